@@ -1,0 +1,18 @@
+/* adtape: run-time, tape-based, reverse-mode automatic differentiation. */
+#ifndef ADTAPE_H
+#define ADTAPE_H
+
+#include <adtape/batch.h>
+#include <adtape/branch.h>
+#include <adtape/fused.h>
+#include <adtape/inspect.h>
+#include <adtape/model.h>
+#include <adtape/ops.h>
+#include <adtape/program.h>
+#include <adtape/real.h>
+#include <adtape/rules.h>
+#include <adtape/status.h>
+#include <adtape/tape.h>
+#include <adtape/view.h>
+
+#endif

@@ -1,0 +1,121 @@
+/* Views: arrays in host or CUDA memory, with an optional adjoint of the same
+ * shape. Subviews share memory, which lives until the last of them is freed.
+ * Threads may share a view, as long as none writes what another is using. */
+#ifndef ADTAPE_VIEW_H
+#define ADTAPE_VIEW_H
+
+#include <adtape/status.h>
+
+typedef struct ad_view ad_view;
+
+#define AD_MAX_RANK 8
+
+typedef enum ad_space {
+    AD_HOST = 0,
+    AD_CUDA = 1 /* device or managed memory of the thread's current GPU */
+} ad_space;
+
+typedef enum ad_layout {
+    AD_LAYOUT_RIGHT = 0, /* the last index is contiguous, as in C */
+    AD_LAYOUT_LEFT = 1,  /* the first index is contiguous, as in Fortran */
+    AD_LAYOUT_STRIDED = 2
+} ad_layout;
+
+/* How elements are stored. Arithmetic on them is done in double precision. */
+typedef enum ad_type {
+    AD_FLOAT64 = 0,
+    AD_FLOAT32 = 1,
+    AD_INT32 = 2,
+    AD_INT64 = 3
+} ad_type;
+
+typedef struct ad_view_spec {
+    int rank; /* 0 to AD_MAX_RANK */
+    int64_t extents[AD_MAX_RANK];
+    int64_t strides[AD_MAX_RANK]; /* in elements, not negative; read for AD_LAYOUT_STRIDED only */
+    ad_layout layout;
+    ad_space space;
+    ad_type type;
+    bool adjoint; /* the view has an adjoint, and so is differentiated */
+    uint64_t reserved[8];
+} ad_view_spec;
+
+/* Sets the rank and the extents in C: (ad_view_spec){AD_SHAPE(1000, 256), .space = AD_CUDA}. */
+#define AD_SHAPE(...) .rank = (int)AD_COUNT_(int64_t, __VA_ARGS__), .extents = {__VA_ARGS__}
+
+/* A list of views, as a pointer and a count: AD_VIEWS(params, normals). */
+#define AD_VIEWS(...) AD_LIST_(ad_view *, __VA_ARGS__)
+
+/* A view that owns its memory. Values and adjoint start as zeros. Here and
+ * below, a view that could not be made is set to NULL. */
+AD_API ad_status ad_view_new(const ad_view_spec *spec, ad_view **view);
+
+/* A view of your memory, which must outlive it. `adjoint` is your memory for the
+ * adjoint, with the same strides; if it is NULL and spec->adjoint is set, the
+ * library makes a zeroed one. */
+AD_API ad_status ad_view_wrap(const ad_view_spec *spec, void *data, void *adjoint, ad_view **view);
+
+/* Frees the handle, and the memory if no other view shares it. NULL is ignored. */
+AD_API void ad_view_free(ad_view *view);
+
+/* The view's description, with its strides filled in. It lives as long as the view. */
+AD_API const ad_view_spec *ad_view_describe(const ad_view *view);
+
+/* The address of the first element, in the view's space. */
+AD_API void *ad_view_data(ad_view *view);
+
+/* A view of the same values that is not differentiated. */
+AD_API ad_status ad_view_passive(ad_view *view, ad_view **passive);
+
+/* A view whose values are this view's adjoint. */
+AD_API ad_status ad_view_adjoint(ad_view *view, ad_view **adjoint);
+
+/* What a subview keeps of one dimension. Make it with the macros below. */
+typedef struct ad_slice {
+    int64_t begin, end, step;
+} ad_slice;
+
+/* clang-format off */
+#define AD_ALL {0, INT64_MAX, 1}
+#define AD_RANGE(begin, end) {begin, end, 1}            /* begin <= i < end */
+#define AD_EVERY(begin, end, step) {begin, end, step}   /* step >= 1 */
+#define AD_AT(index) {index, INT64_MIN, 0}              /* drops the dimension */
+/* clang-format on */
+
+/* One slice per dimension, as a pointer and a count: AD_SLICES(AD_RANGE(2, 5), AD_ALL). */
+#define AD_SLICES(...) AD_LIST_(ad_slice, __VA_ARGS__)
+
+/* A part of the view, sharing its values and its adjoint. */
+AD_API ad_status ad_subview(ad_view *view, const ad_slice *slices, size_t count, ad_view **part);
+
+/* A new, zeroed view in `space` with the same extents, type and order of
+ * dimensions, and an adjoint if this view has one. It has no gaps. */
+AD_API ad_status ad_view_mirror(const ad_view *view, ad_space space, ad_view **mirror);
+
+/* Copies the values between views of equal extents, in any spaces and layouts.
+ * The views may overlap. The types are equal, or the destination's is floating. */
+AD_API ad_status ad_deep_copy(ad_view *destination, ad_view *source);
+
+/* Copy all values from, or all values or adjoints to, a host array of the view's
+ * element type with the last index contiguous. */
+AD_API ad_status ad_view_write(ad_view *view, const void *values);
+AD_API ad_status ad_view_read(ad_view *view, void *values);
+AD_API ad_status ad_view_read_adjoint(ad_view *view, void *adjoints);
+
+/* AD_OK if views can be made and programs run in the space; else the message
+ * says what is missing. */
+AD_API ad_status ad_space_check(ad_space space);
+
+/* Writes what serves the space, such as the GPU's model, as a C string. */
+AD_API ad_status ad_space_name(ad_space space, char *name, size_t size);
+
+/* Puts this thread's later GPU work on a cudaStream_t, and returns the stream
+ * it had. NULL, the initial one, is CUDA's legacy default stream. Work that
+ * involves host memory or returns numbers is complete on return; other work is
+ * only queued. */
+AD_API void *ad_stream_set(void *stream);
+
+/* Waits for the GPU work that this thread has queued on its stream. */
+AD_API ad_status ad_fence(void);
+
+#endif
