@@ -44,7 +44,7 @@ AD_API __attribute__((cold)) uint64_t ad_record_slow_(int op, uint64_t a, double
                                                       double a_slope, uint64_t b, double b_value,
                                                       double b_slope);
 
-AD_INLINE_ ad_real ad_record_(int op, double value, ad_real a, double a_slope, ad_real b,
+AD_INLINE_ ad_real ad_record_(uint8_t op, double value, ad_real a, double a_slope, ad_real b,
                               double b_slope)
 {
     if (!(a.id_ | b.id_))
@@ -61,7 +61,7 @@ AD_INLINE_ ad_real ad_record_(int op, double value, ad_real a, double a_slope, a
     node->back[1] = b_back & UINT32_MAX;
     node->partial[0] = a.id_ ? a_slope : a.value_;
     node->partial[1] = b.id_ ? b_slope : b.value_;
-    (ad_cursor_v1_.ops_end - room)->op = op & UINT8_MAX;
+    (ad_cursor_v1_.ops_end - room)->op = op;
     ad_cursor_v1_.next = id + 1;
     if (id == 0)
         __builtin_unreachable();

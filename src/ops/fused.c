@@ -1,0 +1,151 @@
+#include "ops/fused.h"
+
+#include "ops/scalar.h"
+
+#include <string.h>
+
+static double sum(const double *x, size_t n, double *slopes)
+{
+    double total = 0;
+    for (size_t i = 0; i < n; i++) {
+        total += x[i];
+        slopes[i] = 1;
+    }
+    return total;
+}
+
+static double dot(const double *x, size_t n, double *slopes)
+{
+    const size_t half = n / 2;
+    double total = 0;
+    for (size_t i = 0; i < half; i++) {
+        total += x[i] * x[half + i];
+        slopes[i] = x[half + i];
+        slopes[half + i] = x[i];
+    }
+    return total;
+}
+
+/* Each slope is the product before times the product after: nothing is divided. */
+static double product(const double *x, size_t n, double *slopes)
+{
+    double before = 1, after = 1;
+    for (size_t i = 0; i < n; i++) {
+        slopes[i] = before;
+        before *= x[i];
+    }
+    for (size_t i = n; i-- > 0;) {
+        slopes[i] = MULZ(slopes[i], after);
+        after = MULZ(after, x[i]);
+    }
+    return before;
+}
+
+static double squared_norm(const double *x, size_t n, double *slopes)
+{
+    double total = 0;
+    for (size_t i = 0; i < n; i++) {
+        total += x[i] * x[i];
+        slopes[i] = 2 * x[i];
+    }
+    return total;
+}
+
+static double norm(const double *x, size_t n, double *slopes)
+{
+    double largest = 0, total = 0;
+    for (size_t i = 0; i < n; i++)
+        largest = FMAX(fabs(x[i]), largest);
+    double scale = largest < AD_NORM_SMALL ? AD_NORM_SCALE : 1;
+    if (largest > AD_NORM_LARGE)
+        scale = 1 / AD_NORM_SCALE;
+    for (size_t i = 0; i < n; i++)
+        total += (x[i] * scale) * (x[i] * scale);
+    const double root = sqrt(total);
+    for (size_t i = 0; i < n; i++)
+        slopes[i] = root == 0 ? 0 : x[i] * scale / root;
+    return root / scale;
+}
+
+static double logsumexp(const double *x, size_t n, double *slopes)
+{
+    double largest = -INFINITY, ties = 0, rest = 0;
+    for (size_t i = 0; i < n; i++)
+        largest = FMAX(x[i], largest);
+    /* The largest terms are exactly 1. Kept apart, they do not absorb the others. */
+    for (size_t i = 0; i < n; i++) {
+        slopes[i] = exp(GAP(x[i], largest));
+        ties += x[i] == largest;
+        rest += x[i] == largest ? 0 : slopes[i];
+    }
+    const double excess = (ties - 1) + rest;
+    for (size_t i = 0; i < n; i++)
+        slopes[i] /= 1 + excess;
+    return largest + log1p(excess);
+}
+
+static double polynomial(const double *x, size_t n, double *slopes)
+{
+    double value = n > 1 ? x[n - 1] : 0, slope = 0, power = 1;
+    for (size_t k = n - 1; k-- > 1;) {
+        slope = MULZ(slope, x[0]) + value;
+        value = value * x[0] + x[k];
+    }
+    slopes[0] = slope;
+    for (size_t k = 1; k < n; k++) {
+        slopes[k] = power;
+        power *= x[0];
+    }
+    return value;
+}
+
+bool ad_knots_are_valid(const double *knots, size_t n)
+{
+    for (size_t k = 1; k < n; k++)
+        if (!(knots[k - 1] < knots[k]))
+            return false;
+    return n > 0 && isfinite(knots[0]) && isfinite(knots[n - 1]);
+}
+
+static double interpolate(const double *x, size_t n, double *slopes)
+{
+    const size_t count = n / 2;
+    const double *knots = x + 1, *values = knots + count;
+    double *knot_slopes = slopes + 1, *value_slopes = knot_slopes + count;
+    memset(slopes, 0, n * sizeof *slopes);
+    if (count == 1 || x[0] < knots[0] || x[0] > knots[count - 1]) {
+        const size_t end = x[0] < knots[0] ? 0 : count - 1;
+        value_slopes[end] = 1;
+        return values[end];
+    }
+    size_t k = 0;
+    while (k + 2 < count && knots[k + 1] <= x[0])
+        k++;
+    const double width = knots[k + 1] - knots[k], t = (x[0] - knots[k]) / width;
+    slopes[0] = (values[k + 1] - values[k]) / width;
+    knot_slopes[k] = -MULZ(1 - t, slopes[0]);
+    knot_slopes[k + 1] = -MULZ(t, slopes[0]);
+    value_slopes[k] = 1 - t;
+    value_slopes[k + 1] = t;
+    return MULZ(1 - t, values[k]) + MULZ(t, values[k + 1]);
+}
+
+static double rule(const double *x, size_t n, double *slopes)
+{
+    const size_t count = n / 2;
+    memset(slopes, 0, n * sizeof *slopes);
+    memcpy(slopes + 1, x + 1 + count, count * sizeof *slopes);
+    return x[0];
+}
+
+const ad_fused_info ad_fused_ops[AD_FUSED_COUNT] = {
+    [AD_FUSED_SUM] = {"sum", sum},
+    [AD_FUSED_DOT] = {"dot", dot},
+    [AD_FUSED_PRODUCT] = {"product", product},
+    [AD_FUSED_SQUARED_NORM] = {"squared_norm", squared_norm},
+    [AD_FUSED_NORM] = {"norm", norm},
+    [AD_FUSED_LOGSUMEXP] = {"logsumexp", logsumexp},
+    [AD_FUSED_POLYNOMIAL] = {"polynomial", polynomial},
+    [AD_FUSED_INTERPOLATE] = {"interpolate", interpolate},
+    [AD_FUSED_RULE] = {"rule", rule},
+};

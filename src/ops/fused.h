@@ -1,0 +1,38 @@
+/* Operations with any number of operands, as the tape sees them: a value and a
+ * slope for each operand. program/expand.c rewrites them for replay, with the
+ * same roundings in the same order. */
+#ifndef AD_OPS_FUSED_H
+#define AD_OPS_FUSED_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef enum ad_fused {
+    AD_FUSED_SUM,
+    AD_FUSED_DOT, /* all of x, then all of y */
+    AD_FUSED_PRODUCT,
+    AD_FUSED_SQUARED_NORM,
+    AD_FUSED_NORM,
+    AD_FUSED_LOGSUMEXP,
+    AD_FUSED_POLYNOMIAL,  /* x, then the coefficients */
+    AD_FUSED_INTERPOLATE, /* x, the knots, then the values */
+    AD_FUSED_RULE,        /* the value, the operands, then their partials */
+    AD_FUSED_COUNT
+} ad_fused;
+
+typedef struct ad_fused_info {
+    const char *name;
+    double (*evaluate)(const double *x, size_t n, double *slopes);
+} ad_fused_info;
+
+extern const ad_fused_info ad_fused_ops[AD_FUSED_COUNT];
+
+/* A norm scales its operands by a power of two, which rounds nothing, where
+ * the largest is beyond these bounds. */
+#define AD_NORM_LARGE 0x1p480
+#define AD_NORM_SMALL 0x1p-480
+#define AD_NORM_SCALE 0x1p600
+
+bool ad_knots_are_valid(const double *knots, size_t n);
+
+#endif

@@ -1,0 +1,56 @@
+/* Tests that record a guard, and their smooth stand-ins. */
+#include "tape/record.h"
+
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+#include <math.h>
+
+#define GUARDED(name)                                                                              \
+    bool(ad_is_##name)(ad_real a, ad_real b)                                                       \
+    {                                                                                              \
+        return ad_value(ad_##name(a, b)) != 0;                                                     \
+    }
+
+GUARDED(lt)
+GUARDED(le)
+GUARDED(gt)
+GUARDED(ge)
+GUARDED(eq)
+GUARDED(ne)
+
+bool(ad_is_nan)(ad_real a)
+{
+    return ad_is_ne(a, a);
+}
+
+bool(ad_is_finite)(ad_real a)
+{
+    return ad_is_lt(ad_fabs(a), INFINITY);
+}
+
+bool(ad_is_true)(ad_real a)
+{
+    return ad_is_ne(a, 0);
+}
+
+static ad_status check_width(double width)
+{
+    if (width > 0 && width < INFINITY)
+        return AD_OK;
+    return ad_fail(AD_ERROR_ARGUMENT, "a smoothing width of %g; it must be positive and finite",
+                   width);
+}
+
+ad_real(ad_smooth_step)(ad_real x, double width)
+{
+    const ad_status status = check_width(width);
+    return status == AD_OK ? ad_sigmoid(ad_div(x, width)) : ad_record_failure(status, NAN);
+}
+
+ad_real(ad_smooth_max)(ad_real a, ad_real b, double width)
+{
+    const ad_status status = check_width(width);
+    if (status != AD_OK)
+        return ad_record_failure(status, NAN);
+    return ad_mul(width, ad_logaddexp(ad_div(a, width), ad_div(b, width)));
+}

@@ -1,0 +1,50 @@
+/* The exported function of each public row of the table. */
+#include "ops/scalar.h"
+#include "tape/record.h"
+
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+
+/* Slopes are computed for active operands only: the others may cost a logarithm. */
+#define RECORD(NAME, shape, first, second, a_slope, b_slope)                                       \
+    const ad_real left = first, right = second;                                                    \
+    const double a = left.value_, b = right.value_, y = AD_CALL(NAME, shape, a, b, 0);             \
+    (void)b;                                                                                       \
+    return ad_record_(AD_OP_##NAME, y, left, left.id_ ? (a_slope) : 0, right,                      \
+                      right.id_ ? (b_slope) : 0)
+
+#define UNARY_FUNCTION(NAME, name, a_slope, ...)                                                   \
+    ad_real(name)(ad_real operand)                                                                 \
+    {                                                                                              \
+        RECORD(NAME, UNARY, operand, ad_const(0), a_slope, 0);                                     \
+    }
+
+#define BINARY_FUNCTION(NAME, name, a_slope, b_slope, ...)                                         \
+    ad_real(name)(ad_real first, ad_real second)                                                   \
+    {                                                                                              \
+        RECORD(NAME, BINARY, first, second, a_slope, b_slope);                                     \
+    }
+
+#define WITH_INT_FUNCTION(NAME, name, a_slope, ...)                                                \
+    ad_real(name)(ad_real operand, int n)                                                          \
+    {                                                                                              \
+        RECORD(NAME, BINARY, operand, ad_const(n), a_slope, 0);                                    \
+    }
+
+#define TERNARY_FUNCTION(NAME, name, ...)                                                          \
+    ad_real(name)(ad_real first, ad_real second, ad_real third)                                    \
+    {                                                                                              \
+        const double a = first.value_, b = second.value_, c = third.value_, y = NAME(a, b, c);     \
+        if (!(first.id_ | second.id_ | third.id_))                                                 \
+            return ad_const(y);                                                                    \
+        const ad_operands operands = {(ad_real[]){first, second, third}, 3};                       \
+        return ad_record_node(AD_OP_##NAME, y, &operands, 1, (double[]){__VA_ARGS__});             \
+    }
+
+#define INNER_1_FUNCTION(...)
+#define INNER_2_FUNCTION(...)
+#define INNER_3_FUNCTION(...)
+
+#define PRIMITIVE(NAME, name, shape, value, ...) shape##_FUNCTION(NAME, ad_##name, __VA_ARGS__)
+#define COMPOSITE PRIMITIVE
+#include "ops/table.def"

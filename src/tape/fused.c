@@ -1,0 +1,103 @@
+/* Records the operations of ops/fused.h. */
+#include "tape/record.h"
+
+#include <adtape/fused.h>
+#include <adtape/rules.h>
+#include <math.h>
+
+enum {
+    ON_STACK = 256
+};
+
+static ad_status count_operands(ad_fused op, const ad_operands *groups, size_t group_count,
+                                size_t *count)
+{
+    const char *name = ad_fused_ops[op].name;
+    for (size_t g = 0; g < group_count; g++) {
+        if (groups[g].count && !groups[g].values)
+            return ad_fail(AD_ERROR_ARGUMENT, "ad_%s: the arrays must not be NULL", name);
+        if (groups[g].count > AD_MAX_NODES)
+            return ad_fail(AD_ERROR_LIMIT, "ad_%s: %zu operands are more than a tape can hold",
+                           name, groups[g].count);
+        *count += groups[g].count;
+    }
+    return AD_OK;
+}
+
+static ad_real record(ad_fused op, const ad_operands *groups, size_t group_count)
+{
+    size_t count = 0;
+    const ad_status status = count_operands(op, groups, group_count, &count);
+    if (status != AD_OK)
+        return ad_record_failure(status, NAN);
+
+    double stack[2 * ON_STACK];
+    AD_SCOPED double *heap = count > ON_STACK ? ad_array_new(count, 2 * sizeof *heap) : NULL;
+    double *values = count > ON_STACK ? heap : stack;
+    if (!values)
+        return ad_record_failure(ad_fail_memory(), NAN);
+    uint64_t active = 0;
+    double *slopes = values;
+    for (size_t g = 0; g < group_count; g++)
+        for (size_t i = 0; i < groups[g].count; i++) {
+            *slopes++ = groups[g].values[i].value_;
+            active |= groups[g].values[i].id_;
+        }
+
+    if (op == AD_FUSED_INTERPOLATE && !ad_knots_are_valid(values + 1, count / 2))
+        return ad_record_failure(ad_fail(AD_ERROR_ARGUMENT,
+                                         "ad_interpolate needs at least one knot, and knots that "
+                                         "are finite and strictly increasing"),
+                                 NAN);
+    const double value = ad_fused_ops[op].evaluate(values, count, slopes);
+    if (!active)
+        return ad_const(value);
+    return ad_record_node(AD_CODE_FUSED + (int)op, value, groups, group_count, slopes);
+}
+
+#define RECORD(op, ...) record(op, AD_LIST_(ad_operands, __VA_ARGS__))
+
+ad_real ad_sum(const ad_real *x, size_t n)
+{
+    return RECORD(AD_FUSED_SUM, {x, n});
+}
+
+ad_real ad_dot(const ad_real *x, const ad_real *y, size_t n)
+{
+    return RECORD(AD_FUSED_DOT, {x, n}, {y, n});
+}
+
+ad_real ad_product(const ad_real *x, size_t n)
+{
+    return RECORD(AD_FUSED_PRODUCT, {x, n});
+}
+
+ad_real ad_squared_norm(const ad_real *x, size_t n)
+{
+    return RECORD(AD_FUSED_SQUARED_NORM, {x, n});
+}
+
+ad_real ad_norm(const ad_real *x, size_t n)
+{
+    return RECORD(AD_FUSED_NORM, {x, n});
+}
+
+ad_real ad_logsumexp(const ad_real *x, size_t n)
+{
+    return RECORD(AD_FUSED_LOGSUMEXP, {x, n});
+}
+
+ad_real(ad_polynomial)(ad_real x, const ad_real *coefficients, size_t n)
+{
+    return RECORD(AD_FUSED_POLYNOMIAL, {&x, 1}, {coefficients, n});
+}
+
+ad_real(ad_interpolate)(ad_real x, const ad_real *knots, const ad_real *values, size_t n)
+{
+    return RECORD(AD_FUSED_INTERPOLATE, {&x, 1}, {knots, n}, {values, n});
+}
+
+ad_real ad_rule(ad_real value, const ad_real *x, const ad_real *partials, size_t n)
+{
+    return RECORD(AD_FUSED_RULE, {&value, 1}, {x, n}, {partials, n});
+}

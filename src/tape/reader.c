@@ -1,0 +1,99 @@
+#include "tape/reader.h"
+
+#include <string.h>
+
+static const ad_node_ *record_at(const ad_tape *tape, uint64_t node, int *code)
+{
+    const ad_tape_block *block = ad_storage_block_of(tape, node);
+    *code = ad_block_codes(block)[node - block->first].op;
+    return &ad_block_records(block)[node - block->first];
+}
+
+ad_entry ad_tape_entry(const ad_tape *tape, uint64_t node)
+{
+    ad_entry entry = {.node = node};
+    const ad_node_ *record = record_at(tape, node, &entry.code);
+    entry.value = record->partial[1];
+    if (entry.code < AD_OP_COUNT)
+        entry.count = (size_t)ad_ops[entry.code].arity;
+    else if (entry.code == AD_CODE_GUARD)
+        entry.count = 2;
+    else if (entry.code == AD_CODE_CAPTURE)
+        memcpy(&entry.origin, &record->partial[0], sizeof entry.origin);
+    else if (entry.code != AD_CODE_MORE)
+        entry.count = (size_t)record->partial[0];
+    return entry;
+}
+
+ad_operand ad_entry_operand(const ad_tape *tape, const ad_entry *entry, size_t k)
+{
+    const size_t leading = (entry->code < AD_CODE_FUSED ? entry->count - 1 : entry->count + 1) / 2;
+    const uint64_t at = entry->node - leading + k / 2;
+    int code;
+    const ad_node_ *record = record_at(tape, at, &code);
+    const uint32_t back = record->back[k % 2];
+    const double slot = record->partial[k % 2];
+    return back ? (ad_operand){true, at - back, slot, 0} : (ad_operand){.constant = slot};
+}
+
+/* How many of the sorted items begin with a uint64_t that is at most `node`. */
+static size_t count_up_to(const void *items, size_t count, size_t size, uint64_t node)
+{
+    size_t low = 0;
+    while (low < count) {
+        const size_t middle = (low + count) / 2;
+        if (*(const uint64_t *)((const char *)items + middle * size) <= node)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+const ad_call *ad_tape_call_at(const ad_tape *tape, uint64_t node)
+{
+    const ad_call *calls = tape->calls.items;
+    return &calls[count_up_to(calls, tape->calls.count, sizeof *calls, node) - 1];
+}
+
+uint32_t ad_tape_label_at(const ad_tape *tape, uint64_t node)
+{
+    const ad_label_span *spans = tape->spans.items;
+    const size_t count = count_up_to(spans, tape->spans.count, sizeof *spans, node);
+    return count ? spans[count - 1].label : 0;
+}
+
+const char *ad_entry_name(const ad_tape *tape, const ad_entry *entry)
+{
+    if (entry->code < AD_OP_COUNT)
+        return ad_ops[entry->code].name;
+    if (entry->code == AD_CODE_GUARD)
+        return "guard";
+    if (entry->code < AD_CODE_INPUT)
+        return ad_fused_ops[entry->code - AD_CODE_FUSED].name;
+    if (entry->code == AD_CODE_INPUT || entry->code == AD_CODE_CAPTURE)
+        return "input";
+    return ad_tape_call_at(tape, entry->node)->name;
+}
+
+ad_status ad_tape_values(const ad_tape *tape, double **values)
+{
+    const uint64_t length = ad_tape_length(tape);
+    double *all = *values = ad_array_new(length, sizeof *all);
+    if (!all)
+        return ad_fail_memory();
+    for (uint64_t node = 0; node < length; node++) {
+        const ad_entry entry = ad_tape_entry(tape, node);
+        if (entry.code >= AD_OP_COUNT) {
+            all[node] = entry.code == AD_CODE_MORE || entry.code == AD_CODE_GUARD ? 0 : entry.value;
+            continue;
+        }
+        double x[3] = {0};
+        for (size_t k = 0; k < entry.count; k++) {
+            const ad_operand operand = ad_entry_operand(tape, &entry, k);
+            x[k] = operand.active ? all[operand.node] : operand.constant;
+        }
+        all[node] = ad_op_value((ad_op)entry.code, x[0], x[1], x[2]);
+    }
+    return AD_OK;
+}

@@ -1,0 +1,178 @@
+#include "tape/record.h"
+
+#include <math.h>
+#include <string.h>
+
+ad_status ad_record_check(void)
+{
+    const ad_tape *tape = ad_tape_current();
+    if (!tape)
+        return ad_fail(AD_ERROR_STATE, "no tape is recording on this thread; make inputs and "
+                                       "compute with them between ad_tape_begin and ad_tape_end");
+    return tape->status == AD_OK ? AD_OK : ad_fail(tape->status, "%s", tape->message);
+}
+
+ad_real ad_record_failure(ad_status status, double value)
+{
+    ad_tape_keep(status);
+    return ad_make_real_(value, AD_FAILED_ID);
+}
+
+/* Appends a record whose operands have been checked. Ids of 0 are constants. */
+static inline uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, double b_slot)
+{
+    ad_cursor_ *cursor = &ad_cursor_v1_;
+    if (cursor->next == cursor->limit &&
+        (ad_record_check() != AD_OK || ad_tape_keep(ad_storage_grow(ad_tape_current())) != AD_OK))
+        return AD_FAILED_ID;
+    const uint64_t id = cursor->next++, room = cursor->limit - id;
+    *(cursor->nodes_end - room) =
+        (ad_node_){{a ? (uint32_t)(id - a) : 0, b ? (uint32_t)(id - b) : 0}, {a_slot, b_slot}};
+    (cursor->ops_end - room)->op = (uint8_t)code;
+    return id;
+}
+
+static inline bool is_foreign(uint64_t id)
+{
+    return id && id - ad_cursor_v1_.first >= ad_cursor_v1_.next - ad_cursor_v1_.first;
+}
+
+/* The id, in the current recording, of a value that is not of it. Each use of an
+ * outer value is captured anew; whoever opened the recording merges them. */
+static uint64_t capture(ad_real x)
+{
+    if (ad_record_check() != AD_OK)
+        return AD_FAILED_ID;
+    for (const ad_tape *tape = ad_tape_current(); tape->captures && tape->outer;) {
+        tape = tape->outer;
+        if (ad_tape_owns(tape, x.id_)) {
+            double bits;
+            memcpy(&bits, &x.id_, sizeof bits);
+            return append(AD_CODE_CAPTURE, 0, bits, 0, x.value_);
+        }
+    }
+    ad_tape_keep(x.id_ == AD_FAILED_ID
+                     ? ad_fail(AD_ERROR_STALE, "an operand is stale: it was made while no tape was "
+                                               "recording, or by an operation that failed")
+                     : ad_fail(AD_ERROR_STALE,
+                               "an operand is stale: it is from another recording, before the last "
+                               "ad_tape_begin or on another thread's tape; make it again with "
+                               "ad_input, or pass its ad_value as a constant"));
+    return AD_FAILED_ID;
+}
+
+uint64_t ad_record_slow_(int op, uint64_t a, double a_value, double a_slope, uint64_t b,
+                         double b_value, double b_slope)
+{
+    if (is_foreign(a))
+        a = capture(ad_make_real_(a_value, a));
+    if (is_foreign(b))
+        b = capture(ad_make_real_(b_value, b));
+    return append(op, a, a ? a_slope : a_value, b, b ? b_slope : b_value);
+}
+
+ad_real ad_record_leaf(int code, double value)
+{
+    return ad_make_real_(value, append(code, 0, 0, 0, value));
+}
+
+ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t group_count,
+                       const double *slopes)
+{
+    /* Captures come first, since nothing may lie between a node's records. */
+    uint64_t captured = ad_cursor_v1_.next;
+    const uint64_t first = ad_cursor_v1_.first, known = captured - first;
+    for (size_t g = 0; g < group_count; g++)
+        for (size_t i = 0; i < groups[g].count; i++) {
+            const ad_real x = groups[g].values[i];
+            if (x.id_ && x.id_ - first >= known && capture(x) == AD_FAILED_ID)
+                return ad_make_real_(value, AD_FAILED_ID);
+        }
+    uint64_t ids[2] = {0};
+    double slots[2] = {0};
+    size_t count = 0;
+    for (size_t g = 0; g < group_count; g++)
+        for (size_t i = 0; i < groups[g].count; i++, count++) {
+            const ad_real x = groups[g].values[i];
+            const double slope = slopes ? slopes[count] : 0;
+            ids[count % 2] = x.id_ && x.id_ - first >= known ? captured++ : x.id_;
+            slots[count % 2] = x.id_ ? slope : x.value_;
+            if (count % 2)
+                append(AD_CODE_MORE, ids[0], slots[0], ids[1], slots[1]);
+        }
+    if (code < AD_CODE_FUSED)
+        return ad_make_real_(value, append(code, ids[0], slots[0], 0, 0));
+    if (count % 2)
+        append(AD_CODE_MORE, ids[0], slots[0], 0, 0);
+    return ad_make_real_(value, append(code, 0, (double)count, 0, value));
+}
+
+static ad_status add_call(ad_call *call, size_t bytes, const ad_real *x, size_t n)
+{
+    AD_TRY(ad_record_check());
+    ad_tape *tape = ad_tape_current();
+    AD_TRY(ad_storage_charge(tape, sizeof *call + bytes));
+    const ad_real node = ad_record_node(AD_CODE_CALL, 0, &(ad_operands){x, n}, 1, NULL);
+    AD_TRY(ad_record_check());
+    call->node = node.id_ - ad_cursor_v1_.first;
+    return ad_vector_push(&tape->calls, *call) ? AD_OK : ad_fail_memory();
+}
+
+ad_status ad_record_call(ad_call call, size_t bytes, const ad_real *x, size_t n)
+{
+    const ad_status status = ad_tape_keep(add_call(&call, bytes, x, n));
+    if (status != AD_OK)
+        call.release(call.data);
+    return status;
+}
+
+void ad_record_guard(ad_real x)
+{
+    ad_tape *owner = x.id_ ? ad_tape_current() : NULL;
+    while (owner && !ad_tape_owns(owner, x.id_))
+        owner = owner->outer;
+    if (!owner)
+        return;
+    ad_tape *innermost = ad_tape_switch(owner);
+    append(AD_CODE_GUARD, x.id_, 0, 0, x.value_);
+    ad_tape_switch(innermost);
+}
+
+ad_real(ad_const)(double value)
+{
+    return ad_const(value);
+}
+
+ad_status ad_consts(ad_real *x, const double *values, size_t count)
+{
+    if (count && (!x || !values))
+        return ad_tape_keep(ad_fail_null("the arrays"));
+    for (size_t i = 0; i < count; i++)
+        x[i] = ad_const(values[i]);
+    return AD_OK;
+}
+
+ad_real ad_input(double value)
+{
+    return ad_record_leaf(AD_CODE_INPUT, value);
+}
+
+ad_status ad_inputs(ad_real *x, const double *values, size_t count)
+{
+    if (count && (!x || !values))
+        return ad_tape_keep(ad_fail_null("the arrays"));
+    for (size_t i = 0; i < count; i++)
+        x[i] = ad_record_leaf(AD_CODE_INPUT, values[i]);
+    return ad_record_check();
+}
+
+double ad_value(ad_real x)
+{
+    ad_record_guard(x);
+    return x.value_;
+}
+
+double ad_peek(ad_real x)
+{
+    return x.value_;
+}

@@ -1,0 +1,33 @@
+/* Writing nodes to the current recording, beyond what is inline. A failure is
+ * kept on the tape, and the node gets AD_FAILED_ID. */
+#ifndef AD_TAPE_RECORD_H
+#define AD_TAPE_RECORD_H
+
+#include "tape/tape.h"
+
+/* `count` operands that lie together. */
+typedef struct ad_operands {
+    const ad_real *values;
+    size_t count;
+} ad_operands;
+
+/* AD_OK if there is a recording and it has not failed. */
+ad_status ad_record_check(void);
+
+/* Keeps the failure and returns a value that no recording accepts. */
+ad_real ad_record_failure(ad_status status, double value);
+
+/* An input, a capture or an output. */
+ad_real ad_record_leaf(int code, double value);
+
+/* A node whose operands are the groups', in order. `slopes` may be NULL for zeros. */
+ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t group_count,
+                       const double *slopes);
+
+/* Records the call, which the tape then owns, also on failure. `bytes` is what it holds. */
+ad_status ad_record_call(ad_call call, size_t bytes, const ad_real *x, size_t n);
+
+/* Makes replays check that x has the value it has now. */
+void ad_record_guard(ad_real x);
+
+#endif

@@ -1,0 +1,136 @@
+/* The blocks that hold a tape's records and adjoints, and the caps on them. */
+#include "tape/tape.h"
+
+#include <inttypes.h>
+
+/* Blocks double, so a small tape stays small and a large one wastes little. */
+enum {
+    FIRST_BLOCK_BYTES = 32 << 10,
+    DOUBLINGS = 10
+};
+
+static uint64_t nodes_within_bytes(const ad_tape *tape)
+{
+    return tape->max_bytes ? (tape->max_bytes - tape->call_bytes) / AD_NODE_BYTES : UINT64_MAX;
+}
+
+static uint64_t nodes_allowed(const ad_tape *tape)
+{
+    const uint64_t cap = tape->max_nodes ? AD_MIN(tape->max_nodes, AD_MAX_NODES) : AD_MAX_NODES;
+    return AD_MIN(cap, nodes_within_bytes(tape));
+}
+
+static ad_status fail_memory_cap(const ad_tape *tape)
+{
+    return ad_fail(AD_ERROR_LIMIT,
+                   "the recording passed the tape's memory cap of %zu bytes; record less, or "
+                   "raise the cap with ad_tape_set_limits",
+                   tape->max_bytes);
+}
+
+static ad_status add_block(ad_tape *tape, uint64_t first)
+{
+    const size_t wanted = (size_t)FIRST_BLOCK_BYTES << AD_MIN(tape->blocks.count, DOUBLINGS);
+    const size_t bytes = AD_MIN(wanted, (nodes_allowed(tape) - first) * AD_RECORD_BYTES);
+    ad_tape_block block = {ad_block_new(bytes), first, bytes / AD_RECORD_BYTES};
+    if (block.block.memory && ad_vector_push(&tape->blocks, block))
+        return AD_OK;
+    ad_block_free(&block.block);
+    return ad_fail_memory();
+}
+
+/* Points the cursor at what is left of the last block in use. */
+static void aim(const ad_tape *tape, ad_cursor_ *cursor)
+{
+    const ad_tape_block *block = &tape->blocks.items[tape->blocks_used - 1];
+    const uint64_t end = AD_MIN(block->first + block->capacity, nodes_allowed(tape));
+    ad_unpoison(block->block.memory, block->block.bytes);
+    cursor->limit = cursor->first + end;
+    cursor->nodes_end = ad_block_records(block) + (end - block->first);
+    cursor->ops_end = ad_block_codes(block) + (end - block->first);
+}
+
+ad_status ad_storage_grow(ad_tape *tape)
+{
+    const uint64_t length = ad_tape_length(tape);
+    if (length >= nodes_within_bytes(tape))
+        return fail_memory_cap(tape);
+    if (length >= nodes_allowed(tape))
+        return ad_fail(AD_ERROR_LIMIT,
+                       "the recording passed the limit of %" PRIu64 " nodes; split the work into "
+                       "several recordings, or raise the limit with ad_tape_set_limits",
+                       length);
+    if (tape->blocks_used == tape->blocks.count)
+        AD_TRY(add_block(tape, length));
+    tape->blocks_used++;
+    aim(tape, &ad_cursor_v1_);
+    return AD_OK;
+}
+
+ad_status ad_storage_charge(ad_tape *tape, size_t bytes)
+{
+    if (tape->max_bytes &&
+        bytes > tape->max_bytes - tape->call_bytes - ad_tape_length(tape) * AD_NODE_BYTES)
+        return fail_memory_cap(tape);
+    tape->call_bytes += bytes;
+    if (tape->blocks_used && tape->blocks.items[tape->blocks_used - 1].first <= nodes_allowed(tape))
+        aim(tape, &ad_cursor_v1_);
+    return AD_OK;
+}
+
+void ad_storage_rewind(ad_tape *tape)
+{
+    const uint64_t allowed = nodes_allowed(tape);
+    while (tape->blocks.count) {
+        ad_tape_block *last = &tape->blocks.items[tape->blocks.count - 1];
+        if (last->first + last->capacity <= allowed)
+            break;
+        ad_block_free(&last->block);
+        tape->blocks.count--;
+    }
+    if (tape->adjoints.bytes / sizeof(double) > allowed)
+        ad_block_free(&tape->adjoints);
+    for (size_t i = 0; i < tape->blocks.count; i++)
+        ad_poison(tape->blocks.items[i].block.memory, tape->blocks.items[i].block.bytes);
+    tape->blocks_used = AD_MIN(tape->blocks.count, 1);
+    if (tape->blocks_used)
+        aim(tape, &tape->cursor);
+}
+
+void ad_storage_free(ad_tape *tape)
+{
+    for (size_t i = 0; i < tape->blocks.count; i++)
+        ad_block_free(&tape->blocks.items[i].block);
+    free(tape->blocks.items);
+    ad_block_free(&tape->adjoints);
+}
+
+ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints)
+{
+    const uint64_t length = AD_MAX(ad_tape_length(tape), 1);
+    const size_t needed = length * sizeof(double);
+    if (tape->adjoints.bytes < needed) {
+        ad_block_free(&tape->adjoints);
+        const uint64_t room = AD_MIN(length + length / 4 + 512, nodes_allowed(tape));
+        tape->adjoints = ad_block_new(AD_MAX(room, length) * sizeof(double));
+        if (!tape->adjoints.memory)
+            return ad_fail_memory();
+    }
+    ad_poison(tape->adjoints.memory, tape->adjoints.bytes);
+    ad_unpoison(tape->adjoints.memory, needed);
+    *adjoints = tape->adjoints.memory;
+    return AD_OK;
+}
+
+const ad_tape_block *ad_storage_block_of(const ad_tape *tape, uint64_t node)
+{
+    size_t low = 0, high = tape->blocks_used;
+    while (high - low > 1) {
+        const size_t middle = (low + high) / 2;
+        if (tape->blocks.items[middle].first <= node)
+            low = middle;
+        else
+            high = middle;
+    }
+    return &tape->blocks.items[low];
+}

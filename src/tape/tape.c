@@ -1,0 +1,233 @@
+/* A tape's life, and each thread's stack of recordings. */
+#include "tape/tape.h"
+
+#include <string.h>
+
+__thread ad_cursor_ ad_cursor_v1_ __attribute__((tls_model("initial-exec")));
+static _Thread_local ad_tape *current;
+
+/* No id is given out twice, so a stale value can never pass for a new one.
+ * Tapes lease ids in ranges that hold any recording. A freed tape leaves the
+ * rest of its lease to the thread's next one. */
+#define LEASE (UINT64_C(1) << 33)
+static _Atomic uint64_t leased = LEASE;
+static _Thread_local struct {
+    uint64_t next, end;
+} spare_ids;
+
+ad_tape *ad_tape_current(void)
+{
+    return current;
+}
+
+const ad_cursor_ *ad_tape_cursor(const ad_tape *tape)
+{
+    return tape == current ? &ad_cursor_v1_ : &tape->cursor;
+}
+
+ad_tape *ad_tape_switch(ad_tape *tape)
+{
+    ad_tape *previous = current;
+    if (previous)
+        previous->cursor = ad_cursor_v1_;
+    ad_cursor_v1_ = tape ? tape->cursor : (ad_cursor_){0};
+    current = tape;
+    return previous;
+}
+
+ad_tape *ad_tape_new(void)
+{
+    ad_tape *tape = calloc(1, sizeof *tape);
+    if (!tape) {
+        (void)ad_fail_memory();
+        return NULL;
+    }
+    tape->cursor.first = tape->cursor.next = spare_ids.next;
+    tape->ids_end = spare_ids.end;
+    spare_ids.next = spare_ids.end = 0;
+    return tape;
+}
+
+static ad_status check_thread(const ad_tape *tape)
+{
+    if (!tape)
+        return ad_fail(AD_ERROR_ARGUMENT, "the tape is NULL; make one with ad_tape_new");
+    const void *owner = atomic_load(&tape->owner);
+    if (owner && owner != &current)
+        return ad_fail(AD_ERROR_STATE,
+                       "the tape is in use on another thread; give each thread its own tape");
+    return AD_OK;
+}
+
+static ad_status check_idle(const ad_tape *tape)
+{
+    AD_TRY(check_thread(tape));
+    if (tape->sweeping)
+        return ad_fail(AD_ERROR_STATE, "the tape is being swept; use another one in a pullback");
+    return AD_OK;
+}
+
+/* Takes the tape off this thread's stack, with the library's recordings inside it. */
+static void unbind(ad_tape *tape)
+{
+    ad_tape *top = tape;
+    while (top->inner && top->inner->recording)
+        top = top->inner;
+    ad_tape *next = ad_tape_switch(NULL);
+    for (ad_tape **link = &next; *link;) {
+        ad_tape *open = *link;
+        if (open != top) {
+            link = &open->outer;
+            continue;
+        }
+        *link = open->outer;
+        open->recording = false;
+        atomic_store(&open->owner, NULL);
+        if (open == tape)
+            break;
+        for (top = tape; top->inner != open;)
+            top = top->inner;
+    }
+    ad_tape_switch(next);
+}
+
+static void forget(ad_tape *tape)
+{
+    while (tape->calls.count) {
+        const ad_call *call = &tape->calls.items[--tape->calls.count];
+        call->release(call->data);
+    }
+    if (tape->labels.list.count)
+        ad_labels_clear(&tape->labels);
+    tape->call_bytes = tape->spans.count = tape->open_labels.count = 0;
+}
+
+void ad_tape_free(ad_tape *tape)
+{
+    if (!tape || check_idle(tape) != AD_OK)
+        return;
+    if (tape->recording)
+        unbind(tape);
+    if (tape->ids_end - tape->cursor.next > spare_ids.end - spare_ids.next) {
+        spare_ids.next = tape->cursor.next;
+        spare_ids.end = tape->ids_end;
+    }
+    while (tape) {
+        ad_tape *inner = tape->inner;
+        forget(tape);
+        ad_labels_clear(&tape->labels);
+        ad_storage_free(tape);
+        free(tape->calls.items);
+        free(tape->spans.items);
+        free(tape->open_labels.items);
+        free(tape);
+        tape = inner;
+    }
+}
+
+ad_status ad_tape_set_limits(ad_tape *tape, uint64_t max_nodes, size_t max_bytes)
+{
+    AD_TRY(check_thread(tape));
+    tape->next_max_nodes = max_nodes;
+    tape->next_max_bytes = max_bytes;
+    return AD_OK;
+}
+
+ad_status ad_tape_begin(ad_tape *tape)
+{
+    const void *nobody = NULL;
+    while (!tape || !atomic_compare_exchange_strong(&tape->owner, &nobody, &current)) {
+        AD_TRY(check_idle(tape));
+        if (nobody == &current)
+            unbind(tape);
+        nobody = NULL;
+    }
+    forget(tape);
+    uint64_t first = tape->cursor.next;
+    if (tape->ids_end - first <= AD_MAX_NODES) {
+        first = atomic_fetch_add(&leased, LEASE);
+        tape->ids_end = first + LEASE;
+        first += AD_FAILED_ID + 1;
+    }
+    tape->cursor = (ad_cursor_){.first = first, .next = first, .limit = first};
+    tape->max_nodes = tape->next_max_nodes;
+    tape->max_bytes = tape->next_max_bytes;
+    ad_storage_rewind(tape);
+    tape->status = AD_OK;
+    tape->begun = tape->recording = true;
+    tape->swept_while_open = false;
+    tape->outer = ad_tape_switch(tape);
+    return AD_OK;
+}
+
+ad_status ad_tape_begin_inner(ad_tape **inner)
+{
+    if (!current->inner && !(current->inner = ad_tape_new()))
+        return AD_ERROR_MEMORY;
+    *inner = current->inner;
+    (*inner)->captures = true;
+    ad_tape_set_limits(*inner, current->max_nodes, current->max_bytes);
+    return ad_tape_begin(*inner);
+}
+
+static ad_status first_error(const ad_tape *tape)
+{
+    return tape->status == AD_OK ? AD_OK : ad_fail(tape->status, "%s", tape->message);
+}
+
+ad_status ad_tape_end(ad_tape *tape)
+{
+    AD_TRY(check_idle(tape));
+    if (!tape->recording)
+        return ad_fail(AD_ERROR_STATE, "the tape is not recording; call ad_tape_begin first");
+    if (tape->inner && tape->inner->recording) {
+        ad_tape *innermost = ad_tape_switch(tape);
+        ad_tape_keep(ad_fail(AD_ERROR_STATE, "the recording ended inside a preaccumulation; call "
+                                             "ad_preaccumulate_end first"));
+        ad_tape_switch(innermost);
+    } else if (tape != current) {
+        return ad_fail(AD_ERROR_STATE, "a recording begun after this one is still open; end "
+                                       "recordings in the reverse order of their beginning");
+    }
+    unbind(tape);
+    return first_error(tape);
+}
+
+ad_status ad_tape_keep(ad_status status)
+{
+    if (status != AD_OK && current && current->status == AD_OK) {
+        current->status = status;
+        memcpy(current->message, ad_last_error(), AD_MESSAGE_SIZE);
+        ad_cursor_v1_.limit = ad_cursor_v1_.next;
+    }
+    return status;
+}
+
+ad_status ad_tape_check_readable(const ad_tape *tape)
+{
+    AD_TRY(check_idle(tape));
+    if (!tape->begun)
+        return ad_fail(AD_ERROR_STATE, "the tape holds no recording; call ad_tape_begin first");
+    return AD_OK;
+}
+
+ad_status ad_tape_check_sound(const ad_tape *tape)
+{
+    AD_TRY(ad_tape_check_readable(tape));
+    return first_error(tape);
+}
+
+ad_status ad_tape_locate(const ad_tape *tape, ad_real x, const char *what, size_t index,
+                         uint64_t *node)
+{
+    if (!x.id_)
+        return ad_fail(AD_ERROR_ARGUMENT, "%s[%zu] is a constant; make it with ad_input", what,
+                       index);
+    if (!ad_tape_owns(tape, x.id_))
+        return ad_fail(AD_ERROR_STALE,
+                       "%s[%zu] is stale: it is from another recording, or from before the last "
+                       "ad_tape_begin; use values of this tape's current recording",
+                       what, index);
+    *node = x.id_ - ad_tape_cursor(tape)->first;
+    return AD_OK;
+}

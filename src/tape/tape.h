@@ -1,0 +1,161 @@
+/* The tape's representation.
+ *
+ * A recording is a run of records (ad_node_), each with a code byte beside it,
+ * in blocks that never move. A record's position is its node's number. A node
+ * with more than two operands puts the leading ones into AD_CODE_MORE records
+ * just before its own; the sweep gives those the node's adjoint. */
+#ifndef AD_TAPE_TAPE_H
+#define AD_TAPE_TAPE_H
+
+#include "base/arena.h"
+#include "base/labels.h"
+#include "ops/fused.h"
+#include "ops/ops.h"
+
+#include <adtape/detail/record.h>
+#include <adtape/tape.h>
+#include <stdatomic.h>
+
+/* Codes below AD_CODE_FUSED are ad_op. The record of a node with a code from
+ * AD_CODE_FUSED on has no operands: partial[0] holds their count, and
+ * partial[1] the node's value. */
+enum {
+    AD_CODE_FUSED = 128, /* plus an ad_fused */
+    AD_CODE_INPUT = AD_CODE_FUSED + AD_FUSED_COUNT,
+    AD_CODE_CAPTURE, /* a value of an enclosing recording; partial[0] holds the bits of its id */
+    AD_CODE_CALL,    /* see ad_call; its operands' slopes are 0 */
+    AD_CODE_OUTPUT,  /* one result of the call before it */
+    AD_CODE_LINEAR,  /* known only by its slopes; a call before it has its name */
+    AD_CODE_MORE,
+    AD_CODE_GUARD = AD_CODE_FUSED - 1 /* holds while operand 0 is the constant operand 1 */
+};
+
+_Static_assert((int)AD_OP_COUNT <= (int)AD_CODE_GUARD, "codes overlap");
+_Static_assert((int)AD_OP_ADD == (int)AD_CODE_ADD_ && (int)AD_OP_SUB == (int)AD_CODE_SUB_ &&
+                   (int)AD_OP_MUL == (int)AD_CODE_MUL_ && (int)AD_OP_DIV == (int)AD_CODE_DIV_ &&
+                   (int)AD_OP_NEG == (int)AD_CODE_NEG_,
+               "inline recording numbers the table's first rows");
+_Static_assert(sizeof(ad_real) == 16 && sizeof(ad_node_) == 24, "the public layout is fixed");
+
+enum {
+    AD_RECORD_BYTES = sizeof(ad_node_) + sizeof(ad_opcode_),
+    AD_NODE_BYTES = AD_RECORD_BYTES + sizeof(double) /* with its adjoint */
+};
+
+/* The id of a failed operation's result. No recording has it. */
+#define AD_FAILED_ID 1
+
+typedef struct ad_tape_block {
+    ad_block block; /* the records, then their codes */
+    uint64_t first, capacity;
+} ad_tape_block;
+
+/* A node that the sweep hands to other code. Its outputs are the nodes after it. */
+typedef struct ad_call {
+    uint64_t node;
+    const char *name; /* owned by `data`, or static */
+    /* Adds to the adjoints of earlier nodes. May be NULL. */
+    ad_status (*pullback)(const struct ad_call *call, const ad_tape *tape, double *adjoints);
+    void (*release)(void *data);
+    void *data;
+    const struct ad_external_spec *external; /* how a program can make the call, or NULL */
+} ad_call;
+
+/* The nodes from `first` up to the next span have this label. */
+typedef struct ad_label_span {
+    uint64_t first;
+    uint32_t label;
+} ad_label_span;
+
+struct ad_tape {
+    ad_cursor_ cursor;           /* out of date while this is a thread's innermost recording */
+    uint64_t ids_end;            /* the ids up to here are this tape's to give out */
+    _Atomic(const void *) owner; /* the thread that is recording or sweeping, or NULL */
+    bool begun, recording, sweeping;
+    bool captures;         /* the library opened it, and it may use the outer recording's values */
+    bool swept_while_open; /* derivatives may have flowed back in as constants */
+    ad_tape *outer;        /* the recording that this one suspended */
+    ad_tape *inner;        /* kept for the recordings that the library opens inside this one */
+
+    AD_VECTOR(ad_tape_block) blocks;
+    size_t blocks_used;
+    ad_block adjoints;
+    AD_VECTOR(ad_call) calls;
+    size_t call_bytes;
+
+    ad_labels labels;
+    AD_VECTOR(ad_label_span) spans;
+    AD_VECTOR(uint32_t) open_labels;
+
+    uint64_t max_nodes, next_max_nodes;
+    size_t max_bytes, next_max_bytes;
+
+    ad_status status; /* the recording's first error */
+    char message[AD_MESSAGE_SIZE];
+};
+
+/* This thread's innermost recording, or NULL. */
+ad_tape *ad_tape_current(void);
+
+/* The up-to-date cursor of a tape that this thread may use. */
+const ad_cursor_ *ad_tape_cursor(const ad_tape *tape);
+
+static inline uint64_t ad_tape_length(const ad_tape *tape)
+{
+    const ad_cursor_ *cursor = ad_tape_cursor(tape);
+    return cursor->next - cursor->first;
+}
+
+static inline bool ad_tape_owns(const ad_tape *tape, uint64_t id)
+{
+    const ad_cursor_ *cursor = ad_tape_cursor(tape);
+    return id - cursor->first < cursor->next - cursor->first;
+}
+
+/* Makes another of this thread's open recordings the one that is written to,
+ * and returns the one that was. */
+ad_tape *ad_tape_switch(ad_tape *tape);
+
+/* Opens a capturing recording inside the current one, which must exist. */
+ad_status ad_tape_begin_inner(ad_tape **inner);
+
+/* Keeps a failure, with the last message, on the current recording if it is the
+ * first there. Returns the status. */
+ad_status ad_tape_keep(ad_status status);
+
+/* Whether this thread may read the tape, and it holds a recording. */
+ad_status ad_tape_check_readable(const ad_tape *tape);
+
+/* The same, and the recording has not failed. */
+ad_status ad_tape_check_sound(const ad_tape *tape);
+
+/* The node of an active value, or an error that calls it `what`[index]. */
+ad_status ad_tape_locate(const ad_tape *tape, ad_real x, const char *what, size_t index,
+                         uint64_t *node);
+
+/* Gives the current recording's cursor room for at least one record. */
+ad_status ad_storage_grow(ad_tape *tape);
+
+/* Counts memory outside the records against the current recording's cap. */
+ad_status ad_storage_charge(ad_tape *tape, size_t bytes);
+
+/* Forgets the records, and returns what memory the caps no longer allow. */
+void ad_storage_rewind(ad_tape *tape);
+void ad_storage_free(ad_tape *tape);
+
+/* Room for the adjoints of all nodes, not zeroed. */
+ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints);
+
+static inline ad_node_ *ad_block_records(const ad_tape_block *block)
+{
+    return block->block.memory;
+}
+
+static inline ad_opcode_ *ad_block_codes(const ad_tape_block *block)
+{
+    return (ad_opcode_ *)(ad_block_records(block) + block->capacity);
+}
+
+const ad_tape_block *ad_storage_block_of(const ad_tape *tape, uint64_t node);
+
+#endif
