@@ -14,6 +14,24 @@ project(
 
 cc = meson.get_compiler('c')
 public_include = include_directories('include')
+private_include = include_directories('src', '.')
+
+# Every executor must round alike, so nothing is fused unless the source says so.
+library_args = [
+  '-D_GNU_SOURCE',
+  '-DAD_VERSION="@0@"'.format(meson.project_version()),
+  '-ffp-contract=off',
+  '-fno-math-errno',
+]
+library_dependencies = [
+  cc.find_library('m'),
+  dependency('dl'),
+  dependency('threads'),
+  dependency('openmp'),
+  dependency('libxxhash').partial_dependency(compile_args: true),
+]
+sources = []
+objects = []
 
 subdir('include')
 subdir('gpu')

@@ -1,0 +1,1 @@
+sources += files('arena.c', 'error.c', 'labels.c', 'memory.c')

@@ -1,0 +1,36 @@
+foreach part : ['base', 'ops', 'tape', 'program', 'view', 'cpu', 'batch', 'array', 'rules', 'inspect']
+  subdir(part)
+endforeach
+
+adtape = library(
+  'adtape',
+  sources,
+  c_args: library_args,
+  include_directories: [public_include, private_include],
+  dependencies: library_dependencies,
+  objects: objects,
+  gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+  install: true,
+)
+
+adtape_dep = declare_dependency(link_with: adtape, include_directories: public_include)
+meson.override_dependency('adtape', adtape_dep)
+
+# For tests of what the library does not export.
+adtape_internal_dep = declare_dependency(
+  link_with: static_library(
+    'adtape-internal',
+    objects: adtape.extract_all_objects(recursive: true),
+    build_by_default: false,
+  ),
+  compile_args: library_args,
+  include_directories: [public_include, private_include],
+  dependencies: library_dependencies,
+)
+
+import('pkgconfig').generate(
+  adtape,
+  description: 'Run-time reverse-mode automatic differentiation for C',
+  libraries_private: '-fopenmp',
+)

@@ -1,0 +1,1 @@
+sources += files('fused.c', 'ops.c')

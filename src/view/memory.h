@@ -1,0 +1,39 @@
+/* What a memory space provides. gpu/ implements it for AD_CUDA. Work on a GPU
+ * is queued on the thread's stream, unless it says otherwise. */
+#ifndef AD_VIEW_MEMORY_H
+#define AD_VIEW_MEMORY_H
+
+#include <adtape/view.h>
+
+typedef struct ad_memory {
+    /* AD_OK if the space can be used. Writes what serves it, unless `size` is 0. */
+    ad_status (*describe)(char *name, size_t size);
+    /* Whether the space's executor can reach all of a user's memory. */
+    ad_status (*check_pointer)(const void *data, size_t bytes);
+    /* Not zeroed. `transient` memory is used and released on this thread's stream
+     * alone, which lets a GPU serve it from a pool without waiting. */
+    ad_status (*allocate)(size_t bytes, bool transient, void **data);
+    void (*release)(void *data, size_t bytes, bool transient);
+    ad_status (*zero)(void *data, size_t bytes);
+    /* Within the space. The ranges do not overlap. */
+    ad_status (*copy)(void *destination, const void *source, size_t bytes);
+    /* On return from either, the host's memory is free to use. */
+    ad_status (*from_host)(void *destination, const void *host, size_t bytes);
+    ad_status (*to_host)(void *host, const void *source, size_t bytes);
+    ad_status (*fence)(void);
+} ad_memory;
+
+extern const ad_memory ad_host_memory, ad_cuda_memory;
+
+static inline const ad_memory *ad_memory_of(ad_space space)
+{
+    return space == AD_CUDA ? &ad_cuda_memory : &ad_host_memory;
+}
+
+/* What this thread last gave to ad_stream_set. */
+void *ad_stream_current(void);
+
+/* "host" or "CUDA", for messages. */
+const char *ad_space_word(ad_space space);
+
+#endif

@@ -1,0 +1,65 @@
+/* A view is a window on a buffer. The adjoint belongs to the buffer, so aliases
+ * share it: it is a second buffer, in which elements have the same offsets. */
+#ifndef AD_VIEW_VIEW_H
+#define AD_VIEW_VIEW_H
+
+#include "view/memory.h"
+
+#include <stdatomic.h>
+
+typedef struct ad_buffer {
+    _Atomic size_t references;
+    ad_space space;
+    bool owned, transient; /* not owned: the user can write it without our knowledge */
+    char *data;
+    size_t bytes;
+    struct ad_buffer *adjoint; /* a counted reference, or NULL */
+} ad_buffer;
+
+/* The library also keeps views by value. A plain copy borrows the buffer. */
+struct ad_view {
+    ad_view_spec spec; /* with its strides, and the layout that they amount to */
+    ad_buffer *buffer;
+    int64_t offset; /* of the first element, in elements */
+};
+
+/* A copy that keeps the buffer alive until it is dropped. */
+ad_view ad_view_hold(const ad_view *view);
+
+/* Leaves the view all zeros. Such a view is ignored. */
+void ad_view_drop(ad_view *view);
+
+#define AD_SCOPED_VIEW __attribute__((cleanup(ad_view_drop))) ad_view
+
+/* Views of transient memory that is not zeroed, without adjoint or gaps. The
+ * first takes a valid spec; the second has the view's order of dimensions. */
+ad_status ad_view_temporary(const ad_view_spec *spec, ad_view *view);
+ad_status ad_view_temporary_like(const ad_view *model, ad_space space, ad_view *view);
+
+/* Borrows the adjoint of a view that has one, as a view without. */
+ad_view ad_view_adjoint_part(const ad_view *view);
+
+size_t ad_type_size(ad_type type);
+
+static inline char *ad_view_address(const ad_view *view)
+{
+    return view->buffer->data + (size_t)view->offset * ad_type_size(view->spec.type);
+}
+
+int64_t ad_view_size(const ad_view *view);
+
+/* Whether the elements fill a range of memory, each once, in any order of dimensions. */
+bool ad_view_is_dense(const ad_view *view);
+
+/* Both go by address, so they see through separate wraps of one array. They are
+ * exact, but for rare strides where a bounded search gives up and answers true. */
+bool ad_views_overlap(const ad_view *a, const ad_view *b);
+bool ad_view_overlaps_itself(const ad_view *view);
+
+/* Such as "(3, 4) float64 in CUDA memory", for messages. */
+typedef struct ad_view_text {
+    char text[128];
+} ad_view_text;
+ad_view_text ad_view_words(const ad_view *view);
+
+#endif
