@@ -1,1 +1,1 @@
-sources += files('fused.c', 'ops.c')
+sources += files('external.c', 'fused.c', 'ops.c')

@@ -9,6 +9,7 @@
 
 #include "base/arena.h"
 #include "base/labels.h"
+#include "ops/external.h"
 #include "ops/fused.h"
 #include "ops/ops.h"
 
@@ -58,7 +59,7 @@ typedef struct ad_call {
     ad_status (*pullback)(const struct ad_call *call, const ad_tape *tape, double *adjoints);
     void (*release)(void *data);
     void *data;
-    const struct ad_external_spec *external; /* how a program can make the call, or NULL */
+    ad_function *function; /* how a program can make the call, or NULL; `data` holds it */
 } ad_call;
 
 /* The nodes from `first` up to the next span have this label. */
