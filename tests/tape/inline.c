@@ -1,0 +1,36 @@
+/* The part of recording that the user's compiler builds. */
+#include "product_plus.h"
+#include "support/worked.h"
+
+#define A (1 + 0x1p-30)
+#define B (1 - 0x1p-30)
+
+TEST(tape_inline, the_callers_flags_do_not_fuse_a_product_with_a_sum)
+{
+    const worked_case cases[] = {
+        {"-ffp-contract=fast", product_plus_contracted, {A, B, -1}, 0, {B, A, 1}},
+        {"-ffast-math", product_plus_fast_math, {A, B, -1}, 0, {B, A, 1}},
+    };
+    check_worked_on_tape(cases, COUNT(cases));
+    ad_real constants[3];
+    OK(ad_consts(constants, cases[0].at, 3));
+    SAME(ad_value(product_plus_contracted(constants)), 0);
+    SAME(ad_value(product_plus_fast_math(constants)), 0);
+}
+
+/* A macro that named an operand twice would make 2^30 copies here, and the build
+ * would not finish. Temporaries that hid each other would stop it too. */
+#pragma GCC diagnostic error "-Wshadow"
+#define THREE_CALLS(x) ad_add(1, ad_fabs(ad_mul(x, 2)))
+#define NINE_CALLS(x) THREE_CALLS(THREE_CALLS(THREE_CALLS(x)))
+#define THIRTY_CALLS(x) THREE_CALLS(NINE_CALLS(NINE_CALLS(NINE_CALLS(x))))
+
+TEST(tape_inline, thirty_nested_calls_compile_and_record_thirty_nodes)
+{
+    ad_tape *tape = begun_tape();
+    const ad_real x = ad_input(1), y = THIRTY_CALLS(x);
+    OK(ad_tape_end(tape));
+    SAME(ad_value(y), 2047);
+    SAME(slope(tape, y, x), 1024);
+    cr_expect_eq(tape_stats(tape, NULL).nodes, 31);
+}

@@ -1,0 +1,11 @@
+test_sources += files('inline.c', 'limits.c', 'recording.c', 'sweep.c')
+
+fusing_args = ['-O2', '-ffp-contract=fast'] + cc.get_supported_arguments('-march=native')
+foreach name, arguments : {'contracted': [], 'fast_math': ['-ffast-math']}
+  test_libraries += static_library(
+    name,
+    'product_plus.c',
+    c_args: fusing_args + arguments + ['-DPRODUCT_PLUS=product_plus_' + name],
+    include_directories: public_include,
+  )
+endforeach
