@@ -10,8 +10,9 @@ typedef struct ad_memory {
     ad_status (*describe)(char *name, size_t size);
     /* Whether the space's executor can reach all of a user's memory. */
     ad_status (*check_pointer)(const void *data, size_t bytes);
-    /* Not zeroed. `transient` memory is used and released on this thread's stream
-     * alone, which lets a GPU serve it from a pool without waiting. */
+    /* `transient` memory is not zeroed, and is used and released on this thread's
+     * stream alone, which lets a GPU serve it from a pool without waiting. Other
+     * memory holds zeros on return, and any thread may release it. */
     ad_status (*allocate)(size_t bytes, bool transient, void **data);
     void (*release)(void *data, size_t bytes, bool transient);
     ad_status (*zero)(void *data, size_t bytes);

@@ -29,6 +29,9 @@ ad_view ad_view_hold(const ad_view *view);
 /* Leaves the view all zeros. Such a view is ignored. */
 void ad_view_drop(ad_view *view);
 
+/* A handle for the user, which holds the buffer. NULL on failure. */
+ad_status ad_view_share(const ad_view *view, ad_view **handle);
+
 #define AD_SCOPED_VIEW __attribute__((cleanup(ad_view_drop))) ad_view
 
 /* Views of transient memory that is not zeroed, without adjoint or gaps. The

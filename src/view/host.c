@@ -1,0 +1,88 @@
+/* The host's memory space. */
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/memory.h"
+#include "view/memory.h"
+
+#include <omp.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    CACHE_LINE = 64
+};
+
+static ad_status describe(char *name, size_t size)
+{
+    if (size) {
+        const int threads = omp_get_max_threads();
+        snprintf(name, size, "CPU, %d thread%s", threads, threads == 1 ? "" : "s");
+    }
+    return AD_OK;
+}
+
+static ad_status check_pointer(const void *data, size_t bytes)
+{
+    if (bytes > UINTPTR_MAX - (uintptr_t)data)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "%zu bytes at %p pass the end of memory; check the pointer and the strides",
+                       bytes, data);
+    return AD_OK;
+}
+
+static ad_status allocate(size_t bytes, bool transient, void **data)
+{
+    const bool large = bytes >= AD_HUGE_PAGE;
+    if (large)
+        *data = ad_block_new(bytes).memory;
+    else if (posix_memalign(data, CACHE_LINE, AD_MAX(bytes, 1)) != 0)
+        *data = NULL;
+    if (!*data)
+        return ad_fail_memory();
+    /* Dropped pages come back as zeros, near the thread that first touches them,
+     * and the gaps of a sparse view cost nothing. Locked pages cannot be dropped. */
+    if (!transient && (!large || madvise(*data, bytes, MADV_DONTNEED) != 0))
+        memset(*data, 0, bytes);
+    return AD_OK;
+}
+
+static void release(void *data, size_t bytes, bool transient)
+{
+    (void)transient;
+    if (bytes >= AD_HUGE_PAGE)
+        ad_block_free(&(ad_block){data, bytes});
+    else
+        free(data);
+}
+
+static ad_status zero(void *data, size_t bytes)
+{
+    if (bytes)
+        memset(data, 0, bytes);
+    return AD_OK;
+}
+
+static ad_status copy(void *destination, const void *source, size_t bytes)
+{
+    if (bytes)
+        memcpy(destination, source, bytes);
+    return AD_OK;
+}
+
+static ad_status fence(void)
+{
+    return AD_OK;
+}
+
+const ad_memory ad_host_memory = {
+    .describe = describe,
+    .check_pointer = check_pointer,
+    .allocate = allocate,
+    .release = release,
+    .zero = zero,
+    .copy = copy,
+    .from_host = copy,
+    .to_host = copy,
+    .fence = fence,
+};

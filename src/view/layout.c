@@ -1,0 +1,209 @@
+#include "view/layout.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const struct {
+    const char *name;
+    size_t size;
+} types[] = {
+    [AD_FLOAT64] = {"float64", sizeof(double)},
+    [AD_FLOAT32] = {"float32", sizeof(float)},
+    [AD_INT32] = {"int32", sizeof(int32_t)},
+    [AD_INT64] = {"int64", sizeof(int64_t)},
+};
+
+size_t ad_type_size(ad_type type)
+{
+    return types[type].size;
+}
+
+ad_status ad_space_validate(ad_space space)
+{
+    if (space != AD_HOST && space != AD_CUDA)
+        return ad_fail(AD_ERROR_ARGUMENT, "%d is not a memory space; use AD_HOST or AD_CUDA",
+                       (int)space);
+    return AD_OK;
+}
+
+static ad_status check_kinds(const ad_view_spec *spec)
+{
+    AD_TRY(ad_check_reserved(spec));
+    if (spec->rank < 0 || spec->rank > AD_MAX_RANK)
+        return ad_fail(spec->rank < 0 ? AD_ERROR_ARGUMENT : AD_ERROR_LIMIT,
+                       "the view has rank %d; give it a rank from 0 to %d", spec->rank,
+                       AD_MAX_RANK);
+    AD_TRY(ad_space_validate(spec->space));
+    if ((unsigned)spec->layout > AD_LAYOUT_STRIDED)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "%d is not a layout; use AD_LAYOUT_RIGHT, AD_LAYOUT_LEFT or "
+                       "AD_LAYOUT_STRIDED",
+                       (int)spec->layout);
+    if ((unsigned)spec->type >= AD_LENGTH(types))
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "%d is not an element type; use AD_FLOAT64, AD_FLOAT32, AD_INT32 or "
+                       "AD_INT64",
+                       (int)spec->type);
+    if (spec->adjoint && spec->type != AD_FLOAT64 && spec->type != AD_FLOAT32)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "a view of integers (%s) cannot have an adjoint; use a floating type, or "
+                       "leave the adjoint out",
+                       types[spec->type].name);
+    return AD_OK;
+}
+
+/* An empty dimension counts as 1 here, so that the strides of an empty view fit too. */
+static ad_status check_extents(const ad_view_spec *spec)
+{
+    int64_t count = 1;
+    for (int d = 0; d < spec->rank; d++) {
+        if (spec->extents[d] < 0)
+            return ad_fail(AD_ERROR_ARGUMENT,
+                           "extent %d of the view is negative (%" PRId64 "); make it 0 or more", d,
+                           spec->extents[d]);
+        if (__builtin_mul_overflow(count, AD_MAX(spec->extents[d], 1), &count) ||
+            count > AD_MAX_ELEMENTS)
+            return ad_fail(AD_ERROR_LIMIT, "the view is too large: its extents come to more than "
+                                           "2^56 elements; make them smaller");
+    }
+    return AD_OK;
+}
+
+static ad_status check_strides(const ad_view_spec *spec)
+{
+    int64_t last = 0;
+    for (int d = 0; d < spec->rank; d++) {
+        if (spec->strides[d] < 0)
+            return ad_fail(AD_ERROR_ARGUMENT,
+                           "stride %d of the view is negative (%" PRId64 "); make it 0 or more", d,
+                           spec->strides[d]);
+        int64_t reach;
+        if (spec->strides[d] > AD_MAX_ELEMENTS ||
+            __builtin_mul_overflow(spec->strides[d], AD_MAX(spec->extents[d] - 1, 0), &reach) ||
+            reach >= AD_MAX_ELEMENTS - last)
+            return ad_fail(AD_ERROR_LIMIT, "the view is too large: its strides span more than 2^56 "
+                                           "elements; count them in elements, not bytes");
+        last += reach;
+    }
+    return AD_OK;
+}
+
+static void order_of_layout(int rank, ad_layout layout, int *order)
+{
+    for (int k = 0; k < rank; k++)
+        order[k] = layout == AD_LAYOUT_LEFT ? k : rank - 1 - k;
+}
+
+void ad_spec_order(const ad_view_spec *spec, int order[AD_MAX_RANK])
+{
+    for (int d = 0; d < spec->rank; d++) {
+        int k = d;
+        for (; k > 0 && spec->strides[order[k - 1]] >= spec->strides[d]; k--)
+            order[k] = order[k - 1];
+        order[k] = d;
+    }
+}
+
+/* The stride of a dimension that has no second element says nothing. */
+static bool is_packed_in(const ad_view_spec *spec, const int *order)
+{
+    int64_t stride = 1;
+    for (int k = 0; k < spec->rank; k++) {
+        const int64_t extent = spec->extents[order[k]];
+        if (extent > 1 && spec->strides[order[k]] != stride)
+            return false;
+        stride *= AD_MAX(extent, 1);
+    }
+    return true;
+}
+
+static bool has_layout(const ad_view_spec *spec, ad_layout layout)
+{
+    int order[AD_MAX_RANK];
+    order_of_layout(spec->rank, layout, order);
+    return is_packed_in(spec, order);
+}
+
+void ad_spec_name_layout(ad_view_spec *spec)
+{
+    const bool left = has_layout(spec, AD_LAYOUT_LEFT);
+    if (left && spec->layout == AD_LAYOUT_LEFT)
+        return;
+    if (has_layout(spec, AD_LAYOUT_RIGHT))
+        spec->layout = AD_LAYOUT_RIGHT;
+    else
+        spec->layout = left ? AD_LAYOUT_LEFT : AD_LAYOUT_STRIDED;
+}
+
+void ad_spec_pack(ad_view_spec *spec)
+{
+    int order[AD_MAX_RANK];
+    if (spec->layout == AD_LAYOUT_STRIDED)
+        ad_spec_order(spec, order);
+    else
+        order_of_layout(spec->rank, spec->layout, order);
+    int64_t stride = 1;
+    for (int k = 0; k < spec->rank; k++) {
+        spec->strides[order[k]] = stride;
+        stride *= AD_MAX(spec->extents[order[k]], 1);
+    }
+    ad_spec_name_layout(spec);
+}
+
+ad_status ad_spec_complete(ad_view_spec *spec)
+{
+    AD_TRY(check_kinds(spec));
+    AD_TRY(check_extents(spec));
+    for (int d = spec->rank; d < AD_MAX_RANK; d++)
+        spec->extents[d] = spec->strides[d] = 0;
+    if (spec->layout == AD_LAYOUT_STRIDED) {
+        AD_TRY(check_strides(spec));
+        ad_spec_name_layout(spec);
+    } else {
+        ad_spec_pack(spec);
+    }
+    return AD_OK;
+}
+
+size_t ad_spec_span_bytes(const ad_view_spec *spec)
+{
+    int64_t last = 0;
+    for (int d = 0; d < spec->rank; d++) {
+        if (spec->extents[d] == 0)
+            return 0;
+        last += (spec->extents[d] - 1) * spec->strides[d];
+    }
+    return (size_t)(last + 1) * ad_type_size(spec->type);
+}
+
+int64_t ad_view_size(const ad_view *view)
+{
+    int64_t count = 1;
+    for (int d = 0; d < view->spec.rank; d++)
+        count *= view->spec.extents[d];
+    return count;
+}
+
+bool ad_view_is_dense(const ad_view *view)
+{
+    int order[AD_MAX_RANK];
+    ad_spec_order(&view->spec, order);
+    return ad_view_size(view) == 0 || is_packed_in(&view->spec, order);
+}
+
+/* The limit on elements keeps the extents to 25 digits in all, so the text fits. */
+ad_view_text ad_view_words(const ad_view *view)
+{
+    const ad_view_spec *spec = &view->spec;
+    ad_view_text words = {"("};
+    size_t length = 1;
+    for (int d = 0; d < spec->rank; d++)
+        length += (size_t)snprintf(words.text + length, sizeof words.text - length, "%s%" PRId64,
+                                   d ? ", " : "", spec->extents[d]);
+    snprintf(words.text + length, sizeof words.text - length, ") %s in %s memory",
+             types[spec->type].name, ad_space_word(spec->space));
+    return words;
+}

@@ -1,0 +1,29 @@
+/* Arithmetic on extents and strides. A spec is complete when it has been
+ * validated, its strides are filled in, its layout is the one that they amount
+ * to, and its entries past the rank are zero. */
+#ifndef AD_VIEW_LAYOUT_H
+#define AD_VIEW_LAYOUT_H
+
+#include "view/view.h"
+
+/* The most elements in a view or between its ends. Sums of a few such sizes in
+ * bytes fit in 63 bits. */
+#define AD_MAX_ELEMENTS (INT64_C(1) << 56)
+
+ad_status ad_space_validate(ad_space space);
+
+ad_status ad_spec_complete(ad_view_spec *spec);
+
+/* Brings the layout in line with the strides, keeping it if it still holds. */
+void ad_spec_name_layout(ad_view_spec *spec);
+
+/* Closes the gaps of a complete spec, and keeps the order of its dimensions. */
+void ad_spec_pack(ad_view_spec *spec);
+
+/* From the first element to the end of the last; 0 if there are none. */
+size_t ad_spec_span_bytes(const ad_view_spec *spec);
+
+/* Lists the dimensions by rising stride; of equals, the later comes first. */
+void ad_spec_order(const ad_view_spec *spec, int order[AD_MAX_RANK]);
+
+#endif

@@ -1,0 +1,179 @@
+/* Making views, and the lifetime of their buffers. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "view/layout.h"
+
+static void buffer_release(ad_buffer *buffer)
+{
+    while (buffer && atomic_fetch_sub(&buffer->references, 1) == 1) {
+        ad_buffer *const adjoint = buffer->adjoint;
+        if (buffer->owned)
+            ad_memory_of(buffer->space)->release(buffer->data, buffer->bytes, buffer->transient);
+        free(buffer);
+        buffer = adjoint;
+    }
+}
+
+/* A buffer that spans a complete spec: over `data`, or if that is NULL, over new memory. */
+static ad_status buffer_new(const ad_view_spec *spec, void *data, bool transient, ad_buffer **made)
+{
+    ad_buffer *buffer = ad_array_new(1, sizeof *buffer);
+    if (!buffer)
+        return ad_fail_memory();
+    atomic_init(&buffer->references, 1);
+    buffer->space = spec->space;
+    buffer->owned = !data;
+    buffer->transient = transient;
+    buffer->bytes = ad_spec_span_bytes(spec);
+    const ad_status status =
+        data ? AD_OK : ad_memory_of(spec->space)->allocate(buffer->bytes, transient, &data);
+    if (status != AD_OK) {
+        free(buffer);
+        return status;
+    }
+    buffer->data = data;
+    *made = buffer;
+    return AD_OK;
+}
+
+ad_view ad_view_hold(const ad_view *view)
+{
+    if (view->buffer)
+        atomic_fetch_add_explicit(&view->buffer->references, 1, memory_order_relaxed);
+    return *view;
+}
+
+void ad_view_drop(ad_view *view)
+{
+    buffer_release(view->buffer);
+    *view = (ad_view){0};
+}
+
+ad_status ad_view_share(const ad_view *view, ad_view **handle)
+{
+    *handle = malloc(sizeof **handle);
+    if (!*handle)
+        return ad_fail_memory();
+    **handle = ad_view_hold(view);
+    return AD_OK;
+}
+
+void ad_view_free(ad_view *view)
+{
+    if (view)
+        ad_view_drop(view);
+    free(view);
+}
+
+/* Memory that is not given is allocated. */
+static ad_status make_view(const ad_view_spec *spec, void *data, void *adjoint, ad_view **handle)
+{
+    AD_SCOPED_VIEW view = {.spec = *spec};
+    AD_TRY(buffer_new(spec, data, false, &view.buffer));
+    if (spec->adjoint)
+        AD_TRY(buffer_new(spec, adjoint, false, &view.buffer->adjoint));
+    return ad_view_share(&view, handle);
+}
+
+ad_status ad_view_new(const ad_view_spec *spec, ad_view **view)
+{
+    if (view)
+        *view = NULL;
+    if (!spec || !view)
+        return ad_fail_null(spec ? "view" : "spec");
+    ad_view shape = {.spec = *spec};
+    AD_TRY(ad_spec_complete(&shape.spec));
+    if (ad_view_overlaps_itself(&shape))
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "the strides make elements of the new view overlap; give each element its "
+                       "own address, or wrap memory of yours to repeat values");
+    return make_view(&shape.spec, NULL, NULL, view);
+}
+
+static ad_status check_memory(const ad_view_spec *spec, const void *memory, const char *what)
+{
+    const size_t size = ad_type_size(spec->type);
+    if ((uintptr_t)memory % size != 0)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "the %s at %p is not aligned; put it at a multiple of its element size, %zu",
+                       what, memory, size);
+    return ad_memory_of(spec->space)->check_pointer(memory, ad_spec_span_bytes(spec));
+}
+
+static ad_status check_adjoint(const ad_view_spec *spec, void *data, void *adjoint)
+{
+    AD_TRY(check_memory(spec, adjoint, "adjoint"));
+    if (ad_views_overlap(&(ad_view){.spec = *spec, .buffer = &(ad_buffer){.data = data}},
+                         &(ad_view){.spec = *spec, .buffer = &(ad_buffer){.data = adjoint}}))
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "the adjoint overlaps the data; give it memory of its own");
+    return AD_OK;
+}
+
+ad_status ad_view_wrap(const ad_view_spec *spec, void *data, void *adjoint, ad_view **view)
+{
+    /* Stands in for the NULL of an empty array, on which C allows no arithmetic. */
+    static int64_t nothing;
+    if (view)
+        *view = NULL;
+    if (!spec || !view)
+        return ad_fail_null(spec ? "view" : "spec");
+    ad_view_spec complete = *spec;
+    complete.adjoint = spec->adjoint || adjoint;
+    AD_TRY(ad_spec_complete(&complete));
+    if (!data && ad_spec_span_bytes(&complete) > 0)
+        return ad_fail_null("data");
+    data = data ? data : &nothing;
+    AD_TRY(check_memory(&complete, data, "data"));
+    if (adjoint)
+        AD_TRY(check_adjoint(&complete, data, adjoint));
+    return make_view(&complete, data, adjoint, view);
+}
+
+ad_status ad_view_mirror(const ad_view *view, ad_space space, ad_view **mirror)
+{
+    if (mirror)
+        *mirror = NULL;
+    if (!view || !mirror)
+        return ad_fail_null(view ? "mirror" : "view");
+    AD_TRY(ad_space_validate(space));
+    ad_view_spec spec = view->spec;
+    spec.space = space;
+    ad_spec_pack(&spec);
+    return make_view(&spec, NULL, NULL, mirror);
+}
+
+ad_status ad_view_temporary(const ad_view_spec *spec, ad_view *view)
+{
+    ad_view made = {.spec = *spec};
+    *view = (ad_view){0};
+    made.spec.adjoint = false;
+    AD_TRY(ad_spec_complete(&made.spec));
+    ad_spec_pack(&made.spec);
+    AD_TRY(buffer_new(&made.spec, NULL, true, &made.buffer));
+    *view = made;
+    return AD_OK;
+}
+
+ad_status ad_view_temporary_like(const ad_view *model, ad_space space, ad_view *view)
+{
+    ad_view_spec spec = model->spec;
+    spec.space = space;
+    return ad_view_temporary(&spec, view);
+}
+
+const ad_view_spec *ad_view_describe(const ad_view *view)
+{
+    if (view)
+        return &view->spec;
+    (void)ad_fail_null("view");
+    return NULL;
+}
+
+void *ad_view_data(ad_view *view)
+{
+    if (view)
+        return ad_view_address(view);
+    (void)ad_fail_null("view");
+    return NULL;
+}
