@@ -1,0 +1,113 @@
+#include "gpu/runtime/compile.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "gpu/runtime/embedded.h"
+#include "gpu/runtime/loader.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Without fused multiply-adds the GPU rounds as the host does. No header may
+ * come from the working directory, since the key would not cover it. */
+static const char *const fixed_options[] = {"--fmad=false", "-std=c++17", "--no-source-include"};
+
+static ad_hash setting; /* what all keys have in common */
+
+static ad_hash add_text(ad_hash before, const char *text)
+{
+    return ad_hash_add(before, text, strlen(text));
+}
+
+static void hash_setting(void)
+{
+    for (size_t i = 0; i < AD_LENGTH(fixed_options); i++)
+        setting = add_text(setting, fixed_options[i]);
+    for (int i = 0; i < ad_embedded_count; i++)
+        setting = add_text(add_text(setting, ad_embedded_names[i]), ad_embedded_texts[i]);
+}
+
+ad_hash ad_compile_key(const char *source, int architecture)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, hash_setting);
+    return add_text(ad_hash_add(setting, &architecture, sizeof architecture), source);
+}
+
+/* The log from its first line that reports an error. */
+static const char *first_error(const char *log)
+{
+    const char *line = strstr(log, "error");
+    while (line && line > log && line[-1] != '\n')
+        line--;
+    return line ? line : log;
+}
+
+static ad_status explain(void *program, int result, int architecture)
+{
+    if (result == NVRTC_ERROR_OUT_OF_MEMORY)
+        return ad_fail_memory();
+    size_t size = 0;
+    if (program)
+        ad_nvrtc.nvrtcGetProgramLogSize(program, &size);
+    AD_SCOPED char *log = ad_array_new(size + 1, 1);
+    if (!log)
+        return ad_fail_memory();
+    if (size > 0)
+        ad_nvrtc.nvrtcGetProgramLog(program, log);
+    if (result == NVRTC_ERROR_INVALID_OPTION || result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE)
+        return ad_fail(AD_ERROR_NO_DEVICE,
+                       "NVRTC %d.%d cannot compile for sm_%d; install a complete CUDA toolkit "
+                       "that supports this GPU, or use AD_HOST. It says: %s",
+                       ad_nvrtc.version / 1000, ad_nvrtc.version % 1000 / 10, architecture,
+                       first_error(log));
+    return ad_fail(AD_ERROR_DEVICE,
+                   "NVRTC could not compile a kernel (error %d); please report this: %s", result,
+                   first_error(log));
+}
+
+static int run_compiler(void *program, ad_hash key, int architecture)
+{
+    char target[32], name[64];
+    snprintf(target, sizeof target, "-arch=sm_%d", architecture);
+    snprintf(name, sizeof name, "-DAD_KERNEL=" AD_KERNEL_PREFIX "%s", ad_hash_digits(key).text);
+    const char *options[AD_LENGTH(fixed_options) + 3] = {target, name};
+    int count = 2;
+    for (size_t i = 0; i < AD_LENGTH(fixed_options); i++)
+        options[count++] = fixed_options[i];
+    /* From 12.9 NVRTC would start the driver, to keep a second copy in a cache of its own. */
+    if (ad_nvrtc.version >= 12090)
+        options[count++] = "--no-cache";
+    return ad_nvrtc.nvrtcCompileProgram(program, count, options);
+}
+
+static int take_cubin(void *program, ad_cubin *cubin)
+{
+    const int result = ad_nvrtc.nvrtcGetCUBINSize(program, &cubin->bytes);
+    if (result != NVRTC_SUCCESS)
+        return result;
+    cubin->data = ad_array_new(cubin->bytes, 1);
+    return cubin->data ? ad_nvrtc.nvrtcGetCUBIN(program, cubin->data) : NVRTC_ERROR_OUT_OF_MEMORY;
+}
+
+ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad_cubin *cubin)
+{
+    *cubin = (ad_cubin){0};
+    void *program = NULL;
+    int result = ad_nvrtc.nvrtcCreateProgram(&program, source, "kernel.cu", ad_embedded_count,
+                                             ad_embedded_texts, ad_embedded_names);
+    if (result == NVRTC_SUCCESS)
+        result = run_compiler(program, key, architecture);
+    if (result == NVRTC_SUCCESS)
+        result = take_cubin(program, cubin);
+    ad_status status = AD_OK;
+    if (result != NVRTC_SUCCESS) {
+        free(cubin->data);
+        *cubin = (ad_cubin){0};
+        status = explain(program, result, architecture);
+    }
+    if (program)
+        ad_nvrtc.nvrtcDestroyProgram(&program);
+    return status;
+}

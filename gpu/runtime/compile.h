@@ -1,0 +1,24 @@
+/* One source to one cubin, with NVRTC. */
+#ifndef AD_GPU_RUNTIME_COMPILE_H
+#define AD_GPU_RUNTIME_COMPILE_H
+
+#include "gpu/runtime/hash.h"
+
+#include <adtape/status.h>
+
+typedef struct ad_cubin {
+    char *data; /* from malloc; NULL if there is none */
+    size_t bytes;
+} ad_cubin;
+
+/* Covers the source, the embedded headers, the options and the architecture.
+ * NVRTC's version is left out, so that a warm start need not load it. */
+ad_hash ad_compile_key(const char *source, int architecture);
+
+/* The kernel's function is named by this and the digits of its key. */
+#define AD_KERNEL_PREFIX "ad_"
+
+/* NVRTC must be loaded. */
+ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad_cubin *cubin);
+
+#endif

@@ -1,0 +1,123 @@
+#include "gpu/runtime/context.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <pthread.h>
+
+/* Only ever grows, at its head, so readers need no lock. */
+static ad_context *_Atomic contexts;
+
+/* By id, since the driver gives a new context the handle of a destroyed one. */
+static ad_context *find_context(uint64_t id)
+{
+    ad_context *context = contexts;
+    while (context && context->device.id != id)
+        context = context->next;
+    return context;
+}
+
+static ad_status query_device(ad_context *context, int *has_pools)
+{
+    const char *const action = "describe the GPU";
+    ad_device *device = &context->device;
+    int major = 0, minor = 0, cache_bytes = 0;
+    const struct {
+        int attribute, *value;
+    } queries[] = {
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &device->multiprocessors},
+        {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &cache_bytes},
+        {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, has_pools},
+    };
+    AD_TRY(ad_driver_status(ad_driver.cuCtxGetDevice(&context->ordinal), action));
+    for (size_t i = 0; i < AD_LENGTH(queries); i++)
+        AD_TRY(ad_driver_status(ad_driver.cuDeviceGetAttribute(
+                                    queries[i].value, queries[i].attribute, context->ordinal),
+                                action));
+    device->architecture = 10 * major + minor;
+    device->cache_bytes = (size_t)cache_bytes;
+    return ad_driver_status(ad_driver.cuDeviceTotalMem(&device->memory_bytes, context->ordinal),
+                            action);
+}
+
+/* The pool is our own, so that its threshold changes nothing for the program. By
+ * default it would give everything back at each wait, and map it again for the next batch. */
+static void create_pool(ad_context *context)
+{
+    const ad_pool_properties properties = {.allocation_type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                           .location_type = CU_MEM_LOCATION_TYPE_DEVICE,
+                                           .location_id = context->ordinal};
+    uint64_t kept_bytes = context->device.memory_bytes / 2;
+    if (ad_driver.cuMemPoolCreate(&context->pool, &properties) == CUDA_SUCCESS)
+        ad_driver.cuMemPoolSetAttribute(context->pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD,
+                                        &kept_bytes);
+    else
+        context->pool = NULL;
+}
+
+static ad_status add_context(uint64_t id)
+{
+    ad_context found = {.device.id = id, .next = contexts};
+    int has_pools = 0;
+    AD_TRY(query_device(&found, &has_pools));
+    ad_context *context = malloc(sizeof *context);
+    if (!context)
+        return ad_fail_memory();
+    *context = found;
+    if (has_pools)
+        create_pool(context);
+    void *staging;
+    if (ad_driver.cuMemHostAlloc(&staging, (size_t)AD_STAGING_SLOTS * AD_STAGING_BYTES, 0) ==
+        CUDA_SUCCESS)
+        context->staging = staging;
+    contexts = context;
+    return AD_OK;
+}
+
+/* The primary context is the one that CUDA's runtime uses. It is never released,
+ * since our memory and kernels may be in use until the process ends. */
+static ad_status bind_primary(void **handle)
+{
+    const char *const action = "start on GPU 0";
+    int device;
+    AD_TRY(ad_driver_status(ad_driver.cuDeviceGet(&device, 0), action));
+    AD_TRY(ad_driver_status(ad_driver.cuDevicePrimaryCtxRetain(handle, device), action));
+    return ad_driver_status(ad_driver.cuCtxSetCurrent(*handle), action);
+}
+
+ad_status ad_context_enter(ad_context **context)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    const char *const action = "use the thread's context";
+    AD_TRY(ad_driver_load());
+    void *handle;
+    AD_TRY(ad_driver_status(ad_driver.cuCtxGetCurrent(&handle), action));
+    if (!handle)
+        AD_TRY(bind_primary(&handle));
+    unsigned long long id;
+    AD_TRY(ad_driver_status(ad_driver.cuCtxGetId(handle, &id), action));
+    while (!(*context = find_context(id))) {
+        pthread_mutex_lock(&lock);
+        const ad_status status = find_context(id) ? AD_OK : add_context(id);
+        pthread_mutex_unlock(&lock);
+        AD_TRY(status);
+    }
+    return AD_OK;
+}
+
+ad_status ad_device_enter(ad_device *device)
+{
+    ad_context *context;
+    AD_TRY(ad_context_enter(&context));
+    *device = context->device;
+    return AD_OK;
+}
+
+bool ad_context_trim(const ad_context *context)
+{
+    /* Memory whose release is still queued counts as used. */
+    return context->pool && ad_driver.cuCtxSynchronize() == CUDA_SUCCESS &&
+           ad_driver.cuMemPoolTrimTo(context->pool, 0) == CUDA_SUCCESS;
+}

@@ -1,0 +1,39 @@
+/* What we keep for each CUDA context that we meet, until the process ends. */
+#ifndef AD_GPU_RUNTIME_CONTEXT_H
+#define AD_GPU_RUNTIME_CONTEXT_H
+
+#include "gpu/runtime/kernel.h"
+#include "gpu/runtime/loader.h"
+
+#include <stdatomic.h>
+
+enum {
+    AD_STAGING_SLOTS = 16,
+    AD_STAGING_BYTES = 4096
+};
+
+typedef struct ad_context {
+    ad_device device;
+    int ordinal;
+    void *pool;    /* of transient memory; NULL if the device has no pools */
+    char *staging; /* slots of page-locked host memory; NULL if there was none */
+    atomic_bool staging_taken[AD_STAGING_SLOTS];
+    struct ad_context *next;
+} ad_context;
+
+/* As ad_device_enter. */
+ad_status ad_context_enter(ad_context **context);
+
+/* Gives the unused memory of the current context's pool back to the device.
+ * False if there is no pool. */
+bool ad_context_trim(const ad_context *context);
+
+/* The result of a driver call, which is made again if the pool may hold the
+ * memory that it lacked. */
+#define AD_WITH_ROOM(context, call)                                                                \
+    __extension__({                                                                                \
+        const int first_ = (call);                                                                 \
+        first_ == CUDA_ERROR_OUT_OF_MEMORY &&ad_context_trim(context) ? (call) : first_;           \
+    })
+
+#endif

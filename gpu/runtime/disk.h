@@ -1,0 +1,27 @@
+/* The cache of cubins on disk. An entry is the file KEY.cubin: the cubin, then
+ * the hash of the key and the cubin. Whatever goes wrong is a miss, never an
+ * error. Any number of threads and processes may share the folder. */
+#ifndef AD_GPU_RUNTIME_DISK_H
+#define AD_GPU_RUNTIME_DISK_H
+
+#include "gpu/runtime/compile.h"
+
+#include <limits.h>
+
+typedef struct ad_disk {
+    uint64_t most_bytes; /* 0 if the cache is off */
+    char folder[PATH_MAX - 64];
+} ad_disk;
+
+/* Reads XDG_CACHE_HOME, HOME and ADTAPE_CACHE_MB. */
+void ad_disk_locate(ad_disk *disk);
+
+/* A hit counts as a use of the entry. */
+ad_cubin ad_disk_read(const ad_disk *disk, ad_hash key);
+
+void ad_disk_write(const ad_disk *disk, ad_hash key, ad_cubin cubin);
+
+/* Removes the least recently used entries until the rest are within the bound. */
+void ad_disk_trim(const ad_disk *disk);
+
+#endif

@@ -1,0 +1,65 @@
+/* The order in which a kernel is sought: in memory, on disk, from NVRTC. */
+#include "base/error.h"
+#include "base/memory.h"
+#include "gpu/runtime/build.h"
+#include "gpu/runtime/module.h"
+
+/* Uses up the job's cubin, if it has one, whether or not the driver takes it. */
+static ad_status load_job(const ad_context *context, ad_job *job)
+{
+    if (!job->cubin.data)
+        return AD_OK;
+    const ad_status status = ad_module_load(context, job->key, job->cubin, &job->kernel);
+    free(job->cubin.data);
+    job->cubin = (ad_cubin){0};
+    return status;
+}
+
+static ad_status load_missing(const ad_context *context, ad_build *build)
+{
+    ad_modules_evict(context);
+    ad_build_read(build);
+    /* An entry that the driver refuses, such as one from a later NVRTC, is built again. */
+    for (size_t i = 0; i < build->job_count; i++)
+        if (load_job(context, &build->jobs[i]) == AD_ERROR_MEMORY)
+            return AD_ERROR_MEMORY;
+    AD_TRY(ad_build_compile(build));
+    for (size_t i = 0; i < build->job_count; i++) {
+        const ad_status status = load_job(context, &build->jobs[i]);
+        if (status == AD_ERROR_DEVICE && ad_nvrtc.version / 1000 > ad_driver.version / 1000)
+            return ad_fail(AD_ERROR_NO_DEVICE,
+                           "the driver is for CUDA %d, and cannot run kernels from NVRTC %d; "
+                           "update the driver, or install the NVRTC that matches it",
+                           ad_driver.version / 1000, ad_nvrtc.version / 1000);
+        AD_TRY(status);
+    }
+    return AD_OK;
+}
+
+ad_status ad_kernels_load(const char *const *sources, size_t count, ad_kernel **kernels)
+{
+    for (size_t i = 0; i < count; i++)
+        kernels[i] = NULL;
+    ad_context *context;
+    AD_TRY(ad_context_enter(&context));
+    AD_SCOPED_BUILD build = {0};
+    AD_TRY(ad_build_plan(&build, sources, count, context->device.architecture));
+    bool complete = true;
+    for (size_t i = 0; i < build.job_count; i++) {
+        build.jobs[i].kernel = ad_module_find(context, build.jobs[i].key);
+        complete = complete && build.jobs[i].kernel;
+    }
+    if (!complete)
+        AD_TRY(load_missing(context, &build));
+    for (size_t i = 0; i < count; i++)
+        kernels[i] = ad_kernel_hold(build.jobs[build.job_of_source[i]].kernel);
+    return AD_OK;
+}
+
+ad_status ad_kernels_compile(const char *const *sources, size_t count, int architecture)
+{
+    AD_SCOPED_BUILD build = {0};
+    AD_TRY(ad_build_plan(&build, sources, count, architecture));
+    ad_build_read(&build);
+    return ad_build_compile(&build);
+}
