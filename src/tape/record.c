@@ -37,19 +37,26 @@ static inline bool is_foreign(uint64_t id)
     return id && id - ad_cursor_v1_.first >= ad_cursor_v1_.next - ad_cursor_v1_.first;
 }
 
+bool ad_record_can_capture(uint64_t id)
+{
+    for (const ad_tape *tape = ad_tape_current(); tape->captures && tape->outer;) {
+        tape = tape->outer;
+        if (ad_tape_owns(tape, id))
+            return true;
+    }
+    return false;
+}
+
 /* The id, in the current recording, of a value that is not of it. Each use of an
  * outer value is captured anew; whoever opened the recording merges them. */
 static uint64_t capture(ad_real x)
 {
     if (ad_record_check() != AD_OK)
         return AD_FAILED_ID;
-    for (const ad_tape *tape = ad_tape_current(); tape->captures && tape->outer;) {
-        tape = tape->outer;
-        if (ad_tape_owns(tape, x.id_)) {
-            double bits;
-            memcpy(&bits, &x.id_, sizeof bits);
-            return append(AD_CODE_CAPTURE, 0, bits, 0, x.value_);
-        }
+    if (ad_record_can_capture(x.id_)) {
+        double bits;
+        memcpy(&bits, &x.id_, sizeof bits);
+        return append(AD_CODE_CAPTURE, 0, bits, 0, x.value_);
     }
     ad_tape_keep(x.id_ == AD_FAILED_ID
                      ? ad_fail(AD_ERROR_STALE, "an operand is stale: it was made while no tape was "
@@ -111,11 +118,16 @@ static ad_status add_call(ad_call *call, size_t bytes, const ad_real *x, size_t 
 {
     AD_TRY(ad_record_check());
     ad_tape *tape = ad_tape_current();
-    AD_TRY(ad_storage_charge(tape, sizeof *call + bytes));
+    call->bytes = sizeof *call + bytes;
+    AD_TRY(ad_storage_charge(tape, call->bytes));
+    /* Readers count on every AD_CODE_CALL node having its call, even on a failed tape. */
+    if (!ad_vector_reserve(&tape->calls, tape->calls.count + 1))
+        return ad_fail_memory();
     const ad_real node = ad_record_node(AD_CODE_CALL, 0, &(ad_operands){x, n}, 1, NULL);
     AD_TRY(ad_record_check());
     call->node = node.id_ - ad_cursor_v1_.first;
-    return ad_vector_push(&tape->calls, *call) ? AD_OK : ad_fail_memory();
+    tape->calls.items[tape->calls.count++] = *call;
+    return AD_OK;
 }
 
 ad_status ad_record_call(ad_call call, size_t bytes, const ad_real *x, size_t n)

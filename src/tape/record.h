@@ -17,6 +17,9 @@ ad_status ad_record_check(void);
 /* Keeps the failure and returns a value that no recording accepts. */
 ad_real ad_record_failure(ad_status status, double value);
 
+/* Whether the current recording, which must exist, may use this id of an enclosing one. */
+bool ad_record_can_capture(uint64_t id);
+
 /* An input, a capture or an output. */
 ad_real ad_record_leaf(int code, double value);
 

@@ -71,12 +71,13 @@ static void sweep_range(const ad_tape *tape, double *adjoints, uint64_t begin, u
 static ad_status sweep_all(const ad_tape *tape, double *adjoints, uint64_t end)
 {
     for (size_t c = tape->calls.count; c-- > 0;) {
-        const ad_call *call = &tape->calls.items[c];
-        if (call->node >= end || !call->pullback)
+        /* A copy, since a pullback may record on a tape that is still open. */
+        const ad_call call = tape->calls.items[c];
+        if (call.node >= end || !call.pullback)
             continue;
-        sweep_range(tape, adjoints, call->node + 1, end);
-        AD_TRY(call->pullback(call, tape, adjoints));
-        end = call->node + 1;
+        sweep_range(tape, adjoints, call.node + 1, end);
+        AD_TRY(call.pullback(&call, tape, adjoints));
+        end = call.node + 1;
     }
     sweep_range(tape, adjoints, 0, end);
     return AD_OK;
@@ -103,16 +104,13 @@ ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t 
     return status;
 }
 
-static ad_status vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
-                     const ad_real *x, size_t n, double *gradient)
+static ad_status sweep_and_read(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
+                                const ad_real *x, size_t n, double *gradient)
 {
-    if ((m && (!y || !seeds)) || (n && (!x || !gradient)))
-        return ad_fail(AD_ERROR_ARGUMENT, "the arrays given to a sweep must not be NULL");
-    AD_TRY(ad_tape_check_sound(tape));
     tape->swept_while_open |= tape->recording;
+    const uint64_t first = ad_tape_cursor(tape)->first, length = ad_tape_length(tape);
     const double *adjoints;
     AD_TRY(ad_sweep(tape, y, seeds, m, &adjoints));
-    const uint64_t first = ad_tape_cursor(tape)->first, length = ad_tape_length(tape);
     for (size_t i = 0; i < n; i++) {
         uint64_t node = x[i].id_ - first;
         if (node >= length)
@@ -120,6 +118,17 @@ static ad_status vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_
         gradient[i] = adjoints[node];
     }
     return AD_OK;
+}
+
+static ad_status vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
+                     const ad_real *x, size_t n, double *gradient)
+{
+    if ((m && (!y || !seeds)) || (n && (!x || !gradient)))
+        return ad_fail(AD_ERROR_ARGUMENT, "the arrays given to a sweep must not be NULL");
+    AD_TRY(ad_tape_claim(tape));
+    const ad_status status = sweep_and_read(tape, y, seeds, m, x, n, gradient);
+    ad_tape_unclaim(tape);
+    return status;
 }
 
 static ad_status spoil_on_failure(ad_status status, double *output, size_t count)

@@ -99,6 +99,10 @@ static void forget(ad_tape *tape)
     }
     if (tape->labels.list.count)
         ad_labels_clear(&tape->labels);
+    if (tape->preaccumulation) {
+        free(tape->preaccumulation);
+        tape->preaccumulation = NULL;
+    }
     tape->call_bytes = tape->spans.count = tape->open_labels.count = 0;
 }
 
@@ -215,6 +219,26 @@ ad_status ad_tape_check_sound(const ad_tape *tape)
 {
     AD_TRY(ad_tape_check_readable(tape));
     return first_error(tape);
+}
+
+ad_status ad_tape_claim(ad_tape *tape)
+{
+    const void *owner = NULL;
+    while (!tape ||
+           (!atomic_compare_exchange_strong(&tape->owner, &owner, &current) && owner != &current)) {
+        AD_TRY(check_thread(tape));
+        owner = NULL;
+    }
+    const ad_status status = ad_tape_check_sound(tape);
+    if (status != AD_OK && !owner)
+        ad_tape_unclaim(tape);
+    return status;
+}
+
+void ad_tape_unclaim(ad_tape *tape)
+{
+    if (!tape->recording)
+        atomic_store_explicit(&tape->owner, NULL, memory_order_release);
 }
 
 ad_status ad_tape_locate(const ad_tape *tape, ad_real x, const char *what, size_t index,

@@ -60,6 +60,8 @@ typedef struct ad_call {
     void (*release)(void *data);
     void *data;
     ad_function *function; /* how a program can make the call, or NULL; `data` holds it */
+    const double *shares;  /* what the last pullback added to each operand, or NULL */
+    size_t bytes;          /* that it counts against the memory cap; set by ad_record_call */
 } ad_call;
 
 /* The nodes from `first` up to the next span have this label. */
@@ -77,6 +79,7 @@ struct ad_tape {
     bool swept_while_open; /* derivatives may have flowed back in as constants */
     ad_tape *outer;        /* the recording that this one suspended */
     ad_tape *inner;        /* kept for the recordings that the library opens inside this one */
+    char *preaccumulation; /* its name, while this recording is one; owned */
 
     AD_VECTOR(ad_tape_block) blocks;
     size_t blocks_used;
@@ -129,6 +132,11 @@ ad_status ad_tape_check_readable(const ad_tape *tape);
 
 /* The same, and the recording has not failed. */
 ad_status ad_tape_check_sound(const ad_tape *tape);
+
+/* Keeps other threads off a sound tape until ad_tape_unclaim. Two sweeps at
+ * once would mix their adjoints, so a sweep and its reader hold a claim. */
+ad_status ad_tape_claim(ad_tape *tape);
+void ad_tape_unclaim(ad_tape *tape);
 
 /* The node of an active value, or an error that calls it `what`[index]. */
 ad_status ad_tape_locate(const ad_tape *tape, ad_real x, const char *what, size_t index,
