@@ -1,1 +1,1 @@
-sources += files()
+sources += files('apply.c', 'eliminate.c', 'external.c', 'implicit.c', 'preaccumulate.c')

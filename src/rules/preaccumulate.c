@@ -1,0 +1,159 @@
+/* Preaccumulation. The stretch is an inner recording. When it ends, one sweep
+ * per result gives a row of its Jacobian, and the enclosing recording gets a
+ * call that bears the name, then an AD_CODE_LINEAR node for each row. */
+#include "rules/apply.h"
+#include "tape/reader.h"
+#include "tape/record.h"
+#include "tape/sweep.h"
+
+#include <string.h>
+
+/* One use, by the inner recording, of an outer value. */
+typedef struct use {
+    ad_real value;
+    uint64_t node;
+} use;
+
+typedef struct stretch {
+    ad_tape *tape;
+    AD_VECTOR(use) uses; /* those of one value lie together */
+    bool guarded;
+} stretch;
+
+static ad_status begin(const char *name)
+{
+    if (!name)
+        return ad_fail(AD_ERROR_ARGUMENT, "ad_preaccumulate_begin: the name must not be NULL");
+    AD_TRY(ad_record_check());
+    char *copy = strdup(name);
+    ad_tape *inner;
+    const ad_status status = copy ? ad_tape_begin_inner(&inner) : ad_fail_memory();
+    if (status == AD_OK)
+        inner->preaccumulation = copy;
+    else
+        free(copy);
+    return status;
+}
+
+ad_status ad_preaccumulate_begin(const char *name)
+{
+    return ad_tape_keep(begin(name));
+}
+
+/* A total order, so that the sum over a value's uses is reproducible. */
+static int compare_uses(const void *first, const void *second)
+{
+    const use *a = first, *b = second;
+    if (a->value.id_ != b->value.id_)
+        return a->value.id_ < b->value.id_ ? -1 : 1;
+    return (a->node > b->node) - (a->node < b->node);
+}
+
+static ad_status survey(stretch *inner)
+{
+    const uint64_t length = ad_tape_length(inner->tape);
+    for (uint64_t node = 0; node < length; node++) {
+        const ad_entry entry = ad_tape_entry(inner->tape, node);
+        if (entry.code == AD_CODE_INPUT)
+            return ad_fail(AD_ERROR_STATE,
+                           "an input was made inside the preaccumulation \"%.100s\", where its "
+                           "derivative would be lost; make it before ad_preaccumulate_begin",
+                           inner->tape->preaccumulation);
+        inner->guarded |= entry.code == AD_CODE_GUARD;
+        if (entry.code == AD_CODE_CAPTURE &&
+            !ad_vector_push(&inner->uses, (use){ad_make_real_(entry.value, entry.origin), node}))
+            return ad_fail_memory();
+    }
+    if (inner->uses.count)
+        qsort(inner->uses.items, inner->uses.count, sizeof(use), compare_uses);
+    return AD_OK;
+}
+
+/* Merges the uses of each outer value, and leaves out those with slope 0. */
+static size_t gather_row(const stretch *inner, const double *adjoints, ad_real *operands,
+                         double *slopes)
+{
+    const use *uses = inner->uses.items;
+    size_t count = 0;
+    for (size_t u = 0; u < inner->uses.count;) {
+        operands[count] = uses[u].value;
+        slopes[count] = 0;
+        for (; u < inner->uses.count && uses[u].value.id_ == operands[count].id_; u++)
+            slopes[count] += adjoints[uses[u].node];
+        count += slopes[count] != 0;
+    }
+    return count;
+}
+
+static ad_status record_name(const stretch *inner)
+{
+    char *name = strdup(inner->tape->preaccumulation);
+    if (!name)
+        return ad_fail_memory();
+    AD_TRY(ad_record_call((ad_call){.name = name, .release = free, .data = name}, strlen(name) + 1,
+                          NULL, 0));
+    /* The inner guards are lost, yet they may have steered code outside the
+     * stretch. This one has the program refused even if no result is used. */
+    if (inner->guarded)
+        ad_record_guard(ad_record_node(AD_CODE_LINEAR, 0, NULL, 0, NULL));
+    return ad_record_check();
+}
+
+static ad_status record_rows(const stretch *inner, ad_real *y, size_t m)
+{
+    AD_SCOPED ad_real *operands = ad_array_new(inner->uses.count, sizeof *operands);
+    AD_SCOPED double *slopes = ad_array_new(inner->uses.count, sizeof *slopes);
+    if (!operands || !slopes)
+        return ad_fail_memory();
+    for (size_t j = 0; j < m; j++) {
+        if (!ad_tape_owns(inner->tape, y[j].id_))
+            continue;
+        const double *adjoints;
+        AD_TRY(ad_sweep(inner->tape, &y[j], &(double){1}, 1, &adjoints));
+        const ad_operands row = {operands, gather_row(inner, adjoints, operands, slopes)};
+        y[j] = ad_record_node(AD_CODE_LINEAR, y[j].value_, &row, 1, slopes);
+        AD_TRY(ad_record_check());
+    }
+    return AD_OK;
+}
+
+/* Constants and outer values among the results stay as they are. */
+static ad_status check_results(const ad_tape *inner, const ad_real *y, size_t m)
+{
+    AD_TRY(ad_apply_check("ad_preaccumulate_end", NULL, 0, y, m));
+    uint64_t node;
+    for (size_t j = 0; j < m; j++)
+        if (y[j].id_ && !ad_record_can_capture(y[j].id_))
+            AD_TRY(ad_tape_locate(inner, y[j], "y", j, &node));
+    return AD_OK;
+}
+
+static ad_status condense(stretch *inner, ad_real *y, size_t m)
+{
+    ad_tape_keep(check_results(inner->tape, y, m));
+    AD_TRY(ad_tape_end(inner->tape));
+    if (ad_tape_length(inner->tape) == 0)
+        return AD_OK;
+    AD_TRY(survey(inner));
+    AD_TRY(record_name(inner));
+    return record_rows(inner, y, m);
+}
+
+static ad_status end(ad_real *y, size_t m)
+{
+    stretch inner = {.tape = ad_tape_current()};
+    if (!inner.tape || !inner.tape->preaccumulation) {
+        AD_TRY(ad_record_check());
+        return ad_fail(AD_ERROR_STATE,
+                       "the innermost recording is not a preaccumulation; call "
+                       "ad_preaccumulate_begin first, and end what was begun after it");
+    }
+    const ad_status status = condense(&inner, y, m);
+    free(inner.uses.items);
+    return status;
+}
+
+ad_status ad_preaccumulate_end(ad_real *y, size_t m)
+{
+    return ad_tape_keep(end(y, m));
+}
