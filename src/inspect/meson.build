@@ -1,1 +1,1 @@
-sources += files()
+sources += files('check_grad.c', 'nonfinite.c', 'stats.c', 'tape.c', 'write.c')
