@@ -2,8 +2,6 @@
 #ifndef AD_OPS_OPS_H
 #define AD_OPS_OPS_H
 
-#include <stdbool.h>
-
 typedef enum ad_op {
 #define PRIMITIVE(NAME, ...) AD_OP_##NAME,
 #define COMPOSITE PRIMITIVE
@@ -21,6 +19,10 @@ typedef enum ad_op {
 #define AD_ARITY_INNER_2(prefix) prefix##2
 #define AD_ARITY_INNER_3(prefix) prefix##3
 
+/* Device code has no headers, and may not declare functions of the host. */
+#ifndef __CUDACC__
+#include <stdbool.h>
+
 typedef struct ad_op_info {
     const char *name;
     int arity;
@@ -31,5 +33,6 @@ extern const ad_op_info ad_ops[AD_OP_COUNT];
 
 /* Operands beyond the arity are ignored. */
 double ad_op_value(ad_op op, double a, double b, double c);
+#endif
 
 #endif
