@@ -1,4 +1,5 @@
 /* Tests that record a guard, and their smooth stand-ins. */
+#include "ops/scalar.h"
 #include "tape/record.h"
 
 #include <adtape/branch.h>
@@ -52,5 +53,9 @@ ad_real(ad_smooth_max)(ad_real a, ad_real b, double width)
     const ad_status status = check_width(width);
     if (status != AD_OK)
         return ad_record_failure(status, NAN);
-    return ad_mul(width, ad_logaddexp(ad_div(a, width), ad_div(b, width)));
+    /* Only the gap is divided by the width, so nothing overflows. Unlike fmax,
+     * a select keeps the second derivatives right at a tie. */
+    const ad_real first = ad_gt(a, b), high = ad_select(first, a, b), low = ad_select(first, b, a);
+    const ad_real gap = ad_record_(AD_OP_GAP, GAP(low.value_, high.value_), low, 1, high, -1);
+    return ad_add(high, ad_mul(width, ad_softplus(ad_div(gap, width))));
 }
