@@ -18,7 +18,7 @@ typedef struct ad_graph_node {
     ad_role role;
     const char *name;    /* ours, so it needs no escapes */
     const char *subject; /* the name of a user's function, or NULL */
-    char place[48];      /* what the node reads or writes, such as "argument 0[3]", or "" */
+    char place[48];      /* what the node reads or writes, such as "0[3]", or "" */
     const double *value; /* or NULL */
     uint32_t label;
     size_t operand_count, bytes;

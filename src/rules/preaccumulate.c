@@ -17,7 +17,6 @@ typedef struct use {
 typedef struct stretch {
     ad_tape *tape;
     AD_VECTOR(use) uses; /* those of one value lie together */
-    bool guarded;
 } stretch;
 
 static ad_status begin(const char *name)
@@ -59,7 +58,6 @@ static ad_status survey(stretch *inner)
                            "an input was made inside the preaccumulation \"%.100s\", where its "
                            "derivative would be lost; make it before ad_preaccumulate_begin",
                            inner->tape->preaccumulation);
-        inner->guarded |= entry.code == AD_CODE_GUARD;
         if (entry.code == AD_CODE_CAPTURE &&
             !ad_vector_push(&inner->uses, (use){ad_make_real_(entry.value, entry.origin), node}))
             return ad_fail_memory();
@@ -85,18 +83,15 @@ static size_t gather_row(const stretch *inner, const double *adjoints, ad_real *
     return count;
 }
 
+/* The call keeps the whole recording from being compiled. It is needed even if
+ * there is no row, because the stretch's guards are lost. */
 static ad_status record_name(const stretch *inner)
 {
     char *name = strdup(inner->tape->preaccumulation);
     if (!name)
         return ad_fail_memory();
-    AD_TRY(ad_record_call((ad_call){.name = name, .release = free, .data = name}, strlen(name) + 1,
-                          NULL, 0));
-    /* The inner guards are lost, yet they may have steered code outside the
-     * stretch. This one has the program refused even if no result is used. */
-    if (inner->guarded)
-        ad_record_guard(ad_record_node(AD_CODE_LINEAR, 0, NULL, 0, NULL));
-    return ad_record_check();
+    return ad_record_call((ad_call){.name = name, .release = free, .data = name}, strlen(name) + 1,
+                          NULL, 0);
 }
 
 static ad_status record_rows(const stretch *inner, ad_real *y, size_t m)

@@ -1,0 +1,1 @@
+test_sources += files('check_grad.c', 'nonfinite.c', 'stats.c', 'write.c')
