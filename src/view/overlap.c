@@ -100,6 +100,14 @@ static bool can_make(equation *sum, int64_t target)
     if (target < 0 || sum->count == 0)
         return target == 0;
     simplify(sum);
+    /* The terms from k on make multiples of their gcd, and those before must make
+     * the remainder. This parts columns however many rows there are. */
+    int64_t divisor = 0, unused;
+    for (int k = sum->count - 1; k > 0; k--) {
+        divisor = extended_gcd(sum->terms[k].stride, divisor, &unused);
+        if (target % divisor > sum->terms[k - 1].reach)
+            return false;
+    }
     return search(sum, sum->count - 1, target);
 }
 
