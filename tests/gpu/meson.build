@@ -1,0 +1,30 @@
+# These call what the library does not export. More files may join the list.
+gpu_test_sources = files(
+  'runtime_disk.c',
+  'runtime_kernels.c',
+  'runtime_memory.c',
+  'runtime_overlap.c',
+  'runtime_support.c',
+)
+
+gpu_tests = executable(
+  'gpu',
+  gpu_test_sources,
+  dependencies: [test_support_dep, adtape_internal_dep],
+)
+
+# A test's name ends in _with_nvrtc or _on_cuda if it needs that.
+foreach suite, filter : {'host': '*/!(*_on_cuda|*_with_nvrtc)', 'nvrtc': '*/*_with_nvrtc'}
+  test('gpu-' + suite, gpu_tests, args: ['--filter', filter], suite: suite, workdir: test_root, timeout: 900)
+endforeach
+
+# One at a time, since one of them takes most of the device's memory.
+test(
+  'gpu-cuda',
+  gpu_tests,
+  args: ['--filter', '*/*_on_cuda', '--jobs', '1'],
+  suite: 'cuda',
+  is_parallel: false,
+  workdir: test_root,
+  timeout: 900,
+)
