@@ -7,7 +7,7 @@
 
 /* Slopes are computed for active operands only: the others may cost a logarithm. */
 #define RECORD(NAME, shape, first, second, a_slope, b_slope)                                       \
-    const ad_real left = first, right = second;                                                    \
+    const ad_real left = (first), right = (second);                                                \
     const double a = left.value_, b = right.value_, y = AD_CALL(NAME, shape, a, b, 0);             \
     (void)b;                                                                                       \
     return ad_record_(AD_OP_##NAME, y, left, left.id_ ? (a_slope) : 0, right,                      \

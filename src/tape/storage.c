@@ -9,6 +9,28 @@ enum {
     DOUBLINGS = 10
 };
 
+/* Small blocks come from the heap. ad_implicit makes a tape for every item of a
+ * batch, and mapping pages for each would cost far more than the work, and stall
+ * the other threads. */
+static ad_block block_new(size_t bytes)
+{
+    if (bytes > FIRST_BLOCK_BYTES)
+        return ad_block_new(bytes);
+    void *memory = malloc(bytes);
+    return (ad_block){memory, memory ? bytes : 0};
+}
+
+static void block_free(ad_block *block)
+{
+    if (block->bytes > FIRST_BLOCK_BYTES) {
+        ad_block_free(block);
+        return;
+    }
+    ad_unpoison(block->memory, block->bytes);
+    free(block->memory);
+    *block = (ad_block){0};
+}
+
 static uint64_t nodes_within_bytes(const ad_tape *tape)
 {
     return tape->max_bytes ? (tape->max_bytes - tape->call_bytes) / AD_NODE_BYTES : UINT64_MAX;
@@ -32,10 +54,10 @@ static ad_status add_block(ad_tape *tape, uint64_t first)
 {
     const size_t wanted = (size_t)FIRST_BLOCK_BYTES << AD_MIN(tape->blocks.count, DOUBLINGS);
     const size_t bytes = AD_MIN(wanted, (nodes_allowed(tape) - first) * AD_RECORD_BYTES);
-    ad_tape_block block = {ad_block_new(bytes), first, bytes / AD_RECORD_BYTES};
+    ad_tape_block block = {block_new(bytes), first, bytes / AD_RECORD_BYTES};
     if (block.block.memory && ad_vector_push(&tape->blocks, block))
         return AD_OK;
-    ad_block_free(&block.block);
+    block_free(&block.block);
     return ad_fail_memory();
 }
 
@@ -85,11 +107,11 @@ void ad_storage_rewind(ad_tape *tape)
         ad_tape_block *last = &tape->blocks.items[tape->blocks.count - 1];
         if (last->first + last->capacity <= allowed)
             break;
-        ad_block_free(&last->block);
+        block_free(&last->block);
         tape->blocks.count--;
     }
     if (tape->adjoints.bytes / sizeof(double) > allowed)
-        ad_block_free(&tape->adjoints);
+        block_free(&tape->adjoints);
     for (size_t i = 0; i < tape->blocks.count; i++)
         ad_poison(tape->blocks.items[i].block.memory, tape->blocks.items[i].block.bytes);
     tape->blocks_used = AD_MIN(tape->blocks.count, 1);
@@ -100,9 +122,9 @@ void ad_storage_rewind(ad_tape *tape)
 void ad_storage_free(ad_tape *tape)
 {
     for (size_t i = 0; i < tape->blocks.count; i++)
-        ad_block_free(&tape->blocks.items[i].block);
+        block_free(&tape->blocks.items[i].block);
     free(tape->blocks.items);
-    ad_block_free(&tape->adjoints);
+    block_free(&tape->adjoints);
 }
 
 ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints)
@@ -110,9 +132,9 @@ ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints)
     const uint64_t length = AD_MAX(ad_tape_length(tape), 1);
     const size_t needed = length * sizeof(double);
     if (tape->adjoints.bytes < needed) {
-        ad_block_free(&tape->adjoints);
+        block_free(&tape->adjoints);
         const uint64_t room = AD_MIN(length + length / 4 + 512, nodes_allowed(tape));
-        tape->adjoints = ad_block_new(AD_MAX(room, length) * sizeof(double));
+        tape->adjoints = block_new(AD_MAX(room, length) * sizeof(double));
         if (!tape->adjoints.memory)
             return ad_fail_memory();
     }

@@ -4,8 +4,8 @@
 #include "tape/tape.h"
 
 /* Sweeps a claimed tape from zero adjoints plus the seeds. The adjoints of all
- * its nodes are valid until the tape is next swept or begun. */
+ * its nodes, in *result, are valid until the tape is next swept or begun. */
 ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
-                   const double **adjoints);
+                   const double **result);
 
 #endif
