@@ -1,1 +1,2 @@
+sources += files('emit.c', 'executor.c', 'pieces.c')
 subdir('runtime')

@@ -1,0 +1,206 @@
+/* What generated kernels are written in. They define AD_RANK, AD_NUMBERS and
+ * AD_PORTS first. Warps work alone: only a fold synchronises a block. */
+#ifndef AD_GPU_PRELUDE_CUH
+#define AD_GPU_PRELUDE_CUH
+
+#define AD_SPECIAL static __device__ inline
+#define AD_BITS(bits) __longlong_as_double((long long)bits##ULL)
+#define NAN AD_BITS(0x7ff8000000000000)
+#define INFINITY AD_BITS(0x7ff0000000000000)
+
+#include "frame.h"
+#include "ops/scalar.h"
+
+#define AD_WHOLE_WARP 0xffffffffu
+
+struct ad_place {
+    char *data;
+    long long column_stride, strides[AD_RANK];
+};
+
+/* Each array has a spare entry, since none may be empty. */
+struct ad_frame : ad_header {
+    long long extents[AD_RANK];
+    double numbers[AD_NUMBERS + 1];
+    ad_place places[AD_PORTS + 1];
+};
+
+#define AD_KERNEL_OF(...)                                                                          \
+    extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                                      \
+        AD_KERNEL(const __grid_constant__ ad_frame f)
+
+/* A thread past the end repeats the last item, and is not `live`. */
+struct ad_item {
+    long long index[AD_RANK], warp_first;
+    int lane;
+    bool live;
+    double *scratch;
+
+    __device__ explicit ad_item(const ad_frame &f)
+    {
+        const long long own = f.first + (long long)blockIdx.x * AD_BLOCK + threadIdx.x;
+        lane = threadIdx.x % AD_WARP;
+        warp_first = own - lane;
+        live = own < f.end;
+        scratch = f.scratch + blockIdx.x * f.slots * AD_BLOCK + threadIdx.x;
+        long long rest = live ? own : f.end - 1;
+#pragma unroll
+        for (int d = AD_RANK - 1; d > 0; d--) {
+            const long long outer = rest / f.extents[d];
+            index[d] = rest - outer * f.extents[d];
+            rest = outer;
+        }
+        index[0] = rest;
+    }
+
+    __device__ double &slot(long long number) const
+    {
+        return scratch[number * AD_BLOCK];
+    }
+};
+
+/* `shape` is the place itself, or one with equal strides, whose products are then shared. */
+template <class T, bool ADJACENT>
+AD_SPECIAL T *ad_element(const ad_place &place, const ad_place &shape, const ad_item &item,
+                         long long column)
+{
+    long long offset = 0;
+#pragma unroll
+    for (int d = 0; d < AD_RANK; d++)
+        offset += item.index[d] * (ADJACENT && d == AD_RANK - 1 ? 1 : shape.strides[d]);
+    return (T *)place.data + offset + column * place.column_stride;
+}
+
+template <class T> AD_SPECIAL T *ad_row(const ad_place &place, double row, long long column)
+{
+    return (T *)place.data + (long long)row * place.strides[0] + column * place.column_stride;
+}
+
+/* Where rows lie together, a warp moves COUNT columns of its rows through shared
+ * memory, so that its accesses coalesce. The odd pitch avoids bank conflicts. */
+template <class T, int COUNT> struct ad_window {
+    static constexpr int pitch = COUNT | 1;
+    T *corner;
+    long long stride;
+    double *tile;
+    int lane, rows;
+
+    __device__ ad_window(const ad_frame &f, const ad_place &place, const ad_item &item,
+                         long long first_column, double *warp_tile)
+        : corner((T *)place.data + item.warp_first * place.strides[0] + first_column),
+          stride(place.strides[0]), tile(warp_tile), lane(item.lane),
+          rows((int)min(f.end - item.warp_first, (long long)AD_WARP))
+    {
+        __syncwarp();
+    }
+
+    __device__ double &operator[](int column) const
+    {
+        return tile[lane * pitch + column];
+    }
+
+    __device__ void load() const
+    {
+        T values[COUNT];
+#pragma unroll
+        for (unsigned k = 0, at = lane; k < COUNT; k++, at += AD_WARP)
+            values[k] = __ldg(corner + min((int)(at / COUNT), rows - 1) * stride + at % COUNT);
+#pragma unroll
+        for (unsigned k = 0, at = lane; k < COUNT; k++, at += AD_WARP)
+            tile[at / COUNT * pitch + at % COUNT] = values[k];
+        __syncwarp();
+    }
+
+    template <unsigned COLUMNS> __device__ void store() const
+    {
+        __syncwarp();
+#pragma unroll
+        for (unsigned k = 0, at = lane; k < COUNT; k++, at += AD_WARP) {
+            const int row = at / COUNT, column = at % COUNT;
+            if (row < rows && (COLUMNS == (1u << COUNT) - 1 || COLUMNS >> column & 1))
+                corner[row * stride + column] = (T)tile[row * pitch + column];
+        }
+    }
+};
+
+AD_SPECIAL void ad_tally(const ad_frame &f, const ad_item &item, int tally, double value)
+{
+    const int count = __popc(__ballot_sync(AD_WHOLE_WARP, item.live && value != 0));
+    if (count && item.lane == 0)
+        atomicAdd(&f.tallies[tally], (unsigned long long)count);
+}
+
+/* Reductions follow one binary tree over the items' indices: first within each
+ * warp, then in folds. Missing leaves hold the start value, which changes nothing. */
+AD_SPECIAL double ad_start(int op)
+{
+    return op == AD_OP_ADD ? 0 : NAN;
+}
+
+AD_SPECIAL double ad_combine(int op, double left, double right)
+{
+    return op == AD_OP_ADD    ? left + right
+           : op == AD_OP_FMAX ? FMAX(left, right)
+                              : FMIN(left, right);
+}
+
+AD_SPECIAL double ad_combine_warp(int op, double value)
+{
+#pragma unroll
+    for (int distance = 1; distance < AD_WARP; distance *= 2)
+        value = ad_combine(op, value, __shfl_xor_sync(AD_WHOLE_WARP, value, distance));
+    return value;
+}
+
+AD_SPECIAL void ad_reduce(const ad_frame &f, const ad_item &item, long long reduction, int op,
+                          double value)
+{
+    value = ad_combine_warp(op, item.live ? value : ad_start(op));
+    if (item.lane == 0)
+        f.partials.data[reduction * f.partials.stride + (item.warp_first - f.first) / AD_WARP] =
+            value;
+}
+
+struct ad_reduction {
+    int op, port, column, is_float;
+};
+
+/* Each block combines one group of one reduction's partial sums. */
+AD_SPECIAL void ad_fold(const ad_frame &f, const ad_reduction *reductions)
+{
+    const unsigned groups = max((f.partials.length + AD_FOLD_GROUP - 1) / AD_FOLD_GROUP, 1LL);
+    const long long r = blockIdx.x / groups, group = blockIdx.x % groups;
+    const long long first = group * AD_FOLD_GROUP + threadIdx.x * AD_FOLD_RUN;
+    const ad_reduction target = reductions[r];
+    double run[AD_FOLD_RUN];
+#pragma unroll
+    for (int k = 0; k < AD_FOLD_RUN; k++)
+        run[k] = first + k < f.partials.length ? f.partials.data[r * f.partials.stride + first + k]
+                                               : ad_start(target.op);
+#pragma unroll
+    for (int distance = 1; distance < AD_FOLD_RUN; distance *= 2)
+#pragma unroll
+        for (int k = 0; k < AD_FOLD_RUN; k += 2 * distance)
+            run[k] = ad_combine(target.op, run[k], run[k + distance]);
+
+    constexpr int warps = AD_FOLD_BLOCK / AD_WARP;
+    __shared__ double by_warp[warps];
+    const double warp_total = ad_combine_warp(target.op, run[0]);
+    if (threadIdx.x % AD_WARP == 0)
+        by_warp[threadIdx.x / AD_WARP] = warp_total;
+    __syncthreads();
+    if (threadIdx.x >= AD_WARP)
+        return;
+    const double total = ad_combine_warp(target.op, threadIdx.x < warps ? by_warp[threadIdx.x]
+                                                                        : ad_start(target.op));
+    if (threadIdx.x > 0)
+        return;
+    if (f.folded.data)
+        f.folded.data[r * f.folded.stride + group] = total;
+    else if (target.is_float)
+        *ad_row<float>(f.places[target.port], 0, target.column) = (float)total;
+    else
+        *ad_row<double>(f.places[target.port], 0, target.column) = total;
+}
+
+#endif

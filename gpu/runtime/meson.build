@@ -4,6 +4,7 @@ device_headers = {
   'ops/scalar.h': files('../../src/ops/scalar.h'),
   'ops/special.h': files('../../src/ops/special.h'),
   'ops/table.def': files('../../src/ops/table.def'),
+  'frame.h': files('../frame.h'),
   'prelude.cuh': files('../prelude.cuh'),
 }
 

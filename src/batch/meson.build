@@ -1,1 +1,5 @@
-sources += files()
+sources += files(
+  'batch.c',
+  'binding.c',
+  'code.c',
+)

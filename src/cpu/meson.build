@@ -1,1 +1,30 @@
-sources += files()
+sources += files('call.c', 'executor.c', 'lower.c', 'run.c')
+
+instruction_sets = {'portable': []}
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma']
+  avx512 = avx2 + ['-mavx512f', '-mavx512dq', '-mprefer-vector-width=512']
+  # glibc has all the vector functions that we call from version 2.35 on.
+  libmvec = cc.find_library('mvec', required: false)
+  if libmvec.found() and cc.has_function('_ZGVdN4v_erfc', dependencies: libmvec)
+    library_dependencies += libmvec
+    avx2 += ['-DAD_VECTOR_MATH="_ZGVdN4"', '-DAD_VECTOR_WIDTH=4']
+    avx512 += ['-DAD_VECTOR_MATH="_ZGVeN8"', '-DAD_VECTOR_WIDTH=8']
+  endif
+  instruction_sets += {'avx2': avx2, 'avx512': avx512}
+endif
+
+foreach name, flags : instruction_sets
+  objects += static_library(
+    'kernels-' + name,
+    'arithmetic.c',
+    'transfer.c',
+    # Without traps, a select may compute both of its sides. No value changes.
+    c_args: library_args + flags + ['-DAD_ISA=' + name, '-fno-trapping-math'],
+    include_directories: [public_include, private_include],
+    dependencies: dependency('openmp'),
+    gnu_symbol_visibility: 'hidden',
+    build_by_default: false,
+    pic: true,
+  ).extract_all_objects(recursive: false)
+endforeach

@@ -1,1 +1,17 @@
-sources += files()
+sources += files(
+  'adjoint.c',
+  'builder.c',
+  'contract.c',
+  'cut.c',
+  'expand.c',
+  'fold.c',
+  'freeze.c',
+  'ir.c',
+  'plans.c',
+  'program.c',
+  'prune.c',
+  'recompute.c',
+  'relax.c',
+  'rules.c',
+  'slots.c',
+)

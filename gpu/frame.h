@@ -1,0 +1,30 @@
+/* What the host and the kernels agree on. A kernel's one parameter is a header,
+ * the extents, the numbers and the places, all in 8-byte words. */
+#ifndef AD_GPU_FRAME_H
+#define AD_GPU_FRAME_H
+
+enum {
+    AD_WARP = 32,
+    AD_BLOCK = 128,      /* threads, each with one item */
+    AD_FOLD_BLOCK = 256, /* threads that combine partial sums */
+    AD_FOLD_RUN = 8,     /* the partial sums that each of them takes */
+    AD_FOLD_GROUP = AD_FOLD_BLOCK * AD_FOLD_RUN
+};
+
+/* A row of partial sums for each reduction. */
+typedef struct ad_partials {
+    double *data;
+    long long length, stride;
+} ad_partials;
+
+typedef struct ad_header {
+    long long first, end; /* the items of this launch, counted through the whole box */
+    double *uniforms;
+    double *scratch; /* by block, slot and thread */
+    long long slots;
+    unsigned long long *tallies;
+    ad_partials partials; /* one per warp, or what a fold reads */
+    ad_partials folded;   /* what a fold writes; with no data, it writes the ports */
+} ad_header;
+
+#endif

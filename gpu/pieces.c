@@ -1,0 +1,103 @@
+#include "gpu/pieces.h"
+
+/* In units of ad_instr_cost. */
+enum {
+    WORTH_HOISTING = 24,
+    ONE_PIECE = 1200 /* up to here, what the sweep needs stays in registers */
+};
+#define KNOB(name, value) (getenv(name) ? (unsigned)atoi(getenv(name)) : value)
+#define PIECE KNOB("AD_PIECE", 4000)
+#define STRETCH KNOB("AD_GSTRETCH", 200)
+
+static uint64_t cost_of(const ad_ir *ir, const bool *uniform, bool of_uniform)
+{
+    uint64_t cost = 0;
+    for (size_t i = 0; i < ir->code.count; i++)
+        if (uniform[i] == of_uniform && !ad_is_source(ir, &ir->code.items[i]))
+            cost += ad_instr_cost(&ir->code.items[i]);
+    return cost;
+}
+
+static ad_status hoist(const ad_ir *ir, ad_pieces *pieces)
+{
+    const ad_ref length = (ad_ref)ir->code.count;
+    AD_SCOPED bool *varying = ad_array_new(length, sizeof *varying);
+    AD_SCOPED uint32_t *home = ad_array_new(length, sizeof *home);
+    if (!varying || !home)
+        return ad_fail_memory();
+    for (ad_ref i = 0; i < length; i++)
+        varying[i] = !pieces->uniform[i];
+    if (cost_of(ir, pieces->uniform, true) > WORTH_HOISTING)
+        AD_TRY(ad_ir_cut(ir, 0, length, varying, PIECE, home, &pieces->hoisted));
+    for (ad_ref i = 0; i < length; i++)
+        if (ad_is_source(ir, &ir->code.items[i]) || (pieces->uniform[i] && !pieces->hoisted))
+            pieces->home[i] = AD_NO_HOME;
+        else
+            pieces->home[i] = pieces->uniform[i] ? home[i] : pieces->hoisted + pieces->home[i];
+    pieces->count += pieces->hoisted;
+    return AD_OK;
+}
+
+/* A slot is taken again only by a later piece than the last one that reads it. */
+static ad_status assign_slots(const ad_ir *ir, ad_pieces *pieces)
+{
+    ad_lifetime *lifetimes = pieces->lifetimes;
+    for (size_t i = 0; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        pieces->reductions += instr->kind == AD_REDUCE;
+        pieces->has_tallies |= instr->kind == AD_TALLY;
+        for (int k = 0; k < 3; k++) {
+            const ad_ref arg = instr->args[k];
+            const uint32_t home = pieces->home[arg];
+            if (!pieces->uniform[arg] && home != AD_NO_HOME && home != pieces->home[i])
+                lifetimes[arg] = (ad_lifetime){.born = home, .dies = pieces->home[i] + 1};
+        }
+    }
+    AD_TRY(ad_slots_assign(lifetimes, ir->code.count, pieces->count, &pieces->slots));
+    for (size_t i = 0; i < ir->code.count; i++)
+        for (int k = 0; k < 3; k++) {
+            const ad_ref arg = ir->code.items[i].args[k];
+            const uint32_t home = pieces->home[arg];
+            if (home < pieces->hoisted && home != pieces->home[i] && !lifetimes[arg].dies)
+                lifetimes[arg] = (ad_lifetime){home, pieces->count, pieces->uniforms++};
+        }
+    return AD_OK;
+}
+
+ad_status ad_pieces_cut(ad_ir *ir, ad_pieces *pieces)
+{
+    *pieces = (ad_pieces){0};
+    for (size_t i = 0; i < ir->code.count; i++)
+        if (ir->code.items[i].kind == AD_CALL)
+            return ad_fail(AD_ERROR_UNSUPPORTED,
+                           "\"%s\" is a C function, which the GPU cannot call; write it with "
+                           "ad_rule, or run the batch on host views",
+                           ir->functions.items[ir->code.items[i].port]->spec.name);
+    AD_SCOPED bool *uniform = ad_ir_uniform(ir);
+    if (!uniform)
+        return ad_fail_memory();
+    const bool is_long = cost_of(ir, uniform, false) > ONE_PIECE;
+    if (is_long)
+        AD_TRY(ad_ir_recompute(ir,
+                               (ad_recompute_policy){STRETCH, KNOB("AD_GKEEP", UINT32_MAX), true}));
+
+    const ad_ref length = (ad_ref)ir->code.count;
+    pieces->uniform = ad_ir_uniform(ir);
+    pieces->home = ad_array_new(length, sizeof *pieces->home);
+    pieces->lifetimes = ad_array_new(length, sizeof *pieces->lifetimes);
+    if (!pieces->uniform || !pieces->home || !pieces->lifetimes)
+        return ad_fail_memory();
+    /* Within one kernel, the compiler would merge what is recomputed with its original. */
+    const ad_ref turn = is_long ? ad_ir_turn(ir) : 0;
+    AD_TRY(ad_ir_cut(ir, 0, turn, pieces->uniform, PIECE, pieces->home, &pieces->count));
+    AD_TRY(ad_ir_cut(ir, turn, length, pieces->uniform, PIECE, pieces->home, &pieces->count));
+    AD_TRY(hoist(ir, pieces));
+    return assign_slots(ir, pieces);
+}
+
+void ad_pieces_free(ad_pieces *pieces)
+{
+    free(pieces->uniform);
+    free(pieces->home);
+    free(pieces->lifetimes);
+}

@@ -1,0 +1,32 @@
+/* Code, cut into kernels. NVRTC takes minutes over one long kernel, and seconds
+ * over its pieces. Values cross from piece to piece through scratch memory. */
+#ifndef AD_GPU_PIECES_H
+#define AD_GPU_PIECES_H
+
+#include "program/passes.h"
+
+typedef struct ad_pieces {
+    /* The first `hoisted` pieces compute the uniform values, once for all items.
+     * With none, each piece computes the few that it needs. */
+    uint32_t count, hoisted;
+    uint32_t slots, uniforms, reductions;
+    bool has_tallies;
+    /* By instruction: */
+    bool *uniform;
+    uint32_t *home; /* its piece, or AD_NO_HOME if every piece that needs it repeats it */
+    /* born < dies if it crosses; its slot is then in scratch, or among the uniforms */
+    ad_lifetime *lifetimes;
+} ad_pieces;
+
+#define AD_NO_HOME UINT32_MAX
+
+/* Rewrites the code. On failure the pieces must still be freed. */
+ad_status ad_pieces_cut(ad_ir *ir, ad_pieces *pieces);
+void ad_pieces_free(ad_pieces *pieces);
+
+/* The source of each piece and, if there are reductions, of the fold after them. */
+typedef AD_VECTOR(char *) ad_sources;
+ad_status ad_pieces_emit(const ad_ir *ir, const ad_pieces *pieces, ad_sources *sources);
+void ad_sources_free(ad_sources *sources);
+
+#endif

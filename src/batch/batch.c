@@ -1,0 +1,108 @@
+/* Replays a program over views.
+ *
+ * "Zero wins" costs more than the product it protects, and is seldom needed. So a
+ * batch first runs without it, and again with it if any item came out as NaN. */
+#include "batch/code.h"
+
+#include <inttypes.h>
+
+static ad_order order_of(const ad_view_spec *spec)
+{
+    if (spec->strides[0] == 1)
+        return AD_ORDER_ITEMS;
+    return spec->rank == 2 && spec->strides[1] == 1 && spec->extents[1] > 1 ? AD_ORDER_COLUMNS
+                                                                            : AD_ORDER_ANY;
+}
+
+static void describe(const ad_binding *binding, ad_signature *signature, ad_place *places)
+{
+    const size_t status_port = ad_status_port(binding->argument_count, binding->result_count);
+    for (size_t p = 0; p < status_port + 2; p++) {
+        const ad_view *view = &binding->views[p];
+        const ad_view_spec *spec = &view->spec;
+        places[p] = (ad_place){0};
+        if (!view->buffer)
+            continue;
+        const bool shared = p < status_port && spec->rank == 1;
+        signature->ports[p].present = true;
+        signature->ports[p].shared = shared;
+        signature->ports[p].type = (uint8_t)spec->type;
+        signature->ports[p].order = shared ? AD_ORDER_ANY : order_of(spec);
+        places[p] =
+            (ad_place){ad_view_address(view), spec->strides[spec->rank - 1], {spec->strides[0]}};
+    }
+}
+
+ad_status ad_replay(const ad_program *program, const ad_binding *binding, ad_batch_report *report)
+{
+    const size_t list_port = ad_status_port(binding->argument_count, binding->result_count) + 1;
+    const ad_view *list = &binding->views[list_port];
+    ad_signature signature = {.differentiate = binding->differentiate, .relax = true};
+    const size_t key_size =
+        offsetof(ad_signature, ports) + (list_port + 1) * sizeof *signature.ports;
+    ad_place places[AD_MAX_BATCH_PORTS];
+    describe(binding, &signature, places);
+    int64_t tallies[AD_MAX_TALLIES] = {0};
+    const ad_launch launch = {.extents = {list->buffer ? list->spec.extents[0] : binding->items},
+                              .places = places,
+                              .threads = binding->threads,
+                              .tallies = tallies};
+
+    ad_plan *quick, *careful;
+    AD_TRY(ad_plans_get(program->plans, binding->space, &signature, key_size, ad_batch_write_code,
+                        program, &quick));
+    const bool distrusted = atomic_load(&quick->distrusted);
+    if (!distrusted)
+        AD_TRY(ad_plan_run(quick, &launch));
+    const int64_t suspects = tallies[AD_TALLY_NONFINITE];
+    if (distrusted || (quick->relaxed && suspects)) {
+        signature.relax = false;
+        AD_TRY(ad_plans_get(program->plans, binding->space, &signature, key_size,
+                            ad_batch_write_code, program, &careful));
+        AD_TRY(ad_plan_run(careful, &launch));
+        if (tallies[AD_TALLY_NONFINITE] < suspects)
+            atomic_store(&quick->distrusted, true);
+    }
+    *report = (ad_batch_report){.diverged = tallies[AD_TALLY_DIVERGED],
+                                .nonfinite = tallies[AD_TALLY_NONFINITE],
+                                .paths = 1};
+    return AD_OK;
+}
+
+static ad_status run(const ad_program *program, const ad_batch_call *call)
+{
+    ad_batch_report ignored,
+        *report = call->options && call->options->report ? call->options->report : &ignored;
+    *report = (ad_batch_report){0};
+    if (!program)
+        return ad_fail(AD_ERROR_ARGUMENT, "the program is NULL; make one with ad_compile");
+    size_t widths[2 * AD_MAX_ARGUMENTS];
+    for (size_t p = 0; p < program->function.ports.count; p++)
+        widths[p] = program->function.ports.items[p].width;
+    ad_binding binding;
+    AD_TRY(ad_bind(call, widths, program->argument_count, program->result_count, &binding));
+    AD_TRY(ad_replay(program, &binding, report));
+    if (report->diverged)
+        return ad_fail(AD_ERROR_DIVERGED,
+                       "%" PRId64 " of %" PRId64 " items left the recorded path, so their rows are "
+                       "NaN and no sum counts them; use ad_select instead of the branch, or run "
+                       "the function as an ad_model",
+                       report->diverged, binding.items);
+    return AD_OK;
+}
+
+ad_status ad_batch_eval(const ad_program *program, ad_view *const *arguments, size_t argument_count,
+                        ad_view *const *results, size_t result_count,
+                        const ad_batch_options *options)
+{
+    return run(program,
+               &(ad_batch_call){arguments, results, argument_count, result_count, options, false});
+}
+
+ad_status ad_batch_grad(const ad_program *program, ad_view *const *arguments, size_t argument_count,
+                        ad_view *const *results, size_t result_count,
+                        const ad_batch_options *options)
+{
+    return run(program,
+               &(ad_batch_call){arguments, results, argument_count, result_count, options, true});
+}

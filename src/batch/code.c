@@ -1,0 +1,143 @@
+/* Statuses are computed like any other value, so executors know nothing of guards. */
+#include "batch/code.h"
+
+#include "program/builder.h"
+#include "program/passes.h"
+
+#include <math.h>
+
+typedef struct writer {
+    ad_builder *builder;
+    const ad_signature *signature;
+    bool listed;     /* the items' rows come from a list */
+    ad_ref row;      /* if so */
+    ad_ref diverged; /* whether a guard has failed so far */
+    ad_ref poison;   /* 0, or NaN once a value that is not finite has been stored */
+} writer;
+
+static ad_ref load(const writer *w, ad_instr instr)
+{
+    if (w->signature->ports[instr.port].shared) {
+        instr.kind = AD_UNIFORM;
+    } else if (w->listed) {
+        instr.kind = AD_GATHER;
+        instr.args[AD_ROW] = w->row;
+    }
+    return ad_emit(w->builder, instr);
+}
+
+static void store(const writer *w, ad_instr instr)
+{
+    if (w->signature->ports[instr.port].shared) {
+        instr.kind = AD_REDUCE;
+        instr.op = AD_OP_ADD;
+    } else if (w->listed) {
+        instr.kind = AD_SCATTER;
+        instr.args[AD_ROW] = w->row;
+    }
+    ad_emit(w->builder, instr);
+}
+
+static void store_output(writer *w, ad_instr instr)
+{
+    ad_builder *builder = w->builder;
+    const ad_ref value = instr.args[AD_VALUE];
+    const bool summed = w->signature->ports[instr.port].shared;
+    w->poison = ad_emit_op(builder, AD_OP_MULADD, value, 0, w->poison);
+    instr.args[AD_VALUE] = ad_emit_op(builder, AD_OP_SELECT, w->diverged,
+                                      ad_emit_constant(builder, summed ? 0 : NAN), value);
+    store(w, instr);
+}
+
+static void write_statuses(const writer *w, uint32_t port)
+{
+    ad_builder *builder = w->builder;
+    builder->derived = true;
+    const ad_ref nonfinite = ad_emit_op(builder, AD_OP_SELECT, w->diverged, 0,
+                                        ad_emit_op(builder, AD_OP_NE, w->poison, w->poison, 0));
+    const ad_ref flags[] = {[AD_TALLY_DIVERGED] = w->diverged, [AD_TALLY_NONFINITE] = nonfinite};
+    for (uint32_t t = 0; t < AD_LENGTH(flags); t++)
+        if (flags[t])
+            ad_emit(builder, (ad_instr){.kind = AD_TALLY, .args = {flags[t]}, .column = t});
+    _Static_assert(AD_ITEM_OK == 0 && AD_ITEM_DIVERGED == 1, "a truth value is a status");
+    const ad_ref status = ad_emit_op(builder, AD_OP_SELECT, nonfinite,
+                                     ad_emit_constant(builder, AD_ITEM_NONFINITE), w->diverged);
+    if (w->signature->ports[port].present)
+        store(w, (ad_instr){.kind = AD_STORE, .args = {status}, .port = port});
+}
+
+static void write_instr(writer *w, const ad_instr *original, ad_ref *names, ad_ref *name)
+{
+    ad_builder *builder = w->builder;
+    ad_instr instr = ad_instr_renamed(*original, names);
+    builder->derived = instr.derived;
+    builder->label = instr.label;
+    if (instr.kind == AD_LOAD) {
+        *name = load(w, instr);
+    } else if (instr.kind == AD_STORE) {
+        store_output(w, instr);
+    } else if (instr.kind == AD_GUARD) {
+        w->diverged = ad_emit_op(builder, AD_OP_OR, w->diverged,
+                                 ad_emit_op(builder, AD_OP_NOT, instr.args[AD_VALUE], 0, 0), 0);
+    } else if (instr.kind == AD_CALL) {
+        /* A guard may be what keeps a user's function within its domain. */
+        instr.args[AD_SKIP] = w->diverged;
+        *name = ad_emit(builder, instr);
+    } else {
+        *name = ad_emit_copy(builder, original, names);
+    }
+}
+
+static ad_status bind(const ad_program *program, const ad_ir *function,
+                      const ad_signature *signature, ad_ir *ir)
+{
+    const uint32_t status_port =
+        (uint32_t)ad_status_port(program->argument_count, program->result_count);
+    AD_SCOPED_BUILDER builder = ad_builder_new(function);
+    AD_SCOPED ad_ref *names = ad_array_new(function->code.count, sizeof *names);
+    if (!names)
+        return ad_fail_memory();
+    builder.lower = true;
+    builder.ir.ports.count = 0;
+    for (size_t p = 0; p < status_port + 2; p++) {
+        const uint32_t width = p < function->ports.count ? function->ports.items[p].width : 1;
+        ad_builder_add_port(&builder, (ad_port){.width = width,
+                                                .type = signature->ports[p].type,
+                                                .order = signature->ports[p].order});
+    }
+    writer w = {&builder, signature, .listed = signature->ports[status_port + 1].present};
+    if (w.listed)
+        w.row = ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = status_port + 1});
+    for (size_t i = 1; i < function->code.count; i++)
+        write_instr(&w, &function->code.items[i], names, &names[i]);
+    write_statuses(&w, status_port);
+    return ad_builder_finish(&builder, ir);
+}
+
+static ad_status differentiate(const ad_program *program, const ad_signature *signature,
+                               ad_ir *adjoint)
+{
+    const size_t count = program->argument_count + program->result_count;
+    ad_role roles[2 * AD_MAX_ARGUMENTS] = {0};
+    bool seeded = false;
+    for (size_t p = 0; p < count; p++)
+        if (signature->ports[count + p].present) {
+            roles[p] = p < program->argument_count ? AD_ROLE_ACTIVE : AD_ROLE_SEEDED;
+            seeded |= roles[p] == AD_ROLE_SEEDED;
+        }
+    for (size_t p = program->argument_count; p < count && !seeded; p++)
+        roles[p] = AD_ROLE_SUMMED;
+    return ad_ir_adjoint(&program->function, roles, adjoint);
+}
+
+ad_status ad_batch_write_code(const void *key, const void *context, ad_ir *ir, bool *relaxed)
+{
+    const ad_signature *signature = key;
+    const ad_program *program = context;
+    AD_SCOPED_IR adjoint = {0};
+    if (signature->differentiate)
+        AD_TRY(differentiate(program, signature, &adjoint));
+    AD_TRY(bind(program, signature->differentiate ? &adjoint : &program->function, signature, ir));
+    AD_TRY(ad_ir_contract(ir));
+    return signature->relax ? ad_ir_relax(ir, relaxed) : AD_OK;
+}

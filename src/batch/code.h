@@ -1,0 +1,25 @@
+/* The code that a batch runs: a program or its adjoint, bound to views. */
+#ifndef AD_BATCH_CODE_H
+#define AD_BATCH_CODE_H
+
+#include "batch/binding.h"
+
+enum {
+    AD_TALLY_DIVERGED,
+    AD_TALLY_NONFINITE
+};
+
+/* All that the code depends on, besides the program. It has no padding, and
+ * only the ports in use are compared. */
+typedef struct ad_signature {
+    bool differentiate, relax;
+    struct {
+        bool present, shared;
+        uint8_t type, order;
+    } ports[AD_MAX_BATCH_PORTS];
+} ad_signature;
+
+/* The key is an ad_signature, and the context the program. */
+ad_plan_writer ad_batch_write_code;
+
+#endif

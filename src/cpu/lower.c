@@ -1,0 +1,246 @@
+/* From code to steps. Operands are first given as places: a scalar's offset, or
+ * the number of scalars plus a value's number. Slots replace the values at the end. */
+#include "cpu/steps.h"
+#include "program/passes.h"
+
+/* The loads or stores of AD_WINDOW neighbouring columns; 0 where there is none. */
+typedef struct window {
+    ad_ref columns[AD_WINDOW];
+} window;
+
+typedef struct lowering {
+    ad_cpu_plan *plan;
+    const ad_instr *code;
+    const bool *uniform;
+    ad_ref *absorbed; /* the first of a pair names the second, and the second the first */
+    uint32_t *places; /* by instruction; 0 until it has one */
+    window *windows;
+    size_t *first_window; /* by port */
+    AD_VECTOR(ad_lifetime) values;
+    bool failed;
+} lowering;
+
+static uint32_t now(const lowering *l)
+{
+    return (uint32_t)l->plan->steps.count;
+}
+
+static uint32_t new_value(lowering *l)
+{
+    l->failed |= !ad_vector_push(&l->values, (ad_lifetime){.born = now(l), .dies = now(l) + 1});
+    return (uint32_t)(l->plan->scalars.count + l->values.count - 1);
+}
+
+static uint32_t use(lowering *l, uint32_t place)
+{
+    if (place >= l->plan->scalars.count && !l->failed)
+        l->values.items[place - l->plan->scalars.count].dies = now(l);
+    return place;
+}
+
+static void add_step(lowering *l, ad_step step)
+{
+    l->failed |= !ad_vector_push(&l->plan->steps, step);
+}
+
+/* The place of a slot that holds the value. */
+static uint32_t in_slot(lowering *l, ad_ref ref)
+{
+    if (!l->uniform[ref])
+        return l->places[ref];
+    const uint32_t slot = new_value(l);
+    add_step(l, (ad_step){AD_ARITHMETIC_KERNELS + AD_DO_SPREAD, ref, slot, {l->places[ref]}});
+    return slot;
+}
+
+static void lower_arithmetic(lowering *l, ad_ref i)
+{
+    const ad_instr *instr = &l->code[i], *first = &l->code[l->absorbed[i]];
+    ad_ref args[] = {instr->args[0], instr->args[1], instr->args[2]};
+    ad_step step = {.kernel = AD_OP_KERNEL(instr->op), .instr = i};
+    int arity = ad_ops[instr->op].arity;
+    if (l->absorbed[i]) {
+        const bool right = instr->args[1] == l->absorbed[i];
+        step.kernel = AD_PAIR_KERNEL(first->op, instr->op,
+                                     right && (instr->op == AD_OP_SUB || instr->op == AD_OP_DIV));
+        args[0] = first->args[0];
+        args[1] = first->args[1];
+        args[2] = instr->args[!right];
+        arity = 3;
+    }
+    for (int k = 0; k < arity; k++) {
+        step.in[k] = use(l, l->places[args[k]]);
+        step.kernel += (uint32_t)l->uniform[args[k]] << k;
+    }
+    step.out = l->places[i] = new_value(l);
+    add_step(l, step);
+}
+
+/* `reads` has a bit for each operand that must be in a slot even if it is the constant 0. */
+static void lower_transfer(lowering *l, ad_ref i, ad_transfer transfer, unsigned reads)
+{
+    const ad_instr *instr = &l->code[i];
+    ad_step step = {.kernel = AD_ARITHMETIC_KERNELS + transfer, .instr = i};
+    for (int k = 0; k < 3; k++)
+        if (reads >> k & 1 || (k == AD_SKIP && instr->args[k]))
+            step.in[k] = in_slot(l, instr->args[k]);
+    for (int k = 0; k < 3; k++)
+        use(l, step.in[k]);
+    if (transfer == AD_DO_REDUCE)
+        l->failed |= !ad_vector_push(&l->plan->reductions, *instr);
+    else if (!ad_has_effect(instr) && transfer != AD_DO_PASS && transfer != AD_DO_CALL)
+        step.out = l->places[i] = new_value(l);
+    add_step(l, step);
+}
+
+static window *window_of(const lowering *l, const ad_instr *instr)
+{
+    const ad_port *port = &l->plan->ir.ports.items[instr->port];
+    if (port->order != AD_ORDER_COLUMNS || port->type != AD_FLOAT64)
+        return NULL;
+    return &l->windows[l->first_window[instr->port] + instr->column / AD_WINDOW];
+}
+
+/* A whole window is loaded at its first load, and stored at its last store. */
+static bool lower_window(lowering *l, ad_ref i)
+{
+    const window *w = window_of(l, &l->code[i]);
+    const bool loads = l->code[i].kind == AD_LOAD;
+    if (!w || w->columns[l->code[i].column % AD_WINDOW] != i)
+        return false;
+    bool due = true;
+    for (int k = 0; k < AD_WINDOW; k++) {
+        if (!w->columns[k])
+            return false;
+        due &= loads ? w->columns[k] >= i : w->columns[k] <= i;
+    }
+    if (!due)
+        return true;
+    uint32_t slots[AD_WINDOW];
+    for (int k = 0; k < AD_WINDOW; k++)
+        slots[k] = loads ? l->places[w->columns[k]] = new_value(l)
+                         : in_slot(l, l->code[w->columns[k]].args[AD_VALUE]);
+    for (int k = 0; !loads && k < AD_WINDOW; k++)
+        use(l, slots[k]);
+    add_step(l, (ad_step){AD_ARITHMETIC_KERNELS + (loads ? AD_DO_PACK : AD_DO_UNPACK),
+                          w->columns[0],
+                          slots[0],
+                          {slots[1], slots[2], slots[3]}});
+    return true;
+}
+
+static void lower_instr(lowering *l, ad_ref i)
+{
+    enum {
+        VALUE = 1 << AD_VALUE,
+        ROW = 1 << AD_ROW
+    };
+    static const struct {
+        ad_transfer transfer;
+        unsigned reads;
+    } by_kind[] = {[AD_INDEX] = {AD_DO_INDEX, 0},       [AD_LOAD] = {AD_DO_LOAD, 0},
+                   [AD_GATHER] = {AD_DO_GATHER, ROW},   [AD_PASS] = {AD_DO_PASS, VALUE},
+                   [AD_CALL] = {AD_DO_CALL, 0},         [AD_TAKE] = {AD_DO_TAKE, 0},
+                   [AD_STORE] = {AD_DO_STORE, VALUE},   [AD_SCATTER] = {AD_DO_SCATTER, VALUE | ROW},
+                   [AD_REDUCE] = {AD_DO_REDUCE, VALUE}, [AD_TALLY] = {AD_DO_TALLY, VALUE}};
+    const ad_kind kind = l->code[i].kind;
+    if (l->uniform[i] || kind == AD_TURN || l->absorbed[i] > i)
+        return;
+    if (kind == AD_APPLY)
+        lower_arithmetic(l, i);
+    else if ((kind != AD_LOAD && kind != AD_STORE) || !lower_window(l, i))
+        lower_transfer(l, i, by_kind[kind].transfer, by_kind[kind].reads);
+}
+
+static bool can_pair(const lowering *l, ad_ref i)
+{
+    return l->code[i].kind == AD_APPLY && l->code[i].op < (int)AD_ARITHMETIC && !l->uniform[i] &&
+           !l->absorbed[i];
+}
+
+/* Finds the scalars, the pairs and the windows. */
+static void survey(lowering *l, const uint32_t *uses)
+{
+    enum {
+        REACH = 16
+    };
+    for (ad_ref i = 0; i < l->plan->ir.code.count; i++) {
+        const ad_instr *instr = &l->code[i];
+        if (l->uniform[i]) {
+            l->places[i] = (uint32_t)l->plan->scalars.count;
+            l->failed |= !ad_vector_push(&l->plan->scalars, ad_instr_renamed(*instr, l->places));
+        }
+        for (int k = 0; k < 2 && can_pair(l, i); k++) {
+            const ad_ref first = instr->args[k];
+            if (uses[first] == 1 && i - first <= REACH && can_pair(l, first)) {
+                l->absorbed[first] = i;
+                l->absorbed[i] = first;
+            }
+        }
+        window *w = instr->kind == AD_LOAD || instr->kind == AD_STORE ? window_of(l, instr) : NULL;
+        if (w && !w->columns[instr->column % AD_WINDOW])
+            w->columns[instr->column % AD_WINDOW] = i;
+    }
+}
+
+/* Wide tiles spread the cost of dispatch; narrow ones keep the slots in cache. */
+static size_t choose_lanes(size_t slots)
+{
+    if (getenv("AD_LANES"))
+        return atoi(getenv("AD_LANES"));
+    return slots <= 12 ? 256 : slots <= 48 ? 128 : slots <= 8192 ? 64 : AD_LANE_BLOCK;
+}
+
+static ad_status assign_slots(lowering *l)
+{
+    ad_cpu_plan *plan = l->plan;
+    uint32_t slots, reductions = 0;
+    AD_TRY(ad_slots_assign(l->values.items, l->values.count, now(l), &slots));
+    const size_t scalars = plan->scalars.count, first_slot = (scalars + 7) / 8 * 8;
+    plan->lanes = choose_lanes(slots);
+    plan->memory_size = first_slot + slots * plan->lanes;
+    if (plan->memory_size > UINT32_MAX)
+        return ad_fail(AD_ERROR_LIMIT,
+                       "the program keeps %u values at once, which is too many; "
+                       "compile one step of the computation, and replay it for each",
+                       slots);
+    for (ad_step *step = plan->steps.items; step < plan->steps.items + now(l); step++) {
+        uint32_t *const fields[] = {&step->out, &step->in[0], &step->in[1], &step->in[2]};
+        for (size_t k = 0; k < AD_LENGTH(fields); k++)
+            if (*fields[k] >= scalars)
+                *fields[k] = (uint32_t)(first_slot +
+                                        l->values.items[*fields[k] - scalars].slot * plan->lanes);
+        if (step->kernel == AD_ARITHMETIC_KERNELS + AD_DO_REDUCE)
+            step->out = reductions++;
+    }
+    return AD_OK;
+}
+
+ad_status ad_cpu_lower(ad_cpu_plan *plan)
+{
+    const ad_ir *ir = &plan->ir;
+    AD_SCOPED size_t *first_window = ad_array_new(ir->ports.count + 1, sizeof *first_window);
+    if (!first_window)
+        return ad_fail_memory();
+    for (size_t p = 0; p < ir->ports.count; p++)
+        first_window[p + 1] = first_window[p] + ir->ports.items[p].width / AD_WINDOW + 1;
+    for (size_t f = 0; f < ir->functions.count; f++)
+        plan->call_width = AD_MAX(plan->call_width, 2 * (ir->functions.items[f]->inputs +
+                                                         ir->functions.items[f]->outputs));
+    AD_SCOPED window *windows = ad_array_new(first_window[ir->ports.count], sizeof *windows);
+    AD_SCOPED bool *uniform = ad_ir_uniform(ir);
+    AD_SCOPED uint32_t *uses = ad_ir_use_counts(ir);
+    AD_SCOPED ad_ref *absorbed = ad_array_new(ir->code.count, sizeof *absorbed);
+    AD_SCOPED uint32_t *places = ad_array_new(ir->code.count, sizeof *places);
+    if (!windows || !uniform || !uses || !absorbed || !places)
+        return ad_fail_memory();
+
+    lowering l = {plan,    ir->code.items, uniform, absorbed, places,
+                  windows, first_window,   {0},     false};
+    survey(&l, uses);
+    for (ad_ref i = 0; i < ir->code.count && !l.failed; i++)
+        lower_instr(&l, i);
+    const ad_status status = l.failed ? ad_fail_memory() : assign_slots(&l);
+    free(l.values.items);
+    return status;
+}

@@ -1,0 +1,197 @@
+/* Runs a plan's steps over all tiles, on OpenMP threads.
+ *
+ * Each row of the box is cut into chunks, and the chunks' sums are combined in
+ * one binary tree. A thread's unit of work is a whole subtree, so the number of
+ * threads changes no bit. */
+#include "cpu/steps.h"
+#include "view/memory.h"
+
+#include <omp.h>
+#include <string.h>
+
+enum {
+    UNITS_PER_THREAD = 32,
+    STEPS_PER_THREAD = 1 << 16 /* times items; less is not worth waking a thread for */
+};
+
+typedef struct job {
+    const ad_cpu_plan *plan;
+    const ad_launch *launch;
+    int64_t chunks, chunks_per_row, units;
+    int unit_levels; /* a unit has 2^unit_levels chunks */
+    double *unit_sums;
+    ad_status status;
+    char message[AD_MESSAGE_SIZE];
+} job;
+
+static inline double combine(ad_op op, double left, double right)
+{
+    return op == AD_OP_ADD ? left + right : ad_op_value(op, left, right, 0);
+}
+
+static void combine_rows(const ad_cpu_plan *plan, const double *left, double *right)
+{
+    for (size_t r = 0; r < plan->reductions.count; r++)
+        right[r] = combine(plan->reductions.items[r].op, left[r], right[r]);
+}
+
+/* `pending` has a row for each set bit of the number of leaves so far. Adds the
+ * next leaf; if it is the last, it becomes the tree's total. */
+static void add_leaf(const ad_cpu_plan *plan, double *pending, int64_t before, bool last,
+                     double *leaf)
+{
+    const size_t width = plan->reductions.count;
+    for (; before & 1 || (last && before); before >>= 1, pending += width)
+        if (before & 1)
+            combine_rows(plan, pending, leaf);
+    if (!last)
+        memcpy(pending, leaf, width * sizeof *leaf);
+}
+
+static void compute_scalars(const job *j, double *memory)
+{
+    const ad_cpu_plan *plan = j->plan;
+    for (size_t i = 0; i < plan->scalars.count; i++) {
+        const ad_instr *instr = &plan->scalars.items[i];
+        if (instr->kind == AD_APPLY) {
+            memory[i] = ad_op_value(instr->op, memory[instr->args[0]], memory[instr->args[1]],
+                                    memory[instr->args[2]]);
+        } else if (instr->kind == AD_UNIFORM) {
+            const ad_place *place = &j->launch->places[instr->port];
+#define READ(T) memory[i] = (double)((const T *)place->data)[instr->column * place->column_stride];
+            AD_FOR_TYPE(plan->ir.ports.items[instr->port].type, READ)
+        } else {
+            memory[i] =
+                instr->kind == AD_NUMBER ? j->launch->numbers[instr->column] : instr->constant;
+        }
+    }
+}
+
+static void run_tile(const ad_cpu_plan *plan, double *memory, ad_tile *tile)
+{
+    const ad_kernel_set kernels = *plan->kernels;
+    const size_t lanes = (tile->count + AD_LANE_BLOCK - 1) / AD_LANE_BLOCK * AD_LANE_BLOCK;
+    for (size_t s = 0, count = plan->steps.count; s < count; s++) {
+        const ad_step *step = &plan->steps.items[s];
+        (step->kernel < AD_ARITHMETIC_KERNELS
+             ? kernels.arithmetic[step->kernel]
+             : kernels.transfers[step->kernel - AD_ARITHMETIC_KERNELS])(step, memory, lanes, tile);
+    }
+}
+
+static void run_chunk(const job *j, int64_t chunk, double *memory, ad_tile *tile, double *sums)
+{
+    const ad_cpu_plan *plan = j->plan;
+    const int last = plan->ir.rank - 1;
+    const int64_t *extents = j->launch->extents, begin = chunk % j->chunks_per_row * AD_CHUNK;
+    const int64_t end = AD_MIN(begin + AD_CHUNK, extents[last]);
+    int64_t row = chunk / j->chunks_per_row;
+    for (int d = last; d-- > 0; row /= extents[d])
+        tile->index[d] = row % extents[d];
+    for (size_t i = 0; i < plan->reductions.count * AD_SUM_LANES; i++)
+        tile->sums[i] = ad_reduction_start(plan->reductions.items[i / AD_SUM_LANES].op);
+    for (int64_t first = begin; first < end; first += (int64_t)plan->lanes) {
+        tile->index[last] = first;
+        tile->count = AD_MIN((size_t)(end - first), plan->lanes);
+        run_tile(plan, memory, tile);
+    }
+    for (size_t r = 0; r < plan->reductions.count; r++) {
+        double *partial = tile->sums + r * AD_SUM_LANES;
+        for (size_t half = AD_SUM_LANES / 2; half; half /= 2)
+            for (size_t k = 0; k < half; k++)
+                partial[k] = combine(plan->reductions.items[r].op, partial[k], partial[half + k]);
+        sums[r] = partial[0];
+    }
+}
+
+static void run_unit(const job *j, int64_t unit, double *memory, ad_tile *tile, double *pending)
+{
+    const int64_t first = unit << j->unit_levels;
+    const int64_t count = AD_MIN(INT64_C(1) << j->unit_levels, j->chunks - first);
+    double *sums = j->unit_sums + (size_t)unit * j->plan->reductions.count;
+    for (int64_t c = 0; c < count && tile->status == AD_OK; c++) {
+        run_chunk(j, first + c, memory, tile, sums);
+        add_leaf(j->plan, pending, c, c == count - 1, sums);
+    }
+}
+
+static void work(job *j, int64_t *next_unit, bool shared)
+{
+    const ad_cpu_plan *plan = j->plan;
+    const size_t reductions = plan->reductions.count, calls = plan->call_width * plan->lanes;
+    const size_t bytes = sizeof(double) * (plan->memory_size + calls +
+                                           reductions * (size_t)(AD_SUM_LANES + j->unit_levels));
+    void *memory = NULL;
+    ad_tile tile = {.plan = plan, .launch = j->launch, .shared = shared};
+    if ((tile.status = ad_host_memory.allocate(bytes, true, &memory)) == AD_OK) {
+        tile.sums = (double *)memory + plan->memory_size;
+        tile.calls = tile.sums + reductions * AD_SUM_LANES;
+        compute_scalars(j, memory);
+        for (int64_t unit; tile.status == AD_OK &&
+                           (unit = __atomic_fetch_add(next_unit, 1, __ATOMIC_RELAXED)) < j->units;)
+            run_unit(j, unit, memory, &tile, tile.calls + calls);
+        ad_host_memory.release(memory, bytes, true);
+    }
+    for (int t = 0; j->launch->tallies && t < AD_MAX_TALLIES; t++)
+        __atomic_fetch_add(&j->launch->tallies[t], tile.tallies[t], __ATOMIC_RELAXED);
+    ad_status none = AD_OK;
+    if (tile.status != AD_OK && __atomic_compare_exchange_n(&j->status, &none, tile.status, false,
+                                                            __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+        memcpy(j->message, ad_last_error(), sizeof j->message);
+        __atomic_store_n(next_unit, j->units, __ATOMIC_RELAXED);
+    }
+}
+
+static void write_reductions(const job *j)
+{
+    const ad_cpu_plan *plan = j->plan;
+    const size_t width = plan->reductions.count;
+    /* A subtree's total replaces that of its right half, so the last unit ends with the whole. */
+    for (int64_t size = 1; size < j->units; size *= 2)
+        for (int64_t right = size; right < j->units; right += 2 * size)
+            combine_rows(plan, j->unit_sums + (size_t)(right - 1) * width,
+                         j->unit_sums + (size_t)(AD_MIN(right + size, j->units) - 1) * width);
+    for (size_t r = 0; r < width; r++) {
+        const ad_instr *instr = &plan->reductions.items[r];
+        const ad_place *place = &j->launch->places[instr->port];
+        const double total = j->units ? j->unit_sums[(size_t)(j->units - 1) * width + r]
+                                      : ad_reduction_start(instr->op);
+#define WRITE(T) ((T *)place->data)[instr->column * place->column_stride] = (T)total;
+        AD_FOR_TYPE(plan->ir.ports.items[instr->port].type, WRITE)
+    }
+}
+
+ad_status ad_cpu_run(const void *code, const ad_launch *launch)
+{
+    const ad_cpu_plan *plan = code;
+    const int last = plan->ir.rank - 1;
+    job j = {.plan = plan, .launch = launch};
+    j.chunks = j.chunks_per_row = (launch->extents[last] + AD_CHUNK - 1) / AD_CHUNK;
+    for (int d = 0; d < last; d++)
+        j.chunks *= launch->extents[d];
+    const double worth = (double)j.chunks * AD_CHUNK * (double)plan->steps.count /
+                         (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
+    const int wanted = launch->threads ? launch->threads : omp_get_max_threads();
+    const int threads = (int)AD_MAX(AD_MIN(AD_MIN(worth, (double)j.chunks), wanted), 1);
+    while (j.chunks >> j.unit_levels > (int64_t)UNITS_PER_THREAD * threads)
+        j.unit_levels++;
+    j.units = (j.chunks + (INT64_C(1) << j.unit_levels) - 1) >> j.unit_levels;
+    AD_SCOPED double *unit_sums = j.unit_sums =
+        ad_array_new((size_t)j.units * plan->reductions.count, sizeof *unit_sums);
+    if (!unit_sums)
+        return ad_fail_memory();
+    if (launch->tallies)
+        memset(launch->tallies, 0, AD_MAX_TALLIES * sizeof *launch->tallies);
+
+    int64_t next_unit = 0;
+    if (threads > 1) {
+#pragma omp parallel num_threads(threads)
+        work(&j, &next_unit, true);
+    } else if (j.units) {
+        work(&j, &next_unit, false);
+    }
+    if (j.status != AD_OK)
+        return ad_fail(j.status, "%s", j.message);
+    write_reductions(&j);
+    return AD_OK;
+}

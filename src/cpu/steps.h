@@ -1,0 +1,116 @@
+/* The CPU executor interprets code one step at a time, each over a whole tile
+ * of items, so that dispatch is paid once for many SIMD vectors.
+ *
+ * A thread's memory holds the scalars, which are the values that all items
+ * share, and then the slots, each with one double per lane. */
+#ifndef AD_CPU_STEPS_H
+#define AD_CPU_STEPS_H
+
+#include "program/executor.h"
+
+enum {
+    AD_LANE_BLOCK = 32, /* a tile's lanes are a multiple of this */
+    AD_CHUNK = 256,     /* the items that are summed before anything is combined in a tree */
+    AD_SUM_LANES = 8,   /* within a chunk, item i goes to partial sum i mod 8 */
+    AD_WINDOW = 4       /* the columns that are transposed at once */
+};
+
+/* A pair is (a first b) second c, for two of add, sub, mul and div. */
+enum {
+    AD_ARITHMETIC = AD_OP_DIV + 1
+};
+
+/* Arithmetic kernels come in 8 variants: bit k says that operand k is a scalar. */
+#define AD_OP_KERNEL(op) (8 * (op))
+#define AD_PAIR_KERNEL(first, second, reversed)                                                    \
+    (8 * (AD_OP_COUNT + ((first)*AD_ARITHMETIC + (second)) * 2 + (reversed)))
+enum {
+    AD_ARITHMETIC_KERNELS = AD_PAIR_KERNEL(AD_ARITHMETIC, 0, 0)
+};
+
+/* The other kernels read slots alone. */
+typedef enum ad_transfer {
+    AD_DO_SPREAD, /* but for this one, which fills a slot from a scalar */
+    AD_DO_INDEX,
+    AD_DO_LOAD,
+    AD_DO_GATHER,
+    AD_DO_PACK, /* loads a window of columns into out and in[] */
+    AD_DO_STORE,
+    AD_DO_SCATTER,
+    AD_DO_UNPACK, /* stores a window of columns from out and in[] */
+    AD_DO_REDUCE, /* `out` numbers the reduction */
+    AD_DO_TALLY,
+    AD_DO_PASS,
+    AD_DO_CALL,
+    AD_DO_TAKE,
+    AD_TRANSFERS
+} ad_transfer;
+
+typedef struct ad_step {
+    uint32_t kernel; /* transfers follow the arithmetic kernels */
+    ad_ref instr;
+    uint32_t out, in[3]; /* offsets into memory; 0 is the constant 0 */
+} ad_step;
+
+typedef struct ad_cpu_plan {
+    ad_ir ir;
+    const struct ad_kernel_set *kernels;
+    AD_VECTOR(ad_instr) scalars; /* code whose operands are offsets */
+    AD_VECTOR(ad_step) steps;
+    AD_VECTOR(ad_instr) reductions;
+    size_t lanes, memory_size; /* in doubles */
+    size_t call_width;         /* the most operands and results of a call */
+} ad_cpu_plan;
+
+/* One thread's state. A tile is a run of items along the last dimension. */
+typedef struct ad_tile {
+    const ad_cpu_plan *plan;
+    const ad_launch *launch;
+    int64_t index[AD_MAX_RANK]; /* of the first item */
+    size_t count;               /* of items; the lanes beyond them compute junk */
+    bool shared;                /* other threads are running too */
+    double *sums;               /* AD_SUM_LANES for each reduction */
+    double *calls;              /* call_width for each lane */
+    int64_t tallies[AD_MAX_TALLIES];
+    ad_status status;
+} ad_tile;
+
+typedef void ad_step_kernel(const ad_step *step, double *memory, size_t lanes, ad_tile *tile);
+
+typedef struct ad_kernel_set {
+    ad_step_kernel *const *arithmetic, *const *transfers;
+} ad_kernel_set;
+
+/* arithmetic.c and transfer.c are compiled once for each instruction set. */
+#define AD_DECLARE_KERNELS(isa)                                                                    \
+    extern ad_step_kernel *const ad_arithmetic_##isa[AD_ARITHMETIC_KERNELS];                       \
+    extern ad_step_kernel *const ad_transfers_##isa[AD_TRANSFERS]
+AD_DECLARE_KERNELS(portable);
+AD_DECLARE_KERNELS(avx2);
+AD_DECLARE_KERNELS(avx512);
+
+ad_step_kernel ad_step_pass, ad_step_call, ad_step_take;
+
+/* Fills in all of a plan that has its code. */
+ad_status ad_cpu_lower(ad_cpu_plan *plan);
+
+ad_status ad_cpu_run(const void *plan, const ad_launch *launch);
+
+/* Expands to BODY(T) for the C type T of the elements. */
+#define AD_FOR_TYPE(type, BODY)                                                                    \
+    switch (type) {                                                                                \
+    case AD_FLOAT64: {                                                                             \
+        BODY(double)                                                                               \
+    } break;                                                                                       \
+    case AD_FLOAT32: {                                                                             \
+        BODY(float)                                                                                \
+    } break;                                                                                       \
+    case AD_INT32: {                                                                               \
+        BODY(int32_t)                                                                              \
+    } break;                                                                                       \
+    case AD_INT64: {                                                                               \
+        BODY(int64_t)                                                                              \
+    } break;                                                                                       \
+    }
+
+#endif

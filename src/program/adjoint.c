@@ -1,0 +1,181 @@
+/* Reverse mode: the function's code, a turn, then its rules from last to first. */
+#include "program/builder.h"
+#include "program/passes.h"
+
+/* Signs are carried along, so that they end up in a subtraction and cost nothing. */
+typedef struct term {
+    ad_ref ref;
+    bool negative;
+} term;
+
+typedef struct sweep {
+    ad_builder *builder;
+    const ad_ir *function;
+    const ad_role *roles;
+    ad_ref *names;  /* of the function's values, in the new code */
+    bool *active;   /* whether a value depends on an active argument */
+    term *adjoints; /* 0 until something is added */
+} sweep;
+
+static term signed_term(const ad_builder *builder, ad_ref ref)
+{
+    const ad_instr *instr = ad_builder_at(builder, ref);
+    return ad_applies(instr, AD_OP_NEG) ? (term){instr->args[0], true} : (term){ref, false};
+}
+
+static ad_ref value_of(ad_builder *builder, term x)
+{
+    return x.negative && x.ref ? ad_emit_op(builder, AD_OP_NEG, x.ref, 0, 0) : x.ref;
+}
+
+static void add(const sweep *s, ad_ref target, term x)
+{
+    term *sum = &s->adjoints[target];
+    if (!x.ref || !s->active[target])
+        return;
+    if (!sum->ref)
+        *sum = x;
+    else if (sum->negative == x.negative)
+        sum->ref = ad_emit_op(s->builder, AD_OP_ADD, sum->ref, x.ref, 0);
+    else if (x.negative)
+        sum->ref = ad_emit_op(s->builder, AD_OP_SUB, sum->ref, x.ref, 0);
+    else
+        *sum = (term){ad_emit_op(s->builder, AD_OP_SUB, x.ref, sum->ref, 0), false};
+}
+
+static void reverse_op(const sweep *s, ad_ref i)
+{
+    const ad_instr *instr = &s->function->code.items[i];
+    const ad_instr renamed = ad_instr_renamed(*instr, s->names);
+    const term weight = s->adjoints[i];
+    for (int k = 0; k < 3; k++) {
+        if (!s->active[instr->args[k]])
+            continue;
+        const term slope = signed_term(
+            s->builder, ad_emit_slope(s->builder, instr->op, renamed.args, s->names[i], k));
+        term product =
+            signed_term(s->builder, ad_emit_op(s->builder, AD_OP_MULZ, weight.ref, slope.ref, 0));
+        product.negative ^= weight.negative ^ slope.negative;
+        add(s, instr->args[k], product);
+    }
+}
+
+/* A pullback takes the operands, the results and the results' adjoints. */
+static ad_status reverse_call(const sweep *s, ad_ref call)
+{
+    const ad_instr *code = s->function->code.items;
+    const ad_function *callee = s->function->functions.items[code[call].port];
+    const size_t n = callee->inputs, m = callee->outputs;
+    bool needed = false;
+    for (size_t j = call + 1; j < s->function->code.count && code[j].kind == AD_TAKE; j++)
+        needed |= s->adjoints[j].ref != 0;
+    if (!needed)
+        return AD_OK;
+    if (code[call].column)
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "\"%s\" has no second-order rule; write it with ad_rule", callee->spec.name);
+    AD_SCOPED ad_ref *operands = ad_array_new(2 * (n + m), sizeof *operands);
+    if (!operands)
+        return ad_fail_memory();
+    const ad_instr *passes = &code[call - n];
+    ad_ref *results = operands + n + 2 * m;
+    for (size_t k = 0; k < n; k++)
+        operands[k] = s->names[passes[k].args[0]];
+    for (size_t j = 0; j < m; j++) {
+        operands[n + j] = s->names[call + 1 + j];
+        operands[n + m + j] = value_of(s->builder, s->adjoints[call + 1 + j]);
+    }
+    ad_emit_call(s->builder, code[call].port, true, operands, n + 2 * m, results, n);
+    for (size_t k = 0; k < n; k++)
+        add(s, passes[k].args[0], (term){results[k], false});
+    return AD_OK;
+}
+
+static void store_adjoint(const sweep *s, uint32_t port, uint32_t column, ad_ref value)
+{
+    ad_emit(s->builder, (ad_instr){.kind = AD_STORE,
+                                   .args = {value},
+                                   .port = (uint32_t)s->function->ports.count + port,
+                                   .column = column});
+}
+
+static ad_ref seed(const sweep *s, const ad_instr *store)
+{
+    if (s->roles[store->port] != AD_ROLE_SEEDED)
+        return ad_emit_constant(s->builder, s->roles[store->port] == AD_ROLE_SUMMED);
+    return ad_emit(s->builder, (ad_instr){.kind = AD_LOAD,
+                                          .port = (uint32_t)s->function->ports.count + store->port,
+                                          .column = store->column});
+}
+
+static void copy_forward(const sweep *s)
+{
+    for (ad_ref i = 1; i < s->function->code.count; i++) {
+        const ad_instr *instr = &s->function->code.items[i];
+        if (instr->kind != AD_TURN)
+            s->names[i] = ad_emit_copy(s->builder, instr, s->names);
+        s->active[i] = instr->kind == AD_LOAD
+                           ? s->roles[instr->port] == AD_ROLE_ACTIVE
+                           : s->active[instr->args[0]] || s->active[instr->args[1]] ||
+                                 s->active[instr->args[2]];
+    }
+}
+
+/* A load stands just before its first use, so its adjoint is stored as soon as it is whole. */
+static ad_status reverse(const sweep *s)
+{
+    for (ad_ref i = (ad_ref)s->function->code.count; i-- > 1;) {
+        const ad_instr *instr = &s->function->code.items[i];
+        if (!s->active[i])
+            continue;
+        s->builder->label = instr->label;
+        if (instr->kind == AD_STORE)
+            add(s, instr->args[AD_VALUE], (term){seed(s, instr), false});
+        else if (instr->kind == AD_APPLY && s->adjoints[i].ref)
+            reverse_op(s, i);
+        else if (instr->kind == AD_CALL)
+            AD_TRY(reverse_call(s, i));
+        else if (instr->kind == AD_LOAD)
+            store_adjoint(s, instr->port, instr->column, value_of(s->builder, s->adjoints[i]));
+    }
+    return AD_OK;
+}
+
+static ad_status zero_unused(const sweep *s, uint32_t port)
+{
+    const uint32_t width = s->function->ports.items[port].width;
+    AD_SCOPED bool *loaded = ad_array_new(width, sizeof *loaded);
+    if (!loaded)
+        return ad_fail_memory();
+    for (size_t i = 0; i < s->function->code.count; i++) {
+        const ad_instr *instr = &s->function->code.items[i];
+        if (instr->kind == AD_LOAD && instr->port == port)
+            loaded[instr->column] = true;
+    }
+    for (uint32_t column = 0; column < width; column++)
+        if (!loaded[column])
+            store_adjoint(s, port, column, 0);
+    return AD_OK;
+}
+
+ad_status ad_ir_adjoint(const ad_ir *function, const ad_role *roles, ad_ir *adjoint)
+{
+    const size_t length = function->code.count;
+    AD_SCOPED_BUILDER builder = ad_builder_new(function);
+    AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
+    AD_SCOPED bool *active = ad_array_new(length, sizeof *active);
+    AD_SCOPED term *adjoints = ad_array_new(length, sizeof *adjoints);
+    if (!names || !active || !adjoints)
+        return ad_fail_memory();
+    const sweep s = {&builder, function, roles, names, active, adjoints};
+    for (size_t p = 0; p < function->ports.count; p++)
+        ad_builder_add_port(&builder, function->ports.items[p]);
+    copy_forward(&s);
+    builder.derived = true;
+    ad_emit(&builder, (ad_instr){.kind = AD_TURN});
+    AD_TRY(reverse(&s));
+    for (uint32_t p = 0; p < function->ports.count; p++)
+        if (roles[p] == AD_ROLE_ACTIVE)
+            AD_TRY(zero_unused(&s, p));
+    return ad_builder_finish(&builder, adjoint);
+}

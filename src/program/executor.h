@@ -1,0 +1,53 @@
+/* What runs bound code over a box of items. Executors know no calculus.
+ *
+ * Items run in any order. A reduction combines them in an order that depends on
+ * their indices alone. */
+#ifndef AD_PROGRAM_EXECUTOR_H
+#define AD_PROGRAM_EXECUTOR_H
+
+#include "program/ir.h"
+
+enum {
+    AD_MAX_TALLIES = 4
+};
+
+/* Where a port lies. Strides count elements. A row that an operand names lies at
+ * that multiple of strides[0]. */
+typedef struct ad_place {
+    char *data;
+    int64_t column_stride, strides[AD_MAX_RANK];
+} ad_place;
+
+typedef struct ad_launch {
+    int64_t extents[AD_MAX_RANK];
+    const ad_place *places; /* one per port */
+    const double *numbers;
+    int threads; /* on the CPU; 0 leaves it to OpenMP */
+    /* Receives the tallies, so the call waits for a GPU. May be NULL if the code has none. */
+    int64_t *tallies;
+} ad_launch;
+
+typedef struct ad_executor {
+    /* Names what would run code now. A plan serves only the target it was made for. */
+    ad_status (*target)(uint64_t *target);
+    /* May rewrite the code, or take it. The caller still frees it. */
+    ad_status (*prepare)(ad_ir *ir, void **plan);
+    /* Any number of threads may run one plan at once. */
+    ad_status (*run)(const void *plan, const ad_launch *launch);
+    void (*release)(void *plan);
+} ad_executor;
+
+extern const ad_executor ad_cpu_executor, ad_cuda_executor;
+
+static inline const ad_executor *ad_executor_of(ad_space space)
+{
+    return space == AD_CUDA ? &ad_cuda_executor : &ad_cpu_executor;
+}
+
+/* What a reduction by `op` starts from. NaN is what fmax and fmin ignore. */
+static inline double ad_reduction_start(ad_op op)
+{
+    return op == AD_OP_ADD ? 0.0 : __builtin_nan("");
+}
+
+#endif

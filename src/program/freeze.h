@@ -1,0 +1,20 @@
+/* From a tape to function form: the one place where programs see a tape. */
+#ifndef AD_PROGRAM_FREEZE_H
+#define AD_PROGRAM_FREEZE_H
+
+#include "program/builder.h"
+#include "tape/reader.h"
+
+/* Says what the leaves of a recording mean. Failures go to the builder. */
+typedef struct ad_leaves {
+    /* An input or a capture, asked for at its first use. */
+    ad_ref (*variable)(ad_builder *builder, const ad_entry *entry, void *context);
+    void *context;
+} ad_leaves;
+
+/* Writes the tape's guards, and what they and the results depend on. Then
+ * names[i] is the value of results[i], which must be constant or of the tape. */
+ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, const ad_real *results,
+                    size_t count, ad_builder *builder, ad_ref *names);
+
+#endif

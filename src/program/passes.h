@@ -1,0 +1,55 @@
+/* The passes, one file each. After a failure the code can only be freed. */
+#ifndef AD_PROGRAM_PASSES_H
+#define AD_PROGRAM_PASSES_H
+
+#include "program/ir.h"
+
+/* Drops what no effect depends on. */
+ad_status ad_ir_prune(ad_ir *ir);
+
+/* What a port of the function means to its adjoint. */
+typedef enum ad_role {
+    AD_ROLE_NONE,
+    AD_ROLE_ACTIVE, /* an argument whose adjoint is wanted */
+    AD_ROLE_SEEDED, /* a result whose seeds are given */
+    AD_ROLE_SUMMED  /* a result whose seeds are 1 */
+} ad_role;
+
+/* Function form to function form. The ports double: with n of them before, port
+ * n + p receives all of the adjoint of argument p, or holds the seeds of result p. */
+ad_status ad_ir_adjoint(const ad_ir *function, const ad_role *roles, ad_ir *adjoint);
+
+/* Fuses products into the sums that use them, in derivative code. */
+ad_status ad_ir_contract(ad_ir *ir);
+
+/* Drops "zero wins" wherever the NaN that it would have repaired must reach a
+ * stored value. Items that then store no NaN have the same bits as before. The
+ * code must test for that by a derived ne(x, x). *changed tells if any was dropped. */
+ad_status ad_ir_relax(ad_ir *ir, bool *changed);
+
+typedef struct ad_recompute_policy {
+    unsigned stretch; /* the cost of forward code that is recomputed as one */
+    unsigned keep;    /* values that cost this much are kept instead */
+    bool reload;      /* loads are repeated too */
+} ad_recompute_policy;
+
+/* Makes the reverse sweep recompute forward values instead of keeping them. */
+ad_status ad_ir_recompute(ad_ir *ir, ad_recompute_policy policy);
+
+/* Cuts [begin, end) into stretches of about `cost`, where the fewest values are
+ * live within that range. Instructions marked `ignored` count for nothing. Numbers
+ * the stretches from *count on, in stretch[begin ... end - 1], and advances it. */
+ad_status ad_ir_cut(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ignored, unsigned cost,
+                    uint32_t *stretch, uint32_t *count);
+
+/* A value that needs a slot from time `born` until time `dies`, when another may take it. */
+typedef struct ad_lifetime {
+    uint32_t born, dies;
+    uint32_t slot;
+} ad_lifetime;
+
+/* Gives a slot to each value with born < dies, reusing the last one freed. The
+ * values are in the order of their births, and die at `end` or before. */
+ad_status ad_slots_assign(ad_lifetime *values, size_t count, uint32_t end, uint32_t *slots);
+
+#endif
