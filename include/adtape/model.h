@@ -9,7 +9,8 @@
 typedef struct ad_model ad_model;
 
 /* Computes one item: results[r][column] from arguments[a][column]. It is called
- * on the caller's thread, while a recording of the library's is open. */
+ * on the caller's thread, while a recording of the library's is open, perhaps
+ * more than once for an item. The results start as the constant 0. */
 typedef void (*ad_model_function)(const ad_real *const *arguments, ad_real *const *results,
                                   void *user);
 
@@ -18,7 +19,9 @@ typedef void (*ad_model_function)(const ad_real *const *arguments, ad_real *cons
 
 typedef struct ad_model_options {
     /* The most programs that one batch runs, and that the model keeps; 64 by
-     * default. Items on further paths run on the scalar tape. */
+     * default. Items on further paths run on the scalar tape. So do all that remain
+     * after four paths in a row that each served just one item, or fewer than
+     * 1 / (4 * max_paths) of those remaining. */
     int max_paths;
     uint64_t reserved[4];
 } ad_model_options;

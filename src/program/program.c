@@ -5,10 +5,6 @@
 
 #include <inttypes.h>
 
-enum {
-    MAX_COLUMNS = 1 << 26
-};
-
 /* Where an input is found among the arguments. */
 typedef struct binding {
     uint32_t argument_plus_one, column;
@@ -25,9 +21,9 @@ static ad_status add_ports(ad_builder *builder, const char *what, const ad_span 
     for (size_t s = 0; s < count; s++) {
         if (!spans || (spans[s].width && !spans[s].values))
             return ad_fail(AD_ERROR_ARGUMENT, "ad_compile: %s %zu is NULL", what, s);
-        if (spans[s].width > MAX_COLUMNS - *columns)
+        if (spans[s].width > AD_MAX_COLUMNS - *columns)
             return ad_fail(AD_ERROR_LIMIT, "the %ss hold more than the limit of %d values", what,
-                           MAX_COLUMNS);
+                           AD_MAX_COLUMNS);
         *columns += spans[s].width;
         ad_builder_add_port(builder, (ad_port){.width = (uint32_t)spans[s].width});
     }

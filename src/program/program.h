@@ -5,6 +5,11 @@
 
 #include <adtape/program.h>
 
+/* The most values in all arguments, and in all results. */
+enum {
+    AD_MAX_COLUMNS = 1 << 26
+};
+
 struct ad_program {
     ad_ir function; /* its ports are the arguments, then the results */
     size_t argument_count, result_count;

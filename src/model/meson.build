@@ -1,0 +1,7 @@
+sources += files(
+  'item.c',
+  'model.c',
+  'paths.c',
+  'rounds.c',
+  'tables.c',
+)
