@@ -18,17 +18,18 @@ ad_real ad_record_failure(ad_status status, double value)
     return ad_make_real_(value, AD_FAILED_ID);
 }
 
-/* Appends a record whose operands have been checked. Ids of 0 are constants. */
+/* Appends a record whose operands have been checked. Ids of 0 are constants.
+ * The cursor is named each time: gcc's UBSan tests a pointer to it for NULL
+ * with an instruction that static linking rewrites, and then always fails. */
 static inline uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, double b_slot)
 {
-    ad_cursor_ *cursor = &ad_cursor_v1_;
-    if (cursor->next == cursor->limit &&
+    if (ad_cursor_v1_.next == ad_cursor_v1_.limit &&
         (ad_record_check() != AD_OK || ad_tape_keep(ad_storage_grow(ad_tape_current())) != AD_OK))
         return AD_FAILED_ID;
-    const uint64_t id = cursor->next++, room = cursor->limit - id;
-    *(cursor->nodes_end - room) =
+    const uint64_t id = ad_cursor_v1_.next++, room = ad_cursor_v1_.limit - id;
+    *(ad_cursor_v1_.nodes_end - room) =
         (ad_node_){{a ? (uint32_t)(id - a) : 0, b ? (uint32_t)(id - b) : 0}, {a_slot, b_slot}};
-    (cursor->ops_end - room)->op = (uint8_t)code;
+    (ad_cursor_v1_.ops_end - room)->op = (uint8_t)code;
     return id;
 }
 
