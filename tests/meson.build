@@ -1,10 +1,10 @@
 # Tests mirror src/ and run from the repository's root, where they find tests/data.
-# Each folder adds its tests of the public API to `test_sources`, which make one
-# program. A folder that needs more builds its own, from `test_support_dep` and
-# either `adtape_dep` or `adtape_internal_dep`.
+# Each folder adds to `test_sources`, or to `test_internal_sources` for what the
+# library does not export. A folder that needs more builds a program of its own.
 test_root = meson.project_source_root()
 test_sanitized = get_option('b_sanitize') != 'none'
 test_sources = []
+test_internal_sources = []
 test_libraries = []
 
 # Needs no Criterion, for programs with a plain main.
@@ -35,7 +35,35 @@ api_tests = executable(
   dependencies: [test_support_dep, adtape_dep, dependency('jansson')],
 )
 
+internal_tests = executable(
+  'internal',
+  test_internal_sources,
+  dependencies: [test_support_dep, adtape_internal_dep],
+)
+
 # A test that needs a GPU has a name that ends in _on_cuda.
-foreach suite, filter : {'host': '*/!(*_on_cuda)', 'cuda': '*/*_on_cuda'}
-  test(suite, api_tests, args: ['--filter', filter], suite: suite, workdir: test_root, timeout: 600)
+foreach name, program : {'api': api_tests, 'internal': internal_tests}
+  foreach suite, filter : {'host': '*/!(*_on_cuda)', 'cuda': '*/*_on_cuda'}
+    test(
+      name + ' on ' + suite,
+      program,
+      args: ['--filter', filter],
+      suite: suite,
+      workdir: test_root,
+      timeout: 600,
+    )
+  endforeach
+endforeach
+
+# The run above has the widest instruction set of this processor.
+foreach set : ['portable', 'avx2']
+  test(
+    'api on ' + set,
+    api_tests,
+    args: ['--filter', '@(ops|program|batch)_*/!(*_on_cuda)'],
+    env: {'ADTAPE_ISA': set},
+    suite: 'host',
+    workdir: test_root,
+    timeout: 600,
+  )
 endforeach

@@ -14,3 +14,20 @@ if not test_sanitized
     timeout: 120,
   )
 endif
+
+wrapped = []
+foreach name : ['aligned_alloc', 'calloc', 'free', 'malloc', 'mmap64', 'munmap', 'posix_memalign',
+                'realloc', 'strdup', 'tsearch']
+  wrapped += '-Wl,--wrap=' + name
+endforeach
+test(
+  'out of memory',
+  executable(
+    'out_of_memory',
+    files('faulty_memory.c', 'out_of_memory.c'),
+    link_args: wrapped,
+    dependencies: [test_support_dep, adtape_internal_dep],
+  ),
+  suite: 'host',
+  timeout: 120,
+)

@@ -1,0 +1,9 @@
+test_sources += files(
+  'arguments.c',
+  'guards.c',
+  'large.c',
+  'model.c',
+  'refusals.c',
+  'sums.c',
+  'workloads.c',
+)

@@ -1,0 +1,1 @@
+test_internal_sources += files('instruction_sets.c')

@@ -53,6 +53,14 @@ double *filled(size_t count, double value)
     return x;
 }
 
+double *counting(size_t count)
+{
+    double *x = zeroed(count, sizeof *x);
+    for (size_t i = 0; i < count; i++)
+        x[i] = (double)i;
+    return x;
+}
+
 double *uniform(size_t count, double low, double high)
 {
     double *x = zeroed(count, sizeof *x);
@@ -153,14 +161,37 @@ ad_view *adjoint_view(ad_view *view)
     return keep_view(adjoint);
 }
 
-/* It starts as NaN, so that an element that the library skips is not taken for 0. */
-static void *room_for(const ad_view *view)
+ad_view *laid_out(const void *values, int layout, ad_view_spec spec)
+{
+    spec.layout = (ad_layout)layout;
+    int64_t stride = 2;
+    for (int d = spec.rank; d-- > 0; stride = stride * spec.extents[d] + 1)
+        spec.strides[d] = stride;
+    return new_view(values, spec);
+}
+
+static size_t element_count(const ad_view *view)
 {
     const ad_view_spec *spec = ad_view_describe(view);
     size_t count = 1;
     for (int d = 0; d < spec->rank; d++)
         count *= (size_t)spec->extents[d];
-    return filled(count, NAN);
+    return count;
+}
+
+ad_view *dirtied(ad_view *view)
+{
+    const double *dirt = filled(element_count(view), -77);
+    OK(ad_view_write(view, dirt));
+    if (ad_view_describe(view)->adjoint)
+        OK(ad_view_write(adjoint_view(view), dirt));
+    return view;
+}
+
+/* It starts as NaN, so that an element that the library skips is not taken for 0. */
+static void *room_for(const ad_view *view)
+{
+    return filled(element_count(view), NAN);
 }
 
 void *values_of(ad_view *view)
@@ -177,12 +208,17 @@ void *adjoints_of(ad_view *view)
     return adjoints;
 }
 
+ad_program *keep_program(ad_program *program)
+{
+    return add_fixture()->program = program;
+}
+
 ad_program *compiled(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
                      const ad_span *results, size_t result_count)
 {
     ad_program *program = NULL;
     OK(ad_compile(tape, arguments, argument_count, results, result_count, NULL, &program));
-    return add_fixture()->program = program;
+    return keep_program(program);
 }
 
 ad_program *compiled_at(scalar_function function, const double *at, size_t n)
@@ -204,13 +240,20 @@ ad_model *new_model(ad_model_function function, void *user, const size_t *argume
     return add_fixture()->model = model;
 }
 
+ad_view *status_view(ad_space space, int64_t items)
+{
+    const size_t bytes = (size_t)items * sizeof(int32_t);
+    return VIEW(memset(zeroed(bytes, 1), 0xff, bytes), AD_SHAPE(items), .space = space,
+                .type = AD_INT32);
+}
+
 replay replay_rows(const ad_program *program, ad_space space, const double *x, int64_t items,
                    int64_t n, int64_t m)
 {
     ad_view *in = VIEW(x, AD_SHAPE(items, n), .space = space, .adjoint = true);
-    ad_view *out = VIEW(filled((size_t)(items * m), -77), AD_SHAPE(items, m), .space = space);
-    ad_view *status = VIEW(NULL, AD_SHAPE(items), .space = space, .type = AD_INT32);
-    OK(ad_view_write(adjoint_view(in), filled((size_t)(items * n), -77)));
+    ad_view *out = dirtied(VIEW(NULL, AD_SHAPE(items, m), .space = space));
+    ad_view *status = status_view(space, items);
+    dirtied(adjoint_view(in));
     replay run = {0};
     run.status = ad_batch_grad(program, AD_VIEWS(in), AD_VIEWS(out),
                                &(ad_batch_options){.status = status, .report = &run.report});

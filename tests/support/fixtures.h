@@ -9,6 +9,9 @@ void release_fixtures(void);
 void *zeroed(size_t count, size_t size);
 double *filled(size_t count, double value);
 
+/* 0, 1, 2 ... */
+double *counting(size_t count);
+
 /* Numbers in [low, high), the same for equal arguments. */
 double *uniform(size_t count, double low, double high);
 
@@ -32,10 +35,21 @@ ad_view *part_of(ad_view *view, const ad_slice *slices, size_t count);
 ad_view *adjoint_view(ad_view *view);
 ad_view *keep_view(ad_view *view);
 
+enum {
+    LAYOUTS = 3
+};
+
+/* A view in any ad_layout. A strided one has gaps in every dimension. */
+ad_view *laid_out(const void *values, int layout, ad_view_spec spec);
+
+/* Sets every value of a view of doubles, and every adjoint, to a number that no test expects. */
+ad_view *dirtied(ad_view *view);
+
 /* Copies on the host, with the last index contiguous. */
 void *values_of(ad_view *view);
 void *adjoints_of(ad_view *view);
 
+ad_program *keep_program(ad_program *program);
 ad_program *compiled(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
                      const ad_span *results, size_t result_count);
 
@@ -45,6 +59,9 @@ ad_program *compiled_at(scalar_function function, const double *at, size_t n);
 
 ad_model *new_model(ad_model_function function, void *user, const size_t *argument_widths,
                     size_t argument_count, size_t result_width, int max_paths);
+
+/* For ad_batch_options. It starts with no valid status in it. */
+ad_view *status_view(ad_space space, int64_t items);
 
 typedef struct replay {
     ad_status status;

@@ -1,4 +1,7 @@
-criterion_dep = dependency('criterion')
+criterion_dep = dependency(
+  'criterion',
+  default_options: ['tests=false', 'samples=false', 'i18n=disabled', 'werror=false'],
+)
 
 # Supplies main. It does not choose which build of the library is linked.
 test_support_dep = declare_dependency(

@@ -106,15 +106,15 @@ TEST(tape_limits, a_process_may_record_more_than_2_to_the_32_nodes)
     const ad_real first = ad_input(1);
     OK(ad_tape_end(tape));
     int failures = 0;
-    for (int recording = 0; recording <= 1 << 20; recording++) {
+    ad_real x[1 << 8];
+    const double *values = filled(COUNT(x), 1);
+    for (int recording = 0; recording <= 1 << 24; recording++) {
         ad_tape_begin(tape);
-        const ad_real x = ad_input(1);
-        for (int i = 1; i < 1 << 12; i++)
-            ad_neg(x);
+        ad_inputs(x, values, COUNT(x));
         failures += ad_tape_end(tape) != AD_OK;
     }
     cr_expect_eq(failures, 0);
-    cr_expect_eq(tape_stats(tape, NULL).nodes, 1 << 12);
+    cr_expect_eq(tape_stats(tape, NULL).nodes, COUNT(x));
     OK(record_chain(tape, 100));
     OK(ad_tape_begin(tape));
     ad_add(ad_input(1), first);
