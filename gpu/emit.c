@@ -276,7 +276,7 @@ static void write_piece(emitter *e, const ad_ref *members, size_t count)
 
 static void write_fold(const emitter *e)
 {
-    fputs("static __device__ const ad_reduction reductions[] = {\n", e->out);
+    fputs("static __device__ const ad_fold_target reductions[] = {\n", e->out);
     for (const ad_instr *instr = e->ir->code.items; instr < e->ir->code.items + e->ir->code.count;
          instr++)
         if (instr->kind == AD_REDUCE)

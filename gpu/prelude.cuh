@@ -161,17 +161,17 @@ AD_SPECIAL void ad_reduce(const ad_frame &f, const ad_item &item, long long redu
             value;
 }
 
-struct ad_reduction {
+struct ad_fold_target {
     int op, port, column, is_float;
 };
 
 /* Each block combines one group of one reduction's partial sums. */
-AD_SPECIAL void ad_fold(const ad_frame &f, const ad_reduction *reductions)
+AD_SPECIAL void ad_fold(const ad_frame &f, const ad_fold_target *reductions)
 {
     const unsigned groups = max((f.partials.length + AD_FOLD_GROUP - 1) / AD_FOLD_GROUP, 1LL);
     const long long r = blockIdx.x / groups, group = blockIdx.x % groups;
     const long long first = group * AD_FOLD_GROUP + threadIdx.x * AD_FOLD_RUN;
-    const ad_reduction target = reductions[r];
+    const ad_fold_target target = reductions[r];
     double run[AD_FOLD_RUN];
 #pragma unroll
     for (int k = 0; k < AD_FOLD_RUN; k++)

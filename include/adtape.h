@@ -6,6 +6,7 @@
 #include <adtape/branch.h>
 #include <adtape/fused.h>
 #include <adtape/inspect.h>
+#include <adtape/loop.h>
 #include <adtape/model.h>
 #include <adtape/ops.h>
 #include <adtape/program.h>

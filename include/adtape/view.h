@@ -37,6 +37,10 @@ typedef struct ad_view_spec {
     ad_space space;
     ad_type type;
     bool adjoint; /* the view has an adjoint, and so is differentiated */
+    /* Your promise that from a recording's first use of the view to its last sweep, only
+     * the library writes the values. Without it, a recording copies what its sweep will
+     * need from memory that you wrapped or whose address you asked for. */
+    bool stable;
     uint64_t reserved[8];
 } ad_view_spec;
 

@@ -1,0 +1,58 @@
+/* What a recording knows of views, and what every operation on them must tell it.
+ *
+ * An operation that is one node goes through these steps:
+ *   1. ad_ledger_use for each view, and ad_watch_new for the values that its
+ *      pullback will need as they are now;
+ *   2. its work, with the recording paused, through the public operations on views
+ *      or, after ad_view_will_write, on raw memory;
+ *   3. ad_ledger_wrote for each view that it wrote, and ad_watch_new for results
+ *      that its pullback will need;
+ *   4. ad_record_call, if ad_ledger_is_open and any view has an adjoint behind it or
+ *      any scalar is active; then an AD_CODE_OUTPUT leaf for each scalar result.
+ * Its pullback runs with no recording current, and reaches adjoints through the
+ * functions below, because they are zeroed only when that is needed. */
+#ifndef AD_LEDGER_LEDGER_H
+#define AD_LEDGER_LEDGER_H
+
+#include "tape/record.h"
+#include "view/watch.h"
+
+/* Whether operations on views are being recorded on this thread. */
+bool ad_ledger_is_open(void);
+
+/* Refuses a view that the current recording cannot follow, and any use inside a
+ * loop's body or a preaccumulation. With no recording it does nothing. */
+ad_status ad_ledger_use(const ad_view *view);
+
+/* Accounts for the writes to a view since ad_ledger_use. */
+void ad_ledger_wrote(const ad_view *view);
+
+/* Refuses to let active values go into a view that has no adjoint. `what` names the
+ * operation. With no recording it does nothing. */
+ad_status ad_ledger_check_active(const ad_view *destination, const char *what);
+
+/* Refuses a view whose derivatives the current recording follows, for work that it cannot see. */
+ad_status ad_ledger_check_untracked(const ad_view *view, const char *what);
+
+/* Until the end of the scope, no recording is current. */
+#define AD_PAUSE_RECORDING                                                                         \
+    __attribute__((cleanup(ad_ledger_resume), unused)) ad_tape *paused_ = ad_tape_switch(NULL)
+void ad_ledger_resume(ad_tape **paused);
+
+/* For pullbacks. Each takes a view of values, and acts on the adjoint behind it.
+ * A view that was made passive has one too: writing through it ends derivatives. */
+
+/* True also if there is no adjoint. False promises nothing. */
+bool ad_adjoint_is_zero(const ad_view *view);
+
+/* Borrows the adjoint as a view of its own, to read or to add to. */
+ad_status ad_adjoint_open(const ad_view *view, ad_view *adjoint);
+
+/* As ad_adjoint_open. But if the view is all of an adjoint that is still zero, sets
+ * *fresh instead of zeroing it: the caller must then assign every element. */
+ad_status ad_adjoint_open_fresh(const ad_view *view, ad_view *adjoint, bool *fresh);
+
+/* Zeroes the adjoint, as the reverse of overwriting the view. With none it does nothing. */
+ad_status ad_adjoint_clear(const ad_view *view);
+
+#endif
