@@ -1,0 +1,87 @@
+bench_args = ['-D_GNU_SOURCE']
+bench_dependencies = [adtape_dep, cc.find_library('m'), dependency('openmp'), dependency('jansson')]
+bench_link_args = []
+
+# The sanitizers replace malloc themselves. Otherwise the linker must keep
+# jemalloc, though we call none of its functions.
+if get_option('b_sanitize') == 'none'
+  bench_dependencies += dependency('jemalloc')
+  bench_link_args += '-Wl,--no-as-needed'
+endif
+
+# GNU C lets the compiler fuse products and sums, as it does by default. Only these
+# files depend on the processor, and a run with --device cuda calls none of them.
+bench_plain = static_library(
+  'plain',
+  'batch/plain.c',
+  'scalar/plain.c',
+  'view/plain.c',
+  c_args: bench_args + cc.get_supported_arguments('-march=native'),
+  dependencies: bench_dependencies,
+  override_options: ['c_std=gnu11', 'optimization=3'],
+)
+
+bench_sources = files(
+  'batch/family.c',
+  'batch/reference.c',
+  'batch/replay.c',
+  'harness/bench.c',
+  'harness/cache.c',
+  'harness/child.c',
+  'harness/contest.c',
+  'harness/entrant.c',
+  'harness/problem.c',
+  'harness/report.c',
+  'harness/serve.c',
+  'main.c',
+  'scalar/adtape.c',
+  'scalar/family.c',
+  'scalar/reference.c',
+  'scale/chain.c',
+  'scale/long_tape.c',
+  'scale/unrolled.c',
+  'view/family.c',
+  'view/plain_cuda.c',
+  'view/reference.c',
+  'workloads/batch.c',
+)
+
+# With CUDA's runtime linked statically, the program starts on a machine without CUDA.
+bench_nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: false)
+if bench_nvcc.found()
+  bench_cudart = cc.find_library(
+    'cudart_static',
+    dirs: [import('fs').parent(bench_nvcc.full_path()) / '../lib64', '/usr/local/cuda/lib64'],
+    required: false,
+  )
+  if bench_cudart.found()
+    bench_args += '-DBENCH_HAS_KERNELS'
+    bench_dependencies += [bench_cudart, cc.find_library('rt'), dependency('dl'), dependency('threads')]
+    bench_sources += custom_target(
+      input: 'view/kernels.cu',
+      output: 'kernels.o',
+      depend_files: 'view/kernels.h',
+      command: [
+        bench_nvcc,
+        ['-O3', '-arch=all-major', '-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics'],
+        ['-c', '@INPUT@', '-o', '@OUTPUT@'],
+      ],
+    )
+  endif
+endif
+
+subdir('peers')
+
+bench = executable(
+  'bench',
+  bench_sources,
+  c_args: bench_args,
+  dependencies: bench_dependencies,
+  link_args: bench_link_args,
+  link_depends: bench_peers,
+  link_with: bench_plain,
+)
+
+foreach suite, device : {'benchmarks': 'cpu', 'cuda': 'cuda'}
+  test('bench-' + device, bench, args: ['--check', '--device', device], suite: suite, timeout: 900)
+endforeach

@@ -1,0 +1,82 @@
+#include "batch/replay.h"
+
+#include <string.h>
+
+static bool is_differentiated(const bench_problem *problem, int input)
+{
+    return bench_length(&problem->outputs[1 + input]) > 0;
+}
+
+static bool open_input(bench_job *job, int input, ad_view_spec spec)
+{
+    ad_view **view = &((replay_state *)job->state)->inputs[input];
+    spec.space = job->problem->space;
+    spec.adjoint = is_differentiated(job->problem, input);
+    return bench_ok(ad_view_new(&spec, view)) &&
+           bench_ok(ad_view_write(*view, job->problem->inputs[input].data));
+}
+
+bool replay_open(bench_job *job)
+{
+    replay_state *state = job->state;
+    const bench_array *shared = &job->problem->inputs[0], *items = &job->problem->inputs[1];
+    const ad_layout layout = strcmp(job->tool->layout, "left") ? AD_LAYOUT_RIGHT : AD_LAYOUT_LEFT;
+    const ad_view_spec rows = {AD_SHAPE(items->rows, items->columns), .layout = layout};
+    const ad_view_spec values = {AD_SHAPE(items->rows, 1), .layout = layout,
+                                 .space = job->problem->space};
+    if (shared->columns > 0 && !open_input(job, 0, (ad_view_spec){AD_SHAPE(shared->columns)}))
+        return false;
+    return open_input(job, 1, rows) && bench_ok(ad_view_new(&values, &state->values)) &&
+           (job->problem->space == AD_HOST || bench_ok(ad_fence()));
+}
+
+static bool replay(const bench_job *job, ad_view *items, ad_view *values)
+{
+    const replay_state *state = job->state;
+    ad_view *const arguments[] = {state->inputs[0], items};
+    const size_t first = arguments[0] ? 0 : 1;
+    return bench_ok(ad_batch_grad(state->program, arguments + first, 2 - first, AD_VIEWS(values),
+                                  &(ad_batch_options){.threads = job->threads}));
+}
+
+bool replay_derive(bench_job *job)
+{
+    if (job->problem->space != AD_HOST)
+        return true;
+    const replay_state *state = job->state;
+    ad_view *item = NULL, *value = NULL;
+    const bool done =
+        bench_ok(ad_subview(state->inputs[1], AD_SLICES(AD_RANGE(0, 1), AD_ALL), &item)) &&
+        bench_ok(ad_subview(state->values, AD_SLICES(AD_RANGE(0, 1), AD_ALL), &value)) &&
+        replay(job, item, value);
+    ad_view_free(item);
+    ad_view_free(value);
+    return done;
+}
+
+bool replay_run(bench_job *job)
+{
+    const replay_state *state = job->state;
+    return replay(job, state->inputs[1], state->values);
+}
+
+bool replay_read(bench_job *job)
+{
+    const replay_state *state = job->state;
+    const bench_array *outputs = job->problem->outputs;
+    for (int k = 0; k < BENCH_INPUTS; k++) {
+        if (is_differentiated(job->problem, k) &&
+            !bench_ok(ad_view_read_adjoint(state->inputs[k], outputs[1 + k].data)))
+            return false;
+    }
+    return bench_ok(ad_view_read(state->values, outputs[0].data));
+}
+
+void replay_close(bench_job *job)
+{
+    const replay_state *state = job->state;
+    ad_program_free(state->program);
+    for (int k = 0; k < BENCH_INPUTS; k++)
+        ad_view_free(state->inputs[k]);
+    ad_view_free(state->values);
+}

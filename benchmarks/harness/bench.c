@@ -1,0 +1,56 @@
+#include "harness/bench.h"
+
+#include "workloads/random.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+const bench_tool bench_jax = {.name = "jax", .script = "jax_peer.py"};
+
+static char failure[1024];
+
+bool bench_fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(failure, sizeof failure, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+const char *bench_failure(void)
+{
+    return failure;
+}
+
+bool bench_ok(ad_status status)
+{
+    return status == AD_OK || bench_fail("%s", ad_last_error());
+}
+
+void *bench_allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count ? count : 1, size ? size : 1);
+    if (!memory) {
+        fprintf(stderr, "bench: no memory for %zu elements of %zu bytes\n", count, size);
+        exit(EXIT_FAILURE);
+    }
+    return memory;
+}
+
+double bench_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+void bench_fill_uniform(const bench_array *array, uint64_t stream, double low, double high)
+{
+    const int64_t length = bench_length(array);
+#pragma omp parallel for
+    for (int64_t i = 0; i < length; i++)
+        array->data[i] = low + (high - low) * random_uniform(stream, i);
+}

@@ -1,0 +1,114 @@
+/* What a benchmark is made of. A family of cases supplies the inputs and the right
+ * answer; its tools compute the same answer, and are checked and then timed. */
+#ifndef HARNESS_BENCH_H
+#define HARNESS_BENCH_H
+
+#include <adtape.h>
+#include <jansson.h>
+
+#define BENCH_COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum {
+    BENCH_SPACES = 2, /* indexed by ad_space */
+    BENCH_INPUTS = 2,
+    BENCH_OUTPUTS = 1 + BENCH_INPUTS
+};
+
+/* Row-major, in host memory. One that a case does not use has no elements. */
+typedef struct bench_array {
+    int64_t rows, columns;
+    double *data;
+} bench_array;
+
+typedef struct bench_size {
+    int64_t n;     /* items, elements or nodes; 0 where the case does not run */
+    int64_t steps; /* a second size, for the workloads that have one */
+} bench_size;
+
+typedef struct bench_case {
+    const char *name;
+    int workload; /* which of the family's functions it runs */
+    bench_size cpu, cuda;
+    bench_size check; /* replaces both under --check */
+} bench_case;
+
+/* One case in one space. Output 0 holds the values, and output 1 + k the gradient of
+ * their sum for input k. Child processes see the same inputs and outputs. */
+typedef struct bench_problem {
+    const char *name;
+    int workload;
+    ad_space space;
+    bench_size size;
+    bool check_only;
+    bench_array inputs[BENCH_INPUTS], outputs[BENCH_OUTPUTS];
+    double *expected[BENCH_OUTPUTS];
+    int file; /* the shared memory, which starts with input 0 */
+    size_t bytes;
+} bench_problem;
+
+typedef struct bench_tool bench_tool;
+
+/* One tool at work on one problem. */
+typedef struct bench_job {
+    const bench_tool *tool;
+    const bench_problem *problem;
+    int threads;
+    void *state; /* the tool's state_size bytes, zeros at first */
+} bench_job;
+
+/* A function that fails returns bench_fail(...). All but `run` may be NULL. */
+struct bench_tool {
+    const char *name;
+    const char *layout; /* of a batch's rows: "right" or "left" */
+    bool value_only;    /* it computes no gradient */
+    bool all_threads;   /* else one */
+    bool first_result;  /* also time `prepare` and the first `run` in new processes */
+
+    const char *missing; /* why this build does not have the tool */
+    const char *script;  /* a Python peer, which stands in for the functions below */
+
+    size_t state_size;
+    bool (*open)(bench_job *job);    /* allocates, and puts the inputs in place; not timed */
+    bool (*prepare)(bench_job *job); /* work that serves any inputs of this shape; timed once */
+    bool (*run)(bench_job *job);     /* the work itself, complete on return */
+    bool (*read)(bench_job *job);    /* fills the problem's outputs, unless `run` does */
+    void (*describe)(const bench_job *job, double seconds, json_t *row); /* adds its own figures */
+    void (*close)(bench_job *job); /* also after any failure */
+};
+
+typedef struct bench_family {
+    const bench_case *cases;
+    size_t case_count;
+    const bench_tool *const *tools[BENCH_SPACES]; /* each list ends with NULL */
+
+    void (*shape)(bench_problem *problem); /* sets the extents of inputs and outputs */
+    void (*fill)(const bench_problem *problem);
+    /* Writes `expected`, which starts as zeros, with no code that a tool uses. */
+    void (*solve)(const bench_problem *problem);
+} bench_family;
+
+/* The peer in peers/, which knows the batch and view cases by name. */
+extern const bench_tool bench_jax;
+
+static inline int64_t bench_length(const bench_array *array)
+{
+    return array->rows * array->columns;
+}
+
+/* Keeps the message for bench_failure, and returns false. */
+bool bench_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+const char *bench_failure(void);
+
+/* True for AD_OK; else fails with the library's message. */
+bool bench_ok(ad_status status);
+
+/* Zeros, for free(). Ends the program if memory is short. */
+void *bench_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+
+/* Seconds on a steady clock. */
+double bench_now(void);
+
+/* Fills the array, on all threads, with numbers uniform between low and high. */
+void bench_fill_uniform(const bench_array *array, uint64_t stream, double low, double high);
+
+#endif

@@ -1,0 +1,13 @@
+/* A kernel cache of the run's own, so that a cold start is cold whatever ran
+ * before, and the user's cache is left alone. */
+#ifndef HARNESS_CACHE_H
+#define HARNESS_CACHE_H
+
+#include <stdbool.h>
+
+/* Makes it the cache of this process and its children, until the program exits. */
+bool cache_create(void);
+
+void cache_empty(void);
+
+#endif

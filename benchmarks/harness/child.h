@@ -1,0 +1,27 @@
+/* A child process that answers each line of JSON with one line of JSON. */
+#ifndef HARNESS_CHILD_H
+#define HARNESS_CHILD_H
+
+#include "harness/bench.h"
+
+#include <stdio.h>
+#include <sys/types.h>
+
+typedef struct bench_child {
+    pid_t id; /* 0 if there is none */
+    FILE *requests, *replies;
+} bench_child;
+
+/* Returns 0, or the errno of the failure. The command is looked up in PATH. */
+int child_start(bench_child *child, char *const *command);
+
+/* Closes the child's input, which tells it to end, and waits for that. */
+void child_stop(bench_child *child);
+
+/* Writes the message as one line, and frees it. */
+bool message_send(FILE *stream, json_t *message);
+
+/* The next line, or NULL at the end of the stream or if it is not JSON. */
+json_t *message_receive(FILE *stream);
+
+#endif

@@ -1,0 +1,178 @@
+#include "harness/entrant.h"
+
+#include "harness/problem.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int thread_count(const bench_tool *tool)
+{
+    return tool->all_threads ? omp_get_max_threads() : 1;
+}
+
+json_t *entrant_row(const bench_problem *problem, const bench_tool *tool)
+{
+    return json_pack("{ss ss ss si ss* sb}", "case", problem->name, "tool", tool->name, "device",
+                     bench_device_names[problem->space], "threads", thread_count(tool), "layout",
+                     tool->layout, "gradient", !tool->value_only);
+}
+
+bool entrant_active(const bench_entrant *entrant)
+{
+    return !json_object_get(entrant->row, "error") && !json_object_get(entrant->row, "missing");
+}
+
+bool entrant_fail(bench_entrant *entrant)
+{
+    json_t *text = json_string(bench_failure());
+    json_object_set_new(entrant->row, "error", text ? text : json_string("not valid UTF-8"));
+    return false;
+}
+
+static json_t *describe_arrays(const bench_problem *problem, const bench_array *arrays, int count)
+{
+    json_t *list = json_array();
+    for (const bench_array *array = arrays; array < arrays + count; array++) {
+        const json_int_t start = array->data - problem->inputs[0].data;
+        json_array_append_new(list, json_pack("{sI sI sI}", "start", start, "rows",
+                                              (json_int_t)array->rows, "columns",
+                                              (json_int_t)array->columns));
+    }
+    return list;
+}
+
+/* The row says which case and tool; the rest says where the data is. */
+static json_t *opening_request(const bench_entrant *entrant)
+{
+    const bench_problem *problem = entrant->job.problem;
+    return json_pack("{sO sb sI si so so}", "row", entrant->row, "check", problem->check_only,
+                     "steps", (json_int_t)problem->size.steps, "file", problem->file, "inputs",
+                     describe_arrays(problem, problem->inputs, BENCH_INPUTS), "outputs",
+                     describe_arrays(problem, problem->outputs, BENCH_OUTPUTS));
+}
+
+/* The build puts the scripts in peers/, beside this program. */
+static int start_process(bench_child *child, const char *script)
+{
+    char self[PATH_MAX], path[2 * PATH_MAX];
+    if (!realpath("/proc/self/exe", self))
+        return errno;
+    if (!script)
+        return child_start(child, (char *[]){self, "--serve", NULL});
+    snprintf(path, sizeof path, "%s/peers/%s", dirname(self), script);
+    return child_start(child, (char *[]){"python3", path, NULL});
+}
+
+static void open_child(bench_entrant *entrant)
+{
+    const char *script = entrant->job.tool->script;
+    const int error = start_process(&entrant->child, script);
+    if (error == ENOENT && script) {
+        json_object_set_new(entrant->row, "missing", json_string("python3 is not in PATH"));
+    } else if (error) {
+        bench_fail("cannot start a process: %s", strerror(error));
+        entrant_fail(entrant);
+    } else {
+        /* If the child has gone, waiting for its reply says so. */
+        message_send(entrant->child.requests, opening_request(entrant));
+    }
+}
+
+/* Calls one of a local tool's functions, if it has it. */
+static bool call(bench_entrant *entrant, bool (*function)(bench_job *))
+{
+    return !function || function(&entrant->job) || entrant_fail(entrant);
+}
+
+void entrant_open(bench_entrant *entrant, const bench_problem *problem, const bench_tool *tool,
+                  bool apart)
+{
+    *entrant = (bench_entrant){.job = {tool, problem, thread_count(tool), NULL},
+                               .row = entrant_row(problem, tool)};
+    if (tool->missing) {
+        json_object_set_new(entrant->row, "missing", json_string(tool->missing));
+    } else if (tool->script || apart) {
+        open_child(entrant);
+    } else {
+        entrant->job.state = bench_allocate(1, tool->state_size);
+        call(entrant, tool->open);
+    }
+}
+
+/* The reply's "seconds" are returned, and its other keys join the row. */
+static bool receive(bench_entrant *entrant, double *seconds)
+{
+    json_t *reply = message_receive(entrant->child.replies);
+    if (!reply) {
+        bench_fail("its process gave no answer; see standard error");
+        return entrant_fail(entrant);
+    }
+    if (seconds)
+        *seconds = json_number_value(json_object_get(reply, "seconds"));
+    json_object_del(reply, "seconds");
+    json_object_update_new(entrant->row, reply);
+    return entrant_active(entrant);
+}
+
+static bool ask(bench_entrant *entrant, json_t *request, double *seconds)
+{
+    message_send(entrant->child.requests, request);
+    return receive(entrant, seconds);
+}
+
+bool entrant_wait(bench_entrant *entrant)
+{
+    return entrant_active(entrant) && (!entrant->child.id || receive(entrant, NULL));
+}
+
+bool entrant_prepare(bench_entrant *entrant)
+{
+    if (!entrant_active(entrant))
+        return false;
+    if (entrant->child.id)
+        return ask(entrant, json_pack("{ss}", "do", "prepare"), NULL);
+    const double start = bench_now();
+    if (!call(entrant, entrant->job.tool->prepare))
+        return false;
+    if (entrant->job.tool->prepare)
+        json_object_set_new(entrant->row, "prepare_seconds", json_real(bench_now() - start));
+    return true;
+}
+
+bool entrant_run(bench_entrant *entrant, int repeats, double *seconds)
+{
+    if (!entrant_active(entrant))
+        return false;
+    if (entrant->child.id)
+        return ask(entrant, json_pack("{ss si}", "do", "run", "repeats", repeats), seconds);
+    const double start = bench_now();
+    for (int i = 0; i < repeats; i++) {
+        if (!entrant->job.tool->run(&entrant->job))
+            return entrant_fail(entrant);
+    }
+    *seconds = bench_now() - start;
+    return true;
+}
+
+bool entrant_read(bench_entrant *entrant)
+{
+    if (!entrant_active(entrant))
+        return false;
+    if (entrant->child.id)
+        return ask(entrant, json_pack("{ss}", "do", "read"), NULL);
+    return call(entrant, entrant->job.tool->read);
+}
+
+void entrant_close(bench_entrant *entrant)
+{
+    child_stop(&entrant->child);
+    if (entrant->job.state && entrant->job.tool->close)
+        entrant->job.tool->close(&entrant->job);
+    free(entrant->job.state);
+    json_decref(entrant->row);
+    *entrant = (bench_entrant){0};
+}

@@ -1,0 +1,43 @@
+/* A tool on a problem, driven alike whether it runs here or in a child process.
+ *
+ * A child's first request describes the problem. The later ones, and their replies:
+ *
+ *   {"do": "prepare"}              any keys for the tool's row
+ *   {"do": "run", "repeats": N}    {"seconds": for all N}
+ *   {"do": "read"}                 {}, once the outputs are in the shared memory
+ *
+ * Any reply may instead be {"error": text} or {"missing": text}. */
+#ifndef HARNESS_ENTRANT_H
+#define HARNESS_ENTRANT_H
+
+#include "harness/child.h"
+
+typedef struct bench_entrant {
+    bench_job job;
+    bench_child child;
+    json_t *row; /* for the report; an "error" or "missing" in it ends the entrant's part */
+} bench_entrant;
+
+/* A row that names the problem and the tool. */
+json_t *entrant_row(const bench_problem *problem, const bench_tool *tool);
+
+/* Opens the tool, in a child if it is a script or `apart` is set. A child opens
+ * while we go on, until entrant_wait. */
+void entrant_open(bench_entrant *entrant, const bench_problem *problem, const bench_tool *tool,
+                  bool apart);
+
+bool entrant_active(const bench_entrant *entrant);
+
+/* Puts bench_failure() in the row, and returns false. */
+bool entrant_fail(bench_entrant *entrant);
+
+/* Each does nothing for an entrant that is not active, and returns whether it still is. */
+bool entrant_wait(bench_entrant *entrant);
+bool entrant_prepare(bench_entrant *entrant);
+bool entrant_run(bench_entrant *entrant, int repeats, double *seconds);
+bool entrant_read(bench_entrant *entrant);
+
+/* Frees all, the row too. */
+void entrant_close(bench_entrant *entrant);
+
+#endif

@@ -1,0 +1,115 @@
+"""Compiling a case's forms side by side, and keeping the fastest."""
+
+import math
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
+
+import jax
+import numpy
+from jax_form import Array, Form, Layout
+
+# How long each form is tried.
+TRIAL_SECONDS = 0.1
+
+
+class Compiled:
+    def __init__(self, form: Form, executable: Any, inputs: tuple[Array, Array]) -> None:
+        self.form, self.executable, self.inputs = form, executable, inputs
+        self.results: Any = None
+
+    def run(self) -> None:
+        # Freed first, so that the allocator hands out the same memory.
+        self.results = None
+        self.results = self.executable(*self.inputs)
+        # The results of one call become ready together.
+        self.results[0].block_until_ready()
+
+    def trial(self) -> float:
+        """The best time of a few runs, after one that loads the kernels."""
+        self.run()
+        best, deadline = math.inf, time.perf_counter() + TRIAL_SECONDS
+        while best == math.inf or time.perf_counter() < deadline:
+            start = time.perf_counter()
+            self.run()
+            best = min(best, time.perf_counter() - start)
+        return best
+
+    def host_results(self) -> list[Any]:
+        """As in the harness: row-major, and empty where there is no gradient."""
+        arrays = [numpy.asarray([] if result is None else result) for result in self.results]
+        if self.form.layout in ("left", "columns"):
+            arrays[2] = arrays[2].T
+        return arrays
+
+    def read(self, outputs: list[Any]) -> None:
+        for output, result in zip(outputs, self.host_results(), strict=True):
+            output[...] = result.reshape(output.shape)
+
+
+class Search:
+    def __init__(self, forms: list[Form], inputs: list[Any]) -> None:
+        self.forms = forms
+        # An array of one row is a vector.
+        self.inputs = jax.block_until_ready(
+            [jax.device_put(array[0] if len(array) == 1 else array) for array in inputs]
+        )
+        self.arranged: dict[Layout | None, Array] = {}
+        self.compilations: list[Future[Any]] = []
+
+    def arrange(self, layout: Layout | None) -> tuple[Array, Array]:
+        if layout not in self.arranged:
+            rows = self.inputs[1]
+            if layout == "columns":
+                self.arranged[layout] = jax.jit(lambda rows: tuple(rows.T))(rows)
+            else:
+                self.arranged[layout] = rows.T if layout == "left" else rows
+        return self.inputs[0], self.arranged[layout]
+
+    def is_compiling(self) -> bool:
+        return not all(compilation.done() for compilation in self.compilations)
+
+    def compile(self, forms: list[Form], patience: float) -> None:
+        """Gives each form `patience` seconds, and the first as long as it takes. Tracing
+        holds the interpreter's lock, so only the compilations run side by side."""
+        pool = ThreadPoolExecutor(len(forms))
+        for form in forms:
+            lowered = jax.jit(form.function).lower(*self.arrange(form.layout))
+            self.compilations.append(pool.submit(lowered.compile))
+        wait(self.compilations, patience)
+        wait(self.compilations[:1])
+
+    def run(self, only: str | None, patience: float, compare: bool) -> tuple[Compiled, list[str]]:
+        """The fastest form, and a note on each. With `compare`, all must agree."""
+        forms = [form for form in self.forms if only in (None, form.name)]
+        self.compile(forms, patience)
+        notes = {form.name: f"not compiled in {patience:g} s" for form in forms}
+        timed: list[tuple[float, Compiled]] = []
+        first: list[Any] = []
+        for form, compilation in zip(forms, self.compilations, strict=True):
+            if not compilation.done():
+                continue
+            try:
+                compiled = Compiled(form, compilation.result(), self.arrange(form.layout))
+                seconds = compiled.trial()
+            # Such as a form that needs more memory than there is.
+            except jax.errors.JaxRuntimeError as error:
+                notes[form.name] = str(error).splitlines()[0][:100]
+                continue
+            if compare:
+                first = first or compiled.host_results()
+                require_equal(form, compiled.host_results(), first)
+            notes[form.name] = f"{1e3 * seconds:.4g} ms"
+            compiled.results = None
+            timed.append((seconds, compiled))
+        lines = [f"{name}: {note}" for name, note in notes.items()]
+        if not timed:
+            raise RuntimeError(f"no form ran: {'; '.join(lines)}")
+        return min(timed, key=lambda entry: entry[0])[1], lines
+
+
+def require_equal(form: Form, results: list[Any], expected: list[Any]) -> None:
+    for actual, wanted in zip(results, expected, strict=True):
+        tolerance = 1e-10 * numpy.abs(wanted).max(initial=0)
+        if actual.shape != wanted.shape or not (numpy.abs(actual - wanted) <= tolerance).all():
+            raise RuntimeError(f"the form '{form.name}' disagrees with the first")
