@@ -29,8 +29,10 @@ def configure(device: str) -> None:
         JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
         # The other tools need some of the GPU's memory.
         XLA_PYTHON_CLIENT_PREALLOCATE="false",
-        XLA_PYTHON_CLIENT_MEM_FRACTION="0.6",
+        XLA_CLIENT_MEM_FRACTION="0.6",
     )
+    # JAX refuses to see the fraction under its older name too.
+    os.environ.pop("XLA_PYTHON_CLIENT_MEM_FRACTION", None)
 
 
 class Peer:

@@ -93,7 +93,7 @@ class Search:
                 compiled = Compiled(form, compilation.result(), self.arrange(form.layout))
                 seconds = compiled.trial()
             # Such as a form that needs more memory than there is.
-            except jax.errors.JaxRuntimeError as error:
+            except (RuntimeError, ValueError) as error:
                 notes[form.name] = str(error).splitlines()[0][:100]
                 continue
             if compare:
