@@ -145,7 +145,7 @@ static void write_store(emitter *e, ad_ref i, const uint32_t *args)
             store_window(e, instr, w);
         return;
     }
-    const bool adds = instr->kind == AD_SCATTER && e->ir->ports.items[instr->port].accumulated;
+    const bool adds = instr->kind == AD_SCATTER && instr->op == AD_OP_ADD;
     fprintf(e->out, "if (item.live && v%u == 0) %s(", args[AD_SKIP], adds ? "atomicAdd" : "*");
     write_address(e, instr, args);
     fprintf(e->out, adds ? ", (%s)v%u);\n" : ") = (%s)v%u;\n", type_of(e, instr), args[AD_VALUE]);

@@ -88,7 +88,9 @@ static size_t divide_up(size_t count, size_t size)
 static workspace measure(const plan *p, int64_t items, int64_t share)
 {
     const size_t blocks = divide_up((size_t)AD_MIN(items, share), AD_BLOCK);
-    workspace w = {share, blocks * AD_BLOCK * p->pieces.slots, blocks * (AD_BLOCK / AD_WARP)};
+    workspace w = {.share = share,
+                   .scratch = blocks * AD_BLOCK * p->pieces.slots,
+                   .warps = blocks * (AD_BLOCK / AD_WARP)};
     w.shares = divide_up((size_t)items, (size_t)share);
     w.groups = divide_up(AD_MAX(w.warps, w.shares), AD_FOLD_GROUP);
     w.bytes = sizeof(double) * (w.scratch + p->pieces.reductions * (w.warps + w.groups + w.shares) +

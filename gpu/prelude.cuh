@@ -123,6 +123,11 @@ template <class T, int COUNT> struct ad_window {
     }
 };
 
+AD_SPECIAL void atomicAdd(long long *element, long long value)
+{
+    atomicAdd((unsigned long long *)element, (unsigned long long)value);
+}
+
 AD_SPECIAL void ad_tally(const ad_frame &f, const ad_item &item, int tally, double value)
 {
     const int count = __popc(__ballot_sync(AD_WHOLE_WARP, item.live && value != 0));

@@ -1,135 +1,84 @@
-/* Copies between views. Bytes move between spaces; an executor changes layouts and types. */
-#include "array/copy.h"
-
-#include "program/builder.h"
-#include "program/plans.h"
+/* ad_deep_copy as a node, and the copies to and from plain arrays. */
+#include "ledger/copy.h"
+#include "ledger/ledger.h"
+#include "loop/fold.h"
 
 #include <string.h>
 
-typedef struct copy_key {
-    int rank;
-    ad_type to, from;
-} copy_key;
+typedef struct copy_node {
+    ad_view destination, source; /* the source only if it has an adjoint */
+} copy_node;
 
-static ad_plans plans;
-
-static ad_status write_copy(const void *key, const void *context, ad_ir *ir, bool *relaxed)
+static void release(void *data)
 {
-    const copy_key *copy = key;
-    (void)context, (void)relaxed;
-    AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
-    builder.ir.rank = copy->rank;
-    const uint32_t to = ad_builder_add_port(&builder, (ad_port){.width = 1, .type = copy->to});
-    const uint32_t from = ad_builder_add_port(&builder, (ad_port){.width = 1, .type = copy->from});
-    const ad_ref value = ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = from});
-    ad_emit(&builder, (ad_instr){.kind = AD_STORE, .args = {value}, .port = to});
-    return ad_builder_finish(&builder, ir);
+    copy_node *node = data;
+    ad_view_drop(&node->destination);
+    ad_view_drop(&node->source);
+    free(node);
 }
 
-/* Orders the dimensions as the destination does, and merges those that run on in both. */
-static int plan_loops(const ad_view_spec *to, const ad_view_spec *from, int64_t *extents,
-                      ad_place places[2])
+static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
-    int rank = 0;
-    for (unsigned done = 0;;) {
-        int d = -1;
-        for (int e = 0; e < to->rank; e++)
-            if (!(done >> e & 1) && to->extents[e] > 1 &&
-                (d < 0 || to->strides[e] > to->strides[d]))
-                d = e;
-        if (d < 0)
-            return AD_MAX(rank, 1);
-        done |= 1U << d;
-        if (rank && places[0].strides[rank - 1] == to->strides[d] * to->extents[d] &&
-            places[1].strides[rank - 1] == from->strides[d] * to->extents[d])
-            extents[rank - 1] *= to->extents[d];
-        else
-            extents[rank++] = to->extents[d];
-        places[0].strides[rank - 1] = to->strides[d];
-        places[1].strides[rank - 1] = from->strides[d];
+    const copy_node *node = call->data;
+    const ad_view *to = &node->destination, *from = &node->source;
+    (void)tape, (void)adjoints;
+    if (!from->buffer || ad_adjoint_is_zero(to))
+        return ad_adjoint_clear(to);
+    ad_view seeds, target;
+    bool fresh;
+    AD_TRY(ad_adjoint_open(to, &seeds));
+    AD_TRY(ad_adjoint_open_fresh(from, &target, &fresh));
+    if (fresh) {
+        AD_TRY(ad_copy_values(&target, &seeds));
+        return ad_adjoint_clear(to);
     }
+    if (to->spec.space == from->spec.space && !ad_views_overlap(to, from)) {
+        AD_TRY(ad_add_folded(&target, &seeds));
+        return ad_adjoint_clear(to);
+    }
+    AD_SCOPED_VIEW moved;
+    AD_TRY(ad_view_temporary_like(&seeds, from->spec.space, &moved));
+    AD_TRY(ad_copy_values(&moved, &seeds));
+    AD_TRY(ad_adjoint_clear(to));
+    AD_TRY(ad_adjoint_open(from, &target));
+    return ad_add_folded(&target, &moved);
 }
 
-static ad_status rearrange(const ad_view *destination, const ad_view *source)
-{
-    ad_place places[] = {{.data = ad_view_address(destination)}, {.data = ad_view_address(source)}};
-    ad_launch launch = {.extents = {1}, .places = places};
-    copy_key key = {plan_loops(&destination->spec, &source->spec, launch.extents, places),
-                    destination->spec.type, source->spec.type};
-    /* A double holds every 32-bit integer, and a move keeps all of its 64 bits. */
-    if (key.to == AD_INT64)
-        key.to = key.from = AD_FLOAT64;
-    ad_plan *plan;
-    AD_TRY(ad_plans_get(&plans, source->spec.space, &key, sizeof key, write_copy, NULL, &plan));
-    return ad_plan_run(plan, &launch);
-}
-
-static bool have_same_bytes(const ad_view *a, const ad_view *b)
-{
-    for (int d = 0; d < a->spec.rank; d++)
-        if (a->spec.extents[d] > 1 && a->spec.strides[d] != b->spec.strides[d])
-            return false;
-    return a->spec.type == b->spec.type && ad_view_is_dense(a);
-}
-
-/* For views that do not overlap, and have the same bytes or lie in one space. */
-static ad_status move(const ad_view *destination, const ad_view *source)
-{
-    if (!have_same_bytes(destination, source))
-        return rearrange(destination, source);
-    const ad_space to = destination->spec.space, from = source->spec.space;
-    const ad_memory *memory = ad_memory_of(to == AD_HOST ? from : to);
-    return (to == from      ? memory->copy
-            : to == AD_HOST ? memory->to_host
-                            : memory->from_host)(
-        ad_view_address(destination), ad_view_address(source),
-        (size_t)ad_view_size(source) * ad_type_size(source->spec.type));
-}
-
-ad_status ad_copy_check(const ad_view *destination, const ad_view *source)
-{
-    const ad_view_spec *to = &destination->spec, *from = &source->spec;
-    if (to->rank != from->rank ||
-        memcmp(to->extents, from->extents, (size_t)to->rank * sizeof *to->extents) != 0 ||
-        (to->type != from->type && to->type != AD_FLOAT64 && to->type != AD_FLOAT32))
-        return ad_fail(AD_ERROR_SHAPE,
-                       "cannot copy %s to %s; the extents must be equal, and so must the types "
-                       "unless the destination's is floating",
-                       ad_view_words(source).text, ad_view_words(destination).text);
-    if (ad_view_overlaps_itself(destination))
-        return ad_fail(AD_ERROR_ARGUMENT, "the destination of a copy overlaps itself; give each "
-                                          "of its elements memory of its own");
-    return AD_OK;
-}
-
-ad_status ad_copy_values(const ad_view *destination, const ad_view *source)
+static ad_status deep_copy(const ad_view *destination, const ad_view *source)
 {
     AD_TRY(ad_copy_check(destination, source));
-    if (!ad_view_size(source))
+    AD_TRY(ad_ledger_use(source));
+    AD_TRY(ad_ledger_use(destination));
+    if (source->spec.adjoint)
+        AD_TRY(ad_ledger_check_active(destination, "ad_deep_copy"));
+    AD_TRY((destination->buffer == source->buffer ? ad_view_will_write
+                                                  : ad_view_will_replace)(destination));
+    AD_TRY(ad_copy_values(destination, source));
+    ad_ledger_wrote(destination);
+    if (!ad_ledger_is_open() || !destination->buffer->adjoint)
         return AD_OK;
-    const bool crosses = destination->spec.space != source->spec.space;
-    const bool overlaps = ad_views_overlap(destination, source);
-    if (!overlaps && (!crosses || have_same_bytes(destination, source)))
-        return move(destination, source);
-    AD_SCOPED_VIEW near = {0};
-    AD_SCOPED_VIEW far = {0};
-    if (!ad_view_is_dense(source) || overlaps) {
-        AD_TRY(ad_view_temporary_like(source, source->spec.space, &near));
-        AD_TRY(move(&near, source));
-        source = &near;
-    }
-    if (crosses && !have_same_bytes(destination, source)) {
-        AD_TRY(ad_view_temporary_like(source, destination->spec.space, &far));
-        AD_TRY(move(&far, source));
-        source = &far;
-    }
-    AD_TRY(move(destination, source));
-    return crosses ? ad_memory_of(destination->spec.space)->fence() : AD_OK;
+    copy_node *node = malloc(sizeof *node);
+    if (!node)
+        return ad_fail_memory();
+    *node = (copy_node){.destination = ad_view_hold(destination)};
+    if (source->spec.adjoint)
+        node->source = ad_view_hold(source);
+    return ad_record_call(
+        (ad_call){.name = "deep_copy", .pullback = pull_back, .release = release, .data = node},
+        sizeof *node, NULL, 0);
 }
 
 ad_status ad_deep_copy(ad_view *destination, ad_view *source)
 {
-    return destination && source ? ad_copy_values(destination, source) : ad_fail_null("the views");
+    return ad_tape_keep(destination && source ? deep_copy(destination, source)
+                                              : ad_fail_null("the views"));
+}
+
+static ad_status read_values(const ad_view *host, const ad_view *view)
+{
+    if (ad_tape_current() && ad_tape_current()->symbolic)
+        return ad_tape_keep(ad_ledger_use(view));
+    return ad_copy_values(host, view);
 }
 
 static ad_status exchange(const ad_view *view, const void *array, bool inward)
@@ -140,14 +89,14 @@ static ad_status exchange(const ad_view *view, const void *array, bool inward)
     memcpy(spec.extents, view->spec.extents, sizeof spec.extents);
     ad_view *host;
     AD_TRY(ad_view_wrap(&spec, (void *)array, NULL, &host));
-    const ad_status status = inward ? ad_copy_values(view, host) : ad_copy_values(host, view);
+    const ad_status status = inward ? deep_copy(view, host) : read_values(host, view);
     ad_view_free(host);
     return status;
 }
 
 ad_status ad_view_write(ad_view *view, const void *values)
 {
-    return view ? exchange(view, values, true) : ad_fail_null("the view");
+    return ad_tape_keep(view ? exchange(view, values, true) : ad_fail_null("the view"));
 }
 
 ad_status ad_view_read(ad_view *view, void *values)

@@ -1,5 +1,7 @@
 #include "batch/binding.h"
 
+#include "ledger/ledger.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -133,5 +135,12 @@ ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argume
                        b->items);
     if (call->options)
         AD_TRY(bind_options(b, call->options));
-    return check_overlaps(b);
+    AD_TRY(check_overlaps(b));
+    for (size_t p = 0; p <= 2 * count; p++) {
+        if (b->views[p].buffer && (b->views[p].spec.adjoint || is_output(b, p)))
+            AD_TRY(ad_ledger_check_untracked(&b->views[p], "a batch"));
+        if (b->views[p].buffer && is_output(b, p))
+            AD_TRY(ad_view_will_write(&b->views[p]));
+    }
+    return AD_OK;
 }

@@ -33,6 +33,7 @@ static void store(const writer *w, ad_instr instr)
         instr.op = AD_OP_ADD;
     } else if (w->listed) {
         instr.kind = AD_SCATTER;
+        instr.op = AD_OP_SELECT;
         instr.args[AD_ROW] = w->row;
     }
     ad_emit(w->builder, instr);

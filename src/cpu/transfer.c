@@ -129,16 +129,17 @@ static void scatter(const ad_step *step, double *memory, size_t lanes, ad_tile *
     const column c = column_of(step, tile, false);
     const double *value = memory + step->in[AD_VALUE], *rows = memory + step->in[AD_ROW],
                  *skip = memory + step->in[AD_SKIP];
+    const bool adds = c.instr->op == AD_OP_ADD;
     (void)lanes;
 #define SCATTER(T)                                                                                 \
     for (size_t i = 0; i < tile->count; i++) {                                                     \
         if (step->in[AD_SKIP] && skip[i] != 0)                                                     \
             continue;                                                                              \
         __typeof__(T) *element = &ROW(T, i);                                                       \
-        if (c.port->accumulated && tile->shared) {                                                 \
+        if (adds && tile->shared) {                                                                \
             _Pragma("omp atomic") *element += (T)value[i];                                         \
         } else {                                                                                   \
-            *element = c.port->accumulated ? *element + (T)value[i] : (T)value[i];                 \
+            *element = adds ? *element + (T)value[i] : (T)value[i];                                \
         }                                                                                          \
     }
     AD_FOR_TYPE(c.port->type, SCATTER)

@@ -4,7 +4,7 @@
  *
  * What runs in which round depends on the data alone, never on which programs
  * are kept, so a batch gives the same bits each time. */
-#include "array/copy.h"
+#include "ledger/copy.h"
 #include "model/model.h"
 #include "model/tables.h"
 

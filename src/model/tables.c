@@ -1,6 +1,6 @@
 #include "model/tables.h"
 
-#include "array/copy.h"
+#include "ledger/copy.h"
 #include "base/error.h"
 
 ad_status ad_table_fetch(const ad_view *view, ad_view *host)

@@ -91,21 +91,21 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
     return AD_OK;
 }
 
-static void store_adjoint(const sweep *s, uint32_t port, uint32_t column, ad_ref value)
+/* Turns a load into a store, or a store into a load, at the same place of the adjoint's port. */
+static ad_ref mirror(const sweep *s, const ad_instr *access, ad_ref value)
 {
-    ad_emit(s->builder, (ad_instr){.kind = AD_STORE,
-                                   .args = {value},
-                                   .port = (uint32_t)s->function->ports.count + port,
-                                   .column = column});
+    ad_instr instr = ad_instr_renamed(*access, s->names);
+    instr.kind = access->kind == AD_LOAD ? AD_STORE : AD_LOAD;
+    instr.args[AD_VALUE] = value;
+    instr.port += (uint32_t)s->function->ports.count;
+    return ad_emit(s->builder, instr);
 }
 
 static ad_ref seed(const sweep *s, const ad_instr *store)
 {
     if (s->roles[store->port] != AD_ROLE_SEEDED)
         return ad_emit_constant(s->builder, s->roles[store->port] == AD_ROLE_SUMMED);
-    return ad_emit(s->builder, (ad_instr){.kind = AD_LOAD,
-                                          .port = (uint32_t)s->function->ports.count + store->port,
-                                          .column = store->column});
+    return mirror(s, store, 0);
 }
 
 static void copy_forward(const sweep *s)
@@ -136,7 +136,7 @@ static ad_status reverse(const sweep *s)
         else if (instr->kind == AD_CALL)
             AD_TRY(reverse_call(s, i));
         else if (instr->kind == AD_LOAD)
-            store_adjoint(s, instr->port, instr->column, value_of(s->builder, s->adjoints[i]));
+            mirror(s, instr, value_of(s->builder, s->adjoints[i]));
     }
     return AD_OK;
 }
@@ -154,7 +154,7 @@ static ad_status zero_unused(const sweep *s, uint32_t port)
     }
     for (uint32_t column = 0; column < width; column++)
         if (!loaded[column])
-            store_adjoint(s, port, column, 0);
+            mirror(s, &(ad_instr){.kind = AD_LOAD, .port = port, .column = column}, 0);
     return AD_OK;
 }
 

@@ -22,8 +22,7 @@ static bool is_truth(const ad_builder *builder, ad_ref ref)
 
 static bool is_finite_and_not_zero(const ad_instr *instr)
 {
-    return instr->kind == AD_NUMBER ||
-           (instr->kind == AD_CONSTANT && isfinite(instr->constant) && instr->constant != 0);
+    return instr->kind == AD_CONSTANT && isfinite(instr->constant) && instr->constant != 0;
 }
 
 static bool commutes(ad_op op)

@@ -33,7 +33,7 @@ typedef enum ad_kind {
     AD_CONSTANT,
     AD_APPLY,   /* op(args) */
     AD_INDEX,   /* the item's index in dimension `column` */
-    AD_NUMBER,  /* the launch's number `column`, which is finite and not 0 */
+    AD_NUMBER,  /* the launch's number `column` */
     AD_UNIFORM, /* a column of a port that all items share */
     AD_LOAD,    /* a column of the item's row */
     AD_GATHER,  /* a column of the row that an operand names */
@@ -43,7 +43,7 @@ typedef enum ad_kind {
     AD_TAKE, /* result `column` of the call args[1] */
     /* The rest have effects, and no value. */
     AD_STORE,
-    AD_SCATTER, /* adds to the element if its port is `accumulated` */
+    AD_SCATTER, /* adds to the element if `op` is add, and assigns it if that is select */
     AD_REDUCE,  /* combines the items' values by `op` into a column of a shared port */
     AD_TALLY,   /* counts in tally `column` the items whose value is not 0 */
     AD_GUARD,   /* the item has left the recorded path if the value is 0 */
@@ -79,9 +79,8 @@ typedef struct ad_port {
     uint32_t width;
     ad_type type;
     ad_order order;
-    uint32_t twin;    /* how many ports earlier lies one with equal strides, or 0 */
-    bool rewritten;   /* a store may change what was loaded, so loads cannot be repeated */
-    bool accumulated; /* scatters add to it */
+    uint32_t twin;  /* how many ports earlier lies one with equal strides, or 0 */
+    bool rewritten; /* a store may change what was loaded, so loads cannot be repeated */
 } ad_port;
 
 /* All-zero bytes can be freed. */

@@ -44,7 +44,8 @@ static ad_real record(ad_fused op, const ad_operands *groups, size_t group_count
             active |= groups[g].values[i].id_;
         }
 
-    if (op == AD_FUSED_INTERPOLATE && !ad_knots_are_valid(values + 1, count / 2))
+    if (op == AD_FUSED_INTERPOLATE && !ad_knots_are_valid(values + 1, count / 2) &&
+        !(count > 1 && isnan(values[1]) && ad_tape_current() && ad_tape_current()->symbolic))
         return ad_record_failure(ad_fail(AD_ERROR_ARGUMENT,
                                          "ad_interpolate needs at least one knot, and knots that "
                                          "are finite and strictly increasing"),

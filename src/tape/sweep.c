@@ -98,7 +98,12 @@ ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t 
         end = AD_MAX(end, node + 1);
     }
     tape->sweeping = true;
-    const ad_status status = sweep_all(tape, adjoints, end);
+    ad_tape_guest *guest = tape->guest;
+    ad_status status = guest ? guest->before(guest) : AD_OK;
+    if (status == AD_OK) {
+        status = sweep_all(tape, adjoints, end);
+        status = guest ? guest->after(guest, status) : status;
+    }
     tape->sweeping = false;
     *result = adjoints;
     return status;

@@ -97,6 +97,9 @@ static void forget(ad_tape *tape)
         const ad_call *call = &tape->calls.items[--tape->calls.count];
         call->release(call->data);
     }
+    if (tape->guest)
+        tape->guest->release(tape->guest);
+    tape->guest = NULL;
     if (tape->labels.list.count)
         ad_labels_clear(&tape->labels);
     if (tape->preaccumulation) {

@@ -70,6 +70,14 @@ typedef struct ad_label_span {
     uint32_t label;
 } ad_label_span;
 
+/* State that a recording has beyond its nodes, and that takes part in its sweeps. */
+typedef struct ad_tape_guest {
+    /* `after` is called only if `before` succeeded, and returns the sweep's status. */
+    ad_status (*before)(struct ad_tape_guest *guest);
+    ad_status (*after)(struct ad_tape_guest *guest, ad_status status);
+    void (*release)(struct ad_tape_guest *guest);
+} ad_tape_guest;
+
 struct ad_tape {
     ad_cursor_ cursor;           /* out of date while this is a thread's innermost recording */
     uint64_t ids_end;            /* the ids up to here are this tape's to give out */
@@ -77,6 +85,8 @@ struct ad_tape {
     bool begun, recording, sweeping;
     bool captures;         /* the library opened it, and it may use the outer recording's values */
     bool swept_while_open; /* derivatives may have flowed back in as constants */
+    bool symbolic;         /* it traces a loop's body, so its values mean nothing */
+    ad_tape_guest *guest;  /* owned, or NULL */
     ad_tape *outer;        /* the recording that this one suspended */
     ad_tape *inner;        /* kept for the recordings that the library opens inside this one */
     char *preaccumulation; /* its name, while this recording is one; owned */

@@ -21,6 +21,9 @@ static ad_status buffer_new(const ad_view_spec *spec, void *data, bool transient
     if (!buffer)
         return ad_fail_memory();
     atomic_init(&buffer->references, 1);
+    atomic_init(&buffer->exposed, data != NULL);
+    buffer->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    buffer->whole = *spec;
     buffer->space = spec->space;
     buffer->owned = !data;
     buffer->transient = transient;
@@ -55,14 +58,8 @@ ad_status ad_view_share(const ad_view *view, ad_view **handle)
     if (!*handle)
         return ad_fail_memory();
     **handle = ad_view_hold(view);
+    atomic_fetch_add(&view->buffer->handles, 1);
     return AD_OK;
-}
-
-void ad_view_free(ad_view *view)
-{
-    if (view)
-        ad_view_drop(view);
-    free(view);
 }
 
 /* Memory that is not given is allocated. */
@@ -145,11 +142,19 @@ ad_status ad_view_mirror(const ad_view *view, ad_space space, ad_view **mirror)
 
 ad_status ad_view_temporary(const ad_view_spec *spec, ad_view *view)
 {
-    ad_view made = {.spec = *spec};
+    ad_view model = {.spec = *spec};
+    *view = (ad_view){0};
+    model.spec.adjoint = false;
+    AD_TRY(ad_spec_complete(&model.spec));
+    ad_spec_pack(&model.spec);
+    return ad_view_temporary_twin(&model, view);
+}
+
+ad_status ad_view_temporary_twin(const ad_view *model, ad_view *view)
+{
+    ad_view made = {.spec = model->spec};
     *view = (ad_view){0};
     made.spec.adjoint = false;
-    AD_TRY(ad_spec_complete(&made.spec));
-    ad_spec_pack(&made.spec);
     AD_TRY(buffer_new(&made.spec, NULL, true, &made.buffer));
     *view = made;
     return AD_OK;
@@ -166,14 +171,6 @@ const ad_view_spec *ad_view_describe(const ad_view *view)
 {
     if (view)
         return &view->spec;
-    (void)ad_fail_null("view");
-    return NULL;
-}
-
-void *ad_view_data(ad_view *view)
-{
-    if (view)
-        return ad_view_address(view);
     (void)ad_fail_null("view");
     return NULL;
 }

@@ -5,6 +5,7 @@
 
 #include "view/memory.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 typedef struct ad_buffer {
@@ -14,6 +15,18 @@ typedef struct ad_buffer {
     char *data;
     size_t bytes;
     struct ad_buffer *adjoint; /* a counted reference, or NULL */
+    ad_view_spec whole;        /* the view that made it; any gaps in that are the user's */
+    _Atomic size_t handles;    /* the references that the user holds */
+    _Atomic bool exposed;      /* the user has its address */
+    _Atomic uint64_t writes;   /* by the library */
+
+    pthread_mutex_t lock; /* of the watches */
+    struct ad_watch *watches;
+    const char *watched_begin, *watched_end; /* around all of them */
+
+    /* Of an adjoint. */
+    _Atomic bool swept; /* a sweep is using it */
+    bool unwritten;     /* it counts as zero, whatever its memory holds */
 } ad_buffer;
 
 /* The library also keeps views by value. A plain copy borrows the buffer. */
@@ -22,6 +35,12 @@ struct ad_view {
     ad_buffer *buffer;
     int64_t offset; /* of the first element, in elements */
 };
+
+/* Borrows all of a buffer. */
+static inline ad_view ad_buffer_view(ad_buffer *buffer)
+{
+    return (ad_view){buffer->whole, buffer, 0};
+}
 
 /* A copy that keeps the buffer alive until it is dropped. */
 ad_view ad_view_hold(const ad_view *view);
@@ -38,6 +57,9 @@ ad_status ad_view_share(const ad_view *view, ad_view **handle);
  * first takes a valid spec; the second has the view's order of dimensions. */
 ad_status ad_view_temporary(const ad_view_spec *spec, ad_view *view);
 ad_status ad_view_temporary_like(const ad_view *model, ad_space space, ad_view *view);
+
+/* The same with the view's own strides, gaps and all. */
+ad_status ad_view_temporary_twin(const ad_view *model, ad_view *view);
 
 /* Borrows the adjoint of a view that has one, as a view without. */
 ad_view ad_view_adjoint_part(const ad_view *view);

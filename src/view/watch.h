@@ -18,4 +18,8 @@ ad_status ad_watch_values(ad_watch *watch, ad_view *values);
 /* Comes before every write to a view's memory, and saves what is watched there. */
 ad_status ad_view_will_write(const ad_view *view);
 
+/* The same, where every element is about to be assigned and none read. What is
+ * watched may then keep the old memory, and the view's address may change. */
+ad_status ad_view_will_replace(const ad_view *view);
+
 #endif

@@ -1,12 +1,15 @@
-#ifndef AD_ARRAY_COPY_H
-#define AD_ARRAY_COPY_H
+/* Moving values, unseen by any tape or watch. */
+#ifndef AD_LEDGER_COPY_H
+#define AD_LEDGER_COPY_H
 
 #include "view/view.h"
 
-/* ad_deep_copy, of the values alone and unseen by any tape. */
+/* Between any views that ad_deep_copy accepts. */
 ad_status ad_copy_values(const ad_view *destination, const ad_view *source);
 
 /* Whether ad_copy_values would accept the views. */
 ad_status ad_copy_check(const ad_view *destination, const ad_view *source);
+
+ad_status ad_zero_values(const ad_view *view);
 
 #endif

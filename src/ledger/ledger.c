@@ -1,0 +1,229 @@
+/* The buffers with adjoints that a recording has used. */
+#include "ledger/ledger.h"
+
+#include "ledger/copy.h"
+
+#include <adtape/loop.h>
+#include <search.h>
+
+typedef struct account {
+    ad_view whole;
+    uint64_t writes; /* that the recording has seen */
+    struct account *next;
+} account;
+
+typedef struct ledger {
+    ad_tape_guest guest;
+    account *accounts;
+    void *tree; /* the same, by buffer */
+    ad_tape *paused;
+} ledger;
+
+void ad_ledger_resume(ad_tape **paused)
+{
+    ad_tape_switch(*paused);
+}
+
+bool ad_ledger_is_open(void)
+{
+    return ad_tape_current() != NULL;
+}
+
+static int compare(const void *a, const void *b)
+{
+    const uintptr_t x = (uintptr_t)((const account *)a)->whole.buffer,
+                    y = (uintptr_t)((const account *)b)->whole.buffer;
+    return (x > y) - (x < y);
+}
+
+static ledger *current_ledger(void)
+{
+    return ad_tape_current() ? (ledger *)ad_tape_current()->guest : NULL;
+}
+
+static account *account_of(const ad_view *view)
+{
+    ledger *book = current_ledger();
+    account key;
+    key.whole.buffer = view->buffer;
+    account *const *found = book ? tfind(&key, &book->tree, compare) : NULL;
+    return found ? *found : NULL;
+}
+
+static bool is_visible(const ad_buffer *buffer)
+{
+    return atomic_load(&buffer->handles) || atomic_load(&buffer->adjoint->handles);
+}
+
+static ad_status claim(const account *entry)
+{
+    ad_buffer *adjoint = entry->whole.buffer->adjoint;
+    if (!adjoint->owned && !is_visible(entry->whole.buffer))
+        return ad_fail(AD_ERROR_STATE,
+                       "a view that wraps your adjoint, %s, was freed before the sweep; keep it "
+                       "until afterwards",
+                       ad_view_words(&entry->whole).text);
+    if (atomic_exchange(&adjoint->swept, true))
+        return ad_fail(AD_ERROR_STATE,
+                       "another sweep is writing the adjoint of a view, %s; give each thread its "
+                       "own, or share the values through ad_view_passive",
+                       ad_view_words(&entry->whole).text);
+    const ad_view all = ad_buffer_view(adjoint);
+    const ad_status status = ad_view_will_write(&all);
+    adjoint->unwritten = status == AD_OK;
+    atomic_store(&adjoint->swept, status == AD_OK);
+    return status;
+}
+
+/* Ends the sweep for the accounts before `end`. */
+static ad_status settle(const ledger *book, const account *end, ad_status status)
+{
+    bool on_gpu = false;
+    for (const account *entry = book->accounts; entry != end; entry = entry->next) {
+        ad_view adjoint;
+        if (status == AD_OK && is_visible(entry->whole.buffer))
+            status = ad_adjoint_open(&entry->whole, &adjoint);
+        entry->whole.buffer->adjoint->unwritten = false;
+        atomic_store(&entry->whole.buffer->adjoint->swept, false);
+        on_gpu |= entry->whole.spec.space == AD_CUDA;
+    }
+    return status == AD_OK && on_gpu ? ad_fence() : status;
+}
+
+static ad_status before_sweep(ad_tape_guest *guest)
+{
+    ledger *book = (ledger *)guest;
+    for (const account *entry = book->accounts; entry; entry = entry->next) {
+        const ad_status status = claim(entry);
+        if (status != AD_OK)
+            return settle(book, entry, status);
+    }
+    book->paused = ad_tape_switch(NULL);
+    return AD_OK;
+}
+
+static ad_status after_sweep(ad_tape_guest *guest, ad_status status)
+{
+    const ledger *book = (ledger *)guest;
+    status = settle(book, NULL, status);
+    ad_tape_switch(book->paused);
+    return status;
+}
+
+static void close_account(void *entry)
+{
+    ad_view_drop(&((account *)entry)->whole);
+    free(entry);
+}
+
+static void release(ad_tape_guest *guest)
+{
+    tdestroy(((ledger *)guest)->tree, close_account);
+    free(guest);
+}
+
+static bool share_memory(ad_buffer *a, ad_buffer *b)
+{
+    for (ad_buffer *x = a; x; x = x->adjoint)
+        for (ad_buffer *y = b; y; y = y->adjoint) {
+            const ad_view first = ad_buffer_view(x), second = ad_buffer_view(y);
+            if (x != y && atomic_load(&x->exposed) && atomic_load(&y->exposed) &&
+                ad_views_overlap(&first, &second))
+                return true;
+        }
+    return false;
+}
+
+static ad_status check_aliases(const ledger *book, const ad_view *view)
+{
+    if (!book || !atomic_load(&view->buffer->exposed))
+        return AD_OK;
+    for (const account *entry = book->accounts; entry; entry = entry->next)
+        if (is_visible(entry->whole.buffer) && share_memory(view->buffer, entry->whole.buffer))
+            return ad_fail(AD_ERROR_ARGUMENT,
+                           "two views of one recording overlap, but were wrapped separately, so "
+                           "derivatives cannot pass between them; wrap the memory once, and take "
+                           "parts of it with ad_subview");
+    return AD_OK;
+}
+
+static ad_status open_account(ad_tape *tape, ad_buffer *buffer)
+{
+    ledger *book = current_ledger();
+    if (!book && (book = calloc(1, sizeof *book)))
+        book->guest = (ad_tape_guest){before_sweep, after_sweep, release};
+    if (!book)
+        return ad_fail_memory();
+    tape->guest = &book->guest;
+    AD_TRY(ad_storage_charge(tape, sizeof(account)));
+    account *entry = malloc(sizeof *entry);
+    if (entry)
+        *entry = (account){ad_buffer_view(buffer), atomic_load(&buffer->writes), book->accounts};
+    if (!entry || !tsearch(entry, &book->tree, compare)) {
+        free(entry);
+        return ad_fail_memory();
+    }
+    ad_view_hold(&entry->whole);
+    book->accounts = entry;
+    return AD_OK;
+}
+
+ad_status ad_ledger_use(const ad_view *view)
+{
+    ad_tape *tape = ad_tape_current();
+    if (!tape)
+        return AD_OK;
+    AD_TRY(ad_record_check());
+    if (tape->symbolic || tape->preaccumulation)
+        return ad_fail(AD_ERROR_STATE, "%s; call it before or after",
+                       tape->symbolic ? "a loop's body cannot hold an operation on whole views"
+                                      : "a preaccumulation cannot hold an operation on views");
+    const account *entry = account_of(view);
+    if (entry && entry->writes != atomic_load(&view->buffer->writes))
+        return ad_fail(AD_ERROR_STATE,
+                       "a view, %s, was written by work that this recording did not see, such as "
+                       "another tape's; copy such values in with ad_deep_copy",
+                       ad_view_words(view).text);
+    if (entry)
+        return AD_OK;
+    AD_TRY(check_aliases(current_ledger(), view));
+    return view->buffer->adjoint ? open_account(tape, view->buffer) : AD_OK;
+}
+
+void ad_ledger_wrote(const ad_view *view)
+{
+    account *entry = account_of(view);
+    if (entry)
+        entry->writes = atomic_load(&view->buffer->writes);
+}
+
+ad_status ad_ledger_check_active(const ad_view *destination, const char *what)
+{
+    if (!ad_ledger_is_open() || destination->spec.adjoint)
+        return AD_OK;
+    return ad_fail(AD_ERROR_ARGUMENT,
+                   "%s puts active values into a view without an adjoint, %s; give it one, or "
+                   "drop the derivatives with ad_view_passive or ad_stop_gradient",
+                   what, ad_view_words(destination).text);
+}
+
+ad_status ad_ledger_check_untracked(const ad_view *view, const char *what)
+{
+    if (!account_of(view))
+        return AD_OK;
+    return ad_fail(AD_ERROR_STATE,
+                   "%s is not recorded, but uses a view of the open recording, %s; end the "
+                   "recording first, or use ad_parallel_for",
+                   what, ad_view_words(view).text);
+}
+
+ad_status ad_input_view(ad_view *view)
+{
+    ad_status status = view ? ad_record_check() : ad_fail_null("view");
+    if (status == AD_OK)
+        status = view->spec.adjoint
+                     ? ad_ledger_use(view)
+                     : ad_fail(AD_ERROR_ARGUMENT,
+                               "the view has no adjoint; set `adjoint` in the spec that makes it");
+    return ad_tape_keep(status);
+}

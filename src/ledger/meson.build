@@ -1,0 +1,6 @@
+sources += files(
+  'adjoint.c',
+  'copy.c',
+  'ledger.c',
+  'watch.c',
+)

@@ -1,0 +1,22 @@
+/* A loop on the tape. */
+#ifndef AD_LOOP_NODE_H
+#define AD_LOOP_NODE_H
+
+#include "loop/cache.h"
+
+typedef struct ad_loop_node ad_loop_node;
+
+/* Fills in what the reverse of a new loop does with each view. */
+ad_status ad_loop_survey_reverse(ad_known_loop *loop, const ad_trace *trace);
+
+/* Comes before the loop runs. *node is NULL if there is nothing to record. */
+ad_status ad_loop_node_new(ad_known_loop *loop, const ad_trace *trace, int threads,
+                           ad_loop_node **node);
+
+/* NULL is ignored. */
+void ad_loop_node_free(void *node);
+
+/* Gives the node to the tape, also on failure, and makes the sums active. */
+ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, ad_real *results);
+
+#endif

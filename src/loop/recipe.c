@@ -1,0 +1,134 @@
+/* Runs a recipe. */
+#include "ledger/copy.h"
+#include "loop/fold.h"
+#include "loop/pass.h"
+
+#include <string.h>
+
+void ad_recipe_launch_free(ad_recipe_launch *launch)
+{
+    free(launch->places.items);
+    free(launch->numbers.items);
+    free(launch->results.items);
+}
+
+void ad_recipe_free(ad_recipe *recipe)
+{
+    for (size_t l = 0; l < recipe->launches.count; l++)
+        ad_recipe_launch_free(&recipe->launches.items[l]);
+    free(recipe->launches.items);
+    free(recipe->spreads.items);
+    free(recipe->zeroed.items);
+}
+
+typedef struct run {
+    const ad_recipe *recipe;
+    const ad_view *slots;
+    const double *numbers;
+    int threads;
+    ad_view *spreads;
+    double *totals;
+    bool *started; /* by result */
+} run;
+
+static char *address_of(const run *r, const ad_recipe_place *place, void *results)
+{
+    if (place->slot == AD_SLOT_RESULTS)
+        return results;
+    const uint32_t spread = AD_SLOT_SPREAD(0) - place->slot;
+    const ad_view *view =
+        spread < r->recipe->spreads.count ? &r->spreads[spread] : &r->slots[place->slot];
+    /* The corner of a launch may lie outside the buffer, where its accesses are skipped. */
+    const uintptr_t bytes =
+        (uintptr_t)(view->offset + place->offset) * ad_type_size(view->spec.type);
+    return (char *)((uintptr_t)view->buffer->data + bytes); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place *places,
+                            double *numbers, void *results)
+{
+    for (size_t p = 0; p < step->places.count; p++) {
+        places[p].data = address_of(r, &step->places.items[p], results);
+        places[p].column_stride = 1;
+        memcpy(places[p].strides, step->places.items[p].strides, sizeof places->strides);
+    }
+    for (size_t k = 0; k < step->numbers.count; k++) {
+        const ad_recipe_number *number = &step->numbers.items[k];
+        numbers[k] = number->which == UINT32_MAX ? number->value : r->numbers[number->which];
+    }
+    int64_t tallies[AD_MAX_TALLIES] = {0};
+    ad_launch launch = {.places = places,
+                        .numbers = numbers,
+                        .threads = r->threads,
+                        .tallies = step->may_fault ? tallies : NULL};
+    memcpy(launch.extents, step->extents, sizeof launch.extents);
+    AD_TRY(ad_plan_run(step->plan, &launch));
+    if (tallies[0])
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "an index is out of range, or is not a whole number; check the indices, or "
+                       "protect the access with ad_select or ad_where_begin");
+    return AD_OK;
+}
+
+static ad_status run_and_collect(const run *r, const ad_recipe_launch *step)
+{
+    const size_t count = step->results.count, bytes = count * sizeof(double);
+    AD_SCOPED ad_place *places = malloc(step->places.count * sizeof *places +
+                                        (step->numbers.count + count + 1) * sizeof(double));
+    if (!places)
+        return ad_fail_memory();
+    double *numbers = (double *)(places + step->places.count),
+           *results = numbers + step->numbers.count;
+    const ad_memory *memory = ad_memory_of(r->recipe->space);
+    void *far = NULL;
+    if (count && r->recipe->space != AD_HOST)
+        AD_TRY(memory->allocate(bytes, true, &far));
+    ad_status status = run_launch(r, step, places, numbers, far ? far : results);
+    if (far && status == AD_OK)
+        status = memory->to_host(results, far, bytes);
+    if (far)
+        memory->release(far, bytes, true);
+    for (size_t k = 0; k < count && status == AD_OK; k++) {
+        const ad_recipe_result result = step->results.items[k];
+        double *total = &r->totals[result.which];
+        *total =
+            r->started[result.which] ? ad_op_value(result.op, *total, results[k], 0) : results[k];
+        r->started[result.which] = true;
+    }
+    return status;
+}
+
+static ad_status run_all(const run *r)
+{
+    const ad_recipe *recipe = r->recipe;
+    for (size_t z = 0; z < recipe->zeroed.count; z++)
+        AD_TRY(ad_zero_values(&r->slots[recipe->zeroed.items[z]]));
+    for (size_t s = 0; s < recipe->spreads.count; s++)
+        if (recipe->spreads.items[s].result == UINT32_MAX)
+            AD_TRY(ad_view_temporary(&recipe->spreads.items[s].shape, &r->spreads[s]));
+    for (size_t l = 0; l < recipe->launches.count; l++)
+        AD_TRY(run_and_collect(r, &recipe->launches.items[l]));
+    for (size_t s = 0; s < recipe->spreads.count; s++) {
+        const ad_spread *spread = &recipe->spreads.items[s];
+        const ad_view region = ad_access_region(&spread->access, &r->slots[spread->access.slot]);
+        AD_TRY(spread->result == UINT32_MAX ? ad_add_folded(&region, &r->spreads[s])
+                                            : ad_add_to_first(&region, r->totals[spread->result]));
+    }
+    return AD_OK;
+}
+
+ad_status ad_recipe_run(const ad_recipe *recipe, const ad_view *slots, const double *numbers,
+                        int threads, double *results, size_t count)
+{
+    AD_SCOPED ad_view *spreads = ad_array_new(recipe->spreads.count, sizeof *spreads);
+    AD_SCOPED double *totals = ad_array_new(recipe->results, sizeof *totals + sizeof(bool));
+    if (!spreads || !totals)
+        return ad_fail_memory();
+    const ad_status status = run_all(&(run){recipe, slots, numbers, threads, spreads, totals,
+                                            (bool *)(totals + recipe->results)});
+    for (size_t s = 0; s < recipe->spreads.count; s++)
+        ad_view_drop(&spreads[s]);
+    if (count)
+        memcpy(results, totals, count * sizeof *results);
+    return status;
+}

@@ -1,0 +1,242 @@
+/* Groups a body's stores, and puts the groups into passes. */
+#include "loop/pass.h"
+
+#include <string.h>
+
+/* Below this many items, launches for the border cost more than its conditions. */
+enum {
+    WORTH_SPLITTING = 2048
+};
+
+typedef struct schedule {
+    const ad_body *body;
+    const ad_view *slots;
+    ad_output *outputs;
+    size_t count;
+} schedule;
+
+static const ad_access *access_of(const schedule *s, const ad_output *output)
+{
+    return &s->body->accesses.items[output->terminal.which];
+}
+
+static ad_view region_of(const schedule *s, const ad_output *leader)
+{
+    ad_access access = *access_of(s, leader);
+    access.domain = leader->reach;
+    return ad_access_region(&access, &s->slots[access.slot]);
+}
+
+static ad_manner manner_of(const ad_access *access, const ad_view *view)
+{
+    if (ad_access_is_exclusive(access, view))
+        return AD_MANNER_GATHERED;
+    ad_view region = ad_access_region(access, view);
+    for (int d = 0; d < region.spec.rank; d++)
+        region.spec.extents[d] = region.spec.strides[d] ? region.spec.extents[d] : 1;
+    return access->scattered || ad_view_overlaps_itself(&region) ? AD_MANNER_ATOMIC
+                                                                 : AD_MANNER_SPREAD;
+}
+
+/* Whether item i of `access` touches what item i + shift of `leader` would. */
+static bool find_shift(const ad_access *leader, const ad_access *access, const ad_view *view,
+                       int64_t *shift)
+{
+    unsigned seen = 0;
+    if (leader->slot != access->slot || ad_view_overlaps_itself(view))
+        return false;
+    for (int v = 0; v < view->spec.rank; v++) {
+        const ad_affine *own = &access->index[v];
+        const int d = ad_affine_dimension(own);
+        const int64_t gap = own->constant - leader->index[v].constant;
+        if (d == AD_MANY_DIMENSIONS ||
+            memcmp(own->slopes, leader->index[v].slopes, sizeof own->slopes) != 0)
+            return false;
+        if (d == AD_NO_DIMENSION ? gap != 0 : seen >> d & 1 || gap % own->slopes[d] != 0)
+            return false;
+        if (d != AD_NO_DIMENSION) {
+            shift[d] = gap / own->slopes[d];
+            seen |= 1U << d;
+        }
+    }
+    for (int d = 0; d < AD_MAX_RANK; d++)
+        if (!(seen >> d & 1) && leader->domain.along[d].begin != access->domain.along[d].begin)
+            return false;
+    return true;
+}
+
+static int64_t distance_from_centre(const ad_access *access)
+{
+    int64_t distance = 0;
+    for (int v = 0; v < AD_MAX_RANK; v++)
+        distance += llabs(access->index[v].constant);
+    return distance;
+}
+
+/* The middle of a stencil leads, so that the groups of different views line up. */
+static void list_outputs(schedule *s)
+{
+    for (size_t i = 0; i < s->body->function.code.count; i++) {
+        const ad_instr *store = &s->body->function.code.items[i];
+        ad_output output = {store, ad_body_terminal(s->body, store), .reach = s->body->box};
+        if (store->kind != AD_STORE)
+            continue;
+        if (ad_terminal_is_access(output.terminal))
+            output.reach = access_of(s, &output)->domain;
+        if (!ad_box_size(&output.reach))
+            continue;
+        size_t at = s->count++;
+        if (output.terminal.kind == AD_TERMINAL_ADD) {
+            const ad_access *access = access_of(s, &output);
+            output.manner = manner_of(access, &s->slots[access->slot]);
+            for (; at && (!s->outputs[at - 1].manner ||
+                          distance_from_centre(access_of(s, &s->outputs[at - 1])) >
+                              distance_from_centre(access));
+                 at--)
+                s->outputs[at] = s->outputs[at - 1];
+        }
+        s->outputs[at] = output;
+    }
+}
+
+static void form_groups(const schedule *s)
+{
+    for (uint32_t o = 0; o < s->count; o++) {
+        ad_output *output = &s->outputs[o];
+        output->leader = o;
+        for (uint32_t l = 0; l < o && output->manner == AD_MANNER_GATHERED && output->leader == o;
+             l++) {
+            ad_output *leader = &s->outputs[l];
+            int64_t shift[AD_MAX_RANK] = {0};
+            if (leader->leader != l || leader->manner != AD_MANNER_GATHERED ||
+                !find_shift(access_of(s, leader), access_of(s, output),
+                            &s->slots[access_of(s, output)->slot], shift))
+                continue;
+            const ad_box owners = ad_box_shifted(&output->reach, shift);
+            leader->reach = ad_box_hull(&leader->reach, &owners);
+            output->leader = l;
+            memcpy(output->shift, shift, sizeof shift);
+        }
+    }
+}
+
+static bool is_blocked(const schedule *s, uint32_t o)
+{
+    const ad_output *output = &s->outputs[o];
+    const ad_view region = region_of(s, output);
+    for (uint32_t l = 0; l < o; l++) {
+        const ad_output *other = &s->outputs[l];
+        if (other->leader != l || other->pass != output->pass ||
+            other->manner == AD_MANNER_SPREAD ||
+            (other->manner == AD_MANNER_ATOMIC && output->manner == AD_MANNER_ATOMIC))
+            continue;
+        const ad_view others = region_of(s, other);
+        if (ad_views_overlap(&region, &others))
+            return true;
+    }
+    return false;
+}
+
+/* Assignments come last, since a neighbour may load what they overwrite. Returns the last pass. */
+static uint32_t assign_passes(const schedule *s)
+{
+    uint32_t last = 0;
+    bool assigns = false, shifts = false;
+    for (uint32_t o = 0; o < s->count; o++) {
+        ad_output *output = &s->outputs[o];
+        output->pass = s->outputs[output->leader].pass;
+        while (output->leader == o && output->manner != AD_MANNER_OWN &&
+               output->manner != AD_MANNER_SPREAD && is_blocked(s, o))
+            output->pass++;
+        last = AD_MAX(last, output->pass);
+        assigns |= output->terminal.kind == AD_TERMINAL_ASSIGN;
+    }
+    for (size_t o = 0; o < s->count; o++)
+        shifts |= s->outputs[o].pass == last && s->outputs[o].leader != o;
+    last += assigns && shifts;
+    for (size_t o = 0; o < s->count; o++)
+        if (s->outputs[o].manner == AD_MANNER_OWN)
+            s->outputs[o].pass = last;
+    return last;
+}
+
+/* A fresh slot needs no zeroing if a group of the first pass covers it. */
+static bool claim_fresh(const schedule *s, uint32_t slot)
+{
+    for (size_t o = 0; o < s->count; o++) {
+        ad_output *output = &s->outputs[o];
+        if (output->leader == o && output->pass == 0 && output->manner == AD_MANNER_GATHERED &&
+            access_of(s, output)->slot == slot &&
+            ad_box_size(&output->reach) == ad_view_size(&s->slots[slot])) {
+            output->manner = AD_MANNER_FRESH;
+            return true;
+        }
+    }
+    return false;
+}
+
+static ad_status add_spread(const schedule *s, ad_output *output, ad_recipe *recipe)
+{
+    ad_spread spread = {
+        *access_of(s, output), {.rank = AD_MAX_RANK, .space = recipe->space}, UINT32_MAX};
+    const ad_view region = region_of(s, output);
+    bool is_single = true;
+    for (int d = 0; d < AD_MAX_RANK; d++) {
+        spread.shape.extents[d] = region.spec.extents[d];
+        is_single &= !region.spec.strides[d];
+    }
+    if (is_single)
+        spread.result = recipe->results++;
+    output->spread = (uint32_t)recipe->spreads.count;
+    return ad_vector_push(&recipe->spreads, spread) ? AD_OK : ad_fail_memory();
+}
+
+/* A GPU pays little for conditions and much for launches. The CPU runs the interior
+ * without conditions, and the border in slabs. */
+static ad_status launch_pass(const ad_pass *pass, ad_recipe *recipe)
+{
+    ad_box box = {0}, interior;
+    for (size_t o = 0; o < pass->count; o++)
+        if (pass->outputs[o].pass == pass->number && pass->outputs[o].leader == o)
+            box = ad_box_hull(&box, &pass->outputs[o].reach);
+    if (!ad_box_size(&box))
+        return AD_OK;
+    AD_TRY(ad_pass_launch(pass, &box, recipe, &interior));
+    const int64_t size = ad_box_size(&box), inner = ad_box_size(&interior);
+    if (recipe->space != AD_HOST || size < WORTH_SPLITTING || inner == size || inner < size / 4)
+        return AD_OK;
+    ad_recipe_launch_free(&recipe->launches.items[--recipe->launches.count]);
+    for (int d = 0; d < AD_MAX_RANK; d++) {
+        const ad_range sides[] = {{box.along[d].begin, interior.along[d].begin},
+                                  {interior.along[d].end, box.along[d].end}};
+        for (int side = 0; side < 2; side++) {
+            box.along[d] = sides[side];
+            if (ad_box_size(&box))
+                AD_TRY(ad_pass_launch(pass, &box, recipe, &(ad_box){0}));
+        }
+        box.along[d] = interior.along[d];
+    }
+    return ad_pass_launch(pass, &box, recipe, &(ad_box){0});
+}
+
+ad_status ad_recipe_write(const ad_body *body, const ad_view *slots, size_t count,
+                          const bool *fresh, ad_recipe *recipe)
+{
+    *recipe = (ad_recipe){.space = count ? slots[0].spec.space : AD_HOST, .results = body->results};
+    AD_SCOPED ad_output *outputs = ad_array_new(body->terminals.count, sizeof *outputs);
+    if (!outputs)
+        return ad_fail_memory();
+    schedule s = {body, slots, outputs, 0};
+    list_outputs(&s);
+    form_groups(&s);
+    const uint32_t last = assign_passes(&s);
+    for (uint32_t slot = 0; fresh && slot < count; slot++)
+        if (fresh[slot] && !claim_fresh(&s, slot) && !ad_vector_push(&recipe->zeroed, slot))
+            return ad_fail_memory();
+    for (size_t o = 0; o < s.count; o++)
+        if (outputs[o].manner == AD_MANNER_SPREAD)
+            AD_TRY(add_spread(&s, &outputs[o], recipe));
+    for (uint32_t number = 0; number <= last; number++)
+        AD_TRY(launch_pass(&(ad_pass){body, slots, outputs, s.count, number}, recipe));
+    return AD_OK;
+}

@@ -1,0 +1,68 @@
+/* One run of a loop's body on symbolic indices. Its marks say what the body
+ * does; its numbers and views are the arguments, and change nothing in them. */
+#ifndef AD_LOOP_TRACE_H
+#define AD_LOOP_TRACE_H
+
+#include "tape/tape.h"
+#include "view/view.h"
+
+#include <adtape/loop.h>
+
+enum {
+    AD_MAX_REDUCTIONS = 32
+};
+
+/* Marks are in postfix order: operands, then the node that takes them all. Codes
+ * below these are the tape's operations. Nodes are numbered from 0, and the
+ * indices come first. */
+enum {
+    AD_MARK_INDEX = 256,
+    AD_MARK_CAPTURE, /* number `which`, an active scalar */
+    AD_MARK_LOAD,    /* indices, from view `which` */
+    AD_MARK_ASSIGN,  /* indices, a value and a condition, into view `which` */
+    AD_MARK_ADD,     /* likewise */
+    AD_MARK_TERM,    /* of the next reduction; `which` is its operation */
+    /* Operands. */
+    AD_MARK_NODE,    /* node `which` */
+    AD_MARK_NUMBER,  /* number `which` */
+    AD_MARK_LITERAL, /* a constant that analysis may need: in an index, say */
+};
+
+typedef struct ad_mark {
+    uint32_t code, which;
+    double literal;
+} ad_mark;
+
+typedef struct ad_capture {
+    ad_real value;
+    uint32_t number;
+} ad_capture;
+
+typedef struct ad_trace {
+    AD_VECTOR(ad_mark) marks;
+    AD_VECTOR(double) numbers;
+    AD_VECTOR(ad_capture) captures;
+    AD_VECTOR(ad_view) views;    /* held, and all different */
+    AD_VECTOR(ad_mark) accesses; /* while the body runs */
+    AD_VECTOR(ad_real) conditions;
+} ad_trace;
+
+void ad_trace_free(ad_trace *trace);
+
+/* The trace starts as zeros, and must be freed also after a failure. */
+ad_status ad_trace_body(size_t rank, ad_reduce_body body, void *user, const ad_op *reductions,
+                        size_t count, ad_trace *trace);
+
+/* Whether this thread is in a body. The next two functions need it to be. */
+bool ad_trace_is_open(void);
+
+/* The space of the views that the open body has used; the host's if there are none. */
+ad_space ad_trace_space(void);
+
+/* `value` is ignored for a load. */
+ad_real ad_trace_access(int code, const ad_view *view, const ad_real *index, ad_real value);
+
+/* Fills in the marks and numbers from the ended tape. */
+ad_status ad_trace_mark(const ad_tape *tape, size_t rank, ad_trace *trace);
+
+#endif
