@@ -40,10 +40,12 @@ bench_sources = files(
   'scale/chain.c',
   'scale/long_tape.c',
   'scale/unrolled.c',
+  'view/adtape.c',
   'view/family.c',
   'view/plain_cuda.c',
   'view/reference.c',
   'workloads/batch.c',
+  'workloads/view.c',
 )
 
 # With CUDA's runtime linked statically, the program starts on a machine without CUDA.

@@ -16,7 +16,7 @@ typedef enum view_workload {
 } view_workload;
 
 extern const bench_family view_family;
-extern const bench_tool view_plain, view_plain_cuda;
+extern const bench_tool view_plain, view_plain_cuda, view_adtape, view_adtape_value;
 
 void view_solve(const bench_problem *problem);
 

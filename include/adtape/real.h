@@ -70,7 +70,7 @@ AD_INLINE_ ad_real ad_from_any_(double value)
 #define AD_REAL(x) AD_REAL_AS_(AD_JOIN_(ad_operand_, __COUNTER__), x)
 #define AD_REAL_AS_(name, x)                                                                       \
     __extension__({                                                                                \
-        __auto_type name = (x);                                                                    \
+        __auto_type(name) = (x);                                                                   \
         _Generic(name, ad_real : ad_from_real_, default : ad_from_number_)(name);                  \
     })
 #endif

@@ -1,0 +1,14 @@
+/* The two view workloads, written as loops. The tests and the benchmarks share them. */
+#ifndef WORKLOADS_VIEW_H
+#define WORKLOADS_VIEW_H
+
+#include <adtape.h>
+
+/* All four views have the extents (n). y and r are overwritten. */
+ad_status view_residual(ad_view *x, ad_view *b, ad_view *y, ad_view *r, ad_real *value);
+
+/* All four views have the extents (n, n). The buffers are overwritten, in turn. */
+ad_status view_diffusion(ad_view *u, ad_view *kappa, ad_view *const buffers[2], int64_t steps,
+                         ad_real *value);
+
+#endif
