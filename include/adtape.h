@@ -2,10 +2,12 @@
 #ifndef ADTAPE_H
 #define ADTAPE_H
 
+#include <adtape/array.h>
 #include <adtape/batch.h>
 #include <adtape/branch.h>
 #include <adtape/fused.h>
 #include <adtape/inspect.h>
+#include <adtape/kernel.h>
 #include <adtape/loop.h>
 #include <adtape/model.h>
 #include <adtape/ops.h>

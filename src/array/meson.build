@@ -1,3 +1,15 @@
 sources += files(
+  'blocks.c',
   'copy.c',
+  'gather.c',
+  'map.c',
+  'norms.c',
+  'operands.c',
+  'operation.c',
+  'prefix.c',
+  'resize.c',
+  'scaled.c',
+  'sum.c',
+  'user_kernel.c',
+  'walk.c',
 )

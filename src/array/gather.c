@@ -1,0 +1,101 @@
+/* Gathers and scatters: one loop each, which checks the indices. */
+#include "array/operands.h"
+#include "array/walk.h"
+#include "tape/tape.h"
+
+#include <adtape/array.h>
+
+/* The walk's views. */
+enum {
+    DIRECT,  /* has an element for each index */
+    INDEXED, /* the indices point into it */
+    INDICES
+};
+
+static ad_walk_index target(ad_walk *walk, const ad_real *index)
+{
+    return ad_walk_moved(walk, index, ad_walk_load(walk, INDICES, index));
+}
+
+static void gather_item(const ad_real *index, void *walk)
+{
+    ad_walk_store(walk, DIRECT, index, ad_walk_load(walk, INDEXED, target(walk, index).at));
+}
+
+static void scatter_item(const ad_real *index, void *walk)
+{
+    const ad_real value = ad_walk_load(walk, DIRECT, index);
+    ad_walk_store(walk, INDEXED, target(walk, index).at, value);
+}
+
+static void scatter_add_item(const ad_real *index, void *walk)
+{
+    const ad_real value = ad_walk_load(walk, DIRECT, index);
+    ad_walk_add(walk, INDEXED, target(walk, index).at, value);
+}
+
+static ad_status check_indices(const char *caller, const ad_view *indices, const ad_view *direct,
+                               int axis)
+{
+    AD_TRY(ad_check_same_space(caller, indices, direct));
+    const ad_view_spec *spec = &indices->spec;
+    if (spec->type != AD_INT32 && spec->type != AD_INT64)
+        return ad_fail(AD_ERROR_SHAPE, "%s: the indices are %s; give them as AD_INT32 or AD_INT64",
+                       caller, ad_view_words(indices).text);
+    if (spec->rank == 1 ? spec->extents[0] == direct->spec.extents[axis]
+                        : ad_check_alike(caller, indices, direct, AD_NO_AXIS) == AD_OK)
+        return AD_OK;
+    return ad_fail(AD_ERROR_SHAPE,
+                   "%s: the indices, %s, do not go with %s; give one for each element, or for each "
+                   "position along axis %d",
+                   caller, ad_view_words(indices).text, ad_view_words(direct).text, axis);
+}
+
+static ad_view index_for_each(const ad_view *indices, const ad_view_spec *direct, int axis)
+{
+    ad_view each = *indices;
+    for (int d = 0; each.spec.rank < direct->rank; d++)
+        if (d != axis)
+            each = ad_view_repeated(&each, d, direct->extents[d]);
+    return each;
+}
+
+static ad_status move(const char *caller, ad_loop_body body, const ad_view *destination,
+                      const ad_view *source, const ad_view *indices, int axis,
+                      const ad_loop_options *options)
+{
+    const bool gathers = body == gather_item;
+    AD_TRY(ad_check_destination(caller, destination));
+    AD_TRY(ad_check_axis(caller, source, axis));
+    AD_TRY(ad_check_alike(caller, destination, source, axis));
+    AD_TRY(check_indices(caller, indices, gathers ? destination : source, axis));
+    AD_SCOPED_VIEW values = {0};
+    AD_SCOPED_VIEW positions = {0};
+    AD_TRY(ad_view_apart(source, destination, &values));
+    AD_TRY(ad_view_apart(indices, destination, &positions));
+    ad_view views[3] = {
+        [DIRECT] = gathers ? *destination : values, [INDEXED] = gathers ? values : *destination};
+    views[INDICES] = index_for_each(&positions, &views[DIRECT].spec, axis);
+    ad_walk walk;
+    ad_walk_plan(&walk, views, AD_LENGTH(views), axis);
+    return ad_parallel_for(walk.box, walk.rank, body, &walk, options);
+}
+
+ad_status ad_view_gather(ad_view *destination, ad_view *source, ad_view *indices, int axis,
+                         const ad_loop_options *options)
+{
+    return ad_tape_keep(move(__func__, gather_item, destination, source, indices, axis, options));
+}
+
+ad_status ad_view_scatter(ad_view *destination, ad_view *source, ad_view *indices, int axis,
+                          const ad_loop_options *options)
+{
+    return ad_tape_keep(move(__func__, scatter_item, destination, source, indices, axis, options));
+}
+
+ad_status ad_view_scatter_add(ad_view *destination, ad_view *source, ad_view *indices, int axis,
+                              const ad_loop_options *options)
+{
+    return ad_tape_keep(
+        move(__func__, scatter_add_item, destination, source, indices, axis, options));
+}

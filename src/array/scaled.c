@@ -1,0 +1,202 @@
+#include "array/scaled.h"
+
+#include "array/operands.h"
+#include "array/operation.h"
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <adtape/array.h>
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+#include <math.h>
+
+/* The views of the operation, then those that a walk adds. Over all elements there is no
+ * RESULT, nor any view of the summary: both are numbers. */
+enum {
+    X,
+    RESULT,
+    LARGEST,
+    TOTALS,
+    X_ADJOINT = TOTALS + AD_SCALED_TOTALS
+};
+
+/* What the pullback needs besides x. */
+typedef struct reduction {
+    const ad_scaled_rule *rule;
+    int axis;
+    ad_summary summary;
+    ad_view largest, totals[AD_SCALED_TOTALS]; /* held, with the destination's extents */
+} reduction;
+
+static void reduction_release(void *user)
+{
+    reduction *reduced = user;
+    ad_view_drop(&reduced->largest);
+    for (size_t t = 0; t < AD_SCALED_TOTALS; t++)
+        ad_view_drop(&reduced->totals[t]);
+}
+
+typedef struct pass {
+    ad_walk walk;
+    const reduction *reduced;
+    ad_real seed;
+} pass;
+
+static ad_real share(ad_real seed, ad_real slope)
+{
+    return ad_select(ad_or(ad_eq(seed, 0), ad_eq(slope, 0)), 0, ad_mul(seed, slope));
+}
+
+static void find_largest(const ad_real *index, ad_real *terms, void *user)
+{
+    pass *all = user;
+    terms[0] = all->reduced->rule->larger(ad_const(-INFINITY), ad_walk_load(&all->walk, X, index));
+}
+
+static void find_totals(const ad_real *index, ad_real *terms, void *user)
+{
+    pass *all = user;
+    const reduction *reduced = all->reduced;
+    reduced->rule->terms(ad_walk_load(&all->walk, X, index), reduced->summary.largest, terms);
+}
+
+static ad_status total_forward(ad_operation *operation)
+{
+    reduction *reduced = operation->spec.user;
+    ad_summary *summary = &reduced->summary;
+    pass all = {.reduced = reduced};
+    ad_walk_plan(&all.walk, &operation->views[X].values, 1, AD_NO_AXIS);
+    AD_TRY(ad_parallel_reduce(all.walk.box, all.walk.rank, find_largest, &all,
+                              AD_REDUCTIONS(AD_MAXIMUM), &summary->largest, NULL));
+    AD_TRY(ad_parallel_reduce(all.walk.box, all.walk.rank, find_totals, &all,
+                              (ad_reduction[AD_SCALED_TOTALS]){AD_SUM, AD_SUM},
+                              reduced->rule->totals, summary->totals, NULL));
+    operation->y[0] = ad_peek(reduced->rule->value(summary));
+    return AD_OK;
+}
+
+static void spread_total(const ad_real *index, void *user)
+{
+    pass *all = user;
+    const reduction *reduced = all->reduced;
+    const ad_real x = ad_walk_load(&all->walk, X, index);
+    ad_walk_add(&all->walk, 1, index, share(all->seed, reduced->rule->slope(x, &reduced->summary)));
+}
+
+static ad_status total_pullback(ad_operation *operation)
+{
+    const ad_operation_view *x = &operation->views[X];
+    pass all = {.reduced = operation->spec.user, .seed = ad_const(operation->y_adjoint[0])};
+    ad_walk_plan(&all.walk, (ad_view[]){x->before, x->adjoint}, 2, AD_NO_AXIS);
+    return ad_parallel_for(all.walk.box, all.walk.rank, spread_total, &all, NULL);
+}
+
+ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_real *result,
+                          ad_view *x)
+{
+    static const ad_operation_kind kind = {.forward = total_forward, .pullback = total_pullback};
+    if (!result)
+        return ad_fail(AD_ERROR_ARGUMENT, "%s: result must not be NULL", caller);
+    AD_TRY(ad_check_view(caller, x));
+    reduction reduced = {.rule = rule};
+    const ad_user_kernel_spec spec = {
+        .name = caller, .user = &reduced, .user_bytes = sizeof reduced};
+    return ad_operation_run(&kind, &spec, AD_USER_VIEWS({x, AD_READS | AD_SAVES_BEFORE}), NULL, 0,
+                            result, 1);
+}
+
+static ad_summary load_summary(pass *along, const ad_real *index)
+{
+    ad_summary summary = {.largest = ad_walk_load(&along->walk, LARGEST, index)};
+    for (size_t t = 0; t < along->reduced->rule->totals; t++)
+        summary.totals[t] = ad_walk_load(&along->walk, TOTALS + t, index);
+    return summary;
+}
+
+static void add_terms(const ad_real *index, void *user)
+{
+    pass *along = user;
+    const ad_scaled_rule *rule = along->reduced->rule;
+    const ad_real x = ad_walk_load(&along->walk, X, index);
+    ad_real terms[AD_SCALED_TOTALS];
+    rule->terms(x, ad_walk_load(&along->walk, LARGEST, index), terms);
+    for (size_t t = 0; t < rule->totals; t++)
+        ad_walk_add(&along->walk, TOTALS + t, index, terms[t]);
+}
+
+static void store_value(const ad_real *index, void *user)
+{
+    pass *along = user;
+    const ad_summary summary = load_summary(along, index);
+    ad_walk_store(&along->walk, RESULT, index, along->reduced->rule->value(&summary));
+}
+
+static void spread_along(const ad_real *index, void *user)
+{
+    pass *along = user;
+    const ad_summary summary = load_summary(along, index);
+    const ad_real slope =
+        along->reduced->rule->slope(ad_walk_load(&along->walk, X, index), &summary);
+    ad_walk_add(&along->walk, X_ADJOINT, index,
+                share(ad_walk_load(&along->walk, RESULT, index), slope));
+}
+
+/* Runs the body over x, with the result and the summary repeated along the axis. Views that
+ * are left all zeros repeat in every dimension, and so do not shape the walk. */
+static ad_status run_along(const reduction *reduced, ad_loop_body body, const ad_view *x,
+                           const ad_view *result, const ad_view *x_adjoint)
+{
+    const int axis = reduced->axis;
+    const int64_t extent = x->spec.extents[axis];
+    ad_view views[X_ADJOINT + 1] = {[X] = *x,
+                                    [RESULT] = ad_view_repeated(result, axis, extent),
+                                    [LARGEST] = ad_view_repeated(&reduced->largest, axis, extent)};
+    if (x_adjoint)
+        views[X_ADJOINT] = *x_adjoint;
+    for (size_t t = 0; t < reduced->rule->totals; t++)
+        views[TOTALS + t] = ad_view_repeated(&reduced->totals[t], axis, extent);
+    pass along = {.reduced = reduced};
+    ad_walk_plan(&along.walk, views, AD_LENGTH(views), AD_NO_AXIS);
+    return ad_parallel_for(along.walk.box, along.walk.rank, body, &along, NULL);
+}
+
+static ad_status along_forward(ad_operation *operation)
+{
+    reduction *reduced = operation->spec.user;
+    const ad_view *x = &operation->views[X].values, *result = &operation->views[RESULT].values;
+    AD_TRY(
+        ad_blocks_fold_all(x, reduced->axis, reduced->rule->larger, -INFINITY, &reduced->largest));
+    reduced->largest = ad_view_layer(&reduced->largest, reduced->axis);
+    for (size_t t = 0; t < reduced->rule->totals; t++) {
+        AD_TRY(ad_view_temporary_like(&reduced->largest, x->spec.space, &reduced->totals[t]));
+        AD_TRY(ad_view_fill(&reduced->totals[t], 0));
+    }
+    AD_TRY(run_along(reduced, add_terms, x, result, NULL));
+    const ad_view once = ad_view_repeated(result, reduced->axis, 1);
+    return run_along(reduced, store_value, &once, result, NULL);
+}
+
+static ad_status along_pullback(ad_operation *operation)
+{
+    const ad_operation_view *views = operation->views;
+    return run_along(operation->spec.user, spread_along, &views[X].before, &views[RESULT].adjoint,
+                     &views[X].adjoint);
+}
+
+ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_view *destination,
+                          ad_view *x, int axis)
+{
+    static const ad_operation_kind kind = {.forward = along_forward, .pullback = along_pullback};
+    AD_TRY(ad_check_reduction(caller, destination, x, axis));
+    AD_SCOPED_VIEW source = {0};
+    AD_TRY(ad_view_apart(x, destination, &source));
+    reduction reduced = {.rule = rule, .axis = axis};
+    const ad_user_kernel_spec spec = {.name = caller,
+                                      .user = &reduced,
+                                      .user_bytes = sizeof reduced,
+                                      .release = reduction_release};
+    return ad_operation_run(
+        &kind, &spec,
+        AD_USER_VIEWS({&source, AD_READS | AD_SAVES_BEFORE}, {destination, AD_OVERWRITES}), NULL, 0,
+        NULL, 0);
+}
