@@ -1,0 +1,23 @@
+# Without libquadmath the oracle works in long double, and its bounds are wider.
+quadmath = cc.find_library('quadmath', has_headers: 'quadmath.h', required: false)
+
+property = executable(
+  'property',
+  files(
+    'batches.c',
+    'generate.c',
+    'interpret.c',
+    'local.c',
+    'main.c',
+    'operations.c',
+    'oracle.c',
+    'passes.c',
+    'record.c',
+    'trial.c',
+  ),
+  c_args: quadmath.found() ? ['-DHAVE_QUADMATH'] : [],
+  dependencies: [test_base_dep, adtape_internal_dep, quadmath],
+)
+
+test('property on host', property, args: 'host', suite: 'host', timeout: 600)
+test('property on cuda', property, args: ['cuda', '64'], suite: 'cuda', timeout: 600)

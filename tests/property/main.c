@@ -1,0 +1,137 @@
+/* Random programs give the oracle's numbers on the tape, after every pass, and
+ * on the executors.
+ *
+ *   property host|cuda [COUNT [SEED]]
+ *
+ * runs the programs with the seeds SEED, SEED + 1 ..., on OpenMP's threads. The
+ * numbers may also come from PROPERTY_COUNT and PROPERTY_SEED. With `cuda`, the
+ * programs run on the GPU as well. */
+#include "property/trial.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <omp.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DEFAULT_COUNT = 1000,
+    ENOUGH_FOR_SHARES = 500, /* fewer programs are not held to the limits on what is tested */
+    ENOUGH_FOR_OPERATIONS = 1000,
+    MAX_FAILURES = 10,
+    EXIT_USAGE = 2,
+    EXIT_SKIPPED = 77
+};
+
+static bool diverges(const trial *t)
+{
+    bool any = false;
+    for (int at = 0; at < t->sample.point_count; at++)
+        any |= t->tape[at].diverged;
+    return any;
+}
+
+/* A model compiles for each path, so on the GPU only some samples run as one. */
+static bool check_on_gpu(trial *t)
+{
+    if (!t->program || t->sample.calls)
+        return check_model(t, AD_CUDA);
+    return check_batch(t, AD_CUDA) &&
+           (!diverges(t) || t->sample.seed % 4 != 1 || check_model(t, AD_CUDA));
+}
+
+static bool run_trial(uint64_t seed, ad_space space, int64_t *counts)
+{
+    trial *t = calloc(1, sizeof *t);
+    if (!t)
+        return false;
+    const bool passed = trial_begin(t, seed) &&
+                        (!t->program || (check_passes(t) && check_batch(t, AD_HOST))) &&
+                        check_model(t, AD_HOST) && (space == AD_HOST || check_on_gpu(t));
+    for (int c = 0; c < COUNTS; c++)
+        counts[c] += t->counts[c];
+    trial_end(t);
+    free(t);
+    return passed;
+}
+
+/* Prints how much was tested, and returns whether that was enough. */
+static bool report(const int64_t *counts, uint64_t programs)
+{
+    static const struct {
+        const char *what;
+        count part, whole;
+        double least, most; /* in percent */
+    } shares[] = {
+        {"values set aside", COUNT_VALUES_ASIDE, COUNT_VALUES, 0, 3},
+        {"values compared bit for bit", COUNT_VALUES_EXACT, COUNT_VALUES, 40, 100},
+        {"adjoints set aside", COUNT_SLOPES_ASIDE, COUNT_SLOPES, 0, 10},
+        {"adjoints known not to be 0", COUNT_SLOPES_NOT_ZERO, COUNT_SLOPES, 30, 100},
+        {"adjoints of long programs set aside", COUNT_LONG_SLOPES_ASIDE, COUNT_LONG_SLOPES, 0, 25},
+        {"sums set aside", COUNT_SUMS_ASIDE, COUNT_SUMS, 0, 15},
+        {"points too near a guard's tie", COUNT_PATHS_ASIDE, COUNT_PATHS, 0, 2},
+        {"points that diverge", COUNT_PATHS_DIVERGED, COUNT_PATHS, 1, 20},
+    };
+    bool enough = counts[COUNT_SEVERAL_KERNELS] > 0 && counts[COUNT_RELAXED_TO_NAN] > 0;
+    for (size_t i = 0; i < sizeof shares / sizeof *shares; i++) {
+        const double share =
+            100.0 * (double)counts[shares[i].part] / fmax((double)counts[shares[i].whole], 1);
+        printf("%5.1f%% of %" PRId64 " %s (%g to %g allowed)\n", share, counts[shares[i].whole],
+               shares[i].what, shares[i].least, shares[i].most);
+        enough &= share >= shares[i].least && share <= shares[i].most;
+    }
+    printf("%" PRId64 " programs are more than two kernels; %" PRId64 " runs needed zero to win\n",
+           counts[COUNT_SEVERAL_KERNELS], counts[COUNT_RELAXED_TO_NAN]);
+    for (int op = 0; programs >= ENOUGH_FOR_OPERATIONS && op < OPERATIONS; op++)
+        if (!counts[COUNT_BY_OPERATION + op]) {
+            printf("no result depended on %s\n", definitions[op].name);
+            enough = false;
+        }
+    return enough || programs < ENOUGH_FOR_SHARES;
+}
+
+/* Leaves the number alone if there is no text. */
+static bool parse(const char *text, uint64_t *number)
+{
+    if (!text)
+        return true;
+    char *end;
+    errno = 0;
+    *number = strtoull(text, &end, 10);
+    return text[0] >= '0' && text[0] <= '9' && !*end && !errno;
+}
+
+int main(int argc, char **argv)
+{
+    uint64_t programs = DEFAULT_COUNT, seed = 0;
+    if (argc < 2 || argc > 4 || (strcmp(argv[1], "host") != 0 && strcmp(argv[1], "cuda") != 0) ||
+        !parse(argc > 2 ? argv[2] : getenv("PROPERTY_COUNT"), &programs) || !programs ||
+        !parse(argc > 3 ? argv[3] : getenv("PROPERTY_SEED"), &seed)) {
+        fprintf(stderr, "usage: %s host|cuda [COUNT [SEED]]\n", argv[0]);
+        return EXIT_USAGE;
+    }
+    const ad_space space = strcmp(argv[1], "cuda") == 0 ? AD_CUDA : AD_HOST;
+    if (ad_space_check(space) != AD_OK) {
+        printf("skipped: %s\n", ad_last_error());
+        return EXIT_SKIPPED;
+    }
+    /* A long program's kernels then compile side by side, and do not hold up the end. */
+    omp_set_max_active_levels(2);
+    int64_t counts[COUNTS] = {0};
+    atomic_int failures = 0;
+#pragma omp parallel for schedule(dynamic) reduction(+ : counts[:COUNTS])
+    for (uint64_t i = 0; i < programs; i++)
+        if (failures < MAX_FAILURES && !run_trial(seed + i, space, counts))
+            failures++;
+    if (failures) {
+        printf("%d programs failed; run one alone with: %s %s 1 SEED\n", failures, argv[0],
+               argv[1]);
+        return EXIT_FAILURE;
+    }
+    const bool enough = report(counts, programs);
+    printf("%" PRIu64 " programs from seed %" PRIu64 " agree on %s%s\n", programs, seed, argv[1],
+           enough ? "" : ", but too little was tested");
+    return enough ? EXIT_SUCCESS : EXIT_FAILURE;
+}

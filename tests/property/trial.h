@@ -1,0 +1,80 @@
+/* One sample, with what the oracle and the tape make of it. Every check returns
+ * whether it passed, and prints the seed and a listing if not. */
+#ifndef TESTS_PROPERTY_TRIAL_H
+#define TESTS_PROPERTY_TRIAL_H
+
+#include "property/oracle.h"
+
+/* What one way of running the sample gave for one point. */
+typedef struct outcome {
+    point memory;
+    bool diverged;
+} outcome;
+
+/* How much was really tested, so that a run cannot pass by setting all aside. */
+typedef enum count {
+    COUNT_VALUES,
+    COUNT_VALUES_ASIDE,
+    COUNT_VALUES_EXACT,
+    COUNT_SLOPES,
+    COUNT_SLOPES_ASIDE,
+    COUNT_SLOPES_NOT_ZERO,
+    COUNT_SUMS,
+    COUNT_SUMS_ASIDE,
+    COUNT_PATHS,
+    COUNT_PATHS_ASIDE,
+    COUNT_PATHS_DIVERGED,
+    COUNT_LONG_SLOPES,
+    COUNT_LONG_SLOPES_ASIDE,
+    COUNT_SEVERAL_KERNELS,
+    COUNT_RELAXED_TO_NAN,
+    COUNT_BY_OPERATION,
+    COUNTS = COUNT_BY_OPERATION + OPERATIONS
+} count;
+
+typedef enum path {
+    PATH_KEPT,
+    PATH_LEFT,
+    PATH_UNKNOWN
+} path;
+
+typedef struct trial {
+    sample sample;
+    verdict verdicts[MAX_POINTS];
+    path paths[MAX_POINTS];   /* whether the oracle has the point pass the first one's guards */
+    outcome tape[MAX_POINTS]; /* each on its own path */
+    ad_program *program, *unmerged; /* NULL if the sample cannot be replayed */
+    int64_t counts[COUNTS];
+
+    /* Room for one recording, and the values of the first. */
+    ad_real reals[MAX_NODES];
+    double recorded[MAX_NODES];
+} trial;
+
+/* Draws the sample, consults the oracle, checks the tape and compiles. */
+bool trial_begin(trial *t, uint64_t seed);
+void trial_end(trial *t);
+
+bool check_passes(trial *t);
+bool check_batch(trial *t, ad_space space);
+bool check_model(trial *t, ad_space space);
+
+/* Returns false. `at` is the point to list the values of. */
+__attribute__((format(printf, 3, 4))) bool trial_fail(const trial *t, int at, const char *format,
+                                                      ...);
+
+#define REQUIRE(t, call)                                                                           \
+    ((call) == AD_OK || trial_fail(t, 0, "%s failed: %s", #call, ad_last_error()))
+
+/* The sign of a zero counts for a value of one item, and not for an adjoint or a sum. */
+bool check_number(const trial *t, const char *stage, int at, int column, bool signed_zero,
+                  estimate want, double got);
+
+/* Checks a point's outputs up to `levels` against the oracle. */
+bool check_outputs(const trial *t, const char *stage, int at, int levels, const point *got);
+
+/* Checks that they are the same as another outcome's. */
+bool check_same(const trial *t, const char *stage, int at, int levels, const point *want,
+                const point *got);
+
+#endif
