@@ -126,12 +126,14 @@ static uint32_t write_load(emitter *e, const ad_instr *instr, const uint32_t *ar
     if (w)
         return load_from_window(e, instr, w);
     const uint32_t number = define(e);
-    if (instr->args[AD_SKIP])
-        fprintf(e->out, "v%u != 0 ? 0 : ", args[AD_SKIP]);
     /* A thread past the end would race with the last item's store. */
-    fputs(e->ir->ports.items[instr->port].rewritten ? "!item.live ? 0 : *(" : "__ldg(", e->out);
+    fprintf(e->out,
+            e->ir->ports.items[instr->port].rewritten ? "*(ad_unless(!item.live || v%u != 0, "
+            : instr->kind == AD_LOAD && e->pieces->count > 1 ? "ad_load_now(ad_unless(v%u != 0, "
+                                                             : "__ldg(ad_unless(v%u != 0, ",
+            args[AD_SKIP]);
     write_address(e, instr, args);
-    fputs(");\n", e->out);
+    fputs("));\n", e->out);
     return number;
 }
 
@@ -162,7 +164,8 @@ static uint32_t write_instr(emitter *e, ad_ref i, const uint32_t *args)
         break;
     case AD_APPLY:
         define(e);
-        fputs(op_names[instr->op], e->out);
+        fprintf(e->out, "%s%s", ad_instr_cost(instr) >= e->pieces->called ? "CALL_" : "",
+                op_names[instr->op]);
         for (int k = 0; k < ad_ops[instr->op].arity; k++)
             fprintf(e->out, k ? ", v%u" : "(v%u", args[k]);
         fputs(");\n", e->out);
@@ -219,7 +222,7 @@ static uint32_t provide(emitter *e, ad_ref i)
         }
     } else {
         number = define(e);
-        fputs("__ldg(&", e->out);
+        fputs(e->pieces->uniform[i] ? "__ldg(&" : "ad_load_now(&", e->out);
         fprintf(e->out, slot, lifetime.slot);
         fputs(");\n", e->out);
     }
@@ -247,12 +250,47 @@ static int survey_windows(const emitter *e, const ad_ref *members, size_t count)
     return widest;
 }
 
+/* Computes for each of the thread's items, and then stores for each, so that no load
+ * waits for a store. */
+static void write_repeated(emitter *e, const ad_ref *members, size_t count)
+{
+    const ad_instr *code = e->ir->code.items;
+    const uint32_t repeats = e->pieces->repeats;
+    fprintf(e->out, "double kept[%u][%zu][3];\n", repeats, count + 1);
+    for (int stores = 0; stores < 2; stores++) {
+        fprintf(e->out,
+                "#pragma unroll\nfor (int k = 0; k < %u; k++) {\nconst ad_item item(f, k, %u);\n",
+                repeats, repeats);
+        for (size_t m = 0; m < count; m++) {
+            const ad_instr *instr = &code[members[m]];
+            uint32_t args[3] = {0};
+            for (int a = 0; a < 3 && ad_has_effect(instr); a++)
+                if (instr->args[a] && stores) {
+                    args[a] = define(e);
+                    fprintf(e->out, "kept[k][%zu][%d];\n", m, a);
+                } else if (instr->args[a]) {
+                    fprintf(e->out, "kept[k][%zu][%d] = v%u;\n", m, a, provide(e, instr->args[a]));
+                }
+            if (stores && ad_has_effect(instr))
+                write_instr(e, members[m], args);
+            else if (!stores && !ad_has_effect(instr))
+                provide(e, members[m]);
+        }
+        fputs("}\n", e->out);
+    }
+    fputs("}\n", e->out);
+}
+
 static void write_piece(emitter *e, const ad_ref *members, size_t count)
 {
-    const size_t LOOKAHEAD = KNOB("AD_AHEAD", 32);
     const int widest = survey_windows(e, members, count);
-    fprintf(e->out, "AD_KERNEL_OF(AD_BLOCK, %u) {\n", KNOB("AD_BLOCKS", 3));
+    fprintf(e->out, "AD_KERNEL_OF(AD_BLOCK, %u) {\n", KNOB("AD_BLOCKS", widest ? 2 : 4));
     fputs("const double v0 = 0;\n", e->out);
+    e->variables = 0;
+    if (e->piece >= e->pieces->hoisted && e->pieces->repeats > 1) {
+        write_repeated(e, members, count);
+        return;
+    }
     if (e->piece >= e->pieces->hoisted)
         fputs("const ad_item item(f);\nif (item.warp_first >= f.end) return;\n", e->out);
     if (widest)
@@ -260,13 +298,14 @@ static void write_piece(emitter *e, const ad_ref *members, size_t count)
                 "__shared__ double tiles[AD_BLOCK / AD_WARP][AD_WARP * %d];\n"
                 "double *const tile = tiles[threadIdx.x / AD_WARP];\n",
                 widest | 1);
-    e->variables = 0;
+    const size_t LOOKAHEAD = KNOB("AD_AHEAD", 96);
     for (size_t m = 0, ahead = 0; m < count; m++) {
         /* Memory is read early, since the compiler moves no load across a division. */
         for (; ahead < AD_MIN(m + LOOKAHEAD, count); ahead++)
             for (int k = 0; k < 3; k++) {
                 const ad_ref arg = e->ir->code.items[members[ahead]].args[k];
-                if (e->pieces->home[arg] != e->piece && !e->pieces->uniform[arg])
+                if (e->pieces->home[arg] != e->piece && !e->pieces->uniform[arg] &&
+                    !staged_window_of(e, &e->ir->code.items[arg]))
                     provide(e, arg);
             }
         provide(e, members[m]);

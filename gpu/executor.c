@@ -18,6 +18,7 @@ enum {
 typedef struct plan {
     ad_pieces pieces; /* without its arrays */
     size_t rank, numbers, ports, memory_budget;
+    uint8_t *ops; /* of the reductions; they follow the kernels */
     size_t count;
     ad_kernel *kernels[]; /* the pieces, then the fold */
 } plan;
@@ -53,7 +54,7 @@ static void release(void *code)
 static ad_status prepare(ad_ir *ir, void **code)
 {
     const size_t rank = (size_t)ir->rank;
-    if (sizeof(ad_header) / 8 + rank + ir->numbers + 1 + (ir->ports.count + 1) * (2 + rank) >
+    if (sizeof(ad_header) / 8 + 2 * rank + ir->numbers + 1 + (ir->ports.count + 1) * (2 + rank) >
         MAX_FRAME_WORDS)
         return ad_fail(AD_ERROR_LIMIT,
                        "%zu different accesses to views are more than one kernel can take; split "
@@ -65,12 +66,19 @@ static ad_status prepare(ad_ir *ir, void **code)
     __attribute__((cleanup(ad_sources_free))) ad_sources sources = {0};
     AD_TRY(ad_pieces_cut(ir, &pieces));
     AD_TRY(ad_pieces_emit(ir, &pieces, &sources));
-    plan *p = malloc(sizeof *p + sources.count * sizeof(ad_kernel *));
+    plan *p = malloc(sizeof *p + sources.count * sizeof(ad_kernel *) + pieces.reductions);
     if (!p)
         return ad_fail_memory();
-    *p = (plan){
-        pieces,       rank, ir->numbers, ir->ports.count, device.memory_bytes / MEMORY_FRACTION,
-        sources.count};
+    *p = (plan){pieces,
+                rank,
+                ir->numbers,
+                ir->ports.count,
+                device.memory_bytes / MEMORY_FRACTION,
+                (uint8_t *)(p->kernels + sources.count),
+                sources.count};
+    for (size_t i = 0, r = 0; i < ir->code.count; i++)
+        if (ir->code.items[i].kind == AD_REDUCE)
+            p->ops[r++] = ir->code.items[i].op;
     const ad_status status =
         ad_kernels_load((const char *const *)sources.items, sources.count, p->kernels);
     if (status == AD_OK)
@@ -93,8 +101,9 @@ static workspace measure(const plan *p, int64_t items, int64_t share)
                    .warps = blocks * (AD_BLOCK / AD_WARP)};
     w.shares = divide_up((size_t)items, (size_t)share);
     w.groups = divide_up(AD_MAX(w.warps, w.shares), AD_FOLD_GROUP);
-    w.bytes = sizeof(double) * (w.scratch + p->pieces.reductions * (w.warps + w.groups + w.shares) +
-                                p->pieces.uniforms + (p->pieces.has_tallies ? AD_MAX_TALLIES : 0));
+    w.bytes =
+        sizeof(double) * (w.scratch + p->pieces.reductions * (w.warps + w.groups + w.shares + 1) +
+                          p->pieces.uniforms + (p->pieces.has_tallies ? AD_MAX_TALLIES : 0));
     return w;
 }
 
@@ -132,43 +141,81 @@ static ad_status fold(const plan *p, frame *f, ad_partials rows, ad_partials spa
     }
 }
 
-static ad_status queue(const plan *p, frame *f, const workspace *w, int64_t items, int64_t *tallies)
+static ad_status launch_pieces(const plan *p, const frame *f, uint32_t begin, uint32_t end)
+{
+    const size_t items = (size_t)(f->header.end - f->header.first);
+    const size_t blocks = divide_up(items, (size_t)AD_BLOCK * p->pieces.repeats);
+    for (uint32_t k = begin; k < end; k++)
+        AD_TRY(k < p->pieces.hoisted
+                   ? ad_kernel_launch(p->kernels[k], 1, 1, 0, f)
+                   : ad_kernel_launch(p->kernels[k], (unsigned)blocks, AD_BLOCK, 0, f));
+    return AD_OK;
+}
+
+static ad_status queue(const plan *p, frame *f, const workspace *w, int64_t items,
+                       const ad_launch *launch)
 {
     ad_header *header = &f->header;
-    const size_t reductions = p->pieces.reductions, tally_bytes = AD_MAX_TALLIES * sizeof *tallies;
-    ad_partials warps = {0}, groups = {0}, shares = {0};
+    const size_t reductions = p->pieces.reductions, tally_bytes = AD_MAX_TALLIES * sizeof(int64_t);
+    ad_partials warps = {0}, groups = {0}, shares = {0}, totals = {0};
     if (w->data) {
         header->scratch = w->data;
         warps = (ad_partials){w->data + w->scratch, 0, (long long)w->warps};
         groups = (ad_partials){warps.data + reductions * w->warps, 0, (long long)w->groups};
         shares = (ad_partials){groups.data + reductions * w->groups, 0, (long long)w->shares};
-        header->uniforms = shares.data + reductions * w->shares;
+        totals = (ad_partials){shares.data + reductions * w->shares, 0, 1};
+        header->uniforms = totals.data + reductions;
         header->tallies = (unsigned long long *)(header->uniforms + p->pieces.uniforms);
     }
+    if (!launch->totals)
+        totals.data = NULL;
     if (p->pieces.has_tallies)
         AD_TRY(ad_cuda_memory.zero(header->tallies, tally_bytes));
-    for (uint32_t k = 0; k < p->pieces.hoisted; k++)
-        AD_TRY(ad_kernel_launch(p->kernels[k], 1, 1, 0, f));
+    AD_TRY(launch_pieces(p, f, 0, p->pieces.hoisted));
     for (; header->first < items; header->first += w->share, shares.length++) {
         header->end = AD_MIN(header->first + w->share, items);
-        const size_t count = (size_t)(header->end - header->first);
-        warps.length = (long long)divide_up(count, AD_WARP);
+        warps.length = (long long)divide_up((size_t)(header->end - header->first), AD_WARP);
         header->partials = warps;
-        for (uint32_t k = p->pieces.hoisted; k < p->pieces.count; k++)
-            AD_TRY(ad_kernel_launch(p->kernels[k], (unsigned)divide_up(count, AD_BLOCK), AD_BLOCK,
-                                    0, f));
+        AD_TRY(launch_pieces(p, f, p->pieces.hoisted, p->pieces.count));
         if (reductions)
             AD_TRY(fold(p, f, warps, groups,
-                        (ad_partials){w->shares > 1 ? shares.data + shares.length : NULL, 0,
-                                      shares.stride}));
+                        w->shares > 1 ? (ad_partials){shares.data + shares.length, 0, shares.stride}
+                                      : totals));
     }
     if (reductions && w->shares != 1)
-        AD_TRY(fold(p, f, shares, groups, (ad_partials){0}));
+        AD_TRY(fold(p, f, shares, groups, totals));
+    if (totals.data)
+        AD_TRY(ad_cuda_memory.to_host(launch->totals, totals.data, reductions * sizeof(double)));
     if (p->pieces.has_tallies)
-        return ad_cuda_memory.to_host(tallies, header->tallies, tally_bytes);
-    if (tallies)
-        memset(tallies, 0, tally_bytes);
-    return tallies ? ad_cuda_memory.fence() : AD_OK;
+        return ad_cuda_memory.to_host(launch->tallies, header->tallies, tally_bytes);
+    return launch->tallies ? ad_cuda_memory.fence() : AD_OK;
+}
+
+/* For few items, latency is all. The warps write to the host, which finishes the same tree. */
+static ad_status run_small(const plan *p, frame *f, int64_t items, double *staged, double *totals)
+{
+    const size_t warps = divide_up((size_t)items, AD_WARP);
+    f->header.end = items;
+    f->header.partials = (ad_partials){staged, (long long)warps, (long long)warps};
+    AD_TRY(launch_pieces(p, f, 0, p->pieces.count));
+    AD_TRY(ad_cuda_memory.fence());
+    for (size_t r = 0; r < p->pieces.reductions; r++, staged += warps) {
+        const ad_op op = p->ops[r];
+        for (size_t size = 1; size < warps; size *= 2)
+            for (size_t left = 0; left + size < warps; left += 2 * size)
+                staged[left] = op == AD_OP_ADD
+                                   ? staged[left] + staged[left + size]
+                                   : ad_op_value(op, staged[left], staged[left + size], 0);
+        totals[r] = ad_op_value(op, staged[0], ad_reduction_start(op), 0);
+    }
+    return AD_OK;
+}
+
+static bool is_small(const plan *p, int64_t items)
+{
+    return items && p->pieces.count == 1 && !p->pieces.has_tallies &&
+           divide_up((size_t)items, AD_WARP) * p->pieces.reductions <=
+               AD_STAGING_BYTES / sizeof(double);
 }
 
 static ad_status run(const void *code, const ad_launch *launch)
@@ -177,17 +224,26 @@ static ad_status run(const void *code, const ad_launch *launch)
     frame f;
     f.header = (ad_header){.slots = p->pieces.slots};
     int64_t *word = f.words, items = 1;
-    for (size_t d = 0; d < p->rank; d++)
-        items *= *word++ = launch->extents[d];
+    for (size_t d = 0; d < p->rank; d++) {
+        items *= word[d] = launch->extents[d];
+        word[p->rank + d] = (int64_t)(UINT64_MAX / (uint64_t)AD_MAX(word[d], 1));
+    }
+    word += 2 * p->rank;
     if (p->numbers)
         memcpy(word, launch->numbers, p->numbers * sizeof *word);
     word += p->numbers + 1;
     for (size_t port = 0; port < p->ports; port++, word += 2 + p->rank)
         memcpy(word, &launch->places[port], (2 + p->rank) * sizeof *word);
+    if (launch->tallies)
+        memset(launch->tallies, 0, AD_MAX_TALLIES * sizeof *launch->tallies);
 
-    workspace w;
-    AD_TRY(allocate(p, items, &w));
-    const ad_status status = queue(p, &f, &w, items, launch->tallies);
+    double *staged = launch->totals && is_small(p, items) ? ad_staging_take() : NULL;
+    workspace w = {0};
+    ad_status status =
+        staged ? run_small(p, &f, items, staged, launch->totals) : allocate(p, items, &w);
+    if (!staged && status == AD_OK)
+        status = queue(p, &f, &w, items, launch);
+    ad_staging_return(staged);
     if (w.data)
         ad_cuda_memory.release(w.data, w.bytes, true);
     return status;

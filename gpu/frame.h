@@ -1,11 +1,11 @@
 /* What the host and the kernels agree on. A kernel's one parameter is a header,
- * the extents, the numbers and the places, all in 8-byte words. */
+ * the extents and their reciprocals, the numbers and the places, all in 8-byte words. */
 #ifndef AD_GPU_FRAME_H
 #define AD_GPU_FRAME_H
 
 enum {
     AD_WARP = 32,
-    AD_BLOCK = 128,      /* threads, each with one item */
+    AD_BLOCK = 128,      /* threads */
     AD_FOLD_BLOCK = 256, /* threads that combine partial sums */
     AD_FOLD_RUN = 8,     /* the partial sums that each of them takes */
     AD_FOLD_GROUP = AD_FOLD_BLOCK * AD_FOLD_RUN

@@ -3,11 +3,15 @@
 /* In units of ad_instr_cost. */
 enum {
     WORTH_HOISTING = 24,
-    ONE_PIECE = 1200 /* up to here, what the sweep needs stays in registers */
+    SHORT_ITEM = 32,
+    ONE_PIECE = 1200, /* up to here, what the sweep needs stays in registers */
+    /* Each warp runs each instruction once, so a piece should fit the instruction cache.
+     * But where cutting would only halve the code, its scratch traffic costs more. */
+    PIECE = 2000,
+    FEW_PIECES = 3 * PIECE,
+    STRETCH = 120,
+    WORTH_CALLING = 50 /* in long code, which it keeps small and quick to compile */
 };
-#define KNOB(name, value) (getenv(name) ? (unsigned)atoi(getenv(name)) : value)
-#define PIECE KNOB("AD_PIECE", 4000)
-#define STRETCH KNOB("AD_GSTRETCH", 200)
 
 static uint64_t cost_of(const ad_ir *ir, const bool *uniform, bool of_uniform)
 {
@@ -16,6 +20,15 @@ static uint64_t cost_of(const ad_ir *ir, const bool *uniform, bool of_uniform)
         if (uniform[i] == of_uniform && !ad_is_source(ir, &ir->code.items[i]))
             cost += ad_instr_cost(&ir->code.items[i]);
     return cost;
+}
+
+/* With one short item per thread, too few loads are under way to fill the memory bus. */
+static uint32_t choose_repeats(const ad_ir *ir, uint64_t cost)
+{
+    for (size_t p = 0; p < ir->ports.count; p++)
+        if (ir->ports.items[p].order == AD_ORDER_COLUMNS)
+            return 1;
+    return cost <= SHORT_ITEM ? 2 : 1;
 }
 
 static ad_status hoist(const ad_ir *ir, ad_pieces *pieces)
@@ -76,10 +89,12 @@ ad_status ad_pieces_cut(ad_ir *ir, ad_pieces *pieces)
     AD_SCOPED bool *uniform = ad_ir_uniform(ir);
     if (!uniform)
         return ad_fail_memory();
-    const bool is_long = cost_of(ir, uniform, false) > ONE_PIECE;
+    const uint64_t cost = cost_of(ir, uniform, false);
+    const bool is_long = cost > ONE_PIECE;
+    pieces->called = is_long ? WORTH_CALLING : UINT32_MAX;
+    pieces->repeats = choose_repeats(ir, cost);
     if (is_long)
-        AD_TRY(ad_ir_recompute(ir,
-                               (ad_recompute_policy){STRETCH, KNOB("AD_GKEEP", UINT32_MAX), true}));
+        AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){STRETCH, UINT32_MAX, true}));
 
     const ad_ref length = (ad_ref)ir->code.count;
     pieces->uniform = ad_ir_uniform(ir);
@@ -89,8 +104,9 @@ ad_status ad_pieces_cut(ad_ir *ir, ad_pieces *pieces)
         return ad_fail_memory();
     /* Within one kernel, the compiler would merge what is recomputed with its original. */
     const ad_ref turn = is_long ? ad_ir_turn(ir) : 0;
-    AD_TRY(ad_ir_cut(ir, 0, turn, pieces->uniform, PIECE, pieces->home, &pieces->count));
-    AD_TRY(ad_ir_cut(ir, turn, length, pieces->uniform, PIECE, pieces->home, &pieces->count));
+    const unsigned piece = cost <= FEW_PIECES ? 2 * PIECE : PIECE;
+    AD_TRY(ad_ir_cut(ir, 0, turn, pieces->uniform, piece, pieces->home, &pieces->count));
+    AD_TRY(ad_ir_cut(ir, turn, length, pieces->uniform, piece, pieces->home, &pieces->count));
     AD_TRY(hoist(ir, pieces));
     return assign_slots(ir, pieces);
 }

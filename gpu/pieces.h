@@ -10,6 +10,8 @@ typedef struct ad_pieces {
      * With none, each piece computes the few that it needs. */
     uint32_t count, hoisted;
     uint32_t slots, uniforms, reductions;
+    uint32_t repeats; /* the items that each thread takes; more than 1 only in one short piece */
+    unsigned called;  /* operations that cost this much are not inlined */
     bool has_tallies;
     /* By instruction: */
     bool *uniform;

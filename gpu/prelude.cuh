@@ -11,6 +11,15 @@
 #include "frame.h"
 #include "ops/scalar.h"
 
+/* Each operation again, as a function that is not inlined. */
+#define PRIMITIVE(NAME, name, shape, ...)                                                          \
+    static __device__ __noinline__ double CALL_##NAME(AD_BY_SHAPE(shape, AD_DOUBLES_))             \
+    {                                                                                              \
+        return AD_CALL(NAME, shape, a, b, c);                                                      \
+    }
+#define COMPOSITE(...)
+#include "ops/table.def"
+
 #define AD_WHOLE_WARP 0xffffffffu
 
 struct ad_place {
@@ -21,6 +30,7 @@ struct ad_place {
 /* Each array has a spare entry, since none may be empty. */
 struct ad_frame : ad_header {
     long long extents[AD_RANK];
+    unsigned long long reciprocals[AD_RANK]; /* (2^64 - 1) / extent */
     double numbers[AD_NUMBERS + 1];
     ad_place places[AD_PORTS + 1];
 };
@@ -36,9 +46,11 @@ struct ad_item {
     bool live;
     double *scratch;
 
-    __device__ explicit ad_item(const ad_frame &f)
+    /* The thread takes `repeats` items, of which this is number `repeat`. */
+    __device__ explicit ad_item(const ad_frame &f, int repeat = 0, int repeats = 1)
     {
-        const long long own = f.first + (long long)blockIdx.x * AD_BLOCK + threadIdx.x;
+        const long long own =
+            f.first + ((long long)blockIdx.x * repeats + repeat) * AD_BLOCK + threadIdx.x;
         lane = threadIdx.x % AD_WARP;
         warp_first = own - lane;
         live = own < f.end;
@@ -46,7 +58,8 @@ struct ad_item {
         long long rest = live ? own : f.end - 1;
 #pragma unroll
         for (int d = AD_RANK - 1; d > 0; d--) {
-            const long long outer = rest / f.extents[d];
+            long long outer = __umul64hi(rest, f.reciprocals[d]);
+            outer += rest - outer * f.extents[d] >= f.extents[d];
             index[d] = rest - outer * f.extents[d];
             rest = outer;
         }
@@ -74,6 +87,27 @@ AD_SPECIAL T *ad_element(const ad_place &place, const ad_place &shape, const ad_
 template <class T> AD_SPECIAL T *ad_row(const ad_place &place, double row, long long column)
 {
     return (T *)place.data + (long long)row * place.strides[0] + column * place.column_stride;
+}
+
+static __device__ long long ad_nothing;
+
+/* A load that is skipped reads a zero, since a branch would hold up the loads after it. */
+template <class T> AD_SPECIAL const T *ad_unless(bool skipped, const T *element)
+{
+    return skipped ? (const T *)&ad_nothing : element;
+}
+
+/* A load that the compiler does not sink towards its use. */
+template <class T> AD_SPECIAL double ad_load_now(const T *element)
+{
+    return __ldg(element);
+}
+
+AD_SPECIAL double ad_load_now(const double *element)
+{
+    double value;
+    asm volatile("ld.global.nc.f64 %0, [%1];" : "=d"(value) : "l"(element));
+    return value;
 }
 
 /* Where rows lie together, a warp moves COUNT columns of its rows through shared
@@ -161,7 +195,7 @@ AD_SPECIAL void ad_reduce(const ad_frame &f, const ad_item &item, long long redu
                           double value)
 {
     value = ad_combine_warp(op, item.live ? value : ad_start(op));
-    if (item.lane == 0)
+    if (item.lane == 0 && item.live)
         f.partials.data[reduction * f.partials.stride + (item.warp_first - f.first) / AD_WARP] =
             value;
 }

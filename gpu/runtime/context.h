@@ -8,8 +8,7 @@
 #include <stdatomic.h>
 
 enum {
-    AD_STAGING_SLOTS = 16,
-    AD_STAGING_BYTES = 4096
+    AD_STAGING_SLOTS = 16
 };
 
 typedef struct ad_context {

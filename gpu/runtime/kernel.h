@@ -15,6 +15,14 @@ typedef struct ad_device {
  * context becomes current. */
 ad_status ad_device_enter(ad_device *device);
 
+enum {
+    AD_STAGING_BYTES = 16384
+};
+
+/* Borrows page-locked host memory of that size, which kernels can write. NULL if all is in use. */
+void *ad_staging_take(void);
+void ad_staging_return(void *memory);
+
 typedef struct ad_kernel ad_kernel;
 
 /* Each source defines `extern "C" __global__ void AD_KERNEL(...)`, and may include

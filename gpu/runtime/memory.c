@@ -144,24 +144,34 @@ static ad_status copy_and_wait(void *destination, const void *source, size_t byt
     return wait_for_stream();
 }
 
+void *ad_staging_take(void)
+{
+    ad_context *context;
+    if (ad_context_enter(&context) != AD_OK || !context->staging)
+        return NULL;
+    for (size_t i = 0; i < AD_STAGING_SLOTS; i++)
+        if (!atomic_exchange(&context->staging_taken[i], true))
+            return context->staging + i * AD_STAGING_BYTES;
+    return NULL;
+}
+
+void ad_staging_return(void *memory)
+{
+    ad_context *context;
+    if (memory && ad_context_enter(&context) == AD_OK)
+        context->staging_taken[((char *)memory - context->staging) / AD_STAGING_BYTES] = false;
+}
+
 /* The GPU writes straight to page-locked memory, which spares a short result the
  * driver's slower path for ordinary memory. */
 static ad_status to_host(void *host, const void *source, size_t bytes)
 {
-    ad_context *context;
-    AD_TRY(ad_context_enter(&context));
-    const bool staged = context->staging && bytes > 0 && bytes <= AD_STAGING_BYTES;
-    for (size_t i = 0; staged && i < AD_STAGING_SLOTS; i++) {
-        if (atomic_exchange(&context->staging_taken[i], true))
-            continue;
-        char *const slot = context->staging + i * AD_STAGING_BYTES;
-        const ad_status status = copy_and_wait(slot, source, bytes);
-        if (status == AD_OK)
-            memcpy(host, slot, bytes);
-        context->staging_taken[i] = false;
-        return status;
-    }
-    return copy_and_wait(host, source, bytes);
+    void *staged = bytes > 0 && bytes <= AD_STAGING_BYTES ? ad_staging_take() : NULL;
+    const ad_status status = copy_and_wait(staged ? staged : host, source, bytes);
+    if (staged && status == AD_OK)
+        memcpy(host, staged, bytes);
+    ad_staging_return(staged);
+    return status;
 }
 
 /* A program that uses the host alone may fence too, and must not start CUDA by it. */

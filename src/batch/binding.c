@@ -126,8 +126,10 @@ ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argume
         if (!view)
             return ad_fail(AD_ERROR_ARGUMENT, "%s is NULL; pass a view", name_of(b, p).text);
         b->views[p] = *view;
-        if (call->differentiate && view->spec.adjoint)
+        if (call->differentiate && view->spec.adjoint) {
+            AD_TRY(ad_view_reveal_adjoint(view));
             b->views[count + p] = ad_view_adjoint_part(view);
+        }
         AD_TRY(check_view(b, p, widths[p], &first_with_rows));
     }
     if (b->items > AD_MAX_ITEMS)

@@ -156,6 +156,10 @@ static void write_reductions(const job *j)
         const ad_place *place = &j->launch->places[instr->port];
         const double total = j->units ? j->unit_sums[(size_t)(j->units - 1) * width + r]
                                       : ad_reduction_start(instr->op);
+        if (j->launch->totals) {
+            j->launch->totals[r] = total;
+            continue;
+        }
 #define WRITE(T) ((T *)place->data)[instr->column * place->column_stride] = (T)total;
         AD_FOR_TYPE(plan->ir.ports.items[instr->port].type, WRITE)
     }

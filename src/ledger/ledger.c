@@ -10,6 +10,7 @@ typedef struct account {
     ad_view whole;
     uint64_t writes; /* that the recording has seen */
     struct account *next;
+    bool owed; /* a redo has used it with writes unseen, and has yet to write it */
 } account;
 
 typedef struct ledger {
@@ -17,6 +18,7 @@ typedef struct ledger {
     account *accounts;
     void *tree; /* the same, by buffer */
     ad_tape *paused;
+    size_t redos, owed; /* how many are open, and how many accounts are */
 } ledger;
 
 void ad_ledger_resume(ad_tape **paused)
@@ -52,7 +54,8 @@ static account *account_of(const ad_view *view)
 
 static bool is_visible(const ad_buffer *buffer)
 {
-    return atomic_load(&buffer->handles) || atomic_load(&buffer->adjoint->handles);
+    return buffer->adoption || atomic_load(&buffer->handles) ||
+           atomic_load(&buffer->adjoint->handles);
 }
 
 static ad_status claim(const account *entry)
@@ -80,11 +83,11 @@ static ad_status settle(const ledger *book, const account *end, ad_status status
 {
     bool on_gpu = false;
     for (const account *entry = book->accounts; entry != end; entry = entry->next) {
-        ad_view adjoint;
-        if (status == AD_OK && is_visible(entry->whole.buffer))
-            status = ad_adjoint_open(&entry->whole, &adjoint);
-        entry->whole.buffer->adjoint->unwritten = false;
-        atomic_store(&entry->whole.buffer->adjoint->swept, false);
+        ad_buffer *adjoint = entry->whole.buffer->adjoint;
+        /* One that no view shows yet is zeroed by ad_view_reveal_adjoint, if ever. */
+        if (status == AD_OK && (atomic_load(&adjoint->exposed) || atomic_load(&adjoint->handles)))
+            status = ad_adjoint_open(&entry->whole, &(ad_view){0});
+        atomic_store(&adjoint->swept, false);
         on_gpu |= entry->whole.spec.space == AD_CUDA;
     }
     return status == AD_OK && on_gpu ? ad_fence() : status;
@@ -147,7 +150,7 @@ static ad_status check_aliases(const ledger *book, const ad_view *view)
     return AD_OK;
 }
 
-static ad_status open_account(ad_tape *tape, ad_buffer *buffer)
+static ad_status open_ledger(ad_tape *tape)
 {
     ledger *book = current_ledger();
     if (!book && (book = calloc(1, sizeof *book)))
@@ -155,10 +158,18 @@ static ad_status open_account(ad_tape *tape, ad_buffer *buffer)
     if (!book)
         return ad_fail_memory();
     tape->guest = &book->guest;
+    return AD_OK;
+}
+
+static ad_status open_account(ad_tape *tape, ad_buffer *buffer)
+{
+    AD_TRY(open_ledger(tape));
+    ledger *book = current_ledger();
     AD_TRY(ad_storage_charge(tape, sizeof(account)));
     account *entry = malloc(sizeof *entry);
     if (entry)
-        *entry = (account){ad_buffer_view(buffer), atomic_load(&buffer->writes), book->accounts};
+        *entry =
+            (account){ad_buffer_view(buffer), atomic_load(&buffer->writes), book->accounts, false};
     if (!entry || !tsearch(entry, &book->tree, compare)) {
         free(entry);
         return ad_fail_memory();
@@ -166,6 +177,20 @@ static ad_status open_account(ad_tape *tape, ad_buffer *buffer)
     ad_view_hold(&entry->whole);
     book->accounts = entry;
     return AD_OK;
+}
+
+static ad_status refuse_unseen(const ad_view *view)
+{
+    return ad_fail(AD_ERROR_STATE,
+                   "a view, %s, was written by work that this recording did not see, such as "
+                   "another tape's; copy such values in with ad_deep_copy",
+                   ad_view_words(view).text);
+}
+
+static void set_owed(account *entry, bool owed)
+{
+    current_ledger()->owed += (size_t)owed - (size_t)entry->owed;
+    entry->owed = owed;
 }
 
 ad_status ad_ledger_use(const ad_view *view)
@@ -178,12 +203,12 @@ ad_status ad_ledger_use(const ad_view *view)
         return ad_fail(AD_ERROR_STATE, "%s; call it before or after",
                        tape->symbolic ? "a loop's body cannot hold an operation on whole views"
                                       : "a preaccumulation cannot hold an operation on views");
-    const account *entry = account_of(view);
-    if (entry && entry->writes != atomic_load(&view->buffer->writes))
-        return ad_fail(AD_ERROR_STATE,
-                       "a view, %s, was written by work that this recording did not see, such as "
-                       "another tape's; copy such values in with ad_deep_copy",
-                       ad_view_words(view).text);
+    account *entry = account_of(view);
+    if (entry && entry->writes != atomic_load(&view->buffer->writes)) {
+        if (!current_ledger()->redos)
+            return refuse_unseen(view);
+        set_owed(entry, true);
+    }
     if (entry)
         return AD_OK;
     AD_TRY(check_aliases(current_ledger(), view));
@@ -193,8 +218,28 @@ ad_status ad_ledger_use(const ad_view *view)
 void ad_ledger_wrote(const ad_view *view)
 {
     account *entry = account_of(view);
-    if (entry)
-        entry->writes = atomic_load(&view->buffer->writes);
+    if (!entry)
+        return;
+    entry->writes = atomic_load(&view->buffer->writes);
+    set_owed(entry, false);
+}
+
+ad_status ad_ledger_begin_redo(void)
+{
+    AD_TRY(open_ledger(ad_tape_current()));
+    current_ledger()->redos++;
+    return AD_OK;
+}
+
+ad_status ad_ledger_end_redo(void)
+{
+    ledger *book = current_ledger();
+    if (--book->redos || !book->owed)
+        return AD_OK;
+    const account *entry = book->accounts;
+    while (!entry->owed)
+        entry = entry->next;
+    return refuse_unseen(&entry->whole);
 }
 
 ad_status ad_ledger_check_active(const ad_view *destination, const char *what)

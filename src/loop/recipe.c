@@ -31,10 +31,10 @@ typedef struct run {
     bool *started; /* by result */
 } run;
 
-static char *address_of(const run *r, const ad_recipe_place *place, void *results)
+static char *address_of(const run *r, const ad_recipe_place *place)
 {
     if (place->slot == AD_SLOT_RESULTS)
-        return results;
+        return NULL;
     const uint32_t spread = AD_SLOT_SPREAD(0) - place->slot;
     const ad_view *view =
         spread < r->recipe->spreads.count ? &r->spreads[spread] : &r->slots[place->slot];
@@ -45,11 +45,11 @@ static char *address_of(const run *r, const ad_recipe_place *place, void *result
 }
 
 static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place *places,
-                            double *numbers, void *results)
+                            double *numbers, double *results)
 {
     for (size_t p = 0; p < step->places.count; p++) {
-        places[p].data = address_of(r, &step->places.items[p], results);
-        places[p].column_stride = 1;
+        places[p].data = address_of(r, &step->places.items[p]);
+        places[p].column_stride = 0;
         memcpy(places[p].strides, step->places.items[p].strides, sizeof places->strides);
     }
     for (size_t k = 0; k < step->numbers.count; k++) {
@@ -59,6 +59,7 @@ static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place
     int64_t tallies[AD_MAX_TALLIES] = {0};
     ad_launch launch = {.places = places,
                         .numbers = numbers,
+                        .totals = results,
                         .threads = r->threads,
                         .tallies = step->may_fault ? tallies : NULL};
     memcpy(launch.extents, step->extents, sizeof launch.extents);
@@ -72,30 +73,22 @@ static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place
 
 static ad_status run_and_collect(const run *r, const ad_recipe_launch *step)
 {
-    const size_t count = step->results.count, bytes = count * sizeof(double);
+    const size_t count = step->results.count;
     AD_SCOPED ad_place *places = malloc(step->places.count * sizeof *places +
                                         (step->numbers.count + count + 1) * sizeof(double));
     if (!places)
         return ad_fail_memory();
     double *numbers = (double *)(places + step->places.count),
            *results = numbers + step->numbers.count;
-    const ad_memory *memory = ad_memory_of(r->recipe->space);
-    void *far = NULL;
-    if (count && r->recipe->space != AD_HOST)
-        AD_TRY(memory->allocate(bytes, true, &far));
-    ad_status status = run_launch(r, step, places, numbers, far ? far : results);
-    if (far && status == AD_OK)
-        status = memory->to_host(results, far, bytes);
-    if (far)
-        memory->release(far, bytes, true);
-    for (size_t k = 0; k < count && status == AD_OK; k++) {
+    AD_TRY(run_launch(r, step, places, numbers, count ? results : NULL));
+    for (size_t k = 0; k < count; k++) {
         const ad_recipe_result result = step->results.items[k];
         double *total = &r->totals[result.which];
         *total =
             r->started[result.which] ? ad_op_value(result.op, *total, results[k], 0) : results[k];
         r->started[result.which] = true;
     }
-    return status;
+    return AD_OK;
 }
 
 static ad_status run_all(const run *r)

@@ -22,6 +22,9 @@ typedef struct ad_launch {
     int64_t extents[AD_MAX_RANK];
     const ad_place *places; /* one per port */
     const double *numbers;
+    /* If not NULL, host memory that receives the reductions, in the order of the code, in
+     * place of their ports. The call then waits for a GPU. */
+    double *totals;
     int threads; /* on the CPU; 0 leaves it to OpenMP */
     /* Receives the tallies, so the call waits for a GPU. May be NULL if the code has none. */
     int64_t *tallies;

@@ -12,6 +12,21 @@ ad_view ad_view_adjoint_part(const ad_view *view)
     return part;
 }
 
+ad_status ad_view_reveal_adjoint(const ad_view *view)
+{
+    ad_buffer *adjoint = view->buffer->adjoint;
+    ad_status status = AD_OK;
+    pthread_mutex_lock(&adjoint->lock);
+    if (adjoint->unwritten && adjoint->owned) {
+        const ad_memory *memory = ad_memory_of(adjoint->space);
+        if ((status = memory->zero(adjoint->data, adjoint->bytes)) == AD_OK)
+            status = memory->fence();
+        adjoint->unwritten = status != AD_OK;
+    }
+    pthread_mutex_unlock(&adjoint->lock);
+    return status;
+}
+
 ad_status ad_view_adjoint(ad_view *view, ad_view **adjoint)
 {
     if (adjoint)
@@ -21,6 +36,7 @@ ad_status ad_view_adjoint(ad_view *view, ad_view **adjoint)
     if (!view->spec.adjoint)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "the view has no adjoint; set `adjoint` in the spec that makes it");
+    AD_TRY(ad_view_reveal_adjoint(view));
     const ad_view part = ad_view_adjoint_part(view);
     return ad_view_share(&part, adjoint);
 }

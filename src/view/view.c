@@ -7,7 +7,9 @@ static void buffer_release(ad_buffer *buffer)
 {
     while (buffer && atomic_fetch_sub(&buffer->references, 1) == 1) {
         ad_buffer *const adjoint = buffer->adjoint;
-        if (buffer->owned)
+        if (buffer->adoption)
+            ad_buffer_disown(buffer);
+        else if (buffer->owned)
             ad_memory_of(buffer->space)->release(buffer->data, buffer->bytes, buffer->transient);
         free(buffer);
         buffer = adjoint;

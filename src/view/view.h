@@ -20,6 +20,9 @@ typedef struct ad_buffer {
     _Atomic bool exposed;      /* the user has its address */
     _Atomic uint64_t writes;   /* by the library */
 
+    /* Of adopted memory, which counts as owned but may never be exchanged for other memory. */
+    struct ad_adoption *adoption;
+
     pthread_mutex_t lock; /* of the watches */
     struct ad_watch *watches;
     const char *watched_begin, *watched_end; /* around all of them */
@@ -48,6 +51,9 @@ ad_view ad_view_hold(const ad_view *view);
 /* Leaves the view all zeros. Such a view is ignored. */
 void ad_view_drop(ad_view *view);
 
+/* Takes the place of releasing the memory of an adopted buffer. */
+void ad_buffer_disown(ad_buffer *buffer);
+
 /* A handle for the user, which holds the buffer. NULL on failure. */
 ad_status ad_view_share(const ad_view *view, ad_view **handle);
 
@@ -60,6 +66,10 @@ ad_status ad_view_temporary_like(const ad_view *model, ad_space space, ad_view *
 
 /* The same with the view's own strides, gaps and all. */
 ad_status ad_view_temporary_twin(const ad_view *model, ad_view *view);
+
+/* Outside a sweep, comes before any use of the view's adjoint: one that nobody could
+ * see was left unwritten, and is zeroed now. */
+ad_status ad_view_reveal_adjoint(const ad_view *view);
 
 /* Borrows the adjoint of a view that has one, as a view without. */
 ad_view ad_view_adjoint_part(const ad_view *view);

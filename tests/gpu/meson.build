@@ -28,3 +28,20 @@ test(
   workdir: test_root,
   timeout: 900,
 )
+
+# The tests of the public API again, with every program also compiled for the GPU.
+kernel_tests = executable(
+  'kernels',
+  test_sources + files('compile_too.c', 'runtime_support.c'),
+  link_args: '-Wl,--wrap=ad_cpu_lower',
+  link_with: test_libraries,
+  dependencies: [test_support_dep, adtape_internal_dep, dependency('jansson')],
+)
+test(
+  'kernels compile',
+  kernel_tests,
+  args: ['--filter', '*/*_on_host', '--jobs', '1'],
+  suite: 'nvrtc',
+  workdir: test_root,
+  timeout: 1800,
+)
