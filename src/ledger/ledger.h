@@ -27,6 +27,12 @@ ad_status ad_ledger_use(const ad_view *view);
 /* Accounts for the writes to a view since ad_ledger_use. */
 void ad_ledger_wrote(const ad_view *view);
 
+/* Between these, the current recording does again what was just done unrecorded. So it may
+ * use scratch views that it did not see written, as long as it writes them too. Pairs
+ * nest. A recording that has failed needs no end. */
+ad_status ad_ledger_begin_redo(void);
+ad_status ad_ledger_end_redo(void);
+
 /* Refuses to let active values go into a view that has no adjoint. `what` names the
  * operation. With no recording it does nothing. */
 ad_status ad_ledger_check_active(const ad_view *destination, const char *what);

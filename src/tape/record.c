@@ -3,6 +3,20 @@
 #include <math.h>
 #include <string.h>
 
+static _Thread_local bool muted;
+
+bool ad_record_mute(bool mute)
+{
+    const bool previous = muted;
+    muted = mute;
+    return previous;
+}
+
+static bool makes_constants(void)
+{
+    return muted && !ad_tape_current();
+}
+
 ad_status ad_record_check(void)
 {
     const ad_tape *tape = ad_tape_current();
@@ -23,9 +37,12 @@ ad_real ad_record_failure(ad_status status, double value)
  * with an instruction that static linking rewrites, and then always fails. */
 static inline uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, double b_slot)
 {
-    if (ad_cursor_v1_.next == ad_cursor_v1_.limit &&
-        (ad_record_check() != AD_OK || ad_tape_keep(ad_storage_grow(ad_tape_current())) != AD_OK))
-        return AD_FAILED_ID;
+    if (ad_cursor_v1_.next == ad_cursor_v1_.limit) {
+        if (makes_constants())
+            return 0;
+        if (ad_record_check() != AD_OK || ad_tape_keep(ad_storage_grow(ad_tape_current())) != AD_OK)
+            return AD_FAILED_ID;
+    }
     const uint64_t id = ad_cursor_v1_.next++, room = ad_cursor_v1_.limit - id;
     *(ad_cursor_v1_.nodes_end - room) =
         (ad_node_){{a ? (uint32_t)(id - a) : 0, b ? (uint32_t)(id - b) : 0}, {a_slot, b_slot}};
@@ -40,8 +57,9 @@ static inline bool is_foreign(uint64_t id)
 
 bool ad_record_can_capture(uint64_t id)
 {
-    for (const ad_tape *tape = ad_tape_current(); tape->captures && tape->outer;) {
-        tape = tape->outer;
+    for (const ad_tape *tape = ad_tape_current(); tape->captures;) {
+        if (!(tape = tape->outer))
+            return muted;
         if (ad_tape_owns(tape, id))
             return true;
     }
@@ -52,6 +70,8 @@ bool ad_record_can_capture(uint64_t id)
  * outer value is captured anew; whoever opened the recording merges them. */
 static uint64_t capture(ad_real x)
 {
+    if (makes_constants())
+        return 0;
     if (ad_record_check() != AD_OK)
         return AD_FAILED_ID;
     if (ad_record_can_capture(x.id_)) {

@@ -14,6 +14,10 @@ typedef struct ad_operands {
 /* AD_OK if there is a recording and it has not failed. */
 ad_status ad_record_check(void);
 
+/* While this thread is muted and no recording is current, the values of any recording count
+ * as constants, also in a loop's body. Returns the previous setting. */
+bool ad_record_mute(bool mute);
+
 /* Keeps the failure and returns a value that no recording accepts. */
 ad_real ad_record_failure(ad_status status, double value);
 

@@ -2,6 +2,7 @@
 #include "tape/sweep.h"
 
 #include "ops/special.h"
+#include "tape/reader.h"
 
 #include <string.h>
 
@@ -68,9 +69,12 @@ static void sweep_range(const ad_tape *tape, double *adjoints, uint64_t begin, u
     }
 }
 
-static ad_status sweep_all(const ad_tape *tape, double *adjoints, uint64_t end)
+ad_status ad_sweep_stretch(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end)
 {
-    for (size_t c = tape->calls.count; c-- > 0;) {
+    size_t c = tape->calls.count;
+    if (c && tape->calls.items[0].node < end)
+        c = (size_t)(ad_tape_call_at(tape, end - 1) - tape->calls.items) + 1;
+    while (c-- > 0 && tape->calls.items[c].node >= begin) {
         /* A copy, since a pullback may record on a tape that is still open. */
         const ad_call call = tape->calls.items[c];
         if (call.node >= end || !call.pullback)
@@ -79,7 +83,7 @@ static ad_status sweep_all(const ad_tape *tape, double *adjoints, uint64_t end)
         AD_TRY(call.pullback(&call, tape, adjoints));
         end = call.node + 1;
     }
-    sweep_range(tape, adjoints, 0, end);
+    sweep_range(tape, adjoints, begin, end);
     return AD_OK;
 }
 
@@ -101,7 +105,7 @@ ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t 
     ad_tape_guest *guest = tape->guest;
     ad_status status = guest ? guest->before(guest) : AD_OK;
     if (status == AD_OK) {
-        status = sweep_all(tape, adjoints, end);
+        status = ad_sweep_stretch(tape, adjoints, 0, end);
         status = guest ? guest->after(guest, status) : status;
     }
     tape->sweeping = false;

@@ -8,4 +8,7 @@
 ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
                    const double **result);
 
+/* Passes on the adjoints of the nodes from `begin` up to `end`. A pullback may call it. */
+ad_status ad_sweep_stretch(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end);
+
 #endif
