@@ -8,6 +8,7 @@
 #include <adtape/fused.h>
 #include <adtape/inspect.h>
 #include <adtape/kernel.h>
+#include <adtape/linalg.h>
 #include <adtape/loop.h>
 #include <adtape/model.h>
 #include <adtape/ops.h>

@@ -1,4 +1,4 @@
-foreach part : ['base', 'ops', 'tape', 'program', 'view', 'cpu', 'ledger', 'loop', 'batch', 'model', 'array', 'rules', 'inspect']
+foreach part : ['base', 'ops', 'tape', 'program', 'view', 'cpu', 'ledger', 'loop', 'batch', 'model', 'array', 'linalg', 'rules', 'inspect']
   subdir(part)
 endforeach
 

@@ -1,0 +1,37 @@
+/* The routines that linear algebra needs of a memory space. They are BLAS's and LAPACK's
+ * of the same names, on column-major doubles of that space, with no size of 0. */
+#ifndef AD_LINALG_BLAS_H
+#define AD_LINALG_BLAS_H
+
+#include <adtape/view.h>
+
+/* Element (i, j) lies at data[i + j * leading]; of a vector, element i at data[i * leading]. */
+typedef struct ad_columns {
+    double *data;
+    int leading;
+} ad_columns;
+
+typedef struct ad_blas {
+    ad_status (*gemm)(bool transpose_a, bool transpose_b, int m, int n, int k, double alpha,
+                      ad_columns a, ad_columns b, double beta, ad_columns c);
+    ad_status (*gemv)(bool transpose, int m, int n, double alpha, ad_columns a, ad_columns x,
+                      double beta, ad_columns y);
+    ad_status (*trsm)(bool right, bool upper, bool transpose, int m, int n, ad_columns a,
+                      ad_columns b);
+    /* Of the lower triangle. *failed is the pivot that it stopped at, from 1, or else 0. */
+    ad_status (*potrf)(int n, ad_columns a, int *failed);
+    /* The pivots lie in the space. A zero pivot is no failure. */
+    ad_status (*getrf)(int n, ad_columns a, int *pivots);
+    ad_status (*getrs)(bool transpose, int n, int count, ad_columns a, const int *pivots,
+                       ad_columns b);
+} ad_blas;
+
+/* gpu/ implements it for AD_CUDA. */
+extern const ad_blas ad_host_blas, ad_cuda_blas;
+
+static inline const ad_blas *ad_blas_of(ad_space space)
+{
+    return space == AD_CUDA ? &ad_cuda_blas : &ad_host_blas;
+}
+
+#endif

@@ -1,0 +1,125 @@
+#include "linalg/callback.h"
+
+#include "array/walk.h"
+#include "linalg/node.h"
+#include "view/layout.h"
+
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+#include <math.h>
+
+ad_status ad_callback_check(const char *caller, const ad_view *x, const char *name,
+                            double tolerance)
+{
+    if (!name)
+        return ad_fail(AD_ERROR_ARGUMENT, "%s: the name must not be NULL", caller);
+    if (!(tolerance >= 0 && tolerance < 1))
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "%s: the tolerance is %g; make it between 0 and 1, or 0 for the default",
+                       caller, tolerance);
+    AD_TRY(ad_check_result(caller, x));
+    return ad_ledger_use(x);
+}
+
+static ad_status call(const ad_callback *callback, ad_view *result, ad_view *x)
+{
+    const uint64_t recording = ad_cursor_v1_.first, writes = atomic_load(&x->buffer->writes);
+    ad_error_set("%s", "");
+    const int returned = callback->function(result, x, callback->user);
+    if (ad_cursor_v1_.first != recording)
+        return ad_fail(AD_ERROR_STATE,
+                       "the %s of \"%.100s\" changed which tape is recording; it must end the "
+                       "recordings that it begins, and no others",
+                       callback->role, callback->name);
+    if (ad_ledger_is_open())
+        AD_TRY(ad_record_check());
+    if (returned != 0)
+        return ad_fail(AD_ERROR_CALLBACK, "the %s of \"%.100s\" returned %d%s%s", callback->role,
+                       callback->name, returned, *ad_last_error() ? ", after: " : "",
+                       ad_last_error());
+    if (atomic_load(&x->buffer->writes) != writes)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "the %s of \"%.100s\" wrote to its second view; write only to the first",
+                       callback->role, callback->name);
+    return AD_OK;
+}
+
+ad_status ad_callback_run(const ad_callback *callback, ad_view *result, ad_view *x)
+{
+    AD_PAUSE_RECORDING;
+    const bool muted = ad_record_mute(true);
+    const ad_status status = call(callback, result, x);
+    ad_record_mute(muted);
+    return status;
+}
+
+ad_status ad_callback_record(const ad_callback *callback, ad_view *result, ad_view *x)
+{
+    if (!ad_ledger_is_open())
+        return ad_callback_run(callback, result, x);
+    AD_TRY(ad_ledger_begin_redo());
+    AD_TRY(call(callback, result, x));
+    return ad_ledger_end_redo();
+}
+
+static ad_view_spec lent_spec(const ad_view *model)
+{
+    ad_view_spec spec = model->spec;
+    spec.type = AD_FLOAT64;
+    spec.adjoint = spec.adjoint && ad_ledger_is_open();
+    spec.stable = false;
+    ad_spec_pack(&spec);
+    return spec;
+}
+
+ad_status ad_callback_temporary(const ad_view *model, ad_view *made)
+{
+    const ad_view_spec spec = lent_spec(model);
+    return ad_view_temporary(&spec, made);
+}
+
+ad_status ad_callback_variable(const ad_view *model, ad_view *made)
+{
+    const ad_view_spec spec = lent_spec(model);
+    ad_view *handle;
+    AD_TRY(ad_view_new(&spec, &handle));
+    *made = ad_view_hold(handle);
+    ad_view_free(handle);
+    return ad_ledger_use(made);
+}
+
+static ad_real magnitude(ad_real x)
+{
+    return ad_select(ad_eq(x, x), ad_fabs(x), INFINITY);
+}
+
+static void measure_element(const ad_real *index, ad_real *terms, void *walk)
+{
+    const ad_real a = ad_walk_load(walk, 0, index);
+    terms[0] = magnitude(a);
+    terms[1] = magnitude(ad_sub(a, ad_walk_load(walk, 1, index)));
+}
+
+ad_status ad_measure(const ad_view *a, const ad_view *b, ad_sizes *sizes)
+{
+    AD_PAUSE_RECORDING;
+    ad_walk walk;
+    ad_walk_plan(&walk, (ad_view[]){*a, *b}, 2, AD_NO_AXIS);
+    ad_real largest[2];
+    AD_TRY(ad_parallel_reduce(walk.box, walk.rank, measure_element, &walk,
+                              AD_REDUCTIONS(AD_MAXIMUM, AD_MAXIMUM), largest, NULL));
+    *sizes = (ad_sizes){fmax(ad_peek(largest[0]), 0), fmax(ad_peek(largest[1]), 0)};
+    return AD_OK;
+}
+
+ad_status ad_measure_adjoint(const ad_view *view, double *largest)
+{
+    ad_view adjoint;
+    ad_sizes sizes = {0};
+    if (!ad_adjoint_is_zero(view)) {
+        AD_TRY(ad_adjoint_open(view, &adjoint));
+        AD_TRY(ad_measure(&adjoint, &adjoint, &sizes));
+    }
+    *largest = sizes.of_a;
+    return AD_OK;
+}

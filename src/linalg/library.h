@@ -1,0 +1,23 @@
+/* A shared library that is opened when first needed, and never closed. */
+#ifndef AD_LINALG_LIBRARY_H
+#define AD_LINALG_LIBRARY_H
+
+#include <adtape/status.h>
+#include <stdatomic.h>
+
+typedef struct ad_symbol {
+    const char *name;
+    void *pointer; /* to the function pointer */
+} ad_symbol;
+
+typedef struct ad_library {
+    const char *name, *remedy; /* for the message */
+    const ad_symbol *symbols;  /* up to one without a name */
+    atomic_bool loaded;
+} ad_library;
+
+/* Takes the symbols from the first of the files, listed up to a NULL, that has them all.
+ * Cheap after a success. After a failure, AD_ERROR_UNSUPPORTED, it tries again. */
+ad_status ad_library_load(ad_library *library, const char *const *files);
+
+#endif

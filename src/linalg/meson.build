@@ -1,0 +1,20 @@
+sources += files(
+  'callback.c',
+  'cholesky.c',
+  'factors.c',
+  'fixed_point.c',
+  'host.c',
+  'library.c',
+  'logdet.c',
+  'matmul.c',
+  'matrix.c',
+  'node.c',
+  'operator.c',
+  'solve.c',
+)
+
+blas_files = ''
+foreach file : get_option('blas')
+  blas_files += '"@0@",'.format(file)
+endforeach
+library_args += '-DAD_BLAS_FILES=' + blas_files
