@@ -58,7 +58,8 @@ static ad_status status_of(const provider *from, int result, const char *action)
     if (result == 0)
         return AD_OK;
     if (result == from->out_of_memory)
-        return ad_driver_status(CUDA_ERROR_OUT_OF_MEMORY, action);
+        return ad_fail(AD_ERROR_MEMORY, "out of GPU memory: %s could not %s; free some",
+                       from->library.name, action);
     return ad_fail(AD_ERROR_DEVICE,
                    "%s could not %s (status %d); check that the stream and the views belong to "
                    "the current GPU, and look for an earlier fault with compute-sanitizer",
@@ -95,9 +96,8 @@ static ad_status take(provider *from, handle **taken)
     handle *found = from->handles;
     while (found && (found->context != context || atomic_exchange(&found->taken, true)))
         found = found->next;
-    const ad_status status = found ? AD_OK : add_handle(from, context, &found);
     if (!found)
-        return status;
+        AD_TRY(add_handle(from, context, &found));
     *taken = found;
     return status_of(from, (*from->set_stream)(found->opaque, ad_stream_current()),
                      "use the thread's stream");
