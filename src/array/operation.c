@@ -66,6 +66,8 @@ static bool has_seeds(const ad_operation *operation)
 
 static ad_status run_pullback(ad_operation *operation)
 {
+    /* The ledger pauses a sweep's recording, but a tape whose views are all passive has none. */
+    AD_PAUSE_RECORDING;
     for (size_t k = 0; k < operation->count; k++) {
         ad_operation_view *view = &operation->views[k];
         if (!is_differentiated(view))

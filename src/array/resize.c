@@ -41,9 +41,10 @@ ad_status ad_view_resize(ad_view *view, const int64_t *extents, size_t rank, ad_
                                     "ad_view_resize: %zu extents were given for %s; give one for "
                                     "each dimension",
                                     rank, ad_view_words(view).text));
-    ad_view *made;
-    AD_TRY(ad_tape_keep(new_like(view, extents, &made)));
-    const ad_status status = copy_corner(made, view);
+    ad_view *made = NULL;
+    ad_status status = new_like(view, extents, &made);
+    if (status == AD_OK)
+        status = copy_corner(made, view);
     if (status == AD_OK)
         *resized = made;
     else

@@ -39,7 +39,7 @@ static void plan_box(ad_walk *walk, const ad_view *views, int axis, int *origins
 
 void ad_walk_plan(ad_walk *walk, const ad_view *views, size_t count, int axis)
 {
-    int origins[AD_MAX_RANK];
+    int origins[AD_MAX_RANK] = {0};
     walk->count = count;
     plan_box(walk, views, axis, origins);
     for (size_t k = 0; k < count; k++) {
