@@ -273,3 +273,68 @@ TEST(base_out_of_memory, in_a_model)
 {
     fail_each_allocation(model, 30);
 }
+
+static int square_in_place(const ad_user_call *call)
+{
+    double *x = call->arrays[0].values;
+    *x *= *x;
+    return 0;
+}
+
+static int square_in_place_pullback(const ad_user_call *call)
+{
+    *(double *)call->arrays[0].adjoint *= 2 * *(const double *)call->arrays[0].before;
+    return 0;
+}
+
+/* a^2 + (a + b)^2, for x = (a, b) = (3, 1). The kernel owns a block, which must not leak. */
+static ad_status record_arrays(ad_tape *tape, ad_view *x, ad_view *ends, ad_view *length,
+                               ad_real *y)
+{
+    ad_status status = ad_view_write(x, DOUBLES(3, 1));
+    if (status != AD_OK || (status = ad_tape_begin(tape)) != AD_OK)
+        return status;
+    ad_view *longer;
+    ad_view_resize(x, AD_EXTENTS(70), &longer);
+    ad_view_prefix_sum(longer, longer, 0, NULL);
+    ad_view_gather(x, longer, ends, 0, NULL);
+    ad_view_free(longer);
+    ad_view_norm_along(length, x, 0);
+    const ad_user_kernel_spec kernel = {.name = "square",
+                                        .forward = square_in_place,
+                                        .pullback = square_in_place_pullback,
+                                        .user = malloc(1),
+                                        .release = free};
+    ad_user_kernel(&kernel, AD_USER_VIEWS({length, AD_UPDATES | AD_SAVES_BEFORE}), NULL, 0, NULL,
+                   0);
+    ad_view_logsumexp(y, length);
+    return ad_tape_end(tape);
+}
+
+static void arrays(void)
+{
+    const ad_view_spec two_indices = {AD_SHAPE(2), .type = AD_INT32};
+    ad_tape *tape = NULL;
+    ad_view *x = NULL, *ends = NULL, *length = NULL;
+    ad_real y = {0};
+    double slopes[2];
+    int32_t indices[] = {0, 69};
+    RETRY(make_tape(&tape));
+    RETRY(ad_view_new(&(ad_view_spec){AD_SHAPE(2), .adjoint = true}, &x));
+    RETRY(ad_view_wrap(&two_indices, indices, NULL, &ends));
+    RETRY(ad_view_new(&(ad_view_spec){.adjoint = true}, &length));
+    RETRY(record_arrays(tape, x, ends, length, &y));
+    RETRY(ad_grad(tape, y, NULL, 0, NULL));
+    RETRY(ad_view_read_adjoint(x, slopes));
+    SAME(ad_value(y), 25);
+    ALL_NEAR(slopes, DOUBLES(14, 8), 2, 1e-15);
+    ad_tape_free(tape);
+    ad_view_free(x);
+    ad_view_free(ends);
+    ad_view_free(length);
+}
+
+TEST(base_out_of_memory, in_array_operations_and_a_user_kernel)
+{
+    fail_each_allocation(arrays, 30);
+}
