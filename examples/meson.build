@@ -15,6 +15,11 @@ examples = {
   'greeks': ['65536'],
 }
 
+# It writes its picture with a library that is one header.
+if cc.has_header('stb/stb_image_write.h')
+  examples += {'heat_inverse': [meson.current_build_dir() / 'heat_inverse.png', '40']}
+endif
+
 foreach name, arguments : examples
   example = executable(
     name,
@@ -25,3 +30,34 @@ foreach name, arguments : examples
   )
   test(name, example, args: arguments, suite: 'examples', timeout: 120)
 endforeach
+
+# With CUDA's runtime linked statically, the program starts on a machine without CUDA.
+example_nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: false)
+if example_nvcc.found()
+  example_cudart = cc.find_library(
+    'cudart_static',
+    dirs: [import('fs').parent(example_nvcc.full_path()) / '../lib64', '/usr/local/cuda/lib64'],
+    required: false,
+  )
+  if example_cudart.found()
+    example = executable(
+      'cuda_kernel',
+      custom_target(
+        input: 'cuda_kernel.cu',
+        output: 'cuda_kernel.o',
+        depfile: 'cuda_kernel.d',
+        command: [
+          example_nvcc,
+          ['-O2', '-arch=all-major', '-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics'],
+          ['-I', meson.project_source_root() / 'include', '-MD', '-MF', '@DEPFILE@'],
+          ['-c', '@INPUT@', '-o', '@OUTPUT@'],
+        ],
+      ),
+      dependencies: [
+        example_dependencies,
+        [example_cudart, cc.find_library('rt'), dependency('dl'), dependency('threads')],
+      ],
+    )
+    test('cuda_kernel', example, suite: ['examples', 'cuda'], timeout: 120)
+  endif
+endif
