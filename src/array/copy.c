@@ -78,6 +78,7 @@ static ad_status read_values(const ad_view *host, const ad_view *view)
 {
     if (ad_tape_current() && ad_tape_current()->symbolic)
         return ad_tape_keep(ad_ledger_use(view));
+    AD_TRY(ad_view_will_write(host));
     return ad_copy_values(host, view);
 }
 

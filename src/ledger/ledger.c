@@ -139,7 +139,9 @@ static bool share_memory(ad_buffer *a, ad_buffer *b)
 
 static ad_status check_aliases(const ledger *book, const ad_view *view)
 {
-    if (!book || !atomic_load(&view->buffer->exposed))
+    const ad_buffer *adjoint = view->buffer->adjoint;
+    if (!book ||
+        !(atomic_load(&view->buffer->exposed) || (adjoint && atomic_load(&adjoint->exposed))))
         return AD_OK;
     for (const account *entry = book->accounts; entry; entry = entry->next)
         if (is_visible(entry->whole.buffer) && share_memory(view->buffer, entry->whole.buffer))

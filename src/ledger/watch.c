@@ -12,6 +12,27 @@ struct ad_watch {
     bool same_strides, lost; /* lost: the values could not be saved */
 };
 
+/* The library may write stable memory through another wrap of it, and must then find
+ * the watches. This lock is taken before a buffer's. */
+static pthread_mutex_t stable_lock = PTHREAD_MUTEX_INITIALIZER;
+static ad_buffer *stable_buffers;
+
+static void count_watch(ad_buffer *buffer, bool comes)
+{
+    if (!buffer->whole.stable)
+        return;
+    pthread_mutex_lock(&stable_lock);
+    if (comes && buffer->watch_count++ == 0) {
+        if ((buffer->next_stable = stable_buffers))
+            stable_buffers->stable_link = &buffer->next_stable;
+        *(buffer->stable_link = &stable_buffers) = buffer;
+    } else if (!comes && --buffer->watch_count == 0) {
+        if ((*buffer->stable_link = buffer->next_stable))
+            buffer->next_stable->stable_link = buffer->stable_link;
+    }
+    pthread_mutex_unlock(&stable_lock);
+}
+
 static void unlist(ad_watch *watch)
 {
     if (watch->link && (*watch->link = watch->next))
@@ -41,9 +62,8 @@ static bool can_share(const ad_watch *a, const ad_watch *b)
 }
 
 /* With `give_up`, a watch that cannot be saved is lost, and its sweep will fail. */
-static ad_status save_overlapping(const ad_view *view, bool give_up)
+static ad_status save_overlapping(ad_buffer *buffer, const ad_view *view, bool give_up)
 {
-    ad_buffer *buffer = view->buffer;
     const char *begin = ad_view_address(view), *end = begin + ad_spec_span_bytes(&view->spec);
     ad_status status = AD_OK;
     pthread_mutex_lock(&buffer->lock);
@@ -67,6 +87,19 @@ static ad_status save_overlapping(const ad_view *view, bool give_up)
     return status;
 }
 
+static ad_status save_in_other_wraps(const ad_view *view)
+{
+    const uintptr_t begin = (uintptr_t)view->buffer->data, end = begin + view->buffer->bytes;
+    ad_status status = AD_OK;
+    pthread_mutex_lock(&stable_lock);
+    for (ad_buffer *other = stable_buffers; other && status == AD_OK; other = other->next_stable)
+        if (other != view->buffer && atomic_load(&other->exposed) && (uintptr_t)other->data < end &&
+            begin < (uintptr_t)other->data + other->bytes)
+            status = save_overlapping(other, view, false);
+    pthread_mutex_unlock(&stable_lock);
+    return status;
+}
+
 ad_status ad_watch_new(const ad_view *view, bool same_strides, ad_watch **result)
 {
     ad_watch *watch = *result = malloc(sizeof *watch);
@@ -75,6 +108,7 @@ ad_status ad_watch_new(const ad_view *view, bool same_strides, ad_watch **result
     ad_buffer *buffer = view->buffer;
     *watch = (ad_watch){.live = ad_view_hold(view), .same_strides = same_strides};
     watch->live.spec.adjoint = false;
+    count_watch(buffer, true);
     if (atomic_load(&buffer->exposed) && !buffer->whole.stable) {
         const ad_status status = save(watch);
         if (status != AD_OK) {
@@ -101,6 +135,7 @@ void ad_watch_free(ad_watch *watch)
     pthread_mutex_lock(&watch->live.buffer->lock);
     unlist(watch);
     pthread_mutex_unlock(&watch->live.buffer->lock);
+    count_watch(watch->live.buffer, false);
     ad_view_drop(&watch->saved);
     ad_view_drop(&watch->live);
     free(watch);
@@ -120,7 +155,9 @@ ad_status ad_watch_values(ad_watch *watch, ad_view *values)
 
 ad_status ad_view_will_write(const ad_view *view)
 {
-    AD_TRY(save_overlapping(view, false));
+    AD_TRY(save_overlapping(view->buffer, view, false));
+    if (atomic_load(&view->buffer->exposed))
+        AD_TRY(save_in_other_wraps(view));
     atomic_fetch_add(&view->buffer->writes, 1);
     return AD_OK;
 }
@@ -132,7 +169,8 @@ ad_status ad_view_will_replace(const ad_view *view)
     AD_SCOPED_VIEW old = {0};
     ad_status status = AD_OK;
     pthread_mutex_lock(&buffer->lock);
-    if (buffer->watches && !atomic_load(&buffer->exposed) && ad_view_is_dense(view) &&
+    if (buffer->watches && !atomic_load(&buffer->exposed) && !buffer->adoption &&
+        ad_view_is_dense(view) &&
         (size_t)ad_view_size(view) * ad_type_size(view->spec.type) == buffer->bytes &&
         (status = ad_view_temporary_twin(&whole, &old)) == AD_OK) {
         char *const fresh = old.buffer->data;
@@ -152,7 +190,7 @@ ad_status ad_view_will_replace(const ad_view *view)
 static void save_all(ad_buffer *buffer)
 {
     const ad_view whole = ad_buffer_view(buffer);
-    save_overlapping(&whole, true);
+    save_overlapping(buffer, &whole, true);
 }
 
 void *ad_view_data(ad_view *view)

@@ -27,6 +27,10 @@ typedef struct ad_buffer {
     struct ad_watch *watches;
     const char *watched_begin, *watched_end; /* around all of them */
 
+    /* Of a stable buffer, which is on a list of the process while it has watches. */
+    size_t watch_count;
+    struct ad_buffer *next_stable, **stable_link;
+
     /* Of an adjoint. */
     _Atomic bool swept; /* a sweep is using it */
     bool unwritten;     /* it counts as zero, whatever its memory holds */
