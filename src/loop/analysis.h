@@ -18,6 +18,8 @@ typedef struct ad_element {
     ad_ref written;     /* whether the item has stored to it */
     ad_ref value;       /* what it has stored; while `adds`, what it has added */
     bool adds;
+    bool has_added;              /* at any time, even if that is now part of an assignment */
+    ad_ref indices[AD_MAX_RANK]; /* those that are not affine */
 } ad_element;
 
 typedef struct ad_analysis {
@@ -26,6 +28,7 @@ typedef struct ad_analysis {
     const ad_view *views;
     AD_VECTOR(ad_element) elements; /* by access */
     ad_ref one;
+    ad_ref misfit; /* whether the item stores what a view's integers cannot hold */
 } ad_analysis;
 
 #define AD_APPLY_OP(a, OP, ...) AD_APPLY_PADDED(a, OP, __VA_ARGS__, 0, 0, 0)

@@ -24,8 +24,13 @@ typedef enum ad_terminal_kind {
     AD_TERMINAL_ASSIGN,
     AD_TERMINAL_ADD,
     AD_TERMINAL_TERM, /* of result `which` */
-    AD_TERMINAL_FAULT /* whether the item needs an element that is out of range */
+    AD_TERMINAL_FAULT /* whether the item commits the fault `which` */
 } ad_terminal_kind;
+
+enum {
+    AD_FAULT_INDEX,  /* it needs an element that is out of range */
+    AD_FAULT_INTEGER /* it stores what the view's integers cannot hold */
+};
 
 typedef struct ad_terminal {
     ad_terminal_kind kind;

@@ -54,16 +54,28 @@ static ad_ref check_scattered(ad_analysis *a, const ad_view_spec *spec, const ad
     return inside;
 }
 
+static bool holds_integers(const ad_view *view)
+{
+    return view->spec.type == AD_INT32 || view->spec.type == AD_INT64;
+}
+
+/* Whether an assignment through the view ends derivatives that its loads do not carry. */
+static bool hides_adjoint(const ad_view *view)
+{
+    return !view->spec.adjoint && view->buffer->adjoint;
+}
+
 /* Through two views, elements are known to be the same only if neither can be out of range. */
 static bool is_same(const ad_analysis *a, uint32_t known, const ad_access *access,
                     ad_element element)
 {
     const ad_access *other = &a->body->accesses.items[known];
     const ad_view *x = &a->views[access->slot], *y = &a->views[other->slot];
-    if (access->scattered || other->scattered)
-        return x == y && a->elements.items[known].row == element.row;
-    if (x == y && !memcmp(access->index, other->index, sizeof access->index))
+    if (x == y && !memcmp(access->index, other->index, sizeof access->index) &&
+        !memcmp(element.indices, a->elements.items[known].indices, sizeof element.indices))
         return true;
+    if (access->scattered || other->scattered)
+        return false;
     ad_affine first = ad_access_offset(access, x), second = ad_access_offset(other, y);
     first.constant = (int64_t)((uint64_t)first.constant + (uint64_t)(x->offset - y->offset));
     return x->buffer == y->buffer && x->spec.adjoint == y->spec.adjoint &&
@@ -76,11 +88,13 @@ static ad_element *element_at(ad_analysis *a, uint32_t slot, const ad_traced *in
 {
     const ad_view_spec *spec = &a->views[slot].spec;
     ad_access access = {.slot = slot, .domain = a->body->box};
+    ad_element element = {0};
     for (int v = 0; v < spec->rank; v++) {
         access.scattered |= !index[v].is_affine;
         access.index[v] = index[v].form;
+        element.indices[v] = index[v].is_affine ? 0 : index[v].ref;
     }
-    ad_element element = {.inside = access.scattered ? 0 : locate_affine(a, &access, spec)};
+    element.inside = access.scattered ? 0 : locate_affine(a, &access, spec);
     if (access.scattered) {
         access.domain = a->body->box;
         element.row = chain_row(a, spec, index);
@@ -142,13 +156,14 @@ static void peel_selects(ad_analysis *a, ad_ref current, ad_ref *value, ad_ref *
 
 void ad_element_store(ad_analysis *a, uint32_t slot, const ad_traced *operands, bool adds)
 {
-    const ad_view_spec *spec = &a->views[slot].spec;
+    const ad_view *view = &a->views[slot];
     ad_element *element = element_at(a, slot, operands);
-    ad_ref value = operands[spec->rank].ref, mask = operands[spec->rank + 1].ref;
+    ad_ref value = operands[view->spec.rank].ref, mask = operands[view->spec.rank + 1].ref;
     if (!element || !mask)
         return;
+    element->has_added |= adds;
     if (adds && !element->loaded && (element->adds || !element->written)) {
-        if (spec->type == AD_INT32 || spec->type == AD_INT64)
+        if (holds_integers(view))
             value = AD_APPLY_OP(a, TRUNC, value);
         element->value =
             element->written
@@ -158,9 +173,9 @@ void ad_element_store(ad_analysis *a, uint32_t slot, const ad_traced *operands, 
         element->adds = true;
     } else {
         const ad_ref current = current_value(a, element);
-        if (!adds)
+        if (!adds && !hides_adjoint(view))
             peel_selects(a, current, &value, &mask);
-        if (spec->type == AD_INT32 || spec->type == AD_INT64)
+        if (holds_integers(view))
             value = AD_APPLY_OP(a, TRUNC, value);
         if (adds)
             value = AD_APPLY_OP(a, ADD, current, value);
@@ -170,16 +185,40 @@ void ad_element_store(ad_analysis *a, uint32_t slot, const ad_traced *operands, 
     element->written = AD_APPLY_OP(a, OR, element->written, mask);
 }
 
+/* C leaves the conversion of such a value undefined, and executors differ on it. */
+static ad_ref overflows(ad_analysis *a, ad_ref value, ad_type type)
+{
+    const double limit = type == AD_INT32 ? 0x1p31 : 0x1p63;
+    const ad_ref above = AD_APPLY_OP(a, LE, ad_emit_constant(a->builder, -limit), value);
+    const ad_ref below = AD_APPLY_OP(a, LT, value, ad_emit_constant(a->builder, limit));
+    return AD_APPLY_OP(a, NOT, AD_APPLY_OP(a, AND, above, below));
+}
+
+static ad_status refuse_hidden_addition(const ad_view *view)
+{
+    return ad_fail(AD_ERROR_ARGUMENT,
+                   "an item adds to an element of a passive view, %s, and also loads or assigns "
+                   "it, which would end its derivatives; add through the view with the adjoint",
+                   ad_view_words(view).text);
+}
+
 void ad_elements_flush(ad_analysis *a)
 {
     for (size_t e = 0; e < a->elements.count; e++) {
         const ad_element *element = &a->elements.items[e];
+        const ad_view *view = &a->views[a->body->accesses.items[e].slot];
+        if (!element->written)
+            continue;
+        if (element->has_added && !element->adds && hides_adjoint(view))
+            ad_builder_fail(a->builder, refuse_hidden_addition(view));
         const ad_ref done =
             AD_APPLY_OP(a, AND, element->written, element->row ? element->inside : a->one);
-        if (element->written)
-            ad_body_store(
-                a->body, a->builder,
-                terminal_of(a, element, element->adds ? AD_TERMINAL_ADD : AD_TERMINAL_ASSIGN),
-                element->value, element->row, AD_APPLY_OP(a, NOT, done));
+        if (holds_integers(view)) {
+            const ad_ref misfit = overflows(a, element->value, view->spec.type);
+            a->misfit = AD_APPLY_OP(a, OR, a->misfit, AD_APPLY_OP(a, AND, done, misfit));
+        }
+        ad_body_store(a->body, a->builder,
+                      terminal_of(a, element, element->adds ? AD_TERMINAL_ADD : AD_TERMINAL_ASSIGN),
+                      element->value, element->row, AD_APPLY_OP(a, NOT, done));
     }
 }

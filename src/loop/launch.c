@@ -262,7 +262,8 @@ static ad_instr own_store(writer *w, const ad_output *output, const ad_ref *name
     if (t.kind == AD_TERMINAL_FAULT) {
         w->launch->may_fault = true;
         return (ad_instr){.kind = AD_TALLY,
-                          .args = {OP(SELECT, outside(w, &output->reach, no_shift), 0, value)}};
+                          .args = {OP(SELECT, outside(w, &output->reach, no_shift), 0, value)},
+                          .column = t.which};
     }
     const bool atomic = output->manner == AD_MANNER_ATOMIC;
     ad_instr store =

@@ -186,6 +186,12 @@ ad_status ad_analysis_find_needs(ad_analysis *a)
         fault = AD_APPLY_OP(a, OR, fault, doubtful[e] ? faulty[e] : 0);
     }
     if (fault)
-        ad_body_store(a->body, a->builder, (ad_terminal){.kind = AD_TERMINAL_FAULT}, fault, 0, 0);
+        ad_body_store(a->body, a->builder,
+                      (ad_terminal){.kind = AD_TERMINAL_FAULT, .which = AD_FAULT_INDEX}, fault, 0,
+                      0);
+    if (a->misfit)
+        ad_body_store(a->body, a->builder,
+                      (ad_terminal){.kind = AD_TERMINAL_FAULT, .which = AD_FAULT_INTEGER},
+                      a->misfit, 0, 0);
     return a->builder->status;
 }

@@ -80,9 +80,12 @@ ad_status ad_loop_node_new(ad_known_loop *loop, const ad_trace *trace, int threa
                            ad_loop_node **result)
 {
     const size_t n = loop->view_count, m = trace->numbers.count;
+    /* A scalar that reaches a view without any slope still needs the node, or ad_compile
+     * would take what is loaded from there for a constant. */
     bool matters = false;
     for (size_t v = 0; v < n; v++)
-        matters |= (loop->uses[v].written && trace->views.items[v].buffer->adjoint) ||
+        matters |= (loop->uses[v].written &&
+                    (trace->views.items[v].buffer->adjoint || trace->captures.count)) ||
                    (loop->uses[v].receives && loop->body.results);
     *result = NULL;
     if (!ad_ledger_is_open() || !(matters || (loop->body.results && trace->captures.count)))

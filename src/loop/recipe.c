@@ -64,10 +64,14 @@ static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place
                         .tallies = step->may_fault ? tallies : NULL};
     memcpy(launch.extents, step->extents, sizeof launch.extents);
     AD_TRY(ad_plan_run(step->plan, &launch));
-    if (tallies[0])
+    if (tallies[AD_FAULT_INDEX])
         return ad_fail(AD_ERROR_ARGUMENT,
                        "an index is out of range, or is not a whole number; check the indices, or "
                        "protect the access with ad_select or ad_where_begin");
+    if (tallies[AD_FAULT_INTEGER])
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "a value stored in a view of integers is NaN or too large for its type; "
+                       "limit it with ad_fmin and ad_fmax, or use a floating type");
     return AD_OK;
 }
 
