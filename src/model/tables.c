@@ -1,7 +1,7 @@
 #include "model/tables.h"
 
-#include "ledger/copy.h"
 #include "base/error.h"
+#include "ledger/copy.h"
 
 ad_status ad_table_fetch(const ad_view *view, ad_view *host)
 {

@@ -215,7 +215,7 @@ static void write_short(generator *g)
 {
     for (int steps = 1 + below(g, 14); steps > 0; steps--) {
         const node *earlier = &g->s->nodes[g->pool[below(g, (size_t)g->pool_size)]];
-        const int made = earlier->count && chance(g, 0.1) ? append(g, *earlier) : step(g, 0.25);
+        const int made = earlier->count && chance(g, 0.1) ? append(g, *earlier) : step(g, 0.35);
         g->pool[g->pool_size++] = made;
     }
 }
@@ -312,7 +312,7 @@ void sample_generate(uint64_t seed, sample *s)
     s->calls = is_short && !s->pure && chance(&g, 0.06);
     s->preaccumulates = is_short && !s->pure && chance(&g, 0.02);
     s->differentiate = !is_short || chance(&g, 0.9);
-    g.guards = chance(&g, 0.3);
+    g.guards = chance(&g, 0.4);
     draw_ports(&g);
     draw_points(&g);
     while (g.pool_size < s->input_count)
