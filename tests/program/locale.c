@@ -5,6 +5,7 @@
 
 #include <locale.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +13,8 @@
 static void use_decimal_comma(void)
 {
     const char *folder = getenv("XDG_CACHE_HOME");
+    if (!folder)
+        abort();
     char path[4096];
     snprintf(path, sizeof path, "%s/comma", folder);
     char *command[] = {"localedef",

@@ -109,7 +109,7 @@ static void check_entry(const edge *row, unsigned active, int k, double got)
 void check_edge(const edge *row, unsigned active, double value, const double *partials)
 {
     check_entry(row, active, 0, value);
-    for (int k = 0; k < row->op->arity; k++)
+    for (int k = 0; k < 3; k++)
         if (active >> k & 1)
             check_entry(row, active, 1 + k, partials[k]);
 }
