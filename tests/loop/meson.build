@@ -1,0 +1,37 @@
+loop_support = files('shorthand.c', '../../benchmarks/workloads/view.c')
+test_sources += loop_support + files(
+  'faults.c',
+  'indices.c',
+  'reductions.c',
+  'refusals.c',
+  'sweeps.c',
+  'workloads.c',
+)
+
+watched = []
+foreach name : ['ad_cpu_lower', 'ad_pieces_cut', 'ad_view_temporary_like', 'ad_view_temporary_twin']
+  watched += '-Wl,--wrap=' + name
+endforeach
+loop_costs = executable(
+  'loop_costs',
+  loop_support + files('costs.c'),
+  link_args: watched,
+  dependencies: [test_support_dep, adtape_internal_dep],
+)
+foreach suite, filter : {'host': '*/!(*_on_cuda)', 'cuda': '*/*_on_cuda'}
+  test('loop costs on ' + suite, loop_costs, args: ['--filter', filter], suite: suite, timeout: 300)
+endforeach
+
+test(
+  'loops out of memory',
+  executable(
+    'loop_out_of_memory',
+    files('../base/faulty_memory.c', 'out_of_memory.c'),
+    link_args: wrapped,
+    dependencies: [test_base_dep, adtape_internal_dep],
+  ),
+  suite: 'host',
+  timeout: 600,
+)
+
+subdir('property')
