@@ -79,6 +79,9 @@ AD_API void ad_where_begin(ad_real condition);
 AD_API void ad_where_end(void);
 #define ad_where_begin(condition) ad_where_begin(AD_REAL(condition))
 
+/* In a body, makes the loop fail with AD_ERROR_CALLBACK and this message, before any item runs. */
+AD_API void ad_loop_cancel(const char *reason);
+
 AD_INLINE_ ad_status ad_store_list_(ad_status (*store)(ad_view *, const ad_real *, size_t, ad_real),
                                     ad_view *view, const ad_real *list, size_t count)
 {

@@ -139,8 +139,12 @@ static ad_status translate_all(ad_analysis *a, const ad_trace *trace)
     const ad_mark *marks = trace->marks.items;
     /* The nodes so far, and after them the operands of the next. */
     AD_SCOPED ad_traced *nodes = ad_array_new(trace->marks.count + 3, sizeof *nodes);
-    if (!nodes)
+    AD_SCOPED bool *used = ad_array_new(trace->marks.count, sizeof *used);
+    if (!nodes || !used)
         return ad_fail_memory();
+    for (size_t m = 0; m < trace->marks.count; m++)
+        if (marks[m].code == AD_MARK_NODE)
+            used[marks[m].which] = true;
     for (size_t first = 0, done = 0; first < trace->marks.count && a->builder->status == AD_OK;) {
         size_t count = 0;
         while (marks[first + count].code >= AD_MARK_NODE)
@@ -158,7 +162,9 @@ static ad_status translate_all(ad_analysis *a, const ad_trace *trace)
                 x[k] = (ad_traced){.ref = leaf(a, (ad_terminal){.kind = AD_TERMINAL_NUMBER,
                                                                 .which = operand.which})};
         }
-        const ad_traced y = translate(a, user, x, count);
+        /* A load that nothing uses must not keep other items from adding to the element. */
+        const bool idle = user.code == AD_MARK_LOAD && !used[done];
+        const ad_traced y = idle ? (ad_traced){0} : translate(a, user, x, count);
         nodes[done++] = y;
         first += count + 1;
     }

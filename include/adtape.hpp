@@ -1,0 +1,10 @@
+/* adtape for C++17: operators, RAII and exceptions over the C interface. */
+#ifndef ADTAPE_HPP
+#define ADTAPE_HPP
+
+#include <adtape/cpp/handles.hpp>
+#include <adtape/cpp/limits.hpp>
+#include <adtape/cpp/math.hpp>
+#include <adtape/cpp/real.hpp>
+
+#endif

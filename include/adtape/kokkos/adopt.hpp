@@ -1,0 +1,182 @@
+/* From Kokkos Views to views of ours, and back. Only view_of is for users. */
+#ifndef ADTAPE_KOKKOS_ADOPT_HPP
+#define ADTAPE_KOKKOS_ADOPT_HPP
+
+#include <adtape/adopt.h>
+#include <adtape/kokkos/space.hpp>
+
+namespace adtape::kokkos
+{
+
+namespace detail
+{
+
+/* Kokkos has no public way to name a View's allocation. Its tracker is all that we use
+ * of Kokkos::Impl. */
+using tracker = Kokkos::Impl::SharedAllocationTracker;
+
+struct trackers {
+    tracker values, adjoint;
+};
+
+template <class Plain, class = void> inline constexpr bool has_dynamic_rank = false;
+
+template <class Plain>
+inline constexpr bool has_dynamic_rank<Plain, std::void_t<decltype(&Plain::DownCast)>> = true;
+
+/* A DynRankView is a View of rank 7 underneath. */
+template <class Plain> decltype(auto) underlying(Plain &plain)
+{
+    if constexpr (has_dynamic_rank<std::remove_const_t<Plain>>)
+        return plain.DownCast();
+    else
+        return plain;
+}
+
+template <class Plain> int rank_of([[maybe_unused]] const Plain &plain)
+{
+    if constexpr (has_dynamic_rank<Plain>)
+        return static_cast<int>(plain.rank());
+    else
+        return static_cast<int>(Plain::rank);
+}
+
+template <class T> constexpr ad_type type_of()
+{
+    constexpr bool whole = std::is_integral_v<T> && std::is_signed_v<T> && sizeof(T) >= 4;
+    static_assert(std::is_same_v<T, double> || std::is_same_v<T, float> || whole,
+                  "adtape supports Views of double, float, and signed integers of 32 or 64 bits");
+    if (whole)
+        return sizeof(T) == 4 ? AD_INT32 : AD_INT64;
+    return sizeof(T) == 4 ? AD_FLOAT32 : AD_FLOAT64;
+}
+
+template <class Plain> ad_view_spec spec_of(const Plain &plain)
+{
+    ad_view_spec spec{};
+    spec.rank = rank_of(plain);
+    spec.layout = AD_LAYOUT_STRIDED;
+    spec.space = space_of<typename Plain::memory_space>();
+    spec.type = type_of<typename Plain::non_const_value_type>();
+    for (int d = 0; d < spec.rank; d++) {
+        spec.extents[d] = static_cast<int64_t>(plain.extent(d));
+        spec.strides[d] = static_cast<int64_t>(underlying(plain).stride(d));
+    }
+    return spec;
+}
+
+/* Who else may write the memory. */
+enum class custody {
+    anyone,
+    promised, /* nobody, by the user's word */
+    ours      /* nobody, until we hand out the plain View */
+};
+
+template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, custody held)
+{
+    using element = typename Plain::non_const_value_type;
+    using memory = typename Plain::memory_space;
+    auto owner = std::make_unique<trackers>();
+    owner->values = underlying(plain).impl_track();
+    ad_allocation allocation{};
+    allocation.type = type_of<element>();
+    allocation.space = space_of<memory>();
+    allocation.data = const_cast<element *>(plain.data());
+    /* Kokkos's span() may count padding after the last element. */
+    const ad_view_spec spec = spec_of(plain);
+    allocation.count = 1;
+    for (int d = 0; d < spec.rank; d++)
+        allocation.count += (spec.extents[d] - 1) * spec.strides[d];
+    /* We cannot keep unmanaged memory alive, so recordings copy what they need from it. */
+    if (const auto *record = owner->values.template get_record<void>()) {
+        allocation.data = record->data();
+        allocation.count = static_cast<int64_t>(record->size() / sizeof(element));
+        allocation.stable = held == custody::promised;
+        allocation.hidden = held == custody::ours;
+    }
+    if (adjoint) {
+        const Kokkos::View<element *, memory> room(
+            Kokkos::view_alloc("adtape adjoint", Kokkos::WithoutInitializing),
+            static_cast<size_t>(allocation.count));
+        owner->adjoint = room.impl_track();
+        allocation.adjoint = room.data();
+    }
+    allocation.owner = owner.release();
+    allocation.release = [](void *kept) { delete static_cast<trackers *>(kept); };
+    return view(adtape::detail::make<ad_view>(ad_view_adopt, &allocation));
+}
+
+/* All Views of one allocation share one buffer, and so one adjoint. */
+template <class Plain> view adopt(const Plain &plain, bool adjoint, custody held)
+{
+    ad_view_spec spec = spec_of(plain);
+    spec.adjoint = adjoint && std::is_floating_point_v<typename Plain::value_type>;
+    if (plain.size() == 0)
+        return view(spec, nullptr);
+    if (!plain.data())
+        throw error(AD_ERROR_ARGUMENT, "the Kokkos View has no memory; construct it with a label");
+    const auto find = [&] {
+        return view(adtape::detail::make<ad_view>(ad_view_find, &spec, plain.data()));
+    };
+    if (view found = find(); found.get())
+        return found;
+    const view whole = adopt_allocation(plain, spec.adjoint, held);
+    return find();
+}
+
+/* The same type, extents and strides over other memory, which `keeper` keeps alive. */
+template <class Plain> Plain moved_to(Plain model, const void *data, const tracker &keeper = {})
+{
+    auto &inner = underlying(model);
+    inner.assign_data(static_cast<typename Plain::pointer_type>(const_cast<void *>(data)));
+    if constexpr (!Plain::memory_traits::is_unmanaged)
+        const_cast<tracker &>(inner.impl_track()) = keeper;
+    return model;
+}
+
+inline void require_fit(bool fits, const char *what)
+{
+    if (!fits)
+        throw error(AD_ERROR_SHAPE,
+                    std::string("the Kokkos type differs from the view in its ") + what);
+}
+
+/* An unmanaged View of the memory that a spec describes. */
+template <class Plain> Plain plain_over(const ad_view_spec &spec, void *data)
+{
+    constexpr bool dynamic = has_dynamic_rank<Plain>;
+    require_fit(spec.type == type_of<typename Plain::non_const_value_type>(), "element type");
+    require_fit(spec.space == space_of<typename Plain::memory_space>(), "memory space");
+    require_fit(dynamic ? spec.rank < AD_MAX_RANK : spec.rank == rank_of(Plain()), "rank");
+    typename Plain::array_layout layout;
+    for (int d = 0; d < AD_MAX_RANK; d++) {
+        const auto extent = static_cast<size_t>(spec.extents[d]);
+        layout.dimension[d] = d < spec.rank ? extent : KOKKOS_INVALID_INDEX;
+        if constexpr (std::is_same_v<decltype(layout), Kokkos::LayoutStride>)
+            layout.stride[d] = static_cast<size_t>(spec.strides[d]);
+        if constexpr (!dynamic)
+            if (d >= int(Plain::rank_dynamic) && d < spec.rank)
+                require_fit(Plain().extent(d) == extent, "static extents");
+    }
+    const Plain plain(static_cast<typename Plain::pointer_type>(data), layout);
+    const ad_view_spec made = spec_of(plain);
+    for (int d = 0; d < spec.rank; d++)
+        require_fit(spec.extents[d] < 2 || made.strides[d] == spec.strides[d],
+                    "strides; use Kokkos::LayoutStride");
+    return plain;
+}
+
+} // namespace detail
+
+/* An unmanaged Kokkos View over the values of one of our views, which must outlive it.
+ * LayoutStride fits any view; a type that does not fit is an error. */
+template <class Plain> Plain view_of(ad_view *ours)
+{
+    const ad_view_spec *spec = ad_view_describe(ours);
+    check(spec ? AD_OK : AD_ERROR_ARGUMENT);
+    return detail::plain_over<Plain>(*spec, ad_view_data(ours));
+}
+
+} // namespace adtape::kokkos
+
+#endif

@@ -1,0 +1,122 @@
+/* Kokkos's operations on whole Views, differentiated. */
+#ifndef ADTAPE_KOKKOS_COPY_HPP
+#define ADTAPE_KOKKOS_COPY_HPP
+
+#include <adtape/kokkos/view.hpp>
+#include <algorithm>
+
+namespace adtape::kokkos
+{
+
+namespace detail
+{
+
+template <class Space>
+using if_execution_space = std::enable_if_t<Kokkos::is_execution_space<Space>::value, int>;
+
+/* Wraps what Kokkos made from the model's plain View: a part of it, or new memory. */
+template <class Model, class Plain> Wrapped<Plain> derived(const Model &model, const Plain &plain)
+{
+    return {plain, model.has_adjoint(), custody::ours};
+}
+
+} // namespace detail
+
+/* Ordered with the space's other work. Any layouts and memory spaces may be mixed. */
+template <class Space, class To, class From, detail::if_execution_space<Space> = 0>
+void deep_copy(const Space &space, const Wrapped<To> &destination, const Wrapped<From> &source)
+{
+    static_assert(!std::is_const_v<typename To::value_type>, "the destination is a View of const");
+    detail::run_on(space, [&](int) { return ad_deep_copy(destination.get(), source.get()); });
+}
+
+template <class Space, class To, detail::if_execution_space<Space> = 0>
+void deep_copy(const Space &space, const Wrapped<To> &destination, real value)
+{
+    static_assert(!std::is_const_v<typename To::value_type>, "the destination is a View of const");
+    detail::run_on(space, [&](int) { return ad_view_fill(destination.get(), value); });
+}
+
+/* From a View or a number. As in Kokkos, it fences before and after. */
+template <class To, class Source>
+void deep_copy(const Wrapped<To> &destination, const Source &source)
+{
+    fence();
+    kokkos::deep_copy(typename To::execution_space(), destination, source);
+    fence();
+}
+
+/* From a View of rank 0. */
+template <class From> void deep_copy(real &destination, const Wrapped<From> &source)
+{
+    fence();
+    destination = source();
+}
+
+/* The arguments are Kokkos's own: indices, pairs and Kokkos::ALL. */
+template <class Plain, class... Slices> auto subview(const Wrapped<Plain> &whole, Slices... slices)
+{
+    using Kokkos::subview;
+    return detail::derived(whole, subview(detail::inside::plain(whole), slices...));
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define AD_MIRROR_(name)                                                                           \
+    template <class Plain> auto name(const Wrapped<Plain> &model)                                  \
+    {                                                                                              \
+        using Kokkos::name;                                                                        \
+        return detail::derived(model, name(detail::inside::plain(model)));                         \
+    }                                                                                              \
+    template <class Space, class Plain> auto name(const Space &space, const Wrapped<Plain> &model) \
+    {                                                                                              \
+        using Kokkos::name;                                                                        \
+        return detail::derived(model, name(space, detail::inside::plain(model)));                  \
+    }
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+AD_MIRROR_(create_mirror)
+AD_MIRROR_(create_mirror_view)
+
+#undef AD_MIRROR_
+
+template <class Space, class Plain>
+auto create_mirror_view_and_copy(const Space &space, const Wrapped<Plain> &model)
+{
+    auto mirror = kokkos::create_mirror_view(space, model);
+    if constexpr (!std::is_const_v<typename decltype(mirror)::value_type>)
+        if (detail::inside::plain(mirror).data() != detail::inside::plain(model).data())
+            kokkos::deep_copy(mirror, model);
+    return mirror;
+}
+
+/* Gives this View new memory with other dynamic extents, or another layout object, and
+ * copies the elements that both have. As in Kokkos, other copies keep the old memory. */
+template <class Plain, class... Extents>
+void resize(Wrapped<Plain> &wrapped, const Extents &...extents)
+{
+    if constexpr ((std::is_integral_v<Extents> && ...)) {
+        [[maybe_unused]] int d = 0;
+        if (wrapped.get() && ((wrapped.extent(d++) == static_cast<size_t>(extents)) && ...))
+            return;
+    }
+    const Wrapped<Plain> fresh(Plain(wrapped.label(), extents...),
+                               !wrapped.get() || wrapped.has_adjoint(), detail::custody::ours);
+    if (wrapped.get()) {
+        std::vector<ad_slice> corner;
+        for (int d = 0; d < wrapped.rank(); d++)
+            corner.push_back({0, int64_t(std::min(wrapped.extent(d), fresh.extent(d))), 1});
+        const auto part = [&](ad_view *all) {
+            return view(
+                adtape::detail::make<ad_view>(ad_subview, all, corner.data(), corner.size()));
+        };
+        fence();
+        detail::run_on(typename Plain::execution_space(),
+                       [&](int) { return ad_deep_copy(part(fresh.get()), part(wrapped.get())); });
+        fence();
+    }
+    wrapped = fresh;
+}
+
+} // namespace adtape::kokkos
+
+#endif

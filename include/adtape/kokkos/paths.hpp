@@ -1,0 +1,142 @@
+/* Tracing a body that branches. Nothing here is for users.
+ *
+ * The body runs once for each path through its branches, depth first. A run repeats
+ * the one before up to that one's last open fork, and takes the other side there.
+ * While it repeats, loads and decisions come from a log and stores are dropped, so
+ * each reaches the loop once, under the conditions that lead to it. Loading again
+ * would see stores that, for the item, lie in the future. */
+#ifndef ADTAPE_KOKKOS_PATHS_HPP
+#define ADTAPE_KOKKOS_PATHS_HPP
+
+#include <adtape/cpp/handles.hpp>
+
+namespace adtape::kokkos::detail
+{
+
+class paths
+{
+public:
+    static constexpr int most = 256;
+
+    /* This thread's, or null outside a body. */
+    static inline thread_local paths *open;
+
+    paths()
+    {
+        open = this;
+        adtape::detail::choose_side = [](ad_real holds) { return open->fork(holds); };
+    }
+
+    paths(const paths &) = delete;
+    paths &operator=(const paths &) = delete;
+
+    ~paths()
+    {
+        for (const event &past : log_)
+            if (past.kind == action::fork)
+                ad_where_end();
+        open = nullptr;
+        adtape::detail::choose_side = nullptr;
+    }
+
+    /* After a run, prepares the next; false if there is none. */
+    bool next()
+    {
+        if (position_ < log_.size())
+            refuse_change();
+        for (position_ = 0; !log_.empty(); log_.pop_back()) {
+            event &last = log_.back();
+            if (last.kind != action::fork)
+                continue;
+            ad_where_end();
+            if (std::exchange(last.side, false)) {
+                ad_where_begin(ad_not(last.value));
+                return true;
+            }
+        }
+        return false;
+    }
+
+    /* Holds for the items that take the path of the last run. */
+    real taken() const
+    {
+        real all = 1;
+        for (const event &past : log_)
+            if (past.kind == action::fork)
+                all = ad_and(all, past.side ? past.value : ad_not(past.value));
+        return all;
+    }
+
+    real load(ad_view *view, const real *index, size_t rank)
+    {
+        if (const event *past = repeat(action::load))
+            return past->value;
+        return add(action::load, ad_load_at(view, index, rank));
+    }
+
+    /* Whether to make the store that the body has come to. */
+    bool store()
+    {
+        if (repeat(action::store))
+            return false;
+        add(action::store, real());
+        return true;
+    }
+
+private:
+    enum class action {
+        load,
+        store,
+        fork
+    };
+
+    struct event {
+        action kind;
+        ad_real value;
+        bool side;
+    };
+
+    [[noreturn]] static void refuse_change()
+    {
+        throw error(AD_ERROR_UNSUPPORTED,
+                    "a loop's body is run once for each side of its branches, and did something "
+                    "else the second time; it must change nothing but Views and its own variables");
+    }
+
+    const event *repeat(action kind)
+    {
+        if (position_ == log_.size())
+            return nullptr;
+        if (log_[position_].kind != kind)
+            refuse_change();
+        return &log_[position_++];
+    }
+
+    ad_real add(action kind, ad_real value)
+    {
+        log_.push_back({kind, value, true});
+        position_++;
+        return value;
+    }
+
+    bool fork(ad_real holds)
+    {
+        if (const event *past = repeat(action::fork))
+            return past->side;
+        if (++count_ > most)
+            throw error(AD_ERROR_LIMIT,
+                        "a loop's body has more than " + std::to_string(most) +
+                            " paths through its branches; use adtape::select for some, and give "
+                            "each inner loop a plain bound with an `if` on the item inside it");
+        ad_where_begin(add(action::fork, holds));
+        return true;
+    }
+
+    std::vector<event> log_;
+    size_t position_ = 0;
+    int count_ = 1;
+};
+
+} // namespace adtape::kokkos::detail
+
+#endif

@@ -1,0 +1,152 @@
+/* Kokkos's memory and execution spaces, in our terms. */
+#ifndef ADTAPE_KOKKOS_SPACE_HPP
+#define ADTAPE_KOKKOS_SPACE_HPP
+
+#include <adtape/cpp/handles.hpp>
+
+#include <Kokkos_Core.hpp>
+
+namespace adtape::kokkos
+{
+
+namespace detail
+{
+
+template <class> inline constexpr bool never = false;
+
+template <class Memory> constexpr ad_space space_of()
+{
+#ifdef KOKKOS_ENABLE_CUDA
+    constexpr bool device =
+        std::is_same_v<Memory, Kokkos::CudaSpace> || std::is_same_v<Memory, Kokkos::CudaUVMSpace>;
+    constexpr bool pinned = std::is_same_v<Memory, Kokkos::CudaHostPinnedSpace>;
+#else
+    constexpr bool device = false, pinned = false;
+#endif
+    static_assert(device || pinned || std::is_same_v<Memory, Kokkos::HostSpace>,
+                  "adtape supports Kokkos's host, CUDA and UVM spaces alone; copy the data to one");
+    return device ? AD_CUDA : AD_HOST;
+}
+
+/* For its lifetime, our work is ordered with that of an execution space. One on the
+ * host has no queue, so work there must be complete when a call returns. */
+template <class Space> class ordered
+{
+    static_assert(space_of<typename Space::memory_space>() == AD_HOST);
+
+public:
+    explicit ordered(const Space &space) : threads_(space.concurrency())
+    {
+        space.fence();
+    }
+
+    int threads() const
+    {
+        return threads_;
+    }
+
+    /* The Views may have been in CUDA memory all the same. */
+    void finish() const
+    {
+        check(ad_fence());
+    }
+
+private:
+    int threads_;
+};
+
+#ifdef KOKKOS_ENABLE_CUDA
+/* We run on the space's stream. But sweeps, and the release of what a tape has saved in
+ * stream-ordered memory, happen later on the thread's own stream. So each of the two
+ * waits for the other as we change over, and no stream of Kokkos is kept past a call. */
+template <> class ordered<Kokkos::Cuda>
+{
+public:
+    explicit ordered(const Kokkos::Cuda &space) : stream_(space.cuda_stream())
+    {
+        static thread_local cudaStream_t last;
+        unsigned flags = 0;
+        require(cudaSetDevice(space.cuda_device()));
+        require(cudaStreamGetFlags(stream_, &flags));
+        own_ = static_cast<cudaStream_t>(ad_stream_set(nullptr));
+        ad_stream_set(own_);
+        /* CUDA itself orders the legacy stream with each blocking one, but not those with
+         * one another. */
+        joined_ = own_ == stream_ || (!own_ && !(flags & cudaStreamNonBlocking));
+        if (!joined_ || stream_ != last)
+            require(wait(stream_, own_));
+        last = stream_;
+        ad_stream_set(stream_);
+    }
+
+    ordered(const ordered &) = delete;
+    ordered &operator=(const ordered &) = delete;
+
+    ~ordered()
+    {
+        ad_stream_set(own_);
+        if (!joined_ && wait(own_, stream_) != cudaSuccess)
+            cudaStreamSynchronize(stream_);
+    }
+
+    int threads() const
+    {
+        return 0;
+    }
+
+    void finish() const
+    {
+    }
+
+private:
+    static void require(cudaError_t result)
+    {
+        if (result != cudaSuccess)
+            throw error(AD_ERROR_DEVICE, std::string("CUDA could not order work with the stream "
+                                                     "of a Kokkos execution space: ") +
+                                             cudaGetErrorString(result));
+    }
+
+    static cudaError_t wait(cudaStream_t waiter, cudaStream_t worker)
+    {
+        cudaEvent_t event = nullptr;
+        cudaError_t result = cudaEventCreateWithFlags(&event, cudaEventDisableTiming);
+        if (result != cudaSuccess)
+            return result;
+        result = cudaEventRecord(event, worker ? worker : cudaStreamLegacy);
+        if (result == cudaSuccess)
+            result = cudaStreamWaitEvent(waiter ? waiter : cudaStreamLegacy, event, 0);
+        cudaEventDestroy(event);
+        return result;
+    }
+
+    cudaStream_t stream_, own_;
+    bool joined_;
+};
+#endif
+
+/* Runs `work`, which gets the number of host threads and returns a status. */
+template <class Space, class Work> void run_on(const Space &space, const Work &work)
+{
+    const ordered<Space> order(space);
+    check(work(order.threads()));
+    order.finish();
+}
+
+} // namespace detail
+
+/* Waits for all work, Kokkos's and ours. */
+inline void fence()
+{
+    Kokkos::fence();
+    check(ad_fence());
+}
+
+inline void fence(const std::string & /* label */)
+{
+    fence();
+}
+
+} // namespace adtape::kokkos
+
+#endif

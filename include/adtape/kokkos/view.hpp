@@ -1,0 +1,246 @@
+/* Kokkos Views that a recording can follow. */
+#ifndef ADTAPE_KOKKOS_VIEW_HPP
+#define ADTAPE_KOKKOS_VIEW_HPP
+
+#include <adtape/kokkos/adopt.hpp>
+#include <adtape/kokkos/element.hpp>
+#include <atomic>
+
+namespace adtape::kokkos
+{
+
+namespace detail
+{
+
+/* A shared_ptr that __host__ __device__ code may copy. */
+class shared_view
+{
+public:
+    shared_view() = default;
+
+    explicit shared_view(view handle) : state_(new state{std::move(handle), {1}})
+    {
+    }
+
+    AD_PORTABLE_ shared_view(const shared_view &other) : state_(other.state_)
+    {
+#ifndef __CUDA_ARCH__
+        if (state_)
+            state_->count++;
+#endif
+    }
+
+    AD_PORTABLE_ shared_view &operator=(shared_view other)
+    {
+        state *const old = state_;
+        state_ = other.state_;
+        other.state_ = old;
+        return *this;
+    }
+
+    AD_PORTABLE_ ~shared_view()
+    {
+#ifndef __CUDA_ARCH__
+        if (state_ && --state_->count == 0)
+            delete state_;
+#endif
+    }
+
+    ad_view *get() const
+    {
+        return state_ ? state_->handle.get() : nullptr;
+    }
+
+private:
+    struct state {
+        view handle;
+        std::atomic<size_t> count;
+    };
+    state *state_ = nullptr;
+};
+
+/* Reaches a wrapped View's plain one without giving up custody. */
+struct inside {
+    template <class Wrapped> static const auto &plain(const Wrapped &wrapped)
+    {
+        return wrapped.plain_;
+    }
+};
+
+} // namespace detail
+
+/* Stands in for a Kokkos::View or DynRankView, and shares its memory. Copies are shallow. */
+template <class Plain> class Wrapped
+{
+public:
+    using plain_type = Plain;
+    using value_type = typename Plain::value_type;
+    using non_const_value_type = typename Plain::non_const_value_type;
+    using array_layout = typename Plain::array_layout;
+    using memory_space = typename Plain::memory_space;
+    using execution_space = typename Plain::execution_space;
+
+    Wrapped() = default;
+
+    /* A new, zeroed View, from a label and what else Kokkos's constructor takes. */
+    template <class... Extents>
+    explicit Wrapped(const std::string &label, const Extents &...extents)
+        : Wrapped(Plain(label, extents...), true, detail::custody::ours)
+    {
+    }
+
+    /* Converts as the plain types do, such as to a View of const. */
+    template <class Other, std::enable_if_t<std::is_convertible_v<Other, Plain>, int> = 0>
+    Wrapped(const Wrapped<Other> &other) : plain_(other.plain_), handle_(other.handle_)
+    {
+    }
+
+    /* Not for users, who have `wrap`. */
+    Wrapped(const Plain &plain, bool adjoint, detail::custody held)
+        : plain_(plain), handle_(detail::adopt(plain, adjoint, held))
+    {
+    }
+
+    /* Works outside a loop too, in any space, at the cost of a loop of one item. */
+    template <class... Index> AD_PORTABLE_ auto operator()(const Index &...index) const
+    {
+        static_assert((std::is_convertible_v<Index, integer> && ...),
+                      "an index must be a plain integer or an adtape::integer");
+        if constexpr (!detail::has_dynamic_rank<Plain>)
+            static_assert(sizeof...(Index) == size_t(Plain::rank), "give one index per dimension");
+        using number = std::conditional_t<std::is_integral_v<value_type>, integer, real>;
+        const detail::place<execution_space> at{
+            AD_ON_HOST_(get()), sizeof...(Index), {real(integer(index))...}};
+        if constexpr (std::is_const_v<value_type>)
+            return detail::as_number<number>(AD_ON_HOST_(at.load()));
+        else
+            return element<number, execution_space>(at);
+    }
+
+    template <class Index> AD_PORTABLE_ auto operator[](const Index &index) const
+    {
+        return (*this)(index);
+    }
+
+    AD_PORTABLE_ size_t extent(int dimension) const
+    {
+        return plain_.extent(dimension);
+    }
+
+    AD_PORTABLE_ int extent_int(int dimension) const
+    {
+        return static_cast<int>(extent(dimension));
+    }
+
+    AD_PORTABLE_ size_t size() const
+    {
+        return plain_.size();
+    }
+
+    int rank() const
+    {
+        return detail::rank_of(plain_);
+    }
+
+    std::string label() const
+    {
+        return plain_.label();
+    }
+
+    bool has_adjoint() const
+    {
+        return get() && ad_view_describe(get())->adjoint;
+    }
+
+    /* The plain View. A recording does not see what is done through it, so from here on
+     * recordings copy what they need from the allocation, unless it is `stable`. */
+    const Plain &values() const
+    {
+        detail::run_on(execution_space(), [&](int) {
+            return !get() || ad_view_data(get()) ? AD_OK : AD_ERROR_ARGUMENT;
+        });
+        return plain_;
+    }
+
+    /* The adjoint itself, with the same strides, which later sweeps overwrite. Unless the
+     * type is unmanaged, it keeps its memory alive. */
+    Plain adjoint() const
+    {
+        const view slopes(adtape::detail::make<ad_view>(ad_view_adjoint, get()));
+        const auto *owner = static_cast<const detail::trackers *>(ad_view_owner(slopes));
+        return owner ? detail::moved_to(plain_, ad_view_data(slopes), owner->adjoint) : plain_;
+    }
+
+    /* For the C interface. It lives as long as any copy of this View. */
+    ad_view *get() const
+    {
+        return handle_.get();
+    }
+
+private:
+    template <class> friend class Wrapped;
+    friend struct detail::inside;
+
+    Plain plain_;
+    detail::shared_view handle_;
+};
+
+template <class Data, class... Properties> using View = Wrapped<Kokkos::View<Data, Properties...>>;
+
+/* Your promise that from a recording's first use of the View's allocation to its last
+ * sweep, only adtape writes there. It saves copies. It is taken when the allocation is
+ * first wrapped, and stands until no wrapped View or tape refers to it. */
+inline constexpr struct stable_t {
+} stable;
+
+/* A View that is differentiated, unless it holds integers. Nothing is copied. */
+template <class Plain> Wrapped<Plain> wrap(const Plain &plain)
+{
+    return {plain, true, detail::custody::anyone};
+}
+
+template <class Plain> Wrapped<Plain> wrap(const Plain &plain, stable_t)
+{
+    return {plain, true, detail::custody::promised};
+}
+
+/* A View of constants, which needs no memory for an adjoint. */
+template <class Plain> Wrapped<Plain> wrap_passive(const Plain &plain)
+{
+    return {plain, false, detail::custody::anyone};
+}
+
+template <class Plain> Wrapped<Plain> wrap_passive(const Plain &plain, stable_t)
+{
+    return {plain, false, detail::custody::promised};
+}
+
+/* As ad_input_view: sweeps of this recording write the adjoint even if no loop uses the View. */
+template <class Plain> void input(const Wrapped<Plain> &wrapped)
+{
+    check(ad_input_view(wrapped.get()));
+}
+
+namespace detail
+{
+
+template <class AnyView> struct numbers {
+    using index_type = int64_t;
+    using real_type = typename AnyView::non_const_value_type;
+};
+
+template <class Plain> struct numbers<Wrapped<Plain>> {
+    using index_type = integer;
+    using real_type = real;
+};
+
+} // namespace detail
+
+/* The types for indices and for values in a body over Views of this type, plain or wrapped. */
+template <class AnyView>
+using index_t = typename detail::numbers<std::decay_t<AnyView>>::index_type;
+template <class AnyView> using real_t = typename detail::numbers<std::decay_t<AnyView>>::real_type;
+
+} // namespace adtape::kokkos
+
+#endif

@@ -1,0 +1,180 @@
+/* Adopted allocations, and the index that finds them by address. The index holds no
+ * references: a buffer leaves it when it dies. */
+#include "base/error.h"
+#include "view/layout.h"
+
+#include <adtape/adopt.h>
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+
+typedef struct ad_adoption {
+    uintptr_t begin, end;
+    ad_buffer *values; /* NULL once it has left the index */
+    bool promised;     /* recordings may rely on the memory, and not on copies of it */
+    void *owner;
+    void (*release)(void *owner);
+} ad_adoption;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *index_root; /* of adoptions that do not overlap */
+
+static int compare(const void *a, const void *b)
+{
+    const ad_adoption *x = a, *y = b;
+    return (x->begin >= y->end) - (x->end <= y->begin);
+}
+
+static ad_adoption *overlapping(const ad_adoption *range)
+{
+    ad_adoption *const *found = tfind(range, &index_root, compare);
+    return found ? *found : NULL;
+}
+
+static void unlist(ad_adoption *adoption)
+{
+    if (adoption->values)
+        tdelete(adoption, &index_root, compare);
+    adoption->values = NULL;
+}
+
+/* Values hold their adjoint, so the buffer without one is the last to die. */
+void ad_buffer_disown(ad_buffer *buffer)
+{
+    ad_adoption *adoption = buffer->adoption;
+    pthread_mutex_lock(&lock);
+    unlist(adoption);
+    pthread_mutex_unlock(&lock);
+    if (buffer->adjoint)
+        return;
+    if (adoption->release)
+        adoption->release(adoption->owner);
+    free(adoption);
+}
+
+static ad_adoption range_of(const ad_view_spec *spec, const void *data)
+{
+    return (ad_adoption){(uintptr_t)data, (uintptr_t)data + ad_spec_span_bytes(spec), NULL};
+}
+
+/* Under the lock. The result is held, or all zeros. */
+static ad_view look_up(const ad_view_spec *spec, const void *data)
+{
+    const ad_adoption range = range_of(spec, data), *found = overlapping(&range);
+    if (!found || range.begin < found->begin || range.end > found->end)
+        return (ad_view){0};
+    ad_buffer *buffer = found->values;
+    const size_t size = ad_type_size(spec->type);
+    if (buffer->whole.type != spec->type || buffer->space != spec->space ||
+        (spec->adjoint && !buffer->adjoint) || (range.begin - found->begin) % size != 0)
+        return (ad_view){0};
+    /* One whose count has reached 0 is on its way to this lock. */
+    size_t count = atomic_load(&buffer->references);
+    while (count && !atomic_compare_exchange_weak(&buffer->references, &count, count + 1))
+        ;
+    ad_view view = {*spec, buffer, (int64_t)((range.begin - found->begin) / size)};
+    view.spec.stable = buffer->whole.stable;
+    return count ? view : (ad_view){0};
+}
+
+ad_status ad_view_find(const ad_view_spec *spec, const void *data, ad_view **view)
+{
+    if (view)
+        *view = NULL;
+    if (!spec || !view)
+        return ad_fail_null(spec ? "view" : "spec");
+    ad_view_spec complete = *spec;
+    AD_TRY(ad_spec_complete(&complete));
+    pthread_mutex_lock(&lock);
+    AD_SCOPED_VIEW found = look_up(&complete, data);
+    pthread_mutex_unlock(&lock);
+    return found.buffer ? ad_view_share(&found, view) : AD_OK;
+}
+
+/* Under the lock. Memory that only a tape remembers may have been freed and allocated
+ * anew. If not, a recording that meets both buffers refuses them. */
+static ad_status enlist(ad_adoption *adoption)
+{
+    for (ad_adoption *other; (other = overlapping(adoption)); unlist(other))
+        if (atomic_load(&other->values->references) &&
+            (other->promised || atomic_load(&other->values->handles)))
+            return ad_fail(AD_ERROR_ARGUMENT,
+                           "the memory overlaps some that is already wrapped, %s, but reaches "
+                           "beyond it or differs in its type or in having derivatives; wrap the "
+                           "whole array first, with derivatives if any part needs them",
+                           ad_view_words(&(ad_view){other->values->whole, NULL, 0}).text);
+    return tsearch(adoption, &index_root, compare) ? AD_OK : ad_fail_memory();
+}
+
+/* On success, either `fresh` has taken the owner, or `shared` is set. */
+static ad_status take_over(const ad_allocation *allocation, ad_view *fresh, ad_view *shared)
+{
+    ad_adoption *adoption = malloc(sizeof *adoption);
+    if (!adoption)
+        return ad_fail_memory();
+    ad_buffer *values = fresh->buffer;
+    *adoption = range_of(&fresh->spec, allocation->data);
+    adoption->values = values;
+    adoption->promised = allocation->stable || allocation->hidden;
+    adoption->owner = allocation->owner;
+    adoption->release = allocation->release;
+
+    pthread_mutex_lock(&lock);
+    *shared = look_up(&fresh->spec, allocation->data);
+    const ad_status status = shared->buffer ? AD_OK : enlist(adoption);
+    const bool kept = !shared->buffer && status == AD_OK;
+    for (ad_buffer *buffer = values; kept && buffer; buffer = buffer->adjoint) {
+        buffer->adoption = adoption;
+        buffer->owned = true;
+        buffer->unwritten = buffer != values;
+        atomic_store(&buffer->exposed, buffer == values && !allocation->hidden);
+    }
+    pthread_mutex_unlock(&lock);
+    if (!kept)
+        free(adoption);
+    return status;
+}
+
+static ad_status adopt(const ad_allocation *allocation, ad_view **whole, bool *kept)
+{
+    if (!whole)
+        return ad_fail(AD_ERROR_ARGUMENT, "ad_view_adopt: whole must not be NULL");
+    if (allocation->count < 1)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "an allocation of %" PRId64 " elements; use ad_view_wrap for an empty one",
+                       allocation->count);
+    const ad_view_spec spec = {AD_SHAPE(allocation->count), .space = allocation->space,
+                               .type = allocation->type, .stable = allocation->stable};
+    ad_view *fresh;
+    AD_TRY(ad_view_wrap(&spec, allocation->data, allocation->adjoint, &fresh));
+    AD_SCOPED_VIEW shared = {0};
+    const ad_status status = take_over(allocation, fresh, &shared);
+    if ((*kept = status == AD_OK && !shared.buffer)) {
+        *whole = fresh;
+        return AD_OK;
+    }
+    ad_view_drop(fresh);
+    free(fresh);
+    return status == AD_OK ? ad_view_share(&shared, whole) : status;
+}
+
+ad_status ad_view_adopt(const ad_allocation *allocation, ad_view **whole)
+{
+    if (whole)
+        *whole = NULL;
+    if (!allocation)
+        return ad_fail_null("allocation");
+    AD_TRY(ad_check_reserved(allocation));
+    bool kept = false;
+    const ad_status status = adopt(allocation, whole, &kept);
+    if (!kept && allocation->release)
+        allocation->release(allocation->owner);
+    return status;
+}
+
+void *ad_view_owner(const ad_view *view)
+{
+    if (!view)
+        (void)ad_fail_null("view");
+    return view && view->buffer->adoption ? view->buffer->adoption->owner : NULL;
+}
