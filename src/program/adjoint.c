@@ -1,62 +1,32 @@
 /* Reverse mode: the function's code, a turn, then its rules from last to first. */
-#include "program/builder.h"
 #include "program/passes.h"
-
-/* Signs are carried along, so that they end up in a subtraction and cost nothing. */
-typedef struct term {
-    ad_ref ref;
-    bool negative;
-} term;
+#include "program/terms.h"
 
 typedef struct sweep {
     ad_builder *builder;
     const ad_ir *function;
     const ad_role *roles;
-    ad_ref *names;  /* of the function's values, in the new code */
-    bool *active;   /* whether a value depends on an active argument */
-    term *adjoints; /* 0 until something is added */
+    ad_ref *names;     /* of the function's values, in the new code */
+    bool *active;      /* whether a value depends on an active argument */
+    ad_term *adjoints; /* 0 until something is added */
 } sweep;
 
-static term signed_term(const ad_builder *builder, ad_ref ref)
+static void add(const sweep *s, ad_ref target, ad_term x)
 {
-    const ad_instr *instr = ad_builder_at(builder, ref);
-    return ad_applies(instr, AD_OP_NEG) ? (term){instr->args[0], true} : (term){ref, false};
-}
-
-static ad_ref value_of(ad_builder *builder, term x)
-{
-    return x.negative && x.ref ? ad_emit_op(builder, AD_OP_NEG, x.ref, 0, 0) : x.ref;
-}
-
-static void add(const sweep *s, ad_ref target, term x)
-{
-    term *sum = &s->adjoints[target];
-    if (!x.ref || !s->active[target])
-        return;
-    if (!sum->ref)
-        *sum = x;
-    else if (sum->negative == x.negative)
-        sum->ref = ad_emit_op(s->builder, AD_OP_ADD, sum->ref, x.ref, 0);
-    else if (x.negative)
-        sum->ref = ad_emit_op(s->builder, AD_OP_SUB, sum->ref, x.ref, 0);
-    else
-        *sum = (term){ad_emit_op(s->builder, AD_OP_SUB, x.ref, sum->ref, 0), false};
+    if (s->active[target])
+        s->adjoints[target] = ad_term_sum(s->builder, s->adjoints[target], x);
 }
 
 static void reverse_op(const sweep *s, ad_ref i)
 {
     const ad_instr *instr = &s->function->code.items[i];
     const ad_instr renamed = ad_instr_renamed(*instr, s->names);
-    const term weight = s->adjoints[i];
+    const ad_term weight = s->adjoints[i];
     for (int k = 0; k < 3; k++) {
         if (!s->active[instr->args[k]])
             continue;
-        const term slope = signed_term(
-            s->builder, ad_emit_slope(s->builder, instr->op, renamed.args, s->names[i], k));
-        term product =
-            signed_term(s->builder, ad_emit_op(s->builder, AD_OP_MULZ, weight.ref, slope.ref, 0));
-        product.negative ^= weight.negative ^ slope.negative;
-        add(s, instr->args[k], product);
+        const ad_ref slope = ad_emit_slope(s->builder, instr->op, renamed.args, s->names[i], k);
+        add(s, instr->args[k], ad_term_product(s->builder, weight, ad_term_of(s->builder, slope)));
     }
 }
 
@@ -83,11 +53,11 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
         operands[k] = s->names[passes[k].args[0]];
     for (size_t j = 0; j < m; j++) {
         operands[n + j] = s->names[call + 1 + j];
-        operands[n + m + j] = value_of(s->builder, s->adjoints[call + 1 + j]);
+        operands[n + m + j] = ad_term_value(s->builder, s->adjoints[call + 1 + j]);
     }
     ad_emit_call(s->builder, code[call].port, true, operands, n + 2 * m, results, n);
     for (size_t k = 0; k < n; k++)
-        add(s, passes[k].args[0], (term){results[k], false});
+        add(s, passes[k].args[0], (ad_term){results[k], false});
     return AD_OK;
 }
 
@@ -130,13 +100,13 @@ static ad_status reverse(const sweep *s)
             continue;
         s->builder->label = instr->label;
         if (instr->kind == AD_STORE)
-            add(s, instr->args[AD_VALUE], (term){seed(s, instr), false});
+            add(s, instr->args[AD_VALUE], (ad_term){seed(s, instr), false});
         else if (instr->kind == AD_APPLY && s->adjoints[i].ref)
             reverse_op(s, i);
         else if (instr->kind == AD_CALL)
             AD_TRY(reverse_call(s, i));
         else if (instr->kind == AD_LOAD)
-            mirror(s, instr, value_of(s->builder, s->adjoints[i]));
+            mirror(s, instr, ad_term_value(s->builder, s->adjoints[i]));
     }
     return AD_OK;
 }
@@ -164,7 +134,7 @@ ad_status ad_ir_adjoint(const ad_ir *function, const ad_role *roles, ad_ir *adjo
     AD_SCOPED_BUILDER builder = ad_builder_new(function);
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
     AD_SCOPED bool *active = ad_array_new(length, sizeof *active);
-    AD_SCOPED term *adjoints = ad_array_new(length, sizeof *adjoints);
+    AD_SCOPED ad_term *adjoints = ad_array_new(length, sizeof *adjoints);
     if (!names || !active || !adjoints)
         return ad_fail_memory();
     const sweep s = {&builder, function, roles, names, active, adjoints};
