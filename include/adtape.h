@@ -5,6 +5,9 @@
 #include <adtape/array.h>
 #include <adtape/batch.h>
 #include <adtape/branch.h>
+#include <adtape/derive.h>
+#include <adtape/directions.h>
+#include <adtape/export.h>
 #include <adtape/fused.h>
 #include <adtape/inspect.h>
 #include <adtape/kernel.h>
@@ -12,9 +15,11 @@
 #include <adtape/loop.h>
 #include <adtape/model.h>
 #include <adtape/ops.h>
+#include <adtape/point.h>
 #include <adtape/program.h>
 #include <adtape/real.h>
 #include <adtape/rules.h>
+#include <adtape/sparse.h>
 #include <adtape/status.h>
 #include <adtape/tape.h>
 #include <adtape/view.h>

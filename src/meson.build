@@ -1,4 +1,4 @@
-foreach part : ['base', 'ops', 'tape', 'program', 'view', 'cpu', 'ledger', 'loop', 'batch', 'model', 'array', 'linalg', 'rules', 'inspect']
+foreach part : ['base', 'ops', 'tape', 'program', 'view', 'cpu', 'ledger', 'loop', 'batch', 'model', 'array', 'linalg', 'rules', 'inspect', 'derive', 'sparse', 'point', 'export']
   subdir(part)
 endforeach
 
@@ -13,6 +13,25 @@ adtape = library(
   version: meson.project_version(),
   install: true,
 )
+
+# Colouring loads this module from beside the library, which so needs no C++ runtime itself.
+colpack_module = []
+colpack_option = get_option('colpack')
+if add_languages('cpp', native: false, required: colpack_option)
+  colpack = meson.get_compiler('cpp').find_library('ColPack', required: colpack_option)
+  if colpack.found()
+    colpack_module = [
+      shared_module(
+        'adtape-colpack-' + meson.project_version(),
+        'sparse/colpack.cpp',
+        include_directories: [public_include, private_include],
+        dependencies: [colpack, dependency('openmp', language: 'cpp')],
+        gnu_symbol_visibility: 'hidden',
+        install: true,
+      ),
+    ]
+  endif
+endif
 
 adtape_dep = declare_dependency(link_with: adtape, include_directories: public_include)
 meson.override_dependency('adtape', adtape_dep)

@@ -1,9 +1,10 @@
 /* The functions of the table that libm lacks. This file is also compiled for
- * the GPU, where the prelude defines AD_SPECIAL and there are no headers. */
+ * the GPU, where the prelude defines AD_SPECIAL and there are no headers, and it is
+ * copied into exported C99, which defines AD_SPECIAL and AD_STANDALONE. */
 #ifndef AD_OPS_SPECIAL_H
 #define AD_OPS_SPECIAL_H
 
-#ifndef __CUDACC__
+#if !defined(__CUDACC__) && !defined(AD_STANDALONE)
 #include <math.h>
 #define AD_SPECIAL static inline __attribute__((unused))
 #endif
@@ -26,7 +27,7 @@ AD_SPECIAL double ad_zero_wins(double result, double a, double b, double without
 
 AD_SPECIAL double ad_log_gamma(double x)
 {
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(AD_STANDALONE)
     return lgamma(x);
 #else
     int sign; /* lgamma would write it to a global */

@@ -7,6 +7,7 @@ sources += files(
   'fold.c',
   'freeze.c',
   'ir.c',
+  'lower.c',
   'plans.c',
   'program.c',
   'prune.c',
@@ -14,4 +15,5 @@ sources += files(
   'relax.c',
   'rules.c',
   'slots.c',
+  'tangent.c',
 )

@@ -19,6 +19,10 @@ typedef enum ad_role {
  * n + p receives all of the adjoint of argument p, or holds the seeds of result p. */
 ad_status ad_ir_adjoint(const ad_ir *function, const ad_role *roles, ad_ir *adjoint);
 
+/* Rewrites composites into primitives. The result is still in function form, but has lost
+ * the rules that composites carry, so it must not be differentiated. */
+ad_status ad_ir_lower(const ad_ir *function, ad_ir *lowered);
+
 /* Fuses products into the sums that use them, in derivative code. */
 ad_status ad_ir_contract(ad_ir *ir);
 

@@ -92,7 +92,8 @@ static ad_status record(application *applied, const ad_real *x, ad_real *y)
                           .release = release,
                           .data = applied,
                           .function = function->spec.replayable ? function : NULL,
-                          .shares = applied->x_adjoint};
+                          .shares = applied->x_adjoint,
+                          .scalar_only = true};
     AD_TRY(ad_record_call(call, applied->bytes, x, function->inputs));
     for (size_t j = 0; j < function->outputs; j++)
         y[j] = ad_record_leaf(AD_CODE_OUTPUT, applied->y[j]);

@@ -61,6 +61,7 @@ typedef struct ad_call {
     void *data;
     ad_function *function; /* how a program can make the call, or NULL; `data` holds it */
     const double *shares;  /* what the last pullback added to each operand, or NULL */
+    bool scalar_only;      /* the pullback adds its shares to its operands, and does no more */
     size_t bytes;          /* that it counts against the memory cap; set by ad_record_call */
 } ad_call;
 

@@ -1,0 +1,24 @@
+/* Writing programs as one C99 file that needs only libm. */
+#ifndef ADTAPE_EXPORT_H
+#define ADTAPE_EXPORT_H
+
+#include <adtape/sparse.h>
+#include <stdio.h>
+
+/* One function of the file: int NAME(const double *argument_0, ..., double *result_0, ...).
+ * It returns an ad_item_status, uses no memory but its stack, and needs results that
+ * overlap nothing. */
+typedef struct ad_export_spec {
+    const char *name; /* an identifier that neither C nor its library has taken */
+    const ad_program *program;
+    /* If not NULL, the file also defines the long arrays NAME_rows, NAME_columns and
+     * NAME_row_starts, and the long NAME_entry_count. */
+    const ad_pattern *pattern;
+    uint64_t reserved[4];
+} ad_export_spec;
+
+/* Writes the functions. A bad name, or a program that calls an external function, is
+ * refused before anything is written. */
+AD_API ad_status ad_export(const ad_export_spec *functions, size_t count, FILE *stream);
+
+#endif

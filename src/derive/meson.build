@@ -1,0 +1,1 @@
+sources += files('derive.c', 'draft.c', 'passes.c')

@@ -1,0 +1,1 @@
+sources += files('export.c', 'names.c')

@@ -1,0 +1,107 @@
+/* Runs a workspace. */
+#include "point/workspace.h"
+
+#include "ops/scalar.h"
+
+#include <string.h>
+
+static ad_status call(const ad_workspace *w, uint32_t index, bool pullback)
+{
+    const ad_function *function = w->frame.functions.items[index];
+    const double *x = w->call_operands, *y = x + function->inputs;
+    return pullback ? ad_function_pullback(function, x, w->call_results, y, y + function->outputs)
+                    : ad_function_forward(function, x, w->call_results);
+}
+
+static ad_status run(const ad_workspace *w)
+{
+    double *const memory = w->memory;
+    const uint32_t *step = w->runs.items;
+    for (const uint32_t *end = step ? step + w->runs.count : NULL; step != end;) {
+        const uint32_t kind = *step++;
+        uint32_t count = *step++;
+        switch (kind) {
+#define PRIMITIVE(NAME, name, shape, ...)                                                          \
+    case AD_OP_##NAME:                                                                             \
+        for (; count; count--, step += 1 + AD_BY_SHAPE(shape, ))                                   \
+            memory[step[0]] =                                                                      \
+                AD_CALL(NAME, shape, memory[step[1]], memory[step[2]], memory[step[3]]);           \
+        break;
+#define COMPOSITE(...)
+#include "ops/table.def"
+        case AD_RUN_GUARD:
+            for (; count; count--)
+                if (memory[*step++] == 0)
+                    return ad_fail(AD_ERROR_DIVERGED,
+                                   "the point left the recorded path; use ad_select instead of the "
+                                   "branch, or record again at this point");
+            break;
+        case AD_RUN_PASS:
+            for (; count; count--, step += 2)
+                w->call_operands[step[0]] = memory[step[1]];
+            break;
+        case AD_RUN_CALL:
+            for (; count; count--, step += 2)
+                AD_TRY(call(w, step[0], step[1]));
+            break;
+        case AD_RUN_TAKE:
+            for (; count; count--, step += 2)
+                memory[step[0]] = w->call_results[step[1]];
+            break;
+        }
+    }
+    return AD_OK;
+}
+
+static ad_status read_arguments(const ad_workspace *w, const double *const *arguments)
+{
+    double *next = w->memory + 1;
+    for (size_t a = 0; a < w->shape.argument_count; a++) {
+        const size_t width = w->shape.argument_widths[a];
+        if (!width)
+            continue;
+        if (!arguments || !arguments[a])
+            return ad_fail(AD_ERROR_ARGUMENT, "argument %zu is NULL; pass its %zu numbers", a,
+                           width);
+        memcpy(next, arguments[a], width * sizeof *next);
+        next += width;
+    }
+    return AD_OK;
+}
+
+static ad_status write_results(const ad_workspace *w, double *const *results)
+{
+    ad_status status = AD_OK;
+    const uint32_t *places = w->result_places;
+    for (size_t r = 0; r < w->shape.result_count; places += w->shape.result_widths[r++])
+        for (size_t c = 0; results[r] && c < w->shape.result_widths[r]; c++) {
+            const double value = results[r][c] = w->memory[places[c]];
+            if (!isfinite(value) && status == AD_OK)
+                status = ad_fail(AD_ERROR_NUMERIC,
+                                 "value %zu of result %zu is %g; the point may be outside the "
+                                 "function's domain, so try one nearer to the last",
+                                 c, r, value);
+        }
+    return status;
+}
+
+ad_status ad_point_eval(ad_workspace *workspace, const double *const *arguments,
+                        size_t argument_count, double *const *results, size_t result_count)
+{
+    if (!workspace || (result_count && !results))
+        return ad_fail_null("the workspace and the list of results");
+    const ad_program_shape *shape = &workspace->shape;
+    if (argument_count != shape->argument_count || result_count != shape->result_count)
+        return ad_fail(AD_ERROR_SHAPE,
+                       "%zu arguments and %zu results were given, but the program has %zu and %zu; "
+                       "ad_program_describe gives their widths",
+                       argument_count, result_count, shape->argument_count, shape->result_count);
+    AD_TRY(read_arguments(workspace, arguments));
+    const ad_status status = run(workspace);
+    if (status == AD_OK)
+        return write_results(workspace, results);
+    for (size_t r = 0; r < result_count; r++)
+        for (size_t c = 0; results[r] && c < shape->result_widths[r]; c++)
+            results[r][c] = NAN;
+    return status;
+}

@@ -1,0 +1,1 @@
+sources += files('eval.c', 'workspace.c')

@@ -1,0 +1,36 @@
+/* Replay at one point interprets runs of equal operations, so that a dispatch, and the
+ * branch that it may mispredict, is paid once for many of them.
+ *
+ * Memory holds the constant 0, the arguments, the other constants, and then slots. */
+#ifndef AD_POINT_WORKSPACE_H
+#define AD_POINT_WORKSPACE_H
+
+#include "program/program.h"
+
+#include <adtape/derive.h>
+#include <adtape/point.h>
+
+/* A run is its kind, its count, and then that many steps. Places are offsets into memory.
+ *
+ *   an ad_op       the result's place, then the operands'
+ *   AD_RUN_GUARD   the condition's place
+ *   AD_RUN_PASS    the operand's number in the call, and its place
+ *   AD_RUN_CALL    the function, and whether it is its pullback
+ *   AD_RUN_TAKE    the result's place, and its number in the call */
+enum {
+    AD_RUN_GUARD = AD_OP_COUNT,
+    AD_RUN_PASS,
+    AD_RUN_CALL,
+    AD_RUN_TAKE
+};
+
+struct ad_workspace {
+    ad_program_shape shape;
+    ad_ir frame; /* holds the functions */
+    AD_VECTOR(uint32_t) runs;
+    uint32_t *result_places; /* of all the results' columns */
+    double *memory;
+    double *call_operands, *call_results; /* in `memory` */
+};
+
+#endif

@@ -1,0 +1,1 @@
+sources += files('colour.c', 'pattern.c', 'sparse.c', 'trace.c')
