@@ -61,3 +61,25 @@ if example_nvcc.found()
     test('cuda_kernel', example, suite: ['examples', 'cuda'], timeout: 120)
   endif
 endif
+
+# Ipopt's callbacks have many parameters that a problem has no use for.
+example_ipopt = dependency('ipopt', required: false, include_type: 'system')
+if example_ipopt.found() and colpack_module.length() > 0
+  test(
+    'optimal_control',
+    find_program('../tests/derive/check-with-ipopt'),
+    args: [
+      executable(
+        'optimal_control',
+        'optimal_control.c',
+        c_args: ['-D_DEFAULT_SOURCE', '-Wno-unused-parameter'],
+        dependencies: [example_dependencies, example_ipopt],
+        link_args: example_link_args,
+        link_depends: colpack_module,
+      ),
+      '20',
+    ],
+    suite: 'examples',
+    timeout: 120,
+  )
+endif

@@ -29,6 +29,7 @@ subdir('linalg')
 subdir('rules')
 subdir('inspect')
 subdir('gpu')
+subdir('derive')
 subdir('property')
 
 api_tests = executable(

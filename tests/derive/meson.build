@@ -1,0 +1,44 @@
+exported_dep = declare_dependency(
+  link_with: static_library(
+    'test-exported',
+    '../support/exported.c',
+    c_args: '-DTESTS_COMPILER="@0@"'.format('", "'.join(cc.cmd_array())),
+    dependencies: test_base_dep,
+  ),
+)
+colpack_args = colpack_module.length() > 0 ? ['-DHAVE_COLPACK'] : []
+
+derive_tests = executable(
+  'derive',
+  files('batches.c', 'curvatures.c', 'derived.c', 'directions.c', 'export.c', 'point.c'),
+  files('programs.c', 'sparse.c', '../rules/specs.c'),
+  c_args: colpack_args,
+  link_depends: colpack_module,
+  dependencies: [test_support_dep, adtape_dep, exported_dep],
+)
+foreach suite, filter : {'host': '*/!(*_on_cuda)', 'cuda': '*/*_on_cuda'}
+  test(
+    'derive on ' + suite,
+    derive_tests,
+    args: ['--filter', filter],
+    suite: suite,
+    workdir: test_root,
+    timeout: 600,
+  )
+endforeach
+
+ipopt = dependency('ipopt', required: false, include_type: 'system')
+if ipopt.found() and colpack_module.length() > 0
+  test(
+    'problem 71 through Ipopt',
+    find_program('check-with-ipopt'),
+    args: executable(
+      'problem_71',
+      'problem_71.c',
+      c_args: '-Wno-unused-parameter',
+      link_depends: colpack_module,
+      dependencies: [adtape_dep, ipopt, cc.find_library('m')],
+    ),
+    suite: 'host',
+  )
+endif

@@ -1,0 +1,67 @@
+#include "derived.h"
+#include "rules/specs.h"
+
+static ad_workspace *workspace_of(const ad_program *program)
+{
+    ad_workspace *workspace;
+    OK(ad_workspace_new(program, &workspace));
+    return workspace;
+}
+
+static ad_real logarithm_below_10(const ad_real *x)
+{
+    return ad_is_lt(x[0], 10) ? ad_log(x[0]) : x[0];
+}
+
+TEST(point, a_solver_can_back_off_from_a_domain_error_or_a_failed_guard)
+{
+    ad_workspace *w = workspace_of(compiled_at(logarithm_below_10, DOUBLES(2), 1));
+    double y = 0;
+    FAILS(ad_point_eval(w, AD_ARGUMENTS(DOUBLES(11)), AD_RESULTS(&y)), AD_ERROR_DIVERGED, "path");
+    SAME(y, NAN);
+    FAILS(ad_point_eval(w, AD_ARGUMENTS(DOUBLES(-1)), AD_RESULTS(&y)), AD_ERROR_NUMERIC, "domain");
+    FAILS(ad_point_eval(w, AD_ARGUMENTS(DOUBLES(0)), AD_RESULTS(&y)), AD_ERROR_NUMERIC, "-inf");
+    OK(ad_point_eval(w, AD_ARGUMENTS(DOUBLES(3)), AD_RESULTS(&y)));
+    SAME(y, log(3));
+    ad_workspace_free(w);
+}
+
+TEST(point, a_result_may_overwrite_an_argument_or_be_left_out)
+{
+    ad_workspace *w = workspace_of(problem_71());
+    release_fixtures();
+    double x[] = {1, 2, 3, 4};
+    OK(ad_point_eval(w, AD_ARGUMENTS(x, DOUBLES(NAN)), AD_RESULTS(NULL, x)));
+    ALL_SAME(x, 24, 30, 3, 4);
+    ad_workspace_free(w);
+}
+
+static ad_real guarded_polar(const ad_real *x)
+{
+    const ad_external_spec spec = polar_spec(true);
+    ad_real y[2] = {0};
+    if (ad_is_gt(ad_exp(ad_mul(x[0], 2)), 1))
+        ad_external(&spec, x, 2, y, 2);
+    return y[0];
+}
+
+TEST(point, a_guard_keeps_a_users_function_in_its_domain_and_its_failure_is_reported)
+{
+    const ad_program *guarded = compiled_at(guarded_polar, DOUBLES(1, 1), 2);
+    SAME(*results_with(AD_ERROR_DIVERGED, guarded, AD_ARGUMENTS(DOUBLES(-1, 0))), NAN);
+    SAME(*results_with(AD_ERROR_CALLBACK, polar_program(), AD_ARGUMENTS(DOUBLES(-1, 0))), NAN);
+    SAME(*AT(guarded, DOUBLES(3, 0)), 3);
+}
+
+TEST(point, bad_calls_are_refused)
+{
+    ad_workspace *w;
+    double y[2];
+    FAILS(ad_workspace_new(NULL, &w), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_point_eval(w, NULL, 0, NULL, 0), AD_ERROR_ARGUMENT, "NULL");
+    w = workspace_of(problem_71());
+    FAILS(ad_point_eval(w, AD_ARGUMENTS(y), AD_RESULTS(y, y)), AD_ERROR_SHAPE, "has 2 and 2");
+    FAILS(ad_point_eval(w, AD_ARGUMENTS(filled(4, 1), NULL), AD_RESULTS(y, y)), AD_ERROR_ARGUMENT,
+          "argument 1");
+    ad_workspace_free(w);
+}
