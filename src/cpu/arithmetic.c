@@ -9,13 +9,10 @@
 
 /* The output may be one of the operands, but overlaps none in part. */
 #define KERNEL(name, variant, LOOP, ...)                                                           \
-    static void name##_##variant(const ad_step *step, double *memory, size_t lanes, ad_tile *tile) \
+    static void name##_##variant(AD_STEP_PARAMETERS)                                               \
     {                                                                                              \
-        const double *const in[] = {memory + step->in[0], memory + step->in[1],                    \
-                                    memory + step->in[2]};                                         \
-        const double scalar[] = {*in[0], *in[1], *in[2]};                                          \
-        double *out = memory + step->out;                                                          \
-        (void)tile;                                                                                \
+        const double *const in[] = {first, second, third};                                         \
+        const double scalar[] = {*first, *second, *third};                                         \
         LOOP(variant, __VA_ARGS__)                                                                 \
     }
 
@@ -81,15 +78,15 @@ typedef double vector __attribute__((vector_size(AD_VECTOR_WIDTH * sizeof(double
 /* clang-format on */
 
 #define BY_VECTOR(variant, arity, call)                                                            \
-    for (size_t first = 0; first < lanes; first += AD_VECTOR_WIDTH) {                              \
+    for (size_t lane = 0; lane < lanes; lane += AD_VECTOR_WIDTH) {                                 \
         vector x[arity];                                                                           \
         for (int k = 0; k < (arity); k++)                                                          \
             if ((variant) >> k & 1)                                                                \
                 x[k] = scalar[k] - (vector){0};                                                    \
             else                                                                                   \
-                memcpy(&x[k], in[k] + first, sizeof x[k]);                                         \
+                memcpy(&x[k], in[k] + lane, sizeof x[k]);                                          \
         const vector y = call;                                                                     \
-        memcpy(out + first, &y, sizeof y);                                                         \
+        memcpy(out + lane, &y, sizeof y);                                                          \
     }
 #endif
 

@@ -16,23 +16,21 @@ static double *results_of(const ad_tile *tile, const ad_instr *call, size_t lane
     return row_of(tile, lane + 1) - *count;
 }
 
-void ad_step_pass(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+void ad_step_pass(AD_STEP_PARAMETERS)
 {
-    const uint32_t operand = tile->plan->ir.code.items[step->instr].column;
-    (void)lanes;
+    const uint32_t operand = tile->plan->ir.code.items[tile->step->instr].column;
     for (size_t lane = 0; lane < tile->count; lane++)
-        row_of(tile, lane)[operand] = memory[step->in[AD_VALUE] + lane];
+        row_of(tile, lane)[operand] = first[lane];
 }
 
-void ad_step_call(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+void ad_step_call(AD_STEP_PARAMETERS)
 {
-    const ad_instr *call = &tile->plan->ir.code.items[step->instr];
+    const ad_instr *call = &tile->plan->ir.code.items[tile->step->instr];
     const ad_function *function = tile->plan->ir.functions.items[call->port];
-    (void)lanes;
     for (size_t lane = 0, count; lane < tile->count; lane++) {
         const double *x = row_of(tile, lane), *y = x + function->inputs;
         double *results = results_of(tile, call, lane, &count);
-        if (tile->status != AD_OK || (step->in[AD_SKIP] && memory[step->in[AD_SKIP] + lane] != 0))
+        if (tile->status != AD_OK || (tile->step->in[AD_SKIP] && third[lane] != 0))
             while (count)
                 results[--count] = NAN;
         else if (call->column)
@@ -42,10 +40,10 @@ void ad_step_call(const ad_step *step, double *memory, size_t lanes, ad_tile *ti
     }
 }
 
-void ad_step_take(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+void ad_step_take(AD_STEP_PARAMETERS)
 {
-    const ad_instr *code = tile->plan->ir.code.items, *take = &code[step->instr];
+    const ad_instr *code = tile->plan->ir.code.items, *take = &code[tile->step->instr];
     for (size_t lane = 0, count; lane < lanes; lane++)
-        memory[step->out + lane] = results_of(tile, &code[take->args[1]],
-                                              lane < tile->count ? lane : 0, &count)[take->column];
+        out[lane] = results_of(tile, &code[take->args[1]], lane < tile->count ? lane : 0,
+                               &count)[take->column];
 }

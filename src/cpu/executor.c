@@ -4,6 +4,10 @@
 
 #include <string.h>
 
+enum {
+    LONG_CODE = 10000
+};
+
 static const struct {
     const char *name;
     ad_kernel_set kernels;
@@ -43,19 +47,16 @@ static ad_status prepare(ad_ir *ir, void **code)
 {
     uint64_t set;
     AD_TRY(target(&set));
-    if (getenv("AD_STRETCH"))
-        AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){.stretch = atoi(getenv("AD_STRETCH")),
-                                                         .keep = atoi(getenv("AD_KEEP"))}));
+    /* What a long sweep needs would not stay in the cache; only slow operations are worth keeping.
+     */
+    if (ir->code.count > LONG_CODE)
+        AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){.stretch = 200, .keep = 10}));
     ad_cpu_plan *plan = calloc(1, sizeof *plan);
     if (!plan)
         return ad_fail_memory();
     plan->kernels = &sets[set].kernels;
     ad_ir_move(ir, &plan->ir);
     const ad_status status = ad_cpu_lower(plan);
-    if (getenv("AD_DEBUG"))
-        __builtin_printf("instr %zu steps %zu slots %zu lanes %zu scalars %zu\n",
-                         plan->ir.code.count, plan->steps.count, plan->memory_size / plan->lanes,
-                         plan->lanes, plan->scalars.count);
     if (status == AD_OK)
         *code = plan;
     else

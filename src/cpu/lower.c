@@ -3,6 +3,10 @@
 #include "cpu/steps.h"
 #include "program/passes.h"
 
+enum {
+    SHORT_CODE = 512
+};
+
 /* The loads or stores of AD_WINDOW neighbouring columns; 0 where there is none. */
 typedef struct window {
     ad_ref columns[AD_WINDOW];
@@ -186,18 +190,17 @@ static void survey(lowering *l, const uint32_t *uses)
 /* Wide tiles spread the cost of dispatch; narrow ones keep the slots in cache. */
 static size_t choose_lanes(size_t slots)
 {
-    if (getenv("AD_LANES"))
-        return atoi(getenv("AD_LANES"));
-    return slots <= 12 ? 256 : slots <= 48 ? 128 : slots <= 8192 ? 64 : AD_LANE_BLOCK;
+    return slots <= 16 ? 256 : slots <= 1024 ? 128 : slots <= 16384 ? 64 : AD_LANE_BLOCK;
 }
 
 static ad_status assign_slots(lowering *l)
 {
     ad_cpu_plan *plan = l->plan;
-    uint32_t slots, reductions = 0;
+    uint32_t slots;
     AD_TRY(ad_slots_assign(l->values.items, l->values.count, now(l), &slots));
     const size_t scalars = plan->scalars.count, first_slot = (scalars + 7) / 8 * 8;
     plan->lanes = choose_lanes(slots);
+    plan->borrows = now(l) <= SHORT_CODE;
     plan->memory_size = first_slot + slots * plan->lanes;
     if (plan->memory_size > UINT32_MAX)
         return ad_fail(AD_ERROR_LIMIT,
@@ -210,8 +213,8 @@ static ad_status assign_slots(lowering *l)
             if (*fields[k] >= scalars)
                 *fields[k] = (uint32_t)(first_slot +
                                         l->values.items[*fields[k] - scalars].slot * plan->lanes);
-        if (step->kernel == AD_ARITHMETIC_KERNELS + AD_DO_REDUCE)
-            step->out = reductions++;
+        plan->borrows &= step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_PACK &&
+                         step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_UNPACK;
     }
     return AD_OK;
 }

@@ -67,15 +67,29 @@ static void compute_scalars(const job *j, double *memory)
     }
 }
 
-static void run_tile(const ad_cpu_plan *plan, double *memory, ad_tile *tile)
+static inline __attribute__((always_inline)) void run_steps(const ad_cpu_plan *plan, double *memory,
+                                                            ad_tile *tile, bool borrows)
 {
     const ad_kernel_set kernels = *plan->kernels;
     const size_t lanes = (tile->count + AD_LANE_BLOCK - 1) / AD_LANE_BLOCK * AD_LANE_BLOCK;
+    double **const where = tile->where;
+    tile->reductions = 0;
     for (size_t s = 0, count = plan->steps.count; s < count; s++) {
         const ad_step *step = &plan->steps.items[s];
-        (step->kernel < AD_ARITHMETIC_KERNELS
-             ? kernels.arithmetic[step->kernel]
-             : kernels.transfers[step->kernel - AD_ARITHMETIC_KERNELS])(step, memory, lanes, tile);
+        double *out = memory + step->out, *in[3];
+        for (int k = 0; k < 3; k++)
+            in[k] = borrows ? where[step->in[k]] : memory + step->in[k];
+        if (step->kernel < AD_ARITHMETIC_KERNELS) {
+            kernels.arithmetic[step->kernel](out, in[0], in[1], in[2], lanes, tile);
+        } else {
+            tile->step = step;
+            tile->result = out;
+            kernels.transfers[step->kernel - AD_ARITHMETIC_KERNELS](out, in[0], in[1], in[2], lanes,
+                                                                    tile);
+            out = tile->result;
+        }
+        if (borrows)
+            where[step->out] = out;
     }
 }
 
@@ -93,7 +107,10 @@ static void run_chunk(const job *j, int64_t chunk, double *memory, ad_tile *tile
     for (int64_t first = begin; first < end; first += (int64_t)plan->lanes) {
         tile->index[last] = first;
         tile->count = AD_MIN((size_t)(end - first), plan->lanes);
-        run_tile(plan, memory, tile);
+        if (plan->borrows)
+            run_steps(plan, memory, tile, true);
+        else
+            run_steps(plan, memory, tile, false);
     }
     for (size_t r = 0; r < plan->reductions.count; r++) {
         double *partial = tile->sums + r * AD_SUM_LANES;
@@ -119,12 +136,16 @@ static void work(job *j, int64_t *next_unit, bool shared)
 {
     const ad_cpu_plan *plan = j->plan;
     const size_t reductions = plan->reductions.count, calls = plan->call_width * plan->lanes;
-    const size_t bytes = sizeof(double) * (plan->memory_size + calls +
+    const size_t table = plan->borrows ? plan->memory_size : 0;
+    const size_t bytes = sizeof(double) * (table + plan->memory_size + calls +
                                            reductions * (size_t)(AD_SUM_LANES + j->unit_levels));
     void *memory = NULL;
     ad_tile tile = {.plan = plan, .launch = j->launch, .shared = shared};
     if ((tile.status = ad_host_memory.allocate(bytes, true, &memory)) == AD_OK) {
-        tile.sums = (double *)memory + plan->memory_size;
+        tile.where = (double **)((double *)memory + plan->memory_size);
+        for (size_t i = 0; plan->borrows && i < plan->scalars.count; i++)
+            tile.where[i] = (double *)memory + i;
+        tile.sums = (double *)memory + plan->memory_size + table;
         tile.calls = tile.sums + reductions * AD_SUM_LANES;
         compute_scalars(j, memory);
         for (int64_t unit; tile.status == AD_OK &&

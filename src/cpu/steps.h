@@ -38,7 +38,7 @@ typedef enum ad_transfer {
     AD_DO_STORE,
     AD_DO_SCATTER,
     AD_DO_UNPACK, /* stores a window of columns from out and in[] */
-    AD_DO_REDUCE, /* `out` numbers the reduction */
+    AD_DO_REDUCE,
     AD_DO_TALLY,
     AD_DO_PASS,
     AD_DO_CALL,
@@ -59,7 +59,10 @@ typedef struct ad_cpu_plan {
     AD_VECTOR(ad_step) steps;
     AD_VECTOR(ad_instr) reductions;
     size_t lanes, memory_size; /* in doubles */
-    size_t call_width;         /* the most operands and results of a call */
+    /* Loads may leave their values in the views' memory, and operands are found through
+     * a table. That spares short code a copy for each load, and would slow long code down. */
+    bool borrows;
+    size_t call_width; /* the most operands and results of a call */
 } ad_cpu_plan;
 
 /* One thread's state. A tile is a run of items along the last dimension. */
@@ -69,13 +72,22 @@ typedef struct ad_tile {
     int64_t index[AD_MAX_RANK]; /* of the first item */
     size_t count;               /* of items; the lanes beyond them compute junk */
     bool shared;                /* other threads are running too */
+    const ad_step *step;        /* the transfer that is running */
+    double *result;             /* where it left its value */
+    double **where;             /* by offset, if the plan borrows */
+    size_t reductions;          /* done so far for this tile */
     double *sums;               /* AD_SUM_LANES for each reduction */
     double *calls;              /* call_width for each lane */
     int64_t tallies[AD_MAX_TALLIES];
     ad_status status;
 } ad_tile;
 
-typedef void ad_step_kernel(const ad_step *step, double *memory, size_t lanes, ad_tile *tile);
+/* A window's columns are `out` and the three operands, whichever way it moves. */
+#define AD_STEP_PARAMETERS                                                                         \
+    __attribute__((unused)) double *out, __attribute__((unused)) double *first,                    \
+        __attribute__((unused)) double *second, __attribute__((unused)) double *third,             \
+        __attribute__((unused)) size_t lanes, __attribute__((unused)) ad_tile *tile
+typedef void ad_step_kernel(AD_STEP_PARAMETERS);
 
 typedef struct ad_kernel_set {
     ad_step_kernel *const *arithmetic, *const *transfers;

@@ -19,10 +19,10 @@ typedef struct column {
     int64_t offset, stride;
 } column;
 
-static inline column column_of(const ad_step *step, const ad_tile *tile, bool by_item)
+static inline column column_of(const ad_tile *tile, bool by_item)
 {
     const ad_ir *ir = &tile->plan->ir;
-    const ad_instr *instr = &ir->code.items[step->instr];
+    const ad_instr *instr = &ir->code.items[tile->step->instr];
     const ad_place *place = &tile->launch->places[instr->port];
     column c = {instr, &ir->ports.items[instr->port], place, instr->column * place->column_stride,
                 place->strides[by_item ? ir->rank - 1 : 0]};
@@ -44,22 +44,20 @@ static inline void prefetch(const char *data, int64_t offset, size_t bytes)
         __builtin_prefetch(data + offset + done, 0, 2);
 }
 
-static void spread(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+static void spread(AD_STEP_PARAMETERS)
 {
-    const double value = memory[step->in[0]];
-    (void)tile;
+    const double value = *first;
     for (size_t lane = 0; lane < lanes; lane++)
-        memory[step->out + lane] = value;
+        out[lane] = value;
 }
 
-static void count_up(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+static void count_up(AD_STEP_PARAMETERS)
 {
     const ad_ir *ir = &tile->plan->ir;
-    const int dimension = (int)ir->code.items[step->instr].column;
-    const double first = (double)tile->index[dimension], rise = dimension == ir->rank - 1;
-    double *out = memory + step->out;
+    const int dimension = (int)ir->code.items[tile->step->instr].column;
+    const double start = (double)tile->index[dimension], rise = dimension == ir->rank - 1;
     for (int lane = 0; lane < (int)lanes; lane++)
-        out[lane] = first + rise * lane;
+        out[lane] = start + rise * lane;
 }
 
 /* Written out for a stride of 1, which the compiler can then vectorise. */
@@ -75,15 +73,30 @@ static void count_up(const ad_step *step, double *memory, size_t lanes, ad_tile 
             statement;                                                                             \
     }
 
-static void load(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+/* Spare lanes may read on past the tile, where the launch's next row is known to follow. */
+static inline bool can_borrow(const column *c, const ad_tile *tile, size_t lanes)
 {
-    const column c = column_of(step, tile, true);
+    if (!tile->plan->borrows || c->stride != 1 || c->port->type != AD_FLOAT64 ||
+        c->port->rewritten || c->port->width > FEW_COLUMNS || tile->step->in[AD_SKIP])
+        return false;
+    const int outer = tile->plan->ir.rank - 2;
+    return lanes == tile->count ||
+           (outer >= 0 && tile->index[outer] + 1 < tile->launch->extents[outer] &&
+            c->place->strides[outer] >= AD_LANE_BLOCK);
+}
+
+static void load(AD_STEP_PARAMETERS)
+{
+    const column c = column_of(tile, true);
+    if (can_borrow(&c, tile, lanes)) {
+        tile->result = (double *)c.place->data + c.offset;
+        return;
+    }
     const int64_t count = (int64_t)tile->count;
-    const double *skip = memory + step->in[AD_SKIP];
-    double *out = memory + step->out;
+    const double *skip = third;
 #define LOAD(T)                                                                                    \
     const __typeof__(T) *data = (const T *)c.place->data + c.offset;                               \
-    if (step->in[AD_SKIP]) {                                                                       \
+    if (tile->step->in[AD_SKIP]) {                                                                 \
         EACH_ITEM(out[i] = skip[i] != 0 ? 0 : (double)data[at])                                    \
     } else {                                                                                       \
         EACH_ITEM(out[i] = (double)data[at])                                                       \
@@ -94,15 +107,14 @@ static void load(const ad_step *step, double *memory, size_t lanes, ad_tile *til
     pad(out, tile->count, lanes);
 }
 
-static void store(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+static void store(AD_STEP_PARAMETERS)
 {
-    const column c = column_of(step, tile, true);
+    const column c = column_of(tile, true);
     const int64_t count = (int64_t)tile->count;
-    const double *value = memory + step->in[AD_VALUE], *skip = memory + step->in[AD_SKIP];
-    (void)lanes;
+    const double *value = first, *skip = third;
 #define STORE(T)                                                                                   \
     __typeof__(T) *data = (T *)c.place->data + c.offset;                                           \
-    if (step->in[AD_SKIP]) {                                                                       \
+    if (tile->step->in[AD_SKIP]) {                                                                 \
         EACH_ITEM(if (skip[i] == 0) data[at] = (T)value[i])                                        \
     } else {                                                                                       \
         EACH_ITEM(data[at] = (T)value[i])                                                          \
@@ -112,28 +124,25 @@ static void store(const ad_step *step, double *memory, size_t lanes, ad_tile *ti
 
 #define ROW(T, i) ((T *)c.place->data)[c.offset + (int64_t)rows[i] * c.stride]
 
-static void gather(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+static void gather(AD_STEP_PARAMETERS)
 {
-    const column c = column_of(step, tile, false);
-    const double *rows = memory + step->in[AD_ROW], *skip = memory + step->in[AD_SKIP];
-    double *out = memory + step->out;
+    const column c = column_of(tile, false);
+    const double *rows = second, *skip = third;
 #define GATHER(T)                                                                                  \
     for (size_t i = 0; i < tile->count; i++)                                                       \
-        out[i] = step->in[AD_SKIP] && skip[i] != 0 ? 0 : (double)ROW(T, i);
+        out[i] = tile->step->in[AD_SKIP] && skip[i] != 0 ? 0 : (double)ROW(T, i);
     AD_FOR_TYPE(c.port->type, GATHER)
     pad(out, tile->count, lanes);
 }
 
-static void scatter(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+static void scatter(AD_STEP_PARAMETERS)
 {
-    const column c = column_of(step, tile, false);
-    const double *value = memory + step->in[AD_VALUE], *rows = memory + step->in[AD_ROW],
-                 *skip = memory + step->in[AD_SKIP];
+    const column c = column_of(tile, false);
+    const double *value = first, *rows = second, *skip = third;
     const bool adds = c.instr->op == AD_OP_ADD;
-    (void)lanes;
 #define SCATTER(T)                                                                                 \
     for (size_t i = 0; i < tile->count; i++) {                                                     \
-        if (step->in[AD_SKIP] && skip[i] != 0)                                                     \
+        if (tile->step->in[AD_SKIP] && skip[i] != 0)                                               \
             continue;                                                                              \
         __typeof__(T) *element = &ROW(T, i);                                                       \
         if (adds && tile->shared) {                                                                \
@@ -161,11 +170,10 @@ static inline void transpose(double *const from[AD_WINDOW], double *const to[AD_
 }
 
 static inline __attribute__((always_inline)) void
-move_window(const ad_step *step, double *memory, size_t lanes, const ad_tile *tile, bool inward)
+move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, bool inward)
 {
-    const column c = column_of(step, tile, true);
-    double *const slots[] = {memory + step->out, memory + step->in[0], memory + step->in[1],
-                             memory + step->in[2]};
+    const column c = column_of(tile, true);
+
     double *row = (double *)c.place->data + c.offset;
     const size_t count = tile->count;
     /* Each window asks for its share of the next tile, in the order of memory. */
@@ -186,22 +194,22 @@ move_window(const ad_step *step, double *memory, size_t lanes, const ad_tile *ti
         pad(slots[k], count, lanes);
 }
 
-static void pack(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+static void pack(AD_STEP_PARAMETERS)
 {
-    move_window(step, memory, lanes, tile, true);
+    move_window((double *[]){out, first, second, third}, lanes, tile, true);
 }
 
-static void unpack(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+static void unpack(AD_STEP_PARAMETERS)
 {
-    move_window(step, memory, lanes, tile, false);
+    move_window((double *[]){out, first, second, third}, lanes, tile, false);
 }
 
-static void reduce(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+static void reduce(AD_STEP_PARAMETERS)
 {
-    const ad_op op = tile->plan->reductions.items[step->out].op;
-    const double *value = memory + step->in[AD_VALUE];
-    double *sums = tile->sums + (size_t)step->out * AD_SUM_LANES, partial[AD_SUM_LANES];
-    (void)lanes;
+    const size_t reduction = tile->reductions++;
+    const ad_op op = tile->plan->reductions.items[reduction].op;
+    const double *value = first;
+    double *sums = tile->sums + reduction * AD_SUM_LANES, partial[AD_SUM_LANES];
     memcpy(partial, sums, sizeof partial);
     size_t i = 0;
 #define REDUCE(OP)                                                                                 \
@@ -217,14 +225,13 @@ static void reduce(const ad_step *step, double *memory, size_t lanes, ad_tile *t
         sums[i % AD_SUM_LANES] = ad_op_value(op, sums[i % AD_SUM_LANES], value[i], 0);
 }
 
-static void tally(const ad_step *step, double *memory, size_t lanes, ad_tile *tile)
+static void tally(AD_STEP_PARAMETERS)
 {
-    const double *value = memory + step->in[AD_VALUE];
+    const double *value = first;
     int64_t count = 0;
-    (void)lanes;
     for (size_t i = 0; i < tile->count; i++)
         count += value[i] != 0;
-    tile->tallies[tile->plan->ir.code.items[step->instr].column] += count;
+    tile->tallies[tile->plan->ir.code.items[tile->step->instr].column] += count;
 }
 
 ad_step_kernel *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
