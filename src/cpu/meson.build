@@ -1,5 +1,8 @@
 sources += files('call.c', 'executor.c', 'lower.c', 'run.c')
 
+# A loop that calls libm, or that a sanitizer instruments, stays scalar; clang warns of it.
+simd_args = cc.get_supported_arguments('-Wno-pass-failed')
+
 instruction_sets = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma']
@@ -20,7 +23,7 @@ foreach name, flags : instruction_sets
     'arithmetic.c',
     'transfer.c',
     # Without traps, a select may compute both of its sides. No value changes.
-    c_args: library_args + flags + ['-DAD_ISA=' + name, '-fno-trapping-math'],
+    c_args: library_args + flags + ['-DAD_ISA=' + name, '-fno-trapping-math'] + simd_args,
     include_directories: [public_include, private_include],
     dependencies: dependency('openmp'),
     gnu_symbol_visibility: 'hidden',
