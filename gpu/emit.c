@@ -69,9 +69,21 @@ static int span_of(const window *w)
     return 32 - __builtin_clz(w->columns) - __builtin_ctz(w->columns);
 }
 
+/* With fprintf for this, writing the text would be most of a cached start. */
+static void write_number(const emitter *e, const char *before, uint32_t number, const char *after)
+{
+    char text[12], *digit = text + sizeof text;
+    do
+        *--digit = (char)('0' + number % 10);
+    while (number /= 10);
+    fputs_unlocked(before, e->out);
+    fwrite_unlocked(digit, 1, (size_t)(text + sizeof text - digit), e->out);
+    fputs_unlocked(after, e->out);
+}
+
 static uint32_t define(emitter *e)
 {
-    fprintf(e->out, "const double v%u = ", ++e->variables);
+    write_number(e, "const double v", ++e->variables, " = ");
     return e->variables;
 }
 
@@ -164,11 +176,10 @@ static uint32_t write_instr(emitter *e, ad_ref i, const uint32_t *args)
         break;
     case AD_APPLY:
         define(e);
-        fprintf(e->out, "%s%s", ad_instr_cost(instr) >= e->pieces->called ? "CALL_" : "",
-                op_names[instr->op]);
-        for (int k = 0; k < ad_ops[instr->op].arity; k++)
-            fprintf(e->out, k ? ", v%u" : "(v%u", args[k]);
-        fputs(");\n", e->out);
+        fputs_unlocked(ad_instr_cost(instr) >= e->pieces->called ? "CALL_" : "", e->out);
+        fputs_unlocked(op_names[instr->op], e->out);
+        for (int k = 0, arity = ad_ops[instr->op].arity; k < arity; k++)
+            write_number(e, k ? ", v" : "(v", args[k], k == arity - 1 ? ");\n" : "");
         break;
     case AD_INDEX:
     case AD_NUMBER:
@@ -210,21 +221,21 @@ static uint32_t provide(emitter *e, ad_ref i)
         return i ? known->number : 0;
     const uint32_t home = e->pieces->home[i];
     const ad_lifetime lifetime = e->pieces->lifetimes[i];
-    const char *slot = e->pieces->uniform[i] ? "f.uniforms[%u]" : "item.slot(%u)";
+    const bool uniform = e->pieces->uniform[i];
     uint32_t number, args[3];
     if (home == e->piece || home == AD_NO_HOME) {
         for (int k = 0; k < 3; k++)
             args[k] = provide(e, e->ir->code.items[i].args[k]);
         number = write_instr(e, i, args);
         if (lifetime.dies) {
-            fprintf(e->out, slot, lifetime.slot);
-            fprintf(e->out, " = v%u;\n", number);
+            write_number(e, uniform ? "f.uniforms[" : "item.slot(", lifetime.slot,
+                         uniform ? "]" : ")");
+            write_number(e, " = v", number, ";\n");
         }
     } else {
         number = define(e);
-        fputs(e->pieces->uniform[i] ? "__ldg(&" : "ad_load_now(&", e->out);
-        fprintf(e->out, slot, lifetime.slot);
-        fputs(");\n", e->out);
+        write_number(e, uniform ? "__ldg(&f.uniforms[" : "ad_load_now(&item.slot(", lifetime.slot,
+                     uniform ? "]);\n" : "));\n");
     }
     *known = (name){e->piece + 1, number};
     return number;
