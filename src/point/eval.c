@@ -13,12 +13,13 @@ static ad_status call(const ad_workspace *w, uint32_t index, bool pullback)
                     : ad_function_forward(function, x, w->call_results);
 }
 
-static ad_status run(const ad_workspace *w)
+static ad_status run(const ad_workspace *w, bool relaxed)
 {
+    const int shift = relaxed ? AD_KIND_BITS : 0;
     double *const memory = w->memory;
     const uint32_t *step = w->runs.items;
     for (const uint32_t *end = step ? step + w->runs.count : NULL; step != end;) {
-        const uint32_t kind = *step++;
+        const uint32_t kind = (uint16_t)(*step++ >> shift);
         uint32_t count = *step++;
         switch (kind) {
 #define PRIMITIVE(NAME, name, shape, ...)                                                          \
@@ -85,6 +86,17 @@ static ad_status write_results(const ad_workspace *w, double *const *results)
     return status;
 }
 
+static ad_status replay(const ad_workspace *w, bool relaxed, double *const *results)
+{
+    const ad_status status = run(w, relaxed);
+    if (status == AD_OK)
+        return write_results(w, results);
+    for (size_t r = 0; r < w->shape.result_count; r++)
+        for (size_t c = 0; results[r] && c < w->shape.result_widths[r]; c++)
+            results[r][c] = NAN;
+    return status;
+}
+
 ad_status ad_point_eval(ad_workspace *workspace, const double *const *arguments,
                         size_t argument_count, double *const *results, size_t result_count)
 {
@@ -97,11 +109,10 @@ ad_status ad_point_eval(ad_workspace *workspace, const double *const *arguments,
                        "ad_program_describe gives their widths",
                        argument_count, result_count, shape->argument_count, shape->result_count);
     AD_TRY(read_arguments(workspace, arguments));
-    const ad_status status = run(workspace);
-    if (status == AD_OK)
-        return write_results(workspace, results);
-    for (size_t r = 0; r < result_count; r++)
-        for (size_t c = 0; results[r] && c < shape->result_widths[r]; c++)
-            results[r][c] = NAN;
-    return status;
+    const ad_status quick = replay(workspace, workspace->relaxed, results);
+    if (quick != AD_ERROR_NUMERIC || !workspace->relaxed)
+        return quick;
+    const ad_status careful = replay(workspace, false, results);
+    workspace->relaxed = careful != AD_OK;
+    return careful;
 }

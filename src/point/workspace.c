@@ -17,7 +17,7 @@ typedef struct step {
 
 typedef struct lowering {
     ad_workspace *workspace;
-    const ad_ir *ir;
+    const ad_ir *ir, *relaxed;
     step *steps;
     uint32_t step_count;
     uint32_t *places; /* by instruction */
@@ -59,7 +59,8 @@ static ad_status order_steps(lowering *l)
         }
         for (int k = 0; k < 3; k++)
             levels[i] = AD_MAX(levels[i], levels[instr->args[k]] + 1);
-        l->steps[l->step_count++] = (step){levels[i], kind_of(instr), i};
+        const uint32_t quick = kind_of(&l->relaxed->code.items[i]);
+        l->steps[l->step_count++] = (step){levels[i], quick << AD_KIND_BITS | kind_of(instr), i};
         after_call = calls;
     }
     qsort(l->steps + first, l->step_count - first, sizeof *l->steps, by_level);
@@ -172,7 +173,10 @@ static ad_status prepare(const ad_program *program, ad_workspace *w)
     AD_SCOPED uint32_t *places = ad_array_new(w->frame.code.count, sizeof *places);
     if (!steps || !places)
         return ad_fail_memory();
-    lowering l = {w, &w->frame, steps, 0, places};
+    AD_SCOPED_IR relaxed = {0};
+    AD_TRY(ad_ir_copy(&w->frame, &relaxed));
+    AD_TRY(ad_ir_relax(&relaxed, &w->relaxed));
+    lowering l = {w, &w->frame, &relaxed, steps, 0, places};
     AD_TRY(order_steps(&l));
     AD_TRY(make_memory(&l));
     AD_TRY(write_runs(&l));

@@ -16,7 +16,10 @@
  *   AD_RUN_GUARD   the condition's place
  *   AD_RUN_PASS    the operand's number in the call, and its place
  *   AD_RUN_CALL    the function, and whether it is its pullback
- *   AD_RUN_TAKE    the result's place, and its number in the call */
+ *   AD_RUN_TAKE    the result's place, and its number in the call
+ *
+ * The first word holds two kinds: the run's own, and above it the one that ad_ir_relax
+ * allows. A replay tries those first, and runs again with "zero wins" after a NaN. */
 enum {
     AD_RUN_GUARD = AD_OP_COUNT,
     AD_RUN_PASS,
@@ -24,10 +27,15 @@ enum {
     AD_RUN_TAKE
 };
 
+enum {
+    AD_KIND_BITS = 16
+};
+
 struct ad_workspace {
     ad_program_shape shape;
     ad_ir frame; /* holds the functions */
     AD_VECTOR(uint32_t) runs;
+    bool relaxed;            /* some run's kinds differ, and zero has not yet had to win */
     uint32_t *result_places; /* of all the results' columns */
     double *memory;
     double *call_operands, *call_results; /* in `memory` */
