@@ -27,6 +27,18 @@ foreach suite, filter : {'host': '*/!(*_on_cuda)', 'cuda': '*/*_on_cuda'}
   )
 endforeach
 
+test(
+  'derive out of memory',
+  executable(
+    'out_of_memory',
+    files('derived.c', 'out_of_memory.c', '../base/faulty_memory.c', '../rules/specs.c'),
+    link_args: wrapped,
+    dependencies: [test_support_dep, adtape_internal_dep],
+  ),
+  suite: 'host',
+  timeout: 120,
+)
+
 ipopt = dependency('ipopt', required: false, include_type: 'system')
 if ipopt.found() and colpack_module.length() > 0
   test(

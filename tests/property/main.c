@@ -47,9 +47,10 @@ static bool run_trial(uint64_t seed, ad_space space, int64_t *counts)
     trial *t = calloc(1, sizeof *t);
     if (!t)
         return false;
-    const bool passed = trial_begin(t, seed) &&
-                        (!t->program || (check_passes(t) && check_batch(t, AD_HOST))) &&
-                        check_model(t, AD_HOST) && (space == AD_HOST || check_on_gpu(t));
+    const bool passed =
+        trial_begin(t, seed) &&
+        (!t->program || (check_passes(t) && check_derivatives(t) && check_batch(t, AD_HOST))) &&
+        check_model(t, AD_HOST) && (space == AD_HOST || check_on_gpu(t));
     for (int c = 0; c < COUNTS; c++)
         counts[c] += t->counts[c];
     trial_end(t);
@@ -70,6 +71,9 @@ static bool report(const int64_t *counts, uint64_t programs)
         {"adjoints set aside", COUNT_SLOPES_ASIDE, COUNT_SLOPES, 0, 10},
         {"adjoints known not to be 0", COUNT_SLOPES_NOT_ZERO, COUNT_SLOPES, 30, 100},
         {"adjoints of long programs set aside", COUNT_LONG_SLOPES_ASIDE, COUNT_LONG_SLOPES, 0, 25},
+        {"dot products known not to be 0", COUNT_PRODUCTS_NOT_ZERO, COUNT_PRODUCTS, 30, 100},
+        {"curvatures set aside", COUNT_CURVATURES_ASIDE, COUNT_CURVATURES, 0, 35},
+        {"curvatures known not to be 0", COUNT_CURVATURES_NOT_ZERO, COUNT_CURVATURES, 20, 100},
         {"sums set aside", COUNT_SUMS_ASIDE, COUNT_SUMS, 0, 15},
         {"points too near a guard's tie", COUNT_PATHS_ASIDE, COUNT_PATHS, 0, 2},
         {"points that diverge", COUNT_PATHS_DIVERGED, COUNT_PATHS, 1, 20},
@@ -84,6 +88,9 @@ static bool report(const int64_t *counts, uint64_t programs)
     }
     printf("%" PRId64 " programs are more than two kernels; %" PRId64 " runs needed zero to win\n",
            counts[COUNT_SEVERAL_KERNELS], counts[COUNT_RELAXED_TO_NAN]);
+    printf("%" PRId64 " sparse entries were compared, and %" PRId64 " runs of exported C\n",
+           counts[COUNT_SPARSE_ENTRIES], counts[COUNT_EXPORTS]);
+    enough &= counts[COUNT_EXPORTS] > 0;
     for (int op = 0; programs >= ENOUGH_FOR_OPERATIONS && op < OPERATIONS; op++)
         if (!counts[COUNT_BY_OPERATION + op]) {
             printf("no result depended on %s\n", definitions[op].name);

@@ -5,6 +5,8 @@ property = executable(
   'property',
   files(
     'batches.c',
+    'curvature.c',
+    'derivatives.c',
     'generate.c',
     'interpret.c',
     'local.c',
@@ -15,8 +17,11 @@ property = executable(
     'record.c',
     'trial.c',
   ),
-  c_args: quadmath.found() ? ['-DHAVE_QUADMATH'] : [],
-  dependencies: [test_base_dep, adtape_internal_dep, quadmath],
+  c_args: colpack_args + (quadmath.found() ? ['-DHAVE_QUADMATH'] : []),
+  # With the static library, the colouring module is looked for on the program's own path.
+  build_rpath: '$ORIGIN/../../src',
+  link_depends: colpack_module,
+  dependencies: [test_base_dep, adtape_internal_dep, exported_dep, quadmath],
 )
 
 test('property on host', property, args: 'host', suite: 'host', timeout: 600)

@@ -28,6 +28,13 @@ typedef enum count {
     COUNT_LONG_SLOPES_ASIDE,
     COUNT_SEVERAL_KERNELS,
     COUNT_RELAXED_TO_NAN,
+    COUNT_PRODUCTS,
+    COUNT_PRODUCTS_NOT_ZERO,
+    COUNT_CURVATURES,
+    COUNT_CURVATURES_ASIDE,
+    COUNT_CURVATURES_NOT_ZERO,
+    COUNT_SPARSE_ENTRIES,
+    COUNT_EXPORTS,
     COUNT_BY_OPERATION,
     COUNTS = COUNT_BY_OPERATION + OPERATIONS
 } count;
@@ -56,6 +63,7 @@ bool trial_begin(trial *t, uint64_t seed);
 void trial_end(trial *t);
 
 bool check_passes(trial *t);
+bool check_derivatives(trial *t);
 bool check_batch(trial *t, ad_space space);
 bool check_model(trial *t, ad_space space);
 

@@ -1,0 +1,59 @@
+/* Second differences of the whole program, in higher precision. Each node follows the
+ * smooth piece that holds at the point, so steps and kinks do not get in the way. */
+#include "property/curvature.h"
+
+#include <stdlib.h>
+
+/* How far the node moves when the nodes before it move so far. */
+static wide shift_of(const node *n, const estimate *values, const wide *shifts)
+{
+    if (n->op == OP_CONSTANT || definitions[n->op].form == FLAT)
+        return 0;
+    wide at[MAX_OPERANDS] = {0}, moved[MAX_OPERANDS] = {0};
+    bool moves = false;
+    for (int k = 0; k < n->count; k++) {
+        const wide shift = shifts[n->operands[k]];
+        if (n->op == OP_rule && k > n->count / 2 && shift != 0)
+            return NAN;
+        at[k] = is_known(values[n->operands[k]]) ? values[n->operands[k]].value : NAN;
+        moved[k] = at[k] + shift;
+        moves |= shift != 0;
+    }
+    /* A value that is not exact may lie on the other side of a kink. */
+    for (int k = 0; definitions[n->op].form == PIECEWISE && k < n->count; k++)
+        if (shifts[n->operands[k]] != 0 && !is_known(local_slope(n, values, k)))
+            return NAN;
+    const definition *d = &definitions[n->op];
+    return moves ? d->piece(moved, at, n->count, n->parameter) -
+                       d->piece(at, at, n->count, n->parameter)
+                 : 0;
+}
+
+static wide difference(const sample *s, const point *at, const estimate *values, const double *u,
+                       const double *v, wide step, wide *shifts)
+{
+    wide total = 0;
+    for (int corner = 0; corner < 4; corner++) {
+        const int along_u = corner & 1 ? -1 : 1, along_v = corner & 2 ? -1 : 1;
+        for (int i = 0; i < s->node_count; i++)
+            shifts[i] = i < s->input_count ? step * (along_u * (wide)u[i] + along_v * (wide)v[i])
+                                           : shift_of(&s->nodes[i], values, shifts);
+        for (int c = s->input_count; c < s->column_count; c++)
+            if (at->numbers[ADJOINT][c] != 0)
+                total += along_u * along_v * at->numbers[ADJOINT][c] * shifts[s->results[c]];
+    }
+    return total / (4 * step * step);
+}
+
+double oracle_curvature(const sample *s, const point *at, const verdict *first_order,
+                        const double *u, const double *v)
+{
+    wide *shifts = calloc((size_t)s->node_count, sizeof *shifts);
+    if (!shifts)
+        return NAN;
+    const wide step = WIDE(ldexp)(1, -WIDE_DIGITS / 4);
+    const double near = (double)difference(s, at, first_order->values, u, v, step, shifts);
+    const double far = (double)difference(s, at, first_order->values, u, v, 3 * step, shifts);
+    free(shifts);
+    return fabs(near - far) <= 1e-8 * fmax(1, fabs(near)) ? near : NAN;
+}
