@@ -1,5 +1,6 @@
 /* The benchmark program: which cases and tools to run, and how it went. */
 #include "batch/family.h"
+#include "control/family.h"
 #include "harness/cache.h"
 #include "harness/contest.h"
 #include "harness/entrant.h"
@@ -16,17 +17,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const bench_family *const families[] = {&scalar_family,    &batch_family,    &view_family,
-                                               &long_tape_family, &unrolled_family, NULL};
+static const bench_family *const families[] = {
+    &scalar_family,    &batch_family,    &view_family, &control_family,
+    &long_tape_family, &unrolled_family, NULL};
 
 static const char usage[] =
     "usage: bench [--json] [--check] [--device cpu|cuda] [--tool NAME] [PREFIX]\n"
     "\n"
-    "Runs the cases whose name starts with PREFIX: scalar/, batch/, view/ or scale/.\n"
+    "Runs the cases whose name starts with PREFIX: scalar/, batch/, view/, control/ or scale/.\n"
     "  --json     one line of JSON per case and tool, in place of the table\n"
     "  --check    small sizes; results are checked and nothing is timed\n"
     "  --device   only this device\n"
-    "  --tool     only this tool: plain, adtape or jax\n";
+    "  --tool     only this tool: plain, adtape, jax or casadi\n";
 
 enum {
     EXIT_USAGE = 2,

@@ -25,6 +25,9 @@ bench_sources = files(
   'batch/family.c',
   'batch/reference.c',
   'batch/replay.c',
+  'control/adtape.c',
+  'control/family.c',
+  'control/reference.c',
   'harness/bench.c',
   'harness/cache.c',
   'harness/child.c',
@@ -72,6 +75,10 @@ if bench_nvcc.found()
   endif
 endif
 
+if colpack_module.length() > 0
+  bench_args += '-DBENCH_HAS_COLPACK'
+endif
+
 subdir('peers')
 
 bench = executable(
@@ -80,7 +87,7 @@ bench = executable(
   c_args: bench_args,
   dependencies: bench_dependencies,
   link_args: bench_link_args,
-  link_depends: bench_peers,
+  link_depends: bench_peers + colpack_module,
   link_with: bench_plain,
 )
 
