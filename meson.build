@@ -36,6 +36,18 @@ objects = []
 subdir('include')
 subdir('gpu')
 subdir('src')
+subdir('cmake')
+
+# The C++ headers need no build. These are for what we ship to try them, with Debian's Kokkos.
+has_cpp = not meson.is_subproject() and add_languages('cpp', native: false, required: false)
+kokkos_dep = dependency('', required: false)
+kokkos_args = ['-isystem', '/usr/include/trilinos']
+if has_cpp
+  kokkos_library = meson.get_compiler('cpp').find_library('trilinos_kokkoscore', required: false)
+  if kokkos_library.found()
+    kokkos_dep = declare_dependency(compile_args: kokkos_args, dependencies: kokkos_library)
+  endif
+endif
 
 # What we ship to try the library is not built for a project that only uses it.
 foreach part : ['tests', 'examples', 'benchmarks']

@@ -83,3 +83,13 @@ if example_ipopt.found() and colpack_module.length() > 0
     timeout: 120,
   )
 endif
+
+if kokkos_dep.found()
+  example = executable(
+    'kokkos_fit',
+    'kokkos_fit.cpp',
+    dependencies: [adtape_dep, kokkos_dep],
+    override_options: ['cpp_std=c++17', 'optimization=1'],
+  )
+  test('kokkos_fit', example, suite: 'examples', timeout: 120)
+endif

@@ -2,6 +2,7 @@
 #ifndef ADTAPE_H
 #define ADTAPE_H
 
+#include <adtape/adopt.h>
 #include <adtape/array.h>
 #include <adtape/batch.h>
 #include <adtape/branch.h>

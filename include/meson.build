@@ -1,2 +1,2 @@
-install_headers('adtape.h')
+install_headers('adtape.h', 'adtape.hpp')
 install_subdir('adtape', install_dir: get_option('includedir'))

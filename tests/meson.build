@@ -29,6 +29,8 @@ subdir('linalg')
 subdir('rules')
 subdir('inspect')
 subdir('gpu')
+subdir('cpp')
+subdir('kokkos')
 subdir('derive')
 subdir('property')
 

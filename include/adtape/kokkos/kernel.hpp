@@ -54,12 +54,11 @@ template <class Plain> struct view_operand {
         using writable = typename view_record<Plain>::writable;
         const ad_user_array &array = call.arrays[slot];
         const Plain &model = inside::plain(wrapped);
-        view_record<Plain> record{moved_to(model, array.before), moved_to(model, array.after), {}};
+        const Plain before = moved_to(model, array.before), after = moved_to(model, array.after);
         if constexpr (std::is_same_v<writable, Plain>)
-            record.adjoint = moved_to(model, array.adjoint);
-        else if (array.adjoint)
-            record.adjoint = plain_over<writable>(*array.spec, array.adjoint);
-        return record;
+            return {before, after, moved_to(model, array.adjoint)};
+        else
+            return {before, after, plain_over<writable>(*array.spec, array.adjoint)};
     }
 };
 

@@ -1,0 +1,23 @@
+if kokkos_dep.found()
+  test(
+    'kokkos',
+    executable(
+      'kokkos',
+      ['loops.cpp', 'main.cpp', 'views.cpp'],
+      dependencies: [test_base_dep, adtape_dep, kokkos_dep, dependency('jansson')],
+      # Only Kokkos's templates would be optimised, and that takes minutes.
+      override_options: ['cpp_std=c++17', 'optimization=0'],
+    ),
+    suite: 'host',
+    workdir: test_root,
+    timeout: 300,
+  )
+  test(
+    'kokkos refusals',
+    find_program('refused.sh'),
+    args: meson.get_compiler('cpp').cmd_array() + kokkos_args,
+    suite: 'host',
+    workdir: test_root,
+    timeout: 300,
+  )
+endif
