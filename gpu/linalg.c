@@ -2,10 +2,10 @@
 #include "gpu/linalg.h"
 
 #include "base/error.h"
+#include "base/library.h"
 #include "base/memory.h"
 #include "gpu/runtime/context.h"
 #include "linalg/blas.h"
-#include "linalg/library.h"
 #include "view/view.h"
 
 static struct {
@@ -14,7 +14,9 @@ static struct {
 } cuda;
 
 #define SYMBOL(name, suffix, ...) {#name suffix, &cuda.name},
-#define REMEDY "install the CUDA toolkit and put its lib64 folder on LD_LIBRARY_PATH"
+#define OF_THE_TOOLKIT                                                                             \
+    .purpose = "linear algebra", .absent = AD_ERROR_UNSUPPORTED,                                   \
+    .remedy = "install the CUDA toolkit and put its lib64 folder on LD_LIBRARY_PATH"
 
 static const ad_symbol blas_symbols[] = {AD_CUBLAS_FUNCTIONS(SYMBOL){NULL, NULL}};
 static const ad_symbol solver_symbols[] = {AD_CUSOLVER_FUNCTIONS(SYMBOL){NULL, NULL}};
@@ -38,7 +40,7 @@ typedef struct provider {
 } provider;
 
 static provider blas = {
-    .library = {.name = "cuBLAS", .remedy = REMEDY, .symbols = blas_symbols},
+    .library = {.name = "cuBLAS", OF_THE_TOOLKIT, .symbols = blas_symbols},
     .files = {"libcublas.so.13", "libcublas.so.12"},
     .create = &cuda.cublasCreate,
     .set_stream = &cuda.cublasSetStream,
@@ -46,7 +48,7 @@ static provider blas = {
 };
 
 static provider solver = {
-    .library = {.name = "cuSOLVER", .remedy = REMEDY, .symbols = solver_symbols},
+    .library = {.name = "cuSOLVER", OF_THE_TOOLKIT, .symbols = solver_symbols},
     .files = {"libcusolver.so.12", "libcusolver.so.11"},
     .create = &cuda.cusolverDnCreate,
     .set_stream = &cuda.cusolverDnSetStream,

@@ -2,8 +2,8 @@
  * than linked, because OpenBLAS starts a spinning thread per core in every process that
  * loads it. Each option is a string, whose length Fortran takes as a last argument. */
 #include "base/error.h"
+#include "base/library.h"
 #include "linalg/blas.h"
-#include "linalg/library.h"
 
 static void (*dgemm)(const char *transpose_a, const char *transpose_b, const int *m, const int *n,
                      const int *k, const double *alpha, const double *a, const int *a_leading,
@@ -30,8 +30,10 @@ static ad_status load(void)
         {"dgemm_", &dgemm},   {"dgemv_", &dgemv},   {"dtrsm_", &dtrsm}, {"dpotrf_", &dpotrf},
         {"dgetrf_", &dgetrf}, {"dgetrs_", &dgetrs}, {NULL, NULL}};
     static ad_library library = {
+        .purpose = "linear algebra",
         .name = "BLAS and LAPACK",
         .remedy = "install OpenBLAS, or name your library in adtape's build option `blas`",
+        .absent = AD_ERROR_UNSUPPORTED,
         .symbols = symbols};
     static const char *const files[] = {AD_BLAS_FILES NULL};
     return ad_library_load(&library, files);

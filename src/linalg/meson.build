@@ -4,7 +4,6 @@ sources += files(
   'factors.c',
   'fixed_point.c',
   'host.c',
-  'library.c',
   'logdet.c',
   'matmul.c',
   'matrix.c',

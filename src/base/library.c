@@ -1,4 +1,4 @@
-#include "linalg/library.h"
+#include "base/library.h"
 
 #include "base/error.h"
 
@@ -26,11 +26,11 @@ static ad_status bind_first(const ad_library *library, const char *const *files)
     char reason[200] = "this build of adtape names none";
     for (size_t i = 0; files[i]; i++) {
         if (bind_file(files[i], library->symbols))
-            return AD_OK;
+            return library->start ? library->start() : AD_OK;
         if (i == 0)
             snprintf(reason, sizeof reason, "%s", dlerror());
     }
-    return ad_fail(AD_ERROR_UNSUPPORTED, "linear algebra needs %s (%s); %s", library->name, reason,
+    return ad_fail(library->absent, "%s needs %s (%s); %s", library->purpose, library->name, reason,
                    library->remedy);
 }
 

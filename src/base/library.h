@@ -1,6 +1,6 @@
 /* A shared library that is opened when first needed, and never closed. */
-#ifndef AD_LINALG_LIBRARY_H
-#define AD_LINALG_LIBRARY_H
+#ifndef AD_BASE_LIBRARY_H
+#define AD_BASE_LIBRARY_H
 
 #include <adtape/status.h>
 #include <stdatomic.h>
@@ -11,13 +11,15 @@ typedef struct ad_symbol {
 } ad_symbol;
 
 typedef struct ad_library {
-    const char *name, *remedy; /* for the message */
-    const ad_symbol *symbols;  /* up to one without a name */
+    const char *purpose, *name, *remedy; /* for the message: "PURPOSE needs NAME (why); REMEDY" */
+    ad_status absent;                    /* the status that goes with it */
+    const ad_symbol *symbols;            /* up to one without a name */
+    ad_status (*start)(void); /* may be NULL; runs once they are bound, and loads no other */
     atomic_bool loaded;
 } ad_library;
 
 /* Takes the symbols from the first of the files, listed up to a NULL, that has them all.
- * Cheap after a success. After a failure, AD_ERROR_UNSUPPORTED, it tries again. */
+ * Cheap after a success. After a failure it tries again. */
 ad_status ad_library_load(ad_library *library, const char *const *files);
 
 #endif
