@@ -90,7 +90,8 @@ AD_API ad_real ad_digamma(ad_real a);
 #define ad_tgamma(a) ad_tgamma(AD_REAL(a))
 #define ad_digamma(a) ad_digamma(AD_REAL(a))
 
-/* Functions with kinks. The slope of fabs at 0 is 0; ties split the slope evenly. */
+/* Functions with kinks. The slope of fabs at 0 is 0; ties split the slope evenly.
+ * The sign of a NaN may differ between executors, and so may ad_copysign(a, NaN). */
 AD_API ad_real ad_fabs(ad_real a);
 AD_API ad_real ad_copysign(ad_real a, ad_real b);
 AD_API ad_real ad_fmax(ad_real a, ad_real b);

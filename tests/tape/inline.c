@@ -34,3 +34,17 @@ TEST(tape_inline, thirty_nested_calls_compile_and_record_thirty_nodes)
     SAME(slope(tape, y, x), 1024);
     cr_expect_eq(tape_stats(tape, NULL).nodes, 31);
 }
+
+TEST(tape_inline, a_quotient_has_the_slopes_of_the_exported_function)
+{
+    const double points[] = {0, -0.0, 3, -1e-310, 1e308, INFINITY, -INFINITY, NAN};
+    for (size_t i = 0; i < COUNT(points) * COUNT(points); i++) {
+        ad_tape *tape = begun_tape();
+        const ad_real a = ad_input(points[i / COUNT(points)]);
+        const ad_real b = ad_input(points[i % COUNT(points)]);
+        const ad_real inlined = ad_div(a, b), exported = (ad_div)(a, b);
+        OK(ad_tape_end(tape));
+        SAME(slope(tape, inlined, a), slope(tape, exported, a));
+        SAME(slope(tape, inlined, b), slope(tape, exported, b));
+    }
+}

@@ -100,8 +100,12 @@ AD_INLINE_ ad_real ad_mul_(ad_real a, ad_real b)
 AD_INLINE_ ad_real ad_div_(ad_real a, ad_real b)
 {
     const double value = ad_rounded_(a.value_ / b.value_), inverse = 1 / b.value_;
-    const bool flat = __builtin_islessequal(__builtin_fabs(value), 0.0);
-    return ad_record_(AD_CODE_DIV_, value, a, inverse, b, flat ? 0 : -value * inverse);
+    double slope = -value * inverse;
+    if (__builtin_expect(__builtin_isnan(slope), 0) &&
+        (__builtin_islessequal(__builtin_fabs(value), 0.0) ||
+         __builtin_islessequal(__builtin_fabs(inverse), 0.0)))
+        slope = 0; /* zero wins */
+    return ad_record_(AD_CODE_DIV_, value, a, inverse, b, slope);
 }
 
 AD_INLINE_ ad_real ad_neg_(ad_real a)
