@@ -5,7 +5,8 @@
 #include <adtape/real.h>
 
 /* The operations of one run, in order. One thread may use a tape at a time;
- * between recordings it may pass to another. */
+ * between recordings it may pass to another. If a thread exits while recording,
+ * the tape can be neither used nor freed. */
 typedef struct ad_tape ad_tape;
 
 /* The most nodes that one recording can hold. */

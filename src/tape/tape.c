@@ -67,6 +67,17 @@ static ad_status check_idle(const ad_tape *tape)
     return AD_OK;
 }
 
+/* A tape that seems this thread's may be missing from its stack: the library sets the
+ * stack aside around some callbacks, and a thread may get the address of one that ended. */
+static ad_status check_on_stack(const ad_tape *tape)
+{
+    for (const ad_tape *open = current; open; open = open->outer)
+        if (open == tape)
+            return AD_OK;
+    return ad_fail(AD_ERROR_STATE, "the tape is in use around this callback, or on another thread "
+                                   "that never called ad_tape_end; use another tape");
+}
+
 /* Takes the tape off this thread's stack, with the library's recordings inside it. */
 static void unbind(ad_tape *tape)
 {
@@ -111,7 +122,7 @@ static void forget(ad_tape *tape)
 
 void ad_tape_free(ad_tape *tape)
 {
-    if (!tape || check_idle(tape) != AD_OK)
+    if (!tape || check_idle(tape) != AD_OK || (tape->recording && check_on_stack(tape) != AD_OK))
         return;
     if (tape->recording)
         unbind(tape);
@@ -145,8 +156,10 @@ ad_status ad_tape_begin(ad_tape *tape)
     const void *nobody = NULL;
     while (!tape || !atomic_compare_exchange_strong(&tape->owner, &nobody, &current)) {
         AD_TRY(check_idle(tape));
-        if (nobody == &current)
+        if (nobody == &current) {
+            AD_TRY(check_on_stack(tape));
             unbind(tape);
+        }
         nobody = NULL;
     }
     forget(tape);

@@ -205,3 +205,47 @@ TEST(tape_recording, null_arguments_are_refused)
     FAILS(ad_inputs(NULL, DOUBLES(1), 1), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_inputs(&x, NULL, 1), AD_ERROR_ARGUMENT, "NULL");
 }
+
+static int begin_and_free(const ad_user_call *call)
+{
+    FAILS(ad_tape_begin(call->user), AD_ERROR_STATE, "callback");
+    ad_tape_free(call->user);
+    return 0;
+}
+
+static int pull_nothing(const ad_user_call *call)
+{
+    (void)call;
+    return 0;
+}
+
+TEST(tape_recording, a_callback_can_neither_begin_nor_free_the_tape_around_it)
+{
+    ad_tape *tape = begun_tape();
+    const ad_real x = ad_input(3);
+    const ad_user_kernel_spec spec = {
+        .name = "meddler", .forward = begin_and_free, .pullback = pull_nothing, .user = tape};
+    OK(ad_user_kernel(&spec, AD_USER_VIEWS({VIEW(NULL, AD_SHAPE(1)), AD_READS}), NULL, 0, NULL, 0));
+    const ad_real y = ad_mul(x, x);
+    OK(ad_tape_end(tape));
+    SAME(slope(tape, y, x), 6);
+}
+
+static void *begin_and_exit(void *tape)
+{
+    return ad_tape_begin(tape) == AD_OK ? tape : NULL;
+}
+
+/* The second thread is likely to get the stack, and so the addresses, of the first. */
+TEST(tape_recording, a_tape_left_open_by_a_thread_that_exited_is_refused)
+{
+    static ad_tape *volatile lost; /* it cannot be freed, so it stays reachable */
+    lost = ad_tape_new();
+    for (int k = 0; k < 2; k++) {
+        pthread_t thread;
+        void *begun;
+        cr_assert_eq(pthread_create(&thread, NULL, begin_and_exit, lost), 0);
+        cr_assert_eq(pthread_join(thread, &begun), 0);
+        cr_expect_eq(begun != NULL, k == 0);
+    }
+}
