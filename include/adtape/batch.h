@@ -34,7 +34,7 @@ typedef struct ad_batch_report {
 typedef struct ad_batch_options {
     ad_view *status;         /* receives each item's ad_item_status: AD_INT32, rank 1 */
     ad_batch_report *report; /* receives the counts */
-    int threads;             /* on the CPU; by default OpenMP's choice */
+    int threads;             /* the most on the CPU; by default OpenMP's choice */
     uint64_t reserved[12];
 } ad_batch_options;
 

@@ -11,6 +11,7 @@
 
 enum {
     UNITS_PER_THREAD = 32,
+    THREADS_PER_CORE = 8,      /* at most, since OpenMP exits if it cannot start a thread */
     STEPS_PER_THREAD = 1 << 16 /* times items; less is not worth waking a thread for */
 };
 
@@ -186,6 +187,16 @@ static void write_reductions(const job *j)
     }
 }
 
+static int choose_threads(int asked, double useful)
+{
+    const int usual = omp_get_max_threads(), wanted = asked ? asked : usual;
+    const int threads = (int)AD_MAX(AD_MIN(useful, wanted), 1);
+    if (threads <= usual)
+        return threads;
+    const int most = THREADS_PER_CORE * omp_get_num_procs();
+    return AD_MIN(threads, AD_MAX(most, usual));
+}
+
 ad_status ad_cpu_run(const void *code, const ad_launch *launch)
 {
     const ad_cpu_plan *plan = code;
@@ -196,8 +207,7 @@ ad_status ad_cpu_run(const void *code, const ad_launch *launch)
         j.chunks *= launch->extents[d];
     const double worth = (double)j.chunks * AD_CHUNK * (double)plan->steps.count /
                          (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
-    const int wanted = launch->threads ? launch->threads : omp_get_max_threads();
-    const int threads = (int)AD_MAX(AD_MIN(AD_MIN(worth, (double)j.chunks), wanted), 1);
+    const int threads = choose_threads(launch->threads, AD_MIN(worth, (double)j.chunks));
     while (j.chunks >> j.unit_levels > (int64_t)UNITS_PER_THREAD * threads)
         j.unit_levels++;
     j.units = (j.chunks + (INT64_C(1) << j.unit_levels) - 1) >> j.unit_levels;

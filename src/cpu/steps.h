@@ -106,7 +106,7 @@ ad_step_kernel ad_step_pass, ad_step_call, ad_step_take;
 /* Fills in all of a plan that has its code. */
 ad_status ad_cpu_lower(ad_cpu_plan *plan);
 
-ad_status ad_cpu_run(const void *plan, const ad_launch *launch);
+ad_status ad_cpu_run(const void *code, const ad_launch *launch);
 
 /* Expands to BODY(T) for the C type T of the elements. */
 #define AD_FOR_TYPE(type, BODY)                                                                    \

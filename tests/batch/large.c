@@ -1,6 +1,9 @@
 /* Long programs and many items. */
 #include "support/check.h"
 
+#include <limits.h>
+#include <unistd.h>
+
 EXECUTOR_SUITE(batch_large)
 
 /* One row, repeated for every item, so that the inputs take no memory. */
@@ -82,4 +85,18 @@ TEST(batch_large, more_items_than_the_limit_are_refused_at_once)
     ad_view *sum = VIEW(NULL, AD_SHAPE(1));
     FAILS(ad_batch_eval(there_and_back(2), AD_VIEWS(p, z), AD_VIEWS(sum), NULL), AD_ERROR_LIMIT,
           "items");
+}
+
+TEST(batch_large, asking_for_more_threads_than_a_machine_can_start_does_no_harm)
+{
+    const int64_t items = 1 << 24;
+    ad_view *p = VIEW(DOUBLES(0), AD_SHAPE(1)), *z = repeated(AD_HOST, 2, items);
+    ad_view *usual = VIEW(NULL, AD_SHAPE(1)), *sum = VIEW(NULL, AD_SHAPE(1));
+    const ad_program *program = there_and_back(2);
+    OK(ad_batch_eval(program, AD_VIEWS(p, z), AD_VIEWS(usual), NULL));
+    const int64_t before = process_bytes("Threads") / 1024;
+    OK(ad_batch_eval(program, AD_VIEWS(p, z), AD_VIEWS(sum),
+                     &(ad_batch_options){.threads = INT_MAX}));
+    ALL_SAME(values_of(sum), 2.0 * (double)items);
+    cr_expect_leq(process_bytes("Threads") / 1024, before + 8 * sysconf(_SC_NPROCESSORS_CONF));
 }
