@@ -6,6 +6,9 @@
 
 #include <math.h>
 
+/* Times this, exactly those doubles overflow that would as floats. */
+#define FLOAT_SCALE 0x1.0000008000004p896
+
 typedef struct writer {
     ad_builder *builder;
     const ad_signature *signature;
@@ -44,7 +47,11 @@ static void store_output(writer *w, ad_instr instr)
     ad_builder *builder = w->builder;
     const ad_ref value = instr.args[AD_VALUE];
     const bool summed = w->signature->ports[instr.port].shared;
-    w->poison = ad_emit_op(builder, AD_OP_MULADD, value, 0, w->poison);
+    const bool narrowed = !summed && w->signature->ports[instr.port].type == AD_FLOAT32;
+    const ad_ref tested =
+        narrowed ? ad_emit_op(builder, AD_OP_MUL, value, ad_emit_constant(builder, FLOAT_SCALE), 0)
+                 : value;
+    w->poison = ad_emit_op(builder, AD_OP_MULADD, tested, 0, w->poison);
     instr.args[AD_VALUE] = ad_emit_op(builder, AD_OP_SELECT, w->diverged,
                                       ad_emit_constant(builder, summed ? 0 : NAN), value);
     store(w, instr);

@@ -85,9 +85,11 @@ static bool write_outputs(ad_model *model, const ad_binding *binding, const mirr
         const size_t v = ad_model_output(model, p);
         if (!binding->views[v].buffer)
             continue;
+        const ad_view_spec *spec = &binding->views[v].spec;
+        const bool narrowed = spec->rank == 2 && spec->type == AD_FLOAT32;
         for (size_t c = model->starts[p]; c < model->starts[p + 1]; c++)
-            finite &= isfinite(model->outputs[c]) != 0;
-        if (binding->views[v].spec.rank == 1) {
+            finite &= isfinite(narrowed ? (float)model->outputs[c] : model->outputs[c]) != 0;
+        if (spec->rank == 1) {
             ad_model_accumulate(model, p);
         } else {
             const ad_view row = ad_table_row(&host->views[v], item);

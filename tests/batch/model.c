@@ -193,3 +193,84 @@ TEST(batch_model, bad_arguments_are_refused)
     FAILS(ad_model_grad(model, &x, 1, &y, 1, NULL), AD_ERROR_SHAPE, "29");
     FAILS(ad_model_grad(model, &y, 1, &y, 1, NULL), AD_ERROR_ARGUMENT, "overlap");
 }
+
+static void read_each(const ad_real *const *arguments, ad_real *const *results, void *user)
+{
+    (void)user;
+    results[0][0] = ad_mul(arguments[0][0], ad_value(arguments[0][0]));
+}
+
+EXECUTOR_TEST(batch_model, items_that_share_no_path_cost_few_programs)
+{
+    const int items = 200;
+    double *x = counting(items);
+    ad_view *in = VIEW(x, AD_SHAPE(items, 1), .space = space, .adjoint = true);
+    ad_view *sum = VIEW(NULL, AD_SHAPE(1), .space = space);
+    ad_batch_report report;
+    OK(ad_model_grad(new_model(read_each, NULL, AD_WIDTHS(1), 1, 0), &in, 1, &sum, 1,
+                     &(ad_batch_options){.report = &report}));
+    ALL_NEAR(adjoints_of(in), x, items, 0);
+    ALL_SAME(values_of(sum), 199.0 * 200 * 399 / 6);
+    cr_expect(report.paths == 4 && report.scalar_items == items - 4);
+}
+
+EXECUTOR_TEST(batch_model, many_paths_that_serve_well_all_get_programs)
+{
+    halving state = {.factor = 2};
+    ad_model *model = new_model(halve, &state, AD_WIDTHS(1, 1), 1, 0);
+    const ad_batch_report report = check_halving(space, model, 2, 12, false);
+    cr_expect(report.paths == 12 && report.scalar_items == 0);
+}
+
+static void run_itself(const ad_real *const *arguments, ad_real *const *results, void *user)
+{
+    ad_view *x = VIEW(NULL, AD_SHAPE(1)), *y = VIEW(NULL, AD_SHAPE(1));
+    FAILS(ad_model_eval(*(ad_model **)user, &x, 1, &y, 1, NULL), AD_ERROR_STATE, "running");
+    results[0][0] = ad_neg(arguments[0][0]);
+}
+
+TEST(batch_model, a_model_is_refused_within_its_own_function)
+{
+    ad_model *model = new_model(run_itself, &model, AD_WIDTHS(1), 1, 0);
+    ad_view *x = VIEW(DOUBLES(2), AD_SHAPE(1)), *y = VIEW(NULL, AD_SHAPE(1));
+    OK(ad_model_eval(model, &x, 1, &y, 1, NULL));
+    ALL_SAME(values_of(y), -2);
+}
+
+static void leave_open(const ad_real *const *arguments, ad_real *const *results, void *user)
+{
+    results[0][0] = ad_neg(arguments[0][0]);
+    if (*(ad_tape **)user)
+        ad_tape_begin(*(ad_tape **)user);
+}
+
+TEST(batch_model, a_recording_that_the_function_leaves_open_is_an_error)
+{
+    ad_tape *tape = new_tape();
+    ad_model *model = new_model(leave_open, &tape, AD_WIDTHS(1), 1, 0);
+    ad_view *x = VIEW(DOUBLES(2), AD_SHAPE(1)), *y = VIEW(NULL, AD_SHAPE(1));
+    FAILS(ad_model_eval(model, &x, 1, &y, 1, NULL), AD_ERROR_STATE, "still open");
+    OK(ad_tape_end(tape));
+    tape = NULL;
+    OK(ad_model_eval(model, &x, 1, &y, 1, NULL));
+    ALL_SAME(values_of(y), -2);
+}
+
+/* The least double that rounds to an infinite float, the one below it, and -1 for another path. */
+EXECUTOR_TEST(batch_model, a_result_too_large_for_its_float_view_is_reported)
+{
+    const double edge = 0x1.ffffffp127, below = nextafter(edge, 0);
+    const double orders[][3] = {{edge, below, -1}, {-1, below, edge}};
+    for (int k = 0; k < 2; k++) {
+        ad_view *x = VIEW(orders[k], AD_SHAPE(3, 1), .space = space);
+        ad_view *y = VIEW(NULL, AD_SHAPE(3, 1), .space = space, .type = AD_FLOAT32);
+        ad_batch_report report;
+        const ad_batch_options options = {.status = status_view(space, 3), .report = &report};
+        OK(ad_model_eval(new_model(ramp, NULL, AD_WIDTHS(1), 1, 1), &x, 1, &y, 1, &options));
+        cr_expect(report.nonfinite == 1 && report.scalar_items == 1 + k);
+        const int32_t *statuses = values_of(options.status);
+        const float *values = values_of(y);
+        for (int i = 0; i < 3; i++)
+            cr_expect_eq(statuses[i], isinf(values[i]) ? AD_ITEM_NONFINITE : AD_ITEM_OK);
+    }
+}
