@@ -61,7 +61,7 @@ static void take_a_step(ad_space space, int64_t n, double time)
     ad_view *out = BLANK(n);
     ad_tape *tape = begun_tape();
     OK(FOR(n, step_in_time, out, BLANK(n), BLANK(2 * n), ad_const(time)));
-    sweep(tape, total(out));
+    end_and_sweep(tape, total(out));
 }
 
 EXECUTOR_TEST(loop_costs, a_stencil_needs_no_atomics_and_a_new_time_or_size_compiles_nothing)
@@ -100,7 +100,7 @@ TEST(loop_costs, broadcasts_and_diffusion_need_no_atomics_but_a_gather_does)
     OK(ad_grad(tape, ad_add(value, total(grids[2])), NULL, 0, NULL));
     cr_expect_eq(seen.atomics, 0);
     OK(FOR(2, gather, y, x, INDICES(1, 1)));
-    sweep(tape, total(y));
+    end_and_sweep(tape, total(y));
     cr_expect_eq(seen.atomics, 1);
 }
 

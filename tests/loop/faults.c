@@ -15,7 +15,7 @@ EXECUTOR_TEST(loop_faults, a_new_view_that_the_loss_does_not_use_has_a_zero_adjo
     cr_expect(spec->space == space && spec->layout == AD_LAYOUT_LEFT && spec->extents[1] == 3);
     ad_tape *tape = begun_tape();
     OK(ad_input_view(x));
-    sweep(tape, ad_input(1));
+    end_and_sweep(tape, ad_input(1));
     ALL_SAME(adjoints_of(x), 0, 0, 0, 0, 0, 0);
 }
 
@@ -39,7 +39,7 @@ EXECUTOR_TEST(loop_faults, a_copy_takes_the_adjoint_from_what_it_overwrites)
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){destination, a}));
     OK(ad_deep_copy(destination, source));
-    sweep(tape, weighted(destination, DOUBLES(5, 7)));
+    end_and_sweep(tape, weighted_sum(destination, DOUBLES(5, 7)));
     ALL_SAME(adjoints_of(source), 5, 7);
     ALL_SAME(adjoints_of(destination), 0, 0);
     ALL_SAME(adjoints_of(a), 0, 0);
@@ -50,7 +50,7 @@ EXECUTOR_TEST(loop_faults, a_copy_adds_to_the_adjoint_of_its_source)
     ad_view *x = ACTIVE(1, 2), *y = BLANK(2);
     ad_tape *tape = begun_tape();
     OK(ad_deep_copy(y, x));
-    sweep(tape, ad_add(total(y), weighted(x, DOUBLES(2, 2))));
+    end_and_sweep(tape, ad_add(total(y), weighted_sum(x, DOUBLES(2, 2))));
     ALL_SAME(adjoints_of(x), 3, 3);
 }
 
@@ -63,7 +63,7 @@ EXECUTOR_TEST(loop_faults, of_two_copies_from_the_host_only_the_second_has_a_gra
     OK(ad_deep_copy(buffer, first));
     OK(ad_deep_copy(buffer, second));
     OK(for_each(square, (operands){y, buffer}));
-    sweep(tape, ad_add(total(y), total(second)));
+    end_and_sweep(tape, ad_add(total(y), total(second)));
     ALL_SAME(adjoints_of(first), 0, 0);
     ALL_SAME(adjoints_of(second), 7, 9);
 }
@@ -74,7 +74,7 @@ EXECUTOR_TEST(loop_faults, a_later_store_does_not_change_an_earlier_slope)
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){y, x}));
     OK(ad_store(x, 0, 7));
-    sweep(tape, total(y));
+    end_and_sweep(tape, total(y));
     ALL_SAME(values_of(x), 7, 3);
     ALL_SAME(adjoints_of(x), 4, 6);
 }
@@ -84,7 +84,7 @@ EXECUTOR_TEST(loop_faults, squaring_in_place_uses_the_old_value)
     ad_view *a = ACTIVE(5, 3);
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){a, a}));
-    sweep(tape, total(a));
+    end_and_sweep(tape, total(a));
     ALL_SAME(values_of(a), 25, 9);
     ALL_SAME(adjoints_of(a), 10, 6);
 }
@@ -95,7 +95,7 @@ EXECUTOR_TEST(loop_faults, adding_keeps_the_earlier_adjoint_and_assigning_drops_
         ad_view *in = ACTIVE(1, 2), *out = ACTIVE(10, 20);
         ad_tape *tape = begun_tape();
         OK(for_each(adds ? accumulate : scale, (operands){out, in, .s = ad_const(1)}));
-        sweep(tape, weighted(out, DOUBLES(3, 4)));
+        end_and_sweep(tape, weighted_sum(out, DOUBLES(3, 4)));
         ALL_SAME(values_of(out), 1 + 10 * adds, 2 + 20 * adds);
         ALL_SAME(adjoints_of(in), 3, 4);
         ALL_SAME(adjoints_of(out), 3 * adds, 4 * adds);
@@ -109,7 +109,7 @@ EXECUTOR_TEST(loop_faults, a_copy_may_shift_a_view_but_a_loop_may_not)
     FAILS(for_each(square, (operands){right, left}), AD_ERROR_ARGUMENT, "race");
     ad_tape *tape = begun_tape();
     OK(ad_deep_copy(right, left));
-    sweep(tape, total(a));
+    end_and_sweep(tape, total(a));
     ALL_SAME(values_of(a), 1, 1, 2, 3);
     ALL_SAME(adjoints_of(a), 2, 1, 1, 0);
 }
@@ -133,7 +133,7 @@ EXECUTOR_TEST(loop_faults, an_element_gathered_twice_gets_both_seeds)
     ad_view *x = ACTIVE(1, 2), *y = BLANK(2);
     ad_tape *tape = begun_tape();
     OK(ad_view_gather(y, x, INDICES(0, 0), 0, NULL));
-    sweep(tape, weighted(y, DOUBLES(2, 5)));
+    end_and_sweep(tape, weighted_sum(y, DOUBLES(2, 5)));
     ALL_SAME(adjoints_of(x), 7, 0);
 }
 
@@ -144,7 +144,7 @@ EXECUTOR_TEST(loop_faults, two_values_may_be_added_to_one_slot_but_not_assigned)
     OK(ad_view_write(y, DOUBLES(0, 0)));
     ad_tape *tape = begun_tape();
     OK(ad_view_scatter_add(y, x, slots, 0, NULL));
-    sweep(tape, total(y));
+    end_and_sweep(tape, total(y));
     ALL_SAME(values_of(y), 0, 7);
     ALL_SAME(adjoints_of(x), 1, 1);
 }
@@ -156,7 +156,7 @@ EXECUTOR_TEST(loop_faults, with_no_indices_the_source_gets_zeros)
     ad_tape *tape = begun_tape();
     OK(ad_view_gather(nothing, x, none, 0, NULL));
     OK(ad_view_scatter(y, nothing, none, 0, NULL));
-    sweep(tape, ad_add(total(nothing), total(y)));
+    end_and_sweep(tape, ad_add(total(nothing), total(y)));
     ALL_SAME(adjoints_of(x), 0, 0);
     ALL_SAME(adjoints_of(y), 1, 1);
 }
@@ -203,7 +203,7 @@ EXECUTOR_TEST(loop_faults, halved_and_doubled_indices_reach_the_right_elements)
     ad_view *a = ACTIVE(10, 20), *b = ACTIVE(1, 2, 3, 4, 5, 6), *y = BLANK(3);
     ad_tape *tape = begun_tape();
     OK(FOR(3, halves_and_odds, y, a, b));
-    sweep(tape, weighted(y, DOUBLES(1, 2, 4)));
+    end_and_sweep(tape, weighted_sum(y, DOUBLES(1, 2, 4)));
     ALL_SAME(values_of(y), 12, 14, 26);
     ALL_SAME(adjoints_of(a), 3, 4);
     ALL_SAME(adjoints_of(b), 0, 1, 0, 2, 0, 4);
@@ -216,8 +216,8 @@ EXECUTOR_TEST(loop_faults, a_resize_passes_on_the_adjoints_of_the_kept_elements)
     OK(ad_view_resize(x, AD_EXTENTS(4), &longer));
     const ad_real s = ad_input(6);
     OK(ad_store(keep_view(longer), 3, s));
-    const ad_real loss = weighted(longer, DOUBLES(2, 3, 4, 5));
-    sweep(tape, loss);
+    const ad_real loss = weighted_sum(longer, DOUBLES(2, 3, 4, 5));
+    end_and_sweep(tape, loss);
     SAME(ad_value(loss), 38);
     SAME(slope(tape, loss, s), 5);
     ALL_SAME(adjoints_of(x), 2, 3);
@@ -241,7 +241,7 @@ TEST(loop_faults, elements_more_than_2_to_the_32_apart_are_exact)
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){x, x}));
     OK(ad_view_gather(y, x, INDICES(2, 0, 2), 0, NULL));
-    sweep(tape, weighted(y, DOUBLES(1, 10, 100)));
+    end_and_sweep(tape, weighted_sum(y, DOUBLES(1, 10, 100)));
     ALL_SAME(DOUBLES(memory[1], memory[1 + step], memory[1 + 2 * step]), 4, 9, 16);
     ALL_SAME(DOUBLES(memory[span], memory[span + step], memory[span + 2 * step]), 40, 0, 808);
     release_fixtures();
@@ -265,7 +265,7 @@ TEST(loop_faults, elements_more_than_2_to_the_32_apart_are_exact_on_cuda)
     ad_tape *tape = begun_tape();
     const ad_real s = ad_input(1);
     OK(for_each(scale, (operands){y, x, .s = s}));
-    const ad_real loss = weighted(y, DOUBLES(1, 10, 100));
+    const ad_real loss = weighted_sum(y, DOUBLES(1, 10, 100));
     OK(ad_tape_end(tape));
     SAME(slope(tape, loss, s), 432);
     SAME(ad_value(ad_load(whole, span - 1)), 4);
@@ -284,7 +284,7 @@ EXECUTOR_TEST(loop_faults, buffers_may_be_changed_or_freed_before_the_sweep)
         ad_tape *tape = begun_tape();
         const ad_real s = ad_input(1);
         OK(for_each(scale, (operands){x, wraps ? wrap : owner, .s = s}));
-        const ad_real loss = weighted(x, DOUBLES(1, 10));
+        const ad_real loss = weighted_sum(x, DOUBLES(1, 10));
         OK(ad_tape_end(tape));
         ad_view_free(frees ? wrap : NULL);
         OK(ad_view_write(owner, DOUBLES(-5, -5)));
@@ -318,7 +318,7 @@ EXECUTOR_TEST(loop_faults, a_body_that_runs_again_uses_its_new_factor)
     o = (operands){thrice, x, .s = ad_const(3)};
     OK(ad_parallel_for(AD_BOX({0, 2}), scale, &o, NULL));
     const ad_real second = total(thrice);
-    sweep(tape, total(twice));
+    end_and_sweep(tape, total(twice));
     ALL_SAME(adjoints_of(x), 2, 2);
     OK(ad_grad(tape, second, NULL, 0, NULL));
     ALL_SAME(adjoints_of(x), 3, 3);

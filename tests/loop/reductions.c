@@ -69,7 +69,7 @@ EXECUTOR_TEST(loop_reductions, extremes_are_found_anywhere_among_many_items)
         ad_real y[3];
         reduce_three_ways(x, ad_input(1), y);
         const ad_real range = ad_sub(y[2], y[1]);
-        sweep(tape, range);
+        end_and_sweep(tape, range);
         SAME(ad_value(range), 2.5);
         ALL_NEAR(adjoints_of(x), slopes, (size_t)n, 0);
     }
@@ -144,7 +144,7 @@ EXECUTOR_TEST(loop_reductions, a_long_body_may_update_in_place)
     }
     ad_tape *tape = begun_tape();
     OK(FOR(2, many_steps, x, .n = steps));
-    sweep(tape, total(x));
+    end_and_sweep(tape, total(x));
     ALL_NEAR(values_of(x), want, 2, 1e-12);
     ALL_NEAR(adjoints_of(x), slopes, 2, 1e-11);
 }

@@ -51,7 +51,7 @@ TERMS(product)
     t[0] = ad_mul(element(o->in, i), element(o->other, i));
 }
 
-ad_real weighted(ad_view *view, const double *weights)
+ad_real weighted_sum(ad_view *view, const double *weights)
 {
     ad_range box[AD_MAX_RANK];
     box_of(view, box);
@@ -68,10 +68,10 @@ ad_real weighted(ad_view *view, const double *weights)
 ad_real total(ad_view *view)
 {
     ad_range box[AD_MAX_RANK];
-    return weighted(view, filled(box_of(view, box), 1));
+    return weighted_sum(view, filled(box_of(view, box), 1));
 }
 
-void sweep(ad_tape *tape, ad_real y)
+void end_and_sweep(ad_tape *tape, ad_real y)
 {
     OK(ad_tape_end(tape));
     OK(ad_grad(tape, y, NULL, 0, NULL));

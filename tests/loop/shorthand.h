@@ -54,11 +54,11 @@ void accumulate(const ad_real *i, void *o);
 ad_status for_each(ad_loop_body body, operands o);
 
 /* The sum of the elements times the weights, which have the last index contiguous. */
-ad_real weighted(ad_view *view, const double *weights);
+ad_real weighted_sum(ad_view *view, const double *weights);
 ad_real total(ad_view *view);
 
 /* Ends the recording, and sweeps it from y. */
-void sweep(ad_tape *tape, ad_real y);
+void end_and_sweep(ad_tape *tape, ad_real y);
 
 ad_view *passive(ad_view *view);
 

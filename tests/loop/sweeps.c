@@ -88,7 +88,7 @@ TEST(loop_sweeps, a_passive_view_gives_no_slope_and_ends_those_of_what_it_assign
     ad_tape *tape = begun_tape();
     OK(for_each(accumulate, (operands){passive(y), passive(x)}));
     OK(FOR(2, keep_or_zero, passive(z)));
-    sweep(tape, ad_add(total(y), total(z)));
+    end_and_sweep(tape, ad_add(total(y), total(z)));
     ALL_SAME(values_of(z), 0, 7);
     ALL_SAME(adjoints_of(x), 0, 0);
     ALL_SAME(adjoints_of(y), 1, 1);
@@ -107,7 +107,7 @@ TEST(loop_sweeps, your_own_writes_after_a_use_do_not_reach_the_sweep)
         OK(for_each(square, (operands){y, x}));
         data = way == 2 ? ad_view_data(x) : data;
         data[0] = data[1] = -1;
-        sweep(tape, total(y));
+        end_and_sweep(tape, total(y));
         ALL_SAME(adjoints_of(x), 4, 6);
     }
 }
@@ -138,7 +138,7 @@ EXECUTOR_TEST(loop_sweeps, an_address_that_was_given_out_stays_the_views_own)
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){y, x}));
     OK(for_each(square, (operands){x, y}));
-    sweep(tape, total(x));
+    end_and_sweep(tape, total(x));
     cr_expect_eq(ad_view_data(x), address);
     ALL_SAME(values_of(x), 16, 81);
     ALL_SAME(adjoints_of(x), 32, 108);
@@ -152,7 +152,7 @@ TEST(loop_sweeps, your_adjoint_is_written_between_its_gaps_and_must_outlive_the_
     OK(ad_view_wrap(&spec, data, adjoint, &x));
     ad_tape *tape = begun_tape();
     const ad_real y = ad_mul(5, ad_load(x, 1));
-    sweep(tape, y);
+    end_and_sweep(tape, y);
     ALL_SAME(adjoint, 0, -1, 5);
     ad_view_free(x);
     FAILS(ad_grad(tape, y, NULL, 0, NULL), AD_ERROR_STATE, "keep it until afterwards");
@@ -209,7 +209,7 @@ TEST(loop_sweeps, two_sweeps_may_not_write_one_adjoint_at_once)
     ad_real y = total(x);
     OK(ad_external(&(ad_external_spec){"identity", identity, sweep_another_tape, other}, &y, 1, &y,
                    1));
-    sweep(tape, y);
+    end_and_sweep(tape, y);
     ALL_SAME(adjoints_of(x), 1, 1);
 }
 

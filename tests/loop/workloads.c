@@ -68,7 +68,7 @@ static void check_residual(ad_space space, const known *one)
     NEAR(ad_value(value), one->value, 1e-10);
     ad_tape *tape = begun_tape();
     OK(view_residual(x, b, y, r, &value));
-    sweep(tape, value);
+    end_and_sweep(tape, value);
     NEAR(ad_value(value), one->value, 1e-10);
     check_gradient(x, one->gradients[0], one->count);
     check_gradient(b, one->gradients[1], one->count);
@@ -105,7 +105,7 @@ static ad_tape *diffuse(const known *one, ad_view_spec spec, int layout, ad_view
         views[k] = laid_out(k < 2 ? one->inputs[k] : NULL, layout, spec);
     ad_tape *tape = begun_tape();
     OK(view_diffusion(views[0], views[1], views + 2, one->steps, value));
-    sweep(tape, *value);
+    end_and_sweep(tape, *value);
     return tape;
 }
 
