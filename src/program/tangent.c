@@ -45,8 +45,8 @@ static void add_scaled(ad_builder *builder, ad_tangents *sum, ad_ref slope, cons
     for (size_t i = 0, j = 0; i < sum->count || j < x->count;) {
         const uint32_t left = i < sum->count ? sum->items[i].direction : UINT32_MAX;
         const uint32_t right = j < x->count ? x->items[j].direction : UINT32_MAX;
-        ad_term term = left <= right ? sum->items[i++].term : (ad_term){0};
-        if (right <= left)
+        ad_term term = i < sum->count && left <= right ? sum->items[i++].term : (ad_term){0};
+        if (j < x->count && right <= left)
             term = ad_term_sum(
                 builder, term,
                 ad_term_product(builder, x->items[j++].term, ad_term_of(builder, slope)));
