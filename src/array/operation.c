@@ -118,6 +118,7 @@ static ad_status enter(ad_operation *operation, const ad_user_view *views, const
         operation->x[i] = x[i].value_;
         operation->active |= x[i].id_ != 0;
     }
+    operation->active &= !ad_record_makes_constants();
     if (operation->active)
         AD_TRY(ad_record_check());
     for (size_t j = 0; j < operation->m; j++)
@@ -170,11 +171,13 @@ static ad_status run_watched(ad_operation *operation)
     return AD_OK;
 }
 
+/* Work on constants needs one only to end the derivatives of what it writes. */
 static bool needs_node(const ad_operation *operation)
 {
     bool needed = operation->active;
     for (size_t k = 0; k < operation->count; k++)
-        needed |= operation->views[k].values.buffer->adjoint != NULL;
+        needed |= ad_access_writes(operation->views[k].access) &&
+                  operation->views[k].values.buffer->adjoint;
     return needed && ad_ledger_is_open();
 }
 
@@ -188,7 +191,8 @@ static ad_status record(ad_operation *operation, const ad_real *x, ad_real *y)
                           .shares = operation->x_adjoint};
     AD_TRY(ad_record_call(call, operation->bytes, x, operation->n));
     for (size_t j = 0; j < operation->m; j++)
-        y[j] = ad_record_leaf(AD_CODE_OUTPUT, operation->y[j]);
+        y[j] = operation->active ? ad_record_leaf(AD_CODE_OUTPUT, operation->y[j])
+                                 : ad_const(operation->y[j]);
     return ad_record_check();
 }
 

@@ -11,6 +11,8 @@ typedef struct account {
     uint64_t writes; /* that the recording has seen */
     struct account *next;
     bool owed; /* a redo has used it with writes unseen, and has yet to write it */
+    bool redone;
+    struct account *next_redone;
 } account;
 
 typedef struct ledger {
@@ -19,6 +21,7 @@ typedef struct ledger {
     void *tree; /* the same, by buffer */
     ad_tape *paused;
     size_t redos, owed; /* how many are open, and how many accounts are */
+    account *redone;    /* those written since the outermost redo began */
 } ledger;
 
 void ad_ledger_resume(ad_tape **paused)
@@ -78,15 +81,18 @@ static ad_status claim(const account *entry)
     return status;
 }
 
-/* Ends the sweep for the accounts before `end`. */
+/* Ends the sweep for the accounts before `end`. Even after a failure, an adjoint that the
+ * user can write must not be left to be zeroed later. */
 static ad_status settle(const ledger *book, const account *end, ad_status status)
 {
     bool on_gpu = false;
     for (const account *entry = book->accounts; entry != end; entry = entry->next) {
         ad_buffer *adjoint = entry->whole.buffer->adjoint;
         /* One that no view shows yet is zeroed by ad_view_reveal_adjoint, if ever. */
-        if (status == AD_OK && (atomic_load(&adjoint->exposed) || atomic_load(&adjoint->handles)))
-            status = ad_adjoint_open(&entry->whole, &(ad_view){0});
+        if (atomic_load(&adjoint->exposed) || atomic_load(&adjoint->handles)) {
+            const ad_status opened = ad_adjoint_open(&entry->whole, &(ad_view){0});
+            status = status == AD_OK ? opened : status;
+        }
         atomic_store(&adjoint->swept, false);
         on_gpu |= entry->whole.spec.space == AD_CUDA;
     }
@@ -171,7 +177,7 @@ static ad_status open_account(ad_tape *tape, ad_buffer *buffer)
     account *entry = malloc(sizeof *entry);
     if (entry)
         *entry =
-            (account){ad_buffer_view(buffer), atomic_load(&buffer->writes), book->accounts, false};
+            (account){ad_buffer_view(buffer), atomic_load(&buffer->writes), .next = book->accounts};
     if (!entry || !tsearch(entry, &book->tree, compare)) {
         free(entry);
         return ad_fail_memory();
@@ -224,12 +230,34 @@ void ad_ledger_wrote(const ad_view *view)
         return;
     entry->writes = atomic_load(&view->buffer->writes);
     set_owed(entry, false);
+    ledger *book = current_ledger();
+    if (book->redos && !entry->redone) {
+        entry->redone = true;
+        entry->next_redone = book->redone;
+        book->redone = entry;
+    }
 }
 
 ad_status ad_ledger_begin_redo(void)
 {
     AD_TRY(open_ledger(ad_tape_current()));
-    current_ledger()->redos++;
+    ledger *book = current_ledger();
+    for (; !book->redos && book->redone; book->redone = book->redone->next_redone)
+        book->redone->redone = false;
+    book->redos++;
+    return AD_OK;
+}
+
+ad_status ad_ledger_list_redone(ad_view **views, size_t *count)
+{
+    AD_VECTOR(ad_view) list = {0};
+    for (const account *entry = current_ledger()->redone; entry; entry = entry->next_redone)
+        if (!ad_vector_push(&list, entry->whole)) {
+            free(list.items);
+            return ad_fail_memory();
+        }
+    *views = list.items;
+    *count = list.count;
     return AD_OK;
 }
 

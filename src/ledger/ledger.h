@@ -33,6 +33,10 @@ void ad_ledger_wrote(const ad_view *view);
 ad_status ad_ledger_begin_redo(void);
 ad_status ad_ledger_end_redo(void);
 
+/* Lists the buffers with adjoints that have been written since the outermost redo began,
+ * as whole views that last as long as the recording. The caller frees the list. */
+ad_status ad_ledger_list_redone(ad_view **views, size_t *count);
+
 /* Refuses to let active values go into a view that has no adjoint. `what` names the
  * operation. With no recording it does nothing. */
 ad_status ad_ledger_check_active(const ad_view *destination, const char *what);
@@ -41,8 +45,9 @@ ad_status ad_ledger_check_active(const ad_view *destination, const char *what);
 ad_status ad_ledger_check_untracked(const ad_view *view, const char *what);
 
 /* Until the end of the scope, no recording is current. */
+typedef ad_tape *ad_paused_tape;
 #define AD_PAUSE_RECORDING                                                                         \
-    __attribute__((cleanup(ad_ledger_resume), unused)) ad_tape *paused_ = ad_tape_switch(NULL)
+    __attribute__((cleanup(ad_ledger_resume), unused)) ad_paused_tape paused_ = ad_tape_switch(NULL)
 void ad_ledger_resume(ad_tape **paused);
 
 /* For pullbacks. Each takes a view of values, and acts on the adjoint behind it.

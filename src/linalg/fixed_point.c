@@ -5,9 +5,11 @@
  * With J the step's Jacobian for z, the step's parameters are due their share of the sum
  * of (J^T)^k x' over all k. The sweep brings the first term through the step, and leaves
  * the second with z. The node moves it to `next` and sweeps the step again, until the terms
- * have died away. Parameters add up their shares as they always do, so nothing is undone. */
+ * have died away. Parameters add up their shares as they always do. But the adjoint of a
+ * scalar or view that the step writes would act as a seed again, so it is set aside. */
 #include "ledger/copy.h"
 #include "linalg/callback.h"
+#include "loop/fold.h"
 #include "tape/sweep.h"
 
 #include <inttypes.h>
@@ -19,6 +21,8 @@ typedef struct iteration {
     uint64_t end; /* of the step's nodes; 0 while they are being recorded */
     double tolerance;
     int64_t max_iterations;
+    ad_view *written; /* by the step, borrowed */
+    size_t written_count;
     char name[];
 } iteration;
 
@@ -27,6 +31,7 @@ static void release(void *data)
     iteration *it = data;
     ad_view_drop(&it->current);
     ad_view_drop(&it->next);
+    free(it->written);
     free(it);
 }
 
@@ -39,9 +44,37 @@ static ad_status move_term(const iteration *it)
     return ad_adjoint_clear(&it->current);
 }
 
-/* The step's own scalars start each sweep at 0. `totals` gathers what they had. */
+/* Moves the adjoint behind a view into `total`, which is made when first needed. */
+static ad_status set_aside(const ad_view *view, ad_view *total)
+{
+    if (ad_adjoint_is_zero(view))
+        return AD_OK;
+    if (ad_view_overlaps_itself(view))
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "a fixed point's step writes part of a view that overlaps itself, %s; give "
+                       "it scratch space of its own",
+                       ad_view_words(view).text);
+    if (!total->buffer) {
+        AD_TRY(ad_callback_temporary(view, total));
+        AD_TRY(ad_zero_values(total));
+    }
+    const ad_view adjoint = ad_view_adjoint_part(view);
+    AD_TRY(ad_add_folded(total, &adjoint));
+    return ad_adjoint_clear(view);
+}
+
+static ad_status put_back(const ad_view *view, const ad_view *total)
+{
+    if (!total->buffer)
+        return AD_OK;
+    ad_view adjoint;
+    AD_TRY(ad_adjoint_open(view, &adjoint));
+    return ad_add_folded(&adjoint, total);
+}
+
+/* The step's own scalars and views start each sweep at 0. The totals gather what they had. */
 static ad_status add_terms(const iteration *it, const ad_tape *tape, double *adjoints,
-                           uint64_t begin, double *totals)
+                           uint64_t begin, double *totals, ad_view *view_totals)
 {
     double first, size;
     AD_TRY(ad_measure_adjoint(&it->current, &first));
@@ -57,6 +90,9 @@ static ad_status add_terms(const iteration *it, const ad_tape *tape, double *adj
             totals[node - begin] += adjoints[node];
             adjoints[node] = 0;
         }
+        for (size_t v = 0; v < it->written_count; v++)
+            if (it->written[v].buffer != it->next.buffer)
+                AD_TRY(set_aside(&it->written[v], &view_totals[v]));
         AD_TRY(move_term(it));
         AD_TRY(ad_sweep_stretch(tape, adjoints, begin, it->end));
         AD_TRY(ad_measure_adjoint(&it->current, &size));
@@ -72,9 +108,16 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
         return ad_fail(AD_ERROR_STATE, "the step of \"%.100s\" swept the tape that is recording it",
                        it->name);
     AD_SCOPED double *totals = ad_array_new(it->end - begin, sizeof *totals);
-    if (!totals)
+    AD_SCOPED ad_view *view_totals = ad_array_new(it->written_count, sizeof *view_totals);
+    if (!totals || !view_totals)
         return ad_fail_memory();
-    AD_TRY(add_terms(it, tape, adjoints, begin, totals));
+    ad_status status = add_terms(it, tape, adjoints, begin, totals, view_totals);
+    for (size_t v = 0; v < it->written_count; v++) {
+        if (status == AD_OK)
+            status = put_back(&it->written[v], &view_totals[v]);
+        ad_view_drop(&view_totals[v]);
+    }
+    AD_TRY(status);
     for (uint64_t node = begin; node < it->end; node++)
         adjoints[node] += totals[node - begin];
     AD_TRY(ad_adjoint_clear(&it->current));
@@ -88,8 +131,8 @@ static ad_status record_repeat(const ad_fixed_point_spec *spec, const ad_view *c
     iteration *it = *made = malloc(sizeof *it + name_bytes);
     if (!it)
         return ad_fail_memory();
-    *it = (iteration){ad_view_hold(current), ad_view_hold(next), 0, spec->tolerance,
-                      spec->max_iterations};
+    *it = (iteration){ad_view_hold(current), ad_view_hold(next), .tolerance = spec->tolerance,
+                      .max_iterations = spec->max_iterations};
     memcpy(it->name, spec->name, name_bytes);
     return ad_record_call(
         (ad_call){.name = it->name, .pullback = pull_back, .release = release, .data = it},
@@ -147,8 +190,10 @@ static ad_status fixed_point(ad_view *x, ad_fixed_point_spec spec)
     if (current.spec.adjoint)
         AD_TRY(record_repeat(&spec, &current, &next, &it));
     AD_TRY(ad_callback_record(&step, &next, &current));
-    if (it)
+    if (it) {
+        AD_TRY(ad_ledger_list_redone(&it->written, &it->written_count));
         it->end = ad_tape_length(ad_tape_current());
+    }
     /* The step was taken again. The slack is for sums whose order is not fixed. */
     ad_sizes sizes;
     AD_TRY(ad_measure(&next, &current, &sizes));

@@ -12,7 +12,7 @@ bool ad_record_mute(bool mute)
     return previous;
 }
 
-static bool makes_constants(void)
+bool ad_record_makes_constants(void)
 {
     return muted && !ad_tape_current();
 }
@@ -38,7 +38,7 @@ ad_real ad_record_failure(ad_status status, double value)
 static inline uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, double b_slot)
 {
     if (ad_cursor_v1_.next == ad_cursor_v1_.limit) {
-        if (makes_constants())
+        if (ad_record_makes_constants())
             return 0;
         if (ad_record_check() != AD_OK || ad_tape_keep(ad_storage_grow(ad_tape_current())) != AD_OK)
             return AD_FAILED_ID;
@@ -70,7 +70,7 @@ bool ad_record_can_capture(uint64_t id)
  * outer value is captured anew; whoever opened the recording merges them. */
 static uint64_t capture(ad_real x)
 {
-    if (makes_constants())
+    if (ad_record_makes_constants())
         return 0;
     if (ad_record_check() != AD_OK)
         return AD_FAILED_ID;

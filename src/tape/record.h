@@ -17,6 +17,7 @@ ad_status ad_record_check(void);
 /* While this thread is muted and no recording is current, the values of any recording count
  * as constants, also in a loop's body. Returns the previous setting. */
 bool ad_record_mute(bool mute);
+bool ad_record_makes_constants(void);
 
 /* Keeps the failure and returns a value that no recording accepts. */
 ad_real ad_record_failure(ad_status status, double value);

@@ -204,6 +204,97 @@ TEST(linalg_fixed_point, iterations_nest)
     NEAR(slope(tape, y, n.offset), 4, 1e-9);
 }
 
+typedef struct assembly {
+    ad_view *source, *slots;
+} assembly;
+
+static ad_real halve_and_add(const ad_real *x, void *user)
+{
+    (void)user;
+    return ad_fma(0.5, x[0], x[1]);
+}
+
+/* Nothing overwrites the new view, so nothing in a sweep of the step clears its adjoint. */
+static int assemble_step(ad_view *next, ad_view *x, void *user)
+{
+    const assembly *a = user;
+    ad_view *load;
+    OK(ad_view_mirror(a->source, ad_view_describe(x)->space, &load));
+    OK(ad_view_scatter_add(load, a->source, a->slots, 0, NULL));
+    OK(ad_view_map(next, AD_VIEWS(x, load), halve_and_add, NULL));
+    ad_view_free(load);
+    return 0;
+}
+
+/* The fixed point is twice the load. */
+EXECUTOR_TEST(linalg_fixed_point, a_step_may_add_to_a_view_that_it_made)
+{
+    assembly a = {field(source_values, space), VIEW(((int32_t[]){1, 1, 0, 4, 3}), AD_SHAPE(N),
+                                                    .space = space, .type = AD_INT32)};
+    ad_view *x = field(NULL, space);
+    ad_tape *tape = begun_tape();
+    OK(ad_fixed_point(x,
+                      &(ad_fixed_point_spec){.name = "load", .step = assemble_step, .user = &a}));
+    const ad_real y = weighted_sum(x, weights);
+    OK(ad_tape_end(tape));
+    for (int run = 0; run < 2; run++) {
+        OK(ad_grad(tape, y, NULL, 0, NULL));
+        ALL_CLOSE(adjoints_of(a.source), DOUBLES(-4, -4, 2, 3, 6), N, 1e-9);
+    }
+}
+
+static int relax_in_one_array(ad_view *next, ad_view *x, void *array)
+{
+    OK(ad_store(array, 1, ad_mul(3, ad_load(array, 0))));
+    return ad_store(next, 0, ad_fma(0.5, ad_load(x, 0), ad_load(array, 1)));
+}
+
+TEST(linalg_fixed_point, scratch_and_parameters_may_share_an_array)
+{
+    ad_view *x = VIEW(NULL, AD_SHAPE(1), .adjoint = true);
+    ad_view *array = VIEW(DOUBLES(2, 0), AD_SHAPE(2), .adjoint = true);
+    ad_tape *tape = begun_tape();
+    OK(ad_fixed_point(
+        x, &(ad_fixed_point_spec){.name = "relax", .step = relax_in_one_array, .user = array}));
+    sweep(tape, ad_add(ad_load(x, 0), ad_load(array, 1)));
+    ALL_CLOSE(adjoints_of(array), DOUBLES(6 + 3, 0), 2, 1e-9);
+}
+
+/* out = in / 2 + x[0], on one element. */
+static int shift_forward(const ad_user_call *call)
+{
+    *(double *)call->arrays[0].values = *(double *)call->arrays[1].values / 2 + call->x[0];
+    return 0;
+}
+
+static int shift_pullback(const ad_user_call *call)
+{
+    call->x_adjoint[0] = *(double *)call->arrays[0].adjoint;
+    *(double *)call->arrays[1].adjoint += call->x_adjoint[0] / 2;
+    return 0;
+}
+
+static int kernel_step(ad_view *next, ad_view *x, void *offset)
+{
+    const ad_user_kernel_spec shift = {
+        .name = "shift", .forward = shift_forward, .pullback = shift_pullback};
+    return ad_user_kernel(&shift, AD_USER_VIEWS({next, AD_OVERWRITES}, {x, AD_READS}), offset, 1,
+                          NULL, 0);
+}
+
+TEST(linalg_fixed_point, a_step_may_be_your_own_kernel_with_an_active_scalar)
+{
+    ad_view *x = VIEW(NULL, AD_SHAPE(1), .adjoint = true);
+    ad_tape *tape = begun_tape();
+    ad_real offset = ad_input(3);
+    OK(ad_fixed_point(x,
+                      &(ad_fixed_point_spec){.name = "own", .step = kernel_step, .user = &offset}));
+    const ad_real y = ad_load(x, 0);
+    OK(ad_tape_end(tape));
+    NEAR(ad_value(y), 6, 1e-9);
+    NEAR(slope(tape, y, offset), 2, 1e-9);
+}
+
 static int write_the_iterate(ad_view *next, ad_view *x, void *user)
 {
     (void)next, (void)user;
