@@ -119,9 +119,8 @@ ad_status ad_matrix_node_record(ad_matrix_node *node)
     const ad_view *result = &node->result;
     if (result->buffer)
         ad_ledger_wrote(result);
-    /* Any write ends derivatives, but for adding constants through a view that has them. */
-    const bool ends_derivatives =
-        result->buffer && result->buffer->adjoint && !(node->adds && result->spec.adjoint);
+    /* Assigning constants ends derivatives, also through a passive view. Adding them does not. */
+    const bool ends_derivatives = result->buffer && result->buffer->adjoint && !node->adds;
     if (!ad_ledger_is_open() || !(node->a.spec.adjoint || node->b.spec.adjoint || ends_derivatives))
         return AD_OK;
     ad_matrix_node *moved = malloc(sizeof *moved);

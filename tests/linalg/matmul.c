@@ -95,6 +95,18 @@ EXECUTOR_TEST(linalg_matmul, a_product_of_constants_ends_derivatives_unless_it_i
     }
 }
 
+EXECUTOR_TEST(linalg_matmul, adding_through_a_passive_view_keeps_derivatives_as_in_a_loop)
+{
+    ad_view *a = VIEW(DOUBLES(1, 2, 3, 4), AD_SHAPE(2, 2), .space = space), *y = PAIR(10, 20);
+    ad_view *x = VIEW(DOUBLES(1, 1), AD_SHAPE(2), .space = space), *alias;
+    OK(ad_view_passive(y, &alias));
+    ad_tape *tape = begun_tape();
+    OK(ad_matmul(keep_view(alias), a, x, &(ad_matmul_options){.add = true}));
+    sweep(tape, weighted_sum(y, DOUBLES(1, 2)));
+    ALL_SAME(values_of(y), 13, 27);
+    ALL_SAME(adjoints_of(y), 1, 2);
+}
+
 EXECUTOR_TEST(linalg_matmul, an_unused_product_passes_on_no_infinity)
 {
     ad_view *a = SQUARE(INFINITY, 2, 3, 4), *x = PAIR(5, 6);
