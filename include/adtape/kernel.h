@@ -34,8 +34,8 @@ typedef struct ad_user_array {
     uint64_t reserved[4];
 } ad_user_array;
 
-/* All that it points to is valid during the callback, and for the work that the
- * callback queues on the stream. Scalars are in host memory. */
+/* All that it points to is valid during the callback. Work that the callback queues on the
+ * stream may use the views' memory, and copy to the scalars, which are in host memory. */
 typedef struct ad_user_call {
     const ad_user_array *arrays; /* one for each view, in order */
     size_t count;

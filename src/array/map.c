@@ -48,6 +48,7 @@ ad_status(ad_view_fill)(ad_view *destination, ad_real value)
 static bool is_in_place(const ad_view *source, const ad_view *destination)
 {
     return source->buffer == destination->buffer && source->offset == destination->offset &&
+           source->spec.adjoint == destination->spec.adjoint &&
            memcmp(source->spec.strides, destination->spec.strides, sizeof source->spec.strides) ==
                0;
 }

@@ -9,6 +9,7 @@
 static ad_status new_like(const ad_view *model, const int64_t *extents, ad_view **view)
 {
     ad_view_spec spec = model->spec;
+    spec.stable = false;
     for (int d = 0; d < spec.rank; d++)
         spec.extents[d] = extents[d];
     /* Packing multiplies the extents, so they are checked first. */

@@ -46,7 +46,11 @@ static ad_status save(ad_watch *watch)
     AD_SCOPED_VIEW copy;
     AD_TRY(watch->same_strides ? ad_view_temporary_twin(live, &copy)
                                : ad_view_temporary_like(live, live->spec.space, &copy));
-    AD_TRY(ad_copy_values(&copy, live));
+    /* Elements that share memory cannot be copied one by one. */
+    AD_TRY(watch->same_strides && ad_view_overlaps_itself(live)
+               ? ad_memory_of(live->spec.space)
+                     ->copy(ad_view_address(&copy), ad_view_address(live), copy.buffer->bytes)
+               : ad_copy_values(&copy, live));
     watch->saved = ad_view_hold(&copy);
     return AD_OK;
 }

@@ -138,6 +138,7 @@ ad_status ad_view_mirror(const ad_view *view, ad_space space, ad_view **mirror)
     AD_TRY(ad_space_validate(space));
     ad_view_spec spec = view->spec;
     spec.space = space;
+    spec.stable = false; /* the promise was made for other memory */
     ad_spec_pack(&spec);
     return make_view(&spec, NULL, NULL, mirror);
 }

@@ -1,4 +1,5 @@
 test_sources += files(
+  'aliases.c',
   'gather.c',
   'map.c',
   'prefix.c',
