@@ -5,6 +5,7 @@ if get_option('blas').length() > 0
     'matmul.c',
     'operator.c',
     'oracle.c',
+    'sequences.c',
     'threads.c',
   )
   test(
