@@ -39,7 +39,7 @@ EXECUTOR_TEST(loop_faults, a_copy_takes_the_adjoint_from_what_it_overwrites)
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){destination, a}));
     OK(ad_deep_copy(destination, source));
-    end_and_sweep(tape, weighted_sum(destination, DOUBLES(5, 7)));
+    end_and_sweep(tape, sum_by_weights(destination, DOUBLES(5, 7)));
     ALL_SAME(adjoints_of(source), 5, 7);
     ALL_SAME(adjoints_of(destination), 0, 0);
     ALL_SAME(adjoints_of(a), 0, 0);
@@ -50,7 +50,7 @@ EXECUTOR_TEST(loop_faults, a_copy_adds_to_the_adjoint_of_its_source)
     ad_view *x = ACTIVE(1, 2), *y = BLANK(2);
     ad_tape *tape = begun_tape();
     OK(ad_deep_copy(y, x));
-    end_and_sweep(tape, ad_add(total(y), weighted_sum(x, DOUBLES(2, 2))));
+    end_and_sweep(tape, ad_add(total(y), sum_by_weights(x, DOUBLES(2, 2))));
     ALL_SAME(adjoints_of(x), 3, 3);
 }
 
@@ -95,7 +95,7 @@ EXECUTOR_TEST(loop_faults, adding_keeps_the_earlier_adjoint_and_assigning_drops_
         ad_view *in = ACTIVE(1, 2), *out = ACTIVE(10, 20);
         ad_tape *tape = begun_tape();
         OK(for_each(adds ? accumulate : scale, (operands){out, in, .s = ad_const(1)}));
-        end_and_sweep(tape, weighted_sum(out, DOUBLES(3, 4)));
+        end_and_sweep(tape, sum_by_weights(out, DOUBLES(3, 4)));
         ALL_SAME(values_of(out), 1 + 10 * adds, 2 + 20 * adds);
         ALL_SAME(adjoints_of(in), 3, 4);
         ALL_SAME(adjoints_of(out), 3 * adds, 4 * adds);
@@ -133,7 +133,7 @@ EXECUTOR_TEST(loop_faults, an_element_gathered_twice_gets_both_seeds)
     ad_view *x = ACTIVE(1, 2), *y = BLANK(2);
     ad_tape *tape = begun_tape();
     OK(ad_view_gather(y, x, INDICES(0, 0), 0, NULL));
-    end_and_sweep(tape, weighted_sum(y, DOUBLES(2, 5)));
+    end_and_sweep(tape, sum_by_weights(y, DOUBLES(2, 5)));
     ALL_SAME(adjoints_of(x), 7, 0);
 }
 
@@ -203,7 +203,7 @@ EXECUTOR_TEST(loop_faults, halved_and_doubled_indices_reach_the_right_elements)
     ad_view *a = ACTIVE(10, 20), *b = ACTIVE(1, 2, 3, 4, 5, 6), *y = BLANK(3);
     ad_tape *tape = begun_tape();
     OK(FOR(3, halves_and_odds, y, a, b));
-    end_and_sweep(tape, weighted_sum(y, DOUBLES(1, 2, 4)));
+    end_and_sweep(tape, sum_by_weights(y, DOUBLES(1, 2, 4)));
     ALL_SAME(values_of(y), 12, 14, 26);
     ALL_SAME(adjoints_of(a), 3, 4);
     ALL_SAME(adjoints_of(b), 0, 1, 0, 2, 0, 4);
@@ -216,7 +216,7 @@ EXECUTOR_TEST(loop_faults, a_resize_passes_on_the_adjoints_of_the_kept_elements)
     OK(ad_view_resize(x, AD_EXTENTS(4), &longer));
     const ad_real s = ad_input(6);
     OK(ad_store(keep_view(longer), 3, s));
-    const ad_real loss = weighted_sum(longer, DOUBLES(2, 3, 4, 5));
+    const ad_real loss = sum_by_weights(longer, DOUBLES(2, 3, 4, 5));
     end_and_sweep(tape, loss);
     SAME(ad_value(loss), 38);
     SAME(slope(tape, loss, s), 5);
@@ -241,7 +241,7 @@ TEST(loop_faults, elements_more_than_2_to_the_32_apart_are_exact)
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){x, x}));
     OK(ad_view_gather(y, x, INDICES(2, 0, 2), 0, NULL));
-    end_and_sweep(tape, weighted_sum(y, DOUBLES(1, 10, 100)));
+    end_and_sweep(tape, sum_by_weights(y, DOUBLES(1, 10, 100)));
     ALL_SAME(DOUBLES(memory[1], memory[1 + step], memory[1 + 2 * step]), 4, 9, 16);
     ALL_SAME(DOUBLES(memory[span], memory[span + step], memory[span + 2 * step]), 40, 0, 808);
     release_fixtures();
@@ -265,7 +265,7 @@ TEST(loop_faults, elements_more_than_2_to_the_32_apart_are_exact_on_cuda)
     ad_tape *tape = begun_tape();
     const ad_real s = ad_input(1);
     OK(for_each(scale, (operands){y, x, .s = s}));
-    const ad_real loss = weighted_sum(y, DOUBLES(1, 10, 100));
+    const ad_real loss = sum_by_weights(y, DOUBLES(1, 10, 100));
     OK(ad_tape_end(tape));
     SAME(slope(tape, loss, s), 432);
     SAME(ad_value(ad_load(whole, span - 1)), 4);
@@ -284,7 +284,7 @@ EXECUTOR_TEST(loop_faults, buffers_may_be_changed_or_freed_before_the_sweep)
         ad_tape *tape = begun_tape();
         const ad_real s = ad_input(1);
         OK(for_each(scale, (operands){x, wraps ? wrap : owner, .s = s}));
-        const ad_real loss = weighted_sum(x, DOUBLES(1, 10));
+        const ad_real loss = sum_by_weights(x, DOUBLES(1, 10));
         OK(ad_tape_end(tape));
         ad_view_free(frees ? wrap : NULL);
         OK(ad_view_write(owner, DOUBLES(-5, -5)));

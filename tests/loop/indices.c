@@ -15,7 +15,7 @@ static void check_squares(ad_view *in, ad_view *out, size_t count)
     OK(ad_view_write(in, x));
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){out, in}));
-    end_and_sweep(tape, weighted_sum(out, weights));
+    end_and_sweep(tape, sum_by_weights(out, weights));
     ALL_NEAR(values_of(out), squares, count, 0);
     ALL_NEAR(adjoints_of(in), slopes, count, 1e-15);
 }
@@ -47,7 +47,7 @@ EXECUTOR_TEST(loop_indices, interleaved_parts_of_one_view_do_not_conflict)
     ad_view *a = ACTIVE(2, 100, 3, 100, 4);
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){PART(a, AD_EVERY(1, 5, 2)), PART(a, AD_EVERY(0, 4, 2))}));
-    end_and_sweep(tape, weighted_sum(a, DOUBLES(1, 10, 1, 100, 1)));
+    end_and_sweep(tape, sum_by_weights(a, DOUBLES(1, 10, 1, 100, 1)));
     ALL_SAME(values_of(a), 2, 4, 3, 9, 4);
     ALL_SAME(adjoints_of(a), 41, 0, 601, 0, 1);
 }
@@ -114,7 +114,7 @@ EXECUTOR_TEST(loop_indices, a_select_or_a_condition_protects_the_border_at_every
         ad_view *in = VIEW(x, AD_SHAPE(n), .space = space, .adjoint = true), *out = BLANK(n);
         ad_tape *tape = begun_tape();
         OK(FOR(n, way % 2 ? difference_by_where : difference_by_select, out, in, .n = n));
-        end_and_sweep(tape, weighted_sum(out, x));
+        end_and_sweep(tape, sum_by_weights(out, x));
         double *differences = filled((size_t)n, 1);
         differences[n - 1] = (double)-n;
         ALL_NEAR(values_of(out), differences, (size_t)n, 0);
@@ -137,7 +137,7 @@ EXECUTOR_TEST(loop_indices, masked_elements_keep_their_values_and_adjoints_and_s
     ad_view *in = ACTIVE(9, 4, -1, 0), *out = ACTIVE(5, 6, 7, 8);
     ad_tape *tape = begun_tape();
     OK(FOR(4, root_of_the_positive, out, in));
-    end_and_sweep(tape, weighted_sum(out, DOUBLES(1, 2, 3, 4)));
+    end_and_sweep(tape, sum_by_weights(out, DOUBLES(1, 2, 3, 4)));
     ALL_SAME(values_of(out), 5, 2, 7, 8);
     ALL_SAME(adjoints_of(in), 0, 0.5, 0, 0);
     ALL_SAME(adjoints_of(out), 1, 0, 3, 4);
@@ -156,7 +156,7 @@ EXECUTOR_TEST(loop_indices, indices_may_fall_be_negative_be_flat_and_be_numbers)
     ad_view *out = BLANK(6);
     ad_tape *tape = begun_tape();
     OK(ad_parallel_for(AD_BOX({-1, 1}, {0, 3}), flip_and_flatten, &(operands){out, in}, NULL));
-    end_and_sweep(tape, weighted_sum(out, DOUBLES(1, 2, 3, 4, 5, 6)));
+    end_and_sweep(tape, sum_by_weights(out, DOUBLES(1, 2, 3, 4, 5, 6)));
     ALL_SAME(values_of(out), 6, 10, 12, 3, 4, 3);
     ALL_SAME(adjoints_of(in), 18, 10, 4, 9, 4, 1);
 }
@@ -184,7 +184,7 @@ static void check_product(ad_space space, int64_t rows, int64_t columns)
                   VIEW(a, AD_SHAPE(rows, columns), .space = space, .adjoint = true)};
     ad_tape *tape = begun_tape();
     OK(ad_parallel_for(AD_BOX({0, rows}, {0, columns}), matrix_times_vector, &o, NULL));
-    end_and_sweep(tape, weighted_sum(o.out, counting(m)));
+    end_and_sweep(tape, sum_by_weights(o.out, counting(m)));
     ALL_NEAR(values_of(o.out), y, m, 0);
     ALL_NEAR(adjoints_of(o.in), back, n, 0);
     ALL_NEAR(adjoints_of(o.other), outer, m * n, 0);
@@ -211,7 +211,7 @@ EXECUTOR_TEST(loop_indices, an_item_may_add_at_several_offsets)
     ad_view *in = ACTIVE(1, 2, 3), *out = ACTIVE(100, 0, 0, 0, 0, 0, 7);
     ad_tape *tape = begun_tape();
     OK(FOR(3, spread_to_neighbours, out, in));
-    end_and_sweep(tape, weighted_sum(out, DOUBLES(1, 2, 3, 4, 5, 6, 7)));
+    end_and_sweep(tape, sum_by_weights(out, DOUBLES(1, 2, 3, 4, 5, 6, 7)));
     ALL_SAME(values_of(out), 101, 12, 23, 31, 4, 9, 7);
     ALL_SAME(adjoints_of(in), 29, 52, 79);
     ALL_SAME(adjoints_of(out), 1, 2, 3, 4, 5, 6, 7);
@@ -228,7 +228,7 @@ TEST(loop_indices, a_convolution_adds_where_indices_sum_alike)
     operands o = {BLANK(4), ACTIVE(1, 2, 3), ACTIVE(4, 5)};
     ad_tape *tape = begun_tape();
     OK(ad_parallel_for(AD_BOX({0, 3}, {0, 2}), convolve, &o, NULL));
-    end_and_sweep(tape, weighted_sum(o.out, DOUBLES(1, 10, 100, 1000)));
+    end_and_sweep(tape, sum_by_weights(o.out, DOUBLES(1, 10, 100, 1000)));
     ALL_SAME(values_of(o.out), 4, 13, 22, 15);
     ALL_SAME(adjoints_of(o.in), 54, 540, 5400);
     ALL_SAME(adjoints_of(o.other), 321, 3210);
@@ -254,7 +254,7 @@ EXECUTOR_TEST(loop_indices, a_mesh_gathers_and_adds_through_a_view_of_indices)
     ad_tape *tape = begun_tape();
     OK(FOR(4, flux_along_edges, out, u, edges));
     OK(ad_view_write(edges, (int64_t[8]){0}));
-    end_and_sweep(tape, weighted_sum(out, DOUBLES(1, 10, 100)));
+    end_and_sweep(tape, sum_by_weights(out, DOUBLES(1, 10, 100)));
     ALL_SAME(values_of(out), 40, -2, 71);
     ALL_SAME(adjoints_of(u), -126, -776, 2302);
 }
@@ -289,7 +289,7 @@ EXECUTOR_TEST(loop_indices, an_item_has_several_outputs_and_sees_its_own_stores)
     ad_tape *tape = begun_tape();
     const ad_real s = ad_input(10);
     OK(FOR(2, rotate_and_rescale, a, .other = b, .s = s));
-    const ad_real loss = ad_add(total(a), weighted_sum(b, DOUBLES(2, 3)));
+    const ad_real loss = ad_add(total(a), sum_by_weights(b, DOUBLES(2, 3)));
     OK(ad_tape_end(tape));
     SAME(slope(tape, loss, s), 83);
     ALL_SAME(values_of(b), 102, 213);
@@ -309,7 +309,7 @@ TEST(loop_indices, a_view_that_repeats_its_memory_collects_the_slopes_of_every_u
         OK(ad_deep_copy(out, in));
         const ad_real copied = total(out);
         OK(for_each(square, (operands){out, in}));
-        end_and_sweep(tape, ad_add(copied, weighted_sum(out, DOUBLES(1, 1, 1, 10, 10, 10))));
+        end_and_sweep(tape, ad_add(copied, sum_by_weights(out, DOUBLES(1, 1, 1, 10, 10, 10))));
         ALL_NEAR(adjoint, stride ? DOUBLES(3, 46, 68, 81) : DOUBLES(24, 46, 68, -1), 4, 0);
     }
 }

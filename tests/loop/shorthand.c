@@ -51,7 +51,7 @@ TERMS(product)
     t[0] = ad_mul(element(o->in, i), element(o->other, i));
 }
 
-ad_real weighted_sum(ad_view *view, const double *weights)
+ad_real sum_by_weights(ad_view *view, const double *weights)
 {
     ad_range box[AD_MAX_RANK];
     box_of(view, box);
@@ -68,7 +68,7 @@ ad_real weighted_sum(ad_view *view, const double *weights)
 ad_real total(ad_view *view)
 {
     ad_range box[AD_MAX_RANK];
-    return weighted_sum(view, filled(box_of(view, box), 1));
+    return sum_by_weights(view, filled(box_of(view, box), 1));
 }
 
 void end_and_sweep(ad_tape *tape, ad_real y)

@@ -54,7 +54,7 @@ void accumulate(const ad_real *i, void *o);
 ad_status for_each(ad_loop_body body, operands o);
 
 /* The sum of the elements times the weights, which have the last index contiguous. */
-ad_real weighted_sum(ad_view *view, const double *weights);
+ad_real sum_by_weights(ad_view *view, const double *weights);
 ad_real total(ad_view *view);
 
 /* Ends the recording, and sweeps it from y. */
