@@ -92,7 +92,8 @@ TEST(every_kind_of_view_is_wrapped_in_place)
     WRAPS(left);
     WRAPS(right);
     WRAPS(Kokkos::subview(left, range(1, 3), range(0, 2)));
-    WRAPS(Kokkos::subview(right, Kokkos::ALL, 1));
+    /* In Kokkos 3.4, the span() of a later column would reach past the allocation. */
+    WRAPS(Kokkos::subview(right, Kokkos::ALL, 0));
     WRAPS(View<const double **, Kokkos::LayoutLeft>(left));
     WRAPS(View<double **, Kokkos::LayoutLeft, Kokkos::MemoryUnmanaged>(left));
     WRAPS(View<double **, Kokkos::LayoutLeft>(Kokkos::view_alloc("padded", Kokkos::AllowPadding),
