@@ -10,6 +10,7 @@ typedef struct generator {
     step *p;
     uint64_t draws;
     int written; /* the array that the loop mostly writes, or NONE */
+    bool roomy;  /* the box is so small that sums of indices stay in range */
 } generator;
 
 static int below(generator *g, int64_t limit)
@@ -61,7 +62,7 @@ static index_rule make_index(generator *g, int d, int64_t extent, bool exclusive
     index_rule rule = {AFFINE, d, NONE, 0, 1, 0};
     if (d >= p->rank || (!exclusive && chance(g, 6)))
         return (index_rule){AFFINE, NONE, NONE, below(g, extent), 0, 0};
-    const int shape = below(g, 100);
+    const int shape = g->roomy && chance(g, exclusive ? 80 : 40) ? 30 : below(g, 100);
     if (shape < 8) {
         rule.slope = -1;
         rule.constant = extent - 1;
@@ -76,6 +77,7 @@ static index_rule make_index(generator *g, int d, int64_t extent, bool exclusive
         rule.second_slope = chance(g, 70) ? 1 : -1;
         rule.slope =
             exclusive || chance(g, 50) ? p->box[rule.second].end - p->box[rule.second].begin : 1;
+        rule.constant = rule.second_slope < 0 ? p->box[rule.second].end - 1 : 0;
     }
     rule.constant += chance(g, 35) ? below(g, 5) - 2 : 0;
     return rule;
@@ -232,13 +234,16 @@ static void make_loop(generator *g)
     const window *lead = &p->windows[add_window(g, pick_array(g, stores, NONE))];
     p->rank = p->kind == SINGLE ? 0 : lead->rank;
     p->threads = below(g, 3);
+    g->roomy = chance(g, 15);
     for (int d = 0; d < p->rank; d++) {
-        p->box[d] = (ad_range){0, lead->extents[d]};
+        p->box[d] = (ad_range){0, g->roomy ? (lead->extents[d] + 2) / 3 : lead->extents[d]};
         p->box[d].begin += chance(g, 12) ? below(g, 3) - 1 : 0;
         p->box[d].end += chance(g, 12) ? below(g, 3) - 1 : 0;
     }
-    if (p->kind == LOOP && p->rank < MAX_RANK && (kind == ADD || !stores) && chance(g, 20))
-        p->box[p->rank++] = (ad_range){0, window_size(lead) < 50 ? 1 + below(g, 40) : 2};
+    if (p->kind == LOOP && p->rank < MAX_RANK &&
+        (g->roomy || ((kind == ADD || !stores) && chance(g, 20))))
+        p->box[p->rank++] =
+            (ad_range){0, window_size(lead) < 50 && !g->roomy ? 1 + below(g, 40) : 2};
     g->written = stores ? lead->array : NONE;
     if (stores)
         make_access(g, 0, kind == ASSIGN && chance(g, 95));
