@@ -25,7 +25,7 @@ static double input_at(int64_t i, int which)
 
 static Field make_input(int64_t n, int which)
 {
-    const Field field("input", n);
+    Field field("input", n);
     const auto host = Kokkos::create_mirror_view(field);
     for (int64_t i = 0; i < n; i++)
         host(i) = input_at(i, which);

@@ -13,7 +13,7 @@ using Space = Kokkos::DefaultExecutionSpace;
 
 template <class Element = double> Kokkos::View<Element *> filled(const numbers &values)
 {
-    const Kokkos::View<Element *> made("filled", values.size());
+    Kokkos::View<Element *> made("filled", values.size());
     const auto host = Kokkos::create_mirror_view(made);
     for (size_t i = 0; i < values.size(); i++)
         host(i) = static_cast<Element>(values[i]);

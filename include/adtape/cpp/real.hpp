@@ -96,6 +96,7 @@ public:
 static_assert(sizeof(real) == sizeof(ad_real) && std::is_standard_layout_v<real> &&
               std::is_trivially_copyable_v<real>);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses, cert-dcl21-cpp): types and operators are arguments */
 #define AD_OPERATOR_ AD_PORTABLE_ inline __attribute__((always_inline))
 
 #define AD_ARITHMETIC_OPERATOR_(symbol, assignment, function)                                      \
@@ -123,7 +124,6 @@ AD_OPERATOR_ real operator-(real a)
     return AD_ON_HOST_(ad_neg(a));
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses, cert-dcl21-cpp): types and operators are arguments */
 #define AD_STEP_OPERATOR_(type, symbol, step)                                                      \
     AD_OPERATOR_ type &operator symbol(type &a)                                                    \
     {                                                                                              \

@@ -98,10 +98,12 @@ template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, c
         const Kokkos::View<element *, memory> room(
             Kokkos::view_alloc("adtape adjoint", Kokkos::WithoutInitializing),
             static_cast<size_t>(allocation.count));
+        /* NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the tracker counts it */
         owner->adjoint = room.impl_track();
         allocation.adjoint = room.data();
     }
     allocation.owner = owner.release();
+    /* NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks) */
     allocation.release = [](void *kept) { delete static_cast<trackers *>(kept); };
     return view(adtape::detail::make<ad_view>(ad_view_adopt, &allocation));
 }
@@ -158,7 +160,7 @@ template <class Plain> Plain plain_over(const ad_view_spec &spec, void *data)
             if (d >= int(Plain::rank_dynamic) && d < spec.rank)
                 require_fit(Plain().extent(d) == extent, "static extents");
     }
-    const Plain plain(static_cast<typename Plain::pointer_type>(data), layout);
+    Plain plain(static_cast<typename Plain::pointer_type>(data), layout);
     const ad_view_spec made = spec_of(plain);
     for (int d = 0; d < spec.rank; d++)
         require_fit(spec.extents[d] < 2 || made.strides[d] == spec.strides[d],

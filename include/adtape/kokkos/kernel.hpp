@@ -112,7 +112,7 @@ template <class Space, class Forward, class Pullback, class... Operands> struct 
     std::tuple<Operands...> each;
     std::exception_ptr *thrown; /* valid during the forward call alone */
 
-    template <bool forwards> static int call(const ad_user_call *made) noexcept
+    template <bool forwards> static int call(const ad_user_call *made)
     {
         const auto &node = *static_cast<const kernel_node *>(made->user);
         const auto work = [&](const Operands &...operand) {
