@@ -94,3 +94,14 @@ bench = executable(
 foreach suite, device : {'benchmarks': 'cpu', 'cuda': 'cuda'}
   test('bench-' + device, bench, args: ['--check', '--device', device], suite: suite, timeout: 900)
 endforeach
+
+if kokkos_dep.found()
+  bench_kokkos = executable(
+    'bench-kokkos',
+    'kokkos/main.cpp',
+    cpp_args: cc.get_supported_arguments('-march=native'),
+    dependencies: [adtape_dep, kokkos_dep],
+    override_options: ['cpp_std=c++17'],
+  )
+  test('bench-kokkos', bench_kokkos, args: '--check', suite: 'benchmarks', timeout: 120)
+endif
