@@ -187,6 +187,13 @@ static ad_status fence(void)
     return wait_for_stream();
 }
 
+static void drain(void)
+{
+    ad_context *context;
+    if (ad_context_enter(&context) == AD_OK)
+        ad_driver.cuCtxSynchronize();
+}
+
 const ad_memory ad_cuda_memory = {
     .describe = describe,
     .check_pointer = check_pointer,
@@ -197,4 +204,5 @@ const ad_memory ad_cuda_memory = {
     .from_host = copy_and_wait,
     .to_host = to_host,
     .fence = fence,
+    .drain = drain,
 };

@@ -181,6 +181,7 @@ ad_status ad_view_will_replace(const ad_view *view)
         old.buffer->data = buffer->data;
         old.buffer->transient = buffer->transient;
         buffer->data = fresh;
+        buffer->exchanged |= !buffer->transient;
         buffer->transient = true;
         for (ad_watch *watch; (watch = buffer->watches); unlist(watch))
             watch->saved =

@@ -22,6 +22,8 @@ typedef struct ad_memory {
     ad_status (*from_host)(void *destination, const void *host, size_t bytes);
     ad_status (*to_host)(void *host, const void *source, size_t bytes);
     ad_status (*fence)(void);
+    /* Waits for the work of every stream. NULL where none is queued. */
+    void (*drain)(void);
 } ad_memory;
 
 extern const ad_memory ad_host_memory, ad_cuda_memory;

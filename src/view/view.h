@@ -12,6 +12,7 @@ typedef struct ad_buffer {
     _Atomic size_t references;
     ad_space space;
     bool owned, transient; /* not owned: the user can write it without our knowledge */
+    bool exchanged;        /* for transient memory, which any stream may so be using */
     char *data;
     size_t bytes;
     struct ad_buffer *adjoint; /* a counted reference, or NULL */
