@@ -7,7 +7,7 @@
 typedef struct ad_watch ad_watch;
 
 /* With `same_strides`, a copy has the view's strides, gaps and all; else it is dense. */
-ad_status ad_watch_new(const ad_view *view, bool same_strides, ad_watch **watch);
+ad_status ad_watch_new(const ad_view *view, bool same_strides, ad_watch **result);
 
 /* NULL is ignored. */
 void ad_watch_free(ad_watch *watch);

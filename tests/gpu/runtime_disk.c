@@ -94,7 +94,8 @@ TEST(gpu_disk, kernels_can_include_the_table_of_operations_with_nvrtc)
                "#define INFINITY __longlong_as_double(0x7ffLL << 52)\n"
                "#include \"ops/scalar.h\"\n"
                "extern \"C\" __global__ void AD_KERNEL(double *x) { *x = LGAMMA(SIN(*x)); }\n"));
-    OK(compile("#include \"prelude.cuh\"\n"
+    OK(compile("#define AD_RANK 1\n#define AD_NUMBERS 0\n#define AD_PORTS 0\n"
+               "#include \"prelude.cuh\"\n"
                "extern \"C\" __global__ void AD_KERNEL(double *x) { *x = 1; }\n"));
 }
 

@@ -24,6 +24,7 @@ typedef struct world {
 /* Row-major: where its elements' scalars are, and what they were when it was picked. */
 typedef struct part {
     ad_view *view;
+    int count;
     ad_real *at[CELLS], old[CELLS];
 } part;
 
@@ -50,7 +51,8 @@ static part pick(world *w, int rows, int width, bool may_be_passive)
         OK(ad_view_passive(p.view, &p.view));
         keep_view(p.view);
     }
-    for (int e = 0; e < rows * columns; e++) {
+    p.count = rows * columns;
+    for (int e = 0; e < p.count; e++) {
         p.at[e] = &w->cells[m][(down.begin + e / columns * down.step) * SIDE + across.begin +
                                e % columns * across.step];
         p.old[e] = passive ? ad_stop_gradient(*p.at[e]) : *p.at[e];
@@ -70,7 +72,7 @@ static void copy_or_map(world *w, int rows, int width)
     const bool copies = below(w, 2);
     OK(copies ? ad_deep_copy(y.view, a.view)
               : ad_view_map(y.view, AD_VIEWS(a.view, b.view), blend, &w->by_views));
-    for (int e = 0; e < rows * width; e++)
+    for (int e = 0; e < y.count; e++)
         *y.at[e] = copies ? a.old[e] : blend((ad_real[]){a.old[e], b.old[e]}, &w->by_scalars);
 }
 
@@ -79,7 +81,7 @@ static void fill(world *w, int rows, int width)
     const part y = pick(w, rows, width, true);
     const bool active = ad_view_describe(y.view)->adjoint;
     OK(ad_view_fill(y.view, active ? ad_cos(w->by_views) : ad_const(0.3)));
-    for (int e = 0; e < rows * width; e++)
+    for (int e = 0; e < y.count; e++)
         *y.at[e] = active ? ad_cos(w->by_scalars) : ad_const(0.3);
 }
 
@@ -87,7 +89,7 @@ static void scan(world *w, int rows, int width)
 {
     const part y = pick(w, rows, width, false), a = pick(w, rows, width, true);
     OK(ad_view_prefix_sum(y.view, a.view, 1, NULL));
-    for (int e = 0; e < rows * width; e++)
+    for (int e = 0; e < y.count; e++)
         *y.at[e] = ad_sum(a.old + e - e % width, (size_t)(e % width) + 1);
 }
 
@@ -108,20 +110,20 @@ static void reduce_rows(world *w, int rows, int width)
     const part y = pick(w, rows, VECTOR, false), a = pick(w, rows, width, true);
     const bool sums = width == 0 || below(w, 2);
     OK((sums ? ad_view_sum_along : ad_view_logsumexp_along)(y.view, a.view, 1));
-    for (int e = 0; e < rows; e++)
+    for (int e = 0; e < y.count; e++)
         *y.at[e] = (sums ? ad_sum : ad_logsumexp)(a.old + (ptrdiff_t)e * width, (size_t)width);
 }
 
 static void move_rows(world *w, int rows, int width)
 {
     const part y = pick(w, rows, width, false), a = pick(w, rows, width, true);
-    int32_t to[SIDE];
+    int32_t to[SIDE] = {0};
     for (int i = 0; i < rows; i++)
         to[i] = below(w, rows);
     ad_view *indices = VIEW(to, AD_SHAPE(rows), .type = AD_INT32, .space = w->space);
     const bool gathers = below(w, 2);
     OK((gathers ? ad_view_gather : ad_view_scatter_add)(y.view, a.view, indices, 0, NULL));
-    for (int e = 0; e < rows * width; e++) {
+    for (int e = 0; e < y.count; e++) {
         const int other = to[e / width] * width + e % width;
         *y.at[gathers ? e : other] = gathers ? a.old[other] : ad_add(*y.at[other], a.old[e]);
     }
@@ -134,7 +136,7 @@ static void multiply(world *w, int rows, int width)
                b = pick(w, inner, width, true);
     const bool add = below(w, 2);
     OK(ad_matmul(y.view, a.view, b.view, &(ad_matmul_options){.add = add}));
-    for (int e = 0; e < rows * width; e++) {
+    for (int e = 0; e < y.count; e++) {
         *y.at[e] = add ? y.old[e] : ad_const(0);
         for (int k = 0; k < inner; k++)
             *y.at[e] = ad_fma(a.old[e / width * inner + k], b.old[k * width + e % width], *y.at[e]);
