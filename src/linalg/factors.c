@@ -31,12 +31,32 @@ static ad_status refuse(const char *caller, ad_structure structure, int64_t pivo
                    pivot, is);
 }
 
+static void count_nonfinite(const ad_real *index, ad_real *terms, void *matrix)
+{
+    terms[0] = ad_not(ad_lt(ad_fabs(ad_load_at(matrix, index, 2)), INFINITY));
+}
+
+/* cuSOLVER's search for a pivot can lose a NaN, so the factors would not show it. */
+static ad_status check_finite(const char *caller, ad_view *matrix)
+{
+    const int64_t n = ad_rows(matrix);
+    ad_real count;
+    AD_TRY(ad_parallel_reduce(AD_BOX({0, n}, {0, n}), count_nonfinite, matrix,
+                              AD_REDUCTIONS(AD_SUM), &count, NULL));
+    if (ad_peek(count) > 0)
+        return ad_fail(AD_ERROR_NUMERIC,
+                       "%s: %.0f elements of the matrix are not finite; check how it was computed",
+                       caller, ad_peek(count));
+    return AD_OK;
+}
+
 static ad_status decompose(const char *caller, ad_factors *factors)
 {
     const ad_view *matrix = &factors->matrix;
     const ad_space space = matrix->spec.space;
     const int n = (int)ad_rows(matrix);
     if (factors->structure == AD_GENERAL) {
+        AD_TRY(check_finite(caller, &factors->matrix));
         AD_TRY(ad_view_temporary(&(ad_view_spec){AD_SHAPE(n), .space = space, .type = AD_INT32},
                                  &factors->pivots));
         return ad_blas_of(space)->getrf(n, columns_of(matrix), pivots_of(factors));
