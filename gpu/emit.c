@@ -6,10 +6,10 @@
 #include <stdio.h>
 
 enum {
+    LOOKAHEAD = 96,    /* instructions */
     WINDOW = 16,       /* the columns that are staged together */
     WORTH_STAGING = 3, /* of them, in one piece */
 };
-#define KNOB(name, value) (getenv(name) ? (unsigned)atoi(getenv(name)) : value)
 
 /* What the current piece loads or stores of a window of columns. */
 typedef struct window {
@@ -295,7 +295,8 @@ static void write_repeated(emitter *e, const ad_ref *members, size_t count)
 static void write_piece(emitter *e, const ad_ref *members, size_t count)
 {
     const int widest = survey_windows(e, members, count);
-    fprintf(e->out, "AD_KERNEL_OF(AD_BLOCK, %u) {\n", KNOB("AD_BLOCKS", widest ? 2 : 4));
+    /* The blocks that must fit a multiprocessor. A window takes many registers. */
+    fprintf(e->out, "AD_KERNEL_OF(AD_BLOCK, %u) {\n", widest ? 2U : 4U);
     fputs("const double v0 = 0;\n", e->out);
     e->variables = 0;
     if (e->piece >= e->pieces->hoisted && e->pieces->repeats > 1) {
@@ -309,7 +310,7 @@ static void write_piece(emitter *e, const ad_ref *members, size_t count)
                 "__shared__ double tiles[AD_BLOCK / AD_WARP][AD_WARP * %d];\n"
                 "double *const tile = tiles[threadIdx.x / AD_WARP];\n",
                 widest | 1);
-    const size_t LOOKAHEAD = KNOB("AD_AHEAD", 96);
+
     for (size_t m = 0, ahead = 0; m < count; m++) {
         /* Memory is read early, since the compiler moves no load across a division. */
         for (; ahead < AD_MIN(m + LOOKAHEAD, count); ahead++)

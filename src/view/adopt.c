@@ -54,7 +54,8 @@ void ad_buffer_disown(ad_buffer *buffer)
 
 static ad_adoption range_of(const ad_view_spec *spec, const void *data)
 {
-    return (ad_adoption){(uintptr_t)data, (uintptr_t)data + ad_spec_span_bytes(spec), NULL};
+    return (ad_adoption){.begin = (uintptr_t)data,
+                         .end = (uintptr_t)data + ad_spec_span_bytes(spec)};
 }
 
 /* Under the lock. The result is held, or all zeros. */
