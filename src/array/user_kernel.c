@@ -1,6 +1,7 @@
 /* A user's kernel: an operation whose callbacks see addresses in place of views. */
 #include "array/operands.h"
 #include "array/operation.h"
+#include "ledger/ledger.h"
 #include "rules/apply.h"
 #include "tape/tape.h"
 
@@ -12,14 +13,6 @@ enum {
 static void *address_of(const ad_view *view)
 {
     return view->buffer ? ad_view_address(view) : NULL;
-}
-
-static bool close_recordings(void)
-{
-    const bool any = ad_tape_current();
-    for (ad_tape *open = NULL; ad_tape_current() && ad_tape_current() != open;)
-        ad_tape_end(open = ad_tape_current());
-    return any;
 }
 
 static ad_status call_back(ad_operation *operation, bool forward)
@@ -51,7 +44,7 @@ static ad_status call_back(ad_operation *operation, bool forward)
     const ad_status fenced =
         (forward ? call.m : call.n) ? ad_memory_of(arrays[0].spec->space)->fence() : AD_OK;
     const char *const which = forward ? "forward function" : "pullback";
-    if (close_recordings())
+    if (ad_ledger_end_strays())
         return ad_fail(AD_ERROR_STATE,
                        "the %s of \"%.100s\" left a tape recording; it must end the recordings "
                        "that it begins",

@@ -29,6 +29,14 @@ void ad_ledger_resume(ad_tape **paused)
     ad_tape_switch(*paused);
 }
 
+bool ad_ledger_end_strays(void)
+{
+    const bool any = ad_tape_current();
+    for (ad_tape *open = NULL; ad_tape_current() && ad_tape_current() != open;)
+        ad_tape_end(open = ad_tape_current());
+    return any;
+}
+
 bool ad_ledger_is_open(void)
 {
     return ad_tape_current() != NULL;

@@ -50,6 +50,10 @@ typedef ad_tape *ad_paused_tape;
     __attribute__((cleanup(ad_ledger_resume), unused)) ad_paused_tape paused_ = ad_tape_switch(NULL)
 void ad_ledger_resume(ad_tape **paused);
 
+/* Ends the recordings that a user's callback left open during a pause, which could
+ * otherwise be neither ended nor freed. Returns whether there were any. */
+bool ad_ledger_end_strays(void);
+
 /* For pullbacks. Each takes a view of values, and acts on the adjoint behind it.
  * A view that was made passive has one too: writing through it ends derivatives. */
 

@@ -49,6 +49,7 @@ ad_status ad_callback_run(const ad_callback *callback, ad_view *result, ad_view 
     AD_PAUSE_RECORDING;
     const bool muted = ad_record_mute(true);
     const ad_status status = call(callback, result, x);
+    ad_ledger_end_strays();
     ad_record_mute(muted);
     return status;
 }

@@ -333,7 +333,9 @@ TEST(linalg_fixed_point, bad_arguments_and_steps_are_refused)
     FAILS(ITERATE(x, .step = write_the_iterate), AD_ERROR_ARGUMENT, "second view");
     FAILS(ITERATE(x, .step = change_with_each_call, .user = &(int){0}), AD_ERROR_NUMERIC, "carry");
     FAILS(ITERATE(x, .step = copy_another_shape, .user = other), AD_ERROR_CALLBACK, "cannot copy");
-    FAILS(ITERATE(x, .step = begin_a_tape, .user = new_tape()), AD_ERROR_STATE, "which tape");
+    ad_tape *stray = new_tape();
+    FAILS(ITERATE(x, .step = begin_a_tape, .user = stray), AD_ERROR_STATE, "which tape");
+    OK(ad_tape_begin(stray));
 }
 
 TEST(linalg_fixed_point, a_stale_value_in_the_step_is_caught)
