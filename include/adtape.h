@@ -18,6 +18,7 @@
 #include <adtape/ops.h>
 #include <adtape/point.h>
 #include <adtape/program.h>
+#include <adtape/progress.h>
 #include <adtape/real.h>
 #include <adtape/rules.h>
 #include <adtape/sparse.h>
