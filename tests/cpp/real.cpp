@@ -82,6 +82,44 @@ TEST(every_standard_function_is_found_by_its_arguments)
     });
 }
 
+TEST(functions_that_read_bits_agree_with_the_standard_ones)
+{
+    for (const double at : {2.4, -6.7, 0.3})
+        check_generic(__LINE__, {at, 0.9}, [](const auto &x) {
+            using namespace std;
+            using T = std::decay_t<decltype(x[0])>;
+            int quotient = 0;
+            const T rest = remquo(x[0], x[1], &quotient);
+            const long long whole = lround(x[0]) + llround(x[0]) + lrint(x[0]) + llrint(x[0]);
+            return rest * quotient + x[1] * (logb(x[0]) + ilogb(x[0]) + static_cast<int>(whole)) +
+                   nextafter(x[0], x[1]) * clamp(x[0], T(-1), x[1]);
+        });
+    for (const double at : {0.0, 1.0, -0x1p-1030, DBL_MAX, -HUGE_VAL}) {
+        const real x = at;
+        CHECK(fpclassify(x) == std::fpclassify(at) && ilogb(x) == std::ilogb(at));
+        CHECK(logb(x) == std::logb(at) && nextafter(x, 5) == std::nextafter(at, 5));
+    }
+    SAME(gradient({2, 7, 0.25}, [](const auto &x) { return lerp(x[0], x[1], x[2]); }),
+         {0.75, 0.25, 5});
+}
+
+TEST(a_rounded_integer_is_guarded)
+{
+    adtape::tape tape;
+    adtape::recording recording(tape);
+    const real x = adtape::input(2.2), y = x * lround(x) + ilogb(x);
+    recording.end();
+    const adtape::program program(tape, {x}, {y});
+    double at = 2.25, value = 0;
+    const adtape::view item(adtape::shape({1, 1}), &at), result(adtape::shape({1, 1}), &value);
+    program.eval({item}, {result});
+    SAME({value}, {5.5});
+    for (const double other : {2.6, 1.9}) {
+        at = other;
+        THROWS(AD_ERROR_DIVERGED, "", program.eval({item}, {result}));
+    }
+}
+
 TEST(our_own_functions_have_their_slopes)
 {
     NEAR(gradient({0, 0, 0, 1, 2},

@@ -3,6 +3,7 @@
 #define ADTAPE_CPP_MATH_HPP
 
 #include <adtape/cpp/real.hpp>
+#include <cfloat>
 #include <cmath>
 
 namespace adtape
@@ -96,6 +97,18 @@ AD_PORTABLE_ inline real max(real a, real b)
     return select(a < b, b, a);
 }
 
+/* As std::clamp, with no guard. At a bound the slope goes to x. */
+AD_PORTABLE_ inline real clamp(real x, real low, real high)
+{
+    return min(max(x, low), high);
+}
+
+/* Exact at both ends. */
+AD_PORTABLE_ inline real lerp(real a, real b, real t)
+{
+    return (1 - t) * a + t * b;
+}
+
 AD_PORTABLE_ inline condition isnan(real a)
 {
     return condition(AD_ON_HOST_(ad_ne(a, a)));
@@ -111,6 +124,11 @@ AD_PORTABLE_ inline condition isfinite(real a)
     return fabs(a) < HUGE_VAL;
 }
 
+AD_PORTABLE_ inline condition isnormal(real a)
+{
+    return isfinite(a) & (fabs(a) >= DBL_MIN);
+}
+
 AD_PORTABLE_ inline condition signbit(real a)
 {
     return copysign(real(1), a) < 0;
@@ -120,18 +138,6 @@ AD_PORTABLE_ inline real modf(real a, real *whole)
 {
     *whole = trunc(a);
     return select(isinf(a), 0, a - *whole);
-}
-
-/* The guards hold for all inputs that have the same exponent. */
-inline real frexp(real a, int *exponent)
-{
-    *exponent = 0;
-    if (a == 0 || !isfinite(a))
-        return a;
-    std::frexp(a.peek(), exponent);
-    const real fraction = ldexp(a, -*exponent);
-    ad_value(((fabs(fraction) >= 0.5) & (fabs(fraction) < 1)).get());
-    return fraction;
 }
 
 AD_PORTABLE_ inline real smooth_step(real x, double width)
