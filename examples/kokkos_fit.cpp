@@ -72,7 +72,7 @@ static bool fit()
 
     const auto unknowns = ak::wrap(parameters);
     const auto mirror = ak::create_mirror_view(unknowns); /* over `parameters` itself on a CPU */
-    const auto &point = mirror.values();
+    const auto point = mirror.values();
     const auto slopes = mirror.adjoint();
     point(0) = point(1) = 1;
     adtape::tape tape;

@@ -175,6 +175,36 @@ TEST(indices_may_come_from_a_view_and_items_may_add_to_one_element)
     SAME(slopes_of(x), {10, 4, 0, 10});
 }
 
+TEST(integers_drop_fractions_as_plain_ones_do)
+{
+    const auto up = ak::wrap(filled<int>({3, 3})), down = ak::wrap(filled<int>({3, 3}));
+    const auto x = ak::wrap(filled({2.7, -2.7}));
+    ak::parallel_for(2, [=](auto i) {
+        up(i) += x(i);
+        down(i) -= x(i);
+        down(i) -= i;
+    });
+    SAME(memory_of(up.values()), {5, 0});
+    SAME(memory_of(down.values()), {0, 4});
+}
+
+TEST(indices_and_values_are_clamped)
+{
+    const auto x = ak::wrap(filled({1, 2, 9}));
+    SAME(differentiate([&] {
+             real total;
+             ak::parallel_reduce(
+                 5,
+                 [=](auto i, auto &sum) {
+                     sum += Kokkos::clamp(x(Kokkos::clamp(i - 1, 0, 2)), 0.0, 5.0);
+                 },
+                 total);
+             return total;
+         }),
+         {14});
+    SAME(slopes_of(x), {2, 1, 0});
+}
+
 TEST(a_loop_that_cannot_be_traced_is_refused_and_writes_nothing)
 {
     const auto x = ak::wrap(filled({1, 2, 3}));
@@ -253,7 +283,7 @@ TEST(a_compiled_kernel_comes_with_its_adjoint)
            ak::kernel("thrower", Space(), refuse, refuse, ak::updates(y)));
 }
 
-void add_slowly(const Space &space, const Field &x, int steps)
+template <class Plain> void add_slowly(const Space &space, const Plain &x, int steps)
 {
     Kokkos::parallel_for(
         Kokkos::RangePolicy<>(space, 0, x.size()), KOKKOS_LAMBDA(int i) {
@@ -301,3 +331,18 @@ TEST(work_is_ordered_with_the_execution_space)
 #endif
     CHECK(ad_stream_set(nullptr) == nullptr);
 }
+
+#ifdef KOKKOS_ENABLE_CUDA
+TEST(work_on_pinned_memory_waits_for_the_kernels_that_write_it)
+{
+    constexpr int steps = 1 << 20;
+    const Kokkos::View<double *, Kokkos::CudaHostPinnedSpace> x("x", 1), y("y", 1);
+    const auto our_x = ak::wrap(x), our_y = ak::wrap(y);
+    add_slowly(Space(), x, steps);
+    ak::parallel_for(1, [=](auto i) { our_y(i) = our_x(i); });
+    SAME({y(0)}, {steps});
+    add_slowly(Space(), x, steps);
+    ak::deep_copy(Space(), our_y, our_x);
+    SAME({y(0)}, {2 * steps});
+}
+#endif

@@ -23,6 +23,8 @@ void refused(const ak::View<double *> &x, adtape::real &result, double &plain)
     ak::wrap(Kokkos::View<char *>());
     /* says: host, CUDA and UVM spaces alone */
     ak::detail::space_of<struct OtherDeviceSpace>();
+    /* says: both Views of a differentiated copy must be wrapped */
+    ak::deep_copy(x, x.values());
     /* says: for a copy, declare it as real_t */
     auto named = x(0);
     named += 1;

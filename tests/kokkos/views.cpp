@@ -54,6 +54,36 @@ TEST(a_resized_view_keeps_its_elements_and_takes_new_ones)
     SAME(slopes_of(x), {2, 4, 0});
 }
 
+TEST(a_wrapped_view_is_made_and_named_as_a_plain_one)
+{
+    using Ours = ak::View<double *>;
+    Ours a;
+    CHECK(!a.is_allocated());
+    THROWS(AD_ERROR_ARGUMENT, "no memory", a(0));
+    SAME(differentiate({3},
+                       [&](scalars p) {
+                           a = Ours(Kokkos::view_alloc(Kokkos::WithoutInitializing, "a"), 2);
+                           ak::deep_copy(a, p[0]);
+                           const Ours::const_type fixed = a;
+                           const Ours::HostMirror host = ak::create_mirror(a);
+                           ak::deep_copy(host, fixed);
+                           ak::realloc(a, 3);
+                           real last;
+                           ak::deep_copy(Space(), last, ak::subview(fixed, 1));
+                           return last + sum_of_squares(host) + sum_of_squares(a);
+                       }),
+         {21, 13});
+    CHECK(a.is_allocated() && a.label() == "a" && a.size() == 3);
+    ak::Wrapped<Kokkos::DynRankView<double>> matrix("matrix", 2, 3);
+    THROWS(AD_ERROR_SHAPE, "rank", ak::resize(matrix, 2));
+}
+
+TEST(a_plain_view_outlives_the_wrapped_one_that_gave_it)
+{
+    const auto &plain = ak::wrap(filled({1, 2})).values();
+    SAME(memory_of(plain), {1, 2});
+}
+
 /* With 1, 2, 3 ... in the memory, the slope of the sum of squares is twice the memory. */
 template <class Plain> static void check_wraps(int line, const Plain &plain)
 {

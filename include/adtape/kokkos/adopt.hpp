@@ -11,8 +11,7 @@ namespace adtape::kokkos
 namespace detail
 {
 
-/* Kokkos has no public way to name a View's allocation. Its tracker is all that we use
- * of Kokkos::Impl. */
+/* Kokkos has no public way to name a View's allocation. */
 using tracker = Kokkos::Impl::SharedAllocationTracker;
 
 struct trackers {

@@ -27,6 +27,8 @@ template <class Space, class To, class From, detail::if_execution_space<Space> =
 void deep_copy(const Space &space, const Wrapped<To> &destination, const Wrapped<From> &source)
 {
     static_assert(!std::is_const_v<typename To::value_type>, "the destination is a View of const");
+    detail::fence_if_on_host(space, detail::is_on_host(destination.get()) ||
+                                        detail::is_on_host(source.get()));
     detail::run_on(space, [&](int) { return ad_deep_copy(destination.get(), source.get()); });
 }
 
@@ -34,6 +36,7 @@ template <class Space, class To, detail::if_execution_space<Space> = 0>
 void deep_copy(const Space &space, const Wrapped<To> &destination, real value)
 {
     static_assert(!std::is_const_v<typename To::value_type>, "the destination is a View of const");
+    detail::fence_if_on_host(space, detail::is_on_host(destination.get()));
     detail::run_on(space, [&](int) { return ad_view_fill(destination.get(), value); });
 }
 
@@ -41,8 +44,12 @@ void deep_copy(const Space &space, const Wrapped<To> &destination, real value)
 template <class To, class Source>
 void deep_copy(const Wrapped<To> &destination, const Source &source)
 {
+    constexpr bool plain = Kokkos::is_view<Source>::value || detail::has_dynamic_rank<Source>;
+    static_assert(!plain, "both Views of a differentiated copy must be wrapped; use wrap, or "
+                          "wrap_passive for constants");
     fence();
-    kokkos::deep_copy(typename To::execution_space(), destination, source);
+    if constexpr (!plain)
+        kokkos::deep_copy(typename To::execution_space(), destination, source);
     fence();
 }
 
@@ -50,6 +57,13 @@ void deep_copy(const Wrapped<To> &destination, const Source &source)
 template <class From> void deep_copy(real &destination, const Wrapped<From> &source)
 {
     fence();
+    destination = source();
+}
+
+template <class Space, class From, detail::if_execution_space<Space> = 0>
+void deep_copy(const Space &space, real &destination, const Wrapped<From> &source)
+{
+    space.fence();
     destination = source();
 }
 
@@ -96,6 +110,9 @@ void resize(Wrapped<Plain> &wrapped, const Extents &...extents)
 {
     if constexpr ((std::is_integral_v<Extents> && ...)) {
         [[maybe_unused]] int d = 0;
+        if (detail::has_dynamic_rank<Plain> && wrapped.get())
+            if (wrapped.rank() != int(sizeof...(extents)))
+                throw error(AD_ERROR_SHAPE, "resize cannot change a View's rank; use realloc");
         if (wrapped.get() && ((wrapped.extent(d++) == static_cast<size_t>(extents)) && ...))
             return;
     }
@@ -115,6 +132,14 @@ void resize(Wrapped<Plain> &wrapped, const Extents &...extents)
         fence();
     }
     wrapped = fresh;
+}
+
+/* As resize, but the new elements are all 0. */
+template <class Plain, class... Extents>
+void realloc(Wrapped<Plain> &wrapped, const Extents &...extents)
+{
+    wrapped = {Plain(wrapped.label(), extents...), !wrapped.get() || wrapped.has_adjoint(),
+               detail::custody::ours};
 }
 
 } // namespace adtape::kokkos

@@ -20,11 +20,12 @@ template <class Space> struct place {
 
     real load() const
     {
+        if (!view)
+            throw error(AD_ERROR_ARGUMENT, "the View has no memory; assign a wrapped one to it");
         if (paths::open)
             return paths::open->load(view, index, rank);
         /* A failed load has no status of its own to throw. */
         const ad_view_spec *spec = ad_view_describe(view);
-        check(spec ? AD_OK : AD_ERROR_ARGUMENT);
         bool inside = rank == static_cast<size_t>(spec->rank);
         for (size_t d = 0; inside && d < rank; d++)
             inside = index[d].peek() >= 0 && index[d].peek() < double(spec->extents[d]);
@@ -92,12 +93,17 @@ public:
     /* Many items may add to one element, if none uses its value. */
     template <class Value> AD_PORTABLE_ void operator+=(const Value &value) &&
     {
-        AD_ON_HOST_(at_.store(ad_store_add_at, Number(value)));
+        /* A fraction is dropped from the sum, not from the term. */
+        if constexpr (std::is_same_v<Number, integer> && !adtape::detail::is_whole<Value>)
+            assign(Number(real(*this) + value));
+        else
+            AD_ON_HOST_(at_.store(ad_store_add_at, Number(value)));
     }
 
     template <class Value> AD_PORTABLE_ void operator-=(const Value &value) &&
     {
-        AD_ON_HOST_(at_.store(ad_store_add_at, -Number(value)));
+        using term = std::conditional_t<adtape::detail::is_whole<Value>, integer, real>;
+        static_cast<element &&>(*this) += -term(value);
     }
 
     template <class Value> AD_PORTABLE_ void operator*=(const Value &value) &&

@@ -108,6 +108,11 @@ AD_PORTABLE_ inline integer max(integer a, integer b)
     return integer::exact(fmax(a, b));
 }
 
+AD_PORTABLE_ inline integer clamp(integer x, integer low, integer high)
+{
+    return min(max(x, low), high);
+}
+
 } // namespace adtape
 
 #endif

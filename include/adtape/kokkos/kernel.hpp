@@ -122,9 +122,13 @@ template <class Space, class Forward, class Pullback, class... Operands> struct 
                 node.pullback(operand.pullback(*made)...);
             return AD_OK;
         };
+        constexpr bool runs_on_host = space_of<typename Space::memory_space>() == AD_HOST;
         try {
+            /* Either kind of space may be given the other's memory, managed or pinned. */
+            if constexpr (runs_on_host)
+                check(ad_fence());
             run_on(node.space, [&](int) { return std::apply(work, node.each); });
-            if constexpr (space_of<typename Space::memory_space>() == AD_HOST)
+            if (runs_on_host || made->arrays[0].spec->space == AD_HOST)
                 node.space.fence();
             return 0;
         } catch (...) {
@@ -177,6 +181,7 @@ void kernel(const std::string &label, const Space &space, Forward forward, Pullb
     (each.enlist(all), ...);
     std::vector<real> results(all.outputs.size());
     std::exception_ptr thrown;
+    detail::fence_if_on_host(space, !all.views.empty() && detail::is_on_host(all.views[0].view));
     detail::run_on(space, [&](int) {
         ad_user_kernel_spec spec{};
         spec.name = label.c_str();

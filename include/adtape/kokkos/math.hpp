@@ -9,7 +9,9 @@
 /* clang-format off */
 #define AD_KOKKOS_FUNCTIONS_(EACH)                                                                 \
     AD_STANDARD_FUNCTIONS_(EACH, EACH) EACH(fma) EACH(abs) EACH(nearbyint) EACH(isnan)             \
-    EACH(isinf) EACH(isfinite) EACH(signbit) EACH(ldexp) EACH(scalbn) EACH(modf) EACH(frexp)
+    EACH(isinf) EACH(isfinite) EACH(signbit) EACH(ldexp) EACH(scalbn) EACH(modf) EACH(frexp)       \
+    EACH(isnormal) EACH(lround) EACH(llround) EACH(lrint) EACH(llrint) EACH(ilogb) EACH(logb)      \
+    EACH(fpclassify) EACH(remquo) EACH(nextafter)
 /* clang-format on */
 
 #define AD_USE_OURS_(name) using adtape::name;
@@ -19,6 +21,7 @@ namespace Kokkos
 {
 
 AD_KOKKOS_FUNCTIONS_(AD_USE_OURS_)
+using adtape::clamp;
 using adtape::max;
 using adtape::min;
 using adtape::rsqrt;

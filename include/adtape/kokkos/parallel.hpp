@@ -9,6 +9,7 @@
 #include <adtape/kokkos/view.hpp>
 #include <array>
 #include <exception>
+#include <functional>
 
 namespace adtape::kokkos
 {
@@ -122,8 +123,7 @@ template <class Body, class... Arguments> void invoke(const Body &body, Argument
 
 /* What the C loop calls back. `run` passes indices and accumulators to the body. */
 struct tracing {
-    const void *body;
-    void (*run)(const void *body, const ad_real *index, real *accumulators);
+    std::function<void(const ad_real *index, real *accumulators)> run;
     std::vector<ad_reduction> operations;
     std::exception_ptr thrown;
 
@@ -136,7 +136,7 @@ struct tracing {
                 own[k] = operations[k] == AD_SUM       ? 0
                          : operations[k] == AD_MINIMUM ? HUGE_VAL
                                                        : -HUGE_VAL;
-            run(body, index, own.data());
+            run(index, own.data());
             /* The first path's terms remain for the items that take no other. */
             const real taken = first || own.empty() ? real(1) : all.taken();
             for (size_t k = 0; k < own.size(); k++)
@@ -210,13 +210,14 @@ void loop(const char *label, const domain<Space, Tag, rank> &all, const Body &bo
                       "Kokkos::Sum, Min or Max of adtape::real as the result");
     static_assert(sizeof...(Results) == 0 || !std::is_final_v<Body>,
                   "adtape cannot tell whether a final functor has its own join; remove `final`");
-    const auto run = [](const void *erased, const ad_real *index, real *accumulators) {
-        run_body<Tag>(*static_cast<const Body *>(erased), index, accumulators,
-                      std::make_index_sequence<rank>(), std::index_sequence_for<Results...>());
+    const auto run = [&](const ad_real *index, real *accumulators) {
+        run_body<Tag>(body, index, accumulators, std::make_index_sequence<rank>(),
+                      std::index_sequence_for<Results...>());
+        fence_if_on_host(all.space, paths::open->on_host());
     };
     run_on(all.space, [&](int threads) {
-        return tracing{&body, run, {}, {}}.launch(label, all.box.data(), rank, threads,
-                                                  {target_of(results)...});
+        return tracing{std::cref(run), {}, {}}.launch(label, all.box.data(), rank, threads,
+                                                      {target_of(results)...});
     });
 }
 

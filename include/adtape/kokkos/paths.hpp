@@ -8,7 +8,7 @@
 #ifndef ADTAPE_KOKKOS_PATHS_HPP
 #define ADTAPE_KOKKOS_PATHS_HPP
 
-#include <adtape/cpp/handles.hpp>
+#include <adtape/kokkos/space.hpp>
 
 namespace adtape::kokkos::detail
 {
@@ -69,9 +69,16 @@ public:
 
     real load(ad_view *view, const real *index, size_t rank)
     {
+        on_host_ = is_on_host(view);
         if (const event *past = repeat(action::load))
             return past->value;
         return add(action::load, ad_load_at(view, index, rank));
+    }
+
+    /* Whether the body's Views, which share a space, are in host memory. */
+    bool on_host() const
+    {
+        return on_host_;
     }
 
     /* Whether to make the store that the body has come to. */
@@ -135,6 +142,7 @@ private:
     std::vector<event> log_;
     size_t position_ = 0;
     int count_ = 1;
+    bool on_host_ = false;
 };
 
 } // namespace adtape::kokkos::detail

@@ -125,6 +125,18 @@ private:
 };
 #endif
 
+/* We work on host memory at once, even for a space whose queued kernels may be using it. */
+template <class Space> void fence_if_on_host(const Space &space, bool on_host)
+{
+    if (on_host && space_of<typename Space::memory_space>() != AD_HOST)
+        space.fence();
+}
+
+inline bool is_on_host(const ad_view *ours)
+{
+    return ours && ad_view_describe(ours)->space == AD_HOST;
+}
+
 /* Runs `work`, which gets the number of host threads and returns a status. */
 template <class Space, class Work> void run_on(const Space &space, const Work &work)
 {

@@ -79,6 +79,16 @@ public:
     using array_layout = typename Plain::array_layout;
     using memory_space = typename Plain::memory_space;
     using execution_space = typename Plain::execution_space;
+    using device_type = typename Plain::device_type;
+    using size_type = typename Plain::size_type;
+    using const_type = Wrapped<typename Plain::const_type>;
+    using non_const_type = Wrapped<typename Plain::non_const_type>;
+#if KOKKOS_VERSION < 50000
+    using host_mirror_type = Wrapped<typename Plain::HostMirror>;
+#else
+    using host_mirror_type = Wrapped<typename Plain::host_mirror_type>;
+#endif
+    using HostMirror = host_mirror_type;
 
     Wrapped() = default;
 
@@ -86,6 +96,14 @@ public:
     template <class... Extents>
     explicit Wrapped(const std::string &label, const Extents &...extents)
         : Wrapped(Plain(label, extents...), true, detail::custody::ours)
+    {
+    }
+
+    /* The same from Kokkos::view_alloc. */
+    template <class... Properties, class... Extents>
+    explicit Wrapped(const Kokkos::Impl::ViewCtorProp<Properties...> &how,
+                     const Extents &...extents)
+        : Wrapped(Plain(how, extents...), true, detail::custody::ours)
     {
     }
 
@@ -137,6 +155,11 @@ public:
         return plain_.size();
     }
 
+    bool is_allocated() const
+    {
+        return plain_.data() != nullptr;
+    }
+
     int rank() const
     {
         return detail::rank_of(plain_);
@@ -154,7 +177,7 @@ public:
 
     /* The plain View. A recording does not see what is done through it, so from here on
      * recordings copy what they need from the allocation, unless it is `stable`. */
-    const Plain &values() const
+    Plain values() const
     {
         detail::run_on(execution_space(), [&](int) {
             return !get() || ad_view_data(get()) ? AD_OK : AD_ERROR_ARGUMENT;
