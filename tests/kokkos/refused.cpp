@@ -25,6 +25,8 @@ void refused(const ak::View<double *> &x, adtape::real &result, double &plain)
     ak::detail::space_of<struct OtherDeviceSpace>();
     /* says: both Views of a differentiated copy must be wrapped */
     ak::deep_copy(x, x.values());
+    /* says: a subview cannot depend on a loop's item */
+    ak::subview(x, adtape::integer(0));
     /* says: for a copy, declare it as real_t */
     auto named = x(0);
     named += 1;

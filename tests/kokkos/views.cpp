@@ -257,3 +257,34 @@ TEST(a_kokkos_view_lies_over_one_of_ours)
     THROWS(AD_ERROR_SHAPE, "rank", ak::view_of<Field>(ours));
     THROWS(AD_ERROR_SHAPE, "static extents", ak::view_of<Kokkos::View<double *[4]>>(ours));
 }
+
+TEST(one_of_our_views_serves_in_kokkos_loops_with_its_own_adjoint)
+{
+    const bool on_host = std::is_same_v<Field::memory_space, Kokkos::HostSpace>;
+    const adtape::view ours(adtape::shape({3}, true, on_host ? AD_HOST : AD_CUDA));
+    numbers host = {1, 2, 3};
+    adtape::check(ad_view_write(ours, host.data()));
+    const auto x = ak::wrap<Field>(ours);
+    differentiate([&] {
+        const auto tail = ak::subview(x, range(1, 3));
+        ak::parallel_for(2, [=](auto i) { tail(i) *= 2; });
+        const auto mirror = ak::create_mirror_view_and_copy(Kokkos::HostSpace(), x);
+        return sum_of_squares(ours) + mirror(0);
+    });
+    adtape::check(ad_view_read_adjoint(ours, host.data()));
+    SAME(host, {3, 16, 24});
+    SAME(slopes_of(x), host);
+    SAME(memory_of(x.values()), {1, 4, 6});
+    THROWS(AD_ERROR_ARGUMENT, "out of range", ak::subview(x, range(1, 4)));
+    CHECK(ak::subview(x, range(3, 3)).values().size() == 0);
+}
+
+#if KOKKOS_VERSION >= 40700
+TEST(a_padded_layout_lies_over_part_of_one_of_ours)
+{
+    using Rows = Kokkos::View<double **, Kokkos::LayoutRight, Kokkos::HostSpace>;
+    const adtape::view ours(adtape::shape({2, 3}));
+    ak::view_of<Rows>(ours.subview({AD_ALL, AD_RANGE(1, 3)}))(1, 0) = 7;
+    SAME(memory_of(ak::view_of<Rows>(ours)), {0, 0, 0, 0, 7, 0});
+}
+#endif

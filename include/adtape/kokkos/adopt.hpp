@@ -142,6 +142,13 @@ inline void require_fit(bool fits, const char *what)
                     std::string("the Kokkos type differs from the view in its ") + what);
 }
 
+/* In newer Kokkos, a left or right layout can name its padding. */
+template <class Layout, class = void> inline constexpr bool can_be_padded = false;
+
+template <class Layout>
+inline constexpr bool
+    can_be_padded<Layout, std::enable_if_t<std::is_integral_v<decltype(Layout::stride)>>> = true;
+
 /* An unmanaged View of the memory that a spec describes. */
 template <class Plain> Plain plain_over(const ad_view_spec &spec, void *data)
 {
@@ -159,6 +166,13 @@ template <class Plain> Plain plain_over(const ad_view_spec &spec, void *data)
             if (d >= int(Plain::rank_dynamic) && d < spec.rank)
                 require_fit(Plain().extent(d) == extent, "static extents");
     }
+    if constexpr (can_be_padded<decltype(layout)> && !dynamic)
+        if (spec.rank > 1) {
+            const bool left = std::is_same_v<decltype(layout), Kokkos::LayoutLeft>;
+            const int inner = left ? 0 : spec.rank - 1, next = left ? 1 : spec.rank - 2;
+            if (spec.strides[next] > spec.extents[inner])
+                layout.stride = static_cast<size_t>(spec.strides[next]);
+        }
     Plain plain(static_cast<typename Plain::pointer_type>(data), layout);
     const ad_view_spec made = spec_of(plain);
     for (int d = 0; d < spec.rank; d++)

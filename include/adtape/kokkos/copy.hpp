@@ -14,10 +14,22 @@ namespace detail
 template <class Space>
 using if_execution_space = std::enable_if_t<Kokkos::is_execution_space<Space>::value, int>;
 
-/* Wraps what Kokkos made from the model's plain View: a part of it, or new memory. */
-template <class Model, class Plain> Wrapped<Plain> derived(const Model &model, const Plain &plain)
+/* Wraps a mirror that Kokkos made, which is new memory or the model's own. */
+template <class Model, class Plain> Wrapped<Plain> mirrored(const Model &model, const Plain &plain)
 {
+    if (model.get() && plain.data() == inside::plain(model).data() && plain.data())
+        return inside::alias(model, plain, share(model.get()));
     return {plain, model.has_adjoint(), custody::ours};
+}
+
+template <class Slice> ad_slice slice_of([[maybe_unused]] const Slice &slice)
+{
+    if constexpr (std::is_integral_v<Slice>)
+        return AD_AT(static_cast<int64_t>(slice));
+    else if constexpr (std::is_same_v<Slice, std::decay_t<decltype(Kokkos::ALL)>>)
+        return AD_ALL;
+    else
+        return AD_RANGE(static_cast<int64_t>(slice.first), static_cast<int64_t>(slice.second));
 }
 
 } // namespace detail
@@ -71,7 +83,13 @@ void deep_copy(const Space &space, real &destination, const Wrapped<From> &sourc
 template <class Plain, class... Slices> auto subview(const Wrapped<Plain> &whole, Slices... slices)
 {
     using Kokkos::subview;
-    return detail::derived(whole, subview(detail::inside::plain(whole), slices...));
+    static_assert(!(std::is_base_of_v<integer, Slices> || ...),
+                  "a subview cannot depend on a loop's item; index the whole View instead");
+    std::vector<ad_slice> ours = {detail::slice_of(slices)...};
+    ours.resize(static_cast<size_t>(whole.rank()), AD_AT(0)); /* as a DynRankView does */
+    view part(adtape::detail::make<ad_view>(ad_subview, whole.get(), ours.data(), ours.size()));
+    return detail::inside::alias(whole, subview(detail::inside::plain(whole), slices...),
+                                 std::move(part));
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
@@ -79,12 +97,12 @@ template <class Plain, class... Slices> auto subview(const Wrapped<Plain> &whole
     template <class Plain> auto name(const Wrapped<Plain> &model)                                  \
     {                                                                                              \
         using Kokkos::name;                                                                        \
-        return detail::derived(model, name(detail::inside::plain(model)));                         \
+        return detail::mirrored(model, name(detail::inside::plain(model)));                        \
     }                                                                                              \
     template <class Space, class Plain> auto name(const Space &space, const Wrapped<Plain> &model) \
     {                                                                                              \
         using Kokkos::name;                                                                        \
-        return detail::derived(model, name(space, detail::inside::plain(model)));                  \
+        return detail::mirrored(model, name(space, detail::inside::plain(model)));                 \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -9,6 +9,8 @@
 namespace adtape::kokkos
 {
 
+template <class Plain> class Wrapped;
+
 namespace detail
 {
 
@@ -65,7 +67,27 @@ struct inside {
     {
         return wrapped.plain_;
     }
+
+    /* Pairs a plain View with a view of the same elements, which are some of the model's. */
+    template <class Plain, class Model>
+    static Wrapped<Plain> alias(const Model &model, const Plain &plain, view handle)
+    {
+        Wrapped<Plain> made;
+        made.plain_ = plain;
+        made.handle_ = shared_view(std::move(handle));
+        made.adopted_ = model.adopted_;
+        return made;
+    }
 };
+
+/* Another handle for the same elements. */
+inline view share(ad_view *ours)
+{
+    const ad_view_spec *spec = ad_view_describe(ours);
+    check(spec ? AD_OK : AD_ERROR_ARGUMENT);
+    const std::vector<ad_slice> all(static_cast<size_t>(spec->rank), AD_ALL);
+    return view(adtape::detail::make<ad_view>(ad_subview, ours, all.data(), all.size()));
+}
 
 } // namespace detail
 
@@ -109,13 +131,14 @@ public:
 
     /* Converts as the plain types do, such as to a View of const. */
     template <class Other, std::enable_if_t<std::is_convertible_v<Other, Plain>, int> = 0>
-    Wrapped(const Wrapped<Other> &other) : plain_(other.plain_), handle_(other.handle_)
+    Wrapped(const Wrapped<Other> &other)
+        : plain_(other.plain_), handle_(other.handle_), adopted_(other.adopted_)
     {
     }
 
     /* Not for users, who have `wrap`. */
     Wrapped(const Plain &plain, bool adjoint, detail::custody held)
-        : plain_(plain), handle_(detail::adopt(plain, adjoint, held))
+        : plain_(plain), handle_(detail::adopt(plain, adjoint, held)), adopted_(true)
     {
     }
 
@@ -191,7 +214,8 @@ public:
     {
         const view slopes(adtape::detail::make<ad_view>(ad_view_adjoint, get()));
         const auto *owner = static_cast<const detail::trackers *>(ad_view_owner(slopes));
-        return owner ? detail::moved_to(plain_, ad_view_data(slopes), owner->adjoint) : plain_;
+        return detail::moved_to(plain_, ad_view_data(slopes),
+                                adopted_ && owner ? owner->adjoint : detail::tracker());
     }
 
     /* For the C interface. It lives as long as any copy of this View. */
@@ -206,6 +230,7 @@ private:
 
     Plain plain_;
     detail::shared_view handle_;
+    bool adopted_ = false; /* the memory is Kokkos's, so its owner is a `trackers` */
 };
 
 template <class Data, class... Properties> using View = Wrapped<Kokkos::View<Data, Properties...>>;
@@ -225,6 +250,13 @@ template <class Plain> Wrapped<Plain> wrap(const Plain &plain)
 template <class Plain> Wrapped<Plain> wrap(const Plain &plain, stable_t)
 {
     return {plain, true, detail::custody::promised};
+}
+
+/* One of our views, with its own adjoint, as a View of the given type; see view_of. The
+ * plain Views that it gives are valid as long as it or any other view of the memory. */
+template <class Plain> Wrapped<Plain> wrap(ad_view *ours)
+{
+    return detail::inside::alias(Wrapped<Plain>(), view_of<Plain>(ours), detail::share(ours));
 }
 
 /* A View of constants, which needs no memory for an adjoint. */
