@@ -1,6 +1,7 @@
 /* Writes each piece as a kernel in the terms of prelude.cuh. The text holds only
  * the table's names and integers, so no label or locale can reach it. */
 #include "gpu/pieces.h"
+#include "ops/spread.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -196,8 +197,12 @@ static uint32_t write_instr(emitter *e, ad_ref i, const uint32_t *args)
         write_store(e, i, args);
         break;
     case AD_REDUCE:
-        fprintf(e->out, "ad_reduce(f, item, %u, AD_OP_%s, v%u);\n", e->reductions++,
-                op_names[instr->op], args[AD_VALUE]);
+        if (instr->op == AD_OP_SPREAD)
+            fprintf(e->out, "ad_reduce_spread(f, item, %u, v%u, v%u);\n", e->reductions++,
+                    args[AD_VALUE], args[AD_SKIP]);
+        else
+            fprintf(e->out, "ad_reduce(f, item, %u, AD_OP_%s, v%u);\n", e->reductions++,
+                    op_names[instr->op], args[AD_VALUE]);
         break;
     case AD_TALLY:
         fprintf(e->out, "ad_tally(f, item, %u, v%u);\n", instr->column, args[AD_VALUE]);
@@ -327,13 +332,18 @@ static void write_piece(emitter *e, const ad_ref *members, size_t count)
 
 static void write_fold(const emitter *e)
 {
+    bool has_spreads = false;
+    for (size_t i = 0; i < e->ir->code.count; i++)
+        has_spreads |=
+            e->ir->code.items[i].kind == AD_REDUCE && e->ir->code.items[i].op == AD_OP_SPREAD;
     fputs("static __device__ const ad_fold_target reductions[] = {\n", e->out);
     for (const ad_instr *instr = e->ir->code.items; instr < e->ir->code.items + e->ir->code.count;
          instr++)
         if (instr->kind == AD_REDUCE)
             fprintf(e->out, "{AD_OP_%s, %u, %u, %d},\n", op_names[instr->op], instr->port,
                     instr->column, e->ir->ports.items[instr->port].type == AD_FLOAT32);
-    fputs("};\nAD_KERNEL_OF(AD_FOLD_BLOCK) { ad_fold(f, reductions); }\n", e->out);
+    fprintf(e->out, "};\nAD_KERNEL_OF(AD_FOLD_BLOCK) { ad_fold<%d>(f, reductions); }\n",
+            has_spreads);
 }
 
 static ad_status add_source(emitter *e, const ad_ref *members, size_t count, ad_sources *sources)

@@ -10,6 +10,7 @@
 
 #include "frame.h"
 #include "ops/scalar.h"
+#include "ops/spread.h"
 
 /* Each operation again, as a function that is not inlined. */
 #define PRIMITIVE(NAME, name, shape, ...)                                                          \
@@ -191,13 +192,118 @@ AD_SPECIAL double ad_combine_warp(int op, double value)
     return value;
 }
 
-AD_SPECIAL void ad_reduce(const ad_frame &f, const ad_item &item, long long reduction, int op,
-                          double value)
+AD_SPECIAL void ad_write_partial(const ad_frame &f, const ad_item &item, long long reduction,
+                                 double value)
 {
-    value = ad_combine_warp(op, item.live ? value : ad_start(op));
     if (item.lane == 0 && item.live)
         f.partials.data[reduction * f.partials.stride + (item.warp_first - f.first) / AD_WARP] =
             value;
+}
+
+AD_SPECIAL void ad_reduce(const ad_frame &f, const ad_item &item, long long reduction, int op,
+                          double value)
+{
+    ad_write_partial(f, item, reduction, ad_combine_warp(op, item.live ? value : ad_start(op)));
+}
+
+/* A warp has all its items at hand, so it takes their deviations from their mean. */
+AD_SPECIAL void ad_reduce_spread(const ad_frame &f, const ad_item &item, long long reduction,
+                                 double value, double skip)
+{
+    const bool counts = item.live && skip == 0;
+    const int count = __popc(__ballot_sync(AD_WHOLE_WARP, counts));
+    const double mean = ad_combine_warp(AD_OP_ADD, counts ? value : 0) / max(count, 1);
+    const double deviation = counts ? value - mean : 0;
+    ad_write_partial(f, item, reduction, ad_combine_warp(AD_OP_ADD, deviation * deviation));
+}
+
+/* What a fold combines is a value or a sample. Each knows the operation's start and its leaves. */
+struct ad_fold_value {
+    double value;
+
+    static __device__ ad_fold_value start(int op)
+    {
+        return {ad_start(op)};
+    }
+
+    static __device__ ad_fold_value leaf(const double *at, long long, long long)
+    {
+        return {*at};
+    }
+
+    __device__ ad_fold_value joined(int op, ad_fold_value right) const
+    {
+        return {ad_combine(op, value, right.value)};
+    }
+
+    __device__ ad_fold_value across(int distance) const
+    {
+        return {__shfl_xor_sync(AD_WHOLE_WARP, value, distance)};
+    }
+};
+
+struct ad_fold_sample {
+    double count, sum, value;
+
+    static __device__ ad_fold_sample start(int)
+    {
+        return {0, 0, 0};
+    }
+
+    static __device__ ad_fold_sample leaf(const double *at, long long row, long long stride)
+    {
+        return {at[-row * stride], at[-stride], *at};
+    }
+
+    __device__ ad_fold_sample joined(int, ad_fold_sample right) const
+    {
+        const ad_sample both =
+            ad_sample_join({count, sum, value}, {right.count, right.sum, right.value});
+        return {both.count, both.sum, both.spread};
+    }
+
+    __device__ ad_fold_sample across(int distance) const
+    {
+        return {__shfl_xor_sync(AD_WHOLE_WARP, count, distance),
+                __shfl_xor_sync(AD_WHOLE_WARP, sum, distance),
+                __shfl_xor_sync(AD_WHOLE_WARP, value, distance)};
+    }
+};
+
+template <class T> AD_SPECIAL T ad_fold_warp(int op, T x)
+{
+#pragma unroll
+    for (int distance = 1; distance < AD_WARP; distance *= 2)
+        x = x.joined(op, x.across(distance));
+    return x;
+}
+
+/* The total of one group of one row, in thread 0. The whole block must call it. */
+template <class T>
+AD_SPECIAL double ad_fold_group(const ad_partials &rows, int op, long long row, long long group)
+{
+    const long long first = group * AD_FOLD_GROUP + threadIdx.x * AD_FOLD_RUN;
+    T run[AD_FOLD_RUN];
+#pragma unroll
+    for (int k = 0; k < AD_FOLD_RUN; k++)
+        run[k] = first + k < rows.length
+                     ? T::leaf(rows.data + row * rows.stride + first + k, row, rows.stride)
+                     : T::start(op);
+#pragma unroll
+    for (int distance = 1; distance < AD_FOLD_RUN; distance *= 2)
+#pragma unroll
+        for (int k = 0; k < AD_FOLD_RUN; k += 2 * distance)
+            run[k] = run[k].joined(op, run[k + distance]);
+
+    constexpr int warps = AD_FOLD_BLOCK / AD_WARP;
+    __shared__ T by_warp[warps];
+    const T warp_total = ad_fold_warp(op, run[0]);
+    if (threadIdx.x % AD_WARP == 0)
+        by_warp[threadIdx.x / AD_WARP] = warp_total;
+    __syncthreads();
+    if (threadIdx.x >= AD_WARP)
+        return 0;
+    return ad_fold_warp(op, threadIdx.x < warps ? by_warp[threadIdx.x] : T::start(op)).value;
 }
 
 struct ad_fold_target {
@@ -205,35 +311,20 @@ struct ad_fold_target {
 };
 
 /* Each block combines one group of one reduction's partial sums. */
+template <bool HAS_SPREADS>
 AD_SPECIAL void ad_fold(const ad_frame &f, const ad_fold_target *reductions)
 {
     const unsigned groups = max((f.partials.length + AD_FOLD_GROUP - 1) / AD_FOLD_GROUP, 1LL);
     const long long r = blockIdx.x / groups, group = blockIdx.x % groups;
-    const long long first = group * AD_FOLD_GROUP + threadIdx.x * AD_FOLD_RUN;
     const ad_fold_target target = reductions[r];
-    double run[AD_FOLD_RUN];
-#pragma unroll
-    for (int k = 0; k < AD_FOLD_RUN; k++)
-        run[k] = first + k < f.partials.length ? f.partials.data[r * f.partials.stride + first + k]
-                                               : ad_start(target.op);
-#pragma unroll
-    for (int distance = 1; distance < AD_FOLD_RUN; distance *= 2)
-#pragma unroll
-        for (int k = 0; k < AD_FOLD_RUN; k += 2 * distance)
-            run[k] = ad_combine(target.op, run[k], run[k + distance]);
-
-    constexpr int warps = AD_FOLD_BLOCK / AD_WARP;
-    __shared__ double by_warp[warps];
-    const double warp_total = ad_combine_warp(target.op, run[0]);
-    if (threadIdx.x % AD_WARP == 0)
-        by_warp[threadIdx.x / AD_WARP] = warp_total;
-    __syncthreads();
-    if (threadIdx.x >= AD_WARP)
-        return;
-    const double total = ad_combine_warp(target.op, threadIdx.x < warps ? by_warp[threadIdx.x]
-                                                                        : ad_start(target.op));
+    double total = HAS_SPREADS && target.op == AD_OP_SPREAD
+                       ? ad_fold_group<ad_fold_sample>(f.partials, target.op, r, group)
+                       : ad_fold_group<ad_fold_value>(f.partials, target.op, r, group);
     if (threadIdx.x > 0)
         return;
+    /* Else a sum would be -0 only where no leaf is missing. */
+    if (target.op == AD_OP_ADD)
+        total += 0.0;
     if (f.folded.data)
         f.folded.data[r * f.folded.stride + group] = total;
     else if (target.is_float)

@@ -23,6 +23,7 @@
 #include <adtape/rules.h>
 #include <adtape/sparse.h>
 #include <adtape/status.h>
+#include <adtape/summary.h>
 #include <adtape/tape.h>
 #include <adtape/view.h>
 

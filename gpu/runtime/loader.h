@@ -28,6 +28,7 @@ enum {
     CU_MEM_ALLOCATION_TYPE_PINNED = 1,
     CU_MEM_LOCATION_TYPE_DEVICE = 1,
     CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4,
+    CU_STREAM_NON_BLOCKING = 1,
 
     NVRTC_SUCCESS = 0,
     NVRTC_ERROR_OUT_OF_MEMORY = 1,
@@ -59,6 +60,8 @@ typedef struct ad_pool_properties {
     X(cuCtxGetId, "", void *context, unsigned long long *id)                                       \
     X(cuCtxGetDevice, "", int *device)                                                             \
     X(cuCtxSynchronize, "", void)                                                                  \
+    X(cuStreamCreate, "", void **stream, unsigned flags)                                           \
+    X(cuStreamDestroy, "_v2", void *stream)                                                        \
     X(cuStreamSynchronize, "", void *stream)                                                       \
     X(cuMemAlloc, "_v2", void **data, size_t bytes)                                                \
     X(cuMemFree, "_v2", void *data)                                                                \

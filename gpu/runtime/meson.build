@@ -3,6 +3,7 @@ device_headers = {
   'ops/ops.h': files('../../src/ops/ops.h'),
   'ops/scalar.h': files('../../src/ops/scalar.h'),
   'ops/special.h': files('../../src/ops/special.h'),
+  'ops/spread.h': files('../../src/ops/spread.h'),
   'ops/table.def': files('../../src/ops/table.def'),
   'frame.h': files('../frame.h'),
   'prelude.cuh': files('../prelude.cuh'),
@@ -25,4 +26,5 @@ sources += files(
   'loader.c',
   'memory.c',
   'module.c',
+  'side.c',
 )

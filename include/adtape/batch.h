@@ -1,7 +1,7 @@
 /* Replaying a program for many items at once.
  *
  * There is one view for each argument and result, and all lie in one space,
- * which decides where the batch runs.
+ * which decides where the batch runs, unless it is offloaded.
  *
  *                 rank 1: (width)          rank 2: (items, width)
  *   argument      shared by all items      one row per item
@@ -13,10 +13,14 @@
 #define ADTAPE_BATCH_H
 
 #include <adtape/program.h>
-#include <adtape/view.h>
+#include <adtape/progress.h>
+#include <adtape/summary.h>
 
 /* The most items in one batch. */
 #define AD_MAX_ITEMS (INT64_C(1) << 48)
+
+/* A batch that is cut into parts at multiples of this keeps every bit of its sums. */
+#define AD_BATCH_GRAIN 256
 
 typedef enum ad_item_status {
     AD_ITEM_OK = 0,
@@ -24,25 +28,34 @@ typedef enum ad_item_status {
     AD_ITEM_NONFINITE = 2 /* has a NaN or infinite result or adjoint, which sums do count */
 } ad_item_status;
 
-typedef struct ad_batch_report {
-    int64_t diverged, nonfinite; /* the items with each status */
-    int64_t paths;               /* the programs that ran: 1, except for an ad_model */
-    int64_t scalar_items;        /* the items that an ad_model ran on the scalar tape */
-    uint64_t reserved[8];
-} ad_batch_report;
-
 typedef struct ad_batch_options {
     ad_view *status;         /* receives each item's ad_item_status: AD_INT32, rank 1 */
     ad_batch_report *report; /* receives the counts */
     int threads;             /* the most on the CPU; by default OpenMP's choice */
-    uint64_t reserved[12];
+    /* Runs on the GPU, although some or all views are in host memory. Their rows pass through
+     * `offload_bytes` of the device's memory, 512 MiB by default, while other rows run. */
+    bool offload;
+    size_t offload_bytes;
+    /* The count. By default it is that of the views' rows, or 1 if no view has rank 2. */
+    int64_t items;
+    /* Runs a part of a larger batch: the views' row 0 is its item `first_item`, for the random
+     * draws and for the order of the sums. Give each part a summary, and merge those. */
+    int64_t first_item;
+    uint64_t seed;       /* of the random draws */
+    ad_summary *summary; /* receives the sums, with their means and standard errors */
+    /* Told of the items done, between parts of the batch. It may read the summary so far. */
+    ad_progress progress;
+    void *user;
+    uint64_t reserved[5];
 } ad_batch_options;
 
-/* Computes the results. If no view has rank 2, there is one item. `options` may
- * be NULL. The call returns when the work is done, on the GPU too.
+/* Computes the results. `options` may be NULL. The call returns when the work is
+ * done, on the GPU too.
  *
  * AD_ERROR_DIVERGED means that some items failed a guard, and that all the others
- * are right. After any other failure the outputs hold nothing of use. */
+ * are right. After AD_ERROR_CANCELLED the report and the summary are those of the items
+ * that were done, whose rows are written. After any other failure the outputs hold
+ * nothing of use, and the summary is empty. */
 AD_API ad_status ad_batch_eval(const ad_program *program, ad_view *const *arguments,
                                size_t argument_count, ad_view *const *results, size_t result_count,
                                const ad_batch_options *options);

@@ -14,11 +14,15 @@ typedef struct ad_model ad_model;
 typedef void (*ad_model_function)(const ad_real *const *arguments, ad_real *const *results,
                                   void *user);
 
+/* A model runs its items in blocks of this many, each with paths of its own. A batch that is
+ * cut into parts at multiples of it keeps every bit of its sums. */
+#define AD_MODEL_GRAIN (INT64_C(1) << 20)
+
 /* A list of widths, as a pointer and a count: AD_WIDTHS(7, 256). */
 #define AD_WIDTHS(...) AD_LIST_(size_t, __VA_ARGS__)
 
 typedef struct ad_model_options {
-    /* The most programs that one batch runs, and that the model keeps; 64 by
+    /* The most programs that one block runs, and that the model keeps; 64 by
      * default. Items on further paths run on the scalar tape. So do all that remain
      * after four paths in a row that each served just one item, or fewer than
      * 1 / (4 * max_paths) of those remaining. */

@@ -3,6 +3,8 @@
  * "Zero wins" costs more than the product it protects, and is seldom needed. So a
  * batch first runs without it, and again with it if any item came out as NaN. */
 #include "batch/code.h"
+#include "batch/parts.h"
+#include "ledger/copy.h"
 
 #include <inttypes.h>
 
@@ -33,18 +35,26 @@ static void describe(const ad_binding *binding, ad_signature *signature, ad_plac
     }
 }
 
-ad_status ad_replay(const ad_program *program, const ad_binding *binding, ad_batch_report *report)
+/* The row of sums may be NULL. */
+static ad_status replay(const ad_program *program, const ad_binding *binding, const ad_view *row,
+                        ad_batch_report *report)
 {
     const size_t list_port = ad_status_port(binding->argument_count, binding->result_count) + 1;
     const ad_view *list = &binding->views[list_port];
-    ad_signature signature = {.differentiate = binding->differentiate, .relax = true};
+    ad_signature signature = {.differentiate = binding->differentiate,
+                              .relax = true,
+                              .has_row = row != NULL,
+                              .has_spreads = binding->sums.has_spreads};
     const size_t key_size =
         offsetof(ad_signature, ports) + (list_port + 1) * sizeof *signature.ports;
     ad_place places[AD_MAX_BATCH_PORTS];
     describe(binding, &signature, places);
+    places[list_port + 1] = (ad_place){row ? ad_view_address(row) : NULL, .column_stride = 1};
     int64_t tallies[AD_MAX_TALLIES] = {0};
     const ad_launch launch = {.extents = {list->buffer ? list->spec.extents[0] : binding->items},
                               .places = places,
+                              .seed = binding->seed,
+                              .first_item = binding->first_item,
                               .threads = binding->threads,
                               .tallies = tallies};
 
@@ -65,15 +75,37 @@ ad_status ad_replay(const ad_program *program, const ad_binding *binding, ad_bat
     }
     *report = (ad_batch_report){.diverged = tallies[AD_TALLY_DIVERGED],
                                 .nonfinite = tallies[AD_TALLY_NONFINITE],
-                                .paths = 1};
+                                .paths = 1,
+                                .first_item = binding->first_item,
+                                .items = binding->items};
     return AD_OK;
+}
+
+ad_status ad_replay(const ad_program *program, const ad_binding *binding, double *row,
+                    ad_batch_report *report)
+{
+    if (!row)
+        return replay(program, binding, NULL, report);
+    ad_buffer buffer;
+    const ad_view home =
+        ad_row_over(row, (int64_t)ad_sums_length(&binding->sums), AD_FLOAT64, &buffer);
+    if (binding->space == AD_HOST || !home.spec.extents[0])
+        return replay(program, binding, &home, report);
+    AD_SCOPED_VIEW away = {0};
+    AD_TRY(ad_view_temporary_like(&home, binding->space, &away));
+    AD_TRY(replay(program, binding, &away, report));
+    return ad_copy_values(&home, &away);
+}
+
+static ad_status replay_part(void *program, const ad_binding *part, double *row,
+                             ad_batch_report *report)
+{
+    return ad_replay(program, part, row, report);
 }
 
 static ad_status run(const ad_program *program, const ad_batch_call *call)
 {
-    ad_batch_report ignored,
-        *report = call->options && call->options->report ? call->options->report : &ignored;
-    *report = (ad_batch_report){0};
+    ad_batch_report ignored, *report = ad_batch_begin(call->options, &ignored);
     if (!program)
         return ad_fail(AD_ERROR_ARGUMENT, "the program is NULL; make one with ad_compile");
     size_t widths[2 * AD_MAX_ARGUMENTS];
@@ -81,7 +113,11 @@ static ad_status run(const ad_program *program, const ad_batch_call *call)
         widths[p] = program->function.ports.items[p].width;
     ad_binding binding;
     AD_TRY(ad_bind(call, widths, program->argument_count, program->result_count, &binding));
-    AD_TRY(ad_replay(program, &binding, report));
+    if (binding.summary || binding.progress || binding.first_item ||
+        (call->options && call->options->offload))
+        AD_TRY(ad_parts_run(&(ad_runner){replay_part, (void *)program, 0}, &binding, report));
+    else
+        AD_TRY(ad_replay(program, &binding, NULL, report));
     if (report->diverged)
         return ad_fail(AD_ERROR_DIVERGED,
                        "%" PRId64 " of %" PRId64 " items left the recorded path, so their rows are "

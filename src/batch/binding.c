@@ -22,21 +22,15 @@ static name name_of(const ad_binding *b, size_t port)
     return result;
 }
 
-static bool is_output(const ad_binding *b, size_t port)
+static ad_status check_space(ad_binding *b, size_t port, bool offload)
 {
-    const size_t count = b->argument_count + b->result_count;
-    return port == 2 * count || (port >= b->argument_count && port < count + b->argument_count);
-}
-
-static ad_status check_space(ad_binding *b, size_t port)
-{
-    if (port == 0)
+    if (port == 0 && !offload)
         b->space = b->views[0].spec.space;
-    if (b->views[port].spec.space == b->space)
+    if (offload || b->views[port].spec.space == b->space)
         return AD_OK;
     return ad_fail(AD_ERROR_SHAPE,
                    "%s is in %s memory, but %s is in %s memory; copy one with ad_view_mirror and "
-                   "ad_deep_copy",
+                   "ad_deep_copy, or set `offload` in the options",
                    name_of(b, port).text, ad_space_word(b->views[port].spec.space),
                    name_of(b, 0).text, ad_space_word(b->space));
 }
@@ -44,7 +38,6 @@ static ad_status check_space(ad_binding *b, size_t port)
 static ad_status check_view(ad_binding *b, size_t port, size_t width, size_t *first_with_rows)
 {
     const ad_view_spec *spec = &b->views[port].spec;
-    AD_TRY(check_space(b, port));
     if (spec->rank != 1 && spec->rank != 2)
         return ad_fail(AD_ERROR_SHAPE,
                        "%s has rank %d; give it the extents (%zu) if all items share it, or "
@@ -70,9 +63,34 @@ static ad_status check_view(ad_binding *b, size_t port, size_t width, size_t *fi
     return AD_OK;
 }
 
+static ad_status bind_range(ad_binding *b, const ad_batch_options *options, size_t first_with_rows)
+{
+    if (options->items < 0 || options->first_item < 0)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "items is %" PRId64 " and first_item %" PRId64 "; neither may be negative",
+                       options->items, options->first_item);
+    if (options->items && first_with_rows != SIZE_MAX && options->items != b->items)
+        return ad_fail(AD_ERROR_SHAPE,
+                       "the options ask for %" PRId64 " items, but %s has %" PRId64
+                       " rows; it needs one per item",
+                       options->items, name_of(b, first_with_rows).text, b->items);
+    b->items = options->items ? options->items : b->items;
+    b->first_item = options->first_item;
+    if (b->items > AD_MAX_ITEMS - b->first_item)
+        return ad_fail(AD_ERROR_LIMIT, "%" PRIu64 " items are more than the limit of 2^48",
+                       (uint64_t)b->first_item + (uint64_t)b->items);
+    return AD_OK;
+}
+
 static ad_status bind_options(ad_binding *b, const ad_batch_options *options)
 {
-    AD_TRY(ad_check_reserved(options));
+    b->seed = options->seed;
+    b->summary = options->summary;
+    b->progress = options->progress;
+    b->user = options->user;
+    b->offload_bytes = options->offload_bytes;
+    if (options->offload)
+        AD_TRY(ad_space_check(AD_CUDA));
     if ((b->threads = options->threads) < 0)
         return ad_fail(AD_ERROR_ARGUMENT, "%d threads; ask for 1 or more, or 0 for the default",
                        options->threads);
@@ -85,15 +103,27 @@ static ad_status bind_options(ad_binding *b, const ad_batch_options *options)
         return ad_fail(AD_ERROR_SHAPE,
                        "the status view is %s; it must be AD_INT32 with the extents (%" PRId64 ")",
                        ad_view_words(options->status).text, b->items);
-    return check_space(b, port);
+    return check_space(b, port, options->offload);
+}
+
+static void lay_out_sums(ad_binding *b, const size_t *widths)
+{
+    ad_sums *sums = &b->sums;
+    *sums = (ad_sums){(uint32_t)b->argument_count, (uint32_t)(b->argument_count + b->result_count),
+                      .has_spreads = b->summary != NULL};
+    for (size_t p = 0; p < sums->port_count; p++) {
+        sums->widths[p] = (uint32_t)widths[p];
+        sums->summed[p] = ad_binding_output(b, p)->spec.rank == 1;
+    }
+    sums->columns = ad_sums_start(sums, sums->port_count);
 }
 
 static ad_status check_overlaps(const ad_binding *b)
 {
     const size_t ports = ad_status_port(b->argument_count, b->result_count) + 1;
     for (size_t out = 0; out < ports; out++)
-        for (size_t other = 0; b->views[out].buffer && is_output(b, out) && other < ports;
-             other++) {
+        for (size_t other = 0;
+             b->views[out].buffer && ad_binding_is_output(b, out) && other < ports; other++) {
             const ad_view *x = &b->views[out], *y = &b->views[other];
             if (y->buffer && (x == y ? ad_view_overlaps_itself(x) : ad_views_overlap(x, y)))
                 return ad_fail(AD_ERROR_ARGUMENT,
@@ -112,15 +142,17 @@ ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argume
                        "recorded with %zu and %zu",
                        call->argument_count, call->result_count, argument_count, result_count);
     const size_t count = argument_count + result_count;
+    const ad_batch_options *options = call->options ? call->options : &(ad_batch_options){0};
+    AD_TRY(ad_check_reserved(options));
     b->argument_count = argument_count;
     b->result_count = result_count;
     b->differentiate = call->differentiate;
-    b->space = AD_HOST;
+    b->space = options->offload ? AD_CUDA : AD_HOST;
     b->items = 1;
-    b->threads = 0;
-    for (size_t p = 0; p < 2 * count + 2; p++)
+    for (size_t p = 0; p < 2 * count + 3; p++)
         b->views[p] = (ad_view){0};
-    for (size_t p = 0, first_with_rows = SIZE_MAX; p < count; p++) {
+    size_t first_with_rows = SIZE_MAX;
+    for (size_t p = 0; p < count; p++) {
         ad_view *const *list = p < argument_count ? call->arguments : call->results;
         const ad_view *view = list ? list[p < argument_count ? p : p - argument_count] : NULL;
         if (!view)
@@ -130,18 +162,18 @@ ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argume
             AD_TRY(ad_view_reveal_adjoint(view));
             b->views[count + p] = ad_view_adjoint_part(view);
         }
+        AD_TRY(check_space(b, p, options->offload));
         AD_TRY(check_view(b, p, widths[p], &first_with_rows));
     }
-    if (b->items > AD_MAX_ITEMS)
-        return ad_fail(AD_ERROR_LIMIT, "%" PRId64 " items are more than the limit of 2^48",
-                       b->items);
-    if (call->options)
-        AD_TRY(bind_options(b, call->options));
+    AD_TRY(bind_range(b, options, first_with_rows));
+    AD_TRY(bind_options(b, options));
     AD_TRY(check_overlaps(b));
+    lay_out_sums(b, widths);
     for (size_t p = 0; p <= 2 * count; p++) {
-        if (b->views[p].buffer && (b->views[p].spec.adjoint || is_output(b, p)))
+        b->offloaded[p] = b->views[p].buffer && b->views[p].spec.space != b->space;
+        if (b->views[p].buffer && (b->views[p].spec.adjoint || ad_binding_is_output(b, p)))
             AD_TRY(ad_ledger_check_untracked(&b->views[p], "a batch"));
-        if (b->views[p].buffer && is_output(b, p))
+        if (b->views[p].buffer && ad_binding_is_output(b, p))
             AD_TRY(ad_view_will_write(&b->views[p]));
     }
     return AD_OK;

@@ -2,22 +2,29 @@
 #ifndef AD_BATCH_BINDING_H
 #define AD_BATCH_BINDING_H
 
+#include "batch/sums.h"
 #include "program/program.h"
-#include "view/view.h"
 
 #include <adtape/batch.h>
 
 /* With n arguments and results, views[n + p] is the adjoint of views[p], as in
- * ad_ir_adjoint. The statuses and the list of items follow at 2n and 2n + 1. */
+ * ad_ir_adjoint. The statuses, the list of items and the row of sums follow from 2n on. */
 enum {
-    AD_MAX_BATCH_PORTS = 4 * AD_MAX_ARGUMENTS + 2
+    AD_MAX_BATCH_PORTS = 4 * AD_MAX_ARGUMENTS + 3
 };
 
 typedef struct ad_binding {
     size_t argument_count, result_count;
-    ad_view views[AD_MAX_BATCH_PORTS]; /* borrowed; all zeros where there is none */
+    ad_view views[AD_MAX_BATCH_PORTS];  /* borrowed; all zeros where there is none */
+    bool offloaded[AD_MAX_BATCH_PORTS]; /* the view is not in the space where the batch runs */
     ad_space space;
-    int64_t items;
+    int64_t first_item, items;
+    uint64_t seed;
+    ad_sums sums;
+    ad_summary *summary;
+    ad_progress progress;
+    void *user;
+    size_t offload_bytes;
     int threads;
     bool differentiate;
 } ad_binding;
@@ -38,9 +45,30 @@ static inline size_t ad_status_port(size_t argument_count, size_t result_count)
     return 2 * (argument_count + result_count);
 }
 
+static inline bool ad_binding_is_output(const ad_binding *b, size_t port)
+{
+    const size_t count = b->argument_count + b->result_count;
+    return port == 2 * count || (port >= b->argument_count && port < count + b->argument_count);
+}
+
+static inline bool ad_binding_has_rows(const ad_binding *b, size_t port)
+{
+    const ad_view *view = &b->views[port];
+    return view->buffer &&
+           (view->spec.rank == 2 || port == ad_status_port(b->argument_count, b->result_count));
+}
+
+/* The adjoint of an argument, or a result, by the function's port. */
+static inline const ad_view *ad_binding_output(const ad_binding *b, size_t port)
+{
+    return &b->views[port < b->argument_count ? b->argument_count + b->result_count + port : port];
+}
+
 /* Runs the program, and counts in `report` the items of each status; to diverge
  * is no failure here. If the port after the statuses has a view (AD_INT64, rank 1),
- * only the items that it lists are run, and only their rows are written. */
-ad_status ad_replay(const ad_program *program, const ad_binding *binding, ad_batch_report *report);
+ * only the items that it lists are run, and only their rows are written. Unless `row`
+ * is NULL, the sums go there, on the host, and their views are not touched. */
+ad_status ad_replay(const ad_program *program, const ad_binding *binding, double *row,
+                    ad_batch_report *report);
 
 #endif

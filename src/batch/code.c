@@ -16,6 +16,10 @@ typedef struct writer {
     ad_ref row;      /* if so */
     ad_ref diverged; /* whether a guard has failed so far */
     ad_ref poison;   /* 0, or NaN once a value that is not finite has been stored */
+    /* For a row of sums: */
+    uint32_t row_port, columns;
+    uint32_t starts[AD_MAX_BATCH_PORTS]; /* by port */
+    bool counted;
 } writer;
 
 static ad_ref load(const writer *w, ad_instr instr)
@@ -27,6 +31,45 @@ static ad_ref load(const writer *w, ad_instr instr)
         instr.args[AD_ROW] = w->row;
     }
     return ad_emit(w->builder, instr);
+}
+
+static void reduce(const writer *w, ad_op op, ad_ref value, ad_ref skip, uint32_t column)
+{
+    ad_emit(w->builder, (ad_instr){.kind = AD_REDUCE,
+                                   .op = op,
+                                   .args = {[AD_VALUE] = value, [AD_SKIP] = skip},
+                                   .port = w->row_port,
+                                   .column = column});
+}
+
+/* It must be the first reduction, and follow all guards. */
+static void count_items(writer *w)
+{
+    if (w->signature->has_spreads && !w->counted)
+        reduce(w, AD_OP_ADD, ad_emit_op(w->builder, AD_OP_NOT, w->diverged, 0, 0), 0,
+               2 * w->columns);
+    w->counted = true;
+}
+
+static void add_to_row(writer *w, const ad_instr *store)
+{
+    const uint32_t column = w->starts[store->port] + store->column;
+    count_items(w);
+    reduce(w, AD_OP_ADD, store->args[AD_VALUE], 0, column);
+    if (w->signature->has_spreads)
+        reduce(w, AD_OP_SPREAD, store->args[AD_VALUE], w->diverged, w->columns + column);
+}
+
+static void lay_out_row(writer *w, const ad_program *program)
+{
+    const size_t count = program->argument_count + program->result_count;
+    for (size_t p = 0; p < count; p++) {
+        const size_t output = p < program->argument_count ? count + p : p;
+        w->starts[output] = w->columns;
+        if (w->signature->ports[output].shared)
+            w->columns += program->function.ports.items[p].width;
+    }
+    w->row_port = ad_builder_add_port(w->builder, (ad_port){.width = 2 * w->columns + 1});
 }
 
 static void store(const writer *w, ad_instr instr)
@@ -54,7 +97,10 @@ static void store_output(writer *w, ad_instr instr)
     w->poison = ad_emit_op(builder, AD_OP_MULADD, tested, 0, w->poison);
     instr.args[AD_VALUE] = ad_emit_op(builder, AD_OP_SELECT, w->diverged,
                                       ad_emit_constant(builder, summed ? 0 : NAN), value);
-    store(w, instr);
+    if (summed && w->signature->has_row)
+        add_to_row(w, &instr);
+    else
+        store(w, instr);
 }
 
 static void write_statuses(const writer *w, uint32_t port)
@@ -114,10 +160,12 @@ static ad_status bind(const ad_program *program, const ad_ir *function,
                                                 .order = signature->ports[p].order});
     }
     writer w = {&builder, signature, .listed = signature->ports[status_port + 1].present};
+    lay_out_row(&w, program);
     if (w.listed)
         w.row = ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = status_port + 1});
     for (size_t i = 1; i < function->code.count; i++)
         write_instr(&w, &function->code.items[i], names, &names[i]);
+    count_items(&w);
     write_statuses(&w, status_port);
     return ad_builder_finish(&builder, ir);
 }

@@ -13,6 +13,7 @@ enum {
  * only the ports in use are compared. */
 typedef struct ad_signature {
     bool differentiate, relax;
+    bool has_row, has_spreads; /* the sums go to a row, as batch/sums.h lays it out */
     struct {
         bool present, shared;
         uint8_t type, order;

@@ -2,4 +2,9 @@ sources += files(
   'batch.c',
   'binding.c',
   'code.c',
+  'ferry.c',
+  'parts.c',
+  'summary.c',
+  'sums.c',
+  'tree.c',
 )

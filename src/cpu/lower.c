@@ -90,7 +90,8 @@ static void lower_transfer(lowering *l, ad_ref i, ad_transfer transfer, unsigned
             step.in[k] = in_slot(l, instr->args[k]);
     for (int k = 0; k < 3; k++)
         use(l, step.in[k]);
-    if (transfer == AD_DO_REDUCE)
+    l->plan->has_spreads |= transfer == AD_DO_DEVIATE;
+    if (instr->kind == AD_REDUCE)
         l->failed |= !ad_vector_push(&l->plan->reductions, *instr);
     else if (!ad_has_effect(instr) && transfer != AD_DO_PASS && transfer != AD_DO_CALL)
         step.out = l->places[i] = new_value(l);
@@ -152,6 +153,8 @@ static void lower_instr(lowering *l, ad_ref i)
         return;
     if (kind == AD_APPLY)
         lower_arithmetic(l, i);
+    else if (kind == AD_REDUCE && l->code[i].op == AD_OP_SPREAD)
+        lower_transfer(l, i, AD_DO_DEVIATE, VALUE);
     else if ((kind != AD_LOAD && kind != AD_STORE) || !lower_window(l, i))
         lower_transfer(l, i, by_kind[kind].transfer, by_kind[kind].reads);
 }

@@ -27,13 +27,23 @@ typedef struct job {
 
 static inline double combine(ad_op op, double left, double right)
 {
-    return op == AD_OP_ADD ? left + right : ad_op_value(op, left, right, 0);
+    return op == AD_OP_ADD || op == AD_OP_SPREAD ? left + right : ad_op_value(op, left, right, 0);
 }
 
+static ad_sample sample_at(const double *row, size_t r)
+{
+    return (ad_sample){row[0], row[r - 1], row[r]};
+}
+
+/* From the last, since a spread needs the sum and the count that were. */
 static void combine_rows(const ad_cpu_plan *plan, const double *left, double *right)
 {
-    for (size_t r = 0; r < plan->reductions.count; r++)
-        right[r] = combine(plan->reductions.items[r].op, left[r], right[r]);
+    for (size_t r = plan->reductions.count; r-- > 0;) {
+        const ad_op op = plan->reductions.items[r].op;
+        right[r] = op == AD_OP_SPREAD
+                       ? ad_sample_join(sample_at(left, r), sample_at(right, r)).spread
+                       : combine(op, left[r], right[r]);
+    }
 }
 
 /* `pending` has a row for each set bit of the number of leaves so far. Adds the
@@ -94,6 +104,22 @@ static inline __attribute__((always_inline)) void run_steps(const ad_cpu_plan *p
     }
 }
 
+static double combine_lanes(ad_op op, double *partial)
+{
+    for (size_t half = AD_SUM_LANES / 2; half; half /= 2)
+        for (size_t k = 0; k < half; k++)
+            partial[k] = combine(op, partial[k], partial[half + k]);
+    return partial[0];
+}
+
+/* The centre is one of the items, so at most 8 bits cancel. */
+static double spread_of(ad_centre *centre, double squares, double count)
+{
+    const double excess = combine_lanes(AD_OP_ADD, centre->deviations);
+    const double spread = count > 0 ? squares - excess * (excess / count) : 0;
+    return spread < 0 ? 0 : spread;
+}
+
 static void run_chunk(const job *j, int64_t chunk, double *memory, ad_tile *tile, double *sums)
 {
     const ad_cpu_plan *plan = j->plan;
@@ -105,6 +131,8 @@ static void run_chunk(const job *j, int64_t chunk, double *memory, ad_tile *tile
         tile->index[d] = row % extents[d];
     for (size_t i = 0; i < plan->reductions.count * AD_SUM_LANES; i++)
         tile->sums[i] = ad_reduction_start(plan->reductions.items[i / AD_SUM_LANES].op);
+    for (size_t r = 0; plan->has_spreads && r < plan->reductions.count; r++)
+        tile->centres[r] = (ad_centre){.value = NAN};
     for (int64_t first = begin; first < end; first += (int64_t)plan->lanes) {
         tile->index[last] = first;
         tile->count = AD_MIN((size_t)(end - first), plan->lanes);
@@ -114,11 +142,10 @@ static void run_chunk(const job *j, int64_t chunk, double *memory, ad_tile *tile
             run_steps(plan, memory, tile, false);
     }
     for (size_t r = 0; r < plan->reductions.count; r++) {
-        double *partial = tile->sums + r * AD_SUM_LANES;
-        for (size_t half = AD_SUM_LANES / 2; half; half /= 2)
-            for (size_t k = 0; k < half; k++)
-                partial[k] = combine(plan->reductions.items[r].op, partial[k], partial[half + k]);
-        sums[r] = partial[0];
+        const ad_op op = plan->reductions.items[r].op;
+        sums[r] = combine_lanes(op, tile->sums + r * AD_SUM_LANES);
+        if (op == AD_OP_SPREAD)
+            sums[r] = spread_of(&tile->centres[r], sums[r], sums[0]);
     }
 }
 
@@ -138,7 +165,8 @@ static void work(job *j, int64_t *next_unit, bool shared)
     const ad_cpu_plan *plan = j->plan;
     const size_t reductions = plan->reductions.count, calls = plan->call_width * plan->lanes;
     const size_t table = plan->borrows ? plan->memory_size : 0;
-    const size_t bytes = sizeof(double) * (table + plan->memory_size + calls +
+    const size_t centres = plan->has_spreads ? reductions * sizeof(ad_centre) / sizeof(double) : 0;
+    const size_t bytes = sizeof(double) * (table + plan->memory_size + centres + calls +
                                            reductions * (size_t)(AD_SUM_LANES + j->unit_levels));
     void *memory = NULL;
     ad_tile tile = {.plan = plan, .launch = j->launch, .shared = shared};
@@ -147,7 +175,8 @@ static void work(job *j, int64_t *next_unit, bool shared)
         for (size_t i = 0; plan->borrows && i < plan->scalars.count; i++)
             tile.where[i] = (double *)memory + i;
         tile.sums = (double *)memory + plan->memory_size + table;
-        tile.calls = tile.sums + reductions * AD_SUM_LANES;
+        tile.centres = (ad_centre *)(tile.sums + reductions * AD_SUM_LANES);
+        tile.calls = (double *)tile.centres + centres;
         compute_scalars(j, memory);
         for (int64_t unit; tile.status == AD_OK &&
                            (unit = __atomic_fetch_add(next_unit, 1, __ATOMIC_RELAXED)) < j->units;)

@@ -39,6 +39,7 @@ typedef enum ad_transfer {
     AD_DO_SCATTER,
     AD_DO_UNPACK, /* stores a window of columns from out and in[] */
     AD_DO_REDUCE,
+    AD_DO_DEVIATE,
     AD_DO_TALLY,
     AD_DO_PASS,
     AD_DO_CALL,
@@ -62,8 +63,15 @@ typedef struct ad_cpu_plan {
     /* Loads may leave their values in the views' memory, and operands are found through
      * a table. That spares short code a copy for each load, and would slow long code down. */
     bool borrows;
+    bool has_spreads;
     size_t call_width; /* the most operands and results of a call */
 } ad_cpu_plan;
+
+/* A chunk's spread is found from its deviations from one of its own items. */
+typedef struct ad_centre {
+    double value; /* NaN until there is an item */
+    double deviations[AD_SUM_LANES];
+} ad_centre;
 
 /* One thread's state. A tile is a run of items along the last dimension. */
 typedef struct ad_tile {
@@ -77,6 +85,7 @@ typedef struct ad_tile {
     double **where;             /* by offset, if the plan borrows */
     size_t reductions;          /* done so far for this tile */
     double *sums;               /* AD_SUM_LANES for each reduction */
+    ad_centre *centres;         /* for each reduction, if the plan has spreads */
     double *calls;              /* call_width for each lane */
     int64_t tallies[AD_MAX_TALLIES];
     ad_status status;

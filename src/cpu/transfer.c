@@ -225,6 +225,33 @@ static void reduce(AD_STEP_PARAMETERS)
         sums[i % AD_SUM_LANES] = ad_op_value(op, sums[i % AD_SUM_LANES], value[i], 0);
 }
 
+static void deviate(AD_STEP_PARAMETERS)
+{
+    const size_t reduction = tile->reductions++;
+    const double *value = first, *skip = tile->step->in[AD_SKIP] ? third : NULL;
+    ad_centre centre = tile->centres[reduction];
+    for (size_t i = 0; isnan(centre.value) && i < tile->count; i++)
+        if (!skip || skip[i] == 0)
+            centre.value = value[i];
+    double deviations[AD_CHUNK], squares[AD_SUM_LANES];
+    for (size_t i = 0; i < lanes; i++)
+        deviations[i] = value[i] - centre.value;
+    for (size_t i = 0; skip && i < lanes; i++)
+        deviations[i] = skip[i] != 0 ? 0 : deviations[i];
+    for (size_t i = tile->count; i < lanes; i++)
+        deviations[i] = 0;
+    memcpy(squares, tile->sums + reduction * AD_SUM_LANES, sizeof squares);
+    for (size_t i = 0; i < lanes; i += AD_SUM_LANES) {
+#pragma omp simd
+        for (size_t k = 0; k < AD_SUM_LANES; k++) {
+            centre.deviations[k] += deviations[i + k];
+            squares[k] += deviations[i + k] * deviations[i + k];
+        }
+    }
+    memcpy(tile->sums + reduction * AD_SUM_LANES, squares, sizeof squares);
+    tile->centres[reduction] = centre;
+}
+
 static void tally(AD_STEP_PARAMETERS)
 {
     const double *value = first;
@@ -235,8 +262,8 @@ static void tally(AD_STEP_PARAMETERS)
 }
 
 ad_step_kernel *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
-    [AD_DO_SPREAD] = spread,    [AD_DO_INDEX] = count_up,    [AD_DO_LOAD] = load,
-    [AD_DO_GATHER] = gather,    [AD_DO_PACK] = pack,         [AD_DO_STORE] = store,
-    [AD_DO_SCATTER] = scatter,  [AD_DO_UNPACK] = unpack,     [AD_DO_REDUCE] = reduce,
-    [AD_DO_TALLY] = tally,      [AD_DO_PASS] = ad_step_pass, [AD_DO_CALL] = ad_step_call,
-    [AD_DO_TAKE] = ad_step_take};
+    [AD_DO_SPREAD] = spread,     [AD_DO_INDEX] = count_up,    [AD_DO_LOAD] = load,
+    [AD_DO_GATHER] = gather,     [AD_DO_PACK] = pack,         [AD_DO_STORE] = store,
+    [AD_DO_SCATTER] = scatter,   [AD_DO_UNPACK] = unpack,     [AD_DO_REDUCE] = reduce,
+    [AD_DO_TALLY] = tally,       [AD_DO_PASS] = ad_step_pass, [AD_DO_CALL] = ad_step_call,
+    [AD_DO_TAKE] = ad_step_take, [AD_DO_DEVIATE] = deviate};

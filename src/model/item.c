@@ -76,11 +76,12 @@ static void read_inputs(ad_model *model, const mirrors *host, int rank, int64_t 
     }
 }
 
-/* Returns whether all were finite. */
+/* Leaves the summed ones in the model's row. Returns whether all were finite. */
 static bool write_outputs(ad_model *model, const ad_binding *binding, const mirrors *host,
                           int64_t item)
 {
     bool finite = true;
+    double *sums = model->sums;
     for (size_t p = 0; p < model->port_count; p++) {
         const size_t v = ad_model_output(model, p);
         if (!binding->views[v].buffer)
@@ -90,7 +91,8 @@ static bool write_outputs(ad_model *model, const ad_binding *binding, const mirr
         for (size_t c = model->starts[p]; c < model->starts[p + 1]; c++)
             finite &= isfinite(narrowed ? (float)model->outputs[c] : model->outputs[c]) != 0;
         if (spec->rank == 1) {
-            ad_model_accumulate(model, p);
+            memcpy(sums, model->outputs + model->starts[p], model->widths[p] * sizeof *sums);
+            sums += model->widths[p];
         } else {
             const ad_view row = ad_table_row(&host->views[v], item);
             ad_row_write(&row, model->outputs + model->starts[p]);
@@ -119,18 +121,22 @@ static bool any_adjoint(const ad_model *model, const ad_binding *binding, size_t
 }
 
 static ad_status run_items(ad_model *model, const ad_binding *binding, const mirrors *host,
-                           const int64_t *items, int64_t count, ad_batch_report *report)
+                           const int64_t *items, int64_t count, double *row,
+                           ad_batch_report *report)
 {
     const ad_view *statuses = &host->views[2 * model->port_count];
     const bool active = any_adjoint(model, binding, 0, model->argument_count);
     const bool seeded = any_adjoint(model, binding, model->argument_count, model->port_count);
     for (size_t c = model->starts[model->argument_count]; c < model->starts[model->port_count]; c++)
         model->inputs[c] = seeded ? 0 : 1;
+    memset(model->sums, 0, 2 * (size_t)binding->sums.columns * sizeof *model->sums);
+    model->sums[2 * (size_t)binding->sums.columns] = 1;
     read_inputs(model, host, 1, 0);
     for (int64_t i = 0; i < count; i++) {
         read_inputs(model, host, 2, items[i]);
         AD_TRY(evaluate(model, active));
         const bool finite = write_outputs(model, binding, host, items[i]);
+        ad_sums_join(&binding->sums, row, model->sums);
         if (statuses->buffer)
             ((int32_t *)ad_view_address(statuses))[items[i] * statuses->spec.strides[0]] =
                 finite ? AD_ITEM_OK : AD_ITEM_NONFINITE;
@@ -141,7 +147,7 @@ static ad_status run_items(ad_model *model, const ad_binding *binding, const mir
 }
 
 ad_status ad_model_run_scalar(ad_model *model, const ad_binding *binding, const int64_t *items,
-                              int64_t count, ad_batch_report *report)
+                              int64_t count, double *row, ad_batch_report *report)
 {
     const ad_view *views = binding->views;
     const size_t status = ad_status_port(binding->argument_count, binding->result_count);
@@ -153,7 +159,7 @@ ad_status ad_model_run_scalar(ad_model *model, const ad_binding *binding, const 
             AD_TRY(ad_table_fetch(&views[out], &host.views[out]));
     }
     AD_TRY(ad_table_fetch(&views[status], &host.views[status]));
-    AD_TRY(run_items(model, binding, &host, items, count, report));
+    AD_TRY(run_items(model, binding, &host, items, count, row, report));
     for (size_t p = 0; p < model->port_count; p++) {
         const size_t out = ad_model_output(model, p);
         if (views[out].spec.rank == 2)

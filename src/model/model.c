@@ -1,6 +1,8 @@
 /* A model's life, and the checks on a call. */
 #include "model/model.h"
 
+#include "batch/parts.h"
+
 enum {
     DEFAULT_MAX_PATHS = 64
 };
@@ -49,14 +51,15 @@ ad_status ad_model_new(ad_model_function function, void *user, const size_t *arg
     AD_TRY(add_ports(&shape, "result", result_widths, result_count));
 
     const size_t columns = shape.starts[shape.port_count];
-    ad_model *model = malloc(sizeof *model + columns * (sizeof(ad_real) + 3 * sizeof(double)));
+    ad_model *model =
+        malloc(sizeof *model + columns * sizeof(ad_real) + (4 * columns + 1) * sizeof(double));
     if (!model)
         return ad_fail_memory();
     *model = shape;
     model->reals = (ad_real *)(model + 1);
     model->inputs = (double *)(model->reals + columns);
     model->outputs = model->inputs + columns;
-    model->totals = model->outputs + columns;
+    model->sums = model->outputs + columns;
     *result = model;
     return AD_OK;
 }
@@ -72,9 +75,7 @@ void ad_model_free(ad_model *model)
 
 static ad_status run(ad_model *model, const ad_batch_call *call)
 {
-    ad_batch_report ignored,
-        *report = call->options && call->options->report ? call->options->report : &ignored;
-    *report = (ad_batch_report){0};
+    ad_batch_report ignored, *report = ad_batch_begin(call->options, &ignored);
     if (!model)
         return ad_fail(AD_ERROR_ARGUMENT, "the model is NULL; make one with ad_model_new");
     ad_binding binding;
@@ -83,7 +84,8 @@ static ad_status run(ad_model *model, const ad_batch_call *call)
     if (atomic_exchange(&model->running, true))
         return ad_fail(AD_ERROR_STATE, "the model is already running, on another thread or "
                                        "around this call; give each its own model");
-    const ad_status status = ad_model_run(model, &binding, report);
+    const ad_status status =
+        ad_parts_run(&(ad_runner){ad_model_run, model, AD_MODEL_GRAIN}, &binding, report);
     atomic_store(&model->running, false);
     return status;
 }

@@ -22,15 +22,15 @@ struct ad_model {
     int max_paths;
 
     atomic_bool running;
-    uint64_t batches; /* that have begun */
+    uint64_t blocks; /* that have begun */
     ad_paths paths;
     ad_tape *tape; /* made on first use */
 
     /* An entry per column. */
     ad_real *reals;  /* of the last recording */
     double *inputs;  /* of one item */
-    double *outputs; /* of one item, or the sums of one round */
-    double *totals;  /* of the batch so far, for outputs that are summed */
+    double *outputs; /* of one item */
+    double *sums;    /* a row with room for spreads, of one item or one round */
 };
 
 /* Where a binding has the port's views. */
@@ -44,13 +44,6 @@ static inline size_t ad_model_output(const ad_model *model, size_t port)
     return port < model->argument_count ? model->port_count + port : port;
 }
 
-/* Adds the port's outputs to its totals. */
-static inline void ad_model_accumulate(ad_model *model, size_t port)
-{
-    for (size_t c = model->starts[port]; c < model->starts[port + 1]; c++)
-        model->totals[c] += model->outputs[c];
-}
-
 /* Records the function at one item, of views in any space. */
 ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t item);
 
@@ -58,11 +51,12 @@ ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t it
 ad_status ad_model_compile(const ad_model *model, ad_program **program);
 
 /* Runs the listed items on the tape. Writes their rows and statuses, and adds to
- * the totals and the report. */
+ * the row of sums and the report. */
 ad_status ad_model_run_scalar(ad_model *model, const ad_binding *binding, const int64_t *items,
-                              int64_t count, ad_batch_report *report);
+                              int64_t count, double *row, ad_batch_report *report);
 
-/* Runs a whole batch. The report starts as zeros. */
-ad_status ad_model_run(ad_model *model, const ad_binding *binding, ad_batch_report *report);
+/* Runs one block of a batch, as an ad_runner. */
+ad_status ad_model_run(void *context, const ad_binding *binding, double *row,
+                       ad_batch_report *report);
 
 #endif

@@ -10,7 +10,7 @@
 typedef struct ad_path {
     ad_program *program;
     ad_hash hash;
-    uint64_t last_batch; /* that ran it, counting from 1 */
+    uint64_t last_block; /* that ran it, counting from 1 */
 } ad_path;
 
 /* All-zero bytes are the empty list. The most recently used is last. */

@@ -1,4 +1,4 @@
-/* A model's batch, in rounds. Each records the lowest pending item, and replays
+/* A block of a model's batch, in rounds. Each records the lowest pending item, and replays
  * that path for all that are pending. Rows are written in place, since a later
  * round overwrites the NaN of an item that diverged. Sums are added up on the host.
  *
@@ -18,8 +18,9 @@ enum {
 typedef struct rounds {
     ad_model *model;
     ad_batch_report *report;
-    ad_binding binding; /* the user's, with temporaries for the sums and the statuses */
-    ad_view sums[AD_MAX_MODEL_PORTS], statuses;
+    ad_binding binding; /* the user's, with a temporary for the statuses */
+    ad_view statuses;
+    double *row; /* of the sums so far */
     /* The items that have no result yet, rising; NULL while that is all of them.
      * The first `set_aside` are left to the tape, and the others are pending. */
     int64_t *items;
@@ -28,8 +29,6 @@ typedef struct rounds {
 
 static void end_rounds(rounds *r)
 {
-    for (size_t p = 0; p < r->model->port_count; p++)
-        ad_view_drop(&r->sums[p]);
     ad_view_drop(&r->statuses);
     free(r->items);
 }
@@ -44,17 +43,9 @@ static int64_t item_at(const rounds *r, int64_t position)
     return r->items ? r->items[position] : position;
 }
 
-static ad_status make_temporaries(rounds *r)
+static ad_status provide_statuses(rounds *r)
 {
     const ad_space space = r->binding.space;
-    for (size_t p = 0; p < r->model->port_count; p++) {
-        ad_view *output = &r->binding.views[ad_model_output(r->model, p)];
-        if (output->spec.rank != 1)
-            continue;
-        AD_TRY(ad_view_temporary(&(ad_view_spec){AD_SHAPE(output->spec.extents[0]), .space = space},
-                                 &r->sums[p]));
-        *output = r->sums[p];
-    }
     ad_view *statuses = &r->binding.views[status_port(r)];
     if (!statuses->buffer) {
         const ad_view_spec spec = {AD_SHAPE(r->count), .space = space, .type = AD_INT32};
@@ -67,7 +58,7 @@ static ad_status make_temporaries(rounds *r)
 static ad_status replay_pending(rounds *r, const ad_program *program, ad_batch_report *counts)
 {
     if (!r->items)
-        return ad_replay(program, &r->binding, counts);
+        return ad_replay(program, &r->binding, r->model->sums, counts);
     ad_buffer buffer;
     const ad_view list =
         ad_row_over(r->items + r->set_aside, r->count - r->set_aside, AD_INT64, &buffer);
@@ -77,22 +68,9 @@ static ad_status replay_pending(rounds *r, const ad_program *program, ad_batch_r
         AD_TRY(ad_copy_values(&copy, &list));
     }
     r->binding.views[status_port(r) + 1] = copy.buffer ? copy : list;
-    const ad_status status = ad_replay(program, &r->binding, counts);
+    const ad_status status = ad_replay(program, &r->binding, r->model->sums, counts);
     r->binding.views[status_port(r) + 1] = (ad_view){0};
     return status;
-}
-
-static ad_status add_sums(const rounds *r)
-{
-    for (size_t p = 0; p < r->model->port_count; p++) {
-        if (!r->sums[p].buffer)
-            continue;
-        AD_SCOPED_VIEW host = {0};
-        AD_TRY(ad_table_fetch(&r->sums[p], &host));
-        ad_row_read(&host, r->model->outputs + r->model->starts[p]);
-        ad_model_accumulate(r->model, p);
-    }
-    return AD_OK;
 }
 
 static ad_status keep_diverged(rounds *r, int64_t diverged)
@@ -139,15 +117,15 @@ static ad_status serve(rounds *r)
     ad_path *path;
     AD_TRY(ad_paths_adopt(&model->paths, (size_t)model->max_paths, program, &path));
     /* All that is pending has already failed it. */
-    if (path->last_batch == model->batches)
+    if (path->last_block == model->blocks)
         return AD_OK;
-    path->last_batch = model->batches;
+    path->last_block = model->blocks;
     ad_batch_report counts;
     if ((status = replay_pending(r, path->program, &counts)) != AD_OK)
         return status == AD_ERROR_UNSUPPORTED ? AD_OK : status;
     r->report->paths++;
     r->report->nonfinite += counts.nonfinite;
-    AD_TRY(add_sums(r));
+    ad_sums_join(&r->binding.sums, r->row, model->sums);
     return keep_diverged(r, counts.diverged);
 }
 
@@ -172,29 +150,15 @@ static ad_status run_rounds(rounds *r)
     return AD_OK;
 }
 
-static ad_status write_totals(const ad_model *model, const ad_binding *binding)
+ad_status ad_model_run(void *context, const ad_binding *binding, double *row,
+                       ad_batch_report *report)
 {
-    for (size_t p = 0; p < model->port_count; p++) {
-        const ad_view *output = &binding->views[ad_model_output(model, p)];
-        if (output->spec.rank != 1)
-            continue;
-        ad_buffer buffer;
-        const ad_view totals = ad_row_over(model->totals + model->starts[p],
-                                           output->spec.extents[0], AD_FLOAT64, &buffer);
-        AD_TRY(ad_copy_values(output, &totals));
-    }
-    return AD_OK;
-}
-
-ad_status ad_model_run(ad_model *model, const ad_binding *binding, ad_batch_report *report)
-{
-    __attribute__((cleanup(end_rounds)))
-    rounds r = {.model = model, .report = report, .binding = *binding, .count = binding->items};
-    model->batches++;
-    memset(model->totals, 0, model->starts[model->port_count] * sizeof *model->totals);
-    AD_TRY(make_temporaries(&r));
+    ad_model *model = context;
+    __attribute__((cleanup(end_rounds))) rounds r = {
+        .model = model, .report = report, .binding = *binding, .row = row, .count = binding->items};
+    model->blocks++;
+    memset(row, 0, ad_sums_length(&binding->sums) * sizeof *row);
+    AD_TRY(provide_statuses(&r));
     AD_TRY(run_rounds(&r));
-    if (r.count)
-        AD_TRY(ad_model_run_scalar(model, binding, r.items, r.count, report));
-    return write_totals(model, binding);
+    return r.count ? ad_model_run_scalar(model, binding, r.items, r.count, row, report) : AD_OK;
 }

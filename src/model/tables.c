@@ -62,10 +62,3 @@ void ad_row_write(const ad_view *row, const double *values)
         else
             ((double *)data)[c * row->spec.strides[0]] = values[c];
 }
-
-ad_view ad_row_over(void *array, int64_t length, ad_type type, ad_buffer *buffer)
-{
-    *buffer =
-        (ad_buffer){.references = 1, .data = array, .bytes = (size_t)length * ad_type_size(type)};
-    return (ad_view){{AD_SHAPE(length), .strides = {1}, .type = type}, buffer, 0};
-}

@@ -18,7 +18,4 @@ ad_view ad_table_row(const ad_view *view, int64_t item);
 void ad_row_read(const ad_view *row, double *values);
 void ad_row_write(const ad_view *row, const double *values);
 
-/* Borrows a host array as a view of rank 1. `buffer` must outlive the view. */
-ad_view ad_row_over(void *array, int64_t length, ad_type type, ad_buffer *buffer);
-
 #endif

@@ -5,6 +5,7 @@
 #ifndef AD_PROGRAM_EXECUTOR_H
 #define AD_PROGRAM_EXECUTOR_H
 
+#include "ops/spread.h"
 #include "program/ir.h"
 
 enum {
@@ -22,6 +23,9 @@ typedef struct ad_launch {
     int64_t extents[AD_MAX_RANK];
     const ad_place *places; /* one per port */
     const double *numbers;
+    /* The key of the random draws. The item with index 0 has the number `first_item`. */
+    uint64_t seed;
+    int64_t first_item;
     /* If not NULL, host memory that receives the reductions, in the order of the code, in
      * place of their ports. The call then waits for a GPU. */
     double *totals;
@@ -50,7 +54,7 @@ static inline const ad_executor *ad_executor_of(ad_space space)
 /* What a reduction by `op` starts from. NaN is what fmax and fmin ignore. */
 static inline double ad_reduction_start(ad_op op)
 {
-    return op == AD_OP_ADD ? 0.0 : __builtin_nan("");
+    return op == AD_OP_ADD || op == AD_OP_SPREAD ? 0.0 : __builtin_nan("");
 }
 
 #endif

@@ -3,6 +3,7 @@ test_sources += files(
   'guards.c',
   'large.c',
   'model.c',
+  'parts.c',
   'refusals.c',
   'sums.c',
   'workloads.c',

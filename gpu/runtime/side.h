@@ -1,0 +1,20 @@
+/* A stream beside the thread's own, for a second thread whose work is to overlap with it. */
+#ifndef AD_GPU_RUNTIME_SIDE_H
+#define AD_GPU_RUNTIME_SIDE_H
+
+#include <adtape/status.h>
+
+typedef struct ad_side {
+    void *context, *stream;
+} ad_side;
+
+/* In the current context. The stream waits for no other, not even the default one. */
+ad_status ad_side_open(ad_side *side);
+
+/* Makes the context and the stream those of the calling thread. */
+ad_status ad_side_enter(const ad_side *side);
+
+/* Waits for its work. All-zero bytes are ignored. */
+void ad_side_close(ad_side *side);
+
+#endif

@@ -1,0 +1,129 @@
+#include "batch/parts.h"
+
+#include "batch/ferry.h"
+#include "batch/tree.h"
+
+#include <inttypes.h>
+#include <omp.h>
+
+/* While progress is watched, parts grow until one takes this long. */
+#define SECONDS_PER_PART 0.05
+
+typedef struct job {
+    const ad_runner *runner;
+    const ad_binding *binding;
+    ad_summary *summary;
+    ad_ferry ferry;
+    int64_t longest; /* of the parts, for now; a power of two */
+    ad_binding part;
+    double node[];
+} job;
+
+ad_batch_report *ad_batch_begin(const ad_batch_options *options, ad_batch_report *spare)
+{
+    ad_batch_report *report = options && options->report ? options->report : spare;
+    *report = (ad_batch_report){0};
+    if (options && options->summary) {
+        options->summary->head = (ad_summary_head){0};
+        options->summary->nodes.count = 0;
+    }
+    return report;
+}
+
+/* The largest subtree that fits, but no less than the rest of a grain. */
+static ad_range part_after(const job *j, ad_range before)
+{
+    const int64_t row = before.first + before.count, left = j->binding->items - row;
+    const int64_t item = j->binding->first_item + row;
+    int64_t size = j->runner->block ? j->runner->block : AD_BATCH_GRAIN;
+    while (!j->runner->block && item % (2 * size) == 0 &&
+           2 * size <= AD_MIN(left, AD_MIN(j->longest, j->ferry.capacity)))
+        size *= 2;
+    return (ad_range){row, AD_MIN(size - item % size, left)};
+}
+
+static ad_status run_part(job *j, ad_range rows)
+{
+    ad_summary *summary = j->summary;
+    if (!ad_vector_reserve(&summary->nodes, summary->nodes.count + ad_node_length(&summary->head)))
+        return ad_fail_memory();
+    ad_ferry_bind(&j->ferry, rows, &j->part);
+    ad_batch_report counts = {0};
+    const double start = omp_get_wtime();
+    AD_TRY(j->runner->run(j->runner->context, &j->part, j->node + AD_NODE_ROW, &counts));
+    if (rows.count == j->longest && omp_get_wtime() - start < SECONDS_PER_PART)
+        j->longest *= 2;
+    j->node[AD_NODE_FIRST] = (double)j->part.first_item;
+    j->node[AD_NODE_END] = (double)(j->part.first_item + rows.count);
+    ad_tree_push(summary, j->node);
+    counts.items = rows.count;
+    ad_report_add(&summary->head.report, &counts);
+    return AD_OK;
+}
+
+/* While one part runs, the ferry brings back the one before and sends out the next. */
+static ad_status run_parts(job *j)
+{
+    const ad_binding *b = j->binding;
+    ad_range done = {0}, now = part_after(j, done);
+    ad_ferry_start(&j->ferry, done, now);
+    AD_TRY(ad_ferry_wait(&j->ferry, AD_OK));
+    bool cancelled = false;
+    while (now.count && !cancelled) {
+        const ad_range next = part_after(j, now);
+        ad_ferry_start(&j->ferry, done, next);
+        AD_TRY(ad_ferry_wait(&j->ferry, run_part(j, now)));
+        cancelled = b->progress && b->progress(now.first + now.count, b->items, b->user);
+        done = now;
+        now = next;
+    }
+    ad_ferry_start(&j->ferry, done, (ad_range){0});
+    AD_TRY(ad_ferry_wait(&j->ferry, AD_OK));
+    if (cancelled)
+        return ad_fail(AD_ERROR_CANCELLED,
+                       "the progress callback cancelled the batch after %" PRId64 " of %" PRId64
+                       " items; to go on, run the rest with `first_item` and merge the summaries",
+                       done.first + done.count, b->items);
+    return AD_OK;
+}
+
+static ad_status write_sums(const ad_binding *binding, const ad_summary *summary)
+{
+    AD_SCOPED double *row = ad_tree_total(summary);
+    if (!row)
+        return ad_fail_memory();
+    for (size_t p = 0; p < binding->sums.port_count; p++)
+        if (binding->sums.summed[p])
+            AD_TRY(ad_sums_write(&binding->sums, row, p, ad_binding_output(binding, p)));
+    return AD_OK;
+}
+
+ad_status ad_parts_run(const ad_runner *runner, const ad_binding *binding, ad_batch_report *report)
+{
+    ad_summary own = {0}, *summary = binding->summary ? binding->summary : &own;
+    const ad_summary_head head = {.seed = binding->seed,
+                                  .grain = runner->block ? runner->block : AD_BATCH_GRAIN,
+                                  .sums = binding->sums,
+                                  .report.first_item = binding->first_item};
+    AD_SCOPED job *j = calloc(1, sizeof *j + ad_node_length(&head) * sizeof(double));
+    if (!j)
+        return ad_fail_memory();
+    j->runner = runner;
+    j->binding = binding;
+    j->summary = summary;
+    j->longest = binding->progress ? AD_BATCH_GRAIN : AD_MAX_ITEMS;
+    summary->head = head;
+    ad_status status = ad_ferry_open(&j->ferry, binding, head.grain);
+    if (status == AD_OK)
+        status = run_parts(j);
+    ad_ferry_close(&j->ferry);
+    if (status == AD_OK)
+        status = write_sums(binding, summary);
+    *report = summary->head.report;
+    if (status != AD_OK && status != AD_ERROR_CANCELLED) {
+        summary->head = (ad_summary_head){0};
+        summary->nodes.count = 0;
+    }
+    free(own.nodes.items);
+    return status;
+}

@@ -1,0 +1,40 @@
+#include "batch/sums.h"
+
+#include "ledger/copy.h"
+
+uint32_t ad_sums_start(const ad_sums *sums, size_t port)
+{
+    uint32_t start = 0;
+    for (size_t p = 0; p < port; p++)
+        start += sums->summed[p] ? sums->widths[p] : 0;
+    return start;
+}
+
+void ad_sums_join(const ad_sums *sums, double *left, const double *right)
+{
+    const size_t columns = sums->columns;
+    for (size_t c = 0; c < columns; c++) {
+        if (sums->has_spreads)
+            left[columns + c] =
+                ad_sample_join(ad_sums_sample(sums, left, c), ad_sums_sample(sums, right, c))
+                    .spread;
+        left[c] += right[c];
+    }
+    if (sums->has_spreads)
+        left[2 * columns] += right[2 * columns];
+}
+
+ad_status ad_sums_write(const ad_sums *sums, double *row, size_t port, const ad_view *view)
+{
+    ad_buffer buffer;
+    const ad_view totals =
+        ad_row_over(row + ad_sums_start(sums, port), sums->widths[port], AD_FLOAT64, &buffer);
+    return ad_copy_values(view, &totals);
+}
+
+ad_view ad_row_over(void *array, int64_t length, ad_type type, ad_buffer *buffer)
+{
+    *buffer =
+        (ad_buffer){.references = 1, .data = array, .bytes = (size_t)length * ad_type_size(type)};
+    return (ad_view){{AD_SHAPE(length), .strides = {1}, .type = type}, buffer, 0};
+}
