@@ -16,6 +16,9 @@ AD_API ad_status ad_summary_new(ad_summary **summary);
 /* NULL is ignored. */
 AD_API void ad_summary_free(ad_summary *summary);
 
+/* Makes it empty again. NULL is ignored. */
+AD_API void ad_summary_clear(ad_summary *summary);
+
 /* Write, for each column of a result or of an argument's adjoint, the mean over the items
  * that did not diverge, and its standard error: the samples' standard deviation, with n - 1
  * below the line, over the root of n. With one item the error is NaN, and with none the mean

@@ -23,10 +23,7 @@ ad_batch_report *ad_batch_begin(const ad_batch_options *options, ad_batch_report
 {
     ad_batch_report *report = options && options->report ? options->report : spare;
     *report = (ad_batch_report){0};
-    if (options && options->summary) {
-        options->summary->head = (ad_summary_head){0};
-        options->summary->nodes.count = 0;
-    }
+    ad_summary_clear(options ? options->summary : NULL);
     return report;
 }
 
@@ -120,10 +117,8 @@ ad_status ad_parts_run(const ad_runner *runner, const ad_binding *binding, ad_ba
     if (status == AD_OK)
         status = write_sums(binding, summary);
     *report = summary->head.report;
-    if (status != AD_OK && status != AD_ERROR_CANCELLED) {
-        summary->head = (ad_summary_head){0};
-        summary->nodes.count = 0;
-    }
+    if (status != AD_OK && status != AD_ERROR_CANCELLED)
+        ad_summary_clear(summary);
     free(own.nodes.items);
     return status;
 }

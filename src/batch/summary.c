@@ -23,6 +23,14 @@ void ad_summary_free(ad_summary *summary)
     free(summary);
 }
 
+void ad_summary_clear(ad_summary *summary)
+{
+    if (!summary)
+        return;
+    summary->head = (ad_summary_head){0};
+    summary->nodes.count = 0;
+}
+
 static ad_status check_filled(const ad_summary *summary)
 {
     if (!summary)
