@@ -24,6 +24,7 @@
 #include <adtape/sparse.h>
 #include <adtape/status.h>
 #include <adtape/summary.h>
+#include <adtape/tangent.h>
 #include <adtape/tape.h>
 #include <adtape/view.h>
 

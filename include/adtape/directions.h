@@ -2,7 +2,7 @@
  *
  * Arrays hold one direction after another. A sweep takes k doubles for each node. On
  * failure its output is filled with NaN. A recording that has operations on views is
- * refused by name, with AD_ERROR_UNSUPPORTED. */
+ * refused by name, with AD_ERROR_UNSUPPORTED: see <adtape/tangent.h> for those. */
 #ifndef ADTAPE_DIRECTIONS_H
 #define ADTAPE_DIRECTIONS_H
 

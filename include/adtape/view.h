@@ -29,6 +29,14 @@ typedef enum ad_type {
     AD_INT64 = 3
 } ad_type;
 
+/* Where the derivatives of a view's elements lie. */
+typedef enum ad_derivative_layout {
+    AD_DERIVATIVES_IN_PLANES = 0, /* all values, then all first derivatives, and so on */
+    AD_DERIVATIVES_TOGETHER = 1   /* each value is followed by its derivatives */
+} ad_derivative_layout;
+
+#define AD_MAX_DERIVATIVES 255
+
 typedef struct ad_view_spec {
     int rank; /* 0 to AD_MAX_RANK */
     int64_t extents[AD_MAX_RANK];
@@ -41,7 +49,12 @@ typedef struct ad_view_spec {
      * the library writes the values. Without it, a recording copies what its sweep will
      * need from memory that you wrapped or whose address you asked for. */
     bool stable;
-    uint64_t reserved[8];
+    /* Each element carries this many derivatives, which <adtape/tangent.h> explains. They do
+     * not count in the rank, which must be below AD_MAX_RANK. The adjoint has them too. */
+    int derivatives;
+    ad_derivative_layout derivative_layout;
+    int64_t derivative_stride; /* from a value to its first derivative, and on; as `strides` */
+    uint64_t reserved[6];
 } ad_view_spec;
 
 /* Sets the rank and the extents in C: (ad_view_spec){AD_SHAPE(1000, 256), .space = AD_CUDA}. */
@@ -68,11 +81,20 @@ AD_API const ad_view_spec *ad_view_describe(const ad_view *view);
 /* The address of the first element, in the view's space. */
 AD_API void *ad_view_data(ad_view *view);
 
-/* A view of the same values that is not differentiated. */
+/* A view of the same values that is not differentiated. Of a view with derivatives, take
+ * plane 0 first. */
 AD_API ad_status ad_view_passive(ad_view *view, ad_view **passive);
 
 /* A view whose values are this view's adjoint. */
 AD_API ad_status ad_view_adjoint(ad_view *view, ad_view **adjoint);
+
+/* An ordinary view that shares the memory and the adjoint of a view with k derivatives.
+ * Plane 0 holds the values, and planes 1 to k the derivatives. */
+AD_API ad_status ad_view_plane(ad_view *view, int plane, ad_view **part);
+
+/* The same for all planes at once, which a last dimension of extent k + 1 counts. A view
+ * without derivatives is flat as it is. */
+AD_API ad_status ad_view_flat(ad_view *view, ad_view **flat);
 
 /* What a subview keeps of one dimension. Make it with the macros below. */
 typedef struct ad_slice {
@@ -92,16 +114,17 @@ typedef struct ad_slice {
 /* A part of the view, sharing its values and its adjoint. */
 AD_API ad_status ad_subview(ad_view *view, const ad_slice *slices, size_t count, ad_view **part);
 
-/* A new, zeroed view in `space` with the same extents, type and order of
+/* A new, zeroed view in `space` with the same extents, type, derivatives and order of
  * dimensions, and an adjoint if this view has one. It has no gaps. */
 AD_API ad_status ad_view_mirror(const ad_view *view, ad_space space, ad_view **mirror);
 
 /* Copies the values between views of equal extents, in any spaces and layouts.
- * The views may overlap. The types are equal, or the destination's is floating. */
+ * The views may overlap. The types are equal, or the destination's is floating.
+ * Derivatives are copied too, or zeroed if the source has none. */
 AD_API ad_status ad_deep_copy(ad_view *destination, ad_view *source);
 
 /* Copy all values from, or all values or adjoints to, a host array of the view's
- * element type with the last index contiguous. */
+ * element type with the last index contiguous. Writing zeroes the derivatives. */
 AD_API ad_status ad_view_write(ad_view *view, const void *values);
 AD_API ad_status ad_view_read(ad_view *view, void *values);
 AD_API ad_status ad_view_read_adjoint(ad_view *view, void *adjoints);

@@ -1,5 +1,6 @@
 /* ad_deep_copy as a node, and the copies to and from plain arrays. */
 #include "ledger/copy.h"
+#include "array/linear.h"
 #include "ledger/ledger.h"
 #include "loop/fold.h"
 
@@ -44,9 +45,9 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
     return ad_add_folded(&target, &moved);
 }
 
-static ad_status deep_copy(const ad_view *destination, const ad_view *source)
+static ad_status copy_flat(const ad_view *destination, const ad_view *source, const void *context)
 {
-    AD_TRY(ad_copy_check(destination, source));
+    (void)context;
     AD_TRY(ad_ledger_use(source));
     AD_TRY(ad_ledger_use(destination));
     if (source->spec.adjoint)
@@ -68,6 +69,12 @@ static ad_status deep_copy(const ad_view *destination, const ad_view *source)
         sizeof *node, NULL, 0);
 }
 
+static ad_status deep_copy(const ad_view *destination, const ad_view *source)
+{
+    AD_TRY(ad_copy_check(destination, source));
+    return ad_linear_apply("ad_deep_copy", copy_flat, destination, source, NULL);
+}
+
 ad_status ad_deep_copy(ad_view *destination, ad_view *source)
 {
     return ad_tape_keep(destination && source ? deep_copy(destination, source)
@@ -76,10 +83,11 @@ ad_status ad_deep_copy(ad_view *destination, ad_view *source)
 
 static ad_status read_values(const ad_view *host, const ad_view *view)
 {
+    const ad_view values = ad_view_plane_part(view, 0);
     if (ad_tape_current() && ad_tape_current()->symbolic)
-        return ad_tape_keep(ad_ledger_use(view));
+        return ad_tape_keep(ad_ledger_use(&values));
     AD_TRY(ad_view_will_write(host));
-    return ad_copy_values(host, view);
+    return ad_copy_values(host, &values);
 }
 
 static ad_status exchange(const ad_view *view, const void *array, bool inward)

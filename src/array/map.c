@@ -49,6 +49,8 @@ static bool is_in_place(const ad_view *source, const ad_view *destination)
 {
     return source->buffer == destination->buffer && source->offset == destination->offset &&
            source->spec.adjoint == destination->spec.adjoint &&
+           source->spec.derivatives == destination->spec.derivatives &&
+           source->spec.derivative_stride == destination->spec.derivative_stride &&
            memcmp(source->spec.strides, destination->spec.strides, sizeof source->spec.strides) ==
                0;
 }

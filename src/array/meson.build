@@ -2,6 +2,7 @@ sources += files(
   'blocks.c',
   'copy.c',
   'gather.c',
+  'linear.c',
   'map.c',
   'norms.c',
   'operands.c',

@@ -6,6 +6,7 @@
 #include <adtape/array.h>
 #include <adtape/branch.h>
 #include <adtape/ops.h>
+#include <adtape/rules.h>
 
 static ad_real larger_magnitude(ad_real so_far, ad_real x)
 {
@@ -56,7 +57,9 @@ enum {
 static void logsumexp_terms(ad_real x, ad_real largest, ad_real *terms)
 {
     terms[TIES] = ad_eq(x, largest);
-    terms[REST] = ad_select(terms[TIES], 0, ad_exp(ad_sub(x, largest)));
+    /* A tie adds 0 to the rest, but with its slope. Between infinities the rule supplies that. */
+    const ad_real gap = ad_select(terms[TIES], 0, ad_sub(x, largest));
+    terms[REST] = ad_sub(ad_exp(ad_rule(gap, &x, &(ad_real){1, 0}, 1)), terms[TIES]);
 }
 
 static ad_real excess(const ad_summary *summary)

@@ -2,6 +2,7 @@
 
 #include "array/walk.h"
 #include "ledger/ledger.h"
+#include "view/layout.h"
 
 ad_status ad_check_view(const char *caller, const ad_view *view)
 {
@@ -63,6 +64,15 @@ ad_status ad_check_alike(const char *caller, const ad_view *a, const ad_view *b,
     return AD_OK;
 }
 
+ad_status ad_check_derivatives(const char *caller, const ad_view *destination,
+                               const ad_view *source)
+{
+    if (source->spec.derivatives && source->spec.derivatives != destination->spec.derivatives)
+        return mismatch(caller, destination, source,
+                        "give the destination as many derivatives, or take ad_view_plane 0");
+    return AD_OK;
+}
+
 ad_status ad_check_reduction(const char *caller, const ad_view *destination, const ad_view *x,
                              int axis)
 {
@@ -76,20 +86,27 @@ ad_status ad_check_reduction(const char *caller, const ad_view *destination, con
     return AD_OK;
 }
 
+ad_status ad_view_scratch(const ad_view_spec *spec, ad_view *scratch)
+{
+    ad_view_spec packed = *spec;
+    packed.stable = false;
+    ad_spec_pack(&packed);
+    ad_view *made;
+    AD_TRY(ad_view_new(&packed, &made));
+    *scratch = ad_view_hold(made);
+    ad_view_free(made);
+    return AD_OK;
+}
+
 ad_status ad_view_apart(const ad_view *source, const ad_view *destination, ad_view *apart)
 {
     if (!ad_views_overlap(source, destination)) {
         *apart = ad_view_hold(source);
         return AD_OK;
     }
-    if (source->spec.adjoint && ad_ledger_is_open()) {
-        ad_view *mirror;
-        AD_TRY(ad_view_mirror(source, source->spec.space, &mirror));
-        *apart = ad_view_hold(mirror);
-        ad_view_free(mirror);
-    } else {
-        AD_TRY(ad_view_temporary_like(source, source->spec.space, apart));
-    }
+    AD_TRY(source->spec.adjoint && ad_ledger_is_open()
+               ? ad_view_scratch(&source->spec, apart)
+               : ad_view_temporary_like(source, source->spec.space, apart));
     ad_view borrowed = *source;
     return ad_deep_copy(apart, &borrowed);
 }

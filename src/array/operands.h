@@ -15,9 +15,16 @@ ad_status ad_check_same_space(const char *caller, const ad_view *a, const ad_vie
 /* One space and equal extents, except along `axis`, which may be AD_NO_AXIS. */
 ad_status ad_check_alike(const char *caller, const ad_view *a, const ad_view *b, int axis);
 
+/* The source has the destination's number of derivatives, or none. */
+ad_status ad_check_derivatives(const char *caller, const ad_view *destination,
+                               const ad_view *source);
+
 /* All that a reduction of x along the axis needs. */
 ad_status ad_check_reduction(const char *caller, const ad_view *destination, const ad_view *x,
                              int axis);
+
+/* Holds a zeroed view that, unlike a temporary, may have an adjoint. */
+ad_status ad_view_scratch(const ad_view_spec *spec, ad_view *scratch);
 
 /* Holds the source, or if it overlaps the destination, a copy that derivatives pass through. */
 ad_status ad_view_apart(const ad_view *source, const ad_view *destination, ad_view *apart);

@@ -2,6 +2,7 @@
  * the blocks below. Coming down, each block is summed from what lies before it. The
  * pullback is the same sum from the other end, so nothing is saved. */
 #include "array/blocks.h"
+#include "array/linear.h"
 #include "array/operands.h"
 #include "array/operation.h"
 #include "tape/tape.h"
@@ -102,25 +103,34 @@ static ad_status pullback(ad_operation *operation)
     return scan_views(&views[SOURCE].adjoint, &views[DESTINATION].adjoint, how);
 }
 
-static ad_status prefix_sum(const char *caller, ad_view *destination, const ad_view *x, int axis,
-                            const ad_prefix_options *options)
+static const char name[] = "ad_view_prefix_sum";
+
+static ad_status record(const ad_view *destination, const ad_view *x, const void *how)
 {
     static const ad_operation_kind kind = {.forward = forward, .pullback = pullback};
-    AD_TRY(ad_check_reserved(options));
-    AD_TRY(ad_check_destination(caller, destination));
-    AD_TRY(ad_check_axis(caller, x, axis));
-    AD_TRY(ad_check_alike(caller, destination, x, AD_NO_AXIS));
+    ad_view sums = *destination;
     AD_SCOPED_VIEW source = {0};
     AD_TRY(ad_view_apart(x, destination, &source));
-    scan how = {.axis = axis, .exclusive = options->exclusive, .reverse = options->reverse};
     return ad_operation_run(
-        &kind, &(ad_user_kernel_spec){.name = caller, .user = &how, .user_bytes = sizeof how},
-        AD_USER_VIEWS({destination, AD_OVERWRITES}, {&source, AD_READS}), NULL, 0, NULL, 0);
+        &kind,
+        &(ad_user_kernel_spec){.name = name, .user = (void *)how, .user_bytes = sizeof(scan)},
+        AD_USER_VIEWS({&sums, AD_OVERWRITES}, {&source, AD_READS}), NULL, 0, NULL, 0);
+}
+
+static ad_status prefix_sum(const ad_view *destination, const ad_view *x, int axis,
+                            const ad_prefix_options *options)
+{
+    AD_TRY(ad_check_reserved(options));
+    AD_TRY(ad_check_destination(name, destination));
+    AD_TRY(ad_check_axis(name, x, axis));
+    AD_TRY(ad_check_alike(name, destination, x, AD_NO_AXIS));
+    const scan how = {.axis = axis, .exclusive = options->exclusive, .reverse = options->reverse};
+    return ad_linear_apply(name, record, destination, x, &how);
 }
 
 ad_status ad_view_prefix_sum(ad_view *destination, ad_view *x, int axis,
                              const ad_prefix_options *options)
 {
     return ad_tape_keep(
-        prefix_sum(__func__, destination, x, axis, options ? options : &(ad_prefix_options){0}));
+        prefix_sum(destination, x, axis, options ? options : &(ad_prefix_options){0}));
 }

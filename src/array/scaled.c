@@ -4,6 +4,7 @@
 #include "array/operation.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "ledger/ledger.h"
 
 #include <adtape/array.h>
 #include <adtape/branch.h>
@@ -60,18 +61,34 @@ static void find_totals(const ad_real *index, ad_real *terms, void *user)
     reduced->rule->terms(ad_walk_load(&all->walk, X, index), reduced->summary.largest, terms);
 }
 
+static ad_view values_alone(const ad_view *x)
+{
+    ad_view values = ad_view_plane_part(x, 0);
+    values.spec.adjoint = false;
+    return values;
+}
+
+static ad_status summarise(reduction *reduced, const ad_view *x)
+{
+    ad_summary *summary = &reduced->summary;
+    pass all = {.reduced = reduced};
+    ad_walk_plan(&all.walk, (ad_view[]){values_alone(x)}, 1, AD_NO_AXIS);
+    {
+        AD_PAUSE_RECORDING;
+        AD_TRY(ad_parallel_reduce(all.walk.box, all.walk.rank, find_largest, &all,
+                                  AD_REDUCTIONS(AD_MAXIMUM), &summary->largest, NULL));
+    }
+    ad_walk_plan(&all.walk, x, 1, AD_NO_AXIS);
+    return ad_parallel_reduce(all.walk.box, all.walk.rank, find_totals, &all,
+                              (ad_reduction[AD_SCALED_TOTALS]){AD_SUM, AD_SUM},
+                              reduced->rule->totals, summary->totals, NULL);
+}
+
 static ad_status total_forward(ad_operation *operation)
 {
     reduction *reduced = operation->spec.user;
-    ad_summary *summary = &reduced->summary;
-    pass all = {.reduced = reduced};
-    ad_walk_plan(&all.walk, &operation->views[X].values, 1, AD_NO_AXIS);
-    AD_TRY(ad_parallel_reduce(all.walk.box, all.walk.rank, find_largest, &all,
-                              AD_REDUCTIONS(AD_MAXIMUM), &summary->largest, NULL));
-    AD_TRY(ad_parallel_reduce(all.walk.box, all.walk.rank, find_totals, &all,
-                              (ad_reduction[AD_SCALED_TOTALS]){AD_SUM, AD_SUM},
-                              reduced->rule->totals, summary->totals, NULL));
-    operation->y[0] = ad_peek(reduced->rule->value(summary));
+    AD_TRY(summarise(reduced, &operation->views[X].values));
+    operation->y[0] = ad_peek(reduced->rule->value(&reduced->summary));
     return AD_OK;
 }
 
@@ -99,6 +116,11 @@ ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_rea
         return ad_fail(AD_ERROR_ARGUMENT, "%s: result must not be NULL", caller);
     AD_TRY(ad_check_view(caller, x));
     reduction reduced = {.rule = rule};
+    if (x->spec.derivatives) {
+        AD_TRY(summarise(&reduced, x));
+        *result = rule->value(&reduced.summary);
+        return ad_ledger_is_open() ? ad_record_check() : AD_OK;
+    }
     const ad_user_kernel_spec spec = {
         .name = caller, .user = &reduced, .user_bytes = sizeof reduced};
     return ad_operation_run(&kind, &spec, AD_USER_VIEWS({x, AD_READS | AD_SAVES_BEFORE}), NULL, 0,
@@ -160,20 +182,28 @@ static ad_status run_along(const reduction *reduced, ad_loop_body body, const ad
     return ad_parallel_for(along.walk.box, along.walk.rank, body, &along, NULL);
 }
 
-static ad_status along_forward(ad_operation *operation)
+static ad_status reduce_along(reduction *reduced, const ad_view *x, const ad_view *result)
 {
-    reduction *reduced = operation->spec.user;
-    const ad_view *x = &operation->views[X].values, *result = &operation->views[RESULT].values;
-    AD_TRY(
-        ad_blocks_fold_all(x, reduced->axis, reduced->rule->larger, -INFINITY, &reduced->largest));
+    AD_TRY(ad_blocks_fold_all((ad_view[]){values_alone(x)}, reduced->axis, reduced->rule->larger,
+                              -INFINITY, &reduced->largest));
     reduced->largest = ad_view_layer(&reduced->largest, reduced->axis);
+    ad_view_spec totals = reduced->largest.spec;
+    totals.derivatives = x->spec.derivatives;
+    totals.adjoint = x->spec.adjoint && ad_ledger_is_open();
     for (size_t t = 0; t < reduced->rule->totals; t++) {
-        AD_TRY(ad_view_temporary_like(&reduced->largest, x->spec.space, &reduced->totals[t]));
+        AD_TRY(
+            (totals.adjoint ? ad_view_scratch : ad_view_temporary)(&totals, &reduced->totals[t]));
         AD_TRY(ad_view_fill(&reduced->totals[t], 0));
     }
     AD_TRY(run_along(reduced, add_terms, x, result, NULL));
     const ad_view once = ad_view_repeated(result, reduced->axis, 1);
     return run_along(reduced, store_value, &once, result, NULL);
+}
+
+static ad_status along_forward(ad_operation *operation)
+{
+    const ad_operation_view *views = operation->views;
+    return reduce_along(operation->spec.user, &views[X].values, &views[RESULT].values);
 }
 
 static ad_status along_pullback(ad_operation *operation)
@@ -191,6 +221,13 @@ ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_vie
     AD_SCOPED_VIEW source = {0};
     AD_TRY(ad_view_apart(x, destination, &source));
     reduction reduced = {.rule = rule, .axis = axis};
+    if (x->spec.derivatives || destination->spec.derivatives) {
+        ad_status status = ad_check_derivatives(caller, destination, x);
+        if (status == AD_OK)
+            status = reduce_along(&reduced, &source, destination);
+        reduction_release(&reduced);
+        return status;
+    }
     const ad_user_kernel_spec spec = {.name = caller,
                                       .user = &reduced,
                                       .user_bytes = sizeof reduced,

@@ -23,7 +23,8 @@ typedef struct ad_scaled_rule {
     ad_real (*slope)(ad_real x, const ad_summary *summary);
 } ad_scaled_rule;
 
-/* Each is one node. The caller keeps a failure on the tape. */
+/* Each is one node; but for views with derivatives its loops are recorded, so `terms` and `value`
+ * must have the right slopes. The caller keeps a failure on the tape. */
 ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_real *result,
                           ad_view *x);
 ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_view *destination,

@@ -94,6 +94,7 @@ static ad_status open_output(const ad_sums *sums, size_t port, ad_view *const *l
                        "%s %zu must be a floating view with the extents (%u)%s, as in the batch",
                        is_result ? "result" : "argument", index, sums->widths[port],
                        is_result ? "" : " and an adjoint");
+    AD_TRY(ad_refuse_derivatives(view, "a batch"));
     if (!is_result)
         AD_TRY(ad_view_reveal_adjoint(view));
     *output = is_result ? *view : ad_view_adjoint_part(view);

@@ -22,6 +22,7 @@ typedef struct ledger {
     ad_tape *paused;
     size_t redos, owed; /* how many are open, and how many accounts are */
     account *redone;    /* those written since the outermost redo began */
+    ad_view_text leak;  /* a view without an adjoint that forward mode put active values into */
 } ledger;
 
 void ad_ledger_resume(ad_tape **paused)
@@ -110,6 +111,11 @@ static ad_status settle(const ledger *book, const account *end, ad_status status
 static ad_status before_sweep(ad_tape_guest *guest)
 {
     ledger *book = (ledger *)guest;
+    if (*book->leak.text)
+        return ad_fail(AD_ERROR_STATE,
+                       "the recording put active values into a view without an adjoint, %s, so it "
+                       "serves forward mode alone; give the view one",
+                       book->leak.text);
     for (const account *entry = book->accounts; entry; entry = entry->next) {
         const ad_status status = claim(entry);
         if (status != AD_OK)
@@ -209,8 +215,19 @@ static void set_owed(account *entry, bool owed)
     entry->owed = owed;
 }
 
+ad_status ad_refuse_derivatives(const ad_view *view, const char *what)
+{
+    if (!view->spec.derivatives)
+        return AD_OK;
+    return ad_fail(AD_ERROR_UNSUPPORTED,
+                   "%.100s has no rule for forward mode, but was given a view, %s; pass its parts "
+                   "from ad_view_plane or ad_view_flat",
+                   what, ad_view_words(view).text);
+}
+
 ad_status ad_ledger_use(const ad_view *view)
 {
+    AD_TRY(ad_refuse_derivatives(view, "this operation"));
     ad_tape *tape = ad_tape_current();
     if (!tape)
         return AD_OK;
@@ -284,6 +301,11 @@ ad_status ad_ledger_check_active(const ad_view *destination, const char *what)
 {
     if (!ad_ledger_is_open() || destination->spec.adjoint)
         return AD_OK;
+    if (ad_tape_current()->follower) {
+        AD_TRY(open_ledger(ad_tape_current()));
+        current_ledger()->leak = ad_view_words(destination);
+        return AD_OK;
+    }
     return ad_fail(AD_ERROR_ARGUMENT,
                    "%s puts active values into a view without an adjoint, %s; give it one, or "
                    "drop the derivatives with ad_view_passive or ad_stop_gradient",
@@ -303,9 +325,10 @@ ad_status ad_ledger_check_untracked(const ad_view *view, const char *what)
 ad_status ad_input_view(ad_view *view)
 {
     ad_status status = view ? ad_record_check() : ad_fail_null("view");
+    const ad_view flat = view ? ad_view_flat_part(view) : (ad_view){0};
     if (status == AD_OK)
         status = view->spec.adjoint
-                     ? ad_ledger_use(view)
+                     ? ad_ledger_use(&flat)
                      : ad_fail(AD_ERROR_ARGUMENT,
                                "the view has no adjoint; set `adjoint` in the spec that makes it");
     return ad_tape_keep(status);

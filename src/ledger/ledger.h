@@ -20,8 +20,11 @@
 /* Whether operations on views are being recorded on this thread. */
 bool ad_ledger_is_open(void);
 
-/* Refuses a view that the current recording cannot follow, and any use inside a
- * loop's body or a preaccumulation. With no recording it does nothing. */
+/* Refuses a view with derivatives, for an operation that cannot carry them. */
+ad_status ad_refuse_derivatives(const ad_view *view, const char *what);
+
+/* Does that, without a name. In a recording, it also refuses a view that the recording cannot
+ * follow, and any use inside a loop's body or a preaccumulation. */
 ad_status ad_ledger_use(const ad_view *view);
 
 /* Accounts for the writes to a view since ad_ledger_use. */
@@ -38,7 +41,8 @@ ad_status ad_ledger_end_redo(void);
 ad_status ad_ledger_list_redone(ad_view **views, size_t *count);
 
 /* Refuses to let active values go into a view that has no adjoint. `what` names the
- * operation. With no recording it does nothing. */
+ * operation. With no recording it does nothing. One that holds forward mode may never be
+ * swept, so there it is a sweep that is refused. */
 ad_status ad_ledger_check_active(const ad_view *destination, const char *what);
 
 /* Refuses a view whose derivatives the current recording follows, for work that it cannot see. */

@@ -1,6 +1,7 @@
 /* A = L L^T. With P the lower triangle of L^T L', its diagonal halved, the slopes for A
  * are L^-T P L^-1. */
 #include "linalg/node.h"
+#include "linalg/tangents.h"
 
 static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, double seed)
 {
@@ -27,6 +28,8 @@ static ad_status cholesky(const ad_view *factor, const ad_view *a,
 {
     static const ad_matrix_rule rule = {"ad_cholesky", pull_back, true};
     AD_TRY(ad_check_reserved(options));
+    if (factor->spec.derivatives || a->spec.derivatives)
+        return ad_cholesky_with_tangents(factor, a, options);
     AD_SCOPED_NODE node = {.rule = &rule, .structure = AD_POSITIVE_DEFINITE};
     AD_TRY(ad_matrix_node_open(&node, factor, a, NULL));
     if (ad_rows(factor) != ad_rows(a) || ad_width(factor) != ad_rows(a) ||

@@ -1,5 +1,6 @@
 /* y = log |det A|. The slopes for A are y' A^-T. */
 #include "linalg/node.h"
+#include "linalg/tangents.h"
 
 #include <adtape/loop.h>
 #include <adtape/ops.h>
@@ -41,6 +42,8 @@ static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
 {
     static const ad_matrix_rule rule = {"ad_logdet", pull_back, false};
     AD_TRY(ad_check_reserved(options));
+    if (a->spec.derivatives)
+        return ad_logdet_with_tangents(result, sign, a, options);
     AD_SCOPED_NODE node = {.rule = &rule, .structure = options->structure};
     AD_SCOPED_FACTORS factors = {0};
     ad_magnitude determinant;

@@ -1,5 +1,6 @@
 /* C = A B. The adjoints gain C' B^T and A^T C'. */
 #include "linalg/node.h"
+#include "linalg/tangents.h"
 
 static ad_status add_product(const ad_view *operand, const ad_view *left, const ad_view *right)
 {
@@ -42,6 +43,8 @@ static ad_status matmul(const ad_view *product, const ad_view *a, const ad_view 
 {
     static const ad_matrix_rule rule = {"ad_matmul", pull_back, false};
     AD_TRY(ad_check_reserved(options));
+    if (product->spec.derivatives || a->spec.derivatives || b->spec.derivatives)
+        return ad_matmul_with_tangents(product, a, b, options);
     AD_SCOPED_NODE node = {.rule = &rule, .adds = options->add};
     AD_TRY(ad_matrix_node_open(&node, product, a, b));
     const bool transpose_b = options->transpose_b && b->spec.rank == 2;

@@ -10,6 +10,7 @@ sources += files(
   'node.c',
   'operator.c',
   'solve.c',
+  'tangents.c',
 )
 
 blas_files = ''

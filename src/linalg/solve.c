@@ -1,5 +1,6 @@
 /* X = A^-1 B. The slopes for B are A^-T X', and those for A are minus these times X^T. */
 #include "linalg/node.h"
+#include "linalg/tangents.h"
 
 /* kept[1] is X^T. */
 static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, double seed)
@@ -42,6 +43,8 @@ static ad_status solve(const ad_view *x, const ad_view *a, const ad_view *b,
 {
     static const ad_matrix_rule rule = {"ad_solve", pull_back, true};
     AD_TRY(ad_check_reserved(options));
+    if (x->spec.derivatives || a->spec.derivatives || b->spec.derivatives)
+        return ad_solve_with_tangents(x, a, b, options);
     AD_SCOPED_NODE node = {.rule = &rule, .structure = options->structure};
     AD_TRY(ad_matrix_node_open(&node, x, a, b));
     if (ad_rows(a) != ad_width(a) || ad_rows(b) != ad_rows(a) || ad_rows(x) != ad_rows(a) ||

@@ -1,6 +1,6 @@
 /* Loads and stores. Outside a body, each is a loop of one item over a view of one element. */
 #include "loop/loop.h"
-#include "loop/trace.h"
+#include "loop/tangents.h"
 #include "tape/record.h"
 
 #include <math.h>
@@ -14,7 +14,7 @@ typedef struct single {
 static void touch(const ad_real *index, ad_real *terms, void *context)
 {
     const single *s = context;
-    terms[0] = ad_trace_access(s->code, &s->element, index, s->value);
+    terms[0] = ad_trace_element(s->code, &s->element, index, s->value);
 }
 
 static ad_status access_now(int code, const ad_view *view, const ad_real *index, ad_real *value)
@@ -32,7 +32,8 @@ static ad_status access_now(int code, const ad_view *view, const ad_real *index,
         s.element.spec.extents[d] = s.element.spec.strides[d] = 0;
     }
     /* Of one term, the maximum is that term to the bit; but only a sum has a slope. */
-    const ad_op op = view->spec.adjoint && ad_tape_current() ? AD_OP_ADD : AD_OP_FMAX;
+    const bool has_slope = view->spec.adjoint || view->spec.derivatives;
+    const ad_op op = has_slope && ad_tape_current() ? AD_OP_ADD : AD_OP_FMAX;
     return ad_loop_run(&(ad_loop){NULL, 0, touch, &s, &op, code == AD_MARK_LOAD, 1}, value);
 }
 
@@ -46,9 +47,9 @@ static ad_status access(int code, const ad_view *view, const ad_real *index, siz
         return ad_fail(AD_ERROR_SHAPE,
                        "%zu indices were given for a view, %s; give one for each dimension", rank,
                        ad_view_words(view).text);
-    if (!ad_trace_is_open())
+    if (!ad_trace_current())
         return access_now(code, view, index, value);
-    *value = ad_trace_access(code, view, index, *value);
+    *value = ad_trace_element(code, view, index, *value);
     return ad_record_check();
 }
 

@@ -4,6 +4,8 @@
 #include "ledger/copy.h"
 #include "ledger/ledger.h"
 #include "loop/node.h"
+#include "loop/tangents.h"
+#include "tangent/table.h"
 
 #include <string.h>
 
@@ -124,15 +126,28 @@ static ad_status compute(const ad_known_loop *known, const ad_trace *trace, cons
         if (known->uses[v].written)
             AD_TRY(
                 (known->uses[v].replaced ? ad_view_will_replace : ad_view_will_write)(&views[v]));
-    double totals[AD_MAX_REDUCTIONS];
+    double totals[AD_MAX_TERMS];
     AD_TRY(ad_recipe_run(&known->recipe, views, trace->numbers.items, loop->threads, totals,
-                         loop->count));
+                         trace->terms));
     for (size_t v = 0; v < known->view_count; v++)
         if (known->uses[v].written)
             ad_ledger_wrote(&views[v]);
-    for (size_t k = 0; k < loop->count; k++)
+    for (size_t k = 0; k < trace->terms; k++)
         results[k] = ad_const(totals[k]);
     return AD_OK;
+}
+
+static ad_status run_and_record(ad_known_loop *known, const ad_trace *trace, const ad_loop *loop,
+                                ad_real *results)
+{
+    ad_loop_node *node;
+    ad_status status = ad_loop_node_new(known, trace, loop->threads, &node);
+    if (status == AD_OK)
+        status = compute(known, trace, loop, results);
+    if (status == AD_OK && node)
+        return ad_loop_node_record(node, trace, results);
+    ad_loop_node_free(node);
+    return status;
 }
 
 static void free_request(request *r)
@@ -150,6 +165,8 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
         AD_TRY(ad_record_check());
     AD_TRY(
         ad_trace_body(loop->rank, loop->body, loop->user, loop->reductions, loop->count, &r.trace));
+    if (trace->has_derivatives)
+        AD_TRY(ad_tangents_begin());
     for (size_t v = 0; v < trace->views.count; v++)
         AD_TRY(ad_ledger_use(&trace->views.items[v]));
     for (size_t k = 0; k < loop->count; k++)
@@ -164,12 +181,11 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
     AD_TRY(ad_known_loop_get(key, trace->views.count, write_loop, &r, &known));
     if (known->leak >= 0)
         AD_TRY(ad_ledger_check_active(&trace->views.items[known->leak], "a store"));
-    ad_loop_node *node;
-    ad_status status = ad_loop_node_new(known, trace, loop->threads, &node);
-    if (status == AD_OK)
-        status = compute(known, trace, loop, results);
-    if (status == AD_OK && node)
-        return ad_loop_node_record(node, trace, results);
-    ad_loop_node_free(node);
-    return status;
+    ad_real terms[AD_MAX_TERMS];
+    AD_TRY(run_and_record(known, trace, loop, terms));
+    if (trace->with_tangents)
+        AD_TRY(ad_trace_result_tangents(trace, terms, loop->count));
+    for (size_t k = 0; k < loop->count; k++)
+        results[k] = terms[k];
+    return AD_OK;
 }

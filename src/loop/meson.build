@@ -17,5 +17,6 @@ sources += files(
   'parallel.c',
   'recipe.c',
   'schedule.c',
+  'tangents.c',
   'trace.c',
 )

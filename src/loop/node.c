@@ -198,7 +198,8 @@ ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, ad_real
     const ad_call call = {.name = count ? "parallel_reduce" : "parallel_for",
                           .pullback = pull_back,
                           .release = ad_loop_node_free,
-                          .data = node};
+                          .data = node,
+                          .carries_tangents = true};
     AD_TRY(ad_record_call(call, node->bytes, captured, trace->captures.count));
     for (size_t k = 0; k < count; k++)
         results[k] = ad_record_leaf(AD_CODE_OUTPUT, results[k].value_);

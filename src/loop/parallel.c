@@ -3,6 +3,7 @@
 #include "loop/access.h"
 #include "loop/loop.h"
 #include "loop/trace.h"
+#include "tangent/table.h"
 
 #include <adtape/branch.h>
 #include <adtape/ops.h>
@@ -82,10 +83,15 @@ static void keep_terms(const ad_real *index, ad_real *terms, void *context)
     from_corner(loop, index, at);
     for (size_t d = 0; d < loop->rank; d++)
         spec.extents[d] = AD_MAX(loop->box[d].end - loop->box[d].begin, 0);
-    for (size_t k = 0; k < loop->count; k++)
-        if (loop->reductions[k] != AD_OP_ADD &&
-            ad_tape_keep(ad_view_new(&spec, &e->terms[k])) == AD_OK)
+    for (size_t k = 0, derivatives; k < loop->count; k++) {
+        ad_real tangents[AD_MAX_DERIVATIVES];
+        if (loop->reductions[k] == AD_OP_ADD ||
+            ad_tape_keep(ad_tangents_of(terms[k], tangents, &derivatives)) != AD_OK)
+            continue;
+        spec.derivatives = (int)derivatives;
+        if (ad_tape_keep(ad_view_new(&spec, &e->terms[k])) == AD_OK)
             ad_store_at(e->terms[k], at, loop->rank, terms[k]);
+    }
 }
 
 static void sum_ties(const ad_real *index, ad_real *sums, void *context)

@@ -2,6 +2,7 @@
  * `accesses` explains. */
 #include "loop/trace.h"
 
+#include "loop/tangents.h"
 #include "tape/record.h"
 
 #include <adtape/branch.h>
@@ -52,9 +53,9 @@ void ad_trace_free(ad_trace *trace)
     free(trace->conditions.items);
 }
 
-bool ad_trace_is_open(void)
+ad_trace *ad_trace_current(void)
 {
-    return open_trace != NULL;
+    return open_trace;
 }
 
 ad_space ad_trace_space(void)
@@ -147,7 +148,7 @@ ad_status ad_trace_body(size_t rank, ad_reduce_body body, void *user, const ad_o
     if (!tape)
         return ad_fail_memory();
     AD_TRY(ad_tape_begin(tape));
-    ad_real index[AD_MAX_RANK], terms[AD_MAX_REDUCTIONS];
+    ad_real index[AD_MAX_RANK], terms[AD_MAX_TERMS];
     for (size_t d = 0; d < rank; d++)
         index[d] = ad_input(NAN);
     memset(terms, 0, count * sizeof *terms);
@@ -155,8 +156,9 @@ ad_status ad_trace_body(size_t rank, ad_reduce_body body, void *user, const ad_o
     body(index, terms, user);
     if (trace->conditions.count)
         ad_tape_keep(ad_fail(AD_ERROR_STATE, "the body left a condition open; call ad_where_end"));
-    for (size_t r = 0; r < count; r++)
-        record((ad_mark){.code = AD_MARK_TERM, .which = reductions[r]},
+    ad_tape_keep(ad_trace_term_tangents(trace, reductions, terms, count));
+    for (size_t r = 0; r < trace->terms; r++)
+        record((ad_mark){.code = AD_MARK_TERM, .which = r < count ? reductions[r] : AD_OP_ADD},
                &(ad_operands){&terms[r], 1}, 1);
     open_trace = NULL;
     const ad_status status = ad_tape_end(tape);

@@ -9,7 +9,8 @@
 #include <adtape/loop.h>
 
 enum {
-    AD_MAX_REDUCTIONS = 32
+    AD_MAX_REDUCTIONS = 32,
+    AD_MAX_TERMS = 1024 /* those, and their tangents */
 };
 
 /* Marks are in postfix order: operands, then the node that takes them all. Codes
@@ -45,6 +46,10 @@ typedef struct ad_trace {
     AD_VECTOR(ad_view) views;    /* held, and all different */
     AD_VECTOR(ad_mark) accesses; /* while the body runs */
     AD_VECTOR(ad_real) conditions;
+    /* After the reductions' own terms come the tangents of those with a bit here. */
+    uint32_t with_tangents;
+    size_t terms, tangents;
+    bool has_derivatives; /* a view has */
 } ad_trace;
 
 void ad_trace_free(ad_trace *trace);
@@ -53,8 +58,8 @@ void ad_trace_free(ad_trace *trace);
 ad_status ad_trace_body(size_t rank, ad_reduce_body body, void *user, const ad_op *reductions,
                         size_t count, ad_trace *trace);
 
-/* Whether this thread is in a body. The next two functions need it to be. */
-bool ad_trace_is_open(void);
+/* The trace of the body that this thread is in, or NULL. The next two functions need one. */
+ad_trace *ad_trace_current(void);
 
 /* The space of the views that the open body has used; the host's if there are none. */
 ad_space ad_trace_space(void);

@@ -109,7 +109,7 @@ static ad_status check_calls(const ad_tape *tape, bool *any)
         if (call->pullback && !call->scalar_only)
             return ad_fail(AD_ERROR_UNSUPPORTED,
                            "\"%.100s\" has no rule for forward mode or for several seeds at once; "
-                           "use ad_vjp, once for each seed",
+                           "use views with derivatives, and ad_tangents_read",
                            call->name);
     }
     return AD_OK;

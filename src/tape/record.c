@@ -139,6 +139,8 @@ static ad_status add_call(ad_call *call, size_t bytes, const ad_real *x, size_t 
 {
     AD_TRY(ad_record_check());
     ad_tape *tape = ad_tape_current();
+    if (tape->follower)
+        AD_TRY(tape->follower->check_call(call, x, n));
     call->bytes = sizeof *call + bytes;
     AD_TRY(ad_storage_charge(tape, call->bytes));
     /* Readers count on every AD_CODE_CALL node having its call, even on a failed tape. */

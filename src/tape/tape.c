@@ -111,6 +111,9 @@ static void forget(ad_tape *tape)
     if (tape->guest)
         tape->guest->release(tape->guest);
     tape->guest = NULL;
+    if (tape->follower)
+        tape->follower->release(tape->follower);
+    tape->follower = NULL;
     if (tape->labels.list.count)
         ad_labels_clear(&tape->labels);
     if (tape->preaccumulation) {

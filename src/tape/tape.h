@@ -62,6 +62,7 @@ typedef struct ad_call {
     ad_function *function; /* how a program can make the call, or NULL; `data` holds it */
     const double *shares;  /* what the last pullback added to each operand, or NULL */
     bool scalar_only;      /* the pullback adds its shares to its operands, and does no more */
+    bool carries_tangents; /* those of its operands have been dealt with */
     size_t bytes;          /* that it counts against the memory cap; set by ad_record_call */
 } ad_call;
 
@@ -79,6 +80,13 @@ typedef struct ad_tape_guest {
     void (*release)(struct ad_tape_guest *guest);
 } ad_tape_guest;
 
+/* What keeps the tangents of a recording's scalars. */
+typedef struct ad_tape_follower {
+    /* May refuse a call that is about to be recorded. */
+    ad_status (*check_call)(const ad_call *call, const ad_real *x, size_t n);
+    void (*release)(struct ad_tape_follower *follower);
+} ad_tape_follower;
+
 struct ad_tape {
     ad_cursor_ cursor;           /* out of date while this is a thread's innermost recording */
     uint64_t ids_end;            /* the ids up to here are this tape's to give out */
@@ -88,9 +96,10 @@ struct ad_tape {
     bool swept_while_open; /* derivatives may have flowed back in as constants */
     bool symbolic;         /* it traces a loop's body, so its values mean nothing */
     ad_tape_guest *guest;  /* owned, or NULL */
-    ad_tape *outer;        /* the recording that this one suspended */
-    ad_tape *inner;        /* kept for the recordings that the library opens inside this one */
-    char *preaccumulation; /* its name, while this recording is one; owned */
+    ad_tape_follower *follower; /* owned, or NULL */
+    ad_tape *outer;             /* the recording that this one suspended */
+    ad_tape *inner;             /* kept for the recordings that the library opens inside this one */
+    char *preaccumulation;      /* its name, while this recording is one; owned */
 
     AD_VECTOR(ad_tape_block) blocks;
     size_t blocks_used;

@@ -29,6 +29,23 @@ ad_status ad_space_validate(ad_space space)
     return AD_OK;
 }
 
+static ad_status check_derivatives(const ad_view_spec *spec)
+{
+    if (spec->derivatives < 0 || spec->derivatives > AD_MAX_DERIVATIVES)
+        return ad_fail(spec->derivatives < 0 ? AD_ERROR_ARGUMENT : AD_ERROR_LIMIT,
+                       "the view has %d derivatives; give it from 0 to %d", spec->derivatives,
+                       AD_MAX_DERIVATIVES);
+    if ((unsigned)spec->derivative_layout > AD_DERIVATIVES_TOGETHER)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "%d is not a layout of derivatives; use AD_DERIVATIVES_IN_PLANES or "
+                       "AD_DERIVATIVES_TOGETHER",
+                       (int)spec->derivative_layout);
+    if (spec->derivatives && spec->rank == AD_MAX_RANK)
+        return ad_fail(AD_ERROR_LIMIT, "a view with derivatives has rank %d; merge two dimensions",
+                       AD_MAX_RANK);
+    return AD_OK;
+}
+
 static ad_status check_kinds(const ad_view_spec *spec)
 {
     AD_TRY(ad_check_reserved(spec));
@@ -47,12 +64,13 @@ static ad_status check_kinds(const ad_view_spec *spec)
                        "%d is not an element type; use AD_FLOAT64, AD_FLOAT32, AD_INT32 or "
                        "AD_INT64",
                        (int)spec->type);
-    if (spec->adjoint && spec->type != AD_FLOAT64 && spec->type != AD_FLOAT32)
+    if ((spec->adjoint || spec->derivatives) && spec->type != AD_FLOAT64 &&
+        spec->type != AD_FLOAT32)
         return ad_fail(AD_ERROR_ARGUMENT,
-                       "a view of integers (%s) cannot have an adjoint; use a floating type, or "
-                       "leave the adjoint out",
+                       "a view of integers (%s) cannot have an adjoint or derivatives; use a "
+                       "floating type, or leave them out",
                        types[spec->type].name);
-    return AD_OK;
+    return check_derivatives(spec);
 }
 
 /* An empty dimension counts as 1 here, so that the strides of an empty view fit too. */
@@ -145,23 +163,54 @@ void ad_spec_pack(ad_view_spec *spec)
         ad_spec_order(spec, order);
     else
         order_of_layout(spec->rank, spec->layout, order);
-    int64_t stride = 1;
+    const bool together = spec->derivative_layout == AD_DERIVATIVES_TOGETHER;
+    int64_t stride = together ? spec->derivatives + 1 : 1;
     for (int k = 0; k < spec->rank; k++) {
         spec->strides[order[k]] = stride;
         stride *= AD_MAX(spec->extents[order[k]], 1);
     }
+    spec->derivative_stride = !spec->derivatives ? 0 : together ? 1 : stride;
     ad_spec_name_layout(spec);
+}
+
+ad_view_spec ad_spec_flat(const ad_view_spec *spec)
+{
+    ad_view_spec flat = *spec;
+    if (!spec->derivatives)
+        return flat;
+    flat.extents[flat.rank] = spec->derivatives + 1;
+    flat.strides[flat.rank++] = spec->derivative_stride;
+    flat.derivatives = 0;
+    flat.derivative_layout = AD_DERIVATIVES_IN_PLANES;
+    flat.derivative_stride = 0;
+    return flat;
+}
+
+/* Derivatives lie together if they are nearer than any two elements. */
+static void name_derivative_layout(ad_view_spec *spec)
+{
+    int64_t nearest = INT64_MAX;
+    for (int d = 0; d < spec->rank; d++)
+        if (spec->extents[d] > 1)
+            nearest = AD_MIN(nearest, spec->strides[d]);
+    if (!spec->derivatives)
+        spec->derivative_stride = 0;
+    else if (nearest < INT64_MAX)
+        spec->derivative_layout =
+            spec->derivative_stride < nearest ? AD_DERIVATIVES_TOGETHER : AD_DERIVATIVES_IN_PLANES;
 }
 
 ad_status ad_spec_complete(ad_view_spec *spec)
 {
     AD_TRY(check_kinds(spec));
-    AD_TRY(check_extents(spec));
+    const ad_view_spec flat = ad_spec_flat(spec);
+    AD_TRY(check_extents(&flat));
     for (int d = spec->rank; d < AD_MAX_RANK; d++)
         spec->extents[d] = spec->strides[d] = 0;
     if (spec->layout == AD_LAYOUT_STRIDED) {
-        AD_TRY(check_strides(spec));
+        AD_TRY(check_strides(&flat));
         ad_spec_name_layout(spec);
+        name_derivative_layout(spec);
     } else {
         ad_spec_pack(spec);
     }
@@ -170,7 +219,7 @@ ad_status ad_spec_complete(ad_view_spec *spec)
 
 size_t ad_spec_span_bytes(const ad_view_spec *spec)
 {
-    int64_t last = 0;
+    int64_t last = spec->derivatives * spec->derivative_stride;
     for (int d = 0; d < spec->rank; d++) {
         if (spec->extents[d] == 0)
             return 0;
@@ -203,7 +252,10 @@ ad_view_text ad_view_words(const ad_view *view)
     for (int d = 0; d < spec->rank; d++)
         length += (size_t)snprintf(words.text + length, sizeof words.text - length, "%s%" PRId64,
                                    d ? ", " : "", spec->extents[d]);
-    snprintf(words.text + length, sizeof words.text - length, ") %s in %s memory",
-             types[spec->type].name, ad_space_word(spec->space));
+    length += (size_t)snprintf(words.text + length, sizeof words.text - length, ") %s in %s memory",
+                               types[spec->type].name, ad_space_word(spec->space));
+    if (spec->derivatives)
+        snprintf(words.text + length, sizeof words.text - length, " with %d derivative%s",
+                 spec->derivatives, spec->derivatives > 1 ? "s" : "");
     return words;
 }

@@ -116,6 +116,7 @@ static void add_view(equation *sum, const ad_view_spec *spec, size_t unit)
 {
     const int64_t width = (int64_t)(ad_type_size(spec->type) / unit);
     add_term(sum, 1, width - 1);
+    add_term(sum, spec->derivative_stride * width, spec->derivatives);
     for (int d = 0; d < spec->rank; d++)
         add_term(sum, spec->strides[d] * width, spec->extents[d] - 1);
 }
@@ -142,7 +143,7 @@ bool ad_views_overlap(const ad_view *a, const ad_view *b)
  * and is shifted by extent - 1 to start at 0. */
 bool ad_view_overlaps_itself(const ad_view *view)
 {
-    const ad_view_spec *spec = &view->spec;
+    const ad_view_spec flat = ad_spec_flat(&view->spec), *spec = &flat;
     if (ad_view_size(view) == 0)
         return false;
     int order[AD_MAX_RANK];

@@ -47,6 +47,10 @@ ad_status ad_view_passive(ad_view *view, ad_view **passive)
         *passive = NULL;
     if (!view || !passive)
         return ad_fail_null(view ? "passive" : "view");
+    if (view->spec.derivatives)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "ad_view_passive: the view is %s; take its values with ad_view_plane first",
+                       ad_view_words(view).text);
     ad_view values = *view;
     values.spec.adjoint = false;
     return ad_view_share(&values, passive);

@@ -28,7 +28,7 @@ static ad_status buffer_new(const ad_view_spec *spec, void *data, bool transient
     atomic_init(&buffer->references, 1);
     atomic_init(&buffer->exposed, data != NULL);
     buffer->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    buffer->whole = *spec;
+    buffer->whole = ad_view_flat_part(&(ad_view){.spec = *spec}).spec;
     buffer->space = spec->space;
     buffer->owned = !data;
     buffer->transient = transient;

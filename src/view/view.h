@@ -16,7 +16,7 @@ typedef struct ad_buffer {
     char *data;
     size_t bytes;
     struct ad_buffer *adjoint; /* a counted reference, or NULL */
-    ad_view_spec whole;        /* the view that made it; any gaps in that are the user's */
+    ad_view_spec whole;        /* the view that made it, flat; any gaps in that are the user's */
     _Atomic size_t handles;    /* the references that the user holds */
     _Atomic bool exposed;      /* the user has its address */
     _Atomic uint64_t writes;   /* by the library */
@@ -78,6 +78,11 @@ ad_status ad_view_reveal_adjoint(const ad_view *view);
 
 /* Borrows the adjoint of a view that has one, as a view without. */
 ad_view ad_view_adjoint_part(const ad_view *view);
+
+/* Both borrow, and give a view without derivatives; one that has none is its own plane 0,
+ * and already flat. The functions below count only the values, but for the overlap tests. */
+ad_view ad_view_plane_part(const ad_view *view, int plane);
+ad_view ad_view_flat_part(const ad_view *view);
 
 size_t ad_type_size(ad_type type);
 

@@ -1,1 +1,1 @@
-test_sources += files('adopt.c', 'copy.c', 'subview.c', 'view.c')
+test_sources += files('adopt.c', 'copy.c', 'planes.c', 'subview.c', 'view.c')

@@ -1,0 +1,1 @@
+sources += files('rule.c', 'table.c')

@@ -1,0 +1,44 @@
+/* A view with derivatives, seen as ordinary views. */
+#include "base/error.h"
+#include "view/layout.h"
+
+ad_view ad_view_plane_part(const ad_view *view, int plane)
+{
+    ad_view part = *view;
+    part.offset += ad_view_size(view) ? plane * view->spec.derivative_stride : 0;
+    part.spec.derivatives = 0;
+    part.spec.derivative_layout = AD_DERIVATIVES_IN_PLANES;
+    part.spec.derivative_stride = 0;
+    return part;
+}
+
+ad_view ad_view_flat_part(const ad_view *view)
+{
+    ad_view flat = {ad_spec_flat(&view->spec), view->buffer, view->offset};
+    if (view->spec.derivatives)
+        ad_spec_name_layout(&flat.spec);
+    return flat;
+}
+
+ad_status ad_view_plane(ad_view *view, int plane, ad_view **part)
+{
+    if (part)
+        *part = NULL;
+    if (!view || !part)
+        return ad_fail_null(view ? "part" : "view");
+    if (plane < 0 || plane > view->spec.derivatives)
+        return ad_fail(AD_ERROR_ARGUMENT, "a view, %s, has no plane %d; count from 0 to %d",
+                       ad_view_words(view).text, plane, view->spec.derivatives);
+    const ad_view made = ad_view_plane_part(view, plane);
+    return ad_view_share(&made, part);
+}
+
+ad_status ad_view_flat(ad_view *view, ad_view **flat)
+{
+    if (flat)
+        *flat = NULL;
+    if (!view || !flat)
+        return ad_fail_null(view ? "flat" : "view");
+    const ad_view made = ad_view_flat_part(view);
+    return ad_view_share(&made, flat);
+}
