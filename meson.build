@@ -30,6 +30,7 @@ library_dependencies = [
   dependency('openmp'),
   dependency('libxxhash').partial_dependency(compile_args: true),
 ]
+cc.has_header('Random123/philox.h', required: true)
 sources = []
 objects = []
 

@@ -10,6 +10,7 @@ enum {
     LOOKAHEAD = 96,    /* instructions */
     WINDOW = 16,       /* the columns that are staged together */
     WORTH_STAGING = 3, /* of them, in one piece */
+    RECENT_PAIRS = 8,  /* of draws, whose other half is still worth a register */
 };
 
 /* What the current piece loads or stores of a window of columns. */
@@ -31,6 +32,11 @@ typedef struct emitter {
     name *names; /* by instruction */
     window *windows;
     size_t *first_window; /* by port */
+    struct {
+        uint64_t even;
+        name name;
+    } pairs[RECENT_PAIRS];
+    size_t pair_count; /* so far */
 } emitter;
 
 static const char *const op_names[] = {
@@ -166,6 +172,31 @@ static void write_store(emitter *e, ad_ref i, const uint32_t *args)
     fprintf(e->out, adds ? ", (%s)v%u);\n" : ") = (%s)v%u;\n", type_of(e, instr), args[AD_VALUE]);
 }
 
+/* Returns the number of the variable d<number> that holds both of the draw's pair. */
+static uint32_t provide_pair(emitter *e, const ad_instr *instr, uint32_t row)
+{
+    const uint64_t even = instr->bits - instr->bits % 2;
+    for (size_t k = 0; k < RECENT_PAIRS; k++)
+        if (e->pairs[k].name.piece_plus_one == e->piece + 1 && e->pairs[k].even == even)
+            return e->pairs[k].name.number;
+    fprintf(e->out, "const ad_draws d%u = ad_draw<%" PRIu64 "ULL>(f, ", ++e->variables, even);
+    if (row)
+        fprintf(e->out, "(long long)v%u);\n", row);
+    else
+        fputs("item.index[0]);\n", e->out);
+    const size_t k = e->pair_count++ % RECENT_PAIRS;
+    e->pairs[k].even = even;
+    e->pairs[k].name = (name){e->piece + 1, e->variables};
+    return e->variables;
+}
+
+static void write_draw(emitter *e, const ad_instr *instr, const uint32_t *args)
+{
+    const uint32_t pair = provide_pair(e, instr, args[AD_ROW]);
+    define(e);
+    write_number(e, "d", pair, instr->bits % 2 ? ".odd;\n" : ".even;\n");
+}
+
 /* Returns the number of the variable that holds the value, if there is one. */
 static uint32_t write_instr(emitter *e, ad_ref i, const uint32_t *args)
 {
@@ -187,6 +218,9 @@ static uint32_t write_instr(emitter *e, ad_ref i, const uint32_t *args)
         define(e);
         fprintf(e->out, instr->kind == AD_INDEX ? "item.index[%u];\n" : "f.numbers[%u];\n",
                 instr->column);
+        break;
+    case AD_DRAW:
+        write_draw(e, instr, args);
         break;
     case AD_UNIFORM:
     case AD_LOAD:
@@ -322,6 +356,7 @@ static void write_piece(emitter *e, const ad_ref *members, size_t count)
             for (int k = 0; k < 3; k++) {
                 const ad_ref arg = e->ir->code.items[members[ahead]].args[k];
                 if (e->pieces->home[arg] != e->piece && !e->pieces->uniform[arg] &&
+                    e->ir->code.items[arg].kind != AD_DRAW &&
                     !staged_window_of(e, &e->ir->code.items[arg]))
                     provide(e, arg);
             }

@@ -222,7 +222,8 @@ static ad_status run(const void *code, const ad_launch *launch)
 {
     const plan *p = code;
     frame f;
-    f.header = (ad_header){.slots = p->pieces.slots};
+    f.header = (ad_header){
+        .seed = launch->seed, .first_item = launch->first_item, .slots = p->pieces.slots};
     int64_t *word = f.words, items = 1;
     for (size_t d = 0; d < p->rank; d++) {
         items *= word[d] = launch->extents[d];

@@ -19,6 +19,8 @@ typedef struct ad_partials {
 
 typedef struct ad_header {
     long long first, end; /* the items of this launch, counted through the whole box */
+    unsigned long long seed;
+    long long first_item; /* as draws count them, of index 0 */
     double *uniforms;
     double *scratch; /* by block, slot and thread */
     long long slots;

@@ -17,7 +17,8 @@ static uint64_t cost_of(const ad_ir *ir, const bool *uniform, bool of_uniform)
 {
     uint64_t cost = 0;
     for (size_t i = 0; i < ir->code.count; i++)
-        if (uniform[i] == of_uniform && !ad_is_source(ir, &ir->code.items[i]))
+        if (uniform[i] == of_uniform &&
+            (ir->code.items[i].kind == AD_DRAW || !ad_is_source(ir, &ir->code.items[i])))
             cost += ad_instr_cost(&ir->code.items[i]);
     return cost;
 }

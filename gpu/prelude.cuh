@@ -9,6 +9,7 @@
 #define INFINITY AD_BITS(0x7ff0000000000000)
 
 #include "frame.h"
+#include "ops/draws.h"
 #include "ops/scalar.h"
 #include "ops/spread.h"
 
@@ -157,6 +158,22 @@ template <class T, int COUNT> struct ad_window {
         }
     }
 };
+
+/* Not inlined, since a kernel may make hundreds. */
+template <bool NORMAL>
+static __device__ __noinline__ ad_draws ad_draw_pair(ad_word seed, ad_word item, ad_word pair)
+{
+    ad_word x[] = {item, item >> 32, pair, pair >> 32};
+    AD_PHILOX(ad_word, AD_WORD_PRODUCT, x, seed)
+    const ad_draws uniforms = {ad_double_of(AD_FROM_ONE_TO_TWO(x[0], x[1])) - AD_BELOW_ONE,
+                               ad_double_of(AD_FROM_ONE_TO_TWO(x[2], x[3])) - AD_BELOW_ONE};
+    return NORMAL ? ad_normals_of(uniforms) : uniforms;
+}
+
+template <ad_word DRAW> AD_SPECIAL ad_draws ad_draw(const ad_frame &f, long long row)
+{
+    return ad_draw_pair<(DRAW & AD_DRAW_NORMAL) != 0>(f.seed, f.first_item + row, DRAW / 2);
+}
 
 AD_SPECIAL void atomicAdd(long long *element, long long value)
 {

@@ -19,6 +19,7 @@
 #include <adtape/point.h>
 #include <adtape/program.h>
 #include <adtape/progress.h>
+#include <adtape/random.h>
 #include <adtape/real.h>
 #include <adtape/rules.h>
 #include <adtape/sparse.h>

@@ -23,6 +23,7 @@ subdir('view')
 subdir('array')
 subdir('loop')
 subdir('batch')
+subdir('random')
 subdir('cpu')
 subdir('threads')
 subdir('linalg')
@@ -67,7 +68,7 @@ foreach set : ['portable', 'avx2']
   test(
     'api on ' + set,
     api_tests,
-    args: ['--filter', '@(ops|program|batch)_*/!(*_on_cuda)'],
+    args: ['--filter', '@(ops|program|batch|random)_*/!(*_on_cuda)'],
     env: {'ADTAPE_ISA': set},
     suite: 'host',
     workdir: test_root,

@@ -1,5 +1,6 @@
 # The headers that kernels may include: the name in #include, then the file.
 device_headers = {
+  'ops/draws.h': files('../../src/ops/draws.h'),
   'ops/ops.h': files('../../src/ops/ops.h'),
   'ops/scalar.h': files('../../src/ops/scalar.h'),
   'ops/special.h': files('../../src/ops/special.h'),

@@ -6,7 +6,7 @@
 #include "base/memory.h"
 
 enum {
-    AD_LABEL_BITS = 20
+    AD_LABEL_BITS = 19
 };
 
 /* All-zero bytes are the table that holds "" alone. */

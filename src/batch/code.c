@@ -128,6 +128,9 @@ static void write_instr(writer *w, const ad_instr *original, ad_ref *names, ad_r
     builder->label = instr.label;
     if (instr.kind == AD_LOAD) {
         *name = load(w, instr);
+    } else if (instr.kind == AD_DRAW) {
+        instr.args[AD_ROW] = w->row;
+        *name = ad_emit(builder, instr);
     } else if (instr.kind == AD_STORE) {
         store_output(w, instr);
     } else if (instr.kind == AD_GUARD) {

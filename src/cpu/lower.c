@@ -134,6 +134,23 @@ static bool lower_window(lowering *l, ad_ref i)
     return true;
 }
 
+/* Both of a pair are made at the first. One that is not wanted dies at once. */
+static void lower_draw(lowering *l, ad_ref i)
+{
+    if (l->places[i])
+        return;
+    const ad_instr *instr = &l->code[i];
+    const uint32_t row = use(l, l->places[instr->args[AD_ROW]]);
+    uint32_t slots[2];
+    for (int k = 0; k < 2; k++)
+        slots[k] = new_value(l);
+    l->places[i] = slots[instr->bits % 2];
+    if (l->absorbed[i])
+        l->places[l->absorbed[i]] = slots[1 - instr->bits % 2];
+    add_step(
+        l, (ad_step){AD_ARITHMETIC_KERNELS + AD_DO_DRAW, i, slots[0], {slots[1], [AD_ROW] = row}});
+}
+
 static void lower_instr(lowering *l, ad_ref i)
 {
     enum {
@@ -149,9 +166,11 @@ static void lower_instr(lowering *l, ad_ref i)
                    [AD_STORE] = {AD_DO_STORE, VALUE},   [AD_SCATTER] = {AD_DO_SCATTER, VALUE | ROW},
                    [AD_REDUCE] = {AD_DO_REDUCE, VALUE}, [AD_TALLY] = {AD_DO_TALLY, VALUE}};
     const ad_kind kind = l->code[i].kind;
-    if (l->uniform[i] || kind == AD_TURN || l->absorbed[i] > i)
+    if (l->uniform[i] || kind == AD_TURN || (kind == AD_APPLY && l->absorbed[i] > i))
         return;
-    if (kind == AD_APPLY)
+    if (kind == AD_DRAW)
+        lower_draw(l, i);
+    else if (kind == AD_APPLY)
         lower_arithmetic(l, i);
     else if (kind == AD_REDUCE && l->code[i].op == AD_OP_SPREAD)
         lower_transfer(l, i, AD_DO_DEVIATE, VALUE);
@@ -163,6 +182,32 @@ static bool can_pair(const lowering *l, ad_ref i)
 {
     return l->code[i].kind == AD_APPLY && l->code[i].op < (int)AD_ARITHMETIC && !l->uniform[i] &&
            !l->absorbed[i];
+}
+
+static int by_bits(const void *a, const void *b, void *code)
+{
+    const ad_instr *instrs = code;
+    const uint64_t x = instrs[*(const ad_ref *)a].bits, y = instrs[*(const ad_ref *)b].bits;
+    return (x > y) - (x < y);
+}
+
+/* Draws were merged like other values, so each is there once. */
+static void pair_draws(lowering *l)
+{
+    AD_VECTOR(ad_ref) draws = {0};
+    for (ad_ref i = 0; i < l->plan->ir.code.count; i++)
+        if (l->code[i].kind == AD_DRAW)
+            l->failed |= !ad_vector_push(&draws, i);
+    if (draws.count)
+        qsort_r(draws.items, draws.count, sizeof *draws.items, by_bits, l->plan->ir.code.items);
+    for (size_t d = 1; d < draws.count; d++) {
+        const ad_ref even = draws.items[d - 1], odd = draws.items[d];
+        if ((l->code[even].bits ^ l->code[odd].bits) == 1) {
+            l->absorbed[even] = odd;
+            l->absorbed[odd] = even;
+        }
+    }
+    free(draws.items);
 }
 
 /* Finds the scalars, the pairs and the windows. */
@@ -217,6 +262,7 @@ static ad_status assign_slots(lowering *l)
                 *fields[k] = (uint32_t)(first_slot +
                                         l->values.items[*fields[k] - scalars].slot * plan->lanes);
         plan->borrows &= step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_PACK &&
+                         step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_DRAW &&
                          step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_UNPACK;
     }
     return AD_OK;
@@ -244,6 +290,7 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan)
     lowering l = {plan,    ir->code.items, uniform, absorbed, places,
                   windows, first_window,   {0},     false};
     survey(&l, uses);
+    pair_draws(&l);
     for (ad_ref i = 0; i < ir->code.count && !l.failed; i++)
         lower_instr(&l, i);
     const ad_status status = l.failed ? ad_fail_memory() : assign_slots(&l);

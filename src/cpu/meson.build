@@ -21,6 +21,7 @@ foreach name, flags : instruction_sets
   objects += static_library(
     'kernels-' + name,
     'arithmetic.c',
+    'draws.c',
     'transfer.c',
     # Without traps, a select may compute both of its sides. No value changes.
     c_args: library_args + flags + ['-DAD_ISA=' + name, '-fno-trapping-math'] + simd_args,

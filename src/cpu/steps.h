@@ -35,6 +35,7 @@ typedef enum ad_transfer {
     AD_DO_LOAD,
     AD_DO_GATHER,
     AD_DO_PACK, /* loads a window of columns into out and in[] */
+    AD_DO_DRAW, /* makes an even draw in out, and the next in in[0] */
     AD_DO_STORE,
     AD_DO_SCATTER,
     AD_DO_UNPACK, /* stores a window of columns from out and in[] */
@@ -102,9 +103,10 @@ typedef struct ad_kernel_set {
     ad_step_kernel *const *arithmetic, *const *transfers;
 } ad_kernel_set;
 
-/* arithmetic.c and transfer.c are compiled once for each instruction set. */
+/* arithmetic.c, draws.c and transfer.c are compiled once for each instruction set. */
 #define AD_DECLARE_KERNELS(isa)                                                                    \
     extern ad_step_kernel *const ad_arithmetic_##isa[AD_ARITHMETIC_KERNELS];                       \
+    ad_step_kernel ad_step_draw_##isa;                                                             \
     extern ad_step_kernel *const ad_transfers_##isa[AD_TRANSFERS]
 AD_DECLARE_KERNELS(portable);
 AD_DECLARE_KERNELS(avx2);

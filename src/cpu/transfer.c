@@ -262,8 +262,18 @@ static void tally(AD_STEP_PARAMETERS)
 }
 
 ad_step_kernel *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
-    [AD_DO_SPREAD] = spread,     [AD_DO_INDEX] = count_up,    [AD_DO_LOAD] = load,
-    [AD_DO_GATHER] = gather,     [AD_DO_PACK] = pack,         [AD_DO_STORE] = store,
-    [AD_DO_SCATTER] = scatter,   [AD_DO_UNPACK] = unpack,     [AD_DO_REDUCE] = reduce,
-    [AD_DO_TALLY] = tally,       [AD_DO_PASS] = ad_step_pass, [AD_DO_CALL] = ad_step_call,
-    [AD_DO_TAKE] = ad_step_take, [AD_DO_DEVIATE] = deviate};
+    [AD_DO_SPREAD] = spread,
+    [AD_DO_INDEX] = count_up,
+    [AD_DO_LOAD] = load,
+    [AD_DO_GATHER] = gather,
+    [AD_DO_PACK] = pack,
+    [AD_DO_STORE] = store,
+    [AD_DO_SCATTER] = scatter,
+    [AD_DO_UNPACK] = unpack,
+    [AD_DO_REDUCE] = reduce,
+    [AD_DO_TALLY] = tally,
+    [AD_DO_PASS] = ad_step_pass,
+    [AD_DO_CALL] = ad_step_call,
+    [AD_DO_TAKE] = ad_step_take,
+    [AD_DO_DEVIATE] = deviate,
+    [AD_DO_DRAW] = AD_JOIN_(ad_step_draw_, AD_ISA)};

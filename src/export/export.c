@@ -173,6 +173,7 @@ static ad_status prepare(const ad_export_spec *functions, size_t index, ad_ir *i
     AD_TRY(ad_export_check_name(functions, index));
     if (!function->program)
         return ad_fail(AD_ERROR_ARGUMENT, "the program of \"%s\" is NULL", function->name);
+    AD_TRY(ad_ir_check_no_draws(&function->program->function, "exported C"));
     AD_TRY(ad_ir_lower(&function->program->function, ir));
     for (size_t i = 0; i < ir->code.count; i++)
         if (ir->code.items[i].kind == AD_CALL)

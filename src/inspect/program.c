@@ -1,6 +1,7 @@
 /* A program as a graph: its function, before any derivative is taken. */
 #include "program/program.h"
 #include "inspect/graph.h"
+#include "ops/draws.h"
 
 static const ad_instr *instruction(const ad_graph *graph, uint64_t number)
 {
@@ -28,6 +29,12 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
         node.role = AD_ROLE_INPUT;
         node.operand_count = 0;
         place_in_port(program, instr, &node);
+        break;
+    case AD_DRAW:
+        node.name =
+            ad_fused_ops[instr->bits & AD_DRAW_NORMAL ? AD_FUSED_NORMAL : AD_FUSED_UNIFORM].name;
+        node.operand_count = 0;
+        snprintf(node.place, sizeof node.place, "%llu", instr->bits % AD_DRAW_NORMAL);
         break;
     case AD_STORE:
         node.name = "result";

@@ -1,13 +1,14 @@
 /* One item of a model, on the scalar tape. */
 #include "model/model.h"
 #include "model/tables.h"
+#include "ops/key.h"
 #include "tape/tape.h"
 
 #include <math.h>
 #include <string.h>
 
-/* Records the function at model->inputs. */
-static ad_status record(ad_model *model)
+/* Records the function at model->inputs. The thread keeps the item's key, for the sweep. */
+static ad_status record(ad_model *model, const ad_binding *binding, int64_t item)
 {
     const size_t n = model->starts[model->argument_count];
     const size_t m = model->starts[model->port_count] - n;
@@ -16,6 +17,7 @@ static ad_status record(ad_model *model)
         ports[p] = model->reals + model->starts[p];
     if (!model->tape && !(model->tape = ad_tape_new()))
         return AD_ERROR_MEMORY;
+    ad_thread_key = (ad_key){binding->seed, binding->first_item + item, .model_tape = model->tape};
     AD_TRY(ad_tape_begin(model->tape));
     memset(model->reals + n, 0, m * sizeof *model->reals);
     if (ad_inputs(model->reals, model->inputs, n) == AD_OK)
@@ -41,7 +43,8 @@ ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t it
         AD_TRY(ad_table_fetch(&row, &host));
         ad_row_read(&host, model->inputs + model->starts[a]);
     }
-    return record(model);
+    AD_SCOPED_KEY;
+    return record(model, binding, item);
 }
 
 ad_status ad_model_compile(const ad_model *model, ad_program **program)
@@ -101,11 +104,13 @@ static bool write_outputs(ad_model *model, const ad_binding *binding, const mirr
     return finite;
 }
 
-static ad_status evaluate(ad_model *model, bool differentiate)
+static ad_status evaluate(ad_model *model, const ad_binding *binding, int64_t item,
+                          bool differentiate)
 {
     const size_t n = model->starts[model->argument_count];
     const size_t m = model->starts[model->port_count] - n;
-    AD_TRY(record(model));
+    AD_SCOPED_KEY;
+    AD_TRY(record(model, binding, item));
     for (size_t c = n; c < n + m; c++)
         model->outputs[c] = model->reals[c].value_;
     return differentiate ? ad_vjp(model->tape, model->reals + n, model->inputs + n, m, model->reals,
@@ -134,7 +139,7 @@ static ad_status run_items(ad_model *model, const ad_binding *binding, const mir
     read_inputs(model, host, 1, 0);
     for (int64_t i = 0; i < count; i++) {
         read_inputs(model, host, 2, items[i]);
-        AD_TRY(evaluate(model, active));
+        AD_TRY(evaluate(model, binding, items[i], active));
         const bool finite = write_outputs(model, binding, host, items[i]);
         ad_sums_join(&binding->sums, row, model->sums);
         if (statuses->buffer)

@@ -1,6 +1,7 @@
 #include "ops/external.h"
 
 #include "base/error.h"
+#include "ops/key.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -57,6 +58,8 @@ ad_status ad_function_forward(const ad_function *function, const double *x, doub
     const ad_external_spec *spec = &function->spec;
     /* An output that the callback skips must not pass for a number. */
     fill(y, function->outputs, NAN);
+    AD_SCOPED_KEY;
+    ad_thread_key = (ad_key){.unknown = true};
     const int code = spec->forward(x, function->inputs, y, function->outputs, spec->user);
     return outcome(function, "forward", code, y, function->outputs);
 }
@@ -70,6 +73,8 @@ ad_status ad_function_pullback(const ad_function *function, const double *x, dou
     size_t zeros = 0;
     while (zeros < m && y_adjoint[zeros] == 0)
         zeros++;
+    AD_SCOPED_KEY;
+    ad_thread_key = (ad_key){.unknown = true};
     const int code = zeros < m ? spec->pullback(x, x_adjoint, n, y, y_adjoint, m, spec->user) : 0;
     return outcome(function, "pullback", code, x_adjoint, n);
 }

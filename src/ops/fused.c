@@ -148,4 +148,6 @@ const ad_fused_info ad_fused_ops[AD_FUSED_COUNT] = {
     [AD_FUSED_POLYNOMIAL] = {"polynomial", polynomial},
     [AD_FUSED_INTERPOLATE] = {"interpolate", interpolate},
     [AD_FUSED_RULE] = {"rule", rule},
+    [AD_FUSED_UNIFORM] = {"random_uniform", NULL},
+    [AD_FUSED_NORMAL] = {"random_normal", NULL},
 };

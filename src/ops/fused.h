@@ -17,12 +17,19 @@ typedef enum ad_fused {
     AD_FUSED_POLYNOMIAL,  /* x, then the coefficients */
     AD_FUSED_INTERPOLATE, /* x, the knots, then the values */
     AD_FUSED_RULE,        /* the value, the operands, then their partials */
+    /* Draws. Their operands are constants: the number, the item, and the seed's halves. */
+    AD_FUSED_UNIFORM,
+    AD_FUSED_NORMAL,
     AD_FUSED_COUNT
 } ad_fused;
 
+enum {
+    AD_DRAW_OPERANDS = 4
+};
+
 typedef struct ad_fused_info {
     const char *name;
-    double (*evaluate)(const double *x, size_t n, double *slopes);
+    double (*evaluate)(const double *x, size_t n, double *slopes); /* NULL for a draw */
 } ad_fused_info;
 
 extern const ad_fused_info ad_fused_ops[AD_FUSED_COUNT];

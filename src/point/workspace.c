@@ -167,6 +167,7 @@ static ad_status write_runs(const lowering *l)
 static ad_status prepare(const ad_program *program, ad_workspace *w)
 {
     AD_TRY(ad_program_describe(program, &w->shape));
+    AD_TRY(ad_ir_check_no_draws(&program->function, "a workspace"));
     AD_TRY(ad_ir_lower(&program->function, &w->frame));
     AD_TRY(ad_ir_contract(&w->frame));
     AD_SCOPED step *steps = ad_array_new(w->frame.code.count, sizeof *steps);

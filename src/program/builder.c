@@ -51,7 +51,7 @@ static bool is_same(const ad_instr *a, const ad_instr *b)
 static ad_ref *find(const ad_builder *builder, const ad_instr *instr)
 {
     const uint64_t words[] = {instr->bits, (uint64_t)instr->args[0] << 32 | instr->args[1],
-                              (uint64_t)instr->args[2] << 32 | instr->op << 4 | instr->kind};
+                              (uint64_t)instr->args[2] << 32 | instr->op << 5 | instr->kind};
     uint64_t hash = 0;
     for (size_t w = 0; w < AD_LENGTH(words); w++) {
         hash = (hash ^ words[w]) * UINT64_C(0x9e3779b97f4a7c15);

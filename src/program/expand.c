@@ -1,5 +1,6 @@
 /* Rewrites the operations of ops/fused.h into elementwise ones. The values have
  * the tape's roundings, so that guards on them agree. */
+#include "ops/draws.h"
 #include "program/symbolic.h"
 
 #define X(i) AD_SYMBOL(operands[i])
@@ -108,6 +109,13 @@ static ad_symbol rule(ad_builder *builder, const ad_ref *operands, size_t n)
     return y;
 }
 
+static ad_ref draw(ad_builder *builder, ad_ref number, bool normal)
+{
+    const ad_word bits = (ad_word)ad_builder_at(builder, number)->constant;
+    return ad_emit(builder,
+                   (ad_instr){.kind = AD_DRAW, .bits = bits + (normal ? AD_DRAW_NORMAL : 0)});
+}
+
 ad_ref ad_emit_fused(ad_builder *builder, ad_fused op, const ad_ref *operands, size_t count)
 {
     switch (op) {
@@ -129,6 +137,9 @@ ad_ref ad_emit_fused(ad_builder *builder, ad_fused op, const ad_ref *operands, s
         return interpolate(builder, operands, count).ref;
     case AD_FUSED_RULE:
         return rule(builder, operands, count).ref;
+    case AD_FUSED_UNIFORM:
+    case AD_FUSED_NORMAL:
+        return draw(builder, operands[0], op == AD_FUSED_NORMAL);
     case AD_FUSED_COUNT:
         break;
     }

@@ -1,6 +1,7 @@
 #include "program/freeze.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define UNNAMED UINT32_MAX
 
@@ -10,6 +11,8 @@ typedef struct freezer {
     ad_builder *builder;
     ad_ref *names; /* by node */
     AD_VECTOR(ad_ref) operands;
+    bool has_drawn;
+    ad_ref key[AD_DRAW_OPERANDS - 1]; /* if so, the constants of that item and seed */
 } freezer;
 
 static ad_status check_replayable(const ad_tape *tape)
@@ -79,6 +82,18 @@ static void freeze_guard(ad_builder *builder, ad_ref value, ad_ref recorded)
     ad_emit(builder, (ad_instr){.kind = AD_GUARD, .args = {holds}});
 }
 
+/* Draws of one number would otherwise become one. */
+static ad_status check_key(freezer *f, const ad_ref *key)
+{
+    if (f->has_drawn && memcmp(f->key, key, sizeof f->key) != 0)
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "ad_random_set was called between two draws, but a program has one seed and "
+                       "one item; give the draws different numbers instead");
+    f->has_drawn = true;
+    memcpy(f->key, key, sizeof f->key);
+    return AD_OK;
+}
+
 static ad_status freeze_node(freezer *f, uint64_t node)
 {
     const ad_entry entry = ad_tape_entry(f->tape, node);
@@ -94,6 +109,9 @@ static ad_status freeze_node(freezer *f, uint64_t node)
     for (size_t k = 0; k < entry.count; k++)
         x[k] = name_of(f, ad_entry_operand(f->tape, &entry, k));
 
+    if (entry.code == AD_CODE_FUSED + AD_FUSED_UNIFORM ||
+        entry.code == AD_CODE_FUSED + AD_FUSED_NORMAL)
+        AD_TRY(check_key(f, x + 1));
     if (entry.code == AD_CODE_CALL)
         return freeze_call(f, node);
     if (entry.code == AD_CODE_GUARD)

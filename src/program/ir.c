@@ -54,7 +54,8 @@ bool ad_is_source(const ad_ir *ir, const ad_instr *instr)
 {
     if (instr->kind == AD_LOAD || instr->kind == AD_UNIFORM)
         return !instr->args[AD_SKIP] && !ir->ports.items[instr->port].rewritten;
-    return instr->kind == AD_CONSTANT || instr->kind == AD_INDEX || instr->kind == AD_NUMBER;
+    return instr->kind == AD_CONSTANT || instr->kind == AD_INDEX || instr->kind == AD_NUMBER ||
+           instr->kind == AD_DRAW;
 }
 
 unsigned ad_instr_cost(const ad_instr *instr)
@@ -69,6 +70,9 @@ unsigned ad_instr_cost(const ad_instr *instr)
         [AD_OP_DIV] = 10,    [AD_OP_SQRT] = 10,   [AD_OP_EXP] = 25};
     if (instr->kind == AD_APPLY)
         return costs[instr->op] ? costs[instr->op] : 50;
+    /* Costs size the GPU's kernels and stretches, where a draw is no more than a call. */
+    if (instr->kind == AD_DRAW)
+        return 4;
     return instr->kind == AD_REDUCE ? 15 : instr->kind != AD_CONSTANT;
 }
 
@@ -78,6 +82,17 @@ ad_ref ad_ir_turn(const ad_ir *ir)
         if (ir->code.items[i].kind == AD_TURN)
             return i;
     return 0;
+}
+
+ad_status ad_ir_check_no_draws(const ad_ir *ir, const char *user)
+{
+    for (size_t i = 0; i < ir->code.count; i++)
+        if (ir->code.items[i].kind == AD_DRAW)
+            return ad_fail(AD_ERROR_UNSUPPORTED,
+                           "%s cannot replay ad_random_uniform or ad_random_normal, since it has "
+                           "no seed or item; run a batch, or make the draws arguments",
+                           user);
+    return AD_OK;
 }
 
 uint32_t *ad_ir_use_counts(const ad_ir *ir)

@@ -3,9 +3,9 @@
  *
  * Instruction 0 is the constant 0, and every operand that is not used names it.
  *
- * Code is in *function form* while it has only constants, operations, loads,
- * stores, guards and calls, each column is loaded or stored at most once, and
- * all guards come before all stores. Derivative passes map that form to itself.
+ * Code is in *function form* while it has only constants, operations, draws,
+ * loads, stores, guards and calls, each column is loaded or stored at most once,
+ * and all guards come before all stores. Derivative passes map that form to itself.
  * A front end then binds it to memory, which leaves no guards or composites. */
 #ifndef AD_PROGRAM_IR_H
 #define AD_PROGRAM_IR_H
@@ -37,6 +37,8 @@ typedef enum ad_kind {
     AD_UNIFORM, /* a column of a port that all items share */
     AD_LOAD,    /* a column of the item's row */
     AD_GATHER,  /* a column of the row that an operand names */
+    AD_DRAW, /* the random draw `bits` of ops/draws.h, for the item or for the row that an operand
+                names */
     /* A call is a run of instructions that no pass reorders or merges. */
     AD_PASS, /* makes args[0] operand `column` of the call; args[1] is the pass before */
     AD_CALL, /* function `port`, or its pullback if `column` is 1; args[1] is the last pass */
@@ -51,7 +53,7 @@ typedef enum ad_kind {
 } ad_kind;
 
 typedef struct ad_instr {
-    ad_kind kind : 4;
+    ad_kind kind : 5;
     ad_op op : 7;
     uint32_t derived : 1; /* serves derivatives alone, so its roundings may change */
     uint32_t label : AD_LABEL_BITS;
@@ -128,7 +130,7 @@ static inline ad_instr ad_instr_renamed(ad_instr instr, const ad_ref *names)
     return instr;
 }
 
-/* Whether the value can be had again anywhere, for the price of a load. */
+/* Whether the value can be had again anywhere, for the price of a load or a draw. */
 bool ad_is_source(const ad_ir *ir, const ad_instr *instr);
 
 /* About how many multiplications the instruction is worth. */
@@ -136,6 +138,9 @@ unsigned ad_instr_cost(const ad_instr *instr);
 
 /* The position of the first AD_TURN, or 0. */
 ad_ref ad_ir_turn(const ad_ir *ir);
+
+/* Refuses code with random draws. `user` is the function that cannot make them. */
+ad_status ad_ir_check_no_draws(const ad_ir *ir, const char *user);
 
 /* These return an entry per instruction, for the caller to free; NULL if memory is short. */
 uint32_t *ad_ir_use_counts(const ad_ir *ir);

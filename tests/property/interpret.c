@@ -69,6 +69,7 @@ static double execute(machine *m, const ad_instr *instr, const double x[3])
     case AD_INDEX:
     case AD_NUMBER:
     case AD_GATHER:
+    case AD_DRAW:
     case AD_SCATTER:
         m->fault = "a whole batch has no use for indices";
     }

@@ -1,0 +1,3 @@
+#include "ops/key.h"
+
+_Thread_local ad_key ad_thread_key;
