@@ -130,6 +130,16 @@ static ad_item_status status_of(const batch *b, int item)
     return (ad_item_status)((const int32_t *)b->statuses.host)[item];
 }
 
+static estimate as_stored(estimate x, ad_type type)
+{
+    if (type != AD_FLOAT32 || !is_known(x))
+        return x;
+    if (x.radius == 0)
+        return (estimate){(float)x.value, 0};
+    x.radius += FLT_EPSILON * (fabs(x.value) + x.radius) + FLT_MIN;
+    return fabs(x.value) < FLT_MAX / 2 ? x : UNKNOWN;
+}
+
 /* A bit for each status that the oracle allows. */
 static unsigned allowed_statuses(const batch *b, int at)
 {
@@ -139,8 +149,9 @@ static unsigned allowed_statuses(const batch *b, int at)
     bool finite = true;
     for (int p = 0; p < s->port_count; p++)
         for (int c = 0; sample_has_output(s, p) && c < s->ports[p].width; c++) {
-            const estimate x =
-                b->t->verdicts[at].numbers[sample_output_level(s, p)][s->ports[p].first + c];
+            const estimate x = as_stored(
+                b->t->verdicts[at].numbers[sample_output_level(s, p)][s->ports[p].first + c],
+                s->ports[p].shared ? AD_FLOAT64 : s->ports[p].type);
             allowed |= is_known(x) ? 0 : 1U << AD_ITEM_NONFINITE;
             finite &= isfinite(x.value) != 0;
         }
@@ -165,16 +176,6 @@ static bool check_statuses(const batch *b, ad_status returned)
     return true;
 }
 
-static estimate as_stored(estimate x, ad_type type)
-{
-    if (type != AD_FLOAT32 || !is_known(x))
-        return x;
-    if (x.radius == 0)
-        return (estimate){(float)x.value, 0};
-    x.radius += FLT_EPSILON * (fabs(x.value) + x.radius) + FLT_MIN;
-    return fabs(x.value) < FLT_MAX / 2 ? x : UNKNOWN;
-}
-
 static bool check_column(const batch *b, int p, int column)
 {
     const sample *s = &b->t->sample;
@@ -193,7 +194,7 @@ static bool check_column(const batch *b, int p, int column)
         if (!check_number(b->t, b->name, at, c, level == PRIMAL,
                           diverged ? (estimate){NAN, 0} : as_stored(want, a->type), got))
             return false;
-        if (status_of(b, item) == AD_ITEM_OK && a->type == AD_FLOAT64 && !isfinite(got))
+        if (status_of(b, item) == AD_ITEM_OK && !isfinite(got))
             return trial_fail(b->t, at, "%s: [%d] is %g, but the status is OK", b->name, c, got);
     }
     if (!s->ports[p].shared)
