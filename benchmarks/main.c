@@ -18,8 +18,8 @@
 #include <string.h>
 
 static const bench_family *const families[] = {
-    &scalar_family,    &batch_family,    &view_family, &control_family,
-    &long_tape_family, &unrolled_family, NULL};
+    &scalar_family,  &batch_family,     &curvature_family, &view_family,
+    &control_family, &long_tape_family, &unrolled_family,  NULL};
 
 static const char usage[] =
     "usage: bench [--json] [--check] [--device cpu|cuda] [--tool NAME] [PREFIX]\n"

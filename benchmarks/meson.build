@@ -22,6 +22,7 @@ bench_plain = static_library(
 )
 
 bench_sources = files(
+  'batch/curvature.c',
   'batch/family.c',
   'batch/reference.c',
   'batch/replay.c',

@@ -7,7 +7,7 @@
 
 #include "harness/bench.h"
 
-extern const bench_family batch_family;
+extern const bench_family batch_family, curvature_family;
 extern const bench_tool batch_plain;
 
 void batch_solve(const bench_problem *problem);

@@ -61,6 +61,7 @@ struct bench_tool {
     const char *name;
     const char *layout; /* of a batch's rows: "right" or "left" */
     bool value_only;    /* it computes no gradient */
+    bool first_order;   /* it leaves out output 2, where that holds second derivatives */
     bool all_threads;   /* else one */
     bool first_result;  /* also time `prepare` and the first `run` in new processes */
 

@@ -76,7 +76,7 @@ void problem_solve(bench_problem *problem, const bench_family *family)
 
 static int output_count(const bench_tool *tool)
 {
-    return tool->value_only ? 1 : BENCH_OUTPUTS;
+    return tool->value_only ? 1 : tool->first_order ? 2 : BENCH_OUTPUTS;
 }
 
 void problem_poison(const bench_problem *problem, const bench_tool *tool)
