@@ -18,7 +18,7 @@ static bool is_carried(const ad_binding *b, size_t port)
     return b->offloaded[port] && ad_binding_has_rows(b, port);
 }
 
-static ad_view rows_of(const ad_view *view, ad_range rows)
+static ad_view rows_of(const ad_view *view, ad_row_range rows)
 {
     ad_view part = *view;
     /* An empty view has no memory for an offset to lie in. */
@@ -31,13 +31,13 @@ static ad_view rows_of(const ad_view *view, ad_range rows)
 /* The rows lie without gaps at its start, so that one copy moves them. */
 static ad_view in_berth(const ad_view *berth, int64_t count)
 {
-    ad_view part = rows_of(berth, (ad_range){0, count});
+    ad_view part = rows_of(berth, (ad_row_range){0, count});
     if (part.spec.rank == 2 && part.spec.strides[1] > part.spec.strides[0])
         part.spec.strides[1] = count;
     return part;
 }
 
-static ad_status carry(const ad_ferry *ferry, ad_range rows, bool outputs)
+static ad_status carry(const ad_ferry *ferry, ad_row_range rows, bool outputs)
 {
     const ad_binding *b = ferry->binding;
     for (size_t p = 0; rows.count && p < port_count(b); p++) {
@@ -66,7 +66,7 @@ static void *sail(void *argument)
     return NULL;
 }
 
-void ad_ferry_start(ad_ferry *ferry, ad_range back, ad_range out)
+void ad_ferry_start(ad_ferry *ferry, ad_row_range back, ad_row_range out)
 {
     ferry->berth = !ferry->berth;
     ferry->back = back;
@@ -88,7 +88,7 @@ ad_status ad_ferry_wait(ad_ferry *ferry, ad_status status)
     return ferry->has_rows ? ad_memory_of(ferry->binding->space)->fence() : AD_OK;
 }
 
-void ad_ferry_bind(const ad_ferry *ferry, ad_range rows, ad_binding *part)
+void ad_ferry_bind(const ad_ferry *ferry, ad_row_range rows, ad_binding *part)
 {
     const ad_binding *b = ferry->binding;
     *part = *b;
@@ -133,7 +133,7 @@ ad_status ad_ferry_open(ad_ferry *ferry, const ad_binding *b, int64_t grain)
         ad_view *berths = ferry->berths[p];
         if (is_carried(b, p)) {
             const ad_view rows =
-                rows_of(&b->views[p], (ad_range){0, AD_MIN(ferry->capacity, b->items)});
+                rows_of(&b->views[p], (ad_row_range){0, AD_MIN(ferry->capacity, b->items)});
             AD_TRY(ad_view_temporary_like(&rows, b->space, &berths[0]));
             AD_TRY(ad_view_temporary_like(&rows, b->space, &berths[1]));
         } else if (b->offloaded[p] && !ad_binding_is_output(b, p)) {

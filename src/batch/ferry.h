@@ -8,10 +8,10 @@
 #include "batch/binding.h"
 #include "gpu/runtime/side.h"
 
-/* Of rows, counted within the views. */
-typedef struct ad_range {
+/* Counted within the views. */
+typedef struct ad_row_range {
     int64_t first, count;
-} ad_range;
+} ad_row_range;
 
 /* It starts as all-zero bytes. */
 typedef struct ad_ferry {
@@ -20,7 +20,7 @@ typedef struct ad_ferry {
     ad_view berths[AD_MAX_BATCH_PORTS][2]; /* a shared input has only the first */
     bool has_rows;                         /* to carry */
     int berth;                             /* that the ferry is at */
-    ad_range back, out;
+    ad_row_range back, out;
     ad_side side;
     pthread_t thread;
     bool under_way;
@@ -33,12 +33,12 @@ ad_status ad_ferry_open(ad_ferry *ferry, const ad_binding *binding, int64_t grai
 void ad_ferry_close(ad_ferry *ferry);
 
 /* Goes to the other berth, and begins to bring back its outputs and then to fill it. */
-void ad_ferry_start(ad_ferry *ferry, ad_range back, ad_range out);
+void ad_ferry_start(ad_ferry *ferry, ad_row_range back, ad_row_range out);
 
 /* Follows every start. Returns `status` if that is a failure, and else the ferry's. */
 ad_status ad_ferry_wait(ad_ferry *ferry, ad_status status);
 
 /* The binding of the rows that the start before the last sent out. */
-void ad_ferry_bind(const ad_ferry *ferry, ad_range rows, ad_binding *part);
+void ad_ferry_bind(const ad_ferry *ferry, ad_row_range rows, ad_binding *part);
 
 #endif

@@ -28,7 +28,7 @@ ad_batch_report *ad_batch_begin(const ad_batch_options *options, ad_batch_report
 }
 
 /* The largest subtree that fits, but no less than the rest of a grain. */
-static ad_range part_after(const job *j, ad_range before)
+static ad_row_range part_after(const job *j, ad_row_range before)
 {
     const int64_t row = before.first + before.count, left = j->binding->items - row;
     const int64_t item = j->binding->first_item + row;
@@ -36,10 +36,10 @@ static ad_range part_after(const job *j, ad_range before)
     while (!j->runner->block && item % (2 * size) == 0 &&
            2 * size <= AD_MIN(left, AD_MIN(j->longest, j->ferry.capacity)))
         size *= 2;
-    return (ad_range){row, AD_MIN(size - item % size, left)};
+    return (ad_row_range){row, AD_MIN(size - item % size, left)};
 }
 
-static ad_status run_part(job *j, ad_range rows)
+static ad_status run_part(job *j, ad_row_range rows)
 {
     ad_summary *summary = j->summary;
     if (!ad_vector_reserve(&summary->nodes, summary->nodes.count + ad_node_length(&summary->head)))
@@ -62,19 +62,19 @@ static ad_status run_part(job *j, ad_range rows)
 static ad_status run_parts(job *j)
 {
     const ad_binding *b = j->binding;
-    ad_range done = {0}, now = part_after(j, done);
+    ad_row_range done = {0}, now = part_after(j, done);
     ad_ferry_start(&j->ferry, done, now);
     AD_TRY(ad_ferry_wait(&j->ferry, AD_OK));
     bool cancelled = false;
     while (now.count && !cancelled) {
-        const ad_range next = part_after(j, now);
+        const ad_row_range next = part_after(j, now);
         ad_ferry_start(&j->ferry, done, next);
         AD_TRY(ad_ferry_wait(&j->ferry, run_part(j, now)));
         cancelled = b->progress && b->progress(now.first + now.count, b->items, b->user);
         done = now;
         now = next;
     }
-    ad_ferry_start(&j->ferry, done, (ad_range){0});
+    ad_ferry_start(&j->ferry, done, (ad_row_range){0});
     AD_TRY(ad_ferry_wait(&j->ferry, AD_OK));
     if (cancelled)
         return ad_fail(AD_ERROR_CANCELLED,

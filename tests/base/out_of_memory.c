@@ -274,6 +274,55 @@ TEST(base_out_of_memory, in_a_model)
     fail_each_allocation(model, 30);
 }
 
+static ad_real noisy(const ad_real *x)
+{
+    return ad_add(ad_mul(x[0], ad_ceil(ad_random_uniform(0))),
+                  ad_mul(x[1], ad_ceil(ad_random_uniform(1))));
+}
+
+static int go_on(int64_t done, int64_t total, void *user)
+{
+    (void)done, (void)total, (void)user;
+    return 0;
+}
+
+static void draws_and_summaries(void)
+{
+    const recording made = recorded(noisy, 1, 1);
+    double x[] = {3, 4}, total, slopes[2], means[2];
+    char bytes[4096];
+    size_t size;
+    ad_program *program = NULL;
+    ad_view *in = NULL, *sum = NULL;
+    ad_summary *whole = NULL;
+    ad_batch_options options = {.items = 1024, .progress = go_on};
+    RETRY(ad_compile(made.tape, AD_SPANS({made.x, 2}), AD_SPANS({&made.y, 1}), NULL, &program));
+    RETRY(ad_view_wrap(&(ad_view_spec){AD_SHAPE(2), .adjoint = true}, x, slopes, &in));
+    RETRY(ad_view_wrap(&(ad_view_spec){AD_SHAPE(1)}, &total, NULL, &sum));
+    RETRY(ad_summary_new(&whole));
+    RETRY(ad_summary_new(&options.summary));
+    for (; options.first_item < 2048; options.first_item += options.items) {
+        RETRY(ad_batch_grad(program, &in, 1, &sum, 1, &options));
+        OK(ad_summary_pack(options.summary, bytes, sizeof bytes, &size));
+        RETRY(ad_summary_merge(whole, bytes, size));
+    }
+    RETRY(ad_summary_adjoint(whole, 0, means, NULL));
+    RETRY(ad_summary_write(whole, &in, 1, &sum, 1));
+    ALL_SAME(means, 1, 1);
+    SAME(total, 7 * 2048);
+    ad_summary_free(whole);
+    ad_summary_free(options.summary);
+    ad_view_free(in);
+    ad_view_free(sum);
+    ad_program_free(program);
+    ad_tape_free(made.tape);
+}
+
+TEST(base_out_of_memory, in_draws_and_summaries)
+{
+    fail_each_allocation(draws_and_summaries, 30);
+}
+
 static int square_in_place(const ad_user_call *call)
 {
     double *x = call->arrays[0].values;

@@ -8,3 +8,4 @@ test_sources += files(
   'sums.c',
   'workloads.c',
 )
+test_internal_sources += files('offload.c')

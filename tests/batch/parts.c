@@ -1,5 +1,5 @@
 /* Summaries, shards and progress: a batch in parts has the bits of the whole. */
-#include "parts.h"
+#include "summaries.h"
 
 EXECUTOR_SUITE(batch_parts)
 

@@ -1,5 +1,5 @@
 /* Draws in batches and models: each item gets those that the tape would give it. */
-#include "batch/parts.h"
+#include "batch/summaries.h"
 #include "oracle.h"
 #include "workloads/batch.h"
 

@@ -1,6 +1,6 @@
 /* Summaries for tests. */
-#ifndef TESTS_BATCH_PARTS_H
-#define TESTS_BATCH_PARTS_H
+#ifndef TESTS_BATCH_SUMMARIES_H
+#define TESTS_BATCH_SUMMARIES_H
 
 #include "support/check.h"
 
