@@ -80,6 +80,7 @@ if colpack_module.length() > 0
   bench_args += '-DBENCH_HAS_COLPACK'
 endif
 
+subdir('gradbench')
 subdir('peers')
 
 bench = executable(

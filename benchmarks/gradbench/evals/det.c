@@ -1,0 +1,136 @@
+/* A determinant by cofactor expansion, which must compute equal minors again each time.
+ * The gradient replays a program that keeps its duplicates. Where that would be too long,
+ * every run records the expansion, and keeps only the gradients of the smaller minors. */
+#include "gradbench/eval.h"
+
+enum {
+    MAX_ORDER = 13,
+    MAX_COMPILED_ORDER = 9,
+    PREACCUMULATED_ORDER = 7
+};
+
+typedef struct det {
+    int order;
+    /* The live columns, as a list that starts at next[order]. The live rows are the last. */
+    int next[MAX_ORDER + 1];
+    double *matrix, value, *gradient;
+    ad_tape *tape;
+    ad_real *entries;
+    ad_workspace *replay;
+} det;
+
+static void *read_input(gb_job *job, const json_t *input)
+{
+    det *d = gb_array(job, 1, sizeof *d);
+    d->order = gb_read_integer(job, input, "ell", 1, MAX_ORDER);
+    d->matrix = gb_read_vector(job, input, "A", &(int64_t){(int64_t)d->order * d->order});
+    for (int column = 0; column < d->order; column++)
+        d->next[column] = column + 1;
+    return d;
+}
+
+static double plain_minor(const double *row, int *next, int order, int size)
+{
+    if (size == 1)
+        return row[next[order]];
+    double total = 0;
+    for (int k = 0, before = order; k < size; k++) {
+        const int column = next[before];
+        next[before] = next[column];
+        const double term = row[column] * plain_minor(row + order, next, order, size - 1);
+        total = k % 2 ? total - term : total + term;
+        next[before] = column;
+        before = column;
+    }
+    return total;
+}
+
+static void primal(gb_job *job, void *state)
+{
+    (void)job;
+    det *d = state;
+    d->value = plain_minor(d->matrix, d->next, d->order, d->order);
+}
+
+static ad_real record_minor(const ad_real *row, int *next, int order, int size)
+{
+    if (size == 1)
+        return row[next[order]];
+    const bool preaccumulated = size == PREACCUMULATED_ORDER && order > MAX_COMPILED_ORDER;
+    if (preaccumulated)
+        ad_preaccumulate_begin("minor");
+    ad_real total = ad_const(0);
+    for (int k = 0, before = order; k < size; k++) {
+        const int column = next[before];
+        next[before] = next[column];
+        const ad_real term = ad_mul(row[column], record_minor(row + order, next, order, size - 1));
+        total = !k ? term : k % 2 ? ad_sub(total, term) : ad_add(total, term);
+        next[before] = column;
+        before = column;
+    }
+    if (preaccumulated)
+        ad_preaccumulate_end(&total, 1);
+    return total;
+}
+
+static void prepare(gb_job *job, void *state)
+{
+    det *d = state;
+    const int count = d->order * d->order;
+    d->gradient = gb_doubles(job, count);
+    if (d->order > MAX_COMPILED_ORDER) {
+        d->tape = gb_tape(job);
+        d->entries = gb_array(job, count, sizeof *d->entries);
+        return;
+    }
+    ad_tape *tape = gb_record(job);
+    const ad_real *entries = gb_inputs(job, count);
+    const ad_real value = record_minor(entries, d->next, d->order, d->order);
+    const ad_program *expansion =
+        gb_compile(job, tape, AD_SPANS({entries, count}), AD_SPANS({&value, 1}),
+                   &(ad_compile_options){.keep_duplicates = true});
+    d->replay =
+        gb_workspace(job, gb_derive(job, ad_program_jacobian, expansion, (ad_derive_options){0}));
+}
+
+static void gradient(gb_job *job, void *state)
+{
+    det *d = state;
+    if (d->replay) {
+        gb_check(job, ad_point_eval(d->replay, AD_ARGUMENTS(d->matrix),
+                                    AD_RESULTS(&d->value, d->gradient)));
+        return;
+    }
+    const int count = d->order * d->order;
+    gb_check(job, ad_tape_begin(d->tape));
+    ad_inputs(d->entries, d->matrix, count);
+    const ad_real value = record_minor(d->entries, d->next, d->order, d->order);
+    gb_check(job, ad_tape_end(d->tape));
+    gb_check(job, ad_grad(d->tape, value, d->entries, count, d->gradient));
+}
+
+static json_t *primal_output(gb_job *job, const void *state)
+{
+    const det *d = state;
+    return gb_number(job, d->value);
+}
+
+static json_t *gradient_output(gb_job *job, const void *state)
+{
+    const det *d = state;
+    return gb_vector(job, d->gradient, (int64_t)d->order * d->order);
+}
+
+static json_t *sample(gb_job *job, const int64_t *sizes)
+{
+    return gb_pack(job, "{sIsO}", "ell", (json_int_t)sizes[0], "A",
+                   gb_random_vector(job, random_uniform, 0, sizes[0] * sizes[0]));
+}
+
+const gb_eval gb_det = {.name = "det",
+                        .read = read_input,
+                        .plain = {"primal", NULL, primal, primal_output},
+                        .derivative = {"gradient", prepare, gradient, gradient_output},
+                        .sample = sample,
+                        .size_names = {"ell"},
+                        .middle = {8}};

@@ -1,0 +1,29 @@
+/* adtape as a GradBench tool. */
+#include "gradbench/ratios.h"
+#include "gradbench/serve.h"
+
+#include <omp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char usage[] =
+    "usage: gradbench                             serves GradBench's protocol\n"
+    "       gradbench --ratios [EVAL [SIZE...]]   times derivatives against plain functions\n"
+    "It uses one thread, unless OMP_NUM_THREADS is set.\n";
+
+int main(int argc, char **argv)
+{
+    /* OpenMP has read the variable already. OpenBLAS will, when it is loaded. */
+    if (!getenv("OMP_NUM_THREADS")) {
+        setenv("OMP_NUM_THREADS", "1", true);
+        omp_set_num_threads(1);
+    }
+    if (argc == 1)
+        return !gb_serve();
+    if (!strcmp(argv[1], "--ratios"))
+        return !gb_print_ratios(argv + 2, argc - 2);
+    const bool asked = !strcmp(argv[1], "--help");
+    fputs(usage, asked ? stdout : stderr);
+    return asked ? 0 : 2;
+}

@@ -1,0 +1,10 @@
+#ifndef GRADBENCH_SERVE_H
+#define GRADBENCH_SERVE_H
+
+#include <stdbool.h>
+
+/* Answers each line of standard input with one line of standard output. Returns false if
+ * either stream fails. */
+bool gb_serve(void);
+
+#endif
