@@ -66,8 +66,10 @@ EXECUTOR_TEST(random_batches, draws_have_the_bits_of_the_tape_for_any_split)
     }
 }
 
+/* On the GPU these are more items than one launch takes. */
 EXECUTOR_TEST(random_batches, moments_are_those_of_independent_uniforms_and_normals)
 {
+    const int64_t items = (INT64_C(1) << (space == AD_CUDA ? 31 : 20)) + 1001;
     ad_tape *tape = begun_tape();
     const ad_real unused = ad_input(0), u = ad_random_uniform(0), z = ad_random_normal(0);
     const ad_real other = ad_random_normal(1), square = ad_mul(z, z);
@@ -87,13 +89,46 @@ EXECUTOR_TEST(random_batches, moments_are_those_of_independent_uniforms_and_norm
     OK(ad_batch_eval(compiled(tape, AD_SPANS({&unused, 1}), AD_SPANS({y, COUNT(y)})),
                      AD_VIEWS(VIEW(NULL, AD_SHAPE(1), .space = space)),
                      AD_VIEWS(VIEW(NULL, AD_SHAPE(COUNT(y)), .space = space)),
-                     &(ad_batch_options){.items = 1 << 20, .summary = summary}));
+                     &(ad_batch_options){.items = items, .summary = summary}));
     double means[COUNT(y)], errors[COUNT(y)];
     OK(ad_summary_result(summary, 0, means, errors));
     for (size_t k = 0; k < COUNT(y); k++)
         cr_expect(fabs(means[k] - want[k]) < 4 * errors[k], "moment %zu is %g", k, means[k]);
-    NEAR(errors[0], 1 / sqrt(12 << 20), 0.01);
-    NEAR(errors[3], 1 / sqrt(1 << 20), 0.01);
+    NEAR(errors[0], 1 / sqrt(12 * (double)items), 0.01);
+    NEAR(errors[3], 1 / sqrt((double)items), 0.01);
+}
+
+static int is_precise(int64_t done, int64_t total, void *summary)
+{
+    (void)total;
+    double error;
+    OK(ad_summary_result(summary, 0, NULL, &error));
+    NEAR(error, 1 / sqrt((double)done), 0.2);
+    return error < 0.01;
+}
+
+static ad_real noisy(const ad_real *x)
+{
+    return ad_add(x[0], ad_random_normal(0));
+}
+
+EXECUTOR_TEST(random_batches, progress_can_stop_at_a_target_error)
+{
+    SCOPED_SUMMARY summary = new_summary();
+    ad_view *x = VIEW(DOUBLES(5), AD_SHAPE(1), .space = space);
+    ad_batch_report report;
+    const ad_batch_options options = {.items = AD_MAX_ITEMS,
+                                      .report = &report,
+                                      .summary = summary,
+                                      .progress = is_precise,
+                                      .user = summary};
+    FAILS(ad_batch_eval(compiled_at(noisy, DOUBLES(0), 1), AD_VIEWS(x),
+                        AD_VIEWS(VIEW(NULL, AD_SHAPE(1), .space = space)), &options),
+          AD_ERROR_CANCELLED, "cancelled");
+    double mean;
+    OK(ad_summary_result(summary, 0, &mean, NULL));
+    NEAR(mean, 5, 0.01);
+    cr_expect(report.items > 9000 && report.items < 22000);
 }
 
 static const batch_workload *const heston = &batch_workloads[BATCH_HESTON];
