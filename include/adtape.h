@@ -6,6 +6,7 @@
 #include <adtape/array.h>
 #include <adtape/batch.h>
 #include <adtape/branch.h>
+#include <adtape/checkpoint.h>
 #include <adtape/derive.h>
 #include <adtape/directions.h>
 #include <adtape/export.h>

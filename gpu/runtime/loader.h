@@ -66,6 +66,7 @@ typedef struct ad_pool_properties {
     X(cuMemAlloc, "_v2", void **data, size_t bytes)                                                \
     X(cuMemFree, "_v2", void *data)                                                                \
     X(cuMemHostAlloc, "", void **host, size_t bytes, unsigned flags)                               \
+    X(cuMemFreeHost, "", void *host)                                                               \
     X(cuMemPoolCreate, "", void **pool, const ad_pool_properties *properties)                      \
     X(cuMemPoolSetAttribute, "", void *pool, int attribute, void *value)                           \
     X(cuMemPoolTrimTo, "", void *pool, size_t bytes)                                               \

@@ -127,6 +127,26 @@ static ad_status allocate(size_t bytes, bool transient, void **data)
     return status;
 }
 
+static ad_status allocate_pinned(size_t bytes, void **data)
+{
+    *data = NULL;
+    ad_context *context;
+    AD_TRY(ad_context_enter(&context));
+    void *memory = NULL;
+    AD_TRY(ad_driver_status(ad_driver.cuMemHostAlloc(&memory, AD_MAX(bytes, 1), 0),
+                            "pin host memory"));
+    *data = memory;
+    return AD_OK;
+}
+
+static void release_pinned(void *data, size_t bytes)
+{
+    (void)bytes;
+    ad_context *context;
+    if (ad_context_enter(&context) == AD_OK)
+        ad_driver.cuMemFreeHost(data);
+}
+
 /* The driver tells the direction from the addresses. */
 static ad_status copy(void *destination, const void *source, size_t bytes)
 {
@@ -199,6 +219,8 @@ const ad_memory ad_cuda_memory = {
     .check_pointer = check_pointer,
     .allocate = allocate,
     .release = release,
+    .allocate_pinned = allocate_pinned,
+    .release_pinned = release_pinned,
     .zero = zero,
     .copy = copy,
     .from_host = copy_and_wait,

@@ -12,6 +12,7 @@ typedef struct account {
     struct account *next;
     bool owed; /* a redo has used it with writes unseen, and has yet to write it */
     bool redone;
+    bool lent; /* the lender's sweep has the adjoint, and this one goes on with it */
     struct account *next_redone;
 } account;
 
@@ -23,7 +24,17 @@ typedef struct ledger {
     size_t redos, owed; /* how many are open, and how many accounts are */
     account *redone;    /* those written since the outermost redo began */
     ad_view_text leak;  /* a view without an adjoint that forward mode put active values into */
+    bool has_lender;
 } ledger;
+
+static _Thread_local ad_witness *current_witness;
+
+ad_witness *ad_ledger_set_witness(ad_witness *witness)
+{
+    ad_witness *const previous = current_witness;
+    current_witness = witness;
+    return previous;
+}
 
 void ad_ledger_resume(ad_tape **paused)
 {
@@ -97,6 +108,8 @@ static ad_status settle(const ledger *book, const account *end, ad_status status
     bool on_gpu = false;
     for (const account *entry = book->accounts; entry != end; entry = entry->next) {
         ad_buffer *adjoint = entry->whole.buffer->adjoint;
+        if (entry->lent)
+            continue;
         /* One that no view shows yet is zeroed by ad_view_reveal_adjoint, if ever. */
         if (atomic_load(&adjoint->exposed) || atomic_load(&adjoint->handles)) {
             const ad_status opened = ad_adjoint_open(&entry->whole, &(ad_view){0});
@@ -105,7 +118,7 @@ static ad_status settle(const ledger *book, const account *end, ad_status status
         atomic_store(&adjoint->swept, false);
         on_gpu |= entry->whole.spec.space == AD_CUDA;
     }
-    return status == AD_OK && on_gpu ? ad_fence() : status;
+    return status == AD_OK && on_gpu && !book->has_lender ? ad_fence() : status;
 }
 
 static ad_status before_sweep(ad_tape_guest *guest)
@@ -116,8 +129,9 @@ static ad_status before_sweep(ad_tape_guest *guest)
                        "the recording put active values into a view without an adjoint, %s, so it "
                        "serves forward mode alone; give the view one",
                        book->leak.text);
-    for (const account *entry = book->accounts; entry; entry = entry->next) {
-        const ad_status status = claim(entry);
+    for (account *entry = book->accounts; entry; entry = entry->next) {
+        entry->lent = book->has_lender && atomic_load(&entry->whole.buffer->adjoint->swept);
+        const ad_status status = entry->lent ? AD_OK : claim(entry);
         if (status != AD_OK)
             return settle(book, entry, status);
     }
@@ -179,6 +193,7 @@ static ad_status open_ledger(ad_tape *tape)
         book->guest = (ad_tape_guest){before_sweep, after_sweep, release};
     if (!book)
         return ad_fail_memory();
+    book->has_lender = tape->lender != NULL;
     tape->guest = &book->guest;
     return AD_OK;
 }
@@ -228,6 +243,8 @@ ad_status ad_refuse_derivatives(const ad_view *view, const char *what)
 ad_status ad_ledger_use(const ad_view *view)
 {
     AD_TRY(ad_refuse_derivatives(view, "this operation"));
+    if (current_witness)
+        AD_TRY(current_witness->see(current_witness, view));
     ad_tape *tape = ad_tape_current();
     if (!tape)
         return AD_OK;

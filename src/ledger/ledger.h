@@ -27,6 +27,14 @@ ad_status ad_refuse_derivatives(const ad_view *view, const char *what);
  * follow, and any use inside a loop's body or a preaccumulation. */
 ad_status ad_ledger_use(const ad_view *view);
 
+/* Is shown every view that is given to ad_ledger_use, recorded or not, and may refuse it. */
+typedef struct ad_witness {
+    ad_status (*see)(struct ad_witness *witness, const ad_view *view);
+} ad_witness;
+
+/* Makes it this thread's witness, and returns the previous one. Either may be NULL. */
+ad_witness *ad_ledger_set_witness(ad_witness *witness);
+
 /* Accounts for the writes to a view since ad_ledger_use. */
 void ad_ledger_wrote(const ad_view *view);
 

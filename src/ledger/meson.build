@@ -1,6 +1,7 @@
 sources += files(
   'adjoint.c',
   'copy.c',
+  'invoke.c',
   'ledger.c',
   'watch.c',
 )

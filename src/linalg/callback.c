@@ -1,6 +1,7 @@
 #include "linalg/callback.h"
 
 #include "array/walk.h"
+#include "ledger/invoke.h"
 #include "linalg/node.h"
 #include "view/layout.h"
 
@@ -21,22 +22,23 @@ ad_status ad_callback_check(const char *caller, const ad_view *x, const char *na
     return ad_ledger_use(x);
 }
 
-static ad_status call(const ad_callback *callback, ad_view *result, ad_view *x)
+typedef struct arguments {
+    const ad_callback *callback;
+    ad_view *result, *x;
+} arguments;
+
+static int enter(void *context)
 {
-    const uint64_t recording = ad_cursor_v1_.first, writes = atomic_load(&x->buffer->writes);
-    ad_error_set("%s", "");
-    const int returned = callback->function(result, x, callback->user);
-    if (ad_cursor_v1_.first != recording)
-        return ad_fail(AD_ERROR_STATE,
-                       "the %s of \"%.100s\" changed which tape is recording; it must end the "
-                       "recordings that it begins, and no others",
-                       callback->role, callback->name);
-    if (ad_ledger_is_open())
-        AD_TRY(ad_record_check());
-    if (returned != 0)
-        return ad_fail(AD_ERROR_CALLBACK, "the %s of \"%.100s\" returned %d%s%s", callback->role,
-                       callback->name, returned, *ad_last_error() ? ", after: " : "",
-                       ad_last_error());
+    const arguments *given = context;
+    return given->callback->function(given->result, given->x, given->callback->user);
+}
+
+static ad_status call(const ad_callback *callback, ad_view *result, ad_view *x, bool recorded)
+{
+    const uint64_t writes = atomic_load(&x->buffer->writes);
+    const ad_invocation invocation = {callback->name, callback->role, enter,
+                                      &(arguments){callback, result, x}};
+    AD_TRY(recorded ? ad_invoke(&invocation) : ad_invoke_unrecorded(&invocation, false));
     if (atomic_load(&x->buffer->writes) != writes)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "the %s of \"%.100s\" wrote to its second view; write only to the first",
@@ -46,12 +48,7 @@ static ad_status call(const ad_callback *callback, ad_view *result, ad_view *x)
 
 ad_status ad_callback_run(const ad_callback *callback, ad_view *result, ad_view *x)
 {
-    AD_PAUSE_RECORDING;
-    const bool muted = ad_record_mute(true);
-    const ad_status status = call(callback, result, x);
-    ad_ledger_end_strays();
-    ad_record_mute(muted);
-    return status;
+    return call(callback, result, x, false);
 }
 
 ad_status ad_callback_record(const ad_callback *callback, ad_view *result, ad_view *x)
@@ -59,7 +56,7 @@ ad_status ad_callback_record(const ad_callback *callback, ad_view *result, ad_vi
     if (!ad_ledger_is_open())
         return ad_callback_run(callback, result, x);
     AD_TRY(ad_ledger_begin_redo());
-    AD_TRY(call(callback, result, x));
+    AD_TRY(call(callback, result, x, true));
     return ad_ledger_end_redo();
 }
 

@@ -183,7 +183,8 @@ ad_status ad_tangents_refuse_unrecorded(void)
 {
     return ad_fail(AD_ERROR_STATE,
                    "a scalar comes from views with derivatives, but can keep its "
-                   "tangents only in a recording; begin one, or use ad_view_plane 0");
+                   "tangents only in a recording, and not in a checkpointed step; begin one, "
+                   "add into a view with derivatives, or use ad_view_plane 0");
 }
 
 static ad_status read_row(ad_real x, ad_real *tangents, size_t *k)

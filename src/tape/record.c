@@ -58,7 +58,7 @@ static inline bool is_foreign(uint64_t id)
 bool ad_record_can_capture(uint64_t id)
 {
     for (const ad_tape *tape = ad_tape_current(); tape->captures;) {
-        if (!(tape = tape->outer))
+        if (!(tape = tape->lender ? tape->lender : tape->outer))
             return muted;
         if (ad_tape_owns(tape, id))
             return true;

@@ -5,6 +5,7 @@
 
 __thread ad_cursor_ ad_cursor_v1_ __attribute__((tls_model("initial-exec")));
 static _Thread_local ad_tape *current;
+static _Thread_local ad_failure *caught;
 
 /* No id is given out twice, so a stale value can never pass for a new one.
  * Tapes lease ids in ranges that hold any recording. A freed tape leaves the
@@ -222,8 +223,18 @@ ad_status ad_tape_keep(ad_status status)
         current->status = status;
         memcpy(current->message, ad_last_error(), AD_MESSAGE_SIZE);
         ad_cursor_v1_.limit = ad_cursor_v1_.next;
+    } else if (status != AD_OK && !current && caught && caught->status == AD_OK) {
+        caught->status = status;
+        memcpy(caught->message, ad_last_error(), AD_MESSAGE_SIZE);
     }
     return status;
+}
+
+ad_failure *ad_tape_catch(ad_failure *first)
+{
+    ad_failure *const previous = caught;
+    caught = first;
+    return previous;
 }
 
 ad_status ad_tape_check_readable(const ad_tape *tape)

@@ -101,6 +101,11 @@ struct ad_tape {
     ad_tape *inner;             /* kept for the recordings that the library opens inside this one */
     char *preaccumulation;      /* its name, while this recording is one; owned */
 
+    /* Of a tape that is recorded and swept within a node of another, whose values it captures
+     * instead of the outer recording's: that tape, and the node. */
+    const ad_tape *lender;
+    uint64_t lender_node;
+
     AD_VECTOR(ad_tape_block) blocks;
     size_t blocks_used;
     ad_block adjoints;
@@ -146,6 +151,15 @@ ad_status ad_tape_begin_inner(ad_tape **inner);
 /* Keeps a failure, with the last message, on the current recording if it is the
  * first there. Returns the status. */
 ad_status ad_tape_keep(ad_status status);
+
+typedef struct ad_failure {
+    ad_status status;
+    char message[AD_MESSAGE_SIZE];
+} ad_failure;
+
+/* Makes `first`, which may be NULL, the place where ad_tape_keep keeps this thread's first
+ * failure while no recording is current. Returns the previous place. */
+ad_failure *ad_tape_catch(ad_failure *first);
 
 /* Whether this thread may read the tape, and it holds a recording. */
 ad_status ad_tape_check_readable(const ad_tape *tape);

@@ -56,6 +56,16 @@ static void release(void *data, size_t bytes, bool transient)
         free(data);
 }
 
+static ad_status allocate_pinned(size_t bytes, void **data)
+{
+    return allocate(bytes, true, data);
+}
+
+static void release_pinned(void *data, size_t bytes)
+{
+    release(data, bytes, true);
+}
+
 static ad_status zero(void *data, size_t bytes)
 {
     if (bytes)
@@ -80,6 +90,8 @@ const ad_memory ad_host_memory = {
     .check_pointer = check_pointer,
     .allocate = allocate,
     .release = release,
+    .allocate_pinned = allocate_pinned,
+    .release_pinned = release_pinned,
     .zero = zero,
     .copy = copy,
     .from_host = copy,

@@ -15,6 +15,9 @@ typedef struct ad_memory {
      * memory holds zeros on return, and any thread may release it. */
     ad_status (*allocate)(size_t bytes, bool transient, void **data);
     void (*release)(void *data, size_t bytes, bool transient);
+    /* Host memory, not zeroed, that the space copies to and from at full speed. */
+    ad_status (*allocate_pinned)(size_t bytes, void **data);
+    void (*release_pinned)(void *data, size_t bytes);
     ad_status (*zero)(void *data, size_t bytes);
     /* Within the space. The ranges do not overlap. */
     ad_status (*copy)(void *destination, const void *source, size_t bytes);

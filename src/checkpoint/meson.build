@@ -1,0 +1,10 @@
+sources += files(
+  'checkpoint.c',
+  'compare.c',
+  'outside.c',
+  'reverse.c',
+  'run.c',
+  'schedule.c',
+  'step.c',
+  'store.c',
+)
