@@ -1,5 +1,5 @@
 bench_args = ['-D_GNU_SOURCE']
-bench_dependencies = [adtape_dep, cc.find_library('m'), dependency('openmp'), dependency('jansson')]
+bench_dependencies = [adtape_dep, cc.find_library('m'), dependency('dl'), dependency('openmp'), dependency('jansson')]
 bench_link_args = []
 
 # The sanitizers replace malloc themselves. Otherwise the linker must keep
@@ -45,6 +45,7 @@ bench_sources = files(
   'scale/long_tape.c',
   'scale/unrolled.c',
   'view/adtape.c',
+  'view/checkpointed.c',
   'view/family.c',
   'view/plain_cuda.c',
   'view/reference.c',
@@ -62,7 +63,7 @@ if bench_nvcc.found()
   )
   if bench_cudart.found()
     bench_args += '-DBENCH_HAS_KERNELS'
-    bench_dependencies += [bench_cudart, cc.find_library('rt'), dependency('dl'), dependency('threads')]
+    bench_dependencies += [bench_cudart, cc.find_library('rt'), dependency('threads')]
     bench_sources += custom_target(
       input: 'view/kernels.cu',
       output: 'kernels.o',

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 const bench_tool bench_jax = {.name = "jax", .script = "jax_peer.py"};
@@ -53,4 +54,18 @@ void bench_fill_uniform(const bench_array *array, uint64_t stream, double low, d
 #pragma omp parallel for
     for (int64_t i = 0; i < length; i++)
         array->data[i] = low + (high - low) * random_uniform(stream, i);
+}
+
+int64_t bench_process_bytes(const char *field)
+{
+    FILE *stream = fopen("/proc/self/status", "r");
+    if (!stream)
+        return 0;
+    int64_t kibibytes = 0;
+    for (char line[256]; fgets(line, sizeof line, stream);) {
+        if (strncmp(line, field, strlen(field)) == 0)
+            kibibytes = strtoll(line + strlen(field) + 1, NULL, 10);
+    }
+    fclose(stream);
+    return kibibytes * 1024;
 }

@@ -64,6 +64,7 @@ struct bench_tool {
     bool first_order;   /* it leaves out output 2, where that holds second derivatives */
     bool all_threads;   /* else one */
     bool first_result;  /* also time `prepare` and the first `run` in new processes */
+    bool alone;         /* it has a process of its own, where `describe` follows `read`, untimed */
 
     const char *missing; /* why this build does not have the tool */
     const char *script;  /* a Python peer, which stands in for the functions below */
@@ -105,6 +106,9 @@ bool bench_ok(ad_status status);
 
 /* Zeros, for free(). Ends the program if memory is short. */
 void *bench_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+
+/* A figure of this process's memory, such as "VmRSS" or "VmHWM", or 0 if there is none. */
+int64_t bench_process_bytes(const char *field);
 
 /* Seconds on a steady clock. */
 double bench_now(void);

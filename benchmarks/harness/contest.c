@@ -102,7 +102,7 @@ static void summarise(contestant *self, int rounds)
     const double median = self->samples[rounds / 2];
     json_object_set_new(row, "seconds", json_real(median));
     json_object_set_new(row, "size", json_integer(job->problem->size.n));
-    if (job->tool->describe)
+    if (job->tool->describe && !job->tool->alone)
         job->tool->describe(job, median, row);
 }
 
@@ -132,12 +132,12 @@ static void gather(contestant *field, const bench_tool *const *tools, size_t cou
     for (size_t i = 0; i < count; i++) {
         for (int k = 0; k < STARTS && tools[i]->first_result; k++)
             entrant_open(&field[i].starts[k], problem, tools[i], true);
-        if (tools[i]->script)
+        if (tools[i]->script || tools[i]->alone)
             entrant_open(&field[i].entrant, problem, tools[i], true);
     }
     problem_solve(problem, family);
     for (size_t i = 0; i < count; i++) {
-        if (!tools[i]->script)
+        if (!tools[i]->script && !tools[i]->alone)
             entrant_open(&field[i].entrant, problem, tools[i], false);
     }
     for (size_t i = 0; i < count; i++) {

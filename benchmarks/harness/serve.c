@@ -48,8 +48,8 @@ static void answer(bench_entrant *entrant, json_t *request)
         entrant_prepare(entrant);
     else if (strcmp(action, "run") == 0)
         entrant_run(entrant, repeats, &seconds);
-    else
-        entrant_read(entrant);
+    else if (entrant_read(entrant) && entrant->job.tool->alone && entrant->job.tool->describe)
+        entrant->job.tool->describe(&entrant->job, 0, entrant->row);
     json_object_set_new(entrant->row, "seconds", json_real(seconds));
     message_send(stdout, json_incref(entrant->row));
 }

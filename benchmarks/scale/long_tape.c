@@ -2,10 +2,6 @@
 #include "scale/family.h"
 
 #include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 enum {
     ONE_RECORDING,
@@ -18,17 +14,6 @@ typedef struct tape_state {
     uint64_t first_held;     /* by the tape after the first recording */
     int64_t resident_growth; /* of the process, in the run where it grew most */
 } tape_state;
-
-/* Shows growth that the tape would not count. */
-static int64_t resident_bytes(void)
-{
-    char line[128] = "";
-    FILE *stream = fopen("/proc/self/statm", "r");
-    const char *second = stream && fgets(line, sizeof line, stream) ? strchr(line, ' ') : NULL;
-    if (stream)
-        fclose(stream);
-    return second ? strtoll(second, NULL, 10) * sysconf(_SC_PAGESIZE) : 0;
-}
 
 static bool record_and_sweep(ad_tape *tape, const bench_problem *problem)
 {
@@ -58,12 +43,12 @@ static bool open_tape(bench_job *job)
 
 static bool run_many(tape_state *state, const bench_problem *problem)
 {
-    const int64_t before = resident_bytes();
+    const int64_t before = bench_process_bytes("VmRSS");
     for (int64_t k = 0; k < problem->size.steps; k++) {
         if (!record_and_sweep(state->tape, problem))
             return false;
     }
-    const int64_t growth = resident_bytes() - before;
+    const int64_t growth = bench_process_bytes("VmRSS") - before;
     state->resident_growth = growth > state->resident_growth ? growth : state->resident_growth;
     ad_stats stats;
     if (!bench_ok(ad_tape_stats(state->tape, NULL, &stats)))

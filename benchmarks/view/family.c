@@ -28,3 +28,14 @@ static const bench_tool *const cuda_tools[] = {&view_plain_cuda, &view_adtape, &
 
 const bench_family view_family = {cases, BENCH_COUNT(cases), {cpu_tools, cuda_tools}, shape,
                                   fill,  view_solve};
+
+static const bench_case long_cases[] = {
+    {"view/long", VIEW_DIFFUSION, {512, 10000}, {2048, 10000}, {67, 130}},
+};
+
+static const bench_tool *const long_cpu_tools[] = {&view_plain, &view_checkpointed, NULL};
+static const bench_tool *const long_cuda_tools[] = {&view_plain_cuda, &view_checkpointed, NULL};
+
+const bench_family long_view_family = {
+    long_cases, BENCH_COUNT(long_cases), {long_cpu_tools, long_cuda_tools}, shape, fill,
+    view_solve};

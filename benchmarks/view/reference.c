@@ -1,6 +1,7 @@
 /* The view functions with their adjoints written out. */
 #include "view/family.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -69,21 +70,39 @@ static void step_back(const double *u, const double *kappa, double *u_adjoint,
     }
 }
 
+/* Takes the steps from the field at the start of `history`, and leaves each result after it. */
+static void fill_history(double *history, const double *kappa, int64_t steps, int64_t n)
+{
+    for (int64_t step = 0; step < steps; step++)
+        step_forward(history + step * n * n, kappa, history + (step + 1) * n * n, n);
+}
+
+/* It keeps the first field of each stretch, and all fields of one stretch at a time. */
 static double diffusion(const double *u, const double *kappa, bench_size size, double *u_gradient,
                         double *kappa_gradient)
 {
-    const int64_t n = size.n, cells = n * n;
-    double *history = bench_allocate((size.steps + 1) * cells, sizeof *history);
-    double *flux = bench_allocate(cells, sizeof *flux), total = 0;
-    memcpy(history, u, cells * sizeof *u);
-    for (int64_t step = 0; step < size.steps; step++)
-        step_forward(history + step * cells, kappa, history + (step + 1) * cells, n);
-    for (int64_t i = 0; i < cells; i++) {
-        u_gradient[i] = history[size.steps * cells + i];
-        total += u_gradient[i] * u_gradient[i] / 2;
+    const int64_t n = size.n, cells = n * n, longest = (int64_t)sqrt((double)size.steps) + 1;
+    const int64_t stretches = (size.steps + longest - 1) / longest;
+    const size_t bytes = cells * sizeof *u;
+    double *firsts = bench_allocate(stretches + 1, bytes), *flux = bench_allocate(1, bytes);
+    double *history = bench_allocate(longest + 1, bytes);
+    memcpy(firsts, u, bytes);
+    for (int64_t k = 0; k < stretches; k++) {
+        const int64_t steps = k + 1 < stretches ? longest : size.steps - k * longest;
+        fill_history(memcpy(history, firsts + k * cells, bytes), kappa, steps, n);
+        memcpy(firsts + (k + 1) * cells, history + steps * cells, bytes);
     }
-    for (int64_t step = size.steps; step-- > 0;)
-        step_back(history + step * cells, kappa, u_gradient, kappa_gradient, flux, n);
+    memcpy(u_gradient, firsts + stretches * cells, bytes);
+    double total = 0;
+    for (int64_t i = 0; i < cells; i++)
+        total += u_gradient[i] * u_gradient[i] / 2;
+    for (int64_t step = size.steps; step-- > 0;) {
+        const int64_t within = step % longest;
+        if (within + 1 == longest || step + 1 == size.steps)
+            fill_history(memcpy(history, firsts + step / longest * cells, bytes), kappa, within, n);
+        step_back(history + within * cells, kappa, u_gradient, kappa_gradient, flux, n);
+    }
+    free(firsts);
     free(history);
     free(flux);
     return total;

@@ -52,18 +52,43 @@ static void diffuse(const ad_real *index, void *user)
     ad_store(f->to, i, j, ad_select(inside, next, u));
 }
 
-ad_status view_diffusion(ad_view *u, ad_view *kappa, ad_view *const buffers[2], int64_t steps,
-                         ad_real *value)
+static ad_status diffuse_once(ad_view *u, ad_view *kappa, ad_view *next)
 {
     const int64_t n = ad_view_describe(u)->extents[0];
-    ad_status status = AD_OK;
-    for (int64_t step = 0; step < steps && status == AD_OK; u = buffers[step++ % 2])
-        status = ad_parallel_for(AD_BOX({0, n}, {0, n}), diffuse,
-                                 &(fields){u, kappa, buffers[step % 2], n}, NULL);
-    if (status == AD_OK)
-        status = ad_parallel_reduce(AD_BOX({0, n}, {0, n}), square, u, AD_REDUCTIONS(AD_SUM), value,
-                                    NULL);
+    return ad_parallel_for(AD_BOX({0, n}, {0, n}), diffuse, &(fields){u, kappa, next, n}, NULL);
+}
+
+static ad_status half_of_squares(ad_view *u, ad_real *value)
+{
+    const int64_t n = ad_view_describe(u)->extents[0];
+    const ad_status status =
+        ad_parallel_reduce(AD_BOX({0, n}, {0, n}), square, u, AD_REDUCTIONS(AD_SUM), value, NULL);
     if (status == AD_OK)
         *value = ad_mul(0.5, *value);
     return status;
+}
+
+ad_status view_diffusion(ad_view *u, ad_view *kappa, ad_view *const buffers[2], int64_t steps,
+                         ad_real *value)
+{
+    ad_status status = AD_OK;
+    for (int64_t step = 0; step < steps && status == AD_OK; u = buffers[step++ % 2])
+        status = diffuse_once(u, kappa, buffers[step % 2]);
+    return status == AD_OK ? half_of_squares(u, value) : status;
+}
+
+static int diffusion_step(ad_checkpoint_step *step, void *kappa)
+{
+    return diffuse_once(step->views[0], kappa, step->next[0]);
+}
+
+ad_status view_diffusion_checkpointed(ad_view *u, ad_view *kappa, ad_checkpoint_spec spec,
+                                      ad_checkpoint_result *result, ad_real *value)
+{
+    spec.name = "diffusion";
+    spec.step = diffusion_step;
+    spec.user = kappa;
+    spec.assigns_next = true;
+    const ad_status status = ad_checkpoint_loop(NULL, 0, &u, 1, &spec, result);
+    return status == AD_OK ? half_of_squares(u, value) : status;
 }
