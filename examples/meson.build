@@ -13,6 +13,7 @@ examples = {
   'branches': [],
   'first': [],
   'greeks': ['65536'],
+  'long_run': ['32', '0.5'],
 }
 
 # It writes its picture with a library that is one header.
@@ -28,7 +29,8 @@ foreach name, arguments : examples
     dependencies: example_dependencies,
     link_args: example_link_args,
   )
-  test(name, example, args: arguments, suite: 'examples', timeout: 120)
+  # Tests run side by side, where threads that spin between short loops would starve each other.
+  test(name, example, args: arguments, env: {'OMP_WAIT_POLICY': 'passive'}, suite: 'examples', timeout: 120)
 endforeach
 
 # With CUDA's runtime linked statically, the program starts on a machine without CUDA.
