@@ -114,7 +114,7 @@ class Outputs(Session):
         self.check(oracle.gmm, mixture(1, 2, 1), mixture(2, 1, 3), mixture(5, 3, 20))
 
     def test_lstm_with_whole_and_partial_stretches(self) -> None:
-        self.check(oracle.lstm, network(1, 1, 2), network(1, 2, 33), network(2, 3, 40))
+        self.check(oracle.lstm, network(3, 1, 2), network(1, 3, 33), network(2, 2, 70))
 
     def test_ba_with_and_without_rotation(self) -> None:
         self.check(oracle.ba, scene(1, vector(3)), scene(600, vector(3)), scene(20, [0.0] * 3))

@@ -1,14 +1,14 @@
 /* The loss of an LSTM whose weights act elementwise.
  *
- * Only the loss mixes elements. So a stretch of time is a batch with an item for each element,
- * and the loss is a batch with an item for each time. The gradient runs the stretches forward,
- * then the loss, then the stretches backward: each batch's adjoints seed the one before. */
+ * Only the loss mixes elements, so the embedding and the loss are batches with an item for each
+ * time. Between them, the layers advance in waves: wave k is a batch with an item for each
+ * element of each layer, in which layer j does stretch k - j of the steps. The gradient runs
+ * all of these forward and then backward, where each batch's adjoints seed the one before. */
 #include "gradbench/eval.h"
 
 #include <string.h>
 
 enum {
-    STRETCH = 16, /* the steps of one program */
     FORGET = 0,
     INPUT,
     OUTPUT,
@@ -17,23 +17,33 @@ enum {
     LAYER_ROWS = 2 * GATES /* the weights, then the biases */
 };
 
-/* Every view has a row for each element. */
-typedef struct stretch {
-    ad_program *program;
-    ad_view *before, *after; /* the states */
-    ad_view *sequence, *top; /* a column for each step */
-} stretch;
+enum {
+    STRETCH = 32 /* steps; the last stretch is padded with some that the loss does not see */
+};
+
+typedef struct table {
+    double *values, *adjoints;
+    int64_t width;
+} table;
+
+typedef struct wave {
+    int64_t first, end; /* its items, among the elements of all layers */
+    ad_view *weights, *before, *inputs, *after, *outputs;
+} wave;
 
 typedef struct lstm {
     int64_t layers, b, steps;
     double *main, *extra, *state, *sequence;
-    double *work, value;
+    double *work, value, *gradient;
 
-    int64_t stretch_count, stretch_parameters;
-    stretch *stretches;
-    double *states, *gradient, *part; /* `part` is one stretch's share of the gradient */
-    ad_view *main_view, *embedding, *readout, *tops, *targets, *total;
-    ad_program *loss;
+    ad_program *embed, *advance, *loss;
+    table weights; /* LAYER_ROWS rows, with all layers side by side */
+    table states;  /* likewise; two rows before each wave */
+    table signals; /* STRETCH rows before each wave: the layers' inputs, then the last's output */
+    double *weight_slopes; /* the sum of the waves' adjoints for `weights` */
+    wave *waves;
+    int64_t wave_count;
+    ad_view *embedding, *symbols, *bottom, *readout, *top, *targets, *total;
 } lstm;
 
 static void *read_input(gb_job *job, const json_t *input)
@@ -102,33 +112,33 @@ static ad_real affine(const ad_real *weights, int gate, ad_real x)
     return ad_add(ad_mul(x, weights[gate]), weights[GATES + gate]);
 }
 
-static ad_real record_layer(const ad_real *weights, ad_real u, ad_real *hidden, ad_real *cell)
-{
-    const ad_real forget = ad_sigmoid(affine(weights, FORGET, u));
-    const ad_real input = ad_sigmoid(affine(weights, INPUT, *hidden));
-    const ad_real output = ad_sigmoid(affine(weights, OUTPUT, u));
-    const ad_real change = ad_tanh(affine(weights, CHANGE, *hidden));
-    *cell = ad_add(ad_mul(*cell, forget), ad_mul(input, change));
-    return *hidden = ad_mul(output, ad_tanh(*cell));
-}
-
-static ad_program *compile_stretch(gb_job *job, int64_t layers, int64_t steps)
+static ad_program *compile_embed(gb_job *job, int64_t b)
 {
     ad_tape *tape = gb_record(job);
-    const ad_real *weights = gb_inputs(job, LAYER_ROWS * layers), *embedding = gb_inputs(job, 1);
-    const ad_real *before = gb_inputs(job, 2 * layers), *z = gb_inputs(job, steps);
-    ad_real *state = gb_array(job, 2 * layers, sizeof *state), top[STRETCH];
-    memcpy(state, before, 2 * layers * sizeof *state);
-    for (int64_t t = 0; t < steps; t++) {
-        top[t] = ad_mul(z[t], *embedding);
-        for (int64_t j = 0; j < layers; j++)
-            top[t] =
-                record_layer(weights + j * LAYER_ROWS, top[t], &state[2 * j], &state[2 * j + 1]);
+    const ad_real *embedding = gb_inputs(job, b), *z = gb_inputs(job, b);
+    ad_real *u = gb_array(job, b, sizeof *u);
+    for (int64_t e = 0; e < b; e++)
+        u[e] = ad_mul(z[e], embedding[e]);
+    return gb_compile(job, tape, AD_SPANS({embedding, b}, {z, b}), AD_SPANS({u, b}), NULL);
+}
+
+static ad_program *compile_advance(gb_job *job)
+{
+    ad_tape *tape = gb_record(job);
+    const ad_real *weights = gb_inputs(job, LAYER_ROWS), *before = gb_inputs(job, 2);
+    const ad_real *u = gb_inputs(job, STRETCH);
+    ad_real hidden = before[0], cell = before[1], outputs[STRETCH];
+    for (int t = 0; t < STRETCH; t++) {
+        const ad_real forget = ad_sigmoid(affine(weights, FORGET, u[t]));
+        const ad_real input = ad_sigmoid(affine(weights, INPUT, hidden));
+        const ad_real output = ad_sigmoid(affine(weights, OUTPUT, u[t]));
+        const ad_real change = ad_tanh(affine(weights, CHANGE, hidden));
+        cell = ad_add(ad_mul(cell, forget), ad_mul(input, change));
+        outputs[t] = hidden = ad_mul(output, ad_tanh(cell));
     }
-    return gb_compile(
-        job, tape,
-        AD_SPANS({weights, LAYER_ROWS * layers}, {embedding, 1}, {before, 2 * layers}, {z, steps}),
-        AD_SPANS({state, 2 * layers}, {top, steps}), NULL);
+    const ad_real after[] = {hidden, cell};
+    return gb_compile(job, tape, AD_SPANS({weights, LAYER_ROWS}, {before, 2}, {u, STRETCH}),
+                      AD_SPANS({after, 2}, {outputs, STRETCH}), NULL);
 }
 
 static ad_program *compile_loss(gb_job *job, int64_t b, int64_t steps)
@@ -148,74 +158,112 @@ static ad_program *compile_loss(gb_job *job, int64_t b, int64_t steps)
                       NULL);
 }
 
-/* Rows of b numbers, as a view with a row for each element. */
-static ad_view *by_element(gb_job *job, const lstm *l, int64_t rows, double *values,
-                           double *adjoint)
+static table new_table(gb_job *job, int64_t rows, int64_t width)
 {
-    return gb_wrap(job, (ad_view_spec){AD_SHAPE(l->b, rows), .layout = AD_LAYOUT_LEFT}, values,
-                   adjoint);
+    return (table){gb_doubles(job, rows * width), gb_doubles(job, rows * width), width};
 }
 
-static void prepare_stretches(gb_job *job, lstm *l, double *tops, double *top_adjoints)
+/* Some rows of the table, transposed: an item is a column, counted from `offset`. */
+static ad_view *wave_part(gb_job *job, const wave *w, const table *t, int64_t row, int64_t rows,
+                          int64_t offset)
 {
-    const int64_t rows = 2 * l->layers, size = rows * l->b;
-    l->stretch_count = (l->steps + STRETCH - 1) / STRETCH;
-    l->stretches = gb_array(job, l->stretch_count, sizeof *l->stretches);
-    l->states = gb_doubles(job, (l->stretch_count + 1) * size);
-    double *adjoints = gb_doubles(job, (l->stretch_count + 1) * size);
-    for (int64_t k = 0; k < l->stretch_count; k++) {
-        const int64_t left = l->steps - k * STRETCH, steps = left < STRETCH ? left : STRETCH;
-        const int64_t first = k * STRETCH * l->b;
-        stretch *s = &l->stretches[k];
-        s->program = k && steps == STRETCH ? s[-1].program : compile_stretch(job, l->layers, steps);
-        s->before = k ? s[-1].after : by_element(job, l, rows, l->states, NULL);
-        s->after = by_element(job, l, rows, l->states + (k + 1) * size, adjoints + (k + 1) * size);
-        s->sequence = by_element(job, l, steps, l->sequence + first, NULL);
-        s->top = by_element(job, l, steps, tops + first, top_adjoints + first);
+    const int64_t start = row * t->width + offset + w->first;
+    return gb_wrap(job,
+                   (ad_view_spec){AD_SHAPE(w->end - w->first, rows), .strides = {1, t->width},
+                                  .layout = AD_LAYOUT_STRIDED},
+                   t->values + start, t->adjoints + start);
+}
+
+/* What goes into layer j, with a row for each step. */
+static ad_view *signal_into(gb_job *job, const lstm *l, int64_t j)
+{
+    const table *t = &l->signals;
+    const int64_t start = j * (STRETCH * t->width + l->b);
+    return gb_wrap(job,
+                   (ad_view_spec){AD_SHAPE(l->steps, l->b), .strides = {t->width, 1},
+                                  .layout = AD_LAYOUT_STRIDED},
+                   t->values + start, t->adjoints + start);
+}
+
+static void prepare_waves(gb_job *job, lstm *l)
+{
+    const int64_t width = l->layers * l->b, stretches = (l->steps + STRETCH - 1) / STRETCH;
+    l->wave_count = stretches + l->layers - 1;
+    l->waves = gb_array(job, l->wave_count, sizeof *l->waves);
+    l->weights = new_table(job, LAYER_ROWS, width);
+    l->states = new_table(job, 2 * (l->wave_count + 1), width);
+    l->signals = new_table(job, STRETCH * (l->wave_count + 1), width + l->b);
+    l->weight_slopes = gb_doubles(job, LAYER_ROWS * width);
+    for (int64_t k = 0; k < l->wave_count; k++) {
+        wave *w = &l->waves[k];
+        w->first = k < stretches ? 0 : (k - stretches + 1) * l->b;
+        w->end = k < l->layers ? (k + 1) * l->b : width;
+        w->weights = wave_part(job, w, &l->weights, 0, LAYER_ROWS, 0);
+        w->before = wave_part(job, w, &l->states, 2 * k, 2, 0);
+        w->after = wave_part(job, w, &l->states, 2 * (k + 1), 2, 0);
+        w->inputs = wave_part(job, w, &l->signals, STRETCH * k, STRETCH, 0);
+        w->outputs = wave_part(job, w, &l->signals, STRETCH * (k + 1), STRETCH, l->b);
     }
 }
 
 static void prepare(gb_job *job, void *state)
 {
     lstm *l = state;
-    const int64_t b = l->b, rows = LAYER_ROWS * l->layers;
-    double *tops = gb_doubles(job, l->steps * b), *top_adjoints = gb_doubles(job, l->steps * b);
-    prepare_stretches(job, l, tops, top_adjoints);
-    l->stretch_parameters = (rows + 1) * b;
-    l->part = gb_doubles(job, l->stretch_parameters);
-    l->main_view = by_element(job, l, rows, l->main, l->part);
-    l->embedding = by_element(job, l, 1, l->extra, l->part + rows * b);
-
+    const int64_t b = l->b, main_count = LAYER_ROWS * l->layers * b;
+    l->embed = compile_embed(job, b);
+    l->advance = compile_advance(job);
     l->loss = compile_loss(job, b, l->steps);
-    l->gradient = gb_doubles(job, l->stretch_parameters + 2 * b);
-    l->readout = gb_wrap(job, (ad_view_spec){AD_SHAPE(2 * b)}, l->extra + b,
-                         l->gradient + l->stretch_parameters);
-    l->tops = gb_wrap(job, (ad_view_spec){AD_SHAPE(l->steps, b)}, tops, top_adjoints);
+    prepare_waves(job, l);
+    l->gradient = gb_doubles(job, main_count + 3 * b);
+    double *extra_slopes = l->gradient + main_count;
+    l->embedding = gb_wrap(job, (ad_view_spec){AD_SHAPE(b)}, l->extra, extra_slopes);
+    l->readout = gb_wrap(job, (ad_view_spec){AD_SHAPE(2 * b)}, l->extra + b, extra_slopes + b);
+    l->symbols = gb_wrap(job, (ad_view_spec){AD_SHAPE(l->steps, b)}, l->sequence, NULL);
     l->targets = gb_wrap(job, (ad_view_spec){AD_SHAPE(l->steps, b)}, l->sequence + b, NULL);
+    l->bottom = signal_into(job, l, 0);
+    l->top = signal_into(job, l, l->layers);
     l->total = gb_view(job, (ad_view_spec){AD_SHAPE(1)});
+}
+
+static void forward(gb_job *job, const lstm *l)
+{
+    const int64_t b = l->b, width = l->weights.width;
+    for (int64_t j = 0; j < l->layers; j++) {
+        for (int64_t row = 0; row < LAYER_ROWS; row++)
+            memcpy(l->weights.values + row * width + j * b, l->main + (j * LAYER_ROWS + row) * b,
+                   b * sizeof(double));
+        for (int64_t row = 2 * j; row < 2 * j + 2; row++)
+            memcpy(l->states.values + row * width + j * b, l->state + row * b, b * sizeof(double));
+    }
+    gb_check(job, ad_batch_eval(l->embed, AD_VIEWS(l->embedding, l->symbols), AD_VIEWS(l->bottom),
+                                NULL));
+    for (const wave *w = l->waves; w < l->waves + l->wave_count; w++)
+        gb_check(job, ad_batch_eval(l->advance, AD_VIEWS(w->weights, w->before, w->inputs),
+                                    AD_VIEWS(w->after, w->outputs), NULL));
 }
 
 static void jacobian(gb_job *job, void *state)
 {
     const lstm *l = state;
-    memcpy(l->states, l->state, 2 * l->layers * l->b * sizeof *l->state);
-    for (int64_t k = 0; k < l->stretch_count; k++) {
-        const stretch *s = &l->stretches[k];
-        gb_check(job, ad_batch_eval(s->program,
-                                    AD_VIEWS(l->main_view, l->embedding, s->before, s->sequence),
-                                    AD_VIEWS(s->after, s->top), NULL));
-    }
-    gb_check(job, ad_batch_grad(l->loss, AD_VIEWS(l->readout, l->tops, l->targets),
+    const int64_t b = l->b, width = l->weights.width;
+    forward(job, l);
+    gb_check(job, ad_batch_grad(l->loss, AD_VIEWS(l->readout, l->top, l->targets),
                                 AD_VIEWS(l->total), NULL));
-    memset(l->gradient, 0, l->stretch_parameters * sizeof *l->gradient);
-    for (int64_t k = l->stretch_count; k-- > 0;) {
-        const stretch *s = &l->stretches[k];
-        gb_check(job, ad_batch_grad(s->program,
-                                    AD_VIEWS(l->main_view, l->embedding, s->before, s->sequence),
-                                    AD_VIEWS(s->after, s->top), NULL));
-        for (int64_t i = 0; i < l->stretch_parameters; i++)
-            l->gradient[i] += l->part[i];
+    memset(l->weight_slopes, 0, LAYER_ROWS * width * sizeof(double));
+    for (int64_t k = l->wave_count; k-- > 0;) {
+        const wave *w = &l->waves[k];
+        gb_check(job, ad_batch_grad(l->advance, AD_VIEWS(w->weights, w->before, w->inputs),
+                                    AD_VIEWS(w->after, w->outputs), NULL));
+        for (int64_t row = 0; row < LAYER_ROWS; row++)
+            for (int64_t i = row * width + w->first; i < row * width + w->end; i++)
+                l->weight_slopes[i] += l->weights.adjoints[i];
     }
+    gb_check(job, ad_batch_grad(l->embed, AD_VIEWS(l->embedding, l->symbols), AD_VIEWS(l->bottom),
+                                NULL));
+    for (int64_t j = 0; j < l->layers; j++)
+        for (int64_t row = 0; row < LAYER_ROWS; row++)
+            memcpy(l->gradient + (j * LAYER_ROWS + row) * b, l->weight_slopes + row * width + j * b,
+                   b * sizeof(double));
 }
 
 static json_t *objective_output(gb_job *job, const void *state)
@@ -227,7 +275,7 @@ static json_t *objective_output(gb_job *job, const void *state)
 static json_t *jacobian_output(gb_job *job, const void *state)
 {
     const lstm *l = state;
-    return gb_vector(job, l->gradient, l->stretch_parameters + 2 * l->b);
+    return gb_vector(job, l->gradient, (LAYER_ROWS * l->layers + 3) * l->b);
 }
 
 static double random_bit(uint64_t stream, uint64_t index)

@@ -1,5 +1,6 @@
 /* Runge-Kutta steps for y'[i] = x[i] y[i - 1], with y[-1] = 1. Every gradient records the
- * steps anew, as loops over views. */
+ * steps anew, as two loops each. Of the slopes a, b, c and d only b is stored: the others
+ * are cheaper to compute again for a neighbour. */
 #include "gradbench/eval.h"
 
 #include <limits.h>
@@ -9,7 +10,7 @@ typedef struct ode {
     int64_t n, steps;
     double h, *x, *work, *gradient;
     ad_tape *tape;
-    ad_view *x_view, *y, *next, *a, *b, *c;
+    ad_view *x_view, *y, *next, *b;
 } ode;
 
 static void *read_input(gb_job *job, const json_t *input)
@@ -60,56 +61,46 @@ static void prepare(gb_job *job, void *state)
     const ad_view_spec spec = {AD_SHAPE(o->n), .adjoint = true};
     o->y = gb_view(job, spec);
     o->next = gb_view(job, spec);
-    o->a = gb_view(job, spec);
     o->b = gb_view(job, spec);
-    o->c = gb_view(job, spec);
 }
 
-/* Component i of F(y + scale * previous), or of F(y). */
-static ad_real slope(const ode *o, ad_real i, double scale, ad_view *previous)
+/* Component i of F(y + change), given component i - 1 of the change. */
+static ad_real slope(const ode *o, ad_real i, const ad_real *change)
 {
-    const ad_real before = ad_sub(i, 1), x = ad_load(o->x_view, i);
-    ad_real y = ad_load(o->y, before);
-    if (previous)
-        y = ad_add(y, ad_mul(scale, ad_load(previous, before)));
-    return ad_select(ad_gt(i, 0), ad_mul(x, y), x);
+    const ad_real x = ad_load(o->x_view, i), y = ad_load(o->y, ad_sub(i, 1));
+    return ad_select(ad_gt(i, 0), ad_mul(x, change ? ad_add(y, *change) : y), x);
 }
 
-static void first_stage(const ad_real *i, void *user)
+static ad_real third_slope(const ode *o, ad_real i)
 {
-    const ode *o = user;
-    ad_store(o->a, *i, slope(o, *i, 0, NULL));
+    const ad_real change = ad_mul(o->h / 2, ad_load(o->b, ad_sub(i, 1)));
+    return slope(o, i, &change);
 }
 
-static void second_stage(const ad_real *i, void *user)
+static void begin_step(const ad_real *i, void *user)
 {
     const ode *o = user;
-    ad_store(o->b, *i, slope(o, *i, o->h / 2, o->a));
+    const ad_real change = ad_mul(o->h / 2, slope(o, ad_sub(*i, 1), NULL));
+    ad_store(o->b, *i, slope(o, *i, &change));
 }
 
-static void third_stage(const ad_real *i, void *user)
+static void end_step(const ad_real *i, void *user)
 {
     const ode *o = user;
-    ad_store(o->c, *i, slope(o, *i, o->h / 2, o->b));
-}
-
-static void last_stage(const ad_real *i, void *user)
-{
-    const ode *o = user;
-    const ad_real middle = ad_mul(2, ad_add(ad_load(o->b, *i), ad_load(o->c, *i)));
-    const ad_real slopes = ad_add(ad_add(ad_load(o->a, *i), middle), slope(o, *i, o->h, o->c));
+    const ad_real change = ad_mul(o->h, third_slope(o, ad_sub(*i, 1)));
+    const ad_real middle = ad_mul(2, ad_add(ad_load(o->b, *i), third_slope(o, *i)));
+    const ad_real slopes = ad_add(ad_add(slope(o, *i, NULL), middle), slope(o, *i, &change));
     ad_store(o->next, *i, ad_add(ad_load(o->y, *i), ad_mul(o->h / 6, slopes)));
 }
 
 static void gradient(gb_job *job, void *state)
 {
-    static const ad_loop_body stages[] = {first_stage, second_stage, third_stage, last_stage};
     ode *o = state;
     gb_check(job, ad_tape_begin(o->tape));
     ad_view_fill(o->y, 0);
     for (int64_t step = 0; step < o->steps; step++) {
-        for (size_t k = 0; k < sizeof stages / sizeof *stages; k++)
-            ad_parallel_for(AD_BOX({0, o->n}), stages[k], o, NULL);
+        ad_parallel_for(AD_BOX({0, o->n}), begin_step, o, NULL);
+        ad_parallel_for(AD_BOX({0, o->n}), end_step, o, NULL);
         ad_view *const next = o->next;
         o->next = o->y;
         o->y = next;
