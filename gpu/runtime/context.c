@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 
+#include <adtape/view.h>
 #include <pthread.h>
 
 /* Only ever grows, at its head, so readers need no lock. */
@@ -78,13 +79,33 @@ static ad_status add_context(uint64_t id)
 
 /* The primary context is the one that CUDA's runtime uses. It is never released,
  * since our memory and kernels may be in use until the process ends. */
-static ad_status bind_primary(void **handle)
+static ad_status bind_primary(int ordinal, void **handle)
 {
-    const char *const action = "start on GPU 0";
+    const char *const action = "start on the GPU";
     int device;
-    AD_TRY(ad_driver_status(ad_driver.cuDeviceGet(&device, 0), action));
+    AD_TRY(ad_driver_status(ad_driver.cuDeviceGet(&device, ordinal), action));
     AD_TRY(ad_driver_status(ad_driver.cuDevicePrimaryCtxRetain(handle, device), action));
     return ad_driver_status(ad_driver.cuCtxSetCurrent(*handle), action);
+}
+
+ad_status ad_gpu_count(int *count)
+{
+    if (!count)
+        return ad_fail_null("count");
+    *count = 0;
+    AD_TRY(ad_driver_load());
+    return ad_driver_status(ad_driver.cuDeviceGetCount(count), "count the GPUs");
+}
+
+ad_status ad_gpu_select(int index)
+{
+    int count;
+    void *handle;
+    AD_TRY(ad_gpu_count(&count));
+    if (index < 0 || index >= count)
+        return ad_fail(AD_ERROR_ARGUMENT, "there is no GPU %d; choose one from 0 to %d", index,
+                       count - 1);
+    return bind_primary(index, &handle);
 }
 
 ad_status ad_context_enter(ad_context **context)
@@ -95,7 +116,7 @@ ad_status ad_context_enter(ad_context **context)
     void *handle;
     AD_TRY(ad_driver_status(ad_driver.cuCtxGetCurrent(&handle), action));
     if (!handle)
-        AD_TRY(bind_primary(&handle));
+        AD_TRY(bind_primary(0, &handle));
     unsigned long long id;
     AD_TRY(ad_driver_status(ad_driver.cuCtxGetId(handle, &id), action));
     while (!(*context = find_context(id))) {

@@ -49,6 +49,7 @@ typedef struct ad_pool_properties {
     X(cuDriverGetVersion, "", int *version)                                                        \
     X(cuGetErrorString, "", int error, const char **text)                                          \
     X(cuDeviceGet, "", int *device, int ordinal)                                                   \
+    X(cuDeviceGetCount, "", int *count)                                                            \
     X(cuDeviceGetName, "", char *name, int size, int device)                                       \
     X(cuDeviceGetAttribute, "", int *value, int attribute, int device)                             \
     X(cuDeviceTotalMem, "_v2", size_t *bytes, int device)                                          \

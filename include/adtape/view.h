@@ -136,6 +136,13 @@ AD_API ad_status ad_space_check(ad_space space);
 /* Writes what serves the space, such as the GPU's model, as a C string. */
 AD_API ad_status ad_space_name(ad_space space, char *name, size_t size);
 
+/* How many GPUs the process can see. On failure, such as with no driver, it is 0. */
+AD_API ad_status ad_gpu_count(int *count);
+
+/* Makes one of them, counted from 0, this thread's current GPU, as cudaSetDevice does. A view
+ * or a stream is used only while the GPU that it was made on is current. */
+AD_API ad_status ad_gpu_select(int index);
+
 /* Puts this thread's later GPU work on a cudaStream_t, and returns the stream
  * it had. NULL, the initial one, is CUDA's legacy default stream. Work that
  * involves host memory or returns numbers is complete on return; other work is
