@@ -37,6 +37,7 @@ objects = []
 subdir('include')
 subdir('gpu')
 subdir('src')
+subdir('src/mpi')
 subdir('cmake')
 
 # The C++ headers need no build. These are for what we ship to try them, with Debian's Kokkos.

@@ -95,3 +95,24 @@ if kokkos_dep.found()
   )
   test('kokkos_fit', example, suite: 'examples', timeout: 120)
 endif
+
+# Open MPI leaks, and the MPI tests are the ones that can tell its leaks from ours.
+if mpi_dep.found()
+  example = executable(
+    'mpi_diffusion',
+    'mpi_diffusion.c',
+    c_args: '-D_DEFAULT_SOURCE',
+    dependencies: [example_dependencies, adtape_mpi_dep],
+    link_args: example_link_args,
+  )
+  foreach ranks : ['1', '2', '4']
+    test(
+      'mpi_diffusion -n ' + ranks,
+      mpi_launch,
+      args: [ranks, example, '67', '30'],
+      env: {'LSAN_OPTIONS': 'detect_leaks=0'},
+      suite: ['examples', 'mpi'],
+      timeout: 120,
+    )
+  endforeach
+endif

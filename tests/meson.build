@@ -36,6 +36,7 @@ subdir('cpp')
 subdir('kokkos')
 subdir('derive')
 subdir('property')
+subdir('mpi')
 
 api_tests = executable(
   'api',

@@ -11,6 +11,7 @@ sources += files(
   'resize.c',
   'scaled.c',
   'sum.c',
+  'tap.c',
   'user_kernel.c',
   'walk.c',
 )

@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include <adtape/detail/partner.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +15,11 @@ void ad_error_set(const char *format, ...)
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     memcpy(message, text, strlen(text) + 1);
+}
+
+void ad_error_set_(const char *text)
+{
+    ad_error_set("%s", text);
 }
 
 ad_status ad_check_zero(const uint64_t *reserved, size_t count)

@@ -290,6 +290,11 @@ ad_status ad_ledger_begin_redo(void)
     return AD_OK;
 }
 
+bool ad_ledger_is_redoing(void)
+{
+    return current_ledger() && current_ledger()->redos;
+}
+
 ad_status ad_ledger_list_redone(ad_view **views, size_t *count)
 {
     AD_VECTOR(ad_view) list = {0};

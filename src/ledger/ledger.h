@@ -43,6 +43,7 @@ void ad_ledger_wrote(const ad_view *view);
  * nest. A recording that has failed needs no end. */
 ad_status ad_ledger_begin_redo(void);
 ad_status ad_ledger_end_redo(void);
+bool ad_ledger_is_redoing(void);
 
 /* Lists the buffers with adjoints that have been written since the outermost redo began,
  * as whole views that last as long as the recording. The caller frees the list. */

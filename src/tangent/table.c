@@ -166,6 +166,12 @@ bool ad_tangents_exist(void)
     return false;
 }
 
+size_t ad_tangent_count_(void)
+{
+    const ad_tape *tape = ad_tape_current();
+    return table_of(tape) && !tape->captures ? table_of(tape)->k : 0;
+}
+
 ad_status ad_tangents_set(ad_real x, const ad_real *tangents, size_t k)
 {
     AD_TRY(ad_record_check());

@@ -93,7 +93,7 @@ ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t 
     double *adjoints;
     AD_TRY(ad_storage_adjoints(tape, &adjoints));
     memset(adjoints, 0, ad_tape_length(tape) * sizeof *adjoints);
-    uint64_t end = 0, node;
+    uint64_t end = tape->swept_whole ? ad_tape_length(tape) : 0, node;
     for (size_t j = 0; j < m; j++) {
         if (!y[j].id_)
             continue;
@@ -132,10 +132,14 @@ static ad_status sweep_and_read(ad_tape *tape, const ad_real *y, const double *s
 static ad_status vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
                      const ad_real *x, size_t n, double *gradient)
 {
-    if ((m && (!y || !seeds)) || (n && (!x || !gradient)))
-        return ad_fail(AD_ERROR_ARGUMENT, "the arrays given to a sweep must not be NULL");
     AD_TRY(ad_tape_claim(tape));
-    const ad_status status = sweep_and_read(tape, y, seeds, m, x, n, gradient);
+    ad_status status = AD_OK;
+    if ((m && (!y || !seeds)) || (n && (!x || !gradient)))
+        status = ad_fail(AD_ERROR_ARGUMENT, "the arrays given to a sweep must not be NULL");
+    status = ad_tape_notify(tape, AD_SWEEP_BEGINS_, status);
+    if (status == AD_OK)
+        status =
+            ad_tape_notify(tape, AD_SWEEP_ENDS_, sweep_and_read(tape, y, seeds, m, x, n, gradient));
     ad_tape_unclaim(tape);
     return status;
 }
@@ -161,8 +165,9 @@ ad_status ad_grad(ad_tape *tape, ad_real y, const ad_real *x, size_t n, double *
 ad_status ad_jacobian(ad_tape *tape, const ad_real *y, size_t m, const ad_real *x, size_t n,
                       double *jacobian)
 {
-    ad_status status = m && !y ? ad_fail_null("y") : ad_tape_check_sound(tape);
+    ad_status status = ad_tape_check_sound(tape);
     for (size_t j = 0; j < m && status == AD_OK; j++)
-        status = vjp(tape, &y[j], &(double){1}, 1, x, n, jacobian ? jacobian + j * n : NULL);
+        status =
+            vjp(tape, y ? &y[j] : NULL, &(double){1}, 1, x, n, jacobian ? jacobian + j * n : NULL);
     return spoil_on_failure(status, jacobian, m * n);
 }

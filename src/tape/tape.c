@@ -105,6 +105,9 @@ static void unbind(ad_tape *tape)
 
 static void forget(ad_tape *tape)
 {
+    ad_tape_notify(tape, AD_TAPE_FORGETS_, AD_OK);
+    tape->partner.notify = NULL;
+    tape->swept_whole = false;
     while (tape->calls.count) {
         const ad_call *call = &tape->calls.items[--tape->calls.count];
         call->release(call->data);
@@ -213,8 +216,27 @@ ad_status ad_tape_end(ad_tape *tape)
         return ad_fail(AD_ERROR_STATE, "a recording begun after this one is still open; end "
                                        "recordings in the reverse order of their beginning");
     }
+    if (tape->partner.notify &&
+        (tape->status = ad_tape_notify(tape, AD_RECORDING_ENDS_, first_error(tape))) != AD_OK)
+        memcpy(tape->message, ad_last_error(), AD_MESSAGE_SIZE);
     unbind(tape);
     return first_error(tape);
+}
+
+ad_status ad_tape_set_partner_(const ad_partner_ *partner)
+{
+    if (!current || current->captures || current->symbolic || current->partner.notify)
+        return ad_fail(AD_ERROR_STATE,
+                       "no recording is open that could be shared; share each one once, straight "
+                       "after ad_tape_begin");
+    current->partner = *partner;
+    current->swept_whole = true;
+    return AD_OK;
+}
+
+ad_status ad_tape_keep_(ad_status status)
+{
+    return ad_tape_keep(status);
 }
 
 ad_status ad_tape_keep(ad_status status)

@@ -13,6 +13,7 @@
 #include "ops/fused.h"
 #include "ops/ops.h"
 
+#include <adtape/detail/partner.h>
 #include <adtape/detail/record.h>
 #include <adtape/tape.h>
 #include <stdatomic.h>
@@ -95,6 +96,8 @@ struct ad_tape {
     bool captures;         /* the library opened it, and it may use the outer recording's values */
     bool swept_while_open; /* derivatives may have flowed back in as constants */
     bool symbolic;         /* it traces a loop's body, so its values mean nothing */
+    bool swept_whole;      /* it has nodes that must run even where no seed reaches them */
+    ad_partner_ partner;   /* all zeros if it has none */
     ad_tape_guest *guest;  /* owned, or NULL */
     ad_tape_follower *follower; /* owned, or NULL */
     ad_tape *outer;             /* the recording that this one suspended */
@@ -160,6 +163,13 @@ typedef struct ad_failure {
 /* Makes `first`, which may be NULL, the place where ad_tape_keep keeps this thread's first
  * failure while no recording is current. Returns the previous place. */
 ad_failure *ad_tape_catch(ad_failure *first);
+
+/* Tells the tape's partner, if it has one. Returns the status that stands. */
+static inline ad_status ad_tape_notify(const ad_tape *tape, ad_event_ event, ad_status status)
+{
+    const ad_partner_ *partner = &tape->partner;
+    return partner->notify ? partner->notify(partner->user, partner->key, event, status) : status;
+}
 
 /* Whether this thread may read the tape, and it holds a recording. */
 ad_status ad_tape_check_readable(const ad_tape *tape);

@@ -1,0 +1,61 @@
+/* For our own libraries that carry derivatives out of the process, such as adtape-mpi. They
+ * check that ad_version is theirs. Nothing here is for users. */
+#ifndef ADTAPE_DETAIL_PARTNER_H
+#define ADTAPE_DETAIL_PARTNER_H
+
+#include <adtape/real.h>
+#include <adtape/view.h>
+
+/* Sets the text of ad_last_error. */
+AD_API void ad_error_set_(const char *message);
+
+/* Keeps a failure, with that text, on the current recording if there is one. Returns it. */
+AD_API ad_status ad_tape_keep_(ad_status status);
+
+/* Tells whether a recording is open. Fails if that has failed, or if what it records
+ * would not be swept exactly once in each sweep. */
+AD_API ad_status ad_tape_probe_(bool *recording);
+
+typedef enum ad_event_ {
+    AD_RECORDING_ENDS_,
+    AD_SWEEP_BEGINS_, /* not sent for a recording that has failed */
+    AD_SWEEP_ENDS_,   /* sent only if the beginning was a success */
+    AD_TAPE_FORGETS_  /* the last event, which may come before the recording has ended */
+} ad_event_;
+
+/* `notify` gets the status so far, with its text, and returns the one that stands. */
+typedef struct ad_partner_ {
+    ad_status (*notify)(void *user, uint64_t key, ad_event_ event, ad_status status);
+    void *user;
+    uint64_t key;
+} ad_partner_;
+
+/* Gives the current recording its one partner, even if it has failed. It allocates nothing.
+ * The recording is then swept whole, whatever the seeds, and only once it has ended. */
+AD_API ad_status ad_tape_set_partner_(const ad_partner_ *partner);
+
+/* A node that gives `pullback` an adjoint to read or add to, in every sweep, even if it is 0. */
+typedef struct ad_tap_ {
+    const char *name; /* static */
+    ad_status (*pullback)(void *user, ad_view *adjoint);
+    void (*release)(void *user); /* called once, also on failure */
+    void *user;
+    size_t bytes; /* that `user` holds */
+} ad_tap_;
+
+/* Taps the adjoint of a view as it is now. With none, the view that `pullback` gets is NULL. */
+AD_API ad_status ad_tap_view_(const ad_tap_ *tap, ad_view *view);
+
+/* How many tangents the scalars of the current recording have; 0 if none has had any. */
+AD_API size_t ad_tangent_count_(void);
+
+/* These take `count` rows, each a scalar and then its k tangents. Their adjoints come as a host
+ * view: (count, k + 1), or (count) if k is 0. What the first tap adds to it is passed on to x.
+ * The second makes the constants y active, and reads their adjoints. */
+AD_API ad_status ad_tap_operands_(const ad_tap_ *tap, const ad_real *x, size_t count, size_t k);
+AD_API ad_status ad_tap_results_(const ad_tap_ *tap, ad_real *y, size_t count, size_t k);
+
+/* In a pullback, adds a view of the same extents, from any space, to the adjoint. */
+AD_API ad_status ad_tap_add_(ad_view *adjoint, ad_view *terms);
+
+#endif

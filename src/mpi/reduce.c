@@ -1,0 +1,224 @@
+/* Reductions. Partial results climb a binomial tree to rank 0, which sends the result to the
+ * root. Each rank records one node, which hands the adjoint down the same tree.
+ *
+ * The partial result of an extreme comes with how many ranks tie for it, and its derivative
+ * planes are their sums. Rank 0 divides those, and the adjoint, by the count. */
+#include "mpi/transfer.h"
+
+#include <math.h>
+
+enum {
+    MAX_CHILDREN = 31
+};
+
+typedef struct branch {
+    ad_team *team;
+    ad_link parent;
+    size_t elements, planes;
+    /* Of an extreme, for each element: bit 0 is set if this rank has it, bit k + 1 if child k. */
+    uint32_t *winners;
+    double *ties; /* kept by rank 0 alone */
+    uint32_t active_children;
+    int child_count;
+    ad_link children[MAX_CHILDREN];
+} branch;
+
+static void release(void *user)
+{
+    branch *node = user;
+    ad_team_drop(node->team);
+    free(node->winners);
+    free(node->ties);
+    free(node);
+}
+
+static void select_share(const branch *node, int bit, double *share, const double *adjoint)
+{
+    for (size_t e = 0; e < node->elements; e++) {
+        const bool wins = !node->winners || node->winners[e] >> bit & 1;
+        const double weight = node->ties ? 1 / node->ties[e] : 1;
+        for (size_t i = e * node->planes; i < (e + 1) * node->planes; i++)
+            share[i] = wins ? weight * adjoint[i] : 0;
+    }
+}
+
+static ad_status pull_back(void *user, ad_view *adjoint)
+{
+    const branch *node = user;
+    AD_SCOPED_PARCEL *parcel = NULL;
+    AD_TRY(ad_adjoint_take(node->team, node->parent, &parcel));
+    double *given = ad_view_data(parcel->payload);
+    for (int k = node->child_count; k-- > 0;) {
+        if (!(node->active_children >> k & 1))
+            continue;
+        AD_SCOPED_PARCEL *share = NULL;
+        AD_TRY(ad_parcel_new(node->team, &parcel->envelope, &share));
+        select_share(node, k + 1, ad_view_data(share->payload), given);
+        AD_TRY(ad_adjoint_give(node->team, node->children[k], &share));
+    }
+    select_share(node, 0, given, given);
+    return adjoint ? ad_tap_add_(adjoint, parcel->payload) : AD_OK;
+}
+
+/* A partial result. */
+typedef struct partial {
+    ad_parcel *values, *ties; /* the second for extremes alone */
+} partial;
+
+static void free_partial(partial *part)
+{
+    ad_parcel_free(&part->values);
+    ad_parcel_free(&part->ties);
+}
+
+#define SCOPED_PARTIAL __attribute__((cleanup(free_partial))) partial
+
+static ad_shape shape_of_ties(const branch *node)
+{
+    return (ad_shape){AD_SHAPE((int64_t)node->elements)};
+}
+
+static ad_status start(const ad_route *route, const ad_cargo *x, ad_reduction reduction,
+                       branch *node, partial *own)
+{
+    const ad_shape shape = ad_cargo_packing(x).shape;
+    node->planes = (size_t)shape.derivatives + 1;
+    node->elements = (size_t)ad_shape_size(&shape) / node->planes;
+    AD_TRY(ad_route_parcel(route, &(ad_packing){shape, AD_FLOAT64, AD_HOST}, &own->values));
+    AD_TRY(ad_cargo_pack(x, own->values));
+    if (reduction == AD_SUM)
+        return AD_OK;
+    AD_TRY(ad_route_parcel(route, &(ad_packing){shape_of_ties(node), AD_FLOAT64, AD_HOST},
+                           &own->ties));
+    if (!(node->winners = calloc(AD_MAX(node->elements, 1), sizeof *node->winners)))
+        return ad_fail_memory();
+    const double *values = ad_view_data(own->values->payload);
+    double *ties = ad_view_data(own->ties->payload);
+    for (size_t e = 0; e < node->elements; e++)
+        ties[e] = node->winners[e] = !isnan(values[e * node->planes]);
+    return AD_OK;
+}
+
+static void merge_extremes(branch *node, double sign, const partial *own, const partial *child)
+{
+    double *a = ad_view_data(own->values->payload), *a_ties = ad_view_data(own->ties->payload);
+    const double *b = ad_view_data(child->values->payload);
+    const double *b_ties = ad_view_data(child->ties->payload);
+    for (size_t e = 0; e < node->elements; e++, a += node->planes, b += node->planes) {
+        if (b_ties[e] == 0 || sign * b[0] < sign * a[0])
+            continue;
+        const bool tied = a[0] == b[0];
+        for (size_t p = tied; p < node->planes; p++)
+            a[p] = tied ? a[p] + b[p] : b[p];
+        a_ties[e] = (tied ? a_ties[e] : 0) + b_ties[e];
+        node->winners[e] = (tied ? node->winners[e] : 0) | UINT32_C(2) << node->child_count;
+    }
+}
+
+static ad_status merge_child(const ad_route *route, ad_reduction reduction, int rank, branch *node,
+                             const partial *own)
+{
+    SCOPED_PARTIAL child = {0};
+    AD_TRY(ad_route_take(route, rank, &child.values));
+    AD_TRY(ad_parcel_check(child.values, &own->values->envelope.packing.shape, route->recorded));
+    if (reduction == AD_SUM) {
+        double *sums = ad_view_data(own->values->payload);
+        const double *terms = ad_view_data(child.values->payload);
+        for (size_t i = 0; i < node->elements * node->planes; i++)
+            sums[i] += terms[i];
+    } else {
+        AD_TRY(ad_route_take(route, rank, &child.ties));
+        merge_extremes(node, reduction == AD_MAXIMUM ? 1 : -1, own, &child);
+    }
+    const ad_envelope *envelope = &child.values->envelope;
+    node->active_children |= (uint32_t)envelope->active << node->child_count;
+    node->children[node->child_count++] = (ad_link){child.values->peer, envelope->serial};
+    return AD_OK;
+}
+
+static ad_status split_ties(branch *node, partial *all)
+{
+    if (!(node->ties = malloc(AD_MAX(node->elements, 1) * sizeof *node->ties)))
+        return ad_fail_memory();
+    AD_TRY(ad_view_read(all->ties->payload, node->ties));
+    ad_parcel_free(&all->ties);
+    double *values = ad_view_data(all->values->payload);
+    for (size_t e = 0; e < node->elements; e++)
+        for (size_t i = e * node->planes + 1; i < (e + 1) * node->planes; i++)
+            values[i] = node->ties[e] > 0 ? values[i] * (1 / node->ties[e]) : 0;
+    return AD_OK;
+}
+
+static ad_status merge_children(const ad_route *route, const ad_cargo *x, ad_reduction reduction,
+                                branch *node, partial *own)
+{
+    const int rank = route->communicator->rank, size = route->communicator->size;
+    AD_TRY(start(route, x, reduction, node, own));
+    for (int bit = 1; !(rank & bit) && rank + bit < size; bit *= 2)
+        AD_TRY(merge_child(route, reduction, rank + bit, node, own));
+    return rank == 0 && own->ties ? split_ties(node, own) : AD_OK;
+}
+
+static ad_status climb(const ad_route *route, const ad_cargo *x, ad_reduction reduction, int root)
+{
+    const ad_mpi_communicator *communicator = route->communicator;
+    const int rank = communicator->rank, parent = rank ? rank & (rank - 1) : root;
+    size_t bytes = sizeof(branch);
+    branch *node = malloc(bytes);
+    if (!node)
+        return ad_fail_memory();
+    *node = (branch){.team = ad_team_hold(communicator->team)};
+    SCOPED_PARTIAL own = {0};
+    const ad_status status = merge_children(route, x, reduction, node, &own);
+    if (status == AD_OK && route->recorded && (node->active_children || ad_cargo_is_active(x))) {
+        own.values->envelope.active = true;
+        node->parent = (ad_link){communicator->members[parent], own.values->envelope.serial};
+        bytes += node->elements * ((node->winners ? sizeof *node->winners : 0) +
+                                   (node->ties ? sizeof *node->ties : 0));
+        AD_TRY(ad_cargo_tap(x, &(ad_tap_){"mpi_reduce", pull_back, release, node, bytes}));
+    } else {
+        release(node);
+        AD_TRY(status);
+    }
+    AD_TRY(ad_route_put(route, &own.values, parent));
+    return own.ties ? ad_route_put(route, &own.ties, parent) : AD_OK;
+}
+
+static ad_status reduce(ad_mpi_communicator *communicator, ad_mpi_buffer result, ad_mpi_buffer x,
+                        ad_reduction reduction, int root, bool to_all)
+{
+    if ((unsigned)reduction > AD_MAXIMUM)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "%d is not a reduction; use AD_SUM, AD_MINIMUM or AD_MAXIMUM",
+                       (int)reduction);
+    ad_route route;
+    AD_SCOPED_CARGO from = {0};
+    AD_SCOPED_CARGO to = {0};
+    AD_TRY(ad_route_open(communicator, (to_all ? AD_ALLREDUCE : AD_REDUCE) + (int)reduction, root,
+                         &route));
+    AD_TRY(ad_cargo_open(x, false, &from));
+    if (from.shape.type != AD_FLOAT64 && from.shape.type != AD_FLOAT32)
+        return ad_fail(AD_ERROR_SHAPE, "integers have no derivatives, and are not reduced here; "
+                                       "call MPI_Reduce or MPI_Allreduce yourself");
+    if (to_all || communicator->rank == root)
+        AD_TRY(ad_cargo_open(result, true, &to));
+    AD_TRY(climb(&route, &from, reduction, root));
+    if (communicator->rank == root)
+        AD_TRY(ad_transfer_receive(&route, &to, 0));
+    return to_all ? ad_transfer_broadcast(&route, &to, root) : AD_OK;
+}
+
+ad_status ad_mpi_reduce(ad_mpi_communicator *communicator, ad_mpi_buffer result, ad_mpi_buffer x,
+                        ad_reduction reduction, int root)
+{
+    const ad_status status =
+        ad_call_leave(communicator, reduce(communicator, result, x, reduction, root, false));
+    return communicator && communicator->rank == root ? ad_buffer_spoil(result, status) : status;
+}
+
+ad_status ad_mpi_allreduce(ad_mpi_communicator *communicator, ad_mpi_buffer result, ad_mpi_buffer x,
+                           ad_reduction reduction)
+{
+    const ad_status status = reduce(communicator, result, x, reduction, 0, true);
+    return ad_buffer_spoil(result, ad_call_leave(communicator, status));
+}

@@ -1,0 +1,287 @@
+/* Batches over all ranks. Each runs its items into a summary. Those are merged up a binomial
+ * tree, in which neighbours hold neighbouring items, and the whole comes back down it. A summary
+ * keeps its sums' order whatever the cuts, so the number of ranks changes no bit. */
+#include "mpi/transfer.h"
+
+#include <inttypes.h>
+
+typedef struct batch {
+    ad_mpi_communicator *communicator;
+    const ad_program *program;
+    ad_model *model;
+    bool is_model, differentiate;
+    ad_view *const *arguments;
+    size_t argument_count;
+    ad_view *const *results;
+    size_t result_count;
+    const ad_batch_options *options;
+} batch;
+
+static ad_range share_of(const ad_mpi_communicator *communicator, int64_t items, int64_t grain)
+{
+    const int64_t grains = (items + grain - 1) / grain, rank = communicator->rank;
+    const int64_t each = grains / communicator->size, spare = grains % communicator->size;
+    const int64_t begin = rank * each + AD_MIN(rank, spare), end = begin + each + (rank < spare);
+    return (ad_range){AD_MIN(begin * grain, items), AD_MIN(end * grain, items)};
+}
+
+static ad_status check_count(const char *what, int64_t count, int64_t least)
+{
+    if (count >= least && count <= AD_MAX_ITEMS)
+        return AD_OK;
+    return ad_fail(count < least ? AD_ERROR_ARGUMENT : AD_ERROR_LIMIT,
+                   "%s is %" PRId64 "; give a number from %" PRId64 " to 2^48", what, count, least);
+}
+
+ad_status ad_mpi_shard(const ad_mpi_communicator *communicator, int64_t items, int64_t grain,
+                       ad_range *shard)
+{
+    if (shard)
+        *shard = (ad_range){0};
+    if (!communicator || !shard)
+        return ad_fail_null("the communicator and the shard");
+    AD_TRY(check_count("items", items, 0));
+    AD_TRY(check_count("the grain", grain, 1));
+    *shard = share_of(communicator, items, grain);
+    return AD_OK;
+}
+
+/* -1 if no view has rows. The batch itself checks that the views agree. */
+static int64_t rows_in(ad_view *const *views, size_t count)
+{
+    for (size_t k = 0; views && k < count; k++)
+        if (views[k] && ad_view_describe(views[k])->rank == 2)
+            return ad_view_describe(views[k])->extents[0];
+    return -1;
+}
+
+static int64_t rows_of(const batch *b)
+{
+    return AD_MAX(rows_in(b->arguments, b->argument_count), rows_in(b->results, b->result_count));
+}
+
+static ad_status check_counts(const batch *b)
+{
+    AD_TRY(check_count("items", b->options->items, 0));
+    AD_TRY(check_count("first_item", b->options->first_item, 0));
+    return check_count("the number of rows", AD_MAX(rows_of(b), 0), 0);
+}
+
+/* What all ranks must give alike. */
+enum {
+    TERM_CALL,
+    TERM_HAS_ROWS,
+    TERM_ITEMS,
+    TERM_FIRST_ITEM,
+    TERM_SEED,
+    TERM_COUNT
+};
+
+/* Collective, straight after an agreement. Sums the ranks' rows up to this one's, and all. */
+static ad_status survey(const batch *b, int64_t rows, int64_t *end, int64_t *total)
+{
+    static const char *const names[TERM_COUNT] = {"the call", "whether any view has rows",
+                                                  "`items`", "`first_item`", "`seed`"};
+    ad_team *team = b->communicator->team;
+    *end = AD_MAX(rows, 0);
+    AD_TRY(ad_mpi_status(team, MPI_Scan(MPI_IN_PLACE, end, 1, MPI_INT64_T, MPI_SUM, team->comm)));
+    struct {
+        int64_t terms[TERM_COUNT], complements[TERM_COUNT], end;
+    } most = {{2 * b->is_model + b->differentiate, rows >= 0, b->options->items,
+               b->options->first_item, (int64_t)b->options->seed},
+              .end = *end};
+    for (int t = 0; t < TERM_COUNT; t++)
+        most.complements[t] = ~most.terms[t];
+    AD_TRY(ad_mpi_status(team, MPI_Allreduce(MPI_IN_PLACE, &most, sizeof most / sizeof(int64_t),
+                                             MPI_INT64_T, MPI_MAX, team->comm)));
+    for (int t = 0; t < TERM_COUNT; t++)
+        if (most.terms[t] != ~most.complements[t])
+            return ad_fail(AD_ERROR_ARGUMENT,
+                           "the ranks differ in %s; describe the whole batch alike on all of them",
+                           names[t]);
+    *total = most.end;
+    return AD_OK;
+}
+
+/* This rank's items, as `first_item` counts them. */
+static ad_status find_shard(const batch *b, ad_range *shard)
+{
+    const int64_t grain = b->is_model ? AD_MODEL_GRAIN : AD_BATCH_GRAIN, rows = rows_of(b);
+    const int64_t items = b->options->items, first = b->options->first_item;
+    int64_t end, total;
+    AD_TRY(survey(b, rows, &end, &total));
+    if (rows < 0) {
+        const int64_t skipped = first % grain, origin = first - skipped;
+        const ad_range share = share_of(b->communicator, skipped + AD_MAX(items, 1), grain);
+        *shard = (ad_range){AD_MAX(origin + share.begin, first), origin + share.end};
+        return AD_OK;
+    }
+    if (items && items != total)
+        return ad_fail(AD_ERROR_SHAPE,
+                       "the options ask for %" PRId64 " items, but the ranks have %" PRId64
+                       " rows in all; give each rank the rows of its ad_mpi_shard",
+                       items, total);
+    *shard = (ad_range){first + end - rows, first + end};
+    if (rows && rows < end && shard->begin % grain)
+        return ad_fail(AD_ERROR_SHAPE,
+                       "this rank's rows begin at item %" PRId64 ", which would change the sums' "
+                       "last bits; cut at multiples of %" PRId64 ", as ad_mpi_shard does",
+                       shard->begin, grain);
+    return AD_OK;
+}
+
+/* Where the user watches anyway, another rank's failure stops this one's work early. */
+static int watch(int64_t done, int64_t total, void *user)
+{
+    const batch *b = user;
+    ad_team *team = b->communicator->team;
+    ad_mail_poll(team);
+    return team->failure.status != AD_OK || b->options->progress(done, total, b->options->user);
+}
+
+static ad_status run_shard(const batch *b, ad_range shard, ad_summary *summary)
+{
+    ad_batch_options options = *b->options;
+    options.first_item = shard.begin;
+    options.items = shard.end - shard.begin;
+    options.summary = summary;
+    options.report = NULL;
+    options.progress = options.progress ? watch : NULL;
+    options.user = (void *)b;
+    /* To a batch without rows, no items would mean one. */
+    if (!options.items && rows_of(b) < 0)
+        return AD_OK;
+    const ad_status status =
+        b->is_model
+            ? (b->differentiate ? ad_model_grad : ad_model_eval)(
+                  b->model, b->arguments, b->argument_count, b->results, b->result_count, &options)
+            : (b->differentiate ? ad_batch_grad : ad_batch_eval)(b->program, b->arguments,
+                                                                 b->argument_count, b->results,
+                                                                 b->result_count, &options);
+    if (status == AD_ERROR_CANCELLED)
+        return ad_fail(status, "the progress callback cancelled the batch; run it again, or in "
+                               "several calls with `first_item`");
+    return status == AD_ERROR_DIVERGED ? AD_OK : status;
+}
+
+/* A packed summary is a whole number of 8-byte words. */
+static ad_status put(const ad_route *route, const ad_summary *summary, int rank)
+{
+    size_t size;
+    AD_TRY(ad_summary_pack(summary, NULL, 0, &size));
+    const ad_packing packing = {{AD_SHAPE((int64_t)(size / sizeof(int64_t))), .type = AD_INT64},
+                                .type = AD_INT64};
+    AD_SCOPED_PARCEL *parcel = NULL;
+    AD_TRY(ad_route_parcel(route, &packing, &parcel));
+    AD_TRY(ad_summary_pack(summary, ad_view_data(parcel->payload), size, &size));
+    return ad_route_put(route, &parcel, rank);
+}
+
+static ad_status take(const ad_route *route, ad_summary *summary, int rank)
+{
+    AD_SCOPED_PARCEL *parcel = NULL;
+    AD_TRY(ad_route_take(route, rank, &parcel));
+    return ad_summary_merge(summary, ad_view_data(parcel->payload),
+                            (size_t)ad_shape_size(&parcel->envelope.packing.shape) *
+                                sizeof(int64_t));
+}
+
+static ad_status merge_all(ad_mpi_communicator *communicator, ad_summary *summary)
+{
+    const ad_route route = {communicator, AD_MAIL_COLLECTIVE, .tag = AD_BATCH};
+    const int rank = communicator->rank, size = communicator->size;
+    const int span = ad_subtree_span(rank, size);
+    for (int bit = 1; bit < span && rank + bit < size; bit *= 2)
+        AD_TRY(take(&route, summary, rank + bit));
+    if (rank) {
+        AD_TRY(put(&route, summary, rank - span));
+        ad_summary_clear(summary);
+        AD_TRY(take(&route, summary, rank - span));
+    }
+    for (int bit = span / 2; bit; bit /= 2)
+        if (rank + bit < size)
+            AD_TRY(put(&route, summary, rank + bit));
+    return AD_OK;
+}
+
+static ad_status work(const batch *b, ad_summary *summary)
+{
+    ad_range shard;
+    AD_TRY(find_shard(b, &shard));
+    AD_TRY(run_shard(b, shard, summary));
+    AD_TRY(merge_all(b->communicator, summary));
+    return ad_summary_write(summary, b->arguments, b->argument_count, b->results, b->result_count);
+}
+
+static ad_status work_together(const batch *b, ad_summary **summary)
+{
+    ad_status status = ad_call_check_alone(b->communicator, "a batch");
+    if (status != AD_OK)
+        return ad_call_leave(b->communicator, status);
+    ad_team *team = b->communicator->team;
+    if ((status = check_counts(b)) == AD_OK && !*summary)
+        status = ad_summary_new(summary);
+    AD_TRY(ad_team_agree(team, AD_AT_BATCH_BEGIN, 0, status));
+    return ad_team_agree(team, AD_AT_BATCH_END, 0, work(b, *summary));
+}
+
+static ad_status run(batch b)
+{
+    static const ad_batch_options defaults;
+    b.options = b.options ? b.options : &defaults;
+    ad_summary *summary = b.options->summary;
+    ad_summary_clear(summary);
+    ad_batch_report report = {0};
+    ad_status status = work_together(&b, &summary);
+    if (status == AD_OK)
+        status = ad_summary_report(summary, &report);
+    else
+        ad_summary_clear(summary);
+    if (summary != b.options->summary)
+        ad_summary_free(summary);
+    if (b.options->report)
+        *b.options->report = report;
+    if (report.diverged)
+        return ad_fail(AD_ERROR_DIVERGED,
+                       "%" PRId64 " of %" PRId64 " items left the recorded path, so their rows are "
+                       "NaN and no sum counts them; use ad_select instead of the branch, or run "
+                       "the function as an ad_model",
+                       report.diverged, report.items);
+    return status;
+}
+
+ad_status ad_mpi_batch_eval(ad_mpi_communicator *communicator, const ad_program *program,
+                            ad_view *const *arguments, size_t argument_count,
+                            ad_view *const *results, size_t result_count,
+                            const ad_batch_options *options)
+{
+    return run((batch){communicator, program, NULL, false, false, arguments, argument_count,
+                       results, result_count, options});
+}
+
+ad_status ad_mpi_batch_grad(ad_mpi_communicator *communicator, const ad_program *program,
+                            ad_view *const *arguments, size_t argument_count,
+                            ad_view *const *results, size_t result_count,
+                            const ad_batch_options *options)
+{
+    return run((batch){communicator, program, NULL, false, true, arguments, argument_count, results,
+                       result_count, options});
+}
+
+ad_status ad_mpi_model_eval(ad_mpi_communicator *communicator, ad_model *model,
+                            ad_view *const *arguments, size_t argument_count,
+                            ad_view *const *results, size_t result_count,
+                            const ad_batch_options *options)
+{
+    return run((batch){communicator, NULL, model, true, false, arguments, argument_count, results,
+                       result_count, options});
+}
+
+ad_status ad_mpi_model_grad(ad_mpi_communicator *communicator, ad_model *model,
+                            ad_view *const *arguments, size_t argument_count,
+                            ad_view *const *results, size_t result_count,
+                            const ad_batch_options *options)
+{
+    return run((batch){communicator, NULL, model, true, true, arguments, argument_count, results,
+                       result_count, options});
+}
