@@ -14,7 +14,16 @@ mpi_runner = static_library(
 
 mpi_tests = executable(
   'tests',
-  files('batches.c', 'collectives.c', 'costs.c', 'failures.c', 'messages.c', 'refusals.c', 'scripts.c'),
+  files(
+    'batches.c',
+    'checkpoints.c',
+    'collectives.c',
+    'costs.c',
+    'failures.c',
+    'messages.c',
+    'refusals.c',
+    'scripts.c',
+  ),
   link_with: mpi_runner,
   dependencies: [mpi_runner_dep, adtape_mpi_dep],
 )
