@@ -19,6 +19,7 @@ ad_status ad_callback_check(const char *caller, const ad_view *x, const char *na
                        "%s: the tolerance is %g; make it between 0 and 1, or 0 for the default",
                        caller, tolerance);
     AD_TRY(ad_check_result(caller, x));
+    AD_TRY(ad_refuse_derivatives(x, caller));
     return ad_ledger_use(x);
 }
 

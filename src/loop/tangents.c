@@ -4,6 +4,7 @@
 #include "tape/record.h"
 
 #include <math.h>
+#include <string.h>
 
 static ad_real access_plane(int code, const ad_view *view, int plane, const ad_real *index,
                             ad_real value)
@@ -53,14 +54,18 @@ ad_status ad_trace_term_tangents(ad_trace *trace, const ad_op *reductions, ad_re
 {
     trace->terms = count;
     for (size_t r = 0, k; r < count && ad_tangents_exist(); r++) {
-        if (trace->terms + AD_MAX_DERIVATIVES > AD_MAX_TERMS)
-            return ad_fail(AD_ERROR_LIMIT, "the loop's sums have too many tangents; split it");
-        AD_TRY(ad_tangents_of(terms[r], terms + trace->terms, &k));
+        ad_real tangents[AD_MAX_DERIVATIVES];
+        AD_TRY(ad_tangents_of(terms[r], tangents, &k));
         if (k && !ad_tape_current()->outer)
             return ad_tangents_refuse_unrecorded();
         /* Those of an extreme are found with its ties. */
         if (!k || reductions[r] != AD_OP_ADD)
             continue;
+        if (trace->terms + k > AD_MAX_TERMS)
+            return ad_fail(AD_ERROR_LIMIT,
+                           "the loop's results and their tangents come to more than %d; split it",
+                           AD_MAX_TERMS);
+        memcpy(terms + trace->terms, tangents, k * sizeof *tangents);
         trace->with_tangents |= UINT32_C(1) << r;
         trace->terms += trace->tangents = k;
     }

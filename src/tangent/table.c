@@ -251,6 +251,18 @@ ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k)
     return status == AD_OK ? x : ad_record_failure(status, NAN);
 }
 
+/* A tangent may be one of the user's own nodes, as that of exp(x) is, and so have tangents. */
+static ad_status hold_still(ad_real *tangent, size_t k)
+{
+    ad_real own[AD_MAX_DERIVATIVES];
+    size_t count;
+    AD_TRY(ad_tangents_of(*tangent, own, &count));
+    if (!count)
+        return AD_OK;
+    memset(own, 0, k * sizeof *own);
+    return ad_tangents_set(*tangent = copy_of(*tangent), own, k);
+}
+
 static ad_status read_tangents(ad_real y, ad_real *tangents, size_t k)
 {
     AD_TRY(check_arguments(tangents, k));
@@ -265,8 +277,10 @@ static ad_status read_tangents(ad_real y, ad_real *tangents, size_t k)
     size_t count;
     AD_TRY(ad_tangents_of(y, found, &count));
     AD_TRY(check_count(table_of(tape), k));
-    for (size_t d = 0; d < k; d++)
+    for (size_t d = 0; d < k; d++) {
         tangents[d] = count ? found[d] : ad_const(0);
+        AD_TRY(hold_still(&tangents[d], k));
+    }
     return AD_OK;
 }
 

@@ -107,10 +107,11 @@ static ad_status check_calls(const ad_tape *tape, bool *any)
         const ad_call *call = &tape->calls.items[c];
         *any |= call->pullback != NULL;
         if (call->pullback && !call->scalar_only)
-            return ad_fail(AD_ERROR_UNSUPPORTED,
-                           "\"%.100s\" has no rule for forward mode or for several seeds at once; "
-                           "use views with derivatives, and ad_tangents_read",
-                           call->name);
+            return ad_fail(
+                AD_ERROR_UNSUPPORTED,
+                "\"%.100s\" has no rule for forward mode or for several seeds at once; "
+                "use views with derivatives and ad_tangents_read, or ad_vjp for each seed",
+                call->name);
     }
     return AD_OK;
 }

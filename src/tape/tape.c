@@ -103,6 +103,14 @@ static void unbind(ad_tape *tape)
     ad_tape_switch(next);
 }
 
+/* Only an open recording has use for it. */
+static void drop_follower(ad_tape *tape)
+{
+    if (tape->follower)
+        tape->follower->release(tape->follower);
+    tape->follower = NULL;
+}
+
 static void forget(ad_tape *tape)
 {
     ad_tape_notify(tape, AD_TAPE_FORGETS_, AD_OK);
@@ -115,9 +123,7 @@ static void forget(ad_tape *tape)
     if (tape->guest)
         tape->guest->release(tape->guest);
     tape->guest = NULL;
-    if (tape->follower)
-        tape->follower->release(tape->follower);
-    tape->follower = NULL;
+    drop_follower(tape);
     if (tape->labels.list.count)
         ad_labels_clear(&tape->labels);
     if (tape->preaccumulation) {
@@ -220,6 +226,7 @@ ad_status ad_tape_end(ad_tape *tape)
         (tape->status = ad_tape_notify(tape, AD_RECORDING_ENDS_, first_error(tape))) != AD_OK)
         memcpy(tape->message, ad_last_error(), AD_MESSAGE_SIZE);
     unbind(tape);
+    drop_follower(tape);
     return first_error(tape);
 }
 

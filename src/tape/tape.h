@@ -44,8 +44,7 @@ enum {
     AD_NODE_BYTES = AD_RECORD_BYTES + sizeof(double) /* with its adjoint */
 };
 
-/* The id of a failed operation's result. No recording has it. */
-#define AD_FAILED_ID 1
+#define AD_FAILED_ID AD_FAILED_ID_
 
 typedef struct ad_tape_block {
     ad_block block; /* the records, then their codes */

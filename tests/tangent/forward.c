@@ -117,6 +117,69 @@ TEST(tangent_forward, scalars_have_second_derivatives_and_stay_replayable)
     NEAR(again.gradient[0], 2 * cos(0.6), 1e-15);
 }
 
+static ad_real times_own_tangent(const ad_real *x, void *user)
+{
+    (void)user;
+    ad_real tangent;
+    ad_tangents_read(ad_exp(ad_tangents_attach(x[0], &(ad_real){1, 0}, 1)), &tangent, 1);
+    return ad_mul(tangent, x[0]);
+}
+
+/* The tangent of exp(x) along 1 is the node exp(x) itself. */
+EXECUTOR_TEST(tangent_forward, a_tangent_has_no_tangents_but_keeps_its_slope)
+{
+    ad_tape *tape = begun_tape();
+    const ad_real x = ad_input(0), y = ad_exp(ad_tangents_attach(x, &(ad_real){1, 0}, 1));
+    ad_real first;
+    OK(ad_tangents_read(y, &first, 1));
+    SAME(tangent_of(first), 0);
+    SAME(tangent_of(y), 1);
+    OK(ad_tape_end(tape));
+    SAME(slope(tape, first, x), 1);
+
+    ad_view *v = with_direction(space, DOUBLES(0, 1, 0), DOUBLES(1, 2, 3), false);
+    OK(ad_view_map(v, AD_VIEWS(v), times_own_tangent, NULL));
+    ALL_NEAR(values_of(plane_of(v, 1)), DOUBLES(1, 2 * exp(1), 3), 3, 1e-15);
+}
+
+static void five_sums(const ad_real *index, ad_real *terms, void *x)
+{
+    for (int r = 0; r < 5; r++)
+        terms[r] = ad_mul(r + 1, ad_load(x, index[0]));
+}
+
+TEST(tangent_forward, a_loops_results_and_their_tangents_come_to_at_most_1024)
+{
+    const ad_reduction sums[5] = {AD_SUM, AD_SUM, AD_SUM, AD_SUM, AD_SUM};
+    ad_view *most = VIEW(NULL, AD_SHAPE(2), .derivatives = 203);
+    ad_view *more = VIEW(NULL, AD_SHAPE(2), .derivatives = 204);
+    OK(ad_view_fill(plane_of(most, 203), 3));
+    ad_real y[5], tangents[203];
+    ad_tape *tape = begun_tape();
+    OK(ad_parallel_reduce(AD_BOX({0, 2}), five_sums, most, sums, 5, y, NULL));
+    OK(ad_tangents_read(y[4], tangents, 203));
+    SAME(ad_peek(tangents[202]), 30);
+    FAILS(ad_parallel_reduce(AD_BOX({0, 2}), five_sums, more, sums, 5, y, NULL), AD_ERROR_LIMIT,
+          "more than 1024");
+    cr_assert_neq(ad_tape_end(tape), AD_OK);
+}
+
+static int copy_over(ad_view *result, ad_view *x, void *user)
+{
+    (void)user;
+    return ad_deep_copy(result, x);
+}
+
+TEST(tangent_forward, a_users_solver_and_fixed_point_refuse_derivatives_by_name)
+{
+    const ad_operator_spec identity = {"identity", copy_over, copy_over, copy_over, .user = NULL};
+    ad_view *x = VIEW(NULL, AD_SHAPE(3), .derivatives = 1), *plain = VIEW(NULL, AD_SHAPE(3));
+    FAILS(ad_solve_operator(plain, &identity, x), AD_ERROR_UNSUPPORTED, "ad_solve_operator has no");
+    FAILS(ad_solve_operator(x, &identity, plain), AD_ERROR_UNSUPPORTED, "ad_solve_operator has no");
+    FAILS(ad_fixed_point(x, &(ad_fixed_point_spec){.name = "still", .step = copy_over}),
+          AD_ERROR_UNSUPPORTED, "ad_fixed_point has no");
+}
+
 static int do_nothing(const ad_user_call *call)
 {
     (void)call;
