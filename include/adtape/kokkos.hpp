@@ -7,6 +7,7 @@
 #define ADTAPE_KOKKOS_HPP
 
 #include <adtape/kokkos/copy.hpp>
+#include <adtape/kokkos/derivatives.hpp>
 #include <adtape/kokkos/kernel.hpp>
 #include <adtape/kokkos/math.hpp>
 #include <adtape/kokkos/parallel.hpp>

@@ -211,6 +211,29 @@ TEST(sweeps_take_lists_and_containers)
     THROWS(AD_ERROR_ARGUMENT, "one seed", tape.vjp(f, {1}, x));
 }
 
+TEST(tangents_pass_through_scalars_and_views)
+{
+    ad_view_spec spec = adtape::shape({2}, true);
+    spec.derivatives = 2;
+    spec.derivative_layout = AD_DERIVATIVES_TOGETHER;
+    numbers memory = {3, 1, 0, 4, 0, 0}, got(6);
+    const adtape::view v(spec, memory.data());
+    adtape::tape tape;
+    adtape::recording recording(tape);
+    const real s = adtape::input(2);
+    real squares;
+    adtape::check(ad_view_dot(&squares, v, v));
+    const std::vector<real> along = adtape::tangents(with_tangents(s, {0, 1}) * squares, 2);
+    recording.end();
+    SAME({along[0].value(), along[1].value()}, {12, 25});
+    SAME(tape.grad(along[0], s), {6});
+    adtape::check(ad_view_read(v.adjoint().flat(), got.data()));
+    SAME(got, {4, 12, 0, 0, 16, 0});
+    CHECK(ad_view_data(v.plane(2)) == &memory[2]);
+    THROWS(AD_ERROR_ARGUMENT, "no plane 3", v.plane(3));
+    THROWS(AD_ERROR_LIMIT, "tangents", adtape::tangents(1, SIZE_MAX));
+}
+
 TEST(errors_are_exceptions_and_leave_the_thread_clean)
 {
     adtape::tape tape;

@@ -108,6 +108,13 @@ Handle *make(Function function, Arguments... arguments)
     return handle;
 }
 
+inline const ad_view_spec &describe(const ad_view *view)
+{
+    const ad_view_spec *spec = ad_view_describe(view);
+    check(spec ? AD_OK : AD_ERROR_ARGUMENT);
+    return *spec;
+}
+
 } // namespace detail
 
 class tape : public detail::owner<ad_tape, ad_tape_free>
@@ -192,6 +199,21 @@ inline real input(double value)
     return x;
 }
 
+/* As ad_tangents_attach, so a failure is kept on the tape. */
+inline real with_tangents(real x, span tangents)
+{
+    return ad_tangents_attach(x, tangents.values, tangents.width);
+}
+
+/* As ad_tangents_read. */
+inline std::vector<real> tangents(real y, size_t k)
+{
+    /* The library refuses any other k before it writes. */
+    std::vector<real> all(k >= 1 && k <= AD_MAX_DERIVATIVES ? k : 1);
+    check(ad_tangents_read(y, all.data(), k));
+    return all;
+}
+
 class view : public detail::owner<ad_view, ad_view_free>
 {
 public:
@@ -210,9 +232,7 @@ public:
 
     const ad_view_spec &spec() const
     {
-        const ad_view_spec *described = ad_view_describe(get());
-        check(described ? AD_OK : AD_ERROR_ARGUMENT);
-        return *described;
+        return detail::describe(get());
     }
 
     view subview(const std::vector<ad_slice> &slices) const
@@ -233,6 +253,17 @@ public:
     view passive() const
     {
         return view(detail::make<ad_view>(ad_view_passive, get()));
+    }
+
+    /* Of a view with k derivatives: 0 for the values, 1 to k for the derivatives. */
+    view plane(int which) const
+    {
+        return view(detail::make<ad_view>(ad_view_plane, get(), which));
+    }
+
+    view flat() const
+    {
+        return view(detail::make<ad_view>(ad_view_flat, get()));
     }
 };
 

@@ -23,6 +23,15 @@ template <class Plain, class = void> inline constexpr bool has_dynamic_rank = fa
 template <class Plain>
 inline constexpr bool has_dynamic_rank<Plain, std::void_t<decltype(&Plain::DownCast)>> = true;
 
+template <class Plain>
+inline constexpr bool is_strided =
+    std::is_same_v<typename Plain::array_layout, Kokkos::LayoutStride>;
+
+template <class Plain>
+inline constexpr ad_layout packed_layout =
+    std::is_same_v<typename Plain::array_layout, Kokkos::LayoutLeft> ? AD_LAYOUT_LEFT
+                                                                     : AD_LAYOUT_RIGHT;
+
 /* A DynRankView is a View of rank 7 underneath. */
 template <class Plain> decltype(auto) underlying(Plain &plain)
 {
@@ -64,6 +73,11 @@ template <class Plain> ad_view_spec spec_of(const Plain &plain)
     return spec;
 }
 
+template <class Plain> void *address_of(const Plain &plain)
+{
+    return const_cast<typename Plain::non_const_value_type *>(plain.data());
+}
+
 /* Who else may write the memory. */
 enum class custody {
     anyone,
@@ -80,7 +94,7 @@ template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, c
     ad_allocation allocation{};
     allocation.type = type_of<element>();
     allocation.space = space_of<memory>();
-    allocation.data = const_cast<element *>(plain.data());
+    allocation.data = address_of(plain);
     /* Kokkos's span() may count padding after the last element. */
     const ad_view_spec spec = spec_of(plain);
     allocation.count = 1;
@@ -107,22 +121,26 @@ template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, c
     return view(adtape::detail::make<ad_view>(ad_view_adopt, &allocation));
 }
 
+/* The view that a spec describes, from the plain one's first element on. It is null unless
+ * that is empty, or lies in an adopted allocation. */
+template <class Plain> view find(const ad_view_spec &spec, const Plain &plain)
+{
+    if (plain.size() == 0)
+        return view(spec, nullptr);
+    if (!plain.data())
+        throw error(AD_ERROR_ARGUMENT, "the Kokkos View has no memory; construct it with a label");
+    return view(adtape::detail::make<ad_view>(ad_view_find, &spec, plain.data()));
+}
+
 /* All Views of one allocation share one buffer, and so one adjoint. */
 template <class Plain> view adopt(const Plain &plain, bool adjoint, custody held)
 {
     ad_view_spec spec = spec_of(plain);
     spec.adjoint = adjoint && std::is_floating_point_v<typename Plain::value_type>;
-    if (plain.size() == 0)
-        return view(spec, nullptr);
-    if (!plain.data())
-        throw error(AD_ERROR_ARGUMENT, "the Kokkos View has no memory; construct it with a label");
-    const auto find = [&] {
-        return view(adtape::detail::make<ad_view>(ad_view_find, &spec, plain.data()));
-    };
-    if (view found = find(); found.get())
+    if (view found = find(spec, plain); found.get())
         return found;
     const view whole = adopt_allocation(plain, spec.adjoint, held);
-    return find();
+    return find(spec, plain);
 }
 
 /* The same type, extents and strides over other memory, which `keeper` keeps alive. */
@@ -149,8 +167,9 @@ template <class Layout>
 inline constexpr bool
     can_be_padded<Layout, std::enable_if_t<std::is_integral_v<decltype(Layout::stride)>>> = true;
 
-/* An unmanaged View of the memory that a spec describes. */
-template <class Plain> Plain plain_over(const ad_view_spec &spec, void *data)
+/* A View of the values that a spec describes, which `keeper` keeps alive. */
+template <class Plain>
+Plain plain_over(const ad_view_spec &spec, void *data, const tracker &keeper = {})
 {
     constexpr bool dynamic = has_dynamic_rank<Plain>;
     require_fit(spec.type == type_of<typename Plain::non_const_value_type>(), "element type");
@@ -160,7 +179,7 @@ template <class Plain> Plain plain_over(const ad_view_spec &spec, void *data)
     for (int d = 0; d < AD_MAX_RANK; d++) {
         const auto extent = static_cast<size_t>(spec.extents[d]);
         layout.dimension[d] = d < spec.rank ? extent : KOKKOS_INVALID_INDEX;
-        if constexpr (std::is_same_v<decltype(layout), Kokkos::LayoutStride>)
+        if constexpr (is_strided<Plain>)
             layout.stride[d] = static_cast<size_t>(spec.strides[d]);
         if constexpr (!dynamic)
             if (d >= int(Plain::rank_dynamic) && d < spec.rank)
@@ -178,7 +197,44 @@ template <class Plain> Plain plain_over(const ad_view_spec &spec, void *data)
     for (int d = 0; d < spec.rank; d++)
         require_fit(spec.extents[d] < 2 || made.strides[d] == spec.strides[d],
                     "strides; use Kokkos::LayoutStride");
-    return plain;
+    return moved_to(plain, data, keeper);
+}
+
+/* The extents that Kokkos's constructor would make of these arguments, and their order in
+ * memory. Unlike Kokkos, it takes plain numbers for a strided View too, and packs that. */
+template <class Plain, class... Extents> ad_view_spec packed_spec(const Extents &...extents)
+{
+    ad_view_spec spec = spec_of(Plain());
+    if constexpr ((std::is_integral_v<Extents> && ...)) {
+        constexpr int count = sizeof...(Extents);
+        if constexpr (has_dynamic_rank<Plain>)
+            spec.rank = count;
+        else
+            static_assert(count == int(Plain::rank_dynamic) || count == int(Plain::rank),
+                          "give one extent for each dynamic dimension");
+        [[maybe_unused]] int d = 0;
+        ((spec.extents[d++] = static_cast<int64_t>(extents)), ...);
+    } else {
+        spec = spec_of(Plain(typename Plain::pointer_type(), extents...));
+    }
+    spec.layout = packed_layout<Plain>;
+    return spec;
+}
+
+/* A new, zeroed allocation for all planes of a packed spec, and a View of its values. */
+template <class Plain>
+std::pair<Plain, view> allocate(const std::string &label, const ad_view_spec &spec)
+{
+    /* The library checks the spec, and the size below cannot overflow once it has. */
+    const view none(adtape::detail::make<ad_view>(ad_view_find, &spec, nullptr));
+    auto count = static_cast<size_t>(spec.derivatives) + 1;
+    for (int d = 0; d < spec.rank; d++)
+        count *= static_cast<size_t>(spec.extents[d]);
+    const Kokkos::View<typename Plain::non_const_value_type *, typename Plain::memory_space> room(
+        label, count);
+    const view whole = adopt(room, spec.adjoint, custody::ours);
+    view handle = find(spec, room);
+    return {plain_over<Plain>(handle.spec(), room.data(), room.impl_track()), std::move(handle)};
 }
 
 } // namespace detail
@@ -187,9 +243,8 @@ template <class Plain> Plain plain_over(const ad_view_spec &spec, void *data)
  * LayoutStride fits any view; a type that does not fit is an error. */
 template <class Plain> Plain view_of(ad_view *ours)
 {
-    const ad_view_spec *spec = ad_view_describe(ours);
-    check(spec ? AD_OK : AD_ERROR_ARGUMENT);
-    return detail::plain_over<Plain>(*spec, ad_view_data(ours));
+    const ad_view_spec &spec = adtape::detail::describe(ours);
+    return detail::plain_over<Plain>(spec, ad_view_data(ours));
 }
 
 } // namespace adtape::kokkos

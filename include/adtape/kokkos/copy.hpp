@@ -14,12 +14,40 @@ namespace detail
 template <class Space>
 using if_execution_space = std::enable_if_t<Kokkos::is_execution_space<Space>::value, int>;
 
+/* New memory for a packed spec. The model gives its derivatives, and if strided, its order. */
+template <class Plain, class Model>
+Wrapped<Plain> packed_like(const Model &model, const std::string &label, ad_view_spec spec)
+{
+    const ad_view_spec old = model.get() ? describe(model) : ad_view_spec{};
+    if (is_strided<Plain> && old.rank > 1 && old.strides[0] < old.strides[old.rank - 1])
+        spec.layout = AD_LAYOUT_LEFT;
+    /* Only a strided type can have them together, but any may hold a single element of one. */
+    const Derivatives each{old.derivatives,
+                           is_strided<Plain> ? old.derivative_layout : AD_DERIVATIVES_IN_PLANES};
+    return Wrapped<Plain>(allocate<Plain>(label, with(spec, each, !model.get() || old.adjoint)));
+}
+
+/* New memory with the model's label and derivatives, and other extents. */
+template <class Plain, class... Extents>
+Wrapped<Plain> renewed(const Wrapped<Plain> &model, const Extents &...extents)
+{
+    if constexpr (!is_strided<Plain> || !(std::is_integral_v<Extents> && ...))
+        if (!model.derivatives())
+            return {Plain(model.label(), extents...), !model.get() || model.has_adjoint(),
+                    custody::ours};
+    return packed_like<Plain>(model, model.label(), packed_spec<Plain>(extents...));
+}
+
 /* Wraps a mirror that Kokkos made, which is new memory or the model's own. */
 template <class Model, class Plain> Wrapped<Plain> mirrored(const Model &model, const Plain &plain)
 {
     if (model.get() && plain.data() == inside::plain(model).data() && plain.data())
         return inside::alias(model, plain, share(model.get()));
-    return {plain, model.has_adjoint(), custody::ours};
+    if (!model.derivatives())
+        return {plain, model.has_adjoint(), custody::ours};
+    ad_view_spec spec = spec_of(plain);
+    spec.layout = packed_layout<Plain>;
+    return packed_like<Plain>(model, plain.label(), spec);
 }
 
 template <class Slice> ad_slice slice_of([[maybe_unused]] const Slice &slice)
@@ -134,8 +162,7 @@ void resize(Wrapped<Plain> &wrapped, const Extents &...extents)
         if (wrapped.get() && ((wrapped.extent(d++) == static_cast<size_t>(extents)) && ...))
             return;
     }
-    const Wrapped<Plain> fresh(Plain(wrapped.label(), extents...),
-                               !wrapped.get() || wrapped.has_adjoint(), detail::custody::ours);
+    const Wrapped<Plain> fresh = detail::renewed(wrapped, extents...);
     if (wrapped.get()) {
         std::vector<ad_slice> corner;
         for (int d = 0; d < wrapped.rank(); d++)
@@ -156,8 +183,7 @@ void resize(Wrapped<Plain> &wrapped, const Extents &...extents)
 template <class Plain, class... Extents>
 void realloc(Wrapped<Plain> &wrapped, const Extents &...extents)
 {
-    wrapped = {Plain(wrapped.label(), extents...), !wrapped.get() || wrapped.has_adjoint(),
-               detail::custody::ours};
+    wrapped = detail::renewed(wrapped, extents...);
 }
 
 } // namespace adtape::kokkos

@@ -32,7 +32,9 @@ template <class Space> struct place {
         real value;
         run_on(Space(), [&](int) {
             value = ad_load_at(view, index, rank);
-            return inside ? AD_OK : AD_ERROR_ARGUMENT;
+            return !inside                      ? AD_ERROR_ARGUMENT
+                   : value.id_ == AD_FAILED_ID_ ? AD_ERROR_STATE
+                                                : AD_OK;
         });
         return value;
     }

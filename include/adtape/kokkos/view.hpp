@@ -11,6 +11,13 @@ namespace adtape::kokkos
 
 template <class Plain> class Wrapped;
 
+/* Asks a constructor for derivatives in each element. Together, they leave gaps between the
+ * values, so the View's type must have Kokkos::LayoutStride. */
+struct Derivatives {
+    int count;
+    ad_derivative_layout layout = AD_DERIVATIVES_IN_PLANES;
+};
+
 namespace detail
 {
 
@@ -80,12 +87,24 @@ struct inside {
     }
 };
 
+template <class Plain> const ad_view_spec &describe(const Wrapped<Plain> &wrapped)
+{
+    return adtape::detail::describe(wrapped.get());
+}
+
+inline ad_view_spec with(ad_view_spec spec, Derivatives each, bool adjoint)
+{
+    spec.derivatives = each.count;
+    spec.derivative_layout = each.layout;
+    spec.adjoint = adjoint && (spec.type == AD_FLOAT64 || spec.type == AD_FLOAT32);
+    return spec;
+}
+
 /* Another handle for the same elements. */
 inline view share(ad_view *ours)
 {
-    const ad_view_spec *spec = ad_view_describe(ours);
-    check(spec ? AD_OK : AD_ERROR_ARGUMENT);
-    const std::vector<ad_slice> all(static_cast<size_t>(spec->rank), AD_ALL);
+    const auto rank = static_cast<size_t>(adtape::detail::describe(ours).rank);
+    const std::vector<ad_slice> all(rank, AD_ALL);
     return view(adtape::detail::make<ad_view>(ad_subview, ours, all.data(), all.size()));
 }
 
@@ -129,6 +148,14 @@ public:
     {
     }
 
+    /* A new, zeroed View whose elements carry derivatives. */
+    template <class... Extents>
+    Wrapped(const std::string &label, const Derivatives &each, const Extents &...extents)
+        : Wrapped(detail::allocate<Plain>(
+              label, detail::with(detail::packed_spec<Plain>(extents...), each, true)))
+    {
+    }
+
     /* Converts as the plain types do, such as to a View of const. */
     template <class Other, std::enable_if_t<std::is_convertible_v<Other, Plain>, int> = 0>
     Wrapped(const Wrapped<Other> &other)
@@ -139,6 +166,11 @@ public:
     /* Not for users, who have `wrap`. */
     Wrapped(const Plain &plain, bool adjoint, detail::custody held)
         : plain_(plain), handle_(detail::adopt(plain, adjoint, held)), adopted_(true)
+    {
+    }
+
+    explicit Wrapped(std::pair<Plain, view> made)
+        : plain_(made.first), handle_(std::move(made.second)), adopted_(true)
     {
     }
 
@@ -196,6 +228,12 @@ public:
     bool has_adjoint() const
     {
         return get() && ad_view_describe(get())->adjoint;
+    }
+
+    /* How many each element carries. `values` and `adjoint` give plane 0 alone. */
+    int derivatives() const
+    {
+        return get() ? ad_view_describe(get())->derivatives : 0;
     }
 
     /* The plain View. A recording does not see what is done through it, so from here on
