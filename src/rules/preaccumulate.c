@@ -10,13 +10,15 @@
 
 /* One use, by the inner recording, of an outer value. */
 typedef struct use {
-    ad_real value;
-    uint64_t node;
+    uint32_t node, operand;
 } use;
 
 typedef struct stretch {
     ad_tape *tape;
-    AD_VECTOR(use) uses; /* those of one value lie together */
+    AD_VECTOR(use) uses;
+    AD_VECTOR(ad_real) operands; /* the outer values, in the order of their first uses */
+    uint32_t *table;             /* their numbers plus one, by a hash of their ids */
+    size_t table_size;
 } stretch;
 
 static ad_status begin(const char *name)
@@ -39,13 +41,33 @@ ad_status ad_preaccumulate_begin(const char *name)
     return ad_tape_keep(begin(name));
 }
 
-/* A total order, so that the sum over a value's uses is reproducible. */
-static int compare_uses(const void *first, const void *second)
+/* The entry that holds the value, or the empty one where it belongs. */
+static uint32_t *find(const stretch *inner, uint64_t id)
 {
-    const use *a = first, *b = second;
-    if (a->value.id_ != b->value.id_)
-        return a->value.id_ < b->value.id_ ? -1 : 1;
-    return (a->node > b->node) - (a->node < b->node);
+    for (uint64_t hash = id * UINT64_C(0x9e3779b97f4a7c15) >> 30;; hash++) {
+        uint32_t *entry = &inner->table[hash & (inner->table_size - 1)];
+        if (!*entry || inner->operands.items[*entry - 1].id_ == id)
+            return entry;
+    }
+}
+
+static bool add_use(stretch *inner, ad_real value, uint64_t node)
+{
+    if (2 * inner->operands.count >= inner->table_size) {
+        free(inner->table);
+        inner->table_size = AD_MAX(4 * inner->table_size, 64);
+        if (!(inner->table = ad_array_new(inner->table_size, sizeof *inner->table)))
+            return false;
+        for (uint32_t k = 0; k < inner->operands.count; k++)
+            *find(inner, inner->operands.items[k].id_) = k + 1;
+    }
+    uint32_t *entry = find(inner, value.id_);
+    if (!*entry) {
+        if (!ad_vector_push(&inner->operands, value))
+            return false;
+        *entry = (uint32_t)inner->operands.count;
+    }
+    return ad_vector_push(&inner->uses, (use){(uint32_t)node, *entry - 1});
 }
 
 static ad_status survey(stretch *inner)
@@ -59,11 +81,9 @@ static ad_status survey(stretch *inner)
                            "derivative would be lost; make it before ad_preaccumulate_begin",
                            inner->tape->preaccumulation);
         if (entry.code == AD_CODE_CAPTURE &&
-            !ad_vector_push(&inner->uses, (use){ad_make_real_(entry.value, entry.origin), node}))
+            !add_use(inner, ad_make_real_(entry.value, entry.origin), node))
             return ad_fail_memory();
     }
-    if (inner->uses.count)
-        qsort(inner->uses.items, inner->uses.count, sizeof(use), compare_uses);
     return AD_OK;
 }
 
@@ -71,14 +91,14 @@ static ad_status survey(stretch *inner)
 static size_t gather_row(const stretch *inner, const double *adjoints, ad_real *operands,
                          double *slopes)
 {
-    const use *uses = inner->uses.items;
+    memset(slopes, 0, inner->operands.count * sizeof *slopes);
+    for (size_t u = 0; u < inner->uses.count; u++)
+        slopes[inner->uses.items[u].operand] += adjoints[inner->uses.items[u].node];
     size_t count = 0;
-    for (size_t u = 0; u < inner->uses.count;) {
-        operands[count] = uses[u].value;
-        slopes[count] = 0;
-        for (; u < inner->uses.count && uses[u].value.id_ == operands[count].id_; u++)
-            slopes[count] += adjoints[uses[u].node];
-        count += slopes[count] != 0;
+    for (size_t k = 0; k < inner->operands.count; k++) {
+        operands[count] = inner->operands.items[k];
+        slopes[count] = slopes[k];
+        count += slopes[k] != 0;
     }
     return count;
 }
@@ -96,8 +116,8 @@ static ad_status record_name(const stretch *inner)
 
 static ad_status record_rows(const stretch *inner, ad_real *y, size_t m)
 {
-    AD_SCOPED ad_real *operands = ad_array_new(inner->uses.count, sizeof *operands);
-    AD_SCOPED double *slopes = ad_array_new(inner->uses.count, sizeof *slopes);
+    AD_SCOPED ad_real *operands = ad_array_new(inner->operands.count, sizeof *operands);
+    AD_SCOPED double *slopes = ad_array_new(inner->operands.count, sizeof *slopes);
     if (!operands || !slopes)
         return ad_fail_memory();
     for (size_t j = 0; j < m; j++) {
@@ -145,6 +165,8 @@ static ad_status end(ad_real *y, size_t m)
     }
     const ad_status status = condense(&inner, y, m);
     free(inner.uses.items);
+    free(inner.operands.items);
+    free(inner.table);
     return status;
 }
 

@@ -25,6 +25,27 @@ TEST(preaccumulate, a_long_stretch_leaves_only_its_jacobian)
     cr_expect_eq(tape_stats(tape, NULL).nodes, 8);
 }
 
+TEST(preaccumulate, the_uses_of_each_of_many_values_become_one_operand)
+{
+    enum {
+        COUNT = 1000
+    };
+    ad_tape *tape = begun_tape();
+    ad_real x[COUNT], y = {0};
+    for (int i = 0; i < COUNT; i++)
+        x[i] = ad_input(i + 1);
+    OK(ad_preaccumulate_begin("squares"));
+    for (int use = 3 * COUNT; use-- > 0;)
+        y = ad_fma(x[use % COUNT], x[use % COUNT], y);
+    OK(ad_preaccumulate_end(&y, 1));
+    OK(ad_tape_end(tape));
+    double gradient[COUNT];
+    OK(ad_grad(tape, y, x, COUNT, gradient));
+    for (int i = 0; i < COUNT; i++)
+        SAME(gradient[i], 6 * (i + 1));
+    cr_expect_lt(tape_stats(tape, NULL).nodes, UINT64_C(2) * COUNT);
+}
+
 TEST(preaccumulate, stretches_nest_and_reach_every_enclosing_value)
 {
     ad_tape *tape = begun_tape();
