@@ -57,9 +57,11 @@ static ad_ref *find(const ad_builder *builder, const ad_instr *instr)
         hash = (hash ^ words[w]) * UINT64_C(0x9e3779b97f4a7c15);
         hash ^= hash >> 32;
     }
+    /* An equal one follows these operands, which spares most collisions a cache miss. */
+    const ad_ref newest = AD_MAX(AD_MAX(instr->args[0], instr->args[1]), instr->args[2]);
     for (hash = hash * UINT64_C(0x9e3779b97f4a7c15) >> 30;; hash++) {
         ad_ref *entry = &builder->table[hash & (builder->table_size - 1)];
-        if (!*entry || is_same(&builder->ir.code.items[*entry], instr))
+        if (!*entry || (*entry > newest && is_same(&builder->ir.code.items[*entry], instr)))
             return entry;
     }
 }
