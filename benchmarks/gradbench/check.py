@@ -105,7 +105,7 @@ class Outputs(Session):
         self.check(oracle.ode, *({"x": vector(n, 2, 6), "s": s} for n, s in sizes))
 
     def test_det_compiled_and_recorded(self) -> None:
-        self.check(oracle.det, *({"A": vector(n * n), "ell": n} for n in [1, 2, 6, 10]))
+        self.check(oracle.det, *({"A": vector(n * n), "ell": n} for n in [1, 2, 6, 9]))
 
     def test_lse_far_from_zero(self) -> None:
         self.check(oracle.lse, {"x": [3.0]}, *({"x": vector(50, a, a + 9)} for a in [-900, 0, 900]))

@@ -1,12 +1,14 @@
 /* A determinant by cofactor expansion, which must compute equal minors again each time.
  * The gradient replays a program that keeps its duplicates. Where that would be too long,
- * every run records the expansion, and keeps only the gradients of the smaller minors. */
+ * every run records the expansion, with the smaller minors on a second tape that stays in
+ * the cache. */
 #include "gradbench/eval.h"
 
 enum {
     MAX_ORDER = 13,
-    MAX_COMPILED_ORDER = 9,
-    PREACCUMULATED_ORDER = 7
+    MAX_COMPILED_ORDER = 8,
+    INNER_ORDER = 7,
+    MAX_ENTRIES = MAX_ORDER * MAX_ORDER
 };
 
 typedef struct det {
@@ -14,8 +16,7 @@ typedef struct det {
     /* The live columns, as a list that starts at next[order]. The live rows are the last. */
     int next[MAX_ORDER + 1];
     double *matrix, value, *gradient;
-    ad_tape *tape;
-    ad_real *entries;
+    ad_tape *outer, *inner;
     ad_workspace *replay;
 } det;
 
@@ -52,25 +53,50 @@ static void primal(gb_job *job, void *state)
     d->value = plain_minor(d->matrix, d->next, d->order, d->order);
 }
 
-static ad_real record_minor(const ad_real *row, int *next, int order, int size)
+static ad_real record_apart(gb_job *job, det *d, const ad_real *entries);
+
+/* The minor of the last `size` rows. A job asks for the smaller ones to be recorded apart. */
+static ad_real record_minor(gb_job *job, det *d, const ad_real *entries, int size)
 {
+    int *next = d->next;
+    const ad_real *row = entries + (ptrdiff_t)(d->order - size) * d->order;
     if (size == 1)
-        return row[next[order]];
-    const bool preaccumulated = size == PREACCUMULATED_ORDER && order > MAX_COMPILED_ORDER;
-    if (preaccumulated)
-        ad_preaccumulate_begin("minor");
+        return row[next[d->order]];
+    if (job && size == INNER_ORDER)
+        return record_apart(job, d, entries);
     ad_real total = ad_const(0);
-    for (int k = 0, before = order; k < size; k++) {
+    for (int k = 0, before = d->order; k < size; k++) {
         const int column = next[before];
         next[before] = next[column];
-        const ad_real term = ad_mul(row[column], record_minor(row + order, next, order, size - 1));
+        const ad_real term = ad_mul(row[column], record_minor(job, d, entries, size - 1));
         total = !k ? term : k % 2 ? ad_sub(total, term) : ad_add(total, term);
         next[before] = column;
         before = column;
     }
-    if (preaccumulated)
-        ad_preaccumulate_end(&total, 1);
     return total;
+}
+
+/* Writes the gradient of a minor of the last `size` rows, and returns its value. */
+static double differentiate(gb_job *job, det *d, ad_tape *tape, int size, double *slopes)
+{
+    const int count = d->order * d->order;
+    ad_real entries[MAX_ENTRIES];
+    gb_check(job, ad_tape_begin(tape));
+    ad_inputs(entries, d->matrix, count);
+    const ad_real minor = record_minor(tape == d->outer ? job : NULL, d, entries, size);
+    gb_check(job, ad_tape_end(tape));
+    gb_check(job, ad_grad(tape, minor, entries, count, slopes));
+    return ad_value(minor);
+}
+
+static ad_real record_apart(gb_job *job, det *d, const ad_real *entries)
+{
+    const int count = d->order * d->order;
+    double slopes[MAX_ENTRIES];
+    ad_real partials[MAX_ENTRIES];
+    const double minor = differentiate(job, d, d->inner, INNER_ORDER, slopes);
+    ad_consts(partials, slopes, count);
+    return ad_rule(ad_const(minor), entries, partials, count);
 }
 
 static void prepare(gb_job *job, void *state)
@@ -79,13 +105,13 @@ static void prepare(gb_job *job, void *state)
     const int count = d->order * d->order;
     d->gradient = gb_doubles(job, count);
     if (d->order > MAX_COMPILED_ORDER) {
-        d->tape = gb_tape(job);
-        d->entries = gb_array(job, count, sizeof *d->entries);
+        d->outer = gb_tape(job);
+        d->inner = gb_tape(job);
         return;
     }
     ad_tape *tape = gb_record(job);
     const ad_real *entries = gb_inputs(job, count);
-    const ad_real value = record_minor(entries, d->next, d->order, d->order);
+    const ad_real value = record_minor(NULL, d, entries, d->order);
     const ad_program *expansion =
         gb_compile(job, tape, AD_SPANS({entries, count}), AD_SPANS({&value, 1}),
                    &(ad_compile_options){.keep_duplicates = true});
@@ -96,17 +122,11 @@ static void prepare(gb_job *job, void *state)
 static void gradient(gb_job *job, void *state)
 {
     det *d = state;
-    if (d->replay) {
+    if (d->replay)
         gb_check(job, ad_point_eval(d->replay, AD_ARGUMENTS(d->matrix),
                                     AD_RESULTS(&d->value, d->gradient)));
-        return;
-    }
-    const int count = d->order * d->order;
-    gb_check(job, ad_tape_begin(d->tape));
-    ad_inputs(d->entries, d->matrix, count);
-    const ad_real value = record_minor(d->entries, d->next, d->order, d->order);
-    gb_check(job, ad_tape_end(d->tape));
-    gb_check(job, ad_grad(d->tape, value, d->entries, count, d->gradient));
+    else
+        differentiate(job, d, d->outer, d->order, d->gradient);
 }
 
 static json_t *primal_output(gb_job *job, const void *state)

@@ -11,6 +11,12 @@ typedef struct parameter {
     ad_view *view;
 } parameter;
 
+/* Slices for one component. A constant index in their place would give each its own loops. */
+typedef struct component {
+    const struct gmm *mixture;
+    ad_view *mu, *factor, *log_weight, *betas;
+} component;
+
 typedef struct gmm {
     int64_t d, k, n;
     double m, gamma, *x, value;
@@ -18,10 +24,9 @@ typedef struct gmm {
     double *diagonals, *offsets, *terms, *centred, *scaled; /* for the plain function */
 
     ad_tape *tape;
-    int64_t component;        /* the one that is being recorded */
+    component *components;
     ad_view *x_view, *points; /* d by n; the second has its rows together */
     ad_view *factors;         /* k by d by d */
-    ad_view **factor;         /* each of those */
     ad_view *log_weights;     /* k */
     ad_view *gaps, *products; /* d by n */
     ad_view *betas, *totals;  /* k by n, and n */
@@ -133,14 +138,18 @@ static void prepare(gb_job *job, void *state)
     g->x_view = gb_wrap(job, (ad_view_spec){AD_SHAPE(d, n), .layout = AD_LAYOUT_LEFT}, g->x, NULL);
     g->points = gb_view(job, (ad_view_spec){AD_SHAPE(d, n)});
     g->factors = gb_view(job, (ad_view_spec){AD_SHAPE(k, d, d), .adjoint = true});
-    g->factor = gb_array(job, k, sizeof(ad_view *));
-    for (int64_t c = 0; c < k; c++)
-        g->factor[c] = gb_subview(job, g->factors, AD_SLICES(AD_AT(c), AD_ALL, AD_ALL));
     g->log_weights = gb_view(job, (ad_view_spec){AD_SHAPE(k), .adjoint = true});
     g->gaps = gb_view(job, (ad_view_spec){AD_SHAPE(d, n), .adjoint = true});
     g->products = gb_view(job, (ad_view_spec){AD_SHAPE(d, n), .adjoint = true});
     g->betas = gb_view(job, (ad_view_spec){AD_SHAPE(k, n), .adjoint = true});
     g->totals = gb_view(job, (ad_view_spec){AD_SHAPE(n), .adjoint = true});
+    g->components = gb_array(job, k, sizeof *g->components);
+    for (int64_t c = 0; c < k; c++)
+        g->components[c] =
+            (component){g, gb_subview(job, g->mu.view, AD_SLICES(AD_AT(c), AD_ALL)),
+                        gb_subview(job, g->factors, AD_SLICES(AD_AT(c), AD_ALL, AD_ALL)),
+                        gb_subview(job, g->log_weights, AD_SLICES(AD_RANGE(c, c + 1))),
+                        gb_subview(job, g->betas, AD_SLICES(AD_AT(c), AD_ALL))};
 }
 
 /* Writes an entry of a triangular factor, and gives its square. */
@@ -168,22 +177,22 @@ static void weigh(const ad_real *c, ad_real *log_determinant, void *user)
 
 static void centre(const ad_real *i, void *user)
 {
-    const gmm *g = user;
+    const component *c = user;
+    const gmm *g = c->mixture;
     for (int64_t j = 0; j < g->d; j++)
-        ad_store(g->gaps, j, *i,
-                 ad_sub(ad_load(g->points, j, *i), ad_load(g->mu.view, g->component, j)));
+        ad_store(g->gaps, j, *i, ad_sub(ad_load(g->points, j, *i), ad_load(c->mu, j)));
 }
 
 static void score(const ad_real *i, void *user)
 {
-    const gmm *g = user;
+    const component *c = user;
+    const gmm *g = c->mixture;
     ad_real distance = ad_const(0);
     for (int64_t j = 0; j < g->d; j++) {
         const ad_real product = ad_load(g->products, j, *i);
         distance = ad_add(distance, ad_mul(product, product));
     }
-    ad_store(g->betas, g->component, *i,
-             ad_sub(ad_load(g->log_weights, g->component), ad_mul(0.5, distance)));
+    ad_store(c->betas, *i, ad_sub(ad_load(c->log_weight, 0), ad_mul(0.5, distance)));
 }
 
 static void jacobian(gb_job *job, void *state)
@@ -195,10 +204,10 @@ static void jacobian(gb_job *job, void *state)
     ad_parallel_reduce(AD_BOX({0, g->k}, {0, g->d}, {0, g->d}), fill_factor, g,
                        AD_REDUCTIONS(AD_SUM), &frobenius, NULL);
     ad_parallel_reduce(AD_BOX({0, g->k}), weigh, g, AD_REDUCTIONS(AD_SUM), &log_determinants, NULL);
-    for (g->component = 0; g->component < g->k; g->component++) {
-        ad_parallel_for(AD_BOX({0, g->n}), centre, g, NULL);
-        ad_matmul(g->products, g->factor[g->component], g->gaps, NULL);
-        ad_parallel_for(AD_BOX({0, g->n}), score, g, NULL);
+    for (component *c = g->components; c < g->components + g->k; c++) {
+        ad_parallel_for(AD_BOX({0, g->n}), centre, c, NULL);
+        ad_matmul(g->products, c->factor, g->gaps, NULL);
+        ad_parallel_for(AD_BOX({0, g->n}), score, c, NULL);
     }
     ad_view_logsumexp_along(g->totals, g->betas, 0);
     ad_view_sum(&likelihood, g->totals);
