@@ -10,6 +10,7 @@
 
 #include "checkpoint/outside.h"
 #include "checkpoint/store.h"
+#include "ops/key.h"
 
 typedef struct ad_run {
     ad_checkpoint_spec spec; /* with the run's own name, and its own `user` if that is copied */
@@ -20,6 +21,7 @@ typedef struct ad_run {
     ad_store store;
     ad_outside outside;
     const ad_tape *lender; /* the recording that holds the node, or NULL */
+    ad_key key;            /* of the draws, with which every call of the step begins */
 
     int64_t steps;       /* the limit, until a step has stopped the loop */
     bool stopped;        /* by its last step */

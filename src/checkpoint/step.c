@@ -52,6 +52,8 @@ static void lend(ad_run *run, const ad_state *state, size_t first, bool recorded
 static int enter(void *context)
 {
     call *c = context;
+    AD_SCOPED_KEY;
+    ad_thread_key = c->run->key;
     ad_outside_observe(&c->run->outside);
     const int returned = c->run->spec.step(&c->step, c->run->spec.user);
     ad_outside_observe(NULL);

@@ -137,6 +137,33 @@ TEST(random_tape, a_loop_may_use_a_draw_but_not_make_one)
     NEAR(slope(tape, sum, x), 6 * expected_uniform(0, 0, 0), 1e-15);
 }
 
+static int grow(ad_checkpoint_step *step, void *user)
+{
+    (void)user;
+    step->scalars[0] = ad_mul(step->scalars[0], ad_add(0.5, ad_random_uniform(step->index)));
+    return 0;
+}
+
+TEST(random_tape, each_checkpointed_loop_repeats_the_draws_of_its_own_item)
+{
+    const ad_checkpoint_spec spec = {
+        .name = "growth", .step = grow, .steps = 30, .budget.snapshots = 3};
+    ad_tape *tape = begun_tape();
+    const ad_real x = ad_input(1);
+    ad_real y = x;
+    double product = 1;
+    for (int item = 0; item < 2; item++) {
+        OK(ad_random_set(9, item));
+        OK(ad_checkpoint_loop(&y, 1, NULL, 0, &spec, NULL));
+        for (int64_t k = 0; k < spec.steps; k++)
+            product *= 0.5 + expected_uniform(9, item, k);
+    }
+    OK(ad_tape_end(tape));
+    OK(ad_random_set(0, 0));
+    SAME(ad_value(y), product);
+    NEAR(slope(tape, y, x), product, 1e-14);
+}
+
 static int draw_inside(const double *x, size_t n, double *y, size_t m, void *status)
 {
     (void)n, (void)m;
