@@ -115,6 +115,20 @@ static bool space_usable(ad_space space)
     return usable[space];
 }
 
+/* These are timed as in a long run, which has come to compile its code. The others, which also
+ * time their set-up, keep the library's default. A setting of the user's holds for all. */
+static void choose_tier(const bench_family *family)
+{
+    static const bench_family *const hot[] = {&batch_family, &curvature_family, &view_family,
+                                              &long_view_family};
+    static bool is_ours;
+    if (is_ours)
+        unsetenv("ADTAPE_COMPILE");
+    is_ours = false;
+    for (size_t h = 0; h < BENCH_COUNT(hot) && !getenv("ADTAPE_COMPILE"); h++)
+        is_ours = family == hot[h] && setenv("ADTAPE_COMPILE", "always", 1) == 0;
+}
+
 static void run_case(const run_options *options, const bench_family *family,
                      const bench_case *entry, ad_space space, run_tally *tally)
 {
@@ -161,6 +175,7 @@ int main(int count, char **words)
     run_tally tally = {0};
     for (int space = 0; space < BENCH_SPACES; space++) {
         for (const bench_family *const *family = families; *family; family++) {
+            choose_tier(*family);
             for (size_t i = 0; i < (*family)->case_count && !ferror(stdout); i++)
                 run_case(&options, *family, &(*family)->cases[i], space, &tally);
         }

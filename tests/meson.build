@@ -77,3 +77,20 @@ foreach set : ['portable', 'avx2']
     timeout: 600,
   )
 endforeach
+
+# Few tests are hot enough to be compiled by themselves.
+compiled_env = {'ADTAPE_COMPILE': 'always', 'XDG_CACHE_HOME': meson.current_build_dir() / 'cache'}
+test(
+  'api compiled',
+  api_tests,
+  args: ['--filter', '@(ops_branches|batch_guards|batch_known|loop_faults|loop_known|random_batches)/*_on_host'],
+  env: {'ADTAPE_COMPILE': 'always'},
+  suite: 'compiled',
+  workdir: test_root,
+  timeout: 900,
+)
+foreach set : ['avx2', 'avx512']
+  env = compiled_env + {'ADTAPE_ISA': set}
+  test('property compiled for ' + set, property, args: ['host', '200'], env: env, suite: 'compiled', timeout: 900)
+  test('loops compiled for ' + set, loop_property, args: ['host', '100'], env: env, suite: 'compiled', timeout: 900)
+endforeach

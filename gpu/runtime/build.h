@@ -2,7 +2,7 @@
 #ifndef AD_GPU_RUNTIME_BUILD_H
 #define AD_GPU_RUNTIME_BUILD_H
 
-#include "gpu/runtime/disk.h"
+#include "gpu/runtime/compile.h"
 #include "gpu/runtime/kernel.h"
 
 /* One distinct source. A job that has a cubin or a kernel needs no more work. */
@@ -10,7 +10,7 @@ typedef struct ad_job {
     const char *source;
     size_t length;
     ad_hash key;
-    ad_cubin cubin;
+    ad_binary cubin;
     ad_kernel *kernel; /* a counted reference */
 } ad_job;
 

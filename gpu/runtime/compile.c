@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "gpu/runtime/embedded.h"
+#include "cache/embedded.h"
 #include "gpu/runtime/loader.h"
 
 #include <pthread.h>
@@ -82,7 +82,7 @@ static int run_compiler(void *program, ad_hash key, int architecture)
     return ad_nvrtc.nvrtcCompileProgram(program, count, options);
 }
 
-static int take_cubin(void *program, ad_cubin *cubin)
+static int take_cubin(void *program, ad_binary *cubin)
 {
     const int result = ad_nvrtc.nvrtcGetCUBINSize(program, &cubin->bytes);
     if (result != NVRTC_SUCCESS)
@@ -91,9 +91,9 @@ static int take_cubin(void *program, ad_cubin *cubin)
     return cubin->data ? ad_nvrtc.nvrtcGetCUBIN(program, cubin->data) : NVRTC_ERROR_OUT_OF_MEMORY;
 }
 
-ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad_cubin *cubin)
+ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad_binary *cubin)
 {
-    *cubin = (ad_cubin){0};
+    *cubin = (ad_binary){0};
     void *program = NULL;
     int result = ad_nvrtc.nvrtcCreateProgram(&program, source, "kernel.cu", ad_embedded_count,
                                              ad_embedded_texts, ad_embedded_names);
@@ -104,7 +104,7 @@ ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad
     ad_status status = AD_OK;
     if (result != NVRTC_SUCCESS) {
         free(cubin->data);
-        *cubin = (ad_cubin){0};
+        *cubin = (ad_binary){0};
         status = explain(program, result, architecture);
     }
     if (program)

@@ -2,14 +2,9 @@
 #ifndef AD_GPU_RUNTIME_COMPILE_H
 #define AD_GPU_RUNTIME_COMPILE_H
 
-#include "gpu/runtime/hash.h"
+#include "cache/disk.h"
 
 #include <adtape/status.h>
-
-typedef struct ad_cubin {
-    char *data; /* from malloc; NULL if there is none */
-    size_t bytes;
-} ad_cubin;
 
 /* Covers the source, the embedded headers, the options and the architecture.
  * NVRTC's version is left out, so that a warm start need not load it. */
@@ -19,6 +14,6 @@ ad_hash ad_compile_key(const char *source, int architecture);
 #define AD_KERNEL_PREFIX "ad_"
 
 /* NVRTC must be loaded. */
-ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad_cubin *cubin);
+ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad_binary *cubin);
 
 #endif

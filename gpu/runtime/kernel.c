@@ -11,7 +11,7 @@ static ad_status load_job(const ad_context *context, ad_job *job)
         return AD_OK;
     const ad_status status = ad_module_load(context, job->key, job->cubin, &job->kernel);
     free(job->cubin.data);
-    job->cubin = (ad_cubin){0};
+    job->cubin = (ad_binary){0};
     return status;
 }
 

@@ -69,7 +69,7 @@ ad_kernel *ad_module_find(const ad_context *context, ad_hash key)
     return kernel;
 }
 
-static int open_module(ad_kernel *kernel, ad_cubin cubin)
+static int open_module(ad_kernel *kernel, ad_binary cubin)
 {
     char name[sizeof AD_KERNEL_PREFIX + AD_HASH_DIGITS];
     snprintf(name, sizeof name, AD_KERNEL_PREFIX "%s", ad_hash_digits(kernel->key).text);
@@ -93,7 +93,8 @@ static void destroy(ad_kernel *kernel)
     free(kernel);
 }
 
-ad_status ad_module_load(const ad_context *context, ad_hash key, ad_cubin cubin, ad_kernel **kernel)
+ad_status ad_module_load(const ad_context *context, ad_hash key, ad_binary cubin,
+                         ad_kernel **kernel)
 {
     ad_kernel *made = malloc(sizeof *made);
     if (!made)

@@ -11,7 +11,7 @@ enum {
 
 /* Both yield a counted reference. The context is the current one. */
 ad_kernel *ad_module_find(const ad_context *context, ad_hash key);
-ad_status ad_module_load(const ad_context *context, ad_hash key, ad_cubin cubin,
+ad_status ad_module_load(const ad_context *context, ad_hash key, ad_binary cubin,
                          ad_kernel **kernel);
 
 /* One more reference to a kernel that has one. */

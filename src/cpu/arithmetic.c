@@ -115,6 +115,16 @@ typedef double vector __attribute__((vector_size(AD_VECTOR_WIDTH * sizeof(double
                (reversed) ? SECOND(c, FIRST(a, b)) : SECOND(FIRST(a, b), c))
 PAIRS(PAIR)
 
+#define VECTOR_ENTRY(NAME, name) [AD_OP_##NAME] = (ad_vector_math *)mvec_##name,
+#define NO_ENTRY(NAME, name)
+
+ad_vector_math *const AD_JOIN_(ad_math_, AD_ISA)[AD_OP_COUNT] = {
+    [AD_OP_ADD] = NULL,
+#define PRIMITIVE(NAME, name, ...) CHOOSE(MVEC_HAS_##name, VECTOR_ENTRY, NO_ENTRY, )(NAME, name)
+#define COMPOSITE(...)
+#include "ops/table.def"
+};
+
 #define ENTRY(name, variant, base) [(base) + (variant)] = name##_##variant,
 #define PAIR_ENTRIES(FIRST, SECOND, reversed)                                                      \
     VARIANTS_3(ENTRY, FIRST##_##SECOND##_##reversed,                                               \

@@ -21,12 +21,17 @@ typedef struct lowering {
     window *windows;
     size_t *first_window; /* by port */
     AD_VECTOR(ad_lifetime) values;
+    uint32_t clock; /* counts steps, and the slots that groups write */
     bool failed;
+    /* By instruction, if there are groups: */
+    const uint32_t *group_of;
+    bool *escapes;    /* from its group */
+    size_t *line_end; /* past the last line that has its value */
 } lowering;
 
 static uint32_t now(const lowering *l)
 {
-    return (uint32_t)l->plan->steps.count;
+    return l->clock;
 }
 
 static uint32_t new_value(lowering *l)
@@ -45,6 +50,7 @@ static uint32_t use(lowering *l, uint32_t place)
 static void add_step(lowering *l, ad_step step)
 {
     l->failed |= !ad_vector_push(&l->plan->steps, step);
+    l->clock++;
 }
 
 /* The place of a slot that holds the value. */
@@ -151,6 +157,66 @@ static void lower_draw(lowering *l, ad_ref i)
         l, (ad_step){AD_ARITHMETIC_KERNELS + AD_DO_DRAW, i, slots[0], {slots[1], [AD_ROW] = row}});
 }
 
+static uint16_t add_line(lowering *l, ad_group *group, ad_line line)
+{
+    l->failed |= !ad_vector_push(&l->plan->groups.lines, line);
+    return (uint16_t)++group->lines;
+}
+
+static void add_offset(lowering *l, uint32_t place)
+{
+    l->failed |= !ad_vector_push(&l->plan->groups.offsets, place);
+}
+
+static uint16_t line_of(lowering *l, ad_group *group, ad_ref ref)
+{
+    if (ref && l->line_end[ref] <= group->first_line) {
+        add_offset(l, use(l, l->places[ref]));
+        add_line(l, group, (ad_line){.kind = l->uniform[ref] ? AD_LINE_SCALAR : AD_LINE_READ});
+        l->line_end[ref] = group->first_line + group->lines;
+    }
+    return ref ? (uint16_t)(l->line_end[ref] - group->first_line) : 0;
+}
+
+static void lower_member(lowering *l, ad_group *group, ad_ref i)
+{
+    const ad_instr *instr = &l->code[i];
+    ad_line line = {.kind = instr->kind == AD_LOAD ? AD_LINE_LOAD : AD_LINE_STORE};
+    if (instr->kind == AD_APPLY) {
+        line.kind = l->plan->kernels->math[instr->op] ? AD_LINE_CALL : AD_LINE_APPLY;
+        line.op = instr->op;
+    } else {
+        l->failed |= !ad_vector_push(&l->plan->groups.rows, i);
+        group->rows++;
+    }
+    for (int k = 0; k < 3; k++)
+        line.args[k] = line_of(l, group, instr->args[k]);
+    const uint16_t number = add_line(l, group, line);
+    l->line_end[i] = group->first_line + number;
+    if (l->escapes[i]) {
+        add_offset(l, l->places[i] = new_value(l));
+        add_line(l, group, (ad_line){.kind = AD_LINE_WRITE, .args = {number}});
+        group->writes_slots = true;
+        l->clock++;
+    }
+}
+
+/* Returns the group's last instruction. */
+static ad_ref lower_group(lowering *l, ad_ref first)
+{
+    ad_groups *groups = &l->plan->groups;
+    ad_group group = {.first_line = groups->lines.count,
+                      .first_offset = groups->offsets.count,
+                      .first_row = groups->rows.count};
+    ad_ref i = first;
+    for (; i < l->plan->ir.code.count && l->group_of[i] == l->group_of[first]; i++)
+        lower_member(l, &group, i);
+    add_step(l, (ad_step){.kernel = AD_ARITHMETIC_KERNELS + AD_DO_GROUP,
+                          .instr = (ad_ref)groups->list.count});
+    l->failed |= !ad_vector_push(&groups->list, group);
+    return i - 1;
+}
+
 static void lower_instr(lowering *l, ad_ref i)
 {
     enum {
@@ -181,7 +247,7 @@ static void lower_instr(lowering *l, ad_ref i)
 static bool can_pair(const lowering *l, ad_ref i)
 {
     return l->code[i].kind == AD_APPLY && l->code[i].op < (int)AD_ARITHMETIC && !l->uniform[i] &&
-           !l->absorbed[i];
+           !l->absorbed[i] && !l->group_of;
 }
 
 static int by_bits(const void *a, const void *b, void *code)
@@ -229,16 +295,35 @@ static void survey(lowering *l, const uint32_t *uses)
                 l->absorbed[i] = first;
             }
         }
+        for (int k = 0; k < 3 && l->group_of; k++)
+            l->escapes[instr->args[k]] |= l->group_of[instr->args[k]] != l->group_of[i];
         window *w = instr->kind == AD_LOAD || instr->kind == AD_STORE ? window_of(l, instr) : NULL;
         if (w && !w->columns[instr->column % AD_WINDOW])
             w->columns[instr->column % AD_WINDOW] = i;
     }
 }
 
-/* Wide tiles spread the cost of dispatch; narrow ones keep the slots in cache. */
-static size_t choose_lanes(size_t slots)
+/* Wide tiles spread the cost of dispatch; narrow ones keep the slots in cache. A reduction
+ * needs a slot, so its tiles are never wider than a chunk. */
+static size_t choose_lanes(size_t slots, bool has_groups)
 {
-    return slots <= 16 ? 256 : slots <= 1024 ? 128 : slots <= 16384 ? 64 : AD_LANE_BLOCK;
+    if (slots <= 16)
+        return slots ? AD_CHUNK : 8 * AD_CHUNK;
+    return slots <= (has_groups ? 64 : 1024) ? 128 : slots <= 16384 ? 64 : AD_LANE_BLOCK;
+}
+
+static size_t first_slot(const ad_cpu_plan *plan)
+{
+    return (plan->scalars.count + 7) / 8 * 8;
+}
+
+static uint32_t offset_of(const lowering *l, uint32_t place)
+{
+    const ad_cpu_plan *plan = l->plan;
+    if (place < plan->scalars.count)
+        return place;
+    return (uint32_t)(first_slot(plan) +
+                      l->values.items[place - plan->scalars.count].slot * plan->lanes);
 }
 
 static ad_status assign_slots(lowering *l)
@@ -246,29 +331,28 @@ static ad_status assign_slots(lowering *l)
     ad_cpu_plan *plan = l->plan;
     uint32_t slots;
     AD_TRY(ad_slots_assign(l->values.items, l->values.count, now(l), &slots));
-    const size_t scalars = plan->scalars.count, first_slot = (scalars + 7) / 8 * 8;
-    plan->lanes = choose_lanes(slots);
-    plan->borrows = now(l) <= SHORT_CODE;
-    plan->memory_size = first_slot + slots * plan->lanes;
+    plan->lanes = plan->lanes ? plan->lanes : choose_lanes(slots, l->group_of);
+    plan->borrows = now(l) <= SHORT_CODE && !l->group_of;
+    plan->memory_size = first_slot(plan) + slots * plan->lanes;
     if (plan->memory_size > UINT32_MAX)
         return ad_fail(AD_ERROR_LIMIT,
                        "the program keeps %u values at once, which is too many; "
                        "compile one step of the computation, and replay it for each",
                        slots);
-    for (ad_step *step = plan->steps.items; step < plan->steps.items + now(l); step++) {
+    for (ad_step *step = plan->steps.items; step < plan->steps.items + plan->steps.count; step++) {
         uint32_t *const fields[] = {&step->out, &step->in[0], &step->in[1], &step->in[2]};
         for (size_t k = 0; k < AD_LENGTH(fields); k++)
-            if (*fields[k] >= scalars)
-                *fields[k] = (uint32_t)(first_slot +
-                                        l->values.items[*fields[k] - scalars].slot * plan->lanes);
+            *fields[k] = offset_of(l, *fields[k]);
         plan->borrows &= step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_PACK &&
                          step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_DRAW &&
                          step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_UNPACK;
     }
+    for (size_t k = 0; k < plan->groups.offsets.count; k++)
+        plan->groups.offsets.items[k] = offset_of(l, plan->groups.offsets.items[k]);
     return AD_OK;
 }
 
-ad_status ad_cpu_lower(ad_cpu_plan *plan)
+ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *group_of)
 {
     const ad_ir *ir = &plan->ir;
     AD_SCOPED size_t *first_window = ad_array_new(ir->ports.count + 1, sizeof *first_window);
@@ -284,15 +368,29 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan)
     AD_SCOPED uint32_t *uses = ad_ir_use_counts(ir);
     AD_SCOPED ad_ref *absorbed = ad_array_new(ir->code.count, sizeof *absorbed);
     AD_SCOPED uint32_t *places = ad_array_new(ir->code.count, sizeof *places);
-    if (!windows || !uniform || !uses || !absorbed || !places)
+    const size_t grouped = group_of ? ir->code.count : 0;
+    AD_SCOPED bool *escapes = ad_array_new(grouped, sizeof *escapes);
+    AD_SCOPED size_t *line_end = ad_array_new(grouped, sizeof *line_end);
+    if (!windows || !uniform || !uses || !absorbed || !places || !escapes || !line_end)
         return ad_fail_memory();
 
-    lowering l = {plan,    ir->code.items, uniform, absorbed, places,
-                  windows, first_window,   {0},     false};
+    lowering l = {plan,
+                  ir->code.items,
+                  uniform,
+                  absorbed,
+                  places,
+                  windows,
+                  first_window,
+                  .group_of = group_of,
+                  .escapes = escapes,
+                  .line_end = line_end};
     survey(&l, uses);
     pair_draws(&l);
     for (ad_ref i = 0; i < ir->code.count && !l.failed; i++)
-        lower_instr(&l, i);
+        if (group_of && group_of[i])
+            i = lower_group(&l, i);
+        else
+            lower_instr(&l, i);
     const ad_status status = l.failed ? ad_fail_memory() : assign_slots(&l);
     free(l.values.items);
     return status;

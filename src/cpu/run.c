@@ -18,7 +18,7 @@ enum {
 typedef struct job {
     const ad_cpu_plan *plan;
     const ad_launch *launch;
-    int64_t chunks, chunks_per_row, units;
+    int64_t chunk_length, chunks, chunks_per_row, units;
     int unit_levels; /* a unit has 2^unit_levels chunks */
     double *unit_sums;
     ad_status status;
@@ -124,8 +124,9 @@ static void run_chunk(const job *j, int64_t chunk, double *memory, ad_tile *tile
 {
     const ad_cpu_plan *plan = j->plan;
     const int last = plan->ir.rank - 1;
-    const int64_t *extents = j->launch->extents, begin = chunk % j->chunks_per_row * AD_CHUNK;
-    const int64_t end = AD_MIN(begin + AD_CHUNK, extents[last]);
+    const int64_t *extents = j->launch->extents,
+                  begin = chunk % j->chunks_per_row * j->chunk_length;
+    const int64_t end = AD_MIN(begin + j->chunk_length, extents[last]);
     int64_t row = chunk / j->chunks_per_row;
     for (int d = last; d-- > 0; row /= extents[d])
         tile->index[d] = row % extents[d];
@@ -171,6 +172,7 @@ static void work(job *j, int64_t *next_unit, bool shared)
     void *memory = NULL;
     ad_tile tile = {.plan = plan, .launch = j->launch, .shared = shared};
     if ((tile.status = ad_host_memory.allocate(bytes, true, &memory)) == AD_OK) {
+        tile.memory = memory;
         tile.where = (double **)((double *)memory + plan->memory_size);
         for (size_t i = 0; plan->borrows && i < plan->scalars.count; i++)
             tile.where[i] = (double *)memory + i;
@@ -226,15 +228,17 @@ static int choose_threads(int asked, double useful)
     return AD_MIN(threads, AD_MAX(most, usual));
 }
 
-ad_status ad_cpu_run(const void *code, const ad_launch *launch)
+ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
 {
-    const ad_cpu_plan *plan = code;
     const int last = plan->ir.rank - 1;
-    job j = {.plan = plan, .launch = launch};
-    j.chunks = j.chunks_per_row = (launch->extents[last] + AD_CHUNK - 1) / AD_CHUNK;
+    job j = {
+        .plan = plan, .launch = launch, .chunk_length = AD_MAX((int64_t)plan->lanes, AD_CHUNK)};
+    j.chunks = j.chunks_per_row = (launch->extents[last] + j.chunk_length - 1) / j.chunk_length;
     for (int d = 0; d < last; d++)
         j.chunks *= launch->extents[d];
-    const double worth = (double)j.chunks * AD_CHUNK * (double)plan->steps.count /
+    const double worth = (double)j.chunks *
+                         (double)AD_MIN(j.chunk_length, AD_MAX(launch->extents[last], AD_CHUNK)) *
+                         (double)(plan->steps.count + plan->groups.lines.count / 4) /
                          (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
     const int threads = choose_threads(launch->threads, AD_MIN(worth, (double)j.chunks));
     while (j.chunks >> j.unit_levels > (int64_t)UNITS_PER_THREAD * threads)

@@ -6,6 +6,7 @@
 #ifndef AD_CPU_STEPS_H
 #define AD_CPU_STEPS_H
 
+#include "cpu/groups.h"
 #include "program/executor.h"
 
 enum {
@@ -45,6 +46,7 @@ typedef enum ad_transfer {
     AD_DO_PASS,
     AD_DO_CALL,
     AD_DO_TAKE,
+    AD_DO_GROUP, /* its `instr` is the number of the group */
     AD_TRANSFERS
 } ad_transfer;
 
@@ -60,6 +62,7 @@ typedef struct ad_cpu_plan {
     AD_VECTOR(ad_instr) scalars; /* code whose operands are offsets */
     AD_VECTOR(ad_step) steps;
     AD_VECTOR(ad_instr) reductions;
+    ad_groups groups;
     size_t lanes, memory_size; /* in doubles */
     /* Loads may leave their values in the views' memory, and operands are found through
      * a table. That spares short code a copy for each load, and would slow long code down. */
@@ -83,11 +86,12 @@ typedef struct ad_tile {
     bool shared;                /* other threads are running too */
     const ad_step *step;        /* the transfer that is running */
     double *result;             /* where it left its value */
-    double **where;             /* by offset, if the plan borrows */
-    size_t reductions;          /* done so far for this tile */
-    double *sums;               /* AD_SUM_LANES for each reduction */
-    ad_centre *centres;         /* for each reduction, if the plan has spreads */
-    double *calls;              /* call_width for each lane */
+    double *memory;
+    double **where;     /* by offset, if the plan borrows */
+    size_t reductions;  /* done so far for this tile */
+    double *sums;       /* AD_SUM_LANES for each reduction */
+    ad_centre *centres; /* for each reduction, if the plan has spreads */
+    double *calls;      /* call_width for each lane */
     int64_t tallies[AD_MAX_TALLIES];
     ad_status status;
 } ad_tile;
@@ -101,11 +105,13 @@ typedef void ad_step_kernel(AD_STEP_PARAMETERS);
 
 typedef struct ad_kernel_set {
     ad_step_kernel *const *arithmetic, *const *transfers;
+    ad_vector_math *const *math; /* by operation; NULL where libmvec has none */
 } ad_kernel_set;
 
 /* arithmetic.c, draws.c and transfer.c are compiled once for each instruction set. */
 #define AD_DECLARE_KERNELS(isa)                                                                    \
     extern ad_step_kernel *const ad_arithmetic_##isa[AD_ARITHMETIC_KERNELS];                       \
+    extern ad_vector_math *const ad_math_##isa[AD_OP_COUNT];                                       \
     ad_step_kernel ad_step_draw_##isa;                                                             \
     extern ad_step_kernel *const ad_transfers_##isa[AD_TRANSFERS]
 AD_DECLARE_KERNELS(portable);
@@ -114,10 +120,11 @@ AD_DECLARE_KERNELS(avx512);
 
 ad_step_kernel ad_step_pass, ad_step_call, ad_step_take;
 
-/* Fills in all of a plan that has its code. */
-ad_status ad_cpu_lower(ad_cpu_plan *plan);
+/* Fills in all of a plan that has its code, and may have its lanes, but for its groups' code.
+ * `group_of` is from ad_groups_form, or NULL. */
+ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *group_of);
 
-ad_status ad_cpu_run(const void *code, const ad_launch *launch);
+ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch);
 
 /* Expands to BODY(T) for the C type T of the elements. */
 #define AD_FOR_TYPE(type, BODY)                                                                    \

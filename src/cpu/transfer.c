@@ -5,9 +5,7 @@
 
 #include <string.h>
 
-/* The processor follows this many streams by itself. */
 enum {
-    FEW_COLUMNS = 8,
     CACHE_LINE = 64
 };
 
@@ -19,16 +17,21 @@ typedef struct column {
     int64_t offset, stride;
 } column;
 
-static inline column column_of(const ad_tile *tile, bool by_item)
+static inline column column_at(const ad_tile *tile, ad_ref ref, bool by_item)
 {
     const ad_ir *ir = &tile->plan->ir;
-    const ad_instr *instr = &ir->code.items[tile->step->instr];
+    const ad_instr *instr = &ir->code.items[ref];
     const ad_place *place = &tile->launch->places[instr->port];
     column c = {instr, &ir->ports.items[instr->port], place, instr->column * place->column_stride,
                 place->strides[by_item ? ir->rank - 1 : 0]};
     for (int d = 0; by_item && d < ir->rank; d++)
         c.offset += tile->index[d] * place->strides[d];
     return c;
+}
+
+static inline column column_of(const ad_tile *tile, bool by_item)
+{
+    return column_at(tile, tile->step->instr, by_item);
 }
 
 /* Spare lanes repeat a real item, so that they take no slow path of their own. */
@@ -77,7 +80,7 @@ static void count_up(AD_STEP_PARAMETERS)
 static inline bool can_borrow(const column *c, const ad_tile *tile, size_t lanes)
 {
     if (!tile->plan->borrows || c->stride != 1 || c->port->type != AD_FLOAT64 ||
-        c->port->rewritten || c->port->width > FEW_COLUMNS || tile->step->in[AD_SKIP])
+        c->port->rewritten || c->port->width > AD_FEW_COLUMNS || tile->step->in[AD_SKIP])
         return false;
     const int outer = tile->plan->ir.rank - 2;
     return lanes == tile->count ||
@@ -101,7 +104,7 @@ static void load(AD_STEP_PARAMETERS)
     } else {                                                                                       \
         EACH_ITEM(out[i] = (double)data[at])                                                       \
     }                                                                                              \
-    if (c.stride == 1 && c.port->width > FEW_COLUMNS)                                              \
+    if (c.stride == 1 && c.port->width > AD_FEW_COLUMNS)                                           \
         prefetch((const char *)data, count *(int64_t)sizeof(T), tile->count * sizeof(T));
     AD_FOR_TYPE(c.port->type, LOAD)
     pad(out, tile->count, lanes);
@@ -177,7 +180,7 @@ move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, b
     double *row = (double *)c.place->data + c.offset;
     const size_t count = tile->count;
     /* Each window asks for its share of the next tile, in the order of memory. */
-    if (c.port->width > FEW_COLUMNS && c.stride < 2 * (int64_t)c.port->width)
+    if (c.port->width > AD_FEW_COLUMNS && c.stride < 2 * (int64_t)c.port->width)
         prefetch((const char *)(row - c.instr->column),
                  (c.stride + c.instr->column) * (int64_t)(count * sizeof *row),
                  AD_WINDOW * count * sizeof *row);
@@ -261,19 +264,30 @@ static void tally(AD_STEP_PARAMETERS)
     tile->tallies[tile->plan->ir.code.items[tile->step->instr].column] += count;
 }
 
+static void run_group(AD_STEP_PARAMETERS)
+{
+    const ad_groups *groups = &tile->plan->groups;
+    const ad_group *group = &groups->list.items[tile->step->instr];
+    double *rows[AD_GROUP_ROWS];
+    for (uint32_t r = 0; r < group->rows; r++) {
+        const column c = column_at(tile, groups->rows.items[group->first_row + r], true);
+        rows[r] = (double *)c.place->data + c.offset;
+    }
+    /* With no slots to suit, the vectors of the last row are made to start on lines of the cache.
+     */
+    const bool is_free = tile->plan->lanes > AD_CHUNK && group->rows;
+    const long early = is_free ? (long)((uintptr_t)rows[group->rows - 1] % CACHE_LINE / 8) : 0;
+    group->code(tile->memory, groups->offsets.items + group->first_offset, rows, -early,
+                (long)tile->count, (long)(group->writes_slots ? lanes : tile->count),
+                tile->plan->kernels->math);
+}
+
 ad_step_kernel *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
-    [AD_DO_SPREAD] = spread,
-    [AD_DO_INDEX] = count_up,
-    [AD_DO_LOAD] = load,
-    [AD_DO_GATHER] = gather,
-    [AD_DO_PACK] = pack,
-    [AD_DO_STORE] = store,
-    [AD_DO_SCATTER] = scatter,
-    [AD_DO_UNPACK] = unpack,
-    [AD_DO_REDUCE] = reduce,
-    [AD_DO_TALLY] = tally,
-    [AD_DO_PASS] = ad_step_pass,
-    [AD_DO_CALL] = ad_step_call,
-    [AD_DO_TAKE] = ad_step_take,
-    [AD_DO_DEVIATE] = deviate,
-    [AD_DO_DRAW] = AD_JOIN_(ad_step_draw_, AD_ISA)};
+    [AD_DO_SPREAD] = spread,     [AD_DO_INDEX] = count_up,
+    [AD_DO_LOAD] = load,         [AD_DO_GATHER] = gather,
+    [AD_DO_PACK] = pack,         [AD_DO_STORE] = store,
+    [AD_DO_SCATTER] = scatter,   [AD_DO_UNPACK] = unpack,
+    [AD_DO_REDUCE] = reduce,     [AD_DO_TALLY] = tally,
+    [AD_DO_PASS] = ad_step_pass, [AD_DO_CALL] = ad_step_call,
+    [AD_DO_TAKE] = ad_step_take, [AD_DO_DEVIATE] = deviate,
+    [AD_DO_GROUP] = run_group,   [AD_DO_DRAW] = AD_JOIN_(ad_step_draw_, AD_ISA)};

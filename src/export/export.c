@@ -2,7 +2,7 @@
  * are the table's own expressions, and the functions that libm lacks are ops/special.h. */
 #include "export/names.h"
 
-#include "gpu/runtime/embedded.h"
+#include "cache/embedded.h"
 #include "program/passes.h"
 #include "program/program.h"
 
@@ -47,9 +47,7 @@ static void write_helpers(const ad_ir *codes, size_t count, FILE *stream)
         for (size_t i = 0; i < ir->code.count; i++)
             used[ir->code.items[i].op] |= ir->code.items[i].kind == AD_APPLY;
     fputs(preamble, stream);
-    for (int h = 0; h < ad_embedded_count; h++)
-        if (!strcmp(ad_embedded_names[h], "ops/special.h"))
-            fprintf(stream, "%s\n", ad_embedded_texts[h]);
+    fprintf(stream, "%s\n", ad_embedded_text("ops/special.h"));
     for (int op = 0; op < AD_OP_COUNT; op++)
         if (used[op])
             fprintf(stream, "AD_SPECIAL double ad_op_%s(%s) { return %s; }\n", ad_ops[op].name,

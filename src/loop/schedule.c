@@ -206,6 +206,8 @@ static ad_status launch_pass(const ad_pass *pass, ad_recipe *recipe)
     if (recipe->space != AD_HOST || size < WORTH_SPLITTING || inner == size || inner < size / 4)
         return AD_OK;
     ad_recipe_launch_free(&recipe->launches.items[--recipe->launches.count]);
+    /* It goes first, and brings into the cache what the slabs would wait for. */
+    AD_TRY(ad_pass_launch(pass, &interior, recipe, &(ad_box){0}));
     for (int d = 0; d < AD_MAX_RANK; d++) {
         const ad_range sides[] = {{box.along[d].begin, interior.along[d].begin},
                                   {interior.along[d].end, box.along[d].end}};
@@ -216,7 +218,7 @@ static ad_status launch_pass(const ad_pass *pass, ad_recipe *recipe)
         }
         box.along[d] = interior.along[d];
     }
-    return ad_pass_launch(pass, &box, recipe, &(ad_box){0});
+    return AD_OK;
 }
 
 ad_status ad_recipe_write(const ad_body *body, const ad_view *slots, size_t count,

@@ -4,7 +4,7 @@
 #ifndef AD_MODEL_PATHS_H
 #define AD_MODEL_PATHS_H
 
-#include "gpu/runtime/hash.h"
+#include "cache/hash.h"
 #include "program/program.h"
 
 typedef struct ad_path {

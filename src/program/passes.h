@@ -31,6 +31,10 @@ ad_status ad_ir_contract(ad_ir *ir);
  * code must test for that by a derived ne(x, x). *changed tells if any was dropped. */
 ad_status ad_ir_relax(ad_ir *ir, bool *changed);
 
+/* The operation without "zero wins", and whether a NaN in any operand then makes it NaN. */
+ad_op ad_op_relaxed(ad_op op);
+bool ad_op_passes_nan(ad_op op);
+
 typedef struct ad_recompute_policy {
     unsigned stretch; /* the cost of forward code that is recomputed as one */
     unsigned keep;    /* values that cost this much are kept instead */

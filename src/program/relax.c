@@ -1,14 +1,16 @@
 #include "program/passes.h"
 
+bool ad_op_passes_nan(ad_op op)
+{
+    return op <= AD_OP_FMA || (op >= AD_OP_MULZ && op <= AD_OP_MULSUBZ);
+}
+
 /* Whether a NaN in operand k either makes the instruction's value NaN, or has no
  * bearing on it. */
 static bool passes_nan_on(const ad_instr *instr, int k)
 {
-    if (instr->kind != AD_APPLY)
-        return false;
-    const ad_op op = instr->op;
-    return op <= AD_OP_FMA || (op >= AD_OP_MULZ && op <= AD_OP_MULSUBZ) ||
-           (op == AD_OP_SELECT && k > 0);
+    return instr->kind == AD_APPLY &&
+           (ad_op_passes_nan(instr->op) || (instr->op == AD_OP_SELECT && k > 0));
 }
 
 static bool reports_nan(const ad_instr *instr, int k)
@@ -18,7 +20,7 @@ static bool reports_nan(const ad_instr *instr, int k)
     return ad_applies(instr, AD_OP_NE) && instr->derived && instr->args[0] == instr->args[1];
 }
 
-static ad_op relaxed(ad_op op)
+ad_op ad_op_relaxed(ad_op op)
 {
     if (op == AD_OP_MULZ)
         return AD_OP_MUL;
@@ -39,8 +41,8 @@ ad_status ad_ir_relax(ad_ir *ir, bool *changed)
             strict[instr->args[k]] |=
                 !reports_nan(instr, k) && (strict[i] || !passes_nan_on(instr, k));
         if (instr->kind == AD_APPLY && instr->derived && !strict[i]) {
-            *changed |= relaxed(instr->op) != instr->op;
-            instr->op = relaxed(instr->op);
+            *changed |= ad_op_relaxed(instr->op) != instr->op;
+            instr->op = ad_op_relaxed(instr->op);
         }
     }
     return AD_OK;

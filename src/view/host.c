@@ -5,12 +5,15 @@
 #include "view/memory.h"
 
 #include <omp.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
 enum {
-    CACHE_LINE = 64
+    CACHE_LINE = 64,
+    PAGE = 4096,
+    STAGGER = 25 * CACHE_LINE /* near the golden section, so that any few in a row are far apart */
 };
 
 static ad_status describe(char *name, size_t size)
@@ -31,18 +34,31 @@ static ad_status check_pointer(const void *data, size_t bytes)
     return AD_OK;
 }
 
-static ad_status allocate(size_t bytes, bool transient, void **data)
+/* Large arrays start at different places in a page. At the same place, a loop over several
+ * would find all its lines in one set of the cache. */
+static ad_status allocate_large(size_t bytes, bool transient, void **data)
 {
-    const bool large = bytes >= AD_HUGE_PAGE;
-    if (large)
-        *data = ad_block_new(bytes).memory;
-    else if (posix_memalign(data, CACHE_LINE, AD_MAX(bytes, 1)) != 0)
-        *data = NULL;
-    if (!*data)
+    static atomic_uint made;
+    char *block = bytes <= SIZE_MAX - PAGE ? ad_block_new(bytes + PAGE).memory : NULL;
+    *data = block ? block + made++ * STAGGER % PAGE : NULL;
+    if (!block)
         return ad_fail_memory();
     /* Dropped pages come back as zeros, near the thread that first touches them,
      * and the gaps of a sparse view cost nothing. Locked pages cannot be dropped. */
-    if (!transient && (!large || madvise(*data, bytes, MADV_DONTNEED) != 0))
+    if (!transient && madvise(block, bytes + PAGE, MADV_DONTNEED) != 0)
+        memset(*data, 0, bytes);
+    return AD_OK;
+}
+
+static ad_status allocate(size_t bytes, bool transient, void **data)
+{
+    if (bytes >= AD_HUGE_PAGE)
+        return allocate_large(bytes, transient, data);
+    if (posix_memalign(data, CACHE_LINE, AD_MAX(bytes, 1)) != 0) {
+        *data = NULL;
+        return ad_fail_memory();
+    }
+    if (!transient)
         memset(*data, 0, bytes);
     return AD_OK;
 }
@@ -51,7 +67,7 @@ static void release(void *data, size_t bytes, bool transient)
 {
     (void)transient;
     if (bytes >= AD_HUGE_PAGE)
-        ad_block_free(&(ad_block){data, bytes});
+        ad_block_free(&(ad_block){(char *)data - (uintptr_t)data % PAGE, bytes + PAGE});
     else
         free(data);
 }

@@ -1,1 +1,1 @@
-test_internal_sources += files('instruction_sets.c')
+test_internal_sources += files('compiled.c', 'instruction_sets.c', '../gpu/runtime_support.c')

@@ -5,15 +5,18 @@
 #include "gpu/runtime/kernel.h"
 #include "runtime_support.h"
 
-enum { OLDEST_ARCHITECTURE = 75 };
+enum {
+    OLDEST_ARCHITECTURE = 75
+};
 
-ad_status lower(ad_cpu_plan *plan) __asm__("__real_ad_cpu_lower");
-ad_status lower_and_compile(ad_cpu_plan *plan) __asm__("__wrap_ad_cpu_lower");
+ad_status lower(ad_cpu_plan *plan, const uint32_t *group_of) __asm__("__real_ad_cpu_lower");
+ad_status lower_and_compile(ad_cpu_plan *plan,
+                            const uint32_t *group_of) __asm__("__wrap_ad_cpu_lower");
 
-ad_status lower_and_compile(ad_cpu_plan *plan)
+ad_status lower_and_compile(ad_cpu_plan *plan, const uint32_t *group_of)
 {
-    if (plan->ir.functions.count)
-        return lower(plan);
+    if (plan->ir.functions.count || group_of)
+        return lower(plan, group_of);
     require_nvrtc();
     AD_SCOPED_IR ir = {0};
     ad_pieces pieces;
@@ -24,5 +27,5 @@ ad_status lower_and_compile(ad_cpu_plan *plan)
     OK(ad_kernels_compile((const char *const *)sources.items, sources.count, OLDEST_ARCHITECTURE));
     ad_sources_free(&sources);
     ad_pieces_free(&pieces);
-    return lower(plan);
+    return lower(plan, group_of);
 }

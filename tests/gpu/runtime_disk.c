@@ -39,15 +39,15 @@ static size_t files_in(const char *root)
     return count;
 }
 
-static bool holds(const char *path, ad_cubin want)
+static bool holds(const char *path, ad_binary want)
 {
-    const ad_cubin got = read_file(path);
+    const ad_binary got = read_file(path);
     return got.bytes == want.bytes && memcmp(got.data, want.data, want.bytes) == 0;
 }
 
-static ad_cubin filler(size_t bytes)
+static ad_binary filler(size_t bytes)
 {
-    return (ad_cubin){zeroed(bytes, 1), bytes};
+    return (ad_binary){zeroed(bytes, 1), bytes};
 }
 
 static void set_last_use(const char *path, time_t seconds)
@@ -78,7 +78,7 @@ TEST(gpu_disk, each_distinct_source_and_architecture_has_one_entry_with_nvrtc)
     OK(ad_kernels_compile(sources, 1, 90));
     cr_expect_eq(files_in(root), 3);
 
-    const ad_cubin cubin = read_file(entry(sources[1]));
+    const ad_binary cubin = read_file(entry(sources[1]));
     const char *name =
         formatted("ad_%s", ad_hash_digits(ad_compile_key(sources[1], ARCHITECTURE)).text);
     cr_expect_eq(memcmp(cubin.data, "\177ELF", 4), 0);
@@ -122,8 +122,8 @@ TEST(gpu_disk, a_damaged_truncated_or_swapped_entry_is_rebuilt_with_nvrtc)
     const char *source = counting_source(1), *path = entry(source);
     OK(compile(source));
     OK(compile(counting_source(2)));
-    const ad_cubin good = read_file(path);
-    const ad_cubin faults[] = {
+    const ad_binary good = read_file(path);
+    const ad_binary faults[] = {
         read_file(path),
         read_file(path),
         read_file(path),
@@ -151,7 +151,7 @@ TEST(gpu_disk, a_pipe_or_a_folder_in_an_entrys_place_does_no_harm_with_nvrtc)
     const char *root = use_empty_cache();
     const char *source = counting_source(1), *path = entry(source);
     OK(compile(source));
-    const ad_cubin good = read_file(path);
+    const ad_binary good = read_file(path);
     cr_assert(unlink(path) == 0 && mkfifo(path, S_IRWXU) == 0);
     OK(compile(source));
     cr_expect(holds(path, good));
@@ -242,7 +242,7 @@ TEST(gpu_disk, the_environment_gives_the_folder_and_the_bound)
 
 typedef struct racer {
     pthread_t thread;
-    ad_cubin own; /* as many kilobytes as each byte says */
+    ad_binary own; /* as many kilobytes as each byte says */
     int wrong;
 } racer;
 
@@ -255,7 +255,7 @@ static void *write_and_read(void *argument)
     for (int round = 0; round < 100; round++) {
         ad_disk_write(&disk, key, self->own);
         ad_disk_trim(&disk);
-        const ad_cubin got = ad_disk_read(&disk, key);
+        const ad_binary got = ad_disk_read(&disk, key);
         self->wrong += !got.data || got.bytes != (size_t)got.data[0] * 1000 ||
                        memcmp(got.data, got.data + 1, got.bytes - 1) != 0;
         free(got.data);

@@ -124,12 +124,12 @@ TEST(gpu_kernels, a_bad_entry_changes_no_result_on_cuda)
     OK(ad_kernels_compile(sources, 5, architecture));
 
     /* Entry 0 stays good. The last two have right checksums, so the driver must refuse them. */
-    const ad_cubin good = read_file(paths[0]), damaged = read_file(paths[1]);
+    const ad_binary good = read_file(paths[0]), damaged = read_file(paths[1]);
     damaged.data[damaged.bytes / 2] ^= 1;
     write_file(paths[1], damaged);
     write_file(paths[2], good);
-    plant_entry(sources[3], architecture, (ad_cubin){good.data, good.bytes - sizeof(ad_hash)});
-    plant_entry(sources[4], architecture, (ad_cubin){formatted("no cubin"), 64});
+    plant_entry(sources[3], architecture, (ad_binary){good.data, good.bytes - sizeof(ad_hash)});
+    plant_entry(sources[4], architecture, (ad_binary){formatted("no cubin"), 64});
 
     int64_t *out = new_output();
     for (int i = 0; i < 5; i++) {

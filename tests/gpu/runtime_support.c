@@ -39,22 +39,22 @@ const char *use_empty_cache(void)
 
 const char *entry_of(const char *source, int architecture)
 {
-    return formatted("%s/adtape/%s.cubin", getenv("XDG_CACHE_HOME"),
+    return formatted("%s/adtape/%s.kernel", getenv("XDG_CACHE_HOME"),
                      ad_hash_digits(ad_compile_key(source, architecture)).text);
 }
 
-void plant_entry(const char *source, int architecture, ad_cubin cubin)
+void plant_entry(const char *source, int architecture, ad_binary cubin)
 {
     ad_disk disk;
     ad_disk_locate(&disk);
     ad_disk_write(&disk, ad_compile_key(source, architecture), cubin);
 }
 
-ad_cubin read_file(const char *path)
+ad_binary read_file(const char *path)
 {
     struct stat info;
     cr_assert_eq(stat(path, &info), 0, "%s is missing", path);
-    const ad_cubin contents = {zeroed((size_t)info.st_size + 1, 1), (size_t)info.st_size};
+    const ad_binary contents = {zeroed((size_t)info.st_size + 1, 1), (size_t)info.st_size};
     FILE *file = fopen(path, "rb");
     cr_assert_not_null(file);
     const size_t count = fread(contents.data, 1, contents.bytes, file);
@@ -63,7 +63,7 @@ ad_cubin read_file(const char *path)
     return contents;
 }
 
-void write_file(const char *path, ad_cubin contents)
+void write_file(const char *path, ad_binary contents)
 {
     FILE *file = fopen(path, "wb");
     cr_assert_not_null(file);

@@ -2,7 +2,7 @@
 #ifndef TESTS_GPU_RUNTIME_SUPPORT_H
 #define TESTS_GPU_RUNTIME_SUPPORT_H
 
-#include "gpu/runtime/disk.h"
+#include "gpu/runtime/compile.h"
 #include "support/check.h"
 
 /* Ends the test as skipped without NVRTC, or as failed if ADTAPE_REQUIRE_NVRTC is 1. */
@@ -18,10 +18,10 @@ __attribute__((format(printf, 1, 2))) char *formatted(const char *format, ...);
 const char *entry_of(const char *source, int architecture);
 
 /* Stores any bytes as the source's cubin, with a right checksum. */
-void plant_entry(const char *source, int architecture, ad_cubin cubin);
+void plant_entry(const char *source, int architecture, ad_binary cubin);
 
-ad_cubin read_file(const char *path);
-void write_file(const char *path, ad_cubin contents);
+ad_binary read_file(const char *path);
+void write_file(const char *path, ad_binary contents);
 
 /* The parameter of a counting kernel: after `delay` clock cycles, thread i writes
  * number + i to out[i], by way of word `shared_word` + its index of shared memory

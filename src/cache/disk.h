@@ -1,10 +1,11 @@
-/* The cache of cubins on disk. An entry is the file KEY.cubin: the cubin, then
- * the hash of the key and the cubin. Whatever goes wrong is a miss, never an
+/* The cache of compiled code on disk. An entry is the file KEY.kernel: the binary, then
+ * the hash of the key and the binary. Whatever goes wrong is a miss, never an
  * error. Any number of threads and processes may share the folder. */
-#ifndef AD_GPU_RUNTIME_DISK_H
-#define AD_GPU_RUNTIME_DISK_H
+#ifndef AD_CACHE_DISK_H
+#define AD_CACHE_DISK_H
 
-#include "gpu/runtime/compile.h"
+#include "cache/binary.h"
+#include "cache/hash.h"
 
 #include <limits.h>
 
@@ -17,9 +18,9 @@ typedef struct ad_disk {
 void ad_disk_locate(ad_disk *disk);
 
 /* A hit counts as a use of the entry. */
-ad_cubin ad_disk_read(const ad_disk *disk, ad_hash key);
+ad_binary ad_disk_read(const ad_disk *disk, ad_hash key);
 
-void ad_disk_write(const ad_disk *disk, ad_hash key, ad_cubin cubin);
+void ad_disk_write(const ad_disk *disk, ad_hash key, ad_binary binary);
 
 /* Removes the least recently used entries until the rest are within the bound. */
 void ad_disk_trim(const ad_disk *disk);

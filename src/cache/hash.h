@@ -1,6 +1,6 @@
 /* 128-bit hashes, which name kernels and check the disk cache. */
-#ifndef AD_GPU_RUNTIME_HASH_H
-#define AD_GPU_RUNTIME_HASH_H
+#ifndef AD_CACHE_HASH_H
+#define AD_CACHE_HASH_H
 
 #include <stddef.h>
 #include <stdint.h>

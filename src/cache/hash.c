@@ -1,4 +1,4 @@
-#include "gpu/runtime/hash.h"
+#include "cache/hash.h"
 
 #include <inttypes.h>
 #include <stdio.h>

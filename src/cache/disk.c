@@ -1,4 +1,4 @@
-#include "gpu/runtime/disk.h"
+#include "cache/disk.h"
 
 #include "base/memory.h"
 
@@ -7,16 +7,14 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define ENTRY_SUFFIX ".cubin"
+#define ENTRY_SUFFIX ".kernel"
 #define DRAFT_SUFFIX ".XXXXXX"
 
 enum {
     DEFAULT_MEBIBYTES = 1024,
-    LARGEST_ENTRY = 1 << 30, /* which one read or write can move */
     NAME_SIZE = AD_HASH_DIGITS + sizeof ENTRY_SUFFIX DRAFT_SUFFIX
 };
 
@@ -46,40 +44,24 @@ static void entry_path(const ad_disk *disk, ad_hash key, const char *suffix, cha
     snprintf(path, PATH_MAX, "%s/%s%.16s", disk->folder, ad_hash_digits(key).text, suffix);
 }
 
-static ad_cubin read_entry(int file, ad_hash key)
-{
-    struct stat info;
-    ad_hash check;
-    if (fstat(file, &info) != 0 || !S_ISREG(info.st_mode) || info.st_size <= (off_t)sizeof check ||
-        info.st_size > LARGEST_ENTRY)
-        return (ad_cubin){0};
-    const size_t size = (size_t)info.st_size;
-    const ad_cubin cubin = {malloc(size), size - sizeof check};
-    if (cubin.data && read(file, cubin.data, size) == info.st_size) {
-        check = ad_hash_add(key, cubin.data, cubin.bytes);
-        if (memcmp(&check, cubin.data + cubin.bytes, sizeof check) == 0)
-            return cubin;
-    }
-    free(cubin.data);
-    return (ad_cubin){0};
-}
-
-ad_cubin ad_disk_read(const ad_disk *disk, ad_hash key)
+ad_binary ad_disk_read(const ad_disk *disk, ad_hash key)
 {
     if (!disk->most_bytes)
-        return (ad_cubin){0};
+        return (ad_binary){0};
     char path[PATH_MAX];
     entry_path(disk, key, ENTRY_SUFFIX, path);
-    /* Opening a pipe of that name would otherwise wait for ever. */
-    const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return (ad_cubin){0};
-    const ad_cubin cubin = read_entry(file, key);
-    /* The time of modification serves as that of use, which few file systems keep. */
-    if (cubin.data)
-        futimens(file, NULL);
-    close(file);
-    return cubin;
+    ad_binary binary = ad_binary_read(path);
+    if (binary.data && binary.bytes > sizeof(ad_hash)) {
+        binary.bytes -= sizeof(ad_hash);
+        const ad_hash check = ad_hash_add(key, binary.data, binary.bytes);
+        if (memcmp(&check, binary.data + binary.bytes, sizeof check) == 0) {
+            /* The time of modification serves as that of use, which few file systems keep. */
+            utimensat(AT_FDCWD, path, NULL, 0);
+            return binary;
+        }
+    }
+    free(binary.data);
+    return (ad_binary){0};
 }
 
 static void make_folders_of(char *path)
@@ -91,30 +73,19 @@ static void make_folders_of(char *path)
     }
 }
 
-/* Writing past the process's limit on file sizes would end it with a signal. */
-static bool may_write(const ad_disk *disk, size_t bytes)
-{
-    struct rlimit limit;
-    return bytes <= AD_MIN(disk->most_bytes, LARGEST_ENTRY) &&
-           getrlimit(RLIMIT_FSIZE, &limit) == 0 && bytes <= limit.rlim_cur;
-}
-
 /* Renaming makes the entry appear whole. The checksum stands in for an fsync. */
-void ad_disk_write(const ad_disk *disk, ad_hash key, ad_cubin cubin)
+void ad_disk_write(const ad_disk *disk, ad_hash key, ad_binary binary)
 {
-    const ad_hash check = ad_hash_add(key, cubin.data, cubin.bytes);
-    if (!may_write(disk, cubin.bytes + sizeof check))
+    ad_hash check = ad_hash_add(key, binary.data, binary.bytes);
+    if (binary.bytes + sizeof check > disk->most_bytes)
         return;
     char draft[PATH_MAX], path[PATH_MAX];
     entry_path(disk, key, ENTRY_SUFFIX DRAFT_SUFFIX, draft);
     entry_path(disk, key, ENTRY_SUFFIX, path);
     make_folders_of(path);
     const int file = mkostemp(draft, O_CLOEXEC);
-    if (file < 0)
-        return;
-    const bool written = write(file, cubin.data, cubin.bytes) == (ssize_t)cubin.bytes &&
-                         write(file, &check, sizeof check) == (ssize_t)sizeof check;
-    if (close(file) != 0 || !written || rename(draft, path) != 0)
+    const ad_binary parts[] = {binary, {(char *)&check, sizeof check}};
+    if (file >= 0 && (!ad_binary_write(file, parts, AD_LENGTH(parts)) || rename(draft, path) != 0))
         unlink(draft);
 }
 

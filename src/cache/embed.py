@@ -11,7 +11,7 @@ from pathlib import Path
 def main() -> None:
     output, *pairs = sys.argv[1:]
     names, files = pairs[0::2], pairs[1::2]
-    lines = ['#include "gpu/runtime/embedded.h"']
+    lines = ['#include "cache/embedded.h"']
     # Numbers, because C limits the length of a string literal.
     for index, file in enumerate(files):
         numbers = ", ".join(str(byte) for byte in Path(file).read_bytes() + b"\0")

@@ -1,0 +1,160 @@
+/* Compiled groups against the interpreter, and when the executor turns to them. */
+#include "gpu/runtime_support.h"
+#include "program/builder.h"
+#include "program/executor.h"
+
+#include <dirent.h>
+#include <float.h>
+#include <omp.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static const double special[] = {0,   -0.0, 1,      -1,       2,        0.3,      -2.5,
+                                 1e9, NAN,  5e-324, -DBL_MAX, INFINITY, -INFINITY};
+enum {
+    SPECIALS = COUNT(special),
+    ITEMS = SPECIALS * SPECIALS * SPECIALS,
+    HOT_ITEMS = 1 << 22
+};
+
+static void require_vectors(void)
+{
+    uint64_t target = 0;
+    OK(ad_cpu_executor.target(&target));
+    if (!target)
+        cr_skip_test("only code for AVX2 or AVX-512 is compiled");
+}
+
+static void set(const char *name, const char *value)
+{
+    cr_assert_eq(value ? setenv(name, value, 1) : unsetenv(name), 0);
+}
+
+static int entries_of(const char *path)
+{
+    int count = 0;
+    DIR *folder = opendir(path);
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    if (folder)
+        closedir(folder);
+    return count;
+}
+
+static bool takes_integer(ad_op op)
+{
+    return op == AD_OP_LDEXP || op == AD_OP_POLYGAMMA;
+}
+
+/* Column `op` of the result is that operation of the three operands. */
+static const double *apply_all(const char *when)
+{
+    AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
+    builder.ir.rank = 1;
+    ad_builder_add_port(&builder, (ad_port){.width = 3, .order = AD_ORDER_ITEMS});
+    ad_builder_add_port(&builder, (ad_port){.width = AD_OP_COUNT, .order = AD_ORDER_ITEMS});
+    ad_ref x[3];
+    for (uint32_t k = 0; k < 3; k++)
+        x[k] = ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .column = k});
+    for (ad_op op = 0; op < AD_OP_COUNT; op++) {
+        const int arity = ad_ops[op].arity;
+        if (ad_ops[op].composite || takes_integer(op))
+            continue;
+        const ad_ref y = ad_emit_op(&builder, op, x[0], arity > 1 ? x[1] : 0, arity > 2 ? x[2] : 0);
+        ad_emit(&builder, (ad_instr){.kind = AD_STORE, .args = {y}, .port = 1, .column = op});
+    }
+    AD_SCOPED_IR ir = {0};
+    OK(ad_builder_finish(&builder, &ir));
+
+    double *operands = filled(3 * (size_t)ITEMS, 0);
+    double *results = filled(AD_OP_COUNT * (size_t)(ITEMS + 1), 77);
+    for (int i = 0; i < ITEMS; i++)
+        for (int k = 0, rest = i; k < 3; k++, rest /= SPECIALS)
+            operands[k * ITEMS + i] = special[rest % SPECIALS];
+    const ad_place places[] = {{(char *)operands, ITEMS, {1}}, {(char *)results, ITEMS + 1, {1}}};
+    void *plan = NULL;
+    set("ADTAPE_COMPILE", when);
+    OK(ad_cpu_executor.prepare(&ir, &plan));
+    OK(ad_cpu_executor.run(plan, &(ad_launch){.extents = {ITEMS}, .places = places}));
+    ad_cpu_executor.release(plan);
+    return results;
+}
+
+TEST(cpu_compiled, every_operation_gives_the_bits_of_the_interpreter)
+{
+    const char *const caps[] = {"avx2", NULL};
+    for (size_t c = 0; c < COUNT(caps); c++) {
+        set("ADTAPE_ISA", caps[c]);
+        require_vectors();
+        const char *cache = formatted("%s/adtape", use_empty_cache());
+        const double *want = apply_all("never");
+        cr_assert_eq(entries_of(cache), 0);
+        const double *got = apply_all("always");
+        cr_assert_eq(entries_of(cache), 1);
+        for (int i = 0; i < AD_OP_COUNT * (ITEMS + 1); i++)
+            if (!same_bits(&got[i], &want[i], 1) && !(isnan(got[i]) && isnan(want[i])))
+                cr_assert_fail("%s of item %d is %a, not %a", ad_ops[i / (ITEMS + 1)].name,
+                               i % (ITEMS + 1), got[i], want[i]);
+    }
+}
+
+static ad_real iterate(const ad_real *x)
+{
+    ad_real y = x[0];
+    for (int k = 0; k < 100; k++)
+        y = ad_mul(ad_mul(y, 2.9), ad_sub(1, y));
+    return y;
+}
+
+/* Each call has a program of its own, as a new process would. */
+static replay replay_anew(int64_t items)
+{
+    omp_set_num_threads(1);
+    return replay_rows(compiled_at(iterate, DOUBLES(0.5), 1), AD_HOST,
+                       uniform((size_t)items, 0.1, 0.9), items, 1, 1);
+}
+
+TEST(cpu_compiled, only_hot_code_is_compiled_and_no_bit_changes)
+{
+    require_vectors();
+    const char *root = use_empty_cache(), *cache = formatted("%s/adtape", root);
+    const char *temporary = formatted("%s/tmp", root);
+    cr_assert_eq(mkdir(temporary, S_IRWXU), 0);
+    set("TMPDIR", temporary);
+    set("ADTAPE_COMPILE", NULL);
+    const replay cold = replay_anew(1000);
+    cr_expect_eq(entries_of(cache), 0);
+    const replay hot = replay_anew(HOT_ITEMS);
+    cr_expect_eq(entries_of(cache), 1);
+    cr_expect_eq(entries_of(temporary), 0);
+    OK(hot.status);
+    cr_expect(same_bits(hot.y, cold.y, 1000) && same_bits(hot.gradient, cold.gradient, 1000));
+}
+
+TEST(cpu_compiled, without_a_compiler_the_interpreter_serves_unless_told_not_to)
+{
+    require_vectors();
+    use_empty_cache();
+    set("ADTAPE_CC", "/nowhere/cc");
+    set("ADTAPE_COMPILE", NULL);
+    const replay cold = replay_anew(1000), hot = replay_anew(HOT_ITEMS);
+    OK(hot.status);
+    cr_expect(same_bits(hot.gradient, cold.gradient, 1000));
+    set("ADTAPE_COMPILE", "always");
+    const ad_program *program = compiled_at(iterate, DOUBLES(0.5), 1);
+    ad_view *x = VIEW(NULL, AD_SHAPE(9, 1)), *y = VIEW(NULL, AD_SHAPE(9, 1));
+    FAILS(ad_batch_eval(program, AD_VIEWS(x), AD_VIEWS(y), NULL), AD_ERROR_UNSUPPORTED,
+          "ADTAPE_CC");
+}
+
+TEST(cpu_compiled, cached_code_needs_no_compiler)
+{
+    require_vectors();
+    use_empty_cache();
+    set("ADTAPE_COMPILE", "always");
+    const replay first = replay_anew(1000);
+    set("ADTAPE_CC", "/nowhere/cc");
+    const replay second = replay_anew(1000);
+    OK(second.status);
+    cr_expect(same_bits(first.gradient, second.gradient, 1000));
+}
