@@ -30,7 +30,7 @@ const bench_family view_family = {cases, BENCH_COUNT(cases), {cpu_tools, cuda_to
                                   fill,  view_solve};
 
 static const bench_case long_cases[] = {
-    {"view/long", VIEW_DIFFUSION, {512, 10000}, {2048, 10000}, {67, 130}},
+    {"view/long", VIEW_DIFFUSION, {256, 10000}, {2048, 10000}, {67, 130}},
 };
 
 static const bench_tool *const long_cpu_tools[] = {&view_plain, &view_checkpointed, NULL};
