@@ -174,21 +174,27 @@ static ad_status unpack_rows(const ad_cargo *scalars, ad_parcel *parcel, rows *t
     return status;
 }
 
-ad_status ad_cargo_unpack(const ad_cargo *cargo, ad_parcel *parcel, const ad_tap_ *tap)
+static ad_status write_rows(const ad_cargo *scalars, const rows *table, const ad_tap_ *tap)
 {
-    SCOPED_ROWS table = {0};
-    const ad_status status = cargo->view ? ad_deep_copy(cargo->view, parcel->payload)
-                                         : unpack_rows(cargo, parcel, &table);
-    if (status != AD_OK)
-        return dismiss(tap, status);
-    if (cargo->view)
-        return tap ? ad_tap_view_(tap, cargo->view) : AD_OK;
-    AD_TRY(tap ? ad_tap_results_(tap, table.reals, table.count, table.k) : AD_OK);
-    for (size_t i = 0; i < table.count; i++) {
-        const ad_real *row = table.reals + i * (table.k + 1);
-        cargo->to[i] = table.k ? ad_tangents_attach(row[0], row + 1, table.k) : row[0];
+    AD_TRY(tap ? ad_tap_results_(tap, table->reals, table->count, table->k) : AD_OK);
+    for (size_t i = 0; i < table->count; i++) {
+        const ad_real *row = table->reals + i * (table->k + 1);
+        scalars->to[i] = table->k ? ad_tangents_attach(row[0], row + 1, table->k) : row[0];
     }
     return ad_tape_probe_(&(bool){false});
+}
+
+ad_status ad_cargo_unpack(const ad_cargo *cargo, ad_parcel *parcel, const ad_tap_ *tap)
+{
+    if (cargo->view) {
+        const ad_status status = ad_deep_copy(cargo->view, parcel->payload);
+        return status == AD_OK && tap ? ad_tap_view_(tap, cargo->view) : dismiss(tap, status);
+    }
+    rows table = {0};
+    ad_status status = unpack_rows(cargo, parcel, &table);
+    status = status == AD_OK ? write_rows(cargo, &table, tap) : dismiss(tap, status);
+    free_rows(&table);
+    return status;
 }
 
 typedef struct shape_text {

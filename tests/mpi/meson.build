@@ -28,18 +28,32 @@ mpi_tests = executable(
   dependencies: [mpi_runner_dep, adtape_mpi_dep],
 )
 
+mpi_env = {
+  'LSAN_OPTIONS': 'suppressions=' + meson.current_source_dir() / 'lsan.supp',
+  'XDG_CACHE_HOME': meson.current_build_dir(),
+}
+
 # With 3, the trees are not full.
 foreach ranks : ['1', '2', '3', '4']
   test(
     'mpi -n ' + ranks,
     mpi_launch,
     args: [ranks, mpi_tests, '!(*_on_cuda)'],
+    env: mpi_env,
     suite: ['mpi', 'host'],
     is_parallel: false,
     timeout: 300,
   )
 endforeach
-test('mpi on cuda', mpi_launch, args: ['2', mpi_tests, '*_on_cuda'], suite: ['mpi', 'cuda'], timeout: 600)
+
+test(
+  'mpi on cuda',
+  mpi_launch,
+  args: ['2', mpi_tests, '*_on_cuda'],
+  env: mpi_env,
+  suite: ['mpi', 'cuda'],
+  timeout: 600,
+)
 
 test(
   'mpi out of memory',
@@ -56,6 +70,7 @@ test(
     ),
     '*',
   ],
+  env: mpi_env,
   suite: ['mpi', 'host'],
   is_parallel: false,
   timeout: 300,

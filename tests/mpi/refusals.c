@@ -76,8 +76,8 @@ TEST(mpi_refusals, both_ends_record_or_neither)
 {
     ad_real x = ad_const(1);
     OK(ad_mpi_send(world, ad_mpi_reals(&x, 1), rank, 0));
-    ad_tape *tape = begun_tape();
-    ad_mpi_join(world);
+    MPI_Barrier(MPI_COMM_WORLD); /* so that no rank's failure comes before another's send */
+    ad_tape *tape = joined_tape();
     ad_mpi_receive(world, ad_mpi_reals(&x, 1), rank, 0, NULL);
     FAILS(ad_tape_end(tape), AD_ERROR_STATE, "while it was not recording");
 }
