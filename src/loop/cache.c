@@ -75,7 +75,7 @@ ad_loop_key ad_loop_key_add(ad_loop_key key, const void *bytes, size_t size)
     return (ad_loop_key){hash.low64, hash.high64};
 }
 
-static bool may_share(const ad_buffer *a, const ad_buffer *b)
+bool ad_buffers_may_share(const ad_buffer *a, const ad_buffer *b)
 {
     return a == b || ((uintptr_t)a->data < (uintptr_t)b->data + b->bytes &&
                       (uintptr_t)b->data < (uintptr_t)a->data + a->bytes);
@@ -97,7 +97,7 @@ ad_status ad_loop_key_add_views(ad_loop_key *key, const ad_view *views, size_t c
         *key = ad_loop_key_add(*key, words, (4 + 2 * rank) * sizeof *words);
         for (size_t earlier = 0; earlier < v; earlier++) {
             const ad_view *other = &views[earlier];
-            if (!may_share(view->buffer, other->buffer))
+            if (!ad_buffers_may_share(view->buffer, other->buffer))
                 continue;
             const int64_t relation[] = {(int64_t)earlier, view->buffer == other->buffer,
                                         view->buffer->data - other->buffer->data +

@@ -39,6 +39,8 @@ ad_status ad_known_loop_get(ad_loop_key key, size_t view_count, ad_loop_writer *
 void ad_known_loop_release(ad_known_loop **loop);
 #define AD_SCOPED_LOOP __attribute__((cleanup(ad_known_loop_release))) ad_known_loop
 
+bool ad_buffers_may_share(const ad_buffer *a, const ad_buffer *b);
+
 /* Extend a key by bytes; or by the shapes of views, how they share memory, and what would run them.
  */
 ad_loop_key ad_loop_key_add(ad_loop_key key, const void *bytes, size_t size);

@@ -1,7 +1,6 @@
 /* Compiled code for launches, found by a hash of the code. It holds no address,
  * extent or number, so loops that differ only in those share it. */
 #include "loop/pass.h"
-#include "program/passes.h"
 
 #include <string.h>
 
@@ -77,16 +76,48 @@ static ad_status copy_code(const void *key, const void *context, ad_ir *ir, bool
     return ad_ir_copy(context, ir);
 }
 
-ad_status ad_launch_finish(ad_builder *builder, ad_space space, ad_recipe_launch *launch)
+uint32_t ad_launch_port(ad_recipe_launch *launch, ad_builder *builder, ad_recipe_place place,
+                        ad_type type)
 {
-    AD_SCOPED_IR ir = {0};
-    AD_TRY(ad_builder_finish(builder, &ir));
-    AD_TRY(ad_ir_contract(&ir));
-    AD_TRY(drop_unused(&ir, launch));
-    find_twins(&ir, launch->places.items);
-    const XXH128_hash_t key = hash_of(&ir);
+    for (uint32_t p = 0; p < launch->places.count; p++) {
+        const ad_recipe_place *known = &launch->places.items[p];
+        if (known->slot == place.slot && known->offset == place.offset &&
+            !memcmp(known->strides, place.strides, sizeof place.strides))
+            return p;
+    }
+    ad_builder_fail(builder, ad_vector_push(&launch->places, place) ? AD_OK : ad_fail_memory());
+    const bool adjacent = place.strides[builder->ir.rank - 1] == 1;
+    return ad_builder_add_port(
+        builder,
+        (ad_port){.width = 1, .type = type, .order = adjacent ? AD_ORDER_ITEMS : AD_ORDER_ANY});
+}
+
+/* An item never loads through one buffer what it stores through another. */
+void ad_launch_mark_rewritten(const ad_recipe_launch *launch, ad_ir *ir, const ad_view *slots,
+                              size_t spreads)
+{
+    const ad_recipe_place *places = launch->places.items;
+    const uint32_t first_spread = AD_SLOT_SPREAD((uint32_t)spreads);
+    for (const ad_instr *store = ir->code.items; store < ir->code.items + ir->code.count; store++) {
+        if ((store->kind != AD_STORE && store->kind != AD_SCATTER) ||
+            places[store->port].slot > first_spread)
+            continue;
+        const ad_buffer *x = slots[places[store->port].slot].buffer;
+        for (size_t p = 0; p < ir->ports.count; p++)
+            ir->ports.items[p].rewritten |=
+                places[p].slot <= first_spread && slots[places[p].slot].buffer == x;
+    }
+}
+
+ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_recipe_launch *launch)
+{
+    AD_TRY(drop_unused(ir, launch));
+    find_twins(ir, launch->places.items);
+    const XXH128_hash_t key = hash_of(ir);
     ad_plan *plan;
-    AD_TRY(ad_plans_get(&plans, space, &key, sizeof key, copy_code, &ir, &plan));
+    AD_TRY(ad_plans_get(&plans, space, &key, sizeof key, copy_code, ir, &plan));
     launch->plan = plan;
+    if (ir->code.count <= AD_FUSIBLE_LENGTH)
+        ad_ir_move(ir, &launch->code);
     return AD_OK;
 }

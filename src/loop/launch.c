@@ -1,6 +1,7 @@
 /* Writes the code of one pass over one box. The launch's dimensions are those of
  * the box that are not flat, reordered so that the last runs along memory. */
 #include "loop/pass.h"
+#include "program/passes.h"
 
 #include <math.h>
 #include <string.h>
@@ -88,17 +89,7 @@ static ad_ref outside(writer *w, const ad_box *domain, const int64_t *shift)
 
 static uint32_t port_at(writer *w, ad_recipe_place place, ad_type type)
 {
-    for (uint32_t p = 0; p < w->launch->places.count; p++) {
-        const ad_recipe_place *known = &w->launch->places.items[p];
-        if (known->slot == place.slot && known->offset == place.offset &&
-            !memcmp(known->strides, place.strides, sizeof place.strides))
-            return p;
-    }
-    PUSH(&w->launch->places, place);
-    const bool adjacent = place.strides[w->builder->ir.rank - 1] == 1;
-    return ad_builder_add_port(
-        w->builder,
-        (ad_port){.width = 1, .type = type, .order = adjacent ? AD_ORDER_ITEMS : AD_ORDER_ANY});
+    return ad_launch_port(w->launch, w->builder, place, type);
 }
 
 static ad_recipe_place place_of(const writer *w, uint32_t slot, const ad_affine *offset,
@@ -359,23 +350,6 @@ static ad_range longest_stretch(const writer *w, int d)
     return best;
 }
 
-/* An item never loads through one buffer what it stores through another. */
-static void mark_rewritten(const writer *w)
-{
-    const ad_ir *ir = &w->builder->ir;
-    const ad_recipe_place *places = w->launch->places.items;
-    const uint32_t first_spread = AD_SLOT_SPREAD((uint32_t)w->recipe->spreads.count);
-    for (const ad_instr *store = ir->code.items; store < ir->code.items + ir->code.count; store++) {
-        if ((store->kind != AD_STORE && store->kind != AD_SCATTER) ||
-            places[store->port].slot > first_spread)
-            continue;
-        const ad_buffer *x = w->pass->slots[places[store->port].slot].buffer;
-        for (size_t p = 0; p < ir->ports.count; p++)
-            ir->ports.items[p].rewritten |=
-                places[p].slot <= first_spread && w->pass->slots[places[p].slot].buffer == x;
-    }
-}
-
 ad_status ad_pass_launch(const ad_pass *pass, const ad_box *box, ad_recipe *recipe,
                          ad_box *interior)
 {
@@ -395,6 +369,9 @@ ad_status ad_pass_launch(const ad_pass *pass, const ad_box *box, ad_recipe *reci
         interior->along[d] = longest_stretch(&w, d);
     free(w.bounds.items);
     AD_TRY(status);
-    mark_rewritten(&w);
-    return ad_launch_finish(&builder, recipe->space, w.launch);
+    AD_SCOPED_IR ir = {0};
+    AD_TRY(ad_builder_finish(&builder, &ir));
+    AD_TRY(ad_ir_contract(&ir));
+    ad_launch_mark_rewritten(w.launch, &ir, pass->slots, recipe->spreads.count);
+    return ad_launch_finish(&ir, recipe->space, w.launch);
 }

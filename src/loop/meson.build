@@ -1,6 +1,7 @@
 sources += files(
   'access.c',
   'analyse.c',
+  'backlog.c',
   'body.c',
   'cache.c',
   'compile.c',
@@ -9,6 +10,7 @@ sources += files(
   'element.c',
   'elements.c',
   'fold.c',
+  'fuse.c',
   'launch.c',
   'loop.c',
   'mark.c',

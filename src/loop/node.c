@@ -1,6 +1,7 @@
 #include "loop/node.h"
 
 #include "ledger/ledger.h"
+#include "loop/backlog.h"
 #include "tape/reader.h"
 
 #include <string.h>
@@ -11,7 +12,8 @@ struct ad_loop_node {
     int threads;
     ad_view *views;
     ad_watch **watches;
-    double *numbers; /* with room for the seeds */
+    double *numbers;    /* with room for the seeds */
+    ad_errand *backlog; /* during a sweep, what the node after it has left to do */
 };
 
 static void keep_part(ad_view_use *use, const ad_access *access, const ad_view_spec *spec)
@@ -149,7 +151,8 @@ static ad_status bind_view(const reversal *r, size_t v)
     return use->receives ? ad_adjoint_open_fresh(view, &r->slots[n + v], &r->fresh[n + v]) : AD_OK;
 }
 
-static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
+static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *adjoints,
+                              ad_errand **backlog)
 {
     const ad_loop_node *node = call->data;
     const ad_known_loop *loop = node->loop;
@@ -169,19 +172,39 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
     if (!needed)
         return AD_OK;
 
-    for (size_t v = 0; v < n; v++)
+    for (size_t v = 0; v < n; v++) {
+        /* Binding may fill an adjoint that counts as zero. */
+        const ad_buffer *adjoint = node->views[v].buffer->adjoint;
+        if (adjoint && adjoint->unwritten && ad_backlog_uses(*backlog, adjoint))
+            AD_TRY(ad_backlog_run(backlog));
         AD_TRY(bind_view(&r, v));
+    }
     ad_loop_key key = ad_loop_key_add(loop->key, flags, 3 * n);
     AD_TRY(ad_loop_key_add_views(&key, slots, 2 * n));
     AD_SCOPED_LOOP *reverse;
     AD_TRY(ad_known_loop_get(key, n, write_reverse, &r, &reverse));
-    AD_TRY(
-        ad_recipe_run(&reverse->recipe, slots, node->numbers, node->threads, slopes, entry.count));
+    const ad_errand errand = {
+        reverse,      slots, node->numbers, 2 * n, node->number_count + loop->body.results,
+        node->threads};
+    AD_TRY(ad_backlog_add(backlog, &errand, call->successor, slopes, entry.count));
     for (size_t v = 0; v < n; v++)
         if (reverse->uses[v].replaced)
             AD_TRY(ad_adjoint_clear(&node->views[v]));
     for (size_t k = 0; k < entry.count; k++)
         adjoints[ad_entry_operand(tape, &entry, k).node] += slopes[k];
+    return AD_OK;
+}
+
+static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
+{
+    ad_loop_node *node = call->data, *successor = call->successor;
+    AD_SCOPED_BACKLOG *backlog = node->backlog;
+    node->backlog = NULL;
+    AD_TRY(reverse_loop(call, tape, adjoints, &backlog));
+    if (!successor)
+        return ad_backlog_run(&backlog);
+    successor->backlog = backlog;
+    backlog = NULL;
     return AD_OK;
 }
 

@@ -40,9 +40,17 @@ typedef struct ad_pass {
 ad_status ad_pass_launch(const ad_pass *pass, const ad_box *box, ad_recipe *recipe,
                          ad_box *interior);
 
-/* Completes a launch whose places and numbers are those of the builder's code: drops
+/* Completes a launch whose places and numbers are those of the code, which it may take: drops
  * the unused ones, and finds the compiled code. */
-ad_status ad_launch_finish(ad_builder *builder, ad_space space, ad_recipe_launch *launch);
+ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_recipe_launch *launch);
+
+/* Marks the ports that the code may both load and store. The recipe has this many spreads. */
+void ad_launch_mark_rewritten(const ad_recipe_launch *launch, ad_ir *ir, const ad_view *slots,
+                              size_t spreads);
+
+/* The port at a place, which is added to the launch and the code if they lack it. */
+uint32_t ad_launch_port(ad_recipe_launch *launch, ad_builder *builder, ad_recipe_place place,
+                        ad_type type);
 
 void ad_recipe_launch_free(ad_recipe_launch *launch);
 

@@ -10,6 +10,7 @@ void ad_recipe_launch_free(ad_recipe_launch *launch)
     free(launch->places.items);
     free(launch->numbers.items);
     free(launch->results.items);
+    ad_ir_free(&launch->code);
 }
 
 void ad_recipe_free(ad_recipe *recipe)

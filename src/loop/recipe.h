@@ -5,6 +5,10 @@
 #include "loop/body.h"
 #include "program/plans.h"
 
+enum {
+    AD_FUSIBLE_LENGTH = 256
+};
+
 /* Slots beyond the body's. */
 #define AD_SLOT_RESULTS UINT32_MAX
 #define AD_SLOT_SPREAD(k) (UINT32_MAX - 1 - (k))
@@ -31,6 +35,7 @@ typedef struct ad_recipe_launch {
     AD_VECTOR(ad_recipe_number) numbers;
     AD_VECTOR(ad_recipe_result) results;
     bool may_fault;
+    ad_ir code; /* kept for fusing, if it is short */
 } ad_recipe_launch;
 
 /* Additions of many items to one element. Each item's part is spread into a temporary,

@@ -76,9 +76,12 @@ ad_status ad_sweep_stretch(const ad_tape *tape, double *adjoints, uint64_t begin
         c = (size_t)(ad_tape_call_at(tape, end - 1) - tape->calls.items) + 1;
     while (c-- > 0 && tape->calls.items[c].node >= begin) {
         /* A copy, since a pullback may record on a tape that is still open. */
-        const ad_call call = tape->calls.items[c];
+        ad_call call = tape->calls.items[c];
         if (call.node >= end || !call.pullback)
             continue;
+        const ad_call *next = c ? &tape->calls.items[c - 1] : NULL;
+        if (next && next->node >= begin && next->pullback == call.pullback)
+            call.successor = next->data;
         sweep_range(tape, adjoints, call.node + 1, end);
         AD_TRY(call.pullback(&call, tape, adjoints));
         end = call.node + 1;

@@ -64,6 +64,8 @@ typedef struct ad_call {
     bool scalar_only;      /* the pullback adds its shares to its operands, and does no more */
     bool carries_tangents; /* those of its operands have been dealt with */
     size_t bytes;          /* that it counts against the memory cap; set by ad_record_call */
+    /* For the pullback: the data of a call with the same one, if that is sure to come next. */
+    void *successor;
 } ad_call;
 
 /* The nodes from `first` up to the next span have this label. */

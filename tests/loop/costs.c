@@ -1,6 +1,7 @@
 /* What loops compile and save. The linker's --wrap sends the library's calls here. */
 #include "cpu/steps.h"
 #include "gpu/pieces.h"
+#include "loop/recipe.h"
 #include "shorthand.h"
 #include "view/watch.h"
 #include "workloads/view.h"
@@ -8,7 +9,7 @@
 EXECUTOR_SUITE(loop_costs)
 
 static struct {
-    int compilations, atomics;
+    int compilations, atomics, runs;
     int64_t copied, exchanged; /* elements */
 } seen;
 
@@ -24,16 +25,24 @@ static void note_code(const ad_ir *ir)
         seen.atomics += ir->code.items[i].kind == AD_SCATTER && ir->code.items[i].op == AD_OP_ADD;
 }
 
-WRAP_CALL(ad_cpu_lower, ad_cpu_plan *plan)
+WRAP_CALL(ad_cpu_lower, ad_cpu_plan *plan, const uint32_t *group_of)
 {
-    note_code(&plan->ir);
-    return real_ad_cpu_lower(plan);
+    if (!group_of)
+        note_code(&plan->ir);
+    return real_ad_cpu_lower(plan, group_of);
 }
 
 WRAP_CALL(ad_pieces_cut, ad_ir *ir, ad_pieces *pieces)
 {
     note_code(ir);
     return real_ad_pieces_cut(ir, pieces);
+}
+
+WRAP_CALL(ad_recipe_run, const ad_recipe *recipe, const ad_view *slots, const double *numbers,
+          int threads, double *results, size_t count)
+{
+    seen.runs++;
+    return real_ad_recipe_run(recipe, slots, numbers, threads, results, count);
 }
 
 WRAP_CALL(ad_view_temporary_like, const ad_view *model, ad_space space, ad_view *view)
@@ -149,4 +158,48 @@ EXECUTOR_TEST(loop_costs, wrapped_memory_is_copied_at_once_unless_it_is_stable)
         SAVES(for_each(scale, (operands){x, x, .s = ad_const(2)}), stable ? 100 : 0, 0);
         OK(ad_tape_end(tape));
     }
+}
+
+BODY(smooth)
+{
+    const ad_real left = ad_select(ad_gt(i[0], 0), ad_load(o->in, ad_sub(i[0], 1)), 0);
+    const ad_real right = ad_select(ad_lt(i[0], o->n - 1), ad_load(o->in, ad_add(i[0], 1)), 0);
+    ad_store(o->out, i[0], ad_add(ad_mul(0.3, left), ad_mul(right, ad_load(o->other, i[0]))));
+}
+
+TERMS(squares)
+{
+    t[0] = ad_mul(ad_load(o->in, i[0]), ad_load(o->in, i[0]));
+}
+
+/* Returns the recipes that the sweep ran. Loops that ask for different threads are not fused. */
+static int sweep_chain(ad_view *x, ad_view *w, int64_t n, int middle_threads)
+{
+    const ad_space space = ad_view_describe(x)->space;
+    ad_view *y = BLANK(n), *z = BLANK(n);
+    ad_tape *tape = begun_tape();
+    ad_real loss;
+    OK(FOR(n, scale, y, x, .s = ad_const(0.7)));
+    OK(ad_parallel_for(AD_BOX({0, n}), smooth, &(operands){z, y, passive(w), .n = n},
+                       &(ad_loop_options){.threads = middle_threads}));
+    OK(ad_parallel_reduce(AD_BOX({0, n}), squares, &(operands){.in = z}, AD_REDUCTIONS(AD_SUM),
+                          &loss, NULL));
+    seen.runs = 0;
+    end_and_sweep(tape, loss);
+    const int runs = seen.runs;
+    cr_expect(same_bits(adjoints_of(y), filled((size_t)n, 0), (size_t)n));
+    return runs;
+}
+
+EXECUTOR_TEST(loop_costs, the_reverses_of_a_chain_are_one_launch_and_no_bit_changes)
+{
+    const int64_t n = 301;
+    ad_view *x = VIEW(uniform((size_t)n, -1, 1), AD_SHAPE(n), .space = space, .adjoint = true);
+    ad_view *w = VIEW(uniform((size_t)n, 1, 2), AD_SHAPE(n), .space = space);
+    cr_expect_eq(sweep_chain(x, w, n, 1), 3);
+    const double *apart = adjoints_of(x);
+    cr_expect_neq(apart[n - 1], 0);
+    ad_view *y = VIEW(values_of(x), AD_SHAPE(n), .space = space, .adjoint = true);
+    cr_expect_eq(sweep_chain(y, w, n, 0), 1);
+    cr_expect(same_bits(adjoints_of(y), apart, (size_t)n));
 }

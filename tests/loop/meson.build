@@ -9,7 +9,13 @@ test_sources += loop_support + files(
 )
 
 watched = []
-foreach name : ['ad_cpu_lower', 'ad_pieces_cut', 'ad_view_temporary_like', 'ad_view_temporary_twin']
+foreach name : [
+  'ad_cpu_lower',
+  'ad_pieces_cut',
+  'ad_recipe_run',
+  'ad_view_temporary_like',
+  'ad_view_temporary_twin',
+]
   watched += '-Wl,--wrap=' + name
 endforeach
 loop_costs = executable(
