@@ -19,6 +19,8 @@ int main(int argc, char **argv)
         setenv("OMP_NUM_THREADS", "1", true);
         omp_set_num_threads(1);
     }
+    /* Left alone, the library would compile once the code is hot, inside a timed run. */
+    setenv("ADTAPE_COMPILE", "always", false);
     if (argc == 1)
         return !gb_serve();
     if (!strcmp(argv[1], "--ratios"))

@@ -27,6 +27,7 @@ test(
   'gradbench',
   find_program('python3'),
   args: ['-B', files('check.py'), gradbench],
+  env: {'XDG_CACHE_HOME': meson.current_build_dir() / 'cache'},
   suite: 'benchmarks',
   timeout: 120,
 )
