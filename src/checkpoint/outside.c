@@ -65,6 +65,7 @@ static ad_status note(ad_outside *outside, ad_buffer *buffer, uint64_t writes)
     entry *e = malloc(sizeof *e);
     if (e)
         *e = (entry){ad_buffer_view(buffer), .writes = writes};
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
     if (!e || !ad_vector_reserve(&outside->entries, outside->entries.count + 1) ||
         !tsearch(e, &outside->tree, compare)) {
         free(e);

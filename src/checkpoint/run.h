@@ -49,8 +49,8 @@ typedef struct ad_run {
 
 /* Copies what it needs, and allocates no state yet. */
 ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, size_t count,
-                     const ad_checkpoint_spec *spec, ad_run **run);
-void ad_run_free(void *run);
+                     const ad_checkpoint_spec *spec, ad_run **result);
+void ad_run_free(void *data);
 
 /* Where view v of the state after `position` steps has its adjoint. */
 static inline ad_view *ad_run_adjoint(const ad_run *run, size_t v, int64_t position)

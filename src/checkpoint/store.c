@@ -124,8 +124,8 @@ void ad_store_give(ad_store *store, ad_state *state)
     *spare = state;
 }
 
-/* One of the two is spilled. */
-static ad_status transfer(const ad_store *store, ad_state *to, const ad_state *from)
+/* From a working copy to a spilled snapshot, or `back`. */
+static ad_status transfer(const ad_store *store, ad_state *to, const ad_state *from, bool back)
 {
     to->position = from->position;
     memcpy(to->scalars, from->scalars, (store->n + 1) * sizeof *to->scalars);
@@ -134,7 +134,7 @@ static ad_status transfer(const ad_store *store, ad_state *to, const ad_state *f
         const size_t bytes = view_bytes(&store->models[v]);
         if (!bytes)
             continue;
-        if (to->views) {
+        if (back) {
             AD_TRY(memory->from_host(ad_view_address(&to->views[v]), from->spilled[v], bytes));
             continue;
         }
@@ -147,6 +147,7 @@ static ad_status transfer(const ad_store *store, ad_state *to, const ad_state *f
 
 ad_status ad_store_push(ad_store *store, ad_state *state)
 {
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
     if (!ad_vector_reserve(&store->stack, store->stack.count + 1))
         return ad_fail_memory();
     ad_state *snapshot = state;
@@ -158,7 +159,7 @@ ad_status ad_store_push(ad_store *store, ad_state *state)
     }
     snapshot->stacked = true;
     store->stack.items[store->stack.count++] = snapshot;
-    return snapshot == state ? AD_OK : transfer(store, snapshot, state);
+    return snapshot == state ? AD_OK : transfer(store, snapshot, state, false);
 }
 
 ad_status ad_store_top(ad_store *store, ad_state **state)
@@ -167,7 +168,7 @@ ad_status ad_store_top(ad_store *store, ad_state **state)
     if (top->views)
         return AD_OK;
     AD_TRY(ad_store_take(store, state));
-    return transfer(store, *state, top);
+    return transfer(store, *state, top, true);
 }
 
 void ad_store_pop(ad_store *store, const ad_state *in_use)

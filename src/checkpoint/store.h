@@ -34,7 +34,7 @@ typedef struct ad_store {
 ad_status ad_store_plan(ad_store *store, const ad_checkpoint_spec *spec);
 
 /* A working copy with any contents. */
-ad_status ad_store_take(ad_store *store, ad_state **state);
+ad_status ad_store_take(ad_store *store, ad_state **result);
 
 /* Ends the use of a working copy. One that is on the stack stays there. NULL is ignored. */
 void ad_store_give(ad_store *store, ad_state *state);
