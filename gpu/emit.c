@@ -391,10 +391,12 @@ static ad_status add_source(emitter *e, const ad_ref *members, size_t count, ad_
             "#define AD_RANK %d\n#define AD_NUMBERS %u\n#define AD_PORTS %zu\n"
             "#include \"prelude.cuh\"\n",
             e->ir->rank, e->ir->numbers, e->ir->ports.count);
-    if (e->piece < e->pieces->count)
-        write_piece(e, members, count);
-    else
+    if (e->piece >= e->pieces->count)
         write_fold(e);
+    else if (e->pieces->steps.count)
+        fputs("#include \"interpreter.cuh\"\n", e->out);
+    else
+        write_piece(e, members, count);
     const bool written = !ferror(e->out);
     if (fclose(e->out) == 0 && written && text && ad_vector_push(sources, text))
         return AD_OK;
@@ -418,7 +420,7 @@ ad_status ad_pieces_emit(const ad_ir *ir, const ad_pieces *pieces, ad_sources *s
     for (ad_ref i = 0; e.piece < pieces->count + (pieces->reductions > 0); e.piece++) {
         const bool hoisted = e.piece < pieces->hoisted;
         size_t count = 0;
-        for (i = e.piece == pieces->hoisted ? 0 : i; i < ir->code.count; i++) {
+        for (i = e.piece == pieces->hoisted ? 0 : i; pieces->home && i < ir->code.count; i++) {
             if (pieces->home[i] == e.piece)
                 members[count++] = i;
             else if (pieces->home[i] != AD_NO_HOME && pieces->uniform[i] == hoisted)

@@ -1,39 +1,29 @@
-/* The CUDA executor: compiles the pieces, and queues them for one share of the
- * items after another. A share is a power of two, so it is a subtree of every sum. */
-#include "program/executor.h"
-
-#include "gpu/frame.h"
-#include "gpu/pieces.h"
-#include "gpu/runtime/kernel.h"
+/* The CUDA executor's plans, and when it compiles. */
+#include "cache/disk.h"
+#include "gpu/plan.h"
 #include "view/memory.h"
 
-#include <string.h>
+#include <omp.h>
+#include <stdatomic.h>
 
 enum {
-    MAX_FRAME_WORDS = 32760 / 8, /* CUDA's limit on a kernel's parameters */
-    MEMORY_FRACTION = 16         /* of the device's memory, for one launch's own use */
+    MEMORY_FRACTION = 16, /* of the device's memory, for one launch's own use */
+    LONG_CODE = 100000    /* which takes ten seconds to compile, even on many cores */
 };
-#define MAX_SHARE (INT64_C(1) << 30)
 
-typedef struct plan {
-    ad_pieces pieces; /* without its arrays */
-    size_t rank, numbers, ports, memory_budget;
-    uint8_t *ops; /* of the reductions; they follow the kernels */
-    size_t count;
-    ad_kernel *kernels[]; /* the pieces, then the fold */
-} plan;
+/* Long code is compiled once the interpreter has lost half the time that compiling takes. These
+ * are seconds per instruction. */
+#define TIME_TO_INTERPRET(items) (3e-7 + 3e-12 * (items))
+#define TIME_TO_COMPILE (1.3e-3 / omp_get_max_threads())
 
-typedef struct frame {
-    ad_header header;
-    int64_t words[MAX_FRAME_WORDS];
-} frame;
-
-/* A launch's own memory. Lengths are in doubles. */
-typedef struct workspace {
-    int64_t share;
-    size_t scratch, warps, groups, shares, bytes;
-    double *data;
-} workspace;
+/* Both plans give the same bits, so a thread may take either. */
+typedef struct tiers {
+    ad_gpu_plan *interpreted;
+    _Atomic(ad_gpu_plan *) compiled;
+    atomic_flag is_busy; /* held while the rest is used */
+    ad_ir ir;            /* while it may yet be compiled */
+    double lost;
+} tiers;
 
 static ad_status target(uint64_t *id)
 {
@@ -43,211 +33,166 @@ static ad_status target(uint64_t *id)
     return AD_OK;
 }
 
-static void release(void *code)
+static void free_plan(ad_gpu_plan *p)
 {
-    plan *p = code;
-    for (size_t k = 0; k < p->count; k++)
+    for (size_t k = 0; p && k < p->count; k++)
         ad_kernel_release(p->kernels[k]);
+    if (p && p->steps)
+        ad_cuda_memory.release(p->steps, p->step_bytes, false);
     free(p);
 }
 
-static ad_status prepare(ad_ir *ir, void **code)
+static void release(void *code)
 {
-    const size_t rank = (size_t)ir->rank;
-    if (sizeof(ad_header) / 8 + 2 * rank + ir->numbers + 1 + (ir->ports.count + 1) * (2 + rank) >
-        MAX_FRAME_WORDS)
-        return ad_fail(AD_ERROR_LIMIT,
-                       "%zu different accesses to views are more than one kernel can take; split "
-                       "the loop",
-                       ir->ports.count);
+    tiers *t = code;
+    free_plan(t->interpreted);
+    free_plan(atomic_load(&t->compiled));
+    ad_ir_free(&t->ir);
+    free(t);
+}
+
+static ad_status upload_steps(ad_gpu_plan *p)
+{
+    p->step_bytes = p->pieces.steps.count * sizeof(ad_gpu_step);
+    if (!p->step_bytes)
+        return AD_OK;
+    AD_TRY(ad_cuda_memory.allocate(p->step_bytes, false, &p->steps));
+    return ad_cuda_memory.from_host(p->steps, p->pieces.steps.items, p->step_bytes);
+}
+
+/* Rewrites the code. */
+static ad_status make_plan(ad_ir *ir, bool interpreted, ad_gpu_plan **result)
+{
     ad_device device;
     AD_TRY(ad_device_enter(&device));
     __attribute__((cleanup(ad_pieces_free))) ad_pieces pieces;
     __attribute__((cleanup(ad_sources_free))) ad_sources sources = {0};
-    AD_TRY(ad_pieces_cut(ir, &pieces));
+    AD_TRY((interpreted ? ad_pieces_encode : ad_pieces_cut)(ir, &pieces));
     AD_TRY(ad_pieces_emit(ir, &pieces, &sources));
-    plan *p = malloc(sizeof *p + sources.count * sizeof(ad_kernel *) + pieces.reductions);
+    ad_gpu_plan *p = malloc(sizeof *p + sources.count * sizeof(ad_kernel *) + pieces.reductions);
     if (!p)
         return ad_fail_memory();
-    *p = (plan){pieces,
-                rank,
-                ir->numbers,
-                ir->ports.count,
-                device.memory_bytes / MEMORY_FRACTION,
-                (uint8_t *)(p->kernels + sources.count),
-                sources.count};
+    *p = (ad_gpu_plan){.pieces = pieces,
+                       .rank = (size_t)ir->rank,
+                       .numbers = ir->numbers,
+                       .ports = ir->ports.count,
+                       .memory_budget = device.memory_bytes / MEMORY_FRACTION,
+                       .ops = (uint8_t *)(p->kernels + sources.count),
+                       .count = sources.count};
     for (size_t i = 0, r = 0; i < ir->code.count; i++)
         if (ir->code.items[i].kind == AD_REDUCE)
             p->ops[r++] = ir->code.items[i].op;
-    const ad_status status =
+    ad_status status =
         ad_kernels_load((const char *const *)sources.items, sources.count, p->kernels);
     if (status == AD_OK)
-        *code = p;
+        status = upload_steps(p);
+    if (status == AD_OK)
+        *result = p;
     else
-        free(p);
+        free_plan(p);
     return status;
 }
 
-static size_t divide_up(size_t count, size_t size)
+/* An entry under this key says that the kernels of long code were put in the cache. */
+static ad_hash key_of(const ad_ir *ir)
 {
-    return (count + size - 1) / size;
+    return ad_hash_add((ad_hash){0}, ir->code.items, ir->code.count * sizeof *ir->code.items);
 }
 
-static workspace measure(const plan *p, int64_t items, int64_t share)
+static bool was_compiled(const ad_ir *ir)
 {
-    const size_t blocks = divide_up((size_t)AD_MIN(items, share), AD_BLOCK);
-    workspace w = {.share = share,
-                   .scratch = blocks * AD_BLOCK * p->pieces.slots,
-                   .warps = blocks * (AD_BLOCK / AD_WARP)};
-    w.shares = divide_up((size_t)items, (size_t)share);
-    w.groups = divide_up(AD_MAX(w.warps, w.shares), AD_FOLD_GROUP);
-    w.bytes =
-        sizeof(double) * (w.scratch + p->pieces.reductions * (w.warps + w.groups + w.shares + 1) +
-                          p->pieces.uniforms + (p->pieces.has_tallies ? AD_MAX_TALLIES : 0));
-    return w;
+    ad_disk disk;
+    ad_disk_locate(&disk);
+    AD_SCOPED char *mark = ad_disk_read(&disk, key_of(ir)).data;
+    return mark != NULL;
 }
 
-/* Takes the largest share that fits the budget, and smaller ones if memory is short. */
-static ad_status allocate(const plan *p, int64_t items, workspace *w)
+static ad_status compile(tiers *t)
 {
-    int64_t share = AD_BLOCK;
-    while (share < AD_MIN(items, MAX_SHARE) &&
-           measure(p, 2 * share, 2 * share).bytes <= p->memory_budget)
-        share *= 2;
-    for (;; share /= 2) {
-        *w = measure(p, items, share);
-        const ad_status status =
-            w->bytes ? ad_cuda_memory.allocate(w->bytes, true, (void **)&w->data) : AD_OK;
-        if (status != AD_ERROR_MEMORY || share == AD_BLOCK)
-            return status;
-    }
-}
-
-/* Folds each row to one value. The rows and `spare` take turns at holding the levels. */
-static ad_status fold(const plan *p, frame *f, ad_partials rows, ad_partials spare,
-                      ad_partials total)
-{
-    for (;;) {
-        const size_t groups = AD_MAX(divide_up((size_t)rows.length, AD_FOLD_GROUP), 1);
-        f->header.partials = rows;
-        f->header.folded = groups > 1 ? spare : total;
-        AD_TRY(ad_kernel_launch(p->kernels[p->pieces.count],
-                                (unsigned)groups * p->pieces.reductions, AD_FOLD_BLOCK, 0, f));
-        if (groups == 1)
-            return AD_OK;
-        spare = rows;
-        rows = f->header.folded;
-        rows.length = (long long)groups;
-    }
-}
-
-static ad_status launch_pieces(const plan *p, const frame *f, uint32_t begin, uint32_t end)
-{
-    const size_t items = (size_t)(f->header.end - f->header.first);
-    const size_t blocks = divide_up(items, (size_t)AD_BLOCK * p->pieces.repeats);
-    for (uint32_t k = begin; k < end; k++)
-        AD_TRY(k < p->pieces.hoisted
-                   ? ad_kernel_launch(p->kernels[k], 1, 1, 0, f)
-                   : ad_kernel_launch(p->kernels[k], (unsigned)blocks, AD_BLOCK, 0, f));
-    return AD_OK;
-}
-
-static ad_status queue(const plan *p, frame *f, const workspace *w, int64_t items,
-                       const ad_launch *launch)
-{
-    ad_header *header = &f->header;
-    const size_t reductions = p->pieces.reductions, tally_bytes = AD_MAX_TALLIES * sizeof(int64_t);
-    ad_partials warps = {0}, groups = {0}, shares = {0}, totals = {0};
-    if (w->data) {
-        header->scratch = w->data;
-        warps = (ad_partials){w->data + w->scratch, 0, (long long)w->warps};
-        groups = (ad_partials){warps.data + reductions * w->warps, 0, (long long)w->groups};
-        shares = (ad_partials){groups.data + reductions * w->groups, 0, (long long)w->shares};
-        totals = (ad_partials){shares.data + reductions * w->shares, 0, 1};
-        header->uniforms = totals.data + reductions;
-        header->tallies = (unsigned long long *)(header->uniforms + p->pieces.uniforms);
-    }
-    if (!launch->totals)
-        totals.data = NULL;
-    if (p->pieces.has_tallies)
-        AD_TRY(ad_cuda_memory.zero(header->tallies, tally_bytes));
-    AD_TRY(launch_pieces(p, f, 0, p->pieces.hoisted));
-    for (; header->first < items; header->first += w->share, shares.length++) {
-        header->end = AD_MIN(header->first + w->share, items);
-        warps.length = (long long)divide_up((size_t)(header->end - header->first), AD_WARP);
-        header->partials = warps;
-        AD_TRY(launch_pieces(p, f, p->pieces.hoisted, p->pieces.count));
-        if (reductions)
-            AD_TRY(fold(p, f, warps, groups,
-                        w->shares > 1 ? (ad_partials){shares.data + shares.length, 0, shares.stride}
-                                      : totals));
-    }
-    if (reductions && w->shares != 1)
-        AD_TRY(fold(p, f, shares, groups, totals));
-    if (totals.data)
-        AD_TRY(ad_cuda_memory.to_host(launch->totals, totals.data, reductions * sizeof(double)));
-    if (p->pieces.has_tallies)
-        return ad_cuda_memory.to_host(launch->tallies, header->tallies, tally_bytes);
-    return launch->tallies ? ad_cuda_memory.fence() : AD_OK;
-}
-
-/* For few items, latency is all. The warps write to the host, which finishes the same tree. */
-static ad_status run_small(const plan *p, frame *f, int64_t items, double *staged, double *totals)
-{
-    const size_t warps = divide_up((size_t)items, AD_WARP);
-    f->header.end = items;
-    f->header.partials = (ad_partials){staged, (long long)warps, (long long)warps};
-    AD_TRY(launch_pieces(p, f, 0, p->pieces.count));
-    AD_TRY(ad_cuda_memory.fence());
-    for (size_t r = 0; r < p->pieces.reductions; r++, staged += warps) {
-        const ad_op op = p->ops[r];
-        for (size_t size = 1; size < warps; size *= 2)
-            for (size_t left = 0; left + size < warps; left += 2 * size)
-                staged[left] = op == AD_OP_ADD
-                                   ? staged[left] + staged[left + size]
-                                   : ad_op_value(op, staged[left], staged[left + size], 0);
-        totals[r] = ad_op_value(op, staged[0], ad_reduction_start(op), 0);
+    AD_SCOPED_IR ir = {0};
+    ad_ir_move(&t->ir, &ir);
+    const bool is_long = ir.code.count > LONG_CODE;
+    const ad_hash key = is_long ? key_of(&ir) : (ad_hash){0};
+    ad_gpu_plan *plan;
+    AD_TRY(make_plan(&ir, false, &plan));
+    atomic_store(&t->compiled, plan);
+    if (is_long) {
+        ad_disk disk;
+        ad_disk_locate(&disk);
+        ad_disk_write(&disk, key, (ad_binary){&(char){1}, 1});
     }
     return AD_OK;
 }
 
-static bool is_small(const plan *p, int64_t items)
+static ad_status start(tiers *t)
 {
-    return items && p->pieces.count == 1 && !p->pieces.has_tallies &&
-           divide_up((size_t)items, AD_WARP) * p->pieces.reductions <=
-               AD_STAGING_BYTES / sizeof(double);
+    const ad_when when = ad_when_to_compile();
+    if (when == AD_ALWAYS ||
+        (when == AD_WHEN_HOT && (t->ir.code.count <= LONG_CODE || was_compiled(&t->ir))))
+        return compile(t);
+    AD_SCOPED_IR ir = {0};
+    if (when == AD_NEVER)
+        ad_ir_move(&t->ir, &ir);
+    else
+        AD_TRY(ad_ir_copy(&t->ir, &ir));
+    return make_plan(&ir, true, &t->interpreted);
+}
+
+static ad_status check_code(const ad_ir *ir)
+{
+    const size_t rank = (size_t)ir->rank;
+    if (sizeof(ad_header) / 8 + 2 * rank + ir->numbers + 1 + (ir->ports.count + 1) * (2 + rank) >
+        AD_MAX_FRAME_WORDS)
+        return ad_fail(AD_ERROR_LIMIT,
+                       "%zu different accesses to views are more than one kernel can take; split "
+                       "the loop",
+                       ir->ports.count);
+    for (size_t i = 0; i < ir->code.count; i++)
+        if (ir->code.items[i].kind == AD_CALL)
+            return ad_fail(AD_ERROR_UNSUPPORTED,
+                           "\"%s\" is a C function, which the GPU cannot call; write it with "
+                           "ad_rule, or run the batch on host views",
+                           ir->functions.items[ir->code.items[i].port]->spec.name);
+    return AD_OK;
+}
+
+static ad_status prepare(ad_ir *ir, void **code)
+{
+    AD_TRY(check_code(ir));
+    tiers *t = malloc(sizeof *t);
+    if (!t)
+        return ad_fail_memory();
+    *t = (tiers){.is_busy = ATOMIC_FLAG_INIT};
+    ad_ir_move(ir, &t->ir);
+    const ad_status status = start(t);
+    if (status == AD_OK)
+        *code = t;
+    else
+        release(t);
+    return status;
+}
+
+/* Whatever goes wrong, the interpreter goes on. */
+static void warm(tiers *t, const ad_launch *launch)
+{
+    if (atomic_flag_test_and_set(&t->is_busy))
+        return;
+    double items = 1;
+    for (size_t d = 0; d < t->interpreted->rank; d++)
+        items *= (double)launch->extents[d];
+    t->lost += TIME_TO_INTERPRET(items);
+    if (t->ir.code.count && t->lost >= TIME_TO_COMPILE / 2)
+        compile(t);
+    atomic_flag_clear(&t->is_busy);
 }
 
 static ad_status run(const void *code, const ad_launch *launch)
 {
-    const plan *p = code;
-    frame f;
-    f.header = (ad_header){
-        .seed = launch->seed, .first_item = launch->first_item, .slots = p->pieces.slots};
-    int64_t *word = f.words, items = 1;
-    for (size_t d = 0; d < p->rank; d++) {
-        items *= word[d] = launch->extents[d];
-        word[p->rank + d] = (int64_t)(UINT64_MAX / (uint64_t)AD_MAX(word[d], 1));
-    }
-    word += 2 * p->rank;
-    if (p->numbers)
-        memcpy(word, launch->numbers, p->numbers * sizeof *word);
-    word += p->numbers + 1;
-    for (size_t port = 0; port < p->ports; port++, word += 2 + p->rank)
-        memcpy(word, &launch->places[port], (2 + p->rank) * sizeof *word);
-    if (launch->tallies)
-        memset(launch->tallies, 0, AD_MAX_TALLIES * sizeof *launch->tallies);
-
-    double *staged = launch->totals && is_small(p, items) ? ad_staging_take() : NULL;
-    workspace w = {0};
-    ad_status status =
-        staged ? run_small(p, &f, items, staged, launch->totals) : allocate(p, items, &w);
-    if (!staged && status == AD_OK)
-        status = queue(p, &f, &w, items, launch);
-    ad_staging_return(staged);
-    if (w.data)
-        ad_cuda_memory.release(w.data, w.bytes, true);
-    return status;
+    tiers *t = (tiers *)code;
+    if (!atomic_load(&t->compiled))
+        warm(t, launch);
+    const ad_gpu_plan *compiled = atomic_load(&t->compiled);
+    return ad_gpu_run(compiled ? compiled : t->interpreted, launch);
 }
 
 const ad_executor ad_cuda_executor = {target, prepare, run, release};

@@ -17,6 +17,31 @@ typedef struct ad_partials {
     long long length, stride;
 } ad_partials;
 
+enum {
+    AD_STEP_APPLY,
+    AD_STEP_INDEX,
+    AD_STEP_NUMBER,
+    AD_STEP_DRAW,
+    /* These four touch a port. */
+    AD_STEP_LOAD,
+    AD_STEP_GATHER,
+    AD_STEP_STORE,
+    AD_STEP_SCATTER,
+    AD_STEP_REDUCE,
+    AD_STEP_TALLY,
+    AD_STEP_STOP
+};
+
+/* An operand is a slot, or with this bit a step whose `bits` are its value. */
+#define AD_IN_STEPS 0x80000000U
+
+/* One instruction, for the interpreter. */
+typedef struct ad_gpu_step {
+    unsigned char action, op, type, has_row;
+    unsigned out, in[3];
+    unsigned long long bits; /* as in the instruction: the port is the low half */
+} ad_gpu_step;
+
 typedef struct ad_header {
     long long first, end; /* the items of this launch, counted through the whole box */
     unsigned long long seed;
@@ -24,6 +49,7 @@ typedef struct ad_header {
     double *uniforms;
     double *scratch; /* by block, slot and thread */
     long long slots;
+    const ad_gpu_step *steps;
     unsigned long long *tallies;
     ad_partials partials; /* one per warp, or what a fold reads */
     ad_partials folded;   /* what a fold writes; with no data, it writes the ports */

@@ -1,2 +1,2 @@
-sources += files('emit.c', 'executor.c', 'linalg.c', 'pieces.c')
+sources += files('emit.c', 'executor.c', 'launch.c', 'linalg.c', 'pieces.c', 'steps.c')
 subdir('runtime')

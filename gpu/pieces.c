@@ -81,12 +81,6 @@ static ad_status assign_slots(const ad_ir *ir, ad_pieces *pieces)
 ad_status ad_pieces_cut(ad_ir *ir, ad_pieces *pieces)
 {
     *pieces = (ad_pieces){0};
-    for (size_t i = 0; i < ir->code.count; i++)
-        if (ir->code.items[i].kind == AD_CALL)
-            return ad_fail(AD_ERROR_UNSUPPORTED,
-                           "\"%s\" is a C function, which the GPU cannot call; write it with "
-                           "ad_rule, or run the batch on host views",
-                           ir->functions.items[ir->code.items[i].port]->spec.name);
     AD_SCOPED bool *uniform = ad_ir_uniform(ir);
     if (!uniform)
         return ad_fail_memory();
@@ -117,4 +111,5 @@ void ad_pieces_free(ad_pieces *pieces)
     free(pieces->uniform);
     free(pieces->home);
     free(pieces->lifetimes);
+    free(pieces->steps.items);
 }

@@ -3,6 +3,7 @@
 #ifndef AD_GPU_PIECES_H
 #define AD_GPU_PIECES_H
 
+#include "gpu/frame.h"
 #include "program/passes.h"
 
 typedef struct ad_pieces {
@@ -18,12 +19,14 @@ typedef struct ad_pieces {
     uint32_t *home; /* its piece, or AD_NO_HOME if every piece that needs it repeats it */
     /* born < dies if it crosses; its slot is then in scratch, or among the uniforms */
     ad_lifetime *lifetimes;
+    AD_VECTOR(ad_gpu_step) steps; /* if there are any, the one piece is the interpreter */
 } ad_pieces;
 
 #define AD_NO_HOME UINT32_MAX
 
-/* Rewrites the code. On failure the pieces must still be freed. */
+/* Both rewrite the code, which must call no function. On failure the pieces must still be freed. */
 ad_status ad_pieces_cut(ad_ir *ir, ad_pieces *pieces);
+ad_status ad_pieces_encode(ad_ir *ir, ad_pieces *pieces);
 void ad_pieces_free(ad_pieces *pieces);
 
 /* The source of each piece and, if there are reductions, of the fold after them. */

@@ -78,6 +78,16 @@ foreach set : ['portable', 'avx2']
   )
 endforeach
 
+test(
+  'api interpreted on cuda',
+  api_tests,
+  args: ['--filter', '@(ops_*|batch_guards|batch_known|batch_sums|loop_faults|loop_indices|random_batches)/*_on_cuda'],
+  env: {'ADTAPE_COMPILE': 'never'},
+  suite: 'cuda',
+  workdir: test_root,
+  timeout: 600,
+)
+
 # Few tests are hot enough to be compiled by themselves.
 compiled_env = {'ADTAPE_COMPILE': 'always', 'XDG_CACHE_HOME': meson.current_build_dir() / 'cache'}
 test(

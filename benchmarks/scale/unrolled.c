@@ -49,7 +49,7 @@ static const bench_case cases[] = {
     {"scale/program-50k", .cpu = {50000, 64}, .cuda = {50000, 4096}, .check = {500, 65}},
     {"scale/program-100k", .cpu = {100000, 64}, .cuda = {100000, 4096}, .check = {1000, 65}},
     {"scale/program-200k", .cpu = {200000, 64}, .cuda = {200000, 4096}, .check = {2000, 65}},
-    {"scale/program-1e6", .cpu = {1000000, 64}, .check = {10000, 65}},
+    {"scale/program-1e6", .cpu = {1000000, 64}, .cuda = {1000000, 4096}, .check = {10000, 65}},
 };
 
 static const bench_tool *const tools[] = {

@@ -11,7 +11,7 @@ foreach name : [
 ]
   embed_command += [name, files('..' / name)]
 endforeach
-foreach name : ['frame.h', 'prelude.cuh']
+foreach name : ['frame.h', 'interpreter.cuh', 'prelude.cuh']
   embed_command += [name, files('../../gpu' / name)]
 endforeach
 

@@ -129,11 +129,11 @@ static ad_status start(tiers *t)
     if ((t->recomputes = ir->code.count > LONG_INTERPRETED))
         AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){.stretch = 200, .keep = SLOW}));
     AD_TRY(ad_cpu_lower(&t->interpreted, NULL));
-    const char *when = getenv("ADTAPE_COMPILE");
+    const ad_when when = ad_when_to_compile();
     /* Nothing may come between the parts of a call. */
-    if (!t->set->flags[0] || ir->functions.count || (when && !strcmp(when, "never")))
+    if (!t->set->flags[0] || ir->functions.count || when == AD_NEVER)
         return AD_OK;
-    if (when && !strcmp(when, "always"))
+    if (when == AD_ALWAYS)
         return compile(t, true, &(size_t){0});
     t->due = WORK_TO_SEARCH(ir->code.count);
     return AD_OK;

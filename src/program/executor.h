@@ -44,6 +44,16 @@ typedef struct ad_executor {
     void (*release)(void *plan);
 } ad_executor;
 
+/* Each executor can interpret code or compile it, with the same bits. */
+typedef enum ad_when {
+    AD_WHEN_HOT,
+    AD_NEVER,
+    AD_ALWAYS
+} ad_when;
+
+/* From ADTAPE_COMPILE. */
+ad_when ad_when_to_compile(void);
+
 extern const ad_executor ad_cpu_executor, ad_cuda_executor;
 
 static inline const ad_executor *ad_executor_of(ad_space space)

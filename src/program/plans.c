@@ -4,6 +4,14 @@
 
 #include <string.h>
 
+ad_when ad_when_to_compile(void)
+{
+    const char *when = getenv("ADTAPE_COMPILE");
+    if (when && !strcmp(when, "never"))
+        return AD_NEVER;
+    return when && !strcmp(when, "always") ? AD_ALWAYS : AD_WHEN_HOT;
+}
+
 ad_status ad_plans_get(ad_plans *plans, ad_space space, const void *key, size_t key_size,
                        ad_plan_writer *write, const void *context, ad_plan **result)
 {

@@ -1,5 +1,6 @@
 # These call what the library does not export. More files may join the list.
 gpu_test_sources = files(
+  'interpreter.c',
   'runtime_disk.c',
   'runtime_kernels.c',
   'runtime_memory.c',

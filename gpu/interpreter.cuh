@@ -1,0 +1,101 @@
+/* One kernel for any code, in the terms of prelude.cuh, which comes first. It calls the
+ * functions that compiled pieces call, so it gives their bits. */
+#ifndef AD_GPU_INTERPRETER_CUH
+#define AD_GPU_INTERPRETER_CUH
+
+AD_SPECIAL double ad_operand(const ad_frame &f, const ad_item &item, unsigned place)
+{
+    return place & AD_IN_STEPS ? ad_double_of(__ldg(&f.steps[place ^ AD_IN_STEPS].bits))
+                               : item.slot(place);
+}
+
+static __device__ __noinline__ double ad_apply_rare(int op, double a, double b, double c)
+{
+    switch (op) {
+#define PRIMITIVE(NAME, name, shape, ...)                                                          \
+    case AD_OP_##NAME:                                                                             \
+        return AD_CALL(CALL_##NAME, shape, a, b, c);
+#define COMPOSITE(...)
+#include "ops/table.def"
+    }
+    return NAN;
+}
+
+AD_SPECIAL double ad_apply(int op, double a, double b, double c)
+{
+    return op == AD_OP_ADD      ? ADD(a, b)
+           : op == AD_OP_MUL    ? MUL(a, b)
+           : op == AD_OP_MULADD ? MULADD(a, b, c)
+           : op == AD_OP_SUB    ? SUB(a, b)
+                                : ad_apply_rare(op, a, b, c);
+}
+
+/* A load gives its value, and a store 0. */
+template <class T>
+AD_SPECIAL double ad_move(const ad_frame &f, const ad_item &item, const ad_gpu_step &step,
+                          double value, double row)
+{
+    const ad_place &place = f.places[(unsigned)step.bits];
+    const long long column = step.bits >> 32;
+    T *const element = step.action == AD_STEP_LOAD || step.action == AD_STEP_STORE
+                           ? ad_element<T, false>(place, place, item, column)
+                           : ad_row<T>(place, row, column);
+    if (step.action == AD_STEP_LOAD || step.action == AD_STEP_GATHER)
+        return *element;
+    if (step.action == AD_STEP_SCATTER && step.op == AD_OP_ADD)
+        atomicAdd(element, (T)value);
+    else
+        *element = (T)value;
+    return 0;
+}
+
+AD_SPECIAL double ad_interpret_draw(const ad_frame &f, const ad_item &item, const ad_gpu_step &step,
+                                    double row)
+{
+    const ad_word number = f.first_item + (step.has_row ? (long long)row : item.index[0]);
+    const ad_draws pair = step.bits & AD_DRAW_NORMAL
+                              ? ad_draw_pair<true>(f.seed, number, step.bits / 2)
+                              : ad_draw_pair<false>(f.seed, number, step.bits / 2);
+    return step.bits % 2 ? pair.odd : pair.even;
+}
+
+AD_KERNEL_OF(AD_BLOCK)
+{
+    const ad_item item(f);
+    if (item.warp_first >= f.end)
+        return;
+    long long reductions = 0;
+    const ad_gpu_step *at = f.steps;
+    for (ad_gpu_step step = *at, next; step.action != AD_STEP_STOP; step = next) {
+        next = *++at;
+        const double a = ad_operand(f, item, step.in[0]), b = ad_operand(f, item, step.in[1]),
+                     c = ad_operand(f, item, step.in[2]);
+        const long long column = step.bits >> 32;
+        if (step.action == AD_STEP_APPLY) {
+            item.slot(step.out) = ad_apply(step.op, a, b, c);
+        } else if (step.action == AD_STEP_INDEX) {
+            item.slot(step.out) = item.index[column];
+        } else if (step.action == AD_STEP_NUMBER) {
+            item.slot(step.out) = f.numbers[column];
+        } else if (step.action == AD_STEP_DRAW) {
+            item.slot(step.out) = ad_interpret_draw(f, item, step, b);
+        } else if (step.action == AD_STEP_TALLY) {
+            ad_tally(f, item, (int)column, a);
+        } else if (step.action == AD_STEP_REDUCE && step.op == AD_OP_SPREAD) {
+            ad_reduce_spread(f, item, reductions++, a, c);
+        } else if (step.action == AD_STEP_REDUCE) {
+            ad_reduce(f, item, reductions++, step.op, a);
+        } else {
+            /* A thread past the end would race with the last item's stores. */
+            const double value = !item.live || c != 0 ? 0
+                                 : step.type == 0     ? ad_move<double>(f, item, step, a, b)
+                                 : step.type == 1     ? ad_move<float>(f, item, step, a, b)
+                                 : step.type == 2     ? ad_move<int>(f, item, step, a, b)
+                                                      : ad_move<long long>(f, item, step, a, b);
+            if (step.action <= AD_STEP_GATHER)
+                item.slot(step.out) = value;
+        }
+    }
+}
+
+#endif

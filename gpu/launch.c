@@ -1,0 +1,184 @@
+/* Queues a plan's kernels for one share of the items after another. A share is a power of two,
+ * so it is a subtree of every sum. */
+#include "gpu/plan.h"
+#include "view/memory.h"
+
+#include <string.h>
+
+#define MAX_SHARE (INT64_C(1) << 30)
+
+typedef struct frame {
+    ad_header header;
+    int64_t words[AD_MAX_FRAME_WORDS];
+} frame;
+
+/* A launch's own memory. Lengths are in doubles. */
+typedef struct workspace {
+    int64_t share;
+    size_t scratch, warps, groups, shares, bytes;
+    double *data;
+} workspace;
+
+static size_t divide_up(size_t count, size_t size)
+{
+    return (count + size - 1) / size;
+}
+
+static workspace measure(const ad_gpu_plan *p, int64_t items, int64_t share)
+{
+    const size_t blocks = divide_up((size_t)AD_MIN(items, share), AD_BLOCK);
+    workspace w = {.share = share,
+                   .scratch = blocks * AD_BLOCK * p->pieces.slots,
+                   .warps = blocks * (AD_BLOCK / AD_WARP)};
+    w.shares = divide_up((size_t)items, (size_t)share);
+    w.groups = divide_up(AD_MAX(w.warps, w.shares), AD_FOLD_GROUP);
+    w.bytes =
+        sizeof(double) * (w.scratch + p->pieces.reductions * (w.warps + w.groups + w.shares + 1) +
+                          p->pieces.uniforms + (p->pieces.has_tallies ? AD_MAX_TALLIES : 0));
+    return w;
+}
+
+/* Takes the largest share that fits the budget, and smaller ones if memory is short. */
+static ad_status allocate(const ad_gpu_plan *p, int64_t items, workspace *w)
+{
+    int64_t share = AD_BLOCK;
+    while (share < AD_MIN(items, MAX_SHARE) &&
+           measure(p, 2 * share, 2 * share).bytes <= p->memory_budget)
+        share *= 2;
+    for (;; share /= 2) {
+        *w = measure(p, items, share);
+        const ad_status status =
+            w->bytes ? ad_cuda_memory.allocate(w->bytes, true, (void **)&w->data) : AD_OK;
+        if (status != AD_ERROR_MEMORY || share == AD_BLOCK)
+            return status;
+    }
+}
+
+/* Folds each row to one value. The rows and `spare` take turns at holding the levels. */
+static ad_status fold(const ad_gpu_plan *p, frame *f, ad_partials rows, ad_partials spare,
+                      ad_partials total)
+{
+    for (;;) {
+        const size_t groups = AD_MAX(divide_up((size_t)rows.length, AD_FOLD_GROUP), 1);
+        f->header.partials = rows;
+        f->header.folded = groups > 1 ? spare : total;
+        AD_TRY(ad_kernel_launch(p->kernels[p->pieces.count],
+                                (unsigned)groups * p->pieces.reductions, AD_FOLD_BLOCK, 0, f));
+        if (groups == 1)
+            return AD_OK;
+        spare = rows;
+        rows = f->header.folded;
+        rows.length = (long long)groups;
+    }
+}
+
+static ad_status launch_pieces(const ad_gpu_plan *p, const frame *f, uint32_t begin, uint32_t end)
+{
+    const size_t items = (size_t)(f->header.end - f->header.first);
+    const size_t blocks = divide_up(items, (size_t)AD_BLOCK * p->pieces.repeats);
+    for (uint32_t k = begin; k < end; k++)
+        AD_TRY(k < p->pieces.hoisted
+                   ? ad_kernel_launch(p->kernels[k], 1, 1, 0, f)
+                   : ad_kernel_launch(p->kernels[k], (unsigned)blocks, AD_BLOCK, 0, f));
+    return AD_OK;
+}
+
+static ad_status queue(const ad_gpu_plan *p, frame *f, const workspace *w, int64_t items,
+                       const ad_launch *launch)
+{
+    ad_header *header = &f->header;
+    const size_t reductions = p->pieces.reductions, tally_bytes = AD_MAX_TALLIES * sizeof(int64_t);
+    ad_partials warps = {0}, groups = {0}, shares = {0}, totals = {0};
+    if (w->data) {
+        header->scratch = w->data;
+        warps = (ad_partials){w->data + w->scratch, 0, (long long)w->warps};
+        groups = (ad_partials){warps.data + reductions * w->warps, 0, (long long)w->groups};
+        shares = (ad_partials){groups.data + reductions * w->groups, 0, (long long)w->shares};
+        totals = (ad_partials){shares.data + reductions * w->shares, 0, 1};
+        header->uniforms = totals.data + reductions;
+        header->tallies = (unsigned long long *)(header->uniforms + p->pieces.uniforms);
+    }
+    if (!launch->totals)
+        totals.data = NULL;
+    if (p->pieces.has_tallies)
+        AD_TRY(ad_cuda_memory.zero(header->tallies, tally_bytes));
+    AD_TRY(launch_pieces(p, f, 0, p->pieces.hoisted));
+    for (; header->first < items; header->first += w->share, shares.length++) {
+        header->end = AD_MIN(header->first + w->share, items);
+        warps.length = (long long)divide_up((size_t)(header->end - header->first), AD_WARP);
+        header->partials = warps;
+        AD_TRY(launch_pieces(p, f, p->pieces.hoisted, p->pieces.count));
+        if (reductions)
+            AD_TRY(fold(p, f, warps, groups,
+                        w->shares > 1 ? (ad_partials){shares.data + shares.length, 0, shares.stride}
+                                      : totals));
+    }
+    if (reductions && w->shares != 1)
+        AD_TRY(fold(p, f, shares, groups, totals));
+    if (totals.data)
+        AD_TRY(ad_cuda_memory.to_host(launch->totals, totals.data, reductions * sizeof(double)));
+    if (p->pieces.has_tallies)
+        return ad_cuda_memory.to_host(launch->tallies, header->tallies, tally_bytes);
+    return launch->tallies ? ad_cuda_memory.fence() : AD_OK;
+}
+
+/* For few items, latency is all. The warps write to the host, which finishes the same tree. */
+static ad_status run_small(const ad_gpu_plan *p, frame *f, int64_t items, double *staged,
+                           double *totals)
+{
+    const size_t warps = divide_up((size_t)items, AD_WARP);
+    f->header.end = items;
+    f->header.partials = (ad_partials){staged, (long long)warps, (long long)warps};
+    AD_TRY(launch_pieces(p, f, 0, p->pieces.count));
+    AD_TRY(ad_cuda_memory.fence());
+    for (size_t r = 0; r < p->pieces.reductions; r++, staged += warps) {
+        const ad_op op = p->ops[r];
+        for (size_t size = 1; size < warps; size *= 2)
+            for (size_t left = 0; left + size < warps; left += 2 * size)
+                staged[left] = op == AD_OP_ADD
+                                   ? staged[left] + staged[left + size]
+                                   : ad_op_value(op, staged[left], staged[left + size], 0);
+        totals[r] = ad_op_value(op, staged[0], ad_reduction_start(op), 0);
+    }
+    return AD_OK;
+}
+
+static bool is_small(const ad_gpu_plan *p, int64_t items)
+{
+    return items && p->pieces.count == 1 && !p->steps && !p->pieces.has_tallies &&
+           divide_up((size_t)items, AD_WARP) * p->pieces.reductions <=
+               AD_STAGING_BYTES / sizeof(double);
+}
+
+ad_status ad_gpu_run(const ad_gpu_plan *p, const ad_launch *launch)
+{
+    frame f;
+    f.header = (ad_header){.seed = launch->seed,
+                           .first_item = launch->first_item,
+                           .slots = p->pieces.slots,
+                           .steps = p->steps};
+    int64_t *word = f.words, items = 1;
+    for (size_t d = 0; d < p->rank; d++) {
+        items *= word[d] = launch->extents[d];
+        word[p->rank + d] = (int64_t)(UINT64_MAX / (uint64_t)AD_MAX(word[d], 1));
+    }
+    word += 2 * p->rank;
+    if (p->numbers)
+        memcpy(word, launch->numbers, p->numbers * sizeof *word);
+    word += p->numbers + 1;
+    for (size_t port = 0; port < p->ports; port++, word += 2 + p->rank)
+        memcpy(word, &launch->places[port], (2 + p->rank) * sizeof *word);
+    if (launch->tallies)
+        memset(launch->tallies, 0, AD_MAX_TALLIES * sizeof *launch->tallies);
+
+    double *staged = launch->totals && is_small(p, items) ? ad_staging_take() : NULL;
+    workspace w = {0};
+    ad_status status =
+        staged ? run_small(p, &f, items, staged, launch->totals) : allocate(p, items, &w);
+    if (!staged && status == AD_OK)
+        status = queue(p, &f, &w, items, launch);
+    ad_staging_return(staged);
+    if (w.data)
+        ad_cuda_memory.release(w.data, w.bytes, true);
+    return status;
+}

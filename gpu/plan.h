@@ -1,0 +1,26 @@
+/* Code that is ready to be launched: its compiled pieces, or the interpreter and its steps. */
+#ifndef AD_GPU_PLAN_H
+#define AD_GPU_PLAN_H
+
+#include "gpu/frame.h"
+#include "gpu/pieces.h"
+#include "gpu/runtime/kernel.h"
+#include "program/executor.h"
+
+enum {
+    AD_MAX_FRAME_WORDS = 32760 / 8 /* CUDA's limit on a kernel's parameters */
+};
+
+typedef struct ad_gpu_plan {
+    ad_pieces pieces; /* without its arrays */
+    size_t rank, numbers, ports, memory_budget;
+    void *steps; /* on the device, or NULL */
+    size_t step_bytes;
+    uint8_t *ops; /* of the reductions; they follow the kernels */
+    size_t count;
+    ad_kernel *kernels[]; /* the pieces, then the fold */
+} ad_gpu_plan;
+
+ad_status ad_gpu_run(const ad_gpu_plan *plan, const ad_launch *launch);
+
+#endif

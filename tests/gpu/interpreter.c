@@ -1,0 +1,51 @@
+/* The interpreter kernel against compiled pieces. Meson also runs the tests of replays on it. */
+#include "gpu/pieces.h"
+#include "gpu/runtime/kernel.h"
+#include "program/builder.h"
+#include "runtime_support.h"
+
+#include <stdlib.h>
+
+TEST(gpu_interpreter, compiles_with_nvrtc)
+{
+    require_nvrtc();
+    AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
+    builder.ir.rank = 2;
+    const uint32_t port = ad_builder_add_port(&builder, (ad_port){.width = 1});
+    const ad_ref index = ad_emit(&builder, (ad_instr){.kind = AD_INDEX});
+    ad_emit(&builder, (ad_instr){.kind = AD_REDUCE, .args = {index}, .port = port});
+    ad_pieces pieces;
+    ad_sources sources = {0};
+    OK(ad_pieces_encode(&builder.ir, &pieces));
+    OK(ad_pieces_emit(&builder.ir, &pieces, &sources));
+    cr_assert_eq(sources.count, 2);
+    CONTAINS(sources.items[0], "interpreter.cuh");
+    OK(ad_kernels_compile((const char *const *)sources.items, sources.count, 75));
+    ad_sources_free(&sources);
+    ad_pieces_free(&pieces);
+}
+
+static ad_real wander(const ad_real *x)
+{
+    ad_real y = x[0], z = x[1];
+    for (int k = 0; k < 60; k++) {
+        y = ad_add(ad_sin(ad_mul(y, z)), ad_div(ad_exp(ad_neg(ad_fabs(z))), k + 1.5));
+        z = ad_select(ad_gt(y, 0.3), ad_sqrt(y), ad_fma(y, ad_erf(z), ad_lgamma(ad_add(y, 3))));
+    }
+    return ad_mul(y, z);
+}
+
+TEST(gpu_interpreter, gives_the_bits_of_compiled_code_on_cuda)
+{
+    require_gpu();
+    const size_t items = 1001;
+    replay runs[2];
+    for (int k = 0; k < 2; k++) {
+        cr_assert_eq(setenv("ADTAPE_COMPILE", k ? "always" : "never", 1), 0);
+        runs[k] = replay_rows(compiled_at(wander, DOUBLES(1, 2), 2), AD_CUDA,
+                              uniform(2 * items, -2, 2), (int64_t)items, 2, 1);
+    }
+    cr_expect_neq(runs[0].y[items - 1], 0);
+    cr_expect(same_bits(runs[0].y, runs[1].y, items));
+    cr_expect(same_bits(runs[0].gradient, runs[1].gradient, 2 * items));
+}
