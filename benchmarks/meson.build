@@ -34,6 +34,7 @@ bench_sources = files(
   'harness/child.c',
   'harness/contest.c',
   'harness/entrant.c',
+  'harness/floor.c',
   'harness/problem.c',
   'harness/report.c',
   'harness/serve.c',
@@ -64,16 +65,18 @@ if bench_nvcc.found()
   if bench_cudart.found()
     bench_args += '-DBENCH_HAS_KERNELS'
     bench_dependencies += [bench_cudart, cc.find_library('rt'), dependency('threads')]
-    bench_sources += custom_target(
-      input: 'view/kernels.cu',
-      output: 'kernels.o',
-      depend_files: 'view/kernels.h',
-      command: [
-        bench_nvcc,
-        ['-O3', '-arch=all-major', '-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics'],
-        ['-c', '@INPUT@', '-o', '@OUTPUT@'],
-      ],
-    )
+    foreach stem : ['harness/rates', 'view/kernels']
+      bench_sources += custom_target(
+        input: stem + '.cu',
+        output: '@BASENAME@.o',
+        depend_files: stem + '.h',
+        command: [
+          bench_nvcc,
+          ['-O3', '-arch=all-major', '-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics'],
+          ['-c', '@INPUT@', '-o', '@OUTPUT@'],
+        ],
+      )
+    endforeach
   endif
 endif
 

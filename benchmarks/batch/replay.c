@@ -1,5 +1,8 @@
 #include "batch/replay.h"
 
+#include "harness/floor.h"
+#include "harness/problem.h"
+
 #include <string.h>
 
 static bool is_differentiated(const bench_problem *problem, int input)
@@ -70,6 +73,49 @@ bool replay_read(bench_job *job)
             return false;
     }
     return bench_ok(ad_view_read(state->values, outputs[0].data));
+}
+
+/* Runs the batch from the problem's own arrays, and checks what it wrote there. */
+static bool time_from_host(const bench_job *job, double *seconds)
+{
+    const bench_problem *problem = job->problem;
+    const bench_array *shared = &problem->inputs[0], *items = &problem->inputs[1];
+    const ad_view_spec specs[] = {{AD_SHAPE(shared->columns)},
+                                  {AD_SHAPE(items->rows, items->columns)},
+                                  {AD_SHAPE(items->rows, 1)}};
+    ad_view *views[BENCH_COUNT(specs)] = {0};
+    const size_t first = shared->columns ? 0 : 1;
+    bool done = bench_ok(ad_view_wrap(&specs[2], problem->outputs[0].data, NULL, &views[2]));
+    for (size_t k = first; k < BENCH_INPUTS && done; k++) {
+        double *adjoint = is_differentiated(problem, (int)k) ? problem->outputs[1 + k].data : NULL;
+        done = bench_ok(ad_view_wrap(&specs[k], problem->inputs[k].data, adjoint, &views[k]));
+    }
+    problem_poison(problem, job->tool);
+    for (int run = 0; run < 2 && done; run++) {
+        const double start = bench_now();
+        done =
+            bench_ok(ad_batch_grad(((replay_state *)job->state)->program, views + first, 2 - first,
+                                   views + 2, 1, &(ad_batch_options){.offload = true}));
+        *seconds = bench_now() - start;
+    }
+    for (size_t k = 0; k < BENCH_COUNT(views); k++)
+        ad_view_free(views[k]);
+    return done && problem_check(problem, job->tool);
+}
+
+void replay_describe(const bench_job *job, double seconds, json_t *row)
+{
+    const bench_problem *problem = job->problem;
+    ad_stats stats;
+    if (problem->space != AD_CUDA || !job->tool->first_result ||
+        ad_program_stats(((replay_state *)job->state)->program, NULL, &stats) != AD_OK)
+        return;
+    floor_describe(problem, (double)(stats.nodes - stats.inputs) * (double)problem->inputs[1].rows,
+                   row);
+    if (time_from_host(job, &seconds))
+        json_object_set_new(row, "host_seconds", json_real(seconds));
+    else
+        json_object_set_new(row, "error", json_string(bench_failure()));
 }
 
 void replay_close(bench_job *job)

@@ -13,6 +13,7 @@ typedef struct replay_state {
 bool replay_open(bench_job *job);
 bool replay_run(bench_job *job);
 bool replay_read(bench_job *job);
+void replay_describe(const bench_job *job, double seconds, json_t *row);
 void replay_close(bench_job *job);
 
 /* The first replay derives the adjoint. On the CPU this runs one item, so that
@@ -27,6 +28,7 @@ bool replay_derive(bench_job *job);
                          .prepare = (prepare_function),                                            \
                          .run = replay_run,                                                        \
                          .read = replay_read,                                                      \
+                         .describe = replay_describe,                                              \
                          .close = replay_close,                                                    \
                          __VA_ARGS__})
 

@@ -1,4 +1,5 @@
 /* The view functions as loops of ours: recorded and swept on every call, or only computed. */
+#include "harness/floor.h"
 #include "view/family.h"
 #include "workloads/view.h"
 
@@ -56,6 +57,26 @@ static bool read_adjoints(bench_job *job)
     return true;
 }
 
+static void describe(const bench_job *job, double seconds, json_t *row)
+{
+    const loop_state *state = job->state;
+    const bench_problem *problem = job->problem;
+    if (problem->space != AD_CUDA)
+        return;
+    const double per_element =
+        problem->workload == VIEW_RESIDUAL ? 7 : 11 * (double)problem->size.steps;
+    floor_describe(problem, per_element * (double)bench_length(&problem->inputs[0]), row);
+    bench_job again = *job;
+    const double start = bench_now();
+    bool done = true;
+    for (int k = 0; k < BENCH_INPUTS; k++)
+        done = done && bench_ok(ad_view_write(state->inputs[k], problem->inputs[k].data));
+    done = done && run(&again) && read_adjoints(&again);
+    seconds = bench_now() - start;
+    json_object_set_new(row, done ? "host_seconds" : "error",
+                        done ? json_real(seconds) : json_string(bench_failure()));
+}
+
 static void close_views(bench_job *job)
 {
     const loop_state *state = job->state;
@@ -71,6 +92,7 @@ const bench_tool view_adtape = {.name = "adtape",
                                 .open = open_views,
                                 .run = run,
                                 .read = read_adjoints,
+                                .describe = describe,
                                 .close = close_views};
 
 const bench_tool view_adtape_value = {.name = "adtape-value",
