@@ -56,7 +56,8 @@ static ad_status upload_steps(ad_gpu_plan *p)
     p->step_bytes = p->pieces.steps.count * sizeof(ad_gpu_step);
     if (!p->step_bytes)
         return AD_OK;
-    AD_TRY(ad_cuda_memory.allocate(p->step_bytes, false, &p->steps));
+    AD_TRY(ad_cuda_memory.allocate(p->step_bytes + AD_STEPS_AHEAD * sizeof(ad_gpu_step), false,
+                                   &p->steps));
     return ad_cuda_memory.from_host(p->steps, p->pieces.steps.items, p->step_bytes);
 }
 

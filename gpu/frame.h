@@ -8,6 +8,7 @@ enum {
     AD_BLOCK = 128,      /* threads */
     AD_FOLD_BLOCK = 256, /* threads that combine partial sums */
     AD_FOLD_RUN = 8,     /* the partial sums that each of them takes */
+    AD_STEPS_AHEAD = 16, /* that the interpreter prefetches */
     AD_FOLD_GROUP = AD_FOLD_BLOCK * AD_FOLD_RUN
 };
 

@@ -68,6 +68,8 @@ AD_KERNEL_OF(AD_BLOCK)
     const ad_gpu_step *at = f.steps;
     for (ad_gpu_step step = *at, next; step.action != AD_STEP_STOP; step = next) {
         next = *++at;
+        /* With few warps, nothing else hides the wait for the steps. */
+        asm volatile("prefetch.global.L1 [%0];" : : "l"(at + AD_STEPS_AHEAD));
         const double a = ad_operand(f, item, step.in[0]), b = ad_operand(f, item, step.in[1]),
                      c = ad_operand(f, item, step.in[2]);
         const long long column = step.bits >> 32;

@@ -62,7 +62,7 @@ static ad_real square(const ad_real *x, void *user)
 
 static int square_in_place(ad_checkpoint_step *step, void *layout)
 {
-    cr_expect_eq(ad_view_describe(step->next[0])->derivative_layout, *(int *)layout);
+    cr_expect_eq(ad_view_describe(step->next[0])->derivative_layout, *(unsigned *)layout);
     return ad_view_map(step->next[0], step->views, 1, square, NULL);
 }
 
