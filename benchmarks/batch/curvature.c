@@ -64,15 +64,18 @@ static void solve(const bench_problem *problem)
 {
     const double step = 0x1p-200;
     const bench_array *normals = &problem->inputs[1];
-    double complex p[PARAMETERS], sums[PARAMETERS] = {0};
+    double complex p[PARAMETERS];
     for (int k = 0; k < PARAMETERS; k++)
         p[k] = problem->inputs[0].data[k] * (1 + I * step);
-#pragma omp parallel for reduction(+ : sums)
-    for (int64_t i = 0; i < normals->rows; i++)
-        problem->expected[0][i] = heston(p, normals->data + i * normals->columns, sums);
-    for (int k = 0; k < PARAMETERS; k++) {
-        problem->expected[1][k] = creal(sums[k]);
-        problem->expected[2][k] = cimag(sums[k]) / step;
+    double *gradient = problem->expected[1], *product = problem->expected[2];
+#pragma omp parallel for reduction(+ : gradient[:PARAMETERS], product[:PARAMETERS])
+    for (int64_t i = 0; i < normals->rows; i++) {
+        double complex slopes[PARAMETERS] = {0};
+        problem->expected[0][i] = heston(p, normals->data + i * normals->columns, slopes);
+        for (int k = 0; k < PARAMETERS; k++) {
+            gradient[k] += creal(slopes[k]);
+            product[k] += cimag(slopes[k]) / step;
+        }
     }
 }
 

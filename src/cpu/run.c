@@ -237,7 +237,7 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
     for (int d = 0; d < last; d++)
         j.chunks *= launch->extents[d];
     const double worth = (double)j.chunks *
-                         (double)AD_MIN(j.chunk_length, AD_MAX(launch->extents[last], AD_CHUNK)) *
+                         (double)AD_MIN(j.chunk_length, launch->extents[last] + AD_LANE_BLOCK) *
                          (double)(plan->steps.count + plan->groups.lines.count / 4) /
                          (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
     const int threads = choose_threads(launch->threads, AD_MIN(worth, (double)j.chunks));
