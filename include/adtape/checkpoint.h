@@ -12,7 +12,8 @@
 #define AD_MAX_STEPS (INT64_C(1) << 48)
 
 /* One call of a step. The views are lent for the call. They have no gaps, and the extents,
- * type, space, derivatives and order of dimensions of the state's. */
+ * type, space, derivatives and order of dimensions of the state's. If the loop is part of a
+ * recording, they have adjoints where the state's do. */
 typedef struct ad_checkpoint_step {
     int64_t index;         /* from 0 */
     bool repeated;         /* a sweep is calling: print and log nothing */
@@ -25,10 +26,11 @@ typedef struct ad_checkpoint_step {
 } ad_checkpoint_step;
 
 /* Returns 0 on success. It may use any operation, and the values and views of the open
- * recording, which get their adjoints. Steps are called many times and in any order, so
- * all that passes from one to the next must be in the state. Other views that a step writes
- * are scratch space: what they hold after the loop cannot be differentiated. Tangents
- * pass through views with derivatives; a scalar that has some is refused. */
+ * recording, which get their adjoints. Steps are called many times and in any order, so all
+ * that passes from one to the next must be in the state. Active values that a step keeps
+ * elsewhere are stale. Other views that a step writes are scratch space: what they hold after
+ * the loop cannot be differentiated. Tangents pass through views with derivatives; a scalar
+ * that has some is refused. */
 typedef int (*ad_checkpoint_function)(ad_checkpoint_step *step, void *user);
 
 /* Give either limit, or both. */

@@ -182,6 +182,16 @@ static bool needs_node(const ad_operation *operation)
     return needed && ad_ledger_is_open();
 }
 
+static bool reads_active_values(const ad_operation *operation, const ad_real *x)
+{
+    bool active = false;
+    for (size_t i = 0; i < operation->n; i++)
+        active |= x[i].id_ != 0;
+    for (size_t k = 0; k < operation->count; k++)
+        active |= operation->views[k].access & AD_READS && is_differentiated(&operation->views[k]);
+    return active;
+}
+
 /* Takes the operation. */
 static ad_status record(ad_operation *operation, const ad_real *x, ad_real *y)
 {
@@ -213,8 +223,9 @@ ad_status ad_operation_run(const ad_operation_kind *kind, const ad_user_kernel_s
         status = run_watched(operation);
     if (status == AD_OK && needs_node(operation))
         return record(operation, x, y);
-    if (status == AD_OK)
-        ad_consts(y, operation->y, m);
+    const bool active = status == AD_OK && reads_active_values(operation, x);
+    for (size_t j = 0; status == AD_OK && j < m; j++)
+        y[j] = ad_record_unrecorded(operation->y[j], active);
     release(operation);
     return status;
 }

@@ -108,6 +108,12 @@ ad_status ad_tap_results_(const ad_tap_ *tap, ad_real *y, size_t count, size_t k
     return ad_record_check();
 }
 
+void ad_tap_unrecorded_(ad_real *y, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        y[i] = ad_record_unrecorded(y[i].value_, true);
+}
+
 ad_status ad_tap_add_(ad_view *adjoint, ad_view *terms)
 {
     if (adjoint->spec.space == terms->spec.space)

@@ -58,6 +58,7 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
     run->final_views = carve(&memory, count, sizeof(void *));
     run->derivatives = carve(&memory, count, sizeof(int));
     run->lender = ad_tape_current();
+    run->followed = run->lender || ad_record_makes_orphans();
     run->spec.name = memcpy(memory, spec->name, name_bytes);
     if (user)
         run->spec.user = memcpy(user, spec->user, spec->user_bytes);

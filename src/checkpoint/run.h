@@ -21,6 +21,7 @@ typedef struct ad_run {
     ad_store store;
     ad_outside outside;
     const ad_tape *lender; /* the recording that holds the node, or NULL */
+    bool followed;         /* by that recording, or by the one of an enclosing loop */
     ad_key key;            /* of the draws, with which every call of the step begins */
 
     int64_t steps;       /* the limit, until a step has stopped the loop */

@@ -8,6 +8,7 @@
 
 typedef struct call {
     ad_run *run;
+    bool recorded;
     ad_checkpoint_step step;
 } call;
 
@@ -36,7 +37,17 @@ static void unflatten(ad_view_spec *spec, int derivatives)
     (void)ad_spec_complete(spec);
 }
 
-static void lend(ad_run *run, const ad_state *state, size_t first, bool recorded)
+/* A subview that a step has wrongly kept must not lose its adjoint. */
+static void detach(const ad_run *run, const ad_state *state)
+{
+    for (size_t v = 0; v < run->count; v++)
+        if (!atomic_load(&state->views[v].buffer->handles))
+            attach(state->views[v].buffer, NULL);
+}
+
+/* They have adjoints even if the step is not recorded, so that its mirrors of them do too, and
+ * what it computes from them is known to be active. */
+static void lend(ad_run *run, const ad_state *state, size_t first)
 {
     for (size_t v = 0; v < run->count; v++) {
         ad_view *lent = run->handles[first + v] = &run->lent[first + v];
@@ -44,7 +55,7 @@ static void lend(ad_run *run, const ad_state *state, size_t first, bool recorded
         if (run->derivatives[v])
             unflatten(&lent->spec, run->derivatives[v]);
         atomic_store(&lent->buffer->exposed, false);
-        if ((lent->spec.adjoint = recorded && run->views[v].spec.adjoint))
+        if ((lent->spec.adjoint = run->followed && run->views[v].spec.adjoint))
             attach(lent->buffer, ad_run_adjoint(run, v, state->position));
     }
 }
@@ -55,7 +66,9 @@ static int enter(void *context)
     AD_SCOPED_KEY;
     ad_thread_key = c->run->key;
     ad_outside_observe(&c->run->outside);
+    const bool orphans = ad_record_set_orphans(c->run->followed && !c->recorded);
     const int returned = c->run->spec.step(&c->step, c->run->spec.user);
+    ad_record_set_orphans(orphans);
     ad_outside_observe(NULL);
     return returned;
 }
@@ -99,13 +112,20 @@ static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool
 {
     const size_t n = run->n, count = run->count;
     to->position = from->position + 1;
-    lend(run, from, 0, recorded);
-    lend(run, to, count, recorded);
+    lend(run, from, 0);
+    lend(run, to, count);
+    for (size_t v = 0; v < count && recorded; v++) {
+        const ad_view before = ad_view_flat_part(&run->lent[v]),
+                      after = ad_view_flat_part(&run->lent[count + v]);
+        AD_TRY(ad_ledger_use(&before));
+        AD_TRY(ad_ledger_use(&after));
+    }
     for (size_t v = 0; v < count && !run->spec.assigns_next; v++)
         AD_TRY(ad_deep_copy(&run->lent[count + v], &run->lent[v]));
 
     call c = {
         run,
+        recorded,
         {from->position, run->sweeping, run->scalars, run->handles, .next = run->handles + count}};
     const ad_invocation invocation = {run->spec.name, "step", enter, &c};
     const uint64_t writes = count_writes(run);
@@ -147,8 +167,14 @@ ad_status ad_run_advance(ad_run *run, ad_state **state)
         return AD_OK;
     }
     AD_TRY(ad_store_take(&run->store, state));
-    ad_consts(run->scalars, from->scalars, run->n);
-    AD_TRY(take_step(run, from, *state, false));
+    AD_TRY(run->followed ? ad_run_make_adjoints(run) : AD_OK);
+    for (size_t i = 0; i < run->n; i++)
+        run->scalars[i] =
+            run->followed ? ad_record_orphan(from->scalars[i]) : ad_const(from->scalars[i]);
+    const ad_status status = take_step(run, from, *state, false);
+    detach(run, from);
+    detach(run, *state);
+    AD_TRY(status);
     ad_store_give(&run->store, from);
     return report(run);
 }
@@ -197,11 +223,7 @@ void ad_run_erase(ad_run *run)
         return;
     if (ad_tape_begin(run->tape) == AD_OK)
         ad_tape_end(run->tape);
-    /* A subview that a step has wrongly kept must not lose its adjoint. */
-    for (size_t k = 0; k < 2 * run->count; k++) {
-        ad_buffer *buffer = (k % 2 ? run->to : run->from)->views[k / 2].buffer;
-        if (!atomic_load(&buffer->handles))
-            attach(buffer, NULL);
-    }
+    detach(run, run->from);
+    detach(run, run->to);
     run->from = run->to = NULL;
 }

@@ -66,13 +66,17 @@ static ledger *current_ledger(void)
     return ad_tape_current() ? (ledger *)ad_tape_current()->guest : NULL;
 }
 
-static account *account_of(const ad_view *view)
+static account *account_in(const ledger *book, const ad_view *view)
 {
-    ledger *book = current_ledger();
     account key;
     key.whole.buffer = view->buffer;
     account *const *found = book ? tfind(&key, &book->tree, compare) : NULL;
     return found ? *found : NULL;
+}
+
+static account *account_of(const ad_view *view)
+{
+    return account_in(current_ledger(), view);
 }
 
 static bool is_visible(const ad_buffer *buffer)
@@ -336,7 +340,10 @@ ad_status ad_ledger_check_active(const ad_view *destination, const char *what)
 
 ad_status ad_ledger_check_untracked(const ad_view *view, const char *what)
 {
-    if (!account_of(view))
+    const ad_tape *tape = ad_tape_current();
+    while (tape && !account_in((ledger *)tape->guest, view))
+        tape = tape->lender;
+    if (!tape)
         return AD_OK;
     return ad_fail(AD_ERROR_STATE,
                    "%s is not recorded, but uses a view of the open recording, %s; end the "
@@ -346,7 +353,9 @@ ad_status ad_ledger_check_untracked(const ad_view *view, const char *what)
 
 ad_status ad_input_view(ad_view *view)
 {
-    ad_status status = view ? ad_record_check() : ad_fail_null("view");
+    ad_status status = !view                         ? ad_fail_null("view")
+                       : ad_record_makes_constants() ? AD_OK
+                                                     : ad_record_check();
     const ad_view flat = view ? ad_view_flat_part(view) : (ad_view){0};
     if (status == AD_OK)
         status = view->spec.adjoint

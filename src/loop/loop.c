@@ -115,6 +115,14 @@ static ad_status take_census(const ad_recipe *census, const ad_trace *trace, siz
     return AD_OK;
 }
 
+static bool uses_active_values(const ad_trace *trace)
+{
+    bool active = trace->captures.count > 0;
+    for (size_t v = 0; v < trace->views.count; v++)
+        active |= trace->views.items[v].spec.adjoint;
+    return active;
+}
+
 static ad_status compute(const ad_known_loop *known, const ad_trace *trace, const ad_loop *loop,
                          ad_real *results)
 {
@@ -133,7 +141,7 @@ static ad_status compute(const ad_known_loop *known, const ad_trace *trace, cons
         if (known->uses[v].written)
             ad_ledger_wrote(&views[v]);
     for (size_t k = 0; k < trace->terms; k++)
-        results[k] = ad_const(totals[k]);
+        results[k] = ad_record_unrecorded(totals[k], uses_active_values(trace));
     return AD_OK;
 }
 

@@ -176,7 +176,10 @@ static ad_status unpack_rows(const ad_cargo *scalars, ad_parcel *parcel, rows *t
 
 static ad_status write_rows(const ad_cargo *scalars, const rows *table, const ad_tap_ *tap)
 {
-    AD_TRY(tap ? ad_tap_results_(tap, table->reals, table->count, table->k) : AD_OK);
+    if (tap)
+        AD_TRY(ad_tap_results_(tap, table->reals, table->count, table->k));
+    else
+        ad_tap_unrecorded_(table->reals, table->count * (table->k + 1));
     for (size_t i = 0; i < table->count; i++) {
         const ad_real *row = table->reals + i * (table->k + 1);
         scalars->to[i] = table->k ? ad_tangents_attach(row[0], row + 1, table->k) : row[0];

@@ -115,10 +115,10 @@ ad_status ad_apply(ad_function *function, ad_linearise linearise, const ad_real 
         active |= x[i].id_ != 0;
     }
     const ad_status status = run(applied, linearise);
-    if (status == AD_OK && active)
+    if (status == AD_OK && active && !ad_record_makes_constants())
         return record(applied, x, y);
-    if (status == AD_OK)
-        ad_consts(y, applied->y, function->outputs);
+    for (size_t j = 0; status == AD_OK && j < function->outputs; j++)
+        y[j] = ad_record_unrecorded(applied->y[j], active);
     release(applied);
     return status;
 }

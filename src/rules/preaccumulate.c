@@ -25,6 +25,8 @@ static ad_status begin(const char *name)
 {
     if (!name)
         return ad_fail(AD_ERROR_ARGUMENT, "ad_preaccumulate_begin: the name must not be NULL");
+    if (ad_record_makes_constants())
+        return AD_OK;
     AD_TRY(ad_record_check());
     char *copy = strdup(name);
     ad_tape *inner;
@@ -156,6 +158,8 @@ static ad_status condense(stretch *inner, ad_real *y, size_t m)
 
 static ad_status end(ad_real *y, size_t m)
 {
+    if (ad_record_makes_constants())
+        return AD_OK;
     stretch inner = {.tape = ad_tape_current()};
     if (!inner.tape || !inner.tape->preaccumulation) {
         AD_TRY(ad_record_check());

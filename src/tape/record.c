@@ -3,7 +3,10 @@
 #include <math.h>
 #include <string.h>
 
-static _Thread_local bool muted;
+/* An unrecorded step comes here for each operation on an orphan. */
+#define NEAR_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+static NEAR_THREAD_LOCAL bool muted, orphans;
+static NEAR_THREAD_LOCAL uint32_t orphan_count;
 
 bool ad_record_mute(bool mute)
 {
@@ -14,7 +17,30 @@ bool ad_record_mute(bool mute)
 
 bool ad_record_makes_constants(void)
 {
-    return muted && !ad_tape_current();
+    return muted && !ad_cursor_v1_.first;
+}
+
+bool ad_record_set_orphans(bool on)
+{
+    const bool previous = orphans;
+    orphans = on;
+    return previous;
+}
+
+bool ad_record_makes_orphans(void)
+{
+    return orphans && ad_record_makes_constants();
+}
+
+/* Their ids differ, since a loop's body tells outer values apart by them. */
+ad_real ad_record_orphan(double value)
+{
+    return ad_make_real_(value, AD_FIRST_ORPHAN_ID + orphan_count++);
+}
+
+ad_real ad_record_unrecorded(double value, bool active)
+{
+    return active && ad_record_makes_orphans() ? ad_record_orphan(value) : ad_const(value);
 }
 
 ad_status ad_record_check(void)
@@ -39,7 +65,7 @@ static inline uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, d
 {
     if (ad_cursor_v1_.next == ad_cursor_v1_.limit) {
         if (ad_record_makes_constants())
-            return 0;
+            return ad_record_unrecorded(0, true).id_;
         if (ad_record_check() != AD_OK || ad_tape_keep(ad_storage_grow(ad_tape_current())) != AD_OK)
             return AD_FAILED_ID;
     }
@@ -79,7 +105,8 @@ static uint64_t capture(ad_real x)
         memcpy(&bits, &x.id_, sizeof bits);
         return append(AD_CODE_CAPTURE, 0, bits, 0, x.value_);
     }
-    ad_tape_keep(x.id_ == AD_FAILED_ID
+    ad_tape_keep(ad_is_orphan(x.id_) ? ad_fail_orphan()
+                 : x.id_ == AD_FAILED_ID
                      ? ad_fail(AD_ERROR_STALE, "an operand is stale: it was made while no tape was "
                                                "recording, or by an operation that failed")
                      : ad_fail(AD_ERROR_STALE,
@@ -89,14 +116,23 @@ static uint64_t capture(ad_real x)
     return AD_FAILED_ID;
 }
 
-uint64_t ad_record_slow_(int op, uint64_t a, double a_value, double a_slope, uint64_t b,
-                         double b_value, double b_slope)
+__attribute__((noinline)) static uint64_t append_captured(int op, uint64_t a, double a_value,
+                                                          double a_slope, uint64_t b,
+                                                          double b_value, double b_slope)
 {
     if (is_foreign(a))
         a = capture(ad_make_real_(a_value, a));
     if (is_foreign(b))
         b = capture(ad_make_real_(b_value, b));
     return append(op, a, a ? a_slope : a_value, b, b ? b_slope : b_value);
+}
+
+uint64_t ad_record_slow_(int op, uint64_t a, double a_value, double a_slope, uint64_t b,
+                         double b_value, double b_slope)
+{
+    if (orphans && muted && !ad_cursor_v1_.first)
+        return AD_FIRST_ORPHAN_ID + orphan_count++;
+    return append_captured(op, a, a_value, a_slope, b, b_value, b_slope);
 }
 
 ad_real ad_record_leaf(int code, double value)

@@ -19,6 +19,15 @@ ad_status ad_record_check(void);
 bool ad_record_mute(bool mute);
 bool ad_record_makes_constants(void);
 
+/* Makes what the muted thread then computes from active values orphans, and not constants.
+ * Returns the previous setting. */
+bool ad_record_set_orphans(bool on);
+bool ad_record_makes_orphans(void);
+ad_real ad_record_orphan(double value);
+
+/* A result for which there is no node. `active` says whether a recording would have one. */
+ad_real ad_record_unrecorded(double value, bool active);
+
 /* Keeps the failure and returns a value that no recording accepts. */
 ad_real ad_record_failure(ad_status status, double value);
 

@@ -12,6 +12,7 @@ static _Thread_local ad_failure *caught;
  * rest of its lease to the thread's next one. */
 #define LEASE (UINT64_C(1) << 33)
 static _Atomic uint64_t leased = LEASE;
+_Static_assert(AD_FIRST_ORPHAN_ID + UINT32_MAX < LEASE, "no recording has an orphan's id");
 static _Thread_local struct {
     uint64_t next, end;
 } spare_ids;
@@ -300,12 +301,21 @@ void ad_tape_unclaim(ad_tape *tape)
         atomic_store_explicit(&tape->owner, NULL, memory_order_release);
 }
 
+ad_status ad_fail_orphan(void)
+{
+    return ad_fail(AD_ERROR_STALE,
+                   "a value is stale: a checkpointed step computed it, and kept it outside its "
+                   "state; put it in the state or the cost, or compute it before the loop");
+}
+
 ad_status ad_tape_locate(const ad_tape *tape, ad_real x, const char *what, size_t index,
                          uint64_t *node)
 {
     if (!x.id_)
         return ad_fail(AD_ERROR_ARGUMENT, "%s[%zu] is a constant; make it with ad_input", what,
                        index);
+    if (ad_is_orphan(x.id_))
+        return ad_fail_orphan();
     if (!ad_tape_owns(tape, x.id_))
         return ad_fail(AD_ERROR_STALE,
                        "%s[%zu] is stale: it is from another recording, or from before the last "

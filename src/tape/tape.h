@@ -46,6 +46,17 @@ enum {
 
 #define AD_FAILED_ID AD_FAILED_ID_
 
+/* An orphan would be active if the work that made it had been recorded. Its id lies below those
+ * of all recordings, so none takes it for a constant. */
+#define AD_FIRST_ORPHAN_ID (UINT64_C(1) << 32)
+
+static inline bool ad_is_orphan(uint64_t id)
+{
+    return id - AD_FIRST_ORPHAN_ID <= UINT32_MAX;
+}
+
+ad_status ad_fail_orphan(void);
+
 typedef struct ad_tape_block {
     ad_block block; /* the records, then their codes */
     uint64_t first, capacity;

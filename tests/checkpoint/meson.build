@@ -1,6 +1,7 @@
 test_sources += files(
   'budgets.c',
   'gradients.c',
+  'operations.c',
   'outside.c',
   'refusals.c',
   'system.c',

@@ -65,6 +65,25 @@ EXECUTOR_TEST(mpi_checkpoints, the_gradient_is_that_of_the_stored_loop)
     }
 }
 
+static int keep_first_total(ad_checkpoint_step *step, void *total)
+{
+    if (step->index == 0)
+        ad_mpi_allreduce(world, ad_mpi_reals(total, 1), ad_mpi_reals(step->scalars, 1), AD_SUM);
+    step->scalars[0] = ad_add(step->scalars[0], *(ad_real *)total);
+    return 0;
+}
+
+TEST(mpi_checkpoints, a_received_value_cannot_be_kept_for_later_steps)
+{
+    ad_tape *tape = joined_tape();
+    ad_real x = ad_input(1), total;
+    ad_checkpoint_loop(&x, 1, NULL, 0,
+                       &(ad_checkpoint_spec){"totals", keep_first_total, &total, .steps = 4,
+                                             .budget.snapshots = 2},
+                       NULL);
+    FAILS(ad_tape_end(tape), AD_ERROR_STALE, "in the state");
+}
+
 TEST(mpi_checkpoints, ranks_with_different_schedules_fail_together)
 {
     double slopes[N + 1];

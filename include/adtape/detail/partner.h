@@ -55,6 +55,10 @@ AD_API size_t ad_tangent_count_(void);
 AD_API ad_status ad_tap_operands_(const ad_tap_ *tap, const ad_real *x, size_t count, size_t k);
 AD_API ad_status ad_tap_results_(const ad_tap_ *tap, ad_real *y, size_t count, size_t k);
 
+/* With no recording open, comes after the constants y have been received. In a checkpointed
+ * step, it makes them stale outside that step. */
+AD_API void ad_tap_unrecorded_(ad_real *y, size_t count);
+
 /* In a pullback, adds a view of the same extents, from any space, to the adjoint. */
 AD_API ad_status ad_tap_add_(ad_view *adjoint, ad_view *terms);
 
