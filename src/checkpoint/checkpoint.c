@@ -104,6 +104,7 @@ static ad_status take_steps(ad_run *run, ad_state **state)
     }
     AD_TRY(ad_store_push(&run->store, *state));
     AD_TRY(ad_run_reach(run, state, run->steps - 1));
+    ad_outside_expect_writes(&run->outside);
     if (run->stopped) {
         replan(run);
         return AD_OK;

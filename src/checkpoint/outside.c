@@ -12,8 +12,11 @@ typedef struct ad_outside_view {
     ad_view whole;
     uint64_t writes; /* of the buffer, before the loop; later, before the sweep */
     bool scratch, rewound;
-    ad_watch *kept; /* the values as the loop left them */
-    ad_view met;    /* those that the sweep met, if they may be others */
+    bool rewritten;        /* by a step that every sweep repeats */
+    bool used;             /* by a step of this sweep */
+    uint64_t when_rewound; /* the buffer's writes */
+    ad_watch *kept;        /* the values as the loop left them */
+    ad_view met;           /* those that the sweep met, if they may be others */
 } entry;
 
 static int compare(const void *a, const void *b)
@@ -59,8 +62,11 @@ static ad_status note(ad_outside *outside, ad_buffer *buffer, uint64_t writes)
             return AD_OK;
     entry key;
     key.whole.buffer = buffer;
-    if (tfind(&key, &outside->tree, compare))
+    entry *const *known = tfind(&key, &outside->tree, compare);
+    if (known) {
+        (*known)->used = true;
         return AD_OK;
+    }
     forget(outside, outside->settled, false);
     entry *e = malloc(sizeof *e);
     if (e)
@@ -134,6 +140,26 @@ void ad_outside_settle(ad_outside *outside)
     outside->settled = outside->entries.count;
     if (doubled)
         outside->reviewed = outside->settled;
+}
+
+void ad_outside_expect_writes(ad_outside *outside)
+{
+    for (size_t k = 0; k < outside->entries.count; k++)
+        outside->entries.items[k]->rewritten = is_written(outside->entries.items[k]);
+}
+
+ad_status ad_outside_check_writes(const ad_outside *outside)
+{
+    for (size_t k = 0; k < outside->entries.count; k++) {
+        const entry *e = outside->entries.items[k];
+        if (e->rewound && e->rewritten && e->used &&
+            atomic_load(&e->whole.buffer->writes) == e->when_rewound)
+            return ad_fail(AD_ERROR_NUMERIC,
+                           "\"%.100s\" did not repeat itself: its steps read a view, %s, that "
+                           "they wrote only when first called; fill it before the loop",
+                           outside->name, ad_view_words(&e->whole).text);
+    }
+    return AD_OK;
 }
 
 ad_status ad_outside_check(ad_outside *outside)
@@ -240,6 +266,8 @@ ad_status ad_outside_rewind(ad_outside *outside)
         e->rewound = true;
         e->writes = atomic_load(&e->whole.buffer->writes);
         AD_TRY(rewind_values(e));
+        e->when_rewound = atomic_load(&e->whole.buffer->writes);
+        e->used = false;
     }
     return AD_OK;
 }

@@ -38,6 +38,11 @@ void ad_outside_settle(ad_outside *outside);
 /* Comes after each step of a sweep, and refuses parameters that the loop never used. */
 ad_status ad_outside_check(ad_outside *outside);
 
+/* The first comes after the steps that every sweep repeats. The second comes after a sweep, and
+ * refuses a view that they have used but not written again, since its slopes would be lost. */
+void ad_outside_expect_writes(ad_outside *outside);
+ad_status ad_outside_check_writes(const ad_outside *outside);
+
 /* After the loop: tells the enclosing loop, if any, and the current recording, if any. */
 ad_status ad_outside_enter(ad_outside *outside);
 

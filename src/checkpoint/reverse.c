@@ -169,6 +169,7 @@ static ad_status reverse(reversal *r)
         r->later = run->from;
         ad_run_erase(run);
     }
+    AD_TRY(ad_outside_check_writes(&run->outside));
     return deliver_views(run);
 }
 

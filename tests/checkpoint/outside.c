@@ -110,6 +110,49 @@ TEST(checkpoint_outside, steps_may_share_what_the_first_prepared_and_make_views_
     cr_expect(same_outcomes(&got, &want));
 }
 
+/* The first call computes the coefficients of all steps, which no sweep would differentiate. */
+static int prepare_once_and_step(ad_checkpoint_step *step, void *user)
+{
+    physics *p = user;
+    if (p->calls++ == 0)
+        OK(ad_view_fill(p->spare, p->gain));
+    step->last = step->index + 1 == p->stop_at;
+    return rod_step(step->next[0], step->views[0], p->spare, ad_const(0.1));
+}
+
+EXECUTOR_TEST(checkpoint_outside, scratch_space_that_only_the_first_call_fills_is_refused)
+{
+    for (int variant = 0; variant < 4; variant++) {
+        trial t = trial_new(space, ROD);
+        t.system.spare = VIEW(NULL, AD_SHAPE(CELLS), .space = space, .adjoint = variant % 2);
+        t.system.stop_at = variant < 2 ? 0 : 5;
+        ad_checkpoint_spec spec = nine_steps;
+        spec.step = prepare_once_and_step;
+        OK(trial_begin(&t));
+        OK(trial_loop(&t, spec));
+        OK(trial_end(&t));
+        FAILS(trial_sweep(&t, &(outcome){0}), AD_ERROR_NUMERIC, "fill it before the loop");
+    }
+}
+
+/* Only the loop itself writes `spare`, and no step reads it. */
+static int step_and_log(ad_checkpoint_step *step, void *user)
+{
+    const physics *p = user;
+    OK(rod_step(step->next[0], step->views[0], p->kappa, p->gain));
+    return step->repeated ? AD_OK : ad_deep_copy(p->spare, step->next[0]);
+}
+
+TEST(checkpoint_outside, a_step_may_log_to_a_view_when_it_is_not_repeated)
+{
+    trial t = trial_new(AD_HOST, ROD);
+    t.system.spare = rod_view(AD_HOST, 0, 1);
+    ad_checkpoint_spec spec = nine_steps;
+    spec.step = step_and_log;
+    const outcome got = checkpointed_outcome(&t, spec);
+    cr_expect(same_bits(values_of(t.system.spare), got.field, CELLS));
+}
+
 EXECUTOR_TEST(checkpoint_outside, slopes_of_scratch_space_are_refused)
 {
     trial t = trial_new(space, ROD);
