@@ -246,7 +246,7 @@ static int replay_step(ad_checkpoint_step *step, void *user)
     const batched *r = user;
     ad_view *argument = r->argument ? r->argument : step->views[0];
     const ad_status status = ad_batch_eval(r->program, &argument, 1, &r->result, 1, NULL);
-    return status == AD_OK ? ad_deep_copy(step->next[0], r->result) : status;
+    return status != AD_OK || ad_deep_copy(step->next[0], r->result) != AD_OK;
 }
 
 TEST(checkpoint_operations, a_batch_cannot_hide_the_slopes_of_the_state_or_a_parameter)

@@ -140,7 +140,7 @@ static int step_and_log(ad_checkpoint_step *step, void *user)
 {
     const physics *p = user;
     OK(rod_step(step->next[0], step->views[0], p->kappa, p->gain));
-    return step->repeated ? AD_OK : ad_deep_copy(p->spare, step->next[0]);
+    return !step->repeated && ad_deep_copy(p->spare, step->next[0]) != AD_OK;
 }
 
 TEST(checkpoint_outside, a_step_may_log_to_a_view_when_it_is_not_repeated)
