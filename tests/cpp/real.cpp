@@ -107,7 +107,7 @@ TEST(a_rounded_integer_is_guarded)
 {
     adtape::tape tape;
     adtape::recording recording(tape);
-    const real x = adtape::input(2.2), y = x * lround(x) + ilogb(x);
+    const real x = adtape::input(2.2), y = x * double(lround(x)) + ilogb(x);
     recording.end();
     const adtape::program program(tape, {x}, {y});
     double at = 2.25, value = 0;

@@ -56,7 +56,7 @@ private:
 class real : public ad_real
 {
 public:
-    AD_PORTABLE_ constexpr real(double value = 0) : ad_real{value, 0}
+    AD_PORTABLE_ constexpr real(double value = 0) : ad_real(ad_real{value, 0})
     {
     }
 

@@ -164,9 +164,9 @@ void resize(Wrapped<Plain> &wrapped, const Extents &...extents)
     }
     const Wrapped<Plain> fresh = detail::renewed(wrapped, extents...);
     if (wrapped.get()) {
-        std::vector<ad_slice> corner;
+        std::vector<ad_slice> corner(static_cast<size_t>(wrapped.rank()));
         for (int d = 0; d < wrapped.rank(); d++)
-            corner.push_back({0, int64_t(std::min(wrapped.extent(d), fresh.extent(d))), 1});
+            corner[size_t(d)] = {0, int64_t(std::min(wrapped.extent(d), fresh.extent(d))), 1};
         const auto part = [&](ad_view *all) {
             return view(
                 adtape::detail::make<ad_view>(ad_subview, all, corner.data(), corner.size()));

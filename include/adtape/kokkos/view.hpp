@@ -50,8 +50,10 @@ public:
     AD_PORTABLE_ ~shared_view()
     {
 #ifndef __CUDA_ARCH__
+        /* NOLINTBEGIN(clang-analyzer-cplusplus.NewDelete): it cannot follow the count */
         if (state_ && --state_->count == 0)
             delete state_;
+        /* NOLINTEND(clang-analyzer-cplusplus.NewDelete) */
 #endif
     }
 
