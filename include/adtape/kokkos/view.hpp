@@ -53,7 +53,7 @@ public:
         /* NOLINTBEGIN(clang-analyzer-cplusplus.NewDelete): it cannot follow the count */
         if (state_ && --state_->count == 0)
             delete state_;
-        /* NOLINTEND(clang-analyzer-cplusplus.NewDelete) */
+            /* NOLINTEND(clang-analyzer-cplusplus.NewDelete) */
 #endif
     }
 
