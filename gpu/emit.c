@@ -210,7 +210,7 @@ static uint32_t write_instr(emitter *e, ad_ref i, const uint32_t *args)
         define(e);
         fputs_unlocked(ad_instr_cost(instr) >= e->pieces->called ? "CALL_" : "", e->out);
         fputs_unlocked(op_names[instr->op], e->out);
-        for (int k = 0, arity = ad_ops[instr->op].arity; k < arity; k++)
+        for (int k = 0, arity = AD_MIN(ad_ops[instr->op].arity, 3); k < arity; k++)
             write_number(e, k ? ", v" : "(v", args[k], k == arity - 1 ? ");\n" : "");
         break;
     case AD_INDEX:

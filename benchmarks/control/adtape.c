@@ -71,7 +71,7 @@ static bool derive(bench_job *job, size_t intervals)
     ad_tape_free(tape);
     free(w);
     state->factor = 1;
-    state->items = job->problem->size.n / (int64_t)intervals;
+    state->items = intervals == 1 ? job->problem->size.n : 1;
     if (done)
         state->values = bench_allocate(state->items * state->pattern->entry_count, sizeof(double));
     return done;

@@ -6,7 +6,7 @@
 #include <adtape.h>
 #include <jansson.h>
 
-#define BENCH_COUNT(array) (sizeof(array) / sizeof *(array))
+#define BENCH_COUNT(array) (sizeof(array) / sizeof(__typeof__((array)[0])))
 
 enum {
     BENCH_SPACES = 2, /* indexed by ad_space */

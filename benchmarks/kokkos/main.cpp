@@ -106,6 +106,7 @@ static void report(std::vector<tool> &tools, int64_t n, bool json)
 
 static void run_case(int64_t n, bool json, bool check_only)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): Views count their references */
     const Field x = make_input(n, 0), b = make_input(n, 1), y("y", n), r("r", n);
     const auto our_x = ak::wrap(x, ak::stable), our_b = ak::wrap(b, ak::stable);
     const auto our_y = ak::wrap(y, ak::stable), our_r = ak::wrap(r, ak::stable);

@@ -33,8 +33,8 @@ static ad_real lj13(const ad_real *shared, const ad_real *x)
 {
     (void)shared;
     ad_real energy = ad_const(0);
-    for (int i = 0; i < 13; i++) {
-        for (int j = i + 1; j < 13; j++) {
+    for (size_t i = 0; i < 13; i++) {
+        for (size_t j = i + 1; j < 13; j++) {
             const ad_real dx = ad_sub(x[3 * i], x[3 * j]);
             const ad_real dy = ad_sub(x[3 * i + 1], x[3 * j + 1]);
             const ad_real dz = ad_sub(x[3 * i + 2], x[3 * j + 2]);
@@ -62,7 +62,7 @@ static ad_real heston(const ad_real *p, const ad_real *z)
     const ad_real kappa = p[2], theta = p[3], xi = p[4], rho = p[5], rate = p[6];
     const ad_real rho_bar = ad_sqrt(ad_sub(1, ad_mul(rho, rho)));
     ad_real x = ad_log(p[0]), v = p[1];
-    for (int k = 0; k < 128; k++) {
+    for (size_t k = 0; k < 128; k++) {
         const ad_real w = ad_fmax(v, 1e-8), s = ad_sqrt(ad_mul(w, dt));
         const ad_real drift = ad_mul(ad_sub(rate, ad_mul(0.5, w)), dt);
         const ad_real pull = ad_mul(ad_mul(kappa, ad_sub(theta, w)), dt);

@@ -8,7 +8,7 @@
 
 #define AD_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define AD_MAX(a, b) ((a) > (b) ? (a) : (b))
-#define AD_LENGTH(array) (sizeof(array) / sizeof(array)[0])
+#define AD_LENGTH(array) (sizeof(array) / sizeof(__typeof__((array)[0])))
 
 /* Frees the pointer when its variable goes out of scope. */
 #define AD_SCOPED __attribute__((cleanup(ad_free_variable)))
@@ -26,7 +26,8 @@ void *ad_array_new(size_t count, size_t size);
 
 /* Both yield false, and change nothing, if memory is short. */
 #define ad_vector_reserve(vector, needed)                                                          \
-    ad_array_grow(&(vector)->items, &(vector)->capacity, needed, sizeof(vector)->items[0])
+    ad_array_grow(&(vector)->items, &(vector)->capacity, needed,                                   \
+                  sizeof(__typeof__((vector)->items[0])))
 #define ad_vector_push(vector, ...)                                                                \
     (ad_vector_reserve(vector, (vector)->count + 1) &&                                             \
      ((vector)->items[(vector)->count++] = (__VA_ARGS__), true))

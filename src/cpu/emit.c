@@ -84,7 +84,7 @@ static void write_group(FILE *out, const ad_groups *groups, const ad_group *grou
         EFFECTS = 1 << AD_LINE_WRITE | 1 << AD_LINE_STORE
     };
     const ad_line *lines = groups->lines.items + group->first_line;
-    bool witness[AD_GROUP_LINES + 1];
+    bool witness[AD_GROUP_LINES + 1] = {0};
     const bool may_redo = mark_witnesses(lines, group->lines, witness) > 0;
     fprintf(out, "GROUP(group_%zu) {\nconst vector v0 = {0};\n", group->function);
     write_lines(out, lines, group->lines, SCALARS);

@@ -64,16 +64,16 @@ static void count_up(AD_STEP_PARAMETERS)
 }
 
 /* Written out for a stride of 1, which the compiler can then vectorise. */
-#define EACH_ITEM(statement)                                                                       \
+#define EACH_ITEM(...)                                                                             \
     if (c.stride == 1) {                                                                           \
         _Pragma("omp simd") for (int64_t i = 0; i < count; i++)                                    \
         {                                                                                          \
             const int64_t at = i;                                                                  \
-            statement;                                                                             \
+            __VA_ARGS__;                                                                           \
         }                                                                                          \
     } else {                                                                                       \
         for (int64_t i = 0, at = 0; i < count; i++, at += c.stride)                                \
-            statement;                                                                             \
+            __VA_ARGS__;                                                                           \
     }
 
 /* Spare lanes may read on past the tile, where the launch's next row is known to follow. */
@@ -244,7 +244,7 @@ static void deviate(AD_STEP_PARAMETERS)
     for (size_t i = tile->count; i < lanes; i++)
         deviations[i] = 0;
     memcpy(squares, tile->sums + reduction * AD_SUM_LANES, sizeof squares);
-    for (size_t i = 0; i < lanes; i += AD_SUM_LANES) {
+    for (size_t i = 0; i + AD_SUM_LANES <= lanes; i += AD_SUM_LANES) {
 #pragma omp simd
         for (size_t k = 0; k < AD_SUM_LANES; k++) {
             centre.deviations[k] += deviations[i + k];

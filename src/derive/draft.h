@@ -32,7 +32,7 @@ ad_status ad_draft_open(const ad_program *program, const ad_derive_options *opti
 void ad_draft_free(ad_draft *draft);
 #define AD_SCOPED_DRAFT __attribute__((cleanup(ad_draft_free))) ad_draft
 
-ad_status ad_draft_finish(ad_draft *draft, ad_program **program);
+ad_status ad_draft_finish(ad_draft *draft, ad_program **result);
 
 /* The values that the ports hold together, and the place of an access among them or -1. */
 size_t ad_draft_width(const ad_draft *draft, const ad_ports *ports);

@@ -33,10 +33,10 @@ typedef ad_status ad_loop_writer(ad_known_loop *loop, const void *context);
 
 /* The loop for a key, made by `write` from zeros if the cache lacks it. */
 ad_status ad_known_loop_get(ad_loop_key key, size_t view_count, ad_loop_writer *write,
-                            const void *context, ad_known_loop **loop);
+                            const void *context, ad_known_loop **result);
 
 /* Takes the address of a pointer, which may be NULL. */
-void ad_known_loop_release(ad_known_loop **loop);
+void ad_known_loop_release(ad_known_loop **variable);
 #define AD_SCOPED_LOOP __attribute__((cleanup(ad_known_loop_release))) ad_known_loop
 
 bool ad_buffers_may_share(const ad_buffer *a, const ad_buffer *b);

@@ -119,9 +119,9 @@ static ad_ref number(const fuser *f, ad_recipe_number wanted)
 {
     ad_recipe_launch *launch = f->launch;
     uint32_t k = 0;
-    while (k < launch->numbers.count && (launch->numbers.items[k].which != wanted.which ||
-                                         memcmp(&launch->numbers.items[k].value, &wanted.value,
-                                                sizeof wanted.value) != 0)) /* NOLINT */
+    while (k < launch->numbers.count &&
+           (launch->numbers.items[k].which != wanted.which ||
+            ad_op_value(AD_OP_SAME, launch->numbers.items[k].value, wanted.value, 0) == 0))
         k++;
     if (k == launch->numbers.count && !ad_vector_push(&launch->numbers, wanted))
         ad_builder_fail(f->builder, ad_fail_memory());

@@ -9,7 +9,7 @@ shared with the library.
 from collections.abc import Callable
 from pathlib import Path
 
-import mpmath as mp  # type: ignore[import-untyped]
+import mpmath as mp
 from make_more_edges import CASES, TAKES_INT, Number
 
 HARD: dict[str, list[tuple[float, ...]]] = {

@@ -8,7 +8,7 @@
 #include <criterion/criterion.h>
 #include <math.h>
 
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define COUNT(array) (sizeof(array) / sizeof(__typeof__((array)[0])))
 #define DOUBLES(...) ((double[]){__VA_ARGS__})
 
 /* A test whose fixtures are freed when it ends. */
