@@ -39,7 +39,7 @@ install_packages() {
 install_python_packages() {
     cmp -s "$2" "$1/requirements.txt" && return
     say "installing with pip, into $1: $(grep -v '^#' "$2" | paste -sd ' ')"
-    python3 -m venv "$1"
-    "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2" >&2
-    cp "$2" "$1/requirements.txt"
+    python3 -m venv "$1" &&
+        "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2" >&2 &&
+        cp "$2" "$1/requirements.txt"
 }

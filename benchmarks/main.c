@@ -28,7 +28,7 @@ static const char usage[] =
     "  --json     one line of JSON per case and tool, in place of the table\n"
     "  --check    small sizes; results are checked and nothing is timed\n"
     "  --device   only this device\n"
-    "  --tool     only this tool: plain, adtape, jax or casadi\n";
+    "  --tool     only this tool: plain, adtape, or a peer such as adept or jax\n";
 
 enum {
     EXIT_USAGE = 2,
@@ -76,13 +76,14 @@ static bool parse(int count, char **words, run_options *options)
     return count - optind <= 1;
 }
 
-static size_t choose_tools(const run_options *options, const bench_tool *const *offered,
-                           const bench_tool **chosen)
+static size_t choose_tools(const run_options *options, ad_space space,
+                           const bench_tool *const *offered, const bench_tool **chosen)
 {
     size_t count = 0;
     for (; *offered && count < CONTEST_MAX_TOOLS; offered++) {
         const bool duplicate = (*offered)->all_threads && omp_get_max_threads() == 1;
-        if (!duplicate && (!options->tool || strcmp(options->tool, (*offered)->name) == 0))
+        const bool usual = !(*offered)->gpu_rival || (space == AD_CUDA && !options->check_only);
+        if (!duplicate && (options->tool ? strcmp(options->tool, (*offered)->name) == 0 : usual))
             chosen[count++] = *offered;
     }
     return count;
@@ -136,7 +137,7 @@ static void run_case(const run_options *options, const bench_family *family,
         strncmp(entry->name, options->prefix, strlen(options->prefix)) != 0)
         return;
     const bench_tool *tools[CONTEST_MAX_TOOLS];
-    const size_t count = choose_tools(options, family->tools[space], tools);
+    const size_t count = choose_tools(options, space, family->tools[space], tools);
     if (count == 0)
         return;
 

@@ -14,12 +14,29 @@ endif
 bench_plain = static_library(
   'plain',
   'batch/plain.c',
+  'scalar/adtape.c',
   'scalar/plain.c',
   'view/plain.c',
   c_args: bench_args + cc.get_supported_arguments('-march=native'),
   dependencies: bench_dependencies,
   override_options: ['c_std=gnu11', 'optimization=3'],
 )
+
+bench_harness = static_library(
+  'harness',
+  'harness/bench.c',
+  'harness/cache.c',
+  'harness/child.c',
+  'harness/contest.c',
+  'harness/entrant.c',
+  'harness/problem.c',
+  'harness/report.c',
+  'harness/serve.c',
+  c_args: bench_args,
+  dependencies: bench_dependencies,
+)
+
+subdir('peers')
 
 bench_sources = files(
   'batch/curvature.c',
@@ -29,17 +46,8 @@ bench_sources = files(
   'control/adtape.c',
   'control/family.c',
   'control/reference.c',
-  'harness/bench.c',
-  'harness/cache.c',
-  'harness/child.c',
-  'harness/contest.c',
-  'harness/entrant.c',
   'harness/floor.c',
-  'harness/problem.c',
-  'harness/report.c',
-  'harness/serve.c',
   'main.c',
-  'scalar/adtape.c',
   'scalar/family.c',
   'scalar/reference.c',
   'scale/chain.c',
@@ -85,7 +93,6 @@ if colpack_module.length() > 0
 endif
 
 subdir('gradbench')
-subdir('peers')
 
 bench = executable(
   'bench',
@@ -94,7 +101,7 @@ bench = executable(
   dependencies: bench_dependencies,
   link_args: bench_link_args,
   link_depends: bench_peers + colpack_module,
-  link_with: bench_plain,
+  link_with: [bench_plain, bench_harness],
 )
 
 foreach suite, device : {'benchmarks': 'cpu', 'cuda': 'cuda'}

@@ -44,6 +44,7 @@ static const bench_tool *const cpu_tools[] = {
     REPLAY_TOOL(prepare, .layout = "right", .all_threads = true),
     REPLAY_TOOL(prepare, .layout = "left", .all_threads = true),
     &bench_jax,
+    &bench_pytorch,
     NULL,
 };
 
@@ -51,6 +52,7 @@ static const bench_tool *const cuda_tools[] = {
     REPLAY_TOOL(prepare, .layout = "right", .first_result = true),
     REPLAY_TOOL(prepare, .layout = "left"),
     &bench_jax,
+    &bench_pytorch,
     NULL,
 };
 

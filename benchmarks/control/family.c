@@ -22,11 +22,8 @@ static const bench_case cases[] = {
     {"control/hessian-1000", CONTROL_HESSIAN, {1000, 0}, {0, 0}, {37, 0}},
 };
 
-static const bench_tool casadi = {.name = "casadi", .layout = "vm", .script = "casadi_peer.py"};
-static const bench_tool casadi_c = {.name = "casadi", .layout = "c", .script = "casadi_peer.py"};
-
-static const bench_tool *const cpu_tools[] = {&casadi, &casadi_c, &control_point, &control_batch,
-                                              NULL};
+static const bench_tool *const cpu_tools[] = {&bench_casadi, &bench_casadi_c, &control_point,
+                                              &control_batch, NULL};
 static const bench_tool *const cuda_tools[] = {NULL};
 
 const bench_family control_family = {cases, BENCH_COUNT(cases), {cpu_tools, cuda_tools}, shape,

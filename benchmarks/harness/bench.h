@@ -63,11 +63,12 @@ struct bench_tool {
     bool value_only;    /* it computes no gradient */
     bool first_order;   /* it leaves out output 2, where that holds second derivatives */
     bool all_threads;   /* else one */
+    bool gpu_rival;     /* slow to compile: on the CPU or under --check, it runs only if named */
     bool first_result;  /* also time `prepare` and the first `run` in new processes */
     bool alone;         /* it has a process of its own, where `describe` follows `read`, untimed */
 
     const char *missing; /* why this build does not have the tool */
-    const char *script;  /* a Python peer, which stands in for the functions below */
+    const char *peer;    /* a program in peers/, which stands in for the functions below */
 
     size_t state_size;
     bool (*open)(bench_job *job);    /* allocates, and puts the inputs in place; not timed */
@@ -89,8 +90,8 @@ typedef struct bench_family {
     void (*solve)(const bench_problem *problem);
 } bench_family;
 
-/* The peer in peers/, which knows the batch and view cases by name. */
-extern const bench_tool bench_jax;
+/* The peers in Python, which know their cases by name. */
+extern const bench_tool bench_jax, bench_pytorch, bench_casadi, bench_casadi_c;
 
 static inline int64_t bench_length(const bench_array *array)
 {

@@ -132,12 +132,12 @@ static void gather(contestant *field, const bench_tool *const *tools, size_t cou
     for (size_t i = 0; i < count; i++) {
         for (int k = 0; k < STARTS && tools[i]->first_result; k++)
             entrant_open(&field[i].starts[k], problem, tools[i], true);
-        if (tools[i]->script || tools[i]->alone)
+        if (tools[i]->peer || tools[i]->alone)
             entrant_open(&field[i].entrant, problem, tools[i], true);
     }
     problem_solve(problem, family);
     for (size_t i = 0; i < count; i++) {
-        if (!tools[i]->script && !tools[i]->alone)
+        if (!tools[i]->peer && !tools[i]->alone)
             entrant_open(&field[i].entrant, problem, tools[i], false);
     }
     for (size_t i = 0; i < count; i++) {

@@ -49,30 +49,40 @@ static json_t *describe_arrays(const bench_problem *problem, const bench_array *
 static json_t *opening_request(const bench_entrant *entrant)
 {
     const bench_problem *problem = entrant->job.problem;
-    return json_pack("{sO sb sI si so so}", "row", entrant->row, "check", problem->check_only,
-                     "steps", (json_int_t)problem->size.steps, "file", problem->file, "inputs",
+    return json_pack("{sO si sb sI sI si so so}", "row", entrant->row, "workload",
+                     problem->workload, "check", problem->check_only, "n",
+                     (json_int_t)problem->size.n, "steps", (json_int_t)problem->size.steps, "file",
+                     problem->file, "inputs",
                      describe_arrays(problem, problem->inputs, BENCH_INPUTS), "outputs",
                      describe_arrays(problem, problem->outputs, BENCH_OUTPUTS));
 }
 
-/* The build puts the scripts in peers/, beside this program. */
-static int start_process(bench_child *child, const char *script)
+static bool is_script(const char *peer)
+{
+    return peer && strstr(peer, ".py");
+}
+
+/* The build puts the peers in peers/, beside this program. */
+static int start_process(bench_child *child, const char *peer)
 {
     char self[PATH_MAX], path[2 * PATH_MAX];
     if (!realpath("/proc/self/exe", self))
         return errno;
-    if (!script)
+    if (!peer)
         return child_start(child, (char *[]){self, "--serve", NULL});
-    snprintf(path, sizeof path, "%s/peers/%s", dirname(self), script);
-    return child_start(child, (char *[]){"python3", path, NULL});
+    snprintf(path, sizeof path, "%s/peers/%s", dirname(self), peer);
+    char *const command[] = {"python3", path, NULL};
+    return child_start(child, is_script(peer) ? command : command + 1);
 }
 
 static void open_child(bench_entrant *entrant)
 {
-    const char *script = entrant->job.tool->script;
-    const int error = start_process(&entrant->child, script);
-    if (error == ENOENT && script) {
-        json_object_set_new(entrant->row, "missing", json_string("python3 is not in PATH"));
+    const char *peer = entrant->job.tool->peer;
+    const int error = start_process(&entrant->child, peer);
+    if (error == ENOENT && peer) {
+        const char *reason =
+            is_script(peer) ? "python3 is not in PATH" : "the build did not find its library";
+        json_object_set_new(entrant->row, "missing", json_string(reason));
     } else if (error) {
         bench_fail("cannot start a process: %s", strerror(error));
         entrant_fail(entrant);
@@ -95,7 +105,7 @@ void entrant_open(bench_entrant *entrant, const bench_problem *problem, const be
                                .row = entrant_row(problem, tool)};
     if (tool->missing) {
         json_object_set_new(entrant->row, "missing", json_string(tool->missing));
-    } else if (tool->script || apart) {
+    } else if (tool->peer || apart) {
         open_child(entrant);
     } else {
         entrant->job.state = bench_allocate(1, tool->state_size);

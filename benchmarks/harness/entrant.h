@@ -21,7 +21,7 @@ typedef struct bench_entrant {
 /* A row that names the problem and the tool. */
 json_t *entrant_row(const bench_problem *problem, const bench_tool *tool);
 
-/* Opens the tool, in a child if it is a script or `apart` is set. A child opens
+/* Opens the tool, in a child if it is a peer or `apart` is set. A child opens
  * while we go on, until entrant_wait. */
 void entrant_open(bench_entrant *entrant, const bench_problem *problem, const bench_tool *tool,
                   bool apart);

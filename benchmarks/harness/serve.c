@@ -5,35 +5,56 @@
 
 #include <string.h>
 
-/* The tool that would have this row on the problem. */
-static const bench_tool *find_tool(const bench_family *family, const bench_problem *problem,
-                                   const json_t *wanted)
+static void read_arrays(const json_t *list, bench_array *arrays)
 {
-    for (const bench_tool *const *tool = family->tools[problem->space]; tool && *tool; tool++) {
-        json_t *row = entrant_row(problem, *tool);
-        const bool found = json_equal(row, wanted);
-        json_decref(row);
-        if (found)
-            return *tool;
+    for (size_t k = 0; k < json_array_size(list); k++) {
+        const json_t *place = json_array_get(list, k);
+        arrays[k].rows = json_integer_value(json_object_get(place, "rows"));
+        arrays[k].columns = json_integer_value(json_object_get(place, "columns"));
     }
-    return NULL;
 }
 
-static const bench_tool *find_problem(const bench_family *const *families, const json_t *opening,
-                                      bench_problem *problem)
+/* The problem's name lies in the request. */
+static bool read_problem(json_t *opening, bench_problem *problem)
 {
-    const bool check_only = json_is_true(json_object_get(opening, "check"));
+    json_t *inputs, *outputs;
+    json_int_t n, steps;
+    const char *name, *device;
+    int workload, check_only, file;
+    if (json_unpack(opening, "{s{ss ss} si sb sI sI si so so}", "row", "case", &name, "device",
+                    &device, "workload", &workload, "check", &check_only, "n", &n, "steps", &steps,
+                    "file", &file, "inputs", &inputs, "outputs", &outputs) != 0 ||
+        json_array_size(inputs) != BENCH_INPUTS || json_array_size(outputs) != BENCH_OUTPUTS)
+        return bench_fail("this mode is for the benchmark program's own use");
+    const bool on_host = strcmp(device, bench_device_names[AD_HOST]) == 0;
+    *problem = (bench_problem){.name = name,
+                               .workload = workload,
+                               .space = on_host ? AD_HOST : AD_CUDA,
+                               .size = {n, steps},
+                               .check_only = check_only};
+    read_arrays(inputs, problem->inputs);
+    read_arrays(outputs, problem->outputs);
+    return problem_attach(problem, file);
+}
+
+/* The tool that would have this row on the problem. */
+static const bench_tool *find_tool(const bench_family *const *families,
+                                   const bench_problem *problem, const json_t *wanted)
+{
     for (const bench_family *const *family = families; *family; family++) {
-        for (size_t i = 0; i < (*family)->case_count; i++) {
-            for (int space = 0; space < BENCH_SPACES; space++) {
-                *problem = problem_describe(*family, &(*family)->cases[i], space, check_only);
-                const bench_tool *tool =
-                    find_tool(*family, problem, json_object_get(opening, "row"));
-                if (tool)
-                    return tool;
-            }
+        bool has_case = false;
+        for (size_t i = 0; i < (*family)->case_count; i++)
+            has_case |= strcmp((*family)->cases[i].name, problem->name) == 0;
+        const bench_tool *const *tool = has_case ? (*family)->tools[problem->space] : NULL;
+        for (; tool && *tool; tool++) {
+            json_t *row = entrant_row(problem, *tool);
+            const bool found = json_equal(row, wanted);
+            json_decref(row);
+            if (found)
+                return *tool;
         }
     }
+    bench_fail("%s has no such tool", problem->name);
     return NULL;
 }
 
@@ -54,26 +75,33 @@ static void answer(bench_entrant *entrant, json_t *request)
     message_send(stdout, json_incref(entrant->row));
 }
 
+/* With no tool, it is looked for in the families. */
+static bool serve_tool(const bench_tool *tool, const bench_family *const *families)
+{
+    bench_problem problem = {.file = -1};
+    json_t *opening = message_receive(stdin);
+    const bool known =
+        read_problem(opening, &problem) &&
+        (tool || (tool = find_tool(families, &problem, json_object_get(opening, "row"))));
+    if (known) {
+        bench_entrant entrant;
+        entrant_open(&entrant, &problem, tool, false);
+        message_send(stdout, json_incref(entrant.row));
+        for (json_t *request; (request = message_receive(stdin)); json_decref(request))
+            answer(&entrant, request);
+        entrant_close(&entrant);
+    }
+    problem_free(&problem);
+    json_decref(opening);
+    return known;
+}
+
 bool serve(const bench_family *const *families)
 {
-    bench_problem problem;
-    json_t *request = message_receive(stdin);
-    const bench_tool *tool = find_problem(families, request, &problem);
-    const int file = (int)json_integer_value(json_object_get(request, "file"));
-    json_decref(request);
-    if (!tool)
-        return bench_fail("--serve is for this program's own use");
-    if (!problem_attach(&problem, file))
-        return false;
+    return serve_tool(NULL, families);
+}
 
-    bench_entrant entrant;
-    entrant_open(&entrant, &problem, tool, false);
-    message_send(stdout, json_incref(entrant.row));
-    while ((request = message_receive(stdin))) {
-        answer(&entrant, request);
-        json_decref(request);
-    }
-    entrant_close(&entrant);
-    problem_free(&problem);
-    return true;
+bool serve_peer(const bench_tool *tool)
+{
+    return serve_tool(tool, (const bench_family *[]){NULL});
 }

@@ -1,4 +1,4 @@
-/* `bench --serve`: the child's side of harness/entrant.h, for our own tools. */
+/* `bench --serve`: the child's side of harness/entrant.h, for tools in C or C++. */
 #ifndef HARNESS_SERVE_H
 #define HARNESS_SERVE_H
 
@@ -6,5 +6,8 @@
 
 /* Answers requests until standard input ends. `families` ends with NULL. */
 bool serve(const bench_family *const *families);
+
+/* The same for a program that has one tool. */
+bool serve_peer(const bench_tool *tool);
 
 #endif

@@ -101,7 +101,7 @@ static bool open_tape(bench_job *job)
     scalar_state *state = job->state;
     const size_t length = job->problem->inputs[0].columns;
     state->x = bench_allocate(length, sizeof(ad_real));
-    state->work = bench_allocate(5 * length, sizeof(ad_real));
+    state->work = bench_allocate(SCALAR_WORK * length, sizeof(ad_real));
     state->tape = ad_tape_new();
     return state->tape || bench_ok(AD_ERROR_MEMORY);
 }

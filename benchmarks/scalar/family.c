@@ -49,7 +49,17 @@ static const bench_case cases[] = {
     {"scalar/libor", SCALAR_LIBOR, .cpu = {1, 0}, .check = {1, 0}},
 };
 
-static const bench_tool *const tools[] = {&scalar_plain, &scalar_adtape, NULL};
+static const bench_tool *const tools[] = {
+    &scalar_plain,
+    &scalar_adtape,
+    &(const bench_tool){.name = "adept", .peer = "adept"},
+    &(const bench_tool){.name = "cppad", .peer = "cppad"},
+    &(const bench_tool){.name = "adol-c", .peer = "adolc"},
+    &(const bench_tool){.name = "sacado", .peer = "sacado"},
+    &bench_casadi,
+    &bench_casadi_c,
+    NULL,
+};
 
 const bench_family scalar_family = {cases, BENCH_COUNT(cases), {[AD_HOST] = tools}, shape,
                                     fill,  scalar_solve};

@@ -1,7 +1,6 @@
 /* scalar/: one function of one vector, recorded and swept on every call.
  *
- * Input 0 is the vector. Input 1 holds libor's normals, which are passive. A peer
- * is one file with a bench_tool, and a line in the list in family.c. */
+ * Input 0 is the vector. Input 1 holds libor's normals, which are passive. */
 #ifndef SCALAR_FAMILY_H
 #define SCALAR_FAMILY_H
 
@@ -17,7 +16,8 @@ typedef enum scalar_workload {
 enum {
     LLSQ_COEFFICIENTS = 128,
     ODE_OUTPUT = 10, /* the component that is differentiated */
-    DET_MAX_ORDER = 10
+    DET_MAX_ORDER = 10,
+    SCALAR_WORK = 5 /* the work vectors that a function may use */
 };
 
 /* The columns that remain in a minor, as a list: next[order] is the first, and

@@ -89,7 +89,8 @@ static double evaluate(const bench_problem *problem, double *work)
 
 static bool open_work(bench_job *job)
 {
-    *(double **)job->state = bench_allocate(5 * job->problem->inputs[0].columns, sizeof(double));
+    *(double **)job->state =
+        bench_allocate(SCALAR_WORK * job->problem->inputs[0].columns, sizeof(double));
     return true;
 }
 

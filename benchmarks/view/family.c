@@ -21,10 +21,10 @@ static const bench_case cases[] = {
     {"view/diffusion", VIEW_DIFFUSION, {512, 50}, {2048, 100}, {67, 5}},
 };
 
-static const bench_tool *const cpu_tools[] = {&view_plain, &view_adtape, &view_adtape_value,
-                                              &bench_jax, NULL};
-static const bench_tool *const cuda_tools[] = {&view_plain_cuda, &view_adtape, &view_adtape_value,
-                                               &bench_jax, NULL};
+static const bench_tool *const cpu_tools[] = {&view_plain, &view_adtape,   &view_adtape_value,
+                                              &bench_jax,  &bench_pytorch, NULL};
+static const bench_tool *const cuda_tools[] = {&view_plain_cuda, &view_adtape,   &view_adtape_value,
+                                               &bench_jax,       &bench_pytorch, NULL};
 
 const bench_family view_family = {cases, BENCH_COUNT(cases), {cpu_tools, cuda_tools}, shape,
                                   fill,  view_solve};

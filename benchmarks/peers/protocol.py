@@ -1,0 +1,86 @@
+"""The child's side of harness/entrant.h, for the peers in Python."""
+
+import importlib.util
+import json
+import mmap
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any, Protocol
+
+Message = dict[str, Any]
+
+# The seconds that a form may take to compile.
+PATIENCE = float(os.environ.get("ADTAPE_BENCH_PATIENCE", "15"))
+
+
+class Missing(Exception):
+    """Why the peer cannot run here."""
+
+
+class Peer(Protocol):
+    def prepare(self) -> Message:
+        """Returns keys for the tool's row."""
+
+    def run(self, repeats: int) -> float:
+        """Returns the seconds for all."""
+
+    def read(self) -> None:
+        """Fills the outputs."""
+
+
+def workload(opening: Message) -> str:
+    return str(opening["row"]["case"].split("/")[1].split("-")[0])
+
+
+def arrays(opening: Message, kind: str) -> list[Any]:
+    """The "inputs" or "outputs", as matrices in the harness's memory."""
+    import numpy
+
+    memory = numpy.frombuffer(mmap.mmap(opening["file"], 0), numpy.float64)
+
+    def array(start: int, rows: int, columns: int) -> Any:
+        return memory[start : start + rows * columns].reshape(rows, columns)
+
+    return [array(**place) for place in opening[kind]]
+
+
+def timed(call: Callable[[], object], repeats: int) -> float:
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return time.perf_counter() - start
+
+
+def send(reply: Message) -> None:
+    print(json.dumps(reply), flush=True)
+
+
+def answer(peer: Peer, request: Message) -> Message:
+    if request["do"] == "prepare":
+        return peer.prepare()
+    if request["do"] == "run":
+        return {"seconds": peer.run(request["repeats"])}
+    peer.read()
+    return {}
+
+
+def serve(start: Callable[[Message], Peer], resumed: Message | None = None) -> None:
+    """`resumed` is the opening of a process that replaced itself while preparing."""
+    try:
+        peer = start(resumed or json.loads(sys.stdin.readline()))
+        send(peer.prepare() if resumed else {})
+        for line in sys.stdin:
+            send(answer(peer, json.loads(line)))
+    except Missing as reason:
+        send({"missing": str(reason)})
+    except Exception as error:
+        traceback.print_exc()
+        send({"error": f"{type(error).__name__}: {error}"[:300]})
+
+
+def require(module: str) -> None:
+    if not importlib.util.find_spec(module):
+        raise Missing(f"python3 cannot import {module}")
