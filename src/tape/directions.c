@@ -45,9 +45,9 @@ static void sweep_range(const sweep *s, uint64_t begin, uint64_t end)
         const bool more = ad_block_codes(block)[node - block->first].op == AD_CODE_MORE;
         if (more && !s->forward)
             carry(s, node, node + 1, 1);
-        for (int k = 0; k < 2; k++)
-            if (record->back[k])
-                carry(s, node - record->back[k], node, record->partial[k]);
+        for (size_t k = 0; k < 2; k++)
+            if (ad_record_back(record, k))
+                carry(s, node - ad_record_back(record, k), node, record->partial[k]);
         if (more && s->forward)
             carry(s, node, node + 1, 1);
     }

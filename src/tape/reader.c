@@ -31,7 +31,7 @@ ad_operand ad_entry_operand(const ad_tape *tape, const ad_entry *entry, size_t k
     const uint64_t at = entry->node - leading + k / 2;
     int code;
     const ad_node_ *record = record_at(tape, at, &code);
-    const uint32_t back = record->back[k % 2];
+    const size_t back = ad_record_back(record, k % 2);
     const double slot = record->partial[k % 2];
     return back ? (ad_operand){true, at - back, slot, 0} : (ad_operand){.constant = slot};
 }

@@ -17,7 +17,7 @@ bool ad_record_mute(bool mute)
 
 bool ad_record_makes_constants(void)
 {
-    return muted && !ad_cursor_v1_.first;
+    return muted && ad_cursor_v1_.first == AD_IDLE_ID;
 }
 
 bool ad_record_set_orphans(bool on)
@@ -69,11 +69,8 @@ static inline uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, d
         if (ad_record_check() != AD_OK || ad_tape_keep(ad_storage_grow(ad_tape_current())) != AD_OK)
             return AD_FAILED_ID;
     }
-    const uint64_t id = ad_cursor_v1_.next++, room = ad_cursor_v1_.limit - id;
-    *(ad_cursor_v1_.nodes_end - room) =
-        (ad_node_){{a ? (uint32_t)(id - a) : 0, b ? (uint32_t)(id - b) : 0}, {a_slot, b_slot}};
-    (ad_cursor_v1_.ops_end - room)->op = (uint8_t)code;
-    return id;
+    const uint64_t id = ad_cursor_v1_.next;
+    return ad_append_((uint8_t)code, a ? id - a : 0, a_slot, b ? id - b : 0, b_slot);
 }
 
 static inline bool is_foreign(uint64_t id)
@@ -130,7 +127,7 @@ __attribute__((noinline)) static uint64_t append_captured(int op, uint64_t a, do
 uint64_t ad_record_slow_(int op, uint64_t a, double a_value, double a_slope, uint64_t b,
                          double b_value, double b_slope)
 {
-    if (orphans && muted && !ad_cursor_v1_.first)
+    if (orphans && muted && ad_cursor_v1_.first == AD_IDLE_ID)
         return AD_FIRST_ORPHAN_ID + orphan_count++;
     return append_captured(op, a, a_value, a_slope, b, b_value, b_slope);
 }

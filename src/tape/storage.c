@@ -2,6 +2,7 @@
 #include "tape/tape.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Blocks double, so a small tape stays small and a large one wastes little. */
 enum {
@@ -68,8 +69,9 @@ static void aim(const ad_tape *tape, ad_cursor_ *cursor)
     const uint64_t end = AD_MIN(block->first + block->capacity, nodes_allowed(tape));
     ad_unpoison(block->block.memory, block->block.bytes);
     cursor->limit = cursor->first + end;
-    cursor->nodes_end = ad_block_records(block) + (end - block->first);
-    cursor->ops_end = ad_block_codes(block) + (end - block->first);
+    const uint64_t id = cursor->first + block->first;
+    cursor->nodes = (uintptr_t)ad_block_records(block) - id * sizeof(ad_node_);
+    cursor->ops = (uintptr_t)ad_block_codes(block) - id;
 }
 
 ad_status ad_storage_grow(ad_tape *tape)
@@ -133,6 +135,7 @@ ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints)
     const size_t needed = length * sizeof(double);
     if (tape->adjoints.bytes < needed) {
         block_free(&tape->adjoints);
+        tape->cleared = (ad_node_range){0};
         const uint64_t room = AD_MIN(length + length / 4 + 512, nodes_allowed(tape));
         tape->adjoints = block_new(AD_MAX(room, length) * sizeof(double));
         if (!tape->adjoints.memory)
@@ -141,6 +144,11 @@ ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints)
     ad_poison(tape->adjoints.memory, tape->adjoints.bytes);
     ad_unpoison(tape->adjoints.memory, needed);
     *adjoints = tape->adjoints.memory;
+    const uint64_t begin = AD_MIN(tape->cleared.begin, length),
+                   end = AD_MIN(tape->cleared.end, length);
+    memset(*adjoints, 0, begin * sizeof(double));
+    memset(*adjoints + end, 0, (length - end) * sizeof(double));
+    tape->cleared = (ad_node_range){0};
     return AD_OK;
 }
 

@@ -2,72 +2,8 @@
 #include "tape/sweep.h"
 
 #include "ops/special.h"
+#include "tape/propagate.h"
 #include "tape/reader.h"
-
-#include <string.h>
-
-/* Whether a weight can be multiplied without a thought for "zero wins". */
-static inline bool is_finite_and_not_zero(double weight)
-{
-    uint64_t bits;
-    memcpy(&bits, &weight, sizeof bits);
-    return (bits << 1) - 1 < UINT64_C(0xffe0000000000000) - 1;
-}
-
-/* Sweeps the records [0, count) of a block, with `adjoints` at its first. What a
- * node owes the one just before it travels in a register, because a chain
- * would otherwise wait for each store to be read back. Returns the last weight,
- * which AD_CODE_MORE records in the next stretch may need. */
-static double sweep_records(const ad_node_ *records, const ad_opcode_ *codes, double *adjoints,
-                            size_t count, double weight)
-{
-    for (size_t i = count; i-- > 0;) {
-        if (codes[i].op != AD_CODE_MORE)
-            weight = adjoints[i];
-        while (is_finite_and_not_zero(weight)) {
-            const size_t a = records[i].back[0], b = records[i].back[1];
-            const double to_a = weight * records[i].partial[0];
-            const double to_b = weight * records[i].partial[1];
-            double previous;
-            if (b == 1) {
-                if (a)
-                    *(adjoints + i - a) += to_a;
-                previous = *(adjoints + i - 1) += to_b;
-            } else {
-                if (b)
-                    *(adjoints + i - b) += to_b;
-                if (!a)
-                    goto next;
-                previous = *(adjoints + i - a) += to_a;
-                if (a != 1)
-                    goto next;
-            }
-            /* An operand is never an AD_CODE_MORE record. */
-            if (i == 0)
-                return weight;
-            weight = previous;
-            i--;
-        }
-        if (weight != 0)
-            for (int k = 0; k < 2; k++)
-                if (records[i].back[k] && records[i].partial[k] != 0)
-                    *(adjoints + i - records[i].back[k]) += weight * records[i].partial[k];
-    next:;
-    }
-    return weight;
-}
-
-static void sweep_range(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end)
-{
-    double weight = 0;
-    while (end > begin) {
-        const ad_tape_block *block = ad_storage_block_of(tape, end - 1);
-        const uint64_t first = AD_MAX(begin, block->first), skipped = first - block->first;
-        weight = sweep_records(ad_block_records(block) + skipped, ad_block_codes(block) + skipped,
-                               adjoints + first, end - first, weight);
-        end = first;
-    }
-}
 
 ad_status ad_sweep_stretch(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end)
 {
@@ -82,21 +18,23 @@ ad_status ad_sweep_stretch(const ad_tape *tape, double *adjoints, uint64_t begin
         const ad_call *next = c ? &tape->calls.items[c - 1] : NULL;
         if (next && next->node >= begin && next->pullback == call.pullback)
             call.successor = next->data;
-        sweep_range(tape, adjoints, call.node + 1, end);
+        ad_propagate(tape, adjoints, call.node + 1, end);
         AD_TRY(call.pullback(&call, tape, adjoints));
         end = call.node + 1;
     }
-    sweep_range(tape, adjoints, begin, end);
+    ad_propagate(tape, adjoints, begin, end);
     return AD_OK;
 }
 
-ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
-                   const double **result)
+/* Only the adjoints before `wanted` are kept. The sweep clears the others as it passes them,
+ * which spares the next one a pass over their memory. */
+static ad_status sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
+                       uint64_t wanted, const double **result)
 {
     double *adjoints;
     AD_TRY(ad_storage_adjoints(tape, &adjoints));
-    memset(adjoints, 0, ad_tape_length(tape) * sizeof *adjoints);
-    uint64_t end = tape->swept_whole ? ad_tape_length(tape) : 0, node;
+    const uint64_t length = ad_tape_length(tape);
+    uint64_t end = tape->swept_whole ? length : 0, node;
     for (size_t j = 0; j < m; j++) {
         if (!y[j].id_)
             continue;
@@ -108,6 +46,12 @@ ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t 
     ad_tape_guest *guest = tape->guest;
     ad_status status = guest ? guest->before(guest) : AD_OK;
     if (status == AD_OK) {
+        /* A pullback reads the adjoints of nodes that come after it. */
+        if (tape->calls.count == 0 && wanted < end) {
+            ad_propagate_and_clear(tape, adjoints, wanted, end);
+            tape->cleared = (ad_node_range){wanted, length};
+            end = wanted;
+        }
         status = ad_sweep_stretch(tape, adjoints, 0, end);
         status = guest ? guest->after(guest, status) : status;
     }
@@ -116,13 +60,22 @@ ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t 
     return status;
 }
 
+ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
+                   const double **result)
+{
+    return sweep(tape, y, seeds, m, UINT64_MAX, result);
+}
+
 static ad_status sweep_and_read(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
                                 const ad_real *x, size_t n, double *gradient)
 {
     tape->swept_while_open |= tape->recording;
     const uint64_t first = ad_tape_cursor(tape)->first, length = ad_tape_length(tape);
+    uint64_t wanted = 0;
+    for (size_t i = 0; i < n; i++)
+        wanted = AD_MAX(wanted, x[i].id_ - first + 1);
     const double *adjoints;
-    AD_TRY(ad_sweep(tape, y, seeds, m, &adjoints));
+    AD_TRY(sweep(tape, y, seeds, m, wanted, &adjoints));
     for (size_t i = 0; i < n; i++) {
         uint64_t node = x[i].id_ - first;
         if (node >= length)

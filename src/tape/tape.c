@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-__thread ad_cursor_ ad_cursor_v1_ __attribute__((tls_model("initial-exec")));
+__thread ad_cursor_ ad_cursor_v1_ __attribute__((tls_model("initial-exec"))) = {
+    .next = AD_IDLE_ID, .limit = AD_IDLE_ID, .first = AD_IDLE_ID};
 static _Thread_local ad_tape *current;
 static _Thread_local ad_failure *caught;
 
@@ -32,7 +33,9 @@ ad_tape *ad_tape_switch(ad_tape *tape)
     ad_tape *previous = current;
     if (previous)
         previous->cursor = ad_cursor_v1_;
-    ad_cursor_v1_ = tape ? tape->cursor : (ad_cursor_){0};
+    ad_cursor_v1_ =
+        tape ? tape->cursor
+             : (ad_cursor_){.next = AD_IDLE_ID, .limit = AD_IDLE_ID, .first = AD_IDLE_ID};
     current = tape;
     return previous;
 }

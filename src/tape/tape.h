@@ -57,10 +57,17 @@ static inline bool ad_is_orphan(uint64_t id)
 
 ad_status ad_fail_orphan(void);
 
+/* Where the cursor stands with no recording. At 0, a constant would seem to be a node. */
+#define AD_IDLE_ID 2
+
 typedef struct ad_tape_block {
     ad_block block; /* the records, then their codes */
     uint64_t first, capacity;
 } ad_tape_block;
+
+typedef struct ad_node_range {
+    uint64_t begin, end;
+} ad_node_range;
 
 /* A node that the sweep hands to other code. Its outputs are the nodes after it. */
 typedef struct ad_call {
@@ -124,6 +131,7 @@ struct ad_tape {
     AD_VECTOR(ad_tape_block) blocks;
     size_t blocks_used;
     ad_block adjoints;
+    ad_node_range cleared; /* of the adjoints: those that the last sweep left at 0 */
     AD_VECTOR(ad_call) calls;
     size_t call_bytes;
 
@@ -208,8 +216,14 @@ ad_status ad_storage_charge(ad_tape *tape, size_t bytes);
 void ad_storage_rewind(ad_tape *tape);
 void ad_storage_free(ad_tape *tape);
 
-/* Room for the adjoints of all nodes, not zeroed. */
+/* An adjoint of 0 for each node. */
 ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints);
+
+/* How far back operand k lies; 0 for a constant. */
+static inline size_t ad_record_back(const ad_node_ *record, size_t k)
+{
+    return (uint32_t)(record->backs >> 32 * k);
+}
 
 static inline ad_node_ *ad_block_records(const ad_tape_block *block)
 {

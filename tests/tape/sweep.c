@@ -119,3 +119,51 @@ TEST(tape_sweep, bad_arguments_are_refused_and_leave_nan)
     FAILS(ad_jacobian(tape, &y, 1, &x, 1, NULL), AD_ERROR_ARGUMENT, "NULL");
     SAME(slope(tape, y, x), 4);
 }
+
+/* Operands are mostly the last few nodes, which the sweep treats apart. */
+static ad_real draw_node(const ad_real *end, size_t count, uint64_t *state)
+{
+    ad_real operands[3];
+    for (int k = 0; k < 3; k++) {
+        *state = *state * 6364136223846793005U + 1442695040888963407U;
+        const size_t kind = *state >> 61, far = (*state >> 20) % count;
+        operands[k] = kind == 7 ? ad_const(0.5) : *(end - 1 - (kind == 6 ? far : kind / 2));
+    }
+    switch ((*state >> 40) % 8) {
+    case 0:
+        return ad_sin(end[-1]);
+    case 1:
+        return ad_sin(ad_dot(operands, end - 3, 3));
+    case 2:
+        return ad_mul(operands[0], ad_cos(end[-2]));
+    case 3:
+        return ad_add(end[-1], ad_mul(operands[0], 0.01));
+    default:
+        return ad_cos(ad_add(operands[0], ad_sub(operands[1], end[-2])));
+    }
+}
+
+/* The sweep for several seeds has its own loop and memory. */
+TEST(tape_sweep, no_sweep_is_disturbed_by_earlier_ones_of_other_lengths_and_variables)
+{
+    static ad_real nodes[3000];
+    uint64_t state = 1;
+    ad_tape *tape = begun_tape();
+    for (size_t round = 0; round < 40; round++) {
+        const size_t length = 8 + (round * round * 131) % 2992;
+        OK(ad_tape_begin(tape));
+        OK(ad_inputs(nodes, DOUBLES(0.3, -0.7, 1.1), 3));
+        for (size_t i = 3; i < length; i++)
+            nodes[i] = draw_node(nodes + i, i, &state);
+        OK(ad_tape_end(tape));
+        for (size_t pass = 0; pass < 4; pass++) {
+            const ad_real y[] = {nodes[length - 1 - pass], nodes[length / 2], nodes[7]};
+            const ad_real x[] = {nodes[0], nodes[2], nodes[(round + pass) % 4 * length / 4]};
+            const double seeds[] = {1, -2, 3};
+            double gradient[3], expected[3];
+            OK(ad_vjp(tape, y, seeds, 3, x, 3, gradient));
+            OK(ad_vjp_many(tape, y, seeds, 3, x, 3, 1, expected));
+            ALL_NEAR(gradient, expected, 3, 1e-11);
+        }
+    }
+}

@@ -8,10 +8,10 @@
 
 #include <adtape/real.h>
 
-/* Operand k lies back[k] nodes earlier and has the slope partial[k]. For a
- * constant operand, back[k] is 0 and partial[k] holds the constant. */
+/* Operand k has the slope partial[k], and lies as many nodes earlier as half k of `backs` says,
+ * the low half first. For a constant operand, that is 0 and partial[k] holds the constant. */
 typedef struct ad_node_ {
-    uint32_t back[2];
+    uint64_t backs;
     double partial[2];
 } ad_node_;
 
@@ -20,13 +20,12 @@ typedef struct ad_opcode_ {
     uint8_t op;
 } ad_opcode_;
 
-/* The recording's nodes have the ids first ... next - 1. The current block has
- * room for limit - next more, and ends at nodes_end and ops_end. With no
- * recording, or after an error, there is no room. */
+/* The recording's nodes have the ids first ... next - 1, and the current block has room for
+ * those up to `limit`. With no recording, or after an error, there is no room. The addresses
+ * are those that the id 0 would have if the block reached that far, modulo 2^64. */
 typedef struct ad_cursor_ {
     uint64_t next, limit, first;
-    ad_node_ *nodes_end;
-    ad_opcode_ *ops_end;
+    uint64_t nodes, ops;
 } ad_cursor_;
 
 AD_API __thread ad_cursor_ ad_cursor_v1_ __attribute__((tls_model("initial-exec")));
@@ -44,28 +43,51 @@ AD_API __attribute__((cold)) uint64_t ad_record_slow_(int op, uint64_t a, double
                                                       double a_slope, uint64_t b, double b_value,
                                                       double b_slope);
 
-AD_INLINE_ ad_real ad_record_(uint8_t op, double value, ad_real a, double a_slope, ad_real b,
-                              double b_slope)
+/* There must be room. */
+AD_INLINE_ uint64_t ad_append_(uint8_t op, uint64_t a_back, double a_slot, uint64_t b_back,
+                               double b_slot)
 {
-    if (!(a.id_ | b.id_))
-        return ad_from_number_(value);
     const uint64_t id = ad_cursor_v1_.next;
-    const uint64_t room = ad_cursor_v1_.limit - id, used = id - ad_cursor_v1_.first;
-    const uint64_t a_back = a.id_ ? id - a.id_ : 0, b_back = b.id_ ? id - b.id_ : 0;
-    /* An id of any other recording gives a distance that reaches past the first node. */
-    if (__builtin_expect(room == 0 || a_back > used || b_back > used, 0))
-        return ad_make_real_(
-            value, ad_record_slow_(op, a.id_, a.value_, a_slope, b.id_, b.value_, b_slope));
-    ad_node_ *node = ad_cursor_v1_.nodes_end - room;
-    node->back[0] = a_back & UINT32_MAX;
-    node->back[1] = b_back & UINT32_MAX;
-    node->partial[0] = a.id_ ? a_slope : a.value_;
-    node->partial[1] = b.id_ ? b_slope : b.value_;
-    (ad_cursor_v1_.ops_end - room)->op = op;
+    // NOLINTBEGIN(performance-no-int-to-ptr): no pointer may lie outside its block.
+    ad_node_ *node = (ad_node_ *)(uintptr_t)(ad_cursor_v1_.nodes + id * sizeof(ad_node_));
+    ((ad_opcode_ *)(uintptr_t)(ad_cursor_v1_.ops + id))->op = op;
+    // NOLINTEND(performance-no-int-to-ptr)
+    node->backs = a_back | b_back << 32;
+    node->partial[0] = a_slot;
+    node->partial[1] = b_slot;
     ad_cursor_v1_.next = id + 1;
     if (id == 0)
         __builtin_unreachable();
-    return ad_make_real_(value, id);
+    return id;
+}
+
+/* Whether an id is of the recording. One of any other gives a distance that reaches past the
+ * first node, and so does a constant's, since `first` is never 0. */
+AD_INLINE_ bool ad_is_recorded_(uint64_t id, uint64_t next, uint64_t used)
+{
+    return !(__builtin_constant_p(id) && id == 0) && __builtin_expect(next - id <= used, 1);
+}
+
+AD_INLINE_ ad_real ad_record_(uint8_t op, double value, ad_real a, double a_slope, ad_real b,
+                              double b_slope)
+{
+    const uint64_t next = ad_cursor_v1_.next, used = next - ad_cursor_v1_.first;
+    if (ad_is_recorded_(a.id_, next, used)) {
+        if (ad_is_recorded_(b.id_, next, used)) {
+            if (__builtin_expect(next != ad_cursor_v1_.limit, 1))
+                return ad_make_real_(value,
+                                     ad_append_(op, next - a.id_, a_slope, next - b.id_, b_slope));
+        } else if (__builtin_expect(!b.id_ && next != ad_cursor_v1_.limit, 1)) {
+            return ad_make_real_(value, ad_append_(op, next - a.id_, a_slope, 0, b.value_));
+        }
+    } else if (__builtin_expect(!a.id_, 1)) {
+        if (ad_is_recorded_(b.id_, next, used) && __builtin_expect(next != ad_cursor_v1_.limit, 1))
+            return ad_make_real_(value, ad_append_(op, 0, a.value_, next - b.id_, b_slope));
+        if (__builtin_expect(!b.id_, 1))
+            return ad_from_number_(value);
+    }
+    return ad_make_real_(value,
+                         ad_record_slow_(op, a.id_, a.value_, a_slope, b.id_, b.value_, b_slope));
 }
 
 /* Hides where a number came from, so that the caller's compiler cannot fuse a

@@ -1,0 +1,166 @@
+#include "tape/propagate.h"
+
+#include <string.h>
+
+/* Whether a weight can be multiplied without a thought for "zero wins". */
+static inline bool is_finite_and_not_zero(double weight)
+{
+    uint64_t bits;
+    memcpy(&bits, &weight, sizeof bits);
+    return (bits << 1) - 1 < UINT64_C(0xffe0000000000000) - 1;
+}
+
+/* Of either sign. */
+static inline bool are_zero(const double *weights, int count)
+{
+    uint64_t any = 0;
+    for (int k = 0; k < count; k++) {
+        uint64_t bits;
+        memcpy(&bits, &weights[k], sizeof bits);
+        any |= bits;
+    }
+    return any << 1 == 0;
+}
+
+/* Where a sweep stands in a block: the last record swept, and its adjoint. */
+typedef struct position {
+    const ad_node_ *record;
+    double *adjoint;
+    double weight; /* what that adjoint was, which the AD_CODE_MORE records before it share */
+} position;
+
+/* A constant's share lands on the node's own adjoint, which the caller then sets. That costs
+ * less than a branch around it. */
+AD_INLINE_ void pass_on(const position *at, size_t k)
+{
+    *(at->adjoint - ad_record_back(at->record, k)) += at->weight * at->record->partial[k];
+}
+
+/* Sweeps a node whose operand `link` is the node before it, and returns the next adjoint. If its
+ * other operand lies just before that, and the two are independent, they are a term and a running
+ * total: then the term is swept too. */
+AD_INLINE_ double follow_link(position *at, size_t link, const double *stop, bool clear)
+{
+    const ad_node_ *record = at->record;
+    double *adjoint = at->adjoint;
+    const size_t other = ad_record_back(record, !link);
+    const double share = at->weight * record->partial[!link];
+    const double linked = adjoint[-1] + at->weight * record->partial[link];
+    if (other == 2 && adjoint != stop && ad_record_back(record - 1, 0) != 1 &&
+        ad_record_back(record - 1, 1) != 1 && is_finite_and_not_zero(linked)) {
+        *adjoint = clear ? 0 : at->weight;
+        *at = (position){record - 1, adjoint - 1, linked};
+        pass_on(at, 1);
+        pass_on(at, 0);
+        return adjoint[-2] + share;
+    }
+    if (__builtin_expect(other == 1, 0))
+        return linked + share;
+    *(adjoint - other) += share;
+    return linked;
+}
+
+/* Sweeps while the adjoints are finite and not zero, as the first must be. An adjoint must lie
+ * before `stop`.
+ *
+ * In memory, a chain or a running total would wait for each store to be read back. So what a node
+ * owes the one before it stays in a register, and so does a total's adjoint while its term is
+ * swept. The loop is bound by the branches that it takes, so it knows no more cases than these. */
+AD_INLINE_ void sweep_ordinary(position *at, const double *stop, bool clear)
+{
+    double next = at->adjoint[-1];
+    do {
+        *at = (position){at->record - 1, at->adjoint - 1, next};
+        if (ad_record_back(at->record, 1) == 1) {
+            next = follow_link(at, 1, stop, clear);
+        } else if (ad_record_back(at->record, 0) == 1) {
+            next = follow_link(at, 0, stop, clear);
+        } else {
+            pass_on(at, 1);
+            pass_on(at, 0);
+            next = at->adjoint[-1];
+        }
+        *at->adjoint = clear ? 0 : at->weight;
+    } while (is_finite_and_not_zero(next) && at->adjoint != stop);
+    at->adjoint[-1] = next;
+}
+
+/* Sweeps one record with any weight but 0. */
+AD_INLINE_ void sweep_carefully(position *at, double weight, bool clear)
+{
+    const ad_node_ *record = --at->record;
+    double *adjoint = --at->adjoint;
+    for (size_t k = 2; k-- > 0;)
+        if (ad_record_back(record, k) && record->partial[k] != 0)
+            *(adjoint - ad_record_back(record, k)) += weight * record->partial[k];
+    if (clear)
+        *adjoint = 0;
+    at->weight = weight;
+}
+
+/* Sweeps the AD_CODE_MORE records that end at `code`, with their node's weight. */
+AD_INLINE_ void sweep_leading(position *at, const ad_opcode_ *code, const double *stop)
+{
+    const bool ordinary = is_finite_and_not_zero(at->weight);
+    do {
+        if (!ordinary) {
+            sweep_carefully(at, at->weight, false);
+            continue;
+        }
+        *at = (position){at->record - 1, at->adjoint - 1, at->weight};
+        pass_on(at, 1);
+        pass_on(at, 0);
+        *at->adjoint = 0;
+    } while (at->adjoint != stop && (--code)->op == AD_CODE_MORE);
+}
+
+/* Passes the nodes that no seed depends on, without reading their records. */
+AD_INLINE_ void skip_zeros(position *at, const double *stop)
+{
+    double *adjoint = at->adjoint - 1;
+    while (adjoint - stop >= 4 && are_zero(adjoint - 4, 4))
+        adjoint -= 4;
+    while (adjoint != stop && are_zero(adjoint - 1, 1))
+        adjoint--;
+    *at = (position){at->record - (at->adjoint - adjoint), adjoint, 0};
+}
+
+/* With `clear`, the range's adjoints are left at 0. */
+AD_INLINE_ void sweep_nodes(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end,
+                            bool clear)
+{
+    position at = {.adjoint = adjoints + end};
+    while (end > begin) {
+        const ad_tape_block *block = ad_storage_block_of(tape, end - 1);
+        const ad_opcode_ *codes = ad_block_codes(block);
+        const double *block_start = adjoints + block->first;
+        at.record = ad_block_records(block) + (end - block->first);
+        const uint64_t first = AD_MAX(begin, block->first);
+        const double *stop = adjoints + first;
+        const double *ordinary_stop = adjoints + AD_MAX(first, 1);
+        end = first;
+        while (at.adjoint != stop) {
+            const double weight = at.adjoint[-1];
+            const ad_opcode_ *code = &codes[at.adjoint - 1 - block_start];
+            if (is_finite_and_not_zero(weight) && at.adjoint > ordinary_stop)
+                sweep_ordinary(&at, ordinary_stop, clear);
+            else if (weight != 0)
+                sweep_carefully(&at, weight, clear);
+            /* An AD_CODE_MORE record is no operand, so its own adjoint is 0. */
+            else if (at.weight != 0 && code->op == AD_CODE_MORE)
+                sweep_leading(&at, code, stop);
+            else
+                skip_zeros(&at, stop);
+        }
+    }
+}
+
+void ad_propagate(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end)
+{
+    sweep_nodes(tape, adjoints, begin, end, false);
+}
+
+void ad_propagate_and_clear(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end)
+{
+    sweep_nodes(tape, adjoints, begin, end, true);
+}
