@@ -21,7 +21,7 @@ enum {
 
 #define KERNELS(isa)                                                                               \
     {                                                                                              \
-        ad_arithmetic_##isa, ad_transfers_##isa, ad_math_##isa                                     \
+        ad_arithmetic_##isa, ad_transfers_##isa, ad_math_##isa, ad_scalar_##isa                    \
     }
 
 typedef struct instruction_set {

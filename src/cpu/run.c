@@ -65,8 +65,8 @@ static void compute_scalars(const job *j, double *memory)
     for (size_t i = 0; i < plan->scalars.count; i++) {
         const ad_instr *instr = &plan->scalars.items[i];
         if (instr->kind == AD_APPLY) {
-            memory[i] = ad_op_value(instr->op, memory[instr->args[0]], memory[instr->args[1]],
-                                    memory[instr->args[2]]);
+            memory[i] = plan->kernels->scalar(instr->op, memory[instr->args[0]],
+                                              memory[instr->args[1]], memory[instr->args[2]]);
         } else if (instr->kind == AD_UNIFORM) {
             const ad_place *place = &j->launch->places[instr->port];
 #define READ(T) memory[i] = (double)((const T *)place->data)[instr->column * place->column_stride];

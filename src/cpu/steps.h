@@ -103,15 +103,19 @@ typedef struct ad_tile {
         __attribute__((unused)) size_t lanes, __attribute__((unused)) ad_tile *tile
 typedef void ad_step_kernel(AD_STEP_PARAMETERS);
 
+typedef double ad_scalar_kernel(ad_op op, double a, double b, double c);
+
 typedef struct ad_kernel_set {
     ad_step_kernel *const *arithmetic, *const *transfers;
     ad_vector_math *const *math; /* by operation; NULL where libmvec has none */
+    ad_scalar_kernel *scalar;
 } ad_kernel_set;
 
 /* arithmetic.c, draws.c and transfer.c are compiled once for each instruction set. */
 #define AD_DECLARE_KERNELS(isa)                                                                    \
     extern ad_step_kernel *const ad_arithmetic_##isa[AD_ARITHMETIC_KERNELS];                       \
     extern ad_vector_math *const ad_math_##isa[AD_OP_COUNT];                                       \
+    ad_scalar_kernel ad_scalar_##isa;                                                              \
     ad_step_kernel ad_step_draw_##isa;                                                             \
     extern ad_step_kernel *const ad_transfers_##isa[AD_TRANSFERS]
 AD_DECLARE_KERNELS(portable);

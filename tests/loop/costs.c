@@ -203,3 +203,37 @@ EXECUTOR_TEST(loop_costs, the_reverses_of_a_chain_are_one_launch_and_no_bit_chan
     cr_expect_eq(sweep_chain(y, w, n, 0), 1);
     cr_expect(same_bits(adjoints_of(y), apart, (size_t)n));
 }
+
+BODY(twice)
+{
+    const ad_real x = ad_load(o->in, i[0]);
+    ad_store(o->out, i[0], ad_add(ad_mul(x, o->s), ad_mul(x, 0.3)));
+}
+
+TERMS(elements)
+{
+    t[0] = ad_load(o->in, i[0]);
+}
+
+/* The adjoint of a sum is the same for all items, which a fused launch can see. */
+EXECUTOR_TEST(loop_costs, fusing_with_a_plain_sum_changes_no_bit)
+{
+    const double *seeds = uniform(40, 1, 2);
+    for (int k = 0; k < 40; k++) {
+        const double *slopes[2];
+        for (int threads = 0; threads < 2; threads++) {
+            ad_view *x = BLANK(5), *y = BLANK(5);
+            ad_tape *tape = begun_tape();
+            ad_real sum;
+            OK(FOR(5, twice, y, x, .s = ad_const(0.4)));
+            OK(ad_parallel_reduce(AD_BOX({0, 5}), elements, &(operands){.in = y},
+                                  AD_REDUCTIONS(AD_SUM), &sum,
+                                  &(ad_loop_options){.threads = threads}));
+            seen.runs = 0;
+            end_and_sweep(tape, ad_mul(sum, seeds[k]));
+            cr_assert_eq(seen.runs, 1 + threads);
+            slopes[threads] = adjoints_of(x);
+        }
+        cr_assert(same_bits(slopes[0], slopes[1], 5), "%a is not %a", *slopes[0], *slopes[1]);
+    }
+}
