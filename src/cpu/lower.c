@@ -1,69 +1,27 @@
-/* From code to steps. Operands are first given as places: a scalar's offset, or
- * the number of scalars plus a value's number. Slots replace the values at the end. */
-#include "cpu/steps.h"
-#include "program/passes.h"
+/* From code to steps, and from values to slots. */
+#include "cpu/lowering.h"
 
 enum {
     SHORT_CODE = 512
 };
 
 /* The loads or stores of AD_WINDOW neighbouring columns; 0 where there is none. */
-typedef struct window {
+typedef struct ad_window {
     ad_ref columns[AD_WINDOW];
 } window;
 
-typedef struct lowering {
-    ad_cpu_plan *plan;
-    const ad_instr *code;
-    const bool *uniform;
-    ad_ref *absorbed; /* the first of a pair names the second, and the second the first */
-    uint32_t *places; /* by instruction; 0 until it has one */
-    window *windows;
-    size_t *first_window; /* by port */
-    AD_VECTOR(ad_lifetime) values;
-    uint32_t clock; /* counts steps, and the slots that groups write */
-    bool failed;
-    /* By instruction, if there are groups: */
-    const uint32_t *group_of;
-    bool *escapes;    /* from its group */
-    size_t *line_end; /* past the last line that has its value */
-} lowering;
-
-static uint32_t now(const lowering *l)
-{
-    return l->clock;
-}
-
-static uint32_t new_value(lowering *l)
-{
-    l->failed |= !ad_vector_push(&l->values, (ad_lifetime){.born = now(l), .dies = now(l) + 1});
-    return (uint32_t)(l->plan->scalars.count + l->values.count - 1);
-}
-
-static uint32_t use(lowering *l, uint32_t place)
-{
-    if (place >= l->plan->scalars.count && !l->failed)
-        l->values.items[place - l->plan->scalars.count].dies = now(l);
-    return place;
-}
-
-static void add_step(lowering *l, ad_step step)
-{
-    l->failed |= !ad_vector_push(&l->plan->steps, step);
-    l->clock++;
-}
-
 /* The place of a slot that holds the value. */
-static uint32_t in_slot(lowering *l, ad_ref ref)
+static uint32_t in_slot(ad_lowering *l, ad_ref ref)
 {
     if (!l->uniform[ref])
         return l->places[ref];
-    const uint32_t slot = new_value(l);
-    add_step(l, (ad_step){AD_ARITHMETIC_KERNELS + AD_DO_SPREAD, ref, slot, {l->places[ref]}});
+    const uint32_t slot = ad_lowering_new_value(l);
+    ad_lowering_add_step(
+        l, (ad_step){AD_ARITHMETIC_KERNELS + AD_DO_SPREAD, ref, slot, {l->places[ref]}});
     return slot;
 }
 
-static void lower_arithmetic(lowering *l, ad_ref i)
+static void lower_arithmetic(ad_lowering *l, ad_ref i)
 {
     const ad_instr *instr = &l->code[i], *first = &l->code[l->absorbed[i]];
     ad_ref args[] = {instr->args[0], instr->args[1], instr->args[2]};
@@ -79,15 +37,15 @@ static void lower_arithmetic(lowering *l, ad_ref i)
         arity = 3;
     }
     for (int k = 0; k < arity; k++) {
-        step.in[k] = use(l, l->places[args[k]]);
+        step.in[k] = ad_lowering_use(l, l->places[args[k]]);
         step.kernel += (uint32_t)l->uniform[args[k]] << k;
     }
-    step.out = l->places[i] = new_value(l);
-    add_step(l, step);
+    step.out = l->places[i] = ad_lowering_new_value(l);
+    ad_lowering_add_step(l, step);
 }
 
 /* `reads` has a bit for each operand that must be in a slot even if it is the constant 0. */
-static void lower_transfer(lowering *l, ad_ref i, ad_transfer transfer, unsigned reads)
+static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer transfer, unsigned reads)
 {
     const ad_instr *instr = &l->code[i];
     ad_step step = {.kernel = AD_ARITHMETIC_KERNELS + transfer, .instr = i};
@@ -95,16 +53,16 @@ static void lower_transfer(lowering *l, ad_ref i, ad_transfer transfer, unsigned
         if (reads >> k & 1 || (k == AD_SKIP && instr->args[k]))
             step.in[k] = in_slot(l, instr->args[k]);
     for (int k = 0; k < 3; k++)
-        use(l, step.in[k]);
+        ad_lowering_use(l, step.in[k]);
     l->plan->has_spreads |= transfer == AD_DO_DEVIATE;
     if (instr->kind == AD_REDUCE)
         l->failed |= !ad_vector_push(&l->plan->reductions, *instr);
     else if (!ad_has_effect(instr) && transfer != AD_DO_PASS && transfer != AD_DO_CALL)
-        step.out = l->places[i] = new_value(l);
-    add_step(l, step);
+        step.out = l->places[i] = ad_lowering_new_value(l);
+    ad_lowering_add_step(l, step);
 }
 
-static window *window_of(const lowering *l, const ad_instr *instr)
+static window *window_of(const ad_lowering *l, const ad_instr *instr)
 {
     const ad_port *port = &l->plan->ir.ports.items[instr->port];
     if (port->order != AD_ORDER_COLUMNS || port->type != AD_FLOAT64)
@@ -113,7 +71,7 @@ static window *window_of(const lowering *l, const ad_instr *instr)
 }
 
 /* A whole window is loaded at its first load, and stored at its last store. */
-static bool lower_window(lowering *l, ad_ref i)
+static bool lower_window(ad_lowering *l, ad_ref i)
 {
     const window *w = window_of(l, &l->code[i]);
     const bool loads = l->code[i].kind == AD_LOAD;
@@ -129,95 +87,35 @@ static bool lower_window(lowering *l, ad_ref i)
         return true;
     uint32_t slots[AD_WINDOW];
     for (int k = 0; k < AD_WINDOW; k++)
-        slots[k] = loads ? l->places[w->columns[k]] = new_value(l)
+        slots[k] = loads ? l->places[w->columns[k]] = ad_lowering_new_value(l)
                          : in_slot(l, l->code[w->columns[k]].args[AD_VALUE]);
     for (int k = 0; !loads && k < AD_WINDOW; k++)
-        use(l, slots[k]);
-    add_step(l, (ad_step){AD_ARITHMETIC_KERNELS + (loads ? AD_DO_PACK : AD_DO_UNPACK),
-                          w->columns[0],
-                          slots[0],
-                          {slots[1], slots[2], slots[3]}});
+        ad_lowering_use(l, slots[k]);
+    ad_lowering_add_step(l, (ad_step){AD_ARITHMETIC_KERNELS + (loads ? AD_DO_PACK : AD_DO_UNPACK),
+                                      w->columns[0],
+                                      slots[0],
+                                      {slots[1], slots[2], slots[3]}});
     return true;
 }
 
 /* Both of a pair are made at the first. One that is not wanted dies at once. */
-static void lower_draw(lowering *l, ad_ref i)
+static void lower_draw(ad_lowering *l, ad_ref i)
 {
     if (l->places[i])
         return;
     const ad_instr *instr = &l->code[i];
-    const uint32_t row = use(l, l->places[instr->args[AD_ROW]]);
+    const uint32_t row = ad_lowering_use(l, l->places[instr->args[AD_ROW]]);
     uint32_t slots[2];
     for (int k = 0; k < 2; k++)
-        slots[k] = new_value(l);
+        slots[k] = ad_lowering_new_value(l);
     l->places[i] = slots[instr->bits % 2];
     if (l->absorbed[i])
         l->places[l->absorbed[i]] = slots[1 - instr->bits % 2];
-    add_step(
+    ad_lowering_add_step(
         l, (ad_step){AD_ARITHMETIC_KERNELS + AD_DO_DRAW, i, slots[0], {slots[1], [AD_ROW] = row}});
 }
 
-static uint16_t add_line(lowering *l, ad_group *group, ad_line line)
-{
-    l->failed |= !ad_vector_push(&l->plan->groups.lines, line);
-    return (uint16_t)++group->lines;
-}
-
-static void add_offset(lowering *l, uint32_t place)
-{
-    l->failed |= !ad_vector_push(&l->plan->groups.offsets, place);
-}
-
-static uint16_t line_of(lowering *l, ad_group *group, ad_ref ref)
-{
-    if (ref && l->line_end[ref] <= group->first_line) {
-        add_offset(l, use(l, l->places[ref]));
-        add_line(l, group, (ad_line){.kind = l->uniform[ref] ? AD_LINE_SCALAR : AD_LINE_READ});
-        l->line_end[ref] = group->first_line + group->lines;
-    }
-    return ref ? (uint16_t)(l->line_end[ref] - group->first_line) : 0;
-}
-
-static void lower_member(lowering *l, ad_group *group, ad_ref i)
-{
-    const ad_instr *instr = &l->code[i];
-    ad_line line = {.kind = instr->kind == AD_LOAD ? AD_LINE_LOAD : AD_LINE_STORE};
-    if (instr->kind == AD_APPLY) {
-        line.kind = l->plan->kernels->math[instr->op] ? AD_LINE_CALL : AD_LINE_APPLY;
-        line.op = instr->op;
-    } else {
-        l->failed |= !ad_vector_push(&l->plan->groups.rows, i);
-        group->rows++;
-    }
-    for (int k = 0; k < 3; k++)
-        line.args[k] = line_of(l, group, instr->args[k]);
-    const uint16_t number = add_line(l, group, line);
-    l->line_end[i] = group->first_line + number;
-    if (l->escapes[i]) {
-        add_offset(l, l->places[i] = new_value(l));
-        add_line(l, group, (ad_line){.kind = AD_LINE_WRITE, .args = {number}});
-        group->writes_slots = true;
-        l->clock++;
-    }
-}
-
-/* Returns the group's last instruction. */
-static ad_ref lower_group(lowering *l, ad_ref first)
-{
-    ad_groups *groups = &l->plan->groups;
-    ad_group group = {.first_line = groups->lines.count,
-                      .first_offset = groups->offsets.count,
-                      .first_row = groups->rows.count};
-    ad_ref i = first;
-    for (; i < l->plan->ir.code.count && l->group_of[i] == l->group_of[first]; i++)
-        lower_member(l, &group, i);
-    add_step(l, (ad_step){.kernel = AD_ARITHMETIC_KERNELS + AD_DO_GROUP,
-                          .instr = (ad_ref)groups->list.count});
-    l->failed |= !ad_vector_push(&groups->list, group);
-    return i - 1;
-}
-
-static void lower_instr(lowering *l, ad_ref i)
+static void lower_instr(ad_lowering *l, ad_ref i)
 {
     enum {
         VALUE = 1 << AD_VALUE,
@@ -244,7 +142,7 @@ static void lower_instr(lowering *l, ad_ref i)
         lower_transfer(l, i, by_kind[kind].transfer, by_kind[kind].reads);
 }
 
-static bool can_pair(const lowering *l, ad_ref i)
+static bool can_pair(const ad_lowering *l, ad_ref i)
 {
     return l->code[i].kind == AD_APPLY && l->code[i].op < (int)AD_ARITHMETIC && !l->uniform[i] &&
            !l->absorbed[i] && !l->group_of;
@@ -258,7 +156,7 @@ static int by_bits(const void *a, const void *b, void *code)
 }
 
 /* Draws were merged like other values, so each is there once. */
-static void pair_draws(lowering *l)
+static void pair_draws(ad_lowering *l)
 {
     AD_VECTOR(ad_ref) draws = {0};
     for (ad_ref i = 0; i < l->plan->ir.code.count; i++)
@@ -277,7 +175,7 @@ static void pair_draws(lowering *l)
 }
 
 /* Finds the scalars, the pairs and the windows. */
-static void survey(lowering *l, const uint32_t *uses)
+static void survey(ad_lowering *l, const uint32_t *uses)
 {
     enum {
         REACH = 16
@@ -317,7 +215,7 @@ static size_t first_slot(const ad_cpu_plan *plan)
     return (plan->scalars.count + 7) / 8 * 8;
 }
 
-static uint32_t offset_of(const lowering *l, uint32_t place)
+static uint32_t offset_of(const ad_lowering *l, uint32_t place)
 {
     const ad_cpu_plan *plan = l->plan;
     if (place < plan->scalars.count)
@@ -326,13 +224,13 @@ static uint32_t offset_of(const lowering *l, uint32_t place)
                       l->values.items[place - plan->scalars.count].slot * plan->lanes);
 }
 
-static ad_status assign_slots(lowering *l)
+static ad_status assign_slots(ad_lowering *l)
 {
     ad_cpu_plan *plan = l->plan;
     uint32_t slots;
-    AD_TRY(ad_slots_assign(l->values.items, l->values.count, now(l), &slots));
+    AD_TRY(ad_slots_assign(l->values.items, l->values.count, l->clock, &slots));
     plan->lanes = plan->lanes ? plan->lanes : choose_lanes(slots, l->group_of);
-    plan->borrows = now(l) <= SHORT_CODE && !l->group_of;
+    plan->borrows = l->clock <= SHORT_CODE && !l->group_of;
     plan->memory_size = first_slot(plan) + slots * plan->lanes;
     if (plan->memory_size > UINT32_MAX)
         return ad_fail(AD_ERROR_LIMIT,
@@ -374,21 +272,21 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *group_of)
     if (!windows || !uniform || !uses || !absorbed || !places || !escapes || !line_end)
         return ad_fail_memory();
 
-    lowering l = {plan,
-                  ir->code.items,
-                  uniform,
-                  absorbed,
-                  places,
-                  windows,
-                  first_window,
-                  .group_of = group_of,
-                  .escapes = escapes,
-                  .line_end = line_end};
+    ad_lowering l = {plan,
+                     ir->code.items,
+                     uniform,
+                     absorbed,
+                     places,
+                     windows,
+                     first_window,
+                     .group_of = group_of,
+                     .escapes = escapes,
+                     .line_end = line_end};
     survey(&l, uses);
     pair_draws(&l);
     for (ad_ref i = 0; i < ir->code.count && !l.failed; i++)
         if (group_of && group_of[i])
-            i = lower_group(&l, i);
+            i = ad_lower_group(&l, i);
         else
             lower_instr(&l, i);
     const ad_status status = l.failed ? ad_fail_memory() : assign_slots(&l);

@@ -1,4 +1,13 @@
-sources += files('call.c', 'compiler.c', 'emit.c', 'executor.c', 'groups.c', 'lower.c', 'run.c')
+sources += files(
+  'call.c',
+  'compiler.c',
+  'emit.c',
+  'executor.c',
+  'groups.c',
+  'lines.c',
+  'lower.c',
+  'run.c',
+)
 
 # A loop that calls libm, or that a sanitizer instruments, stays scalar; clang warns of it.
 simd_args = cc.get_supported_arguments('-Wno-pass-failed')
