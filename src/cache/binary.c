@@ -18,7 +18,8 @@ ad_binary ad_binary_read(const char *path)
         return (ad_binary){0};
     struct stat info;
     ad_binary binary = {0};
-    if (fstat(file, &info) == 0 && S_ISREG(info.st_mode) && info.st_size > 0 &&
+    if (fstat(file, &info) == 0 && S_ISREG(info.st_mode) &&
+        (info.st_uid == geteuid() || info.st_uid == 0) && info.st_size > 0 &&
         info.st_size <= LARGEST)
         binary = (ad_binary){malloc((size_t)info.st_size), (size_t)info.st_size};
     if (binary.data && read(file, binary.data, binary.bytes) != info.st_size) {

@@ -10,7 +10,7 @@ typedef struct ad_binary {
     size_t bytes;
 } ad_binary;
 
-/* All of a regular file. */
+/* All of a regular file. It will be run, so it must belong to this user or to root. */
 ad_binary ad_binary_read(const char *path);
 
 /* Writes the parts to an open file, and closes it. The file may be -1, from a failed open. */

@@ -86,9 +86,14 @@ static ad_status run_compiler(const workshop *w, const char *const *flags)
     /* A program with raised privileges must not run what its caller's PATH names. */
     if (!error && !getauxval(AT_SECURE) &&
         posix_spawnp(&child, words[0], &quiet, NULL, (char *const *)words, environ) == 0)
-        while (waitpid(child, &outcome, 0) < 0 && errno == EINTR)
-            ;
+        do
+            error = waitpid(child, &outcome, 0) < 0 ? errno : 0;
+        while (error == EINTR);
     posix_spawn_file_actions_destroy(&quiet);
+    /* A linker that was killed may have left half a library. */
+    if (error == ECHILD)
+        return refuse("the compiler's outcome is lost if SIGCHLD is ignored, or a handler waits "
+                      "for any child");
     return outcome == 0 ? AD_OK : refuse("the compiler is missing, or failed");
 }
 

@@ -5,9 +5,12 @@
 
 #include <dirent.h>
 #include <float.h>
+#include <glob.h>
 #include <omp.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static const double special[] = {0,   -0.0, 1,      -1,       2,        0.3,      -2.5,
                                  1e9, NAN,  5e-324, -DBL_MAX, INFINITY, -INFINITY};
@@ -114,6 +117,12 @@ static replay replay_anew(int64_t items)
                        uniform((size_t)items, 0.1, 0.9), items, 1, 1);
 }
 
+static ad_status try_replaying(void)
+{
+    ad_view *x = VIEW(NULL, AD_SHAPE(9, 1)), *y = VIEW(NULL, AD_SHAPE(9, 1));
+    return ad_batch_eval(compiled_at(iterate, DOUBLES(0.5), 1), AD_VIEWS(x), AD_VIEWS(y), NULL);
+}
+
 TEST(cpu_compiled, only_hot_code_is_compiled_and_no_bit_changes)
 {
     require_vectors();
@@ -141,10 +150,7 @@ TEST(cpu_compiled, without_a_compiler_the_interpreter_serves_unless_told_not_to)
     OK(hot.status);
     cr_expect(same_bits(hot.gradient, cold.gradient, 1000));
     set("ADTAPE_COMPILE", "always");
-    const ad_program *program = compiled_at(iterate, DOUBLES(0.5), 1);
-    ad_view *x = VIEW(NULL, AD_SHAPE(9, 1)), *y = VIEW(NULL, AD_SHAPE(9, 1));
-    FAILS(ad_batch_eval(program, AD_VIEWS(x), AD_VIEWS(y), NULL), AD_ERROR_UNSUPPORTED,
-          "ADTAPE_CC");
+    FAILS(try_replaying(), AD_ERROR_UNSUPPORTED, "ADTAPE_CC");
 }
 
 TEST(cpu_compiled, cached_code_needs_no_compiler)
@@ -157,4 +163,45 @@ TEST(cpu_compiled, cached_code_needs_no_compiler)
     const replay second = replay_anew(1000);
     OK(second.status);
     cr_expect(same_bits(first.gradient, second.gradient, 1000));
+}
+
+/* Leaves one entry in the cache, and no compiler. Returns the entry's path. */
+static const char *cache_and_lose_the_compiler(void)
+{
+    require_vectors();
+    const char *root = use_empty_cache();
+    set("ADTAPE_COMPILE", "always");
+    OK(try_replaying());
+    set("ADTAPE_CC", "/nowhere/cc");
+    glob_t found;
+    cr_assert_eq(glob(formatted("%s/adtape/*", root), 0, NULL, &found), 0);
+    const char *entry = formatted("%s", found.gl_pathv[0]);
+    globfree(&found);
+    return entry;
+}
+
+TEST(cpu_compiled, damaged_code_is_not_run_but_rebuilt)
+{
+    cr_assert_eq(truncate(cache_and_lose_the_compiler(), 5000), 0);
+    FAILS(try_replaying(), AD_ERROR_UNSUPPORTED, "compiler is missing");
+    set("ADTAPE_CC", NULL);
+    OK(try_replaying());
+}
+
+TEST(cpu_compiled, code_of_another_user_is_not_run)
+{
+    const char *entry = cache_and_lose_the_compiler();
+    OK(try_replaying());
+    if (chown(entry, geteuid() + 1, getegid()) != 0)
+        cr_skip_test("only root can give a file away");
+    FAILS(try_replaying(), AD_ERROR_UNSUPPORTED, "compiler is missing");
+}
+
+TEST(cpu_compiled, an_ignored_sigchld_is_named_as_the_cause)
+{
+    require_vectors();
+    use_empty_cache();
+    set("ADTAPE_COMPILE", "always");
+    cr_assert_neq(signal(SIGCHLD, SIG_IGN), SIG_ERR);
+    FAILS(try_replaying(), AD_ERROR_UNSUPPORTED, "SIGCHLD");
 }
