@@ -300,6 +300,108 @@ static void make_arrays(generator *g)
     }
 }
 
+/* The item's own element, or that counted from the end, shifted along one dimension. */
+static int make_link_access(generator *g, int window_number, int shift, bool backwards)
+{
+    const window *w = &g->p->windows[window_number];
+    element_rule e = {.window = window_number};
+    const int shifted = below(g, w->rank);
+    for (int d = 0; d < w->rank; d++)
+        e.index[d] = (index_rule){AFFINE,
+                                  d,
+                                  NONE,
+                                  backwards * (w->extents[d] - 1) + (d == shifted) * shift,
+                                  backwards ? -1 : 1,
+                                  0};
+    const int access = push_access(g, e);
+    /* Only a store without a guard is known to replace an array. */
+    g->p->accesses[access].guarded = shift || window_size(w) < g->s->arrays[w->array].size;
+    return access;
+}
+
+static int add_link_window(generator *g, int which)
+{
+    const array *a = &g->s->arrays[which];
+    window *w = &g->p->windows[g->p->window_count];
+    *w = (window){.array = which, .rank = a->rank};
+    for (int d = 0; d < a->rank; d++) {
+        w->along[d] = d;
+        w->extents[d] = a->extents[d];
+        w->step[d] = 1;
+    }
+    if (w->extents[0] > 1 && chance(g, 4)) {
+        w->begin[0] = below(g, 2);
+        w->extents[0]--;
+    }
+    return g->p->window_count++;
+}
+
+/* A short stencil on the array that the link before wrote. The last link may be a sum. */
+static void make_link(generator *g, int from, int to)
+{
+    step *p = g->p;
+    const array *shape = &g->s->arrays[from];
+    const bool backwards = chance(g, 10), has_stencil = chance(g, 60);
+    p->rank = shape->rank;
+    for (int d = 0; d < p->rank; d++)
+        p->box[d] = (ad_range){0, shape->extents[d]};
+    g->written = to;
+    if (to != NONE)
+        make_link_access(g, add_link_window(g, to), 0, backwards);
+    const int source = add_link_window(g, from);
+    int value = NONE;
+    for (int k = below(g, 3); k >= 0; k--) {
+        const int w = k && chance(g, 25) ? add_link_window(g, pick_array(g, false, to)) : source;
+        const int shift = has_stencil && k && w == source && from != to ? below(g, 5) - 2 : 0;
+        const int load =
+            push(g, (statement){LOAD, .which = make_link_access(g, w, shift, backwards)});
+        value =
+            value == NONE ? load : push(g, (statement){SUM + below(g, 3), .a = value, .b = load});
+        if (chance(g, 50)) {
+            const statement factor = {chance(g, 10)   ? SCALAR
+                                      : chance(g, 30) ? INDEX
+                                                      : NUMBER,
+                                      .number = 0.7 / (1 + below(g, 9))};
+            const int by = push(g, factor);
+            value = push(g, (statement){PRODUCT, .a = value, .b = by});
+        }
+    }
+    if (chance(g, 15))
+        push(g, (statement){RATIO + below(g, SAFE_ROOT - RATIO + 1), .a = value, .b = a_number(g)});
+    if (to == NONE)
+        p->terms[p->term_count++] = (term){a_number(g), 0, AD_SUM};
+    else if (chance(g, 15))
+        make_store(g, 0, chance(g, 50) ? ASSIGN : ADD);
+    else
+        push(g, (statement){ASSIGN, 0, a_number(g), .condition = NONE});
+}
+
+/* Other scripts seldom have loops whose reverses can be fused. */
+static void make_chain(generator *g)
+{
+    script *s = g->s;
+    const int rank = chance(g, 60) ? 1 : 2 + below(g, 2);
+    const int64_t side = 1 + below(g, rank > 1 ? 7 : chance(g, 20) ? 2500 : 40);
+    const ad_layout layout = (ad_layout)below(g, 3);
+    for (array *a = s->arrays; a < s->arrays + s->array_count; a++) {
+        a->rank = rank;
+        a->size = 1;
+        for (int d = 0; d < rank; d++)
+            a->size *= a->extents[d] = side + d;
+        a->layout = chance(g, 90) ? layout : a->layout;
+        a->in_loss = chance(g, 15);
+    }
+    int from = pick_array(g, false, NONE);
+    for (g->p = s->steps; g->p < s->steps + s->step_count; g->p++) {
+        const bool sums = g->p == s->steps + s->step_count - 1 && chance(g, 70);
+        const int to = sums ? NONE : pick_array(g, true, chance(g, 92) ? from : NONE);
+        make_link(g, from, to);
+        from = to;
+    }
+    if (from != NONE)
+        s->arrays[from].in_loss = true;
+}
+
 void script_generate(script *s, uint64_t seed)
 {
     static const step_kind others[] = {SINGLE, SINGLE, SINGLE,      COPY,  COPY,  COPY,
@@ -309,6 +411,10 @@ void script_generate(script *s, uint64_t seed)
     s->array_count = 2 + below(&g, MAX_ARRAYS - 1);
     s->step_count = 1 + below(&g, MAX_STEPS);
     make_arrays(&g);
+    if ((s->is_chain = seed % 4 == 3)) {
+        make_chain(&g);
+        return;
+    }
     for (g.p = s->steps; g.p < s->steps + s->step_count; g.p++) {
         g.p->kind = chance(&g, 68) ? LOOP : others[below(&g, sizeof others / sizeof *others)];
         if (g.p->kind <= SINGLE)

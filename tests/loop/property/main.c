@@ -4,7 +4,8 @@
  *
  * runs the scripts with the seeds SEED, SEED + 1 ..., on several threads. A step that
  * races or goes out of range must be refused; few others may be. The script then
- * runs again without that step. With a COUNT of 1, it is printed. */
+ * runs again without that step. A chain must also give the same numbers when its reverse loops
+ * are not fused. With a COUNT of 1, the script is printed. */
 #include "script.h"
 
 #include <inttypes.h>
@@ -70,6 +71,20 @@ static bool outcomes_agree(const script *s, const outcome *got, const outcome *w
                  tolerance * largest(want->slopes, SCALARS, 1));
 }
 
+static bool same_unfused(const script *s, const outcome *got)
+{
+    outcome want = {0};
+    allow_fusing(false);
+    bool same = run_on_views(s, space, &want) == s->step_count &&
+                agree(s, "unfused gradient", 0, got->slopes, want.slopes, SCALARS, 0);
+    allow_fusing(true);
+    for (int a = 0; same && a < s->array_count; a++)
+        same = agree(s, "unfused adjoint", a, got->adjoints[a], want.adjoints[a], s->arrays[a].size,
+                     0);
+    outcome_free(&want);
+    return same;
+}
+
 static bool passes(script *s)
 {
     for (;;) {
@@ -79,7 +94,8 @@ static bool passes(script *s)
             printf("step %d: %s\n", refused, ad_last_error());
         const int illegal = run_on_scalars(s, &want);
         const bool ran = refused == s->step_count;
-        const bool same = ran && illegal == refused && outcomes_agree(s, &got, &want);
+        const bool same = ran && illegal == refused && outcomes_agree(s, &got, &want) &&
+                          (!s->is_chain || same_unfused(s, &got));
         outcome_free(&got);
         outcome_free(&want);
         if (illegal < refused)
@@ -140,9 +156,13 @@ int main(int argc, char **argv)
            " of them large), %" PRIu64 " were refused rightly and %" PRIu64 " out of caution\n",
            (uint64_t)failures, loops, (uint64_t)accepted, (uint64_t)large, (uint64_t)justified,
            (uint64_t)cautious);
-    const bool enough = count < ENOUGH_FOR_SHARES ||
-                        (large && justified && 100 * cautious <= MOST_CAUTIOUS_PERCENT * loops &&
-                         100 * accepted >= LEAST_ACCEPTED_PERCENT * loops);
+    printf("%" PRIu64 " pairs were fused, %" PRIu64 " of them with shifts and %" PRIu64
+           " onto an earlier fusion\n",
+           (uint64_t)fused.all, (uint64_t)fused.shifted, (uint64_t)fused.longer);
+    const bool enough =
+        count < ENOUGH_FOR_SHARES || (large && justified && fused.shifted && fused.longer &&
+                                      100 * cautious <= MOST_CAUTIOUS_PERCENT * loops &&
+                                      100 * accepted >= LEAST_ACCEPTED_PERCENT * loops);
     if (!enough)
         puts("too many loops were refused, or too few kinds were tried");
     return failures || !enough ? EXIT_FAILURE : EXIT_SUCCESS;

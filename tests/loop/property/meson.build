@@ -1,7 +1,8 @@
 loop_property = executable(
   'loop_property',
-  files('generate.c', 'main.c', 'scalars.c', 'script.c', 'views.c'),
-  dependencies: [test_base_dep, adtape_dep],
+  files('fusing.c', 'generate.c', 'main.c', 'scalars.c', 'script.c', 'views.c'),
+  link_args: ['-Wl,--wrap=ad_backlog_add', '-Wl,--wrap=ad_recipe_fuse'],
+  dependencies: [test_base_dep, adtape_internal_dep],
 )
 
 test('loop property on host', loop_property, args: ['host', '1000'], suite: 'host', timeout: 600)

@@ -124,6 +124,7 @@ typedef struct step {
 
 typedef struct script {
     uint64_t seed;
+    bool is_chain; /* of short loops, none of which adds atomically */
     int array_count, step_count;
     array arrays[MAX_ARRAYS];
     step steps[MAX_STEPS];
@@ -157,6 +158,16 @@ void outcome_free(outcome *o);
  * then fill in the outcome. */
 int run_on_views(const script *s, ad_space space, outcome *o);
 int run_on_scalars(const script *s, outcome *o);
+
+/* Whether this thread's sweeps may fuse loops, as they do at first. */
+void allow_fusing(bool allowed);
+
+/* The different pairs that were fused: all, those in which an item computes for its neighbours,
+ * and those whose first half was fused already. */
+typedef struct fusions {
+    _Atomic uint64_t all, shifted, longer;
+} fusions;
+extern fusions fused;
 
 /* These end the process on a failure. */
 void *allocate(int64_t count, size_t size);
