@@ -90,8 +90,11 @@ class Peer:
         seconds, sizes = remote.ask("trial")
         self.notes[remote.name] = f"{1e3 * seconds:.4g} ms"
         if self.on_gpu and remote.form.graph:
-            remote.ask("capture")
-            remote.name += ", graph"
+            try:
+                remote.ask("capture")
+                remote.name += ", graph"
+            except RuntimeError as error:
+                self.notes[f"{remote.name}, graph"] = str(error)
             seconds, sizes = remote.ask("trial")
             self.notes[remote.name] = f"{1e3 * seconds:.4g} ms"
         return seconds, sizes

@@ -5,9 +5,11 @@
 /* Whether a weight can be multiplied without a thought for "zero wins". */
 static inline bool is_finite_and_not_zero(double weight)
 {
+    /* Of a hidden copy, or gcc would keep the weight itself in an integer register. */
+    const double copy = ad_rounded_(weight);
     uint64_t bits;
-    memcpy(&bits, &weight, sizeof bits);
-    return (bits << 1) - 1 < UINT64_C(0xffe0000000000000) - 1;
+    memcpy(&bits, &copy, sizeof bits);
+    return __builtin_expect((bits << 1) - 1 < UINT64_C(0xffe0000000000000) - 1, 1);
 }
 
 /* Of either sign. */
@@ -46,7 +48,7 @@ AD_INLINE_ double follow_link(position *at, size_t link, const double *stop, boo
     const size_t other = ad_record_back(record, !link);
     const double share = at->weight * record->partial[!link];
     const double linked = adjoint[-1] + at->weight * record->partial[link];
-    if (other == 2 && adjoint != stop && ad_record_back(record - 1, 0) != 1 &&
+    if (other == 2 && __builtin_expect(adjoint > stop, 1) && ad_record_back(record - 1, 0) != 1 &&
         ad_record_back(record - 1, 1) != 1 && is_finite_and_not_zero(linked)) {
         *adjoint = clear ? 0 : at->weight;
         *at = (position){record - 1, adjoint - 1, linked};
@@ -81,8 +83,25 @@ AD_INLINE_ void sweep_ordinary(position *at, const double *stop, bool clear)
             next = at->adjoint[-1];
         }
         *at->adjoint = clear ? 0 : at->weight;
-    } while (is_finite_and_not_zero(next) && at->adjoint != stop);
+    } while (is_finite_and_not_zero(next) && __builtin_expect(at->adjoint != stop, 1));
     at->adjoint[-1] = next;
+}
+
+/* Apart from their callers, so that the loop has all the registers. */
+__attribute__((noinline)) static position sweep_keeping(const ad_node_ *record, double *adjoint,
+                                                        const double *stop)
+{
+    position at = {record, adjoint, 0};
+    sweep_ordinary(&at, stop, false);
+    return at;
+}
+
+__attribute__((noinline)) static position sweep_clearing(const ad_node_ *record, double *adjoint,
+                                                         const double *stop)
+{
+    position at = {record, adjoint, 0};
+    sweep_ordinary(&at, stop, true);
+    return at;
 }
 
 /* Sweeps one record with any weight but 0. */
@@ -143,7 +162,7 @@ AD_INLINE_ void sweep_nodes(const ad_tape *tape, double *adjoints, uint64_t begi
             const double weight = at.adjoint[-1];
             const ad_opcode_ *code = &codes[at.adjoint - 1 - block_start];
             if (is_finite_and_not_zero(weight) && at.adjoint > ordinary_stop)
-                sweep_ordinary(&at, ordinary_stop, clear);
+                at = (clear ? sweep_clearing : sweep_keeping)(at.record, at.adjoint, ordinary_stop);
             else if (weight != 0)
                 sweep_carefully(&at, weight, clear);
             /* An AD_CODE_MORE record is no operand, so its own adjoint is 0. */

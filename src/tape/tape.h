@@ -17,6 +17,7 @@
 #include <adtape/detail/record.h>
 #include <adtape/tape.h>
 #include <stdatomic.h>
+#include <string.h>
 
 /* Codes below AD_CODE_FUSED are ad_op. The record of a node with a code from
  * AD_CODE_FUSED on has no operands: partial[0] holds their count, and
@@ -222,7 +223,11 @@ ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints);
 /* How far back operand k lies; 0 for a constant. */
 static inline size_t ad_record_back(const ad_node_ *record, size_t k)
 {
-    return (uint32_t)(record->backs >> 32 * k);
+    /* Loading a half costs the sweep less than cutting it from the whole. */
+    const size_t half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? !k : k;
+    uint32_t back;
+    memcpy(&back, (const char *)&record->backs + half * sizeof back, sizeof back);
+    return back;
 }
 
 static inline ad_node_ *ad_block_records(const ad_tape_block *block)
