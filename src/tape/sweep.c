@@ -90,10 +90,11 @@ static ad_status vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_
 {
     AD_TRY(ad_tape_claim(tape));
     ad_status status = AD_OK;
-    if ((m && (!y || !seeds)) || (n && (!x || !gradient)))
+    const bool lacking = (m && (!y || !seeds)) || (n && (!x || !gradient));
+    if (lacking)
         status = ad_fail(AD_ERROR_ARGUMENT, "the arrays given to a sweep must not be NULL");
     status = ad_tape_notify(tape, AD_SWEEP_BEGINS_, status);
-    if (status == AD_OK)
+    if (!lacking && status == AD_OK)
         status =
             ad_tape_notify(tape, AD_SWEEP_ENDS_, sweep_and_read(tape, y, seeds, m, x, n, gradient));
     ad_tape_unclaim(tape);
