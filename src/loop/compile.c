@@ -7,7 +7,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-static ad_plans plans;
+static ad_plans plans[1024]; /* by hash, since a process may meet many thousands of loops */
 
 static bool has_port(const ad_instr *instr)
 {
@@ -115,7 +115,8 @@ ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_recipe_launch *launch)
     find_twins(ir, launch->places.items);
     const XXH128_hash_t key = hash_of(ir);
     ad_plan *plan;
-    AD_TRY(ad_plans_get(&plans, space, &key, sizeof key, copy_code, ir, &plan));
+    AD_TRY(ad_plans_get(&plans[key.low64 % AD_LENGTH(plans)], space, &key, sizeof key, copy_code,
+                        ir, &plan));
     launch->plan = plan;
     if (ir->code.count <= AD_FUSIBLE_LENGTH)
         ad_ir_move(ir, &launch->code);

@@ -179,6 +179,9 @@ static bool write_code(const fuser *f)
     for (ad_ref i = 1; i < c->length; i++) {
         const ad_instr *instr = &c->code[i], *source = NULL;
         neighbour as = {0};
+        /* On the CPU, the order of scattered additions depends on the code around them. */
+        if (instr->kind == AD_SCATTER)
+            return false;
         if ((reads(instr) || writes(instr)) && !find_source(f, instr, &source, &as))
             return false;
         if (source) {
