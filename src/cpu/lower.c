@@ -26,7 +26,7 @@ static void lower_arithmetic(ad_lowering *l, ad_ref i)
     const ad_instr *instr = &l->code[i], *first = &l->code[l->absorbed[i]];
     ad_ref args[] = {instr->args[0], instr->args[1], instr->args[2]};
     ad_step step = {.kernel = AD_OP_KERNEL(instr->op), .instr = i};
-    int arity = ad_ops[instr->op].arity;
+    int arity = AD_MIN(ad_ops[instr->op].arity, 3);
     if (l->absorbed[i]) {
         const bool right = instr->args[1] == l->absorbed[i];
         step.kernel = AD_PAIR_KERNEL(first->op, instr->op,
@@ -282,6 +282,7 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *group_of)
                      .group_of = group_of,
                      .escapes = escapes,
                      .line_end = line_end};
+    l.failed = !ad_vector_reserve(&l.values, 1);
     survey(&l, uses);
     pair_draws(&l);
     for (ad_ref i = 0; i < ir->code.count && !l.failed; i++)
