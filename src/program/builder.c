@@ -22,6 +22,7 @@ ad_builder ad_builder_new(const ad_ir *model)
 void ad_builder_free(ad_builder *builder)
 {
     ad_ir_free(&builder->ir);
+    free(builder->users.items);
     free(builder->table);
 }
 
@@ -47,8 +48,13 @@ static bool is_same(const ad_instr *a, const ad_instr *b)
            a->bits == b->bits && a->kind == b->kind && a->op == b->op;
 }
 
-/* The entry that holds the instruction, or the empty one where it belongs. */
-static ad_ref *find(const ad_builder *builder, const ad_instr *instr)
+static ad_ref newest_operand(const ad_instr *instr)
+{
+    return AD_MAX(AD_MAX(instr->args[0], instr->args[1]), instr->args[2]);
+}
+
+/* Both finds return the entry that holds the instruction, or the empty one where it belongs. */
+static ad_ref *find_in_table(const ad_builder *builder, const ad_instr *instr)
 {
     const uint64_t words[] = {instr->bits, (uint64_t)instr->args[0] << 32 | instr->args[1],
                               (uint64_t)instr->args[2] << 32 | instr->op << 5 | instr->kind};
@@ -58,12 +64,24 @@ static ad_ref *find(const ad_builder *builder, const ad_instr *instr)
         hash ^= hash >> 32;
     }
     /* An equal one follows these operands, which spares most collisions a cache miss. */
-    const ad_ref newest = AD_MAX(AD_MAX(instr->args[0], instr->args[1]), instr->args[2]);
+    const ad_ref newest = newest_operand(instr);
     for (hash = hash * UINT64_C(0x9e3779b97f4a7c15) >> 30;; hash++) {
         ad_ref *entry = &builder->table[hash & (builder->table_size - 1)];
         if (!*entry || (*entry > newest && is_same(&builder->ir.code.items[*entry], instr)))
             return entry;
     }
+}
+
+static ad_ref *find(ad_builder *builder, const ad_instr *instr)
+{
+    const ad_ref newest = newest_operand(instr);
+    ad_users *users = &builder->users.items[newest];
+    for (size_t k = 0; newest && k < AD_LENGTH(users->first); k++)
+        if (!users->first[k] || is_same(&builder->ir.code.items[users->first[k]], instr))
+            return &users->first[k];
+    ad_ref *entry = find_in_table(builder, instr);
+    builder->table_used += !*entry;
+    return entry;
 }
 
 static bool is_merged(const ad_builder *builder, const ad_instr *instr)
@@ -76,20 +94,21 @@ static bool is_merged(const ad_builder *builder, const ad_instr *instr)
 
 static bool make_room(ad_builder *builder)
 {
+    while (builder->users.count < builder->ir.code.count)
+        if (!ad_vector_push(&builder->users, (ad_users){0}))
+            return false;
     if (2 * builder->table_used < builder->table_size)
         return true;
-    size_t size = AD_MAX(4 * builder->table_size, 256);
-    while (size < 2 * builder->ir.code.capacity)
-        size *= 2;
+    const size_t old_size = builder->table_size, size = AD_MAX(4 * old_size, 256);
     ad_ref *table = ad_array_new(size, sizeof *table);
     if (!table)
         return false;
-    free(builder->table);
+    AD_SCOPED ad_ref *old = builder->table;
     builder->table = table;
     builder->table_size = size;
-    for (ad_ref i = 1; i < builder->ir.code.count; i++)
-        if (is_merged(builder, &builder->ir.code.items[i]))
-            *find(builder, &builder->ir.code.items[i]) = i;
+    for (size_t e = 0; e < old_size; e++)
+        if (old[e])
+            *find_in_table(builder, &builder->ir.code.items[old[e]]) = old[e];
     return true;
 }
 
@@ -109,7 +128,6 @@ ad_ref ad_emit(ad_builder *builder, ad_instr instr)
     ad_ref ref = 0;
     if ((builder->status = ad_ir_append(&builder->ir, instr, &ref)) != AD_OK)
         return 0;
-    builder->table_used += entry != &unlisted;
     return *entry = ref;
 }
 

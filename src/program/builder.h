@@ -6,9 +6,16 @@
 #include "ops/fused.h"
 #include "program/ir.h"
 
+typedef struct ad_users {
+    ad_ref first[3];
+} ad_users;
+
 typedef struct ad_builder {
     ad_ir ir;
-    ad_ref *table; /* the values so far, hashed by their instructions */
+    /* A value is listed with its newest operand, which is likely to be in the cache. Only when that
+     * is full, or if it has none, does it go into the table, hashed by its instruction. */
+    AD_VECTOR(ad_users) users;
+    ad_ref *table;
     size_t table_size, table_used;
     ad_status status;
     bool lower; /* composites are rewritten into primitives */
