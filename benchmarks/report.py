@@ -1,6 +1,6 @@
 """Turns the output of `./dev bench --json` into the manual's table and chart.
 
-usage: report.py CHART.svg RESULTS.jsonl...
+usage: report.py CHART.png RESULTS.jsonl...
 
 The table goes to standard output. It needs matplotlib.
 """
@@ -48,6 +48,10 @@ class Case:
         return next((row for row in self.peers() if row["tool"] not in unlike), None)
 
 
+def place_of(case: Case) -> tuple[str, int]:
+    return case.device, FAMILIES.index(case.name.split("/")[0] + "/")
+
+
 def read_cases(paths: list[str]) -> list[Case]:
     cases: dict[tuple[str, str], Case] = {}
     for path in paths:
@@ -55,7 +59,7 @@ def read_cases(paths: list[str]) -> list[Case]:
             if "seconds" in row and row["case"].startswith(FAMILIES):
                 key = (row["case"], row["device"])
                 cases.setdefault(key, Case(*key, [])).rows.append(row)
-    return list(cases.values())
+    return sorted(cases.values(), key=place_of)
 
 
 def figure(number: float) -> str:
@@ -108,12 +112,14 @@ def draw_chart(cases: list[Case], path: str) -> None:
     bars = axes.barh(labels, [ratio - 1 for ratio in ratios], left=1, color=colours)
     axes.bar_label(bars, [figure(ratio) for ratio in ratios], padding=3, fontsize=8)
     axes.set_xscale("log")
+    axes.set_xticks([0.25, 0.5, 1, 2, 4, 8], ["0.25", "0.5", "1", "2", "4", "8"])
+    axes.minorticks_off()
     axes.set_xlim(min(ratios + [1]) / 1.6, max(ratios) * 1.6)
     axes.set_ylim(len(labels), -1)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.tick_params(axis="y", labelsize=8)
     axes.set_xlabel("The fastest peer's time over adtape's, for value and gradient")
-    chart.savefig(path, metadata={"Date": None})
+    chart.savefig(path, dpi=110)
 
 
 def main() -> None:

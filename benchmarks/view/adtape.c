@@ -67,12 +67,14 @@ static void describe(const bench_job *job, double seconds, json_t *row)
         problem->workload == VIEW_RESIDUAL ? 7 : 11 * (double)problem->size.steps;
     floor_describe(problem, per_element * (double)bench_length(&problem->inputs[0]), row);
     bench_job again = *job;
-    const double start = bench_now();
     bool done = true;
-    for (int k = 0; k < BENCH_INPUTS; k++)
-        done = done && bench_ok(ad_view_write(state->inputs[k], problem->inputs[k].data));
-    done = done && run(&again) && read_adjoints(&again);
-    seconds = bench_now() - start;
+    for (int pass = 0; pass < 2; pass++) {
+        const double start = bench_now();
+        for (int k = 0; k < BENCH_INPUTS; k++)
+            done = done && bench_ok(ad_view_write(state->inputs[k], problem->inputs[k].data));
+        done = done && run(&again) && read_adjoints(&again);
+        seconds = bench_now() - start;
+    }
     json_object_set_new(row, done ? "host_seconds" : "error",
                         done ? json_real(seconds) : json_string(bench_failure()));
 }
