@@ -100,7 +100,8 @@ test(
   timeout: 900,
 )
 foreach set : ['avx2', 'avx512']
-  env = compiled_env + {'ADTAPE_ISA': set}
+  env = environment(compiled_env + {'ADTAPE_ISA': set})
+  env.prepend('LD_LIBRARY_PATH', meson.project_build_root() / 'src')
   test('property compiled for ' + set, property, args: ['host', '200'], env: env, suite: 'compiled', timeout: 900)
   test('loops compiled for ' + set, loop_property, args: ['host', '100'], env: env, suite: 'compiled', timeout: 900)
 endforeach

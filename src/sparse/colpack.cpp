@@ -3,6 +3,7 @@
 
 #include <ColPack/ColPackHeaders.h>
 #include <algorithm>
+#include <omp.h>
 #include <vector>
 
 /* ColPack takes each row as its length, then its columns. A graph has no diagonal. */
@@ -39,11 +40,16 @@ static std::vector<int> colour(const ad_pattern &pattern, bool star)
 
 bool ad_colpack_colour(const ad_pattern *pattern, bool star, uint32_t *colours)
 {
+    /* On several threads, ColPack's colours differ from run to run, and may be more. */
+    const int threads = omp_get_max_threads();
+    omp_set_num_threads(1);
+    bool done = true;
     try {
         const std::vector<int> found = colour(*pattern, star);
         std::copy_n(found.begin(), std::min(found.size(), pattern->column_count), colours);
-        return true;
     } catch (const std::exception &) {
-        return false;
+        done = false;
     }
+    omp_set_num_threads(threads);
+    return done;
 }

@@ -24,5 +24,8 @@ property = executable(
   dependencies: [test_base_dep, adtape_internal_dep, exported_dep, quadmath],
 )
 
-test('property on host', property, args: 'host', suite: 'host', timeout: 600)
-test('property on cuda', property, args: ['cuda', '64'], suite: 'cuda', timeout: 600)
+# A sanitizer's dlopen does not know that path.
+property_env = environment()
+property_env.prepend('LD_LIBRARY_PATH', meson.project_build_root() / 'src')
+test('property on host', property, args: 'host', env: property_env, suite: 'host', timeout: 600)
+test('property on cuda', property, args: ['cuda', '64'], env: property_env, suite: 'cuda', timeout: 600)
