@@ -24,13 +24,13 @@ void *ad_array_new(size_t count, size_t size);
         size_t count, capacity;                                                                    \
     }
 
-/* Both yield false, and change nothing, if memory is short. */
+/* Both yield false, and change nothing, if memory is short. A pushed item may read the vector. */
 #define ad_vector_reserve(vector, needed)                                                          \
     ad_array_grow(&(vector)->items, &(vector)->capacity, needed,                                   \
                   sizeof(__typeof__((vector)->items[0])))
 #define ad_vector_push(vector, ...)                                                                \
     (ad_vector_reserve(vector, (vector)->count + 1) &&                                             \
-     ((vector)->items[(vector)->count++] = (__VA_ARGS__), true))
+     ((vector)->items[(vector)->count] = (__VA_ARGS__), ++(vector)->count))
 
 bool ad_array_grow(void *variable, size_t *capacity, size_t needed, size_t size);
 
