@@ -162,15 +162,18 @@ ad_status ad_analysis_find_needs(ad_analysis *a)
     AD_TRY(write_needs(a, wanted, faulty));
     const size_t length = a->builder->ir.code.count;
     AD_SCOPED double *values = ad_array_new(length, sizeof *values);
-    if (!values)
+    AD_SCOPED bool *holds = ad_array_new(length, sizeof *holds); /* in some cell, perhaps */
+    if (!values || !holds)
         return ad_fail_memory();
 
     ad_access *accesses = a->body->accesses.items;
     bool is_cut[AD_MAX_RANK];
     ad_box cell = first_cell(a->body, length, is_cut);
     do {
-        for (size_t i = 1; i < length; i++)
+        for (size_t i = 1; i < length; i++) {
             values[i] = evaluate(a->body, &a->builder->ir.code.items[i], values, &cell);
+            holds[i] |= values[i] != 0;
+        }
         for (size_t e = 0; e < count; e++) {
             if (values[faulty[e]] == 1)
                 return fail_range(a, &accesses[e], &cell);
@@ -179,6 +182,12 @@ ad_status ad_analysis_find_needs(ad_analysis *a)
                 hulls[e] = ad_box_hull(&hulls[e], &cell);
         }
     } while (next_cell(a->body, is_cut, &cell));
+
+    /* Stores on all sides of a branch are one that is always made, and may replace its view. */
+    for (ad_instr *store = a->builder->ir.code.items; store < a->builder->ir.code.items + length;
+         store++)
+        if (store->kind == AD_STORE && !holds[store->args[AD_SKIP]])
+            store->args[AD_SKIP] = 0;
 
     ad_ref fault = 0;
     for (size_t e = 0; e < count; e++) {

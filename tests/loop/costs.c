@@ -237,3 +237,23 @@ EXECUTOR_TEST(loop_costs, fusing_with_a_plain_sum_changes_no_bit)
         cr_assert(same_bits(slopes[0], slopes[1], 5), "%a is not %a", *slopes[0], *slopes[1]);
     }
 }
+
+BODY(square_either_way)
+{
+    for (int side = 0; side < 2; side++) {
+        ad_where_begin(side ? ad_lt(i[0], 10) : ad_ge(i[0], o->n));
+        ad_store(o->out, i[0], ad_mul(side + 2, ad_powi(ad_load(o->in, i[0]), 2)));
+        ad_where_end();
+    }
+}
+
+EXECUTOR_TEST(loop_costs, stores_on_all_sides_of_a_condition_replace_the_view)
+{
+    ad_view *x = BLANK(100), *y = BLANK(100);
+    ad_tape *tape = begun_tape();
+    for (int gap = 0; gap < 2; gap++) {
+        OK(for_each(square, (operands){y, x}));
+        SAVES(FOR(100, square_either_way, x, y, .n = 10 + gap), gap ? 100 : 0, gap ? 0 : 100);
+    }
+    OK(ad_tape_end(tape));
+}
