@@ -114,7 +114,7 @@ def draw_chart(cases: list[Case], path: str) -> None:
     axes.set_xscale("log")
     axes.set_xticks([0.25, 0.5, 1, 2, 4, 8], ["0.25", "0.5", "1", "2", "4", "8"])
     axes.minorticks_off()
-    axes.set_xlim(min(ratios + [1]) / 1.6, max(ratios) * 1.6)
+    axes.set_xlim(min(*ratios, 1) / 1.6, max(ratios) * 1.6)
     axes.set_ylim(len(labels), -1)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.tick_params(axis="y", labelsize=8)
