@@ -68,7 +68,7 @@ void ad_parcel_free(ad_parcel **parcel);
 #define AD_SCOPED_PARCEL __attribute__((cleanup(ad_parcel_free))) ad_parcel
 
 /* Takes the parcel, and sets it to NULL. With a slot, ad_mail_wait can wait for it. */
-ad_status ad_mail_send(ad_team *team, ad_parcel **parcel, int peer, ad_slot *slot);
+ad_status ad_mail_send(ad_team *team, ad_parcel **given, int peer, ad_slot *slot);
 
 /* Opens a slot that says what it waits for. Earlier slots are served first. */
 void ad_mail_expect(ad_team *team, ad_slot *slot);

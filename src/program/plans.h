@@ -27,7 +27,7 @@ typedef ad_status ad_plan_writer(const void *key, const void *context, ad_ir *ir
 
 /* Keys are compared as bytes. */
 ad_status ad_plans_get(ad_plans *plans, ad_space space, const void *key, size_t key_size,
-                       ad_plan_writer *write, const void *context, ad_plan **plan);
+                       ad_plan_writer *write, const void *context, ad_plan **result);
 
 void ad_plans_free(ad_plans *plans);
 

@@ -12,7 +12,7 @@ typedef struct ad_position {
 
 /* Sorts the positions, and takes each once. */
 ad_status ad_pattern_new(size_t row_count, size_t column_count, ad_position *positions,
-                         size_t count, ad_pattern **pattern);
+                         size_t count, ad_pattern **result);
 
 typedef enum ad_reflection {
     AD_TRANSPOSED,

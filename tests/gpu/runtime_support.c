@@ -22,6 +22,7 @@ char *formatted(const char *format, ...)
     char *text = zeroed(PATH_MAX, 1);
     va_list arguments;
     va_start(arguments, format);
+    /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): said of any file that is built twice */
     vsnprintf(text, PATH_MAX, format, arguments);
     va_end(arguments);
     return text;

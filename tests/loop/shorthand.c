@@ -53,7 +53,7 @@ TERMS(product)
 
 ad_real sum_by_weights(ad_view *view, const double *weights)
 {
-    ad_range box[AD_MAX_RANK];
+    ad_range box[AD_MAX_RANK] = {0};
     box_of(view, box);
     ad_view_spec spec = {.rank = (int)rank_of(view), .space = ad_view_describe(view)->space};
     for (int d = 0; d < spec.rank; d++)

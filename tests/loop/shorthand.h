@@ -46,9 +46,9 @@ typedef struct operands {
          .space = space, .type = AD_INT32)
 
 /* For views of any rank: out = in s, out = in in, and out += in. */
-void scale(const ad_real *i, void *o);
-void square(const ad_real *i, void *o);
-void accumulate(const ad_real *i, void *o);
+void scale(const ad_real *i, void *user);
+void square(const ad_real *i, void *user);
+void accumulate(const ad_real *i, void *user);
 
 /* Over all the elements of o.out. */
 ad_status for_each(ad_loop_body body, operands o);

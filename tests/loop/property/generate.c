@@ -99,7 +99,8 @@ static int make_access(generator *g, int which, bool exclusive)
     const int rank = g->p->rank > w->rank ? g->p->rank : w->rank;
     const int turn = !exclusive && chance(g, 15) ? below(g, rank) : 0;
     for (int d = 0; d < w->rank; d++)
-        e.index[d] = make_index(g, (d + turn) % rank, w->extents[d], exclusive);
+        e.index[d] =
+            make_index(g, d + turn < rank ? d + turn : d + turn - rank, w->extents[d], exclusive);
     return push_access(g, e);
 }
 
@@ -310,7 +311,7 @@ static int make_link_access(generator *g, int window_number, int shift, bool bac
         e.index[d] = (index_rule){AFFINE,
                                   d,
                                   NONE,
-                                  backwards * (w->extents[d] - 1) + (d == shifted) * shift,
+                                  backwards * (w->extents[d] - 1) + (d == shifted ? shift : 0),
                                   backwards ? -1 : 1,
                                   0};
     const int access = push_access(g, e);

@@ -314,6 +314,7 @@ static void finish(const machine *m, ad_tape *tape, const ad_real *inputs, int64
         o->values[a] = allocate(s->arrays[a].size, sizeof(double));
         o->adjoints[a] = allocate(s->arrays[a].size, sizeof(double));
         for (int64_t i = 0; i < s->arrays[a].size; i++) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the script does not change */
             o->values[a][i] = ad_value(m->cells[a][i].value);
             o->adjoints[a][i] = *next++;
         }
