@@ -38,6 +38,8 @@ subdir('derive')
 subdir('property')
 subdir('mpi')
 
+test('reference', find_program('python3'), args: [files('../docs/reference.py'), '--check'], suite: 'docs')
+
 api_tests = executable(
   'api',
   test_sources,
