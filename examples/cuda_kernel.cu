@@ -138,7 +138,7 @@ static void differentiate(ad_space space, const double *start, double *scratch, 
     ad_view *buffers[2];
     check(ad_view_new(&spec, &buffers[0]));
     check(ad_view_new(&spec, &buffers[1]));
-    check(ad_view_write(buffers[0], start));
+    check(ad_view_write(buffers[0], start, cells * sizeof *start));
 
     ad_tape *tape = ad_tape_new();
     check(ad_tape_begin(tape));
@@ -148,12 +148,12 @@ static void differentiate(ad_space space, const double *start, double *scratch, 
             layer_by_kernel(buffers[1 - k % 2], buffers[k % 2], gain, scratch);
         else
             layer_by_loop(buffers[1 - k % 2], buffers[k % 2], gain);
-    ad_view_dot(&loss, buffers[layers % 2], buffers[layers % 2]);
+    ad_view_dot(buffers[layers % 2], buffers[layers % 2], &loss);
     check(ad_tape_end(tape));
 
     got->loss = ad_value(loss);
     check(ad_grad(tape, loss, &gain, 1, &got->gain_slope));
-    check(ad_view_read_adjoint(buffers[0], got->slopes));
+    check(ad_view_read_adjoint(buffers[0], got->slopes, sizeof got->slopes));
     ad_tape_free(tape);
     ad_view_free(buffers[0]);
     ad_view_free(buffers[1]);

@@ -57,7 +57,7 @@ static double revalue(const ad_program *path, ad_view *parameters, ad_view *payo
     double p[PARAMETERS], price;
     for (int i = 0; i < PARAMETERS; i++)
         p[i] = market[i] + (i == moved ? by : 0);
-    check(ad_view_write(parameters, p));
+    check(ad_view_write(parameters, p, sizeof p));
     check(ad_batch_eval(path, AD_VIEWS(parameters), AD_VIEWS(payoff), options));
     check(ad_summary_result(options->summary, 0, &price, NULL));
     return price;

@@ -88,10 +88,10 @@ static double loss_and_gradient(plate *p, ad_tape *tape)
     ad_real misfit, variation;
     check(ad_tape_begin(tape));
     simulate(p);
-    ad_view_map(p->next, AD_VIEWS(p->now, p->observed), difference, NULL);
-    ad_view_dot(&misfit, p->next, p->next);
+    ad_view_map(p->next, AD_VIEWS(p->now, p->observed), difference, NULL, NULL);
+    ad_view_dot(p->next, p->next, &misfit);
     ad_parallel_reduce(AD_BOX({0, p->side - 1}, {0, p->side - 1}), roughness, p->conductivity,
-                       AD_REDUCTIONS(AD_SUM), &variation, NULL);
+                       AD_REDUCTIONS(AD_SUM), NULL, &variation);
     const ad_real loss = ad_add(misfit, ad_mul(5e-4, variation));
     check(ad_tape_end(tape));
     check(ad_grad(tape, loss, NULL, 0, NULL));
@@ -107,7 +107,7 @@ static ad_real blend(const ad_real *x, void *user)
 
 static void add_to(ad_view *x, double factor, ad_view *y, double y_factor)
 {
-    check(ad_view_map(x, AD_VIEWS(x, y), blend, (double[]){factor, y_factor}));
+    check(ad_view_map(x, AD_VIEWS(x, y), blend, (double[]){factor, y_factor}, NULL));
 }
 
 static ad_real clamp(const ad_real *x, void *user)
@@ -121,7 +121,7 @@ static bool passes_taylor_test(plate *p, ad_tape *tape, ad_view *gradient, ad_vi
 {
     const double loss = loss_and_gradient(p, tape);
     ad_real slope;
-    check(ad_view_dot(&slope, gradient, direction));
+    check(ad_view_dot(gradient, direction, &slope));
     bool passes = true;
     double before = 0;
     printf("%10s %12s %8s\n", "step", "remainder", "order");
@@ -145,8 +145,8 @@ static bool passes_taylor_test(plate *p, ad_tape *tape, ad_view *gradient, ad_vi
 static double error_of(const plate *p, ad_view *truth, ad_view *scratch)
 {
     ad_real norm;
-    check(ad_view_map(scratch, AD_VIEWS(p->conductivity, truth), difference, NULL));
-    check(ad_view_norm(&norm, scratch));
+    check(ad_view_map(scratch, AD_VIEWS(p->conductivity, truth), difference, NULL, NULL));
+    check(ad_view_norm(scratch, &norm));
     return ad_value(norm) / (double)p->side;
 }
 
@@ -167,7 +167,7 @@ static double descend(plate *p, ad_tape *tape, ad_view *gradient, ad_view *truth
             break;
         add_to(velocity, 0.9, gradient, -1);
         add_to(p->conductivity, 1, velocity, 1);
-        check(ad_view_map(p->conductivity, AD_VIEWS(p->conductivity), clamp, NULL));
+        check(ad_view_map(p->conductivity, AD_VIEWS(p->conductivity), clamp, NULL, NULL));
     }
     const double left = error_of(p, truth, scratch) / first_error;
     ad_view_free(velocity);

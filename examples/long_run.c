@@ -87,8 +87,8 @@ static ad_real simulate(plate *p, size_t budget, ad_checkpoint_result *result)
                                      .progress = show_progress};
     ad_real squares;
     check(ad_deep_copy(p->field, p->start));
-    check(ad_checkpoint_loop(NULL, 0, &p->field, 1, &spec, result));
-    check(ad_view_dot(&squares, p->field, p->field));
+    check(ad_checkpoint_loop(&spec, NULL, 0, &p->field, 1, result));
+    check(ad_view_dot(p->field, p->field, &squares));
     return ad_mul(0.5, squares);
 }
 
@@ -114,7 +114,7 @@ static double difference(plate *p, size_t budget)
     const double h = 1e-5;
     double factors[] = {1 + h, (1 - h) / (1 + h)}, values[2];
     for (int k = 0; k < 2; k++) {
-        check(ad_view_map(p->kappa, AD_VIEWS(p->kappa), scale, &factors[k]));
+        check(ad_view_map(p->kappa, AD_VIEWS(p->kappa), scale, &factors[k], NULL));
         values[k] = ad_value(simulate(p, budget, NULL));
     }
     return (values[0] - values[1]) / (2 * h);
@@ -161,7 +161,7 @@ int main(int argc, char **argv)
 
     ad_real slope;
     p.phase = NULL;
-    check(ad_view_dot(&slope, gradient, p.kappa));
+    check(ad_view_dot(gradient, p.kappa, &slope));
     const double estimate = difference(&p, budget);
     const bool agree = fabs(ad_value(slope) - estimate) <= 1e-6 * fabs(estimate);
     printf("Its slope along the conductivity is %.9g. A central difference %s: %.9g.\n",

@@ -54,7 +54,7 @@ static void free_slab(slab *s)
 static ad_view *rows_of(ad_view *field, int64_t begin, int64_t count)
 {
     ad_view *rows;
-    check(ad_subview(field, AD_SLICES(AD_RANGE(begin, begin + count), AD_ALL), &rows));
+    check(ad_subview(field, AD_SLICES(AD_SLICE(begin, begin + count), AD_ALL), &rows));
     return rows;
 }
 
@@ -99,7 +99,7 @@ static ad_real simulate(ad_mpi_communicator *world, int rank, slab *s, long step
     }
     ad_view *own = rows_of(s->now, 1, s->rows);
     ad_real squares;
-    ad_view_dot(&squares, own, own);
+    ad_view_dot(own, own, &squares);
     ad_view_free(own);
     return ad_mul(squares, 0.5);
 }
@@ -174,9 +174,9 @@ static bool slopes_agree(const char *name, ad_view *split, ad_view *single)
     ad_real length, gap;
     check(ad_view_adjoint(split, &a));
     check(ad_view_adjoint(single, &b));
-    check(ad_view_norm(&length, a));
-    check(ad_view_map(a, AD_VIEWS(a, b), difference, NULL));
-    check(ad_view_norm(&gap, a));
+    check(ad_view_norm(a, &length));
+    check(ad_view_map(a, AD_VIEWS(a, b), difference, NULL, NULL));
+    check(ad_view_norm(a, &gap));
     printf("slopes for the %-12s  norm %.10g, and %.1e from one process's\n", name,
            ad_value(length), ad_value(gap));
     ad_view_free(a);
@@ -216,7 +216,7 @@ int main(int argc, char **argv)
 
     ad_mpi_communicator *world;
     check(ad_mpi_communicator_new(MPI_COMM_WORLD, &world));
-    const bool on_gpus = ad_mpi_select_gpu(world) == AD_OK && ad_space_check(AD_CUDA) == AD_OK;
+    const bool on_gpus = ad_mpi_select_device(world) == AD_OK && ad_space_check(AD_CUDA) == AD_OK;
     const ad_space space = on_gpus ? AD_CUDA : AD_HOST;
     ad_view *whole[2] = {NULL, NULL};
     if (rank == 0) {

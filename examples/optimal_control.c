@@ -111,6 +111,13 @@ static void set_up(void)
     curvatures = view((ad_view_spec){AD_SHAPE(intervals, (int64_t)hessian_pattern->entry_count)});
 }
 
+/* Ipopt's arrays hold a view's elements, and may go on after them. */
+static size_t bytes(const ad_view *part)
+{
+    const ad_view_spec *spec = ad_view_describe(part);
+    return sizeof(double) * (size_t)(spec->extents[0] * (spec->rank == 2 ? spec->extents[1] : 1));
+}
+
 /* Runs a program at the unknowns w, and reads one of its results. A callback that
  * returns false, as here after a NaN, makes Ipopt try a shorter step. */
 static Bool run(const ad_program *program, const double *w, ad_view *const *arguments,
@@ -118,10 +125,10 @@ static Bool run(const ad_program *program, const double *w, ad_view *const *argu
                 ad_view *wanted, double *values)
 {
     ad_batch_report report;
-    require(ad_view_write(starts, w));
+    require(ad_view_write(starts, w, bytes(starts)));
     require(ad_batch_eval(program, arguments, argument_count, results, result_count,
                           &(ad_batch_options){.report = &report}));
-    require(ad_view_read(wanted, values));
+    require(ad_view_read(wanted, values, bytes(wanted)));
     return report.nonfinite == 0;
 }
 
@@ -185,8 +192,8 @@ static Bool hessian(Index n, Number *w, Bool new_w, Number cost_factor, Index m,
         repeat(hessian_pattern, rows, columns);
         return TRUE;
     }
-    require(ad_view_write(factor, &cost_factor));
-    require(ad_view_write(multipliers, lambda));
+    require(ad_view_write(factor, &cost_factor, sizeof cost_factor));
+    require(ad_view_write(multipliers, lambda, (size_t)m * sizeof *lambda));
     return run(step_hessian, w, AD_VIEWS(starts, factor, multipliers), AD_VIEWS(curvatures),
                curvatures, values);
 }
@@ -228,7 +235,7 @@ static double simulate(const double *w)
         if (k % ((intervals + 9) / 10) == 0)
             printf("%6.2f %9.3f %7.3f %7.2f\n", duration * k / intervals, x[POSITION], x[ANGLE],
                    x[FORCE]);
-        require(ad_point_eval(workspace, AD_ARGUMENTS(x), AD_RESULTS(NULL, x)));
+        require(ad_workspace_eval(workspace, AD_ARGUMENTS(x), AD_RESULTS(NULL, x)));
     }
     printf("%6.2f %9.3f %7.3f\n", duration, x[POSITION], x[ANGLE]);
     for (int i = 0; i < STATES; i++)

@@ -15,7 +15,7 @@ static struct {
 
 #define SYMBOL(name, suffix, ...) {#name suffix, &cuda.name},
 #define OF_THE_TOOLKIT                                                                             \
-    .purpose = "linear algebra", .absent = AD_ERROR_UNSUPPORTED,                                   \
+    .purpose = "linear algebra", .absent = AD_ERROR_UNAVAILABLE,                                   \
     .remedy = "install the CUDA toolkit and put its lib64 folder on LD_LIBRARY_PATH"
 
 static const ad_symbol blas_symbols[] = {AD_CUBLAS_FUNCTIONS(SYMBOL){NULL, NULL}};

@@ -8,7 +8,6 @@
 #include <adtape/branch.h>
 #include <adtape/checkpoint.h>
 #include <adtape/derive.h>
-#include <adtape/directions.h>
 #include <adtape/export.h>
 #include <adtape/fused.h>
 #include <adtape/inspect.h>
@@ -17,7 +16,6 @@
 #include <adtape/loop.h>
 #include <adtape/model.h>
 #include <adtape/ops.h>
-#include <adtape/point.h>
 #include <adtape/program.h>
 #include <adtape/progress.h>
 #include <adtape/random.h>
@@ -29,5 +27,6 @@
 #include <adtape/tangent.h>
 #include <adtape/tape.h>
 #include <adtape/view.h>
+#include <adtape/workspace.h>
 
 #endif

@@ -105,8 +105,10 @@ static bool open_views(bench_job *job)
            bench_ok(ad_view_new(&sums, &s->results[2])) &&
            bench_ok(ad_view_new(&shared, &s->parameters)) &&
            bench_ok(ad_view_new(&rows, &s->normals)) &&
-           bench_ok(ad_view_write(s->parameters, problem->inputs[0].data)) &&
-           bench_ok(ad_view_write(s->normals, problem->inputs[1].data));
+           bench_ok(ad_view_write(s->parameters, problem->inputs[0].data,
+                                  bench_bytes(&problem->inputs[0]))) &&
+           bench_ok(ad_view_write(s->normals, problem->inputs[1].data,
+                                  bench_bytes(&problem->inputs[1])));
 }
 
 static bool open_all(bench_job *job)
@@ -132,9 +134,10 @@ static bool read_results(bench_job *job)
     const state *s = job->state;
     const bench_array *outputs = job->problem->outputs;
     for (int k = 0; k < (s->hvp ? BENCH_OUTPUTS : 1); k++)
-        if (!bench_ok(ad_view_read(s->results[k], outputs[k].data)))
+        if (!bench_ok(ad_view_read(s->results[k], outputs[k].data, bench_bytes(&outputs[k]))))
             return false;
-    return s->hvp || bench_ok(ad_view_read_adjoint(s->parameters, outputs[1].data));
+    return s->hvp ||
+           bench_ok(ad_view_read_adjoint(s->parameters, outputs[1].data, bench_bytes(&outputs[1])));
 }
 
 static void close_all(bench_job *job)

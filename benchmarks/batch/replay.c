@@ -16,7 +16,8 @@ static bool open_input(bench_job *job, int input, ad_view_spec spec)
     spec.space = job->problem->space;
     spec.adjoint = is_differentiated(job->problem, input);
     return bench_ok(ad_view_new(&spec, view)) &&
-           bench_ok(ad_view_write(*view, job->problem->inputs[input].data));
+           bench_ok(ad_view_write(*view, job->problem->inputs[input].data,
+                                  bench_bytes(&job->problem->inputs[input])));
 }
 
 bool replay_open(bench_job *job)
@@ -49,8 +50,8 @@ bool replay_derive(bench_job *job)
     const replay_state *state = job->state;
     ad_view *item = NULL, *value = NULL;
     const bool done =
-        bench_ok(ad_subview(state->inputs[1], AD_SLICES(AD_RANGE(0, 1), AD_ALL), &item)) &&
-        bench_ok(ad_subview(state->values, AD_SLICES(AD_RANGE(0, 1), AD_ALL), &value)) &&
+        bench_ok(ad_subview(state->inputs[1], AD_SLICES(AD_SLICE(0, 1), AD_ALL), &item)) &&
+        bench_ok(ad_subview(state->values, AD_SLICES(AD_SLICE(0, 1), AD_ALL), &value)) &&
         replay(job, item, value);
     ad_view_free(item);
     ad_view_free(value);
@@ -69,10 +70,11 @@ bool replay_read(bench_job *job)
     const bench_array *outputs = job->problem->outputs;
     for (int k = 0; k < BENCH_INPUTS; k++) {
         if (is_differentiated(job->problem, k) &&
-            !bench_ok(ad_view_read_adjoint(state->inputs[k], outputs[1 + k].data)))
+            !bench_ok(ad_view_read_adjoint(state->inputs[k], outputs[1 + k].data,
+                                           bench_bytes(&outputs[1 + k]))))
             return false;
     }
-    return bench_ok(ad_view_read(state->values, outputs[0].data));
+    return bench_ok(ad_view_read(state->values, outputs[0].data, bench_bytes(&outputs[0])));
 }
 
 /* Runs the batch from the problem's own arrays, and checks what it wrote there. */

@@ -89,8 +89,8 @@ static bool run_point(bench_job *job)
     control_state *state = job->state;
     const bench_array *inputs = job->problem->inputs;
     const double *const arguments[] = {inputs[0].data, &state->factor, inputs[1].data};
-    return bench_ok(ad_point_eval(state->workspace, arguments, is_hessian(job) ? 3 : 1,
-                                  AD_RESULTS(state->values)));
+    return bench_ok(ad_workspace_eval(state->workspace, arguments, is_hessian(job) ? 3 : 1,
+                                      AD_RESULTS(state->values)));
 }
 
 static bool run_batch(bench_job *job)

@@ -20,6 +20,11 @@ typedef struct bench_array {
     double *data;
 } bench_array;
 
+static inline size_t bench_bytes(const bench_array *array)
+{
+    return (size_t)(array->rows * array->columns) * sizeof *array->data;
+}
+
 typedef struct bench_size {
     int64_t n;     /* items, elements or nodes; 0 where the case does not run */
     int64_t steps; /* a second size, for the workloads that have one */

@@ -22,7 +22,8 @@ static bool open_views(bench_job *job)
     for (int k = 0; k < BENCH_INPUTS; k++)
         if (!bench_ok(ad_view_new(&spec, &state->inputs[k])) ||
             !bench_ok(ad_view_new(&spec, &state->buffers[k])) ||
-            !bench_ok(ad_view_write(state->inputs[k], problem->inputs[k].data)))
+            !bench_ok(ad_view_write(state->inputs[k], problem->inputs[k].data,
+                                    bench_bytes(&problem->inputs[k]))))
             return false;
     return (state->tape = ad_tape_new()) || bench_ok(AD_ERROR_MEMORY);
 }
@@ -52,7 +53,8 @@ static bool read_adjoints(bench_job *job)
 {
     const loop_state *state = job->state;
     for (int k = 0; k < BENCH_INPUTS; k++)
-        if (!bench_ok(ad_view_read_adjoint(state->inputs[k], job->problem->outputs[1 + k].data)))
+        if (!bench_ok(ad_view_read_adjoint(state->inputs[k], job->problem->outputs[1 + k].data,
+                                           bench_bytes(&job->problem->outputs[1 + k]))))
             return false;
     return true;
 }
@@ -71,7 +73,8 @@ static void describe(const bench_job *job, double seconds, json_t *row)
     for (int pass = 0; pass < 2; pass++) {
         const double start = bench_now();
         for (int k = 0; k < BENCH_INPUTS; k++)
-            done = done && bench_ok(ad_view_write(state->inputs[k], problem->inputs[k].data));
+            done = done && bench_ok(ad_view_write(state->inputs[k], problem->inputs[k].data,
+                                                  bench_bytes(&problem->inputs[k])));
         done = done && run(&again) && read_adjoints(&again);
         seconds = bench_now() - start;
     }

@@ -49,10 +49,12 @@ static bool open_view(const bench_problem *problem, const double *values, ad_vie
 {
     const int64_t n = problem->size.n;
     const ad_view_spec spec = {AD_SHAPE(n, n), .space = problem->space, .adjoint = true};
+    const size_t bytes = (size_t)(n * n) * sizeof *values;
     ad_view *adjoint = NULL;
-    const bool opened =
-        bench_ok(ad_view_new(&spec, view)) && bench_ok(ad_view_write(*view, values)) &&
-        bench_ok(ad_view_adjoint(*view, &adjoint)) && bench_ok(ad_view_write(adjoint, values));
+    const bool opened = bench_ok(ad_view_new(&spec, view)) &&
+                        bench_ok(ad_view_write(*view, values, bytes)) &&
+                        bench_ok(ad_view_adjoint(*view, &adjoint)) &&
+                        bench_ok(ad_view_write(adjoint, values, bytes));
     ad_view_free(adjoint);
     return opened;
 }
@@ -106,7 +108,8 @@ static bool read_adjoints(bench_job *job)
     if (!check_growth(state, job->problem))
         return false;
     for (int k = 0; k < BENCH_INPUTS; k++)
-        if (!bench_ok(ad_view_read_adjoint(state->inputs[k], job->problem->outputs[1 + k].data)))
+        if (!bench_ok(ad_view_read_adjoint(state->inputs[k], job->problem->outputs[1 + k].data,
+                                           bench_bytes(&job->problem->outputs[1 + k]))))
             return false;
     return true;
 }

@@ -34,7 +34,7 @@ ad_status view_residual(ad_view *x, ad_view *b, ad_view *y, ad_view *r, ad_real 
     if (status == AD_OK)
         status = ad_parallel_for(AD_BOX({0, n}), difference, &(fields){y, b, r, n}, NULL);
     if (status == AD_OK)
-        status = ad_parallel_reduce(AD_BOX({0, n}), square, r, AD_REDUCTIONS(AD_SUM), value, NULL);
+        status = ad_parallel_reduce(AD_BOX({0, n}), square, r, AD_REDUCTIONS(AD_SUM), NULL, value);
     return status;
 }
 
@@ -62,7 +62,7 @@ static ad_status half_of_squares(ad_view *u, ad_real *value)
 {
     const int64_t n = ad_view_describe(u)->extents[0];
     const ad_status status =
-        ad_parallel_reduce(AD_BOX({0, n}, {0, n}), square, u, AD_REDUCTIONS(AD_SUM), value, NULL);
+        ad_parallel_reduce(AD_BOX({0, n}, {0, n}), square, u, AD_REDUCTIONS(AD_SUM), NULL, value);
     if (status == AD_OK)
         *value = ad_mul(0.5, *value);
     return status;
@@ -89,6 +89,6 @@ ad_status view_diffusion_checkpointed(ad_view *u, ad_view *kappa, ad_checkpoint_
     spec.step = diffusion_step;
     spec.user = kappa;
     spec.assigns_next = true;
-    const ad_status status = ad_checkpoint_loop(NULL, 0, &u, 1, &spec, result);
+    const ad_status status = ad_checkpoint_loop(&spec, NULL, 0, &u, 1, result);
     return status == AD_OK ? half_of_squares(u, value) : status;
 }

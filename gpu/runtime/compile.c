@@ -57,7 +57,7 @@ static ad_status explain(void *program, int result, int architecture)
     if (size > 0)
         ad_nvrtc.nvrtcGetProgramLog(program, log);
     if (result == NVRTC_ERROR_INVALID_OPTION || result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE)
-        return ad_fail(AD_ERROR_NO_DEVICE,
+        return ad_fail(AD_ERROR_UNAVAILABLE,
                        "NVRTC %d.%d cannot compile for sm_%d; install a complete CUDA toolkit "
                        "that supports this GPU, or use AD_HOST. It says: %s",
                        ad_nvrtc.version / 1000, ad_nvrtc.version % 1000 / 10, architecture,

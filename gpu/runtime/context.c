@@ -88,7 +88,7 @@ static ad_status bind_primary(int ordinal, void **handle)
     return ad_driver_status(ad_driver.cuCtxSetCurrent(*handle), action);
 }
 
-ad_status ad_gpu_count(int *count)
+ad_status ad_device_count(int *count)
 {
     if (!count)
         return ad_fail_null("count");
@@ -97,11 +97,11 @@ ad_status ad_gpu_count(int *count)
     return ad_driver_status(ad_driver.cuDeviceGetCount(count), "count the GPUs");
 }
 
-ad_status ad_gpu_select(int index)
+ad_status ad_device_select(int index)
 {
     int count;
     void *handle;
-    AD_TRY(ad_gpu_count(&count));
+    AD_TRY(ad_device_count(&count));
     if (index < 0 || index >= count)
         return ad_fail(AD_ERROR_ARGUMENT, "there is no GPU %d; choose one from 0 to %d", index,
                        count - 1);

@@ -27,7 +27,7 @@ static ad_status load_missing(const ad_context *context, ad_build *build)
     for (size_t i = 0; i < build->job_count; i++) {
         const ad_status status = load_job(context, &build->jobs[i]);
         if (status == AD_ERROR_DEVICE && ad_nvrtc.version / 1000 > ad_driver.version / 1000)
-            return ad_fail(AD_ERROR_NO_DEVICE,
+            return ad_fail(AD_ERROR_UNAVAILABLE,
                            "the driver is for CUDA %d, and cannot run kernels from NVRTC %d; "
                            "update the driver, or install the NVRTC that matches it",
                            ad_driver.version / 1000, ad_nvrtc.version / 1000);

@@ -19,7 +19,7 @@ static ad_status start_driver(void)
     if (result == CUDA_SUCCESS)
         result = ad_driver.cuDriverGetVersion(&ad_driver.version);
     if (result != CUDA_SUCCESS)
-        return ad_fail(AD_ERROR_NO_DEVICE,
+        return ad_fail(AD_ERROR_UNAVAILABLE,
                        "the CUDA driver found no usable GPU (error %d: %s); check nvidia-smi and "
                        "CUDA_VISIBLE_DEVICES, or use AD_HOST",
                        result, error_text(result));
@@ -30,7 +30,7 @@ static ad_status start_nvrtc(void)
 {
     int major = 0, minor = 0;
     if (ad_nvrtc.nvrtcVersion(&major, &minor) != NVRTC_SUCCESS || major < 12)
-        return ad_fail(AD_ERROR_NO_DEVICE,
+        return ad_fail(AD_ERROR_UNAVAILABLE,
                        "NVRTC is too old; install that of CUDA 12 or later, or use AD_HOST");
     ad_nvrtc.version = 1000 * major + 10 * minor;
     return AD_OK;
@@ -46,7 +46,7 @@ static ad_library driver = {
     .purpose = "AD_CUDA",
     .name = "the CUDA driver",
     .remedy = "install NVIDIA's GPU driver for CUDA 12 or later, or use AD_HOST",
-    .absent = AD_ERROR_NO_DEVICE,
+    .absent = AD_ERROR_UNAVAILABLE,
     .symbols = driver_symbols,
     .start = start_driver,
 };
@@ -56,7 +56,7 @@ static ad_library nvrtc = {
     .name = "NVRTC",
     .remedy = "install the CUDA toolkit, 12 or later, and put its lib64 folder on "
               "LD_LIBRARY_PATH, or use AD_HOST",
-    .absent = AD_ERROR_NO_DEVICE,
+    .absent = AD_ERROR_UNAVAILABLE,
     .symbols = nvrtc_symbols,
     .start = start_nvrtc,
 };

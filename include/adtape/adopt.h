@@ -21,20 +21,20 @@ typedef struct ad_allocation {
      * needs the memory, or before ad_view_adopt returns if that did not keep it. */
     void *owner;
     void (*release)(void *owner);
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_allocation;
 
 /* Gives a view of rank 1 over all of it. If the memory has been adopted already, that
  * adoption is shared and its promises stand. Overlapping another in any other way is an
  * error, unless that has no views left and made no promise. */
-AD_API ad_status ad_view_adopt(const ad_allocation *allocation, ad_view **whole);
+AD_API_ ad_status ad_view_adopt(const ad_allocation *allocation, ad_view **whole);
 
 /* As ad_view_wrap, for an array inside an adopted allocation of the same type and space,
  * which has an adjoint if the spec asks for one. If there is none, *view is NULL and
  * the status is AD_OK. */
-AD_API ad_status ad_view_find(const ad_view_spec *spec, const void *data, ad_view **view);
+AD_API_ ad_status ad_view_find(const ad_view_spec *spec, const void *data, ad_view **view);
 
 /* The `owner` of the view's allocation; NULL if it was not adopted. */
-AD_API void *ad_view_owner(const ad_view *view);
+AD_API_ void *ad_view_owner(const ad_view *view);
 
 #endif

@@ -44,9 +44,9 @@ typedef struct ad_batch_options {
     uint64_t seed;       /* of the random draws */
     ad_summary *summary; /* receives the sums, with their means and standard errors */
     /* Told of the items done, between parts of the batch. It may read the summary so far. */
-    ad_progress progress;
+    ad_progress_function progress;
     void *user;
-    uint64_t reserved[5];
+    uint64_t reserved[8];
 } ad_batch_options;
 
 /* Computes the results. `options` may be NULL. The call returns when the work is
@@ -56,15 +56,15 @@ typedef struct ad_batch_options {
  * are right. After AD_ERROR_CANCELLED the report and the summary are those of the items
  * that were done, whose rows are written. After any other failure the outputs hold
  * nothing of use, and the summary is empty. */
-AD_API ad_status ad_batch_eval(const ad_program *program, ad_view *const *arguments,
-                               size_t argument_count, ad_view *const *results, size_t result_count,
-                               const ad_batch_options *options);
+AD_API_ ad_status ad_batch_eval(const ad_program *program, ad_view *const *arguments,
+                                size_t argument_count, ad_view *const *results, size_t result_count,
+                                const ad_batch_options *options);
 
 /* As ad_batch_eval, and fills the adjoint of every argument view that has one.
  * It differentiates the sum of all results. If any result view has an adjoint,
  * the results' adjoints are the seeds instead, and a result without one has seed 0. */
-AD_API ad_status ad_batch_grad(const ad_program *program, ad_view *const *arguments,
-                               size_t argument_count, ad_view *const *results, size_t result_count,
-                               const ad_batch_options *options);
+AD_API_ ad_status ad_batch_grad(const ad_program *program, ad_view *const *arguments,
+                                size_t argument_count, ad_view *const *results, size_t result_count,
+                                const ad_batch_options *options);
 
 #endif

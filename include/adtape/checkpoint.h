@@ -12,7 +12,7 @@
 #define AD_MAX_STEPS (INT64_C(1) << 48)
 
 /* One call of a step. The views are lent for the call. They have no gaps, and the extents,
- * type, space, derivatives and order of dimensions of the state's. If the loop is part of a
+ * type, space, tangents and order of dimensions of the state's. If the loop is part of a
  * recording, they have adjoints where the state's do. */
 typedef struct ad_checkpoint_step {
     int64_t index;         /* from 0 */
@@ -22,14 +22,14 @@ typedef struct ad_checkpoint_step {
     ad_view *const *next;  /* as they will be after it; each starts as a copy */
     ad_real cost;          /* starts as 0, and is added to the loop's */
     bool last;             /* set it to end the loop after this step */
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_checkpoint_step;
 
 /* Returns 0 on success. It may use any operation, and the values and views of the open
  * recording, which get their adjoints. Steps are called many times and in any order, so all
  * that passes from one to the next must be in the state. Active values that a step keeps
  * elsewhere are stale. Other views that a step writes are scratch space: what they hold after
- * the loop cannot be differentiated. Tangents pass through views with derivatives; a scalar
+ * the loop cannot be differentiated. Tangents pass through views with tangents; a scalar
  * that has some is refused. */
 typedef int (*ad_checkpoint_function)(ad_checkpoint_step *step, void *user);
 
@@ -60,8 +60,8 @@ typedef struct ad_checkpoint_spec {
     double tolerance;
     /* May be NULL. Called with `user` after each call of the step. The loop counts up to
      * `steps`, and then each sweep counts up to the calls that it needs. */
-    ad_progress progress;
-    uint64_t reserved[4];
+    ad_progress_function progress;
+    uint64_t reserved[8];
 } ad_checkpoint_spec;
 
 typedef struct ad_checkpoint_result {
@@ -69,7 +69,7 @@ typedef struct ad_checkpoint_result {
     int64_t steps;     /* that were taken */
     int64_t snapshots; /* the most that the schedule may hold, spilled ones included */
     int64_t repeats;   /* the calls of the step that the first sweep will make */
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_checkpoint_result;
 
 /* Steps a state of n scalars and `count` views, which overlap neither themselves nor each
@@ -80,7 +80,8 @@ typedef struct ad_checkpoint_result {
  * least that would do. A step that does not repeat itself fails the sweep with
  * AD_ERROR_NUMERIC. Failures of this call are also kept on the tape, and make the cost NaN;
  * if a step failed or the loop was cancelled, the state is unchanged. */
-AD_API ad_status ad_checkpoint_loop(ad_real *scalars, size_t n, ad_view *const *views, size_t count,
-                                    const ad_checkpoint_spec *spec, ad_checkpoint_result *result);
+AD_API_ ad_status ad_checkpoint_loop(const ad_checkpoint_spec *spec, ad_real *scalars, size_t n,
+                                     ad_view *const *views, size_t count,
+                                     ad_checkpoint_result *result);
 
 #endif

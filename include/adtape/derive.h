@@ -15,7 +15,7 @@
 
 typedef struct ad_derive_options {
     /* Bit i says that argument i, or result i, is not differentiated. */
-    uint32_t passive_arguments, passive_results;
+    uint64_t passive_arguments, passive_results;
     size_t directions; /* k, for tangents, adjoints and Hessian-vector products; by default 1 */
     /* A Hessian is that of the sum of y. With this it is that of a weighted sum, and each
      * of y adds an argument for its weights: a Lagrangian's factor and multipliers. */
@@ -26,35 +26,27 @@ typedef struct ad_derive_options {
 
 /* Forward mode. Adds an argument for the direction of each of x, and a result for the
  * tangent of each of y. */
-AD_API ad_status ad_program_jvp(const ad_program *program, const ad_derive_options *options,
-                                ad_program **derivative);
+AD_API_ ad_status ad_program_jvp(const ad_program *program, const ad_derive_options *options,
+                                 ad_program **derivative);
 
 /* Reverse mode. Adds an argument for the seeds of each of y, and a result for the
  * adjoint of each of x. */
-AD_API ad_status ad_program_vjp(const ad_program *program, const ad_derive_options *options,
-                                ad_program **derivative);
+AD_API_ ad_status ad_program_vjp(const ad_program *program, const ad_derive_options *options,
+                                 ad_program **derivative);
 
 /* Hessian-vector products. Adds the weights if asked for, then an argument for the
  * direction of each of x; a result for the gradient of each of x, then one for its
  * part of the product. */
-AD_API ad_status ad_program_hvp(const ad_program *program, const ad_derive_options *options,
-                                ad_program **derivative);
+AD_API_ ad_status ad_program_hvp(const ad_program *program, const ad_derive_options *options,
+                                 ad_program **derivative);
 
 /* Adds one result, with dy[j] / dx[i] at j * n + i. For one value y it is the gradient. */
-AD_API ad_status ad_program_jacobian(const ad_program *program, const ad_derive_options *options,
-                                     ad_program **derivative);
+AD_API_ ad_status ad_program_jacobian(const ad_program *program, const ad_derive_options *options,
+                                      ad_program **derivative);
 
 /* Adds the weights if asked for; a result for the gradient of each of x, then one for
  * the n by n Hessian, which is exactly symmetric. */
-AD_API ad_status ad_program_hessian(const ad_program *program, const ad_derive_options *options,
-                                    ad_program **derivative);
-
-typedef struct ad_program_shape {
-    size_t argument_count, result_count;
-    size_t argument_widths[AD_MAX_ARGUMENTS], result_widths[AD_MAX_ARGUMENTS];
-} ad_program_shape;
-
-/* What the program takes and gives. */
-AD_API ad_status ad_program_describe(const ad_program *program, ad_program_shape *shape);
+AD_API_ ad_status ad_program_hessian(const ad_program *program, const ad_derive_options *options,
+                                     ad_program **derivative);
 
 #endif

@@ -14,11 +14,11 @@ typedef struct ad_export_spec {
     /* If not NULL, the file also defines the long arrays NAME_rows, NAME_columns and
      * NAME_row_starts, and the long NAME_entry_count. */
     const ad_pattern *pattern;
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_export_spec;
 
 /* Writes the functions. A bad name, or a program that calls an external function, is
  * refused before anything is written. */
-AD_API ad_status ad_export(const ad_export_spec *functions, size_t count, FILE *stream);
+AD_API_ ad_status ad_export(const ad_export_spec *functions, size_t count, FILE *stream);
 
 #endif

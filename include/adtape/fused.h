@@ -6,25 +6,25 @@
 #include <adtape/real.h>
 
 /* The sum, from left to right; 0 if n is 0. */
-AD_API ad_real ad_sum(const ad_real *x, size_t n);
+AD_API_ ad_real ad_sum(const ad_real *x, size_t n);
 
 /* The sum of x[i] * y[i]. */
-AD_API ad_real ad_dot(const ad_real *x, const ad_real *y, size_t n);
+AD_API_ ad_real ad_dot(const ad_real *x, const ad_real *y, size_t n);
 
 /* The product; 1 if n is 0. Its slopes are right where factors are 0. */
-AD_API ad_real ad_product(const ad_real *x, size_t n);
+AD_API_ ad_real ad_product(const ad_real *x, size_t n);
 
 /* The sum of squares. */
-AD_API ad_real ad_squared_norm(const ad_real *x, size_t n);
+AD_API_ ad_real ad_squared_norm(const ad_real *x, size_t n);
 
 /* The Euclidean norm, without overflow or underflow. Its slopes at 0 are 0. */
-AD_API ad_real ad_norm(const ad_real *x, size_t n);
+AD_API_ ad_real ad_norm(const ad_real *x, size_t n);
 
 /* The log of the sum of exp(x[i]), without overflow; -inf if n is 0. */
-AD_API ad_real ad_logsumexp(const ad_real *x, size_t n);
+AD_API_ ad_real ad_logsumexp(const ad_real *x, size_t n);
 
 /* The sum of coefficients[k] * x^k over k < n, by Horner's rule. */
-AD_API ad_real ad_polynomial(ad_real x, const ad_real *coefficients, size_t n);
+AD_API_ ad_real ad_polynomial(ad_real x, const ad_real *coefficients, size_t n);
 #define ad_polynomial(x, ...) ad_polynomial(AD_REAL(x), __VA_ARGS__)
 
 /* The broken line through the n >= 1 points (knots[i], values[i]), at x. It is
@@ -32,7 +32,7 @@ AD_API ad_real ad_polynomial(ad_real x, const ad_real *coefficients, size_t n);
  * and at the last knot that of the last piece. Knots and values may be active;
  * ad_consts makes them from numbers. Knots that are not finite and strictly
  * increasing are an error, and give NaN in a replay. The cost grows with n. */
-AD_API ad_real ad_interpolate(ad_real x, const ad_real *knots, const ad_real *values, size_t n);
+AD_API_ ad_real ad_interpolate(ad_real x, const ad_real *knots, const ad_real *values, size_t n);
 #define ad_interpolate(x, ...) ad_interpolate(AD_REAL(x), __VA_ARGS__)
 
 #endif

@@ -9,16 +9,16 @@
 /* Labels what this thread records until the matching ad_region_end. Regions
  * nest, and a node belongs to the innermost. The label is copied; regions with
  * equal labels are one region. With no recording open, both calls do nothing. */
-AD_API void ad_region_begin(const char *label);
-AD_API void ad_region_end(void);
+AD_API_ void ad_region_begin(const char *label);
+AD_API_ void ad_region_end(void);
 
 /* The current source line as a label: ad_region_begin(AD_HERE). */
 #define AD_HERE __FILE__ ":" AD_QUOTE_(__LINE__)
 
 /* The label of region `index`, or NULL past the last. Region 0 is "" and holds
  * what has no label. The text lives as long as the recording or the program. */
-AD_API const char *ad_tape_label(const ad_tape *tape, size_t index);
-AD_API const char *ad_program_label(const ad_program *program, size_t index);
+AD_API_ const char *ad_tape_label(const ad_tape *tape, size_t index);
+AD_API_ const char *ad_program_label(const ad_program *program, size_t index);
 
 typedef struct ad_stats {
     uint64_t nodes; /* of a tape, with inputs and guards; of a program, its instructions */
@@ -29,16 +29,16 @@ typedef struct ad_stats {
 } ad_stats;
 
 /* Counts the region with this label, or everything if the label is NULL. */
-AD_API ad_status ad_tape_stats(const ad_tape *tape, const char *label, ad_stats *stats);
-AD_API ad_status ad_program_stats(const ad_program *program, const char *label, ad_stats *stats);
+AD_API_ ad_status ad_tape_stats(const ad_tape *tape, const char *label, ad_stats *stats);
+AD_API_ ad_status ad_program_stats(const ad_program *program, const char *label, ad_stats *stats);
 
 typedef enum ad_format {
     AD_FORMAT_LISTING = 0, /* one line per node */
     AD_FORMAT_GRAPHVIZ = 1
 } ad_format;
 
-AD_API ad_status ad_tape_write(const ad_tape *tape, ad_format format, FILE *stream);
-AD_API ad_status ad_program_write(const ad_program *program, ad_format format, FILE *stream);
+AD_API_ ad_status ad_tape_print(const ad_tape *tape, ad_format format, FILE *stream);
+AD_API_ ad_status ad_program_print(const ad_program *program, ad_format format, FILE *stream);
 
 typedef enum ad_finding_kind {
     AD_FOUND_NOTHING = 0,
@@ -57,17 +57,25 @@ typedef struct ad_finding {
     double value;
     double adjoint; /* dy / d(this node), for AD_FOUND_IN_SWEEP */
     char text[256]; /* all of the above, as a sentence */
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_finding;
 
 /* Finds where the NaN or infinity in y, or in its gradient, first arose. It
  * works by running the tape again, so recording pays nothing for it. */
-AD_API ad_status ad_find_nonfinite(ad_tape *tape, ad_real y, ad_finding *finding);
+AD_API_ ad_status ad_tape_find_nonfinite(ad_tape *tape, ad_real y, ad_finding *finding);
 
-/* Compares the gradient of `function` at x with extrapolated central
- * differences. AD_ERROR_NUMERIC, naming the worst entry, if one differs by more
- * than the differences' own error plus `tolerance` times the entry; 0 asks for 1e-6. */
-AD_API ad_status ad_check_grad(ad_real (*function)(const ad_real *x, size_t n, void *user),
-                               void *user, const double *x, size_t n, double tolerance);
+typedef struct ad_grad_check_options {
+    double tolerance; /* relative to each entry; the default is 1e-6 */
+    uint64_t reserved[8];
+} ad_grad_check_options;
+
+/* A function of n values, written with our operations. */
+typedef ad_real (*ad_scalar_function)(const ad_real *x, size_t n, void *user);
+
+/* Compares the gradient of `function` at x with extrapolated central differences.
+ * AD_ERROR_NUMERIC, naming the worst entry, if one differs by more than the differences' own
+ * error plus the tolerance. `options` may be NULL. */
+AD_API_ ad_status ad_grad_check(ad_scalar_function function, void *user, const double *x, size_t n,
+                                const ad_grad_check_options *options);
 
 #endif

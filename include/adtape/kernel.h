@@ -6,7 +6,7 @@
 #include <adtape/view.h>
 
 /* What a kernel does with a view: one of the first three, with any of the rest. */
-enum {
+enum ad_user_access {
     AD_READS = 1,      /* the pullback adds to the adjoint */
     AD_OVERWRITES = 2, /* every element; the pullback reads the adjoint, and we then clear it */
     AD_UPDATES = 3,    /* the pullback turns the new values' adjoint into the old ones', in place */
@@ -17,7 +17,7 @@ enum {
 
 typedef struct ad_user_view {
     ad_view *view;
-    int access;
+    int access; /* of enum ad_user_access */
 } ad_user_view;
 
 /* A list, as a pointer and a count:
@@ -31,7 +31,7 @@ typedef struct ad_user_array {
     void *values;               /* in `forward` */
     const void *before, *after; /* in `pullback`, if they were saved */
     void *adjoint;              /* in `pullback`, if the view is differentiated */
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_user_array;
 
 /* All that it points to is valid during the callback. Work that the callback queues on the
@@ -63,14 +63,14 @@ typedef struct ad_user_kernel_spec {
     /* May be NULL. Gets the callbacks' `user` once, when the tape is begun again or freed;
      * or before the call returns, if it fails or has nothing to record. */
     void (*release)(void *user);
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_user_kernel_spec;
 
 /* Runs `forward` on one or more views of one space, and records it as one node from the
  * scalars x to the scalars y. A view that is written or differentiated must overlap neither
  * itself nor another such, and a written one no other at all. Failures are also kept on
  * the tape, and make y NaN. */
-AD_API ad_status ad_user_kernel(const ad_user_kernel_spec *spec, const ad_user_view *views,
-                                size_t count, const ad_real *x, size_t n, ad_real *y, size_t m);
+AD_API_ ad_status ad_user_kernel(const ad_user_kernel_spec *spec, const ad_user_view *views,
+                                 size_t count, const ad_real *x, size_t n, ad_real *y, size_t m);
 
 #endif

@@ -7,10 +7,10 @@
 #define ADTAPE_KOKKOS_HPP
 
 #include <adtape/kokkos/copy.hpp>
-#include <adtape/kokkos/derivatives.hpp>
 #include <adtape/kokkos/kernel.hpp>
 #include <adtape/kokkos/math.hpp>
 #include <adtape/kokkos/parallel.hpp>
+#include <adtape/kokkos/tangents.hpp>
 #include <adtape/kokkos/view.hpp>
 
 #endif

@@ -10,7 +10,7 @@
 #include <adtape/view.h>
 
 /* The next four calls are one node each. They load BLAS and LAPACK, or cuBLAS and
- * cuSOLVER, when first used, and give AD_ERROR_UNSUPPORTED without them. */
+ * cuSOLVER, when first used, and give AD_ERROR_UNAVAILABLE without them. */
 
 typedef struct ad_matmul_options {
     bool transpose_a, transpose_b; /* a vector is its own transpose */
@@ -19,8 +19,8 @@ typedef struct ad_matmul_options {
 } ad_matmul_options;
 
 /* product = a b, for a matrix a. The other two are both matrices or both vectors. */
-AD_API ad_status ad_matmul(ad_view *product, ad_view *a, ad_view *b,
-                           const ad_matmul_options *options);
+AD_API_ ad_status ad_matmul(ad_view *product, ad_view *a, ad_view *b,
+                            const ad_matmul_options *options);
 
 typedef struct ad_cholesky_options {
     bool upper; /* read the upper triangle, and write the upper factor */
@@ -29,7 +29,7 @@ typedef struct ad_cholesky_options {
 
 /* The lower triangular factor with factor factor^T = a, and zeros above its diagonal.
  * `a` is read as AD_POSITIVE_DEFINITE. AD_ERROR_NUMERIC if it is not. */
-AD_API ad_status ad_cholesky(ad_view *factor, ad_view *a, const ad_cholesky_options *options);
+AD_API_ ad_status ad_cholesky(ad_view *factor, ad_view *a, const ad_cholesky_options *options);
 
 /* What a square view stands for. Elements that are not read may hold anything, and get
  * no adjoint. */
@@ -50,7 +50,7 @@ typedef struct ad_solve_options {
 
 /* Solves a x = b, for a vector b or for each column of a matrix. AD_ERROR_NUMERIC, with
  * x unchanged, if `a` is singular or is not positive definite as promised. */
-AD_API ad_status ad_solve(ad_view *x, ad_view *a, ad_view *b, const ad_solve_options *options);
+AD_API_ ad_status ad_solve(ad_view *x, ad_view *a, ad_view *b, const ad_solve_options *options);
 
 typedef struct ad_logdet_options {
     ad_structure structure;
@@ -59,8 +59,8 @@ typedef struct ad_logdet_options {
 
 /* *result = log |det a|, and *sign = 1 or -1. If `sign` is NULL, a negative determinant is
  * AD_ERROR_NUMERIC, as is a matrix that ad_solve refuses. On failure they are NaN and 0. */
-AD_API ad_status ad_logdet(ad_real *result, int *sign, ad_view *a,
-                           const ad_logdet_options *options);
+AD_API_ ad_status ad_logdet(ad_view *a, const ad_logdet_options *options, ad_real *result,
+                            int *sign);
 
 /* Writes `result` from `x`, and returns 0 on success. Both are float64 views without gaps
  * that the library lends for the call, with the extents, space and order of dimensions of
@@ -84,13 +84,13 @@ typedef struct ad_operator_spec {
     /* A solution is accepted if no residual exceeds tolerance times the largest entry of
      * the right-hand side. The default is 1e-6. */
     double tolerance;
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_operator_spec;
 
 /* Solves A x = b for views of equal extents and any rank, and records one call of `apply`.
  * Both solvers' results are checked against it: AD_ERROR_NUMERIC, from this call or from
  * the sweep, if one is no solution. */
-AD_API ad_status ad_solve_operator(ad_view *x, const ad_operator_spec *spec, ad_view *b);
+AD_API_ ad_status ad_solve_operator(const ad_operator_spec *spec, ad_view *x, ad_view *b);
 
 /* The struct and the name are copied. Sweeps call nothing of yours. */
 typedef struct ad_fixed_point_spec {
@@ -104,12 +104,12 @@ typedef struct ad_fixed_point_spec {
      * default is 1e-10. */
     double tolerance;
     int64_t max_iterations; /* of each of the two; the default is 10000 */
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_fixed_point_spec;
 
 /* Iterates x = step(x) from the values in x, and records only the last step. The first
  * guess gets no adjoint. AD_ERROR_NUMERIC, from this call with x unchanged or from the
  * sweep, if an iteration does not converge. */
-AD_API ad_status ad_fixed_point(ad_view *x, const ad_fixed_point_spec *spec);
+AD_API_ ad_status ad_fixed_point(const ad_fixed_point_spec *spec, ad_view *x);
 
 #endif

@@ -13,7 +13,7 @@
 #include <adtape/view.h>
 
 /* Makes sweeps of this recording write the view's adjoint, even if no operation uses the view. */
-AD_API ad_status ad_input_view(ad_view *view);
+AD_API_ ad_status ad_input_view(ad_view *view);
 
 /* The indices begin <= i < end. */
 typedef struct ad_range {
@@ -33,13 +33,13 @@ typedef struct ad_loop_options {
 /* `index` has one entry per range. The body may use constants, values of the open
  * recording, and views of one space. It may not branch in C on a value that depends
  * on the item: use ad_select or ad_where_begin. Its own values are stale afterwards. */
-typedef void (*ad_loop_body)(const ad_real *index, void *user);
+typedef void (*ad_loop_function)(const ad_real *index, void *user);
 
 /* No item may read or assign an element that another writes; any number may add to
  * one. A loop that could break this rule is refused, as is an index out of range
  * whose element is needed. `options` may be NULL. Failures are also kept on the tape. */
-AD_API ad_status ad_parallel_for(const ad_range *box, size_t rank, ad_loop_body body, void *user,
-                                 const ad_loop_options *options);
+AD_API_ ad_status ad_parallel_for(const ad_range *box, size_t rank, ad_loop_function body,
+                                  void *user, const ad_loop_options *options);
 
 /* As fmin and fmax do, the extremes ignore NaN and split the slope evenly among
  * ties. Over no items they are infinite. */
@@ -52,20 +52,20 @@ typedef enum ad_reduction {
 /* A list of reductions, as a pointer and a count: AD_REDUCTIONS(AD_SUM, AD_MAXIMUM). */
 #define AD_REDUCTIONS(...) AD_LIST_(ad_reduction, __VA_ARGS__)
 
-/* As ad_loop_body, and writes the item's term of each reduction. */
-typedef void (*ad_reduce_body)(const ad_real *index, ad_real *terms, void *user);
+/* As ad_loop_function, and writes the item's term of each reduction. */
+typedef void (*ad_reduce_function)(const ad_real *index, ad_real *terms, void *user);
 
 /* As ad_parallel_for, with up to 32 reductions. On failure the results are NaN. */
-AD_API ad_status ad_parallel_reduce(const ad_range *box, size_t rank, ad_reduce_body body,
-                                    void *user, const ad_reduction *reductions, size_t count,
-                                    ad_real *results, const ad_loop_options *options);
+AD_API_ ad_status ad_parallel_reduce(const ad_range *box, size_t rank, ad_reduce_function body,
+                                     void *user, const ad_reduction *reductions, size_t count,
+                                     const ad_loop_options *options, ad_real *results);
 
 /* Read, assign or add to one element, in a loop's body or outside it. Indices are
  * whole numbers. An active value needs a view with an adjoint. A failure is kept
  * on the tape or fails the loop, and a failed load is NaN. */
-AD_API ad_real ad_load_at(ad_view *view, const ad_real *index, size_t rank);
-AD_API ad_status ad_store_at(ad_view *view, const ad_real *index, size_t rank, ad_real value);
-AD_API ad_status ad_store_add_at(ad_view *view, const ad_real *index, size_t rank, ad_real value);
+AD_API_ ad_real ad_load_at(ad_view *view, const ad_real *index, size_t rank);
+AD_API_ ad_status ad_store_at(ad_view *view, const ad_real *index, size_t rank, ad_real value);
+AD_API_ ad_status ad_store_add_at(ad_view *view, const ad_real *index, size_t rank, ad_real value);
 
 /* The same for rank 1 and up, with each index and the value an ad_real or any C
  * number: ad_store(out, i, j, ad_load(in, j, ad_add(i, 1))). */
@@ -75,12 +75,9 @@ AD_API ad_status ad_store_add_at(ad_view *view, const ad_real *index, size_t ran
 
 /* In a body, the stores up to the matching ad_where_end happen only for the items
  * where the condition holds. Pairs nest. */
-AD_API void ad_where_begin(ad_real condition);
-AD_API void ad_where_end(void);
+AD_API_ void ad_where_begin(ad_real condition);
+AD_API_ void ad_where_end(void);
 #define ad_where_begin(condition) ad_where_begin(AD_REAL(condition))
-
-/* In a body, makes the loop fail with AD_ERROR_CALLBACK and this message, before any item runs. */
-AD_API void ad_loop_cancel(const char *reason);
 
 AD_INLINE_ ad_status ad_store_list_(ad_status (*store)(ad_view *, const ad_real *, size_t, ad_real),
                                     ad_view *view, const ad_real *list, size_t count)

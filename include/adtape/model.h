@@ -27,26 +27,26 @@ typedef struct ad_model_options {
      * after four paths in a row that each served just one item, or fewer than
      * 1 / (4 * max_paths) of those remaining. */
     int max_paths;
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_model_options;
 
 /* `options` may be NULL. On failure *model is NULL. */
-AD_API ad_status ad_model_new(ad_model_function function, void *user, const size_t *argument_widths,
-                              size_t argument_count, const size_t *result_widths,
-                              size_t result_count, const ad_model_options *options,
-                              ad_model **model);
+AD_API_ ad_status ad_model_new(ad_model_function function, void *user,
+                               const size_t *argument_widths, size_t argument_count,
+                               const size_t *result_widths, size_t result_count,
+                               const ad_model_options *options, ad_model **model);
 
 /* NULL is ignored. */
-AD_API void ad_model_free(ad_model *model);
+AD_API_ void ad_model_free(ad_model *model);
 
 /* As ad_batch_eval and ad_batch_grad, but no item diverges: the function is
  * recorded again for those that would. What `user` points to may change between
  * calls. An item that no program can serve runs on the scalar tape. */
-AD_API ad_status ad_model_eval(ad_model *model, ad_view *const *arguments, size_t argument_count,
-                               ad_view *const *results, size_t result_count,
-                               const ad_batch_options *options);
-AD_API ad_status ad_model_grad(ad_model *model, ad_view *const *arguments, size_t argument_count,
-                               ad_view *const *results, size_t result_count,
-                               const ad_batch_options *options);
+AD_API_ ad_status ad_model_eval(ad_model *model, ad_view *const *arguments, size_t argument_count,
+                                ad_view *const *results, size_t result_count,
+                                const ad_batch_options *options);
+AD_API_ ad_status ad_model_grad(ad_model *model, ad_view *const *arguments, size_t argument_count,
+                                ad_view *const *results, size_t result_count,
+                                const ad_batch_options *options);
 
 #endif

@@ -9,12 +9,12 @@
 #include <adtape/detail/record.h>
 
 /* Arithmetic. ad_fma rounds once. */
-AD_API ad_real ad_add(ad_real a, ad_real b);
-AD_API ad_real ad_sub(ad_real a, ad_real b);
-AD_API ad_real ad_mul(ad_real a, ad_real b);
-AD_API ad_real ad_div(ad_real a, ad_real b);
-AD_API ad_real ad_neg(ad_real a);
-AD_API ad_real ad_fma(ad_real a, ad_real b, ad_real c);
+AD_API_ ad_real ad_add(ad_real a, ad_real b);
+AD_API_ ad_real ad_sub(ad_real a, ad_real b);
+AD_API_ ad_real ad_mul(ad_real a, ad_real b);
+AD_API_ ad_real ad_div(ad_real a, ad_real b);
+AD_API_ ad_real ad_neg(ad_real a);
+AD_API_ ad_real ad_fma(ad_real a, ad_real b, ad_real c);
 #define ad_add(a, b) AD_ARITHMETIC_(ad_add)(AD_REAL(a), AD_REAL(b))
 #define ad_sub(a, b) AD_ARITHMETIC_(ad_sub)(AD_REAL(a), AD_REAL(b))
 #define ad_mul(a, b) AD_ARITHMETIC_(ad_mul)(AD_REAL(a), AD_REAL(b))
@@ -23,19 +23,19 @@ AD_API ad_real ad_fma(ad_real a, ad_real b, ad_real c);
 #define ad_fma(a, b, c) ad_fma(AD_REAL(a), AD_REAL(b), AD_REAL(c))
 
 /* Trigonometric and hyperbolic functions. */
-AD_API ad_real ad_sin(ad_real a);
-AD_API ad_real ad_cos(ad_real a);
-AD_API ad_real ad_tan(ad_real a);
-AD_API ad_real ad_asin(ad_real a);
-AD_API ad_real ad_acos(ad_real a);
-AD_API ad_real ad_atan(ad_real a);
-AD_API ad_real ad_atan2(ad_real a, ad_real b);
-AD_API ad_real ad_sinh(ad_real a);
-AD_API ad_real ad_cosh(ad_real a);
-AD_API ad_real ad_tanh(ad_real a);
-AD_API ad_real ad_asinh(ad_real a);
-AD_API ad_real ad_acosh(ad_real a);
-AD_API ad_real ad_atanh(ad_real a);
+AD_API_ ad_real ad_sin(ad_real a);
+AD_API_ ad_real ad_cos(ad_real a);
+AD_API_ ad_real ad_tan(ad_real a);
+AD_API_ ad_real ad_asin(ad_real a);
+AD_API_ ad_real ad_acos(ad_real a);
+AD_API_ ad_real ad_atan(ad_real a);
+AD_API_ ad_real ad_atan2(ad_real a, ad_real b);
+AD_API_ ad_real ad_sinh(ad_real a);
+AD_API_ ad_real ad_cosh(ad_real a);
+AD_API_ ad_real ad_tanh(ad_real a);
+AD_API_ ad_real ad_asinh(ad_real a);
+AD_API_ ad_real ad_acosh(ad_real a);
+AD_API_ ad_real ad_atanh(ad_real a);
 #define ad_sin(a) ad_sin(AD_REAL(a))
 #define ad_cos(a) ad_cos(AD_REAL(a))
 #define ad_tan(a) ad_tan(AD_REAL(a))
@@ -51,19 +51,19 @@ AD_API ad_real ad_atanh(ad_real a);
 #define ad_atanh(a) ad_atanh(AD_REAL(a))
 
 /* Exponentials, logarithms and powers. The slope of sqrt at 0 is infinite. */
-AD_API ad_real ad_exp(ad_real a);
-AD_API ad_real ad_exp2(ad_real a);
-AD_API ad_real ad_expm1(ad_real a);
-AD_API ad_real ad_log(ad_real a);
-AD_API ad_real ad_log2(ad_real a);
-AD_API ad_real ad_log10(ad_real a);
-AD_API ad_real ad_log1p(ad_real a);
-AD_API ad_real ad_sqrt(ad_real a);
-AD_API ad_real ad_cbrt(ad_real a);
-AD_API ad_real ad_hypot(ad_real a, ad_real b);
-AD_API ad_real ad_pow(ad_real a, ad_real b);
-AD_API ad_real ad_powi(ad_real a, int n);
-AD_API ad_real ad_ldexp(ad_real a, int n);
+AD_API_ ad_real ad_exp(ad_real a);
+AD_API_ ad_real ad_exp2(ad_real a);
+AD_API_ ad_real ad_expm1(ad_real a);
+AD_API_ ad_real ad_log(ad_real a);
+AD_API_ ad_real ad_log2(ad_real a);
+AD_API_ ad_real ad_log10(ad_real a);
+AD_API_ ad_real ad_log1p(ad_real a);
+AD_API_ ad_real ad_sqrt(ad_real a);
+AD_API_ ad_real ad_cbrt(ad_real a);
+AD_API_ ad_real ad_hypot(ad_real a, ad_real b);
+AD_API_ ad_real ad_pow(ad_real a, ad_real b);
+AD_API_ ad_real ad_powi(ad_real a, int n);
+AD_API_ ad_real ad_ldexp(ad_real a, int n);
 #define ad_exp(a) ad_exp(AD_REAL(a))
 #define ad_exp2(a) ad_exp2(AD_REAL(a))
 #define ad_expm1(a) ad_expm1(AD_REAL(a))
@@ -79,11 +79,11 @@ AD_API ad_real ad_ldexp(ad_real a, int n);
 #define ad_ldexp(a, n) ad_ldexp(AD_REAL(a), n)
 
 /* Error and gamma functions. ad_digamma is the derivative of ad_lgamma. */
-AD_API ad_real ad_erf(ad_real a);
-AD_API ad_real ad_erfc(ad_real a);
-AD_API ad_real ad_lgamma(ad_real a);
-AD_API ad_real ad_tgamma(ad_real a);
-AD_API ad_real ad_digamma(ad_real a);
+AD_API_ ad_real ad_erf(ad_real a);
+AD_API_ ad_real ad_erfc(ad_real a);
+AD_API_ ad_real ad_lgamma(ad_real a);
+AD_API_ ad_real ad_tgamma(ad_real a);
+AD_API_ ad_real ad_digamma(ad_real a);
 #define ad_erf(a) ad_erf(AD_REAL(a))
 #define ad_erfc(a) ad_erfc(AD_REAL(a))
 #define ad_lgamma(a) ad_lgamma(AD_REAL(a))
@@ -92,13 +92,13 @@ AD_API ad_real ad_digamma(ad_real a);
 
 /* Functions with kinks. The slope of fabs at 0 is 0; ties split the slope evenly.
  * The sign of a NaN may differ between executors, and so may ad_copysign(a, NaN). */
-AD_API ad_real ad_fabs(ad_real a);
-AD_API ad_real ad_copysign(ad_real a, ad_real b);
-AD_API ad_real ad_fmax(ad_real a, ad_real b);
-AD_API ad_real ad_fmin(ad_real a, ad_real b);
-AD_API ad_real ad_fdim(ad_real a, ad_real b);
-AD_API ad_real ad_fmod(ad_real a, ad_real b);
-AD_API ad_real ad_remainder(ad_real a, ad_real b);
+AD_API_ ad_real ad_fabs(ad_real a);
+AD_API_ ad_real ad_copysign(ad_real a, ad_real b);
+AD_API_ ad_real ad_fmax(ad_real a, ad_real b);
+AD_API_ ad_real ad_fmin(ad_real a, ad_real b);
+AD_API_ ad_real ad_fdim(ad_real a, ad_real b);
+AD_API_ ad_real ad_fmod(ad_real a, ad_real b);
+AD_API_ ad_real ad_remainder(ad_real a, ad_real b);
 #define ad_fabs(a) ad_fabs(AD_REAL(a))
 #define ad_copysign(a, b) ad_copysign(AD_REAL(a), AD_REAL(b))
 #define ad_fmax(a, b) ad_fmax(AD_REAL(a), AD_REAL(b))
@@ -108,11 +108,11 @@ AD_API ad_real ad_remainder(ad_real a, ad_real b);
 #define ad_remainder(a, b) ad_remainder(AD_REAL(a), AD_REAL(b))
 
 /* Steps, whose slope is 0 everywhere. */
-AD_API ad_real ad_floor(ad_real a);
-AD_API ad_real ad_ceil(ad_real a);
-AD_API ad_real ad_trunc(ad_real a);
-AD_API ad_real ad_round(ad_real a);
-AD_API ad_real ad_rint(ad_real a);
+AD_API_ ad_real ad_floor(ad_real a);
+AD_API_ ad_real ad_ceil(ad_real a);
+AD_API_ ad_real ad_trunc(ad_real a);
+AD_API_ ad_real ad_round(ad_real a);
+AD_API_ ad_real ad_rint(ad_real a);
 #define ad_floor(a) ad_floor(AD_REAL(a))
 #define ad_ceil(a) ad_ceil(AD_REAL(a))
 #define ad_trunc(a) ad_trunc(AD_REAL(a))
@@ -120,25 +120,25 @@ AD_API ad_real ad_rint(ad_real a);
 #define ad_rint(a) ad_rint(AD_REAL(a))
 
 /* 1 / (1 + exp(-a)), log(1 + exp(a)) and log(exp(a) + exp(b)), without overflow. */
-AD_API ad_real ad_sigmoid(ad_real a);
-AD_API ad_real ad_softplus(ad_real a);
-AD_API ad_real ad_logaddexp(ad_real a, ad_real b);
+AD_API_ ad_real ad_sigmoid(ad_real a);
+AD_API_ ad_real ad_softplus(ad_real a);
+AD_API_ ad_real ad_logaddexp(ad_real a, ad_real b);
 #define ad_sigmoid(a) ad_sigmoid(AD_REAL(a))
 #define ad_softplus(a) ad_softplus(AD_REAL(a))
 #define ad_logaddexp(a, b) ad_logaddexp(AD_REAL(a), AD_REAL(b))
 
 /* The standard normal distribution: its CDF, density, quantile and log CDF. */
-AD_API ad_real ad_normcdf(ad_real a);
-AD_API ad_real ad_normpdf(ad_real a);
-AD_API ad_real ad_normcdfinv(ad_real a);
-AD_API ad_real ad_lognormcdf(ad_real a);
+AD_API_ ad_real ad_normcdf(ad_real a);
+AD_API_ ad_real ad_normpdf(ad_real a);
+AD_API_ ad_real ad_normcdfinv(ad_real a);
+AD_API_ ad_real ad_normlogcdf(ad_real a);
 #define ad_normcdf(a) ad_normcdf(AD_REAL(a))
 #define ad_normpdf(a) ad_normpdf(AD_REAL(a))
 #define ad_normcdfinv(a) ad_normcdfinv(AD_REAL(a))
-#define ad_lognormcdf(a) ad_lognormcdf(AD_REAL(a))
+#define ad_normlogcdf(a) ad_normlogcdf(AD_REAL(a))
 
 /* The value of a, with slope 0. A replay recomputes it. */
-AD_API ad_real ad_stop_gradient(ad_real a);
+AD_API_ ad_real ad_stop_gradient(ad_real a);
 #define ad_stop_gradient(a) ad_stop_gradient(AD_REAL(a))
 
 #endif

@@ -21,17 +21,26 @@ typedef struct ad_span {
 
 typedef struct ad_compile_options {
     bool keep_duplicates; /* do not merge common subexpressions */
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_compile_options;
 
 /* Freezes an ended recording. The arguments hold inputs, each at most once, and
  * among them every input that a result or a guard depends on. `options` may be
  * NULL. On failure *program is NULL. */
-AD_API ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
-                            const ad_span *results, size_t result_count,
-                            const ad_compile_options *options, ad_program **program);
+AD_API_ ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
+                             const ad_span *results, size_t result_count,
+                             const ad_compile_options *options, ad_program **program);
+
+typedef struct ad_program_signature {
+    size_t argument_count, result_count;
+    size_t argument_widths[AD_MAX_ARGUMENTS], result_widths[AD_MAX_ARGUMENTS];
+    uint64_t reserved[8];
+} ad_program_signature;
+
+/* What the program takes and gives. */
+AD_API_ ad_status ad_program_describe(const ad_program *program, ad_program_signature *signature);
 
 /* Frees the program and its compiled code. No thread may be using it. NULL is ignored. */
-AD_API void ad_program_free(ad_program *program);
+AD_API_ void ad_program_free(ad_program *program);
 
 #endif

@@ -19,12 +19,12 @@
  * derivative is taken for it. A batch or a model takes the seed from its options, and makes
  * each item's own draws. They are refused in a loop's body, in an external function, by
  * ad_workspace_new and by ad_export. */
-AD_API ad_real ad_random_uniform(int64_t draw);
-AD_API ad_real ad_random_normal(int64_t draw);
+AD_API_ ad_real ad_random_uniform(int64_t draw);
+AD_API_ ad_real ad_random_normal(int64_t draw);
 
 /* Chooses the seed and the item, both 0 at first, for what this thread records from now on.
  * A program does not keep them, and a recording whose draws had several cannot be compiled.
  * A failure is also kept on the current recording. */
-AD_API ad_status ad_random_set(uint64_t seed, int64_t item);
+AD_API_ ad_status ad_random_set(uint64_t seed, int64_t item);
 
 #endif

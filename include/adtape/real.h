@@ -15,26 +15,26 @@ typedef struct ad_real {
 #define AD_FAILED_ID_ 1
 
 /* A constant. It needs no tape and is valid in every recording. */
-AD_API ad_real ad_const(double value);
+AD_API_ ad_real ad_const(double value);
 
 /* Makes x[i] the constant values[i], for i < count. */
-AD_API ad_status ad_consts(ad_real *x, const double *values, size_t count);
+AD_API_ ad_status ad_consts(ad_real *x, const double *values, size_t count);
 
 /* A new input of this thread's recording. With no recording it is an error,
  * and so is any use of the result. */
-AD_API ad_real ad_input(double value);
+AD_API_ ad_real ad_input(double value);
 
 /* Makes x[i] a new input with the value values[i], for i < count. */
-AD_API ad_status ad_inputs(ad_real *x, const double *values, size_t count);
+AD_API_ ad_status ad_inputs(ad_real *x, const double *values, size_t count);
 
 /* The value of x. The number may steer your code, so reading an active value
  * while it is being recorded adds a guard: a replay flags every item for which
  * x differs. It is always safe after the recording has ended. */
-AD_API double ad_value(ad_real x);
+AD_API_ double ad_value(ad_real x);
 
 /* The value of x, with no guard. For logging only: if the number flows back
  * into the recording, replays will use it unchanged. */
-AD_API double ad_peek(ad_real x);
+AD_API_ double ad_peek(ad_real x);
 
 AD_INLINE_ ad_real ad_make_real_(double value, uint64_t id)
 {

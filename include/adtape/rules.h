@@ -6,7 +6,7 @@
 
 /* `value`, with the slope partials[i] for x[i] and no other. Compute the value
  * and the partials with our operations, and the rule replays on every executor. */
-AD_API ad_real ad_rule(ad_real value, const ad_real *x, const ad_real *partials, size_t n);
+AD_API_ ad_real ad_rule(ad_real value, const ad_real *x, const ad_real *partials, size_t n);
 
 /* A function of plain doubles from n inputs to m outputs. Callbacks return 0 on
  * success. The struct and the name are copied; `user` must outlive the
@@ -24,12 +24,12 @@ typedef struct ad_external_spec {
      * run on many threads at once. Batches on the CPU then call them for each
      * item. Without it, and on the GPU, the program is refused by name. */
     bool replayable;
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_external_spec;
 
 /* Calls the function and records it as one node. */
-AD_API ad_status ad_external(const ad_external_spec *spec, const ad_real *x, size_t n, ad_real *y,
-                             size_t m);
+AD_API_ ad_status ad_external(const ad_external_spec *spec, const ad_real *x, size_t n, ad_real *y,
+                              size_t m);
 
 /* m equations, residual(root, x) = 0, and your own solver for them. Ownership
  * and `replayable` are as for ad_external_spec. */
@@ -45,21 +45,21 @@ typedef struct ad_implicit_spec {
     /* The root is accepted if a Newton step would move no entry by more than
      * tolerance * max(1, |entry|). The default is 1e-6. */
     double tolerance;
-    uint64_t reserved[4];
+    uint64_t reserved[8];
 } ad_implicit_spec;
 
 /* Records the root as one node, differentiated by the implicit function
  * theorem. AD_ERROR_NUMERIC if it is no root, or the Jacobian there is singular. */
-AD_API ad_status ad_implicit(const ad_implicit_spec *spec, const ad_real *x, size_t n,
-                             ad_real *root, size_t m);
+AD_API_ ad_status ad_implicit(const ad_implicit_spec *spec, const ad_real *x, size_t n,
+                              ad_real *root, size_t m);
 
 /* Starts a stretch of the recording that is to be kept as its Jacobian alone.
  * It may use any value of the enclosing recording, and may nest. The Jacobian
  * holds only at the recorded point, so ad_compile refuses it by name. */
-AD_API ad_status ad_preaccumulate_begin(const char *name);
+AD_API_ ad_status ad_preaccumulate_begin(const char *name);
 
 /* Ends the stretch. Its results y are replaced, in place, by values of the
  * enclosing recording; all else that was computed in it becomes stale. */
-AD_API ad_status ad_preaccumulate_end(ad_real *y, size_t m);
+AD_API_ ad_status ad_preaccumulate_end(ad_real *y, size_t m);
 
 #endif

@@ -18,23 +18,24 @@ typedef struct ad_pattern {
 
 /* The pattern of dy / dx, and that of the Hessian's lower triangle. Here and below,
  * what could not be made is set to NULL. */
-AD_API ad_status ad_program_jacobian_pattern(const ad_program *program,
+AD_API_ ad_status ad_program_jacobian_pattern(const ad_program *program,
+                                              const ad_derive_options *options,
+                                              ad_pattern **pattern);
+AD_API_ ad_status ad_program_hessian_pattern(const ad_program *program,
                                              const ad_derive_options *options,
                                              ad_pattern **pattern);
-AD_API ad_status ad_program_hessian_pattern(const ad_program *program,
-                                            const ad_derive_options *options, ad_pattern **pattern);
 
 /* As ad_program_jacobian and ad_program_hessian, but the last result holds only the
  * pattern's entries, in its order. They need ColPack: without it they return
- * AD_ERROR_UNSUPPORTED, and the message says what is missing. */
-AD_API ad_status ad_program_sparse_jacobian(const ad_program *program,
+ * AD_ERROR_UNAVAILABLE, and the message says what is missing. */
+AD_API_ ad_status ad_program_sparse_jacobian(const ad_program *program,
+                                             const ad_derive_options *options,
+                                             ad_program **derivative, ad_pattern **pattern);
+AD_API_ ad_status ad_program_sparse_hessian(const ad_program *program,
                                             const ad_derive_options *options,
                                             ad_program **derivative, ad_pattern **pattern);
-AD_API ad_status ad_program_sparse_hessian(const ad_program *program,
-                                           const ad_derive_options *options,
-                                           ad_program **derivative, ad_pattern **pattern);
 
 /* NULL is ignored. */
-AD_API void ad_pattern_free(ad_pattern *pattern);
+AD_API_ void ad_pattern_free(ad_pattern *pattern);
 
 #endif

@@ -15,9 +15,9 @@ typedef enum ad_status {
     AD_ERROR_SHAPE = 4,       /* views do not match in extents, type or memory space */
     AD_ERROR_MEMORY = 5,      /* the host or the device is out of memory */
     AD_ERROR_LIMIT = 6,       /* past a limit of the library, or one that you set */
-    AD_ERROR_NO_DEVICE = 7,   /* no CUDA driver, GPU or NVRTC */
+    AD_ERROR_UNAVAILABLE = 7, /* this machine lacks a GPU, CUDA, BLAS or ColPack */
     AD_ERROR_DEVICE = 8,      /* CUDA reported a failure */
-    AD_ERROR_UNSUPPORTED = 9, /* a node cannot be replayed there; the message names it */
+    AD_ERROR_UNSUPPORTED = 9, /* a node has no rule for this use; the message names it */
     AD_ERROR_DIVERGED = 10,   /* some batch items left the recorded path */
     AD_ERROR_CALLBACK = 11,   /* a function of yours reported failure */
     AD_ERROR_NUMERIC = 12,    /* a numerical check failed, such as a singular Jacobian */
@@ -27,9 +27,14 @@ typedef enum ad_status {
 
 /* The cause and the remedy of this thread's latest failure; "" if there was
  * none. The text is valid until the thread's next call into the library. */
-AD_API const char *ad_last_error(void);
+AD_API_ const char *ad_last_error(void);
+
+/* The version of these headers. */
+#define AD_VERSION_MAJOR 0
+#define AD_VERSION_MINOR 1
+#define AD_VERSION_PATCH 0
 
 /* The version of the library in use, such as "0.1.0". */
-AD_API const char *ad_version(void);
+AD_API_ const char *ad_version(void);
 
 #endif

@@ -11,26 +11,26 @@
 typedef struct ad_summary ad_summary;
 
 /* An empty summary. On failure *summary is NULL. */
-AD_API ad_status ad_summary_new(ad_summary **summary);
+AD_API_ ad_status ad_summary_new(ad_summary **summary);
 
 /* NULL is ignored. */
-AD_API void ad_summary_free(ad_summary *summary);
+AD_API_ void ad_summary_free(ad_summary *summary);
 
 /* Makes it empty again. NULL is ignored. */
-AD_API void ad_summary_clear(ad_summary *summary);
+AD_API_ void ad_summary_clear(ad_summary *summary);
 
 /* Write, for each column of a result or of an argument's adjoint, the mean over the items
  * that did not diverge, and its standard error: the samples' standard deviation, with n - 1
  * below the line, over the root of n. With one item the error is NaN, and with none the mean
  * is too. Each array has the width of the result or argument, or is NULL. */
-AD_API ad_status ad_summary_result(const ad_summary *summary, size_t result, double *means,
-                                   double *errors);
-AD_API ad_status ad_summary_adjoint(const ad_summary *summary, size_t argument, double *means,
+AD_API_ ad_status ad_summary_result(const ad_summary *summary, size_t result, double *means,
                                     double *errors);
+AD_API_ ad_status ad_summary_adjoint(const ad_summary *summary, size_t argument, double *means,
+                                     double *errors);
 
 /* Writes the sums where a batch would have: to the results of rank 1, and to the adjoints of
  * the shared arguments that were differentiated. It leaves all other views alone. */
-AD_API ad_status ad_summary_write(const ad_summary *summary, ad_view *const *arguments,
+AD_API_ ad_status ad_summary_sums(const ad_summary *summary, ad_view *const *arguments,
                                   size_t argument_count, ad_view *const *results,
                                   size_t result_count);
 
@@ -39,22 +39,22 @@ typedef struct ad_batch_report {
     int64_t paths;               /* the programs that ran: 1, except for an ad_model */
     int64_t scalar_items;        /* the items that an ad_model ran on the scalar tape */
     int64_t first_item, items;   /* the range that was run, diverged items included */
-    uint64_t reserved[6];
+    uint64_t reserved[8];
 } ad_batch_report;
 
 /* The counts over all of its items. `paths` is the most of any part. */
-AD_API ad_status ad_summary_report(const ad_summary *summary, ad_batch_report *report);
+AD_API_ ad_status ad_summary_report(const ad_summary *summary, ad_batch_report *report);
 
 /* Sets *size to the size of the summary as bytes, and unless `bytes` is NULL writes them
  * there; `capacity` must then be enough. They need no alignment, and suit any process with
  * this version of the library and this byte order. */
-AD_API ad_status ad_summary_pack(const ad_summary *summary, void *bytes, size_t capacity,
-                                 size_t *size);
+AD_API_ ad_status ad_summary_pack(const ad_summary *summary, void *bytes, size_t capacity,
+                                  size_t *size);
 
 /* Adds a packed summary of the same batch, whose items begin where this one's end. That must
  * be at a multiple of AD_BATCH_GRAIN, or of AD_MODEL_GRAIN for a model. Either summary may be
  * without items. The outcome has the bits of one batch over all the items, provided that all
  * parts ran on the same kind of executor. After a failure the summary is unchanged. */
-AD_API ad_status ad_summary_merge(ad_summary *summary, const void *bytes, size_t size);
+AD_API_ ad_status ad_summary_merge(ad_summary *summary, const void *bytes, size_t size);
 
 #endif

@@ -1,6 +1,6 @@
 /* Forward mode as the work is done, through scalars and views.
  *
- * A view with k derivatives holds, for each element, its tangents in k directions. Loops,
+ * A view with k tangents holds, for each element, its derivatives in k directions. Loops,
  * array operations and dense linear algebra compute them with the values, with or without a
  * recording. Any other operation refuses them by name, and so does a destination that has no
  * room for them. A scalar has tangents only in a recording.
@@ -14,12 +14,12 @@
 #include <adtape/real.h>
 #include <adtape/status.h>
 
-/* Returns x with these tangents in place of any that it had. k is from 1 to AD_MAX_DERIVATIVES,
+/* Returns x with these tangents in place of any that it had. k is from 1 to AD_MAX_TANGENTS,
  * and the same for all scalars of a recording. A failure is kept on the tape. */
-AD_API ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k);
+AD_API_ ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k);
 
 /* The tangents of a value of the open recording; zeros if no direction reaches it. A failure
  * is also kept on the tape, and makes them NaN. */
-AD_API ad_status ad_tangents_read(ad_real y, ad_real *tangents, size_t k);
+AD_API_ ad_status ad_tangents_read(ad_real y, ad_real *tangents, size_t k);
 
 #endif

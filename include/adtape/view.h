@@ -29,13 +29,13 @@ typedef enum ad_type {
     AD_INT64 = 3
 } ad_type;
 
-/* Where the derivatives of a view's elements lie. */
-typedef enum ad_derivative_layout {
-    AD_DERIVATIVES_IN_PLANES = 0, /* all values, then all first derivatives, and so on */
-    AD_DERIVATIVES_TOGETHER = 1   /* each value is followed by its derivatives */
-} ad_derivative_layout;
+/* Where the tangents of a view's elements lie. */
+typedef enum ad_tangent_layout {
+    AD_TANGENTS_IN_PLANES = 0, /* all values, then all first tangents, and so on */
+    AD_TANGENTS_TOGETHER = 1   /* each value is followed by its tangents */
+} ad_tangent_layout;
 
-#define AD_MAX_DERIVATIVES 255
+#define AD_MAX_TANGENTS 255
 
 typedef struct ad_view_spec {
     int rank; /* 0 to AD_MAX_RANK */
@@ -49,12 +49,12 @@ typedef struct ad_view_spec {
      * the library writes the values. Without it, a recording copies what its sweep will
      * need from memory that you wrapped or whose address you asked for. */
     bool stable;
-    /* Each element carries this many derivatives, which <adtape/tangent.h> explains. They do
+    /* Each element carries this many tangents, which <adtape/tangent.h> explains. They do
      * not count in the rank, which must be below AD_MAX_RANK. The adjoint has them too. */
-    int derivatives;
-    ad_derivative_layout derivative_layout;
-    int64_t derivative_stride; /* from a value to its first derivative, and on; as `strides` */
-    uint64_t reserved[6];
+    int tangents;
+    ad_tangent_layout tangent_layout;
+    int64_t tangent_stride; /* from a value to its first tangent, and on; as `strides` */
+    uint64_t reserved[8];
 } ad_view_spec;
 
 /* Sets the rank and the extents in C: (ad_view_spec){AD_SHAPE(1000, 256), .space = AD_CUDA}. */
@@ -65,36 +65,36 @@ typedef struct ad_view_spec {
 
 /* A view that owns its memory. Values and adjoint start as zeros. Here and
  * below, a view that could not be made is set to NULL. */
-AD_API ad_status ad_view_new(const ad_view_spec *spec, ad_view **view);
+AD_API_ ad_status ad_view_new(const ad_view_spec *spec, ad_view **view);
 
 /* A view of your memory, which must outlive it. `adjoint` is your memory for the
  * adjoint, with the same strides; if it is NULL and spec->adjoint is set, the
  * library makes a zeroed one. */
-AD_API ad_status ad_view_wrap(const ad_view_spec *spec, void *data, void *adjoint, ad_view **view);
+AD_API_ ad_status ad_view_wrap(const ad_view_spec *spec, void *data, void *adjoint, ad_view **view);
 
 /* Frees the handle, and the memory if no other view shares it. NULL is ignored. */
-AD_API void ad_view_free(ad_view *view);
+AD_API_ void ad_view_free(ad_view *view);
 
 /* The view's description, with its strides filled in. It lives as long as the view. */
-AD_API const ad_view_spec *ad_view_describe(const ad_view *view);
+AD_API_ const ad_view_spec *ad_view_describe(const ad_view *view);
 
 /* The address of the first element, in the view's space. */
-AD_API void *ad_view_data(ad_view *view);
+AD_API_ void *ad_view_data(ad_view *view);
 
-/* A view of the same values that is not differentiated. Of a view with derivatives, take
+/* A view of the same values that is not differentiated. Of a view with tangents, take
  * plane 0 first. */
-AD_API ad_status ad_view_passive(ad_view *view, ad_view **passive);
+AD_API_ ad_status ad_view_passive(ad_view *view, ad_view **passive);
 
 /* A view whose values are this view's adjoint. */
-AD_API ad_status ad_view_adjoint(ad_view *view, ad_view **adjoint);
+AD_API_ ad_status ad_view_adjoint(ad_view *view, ad_view **adjoint);
 
-/* An ordinary view that shares the memory and the adjoint of a view with k derivatives.
- * Plane 0 holds the values, and planes 1 to k the derivatives. */
-AD_API ad_status ad_view_plane(ad_view *view, int plane, ad_view **part);
+/* An ordinary view that shares the memory and the adjoint of a view with k tangents.
+ * Plane 0 holds the values, and planes 1 to k the tangents. */
+AD_API_ ad_status ad_view_plane(ad_view *view, int plane, ad_view **part);
 
 /* The same for all planes at once, which a last dimension of extent k + 1 counts. A view
- * without derivatives is flat as it is. */
-AD_API ad_status ad_view_flat(ad_view *view, ad_view **flat);
+ * without tangents is flat as it is. */
+AD_API_ ad_status ad_view_flat(ad_view *view, ad_view **flat);
 
 /* What a subview keeps of one dimension. Make it with the macros below. */
 typedef struct ad_slice {
@@ -103,53 +103,54 @@ typedef struct ad_slice {
 
 /* clang-format off */
 #define AD_ALL {0, INT64_MAX, 1}
-#define AD_RANGE(begin, end) {begin, end, 1}            /* begin <= i < end */
-#define AD_EVERY(begin, end, step) {begin, end, step}   /* step >= 1 */
+#define AD_SLICE(begin, end) {begin, end, 1}            /* begin <= i < end */
+#define AD_SLICE_EVERY(begin, end, step) {begin, end, step}   /* step >= 1 */
 #define AD_AT(index) {index, INT64_MIN, 0}              /* drops the dimension */
 /* clang-format on */
 
-/* One slice per dimension, as a pointer and a count: AD_SLICES(AD_RANGE(2, 5), AD_ALL). */
+/* One slice per dimension, as a pointer and a count: AD_SLICES(AD_SLICE(2, 5), AD_ALL). */
 #define AD_SLICES(...) AD_LIST_(ad_slice, __VA_ARGS__)
 
 /* A part of the view, sharing its values and its adjoint. */
-AD_API ad_status ad_subview(ad_view *view, const ad_slice *slices, size_t count, ad_view **part);
+AD_API_ ad_status ad_subview(ad_view *view, const ad_slice *slices, size_t count, ad_view **part);
 
-/* A new, zeroed view in `space` with the same extents, type, derivatives and order of
+/* A new, zeroed view in `space` with the same extents, type, tangents and order of
  * dimensions, and an adjoint if this view has one. It has no gaps. */
-AD_API ad_status ad_view_mirror(const ad_view *view, ad_space space, ad_view **mirror);
+AD_API_ ad_status ad_view_mirror(const ad_view *view, ad_space space, ad_view **mirror);
 
 /* Copies the values between views of equal extents, in any spaces and layouts.
  * The views may overlap. The types are equal, or the destination's is floating.
- * Derivatives are copied too, or zeroed if the source has none. */
-AD_API ad_status ad_deep_copy(ad_view *destination, ad_view *source);
+ * Tangents are copied too, or zeroed if the source has none. */
+AD_API_ ad_status ad_deep_copy(ad_view *destination, ad_view *source);
 
-/* Copy all values from, or all values or adjoints to, a host array of the view's
- * element type with the last index contiguous. Writing zeroes the derivatives. */
-AD_API ad_status ad_view_write(ad_view *view, const void *values);
-AD_API ad_status ad_view_read(ad_view *view, void *values);
-AD_API ad_status ad_view_read_adjoint(ad_view *view, void *adjoints);
+/* Copy all values from, or all values or adjoints to, a host array of the view's element type
+ * with the last index contiguous. `bytes` is its size, which must be exactly that of the
+ * elements. Writing zeroes the tangents. */
+AD_API_ ad_status ad_view_write(ad_view *view, const void *values, size_t bytes);
+AD_API_ ad_status ad_view_read(ad_view *view, void *values, size_t bytes);
+AD_API_ ad_status ad_view_read_adjoint(ad_view *view, void *adjoints, size_t bytes);
 
 /* AD_OK if views can be made and programs run in the space; else the message
  * says what is missing. */
-AD_API ad_status ad_space_check(ad_space space);
+AD_API_ ad_status ad_space_check(ad_space space);
 
 /* Writes what serves the space, such as the GPU's model, as a C string. */
-AD_API ad_status ad_space_name(ad_space space, char *name, size_t size);
+AD_API_ ad_status ad_space_name(ad_space space, char *name, size_t size);
 
 /* How many GPUs the process can see. On failure, such as with no driver, it is 0. */
-AD_API ad_status ad_gpu_count(int *count);
+AD_API_ ad_status ad_device_count(int *count);
 
 /* Makes one of them, counted from 0, this thread's current GPU, as cudaSetDevice does. A view
  * or a stream is used only while the GPU that it was made on is current. */
-AD_API ad_status ad_gpu_select(int index);
+AD_API_ ad_status ad_device_select(int index);
 
 /* Puts this thread's later GPU work on a cudaStream_t, and returns the stream
  * it had. NULL, the initial one, is CUDA's legacy default stream. Work that
  * involves host memory or returns numbers is complete on return; other work is
  * only queued. */
-AD_API void *ad_stream_set(void *stream);
+AD_API_ void *ad_stream_set(void *stream);
 
 /* Waits for the GPU work that this thread has queued on its stream. */
-AD_API ad_status ad_fence(void);
+AD_API_ ad_status ad_fence(void);
 
 #endif

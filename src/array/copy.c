@@ -90,9 +90,15 @@ static ad_status read_values(const ad_view *host, const ad_view *view)
     return ad_copy_values(host, &values);
 }
 
-static ad_status exchange(const ad_view *view, const void *array, bool inward)
+static ad_status exchange(const ad_view *view, const void *array, size_t bytes, bool inward)
 {
-    if (!array && ad_view_size(view))
+    const size_t count = (size_t)ad_view_size(view), each = ad_type_size(view->spec.type);
+    if (bytes / each != count || bytes % each)
+        return ad_fail(AD_ERROR_SHAPE,
+                       "the array has %zu bytes, but the view has %zu elements of %zu bytes each; "
+                       "give an array of the view's size and type",
+                       bytes, count, each);
+    if (!array && count)
         return ad_fail(AD_ERROR_ARGUMENT, "the array of a view's values must not be NULL");
     ad_view_spec spec = {.rank = view->spec.rank, .type = view->spec.type};
     memcpy(spec.extents, view->spec.extents, sizeof spec.extents);
@@ -103,21 +109,21 @@ static ad_status exchange(const ad_view *view, const void *array, bool inward)
     return status;
 }
 
-ad_status ad_view_write(ad_view *view, const void *values)
+ad_status ad_view_write(ad_view *view, const void *values, size_t bytes)
 {
-    return ad_tape_keep(view ? exchange(view, values, true) : ad_fail_null("the view"));
+    return ad_tape_keep(view ? exchange(view, values, bytes, true) : ad_fail_null("the view"));
 }
 
-ad_status ad_view_read(ad_view *view, void *values)
+ad_status ad_view_read(ad_view *view, void *values, size_t bytes)
 {
-    return view ? exchange(view, values, false) : ad_fail_null("the view");
+    return view ? exchange(view, values, bytes, false) : ad_fail_null("the view");
 }
 
-ad_status ad_view_read_adjoint(ad_view *view, void *adjoints)
+ad_status ad_view_read_adjoint(ad_view *view, void *adjoints, size_t bytes)
 {
     ad_view *adjoint;
     AD_TRY(ad_view_adjoint(view, &adjoint));
-    const ad_status status = exchange(adjoint, adjoints, false);
+    const ad_status status = exchange(adjoint, adjoints, bytes, false);
     ad_view_free(adjoint);
     return status;
 }

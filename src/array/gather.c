@@ -60,7 +60,7 @@ static ad_view index_for_each(const ad_view *indices, const ad_view_spec *direct
     return each;
 }
 
-static ad_status move(const char *caller, ad_loop_body body, const ad_view *destination,
+static ad_status move(const char *caller, ad_loop_function body, const ad_view *destination,
                       const ad_view *source, const ad_view *indices, int axis,
                       const ad_loop_options *options)
 {

@@ -1,10 +1,10 @@
-/* An operation that is linear acts on derivatives as it does on values. */
+/* An operation that is linear acts on tangents as it does on values. */
 #ifndef AD_ARRAY_LINEAR_H
 #define AD_ARRAY_LINEAR_H
 
 #include "view/view.h"
 
-/* Overwrites the destination. It gets views without derivatives, which may have one more
+/* Overwrites the destination. It gets views without tangents, which may have one more
  * dimension at the end. */
 typedef ad_status (*ad_linear_map)(const ad_view *destination, const ad_view *source,
                                    const void *context);

@@ -25,11 +25,12 @@ static void map_item(const ad_real *index, void *user)
     ad_walk_store(&map->walk, 0, index, map->function(x, map->user));
 }
 
-static ad_status map_views(const ad_view *views, size_t count, ad_map_function function, void *user)
+static ad_status map_views(const ad_view *views, size_t count, ad_map_function function, void *user,
+                           const ad_loop_options *options)
 {
     mapping map = {.function = function, .user = user};
     ad_walk_plan(&map.walk, views, count, AD_NO_AXIS);
-    return ad_parallel_for(map.walk.box, map.walk.rank, map_item, &map, NULL);
+    return ad_parallel_for(map.walk.box, map.walk.rank, map_item, &map, options);
 }
 
 static ad_real the_value(const ad_real *x, void *value)
@@ -41,7 +42,7 @@ static ad_real the_value(const ad_real *x, void *value)
 ad_status(ad_view_fill)(ad_view *destination, ad_real value)
 {
     AD_TRY(ad_tape_keep(ad_check_destination(__func__, destination)));
-    return map_views(destination, 1, the_value, &value);
+    return map_views(destination, 1, the_value, &value, NULL);
 }
 
 /* Then each item reads only what it writes, which a loop allows. */
@@ -49,8 +50,8 @@ static bool is_in_place(const ad_view *source, const ad_view *destination)
 {
     return source->buffer == destination->buffer && source->offset == destination->offset &&
            source->spec.adjoint == destination->spec.adjoint &&
-           source->spec.derivatives == destination->spec.derivatives &&
-           source->spec.derivative_stride == destination->spec.derivative_stride &&
+           source->spec.tangents == destination->spec.tangents &&
+           source->spec.tangent_stride == destination->spec.tangent_stride &&
            memcmp(source->spec.strides, destination->spec.strides, sizeof source->spec.strides) ==
                0;
 }
@@ -72,7 +73,7 @@ static ad_status check_map(const ad_view *destination, ad_view *const *sources, 
 }
 
 ad_status ad_view_map(ad_view *destination, ad_view *const *sources, size_t count,
-                      ad_map_function function, void *user)
+                      ad_map_function function, void *user, const ad_loop_options *options)
 {
     AD_TRY(ad_tape_keep(check_map(destination, sources, count, function)));
     ad_view views[AD_WALK_VIEWS] = {*destination};
@@ -83,7 +84,7 @@ ad_status ad_view_map(ad_view *destination, ad_view *const *sources, size_t coun
         else
             status = ad_view_apart(sources[k], destination, &views[k + 1]);
     if (status == AD_OK)
-        status = map_views(views, count + 1, function, user);
+        status = map_views(views, count + 1, function, user, options);
     for (size_t k = 0; k < count; k++)
         ad_view_drop(&views[k + 1]);
     return ad_tape_keep(status);

@@ -38,7 +38,7 @@ static ad_real norm_slope(ad_real x, const ad_summary *summary)
 
 static const ad_scaled_rule norm = {larger_magnitude, 1, norm_terms, norm_value, norm_slope};
 
-ad_status ad_view_norm(ad_real *result, ad_view *x)
+ad_status ad_view_norm(ad_view *x, ad_real *result)
 {
     return ad_apply_finish(ad_scaled_total(__func__, &norm, result, x), result, 1);
 }
@@ -82,7 +82,7 @@ static ad_real logsumexp_slope(ad_real x, const ad_summary *summary)
 static const ad_scaled_rule logsumexp = {ad_fmax, 2, logsumexp_terms, logsumexp_value,
                                          logsumexp_slope};
 
-ad_status ad_view_logsumexp(ad_real *result, ad_view *x)
+ad_status ad_view_logsumexp(ad_view *x, ad_real *result)
 {
     return ad_apply_finish(ad_scaled_total(__func__, &logsumexp, result, x), result, 1);
 }

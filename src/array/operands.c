@@ -64,12 +64,12 @@ ad_status ad_check_alike(const char *caller, const ad_view *a, const ad_view *b,
     return AD_OK;
 }
 
-ad_status ad_check_derivatives(const char *caller, const ad_view *destination,
-                               const ad_view *source)
+ad_status ad_check_tangent_counts(const char *caller, const ad_view *destination,
+                                  const ad_view *source)
 {
-    if (source->spec.derivatives && source->spec.derivatives != destination->spec.derivatives)
+    if (source->spec.tangents && source->spec.tangents != destination->spec.tangents)
         return mismatch(caller, destination, source,
-                        "give the destination as many derivatives, or take ad_view_plane 0");
+                        "give the destination as many tangents, or take ad_view_plane 0");
     return AD_OK;
 }
 

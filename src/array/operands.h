@@ -15,9 +15,9 @@ ad_status ad_check_same_space(const char *caller, const ad_view *a, const ad_vie
 /* One space and equal extents, except along `axis`, which may be AD_NO_AXIS. */
 ad_status ad_check_alike(const char *caller, const ad_view *a, const ad_view *b, int axis);
 
-/* The source has the destination's number of derivatives, or none. */
-ad_status ad_check_derivatives(const char *caller, const ad_view *destination,
-                               const ad_view *source);
+/* The source has the destination's number of tangents, or none. */
+ad_status ad_check_tangent_counts(const char *caller, const ad_view *destination,
+                                  const ad_view *source);
 
 /* All that a reduction of x along the axis needs. */
 ad_status ad_check_reduction(const char *caller, const ad_view *destination, const ad_view *x,

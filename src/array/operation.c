@@ -127,7 +127,7 @@ static ad_status enter(ad_operation *operation, const ad_user_view *views, const
         ad_operation_view *view = &operation->views[k];
         view->values = ad_view_hold(views[k].view);
         view->access = views[k].access;
-        AD_TRY(ad_refuse_derivatives(&view->values, operation->spec.name));
+        AD_TRY(ad_refuse_view_tangents(&view->values, operation->spec.name));
         AD_TRY(ad_ledger_use(&view->values));
         operation->active |=
             view->access & AD_READS && is_differentiated(view) && ad_ledger_is_open();

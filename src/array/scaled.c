@@ -76,12 +76,12 @@ static ad_status summarise(reduction *reduced, const ad_view *x)
     {
         AD_PAUSE_RECORDING;
         AD_TRY(ad_parallel_reduce(all.walk.box, all.walk.rank, find_largest, &all,
-                                  AD_REDUCTIONS(AD_MAXIMUM), &summary->largest, NULL));
+                                  AD_REDUCTIONS(AD_MAXIMUM), NULL, &summary->largest));
     }
     ad_walk_plan(&all.walk, x, 1, AD_NO_AXIS);
     return ad_parallel_reduce(all.walk.box, all.walk.rank, find_totals, &all,
                               (ad_reduction[AD_SCALED_TOTALS]){AD_SUM, AD_SUM},
-                              reduced->rule->totals, summary->totals, NULL);
+                              reduced->rule->totals, NULL, summary->totals);
 }
 
 static ad_status total_forward(ad_operation *operation)
@@ -116,7 +116,7 @@ ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_rea
         return ad_fail(AD_ERROR_ARGUMENT, "%s: result must not be NULL", caller);
     AD_TRY(ad_check_view(caller, x));
     reduction reduced = {.rule = rule};
-    if (x->spec.derivatives) {
+    if (x->spec.tangents) {
         AD_TRY(summarise(&reduced, x));
         *result = rule->value(&reduced.summary);
         return ad_ledger_is_open() ? ad_record_check() : AD_OK;
@@ -165,7 +165,7 @@ static void spread_along(const ad_real *index, void *user)
 
 /* Runs the body over x, with the result and the summary repeated along the axis. Views that
  * are left all zeros repeat in every dimension, and so do not shape the walk. */
-static ad_status run_along(const reduction *reduced, ad_loop_body body, const ad_view *x,
+static ad_status run_along(const reduction *reduced, ad_loop_function body, const ad_view *x,
                            const ad_view *result, const ad_view *x_adjoint)
 {
     const int axis = reduced->axis;
@@ -188,7 +188,7 @@ static ad_status reduce_along(reduction *reduced, const ad_view *x, const ad_vie
                               -INFINITY, &reduced->largest));
     reduced->largest = ad_view_layer(&reduced->largest, reduced->axis);
     ad_view_spec totals = reduced->largest.spec;
-    totals.derivatives = x->spec.derivatives;
+    totals.tangents = x->spec.tangents;
     totals.adjoint = x->spec.adjoint && ad_ledger_is_open();
     for (size_t t = 0; t < reduced->rule->totals; t++) {
         AD_TRY(
@@ -221,8 +221,8 @@ ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_vie
     AD_SCOPED_VIEW source = {0};
     AD_TRY(ad_view_apart(x, destination, &source));
     reduction reduced = {.rule = rule, .axis = axis};
-    if (x->spec.derivatives || destination->spec.derivatives) {
-        ad_status status = ad_check_derivatives(caller, destination, x);
+    if (x->spec.tangents || destination->spec.tangents) {
+        ad_status status = ad_check_tangent_counts(caller, destination, x);
         if (status == AD_OK)
             status = reduce_along(&reduced, &source, destination);
         reduction_release(&reduced);

@@ -23,7 +23,7 @@ typedef struct ad_scaled_rule {
     ad_real (*slope)(ad_real x, const ad_summary *summary);
 } ad_scaled_rule;
 
-/* Each is one node; but for views with derivatives its loops are recorded, so `terms` and `value`
+/* Each is one node; but for views with tangents its loops are recorded, so `terms` and `value`
  * must have the right slopes. The caller keeps a failure on the tape. */
 ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_real *result,
                           ad_view *x);

@@ -28,16 +28,16 @@ static ad_status total(const char *caller, ad_real *result, const ad_view *x, co
     AD_TRY(ad_check_alike(caller, x, y, AD_NO_AXIS));
     ad_walk walk;
     ad_walk_plan(&walk, (ad_view[]){*x, *y}, factors, AD_NO_AXIS);
-    return ad_parallel_reduce(walk.box, walk.rank, total_item, &walk, AD_REDUCTIONS(AD_SUM), result,
-                              NULL);
+    return ad_parallel_reduce(walk.box, walk.rank, total_item, &walk, AD_REDUCTIONS(AD_SUM), NULL,
+                              result);
 }
 
-ad_status ad_view_sum(ad_real *result, ad_view *x)
+ad_status ad_view_sum(ad_view *x, ad_real *result)
 {
     return ad_apply_finish(total(__func__, result, x, x, 1), result, 1);
 }
 
-ad_status ad_view_dot(ad_real *result, ad_view *x, ad_view *y)
+ad_status ad_view_dot(ad_view *x, ad_view *y, ad_real *result)
 {
     return ad_apply_finish(total(__func__, result, x, y, 2), result, 1);
 }

@@ -171,7 +171,7 @@ ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argume
     lay_out_sums(b, widths);
     for (size_t p = 0; p <= 2 * count; p++) {
         b->offloaded[p] = b->views[p].buffer && b->views[p].spec.space != b->space;
-        AD_TRY(ad_refuse_derivatives(&b->views[p], "a batch"));
+        AD_TRY(ad_refuse_view_tangents(&b->views[p], "a batch"));
         if (b->views[p].buffer && (b->views[p].spec.adjoint || ad_binding_is_output(b, p)))
             AD_TRY(ad_ledger_check_untracked(&b->views[p], "a batch"));
         if (b->views[p].buffer && ad_binding_is_output(b, p))

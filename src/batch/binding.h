@@ -22,7 +22,7 @@ typedef struct ad_binding {
     uint64_t seed;
     ad_sums sums;
     ad_summary *summary;
-    ad_progress progress;
+    ad_progress_function progress;
     void *user;
     size_t offload_bytes;
     int threads;

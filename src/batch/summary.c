@@ -94,7 +94,7 @@ static ad_status open_output(const ad_sums *sums, size_t port, ad_view *const *l
                        "%s %zu must be a floating view with the extents (%u)%s, as in the batch",
                        is_result ? "result" : "argument", index, sums->widths[port],
                        is_result ? "" : " and an adjoint");
-    AD_TRY(ad_refuse_derivatives(view, "a batch"));
+    AD_TRY(ad_refuse_view_tangents(view, "a batch"));
     if (!is_result)
         AD_TRY(ad_view_reveal_adjoint(view));
     *output = is_result ? *view : ad_view_adjoint_part(view);
@@ -103,8 +103,8 @@ static ad_status open_output(const ad_sums *sums, size_t port, ad_view *const *l
     return ad_view_will_write(output);
 }
 
-ad_status ad_summary_write(const ad_summary *summary, ad_view *const *arguments,
-                           size_t argument_count, ad_view *const *results, size_t result_count)
+ad_status ad_summary_sums(const ad_summary *summary, ad_view *const *arguments,
+                          size_t argument_count, ad_view *const *results, size_t result_count)
 {
     AD_TRY(check_filled(summary));
     const ad_sums *sums = &summary->head.sums;

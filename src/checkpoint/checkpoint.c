@@ -186,8 +186,8 @@ static ad_status checkpoint_loop(ad_real *scalars, size_t n, ad_view *const *vie
     return status;
 }
 
-ad_status ad_checkpoint_loop(ad_real *scalars, size_t n, ad_view *const *views, size_t count,
-                             const ad_checkpoint_spec *spec, ad_checkpoint_result *result)
+ad_status ad_checkpoint_loop(const ad_checkpoint_spec *spec, ad_real *scalars, size_t n,
+                             ad_view *const *views, size_t count, ad_checkpoint_result *result)
 {
     ad_checkpoint_result made = {0};
     const ad_status status = ad_tape_keep(checkpoint_loop(scalars, n, views, count, spec, &made));

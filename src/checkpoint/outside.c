@@ -120,14 +120,14 @@ ad_status ad_outside_refuse_tangents(const ad_outside *outside, const ad_tape *s
     ad_tape_switch(outside->with_tangents);
     for (uint64_t node = 0; node < ad_tape_length(step); node++) {
         const ad_entry used = ad_tape_entry(step, node);
-        ad_real tangents[AD_MAX_DERIVATIVES];
+        ad_real tangents[AD_MAX_TANGENTS];
         size_t k = 0;
         if (used.code == AD_CODE_CAPTURE)
             AD_TRY(ad_tangents_of(ad_make_real_(used.value, used.origin), tangents, &k));
         if (k)
             return ad_fail(AD_ERROR_UNSUPPORTED,
                            "\"%.100s\" cannot carry the tangents of a scalar through its steps; "
-                           "keep it in a view with derivatives, or drop them with ad_stop_gradient",
+                           "keep it in a view with tangents, or drop them with ad_stop_gradient",
                            outside->name);
     }
     return AD_OK;

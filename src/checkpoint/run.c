@@ -56,7 +56,7 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
     run->adjoints = carve(&memory, 2 * count, sizeof(ad_view));
     run->handles = carve(&memory, 2 * count, sizeof(void *));
     run->final_views = carve(&memory, count, sizeof(void *));
-    run->derivatives = carve(&memory, count, sizeof(int));
+    run->tangents = carve(&memory, count, sizeof(int));
     run->lender = ad_tape_current();
     run->followed = run->lender || ad_record_makes_orphans();
     run->spec.name = memcpy(memory, spec->name, name_bytes);
@@ -67,7 +67,7 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
     for (size_t v = 0; v < count; v++) {
         const ad_view flat = ad_view_flat_part(views[v]);
         run->views[v] = ad_view_hold(&flat);
-        run->derivatives[v] = views[v]->spec.derivatives;
+        run->tangents[v] = views[v]->spec.tangents;
     }
     run->store = (ad_store){n, count, run->views, .poisons = spec->assigns_next};
     run->outside = (ad_outside){

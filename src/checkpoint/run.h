@@ -17,7 +17,7 @@ typedef struct ad_run {
     size_t n, count;
     ad_real *initial; /* the scalars before the loop */
     ad_view *views;   /* the user's, flat; held */
-    int *derivatives; /* that each had before */
+    int *tangents;    /* that each had before */
     ad_store store;
     ad_outside outside;
     const ad_tape *lender; /* the recording that holds the node, or NULL */

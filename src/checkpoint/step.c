@@ -28,11 +28,11 @@ static void attach(ad_buffer *buffer, const ad_view *adjoint)
     buffer->adjoint = adjoint ? ad_view_hold(adjoint).buffer : NULL;
 }
 
-/* Makes the last dimension of a flat view its derivatives again. */
-static void unflatten(ad_view_spec *spec, int derivatives)
+/* Makes the last dimension of a flat view its tangents again. */
+static void unflatten(ad_view_spec *spec, int tangents)
 {
-    spec->derivatives = derivatives;
-    spec->derivative_stride = spec->strides[--spec->rank];
+    spec->tangents = tangents;
+    spec->tangent_stride = spec->strides[--spec->rank];
     spec->layout = AD_LAYOUT_STRIDED;
     (void)ad_spec_complete(spec);
 }
@@ -52,8 +52,8 @@ static void lend(ad_run *run, const ad_state *state, size_t first)
     for (size_t v = 0; v < run->count; v++) {
         ad_view *lent = run->handles[first + v] = &run->lent[first + v];
         *lent = state->views[v];
-        if (run->derivatives[v])
-            unflatten(&lent->spec, run->derivatives[v]);
+        if (run->tangents[v])
+            unflatten(&lent->spec, run->tangents[v]);
         atomic_store(&lent->buffer->exposed, false);
         if ((lent->spec.adjoint = run->followed && run->views[v].spec.adjoint))
             attach(lent->buffer, ad_run_adjoint(run, v, state->position));

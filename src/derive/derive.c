@@ -83,17 +83,3 @@ ad_status ad_program_hessian(const ad_program *program, const ad_derive_options 
 {
     return derive(program, options, AD_TAKES_WEIGHTS, hessian, derivative);
 }
-
-ad_status ad_program_describe(const ad_program *program, ad_program_shape *shape)
-{
-    if (!program || !shape)
-        return ad_fail_null("the program and the shape");
-    *shape = (ad_program_shape){.argument_count = program->argument_count,
-                                .result_count = program->result_count};
-    const ad_port *ports = program->function.ports.items;
-    for (size_t a = 0; a < shape->argument_count; a++)
-        shape->argument_widths[a] = ports[a].width;
-    for (size_t r = 0; r < shape->result_count; r++)
-        shape->result_widths[r] = ports[shape->argument_count + r].width;
-    return AD_OK;
-}

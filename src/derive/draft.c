@@ -3,13 +3,13 @@
 
 #include "program/passes.h"
 
-static ad_status check_mask(const char *what, uint32_t mask, size_t count)
+static ad_status check_mask(const char *what, uint64_t mask, size_t count)
 {
-    if ((uint64_t)mask >> count)
+    if (mask >> count)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "passive_%ss has bit %d set, but the program has %zu %ss; bit 0 stands for "
                        "the first",
-                       what, 31 - __builtin_clz(mask), count, what);
+                       what, 63 - __builtin_clzll(mask), count, what);
     return AD_OK;
 }
 

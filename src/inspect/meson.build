@@ -1,1 +1,1 @@
-sources += files('check_grad.c', 'nonfinite.c', 'program.c', 'stats.c', 'tape.c', 'write.c')
+sources += files('grad_check.c', 'nonfinite.c', 'program.c', 'stats.c', 'tape.c', 'print.c')

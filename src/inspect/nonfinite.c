@@ -186,7 +186,7 @@ static ad_status find(ad_tape *tape, ad_real y, ad_finding *finding)
     return AD_OK;
 }
 
-ad_status ad_find_nonfinite(ad_tape *tape, ad_real y, ad_finding *finding)
+ad_status ad_tape_find_nonfinite(ad_tape *tape, ad_real y, ad_finding *finding)
 {
     if (!finding)
         return ad_fail_null("the finding");

@@ -106,7 +106,7 @@ ad_status ad_program_stats(const ad_program *program, const char *label, ad_stat
     return AD_OK;
 }
 
-ad_status ad_program_write(const ad_program *program, ad_format format, FILE *stream)
+ad_status ad_program_print(const ad_program *program, ad_format format, FILE *stream)
 {
     if (!program)
         return ad_fail_null("the program");

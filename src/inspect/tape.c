@@ -75,7 +75,7 @@ ad_status ad_tape_stats(const ad_tape *tape, const char *label, ad_stats *stats)
     return AD_OK;
 }
 
-ad_status ad_tape_write(const ad_tape *tape, ad_format format, FILE *stream)
+ad_status ad_tape_print(const ad_tape *tape, ad_format format, FILE *stream)
 {
     AD_TRY(ad_tape_check_readable(tape));
     AD_SCOPED double *values = NULL;

@@ -234,9 +234,9 @@ static void set_owed(account *entry, bool owed)
     entry->owed = owed;
 }
 
-ad_status ad_refuse_derivatives(const ad_view *view, const char *what)
+ad_status ad_refuse_view_tangents(const ad_view *view, const char *what)
 {
-    if (!view->spec.derivatives)
+    if (!view->spec.tangents)
         return AD_OK;
     return ad_fail(AD_ERROR_UNSUPPORTED,
                    "%.100s has no rule for forward mode, but was given a view, %s; pass its parts "
@@ -246,7 +246,7 @@ ad_status ad_refuse_derivatives(const ad_view *view, const char *what)
 
 ad_status ad_ledger_use(const ad_view *view)
 {
-    AD_TRY(ad_refuse_derivatives(view, "this operation"));
+    AD_TRY(ad_refuse_view_tangents(view, "this operation"));
     if (current_witness)
         AD_TRY(current_witness->see(current_witness, view));
     ad_tape *tape = ad_tape_current();

@@ -20,8 +20,8 @@
 /* Whether operations on views are being recorded on this thread. */
 bool ad_ledger_is_open(void);
 
-/* Refuses a view with derivatives, for an operation that cannot carry them. */
-ad_status ad_refuse_derivatives(const ad_view *view, const char *what);
+/* Refuses a view with tangents, for an operation that cannot carry them. */
+ad_status ad_refuse_view_tangents(const ad_view *view, const char *what);
 
 /* Does that, without a name. In a recording, it also refuses a view that the recording cannot
  * follow, and any use inside a loop's body or a preaccumulation. */

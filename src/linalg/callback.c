@@ -19,7 +19,7 @@ ad_status ad_callback_check(const char *caller, const ad_view *x, const char *na
                        "%s: the tolerance is %g; make it between 0 and 1, or 0 for the default",
                        caller, tolerance);
     AD_TRY(ad_check_result(caller, x));
-    AD_TRY(ad_refuse_derivatives(x, caller));
+    AD_TRY(ad_refuse_view_tangents(x, caller));
     return ad_ledger_use(x);
 }
 
@@ -106,7 +106,7 @@ ad_status ad_measure(const ad_view *a, const ad_view *b, ad_sizes *sizes)
     ad_walk_plan(&walk, (ad_view[]){*a, *b}, 2, AD_NO_AXIS);
     ad_real largest[2];
     AD_TRY(ad_parallel_reduce(walk.box, walk.rank, measure_element, &walk,
-                              AD_REDUCTIONS(AD_MAXIMUM, AD_MAXIMUM), largest, NULL));
+                              AD_REDUCTIONS(AD_MAXIMUM, AD_MAXIMUM), NULL, largest));
     *sizes = (ad_sizes){fmax(ad_peek(largest[0]), 0), fmax(ad_peek(largest[1]), 0)};
     return AD_OK;
 }

@@ -42,7 +42,7 @@ static ad_status check_finite(const char *caller, ad_view *matrix)
     const int64_t n = ad_rows(matrix);
     ad_real count;
     AD_TRY(ad_parallel_reduce(AD_BOX({0, n}, {0, n}), count_nonfinite, matrix,
-                              AD_REDUCTIONS(AD_SUM), &count, NULL));
+                              AD_REDUCTIONS(AD_SUM), NULL, &count));
     if (ad_peek(count) > 0)
         return ad_fail(AD_ERROR_NUMERIC,
                        "%s: %.0f elements of the matrix are not finite; check how it was computed",
@@ -115,7 +115,7 @@ static ad_status check_cancellation(const char *caller, const ad_factors *factor
                      4 * (double)n * DBL_EPSILON};
     ad_real first;
     AD_TRY(ad_parallel_reduce(AD_BOX({0, n}, {0, n}), find_lost_pivot, &e,
-                              AD_REDUCTIONS(AD_MINIMUM), &first, NULL));
+                              AD_REDUCTIONS(AD_MINIMUM), NULL, &first));
     if (isfinite(ad_peek(first)))
         return refuse(caller, factors->structure, (int64_t)ad_peek(first),
                       "within rounding error of zero");

@@ -205,7 +205,7 @@ static ad_status fixed_point(ad_view *x, ad_fixed_point_spec spec)
     return ad_deep_copy(x, &next);
 }
 
-ad_status ad_fixed_point(ad_view *x, const ad_fixed_point_spec *spec)
+ad_status ad_fixed_point(const ad_fixed_point_spec *spec, ad_view *x)
 {
     if (!x || !spec)
         return ad_tape_keep(ad_fail_null(spec ? "the view" : "spec"));

@@ -33,7 +33,7 @@ static ad_status load(void)
         .purpose = "linear algebra",
         .name = "BLAS and LAPACK",
         .remedy = "install OpenBLAS, or name your library in adtape's build option `blas`",
-        .absent = AD_ERROR_UNSUPPORTED,
+        .absent = AD_ERROR_UNAVAILABLE,
         .symbols = symbols};
     static const char *const files[] = {AD_BLAS_FILES NULL};
     return ad_library_load(&library, files);

@@ -42,7 +42,7 @@ static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
 {
     static const ad_matrix_rule rule = {"ad_logdet", pull_back, false};
     AD_TRY(ad_check_reserved(options));
-    if (a->spec.derivatives)
+    if (a->spec.tangents)
         return ad_logdet_with_tangents(result, sign, a, options);
     AD_SCOPED_NODE node = {.rule = &rule, .structure = options->structure};
     AD_SCOPED_FACTORS factors = {0};
@@ -62,7 +62,7 @@ static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
     return ad_record_check();
 }
 
-ad_status ad_logdet(ad_real *result, int *sign, ad_view *a, const ad_logdet_options *options)
+ad_status ad_logdet(ad_view *a, const ad_logdet_options *options, ad_real *result, int *sign)
 {
     const ad_status status =
         result && a ? logdet(result, sign, a, options ? options : &(ad_logdet_options){0})

@@ -147,7 +147,7 @@ static ad_status check_arguments(const ad_view *x, const ad_operator_spec *spec,
                        caller);
     AD_TRY(ad_check_alike(caller, x, b, AD_NO_AXIS));
     AD_TRY(ad_callback_check(caller, x, spec->name, spec->tolerance));
-    AD_TRY(ad_refuse_derivatives(b, caller));
+    AD_TRY(ad_refuse_view_tangents(b, caller));
     AD_TRY(ad_ledger_use(b));
     return b->spec.adjoint ? ad_ledger_check_active(x, caller) : AD_OK;
 }
@@ -181,7 +181,7 @@ static ad_status solve_operator(ad_view *x, ad_operator_spec spec, const ad_view
     return ad_deep_copy(x, &solution);
 }
 
-ad_status ad_solve_operator(ad_view *x, const ad_operator_spec *spec, ad_view *b)
+ad_status ad_solve_operator(const ad_operator_spec *spec, ad_view *x, ad_view *b)
 {
     if (!x || !spec || !b)
         return ad_tape_keep(ad_fail_null(spec ? "the views" : "spec"));

@@ -43,7 +43,7 @@ static ad_status solve(const ad_view *x, const ad_view *a, const ad_view *b,
 {
     static const ad_matrix_rule rule = {"ad_solve", pull_back, true};
     AD_TRY(ad_check_reserved(options));
-    if (x->spec.derivatives || a->spec.derivatives || b->spec.derivatives)
+    if (x->spec.tangents || a->spec.tangents || b->spec.tangents)
         return ad_solve_with_tangents(x, a, b, options);
     AD_SCOPED_NODE node = {.rule = &rule, .structure = options->structure};
     AD_TRY(ad_matrix_node_open(&node, x, a, b));

@@ -17,7 +17,7 @@ static ad_status take_operand(const char *caller, const ad_view *result, const a
                               ad_view *apart)
 {
     AD_TRY(ad_tangents_begin());
-    AD_TRY(ad_check_derivatives(caller, result, operand));
+    AD_TRY(ad_check_tangent_counts(caller, result, operand));
     AD_TRY(ad_check_result(caller, result));
     return ad_view_apart(operand, result, apart);
 }
@@ -70,12 +70,12 @@ ad_status ad_matmul_with_tangents(const ad_view *product, const ad_view *a, cons
     AD_TRY(take_operand("ad_matmul", product, a, &left));
     AD_TRY(take_operand("ad_matmul", product, b, &right));
     AD_TRY(ad_matmul(PLANE(product, 0), PLANE(&left, 0), PLANE(&right, 0), options));
-    for (int d = 1; d <= product->spec.derivatives; d++) {
+    for (int d = 1; d <= product->spec.tangents; d++) {
         ad_matmul_options how = *options;
-        if (a->spec.derivatives)
+        if (a->spec.tangents)
             AD_TRY(ad_matmul(PLANE(product, d), PLANE(&left, d), PLANE(&right, 0), &how));
-        how.add |= a->spec.derivatives > 0;
-        if (b->spec.derivatives)
+        how.add |= a->spec.tangents > 0;
+        if (b->spec.tangents)
             AD_TRY(ad_matmul(PLANE(product, d), PLANE(&left, 0), PLANE(&right, d), &how));
         else if (!how.add)
             AD_TRY(ad_view_fill(PLANE(product, d), 0));
@@ -105,21 +105,21 @@ ad_status ad_solve_with_tangents(const ad_view *x, const ad_view *a, const ad_vi
     const int64_t width = ad_width(solution);
     AD_SCOPED_VIEW blocks = {0};
     AD_SCOPED_VIEW change = {0};
-    AD_TRY(scratch(a, b, width * x->spec.derivatives, &blocks));
-    if (a->spec.derivatives)
+    AD_TRY(scratch(a, b, width * x->spec.tangents, &blocks));
+    if (a->spec.tangents)
         AD_TRY(scratch(a, b, ad_rows(a), &change));
-    for (int d = 1; d <= x->spec.derivatives; d++) {
+    for (int d = 1; d <= x->spec.tangents; d++) {
         ad_view block = block_of(&blocks, d, width);
-        if (b->spec.derivatives)
+        if (b->spec.tangents)
             AD_TRY(ad_deep_copy(&block, TRANSPOSED(PLANE(&sides, d), false)));
-        if (!a->spec.derivatives)
+        if (!a->spec.tangents)
             continue;
         AD_TRY(spell_out(&change, -1, PLANE(&matrix, d), options->structure));
         AD_TRY(ad_matmul(&block, &change, solution,
                          &(ad_matmul_options){.transpose_a = options->transpose, .add = true}));
     }
     AD_TRY(ad_solve(&blocks, PLANE(&matrix, 0), &blocks, options));
-    for (int d = 1; d <= x->spec.derivatives; d++) {
+    for (int d = 1; d <= x->spec.tangents; d++) {
         ad_view block = block_of(&blocks, d, width);
         AD_TRY(ad_deep_copy(TRANSPOSED(PLANE(x, d), false), &block));
     }
@@ -137,8 +137,8 @@ ad_status ad_cholesky_with_tangents(const ad_view *factor, const ad_view *a,
     AD_TRY(ad_cholesky(PLANE(factor, 0), PLANE(&matrix, 0), options));
     AD_TRY(scratch(a, a, ad_rows(a), &work));
     ad_view *lower = TRANSPOSED(PLANE(factor, 0), options->upper);
-    for (int d = 1; d <= factor->spec.derivatives; d++) {
-        if (a->spec.derivatives) {
+    for (int d = 1; d <= factor->spec.tangents; d++) {
+        if (a->spec.tangents) {
             AD_TRY(spell_out(&work, 1, TRANSPOSED(PLANE(&matrix, d), options->upper),
                              AD_POSITIVE_DEFINITE));
             AD_TRY(ad_solve(&work, lower, &work, &forward));
@@ -156,7 +156,7 @@ ad_status ad_logdet_with_tangents(ad_real *result, int *sign, const ad_view *a,
 {
     if (!ad_ledger_is_open())
         return ad_tangents_refuse_unrecorded();
-    AD_TRY(ad_logdet(result, sign, PLANE(a, 0), options));
+    AD_TRY(ad_logdet(PLANE(a, 0), options, result, sign));
     AD_SCOPED_VIEW inverse = {0};
     AD_SCOPED_VIEW change = {0};
     AD_TRY(scratch(a, a, ad_rows(a), &inverse));
@@ -164,11 +164,11 @@ ad_status ad_logdet_with_tangents(ad_real *result, int *sign, const ad_view *a,
     AD_TRY(mask((masking){&inverse, NULL, {0, 1, 0}, false}));
     AD_TRY(ad_solve(&inverse, PLANE(a, 0), &inverse,
                     &(ad_solve_options){.structure = options->structure, .transpose = true}));
-    ad_real tangents[AD_MAX_DERIVATIVES];
-    for (int d = 1; d <= a->spec.derivatives; d++) {
+    ad_real tangents[AD_MAX_TANGENTS];
+    for (int d = 1; d <= a->spec.tangents; d++) {
         AD_TRY(spell_out(&change, 1, PLANE(a, d), options->structure));
-        AD_TRY(ad_view_dot(&tangents[d - 1], &inverse, &change));
+        AD_TRY(ad_view_dot(&inverse, &change, &tangents[d - 1]));
     }
-    *result = ad_tangents_attach(*result, tangents, (size_t)a->spec.derivatives);
+    *result = ad_tangents_attach(*result, tangents, (size_t)a->spec.tangents);
     return ad_record_check();
 }

@@ -1,4 +1,4 @@
-/* Dense linear algebra on views with derivatives. Each rule is made of the public operations
+/* Dense linear algebra on views with tangents. Each rule is made of the public operations
  * on planes, so it is recorded, and has second derivatives. */
 #ifndef AD_LINALG_TANGENTS_H
 #define AD_LINALG_TANGENTS_H

@@ -32,7 +32,7 @@ static ad_status access_now(int code, const ad_view *view, const ad_real *index,
         s.element.spec.extents[d] = s.element.spec.strides[d] = 0;
     }
     /* Of one term, the maximum is that term to the bit; but only a sum has a slope. */
-    const bool has_slope = view->spec.adjoint || view->spec.derivatives;
+    const bool has_slope = view->spec.adjoint || view->spec.tangents;
     const ad_op op = has_slope && ad_tape_current() ? AD_OP_ADD : AD_OP_FMAX;
     return ad_loop_run(&(ad_loop){NULL, 0, touch, &s, &op, code == AD_MARK_LOAD, 1}, value);
 }

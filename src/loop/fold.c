@@ -16,7 +16,7 @@ typedef struct fold {
     int dimension;
 } fold;
 
-static ad_status over_target(ad_loop_body body, fold *f)
+static ad_status over_target(ad_loop_function body, fold *f)
 {
     ad_range box[AD_MAX_RANK];
     for (int d = 0; d < f->to.spec.rank; d++)

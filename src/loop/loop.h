@@ -8,7 +8,7 @@
 typedef struct ad_loop {
     const ad_range *box;
     size_t rank;
-    ad_reduce_body body;
+    ad_reduce_function body;
     void *user;
     const ad_op *reductions; /* add, fmin or fmax; only sums have slopes */
     size_t count;

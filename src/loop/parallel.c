@@ -38,7 +38,7 @@ static ad_status check_loop(const ad_range *box, size_t rank, const ad_loop_opti
 }
 
 typedef struct plain_body {
-    ad_loop_body body;
+    ad_loop_function body;
     void *user;
 } plain_body;
 
@@ -49,7 +49,7 @@ static void without_terms(const ad_real *index, ad_real *terms, void *context)
     plain->body(index, plain->user);
 }
 
-ad_status ad_parallel_for(const ad_range *box, size_t rank, ad_loop_body body, void *user,
+ad_status ad_parallel_for(const ad_range *box, size_t rank, ad_loop_function body, void *user,
                           const ad_loop_options *options)
 {
     ad_loop loop = {box, rank, without_terms, .user = &(plain_body){body, user}};
@@ -84,11 +84,11 @@ static void keep_terms(const ad_real *index, ad_real *terms, void *context)
     for (size_t d = 0; d < loop->rank; d++)
         spec.extents[d] = AD_MAX(loop->box[d].end - loop->box[d].begin, 0);
     for (size_t k = 0, derivatives; k < loop->count; k++) {
-        ad_real tangents[AD_MAX_DERIVATIVES];
+        ad_real tangents[AD_MAX_TANGENTS];
         if (loop->reductions[k] == AD_OP_ADD ||
             ad_tape_keep(ad_tangents_of(terms[k], tangents, &derivatives)) != AD_OK)
             continue;
-        spec.derivatives = (int)derivatives;
+        spec.tangents = (int)derivatives;
         if (ad_tape_keep(ad_view_new(&spec, &e->terms[k])) == AD_OK)
             ad_store_at(e->terms[k], at, loop->rank, terms[k]);
     }
@@ -165,9 +165,9 @@ static ad_status reduce(ad_loop *loop, const ad_reduction *reductions, ad_real *
     return AD_OK;
 }
 
-ad_status ad_parallel_reduce(const ad_range *box, size_t rank, ad_reduce_body body, void *user,
-                             const ad_reduction *reductions, size_t count, ad_real *results,
-                             const ad_loop_options *options)
+ad_status ad_parallel_reduce(const ad_range *box, size_t rank, ad_reduce_function body, void *user,
+                             const ad_reduction *reductions, size_t count,
+                             const ad_loop_options *options, ad_real *results)
 {
     ad_loop loop = {box, rank, body, user, .count = count};
     ad_status status = check_loop(box, rank, options, &loop.threads);

@@ -1,12 +1,12 @@
 /* Forward mode through a loop. The body itself is given more to do: it loads and stores each
- * plane of a view with derivatives, and sums the tangents of its terms. So the values and all
+ * plane of a view with tangents, and sums the tangents of its terms. So the values and all
  * tangents come from one kernel, and the loop's adjoint gives second derivatives. */
 #ifndef AD_LOOP_TANGENTS_H
 #define AD_LOOP_TANGENTS_H
 
 #include "loop/trace.h"
 
-/* As ad_trace_access, for a view that may have derivatives and a value that may have tangents. */
+/* As ad_trace_access, for a view that may have tangents and a value that may have tangents. */
 ad_real ad_trace_element(int code, const ad_view *view, const ad_real *index, ad_real value);
 
 /* Appends the tangents of the sums' terms to `terms`, and notes in the trace whose they are. */

@@ -131,14 +131,7 @@ void ad_where_end(void)
         ad_tape_keep(ad_fail(AD_ERROR_STATE, "no condition is open; call ad_where_begin first"));
 }
 
-void ad_loop_cancel(const char *reason)
-{
-    ad_tape_keep(!open_trace ? ad_fail(AD_ERROR_STATE, "ad_loop_cancel is for a loop's body")
-                 : reason    ? ad_fail(AD_ERROR_CALLBACK, "%s", reason)
-                             : ad_fail_null("reason"));
-}
-
-ad_status ad_trace_body(size_t rank, ad_reduce_body body, void *user, const ad_op *reductions,
+ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const ad_op *reductions,
                         size_t count, ad_trace *trace)
 {
     if (open_trace)

@@ -55,7 +55,7 @@ typedef struct ad_trace {
 void ad_trace_free(ad_trace *trace);
 
 /* The trace starts as zeros, and must be freed also after a failure. */
-ad_status ad_trace_body(size_t rank, ad_reduce_body body, void *user, const ad_op *reductions,
+ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const ad_op *reductions,
                         size_t count, ad_trace *trace);
 
 /* The trace of the body that this thread is in, or NULL. The next two functions need one. */

@@ -114,7 +114,7 @@ static ad_status evaluate(ad_model *model, const ad_binding *binding, int64_t it
     for (size_t c = n; c < n + m; c++)
         model->outputs[c] = model->reals[c].value_;
     return differentiate ? ad_vjp(model->tape, model->reals + n, model->inputs + n, m, model->reals,
-                                  n, model->outputs)
+                                  n, 1, model->outputs)
                          : AD_OK;
 }
 

@@ -45,7 +45,7 @@ ad_status ad_cargo_open(ad_mpi_buffer buffer, bool written, ad_cargo *cargo)
     AD_TRY(ad_view_flat(buffer.view_, &cargo->view));
     const ad_view_spec *flat = ad_view_describe(cargo->view);
     cargo->shape =
-        (ad_shape){flat->rank, ad_view_describe(buffer.view_)->derivatives, flat->type, {0}};
+        (ad_shape){flat->rank, ad_view_describe(buffer.view_)->tangents, flat->type, {0}};
     memcpy(cargo->shape.extents, flat->extents, (size_t)flat->rank * sizeof *flat->extents);
     return AD_OK;
 }
@@ -61,7 +61,7 @@ ad_status ad_cargo_slice(const ad_cargo *whole, int64_t begin, int64_t count, ad
     *part = (ad_cargo){NULL, whole->from ? whole->from + begin : NULL,
                        whole->to ? whole->to + begin : NULL, whole->shape};
     part->shape.extents[0] = count;
-    ad_slice slices[AD_MAX_RANK] = {AD_RANGE(begin, begin + count)};
+    ad_slice slices[AD_MAX_RANK] = {AD_SLICE(begin, begin + count)};
     for (int d = 1; d < whole->shape.rank; d++)
         slices[d] = (ad_slice)AD_ALL;
     return whole->view ? ad_subview(whole->view, slices, (size_t)whole->shape.rank, &part->view)
@@ -158,16 +158,17 @@ ad_status ad_cargo_tap(const ad_cargo *cargo, const ad_tap_ *tap)
 
 static ad_status unpack_rows(const ad_cargo *scalars, ad_parcel *parcel, rows *table)
 {
-    const size_t k = (size_t)parcel->envelope.packing.shape.derivatives;
+    const size_t k = (size_t)parcel->envelope.packing.shape.tangents;
     if (k && !parcel->envelope.recorded)
         return ad_fail(AD_ERROR_STATE,
-                       "rank %d sent derivatives, which scalars keep only in a recording; begin "
+                       "rank %d sent tangents, which scalars keep only in a recording; begin "
                        "one, or receive them into a view",
                        parcel->peer);
     AD_TRY(make_rows(scalars, k, table));
     const size_t size = table->count * (k + 1);
     double *values = malloc(AD_MAX(size, 1) * sizeof *values);
-    ad_status status = values ? ad_view_read(parcel->payload, values) : ad_fail_memory();
+    ad_status status =
+        values ? ad_view_read(parcel->payload, values, size * sizeof *values) : ad_fail_memory();
     if (status == AD_OK)
         status = ad_consts(table->reals, values, size);
     free(values);
@@ -210,12 +211,12 @@ static shape_text shape_words(const ad_shape *shape)
     static const char *const types[] = {"float64", "float32", "int32", "int64"};
     shape_text words = {"("};
     size_t length = 1;
-    for (int d = 0; d < shape->rank - (shape->derivatives > 0); d++)
+    for (int d = 0; d < shape->rank - (shape->tangents > 0); d++)
         length += (size_t)snprintf(words.text + length, sizeof words.text - length, "%s%" PRId64,
                                    d ? ", " : "", shape->extents[d]);
     snprintf(words.text + length, sizeof words.text - length,
-             shape->derivatives ? ") %s with %d derivatives" : ") %s", types[shape->type],
-             shape->derivatives);
+             shape->tangents ? ") %s with %d tangents" : ") %s", types[shape->type],
+             shape->tangents);
     return words;
 }
 
@@ -228,7 +229,7 @@ ad_status ad_parcel_check(const ad_parcel *parcel, const ad_shape *shape, bool r
             "rank %d sent a message while it was %srecording, but this rank is%s; record "
             "on both, and give checkpointed loops the same steps and snapshots",
             parcel->peer, recorded ? "not " : "", recorded ? "" : " not");
-    if (sent->rank != shape->rank || sent->derivatives != shape->derivatives ||
+    if (sent->rank != shape->rank || sent->tangents != shape->tangents ||
         sent->type != shape->type ||
         memcmp(sent->extents, shape->extents, sizeof sent->extents) != 0)
         return ad_fail(AD_ERROR_SHAPE, "rank %d sent %s, but this rank has %s; make them equal",
@@ -240,7 +241,7 @@ ad_status ad_cargo_check(const ad_cargo *cargo, const ad_parcel *parcel, bool re
 {
     const ad_shape shape =
         cargo->view ? cargo->shape
-                    : shape_with_tangents(cargo, parcel->envelope.packing.shape.derivatives);
+                    : shape_with_tangents(cargo, parcel->envelope.packing.shape.tangents);
     return ad_parcel_check(parcel, &shape, recorded);
 }
 

@@ -37,7 +37,7 @@ ad_status ad_cargo_unpack(const ad_cargo *cargo, ad_parcel *parcel, const ad_tap
  * this one is not, or the reverse. */
 ad_status ad_parcel_check(const ad_parcel *parcel, const ad_shape *shape, bool recorded);
 
-/* The same for a destination. Scalars take any number of derivatives. */
+/* The same for a destination. Scalars take any number of tangents. */
 ad_status ad_cargo_check(const ad_cargo *cargo, const ad_parcel *parcel, bool recorded);
 
 /* Makes the scalars of a failed call NaN, and returns the status. */

@@ -20,7 +20,7 @@ ad_status ad_mpi_broadcast(ad_mpi_communicator *communicator, ad_mpi_buffer buff
 
 static ad_status check_extents(const ad_shape *whole, const int64_t *extents, int size)
 {
-    if (whole->rank == (whole->derivatives > 0))
+    if (whole->rank == (whole->tangents > 0))
         return ad_fail(AD_ERROR_SHAPE, "a view of rank 0 has no parts; give it a first dimension");
     int64_t left = extents ? whole->extents[0] : whole->extents[0] % size;
     for (int k = 0; extents && k < size && left >= 0; k++)

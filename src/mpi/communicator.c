@@ -240,12 +240,12 @@ static ad_status select_gpu(ad_team *team)
         team, MPI_Comm_split_type(team->comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine)));
     MPI_Comm_rank(machine, &turn);
     MPI_Comm_free(&machine);
-    AD_TRY(ad_gpu_count(&count));
-    return ad_gpu_select(turn % AD_MAX(count, 1));
+    AD_TRY(ad_device_count(&count));
+    return ad_device_select(turn % AD_MAX(count, 1));
 }
 
 /* The first agreement shows that all ranks have come, so the split cannot keep one waiting. */
-ad_status ad_mpi_select_gpu(ad_mpi_communicator *communicator)
+ad_status ad_mpi_select_device(ad_mpi_communicator *communicator)
 {
     const ad_status status = ad_call_check_alone(communicator, __func__);
     if (status != AD_OK)

@@ -15,9 +15,9 @@ enum {
     AD_PIECE_BYTES = 16 << 20
 };
 
-/* Of a flat view, whose last extent counts the planes if it has derivatives. */
+/* Of a flat view, whose last extent counts the planes if it has tangents. */
 typedef struct ad_shape {
-    int rank, derivatives;
+    int rank, tangents;
     ad_type type;
     int64_t extents[AD_MAX_RANK];
 } ad_shape;

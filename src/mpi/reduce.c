@@ -82,7 +82,7 @@ static ad_status start(const ad_route *route, const ad_cargo *x, ad_reduction re
                        branch *node, partial *own)
 {
     const ad_shape shape = ad_cargo_packing(x).shape;
-    node->planes = (size_t)shape.derivatives + 1;
+    node->planes = (size_t)shape.tangents + 1;
     node->elements = (size_t)ad_shape_size(&shape) / node->planes;
     AD_TRY(ad_route_parcel(route, &(ad_packing){shape, AD_FLOAT64, AD_HOST}, &own->values));
     AD_TRY(ad_cargo_pack(x, own->values));
@@ -140,7 +140,7 @@ static ad_status split_ties(branch *node, partial *all)
 {
     if (!(node->ties = malloc(AD_MAX(node->elements, 1) * sizeof *node->ties)))
         return ad_fail_memory();
-    AD_TRY(ad_view_read(all->ties->payload, node->ties));
+    AD_TRY(ad_view_read(all->ties->payload, node->ties, node->elements * sizeof *node->ties));
     ad_parcel_free(&all->ties);
     double *values = ad_view_data(all->values->payload);
     for (size_t e = 0; e < node->elements; e++)

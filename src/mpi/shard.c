@@ -210,7 +210,7 @@ static ad_status work(const batch *b, ad_summary *summary)
     AD_TRY(find_shard(b, &shard));
     AD_TRY(run_shard(b, shard, summary));
     AD_TRY(merge_all(b->communicator, summary));
-    return ad_summary_write(summary, b->arguments, b->argument_count, b->results, b->result_count);
+    return ad_summary_sums(summary, b->arguments, b->argument_count, b->results, b->result_count);
 }
 
 static ad_status work_together(const batch *b, ad_summary **summary)

@@ -179,7 +179,7 @@ static ad_status judge(ad_team *team, const verdict *found, int64_t balance)
         "ad_mpi_agree",         "ad_tape_end",
         "the start of a sweep", "the end of a sweep",
         "the start of a batch", "the end of a batch",
-        "ad_mpi_select_gpu",    "ad_mpi_communicator_free"};
+        "ad_mpi_select_device", "ad_mpi_communicator_free"};
     if (-found->negated_culprit < team->size) {
         AD_TRY(ad_mpi_status(team, MPI_Bcast(&team->failure, sizeof team->failure, MPI_BYTE,
                                              (int)-found->negated_culprit, team->comm)));

@@ -141,6 +141,20 @@ ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argum
     return status;
 }
 
+ad_status ad_program_describe(const ad_program *program, ad_program_signature *signature)
+{
+    if (!program || !signature)
+        return ad_fail_null("the program and the signature");
+    *signature = (ad_program_signature){.argument_count = program->argument_count,
+                                        .result_count = program->result_count};
+    const ad_port *ports = program->function.ports.items;
+    for (size_t a = 0; a < signature->argument_count; a++)
+        signature->argument_widths[a] = ports[a].width;
+    for (size_t r = 0; r < signature->result_count; r++)
+        signature->result_widths[r] = ports[signature->argument_count + r].width;
+    return AD_OK;
+}
+
 void ad_program_free(ad_program *program)
 {
     if (!program)

@@ -39,7 +39,7 @@ ad_status ad_colour(const ad_pattern *pattern, bool star, uint32_t *colours)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
     if (!module_colour)
-        return ad_fail(AD_ERROR_UNSUPPORTED,
+        return ad_fail(AD_ERROR_UNAVAILABLE,
                        "colouring needs ColPack (%s); install it (libcolpack-dev) and a C++ "
                        "compiler and build adtape again, or ask for the dense matrix",
                        reason);

@@ -11,6 +11,6 @@
 ad_status ad_colour(const ad_pattern *pattern, bool star, uint32_t *colours);
 
 /* The module's one function. It returns false if memory is short. */
-AD_API bool ad_colpack_colour(const ad_pattern *pattern, bool star, uint32_t *colours);
+AD_API_ bool ad_colpack_colour(const ad_pattern *pattern, bool star, uint32_t *colours);
 
 #endif

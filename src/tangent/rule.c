@@ -135,7 +135,7 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
 {
     if (entry->code == AD_OP_SELECT)
         return record_selects(x, k, tangents);
-    ad_ref results[AD_MAX_DERIVATIVES] = {0};
+    ad_ref results[AD_MAX_TANGENTS] = {0};
     const operands o = {x, k, results};
     AD_SCOPED_BUILDER function = ad_builder_new(NULL);
     AD_SCOPED_BUILDER derivative = ad_builder_new(NULL);

@@ -43,7 +43,7 @@ static ad_status check_count(const table *t, size_t k)
 {
     if (t && t->k && t->k != k)
         return ad_fail(AD_ERROR_SHAPE,
-                       "%zu derivatives meet %zu in one loop or recording; give all views and "
+                       "%zu tangents meet %zu in one loop or recording; give all views and "
                        "scalars there the same number",
                        k, t->k);
     return AD_OK;
@@ -96,7 +96,7 @@ static ad_status visit(table *t, const ad_tape *tape, bool follow)
         *value =
             ad_op_value((ad_op)entry.code, x[0].value.value_, x[1].value.value_, x[2].value.value_);
 
-    ad_real tangents[AD_MAX_DERIVATIVES];
+    ad_real tangents[AD_MAX_TANGENTS];
     size_t k = 0;
     if (follow && entry.code == AD_CODE_CAPTURE)
         AD_TRY(ad_tangents_of(ad_make_real_(*value, entry.origin), tangents, &k));
@@ -123,7 +123,7 @@ static ad_status catch_up(table *t)
 
 static ad_status check_call(const ad_call *call, const ad_real *x, size_t n)
 {
-    ad_real tangents[AD_MAX_DERIVATIVES];
+    ad_real tangents[AD_MAX_TANGENTS];
     for (size_t i = 0, k; i < n && !call->carries_tangents; i++) {
         AD_TRY(ad_tangents_of(x[i], tangents, &k));
         if (k)
@@ -179,7 +179,7 @@ ad_status ad_tangents_set(ad_real x, const ad_real *tangents, size_t k)
     if ((tape->captures && !tape->symbolic) || tape->preaccumulation)
         return ad_fail(AD_ERROR_UNSUPPORTED,
                        "a scalar cannot take tangents inside a preaccumulation or a step that the "
-                       "library records; keep them in a view with derivatives");
+                       "library records; keep them in a view with tangents");
     AD_TRY(open_table(tape));
     AD_TRY(catch_up(table_of(tape)));
     return keep_row(table_of(tape), x.id_ - ad_tape_cursor(tape)->first, tangents, k);
@@ -188,9 +188,9 @@ ad_status ad_tangents_set(ad_real x, const ad_real *tangents, size_t k)
 ad_status ad_tangents_refuse_unrecorded(void)
 {
     return ad_fail(AD_ERROR_STATE,
-                   "a scalar comes from views with derivatives, but can keep its "
+                   "a scalar comes from views with tangents, but can keep its "
                    "tangents only in a recording, and not in a checkpointed step; begin one, "
-                   "add into a view with derivatives, or use ad_view_plane 0");
+                   "add into a view with tangents, or use ad_view_plane 0");
 }
 
 static ad_status read_row(ad_real x, ad_real *tangents, size_t *k)
@@ -227,9 +227,9 @@ static ad_status check_arguments(const ad_real *tangents, size_t k)
 {
     if (!tangents)
         return ad_fail(AD_ERROR_ARGUMENT, "the array of tangents must not be NULL");
-    if (k < 1 || k > AD_MAX_DERIVATIVES)
+    if (k < 1 || k > AD_MAX_TANGENTS)
         return ad_fail(k ? AD_ERROR_LIMIT : AD_ERROR_ARGUMENT, "%zu tangents; ask for 1 to %d", k,
-                       AD_MAX_DERIVATIVES);
+                       AD_MAX_TANGENTS);
     return ad_record_check();
 }
 
@@ -243,7 +243,7 @@ static ad_real copy_of(ad_real x)
 ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k)
 {
     ad_status status = check_arguments(tangents, k);
-    ad_real own[AD_MAX_DERIVATIVES];
+    ad_real own[AD_MAX_TANGENTS];
     for (size_t d = 0; status == AD_OK && d < k; d++)
         own[d] = tangents[d].id_ ? copy_of(tangents[d]) : tangents[d];
     if (status == AD_OK)
@@ -254,7 +254,7 @@ ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k)
 /* A tangent may be one of the user's own nodes, as that of exp(x) is, and so have tangents. */
 static ad_status hold_still(ad_real *tangent, size_t k)
 {
-    ad_real own[AD_MAX_DERIVATIVES];
+    ad_real own[AD_MAX_TANGENTS];
     size_t count;
     AD_TRY(ad_tangents_of(*tangent, own, &count));
     if (!count)
@@ -273,7 +273,7 @@ static ad_status read_tangents(ad_real y, ad_real *tangents, size_t k)
     if (tape->captures && !tape->symbolic)
         return ad_fail(AD_ERROR_UNSUPPORTED, "a step that the library records cannot read "
                                              "tangents; read them before or after it");
-    ad_real found[AD_MAX_DERIVATIVES];
+    ad_real found[AD_MAX_TANGENTS];
     size_t count;
     AD_TRY(ad_tangents_of(y, found, &count));
     AD_TRY(check_count(table_of(tape), k));
@@ -287,7 +287,7 @@ static ad_status read_tangents(ad_real y, ad_real *tangents, size_t k)
 ad_status ad_tangents_read(ad_real y, ad_real *tangents, size_t k)
 {
     const ad_status status = read_tangents(y, tangents, k);
-    for (size_t d = 0; status != AD_OK && tangents && k <= AD_MAX_DERIVATIVES && d < k; d++)
+    for (size_t d = 0; status != AD_OK && tangents && k <= AD_MAX_TANGENTS && d < k; d++)
         tangents[d] = ad_make_real_(NAN, AD_FAILED_ID);
     return ad_tape_keep(status);
 }

@@ -19,7 +19,7 @@ ad_status ad_tangents_set(ad_real x, const ad_real *tangents, size_t k);
 /* For a scalar result with tangents, where no recording is open. */
 ad_status ad_tangents_refuse_unrecorded(void);
 
-/* Writes up to AD_MAX_DERIVATIVES tangents. *k is 0 if x has none. */
+/* Writes up to AD_MAX_TANGENTS tangents. *k is 0 if x has none. */
 ad_status ad_tangents_of(ad_real x, ad_real *tangents, size_t *k);
 
 #endif

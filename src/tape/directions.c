@@ -1,8 +1,8 @@
 /* Sweeps in either direction with k numbers for each record, which lie together. */
 #include "ops/scalar.h"
 #include "tape/reader.h"
+#include "tape/sweep.h"
 
-#include <adtape/directions.h>
 #include <inttypes.h>
 
 typedef struct sweep {
@@ -110,7 +110,7 @@ static ad_status check_calls(const ad_tape *tape, bool *any)
             return ad_fail(
                 AD_ERROR_UNSUPPORTED,
                 "\"%.100s\" has no rule for forward mode or for several seeds at once; "
-                "use views with derivatives and ad_tangents_read, or ad_vjp for each seed",
+                "use views with tangents and ad_tangents_read, or one set of seeds at a time",
                 call->name);
     }
     return AD_OK;
@@ -186,21 +186,15 @@ static ad_status sweep_many(ad_tape *tape, size_t k, sweep_end from, const doubl
     return status;
 }
 
-ad_status ad_jvp_many(ad_tape *tape, const ad_real *x, const double *directions, size_t n,
-                      const ad_real *y, size_t m, size_t k, double *tangents)
+ad_status ad_jvp(ad_tape *tape, const ad_real *x, const double *directions, size_t n,
+                 const ad_real *y, size_t m, size_t k, double *tangents)
 {
     return sweep_many(tape, k, (sweep_end){x, n, false}, directions, (sweep_end){y, m, true},
                       tangents);
 }
 
-ad_status ad_jvp(ad_tape *tape, const ad_real *x, const double *direction, size_t n,
-                 const ad_real *y, size_t m, double *tangent)
-{
-    return ad_jvp_many(tape, x, direction, n, y, m, 1, tangent);
-}
-
-ad_status ad_vjp_many(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
-                      const ad_real *x, size_t n, size_t k, double *gradients)
+ad_status ad_sweep_seeds(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
+                         const ad_real *x, size_t n, size_t k, double *gradients)
 {
     return sweep_many(tape, k, (sweep_end){y, m, true}, seeds, (sweep_end){x, n, false}, gradients);
 }

@@ -109,14 +109,15 @@ static ad_status spoil_on_failure(ad_status status, double *output, size_t count
 }
 
 ad_status ad_vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_t m, const ad_real *x,
-                 size_t n, double *gradient)
+                 size_t n, size_t k, double *gradients)
 {
-    return spoil_on_failure(vjp(tape, y, seeds, m, x, n, gradient), gradient, n);
+    return k == 1 ? spoil_on_failure(vjp(tape, y, seeds, m, x, n, gradients), gradients, n)
+                  : ad_sweep_seeds(tape, y, seeds, m, x, n, k, gradients);
 }
 
 ad_status ad_grad(ad_tape *tape, ad_real y, const ad_real *x, size_t n, double *gradient)
 {
-    return ad_vjp(tape, &y, &(double){1}, 1, x, n, gradient);
+    return ad_vjp(tape, &y, &(double){1}, 1, x, n, 1, gradient);
 }
 
 ad_status ad_jacobian(ad_tape *tape, const ad_real *y, size_t m, const ad_real *x, size_t n,

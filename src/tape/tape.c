@@ -263,6 +263,11 @@ ad_status ad_tape_keep(ad_status status)
     return status;
 }
 
+void ad_recording_fail(const char *reason)
+{
+    ad_tape_keep(reason ? ad_fail(AD_ERROR_CALLBACK, "%s", reason) : ad_fail_null("reason"));
+}
+
 ad_failure *ad_tape_catch(ad_failure *first)
 {
     ad_failure *const previous = caught;

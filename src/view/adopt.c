@@ -101,8 +101,8 @@ static ad_status enlist(ad_adoption *adoption)
             (other->promised || atomic_load(&other->values->handles)))
             return ad_fail(AD_ERROR_ARGUMENT,
                            "the memory overlaps some that is already wrapped, %s, but reaches "
-                           "beyond it or differs in its type or in having derivatives; wrap the "
-                           "whole array first, with derivatives if any part needs them",
+                           "beyond it or differs in its type or in having an adjoint; wrap the "
+                           "whole array first, with an adjoint if any part needs one",
                            ad_view_words(&(ad_view){other->values->whole, NULL, 0}).text);
     return tsearch(adoption, &index_root, compare) ? AD_OK : ad_fail_memory();
 }

@@ -31,17 +31,17 @@ ad_status ad_space_validate(ad_space space)
 
 static ad_status check_derivatives(const ad_view_spec *spec)
 {
-    if (spec->derivatives < 0 || spec->derivatives > AD_MAX_DERIVATIVES)
-        return ad_fail(spec->derivatives < 0 ? AD_ERROR_ARGUMENT : AD_ERROR_LIMIT,
-                       "the view has %d derivatives; give it from 0 to %d", spec->derivatives,
-                       AD_MAX_DERIVATIVES);
-    if ((unsigned)spec->derivative_layout > AD_DERIVATIVES_TOGETHER)
+    if (spec->tangents < 0 || spec->tangents > AD_MAX_TANGENTS)
+        return ad_fail(spec->tangents < 0 ? AD_ERROR_ARGUMENT : AD_ERROR_LIMIT,
+                       "the view has %d tangents; give it from 0 to %d", spec->tangents,
+                       AD_MAX_TANGENTS);
+    if ((unsigned)spec->tangent_layout > AD_TANGENTS_TOGETHER)
         return ad_fail(AD_ERROR_ARGUMENT,
-                       "%d is not a layout of derivatives; use AD_DERIVATIVES_IN_PLANES or "
-                       "AD_DERIVATIVES_TOGETHER",
-                       (int)spec->derivative_layout);
-    if (spec->derivatives && spec->rank == AD_MAX_RANK)
-        return ad_fail(AD_ERROR_LIMIT, "a view with derivatives has rank %d; merge two dimensions",
+                       "%d is not a layout of tangents; use AD_TANGENTS_IN_PLANES or "
+                       "AD_TANGENTS_TOGETHER",
+                       (int)spec->tangent_layout);
+    if (spec->tangents && spec->rank == AD_MAX_RANK)
+        return ad_fail(AD_ERROR_LIMIT, "a view with tangents has rank %d; merge two dimensions",
                        AD_MAX_RANK);
     return AD_OK;
 }
@@ -64,10 +64,9 @@ static ad_status check_kinds(const ad_view_spec *spec)
                        "%d is not an element type; use AD_FLOAT64, AD_FLOAT32, AD_INT32 or "
                        "AD_INT64",
                        (int)spec->type);
-    if ((spec->adjoint || spec->derivatives) && spec->type != AD_FLOAT64 &&
-        spec->type != AD_FLOAT32)
+    if ((spec->adjoint || spec->tangents) && spec->type != AD_FLOAT64 && spec->type != AD_FLOAT32)
         return ad_fail(AD_ERROR_ARGUMENT,
-                       "a view of integers (%s) cannot have an adjoint or derivatives; use a "
+                       "a view of integers (%s) cannot have an adjoint or tangents; use a "
                        "floating type, or leave them out",
                        types[spec->type].name);
     return check_derivatives(spec);
@@ -163,41 +162,41 @@ void ad_spec_pack(ad_view_spec *spec)
         ad_spec_order(spec, order);
     else
         order_of_layout(spec->rank, spec->layout, order);
-    const bool together = spec->derivative_layout == AD_DERIVATIVES_TOGETHER;
-    int64_t stride = together ? spec->derivatives + 1 : 1;
+    const bool together = spec->tangent_layout == AD_TANGENTS_TOGETHER;
+    int64_t stride = together ? spec->tangents + 1 : 1;
     for (int k = 0; k < spec->rank; k++) {
         spec->strides[order[k]] = stride;
         stride *= AD_MAX(spec->extents[order[k]], 1);
     }
-    spec->derivative_stride = !spec->derivatives ? 0 : together ? 1 : stride;
+    spec->tangent_stride = !spec->tangents ? 0 : together ? 1 : stride;
     ad_spec_name_layout(spec);
 }
 
 ad_view_spec ad_spec_flat(const ad_view_spec *spec)
 {
     ad_view_spec flat = *spec;
-    if (!spec->derivatives)
+    if (!spec->tangents)
         return flat;
-    flat.extents[flat.rank] = spec->derivatives + 1;
-    flat.strides[flat.rank++] = spec->derivative_stride;
-    flat.derivatives = 0;
-    flat.derivative_layout = AD_DERIVATIVES_IN_PLANES;
-    flat.derivative_stride = 0;
+    flat.extents[flat.rank] = spec->tangents + 1;
+    flat.strides[flat.rank++] = spec->tangent_stride;
+    flat.tangents = 0;
+    flat.tangent_layout = AD_TANGENTS_IN_PLANES;
+    flat.tangent_stride = 0;
     return flat;
 }
 
-/* Derivatives lie together if they are nearer than any two elements. */
-static void name_derivative_layout(ad_view_spec *spec)
+/* Tangents lie together if they are nearer than any two elements. */
+static void name_tangent_layout(ad_view_spec *spec)
 {
     int64_t nearest = INT64_MAX;
     for (int d = 0; d < spec->rank; d++)
         if (spec->extents[d] > 1)
             nearest = AD_MIN(nearest, spec->strides[d]);
-    if (!spec->derivatives)
-        spec->derivative_stride = 0;
+    if (!spec->tangents)
+        spec->tangent_stride = 0;
     else if (nearest < INT64_MAX)
-        spec->derivative_layout =
-            spec->derivative_stride < nearest ? AD_DERIVATIVES_TOGETHER : AD_DERIVATIVES_IN_PLANES;
+        spec->tangent_layout =
+            spec->tangent_stride < nearest ? AD_TANGENTS_TOGETHER : AD_TANGENTS_IN_PLANES;
 }
 
 ad_status ad_spec_complete(ad_view_spec *spec)
@@ -210,7 +209,7 @@ ad_status ad_spec_complete(ad_view_spec *spec)
     if (spec->layout == AD_LAYOUT_STRIDED) {
         AD_TRY(check_strides(&flat));
         ad_spec_name_layout(spec);
-        name_derivative_layout(spec);
+        name_tangent_layout(spec);
     } else {
         ad_spec_pack(spec);
     }
@@ -219,7 +218,7 @@ ad_status ad_spec_complete(ad_view_spec *spec)
 
 size_t ad_spec_span_bytes(const ad_view_spec *spec)
 {
-    int64_t last = spec->derivatives * spec->derivative_stride;
+    int64_t last = spec->tangents * spec->tangent_stride;
     for (int d = 0; d < spec->rank; d++) {
         if (spec->extents[d] == 0)
             return 0;
@@ -254,8 +253,8 @@ ad_view_text ad_view_words(const ad_view *view)
                                    d ? ", " : "", spec->extents[d]);
     length += (size_t)snprintf(words.text + length, sizeof words.text - length, ") %s in %s memory",
                                types[spec->type].name, ad_space_word(spec->space));
-    if (spec->derivatives)
-        snprintf(words.text + length, sizeof words.text - length, " with %d derivative%s",
-                 spec->derivatives, spec->derivatives > 1 ? "s" : "");
+    if (spec->tangents)
+        snprintf(words.text + length, sizeof words.text - length, " with %d tangent%s",
+                 spec->tangents, spec->tangents > 1 ? "s" : "");
     return words;
 }

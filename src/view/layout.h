@@ -20,10 +20,10 @@ void ad_spec_name_layout(ad_view_spec *spec);
 /* Closes the gaps of a complete spec, and keeps the order of its dimensions. */
 void ad_spec_pack(ad_view_spec *spec);
 
-/* With the derivatives, if there are any, as a last dimension. */
+/* With the tangents, if there are any, as a last dimension. */
 ad_view_spec ad_spec_flat(const ad_view_spec *spec);
 
-/* From the first element to the end of the last, derivatives included; 0 if there are none. */
+/* From the first element to the end of the last, tangents included; 0 if there are none. */
 size_t ad_spec_span_bytes(const ad_view_spec *spec);
 
 /* Lists the dimensions by rising stride; of equals, the later comes first. */

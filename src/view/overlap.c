@@ -116,7 +116,7 @@ static void add_view(equation *sum, const ad_view_spec *spec, size_t unit)
 {
     const int64_t width = (int64_t)(ad_type_size(spec->type) / unit);
     add_term(sum, 1, width - 1);
-    add_term(sum, spec->derivative_stride * width, spec->derivatives);
+    add_term(sum, spec->tangent_stride * width, spec->tangents);
     for (int d = 0; d < spec->rank; d++)
         add_term(sum, spec->strides[d] * width, spec->extents[d] - 1);
 }

@@ -1,21 +1,21 @@
-/* A view with derivatives, seen as ordinary views. */
+/* A view with tangents, seen as ordinary views. */
 #include "base/error.h"
 #include "view/layout.h"
 
 ad_view ad_view_plane_part(const ad_view *view, int plane)
 {
     ad_view part = *view;
-    part.offset += ad_view_size(view) ? plane * view->spec.derivative_stride : 0;
-    part.spec.derivatives = 0;
-    part.spec.derivative_layout = AD_DERIVATIVES_IN_PLANES;
-    part.spec.derivative_stride = 0;
+    part.offset += ad_view_size(view) ? plane * view->spec.tangent_stride : 0;
+    part.spec.tangents = 0;
+    part.spec.tangent_layout = AD_TANGENTS_IN_PLANES;
+    part.spec.tangent_stride = 0;
     return part;
 }
 
 ad_view ad_view_flat_part(const ad_view *view)
 {
     ad_view flat = {ad_spec_flat(&view->spec), view->buffer, view->offset};
-    if (view->spec.derivatives)
+    if (view->spec.tangents)
         ad_spec_name_layout(&flat.spec);
     return flat;
 }
@@ -26,9 +26,9 @@ ad_status ad_view_plane(ad_view *view, int plane, ad_view **part)
         *part = NULL;
     if (!view || !part)
         return ad_fail_null(view ? "part" : "view");
-    if (plane < 0 || plane > view->spec.derivatives)
+    if (plane < 0 || plane > view->spec.tangents)
         return ad_fail(AD_ERROR_ARGUMENT, "a view, %s, has no plane %d; count from 0 to %d",
-                       ad_view_words(view).text, plane, view->spec.derivatives);
+                       ad_view_words(view).text, plane, view->spec.tangents);
     const ad_view made = ad_view_plane_part(view, plane);
     return ad_view_share(&made, part);
 }

@@ -47,7 +47,7 @@ ad_status ad_view_passive(ad_view *view, ad_view **passive)
         *passive = NULL;
     if (!view || !passive)
         return ad_fail_null(view ? "passive" : "view");
-    if (view->spec.derivatives)
+    if (view->spec.tangents)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "ad_view_passive: the view is %s; take its values with ad_view_plane first",
                        ad_view_words(view).text);

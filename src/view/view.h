@@ -79,7 +79,7 @@ ad_status ad_view_reveal_adjoint(const ad_view *view);
 /* Borrows the adjoint of a view that has one, as a view without. */
 ad_view ad_view_adjoint_part(const ad_view *view);
 
-/* Both borrow, and give a view without derivatives; one that has none is its own plane 0,
+/* Both borrow, and give a view without tangents; one that has none is its own plane 0,
  * and already flat. The functions below count only the values, but for the overlap tests. */
 ad_view ad_view_plane_part(const ad_view *view, int plane);
 ad_view ad_view_flat_part(const ad_view *view);

@@ -15,7 +15,7 @@ static ad_view *passive_alias(ad_view *view)
 static void sweep_sum(ad_tape *tape, ad_view *view)
 {
     ad_real y;
-    OK(ad_view_sum(&y, view));
+    OK(ad_view_sum(view, &y));
     OK(ad_tape_end(tape));
     OK(ad_grad(tape, y, NULL, 0, NULL));
 }
@@ -31,7 +31,7 @@ EXECUTOR_TEST(array_aliases, a_map_may_read_its_destination_through_a_passive_vi
     for (int both = 0; both < 2; both++) {
         ad_view *x = PAIR(2, 3), *other = both ? x : PAIR(2, 3);
         ad_tape *tape = begun_tape();
-        OK(ad_view_map(x, AD_VIEWS(passive_alias(x), other), product, NULL));
+        OK(ad_view_map(x, AD_VIEWS(passive_alias(x), other), product, NULL, NULL));
         sweep_sum(tape, x);
         ALL_SAME(values_of(x), 4, 9);
         ALL_SAME(adjoints_of(other), 2, 3);
@@ -43,7 +43,7 @@ EXECUTOR_TEST(array_aliases, the_norm_of_a_passive_alias_is_a_constant)
     ad_view *x = PAIR(3, 4), *log = VIEW(NULL, AD_SHAPE(1), .space = space);
     ad_tape *tape = begun_tape();
     ad_real norm;
-    OK(ad_view_norm(&norm, passive_alias(x)));
+    OK(ad_view_norm(passive_alias(x), &norm));
     OK(ad_view_fill(log, norm));
     sweep_sum(tape, x);
     ALL_SAME(values_of(log), 5);
@@ -60,7 +60,7 @@ TEST(array_aliases, a_promise_of_stability_does_not_pass_to_new_views)
         data[0] = 2, data[1] = 3;
         ad_tape *tape = begun_tape();
         ad_real y;
-        OK(ad_view_dot(&y, x, x));
+        OK(ad_view_dot(x, x, &y));
         OK(ad_tape_end(tape));
         data[0] = data[1] = -1;
         OK(ad_grad(tape, y, NULL, 0, NULL));

@@ -109,7 +109,7 @@ EXECUTOR_TEST(array_gather, an_index_out_of_range_fails_and_stays_within_the_vie
             ad_view *source = VIEW(filled(4, -1), AD_SHAPE(2, 2), .space = space);
             ad_view *indices =
                 VIEW(((int64_t[]){0, bad}), AD_SHAPE(2), .type = AD_INT64, .space = space);
-            FAILS(move(kind, PART(whole, AD_RANGE(1, 3), AD_ALL), source, indices, 0),
+            FAILS(move(kind, PART(whole, AD_SLICE(1, 3), AD_ALL), source, indices, 0),
                   AD_ERROR_ARGUMENT, "out of range");
             const double *after = values_of(whole);
             ALL_SAME(after, 0, 1);

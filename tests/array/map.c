@@ -26,7 +26,7 @@ static void check_map(int out_layout, int in_layout, ad_view_spec spec)
          scale = new_twin(NULL, 0, (ad_view_spec){AD_SHAPE(1)});
     ad_tape *tape = begin_twins(TWINS(&out, &a, &b, &scale));
     ad_real factor = ad_load(scale.view, 0);
-    OK(ad_view_map(out.view, AD_VIEWS(a.view, b.view), wave, &factor));
+    OK(ad_view_map(out.view, AD_VIEWS(a.view, b.view), wave, &factor, NULL));
     for (size_t i = 0; i < out.size; i++)
         out.at[i] = wave((ad_real[]){a.at[i], b.at[i]}, scale.at);
     check_twins(tape, TWINS(&out, &a, &b, &scale));
@@ -64,9 +64,9 @@ static ad_real product(const ad_real *x, void *count)
 EXECUTOR_TEST(array_map, a_map_may_write_over_its_sources)
 {
     ad_view *x = VIEW(DOUBLES(1, 2, 3, 4), AD_SHAPE(4), .space = space, .adjoint = true);
-    ad_view *head = PART(x, AD_RANGE(0, 3)), *tail = PART(x, AD_RANGE(1, 4));
+    ad_view *head = PART(x, AD_SLICE(0, 3)), *tail = PART(x, AD_SLICE(1, 4));
     ad_tape *tape = begun_tape();
-    OK(ad_view_map(tail, AD_VIEWS(tail, head), product, &(size_t){2}));
+    OK(ad_view_map(tail, AD_VIEWS(tail, head), product, &(size_t){2}, NULL));
     const ad_real loss = weighted(x, DOUBLES(1, 10, 100, 1000));
     OK(ad_tape_end(tape));
     OK(ad_grad(tape, loss, NULL, 0, NULL));
@@ -80,7 +80,7 @@ TEST(array_map, sixteen_sources_may_be_one_view)
     for (size_t k = 0; k < COUNT(sources); k++)
         sources[k] = x;
     ad_tape *tape = begun_tape();
-    OK(ad_view_map(x, sources, COUNT(sources), product, &(size_t){COUNT(sources)}));
+    OK(ad_view_map(x, sources, COUNT(sources), product, &(size_t){COUNT(sources)}, NULL));
     const ad_real loss = weighted(x, DOUBLES(1, 1));
     OK(ad_tape_end(tape));
     OK(ad_grad(tape, loss, NULL, 0, NULL));
@@ -96,7 +96,7 @@ TEST(array_map, a_repeated_source_collects_the_slopes_of_all_its_uses)
     ad_view *counts = VIEW(((int32_t[]){1, 2, 3, 4, 5, 6}), AD_SHAPE(3, 2), .type = AD_INT32);
     ad_view *out = VIEW(NULL, AD_SHAPE(3, 2), .adjoint = true);
     ad_tape *tape = begun_tape();
-    OK(ad_view_map(out, AD_VIEWS(rows, counts), product, &(size_t){2}));
+    OK(ad_view_map(out, AD_VIEWS(rows, counts), product, &(size_t){2}, NULL));
     const ad_real loss = weighted(out, filled(6, 1));
     OK(ad_tape_end(tape));
     OK(ad_grad(tape, loss, NULL, 0, NULL));
@@ -107,7 +107,7 @@ TEST(array_map, a_repeated_source_collects_the_slopes_of_all_its_uses)
 TEST(array_map, with_no_recording_a_fill_just_computes_and_leaves_gaps_alone)
 {
     ad_view *x = VIEW(((int32_t[]){1, 2, 3, 4, 5}), AD_SHAPE(5), .type = AD_INT32);
-    OK(ad_view_fill(PART(x, AD_EVERY(0, 5, 2)), -7));
+    OK(ad_view_fill(PART(x, AD_SLICE_EVERY(0, 5, 2)), -7));
     cr_expect_arr_eq(values_of(x), ((int32_t[]){-7, 2, -7, 4, -7}), 5 * sizeof(int32_t));
 }
 

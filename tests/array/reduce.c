@@ -24,10 +24,10 @@ static ad_real of_scalars(reduction kind, const ad_real *x, const ad_real *y, si
 static ad_real of_view(reduction kind, ad_view *x, ad_view *y)
 {
     ad_real result;
-    OK(kind == DOT    ? ad_view_dot(&result, x, y)
-       : kind == SUM  ? ad_view_sum(&result, x)
-       : kind == NORM ? ad_view_norm(&result, x)
-                      : ad_view_logsumexp(&result, x));
+    OK(kind == DOT    ? ad_view_dot(x, y, &result)
+       : kind == SUM  ? ad_view_sum(x, &result)
+       : kind == NORM ? ad_view_norm(x, &result)
+                      : ad_view_logsumexp(x, &result));
     return result;
 }
 

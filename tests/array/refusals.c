@@ -17,16 +17,16 @@ TEST(array_refusals, null_is_refused_and_spoils_the_result)
     cr_expect_null(made);
     FAILS(ad_view_resize(x, NULL, 1, &made), AD_ERROR_ARGUMENT, "extents");
     FAILS(ad_view_resize(x, AD_EXTENTS(1), NULL), AD_ERROR_ARGUMENT, "resized");
-    FAILS(ad_view_map(NULL, &x, 1, first, NULL), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_view_map(x, NULL, 1, first, NULL), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_view_map(x, AD_VIEWS(x, NULL), first, NULL), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_view_map(x, &x, 1, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_view_sum(NULL, x), AD_ERROR_ARGUMENT, "result");
-    FAILS(ad_view_norm(NULL, x), AD_ERROR_ARGUMENT, "result");
-    FAILS(ad_view_sum(&results[0], NULL), AD_ERROR_ARGUMENT, "ad_view_sum");
-    FAILS(ad_view_dot(&results[1], x, NULL), AD_ERROR_ARGUMENT, "ad_view_dot");
-    FAILS(ad_view_norm(&results[2], NULL), AD_ERROR_ARGUMENT, "ad_view_norm");
-    FAILS(ad_view_logsumexp(&results[3], NULL), AD_ERROR_ARGUMENT, "ad_view_logsumexp");
+    FAILS(ad_view_map(NULL, &x, 1, first, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_view_map(x, NULL, 1, first, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_view_map(x, AD_VIEWS(x, NULL), first, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_view_map(x, &x, 1, NULL, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_view_sum(x, NULL), AD_ERROR_ARGUMENT, "result");
+    FAILS(ad_view_norm(x, NULL), AD_ERROR_ARGUMENT, "result");
+    FAILS(ad_view_sum(NULL, &results[0]), AD_ERROR_ARGUMENT, "ad_view_sum");
+    FAILS(ad_view_dot(x, NULL, &results[1]), AD_ERROR_ARGUMENT, "ad_view_dot");
+    FAILS(ad_view_norm(NULL, &results[2]), AD_ERROR_ARGUMENT, "ad_view_norm");
+    FAILS(ad_view_logsumexp(NULL, &results[3]), AD_ERROR_ARGUMENT, "ad_view_logsumexp");
     for (size_t i = 0; i < COUNT(results); i++)
         SAME(ad_value(results[i]), NAN);
     FAILS(ad_view_sum_along(NULL, x, 0), AD_ERROR_ARGUMENT, "NULL");
@@ -44,9 +44,9 @@ TEST(array_refusals, shapes_that_do_not_match_are_both_named)
     ad_view *x = VIEW(counting(6), AD_SHAPE(2, 3)), *wide = VIEW(NULL, AD_SHAPE(2, 47)), *made;
     ad_view *indices = VIEW(NULL, AD_SHAPE(5), .type = AD_INT32);
     ad_real result;
-    FAILS(ad_view_map(x, AD_VIEWS(x, wide), first, NULL), AD_ERROR_SHAPE, "(2, 47)");
+    FAILS(ad_view_map(x, AD_VIEWS(x, wide), first, NULL, NULL), AD_ERROR_SHAPE, "(2, 47)");
     CONTAINS(ad_last_error(), "(2, 3)");
-    FAILS(ad_view_dot(&result, x, VIEW(NULL, AD_SHAPE(2, 3, 1))), AD_ERROR_SHAPE, "(2, 3, 1)");
+    FAILS(ad_view_dot(x, VIEW(NULL, AD_SHAPE(2, 3, 1)), &result), AD_ERROR_SHAPE, "(2, 3, 1)");
     FAILS(ad_view_dot_along(VIEW(NULL, AD_SHAPE(2)), x, wide, 1), AD_ERROR_SHAPE, "(2, 47)");
     FAILS(ad_view_sum_along(VIEW(NULL, AD_SHAPE(2)), x, 0), AD_ERROR_SHAPE, "without the axis");
     FAILS(ad_view_norm_along(x, x, 0), AD_ERROR_SHAPE, "without the axis");
@@ -65,7 +65,7 @@ TEST(array_refusals, two_spaces_are_refused_on_cuda)
     require_gpu();
     ad_view *host = VIEW(NULL, AD_SHAPE(1)), *device = VIEW(NULL, AD_SHAPE(1), .space = AD_CUDA);
     ad_real result;
-    FAILS(ad_view_dot(&result, host, device), AD_ERROR_SHAPE, "host memory");
+    FAILS(ad_view_dot(host, device, &result), AD_ERROR_SHAPE, "host memory");
     CONTAINS(ad_last_error(), "CUDA memory");
     FAILS(ad_view_norm_along(VIEW(NULL, .rank = 0), device, 0), AD_ERROR_SHAPE, "mirror");
     FAILS(ad_view_gather(device, device, VIEW(NULL, AD_SHAPE(1), .type = AD_INT32), 0, NULL),
@@ -86,7 +86,7 @@ TEST(array_refusals, axes_extents_counts_and_options_are_checked)
     FAILS(ad_view_resize(x, AD_EXTENTS(INT64_MAX, INT64_MAX), &made), AD_ERROR_LIMIT, "too large");
     for (size_t k = 0; k < COUNT(many); k++)
         many[k] = x;
-    FAILS(ad_view_map(x, many, COUNT(many), first, NULL), AD_ERROR_LIMIT, "17");
+    FAILS(ad_view_map(x, many, COUNT(many), first, NULL, NULL), AD_ERROR_LIMIT, "17");
     FAILS(ad_view_prefix_sum(x, x, 0, &(ad_prefix_options){.reserved = {1}}), AD_ERROR_ARGUMENT,
           "reserved");
     FAILS(ad_view_gather(x, x, indices, 1, &(ad_loop_options){.reserved = {1}}), AD_ERROR_ARGUMENT,
@@ -106,7 +106,7 @@ static ad_status write_to(int writer, ad_view *out, ad_view *x)
     case 0:
         return ad_view_fill(out, ad_load(x, 0, 0));
     case 1:
-        return ad_view_map(out, &row, 1, first, NULL);
+        return ad_view_map(out, &row, 1, first, NULL, NULL);
     case 2:
         return ad_view_sum_along(out, x, 0);
     case 3:
@@ -166,14 +166,14 @@ TEST(array_refusals, passive_results_end_the_slopes_of_what_they_replace)
 static ad_real nested_norm(const ad_real *x, void *view)
 {
     ad_real norm;
-    ad_view_norm(&norm, view);
+    ad_view_norm(view, &norm);
     return ad_div(x[0], norm);
 }
 
 TEST(array_refusals, an_operation_inside_a_map_is_refused)
 {
     ad_view *x = VIEW(DOUBLES(3, 4), AD_SHAPE(2));
-    FAILS(ad_view_map(x, &x, 1, nested_norm, x), AD_ERROR_STATE, "body");
+    FAILS(ad_view_map(x, &x, 1, nested_norm, x, NULL), AD_ERROR_STATE, "body");
     ALL_SAME(values_of(x), 3, 4);
 }
 

@@ -64,8 +64,8 @@ ad_real weighted(ad_view *view, const double *weights)
     for (int d = 0; d < spec->rank; d++)
         box[d] = (ad_range){0, spec->extents[d]};
     ad_real sum;
-    OK(ad_parallel_reduce(box, (size_t)spec->rank, weigh, views, AD_REDUCTIONS(AD_SUM), &sum,
-                          NULL));
+    OK(ad_parallel_reduce(box, (size_t)spec->rank, weigh, views, AD_REDUCTIONS(AD_SUM), NULL,
+                          &sum));
     return sum;
 }
 

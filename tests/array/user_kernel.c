@@ -21,7 +21,7 @@ static ad_view *view_at(const ad_user_array *array, const void *address)
 #define FETCH(call, k, field)                                                                      \
     ((double *)values_of(view_at(&(call)->arrays[k], (call)->arrays[k].field)))
 #define PUT(call, k, field, values)                                                                \
-    OK(ad_view_write(view_at(&(call)->arrays[k], (call)->arrays[k].field), values))
+    OK(write_view(view_at(&(call)->arrays[k], (call)->arrays[k].field), values))
 
 enum {
     OUT,

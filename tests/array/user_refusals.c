@@ -78,7 +78,7 @@ TEST(array_user_refusals, two_spaces_are_refused_on_cuda)
 
 TEST(array_user_refusals, views_may_overlap_only_where_nothing_writes_both)
 {
-    ad_view *x = VIEW(NULL, AD_SHAPE(4), .adjoint = true), *tail = PART(x, AD_RANGE(1, 4));
+    ad_view *x = VIEW(NULL, AD_SHAPE(4), .adjoint = true), *tail = PART(x, AD_SLICE(1, 4));
     ad_view *repeated = WRAP(DOUBLES(1), DOUBLES(0), AD_SHAPE(2), .layout = AD_LAYOUT_STRIDED);
     const int constant = AD_READS | AD_STOPS_GRADIENT;
     FAILS(run(kernel(), AD_USER_VIEWS({x, constant}, {tail, AD_OVERWRITES})), AD_ERROR_ARGUMENT,
@@ -87,8 +87,8 @@ TEST(array_user_refusals, views_may_overlap_only_where_nothing_writes_both)
           "adjoints");
     FAILS(run(kernel(), AD_USER_VIEWS({repeated, AD_READS})), AD_ERROR_ARGUMENT, "itself");
     OK(run(kernel(), AD_USER_VIEWS({x, AD_READS}, {tail, constant}, {repeated, constant})));
-    OK(run(kernel(), AD_USER_VIEWS({PART(x, AD_EVERY(0, 4, 2)), AD_UPDATES},
-                                   {PART(x, AD_EVERY(1, 4, 2)), AD_READS})));
+    OK(run(kernel(), AD_USER_VIEWS({PART(x, AD_SLICE_EVERY(0, 4, 2)), AD_UPDATES},
+                                   {PART(x, AD_SLICE_EVERY(1, 4, 2)), AD_READS})));
     cr_expect_eq(forwards, 2);
 }
 

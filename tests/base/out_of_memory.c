@@ -152,12 +152,12 @@ static void rules_and_inspection(void)
     ad_program *program = NULL;
     RETRY(ad_tape_stats(made.tape, "fused", &stats));
     cr_expect_eq(stats.guards, 1);
-    RETRY(ad_find_nonfinite(made.tape, made.y, &finding));
+    RETRY(ad_tape_find_nonfinite(made.tape, made.y, &finding));
     cr_expect_eq(finding.kind, AD_FOUND_NOTHING);
-    RETRY(ad_tape_write(made.tape, AD_FORMAT_GRAPHVIZ, sink));
+    RETRY(ad_tape_print(made.tape, AD_FORMAT_GRAPHVIZ, sink));
     RETRY(ad_compile(made.tape, AD_SPANS({made.x, 2}), AD_SPANS({&made.y, 1}), NULL, &program));
-    RETRY(ad_program_write(program, AD_FORMAT_LISTING, sink));
-    RETRY(ad_check_grad(checked, NULL, DOUBLES(3, 4), 2, 0));
+    RETRY(ad_program_print(program, AD_FORMAT_LISTING, sink));
+    RETRY(ad_grad_check(checked, NULL, DOUBLES(3, 4), 2, NULL));
     ad_program_free(program);
     ad_tape_free(made.tape);
 }
@@ -176,13 +176,13 @@ static void views(void)
     ad_view *made[6] = {0};
     RETRY(ad_view_wrap(&(ad_view_spec){AD_SHAPE(6), .adjoint = true}, data, NULL, &made[0]));
     RETRY(ad_view_mirror(made[0], AD_HOST, &made[1]));
-    RETRY(ad_subview(made[0], AD_SLICES(AD_RANGE(0, 3)), &made[2]));
-    RETRY(ad_subview(made[0], AD_SLICES(AD_EVERY(1, 6, 2)), &made[3]));
+    RETRY(ad_subview(made[0], AD_SLICES(AD_SLICE(0, 3)), &made[2]));
+    RETRY(ad_subview(made[0], AD_SLICES(AD_SLICE_EVERY(1, 6, 2)), &made[3]));
     RETRY(ad_view_adjoint(made[1], &made[4]));
     RETRY(ad_view_passive(made[0], &made[5]));
     RETRY(ad_deep_copy(made[3], made[2]));
     RETRY(ad_deep_copy(made[4], made[5]));
-    RETRY(ad_view_read_adjoint(made[1], got));
+    RETRY(read_view_adjoint(made[1], got));
     ALL_SAME(got, 1, 1, 3, 2, 5, 3);
     for (size_t i = 0; i < COUNT(made); i++)
         ad_view_free(made[i]);
@@ -212,9 +212,9 @@ static void check_batch(recording made, int items, double value, double first_sl
     RETRY(ad_view_new(&(ad_view_spec){AD_SHAPE(1)}, &sum));
     double got[2];
     RETRY(ad_batch_eval(program, in, 2, &sum, 1, NULL));
-    RETRY(ad_view_read(sum, &got[0]));
+    RETRY(read_view(sum, &got[0]));
     RETRY(ad_batch_grad(program, in, 2, &sum, 1, &(ad_batch_options){.threads = 2}));
-    RETRY(ad_view_read_adjoint(in[0], &got[1]));
+    RETRY(read_view_adjoint(in[0], &got[1]));
     ALL_NEAR(got, DOUBLES(value * items, first_slope * items), 2, 1e-12);
     ad_view_free(sum);
     ad_view_free(in[0]);
@@ -307,7 +307,7 @@ static void draws_and_summaries(void)
         RETRY(ad_summary_merge(whole, bytes, size));
     }
     RETRY(ad_summary_adjoint(whole, 0, means, NULL));
-    RETRY(ad_summary_write(whole, &in, 1, &sum, 1));
+    RETRY(ad_summary_sums(whole, &in, 1, &sum, 1));
     ALL_SAME(means, 1, 1);
     SAME(total, 7 * 2048);
     ad_summary_free(whole);
@@ -340,7 +340,7 @@ static int square_in_place_pullback(const ad_user_call *call)
 static ad_status record_arrays(ad_tape *tape, ad_view *x, ad_view *ends, ad_view *length,
                                ad_real *y)
 {
-    ad_status status = ad_view_write(x, DOUBLES(3, 1));
+    ad_status status = write_view(x, DOUBLES(3, 1));
     if (status != AD_OK || (status = ad_tape_begin(tape)) != AD_OK)
         return status;
     ad_view *longer;
@@ -356,7 +356,7 @@ static ad_status record_arrays(ad_tape *tape, ad_view *x, ad_view *ends, ad_view
                                         .release = free};
     ad_user_kernel(&kernel, AD_USER_VIEWS({length, AD_UPDATES | AD_SAVES_BEFORE}), NULL, 0, NULL,
                    0);
-    ad_view_logsumexp(y, length);
+    ad_view_logsumexp(length, y);
     return ad_tape_end(tape);
 }
 
@@ -374,7 +374,7 @@ static void arrays(void)
     RETRY(ad_view_new(&(ad_view_spec){.adjoint = true}, &length));
     RETRY(record_arrays(tape, x, ends, length, &y));
     RETRY(ad_grad(tape, y, NULL, 0, NULL));
-    RETRY(ad_view_read_adjoint(x, slopes));
+    RETRY(read_view_adjoint(x, slopes));
     SAME(ad_value(y), 25);
     ALL_NEAR(slopes, DOUBLES(14, 8), 2, 1e-15);
     ad_tape_free(tape);

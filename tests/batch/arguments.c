@@ -85,7 +85,7 @@ static void store(ad_view *view, const double *values, size_t count)
         else
             ((int64_t *)typed)[i] = (int64_t)values[i];
     }
-    OK(ad_view_write(view, typed));
+    OK(write_view(view, typed));
 }
 
 static void check_view(const binding *bound, int k, ad_view *view, const double *want)
@@ -180,7 +180,7 @@ EXECUTOR_TEST(batch_arguments, arithmetic_on_floats_is_in_double_and_eval_leaves
     ad_view *x =
         VIEW((float[]){1.5F}, AD_SHAPE(1, 1), .type = AD_FLOAT32, .space = space, .adjoint = true);
     ad_view *y = VIEW(NULL, AD_SHAPE(1, 1), .type = AD_FLOAT32, .space = space);
-    OK(ad_view_write(adjoint_view(x), (float[]){7}));
+    OK(write_view(adjoint_view(x), (float[]){7}));
     OK(ad_batch_eval(compiled_at(cancelling, DOUBLES(0), 1), AD_VIEWS(x), AD_VIEWS(y), NULL));
     SAME(*(float *)values_of(y), 1.5);
     SAME(*(float *)adjoints_of(x), 7);
@@ -189,12 +189,12 @@ EXECUTOR_TEST(batch_arguments, arithmetic_on_floats_is_in_double_and_eval_leaves
 EXECUTOR_TEST(batch_arguments, views_may_be_interleaved_columns_of_one_table)
 {
     ad_view *table = dirtied(VIEW(NULL, AD_SHAPE(2, 6), .space = space, .adjoint = true));
-    ad_view *u = PART(table, AD_ALL, AD_RANGE(0, 2)), *v = PART(table, AD_ALL, AD_RANGE(2, 3));
-    OK(ad_view_write(u, DOUBLES(1, 2, 4, 5)));
-    OK(ad_view_write(v, DOUBLES(3, 6)));
-    ad_view *y = PART(table, AD_ALL, AD_RANGE(3, 5)), *w = PART(table, AD_ALL, AD_RANGE(5, 6));
-    OK(ad_view_write(adjoint_view(y), DOUBLES(1, 0, 0, 1)));
-    OK(ad_view_write(adjoint_view(w), DOUBLES(0, 1)));
+    ad_view *u = PART(table, AD_ALL, AD_SLICE(0, 2)), *v = PART(table, AD_ALL, AD_SLICE(2, 3));
+    OK(write_view(u, DOUBLES(1, 2, 4, 5)));
+    OK(write_view(v, DOUBLES(3, 6)));
+    ad_view *y = PART(table, AD_ALL, AD_SLICE(3, 5)), *w = PART(table, AD_ALL, AD_SLICE(5, 6));
+    OK(write_view(adjoint_view(y), DOUBLES(1, 0, 0, 1)));
+    OK(write_view(adjoint_view(w), DOUBLES(0, 1)));
     OK(ad_batch_grad(polynomials(), AD_VIEWS(u, v), AD_VIEWS(y, w), NULL));
     ALL_SAME(values_of(table), 1, 2, 3, 7, 2, -8, 4, 5, 6, 49, 20, -14);
     ALL_SAME(adjoints_of(table), 3, 4, 1, 1, 0, 0, 6, 4, -3, 0, 1, 1);

@@ -125,7 +125,7 @@ EXECUTOR_TEST(batch_guards, sums_leave_out_diverged_items_and_count_nonfinite_on
     cr_expect_eq(((int32_t *)values_of(options.status))[77], AD_ITEM_NONFINITE);
 
     /* A guard on a shared value fails for every item. */
-    OK(ad_view_write(scale, DOUBLES(11)));
+    OK(write_view(scale, DOUBLES(11)));
     FAILS(ad_batch_grad(program, AD_VIEWS(scale, in), AD_VIEWS(sum), &options), AD_ERROR_DIVERGED,
           "5000");
     ALL_SAME(values_of(sum), 0);
@@ -135,8 +135,8 @@ EXECUTOR_TEST(batch_guards, sums_leave_out_diverged_items_and_count_nonfinite_on
     /* One NaN spoils the sums, but no other item's rows, and the statuses find it. */
     x = filled(items, 4), slopes = filled(items, 0.75);
     x[4321] = slopes[4321] = NAN;
-    OK(ad_view_write(scale, DOUBLES(3)));
-    OK(ad_view_write(in, x));
+    OK(write_view(scale, DOUBLES(3)));
+    OK(write_view(in, x));
     OK(ad_batch_grad(program, AD_VIEWS(scale, in), AD_VIEWS(sum), &options));
     ALL_SAME(values_of(sum), NAN);
     ALL_NEAR(adjoints_of(in), slopes, items, 0);
@@ -162,7 +162,7 @@ EXECUTOR_TEST(batch_guards, zero_wins_in_a_shared_adjoint_and_an_infinite_one_is
     OK(ad_batch_grad(program, AD_VIEWS(shared, weights), AD_VIEWS(out), &options));
     ALL_SAME(adjoints_of(shared), 3);
     cr_expect_eq(report.nonfinite, 0);
-    OK(ad_view_write(weights, DOUBLES(0, 2, 0)));
+    OK(write_view(weights, DOUBLES(0, 2, 0)));
     OK(ad_batch_grad(program, AD_VIEWS(shared, weights), AD_VIEWS(out), &options));
     ALL_SAME(adjoints_of(shared), INFINITY);
     cr_expect_eq(report.nonfinite, 1);

@@ -44,7 +44,7 @@ static ad_batch_report check_halving(ad_space space, ad_model *model, double fac
                           : VIEW(NULL, AD_SHAPE(ITEMS, 1), .space = space, .adjoint = true);
     dirtied(adjoint_view(p));
     dirtied(adjoint_view(in));
-    OK(ad_view_write(adjoint_view(dirtied(out)), seeds));
+    OK(write_view(adjoint_view(dirtied(out)), seeds));
     ad_batch_report report;
     const ad_batch_options options = {.status = status_view(space, ITEMS), .report = &report};
     OK(ad_model_grad(model, AD_VIEWS(p, in), AD_VIEWS(out), &options));
@@ -109,6 +109,25 @@ EXECUTOR_TEST(batch_model, the_other_branch_is_recorded_and_a_nan_item_can_be_fo
     cr_expect_eq(report.nonfinite, 1);
 }
 
+static void positive_only(const ad_real *const *arguments, ad_real *const *results, void *user)
+{
+    (void)user;
+    if (ad_is_lt(arguments[0][0], 0))
+        ad_recording_fail("a negative spot");
+    results[0][0] = arguments[0][0];
+}
+
+TEST(batch_model, a_function_that_gives_up_on_one_item_fails_the_batch_with_its_reason)
+{
+    ad_model *model = new_model(positive_only, NULL, AD_WIDTHS(1), 1, 0);
+    ad_view *sum = VIEW(NULL, AD_SHAPE(1));
+    FAILS(ad_model_eval(model, AD_VIEWS(VIEW(DOUBLES(1, -2, 5), AD_SHAPE(3, 1))), AD_VIEWS(sum),
+                        NULL),
+          AD_ERROR_CALLBACK, "a negative spot");
+    OK(ad_model_eval(model, AD_VIEWS(VIEW(DOUBLES(1, 2, 5), AD_SHAPE(3, 1))), AD_VIEWS(sum), NULL));
+    ALL_SAME(values_of(sum), 8);
+}
+
 TEST(batch_model, eval_gives_values_alone_and_an_empty_batch_sums_to_0)
 {
     ad_model *model = new_model(ramp, NULL, AD_WIDTHS(1), 1, 1);
@@ -118,7 +137,7 @@ TEST(batch_model, eval_gives_values_alone_and_an_empty_batch_sums_to_0)
     OK(ad_model_eval(model, AD_VIEWS(x), AD_VIEWS(sum), NULL));
     ALL_SAME(values_of(sum), 7);
     ALL_SAME(adjoints_of(x), -77, -77, -77);
-    ad_view *none = PART(x, AD_RANGE(0, 0), AD_ALL);
+    ad_view *none = PART(x, AD_SLICE(0, 0), AD_ALL);
     OK(ad_model_grad(model, AD_VIEWS(none), AD_VIEWS(sum), NULL));
     ALL_SAME(values_of(sum), 0);
 }

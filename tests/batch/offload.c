@@ -175,5 +175,5 @@ TEST(batch_offload, offloading_without_a_gpu_says_so)
     if (ad_space_check(AD_CUDA) == AD_OK)
         cr_skip_test("there is a GPU");
     const problem p = new_problem(AD_HOST, AD_LAYOUT_RIGHT, 10, 0);
-    FAILS(run(&p, NULL, (ad_batch_options){.offload = true}), AD_ERROR_NO_DEVICE, "");
+    FAILS(run(&p, NULL, (ad_batch_options){.offload = true}), AD_ERROR_UNAVAILABLE, "");
 }

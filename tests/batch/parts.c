@@ -32,7 +32,7 @@ static problem new_problem(ad_space space, const double *x, int64_t items)
 static ad_status run(const problem *p, int64_t first, int64_t end, ad_batch_options options)
 {
     options.first_item = first;
-    return ad_batch_grad(p->program, AD_VIEWS(p->scale, PART(p->x, AD_RANGE(first, end), AD_ALL)),
+    return ad_batch_grad(p->program, AD_VIEWS(p->scale, PART(p->x, AD_SLICE(first, end), AD_ALL)),
                          AD_VIEWS(p->total), &options);
 }
 
@@ -43,8 +43,8 @@ typedef struct figures {
 static figures figures_of(const problem *p, const ad_summary *summary)
 {
     figures f = {0};
-    OK(ad_view_read(p->total, f.sums));
-    OK(ad_view_read_adjoint(p->scale, f.sums + 2));
+    OK(read_view(p->total, f.sums));
+    OK(read_view_adjoint(p->scale, f.sums + 2));
     if (summary) {
         OK(ad_summary_result(summary, 0, f.means, f.errors));
         OK(ad_summary_adjoint(summary, 0, f.means + 2, f.errors + 2));
@@ -137,7 +137,7 @@ EXECUTOR_TEST(batch_parts, shards_merge_into_the_bits_of_the_whole_in_any_groupi
             OK(merge(k < 2 ? left : right, part));
         }
         OK(merge(left, right));
-        OK(ad_summary_write(left, AD_VIEWS(p.scale, NULL), AD_VIEWS(dirtied(p.total))));
+        OK(ad_summary_sums(left, AD_VIEWS(p.scale, NULL), AD_VIEWS(dirtied(p.total))));
         cr_expect(same_figures(figures_of(&p, left), whole), "split %zu", c);
         ad_batch_report report;
         OK(ad_summary_report(left, &report));
@@ -181,7 +181,7 @@ EXECUTOR_TEST(batch_parts, progress_changes_no_bit_and_a_cancelled_batch_can_be_
     cr_expect(report.items == w.done && w.done < items);
     OK(run(&p, report.items, items, (ad_batch_options){.summary = rest}));
     OK(merge(summary, rest));
-    OK(ad_summary_write(summary, AD_VIEWS(p.scale, p.x), AD_VIEWS(p.total)));
+    OK(ad_summary_sums(summary, AD_VIEWS(p.scale, p.x), AD_VIEWS(p.total)));
     cr_expect(same_figures(figures_of(&p, summary), whole));
 }
 
@@ -200,13 +200,13 @@ EXECUTOR_TEST(batch_parts, a_model_has_statistics_and_shards_at_its_own_grain)
     const figures whole = figures_of(&p, summary);
     check_statistics(sizes, items, whole.means[2], whole.errors[2], 1e-13);
 
-    ad_view *head = PART(p.x, AD_RANGE(0, AD_MODEL_GRAIN), AD_ALL);
-    ad_view *tail = PART(p.x, AD_RANGE(AD_MODEL_GRAIN, items), AD_ALL);
+    ad_view *head = PART(p.x, AD_SLICE(0, AD_MODEL_GRAIN), AD_ALL);
+    ad_view *tail = PART(p.x, AD_SLICE(AD_MODEL_GRAIN, items), AD_ALL);
     OK(ad_model_grad(model, AD_VIEWS(p.scale, head), AD_VIEWS(p.total), &options));
     options = (ad_batch_options){.summary = rest, .first_item = AD_MODEL_GRAIN};
     OK(ad_model_grad(model, AD_VIEWS(p.scale, tail), AD_VIEWS(p.total), &options));
     OK(merge(summary, rest));
-    OK(ad_summary_write(summary, AD_VIEWS(p.scale, p.x), AD_VIEWS(p.total)));
+    OK(ad_summary_sums(summary, AD_VIEWS(p.scale, p.x), AD_VIEWS(p.total)));
     cr_expect(same_figures(figures_of(&p, summary), whole));
 
     ad_batch_report report;
@@ -244,7 +244,7 @@ TEST(batch_parts, bad_ranges_and_parts_that_do_not_fit_are_refused)
     OK(run(&p, 0, 256, (ad_batch_options){.summary = first}));
     FAILS(ad_summary_result(first, 1, NULL, NULL), AD_ERROR_ARGUMENT, "no result 1");
     FAILS(ad_summary_adjoint(first, 1, NULL, NULL), AD_ERROR_ARGUMENT, "not summed");
-    FAILS(ad_summary_write(first, AD_VIEWS(p.scale, p.x), AD_VIEWS(p.x)), AD_ERROR_SHAPE, "(2)");
+    FAILS(ad_summary_sums(first, AD_VIEWS(p.scale, p.x), AD_VIEWS(p.x)), AD_ERROR_SHAPE, "(2)");
     FAILS(merge(first, first), AD_ERROR_ARGUMENT, "in order");
     OK(run(&p, 256, 300, (ad_batch_options){.summary = next, .seed = 1}));
     FAILS(merge(first, next), AD_ERROR_SHAPE, "seed");

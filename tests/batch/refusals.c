@@ -58,8 +58,8 @@ EXECUTOR_TEST(batch_refusals, outputs_that_overlap_anything_are_refused)
     ad_view *y = VIEW(NULL, AD_SHAPE(4, 1), .space = space);
     void *inputs = ad_view_data(x), *outputs = ad_view_data(y);
     ad_view *const results[] = {
-        PART(x, AD_ALL, AD_RANGE(255, 256)),
-        PART(adjoint_view(x), AD_ALL, AD_RANGE(0, 1)),
+        PART(x, AD_ALL, AD_SLICE(255, 256)),
+        PART(adjoint_view(x), AD_ALL, AD_SLICE(0, 1)),
         WRAP((double *)inputs + 1020, NULL, AD_SHAPE(4, 1), .space = space),
     };
     for (size_t i = 0; i < COUNT(results); i++)

@@ -31,12 +31,12 @@ EXECUTOR_TEST(batch_sums, batches_of_any_size_are_right_and_write_nothing_outsid
         ad_view *out = dirtied(VIEW(NULL, AD_SHAPE(rows, 1), .space = space));
         ad_view *sum = dirtied(VIEW(NULL, AD_SHAPE(1), .space = space));
         ad_view *status = status_view(space, rows);
-        OK(ad_view_write(scale, DOUBLES(3)));
-        OK(ad_view_write(in, x));
-        ad_view *arguments[] = {scale, PART(in, AD_RANGE(before, end), AD_ALL)};
-        ad_view *results[] = {PART(out, AD_RANGE(before, end), AD_ALL), sum};
+        OK(write_view(scale, DOUBLES(3)));
+        OK(write_view(in, x));
+        ad_view *arguments[] = {scale, PART(in, AD_SLICE(before, end), AD_ALL)};
+        ad_view *results[] = {PART(out, AD_SLICE(before, end), AD_ALL), sum};
         ad_batch_report report = {.diverged = -1, .nonfinite = -1};
-        const ad_batch_options options = {.status = PART(status, AD_RANGE(before, end)),
+        const ad_batch_options options = {.status = PART(status, AD_SLICE(before, end)),
                                           .report = &report};
         OK(ad_batch_grad(program, arguments, 2, results, 2, &options));
 
@@ -63,8 +63,8 @@ static void sum_squares(const ad_program *program, ad_space space, const double 
     ad_view *sum = VIEW(NULL, AD_SHAPE(1), .space = space);
     OK(ad_batch_grad(program, AD_VIEWS(scale, in), AD_VIEWS(out, sum),
                      &(ad_batch_options){.threads = threads}));
-    OK(ad_view_read(sum, &sums[0]));
-    OK(ad_view_read_adjoint(scale, &sums[1]));
+    OK(read_view(sum, &sums[0]));
+    OK(read_view_adjoint(scale, &sums[1]));
 }
 
 EXECUTOR_TEST(batch_sums, sums_have_the_same_bits_for_any_thread_count_and_layout)

@@ -109,8 +109,8 @@ static const double *replay_cases(const batch_workload *workload, const ad_progr
     };
     ad_view *values = laid_out(NULL, layout, (ad_view_spec){AD_SHAPE(ITEMS, 1), .space = space});
     OK(ad_batch_grad(program, arguments + own, 2 - own, &values, 1, NULL));
-    OK(ad_view_read(values, outputs));
-    OK(ad_view_read_adjoint(arguments[own], outputs + ITEMS));
+    OK(read_view(values, outputs));
+    OK(read_view_adjoint(arguments[own], outputs + ITEMS));
     return outputs;
 }
 

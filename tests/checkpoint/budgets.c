@@ -132,7 +132,7 @@ TEST(checkpoint_budgets, the_process_grows_by_no_more_than_the_budget_and_one_st
     ad_tape *tape = begun_tape();
     const ad_checkpoint_spec spec = {
         "decay", decay, &peak, .steps = 24, .budget.bytes = budget, .progress = note_peak};
-    OK(ad_checkpoint_loop(NULL, 0, &x, 1, &spec, NULL));
+    OK(ad_checkpoint_loop(&spec, NULL, 0, &x, 1, NULL));
     const ad_real y = ad_load(x, 5);
     OK(ad_tape_end(tape));
     OK(ad_grad(tape, y, NULL, 0, NULL));

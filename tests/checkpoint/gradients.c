@@ -62,7 +62,7 @@ EXECUTOR_TEST(checkpoint_gradients, a_state_with_gaps_keeps_them_and_gets_its_sl
     trial t = trial_new(space, COUPLED);
     ad_view *whole = VIEW(counting(2 * (size_t)CELLS), AD_SHAPE(2 * (int64_t)CELLS), .space = space,
                           .adjoint = true);
-    t.field = PART(whole, AD_EVERY(0, 2 * (int64_t)CELLS, 2));
+    t.field = PART(whole, AD_SLICE_EVERY(0, 2 * (int64_t)CELLS, 2));
     for (int64_t steps = 6; steps <= 7; steps++) {
         const outcome want = stored_outcome(&t, steps);
         const outcome got =
@@ -101,7 +101,7 @@ TEST(checkpoint_gradients, the_condition_may_read_the_state_and_outer_values)
     ad_real factor = ad_input(2), start = ad_input(3), x = start;
     const ad_checkpoint_spec spec = {"doubling", double_until_large, &factor, .steps = AD_MAX_STEPS,
                                      .budget.snapshots = 2};
-    OK(ad_checkpoint_loop(&x, 1, NULL, 0, &spec, NULL));
+    OK(ad_checkpoint_loop(&spec, &x, 1, NULL, 0, NULL));
     OK(ad_tape_end(tape));
     SAME(ad_value(x), 3 * 512);
     SAME(slope(tape, x, start), 512);
@@ -135,7 +135,7 @@ EXECUTOR_TEST(checkpoint_gradients, with_no_recording_it_takes_each_step_once)
     OK(ad_tape_end(t.tape));
     const ad_checkpoint_spec spec = {"physics", physics_step, &t.system, .steps = 9,
                                      .budget.snapshots = 1};
-    OK(ad_checkpoint_loop(t.scalars, SCALARS, &t.field, 1, &spec, &t.result));
+    OK(ad_checkpoint_loop(&spec, t.scalars, SCALARS, &t.field, 1, &t.result));
     cr_expect_eq(t.system.calls, 9);
     SAME(ad_value(t.scalars[1]), want.scalars[1]);
     cr_expect(same_bits(values_of(t.field), want.field, CELLS));
@@ -158,7 +158,7 @@ static int nested_step(ad_checkpoint_step *step, void *user)
                                     sizeof inner, .steps = 2,  .budget.snapshots = 1};
     ad_checkpoint_result result;
     const ad_status status =
-        ad_checkpoint_loop(step->scalars, SCALARS, step->next, 1, &spec, &result);
+        ad_checkpoint_loop(&spec, step->scalars, SCALARS, step->next, 1, &result);
     step->cost = result.cost;
     return status;
 }
@@ -203,7 +203,7 @@ EXECUTOR_TEST(checkpoint_gradients, the_state_may_hold_outer_values_integers_and
     ad_checkpoint_result result;
     const ad_checkpoint_spec spec = {"mixed", swap_and_count, &inputs[2], .steps = 3,
                                      .spill.snapshots = 2};
-    OK(ad_checkpoint_loop(x, 2, AD_VIEWS(counts, sums, ones, empty), &spec, &result));
+    OK(ad_checkpoint_loop(&spec, x, 2, AD_VIEWS(counts, sums, ones, empty), &result));
     const ad_real y[] = {x[0], result.cost, ad_load(sums, 0)};
     OK(ad_tape_end(tape));
     double jacobian[9];
@@ -221,10 +221,10 @@ static int settle(ad_view *next, ad_view *x, void *source)
 static int implicit_step(ad_checkpoint_step *step, void *user)
 {
     (void)user;
-    return ad_fixed_point(step->next[0], &(ad_fixed_point_spec){.name = "twice",
-                                                                .step = settle,
-                                                                .user = step->views[0],
-                                                                .tolerance = 1e-14});
+    return ad_fixed_point(
+        &(ad_fixed_point_spec){
+            .name = "twice", .step = settle, .user = step->views[0], .tolerance = 1e-14},
+        step->next[0]);
 }
 
 EXECUTOR_TEST(checkpoint_gradients, a_step_may_hold_a_fixed_point)
@@ -232,7 +232,7 @@ EXECUTOR_TEST(checkpoint_gradients, a_step_may_hold_a_fixed_point)
     ad_view *x = VIEW(DOUBLES(3), AD_SHAPE(1), .space = space, .adjoint = true);
     ad_tape *tape = begun_tape();
     const ad_checkpoint_spec spec = {"implicit", implicit_step, .steps = 5, .budget.snapshots = 2};
-    OK(ad_checkpoint_loop(NULL, 0, &x, 1, &spec, NULL));
+    OK(ad_checkpoint_loop(&spec, NULL, 0, &x, 1, NULL));
     const ad_real y = ad_load(x, 0);
     OK(ad_tape_end(tape));
     OK(ad_grad(tape, y, NULL, 0, NULL));

@@ -97,31 +97,31 @@ static ad_real term_of(const plant *p, ad_real x, ad_view *field)
         return ad_load(field, 0, 1);
     case SUM:
         ad_input_view(p->weights);
-        ad_view_sum(&y, p->weights);
+        ad_view_sum(p->weights, &y);
         break;
     case NORM:
-        ad_view_norm(&y, field);
+        ad_view_norm(field, &y);
         break;
     case LOGSUMEXP:
-        ad_view_logsumexp(&y, field);
+        ad_view_logsumexp(field, &y);
         break;
     case MAXIMUM:
         ad_parallel_reduce(AD_BOX({0, 2}, {0, 2}), load_element, field, AD_REDUCTIONS(AD_MAXIMUM),
-                           &y, NULL);
+                           NULL, &y);
         break;
     case LOGDET:
-        ad_logdet(&y, NULL, field, NULL);
+        ad_logdet(field, NULL, &y, NULL);
         break;
     case OF_A_MIRROR:
         ad_view_mirror(field, AD_HOST, &copy);
         ad_deep_copy(copy, field);
-        ad_view_dot(&y, copy, copy);
+        ad_view_dot(copy, copy, &y);
         ad_view_free(copy);
         break;
     case INNER_LOOP:
         ad_checkpoint_loop(
-            &y, 1, NULL, 0,
-            &(ad_checkpoint_spec){"sines", take_sine, .steps = 3, .budget.snapshots = 1}, NULL);
+            &(ad_checkpoint_spec){"sines", take_sine, .steps = 3, .budget.snapshots = 1}, &y, 1,
+            NULL, 0, NULL);
         break;
     case OPERATION_COUNT:
         break;
@@ -143,8 +143,8 @@ static int take_step(ad_checkpoint_step *step, void *user)
         p->term = term_of(p, step->scalars[0], step->views[0]);
     step->scalars[0] = ad_sin(ad_add(step->scalars[0], p->term));
     step->last = p->stops && step->index == STEPS - 1;
-    return ad_view_map(step->next[0], step->views, 1, scale,
-                       (ad_real[]){step->scalars[0], p->term});
+    return ad_view_map(step->next[0], step->views, 1, scale, (ad_real[]){step->scalars[0], p->term},
+                       NULL);
 }
 
 typedef struct run {
@@ -166,22 +166,21 @@ static run begin_run(plant *p, ad_space space)
 
 static ad_status loop(run *r, plant *p)
 {
-    return ad_checkpoint_loop(&r->x, 1, &r->field, 1,
-                              &(ad_checkpoint_spec){"plant", take_step, p,
+    return ad_checkpoint_loop(&(ad_checkpoint_spec){"plant", take_step, p,
                                                     .steps = p->stops ? 100 : STEPS,
                                                     .budget.snapshots = 2},
-                              NULL);
+                              &r->x, 1, &r->field, 1, NULL);
 }
 
 /* The slopes are for the two inputs, and then the field. */
 static ad_status finish(run *r, ad_real more, double *slopes)
 {
     ad_real sum;
-    ad_view_sum(&sum, r->field);
+    ad_view_sum(r->field, &sum);
     const ad_real loss = ad_add(ad_add(sum, r->x), more);
     ad_tape_end(r->tape);
     const ad_status status = ad_grad(r->tape, loss, r->inputs, 2, slopes);
-    return status == AD_OK ? ad_view_read_adjoint(r->field, slopes + 2) : status;
+    return status == AD_OK ? read_view_adjoint(r->field, slopes + 2) : status;
 }
 
 EXECUTOR_TEST(checkpoint_operations, each_has_the_slopes_of_the_stored_loop)
@@ -263,7 +262,7 @@ TEST(checkpoint_operations, a_batch_cannot_hide_the_slopes_of_the_state_or_a_par
     for (int k = 0; k < 2; k++, r.argument = parameter) {
         OK(ad_tape_begin(tape));
         OK(ad_view_fill(parameter, ad_input(0.5)));
-        FAILS(ad_checkpoint_loop(NULL, 0, &state, 1, &spec, NULL), AD_ERROR_CALLBACK,
+        FAILS(ad_checkpoint_loop(&spec, NULL, 0, &state, 1, NULL), AD_ERROR_CALLBACK,
               "a batch is not recorded");
         ad_tape_end(tape);
     }

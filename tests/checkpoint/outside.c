@@ -25,7 +25,7 @@ EXECUTOR_TEST(checkpoint_outside, a_sweep_leaves_scratch_space_as_it_found_it)
 static outcome in_two_parts(trial *t, bool checkpointed)
 {
     outcome found;
-    OK(ad_view_write(t->system.kappa, uniform(CELLS, 0.5, 1)));
+    OK(write_view(t->system.kappa, uniform(CELLS, 0.5, 1)));
     OK(trial_begin(t));
     for (int part = 0; part < 2; part++) {
         if (checkpointed)

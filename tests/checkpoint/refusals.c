@@ -51,7 +51,7 @@ static int faulty_step(ad_checkpoint_step *step, void *user)
     case USES_THE_STATE:
         return ad_deep_copy(step->next[0], f->trial.field);
     case KEEPS_A_PART:
-        PART(step->next[0], AD_RANGE(0, 2));
+        PART(step->next[0], AD_SLICE(0, 2));
         break;
     case LEAVES_A_TAPE_OPEN:
         return ad_tape_begin(f->stray);
@@ -102,7 +102,7 @@ EXECUTOR_TEST(checkpoint_refusals, a_difference_in_views_alone_is_found_and_can_
 static int count_calls(ad_checkpoint_step *step, void *calls)
 {
     const int64_t value = (INT64_C(1) << 60) + ++*(int64_t *)calls;
-    return ad_view_write(step->next[0], &value);
+    return write_view(step->next[0], &value);
 }
 
 static int write_nan(ad_checkpoint_step *step, void *user)
@@ -119,11 +119,11 @@ EXECUTOR_TEST(checkpoint_refusals, large_integers_are_compared_exactly_and_nan_e
     ad_tape *tape = begun_tape();
     ad_real x = ad_input(1);
     ad_checkpoint_spec spec = {"nan", write_nan, &(int64_t){0}, .steps = 3, .budget.snapshots = 1};
-    OK(ad_checkpoint_loop(&x, 1, &real, 1, &spec, NULL));
+    OK(ad_checkpoint_loop(&spec, &x, 1, &real, 1, NULL));
     OK(ad_grad(tape, x, NULL, 0, NULL));
     spec.step = count_calls;
     spec.tolerance = 0.1;
-    OK(ad_checkpoint_loop(&x, 1, &whole, 1, &spec, NULL));
+    OK(ad_checkpoint_loop(&spec, &x, 1, &whole, 1, NULL));
     OK(ad_tape_end(tape));
     FAILS(ad_grad(tape, x, NULL, 0, NULL), AD_ERROR_NUMERIC, "a view differs");
 }
@@ -167,8 +167,8 @@ EXECUTOR_TEST(checkpoint_refusals, a_broken_promise_to_assign_gives_nan_and_no_g
         const ad_checkpoint_spec spec = {"parts",    assign_in_parts,       &count,
                                          .steps = 3, .budget.snapshots = 2, .assigns_next = true};
         ad_real y;
-        OK(ad_checkpoint_loop(NULL, 0, &x, 1, &spec, NULL));
-        OK(ad_view_sum(&y, x));
+        OK(ad_checkpoint_loop(&spec, NULL, 0, &x, 1, NULL));
+        OK(ad_view_sum(x, &y));
         OK(ad_tape_end(tape));
         SAME(ad_value(y), count == 2 ? 32 : NAN);
         if (count == 1) {
@@ -188,14 +188,14 @@ static int halve(ad_checkpoint_step *step, void *user)
 }
 
 #define LOOP(views, ...)                                                                           \
-    ad_checkpoint_loop(&x, 1, views, 2, &(ad_checkpoint_spec){.budget.snapshots = 1, __VA_ARGS__}, \
+    ad_checkpoint_loop(&(ad_checkpoint_spec){.budget.snapshots = 1, __VA_ARGS__}, &x, 1, views, 2, \
                        NULL)
 
 TEST(checkpoint_refusals, bad_arguments_are_named)
 {
     ad_real x = ad_const(1);
     ad_view *a = VIEW(NULL, AD_SHAPE(4)), *views[] = {a, VIEW(NULL, AD_SHAPE(4))};
-    FAILS(ad_checkpoint_loop(&x, 1, NULL, 0, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_checkpoint_loop(NULL, &x, 1, NULL, 0, NULL), AD_ERROR_ARGUMENT, "NULL");
     FAILS(LOOP(NULL, .name = "a", .step = halve), AD_ERROR_ARGUMENT, "NULL");
     FAILS(LOOP(views, .name = "a"), AD_ERROR_ARGUMENT, "NULL");
     FAILS(LOOP(views, .step = halve), AD_ERROR_ARGUMENT, "NULL");
@@ -206,7 +206,7 @@ TEST(checkpoint_refusals, bad_arguments_are_named)
     FAILS(LOOP(views, .name = "a", .step = halve, .steps = INT64_MAX), AD_ERROR_LIMIT, "2^48");
     views[1] = NULL;
     FAILS(LOOP(views, .name = "a", .step = halve), AD_ERROR_ARGUMENT, "view 1 must not be NULL");
-    views[1] = PART(a, AD_RANGE(1, 2));
+    views[1] = PART(a, AD_SLICE(1, 2));
     FAILS(LOOP(views, .name = "a", .step = halve), AD_ERROR_ARGUMENT, "overlaps an earlier one");
     views[1] = WRAP(DOUBLES(1), NULL, AD_SHAPE(2), .layout = AD_LAYOUT_STRIDED);
     FAILS(LOOP(views, .name = "a", .step = halve), AD_ERROR_ARGUMENT, "overlaps itself");
@@ -217,15 +217,16 @@ TEST(checkpoint_refusals, what_cannot_hold_the_node_says_so)
     const ad_checkpoint_spec spec = {"halving", halve, .steps = 3, .budget.snapshots = 1};
     ad_tape *tape = begun_tape();
     ad_real start = ad_input(1), x = start;
-    OK(ad_checkpoint_loop(&x, 1, NULL, 0, &spec, NULL));
+    OK(ad_checkpoint_loop(&spec, &x, 1, NULL, 0, NULL));
     OK(ad_tape_end(tape));
     ad_program *program;
     FAILS(ad_compile(tape, AD_SPANS({&start, 1}), AD_SPANS({&x, 1}), NULL, &program),
           AD_ERROR_UNSUPPORTED, "halving");
-    FAILS(ad_jvp(tape, &start, DOUBLES(1), 1, &x, 1, DOUBLES(0)), AD_ERROR_UNSUPPORTED, "halving");
+    FAILS(ad_jvp(tape, &start, DOUBLES(1), 1, &x, 1, 1, DOUBLES(0)), AD_ERROR_UNSUPPORTED,
+          "halving");
 
     OK(ad_tape_begin(tape));
     x = ad_input(1);
     OK(ad_preaccumulate_begin("stretch"));
-    FAILS(ad_checkpoint_loop(&x, 1, NULL, 0, &spec, NULL), AD_ERROR_STATE, "preaccumulation");
+    FAILS(ad_checkpoint_loop(&spec, &x, 1, NULL, 0, NULL), AD_ERROR_STATE, "preaccumulation");
 }

@@ -28,7 +28,7 @@ static ad_real plus_multiple(const ad_real *x, void *factor)
 
 ad_status add_multiple(ad_view *y, ad_real factor, ad_view *x)
 {
-    return ad_view_map(y, AD_VIEWS(y, x), plus_multiple, &factor);
+    return ad_view_map(y, AD_VIEWS(y, x), plus_multiple, &factor, NULL);
 }
 
 /* It leaves failures to the library to notice, as code on a tape may. */
@@ -45,7 +45,7 @@ int physics_step(ad_checkpoint_step *step, void *system)
         if (p->spare)
             ad_deep_copy(step->next[0], p->spare);
         if (p->parts == COUPLED || step->index % 3 == 1)
-            ad_view_sum(&total, step->next[0]);
+            ad_view_sum(step->next[0], &total);
     }
     if (p->parts & PENDULUM) {
         x[1] = ad_add(ad_sub(x[1], ad_mul(p->gain, ad_sin(x[0]))), ad_mul(1e-4, total));
@@ -74,7 +74,7 @@ ad_status trial_begin(trial *t)
     double field[CELLS];
     for (int i = 0; i < CELLS; i++)
         field[i] = sin(i * i);
-    const ad_status status = ad_view_write(t->field, field);
+    const ad_status status = write_view(t->field, field);
     ad_tape_begin(t->tape);
     ad_inputs(t->inputs, DOUBLES(0.4, 0.7, -0.2), 1 + SCALARS);
     t->system.gain = ad_mul(0.5, t->inputs[0]);
@@ -110,8 +110,8 @@ ad_status trial_loop(trial *t, ad_checkpoint_spec spec)
     spec.name = "physics";
     spec.step = spec.step ? spec.step : physics_step;
     spec.user = spec.user ? spec.user : &t->system;
-    const ad_status status = ad_checkpoint_loop(t->scalars, parts & PENDULUM ? SCALARS : 0,
-                                                &t->field, parts & ROD ? 1 : 0, &spec, &t->result);
+    const ad_status status = ad_checkpoint_loop(&spec, t->scalars, parts & PENDULUM ? SCALARS : 0,
+                                                &t->field, parts & ROD ? 1 : 0, &t->result);
     t->value = ad_add(t->value, t->result.cost);
     return status;
 }
@@ -119,7 +119,7 @@ ad_status trial_loop(trial *t, ad_checkpoint_spec spec)
 ad_status trial_end(trial *t)
 {
     ad_real square;
-    ad_view_dot(&square, t->field, t->field);
+    ad_view_dot(t->field, t->field, &square);
     t->value = ad_add(t->value, ad_fma(t->scalars[0], t->scalars[1], square));
     t->value = ad_add(t->value, ad_exp(t->system.gain));
     return ad_tape_end(t->tape);
@@ -131,10 +131,10 @@ ad_status trial_sweep(trial *t, outcome *found)
                        .scalars = {ad_peek(t->scalars[0]), ad_peek(t->scalars[1])}};
     ad_status status = ad_grad(t->tape, t->value, t->inputs, 1 + SCALARS, found->slopes);
     if (status == AD_OK)
-        status = ad_view_read(t->field, found->field);
+        status = read_view(t->field, found->field);
     if (status == AD_OK)
-        status = ad_view_read_adjoint(t->field, found->field_slopes);
-    return status == AD_OK ? ad_view_read_adjoint(t->system.kappa, found->kappa_slopes) : status;
+        status = read_view_adjoint(t->field, found->field_slopes);
+    return status == AD_OK ? read_view_adjoint(t->system.kappa, found->kappa_slopes) : status;
 }
 
 static outcome conclude(trial *t)

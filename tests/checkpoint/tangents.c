@@ -34,7 +34,7 @@ static ad_real mix_for_long(ad_view *a, ad_view *b, ad_real s, ad_budget spill)
     OK(ad_store(m.gain, 0, ad_mul(0.3, s)));
     const ad_checkpoint_spec spec = {
         "mixing", mix, &m, sizeof m, .steps = 7, .budget.snapshots = 2, .spill = spill};
-    OK(ad_checkpoint_loop(NULL, 0, AD_VIEWS(x, costs), &spec, NULL));
+    OK(ad_checkpoint_loop(&spec, NULL, 0, AD_VIEWS(x, costs), NULL));
     return ad_add(cubic(x), cubic(costs));
 }
 
@@ -62,22 +62,22 @@ static ad_real square(const ad_real *x, void *user)
 
 static int square_in_place(ad_checkpoint_step *step, void *layout)
 {
-    cr_expect_eq(ad_view_describe(step->next[0])->derivative_layout, *(unsigned *)layout);
-    return ad_view_map(step->next[0], step->views, 1, square, NULL);
+    cr_expect_eq(ad_view_describe(step->next[0])->tangent_layout, *(unsigned *)layout);
+    return ad_view_map(step->next[0], step->views, 1, square, NULL, NULL);
 }
 
 /* x^8 and 8 x^7. */
 EXECUTOR_TEST(checkpoint_tangents, forward_mode_needs_no_adjoint_and_no_recording)
 {
     for (int recorded = 0; recorded < 2; recorded++)
-        for (int layout = AD_DERIVATIVES_IN_PLANES; layout <= AD_DERIVATIVES_TOGETHER; layout++) {
-            ad_view *x = VIEW(DOUBLES(2, 3), AD_SHAPE(2), .space = space, .derivatives = 1,
-                              .derivative_layout = layout);
+        for (int layout = AD_TANGENTS_IN_PLANES; layout <= AD_TANGENTS_TOGETHER; layout++) {
+            ad_view *x = VIEW(DOUBLES(2, 3), AD_SHAPE(2), .space = space, .tangents = 1,
+                              .tangent_layout = layout);
             OK(ad_view_fill(plane_of(x, 1), 1));
             ad_tape *tape = recorded ? begun_tape() : NULL;
             const ad_checkpoint_spec spec = {"squaring", square_in_place, &layout, .steps = 3,
                                              .budget.snapshots = 1};
-            OK(ad_checkpoint_loop(NULL, 0, &x, 1, &spec, NULL));
+            OK(ad_checkpoint_loop(&spec, NULL, 0, &x, 1, NULL));
             OK(tape ? ad_tape_end(tape) : AD_OK);
             ALL_SAME(values_of(plane_of(x, 0)), 256, 6561);
             ALL_SAME(values_of(plane_of(x, 1)), 1024, 17496);
@@ -114,11 +114,11 @@ static int visit(ad_checkpoint_step *step, void *user)
         visitor inner = {v->value, IN_AN_OPERATION, 1};
         const ad_checkpoint_spec spec = {"inner",      visit,      &inner,
                                          sizeof inner, .steps = 3, .budget.snapshots = 1};
-        return ad_checkpoint_loop(step->scalars, 1, NULL, 0, &spec, NULL);
+        return ad_checkpoint_loop(&spec, step->scalars, 1, NULL, 0, NULL);
     }
     if (v->route == IN_A_BODY)
-        ad_parallel_reduce(AD_BOX({0, 1}), give_value, &v->value, AD_REDUCTIONS(AD_SUM), &added,
-                           NULL);
+        ad_parallel_reduce(AD_BOX({0, 1}), give_value, &v->value, AD_REDUCTIONS(AD_SUM), NULL,
+                           &added);
     else
         *(v->route == AS_THE_COST ? &step->cost : &added) = v->value;
     step->scalars[0] = ad_add(step->scalars[0], added);
@@ -141,11 +141,11 @@ TEST(checkpoint_tangents, a_scalar_that_has_some_is_refused_wherever_a_step_meet
             OK(ad_tape_begin(tape));
             ad_real x = ad_input(1);
             v.value = ad_exp(with_a_tangent(2));
-            FAILS(ad_checkpoint_loop(&x, 1, NULL, 0, &spec, NULL), AD_ERROR_UNSUPPORTED, refusal);
+            FAILS(ad_checkpoint_loop(&spec, &x, 1, NULL, 0, NULL), AD_ERROR_UNSUPPORTED, refusal);
         }
     OK(ad_tape_begin(tape));
     ad_real x = with_a_tangent(1);
-    FAILS(ad_checkpoint_loop(&x, 1, NULL, 0, &spec, NULL), AD_ERROR_UNSUPPORTED, refusal);
+    FAILS(ad_checkpoint_loop(&spec, &x, 1, NULL, 0, NULL), AD_ERROR_UNSUPPORTED, refusal);
 }
 
 /* y = (x + value) s, whose tangent along s is x + value. */
@@ -159,7 +159,7 @@ TEST(checkpoint_tangents, scalars_that_no_step_meets_may_have_them)
         visitor v = {ad_input(2), r, 1};
         const ad_checkpoint_spec spec = {"visits", visit, &v, .steps = 4, .budget.snapshots = 2};
         ad_checkpoint_result result;
-        OK(ad_checkpoint_loop(&x, 1, NULL, 0, &spec, &result));
+        OK(ad_checkpoint_loop(&spec, &x, 1, NULL, 0, &result));
         const ad_real y = ad_mul(ad_add(x, result.cost), s);
         OK(ad_tangents_read(y, &tangent, 1));
         OK(ad_tape_end(tape));
@@ -172,18 +172,18 @@ TEST(checkpoint_tangents, scalars_that_no_step_meets_may_have_them)
 static int sum_as_cost(ad_checkpoint_step *step, void *user)
 {
     (void)user;
-    return ad_view_sum(&step->cost, step->views[0]);
+    return ad_view_sum(step->views[0], &step->cost);
 }
 
 TEST(checkpoint_tangents, a_cost_cannot_take_them_from_a_view)
 {
-    ad_view *x = VIEW(DOUBLES(2), AD_SHAPE(1), .derivatives = 1, .adjoint = true);
+    ad_view *x = VIEW(DOUBLES(2), AD_SHAPE(1), .tangents = 1, .adjoint = true);
     ad_tape *tape = new_tape();
     for (int64_t steps = 1; steps <= 2; steps++) {
         OK(ad_tape_begin(tape));
         const ad_checkpoint_spec spec = {"summing", sum_as_cost, .steps = steps,
                                          .budget.snapshots = 1};
-        cr_expect_neq(ad_checkpoint_loop(NULL, 0, &x, 1, &spec, NULL), AD_OK);
-        CONTAINS(ad_last_error(), "a view with derivatives");
+        cr_expect_neq(ad_checkpoint_loop(&spec, NULL, 0, &x, 1, NULL), AD_OK);
+        CONTAINS(ad_last_error(), "a view with tangents");
     }
 }

@@ -3,6 +3,8 @@
 #ifndef TESTS_CPP_CHECK_HPP
 #define TESTS_CPP_CHECK_HPP
 
+#include "support/transfer.h"
+
 #include <adtape/cpp/handles.hpp>
 #include <cmath>
 #include <cstdio>

@@ -111,7 +111,8 @@ TEST(a_rounded_integer_is_guarded)
     recording.end();
     const adtape::program program(tape, {x}, {y});
     double at = 2.25, value = 0;
-    const adtape::view item(adtape::shape({1, 1}), &at), result(adtape::shape({1, 1}), &value);
+    const adtape::view item(adtape::view_spec({1, 1}), &at),
+        result(adtape::view_spec({1, 1}), &value);
     program.eval({item}, {result});
     SAME({value}, {5.5});
     for (const double other : {2.6, 1.9}) {
@@ -181,8 +182,8 @@ TEST(a_branch_is_guarded_and_a_select_replays)
 {
     adtape::tape tape;
     numbers at = {2, -3}, values(2);
-    const adtape::view items(adtape::shape({2, 1}, true), at.data());
-    const adtape::view results(adtape::shape({2, 1}), values.data());
+    const adtape::view items(adtape::view_spec({2, 1}, true), at.data());
+    const adtape::view results(adtape::view_spec({2, 1}), values.data());
     for (const bool branches : {true, false}) {
         adtape::recording recording(tape);
         const real x = adtape::input(1);
@@ -195,7 +196,7 @@ TEST(a_branch_is_guarded_and_a_select_replays)
             program.grad({items}, {results});
     }
     SAME(values, {4, 3});
-    adtape::check(ad_view_read(items.adjoint(), values.data()));
+    adtape::check(read_view(items.adjoint(), values.data()));
     SAME(values, {4, -1});
 }
 
@@ -211,23 +212,40 @@ TEST(sweeps_take_lists_and_containers)
     THROWS(AD_ERROR_ARGUMENT, "one seed", tape.vjp(f, {1}, x));
 }
 
+TEST(a_list_evaluates_each_entry_once)
+{
+    int64_t calls = 0;
+    const auto describe = [](const int64_t *list, size_t count) {
+        return numbers{double(list[0]), double(list[1]), double(count)};
+    };
+    const auto next = [&] { return ++calls; };
+    SAME(describe(AD_EXTENTS(next(), next())), {1, 2, 2});
+    SAME({double(calls)}, {2});
+}
+
+TEST(a_space_given_to_a_spec_is_not_taken_for_its_adjoint)
+{
+    const ad_view_spec spec = adtape::view_spec({4}, AD_CUDA);
+    SAME({double(spec.space), double(spec.adjoint)}, {AD_CUDA, 0});
+}
+
 TEST(tangents_pass_through_scalars_and_views)
 {
-    ad_view_spec spec = adtape::shape({2}, true);
-    spec.derivatives = 2;
-    spec.derivative_layout = AD_DERIVATIVES_TOGETHER;
+    ad_view_spec spec = adtape::view_spec({2}, true);
+    spec.tangents = 2;
+    spec.tangent_layout = AD_TANGENTS_TOGETHER;
     numbers memory = {3, 1, 0, 4, 0, 0}, got(6);
     const adtape::view v(spec, memory.data());
     adtape::tape tape;
     adtape::recording recording(tape);
     const real s = adtape::input(2);
     real squares;
-    adtape::check(ad_view_dot(&squares, v, v));
+    adtape::check(ad_view_dot(v, v, &squares));
     const std::vector<real> along = adtape::tangents(with_tangents(s, {0, 1}) * squares, 2);
     recording.end();
     SAME({along[0].value(), along[1].value()}, {12, 25});
     SAME(tape.grad(along[0], s), {6});
-    adtape::check(ad_view_read(v.adjoint().flat(), got.data()));
+    adtape::check(read_view(v.adjoint().flat(), got.data()));
     SAME(got, {4, 12, 0, 0, 16, 0});
     CHECK(ad_view_data(v.plane(2)) == &memory[2]);
     THROWS(AD_ERROR_ARGUMENT, "no plane 3", v.plane(3));
@@ -239,7 +257,7 @@ TEST(errors_are_exceptions_and_leave_the_thread_clean)
     adtape::tape tape;
     real old;
     THROWS(AD_ERROR_ARGUMENT, "", const adtape::recording recording(tape); old = adtape::input(1);
-           adtape::view(adtape::shape({-1})));
+           adtape::view(adtape::view_spec({-1})));
     THROWS(AD_ERROR_STATE, "", adtape::input(1));
     adtape::recording recording(tape);
     const real y = old * adtape::input(2);

@@ -56,7 +56,7 @@ def main() -> None:
             name, *fields = line.split("\t")
             if fields[-1].startswith("ordinary"):
                 lines.append(row(name, tuple(float(f) for f in fields[:3] if f != "-"), 250))
-    lines += [row("lognormcdf", (x,), 250) for x in (-7.5, -1.25, 2.5)]
+    lines += [row("normlogcdf", (x,), 250) for x in (-7.5, -1.25, 2.5)]
     lines += [row(name, x, 800) for name, points in HARD.items() for x in points]
     (folder / "curvatures.tsv").write_text("\n".join(lines) + "\n")
 

@@ -110,7 +110,7 @@ CASES: dict[str, tuple[Callable[..., Number], list[Point]]] = {
     "normcdf": (mp.ncdf, [-37, -25.3, -5, 8.5, 1e-200, -50]),
     "normpdf": (mp.npdf, [37.3, -20.1, -1e-9, -1e300]),
     "normcdfinv": (normcdfinv, [1e-300, 1e-100, 1e-5, 0.075, 0.5 - 1e-10, 0.925, 1 - 1e-13]),
-    "lognormcdf": (lambda a: mp.log(mp.ncdf(a)),
+    "normlogcdf": (lambda a: mp.log(mp.ncdf(a)),
                    [-1e150, -1e20, -1e8, -1e4, -200, -40, -38, -36.5, -30, -20, -10, -5, -1,
                     -1e-200, 0, 0.5, 3, 6, 8.5, 20, 37, 50]),
 }
@@ -148,7 +148,7 @@ CONVENTIONS = {
         log -1e-300: nan *; log nan: nan nan; log1p -2: nan *; sqrt -5e-324: nan *
         pow -8 0.3333333333333333: nan * *; erf nan: nan nan; lgamma -1e300: inf *
         tgamma -170: nan *; fmod inf 2: nan * *; remainder inf 2: nan * *; normcdf nan: nan nan
-        normcdfinv -5e-324: nan *; normcdfinv nan: nan nan; lognormcdf nan: nan nan
+        normcdfinv -5e-324: nan *; normcdfinv nan: nan nan; normlogcdf nan: nan nan
         logaddexp nan 1: nan * *""",
 }
 

@@ -12,7 +12,7 @@ ad_program *derived(deriver *derive, const ad_program *program, ad_derive_option
 double *results_with(ad_status status, const ad_program *program, const double *const *arguments,
                      size_t count)
 {
-    ad_program_shape shape;
+    ad_program_signature shape;
     OK(ad_program_describe(program, &shape));
     size_t width = 0;
     for (size_t r = 0; r < shape.result_count; r++)
@@ -22,7 +22,8 @@ double *results_with(ad_status status, const ad_program *program, const double *
         results[r] = results[r - 1] + shape.result_widths[r - 1];
     ad_workspace *workspace;
     OK(ad_workspace_new(program, &workspace));
-    const ad_status got = ad_point_eval(workspace, arguments, count, results, shape.result_count);
+    const ad_status got =
+        ad_workspace_eval(workspace, arguments, count, results, shape.result_count);
     ad_workspace_free(workspace);
     cr_assert_eq(got, status, "status %d: %s", got, ad_last_error());
     SAME(results[0][width], -77);

@@ -9,9 +9,9 @@ TEST(tape_directions, k_directions_and_k_seeds_give_the_jacobian_and_its_transpo
     const ad_real y[] = {ad_product(x, 3), ad_fma(x[0], x[1], x[2]), ad_const(4), x[1]};
     OK(ad_tape_end(tape));
     double *got = filled(8, NAN);
-    OK(ad_jvp_many(tape, x, DOUBLES(1, 0, 0, 0, 1, -1), 3, y, 4, 2, got));
+    OK(ad_jvp(tape, x, DOUBLES(1, 0, 0, 0, 1, -1), 3, y, 4, 2, got));
     ALL_SAME(got, 15, 3, 0, 0, 4, 1, 0, 1);
-    OK(ad_vjp_many(tape, y, DOUBLES(1, 0, 9, 0, 0, 2, 9, 1), 4, x, 3, 2, got));
+    OK(ad_vjp(tape, y, DOUBLES(1, 0, 9, 0, 0, 2, 9, 1), 4, x, 3, 2, got));
     ALL_SAME(got, 15, 10, 6, 6, 5, 2);
 }
 
@@ -24,9 +24,9 @@ TEST(tape_directions, zero_wins_in_both_directions)
     const ad_real y[] = {ad_add(root, x[1]), ad_select(ad_gt(x[0], 1), root, x[1])};
     OK(ad_tape_end(tape));
     double got[4];
-    OK(ad_jvp_many(tape, x, DOUBLES(1, 0, 0, 1), 2, y, 2, 2, got));
+    OK(ad_jvp(tape, x, DOUBLES(1, 0, 0, 1), 2, y, 2, 2, got));
     ALL_SAME(got, INFINITY, 0, 1, 1);
-    OK(ad_vjp_many(tape, y, DOUBLES(1, 0, 0, 1), 2, x, 2, 2, got));
+    OK(ad_vjp(tape, y, DOUBLES(1, 0, 0, 1), 2, x, 2, 2, got));
     ALL_SAME(got, INFINITY, 1, 0, 1);
 }
 
@@ -44,9 +44,9 @@ TEST(tape_directions, sweeps_cross_blocks_and_users_functions)
     OK(ad_external(&polar, at, 2, y, 2));
     OK(ad_tape_end(tape));
     double got[4];
-    OK(ad_jvp_many(tape, x, DOUBLES(1, 0, 4, 1), 2, y, 2, 2, got));
+    OK(ad_jvp(tape, x, DOUBLES(1, 0, 4, 1), 2, y, 2, 2, got));
     ALL_SAME(got, 0.25, 0, 1, 200000);
-    OK(ad_vjp_many(tape, y, DOUBLES(1, 0, 4, 1), 2, x, 2, 2, got));
+    OK(ad_vjp(tape, y, DOUBLES(1, 0, 4, 1), 2, x, 2, 2, got));
     ALL_SAME(got, 0.25, 0, 1, 200000);
 }
 
@@ -57,14 +57,16 @@ TEST(tape_directions, operations_on_views_are_refused_by_name)
     const ad_real x = ad_input(2);
     ad_real y;
     OK(ad_view_fill(view, x));
-    OK(ad_view_sum(&y, view));
+    OK(ad_view_sum(view, &y));
     OK(ad_tape_end(tape));
     double got = 0;
-    FAILS(ad_jvp(tape, &x, DOUBLES(1), 1, &y, 1, &got), AD_ERROR_UNSUPPORTED,
+    FAILS(ad_jvp(tape, &x, DOUBLES(1), 1, &y, 1, 1, &got), AD_ERROR_UNSUPPORTED,
           "\"parallel_for\" has no rule");
     SAME(got, NAN);
-    FAILS(ad_vjp_many(tape, &y, DOUBLES(1), 1, &x, 1, 1, &got), AD_ERROR_UNSUPPORTED,
+    FAILS(ad_vjp(tape, &y, DOUBLES(1, 2), 1, &x, 1, 2, DOUBLES(0, 0)), AD_ERROR_UNSUPPORTED,
           "parallel_for");
+    OK(ad_vjp(tape, &y, DOUBLES(2), 1, &x, 1, 1, &got));
+    SAME(got, 6);
 }
 
 TEST(tape_directions, stale_values_and_sweeps_past_the_memory_cap_are_refused)
@@ -77,11 +79,11 @@ TEST(tape_directions, stale_values_and_sweeps_past_the_memory_cap_are_refused)
     const ad_real x = ad_input(2), y = ad_mul(x, x);
     OK(ad_tape_end(tape));
     double *got = filled(1 << 17, 0);
-    FAILS(ad_jvp(tape, &stale, DOUBLES(1), 1, &y, 1, got), AD_ERROR_STALE, "x[0]");
-    FAILS(ad_jvp(tape, &x, DOUBLES(1), 1, &stale, 1, got), AD_ERROR_STALE, "y[0]");
-    FAILS(ad_jvp(tape, &x, NULL, 1, &y, 1, got), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_jvp_many(tape, &x, filled(1 << 17, 1), 1, &y, 1, 1 << 17, got), AD_ERROR_LIMIT, "cap");
-    OK(ad_jvp(tape, &x, DOUBLES(3), 1, &y, 1, got));
+    FAILS(ad_jvp(tape, &stale, DOUBLES(1), 1, &y, 1, 1, got), AD_ERROR_STALE, "x[0]");
+    FAILS(ad_jvp(tape, &x, DOUBLES(1), 1, &stale, 1, 1, got), AD_ERROR_STALE, "y[0]");
+    FAILS(ad_jvp(tape, &x, NULL, 1, &y, 1, 1, got), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_jvp(tape, &x, filled(1 << 17, 1), 1, &y, 1, 1 << 17, got), AD_ERROR_LIMIT, "cap");
+    OK(ad_jvp(tape, &x, DOUBLES(3), 1, &y, 1, 1, got));
     SAME(*got, 12);
 }
 
@@ -90,7 +92,7 @@ TEST(tape_directions, a_tangent_taken_while_recording_is_not_frozen_into_a_progr
     ad_tape *tape = begun_tape();
     const ad_real x = ad_input(2), square = ad_mul(x, x);
     double tangent;
-    OK(ad_jvp(tape, &x, DOUBLES(1), 1, &square, 1, &tangent));
+    OK(ad_jvp(tape, &x, DOUBLES(1), 1, &square, 1, 1, &tangent));
     const ad_real y = ad_mul(tangent, x);
     OK(ad_tape_end(tape));
     ad_program *program;

@@ -10,7 +10,7 @@ colpack_args = colpack_module.length() > 0 ? ['-DHAVE_COLPACK'] : []
 
 derive_tests = executable(
   'derive',
-  files('batches.c', 'curvatures.c', 'derived.c', 'directions.c', 'export.c', 'point.c'),
+  files('batches.c', 'curvatures.c', 'derived.c', 'directions.c', 'export.c', 'workspace.c'),
   files('programs.c', 'sparse.c', '../rules/specs.c'),
   c_args: colpack_args,
   link_depends: colpack_module,

@@ -20,7 +20,7 @@ static ad_status set_up_and_run(const ad_program *function, FILE *stream, double
     status = status ? status : ad_workspace_new(hessian, &workspace);
     if (status == AD_OK) {
         cr_assert_not(memory_recover(), "a failed allocation went unreported");
-        status = ad_point_eval(
+        status = ad_workspace_eval(
             workspace, AD_ARGUMENTS(DOUBLES(1, 2, 3, 4), DOUBLES(1), DOUBLES(1), DOUBLES(1, 10)),
             AD_RESULTS(values));
     }
@@ -58,7 +58,7 @@ TEST(derive_memory, a_replay_at_one_point_allocates_nothing)
     double slopes[4];
     memory_fail_at(0, true);
     const ad_status status =
-        ad_point_eval(workspace, AD_ARGUMENTS(DOUBLES(2, 0)), AD_RESULTS(NULL, slopes));
+        ad_workspace_eval(workspace, AD_ARGUMENTS(DOUBLES(2, 0)), AD_RESULTS(NULL, slopes));
     const bool allocated = memory_recover();
     memory_leaks();
     cr_expect(status == AD_OK && !allocated);

@@ -51,17 +51,17 @@ static void set_up(const double *start)
 
 static Bool objective(Index n, Number *x, Bool new_x, Number *f, void *user)
 {
-    return ad_point_eval(workspaces[VALUES], AD_ARGUMENTS(x), AD_RESULTS(f, NULL)) == AD_OK;
+    return ad_workspace_eval(workspaces[VALUES], AD_ARGUMENTS(x), AD_RESULTS(f, NULL)) == AD_OK;
 }
 
 static Bool constraints(Index n, Number *x, Bool new_x, Index m, Number *g, void *user)
 {
-    return ad_point_eval(workspaces[VALUES], AD_ARGUMENTS(x), AD_RESULTS(NULL, g)) == AD_OK;
+    return ad_workspace_eval(workspaces[VALUES], AD_ARGUMENTS(x), AD_RESULTS(NULL, g)) == AD_OK;
 }
 
 static Bool gradient(Index n, Number *x, Bool new_x, Number *values, void *user)
 {
-    return ad_point_eval(workspaces[GRADIENT], AD_ARGUMENTS(x), AD_RESULTS(values)) == AD_OK;
+    return ad_workspace_eval(workspaces[GRADIENT], AD_ARGUMENTS(x), AD_RESULTS(values)) == AD_OK;
 }
 
 static Bool structure(const ad_pattern *pattern, Index *rows, Index *columns)
@@ -76,7 +76,7 @@ static Bool jacobian(Index n, Number *x, Bool new_x, Index m, Index count, Index
 {
     if (!values)
         return structure(patterns[JACOBIAN], rows, columns);
-    return ad_point_eval(workspaces[JACOBIAN], AD_ARGUMENTS(x), AD_RESULTS(values)) == AD_OK;
+    return ad_workspace_eval(workspaces[JACOBIAN], AD_ARGUMENTS(x), AD_RESULTS(values)) == AD_OK;
 }
 
 static Bool hessian(Index n, Number *x, Bool new_x, Number factor, Index m, Number *multipliers,
@@ -85,8 +85,8 @@ static Bool hessian(Index n, Number *x, Bool new_x, Number factor, Index m, Numb
 {
     if (!values)
         return structure(patterns[HESSIAN], rows, columns);
-    return ad_point_eval(workspaces[HESSIAN], AD_ARGUMENTS(x, &factor, multipliers),
-                         AD_RESULTS(values)) == AD_OK;
+    return ad_workspace_eval(workspaces[HESSIAN], AD_ARGUMENTS(x, &factor, multipliers),
+                             AD_RESULTS(values)) == AD_OK;
 }
 
 int main(void)

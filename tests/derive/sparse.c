@@ -149,7 +149,7 @@ TEST(sparse, colouring_says_that_it_lacks_colpack)
 {
     ad_program *jacobian;
     ad_pattern *pattern;
-    FAILS(ad_program_sparse_jacobian(problem_71(), NULL, &jacobian, &pattern), AD_ERROR_UNSUPPORTED,
+    FAILS(ad_program_sparse_jacobian(problem_71(), NULL, &jacobian, &pattern), AD_ERROR_UNAVAILABLE,
           "needs ColPack");
     cr_expect(!jacobian && !pattern);
 }

@@ -112,7 +112,7 @@ TEST(gpu_disk, a_failure_on_any_thread_reaches_the_caller_with_nvrtc)
         cr_expect_not(exists(entry(sources[bad])));
     }
     const char *source = counting_source(1);
-    FAILS(ad_kernels_compile(&source, 1, 11), AD_ERROR_NO_DEVICE, "sm_11");
+    FAILS(ad_kernels_compile(&source, 1, 11), AD_ERROR_UNAVAILABLE, "sm_11");
 }
 
 TEST(gpu_disk, a_damaged_truncated_or_swapped_entry_is_rebuilt_with_nvrtc)

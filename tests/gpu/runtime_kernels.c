@@ -56,7 +56,7 @@ TEST(gpu_kernels, without_a_gpu_the_error_says_what_is_missing)
         cr_skip_test("there is a GPU");
     const char *source = counting_source(1);
     ad_kernel *kernel = (ad_kernel *)&device;
-    FAILS(ad_kernels_load(&source, 1, &kernel), AD_ERROR_NO_DEVICE, "CUDA driver");
+    FAILS(ad_kernels_load(&source, 1, &kernel), AD_ERROR_UNAVAILABLE, "CUDA driver");
     cr_expect_null(kernel);
     OK(ad_fence());
 }

@@ -93,24 +93,24 @@ TEST(view_overlap, parts_of_a_huge_array_are_told_apart)
 {
     const int64_t n = 100001;
     ad_view *cube = WRAP(memory, NULL, AD_SHAPE(n, n, n));
-    ad_view *even = PART(cube, AD_ALL, AD_ALL, AD_EVERY(0, n, 2));
-    ad_view *odd = PART(cube, AD_ALL, AD_ALL, AD_EVERY(1, n, 2));
+    ad_view *even = PART(cube, AD_ALL, AD_ALL, AD_SLICE_EVERY(0, n, 2));
+    ad_view *odd = PART(cube, AD_ALL, AD_ALL, AD_SLICE_EVERY(1, n, 2));
     cr_expect_not(ad_view_overlaps_itself(cube));
     cr_expect_not(ad_view_overlaps_itself(even));
     cr_expect_not(ad_views_overlap(even, odd));
-    cr_expect(ad_views_overlap(odd, PART(cube, AD_AT(n - 1), AD_AT(77), AD_EVERY(0, n, 3))));
-    ad_view *left = PART(cube, AD_ALL, AD_RANGE(0, 500), AD_ALL);
-    cr_expect_not(ad_views_overlap(left, PART(cube, AD_ALL, AD_RANGE(500, n), AD_ALL)));
-    cr_expect(ad_views_overlap(left, PART(cube, AD_ALL, AD_RANGE(499, n), AD_ALL)));
+    cr_expect(ad_views_overlap(odd, PART(cube, AD_AT(n - 1), AD_AT(77), AD_SLICE_EVERY(0, n, 3))));
+    ad_view *left = PART(cube, AD_ALL, AD_SLICE(0, 500), AD_ALL);
+    cr_expect_not(ad_views_overlap(left, PART(cube, AD_ALL, AD_SLICE(500, n), AD_ALL)));
+    cr_expect(ad_views_overlap(left, PART(cube, AD_ALL, AD_SLICE(499, n), AD_ALL)));
 
     ad_view *table = WRAP(memory, NULL, AD_SHAPE(n * n, 4));
-    cr_expect_not(ad_views_overlap(PART(table, AD_EVERY(0, n * n, 2), AD_RANGE(0, 2)),
-                                   PART(table, AD_EVERY(0, n * n, 3), AD_RANGE(2, 4))));
+    cr_expect_not(ad_views_overlap(PART(table, AD_SLICE_EVERY(0, n * n, 2), AD_SLICE(0, 2)),
+                                   PART(table, AD_SLICE_EVERY(0, n * n, 3), AD_SLICE(2, 4))));
 
     /* Multiples of two primes first meet at their product. */
     const int64_t p = 999983, q = 1000003;
     ad_view *line = WRAP(memory, NULL, AD_SHAPE(p * q + 1));
-    ad_view *by_p = PART(line, AD_EVERY(p, p * q + 1, p));
-    cr_expect_not(ad_views_overlap(by_p, PART(line, AD_EVERY(0, p * q, q))));
-    cr_expect(ad_views_overlap(by_p, PART(line, AD_EVERY(0, p * q + 1, q))));
+    ad_view *by_p = PART(line, AD_SLICE_EVERY(p, p * q + 1, p));
+    cr_expect_not(ad_views_overlap(by_p, PART(line, AD_SLICE_EVERY(0, p * q, q))));
+    cr_expect(ad_views_overlap(by_p, PART(line, AD_SLICE_EVERY(0, p * q + 1, q))));
 }

@@ -12,7 +12,7 @@ void require_nvrtc(void)
 {
     const ad_status status = ad_nvrtc_load();
     const char *required = getenv("ADTAPE_REQUIRE_NVRTC");
-    if (status == AD_ERROR_NO_DEVICE && !(required && strcmp(required, "1") == 0))
+    if (status == AD_ERROR_UNAVAILABLE && !(required && strcmp(required, "1") == 0))
         cr_skip_test("%s", ad_last_error());
     OK(status);
 }

@@ -1,1 +1,1 @@
-test_sources += files('check_grad.c', 'nonfinite.c', 'stats.c', 'write.c')
+test_sources += files('grad_check.c', 'nonfinite.c', 'stats.c', 'print.c')

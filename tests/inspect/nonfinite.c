@@ -5,7 +5,7 @@ static ad_finding found(ad_tape *tape, ad_real y, ad_finding_kind kind, const ch
 {
     ad_finding finding;
     OK(ad_tape_end(tape));
-    OK(ad_find_nonfinite(tape, y, &finding));
+    OK(ad_tape_find_nonfinite(tape, y, &finding));
     cr_expect_eq(finding.kind, kind, "%s", finding.text);
     cr_expect_str_eq(finding.operation, operation, "%s", finding.text);
     return finding;
@@ -133,8 +133,8 @@ TEST(nonfinite, bad_arguments_are_errors)
     ad_tape *tape = begun_tape();
     const ad_real old = ad_input(1);
     ad_finding finding;
-    FAILS(ad_find_nonfinite(NULL, old, &finding), AD_ERROR_ARGUMENT, "tape is NULL");
-    FAILS(ad_find_nonfinite(tape, old, NULL), AD_ERROR_ARGUMENT, "finding");
+    FAILS(ad_tape_find_nonfinite(NULL, old, &finding), AD_ERROR_ARGUMENT, "tape is NULL");
+    FAILS(ad_tape_find_nonfinite(tape, old, NULL), AD_ERROR_ARGUMENT, "finding");
     OK(ad_tape_begin(tape));
-    FAILS(ad_find_nonfinite(tape, old, &finding), AD_ERROR_STALE, "stale");
+    FAILS(ad_tape_find_nonfinite(tape, old, &finding), AD_ERROR_STALE, "stale");
 }

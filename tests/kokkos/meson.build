@@ -3,7 +3,7 @@ if kokkos_dep.found()
     'kokkos',
     executable(
       'kokkos',
-      ['derivatives.cpp', 'loops.cpp', 'main.cpp', 'views.cpp'],
+      ['tangents.cpp', 'loops.cpp', 'main.cpp', 'views.cpp'],
       dependencies: [test_base_dep, adtape_dep, kokkos_dep, dependency('jansson')],
       # Only Kokkos's templates would be optimised, and that takes minutes.
       override_options: ['cpp_std=c++17', 'optimization=0'],

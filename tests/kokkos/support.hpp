@@ -59,7 +59,7 @@ template <class Wrapped> real sum_of_squares(const Wrapped &x)
 {
     real total;
     ak::fence();
-    adtape::check(ad_view_dot(&total, x.get(), x.get()));
+    adtape::check(ad_view_dot(x.get(), x.get(), &total));
     return total;
 }
 

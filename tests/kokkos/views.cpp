@@ -174,7 +174,7 @@ TEST(aliases_that_cannot_share_an_adjoint_are_refused)
     }
     {
         const auto constants = ak::wrap_passive(x);
-        THROWS(AD_ERROR_ARGUMENT, "with derivatives", ak::wrap(x));
+        THROWS(AD_ERROR_ARGUMENT, "with an adjoint", ak::wrap(x));
     }
     THROWS(AD_ERROR_ARGUMENT, "wrapped separately", differentiate([&] {
                const real first = sum_of_squares(ak::wrap(Field(x.data(), 2)));
@@ -249,7 +249,7 @@ TEST(a_kokkos_view_lies_over_one_of_ours)
 {
     using Rows = Kokkos::View<double *[3], Kokkos::LayoutRight>;
     const bool on_host = std::is_same_v<Rows::memory_space, Kokkos::HostSpace>;
-    const adtape::view ours(adtape::shape({2, 3}, false, on_host ? AD_HOST : AD_CUDA));
+    const adtape::view ours(adtape::view_spec({2, 3}, false, on_host ? AD_HOST : AD_CUDA));
     const adtape::view column = ours.subview({AD_ALL, AD_AT(1)});
     Kokkos::deep_copy(ak::view_of<Kokkos::View<double *, Kokkos::LayoutStride>>(column), 7.0);
     SAME(memory_of(ak::view_of<Rows>(ours)), {0, 7, 0, 0, 7, 0});
@@ -261,9 +261,9 @@ TEST(a_kokkos_view_lies_over_one_of_ours)
 TEST(one_of_our_views_serves_in_kokkos_loops_with_its_own_adjoint)
 {
     const bool on_host = std::is_same_v<Field::memory_space, Kokkos::HostSpace>;
-    const adtape::view ours(adtape::shape({3}, true, on_host ? AD_HOST : AD_CUDA));
+    const adtape::view ours(adtape::view_spec({3}, true, on_host ? AD_HOST : AD_CUDA));
     numbers host = {1, 2, 3};
-    adtape::check(ad_view_write(ours, host.data()));
+    adtape::check(write_view(ours, host.data()));
     const auto x = ak::wrap<Field>(ours);
     differentiate([&] {
         const auto tail = ak::subview(x, range(1, 3));
@@ -271,7 +271,7 @@ TEST(one_of_our_views_serves_in_kokkos_loops_with_its_own_adjoint)
         const auto mirror = ak::create_mirror_view_and_copy(Kokkos::HostSpace(), x);
         return sum_of_squares(ours) + mirror(0);
     });
-    adtape::check(ad_view_read_adjoint(ours, host.data()));
+    adtape::check(read_view_adjoint(ours, host.data()));
     SAME(host, {3, 16, 24});
     SAME(slopes_of(x), host);
     SAME(memory_of(x.values()), {1, 4, 6});
@@ -283,8 +283,8 @@ TEST(one_of_our_views_serves_in_kokkos_loops_with_its_own_adjoint)
 TEST(a_padded_layout_lies_over_part_of_one_of_ours)
 {
     using Rows = Kokkos::View<double **, Kokkos::LayoutRight, Kokkos::HostSpace>;
-    const adtape::view ours(adtape::shape({2, 3}));
-    ak::view_of<Rows>(ours.subview({AD_ALL, AD_RANGE(1, 3)}))(1, 0) = 7;
+    const adtape::view ours(adtape::view_spec({2, 3}));
+    ak::view_of<Rows>(ours.subview({AD_ALL, AD_SLICE(1, 3)}))(1, 0) = 7;
     SAME(memory_of(ak::view_of<Rows>(ours)), {0, 0, 0, 0, 7, 0});
 }
 #endif

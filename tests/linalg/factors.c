@@ -77,7 +77,7 @@ static ad_status logdet_views(ad_view *result, ad_view *a, ad_view *b, const pro
     (void)b;
     ad_real logarithm;
     int sign;
-    OK(ad_logdet(&logarithm, &sign, a, p->options));
+    OK(ad_logdet(a, p->options, &logarithm, &sign));
     ad_view *held = VIEW(NULL, AD_SHAPE(1), .adjoint = true);
     OK(ad_store(held, 0, ad_mul(sign, logarithm)));
     return ad_deep_copy(result, held);
@@ -172,8 +172,8 @@ EXECUTOR_TEST(linalg_factors, a_large_matrix_matches_its_closed_forms)
     ad_real general, by_factor;
     ad_tape *tape = begun_tape();
     OK(ad_cholesky(factor, a, NULL));
-    OK(ad_logdet(&by_factor, NULL, factor, &(ad_logdet_options){.structure = AD_LOWER_TRIANGULAR}));
-    OK(ad_logdet(&general, NULL, a, NULL));
+    OK(ad_logdet(factor, &(ad_logdet_options){.structure = AD_LOWER_TRIANGULAR}, &by_factor, NULL));
+    OK(ad_logdet(a, NULL, &general, NULL));
     sweep(tape, general);
     cr_expect_lt(fabs(ad_value(general)) + fabs(ad_value(by_factor)), 1e-9);
     ALL_CLOSE(values_of(factor), ones, size, 1e-12);
@@ -227,9 +227,9 @@ EXECUTOR_TEST(linalg_factors, singular_and_indefinite_matrices_are_refused)
     ad_real y;
     int sign = 1;
     ad_view *flat = MATRIX(2, 1, 2, 2, 4);
-    FAILS(ad_logdet(&y, NULL, MATRIX(2, 0, 1, 1, 0), NULL), AD_ERROR_NUMERIC, "negative");
+    FAILS(ad_logdet(MATRIX(2, 0, 1, 1, 0), NULL, &y, NULL), AD_ERROR_NUMERIC, "negative");
     ad_tape *tape = begun_tape();
-    FAILS(ad_logdet(&y, &sign, flat, NULL), AD_ERROR_NUMERIC, "singular");
+    FAILS(ad_logdet(flat, NULL, &y, &sign), AD_ERROR_NUMERIC, "singular");
     FAILS(ad_tape_end(tape), AD_ERROR_NUMERIC, "ad_logdet");
     cr_expect(isnan(ad_value(y)) && sign == 0);
 }
@@ -237,10 +237,10 @@ EXECUTOR_TEST(linalg_factors, singular_and_indefinite_matrices_are_refused)
 EXECUTOR_TEST(linalg_factors, bad_scaling_is_not_taken_for_singularity)
 {
     ad_real y;
-    OK(ad_logdet(&y, NULL, MATRIX(2, 2e100, 1e200, 1e-100, 1), NULL));
+    OK(ad_logdet(MATRIX(2, 2e100, 1e200, 1e-100, 1), NULL, &y, NULL));
     NEAR(ad_value(y), 100 * M_LN10, 1e-14);
-    OK(ad_logdet(&y, NULL, MATRIX(2, 2e300, 0, 1e100, 1e-100),
-                 &(ad_logdet_options){.structure = AD_POSITIVE_DEFINITE}));
+    OK(ad_logdet(MATRIX(2, 2e300, 0, 1e100, 1e-100),
+                 &(ad_logdet_options){.structure = AD_POSITIVE_DEFINITE}, &y, NULL));
     NEAR(ad_value(y), 200 * M_LN10, 1e-14);
 }
 
@@ -260,8 +260,8 @@ TEST(linalg_factors, bad_arguments_are_refused)
     FAILS(ad_solve(a, a, wide, NULL), AD_ERROR_SHAPE, "b is (2, 3)");
     FAILS(ad_solve(a, a, a, &(ad_solve_options){.structure = 9}), AD_ERROR_ARGUMENT, "structure");
     FAILS(ad_solve(a, a, a, &(ad_solve_options){.reserved = {1}}), AD_ERROR_ARGUMENT, "reserved");
-    FAILS(ad_logdet(NULL, NULL, a, NULL), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_logdet(&y, NULL, wide, NULL), AD_ERROR_SHAPE, "square");
-    FAILS(ad_logdet(&y, NULL, three, NULL), AD_ERROR_SHAPE, "a matrix is needed");
-    FAILS(ad_logdet(&y, NULL, a, &(ad_logdet_options){.reserved = {1}}), AD_ERROR_ARGUMENT, "rese");
+    FAILS(ad_logdet(a, NULL, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_logdet(wide, NULL, &y, NULL), AD_ERROR_SHAPE, "square");
+    FAILS(ad_logdet(three, NULL, &y, NULL), AD_ERROR_SHAPE, "a matrix is needed");
+    FAILS(ad_logdet(a, &(ad_logdet_options){.reserved = {1}}, &y, NULL), AD_ERROR_ARGUMENT, "rese");
 }

@@ -31,7 +31,7 @@ static int step(ad_view *next, ad_view *x, void *user)
 {
     network *net = user;
     net->steps++;
-    OK(ad_view_sum(&net->mean, x));
+    OK(ad_view_sum(x, &net->mean));
     net->mean = ad_div(net->mean, N);
     stage s = {net->scratch, x, net->source, ad_mul(net->gain, net->gain), net->mean};
     OK(ad_parallel_for(AD_BOX({0, N}), update_element, &s, NULL));
@@ -85,7 +85,7 @@ EXECUTOR_TEST(linalg_fixed_point, slopes_match_those_of_the_unrolled_iteration)
         ad_tape *tape = begun_tape();
         net.gain = ad_input(0.6);
         for (int round = 0; round < rounds; round++)
-            OK(ad_fixed_point(net.source, &spec));
+            OK(ad_fixed_point(&spec, net.source));
         const ad_real y = ad_add(weighted_sum(net.source, weights), net.mean);
         const int steps = net.steps;
         sweep(tape, y);
@@ -105,10 +105,10 @@ TEST(linalg_fixed_point, the_tape_does_not_grow_with_the_iterations)
         ad_view *x = field(NULL, AD_HOST);
         ad_tape *tape = begun_tape();
         net.gain = ad_input(0.6);
-        OK(ad_fixed_point(x, &(ad_fixed_point_spec){.name = "network",
-                                                    .step = step,
-                                                    .user = &net,
-                                                    .tolerance = strict ? 1e-14 : 1e-2}));
+        OK(ad_fixed_point(
+            &(ad_fixed_point_spec){
+                .name = "network", .step = step, .user = &net, .tolerance = strict ? 1e-14 : 1e-2},
+            x));
         OK(ad_tape_end(tape));
         stats[strict] = tape_stats(tape, NULL);
         steps[strict] = net.steps;
@@ -133,14 +133,14 @@ static int line_step(ad_view *next, ad_view *x, void *user)
 {
     line *l = user;
     l->copy = ad_mul(1, l->offset);
-    return ad_view_map(next, &x, 1, line_at, l);
+    return ad_view_map(next, &x, 1, line_at, l, NULL);
 }
 
 static ad_status follow_line(ad_view *x, line *l)
 {
     return ad_fixed_point(
-        x,
-        &(ad_fixed_point_spec){.name = "line", .step = line_step, .user = l, .max_iterations = 99});
+        &(ad_fixed_point_spec){.name = "line", .step = line_step, .user = l, .max_iterations = 99},
+        x);
 }
 
 TEST(linalg_fixed_point, values_inside_the_step_get_their_whole_slope_and_the_guess_none)
@@ -184,9 +184,9 @@ static int outer_step(ad_view *next, ad_view *x, void *user)
 {
     const nest *n = user;
     line l = {.factor = ad_const(0.5), .offset = ad_fma(0.25, ad_load(x, 0), n->offset)};
-    OK(ad_fixed_point(n->inner,
-                      &(ad_fixed_point_spec){
-                          .name = "inner", .step = line_step, .user = &l, .tolerance = 1e-14}));
+    OK(ad_fixed_point(
+        &(ad_fixed_point_spec){.name = "inner", .step = line_step, .user = &l, .tolerance = 1e-14},
+        n->inner));
     return ad_deep_copy(next, n->inner);
 }
 
@@ -197,7 +197,7 @@ TEST(linalg_fixed_point, iterations_nest)
     ad_tape *tape = begun_tape();
     n.offset = ad_input(3);
     OK(ad_input_view(n.inner));
-    OK(ad_fixed_point(x, &(ad_fixed_point_spec){.name = "outer", .step = outer_step, .user = &n}));
+    OK(ad_fixed_point(&(ad_fixed_point_spec){.name = "outer", .step = outer_step, .user = &n}, x));
     const ad_real y = ad_load(x, 0);
     OK(ad_tape_end(tape));
     NEAR(ad_value(y), 12, 1e-9);
@@ -221,7 +221,7 @@ static int assemble_step(ad_view *next, ad_view *x, void *user)
     ad_view *load;
     OK(ad_view_mirror(a->source, ad_view_describe(x)->space, &load));
     OK(ad_view_scatter_add(load, a->source, a->slots, 0, NULL));
-    OK(ad_view_map(next, AD_VIEWS(x, load), halve_and_add, NULL));
+    OK(ad_view_map(next, AD_VIEWS(x, load), halve_and_add, NULL, NULL));
     ad_view_free(load);
     return 0;
 }
@@ -233,8 +233,8 @@ EXECUTOR_TEST(linalg_fixed_point, a_step_may_add_to_a_view_that_it_made)
                                                     .space = space, .type = AD_INT32)};
     ad_view *x = field(NULL, space);
     ad_tape *tape = begun_tape();
-    OK(ad_fixed_point(x,
-                      &(ad_fixed_point_spec){.name = "load", .step = assemble_step, .user = &a}));
+    OK(ad_fixed_point(&(ad_fixed_point_spec){.name = "load", .step = assemble_step, .user = &a},
+                      x));
     const ad_real y = weighted_sum(x, weights);
     OK(ad_tape_end(tape));
     for (int run = 0; run < 2; run++) {
@@ -255,7 +255,7 @@ TEST(linalg_fixed_point, scratch_and_parameters_may_share_an_array)
     ad_view *array = VIEW(DOUBLES(2, 0), AD_SHAPE(2), .adjoint = true);
     ad_tape *tape = begun_tape();
     OK(ad_fixed_point(
-        x, &(ad_fixed_point_spec){.name = "relax", .step = relax_in_one_array, .user = array}));
+        &(ad_fixed_point_spec){.name = "relax", .step = relax_in_one_array, .user = array}, x));
     sweep(tape, ad_add(ad_load(x, 0), ad_load(array, 1)));
     ALL_CLOSE(adjoints_of(array), DOUBLES(6 + 3, 0), 2, 1e-9);
 }
@@ -287,8 +287,8 @@ TEST(linalg_fixed_point, a_step_may_be_your_own_kernel_with_an_active_scalar)
     ad_view *x = VIEW(NULL, AD_SHAPE(1), .adjoint = true);
     ad_tape *tape = begun_tape();
     ad_real offset = ad_input(3);
-    OK(ad_fixed_point(x,
-                      &(ad_fixed_point_spec){.name = "own", .step = kernel_step, .user = &offset}));
+    OK(ad_fixed_point(&(ad_fixed_point_spec){.name = "own", .step = kernel_step, .user = &offset},
+                      x));
     const ad_real y = ad_load(x, 0);
     OK(ad_tape_end(tape));
     NEAR(ad_value(y), 6, 1e-9);
@@ -319,12 +319,12 @@ static int begin_a_tape(ad_view *next, ad_view *x, void *tape)
     return ad_tape_begin(tape);
 }
 
-#define ITERATE(x, ...) ad_fixed_point(x, &(ad_fixed_point_spec){.name = "bad", __VA_ARGS__})
+#define ITERATE(x, ...) ad_fixed_point(&(ad_fixed_point_spec){.name = "bad", __VA_ARGS__}, x)
 
 TEST(linalg_fixed_point, bad_arguments_and_steps_are_refused)
 {
     ad_view *x = field(NULL, AD_HOST), *other = VIEW(NULL, AD_SHAPE(2));
-    FAILS(ad_fixed_point(x, NULL), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_fixed_point(NULL, x), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ITERATE(x, .step = NULL), AD_ERROR_ARGUMENT, "the step");
     FAILS(ITERATE(x, .step = step, .max_iterations = -1), AD_ERROR_ARGUMENT, "negative");
     FAILS(ITERATE(x, .step = step, .tolerance = -1), AD_ERROR_ARGUMENT, "tolerance");

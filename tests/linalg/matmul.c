@@ -73,8 +73,8 @@ EXECUTOR_TEST(linalg_matmul, operands_may_change_before_the_sweep)
     OK(ad_matmul(z, a, y, NULL));
     const ad_real first = weighted_sum(z, DOUBLES(1, 0));
     OK(ad_matmul(y, a, z, NULL));
-    OK(ad_view_write(a, DOUBLES(0, 0, 0, 0)));
-    OK(ad_view_write(x, DOUBLES(0, 0)));
+    OK(write_view(a, DOUBLES(0, 0, 0, 0)));
+    OK(write_view(x, DOUBLES(0, 0)));
     sweep(tape, first);
     SAME(ad_value(first), 95);
     ALL_SAME(adjoints_of(x), 7, 10);

@@ -43,7 +43,7 @@ static int substitute(ad_view *result, ad_view *b, const transport *t, bool tran
         const int i = transpose ? N - 1 - k : k;
         x[i] = (x[i] + (k ? coupling * x[transpose ? i + 1 : i - 1] : 0)) / diagonal[i];
     }
-    return ad_view_write(result, x);
+    return write_view(result, x);
 }
 
 /* Like an iterative solver, it first applies the operator to its guess. */
@@ -118,7 +118,7 @@ EXECUTOR_TEST(linalg_operator, coefficients_and_right_hand_side_get_their_slopes
         ad_tape *tape = begun_tape();
         t->wind = ad_input(0.9);
         for (int s = 0; s < solves; s++)
-            OK(ad_solve_operator(x, &spec, s ? x : b));
+            OK(ad_solve_operator(&spec, x, s ? x : b));
         const ad_real y = weighted_sum(x, weights);
         sweep(tape, y);
         NEAR(ad_value(y), value, 1e-13);
@@ -135,12 +135,12 @@ EXECUTOR_TEST(linalg_operator, a_wrong_solver_is_found_out)
     ad_view *b = field(b_values, space), *x = field(weights, space);
     ad_operator_spec spec = spec_of(t);
     spec.solve = solve_transposed;
-    FAILS(ad_solve_operator(x, &spec, b), AD_ERROR_NUMERIC, "the solver of \"transport\" left");
+    FAILS(ad_solve_operator(&spec, x, b), AD_ERROR_NUMERIC, "the solver of \"transport\" left");
     ALL_NEAR(values_of(x), weights, N, 0);
 
     spec.solve = spec.solve_transposed = solve;
     ad_tape *tape = begun_tape();
-    OK(ad_solve_operator(x, &spec, b));
+    OK(ad_solve_operator(&spec, x, b));
     const ad_real y = weighted_sum(x, weights);
     OK(ad_tape_end(tape));
     FAILS(ad_grad(tape, y, NULL, 0, NULL), AD_ERROR_NUMERIC, "transposed solver");
@@ -152,7 +152,7 @@ TEST(linalg_operator, coefficients_that_change_before_the_sweep_are_found_out)
     const ad_operator_spec spec = spec_of(t);
     ad_view *x = field(b_values, AD_HOST);
     ad_tape *tape = begun_tape();
-    OK(ad_solve_operator(x, &spec, x));
+    OK(ad_solve_operator(&spec, x, x));
     const ad_real y = weighted_sum(x, weights);
     OK(ad_view_fill(t->diagonal, 7));
     OK(ad_tape_end(tape));
@@ -165,7 +165,7 @@ TEST(linalg_operator, an_unused_solution_needs_no_transposed_solve)
     const ad_operator_spec spec = spec_of(t);
     ad_view *b = field(b_values, AD_HOST), *x = field(NULL, AD_HOST);
     ad_tape *tape = begun_tape();
-    OK(ad_solve_operator(x, &spec, b));
+    OK(ad_solve_operator(&spec, x, b));
     sweep(tape, weighted_sum(b, weights));
     cr_expect_eq(t->transposed_calls, 0);
     ALL_NEAR(adjoints_of(b), weights, N, 0);
@@ -194,7 +194,7 @@ static ad_status solve_as_operator(ad_view *result, ad_view *a, ad_view *b, cons
                                    .solve = divide,
                                    .solve_transposed = divide_by_transpose,
                                    .user = a};
-    return ad_solve_operator(result, &spec, b);
+    return ad_solve_operator(&spec, result, b);
 }
 
 static void cramer(ad_real *result, const ad_real *a, const ad_real *b, const problem *p)
@@ -236,18 +236,18 @@ TEST(linalg_operator, bad_arguments_and_callbacks_are_refused)
     bad[3].reserved[3] = 1;
     bad[4].solve = give_up;
     bad[5].solve = spoil_the_diagonal;
-    FAILS(ad_solve_operator(x, NULL, x), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_solve_operator(x, &bad[0], x), AD_ERROR_ARGUMENT, "name");
-    FAILS(ad_solve_operator(x, &bad[1], x), AD_ERROR_ARGUMENT, "symmetric");
-    FAILS(ad_solve_operator(x, &bad[2], x), AD_ERROR_ARGUMENT, "tolerance");
-    FAILS(ad_solve_operator(x, &bad[3], x), AD_ERROR_ARGUMENT, "reserved");
-    FAILS(ad_solve_operator(x, &bad[4], x), AD_ERROR_CALLBACK, "returned 42");
-    FAILS(ad_solve_operator(x, &good, VIEW(NULL, AD_SHAPE(3))), AD_ERROR_SHAPE, "with (3)");
+    FAILS(ad_solve_operator(NULL, x, x), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_solve_operator(&bad[0], x, x), AD_ERROR_ARGUMENT, "name");
+    FAILS(ad_solve_operator(&bad[1], x, x), AD_ERROR_ARGUMENT, "symmetric");
+    FAILS(ad_solve_operator(&bad[2], x, x), AD_ERROR_ARGUMENT, "tolerance");
+    FAILS(ad_solve_operator(&bad[3], x, x), AD_ERROR_ARGUMENT, "reserved");
+    FAILS(ad_solve_operator(&bad[4], x, x), AD_ERROR_CALLBACK, "returned 42");
+    FAILS(ad_solve_operator(&good, x, VIEW(NULL, AD_SHAPE(3))), AD_ERROR_SHAPE, "with (3)");
 
     ad_tape *tape = begun_tape();
-    FAILS(ad_solve_operator(passive, &good, x), AD_ERROR_ARGUMENT, "without an adjoint");
+    FAILS(ad_solve_operator(&good, passive, x), AD_ERROR_ARGUMENT, "without an adjoint");
     OK(ad_tape_begin(tape));
     OK(ad_input_view(t->diagonal));
-    FAILS(ad_solve_operator(x, &bad[5], x), AD_ERROR_STATE, "did not see");
+    FAILS(ad_solve_operator(&bad[5], x, x), AD_ERROR_STATE, "did not see");
     FAILS(ad_tape_end(tape), AD_ERROR_STATE, "did not see");
 }

@@ -67,7 +67,7 @@ static ad_view *on_host(ad_view *view)
 ad_real weighted_sum(ad_view *view, const double *weights)
 {
     ad_real sum;
-    OK(ad_view_dot(&sum, on_host(view), new_view(weights, plain_spec(view))));
+    OK(ad_view_dot(on_host(view), new_view(weights, plain_spec(view)), &sum));
     return sum;
 }
 
@@ -131,7 +131,8 @@ static answer on_the_scalar_tape(const problem *p)
     for (int v = 0; v < VIEWS; v++) {
         const size_t size = size_of(want.shapes[v]);
         want.gradients[v] = filled(size, NAN);
-        OK(ad_vjp(tape, result, want.weights, size_of(p->result), x[v], size, want.gradients[v]));
+        OK(ad_vjp(tape, result, want.weights, size_of(p->result), x[v], size, 1,
+                  want.gradients[v]));
     }
     return want;
 }

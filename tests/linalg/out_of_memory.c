@@ -28,13 +28,13 @@ static ad_status run(ad_tape *tape, ad_view **views, double *slope)
     ad_view_fill(x, 1);
     ad_cholesky(root, a, NULL);
     ad_solve(x, a, x, NULL);
-    ad_solve_operator(x, &spec, x);
+    ad_solve_operator(&spec, x, x);
     ad_fixed_point(
-        x, &(ad_fixed_point_spec){.name = "root", .step = step, .user = (ad_view *[]){root, x}});
-    ad_logdet(&y, NULL, x, NULL);
+        &(ad_fixed_point_spec){.name = "root", .step = step, .user = (ad_view *[]){root, x}}, x);
+    ad_logdet(x, NULL, &y, NULL);
     ad_tape_end(tape);
     const ad_status status = ad_grad(tape, y, NULL, 0, NULL);
-    return status == AD_OK ? ad_view_read_adjoint(a, slope) : status;
+    return status == AD_OK ? read_view_adjoint(a, slope) : status;
 }
 
 TEST(linalg_out_of_memory, every_failed_allocation_is_reported_and_nothing_leaks)

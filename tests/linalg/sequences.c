@@ -37,7 +37,7 @@ static ad_slice pick_slice(world *w, int extent)
 {
     const int step = extent == 2 ? 1 + below(w, 2) : 1, span = extent ? (extent - 1) * step + 1 : 0;
     const int begin = below(w, SIDE - span + 1);
-    return (ad_slice)AD_EVERY(begin, begin + span, step);
+    return (ad_slice)AD_SLICE_EVERY(begin, begin + span, step);
 }
 
 static part pick(world *w, int rows, int width, bool may_be_passive)
@@ -71,7 +71,7 @@ static void copy_or_map(world *w, int rows, int width)
                b = pick(w, rows, width, true);
     const bool copies = below(w, 2);
     OK(copies ? ad_deep_copy(y.view, a.view)
-              : ad_view_map(y.view, AD_VIEWS(a.view, b.view), blend, &w->by_views));
+              : ad_view_map(y.view, AD_VIEWS(a.view, b.view), blend, &w->by_views, NULL));
     for (int e = 0; e < y.count; e++)
         *y.at[e] = copies ? a.old[e] : blend((ad_real[]){a.old[e], b.old[e]}, &w->by_scalars);
 }
@@ -98,8 +98,8 @@ static void reduce(world *w, int rows, int width)
     const part a = pick(w, rows, width, true), b = pick(w, rows, width, true);
     const size_t count = (size_t)rows * (size_t)width;
     ad_real dot, norm;
-    OK(ad_view_dot(&dot, a.view, b.view));
-    OK(ad_view_norm(&norm, a.view));
+    OK(ad_view_dot(a.view, b.view, &dot));
+    OK(ad_view_norm(a.view, &norm));
     w->by_views = ad_add(w->by_views, ad_atan(ad_add(dot, norm)));
     w->by_scalars =
         ad_add(w->by_scalars, ad_atan(ad_add(ad_dot(a.old, b.old, count), ad_norm(a.old, count))));

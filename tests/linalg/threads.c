@@ -27,7 +27,7 @@ static void *work(void *argument)
         ad_real y;
         ad_tape_begin(w->tape);
         ad_matmul(w->square, w->a, w->a, NULL);
-        ad_logdet(&y, NULL, w->square, NULL);
+        ad_logdet(w->square, NULL, &y, NULL);
         ad_tape_end(w->tape);
         w->status = ad_grad(w->tape, y, NULL, 0, NULL);
         w->value = ad_value(y);

@@ -134,7 +134,7 @@ EXECUTOR_TEST(loop_costs, values_are_saved_only_if_the_sweep_needs_them_and_they
 
     SAVES(FOR(10, square, y, x), 0, 0);
     SAVES(
-        for_each(square, (operands){PART(x, AD_RANGE(10, 100)), passive(PART(y, AD_RANGE(0, 90)))}),
+        for_each(square, (operands){PART(x, AD_SLICE(10, 100)), passive(PART(y, AD_SLICE(0, 90)))}),
         0, 0);
     SAVES(for_each(scale, double_x), 10, 0);
 
@@ -183,7 +183,7 @@ static int sweep_chain(ad_view *x, ad_view *w, int64_t n, int middle_threads)
     OK(ad_parallel_for(AD_BOX({0, n}), smooth, &(operands){z, y, passive(w), .n = n},
                        &(ad_loop_options){.threads = middle_threads}));
     OK(ad_parallel_reduce(AD_BOX({0, n}), squares, &(operands){.in = z}, AD_REDUCTIONS(AD_SUM),
-                          &loss, NULL));
+                          NULL, &loss));
     seen.runs = 0;
     end_and_sweep(tape, loss);
     const int runs = seen.runs;
@@ -227,8 +227,8 @@ EXECUTOR_TEST(loop_costs, fusing_with_a_plain_sum_changes_no_bit)
             ad_real sum;
             OK(FOR(5, twice, y, x, .s = ad_const(0.4)));
             OK(ad_parallel_reduce(AD_BOX({0, 5}), elements, &(operands){.in = y},
-                                  AD_REDUCTIONS(AD_SUM), &sum,
-                                  &(ad_loop_options){.threads = threads}));
+                                  AD_REDUCTIONS(AD_SUM), &(ad_loop_options){.threads = threads},
+                                  &sum));
             seen.runs = 0;
             end_and_sweep(tape, ad_mul(sum, seeds[k]));
             cr_assert_eq(seen.runs, 1 + threads);

@@ -104,8 +104,8 @@ EXECUTOR_TEST(loop_faults, adding_keeps_the_earlier_adjoint_and_assigning_drops_
 
 EXECUTOR_TEST(loop_faults, a_copy_may_shift_a_view_but_a_loop_may_not)
 {
-    ad_view *a = ACTIVE(1, 2, 3, 4), *left = PART(a, AD_RANGE(0, 3)),
-            *right = PART(a, AD_RANGE(1, 4));
+    ad_view *a = ACTIVE(1, 2, 3, 4), *left = PART(a, AD_SLICE(0, 3)),
+            *right = PART(a, AD_SLICE(1, 4));
     FAILS(for_each(square, (operands){right, left}), AD_ERROR_ARGUMENT, "race");
     ad_tape *tape = begun_tape();
     OK(ad_deep_copy(right, left));
@@ -141,7 +141,7 @@ EXECUTOR_TEST(loop_faults, two_values_may_be_added_to_one_slot_but_not_assigned)
 {
     ad_view *x = ACTIVE(3, 4), *y = BLANK(2), *slots = INDICES(1, 1);
     FAILS(ad_view_scatter(y, x, slots, 0, NULL), AD_ERROR_ARGUMENT, "");
-    OK(ad_view_write(y, DOUBLES(0, 0)));
+    OK(write_view(y, DOUBLES(0, 0)));
     ad_tape *tape = begun_tape();
     OK(ad_view_scatter_add(y, x, slots, 0, NULL));
     end_and_sweep(tape, total(y));
@@ -163,7 +163,7 @@ EXECUTOR_TEST(loop_faults, with_no_indices_the_source_gets_zeros)
 
 EXECUTOR_TEST(loop_faults, an_index_out_of_range_is_an_error_and_writes_nothing_outside)
 {
-    ad_view *all = ACTIVE(1, 2, 3, 4), *middle = PART(all, AD_RANGE(1, 3)), *x = ACTIVE(8, 9);
+    ad_view *all = ACTIVE(1, 2, 3, 4), *middle = PART(all, AD_SLICE(1, 3)), *x = ACTIVE(8, 9);
     ad_view *indices = INDICES(-1, 2);
     FAILS(ad_view_scatter(middle, x, indices, 0, NULL), AD_ERROR_ARGUMENT, "out of range");
     FAILS(ad_view_scatter_add(middle, x, indices, 0, NULL), AD_ERROR_ARGUMENT, "out of range");
@@ -236,7 +236,7 @@ TEST(loop_faults, elements_more_than_2_to_the_32_apart_are_exact)
     ad_view *whole = WRAP(memory, NULL, AD_SHAPE(span));
     ad_view *x = WRAP(memory + 1, memory + span, AD_SHAPE(3), .layout = AD_LAYOUT_STRIDED,
                       .strides = {step});
-    OK(ad_view_write(PART(whole, AD_EVERY(1, span, step)), DOUBLES(2, 3, 4)));
+    OK(write_view(PART(whole, AD_SLICE_EVERY(1, span, step)), DOUBLES(2, 3, 4)));
     ad_view *y = BLANK(3);
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){x, x}));
@@ -260,8 +260,8 @@ TEST(loop_faults, elements_more_than_2_to_the_32_apart_are_exact_on_cuda)
     if (status == AD_ERROR_MEMORY)
         cr_skip_test("%s", ad_last_error());
     OK(status);
-    ad_view *x = PART(keep_view(whole), AD_EVERY(1, span, step));
-    OK(ad_view_write(x, (float[]){2, 3, 4}));
+    ad_view *x = PART(keep_view(whole), AD_SLICE_EVERY(1, span, step));
+    OK(write_view(x, (float[]){2, 3, 4}));
     ad_tape *tape = begun_tape();
     const ad_real s = ad_input(1);
     OK(for_each(scale, (operands){y, x, .s = s}));
@@ -278,7 +278,7 @@ EXECUTOR_TEST(loop_faults, buffers_may_be_changed_or_freed_before_the_sweep)
         const ad_view_spec spec = {AD_SHAPE(2), .space = space, .stable = stable};
         ad_view *owner = NULL, *wrap = NULL, *x = ACTIVE(1, 1);
         OK(ad_view_new(&spec, &owner));
-        OK(ad_view_write(owner, DOUBLES(2, 3)));
+        OK(write_view(owner, DOUBLES(2, 3)));
         if (wraps)
             OK(ad_view_wrap(&spec, ad_view_data(owner), NULL, &wrap));
         ad_tape *tape = begun_tape();
@@ -287,7 +287,7 @@ EXECUTOR_TEST(loop_faults, buffers_may_be_changed_or_freed_before_the_sweep)
         const ad_real loss = sum_by_weights(x, DOUBLES(1, 10));
         OK(ad_tape_end(tape));
         ad_view_free(frees ? wrap : NULL);
-        OK(ad_view_write(owner, DOUBLES(-5, -5)));
+        OK(write_view(owner, DOUBLES(-5, -5)));
         ad_view_free(frees ? owner : NULL);
         cr_expect_eq(slope(tape, loss, s), 32, "way %d", way);
         keep_view(frees ? NULL : owner);

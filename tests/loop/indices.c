@@ -12,7 +12,7 @@ static void check_squares(ad_view *in, ad_view *out, size_t count)
         squares[k] = x[k] * x[k];
         slopes[k] = 2 * x[k] * weights[k];
     }
-    OK(ad_view_write(in, x));
+    OK(write_view(in, x));
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){out, in}));
     end_and_sweep(tape, sum_by_weights(out, weights));
@@ -46,7 +46,8 @@ EXECUTOR_TEST(loop_indices, interleaved_parts_of_one_view_do_not_conflict)
 {
     ad_view *a = ACTIVE(2, 100, 3, 100, 4);
     ad_tape *tape = begun_tape();
-    OK(for_each(square, (operands){PART(a, AD_EVERY(1, 5, 2)), PART(a, AD_EVERY(0, 4, 2))}));
+    OK(for_each(square,
+                (operands){PART(a, AD_SLICE_EVERY(1, 5, 2)), PART(a, AD_SLICE_EVERY(0, 4, 2))}));
     end_and_sweep(tape, sum_by_weights(a, DOUBLES(1, 10, 1, 100, 1)));
     ALL_SAME(values_of(a), 2, 4, 3, 9, 4);
     ALL_SAME(adjoints_of(a), 41, 0, 601, 0, 1);
@@ -253,7 +254,7 @@ EXECUTOR_TEST(loop_indices, a_mesh_gathers_and_adds_through_a_view_of_indices)
     ad_view *u = ACTIVE(1, 3, 7), *out = BLANK(3);
     ad_tape *tape = begun_tape();
     OK(FOR(4, flux_along_edges, out, u, edges));
-    OK(ad_view_write(edges, (int64_t[8]){0}));
+    OK(write_view(edges, (int64_t[8]){0}));
     end_and_sweep(tape, sum_by_weights(out, DOUBLES(1, 10, 100)));
     ALL_SAME(values_of(out), 40, -2, 71);
     ALL_SAME(adjoints_of(u), -126, -776, 2302);

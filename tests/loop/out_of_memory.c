@@ -2,6 +2,7 @@
  * no more may stay allocated than without the failure. Each try is a process of its
  * own, because a loop that is in the cache is not analysed again. */
 #include "base/faulty_memory.h"
+#include "support/transfer.h"
 
 #include <adtape.h>
 #include <limits.h>
@@ -50,18 +51,18 @@ static ad_status compute(double *got)
     TRY(ad_view_new(&(ad_view_spec){AD_SHAPE(3), .adjoint = true}, &v.x));
     TRY(ad_view_mirror(v.x, AD_HOST, &v.y));
     TRY(ad_view_wrap(&(ad_view_spec){AD_SHAPE(3), .type = AD_INT32}, order, NULL, &v.order));
-    TRY(ad_view_write(v.x, (double[]){1, 2, 3}));
+    TRY(write_view(v.x, (double[]){1, 2, 3}));
     TRY(ad_tape_begin(tape));
     TRY(ad_inputs(&v.s, (double[]){2}, 1));
     TRY(ad_parallel_for(AD_BOX({0, 3}), scatter, &v, NULL));
     TRY(ad_deep_copy(v.x, v.y));
     TRY(ad_parallel_reduce(AD_BOX({0, 3}, {0, 3}), all_pairs, &v, AD_REDUCTIONS(AD_SUM, AD_MAXIMUM),
-                           results, NULL));
+                           NULL, results));
     TRY(ad_store(v.x, 1, 0));
     const ad_real loss = status == AD_OK ? ad_add(results[0], results[1]) : ad_const(0);
     TRY(ad_tape_end(tape));
     TRY(ad_grad(tape, loss, &v.s, 1, &got[1]));
-    TRY(ad_view_read_adjoint(v.x, &got[2]));
+    TRY(read_view_adjoint(v.x, &got[2]));
     got[0] = ad_peek(loss);
     ad_view_free(v.x);
     ad_view_free(v.y);

@@ -12,7 +12,7 @@ static void reduce_three_ways(ad_view *x, ad_real s, ad_real *y)
 {
     OK(ad_parallel_reduce(AD_BOX({0, ad_view_describe(x)->extents[0]}), thrice_over,
                           &(operands){.in = x, .s = s},
-                          AD_REDUCTIONS(AD_SUM, AD_MINIMUM, AD_MAXIMUM), y, NULL));
+                          AD_REDUCTIONS(AD_SUM, AD_MINIMUM, AD_MAXIMUM), NULL, y));
 }
 
 EXECUTOR_TEST(loop_reductions, ties_share_the_slope_evenly)
@@ -87,11 +87,11 @@ TEST(loop_reductions, a_loop_needs_no_view_and_has_up_to_32_results)
     ad_real y[33];
     ad_tape *tape = begun_tape();
     operands o = {.s = ad_input(3), .n = 32};
-    OK(ad_parallel_reduce(AD_BOX({1, 5}), powers, &o, sums, 32, y, NULL));
+    OK(ad_parallel_reduce(AD_BOX({1, 5}), powers, &o, sums, 32, NULL, y));
     OK(ad_tape_end(tape));
     for (int k = 0; k < 32; k++)
         ALL_SAME(DOUBLES(ad_value(y[k]), slope(tape, y[k], o.s)), 30 * k, 10 * k);
-    FAILS(ad_parallel_reduce(AD_BOX({1, 5}), powers, &o, sums, 33, y, NULL), AD_ERROR_LIMIT,
+    FAILS(ad_parallel_reduce(AD_BOX({1, 5}), powers, &o, sums, 33, NULL, y), AD_ERROR_LIMIT,
           "add into a view");
     SAME(ad_value(y[32]), NAN);
 }
@@ -114,8 +114,8 @@ TEST(loop_reductions, a_body_may_hold_fused_operations_rules_and_branches_on_sca
         ad_tape *tape = begun_tape();
         operands o = {.in = x, .s = ad_input(3 * sign)};
         ad_real y;
-        OK(ad_parallel_reduce(AD_BOX({0, 2}), fused_and_ruled, &o, AD_REDUCTIONS(AD_SUM), &y,
-                              NULL));
+        OK(ad_parallel_reduce(AD_BOX({0, 2}), fused_and_ruled, &o, AD_REDUCTIONS(AD_SUM), NULL,
+                              &y));
         OK(ad_tape_end(tape));
         SAME(ad_value(y), factor * (9 * 3.25 + 1.953125 + 8 + 3));
         SAME(slope(tape, y, o.s), factor * 6 * sign * 3.25);
@@ -171,8 +171,8 @@ TEST(loop_reductions, a_loop_without_views_may_be_preaccumulated)
     operands o = {.s = ad_input(3), .n = 3};
     ad_real y[3];
     OK(ad_preaccumulate_begin("stretch"));
-    OK(ad_parallel_reduce(AD_BOX({1, 5}), powers, &o, AD_REDUCTIONS(AD_SUM, AD_SUM, AD_SUM), y,
-                          NULL));
+    OK(ad_parallel_reduce(AD_BOX({1, 5}), powers, &o, AD_REDUCTIONS(AD_SUM, AD_SUM, AD_SUM), NULL,
+                          y));
     OK(ad_preaccumulate_end(y, 3));
     OK(ad_tape_end(tape));
     SAME(slope(tape, y[2], o.s), 20);

@@ -71,7 +71,7 @@ BODY(copy_a_view)
 
 BODY(read_a_view)
 {
-    ad_view_read(o->in, (double[3]){0});
+    read_view(o->in, (double[3]){0});
 }
 
 BODY(make_an_input)
@@ -113,7 +113,7 @@ BODY(drop_derivatives)
 }
 
 static const struct {
-    ad_loop_body body;
+    ad_loop_function body;
     ad_status status;
     const char *advice;
 } refused[] = {
@@ -180,7 +180,7 @@ BODY(add_at_an_index_from_data)
 
 EXECUTOR_TEST(loop_refusals, what_only_the_data_put_out_of_range_is_found_when_the_loop_runs)
 {
-    ad_view *all = ACTIVE(1, 2, 3, 4), *middle = PART(all, AD_RANGE(1, 3));
+    ad_view *all = ACTIVE(1, 2, 3, 4), *middle = PART(all, AD_SLICE(1, 3));
     const double bad[] = {-1, 2, 0.5, NAN, INFINITY, 1e300, -0x1p63};
     for (size_t k = 0; k < COUNT(bad); k++)
         FAILS(FOR(2, add_at_an_index_from_data, middle, ACTIVE(bad[k], bad[k])), AD_ERROR_ARGUMENT,
@@ -215,7 +215,7 @@ TEST(loop_refusals, bad_arguments_are_refused)
           AD_ERROR_ARGUMENT, "reserved");
     FAILS(ad_parallel_reduce(AD_BOX({0, 1}), one, NULL, AD_REDUCTIONS(AD_SUM), NULL, NULL),
           AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_parallel_reduce(AD_BOX({0, 1}), one, NULL, AD_REDUCTIONS((ad_reduction)3), &y, NULL),
+    FAILS(ad_parallel_reduce(AD_BOX({0, 1}), one, NULL, AD_REDUCTIONS((ad_reduction)3), NULL, &y),
           AD_ERROR_ARGUMENT, "AD_SUM");
     SAME(ad_value(y), NAN);
     FAILS(ad_input_view(NULL), AD_ERROR_ARGUMENT, "view");

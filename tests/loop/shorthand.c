@@ -39,7 +39,7 @@ static size_t box_of(const ad_view *view, ad_range *box)
     return count;
 }
 
-ad_status for_each(ad_loop_body body, operands o)
+ad_status for_each(ad_loop_function body, operands o)
 {
     ad_range box[AD_MAX_RANK];
     box_of(o.out, box);
@@ -61,7 +61,7 @@ ad_real sum_by_weights(ad_view *view, const double *weights)
     ad_real sum;
     OK(ad_parallel_reduce(box, rank_of(view), product,
                           &(operands){.in = view, .other = new_view(weights, spec)},
-                          AD_REDUCTIONS(AD_SUM), &sum, NULL));
+                          AD_REDUCTIONS(AD_SUM), NULL, &sum));
     return sum;
 }
 

@@ -51,7 +51,7 @@ void square(const ad_real *i, void *user);
 void accumulate(const ad_real *i, void *user);
 
 /* Over all the elements of o.out. */
-ad_status for_each(ad_loop_body body, operands o);
+ad_status for_each(ad_loop_function body, operands o);
 
 /* The sum of the elements times the weights, which have the last index contiguous. */
 ad_real sum_by_weights(ad_view *view, const double *weights);

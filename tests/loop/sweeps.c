@@ -9,7 +9,7 @@ EXECUTOR_SUITE(loop_sweeps)
 EXECUTOR_TEST(loop_sweeps, each_sweep_overwrites_the_adjoints_and_leaves_the_values)
 {
     ad_view *x = dirtied(BLANK(2)), *unused = dirtied(BLANK(2));
-    OK(ad_view_write(x, DOUBLES(2, 3)));
+    OK(write_view(x, DOUBLES(2, 3)));
     ad_tape *tape = begun_tape();
     OK(for_each(square, (operands){x, x}));
     const ad_real early = total(x);
@@ -21,7 +21,7 @@ EXECUTOR_TEST(loop_sweeps, each_sweep_overwrites_the_adjoints_and_leaves_the_val
         ALL_SAME(adjoints_of(x), 32, 108);
         OK(ad_grad(tape, y[0], NULL, 0, NULL));
         ALL_SAME(adjoints_of(x), 4, 6);
-        OK(ad_vjp(tape, y, DOUBLES(10, -1), 2, NULL, 0, NULL));
+        OK(ad_vjp(tape, y, DOUBLES(10, -1), 2, NULL, 0, 1, NULL));
         ALL_SAME(adjoints_of(x), 8, -48);
         OK(ad_grad(tape, ad_const(1), NULL, 0, NULL));
         ALL_SAME(adjoints_of(x), 0, 0);
@@ -70,7 +70,7 @@ EXECUTOR_TEST(loop_sweeps, a_write_by_another_tape_in_between_is_refused)
     ad_tape *outer = begun_tape();
     OK(for_each(square, (operands){x, x}));
     ad_tape *inner = begun_tape();
-    OK(ad_view_write(x, DOUBLES(5, 5)));
+    OK(write_view(x, DOUBLES(5, 5)));
     OK(ad_tape_end(inner));
     FAILS(for_each(square, (operands){x, x}), AD_ERROR_STATE, "that this recording did not see");
     FAILS(ad_tape_end(outer), AD_ERROR_STATE, "ad_deep_copy");
@@ -122,7 +122,7 @@ TEST(loop_sweeps, the_library_may_write_stable_memory_by_any_route)
         OK(for_each(square, (operands){y, x}));
         const ad_real loss = total(y);
         OK(ad_tape_end(tape));
-        OK(way == 2 ? ad_view_read(y, mine)
+        OK(way == 2 ? read_view(y, mine)
                     : ad_deep_copy(way ? WRAP(mine, NULL, AD_SHAPE(2)) : x, y));
         OK(ad_grad(tape, loss, NULL, 0, NULL));
         ALL_SAME(mine, 4, 9);
@@ -240,7 +240,7 @@ static void *work(void *context)
         ad_tape_begin(tape);
         w->o.s = ad_input(run);
         for_each(scale, w->o);
-        ad_parallel_reduce(AD_BOX({0, SHARED}), product, &w->o, AD_REDUCTIONS(AD_SUM), &y, NULL);
+        ad_parallel_reduce(AD_BOX({0, SHARED}), product, &w->o, AD_REDUCTIONS(AD_SUM), NULL, &y);
         y = ad_mul(w->factor, y);
         ad_tape_end(tape);
         ad_grad(tape, y, &w->o.s, 1, &slope);

@@ -13,7 +13,7 @@ typedef struct outcome {
 static ad_batch_options prepare(outcome *o, ad_space space, ad_batch_options options)
 {
     o->shared = dirtied(VIEW(NULL, AD_SHAPE(2), .space = space, .adjoint = true));
-    OK(ad_view_write(o->shared, DOUBLES(0.3, 1.7)));
+    OK(write_view(o->shared, DOUBLES(0.3, 1.7)));
     o->total = dirtied(VIEW(NULL, AD_SHAPE(1), .space = space));
     OK(ad_summary_new(&o->summary));
     options.summary = o->summary;

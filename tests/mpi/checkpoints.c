@@ -16,9 +16,9 @@ static ad_real mix(const ad_real *x, void *scale)
 static void advance(ad_view *next, ad_view *now, ad_real *scale, ad_view *halo)
 {
     ad_mpi_send_receive(world, ad_mpi_view(now), after, 0, ad_mpi_view(halo), before, 0, NULL);
-    ad_view_map(next, AD_VIEWS(now, halo), mix, scale);
+    ad_view_map(next, AD_VIEWS(now, halo), mix, scale, NULL);
     ad_real squares;
-    ad_view_dot(&squares, next, next);
+    ad_view_dot(next, next, &squares);
     ad_mpi_allreduce(world, ad_mpi_reals(&squares, 1), ad_mpi_reals(&squares, 1), AD_SUM);
     *scale = ad_add(ad_mul(0.5, *scale), ad_div(1, ad_add(squares, 2)));
 }
@@ -39,19 +39,18 @@ static ad_status slopes_with(int64_t snapshots, ad_space space, double *slopes)
     const ad_real start = ad_input(0.4);
     ad_real scale = start, loss;
     if (snapshots)
-        ad_checkpoint_loop(&scale, 1, AD_VIEWS(field),
-                           &(ad_checkpoint_spec){"ring", take_step, halo, .steps = STEPS,
+        ad_checkpoint_loop(&(ad_checkpoint_spec){"ring", take_step, halo, .steps = STEPS,
                                                  .budget.snapshots = snapshots},
-                           NULL);
+                           &scale, 1, AD_VIEWS(field), NULL);
     for (int step = 0; !snapshots && step < STEPS; step++) {
         advance(next, field, &scale, halo);
         OK(ad_deep_copy(field, next));
     }
-    ad_view_dot(&loss, field, field);
+    ad_view_dot(field, field, &loss);
     OK(ad_tape_end(tape));
     const ad_status status =
         ad_grad(tape, rank == last ? loss : ad_const(0), &start, 1, &slopes[N]);
-    return status == AD_OK ? ad_view_read_adjoint(field, slopes) : status;
+    return status == AD_OK ? read_view_adjoint(field, slopes) : status;
 }
 
 EXECUTOR_TEST(mpi_checkpoints, the_gradient_is_that_of_the_stored_loop)
@@ -77,10 +76,9 @@ TEST(mpi_checkpoints, a_received_value_cannot_be_kept_for_later_steps)
 {
     ad_tape *tape = joined_tape();
     ad_real x = ad_input(1), total;
-    ad_checkpoint_loop(&x, 1, NULL, 0,
-                       &(ad_checkpoint_spec){"totals", keep_first_total, &total, .steps = 4,
+    ad_checkpoint_loop(&(ad_checkpoint_spec){"totals", keep_first_total, &total, .steps = 4,
                                              .budget.snapshots = 2},
-                       NULL);
+                       &x, 1, NULL, 0, NULL);
     FAILS(ad_tape_end(tape), AD_ERROR_STALE, "in the state");
 }
 

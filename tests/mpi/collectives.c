@@ -15,7 +15,7 @@ TEST(mpi_collectives, ties_split_the_slope_evenly_and_nan_is_ignored)
     ALL_SAME(DOUBLES(ad_value(y[0]), ad_value(y[1]), ad_value(y[2])), 3, 1, NAN);
     NEAR(ad_value(tangent), last / 2.0, 1e-15);
     double g[3];
-    OK(ad_vjp(tape, y, DOUBLES(1, 1, 1), rank == 0 ? 3 : 0, x, 3, g));
+    OK(ad_vjp(tape, y, DOUBLES(1, 1, 1), rank == 0 ? 3 : 0, x, 3, 1, g));
     ALL_NEAR(g, DOUBLES(1.0 / size, rank == last, 0), 3, 1e-15);
 }
 
@@ -65,9 +65,9 @@ EXECUTOR_TEST(mpi_collectives, equal_parts_are_rows_of_the_whole)
     OK(ad_mpi_scatter(world, ad_mpi_view(part), ad_mpi_view(source), NULL, 0));
     OK(ad_mpi_gather(world, ad_mpi_view(target), ad_mpi_view(part), NULL, last));
     if (target)
-        OK(ad_view_dot(&loss, target, target));
+        OK(ad_view_dot(target, target, &loss));
     OK(ad_tape_end(tape));
-    OK(ad_vjp(tape, &loss, DOUBLES(0.5), 1, NULL, 0, NULL));
+    OK(ad_vjp(tape, &loss, DOUBLES(0.5), 1, NULL, 0, 1, NULL));
     ALL_NEAR(values_of(part), counting(count) + 6 * (size_t)rank, 6, 0);
     if (source)
         ALL_NEAR(adjoints_of(source), counting(count), count, 0);

@@ -104,7 +104,7 @@ EXECUTOR_TEST(mpi_messages, layouts_and_spaces_may_differ_between_the_ends)
         ad_real loss;
         ad_tape *tape = joined_tape();
         OK(ad_mpi_send_receive(world, ad_mpi_view(x), after, 0, ad_mpi_view(y), before, 0, NULL));
-        OK(ad_view_dot(&loss, y, y));
+        OK(ad_view_dot(y, y, &loss));
         OK(ad_tape_end(tape));
         OK(ad_grad(tape, loss, NULL, 0, NULL));
         ALL_SAME(values_of(y), before, 1, 2, 3, 4, 5);
@@ -125,7 +125,7 @@ EXECUTOR_TEST(mpi_messages, every_type_and_rank_travels)
         OK(ad_mpi_send_receive(world, ad_mpi_view(views[v]), after, 0, ad_mpi_view(views[v]),
                                before, 0, NULL));
     ad_real loss;
-    OK(ad_view_dot(&loss, narrow, narrow));
+    OK(ad_view_dot(narrow, narrow, &loss));
     OK(ad_tape_end(tape));
     OK(ad_grad(tape, loss, NULL, 0, NULL));
     cr_assert(*(int64_t *)values_of(big) == INT64_MAX - before);
@@ -138,9 +138,9 @@ EXECUTOR_TEST(mpi_messages, passive_values_end_the_derivatives_of_what_they_over
     ad_view *x = VIEW(DOUBLES(1, 2), AD_SHAPE(2), .space = space, .adjoint = true);
     ad_tape *tape = joined_tape();
     OK(ad_mpi_send_receive(world, ad_mpi_const_reals((ad_real[]){ad_const(7)}, 1), after, 0,
-                           ad_mpi_view(PART(x, AD_RANGE(0, 1))), before, 0, NULL));
+                           ad_mpi_view(PART(x, AD_SLICE(0, 1))), before, 0, NULL));
     ad_real loss;
-    OK(ad_view_dot(&loss, x, x));
+    OK(ad_view_dot(x, x, &loss));
     OK(ad_tape_end(tape));
     OK(ad_grad(tape, loss, NULL, 0, NULL));
     SAME(ad_value(loss), 53);
@@ -158,18 +158,18 @@ EXECUTOR_TEST(mpi_messages, a_large_message_arrives_whole)
     ad_tape *tape = joined_tape();
     OK(ad_mpi_send(world, ad_mpi_view(x), after, 0));
     OK(ad_mpi_receive(world, ad_mpi_view(y), before, 0, NULL));
-    OK(ad_view_dot(&loss, y, y));
+    OK(ad_view_dot(y, y, &loss));
     OK(ad_tape_end(tape));
-    OK(ad_vjp(tape, &loss, DOUBLES(0.5), 1, NULL, 0, NULL));
+    OK(ad_vjp(tape, &loss, DOUBLES(0.5), 1, NULL, 0, 1, NULL));
     ALL_NEAR(values_of(y), values, (size_t)n, 0);
     ALL_NEAR(adjoints_of(x), values, (size_t)n, 0);
 }
 
 EXECUTOR_TEST(mpi_messages, forward_mode_needs_no_recording)
 {
-    ad_view *x = VIEW(NULL, AD_SHAPE(2), .space = space, .derivatives = 1), *flat;
+    ad_view *x = VIEW(NULL, AD_SHAPE(2), .space = space, .tangents = 1), *flat;
     OK(ad_view_flat(x, &flat));
-    OK(ad_view_write(keep_view(flat), DOUBLES(1, rank, 2, -rank)));
+    OK(write_view(keep_view(flat), DOUBLES(1, rank, 2, -rank)));
     OK(ad_mpi_send_receive(world, ad_mpi_view(x), after, 0, ad_mpi_view(x), before, 0, NULL));
     ALL_SAME(values_of(flat), 1, before, 2, -before);
 }

@@ -22,8 +22,8 @@ TEST(mpi_refusals, the_ends_must_match)
             "sent (2, 3) float64, but this rank has (3, 2) float64");
     REFUSED(to_self(BUFFER(AD_SHAPE(2)), BUFFER(AD_SHAPE(2), .type = AD_FLOAT32)), AD_ERROR_SHAPE,
             "float32");
-    REFUSED(to_self(BUFFER(AD_SHAPE(2), .derivatives = 2), BUFFER(AD_SHAPE(2, 3))), AD_ERROR_SHAPE,
-            "with 2 derivatives");
+    REFUSED(to_self(BUFFER(AD_SHAPE(2), .tangents = 2), BUFFER(AD_SHAPE(2, 3))), AD_ERROR_SHAPE,
+            "with 2 tangents");
     REFUSED(to_self(BUFFER(AD_SHAPE(2), .adjoint = true), BUFFER(AD_SHAPE(2))), AD_ERROR_ARGUMENT,
             "without an adjoint");
     check_still_works();
@@ -85,7 +85,7 @@ TEST(mpi_refusals, both_ends_record_or_neither)
 TEST(mpi_refusals, scalars_take_derivatives_only_in_a_recording)
 {
     ad_real x;
-    FAILS(to_self(BUFFER(AD_SHAPE(1), .derivatives = 1), ad_mpi_reals(&x, 1)), AD_ERROR_STATE,
+    FAILS(to_self(BUFFER(AD_SHAPE(1), .tangents = 1), ad_mpi_reals(&x, 1)), AD_ERROR_STATE,
           "only in a recording");
     FAILS(ad_mpi_agree(world), AD_ERROR_STATE, "only in a recording");
 }
@@ -113,8 +113,8 @@ TEST(mpi_refusals, only_collective_sweeps_can_use_the_tape)
     ad_program *program;
     FAILS(ad_compile(tape, AD_SPANS({&x, 1}), AD_SPANS({&y, 1}), NULL, &program),
           AD_ERROR_UNSUPPORTED, "mpi_send");
-    FAILS(ad_jvp(tape, &x, DOUBLES(1), 1, &y, 1, &g), AD_ERROR_UNSUPPORTED, "mpi_send");
-    FAILS(ad_find_nonfinite(tape, y, &(ad_finding){0}), AD_ERROR_STATE, "sweep it together");
+    FAILS(ad_jvp(tape, &x, DOUBLES(1), 1, &y, 1, 1, &g), AD_ERROR_UNSUPPORTED, "mpi_send");
+    FAILS(ad_tape_find_nonfinite(tape, y, &(ad_finding){0}), AD_ERROR_STATE, "sweep it together");
     SAME(slope(tape, y, x), 1);
     OK(ad_mpi_communicator_free(world));
     world = NULL;
@@ -124,10 +124,10 @@ TEST(mpi_refusals, only_collective_sweeps_can_use_the_tape)
 TEST(mpi_refusals, selecting_a_gpu_succeeds_or_fails_on_all_ranks)
 {
     int count;
-    if (ad_gpu_count(&count) == AD_OK && count > 0) {
-        OK(ad_mpi_select_gpu(world));
-        FAILS(ad_gpu_select(count), AD_ERROR_ARGUMENT, "there is no GPU");
+    if (ad_device_count(&count) == AD_OK && count > 0) {
+        OK(ad_mpi_select_device(world));
+        FAILS(ad_device_select(count), AD_ERROR_ARGUMENT, "there is no GPU");
     } else {
-        ALL_FAIL(ad_mpi_select_gpu(world), AD_ERROR_NO_DEVICE, 0, "");
+        ALL_FAIL(ad_mpi_select_device(world), AD_ERROR_UNAVAILABLE, 0, "");
     }
 }

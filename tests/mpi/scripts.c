@@ -63,7 +63,7 @@ static ad_real bend(const ad_real *x, void *who)
 static void bend_all(state *s, int who)
 {
     if (s->view)
-        OK(ad_view_map(s->view, AD_VIEWS(s->view), bend, &who));
+        OK(ad_view_map(s->view, AD_VIEWS(s->view), bend, &who, NULL));
     for (int i = 0; i < N && !s->view; i++)
         s->x[i] = bend(&s->x[i], &who);
 }
@@ -80,16 +80,16 @@ static void start_scalars(state *s, int who, int k, ad_real *inputs)
 static ad_view *start_view(ad_space space, int k, int variant)
 {
     ad_view *wide = VIEW(NULL, AD_SHAPE(2 * (int64_t)N), .space = space, .adjoint = true,
-                         .derivatives = k, .derivative_layout = k ? variant % 2 : 0);
-    ad_view *view =
-        variant / 2 % 2 ? PART(wide, AD_EVERY(1, 2 * (int64_t)N, 2)) : PART(wide, AD_RANGE(0, N));
+                         .tangents = k, .tangent_layout = k ? variant % 2 : 0);
+    ad_view *view = variant / 2 % 2 ? PART(wide, AD_SLICE_EVERY(1, 2 * (int64_t)N, 2))
+                                    : PART(wide, AD_SLICE(0, N));
     for (int plane = 0; plane <= k; plane++) {
         double values[N];
         for (int i = 0; i < N; i++)
             values[i] = start_of(rank, i, plane);
         ad_view *part;
         OK(ad_view_plane(view, plane, &part));
-        OK(ad_view_write(keep_view(part), values));
+        OK(write_view(keep_view(part), values));
     }
     return view;
 }
@@ -99,7 +99,7 @@ static ad_real loss_of(state *s, int who, int k)
     ad_real loss, tangents[MAX_TANGENTS];
     bend_all(s, who);
     if (s->view)
-        OK(ad_view_dot(&loss, s->view, s->view));
+        OK(ad_view_dot(s->view, s->view, &loss));
     else
         loss = ad_dot(s->x, s->x, N);
     if (!k)
@@ -110,7 +110,7 @@ static ad_real loss_of(state *s, int who, int k)
 
 static ad_mpi_buffer first_of(state *s, int64_t count)
 {
-    return s->view ? ad_mpi_view(PART(s->view, AD_RANGE(0, count)))
+    return s->view ? ad_mpi_view(PART(s->view, AD_SLICE(0, count)))
                    : ad_mpi_reals(s->x, (size_t)count);
 }
 
@@ -198,7 +198,7 @@ static double in_one_process(const step *script, int k, double *gradient)
     for (int who = 0; who < size; who++)
         losses[who] = loss_of(&all[who], who, k);
     OK(ad_tape_end(tape));
-    OK(ad_vjp(tape, losses, filled((size_t)size, 1), (size_t)size, inputs[rank], N, gradient));
+    OK(ad_vjp(tape, losses, filled((size_t)size, 1), (size_t)size, inputs[rank], N, 1, gradient));
     return ad_value(losses[rank]);
 }
 

@@ -89,9 +89,9 @@ static ad_real smooth_max(const ad_real *x)
     return ad_smooth_max(x[0], x[1], 0.5);
 }
 
-static ad_real lognormcdf(const ad_real *x)
+static ad_real normlogcdf(const ad_real *x)
 {
-    return ad_lognormcdf(x[0]);
+    return ad_normlogcdf(x[0]);
 }
 
 #define LOG_3 1.0986122886681098
@@ -122,8 +122,8 @@ static const worked_case cases[] = {
     {"the smoothed step is level far away", smooth_step, {-1e308}, 0, {0}},
     {"the smoothed maximum weighs both", smooth_max, {LOG_3 / 2, 0}, M_LN2, {0.75, 0.25}},
     {"the smoothed maximum does not overflow", smooth_max, {1, 1.5e308}, 1.5e308, {0, 1}},
-    {"the log CDF ends at 0", lognormcdf, {INFINITY}, 0, {0}},
-    {"the log CDF starts at -inf", lognormcdf, {-INFINITY}, -INFINITY, {INFINITY}},
+    {"the log CDF ends at 0", normlogcdf, {INFINITY}, 0, {0}},
+    {"the log CDF starts at -inf", normlogcdf, {-INFINITY}, -INFINITY, {INFINITY}},
 };
 
 WORKED_TESTS(ops_branches, selects_steps_and_zeros_give_the_worked_results, cases)

@@ -107,7 +107,7 @@ EXECUTOR_TEST(program_compile, the_most_arguments_and_results_run_and_one_more_i
     for (int k = 0; k < MOST; k++) {
         in[k] = VIEW(DOUBLES(k), AD_SHAPE(1, 1), .space = space, .adjoint = true);
         out[k] = VIEW(NULL, AD_SHAPE(1, 1), .space = space, .adjoint = true);
-        OK(ad_view_write(adjoint_view(out[k]), DOUBLES(3)));
+        OK(write_view(adjoint_view(out[k]), DOUBLES(3)));
     }
     const ad_batch_options options = {.status = status_view(space, 1)};
     OK(ad_batch_grad(compiled(tape, arguments, MOST, results, MOST), in, MOST, out, MOST,

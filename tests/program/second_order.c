@@ -27,7 +27,7 @@ EXECUTOR_TEST(program_second_order, second_derivatives_are_right_where_the_first
     const ad_view_spec row = {AD_SHAPE(1, 5), .space = space, .adjoint = true};
     ad_view *in = new_view(DOUBLES(0, 1, 0, 0, 1), row);
     ad_view *values = new_view(NULL, row), *slopes = new_view(NULL, row);
-    OK(ad_view_write(adjoint_view(slopes), filled(5, 1)));
+    OK(write_view(adjoint_view(slopes), filled(5, 1)));
     OK(ad_batch_grad(program, AD_VIEWS(in), AD_VIEWS(values, slopes), NULL));
     const double euler = 0.5772156649015329;
     ALL_NEAR(values_of(slopes), DOUBLES(0, 0, 0, 0, -euler), 5, 1e-13);

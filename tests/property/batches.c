@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "property/trial.h"
+#include "support/transfer.h"
 
 #include <stdio.h>
 
@@ -83,7 +84,7 @@ static ad_status make_view(batch *b, int p)
             for (int c = 0; c < view->width; c++)
                 put(a, item * a->item_stride + c * a->column_stride,
                     s->points[sample_point_of(s, item)].numbers[level][view->first + c]);
-        AD_TRY(ad_view_write(a->memory, a->host));
+        AD_TRY(write_view(a->memory, a->host));
         data[level] = ad_view_data(a->memory);
     }
     ad_view_spec spec = {AD_SHAPE(s->item_count, view->width),
@@ -104,7 +105,7 @@ static ad_status make_views(batch *b)
         AD_TRY(make_view(b, p));
     b->statuses = (array){.type = AD_INT32, .length = b->t->sample.item_count};
     AD_TRY(allocate(&b->statuses, b->space));
-    return ad_view_write(b->statuses.memory, b->statuses.host);
+    return write_view(b->statuses.memory, b->statuses.host);
 }
 
 static void free_array(array *a)
@@ -211,7 +212,7 @@ static bool check_port(const batch *b, int p)
     array whole = b->arrays[sample_output_level(s, p)][p];
     if (!whole.memory)
         return true;
-    bool passed = REQUIRE(b->t, ad_view_read(whole.memory, whole.host));
+    bool passed = REQUIRE(b->t, read_view(whole.memory, whole.host));
     for (int c = 0; passed && sample_has_output(s, p) && c < s->ports[p].width; c++)
         passed = check_column(b, p, c);
     whole.column_stride = 1;
@@ -224,7 +225,7 @@ static bool check_port(const batch *b, int p)
 static bool check_results(const batch *b, ad_status running)
 {
     bool passed = (running == AD_ERROR_DIVERGED || REQUIRE(b->t, running)) &&
-                  REQUIRE(b->t, ad_view_read(b->statuses.memory, b->statuses.host));
+                  REQUIRE(b->t, read_view(b->statuses.memory, b->statuses.host));
     for (int p = b->t->sample.port_count; passed && p-- > 0;)
         passed = check_port(b, p);
     return passed && check_statuses(b, running);

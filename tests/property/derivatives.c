@@ -136,7 +136,7 @@ static bool check_exported(const suite *u, kind which, const double **arguments,
 
 static bool run(suite *u, kind which)
 {
-    ad_program_shape shape;
+    ad_program_signature shape;
     ad_workspace *workspace;
     if (!REQUIRE(u->t, ad_program_describe(u->programs[which], &shape)) ||
         !REQUIRE(u->t, ad_workspace_new(u->programs[which], &workspace)))
@@ -148,7 +148,7 @@ static bool run(suite *u, kind which)
         results[r] = u->got[which] + width;
     const size_t count = list_arguments(u, which, numbers, arguments);
     const ad_status status =
-        ad_point_eval(workspace, arguments, count, results, shape.result_count);
+        ad_workspace_eval(workspace, arguments, count, results, shape.result_count);
     ad_workspace_free(workspace);
     u->finite[which] = status == AD_OK;
     if (u->t->tape[u->at].diverged ? status != AD_ERROR_DIVERGED
@@ -183,8 +183,8 @@ static bool sweep_tape(const suite *u, double *tangents, double *gradients)
         }
     }
     const bool passed = REQUIRE(u->t, ad_tape_end(tape)) &&
-                        REQUIRE(u->t, ad_jvp_many(tape, x, directions, n, y, m, K, tangents)) &&
-                        REQUIRE(u->t, ad_vjp_many(tape, y, seeds, m, x, n, K, gradients));
+                        REQUIRE(u->t, ad_jvp(tape, x, directions, n, y, m, K, tangents)) &&
+                        REQUIRE(u->t, ad_vjp(tape, y, seeds, m, x, n, K, gradients));
     ad_tape_free(tape);
     return passed;
 }

@@ -167,7 +167,7 @@ static bool check_tape(trial *t, ad_tape *tape, int at)
     follow_guards(t, at);
     double *adjoints = got->numbers[ADJOINT];
     return check_node_values(t, at) &&
-           REQUIRE(t, ad_vjp(tape, columns + n, adjoints + n, m, columns, n, adjoints)) &&
+           REQUIRE(t, ad_vjp(tape, columns + n, adjoints + n, m, columns, n, 1, adjoints)) &&
            check_outputs(t, "tape", at, LEVELS, got) && (at > 0 || compile(t, tape, columns));
 }
 

@@ -56,7 +56,7 @@ EXECUTOR_TEST(random_batches, draws_have_the_bits_of_the_tape_for_any_split)
                 laid_out(NULL, layout, (ad_view_spec){AD_SHAPE(items, WIDTH), .space = space});
             for (int k = 0; k < 4; k++)
                 OK(ad_batch_eval(program, AD_VIEWS(shared),
-                                 AD_VIEWS(PART(rows, AD_RANGE(cuts[c][k], cuts[c][k + 1]), AD_ALL)),
+                                 AD_VIEWS(PART(rows, AD_SLICE(cuts[c][k], cuts[c][k + 1]), AD_ALL)),
                                  &(ad_batch_options){.seed = SEED,
                                                      .first_item = firsts[layout] + cuts[c][k],
                                                      .threads = 1 + k}));

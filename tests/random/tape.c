@@ -35,7 +35,7 @@ TEST(random_tape, a_draw_is_a_constant_to_both_modes)
     OK(ad_tape_end(tape));
     const double normal = expected_normal(0, 0, 5);
     double forward;
-    OK(ad_jvp(tape, &x, DOUBLES(1), 1, &y, 1, &forward));
+    OK(ad_jvp(tape, &x, DOUBLES(1), 1, &y, 1, 1, &forward));
     NEAR(slope(tape, y, x), 6 * normal, 1e-14);
     NEAR(forward, 6 * normal, 1e-14);
     NEAR(ad_value(tangent), 12 * normal, 1e-14);
@@ -132,7 +132,7 @@ TEST(random_tape, a_loop_may_use_a_draw_but_not_make_one)
     ad_tape *tape = begun_tape();
     const ad_real x = ad_input(2);
     ad_real scale = noisy(&x), sum;
-    OK(ad_parallel_reduce(AD_BOX({0, 4}), add_scaled, &scale, AD_REDUCTIONS(AD_SUM), &sum, NULL));
+    OK(ad_parallel_reduce(AD_BOX({0, 4}), add_scaled, &scale, AD_REDUCTIONS(AD_SUM), NULL, &sum));
     OK(ad_tape_end(tape));
     NEAR(slope(tape, sum, x), 6 * expected_uniform(0, 0, 0), 1e-15);
 }
@@ -154,7 +154,7 @@ TEST(random_tape, each_checkpointed_loop_repeats_the_draws_of_its_own_item)
     double product = 1;
     for (int item = 0; item < 2; item++) {
         OK(ad_random_set(9, item));
-        OK(ad_checkpoint_loop(&y, 1, NULL, 0, &spec, NULL));
+        OK(ad_checkpoint_loop(&spec, &y, 1, NULL, 0, NULL));
         for (int64_t k = 0; k < spec.steps; k++)
             product *= 0.5 + expected_uniform(9, item, k);
     }

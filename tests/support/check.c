@@ -12,7 +12,7 @@ static _Thread_local char old_message[1024];
 void require_gpu(void)
 {
     const ad_status status = ad_space_check(AD_CUDA);
-    if (status == AD_ERROR_NO_DEVICE && !getenv("ADTAPE_REQUIRE_GPU"))
+    if (status == AD_ERROR_UNAVAILABLE && !getenv("ADTAPE_REQUIRE_GPU"))
         cr_skip_test("%s", ad_last_error());
     OK(status);
 }

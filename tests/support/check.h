@@ -3,6 +3,7 @@
 #define TESTS_SUPPORT_CHECK_H
 
 #include "fixtures.h"
+#include "transfer.h"
 
 #include <adtape.h>
 #include <criterion/criterion.h>

@@ -16,7 +16,7 @@
     UNARY(fabs) BINARY(copysign) BINARY(fmax) BINARY(fmin) BINARY(fdim) BINARY(fmod)               \
     BINARY(remainder) UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(round) UNARY(rint)               \
     UNARY(sigmoid) UNARY(softplus) BINARY(logaddexp)                                               \
-    UNARY(normcdf) UNARY(normpdf) UNARY(normcdfinv) UNARY(lognormcdf)
+    UNARY(normcdf) UNARY(normpdf) UNARY(normcdfinv) UNARY(normlogcdf)
 /* clang-format on */
 
 #define CALLERS(name, ...)                                                                         \

@@ -111,7 +111,7 @@ static const char *text_of(const ad_tape *tape, const ad_program *program, ad_fo
     size_t size = 0;
     FILE *stream = open_memstream(&text, &size);
     cr_assert_not_null(stream);
-    OK(tape ? ad_tape_write(tape, format, stream) : ad_program_write(program, format, stream));
+    OK(tape ? ad_tape_print(tape, format, stream) : ad_program_print(program, format, stream));
     cr_assert_eq(fclose(stream), 0);
     return add_fixture()->memory = text;
 }
@@ -136,7 +136,7 @@ ad_view *new_view(const void *values, ad_view_spec spec)
     ad_view *view = NULL;
     OK(ad_view_new(&spec, &view));
     if (values)
-        OK(ad_view_write(view, values));
+        OK(write_view(view, values));
     return keep_view(view);
 }
 
@@ -182,9 +182,9 @@ static size_t element_count(const ad_view *view)
 ad_view *dirtied(ad_view *view)
 {
     const double *dirt = filled(element_count(view), -77);
-    OK(ad_view_write(view, dirt));
+    OK(write_view(view, dirt));
     if (ad_view_describe(view)->adjoint)
-        OK(ad_view_write(adjoint_view(view), dirt));
+        OK(write_view(adjoint_view(view), dirt));
     return view;
 }
 
@@ -197,14 +197,14 @@ static void *room_for(const ad_view *view)
 void *values_of(ad_view *view)
 {
     void *values = room_for(view);
-    OK(ad_view_read(view, values));
+    OK(read_view(view, values));
     return values;
 }
 
 void *adjoints_of(ad_view *view)
 {
     void *adjoints = room_for(view);
-    OK(ad_view_read_adjoint(view, adjoints));
+    OK(read_view_adjoint(view, adjoints));
     return adjoints;
 }
 

@@ -6,8 +6,8 @@ EXECUTOR_SUITE(tangent_forward)
 static ad_view *with_direction(ad_space space, const double *values, const double *direction,
                                bool adjoint)
 {
-    ad_view *view = VIEW(values, AD_SHAPE(3), .space = space, .derivatives = 1, .adjoint = adjoint);
-    OK(ad_view_write(plane_of(view, 1), direction));
+    ad_view *view = VIEW(values, AD_SHAPE(3), .space = space, .tangents = 1, .adjoint = adjoint);
+    OK(write_view(plane_of(view, 1), direction));
     return view;
 }
 
@@ -32,12 +32,12 @@ static ad_real root(const ad_real *x, void *user)
 EXECUTOR_TEST(tangent_forward, views_need_no_recording_and_zero_wins)
 {
     ad_view *x = with_direction(space, DOUBLES(4, 0, 0), DOUBLES(2, 0, 1), false);
-    OK(ad_view_map(x, AD_VIEWS(x), root, NULL));
+    OK(ad_view_map(x, AD_VIEWS(x), root, NULL, NULL));
     ALL_SAME(values_of(x), 2, 0, 0);
     ALL_SAME(values_of(plane_of(x, 1)), 0.5, 0, INFINITY);
     ad_real sum;
-    FAILS(ad_view_sum(&sum, x), AD_ERROR_STATE, "only in a recording");
-    FAILS(ad_view_norm(&sum, x), AD_ERROR_STATE, "only in a recording");
+    FAILS(ad_view_sum(x, &sum), AD_ERROR_STATE, "only in a recording");
+    FAILS(ad_view_norm(x, &sum), AD_ERROR_STATE, "only in a recording");
 }
 
 EXECUTOR_TEST(tangent_forward, views_need_no_adjoint_until_the_tape_is_swept)
@@ -47,7 +47,7 @@ EXECUTOR_TEST(tangent_forward, views_need_no_adjoint_until_the_tape_is_swept)
     const ad_real input = ad_input(5);
     ad_real square;
     OK(ad_store(x, 2, ad_mul(input, moving(2, 3))));
-    OK(ad_view_dot(&square, x, x));
+    OK(ad_view_dot(x, x, &square));
     SAME(tangent_of(square), 2 * 1 * 1 + 2 * 10 * 15);
     OK(ad_tape_end(tape));
     FAILS(ad_grad(tape, square, &input, 1, &(double){0}), AD_ERROR_STATE, "forward mode alone");
@@ -65,13 +65,13 @@ EXECUTOR_TEST(tangent_forward, ties_and_infinities_follow_the_sweep)
     ad_view *far = with_direction(space, DOUBLES(-INFINITY, 1e3, 1e3), DOUBLES(9, 2, 4), false);
     ad_tape *tape = begun_tape();
     ad_real y;
-    OK(ad_parallel_reduce(AD_BOX({0, 3}), element, tied, AD_REDUCTIONS(AD_MAXIMUM), &y, NULL));
+    OK(ad_parallel_reduce(AD_BOX({0, 3}), element, tied, AD_REDUCTIONS(AD_MAXIMUM), NULL, &y));
     SAME(tangent_of(y), 2.5);
-    OK(ad_view_norm(&y, zeros));
+    OK(ad_view_norm(zeros, &y));
     SAME(tangent_of(y), 0);
-    OK(ad_view_logsumexp(&y, far));
+    OK(ad_view_logsumexp(far, &y));
     NEAR(tangent_of(y), 3, 1e-15);
-    OK(ad_view_sum(&y, PART(far, AD_RANGE(1, 1))));
+    OK(ad_view_sum(PART(far, AD_SLICE(1, 1)), &y));
     SAME(tangent_of(y), 0);
     OK(ad_tape_end(tape));
 }
@@ -90,14 +90,14 @@ EXECUTOR_TEST(tangent_forward, one_sweep_of_the_tangents_gives_adjoints_for_many
         SEEDS = 40
     };
     ad_view *x =
-        VIEW(DOUBLES(2, 3, 5), AD_SHAPE(3), .space = space, .derivatives = SEEDS, .adjoint = true);
+        VIEW(DOUBLES(2, 3, 5), AD_SHAPE(3), .space = space, .tangents = SEEDS, .adjoint = true);
     ad_tape *tape = begun_tape();
     ad_real y[2], tangents[2 * SEEDS];
-    OK(ad_parallel_reduce(AD_BOX({0, 1}), two_outputs, x, AD_REDUCTIONS(AD_SUM, AD_SUM), y, NULL));
+    OK(ad_parallel_reduce(AD_BOX({0, 1}), two_outputs, x, AD_REDUCTIONS(AD_SUM, AD_SUM), NULL, y));
     OK(ad_tangents_read(y[0], tangents, SEEDS));
     OK(ad_tangents_read(y[1], tangents + SEEDS, SEEDS));
     OK(ad_tape_end(tape));
-    OK(ad_vjp(tape, tangents, counting(COUNT(tangents)), COUNT(tangents), NULL, 0, NULL));
+    OK(ad_vjp(tape, tangents, counting(COUNT(tangents)), COUNT(tangents), NULL, 0, 1, NULL));
     for (int d = 0; d < SEEDS; d++)
         ALL_SAME(adjoints_of(plane_of(x, d + 1)), 3 * d, 2 * d + (SEEDS + d), 10 * (SEEDS + d));
 }
@@ -138,7 +138,7 @@ EXECUTOR_TEST(tangent_forward, a_tangent_has_no_tangents_but_keeps_its_slope)
     SAME(slope(tape, first, x), 1);
 
     ad_view *v = with_direction(space, DOUBLES(0, 1, 0), DOUBLES(1, 2, 3), false);
-    OK(ad_view_map(v, AD_VIEWS(v), times_own_tangent, NULL));
+    OK(ad_view_map(v, AD_VIEWS(v), times_own_tangent, NULL, NULL));
     ALL_NEAR(values_of(plane_of(v, 1)), DOUBLES(1, 2 * exp(1), 3), 3, 1e-15);
 }
 
@@ -151,15 +151,15 @@ static void five_sums(const ad_real *index, ad_real *terms, void *x)
 TEST(tangent_forward, a_loops_results_and_their_tangents_come_to_at_most_1024)
 {
     const ad_reduction sums[5] = {AD_SUM, AD_SUM, AD_SUM, AD_SUM, AD_SUM};
-    ad_view *most = VIEW(NULL, AD_SHAPE(2), .derivatives = 203);
-    ad_view *more = VIEW(NULL, AD_SHAPE(2), .derivatives = 204);
+    ad_view *most = VIEW(NULL, AD_SHAPE(2), .tangents = 203);
+    ad_view *more = VIEW(NULL, AD_SHAPE(2), .tangents = 204);
     OK(ad_view_fill(plane_of(most, 203), 3));
     ad_real y[5], tangents[203];
     ad_tape *tape = begun_tape();
-    OK(ad_parallel_reduce(AD_BOX({0, 2}), five_sums, most, sums, 5, y, NULL));
+    OK(ad_parallel_reduce(AD_BOX({0, 2}), five_sums, most, sums, 5, NULL, y));
     OK(ad_tangents_read(y[4], tangents, 203));
     SAME(ad_peek(tangents[202]), 30);
-    FAILS(ad_parallel_reduce(AD_BOX({0, 2}), five_sums, more, sums, 5, y, NULL), AD_ERROR_LIMIT,
+    FAILS(ad_parallel_reduce(AD_BOX({0, 2}), five_sums, more, sums, 5, NULL, y), AD_ERROR_LIMIT,
           "more than 1024");
     cr_assert_neq(ad_tape_end(tape), AD_OK);
 }
@@ -173,10 +173,10 @@ static int copy_over(ad_view *result, ad_view *x, void *user)
 TEST(tangent_forward, a_users_solver_and_fixed_point_refuse_derivatives_by_name)
 {
     const ad_operator_spec identity = {"identity", copy_over, copy_over, copy_over, .user = NULL};
-    ad_view *x = VIEW(NULL, AD_SHAPE(3), .derivatives = 1), *plain = VIEW(NULL, AD_SHAPE(3));
-    FAILS(ad_solve_operator(plain, &identity, x), AD_ERROR_UNSUPPORTED, "ad_solve_operator has no");
-    FAILS(ad_solve_operator(x, &identity, plain), AD_ERROR_UNSUPPORTED, "ad_solve_operator has no");
-    FAILS(ad_fixed_point(x, &(ad_fixed_point_spec){.name = "still", .step = copy_over}),
+    ad_view *x = VIEW(NULL, AD_SHAPE(3), .tangents = 1), *plain = VIEW(NULL, AD_SHAPE(3));
+    FAILS(ad_solve_operator(&identity, plain, x), AD_ERROR_UNSUPPORTED, "ad_solve_operator has no");
+    FAILS(ad_solve_operator(&identity, x, plain), AD_ERROR_UNSUPPORTED, "ad_solve_operator has no");
+    FAILS(ad_fixed_point(&(ad_fixed_point_spec){.name = "still", .step = copy_over}, x),
           AD_ERROR_UNSUPPORTED, "ad_fixed_point has no");
 }
 
@@ -196,18 +196,20 @@ TEST(tangent_forward, tangents_are_never_dropped_in_silence)
     const ad_user_kernel_spec kernel = {"mine", do_nothing, do_nothing, .user = NULL};
     ad_view *x = with_direction(AD_HOST, DOUBLES(1, 2, 3), DOUBLES(1, 1, 1), true);
     ad_view *plain = VIEW(NULL, AD_SHAPE(3), .adjoint = true);
-    ad_view *wider = VIEW(NULL, AD_SHAPE(3), .derivatives = 2, .adjoint = true);
+    ad_view *wider = VIEW(NULL, AD_SHAPE(3), .tangents = 2, .adjoint = true);
     ad_real y;
-    FAILS(ad_view_map(plain, AD_VIEWS(x), root, NULL), AD_ERROR_SHAPE, "1 tangents into a view");
-    FAILS(ad_view_map(wider, AD_VIEWS(x), root, NULL), AD_ERROR_SHAPE, "with 2 derivatives");
-    FAILS(ad_view_dot(&y, x, wider), AD_ERROR_SHAPE, "the same number");
-    FAILS(ad_view_prefix_sum(plain, x, 0, NULL), AD_ERROR_SHAPE, "as many derivatives");
+    FAILS(ad_view_map(plain, AD_VIEWS(x), root, NULL, NULL), AD_ERROR_SHAPE,
+          "1 tangents into a view");
+    FAILS(ad_view_map(wider, AD_VIEWS(x), root, NULL, NULL), AD_ERROR_SHAPE, "with 2 tangents");
+    FAILS(ad_view_dot(x, wider, &y), AD_ERROR_SHAPE, "the same number");
+    FAILS(ad_view_prefix_sum(plain, x, 0, NULL), AD_ERROR_SHAPE, "as many tangents");
     FAILS(ad_user_kernel(&kernel, AD_USER_VIEWS({x, AD_READS}), NULL, 0, NULL, 0),
           AD_ERROR_UNSUPPORTED, "mine has no rule");
 
     ad_tape *tape = begun_tape();
     y = ad_exp(moving(1, 1));
-    FAILS(ad_view_map(plain, AD_VIEWS(plain), tied_to_scalar, &y), AD_ERROR_SHAPE, "1 tangents");
+    FAILS(ad_view_map(plain, AD_VIEWS(plain), tied_to_scalar, &y, NULL), AD_ERROR_SHAPE,
+          "1 tangents");
     cr_assert_neq(ad_tape_end(tape), AD_OK);
     OK(ad_tape_begin(tape));
     y = ad_exp(moving(1, 1));
@@ -250,13 +252,13 @@ TEST(tangent_forward, bad_arguments_are_refused)
     FAILS(ad_tangents_read(ad_const(1), tangents, 1), AD_ERROR_STATE, "no tape");
     ad_tape *tape = begun_tape();
     const ad_real stale = moving(1, 1);
-    FAILS(ad_tangents_read(stale, tangents, 2), AD_ERROR_SHAPE, "2 derivatives meet 1");
+    FAILS(ad_tangents_read(stale, tangents, 2), AD_ERROR_SHAPE, "2 tangents meet 1");
     OK(ad_tape_end(tape) == AD_ERROR_SHAPE ? ad_tape_begin(tape) : AD_ERROR_STATE);
     FAILS(ad_tangents_read(stale, tangents, 1), AD_ERROR_STALE, "stale");
     OK(ad_tape_end(tape) == AD_ERROR_STALE ? ad_tape_begin(tape) : AD_ERROR_STATE);
     ad_tangents_attach(ad_const(1), NULL, 1);
     FAILS(ad_tape_end(tape), AD_ERROR_ARGUMENT, "NULL");
     OK(ad_tape_begin(tape));
-    ad_tangents_attach(ad_const(1), tangents, AD_MAX_DERIVATIVES + 1);
+    ad_tangents_attach(ad_const(1), tangents, AD_MAX_TANGENTS + 1);
     FAILS(ad_tape_end(tape), AD_ERROR_LIMIT, "256 tangents");
 }

@@ -27,7 +27,7 @@ static ad_real solves(ad_view *a, ad_view *b, ad_real s)
     OK(ad_solve(x, a, PART(b, AD_AT(0), AD_ALL), &chosen));
     OK(ad_solve(b, a, b, &chosen));
     ad_real logarithm;
-    OK(ad_logdet(&logarithm, NULL, a, &(ad_logdet_options){.structure = chosen.structure}));
+    OK(ad_logdet(a, &(ad_logdet_options){.structure = chosen.structure}, &logarithm, NULL));
     return ad_product((ad_real[]){cubic(x), cubic(b), logarithm, s}, 4);
 }
 

@@ -69,7 +69,7 @@ static ad_real reductions(ad_view *a, ad_view *b, ad_real s)
 {
     ad_real r[4];
     OK(ad_parallel_reduce(AD_BOX({0, SIDE}, {1, SIDE}), three_terms, &(fields){NULL, a, b, s},
-                          AD_REDUCTIONS(AD_MAXIMUM, AD_MINIMUM, AD_SUM, AD_SUM), r, NULL));
+                          AD_REDUCTIONS(AD_MAXIMUM, AD_MINIMUM, AD_SUM, AD_SUM), NULL, r));
     return ad_product(r, 4);
 }
 
@@ -81,10 +81,10 @@ EXECUTOR_TEST(tangent_operations, sums_and_extremes)
 static ad_real totals(ad_view *a, ad_view *b, ad_real s)
 {
     ad_real r[5] = {s};
-    OK(ad_view_sum(&r[1], b));
-    OK(ad_view_dot(&r[2], a, b));
-    OK(ad_view_norm(&r[3], a));
-    OK(ad_view_logsumexp(&r[4], b));
+    OK(ad_view_sum(b, &r[1]));
+    OK(ad_view_dot(a, b, &r[2]));
+    OK(ad_view_norm(a, &r[3]));
+    OK(ad_view_logsumexp(b, &r[4]));
     return ad_product(r, 5);
 }
 
@@ -118,10 +118,10 @@ static ad_real moves(ad_view *a, ad_view *b, ad_real s)
     OK(ad_view_fill(out, ad_cos(s)));
     OK(ad_view_scatter_add(out, b, picks, 1, NULL));
     OK(ad_view_gather(b, a, picks, 0, NULL));
-    OK(ad_view_map(a, AD_VIEWS(a, out), ratio, &s));
+    OK(ad_view_map(a, AD_VIEWS(a, out), ratio, &s, NULL));
     OK(ad_view_prefix_sum(a, a, 1, &(ad_prefix_options){.reverse = true}));
-    OK(ad_deep_copy(PART(b, AD_RANGE(1, SIDE), AD_AT(0)),
-                    PART(b, AD_RANGE(0, SIDE - 1), AD_AT(0))));
+    OK(ad_deep_copy(PART(b, AD_SLICE(1, SIDE), AD_AT(0)),
+                    PART(b, AD_SLICE(0, SIDE - 1), AD_AT(0))));
     OK(ad_view_mirror(b, AD_HOST, &host));
     OK(ad_deep_copy(keep_view(host), b));
     OK(ad_view_resize(a, AD_EXTENTS(SIDE + 1, 2), &larger));

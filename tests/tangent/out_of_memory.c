@@ -12,14 +12,14 @@ static ad_real work(ad_view *a, ad_view *x, ad_real s)
     ad_real terms[4] = {s};
     ad_matmul(x, a, a, NULL);
     ad_view_prefix_sum(x, x, 0, NULL);
-    ad_view_norm(&terms[1], a);
+    ad_view_norm(a, &terms[1]);
     ad_real both[2] = {0};
-    ad_parallel_reduce(AD_BOX({0, 1}, {0, 1}), doubled, x, AD_REDUCTIONS(AD_SUM, AD_MAXIMUM), both,
-                       NULL);
+    ad_parallel_reduce(AD_BOX({0, 1}, {0, 1}), doubled, x, AD_REDUCTIONS(AD_SUM, AD_MAXIMUM), NULL,
+                       both);
     ad_cholesky(x, x, NULL);
     ad_solve(x, a, x, NULL);
-    ad_view_dot(&terms[2], x, a);
-    ad_logdet(&terms[3], NULL, a, NULL);
+    ad_view_dot(x, a, &terms[2]);
+    ad_logdet(a, NULL, &terms[3], NULL);
     return ad_add(ad_add(ad_sum(terms, 4), terms[1]), ad_mul(0.5, ad_add(both[0], both[1])));
 }
 
@@ -33,14 +33,14 @@ static ad_status run(ad_tape *tape, ad_view *a, ad_view *x, double *got)
     ad_tape_end(tape);
     got[0] = ad_peek(tangent);
     const ad_status status = ad_grad(tape, tangent, NULL, 0, NULL);
-    return status == AD_OK ? ad_view_read_adjoint(a, &got[1]) : status;
+    return status == AD_OK ? read_view_adjoint(a, &got[1]) : status;
 }
 
 TEST(tangent_out_of_memory, every_failed_allocation_is_reported_and_nothing_leaks)
 {
     double memory[2][2] = {{4, 1}}, got[2];
-    ad_view *a = WRAP(memory[0], NULL, AD_SHAPE(1, 1), .derivatives = 1, .adjoint = true);
-    ad_view *x = WRAP(memory[1], NULL, AD_SHAPE(1, 1), .derivatives = 1, .adjoint = true);
+    ad_view *a = WRAP(memory[0], NULL, AD_SHAPE(1, 1), .tangents = 1, .adjoint = true);
+    ad_view *x = WRAP(memory[1], NULL, AD_SHAPE(1, 1), .tangents = 1, .adjoint = true);
     OK(run(new_tape(), a, x, got)); /* what is kept for the whole process is no leak */
     long tries = 0;
     for (bool failed = true; failed; tries++) {

@@ -31,15 +31,15 @@ ad_real cubic(ad_view *view)
     const ad_view_spec *spec = ad_view_describe(view);
     ad_real sum;
     OK(ad_parallel_reduce((ad_range[]){{0, spec->extents[0]}, {0, spec->extents[1]}},
-                          (size_t)spec->rank, cubic_term, view, AD_REDUCTIONS(AD_SUM), &sum, NULL));
+                          (size_t)spec->rank, cubic_term, view, AD_REDUCTIONS(AD_SUM), NULL, &sum));
     return sum;
 }
 
 static void sweep(ad_tape *tape, ad_real y, ad_view *a, ad_view *b, ad_real s, double *slopes)
 {
     OK(ad_grad(tape, y, &s, 1, &slopes[INPUTS - 1]));
-    OK(ad_view_read_adjoint(a, slopes));
-    OK(ad_view_read_adjoint(b, slopes + CELLS));
+    OK(read_view_adjoint(a, slopes));
+    OK(read_view_adjoint(b, slopes + CELLS));
 }
 
 /* At the point moved by step * direction. */
@@ -78,9 +78,9 @@ static void check_layout(scenario work, ad_space space, int layout)
     ad_view *views[2];
     for (size_t v = 0; v < 2; v++) {
         views[v] = VIEW(point + v * CELLS, AD_SHAPE(SIDE, SIDE), .space = space, .adjoint = true,
-                        .derivatives = K, .derivative_layout = layout);
+                        .tangents = K, .tangent_layout = layout);
         for (int d = 0; d < K; d++)
-            OK(ad_view_write(plane_of(views[v], d + 1), directions[d] + v * CELLS));
+            OK(write_view(plane_of(views[v], d + 1), directions[d] + v * CELLS));
     }
     ad_tape *tape = begun_tape();
     ad_real along[K], tangents[K];
@@ -116,6 +116,6 @@ static void check_layout(scenario work, ad_space space, int layout)
 
 void check_scenario(scenario work, ad_space space)
 {
-    check_layout(work, space, AD_DERIVATIVES_IN_PLANES);
-    check_layout(work, space, AD_DERIVATIVES_TOGETHER);
+    check_layout(work, space, AD_TANGENTS_IN_PLANES);
+    check_layout(work, space, AD_TANGENTS_TOGETHER);
 }

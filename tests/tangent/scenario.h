@@ -1,5 +1,5 @@
 /* A scenario is work from two views and a scalar to a loss. It runs on plain views, which
- * give the gradient, and on views with derivatives, which must agree with that. */
+ * give the gradient, and on views with tangents, which must agree with that. */
 #ifndef TESTS_TANGENT_SCENARIO_H
 #define TESTS_TANGENT_SCENARIO_H
 

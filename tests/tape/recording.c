@@ -93,7 +93,7 @@ TEST(tape_recording, sweeps_refuse_stale_results_and_variables)
     double g[5] = {0};
     FAILS(ad_grad(tape, old, &x, 1, &g[0]), AD_ERROR_STALE, "recording");
     FAILS(ad_grad(tape, x, &old, 1, &g[1]), AD_ERROR_STALE, "recording");
-    FAILS(ad_vjp(tape, &foreign, DOUBLES(1), 1, &x, 1, &g[2]), AD_ERROR_STALE, "recording");
+    FAILS(ad_vjp(tape, &foreign, DOUBLES(1), 1, &x, 1, 1, &g[2]), AD_ERROR_STALE, "recording");
     const ad_real rows[] = {x, old};
     FAILS(ad_jacobian(tape, rows, 2, &x, 1, &g[3]), AD_ERROR_STALE, "recording");
     ALL_SAME(g, NAN, NAN, NAN, NAN, NAN);
@@ -248,4 +248,20 @@ TEST(tape_recording, a_tape_left_open_by_a_thread_that_exited_is_refused)
         cr_assert_eq(pthread_join(thread, &begun), 0);
         cr_expect_eq(begun != NULL, k == 0);
     }
+}
+
+TEST(tape_recording, the_first_reason_given_for_failing_is_the_recordings_error)
+{
+    ad_tape *tape = begun_tape();
+    const ad_real x = ad_input(3);
+    ad_recording_fail("a volatility of 100%s");
+    ad_recording_fail("another reason");
+    FAILS(ad_tape_end(tape), AD_ERROR_CALLBACK, "a volatility of 100%s");
+    FAILS(ad_grad(tape, x, &x, 1, DOUBLES(0)), AD_ERROR_CALLBACK, "a volatility of 100%s");
+}
+
+TEST(tape_recording, the_headers_have_the_librarys_version)
+{
+    cr_expect_str_eq(ad_version(), AD_QUOTE_(AD_VERSION_MAJOR) "." AD_QUOTE_(
+                                       AD_VERSION_MINOR) "." AD_QUOTE_(AD_VERSION_PATCH));
 }

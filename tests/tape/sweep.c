@@ -45,9 +45,9 @@ TEST(tape_sweep, seeds_weigh_the_outputs_and_a_zero_seed_drops_a_nan)
     const ad_real y[] = {product, ad_sqrt(x[1]), x[0], ad_const(1), product};
     OK(ad_tape_end(tape));
     double gradient[2];
-    OK(ad_vjp(tape, y, DOUBLES(2, 0, 100, 9, 5), 5, x, 2, gradient));
+    OK(ad_vjp(tape, y, DOUBLES(2, 0, 100, 9, 5), 5, x, 2, 1, gradient));
     ALL_SAME(gradient, 72, 21);
-    OK(ad_vjp(tape, y, DOUBLES(0), 0, x, 2, gradient));
+    OK(ad_vjp(tape, y, DOUBLES(0), 0, x, 2, 1, gradient));
     ALL_SAME(gradient, 0, 0);
 }
 
@@ -111,8 +111,8 @@ TEST(tape_sweep, bad_arguments_are_refused_and_leave_nan)
     FAILS(ad_grad(NULL, y, &x, 1, &g[0]), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_grad(tape, y, NULL, 1, &g[1]), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_grad(tape, y, &constant, 1, &g[2]), AD_ERROR_ARGUMENT, "constant");
-    FAILS(ad_vjp(tape, NULL, DOUBLES(1), 1, &x, 1, &g[3]), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_vjp(tape, &y, NULL, 1, &x, 1, &g[4]), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_vjp(tape, NULL, DOUBLES(1), 1, &x, 1, 1, &g[3]), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_vjp(tape, &y, NULL, 1, &x, 1, 1, &g[4]), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_jacobian(tape, NULL, 2, &x, 1, &g[5]), AD_ERROR_ARGUMENT, "NULL");
     ALL_SAME(g, NAN, NAN, NAN, NAN, NAN, NAN, NAN, 7);
     FAILS(ad_grad(tape, y, &x, 1, NULL), AD_ERROR_ARGUMENT, "NULL");
@@ -161,8 +161,8 @@ TEST(tape_sweep, no_sweep_is_disturbed_by_earlier_ones_of_other_lengths_and_vari
             const ad_real x[] = {nodes[0], nodes[2], nodes[(round + pass) % 4 * length / 4]};
             const double seeds[] = {1, -2, 3};
             double gradient[3], expected[3];
-            OK(ad_vjp(tape, y, seeds, 3, x, 3, gradient));
-            OK(ad_vjp_many(tape, y, seeds, 3, x, 3, 1, expected));
+            OK(ad_vjp(tape, y, seeds, 3, x, 3, 1, gradient));
+            OK(ad_vjp(tape, y, seeds, 3, x, 3, 1, expected));
             ALL_NEAR(gradient, expected, 3, 1e-11);
         }
     }

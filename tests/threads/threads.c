@@ -81,7 +81,7 @@ static void run_batch(ad_model *model, int thread, bool differentiate)
     double scale = thread, slope = 0, total = 0;
     ad_view *p = NULL, *x = NULL, *sum = NULL;
     OK(ad_view_wrap(&(ad_view_spec){AD_SHAPE(1), .adjoint = true}, &scale, &slope, &p));
-    OK(ad_subview(shared_inputs, AD_SLICES(AD_RANGE(thread, ITEMS), AD_ALL), &x));
+    OK(ad_subview(shared_inputs, AD_SLICES(AD_SLICE(thread, ITEMS), AD_ALL), &x));
     OK(ad_view_wrap(&(ad_view_spec){AD_SHAPE(1)}, &total, NULL, &sum));
     const ad_batch_options options = {.threads = 1 + thread % 3};
     if (model)

@@ -33,7 +33,7 @@ TEST(view_adopt, an_allocation_is_shared_and_released_after_its_last_use)
     OK(ad_view_adjoint(part, &adjoint));
     ad_view_free(part);
     ad_tape_free(tape);
-    OK(ad_view_read(adjoint, got));
+    OK(read_view(adjoint, got));
     ALL_SAME(got, 3, 2);
     cr_assert_eq(released, 1);
     ad_view_free(adjoint);

@@ -57,8 +57,8 @@ EXECUTOR_TEST(view_copy, a_copy_leaves_gaps_and_adjoints_alone)
 {
     ad_view *whole = VIEW(filled(5, -1), AD_SHAPE(5), .space = space, .adjoint = true);
     ad_view *source = VIEW(DOUBLES(1, 2, 3), AD_SHAPE(3), .adjoint = true);
-    OK(ad_view_write(adjoint_view(source), filled(3, 9)));
-    OK(ad_deep_copy(PART(whole, AD_EVERY(0, 5, 2)), source));
+    OK(write_view(adjoint_view(source), filled(3, 9)));
+    OK(ad_deep_copy(PART(whole, AD_SLICE_EVERY(0, 5, 2)), source));
     ALL_SAME(values_of(whole), 1, -1, 2, -1, 3);
     ALL_SAME(adjoints_of(whole), 0, 0, 0, 0, 0);
 }
@@ -66,9 +66,9 @@ EXECUTOR_TEST(view_copy, a_copy_leaves_gaps_and_adjoints_alone)
 EXECUTOR_TEST(view_copy, overlapping_copies_read_the_values_from_before)
 {
     ad_view *line = VIEW(DOUBLES(1, 2, 3, 4), AD_SHAPE(4), .space = space);
-    OK(ad_deep_copy(PART(line, AD_RANGE(1, 4)), PART(line, AD_RANGE(0, 3))));
+    OK(ad_deep_copy(PART(line, AD_SLICE(1, 4)), PART(line, AD_SLICE(0, 3))));
     ALL_SAME(values_of(line), 1, 1, 2, 3);
-    OK(ad_deep_copy(PART(line, AD_RANGE(0, 3)), PART(line, AD_RANGE(1, 4))));
+    OK(ad_deep_copy(PART(line, AD_SLICE(0, 3)), PART(line, AD_SLICE(1, 4))));
     OK(ad_deep_copy(line, line));
     ALL_SAME(values_of(line), 1, 2, 3, 3);
 
@@ -79,8 +79,8 @@ EXECUTOR_TEST(view_copy, overlapping_copies_read_the_values_from_before)
 
     const int64_t n = 200000;
     ad_view *wide = VIEW(counting((size_t)(2 * n)), AD_SHAPE(2 * n), .space = space);
-    OK(ad_deep_copy(PART(wide, AD_EVERY(0, 2 * n, 2)), PART(wide, AD_RANGE(0, n))));
-    check_counting(PART(wide, AD_EVERY(0, 2 * n, 2)), n);
+    OK(ad_deep_copy(PART(wide, AD_SLICE_EVERY(0, 2 * n, 2)), PART(wide, AD_SLICE(0, n))));
+    check_counting(PART(wide, AD_SLICE_EVERY(0, 2 * n, 2)), n);
 }
 
 EXECUTOR_TEST(view_copy, every_type_converts_to_a_floating_one)
@@ -141,4 +141,17 @@ TEST(view_copy, a_stride_of_0_repeats_a_source_but_is_refused_in_a_destination)
         WRAP(DOUBLES(1, 2), NULL, AD_SHAPE(3, 2), .layout = AD_LAYOUT_STRIDED, .strides = {0, 1});
     ALL_SAME(values_of(repeated), 1, 2, 1, 2, 1, 2);
     FAILS(ad_deep_copy(repeated, VIEW(counting(6), AD_SHAPE(3, 2))), AD_ERROR_ARGUMENT, "");
+}
+
+TEST(view_copy, an_array_of_another_size_or_type_is_refused_and_nothing_is_written)
+{
+    const float start[] = {1, 2, 3};
+    ad_view *floats = VIEW(start, AD_SHAPE(3), .type = AD_FLOAT32, .adjoint = true);
+    double wide[] = {7, 8, 9};
+    FAILS(ad_view_write(floats, wide, sizeof wide), AD_ERROR_SHAPE, "24 bytes");
+    FAILS(ad_view_write(floats, wide, sizeof start + 1), AD_ERROR_SHAPE, "3 elements of 4 bytes");
+    FAILS(ad_view_read(floats, wide, sizeof wide), AD_ERROR_SHAPE, "24 bytes");
+    FAILS(ad_view_read_adjoint(floats, wide, sizeof *wide), AD_ERROR_SHAPE, "8 bytes");
+    ALL_SAME(wide, 7, 8, 9);
+    cr_expect_arr_eq(values_of(floats), start, sizeof start);
 }

@@ -31,7 +31,7 @@ EXECUTOR_TEST(view_view, a_new_view_is_zeroed_and_so_is_its_adjoint_of_the_same_
         ad_view *const all[] = {right, left, adjoint_view(right), adjoint_view(left)};
         for (size_t i = 0; i < COUNT(all); i++) {
             ALL_NEAR(values_of(all[i]), filled(24, 0), 24, 0);
-            OK(ad_view_write(all[i], filled(24, 9)));
+            OK(write_view(all[i], filled(24, 9)));
         }
         release_fixtures();
     }
@@ -42,9 +42,9 @@ EXECUTOR_TEST(view_view, rank_0_holds_one_element_and_an_empty_view_none)
     ALL_SAME(values_of(VIEW(DOUBLES(7), .rank = 0, .space = space)), 7);
     ad_view *empty = VIEW(NULL, AD_SHAPE(3, 0), .space = space, .adjoint = true);
     double untouched = 5;
-    OK(ad_view_write(empty, &untouched));
-    OK(ad_view_read(empty, &untouched));
-    OK(ad_view_read_adjoint(empty, &untouched));
+    OK(write_view(empty, &untouched));
+    OK(read_view(empty, &untouched));
+    OK(read_view_adjoint(empty, &untouched));
     SAME(untouched, 5);
 }
 
@@ -55,8 +55,8 @@ EXECUTOR_TEST(view_view, passive_and_adjoint_views_share_memory_and_keep_it_aliv
     OK(ad_view_passive(view, &passive));
     ad_view *adjoint = adjoint_view(view);
     keep_view(passive);
-    OK(ad_view_write(view, DOUBLES(1, 2, 3)));
-    OK(ad_view_write(adjoint, DOUBLES(4, 5, 6)));
+    OK(write_view(view, DOUBLES(1, 2, 3)));
+    OK(write_view(adjoint, DOUBLES(4, 5, 6)));
     ALL_SAME(adjoints_of(view), 4, 5, 6);
     cr_expect_eq(ad_view_data(passive), ad_view_data(view));
     ad_view_free(view);
@@ -73,8 +73,8 @@ EXECUTOR_TEST(view_view, a_wrap_uses_the_callers_memory_with_the_callers_strides
                          .layout = AD_LAYOUT_STRIDED, .strides = {2, 5}, .adjoint = true);
     cr_expect_eq(ad_view_data(view), ad_view_data(data));
     ALL_SAME(values_of(view), 0, 5, 2, 7);
-    OK(ad_view_write(view, DOUBLES(-1, -2, -3, -4)));
-    OK(ad_view_write(adjoint_view(view), DOUBLES(1, 2, 3, 4)));
+    OK(write_view(view, DOUBLES(-1, -2, -3, -4)));
+    OK(write_view(adjoint_view(view), DOUBLES(1, 2, 3, 4)));
     ALL_SAME(values_of(data), -1, 1, -3, 3, 4, -2, 6, -4);
     ALL_SAME(values_of(adjoint), 1, 0, 3, 0, 0, 2, 0, 4);
 }
@@ -84,7 +84,7 @@ TEST(view_view, a_wrap_may_leave_the_adjoint_to_the_library)
     double data[] = {1, 2, 3};
     ad_view *view = WRAP(data, NULL, AD_SHAPE(3), .adjoint = true);
     ALL_SAME(adjoints_of(view), 0, 0, 0);
-    OK(ad_view_write(adjoint_view(view), DOUBLES(4, 5, 6)));
+    OK(write_view(adjoint_view(view), DOUBLES(4, 5, 6)));
     ALL_SAME(data, 1, 2, 3);
 }
 
@@ -158,12 +158,12 @@ TEST(view_view, null_arguments_and_missing_adjoints_are_refused)
     FAILS(ad_view_adjoint(NULL, &made), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_view_mirror(NULL, AD_HOST, &made), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_view_mirror(view, (ad_space)7, &made), AD_ERROR_ARGUMENT, "space");
-    FAILS(ad_view_write(view, NULL), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_view_read(NULL, &x), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(write_view(view, NULL), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(read_view(NULL, &x), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_deep_copy(view, NULL), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_deep_copy(NULL, view), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_view_adjoint(view, &made), AD_ERROR_ARGUMENT, "adjoint");
-    FAILS(ad_view_read_adjoint(view, &x), AD_ERROR_ARGUMENT, "adjoint");
+    FAILS(read_view_adjoint(view, &x), AD_ERROR_ARGUMENT, "adjoint");
     cr_expect_null(made);
     cr_expect_null(ad_view_describe(NULL));
     cr_expect_null(ad_view_data(NULL));
@@ -185,11 +185,11 @@ TEST(view_view, asking_for_a_missing_gpu_says_what_is_missing_and_the_host_still
     const ad_view_spec spec = {AD_SHAPE(1), .space = AD_CUDA};
     ad_view *host = VIEW(DOUBLES(7), AD_SHAPE(1)), *made = NULL;
     char name[64];
-    FAILS(ad_space_check(AD_CUDA), AD_ERROR_NO_DEVICE, "CUDA");
-    FAILS(ad_space_name(AD_CUDA, name, sizeof name), AD_ERROR_NO_DEVICE, "CUDA");
-    FAILS(ad_view_new(&spec, &made), AD_ERROR_NO_DEVICE, "CUDA");
-    FAILS(ad_view_wrap(&spec, DOUBLES(1), NULL, &made), AD_ERROR_NO_DEVICE, "CUDA");
-    FAILS(ad_view_mirror(host, AD_CUDA, &made), AD_ERROR_NO_DEVICE, "CUDA");
+    FAILS(ad_space_check(AD_CUDA), AD_ERROR_UNAVAILABLE, "CUDA");
+    FAILS(ad_space_name(AD_CUDA, name, sizeof name), AD_ERROR_UNAVAILABLE, "CUDA");
+    FAILS(ad_view_new(&spec, &made), AD_ERROR_UNAVAILABLE, "CUDA");
+    FAILS(ad_view_wrap(&spec, DOUBLES(1), NULL, &made), AD_ERROR_UNAVAILABLE, "CUDA");
+    FAILS(ad_view_mirror(host, AD_CUDA, &made), AD_ERROR_UNAVAILABLE, "CUDA");
     cr_expect_null(made);
     OK(ad_space_check(AD_HOST));
     OK(ad_fence());

@@ -123,8 +123,8 @@ static void gradient(gb_job *job, void *state)
 {
     det *d = state;
     if (d->replay)
-        gb_check(job, ad_point_eval(d->replay, AD_ARGUMENTS(d->matrix),
-                                    AD_RESULTS(&d->value, d->gradient)));
+        gb_check(job, ad_workspace_eval(d->replay, AD_ARGUMENTS(d->matrix),
+                                        AD_RESULTS(&d->value, d->gradient)));
     else
         differentiate(job, d, d->outer, d->order, d->gradient);
 }

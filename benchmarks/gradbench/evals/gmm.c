@@ -148,7 +148,7 @@ static void prepare(gb_job *job, void *state)
         g->components[c] =
             (component){g, gb_subview(job, g->mu.view, AD_SLICES(AD_AT(c), AD_ALL)),
                         gb_subview(job, g->factors, AD_SLICES(AD_AT(c), AD_ALL, AD_ALL)),
-                        gb_subview(job, g->log_weights, AD_SLICES(AD_RANGE(c, c + 1))),
+                        gb_subview(job, g->log_weights, AD_SLICES(AD_SLICE(c, c + 1))),
                         gb_subview(job, g->betas, AD_SLICES(AD_AT(c), AD_ALL))};
 }
 
@@ -202,16 +202,16 @@ static void jacobian(gb_job *job, void *state)
     gb_check(job, ad_deep_copy(g->points, g->x_view));
     gb_check(job, ad_tape_begin(g->tape));
     ad_parallel_reduce(AD_BOX({0, g->k}, {0, g->d}, {0, g->d}), fill_factor, g,
-                       AD_REDUCTIONS(AD_SUM), &frobenius, NULL);
-    ad_parallel_reduce(AD_BOX({0, g->k}), weigh, g, AD_REDUCTIONS(AD_SUM), &log_determinants, NULL);
+                       AD_REDUCTIONS(AD_SUM), NULL, &frobenius);
+    ad_parallel_reduce(AD_BOX({0, g->k}), weigh, g, AD_REDUCTIONS(AD_SUM), NULL, &log_determinants);
     for (component *c = g->components; c < g->components + g->k; c++) {
         ad_parallel_for(AD_BOX({0, g->n}), centre, c, NULL);
         ad_matmul(g->products, c->factor, g->gaps, NULL);
         ad_parallel_for(AD_BOX({0, g->n}), score, c, NULL);
     }
     ad_view_logsumexp_along(g->totals, g->betas, 0);
-    ad_view_sum(&likelihood, g->totals);
-    ad_view_logsumexp(&normaliser, g->alpha.view);
+    ad_view_sum(g->totals, &likelihood);
+    ad_view_logsumexp(g->alpha.view, &normaliser);
     const ad_real prior =
         ad_sub(ad_mul(g->m, log_determinants), ad_mul(g->gamma * g->gamma / 2, frobenius));
     const ad_real value =

@@ -46,7 +46,7 @@ static void gradient(gb_job *job, void *state)
     const lse *l = state;
     ad_real value;
     gb_check(job, ad_tape_begin(l->tape));
-    ad_view_logsumexp(&value, l->view);
+    ad_view_logsumexp(l->view, &value);
     gb_check(job, ad_tape_end(l->tape));
     gb_check(job, ad_grad(l->tape, value, NULL, 0, NULL));
 }

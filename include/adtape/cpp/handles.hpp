@@ -140,7 +140,8 @@ public:
         if (seeds.size() != y.width)
             throw error(AD_ERROR_ARGUMENT, "vjp: give one seed for each result");
         std::vector<double> gradient(x.width);
-        check(ad_vjp(get(), y.values, seeds.data(), y.width, x.values, x.width, gradient.data()));
+        check(
+            ad_vjp(get(), y.values, seeds.data(), y.width, x.values, x.width, 1, gradient.data()));
         return gradient;
     }
 
@@ -209,7 +210,7 @@ inline real with_tangents(real x, span tangents)
 inline std::vector<real> tangents(real y, size_t k)
 {
     /* The library refuses any other k before it writes. */
-    std::vector<real> all(k >= 1 && k <= AD_MAX_DERIVATIVES ? k : 1);
+    std::vector<real> all(k >= 1 && k <= AD_MAX_TANGENTS ? k : 1);
     check(ad_tangents_read(y, all.data(), k));
     return all;
 }
@@ -255,7 +256,7 @@ public:
         return view(detail::make<ad_view>(ad_view_passive, get()));
     }
 
-    /* Of a view with k derivatives: 0 for the values, 1 to k for the derivatives. */
+    /* Of a view with k tangents: 0 for the values, 1 to k for the tangents. */
     view plane(int which) const
     {
         return view(detail::make<ad_view>(ad_view_plane, get(), which));
@@ -268,8 +269,8 @@ public:
 };
 
 /* The spec of a row-major view of doubles, whose other fields you may then set. */
-inline ad_view_spec shape(std::initializer_list<int64_t> extents, bool adjoint = false,
-                          ad_space space = AD_HOST)
+inline ad_view_spec view_spec(std::initializer_list<int64_t> extents, bool adjoint = false,
+                              ad_space space = AD_HOST)
 {
     if (extents.size() > AD_MAX_RANK)
         throw error(AD_ERROR_LIMIT, "a view has at most " AD_QUOTE_(AD_MAX_RANK) " dimensions");
@@ -279,6 +280,11 @@ inline ad_view_spec shape(std::initializer_list<int64_t> extents, bool adjoint =
     spec.adjoint = adjoint;
     spec.space = space;
     return spec;
+}
+
+inline ad_view_spec view_spec(std::initializer_list<int64_t> extents, ad_space space)
+{
+    return view_spec(extents, false, space);
 }
 
 class program : public detail::owner<ad_program, ad_program_free>

@@ -21,7 +21,7 @@ namespace adtape
 
 #define AD_OWN_FUNCTIONS_(UNARY, BINARY)                                                           \
     UNARY(digamma) UNARY(sigmoid) UNARY(softplus) BINARY(logaddexp) UNARY(normcdf)                 \
-    UNARY(normpdf) UNARY(normcdfinv) UNARY(lognormcdf) UNARY(stop_gradient)
+    UNARY(normpdf) UNARY(normcdfinv) UNARY(normlogcdf) UNARY(stop_gradient)
 /* clang-format on */
 
 #define AD_UNARY_(name)                                                                            \

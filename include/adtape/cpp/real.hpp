@@ -14,8 +14,9 @@ namespace adtape
 namespace detail
 {
 
-/* Set while a loop's body is traced, which follows both sides of a branch. */
-inline thread_local bool (*choose_side)(ad_real condition);
+/* Set while a loop's body is traced, which follows both sides of a branch. It is visible so that
+ * all of a program's shared libraries have the same one. */
+__attribute__((visibility("default"))) inline thread_local bool (*choose_side)(ad_real condition);
 
 inline bool decide(ad_real condition)
 {

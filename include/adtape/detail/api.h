@@ -8,9 +8,9 @@
 #include <stdint.h>
 
 #ifdef __cplusplus
-#define AD_API extern "C" __attribute__((visibility("default")))
+#define AD_API_ extern "C" __attribute__((visibility("default")))
 #else
-#define AD_API extern __attribute__((visibility("default")))
+#define AD_API_ extern __attribute__((visibility("default")))
 #endif
 
 #define AD_INLINE_ static inline __attribute__((always_inline, unused))
@@ -24,7 +24,8 @@
  * until the call that takes it returns. */
 #ifdef __cplusplus
 #include <initializer_list>
-#define AD_COUNT_(type, ...) std::initializer_list<type>{__VA_ARGS__}.size()
+template <class T, size_t N> char (&ad_count_(const T (&list)[N]))[N];
+#define AD_COUNT_(type, ...) sizeof(ad_count_<type>({__VA_ARGS__}))
 #define AD_LIST_(type, ...)                                                                        \
     std::initializer_list<type>{__VA_ARGS__}.begin(), AD_COUNT_(type, __VA_ARGS__)
 #else

@@ -28,7 +28,7 @@ typedef struct ad_cursor_ {
     uint64_t nodes, ops;
 } ad_cursor_;
 
-AD_API __thread ad_cursor_ ad_cursor_v1_ __attribute__((tls_model("initial-exec")));
+AD_API_ __thread ad_cursor_ ad_cursor_v1_ __attribute__((tls_model("initial-exec")));
 
 enum {
     AD_CODE_ADD_,
@@ -39,9 +39,9 @@ enum {
 };
 
 /* Grows the tape, captures outer values or reports the error; returns the id. */
-AD_API __attribute__((cold)) uint64_t ad_record_slow_(int op, uint64_t a, double a_value,
-                                                      double a_slope, uint64_t b, double b_value,
-                                                      double b_slope);
+AD_API_ __attribute__((cold)) uint64_t ad_record_slow_(int op, uint64_t a, double a_value,
+                                                       double a_slope, uint64_t b, double b_value,
+                                                       double b_slope);
 
 /* There must be room. */
 AD_INLINE_ uint64_t ad_append_(uint8_t op, uint64_t a_back, double a_slot, uint64_t b_back,

@@ -227,7 +227,7 @@ std::pair<Plain, view> allocate(const std::string &label, const ad_view_spec &sp
 {
     /* The library checks the spec, and the size below cannot overflow once it has. */
     const view none(adtape::detail::make<ad_view>(ad_view_find, &spec, nullptr));
-    auto count = static_cast<size_t>(spec.derivatives) + 1;
+    auto count = static_cast<size_t>(spec.tangents) + 1;
     for (int d = 0; d < spec.rank; d++)
         count *= static_cast<size_t>(spec.extents[d]);
     const Kokkos::View<typename Plain::non_const_value_type *, typename Plain::memory_space> room(

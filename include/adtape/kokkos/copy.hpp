@@ -14,7 +14,7 @@ namespace detail
 template <class Space>
 using if_execution_space = std::enable_if_t<Kokkos::is_execution_space<Space>::value, int>;
 
-/* New memory for a packed spec. The model gives its derivatives, and if strided, its order. */
+/* New memory for a packed spec. The model gives its tangents, and if strided, its order. */
 template <class Plain, class Model>
 Wrapped<Plain> packed_like(const Model &model, const std::string &label, ad_view_spec spec)
 {
@@ -22,17 +22,17 @@ Wrapped<Plain> packed_like(const Model &model, const std::string &label, ad_view
     if (is_strided<Plain> && old.rank > 1 && old.strides[0] < old.strides[old.rank - 1])
         spec.layout = AD_LAYOUT_LEFT;
     /* Only a strided type can have them together, but any may hold a single element of one. */
-    const Derivatives each{old.derivatives,
-                           is_strided<Plain> ? old.derivative_layout : AD_DERIVATIVES_IN_PLANES};
+    const Tangents each{old.tangents,
+                        is_strided<Plain> ? old.tangent_layout : AD_TANGENTS_IN_PLANES};
     return Wrapped<Plain>(allocate<Plain>(label, with(spec, each, !model.get() || old.adjoint)));
 }
 
-/* New memory with the model's label and derivatives, and other extents. */
+/* New memory with the model's label and tangents, and other extents. */
 template <class Plain, class... Extents>
 Wrapped<Plain> renewed(const Wrapped<Plain> &model, const Extents &...extents)
 {
     if constexpr (!is_strided<Plain> || !(std::is_integral_v<Extents> && ...))
-        if (!model.derivatives())
+        if (!model.tangents())
             return {Plain(model.label(), extents...), !model.get() || model.has_adjoint(),
                     custody::ours};
     return packed_like<Plain>(model, model.label(), packed_spec<Plain>(extents...));
@@ -43,7 +43,7 @@ template <class Model, class Plain> Wrapped<Plain> mirrored(const Model &model, 
 {
     if (model.get() && plain.data() == inside::plain(model).data() && plain.data())
         return inside::alias(model, plain, share(model.get()));
-    if (!model.derivatives())
+    if (!model.tangents())
         return {plain, model.has_adjoint(), custody::ours};
     ad_view_spec spec = spec_of(plain);
     spec.layout = packed_layout<Plain>;
@@ -57,7 +57,7 @@ template <class Slice> ad_slice slice_of([[maybe_unused]] const Slice &slice)
     else if constexpr (std::is_same_v<Slice, std::decay_t<decltype(Kokkos::ALL)>>)
         return AD_ALL;
     else
-        return AD_RANGE(static_cast<int64_t>(slice.first), static_cast<int64_t>(slice.second));
+        return AD_SLICE(static_cast<int64_t>(slice.first), static_cast<int64_t>(slice.second));
 }
 
 } // namespace detail

@@ -152,10 +152,10 @@ struct tracing {
             self.trace_paths(index, terms);
         } catch (const std::exception &thrown) {
             self.thrown = std::current_exception();
-            ad_loop_cancel(thrown.what());
+            ad_recording_fail(thrown.what());
         } catch (...) {
             self.thrown = std::current_exception();
-            ad_loop_cancel("a loop's body threw an exception");
+            ad_recording_fail("a loop's body threw an exception");
         }
     }
 
@@ -170,7 +170,7 @@ struct tracing {
         if (label)
             ad_region_begin(label);
         ad_status status = ad_parallel_reduce(box, rank, trace, this, operations.data(),
-                                              operations.size(), results.data(), &options);
+                                              operations.size(), &options, results.data());
         const real *result = results.data();
         for (const target &each : targets) {
             if (each.scalar)

@@ -19,7 +19,7 @@ public:
     static constexpr int most = 256;
 
     /* This thread's, or null outside a body. */
-    static inline thread_local paths *open;
+    __attribute__((visibility("default"))) static inline thread_local paths *open;
 
     paths()
     {

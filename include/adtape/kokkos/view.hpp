@@ -11,11 +11,11 @@ namespace adtape::kokkos
 
 template <class Plain> class Wrapped;
 
-/* Asks a constructor for derivatives in each element. Together, they leave gaps between the
+/* Asks a constructor for tangents in each element. Together, they leave gaps between the
  * values, so the View's type must have Kokkos::LayoutStride. */
-struct Derivatives {
+struct Tangents {
     int count;
-    ad_derivative_layout layout = AD_DERIVATIVES_IN_PLANES;
+    ad_tangent_layout layout = AD_TANGENTS_IN_PLANES;
 };
 
 namespace detail
@@ -94,10 +94,10 @@ template <class Plain> const ad_view_spec &describe(const Wrapped<Plain> &wrappe
     return adtape::detail::describe(wrapped.get());
 }
 
-inline ad_view_spec with(ad_view_spec spec, Derivatives each, bool adjoint)
+inline ad_view_spec with(ad_view_spec spec, Tangents each, bool adjoint)
 {
-    spec.derivatives = each.count;
-    spec.derivative_layout = each.layout;
+    spec.tangents = each.count;
+    spec.tangent_layout = each.layout;
     spec.adjoint = adjoint && (spec.type == AD_FLOAT64 || spec.type == AD_FLOAT32);
     return spec;
 }
@@ -150,9 +150,9 @@ public:
     {
     }
 
-    /* A new, zeroed View whose elements carry derivatives. */
+    /* A new, zeroed View whose elements carry tangents. */
     template <class... Extents>
-    Wrapped(const std::string &label, const Derivatives &each, const Extents &...extents)
+    Wrapped(const std::string &label, const Tangents &each, const Extents &...extents)
         : Wrapped(detail::allocate<Plain>(
               label, detail::with(detail::packed_spec<Plain>(extents...), each, true)))
     {
@@ -233,9 +233,9 @@ public:
     }
 
     /* How many each element carries. `values` and `adjoint` give plane 0 alone. */
-    int derivatives() const
+    int tangents() const
     {
-        return get() ? ad_view_describe(get())->derivatives : 0;
+        return get() ? ad_view_describe(get())->tangents : 0;
     }
 
     /* The plain View. A recording does not see what is done through it, so from here on

@@ -1,5 +1,6 @@
 /* A script on views. Between the recording and its sweeps, every array is overwritten or freed. */
 #include "script.h"
+#include "support/transfer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +32,7 @@ static void fill(const script *s, ad_view *view, int stream, int64_t size)
             ((float *)values)[i] = (float)script_number(s, stream, i);
         else
             ((double *)values)[i] = script_number(s, stream, i);
-    REQUIRE(s, ad_view_write(view, values));
+    REQUIRE(s, write_view(view, values));
     free(values);
 }
 
@@ -74,9 +75,9 @@ static ad_view *open_window(const machine *m, const window *w)
     ad_slice slices[MAX_RANK];
     for (int d = 0, k = 0; d < rank; d++) {
         const int64_t begin = w->begin[d], stride = w->step[d];
-        slices[d] =
-            stride ? (ad_slice)AD_EVERY(begin, begin + (w->extents[k++] - 1) * stride + 1, stride)
-                   : (ad_slice)AD_AT(begin);
+        slices[d] = stride ? (ad_slice)AD_SLICE_EVERY(
+                                 begin, begin + (w->extents[k++] - 1) * stride + 1, stride)
+                           : (ad_slice)AD_AT(begin);
     }
     ad_view *part = NULL, *passive = NULL;
     REQUIRE(m->s, ad_subview(m->arrays[w->array], slices, (size_t)rank, &part));
@@ -96,7 +97,7 @@ static ad_view *make_table(const machine *m, index_kind kind, ad_range range)
     ad_view *table = NULL;
     const ad_view_spec spec = {AD_SHAPE(length), .space = m->space, .type = AD_INT32};
     REQUIRE(m->s, ad_view_new(&spec, &table));
-    REQUIRE(m->s, ad_view_write(table, entries));
+    REQUIRE(m->s, write_view(table, entries));
     free(entries);
     return table;
 }
@@ -215,7 +216,7 @@ static void run_loop(machine *m, loop *l)
         body(results, results, l);
     else
         ad_parallel_reduce(p->box, (size_t)p->rank, body, l, reductions, (size_t)p->term_count,
-                           results, &(ad_loop_options){.threads = p->threads});
+                           &(ad_loop_options){.threads = p->threads}, results);
     for (int t = 0; step_items(p) && t < p->term_count; t++)
         m->scalars[p->terms[t].scalar] =
             ad_div(results[t], reductions[t] == AD_SUM ? step_items(p) : 1);
@@ -243,7 +244,7 @@ static ad_status run_step(machine *m, const step *p)
         ad_view_data(l.windows[0]);
     } else {
         REQUIRE(m->s,
-                ad_vjp(m->tape, m->scalars, (double[SCALARS]){1, 1, 1}, SCALARS, NULL, 0, NULL));
+                ad_vjp(m->tape, m->scalars, (double[SCALARS]){1, 1, 1}, SCALARS, NULL, 0, 1, NULL));
     }
     ad_view_free(mirror);
     for (int w = 0; w < p->window_count; w++)
@@ -277,7 +278,7 @@ static ad_real loss_of(const machine *m)
         REQUIRE(m->s, ad_view_new(&spec, &views[1]));
         fill(m->s, views[1], STREAM_WEIGHTS, a->size);
         REQUIRE(m->s, ad_parallel_reduce(box, (size_t)a->rank, weigh, views, AD_REDUCTIONS(AD_SUM),
-                                         &part, NULL));
+                                         NULL, &part));
         loss = ad_add(loss, part);
         ad_view_free(views[1]);
     }
@@ -307,14 +308,14 @@ static void finish(machine *m, outcome *o)
     if (s->seed % 3 == 0)
         REQUIRE(s, ad_grad(m->tape, loss, m->inputs, SCALARS, o->slopes));
     for (int a = 0; a < s->array_count; a++) {
-        o->values[a] = fetch(m, a, ad_view_read);
+        o->values[a] = fetch(m, a, read_view);
         if (s->seed % 5)
             spoil(m, a);
     }
     REQUIRE(s, ad_grad(m->tape, loss, m->inputs, SCALARS, o->slopes));
     for (int a = 0; a < s->array_count; a++)
         if (m->arrays[a] && s->arrays[a].adjoint)
-            o->adjoints[a] = fetch(m, a, ad_view_read_adjoint);
+            o->adjoints[a] = fetch(m, a, read_view_adjoint);
 }
 
 int run_on_views(const script *s, ad_space space, outcome *o)

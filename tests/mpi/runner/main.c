@@ -71,7 +71,7 @@ static void run(const rank_test *test)
     OK(ad_mpi_communicator_new(MPI_COMM_WORLD, &world));
     if (strstr(test->name, "_on_cuda")) {
         require_gpu();
-        OK(ad_mpi_select_gpu(world));
+        OK(ad_mpi_select_device(world));
     }
     test->body();
     test->fini();

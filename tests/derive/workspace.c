@@ -17,11 +17,13 @@ TEST(point, a_solver_can_back_off_from_a_domain_error_or_a_failed_guard)
 {
     ad_workspace *w = workspace_of(compiled_at(logarithm_below_10, DOUBLES(2), 1));
     double y = 0;
-    FAILS(ad_point_eval(w, AD_ARGUMENTS(DOUBLES(11)), AD_RESULTS(&y)), AD_ERROR_DIVERGED, "path");
+    FAILS(ad_workspace_eval(w, AD_ARGUMENTS(DOUBLES(11)), AD_RESULTS(&y)), AD_ERROR_DIVERGED,
+          "path");
     SAME(y, NAN);
-    FAILS(ad_point_eval(w, AD_ARGUMENTS(DOUBLES(-1)), AD_RESULTS(&y)), AD_ERROR_NUMERIC, "domain");
-    FAILS(ad_point_eval(w, AD_ARGUMENTS(DOUBLES(0)), AD_RESULTS(&y)), AD_ERROR_NUMERIC, "-inf");
-    OK(ad_point_eval(w, AD_ARGUMENTS(DOUBLES(3)), AD_RESULTS(&y)));
+    FAILS(ad_workspace_eval(w, AD_ARGUMENTS(DOUBLES(-1)), AD_RESULTS(&y)), AD_ERROR_NUMERIC,
+          "domain");
+    FAILS(ad_workspace_eval(w, AD_ARGUMENTS(DOUBLES(0)), AD_RESULTS(&y)), AD_ERROR_NUMERIC, "-inf");
+    OK(ad_workspace_eval(w, AD_ARGUMENTS(DOUBLES(3)), AD_RESULTS(&y)));
     SAME(y, log(3));
     ad_workspace_free(w);
 }
@@ -31,7 +33,7 @@ TEST(point, a_result_may_overwrite_an_argument_or_be_left_out)
     ad_workspace *w = workspace_of(problem_71());
     release_fixtures();
     double x[] = {1, 2, 3, 4};
-    OK(ad_point_eval(w, AD_ARGUMENTS(x, DOUBLES(NAN)), AD_RESULTS(NULL, x)));
+    OK(ad_workspace_eval(w, AD_ARGUMENTS(x, DOUBLES(NAN)), AD_RESULTS(NULL, x)));
     ALL_SAME(x, 24, 30, 3, 4);
     ad_workspace_free(w);
 }
@@ -58,10 +60,10 @@ TEST(point, bad_calls_are_refused)
     ad_workspace *w;
     double y[2];
     FAILS(ad_workspace_new(NULL, &w), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_point_eval(w, NULL, 0, NULL, 0), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_workspace_eval(w, NULL, 0, NULL, 0), AD_ERROR_ARGUMENT, "NULL");
     w = workspace_of(problem_71());
-    FAILS(ad_point_eval(w, AD_ARGUMENTS(y), AD_RESULTS(y, y)), AD_ERROR_SHAPE, "has 2 and 2");
-    FAILS(ad_point_eval(w, AD_ARGUMENTS(filled(4, 1), NULL), AD_RESULTS(y, y)), AD_ERROR_ARGUMENT,
-          "argument 1");
+    FAILS(ad_workspace_eval(w, AD_ARGUMENTS(y), AD_RESULTS(y, y)), AD_ERROR_SHAPE, "has 2 and 2");
+    FAILS(ad_workspace_eval(w, AD_ARGUMENTS(filled(4, 1), NULL), AD_RESULTS(y, y)),
+          AD_ERROR_ARGUMENT, "argument 1");
     ad_workspace_free(w);
 }

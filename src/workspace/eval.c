@@ -1,5 +1,5 @@
 /* Runs a workspace. */
-#include "point/workspace.h"
+#include "workspace/workspace.h"
 
 #include "ops/scalar.h"
 
@@ -22,11 +22,11 @@ static ad_status run(const ad_workspace *w, bool relaxed)
         const uint32_t kind = (uint16_t)(*step++ >> shift);
         uint32_t count = *step++;
         switch (kind) {
-#define PRIMITIVE(NAME, name, shape, ...)                                                          \
+#define PRIMITIVE(NAME, name, signature, ...)                                                      \
     case AD_OP_##NAME:                                                                             \
-        for (; count; count--, step += 1 + AD_BY_SHAPE(shape, ))                                   \
+        for (; count; count--, step += 1 + AD_BY_SHAPE(signature, ))                               \
             memory[step[0]] =                                                                      \
-                AD_CALL(NAME, shape, memory[step[1]], memory[step[2]], memory[step[3]]);           \
+                AD_CALL(NAME, signature, memory[step[1]], memory[step[2]], memory[step[3]]);       \
         break;
 #define COMPOSITE(...)
 #include "ops/table.def"
@@ -57,8 +57,8 @@ static ad_status run(const ad_workspace *w, bool relaxed)
 static ad_status read_arguments(const ad_workspace *w, const double *const *arguments)
 {
     double *next = w->memory + 1;
-    for (size_t a = 0; a < w->shape.argument_count; a++) {
-        const size_t width = w->shape.argument_widths[a];
+    for (size_t a = 0; a < w->signature.argument_count; a++) {
+        const size_t width = w->signature.argument_widths[a];
         if (!width)
             continue;
         if (!arguments || !arguments[a])
@@ -74,8 +74,8 @@ static ad_status write_results(const ad_workspace *w, double *const *results)
 {
     ad_status status = AD_OK;
     const uint32_t *places = w->result_places;
-    for (size_t r = 0; r < w->shape.result_count; places += w->shape.result_widths[r++])
-        for (size_t c = 0; results[r] && c < w->shape.result_widths[r]; c++) {
+    for (size_t r = 0; r < w->signature.result_count; places += w->signature.result_widths[r++])
+        for (size_t c = 0; results[r] && c < w->signature.result_widths[r]; c++) {
             const double value = results[r][c] = w->memory[places[c]];
             if (!isfinite(value) && status == AD_OK)
                 status = ad_fail(AD_ERROR_NUMERIC,
@@ -91,23 +91,24 @@ static ad_status replay(const ad_workspace *w, bool relaxed, double *const *resu
     const ad_status status = run(w, relaxed);
     if (status == AD_OK)
         return write_results(w, results);
-    for (size_t r = 0; r < w->shape.result_count; r++)
-        for (size_t c = 0; results[r] && c < w->shape.result_widths[r]; c++)
+    for (size_t r = 0; r < w->signature.result_count; r++)
+        for (size_t c = 0; results[r] && c < w->signature.result_widths[r]; c++)
             results[r][c] = NAN;
     return status;
 }
 
-ad_status ad_point_eval(ad_workspace *workspace, const double *const *arguments,
-                        size_t argument_count, double *const *results, size_t result_count)
+ad_status ad_workspace_eval(ad_workspace *workspace, const double *const *arguments,
+                            size_t argument_count, double *const *results, size_t result_count)
 {
     if (!workspace || (result_count && !results))
         return ad_fail_null("the workspace and the list of results");
-    const ad_program_shape *shape = &workspace->shape;
-    if (argument_count != shape->argument_count || result_count != shape->result_count)
+    const ad_program_signature *signature = &workspace->signature;
+    if (argument_count != signature->argument_count || result_count != signature->result_count)
         return ad_fail(AD_ERROR_SHAPE,
                        "%zu arguments and %zu results were given, but the program has %zu and %zu; "
                        "ad_program_describe gives their widths",
-                       argument_count, result_count, shape->argument_count, shape->result_count);
+                       argument_count, result_count, signature->argument_count,
+                       signature->result_count);
     AD_TRY(read_arguments(workspace, arguments));
     const ad_status quick = replay(workspace, workspace->relaxed, results);
     if (quick != AD_ERROR_NUMERIC || !workspace->relaxed)

@@ -17,7 +17,8 @@ static ad_real falsified(const ad_real *x, size_t n, void *user)
 
 static ad_status check(scalar_function function, double at, double factor, double tolerance)
 {
-    return ad_check_grad(falsified, &(trial){function, at, factor}, &at, 1, tolerance);
+    return ad_grad_check(falsified, &(trial){function, at, factor}, &at, 1,
+                         &(ad_grad_check_options){.tolerance = tolerance});
 }
 
 static ad_real sine(const ad_real *x)
@@ -105,7 +106,7 @@ static ad_real two_wrong_partials(const ad_real *x, size_t n, void *user)
 
 TEST(check_grad, the_worst_entry_is_named)
 {
-    FAILS(ad_check_grad(two_wrong_partials, NULL, DOUBLES(100, 2, 3, 4), 4, 0), AD_ERROR_NUMERIC,
+    FAILS(ad_grad_check(two_wrong_partials, NULL, DOUBLES(100, 2, 3, 4), 4, NULL), AD_ERROR_NUMERIC,
           "gradient[2] is 3, but differences give 6");
     CONTAINS(ad_last_error(), "2 of 4");
 }
@@ -122,9 +123,9 @@ TEST(check_grad, an_open_recording_is_left_alone)
 
 TEST(check_grad, what_cannot_be_checked_is_an_error)
 {
-    FAILS(check(logarithm, -1, 1, 0), AD_ERROR_NUMERIC, "ad_find_nonfinite");
+    FAILS(check(logarithm, -1, 1, 0), AD_ERROR_NUMERIC, "ad_tape_find_nonfinite");
     FAILS(check(solved_root, -1, 1, 0), AD_ERROR_CALLBACK, "newton");
     FAILS(check(sine, INFINITY, 1, 0), AD_ERROR_ARGUMENT, "x[0]");
     FAILS(check(sine, 1, 1, -1), AD_ERROR_ARGUMENT, "tolerance");
-    FAILS(ad_check_grad(NULL, NULL, DOUBLES(1), 1, 0), AD_ERROR_ARGUMENT, "NULL");
+    FAILS(ad_grad_check(NULL, NULL, DOUBLES(1), 1, NULL), AD_ERROR_ARGUMENT, "NULL");
 }

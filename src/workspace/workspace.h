@@ -2,13 +2,13 @@
  * branch that it may mispredict, is paid once for many of them.
  *
  * Memory holds the constant 0, the arguments, the other constants, and then slots. */
-#ifndef AD_POINT_WORKSPACE_H
-#define AD_POINT_WORKSPACE_H
+#ifndef AD_WORKSPACE_WORKSPACE_H
+#define AD_WORKSPACE_WORKSPACE_H
 
 #include "program/program.h"
 
 #include <adtape/derive.h>
-#include <adtape/point.h>
+#include <adtape/workspace.h>
 
 /* A run is its kind, its count, and then that many steps. Places are offsets into memory.
  *
@@ -32,7 +32,7 @@ enum {
 };
 
 struct ad_workspace {
-    ad_program_shape shape;
+    ad_program_signature signature;
     ad_ir frame; /* holds the functions */
     AD_VECTOR(uint32_t) runs;
     bool relaxed;            /* some run's kinds differ, and zero has not yet had to win */

@@ -1,7 +1,7 @@
-/* The parts of a View whose elements carry derivatives; see <adtape/tangent.h>. All of
+/* The parts of a View whose elements carry tangents; see <adtape/tangent.h>. All of
  * them share its memory and its adjoint. */
-#ifndef ADTAPE_KOKKOS_DERIVATIVES_HPP
-#define ADTAPE_KOKKOS_DERIVATIVES_HPP
+#ifndef ADTAPE_KOKKOS_TANGENTS_HPP
+#define ADTAPE_KOKKOS_TANGENTS_HPP
 
 #include <adtape/kokkos/view.hpp>
 
@@ -47,7 +47,7 @@ template <int more, class Plain> auto regrouped(const Wrapped<Plain> &model, vie
 {
     const Plain &plain = inside::plain(model);
     if (!handle.get())
-        throw error(AD_ERROR_UNSUPPORTED, "this View lies over an ad_view, whose derivatives are "
+        throw error(AD_ERROR_UNSUPPORTED, "this View lies over an ad_view, whose tangents are "
                                           "fixed; set them in the spec that makes it");
     const auto made = plain_over<typename restrided<Plain, more>::type>(
         handle.spec(), address_of(plain), underlying(plain).impl_track());
@@ -56,12 +56,12 @@ template <int more, class Plain> auto regrouped(const Wrapped<Plain> &model, vie
 
 } // namespace detail
 
-/* An ordinary View of the same type. Plane 0 holds the values, and 1 to k the derivatives. */
+/* An ordinary View of the same type. Plane 0 holds the values, and 1 to k the tangents. */
 template <class Plain> Wrapped<Plain> plane(const Wrapped<Plain> &whole, int which)
 {
     view part(adtape::detail::make<ad_view>(ad_view_plane, whole.get(), which));
     const Plain &values = detail::inside::plain(whole);
-    const int64_t offset = values.size() ? which * detail::describe(whole).derivative_stride : 0;
+    const int64_t offset = values.size() ? which * detail::describe(whole).tangent_stride : 0;
     return detail::inside::alias(
         whole,
         detail::moved_to(values, values.data() + offset, detail::underlying(values).impl_track()),
@@ -71,7 +71,7 @@ template <class Plain> Wrapped<Plain> plane(const Wrapped<Plain> &whole, int whi
 /* All planes, as an ordinary strided View whose last dimension has the extent k + 1. */
 template <class Plain> auto flat(const Wrapped<Plain> &whole)
 {
-    if (whole.derivatives())
+    if (whole.tangents())
         return detail::regrouped<1>(whole,
                                     view(adtape::detail::make<ad_view>(ad_view_flat, whole.get())));
     ad_view_spec spec = detail::describe(whole);
@@ -82,20 +82,20 @@ template <class Plain> auto flat(const Wrapped<Plain> &whole)
 }
 
 /* The reverse, for memory of your own: the last dimension, of extent k + 1, becomes each
- * element's value and derivatives. With LayoutRight they lie together, with LayoutLeft in
+ * element's value and tangents. With LayoutRight they lie together, with LayoutLeft in
  * planes. The result is strided. */
-template <class Plain> auto with_derivatives(const Wrapped<Plain> &planes)
+template <class Plain> auto with_tangents(const Wrapped<Plain> &planes)
 {
     ad_view_spec spec = detail::describe(planes);
-    if (spec.derivatives || spec.rank == 0 || spec.extents[spec.rank - 1] < 1 ||
-        spec.extents[spec.rank - 1] > AD_MAX_DERIVATIVES + 1)
+    if (spec.tangents || spec.rank == 0 || spec.extents[spec.rank - 1] < 1 ||
+        spec.extents[spec.rank - 1] > AD_MAX_TANGENTS + 1)
         throw error(AD_ERROR_SHAPE,
-                    "with_derivatives takes an ordinary View, whose last dimension counts a value "
-                    "and up to " AD_QUOTE_(AD_MAX_DERIVATIVES) " derivatives");
+                    "with_tangents takes an ordinary View, whose last dimension counts a value "
+                    "and up to " AD_QUOTE_(AD_MAX_TANGENTS) " tangents");
     spec.layout = AD_LAYOUT_STRIDED;
     spec.rank--;
-    spec.derivatives = static_cast<int>(spec.extents[spec.rank] - 1);
-    spec.derivative_stride = spec.strides[spec.rank];
+    spec.tangents = static_cast<int>(spec.extents[spec.rank] - 1);
+    spec.tangent_stride = spec.strides[spec.rank];
     return detail::regrouped<-1>(planes, detail::find(spec, detail::inside::plain(planes)));
 }
 

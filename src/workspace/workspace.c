@@ -1,5 +1,5 @@
 /* Orders a program's code into runs, and gives each value a place. */
-#include "point/workspace.h"
+#include "workspace/workspace.h"
 
 #include "program/passes.h"
 
@@ -95,7 +95,7 @@ static ad_status make_memory(const lowering *l)
     const ad_ir *ir = l->ir;
     uint32_t starts[2 * AD_MAX_ARGUMENTS], size = 1, results = 0, slots;
     for (size_t p = 0; p < ir->ports.count; p++) {
-        uint32_t *next = p < w->shape.argument_count ? &size : &results;
+        uint32_t *next = p < w->signature.argument_count ? &size : &results;
         starts[p] = *next;
         *next += ir->ports.items[p].width;
     }
@@ -166,7 +166,7 @@ static ad_status write_runs(const lowering *l)
 
 static ad_status prepare(const ad_program *program, ad_workspace *w)
 {
-    AD_TRY(ad_program_describe(program, &w->shape));
+    AD_TRY(ad_program_describe(program, &w->signature));
     AD_TRY(ad_ir_check_no_draws(&program->function, "a workspace"));
     AD_TRY(ad_ir_lower(&program->function, &w->frame));
     AD_TRY(ad_ir_contract(&w->frame));

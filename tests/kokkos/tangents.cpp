@@ -1,4 +1,4 @@
-/* Views whose elements carry derivatives. Expected values are worked by hand. */
+/* Views whose elements carry tangents. Expected values are worked by hand. */
 #include "kokkos/support.hpp"
 
 #include <Kokkos_DynRankView.hpp>
@@ -10,11 +10,11 @@ template <class Wrapped> static numbers all_of(const Wrapped &wrapped)
 {
     numbers all(wrapped.size());
     ak::fence();
-    adtape::check(ad_view_read(wrapped.get(), all.data()));
+    adtape::check(read_view(wrapped.get(), all.data()));
     return all;
 }
 
-/* The values 1, 2, 3 ..., with the derivatives 10 and 100 times those. */
+/* The values 1, 2, 3 ..., with the tangents 10 and 100 times those. */
 template <class Wrapped> static Wrapped counted(const Wrapped &x)
 {
     ak::parallel_for(x.extent(0), [=](auto i) { x(i) = i + 1; });
@@ -28,10 +28,9 @@ template <class Wrapped> static Wrapped counted(const Wrapped &x)
 
 TEST(derivatives_lie_in_planes_or_together_and_do_not_count_in_the_rank)
 {
-    const auto planes = counted(ak::View<double *>("planes", ak::Derivatives{2}, 2));
-    const auto together =
-        counted(Strided("together", ak::Derivatives{2, AD_DERIVATIVES_TOGETHER}, 2));
-    CHECK(planes.rank() == 1 && planes.size() == 2 && planes.derivatives() == 2);
+    const auto planes = counted(ak::View<double *>("planes", ak::Tangents{2}, 2));
+    const auto together = counted(Strided("together", ak::Tangents{2, AD_TANGENTS_TOGETHER}, 2));
+    CHECK(planes.rank() == 1 && planes.size() == 2 && planes.tangents() == 2);
     CHECK(together.label() == "together" && ak::flat(together).extent(1) == 3);
     SAME(memory_of(ak::flat(planes).values()), {1, 2, 10, 20, 100, 200});
     SAME(memory_of(ak::flat(together).values()), {1, 10, 100, 2, 20, 200});
@@ -42,8 +41,8 @@ TEST(derivatives_lie_in_planes_or_together_and_do_not_count_in_the_rank)
 
 TEST(a_loop_carries_derivatives_along_each_branch_with_no_recording)
 {
-    const auto x = counted(Strided("x", ak::Derivatives{2, AD_DERIVATIVES_TOGETHER}, 3));
-    const ak::View<double *> y("y", ak::Derivatives{2}, 3);
+    const auto x = counted(Strided("x", ak::Tangents{2, AD_TANGENTS_TOGETHER}, 3));
+    const ak::View<double *> y("y", ak::Tangents{2}, 3);
     ak::parallel_for(3, [=](auto i) {
         y(i) = x(i) * x(i);
         if (i > 0)
@@ -68,26 +67,26 @@ template <class Wrapped> static void check_copies(Wrapped x, const numbers &resi
     ak::realloc(x, 1);
     SAME(all_of(ak::flat(x)), {0, 0, 0});
     ak::resize(x, 0);
-    CHECK(x.derivatives() == 2 && ak::plane(x, 2).size() == 0 && ak::flat(x).extent(1) == 3);
+    CHECK(x.tangents() == 2 && ak::plane(x, 2).size() == 0 && ak::flat(x).extent(1) == 3);
 }
 
 TEST(subviews_mirrors_copies_and_resizing_keep_derivatives)
 {
-    check_copies(counted(ak::View<double *>("x", ak::Derivatives{2}, 2)),
+    check_copies(counted(ak::View<double *>("x", ak::Tangents{2}, 2)),
                  {5, 2, 0, 0, 20, 0, 0, 200, 0});
-    check_copies(counted(Strided("x", ak::Derivatives{2, AD_DERIVATIVES_TOGETHER}, 2)),
+    check_copies(counted(Strided("x", ak::Tangents{2, AD_TANGENTS_TOGETHER}, 2)),
                  {5, 0, 0, 2, 20, 200, 0, 0, 0});
 }
 
 TEST(views_of_static_extents_and_of_dynamic_rank_take_derivatives)
 {
-    const ak::View<float *[2], Kokkos::LayoutLeft> fixed("fixed", ak::Derivatives{1}, 3);
-    const ak::Wrapped<Kokkos::DynRankView<double>> dynamic("dynamic", ak::Derivatives{1}, 3, 2);
+    const ak::View<float *[2], Kokkos::LayoutLeft> fixed("fixed", ak::Tangents{1}, 3);
+    const ak::Wrapped<Kokkos::DynRankView<double>> dynamic("dynamic", ak::Tangents{1}, 3, 2);
     ak::plane(dynamic, 1)(1, 1) = 7;
     ak::deep_copy(fixed, dynamic);
     SAME(memory_of(ak::plane(fixed, 1).values()), {0, 0, 0, 0, 7, 0});
     CHECK(ak::flat(dynamic).rank() == 3 && ak::flat(dynamic)(1, 1, 1) == 7);
-    CHECK(ak::with_derivatives(ak::flat(dynamic)).rank() == 2);
+    CHECK(ak::with_tangents(ak::flat(dynamic)).rank() == 2);
 }
 
 /* f = s (x0^3 + x1^3) at x = (1, 2) and s = 2, along x' = (1, 0) and along s' = 1. */
@@ -95,7 +94,7 @@ template <class Layout> static void check_hessian_products(const numbers &memory
 {
     const Field storage = filled(memory);
     const Kokkos::View<double **, Layout> mine(storage.data(), 2, 3);
-    const auto x = ak::with_derivatives(ak::wrap(mine));
+    const auto x = ak::with_tangents(ak::wrap(mine));
     adtape::tape tape;
     adtape::recording recording(tape);
     const real s = adtape::input(2), moving = with_tangents(s, {0, 1});
@@ -106,10 +105,10 @@ template <class Layout> static void check_hessian_products(const numbers &memory
     recording.end();
     SAME({f.value(), along[0].value(), along[1].value()}, {18, 6, 9});
     CHECK(x.values().data() == mine.data());
-    CHECK(ak::wrap<Strided::plain_type>(x.get()).derivatives() == 2);
+    CHECK(ak::wrap<Strided::plain_type>(x.get()).tangents() == 2);
     SAME(tape.grad(along[0], s), {3});
     numbers product(2);
-    adtape::check(ad_view_read_adjoint(x.get(), product.data()));
+    adtape::check(read_view_adjoint(x.get(), product.data()));
     SAME(product, {12, 0});
     SAME(tape.grad(along[1], s), {0});
     SAME({slopes_of(x)[0], slopes_of(ak::plane(ak::subview(x, std::make_pair(0, 1)), 2))[0]},
@@ -124,17 +123,17 @@ TEST(your_own_memory_gives_hessian_vector_products_in_either_layout)
 
 TEST(derivatives_are_never_dropped_in_silence)
 {
-    const ak::View<double *> x("x", ak::Derivatives{1}, 2), plain("plain", 2);
-    THROWS(AD_ERROR_SHAPE, "as many derivatives", ak::deep_copy(plain, x));
+    const ak::View<double *> x("x", ak::Tangents{1}, 2), plain("plain", 2);
+    THROWS(AD_ERROR_SHAPE, "as many tangents", ak::deep_copy(plain, x));
     THROWS(AD_ERROR_SHAPE, "1 tangents", ak::parallel_for(2, [=](auto i) { plain(i) = x(i); }));
     THROWS(AD_ERROR_STATE, "only in a recording", x(0) *= 2);
     const auto nothing = [](auto) {};
     THROWS(AD_ERROR_UNSUPPORTED, "mine has no rule",
            ak::kernel("mine", Space(), nothing, nothing, ak::updates(x)));
     THROWS(AD_ERROR_ARGUMENT, "no plane 2", ak::plane(x, 2));
-    THROWS(AD_ERROR_SHAPE, "ordinary View", ak::with_derivatives(x));
+    THROWS(AD_ERROR_SHAPE, "ordinary View", ak::with_tangents(x));
     THROWS(AD_ERROR_SHAPE, "LayoutStride",
-           ak::View<double *>("x", ak::Derivatives{1, AD_DERIVATIVES_TOGETHER}, 2));
-    THROWS(AD_ERROR_ARGUMENT, "-1 derivatives", ak::View<double *>("x", ak::Derivatives{-1}, 2));
-    THROWS(AD_ERROR_ARGUMENT, "integers", ak::View<int *>("x", ak::Derivatives{1}, 2));
+           ak::View<double *>("x", ak::Tangents{1, AD_TANGENTS_TOGETHER}, 2));
+    THROWS(AD_ERROR_ARGUMENT, "-1 tangents", ak::View<double *>("x", ak::Tangents{-1}, 2));
+    THROWS(AD_ERROR_ARGUMENT, "integers", ak::View<int *>("x", ak::Tangents{1}, 2));
 }

@@ -1,6 +1,6 @@
 /* Replaying a program at one point, on plain arrays, as a solver's callbacks do. */
-#ifndef ADTAPE_POINT_H
-#define ADTAPE_POINT_H
+#ifndef ADTAPE_WORKSPACE_H
+#define ADTAPE_WORKSPACE_H
 
 #include <adtape/program.h>
 
@@ -9,10 +9,10 @@
 typedef struct ad_workspace ad_workspace;
 
 /* On failure *workspace is NULL. */
-AD_API ad_status ad_workspace_new(const ad_program *program, ad_workspace **workspace);
+AD_API_ ad_status ad_workspace_new(const ad_program *program, ad_workspace **workspace);
 
 /* NULL is ignored. */
-AD_API void ad_workspace_free(ad_workspace *workspace);
+AD_API_ void ad_workspace_free(ad_workspace *workspace);
 
 /* Lists of arrays, as a pointer and a count: AD_ARGUMENTS(x, p), AD_RESULTS(&f, g). */
 #define AD_ARGUMENTS(...) AD_LIST_(const double *, __VA_ARGS__)
@@ -25,7 +25,8 @@ AD_API void ad_workspace_free(ad_workspace *workspace);
  * domain error; all results are still written. After AD_ERROR_DIVERGED, for a failed
  * guard, or a callback's failure, they are NaN. The workspace stays usable, so a solver
  * can try a shorter step. */
-AD_API ad_status ad_point_eval(ad_workspace *workspace, const double *const *arguments,
-                               size_t argument_count, double *const *results, size_t result_count);
+AD_API_ ad_status ad_workspace_eval(ad_workspace *workspace, const double *const *arguments,
+                                    size_t argument_count, double *const *results,
+                                    size_t result_count);
 
 #endif

@@ -15,7 +15,7 @@ enum {
 #define RUNG_RATIO 1.7
 
 typedef struct checker {
-    ad_real (*function)(const ad_real *x, size_t n, void *user);
+    ad_scalar_function function;
     void *user;
     ad_tape *tape;
     size_t n;
@@ -46,7 +46,7 @@ static ad_status differentiate(checker *c, double *gradient)
     AD_TRY(ad_grad(c->tape, y, c->inputs, c->n, gradient));
     if (!isfinite(y.value_))
         return ad_fail(AD_ERROR_NUMERIC,
-                       "the function is %g at x; ad_find_nonfinite tells where that arose",
+                       "the function is %g at x; ad_tape_find_nonfinite tells where that arose",
                        y.value_);
     AD_SCOPED double *values = NULL;
     const double *adjoints;
@@ -140,21 +140,24 @@ static ad_status compare(checker *c, double *gradient)
                    worst, gradient[worst], at_worst.slope, at_worst.error, wrong, c->n);
 }
 
-ad_status ad_check_grad(ad_real (*function)(const ad_real *x, size_t n, void *user), void *user,
-                        const double *x, size_t n, double tolerance)
+ad_status ad_grad_check(ad_scalar_function function, void *user, const double *x, size_t n,
+                        const ad_grad_check_options *options)
 {
     if (!function || (n && !x))
         return ad_fail_null("the function and x");
+    if (options)
+        AD_TRY(ad_check_reserved(options));
+    const double tolerance = options ? options->tolerance : 0;
     if (!(tolerance >= 0))
         return ad_fail(AD_ERROR_ARGUMENT,
-                       "ad_check_grad: a tolerance of %g; it must not be negative", tolerance);
+                       "ad_grad_check: a tolerance of %g; it must not be negative", tolerance);
     AD_SCOPED double *point = ad_array_new(n, 2 * sizeof *point);
     AD_SCOPED ad_real *inputs = ad_array_new(n, sizeof *inputs);
     if (!point || !inputs)
         return ad_fail_memory();
     for (size_t i = 0; i < n; i++) {
         if (!isfinite(x[i]))
-            return ad_fail(AD_ERROR_ARGUMENT, "ad_check_grad: x[%zu] is %g; it must be finite", i,
+            return ad_fail(AD_ERROR_ARGUMENT, "ad_grad_check: x[%zu] is %g; it must be finite", i,
                            x[i]);
         point[i] = x[i];
     }

@@ -103,10 +103,10 @@ TEST(write, a_full_stream_and_bad_arguments_are_errors)
     char room[4];
     FILE *stream = fmemopen(room, sizeof room, "w");
     cr_assert_not_null(stream);
-    FAILS(ad_tape_write(tape, AD_FORMAT_LISTING, stream), AD_ERROR_IO, "could not be written");
-    FAILS(ad_tape_write(tape, (ad_format)2, stream), AD_ERROR_ARGUMENT, "format");
-    FAILS(ad_tape_write(tape, AD_FORMAT_LISTING, NULL), AD_ERROR_ARGUMENT, "stream");
-    FAILS(ad_tape_write(NULL, AD_FORMAT_LISTING, stream), AD_ERROR_ARGUMENT, "tape");
-    FAILS(ad_program_write(NULL, AD_FORMAT_LISTING, stream), AD_ERROR_ARGUMENT, "program");
+    FAILS(ad_tape_print(tape, AD_FORMAT_LISTING, stream), AD_ERROR_IO, "could not be written");
+    FAILS(ad_tape_print(tape, (ad_format)2, stream), AD_ERROR_ARGUMENT, "format");
+    FAILS(ad_tape_print(tape, AD_FORMAT_LISTING, NULL), AD_ERROR_ARGUMENT, "stream");
+    FAILS(ad_tape_print(NULL, AD_FORMAT_LISTING, stream), AD_ERROR_ARGUMENT, "tape");
+    FAILS(ad_program_print(NULL, AD_FORMAT_LISTING, stream), AD_ERROR_ARGUMENT, "program");
     fclose(stream);
 }
