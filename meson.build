@@ -28,8 +28,9 @@ library_dependencies = [
   dependency('dl'),
   dependency('threads'),
   dependency('openmp'),
-  dependency('libxxhash').partial_dependency(compile_args: true),
 ]
+# Only their headers are used, so a cross build takes those of the build machine.
+cc.has_header('xxhash.h', required: true)
 cc.has_header('Random123/philox.h', required: true)
 sources = []
 objects = []
@@ -51,9 +52,23 @@ if has_cpp
   endif
 endif
 
-# What we ship to try the library is not built for a project that only uses it.
-foreach part : ['tests', 'examples', 'benchmarks']
-  if get_option(part).disable_auto_if(meson.is_subproject()).allowed()
+# What we ship to try the library. Unless it is asked for, a subproject or a cross build leaves it
+# out, and so does a system that lacks what it needs: `auto` never downloads a wrap.
+parts = {
+  'tests': ['criterion', 'jansson', 'jemalloc'],
+  'examples': ['jemalloc'],
+  'benchmarks': ['jansson', 'jemalloc'],
+}
+foreach part, needs : parts
+  wanted = get_option(part).disable_auto_if(meson.is_subproject() or meson.is_cross_build())
+  foreach need : needs
+    if wanted.auto()
+      wanted = wanted.disable_auto_if(not dependency(need, required: false, allow_fallback: false).found())
+    endif
+  endforeach
+  if wanted.allowed()
     subdir(part)
   endif
+  summary(part, wanted.allowed(), bool_yn: true)
 endforeach
+summary({'colpack': colpack_module.length() > 0, 'mpi': mpi_dep.found()}, bool_yn: true)

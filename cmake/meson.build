@@ -13,6 +13,7 @@ foreach name : ['adtapeConfig.cmake', 'adtapeConfigVersion.cmake']
     output: name,
     configuration: {
       'VERSION': meson.project_version(),
+      'NEEDS_RUN_PATH': needs_run_path.to_string('TRUE', 'FALSE'),
       'INCLUDEDIR': cmake_to_prefix / get_option('includedir'),
     },
     format: 'cmake@',

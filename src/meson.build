@@ -48,8 +48,11 @@ adtape_internal_dep = declare_dependency(
   dependencies: library_dependencies,
 )
 
+# A program that has the static library must be told where the module is, unless the loader knows.
+needs_run_path = colpack_module.length() > 0 and get_option('prefix') != '/usr'
+
 import('pkgconfig').generate(
   adtape,
   description: 'Run-time reverse-mode automatic differentiation for C',
-  libraries_private: '-fopenmp',
+  libraries_private: ['-fopenmp'] + (needs_run_path ? ['-Wl,-rpath,${libdir}'] : []),
 )

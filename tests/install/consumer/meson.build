@@ -1,4 +1,7 @@
+# A user's project. The checks add first.c, from the README.
 project('consumer', 'c', default_options: ['c_std=c11'])
 
 adtape = dependency('adtape')
-test('main', executable('main', 'main.c', dependencies: adtape), args: adtape.version())
+foreach name : ['first', 'batch', 'colour']
+  executable(name, name + '.c', dependencies: adtape)
+endforeach

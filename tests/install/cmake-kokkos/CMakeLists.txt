@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.16)
 project(fit CXX)
 
-find_package(adtape 0.0 REQUIRED)
+find_package(adtape 0.1 REQUIRED)
 
 # Debian's Kokkos is part of Trilinos, and its CMake package names a wrong include path.
 find_library(DEBIAN_KOKKOS trilinos_kokkoscore)

@@ -1,0 +1,118 @@
+"""Keeps api.txt, the list of all that a compiled program relies on, true to the headers.
+
+clang's syntax tree gives the names and the types. A generated program prints the numbers.
+"""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+INCLUDES = "#include <adtape.h>\n#include <adtape/detail/partner.h>\n#include <adtape/mpi.h>\n"
+PREAMBLE = """\
+# The binary interface of libadtape and libadtape-mpi, on 64-bit Linux. `./dev api` adds to it.
+# No line may go or change while the soname stays. A new field takes its room from `reserved`.
+"""
+
+Node = dict[str, Any]
+
+
+def output_of(*command: str, source: str = "") -> str:
+    return subprocess.run(
+        command, input=source, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
+
+
+def line(text: str, *numbers: str) -> str:
+    """A C statement that prints the text, with the value of an expression for each %jd."""
+    arguments = [json.dumps(text + "\n"), *(f"(intmax_t)({number})" for number in numbers)]
+    return f"printf({', '.join(arguments)});"
+
+
+def type_of(node: Node) -> str:
+    return str(node["type"]["qualType"]).replace("_Bool", "bool")
+
+
+def fields(struct: str, record: Node) -> Iterator[str]:
+    for member in record["inner"]:
+        name = member.get("name")
+        if member["kind"] == "RecordDecl" and not name:
+            yield from fields(struct, member)
+        elif member["kind"] == "FieldDecl" and name and name != "reserved":
+            text = f"struct {struct}.{name}: at %jd, {type_of(member)}"
+            yield line(text, f"offsetof(struct {struct}, {name})")
+
+
+def declaration(node: Node) -> Iterator[str]:
+    kind, name = node["kind"], node.get("name", "")
+    if kind == "EnumDecl":
+        for member in (member.get("name", "") for member in node["inner"]):
+            if member.startswith("AD_"):
+                yield line(f"enum {name}.{member}: %jd" if name else f"enum {member}: %jd", member)
+    elif not name.startswith("ad_") or node.get("storageClass") == "static":
+        return
+    elif kind == "FunctionDecl":
+        yield line(f"function {name}: {type_of(node)}")
+    elif kind == "VarDecl":
+        yield line(f"variable {name}: {'thread-local ' if 'tls' in node else ''}{type_of(node)}")
+    elif kind == "TypedefDecl" and type_of(node) not in (f"struct {name}", f"enum {name}"):
+        yield line(f"typedef {name}: {type_of(node)}")
+    elif kind == "RecordDecl" and node.get("completeDefinition"):
+        yield line(f"struct {name}: %jd bytes", f"sizeof(struct {name})")
+        yield from fields(name, node)
+
+
+def numeric_macros(definitions: str) -> Iterator[str]:
+    for name, body in re.findall(r"^#define (AD_\w+) (.*\b\d.*)$", definitions, re.MULTILINE):
+        is_initialiser = body.startswith("{")
+        yield line(f"macro {name}: {body}") if is_initialiser else line(f"macro {name}: %jd", name)
+
+
+def describe(include: Path) -> set[str]:
+    mpi = output_of("pkg-config", "--cflags", "ompi-c").split()
+    clang = ("clang", "-std=c11", f"-I{include}", *mpi, "-x", "c", "-")
+    tree = output_of(*clang, "-fsyntax-only", "-Xclang", "-ast-dump=json", source=INCLUDES)
+    statements = [text for node in json.loads(tree)["inner"] for text in declaration(node)]
+    statements += numeric_macros(output_of(*clang, "-E", "-dM", source=INCLUDES))
+    source = f"{INCLUDES}#include <stdio.h>\nint main(void) {{ {' '.join(statements)} }}"
+    with tempfile.TemporaryDirectory() as folder:
+        output_of(*clang, "-o", f"{folder}/describe", source=source)
+        return set(output_of(f"{folder}/describe").splitlines())
+
+
+def place(entry: str) -> tuple[str, int, str]:
+    """Sorts by name, but fields by offset and enumerators by value."""
+    member = re.match(r"(\w+ \w+)[.]\w+: (?:at )?(-?\d+)", entry)
+    return (member[1], int(member[2]), entry) if member else (entry.split(":")[0], -(2**63), entry)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./dev api", description=__doc__)
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--check", action="store_true", help="fail if the list lacks a line")
+    mode.add_argument("--replace", action="store_true", help="drop lines too, for a new soname")
+    parser.add_argument("--include", type=Path, default=HERE.parents[1] / "include")
+    options = parser.parse_args()
+
+    path = HERE / "api.txt"
+    listed = {entry for entry in path.read_text().splitlines() if not entry.startswith("#")}
+    found = describe(options.include)
+    for entry in sorted(listed ^ found, key=place):
+        print("-" if entry in listed else "+", entry)
+    if listed - found and not options.replace:
+        sys.exit("api: programs rely on the lines marked -. Restore them, and add a new name.")
+    if not options.check:
+        path.write_text(PREAMBLE + "".join(f"{entry}\n" for entry in sorted(found, key=place)))
+    elif found - listed:
+        sys.exit("api: the lines marked + are new. Run `./dev api`, and commit the list.")
+    print(f"api: the headers match all {len(found)} lines of tests/install/api.txt")
+
+
+if __name__ == "__main__":
+    main()
