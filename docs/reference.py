@@ -16,9 +16,9 @@ INCLUDE = PAGE.parents[1] / "include"
 HEADERS = {
     "Recording": "status real tape ops fused branch rules inspect",
     "Programs and batches": "program batch model random summary progress",
-    "Derivative programs": "derive sparse point export",
+    "Derivative programs": "derive sparse workspace export",
     "Views": "view loop array linalg kernel checkpoint adopt",
-    "Forward mode": "directions tangent",
+    "Forward mode": "tangent",
     "MPI": "mpi",
 }
 
@@ -50,7 +50,7 @@ NAME_PATTERNS = [
     r"\A#define (\w+)",
     r"\Atypedef [^{]*?\(\*(\w+)\)",
     r"\Atypedef .*\b(\w+);",
-    r"\Aenum {\s*(\w+)",
+    r"\Aenum (\w+)",
     r"(\w+) *[(;]",
 ]
 
@@ -93,8 +93,8 @@ def public_form(declaration: str) -> str:
     """Leaves out the linkage, private fields, and a macro's body if that is private."""
     if declaration.startswith("#define") and PRIVATE_NAME.search(declaration):
         return re.sub(r"(?s)(#define \w+(\(.*?\))?).*", r"\1 /* ... */", declaration)
-    if declaration.startswith("AD_API "):
-        return declaration.removeprefix("AD_API ").replace("\n" + " " * 11, "\n" + " " * 4)
+    if declaration.startswith("AD_API_ "):
+        return declaration.removeprefix("AD_API_ ").replace("\n" + " " * 12, "\n" + " " * 4)
     return re.sub(r"(?m)(^ +[\w *]+_;.*\n)+", "    /* private */\n", declaration)
 
 
@@ -145,7 +145,7 @@ def prose(comment: str) -> list[str]:
 
 def conversions(source: str) -> list[str]:
     """Says what the macros that shadow functions are for, since the page leaves them out."""
-    functions = set(re.findall(r"AD_API [^(;]*\b(\w+)\(", source))
+    functions = set(re.findall(r"AD_API_ [^(;]*\b(\w+)\(", source))
     names = [n for n in re.findall(r"#define (\w+)\(.*AD_REAL\(", source) if n in functions]
     if not names:
         return []
