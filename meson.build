@@ -9,6 +9,8 @@ project(
     'buildtype=release',
     'warning_level=2',
     'default_library=both',
+    # Without dpkg-dev, Meson would choose lib64, where Debian's loader does not look.
+    'libdir=lib',
   ],
 )
 
