@@ -37,6 +37,7 @@ subdir('kokkos')
 subdir('derive')
 subdir('property')
 subdir('mpi')
+subdir('manual')
 
 test('reference', find_program('python3'), args: [files('../docs/reference.py'), '--check'], suite: 'docs')
 
