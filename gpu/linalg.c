@@ -5,7 +5,7 @@
 #include "base/library.h"
 #include "base/memory.h"
 #include "gpu/runtime/context.h"
-#include "linalg/blas.h"
+#include "view/blas.h"
 #include "view/view.h"
 
 static struct {

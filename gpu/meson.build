@@ -1,2 +1,12 @@
 sources += files('emit.c', 'executor.c', 'launch.c', 'linalg.c', 'pieces.c', 'steps.c')
 subdir('runtime')
+
+# Meson makes a target depend on each file in its command.
+command = [find_program('python3', native: true), files('../src/cache/embed.py'), '@OUTPUT@', 'ad_cuda_headers']
+foreach name : ['ops/draws.h', 'ops/ops.h', 'ops/scalar.h', 'ops/special.h', 'ops/spread.h', 'ops/table.def']
+  command += [name, files('../src' / name)]
+endforeach
+foreach name : ['frame.h', 'interpreter.cuh', 'prelude.cuh']
+  command += [name, files(name)]
+endforeach
+sources += custom_target(output: 'headers.c', command: command)

@@ -1,4 +1,4 @@
-foreach part : ['base', 'cache', 'ops', 'tape', 'program', 'view', 'cpu', 'tangent', 'ledger', 'loop', 'batch', 'model', 'array', 'linalg', 'checkpoint', 'rules', 'inspect', 'derive', 'sparse', 'workspace', 'export']
+foreach part : ['base', 'cache', 'ops', 'tape', 'program', 'freeze', 'view', 'cpu', 'tangent', 'ledger', 'loop', 'batch', 'model', 'array', 'linalg', 'checkpoint', 'rules', 'inspect', 'derive', 'sparse', 'workspace', 'export']
   subdir(part)
 endforeach
 

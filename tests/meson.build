@@ -38,6 +38,7 @@ subdir('derive')
 subdir('property')
 subdir('mpi')
 subdir('manual')
+subdir('layers')
 
 test('reference', find_program('python3'), args: [files('../docs/reference.py'), '--check'], suite: 'docs')
 

@@ -148,17 +148,7 @@ const batch_workload batch_workloads[BATCH_WORKLOADS] = {
     {"libor", 160, 40, false, libor, fill_libor_parameters, fill_libor_normals},
 };
 
-const batch_workload *batch_workload_find(const char *name)
-{
-    for (int i = 0; i < BATCH_WORKLOADS; i++) {
-        if (strcmp(batch_workloads[i].name, name) == 0)
-            return &batch_workloads[i];
-    }
-    return NULL;
-}
-
-static ad_status record_and_freeze(const batch_workload *workload, ad_tape *tape,
-                                   ad_program **program)
+ad_status record_and_freeze(const batch_workload *workload, ad_tape *tape, ad_program **program)
 {
     const size_t shared = workload->shared_width, width = workload->item_width;
     double values[BATCH_MAX_SHARED + BATCH_MAX_ITEM];

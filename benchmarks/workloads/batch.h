@@ -37,9 +37,6 @@ enum {
 
 extern const batch_workload batch_workloads[BATCH_WORKLOADS];
 
-/* The workload of this name, or NULL. */
-const batch_workload *batch_workload_find(const char *name);
-
 /* Records item 0 and freezes it. The program's arguments are (shared, item), or
  * (item) if there is no shared part, and its one result has width 1. */
 ad_status batch_workload_compile(const batch_workload *workload, ad_program **program);

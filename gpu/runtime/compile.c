@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <string.h>
 
+extern const ad_embedded ad_cuda_headers;
+
 /* Without fused multiply-adds the GPU rounds as the host does. No header may
  * come from the working directory, since the key would not cover it. */
 static const char *const fixed_options[] = {"--fmad=false", "-std=c++17", "--no-source-include"};
@@ -24,8 +26,8 @@ static void hash_setting(void)
 {
     for (size_t i = 0; i < AD_LENGTH(fixed_options); i++)
         setting = add_text(setting, fixed_options[i]);
-    for (int i = 0; i < ad_embedded_count; i++)
-        setting = add_text(add_text(setting, ad_embedded_names[i]), ad_embedded_texts[i]);
+    for (int i = 0; i < ad_cuda_headers.count; i++)
+        setting = add_text(add_text(setting, ad_cuda_headers.names[i]), ad_cuda_headers.texts[i]);
 }
 
 ad_hash ad_compile_key(const char *source, int architecture)
@@ -95,8 +97,8 @@ ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad
 {
     *cubin = (ad_binary){0};
     void *program = NULL;
-    int result = ad_nvrtc.nvrtcCreateProgram(&program, source, "kernel.cu", ad_embedded_count,
-                                             ad_embedded_texts, ad_embedded_names);
+    int result = ad_nvrtc.nvrtcCreateProgram(&program, source, "kernel.cu", ad_cuda_headers.count,
+                                             ad_cuda_headers.texts, ad_cuda_headers.names);
     if (result == NVRTC_SUCCESS)
         result = run_compiler(program, key, architecture);
     if (result == NVRTC_SUCCESS)

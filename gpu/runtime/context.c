@@ -22,14 +22,13 @@ static ad_status query_device(ad_context *context, int *has_pools)
 {
     const char *const action = "describe the GPU";
     ad_device *device = &context->device;
-    int major = 0, minor = 0, cache_bytes = 0;
+    int major = 0, minor = 0;
     const struct {
         int attribute, *value;
     } queries[] = {
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major},
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor},
         {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &device->multiprocessors},
-        {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, &cache_bytes},
         {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, has_pools},
     };
     AD_TRY(ad_driver_status(ad_driver.cuCtxGetDevice(&context->ordinal), action));
@@ -38,7 +37,6 @@ static ad_status query_device(ad_context *context, int *has_pools)
                                     queries[i].value, queries[i].attribute, context->ordinal),
                                 action));
     device->architecture = 10 * major + minor;
-    device->cache_bytes = (size_t)cache_bytes;
     return ad_driver_status(ad_driver.cuDeviceTotalMem(&device->memory_bytes, context->ordinal),
                             action);
 }

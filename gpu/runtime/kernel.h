@@ -8,7 +8,7 @@ typedef struct ad_device {
     uint64_t id;      /* of the context; kernels serve only the one they were loaded in */
     int architecture; /* such as 90 */
     int multiprocessors;
-    size_t memory_bytes, cache_bytes; /* in all, and in L2 */
+    size_t memory_bytes;
 } ad_device;
 
 /* The device of the thread's current context. With none, device 0's primary

@@ -4,6 +4,7 @@ sources += files(
   'gather.c',
   'linear.c',
   'map.c',
+  'measure.c',
   'norms.c',
   'operands.c',
   'operation.c',

@@ -3,7 +3,7 @@
 #ifndef AD_ARRAY_OPERATION_H
 #define AD_ARRAY_OPERATION_H
 
-#include "view/watch.h"
+#include "ledger/watch.h"
 
 #include <adtape/kernel.h>
 

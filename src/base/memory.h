@@ -2,13 +2,11 @@
 #ifndef AD_BASE_MEMORY_H
 #define AD_BASE_MEMORY_H
 
+#include "common/macros.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdlib.h>
-
-#define AD_MIN(a, b) ((a) < (b) ? (a) : (b))
-#define AD_MAX(a, b) ((a) > (b) ? (a) : (b))
-#define AD_LENGTH(array) (sizeof(array) / sizeof(__typeof__((array)[0])))
 
 /* Frees the pointer when its variable goes out of scope. */
 #define AD_SCOPED __attribute__((cleanup(ad_free_variable)))

@@ -1,6 +1,6 @@
-"""Writes the C file that defines what embedded.h declares.
+"""Writes a C file that defines SYMBOL, an ad_embedded.
 
-usage: embed.py OUTPUT NAME FILE [NAME FILE]...
+usage: embed.py OUTPUT SYMBOL NAME FILE [NAME FILE]...
 """
 
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def main() -> None:
-    output, *pairs = sys.argv[1:]
+    output, symbol, *pairs = sys.argv[1:]
     names, files = pairs[0::2], pairs[1::2]
     lines = ['#include "cache/embedded.h"']
     # Numbers, because C limits the length of a string literal.
@@ -19,9 +19,9 @@ def main() -> None:
     quoted = ", ".join(f'"{name}"' for name in names)
     texts = ", ".join(f"(const char *)text_{index}" for index in range(len(files)))
     lines += [
-        f"const int ad_embedded_count = {len(files)};",
-        f"const char *const ad_embedded_names[] = {{{quoted}}};",
-        f"const char *const ad_embedded_texts[] = {{{texts}}};",
+        f"static const char *const names[] = {{{quoted}}};",
+        f"static const char *const texts[] = {{{texts}}};",
+        f"const ad_embedded {symbol} = {{{len(files)}, names, texts}};",
     ]
     Path(output).write_text("\n".join(lines) + "\n", encoding="ascii")
 

@@ -1,12 +1,11 @@
-/* The headers that generated code is written in, as listed in meson.build. */
+/* Headers that generated code is written in. A folder's meson.build has embed.py define its set. */
 #ifndef AD_CACHE_EMBEDDED_H
 #define AD_CACHE_EMBEDDED_H
 
-extern const int ad_embedded_count;
-extern const char *const ad_embedded_names[];
-extern const char *const ad_embedded_texts[];
-
-/* The name must be one of them. */
-const char *ad_embedded_text(const char *name);
+typedef struct ad_embedded {
+    int count;
+    const char *const *names; /* as in #include */
+    const char *const *texts;
+} ad_embedded;
 
 #endif

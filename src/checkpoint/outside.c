@@ -1,8 +1,8 @@
 #include "checkpoint/outside.h"
 
+#include "array/measure.h"
 #include "checkpoint/compare.h"
 #include "ledger/copy.h"
-#include "linalg/callback.h"
 #include "tangent/table.h"
 #include "tape/reader.h"
 

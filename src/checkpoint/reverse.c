@@ -1,8 +1,8 @@
 /* The sweep of a checkpointed loop. */
+#include "array/measure.h"
 #include "checkpoint/compare.h"
 #include "checkpoint/run.h"
 #include "ledger/copy.h"
-#include "linalg/callback.h"
 #include "tape/reader.h"
 #include "tape/sweep.h"
 

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+extern const ad_embedded ad_cpu_headers; /* vectors.h */
+
 static void write_line(FILE *out, const ad_line *line, uint32_t number, uint32_t place)
 {
     const unsigned value = line->args[AD_VALUE], skip = line->args[AD_SKIP];
@@ -122,7 +124,7 @@ ad_status ad_groups_emit(ad_groups *groups, char **source, size_t *lines)
     for (size_t g = 0; g < groups->list.count; g++)
         order[g] = g;
     qsort_r(order, groups->list.count, sizeof *order, by_lines, groups);
-    fputs(ad_embedded_text("cpu/vectors.h"), out);
+    fputs(ad_cpu_headers.texts[0], out);
     *lines = 0;
     for (size_t g = 0, functions = 0; g < groups->list.count; g++) {
         ad_group *group = &groups->list.items[order[g]];

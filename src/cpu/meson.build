@@ -8,6 +8,7 @@ sources += files(
   'lower.c',
   'run.c',
 )
+sources += custom_target(output: 'headers.c', command: [embed, 'ad_cpu_headers', 'vectors.h', files('vectors.h')])
 
 # A loop that calls libm, or that a sanitizer instruments, stays scalar; clang warns of it.
 simd_args = cc.get_supported_arguments('-Wno-pass-failed')

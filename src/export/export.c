@@ -11,6 +11,8 @@
 #include <math.h>
 #include <string.h>
 
+extern const ad_embedded ad_export_headers; /* ops/special.h */
+
 static const char *const expressions[AD_OP_COUNT] = {
 #define PRIMITIVE(NAME, name, shape, value, ...) [AD_OP_##NAME] = #value,
 #define COMPOSITE(...)
@@ -47,7 +49,7 @@ static void write_helpers(const ad_ir *codes, size_t count, FILE *stream)
         for (size_t i = 0; i < ir->code.count; i++)
             used[ir->code.items[i].op] |= ir->code.items[i].kind == AD_APPLY;
     fputs(preamble, stream);
-    fprintf(stream, "%s\n", ad_embedded_text("ops/special.h"));
+    fprintf(stream, "%s\n", ad_export_headers.texts[0]);
     for (int op = 0; op < AD_OP_COUNT; op++)
         if (used[op])
             fprintf(stream, "AD_SPECIAL double ad_op_%s(%s) { return %s; }\n", ad_ops[op].name,

@@ -14,8 +14,8 @@
 #ifndef AD_LEDGER_LEDGER_H
 #define AD_LEDGER_LEDGER_H
 
+#include "ledger/watch.h"
 #include "tape/record.h"
-#include "view/watch.h"
 
 /* Whether operations on views are being recorded on this thread. */
 bool ad_ledger_is_open(void);

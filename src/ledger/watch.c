@@ -1,5 +1,5 @@
 /* Watches, and the two calls on views that end what we can know of their memory. */
-#include "view/watch.h"
+#include "ledger/watch.h"
 
 #include "base/error.h"
 #include "base/memory.h"

@@ -28,13 +28,4 @@ ad_status ad_callback_record(const ad_callback *callback, ad_view *result, ad_vi
 ad_status ad_callback_temporary(const ad_view *model, ad_view *made);
 ad_status ad_callback_variable(const ad_view *model, ad_view *made);
 
-/* The largest magnitudes in a and in a - b, with NaN counted as infinite. */
-typedef struct ad_sizes {
-    double of_a, of_difference;
-} ad_sizes;
-ad_status ad_measure(const ad_view *a, const ad_view *b, ad_sizes *sizes);
-
-/* For pullbacks: the same in the adjoint behind a view. */
-ad_status ad_measure_adjoint(const ad_view *view, double *largest);
-
 #endif

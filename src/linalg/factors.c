@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "ledger/copy.h"
-#include "linalg/blas.h"
+#include "view/blas.h"
 
 #include <adtape/branch.h>
 #include <adtape/loop.h>

@@ -7,6 +7,7 @@
  * the second with z. The node moves it to `next` and sweeps the step again, until the terms
  * have died away. Parameters add up their shares as they always do. But the adjoint of a
  * scalar or view that the step writes would act as a seed again, so it is set aside. */
+#include "array/measure.h"
 #include "ledger/copy.h"
 #include "linalg/callback.h"
 #include "loop/fold.h"

@@ -3,7 +3,7 @@
  * loads it. Each option is a string, whose length Fortran takes as a last argument. */
 #include "base/error.h"
 #include "base/library.h"
-#include "linalg/blas.h"
+#include "view/blas.h"
 
 static void (*dgemm)(const char *transpose_a, const char *transpose_b, const int *m, const int *n,
                      const int *k, const double *alpha, const double *a, const int *a_leading,

@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "ledger/copy.h"
-#include "linalg/blas.h"
+#include "ledger/watch.h"
+#include "view/blas.h"
 #include "view/layout.h"
-#include "view/watch.h"
 
 #include <adtape/branch.h>
 #include <adtape/loop.h>

@@ -5,6 +5,7 @@
  * In reverse, the solving node finds w with A^T w = z', gives w to b and -w to the image.
  * The operator's own nodes take that to its coefficients, and to z, which is left with
  * z' - A^T w. So the checking node gets the transposed solve's residual for nothing. */
+#include "array/measure.h"
 #include "array/operands.h"
 #include "array/walk.h"
 #include "ledger/copy.h"

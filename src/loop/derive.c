@@ -120,7 +120,6 @@ ad_status ad_body_find_leak(const ad_body *body, int64_t *slot)
 typedef struct reversal {
     derivation *d;
     const ad_ir *adjoint;
-    const ad_view *views;
     uint32_t n, m;
     ad_ref *shares; /* by access: the store of what its load adds to the adjoint, or 0 */
 } reversal;
@@ -197,7 +196,7 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
     AD_SCOPED ad_ref *shares = ad_array_new(body->accesses.count, sizeof *shares);
     if (!shares)
         return ad_fail_memory();
-    const reversal r = {&d, &adjoint, views, (uint32_t)n, (uint32_t)m, shares};
+    const reversal r = {&d, &adjoint, (uint32_t)n, (uint32_t)m, shares};
     reverse->results = active_numbers_before(body, UINT32_MAX);
     copy_adjoint_code(&r);
     d.builder.derived = true;

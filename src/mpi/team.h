@@ -6,11 +6,11 @@
 #ifndef AD_MPI_TEAM_H
 #define AD_MPI_TEAM_H
 
-#include "base/error.h"
-#include "base/memory.h"
+#include "common/macros.h"
 
 #include <adtape/detail/partner.h>
 #include <adtape/mpi.h>
+#include <stdlib.h>
 #include <sys/queue.h>
 
 typedef enum ad_period {
@@ -83,7 +83,7 @@ struct ad_mpi_communicator {
     int members[]; /* each one's rank in the team */
 };
 
-/* The core's ad_fail and ad_fail_memory, which it does not export. */
+/* For ad_fail, since the core does not export its own. */
 __attribute__((cold, format(printf, 1, 2))) void ad_mpi_error_set(const char *format, ...);
 #define ad_error_set ad_mpi_error_set
 

@@ -5,7 +5,6 @@ sources += files(
   'cut.c',
   'expand.c',
   'fold.c',
-  'freeze.c',
   'ir.c',
   'lower.c',
   'plans.c',

@@ -194,7 +194,8 @@ ad_status ad_record_call(ad_call call, size_t bytes, const ad_real *x, size_t n)
     return status;
 }
 
-void ad_record_guard(ad_real x)
+/* Makes replays check that x has the value it has now. */
+static void guard(ad_real x)
 {
     ad_tape *owner = x.id_ ? ad_tape_current() : NULL;
     while (owner && !ad_tape_owns(owner, x.id_))
@@ -236,7 +237,7 @@ ad_status ad_inputs(ad_real *x, const double *values, size_t count)
 
 double ad_value(ad_real x)
 {
-    ad_record_guard(x);
+    guard(x);
     return x.value_;
 }
 

@@ -44,7 +44,4 @@ ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t
 /* Records the call, which the tape then owns, also on failure. `bytes` is what it holds. */
 ad_status ad_record_call(ad_call call, size_t bytes, const ad_real *x, size_t n);
 
-/* Makes replays check that x has the value it has now. */
-void ad_record_guard(ad_real x);
-
 #endif

@@ -1,9 +1,9 @@
 /* What loops compile and save. The linker's --wrap sends the library's calls here. */
 #include "cpu/steps.h"
 #include "gpu/pieces.h"
+#include "ledger/watch.h"
 #include "loop/recipe.h"
 #include "shorthand.h"
-#include "view/watch.h"
 #include "workloads/view.h"
 
 EXECUTOR_SUITE(loop_costs)

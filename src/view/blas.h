@@ -1,7 +1,7 @@
 /* The routines that linear algebra needs of a memory space. They are BLAS's and LAPACK's
  * of the same names, on column-major doubles of that space, with no size of 0. */
-#ifndef AD_LINALG_BLAS_H
-#define AD_LINALG_BLAS_H
+#ifndef AD_VIEW_BLAS_H
+#define AD_VIEW_BLAS_H
 
 #include <adtape/view.h>
 
@@ -26,7 +26,7 @@ typedef struct ad_blas {
                        ad_columns b);
 } ad_blas;
 
-/* gpu/ implements it for AD_CUDA. */
+/* src/linalg implements it for AD_HOST, and gpu/ for AD_CUDA. */
 extern const ad_blas ad_host_blas, ad_cuda_blas;
 
 static inline const ad_blas *ad_blas_of(ad_space space)

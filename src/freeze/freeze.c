@@ -1,4 +1,4 @@
-#include "program/freeze.h"
+#include "freeze/freeze.h"
 
 #include <inttypes.h>
 #include <string.h>

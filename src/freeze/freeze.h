@@ -1,6 +1,6 @@
 /* From a tape to function form: the one place where programs see a tape. */
-#ifndef AD_PROGRAM_FREEZE_H
-#define AD_PROGRAM_FREEZE_H
+#ifndef AD_FREEZE_FREEZE_H
+#define AD_FREEZE_FREEZE_H
 
 #include "program/builder.h"
 #include "tape/reader.h"

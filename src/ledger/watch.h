@@ -1,6 +1,6 @@
 /* Keeping a view's values for later. They are copied only if something may change them. */
-#ifndef AD_VIEW_WATCH_H
-#define AD_VIEW_WATCH_H
+#ifndef AD_LEDGER_WATCH_H
+#define AD_LEDGER_WATCH_H
 
 #include "view/view.h"
 

@@ -1,0 +1,75 @@
+"""Checks every #include against the table of layers in docs/architecture.md.
+
+usage: layers.py ROOT
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+TABLE = "docs/architecture.md"
+CHECKED = ("include", "src", "gpu", "examples", "benchmarks")
+SEARCHED = ("include", "src", ".", "benchmarks", "tests")
+SUFFIXES = (".c", ".h", ".cpp", ".hpp", ".cu", ".cuh", ".def")
+PUBLIC, DETAIL = "include", "include/adtape/detail/"
+
+
+def read_table(root: Path) -> dict[str, set[str]]:
+    """What each folder may use. A row can name only those above it, so there is no cycle."""
+    layers: dict[str, set[str]] = {}
+    section = (root / TABLE).read_text().split("## Layers\n")[1].split("\n## ")[0]
+    for folders, named in re.findall(r"^\| (`.*?) \|.*\|(.*)\|$", section, re.MULTILINE):
+        allowed = {PUBLIC}
+        for name in re.findall(r"`(.*?)`", named):
+            if name.endswith(".h"):
+                allowed.add(DETAIL + name)
+            elif above := layers.get(name) or layers.get("src/" + name):
+                allowed |= above
+            else:
+                sys.exit(f"{TABLE}: the row of {folders} names `{name}`, which is not above it")
+        for folder in re.findall(r"`(.*?)`", folders):
+            if not (root / folder).is_dir():
+                sys.exit(f"{TABLE}: there is no folder {folder}")
+            layers[folder] = allowed | {folder}
+    return layers
+
+
+def layer_of(path: str) -> str:
+    """Each folder of src is a layer. Any other subfolder belongs to its parent's."""
+    parts = path.split("/")
+    return "/".join(parts[:2]) if parts[0] == "src" else parts[0]
+
+
+def uses(root: Path, file: Path) -> Iterator[tuple[int, str]]:
+    """The project's files that a source includes, or that a build file compiles or embeds."""
+    is_build = file.name == "meson.build"
+    pattern = r"'([^']*)'" if is_build else r'^\s*#\s*include\s*["<]([^">]*)'
+    folders = [file.parent] + [root / folder for folder in SEARCHED]
+    for number, line in enumerate(file.read_text().splitlines(), 1):
+        for name in re.findall(pattern, line):
+            found = [folder / name for folder in folders if (folder / name).is_file()]
+            if found and name.endswith(SUFFIXES):
+                yield number, os.path.relpath(found[0], root)
+
+
+def violations(root: Path) -> Iterator[str]:
+    layers = read_table(root)
+    for file in sorted(file for top in CHECKED for file in (root / top).rglob("*")):
+        path = os.path.relpath(file, root)
+        if path == "src/meson.build" or not path.endswith((*SUFFIXES, "/meson.build")):
+            continue
+        layer = layer_of(path)
+        if layer not in layers:
+            yield f"{path}: the table in {TABLE} has no row for {layer}"
+            continue
+        for number, used in uses(root, file):
+            is_private = used.startswith(DETAIL) and layer != PUBLIC
+            needed = used if is_private else layer_of(used)
+            if needed not in layers[layer]:
+                yield f"{path}:{number}: {layer} may not use {used}; see {TABLE}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(violations(Path(sys.argv[1]))) or None)

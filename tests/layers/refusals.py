@@ -1,0 +1,49 @@
+"""Each way to break the layers is refused, in a copy of the project's sources."""
+
+import shutil
+import tempfile
+import unittest
+from pathlib import Path
+
+import layers
+
+ROOT = Path(__file__).parents[2]
+
+
+class Refusals(unittest.TestCase):
+    def setUp(self) -> None:
+        self.root = Path(tempfile.mkdtemp())
+        self.addCleanup(shutil.rmtree, self.root)
+        for folder in (*layers.CHECKED, "docs"):
+            shutil.copytree(ROOT / folder, self.root / folder)
+
+    def test_a_file_that_breaks_a_rule_is_named(self) -> None:
+        cases = [
+            ("src/program/new.c", '#include "tape/reader.h"'),
+            ("src/view/new.c", '#include "ops/ops.h"'),
+            ("src/cpu/new.h", '#  include "../tape/tape.h"'),
+            ("src/cpu/new.c", "#include <gpu/plan.h>"),
+            ("gpu/runtime/new.cuh", '#include "cpu/steps.h"'),
+            ("src/mpi/new.c", '#include "base/arena.h"'),
+            ("src/mpi/new.h", "#include <adtape/detail/record.h>"),
+            ("include/adtape/new.hpp", '#include "base/error.h"'),
+            ("examples/new.c", "#include <adtape/detail/partner.h>"),
+            ("benchmarks/new.cpp", '#include "program/ir.h"'),
+            ("src/cache/new/meson.build", "files('../../../gpu/prelude.cuh')"),
+            ("src/unlisted/new.c", ""),
+        ]
+        for path, text in cases:
+            (self.root / path).parent.mkdir(exist_ok=True)
+            (self.root / path).write_text(text)
+        named = [violation.split(":")[0] for violation in layers.violations(self.root)]
+        self.assertCountEqual(named, [path for path, _ in cases])
+
+    def test_the_table_cannot_hold_a_cycle(self) -> None:
+        table = self.root / layers.TABLE
+        table.write_text(table.read_text().replace("| `base` |", "| `loop` |", 1))
+        with self.assertRaisesRegex(SystemExit, "not above it"):
+            layers.read_table(self.root)
+
+
+if __name__ == "__main__":
+    unittest.main()
