@@ -94,7 +94,8 @@ def public_form(declaration: str) -> str:
     if declaration.startswith("#define") and PRIVATE_NAME.search(declaration):
         return re.sub(r"(?s)(#define \w+(\(.*?\))?).*", r"\1 /* ... */", declaration)
     if declaration.startswith("AD_API_ "):
-        return declaration.removeprefix("AD_API_ ").replace("\n" + " " * 12, "\n" + " " * 4)
+        declaration = declaration.removeprefix("AD_API_ ").removeprefix("AD_MUST_USE_ ")
+        return declaration.replace("\n" + " " * 12, "\n" + " " * 4)
     return re.sub(r"(?m)(^ +[\w *]+_;.*\n)+", "    /* private */\n", declaration)
 
 

@@ -24,7 +24,7 @@ static ad_real next_month(ad_real price, ad_real z)
 
 static ad_real call(ad_real price)
 {
-    return ad_mul(exp(-rate), ad_fmax(ad_sub(price, strike), 0));
+    return ad_mul(exp(-rate), ad_fdim(price, strike));
 }
 
 /* A call that is void if any month ends below the barrier. In each model,

@@ -32,7 +32,8 @@ static ad_real heston(const ad_real *p)
         x = ad_add(x, ad_add(drift, ad_mul(s, z)));
         v = ad_add(v, ad_add(reversion, ad_mul(ad_mul(p[XI], s), shock)));
     }
-    return ad_mul(ad_exp(ad_neg(p[RATE])), ad_fmax(ad_sub(ad_exp(x), 100), 0));
+    /* Unlike fmax, fdim keeps a NaN, so bad parameters do not pass for a worthless option. */
+    return ad_mul(ad_exp(ad_neg(p[RATE])), ad_fdim(ad_exp(x), 100));
 }
 
 static void check(ad_status status)

@@ -62,7 +62,8 @@ AD_API_ ad_status ad_batch_eval(const ad_program *program, ad_view *const *argum
 
 /* As ad_batch_eval, and fills the adjoint of every argument view that has one.
  * It differentiates the sum of all results. If any result view has an adjoint,
- * the results' adjoints are the seeds instead, and a result without one has seed 0. */
+ * the results' adjoints are the seeds instead, and a result without one has seed 0.
+ * Seeds that were never written are an error. */
 AD_API_ ad_status ad_batch_grad(const ad_program *program, ad_view *const *arguments,
                                 size_t argument_count, ad_view *const *results, size_t result_count,
                                 const ad_batch_options *options);

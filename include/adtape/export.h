@@ -12,8 +12,12 @@ typedef struct ad_export_spec {
     const char *name; /* an identifier that neither C nor its library has taken */
     const ad_program *program;
     /* If not NULL, the file also defines the long arrays NAME_rows, NAME_columns and
-     * NAME_row_starts, and the long NAME_entry_count. */
+     * NAME_row_starts, and the long NAME_entry_count. The program's last result must hold the
+     * pattern's entries, or its whole matrix. */
     const ad_pattern *pattern;
+    /* Multiplies without testing for zero times infinity, for smaller and faster code. Where the
+     * test would have given a slope of 0, the function gives NaN and AD_ITEM_NONFINITE. */
+    bool plain_products;
     uint64_t reserved[8];
 } ad_export_spec;
 

@@ -52,7 +52,7 @@ typedef enum ad_reduction {
 /* A list of reductions, as a pointer and a count: AD_REDUCTIONS(AD_SUM, AD_MAXIMUM). */
 #define AD_REDUCTIONS(...) AD_LIST_(ad_reduction, __VA_ARGS__)
 
-/* As ad_loop_function, and writes the item's term of each reduction. */
+/* As ad_loop_function, and writes the item's term of each reduction. They start as 0. */
 typedef void (*ad_reduce_function)(const ad_real *index, ad_real *terms, void *user);
 
 /* As ad_parallel_for, with up to 32 reductions. On failure the results are NaN. */
@@ -74,7 +74,7 @@ AD_API_ ad_status ad_store_add_at(ad_view *view, const ad_real *index, size_t ra
 #define ad_store_add(view, ...) ad_store_list_(ad_store_add_at, view, AD_REALS_(__VA_ARGS__))
 
 /* In a body, the stores up to the matching ad_where_end happen only for the items
- * where the condition holds. Pairs nest. */
+ * where the condition holds. Pairs nest. Setting a reduction's term there is refused. */
 AD_API_ void ad_where_begin(ad_real condition);
 AD_API_ void ad_where_end(void);
 #define ad_where_begin(condition) ad_where_begin(AD_REAL(condition))

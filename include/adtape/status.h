@@ -15,13 +15,13 @@ typedef enum ad_status {
     AD_ERROR_SHAPE = 4,       /* views do not match in extents, type or memory space */
     AD_ERROR_MEMORY = 5,      /* the host or the device is out of memory */
     AD_ERROR_LIMIT = 6,       /* past a limit of the library, or one that you set */
-    AD_ERROR_UNAVAILABLE = 7, /* this machine lacks a GPU, CUDA, BLAS or ColPack */
+    AD_ERROR_UNAVAILABLE = 7, /* this machine lacks a GPU, or a library that the call needs */
     AD_ERROR_DEVICE = 8,      /* CUDA reported a failure */
     AD_ERROR_UNSUPPORTED = 9, /* a node has no rule for this use; the message names it */
     AD_ERROR_DIVERGED = 10,   /* some batch items left the recorded path */
     AD_ERROR_CALLBACK = 11,   /* a function of yours reported failure */
     AD_ERROR_NUMERIC = 12,    /* a numerical check failed, such as a singular Jacobian */
-    AD_ERROR_IO = 13,         /* a stream could not be written */
+    AD_ERROR_IO = 13,         /* a stream could not be written, or MPI failed */
     AD_ERROR_CANCELLED = 14   /* your progress callback asked to stop */
 } ad_status;
 

@@ -16,7 +16,7 @@
 
 /* Returns x with these tangents in place of any that it had. k is from 1 to AD_MAX_TANGENTS,
  * and the same for all scalars of a recording. A failure is kept on the tape. */
-AD_API_ ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k);
+AD_API_ AD_MUST_USE_ ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k);
 
 /* The tangents of a value of the open recording; zeros if no direction reaches it. A failure
  * is also kept on the tape, and makes them NaN. */

@@ -125,7 +125,8 @@ AD_API_ ad_status ad_deep_copy(ad_view *destination, ad_view *source);
 
 /* Copy all values from, or all values or adjoints to, a host array of the view's element type
  * with the last index contiguous. `bytes` is its size, which must be exactly that of the
- * elements. Writing zeroes the tangents. */
+ * elements. Writing zeroes the tangents. Until a recording has used the view in another way,
+ * a write gives it inputs, as one before ad_tape_begin does; later it assigns constants. */
 AD_API_ ad_status ad_view_write(ad_view *view, const void *values, size_t bytes);
 AD_API_ ad_status ad_view_read(ad_view *view, void *values, size_t bytes);
 AD_API_ ad_status ad_view_read_adjoint(ad_view *view, void *adjoints, size_t bytes);

@@ -90,6 +90,15 @@ static ad_status read_values(const ad_view *host, const ad_view *view)
     return ad_copy_values(host, &values);
 }
 
+/* Recorded, a first write would overwrite the very values that a sweep gives the slopes for. */
+static ad_status write_values(const ad_view *view, const ad_view *host)
+{
+    if (!view->spec.adjoint || !ad_ledger_is_untouched(view))
+        return deep_copy(view, host);
+    AD_PAUSE_RECORDING;
+    return deep_copy(view, host);
+}
+
 static ad_status exchange(const ad_view *view, const void *array, size_t bytes, bool inward)
 {
     const size_t count = (size_t)ad_view_size(view), each = ad_type_size(view->spec.type);
@@ -104,7 +113,7 @@ static ad_status exchange(const ad_view *view, const void *array, size_t bytes, 
     memcpy(spec.extents, view->spec.extents, sizeof spec.extents);
     ad_view *host;
     AD_TRY(ad_view_wrap(&spec, (void *)array, NULL, &host));
-    const ad_status status = inward ? deep_copy(view, host) : read_values(host, view);
+    const ad_status status = inward ? write_values(view, host) : read_values(host, view);
     ad_view_free(host);
     return status;
 }

@@ -133,6 +133,27 @@ static ad_status check_overlaps(const ad_binding *b)
     return AD_OK;
 }
 
+/* A result that has an adjoint by oversight would make every slope 0. */
+static ad_status check_seeds(const ad_binding *b)
+{
+    const size_t count = b->argument_count + b->result_count;
+    size_t blank = 0;
+    for (size_t p = count + b->argument_count; p < 2 * count; p++) {
+        const ad_buffer *seeds = b->views[p].buffer;
+        if (!seeds)
+            continue;
+        if (!seeds->owned || seeds->exposed || seeds->writes || !ad_view_size(&b->views[p]))
+            return AD_OK;
+        blank = p;
+    }
+    if (!blank)
+        return AD_OK;
+    return ad_fail(AD_ERROR_ARGUMENT,
+                   "%s holds the seeds, but was never written; write it, or give the results no "
+                   "adjoints to differentiate their sum",
+                   name_of(b, blank).text);
+}
+
 ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argument_count,
                   size_t result_count, ad_binding *b)
 {
@@ -177,5 +198,5 @@ ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argume
         if (b->views[p].buffer && ad_binding_is_output(b, p))
             AD_TRY(ad_view_will_write(&b->views[p]));
     }
-    return AD_OK;
+    return check_seeds(b);
 }

@@ -3,6 +3,7 @@
 #include "cpu/steps.h"
 
 #include <math.h>
+#include <string.h>
 
 static double *row_of(const ad_tile *tile, size_t lane)
 {
@@ -23,20 +24,36 @@ void ad_step_pass(AD_STEP_PARAMETERS)
         row_of(tile, lane)[operand] = first[lane];
 }
 
+/* A replayable function depends on its operands alone. So where those are shared, as a calibrated
+ * curve's are, one lane's work serves the lanes after it. */
 void ad_step_call(AD_STEP_PARAMETERS)
 {
     const ad_instr *call = &tile->plan->ir.code.items[tile->step->instr];
     const ad_function *function = tile->plan->ir.functions.items[call->port];
+    const double *last_x = NULL, *last_results = NULL;
+    AD_SCOPED double *kept = NULL;
     for (size_t lane = 0, count; lane < tile->count; lane++) {
         const double *x = row_of(tile, lane), *y = x + function->inputs;
         double *results = results_of(tile, call, lane, &count);
-        if (tile->status != AD_OK || (tile->step->in[AD_SKIP] && third[lane] != 0))
+        if (tile->status != AD_OK || (tile->step->in[AD_SKIP] && third[lane] != 0)) {
             while (count)
                 results[--count] = NAN;
-        else if (call->column)
-            tile->status = ad_function_pullback(function, x, results, y, y + function->outputs);
+            continue;
+        }
+        const bool repeats = last_x && memcmp(x, last_x, function->inputs * sizeof *x) == 0;
+        if (!repeats) {
+            free(kept);
+            kept = NULL;
+        }
+        if (call->column)
+            tile->status =
+                ad_function_pullback(function, x, results, y, y + function->outputs, &kept);
+        else if (repeats)
+            memcpy(results, last_results, count * sizeof *results);
         else
             tile->status = ad_function_forward(function, x, results);
+        last_x = x;
+        last_results = results;
     }
 }
 

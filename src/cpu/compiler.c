@@ -36,7 +36,7 @@ typedef struct workshop {
 
 static ad_status refuse(const char *cause)
 {
-    return ad_fail(AD_ERROR_UNSUPPORTED,
+    return ad_fail(AD_ERROR_UNAVAILABLE,
                    "code for the CPU could not be compiled (%s); name gcc or clang in ADTAPE_CC, "
                    "let TMPDIR hold programs, or unset ADTAPE_COMPILE",
                    cause);

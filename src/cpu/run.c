@@ -7,6 +7,7 @@
 #include "view/memory.h"
 
 #include <omp.h>
+#include <pthread.h>
 #include <string.h>
 
 enum {
@@ -218,6 +219,17 @@ static void write_reductions(const job *j)
     }
 }
 
+/* A forked child would wait for good on GCC's OpenMP threads, which it does not inherit. */
+static void release_threads(void)
+{
+    omp_pause_resource_all(omp_pause_soft);
+}
+
+static void prepare_for_forks(void)
+{
+    pthread_atfork(release_threads, NULL, NULL);
+}
+
 static int choose_threads(int asked, double useful)
 {
     const int usual = omp_get_max_threads(), wanted = asked ? asked : usual;
@@ -253,6 +265,8 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
 
     int64_t next_unit = 0;
     if (threads > 1) {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        pthread_once(&once, prepare_for_forks);
 #pragma omp parallel num_threads(threads)
         work(&j, &next_unit, true);
     } else if (j.units) {

@@ -166,6 +166,21 @@ static void write_pattern(const char *name, const ad_pattern *pattern, FILE *str
     write_array(name, "row_starts", pattern->row_starts, pattern->row_count + 1, stream);
 }
 
+static ad_status check_pattern(const ad_export_spec *function)
+{
+    const ad_pattern *pattern = function->pattern;
+    const ad_ir *ir = &function->program->function;
+    const size_t width =
+        function->program->result_count ? ir->ports.items[ir->ports.count - 1].width : 0;
+    if (width == pattern->entry_count || width == pattern->row_count * pattern->column_count)
+        return AD_OK;
+    return ad_fail(
+        AD_ERROR_SHAPE,
+        "the last result of \"%s\" has %zu values, but its pattern has %zu entries in %zu "
+        "by %zu; give the pattern that came with the program",
+        function->name, width, pattern->entry_count, pattern->row_count, pattern->column_count);
+}
+
 static ad_status prepare(const ad_export_spec *functions, size_t index, ad_ir *ir)
 {
     const ad_export_spec *function = &functions[index];
@@ -173,6 +188,8 @@ static ad_status prepare(const ad_export_spec *functions, size_t index, ad_ir *i
     AD_TRY(ad_export_check_name(functions, index));
     if (!function->program)
         return ad_fail(AD_ERROR_ARGUMENT, "the program of \"%s\" is NULL", function->name);
+    if (function->pattern)
+        AD_TRY(check_pattern(function));
     AD_TRY(ad_ir_check_no_draws(&function->program->function, "exported C"));
     AD_TRY(ad_ir_lower(&function->program->function, ir));
     for (size_t i = 0; i < ir->code.count; i++)
@@ -181,7 +198,8 @@ static ad_status prepare(const ad_export_spec *functions, size_t index, ad_ir *i
                            "\"%s\" calls \"%.100s\", which cannot be written as C; write it with "
                            "ad_rule",
                            function->name, ir->functions.items[ir->code.items[i].port]->spec.name);
-    return ad_ir_contract(ir);
+    AD_TRY(ad_ir_contract(ir));
+    return function->plain_products ? ad_ir_relax(ir, &(bool){false}) : AD_OK;
 }
 
 static ad_status write_file(const ad_export_spec *functions, size_t count, ad_ir *codes,

@@ -29,10 +29,14 @@ static ad_status check_replayable(const ad_tape *tape)
                        "frozen into it as constants; sweep after ad_tape_end");
     for (size_t c = 0; c < tape->calls.count; c++)
         if (!tape->calls.items[c].function)
-            return ad_fail(AD_ERROR_UNSUPPORTED,
-                           "\"%s\" holds only at the recorded point, and cannot be replayed; "
-                           "write it with ad_rule, or as a replayable external function",
-                           tape->calls.items[c].name);
+            return ad_fail(
+                AD_ERROR_UNSUPPORTED,
+                "\"%.100s\" holds only at the recorded point, and cannot be replayed; %s",
+                tape->calls.items[c].name,
+                tape->calls.items[c].scalar_only
+                    ? "set `replayable` in its spec, or write it with ad_rule"
+                    : "a program holds no operation on views and no preaccumulation, so "
+                      "compile scalar work alone, or record again for each point");
     return AD_OK;
 }
 

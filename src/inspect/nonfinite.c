@@ -131,7 +131,7 @@ static void narrate(ad_finding *finding)
     if (finding->kind == AD_FOUND_IN_VALUE)
         say(finding, ", which reaches the result");
     else if (finding->kind == AD_FOUND_DROPPED)
-        say(finding, ", which spoils neither the result nor its gradient");
+        say(finding, ", which fmax, fmin, a comparison or a select drops, or nothing uses");
     else if (isfinite(finding->adjoint))
         say(finding, " has the adjoint %s, but passes on one that is not finite",
             ad_digits_of(finding->adjoint).text);

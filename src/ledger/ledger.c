@@ -269,6 +269,15 @@ ad_status ad_ledger_use(const ad_view *view)
     return view->buffer->adjoint ? open_account(tape, view->buffer) : AD_OK;
 }
 
+bool ad_ledger_is_untouched(const ad_view *view)
+{
+    const ad_tape *tape = ad_tape_current();
+    if (!tape || tape->captures || tape->lender || tape->preaccumulation || current_witness)
+        return false;
+    return !ad_ledger_is_redoing() && !account_of(view) && ad_record_check() == AD_OK &&
+           check_aliases(current_ledger(), view) == AD_OK;
+}
+
 void ad_ledger_wrote(const ad_view *view)
 {
     account *entry = account_of(view);

@@ -27,6 +27,10 @@ ad_status ad_refuse_view_tangents(const ad_view *view, const char *what);
  * follow, and any use inside a loop's body or a preaccumulation. */
 ad_status ad_ledger_use(const ad_view *view);
 
+/* Whether the user's own recording is open, and has yet to use the view's memory. A write can then
+ * count as made before it began. */
+bool ad_ledger_is_untouched(const ad_view *view);
+
 /* Is shown every view that is given to ad_ledger_use, recorded or not, and may refuse it. */
 typedef struct ad_witness {
     ad_status (*see)(struct ad_witness *witness, const ad_view *view);

@@ -70,11 +70,14 @@ static ad_status capture(const ad_entry *entry, ad_trace *trace, uint32_t *numbe
 
 static ad_status check_guard(const ad_tape *tape, const ad_entry *guard, const fact *facts)
 {
-    if (!facts[ad_entry_operand(tape, guard, 0).node].varies)
+    const uint64_t node = ad_entry_operand(tape, guard, 0).node;
+    if (!facts[node].varies &&
+        (!isnan(guard->value) || ad_tape_entry(tape, node).code == AD_CODE_CAPTURE))
         return AD_OK;
     return ad_fail(AD_ERROR_UNSUPPORTED,
                    "a loop's body branches on, or reads the ad_value of, something that differs "
-                   "between items, but it is run only once; use ad_select, or ad_where_begin");
+                   "between items, but it is run only once; use ad_select, or ad_where_begin, and "
+                   "read arrays with ad_load");
 }
 
 ad_status ad_trace_mark(const ad_tape *tape, size_t rank, ad_trace *trace)

@@ -117,18 +117,36 @@ ad_real ad_trace_access(int code, const ad_view *view, const ad_real *index, ad_
 
 void(ad_where_begin)(ad_real holds)
 {
-    if (!open_trace)
-        ad_tape_keep(ad_fail(AD_ERROR_STATE, "ad_where_begin is for a loop's body; use `if` here"));
-    else if (!ad_vector_push(&open_trace->conditions, ad_and(condition(open_trace), holds)))
+    if (!open_trace) {
+        ad_tape_keep(
+            ad_fail(AD_ERROR_STATE, "ad_where_begin is for a loop's body; use ad_select here"));
+        return;
+    }
+    if (!open_trace->conditions.count)
+        memcpy(open_trace->unmasked_terms, open_trace->open_terms,
+               open_trace->reductions * sizeof(ad_real));
+    if (!ad_vector_push(&open_trace->conditions, ad_and(condition(open_trace), holds)))
         ad_tape_keep(ad_fail_memory());
+}
+
+static bool has_masked_a_term(const ad_trace *trace)
+{
+    for (size_t r = 0; r < trace->reductions; r++) {
+        const ad_real now = trace->open_terms[r], before = trace->unmasked_terms[r];
+        if (now.id_ != before.id_ || (now.value_ != before.value_ && !isnan(before.value_)))
+            return true;
+    }
+    return false;
 }
 
 void ad_where_end(void)
 {
-    if (open_trace && open_trace->conditions.count)
-        open_trace->conditions.count--;
-    else
+    if (!open_trace || !open_trace->conditions.count)
         ad_tape_keep(ad_fail(AD_ERROR_STATE, "no condition is open; call ad_where_begin first"));
+    else if (!--open_trace->conditions.count && has_masked_a_term(open_trace))
+        ad_tape_keep(ad_fail(AD_ERROR_UNSUPPORTED,
+                             "a reduction's term was set under ad_where_begin, which masks only "
+                             "stores; set it outside, with ad_select"));
 }
 
 ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const ad_op *reductions,
@@ -141,12 +159,16 @@ ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const 
     if (!tape)
         return ad_fail_memory();
     AD_TRY(ad_tape_begin(tape));
-    ad_real index[AD_MAX_RANK], terms[AD_MAX_TERMS];
+    ad_real index[AD_MAX_RANK], terms[AD_MAX_TERMS], unmasked[AD_MAX_REDUCTIONS];
     for (size_t d = 0; d < rank; d++)
         index[d] = ad_input(NAN);
     memset(terms, 0, count * sizeof *terms);
+    trace->open_terms = terms;
+    trace->unmasked_terms = unmasked;
+    trace->reductions = count;
     open_trace = trace;
     body(index, terms, user);
+    trace->open_terms = trace->unmasked_terms = NULL;
     if (trace->conditions.count)
         ad_tape_keep(ad_fail(AD_ERROR_STATE, "the body left a condition open; call ad_where_end"));
     ad_tape_keep(ad_trace_term_tangents(trace, reductions, terms, count));

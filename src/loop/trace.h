@@ -46,6 +46,10 @@ typedef struct ad_trace {
     AD_VECTOR(ad_view) views;    /* held, and all different */
     AD_VECTOR(ad_mark) accesses; /* while the body runs */
     AD_VECTOR(ad_real) conditions;
+    /* While the body runs: its terms, and what they held when the outermost condition opened. */
+    const ad_real *open_terms;
+    ad_real *unmasked_terms;
+    size_t reductions;
     /* After the reductions' own terms come the tangents of those with a bit here. */
     uint32_t with_tangents;
     size_t terms, tangents;

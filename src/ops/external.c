@@ -1,7 +1,9 @@
 #include "ops/external.h"
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "ops/key.h"
+#include "ops/scalar.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,7 +17,7 @@ ad_function *ad_function_new(const ad_external_spec *spec, size_t inputs, size_t
     ad_function *function = malloc(bytes);
     if (!function)
         return NULL;
-    *function = (ad_function){1, *spec, inputs, outputs, wrapper != NULL, bytes};
+    *function = (ad_function){1, *spec, inputs, outputs, wrapper != NULL, bytes, NULL};
     function->spec.name = memcpy((char *)function->extra + wrapper_bytes, spec->name, name_bytes);
     if (wrapper)
         function->spec.user = memcpy(function->extra, wrapper, wrapper_bytes);
@@ -64,8 +66,30 @@ ad_status ad_function_forward(const ad_function *function, const double *x, doub
     return outcome(function, "forward", code, y, function->outputs);
 }
 
+void ad_jacobian_pull(const double *jacobian, size_t m, size_t n, const double *y_adjoint,
+                      double *x_adjoint)
+{
+    for (size_t j = 0; j < m; j++)
+        for (size_t i = 0; i < n; i++)
+            x_adjoint[i] += MULZ(y_adjoint[j], jacobian[j * n + i]);
+}
+
+static ad_status pull_through_jacobian(const ad_function *function, const double *x,
+                                       double *x_adjoint, const double *y, const double *y_adjoint,
+                                       double **kept)
+{
+    const size_t n = function->inputs, m = function->outputs;
+    if (!*kept) {
+        if (!(*kept = ad_array_new(m * n, sizeof **kept)))
+            return ad_fail_memory();
+        AD_TRY(function->jacobian(function->spec.user, x, n, y, m, *kept));
+    }
+    ad_jacobian_pull(*kept, m, n, y_adjoint, x_adjoint);
+    return AD_OK;
+}
+
 ad_status ad_function_pullback(const ad_function *function, const double *x, double *x_adjoint,
-                               const double *y, const double *y_adjoint)
+                               const double *y, const double *y_adjoint, double **kept)
 {
     const ad_external_spec *spec = &function->spec;
     const size_t n = function->inputs, m = function->outputs;
@@ -73,8 +97,21 @@ ad_status ad_function_pullback(const ad_function *function, const double *x, dou
     size_t zeros = 0;
     while (zeros < m && y_adjoint[zeros] == 0)
         zeros++;
+    if (zeros == m)
+        return AD_OK;
     AD_SCOPED_KEY;
     ad_thread_key = (ad_key){.unknown = true};
-    const int code = zeros < m ? spec->pullback(x, x_adjoint, n, y, y_adjoint, m, spec->user) : 0;
+    const int code = function->jacobian
+                         ? (int)pull_through_jacobian(function, x, x_adjoint, y, y_adjoint, kept)
+                         : spec->pullback(x, x_adjoint, n, y, y_adjoint, m, spec->user);
     return outcome(function, "pullback", code, x_adjoint, n);
+}
+
+ad_status ad_fail_second_order(const ad_function *function)
+{
+    return ad_fail(AD_ERROR_UNSUPPORTED,
+                   "\"%.100s\" has no second-order rule; make its operands passive_arguments, or "
+                   "write it with our operations, or with ad_rule and partials that are not "
+                   "constants",
+                   function->spec.name);
 }

@@ -12,6 +12,9 @@ typedef struct ad_function {
     size_t inputs, outputs;
     bool wrapped; /* the callbacks are the library's: they return an ad_status, with a message */
     size_t bytes; /* of the whole allocation */
+    /* A wrapper may have this in place of a pullback: jacobian[j * n + i] = dy[j] / dx[i]. */
+    ad_status (*jacobian)(const void *wrapper, const double *x, size_t n, const double *y, size_t m,
+                          double *jacobian);
     max_align_t extra[];
 } ad_function;
 
@@ -28,8 +31,16 @@ void ad_function_release(ad_function *function);
  * thread, and NaN in what was to be written. */
 ad_status ad_function_forward(const ad_function *function, const double *x, double *y);
 
-/* Overwrites x_adjoint; with zeros, and no callback, if every y_adjoint is 0. */
+/* Overwrites x_adjoint; with zeros, and no callback, if every y_adjoint is 0. `kept` serves a run
+ * of calls at one point: it starts as NULL, may receive their Jacobian, and is then freed. */
 ad_status ad_function_pullback(const ad_function *function, const double *x, double *x_adjoint,
-                               const double *y, const double *y_adjoint);
+                               const double *y, const double *y_adjoint, double **kept);
+
+/* Refuses to differentiate a pullback. */
+ad_status ad_fail_second_order(const ad_function *function);
+
+/* x_adjoint += the transposed m by n Jacobian times y_adjoint. Zero wins. */
+void ad_jacobian_pull(const double *jacobian, size_t m, size_t n, const double *y_adjoint,
+                      double *x_adjoint);
 
 #endif

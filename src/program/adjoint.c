@@ -42,8 +42,7 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
     if (!needed)
         return AD_OK;
     if (code[call].column)
-        return ad_fail(AD_ERROR_UNSUPPORTED,
-                       "\"%s\" has no second-order rule; write it with ad_rule", callee->spec.name);
+        return ad_fail_second_order(callee);
     AD_SCOPED ad_ref *operands = ad_array_new(2 * (n + m), sizeof *operands);
     if (!operands)
         return ad_fail_memory();

@@ -110,9 +110,7 @@ static ad_status forward_pullback(const sweep *s, const call_site *c)
     const size_t first_seed = c->n + c->m;
     for (size_t k = 0; k < first_seed; k++)
         if (passed(s, c, k)->count)
-            return ad_fail(AD_ERROR_UNSUPPORTED,
-                           "\"%.100s\" has no second-order rule; write it with ad_rule",
-                           s->function->functions.items[c->function]->spec.name);
+            return ad_fail_second_order(s->function->functions.items[c->function]);
     AD_SCOPED size_t *done = ad_array_new(c->m, sizeof *done);
     if (!done)
         return ad_fail_memory();

@@ -1,9 +1,9 @@
 #include "rules/apply.h"
 
-#include "ops/scalar.h"
 #include "tape/reader.h"
 #include "tape/record.h"
 
+#include <math.h>
 #include <string.h>
 
 /* What the tape keeps of one call. The arrays lie in `numbers`. */
@@ -39,14 +39,6 @@ static void release(void *data)
     free(applied);
 }
 
-void ad_jacobian_pull(const double *jacobian, size_t m, size_t n, const double *y_adjoint,
-                      double *x_adjoint)
-{
-    for (size_t j = 0; j < m; j++)
-        for (size_t i = 0; i < n; i++)
-            x_adjoint[i] += MULZ(y_adjoint[j], jacobian[j * n + i]);
-}
-
 static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     const application *applied = call->data;
@@ -58,7 +50,8 @@ static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjo
         ad_jacobian_pull(applied->jacobian, function->outputs, function->inputs, y_adjoint,
                          x_adjoint);
     } else {
-        AD_TRY(ad_function_pullback(function, applied->x, x_adjoint, applied->y, y_adjoint));
+        AD_SCOPED double *kept = NULL;
+        AD_TRY(ad_function_pullback(function, applied->x, x_adjoint, applied->y, y_adjoint, &kept));
     }
     const ad_entry entry = ad_tape_entry(tape, call->node);
     for (size_t i = 0; i < entry.count; i++) {

@@ -20,8 +20,4 @@ ad_status ad_apply(ad_function *function, ad_linearise linearise, const ad_real 
 /* Keeps a failure on the tape and spoils y. Returns the status. */
 ad_status ad_apply_finish(ad_status status, ad_real *y, size_t m);
 
-/* x_adjoint += the transposed m by n Jacobian times y_adjoint. Zero wins. */
-void ad_jacobian_pull(const double *jacobian, size_t m, size_t n, const double *y_adjoint,
-                      double *x_adjoint);
-
 #endif

@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "rules/apply.h"
 #include "rules/eliminate.h"
+#include "tape/reader.h"
 
 #include <adtape/tape.h>
 #include <math.h>
@@ -16,6 +17,41 @@
 enum {
     MAX_EQUATIONS = 4096
 };
+
+static bool has_slope(const ad_tape *tape, uint64_t node)
+{
+    const ad_entry entry = ad_tape_entry(tape, node);
+    bool any = entry.code == AD_CODE_INPUT || entry.code == AD_CODE_OUTPUT;
+    for (size_t k = 0; k < entry.count; k++) {
+        const ad_operand operand = ad_entry_operand(tape, &entry, k);
+        any |= operand.active && operand.slope != 0;
+    }
+    return any;
+}
+
+/* A residual that does part of its work on doubles still vanishes at the root, so nothing else
+ * would show that its slopes are wrong. The recording begins with the root, then x. */
+static ad_status check_recorded(const ad_tape *tape, size_t n, size_t m)
+{
+    bool could_use_x = n == 0;
+    for (uint64_t node = m + n; node < ad_tape_length(tape); node++) {
+        const ad_entry entry = ad_tape_entry(tape, node);
+        for (size_t k = 0; k < entry.count; k++) {
+            const ad_operand operand = ad_entry_operand(tape, &entry, k);
+            if (!operand.active)
+                continue;
+            if (entry.code == AD_CODE_GUARD && has_slope(tape, operand.node))
+                return ad_fail(AD_ERROR_UNSUPPORTED,
+                               "ad_value would drop a slope; compute with our operations, and "
+                               "branch with ad_is_lt and the like");
+            could_use_x |= entry.code == AD_CODE_GUARD || operand.node - m < n;
+        }
+    }
+    return could_use_x ? AD_OK
+                       : ad_fail(AD_ERROR_ARGUMENT,
+                                 "no value of x is used, so the root would have no slopes; take "
+                                 "the parameters from x, and not from plain doubles");
+}
 
 /* Fills the m rows [dF/droot | dF/dx | F]. */
 static ad_status differentiate(ad_tape *tape, const ad_implicit_spec *spec, const double *x,
@@ -32,6 +68,7 @@ static ad_status differentiate(ad_tape *tape, const ad_implicit_spec *spec, cons
     AD_TRY(ad_inputs(variables + m, x, n));
     spec->residual(variables + m, n, variables, residuals, m, spec->user);
     AD_TRY(ad_tape_end(tape));
+    AD_TRY(check_recorded(tape, n, m));
     for (size_t j = 0; j < m; j++) {
         double *row = rows + j * (m + n + 1);
         AD_TRY(ad_grad(tape, residuals[j], variables, m + n, row));
@@ -66,9 +103,10 @@ static ad_status linearise_residual(const ad_implicit_spec *spec, const double *
 }
 
 /* Accepts the root or says why not. `jacobian` may be NULL. */
-static ad_status examine(const ad_implicit_spec *spec, const double *x, size_t n,
-                         const double *root, size_t m, double *jacobian)
+static ad_status examine(const void *wrapper, const double *x, size_t n, const double *root,
+                         size_t m, double *jacobian)
 {
+    const ad_implicit_spec *spec = wrapper;
     const size_t width = m + n + 1;
     AD_SCOPED double *rows = ad_array_new(m * width, sizeof *rows);
     AD_SCOPED int *scratch = ad_array_new(m, sizeof *scratch);
@@ -118,25 +156,14 @@ static int forward(const double *x, size_t n, double *root, size_t m, void *spec
     return (int)solve(spec, x, n, root, m, NULL);
 }
 
-static int pullback(const double *x, double *x_adjoint, size_t n, const double *root,
-                    const double *root_adjoint, size_t m, void *spec)
-{
-    AD_SCOPED double *jacobian = ad_array_new(m * n, sizeof *jacobian);
-    const ad_status status = jacobian ? examine(spec, x, n, root, m, jacobian) : ad_fail_memory();
-    if (status == AD_OK)
-        ad_jacobian_pull(jacobian, m, n, root_adjoint, x_adjoint);
-    return (int)status;
-}
-
 static ad_function *wrap(const ad_implicit_spec *spec, size_t n, size_t m)
 {
-    const ad_external_spec external = {.name = spec->name,
-                                       .forward = forward,
-                                       .pullback = pullback,
-                                       .replayable = spec->replayable};
+    const ad_external_spec external = {
+        .name = spec->name, .forward = forward, .replayable = spec->replayable};
     ad_function *function = ad_function_new(&external, n, m, spec, sizeof *spec);
     if (function) {
         ad_implicit_spec *copy = function->spec.user;
+        function->jacobian = examine;
         copy->name = function->spec.name;
         copy->tolerance = spec->tolerance == 0 ? 1e-6 : spec->tolerance;
     }

@@ -105,9 +105,11 @@ static uint64_t capture(ad_real x)
     ad_tape_keep(ad_is_orphan(x.id_) ? ad_fail_orphan()
                  : x.id_ == AD_FAILED_ID
                      ? ad_fail(AD_ERROR_STALE, "an operand is stale: it was made while no tape was "
-                                               "recording, or by an operation that failed")
+                                               "recording, or by an operation that failed; only "
+                                               "the thread that began a tape records on it")
                      : ad_fail(AD_ERROR_STALE,
-                               "an operand is stale: it is from another recording, before the last "
+                               "an operand is stale: it is from another recording or a loop's "
+                               "body, before the last "
                                "ad_tape_begin or on another thread's tape; make it again with "
                                "ad_input, or pass its ad_value as a constant"));
     return AD_FAILED_ID;
@@ -238,7 +240,9 @@ ad_status ad_inputs(ad_real *x, const double *values, size_t count)
 double ad_value(ad_real x)
 {
     guard(x);
-    return x.value_;
+    /* The guard will fail the loop, but first the body may index an array with the number. */
+    const ad_tape *tape = isnan(x.value_) ? ad_tape_current() : NULL;
+    return tape && tape->symbolic && ad_tape_owns(tape, x.id_) ? 0 : x.value_;
 }
 
 double ad_peek(ad_real x)

@@ -82,8 +82,9 @@ ad_status ad_storage_grow(ad_tape *tape)
     if (length >= nodes_allowed(tape))
         return ad_fail(AD_ERROR_LIMIT,
                        "the recording passed the limit of %" PRIu64 " nodes; split the work into "
-                       "several recordings, or raise the limit with ad_tape_set_limits",
-                       length);
+                       "several recordings%s",
+                       length,
+                       length < AD_MAX_NODES ? ", or raise the limit with ad_tape_set_limits" : "");
     if (tape->blocks_used == tape->blocks.count)
         AD_TRY(add_block(tape, length));
     tape->blocks_used++;

@@ -325,10 +325,12 @@ ad_status ad_tape_locate(const ad_tape *tape, ad_real x, const char *what, size_
     if (ad_is_orphan(x.id_))
         return ad_fail_orphan();
     if (!ad_tape_owns(tape, x.id_))
-        return ad_fail(AD_ERROR_STALE,
-                       "%s[%zu] is stale: it is from another recording, or from before the last "
-                       "ad_tape_begin; use values of this tape's current recording",
-                       what, index);
+        return ad_fail(
+            AD_ERROR_STALE, "%s[%zu] is stale: %s; use values of this tape's current recording",
+            what, index,
+            x.id_ == AD_FAILED_ID
+                ? "it was made while no tape was recording, or by an operation that failed"
+                : "it is from another recording, or from before the last ad_tape_begin");
     *node = x.id_ - ad_tape_cursor(tape)->first;
     return AD_OK;
 }

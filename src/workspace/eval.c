@@ -9,8 +9,10 @@ static ad_status call(const ad_workspace *w, uint32_t index, bool pullback)
 {
     const ad_function *function = w->frame.functions.items[index];
     const double *x = w->call_operands, *y = x + function->inputs;
-    return pullback ? ad_function_pullback(function, x, w->call_results, y, y + function->outputs)
-                    : ad_function_forward(function, x, w->call_results);
+    AD_SCOPED double *kept = NULL;
+    return pullback
+               ? ad_function_pullback(function, x, w->call_results, y, y + function->outputs, &kept)
+               : ad_function_forward(function, x, w->call_results);
 }
 
 static ad_status run(const ad_workspace *w, bool relaxed)

@@ -199,3 +199,21 @@ EXECUTOR_TEST(batch_arguments, views_may_be_interleaved_columns_of_one_table)
     ALL_SAME(values_of(table), 1, 2, 3, 7, 2, -8, 4, 5, 6, 49, 20, -14);
     ALL_SAME(adjoints_of(table), 3, 4, 1, 1, 0, 0, 6, 4, -3, 0, 1, 1);
 }
+
+static ad_real doubled(const ad_real *x)
+{
+    return ad_mul(2, *x);
+}
+
+TEST(batch_arguments, seeds_that_were_never_written_are_refused_but_written_zeros_are_not)
+{
+    const ad_program *program = compiled_at(doubled, DOUBLES(1), 1);
+    ad_view *x = VIEW(DOUBLES(3), AD_SHAPE(1), .adjoint = true);
+    ad_view *y = VIEW(NULL, AD_SHAPE(1), .adjoint = true);
+    FAILS(ad_batch_grad(program, AD_VIEWS(x), AD_VIEWS(y), NULL), AD_ERROR_ARGUMENT,
+          "the adjoint of result 0 holds the seeds");
+    OK(write_view(adjoint_view(y), DOUBLES(0)));
+    dirtied(adjoint_view(x));
+    OK(ad_batch_grad(program, AD_VIEWS(x), AD_VIEWS(y), NULL));
+    ALL_SAME(adjoints_of(x), 0);
+}

@@ -150,7 +150,7 @@ TEST(cpu_compiled, without_a_compiler_the_interpreter_serves_unless_told_not_to)
     OK(hot.status);
     cr_expect(same_bits(hot.gradient, cold.gradient, 1000));
     set("ADTAPE_COMPILE", "always");
-    FAILS(try_replaying(), AD_ERROR_UNSUPPORTED, "ADTAPE_CC");
+    FAILS(try_replaying(), AD_ERROR_UNAVAILABLE, "ADTAPE_CC");
 }
 
 TEST(cpu_compiled, cached_code_needs_no_compiler)
@@ -183,7 +183,7 @@ static const char *cache_and_lose_the_compiler(void)
 TEST(cpu_compiled, damaged_code_is_not_run_but_rebuilt)
 {
     cr_assert_eq(truncate(cache_and_lose_the_compiler(), 5000), 0);
-    FAILS(try_replaying(), AD_ERROR_UNSUPPORTED, "compiler is missing");
+    FAILS(try_replaying(), AD_ERROR_UNAVAILABLE, "compiler is missing");
     set("ADTAPE_CC", NULL);
     OK(try_replaying());
 }
@@ -194,7 +194,7 @@ TEST(cpu_compiled, code_of_another_user_is_not_run)
     OK(try_replaying());
     if (chown(entry, geteuid() + 1, getegid()) != 0)
         cr_skip_test("only root can give a file away");
-    FAILS(try_replaying(), AD_ERROR_UNSUPPORTED, "compiler is missing");
+    FAILS(try_replaying(), AD_ERROR_UNAVAILABLE, "compiler is missing");
 }
 
 TEST(cpu_compiled, an_ignored_sigchld_is_named_as_the_cause)
@@ -203,5 +203,5 @@ TEST(cpu_compiled, an_ignored_sigchld_is_named_as_the_cause)
     use_empty_cache();
     set("ADTAPE_COMPILE", "always");
     cr_assert_neq(signal(SIGCHLD, SIG_IGN), SIG_ERR);
-    FAILS(try_replaying(), AD_ERROR_UNSUPPORTED, "SIGCHLD");
+    FAILS(try_replaying(), AD_ERROR_UNAVAILABLE, "SIGCHLD");
 }

@@ -89,6 +89,29 @@ TEST(export, every_operation_has_its_value_and_slopes_at_hard_points)
     dlclose(library);
 }
 
+static ad_real times_its_root(const ad_real *x)
+{
+    return ad_mul(x[0], ad_sqrt(x[0]));
+}
+
+TEST(export, plain_products_give_the_same_slope_or_report_nan)
+{
+    const ad_program *f = compiled_at(times_its_root, DOUBLES(1), 1);
+    const ad_program *derivative = DERIVED(ad_program_jacobian, f, .highest_only = true);
+    void *library = load_exported(
+        (ad_export_spec[]){{.name = "careful", .program = derivative},
+                           {.name = "plain", .program = derivative, .plain_products = true}},
+        2);
+    double y;
+    cr_expect_eq(find(library, "plain")(DOUBLES(4), &y), AD_ITEM_OK);
+    SAME(y, 3);
+    cr_expect_eq(find(library, "careful")(DOUBLES(0), &y), AD_ITEM_OK);
+    SAME(y, 0);
+    cr_expect_eq(find(library, "plain")(DOUBLES(0), &y), AD_ITEM_NONFINITE);
+    SAME(y, NAN);
+    dlclose(library);
+}
+
 TEST(export, bad_names_and_external_functions_are_refused_before_anything_is_written)
 {
     char *text;
@@ -96,7 +119,8 @@ TEST(export, bad_names_and_external_functions_are_refused_before_anything_is_wri
     FILE *stream = open_memstream(&text, &size);
     ad_pattern *pattern;
     OK(ad_program_jacobian_pattern(problem_71(), NULL, &pattern));
-    ad_export_spec two[] = {{.name = "plant", .program = problem_71(), .pattern = pattern},
+    const ad_program *dense = DERIVED(ad_program_jacobian, problem_71(), 0);
+    ad_export_spec two[] = {{.name = "plant", .program = dense, .pattern = pattern},
                             {.program = problem_71()}};
     const char *const names[][2] = {
         {NULL, "identifier"}, {"", "identifier"},      {"1st", "identifier"},
@@ -107,6 +131,8 @@ TEST(export, bad_names_and_external_functions_are_refused_before_anything_is_wri
         two[1].name = names[i][0];
         FAILS(ad_export(two, 2, stream), AD_ERROR_ARGUMENT, names[i][1]);
     }
+    two[1] = (ad_export_spec){.name = "other", .program = problem_71(), .pattern = pattern};
+    FAILS(ad_export(two, 2, stream), AD_ERROR_SHAPE, "the pattern that came with the program");
     two[1] = (ad_export_spec){.name = "other", .program = polar_program()};
     FAILS(ad_export(two, 2, stream), AD_ERROR_UNSUPPORTED, "\"polar\"");
     fclose(stream);

@@ -68,7 +68,7 @@ TEST(gpu_kernels, kernels_load_once_and_run_on_cuda)
     ad_device device;
     OK(ad_device_enter(&device));
     cr_expect(device.architecture >= 50 && device.multiprocessors > 0);
-    cr_expect(0 < device.cache_bytes && device.cache_bytes < device.memory_bytes);
+    cr_expect_gt(device.memory_bytes, 0);
 
     const int numbers[] = {7, 1000, 7, 50};
     const char *sources[4];

@@ -13,6 +13,12 @@ BODY(read_an_element)
     ad_store(o->out, i[0], ad_value(ad_load(o->in, 0)));
 }
 
+BODY(index_a_plain_array)
+{
+    static const double data[] = {5, 6};
+    ad_store(o->out, i[0], data[(int)ad_value(i[0])]);
+}
+
 BODY(assign_one_element)
 {
     ad_store(o->out, 0, i[0]);
@@ -119,6 +125,7 @@ static const struct {
 } refused[] = {
     {branch_on_the_index, AD_ERROR_UNSUPPORTED, "use ad_select, or ad_where_begin"},
     {read_an_element, AD_ERROR_UNSUPPORTED, "reads the ad_value of"},
+    {index_a_plain_array, AD_ERROR_UNSUPPORTED, "read arrays with ad_load"},
     {assign_one_element, AD_ERROR_ARGUMENT, "several items assign one element"},
     {add_by_loading, AD_ERROR_ARGUMENT, "use ad_store_add"},
     {assign_a_neighbour_too, AD_ERROR_ARGUMENT, "may write an element that another writes"},
@@ -164,6 +171,55 @@ TEST(loop_refusals, a_recording_left_open_by_a_body_does_not_spoil_the_next_loop
     x = ACTIVE(2, 3);
     OK(for_each(square, (operands){x, x}));
     ALL_SAME(values_of(x), 4, 9);
+}
+
+TERMS(count_under_a_mask)
+{
+    ad_where_begin(ad_gt(i[0], 0));
+    t[0] = ad_const(1);
+    ad_where_end();
+}
+
+TERMS(count_beside_a_mask)
+{
+    t[0] = ad_gt(i[0], 0);
+    ad_where_begin(t[0]);
+    ad_store(o->out, i[0], 7);
+    ad_where_end();
+}
+
+TEST(loop_refusals, a_term_cannot_be_set_under_a_mask)
+{
+    const ad_space space = AD_HOST;
+    operands o = {BLANK(3)};
+    ad_real count;
+    FAILS(ad_parallel_reduce(AD_BOX({0, 3}), count_under_a_mask, &o, AD_REDUCTIONS(AD_SUM), NULL,
+                             &count),
+          AD_ERROR_UNSUPPORTED, "set it outside, with ad_select");
+    OK(ad_parallel_reduce(AD_BOX({0, 3}), count_beside_a_mask, &o, AD_REDUCTIONS(AD_SUM), NULL,
+                          &count));
+    SAME(ad_value(count), 2);
+}
+
+BODY(read_a_shared_nan)
+{
+    ad_store(o->out, i[0], ad_value(o->s));
+}
+
+BODY(read_a_computed_nan)
+{
+    ad_store(o->out, i[0], ad_value(ad_add(o->s, 1)));
+}
+
+TEST(loop_refusals, a_nan_that_a_body_reads_never_becomes_a_number)
+{
+    const ad_space space = AD_HOST;
+    ad_view *out = BLANK(1);
+    begun_tape();
+    const ad_real missing = ad_input(NAN);
+    OK(FOR(1, read_a_shared_nan, out, .s = missing));
+    ALL_SAME(values_of(out), NAN);
+    FAILS(FOR(1, read_a_computed_nan, out, .s = missing), AD_ERROR_UNSUPPORTED, "ad_value");
 }
 
 BODY(store_where_positive)
@@ -232,7 +288,7 @@ EXECUTOR_TEST(loop_refusals, a_single_element_must_be_in_range)
     FAILS(ad_tape_end(tape), AD_ERROR_ARGUMENT, "index -1");
     OK(ad_tape_begin(tape));
     ad_where_begin(1);
-    FAILS(ad_tape_end(tape), AD_ERROR_STATE, "use `if` here");
+    FAILS(ad_tape_end(tape), AD_ERROR_STATE, "use ad_select here");
 }
 
 static ad_real escaped;

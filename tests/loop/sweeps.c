@@ -283,3 +283,17 @@ TEST(loop_sweeps, on_one_thread_additions_at_computed_indices_keep_the_order_of_
         ALL_NEAR(values_of(o.out), want, 3, threads == 1 ? 0 : 1e-12);
     }
 }
+
+TEST(loop_sweeps, a_first_write_gives_inputs_and_a_later_one_constants)
+{
+    const ad_space space = AD_HOST;
+    ad_view *x = BLANK(2), *y = BLANK(2);
+    ad_tape *tape = begun_tape();
+    OK(write_view(x, DOUBLES(3, 4)));
+    OK(for_each(square, (operands){y, x}));
+    const ad_real first = total(y);
+    OK(write_view(x, DOUBLES(5, 6)));
+    OK(for_each(square, (operands){y, x}));
+    end_and_sweep(tape, ad_add(first, total(y)));
+    ALL_SAME(adjoints_of(x), 6, 8);
+}

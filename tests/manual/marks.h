@@ -6,6 +6,7 @@
 
 #include <adtape.h>
 #include <stdio.h>
+#include <string.h>
 
 static inline void mark_call(const char *snippet, int line)
 {
@@ -13,16 +14,19 @@ static inline void mark_call(const char *snippet, int line)
     fflush(stdout);
 }
 
+/* A message outlives later calls that succeed, so only a new one tells of a failure. */
+static char message_before[1024];
+
 static inline void mark_begin(const char *snippet)
 {
+    snprintf(message_before, sizeof message_before, "%s", ad_last_error());
     printf("@begin %s\n", snippet);
     fflush(stdout);
 }
 
-/* The message is empty unless a call has failed on this thread. */
 static inline void mark_end(const char *snippet)
 {
-    printf("@end %s %s\n", snippet, ad_last_error());
+    printf("@end %s %s\n", snippet, strcmp(ad_last_error(), message_before) ? ad_last_error() : "");
     fflush(stdout);
 }
 

@@ -30,7 +30,8 @@ static void call(machine *m, const ad_instr *instr)
 {
     const ad_function *f = m->ir->functions.items[instr->port];
     const double *x = m->passed, *y = x + f->inputs;
-    if ((instr->column ? ad_function_pullback(f, x, m->returned, y, y + f->outputs)
+    AD_SCOPED double *kept = NULL;
+    if ((instr->column ? ad_function_pullback(f, x, m->returned, y, y + f->outputs, &kept)
                        : ad_function_forward(f, x, m->returned)) != AD_OK)
         m->fault = ad_last_error();
 }

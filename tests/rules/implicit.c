@@ -191,3 +191,40 @@ TEST(implicit, bad_arguments_are_errors)
     spec.reserved[0] = 1;
     FAILS(ad_implicit(&spec, &x, 1, root, 1), AD_ERROR_ARGUMENT, "reserved");
 }
+
+static void frozen_factor(const ad_real *x, size_t n, const ad_real *root, ad_real *residuals,
+                          size_t m, void *user)
+{
+    (void)n, (void)m, (void)user;
+    *residuals = ad_sub(ad_mul(*root, ad_value(*root)), *x);
+}
+
+static void plain_parameter(const ad_real *x, size_t n, const ad_real *root, ad_real *residuals,
+                            size_t m, void *user)
+{
+    (void)x, (void)n, (void)m, (void)user;
+    *residuals = ad_sub(ad_mul(*root, *root), 16);
+}
+
+static void branching(const ad_real *x, size_t n, const ad_real *root, ad_real *residuals, size_t m,
+                      void *user)
+{
+    (void)n, (void)m, (void)user;
+    const bool below = ad_is_lt(*root, ad_value(ad_ceil(*x)));
+    *residuals = below ? ad_sub(ad_mul(*root, *root), *x) : *root;
+}
+
+TEST(implicit, a_residual_may_branch_but_not_work_on_doubles)
+{
+    ad_implicit_spec spec = square_root_spec(false);
+    ad_tape *tape = begun_tape();
+    const ad_real x = ad_input(16);
+    ad_real root;
+    spec.residual = branching;
+    OK(ad_implicit(&spec, &x, 1, &root, 1));
+    SAME(slope(tape, root, x), 0.125);
+    spec.residual = frozen_factor;
+    FAILS(ad_implicit(&spec, &x, 1, &root, 1), AD_ERROR_UNSUPPORTED, "ad_value would drop a slope");
+    spec.residual = plain_parameter;
+    FAILS(ad_implicit(&spec, &x, 1, &root, 1), AD_ERROR_ARGUMENT, "no value of x is used");
+}

@@ -109,6 +109,45 @@ TEST(rule_replay, a_root_outlives_its_tape_and_replays_for_many_items)
     ALL_NEAR(adjoints_of(in), want, ITEMS, 1e-14);
 }
 
+static int counted_root(const double *x, size_t n, double *root, size_t m, void *calls)
+{
+    ++*(int *)calls;
+    return square_root_spec(true).solve(x, n, root, m, NULL);
+}
+
+TEST(rule_replay, items_with_equal_operands_share_a_root_and_keep_their_own_slopes)
+{
+    enum {
+        ITEMS = 2000,
+        RUN = 50
+    };
+    int calls = 0;
+    ad_implicit_spec spec = square_root_spec(true);
+    spec.solve = counted_root;
+    spec.user = &calls;
+    ad_tape *tape = begun_tape();
+    ad_real x[2], root;
+    OK(ad_inputs(x, DOUBLES(4, 1), 2));
+    OK(ad_implicit(&spec, x, 1, &root, 1));
+    const ad_real y = ad_mul(root, x[1]);
+    OK(ad_tape_end(tape));
+    const ad_program *program = compiled(tape, AD_SPANS({x, 2}), AD_SPANS({&y, 1}));
+
+    double at[ITEMS][2], want[ITEMS][2];
+    for (int i = 0; i < ITEMS; i++) {
+        const int run = 1 + i / RUN;
+        at[i][0] = run * run;
+        at[i][1] = i % RUN;
+        want[i][0] = 0.5 * at[i][1] / run;
+        want[i][1] = run;
+    }
+    ad_view *in = VIEW(at, AD_SHAPE(ITEMS, 2), .adjoint = true);
+    OK(ad_batch_grad(program, AD_VIEWS(in), AD_VIEWS(VIEW(NULL, AD_SHAPE(1))),
+                     &(ad_batch_options){.threads = 1}));
+    ALL_NEAR(adjoints_of(in), (const double *)want, sizeof want / sizeof(double), 1e-14);
+    cr_expect_lt(calls, ITEMS / 10);
+}
+
 TEST(rule_replay, a_failed_callback_fails_the_batch_by_name)
 {
     const ad_program *polar = compiled_at(replayable_polar, DOUBLES(1, 1), 2);

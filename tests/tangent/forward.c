@@ -256,9 +256,9 @@ TEST(tangent_forward, bad_arguments_are_refused)
     OK(ad_tape_end(tape) == AD_ERROR_SHAPE ? ad_tape_begin(tape) : AD_ERROR_STATE);
     FAILS(ad_tangents_read(stale, tangents, 1), AD_ERROR_STALE, "stale");
     OK(ad_tape_end(tape) == AD_ERROR_STALE ? ad_tape_begin(tape) : AD_ERROR_STATE);
-    ad_tangents_attach(ad_const(1), NULL, 1);
+    SAME(ad_peek(ad_tangents_attach(ad_const(1), NULL, 1)), NAN);
     FAILS(ad_tape_end(tape), AD_ERROR_ARGUMENT, "NULL");
     OK(ad_tape_begin(tape));
-    ad_tangents_attach(ad_const(1), tangents, AD_MAX_TANGENTS + 1);
+    SAME(ad_peek(ad_tangents_attach(ad_const(1), tangents, AD_MAX_TANGENTS + 1)), NAN);
     FAILS(ad_tape_end(tape), AD_ERROR_LIMIT, "256 tangents");
 }

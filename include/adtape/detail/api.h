@@ -14,6 +14,7 @@
 #endif
 
 #define AD_INLINE_ static inline __attribute__((always_inline, unused))
+#define AD_MUST_USE_ __attribute__((warn_unused_result))
 
 #define AD_JOIN_TOKENS_(a, b) a##b
 #define AD_JOIN_(a, b) AD_JOIN_TOKENS_(a, b)

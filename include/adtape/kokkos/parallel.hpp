@@ -7,6 +7,7 @@
 #define ADTAPE_KOKKOS_PARALLEL_HPP
 
 #include <adtape/kokkos/view.hpp>
+#include <algorithm>
 #include <array>
 #include <exception>
 #include <functional>
@@ -127,10 +128,10 @@ struct tracing {
     std::vector<ad_reduction> operations;
     std::exception_ptr thrown;
 
-    void trace_paths(const ad_real *index, ad_real *terms) const
+    std::vector<real> trace_paths(const ad_real *index) const
     {
         paths all;
-        std::vector<real> own(operations.size());
+        std::vector<real> own(operations.size()), terms(own.size());
         for (bool first = true; first || all.next(); first = false) {
             for (size_t k = 0; k < own.size(); k++)
                 own[k] = operations[k] == AD_SUM       ? 0
@@ -142,6 +143,7 @@ struct tracing {
             for (size_t k = 0; k < own.size(); k++)
                 terms[k] = first ? ad_real(own[k]) : ad_select(taken, own[k], terms[k]);
         }
+        return terms;
     }
 
     /* No exception may pass through the library. */
@@ -149,7 +151,8 @@ struct tracing {
     {
         auto &self = *static_cast<tracing *>(user);
         try {
-            self.trace_paths(index, terms);
+            const std::vector<real> merged = self.trace_paths(index);
+            std::copy(merged.begin(), merged.end(), terms);
         } catch (const std::exception &thrown) {
             self.thrown = std::current_exception();
             ad_recording_fail(thrown.what());

@@ -239,6 +239,9 @@ static ad_status run_step(machine *m, const step *p)
         REQUIRE(m->s, ad_deep_copy(mirror, l.windows[1]));
         REQUIRE(m->s, ad_deep_copy(l.windows[0], mirror));
     } else if (p->kind == WRITE) {
+        /* As the recording's first use of the view, the write would give inputs. */
+        if (ad_view_describe(l.windows[0])->adjoint)
+            REQUIRE(m->s, ad_input_view(l.windows[0]));
         fill(m->s, l.windows[0], STREAM_WRITTEN, window_size(&p->windows[0]));
     } else if (p->kind == EXPOSE) {
         ad_view_data(l.windows[0]);
