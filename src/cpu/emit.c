@@ -100,7 +100,7 @@ static void write_group(FILE *out, const ad_groups *groups, const ad_group *grou
         fputs(")\n", out);
         write_lines(out, lines, group->lines, EFFECTS);
     }
-    fputs("}\n}\n", out);
+    fputs("}\nLEAVE\n}\n", out);
 }
 
 static int by_lines(const void *a, const void *b, void *context)

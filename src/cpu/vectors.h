@@ -153,6 +153,9 @@ INLINE unsigned has_nan(vector a)
         i -= WIDTH;                                                                                \
         continue;                                                                                  \
     }
+/* At -Og gcc leaves this out, and all later SSE code of the thread then runs several times slower.
+ */
+#define LEAVE __builtin_ia32_vzeroupper();
 #define SCALAR(k) ALL(memory[offsets[k]])
 #define SLOT(k) (*(vector *)(slots + offsets[k]))
 #define ROW(k) ((vector *)(rows[k] + i))

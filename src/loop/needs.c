@@ -18,9 +18,36 @@ static void demand(ad_analysis *a, ad_ref *needs, ad_ref value, ad_ref where)
     needs[value] = value ? AD_APPLY_OP(a, OR, needs[value], where) : 0;
 }
 
-/* `depths` counts the loads that lie behind a value, one through another. The
- * shallower side of an `and` or `or` is taken to protect the deeper. */
-static void pass_need_on(ad_analysis *a, ad_ref i, ad_ref *needs, const uint32_t *depths)
+typedef struct origin {
+    uint32_t depth; /* how many loads lie behind the value, one through another */
+    ad_ref premise; /* needs no load, and is 0 only where the value is */
+} origin;
+
+static origin origin_of(ad_analysis *a, ad_ref i, const origin *origins)
+{
+    const ad_instr instr = *ad_builder_at(a->builder, i);
+    uint32_t depth = 0;
+    for (int k = 0; k < 3; k++)
+        depth = AD_MAX(depth, origins[instr.args[k]].depth);
+    depth += ad_body_terminal(a->body, &instr).kind == AD_TERMINAL_ELEMENT;
+    if (!depth || !ad_applies(&instr, AD_OP_AND))
+        return (origin){depth, depth ? a->one : i};
+    return (origin){
+        depth, AD_APPLY_OP(a, AND, origins[instr.args[0]].premise, origins[instr.args[1]].premise)};
+}
+
+/* The shallower side of an `and` or `or` is taken to protect the deeper. Between equals, a chain
+ * of such conditions protects its new link, which merging may have put first. */
+static int protected_side(const ad_analysis *a, const ad_instr *instr, const origin *origins)
+{
+    const ad_ref *sides = instr->args;
+    if (origins[sides[0]].depth != origins[sides[1]].depth)
+        return origins[sides[0]].depth < origins[sides[1]].depth;
+    return ad_applies(ad_builder_at(a->builder, sides[0]), instr->op) ||
+           !ad_applies(ad_builder_at(a->builder, sides[1]), instr->op);
+}
+
+static void pass_need_on(ad_analysis *a, ad_ref i, ad_ref *needs, const origin *origins)
 {
     const ad_instr instr = *ad_builder_at(a->builder, i);
     ad_ref wheres[3] = {needs[i], needs[i], needs[i]};
@@ -39,10 +66,12 @@ static void pass_need_on(ad_analysis *a, ad_ref i, ad_ref *needs, const uint32_t
         wheres[1] = AD_APPLY_OP(a, AND, needs[i], instr.args[0]);
         wheres[2] = AD_APPLY_OP(a, AND, needs[i], AD_APPLY_OP(a, NOT, instr.args[0]));
     } else if (needs[i] && (ad_applies(&instr, AD_OP_AND) || ad_applies(&instr, AD_OP_OR))) {
-        const int deeper = depths[instr.args[0]] <= depths[instr.args[1]];
+        const int deeper = protected_side(a, &instr, origins);
         const ad_ref other = instr.args[1 - deeper];
         wheres[deeper] = AD_APPLY_OP(a, AND, needs[i],
                                      instr.op == AD_OP_AND ? other : AD_APPLY_OP(a, NOT, other));
+        if (instr.op == AD_OP_AND && origins[other].depth)
+            wheres[1 - deeper] = AD_APPLY_OP(a, AND, needs[i], origins[instr.args[deeper]].premise);
     }
     for (int k = 0; k < 3; k++)
         demand(a, needs, instr.args[k], wheres[k]);
@@ -53,17 +82,13 @@ static ad_status write_needs(ad_analysis *a, ad_ref *wanted, ad_ref *faulty)
 {
     const ad_ref length = (ad_ref)a->builder->ir.code.count;
     AD_SCOPED ad_ref *needs = ad_array_new(length, sizeof *needs);
-    AD_SCOPED uint32_t *depths = ad_array_new(length, sizeof *depths);
-    if (!needs || !depths)
+    AD_SCOPED origin *origins = ad_array_new(length, sizeof *origins);
+    if (!needs || !origins)
         return ad_fail_memory();
-    for (ad_ref i = 1; i < length; i++) {
-        const ad_instr *instr = ad_builder_at(a->builder, i);
-        for (int k = 0; k < 3; k++)
-            depths[i] = AD_MAX(depths[i], depths[instr->args[k]]);
-        depths[i] += ad_body_terminal(a->body, instr).kind == AD_TERMINAL_ELEMENT;
-    }
+    for (ad_ref i = 1; i < length; i++)
+        origins[i] = origin_of(a, i, origins);
     for (ad_ref i = length; i-- > 1;)
-        pass_need_on(a, i, needs, depths);
+        pass_need_on(a, i, needs, origins);
     for (size_t e = 0; e < a->elements.count; e++) {
         const ad_element *element = &a->elements.items[e];
         wanted[e] = AD_APPLY_OP(a, OR, needs[element->loaded], element->written);

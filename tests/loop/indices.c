@@ -314,3 +314,35 @@ TEST(loop_indices, a_view_that_repeats_its_memory_collects_the_slopes_of_every_u
         ALL_NEAR(adjoint, stride ? DOUBLES(3, 46, 68, 81) : DOUBLES(24, 46, 68, -1), 4, 0);
     }
 }
+
+/* The test of in[i + 1] is made on both sides of the first condition, and merged into one. */
+BODY(test_the_next_on_two_paths)
+{
+    for (int side = 0; side < 2; side++) {
+        ad_where_begin(ad_and(ad_lt(i[0], 2), ad_eq(ad_gt(ad_load(o->in, i[0]), 1), side)));
+        ad_where_begin(ad_gt(ad_load(o->in, ad_add(i[0], 1)), ad_load(o->in, i[0])));
+        ad_store(o->out, i[0], side + 1);
+        ad_where_end();
+        ad_where_end();
+    }
+}
+
+BODY(test_the_next_after_a_gather)
+{
+    ad_where_begin(ad_lt(i[0], 2));
+    ad_where_begin(ad_gt(ad_load(o->in, ad_load(o->other, i[0])), 1));
+    ad_where_begin(ad_gt(ad_load(o->in, ad_add(i[0], 1)), 0));
+    ad_store(o->out, i[0], 7);
+    for (int open = 0; open < 3; open++)
+        ad_where_end();
+}
+
+TEST(loop_indices, an_outer_condition_protects_the_loads_of_inner_ones)
+{
+    const ad_space space = AD_HOST;
+    ad_view *in = ACTIVE(1, 2, 3), *out = BLANK(3);
+    OK(FOR(3, test_the_next_on_two_paths, out, in));
+    ALL_SAME(values_of(out), 1, 2, 0);
+    OK(FOR(3, test_the_next_after_a_gather, out, in, INDICES(2, 0, 1)));
+    ALL_SAME(values_of(out), 7, 2, 0);
+}

@@ -23,6 +23,20 @@ TEST(the_loops_have_their_closed_form)
     NEAR({slopes(0), slopes(1)}, {2 * first * std::cos(1) - 2 * second, 2 * second * std::cos(2)});
 }
 
+TEST(checkpointed_decay_is_a_power)
+{
+    namespace ak = adtape::kokkos;
+    const auto u = ak::wrap(one_and_two());
+    adtape::tape tape;
+    adtape::recording recording(tape);
+    adtape::real rate = adtape::input(0.01), sum;
+#include "snippets/kokkos-steps.inc"
+    adtape::check(ad_view_sum(u.get(), &sum));
+    recording.end();
+    NEAR(tape.grad(sum, {rate}), {-300 * std::pow(0.99, 99)});
+    NEAR({u.adjoint()(1)}, {std::pow(0.99, 100)});
+}
+
 TEST(a_square_has_twice_x_for_its_slope)
 {
     namespace ak = adtape::kokkos;
