@@ -125,7 +125,7 @@ static bool is_true(value v)
 static bool keeps(const item *it, const statement *store)
 {
     const statement *all = it->p->statements, *s = &all[store->a];
-    while (s->kind == SELECT && !it->values[s->condition].spoiled)
+    while (s->kind == SELECT && (s->a == s->b || !it->values[s->condition].spoiled))
         s = &all[is_true(it->values[s->condition]) ? s->a : s->b];
     const element_rule *e = &it->p->accesses[store->which];
     const window *w = &it->p->windows[e->window];
@@ -133,7 +133,8 @@ static bool keeps(const item *it, const statement *store)
         it->p->windows[it->p->accesses[s->which].window].passive != w->passive ||
         locate(it, &it->p->accesses[s->which]) != locate(it, e))
         return false;
-    while (s < store && s->kind < ASSIGN)
+    while (s < store &&
+           (s->kind < ASSIGN || it->p->windows[it->p->accesses[s->which].window].array != w->array))
         s++;
     return !locate(it, e) || (s == store && !(w->passive && it->m->s->arrays[w->array].adjoint));
 }
