@@ -199,6 +199,9 @@ static void make_number(generator *g)
 
 static void make_store(generator *g, int access, statement_kind kind)
 {
+    /* A step with no room for the access that was wanted gives any other. */
+    if (g->s->arrays[g->p->windows[g->p->accesses[access].window].array].float32)
+        return;
     statement made = {kind, access, a_number(g), .condition = NONE};
     if (chance(g, 30))
         made.condition = make_condition(g);
@@ -221,8 +224,7 @@ static void make_another_store(generator *g, statement_kind kind)
     } else {
         const int w = add_window(g, pick_array(g, true, chance(g, 85) ? g->written : NONE));
         const bool assigns = g->p->windows[w].rank >= g->p->rank && chance(g, 60);
-        if (!g->s->arrays[g->p->windows[w].array].float32)
-            make_store(g, make_access(g, w, assigns), assigns ? ASSIGN : ADD);
+        make_store(g, make_access(g, w, assigns), assigns ? ASSIGN : ADD);
     }
 }
 
