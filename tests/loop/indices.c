@@ -337,9 +337,8 @@ BODY(test_the_next_after_a_gather)
         ad_where_end();
 }
 
-TEST(loop_indices, an_outer_condition_protects_the_loads_of_inner_ones)
+EXECUTOR_TEST(loop_indices, an_outer_condition_protects_the_loads_of_inner_ones)
 {
-    const ad_space space = AD_HOST;
     ad_view *in = ACTIVE(1, 2, 3), *out = BLANK(3);
     OK(FOR(3, test_the_next_on_two_paths, out, in));
     ALL_SAME(values_of(out), 1, 2, 0);

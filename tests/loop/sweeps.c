@@ -284,9 +284,8 @@ TEST(loop_sweeps, on_one_thread_additions_at_computed_indices_keep_the_order_of_
     }
 }
 
-TEST(loop_sweeps, a_first_write_gives_inputs_and_a_later_one_constants)
+EXECUTOR_TEST(loop_sweeps, a_first_write_gives_inputs_and_a_later_one_constants)
 {
-    const ad_space space = AD_HOST;
     ad_view *x = BLANK(2), *y = BLANK(2);
     ad_tape *tape = begun_tape();
     OK(write_view(x, DOUBLES(3, 4)));
