@@ -6,6 +6,11 @@
 struct ad_driver ad_driver;
 struct ad_nvrtc ad_nvrtc;
 
+/* Before CUDA 12.1, a kernel's parameters had only 4 KB. */
+enum {
+    OLDEST_CUDA = 12010
+};
+
 static const char *error_text(int result)
 {
     const char *text = NULL;
@@ -23,16 +28,20 @@ static ad_status start_driver(void)
                        "the CUDA driver found no usable GPU (error %d: %s); check nvidia-smi and "
                        "CUDA_VISIBLE_DEVICES, or use AD_HOST",
                        result, error_text(result));
+    if (ad_driver.version < OLDEST_CUDA)
+        return ad_fail(AD_ERROR_UNAVAILABLE, "the CUDA driver is too old; install one for CUDA "
+                                             "12.1 or later, or use AD_HOST");
     return AD_OK;
 }
 
 static ad_status start_nvrtc(void)
 {
     int major = 0, minor = 0;
-    if (ad_nvrtc.nvrtcVersion(&major, &minor) != NVRTC_SUCCESS || major < 12)
-        return ad_fail(AD_ERROR_UNAVAILABLE,
-                       "NVRTC is too old; install that of CUDA 12 or later, or use AD_HOST");
+    ad_nvrtc.nvrtcVersion(&major, &minor);
     ad_nvrtc.version = 1000 * major + 10 * minor;
+    if (ad_nvrtc.version < OLDEST_CUDA)
+        return ad_fail(AD_ERROR_UNAVAILABLE,
+                       "NVRTC is too old; install that of CUDA 12.1 or later, or use AD_HOST");
     return AD_OK;
 }
 
@@ -45,7 +54,7 @@ static const ad_symbol nvrtc_symbols[] = {AD_NVRTC_FUNCTIONS(NVRTC_SYMBOL){NULL,
 static ad_library driver = {
     .purpose = "AD_CUDA",
     .name = "the CUDA driver",
-    .remedy = "install NVIDIA's GPU driver for CUDA 12 or later, or use AD_HOST",
+    .remedy = "install NVIDIA's GPU driver for CUDA 12.1 or later, or use AD_HOST",
     .absent = AD_ERROR_UNAVAILABLE,
     .symbols = driver_symbols,
     .start = start_driver,
@@ -54,7 +63,7 @@ static ad_library driver = {
 static ad_library nvrtc = {
     .purpose = "compiling CUDA kernels",
     .name = "NVRTC",
-    .remedy = "install the CUDA toolkit, 12 or later, and put its lib64 folder on "
+    .remedy = "install the CUDA toolkit, 12.1 or later, and put its lib64 folder on "
               "LD_LIBRARY_PATH, or use AD_HOST",
     .absent = AD_ERROR_UNAVAILABLE,
     .symbols = nvrtc_symbols,
