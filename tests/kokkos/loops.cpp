@@ -208,7 +208,8 @@ TEST(indices_and_values_are_clamped)
 TEST(a_loop_that_cannot_be_traced_is_refused_and_writes_nothing)
 {
     const auto x = ak::wrap(filled({1, 2, 3}));
-    THROWS(AD_ERROR_LIMIT, "paths", ak::parallel_for(3, [=](auto i) {
+    THROWS(AD_ERROR_LIMIT, "count: a loop's body has more than 256 paths",
+           ak::parallel_for("count", 3, [=](auto i) {
                x(i) = 0;
                for (decltype(i) k = 0; k < i; k++)
                    ;

@@ -185,10 +185,16 @@ struct tracing {
         const std::string message = status == AD_OK ? "" : ad_last_error();
         if (label)
             ad_region_end();
-        if (thrown)
-            std::rethrow_exception(thrown);
-        if (status != AD_OK)
-            throw error(status, label ? label + (": " + message) : message);
+        try {
+            if (thrown)
+                std::rethrow_exception(thrown);
+            if (status != AD_OK)
+                throw error(status, message);
+        } catch (error &failure) {
+            if (label)
+                failure = error(failure.status(), label + (": " + std::string(failure.what())));
+            throw;
+        }
         return status;
     }
 };
