@@ -47,6 +47,7 @@ typedef struct ad_user_call {
     size_t m;
     void *stream; /* the cudaStream_t from ad_stream_set: queue GPU work there */
     void *user;
+    uint64_t reserved[8];
 } ad_user_call;
 
 /* Callbacks return 0 on success, and run with no recording open. The struct and the name
