@@ -3,11 +3,28 @@
 #include "cpu/steps.h"
 #include "gpu/pieces.h"
 #include "gpu/runtime/kernel.h"
+#include "gpu/runtime/loader.h"
 #include "runtime_support.h"
 
+#include <stdio.h>
+#include <string.h>
+
 enum {
-    OLDEST_ARCHITECTURE = 75
+    OLDEST_ARCHITECTURE = 75,
+    EXIT_SKIPPED = 77 /* as Meson reads it */
 };
+
+/* The whole run is skipped, since some tests lower code on threads that cannot skip a test. */
+__attribute__((constructor)) static void leave_without_nvrtc(void)
+{
+    const ad_status status = ad_nvrtc_load();
+    if (status == AD_OK)
+        return;
+    fprintf(stderr, "%s\n", ad_last_error());
+    const char *required = getenv("ADTAPE_REQUIRE_NVRTC");
+    const bool optional = !required || strcmp(required, "1") != 0;
+    exit(status == AD_ERROR_UNAVAILABLE && optional ? EXIT_SKIPPED : EXIT_FAILURE);
+}
 
 ad_status lower(ad_cpu_plan *plan, const uint32_t *group_of) __asm__("__real_ad_cpu_lower");
 ad_status lower_and_compile(ad_cpu_plan *plan,
@@ -17,7 +34,6 @@ ad_status lower_and_compile(ad_cpu_plan *plan, const uint32_t *group_of)
 {
     if (plan->ir.functions.count || group_of)
         return lower(plan, group_of);
-    require_nvrtc();
     AD_SCOPED_IR ir = {0};
     ad_pieces pieces;
     ad_sources sources = {0};
