@@ -7,7 +7,6 @@
 #include "runtime_support.h"
 
 #include <stdio.h>
-#include <string.h>
 
 enum {
     OLDEST_ARCHITECTURE = 75,
@@ -21,9 +20,7 @@ __attribute__((constructor)) static void leave_without_nvrtc(void)
     if (status == AD_OK)
         return;
     fprintf(stderr, "%s\n", ad_last_error());
-    const char *required = getenv("ADTAPE_REQUIRE_NVRTC");
-    const bool optional = !required || strcmp(required, "1") != 0;
-    exit(status == AD_ERROR_UNAVAILABLE && optional ? EXIT_SKIPPED : EXIT_FAILURE);
+    exit(may_skip_nvrtc(status) ? EXIT_SKIPPED : EXIT_FAILURE);
 }
 
 ad_status lower(ad_cpu_plan *plan, const uint32_t *group_of) __asm__("__real_ad_cpu_lower");

@@ -8,11 +8,16 @@
 #include <string.h>
 #include <sys/stat.h>
 
+bool may_skip_nvrtc(ad_status status)
+{
+    const char *required = getenv("ADTAPE_REQUIRE_NVRTC");
+    return status == AD_ERROR_UNAVAILABLE && !(required && strcmp(required, "1") == 0);
+}
+
 void require_nvrtc(void)
 {
     const ad_status status = ad_nvrtc_load();
-    const char *required = getenv("ADTAPE_REQUIRE_NVRTC");
-    if (status == AD_ERROR_UNAVAILABLE && !(required && strcmp(required, "1") == 0))
+    if (may_skip_nvrtc(status))
         cr_skip_test("%s", ad_last_error());
     OK(status);
 }

@@ -5,7 +5,10 @@
 #include "gpu/runtime/compile.h"
 #include "support/check.h"
 
-/* Ends the test as skipped without NVRTC, or as failed if ADTAPE_REQUIRE_NVRTC is 1. */
+/* Whether this result of ad_nvrtc_load is a reason to skip; never if ADTAPE_REQUIRE_NVRTC is 1. */
+bool may_skip_nvrtc(ad_status status);
+
+/* Without NVRTC, ends the test as skipped if it may be, and otherwise as failed. */
 void require_nvrtc(void);
 
 /* Points XDG_CACHE_HOME at a new folder, and returns that. */
