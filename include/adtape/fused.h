@@ -31,7 +31,8 @@ AD_API_ ad_real ad_polynomial(ad_real x, const ad_real *coefficients, size_t n);
  * level beyond the ends. At a knot the slope is that of the piece to the right,
  * and at the last knot that of the last piece. Knots and values may be active;
  * ad_consts makes them from numbers. Knots that are not finite and strictly
- * increasing are an error, and give NaN in a replay. The cost grows with n. */
+ * increasing are an error; in a replay, or if a loop's body loads or computes
+ * them, they give NaN. The cost grows with n. */
 AD_API_ ad_real ad_interpolate(ad_real x, const ad_real *knots, const ad_real *values, size_t n);
 #define ad_interpolate(x, ...) ad_interpolate(AD_REAL(x), __VA_ARGS__)
 

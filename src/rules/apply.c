@@ -62,9 +62,24 @@ static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjo
     return AD_OK;
 }
 
-static ad_status run(const application *applied, ad_linearise linearise)
+/* A preaccumulation may lie between the current recording and the body's. */
+static bool is_in_loop_body(void)
+{
+    const ad_tape *tape = ad_tape_current();
+    while (tape && tape->preaccumulation)
+        tape = tape->outer;
+    return tape && tape->symbolic;
+}
+
+static ad_status run(const application *applied, ad_linearise linearise, bool active)
 {
     const ad_function *function = applied->function;
+    /* A body is traced without values, so there is nothing to give to the callbacks. */
+    if (active && is_in_loop_body())
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "\"%.100s\" calls C functions, so it cannot be part of a loop's body; call "
+                       "it in a C loop or a batch, or write it with our operations and ad_rule",
+                       function->spec.name);
     const uint64_t recording = ad_cursor_v1_.first;
     AD_TRY(linearise ? linearise(function, applied->x, applied->y, applied->jacobian)
                      : ad_function_forward(function, applied->x, applied->y));
@@ -107,7 +122,7 @@ ad_status ad_apply(ad_function *function, ad_linearise linearise, const ad_real 
         applied->x[i] = x[i].value_;
         active |= x[i].id_ != 0;
     }
-    const ad_status status = run(applied, linearise);
+    const ad_status status = run(applied, linearise, active);
     if (status == AD_OK && active && !ad_record_makes_constants())
         return record(applied, x, y);
     for (size_t j = 0; status == AD_OK && j < function->outputs; j++)

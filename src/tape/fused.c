@@ -24,6 +24,19 @@ static ad_status count_operands(ad_fused op, const ad_operands *groups, size_t g
     return AD_OK;
 }
 
+/* What a loop's body loads or computes has no value while the body is traced. Such knots are left
+ * to the kernel, which gives NaN for a bad table. `known` is scratch for the others. */
+static bool could_be_valid(const ad_operands *knots, double *known)
+{
+    const ad_tape *tape = ad_tape_current();
+    const bool in_body = tape && tape->symbolic;
+    size_t count = 0;
+    for (size_t k = 0; k < knots->count; k++)
+        if (!in_body || !ad_tape_owns(tape, knots->values[k].id_))
+            known[count++] = knots->values[k].value_;
+    return count > 0 ? ad_knots_are_valid(known, count) : knots->count > 0;
+}
+
 static ad_real record(ad_fused op, const ad_operands *groups, size_t group_count)
 {
     size_t count = 0;
@@ -44,8 +57,7 @@ static ad_real record(ad_fused op, const ad_operands *groups, size_t group_count
             active |= groups[g].values[i].id_;
         }
 
-    if (op == AD_FUSED_INTERPOLATE && !ad_knots_are_valid(values + 1, count / 2) &&
-        !(count > 1 && isnan(values[1]) && ad_tape_current() && ad_tape_current()->symbolic))
+    if (op == AD_FUSED_INTERPOLATE && !could_be_valid(&groups[1], slopes))
         return ad_record_failure(ad_fail(AD_ERROR_ARGUMENT,
                                          "ad_interpolate needs at least one knot, and knots that "
                                          "are finite and strictly increasing"),

@@ -138,6 +138,42 @@ EXECUTOR_TEST(ops_fused, bad_knots_or_a_nan_position_replay_as_nan)
     cr_expect_eq(run.report.nonfinite, 4);
 }
 
+/* Row i of the view is a table's knots. Those that are finite in `fixed` are constants instead. */
+typedef struct tables {
+    ad_view *knots, *y;
+    double fixed[3];
+} tables;
+
+static void look_up(const ad_real *index, void *user)
+{
+    const tables *t = user;
+    ad_real knots[3], values[3];
+    for (int k = 0; k < 3; k++) {
+        /* A select has a finite value even while its condition has none. */
+        const ad_real loaded = ad_load(t->knots, index[0], k);
+        knots[k] = isfinite(t->fixed[k]) ? ad_const(t->fixed[k])
+                   : k == 1              ? loaded
+                                         : ad_select(ad_lt(loaded, 99), loaded, 99);
+    }
+    OK(ad_consts(values, DOUBLES(0, 6, 9), 3));
+    ad_store(t->y, index[0], ad_interpolate(3, knots, values, 3));
+}
+
+EXECUTOR_TEST(ops_fused, a_loop_may_mix_constant_knots_with_loaded_ones)
+{
+    tables t = {.knots = VIEW(DOUBLES(0, 2, 5, 7, -1, -2), AD_SHAPE(2, 3), .space = space),
+                .y = VIEW(NULL, AD_SHAPE(2), .space = space)};
+    for (int constants = 0; constants < 7; constants++) {
+        for (int k = 0; k < 3; k++)
+            t.fixed[k] = constants >> k & 1 ? DOUBLES(0, 2, 5)[k] : NAN;
+        OK(ad_parallel_for(AD_BOX({0, 2}), look_up, &t, NULL));
+        ALL_NEAR(values_of(t.y), DOUBLES(7, NAN), 2, 1e-15);
+    }
+    const tables descending = {t.knots, t.y, {5, NAN, 0}};
+    t = descending;
+    FAILS(ad_parallel_for(AD_BOX({0, 2}), look_up, &t, NULL), AD_ERROR_ARGUMENT, "increasing");
+}
+
 TEST(ops_fused, bad_knots_are_an_error_while_recording)
 {
     const double knots[][3] = {{0, 2, 2}, {0, 7, 2}, {0, 2, INF}, {NAN, 1, 2}};

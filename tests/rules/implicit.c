@@ -178,6 +178,36 @@ TEST(implicit, a_residual_may_hold_another_root)
     NEAR(jacobian, 6, 1e-15);
 }
 
+static int never_called(const double *x, size_t n, double *root, size_t m, void *user)
+{
+    (void)n, (void)m, (void)user;
+    *root = *x;
+    cr_expect_fail("a callback was given %g", *x);
+    return 1;
+}
+
+static ad_real root_in_body(const ad_real *x, void *external)
+{
+    ad_implicit_spec implicit = square_root_spec(true);
+    ad_external_spec polar = polar_spec(true);
+    implicit.solve = polar.forward = never_called;
+    ad_real y;
+    if (*(bool *)external)
+        ad_external(&polar, x, 1, &y, 1);
+    else
+        ad_implicit(&implicit, x, 1, &y, 1);
+    return y;
+}
+
+TEST(implicit, a_loops_body_is_refused_before_any_callback_runs)
+{
+    ad_view *x = VIEW(DOUBLES(4, 9), AD_SHAPE(2));
+    FAILS(ad_view_map(x, &x, 1, root_in_body, &(bool){false}, NULL), AD_ERROR_UNSUPPORTED,
+          "\"newton\" calls C functions");
+    FAILS(ad_view_map(x, &x, 1, root_in_body, &(bool){true}, NULL), AD_ERROR_UNSUPPORTED,
+          "\"polar\" calls C functions");
+}
+
 TEST(implicit, bad_arguments_are_errors)
 {
     ad_implicit_spec spec = square_root_spec(false);
