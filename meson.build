@@ -18,12 +18,25 @@ cc = meson.get_compiler('c')
 public_include = include_directories('include')
 private_include = include_directories('src', '.')
 
-# Every executor must round alike, so nothing is fused unless the source says so.
-library_args = [
+# Every executor must round alike and keep NaN, so nothing is fused or reordered unless the source
+# says so. These flags follow CFLAGS and those of a parent project, and so undo them. With the first
+# two in the other order, clang would warn. The optional ones undo what -fno-fast-math leaves.
+ieee_args = ['-ffp-contract=off', '-fno-fast-math']
+ieee_args += cc.get_supported_arguments(
+  cc.get_id() == 'gcc' ? [
+    '-fno-allow-store-data-races',
+    '-fno-cx-limited-range',
+    '-fno-single-precision-constant',
+    '-mfpmath=sse',
+  ] : ['-fdenormal-fp-math=ieee'],
+)
+# Linking with any kind of fast math adds start-up code that makes the whole process flush subnormal
+# numbers to zero. Only a later -O undoes -Ofast.
+library_link_args = ['-O3', '-ffp-contract=off', '-fno-fast-math', '-fno-unsafe-math-optimizations']
+library_args = ieee_args + [
+  '-fno-math-errno',
   '-D_GNU_SOURCE',
   '-DAD_VERSION="@0@"'.format(meson.project_version()),
-  '-ffp-contract=off',
-  '-fno-math-errno',
 ]
 library_dependencies = [
   cc.find_library('m'),

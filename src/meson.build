@@ -6,6 +6,7 @@ adtape = library(
   'adtape',
   sources,
   c_args: library_args,
+  link_args: library_link_args,
   include_directories: [public_include, private_include],
   dependencies: library_dependencies,
   objects: objects,
@@ -24,6 +25,7 @@ if add_languages('cpp', native: false, required: colpack_option)
       shared_module(
         'adtape-colpack-' + meson.project_version(),
         'sparse/colpack.cpp',
+        link_args: library_link_args,
         include_directories: [public_include, private_include],
         dependencies: [colpack, dependency('openmp', language: 'cpp')],
         gnu_symbol_visibility: 'hidden',

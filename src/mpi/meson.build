@@ -18,6 +18,8 @@ adtape_mpi = library(
     'transfer.c',
   ),
   c_args: library_args,
+  # Tapes keep pointers to its functions, so dlclose must not unmap them.
+  link_args: library_link_args + ['-Wl,-z,nodelete'],
   include_directories: [public_include, private_include],
   dependencies: [mpi_dep, adtape_dep],
   gnu_symbol_visibility: 'hidden',
