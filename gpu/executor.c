@@ -49,6 +49,7 @@ static void release(void *code)
     free_plan(atomic_load(&t->compiled));
     ad_ir_free(&t->ir);
     free(t);
+    ad_cuda_memory.trim(); /* of the scratch memory that its launches used */
 }
 
 static ad_status upload_steps(ad_gpu_plan *p)

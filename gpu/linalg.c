@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/library.h"
 #include "base/memory.h"
+#include "gpu/runtime/capture.h"
 #include "gpu/runtime/context.h"
 #include "view/blas.h"
 #include "view/view.h"
@@ -73,8 +74,9 @@ static ad_status add_handle(provider *to, const ad_context *context, handle **ad
     handle *made = ad_array_new(1, sizeof *made);
     if (!made)
         return ad_fail_memory();
+    AD_RELAX_CAPTURE_MODE;
     int result = (*to->create)(&made->opaque);
-    if (result != 0 && ad_context_trim(context))
+    if (result != 0 && ad_context_trim(context, 0))
         result = (*to->create)(&made->opaque);
     if (result != 0) {
         free(made);
@@ -93,6 +95,7 @@ static ad_status take(provider *from, handle **taken)
 {
     ad_context *context;
     AD_TRY(ad_context_enter(&context));
+    AD_TRY(ad_stream_check_queue());
     /* A driver does not run the code of a later major version. */
     AD_TRY(ad_library_load(&from->library, from->files + (ad_driver.version < 13000)));
     handle *found = from->handles;

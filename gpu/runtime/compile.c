@@ -11,6 +11,10 @@
 
 extern const ad_embedded ad_cuda_headers;
 
+enum {
+    OLDEST_ARCHITECTURE = 75 /* Turing, the oldest that CUDA 13 compiles for */
+};
+
 /* Without fused multiply-adds the GPU rounds as the host does. No header may
  * come from the working directory, since the key would not cover it. */
 static const char *const fixed_options[] = {"--fmad=false", "-std=c++17", "--no-source-include"};
@@ -35,6 +39,34 @@ ad_hash ad_compile_key(const char *source, int architecture)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, hash_setting);
     return add_text(ad_hash_add(setting, &architecture, sizeof architecture), source);
+}
+
+ad_status ad_compile_check(int architecture, int driver_version)
+{
+    if (architecture < OLDEST_ARCHITECTURE)
+        return ad_fail(AD_ERROR_UNAVAILABLE,
+                       "the GPU has compute capability %d.%d, and the kernels need 7.5; choose "
+                       "another with ad_device_select, or use AD_HOST",
+                       architecture / 10, architecture % 10);
+    AD_TRY(ad_nvrtc_load());
+    if (ad_nvrtc.version / 1000 > driver_version / 1000)
+        return ad_fail(AD_ERROR_UNAVAILABLE,
+                       "the driver is for CUDA %d, and cannot run kernels from NVRTC %d; "
+                       "update the driver, or install the NVRTC that matches it",
+                       driver_version / 1000, ad_nvrtc.version / 1000);
+    int count = 0;
+    ad_nvrtc.nvrtcGetNumSupportedArchs(&count);
+    AD_SCOPED int *supported = ad_array_new((size_t)count, sizeof *supported);
+    if (!supported)
+        return ad_fail_memory();
+    ad_nvrtc.nvrtcGetSupportedArchs(supported);
+    for (int i = 0; i < count; i++)
+        if (supported[i] == architecture)
+            return AD_OK;
+    return ad_fail(AD_ERROR_UNAVAILABLE,
+                   "NVRTC %d.%d cannot compile for sm_%d; install a CUDA toolkit that supports "
+                   "this GPU, or use AD_HOST",
+                   ad_nvrtc.version / 1000, ad_nvrtc.version % 1000 / 10, architecture);
 }
 
 /* The log from its first line that reports an error. */

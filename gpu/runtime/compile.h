@@ -13,6 +13,10 @@ ad_hash ad_compile_key(const char *source, int architecture);
 /* The kernel's function is named by this and the digits of its key. */
 #define AD_KERNEL_PREFIX "ad_"
 
+/* Loads NVRTC. AD_ERROR_UNAVAILABLE unless it can compile our kernels for that architecture, and a
+ * driver of that version can run what it makes. */
+ad_status ad_compile_check(int architecture, int driver_version);
+
 /* NVRTC must be loaded. */
 ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad_binary *cubin);
 

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "gpu/runtime/capture.h"
 
 #include <adtape/view.h>
 #include <pthread.h>
@@ -42,7 +43,8 @@ static ad_status query_device(ad_context *context, int *has_pools)
 }
 
 /* The pool is our own, so that its threshold changes nothing for the program. By
- * default it would give everything back at each wait, and map it again for the next batch. */
+ * default it would give everything back at each wait, and map it again for the next batch.
+ * It is trimmed instead when a tape or a program is freed. */
 static void create_pool(ad_context *context)
 {
     const ad_pool_properties properties = {.allocation_type = CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -58,6 +60,8 @@ static void create_pool(ad_context *context)
 
 static ad_status add_context(uint64_t id)
 {
+    const char *const action = "start on the GPU";
+    AD_RELAX_CAPTURE_MODE;
     ad_context found = {.device.id = id, .next = contexts};
     int has_pools = 0;
     AD_TRY(query_device(&found, &has_pools));
@@ -65,6 +69,14 @@ static ad_status add_context(uint64_t id)
     if (!context)
         return ad_fail_memory();
     *context = found;
+    int result = ad_driver.cuMemAlloc(&context->anchor, 1);
+    if (result == CUDA_SUCCESS)
+        result = ad_driver.cuStreamCreate(&context->stream, CU_STREAM_NON_BLOCKING);
+    if (result != CUDA_SUCCESS) {
+        ad_driver.cuMemFree(context->anchor);
+        free(context);
+        return ad_driver_status(result, action);
+    }
     if (has_pools)
         create_pool(context);
     void *staging;
@@ -134,9 +146,66 @@ ad_status ad_device_enter(ad_device *device)
     return AD_OK;
 }
 
-bool ad_context_trim(const ad_context *context)
+static ad_context *context_of_handle(void *handle)
 {
-    /* Memory whose release is still queued counts as used. */
-    return context->pool && ad_driver.cuCtxSynchronize() == CUDA_SUCCESS &&
-           ad_driver.cuMemPoolTrimTo(context->pool, 0) == CUDA_SUCCESS;
+    unsigned long long id;
+    return handle && ad_driver.cuCtxGetId(handle, &id) == CUDA_SUCCESS ? find_context(id) : NULL;
+}
+
+ad_context *ad_context_current(void)
+{
+    void *handle = NULL;
+    ad_driver.cuCtxGetCurrent(&handle);
+    return context_of_handle(handle);
+}
+
+const ad_context *ad_context_first(void)
+{
+    return contexts;
+}
+
+const ad_context *ad_context_of_pool(const void *pool)
+{
+    const ad_context *context = pool ? contexts : NULL;
+    while (context && context->pool != pool)
+        context = context->next;
+    return context;
+}
+
+/* A handle that we kept would dangle once its context was destroyed. The anchor's address then
+ * belongs to no context, or to another. */
+void *ad_context_handle(const ad_context *context)
+{
+    void *handle = ad_pointer_attribute(context->anchor, CU_POINTER_ATTRIBUTE_CONTEXT);
+    return context_of_handle(handle) == context ? handle : NULL;
+}
+
+void *ad_context_push(void *handle)
+{
+    return handle && ad_driver.cuCtxPushCurrent(handle) == CUDA_SUCCESS ? handle : NULL;
+}
+
+void ad_context_pop(void **pushed)
+{
+    if (*pushed)
+        ad_driver.cuCtxPopCurrent(pushed);
+}
+
+/* cuCtxSynchronize would invalidate every capture in the context. cuMemFree waits for the same
+ * work and leaves them alone. The byte comes from the anchor's block, so it maps no memory. */
+void ad_context_drain(void)
+{
+    AD_RELAX_CAPTURE_MODE;
+    void *byte;
+    if (ad_driver.cuMemAlloc(&byte, 1) == CUDA_SUCCESS)
+        ad_driver.cuMemFree(byte);
+}
+
+bool ad_context_trim(const ad_context *context, size_t kept_bytes)
+{
+    if (!context->pool)
+        return false;
+    AD_RELAX_CAPTURE_MODE;
+    ad_context_drain(); /* memory whose release is still queued cannot go */
+    return ad_driver.cuMemPoolTrimTo(context->pool, kept_bytes) == CUDA_SUCCESS;
 }

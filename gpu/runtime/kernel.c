@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "gpu/runtime/build.h"
+#include "gpu/runtime/capture.h"
 #include "gpu/runtime/module.h"
 
 /* Uses up the job's cubin, if it has one, whether or not the driver takes it. */
@@ -17,6 +18,7 @@ static ad_status load_job(const ad_context *context, ad_job *job)
 
 static ad_status load_missing(const ad_context *context, ad_build *build)
 {
+    AD_RELAX_CAPTURE_MODE;
     ad_modules_evict(context);
     ad_build_read(build);
     /* An entry that the driver refuses, such as one from a later NVRTC, is built again. */
@@ -26,11 +28,8 @@ static ad_status load_missing(const ad_context *context, ad_build *build)
     AD_TRY(ad_build_compile(build));
     for (size_t i = 0; i < build->job_count; i++) {
         const ad_status status = load_job(context, &build->jobs[i]);
-        if (status == AD_ERROR_DEVICE && ad_nvrtc.version / 1000 > ad_driver.version / 1000)
-            return ad_fail(AD_ERROR_UNAVAILABLE,
-                           "the driver is for CUDA %d, and cannot run kernels from NVRTC %d; "
-                           "update the driver, or install the NVRTC that matches it",
-                           ad_driver.version / 1000, ad_nvrtc.version / 1000);
+        if (status == AD_ERROR_DEVICE)
+            AD_TRY(ad_compile_check(build->architecture, ad_driver.version));
         AD_TRY(status);
     }
     return AD_OK;

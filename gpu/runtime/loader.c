@@ -88,6 +88,13 @@ bool ad_driver_is_loaded(void)
     return driver.loaded;
 }
 
+void *ad_pointer_attribute(const void *data, int attribute)
+{
+    void *handle = NULL;
+    ad_driver.cuPointerGetAttributes(1, &attribute, (void *[]){&handle}, data);
+    return handle;
+}
+
 ad_status ad_driver_status(int result, const char *action)
 {
     if (result == CUDA_SUCCESS)

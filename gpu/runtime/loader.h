@@ -11,6 +11,7 @@ _Static_assert(sizeof(void *) == sizeof(unsigned long long), "a CUdeviceptr is p
 enum {
     CUDA_SUCCESS = 0,
     CUDA_ERROR_OUT_OF_MEMORY = 2,
+    CUDA_ERROR_STREAM_CAPTURE_IMPLICIT = 906,
 
     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
@@ -23,11 +24,16 @@ enum {
     CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
     CU_POINTER_ATTRIBUTE_RANGE_START_ADDR = 11,
     CU_POINTER_ATTRIBUTE_RANGE_SIZE = 12,
+    CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE = 17,
     CU_MEMORYTYPE_DEVICE = 2,
     CU_MEM_ALLOCATION_TYPE_PINNED = 1,
     CU_MEM_LOCATION_TYPE_DEVICE = 1,
     CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4,
+    CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT = 5,
+    CU_MEMPOOL_ATTR_USED_MEM_CURRENT = 7,
     CU_STREAM_NON_BLOCKING = 1,
+    CU_STREAM_CAPTURE_STATUS_NONE = 0,
+    CU_STREAM_CAPTURE_MODE_RELAXED = 2,
 
     NVRTC_SUCCESS = 0,
     NVRTC_ERROR_OUT_OF_MEMORY = 1,
@@ -59,16 +65,18 @@ typedef struct ad_pool_properties {
     X(cuCtxPopCurrent, "_v2", void **context)                                                      \
     X(cuCtxGetId, "", void *context, unsigned long long *id)                                       \
     X(cuCtxGetDevice, "", int *device)                                                             \
-    X(cuCtxSynchronize, "", void)                                                                  \
+    X(cuThreadExchangeStreamCaptureMode, "", int *mode)                                            \
     X(cuStreamCreate, "", void **stream, unsigned flags)                                           \
     X(cuStreamDestroy, "_v2", void *stream)                                                        \
     X(cuStreamSynchronize, "", void *stream)                                                       \
+    X(cuStreamIsCapturing, "", void *stream, int *status)                                          \
     X(cuMemAlloc, "_v2", void **data, size_t bytes)                                                \
     X(cuMemFree, "_v2", void *data)                                                                \
     X(cuMemHostAlloc, "", void **host, size_t bytes, unsigned flags)                               \
     X(cuMemFreeHost, "", void *host)                                                               \
     X(cuMemPoolCreate, "", void **pool, const ad_pool_properties *properties)                      \
     X(cuMemPoolSetAttribute, "", void *pool, int attribute, void *value)                           \
+    X(cuMemPoolGetAttribute, "", void *pool, int attribute, void *value)                           \
     X(cuMemPoolTrimTo, "", void *pool, size_t bytes)                                               \
     X(cuMemAllocFromPoolAsync, "", void **data, size_t bytes, void *pool, void *stream)            \
     X(cuMemFreeAsync, "", void *data, void *stream)                                                \
@@ -87,6 +95,8 @@ typedef struct ad_pool_properties {
 
 #define AD_NVRTC_FUNCTIONS(X)                                                                      \
     X(nvrtcVersion, "", int *major, int *minor)                                                    \
+    X(nvrtcGetNumSupportedArchs, "", int *count)                                                   \
+    X(nvrtcGetSupportedArchs, "", int *architectures)                                              \
     X(nvrtcCreateProgram, "", void **program, const char *source, const char *name,                \
       int header_count, const char *const *headers, const char *const *header_names)               \
     X(nvrtcDestroyProgram, "", void **program)                                                     \
@@ -115,6 +125,9 @@ ad_status ad_driver_load(void);
 ad_status ad_nvrtc_load(void);
 
 bool ad_driver_is_loaded(void);
+
+/* An attribute whose value is a handle. NULL if the address has none. */
+void *ad_pointer_attribute(const void *data, int attribute);
 
 /* The status for a result of the driver. `action` completes "CUDA could not ...". */
 ad_status ad_driver_status(int result, const char *action);

@@ -3,6 +3,9 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "gpu/runtime/allocate.h"
+#include "gpu/runtime/capture.h"
+#include "gpu/runtime/compile.h"
 #include "gpu/runtime/context.h"
 
 #include <stdio.h>
@@ -12,7 +15,7 @@ static ad_status describe(char *name, size_t size)
 {
     ad_context *context;
     AD_TRY(ad_context_enter(&context));
-    AD_TRY(ad_nvrtc_load());
+    AD_TRY(ad_compile_check(context->device.architecture, ad_driver.version));
     if (size == 0)
         return AD_OK;
     char model[256];
@@ -58,28 +61,10 @@ static ad_status check_pointer(const void *data, size_t bytes)
     return AD_OK;
 }
 
-/* The thread may have another context, or none, so the memory's own is made
- * current for the release. */
-static void release(void *data, size_t bytes, bool transient)
-{
-    (void)bytes;
-    ad_context *context;
-    if (transient && ad_context_enter(&context) == AD_OK && context->pool) {
-        ad_driver.cuMemFreeAsync(data, ad_stream_current());
-        return;
-    }
-    void *owner = NULL;
-    ad_driver.cuPointerGetAttributes(1, (int[]){CU_POINTER_ATTRIBUTE_CONTEXT}, (void *[]){&owner},
-                                     data);
-    if (!owner || ad_driver.cuCtxPushCurrent(owner) != CUDA_SUCCESS)
-        return;                   /* the memory went with its context */
-    ad_driver.cuCtxSynchronize(); /* any stream may still be using it */
-    ad_driver.cuMemFree(data);
-    ad_driver.cuCtxPopCurrent(&owner);
-}
-
 static ad_status wait_for_stream(void)
 {
+    AD_TRY(ad_stream_check_wait());
+    AD_RELAX_CAPTURE_MODE;
     return ad_driver_status(ad_driver.cuStreamSynchronize(ad_stream_current()),
                             "finish the queued work");
 }
@@ -90,61 +75,9 @@ static ad_status zero(void *data, size_t bytes)
     AD_TRY(ad_context_enter(&context));
     if (bytes == 0)
         return AD_OK;
+    AD_TRY(ad_stream_check_queue());
     return ad_driver_status(ad_driver.cuMemsetD8Async(data, 0, bytes, ad_stream_current()),
                             "zero memory");
-}
-
-static ad_status reserve(const ad_context *context, size_t bytes, bool pooled, void **data)
-{
-    int result = CUDA_ERROR_OUT_OF_MEMORY;
-    if (bytes <= context->device.memory_bytes)
-        result = AD_WITH_ROOM(context, pooled ? ad_driver.cuMemAllocFromPoolAsync(
-                                                    data, bytes, context->pool, ad_stream_current())
-                                              : ad_driver.cuMemAlloc(data, bytes));
-    if (result == CUDA_SUCCESS)
-        return AD_OK;
-    char action[64];
-    snprintf(action, sizeof action, "allocate %zu bytes", bytes);
-    return ad_driver_status(result, action);
-}
-
-static ad_status allocate(size_t bytes, bool transient, void **data)
-{
-    *data = NULL;
-    ad_context *context;
-    AD_TRY(ad_context_enter(&context));
-    const bool pooled = transient && context->pool;
-    void *memory = NULL;
-    AD_TRY(reserve(context, AD_MAX(bytes, 1), pooled, &memory));
-    /* The wait lets the memory's first use be on another stream. */
-    ad_status status = transient ? AD_OK : zero(memory, bytes);
-    if (status == AD_OK && !transient)
-        status = wait_for_stream();
-    if (status == AD_OK)
-        *data = memory;
-    else
-        ad_driver.cuMemFree(memory);
-    return status;
-}
-
-static ad_status allocate_pinned(size_t bytes, void **data)
-{
-    *data = NULL;
-    ad_context *context;
-    AD_TRY(ad_context_enter(&context));
-    void *memory = NULL;
-    AD_TRY(ad_driver_status(ad_driver.cuMemHostAlloc(&memory, AD_MAX(bytes, 1), 0),
-                            "pin host memory"));
-    *data = memory;
-    return AD_OK;
-}
-
-static void release_pinned(void *data, size_t bytes)
-{
-    (void)bytes;
-    ad_context *context;
-    if (ad_context_enter(&context) == AD_OK)
-        ad_driver.cuMemFreeHost(data);
 }
 
 /* The driver tells the direction from the addresses. */
@@ -154,12 +87,18 @@ static ad_status copy(void *destination, const void *source, size_t bytes)
     AD_TRY(ad_context_enter(&context));
     if (bytes == 0)
         return AD_OK;
+    AD_TRY(ad_stream_check_queue());
+    AD_RELAX_CAPTURE_MODE;
     return ad_driver_status(
         ad_driver.cuMemcpyAsync(destination, source, bytes, ad_stream_current()), "copy memory");
 }
 
 static ad_status copy_and_wait(void *destination, const void *source, size_t bytes)
 {
+    ad_context *context;
+    AD_TRY(ad_context_enter(&context));
+    /* A captured copy would use the host's memory long after this call. */
+    AD_TRY(ad_stream_check_wait());
     AD_TRY(copy(destination, source, bytes));
     return wait_for_stream();
 }
@@ -207,24 +146,17 @@ static ad_status fence(void)
     return wait_for_stream();
 }
 
-static void drain(void)
-{
-    ad_context *context;
-    if (ad_context_enter(&context) == AD_OK)
-        ad_driver.cuCtxSynchronize();
-}
-
 const ad_memory ad_cuda_memory = {
     .describe = describe,
     .check_pointer = check_pointer,
-    .allocate = allocate,
-    .release = release,
-    .allocate_pinned = allocate_pinned,
-    .release_pinned = release_pinned,
+    .allocate = ad_cuda_allocate,
+    .release = ad_cuda_release,
+    .allocate_pinned = ad_cuda_allocate_pinned,
+    .release_pinned = ad_cuda_release_pinned,
     .zero = zero,
     .copy = copy,
     .from_host = copy_and_wait,
     .to_host = to_host,
     .fence = fence,
-    .drain = drain,
+    .trim = ad_cuda_trim,
 };

@@ -1,5 +1,7 @@
 sources += files(
+  'allocate.c',
   'build.c',
+  'capture.c',
   'compile.c',
   'context.c',
   'kernel.c',

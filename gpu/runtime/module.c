@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "gpu/runtime/capture.h"
 #include "view/memory.h"
 
 #include <limits.h>
@@ -135,7 +136,7 @@ void ad_modules_evict(const ad_context *context)
     }
     pthread_mutex_unlock(&lock);
     if (!TAILQ_EMPTY(&evicted))
-        ad_driver.cuCtxSynchronize();
+        ad_context_drain();
     for (ad_kernel *kernel = TAILQ_FIRST(&evicted), *next; kernel; kernel = next) {
         next = TAILQ_NEXT(kernel, link);
         destroy(kernel);
@@ -167,6 +168,12 @@ ad_status ad_kernel_launch(const ad_kernel *kernel, unsigned blocks, unsigned th
                                        "change the thread's GPU in the middle of a call");
     if (blocks == 0)
         return AD_OK;
+    const ad_capture capture = ad_stream_capture();
+    if (capture == AD_BLOCKED_BY_CAPTURE)
+        return ad_stream_check_queue();
+    /* The program may launch its graph at any time, so this reference is never released. */
+    if (capture == AD_CAPTURED)
+        ad_kernel_hold((ad_kernel *)kernel);
     if (shared_bytes > (unsigned)kernel->most_shared_bytes)
         AD_TRY(allow_shared_bytes((ad_kernel *)kernel, shared_bytes));
     void *parameters[] = {(void *)parameter};

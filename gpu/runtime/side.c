@@ -1,6 +1,7 @@
 #include "gpu/runtime/side.h"
 
 #include "base/error.h"
+#include "gpu/runtime/capture.h"
 #include "gpu/runtime/context.h"
 
 #include <adtape/view.h>
@@ -26,6 +27,7 @@ ad_status ad_side_enter(const ad_side *side)
 void ad_side_close(ad_side *side)
 {
     if (side->stream) {
+        AD_RELAX_CAPTURE_MODE;
         ad_driver.cuStreamSynchronize(side->stream);
         ad_driver.cuStreamDestroy(side->stream);
     }

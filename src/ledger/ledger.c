@@ -257,6 +257,9 @@ ad_status ad_ledger_use(const ad_view *view)
         return ad_fail(AD_ERROR_STATE, "%s; call it before or after",
                        tape->symbolic ? "a loop's body cannot hold an operation on whole views"
                                       : "a preaccumulation cannot hold an operation on views");
+    /* A tape with a lender is freed at each new recording of the lender, which needs the pool. */
+    if (view->spec.space == AD_CUDA && !tape->lender)
+        tape->trim_pool = ad_cuda_memory.trim;
     account *entry = account_of(view);
     if (entry && entry->writes != atomic_load(&view->buffer->writes)) {
         if (!current_ledger()->redos)

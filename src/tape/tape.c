@@ -150,6 +150,8 @@ void ad_tape_free(ad_tape *tape)
     while (tape) {
         ad_tape *inner = tape->inner;
         forget(tape);
+        if (tape->trim_pool)
+            tape->trim_pool();
         ad_labels_clear(&tape->labels);
         ad_storage_free(tape);
         free(tape->calls.items);

@@ -124,6 +124,10 @@ struct ad_tape {
     ad_tape *inner;             /* kept for the recordings that the library opens inside this one */
     char *preaccumulation;      /* its name, while this recording is one; owned */
 
+    /* Gives back the GPU memory that was pooled for the tape's next recording, or NULL. It is
+     * called when the tape is freed. */
+    void (*trim_pool)(void);
+
     /* Of a tape that is recorded and swept within a node of another, whose values it captures
      * instead of the outer recording's: that tape, and the node. */
     const ad_tape *lender;

@@ -12,7 +12,8 @@ typedef struct ad_memory {
     ad_status (*check_pointer)(const void *data, size_t bytes);
     /* `transient` memory is not zeroed, and is used and released on this thread's
      * stream alone, which lets a GPU serve it from a pool without waiting. Other
-     * memory holds zeros on return, and any thread may release it. */
+     * memory holds zeros on return, and any thread may release it. Transient memory that
+     * other streams may have used is released as if it were not transient. */
     ad_status (*allocate)(size_t bytes, bool transient, void **data);
     void (*release)(void *data, size_t bytes, bool transient);
     /* Host memory, not zeroed, that the space copies to and from at full speed. */
@@ -25,8 +26,9 @@ typedef struct ad_memory {
     ad_status (*from_host)(void *destination, const void *host, size_t bytes);
     ad_status (*to_host)(void *host, const void *source, size_t bytes);
     ad_status (*fence)(void);
-    /* Waits for the work of every stream. NULL where none is queued. */
-    void (*drain)(void);
+    /* Gives back to the device what the pool of transient memory holds unused. NULL where there
+     * is no pool. */
+    void (*trim)(void);
 } ad_memory;
 
 extern const ad_memory ad_host_memory, ad_cuda_memory;

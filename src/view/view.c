@@ -7,13 +7,11 @@ static void buffer_release(ad_buffer *buffer)
 {
     while (buffer && atomic_fetch_sub(&buffer->references, 1) == 1) {
         ad_buffer *const adjoint = buffer->adjoint;
-        const ad_memory *memory = ad_memory_of(buffer->space);
-        if (buffer->exchanged && memory->drain)
-            memory->drain();
         if (buffer->adoption)
             ad_buffer_disown(buffer);
         else if (buffer->owned)
-            memory->release(buffer->data, buffer->bytes, buffer->transient);
+            ad_memory_of(buffer->space)
+                ->release(buffer->data, buffer->bytes, buffer->transient && !buffer->exchanged);
         free(buffer);
         buffer = adjoint;
     }

@@ -1,10 +1,12 @@
 # These call what the library does not export. More files may join the list.
 gpu_test_sources = files(
   'interpreter.c',
+  'runtime_capture.c',
   'runtime_disk.c',
   'runtime_kernels.c',
   'runtime_memory.c',
   'runtime_overlap.c',
+  'runtime_pool.c',
   'runtime_support.c',
 )
 

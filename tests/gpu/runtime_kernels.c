@@ -261,3 +261,21 @@ TEST(gpu_kernels, a_users_own_context_gets_kernels_of_its_own_on_cuda)
     cr_expect(runs_as(3, in_primary, out));
     ad_kernel_release(in_primary);
 }
+
+TEST(gpu_kernels, only_a_card_that_can_be_compiled_for_is_accepted_with_nvrtc)
+{
+    require_nvrtc();
+    const int driver = ad_nvrtc.version;
+    OK(ad_compile_check(75, driver));
+    OK(ad_compile_check(90, driver));
+    FAILS(ad_compile_check(70, driver), AD_ERROR_UNAVAILABLE, "compute capability 7.0");
+    FAILS(ad_compile_check(990, driver), AD_ERROR_UNAVAILABLE, "cannot compile for sm_990");
+    FAILS(ad_compile_check(90, driver - 1000), AD_ERROR_UNAVAILABLE, "update the driver");
+}
+
+TEST(gpu_kernels, the_space_of_a_card_that_cannot_be_compiled_for_is_unavailable_on_cuda)
+{
+    require_gpu();
+    current_context()->device.architecture = 61;
+    FAILS(ad_space_check(AD_CUDA), AD_ERROR_UNAVAILABLE, "compute capability 6.1");
+}

@@ -1,0 +1,134 @@
+/* Transient memory comes from a context's pool, in stream order, and the rest from cuMemAlloc. A
+ * release finds the context from the address, since the thread may have another one, or none. */
+#include "gpu/runtime/allocate.h"
+
+#include "base/error.h"
+#include "gpu/runtime/capture.h"
+#include "gpu/runtime/context.h"
+#include "view/memory.h"
+
+#include <stdio.h>
+
+enum {
+    /* What a trimmed pool may keep unused: two of the driver's blocks. That spares small problems
+     * the wait for the device, and the 2.5 ms per GiB that it takes to unmap and map again. */
+    KEPT_BYTES = 64 << 20
+};
+
+static ad_status reserve(const ad_context *context, size_t bytes, bool pooled, void **data)
+{
+    int result = CUDA_ERROR_OUT_OF_MEMORY;
+    if (bytes <= context->device.memory_bytes)
+        result = AD_WITH_ROOM(context, pooled ? ad_driver.cuMemAllocFromPoolAsync(
+                                                    data, bytes, context->pool, ad_stream_current())
+                                              : ad_driver.cuMemAlloc(data, bytes));
+    if (result == CUDA_SUCCESS)
+        return AD_OK;
+    char action[64];
+    snprintf(action, sizeof action, "allocate %zu bytes", bytes);
+    return ad_driver_status(result, action);
+}
+
+/* The thread's stream may be captured, so this has another. The wait lets the memory's first use
+ * be on any stream. */
+static ad_status zero_now(const ad_context *context, void *data, size_t bytes)
+{
+    const char *const action = "zero memory";
+    AD_TRY(ad_driver_status(ad_driver.cuMemsetD8Async(data, 0, bytes, context->stream), action));
+    return ad_driver_status(ad_driver.cuStreamSynchronize(context->stream), action);
+}
+
+ad_status ad_cuda_allocate(size_t bytes, bool transient, void **data)
+{
+    *data = NULL;
+    ad_context *context;
+    AD_TRY(ad_context_enter(&context));
+    AD_RELAX_CAPTURE_MODE;
+    if (transient)
+        AD_TRY(ad_stream_check_queue());
+    void *memory = NULL;
+    bytes = AD_MAX(bytes, 1);
+    AD_TRY(reserve(context, bytes, transient && context->pool, &memory));
+    const ad_status status = transient ? AD_OK : zero_now(context, memory, bytes);
+    if (status == AD_OK)
+        *data = memory;
+    else
+        ad_driver.cuMemFree(memory);
+    return status;
+}
+
+static size_t pool_bytes(const ad_context *context, int attribute)
+{
+    uint64_t bytes = 0;
+    if (context->pool)
+        ad_driver.cuMemPoolGetAttribute(context->pool, attribute, &bytes);
+    return bytes;
+}
+
+/* For memory that any stream may be using. The device gets it back, as it would from cuMemFree. */
+static void release_pooled_now(const ad_context *owner, void *data, size_t bytes)
+{
+    AD_SCOPED_CONTEXT void *pushed = ad_context_push(ad_context_handle(owner));
+    if (pushed)
+        ad_context_drain();
+    ad_driver.cuMemFree(data);
+    const size_t reserved = pool_bytes(owner, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
+    ad_driver.cuMemPoolTrimTo(owner->pool, reserved - AD_MIN(bytes, reserved));
+}
+
+void ad_cuda_release(void *data, size_t bytes, bool transient)
+{
+    AD_RELAX_CAPTURE_MODE;
+    void *handle = ad_pointer_attribute(data, CU_POINTER_ATTRIBUTE_CONTEXT);
+    const ad_context *owner =
+        ad_context_of_pool(ad_pointer_attribute(data, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE));
+    if (owner) {
+        if (transient && owner == ad_context_current() && ad_stream_capture() == AD_NOT_CAPTURED)
+            ad_driver.cuMemFreeAsync(data, ad_stream_current());
+        else
+            release_pooled_now(owner, data, bytes);
+    } else if (handle) {
+        AD_SCOPED_CONTEXT void *pushed = ad_context_push(handle);
+        if (pushed)
+            ad_driver.cuMemFree(data); /* which waits for every stream */
+    } else if (transient && ad_context_current() && ad_stream_capture() == AD_CAPTURED) {
+        /* What is allocated during a capture belongs to the graph, which must free it too. */
+        ad_driver.cuMemFreeAsync(data, ad_stream_current());
+    }
+    /* Otherwise the memory went with its context. */
+}
+
+ad_status ad_cuda_allocate_pinned(size_t bytes, void **data)
+{
+    *data = NULL;
+    ad_context *context;
+    AD_TRY(ad_context_enter(&context));
+    AD_RELAX_CAPTURE_MODE;
+    void *memory = NULL;
+    AD_TRY(ad_driver_status(ad_driver.cuMemHostAlloc(&memory, AD_MAX(bytes, 1), 0),
+                            "pin host memory"));
+    *data = memory;
+    return AD_OK;
+}
+
+void ad_cuda_release_pinned(void *data, size_t bytes)
+{
+    (void)bytes;
+    AD_RELAX_CAPTURE_MODE;
+    AD_SCOPED_CONTEXT void *pushed =
+        ad_context_push(ad_pointer_attribute(data, CU_POINTER_ATTRIBUTE_CONTEXT));
+    if (pushed)
+        ad_driver.cuMemFreeHost(data);
+}
+
+void ad_cuda_trim(void)
+{
+    for (const ad_context *context = ad_context_first(); context; context = context->next) {
+        const size_t kept = pool_bytes(context, CU_MEMPOOL_ATTR_USED_MEM_CURRENT) + KEPT_BYTES;
+        if (pool_bytes(context, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) <= kept)
+            continue;
+        AD_SCOPED_CONTEXT void *pushed = ad_context_push(ad_context_handle(context));
+        if (pushed)
+            ad_context_trim(context, kept);
+    }
+}

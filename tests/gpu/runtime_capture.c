@@ -1,0 +1,158 @@
+/* The library beside a stream capture of the program's own. */
+#include "gpu/runtime/context.h"
+#include "runtime_support.h"
+
+#include <pthread.h>
+
+enum {
+    ITEMS = 1000,
+    STREAM_BLOCKING = 0,
+    CAPTURE_MODE_GLOBAL = 0 /* the strictest, and the default of every framework */
+};
+
+/* A capture whose graph sets one byte to 7. */
+typedef struct capture {
+    void *stream;
+    ad_view *marked;
+} capture;
+
+static capture begin_capture(unsigned stream_flags)
+{
+    capture c = {.marked = VIEW(NULL, AD_SHAPE(1), .type = AD_INT32, .space = AD_CUDA)};
+    void *byte = ad_view_data(c.marked);
+    cr_assert_eq(ad_driver.cuStreamCreate(&c.stream, stream_flags), 0);
+    cr_assert_eq(DRIVER("cuStreamBeginCapture_v2", void *, int)(c.stream, CAPTURE_MODE_GLOBAL), 0);
+    cr_assert_eq(ad_driver.cuMemsetD8Async(byte, 7, 1, c.stream), 0);
+    return c;
+}
+
+static void end_and_launch(capture c)
+{
+    void *graph = NULL, *instance = NULL;
+    ad_stream_set(NULL);
+    cr_assert_eq(DRIVER("cuStreamEndCapture", void *, void **)(c.stream, &graph), 0,
+                 "the capture was invalidated");
+    cr_assert_eq(
+        DRIVER("cuGraphInstantiateWithFlags", void **, void *, uint64_t)(&instance, graph, 0), 0);
+    cr_assert_eq(DRIVER("cuGraphLaunch", void *, void *)(instance, c.stream), 0);
+    cr_assert_eq(ad_driver.cuStreamSynchronize(c.stream), 0);
+    cr_expect_eq(*(int32_t *)values_of(c.marked), 7);
+    DRIVER("cuGraphExecDestroy", void *)(instance);
+    DRIVER("cuGraphDestroy", void *)(graph);
+    ad_driver.cuStreamDestroy(c.stream);
+}
+
+static ad_real square(const ad_real *x, void *user)
+{
+    (void)user;
+    return ad_mul(x[0], x[0]);
+}
+
+/* A view, and a tape that has saved its values, so both hold pooled memory. */
+typedef struct recording {
+    ad_tape *tape;
+    ad_view *view;
+    ad_real sum;
+} recording;
+
+static recording record_squares(void)
+{
+    recording r = {0};
+    cr_assert_not_null(r.tape = ad_tape_new());
+    OK(ad_view_new(&(ad_view_spec){AD_SHAPE(ITEMS), .space = AD_CUDA, .adjoint = true}, &r.view));
+    ad_view *x = VIEW(filled(ITEMS, 3), AD_SHAPE(ITEMS), .space = AD_CUDA, .adjoint = true);
+    OK(ad_tape_begin(r.tape));
+    OK(ad_input_view(x));
+    OK(ad_view_map(r.view, &x, 1, square, NULL, NULL));
+    OK(ad_view_dot(r.view, r.view, &r.sum));
+    OK(ad_view_fill(r.view, 0));
+    OK(ad_tape_end(r.tape));
+    return r;
+}
+
+static void *free_recording(void *given)
+{
+    recording *r = given;
+    ad_view_free(r->view);
+    ad_tape_free(r->tape);
+    return NULL;
+}
+
+TEST(gpu_capture, making_and_freeing_leave_a_capture_valid_on_cuda)
+{
+    require_gpu();
+    enum {
+        ON_THE_DEFAULT_STREAM,
+        ON_THE_CAPTURED_STREAM,
+        ON_ANOTHER_THREAD,
+        PLACES
+    };
+    for (unsigned flags = STREAM_BLOCKING; flags <= CU_STREAM_NON_BLOCKING; flags++)
+        for (int place = 0; place < PLACES; place++) {
+            recording r = record_squares();
+            const capture c = begin_capture(flags);
+            ad_stream_set(place == ON_THE_CAPTURED_STREAM ? c.stream : NULL);
+            ad_view *made = VIEW(NULL, AD_SHAPE(ITEMS), .space = AD_CUDA);
+            if (place == ON_ANOTHER_THREAD) {
+                pthread_t thread;
+                cr_assert_eq(pthread_create(&thread, NULL, free_recording, &r), 0);
+                cr_assert_eq(pthread_join(thread, NULL), 0);
+            } else {
+                free_recording(&r);
+            }
+            end_and_launch(c);
+            ALL_NEAR(values_of(made), filled(ITEMS, 0), ITEMS, 0);
+        }
+}
+
+TEST(gpu_capture, a_gradient_on_another_stream_leaves_a_capture_valid_on_cuda)
+{
+    require_gpu();
+    use_empty_cache(); /* so that kernels are compiled and loaded during the capture too */
+    const capture c = begin_capture(STREAM_BLOCKING);
+    void *own = NULL;
+    cr_assert_eq(ad_driver.cuStreamCreate(&own, CU_STREAM_NON_BLOCKING), 0);
+    ad_stream_set(own);
+    ad_view *x = VIEW(filled(ITEMS, 3), AD_SHAPE(ITEMS), .space = AD_CUDA, .adjoint = true);
+    ad_tape *tape = begun_tape();
+    ad_real sum;
+    OK(ad_input_view(x));
+    OK(ad_view_dot(x, x, &sum));
+    OK(ad_tape_end(tape));
+    OK(ad_grad(tape, sum, NULL, 0, NULL));
+    ALL_NEAR(adjoints_of(x), filled(ITEMS, 6), ITEMS, 0);
+    end_and_launch(c);
+    ad_driver.cuStreamDestroy(own);
+}
+
+TEST(gpu_capture, what_would_invalidate_a_capture_is_refused_on_cuda)
+{
+    require_gpu();
+    ad_view *x = VIEW(filled(ITEMS, 3), AD_SHAPE(ITEMS), .space = AD_CUDA);
+    ad_view *host = VIEW(NULL, AD_SHAPE(ITEMS));
+    ad_real sum;
+    const capture c = begin_capture(STREAM_BLOCKING);
+    FAILS(ad_view_fill(x, 1), AD_ERROR_STATE, "default stream");
+    FAILS(ad_fence(), AD_ERROR_STATE, "default stream");
+    ad_stream_set(c.stream);
+    FAILS(ad_fence(), AD_ERROR_STATE, "being captured");
+    FAILS(ad_view_sum(x, &sum), AD_ERROR_STATE, "being captured");
+    FAILS(ad_deep_copy(host, x), AD_ERROR_STATE, "being captured");
+    end_and_launch(c);
+    ALL_NEAR(values_of(x), filled(ITEMS, 3), ITEMS, 0);
+}
+
+TEST(gpu_capture, loops_on_the_captured_stream_join_the_graph_on_cuda)
+{
+    require_gpu();
+    ad_view *x = VIEW(filled(ITEMS, 3), AD_SHAPE(ITEMS), .space = AD_CUDA);
+    ad_view *y = VIEW(NULL, AD_SHAPE(ITEMS), .space = AD_CUDA);
+    const capture c = begin_capture(CU_STREAM_NON_BLOCKING);
+    ad_stream_set(c.stream);
+    OK(ad_view_map(y, &x, 1, square, NULL, NULL));
+    OK(ad_view_prefix_sum(y, y, 0, NULL)); /* which needs temporaries */
+    end_and_launch(c);
+    const double *sums = values_of(y);
+    for (int i = 0; i < ITEMS; i++)
+        SAME(sums[i], 9 * (i + 1));
+}
