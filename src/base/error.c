@@ -1,11 +1,24 @@
 #include "base/error.h"
 
 #include <adtape/detail/partner.h>
+#include <dlfcn.h>
+#include <link.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 static _Thread_local char message[AD_MESSAGE_SIZE];
+
+/* Makes dlclose leave this module in place, be it the shared library or a plug-in that holds the
+ * static one. Idle OpenMP workers run code that it brought in, threads call it as they exit, and
+ * the loader cannot always reuse its thread-local storage. Every static link includes this file. */
+__attribute__((constructor)) static void stay_loaded(void)
+{
+    Dl_info symbol;
+    struct link_map *module;
+    if (dladdr1((void *)stay_loaded, &symbol, (void **)&module, RTLD_DL_LINKMAP) && *module->l_name)
+        dlopen(module->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
 
 void ad_error_set(const char *format, ...)
 {
