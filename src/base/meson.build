@@ -1,1 +1,1 @@
-sources += files('arena.c', 'error.c', 'labels.c', 'library.c', 'memory.c')
+sources += files('arena.c', 'error.c', 'fpu.c', 'labels.c', 'library.c', 'memory.c', 'threads.c')

@@ -1,4 +1,5 @@
 /* The CPU executor's plans, its choice of instruction set, and when it compiles. */
+#include "base/fpu.h"
 #include "cpu/steps.h"
 #include "program/passes.h"
 
@@ -161,7 +162,15 @@ static ad_status prepare(ad_ir *ir, void **code)
 
 static ad_status run(const void *code, const ad_launch *launch)
 {
+    AD_HOLD_TRAPS;
     tiers *t = (tiers *)code;
+    /* libmvec reduces its arguments by rounding to nearest; in another direction, its sine is wrong
+     * in the third digit. The portable kernels call libm, which is right in all. */
+    if (!ad_fpu_rounds_to_nearest()) {
+        ad_cpu_plan portable = t->interpreted;
+        portable.kernels = &sets[0].kernels;
+        return ad_cpu_run(&portable, launch);
+    }
     if (!atomic_load(&t->is_compiled))
         warm(t, launch);
     return ad_cpu_run(atomic_load(&t->is_compiled) ? &t->compiled : &t->interpreted, launch);

@@ -3,11 +3,11 @@
  * Each row of the box is cut into chunks, and the chunks' sums are combined in
  * one binary tree. A thread's unit of work is a whole subtree, so the number of
  * threads changes no bit. */
+#include "base/threads.h"
 #include "cpu/steps.h"
 #include "view/memory.h"
 
 #include <omp.h>
-#include <pthread.h>
 #include <string.h>
 
 enum {
@@ -23,7 +23,10 @@ typedef struct job {
     int unit_levels; /* a unit has 2^unit_levels chunks */
     double *unit_sums;
     ad_status status;
+    bool shared; /* among several threads */
     char message[AD_MESSAGE_SIZE];
+    int64_t
+        next_unit; /* after the message, so that it shares no cache line with what is only read */
 } job;
 
 static inline double combine(ad_op op, double left, double right)
@@ -162,8 +165,9 @@ static void run_unit(const job *j, int64_t unit, double *memory, ad_tile *tile, 
     }
 }
 
-static void work(job *j, int64_t *next_unit, bool shared)
+static void work(void *context)
 {
+    job *j = context;
     const ad_cpu_plan *plan = j->plan;
     const size_t reductions = plan->reductions.count, calls = plan->call_width * plan->lanes;
     const size_t table = plan->borrows ? plan->memory_size : 0;
@@ -171,7 +175,7 @@ static void work(job *j, int64_t *next_unit, bool shared)
     const size_t bytes = sizeof(double) * (table + plan->memory_size + centres + calls +
                                            reductions * (size_t)(AD_SUM_LANES + j->unit_levels));
     void *memory = NULL;
-    ad_tile tile = {.plan = plan, .launch = j->launch, .shared = shared};
+    ad_tile tile = {.plan = plan, .launch = j->launch, .shared = j->shared};
     if ((tile.status = ad_host_memory.allocate(bytes, true, &memory)) == AD_OK) {
         tile.memory = memory;
         tile.where = (double **)((double *)memory + plan->memory_size);
@@ -181,8 +185,9 @@ static void work(job *j, int64_t *next_unit, bool shared)
         tile.centres = (ad_centre *)(tile.sums + reductions * AD_SUM_LANES);
         tile.calls = (double *)tile.centres + centres;
         compute_scalars(j, memory);
-        for (int64_t unit; tile.status == AD_OK &&
-                           (unit = __atomic_fetch_add(next_unit, 1, __ATOMIC_RELAXED)) < j->units;)
+        for (int64_t unit;
+             tile.status == AD_OK &&
+             (unit = __atomic_fetch_add(&j->next_unit, 1, __ATOMIC_RELAXED)) < j->units;)
             run_unit(j, unit, memory, &tile, tile.calls + calls);
         ad_host_memory.release(memory, bytes, true);
     }
@@ -192,7 +197,7 @@ static void work(job *j, int64_t *next_unit, bool shared)
     if (tile.status != AD_OK && __atomic_compare_exchange_n(&j->status, &none, tile.status, false,
                                                             __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
         memcpy(j->message, ad_last_error(), sizeof j->message);
-        __atomic_store_n(next_unit, j->units, __ATOMIC_RELAXED);
+        __atomic_store_n(&j->next_unit, j->units, __ATOMIC_RELAXED);
     }
 }
 
@@ -217,17 +222,6 @@ static void write_reductions(const job *j)
 #define WRITE(T) ((T *)place->data)[instr->column * place->column_stride] = (T)total;
         AD_FOR_TYPE(plan->ir.ports.items[instr->port].type, WRITE)
     }
-}
-
-/* A forked child would wait for good on GCC's OpenMP threads, which it does not inherit. */
-static void release_threads(void)
-{
-    omp_pause_resource_all(omp_pause_soft);
-}
-
-static void prepare_for_forks(void)
-{
-    pthread_atfork(release_threads, NULL, NULL);
 }
 
 static int choose_threads(int asked, double useful)
@@ -263,15 +257,11 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
     if (launch->tallies)
         memset(launch->tallies, 0, AD_MAX_TALLIES * sizeof *launch->tallies);
 
-    int64_t next_unit = 0;
-    if (threads > 1) {
-        static pthread_once_t once = PTHREAD_ONCE_INIT;
-        pthread_once(&once, prepare_for_forks);
-#pragma omp parallel num_threads(threads)
-        work(&j, &next_unit, true);
-    } else if (j.units) {
-        work(&j, &next_unit, false);
-    }
+    j.shared = threads > 1;
+    if (j.shared)
+        ad_threads_run(threads, work, &j);
+    else if (j.units)
+        work(&j);
     if (j.status != AD_OK)
         return ad_fail(j.status, "%s", j.message);
     write_reductions(&j);

@@ -2,6 +2,8 @@
  * add their own, and the spare is never found again. */
 #include "program/plans.h"
 
+#include "base/fpu.h"
+
 #include <string.h>
 
 ad_when ad_when_to_compile(void)
@@ -25,6 +27,7 @@ ad_status ad_plans_get(ad_plans *plans, ad_space space, const void *key, size_t 
             return AD_OK;
         }
 
+    AD_HOLD_TRAPS;
     AD_SCOPED_IR ir = {0};
     bool relaxed = false;
     void *code;
