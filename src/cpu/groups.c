@@ -27,7 +27,8 @@ static bool can_join(const sorting *s, ad_ref i)
         [AD_OP_SIGN] = true,    [AD_OP_SHARE] = true};
     const ad_instr *instr = &s->ir->code.items[i];
     if (instr->kind == AD_APPLY)
-        return !s->uniform[i] && (in_vectors_h[instr->op] || s->math[instr->op]);
+        return !s->uniform[i] && !ad_is_exact(instr) &&
+               (in_vectors_h[instr->op] || s->math[instr->op]);
     if (instr->kind != AD_LOAD && instr->kind != AD_STORE)
         return false;
     const ad_port *port = &s->ir->ports.items[instr->port];

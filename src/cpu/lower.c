@@ -26,6 +26,8 @@ static void lower_arithmetic(ad_lowering *l, ad_ref i)
     const ad_instr *instr = &l->code[i], *first = &l->code[l->absorbed[i]];
     ad_ref args[] = {instr->args[0], instr->args[1], instr->args[2]};
     ad_step step = {.kernel = AD_OP_KERNEL(instr->op), .instr = i};
+    if (ad_is_exact(instr) && l->plan->kernels->math[instr->op])
+        step.kernel = AD_EXACT_KERNEL(instr->op);
     int arity = AD_MIN(ad_ops[instr->op].arity, 3);
     if (l->absorbed[i]) {
         const bool right = instr->args[1] == l->absorbed[i];

@@ -23,6 +23,8 @@ enum {
 
 /* Arithmetic kernels come in 8 variants: bit k says that operand k is a scalar. */
 #define AD_OP_KERNEL(op) (8 * (op))
+/* A function of libmvec has at most two operands, which leaves room for its variants on libm. */
+#define AD_EXACT_KERNEL(op) (AD_OP_KERNEL(op) + 4)
 #define AD_PAIR_KERNEL(first, second, reversed)                                                    \
     (8 * (AD_OP_COUNT + ((first)*AD_ARITHMETIC + (second)) * 2 + (reversed)))
 enum {

@@ -1,5 +1,6 @@
 /* ad_compile: names a recording's arguments and results, and freezes it. */
 #include "freeze/freeze.h"
+#include "program/passes.h"
 #include "program/program.h"
 
 #include <inttypes.h>
@@ -110,7 +111,8 @@ static ad_status compile(const ad_tape *tape, const ad_span *arguments, const ad
                                          .column = column});
     for (size_t i = 1; i <= tape->labels.list.count; i++)
         AD_TRY(ad_labels_add(&program->labels, ad_labels_text(&tape->labels, i), &(uint32_t){0}));
-    return ad_builder_finish(&builder, &program->function);
+    AD_TRY(ad_builder_finish(&builder, &program->function));
+    return ad_ir_mark_exact(&program->function);
 }
 
 ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argument_count,

@@ -1,5 +1,6 @@
 /* Turns marks into code, and finds which values are affine in the indices. */
 #include "loop/analysis.h"
+#include "program/passes.h"
 
 #include <math.h>
 
@@ -180,5 +181,7 @@ ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *bod
     ad_analysis a = {&builder, body, trace->views.items, .one = ad_emit_constant(&builder, 1)};
     const ad_status status = translate_all(&a, trace);
     free(a.elements.items);
-    return status == AD_OK ? ad_builder_finish(&builder, &body->function) : status;
+    AD_TRY(status);
+    AD_TRY(ad_builder_finish(&builder, &body->function));
+    return ad_ir_mark_exact(&body->function);
 }

@@ -31,6 +31,10 @@ typedef struct ad_op_info {
 
 extern const ad_op_info ad_ops[AD_OP_COUNT];
 
+/* Whether the value comes from a function that libraries round in different ways, as they do exp.
+ * All other operations have the same bits on every executor. */
+bool ad_op_is_approximate(ad_op op);
+
 /* Operands beyond the arity are ignored. */
 double ad_op_value(ad_op op, double a, double b, double c);
 #endif

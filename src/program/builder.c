@@ -141,9 +141,12 @@ ad_ref ad_emit_copy(ad_builder *builder, const ad_instr *instr, const ad_ref *na
     const ad_instr copy = ad_instr_renamed(*instr, names);
     builder->derived = copy.derived;
     builder->label = copy.label;
-    if (copy.kind == AD_APPLY)
-        return ad_emit_op(builder, copy.op, copy.args[0], copy.args[1], copy.args[2]);
-    return ad_emit(builder, copy);
+    if (copy.kind != AD_APPLY)
+        return ad_emit(builder, copy);
+    builder->marks = copy.marks;
+    const ad_ref name = ad_emit_op(builder, copy.op, copy.args[0], copy.args[1], copy.args[2]);
+    builder->marks = 0;
+    return name;
 }
 
 void ad_emit_call(ad_builder *builder, uint32_t function, bool pullback, const ad_ref *operands,

@@ -22,6 +22,7 @@ typedef struct ad_builder {
     /* Stamped on what is written. */
     bool derived;
     uint32_t label;
+    uint64_t marks; /* on the operations that can have them; 0 between calls */
 } ad_builder;
 
 /* Empty code, with the frame of `model` unless that is NULL. */

@@ -116,7 +116,7 @@ static ad_ref draw(ad_builder *builder, ad_ref number, bool normal)
                    (ad_instr){.kind = AD_DRAW, .bits = bits + (normal ? AD_DRAW_NORMAL : 0)});
 }
 
-ad_ref ad_emit_fused(ad_builder *builder, ad_fused op, const ad_ref *operands, size_t count)
+static ad_ref expand(ad_builder *builder, ad_fused op, const ad_ref *operands, size_t count)
 {
     switch (op) {
     case AD_FUSED_SUM:
@@ -144,4 +144,12 @@ ad_ref ad_emit_fused(ad_builder *builder, ad_fused op, const ad_ref *operands, s
         break;
     }
     return 0;
+}
+
+ad_ref ad_emit_fused(ad_builder *builder, ad_fused op, const ad_ref *operands, size_t count)
+{
+    builder->marks = AD_SEAM;
+    const ad_ref value = expand(builder, op, operands, count);
+    builder->marks = 0;
+    return value;
 }

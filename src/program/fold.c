@@ -3,6 +3,7 @@
 #include "program/builder.h"
 
 #include "ops/special.h"
+#include "program/passes.h"
 
 #define UNFOLDED UINT32_MAX
 
@@ -157,7 +158,10 @@ ad_ref ad_emit_op(ad_builder *builder, ad_op op, ad_ref a, ad_ref b, ad_ref c)
         return ad_emit_constant(builder, ad_op_value(op, x->constant, y->constant, z->constant));
     /* Constants go last, and other operands in order. */
     const bool swap = commutes(op) && (a_is_constant || (!b_is_constant && a > b));
-    const ad_instr instr = {.kind = AD_APPLY, .op = op, .args = {swap ? b : a, swap ? a : b, c}};
+    const ad_instr instr = {.kind = AD_APPLY,
+                            .op = op,
+                            .args = {swap ? b : a, swap ? a : b, c},
+                            .marks = builder->marks ? builder->marks & ad_op_marks(op) : 0};
     const ad_ref folded = fold(builder, op, instr.args[0], instr.args[1], c);
     if (folded != UNFOLDED)
         return folded;

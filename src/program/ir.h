@@ -52,6 +52,12 @@ typedef enum ad_kind {
     AD_TURN    /* the reverse sweep begins here */
 } ad_kind;
 
+/* The marks of an operation. Two that differ in them are not merged. */
+enum {
+    AD_EXACT = 1, /* a function whose last bits matter, so no faster version will do; see edges.c */
+    AD_SEAM = 2   /* a test or a root within a continuous function, so it makes no jump */
+};
+
 typedef struct ad_instr {
     ad_kind kind : 5;
     ad_op op : 7;
@@ -61,6 +67,7 @@ typedef struct ad_instr {
     union {
         double constant;
         uint64_t bits;
+        uint64_t marks; /* of AD_APPLY */
         struct {
             uint32_t port, column;
         };
@@ -121,6 +128,11 @@ static inline bool ad_is_call_part(const ad_instr *instr)
 static inline bool ad_applies(const ad_instr *instr, ad_op op)
 {
     return instr->kind == AD_APPLY && instr->op == op;
+}
+
+static inline bool ad_is_exact(const ad_instr *instr)
+{
+    return instr->kind == AD_APPLY && instr->marks & AD_EXACT;
 }
 
 static inline ad_instr ad_instr_renamed(ad_instr instr, const ad_ref *names)

@@ -3,6 +3,7 @@ sources += files(
   'builder.c',
   'contract.c',
   'cut.c',
+  'edges.c',
   'expand.c',
   'fold.c',
   'ir.c',

@@ -1,0 +1,215 @@
+/* Finds the functions whose last bits decide something, and marks them AD_EXACT.
+ *
+ * Executors have fast versions of exp, log10 and the like, which may be a few ULP from libm's. That
+ * is harmless until the value meets an edge: a step, a comparison, an integer, or the end of a
+ * function's domain. There one ULP can turn 7 into 8, or 0 into NaN.
+ *
+ *     v1 = log10(x)          marked, since ceil follows
+ *     v2 = ceil(v1)
+ *     v3 = exp(y)            not marked: fmax is continuous, and the operand of sqrt is positive
+ *     v4 = fmax(v2, sqrt(v3))
+ *
+ * One walk back from the effects finds how much of each value must be as libm would have it. The
+ * pass runs before differentiation, so a value has the same bits with and without its derivatives,
+ * and a sweep that computes it again takes the same side of each edge. */
+#include "program/passes.h"
+
+#include <math.h>
+
+/* Each asks for more than the one before. */
+typedef enum demand {
+    NOTHING,
+    /* A pole lies at 0. Few programs go there, so only f(x) - y is expected to cancel. */
+    POLE,
+    SIGN, /* whether it is negative */
+    BITS
+} demand;
+
+/* What an operation asks of its first two operands, whatever becomes of its value. */
+static const demand edges[AD_OP_COUNT][2] = {[AD_OP_LT] = {BITS, BITS},
+                                             [AD_OP_LE] = {BITS, BITS},
+                                             [AD_OP_GT] = {BITS, BITS},
+                                             [AD_OP_GE] = {BITS, BITS},
+                                             [AD_OP_EQ] = {BITS, BITS},
+                                             [AD_OP_NE] = {BITS, BITS},
+                                             [AD_OP_SAME] = {BITS, BITS},
+                                             [AD_OP_AND] = {BITS, BITS},
+                                             [AD_OP_OR] = {BITS, BITS},
+                                             [AD_OP_NOT] = {BITS},
+                                             [AD_OP_SELECT] = {BITS},
+                                             [AD_OP_FLOOR] = {BITS},
+                                             [AD_OP_CEIL] = {BITS},
+                                             [AD_OP_TRUNC] = {BITS},
+                                             [AD_OP_ROUND] = {BITS},
+                                             [AD_OP_RINT] = {BITS},
+                                             [AD_OP_FMOD] = {BITS, BITS},
+                                             [AD_OP_REMAINDER] = {BITS, BITS},
+                                             [AD_OP_COPYSIGN] = {NOTHING, SIGN},
+                                             [AD_OP_ATAN2] = {SIGN},
+                                             [AD_OP_SQRT] = {SIGN},
+                                             [AD_OP_POW] = {SIGN, BITS},
+                                             [AD_OP_ASIN] = {BITS},
+                                             [AD_OP_ACOS] = {BITS},
+                                             [AD_OP_ACOSH] = {BITS},
+                                             [AD_OP_ATANH] = {BITS},
+                                             [AD_OP_LOG1P] = {BITS},
+                                             [AD_OP_NORMCDFINV] = {BITS},
+                                             [AD_OP_DIV] = {NOTHING, POLE},
+                                             [AD_OP_LOG] = {POLE},
+                                             [AD_OP_LOG2] = {POLE},
+                                             [AD_OP_LOG10] = {POLE},
+                                             [AD_OP_LGAMMA] = {POLE},
+                                             [AD_OP_TGAMMA] = {POLE},
+                                             [AD_OP_DIGAMMA] = {POLE}};
+
+/* How the sign of a value follows from those of its operands. */
+typedef enum sign_rule {
+    UNKNOWN,
+    NEVER_NEGATIVE,
+    SAME_AS_FIRST,
+    PRODUCT, /* their signs decide it, and it is negative only if one of them is */
+    SUM      /* it is negative only if one of them is */
+} sign_rule;
+
+static const sign_rule signs[AD_OP_COUNT] = {[AD_OP_EXP] = NEVER_NEGATIVE,
+                                             [AD_OP_EXP2] = NEVER_NEGATIVE,
+                                             [AD_OP_COSH] = NEVER_NEGATIVE,
+                                             [AD_OP_ERFC] = NEVER_NEGATIVE,
+                                             [AD_OP_SQRT] = NEVER_NEGATIVE,
+                                             [AD_OP_HYPOT] = NEVER_NEGATIVE,
+                                             [AD_OP_FABS] = NEVER_NEGATIVE,
+                                             [AD_OP_FDIM] = NEVER_NEGATIVE,
+                                             [AD_OP_SIGMOID] = NEVER_NEGATIVE,
+                                             [AD_OP_SOFTPLUS] = NEVER_NEGATIVE,
+                                             [AD_OP_NORMCDF] = NEVER_NEGATIVE,
+                                             [AD_OP_NORMPDF] = NEVER_NEGATIVE,
+                                             [AD_OP_STOP_GRADIENT] = SAME_AS_FIRST,
+                                             [AD_OP_ATTACH] = SAME_AS_FIRST,
+                                             [AD_OP_POW] = SAME_AS_FIRST,
+                                             [AD_OP_POWI] = SAME_AS_FIRST,
+                                             [AD_OP_LDEXP] = SAME_AS_FIRST,
+                                             [AD_OP_CBRT] = SAME_AS_FIRST,
+                                             [AD_OP_EXPM1] = SAME_AS_FIRST,
+                                             [AD_OP_LOG1P] = SAME_AS_FIRST,
+                                             [AD_OP_ATAN] = SAME_AS_FIRST,
+                                             [AD_OP_SINH] = SAME_AS_FIRST,
+                                             [AD_OP_TANH] = SAME_AS_FIRST,
+                                             [AD_OP_ERF] = SAME_AS_FIRST,
+                                             [AD_OP_MUL] = PRODUCT,
+                                             [AD_OP_MULZ] = PRODUCT,
+                                             [AD_OP_DIV] = PRODUCT,
+                                             [AD_OP_FMAX] = PRODUCT,
+                                             [AD_OP_FMIN] = PRODUCT,
+                                             [AD_OP_ADD] = SUM,
+                                             [AD_OP_FMA] = SUM};
+
+typedef struct walk {
+    const ad_ir *ir;
+    const bool *never_negative; /* by instruction */
+} walk;
+
+uint64_t ad_op_marks(ad_op op)
+{
+    const bool has_edge = edges[op][0] > POLE || edges[op][1] > POLE;
+    return (ad_op_is_approximate(op) ? AD_EXACT : 0) | (has_edge ? AD_SEAM : 0);
+}
+
+static bool is_even_power(const walk *w, const ad_instr *instr)
+{
+    const ad_instr *second = &w->ir->code.items[instr->args[1]];
+    if (instr->op == AD_OP_POWI || instr->op == AD_OP_POW)
+        return second->kind == AD_CONSTANT && fmod(second->constant, 2) == 0;
+    return instr->op == AD_OP_MUL && instr->args[0] == instr->args[1];
+}
+
+static bool is_never_negative(const walk *w, const ad_instr *instr)
+{
+    if (instr->kind != AD_APPLY)
+        return instr->kind == AD_CONSTANT && !signbit(instr->constant);
+    const bool a = w->never_negative[instr->args[0]], b = w->never_negative[instr->args[1]],
+               c = w->never_negative[instr->args[2]];
+    if (instr->op == AD_OP_FMAX)
+        return a || b;
+    if (instr->op == AD_OP_SELECT)
+        return b && c;
+    const sign_rule rule = signs[instr->op];
+    return rule == NEVER_NEGATIVE || is_even_power(w, instr) || (rule == SAME_AS_FIRST && a) ||
+           ((rule == PRODUCT || rule == SUM) && a && b && c);
+}
+
+/* Whether it is a test for a NaN or an infinity, which a few ULP do not change. */
+static bool classifies(const walk *w, const ad_instr *instr)
+{
+    const ad_instr *second = &w->ir->code.items[instr->args[1]];
+    const bool compares = instr->op == AD_OP_LT || instr->op == AD_OP_EQ || instr->op == AD_OP_NE;
+    return compares && (instr->args[0] == instr->args[1] ||
+                        (second->kind == AD_CONSTANT && isinf(second->constant)));
+}
+
+static bool is_approximate(const ad_instr *instr)
+{
+    return instr->kind == AD_APPLY && ad_op_is_approximate(instr->op);
+}
+
+/* What the operation's own edges ask of operand k. */
+static demand asked_by_edge(const walk *w, const ad_instr *instr, int k)
+{
+    const bool is_far_from_edge =
+        (instr->op == AD_OP_LOG1P || instr->op == AD_OP_POW) && w->never_negative[instr->args[0]];
+    return k == 2 || instr->marks & AD_SEAM || is_far_from_edge ? NOTHING : edges[instr->op][k];
+}
+
+/* What operand k must have, for the operation's value to have what is `wanted`. */
+static demand asked_by_users(const walk *w, const ad_instr *instr, int k, demand wanted)
+{
+    if (wanted == NOTHING || (instr->op == AD_OP_ATTACH && k > 0))
+        return NOTHING;
+    const sign_rule rule = signs[instr->op];
+    if (wanted == BITS || rule == PRODUCT || rule == SAME_AS_FIRST || instr->op == AD_OP_NEG ||
+        instr->op == AD_OP_SELECT)
+        return wanted;
+    if (wanted == SIGN)
+        return BITS;
+    const ad_instr *code = w->ir->code.items;
+    const bool cancels = instr->op == AD_OP_SUB && (is_approximate(&code[instr->args[0]]) ||
+                                                    is_approximate(&code[instr->args[1]]));
+    return cancels ? BITS : NOTHING;
+}
+
+static demand asked_of_operand(const walk *w, const ad_instr *instr, int k, demand wanted)
+{
+    if (instr->kind == AD_APPLY) {
+        const demand own = asked_by_edge(w, instr, k), passed = asked_by_users(w, instr, k, wanted);
+        return classifies(w, instr) ? NOTHING : AD_MAX(own, passed);
+    }
+    if (instr->kind == AD_STORE && k == AD_VALUE) {
+        const ad_type type = w->ir->ports.items[instr->port].type;
+        return type == AD_INT32 || type == AD_INT64 ? BITS : NOTHING;
+    }
+    /* This leaves rows, masks, guards, and the operands of users' functions, which may branch. */
+    return BITS;
+}
+
+ad_status ad_ir_mark_exact(ad_ir *function)
+{
+    ad_instr *code = function->code.items;
+    const size_t length = function->code.count;
+    AD_SCOPED bool *never_negative = ad_array_new(length, sizeof *never_negative);
+    AD_SCOPED uint8_t *demands = ad_array_new(length, sizeof *demands);
+    if (!never_negative || !demands)
+        return ad_fail_memory();
+    const walk w = {.ir = function, .never_negative = never_negative};
+    for (size_t i = 0; i < length; i++)
+        never_negative[i] = is_never_negative(&w, &code[i]);
+    for (size_t i = length; i-- > 1;) {
+        const demand wanted = demands[i] < BITS && never_negative[i] ? NOTHING : demands[i];
+        if (wanted == BITS && is_approximate(&code[i]))
+            code[i].marks |= AD_EXACT;
+        for (int k = 0; k < 3; k++) {
+            const ad_ref operand = code[i].args[k];
+            const demand asked = operand ? asked_of_operand(&w, &code[i], k, wanted) : NOTHING;
+            demands[operand] = (uint8_t)AD_MAX(demands[operand], asked);
+        }
+    }
+    return AD_OK;
+}
