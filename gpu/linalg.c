@@ -76,7 +76,7 @@ static ad_status add_handle(provider *to, const ad_context *context, handle **ad
         return ad_fail_memory();
     AD_RELAX_CAPTURE_MODE;
     int result = (*to->create)(&made->opaque);
-    if (result != 0 && ad_context_trim(context, 0))
+    if (result != 0 && ad_context_trim(context))
         result = (*to->create)(&made->opaque);
     if (result != 0) {
         free(made);

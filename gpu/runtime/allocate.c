@@ -10,8 +10,9 @@
 #include <stdio.h>
 
 enum {
-    /* What a trimmed pool may keep unused: two of the driver's blocks. That spares small problems
-     * the wait for the device, and the 2.5 ms per GiB that it takes to unmap and map again. */
+    /* What a pool may hold unused and not be trimmed: two of the driver's blocks. That spares small
+     * problems the wait for the device, and the 2.5 ms per GiB that it takes to unmap and map
+     * again. */
     KEPT_BYTES = 64 << 20
 };
 
@@ -69,9 +70,14 @@ static size_t pool_bytes(const ad_context *context, int attribute)
 static void release_pooled_now(const ad_context *owner, void *data, size_t bytes)
 {
     AD_SCOPED_CONTEXT void *pushed = ad_context_push(ad_context_handle(owner));
-    if (pushed)
+    if (pushed) {
+        /* cuMemFree would not wait, and the pool would go on counting the memory as used. */
         ad_context_drain();
-    ad_driver.cuMemFree(data);
+        ad_driver.cuMemFreeAsync(data, owner->stream);
+        ad_driver.cuStreamSynchronize(owner->stream);
+    } else {
+        ad_driver.cuMemFree(data);
+    }
     const size_t reserved = pool_bytes(owner, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
     ad_driver.cuMemPoolTrimTo(owner->pool, reserved - AD_MIN(bytes, reserved));
 }
@@ -124,11 +130,12 @@ void ad_cuda_release_pinned(void *data, size_t bytes)
 void ad_cuda_trim(void)
 {
     for (const ad_context *context = ad_context_first(); context; context = context->next) {
-        const size_t kept = pool_bytes(context, CU_MEMPOOL_ATTR_USED_MEM_CURRENT) + KEPT_BYTES;
-        if (pool_bytes(context, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) <= kept)
+        AD_RELAX_CAPTURE_MODE;
+        if (pool_bytes(context, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) <=
+            pool_bytes(context, CU_MEMPOOL_ATTR_USED_MEM_CURRENT) + KEPT_BYTES)
             continue;
         AD_SCOPED_CONTEXT void *pushed = ad_context_push(ad_context_handle(context));
         if (pushed)
-            ad_context_trim(context, kept);
+            ad_context_trim(context);
     }
 }

@@ -201,11 +201,11 @@ void ad_context_drain(void)
         ad_driver.cuMemFree(byte);
 }
 
-bool ad_context_trim(const ad_context *context, size_t kept_bytes)
+bool ad_context_trim(const ad_context *context)
 {
     if (!context->pool)
         return false;
     AD_RELAX_CAPTURE_MODE;
     ad_context_drain(); /* memory whose release is still queued cannot go */
-    return ad_driver.cuMemPoolTrimTo(context->pool, kept_bytes) == CUDA_SUCCESS;
+    return ad_driver.cuMemPoolTrimTo(context->pool, 0) == CUDA_SUCCESS;
 }

@@ -46,16 +46,16 @@ void ad_context_pop(void **pushed);
 /* Waits for every stream of the current context that is not being captured. */
 void ad_context_drain(void);
 
-/* Shrinks the current context's pool to `kept_bytes`, or to what is in use. False if there is no
- * pool. */
-bool ad_context_trim(const ad_context *context, size_t kept_bytes);
+/* Gives the unused memory of the current context's pool back to the device.
+ * False if there is no pool. */
+bool ad_context_trim(const ad_context *context);
 
 /* The result of a driver call, which is made again if the pool may hold the
  * memory that it lacked. */
 #define AD_WITH_ROOM(context, call)                                                                \
     __extension__({                                                                                \
         const int first_ = (call);                                                                 \
-        first_ == CUDA_ERROR_OUT_OF_MEMORY &&ad_context_trim(context, 0) ? (call) : first_;        \
+        first_ == CUDA_ERROR_OUT_OF_MEMORY &&ad_context_trim(context) ? (call) : first_;           \
     })
 
 #endif

@@ -7,6 +7,7 @@
 enum {
     ITEMS = 1000,
     STREAM_BLOCKING = 0,
+    CAPTURE_ACTIVE = 1,
     CAPTURE_MODE_GLOBAL = 0 /* the strictest, and the default of every framework */
 };
 
@@ -24,6 +25,12 @@ static capture begin_capture(unsigned stream_flags)
     cr_assert_eq(DRIVER("cuStreamBeginCapture_v2", void *, int)(c.stream, CAPTURE_MODE_GLOBAL), 0);
     cr_assert_eq(ad_driver.cuMemsetD8Async(byte, 7, 1, c.stream), 0);
     return c;
+}
+
+static bool is_valid(capture c)
+{
+    int status = 0;
+    return ad_driver.cuStreamIsCapturing(c.stream, &status) == 0 && status == CAPTURE_ACTIVE;
 }
 
 static void end_and_launch(capture c)
@@ -93,6 +100,7 @@ TEST(gpu_capture, making_and_freeing_leave_a_capture_valid_on_cuda)
             const capture c = begin_capture(flags);
             ad_stream_set(place == ON_THE_CAPTURED_STREAM ? c.stream : NULL);
             ad_view *made = VIEW(NULL, AD_SHAPE(ITEMS), .space = AD_CUDA);
+            cr_assert(is_valid(c), "after allocating, with flags %u in place %d", flags, place);
             if (place == ON_ANOTHER_THREAD) {
                 pthread_t thread;
                 cr_assert_eq(pthread_create(&thread, NULL, free_recording, &r), 0);
@@ -100,6 +108,7 @@ TEST(gpu_capture, making_and_freeing_leave_a_capture_valid_on_cuda)
             } else {
                 free_recording(&r);
             }
+            cr_assert(is_valid(c), "after freeing, with flags %u in place %d", flags, place);
             end_and_launch(c);
             ALL_NEAR(values_of(made), filled(ITEMS, 0), ITEMS, 0);
         }
