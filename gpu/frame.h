@@ -9,6 +9,7 @@ enum {
     AD_FOLD_BLOCK = 256, /* threads that combine partial sums */
     AD_FOLD_RUN = 8,     /* the partial sums that each of them takes */
     AD_STEPS_AHEAD = 16, /* that the interpreter prefetches */
+    AD_FOLD_TALLY = 3,   /* counts the totals that are not finite */
     AD_FOLD_GROUP = AD_FOLD_BLOCK * AD_FOLD_RUN
 };
 
@@ -51,9 +52,9 @@ typedef struct ad_header {
     double *scratch; /* by block, slot and thread */
     long long slots;
     const ad_gpu_step *steps;
-    unsigned long long *tallies;
-    ad_partials partials; /* one per warp, or what a fold reads */
-    ad_partials folded;   /* what a fold writes; with no data, it writes the ports */
+    unsigned long long *tallies; /* NULL if the code has none */
+    ad_partials partials;        /* one per warp, or what a fold reads */
+    ad_partials folded;          /* what a fold writes; with no data, it writes the ports */
 } ad_header;
 
 #endif

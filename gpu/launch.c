@@ -7,6 +7,8 @@
 
 #define MAX_SHARE (INT64_C(1) << 30)
 
+_Static_assert((int)AD_FOLD_TALLY == (int)AD_TALLY_NONFINITE_TOTALS, "kernels keep that tally");
+
 typedef struct frame {
     ad_header header;
     int64_t words[AD_MAX_FRAME_WORDS];
@@ -96,7 +98,8 @@ static ad_status queue(const ad_gpu_plan *p, frame *f, const workspace *w, int64
         shares = (ad_partials){groups.data + reductions * w->groups, 0, (long long)w->shares};
         totals = (ad_partials){shares.data + reductions * w->shares, 0, 1};
         header->uniforms = totals.data + reductions;
-        header->tallies = (unsigned long long *)(header->uniforms + p->pieces.uniforms);
+        if (p->pieces.has_tallies)
+            header->tallies = (unsigned long long *)(header->uniforms + p->pieces.uniforms);
     }
     if (!launch->totals)
         totals.data = NULL;

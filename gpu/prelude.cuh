@@ -342,9 +342,13 @@ AD_SPECIAL void ad_fold(const ad_frame &f, const ad_fold_target *reductions)
     /* Else a sum would be -0 only where no leaf is missing. */
     if (target.op == AD_OP_ADD)
         total += 0.0;
-    if (f.folded.data)
+    if (f.folded.data) {
         f.folded.data[r * f.folded.stride + group] = total;
-    else if (target.is_float)
+        return;
+    }
+    if (f.tallies && !(fabs(target.is_float ? (double)(float)total : total) < INFINITY))
+        atomicAdd(&f.tallies[AD_FOLD_TALLY], 1ULL);
+    if (target.is_float)
         *ad_row<float>(f.places[target.port], 0, target.column) = (float)total;
     else
         *ad_row<double>(f.places[target.port], 0, target.column) = total;

@@ -3,8 +3,10 @@
  * "Zero wins" costs more than the product it protects, and is seldom needed. So a
  * batch first runs without it, and again with it if any item came out as NaN. */
 #include "batch/code.h"
+#include "batch/node.h"
 #include "batch/parts.h"
 #include "ledger/copy.h"
+#include "tape/tape.h"
 
 #include <inttypes.h>
 
@@ -43,6 +45,7 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
     const ad_view *list = &binding->views[list_port];
     ad_signature signature = {.differentiate = binding->differentiate,
                               .relax = true,
+                              .uncounted = binding->uncounted,
                               .has_row = row != NULL,
                               .has_spreads = binding->sums.has_spreads};
     const size_t key_size =
@@ -73,12 +76,16 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
         if (tallies[AD_TALLY_NONFINITE] < suspects)
             atomic_store(&quick->distrusted, true);
     }
+    if (tallies[AD_TALLY_LONG_INTEGERS])
+        return ad_fail_long_integer();
     *report = (ad_batch_report){.diverged = tallies[AD_TALLY_DIVERGED],
                                 .nonfinite = tallies[AD_TALLY_NONFINITE],
                                 .paths = 1,
                                 .first_item = binding->first_item,
                                 .items = binding->items};
-    return AD_OK;
+    /* A row is checked when it is written to the views, after all parts have been added. */
+    return !row && tallies[AD_TALLY_NONFINITE_TOTALS] && !report->nonfinite ? ad_fail_overflow()
+                                                                            : AD_OK;
 }
 
 ad_status ad_replay(const ad_program *program, const ad_binding *binding, double *row,
@@ -103,28 +110,43 @@ static ad_status replay_part(void *program, const ad_binding *part, double *row,
     return ad_replay(program, part, row, report);
 }
 
-static ad_status run(const ad_program *program, const ad_batch_call *call)
+ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
+                       ad_batch_report *report)
 {
-    ad_batch_report ignored, *report = ad_batch_begin(call->options, &ignored);
-    if (!program)
-        return ad_fail(AD_ERROR_ARGUMENT, "the program is NULL; make one with ad_compile");
-    size_t widths[2 * AD_MAX_ARGUMENTS];
-    for (size_t p = 0; p < program->function.ports.count; p++)
-        widths[p] = program->function.ports.items[p].width;
-    ad_binding binding;
-    AD_TRY(ad_bind(call, widths, program->argument_count, program->result_count, &binding));
-    if (binding.summary || binding.progress || binding.first_item ||
-        (call->options && call->options->offload))
-        AD_TRY(ad_parts_run(&(ad_runner){replay_part, (void *)program, 0}, &binding, report));
+    AD_TRY(ad_binding_will_write(binding));
+    if (binding->summary || binding->progress || binding->first_item || binding->offload)
+        AD_TRY(ad_parts_run(&(ad_runner){replay_part, (void *)program, 0}, binding, report));
     else
-        AD_TRY(ad_replay(program, &binding, NULL, report));
+        AD_TRY(ad_replay(program, binding, NULL, report));
     if (report->diverged)
         return ad_fail(AD_ERROR_DIVERGED,
                        "%" PRId64 " of %" PRId64 " items left the recorded path, so their rows are "
                        "NaN and no sum counts them; use ad_select instead of the branch, or run "
                        "the function as an ad_model",
-                       report->diverged, binding.items);
+                       report->diverged, binding->items);
     return AD_OK;
+}
+
+static ad_status bind_program(const ad_program *program, const ad_batch_call *call,
+                              ad_binding *binding)
+{
+    if (!program)
+        return ad_fail(AD_ERROR_ARGUMENT, "the program is NULL; make one with ad_compile");
+    size_t widths[2 * AD_MAX_ARGUMENTS];
+    for (size_t p = 0; p < program->function.ports.count; p++)
+        widths[p] = program->function.ports.items[p].width;
+    return ad_bind(call, widths, program->argument_count, program->result_count, binding);
+}
+
+static ad_status run(const ad_program *program, const ad_batch_call *call)
+{
+    ad_batch_report ignored, *report = ad_batch_begin(call->options, &ignored);
+    ad_binding binding;
+    AD_TRY(ad_tape_keep(bind_program(program, call, &binding)));
+    if (ad_batch_is_node(&binding))
+        return ad_tape_keep(ad_batch_record(program, &binding, report));
+    AD_TRY(ad_tape_keep(ad_batch_detach(&binding)));
+    return ad_batch_keep(ad_batch_run(program, &binding, report));
 }
 
 ad_status ad_batch_eval(const ad_program *program, ad_view *const *arguments, size_t argument_count,

@@ -75,6 +75,7 @@ static ad_status bind_range(ad_binding *b, const ad_batch_options *options, size
                        " rows; it needs one per item",
                        options->items, name_of(b, first_with_rows).text, b->items);
     b->items = options->items ? options->items : b->items;
+    b->uncounted = !options->items && first_with_rows == SIZE_MAX;
     b->first_item = options->first_item;
     if (b->items > AD_MAX_ITEMS - b->first_item)
         return ad_fail(AD_ERROR_LIMIT, "%" PRIu64 " items are more than the limit of 2^48",
@@ -88,6 +89,7 @@ static ad_status bind_options(ad_binding *b, const ad_batch_options *options)
     b->summary = options->summary;
     b->progress = options->progress;
     b->user = options->user;
+    b->offload = options->offload;
     b->offload_bytes = options->offload_bytes;
     if (options->offload)
         AD_TRY(ad_space_check(AD_CUDA));
@@ -106,7 +108,7 @@ static ad_status bind_options(ad_binding *b, const ad_batch_options *options)
     return check_space(b, port, options->offload);
 }
 
-static void lay_out_sums(ad_binding *b, const size_t *widths)
+void ad_binding_lay_out(ad_binding *b, const size_t *widths)
 {
     ad_sums *sums = &b->sums;
     *sums = (ad_sums){(uint32_t)b->argument_count, (uint32_t)(b->argument_count + b->result_count),
@@ -116,6 +118,30 @@ static void lay_out_sums(ad_binding *b, const size_t *widths)
         sums->summed[p] = ad_binding_output(b, p)->spec.rank == 1;
     }
     sums->columns = ad_sums_start(sums, sums->port_count);
+    for (size_t p = 0; p <= 2 * (size_t)sums->port_count; p++)
+        b->offloaded[p] = b->views[p].buffer && b->views[p].spec.space != b->space;
+}
+
+ad_status ad_binding_will_write(const ad_binding *b)
+{
+    for (size_t p = 0; p <= ad_status_port(b->argument_count, b->result_count); p++)
+        if (b->views[p].buffer && ad_binding_is_output(b, p))
+            AD_TRY(ad_view_will_write(&b->views[p]));
+    return AD_OK;
+}
+
+ad_status ad_fail_uncounted(void)
+{
+    return ad_fail(AD_ERROR_ARGUMENT,
+                   "the batch makes random draws, but no view has rows and `items` is 0; set "
+                   "`items` in the options to the number of samples");
+}
+
+ad_status ad_fail_long_integer(void)
+{
+    return ad_fail(AD_ERROR_ARGUMENT,
+                   "an int64 argument of the batch is 2^53 or more in size, where doubles skip "
+                   "integers; subtract an offset, or round it with ad_deep_copy to a float64 view");
 }
 
 static ad_status check_overlaps(const ad_binding *b)
@@ -189,14 +215,8 @@ ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argume
     AD_TRY(bind_range(b, options, first_with_rows));
     AD_TRY(bind_options(b, options));
     AD_TRY(check_overlaps(b));
-    lay_out_sums(b, widths);
-    for (size_t p = 0; p <= 2 * count; p++) {
-        b->offloaded[p] = b->views[p].buffer && b->views[p].spec.space != b->space;
+    for (size_t p = 0; p <= 2 * count; p++)
         AD_TRY(ad_refuse_view_tangents(&b->views[p], "a batch"));
-        if (b->views[p].buffer && (b->views[p].spec.adjoint || ad_binding_is_output(b, p)))
-            AD_TRY(ad_ledger_check_untracked(&b->views[p], "a batch"));
-        if (b->views[p].buffer && ad_binding_is_output(b, p))
-            AD_TRY(ad_view_will_write(&b->views[p]));
-    }
+    ad_binding_lay_out(b, widths);
     return check_seeds(b);
 }

@@ -26,7 +26,8 @@ typedef struct ad_binding {
     void *user;
     size_t offload_bytes;
     int threads;
-    bool differentiate;
+    bool offload, differentiate;
+    bool uncounted; /* there is one item only because neither rows nor the options gave a count */
 } ad_binding;
 
 typedef struct ad_batch_call {
@@ -39,6 +40,16 @@ typedef struct ad_batch_call {
 /* `widths` has those of the arguments, then those of the results. */
 ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argument_count,
                   size_t result_count, ad_binding *binding);
+
+/* Fills in the sums and what is offloaded, from the views. ad_bind ends with this. */
+void ad_binding_lay_out(ad_binding *binding, const size_t *widths);
+
+/* Comes before the outputs are written, and saves what recordings need of them. */
+ad_status ad_binding_will_write(const ad_binding *binding);
+
+/* The failures that the code of a program and the scalar tape of a model both find. */
+ad_status ad_fail_uncounted(void);
+ad_status ad_fail_long_integer(void);
 
 static inline size_t ad_status_port(size_t argument_count, size_t result_count)
 {
@@ -70,5 +81,9 @@ static inline const ad_view *ad_binding_output(const ad_binding *b, size_t port)
  * is NULL, the sums go there, on the host, and their views are not touched. */
 ad_status ad_replay(const ad_program *program, const ad_binding *binding, double *row,
                     ad_batch_report *report);
+
+/* Runs all of a batch, in parts if it needs them, unseen by any recording. */
+ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
+                       ad_batch_report *report);
 
 #endif

@@ -2,6 +2,7 @@
 #include "batch/code.h"
 
 #include "program/builder.h"
+#include "program/integers.h"
 #include "program/passes.h"
 
 #include <math.h>
@@ -16,13 +17,14 @@ typedef struct writer {
     ad_ref row;      /* if so */
     ad_ref diverged; /* whether a guard has failed so far */
     ad_ref poison;   /* 0, or NaN once a value that is not finite has been stored */
+    ad_ref rounded;  /* whether an integer that was loaded may have lost bits */
     /* For a row of sums: */
     uint32_t row_port, columns;
     uint32_t starts[AD_MAX_BATCH_PORTS]; /* by port */
     bool counted;
 } writer;
 
-static ad_ref load(const writer *w, ad_instr instr)
+static ad_ref load(writer *w, ad_instr instr)
 {
     if (w->signature->ports[instr.port].shared) {
         instr.kind = AD_UNIFORM;
@@ -30,7 +32,11 @@ static ad_ref load(const writer *w, ad_instr instr)
         instr.kind = AD_GATHER;
         instr.args[AD_ROW] = w->row;
     }
-    return ad_emit(w->builder, instr);
+    const ad_ref value = ad_emit(w->builder, instr);
+    if (w->signature->ports[instr.port].type == AD_INT64)
+        w->rounded = ad_emit_op(w->builder, AD_OP_OR, w->rounded,
+                                ad_emit_is_long_integer(w->builder, value), 0);
+    return value;
 }
 
 static void reduce(const writer *w, ad_op op, ad_ref value, ad_ref skip, uint32_t column)
@@ -89,6 +95,8 @@ static void store_output(writer *w, ad_instr instr)
 {
     ad_builder *builder = w->builder;
     const ad_ref value = instr.args[AD_VALUE];
+    if (!w->signature->ports[instr.port].present)
+        return;
     const bool summed = w->signature->ports[instr.port].shared;
     const bool narrowed = !summed && w->signature->ports[instr.port].type == AD_FLOAT32;
     const ad_ref tested =
@@ -109,9 +117,11 @@ static void write_statuses(const writer *w, uint32_t port)
     builder->derived = true;
     const ad_ref nonfinite = ad_emit_op(builder, AD_OP_SELECT, w->diverged, 0,
                                         ad_emit_op(builder, AD_OP_NE, w->poison, w->poison, 0));
-    const ad_ref flags[] = {[AD_TALLY_DIVERGED] = w->diverged, [AD_TALLY_NONFINITE] = nonfinite};
+    const ad_ref flags[] = {[AD_TALLY_DIVERGED] = w->diverged,
+                            [AD_TALLY_NONFINITE] = nonfinite,
+                            [AD_TALLY_LONG_INTEGERS] = w->rounded};
     for (uint32_t t = 0; t < AD_LENGTH(flags); t++)
-        if (flags[t])
+        if (flags[t] || t == AD_TALLY_NONFINITE) /* without any, totals would go unchecked */
             ad_emit(builder, (ad_instr){.kind = AD_TALLY, .args = {flags[t]}, .column = t});
     _Static_assert(AD_ITEM_OK == 0 && AD_ITEM_DIVERGED == 1, "a truth value is a status");
     const ad_ref status = ad_emit_op(builder, AD_OP_SELECT, nonfinite,
@@ -194,6 +204,8 @@ ad_status ad_batch_write_code(const void *key, const void *context, ad_ir *ir, b
     const ad_signature *signature = key;
     const ad_program *program = context;
     AD_SCOPED_IR adjoint = {0};
+    if (signature->uncounted && ad_ir_check_no_draws(&program->function, "a batch") != AD_OK)
+        return ad_fail_uncounted();
     if (signature->differentiate)
         AD_TRY(differentiate(program, signature, &adjoint));
     AD_TRY(bind(program, signature->differentiate ? &adjoint : &program->function, signature, ir));

@@ -6,13 +6,14 @@
 
 enum {
     AD_TALLY_DIVERGED,
-    AD_TALLY_NONFINITE
+    AD_TALLY_NONFINITE,
+    AD_TALLY_LONG_INTEGERS /* the items that load one that a double may not hold */
 };
 
 /* All that the code depends on, besides the program. It has no padding, and
  * only the ports in use are compared. */
 typedef struct ad_signature {
-    bool differentiate, relax;
+    bool differentiate, relax, uncounted;
     bool has_row, has_spreads; /* the sums go to a row, as batch/sums.h lays it out */
     struct {
         bool present, shared;

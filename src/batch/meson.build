@@ -3,6 +3,7 @@ sources += files(
   'binding.c',
   'code.c',
   'ferry.c',
+  'node.c',
   'parts.c',
   'summary.c',
   'sums.c',

@@ -86,13 +86,10 @@ static ad_status run_parts(job *j)
 
 static ad_status write_sums(const ad_binding *binding, const ad_summary *summary)
 {
-    AD_SCOPED double *row = ad_tree_total(summary);
-    if (!row)
-        return ad_fail_memory();
+    const ad_view *outputs[2 * AD_MAX_ARGUMENTS];
     for (size_t p = 0; p < binding->sums.port_count; p++)
-        if (binding->sums.summed[p])
-            AD_TRY(ad_sums_write(&binding->sums, row, p, ad_binding_output(binding, p)));
-    return AD_OK;
+        outputs[p] = ad_binding_output(binding, p);
+    return ad_tree_write(summary, outputs);
 }
 
 ad_status ad_parts_run(const ad_runner *runner, const ad_binding *binding, ad_batch_report *report)

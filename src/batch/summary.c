@@ -60,14 +60,16 @@ static ad_status describe(const ad_summary *summary, bool of_result, size_t inde
     AD_SCOPED double *row = ad_tree_total(summary);
     if (!row)
         return ad_fail_memory();
+    bool finite = true;
     for (size_t c = 0, start = ad_sums_start(sums, port); c < sums->widths[port]; c++) {
         const ad_sample x = ad_sums_sample(sums, row, start + c);
         if (means)
             means[c] = x.count > 0 ? x.sum / x.count : NAN;
         if (errors)
             errors[c] = x.count > 1 ? sqrt(x.spread / (x.count - 1) / x.count) : NAN;
+        finite &= isfinite(x.sum) && (!errors || isfinite(x.spread));
     }
-    return AD_OK;
+    return finite || summary->head.report.nonfinite ? AD_OK : ad_fail_overflow();
 }
 
 ad_status ad_summary_result(const ad_summary *summary, size_t result, double *means, double *errors)
@@ -103,8 +105,25 @@ static ad_status open_output(const ad_sums *sums, size_t port, ad_view *const *l
     return ad_view_will_write(output);
 }
 
-ad_status ad_summary_sums(const ad_summary *summary, ad_view *const *arguments,
-                          size_t argument_count, ad_view *const *results, size_t result_count)
+/* The sums are as much a function of the arguments as those of the batch itself. */
+static ad_status detach(const ad_view *result, const ad_sums *sums, ad_view *const *arguments)
+{
+    ad_view given[AD_MAX_ARGUMENTS];
+    size_t count = 0;
+    bool has_gradient = false;
+    for (size_t a = 0; arguments && a < sums->argument_count; a++) {
+        has_gradient |= sums->summed[a];
+        if (!arguments[a])
+            continue;
+        given[count++] = *arguments[a];
+        if (arguments[a]->spec.adjoint)
+            AD_TRY(ad_ledger_check_untracked(arguments[a], "a batch"));
+    }
+    return ad_ledger_detach(result, given, count, has_gradient);
+}
+
+static ad_status write_sums(const ad_summary *summary, ad_view *const *arguments,
+                            size_t argument_count, ad_view *const *results, size_t result_count)
 {
     AD_TRY(check_filled(summary));
     const ad_sums *sums = &summary->head.sums;
@@ -114,7 +133,9 @@ ad_status ad_summary_sums(const ad_summary *summary, ad_view *const *arguments,
                        argument_count, result_count, sums->argument_count,
                        sums->port_count - sums->argument_count);
     ad_view outputs[2 * AD_MAX_ARGUMENTS];
+    const ad_view *list[2 * AD_MAX_ARGUMENTS];
     for (size_t p = 0; p < sums->port_count; p++) {
+        list[p] = &outputs[p];
         if (!sums->summed[p])
             continue;
         AD_TRY(open_output(sums, p, p < argument_count ? arguments : results, &outputs[p]));
@@ -123,13 +144,16 @@ ad_status ad_summary_sums(const ad_summary *summary, ad_view *const *arguments,
                 return ad_fail(AD_ERROR_ARGUMENT,
                                "two of the sums overlap; give each output memory of its own");
     }
-    AD_SCOPED double *row = ad_tree_total(summary);
-    if (!row)
-        return ad_fail_memory();
-    for (size_t p = 0; p < sums->port_count; p++)
-        if (sums->summed[p])
-            AD_TRY(ad_sums_write(sums, row, p, &outputs[p]));
-    return AD_OK;
+    for (size_t r = 0; r < result_count; r++)
+        if (sums->summed[argument_count + r])
+            AD_TRY(detach(results[r], sums, arguments));
+    return ad_tree_write(summary, list);
+}
+
+ad_status ad_summary_sums(const ad_summary *summary, ad_view *const *arguments,
+                          size_t argument_count, ad_view *const *results, size_t result_count)
+{
+    return ad_tape_keep(write_sums(summary, arguments, argument_count, results, result_count));
 }
 
 ad_status ad_summary_report(const ad_summary *summary, ad_batch_report *report)

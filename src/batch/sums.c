@@ -1,6 +1,9 @@
 #include "batch/sums.h"
 
+#include "base/error.h"
 #include "ledger/copy.h"
+
+#include <math.h>
 
 uint32_t ad_sums_start(const ad_sums *sums, size_t port)
 {
@@ -22,6 +25,22 @@ void ad_sums_join(const ad_sums *sums, double *left, const double *right)
     }
     if (sums->has_spreads)
         left[2 * columns] += right[2 * columns];
+}
+
+ad_status ad_fail_overflow(void)
+{
+    return ad_fail(AD_ERROR_NUMERIC,
+                   "a sum over the items overflowed, although every item is finite; scale the "
+                   "function down, or if the sum's view is float32, make it float64");
+}
+
+ad_status ad_sums_check(const ad_sums *sums, const double *row, size_t port, ad_type type)
+{
+    const double *totals = row + ad_sums_start(sums, port);
+    for (size_t c = 0; c < sums->widths[port]; c++)
+        if (!isfinite(type == AD_FLOAT32 ? (float)totals[c] : totals[c]))
+            return ad_fail_overflow();
+    return AD_OK;
 }
 
 ad_status ad_sums_write(const ad_sums *sums, double *row, size_t port, const ad_view *view)

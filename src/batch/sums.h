@@ -32,6 +32,12 @@ static inline ad_sample ad_sums_sample(const ad_sums *sums, const double *row, s
 /* Makes `left` the row of the items of both. */
 void ad_sums_join(const ad_sums *sums, double *left, const double *right);
 
+/* For a sum that is not finite, although no item was flagged for that. */
+ad_status ad_fail_overflow(void);
+
+/* Fails in that way if a port's sums are not finite as a view of the type would hold them. */
+ad_status ad_sums_check(const ad_sums *sums, const double *row, size_t port, ad_type type);
+
 /* Copies a port's sums to a view of its width, in any space. */
 ad_status ad_sums_write(const ad_sums *sums, double *row, size_t port, const ad_view *view);
 

@@ -1,5 +1,7 @@
 #include "batch/tree.h"
 
+#include "base/error.h"
+
 #include <string.h>
 
 static void absorb(const ad_summary_head *head, double *left, const double *right)
@@ -60,4 +62,19 @@ double *ad_tree_total(const ad_summary *summary)
         count = (size_t)(last - nodes) + length;
     }
     return memmove(nodes, nodes + AD_NODE_ROW, (length - AD_NODE_ROW) * sizeof *nodes);
+}
+
+ad_status ad_tree_write(const ad_summary *summary, const ad_view *const *outputs)
+{
+    const ad_sums *sums = &summary->head.sums;
+    AD_SCOPED double *row = ad_tree_total(summary);
+    if (!row)
+        return ad_fail_memory();
+    for (size_t p = 0; p < sums->port_count; p++)
+        if (sums->summed[p])
+            AD_TRY(ad_sums_write(sums, row, p, outputs[p]));
+    for (size_t p = 0; p < sums->port_count && !summary->head.report.nonfinite; p++)
+        if (sums->summed[p])
+            AD_TRY(ad_sums_check(sums, row, p, outputs[p]->spec.type));
+    return AD_OK;
 }

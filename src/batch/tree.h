@@ -44,4 +44,7 @@ void ad_report_add(ad_batch_report *report, const ad_batch_report *next);
 /* The row of all the items, for the caller to free; NULL if memory is short. */
 double *ad_tree_total(const ad_summary *summary);
 
+/* Copies that row to the view of each summed port, and fails if a sum has overflowed. */
+ad_status ad_tree_write(const ad_summary *summary, const ad_view *const *outputs);
+
 #endif

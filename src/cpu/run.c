@@ -7,6 +7,7 @@
 #include "cpu/steps.h"
 #include "view/memory.h"
 
+#include <math.h>
 #include <omp.h>
 #include <string.h>
 
@@ -219,8 +220,11 @@ static void write_reductions(const job *j)
             j->launch->totals[r] = total;
             continue;
         }
+        const ad_type type = plan->ir.ports.items[instr->port].type;
 #define WRITE(T) ((T *)place->data)[instr->column * place->column_stride] = (T)total;
-        AD_FOR_TYPE(plan->ir.ports.items[instr->port].type, WRITE)
+        AD_FOR_TYPE(type, WRITE)
+        if (j->launch->tallies && !isfinite(type == AD_FLOAT32 ? (float)total : total))
+            j->launch->tallies[AD_TALLY_NONFINITE_TOTALS]++;
     }
 }
 

@@ -2,6 +2,7 @@
 #include "ledger/ledger.h"
 
 #include "ledger/copy.h"
+#include "ledger/detached.h"
 
 #include <adtape/loop.h>
 #include <search.h>
@@ -24,6 +25,7 @@ typedef struct ledger {
     size_t redos, owed; /* how many are open, and how many accounts are */
     account *redone;    /* those written since the outermost redo began */
     ad_view_text leak;  /* a view without an adjoint that forward mode put active values into */
+    ad_detached_results detached;
     bool has_lender;
 } ledger;
 
@@ -160,6 +162,7 @@ static void close_account(void *entry)
 static void release(ad_tape_guest *guest)
 {
     tdestroy(((ledger *)guest)->tree, close_account);
+    ad_detached_free(&((ledger *)guest)->detached);
     free(guest);
 }
 
@@ -260,6 +263,8 @@ ad_status ad_ledger_use(const ad_view *view)
     /* A tape with a lender is freed at each new recording of the lender, which needs the pool. */
     if (view->spec.space == AD_CUDA && !tape->lender)
         tape->trim_pool = ad_cuda_memory.trim;
+    if (current_ledger())
+        AD_TRY(ad_detached_use(&current_ledger()->detached, view));
     account *entry = account_of(view);
     if (entry && entry->writes != atomic_load(&view->buffer->writes)) {
         if (!current_ledger()->redos)
@@ -350,16 +355,30 @@ ad_status ad_ledger_check_active(const ad_view *destination, const char *what)
                    what, ad_view_words(destination).text);
 }
 
-ad_status ad_ledger_check_untracked(const ad_view *view, const char *what)
+bool ad_ledger_tracks(const ad_view *view)
 {
     const ad_tape *tape = ad_tape_current();
     while (tape && !account_in((ledger *)tape->guest, view))
         tape = tape->lender;
-    if (!tape)
+    return tape != NULL;
+}
+
+ad_status ad_ledger_detach(const ad_view *result, const ad_view *arguments, size_t count,
+                           bool has_gradient)
+{
+    if (!ad_ledger_is_open())
+        return AD_OK;
+    AD_TRY(open_ledger(ad_tape_current()));
+    return ad_detached_add(&current_ledger()->detached, result, arguments, count, has_gradient);
+}
+
+ad_status ad_ledger_check_untracked(const ad_view *view, const char *what)
+{
+    if (!ad_ledger_tracks(view))
         return AD_OK;
     return ad_fail(AD_ERROR_STATE,
                    "%s is not recorded, but uses a view of the open recording, %s; end the "
-                   "recording first, or use ad_parallel_for",
+                   "recording first, or use ad_batch_eval and give all results adjoints",
                    what, ad_view_words(view).text);
 }
 

@@ -58,6 +58,14 @@ ad_status ad_ledger_list_redone(ad_view **views, size_t *count);
  * swept, so there it is a sweep that is refused. */
 ad_status ad_ledger_check_active(const ad_view *destination, const char *what);
 
+/* Whether the current recording, or one that lends to it, follows the view's derivatives. */
+bool ad_ledger_tracks(const ad_view *view);
+
+/* Tells the current recording, if there is one, of a result of work that it cannot see. The
+ * parameters are those of ad_detached_add. */
+ad_status ad_ledger_detach(const ad_view *result, const ad_view *arguments, size_t count,
+                           bool has_gradient);
+
 /* Refuses a view whose derivatives the current recording follows, for work that it cannot see. */
 ad_status ad_ledger_check_untracked(const ad_view *view, const char *what);
 

@@ -1,6 +1,7 @@
 sources += files(
   'adjoint.c',
   'copy.c',
+  'detached.c',
   'invoke.c',
   'ledger.c',
   'watch.c',

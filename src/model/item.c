@@ -2,7 +2,8 @@
 #include "model/model.h"
 #include "model/tables.h"
 #include "ops/key.h"
-#include "tape/tape.h"
+#include "program/integers.h"
+#include "tape/reader.h"
 
 #include <math.h>
 #include <string.h>
@@ -35,6 +36,16 @@ static ad_status record(ad_model *model, const ad_binding *binding, int64_t item
     return AD_OK;
 }
 
+static bool has_draws(const ad_tape *tape)
+{
+    for (uint64_t node = 0; node < ad_tape_length(tape); node++) {
+        const int op = ad_tape_entry(tape, node).code - AD_CODE_FUSED;
+        if (op == AD_FUSED_UNIFORM || op == AD_FUSED_NORMAL)
+            return true;
+    }
+    return false;
+}
+
 ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t item)
 {
     for (size_t a = 0; a < model->argument_count; a++) {
@@ -44,7 +55,8 @@ ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t it
         ad_row_read(&host, model->inputs + model->starts[a]);
     }
     AD_SCOPED_KEY;
-    return record(model, binding, item);
+    AD_TRY(record(model, binding, item));
+    return binding->uncounted && has_draws(model->tape) ? ad_fail_uncounted() : AD_OK;
 }
 
 ad_status ad_model_compile(const ad_model *model, ad_program **program)
@@ -104,6 +116,16 @@ static bool write_outputs(ad_model *model, const ad_binding *binding, const mirr
     return finite;
 }
 
+static ad_status check_integers(const ad_model *model, const ad_binding *binding)
+{
+    for (size_t a = 0; a < model->argument_count; a++)
+        for (size_t c = model->starts[a];
+             binding->views[a].spec.type == AD_INT64 && c < model->starts[a + 1]; c++)
+            if (fabs(model->inputs[c]) >= AD_LONG_INTEGER)
+                return ad_fail_long_integer();
+    return AD_OK;
+}
+
 static ad_status evaluate(ad_model *model, const ad_binding *binding, int64_t item,
                           bool differentiate)
 {
@@ -139,6 +161,7 @@ static ad_status run_items(ad_model *model, const ad_binding *binding, const mir
     read_inputs(model, host, 1, 0);
     for (int64_t i = 0; i < count; i++) {
         read_inputs(model, host, 2, items[i]);
+        AD_TRY(check_integers(model, binding));
         AD_TRY(evaluate(model, binding, items[i], active));
         const bool finite = write_outputs(model, binding, host, items[i]);
         ad_sums_join(&binding->sums, row, model->sums);

@@ -1,7 +1,9 @@
 /* A model's life, and the checks on a call. */
 #include "model/model.h"
 
+#include "batch/node.h"
 #include "batch/parts.h"
+#include "tape/tape.h"
 
 enum {
     DEFAULT_MAX_PATHS = 64
@@ -81,6 +83,8 @@ static ad_status run(ad_model *model, const ad_batch_call *call)
     ad_binding binding;
     AD_TRY(ad_bind(call, model->widths, model->argument_count,
                    model->port_count - model->argument_count, &binding));
+    AD_TRY(ad_batch_detach(&binding));
+    AD_TRY(ad_binding_will_write(&binding));
     if (atomic_exchange(&model->running, true))
         return ad_fail(AD_ERROR_STATE, "the model is already running, on another thread or "
                                        "around this call; give each its own model");
@@ -90,18 +94,26 @@ static ad_status run(ad_model *model, const ad_batch_call *call)
     return status;
 }
 
+static ad_status run_and_keep(ad_model *model, const ad_batch_call *call)
+{
+    const ad_tape *const caller = ad_tape_current();
+    const ad_status status = run(model, call);
+    /* A recording that the function left open is not the caller's. */
+    return ad_tape_current() == caller ? ad_batch_keep(status) : status;
+}
+
 ad_status ad_model_eval(ad_model *model, ad_view *const *arguments, size_t argument_count,
                         ad_view *const *results, size_t result_count,
                         const ad_batch_options *options)
 {
-    return run(model,
-               &(ad_batch_call){arguments, results, argument_count, result_count, options, false});
+    return run_and_keep(
+        model, &(ad_batch_call){arguments, results, argument_count, result_count, options, false});
 }
 
 ad_status ad_model_grad(ad_model *model, ad_view *const *arguments, size_t argument_count,
                         ad_view *const *results, size_t result_count,
                         const ad_batch_options *options)
 {
-    return run(model,
-               &(ad_batch_call){arguments, results, argument_count, result_count, options, true});
+    return run_and_keep(
+        model, &(ad_batch_call){arguments, results, argument_count, result_count, options, true});
 }

@@ -151,6 +151,9 @@ static ad_status run_shard(const batch *b, ad_range shard, ad_summary *summary)
     /* To a batch without rows, no items would mean one. */
     if (!options.items && rows_of(b) < 0)
         return AD_OK;
+    /* The rank that has that one item must learn that the caller gave no count. */
+    if (!b->options->items && rows_of(b) < 0)
+        options.items = 0;
     const ad_status status =
         b->is_model
             ? (b->differentiate ? ad_model_grad : ad_model_eval)(
@@ -247,7 +250,7 @@ static ad_status run(batch b)
                        "NaN and no sum counts them; use ad_select instead of the branch, or run "
                        "the function as an ad_model",
                        report.diverged, report.items);
-    return status;
+    return status == AD_ERROR_CANCELLED ? status : ad_tape_keep_(status);
 }
 
 ad_status ad_mpi_batch_eval(ad_mpi_communicator *communicator, const ad_program *program,

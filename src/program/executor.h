@@ -9,7 +9,10 @@
 #include "program/ir.h"
 
 enum {
-    AD_MAX_TALLIES = 4
+    AD_MAX_TALLIES = 4,
+    /* Code with tallies leaves the last to the executor, which counts there the reductions that
+     * are not finite as their ports hold them. */
+    AD_TALLY_NONFINITE_TOTALS = AD_MAX_TALLIES - 1
 };
 
 /* Where a port lies. Strides count elements. A row that an operand names lies at

@@ -14,9 +14,16 @@ ad_status ad_program_describe(const ad_program *program, ad_program_signature *s
     return AD_OK;
 }
 
+ad_program *ad_program_hold(const ad_program *program)
+{
+    ad_program *held = (ad_program *)program;
+    atomic_fetch_add(&held->holds, 1);
+    return held;
+}
+
 void ad_program_free(ad_program *program)
 {
-    if (!program)
+    if (!program || atomic_fetch_sub(&program->holds, 1) > 0)
         return;
     ad_plans_free(program->plans);
     ad_ir_free(&program->function);

@@ -14,7 +14,12 @@ struct ad_program {
     ad_ir function; /* its ports are the arguments, then the results */
     size_t argument_count, result_count;
     ad_labels labels;
-    ad_plans *plans; /* the one part that changes */
+    /* The parts that change. */
+    ad_plans *plans;
+    _Atomic size_t holds; /* the references besides that of its maker */
 };
+
+/* A reference for ad_program_free to drop. */
+ad_program *ad_program_hold(const ad_program *program);
 
 #endif

@@ -4,7 +4,9 @@ test_sources += files(
   'large.c',
   'model.c',
   'parts.c',
+  'recorded.c',
   'refusals.c',
+  'slips.c',
   'sums.c',
   'workloads.c',
 )

@@ -252,8 +252,7 @@ TEST(batch_model, a_model_is_refused_within_its_own_function)
 {
     ad_model *model = new_model(run_itself, &model, AD_WIDTHS(1), 1, 0);
     ad_view *x = VIEW(DOUBLES(2), AD_SHAPE(1)), *y = VIEW(NULL, AD_SHAPE(1));
-    OK(ad_model_eval(model, &x, 1, &y, 1, NULL));
-    ALL_SAME(values_of(y), -2);
+    FAILS(ad_model_eval(model, &x, 1, &y, 1, NULL), AD_ERROR_STATE, "running");
 }
 
 static void leave_open(const ad_real *const *arguments, ad_real *const *results, void *user)

@@ -262,7 +262,7 @@ TEST(checkpoint_operations, a_batch_cannot_hide_the_slopes_of_the_state_or_a_par
     for (int k = 0; k < 2; k++, r.argument = parameter) {
         OK(ad_tape_begin(tape));
         OK(ad_view_fill(parameter, ad_input(0.5)));
-        FAILS(ad_checkpoint_loop(&spec, NULL, 0, &state, 1, NULL), AD_ERROR_CALLBACK,
+        FAILS(ad_checkpoint_loop(&spec, NULL, 0, &state, 1, NULL), AD_ERROR_STATE,
               "a batch is not recorded");
         ad_tape_end(tape);
     }

@@ -1,0 +1,138 @@
+#include "batch/node.h"
+
+#include "array/operation.h"
+#include "ledger/ledger.h"
+#include "loop/fold.h"
+
+/* The operation's views are the arguments, then the results. */
+typedef struct batch_node {
+    ad_program *program; /* held, since the user may free it before the sweep */
+    ad_batch_options options;
+    /* Of the call, and so valid only while it lasts. */
+    const ad_binding *binding;
+    ad_batch_report *report;
+} batch_node;
+
+/* Whether the port holds what a recording would have to follow, if it has used the view. */
+static bool matters(const ad_binding *b, size_t port)
+{
+    return port >= b->argument_count || b->views[port].spec.adjoint;
+}
+
+bool ad_batch_is_node(const ad_binding *b)
+{
+    /* A checkpointed step that runs unrecorded must show the views that it will record later. */
+    if (!ad_ledger_is_open() && !ad_record_makes_constants())
+        return false;
+    bool related = false;
+    for (size_t p = 0; p < b->argument_count + b->result_count; p++) {
+        const ad_view *view = &b->views[p];
+        if (p >= b->argument_count && !view->spec.adjoint)
+            return false;
+        /* The adjoints of ad_batch_grad's views are its own, unless the recording has them. */
+        related |= p < b->argument_count && view->spec.adjoint && !b->differentiate;
+        related |= matters(b, p) && ad_ledger_tracks(view);
+    }
+    return related;
+}
+
+static ad_status forward(ad_operation *operation)
+{
+    const batch_node *node = operation->spec.user;
+    return ad_batch_run(node->program, node->binding, node->report);
+}
+
+/* A batch overwrites adjoints and a pullback adds to them, so they pass through temporaries. */
+typedef struct slopes {
+    ad_view views[AD_MAX_ARGUMENTS];
+} slopes;
+
+static void drop_slopes(slopes *s)
+{
+    for (size_t a = 0; a < AD_LENGTH(s->views); a++)
+        ad_view_drop(&s->views[a]);
+}
+
+static ad_status pullback(ad_operation *operation)
+{
+    const batch_node *node = operation->spec.user;
+    const ad_operation_view *views = operation->views;
+    const size_t arguments = node->program->argument_count, count = operation->count;
+    __attribute__((cleanup(drop_slopes))) slopes shares = {0};
+    ad_binding b = {.argument_count = arguments,
+                    .result_count = count - arguments,
+                    .space = node->options.offload ? AD_CUDA : views[0].values.spec.space,
+                    .first_item = node->options.first_item,
+                    .items = node->options.items,
+                    .seed = node->options.seed,
+                    .offload_bytes = node->options.offload_bytes,
+                    .threads = node->options.threads,
+                    .offload = node->options.offload,
+                    .differentiate = true};
+    size_t widths[2 * AD_MAX_ARGUMENTS];
+    for (size_t p = 0; p < count; p++) {
+        ad_view_spec spec = views[p].values.spec;
+        widths[p] = (size_t)spec.extents[spec.rank - 1];
+        spec.type = AD_FLOAT64;
+        if (p < arguments && views[p].adjoint.buffer)
+            AD_TRY(ad_view_temporary(&spec, &shares.views[p]));
+        b.views[p] = views[p].before;
+        b.views[count + p] = p < arguments ? shares.views[p] : views[p].adjoint;
+    }
+    ad_binding_lay_out(&b, widths);
+    AD_TRY(ad_batch_run(node->program, &b, &(ad_batch_report){0}));
+    for (size_t a = 0; a < arguments; a++)
+        if (shares.views[a].buffer)
+            AD_TRY(ad_add_folded(&views[a].adjoint, &shares.views[a]));
+    return AD_OK;
+}
+
+static void release(void *node)
+{
+    ad_program_free(((batch_node *)node)->program);
+}
+
+ad_status ad_batch_record(const ad_program *program, const ad_binding *b, ad_batch_report *report)
+{
+    static const ad_operation_kind kind = {.forward = forward, .pullback = pullback};
+    const size_t count = b->argument_count + b->result_count;
+    ad_user_view views[2 * AD_MAX_ARGUMENTS];
+    for (size_t p = 0; p < count; p++)
+        views[p] =
+            (ad_user_view){(ad_view *)&b->views[p],
+                           p < b->argument_count ? AD_READS | AD_SAVES_BEFORE : AD_OVERWRITES};
+    batch_node node = {.program = ad_program_hold(program),
+                       .options = {.threads = b->threads,
+                                   .offload = b->offload,
+                                   .offload_bytes = b->offload_bytes,
+                                   .items = b->items,
+                                   .first_item = b->first_item,
+                                   .seed = b->seed},
+                       .binding = b,
+                       .report = report};
+    const ad_user_kernel_spec spec = {
+        .name = "batch", .user = &node, .user_bytes = sizeof node, .release = release};
+    return ad_operation_run(&kind, &spec, views, count, NULL, 0, NULL, 0);
+}
+
+ad_status ad_batch_detach(const ad_binding *b)
+{
+    if (!ad_ledger_is_open())
+        return AD_OK;
+    if (ad_tape_current()->symbolic)
+        return ad_fail(AD_ERROR_STATE, "a loop's body cannot hold a batch, which would run once "
+                                       "and not for each item; call it before or after");
+    const size_t count = b->argument_count + b->result_count;
+    for (size_t p = 0; p < count; p++)
+        if (matters(b, p))
+            AD_TRY(ad_ledger_check_untracked(&b->views[p], "a batch"));
+    for (size_t p = b->argument_count; p < count; p++)
+        AD_TRY(ad_ledger_detach(&b->views[p], b->views, b->argument_count, b->differentiate));
+    return AD_OK;
+}
+
+ad_status ad_batch_keep(ad_status status)
+{
+    return status == AD_ERROR_DIVERGED || status == AD_ERROR_CANCELLED ? status
+                                                                       : ad_tape_keep(status);
+}
