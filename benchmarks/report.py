@@ -20,6 +20,7 @@ PEERS = {
     "adol-c": "ADOL-C",
     "casadi": "CasADi",
     "cppad": "CppAD",
+    "drjit": "Dr.Jit",
     "jax": "JAX",
     "pytorch": "PyTorch",
     "sacado": "Sacado",

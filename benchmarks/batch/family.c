@@ -45,6 +45,7 @@ static const bench_tool *const cpu_tools[] = {
     REPLAY_TOOL(prepare, .layout = "left", .all_threads = true),
     &bench_jax,
     &bench_pytorch,
+    &bench_drjit,
     NULL,
 };
 
@@ -53,6 +54,7 @@ static const bench_tool *const cuda_tools[] = {
     REPLAY_TOOL(prepare, .layout = "left"),
     &bench_jax,
     &bench_pytorch,
+    &bench_drjit,
     NULL,
 };
 

@@ -10,6 +10,7 @@
 
 const bench_tool bench_jax = {.name = "jax", .peer = "jax_peer.py"};
 const bench_tool bench_pytorch = {.name = "pytorch", .peer = "torch_peer.py", .gpu_rival = true};
+const bench_tool bench_drjit = {.name = "drjit", .peer = "drjit_peer.py"};
 const bench_tool bench_casadi = {.name = "casadi", .layout = "vm", .peer = "casadi_peer.py"};
 const bench_tool bench_casadi_c = {.name = "casadi", .layout = "c", .peer = "casadi_peer.py"};
 

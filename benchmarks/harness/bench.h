@@ -96,7 +96,7 @@ typedef struct bench_family {
 } bench_family;
 
 /* The peers in Python, which know their cases by name. */
-extern const bench_tool bench_jax, bench_pytorch, bench_casadi, bench_casadi_c;
+extern const bench_tool bench_jax, bench_pytorch, bench_drjit, bench_casadi, bench_casadi_c;
 
 static inline int64_t bench_length(const bench_array *array)
 {

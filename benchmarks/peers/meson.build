@@ -4,6 +4,8 @@ foreach script : [
   'casadi_control.py',
   'casadi_peer.py',
   'casadi_scalar.py',
+  'drjit_batch.py',
+  'drjit_peer.py',
   'jax_batch.py',
   'jax_form.py',
   'jax_peer.py',
