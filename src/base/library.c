@@ -7,25 +7,24 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool bind_file(const char *file, const ad_symbol *symbols)
+bool ad_library_bind(void *handle, const ad_symbol *symbols)
 {
-    void *const handle = dlopen(file, RTLD_NOW);
-    if (!handle)
-        return false;
-    for (; symbols->name; symbols++) {
-        void *const address = dlsym(handle, symbols->name);
-        if (!address)
+    for (const ad_symbol *symbol = symbols; symbol->name; symbol++)
+        if (!dlsym(handle, symbol->name))
             return false;
-        memcpy(symbols->pointer, &address, sizeof address);
+    for (const ad_symbol *symbol = symbols; symbol->name; symbol++) {
+        void *const address = dlsym(handle, symbol->name);
+        memcpy(symbol->pointer, &address, sizeof address);
     }
     return true;
 }
 
-static ad_status bind_first(const ad_library *library, const char *const *files)
+static ad_status bind_first(ad_library *library, const char *const *files)
 {
     char reason[200] = "this build of adtape names none";
     for (size_t i = 0; files[i]; i++) {
-        if (bind_file(files[i], library->symbols))
+        library->handle = dlopen(files[i], RTLD_NOW);
+        if (library->handle && ad_library_bind(library->handle, library->symbols))
             return library->start ? library->start() : AD_OK;
         if (i == 0)
             snprintf(reason, sizeof reason, "%s", dlerror());

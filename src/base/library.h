@@ -15,8 +15,12 @@ typedef struct ad_library {
     ad_status absent;                    /* the status that goes with it */
     const ad_symbol *symbols;            /* up to one without a name */
     ad_status (*start)(void); /* may be NULL; runs once they are bound, and loads no other */
+    void *handle;             /* from dlopen, once they are bound */
     atomic_bool loaded;
 } ad_library;
+
+/* Takes all the symbols from a handle of dlopen, or if it lacks one, none. */
+bool ad_library_bind(void *handle, const ad_symbol *symbols);
 
 /* Takes the symbols from the first of the files, listed up to a NULL, that has them all.
  * Cheap after a success. After a failure it tries again. */

@@ -32,3 +32,35 @@ test(
   ),
   suite: 'host',
 )
+
+mock_libraries = []
+foreach name, arguments : {
+  'named32': ['-DINTEGER=int32_t'],
+  'named64': [],
+  'other64': [],
+  'other64_without_lapack': ['-DWITHOUT_LAPACK'],
+}
+  mock_libraries += shared_module(
+    name,
+    files('mock_blas.c'),
+    # Inlining would keep the dynamic linker from binding LAPACK's calls of BLAS.
+    c_args: arguments + ['-fno-inline', '-fsemantic-interposition', '-Wno-missing-prototypes'],
+    link_args: name.startswith('named') ? ['-Wl,-soname,libmock-blas.so'] : [],
+    dependencies: cc.find_library('m'),
+  )
+endforeach
+test(
+  'BLAS with 64-bit integers',
+  executable(
+    'integer_sizes',
+    files('integer_sizes.c', '../../src/linalg/host.c'),
+    c_args: [
+      '-UAD_BLAS_FILES',
+      '-DAD_BLAS_FILES="libmock-blas.so",',
+      '-DMOCK_FOLDER="@0@"'.format(meson.current_build_dir()),
+    ],
+    dependencies: [test_support_dep, adtape_internal_dep],
+  ),
+  depends: mock_libraries,
+  suite: 'host',
+)
