@@ -60,6 +60,15 @@ AD_API_ ad_status ad_parallel_reduce(const ad_range *box, size_t rank, ad_reduce
                                      void *user, const ad_reduction *reductions, size_t count,
                                      const ad_loop_options *options, ad_real *results);
 
+/* As ad_parallel_reduce, for an adapter whose users write a closure as if it were called for each
+ * item. `type` is any address that stands for the closure's type. A new body is called several
+ * times, and refused if the calls differ. In one call the terms start as active values: the body
+ * continues them as accumulators, and is refused if items would depend on others through them. */
+AD_API_ ad_status ad_closure_reduce(const void *type, const ad_range *box, size_t rank,
+                                    ad_reduce_function body, void *user,
+                                    const ad_reduction *reductions, size_t count,
+                                    const ad_loop_options *options, ad_real *results);
+
 /* Read, assign or add to one element, in a loop's body or outside it. Indices are
  * whole numbers. An active value needs a view with an adjoint. A failure is kept
  * on the tape or fails the loop, and a failed load is NaN. */
@@ -78,6 +87,10 @@ AD_API_ ad_status ad_store_add_at(ad_view *view, const ad_real *index, size_t ra
 AD_API_ void ad_where_begin(ad_real condition);
 AD_API_ void ad_where_end(void);
 #define ad_where_begin(condition) ad_where_begin(AD_REAL(condition))
+
+/* In a body, fails the loop if the value is 2^53 or more in size for an item where the open
+ * conditions hold. From there on, arithmetic on whole numbers may have rounded. */
+AD_API_ void ad_require_exact(ad_real value);
 
 AD_INLINE_ ad_status ad_store_list_(ad_status (*store)(ad_view *, const ad_real *, size_t, ad_real),
                                     ad_view *view, const ad_real *list, size_t count)

@@ -125,6 +125,10 @@ static ad_traced translate(ad_analysis *a, ad_mark mark, const ad_traced *x, siz
             leaf(a, (ad_terminal){.kind = AD_TERMINAL_NUMBER, .which = mark.which, .active = true});
     } else if (mark.code == AD_MARK_LOAD) {
         y.ref = ad_element_load(a, mark.which, x);
+    } else if (mark.code == AD_MARK_EXACT) {
+        const ad_ref is_long =
+            AD_APPLY_OP(a, LE, ad_emit_constant(a->builder, EXACT), AD_APPLY_OP(a, FABS, x[0].ref));
+        a->misfit = AD_APPLY_OP(a, OR, a->misfit, AD_APPLY_OP(a, AND, x[1].ref, is_long));
     } else if (mark.code == AD_MARK_TERM) {
         const ad_terminal term = {AD_TERMINAL_TERM, a->body->results++, 0, (ad_op)mark.which,
                                   mark.which == AD_OP_ADD};

@@ -34,7 +34,8 @@ static ad_status access_now(int code, const ad_view *view, const ad_real *index,
     /* Of one term, the maximum is that term to the bit; but only a sum has a slope. */
     const bool has_slope = view->spec.adjoint || view->spec.tangents;
     const ad_op op = has_slope && ad_tape_current() ? AD_OP_ADD : AD_OP_FMAX;
-    return ad_loop_run(&(ad_loop){NULL, 0, touch, &s, &op, code == AD_MARK_LOAD, 1}, value);
+    return ad_loop_run(&(ad_loop){NULL, 0, touch, &s, &op, code == AD_MARK_LOAD, .threads = 1},
+                       value);
 }
 
 static ad_status access(int code, const ad_view *view, const ad_real *index, size_t rank,

@@ -3,6 +3,7 @@
 
 #include "ledger/copy.h"
 #include "ledger/ledger.h"
+#include "loop/closure.h"
 #include "loop/node.h"
 #include "loop/tangents.h"
 #include "tangent/table.h"
@@ -10,6 +11,7 @@
 #include <string.h>
 
 typedef struct request {
+    const ad_loop *loop;
     ad_trace trace;
     ad_box box;
     uint64_t recorded;
@@ -62,6 +64,9 @@ static ad_status write_loop(ad_known_loop *loop, const void *context)
 {
     const request *r = context;
     const ad_view *views = r->trace.views.items;
+    const ad_loop *closure = r->loop->closure;
+    if (closure)
+        AD_TRY(ad_closure_check(closure, closure == r->loop ? &r->trace : NULL));
     AD_TRY(ad_body_analyse(&r->trace, &r->box, &loop->body));
     AD_TRY(ad_body_check_conflicts(&loop->body, views));
     for (size_t i = 0; i < loop->body.function.code.count; i++) {
@@ -103,9 +108,9 @@ static ad_status take_census(const ad_recipe *census, const ad_trace *trace, siz
     slots[n] = counts_for(&slots[v], counts.buffer);
     AD_TRY(ad_recipe_run(census, slots, trace->numbers.items, threads, NULL, 0));
     ad_real most;
-    AD_TRY(ad_loop_run(
-        &(ad_loop){&(ad_range){0, size}, 1, load_count, &counts, &(ad_op){AD_OP_FMAX}, 1, threads},
-        &most));
+    AD_TRY(ad_loop_run(&(ad_loop){&(ad_range){0, size}, 1, load_count, &counts,
+                                  &(ad_op){AD_OP_FMAX}, 1, .threads = threads},
+                       &most));
     if (most.value_ > 1)
         return ad_fail(
             AD_ERROR_ARGUMENT,
@@ -165,7 +170,8 @@ static void free_request(request *r)
 
 ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
 {
-    __attribute__((cleanup(free_request))) request r = {.recorded = ad_ledger_is_open()};
+    __attribute__((cleanup(free_request)))
+    request r = {.loop = loop, .recorded = ad_ledger_is_open()};
     const ad_trace *trace = &r.trace;
     for (size_t d = 0; d < AD_MAX_RANK; d++)
         r.box.along[d] = d < loop->rank ? loop->box[d] : (ad_range){0, 1};
@@ -182,7 +188,9 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
     if (!ad_box_size(&r.box))
         return AD_OK;
 
-    ad_loop_key key = ad_loop_key_add((ad_loop_key){r.recorded, 0}, &r.box, sizeof r.box);
+    /* Each type of closure misses the cache once, and is checked then. */
+    ad_loop_key key = {r.recorded, (uintptr_t)loop->closure_type};
+    key = ad_loop_key_add(key, &r.box, sizeof r.box);
     key = ad_loop_key_add(key, trace->marks.items, trace->marks.count * sizeof(ad_mark));
     AD_TRY(ad_loop_key_add_views(&key, trace->views.items, trace->views.count));
     AD_SCOPED_LOOP *known;

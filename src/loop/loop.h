@@ -13,6 +13,8 @@ typedef struct ad_loop {
     const ad_op *reductions; /* add, fmin or fmax; only sums have slopes */
     size_t count;
     int threads;
+    const void *closure_type;      /* see ad_closure_reduce */
+    const struct ad_loop *closure; /* the user's loop if that is set, which this one may wrap */
 } ad_loop;
 
 /* Traces, runs and records a loop whose arguments are valid. */

@@ -4,6 +4,7 @@ sources += files(
   'backlog.c',
   'body.c',
   'cache.c',
+  'closure.c',
   'compile.c',
   'conflicts.c',
   'derive.c',

@@ -110,6 +110,7 @@ static ad_status attach_ties(extremes *e, ad_real *result)
     ad_real sums[2];
     ties.body = sum_ties;
     ties.user = e;
+    ties.closure_type = ties.closure = NULL;
     ties.reductions = (const ad_op[]){AD_OP_ADD, AD_OP_ADD};
     ties.count = 2;
     e->extreme = result->value_;
@@ -156,6 +157,7 @@ static ad_status reduce(ad_loop *loop, const ad_reduction *reductions, ad_real *
     ad_loop complete = *loop;
     ad_real totals[AD_MAX_REDUCTIONS];
     complete.reductions = ops;
+    complete.closure = loop->closure_type ? &complete : NULL;
     AD_TRY((has_extremes && !is_empty && ad_ledger_is_open() ? run_with_extremes
                                                              : ad_loop_run)(&complete, totals));
     for (size_t k = 0; k < loop->count; k++)
@@ -165,15 +167,22 @@ static ad_status reduce(ad_loop *loop, const ad_reduction *reductions, ad_real *
     return AD_OK;
 }
 
-ad_status ad_parallel_reduce(const ad_range *box, size_t rank, ad_reduce_function body, void *user,
-                             const ad_reduction *reductions, size_t count,
-                             const ad_loop_options *options, ad_real *results)
+ad_status ad_closure_reduce(const void *type, const ad_range *box, size_t rank,
+                            ad_reduce_function body, void *user, const ad_reduction *reductions,
+                            size_t count, const ad_loop_options *options, ad_real *results)
 {
-    ad_loop loop = {box, rank, body, user, .count = count};
+    ad_loop loop = {box, rank, body, user, .count = count, .closure_type = type};
     ad_status status = check_loop(box, rank, options, &loop.threads);
     if (status == AD_OK)
         status = reduce(&loop, reductions, results);
     for (size_t k = 0; status != AD_OK && results && k < count; k++)
         results[k] = ad_record_failure(status, NAN);
     return ad_tape_keep(status);
+}
+
+ad_status ad_parallel_reduce(const ad_range *box, size_t rank, ad_reduce_function body, void *user,
+                             const ad_reduction *reductions, size_t count,
+                             const ad_loop_options *options, ad_real *results)
+{
+    return ad_closure_reduce(NULL, box, rank, body, user, reductions, count, options, results);
 }

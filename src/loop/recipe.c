@@ -71,7 +71,8 @@ static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place
                        "protect the access with ad_select or ad_where_begin");
     if (tallies[AD_FAULT_INTEGER])
         return ad_fail(AD_ERROR_ARGUMENT,
-                       "a value stored in a view of integers is NaN or too large for its type; "
+                       "a value stored in a view of integers is NaN or too large for its type, or "
+                       "arithmetic on integers reaches 2^53; "
                        "limit it with ad_fmin and ad_fmax, or use a floating type");
     return AD_OK;
 }

@@ -115,6 +115,16 @@ ad_real ad_trace_access(int code, const ad_view *view, const ad_real *index, ad_
     return record(access, groups, code == AD_MARK_LOAD ? 1 : 2);
 }
 
+void ad_require_exact(ad_real value)
+{
+    if (open_trace)
+        record((ad_mark){.code = AD_MARK_EXACT},
+               &(ad_operands){(const ad_real[]){value, condition(open_trace)}, 2}, 1);
+    else
+        ad_tape_keep(ad_fail(AD_ERROR_STATE, "ad_require_exact is for a loop's body; compare the "
+                                             "value with 2^53 here"));
+}
+
 void(ad_where_begin)(ad_real holds)
 {
     if (!open_trace) {

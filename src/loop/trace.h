@@ -22,6 +22,7 @@ enum {
     AD_MARK_LOAD,    /* indices, from view `which` */
     AD_MARK_ASSIGN,  /* indices, a value and a condition, into view `which` */
     AD_MARK_ADD,     /* likewise */
+    AD_MARK_EXACT,   /* a value and a condition; see ad_require_exact */
     AD_MARK_TERM,    /* of the next reduction; `which` is its operation */
     /* Operands. */
     AD_MARK_NODE,    /* node `which` */
