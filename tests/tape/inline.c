@@ -1,5 +1,6 @@
 /* The part of recording that the user's compiler builds. */
 #include "product_plus.h"
+#include "reordered.h"
 #include "support/worked.h"
 
 #define A (1 + 0x1p-30)
@@ -16,6 +17,17 @@ TEST(tape_inline, the_callers_flags_do_not_fuse_a_product_with_a_sum)
     OK(ad_consts(constants, cases[0].at, 3));
     SAME(ad_value(product_plus_contracted(constants)), 0);
     SAME(ad_value(product_plus_fast_math(constants)), 0);
+}
+
+TEST(tape_inline, the_callers_flags_do_not_reorder_or_simplify_arithmetic)
+{
+    ad_real results[4];
+    begun_tape();
+    record_reordered(ad_input(1), ad_input(5), ad_input(-0.0), results);
+    const double want[] = {0, 0x1.aaaaaaaaaaaabp0, 0, -0.0};
+    for (size_t k = 0; k < COUNT(want); k++)
+        cr_expect(same_bits(DOUBLES(ad_peek(results[k])), &want[k], 1), "result %zu is %a", k,
+                  ad_peek(results[k]));
 }
 
 /* A macro that named an operand twice would make 2^30 copies here, and the build

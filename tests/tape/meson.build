@@ -9,3 +9,9 @@ foreach name, arguments : {'contracted': [], 'fast_math': ['-ffast-math']}
     include_directories: public_include,
   )
 endforeach
+test_libraries += static_library(
+  'reordered',
+  'reordered.c',
+  c_args: ['-O2'] + (cc.get_id() == 'clang' ? ['-ffast-math', '-fno-finite-math-only'] : []),
+  include_directories: public_include,
+)

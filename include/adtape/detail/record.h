@@ -90,38 +90,56 @@ AD_INLINE_ ad_real ad_record_(uint8_t op, double value, ad_real a, double a_slop
                          ad_record_slow_(op, a.id_, a.value_, a_slope, b.id_, b.value_, b_slope));
 }
 
-/* Hides where a number came from, so that the caller's compiler cannot fuse a
- * product with the next sum: replays round twice, and guards must agree. */
+/* A replay rounds after each operation, and guards must agree with it. So the caller's compiler
+ * must not fuse, reorder or simplify recorded arithmetic, though its flags may allow that: no macro
+ * tells of all such flags in clang, or of gcc's `optimize` attribute. */
+#if defined(__x86_64__)
+#define AD_HIDDEN_ "+x"
+#elif defined(__aarch64__)
+#define AD_HIDDEN_ "+w"
+#else
+#define AD_HIDDEN_ "+m"
+#endif
+
+/* Hides where a number came from. */
 AD_INLINE_ double ad_rounded_(double value)
 {
-#if defined(__x86_64__)
-    __asm__("" : "+x"(value));
-#elif defined(__aarch64__)
-    __asm__("" : "+w"(value));
-#else
-    __asm__("" : "+m"(value));
-#endif
+    __asm__("" : AD_HIDDEN_(value));
+    return value;
+}
+
+/* Hides a constant, for x + 0 is not x, nor x * 0 zero. */
+AD_INLINE_ double ad_term_(ad_real x)
+{
+    return __builtin_constant_p(x.value_) ? ad_rounded_(x.value_) : x.value_;
+}
+
+/* Hides even that two divisors are equal, or both quotients could use one reciprocal. */
+AD_INLINE_ double ad_divisor_(double value)
+{
+    __asm__ volatile("" : AD_HIDDEN_(value));
     return value;
 }
 
 AD_INLINE_ ad_real ad_add_(ad_real a, ad_real b)
 {
-    return ad_record_(AD_CODE_ADD_, a.value_ + b.value_, a, 1, b, 1);
+    return ad_record_(AD_CODE_ADD_, ad_rounded_(ad_term_(a) + ad_term_(b)), a, 1, b, 1);
 }
 
 AD_INLINE_ ad_real ad_sub_(ad_real a, ad_real b)
 {
-    return ad_record_(AD_CODE_SUB_, a.value_ - b.value_, a, 1, b, -1);
+    return ad_record_(AD_CODE_SUB_, ad_rounded_(ad_term_(a) - ad_term_(b)), a, 1, b, -1);
 }
 
 AD_INLINE_ ad_real ad_mul_(ad_real a, ad_real b)
 {
-    return ad_record_(AD_CODE_MUL_, ad_rounded_(a.value_ * b.value_), a, b.value_, b, a.value_);
+    return ad_record_(AD_CODE_MUL_, ad_rounded_(ad_term_(a) * ad_term_(b)), a, b.value_, b,
+                      a.value_);
 }
 
 AD_INLINE_ ad_real ad_div_(ad_real a, ad_real b)
 {
-    const double value = ad_rounded_(a.value_ / b.value_), inverse = 1 / b.value_;
+    const double value = ad_rounded_(ad_term_(a) / ad_divisor_(b.value_)), inverse = 1 / b.value_;
     double slope = -value * inverse;
     if (__builtin_expect(__builtin_isnan(slope), 0) &&
         (__builtin_islessequal(__builtin_fabs(value), 0.0) ||
@@ -135,7 +153,7 @@ AD_INLINE_ ad_real ad_neg_(ad_real a)
     return ad_record_(AD_CODE_NEG_, -a.value_, a, -1, ad_from_number_(0), 0);
 }
 
-/* Where the caller's compiler may reorder arithmetic, the library does it instead. */
+/* Where the caller's compiler says that it takes such liberties, the library computes instead. */
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) ||     \
     defined(__NO_SIGNED_ZEROS__) || __FINITE_MATH_ONLY__ || __FLT_EVAL_METHOD__ == 2
 #define AD_ARITHMETIC_(name) (name)
