@@ -144,3 +144,23 @@ TEST(export, bad_names_and_external_functions_are_refused_before_anything_is_wri
     fclose(stream);
     ad_pattern_free(pattern);
 }
+
+/* Each term is 0 at (1, 5, 1 + 2^-30), unless it is reordered, uses a reciprocal, or is fused. */
+static ad_real rounding_errors(const ad_real *x)
+{
+    const ad_real absorbed = ad_sub(ad_add(x[0], 1e16), 1e16);
+    const ad_real third = ad_ne(ad_div(x[1], 3), 0x1.aaaaaaaaaaaabp0);
+    const ad_real square = ad_sub(ad_mul(x[2], x[2]), 1 + 0x1p-29);
+    return ad_hypot(ad_hypot(absorbed, third), square);
+}
+
+TEST(export, flags_that_allow_reordering_change_no_bit)
+{
+    const double at[] = {1, 5, 1 + 0x1p-30};
+    void *library = load_exported_loosely(
+        &(ad_export_spec){.name = "errors", .program = compiled_at(rounding_errors, at, 3)}, 1);
+    double y;
+    cr_expect_eq(find(library, "errors")(at, &y), AD_ITEM_OK);
+    SAME(y, 0);
+    dlclose(library);
+}

@@ -7,4 +7,7 @@
 /* A handle for dlsym and dlclose, or NULL on any failure or warning, which is printed. */
 void *load_exported(const ad_export_spec *functions, size_t count);
 
+/* The same, with all of fast math that the file does not refuse. */
+void *load_exported_loosely(const ad_export_spec *functions, size_t count);
+
 #endif
