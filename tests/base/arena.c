@@ -48,6 +48,8 @@ TEST(base_arena, the_next_recording_reuses_the_memory)
 
 #ifdef WITH_JEMALLOC
 #include <jemalloc/jemalloc.h>
+#include <string.h>
+#include <unistd.h>
 
 static unsigned arena_count(void)
 {
@@ -93,6 +95,34 @@ TEST(base_arena, new_tapes_do_not_use_up_jemallocs_arenas)
         after_first = i ? after_first : arena_count();
     }
     cr_expect_eq(arena_count(), after_first);
+}
+
+static void use_view_of(int64_t bytes)
+{
+    ad_view *view;
+    OK(ad_view_new(&(ad_view_spec){AD_SHAPE(bytes / 8)}, &view));
+    memset(ad_view_data(view), 1, (size_t)bytes);
+    ad_view_free(view);
+}
+
+TEST(base_arena, freed_tapes_and_views_go_back_to_the_system_with_no_further_call)
+{
+    const int64_t limit = process_bytes("VmRSS") + LEAST_BYTES / 2;
+    use_view_of(LEAST_BYTES);
+    record_and_sweep(new_tape());
+    cr_assert_gt(process_bytes("VmRSS"), limit);
+    release_fixtures();
+    for (int tenths = 0; tenths < 600 && process_bytes("VmRSS") > limit; tenths++)
+        usleep(100000);
+    cr_expect_leq(process_bytes("VmRSS"), limit);
+}
+
+TEST(base_arena, a_view_that_grows_does_not_keep_its_earlier_sizes)
+{
+    const int64_t before = process_bytes("VmRSS"), largest = 64 << 20;
+    for (int64_t bytes = largest / 2; bytes <= largest; bytes += largest / 16)
+        use_view_of(bytes);
+    cr_expect_lt(process_bytes("VmRSS") - before, 3 * largest / 2);
 }
 #else
 TEST(base_arena, without_jemalloc_the_tape_is_mapped_and_unmapped)

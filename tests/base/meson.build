@@ -31,3 +31,12 @@ test(
   suite: 'host',
   timeout: 120,
 )
+
+# The host links no adtape, so that closing a plug-in could unload it. Sanitizers unload nothing.
+if not test_sanitized
+  plugin_host = executable('plugin_host', 'plugin_host.c', dependencies: test_base_dep)
+  foreach kind, library : {'shared': adtape_dep, 'static': adtape_internal_dep}
+    plugin = shared_module('plugin_' + kind, 'plugin.c', dependencies: library)
+    test('unloading the ' + kind + ' library', plugin_host, args: plugin, suite: 'host', timeout: 120)
+  endforeach
+endif
