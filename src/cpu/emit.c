@@ -9,6 +9,19 @@
 
 extern const ad_embedded ad_cpu_headers; /* vectors.h */
 
+/* The compiler may be a site's wrapper that adds fast math after our own flags, and its code would
+ * stay in the cache. Pragmas prevail over all flags. clang's -ffp-contract=fast and -fno-honor-nans
+ * yield only where operations may trap. */
+static const char exact_arithmetic[] =
+    "#ifdef __clang__\n"
+    "#pragma float_control(precise, on)\n"
+    "#pragma clang fp contract(off) exceptions(maytrap)\n"
+    "#else\n"
+    "#pragma GCC optimize(\"fp-contract=off\", \"no-unsafe-math-optimizations\")\n"
+    "#pragma GCC optimize(\"no-associative-math\", \"no-reciprocal-math\")\n"
+    "#pragma GCC optimize(\"no-finite-math-only\", \"signed-zeros\")\n"
+    "#endif\n";
+
 static void write_line(FILE *out, const ad_line *line, uint32_t number, uint32_t place)
 {
     const unsigned value = line->args[AD_VALUE], skip = line->args[AD_SKIP];
@@ -124,6 +137,7 @@ ad_status ad_groups_emit(ad_groups *groups, char **source, size_t *lines)
     for (size_t g = 0; g < groups->list.count; g++)
         order[g] = g;
     qsort_r(order, groups->list.count, sizeof *order, by_lines, groups);
+    fputs(exact_arithmetic, out);
     fputs(ad_cpu_headers.texts[0], out);
     *lines = 0;
     for (size_t g = 0, functions = 0; g < groups->list.count; g++) {

@@ -34,7 +34,7 @@ typedef struct instruction_set {
 static const instruction_set sets[] = {
     {"portable", KERNELS(portable), {NULL}},
 #ifdef __x86_64__
-    {"avx2", KERNELS(avx2), {"-mavx2", "-mfma"}},
+    {"avx2", KERNELS(avx2), {"-mavx2", "-mfma", "-mno-avx512f"}},
     {"avx512", KERNELS(avx512), {"-mavx2", "-mfma", "-mavx512f", "-mavx512dq"}},
 #endif
 };

@@ -9,6 +9,7 @@
 #include <omp.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -83,7 +84,7 @@ static const double *apply_all(const char *when)
     return results;
 }
 
-TEST(cpu_compiled, every_operation_gives_the_bits_of_the_interpreter)
+static void expect_the_bits_of_the_interpreter(void)
 {
     const char *const caps[] = {"avx2", NULL};
     for (size_t c = 0; c < COUNT(caps); c++) {
@@ -99,6 +100,28 @@ TEST(cpu_compiled, every_operation_gives_the_bits_of_the_interpreter)
                 cr_assert_fail("%s of item %d is %a, not %a", ad_ops[i / (ITEMS + 1)].name,
                                i % (ITEMS + 1), got[i], want[i]);
     }
+}
+
+TEST(cpu_compiled, every_operation_gives_the_bits_of_the_interpreter)
+{
+    expect_the_bits_of_the_interpreter();
+}
+
+/* Makes the compiler a script that adds its flags last, where they prevail. */
+static void use_careless_wrapper(void)
+{
+    const char *path = formatted("%s/cc", use_empty_cache()), *compiler = getenv("ADTAPE_CC");
+    char *script = formatted("#!/bin/sh\nexec %s \"$@\" -Ofast -ffp-contract=fast -march=native\n",
+                             compiler ? compiler : "cc");
+    write_file(path, (ad_binary){script, strlen(script)});
+    cr_assert_eq(chmod(path, S_IRWXU), 0);
+    set("ADTAPE_CC", path);
+}
+
+TEST(cpu_compiled, a_wrapper_with_fast_math_changes_no_operation)
+{
+    use_careless_wrapper();
+    expect_the_bits_of_the_interpreter();
 }
 
 static ad_real iterate(const ad_real *x)
@@ -138,6 +161,28 @@ TEST(cpu_compiled, only_hot_code_is_compiled_and_no_bit_changes)
     cr_expect_eq(entries_of(temporary), 0);
     OK(hot.status);
     cr_expect(same_bits(hot.y, cold.y, 1000) && same_bits(hot.gradient, cold.gradient, 1000));
+}
+
+static ad_real invites_reordering(const ad_real *x)
+{
+    const ad_real divisor = ad_add(x[0], 3), absorbed = ad_sub(ad_add(x[0], 1e9), 1e9);
+    const ad_real sum = ad_add(ad_div(x[0], divisor), ad_mul(absorbed, absorbed));
+    return ad_sub(ad_div(sum, divisor), ad_div(absorbed, divisor));
+}
+
+TEST(cpu_compiled, a_wrapper_with_fast_math_fuses_and_reorders_nothing)
+{
+    require_vectors();
+    use_careless_wrapper();
+    replay runs[2];
+    for (int compiled = 0; compiled < 2; compiled++) {
+        set("ADTAPE_COMPILE", compiled ? "always" : "never");
+        runs[compiled] = replay_rows(compiled_at(invites_reordering, DOUBLES(0.5), 1), AD_HOST,
+                                     uniform(1000, 0.1, 0.9), 1000, 1, 1);
+        OK(runs[compiled].status);
+    }
+    cr_expect(same_bits(runs[0].y, runs[1].y, 1000));
+    cr_expect(same_bits(runs[0].gradient, runs[1].gradient, 1000));
 }
 
 TEST(cpu_compiled, without_a_compiler_the_interpreter_serves_unless_told_not_to)
