@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "gpu/runtime/capture.h"
+#include "view/memory.h"
 
 #include <adtape/view.h>
 #include <pthread.h>
@@ -206,6 +207,9 @@ bool ad_context_trim(const ad_context *context)
     if (!context->pool)
         return false;
     AD_RELAX_CAPTURE_MODE;
-    ad_context_drain(); /* memory whose release is still queued cannot go */
+    /* Memory can go only once the host has waited for the stream that released it. */
+    if (ad_stream_capture() == AD_NOT_CAPTURED)
+        ad_driver.cuStreamSynchronize(ad_stream_current());
+    ad_context_drain();
     return ad_driver.cuMemPoolTrimTo(context->pool, 0) == CUDA_SUCCESS;
 }

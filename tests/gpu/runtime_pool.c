@@ -76,6 +76,13 @@ TEST(gpu_pool, a_new_recording_keeps_the_pool_and_a_freed_tape_gives_it_back_on_
     cr_expect_eq(reserved_mib(), full);
     free_recording(&r);
     cr_expect_leq(reserved_mib(), 64);
+
+    /* The views outlive this tape, and each keeps 64 MiB that came from the pool. */
+    r = record_steps();
+    ad_tape_free(r.tape);
+    cr_expect_leq(reserved_mib(), 3 * 64);
+    r.tape = NULL;
+    free_recording(&r);
 }
 
 TEST(gpu_pool, a_thread_with_no_context_frees_a_tape_and_gains_none_on_cuda)
