@@ -197,6 +197,20 @@ static void write_draw(emitter *e, const ad_instr *instr, const uint32_t *args)
     write_number(e, "d", pair, instr->bits % 2 ? ".odd;\n" : ".even;\n");
 }
 
+static void write_operation(emitter *e, const ad_instr *instr, const uint32_t *args)
+{
+    const int arity = AD_MIN(ad_ops[instr->op].arity, 3);
+    const bool exact = ad_is_exact(instr);
+    define(e);
+    if (exact)
+        write_number(e, "EXACT_", (uint32_t)arity, "(");
+    else if (ad_instr_cost(instr) >= e->pieces->called)
+        fputs_unlocked("CALL_", e->out);
+    fputs_unlocked(op_names[instr->op], e->out);
+    for (int k = 0; k < arity; k++)
+        write_number(e, k || exact ? ", v" : "(v", args[k], k == arity - 1 ? ");\n" : "");
+}
+
 /* Returns the number of the variable that holds the value, if there is one. */
 static uint32_t write_instr(emitter *e, ad_ref i, const uint32_t *args)
 {
@@ -207,11 +221,7 @@ static uint32_t write_instr(emitter *e, ad_ref i, const uint32_t *args)
         fprintf(e->out, "AD_BITS(0x%" PRIx64 ");\n", instr->bits);
         break;
     case AD_APPLY:
-        define(e);
-        fputs_unlocked(ad_instr_cost(instr) >= e->pieces->called ? "CALL_" : "", e->out);
-        fputs_unlocked(op_names[instr->op], e->out);
-        for (int k = 0, arity = AD_MIN(ad_ops[instr->op].arity, 3); k < arity; k++)
-            write_number(e, k ? ", v" : "(v", args[k], k == arity - 1 ? ");\n" : "");
+        write_operation(e, instr, args);
         break;
     case AD_INDEX:
     case AD_NUMBER:

@@ -21,6 +21,7 @@ typedef struct ad_partials {
 
 enum {
     AD_STEP_APPLY,
+    AD_STEP_APPLY_EXACT,
     AD_STEP_INDEX,
     AD_STEP_NUMBER,
     AD_STEP_DRAW,

@@ -21,6 +21,11 @@ static __device__ __noinline__ double ad_apply_rare(int op, double a, double b, 
     return NAN;
 }
 
+static __device__ __noinline__ double ad_apply_exact(int op, double a, double b)
+{
+    return ad_round_correctly(op, a, b, ad_apply_rare(op, a, b, 0));
+}
+
 AD_SPECIAL double ad_apply(int op, double a, double b, double c)
 {
     return op == AD_OP_ADD      ? ADD(a, b)
@@ -75,6 +80,8 @@ AD_KERNEL_OF(AD_BLOCK)
         const long long column = step.bits >> 32;
         if (step.action == AD_STEP_APPLY) {
             item.slot(step.out) = ad_apply(step.op, a, b, c);
+        } else if (step.action == AD_STEP_APPLY_EXACT) {
+            item.slot(step.out) = ad_apply_exact(step.op, a, b);
         } else if (step.action == AD_STEP_INDEX) {
             item.slot(step.out) = item.index[column];
         } else if (step.action == AD_STEP_NUMBER) {

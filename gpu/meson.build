@@ -3,10 +3,10 @@ subdir('runtime')
 
 # Meson makes a target depend on each file in its command.
 command = [find_program('python3', native: true), files('../src/cache/embed.py'), '@OUTPUT@', 'ad_cuda_headers']
-foreach name : ['ops/draws.h', 'ops/ops.h', 'ops/scalar.h', 'ops/special.h', 'ops/spread.h', 'ops/table.def']
+foreach name : ['ops/draws.h', 'ops/ops.h', 'ops/scalar.h', 'ops/short.h', 'ops/special.h', 'ops/spread.h', 'ops/table.def']
   command += [name, files('../src' / name)]
 endforeach
-foreach name : ['frame.h', 'interpreter.cuh', 'prelude.cuh']
+foreach name : ['frame.h', 'functions.cuh', 'interpreter.cuh', 'pairs.h', 'prelude.cuh', 'rounded.h']
   command += [name, files(name)]
 endforeach
 sources += custom_target(output: 'headers.c', command: command)

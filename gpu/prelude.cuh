@@ -9,18 +9,9 @@
 #define INFINITY AD_BITS(0x7ff0000000000000)
 
 #include "frame.h"
+#include "functions.cuh"
 #include "ops/draws.h"
-#include "ops/scalar.h"
 #include "ops/spread.h"
-
-/* Each operation again, as a function that is not inlined. */
-#define PRIMITIVE(NAME, name, shape, ...)                                                          \
-    static __device__ __noinline__ double CALL_##NAME(AD_BY_SHAPE(shape, AD_DOUBLES_))             \
-    {                                                                                              \
-        return AD_CALL(NAME, shape, a, b, c);                                                      \
-    }
-#define COMPOSITE(...)
-#include "ops/table.def"
 
 #define AD_WHOLE_WARP 0xffffffffu
 

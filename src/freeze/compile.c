@@ -10,6 +10,10 @@ typedef struct binding {
     uint32_t argument_plus_one, column;
 } binding;
 
+typedef struct choices {
+    bool keep_duplicates, may_pin;
+} choices;
+
 static ad_status add_ports(ad_builder *builder, const char *what, const ad_span *spans,
                            size_t count, size_t *columns)
 {
@@ -86,10 +90,10 @@ static ad_status list_results(const ad_tape *tape, const ad_span *results, size_
 }
 
 static ad_status compile(const ad_tape *tape, const ad_span *arguments, const ad_span *results,
-                         bool keep_duplicates, ad_program *program)
+                         choices chosen, ad_program *program)
 {
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
-    builder.ir.keep_duplicates = keep_duplicates;
+    builder.ir.keep_duplicates = chosen.keep_duplicates;
     size_t columns;
     AD_TRY(add_ports(&builder, "argument", arguments, program->argument_count, &columns));
     AD_TRY(add_ports(&builder, "result", results, program->result_count, &columns));
@@ -100,7 +104,8 @@ static ad_status compile(const ad_tape *tape, const ad_span *arguments, const ad
         return ad_fail_memory();
     AD_TRY(bind_inputs(tape, arguments, program->argument_count, bindings));
     AD_TRY(list_results(tape, results, program->result_count, list));
-    AD_TRY(ad_freeze(tape, &(ad_leaves){load_argument, bindings}, list, columns, &builder, names));
+    AD_TRY(ad_freeze(tape, &(ad_leaves){load_argument, bindings}, chosen.may_pin, list, columns,
+                     &builder, names));
 
     builder.label = 0;
     for (uint32_t r = 0, i = 0; r < program->result_count; r++)
@@ -115,15 +120,10 @@ static ad_status compile(const ad_tape *tape, const ad_span *arguments, const ad
     return ad_ir_mark_exact(&program->function);
 }
 
-ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
-                     const ad_span *results, size_t result_count, const ad_compile_options *options,
-                     ad_program **result)
+static ad_status new_program(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
+                             const ad_span *results, size_t result_count, choices chosen,
+                             ad_program **result)
 {
-    if (!result)
-        return ad_fail_null("program");
-    *result = NULL;
-    if (options)
-        AD_TRY(ad_check_reserved(options));
     AD_TRY(ad_tape_check_sound(tape));
     if (tape->recording)
         return ad_fail(AD_ERROR_STATE, "the tape is still recording; call ad_tape_end first");
@@ -133,11 +133,31 @@ ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argum
     program->argument_count = argument_count;
     program->result_count = result_count;
     program->plans = (ad_plans *)(program + 1);
-    const ad_status status =
-        compile(tape, arguments, results, options && options->keep_duplicates, program);
+    const ad_status status = compile(tape, arguments, results, chosen, program);
     if (status == AD_OK)
         *result = program;
     else
         ad_program_free(program);
     return status;
+}
+
+ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
+                     const ad_span *results, size_t result_count, const ad_compile_options *options,
+                     ad_program **result)
+{
+    if (!result)
+        return ad_fail_null("program");
+    *result = NULL;
+    if (options)
+        AD_TRY(ad_check_reserved(options));
+    const choices chosen = {.keep_duplicates = options && options->keep_duplicates,
+                            .may_pin = true};
+    return new_program(tape, arguments, argument_count, results, result_count, chosen, result);
+}
+
+ad_status ad_compile_path(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
+                          const ad_span *results, size_t result_count, ad_program **program)
+{
+    return new_program(tape, arguments, argument_count, results, result_count, (choices){0},
+                       program);
 }

@@ -1,5 +1,7 @@
 #include "freeze/freeze.h"
 
+#include "freeze/pins.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -9,6 +11,7 @@ typedef struct freezer {
     const ad_tape *tape;
     const ad_leaves *leaves;
     ad_builder *builder;
+    const ad_pins *pins;
     ad_ref *names; /* by node */
     AD_VECTOR(ad_ref) operands;
     bool has_drawn;
@@ -86,6 +89,26 @@ static void freeze_guard(ad_builder *builder, ad_ref value, ad_ref recorded)
     ad_emit(builder, (ad_instr){.kind = AD_GUARD, .args = {holds}});
 }
 
+/* The node's value, but the recorded one if its operands x are as recorded. The slopes stay. */
+static ad_ref pin(const freezer *f, const ad_entry *entry, const ad_ref *x)
+{
+    ad_builder *builder = f->builder;
+    const ad_ref one = ad_emit_constant(builder, 1), computed = f->names[entry->node];
+    ad_ref as_recorded = one;
+    for (size_t k = 0; k < entry->count; k++) {
+        const ad_operand operand = ad_entry_operand(f->tape, entry, k);
+        if (!operand.active)
+            continue;
+        const ad_ref recorded = ad_emit_constant(builder, f->pins->values[operand.node]);
+        const ad_ref same = ad_emit_op(builder, AD_OP_SAME, x[k], recorded, 0);
+        as_recorded = ad_emit_op(builder, AD_OP_AND, as_recorded, same, 0);
+    }
+    const ad_ref recorded = ad_emit_constant(builder, f->pins->values[entry->node]);
+    const ad_ref value = ad_emit_op(builder, AD_OP_SELECT, as_recorded, recorded, computed);
+    return ad_emit_op(builder, AD_OP_ATTACH, ad_emit_op(builder, AD_OP_STOP_GRADIENT, value, 0, 0),
+                      computed, one);
+}
+
 /* Draws of one number would otherwise become one. */
 static ad_status check_key(freezer *f, const ad_ref *key)
 {
@@ -125,11 +148,13 @@ static ad_status freeze_node(freezer *f, uint64_t node)
     else
         f->names[node] =
             ad_emit_fused(f->builder, (ad_fused)(entry.code - AD_CODE_FUSED), x, entry.count);
+    if (f->pins->pinned && f->pins->pinned[node])
+        f->names[node] = pin(f, &entry, x);
     return f->builder->status;
 }
 
-ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, const ad_real *results,
-                    size_t count, ad_builder *builder, ad_ref *result_names)
+ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, bool may_pin,
+                    const ad_real *results, size_t count, ad_builder *builder, ad_ref *result_names)
 {
     AD_TRY(check_replayable(tape));
     const uint64_t length = ad_tape_length(tape), first = ad_tape_cursor(tape)->first;
@@ -141,8 +166,11 @@ ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, const ad_real 
         if (results[i].id_)
             live[results[i].id_ - first] = true;
     mark_live(tape, live);
+    __attribute__((cleanup(ad_pins_free))) ad_pins pins = {0};
+    if (may_pin)
+        AD_TRY(ad_pins_find(tape, &pins));
 
-    freezer f = {.tape = tape, .leaves = leaves, .builder = builder, .names = names};
+    freezer f = {.tape = tape, .leaves = leaves, .builder = builder, .pins = &pins, .names = names};
     for (uint64_t node = 0; node < length && builder->status == AD_OK; node++)
         if (live[node])
             ad_builder_fail(builder, freeze_node(&f, node));

@@ -5,6 +5,8 @@
 #include "program/builder.h"
 #include "tape/reader.h"
 
+#include <adtape/program.h>
+
 /* Says what the leaves of a recording mean. Failures go to the builder. */
 typedef struct ad_leaves {
     /* An input or a capture, asked for at its first use. */
@@ -13,8 +15,14 @@ typedef struct ad_leaves {
 } ad_leaves;
 
 /* Writes the tape's guards, and what they and the results depend on. Then
- * names[i] is the value of results[i], which must be constant or of the tape. */
-ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, const ad_real *results,
-                    size_t count, ad_builder *builder, ad_ref *names);
+ * names[i] is the value of results[i], which must be constant or of the tape.
+ * `may_pin` allows the pins of pins.h. */
+ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, bool may_pin,
+                    const ad_real *results, size_t count, ad_builder *builder, ad_ref *names);
+
+/* Like ad_compile, but with no pins, so that all recordings of one path
+ * give the same code. On a GPU the recorded input itself may then diverge. */
+ad_status ad_compile_path(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
+                          const ad_span *results, size_t result_count, ad_program **program);
 
 #endif

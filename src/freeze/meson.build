@@ -1,1 +1,1 @@
-sources += files('compile.c', 'freeze.c')
+sources += files('compile.c', 'freeze.c', 'pins.c')

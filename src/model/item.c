@@ -1,4 +1,5 @@
 /* One item of a model, on the scalar tape. */
+#include "freeze/freeze.h"
 #include "model/model.h"
 #include "model/tables.h"
 #include "ops/key.h"
@@ -64,8 +65,8 @@ ad_status ad_model_compile(const ad_model *model, ad_program **program)
     ad_span spans[AD_MAX_MODEL_PORTS];
     for (size_t p = 0; p < model->port_count; p++)
         spans[p] = (ad_span){model->reals + model->starts[p], model->widths[p]};
-    return ad_compile(model->tape, spans, model->argument_count, spans + model->argument_count,
-                      model->port_count - model->argument_count, NULL, program);
+    return ad_compile_path(model->tape, spans, model->argument_count, spans + model->argument_count,
+                           model->port_count - model->argument_count, program);
 }
 
 /* The views of a binding, on the host. */

@@ -182,10 +182,9 @@ static demand asked_of_operand(const walk *w, const ad_instr *instr, int k, dema
         const demand own = asked_by_edge(w, instr, k), passed = asked_by_users(w, instr, k, wanted);
         return classifies(w, instr) ? NOTHING : AD_MAX(own, passed);
     }
-    if (instr->kind == AD_STORE && k == AD_VALUE) {
-        const ad_type type = w->ir->ports.items[instr->port].type;
-        return type == AD_INT32 || type == AD_INT64 ? BITS : NOTHING;
-    }
+    /* A loop's body truncates what it stores to integers, so no store is an edge by itself. */
+    if (instr->kind == AD_STORE && k == AD_VALUE)
+        return NOTHING;
     /* This leaves rows, masks, guards, and the operands of users' functions, which may branch. */
     return BITS;
 }

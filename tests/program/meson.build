@@ -1,2 +1,2 @@
 test_sources += files('compile.c', 'passes.c')
-test_internal_sources += files('locale.c', 'second_order.c')
+test_internal_sources += files('edges.c', 'locale.c', 'second_order.c')

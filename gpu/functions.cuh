@@ -1,0 +1,47 @@
+/* The table's operations on the GPU, each in three forms: NAME is inlined, CALL_NAME is not, and
+ * EXACT_1 or EXACT_2 serves an instruction that is marked AD_EXACT. This comes before
+ * ops/special.h. */
+#ifndef AD_GPU_FUNCTIONS_CUH
+#define AD_GPU_FUNCTIONS_CUH
+
+#include "ops/short.h"
+#include "rounded.h"
+
+template <int OP> static __device__ __noinline__ double ad_refine(double a, double b, double y)
+{
+    return ad_round_correctly(OP, a, b, y);
+}
+
+/* CUDA's functions may miss an exact case by an ULP or two, and a later loop may round it up. So a
+ * result y is refined if it is just off a short number, or is a power or factorial of integers. */
+template <int OP> AD_SPECIAL double ad_repair(double a, double b, double y)
+{
+    const unsigned bits = __double2loint(y);
+    const bool of_integers =
+        (OP == AD_OP_POW || OP == AD_OP_TGAMMA) && a == rint(a) && b == rint(b);
+    return !AD_IS_SHORT(bits) && (AD_IS_NEARLY_SHORT(bits) || of_integers) ? ad_refine<OP>(a, b, y)
+                                                                           : y;
+}
+
+/* These are the functions with exact cases other than at 0 and 1. */
+#define exp2(a) ad_repair<AD_OP_EXP2>(a, 0, exp2(a))
+#define log2(a) ad_repair<AD_OP_LOG2>(a, 0, log2(a))
+#define log10(a) ad_repair<AD_OP_LOG10>(a, 0, log10(a))
+#define cbrt(a) ad_repair<AD_OP_CBRT>(a, 0, cbrt(a))
+#define tgamma(a) ad_repair<AD_OP_TGAMMA>(a, 0, tgamma(a))
+#define hypot(a, b) ad_repair<AD_OP_HYPOT>(a, b, hypot(a, b))
+#define pow(a, b) ad_repair<AD_OP_POW>(a, b, pow(a, b))
+#include "ops/scalar.h"
+
+#define PRIMITIVE(NAME, name, shape, ...)                                                          \
+    static __device__ __noinline__ double CALL_##NAME(AD_BY_SHAPE(shape, AD_DOUBLES_))             \
+    {                                                                                              \
+        return AD_CALL(NAME, shape, a, b, c);                                                      \
+    }
+#define COMPOSITE(...)
+#include "ops/table.def"
+
+#define EXACT_1(NAME, a) ad_refine<AD_OP_##NAME>(a, 0, CALL_##NAME(a))
+#define EXACT_2(NAME, a, b) ad_refine<AD_OP_##NAME>(a, b, CALL_##NAME(a, b))
+
+#endif

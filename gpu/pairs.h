@@ -1,0 +1,74 @@
+/* Double-double arithmetic, with about 104 bits. This is plain C, so that it can be tested without
+ * a GPU. It needs AD_SPECIAL, and a compiler that fuses no operations by itself. */
+#ifndef AD_GPU_PAIRS_H
+#define AD_GPU_PAIRS_H
+
+/* The number high + low, where high is that sum rounded. */
+typedef struct ad_pair {
+    double high, low;
+} ad_pair;
+
+AD_SPECIAL ad_pair ad_pair_of(double high, double low)
+{
+    const ad_pair pair = {high, low};
+    return pair;
+}
+
+/* The sum and the product of two doubles, with no error. */
+AD_SPECIAL ad_pair ad_exact_sum(double a, double b)
+{
+    const double sum = a + b, from_b = sum - a;
+    return ad_pair_of(sum, (a - (sum - from_b)) + (b - from_b));
+}
+
+AD_SPECIAL ad_pair ad_exact_product(double a, double b)
+{
+    const double product = a * b;
+    return ad_pair_of(product, fma(a, b, -product));
+}
+
+AD_SPECIAL ad_pair ad_pair_negate(ad_pair a)
+{
+    return ad_pair_of(-a.high, -a.low);
+}
+
+/* The error is small against the operands, though not against a sum that cancels. */
+AD_SPECIAL ad_pair ad_pair_add(ad_pair a, ad_pair b)
+{
+    const ad_pair sum = ad_exact_sum(a.high, b.high);
+    return ad_exact_sum(sum.high, sum.low + (a.low + b.low));
+}
+
+AD_SPECIAL ad_pair ad_pair_plus(ad_pair a, double b)
+{
+    return ad_pair_add(a, ad_pair_of(b, 0));
+}
+
+AD_SPECIAL ad_pair ad_pair_multiply(ad_pair a, ad_pair b)
+{
+    const ad_pair product = ad_exact_product(a.high, b.high);
+    const double rest = fma(a.high, b.low, fma(a.low, b.high, product.low));
+    const double high = product.high + rest;
+    return ad_pair_of(high, rest - (high - product.high));
+}
+
+AD_SPECIAL ad_pair ad_pair_times(ad_pair a, double b)
+{
+    return ad_pair_multiply(a, ad_pair_of(b, 0));
+}
+
+AD_SPECIAL ad_pair ad_pair_divide(ad_pair a, ad_pair b)
+{
+    const double quotient = a.high / b.high;
+    return ad_exact_sum(quotient, ad_pair_add(a, ad_pair_times(b, -quotient)).high / b.high);
+}
+
+AD_SPECIAL ad_pair ad_pair_sqrt(ad_pair a)
+{
+    const double root = sqrt(a.high);
+    if (root == 0)
+        return a;
+    return ad_exact_sum(root, (fma(-root, root, a.high) + a.low) / (2 * root));
+}
+
+#endif
