@@ -43,9 +43,10 @@ typedef struct pass {
     ad_real seed;
 } pass;
 
+/* A comparison with a number would make the exp in a slope give up its fast version. */
 static ad_real share(ad_real seed, ad_real slope)
 {
-    return ad_select(ad_or(ad_eq(seed, 0), ad_eq(slope, 0)), 0, ad_mul(seed, slope));
+    return ad_select(ad_and(seed, slope), ad_mul(seed, slope), 0);
 }
 
 static void find_largest(const ad_real *index, ad_real *terms, void *user)

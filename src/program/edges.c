@@ -22,6 +22,7 @@ typedef enum demand {
     /* A pole lies at 0. Few programs go there, so only f(x) - y is expected to cancel. */
     POLE,
     SIGN, /* whether it is negative */
+    ZERO, /* that, and whether it is 0 */
     BITS
 } demand;
 
@@ -33,10 +34,10 @@ static const demand edges[AD_OP_COUNT][2] = {[AD_OP_LT] = {BITS, BITS},
                                              [AD_OP_EQ] = {BITS, BITS},
                                              [AD_OP_NE] = {BITS, BITS},
                                              [AD_OP_SAME] = {BITS, BITS},
-                                             [AD_OP_AND] = {BITS, BITS},
-                                             [AD_OP_OR] = {BITS, BITS},
-                                             [AD_OP_NOT] = {BITS},
-                                             [AD_OP_SELECT] = {BITS},
+                                             [AD_OP_AND] = {ZERO, ZERO},
+                                             [AD_OP_OR] = {ZERO, ZERO},
+                                             [AD_OP_NOT] = {ZERO},
+                                             [AD_OP_SELECT] = {ZERO},
                                              [AD_OP_FLOOR] = {BITS},
                                              [AD_OP_CEIL] = {BITS},
                                              [AD_OP_TRUNC] = {BITS},
@@ -65,24 +66,26 @@ static const demand edges[AD_OP_COUNT][2] = {[AD_OP_LT] = {BITS, BITS},
 /* How the sign of a value follows from those of its operands. */
 typedef enum sign_rule {
     UNKNOWN,
-    NEVER_NEGATIVE,
+    POSITIVE,
+    MAGNITUDE, /* never negative, and 0 where they are */
+    TRUTH,     /* 0 or 1 */
     SAME_AS_FIRST,
-    PRODUCT, /* their signs decide it, and it is negative only if one of them is */
-    SUM      /* it is negative only if one of them is */
+    PRODUCT,     /* their signs decide it, and it is negative only if one of them is */
+    SIGNS_ALONE, /* their signs decide it */
+    SUM          /* it is negative only if one of them is */
 } sign_rule;
 
-static const sign_rule signs[AD_OP_COUNT] = {[AD_OP_EXP] = NEVER_NEGATIVE,
-                                             [AD_OP_EXP2] = NEVER_NEGATIVE,
-                                             [AD_OP_COSH] = NEVER_NEGATIVE,
-                                             [AD_OP_ERFC] = NEVER_NEGATIVE,
-                                             [AD_OP_SQRT] = NEVER_NEGATIVE,
-                                             [AD_OP_HYPOT] = NEVER_NEGATIVE,
-                                             [AD_OP_FABS] = NEVER_NEGATIVE,
-                                             [AD_OP_FDIM] = NEVER_NEGATIVE,
-                                             [AD_OP_SIGMOID] = NEVER_NEGATIVE,
-                                             [AD_OP_SOFTPLUS] = NEVER_NEGATIVE,
-                                             [AD_OP_NORMCDF] = NEVER_NEGATIVE,
-                                             [AD_OP_NORMPDF] = NEVER_NEGATIVE,
+static const sign_rule signs[AD_OP_COUNT] = {[AD_OP_EXP] = POSITIVE,
+                                             [AD_OP_EXP2] = POSITIVE,
+                                             [AD_OP_COSH] = POSITIVE,
+                                             [AD_OP_ERFC] = POSITIVE,
+                                             [AD_OP_SQRT] = MAGNITUDE,
+                                             [AD_OP_HYPOT] = MAGNITUDE,
+                                             [AD_OP_FABS] = MAGNITUDE,
+                                             [AD_OP_SIGMOID] = POSITIVE,
+                                             [AD_OP_SOFTPLUS] = POSITIVE,
+                                             [AD_OP_NORMCDF] = POSITIVE,
+                                             [AD_OP_NORMPDF] = POSITIVE,
                                              [AD_OP_STOP_GRADIENT] = SAME_AS_FIRST,
                                              [AD_OP_ATTACH] = SAME_AS_FIRST,
                                              [AD_OP_POW] = SAME_AS_FIRST,
@@ -100,6 +103,18 @@ static const sign_rule signs[AD_OP_COUNT] = {[AD_OP_EXP] = NEVER_NEGATIVE,
                                              [AD_OP_DIV] = PRODUCT,
                                              [AD_OP_FMAX] = PRODUCT,
                                              [AD_OP_FMIN] = PRODUCT,
+                                             [AD_OP_NEG] = SIGNS_ALONE,
+                                             [AD_OP_SELECT] = SIGNS_ALONE,
+                                             [AD_OP_LT] = TRUTH,
+                                             [AD_OP_LE] = TRUTH,
+                                             [AD_OP_GT] = TRUTH,
+                                             [AD_OP_GE] = TRUTH,
+                                             [AD_OP_EQ] = TRUTH,
+                                             [AD_OP_NE] = TRUTH,
+                                             [AD_OP_SAME] = TRUTH,
+                                             [AD_OP_AND] = TRUTH,
+                                             [AD_OP_OR] = TRUTH,
+                                             [AD_OP_NOT] = TRUTH,
                                              [AD_OP_ADD] = SUM,
                                              [AD_OP_FMA] = SUM};
 
@@ -133,22 +148,26 @@ static bool is_never_negative(const walk *w, const ad_instr *instr)
     if (instr->op == AD_OP_SELECT)
         return b && c;
     const sign_rule rule = signs[instr->op];
-    return rule == NEVER_NEGATIVE || is_even_power(w, instr) || (rule == SAME_AS_FIRST && a) ||
-           ((rule == PRODUCT || rule == SUM) && a && b && c);
-}
-
-/* Whether it is a test for a NaN or an infinity, which a few ULP do not change. */
-static bool classifies(const walk *w, const ad_instr *instr)
-{
-    const ad_instr *second = &w->ir->code.items[instr->args[1]];
-    const bool compares = instr->op == AD_OP_LT || instr->op == AD_OP_EQ || instr->op == AD_OP_NE;
-    return compares && (instr->args[0] == instr->args[1] ||
-                        (second->kind == AD_CONSTANT && isinf(second->constant)));
+    return rule == POSITIVE || rule == MAGNITUDE || rule == TRUTH || is_even_power(w, instr) ||
+           (rule == SAME_AS_FIRST && a) || ((rule == PRODUCT || rule == SUM) && a && b && c);
 }
 
 static bool is_approximate(const ad_instr *instr)
 {
     return instr->kind == AD_APPLY && ad_op_is_approximate(instr->op);
+}
+
+/* What a comparison asks of its operands. A few ULP change no test for a NaN or an infinity. */
+static demand asked_by_comparison(const walk *w, const ad_instr *instr)
+{
+    if (instr->args[0] == instr->args[1])
+        return NOTHING;
+    for (int k = 0; k < 2; k++) {
+        const ad_instr *operand = &w->ir->code.items[instr->args[k]];
+        if (operand->kind == AD_CONSTANT && (isinf(operand->constant) || operand->constant == 0))
+            return operand->constant == 0 ? ZERO : NOTHING;
+    }
+    return BITS;
 }
 
 /* What the operation's own edges ask of operand k. */
@@ -159,34 +178,45 @@ static demand asked_by_edge(const walk *w, const ad_instr *instr, int k)
     return k == 2 || instr->marks & AD_SEAM || is_far_from_edge ? NOTHING : edges[instr->op][k];
 }
 
-/* What operand k must have, for the operation's value to have what is `wanted`. */
-static demand asked_by_users(const walk *w, const ad_instr *instr, int k, demand wanted)
+/* What operand k of instruction i must have, for the value to have what is `wanted`. */
+static demand asked_by_users(const walk *w, ad_ref i, int k, demand wanted)
 {
+    const ad_instr *code = w->ir->code.items, *instr = &code[i];
+    const sign_rule rule = signs[instr->op];
     if (wanted == NOTHING || (instr->op == AD_OP_ATTACH && k > 0))
         return NOTHING;
-    const sign_rule rule = signs[instr->op];
-    if (wanted == BITS || rule == PRODUCT || rule == SAME_AS_FIRST || instr->op == AD_OP_NEG ||
-        instr->op == AD_OP_SELECT)
-        return wanted;
-    if (wanted == SIGN)
+    if (instr->op == AD_OP_SELECT && k == 0)
+        return wanted == BITS ? ZERO : NOTHING;
+    if (wanted == BITS)
         return BITS;
-    const ad_instr *code = w->ir->code.items;
+    if (rule == POSITIVE || (wanted < ZERO && w->never_negative[i]))
+        return NOTHING;
+    if (rule == SUM ? w->never_negative[i] : rule != UNKNOWN)
+        return wanted;
+    if (wanted > POLE)
+        return BITS;
     const bool cancels = instr->op == AD_OP_SUB && (is_approximate(&code[instr->args[0]]) ||
                                                     is_approximate(&code[instr->args[1]]));
     return cancels ? BITS : NOTHING;
 }
 
-static demand asked_of_operand(const walk *w, const ad_instr *instr, int k, demand wanted)
+static demand asked_of_operand(const walk *w, ad_ref i, int k, demand wanted)
 {
-    if (instr->kind == AD_APPLY) {
-        const demand own = asked_by_edge(w, instr, k), passed = asked_by_users(w, instr, k, wanted);
-        return classifies(w, instr) ? NOTHING : AD_MAX(own, passed);
-    }
+    const ad_instr *instr = &w->ir->code.items[i];
     /* A loop's body truncates what it stores to integers, so no store is an edge by itself. */
     if (instr->kind == AD_STORE && k == AD_VALUE)
         return NOTHING;
     /* This leaves rows, masks, guards, and the operands of users' functions, which may branch. */
-    return BITS;
+    if (instr->kind != AD_APPLY)
+        return BITS;
+    /* A truth value is settled by its own edge, whatever its users want. */
+    if (signs[instr->op] == TRUTH) {
+        if (instr->marks & AD_SEAM && wanted == NOTHING)
+            return NOTHING;
+        return edges[instr->op][0] == BITS ? asked_by_comparison(w, instr) : ZERO;
+    }
+    const demand own = asked_by_edge(w, instr, k), passed = asked_by_users(w, i, k, wanted);
+    return AD_MAX(own, passed);
 }
 
 ad_status ad_ir_mark_exact(ad_ir *function)
@@ -200,13 +230,13 @@ ad_status ad_ir_mark_exact(ad_ir *function)
     const walk w = {.ir = function, .never_negative = never_negative};
     for (size_t i = 0; i < length; i++)
         never_negative[i] = is_never_negative(&w, &code[i]);
-    for (size_t i = length; i-- > 1;) {
-        const demand wanted = demands[i] < BITS && never_negative[i] ? NOTHING : demands[i];
+    for (ad_ref i = (ad_ref)length; i-- > 1;) {
+        const demand wanted = demands[i];
         if (wanted == BITS && is_approximate(&code[i]))
             code[i].marks |= AD_EXACT;
         for (int k = 0; k < 3; k++) {
             const ad_ref operand = code[i].args[k];
-            const demand asked = operand ? asked_of_operand(&w, &code[i], k, wanted) : NOTHING;
+            const demand asked = operand ? asked_of_operand(&w, i, k, wanted) : NOTHING;
             demands[operand] = (uint8_t)AD_MAX(demands[operand], asked);
         }
     }

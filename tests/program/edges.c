@@ -24,6 +24,8 @@ static ad_real continuous(const ad_real *x)
                              ad_sqrt(ad_add(ad_mul(s, s), e)),
                              ad_log(ad_add(ad_mul(x[1], e), ad_mul(x[2], t))),
                              ad_log1p(e),
+                             ad_gt(ad_mul(x[1], e), 0),
+                             ad_and(x[0], ad_div(e, x[2])),
                              ad_div(x[0], ad_add(1, ad_mul(x[1], e)))};
     return ad_sum(terms, COUNT(terms));
 }
@@ -33,10 +35,17 @@ static ad_real digital(const ad_real *x)
     return ad_select(ad_gt(ad_exp(ad_sin(x[0])), x[1]), ad_exp(x[2]), 0);
 }
 
+static ad_real tests_for_zero(const ad_real *x)
+{
+    const ad_real gap = ad_sub(ad_exp(x[0]), x[1]);
+    return ad_eq(ad_sqrt(ad_add(ad_mul(gap, gap), ad_exp(x[2]))), 0);
+}
+
 TEST(program_edges, only_the_functions_that_an_edge_depends_on_give_up_their_speed)
 {
     cr_expect_eq(exact_functions(continuous), 0);
     cr_expect_eq(exact_functions(digital), 2);
+    cr_expect_eq(exact_functions(tests_for_zero), 1);
 }
 
 static ad_real guarded(const ad_real *x)
