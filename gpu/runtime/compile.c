@@ -1,4 +1,5 @@
 #include "gpu/runtime/compile.h"
+#include "base/fpu.h"
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -127,6 +128,8 @@ static int take_cubin(void *program, ad_binary *cubin)
 
 ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad_binary *cubin)
 {
+    /* NVRTC reads decimal constants on this thread, and what it makes is cached. */
+    AD_USE_FPU_MODE(FE_DFL_MODE);
     *cubin = (ad_binary){0};
     void *program = NULL;
     int result = ad_nvrtc.nvrtcCreateProgram(&program, source, "kernel.cu", ad_cuda_headers.count,

@@ -1,6 +1,7 @@
 #include "base/library.h"
 
 #include "base/error.h"
+#include "base/fpu.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -38,6 +39,8 @@ ad_status ad_library_load(ad_library *library, const char *const *files)
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (library->loaded)
         return AD_OK;
+    /* A library built with fast math changes the mode as it loads, and its threads inherit ours. */
+    AD_USE_FPU_MODE(FE_DFL_MODE);
     pthread_mutex_lock(&lock);
     const ad_status status = library->loaded ? AD_OK : bind_first(library, files);
     library->loaded = status == AD_OK;

@@ -1,5 +1,6 @@
 #include "batch/parts.h"
 
+#include "base/fpu.h"
 #include "batch/ferry.h"
 #include "batch/tree.h"
 
@@ -70,7 +71,10 @@ static ad_status run_parts(job *j)
         const ad_row_range next = part_after(j, now);
         ad_ferry_start(&j->ferry, done, next);
         AD_TRY(ad_ferry_wait(&j->ferry, run_part(j, now)));
-        cancelled = b->progress && b->progress(now.first + now.count, b->items, b->user);
+        if (b->progress) {
+            AD_RESUME_TRAPS;
+            cancelled = b->progress(now.first + now.count, b->items, b->user);
+        }
         done = now;
         now = next;
     }

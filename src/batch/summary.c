@@ -1,4 +1,5 @@
 /* What users do with a summary. */
+#include "base/fpu.h"
 #include "batch/binding.h"
 #include "batch/tree.h"
 #include "ledger/ledger.h"
@@ -74,12 +75,14 @@ static ad_status describe(const ad_summary *summary, bool of_result, size_t inde
 
 ad_status ad_summary_result(const ad_summary *summary, size_t result, double *means, double *errors)
 {
+    AD_HOLD_TRAPS;
     return describe(summary, true, result, means, errors);
 }
 
 ad_status ad_summary_adjoint(const ad_summary *summary, size_t argument, double *means,
                              double *errors)
 {
+    AD_HOLD_TRAPS;
     return describe(summary, false, argument, means, errors);
 }
 
@@ -153,6 +156,7 @@ static ad_status write_sums(const ad_summary *summary, ad_view *const *arguments
 ad_status ad_summary_sums(const ad_summary *summary, ad_view *const *arguments,
                           size_t argument_count, ad_view *const *results, size_t result_count)
 {
+    AD_HOLD_TRAPS;
     return ad_tape_keep(write_sums(summary, arguments, argument_count, results, result_count));
 }
 
@@ -269,6 +273,7 @@ static ad_status append(ad_summary *summary, const ad_summary *next)
 
 ad_status ad_summary_merge(ad_summary *summary, const void *bytes, size_t size)
 {
+    AD_HOLD_TRAPS;
     if (!summary || !bytes)
         return ad_fail_null("the summary and the bytes");
     ad_summary next = {0};

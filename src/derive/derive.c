@@ -1,4 +1,5 @@
 /* Each kind of derivative is at most one reverse pass, and then one forward pass. */
+#include "base/fpu.h"
 #include "derive/draft.h"
 
 static ad_status vjp(ad_draft *draft)
@@ -45,6 +46,7 @@ static ad_status hessian(ad_draft *draft)
 static ad_status derive(const ad_program *program, const ad_derive_options *options, unsigned takes,
                         ad_status (*passes)(ad_draft *), ad_program **derivative)
 {
+    AD_HOLD_TRAPS;
     if (!derivative)
         return ad_fail_null("derivative");
     *derivative = NULL;

@@ -1,4 +1,5 @@
 /* ad_compile: names a recording's arguments and results, and freezes it. */
+#include "base/fpu.h"
 #include "freeze/freeze.h"
 #include "program/passes.h"
 #include "program/program.h"
@@ -124,6 +125,7 @@ static ad_status new_program(const ad_tape *tape, const ad_span *arguments, size
                              const ad_span *results, size_t result_count, choices chosen,
                              ad_program **result)
 {
+    AD_HOLD_TRAPS;
     AD_TRY(ad_tape_check_sound(tape));
     if (tape->recording)
         return ad_fail(AD_ERROR_STATE, "the tape is still recording; call ad_tape_end first");

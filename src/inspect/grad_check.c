@@ -1,6 +1,7 @@
 /* The check of a gradient against central differences. No one step suits every
  * function, so each entry walks down a ladder of steps, extrapolating to 0 from
  * the last few, and trusts the rung with the least error. */
+#include "base/fpu.h"
 #include "inspect/graph.h"
 #include "tape/sweep.h"
 
@@ -33,7 +34,10 @@ static ad_status evaluate(const checker *c, ad_real *y)
 {
     AD_TRY(ad_tape_begin(c->tape));
     AD_TRY(ad_inputs(c->inputs, c->point, c->n));
-    *y = c->function(c->inputs, c->n, c->user);
+    {
+        AD_RESUME_TRAPS;
+        *y = c->function(c->inputs, c->n, c->user);
+    }
     return ad_tape_end(c->tape);
 }
 
@@ -143,6 +147,7 @@ static ad_status compare(checker *c, double *gradient)
 ad_status ad_grad_check(ad_scalar_function function, void *user, const double *x, size_t n,
                         const ad_grad_check_options *options)
 {
+    AD_HOLD_TRAPS;
     if (!function || (n && !x))
         return ad_fail_null("the function and x");
     if (options)

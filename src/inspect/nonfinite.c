@@ -1,6 +1,7 @@
 /* Where a NaN or an infinity arose. The first one on a tape is often harmless,
  * such as the unused side of a select, so the search follows the chain that
  * reached the result: backward through values, or forward through adjoints. */
+#include "base/fpu.h"
 #include "inspect/graph.h"
 #include "ops/scalar.h"
 #include "tape/sweep.h"
@@ -188,6 +189,7 @@ static ad_status find(ad_tape *tape, ad_real y, ad_finding *finding)
 
 ad_status ad_tape_find_nonfinite(ad_tape *tape, ad_real y, ad_finding *finding)
 {
+    AD_HOLD_TRAPS;
     if (!finding)
         return ad_fail_null("the finding");
     *finding = (ad_finding){.operation = "", .label = ""};

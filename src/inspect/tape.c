@@ -1,4 +1,5 @@
 /* A tape as a graph. Failed and open recordings can be read too. */
+#include "base/fpu.h"
 #include "inspect/graph.h"
 
 static void describe_call(const ad_tape *tape, const ad_entry *entry, ad_graph_node *node)
@@ -77,6 +78,7 @@ ad_status ad_tape_stats(const ad_tape *tape, const char *label, ad_stats *stats)
 
 ad_status ad_tape_print(const ad_tape *tape, ad_format format, FILE *stream)
 {
+    AD_HOLD_TRAPS;
     AD_TRY(ad_tape_check_readable(tape));
     AD_SCOPED double *values = NULL;
     AD_TRY(ad_tape_values(tape, &values));

@@ -1,12 +1,17 @@
 #include "ledger/invoke.h"
 
+#include "base/fpu.h"
 #include "ledger/ledger.h"
 
 ad_status ad_invoke(const ad_invocation *invocation)
 {
     const uint64_t recording = ad_cursor_v1_.first;
     ad_error_set("%s", "");
-    const int returned = invocation->function(invocation->context);
+    int returned;
+    {
+        AD_RESUME_TRAPS;
+        returned = invocation->function(invocation->context);
+    }
     if (ad_cursor_v1_.first != recording)
         return ad_fail(AD_ERROR_STATE,
                        "the %s of \"%.100s\" changed which tape is recording; it must end the "

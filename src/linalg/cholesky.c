@@ -1,5 +1,6 @@
 /* A = L L^T. With P the lower triangle of L^T L', its diagonal halved, the slopes for A
  * are L^-T P L^-1. */
+#include "base/fpu.h"
 #include "linalg/node.h"
 #include "linalg/tangents.h"
 
@@ -48,6 +49,7 @@ static ad_status cholesky(const ad_view *factor, const ad_view *a,
 
 ad_status ad_cholesky(ad_view *factor, ad_view *a, const ad_cholesky_options *options)
 {
+    AD_HOLD_TRAPS;
     if (!factor || !a)
         return ad_tape_keep(ad_fail_null("the views"));
     return ad_tape_keep(cholesky(factor, a, options ? options : &(ad_cholesky_options){0}));

@@ -8,6 +8,7 @@
  * have died away. Parameters add up their shares as they always do. But the adjoint of a
  * scalar or view that the step writes would act as a seed again, so it is set aside. */
 #include "array/measure.h"
+#include "base/fpu.h"
 #include "ledger/copy.h"
 #include "linalg/callback.h"
 #include "loop/fold.h"
@@ -208,6 +209,7 @@ static ad_status fixed_point(ad_view *x, ad_fixed_point_spec spec)
 
 ad_status ad_fixed_point(const ad_fixed_point_spec *spec, ad_view *x)
 {
+    AD_HOLD_TRAPS;
     if (!x || !spec)
         return ad_tape_keep(ad_fail_null(spec ? "the view" : "spec"));
     return ad_tape_keep(fixed_point(x, *spec));

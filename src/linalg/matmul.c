@@ -1,4 +1,5 @@
 /* C = A B. The adjoints gain C' B^T and A^T C'. */
+#include "base/fpu.h"
 #include "linalg/node.h"
 #include "linalg/tangents.h"
 
@@ -67,6 +68,7 @@ static ad_status matmul(const ad_view *product, const ad_view *a, const ad_view 
 
 ad_status ad_matmul(ad_view *product, ad_view *a, ad_view *b, const ad_matmul_options *options)
 {
+    AD_HOLD_TRAPS;
     if (!product || !a || !b)
         return ad_tape_keep(ad_fail_null("the views"));
     return ad_tape_keep(matmul(product, a, b, options ? options : &(ad_matmul_options){0}));

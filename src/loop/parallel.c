@@ -1,4 +1,5 @@
 /* The public loops. */
+#include "base/fpu.h"
 #include "ledger/ledger.h"
 #include "loop/access.h"
 #include "loop/loop.h"
@@ -136,6 +137,7 @@ static ad_status run_with_extremes(const ad_loop *loop, ad_real *results)
 
 static ad_status reduce(ad_loop *loop, const ad_reduction *reductions, ad_real *results)
 {
+    AD_HOLD_TRAPS;
     if (!loop->body || (loop->count && (!reductions || !results)))
         return ad_fail(AD_ERROR_ARGUMENT,
                        "the body, the reductions and the results must not be NULL");

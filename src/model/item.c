@@ -1,4 +1,5 @@
 /* One item of a model, on the scalar tape. */
+#include "base/fpu.h"
 #include "freeze/freeze.h"
 #include "model/model.h"
 #include "model/tables.h"
@@ -22,8 +23,10 @@ static ad_status record(ad_model *model, const ad_binding *binding, int64_t item
     ad_thread_key = (ad_key){binding->seed, binding->first_item + item, .model_tape = model->tape};
     AD_TRY(ad_tape_begin(model->tape));
     memset(model->reals + n, 0, m * sizeof *model->reals);
-    if (ad_inputs(model->reals, model->inputs, n) == AD_OK)
+    if (ad_inputs(model->reals, model->inputs, n) == AD_OK) {
+        AD_RESUME_TRAPS;
         model->function((const ad_real *const *)ports, ports + model->argument_count, model->user);
+    }
     const ad_status status = ad_tape_end(model->tape);
     if (model->tape->recording) {
         /* The function left a recording of its own open. Ours must not stay under it. */

@@ -1,6 +1,7 @@
 /* A model's life, and the checks on a call. */
 #include "model/model.h"
 
+#include "base/fpu.h"
 #include "batch/node.h"
 #include "batch/parts.h"
 #include "tape/tape.h"
@@ -77,6 +78,7 @@ void ad_model_free(ad_model *model)
 
 static ad_status run(ad_model *model, const ad_batch_call *call)
 {
+    AD_HOLD_TRAPS;
     ad_batch_report ignored, *report = ad_batch_begin(call->options, &ignored);
     if (!model)
         return ad_fail(AD_ERROR_ARGUMENT, "the model is NULL; make one with ad_model_new");

@@ -1,6 +1,7 @@
 #include "ops/external.h"
 
 #include "base/error.h"
+#include "base/fpu.h"
 #include "base/memory.h"
 #include "ops/key.h"
 #include "ops/scalar.h"
@@ -62,6 +63,7 @@ ad_status ad_function_forward(const ad_function *function, const double *x, doub
     fill(y, function->outputs, NAN);
     AD_SCOPED_KEY;
     ad_thread_key = (ad_key){.unknown = true};
+    AD_RESUME_TRAPS;
     const int code = spec->forward(x, function->inputs, y, function->outputs, spec->user);
     return outcome(function, "forward", code, y, function->outputs);
 }
@@ -69,6 +71,7 @@ ad_status ad_function_forward(const ad_function *function, const double *x, doub
 void ad_jacobian_pull(const double *jacobian, size_t m, size_t n, const double *y_adjoint,
                       double *x_adjoint)
 {
+    AD_HOLD_TRAPS_IF_ON;
     for (size_t j = 0; j < m; j++)
         for (size_t i = 0; i < n; i++)
             x_adjoint[i] += MULZ(y_adjoint[j], jacobian[j * n + i]);
@@ -101,6 +104,7 @@ ad_status ad_function_pullback(const ad_function *function, const double *x, dou
         return AD_OK;
     AD_SCOPED_KEY;
     ad_thread_key = (ad_key){.unknown = true};
+    AD_RESUME_TRAPS;
     const int code = function->jacobian
                          ? (int)pull_through_jacobian(function, x, x_adjoint, y, y_adjoint, kept)
                          : spec->pullback(x, x_adjoint, n, y, y_adjoint, m, spec->user);

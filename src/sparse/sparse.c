@@ -1,5 +1,6 @@
 /* Sparse matrices by compression: the columns of one colour share a direction, and each
  * entry is read where no other has been added to it. */
+#include "base/fpu.h"
 #include "sparse/colour.h"
 #include "sparse/pattern.h"
 
@@ -105,6 +106,7 @@ static ad_status find_pattern(ad_draft *draft, bool hessian, ad_pattern **patter
 static ad_status derive(const ad_program *program, const ad_derive_options *options, bool hessian,
                         ad_program **derivative, ad_pattern **result)
 {
+    AD_HOLD_TRAPS;
     if (derivative)
         *derivative = NULL;
     if (!result)

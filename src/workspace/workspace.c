@@ -1,6 +1,7 @@
 /* Orders a program's code into runs, and gives each value a place. */
 #include "workspace/workspace.h"
 
+#include "base/fpu.h"
 #include "program/passes.h"
 
 /* The instructions that are reordered together. More give longer runs, but keep more
@@ -188,6 +189,7 @@ static ad_status prepare(const ad_program *program, ad_workspace *w)
 
 ad_status ad_workspace_new(const ad_program *program, ad_workspace **result)
 {
+    AD_HOLD_TRAPS;
     if (!result)
         return ad_fail_null("workspace");
     *result = NULL;
