@@ -12,6 +12,9 @@ typedef struct ad_factors {
      * matrix itself, not copied. */
     ad_view matrix;
     ad_view pivots; /* of L and U */
+    /* A column of powers of two by which the rows were multiplied before L and U were found, or
+     * all zeros. */
+    ad_view row_scales;
 } ad_factors;
 
 static inline bool ad_is_triangular(ad_structure structure)
@@ -25,8 +28,8 @@ typedef struct ad_magnitude {
     int sign;
 } ad_magnitude;
 
-/* AD_ERROR_NUMERIC, in the name of `caller`, if a pivot is 0, not finite or mere rounding
- * error. Drop the factors even then. `determinant` may be NULL. */
+/* AD_ERROR_NUMERIC, in the name of `caller`, if the matrix is not finite, or singular to
+ * working precision. Drop the factors even then. `determinant` may be NULL. */
 ad_status ad_factorise(const char *caller, const ad_view *a, ad_structure structure,
                        ad_factors *factors, ad_magnitude *determinant);
 

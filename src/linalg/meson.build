@@ -1,6 +1,7 @@
 sources += files(
   'callback.c',
   'cholesky.c',
+  'conditioning.c',
   'factors.c',
   'fixed_point.c',
   'host.c',

@@ -10,6 +10,7 @@ void ad_matrix_node_drop(ad_matrix_node *node)
     ad_view_drop(&node->a);
     ad_view_drop(&node->b);
     ad_view_drop(&node->pivots);
+    ad_view_drop(&node->row_scales);
     for (size_t k = 0; k < AD_LENGTH(node->kept); k++)
         ad_watch_free(node->kept[k]);
 }
@@ -72,12 +73,14 @@ ad_status ad_matrix_node_factorise(ad_matrix_node *node, ad_factors *factors,
     if (!needed)
         return AD_OK;
     node->pivots = ad_view_hold(&factors->pivots);
+    node->row_scales = ad_view_hold(&factors->row_scales);
     return ad_watch_new(&factors->matrix, false, &node->kept[0]);
 }
 
 ad_status ad_matrix_node_factors(const ad_matrix_node *node, ad_factors *factors)
 {
-    *factors = (ad_factors){.structure = node->structure, .pivots = node->pivots};
+    *factors = (ad_factors){
+        .structure = node->structure, .pivots = node->pivots, .row_scales = node->row_scales};
     return ad_watch_values(node->kept[0], &factors->matrix);
 }
 

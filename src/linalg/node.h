@@ -21,7 +21,7 @@ struct ad_matrix_node {
     bool adds;            /* to the result, which so keeps its adjoint */
     ad_structure structure;
     ad_watch *kept[2];
-    ad_view pivots;
+    ad_view pivots, row_scales; /* of the factors in kept[0] */
 };
 
 void ad_matrix_node_drop(ad_matrix_node *node);

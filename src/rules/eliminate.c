@@ -1,21 +1,71 @@
-/* Gaussian elimination with partial pivoting. */
+/* Gaussian elimination with partial pivoting. A is replaced by its factors L and U. */
 #include "rules/eliminate.h"
 
-#include <float.h>
-#include <math.h>
+#include "base/error.h"
+#include "base/memory.h"
+#include "rules/condition.h"
 
-/* Scales `count` entries by the power of two, which rounds nothing, that brings
- * the largest of the first `measured` into [0.5, 1). Returns its exponent. */
-static int equilibrate(double *x, size_t stride, size_t measured, size_t count)
+#include <math.h>
+#include <string.h>
+
+typedef struct square {
+    double *rows;
+    size_t m, width;
+    double *work; /* m numbers */
+} square;
+
+static double element(const square *a, bool transpose, size_t i, size_t j)
 {
-    double largest = 0;
-    for (size_t i = 0; i < measured; i++)
-        largest = fmax(largest, fabs(x[i * stride]));
-    int exponent;
-    frexp(largest, &exponent);
-    for (size_t i = 0; i < count; i++)
-        x[i * stride] = ldexp(x[i * stride], -exponent);
-    return -exponent;
+    return a->rows[transpose ? j * a->width + i : i * a->width + j];
+}
+
+static ad_status multiply_by_magnitudes(const void *matrix, bool transpose, double *x)
+{
+    const square *a = matrix;
+    memcpy(a->work, x, a->m * sizeof *x);
+    memset(x, 0, a->m * sizeof *x);
+    for (size_t i = 0; i < a->m; i++)
+        for (size_t j = 0; j < a->m; j++)
+            x[transpose ? j : i] += fabs(element(a, false, i, j)) * a->work[transpose ? i : j];
+    return AD_OK;
+}
+
+/* L has a diagonal of ones, which is not stored. Transposed, it is the upper factor. */
+static double diagonal(const square *lu, bool is_of_l, size_t i)
+{
+    return is_of_l ? 1 : element(lu, false, i, i);
+}
+
+static ad_status multiply_by_factors(const void *factors, bool transpose, double *x)
+{
+    const square *lu = factors;
+    for (size_t i = 0; i < lu->m; i++) {
+        x[i] *= fabs(diagonal(lu, transpose, i));
+        for (size_t j = i + 1; j < lu->m; j++)
+            x[i] += fabs(element(lu, transpose, i, j)) * x[j];
+    }
+    for (size_t i = lu->m; i-- > 0;) {
+        x[i] *= fabs(diagonal(lu, !transpose, i));
+        for (size_t j = 0; j < i; j++)
+            x[i] += fabs(element(lu, transpose, i, j)) * x[j];
+    }
+    return AD_OK;
+}
+
+static ad_status divide_by_factors(const void *factors, bool transpose, double *x)
+{
+    const square *lu = factors;
+    for (size_t i = 0; i < lu->m; i++) {
+        for (size_t j = 0; j < i; j++)
+            x[i] -= element(lu, transpose, i, j) * x[j];
+        x[i] /= diagonal(lu, !transpose, i);
+    }
+    for (size_t i = lu->m; i-- > 0;) {
+        for (size_t j = i + 1; j < lu->m; j++)
+            x[i] -= element(lu, transpose, i, j) * x[j];
+        x[i] /= diagonal(lu, transpose, i);
+    }
+    return AD_OK;
 }
 
 static void subtract_multiple(double *row, double factor, const double *other, size_t begin,
@@ -26,54 +76,75 @@ static void subtract_multiple(double *row, double factor, const double *other, s
             row[k] -= factor * other[k];
 }
 
-static void raise_pivot(double *rows, size_t m, size_t width, size_t column)
+static void raise_pivot(const square *a, size_t column)
 {
-    double *top = rows + column * width, *best = top;
-    for (size_t j = column + 1; j < m; j++)
-        if (fabs(rows[j * width + column]) > fabs(best[column]))
-            best = rows + j * width;
-    for (size_t k = column; k < width; k++) {
+    double *top = a->rows + column * a->width, *best = top;
+    for (size_t j = column + 1; j < a->m; j++)
+        if (fabs(element(a, false, j, column)) > fabs(best[column]))
+            best = a->rows + j * a->width;
+    for (size_t k = 0; k < a->width; k++) {
         const double kept = top[k];
         top[k] = best[k];
         best[k] = kept;
     }
 }
 
-static bool triangulate(double *rows, size_t m, size_t width)
+/* False if a pivot is not finite, or no more than rounding error. */
+static bool triangulate(const square *a)
 {
-    /* After scaling, a pivot this small may be nothing but rounding error. */
-    const double negligible = 4 * (double)m * DBL_EPSILON;
-    for (size_t c = 0; c < m; c++) {
-        raise_pivot(rows, m, width, c);
-        const double *top = rows + c * width;
-        if (!(fabs(top[c]) > negligible))
+    for (size_t c = 0; c < a->m; c++) {
+        raise_pivot(a, c);
+        const double *top = a->rows + c * a->width;
+        double taken = 0;
+        for (size_t k = 0; k < c; k++)
+            taken = fmax(taken, fabs(top[k] * element(a, false, k, c)));
+        if (!(isfinite(top[c]) && fabs(top[c]) > ad_lost_pivot_share(a->m) * taken))
             return false;
-        for (size_t j = c + 1; j < m; j++)
-            subtract_multiple(rows + j * width, rows[j * width + c] / top[c], top, c + 1, width);
+        for (size_t j = c + 1; j < a->m; j++) {
+            double *row = a->rows + j * a->width;
+            row[c] /= top[c];
+            subtract_multiple(row, row[c], top, c + 1, a->width);
+        }
     }
     return true;
 }
 
-bool ad_eliminate(double *rows, size_t m, size_t width, int *column_exponents)
+static void substitute_back(const square *a)
 {
-    for (size_t j = 0; j < m; j++) {
-        for (size_t c = 0; c < m; c++)
-            if (!isfinite(rows[j * width + c]))
-                return false;
-        equilibrate(rows + j * width, 1, m, width);
-    }
-    for (size_t c = 0; c < m; c++)
-        column_exponents[c] = equilibrate(rows + c, width, m, m);
-    if (!triangulate(rows, m, width))
-        return false;
-    for (size_t c = m; c-- > 0;) {
-        double *row = rows + c * width;
-        for (size_t k = m; k < width; k++)
+    for (size_t c = a->m; c-- > 0;) {
+        double *row = a->rows + c * a->width;
+        for (size_t k = a->m; k < a->width; k++)
             row[k] /= row[c];
         for (size_t j = 0; j < c; j++)
-            subtract_multiple(rows + j * width, rows[j * width + c], row, m, width);
-        for (size_t k = m; k < width; k++)
-            row[k] = ldexp(row[k], column_exponents[c]);
+            subtract_multiple(a->rows + j * a->width, element(a, false, j, c), row, a->m, a->width);
     }
-    return true;
+}
+
+ad_status ad_eliminate(double *rows, size_t m, size_t width, double *log_determinant)
+{
+    *log_determinant = -INFINITY;
+    for (size_t i = 0; i < m; i++)
+        for (size_t j = 0; j < m; j++)
+            if (!isfinite(rows[i * width + j]))
+                return AD_OK;
+    AD_SCOPED double *scales = ad_array_new(2 * m, sizeof *scales);
+    if (!scales)
+        return ad_fail_memory();
+    const square a = {.rows = rows, .m = m, .width = width, .work = scales + m};
+    bool is_scaled;
+    AD_TRY(ad_equilibrate(&a, m, multiply_by_magnitudes, scales, &is_scaled));
+    for (size_t i = 0; is_scaled && i < m; i++)
+        for (size_t k = 0; k < width; k++)
+            rows[i * width + k] *= scales[i];
+    if (!triangulate(&a))
+        return AD_OK;
+    ad_condition condition;
+    AD_TRY(ad_estimate_condition(&a, m, multiply_by_factors, divide_by_factors, &condition));
+    if (condition == AD_SINGULAR)
+        return AD_OK;
+    substitute_back(&a);
+    *log_determinant = 0;
+    for (size_t i = 0; i < m; i++)
+        *log_determinant += log(fabs(element(&a, false, i, i))) - (is_scaled ? log(scales[i]) : 0);
+    return AD_OK;
 }

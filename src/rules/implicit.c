@@ -3,20 +3,56 @@
  *
  * The residual is recorded on a tape of its own, which captures nothing. It can
  * therefore run on any thread, and an active value that it takes from elsewhere
- * is an error and not a lost derivative. */
+ * is an error and not a lost derivative.
+ *
+ * A solver's tolerance is often absolute, so its root may be wrong many times over in small units,
+ * and no test can tell a tiny root from an inexact 0. Newton's method therefore refines the root
+ * until each entry is right relative to itself. */
 #include "base/error.h"
+#include "base/fpu.h"
 #include "base/memory.h"
 #include "rules/apply.h"
 #include "rules/eliminate.h"
 #include "tape/reader.h"
 
 #include <adtape/tape.h>
+#include <float.h>
 #include <math.h>
+#include <string.h>
 
-/* The elimination is dense. */
 enum {
-    MAX_EQUATIONS = 4096
+    /* The elimination is dense. */
+    MAX_EQUATIONS = 4096,
+    /* Far from a root, each step may only halve an entry. This many span a factor of 1e60. */
+    MAX_NEWTON_STEPS = 200,
+    /* Kinks may change the Jacobian in a few steps. Near a multiple root, every step does. */
+    MAX_UNSTEADY_STEPS = 8
 };
+
+/* A row is [dF/droot | dF/dx | F | F unless that is rounding error]. Elimination turns the last
+ * three parts into the root's slopes and two Newton steps, all negated. */
+enum {
+    WHOLE,
+    SIGNIFICANT,
+    RESIDUAL_COLUMNS
+};
+
+typedef struct problem {
+    const ad_implicit_spec *spec;
+    const double *x;
+    size_t n, m;
+    double *rows;
+} problem;
+
+static double *row_of(const problem *p, size_t j)
+{
+    return p->rows + j * (p->m + p->n + RESIDUAL_COLUMNS);
+}
+
+static double *residuals_of(const problem *p, size_t j)
+{
+    return row_of(p, j) + p->m + p->n;
+}
 
 static bool has_slope(const ad_tape *tape, uint64_t node)
 {
@@ -53,10 +89,45 @@ static ad_status check_recorded(const ad_tape *tape, size_t n, size_t m)
                                  "the parameters from x, and not from plain doubles");
 }
 
-/* Fills the m rows [dF/droot | dF/dx | F]. */
-static ad_status differentiate(ad_tape *tape, const ad_implicit_spec *spec, const double *x,
-                               size_t n, const double *root, size_t m, double *rows)
+/* Each node is rounded by up to eps / 2 of its value, and its adjoint carries that to a residual.
+ */
+static bool is_rounding_error(double residual, const double *values, const double *adjoints,
+                              size_t count)
 {
+    AD_HOLD_TRAPS_IF_ON;
+    double terms = 0;
+    for (size_t node = 0; node < count; node++) {
+        const double term = fabs(adjoints[node] * values[node]);
+        terms += isfinite(term) ? term : 0;
+    }
+    return isfinite(terms) && fabs(residual) <= DBL_EPSILON * terms;
+}
+
+static ad_status fill_rows(ad_tape *tape, const problem *p, const ad_real *residuals)
+{
+    const size_t length = ad_tape_length(tape);
+    AD_SCOPED ad_real *nodes = ad_array_new(length, sizeof *nodes);
+    AD_SCOPED double *adjoints = ad_array_new(length, sizeof *adjoints);
+    AD_SCOPED double *values = NULL;
+    if (!nodes || !adjoints)
+        return ad_fail_memory();
+    AD_TRY(ad_tape_values(tape, &values));
+    for (size_t node = 0; node < length; node++)
+        nodes[node] = ad_make_real_(values[node], ad_tape_cursor(tape)->first + node);
+    for (size_t j = 0; j < p->m; j++) {
+        AD_TRY(ad_grad(tape, residuals[j], nodes, length, adjoints));
+        memcpy(row_of(p, j), adjoints, (p->m + p->n) * sizeof *adjoints);
+        const double residual = ad_peek(residuals[j]);
+        residuals_of(p, j)[WHOLE] = residual;
+        residuals_of(p, j)[SIGNIFICANT] =
+            is_rounding_error(residual, values, adjoints, length) ? 0 : residual;
+    }
+    return AD_OK;
+}
+
+static ad_status differentiate(ad_tape *tape, const problem *p, const double *root)
+{
+    const size_t n = p->n, m = p->m;
     AD_SCOPED ad_real *variables = ad_array_new(2 * m + n, sizeof *variables);
     if (!variables)
         return ad_fail_memory();
@@ -65,72 +136,166 @@ static ad_status differentiate(ad_tape *tape, const ad_implicit_spec *spec, cons
         residuals[j] = ad_const(NAN);
     AD_TRY(ad_tape_begin(tape));
     AD_TRY(ad_inputs(variables, root, m));
-    AD_TRY(ad_inputs(variables + m, x, n));
-    spec->residual(variables + m, n, variables, residuals, m, spec->user);
+    AD_TRY(ad_inputs(variables + m, p->x, n));
+    p->spec->residual(variables + m, n, variables, residuals, m, p->spec->user);
     AD_TRY(ad_tape_end(tape));
     AD_TRY(check_recorded(tape, n, m));
-    for (size_t j = 0; j < m; j++) {
-        double *row = rows + j * (m + n + 1);
-        AD_TRY(ad_grad(tape, residuals[j], variables, m + n, row));
-        row[m + n] = ad_peek(residuals[j]);
-    }
-    return AD_OK;
+    return fill_rows(tape, p, residuals);
 }
 
-static ad_status linearise_residual(const ad_implicit_spec *spec, const double *x, size_t n,
-                                    const double *root, size_t m, double *rows)
+static ad_status fail_singular(const problem *p)
 {
+    return ad_fail(AD_ERROR_NUMERIC,
+                   "the residual of \"%.100s\" has a singular or non-finite Jacobian at the "
+                   "root, so the root has no derivative; the equations must fix every entry",
+                   p->spec->name);
+}
+
+/* Fills the rows at `root`, and eliminates. */
+static ad_status linearise_residual(const problem *p, const double *root, double *log_determinant)
+{
+    const char *name = p->spec->name;
     ad_tape *tape = ad_tape_new();
-    const ad_status status =
-        tape ? differentiate(tape, spec, x, n, root, m, rows) : AD_ERROR_MEMORY;
+    const ad_status status = tape ? differentiate(tape, p, root) : AD_ERROR_MEMORY;
     ad_tape_free(tape);
     if (status == AD_ERROR_STALE)
         return ad_fail(status,
                        "the residual of \"%.100s\" used an active value that is not of its own "
                        "recording; pass that value to ad_implicit in x",
-                       spec->name);
+                       name);
     if (status != AD_OK)
-        return ad_fail(status, "in the residual of \"%.100s\": %s", spec->name, ad_last_error());
-    for (size_t j = 0; j < m; j++) {
-        const double residual = rows[j * (m + n + 1) + m + n];
+        return ad_fail(status, "in the residual of \"%.100s\": %s", name, ad_last_error());
+    for (size_t j = 0; j < p->m; j++) {
+        const double residual = residuals_of(p, j)[WHOLE];
         if (!isfinite(residual) || !isfinite(root[j]))
             return ad_fail(AD_ERROR_NUMERIC,
                            "\"%.100s\" found no root: root[%zu] is %g and residuals[%zu] is %g; "
-                           "the callbacks must write a finite number to every entry",
-                           spec->name, j, root[j], j, residual);
+                           "the callbacks must write a finite number to every entry, and the "
+                           "solver must come close enough for Newton's method",
+                           name, j, root[j], j, residual);
     }
-    return AD_OK;
+    AD_HOLD_TRAPS_IF_ON;
+    AD_TRY(ad_eliminate(p->rows, p->m, p->m + p->n + RESIDUAL_COLUMNS, log_determinant));
+    return isfinite(*log_determinant) ? AD_OK : fail_singular(p);
 }
 
-/* Accepts the root or says why not. `jacobian` may be NULL. */
-static ad_status examine(const void *wrapper, const double *x, size_t n, const double *root,
-                         size_t m, double *jacobian)
+static void copy_jacobian(const problem *p, double *jacobian)
 {
-    const ad_implicit_spec *spec = wrapper;
-    const size_t width = m + n + 1;
-    AD_SCOPED double *rows = ad_array_new(m * width, sizeof *rows);
-    AD_SCOPED int *scratch = ad_array_new(m, sizeof *scratch);
-    if (!rows || !scratch)
-        return ad_fail_memory();
-    AD_TRY(linearise_residual(spec, x, n, root, m, rows));
-    if (!ad_eliminate(rows, m, width, scratch))
-        return ad_fail(AD_ERROR_NUMERIC,
-                       "the residual of \"%.100s\" has a singular or non-finite Jacobian at the "
-                       "root, so the root has no derivative; the equations must fix every entry",
-                       spec->name);
-    for (size_t j = 0; j < m; j++) {
-        const double *solution = rows + j * width + m;
-        if (!(fabs(solution[n]) <= spec->tolerance * fmax(1, fabs(root[j]))))
-            return ad_fail(AD_ERROR_NUMERIC,
-                           "\"%.100s\" found no root: a Newton step would move root[%zu] = %g by "
-                           "%g; solve more accurately, or raise the tolerance of %g",
-                           spec->name, j, root[j], -solution[n], spec->tolerance);
-        for (size_t i = 0; jacobian && i < n; i++)
-            jacobian[j * n + i] = 0 - solution[i];
+    for (size_t j = 0; j < p->m; j++)
+        for (size_t i = 0; i < p->n; i++)
+            jacobian[j * p->n + i] = 0 - row_of(p, j)[p->m + i];
+}
+
+static ad_status fail_inexact(const problem *p, const double *root, size_t j, const char *when)
+{
+    return ad_fail(AD_ERROR_NUMERIC,
+                   "\"%.100s\" found no root: a Newton step would %smove root[%zu] = %g by %g; "
+                   "solve more accurately, or raise the tolerance of %g",
+                   p->spec->name, when, j, root[j], -residuals_of(p, j)[WHOLE], p->spec->tolerance);
+}
+
+/* Refuses a solver's result that is far off by each measure that a solver could have used: in
+ * absolute terms, relative to the root, and relative to what x contributes to the root. */
+static ad_status check_solver(const problem *p, const double *root)
+{
+    AD_HOLD_TRAPS_IF_ON;
+    for (size_t j = 0; j < p->m; j++) {
+        double scale = fmax(1, fabs(root[j]));
+        for (size_t i = 0; i < p->n; i++)
+            scale = fmax(scale, fabs(row_of(p, j)[p->m + i] * p->x[i]));
+        if (!(fabs(residuals_of(p, j)[WHOLE]) <= p->spec->tolerance * scale))
+            return fail_inexact(p, root, j, "");
     }
     return AD_OK;
 }
 
+typedef struct newton_step {
+    double size;    /* its largest share of an entry */
+    size_t largest; /* that entry */
+    bool has_shrunk;
+} newton_step;
+
+/* `lowest` holds the smallest move that each entry has made. */
+static newton_step measure_step(const problem *p, const double *root, double precision,
+                                double *lowest)
+{
+    AD_HOLD_TRAPS_IF_ON;
+    newton_step step = {0};
+    for (size_t j = 0; j < p->m; j++) {
+        const double move = fabs(residuals_of(p, j)[SIGNIFICANT]);
+        const double share = move < DBL_MIN ? 0 : move / fabs(root[j]);
+        if (!(share <= step.size)) {
+            step.size = share;
+            step.largest = j;
+        }
+        /* Newton's method gains far more than this factor, and noise seldom does. */
+        step.has_shrunk |= share > precision && move < lowest[j] / 16;
+        lowest[j] = fmin(lowest[j], move > 0 ? move : INFINITY);
+    }
+    return step;
+}
+
+/* An entry that cancels down to the step's own rounding error becomes 0, which may be exact. */
+static void take_step(const problem *p, double *root)
+{
+    for (size_t j = 0; j < p->m; j++) {
+        const double move = residuals_of(p, j)[SIGNIFICANT];
+        root[j] = fabs(root[j] - move) <= 16 * DBL_EPSILON * fabs(move) ? 0 : root[j] - move;
+    }
+}
+
+/* Leaves the rows as they are at the refined root. The determinant shows, in any units, whether the
+ * Jacobian is still changing. */
+static ad_status refine(const problem *p, double *root)
+{
+    AD_SCOPED double *lowest = ad_array_new(p->m, sizeof *lowest);
+    if (!lowest)
+        return ad_fail_memory();
+    for (size_t j = 0; j < p->m; j++)
+        lowest[j] = INFINITY;
+    /* One step from a root within the tolerance comes this close. */
+    const double tolerance = p->spec->tolerance;
+    const double precision = fmax(fmin(tolerance, 1e-3) * fmin(tolerance, 1e-3), 4 * DBL_EPSILON);
+    double log_determinant, change = INFINITY;
+    AD_TRY(linearise_residual(p, root, &log_determinant));
+    AD_TRY(check_solver(p, root));
+    for (int k = 0, unsteady = 0;; k++) {
+        const newton_step step = measure_step(p, root, precision, lowest);
+        /* Steps that do not shrink under a constant Jacobian follow noise in the residual. */
+        const bool is_noise =
+            !step.has_shrunk && (step.size <= tolerance || change <= sqrt(precision));
+        if (step.size <= precision || (is_noise && unsteady == 0))
+            return unsteady > MAX_UNSTEADY_STEPS ? fail_singular(p) : AD_OK;
+        if (k == MAX_NEWTON_STEPS)
+            return fail_inexact(p, root, step.largest, "still ");
+        take_step(p, root);
+        const double previous = log_determinant;
+        AD_TRY(linearise_residual(p, root, &log_determinant));
+        change = fabs(log_determinant - previous);
+        /* Towards a multiple root, each step at least halves the determinant. */
+        unsteady = change > log(2) / 2 ? unsteady + 1 : 0;
+    }
+}
+
+static double *new_rows(size_t n, size_t m)
+{
+    return ad_array_new(m * (m + n + RESIDUAL_COLUMNS), sizeof(double));
+}
+
+/* For a program, at a root that `solve` has returned. */
+static ad_status find_jacobian(const void *spec, const double *x, size_t n, const double *root,
+                               size_t m, double *jacobian)
+{
+    AD_SCOPED double *rows = new_rows(n, m);
+    if (!rows)
+        return ad_fail_memory();
+    const problem p = {.spec = spec, .x = x, .n = n, .m = m, .rows = rows};
+    AD_TRY(linearise_residual(&p, root, &(double){0}));
+    copy_jacobian(&p, jacobian);
+    return AD_OK;
+}
+
+/* `jacobian` may be NULL. */
 static ad_status solve(const ad_implicit_spec *spec, const double *x, size_t n, double *root,
                        size_t m, double *jacobian)
 {
@@ -141,7 +306,14 @@ static ad_status solve(const ad_implicit_spec *spec, const double *x, size_t n, 
     if (code != 0)
         return ad_fail(AD_ERROR_CALLBACK, "the solver of \"%.100s\" returned %d; 0 means success",
                        spec->name, code);
-    return examine(spec, x, n, root, m, jacobian);
+    AD_SCOPED double *rows = new_rows(n, m);
+    if (!rows)
+        return ad_fail_memory();
+    const problem p = {.spec = spec, .x = x, .n = n, .m = m, .rows = rows};
+    AD_TRY(refine(&p, root));
+    if (jacobian)
+        copy_jacobian(&p, jacobian);
+    return AD_OK;
 }
 
 /* The tape keeps the Jacobian, so that a later change to the user's data cannot reach it. */
@@ -163,7 +335,7 @@ static ad_function *wrap(const ad_implicit_spec *spec, size_t n, size_t m)
     ad_function *function = ad_function_new(&external, n, m, spec, sizeof *spec);
     if (function) {
         ad_implicit_spec *copy = function->spec.user;
-        function->jacobian = examine;
+        function->jacobian = find_jacobian;
         copy->name = function->spec.name;
         copy->tolerance = spec->tolerance == 0 ? 1e-6 : spec->tolerance;
     }

@@ -1,0 +1,14 @@
+/* Equilibration and condition estimates, as in rules/condition.h, for matrices in any space. */
+#ifndef AD_LINALG_CONDITIONING_H
+#define AD_LINALG_CONDITIONING_H
+
+#include "linalg/factors.h"
+#include "rules/condition.h"
+
+/* Makes a column of scales for the rows of the temporary `a`, unless they need none. */
+ad_status ad_find_row_scales(const ad_view *a, ad_view *scales);
+
+/* For LU or Cholesky factors whose pivots are finite and not zero. */
+ad_status ad_factors_condition(const ad_factors *factors, ad_condition *condition);
+
+#endif
