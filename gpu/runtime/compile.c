@@ -1,7 +1,7 @@
 #include "gpu/runtime/compile.h"
-#include "base/fpu.h"
 
 #include "base/error.h"
+#include "base/fpu.h"
 #include "base/memory.h"
 #include "cache/embedded.h"
 #include "gpu/runtime/loader.h"

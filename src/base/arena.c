@@ -118,7 +118,8 @@ static void *allocate_in_arena(size_t bytes)
 static void free_in_arena(const ad_block *block)
 {
     dallocx(block->memory, arena_flags);
-    if ((freed_bytes += block->bytes) > KEPT_FOR_GOOD && !atomic_exchange(&is_purge_due, true))
+    freed_bytes += block->bytes;
+    if (freed_bytes > KEPT_FOR_GOOD && !atomic_exchange(&is_purge_due, true))
         purge_later();
 }
 

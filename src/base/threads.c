@@ -17,11 +17,10 @@
 #include <sys/single_threaded.h>
 #include <sys/stat.h>
 
-/* The ELF ABI's way to a module's thread-local block. It has no header. */
+/* The argument of __tls_get_addr, the ELF ABI's way to a module's thread-local block. */
 typedef struct tls_index {
     size_t module, offset;
 } tls_index;
-extern void *tls_address(tls_index *index) __asm__("__tls_get_addr") __attribute__((weak));
 
 /* Only the runtimes of LLVM and Intel have this. Either can stand in for libgomp. */
 extern int kmp_get_stacksize(void) __attribute__((weak));
@@ -41,9 +40,12 @@ static int find_block(struct dl_phdr_info *module, size_t size, void *file)
     (void)size;
     if (strcmp(module->dlpi_name, file) != 0)
         return 0;
+    /* It is looked up, since a static executable cannot link it. */
+    void *(*tls_address)(tls_index *);
+    *(void **)&tls_address = dlsym(RTLD_DEFAULT, "__tls_get_addr");
     for (const ElfW(Phdr) *segment = module->dlpi_phdr;
          segment < module->dlpi_phdr + module->dlpi_phnum; segment++)
-        if (segment->p_type == PT_TLS)
+        if (segment->p_type == PT_TLS && tls_address)
             libgomp_block = (tls_block){
                 .address = tls_address(&(tls_index){.module = module->dlpi_tls_modid}),
                 // NOLINTNEXTLINE(performance-no-int-to-ptr): ELF gives addresses as integers.

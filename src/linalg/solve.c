@@ -1,4 +1,5 @@
 /* X = A^-1 B. The slopes for B are A^-T X', and those for A are minus these times X^T. */
+#include "base/fpu.h"
 #include "linalg/node.h"
 #include "linalg/tangents.h"
 
@@ -69,6 +70,7 @@ static ad_status solve(const ad_view *x, const ad_view *a, const ad_view *b,
 
 ad_status ad_solve(ad_view *x, ad_view *a, ad_view *b, const ad_solve_options *options)
 {
+    AD_HOLD_TRAPS;
     if (!x || !a || !b)
         return ad_tape_keep(ad_fail_null("the views"));
     return ad_tape_keep(solve(x, a, b, options ? options : &(ad_solve_options){0}));

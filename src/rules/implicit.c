@@ -137,7 +137,10 @@ static ad_status differentiate(ad_tape *tape, const problem *p, const double *ro
     AD_TRY(ad_tape_begin(tape));
     AD_TRY(ad_inputs(variables, root, m));
     AD_TRY(ad_inputs(variables + m, p->x, n));
-    p->spec->residual(variables + m, n, variables, residuals, m, p->spec->user);
+    {
+        AD_RESUME_TRAPS;
+        p->spec->residual(variables + m, n, variables, residuals, m, p->spec->user);
+    }
     AD_TRY(ad_tape_end(tape));
     AD_TRY(check_recorded(tape, n, m));
     return fill_rows(tape, p, residuals);
@@ -302,7 +305,11 @@ static ad_status solve(const ad_implicit_spec *spec, const double *x, size_t n, 
     /* Every executor offers the solver the same start. */
     for (size_t j = 0; j < m; j++)
         root[j] = NAN;
-    const int code = spec->solve(x, n, root, m, spec->user);
+    int code;
+    {
+        AD_RESUME_TRAPS;
+        code = spec->solve(x, n, root, m, spec->user);
+    }
     if (code != 0)
         return ad_fail(AD_ERROR_CALLBACK, "the solver of \"%.100s\" returned %d; 0 means success",
                        spec->name, code);
@@ -364,5 +371,6 @@ static ad_status implicit(const ad_implicit_spec *spec, const ad_real *x, size_t
 ad_status ad_implicit(const ad_implicit_spec *spec, const ad_real *x, size_t n, ad_real *root,
                       size_t m)
 {
+    AD_HOLD_TRAPS_IF_ON;
     return ad_apply_finish(implicit(spec, x, n, root, m), root, m);
 }
