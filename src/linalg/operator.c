@@ -8,6 +8,7 @@
 #include "array/measure.h"
 #include "array/operands.h"
 #include "array/walk.h"
+#include "base/fpu.h"
 #include "ledger/copy.h"
 #include "linalg/callback.h"
 
@@ -184,6 +185,7 @@ static ad_status solve_operator(ad_view *x, ad_operator_spec spec, const ad_view
 
 ad_status ad_solve_operator(const ad_operator_spec *spec, ad_view *x, ad_view *b)
 {
+    AD_HOLD_TRAPS;
     if (!x || !spec || !b)
         return ad_tape_keep(ad_fail_null(spec ? "the views" : "spec"));
     return ad_tape_keep(solve_operator(x, *spec, b));

@@ -289,6 +289,7 @@ static double *new_rows(size_t n, size_t m)
 static ad_status find_jacobian(const void *spec, const double *x, size_t n, const double *root,
                                size_t m, double *jacobian)
 {
+    AD_HOLD_TRAPS_IF_ON;
     AD_SCOPED double *rows = new_rows(n, m);
     if (!rows)
         return ad_fail_memory();
@@ -302,6 +303,7 @@ static ad_status find_jacobian(const void *spec, const double *x, size_t n, cons
 static ad_status solve(const ad_implicit_spec *spec, const double *x, size_t n, double *root,
                        size_t m, double *jacobian)
 {
+    AD_HOLD_TRAPS_IF_ON;
     /* Every executor offers the solver the same start. */
     for (size_t j = 0; j < m; j++)
         root[j] = NAN;
