@@ -7,6 +7,7 @@
 #define ADTAPE_OPS_H
 
 #include <adtape/detail/record.h>
+#include <adtape/detail/whole.h>
 
 /* Arithmetic. ad_fma rounds once. */
 AD_API_ ad_real ad_add(ad_real a, ad_real b);
@@ -50,7 +51,8 @@ AD_API_ ad_real ad_atanh(ad_real a);
 #define ad_acosh(a) ad_acosh(AD_REAL(a))
 #define ad_atanh(a) ad_atanh(AD_REAL(a))
 
-/* Exponentials, logarithms and powers. The slope of sqrt at 0 is infinite. */
+/* Exponentials, logarithms and powers. The slope of sqrt at 0 is infinite. An exponent n is never
+ * cut short: with a fraction, ad_powi is ad_pow, and any other that is no int is an error. */
 AD_API_ ad_real ad_exp(ad_real a);
 AD_API_ ad_real ad_exp2(ad_real a);
 AD_API_ ad_real ad_expm1(ad_real a);
@@ -75,8 +77,22 @@ AD_API_ ad_real ad_ldexp(ad_real a, int n);
 #define ad_cbrt(a) ad_cbrt(AD_REAL(a))
 #define ad_hypot(a, b) ad_hypot(AD_REAL(a), AD_REAL(b))
 #define ad_pow(a, b) ad_pow(AD_REAL(a), AD_REAL(b))
-#define ad_powi(a, n) ad_powi(AD_REAL(a), n)
-#define ad_ldexp(a, n) ad_ldexp(AD_REAL(a), n)
+#define ad_powi(a, n) ad_powi_(AD_REAL(a), n)
+#define ad_ldexp(a, n) ad_ldexp_(AD_REAL(a), n)
+
+AD_INLINE_ ad_real ad_powi_(ad_real a, double n)
+{
+    if (ad_is_int_(n))
+        return (ad_powi)(a, (int)n);
+    return __builtin_isless(__builtin_fabs(n), INT32_MAX)
+               ? ad_pow(a, n)
+               : ad_refuse_number_("the exponent of ad_powi", n);
+}
+
+AD_INLINE_ ad_real ad_ldexp_(ad_real a, double n)
+{
+    return ad_is_int_(n) ? (ad_ldexp)(a, (int)n) : ad_refuse_number_("the exponent of ad_ldexp", n);
+}
 
 /* Error and gamma functions. ad_digamma is the derivative of ad_lgamma. */
 AD_API_ ad_real ad_erf(ad_real a);

@@ -6,7 +6,7 @@
 #ifndef ADTAPE_RANDOM_H
 #define ADTAPE_RANDOM_H
 
-#include <adtape/real.h>
+#include <adtape/detail/whole.h>
 
 /* Draws are numbered from 0 to one less than this. */
 #define AD_MAX_DRAWS (INT64_C(1) << 48)
@@ -21,6 +21,16 @@
  * ad_workspace_new and by ad_export. */
 AD_API_ ad_real ad_random_uniform(int64_t draw);
 AD_API_ ad_real ad_random_normal(int64_t draw);
+#define ad_random_uniform(draw) ad_draw_(ad_random_uniform, (double)(draw))
+#define ad_random_normal(draw) ad_draw_(ad_random_normal, (double)(draw))
+
+/* A fraction would be cut off, and so repeat another draw. The library checks the range. */
+AD_INLINE_ ad_real ad_draw_(ad_real (*make)(int64_t), double draw)
+{
+    return ad_is_whole_(draw, (double)INT64_MIN, (double)(INT64_MAX / 2))
+               ? make((int64_t)draw)
+               : ad_refuse_number_("the draw", draw);
+}
 
 /* Chooses the seed and the item, both 0 at first, for what this thread records from now on.
  * A program does not keep them, and a recording whose draws had several cannot be compiled.

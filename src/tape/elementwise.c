@@ -5,6 +5,14 @@
 #include <adtape/branch.h>
 #include <adtape/ops.h>
 
+ad_real ad_refuse_number_(const char *what, double n)
+{
+    return ad_record_failure(
+        ad_fail(AD_ERROR_ARGUMENT,
+                "%s is %.17g, which its integer type cannot hold; round it, or cast it", what, n),
+        NAN);
+}
+
 /* Slopes are computed for active operands only: the others may cost a logarithm. */
 #define RECORD(NAME, shape, first, second, a_slope, b_slope)                                       \
     const ad_real left = (first), right = (second);                                                \

@@ -63,12 +63,12 @@ static ad_real record(ad_fused op, int64_t draw)
                           &(ad_operands){operands, AD_DRAW_OPERANDS}, 1, NULL);
 }
 
-ad_real ad_random_uniform(int64_t draw)
+ad_real(ad_random_uniform)(int64_t draw)
 {
     return record(AD_FUSED_UNIFORM, draw);
 }
 
-ad_real ad_random_normal(int64_t draw)
+ad_real(ad_random_normal)(int64_t draw)
 {
     return record(AD_FUSED_NORMAL, draw);
 }

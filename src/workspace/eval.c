@@ -99,18 +99,9 @@ static ad_status replay(const ad_workspace *w, bool relaxed, double *const *resu
     return status;
 }
 
-ad_status ad_workspace_eval(ad_workspace *workspace, const double *const *arguments,
-                            size_t argument_count, double *const *results, size_t result_count)
+ad_status ad_workspace_run(ad_workspace *workspace, const double *const *arguments,
+                           double *const *results)
 {
-    if (!workspace || (result_count && !results))
-        return ad_fail_null("the workspace and the list of results");
-    const ad_program_signature *signature = &workspace->signature;
-    if (argument_count != signature->argument_count || result_count != signature->result_count)
-        return ad_fail(AD_ERROR_SHAPE,
-                       "%zu arguments and %zu results were given, but the program has %zu and %zu; "
-                       "ad_program_describe gives their widths",
-                       argument_count, result_count, signature->argument_count,
-                       signature->result_count);
     AD_TRY(read_arguments(workspace, arguments));
     const ad_status quick = replay(workspace, workspace->relaxed, results);
     if (quick != AD_ERROR_NUMERIC || !workspace->relaxed)

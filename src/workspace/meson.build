@@ -1,1 +1,1 @@
-sources += files('eval.c', 'workspace.c')
+sources += files('eval.c', 'lists.c', 'workspace.c')

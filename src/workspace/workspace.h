@@ -41,4 +41,8 @@ struct ad_workspace {
     double *call_operands, *call_results; /* in `memory` */
 };
 
+/* The lists have the program's counts, and their arrays have its widths. */
+ad_status ad_workspace_run(ad_workspace *workspace, const double *const *arguments,
+                           double *const *results);
+
 #endif

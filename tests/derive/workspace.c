@@ -67,3 +67,36 @@ TEST(point, bad_calls_are_refused)
           AD_ERROR_ARGUMENT, "argument 1");
     ad_workspace_free(w);
 }
+
+TEST(point, a_declared_array_that_is_too_short_is_refused_before_anything_is_written)
+{
+    ad_workspace *w = workspace_of(problem_71());
+    double x[] = {1, 2, 3, 4}, p = 1, f = 7, g[] = {7, 7}, longer[5];
+    FAILS(ad_workspace_eval(w, AD_ARGUMENTS(x, &p), AD_RESULTS(g, &f)), AD_ERROR_SHAPE,
+          "result 1 holds 1 numbers, but the program's has 2");
+    FAILS(ad_workspace_eval(w, AD_ARGUMENTS(&x[1], &p), AD_RESULTS(&f, g)), AD_ERROR_SHAPE,
+          "argument 0 holds 3");
+    ALL_SAME(g, 7, 7);
+    OK(ad_workspace_eval(w, AD_ARGUMENTS(x, (double[]){1, 0}), AD_RESULTS(longer, longer + 3)));
+    ALL_SAME(longer + 3, 24, 30);
+    OK(ad_workspace_eval(w, (const double *[]){x, &p}, 2, (double *[]){&f, g}, 2));
+    ALL_SAME(g, 24, 30);
+    ad_workspace_free(w);
+}
+
+TEST(point, a_stated_width_must_be_the_programs)
+{
+    ad_workspace *w = workspace_of(problem_71());
+    double x[] = {1, 2, 3, 4}, p = 1, g[] = {7, 7, 7};
+    FAILS(ad_workspace_eval_sized(w, AD_SIZED_ARGUMENTS({x, 4}, {&p, 1}),
+                                  AD_SIZED_RESULTS({NULL, 0}, {g, 3})),
+          AD_ERROR_SHAPE, "result 1 holds 3");
+    FAILS(ad_workspace_eval_sized(w, AD_SIZED_ARGUMENTS({x, 3}, {&p, 1}),
+                                  AD_SIZED_RESULTS({NULL, 0}, {g, 2})),
+          AD_ERROR_SHAPE, "argument 0 holds 3");
+    ALL_SAME(g, 7, 7, 7);
+    OK(ad_workspace_eval_sized(w, AD_SIZED_ARGUMENTS({x, 4}, {&p, 1}),
+                               AD_SIZED_RESULTS({NULL, 0}, {g, 2})));
+    ALL_SAME(g, 24, 30, 7);
+    ad_workspace_free(w);
+}

@@ -1,0 +1,116 @@
+/* Checks the lists of arrays that a workspace is given against its program's widths. */
+#include "workspace/workspace.h"
+
+/* What AD_ARGUMENTS or AD_RESULTS saw of a list. A list is only a pointer and a count, which
+ * callers may also write themselves or pass through their own functions, so this travels beside
+ * it. It applies only to the very list and arrays that it names, and only to the next call. */
+typedef struct note {
+    const double *const *list;
+    const double *arrays[AD_MEASURED_];
+    size_t rooms[AD_MEASURED_];
+} note;
+
+static _Thread_local struct {
+    note arguments, results;
+} notes;
+
+static void take_note(note *n, const size_t *rooms, const double *const *list, size_t count)
+{
+    n->list = list;
+    for (size_t i = 0; i < AD_MEASURED_; i++) {
+        n->arrays[i] = i < count ? list[i] : NULL;
+        n->rooms[i] = rooms[i];
+    }
+}
+
+const double *const *ad_note_arguments_(const size_t *rooms, const double *const *list,
+                                        size_t count)
+{
+    take_note(&notes.arguments, rooms, list, count);
+    return list;
+}
+
+double *const *ad_note_results_(const size_t *rooms, double *const *list, size_t count)
+{
+    take_note(&notes.results, rooms, (const double *const *)list, count);
+    return list;
+}
+
+static ad_status refuse_width(const char *kind, size_t index, size_t given, size_t width)
+{
+    return ad_fail(AD_ERROR_SHAPE,
+                   "%s %zu holds %zu numbers, but the program's has %zu; ad_program_describe gives "
+                   "the widths, and a derivative grows without passive_arguments",
+                   kind, index, given, width);
+}
+
+static ad_status check_rooms(const note *n, const char *kind, const size_t *widths, size_t count)
+{
+    for (size_t i = 0; i < AD_MIN(count, (size_t)AD_MEASURED_); i++) {
+        const bool known = n->rooms[i] && n->arrays[i] && n->arrays[i] == n->list[i];
+        const size_t room = (n->rooms[i] - 1) / sizeof(double);
+        if (known && room < widths[i])
+            return refuse_width(kind, i, room, widths[i]);
+    }
+    return AD_OK;
+}
+
+static ad_status check_counts(const ad_workspace *workspace, size_t argument_count,
+                              const void *results, size_t result_count)
+{
+    if (!workspace || (result_count && !results))
+        return ad_fail_null("the workspace and the list of results");
+    const ad_program_signature *signature = &workspace->signature;
+    if (argument_count != signature->argument_count || result_count != signature->result_count)
+        return ad_fail(AD_ERROR_SHAPE,
+                       "%zu arguments and %zu results were given, but the program has %zu and %zu; "
+                       "ad_program_describe gives their widths",
+                       argument_count, result_count, signature->argument_count,
+                       signature->result_count);
+    return AD_OK;
+}
+
+static ad_status check_lists(const ad_workspace *workspace, const double *const *arguments,
+                             size_t argument_count, double *const *results, size_t result_count)
+{
+    AD_TRY(check_counts(workspace, argument_count, results, result_count));
+    const ad_program_signature *signature = &workspace->signature;
+    if (arguments && notes.arguments.list == arguments)
+        AD_TRY(
+            check_rooms(&notes.arguments, "argument", signature->argument_widths, argument_count));
+    if (results && notes.results.list == (const double *const *)results)
+        AD_TRY(check_rooms(&notes.results, "result", signature->result_widths, result_count));
+    return AD_OK;
+}
+
+ad_status ad_workspace_eval(ad_workspace *workspace, const double *const *arguments,
+                            size_t argument_count, double *const *results, size_t result_count)
+{
+    const ad_status status =
+        check_lists(workspace, arguments, argument_count, results, result_count);
+    notes.arguments.list = notes.results.list = NULL;
+    return status == AD_OK ? ad_workspace_run(workspace, arguments, results) : status;
+}
+
+ad_status ad_workspace_eval_sized(ad_workspace *workspace, const ad_sized_argument *arguments,
+                                  size_t argument_count, const ad_sized_result *results,
+                                  size_t result_count)
+{
+    AD_TRY(check_counts(workspace, argument_count, results, result_count));
+    if (argument_count && !arguments)
+        return ad_fail_null("the list of arguments");
+    const ad_program_signature *signature = &workspace->signature;
+    const double *from[AD_MAX_ARGUMENTS] = {0};
+    double *to[AD_MAX_ARGUMENTS] = {0};
+    for (size_t a = 0; a < argument_count; a++) {
+        if (arguments[a].width != signature->argument_widths[a])
+            return refuse_width("argument", a, arguments[a].width, signature->argument_widths[a]);
+        from[a] = arguments[a].values;
+    }
+    for (size_t r = 0; r < result_count; r++) {
+        if (results[r].values && results[r].width != signature->result_widths[r])
+            return refuse_width("result", r, results[r].width, signature->result_widths[r]);
+        to[r] = results[r].values;
+    }
+    return ad_workspace_run(workspace, from, to);
+}
