@@ -32,6 +32,7 @@ static ad_status store(int code, const ad_view *view, const ad_real *index, ad_r
                        "a store puts a value with %zu tangents into a view, %s; give it as many "
                        "tangents, or drop them with ad_view_plane or ad_stop_gradient",
                        k, ad_view_words(view).text);
+    AD_TRY(k ? ad_tangents_check_nesting(value) : AD_OK);
     access_plane(code, view, 0, index, value);
     for (int d = 0; d < view->spec.tangents && (k || code == AD_MARK_ASSIGN); d++)
         access_plane(code, view, d + 1, index, k ? tangents[d] : ad_const(0));
@@ -78,7 +79,7 @@ ad_status ad_trace_result_tangents(const ad_trace *trace, ad_real *results, size
     for (size_t r = 0; r < count; r++) {
         if (!(trace->with_tangents >> r & 1))
             continue;
-        results[r] = ad_tangents_attach(results[r], tangents, trace->tangents);
+        results[r] = ad_tangents_give(results[r], tangents, trace->tangents);
         tangents += trace->tangents;
     }
     return ad_record_check();

@@ -117,7 +117,7 @@ static ad_status read_rows(const ad_cargo *scalars, rows *table)
     for (size_t i = 0; i < table->count; i++) {
         ad_real *row = table->reals + i * (table->k + 1);
         row[0] = scalars->from[i];
-        AD_TRY(table->k ? ad_tangents_read(row[0], row + 1, table->k) : AD_OK);
+        AD_TRY(table->k ? ad_tangents_to_send_(row[0], row + 1, table->k) : AD_OK);
     }
     return AD_OK;
 }

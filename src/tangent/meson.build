@@ -1,1 +1,1 @@
-sources += files('rule.c', 'table.c')
+sources += files('lineage.c', 'rule.c', 'table.c')

@@ -1,5 +1,6 @@
 #include "tangent/table.h"
 
+#include "tangent/lineage.h"
 #include "tangent/rule.h"
 #include "tape/record.h"
 
@@ -10,6 +11,7 @@
 typedef struct visited {
     double value;
     size_t end; /* of its tangents in `rows`, or 0 if it has none */
+    ad_lineage lineage;
 } visited;
 
 typedef struct table {
@@ -72,13 +74,29 @@ static ad_status refuse(const char *name)
                    name);
 }
 
+static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_lineage *lineage);
+
+/* The results of a call stem from all of its operands. */
+static ad_lineage inherited(const table *t, const ad_tape *tape, const ad_entry *entry)
+{
+    if (entry->code == AD_CODE_OUTPUT)
+        return t->nodes.items[entry->node - 1].lineage;
+    ad_lineage lineage = {0};
+    for (size_t i = 0; i < entry->count && ad_lineage_passes(entry->code); i++) {
+        const ad_operand operand = ad_entry_operand(tape, entry, i);
+        if (operand.active)
+            lineage = ad_lineage_merge(lineage, t->nodes.items[operand.node].lineage);
+    }
+    return lineage;
+}
+
 /* Finds the next node's value and, if it is the user's work, its tangents. */
 static ad_status visit(table *t, const ad_tape *tape, bool follow)
 {
     const uint64_t node = t->nodes.count, first = ad_tape_cursor(tape)->first;
     const ad_entry entry = ad_tape_entry(tape, node);
     if (!ad_vector_reserve(&t->operands, entry.count + 3) ||
-        !ad_vector_push(&t->nodes, (visited){entry.value, 0}))
+        !ad_vector_push(&t->nodes, (visited){.value = entry.value}))
         return ad_fail_memory();
     ad_dual *x = memset(t->operands.items, 0, 3 * sizeof *x);
     bool reached = false;
@@ -98,8 +116,11 @@ static ad_status visit(table *t, const ad_tape *tape, bool follow)
 
     ad_real tangents[AD_MAX_TANGENTS];
     size_t k = 0;
+    ad_lineage *lineage = &t->nodes.items[node].lineage;
     if (follow && entry.code == AD_CODE_CAPTURE)
-        AD_TRY(ad_tangents_of(ad_make_real_(*value, entry.origin), tangents, &k));
+        AD_TRY(find(ad_make_real_(*value, entry.origin), tangents, &k, lineage));
+    else if (follow)
+        *lineage = inherited(t, tape, &entry);
     /* In a loop's body such a node is an access, whose tangents the loop sees to. */
     if (follow && reached && entry.code == AD_CODE_LINEAR && !tape->symbolic)
         return refuse(ad_entry_name(tape, &entry));
@@ -172,7 +193,14 @@ size_t ad_tangent_count_(void)
     return table_of(tape) && !tape->captures ? table_of(tape)->k : 0;
 }
 
-ad_status ad_tangents_set(ad_real x, const ad_real *tangents, size_t k)
+/* The lineage of a node of the current recording that has been visited. */
+static ad_lineage *lineage_of(ad_real x)
+{
+    const ad_tape *tape = ad_tape_current();
+    return &table_of(tape)->nodes.items[x.id_ - ad_tape_cursor(tape)->first].lineage;
+}
+
+static ad_status replace_row(ad_real x, const ad_real *tangents, size_t k)
 {
     AD_TRY(ad_record_check());
     ad_tape *tape = ad_tape_current();
@@ -185,6 +213,13 @@ ad_status ad_tangents_set(ad_real x, const ad_real *tangents, size_t k)
     return keep_row(table_of(tape), x.id_ - ad_tape_cursor(tape)->first, tangents, k);
 }
 
+ad_status ad_tangents_set(ad_real x, const ad_real *tangents, size_t k)
+{
+    AD_TRY(replace_row(x, tangents, k));
+    *lineage_of(x) = ad_lineage_merge(*lineage_of(x), ad_lineage_seed());
+    return AD_OK;
+}
+
 ad_status ad_tangents_refuse_unrecorded(void)
 {
     return ad_fail(AD_ERROR_STATE,
@@ -193,7 +228,7 @@ ad_status ad_tangents_refuse_unrecorded(void)
                    "add into a view with tangents, or use ad_view_plane 0");
 }
 
-static ad_status read_row(ad_real x, ad_real *tangents, size_t *k)
+static ad_status read_row(ad_real x, ad_real *tangents, size_t *k, ad_lineage *lineage)
 {
     ad_tape *tape = ad_tape_current();
     if (!ad_tangents_exist() || (tape->captures && !tape->symbolic))
@@ -203,24 +238,41 @@ static ad_status read_row(ad_real x, ad_real *tangents, size_t *k)
     const uint64_t node = x.id_ - ad_tape_cursor(tape)->first;
     if (node >= t->nodes.count)
         AD_TRY(catch_up(t));
+    *lineage = t->nodes.items[node].lineage;
     if (row_of(t, node))
         memcpy(tangents, row_of(t, node), (*k = t->k) * sizeof *tangents);
     return AD_OK;
 }
 
 /* Only a loop's body has tangents of its own and captures others, so this recurs once. */
-ad_status ad_tangents_of(ad_real x, ad_real *tangents, size_t *k)
+static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_lineage *lineage)
 {
     *k = 0;
+    *lineage = (ad_lineage){0};
     ad_tape *owner = x.id_ ? ad_tape_current() : NULL;
     while (owner && !ad_tape_owns(owner, x.id_))
         owner = owner->captures ? owner->outer : NULL;
     if (!owner)
         return AD_OK;
     ad_tape *innermost = ad_tape_switch(owner);
-    const ad_status status = read_row(x, tangents, k);
+    const ad_status status = read_row(x, tangents, k, lineage);
     ad_tape_switch(innermost);
     return status;
+}
+
+ad_status ad_tangents_of(ad_real x, ad_real *tangents, size_t *k)
+{
+    ad_lineage lineage;
+    return find(x, tangents, k, &lineage);
+}
+
+ad_status ad_tangents_check_nesting(ad_real x)
+{
+    ad_real tangents[AD_MAX_TANGENTS];
+    size_t k;
+    ad_lineage lineage;
+    AD_TRY(find(x, tangents, &k, &lineage));
+    return ad_lineage_check(lineage);
 }
 
 static ad_status check_arguments(const ad_real *tangents, size_t k)
@@ -240,7 +292,7 @@ static ad_real copy_of(ad_real x)
     return ad_make_real_(x.value_, ad_record_slow_(AD_OP_MUL, x.id_, x.value_, 1, 0, 1, 0));
 }
 
-ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k)
+ad_real ad_tangents_give(ad_real x, const ad_real *tangents, size_t k)
 {
     ad_status status = check_arguments(tangents, k);
     ad_real own[AD_MAX_TANGENTS];
@@ -251,19 +303,25 @@ ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k)
     return status == AD_OK ? x : ad_record_failure(status, NAN);
 }
 
-/* A tangent may be one of the user's own nodes, as that of exp(x) is, and so have tangents. */
-static ad_status hold_still(ad_real *tangent, size_t k)
+ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k)
 {
-    ad_real own[AD_MAX_TANGENTS];
-    size_t count;
-    AD_TRY(ad_tangents_of(*tangent, own, &count));
-    if (!count)
-        return AD_OK;
-    memset(own, 0, k * sizeof *own);
-    return ad_tangents_set(*tangent = copy_of(*tangent), own, k);
+    x = ad_tangents_give(x, tangents, k);
+    if (x.id_ != AD_FAILED_ID)
+        *lineage_of(x) = are_zero(tangents, k) ? (ad_lineage){0} : ad_lineage_seed();
+    return x;
 }
 
-static ad_status read_tangents(ad_real y, ad_real *tangents, size_t k)
+/* Makes the tangent a node of its own that has no tangents. It may have been one of the user's
+ * nodes, as that of exp(x) is. */
+static ad_status set_apart(ad_real *tangent, size_t k, ad_lineage lineage)
+{
+    static const ad_real zeros[AD_MAX_TANGENTS];
+    AD_TRY(replace_row(*tangent = copy_of(*tangent), zeros, k));
+    *lineage_of(*tangent) = lineage;
+    return AD_OK;
+}
+
+static ad_status fetch(ad_real y, ad_real *tangents, size_t k, ad_lineage *lineage)
 {
     AD_TRY(check_arguments(tangents, k));
     const ad_tape *tape = ad_tape_current();
@@ -275,12 +333,22 @@ static ad_status read_tangents(ad_real y, ad_real *tangents, size_t k)
                                              "tangents; read them before or after it");
     ad_real found[AD_MAX_TANGENTS];
     size_t count;
-    AD_TRY(ad_tangents_of(y, found, &count));
+    AD_TRY(find(y, found, &count, lineage));
     AD_TRY(check_count(table_of(tape), k));
-    for (size_t d = 0; d < k; d++) {
+    for (size_t d = 0; d < k; d++)
         tangents[d] = count ? found[d] : ad_const(0);
-        AD_TRY(hold_still(&tangents[d], k));
-    }
+    return AD_OK;
+}
+
+static ad_status read_tangents(ad_real y, ad_real *tangents, size_t k)
+{
+    ad_lineage lineage;
+    AD_TRY(fetch(y, tangents, k, &lineage));
+    AD_TRY(ad_lineage_check(lineage));
+    const bool may_be_confused = ad_tangents_exist() && ad_lineage_has_earlier_seed(lineage);
+    for (size_t d = 0; d < k; d++)
+        if (tangents[d].id_ || may_be_confused)
+            AD_TRY(set_apart(&tangents[d], k, ad_lineage_read()));
     return AD_OK;
 }
 
@@ -290,4 +358,14 @@ ad_status ad_tangents_read(ad_real y, ad_real *tangents, size_t k)
     for (size_t d = 0; status != AD_OK && tangents && k <= AD_MAX_TANGENTS && d < k; d++)
         tangents[d] = ad_make_real_(NAN, AD_FAILED_ID);
     return ad_tape_keep(status);
+}
+
+ad_status ad_tangents_to_send_(ad_real y, ad_real *tangents, size_t k)
+{
+    ad_lineage lineage;
+    AD_TRY(ad_tape_keep(fetch(y, tangents, k, &lineage)));
+    for (size_t d = 0; d < k; d++)
+        if (tangents[d].id_)
+            AD_TRY(ad_tape_keep(set_apart(&tangents[d], k, (ad_lineage){0})));
+    return AD_OK;
 }

@@ -126,20 +126,19 @@ static ad_real times_own_tangent(const ad_real *x, void *user)
 }
 
 /* The tangent of exp(x) along 1 is the node exp(x) itself. */
-EXECUTOR_TEST(tangent_forward, a_tangent_has_no_tangents_but_keeps_its_slope)
+EXECUTOR_TEST(tangent_forward, a_tangent_keeps_its_slope_but_a_loop_cannot_store_its_tangents)
 {
     ad_tape *tape = begun_tape();
     const ad_real x = ad_input(0), y = ad_exp(ad_tangents_attach(x, &(ad_real){1, 0}, 1));
     ad_real first;
     OK(ad_tangents_read(y, &first, 1));
-    SAME(tangent_of(first), 0);
     SAME(tangent_of(y), 1);
     OK(ad_tape_end(tape));
     SAME(slope(tape, first, x), 1);
 
     ad_view *v = with_direction(space, DOUBLES(0, 1, 0), DOUBLES(1, 2, 3), false);
-    OK(ad_view_map(v, AD_VIEWS(v), times_own_tangent, NULL, NULL));
-    ALL_NEAR(values_of(plane_of(v, 1)), DOUBLES(1, 2 * exp(1), 3), 3, 1e-15);
+    FAILS(ad_view_map(v, AD_VIEWS(v), times_own_tangent, NULL, NULL), AD_ERROR_UNSUPPORTED,
+          "does not nest");
 }
 
 static void five_sums(const ad_real *index, ad_real *terms, void *x)

@@ -1,4 +1,4 @@
-test_sources += files('forward.c', 'operations.c', 'scenario.c')
+test_sources += files('forward.c', 'nesting.c', 'operations.c', 'scenario.c')
 if get_option('blas').length() > 0
   test_sources += files('linalg.c')
   test(

@@ -49,6 +49,9 @@ AD_API_ ad_status ad_tap_view_(const ad_tap_ *tap, ad_view *view);
 /* How many tangents the scalars of the current recording have; 0 if none has had any. */
 AD_API_ size_t ad_tangent_count_(void);
 
+/* As ad_tangents_read, for a message. It takes no derivative, so it is not refused as nested. */
+AD_API_ ad_status ad_tangents_to_send_(ad_real y, ad_real *tangents, size_t k);
+
 /* These take `count` rows, each a scalar and then its k tangents. Their adjoints come as a host
  * view: (count, k + 1), or (count) if k is 0. What the first tap adds to it is passed on to x.
  * The second makes the constants y active, and reads their adjoints. */
