@@ -2,6 +2,7 @@
 #ifndef ADTAPE_HPP
 #define ADTAPE_HPP
 
+#include <adtape/cpp/complex_math.hpp>
 #include <adtape/cpp/guarded.hpp>
 #include <adtape/cpp/handles.hpp>
 #include <adtape/cpp/limits.hpp>

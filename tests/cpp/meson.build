@@ -4,7 +4,7 @@ if has_cpp
     'c++',
     executable(
       'cpp',
-      ['real.cpp'] + (eigen.found() ? ['eigen.cpp'] : []),
+      ['complex.cpp', 'real.cpp'] + (eigen.found() ? ['eigen.cpp'] : []),
       dependencies: [test_base_dep, adtape_dep, eigen],
       override_options: ['cpp_std=c++17', 'optimization=1'],
     ),
