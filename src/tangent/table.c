@@ -1,5 +1,6 @@
 #include "tangent/table.h"
 
+#include "base/fpu.h"
 #include "tangent/lineage.h"
 #include "tangent/rule.h"
 #include "tape/record.h"
@@ -133,6 +134,7 @@ static ad_status visit(table *t, const ad_tape *tape, bool follow)
 /* Visits all nodes of the current recording, the tangents that this records included. */
 static ad_status catch_up(table *t)
 {
+    AD_HOLD_TRAPS_IF_ON;
     ad_tape *tape = ad_tape_current();
     const uint64_t end = ad_tape_length(tape);
     AD_TRY(ad_record_check());
