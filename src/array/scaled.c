@@ -81,7 +81,7 @@ static ad_status summarise(reduction *reduced, const ad_view *x)
     }
     ad_walk_plan(&all.walk, x, 1, AD_NO_AXIS);
     return ad_parallel_reduce(all.walk.box, all.walk.rank, find_totals, &all,
-                              (ad_reduction[AD_SCALED_TOTALS]){AD_SUM, AD_SUM},
+                              (ad_reduction[AD_SCALED_TOTALS]){AD_SUM, AD_SUM, AD_SUM, AD_SUM},
                               reduced->rule->totals, NULL, summary->totals);
 }
 
@@ -118,8 +118,9 @@ ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_rea
     AD_TRY(ad_check_view(caller, x));
     reduction reduced = {.rule = rule};
     if (x->spec.tangents) {
+        reduced.rule = rule->recorded;
         AD_TRY(summarise(&reduced, x));
-        *result = rule->value(&reduced.summary);
+        *result = reduced.rule->value(&reduced.summary);
         return ad_ledger_is_open() ? ad_record_check() : AD_OK;
     }
     const ad_user_kernel_spec spec = {
@@ -223,6 +224,7 @@ ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_vie
     AD_TRY(ad_view_apart(x, destination, &source));
     reduction reduced = {.rule = rule, .axis = axis};
     if (x->spec.tangents || destination->spec.tangents) {
+        reduced.rule = rule->recorded;
         ad_status status = ad_check_tangent_counts(caller, destination, x);
         if (status == AD_OK)
             status = reduce_along(&reduced, &source, destination);

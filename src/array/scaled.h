@@ -6,7 +6,7 @@
 #include "array/blocks.h"
 
 enum {
-    AD_SCALED_TOTALS = 2
+    AD_SCALED_TOTALS = 4
 };
 
 /* What is known of the elements that go into one result. */
@@ -21,10 +21,12 @@ typedef struct ad_scaled_rule {
     void (*terms)(ad_real x, ad_real largest, ad_real *terms);
     ad_real (*value)(const ad_summary *summary);
     ad_real (*slope)(ad_real x, const ad_summary *summary);
+    const struct ad_scaled_rule *recorded; /* the one to use for views with tangents */
 } ad_scaled_rule;
 
 /* Each is one node; but for views with tangents its loops are recorded, so `terms` and `value`
- * must have the right slopes. The caller keeps a failure on the tape. */
+ * of the `recorded` rule must have the right derivatives. The caller keeps a failure on the tape.
+ */
 ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_real *result,
                           ad_view *x);
 ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_view *destination,

@@ -1,7 +1,7 @@
 /* Replays a program over views.
  *
- * "Zero wins" costs more than the product it protects, and is seldom needed. So a
- * batch first runs without it, and again with it if any item came out as NaN. */
+ * A batch first runs without the repairs of products that are 0 times infinity, which are seldom
+ * needed, and again with them if any item came out as NaN. */
 #include "batch/code.h"
 #include "batch/node.h"
 #include "batch/parts.h"

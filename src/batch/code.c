@@ -210,5 +210,8 @@ ad_status ad_batch_write_code(const void *key, const void *context, ad_ir *ir, b
         AD_TRY(differentiate(program, signature, &adjoint));
     AD_TRY(bind(program, signature->differentiate ? &adjoint : &program->function, signature, ir));
     AD_TRY(ad_ir_contract(ir));
-    return signature->relax ? ad_ir_relax(ir, relaxed) : AD_OK;
+    if (!signature->relax)
+        return AD_OK;
+    AD_TRY(ad_ir_relax(ir, relaxed));
+    return ad_ir_prune(ir);
 }

@@ -170,13 +170,15 @@ ad_step_kernel *const AD_JOIN_(ad_arithmetic_, AD_ISA)[AD_ARITHMETIC_KERNELS] = 
 #include "ops/table.def"
     PAIRS(PAIR_ENTRIES)};
 
-/* Whether these four are fused depends on the instruction set, and must not also depend on
+/* Whether these six are fused depends on the instruction set, and must not also depend on
  * whether all items share the operands. */
 double AD_JOIN_(ad_scalar_, AD_ISA)(ad_op op, double a, double b, double c)
 {
-    return op == AD_OP_MULADD    ? MULADD(a, b, c)
-           : op == AD_OP_MULSUB  ? MULSUB(a, b, c)
-           : op == AD_OP_MULADDZ ? MULADDZ(a, b, c)
-           : op == AD_OP_MULSUBZ ? MULSUBZ(a, b, c)
-                                 : ad_op_value(op, a, b, c);
+    return op == AD_OP_MULADD     ? MULADD(a, b, c)
+           : op == AD_OP_MULSUB   ? MULSUB(a, b, c)
+           : op == AD_OP_MULADDZ  ? MULADDZ(a, b, c)
+           : op == AD_OP_MULSUBZ  ? MULSUBZ(a, b, c)
+           : op == AD_OP_CHAINADD ? CHAINADD(a, b, c)
+           : op == AD_OP_CHAINSUB ? CHAINSUB(a, b, c)
+                                  : ad_op_value(op, a, b, c);
 }

@@ -16,15 +16,16 @@ typedef struct sorting {
 static bool can_join(const sorting *s, ad_ref i)
 {
     static const bool in_vectors_h[AD_OP_COUNT] = {
-        [AD_OP_ADD] = true,     [AD_OP_SUB] = true,     [AD_OP_MUL] = true,
-        [AD_OP_DIV] = true,     [AD_OP_NEG] = true,     [AD_OP_FMA] = true,
-        [AD_OP_SQRT] = true,    [AD_OP_FABS] = true,    [AD_OP_COPYSIGN] = true,
-        [AD_OP_FMAX] = true,    [AD_OP_FMIN] = true,    [AD_OP_LT] = true,
-        [AD_OP_LE] = true,      [AD_OP_EQ] = true,      [AD_OP_NE] = true,
-        [AD_OP_AND] = true,     [AD_OP_OR] = true,      [AD_OP_SELECT] = true,
-        [AD_OP_MULZ] = true,    [AD_OP_MULADD] = true,  [AD_OP_MULSUB] = true,
-        [AD_OP_MULADDZ] = true, [AD_OP_MULSUBZ] = true, [AD_OP_SAME] = true,
-        [AD_OP_SIGN] = true,    [AD_OP_SHARE] = true};
+        [AD_OP_ADD] = true,     [AD_OP_SUB] = true,      [AD_OP_MUL] = true,
+        [AD_OP_DIV] = true,     [AD_OP_NEG] = true,      [AD_OP_FMA] = true,
+        [AD_OP_SQRT] = true,    [AD_OP_FABS] = true,     [AD_OP_COPYSIGN] = true,
+        [AD_OP_FMAX] = true,    [AD_OP_FMIN] = true,     [AD_OP_LT] = true,
+        [AD_OP_LE] = true,      [AD_OP_EQ] = true,       [AD_OP_NE] = true,
+        [AD_OP_AND] = true,     [AD_OP_OR] = true,       [AD_OP_SELECT] = true,
+        [AD_OP_MULZ] = true,    [AD_OP_MULADD] = true,   [AD_OP_MULSUB] = true,
+        [AD_OP_MULADDZ] = true, [AD_OP_MULSUBZ] = true,  [AD_OP_SAME] = true,
+        [AD_OP_CHAIN] = true,   [AD_OP_CHAINADD] = true, [AD_OP_CHAINSUB] = true,
+        [AD_OP_MASK] = true,    [AD_OP_SIGN] = true,     [AD_OP_SHARE] = true};
     const ad_instr *instr = &s->ir->code.items[i];
     if (instr->kind == AD_APPLY)
         return !s->uniform[i] && !ad_is_exact(instr) &&

@@ -91,7 +91,7 @@ INLINE vector mulsub_(vector a, vector b, vector c)
     return c;
 }
 
-INLINE vector zero_wins(int careful, vector result, vector a, vector b, vector without_product)
+INLINE vector repaired(int careful, vector result, vector a, vector b, vector without_product)
 {
     if (__builtin_expect(careful, 0))
         return pick(IS_NAN(result) & (WHERE(a == 0) | WHERE(b == 0)), without_product, result);
@@ -129,9 +129,13 @@ INLINE unsigned has_nan(vector a)
 #define and_(a, b) NUMBER(WHERE((a) != 0) & WHERE((b) != 0))
 #define or_(a, b) NUMBER(WHERE((a) != 0) | WHERE((b) != 0))
 #define select_(a, b, c) pick(WHERE((a) != 0), b, c)
-#define mulz_(a, b) zero_wins(careful, (a) * (b), a, b, ALL(0.0))
-#define muladdz_(a, b, c) zero_wins(careful, muladd_(a, b, c), a, b, c)
-#define mulsubz_(a, b, c) zero_wins(careful, mulsub_(a, b, c), a, b, c)
+#define mulz_(a, b) repaired(careful, (a) * (b), a, b, ALL(0.0))
+#define muladdz_(a, b, c) repaired(careful, muladd_(a, b, c), a, b, c)
+#define mulsubz_(a, b, c) repaired(careful, mulsub_(a, b, c), a, b, c)
+#define chain_(a, b) repaired(careful, (a) * (b), b, b, ALL(0.0))
+#define chainadd_(a, b, c) repaired(careful, muladd_(a, b, c), b, b, c)
+#define chainsub_(a, b, c) repaired(careful, mulsub_(a, b, c), b, b, c)
+#define mask_(a, b) pick(WHERE((b) == 0) & IS_NAN((a)*0), ALL(0.0), a)
 #define same_(a, b) NUMBER(((truth)(a) == (truth)(b)) | (IS_NAN(a) & IS_NAN(b)))
 #define sign_(a) pick(WHERE((a) > 0), ALL(1.0), pick(WHERE((a) < 0), ALL(-1.0), (a)*0))
 #define share_(a, b)                                                                               \
@@ -146,7 +150,7 @@ INLINE unsigned has_nan(vector a)
         double *const slots = memory + i;                                                          \
         const truth live = WHERE((counts)(LANE_NUMBERS + i) < (unsigned long)count);               \
         const mask items = mask_of(live);
-/* Zero does not win until a NaN shows. The vector is then done again, with care. */
+/* Products are not repaired until a NaN shows. The vector is then done again, with care. */
 #define REDO_IF_NAN(sum)                                                                           \
     if (__builtin_expect(!careful && has_nan(sum), 0)) {                                           \
         careful = 1;                                                                               \

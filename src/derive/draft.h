@@ -18,6 +18,7 @@ typedef struct ad_draft {
     ad_ir ir;
     ad_ports arguments, results;
     ad_ports inputs, outputs; /* the next pass differentiates these by those */
+    bool transposed;          /* the inputs are seeds */
 } ad_draft;
 
 /* The options that a kind of derivative has a use for. */

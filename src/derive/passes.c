@@ -42,6 +42,7 @@ ad_status ad_draft_transpose(ad_draft *draft)
     AD_TRY(reverse(draft, AD_ROLE_SEEDED, &seeds, &adjoints));
     draft->inputs = seeds;
     draft->outputs = adjoints;
+    draft->transposed = true;
     return AD_OK;
 }
 
@@ -114,7 +115,8 @@ ad_status ad_draft_tangents(ad_draft *draft)
     AD_TRY(widen(draft, &draft->inputs, &builder, &draft->arguments));
     AD_TRY(widen(draft, &draft->outputs, &builder, &draft->results));
     AD_TRY(ad_emit_tangents(&builder, &draft->ir,
-                            &(ad_tangent_ends){is_output, load_directions, store_directions, &f}));
+                            &(ad_tangent_ends){is_output, load_directions, store_directions, &f,
+                                               .transposed = draft->transposed}));
     return ad_builder_finish(&builder, &draft->ir);
 }
 
@@ -154,6 +156,7 @@ ad_status ad_draft_matrix(ad_draft *draft, const uint32_t *colours, const ad_pic
     ad_ports_add(&draft->results, port);
     const forward f = {draft, port, colours, first, next, picks};
     AD_TRY(ad_emit_tangents(&builder, &draft->ir,
-                            &(ad_tangent_ends){is_output, seed_colour, store_picks, &f}));
+                            &(ad_tangent_ends){is_output, seed_colour, store_picks, &f,
+                                               .transposed = draft->transposed}));
     return ad_builder_finish(&builder, &draft->ir);
 }

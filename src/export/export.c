@@ -208,7 +208,10 @@ static ad_status prepare(const ad_export_spec *functions, size_t index, ad_ir *i
                            "ad_rule",
                            function->name, ir->functions.items[ir->code.items[i].port]->spec.name);
     AD_TRY(ad_ir_contract(ir));
-    return function->plain_products ? ad_ir_relax(ir, &(bool){false}) : AD_OK;
+    if (!function->plain_products)
+        return AD_OK;
+    AD_TRY(ad_ir_relax(ir, &(bool){false}));
+    return ad_ir_prune(ir);
 }
 
 static ad_status write_file(const ad_export_spec *functions, size_t count, ad_ir *codes,

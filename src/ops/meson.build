@@ -1,1 +1,1 @@
-sources += files('external.c', 'fused.c', 'key.c', 'ops.c')
+sources += files('external.c', 'fused.c', 'key.c', 'ops.c', 'singular.c')

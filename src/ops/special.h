@@ -20,7 +20,7 @@ AD_SPECIAL double ad_multiply_add(double a, double b, double c)
 
 /* Repairs a result that has the product a b in it. Only a NaN is ever changed,
  * so code without the repair gives the same bits wherever it gives no NaN. */
-AD_SPECIAL double ad_zero_wins(double result, double a, double b, double without_product)
+AD_SPECIAL double ad_repaired(double result, double a, double b, double without_product)
 {
     return result != result && (a == 0 || b == 0) ? without_product : result;
 }

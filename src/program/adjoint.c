@@ -1,32 +1,81 @@
-/* Reverse mode: the function's code, a turn, then its rules from last to first. */
+/* Reverse mode: the function's code, a turn, then its rules from last to first.
+ *
+ * An adjoint of 0 times a slope is 0, unless the slope is that of a root or the like. That product
+ * is 0 where the root has no effect on a seeded result, and NaN where its adjoint merely is 0:
+ *
+ *     y = select(c, sin(r), 0), r = sqrt(x)    ->    x' = chain(r', mask(0.5 / r, c)) */
 #include "program/passes.h"
-#include "program/terms.h"
+#include "program/reach.h"
+#include "program/zeros.h"
+
+/* A value's adjoint, or one use's share of it. */
+typedef struct weight {
+    ad_term term; /* 0 until something is added */
+    /* The rest is kept only for values that follow a singularity. */
+    ad_reach reach;
+    bool incidental; /* the term can be 0 where the value has an effect */
+} weight;
 
 typedef struct sweep {
     ad_builder *builder;
     const ad_ir *function;
     const ad_role *roles;
-    ad_ref *names;     /* of the function's values, in the new code */
-    bool *active;      /* whether a value depends on an active argument */
-    ad_term *adjoints; /* 0 until something is added */
+    ad_ref *names;          /* of the function's values, in the new code */
+    bool *active;           /* whether a value depends on an active argument */
+    bool *inverted;         /* whether a later operation can make a pole in the value finite */
+    uint8_t *singularities; /* between the active arguments and a value; poles only if inverted */
+    weight *adjoints;
+    ad_reaches *reaches;
 } sweep;
 
-static void add(const sweep *s, ad_ref target, ad_term x)
+static void add(const sweep *s, ad_ref target, weight x)
 {
-    if (s->active[target])
-        s->adjoints[target] = ad_term_sum(s->builder, s->adjoints[target], x);
+    weight *sum = &s->adjoints[target];
+    if (!s->active[target] || !x.term.ref)
+        return;
+    if (sum->term.ref && s->singularities[target]) {
+        x.reach = ad_reach_join(s->reaches, sum->reach, x.reach);
+        x.incidental = true; /* the two may cancel */
+    }
+    x.term = ad_term_sum(s->builder, sum->term, x.term);
+    *sum = x;
+}
+
+/* Passes on to the operand's share where it has an effect, and whether a 0 says that it has none.
+ */
+static void follow_effect(const sweep *s, ad_use use, ad_ref slope, weight *share)
+{
+    if (ad_builder_at(s->builder, slope)->kind == AD_CONSTANT)
+        return;
+    const ad_zero_kind kind = ad_use_zero_kind(use, s->singularities);
+    if (kind == AD_ZERO_STRUCTURAL) {
+        share->reach = ad_reach_narrow(s->reaches, share->reach, slope, false);
+    } else if (kind == AD_ZERO_FACTOR) {
+        const ad_ref factor = use.code[use.user].args[1 - use.k];
+        share->reach =
+            ad_reach_narrow(s->reaches, share->reach, s->names[factor], s->active[factor]);
+    }
+    /* A quotient's slope is also 0 where the divisor is infinite. */
+    share->incidental |= kind == AD_ZERO_INCIDENTAL || use.code[use.user].op == AD_OP_DIV;
 }
 
 static void reverse_op(const sweep *s, ad_ref i)
 {
-    const ad_instr *instr = &s->function->code.items[i];
-    const ad_instr renamed = ad_instr_renamed(*instr, s->names);
-    const ad_term weight = s->adjoints[i];
+    const weight own = s->adjoints[i];
     for (int k = 0; k < 3; k++) {
-        if (!s->active[instr->args[k]])
+        const ad_use use = {s->function->code.items, i, k};
+        const ad_ref operand = ad_use_operand(use);
+        if (!s->active[operand])
             continue;
-        const ad_ref slope = ad_emit_slope(s->builder, instr->op, renamed.args, s->names[i], k);
-        add(s, instr->args[k], ad_term_product(s->builder, weight, ad_term_of(s->builder, slope)));
+        const ad_term slope = ad_use_slope(s->builder, use, s->names);
+        weight share = own;
+        share.term =
+            own.incidental && ad_use_singularities(use) & s->singularities[i]
+                ? ad_term_chain(s->builder, own.term, slope, ad_reach_value(s->reaches, own.reach))
+                : ad_term_product(s->builder, own.term, slope);
+        if (s->singularities[operand])
+            follow_effect(s, use, slope.ref, &share);
+        add(s, operand, share);
     }
 }
 
@@ -37,8 +86,14 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
     const ad_function *callee = s->function->functions.items[code[call].port];
     const size_t n = callee->inputs, m = callee->outputs;
     bool needed = false;
-    for (size_t j = call + 1; j < s->function->code.count && code[j].kind == AD_TAKE; j++)
-        needed |= s->adjoints[j].ref != 0;
+    ad_reach reach = 0;
+    for (size_t j = call + 1; j < s->function->code.count && code[j].kind == AD_TAKE; j++) {
+        if (!s->adjoints[j].term.ref)
+            continue;
+        reach =
+            needed ? ad_reach_join(s->reaches, reach, s->adjoints[j].reach) : s->adjoints[j].reach;
+        needed = true;
+    }
     if (!needed)
         return AD_OK;
     if (code[call].column)
@@ -52,11 +107,12 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
         operands[k] = s->names[passes[k].args[0]];
     for (size_t j = 0; j < m; j++) {
         operands[n + j] = s->names[call + 1 + j];
-        operands[n + m + j] = ad_term_value(s->builder, s->adjoints[call + 1 + j]);
+        operands[n + m + j] = ad_term_value(s->builder, s->adjoints[call + 1 + j].term);
     }
     ad_emit_call(s->builder, code[call].port, true, operands, n + 2 * m, results, n);
     for (size_t k = 0; k < n; k++)
-        add(s, passes[k].args[0], (ad_term){results[k], false});
+        add(s, passes[k].args[0],
+            (weight){.term.ref = results[k], .reach = reach, .incidental = true});
     return AD_OK;
 }
 
@@ -70,11 +126,35 @@ static ad_ref mirror(const sweep *s, const ad_instr *access, ad_ref value)
     return ad_emit(s->builder, instr);
 }
 
-static ad_ref seed(const sweep *s, const ad_instr *store)
+static weight seed(const sweep *s, const ad_instr *store)
 {
     if (s->roles[store->port] != AD_ROLE_SEEDED)
-        return ad_emit_constant(s->builder, s->roles[store->port] == AD_ROLE_SUMMED);
-    return mirror(s, store, 0);
+        return (weight){.term.ref =
+                            ad_emit_constant(s->builder, s->roles[store->port] == AD_ROLE_SUMMED)};
+    weight given = {.term.ref = mirror(s, store, 0)};
+    if (s->singularities[store->args[AD_VALUE]])
+        given.reach = ad_reach_narrow(s->reaches, 0, given.term.ref, false);
+    return given;
+}
+
+static void find_singularities(const sweep *s)
+{
+    const ad_instr *code = s->function->code.items;
+    const ad_ref length = (ad_ref)s->function->code.count;
+    for (ad_ref i = length; i-- > 1;)
+        for (int k = 0; code[i].kind == AD_APPLY && k < 3 && s->active[i]; k++)
+            s->inverted[code[i].args[k]] |= ad_use_inverts_poles((ad_use){code, i, k}) ||
+                                            (s->inverted[i] && ad_op_keeps_poles(code[i].op));
+    for (ad_ref i = 1; i < length; i++) {
+        unsigned all = AD_SMOOTH;
+        for (int k = 0; k < 3; k++) {
+            const unsigned inherited = s->singularities[code[i].args[k]];
+            if (s->active[code[i].args[k]])
+                all |= code[i].kind == AD_APPLY ? ad_use_passes_on((ad_use){code, i, k}, inherited)
+                                                : inherited;
+        }
+        s->singularities[i] = (uint8_t)(s->inverted[i] ? all : all & ~AD_POLE);
+    }
 }
 
 static void copy_forward(const sweep *s)
@@ -99,13 +179,13 @@ static ad_status reverse(const sweep *s)
             continue;
         s->builder->label = instr->label;
         if (instr->kind == AD_STORE)
-            add(s, instr->args[AD_VALUE], (ad_term){seed(s, instr), false});
-        else if (instr->kind == AD_APPLY && s->adjoints[i].ref)
+            add(s, instr->args[AD_VALUE], seed(s, instr));
+        else if (instr->kind == AD_APPLY && s->adjoints[i].term.ref)
             reverse_op(s, i);
         else if (instr->kind == AD_CALL)
             AD_TRY(reverse_call(s, i));
         else if (instr->kind == AD_LOAD)
-            mirror(s, instr, ad_term_value(s->builder, s->adjoints[i]));
+            mirror(s, instr, ad_term_value(s->builder, s->adjoints[i].term));
     }
     return AD_OK;
 }
@@ -129,17 +209,33 @@ static ad_status zero_unused(const sweep *s, uint32_t port)
 
 ad_status ad_ir_adjoint(const ad_ir *function, const ad_role *roles, ad_ir *adjoint)
 {
+    AD_SCOPED_IR with_limits = {0};
+    AD_TRY(ad_ir_take_limits(function, &with_limits));
+    if (with_limits.code.count)
+        function = &with_limits;
     const size_t length = function->code.count;
     AD_SCOPED_BUILDER builder = ad_builder_new(function);
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
     AD_SCOPED bool *active = ad_array_new(length, sizeof *active);
-    AD_SCOPED ad_term *adjoints = ad_array_new(length, sizeof *adjoints);
-    if (!names || !active || !adjoints)
+    AD_SCOPED bool *inverted = ad_array_new(length, sizeof *inverted);
+    AD_SCOPED uint8_t *singularities = ad_array_new(length, sizeof *singularities);
+    AD_SCOPED weight *adjoints = ad_array_new(length, sizeof *adjoints);
+    if (!names || !active || !inverted || !singularities || !adjoints)
         return ad_fail_memory();
-    const sweep s = {&builder, function, roles, names, active, adjoints};
+    __attribute__((cleanup(ad_reaches_free))) ad_reaches reaches = {.builder = &builder};
+    const sweep s = {.builder = &builder,
+                     .function = function,
+                     .roles = roles,
+                     .names = names,
+                     .active = active,
+                     .inverted = inverted,
+                     .singularities = singularities,
+                     .adjoints = adjoints,
+                     .reaches = &reaches};
     for (size_t p = 0; p < function->ports.count; p++)
         ad_builder_add_port(&builder, function->ports.items[p]);
     copy_forward(&s);
+    find_singularities(&s);
     builder.derived = true;
     ad_emit(&builder, (ad_instr){.kind = AD_TURN});
     AD_TRY(reverse(&s));

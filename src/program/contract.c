@@ -11,11 +11,13 @@ static bool absorb(ad_instr *code, ad_ref i, int k, const uint32_t *uses)
     ad_instr *sum = &code[i];
     const ad_ref ref = sum->args[k];
     const ad_instr *product = &code[ref];
-    const bool careful = ad_applies(product, AD_OP_MULZ), subtracts = sum->op == AD_OP_SUB;
-    if ((!careful && !ad_applies(product, AD_OP_MUL)) || !product->derived || uses[ref] != 1 ||
-        i - ref > REACH)
+    const bool subtracts = sum->op == AD_OP_SUB;
+    if (product->kind != AD_APPLY || ad_op_relaxed(product->op) != AD_OP_MUL || !product->derived ||
+        uses[ref] != 1 || i - ref > REACH)
         return false;
-    if (careful)
+    if (product->op == AD_OP_CHAIN)
+        sum->op = subtracts ? AD_OP_CHAINSUB : AD_OP_CHAINADD;
+    else if (product->op == AD_OP_MULZ)
         sum->op = subtracts ? AD_OP_MULSUBZ : AD_OP_MULADDZ;
     else
         sum->op = subtracts ? AD_OP_MULSUB : AD_OP_MULADD;

@@ -29,8 +29,40 @@ static ad_symbol product(ad_builder *builder, const ad_ref *operands, size_t n)
     return total;
 }
 
+/* One operand of a norm or of logsumexp. */
+typedef struct element {
+    ad_symbol term;    /* scaled, or its exponential */
+    ad_symbol summand; /* what it adds to the total */
+    ad_symbol others;  /* the total of the others; at first, of those before it */
+} element;
+
+/* Attaches to y, for each operand, the slope `row`(its term, the sum of the other terms, whole).
+ * Only second derivatives use those sums. They are added up, since subtracting a term from the
+ * total would cancel. */
+static ad_symbol attach_slopes(ad_symbol y, const ad_ref *operands, element *elements, size_t n,
+                               ad_op row, ad_symbol whole)
+{
+    ad_builder *builder = y.builder;
+    ad_symbol after = K(0);
+    for (size_t i = n; i-- > 0;) {
+        elements[i].others = ADD(elements[i].others, after);
+        after = ADD(after, elements[i].summand);
+    }
+    for (size_t i = 0; i < n; i++) {
+        const ad_ref slope =
+            ad_emit_op(builder, row, elements[i].term.ref, elements[i].others.ref, whole.ref);
+        y = ATTACH(y, X(i), AD_SYMBOL(slope));
+    }
+    return y;
+}
+
 static ad_symbol norm(ad_builder *builder, const ad_ref *operands, size_t n)
 {
+    AD_SCOPED element *elements = ad_array_new(n, sizeof *elements);
+    if (!elements) {
+        ad_builder_fail(builder, ad_fail_memory());
+        return K(0);
+    }
     ad_symbol largest = K(0), total = K(0);
     for (size_t i = 0; i < n; i++)
         largest = FMAX(FABS(X(i)), largest);
@@ -38,17 +70,20 @@ static ad_symbol norm(ad_builder *builder, const ad_ref *operands, size_t n)
                                IF(LT(largest, K(AD_NORM_SMALL)), K(AD_NORM_SCALE), K(1)));
     for (size_t i = 0; i < n; i++) {
         const ad_symbol scaled = MUL(X(i), scale);
-        total = ADD(total, MUL(scaled, scaled));
+        elements[i] = (element){.term = scaled, .summand = MUL(scaled, scaled), .others = total};
+        total = ADD(total, elements[i].summand);
     }
     const ad_symbol root = SQRT(total);
-    ad_symbol y = STOP_GRADIENT(DIV(root, scale));
-    for (size_t i = 0; i < n; i++)
-        y = ATTACH(y, X(i), IF(EQ(root, K(0)), K(0), DIV(MUL(X(i), scale), root)));
-    return y;
+    return attach_slopes(STOP_GRADIENT(DIV(root, scale)), operands, elements, n, AD_OP_UNIT, root);
 }
 
 static ad_symbol logsumexp(ad_builder *builder, const ad_ref *operands, size_t n)
 {
+    AD_SCOPED element *elements = ad_array_new(n, sizeof *elements);
+    if (!elements) {
+        ad_builder_fail(builder, ad_fail_memory());
+        return K(0);
+    }
     ad_symbol largest = K(-INFINITY), ties = K(0), rest = K(0), total = K(0);
     for (size_t i = 0; i < n; i++)
         largest = FMAX(X(i), largest);
@@ -57,13 +92,11 @@ static ad_symbol logsumexp(ad_builder *builder, const ad_ref *operands, size_t n
         const ad_symbol term = EXP(GAP(X(i), largest)), tied = EQ(X(i), largest);
         ties = ADD(ties, tied);
         rest = ADD(rest, IF(tied, K(0), term));
+        elements[i] = (element){.term = term, .summand = term, .others = total};
         total = ADD(total, term);
     }
-    const ad_symbol share = DIV(K(1), total);
-    ad_symbol y = STOP_GRADIENT(ADD(largest, LOG1P(ADD(SUB(ties, K(1)), rest))));
-    for (size_t i = 0; i < n; i++)
-        y = ATTACH(y, X(i), MUL(EXP(GAP(X(i), largest)), share));
-    return y;
+    const ad_symbol y = STOP_GRADIENT(ADD(largest, LOG1P(ADD(SUB(ties, K(1)), rest))));
+    return attach_slopes(y, operands, elements, n, AD_OP_PORTION, DIV(K(1), total));
 }
 
 static ad_symbol polynomial(ad_builder *builder, const ad_ref *operands, size_t n)

@@ -61,13 +61,14 @@ bool ad_is_source(const ad_ir *ir, const ad_instr *instr)
 unsigned ad_instr_cost(const ad_instr *instr)
 {
     static const uint8_t costs[AD_OP_COUNT] = {
-        [AD_OP_ADD] = 1,     [AD_OP_SUB] = 1,     [AD_OP_MUL] = 1,    [AD_OP_NEG] = 1,
-        [AD_OP_FMA] = 1,     [AD_OP_MULADD] = 1,  [AD_OP_MULSUB] = 1, [AD_OP_MULZ] = 2,
-        [AD_OP_MULADDZ] = 2, [AD_OP_MULSUBZ] = 2, [AD_OP_FABS] = 1,   [AD_OP_COPYSIGN] = 1,
-        [AD_OP_FMAX] = 2,    [AD_OP_FMIN] = 2,    [AD_OP_LT] = 1,     [AD_OP_LE] = 1,
-        [AD_OP_EQ] = 1,      [AD_OP_NE] = 1,      [AD_OP_AND] = 1,    [AD_OP_OR] = 1,
-        [AD_OP_SELECT] = 1,  [AD_OP_SAME] = 2,    [AD_OP_SIGN] = 2,   [AD_OP_SHARE] = 2,
-        [AD_OP_DIV] = 10,    [AD_OP_SQRT] = 10,   [AD_OP_EXP] = 25};
+        [AD_OP_ADD] = 1,      [AD_OP_SUB] = 1,      [AD_OP_MUL] = 1,    [AD_OP_NEG] = 1,
+        [AD_OP_FMA] = 1,      [AD_OP_MULADD] = 1,   [AD_OP_MULSUB] = 1, [AD_OP_MULZ] = 2,
+        [AD_OP_MULADDZ] = 2,  [AD_OP_MULSUBZ] = 2,  [AD_OP_FABS] = 1,   [AD_OP_COPYSIGN] = 1,
+        [AD_OP_FMAX] = 2,     [AD_OP_FMIN] = 2,     [AD_OP_LT] = 1,     [AD_OP_LE] = 1,
+        [AD_OP_EQ] = 1,       [AD_OP_NE] = 1,       [AD_OP_AND] = 1,    [AD_OP_OR] = 1,
+        [AD_OP_SELECT] = 1,   [AD_OP_SAME] = 2,     [AD_OP_SIGN] = 2,   [AD_OP_SHARE] = 2,
+        [AD_OP_DIV] = 10,     [AD_OP_SQRT] = 10,    [AD_OP_EXP] = 25,   [AD_OP_CHAIN] = 2,
+        [AD_OP_CHAINADD] = 2, [AD_OP_CHAINSUB] = 2, [AD_OP_MASK] = 2};
     if (instr->kind == AD_APPLY)
         return costs[instr->op] ? costs[instr->op] : 50;
     /* Costs size the GPU's kernels and stretches, where a draw is no more than a call. */

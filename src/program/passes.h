@@ -33,12 +33,13 @@ ad_status ad_ir_lower(const ad_ir *function, ad_ir *lowered);
 /* Fuses products into the sums that use them, in derivative code. */
 ad_status ad_ir_contract(ad_ir *ir);
 
-/* Drops "zero wins" wherever the NaN that it would have repaired must reach a
+/* Drops the repairs of products wherever the NaN that they would have removed must reach a
  * stored value. Items that then store no NaN have the same bits as before. The
- * code must test for that by a derived ne(x, x). *changed tells if any was dropped. */
+ * code must test for that by a derived ne(x, x). *changed tells if any was dropped. The code keeps
+ * its length, and may need pruning. */
 ad_status ad_ir_relax(ad_ir *ir, bool *changed);
 
-/* The operation without "zero wins", and whether a NaN in any operand then makes it NaN. */
+/* The operation without its repair, and whether a NaN in any operand then makes it NaN. */
 ad_op ad_op_relaxed(ad_op op);
 bool ad_op_passes_nan(ad_op op);
 

@@ -3,7 +3,7 @@
 
 ad_ref ad_emit_composite(ad_builder *builder, ad_op op, const ad_ref args[3])
 {
-    const ad_symbol a = AD_SYMBOL(args[0]), b = AD_SYMBOL(args[1]);
+    const ad_symbol a = AD_SYMBOL(args[0]), b = AD_SYMBOL(args[1]), c = AD_SYMBOL(args[2]);
 #define PRIMITIVE(...)
 #define COMPOSITE(NAME, name, shape, value, ...)                                                   \
     if (op == AD_OP_##NAME)                                                                        \

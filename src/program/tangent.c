@@ -1,5 +1,7 @@
 #include "program/tangent.h"
 
+#include "program/zeros.h"
+
 typedef struct sweep {
     ad_builder *builder;
     const ad_ir *function;
@@ -7,6 +9,7 @@ typedef struct sweep {
     ad_ref *names;    /* of the function's values, in the new code */
     ad_ref *last_use; /* by a value whose tangents are wanted; 0 if there is none */
     ad_tangents *tangents;
+    uint8_t *singularities; /* between the seeds and a value */
 } sweep;
 
 void ad_tangents_push(ad_builder *builder, ad_tangents *tangents, uint32_t direction, ad_term term)
@@ -36,10 +39,24 @@ static void clear(ad_tangents *tangents)
     *tangents = (ad_tangents){0};
 }
 
-/* sum += slope * x, by merging the two lists. */
-static void add_scaled(ad_builder *builder, ad_tangents *sum, ad_ref slope, const ad_tangents *x)
+/* What a tangent is multiplied by. */
+typedef struct factor {
+    ad_term slope;
+    /* Unless this is 0, the slope can be 0 by chance and the tangent infinite. That gives NaN,
+     * except where the value of `mask` is 0. */
+    ad_ref mask;
+} factor;
+
+static ad_term scaled(ad_builder *builder, factor by, ad_term tangent)
 {
-    if (!slope)
+    return by.mask ? ad_term_chain(builder, by.slope, tangent, by.mask)
+                   : ad_term_product(builder, tangent, by.slope);
+}
+
+/* sum += by * x, by merging the two lists. */
+static void add_scaled(ad_builder *builder, ad_tangents *sum, factor by, const ad_tangents *x)
+{
+    if (!by.slope.ref)
         return;
     ad_tangents merged = {0};
     for (size_t i = 0, j = 0; i < sum->count || j < x->count;) {
@@ -47,24 +64,77 @@ static void add_scaled(ad_builder *builder, ad_tangents *sum, ad_ref slope, cons
         const uint32_t right = j < x->count ? x->items[j].direction : UINT32_MAX;
         ad_term term = i < sum->count && left <= right ? sum->items[i++].term : (ad_term){0};
         if (j < x->count && right <= left)
-            term = ad_term_sum(
-                builder, term,
-                ad_term_product(builder, x->items[j++].term, ad_term_of(builder, slope)));
+            term = ad_term_sum(builder, term, scaled(builder, by, x->items[j++].term));
         ad_tangents_push(builder, &merged, AD_MIN(left, right), term);
     }
     free(sum->items);
     *sum = merged;
 }
 
+static factor factor_of(const sweep *s, ad_use use)
+{
+    const ad_instr *user = &use.code[use.user];
+    const unsigned before = s->singularities[ad_use_operand(use)];
+    factor by = {.slope = ad_use_slope(s->builder, use, s->names)};
+    if (!(before & (AD_ROOT | AD_CONE)) && !(before & AD_POLE && ad_use_inverts_poles(use)))
+        return by;
+    const ad_zero_kind kind = ad_use_zero_kind(use, s->singularities);
+    if (kind == AD_ZERO_INCIDENTAL)
+        by.mask = ad_emit_constant(s->builder, 1);
+    else if (kind == AD_ZERO_FACTOR && user->op == AD_OP_DIV)
+        by.mask = s->names[user->args[0]];
+    return by;
+}
+
 static void forward_op(const sweep *s, ad_ref i)
 {
+    for (int k = 0; k < 3; k++) {
+        const ad_use use = {s->function->code.items, i, k};
+        const ad_ref operand = ad_use_operand(use);
+        if (!s->tangents[operand].count)
+            continue;
+        add_scaled(s->builder, &s->tangents[i], factor_of(s, use), &s->tangents[operand]);
+        if (!s->ends->transposed)
+            s->singularities[i] |= ad_use_passes_on(use, s->singularities[operand]);
+    }
+}
+
+/* The operations by which adjoint code tells where a seed has an effect: see reach.h. */
+static bool tests_seeds(ad_op op)
+{
+    return op == AD_OP_NE || op == AD_OP_AND || op == AD_OP_OR || op == AD_OP_MASK ||
+           op == AD_OP_CHAIN;
+}
+
+static ad_term repeated(const sweep *s, const ad_instr *instr, uint32_t direction)
+{
+    ad_term x[2];
+    for (int k = 0; k < 2; k++) {
+        const ad_tangents *given = &s->tangents[instr->args[k]];
+        x[k] = given->count ? ad_tangents_find(given, direction)
+                            : (ad_term){s->names[instr->args[k]], false};
+    }
+    if (instr->op == AD_OP_CHAIN)
+        return ad_term_chain(s->builder, x[0], x[1], ad_emit_constant(s->builder, 1));
+    if (instr->op == AD_OP_MASK && ad_builder_at(s->builder, x[1].ref)->kind == AD_CONSTANT)
+        return x[1].ref ? x[0] : (ad_term){0};
+    return (ad_term){ad_emit_op(s->builder, instr->op, x[0].ref, x[1].ref, 0), false};
+}
+
+/* Such an operation is not linear in the seeds, so it is done again with those of each direction.
+ */
+static void repeat_op(const sweep *s, ad_ref i)
+{
     const ad_instr *instr = &s->function->code.items[i];
-    const ad_instr renamed = ad_instr_renamed(*instr, s->names);
-    for (int k = 0; k < 3; k++)
-        if (s->tangents[instr->args[k]].count)
-            add_scaled(s->builder, &s->tangents[i],
-                       ad_emit_slope(s->builder, instr->op, renamed.args, s->names[i], k),
-                       &s->tangents[instr->args[k]]);
+    const ad_tangents *a = &s->tangents[instr->args[0]], *b = &s->tangents[instr->args[1]];
+    for (size_t m = 0, n = 0; m < a->count || n < b->count;) {
+        const uint32_t left = m < a->count ? a->items[m].direction : UINT32_MAX;
+        const uint32_t right = n < b->count ? b->items[n].direction : UINT32_MAX;
+        const uint32_t direction = AD_MIN(left, right);
+        ad_tangents_push(s->builder, &s->tangents[i], direction, repeated(s, instr, direction));
+        m += left == direction;
+        n += right == direction;
+    }
 }
 
 /* One call of a user's function from n values to m, or of its pullback. */
@@ -99,8 +169,13 @@ static void forward_function(const sweep *s, const call_site *c)
         seeds[j] = ad_emit_constant(s->builder, 1);
         pull(s, c);
         seeds[j] = 0;
-        for (size_t k = 0; k < c->n; k++)
-            add_scaled(s->builder, &s->tangents[c->call + 1 + j], c->pulled[k], passed(s, c, k));
+        for (size_t k = 0; k < c->n; k++) {
+            const uint8_t before = s->singularities[c->passes[k].args[0]];
+            const factor by = {.slope.ref = c->pulled[k],
+                               .mask = before ? ad_emit_constant(s->builder, 1) : 0};
+            add_scaled(s->builder, &s->tangents[c->call + 1 + j], by, passed(s, c, k));
+            s->singularities[c->call + 1 + j] |= before | AD_ROOT;
+        }
     }
 }
 
@@ -177,12 +252,16 @@ static ad_status forward(const sweep *s)
             AD_TRY(forward_call(s, instr->args[1]));
         if (!s->last_use[i] || ad_is_call_part(instr))
             continue;
-        if (instr->kind == AD_LOAD)
+        if (instr->kind == AD_LOAD) {
             s->ends->seed(s->builder, instr, &s->tangents[i], s->ends->context);
-        else if (instr->kind == AD_STORE)
+            s->singularities[i] = s->tangents[i].count ? s->ends->singularities : AD_SMOOTH;
+        } else if (instr->kind == AD_STORE) {
             s->ends->sink(s->builder, instr, &s->tangents[instr->args[AD_VALUE]], s->ends->context);
-        else if (instr->kind == AD_APPLY)
+        } else if (instr->kind == AD_APPLY && s->ends->transposed && tests_seeds(instr->op)) {
+            repeat_op(s, i);
+        } else if (instr->kind == AD_APPLY) {
             forward_op(s, i);
+        }
         for (int k = 0; k < 3; k++)
             if (s->last_use[instr->args[k]] == i)
                 clear(&s->tangents[instr->args[k]]);
@@ -192,13 +271,18 @@ static ad_status forward(const sweep *s)
 
 ad_status ad_emit_tangents(ad_builder *builder, const ad_ir *function, const ad_tangent_ends *ends)
 {
+    AD_SCOPED_IR with_limits = {0};
+    AD_TRY(ad_ir_take_limits(function, &with_limits));
+    if (with_limits.code.count)
+        function = &with_limits;
     const size_t length = function->code.count;
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
     AD_SCOPED ad_ref *last_use = ad_array_new(length, sizeof *last_use);
     AD_SCOPED ad_tangents *tangents = ad_array_new(length, sizeof *tangents);
-    if (!names || !last_use || !tangents)
+    AD_SCOPED uint8_t *singularities = ad_array_new(length, sizeof *singularities);
+    if (!names || !last_use || !tangents || !singularities)
         return ad_fail_memory();
-    const sweep s = {builder, function, ends, names, last_use, tangents};
+    const sweep s = {builder, function, ends, names, last_use, tangents, singularities};
     mark_uses(&s);
     const ad_status status = forward(&s);
     for (size_t i = 0; i < length; i++)

@@ -21,6 +21,8 @@ typedef struct ad_tangent_ends {
     void (*sink)(ad_builder *builder, const ad_instr *store, const ad_tangents *tangents,
                  const void *context);
     const void *context;
+    uint8_t singularities; /* those of ops/singular.h that the seeds may have come through */
+    bool transposed;       /* the function is adjoint code, and what varies is its seeds */
 } ad_tangent_ends;
 
 /* Copies function form, with each value's tangents right after it. A turn keeps its

@@ -1,8 +1,9 @@
 /* Preaccumulation. The stretch is an inner recording. When it ends, one sweep
  * per result gives a row of its Jacobian, and the enclosing recording gets a
  * call that bears the name, then an AD_CODE_LINEAR node for each row. */
+#include "ops/singular.h"
 #include "rules/apply.h"
-#include "tape/reader.h"
+#include "tape/effects.h"
 #include "tape/record.h"
 #include "tape/sweep.h"
 
@@ -89,9 +90,28 @@ static ad_status survey(stretch *inner)
     return AD_OK;
 }
 
-/* Merges the uses of each outer value, and leaves out those with slope 0. */
-static size_t gather_row(const stretch *inner, const double *adjoints, ad_real *operands,
-                         double *slopes)
+/* A slope of 0 may meet an infinite one on the enclosing tape. This finds the outer values that
+ * have an effect on the result, whatever their slopes. */
+static ad_status find_effects(const stretch *inner, const double *adjoints, bool *has_effect)
+{
+    const uint64_t length = ad_tape_length(inner->tape);
+    AD_SCOPED_EFFECTS effects = {.tape = inner->tape, .end = length, .captures_roots = true};
+    AD_TRY(ad_effects_open(&effects));
+    /* The sweep has added the limits already, so the search gets a copy to add them to. */
+    AD_SCOPED double *copy = ad_array_new(length, sizeof *copy);
+    if (!copy)
+        return ad_fail_memory();
+    memcpy(copy, adjoints, length * sizeof *copy);
+    memset(has_effect, 0, inner->operands.count * sizeof *has_effect);
+    for (size_t u = inner->uses.count; u-- > 0;)
+        has_effect[inner->uses.items[u].operand] |=
+            ad_has_effect_through(&effects, copy, inner->uses.items[u].node, AD_ROOT);
+    return AD_OK;
+}
+
+/* Merges the uses of each outer value, and leaves out those with slope 0 and no effect. */
+static size_t gather_row(const stretch *inner, const double *adjoints, const bool *has_effect,
+                         ad_real *operands, double *slopes)
 {
     memset(slopes, 0, inner->operands.count * sizeof *slopes);
     for (size_t u = 0; u < inner->uses.count; u++)
@@ -100,7 +120,7 @@ static size_t gather_row(const stretch *inner, const double *adjoints, ad_real *
     for (size_t k = 0; k < inner->operands.count; k++) {
         operands[count] = inner->operands.items[k];
         slopes[count] = slopes[k];
-        count += slopes[k] != 0;
+        count += slopes[k] != 0 || has_effect[k];
     }
     return count;
 }
@@ -120,15 +140,20 @@ static ad_status record_rows(const stretch *inner, ad_real *y, size_t m)
 {
     AD_SCOPED ad_real *operands = ad_array_new(inner->operands.count, sizeof *operands);
     AD_SCOPED double *slopes = ad_array_new(inner->operands.count, sizeof *slopes);
-    if (!operands || !slopes)
+    AD_SCOPED bool *has_effect = ad_array_new(inner->operands.count, sizeof *has_effect);
+    if (!operands || !slopes || !has_effect)
         return ad_fail_memory();
     for (size_t j = 0; j < m; j++) {
         if (!ad_tape_owns(inner->tape, y[j].id_))
             continue;
         const double *adjoints;
         AD_TRY(ad_sweep(inner->tape, &y[j], &(double){1}, 1, &adjoints));
-        const ad_operands row = {operands, gather_row(inner, adjoints, operands, slopes)};
-        y[j] = ad_record_node(AD_CODE_LINEAR, y[j].value_, &row, 1, slopes);
+        if (ad_tape_follows_singularity(ad_tape_current()))
+            AD_TRY(find_effects(inner, adjoints, has_effect));
+        const ad_operands row = {operands,
+                                 gather_row(inner, adjoints, has_effect, operands, slopes)};
+        y[j] = ad_singular_check(ad_record_node(AD_CODE_LINEAR, y[j].value_, &row, 1, slopes),
+                                 slopes, row.count);
         AD_TRY(ad_record_check());
     }
     return AD_OK;

@@ -3,8 +3,10 @@
 #include "tangent/rule.h"
 
 #include "ops/scalar.h"
+#include "ops/singular.h"
 #include "program/tangent.h"
 #include "tape/record.h"
+#include "tape/singular.h"
 
 #include <adtape/branch.h>
 
@@ -70,9 +72,10 @@ static ad_real record_slopes(ad_op op, const ad_real *x, double y, const double 
 {
     if (!(x[0].id_ | x[1].id_ | x[2].id_))
         return ad_const(y);
-    if (ad_ops[op].arity < 3)
-        return ad_record_((int)op, y, x[0], slopes[0], x[1], slopes[1]);
-    return ad_record_node((int)op, y, &(ad_operands){x, 3}, 1, slopes);
+    const ad_real node = ad_ops[op].arity < 3
+                             ? ad_record_((int)op, y, x[0], slopes[0], x[1], slopes[1])
+                             : ad_record_node((int)op, y, &(ad_operands){x, 3}, 1, slopes);
+    return ad_singular_check(node, slopes, 3);
 }
 
 static ad_real record(ad_op op, const ad_real *x)
@@ -140,7 +143,9 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
     AD_SCOPED_BUILDER function = ad_builder_new(NULL);
     AD_SCOPED_BUILDER derivative = ad_builder_new(NULL);
     AD_TRY(write_function(entry, &o, &function));
-    AD_TRY(
-        ad_emit_tangents(&derivative, &function.ir, &(ad_tangent_ends){is_wanted, seed, sink, &o}));
+    /* Nothing is known of where the operands' tangents come from. */
+    const ad_tangent_ends ends = {is_wanted, seed, sink, &o,
+                                  .singularities = AD_ROOT | AD_QUANTILE};
+    AD_TRY(ad_emit_tangents(&derivative, &function.ir, &ends));
     return record_code(&derivative.ir, &o, y, tangents);
 }

@@ -1,6 +1,6 @@
 /* Sweeps in either direction with k numbers for each record, which lie together. */
 #include "ops/scalar.h"
-#include "tape/reader.h"
+#include "tape/effects.h"
 #include "tape/sweep.h"
 
 #include <inttypes.h>
@@ -10,7 +10,8 @@ typedef struct sweep {
     size_t k;
     bool forward;
     double *rows;
-    double *scratch; /* one adjoint for each node, which is what a pullback works on */
+    double *scratch;     /* one adjoint for each node, which is what a pullback works on */
+    ad_effects *effects; /* in forward mode, if the tape has infinite slopes */
 } sweep;
 
 /* The values that a sweep starts from, or is read at. */
@@ -33,6 +34,38 @@ static inline void carry(const sweep *s, uint64_t operand, uint64_t user, double
             to[d] += MULZ(slope, from[d]);
 }
 
+/* Adds NaN in each direction where the operand's tangent is not 0, or only where it is not finite.
+ */
+static void spoil(const sweep *s, uint64_t operand, uint64_t user, bool unless_finite)
+{
+    for (size_t d = 0; d < s->k; d++) {
+        const double tangent = s->rows[operand * s->k + d];
+        if (unless_finite ? !isfinite(tangent) : tangent != 0)
+            s->rows[user * s->k + d] = NAN;
+    }
+}
+
+/* Forward mode passes over slopes of 0. This adds what they give against infinite tangents. */
+static void carry_zeros(const sweep *s, uint64_t node)
+{
+    const ad_entry entry = ad_tape_entry(s->tape, node);
+    for (size_t k = 0; k < entry.count && entry.code != AD_CODE_CALL; k++) {
+        const ad_operand operand = ad_entry_operand(s->tape, &entry, k);
+        if (!operand.active || operand.slope != 0)
+            continue;
+        ad_shortcut limit;
+        const ad_zero_slope slope = ad_judge_zero_slope(s->effects, &entry, k, &limit);
+        if (slope == AD_SLOPE_HAS_LIMIT)
+            carry(s, limit.node, node, limit.slope);
+        else if (slope == AD_SLOPE_IS_INCIDENTAL)
+            spoil(s, operand.node, node, true);
+    }
+    const ad_singular_slope *slopes = s->tape->singular.items;
+    for (size_t i = ad_singular_count_before(s->tape, node + 1); i-- > 0 && slopes[i].node == node;)
+        if (slopes[i].hidden)
+            spoil(s, slopes[i].operand, node, false);
+}
+
 /* An AD_CODE_MORE record is an operand of the next, with slope 1. */
 static void sweep_range(const sweep *s, uint64_t begin, uint64_t end)
 {
@@ -50,6 +83,8 @@ static void sweep_range(const sweep *s, uint64_t begin, uint64_t end)
                 carry(s, node - ad_record_back(record, k), node, record->partial[k]);
         if (more && s->forward)
             carry(s, node, node + 1, 1);
+        if (s->effects)
+            carry_zeros(s, node);
     }
 }
 
@@ -73,7 +108,9 @@ static ad_status sweep_call(const sweep *s, ad_call call)
         AD_TRY(call.pullback(&call, s->tape, s->scratch));
         for (size_t i = 0; i < entry.count; i++) {
             const ad_operand operand = ad_entry_operand(s->tape, &entry, i);
-            if (operand.active && s->forward)
+            if (operand.active && s->effects && call.shares[i] == 0)
+                spoil(s, operand.node, first + pass, true);
+            else if (operand.active && s->forward)
                 carry(s, operand.node, first + pass, call.shares[i]);
             else if (operand.active)
                 s->rows[operand.node * s->k + pass] += call.shares[i];
@@ -152,6 +189,23 @@ static ad_status seed_and_sweep(const sweep *s, const sweep_end *from, const dou
     return AD_OK;
 }
 
+/* Whether an adjoint of 0 has an effect depends on the seeds, so each set is swept by itself. */
+static ad_status sweep_one_by_one(const sweep *s, const sweep_end *y, const double *seeds,
+                                  const sweep_end *x, double *results)
+{
+    s->tape->swept_while_open |= s->tape->recording;
+    for (size_t d = 0; d < s->k; d++) {
+        const double *adjoints;
+        AD_TRY(ad_sweep(s->tape, y->values, seeds + d * y->count, y->count, &adjoints));
+        for (size_t i = 0; i < x->count; i++) {
+            uint64_t node;
+            AD_TRY(locate(s, x, i, &node));
+            results[d * x->count + i] = adjoints[node];
+        }
+    }
+    return AD_OK;
+}
+
 static ad_status sweep_claimed(ad_tape *tape, size_t k, const sweep_end *from, const double *seeds,
                                const sweep_end *to, double *results)
 {
@@ -163,11 +217,22 @@ static ad_status sweep_claimed(ad_tape *tape, size_t k, const sweep_end *from, c
                        "%zu directions for %" PRIu64 " nodes would pass the tape's memory cap; "
                        "sweep fewer at a time",
                        k, length);
+    if (tape->singular.count && !to->is_y)
+        return sweep_one_by_one(&(sweep){.tape = tape, .k = k}, from, seeds, to, results);
+    AD_SCOPED_EFFECTS effects = {.tape = tape, .end = length};
+    if (tape->singular.count)
+        AD_TRY(ad_effects_open(&effects));
     AD_SCOPED double *rows = ad_array_new(length * k, sizeof *rows);
     AD_SCOPED double *scratch = ad_array_new(calls ? length : 0, sizeof *scratch);
     if (!rows || !scratch)
         return ad_fail_memory();
-    return seed_and_sweep(&(sweep){tape, k, to->is_y, rows, scratch}, from, seeds, to, results);
+    const sweep s = {.tape = tape,
+                     .k = k,
+                     .forward = to->is_y,
+                     .rows = rows,
+                     .scratch = scratch,
+                     .effects = tape->singular.count ? &effects : NULL};
+    return seed_and_sweep(&s, from, seeds, to, results);
 }
 
 static ad_status sweep_many(ad_tape *tape, size_t k, sweep_end from, const double *seeds,

@@ -1,5 +1,6 @@
 /* Records the operations of ops/fused.h. */
 #include "tape/record.h"
+#include "tape/singular.h"
 
 #include <adtape/fused.h>
 #include <adtape/rules.h>
@@ -65,7 +66,8 @@ static ad_real record(ad_fused op, const ad_operands *groups, size_t group_count
     const double value = ad_fused_ops[op].evaluate(values, count, slopes);
     if (!active)
         return ad_const(value);
-    return ad_record_node(AD_CODE_FUSED + (int)op, value, groups, group_count, slopes);
+    const ad_real y = ad_record_node(AD_CODE_FUSED + (int)op, value, groups, group_count, slopes);
+    return op == AD_FUSED_RULE ? ad_singular_check(y, slopes, count) : y;
 }
 
 #define RECORD(op, ...) record(op, AD_LIST_(ad_operands, __VA_ARGS__))

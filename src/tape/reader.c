@@ -36,8 +36,7 @@ ad_operand ad_entry_operand(const ad_tape *tape, const ad_entry *entry, size_t k
     return back ? (ad_operand){true, at - back, slot, 0} : (ad_operand){.constant = slot};
 }
 
-/* How many of the sorted items begin with a uint64_t that is at most `node`. */
-static size_t count_up_to(const void *items, size_t count, size_t size, uint64_t node)
+size_t ad_count_up_to(const void *items, size_t count, size_t size, uint64_t node)
 {
     size_t low = 0;
     while (low < count) {
@@ -53,13 +52,13 @@ static size_t count_up_to(const void *items, size_t count, size_t size, uint64_t
 const ad_call *ad_tape_call_at(const ad_tape *tape, uint64_t node)
 {
     const ad_call *calls = tape->calls.items;
-    return &calls[count_up_to(calls, tape->calls.count, sizeof *calls, node) - 1];
+    return &calls[ad_count_up_to(calls, tape->calls.count, sizeof *calls, node) - 1];
 }
 
 uint32_t ad_tape_label_at(const ad_tape *tape, uint64_t node)
 {
     const ad_label_span *spans = tape->spans.items;
-    const size_t count = count_up_to(spans, tape->spans.count, sizeof *spans, node);
+    const size_t count = ad_count_up_to(spans, tape->spans.count, sizeof *spans, node);
     return count ? spans[count - 1].label : 0;
 }
 

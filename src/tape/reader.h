@@ -22,6 +22,9 @@ typedef struct ad_operand {
 ad_entry ad_tape_entry(const ad_tape *tape, uint64_t node);
 ad_operand ad_entry_operand(const ad_tape *tape, const ad_entry *entry, size_t k);
 
+/* How many of the sorted items begin with a uint64_t that is at most `node`. */
+size_t ad_count_up_to(const void *items, size_t count, size_t size, uint64_t node);
+
 /* The last call at or before the node. There must be one. */
 const ad_call *ad_tape_call_at(const ad_tape *tape, uint64_t node);
 

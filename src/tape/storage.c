@@ -106,6 +106,7 @@ ad_status ad_storage_charge(ad_tape *tape, size_t bytes)
 void ad_storage_rewind(ad_tape *tape)
 {
     const uint64_t allowed = nodes_allowed(tape);
+    tape->singular.count = 0;
     while (tape->blocks.count) {
         ad_tape_block *last = &tape->blocks.items[tape->blocks.count - 1];
         if (last->first + last->capacity <= allowed)
@@ -127,6 +128,7 @@ void ad_storage_free(ad_tape *tape)
     for (size_t i = 0; i < tape->blocks.count; i++)
         block_free(&tape->blocks.items[i].block);
     free(tape->blocks.items);
+    free(tape->singular.items);
     block_free(&tape->adjoints);
 }
 

@@ -2,11 +2,35 @@
 #include "tape/sweep.h"
 
 #include "ops/special.h"
+#include "tape/effects.h"
 #include "tape/propagate.h"
-#include "tape/reader.h"
+
+/* Sweeps nodes among which no call has a pullback. The inner loops pass over an adjoint of 0, so
+ * they stop at each infinite slope, where that may be wrong. */
+static ad_status sweep_between_calls(ad_effects *effects, double *adjoints, uint64_t begin,
+                                     uint64_t end)
+{
+    const ad_tape *tape = effects->tape;
+    for (size_t i = ad_singular_count_before(tape, end);
+         i-- > 0 && tape->singular.items[i].node >= begin;) {
+        const ad_singular_slope *slope = &tape->singular.items[i];
+        ad_propagate(tape, adjoints, slope->node + 1, end);
+        end = slope->node + 1;
+        if (adjoints[slope->node] != 0) {
+            adjoints[slope->operand] += slope->hidden ? NAN : 0;
+            continue;
+        }
+        AD_TRY(ad_effects_open(effects));
+        if (ad_has_effect_through(effects, adjoints, slope->node, slope->kind))
+            adjoints[slope->operand] = NAN;
+    }
+    ad_propagate(tape, adjoints, begin, end);
+    return AD_OK;
+}
 
 ad_status ad_sweep_stretch(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end)
 {
+    AD_SCOPED_EFFECTS effects = {.tape = tape, .end = end};
     size_t c = tape->calls.count;
     if (c && tape->calls.items[0].node < end)
         c = (size_t)(ad_tape_call_at(tape, end - 1) - tape->calls.items) + 1;
@@ -18,12 +42,11 @@ ad_status ad_sweep_stretch(const ad_tape *tape, double *adjoints, uint64_t begin
         const ad_call *next = c ? &tape->calls.items[c - 1] : NULL;
         if (next && next->node >= begin && next->pullback == call.pullback)
             call.successor = next->data;
-        ad_propagate(tape, adjoints, call.node + 1, end);
+        AD_TRY(sweep_between_calls(&effects, adjoints, call.node + 1, end));
         AD_TRY(call.pullback(&call, tape, adjoints));
         end = call.node + 1;
     }
-    ad_propagate(tape, adjoints, begin, end);
-    return AD_OK;
+    return sweep_between_calls(&effects, adjoints, begin, end);
 }
 
 /* Only the adjoints before `wanted` are kept. The sweep clears the others as it passes them,
@@ -46,8 +69,9 @@ static ad_status sweep(ad_tape *tape, const ad_real *y, const double *seeds, siz
     ad_tape_guest *guest = tape->guest;
     ad_status status = guest ? guest->before(guest) : AD_OK;
     if (status == AD_OK) {
-        /* A pullback reads the adjoints of nodes that come after it. */
-        if (tape->calls.count == 0 && wanted < end) {
+        /* A pullback reads the adjoints of nodes that come after it, and so does the search for
+         * the effect of an infinite slope. */
+        if (tape->calls.count == 0 && tape->singular.count == 0 && wanted < end) {
             ad_propagate_and_clear(tape, adjoints, wanted, end);
             tape->cleared = (ad_node_range){wanted, length};
             end = wanted;

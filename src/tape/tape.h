@@ -87,6 +87,15 @@ typedef struct ad_call {
     void *successor;
 } ad_call;
 
+/* A slope that is not finite: see singular.h. */
+typedef struct ad_singular_slope {
+    uint64_t node, operand;
+    /* At the branch point of a square root or the like, the slope of the node's squared change. */
+    double slope_of_square;
+    uint8_t kind; /* a set of ad_singularity */
+    bool hidden;  /* the operand lies further back, behind a slope of 0 that the root undoes */
+} ad_singular_slope;
+
 /* The nodes from `first` up to the next span have this label. */
 typedef struct ad_label_span {
     uint64_t first;
@@ -139,6 +148,7 @@ struct ad_tape {
     ad_node_range cleared; /* of the adjoints: those that the last sweep left at 0 */
     AD_VECTOR(ad_call) calls;
     size_t call_bytes;
+    AD_VECTOR(ad_singular_slope) singular; /* in the order of their nodes */
 
     ad_labels labels;
     AD_VECTOR(ad_label_span) spans;

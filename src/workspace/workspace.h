@@ -19,7 +19,7 @@
  *   AD_RUN_TAKE    the result's place, and its number in the call
  *
  * The first word holds two kinds: the run's own, and above it the one that ad_ir_relax
- * allows. A replay tries those first, and runs again with "zero wins" after a NaN. */
+ * allows. A replay tries those first, and runs again with the repairs after a NaN. */
 enum {
     AD_RUN_GUARD = AD_OP_COUNT,
     AD_RUN_PASS,

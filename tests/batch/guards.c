@@ -148,7 +148,7 @@ EXECUTOR_TEST(batch_guards, sums_leave_out_diverged_items_and_count_nonfinite_on
 }
 
 /* The slope in the shared p is infinite at 0, and each item weighs it by its z. */
-EXECUTOR_TEST(batch_guards, zero_wins_in_a_shared_adjoint_and_an_infinite_one_is_reported)
+EXECUTOR_TEST(batch_guards, an_unused_root_spares_a_shared_adjoint_and_an_infinite_one_is_reported)
 {
     ad_tape *tape = begun_tape();
     const ad_real p = ad_input(1), z = ad_input(1), y = ad_add(ad_mul(ad_sqrt(p), z), p);

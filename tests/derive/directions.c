@@ -15,7 +15,7 @@ TEST(tape_directions, k_directions_and_k_seeds_give_the_jacobian_and_its_transpo
     ALL_SAME(got, 15, 10, 6, 6, 5, 2);
 }
 
-TEST(tape_directions, zero_wins_in_both_directions)
+TEST(tape_directions, an_unseeded_or_unselected_root_adds_nothing_in_either_direction)
 {
     ad_real x[2];
     ad_tape *tape = begun_tape();

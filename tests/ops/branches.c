@@ -1,4 +1,4 @@
-/* Selects, active comparisons, guarded tests, and the rule that zero wins. */
+/* Selects, active comparisons, and guarded tests. */
 #include "support/worked.h"
 
 EXECUTOR_SUITE(ops_branches)
@@ -26,11 +26,6 @@ static ad_real constant_select(const ad_real *x)
 static ad_real plus_acos_of_one(const ad_real *x)
 {
     return ad_add(x[0], ad_acos(ad_const(1)));
-}
-
-static ad_real root_squared(const ad_real *x)
-{
-    return ad_mul(ad_sqrt(x[0]), ad_sqrt(x[0]));
 }
 
 static ad_real root_of_product(const ad_real *x)
@@ -104,7 +99,6 @@ static const worked_case cases[] = {
     {"the condition -0 is false", plain_select, {-0.0, NAN, 3}, 3, {0, 0, 1}},
     {"a constant condition selects", constant_select, {-1, 5}, 7, {0, 1}},
     {"a constant's infinite slope is dropped", plus_acos_of_one, {2}, 2, {1}},
-    {"a zero adjoint beats an infinite partial", root_squared, {0}, 0, {0}},
     {"a zero partial beats an infinite adjoint", root_of_product, {0, 2}, 0, {INFINITY, 0}},
     {"a step's slope beats an infinite adjoint", root_of_step, {0.5}, 0, {0}},
     {"an unused input gets 0", first_squared, {3, NAN}, 9, {6, 0}},

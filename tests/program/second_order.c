@@ -1,5 +1,5 @@
-/* The adjoint of a program is a program, and its own adjoint is right: "zero wins"
- * must not hide a second derivative where a first one is 0. */
+/* The adjoint of a program is a program, and its own adjoint is right: a repaired
+ * product must not hide a second derivative where a first one is 0. */
 #include "program/passes.h"
 #include "program/program.h"
 #include "support/check.h"

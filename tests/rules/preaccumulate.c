@@ -77,7 +77,7 @@ TEST(preaccumulate, results_may_be_constants_outer_values_and_repeats)
     SAME(slope(tape, total, x), 13);
 }
 
-TEST(preaccumulate, zero_wins_against_an_infinite_row)
+TEST(preaccumulate, an_unused_infinite_row_adds_nothing)
 {
     ad_tape *tape = begun_tape();
     const ad_real x = ad_input(0);

@@ -80,9 +80,11 @@ AD_PORTABLE_ inline real rsqrt(real a)
     return 1 / sqrt(a);
 }
 
+/* One norm, since hypot(a, b) has no curvature on the third axis, where this has. */
 AD_PORTABLE_ inline real hypot(real a, real b, real c)
 {
-    return hypot(hypot(a, b), c);
+    [[maybe_unused]] const ad_real sides[] = {a, b, c};
+    return AD_ON_HOST_(ad_norm(sides, 3));
 }
 
 /* These choose as std::min and std::max do, but with no guard. At a tie the slope

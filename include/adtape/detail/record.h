@@ -43,6 +43,9 @@ AD_API_ __attribute__((cold)) uint64_t ad_record_slow_(int op, uint64_t a, doubl
                                                        double a_slope, uint64_t b, double b_value,
                                                        double b_slope);
 
+/* A quotient whose slope is not finite, which the tape must know of. */
+AD_API_ __attribute__((cold)) ad_real ad_div_slow_(ad_real a, ad_real b);
+
 /* There must be room. */
 AD_INLINE_ uint64_t ad_append_(uint8_t op, uint64_t a_back, double a_slot, uint64_t b_back,
                                double b_slot)
@@ -140,11 +143,9 @@ AD_INLINE_ ad_real ad_mul_(ad_real a, ad_real b)
 AD_INLINE_ ad_real ad_div_(ad_real a, ad_real b)
 {
     const double value = ad_rounded_(ad_term_(a) / ad_divisor_(b.value_)), inverse = 1 / b.value_;
-    double slope = -value * inverse;
-    if (__builtin_expect(__builtin_isnan(slope), 0) &&
-        (__builtin_islessequal(__builtin_fabs(value), 0.0) ||
-         __builtin_islessequal(__builtin_fabs(inverse), 0.0)))
-        slope = 0; /* zero wins */
+    const double slope = -value * inverse;
+    if (__builtin_expect(!__builtin_isfinite(slope), 0))
+        return ad_div_slow_(a, b);
     return ad_record_(AD_CODE_DIV_, value, a, inverse, b, slope);
 }
 

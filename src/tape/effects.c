@@ -1,0 +1,193 @@
+#include "tape/effects.h"
+
+#include "ops/singular.h"
+
+/* A node's mark has these bits, and the singularities between the inputs and the node. */
+enum {
+    HAS_EFFECT = 1 << 6,
+    INVERTED = 1 << 7 /* a pole in its value would have a finite effect */
+};
+
+_Static_assert((int)AD_QUANTILE < (int)HAS_EFFECT, "the bits of a mark overlap");
+
+void ad_effects_free(ad_effects *effects)
+{
+    free(effects->marks);
+}
+
+ad_status ad_effects_open(ad_effects *effects)
+{
+    if (effects->marks)
+        return AD_OK;
+    effects->known = effects->end;
+    effects->marks = ad_array_new(effects->end, sizeof *effects->marks);
+    return effects->marks ? AD_OK : ad_fail_memory();
+}
+
+static ad_zero_kind zero_kind_of(const ad_tape *tape, const ad_entry *entry, size_t k)
+{
+    if (entry->code < AD_OP_COUNT)
+        return ad_entry_exponent(tape, entry) == 0 ? AD_ZERO_ALWAYS
+                                                   : ad_op_zero_kind((ad_op)entry->code, (int)k);
+    switch (entry->code - AD_CODE_FUSED) {
+    case AD_FUSED_DOT:
+    case AD_FUSED_PRODUCT:
+        return AD_ZERO_FACTOR;
+    case AD_FUSED_INTERPOLATE:
+        return AD_ZERO_STRUCTURAL;
+    case AD_FUSED_POLYNOMIAL:
+        /* With one coefficient it is a constant. */
+        return entry->count <= 2 ? AD_ZERO_ALWAYS : k ? AD_ZERO_FACTOR : AD_ZERO_INCIDENTAL;
+    case AD_FUSED_RULE:
+        /* Neither the value nor the partials pass on a derivative. */
+        return k == 0 || k > entry->count / 2 ? AD_ZERO_ALWAYS : AD_ZERO_INCIDENTAL;
+    default:
+        return entry->code == AD_CODE_GUARD ? AD_ZERO_ALWAYS : AD_ZERO_INCIDENTAL;
+    }
+}
+
+static void find_singularities(ad_effects *e)
+{
+    const ad_tape *tape = e->tape;
+    e->has_singularities = true;
+    for (size_t i = 0; i < ad_singular_count_before(tape, e->end); i++)
+        e->marks[tape->singular.items[i].node] |= tape->singular.items[i].kind;
+    for (uint64_t node = tape->singular.count ? tape->singular.items[0].node : e->end;
+         node < e->end; node++) {
+        const ad_entry entry = ad_tape_entry(tape, node);
+        unsigned inherited = entry.code == AD_CODE_OUTPUT ? e->marks[node - 1] : 0;
+        for (size_t k = 0; k < entry.count; k++) {
+            const ad_operand operand = ad_entry_operand(tape, &entry, k);
+            if (!operand.active || !(e->marks[operand.node] & (HAS_EFFECT - 1)))
+                continue;
+            const ad_zero_kind kind = zero_kind_of(tape, &entry, k);
+            if (operand.slope != 0 || (kind != AD_ZERO_ALWAYS && kind != AD_ZERO_STRUCTURAL))
+                inherited |= e->marks[operand.node];
+        }
+        if (entry.code < AD_OP_COUNT && !ad_op_keeps_poles((ad_op)entry.code))
+            inherited &= ~(unsigned)AD_POLE;
+        e->marks[node] |= inherited & (HAS_EFFECT - 1);
+    }
+}
+
+static unsigned singularities_of(ad_effects *e, ad_operand operand)
+{
+    if (operand.active && e->captures_roots)
+        return AD_ROOT;
+    if (!operand.active || !ad_singular_count_before(e->tape, operand.node + 1))
+        return AD_SMOOTH;
+    if (!e->has_singularities)
+        find_singularities(e);
+    return e->marks[operand.node] & (HAS_EFFECT - 1);
+}
+
+/* Whether a factor of operand k, which makes its slope 0, is a constant or moves at a finite rate.
+ */
+static bool has_steady_zero(ad_effects *e, const ad_entry *entry, size_t k)
+{
+    if (entry->code == AD_OP_DIV) {
+        /* The divisor may be infinite instead, and then the numerator's slope is 0 too. */
+        const ad_operand numerator = ad_entry_operand(e->tape, entry, 0);
+        return numerator.active
+                   ? numerator.slope != 0 && !(singularities_of(e, numerator) & AD_ROOT)
+                   : numerator.constant == 0;
+    }
+    const size_t other = ad_entry_cofactor(entry, k);
+    if (other != SIZE_MAX)
+        return !(singularities_of(e, ad_entry_operand(e->tape, entry, other)) & AD_ROOT);
+    bool steady = true;
+    for (size_t j = 0; j < entry->count; j++) {
+        const ad_operand factor = ad_entry_operand(e->tape, entry, j);
+        if (!factor.active && factor.constant == 0 &&
+            entry->code == AD_CODE_FUSED + AD_FUSED_PRODUCT)
+            return true;
+        steady &= j == k || !(singularities_of(e, factor) & AD_ROOT);
+    }
+    return steady;
+}
+
+static ad_zero_slope judge(ad_effects *e, const ad_entry *entry, size_t k, ad_shortcut *limit)
+{
+    const ad_operand operand = ad_entry_operand(e->tape, entry, k);
+    const ad_zero_kind kind = zero_kind_of(e->tape, entry, k);
+    if (kind == AD_ZERO_ALWAYS || kind == AD_ZERO_STRUCTURAL ||
+        (kind == AD_ZERO_TAIL && !(singularities_of(e, operand) & AD_QUANTILE)))
+        return AD_SLOPE_STANDS;
+    if (ad_singular_limit(e->tape, entry, k, limit))
+        return AD_SLOPE_HAS_LIMIT;
+    return kind == AD_ZERO_FACTOR && has_steady_zero(e, entry, k) ? AD_SLOPE_STANDS
+                                                                  : AD_SLOPE_IS_INCIDENTAL;
+}
+
+/* What a call or a rule does with a pole is not known. */
+static bool inverts_poles(const ad_tape *tape, const ad_entry *entry, size_t k)
+{
+    if (entry->code >= AD_OP_COUNT)
+        return entry->code == AD_CODE_CALL || entry->code == AD_CODE_LINEAR;
+    return ad_op_inverts_poles((ad_op)entry->code, (int)k, ad_entry_exponent(tape, entry));
+}
+
+ad_zero_slope ad_judge_zero_slope(ad_effects *effects, const ad_entry *entry, size_t k,
+                                  ad_shortcut *limit)
+{
+    const unsigned before = singularities_of(effects, ad_entry_operand(effects->tape, entry, k));
+    if (!before || (before == AD_POLE && !inverts_poles(effects->tape, entry, k)))
+        return AD_SLOPE_STANDS;
+    return judge(effects, entry, k, limit);
+}
+
+static void mark_operands(ad_effects *e, double *adjoints, uint64_t node)
+{
+    const ad_entry entry = ad_tape_entry(e->tape, node);
+    if (entry.code == AD_CODE_OUTPUT)
+        e->marks[ad_tape_call_at(e->tape, node)->node] |= HAS_EFFECT;
+    const bool keeps = entry.code >= AD_OP_COUNT || ad_op_keeps_poles((ad_op)entry.code);
+    for (size_t k = 0; k < entry.count; k++) {
+        const ad_operand operand = ad_entry_operand(e->tape, &entry, k);
+        if (!operand.active)
+            continue;
+        ad_shortcut limit;
+        const ad_zero_slope slope =
+            operand.slope == 0 ? judge(e, &entry, k, &limit) : AD_SLOPE_IS_INCIDENTAL;
+        if (slope == AD_SLOPE_HAS_LIMIT && limit.slope != 0) {
+            adjoints[limit.node] += adjoints[node] * limit.slope;
+            e->marks[limit.node] |= HAS_EFFECT;
+        }
+        if (slope != AD_SLOPE_IS_INCIDENTAL)
+            continue;
+        e->marks[operand.node] |= HAS_EFFECT;
+        if (inverts_poles(e->tape, &entry, k) || (keeps && e->marks[node] & INVERTED))
+            e->marks[operand.node] |= INVERTED;
+    }
+}
+
+/* Most nodes have an adjoint, and slopes that are not 0. No pole lies just behind those. */
+static bool mark_ordinary(uint8_t *mark, const ad_node_ *record, int code)
+{
+    const size_t a = ad_record_back(record, 0), b = ad_record_back(record, 1);
+    if (code >= AD_OP_COUNT || (a && record->partial[0] == 0) || (b && record->partial[1] == 0) ||
+        code == AD_OP_SELECT || code == AD_OP_FMA || code >= AD_OP_MULZ)
+        return false;
+    *(mark - a) |= HAS_EFFECT;
+    *(mark - b) |= HAS_EFFECT;
+    return true;
+}
+
+bool ad_has_effect_through(ad_effects *effects, double *adjoints, uint64_t node, unsigned kind)
+{
+    uint8_t *marks = effects->marks;
+    const ad_tape_block *block = NULL;
+    while (effects->known > node + 1) {
+        const uint64_t user = --effects->known;
+        const bool has_adjoint = adjoints[user] != 0;
+        if (!has_adjoint && !(marks[user] & HAS_EFFECT))
+            continue;
+        if (!block || user < block->first)
+            block = ad_storage_block_of(effects->tape, user);
+        if (!has_adjoint ||
+            !mark_ordinary(&marks[user], &ad_block_records(block)[user - block->first],
+                           ad_block_codes(block)[user - block->first].op))
+            mark_operands(effects, adjoints, user);
+    }
+    return marks[node] & (kind == AD_POLE ? INVERTED : HAS_EFFECT);
+}

@@ -1,0 +1,39 @@
+/* Which nodes have an effect on the seeded results, although their adjoints are 0. A sweep asks
+ * only when such an adjoint meets an infinite slope: the product is 0 for a node without effect,
+ * and otherwise NaN. The answers are found from the last node down, as far as they are needed. */
+#ifndef AD_TAPE_EFFECTS_H
+#define AD_TAPE_EFFECTS_H
+
+#include "tape/singular.h"
+
+/* It starts with `tape` and `end`, and the rest 0. */
+typedef struct ad_effects {
+    const ad_tape *tape;
+    uint64_t end;           /* nodes from here on take no part */
+    uint64_t known;         /* the nodes from here on have passed their marks to their operands */
+    uint8_t *marks;         /* for each node */
+    bool captures_roots;    /* any value may follow a root on an enclosing tape; set at the start */
+    bool has_singularities; /* whether the marks hold those too */
+} ad_effects;
+
+void ad_effects_free(ad_effects *effects);
+#define AD_SCOPED_EFFECTS __attribute__((cleanup(ad_effects_free))) ad_effects
+
+/* Must come before the functions below, and may be repeated. */
+ad_status ad_effects_open(ad_effects *effects);
+
+/* Whether the node has an effect. For AD_POLE, that is one which makes a pole finite. The adjoints
+ * after the node must be whole. Limits that are found on the way are added to earlier adjoints. */
+bool ad_has_effect_through(ad_effects *effects, double *adjoints, uint64_t node, unsigned kind);
+
+typedef enum ad_zero_slope {
+    AD_SLOPE_STANDS,       /* it gives 0, whatever it meets */
+    AD_SLOPE_HAS_LIMIT,    /* a shortcut replaces it */
+    AD_SLOPE_IS_INCIDENTAL /* it gives NaN against an infinite tangent */
+} ad_zero_slope;
+
+/* For forward mode: what the slope 0 of the entry's operand k means. */
+ad_zero_slope ad_judge_zero_slope(ad_effects *effects, const ad_entry *entry, size_t k,
+                                  ad_shortcut *limit);
+
+#endif

@@ -1,0 +1,197 @@
+#include "tape/singular.h"
+
+#include "ops/singular.h"
+
+#include <adtape/ops.h>
+
+enum {
+    /* Searches from a singular node read this many nodes, which holds a short sum of squares. */
+    MOST_NODES = 24,
+    MOST_DEPTH = 6
+};
+
+double ad_entry_exponent(const ad_tape *tape, const ad_entry *entry)
+{
+    if (entry->code != AD_OP_POW && entry->code != AD_OP_POWI)
+        return NAN;
+    const ad_operand exponent = ad_entry_operand(tape, entry, 1);
+    return exponent.active ? NAN : exponent.constant;
+}
+
+size_t ad_entry_cofactor(const ad_entry *entry, size_t k)
+{
+    if ((entry->code == AD_OP_MUL || entry->code == AD_OP_FMA) && k < 2)
+        return 1 - k;
+    if (entry->code == AD_CODE_FUSED + AD_FUSED_DOT)
+        return (k + entry->count / 2) % entry->count;
+    return entry->code == AD_CODE_FUSED + AD_FUSED_SQUARED_NORM ? k : SIZE_MAX;
+}
+
+bool ad_tape_follows_singularity(const ad_tape *tape)
+{
+    while (tape && !tape->singular.count)
+        tape = !tape->captures ? NULL : tape->lender ? tape->lender : tape->outer;
+    return tape != NULL;
+}
+
+size_t ad_singular_count_before(const ad_tape *tape, uint64_t node)
+{
+    return node ? ad_count_up_to(tape->singular.items, tape->singular.count,
+                                 sizeof(ad_singular_slope), node - 1)
+                : 0;
+}
+
+/* A power of one node, up to a constant factor. */
+typedef struct monomial {
+    uint64_t base;
+    double degree;
+} monomial;
+
+static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth)
+{
+    const ad_entry entry = ad_tape_entry(tape, node);
+    const double exponent = ad_entry_exponent(tape, &entry);
+    if (exponent > 0)
+        return (monomial){ad_entry_operand(tape, &entry, 0).node, exponent};
+    if (entry.code != AD_OP_MUL || !depth)
+        return (monomial){node, 1};
+    const ad_operand a = ad_entry_operand(tape, &entry, 0), b = ad_entry_operand(tape, &entry, 1);
+    if (!a.active || !b.active)
+        return (a.active ? b : a).constant == 0
+                   ? (monomial){node, 1}
+                   : monomial_of(tape, a.active ? a.node : b.node, depth - 1);
+    const monomial left = monomial_of(tape, a.node, depth - 1),
+                   right = monomial_of(tape, b.node, depth - 1);
+    return left.base == right.base ? (monomial){left.base, left.degree + right.degree}
+                                   : (monomial){node, 1};
+}
+
+typedef struct search {
+    ad_tape *tape;
+    uint64_t root;
+    double order; /* the exponent of the root, or NaN */
+    int nodes_left;
+} search;
+
+static void list(ad_tape *tape, ad_singular_slope slope)
+{
+    if (!ad_vector_push(&tape->singular, slope))
+        ad_tape_keep(ad_fail_memory());
+}
+
+/* Whether a slope of 0 lies on each way from the node to the inputs, as in x^2 + y^2 at the origin.
+ * The root's infinite slope then reaches no input. On the way, this lists the zeros that the root
+ * undoes, as that of x^3 under cbrt. */
+static bool is_flat(search *s, uint64_t node)
+{
+    const ad_entry entry = ad_tape_entry(s->tape, node);
+    if (s->nodes_left-- <= 0 || (entry.code >= AD_CODE_INPUT && entry.code != AD_CODE_LINEAR))
+        return false;
+    bool flat = true, level = true;
+    for (size_t k = 0; k < entry.count; k++) {
+        const ad_operand operand = ad_entry_operand(s->tape, &entry, k);
+        if (operand.active && operand.slope != 0) {
+            level = false;
+            flat &= is_flat(s, operand.node);
+        }
+    }
+    if (!level || isnan(s->order))
+        return flat;
+    const monomial power = monomial_of(s->tape, node, MOST_DEPTH);
+    if (ad_root_undoes_power(s->order, power.degree))
+        list(s->tape, (ad_singular_slope){
+                          .node = s->root, .operand = power.base, .kind = AD_ROOT, .hidden = true});
+    return true;
+}
+
+/* Near a branch point of order one half, the square of the change in y is this multiple of the
+ * change in the operand. 0 for any other singularity. */
+static double slope_of_square(int code, double order, double y)
+{
+    if (code == AD_OP_ACOSH)
+        return 2;
+    if (code == AD_OP_ACOS || code == AD_OP_ASIN) {
+        const bool at_one = code == AD_OP_ACOS ? y == 0 : y > 0;
+        return at_one ? -2 : 2;
+    }
+    return order == 0.5;
+}
+
+ad_real ad_singular_note(ad_real y)
+{
+    ad_tape *tape = ad_tape_current();
+    if (!tape || tape->symbolic || !ad_tape_owns(tape, y.id_) || isnan(y.value_))
+        return y;
+    const ad_entry entry = ad_tape_entry(tape, y.id_ - ad_tape_cursor(tape)->first);
+    const bool is_row = entry.code < AD_OP_COUNT;
+    const double exponent = ad_entry_exponent(tape, &entry);
+    const double order = is_row ? ad_op_root_order((ad_op)entry.code, exponent) : NAN;
+    for (size_t k = 0; k < entry.count; k++) {
+        const ad_operand operand = ad_entry_operand(tape, &entry, k);
+        const unsigned kind =
+            is_row ? ad_op_singularities((ad_op)entry.code, (int)k, exponent) : AD_ROOT;
+        search s = {.tape = tape, .root = entry.node, .order = order, .nodes_left = MOST_NODES};
+        if (operand.active && !isfinite(operand.slope) && kind && !is_flat(&s, operand.node))
+            list(tape, (ad_singular_slope){.node = entry.node,
+                                           .operand = operand.node,
+                                           .slope_of_square =
+                                               slope_of_square(entry.code, order, y.value_),
+                                           .kind = (uint8_t)kind});
+    }
+    return y;
+}
+
+ad_real ad_div_slow_(ad_real a, ad_real b)
+{
+    return (ad_div)(a, b);
+}
+
+/* Follows the only slope that is not 0, from an operand back to a branch point of order one half.
+ * Returns that or NULL, and multiplies *factor by the slopes on the way. */
+static const ad_singular_slope *root_behind(const ad_tape *tape, ad_operand from, double *factor)
+{
+    for (int depth = 0; from.active && depth < MOST_DEPTH; depth++) {
+        const size_t listed = ad_singular_count_before(tape, from.node + 1);
+        if (!listed)
+            return NULL;
+        const ad_singular_slope *last = &tape->singular.items[listed - 1];
+        if (last->node == from.node)
+            return last->slope_of_square != 0 ? last : NULL;
+        const ad_entry entry = ad_tape_entry(tape, from.node);
+        from = (ad_operand){0};
+        for (size_t k = 0; k < entry.count; k++) {
+            const ad_operand operand = ad_entry_operand(tape, &entry, k);
+            if (!operand.active || operand.slope == 0)
+                continue;
+            if (from.active)
+                return NULL;
+            from = operand;
+            *factor *= operand.slope;
+        }
+    }
+    return NULL;
+}
+
+bool ad_singular_limit(const ad_tape *tape, const ad_entry *entry, size_t k, ad_shortcut *limit)
+{
+    /* The entry changes by `factor` times the product of the changes in operands k and `other`. */
+    size_t other = ad_entry_cofactor(entry, k);
+    double factor = other == k ? 1 : 0.5;
+    if (other == SIZE_MAX) {
+        const double exponent = ad_entry_exponent(tape, entry);
+        other = k;
+        if (entry->code == AD_OP_COS)
+            factor = -0.5;
+        else if (exponent >= 2)
+            factor = exponent == 2;
+        else if (entry->code != AD_OP_COSH)
+            return false;
+    }
+    const ad_singular_slope *a = root_behind(tape, ad_entry_operand(tape, entry, k), &factor);
+    const ad_singular_slope *b = root_behind(tape, ad_entry_operand(tape, entry, other), &factor);
+    if (!a || !b || a->operand != b->operand ||
+        ad_tape_entry(tape, a->node).code != ad_tape_entry(tape, b->node).code)
+        return false;
+    *limit = (ad_shortcut){a->operand, factor * a->slope_of_square};
+    return true;
+}
