@@ -1,6 +1,7 @@
 /* The exported function of each public row of the table. */
 #include "ops/scalar.h"
 #include "tape/record.h"
+#include "tape/traps.h"
 
 #include <adtape/branch.h>
 #include <adtape/ops.h>
@@ -21,21 +22,44 @@ ad_real ad_refuse_number_(const char *what, double n)
     return ad_record_(AD_OP_##NAME, y, left, left.id_ ? (a_slope) : 0, right,                      \
                       right.id_ ? (b_slope) : 0)
 
+/* Defines name_held, which calls the function again with traps off. */
+#define HELD_FUNCTION(NAME, name, ...)                                                             \
+    __attribute__((cold, noinline)) static ad_real name##_held(ad_real first, ad_real second)      \
+    {                                                                                              \
+        ad_real y;                                                                                 \
+        {                                                                                          \
+            AD_HOLD_TRAPS;                                                                         \
+            y = (name)(__VA_ARGS__);                                                               \
+        }                                                                                          \
+        ad_trap_for_value(AD_OP_##NAME, y.value_, first.value_, second.value_);                    \
+        return y;                                                                                  \
+    }
+
+#define HOLD_TRAPS_IF_NEEDED(NAME, name, first, second)                                            \
+    if (ad_must_hold_traps(AD_OP_##NAME, (first).value_, (second).value_))                         \
+    return name##_held(first, second)
+
 #define UNARY_FUNCTION(NAME, name, a_slope, ...)                                                   \
+    HELD_FUNCTION(NAME, name, first)                                                               \
     ad_real(name)(ad_real operand)                                                                 \
     {                                                                                              \
+        HOLD_TRAPS_IF_NEEDED(NAME, name, operand, ad_const(0));                                    \
         RECORD(NAME, UNARY, operand, ad_const(0), a_slope, 0);                                     \
     }
 
 #define BINARY_FUNCTION(NAME, name, a_slope, b_slope, ...)                                         \
+    HELD_FUNCTION(NAME, name, first, second)                                                       \
     ad_real(name)(ad_real first, ad_real second)                                                   \
     {                                                                                              \
+        HOLD_TRAPS_IF_NEEDED(NAME, name, first, second);                                           \
         RECORD(NAME, BINARY, first, second, a_slope, b_slope);                                     \
     }
 
 #define WITH_INT_FUNCTION(NAME, name, a_slope, ...)                                                \
+    HELD_FUNCTION(NAME, name, first, (int)second.value_)                                           \
     ad_real(name)(ad_real operand, int n)                                                          \
     {                                                                                              \
+        HOLD_TRAPS_IF_NEEDED(NAME, name, operand, ad_const(n));                                    \
         RECORD(NAME, BINARY, operand, ad_const(n), a_slope, 0);                                    \
     }
 

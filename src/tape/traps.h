@@ -1,0 +1,92 @@
+/* Scalar operations while the program has floating-point traps on.
+ *
+ * An operation should trap where its value would in plain C, and nowhere else. But a slope can
+ * raise an exception that the value does not, as sqrt's does at 0, and so can a step on the way to
+ * a value, as the last squaring in a power does. Reading the trap mask would add a third to the
+ * cost of exp, so common operations first look at their operands. */
+#ifndef AD_TAPE_TRAPS_H
+#define AD_TAPE_TRAPS_H
+
+#include "base/fpu.h"
+#include "ops/ops.h"
+
+#include <adtape/real.h>
+#include <math.h>
+#include <string.h>
+
+enum {
+    /* A number within 2^-32 and 2^32 is moderate: its powers up to the 31st are normal numbers. */
+    AD_MODERATE_EXPONENT = 32,
+    AD_MODERATE_POWER = 15 /* repeated squaring goes no further than the 16th power for this one */
+};
+
+/* By the bits of the exponent, since comparing a NaN could itself trap. */
+AD_INLINE_ bool ad_is_moderate(double x)
+{
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    return (bits << 1 >> 53) - (1023 - AD_MODERATE_EXPONENT) < UINT64_C(2) * AD_MODERATE_EXPONENT;
+}
+
+/* Whether the operation is known to raise no exception but those of its value. */
+AD_INLINE_ bool ad_is_quiet(ad_op op, double a, double b)
+{
+    switch (op) {
+    case AD_OP_ADD:
+    case AD_OP_SUB:
+    case AD_OP_MUL:
+    case AD_OP_NEG:
+    case AD_OP_SIN:
+    case AD_OP_COS:
+    case AD_OP_EXP:
+    case AD_OP_EQ:
+    case AD_OP_NE:
+    case AD_OP_AND:
+    case AD_OP_OR:
+    case AD_OP_NOT:
+    case AD_OP_STOP_GRADIENT:
+        return true;
+    case AD_OP_LT:
+    case AD_OP_LE:
+    case AD_OP_GT:
+    case AD_OP_GE:
+    case AD_OP_FMAX:
+    case AD_OP_FMIN:
+        return !isunordered(a, b);
+    case AD_OP_FABS:
+    case AD_OP_FLOOR:
+        return !isnan(a);
+    case AD_OP_SQRT:
+    case AD_OP_LOG:
+    case AD_OP_LOG1P:
+    case AD_OP_TANH:
+    case AD_OP_ERF:
+    case AD_OP_ERFC:
+    case AD_OP_NORMCDF:
+    case AD_OP_SIGMOID:
+    case AD_OP_SOFTPLUS:
+        return ad_is_moderate(a);
+    case AD_OP_DIV:
+        return ad_is_moderate(a) && ad_is_moderate(b);
+    case AD_OP_POWI:
+        return ad_is_moderate(a) && fabs(b) <= AD_MODERATE_POWER;
+    default:
+        return false;
+    }
+}
+
+AD_INLINE_ bool ad_must_hold_traps(ad_op op, double a, double b)
+{
+    return __builtin_expect(!ad_is_quiet(op, a, b) && ad_fpu_traps_are_on(), 0);
+}
+
+/* If the value `y` is the first that is NaN or infinite, computes it again, so that it traps. */
+static inline void ad_trap_for_value(ad_op op, double y, double a, double b)
+{
+    if (isnan(y) ? !isunordered(a, b) : isinf(y) && isfinite(a) && isfinite(b)) {
+        const volatile double again = ad_op_value(op, a, b, 0);
+        (void)again;
+    }
+}
+
+#endif
