@@ -2,6 +2,7 @@
  *
  * A batch first runs without the repairs of products that are 0 times infinity, which are seldom
  * needed, and again with them if any item came out as NaN. */
+#include "base/fpu.h"
 #include "batch/code.h"
 #include "batch/node.h"
 #include "batch/parts.h"
@@ -113,6 +114,7 @@ static ad_status replay_part(void *program, const ad_binding *part, double *row,
 ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
                        ad_batch_report *report)
 {
+    AD_HOLD_TRAPS;
     AD_TRY(ad_binding_will_write(binding));
     if (binding->summary || binding->progress || binding->first_item || binding->offload)
         AD_TRY(ad_parts_run(&(ad_runner){replay_part, (void *)program, 0}, binding, report));

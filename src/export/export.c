@@ -1,5 +1,6 @@
 /* Writes lowered function form as C: one statement for each instruction. The operations
  * are the table's own expressions, and the functions that libm lacks are ops/special.h. */
+#include "base/fpu.h"
 #include "export/names.h"
 
 #include "cache/embedded.h"
@@ -233,6 +234,7 @@ static ad_status write_file(const ad_export_spec *functions, size_t count, ad_ir
 
 ad_status ad_export(const ad_export_spec *functions, size_t count, FILE *stream)
 {
+    AD_HOLD_TRAPS;
     if (!stream || (count && !functions))
         return ad_fail_null("the functions and the stream");
     AD_SCOPED ad_ir *codes = ad_array_new(count, sizeof *codes);

@@ -1,6 +1,7 @@
 /* Preaccumulation. The stretch is an inner recording. When it ends, one sweep
  * per result gives a row of its Jacobian, and the enclosing recording gets a
  * call that bears the name, then an AD_CODE_LINEAR node for each row. */
+#include "base/fpu.h"
 #include "ops/singular.h"
 #include "rules/apply.h"
 #include "tape/effects.h"
@@ -201,5 +202,6 @@ static ad_status end(ad_real *y, size_t m)
 
 ad_status ad_preaccumulate_end(ad_real *y, size_t m)
 {
+    AD_HOLD_TRAPS_IF_ON;
     return ad_tape_keep(end(y, m));
 }

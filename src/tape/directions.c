@@ -1,4 +1,5 @@
 /* Sweeps in either direction with k numbers for each record, which lie together. */
+#include "base/fpu.h"
 #include "ops/scalar.h"
 #include "tape/effects.h"
 #include "tape/sweep.h"
@@ -254,6 +255,7 @@ static ad_status sweep_many(ad_tape *tape, size_t k, sweep_end from, const doubl
 ad_status ad_jvp(ad_tape *tape, const ad_real *x, const double *directions, size_t n,
                  const ad_real *y, size_t m, size_t k, double *tangents)
 {
+    AD_HOLD_TRAPS_IF_ON;
     return sweep_many(tape, k, (sweep_end){x, n, false}, directions, (sweep_end){y, m, true},
                       tangents);
 }
@@ -261,5 +263,6 @@ ad_status ad_jvp(ad_tape *tape, const ad_real *x, const double *directions, size
 ad_status ad_sweep_seeds(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
                          const ad_real *x, size_t n, size_t k, double *gradients)
 {
+    AD_HOLD_TRAPS_IF_ON;
     return sweep_many(tape, k, (sweep_end){y, m, true}, seeds, (sweep_end){x, n, false}, gradients);
 }

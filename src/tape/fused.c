@@ -1,4 +1,5 @@
 /* Records the operations of ops/fused.h. */
+#include "base/fpu.h"
 #include "tape/record.h"
 #include "tape/singular.h"
 
@@ -40,6 +41,7 @@ static bool could_be_valid(const ad_operands *knots, double *known)
 
 static ad_real record(ad_fused op, const ad_operands *groups, size_t group_count)
 {
+    AD_HOLD_TRAPS_IF_ON;
     size_t count = 0;
     const ad_status status = count_operands(op, groups, group_count, &count);
     if (status != AD_OK)

@@ -1,6 +1,7 @@
 /* The reverse sweep, and the calls that return its results. */
 #include "tape/sweep.h"
 
+#include "base/fpu.h"
 #include "ops/special.h"
 #include "tape/effects.h"
 #include "tape/propagate.h"
@@ -54,6 +55,7 @@ ad_status ad_sweep_stretch(const ad_tape *tape, double *adjoints, uint64_t begin
 static ad_status sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
                        uint64_t wanted, const double **result)
 {
+    AD_HOLD_TRAPS_IF_ON;
     double *adjoints;
     AD_TRY(ad_storage_adjoints(tape, &adjoints));
     const uint64_t length = ad_tape_length(tape);
