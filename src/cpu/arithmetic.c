@@ -2,7 +2,6 @@
  * instruction set AD_ISA. */
 #include "cpu/steps.h"
 #include "ops/scalar.h"
-#include "ops/short.h"
 
 #include <string.h>
 
@@ -40,18 +39,13 @@
     DO(name, 4, __VA_ARGS__) DO(name, 5, __VA_ARGS__) DO(name, 6, __VA_ARGS__)
 
 #ifdef AD_VECTOR_MATH
-#include <immintrin.h>
+#include "cpu/exact_exp.h"
+#include "cpu/mvec.h"
 
-typedef double vector __attribute__((vector_size(AD_VECTOR_WIDTH * sizeof(double))));
-
-/* The functions of glibc's libmvec, by their names in the x86 vector ABI. A row
- * that is listed here calls them; any other is left to the compiler. */
-#define MVEC(signature, name, ...)                                                                 \
-    extern vector mvec_##name(__VA_ARGS__) __asm__(AD_VECTOR_MATH signature "_" #name);
-#define MVEC_1(name) MVEC("v", name, vector)
-#define MVEC_2(name) MVEC("vv", name, vector, vector)
 #define MVEC_CALL_1(name) MVEC_FUNCTION(name)(x[0])
 #define MVEC_CALL_2(name) MVEC_FUNCTION(name)(x[0], x[1])
+
+/* A row that is listed here calls libmvec; any other is left to the compiler. */
 /* clang-format off */
 #define MVEC_HAS_sin ,
 #define MVEC_HAS_cos ,
@@ -80,27 +74,8 @@ typedef double vector __attribute__((vector_size(AD_VECTOR_WIDTH * sizeof(double
 #define MVEC_HAS_erfc ,
 /* clang-format on */
 
-/* libmvec's log10 and cbrt miss exact cases, such as log10(1e7), which a later loop may round up.
- * So libm does again each lane whose result may be one. The other functions miss none. */
-#define REPAIRED(name)                                                                             \
-    MVEC_1(name)                                                                                   \
-    static vector repaired_##name(vector x)                                                        \
-    {                                                                                              \
-        vector y = mvec_##name(x);                                                                 \
-        if (__builtin_expect(ANY_LANE(AD_IS_NEARLY_SHORT((words)y)), 0))                           \
-            for (int k = 0; k < AD_VECTOR_WIDTH; k++)                                              \
-                if (AD_IS_NEARLY_SHORT(((words)y)[k]))                                             \
-                    y[k] = name(x[k]);                                                             \
-        return y;                                                                                  \
-    }
-typedef unsigned long long words __attribute__((vector_size(sizeof(vector))));
-#if AD_VECTOR_WIDTH == 8
-#define ANY_LANE(truths) _mm512_movepi64_mask((__m512i)(truths))
-#else
-#define ANY_LANE(truths) _mm256_movemask_pd((__m256d)(truths))
-#endif
-REPAIRED(log10)
-REPAIRED(cbrt)
+/* These rows have versions of their own in the headers above. */
+#define OWN_EXACT_exp ,
 #define REPAIRS_log10 ,
 #define REPAIRS_cbrt ,
 #define MVEC_FUNCTION(name) CHOOSE(REPAIRS_##name, repaired_##name, mvec_##name, )
@@ -118,11 +93,11 @@ REPAIRED(cbrt)
     }
 #endif
 
+#define NOTHING(...)
 #define VECTOR_ROW(NAME, name, shape)                                                              \
-    LANE_ROW(NAME, exact_##name, shape)                                                            \
-    AD_BY_SHAPE(shape, MVEC_)                                                                      \
-    (name) AD_BY_SHAPE(shape, VARIANTS_)(KERNEL, name, BY_VECTOR, AD_BY_SHAPE(shape, ),            \
-                                         AD_BY_SHAPE(shape, MVEC_CALL_)(name))
+    CHOOSE(OWN_EXACT_##name, NOTHING, LANE_ROW, )                                                  \
+    (NAME, exact_##name, shape) AD_BY_SHAPE(shape, MVEC_)(name) AD_BY_SHAPE(shape, VARIANTS_)(     \
+        KERNEL, name, BY_VECTOR, AD_BY_SHAPE(shape, ), AD_BY_SHAPE(shape, MVEC_CALL_)(name))
 #define LANE_ROW(NAME, name, shape)                                                                \
     AD_BY_SHAPE(shape, VARIANTS_)(KERNEL, name, BY_LANE, AD_CALL(NAME, shape, a, b, c))
 
@@ -145,11 +120,10 @@ REPAIRED(cbrt)
 PAIRS(PAIR)
 
 #define VECTOR_ENTRY(NAME, name) [AD_OP_##NAME] = (ad_vector_math *)MVEC_FUNCTION(name),
-#define NO_ENTRY(...)
 
 ad_vector_math *const AD_JOIN_(ad_math_, AD_ISA)[AD_OP_COUNT] = {
     [AD_OP_ADD] = NULL,
-#define PRIMITIVE(NAME, name, ...) CHOOSE(MVEC_HAS_##name, VECTOR_ENTRY, NO_ENTRY, )(NAME, name)
+#define PRIMITIVE(NAME, name, ...) CHOOSE(MVEC_HAS_##name, VECTOR_ENTRY, NOTHING, )(NAME, name)
 #define COMPOSITE(...)
 #include "ops/table.def"
 };
@@ -165,7 +139,7 @@ ad_step_kernel *const AD_JOIN_(ad_arithmetic_, AD_ISA)[AD_ARITHMETIC_KERNELS] = 
 #define PRIMITIVE(NAME, name, shape, ...)                                                          \
     AD_BY_SHAPE(shape, VARIANTS_)                                                                  \
     (ENTRY, name, AD_OP_KERNEL(AD_OP_##NAME))                                                      \
-        CHOOSE(MVEC_HAS_##name, EXACT_ENTRIES, NO_ENTRY, )(NAME, name, shape)
+        CHOOSE(MVEC_HAS_##name, EXACT_ENTRIES, NOTHING, )(NAME, name, shape)
 #define COMPOSITE(...)
 #include "ops/table.def"
     PAIRS(PAIR_ENTRIES)};

@@ -7,8 +7,8 @@
 /* Drops what no effect depends on. */
 ad_status ad_ir_prune(ad_ir *ir);
 
-/* Marks AD_EXACT the functions whose last bits may reach a discontinuity, a store to a port of
- * integers included. The code is in function form, and still has its composites. */
+/* Marks AD_EXACT the functions whose last bits may reach a discontinuity. The code is in function
+ * form, and still has its composites. */
 ad_status ad_ir_mark_exact(ad_ir *function);
 
 /* The marks that mean something for the operation. */

@@ -205,6 +205,32 @@ EXECUTOR_TEST(ops_last_bits, a_loop_takes_the_side_of_every_edge_that_plain_c_do
     check_edges(results);
 }
 
+static ad_real exp_unless_negative(const ad_real *x)
+{
+    const ad_real y = ad_exp(x[0]);
+    return ad_select(ad_lt(y, -1), 0, y);
+}
+
+/* libm's own rounding is wrong at about one argument in a thousand, and must be matched there too.
+ */
+TEST(ops_last_bits, an_exp_that_is_compared_has_the_bits_of_libm_at_any_argument)
+{
+    enum {
+        MANY = 30000
+    };
+    const double extremes[] = {0,      -0.0,   NAN, INFINITY, -INFINITY,
+                               5e-324, 709.78, 710, -745,     -708.5};
+    const double reaches[] = {1e-9, 0.4, 750};
+    const ad_program *program = compiled_at(exp_unless_negative, DOUBLES(0), 1);
+    for (size_t r = 0; r < COUNT(reaches); r++) {
+        double *x = uniform(MANY, -reaches[r], reaches[r]), *want = zeroed(MANY, sizeof *want);
+        memcpy(x, extremes, sizeof extremes);
+        for (size_t i = 0; i < MANY; i++)
+            want[i] = exp(x[i]);
+        ALL_NEAR(replay_rows(program, AD_HOST, x, MANY, 1, 1).y, want, MANY, 0);
+    }
+}
+
 static ad_real ratio(ad_view *rows, ad_real i)
 {
     return ad_div(ad_exp(ad_load(rows, i, 0)), ad_load(rows, i, 1));
