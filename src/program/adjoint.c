@@ -8,6 +8,11 @@
 #include "program/reach.h"
 #include "program/zeros.h"
 
+/* Beside the singularities: a value follows a pole that is made finite, there or later. */
+enum {
+    AFTER_POLE = 1 << 7
+};
+
 /* A value's adjoint, or one use's share of it. */
 typedef struct weight {
     ad_term term; /* 0 until something is added */
@@ -153,6 +158,8 @@ static void find_singularities(const sweep *s)
                 all |= code[i].kind == AD_APPLY ? ad_use_passes_on((ad_use){code, i, k}, inherited)
                                                 : inherited;
         }
+        if (all & AD_POLE && s->inverted[i])
+            all |= AFTER_POLE;
         s->singularities[i] = (uint8_t)(s->inverted[i] ? all : all & ~AD_POLE);
     }
 }

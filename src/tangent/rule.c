@@ -5,6 +5,7 @@
 #include "ops/scalar.h"
 #include "ops/singular.h"
 #include "program/tangent.h"
+#include "tangent/table.h"
 #include "tape/record.h"
 #include "tape/singular.h"
 
@@ -133,6 +134,25 @@ static ad_status record_selects(const ad_dual *x, size_t k, ad_real *tangents)
     return ad_record_check();
 }
 
+/* The chain rule gives cbrt(x^3) the tangent 0 at 0. The tape has listed such roots, and this makes
+ * their tangents NaN in each direction that moves x. */
+static ad_status spoil_undone_zeros(uint64_t node, ad_real y, size_t k, ad_real *tangents)
+{
+    const ad_tape *tape = ad_tape_current();
+    for (size_t i = ad_singular_count_before(tape, node + 1);
+         i-- > 0 && tape->singular.items[i].node == node;) {
+        if (!tape->singular.items[i].hidden)
+            continue;
+        const ad_real base = ad_make_real_(0, y.id_ - node + tape->singular.items[i].operand);
+        ad_real moves[AD_MAX_TANGENTS];
+        size_t count;
+        AD_TRY(ad_tangents_of(base, moves, &count));
+        for (size_t d = 0; d < AD_MIN(count, k); d++)
+            tangents[d] = ad_select(ad_and(ad_not(ad_or(base, y)), moves[d]), NAN, tangents[d]);
+    }
+    return ad_record_check();
+}
+
 ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x, size_t k,
                              ad_real *tangents)
 {
@@ -147,5 +167,6 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
     const ad_tangent_ends ends = {is_wanted, seed, sink, &o,
                                   .singularities = AD_ROOT | AD_QUANTILE};
     AD_TRY(ad_emit_tangents(&derivative, &function.ir, &ends));
-    return record_code(&derivative.ir, &o, y, tangents);
+    AD_TRY(record_code(&derivative.ir, &o, y, tangents));
+    return spoil_undone_zeros(entry->node, y, k, tangents);
 }

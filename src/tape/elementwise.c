@@ -1,6 +1,8 @@
 /* The exported function of each public row of the table. */
 #include "ops/scalar.h"
+#include "ops/singular.h"
 #include "tape/record.h"
+#include "tape/singular.h"
 #include "tape/traps.h"
 
 #include <adtape/branch.h>
@@ -19,8 +21,11 @@ ad_real ad_refuse_number_(const char *what, double n)
     const ad_real left = (first), right = (second);                                                \
     const double a = left.value_, b = right.value_, y = AD_CALL(NAME, shape, a, b, 0);             \
     (void)b;                                                                                       \
-    return ad_record_(AD_OP_##NAME, y, left, left.id_ ? (a_slope) : 0, right,                      \
-                      right.id_ ? (b_slope) : 0)
+    const double slopes[] = {left.id_ ? (a_slope) : 0, right.id_ ? (b_slope) : 0};                 \
+    const ad_real node = ad_record_(AD_OP_##NAME, y, left, slopes[0], right, slopes[1]);           \
+    return ad_op_singularities(AD_OP_##NAME, 0, NAN) & (AD_ROOT | AD_POLE)                         \
+               ? ad_singular_check(node, slopes, 2)                                                \
+               : node
 
 /* Defines name_held, which calls the function again with traps off. */
 #define HELD_FUNCTION(NAME, name, ...)                                                             \

@@ -1,5 +1,6 @@
 #include "tape/singular.h"
 
+#include "base/fpu.h"
 #include "ops/singular.h"
 
 #include <adtape/ops.h>
@@ -56,10 +57,13 @@ static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth)
     if (entry.code != AD_OP_MUL || !depth)
         return (monomial){node, 1};
     const ad_operand a = ad_entry_operand(tape, &entry, 0), b = ad_entry_operand(tape, &entry, 1);
-    if (!a.active || !b.active)
-        return (a.active ? b : a).constant == 0
+    if (!a.active || !b.active) {
+        /* A product with 1 is how a value gets tangents of its own, so it is a base. */
+        const double factor = (a.active ? b : a).constant;
+        return factor == 0 || factor == 1 || (!a.active && !b.active)
                    ? (monomial){node, 1}
                    : monomial_of(tape, a.active ? a.node : b.node, depth - 1);
+    }
     const monomial left = monomial_of(tape, a.node, depth - 1),
                    right = monomial_of(tape, b.node, depth - 1);
     return left.base == right.base ? (monomial){left.base, left.degree + right.degree}
@@ -122,6 +126,7 @@ ad_real ad_singular_note(ad_real y)
     ad_tape *tape = ad_tape_current();
     if (!tape || tape->symbolic || !ad_tape_owns(tape, y.id_) || isnan(y.value_))
         return y;
+    AD_HOLD_TRAPS_IF_ON;
     const ad_entry entry = ad_tape_entry(tape, y.id_ - ad_tape_cursor(tape)->first);
     const bool is_row = entry.code < AD_OP_COUNT;
     const double exponent = ad_entry_exponent(tape, &entry);

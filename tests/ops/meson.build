@@ -1,1 +1,1 @@
-test_sources += files('branches.c', 'edges.c', 'fused.c', 'last_bits.c')
+test_sources += files('branches.c', 'edges.c', 'fused.c', 'last_bits.c', 'zeros.c')

@@ -29,7 +29,7 @@ static ad_real root(const ad_real *x, void *user)
     return ad_sqrt(x[0]);
 }
 
-EXECUTOR_TEST(tangent_forward, views_need_no_recording_and_zero_wins)
+EXECUTOR_TEST(tangent_forward, views_need_no_recording_and_a_still_element_stays_still)
 {
     ad_view *x = with_direction(space, DOUBLES(4, 0, 0), DOUBLES(2, 0, 1), false);
     OK(ad_view_map(x, AD_VIEWS(x), root, NULL, NULL));
