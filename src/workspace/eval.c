@@ -1,4 +1,5 @@
 /* Runs a workspace. */
+#include "base/fpu.h"
 #include "workspace/workspace.h"
 
 #include "ops/scalar.h"
@@ -99,9 +100,10 @@ static ad_status replay(const ad_workspace *w, bool relaxed, double *const *resu
     return status;
 }
 
-ad_status ad_workspace_run(ad_workspace *workspace, const double *const *arguments,
-                           double *const *results)
+static ad_status evaluate(ad_workspace *workspace, const double *const *arguments,
+                          double *const *results)
 {
+    AD_HOLD_TRAPS_IF_ON;
     AD_TRY(read_arguments(workspace, arguments));
     const ad_status quick = replay(workspace, workspace->relaxed, results);
     if (quick != AD_ERROR_NUMERIC || !workspace->relaxed)
@@ -109,4 +111,15 @@ ad_status ad_workspace_run(ad_workspace *workspace, const double *const *argumen
     const ad_status careful = replay(workspace, false, results);
     workspace->relaxed = careful != AD_OK;
     return careful;
+}
+
+ad_status ad_workspace_run(ad_workspace *workspace, const double *const *arguments,
+                           double *const *results)
+{
+    if (atomic_exchange_explicit(&workspace->running, true, memory_order_acquire))
+        return ad_fail(AD_ERROR_STATE, "the workspace is already running, on another thread or "
+                                       "around this call; give each its own workspace");
+    const ad_status status = evaluate(workspace, arguments, results);
+    atomic_store_explicit(&workspace->running, false, memory_order_release);
+    return status;
 }

@@ -9,6 +9,7 @@
 
 #include <adtape/derive.h>
 #include <adtape/workspace.h>
+#include <stdatomic.h>
 
 /* A run is its kind, its count, and then that many steps. Places are offsets into memory.
  *
@@ -39,6 +40,7 @@ struct ad_workspace {
     uint32_t *result_places; /* of all the results' columns */
     double *memory;
     double *call_operands, *call_results; /* in `memory` */
+    atomic_bool running;
 };
 
 /* The lists have the program's counts, and their arrays have its widths. */

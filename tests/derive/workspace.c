@@ -100,3 +100,41 @@ TEST(point, a_stated_width_must_be_the_programs)
     ALL_SAME(g, 24, 30, 7);
     ad_workspace_free(w);
 }
+
+/* Copies its operand, after it has tried to run the workspace that `user` points to, if any. */
+static int run_again(const double *x, size_t n, double *y, size_t m, void *user)
+{
+    (void)n, (void)m;
+    ad_workspace *workspace = *(ad_workspace **)user;
+    double result;
+    if (workspace)
+        FAILS(ad_workspace_eval(workspace, AD_ARGUMENTS(DOUBLES(5)), AD_RESULTS(&result)),
+              AD_ERROR_STATE, "already running");
+    *y = *x;
+    return 0;
+}
+
+static int pull_copy(const double *x, double *x_adjoint, size_t n, const double *y,
+                     const double *y_adjoint, size_t m, void *user)
+{
+    (void)x, (void)n, (void)y, (void)m, (void)user;
+    *x_adjoint = *y_adjoint;
+    return 0;
+}
+
+TEST(point, a_workspace_that_is_running_refuses_a_second_call)
+{
+    ad_workspace *workspace = NULL;
+    ad_tape *tape = begun_tape();
+    const ad_real x = ad_input(1);
+    ad_real y;
+    OK(ad_external(
+        &(ad_external_spec){"again", run_again, pull_copy, &workspace, .replayable = true}, &x, 1,
+        &y, 1));
+    OK(ad_tape_end(tape));
+    OK(ad_workspace_new(compiled(tape, AD_SPANS({&x, 1}), AD_SPANS({&y, 1})), &workspace));
+    double result;
+    OK(ad_workspace_eval(workspace, AD_ARGUMENTS(DOUBLES(3)), AD_RESULTS(&result)));
+    ad_workspace_free(workspace);
+    SAME(result, 3);
+}
