@@ -1,4 +1,5 @@
 test_sources += files('arena.c')
+test_internal_sources += files('modes.c', 'traps.c')
 
 # The sanitizers replace malloc themselves, and cannot share a process with jemalloc.
 if not test_sanitized

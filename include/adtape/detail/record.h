@@ -143,7 +143,8 @@ AD_INLINE_ ad_real ad_mul_(ad_real a, ad_real b)
 AD_INLINE_ ad_real ad_div_(ad_real a, ad_real b)
 {
     const double value = ad_rounded_(ad_term_(a) / ad_divisor_(b.value_)), inverse = 1 / b.value_;
-    const double slope = -value * inverse;
+    /* A constant divisor needs no slope, and computing one could overflow, and so trap. */
+    const double slope = b.id_ ? -value * inverse : inverse;
     if (__builtin_expect(!__builtin_isfinite(slope), 0))
         return ad_div_slow_(a, b);
     return ad_record_(AD_CODE_DIV_, value, a, inverse, b, slope);
