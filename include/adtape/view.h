@@ -40,7 +40,9 @@ typedef enum ad_tangent_layout {
 typedef struct ad_view_spec {
     int rank; /* 0 to AD_MAX_RANK */
     int64_t extents[AD_MAX_RANK];
-    int64_t strides[AD_MAX_RANK]; /* in elements, not negative; read for AD_LAYOUT_STRIDED only */
+    /* In elements, not negative. Strides that you give hold with any layout. Without
+     * AD_LAYOUT_STRIDED they may be left 0, or as a description has them, and follow from it. */
+    int64_t strides[AD_MAX_RANK];
     ad_layout layout;
     ad_space space;
     ad_type type;
@@ -54,7 +56,8 @@ typedef struct ad_view_spec {
     int tangents;
     ad_tangent_layout tangent_layout;
     int64_t tangent_stride; /* from a value to its first tangent, and on; as `strides` */
-    uint64_t reserved[8];
+    uint64_t described_;    /* private: it tells a description's strides from yours */
+    uint64_t reserved[7];
 } ad_view_spec;
 
 /* Sets the rank and the extents in C: (ad_view_spec){AD_SHAPE(1000, 256), .space = AD_CUDA}. */

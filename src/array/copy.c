@@ -48,8 +48,8 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
 static ad_status copy_flat(const ad_view *destination, const ad_view *source, const void *context)
 {
     (void)context;
-    AD_TRY(ad_ledger_use(source));
-    AD_TRY(ad_ledger_use(destination));
+    AD_TRY(ad_ledger_use_all(source, AD_READS));
+    AD_TRY(ad_ledger_use_all(destination, AD_OVERWRITES));
     if (source->spec.adjoint)
         AD_TRY(ad_ledger_check_active(destination, "ad_deep_copy"));
     AD_TRY((destination->buffer == source->buffer ? ad_view_will_write
@@ -95,6 +95,7 @@ static ad_status write_values(const ad_view *view, const ad_view *host)
 {
     if (!view->spec.adjoint || !ad_ledger_is_untouched(view))
         return deep_copy(view, host);
+    ad_ledger_refill(view);
     AD_PAUSE_RECORDING;
     return deep_copy(view, host);
 }

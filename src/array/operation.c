@@ -116,7 +116,7 @@ static ad_status enter(ad_operation *operation, const ad_user_view *views, const
 {
     for (size_t i = 0; i < operation->n; i++) {
         operation->x[i] = x[i].value_;
-        operation->active |= x[i].id_ != 0;
+        operation->active |= ad_record_is_active(x[i]);
     }
     operation->active &= !ad_record_makes_constants();
     if (operation->active)
@@ -131,7 +131,12 @@ static ad_status enter(ad_operation *operation, const ad_user_view *views, const
         AD_TRY(ad_ledger_use(&view->values));
         operation->active |=
             view->access & AD_READS && is_differentiated(view) && ad_ledger_is_open();
+        /* No derivative passes through what is read as constants. */
+        const int access = view->access & (is_differentiated(view) ? AD_UPDATES : AD_OVERWRITES);
+        AD_TRY(access ? ad_ledger_access(&view->values, access, 0) : AD_OK);
     }
+    if (operation->m)
+        ad_ledger_took_numbers();
     return AD_OK;
 }
 
@@ -223,6 +228,9 @@ ad_status ad_operation_run(const ad_operation_kind *kind, const ad_user_kernel_s
         status = run_watched(operation);
     if (status == AD_OK && needs_node(operation))
         return record(operation, x, y);
+    for (size_t k = 0; status != AD_OK && k < count; k++)
+        if (ad_access_writes(views[k].access))
+            ad_ledger_missed_write(views[k].view);
     const bool active = status == AD_OK && reads_active_values(operation, x);
     for (size_t j = 0; status == AD_OK && j < m; j++)
         y[j] = ad_record_unrecorded(operation->y[j], active);

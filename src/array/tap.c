@@ -90,7 +90,7 @@ static ad_status record(ad_status status, tap_node model, const ad_real *x)
 ad_status ad_tap_view_(const ad_tap_ *tap, ad_view *view)
 {
     const ad_view held = view->spec.adjoint ? ad_view_hold(view) : (ad_view){0};
-    return record(ad_ledger_use(view), (tap_node){*tap, .view = held}, NULL);
+    return record(ad_ledger_use_all(view, AD_READS), (tap_node){*tap, .view = held}, NULL);
 }
 
 ad_status ad_tap_operands_(const ad_tap_ *tap, const ad_real *x, size_t count, size_t k)

@@ -50,7 +50,7 @@ static ad_status check_views(ad_view *const *views, size_t count)
         if (!views[v])
             return ad_fail(AD_ERROR_ARGUMENT, "ad_checkpoint_loop: view %zu must not be NULL", v);
         const ad_view flat = ad_view_flat_part(views[v]);
-        AD_TRY(ad_ledger_use(&flat));
+        AD_TRY(ad_ledger_use_all(&flat, AD_UPDATES));
         for (size_t w = 0; w <= v; w++)
             if (w == v ? ad_view_overlaps_itself(views[v]) : ad_views_overlap(views[w], views[v]))
                 return ad_fail(AD_ERROR_ARGUMENT,
@@ -146,6 +146,7 @@ static ad_status finish(ad_run **owned, ad_real *scalars, ad_checkpoint_result *
     const ad_status status = take_steps(run, &last);
     ad_outside_observe(run->outside.enclosing);
     AD_TRY(status);
+    AD_TRY(ad_outside_check_next(&run->outside, !run->n && !run->stopped));
     AD_TRY(ad_outside_enter(&run->outside));
     AD_TRY(unload(run, last));
     result->steps = run->steps;

@@ -10,7 +10,9 @@
 
 typedef struct ad_outside_view {
     ad_view whole;
-    uint64_t writes; /* of the buffer, before the loop; later, before the sweep */
+    uint64_t writes;    /* of the buffer, before the loop; later, before the sweep */
+    uint64_t when_used; /* the buffer's writes, before the last operation on it */
+    bool active;        /* a step used it with its adjoint */
     bool scratch, rewound;
     bool rewritten;        /* by a step that every sweep repeats */
     bool used;             /* by a step of this sweep */
@@ -37,6 +39,19 @@ static bool is_gone(const entry *e)
     return !e->whole.buffer->owned && !atomic_load(&e->whole.buffer->handles);
 }
 
+/* A view without an adjoint cannot stand for one that has: it is for output. */
+static void compare_with_state(const ad_outside *outside, const entry *e)
+{
+    for (size_t v = 0; outside->state && v < outside->count && is_written(e); v++) {
+        const ad_view *lent = &outside->lent[v];
+        if (ad_view_size(&e->whole) != ad_view_size(&outside->state[v]) ||
+            e->whole.spec.type != lent->spec.type || (lent->spec.adjoint && !e->active))
+            continue;
+        outside->uses[v].other_written = true;
+        outside->uses[v].other_discarded |= atomic_load(&e->whole.buffer->writes) != e->when_used;
+    }
+}
+
 /* Forgets entries from `first` on: all, or those that no later step can use. */
 static void forget(ad_outside *outside, size_t first, bool all)
 {
@@ -47,6 +62,7 @@ static void forget(ad_outside *outside, size_t first, bool all)
             outside->entries.items[count++] = e;
             continue;
         }
+        compare_with_state(outside, e);
         tdelete(e, &outside->tree, compare);
         ad_watch_free(e->kept);
         ad_view_drop(&e->whole);
@@ -55,7 +71,7 @@ static void forget(ad_outside *outside, size_t first, bool all)
     outside->entries.count = count;
 }
 
-static ad_status note(ad_outside *outside, ad_buffer *buffer, uint64_t writes)
+static ad_status note(ad_outside *outside, ad_buffer *buffer, uint64_t writes, bool active)
 {
     for (size_t v = 0; v < 2 * outside->count; v++)
         if (outside->lent[v].buffer == buffer)
@@ -65,12 +81,15 @@ static ad_status note(ad_outside *outside, ad_buffer *buffer, uint64_t writes)
     entry *const *known = tfind(&key, &outside->tree, compare);
     if (known) {
         (*known)->used = true;
+        (*known)->active |= active;
+        (*known)->when_used = atomic_load(&buffer->writes);
         return AD_OK;
     }
     forget(outside, outside->settled, false);
     entry *e = malloc(sizeof *e);
     if (e)
-        *e = (entry){ad_buffer_view(buffer), .writes = writes};
+        *e = (entry){ad_buffer_view(buffer), .writes = writes,
+                     .when_used = atomic_load(&buffer->writes), .active = active};
     /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
     if (!e || !ad_vector_reserve(&outside->entries, outside->entries.count + 1) ||
         !tsearch(e, &outside->tree, compare)) {
@@ -93,7 +112,7 @@ static ad_status see(ad_witness *witness, const ad_view *view)
                     "a step of \"%.100s\" uses view %zu of the state itself; use the views "
                     "that the step is lent, or a copy made before the loop",
                     loop->name, v);
-    return note(outside, view->buffer, atomic_load(&view->buffer->writes));
+    return note(outside, view->buffer, atomic_load(&view->buffer->writes), view->spec.adjoint);
 }
 
 ad_outside *ad_outside_observe(ad_outside *outside)
@@ -177,9 +196,29 @@ ad_status ad_outside_check(ad_outside *outside)
     return status;
 }
 
+ad_status ad_outside_check_next(ad_outside *outside, bool idle)
+{
+    for (size_t k = 0; k < outside->entries.count; k++)
+        compare_with_state(outside, outside->entries.items[k]);
+    for (size_t v = 0; v < outside->count; v++)
+        idle = idle && !outside->uses[v].written;
+    for (size_t v = 0; v < outside->count; v++) {
+        const ad_state_use *use = &outside->uses[v];
+        if (!use->written && (idle ? use->other_written : use->other_discarded))
+            return ad_fail(AD_ERROR_ARGUMENT,
+                           "no step of \"%.100s\" wrote next[%zu], but one wrote another view of "
+                           "its size; store the new state in `next`, since a swap does not reach "
+                           "it, and keep constant views out of the state",
+                           outside->name, v);
+    }
+    return AD_OK;
+}
+
 static ad_status enter(entry *e)
 {
-    if (!(e->scratch = is_written(e)) || !ad_ledger_is_open())
+    if (!(e->scratch = is_written(e)) && e->active)
+        return ad_ledger_use_all(&e->whole, AD_READS);
+    if (!e->scratch || !ad_ledger_is_open())
         return ad_ledger_use(&e->whole);
     AD_TRY(ad_ledger_begin_redo());
     AD_TRY(ad_ledger_use(&e->whole));
@@ -200,7 +239,7 @@ ad_status ad_outside_enter(ad_outside *outside)
     for (size_t k = 0; k < outside->entries.count && status == AD_OK; k++) {
         entry *e = outside->entries.items[k];
         if (enclosing)
-            status = note(enclosing, e->whole.buffer, e->writes);
+            status = note(enclosing, e->whole.buffer, e->writes, e->active);
         if (status == AD_OK)
             status = enter(e);
     }

@@ -6,12 +6,21 @@
 
 #include "ledger/ledger.h"
 
+/* What the steps have done about one view of the state. */
+typedef struct ad_state_use {
+    uint64_t writes_before; /* to its `next`, as the latest began */
+    bool written;           /* one of them wrote its `next` */
+    bool other_written;     /* one wrote an outside view of the same size and type */
+    bool other_discarded;   /* and no later operation used that */
+} ad_state_use;
+
 typedef struct ad_outside {
     ad_witness witness;
     const char *name; /* borrowed, like the next two */
     size_t count;
     const ad_view *state;         /* the user's `count` views, which steps may not use; or NULL */
     const ad_view *lent;          /* twice as many, which are not outside */
+    ad_state_use *uses;           /* `count` of them; borrowed */
     struct ad_outside *enclosing; /* of the loop whose step is running this one, or NULL */
     /* During the loop, the open recording if any of its scalars has tangents. A step cannot
      * carry those, and only a recording shows which scalars it uses, so then each is recorded. */
@@ -43,7 +52,11 @@ ad_status ad_outside_check(ad_outside *outside);
 void ad_outside_expect_writes(ad_outside *outside);
 ad_status ad_outside_check_writes(const ad_outside *outside);
 
-/* After the loop: tells the enclosing loop, if any, and the current recording, if any. */
+/* After the loop: refuses steps that computed a view of the state elsewhere, and never wrote its
+ * `next`. With `idle`, they are known to have changed nothing else either. */
+ad_status ad_outside_check_next(ad_outside *outside, bool idle);
+
+/* After that: tells the enclosing loop, if any, and the current recording, if any. */
 ad_status ad_outside_enter(ad_outside *outside);
 
 /* After that, and after the last write: keeps the values for the sweeps. */

@@ -35,9 +35,10 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
                      const ad_checkpoint_spec *spec, ad_run **result)
 {
     const size_t name_bytes = strlen(spec->name) + 1, room = n + 2;
-    ad_run *run = ad_array_new(
-        1, sizeof *run + room * (4 * sizeof(ad_real) + sizeof(double)) +
-               count * (5 * sizeof(ad_view) + 3 * sizeof(void *) + sizeof(int)) + name_bytes);
+    ad_run *run = ad_array_new(1, sizeof *run + room * (4 * sizeof(ad_real) + sizeof(double)) +
+                                      count * (5 * sizeof(ad_view) + 3 * sizeof(void *) +
+                                               sizeof(int) + sizeof(ad_state_use)) +
+                                      name_bytes);
     void *user = run && spec->user_bytes ? malloc(spec->user_bytes) : NULL;
     if (!run || (spec->user_bytes && !user)) {
         free(run);
@@ -56,6 +57,7 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
     run->adjoints = carve(&memory, 2 * count, sizeof(ad_view));
     run->handles = carve(&memory, 2 * count, sizeof(void *));
     run->final_views = carve(&memory, count, sizeof(void *));
+    run->uses = carve(&memory, count, sizeof(ad_state_use));
     run->tangents = carve(&memory, count, sizeof(int));
     run->lender = ad_tape_current();
     run->followed = run->lender || ad_record_makes_orphans();
@@ -69,17 +71,14 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
         run->views[v] = ad_view_hold(&flat);
         run->tangents[v] = views[v]->spec.tangents;
     }
-    run->store = (ad_store){n, count, run->views, .poisons = spec->assigns_next};
-    run->outside = (ad_outside){
-        .name = run->spec.name, .count = count, .state = run->views, .lent = run->lent};
+    run->store = (ad_store){.n = n, .count = count, .models = run->views};
+    run->outside = (ad_outside){.name = run->spec.name,
+                                .count = count,
+                                .state = run->views,
+                                .lent = run->lent,
+                                .uses = run->uses};
     *result = run;
     return AD_OK;
-}
-
-static bool fills_its_buffer(const ad_view *view)
-{
-    return ad_view_is_dense(view) &&
-           (size_t)ad_view_size(view) * ad_type_size(view->spec.type) == view->buffer->bytes;
 }
 
 ad_status ad_run_make_adjoints(ad_run *run)
@@ -89,7 +88,7 @@ ad_status ad_run_make_adjoints(ad_run *run)
         ad_view *adjoint = &run->adjoints[k];
         if (!view->spec.adjoint || adjoint->buffer)
             continue;
-        if (k % 2 == 0 && fills_its_buffer(view)) {
+        if (k % 2 == 0 && ad_view_fills_buffer(view)) {
             const ad_view own = ad_view_adjoint_part(view);
             *adjoint = ad_view_hold(&own);
             continue;

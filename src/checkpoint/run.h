@@ -15,9 +15,10 @@
 typedef struct ad_run {
     ad_checkpoint_spec spec; /* with the run's own name, and its own `user` if that is copied */
     size_t n, count;
-    ad_real *initial; /* the scalars before the loop */
-    ad_view *views;   /* the user's, flat; held */
-    int *tangents;    /* that each had before */
+    ad_real *initial;   /* the scalars before the loop */
+    ad_view *views;     /* the user's, flat; held */
+    int *tangents;      /* that each had before */
+    ad_state_use *uses; /* of each, by the steps of the loop itself */
     ad_store store;
     ad_outside outside;
     const ad_tape *lender; /* the recording that holds the node, or NULL */

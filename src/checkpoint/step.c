@@ -55,6 +55,7 @@ static void lend(ad_run *run, const ad_state *state, size_t first)
         if (run->tangents[v])
             unflatten(&lent->spec, run->tangents[v]);
         atomic_store(&lent->buffer->exposed, false);
+        lent->buffer->unassigned = 0;
         if ((lent->spec.adjoint = run->followed && run->views[v].spec.adjoint))
             attach(lent->buffer, ad_run_adjoint(run, v, state->position));
     }
@@ -79,6 +80,29 @@ static uint64_t count_writes(const ad_run *run)
     for (size_t v = 0; v < run->count; v++)
         writes += atomic_load(&run->lent[v].buffer->writes);
     return writes;
+}
+
+/* Integers have no NaN to show a broken promise, so they are always copied. */
+static ad_status prepare_next(const ad_run *run, size_t v)
+{
+    ad_view *next = &run->lent[run->count + v];
+    if (run->spec.assigns_next && (next->spec.type == AD_FLOAT64 || next->spec.type == AD_FLOAT32))
+        ad_ledger_expect_assignment(next->buffer);
+    else
+        AD_TRY(ad_deep_copy(next, &run->lent[v]));
+    run->uses[v].writes_before = atomic_load(&next->buffer->writes);
+    return AD_OK;
+}
+
+/* The sweep of a recorded step reads its `next`, which the step may have written unseen. */
+static ad_status finish_next(const ad_run *run, size_t v, bool recorded)
+{
+    const ad_view next = ad_view_flat_part(&run->lent[run->count + v]);
+    ad_state_use *use = &run->uses[v];
+    use->written |= atomic_load(&next.buffer->writes) != use->writes_before ||
+                    atomic_load(&next.buffer->exposed);
+    AD_TRY(ad_ledger_spoil_unassigned(next.buffer));
+    return recorded ? ad_ledger_use_all(&next, AD_READS) : AD_OK;
 }
 
 static ad_status check_lent(const ad_run *run, uint64_t writes)
@@ -120,8 +144,8 @@ static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool
         AD_TRY(ad_ledger_use(&before));
         AD_TRY(ad_ledger_use(&after));
     }
-    for (size_t v = 0; v < count && !run->spec.assigns_next; v++)
-        AD_TRY(ad_deep_copy(&run->lent[count + v], &run->lent[v]));
+    for (size_t v = 0; v < count; v++)
+        AD_TRY(prepare_next(run, v));
 
     call c = {
         run,
@@ -138,6 +162,8 @@ static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool
     }
     AD_TRY(status);
     AD_TRY(check_lent(run, writes));
+    for (size_t v = 0; v < count; v++)
+        AD_TRY(finish_next(run, v, recorded));
     run->scalars[n] =
         ad_add(from->scalars[n], recorded ? c.step.cost : ad_const(c.step.cost.value_));
     for (size_t i = 0; i <= n; i++)

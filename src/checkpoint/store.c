@@ -3,9 +3,7 @@
 #include "base/error.h"
 #include "ledger/copy.h"
 
-#include <adtape/array.h>
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
 enum {
@@ -88,15 +86,11 @@ static void state_free(const ad_store *store, ad_state *state)
     free(state);
 }
 
-static ad_status make_view(const ad_store *store, const ad_view *model, ad_view *made)
+static ad_status make_view(const ad_view *model, ad_view *made)
 {
     ad_view_spec spec = model->spec;
     spec.stable = false;
-    AD_TRY(ad_view_temporary(&spec, made));
-    if (!store->poisons)
-        return AD_OK;
-    const bool floating = spec.type == AD_FLOAT64 || spec.type == AD_FLOAT32;
-    return floating ? ad_view_fill(made, NAN) : ad_zero_values(made);
+    return ad_view_temporary(&spec, made);
 }
 
 ad_status ad_store_take(ad_store *store, ad_state **result)
@@ -111,7 +105,7 @@ ad_status ad_store_take(ad_store *store, ad_state **result)
     state->next_made = store->made;
     store->made = state;
     for (size_t v = 0; v < store->count; v++)
-        AD_TRY(make_view(store, &store->models[v], &state->views[v]));
+        AD_TRY(make_view(&store->models[v], &state->views[v]));
     return AD_OK;
 }
 

@@ -21,7 +21,6 @@ typedef struct ad_state {
 typedef struct ad_store {
     size_t n, count;
     const ad_view *models; /* borrowed */
-    bool poisons;          /* new copies are filled with NaN */
     int64_t snapshots;     /* that the stack may hold */
     int64_t spills;        /* among those */
     AD_VECTOR(ad_state *) stack;

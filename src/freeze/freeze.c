@@ -40,6 +40,11 @@ static ad_status check_replayable(const ad_tape *tape)
                     ? "set `replayable` in its spec, or write it with ad_rule"
                     : "a program holds no operation on views and no preaccumulation, so "
                       "compile scalar work alone, or record again for each point");
+    if (tape->holds_view_values)
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "the recording took numbers from a view, as by ad_load, and a program would "
+                       "keep them though the view changes; make them arguments, or copy them with "
+                       "ad_view_read if they are constants");
     return AD_OK;
 }
 

@@ -4,12 +4,20 @@
 #include "program/builder.h"
 #include "program/plans.h"
 
+#include <math.h>
 #include <string.h>
+
+typedef enum action {
+    ASSIGN,
+    ADD,
+    ZERO,
+    SPOIL
+} action;
 
 typedef struct copy_key {
     int rank;
     ad_type to, from;
-    int zeroes;
+    action action;
 } copy_key;
 
 static ad_plans plans;
@@ -20,10 +28,16 @@ static ad_status write_copy(const void *key, const void *context, ad_ir *ir, boo
     (void)context, (void)relaxed;
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
     builder.ir.rank = copy->rank;
-    const uint32_t to = ad_builder_add_port(&builder, (ad_port){.width = 1, .type = copy->to});
+    const uint32_t to = ad_builder_add_port(
+        &builder, (ad_port){.width = 1, .type = copy->to, .rewritten = copy->action == ADD});
     const uint32_t from = ad_builder_add_port(&builder, (ad_port){.width = 1, .type = copy->from});
-    const ad_ref value =
-        copy->zeroes ? 0 : ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = from});
+    ad_ref value = copy->action == ZERO ? 0
+                   : copy->action == SPOIL
+                       ? ad_emit_constant(&builder, NAN)
+                       : ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = from});
+    if (copy->action == ADD)
+        value = ad_emit_op(&builder, AD_OP_ADD,
+                           ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = to}), value, 0);
     ad_emit(&builder, (ad_instr){.kind = AD_STORE, .args = {value}, .port = to});
     return ad_builder_finish(&builder, ir);
 }
@@ -52,13 +66,12 @@ static int plan_loops(const ad_view_spec *to, const ad_view_spec *from, int64_t 
     }
 }
 
-/* A view is zeroed by naming it as its own source. */
-static ad_status rearrange(const ad_view *destination, const ad_view *source)
+static ad_status rearrange(const ad_view *destination, const ad_view *source, action what)
 {
     ad_place places[] = {{.data = ad_view_address(destination)}, {.data = ad_view_address(source)}};
     ad_launch launch = {.extents = {1}, .places = places};
     copy_key key = {plan_loops(&destination->spec, &source->spec, launch.extents, places),
-                    destination->spec.type, source->spec.type, destination == source};
+                    destination->spec.type, source->spec.type, what};
     /* A double holds every 32-bit integer, and a move keeps all of its 64 bits. */
     if (key.to == AD_INT64)
         key.to = key.from = AD_FLOAT64;
@@ -79,7 +92,7 @@ static bool have_same_bytes(const ad_view *a, const ad_view *b)
 static ad_status move(const ad_view *destination, const ad_view *source)
 {
     if (!have_same_bytes(destination, source))
-        return rearrange(destination, source);
+        return rearrange(destination, source, ASSIGN);
     const ad_space to = destination->spec.space, from = source->spec.space;
     const ad_memory *memory = ad_memory_of(to == AD_HOST ? from : to);
     return (to == from      ? memory->copy
@@ -130,6 +143,16 @@ ad_status ad_copy_values(const ad_view *destination, const ad_view *source)
     return crosses ? ad_memory_of(destination->spec.space)->fence() : AD_OK;
 }
 
+ad_status ad_add_values(const ad_view *destination, const ad_view *source)
+{
+    return ad_view_size(source) ? rearrange(destination, source, ADD) : AD_OK;
+}
+
+ad_status ad_spoil_values(const ad_view *view)
+{
+    return ad_view_size(view) ? rearrange(view, view, SPOIL) : AD_OK;
+}
+
 ad_status ad_zero_values(const ad_view *view)
 {
     const size_t bytes = (size_t)ad_view_size(view) * ad_type_size(view->spec.type);
@@ -137,5 +160,5 @@ ad_status ad_zero_values(const ad_view *view)
         return AD_OK;
     return ad_view_is_dense(view)
                ? ad_memory_of(view->spec.space)->zero(ad_view_address(view), bytes)
-               : rearrange(view, view);
+               : rearrange(view, view, ZERO);
 }

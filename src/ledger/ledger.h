@@ -1,8 +1,8 @@
 /* What a recording knows of views, and what every operation on them must tell it.
  *
  * An operation that is one node goes through these steps:
- *   1. ad_ledger_use for each view, and ad_watch_new for the values that its
- *      pullback will need as they are now;
+ *   1. ad_ledger_use for each view, ad_ledger_access for what it reads and then for what it
+ *      writes, and ad_watch_new for the values that its pullback will need as they are now;
  *   2. its work, with the recording paused, through the public operations on views
  *      or, after ad_view_will_write, on raw memory;
  *   3. ad_ledger_wrote for each view that it wrote, and ad_watch_new for results
@@ -17,19 +17,47 @@
 #include "ledger/watch.h"
 #include "tape/record.h"
 
+#include <adtape/kernel.h>
+
 /* Whether operations on views are being recorded on this thread. */
 bool ad_ledger_is_open(void);
 
 /* Refuses a view with tangents, for an operation that cannot carry them. */
 ad_status ad_refuse_view_tangents(const ad_view *view, const char *what);
 
-/* Does that, without a name. In a recording, it also refuses a view that the recording cannot
- * follow, and any use inside a loop's body or a preaccumulation. */
+/* Registers the view with the current recording, if there is one. It refuses a view with
+ * tangents, one that the recording cannot follow, and any use inside a loop's body or a
+ * preaccumulation. */
 ad_status ad_ledger_use(const ad_view *view);
+
+/* Says what an operation is about to do with a part of a view that it has registered: AD_READS,
+ * AD_OVERWRITES or AD_UPDATES. It may scan the part, on `threads` threads, or 0 for the default. */
+ad_status ad_ledger_access(const ad_view *part, int access, int threads);
+
+/* Both of those, for all of a view. */
+ad_status ad_ledger_use_all(const ad_view *view, int access);
+
+/* If not, ad_ledger_access may be left out, and ad_ledger_wrote may be given the whole view. */
+bool ad_ledger_needs_parts(const ad_view *view);
+
+/* Declares that a floating buffer holds leftovers. It is filled with NaN before its first access,
+ * unless that assigns all of it, and otherwise by the second call, which ends the wait. */
+void ad_ledger_expect_assignment(ad_buffer *buffer);
+ad_status ad_ledger_spoil_unassigned(ad_buffer *buffer);
+
+/* Notes that scalars were computed from views. Those that are constants would be frozen into a
+ * program, though the views can change. */
+void ad_ledger_took_numbers(void);
+
+/* Notes that an operation on the view has failed. On a worker thread, no tape keeps that. */
+void ad_ledger_missed_write(const ad_view *view);
 
 /* Whether the user's own recording is open, and has yet to use the view's memory. A write can then
  * count as made before it began. */
 bool ad_ledger_is_untouched(const ad_view *view);
+
+/* Comes with such a write, after which the memory owes nothing to earlier views of it. */
+void ad_ledger_refill(const ad_view *view);
 
 /* Is shown every view that is given to ad_ledger_use, recorded or not, and may refuse it. */
 typedef struct ad_witness {
@@ -39,7 +67,7 @@ typedef struct ad_witness {
 /* Makes it this thread's witness, and returns the previous one. Either may be NULL. */
 ad_witness *ad_ledger_set_witness(ad_witness *witness);
 
-/* Accounts for the writes to a view since ad_ledger_use. */
+/* Accounts for the writes since ad_ledger_use, which went to this part of a view. */
 void ad_ledger_wrote(const ad_view *view);
 
 /* Between these, the current recording does again what was just done unrecorded. So it may

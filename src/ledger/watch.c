@@ -1,4 +1,3 @@
-/* Watches, and the two calls on views that end what we can know of their memory. */
 #include "ledger/watch.h"
 
 #include "base/error.h"
@@ -174,9 +173,7 @@ ad_status ad_view_will_replace(const ad_view *view)
     ad_status status = AD_OK;
     pthread_mutex_lock(&buffer->lock);
     if (buffer->watches && !atomic_load(&buffer->exposed) && !buffer->adoption &&
-        ad_view_is_dense(view) &&
-        (size_t)ad_view_size(view) * ad_type_size(view->spec.type) == buffer->bytes &&
-        (status = ad_view_temporary_twin(&whole, &old)) == AD_OK) {
+        ad_view_fills_buffer(view) && (status = ad_view_temporary_twin(&whole, &old)) == AD_OK) {
         char *const fresh = old.buffer->data;
         old.buffer->data = buffer->data;
         old.buffer->transient = buffer->transient;
@@ -192,30 +189,8 @@ ad_status ad_view_will_replace(const ad_view *view)
     return ad_view_will_write(view);
 }
 
-static void save_all(ad_buffer *buffer)
+void ad_buffer_save_watched(ad_buffer *buffer)
 {
     const ad_view whole = ad_buffer_view(buffer);
     save_overlapping(buffer, &whole, true);
-}
-
-void *ad_view_data(ad_view *view)
-{
-    if (!view) {
-        (void)ad_fail_null("view");
-        return NULL;
-    }
-    if (!atomic_exchange(&view->buffer->exposed, true) && !view->buffer->whole.stable)
-        save_all(view->buffer);
-    return ad_view_address(view);
-}
-
-void ad_view_free(ad_view *view)
-{
-    if (!view)
-        return;
-    /* The user's memory need not outlive the last view of it. */
-    if (atomic_fetch_sub(&view->buffer->handles, 1) == 1 && !view->buffer->owned)
-        save_all(view->buffer);
-    ad_view_drop(view);
-    free(view);
 }

@@ -22,4 +22,7 @@ ad_status ad_view_will_write(const ad_view *view);
  * watched may then keep the old memory, and the view's address may change. */
 ad_status ad_view_will_replace(const ad_view *view);
 
+/* Saves all that is watched in the buffer. If memory is short, the sweeps that need it fail. */
+void ad_buffer_save_watched(ad_buffer *buffer);
+
 #endif

@@ -54,6 +54,7 @@ static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
     else if (determinant.sign < 0)
         return ad_fail(AD_ERROR_NUMERIC, "ad_logdet: the determinant is negative; ask for its sign "
                                          "to get the logarithm of its magnitude");
+    ad_ledger_took_numbers();
     *result = ad_record_unrecorded(determinant.logarithm, a->spec.adjoint);
     if (!ad_is_followed(a))
         return AD_OK;

@@ -49,10 +49,14 @@ ad_status ad_matrix_node_open(ad_matrix_node *node, const ad_view *result, const
     AD_TRY(enter(node, a, 2, &node->a));
     if (b)
         AD_TRY(enter(node, b, rank, &node->b));
+    AD_TRY(ad_ledger_access(a, AD_READS, 0));
+    if (b)
+        AD_TRY(ad_ledger_access(b, AD_READS, 0));
     if (!result)
         return AD_OK;
     AD_TRY(enter(node, result, rank, &node->result));
     AD_TRY(ad_check_result(node->rule->name, result));
+    AD_TRY(ad_ledger_access(result, node->adds ? AD_UPDATES : AD_OVERWRITES, 0));
     const bool active = node->a.spec.adjoint || node->b.spec.adjoint;
     return active ? ad_ledger_check_active(result, node->rule->name) : AD_OK;
 }

@@ -150,7 +150,7 @@ static ad_status check_arguments(const ad_view *x, const ad_operator_spec *spec,
     AD_TRY(ad_check_alike(caller, x, b, AD_NO_AXIS));
     AD_TRY(ad_callback_check(caller, x, spec->name, spec->tolerance));
     AD_TRY(ad_refuse_view_tangents(b, caller));
-    AD_TRY(ad_ledger_use(b));
+    AD_TRY(ad_ledger_use_all(b, AD_READS));
     return b->spec.adjoint ? ad_ledger_check_active(x, caller) : AD_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "ledger/copy.h"
 #include "ledger/ledger.h"
 #include "loop/closure.h"
+#include "loop/footprint.h"
 #include "loop/node.h"
 #include "loop/tangents.h"
 #include "tangent/table.h"
@@ -142,9 +143,9 @@ static ad_status compute(const ad_known_loop *known, const ad_trace *trace, cons
     double totals[AD_MAX_TERMS];
     AD_TRY(ad_recipe_run(&known->recipe, views, trace->numbers.items, loop->threads, totals,
                          trace->terms));
-    for (size_t v = 0; v < known->view_count; v++)
-        if (known->uses[v].written)
-            ad_ledger_wrote(&views[v]);
+    ad_footprint_wrote(known, views);
+    if (trace->terms && known->view_count)
+        ad_ledger_took_numbers();
     for (size_t k = 0; k < trace->terms; k++)
         results[k] = ad_record_unrecorded(totals[k], uses_active_values(trace));
     return AD_OK;
@@ -153,6 +154,7 @@ static ad_status compute(const ad_known_loop *known, const ad_trace *trace, cons
 static ad_status run_and_record(ad_known_loop *known, const ad_trace *trace, const ad_loop *loop,
                                 ad_real *results)
 {
+    AD_TRY(ad_footprint_access(known, trace->views.items, loop->threads));
     ad_loop_node *node;
     ad_status status = ad_loop_node_new(known, trace, loop->threads, &node);
     if (status == AD_OK)
@@ -168,6 +170,16 @@ static void free_request(request *r)
     ad_trace_free(&r->trace);
 }
 
+/* A body fails on a worker thread if it uses the recording thread's active values. */
+static ad_status trace_body(const ad_loop *loop, ad_trace *trace)
+{
+    const ad_status status =
+        ad_trace_body(loop->rank, loop->body, loop->user, loop->reductions, loop->count, trace);
+    for (size_t v = 0; status == AD_ERROR_STALE && v < trace->views.count; v++)
+        ad_ledger_missed_write(&trace->views.items[v]);
+    return status;
+}
+
 ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
 {
     __attribute__((cleanup(free_request)))
@@ -177,8 +189,7 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
         r.box.along[d] = d < loop->rank ? loop->box[d] : (ad_range){0, 1};
     if (r.recorded)
         AD_TRY(ad_record_check());
-    AD_TRY(
-        ad_trace_body(loop->rank, loop->body, loop->user, loop->reductions, loop->count, &r.trace));
+    AD_TRY(trace_body(loop, &r.trace));
     if (trace->has_derivatives)
         AD_TRY(ad_tangents_begin());
     for (size_t v = 0; v < trace->views.count; v++)

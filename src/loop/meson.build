@@ -11,6 +11,7 @@ sources += files(
   'element.c',
   'elements.c',
   'fold.c',
+  'footprint.c',
   'fuse.c',
   'launch.c',
   'loop.c',

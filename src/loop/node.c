@@ -2,6 +2,7 @@
 
 #include "ledger/ledger.h"
 #include "loop/backlog.h"
+#include "loop/footprint.h"
 #include "tape/reader.h"
 
 #include <string.h>
@@ -18,13 +19,9 @@ struct ad_loop_node {
 
 static void keep_part(ad_view_use *use, const ad_access *access, const ad_view_spec *spec)
 {
-    ad_box part;
     if (!ad_box_size(&access->domain))
         return;
-    for (int v = 0; v < AD_MAX_RANK; v++)
-        part.along[v] = v >= spec->rank     ? (ad_range){0, 1}
-                        : access->scattered ? (ad_range){0, spec->extents[v]}
-                                            : ad_affine_range(&access->index[v], &access->domain);
+    const ad_box part = ad_footprint_box(access, spec);
     use->part = ad_box_hull(&use->part, &part);
     use->kept = ad_box_size(&use->part) > 0;
 }
@@ -69,12 +66,7 @@ void ad_loop_node_free(void *data)
 
 static ad_status watch_part(const ad_view *view, const ad_box *part, ad_watch **watch)
 {
-    ad_view window = *view;
-    window.spec.layout = AD_LAYOUT_STRIDED;
-    for (int v = 0; v < view->spec.rank; v++) {
-        window.offset += part->along[v].begin * view->spec.strides[v];
-        window.spec.extents[v] = part->along[v].end - part->along[v].begin;
-    }
+    const ad_view window = ad_footprint_window(view, part);
     return ad_watch_new(&window, false, watch);
 }
 

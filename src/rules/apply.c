@@ -120,7 +120,7 @@ ad_status ad_apply(ad_function *function, ad_linearise linearise, const ad_real 
     bool active = !function->spec.replayable && ad_tape_current();
     for (size_t i = 0; i < function->inputs; i++) {
         applied->x[i] = x[i].value_;
-        active |= x[i].id_ != 0;
+        active |= ad_record_is_active(x[i]);
     }
     const ad_status status = run(applied, linearise, active);
     if (status == AD_OK && active && !ad_record_makes_constants())

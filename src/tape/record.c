@@ -1,5 +1,7 @@
 #include "tape/record.h"
 
+#include "tape/workers.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -40,7 +42,18 @@ ad_real ad_record_orphan(double value)
 
 ad_real ad_record_unrecorded(double value, bool active)
 {
-    return active && ad_record_makes_orphans() ? ad_record_orphan(value) : ad_const(value);
+    if (active && ad_record_makes_orphans())
+        return ad_record_orphan(value);
+    const uint32_t tag = ad_worker_tag();
+    return ad_make_real_(value, tag ? AD_FIRST_WORKER_ID + tag : 0);
+}
+
+bool ad_record_is_active(ad_real x)
+{
+    if (!ad_is_worker_id(x.id_) || ad_tape_current())
+        return x.id_ != 0;
+    ad_worker_inherit((uint32_t)(x.id_ - AD_FIRST_WORKER_ID));
+    return false;
 }
 
 ad_status ad_record_check(void)
@@ -89,6 +102,30 @@ bool ad_record_can_capture(uint64_t id)
     return false;
 }
 
+/* Whether the current recording may take a worker's result for a constant. A loop's body passes
+ * the tag on to the loop's results. */
+static bool accepts_worker_id(uint64_t id)
+{
+    const uint32_t tag = (uint32_t)(id - AD_FIRST_WORKER_ID);
+    ad_worker_inherit(tag);
+    return ad_tape_keep(ad_worker_refuse(tag, "an operand")) == AD_OK;
+}
+
+/* With no recording, what is computed from constants and workers' results alone carries the newest
+ * of their tags. Returns that id, or 0 if the operands are others. */
+static uint64_t pass_tag_on(const ad_operands *groups, size_t group_count)
+{
+    uint64_t newest = 0;
+    for (size_t g = 0; g < group_count; g++)
+        for (size_t i = 0; i < groups[g].count; i++) {
+            const uint64_t id = groups[g].values[i].id_;
+            if (id && !ad_is_worker_id(id))
+                return 0;
+            newest = AD_MAX(newest, id);
+        }
+    return newest;
+}
+
 /* The id, in the current recording, of a value that is not of it. Each use of an
  * outer value is captured anew; whoever opened the recording merges them. */
 static uint64_t capture(ad_real x)
@@ -97,6 +134,8 @@ static uint64_t capture(ad_real x)
         return 0;
     if (ad_record_check() != AD_OK)
         return AD_FAILED_ID;
+    if (ad_is_worker_id(x.id_)) /* a node of constants stands for it */
+        return accepts_worker_id(x.id_) ? append(AD_OP_MUL, 0, x.value_, 0, 1) : AD_FAILED_ID;
     if (ad_record_can_capture(x.id_)) {
         double bits;
         memcpy(&bits, &x.id_, sizeof bits);
@@ -119,6 +158,14 @@ __attribute__((noinline)) static uint64_t append_captured(int op, uint64_t a, do
                                                           double a_slope, uint64_t b,
                                                           double b_value, double b_slope)
 {
+    if (ad_is_worker_id(a) || ad_is_worker_id(b)) {
+        const ad_real both[] = {ad_make_real_(a_value, a), ad_make_real_(b_value, b)};
+        const uint64_t id = pass_tag_on(&(ad_operands){both, 2}, 1);
+        if (id && !ad_tape_current())
+            return id;
+        if (id)
+            return (!a || accepts_worker_id(a)) && (!b || accepts_worker_id(b)) ? 0 : AD_FAILED_ID;
+    }
     if (is_foreign(a))
         a = capture(ad_make_real_(a_value, a));
     if (is_foreign(b))
@@ -142,6 +189,10 @@ ad_real ad_record_leaf(int code, double value)
 ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t group_count,
                        const double *slopes)
 {
+    const uint64_t tagged =
+        ad_cursor_v1_.first == AD_IDLE_ID ? pass_tag_on(groups, group_count) : 0;
+    if (tagged)
+        return ad_make_real_(value, tagged);
     /* Captures come first, since nothing may lie between a node's records. */
     uint64_t captured = ad_cursor_v1_.next;
     const uint64_t first = ad_cursor_v1_.first, known = captured - first;

@@ -25,8 +25,13 @@ bool ad_record_set_orphans(bool on);
 bool ad_record_makes_orphans(void);
 ad_real ad_record_orphan(double value);
 
-/* A result for which there is no node. `active` says whether a recording would have one. */
+/* A result for which there is no node. `active` says whether a recording would have one. On a
+ * worker thread it carries the thread's tag; see workers.h. */
 ad_real ad_record_unrecorded(double value, bool active);
+
+/* Whether an operand needs a recording. With none current, a worker's result does not, and passes
+ * its tag to this thread. */
+bool ad_record_is_active(ad_real x);
 
 /* Keeps the failure and returns a value that no recording accepts. */
 ad_real ad_record_failure(ad_status status, double value);

@@ -69,7 +69,7 @@ static ad_status sweep(ad_tape *tape, const ad_real *y, const double *seeds, siz
     }
     tape->sweeping = true;
     ad_tape_guest *guest = tape->guest;
-    ad_status status = guest ? guest->before(guest) : AD_OK;
+    ad_status status = guest ? guest->before(guest, end) : AD_OK;
     if (status == AD_OK) {
         /* A pullback reads the adjoints of nodes that come after it, and so does the search for
          * the effect of an infinite slope. */

@@ -1,6 +1,8 @@
 /* A tape's life, and each thread's stack of recordings. */
 #include "tape/tape.h"
 
+#include "tape/workers.h"
+
 #include <string.h>
 
 __thread ad_cursor_ ad_cursor_v1_ __attribute__((tls_model("initial-exec"))) = {
@@ -115,18 +117,17 @@ static void drop_follower(ad_tape *tape)
     tape->follower = NULL;
 }
 
-static void forget(ad_tape *tape)
+static void forget(ad_tape *tape, bool for_good)
 {
     ad_tape_notify(tape, AD_TAPE_FORGETS_, AD_OK);
     tape->partner.notify = NULL;
-    tape->swept_whole = false;
+    tape->swept_whole = tape->holds_view_values = false;
     while (tape->calls.count) {
         const ad_call *call = &tape->calls.items[--tape->calls.count];
         call->release(call->data);
     }
     if (tape->guest)
-        tape->guest->release(tape->guest);
-    tape->guest = NULL;
+        tape->guest = tape->guest->forget(tape->guest, for_good);
     drop_follower(tape);
     if (tape->labels.list.count)
         ad_labels_clear(&tape->labels);
@@ -149,7 +150,8 @@ void ad_tape_free(ad_tape *tape)
     }
     while (tape) {
         ad_tape *inner = tape->inner;
-        forget(tape);
+        ad_workers_dismiss(tape);
+        forget(tape, true);
         if (tape->trim_pool)
             tape->trim_pool();
         ad_labels_clear(&tape->labels);
@@ -181,7 +183,9 @@ ad_status ad_tape_begin(ad_tape *tape)
         }
         nobody = NULL;
     }
-    forget(tape);
+    forget(tape, false);
+    if (!tape->captures)
+        ad_workers_admit(tape);
     uint64_t first = tape->cursor.next;
     if (tape->ids_end - first <= AD_MAX_NODES) {
         first = atomic_fetch_add(&leased, LEASE);
@@ -231,6 +235,8 @@ ad_status ad_tape_end(ad_tape *tape)
     if (tape->partner.notify &&
         (tape->status = ad_tape_notify(tape, AD_RECORDING_ENDS_, first_error(tape))) != AD_OK)
         memcpy(tape->message, ad_last_error(), AD_MESSAGE_SIZE);
+    if (tape->guest)
+        tape->guest->end(tape->guest);
     unbind(tape);
     drop_follower(tape);
     return first_error(tape);
@@ -326,6 +332,11 @@ ad_status ad_tape_locate(const ad_tape *tape, ad_real x, const char *what, size_
                        index);
     if (ad_is_orphan(x.id_))
         return ad_fail_orphan();
+    if (ad_is_worker_id(x.id_))
+        return ad_fail(AD_ERROR_STALE,
+                       "%s[%zu] was computed on a thread that was not recording; compute it on the "
+                       "thread that began the tape",
+                       what, index);
     if (!ad_tape_owns(tape, x.id_))
         return ad_fail(
             AD_ERROR_STALE, "%s[%zu] is stale: %s; use values of this tape's current recording",

@@ -16,6 +16,7 @@
 #include <adtape/detail/partner.h>
 #include <adtape/detail/record.h>
 #include <adtape/tape.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -104,10 +105,13 @@ typedef struct ad_label_span {
 
 /* State that a recording has beyond its nodes, and that takes part in its sweeps. */
 typedef struct ad_tape_guest {
-    /* `after` is called only if `before` succeeded, and returns the sweep's status. */
-    ad_status (*before)(struct ad_tape_guest *guest);
+    /* The sweep visits the nodes before `end`. `after` is called only if `before` succeeded, and
+     * returns the sweep's status. */
+    ad_status (*before)(struct ad_tape_guest *guest, uint64_t end);
     ad_status (*after)(struct ad_tape_guest *guest, ad_status status);
-    void (*release)(struct ad_tape_guest *guest);
+    void (*end)(struct ad_tape_guest *guest); /* of the recording */
+    /* Returns the guest that stays for the next recording, which is NULL if `for_good`. */
+    struct ad_tape_guest *(*forget)(struct ad_tape_guest *guest, bool for_good);
 } ad_tape_guest;
 
 /* What keeps the tangents of a recording's scalars. */
@@ -122,12 +126,13 @@ struct ad_tape {
     uint64_t ids_end;            /* the ids up to here are this tape's to give out */
     _Atomic(const void *) owner; /* the thread that is recording or sweeping, or NULL */
     bool begun, recording, sweeping;
-    bool captures;         /* the library opened it, and it may use the outer recording's values */
-    bool swept_while_open; /* derivatives may have flowed back in as constants */
-    bool symbolic;         /* it traces a loop's body, so its values mean nothing */
-    bool swept_whole;      /* it has nodes that must run even where no seed reaches them */
-    ad_partner_ partner;   /* all zeros if it has none */
-    ad_tape_guest *guest;  /* owned, or NULL */
+    bool captures;          /* the library opened it, and it may use the outer recording's values */
+    bool swept_while_open;  /* derivatives may have flowed back in as constants */
+    bool symbolic;          /* it traces a loop's body, so its values mean nothing */
+    bool swept_whole;       /* it has nodes that must run even where no seed reaches them */
+    bool holds_view_values; /* some of its constants were computed from views */
+    ad_partner_ partner;    /* all zeros if it has none */
+    ad_tape_guest *guest;   /* owned, or NULL */
     ad_tape_follower *follower; /* owned, or NULL */
     ad_tape *outer;             /* the recording that this one suspended */
     ad_tape *inner;             /* kept for the recordings that the library opens inside this one */
@@ -141,6 +146,12 @@ struct ad_tape {
      * instead of the outer recording's: that tape, and the node. */
     const ad_tape *lender;
     uint64_t lender_node;
+
+    /* See workers.h. Other threads read these while the tape is on its list. */
+    bool listed;
+    ad_tape *next_listed, **listed_link;
+    _Atomic pthread_t thread; /* that last began it */
+    _Atomic uint32_t tag;     /* of the recording, or 0 */
 
     AD_VECTOR(ad_tape_block) blocks;
     size_t blocks_used;

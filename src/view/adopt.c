@@ -85,7 +85,7 @@ ad_status ad_view_find(const ad_view_spec *spec, const void *data, ad_view **vie
     if (!spec || !view)
         return ad_fail_null(spec ? "view" : "spec");
     ad_view_spec complete = *spec;
-    AD_TRY(ad_spec_complete(&complete));
+    AD_TRY(ad_spec_accept(&complete, true));
     pthread_mutex_lock(&lock);
     AD_SCOPED_VIEW found = look_up(&complete, data);
     pthread_mutex_unlock(&lock);

@@ -144,8 +144,18 @@ static bool has_layout(const ad_view_spec *spec, ad_layout layout)
     return is_packed_in(spec, order);
 }
 
+/* A hash of the strides, by the 64-bit prime of FNV. It is never 0. */
+static uint64_t hash_strides(const ad_view_spec *spec)
+{
+    uint64_t hash = 0;
+    for (int d = 0; d < AD_MAX_RANK; d++)
+        hash = (hash ^ (uint64_t)spec->strides[d]) * UINT64_C(0x100000001b3);
+    return hash << 1 | 1;
+}
+
 void ad_spec_name_layout(ad_view_spec *spec)
 {
+    spec->described_ = hash_strides(spec);
     const bool left = has_layout(spec, AD_LAYOUT_LEFT);
     if (left && spec->layout == AD_LAYOUT_LEFT)
         return;
@@ -214,6 +224,35 @@ ad_status ad_spec_complete(ad_view_spec *spec)
         ad_spec_pack(spec);
     }
     return AD_OK;
+}
+
+ad_status ad_spec_accept(ad_view_spec *spec, bool exists)
+{
+    ad_view_spec given = *spec;
+    AD_TRY(ad_spec_complete(spec));
+    if (given.layout == AD_LAYOUT_STRIDED || given.described_ == hash_strides(&given))
+        return AD_OK;
+    bool differs = false, lacks = given.tangents && !given.tangent_stride;
+    bool contradicts = false;
+    for (int d = 0; d < given.rank; d++) {
+        const bool matters = given.extents[d] > 1;
+        differs |= matters && given.strides[d] && given.strides[d] != spec->strides[d];
+        lacks |= matters && !given.strides[d];
+        contradicts |=
+            given.layout == AD_LAYOUT_LEFT && d && given.strides[d] < given.strides[d - 1];
+    }
+    differs |= given.tangents && given.tangent_stride && !given.described_ &&
+               given.tangent_stride != spec->tangent_stride;
+    if (!differs || (contradicts && !exists))
+        return AD_OK;
+    /* In a description that was edited, the others may be left over. */
+    if (lacks || contradicts || given.described_)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "the view has some strides that are not those of its layout; set "
+                       "AD_LAYOUT_STRIDED and give them all, or make them all 0");
+    given.layout = AD_LAYOUT_STRIDED;
+    *spec = given;
+    return ad_spec_complete(spec);
 }
 
 size_t ad_spec_span_bytes(const ad_view_spec *spec)

@@ -12,7 +12,12 @@
 
 ad_status ad_space_validate(ad_space space);
 
+/* Only AD_LAYOUT_STRIDED keeps the spec's strides. */
 ad_status ad_spec_complete(ad_view_spec *spec);
+
+/* Completes a user's spec, which keeps its strides if the user has set them. Where they contradict
+ * AD_LAYOUT_LEFT, memory that `exists` is refused, and new memory follows the layout. */
+ad_status ad_spec_accept(ad_view_spec *spec, bool exists);
 
 /* Brings the layout in line with the strides, keeping it if it still holds. */
 void ad_spec_name_layout(ad_view_spec *spec);

@@ -25,6 +25,7 @@ static ad_status buffer_new(const ad_view_spec *spec, void *data, bool transient
         return ad_fail_memory();
     atomic_init(&buffer->references, 1);
     atomic_init(&buffer->exposed, data != NULL);
+    atomic_init(&buffer->thread, pthread_self());
     buffer->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     buffer->whole = ad_view_flat_part(&(ad_view){.spec = *spec}).spec;
     buffer->space = spec->space;
@@ -82,7 +83,7 @@ ad_status ad_view_new(const ad_view_spec *spec, ad_view **view)
     if (!spec || !view)
         return ad_fail_null(spec ? "view" : "spec");
     ad_view shape = {.spec = *spec};
-    AD_TRY(ad_spec_complete(&shape.spec));
+    AD_TRY(ad_spec_accept(&shape.spec, false));
     if (ad_view_overlaps_itself(&shape))
         return ad_fail(AD_ERROR_ARGUMENT,
                        "the strides make elements of the new view overlap; give each element its "
@@ -120,7 +121,7 @@ ad_status ad_view_wrap(const ad_view_spec *spec, void *data, void *adjoint, ad_v
         return ad_fail_null(spec ? "view" : "spec");
     ad_view_spec complete = *spec;
     complete.adjoint = spec->adjoint || adjoint;
-    AD_TRY(ad_spec_complete(&complete));
+    AD_TRY(ad_spec_accept(&complete, true));
     if (!data && ad_spec_span_bytes(&complete) > 0)
         return ad_fail_null("data");
     data = data ? data : &nothing;

@@ -19,18 +19,33 @@ typedef struct ad_buffer {
     ad_view_spec whole;        /* the view that made it, flat; any gaps in that are the user's */
     _Atomic size_t handles;    /* the references that the user holds */
     _Atomic bool exposed;      /* the user has its address */
+    _Atomic bool exposing;     /* and recordings are still being prepared for that */
     _Atomic uint64_t writes;   /* by the library */
+
+    /* 1 more than `writes`, until the first write, if the memory holds leftovers that must not be
+     * taken for values; see ad_ledger_expect_assignment. */
+    uint64_t unassigned;
+
+    /* See tape/workers.h. */
+    _Atomic pthread_t thread;    /* that made the buffer, or last began to record with it */
+    _Atomic uint32_t worker_tag; /* that its values carry, or 0 */
 
     /* Of adopted memory, which counts as owned but may never be exchanged for other memory. */
     struct ad_adoption *adoption;
 
-    pthread_mutex_t lock; /* of the watches */
+    pthread_mutex_t lock;        /* of the watches and the accounts */
+    struct ad_account *accounts; /* in open recordings */
     struct ad_watch *watches;
     const char *watched_begin, *watched_end; /* around all of them */
 
     /* Of a stable buffer, which is on a list of the process while it has watches. */
     size_t watch_count;
     struct ad_buffer *next_stable, **stable_link;
+
+    /* Of values whose adjoint a sweep has written; see ledger/expiry.h. */
+    _Atomic(struct ad_swept_set *) swept_set;
+    struct ad_buffer *next_swept, **swept_link;
+    uint64_t swept_writes; /* the adjoint's, after that sweep */
 
     /* Of an adjoint. */
     _Atomic bool swept; /* a sweep is using it */
@@ -95,6 +110,13 @@ int64_t ad_view_size(const ad_view *view);
 
 /* Whether the elements fill a range of memory, each once, in any order of dimensions. */
 bool ad_view_is_dense(const ad_view *view);
+
+/* Whether they so fill all of the buffer. */
+static inline bool ad_view_fills_buffer(const ad_view *view)
+{
+    return (size_t)ad_view_size(view) * ad_type_size(view->spec.type) == view->buffer->bytes &&
+           ad_view_is_dense(view);
+}
 
 /* Both go by address, so they see through separate wraps of one array. They are
  * exact, but for rare strides where a bounded search gives up and answers true. */

@@ -230,3 +230,65 @@ TEST(checkpoint_refusals, what_cannot_hold_the_node_says_so)
     OK(ad_preaccumulate_begin("stretch"));
     FAILS(ad_checkpoint_loop(&spec, &x, 1, NULL, 0, NULL), AD_ERROR_STATE, "preaccumulation");
 }
+
+typedef struct misplaced {
+    ad_view *elsewhere; /* or NULL, for a view of the step's own */
+    bool read, delivered;
+} misplaced;
+
+static int decay_elsewhere(ad_checkpoint_step *step, void *user)
+{
+    const misplaced *m = user;
+    ad_view *own = NULL;
+    if (!m->elsewhere)
+        OK(ad_view_mirror(step->views[0], ad_view_describe(step->views[0])->space, &own));
+    ad_view *out = own ? own : m->elsewhere;
+    OK(ad_deep_copy(out, step->views[0]));
+    OK(ad_store_add(out, 0, -1));
+    if (m->read)
+        OK(ad_view_sum(out, &step->cost));
+    if (m->delivered && step->index == 1)
+        OK(ad_deep_copy(step->next[0], out));
+    ad_view_free(own);
+    return 0;
+}
+
+EXECUTOR_TEST(checkpoint_refusals, steps_that_compute_the_state_but_never_store_it_are_refused)
+{
+    for (int k = 0; k < 8; k++) {
+        ad_view *x = VIEW(DOUBLES(1, 3), AD_SHAPE(2), .space = space, .adjoint = true);
+        misplaced m = {k & 1 ? VIEW(NULL, AD_SHAPE(2), .space = space, .adjoint = true) : NULL,
+                       .read = k & 2, .delivered = k & 4};
+        const ad_checkpoint_spec spec = {"decay", decay_elsewhere, &m, .steps = 3,
+                                         .budget.snapshots = 2};
+        ad_tape *tape = begun_tape();
+        ad_checkpoint_loop(&spec, NULL, 0, &x, 1, NULL);
+        if (m.delivered)
+            OK(ad_tape_end(tape));
+        else
+            FAILS(ad_tape_end(tape), AD_ERROR_ARGUMENT, "wrote next[0]");
+        ALL_SAME(values_of(x), m.delivered ? 0 : 1, 3);
+    }
+}
+
+/* Only step `*lapse` leaves an element unassigned. */
+static int assign_with_a_lapse(ad_checkpoint_step *step, void *lapse)
+{
+    return step->index == *(int *)lapse ? ad_store(step->next[0], 0, 1)
+                                        : ad_view_fill(step->next[0], 2);
+}
+
+EXECUTOR_TEST(checkpoint_refusals, an_unassigned_element_is_nan_and_not_an_earlier_steps_value)
+{
+    for (int lapse = 0; lapse < 4; lapse++) {
+        ad_view *x = VIEW(DOUBLES(1, 3), AD_SHAPE(2), .space = space);
+        const ad_checkpoint_spec spec = {"lapse",
+                                         assign_with_a_lapse,
+                                         &lapse,
+                                         .steps = lapse + 1,
+                                         .budget.snapshots = 2,
+                                         .assigns_next = true};
+        OK(ad_checkpoint_loop(&spec, NULL, 0, &x, 1, NULL));
+        ALL_SAME(values_of(x), 1, NAN);
+    }
+}

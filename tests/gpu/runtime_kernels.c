@@ -1,6 +1,7 @@
 /* Loading and launching kernels. */
 #include "gpu/runtime/module.h"
 #include "runtime_support.h"
+#include "view/fingerprint.h"
 #include "view/memory.h"
 
 #include <pthread.h>
@@ -278,4 +279,10 @@ TEST(gpu_kernels, the_space_of_a_card_that_cannot_be_compiled_for_is_unavailable
     require_gpu();
     current_context()->device.architecture = 61;
     FAILS(ad_space_check(AD_CUDA), AD_ERROR_UNAVAILABLE, "compute capability 6.1");
+}
+
+TEST(gpu_kernels, the_kernel_that_takes_fingerprints_compiles_with_nvrtc)
+{
+    require_nvrtc();
+    OK(ad_kernels_compile(&ad_cuda_scan_source, 1, 75));
 }

@@ -155,3 +155,25 @@ EXECUTOR_TEST(program_compile, special_constants_are_kept_bit_for_bit)
     cr_expect(same_bits(run.y, constants, n));
     ALL_SAME(run.y + n, INFINITY, -INFINITY, 1e-323, INFINITY, -INFINITY);
 }
+
+TEST(program_compile, numbers_from_a_passive_view_are_not_frozen_unless_they_were_copied_out)
+{
+    ad_view *table = VIEW(DOUBLES(2, 0, 0, 3), AD_SHAPE(2, 2));
+    ad_tape *tape = new_tape();
+    for (int way = 0; way < 6; way++) {
+        OK(ad_tape_begin(tape));
+        ad_real x = ad_input(1), factor = way == 0 ? ad_load(table, 1, 1) : ad_const(0);
+        OK(way == 1   ? ad_view_sum(table, &factor)
+           : way == 2 ? ad_view_dot(table, table, &factor)
+           : way == 3 ? ad_view_norm(table, &factor)
+           : way == 4 ? ad_logdet(table, NULL, &factor, NULL)
+                      : AD_OK);
+        const ad_real y = ad_mul(x, way == 5 ? ad_const(*(double *)values_of(table)) : factor);
+        OK(ad_tape_end(tape));
+        if (way == 5)
+            OK(try_compile(tape, AD_SPANS({&x, 1}), AD_SPANS({&y, 1})));
+        else
+            FAILS(try_compile(tape, AD_SPANS({&x, 1}), AD_SPANS({&y, 1})), AD_ERROR_UNSUPPORTED,
+                  "took numbers from a view");
+    }
+}

@@ -202,3 +202,25 @@ TEST(view_view, setting_a_stream_returns_the_one_before)
     cr_expect_null(ad_stream_set(&stream));
     cr_expect_eq(ad_stream_set(NULL), &stream);
 }
+
+TEST(view_view, strides_that_are_given_hold_without_the_strided_layout)
+{
+    ALL_SAME(values_of(WRAP(counting(4), NULL, AD_SHAPE(2), .strides = {2})), 0, 2);
+    ALL_SAME(values_of(WRAP(counting(6), NULL, AD_SHAPE(2, 2), .strides = {3, 1})), 0, 1, 3, 4);
+    STRIDES(VIEW(NULL, AD_SHAPE(2, 3), .strides = {1, 4}, .layout = AD_LAYOUT_LEFT), 1, 4);
+    ad_view *view;
+    FAILS(ad_view_wrap(&(ad_view_spec){AD_SHAPE(2, 2), .strides = {3}}, counting(6), NULL, &view),
+          AD_ERROR_ARGUMENT, "AD_LAYOUT_STRIDED");
+}
+
+TEST(view_view, the_strides_of_a_description_follow_its_new_extents_or_layout)
+{
+    ad_view_spec spec = *ad_view_describe(VIEW(NULL, AD_SHAPE(2, 5)));
+    spec.extents[1] = 3;
+    STRIDES(wrapped_view(counting(6), NULL, spec), 3, 1);
+    spec.layout = AD_LAYOUT_LEFT;
+    STRIDES(new_view(NULL, spec), 1, 2);
+    spec.strides[0] = 1, spec.strides[1] = 4;
+    ad_view *view;
+    FAILS(ad_view_new(&spec, &view), AD_ERROR_ARGUMENT, "AD_LAYOUT_STRIDED");
+}

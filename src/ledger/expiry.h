@@ -1,0 +1,29 @@
+/* Adjoints that an earlier sweep wrote and this one does not must not pass for part of this
+ * sweep's gradient. So the views that a sweep has written are kept as a set, which expires, and
+ * has its other adjoints zeroed, when a later sweep takes its place: any sweep of the same tape,
+ * or once that tape has been freed, one that writes any of the set. */
+#ifndef AD_LEDGER_EXPIRY_H
+#define AD_LEDGER_EXPIRY_H
+
+#include "view/view.h"
+
+/* A set holds no references: a buffer leaves it with the user's last view of it. */
+typedef struct ad_swept_set ad_swept_set;
+
+/* Both come after a sweep has claimed its adjoints. The first empties the set of the tape that is
+ * swept, which may be NULL. The second is for each buffer whose adjoint it has claimed. */
+ad_status ad_swept_expire(ad_swept_set *set);
+ad_status ad_swept_expire_with(ad_buffer *buffer);
+
+/* Comes after a sweep has written the buffer's adjoint. It makes the set if that is NULL. */
+ad_status ad_swept_add(ad_swept_set **set, ad_buffer *buffer);
+
+void ad_swept_remove(ad_buffer *buffer);
+
+/* NULL is empty. */
+bool ad_swept_is_empty(const ad_swept_set *set);
+
+/* Ends the tape's hold on its set, which lasts while it has members. NULL is ignored. */
+void ad_swept_release(ad_swept_set *set);
+
+#endif
