@@ -1,5 +1,6 @@
 #include "array/operation.h"
 
+#include "base/fpu.h"
 #include "ledger/ledger.h"
 #include "tape/reader.h"
 
@@ -216,6 +217,7 @@ ad_status ad_operation_run(const ad_operation_kind *kind, const ad_user_kernel_s
                            const ad_user_view *views, size_t count, const ad_real *x, size_t n,
                            ad_real *y, size_t m)
 {
+    AD_HOLD_TRAPS;
     ad_operation *operation = operation_new(spec, count, n, m);
     if (!operation) {
         if (spec->release)

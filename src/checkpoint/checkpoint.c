@@ -1,4 +1,5 @@
 /* A checkpointed loop, from its arguments to its node. */
+#include "base/fpu.h"
 #include "checkpoint/run.h"
 #include "checkpoint/schedule.h"
 #include "ledger/copy.h"
@@ -190,6 +191,7 @@ static ad_status checkpoint_loop(ad_real *scalars, size_t n, ad_view *const *vie
 ad_status ad_checkpoint_loop(const ad_checkpoint_spec *spec, ad_real *scalars, size_t n,
                              ad_view *const *views, size_t count, ad_checkpoint_result *result)
 {
+    AD_HOLD_TRAPS;
     ad_checkpoint_result made = {0};
     const ad_status status = ad_tape_keep(checkpoint_loop(scalars, n, views, count, spec, &made));
     if (status != AD_OK)

@@ -1,4 +1,5 @@
 /* One call of the user's step, recorded or not. */
+#include "base/fpu.h"
 #include "checkpoint/run.h"
 #include "ledger/invoke.h"
 #include "view/layout.h"
@@ -174,6 +175,7 @@ static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool
 static ad_status report(ad_run *run)
 {
     run->done++;
+    AD_RESUME_TRAPS;
     if (!run->spec.progress || run->spec.progress(run->done, run->total, run->spec.user) == 0)
         return AD_OK;
     return ad_fail(AD_ERROR_CANCELLED,

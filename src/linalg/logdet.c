@@ -1,4 +1,5 @@
 /* y = log |det A|. The slopes for A are y' A^-T. */
+#include "base/fpu.h"
 #include "linalg/node.h"
 #include "linalg/tangents.h"
 
@@ -65,6 +66,7 @@ static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
 
 ad_status ad_logdet(ad_view *a, const ad_logdet_options *options, ad_real *result, int *sign)
 {
+    AD_HOLD_TRAPS;
     const ad_status status =
         result && a ? logdet(result, sign, a, options ? options : &(ad_logdet_options){0})
                     : ad_fail_null(result ? "the view" : "result");

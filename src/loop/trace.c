@@ -2,6 +2,7 @@
  * `accesses` explains. */
 #include "loop/trace.h"
 
+#include "base/fpu.h"
 #include "loop/tangents.h"
 #include "tape/record.h"
 
@@ -162,6 +163,7 @@ void ad_where_end(void)
 ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const ad_op *reductions,
                         size_t count, ad_trace *trace)
 {
+    AD_HOLD_TRAPS_IF_ON;
     if (open_trace)
         return ad_fail(AD_ERROR_STATE, "a loop's body cannot hold another loop, or an operation on "
                                        "whole views; add a range to the box, or use a C loop");

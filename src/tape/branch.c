@@ -1,4 +1,5 @@
 /* Tests that record a guard, and their smooth stand-ins. */
+#include "base/fpu.h"
 #include "ops/scalar.h"
 #include "tape/record.h"
 
@@ -44,12 +45,14 @@ static ad_status check_width(double width)
 
 ad_real(ad_smooth_step)(ad_real x, double width)
 {
+    AD_HOLD_TRAPS_IF_ON;
     const ad_status status = check_width(width);
     return status == AD_OK ? ad_sigmoid(ad_div(x, width)) : ad_record_failure(status, NAN);
 }
 
 ad_real(ad_smooth_max)(ad_real a, ad_real b, double width)
 {
+    AD_HOLD_TRAPS_IF_ON;
     const ad_status status = check_width(width);
     if (status != AD_OK)
         return ad_record_failure(status, NAN);
