@@ -28,7 +28,7 @@ typedef struct ad_cholesky_options {
 } ad_cholesky_options;
 
 /* The lower triangular factor with factor factor^T = a, and zeros above its diagonal.
- * `a` is read as AD_POSITIVE_DEFINITE. AD_ERROR_NUMERIC if it is not. */
+ * `a` is read as AD_POSITIVE_DEFINITE. AD_ERROR_NUMERIC if it is not, to working precision. */
 AD_API_ ad_status ad_cholesky(ad_view *factor, ad_view *a, const ad_cholesky_options *options);
 
 /* What a square view stands for. Elements that are not read may hold anything, and get
@@ -49,7 +49,8 @@ typedef struct ad_solve_options {
 } ad_solve_options;
 
 /* Solves a x = b, for a vector b or for each column of a matrix. AD_ERROR_NUMERIC, with
- * x unchanged, if `a` is singular or is not positive definite as promised. */
+ * x unchanged, if `a` is not positive definite as promised, or is singular to working
+ * precision in any units of its rows and columns. */
 AD_API_ ad_status ad_solve(ad_view *x, ad_view *a, ad_view *b, const ad_solve_options *options);
 
 typedef struct ad_logdet_options {
@@ -64,7 +65,7 @@ AD_API_ ad_status ad_logdet(ad_view *a, const ad_logdet_options *options, ad_rea
 
 /* Writes `result` from `x`, and returns 0 on success. Both are float64 views without gaps
  * that the library lends for the call, with the extents, space and order of dimensions of
- * the solution. The function must not write `x`. */
+ * the solution. A function that writes `x` is refused. */
 typedef int (*ad_view_function)(ad_view *result, ad_view *x, void *user);
 
 /* A linear operator A, and your own solvers for it. The struct and the name are copied;
@@ -81,15 +82,19 @@ typedef struct ad_operator_spec {
      * operator, give `solve` again. */
     ad_view_function solve_transposed;
     void *user;
-    /* A solution is accepted if no residual exceeds tolerance times the largest entry of
-     * the right-hand side. The default is 1e-6. */
+    /* Each row's residual is brought below tolerance times the size of that row's own
+     * terms, and of the right-hand side. The default is 1e-6. */
     double tolerance;
-    uint64_t reserved[8];
+    /* Saves solves where all rows have the same units: residuals below this share of the
+     * right-hand side's largest entry are left as they are. The default is 0. */
+    double negligible;
+    uint64_t reserved[7];
 } ad_operator_spec;
 
 /* Solves A x = b for views of equal extents and any rank, and records one call of `apply`.
- * Both solvers' results are checked against it: AD_ERROR_NUMERIC, from this call or from
- * the sweep, if one is no solution. */
+ * Both solvers' results are checked against it, and a solver is called again for the rows
+ * that it neglected. AD_ERROR_NUMERIC, from this call or from the sweep, if that gives no
+ * solution. */
 AD_API_ ad_status ad_solve_operator(const ad_operator_spec *spec, ad_view *x, ad_view *b);
 
 /* The struct and the name are copied. Sweeps call nothing of yours. */
@@ -99,12 +104,16 @@ typedef struct ad_fixed_point_spec {
      * adjoints. `result` starts as zeros. Nothing may carry over from call to call. */
     ad_view_function step;
     void *user;
-    /* Iteration ends when a step moves no entry by more than tolerance * max(1, largest
-     * entry); that of the adjoint, when its update has shrunk by this factor. The
-     * default is 1e-10. */
+    /* The error allowed in each entry of the solution and of its adjoint, relative to that
+     * entry. The default is 1e-10. */
     double tolerance;
-    int64_t max_iterations; /* of each of the two; the default is 10000 */
-    uint64_t reserved[8];
+    /* Within these, the largest entries of each must settle. The default is 10000. Smaller
+     * entries may take four times as many, and at least 1000. */
+    int64_t max_iterations;
+    /* Saves iterations where all entries have the same units: those below this share of the
+     * largest need not settle. The default is 0. */
+    double negligible;
+    uint64_t reserved[7];
 } ad_fixed_point_spec;
 
 /* Iterates x = step(x) from the values in x, and records only the last step. The first

@@ -42,8 +42,8 @@ typedef struct ad_implicit_spec {
                      void *user);
     void *user;
     bool replayable;
-    /* The root is accepted if a Newton step would move no entry by more than
-     * tolerance * max(1, |entry|). The default is 1e-6. */
+    /* How close the solver has to come, absolutely or relatively; the default is 1e-6.
+     * Newton's method then makes each entry right relative to itself. */
     double tolerance;
     uint64_t reserved[8];
 } ad_implicit_spec;

@@ -4,8 +4,11 @@
 #include "linalg/node.h"
 #include "view/layout.h"
 
+#include <float.h>
+#include <math.h>
+
 ad_status ad_callback_check(const char *caller, const ad_view *x, const char *name,
-                            double tolerance)
+                            double tolerance, double negligible)
 {
     if (!name)
         return ad_fail(AD_ERROR_ARGUMENT, "%s: the name must not be NULL", caller);
@@ -13,9 +16,18 @@ ad_status ad_callback_check(const char *caller, const ad_view *x, const char *na
         return ad_fail(AD_ERROR_ARGUMENT,
                        "%s: the tolerance is %g; make it between 0 and 1, or 0 for the default",
                        caller, tolerance);
+    if (!(negligible >= 0 && negligible < 1))
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "%s: the negligible share is %g; make it at least 0 and less than 1", caller,
+                       negligible);
     AD_TRY(ad_check_result(caller, x));
     AD_TRY(ad_refuse_view_tangents(x, caller));
     return ad_ledger_use(x);
+}
+
+double ad_negligible_size(double negligible, bool is_last_chance, double largest)
+{
+    return fmax(negligible, is_last_chance ? DBL_EPSILON * DBL_EPSILON : 0) * largest;
 }
 
 typedef struct arguments {

@@ -15,7 +15,12 @@ typedef struct ad_callback {
 
 /* Checks what the two specs have in common, and enters the solution in the ledger. */
 ad_status ad_callback_check(const char *caller, const ad_view *x, const char *name,
-                            double tolerance);
+                            double tolerance, double negligible);
+
+/* The size up to which an entry is not followed further, given a spec's `negligible` and the
+ * largest entry. The far tail of a field may outlast any number of iterations, so when they run out
+ * it is at least eps^2 of the largest. */
+double ad_negligible_size(double negligible, bool is_last_chance, double largest);
 
 /* With no recording current, and every ad_real taken as a constant. */
 ad_status ad_callback_run(const ad_callback *callback, ad_view *result, ad_view *x);

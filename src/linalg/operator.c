@@ -2,36 +2,44 @@
  *
  *   a node that checks,  image = A z,  a node that solves,  x = z
  *
- * In reverse, the solving node finds w with A^T w = z', gives w to b and -w to the image.
- * The operator's own nodes take that to its coefficients, and to z, which is left with
- * z' - A^T w. So the checking node gets the transposed solve's residual for nothing. */
+ * In reverse, the solving node finds w with A^T w = z', and gives -w to the image. The
+ * operator's own nodes take that to its coefficients, and to z, which is left with
+ * z' - A^T w. So the checking node gets the transposed solve's residual for nothing. If
+ * that calls for more products with A^T, it sweeps the operator again. Then it gives w to b. */
 #include "array/measure.h"
 #include "array/operands.h"
 #include "array/walk.h"
 #include "base/fpu.h"
 #include "ledger/copy.h"
-#include "linalg/callback.h"
+#include "linalg/refine.h"
+#include "linalg/resweep.h"
+#include "loop/fold.h"
 
-#include <adtape/ops.h>
-#include <math.h>
 #include <string.h>
 
 /* Owned by the checking node. */
 typedef struct solved {
-    ad_view solution, image;
-    ad_view b; /* if it has an adjoint */
+    ad_recorded_call apply; /* from the solution to the image */
+    ad_view b;              /* if it has an adjoint */
     ad_callback transposed;
-    double tolerance;
-    double scale; /* of the transposed solve's right-hand side, between the two pullbacks */
+    double tolerance, negligible;
+    ad_view seeds, weights; /* z' and w, between the two pullbacks, unless z' is 0 */
     char name[];
 } solved;
+
+static void forget_weights(solved *s)
+{
+    ad_view_drop(&s->seeds);
+    ad_view_drop(&s->weights);
+    s->seeds = s->weights = (ad_view){0};
+}
 
 static void release(void *data)
 {
     solved *s = data;
-    ad_view_drop(&s->solution);
-    ad_view_drop(&s->image);
+    ad_recorded_call_drop(&s->apply);
     ad_view_drop(&s->b);
+    forget_weights(s);
     free(s);
 }
 
@@ -40,69 +48,111 @@ static void release_nothing(void *data)
     (void)data;
 }
 
-static ad_status check_residual(const ad_callback *solver, double residual, double scale,
-                                double tolerance, const char *advice)
+static ad_status lend_copy(const ad_view *model, const ad_view *values, ad_view *made)
 {
-    if (isfinite(residual) && residual <= tolerance * scale)
+    AD_TRY(ad_callback_temporary(model, made));
+    return ad_copy_values(made, values);
+}
+
+/* Every sweep of the operator also adds to its coefficients' adjoints. These are linear in the
+ * seeds, so a last sweep can make up the difference between what was swept and what is due. */
+typedef struct transposition {
+    const solved *solved;
+    const ad_resweep *resweep;
+    ad_view swept; /* the sum of the seeds so far */
+    bool has_swept_again;
+} transposition;
+
+static ad_status apply_transposed(void *context, ad_view *image, ad_view *x)
+{
+    transposition *t = context;
+    ad_view adjoint;
+    t->has_swept_again = true;
+    AD_TRY(ad_combine(1, &t->swept, 1, x));
+    AD_TRY(ad_resweep_once(t->resweep, x));
+    AD_TRY(ad_adjoint_open(&t->solved->apply.x, &adjoint));
+    return ad_copy_values(image, &adjoint);
+}
+
+/* Only the use of a value from inside the operator can bring an adjoint to z behind the solve. */
+static ad_status check_unseeded(const solved *s)
+{
+    double largest;
+    AD_TRY(ad_measure_adjoint(&s->apply.x, &largest));
+    if (largest == 0)
         return AD_OK;
     return ad_fail(AD_ERROR_NUMERIC,
-                   "the %s of \"%.100s\" left a residual of %.3g, for a right-hand side of %.3g; "
-                   "%s, or raise the tolerance of %g",
-                   solver->role, solver->name, residual, scale, advice, tolerance);
+                   "the result depends on something that the operator of \"%.100s\" computed from "
+                   "its argument; compute it again from the solution",
+                   s->name);
+}
+
+static ad_status refine_weights(const ad_resweep *resweep, void *data)
+{
+    solved *s = data;
+    if (!s->seeds.buffer)
+        return check_unseeded(s);
+    AD_SCOPED_VIEW image = {0};
+    AD_SCOPED_VIEW swept = {0};
+    ad_view adjoint;
+    AD_TRY(ad_adjoint_open(&s->apply.x, &adjoint));
+    AD_TRY(lend_copy(&s->seeds, &s->seeds, &image));
+    AD_TRY(ad_combine(1, &image, -1, &adjoint));
+    AD_TRY(lend_copy(&s->weights, &s->weights, &swept));
+    AD_TRY(ad_combine(-1, &swept, 0, &swept));
+    transposition t = {.solved = s, .resweep = resweep, .swept = swept};
+    const ad_linear_system system = {
+        .solver = &s->transposed,
+        .apply = apply_transposed,
+        .context = &t,
+        .tolerance = s->tolerance,
+        .negligible = s->negligible,
+        .advice = "check that it solves with the transpose of the operator as that was when "
+                  "recorded, and that the operator is linear"};
+    AD_TRY(ad_refine(&system, &s->seeds, &s->weights, &image));
+    if (t.has_swept_again) {
+        AD_TRY(ad_combine(-1, &swept, -1, &s->weights));
+        AD_TRY(ad_resweep_once(resweep, &swept));
+    }
+    return AD_OK;
+}
+
+static ad_status add_weights(const solved *s)
+{
+    if (!s->b.buffer || !s->weights.buffer)
+        return AD_OK;
+    ad_view adjoint;
+    AD_TRY(ad_adjoint_open(&s->b, &adjoint));
+    return ad_add_folded(&adjoint, &s->weights);
 }
 
 static ad_status check_pullback(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     solved *s = call->data;
-    (void)tape, (void)adjoints;
-    const double scale = s->scale;
-    s->scale = 0;
-    double residual;
-    AD_TRY(ad_measure_adjoint(&s->solution, &residual));
-    AD_TRY(check_residual(&s->transposed, residual, scale, s->tolerance,
-                          "check that it solves with the transpose of the operator as that was "
-                          "when recorded, and that the operator is linear"));
-    AD_TRY(ad_adjoint_clear(&s->solution));
-    return ad_adjoint_clear(&s->image);
-}
-
-enum {
-    WEIGHTS,
-    IMAGE_ADJOINT,
-    B_ADJOINT /* may be left out */
-};
-
-static void share_element(const ad_real *index, void *user)
-{
-    ad_walk *walk = user;
-    const ad_real weight = ad_walk_load(walk, WEIGHTS, index);
-    ad_walk_add(walk, IMAGE_ADJOINT, index, ad_neg(weight));
-    if (walk->count > B_ADJOINT)
-        ad_walk_add(walk, B_ADJOINT, index, weight);
+    ad_status status = ad_resweep_with(call, tape, adjoints, &s->apply, refine_weights);
+    if (status == AD_OK)
+        status = add_weights(s);
+    forget_weights(s);
+    return status;
 }
 
 static ad_status solve_pullback(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     solved *s = call->data;
     (void)tape, (void)adjoints;
-    AD_TRY(ad_measure_adjoint(&s->solution, &s->scale));
-    if (s->scale == 0)
+    const ad_view *solution = &s->apply.x;
+    double largest;
+    forget_weights(s);
+    AD_TRY(ad_measure_adjoint(solution, &largest));
+    if (largest == 0)
         return AD_OK;
-    AD_SCOPED_VIEW seeds = {0};
-    AD_SCOPED_VIEW weights = {0};
-    AD_TRY(ad_callback_temporary(&s->solution, &seeds));
-    AD_TRY(ad_callback_temporary(&s->solution, &weights));
-    const ad_view adjoint = ad_view_adjoint_part(&s->solution);
-    AD_TRY(ad_copy_values(&seeds, &adjoint));
-    AD_TRY(ad_zero_values(&weights));
-    AD_TRY(ad_callback_run(&s->transposed, &weights, &seeds));
-    ad_view views[B_ADJOINT + 1] = {[WEIGHTS] = weights};
-    AD_TRY(ad_adjoint_open(&s->image, &views[IMAGE_ADJOINT]));
-    if (s->b.buffer)
-        AD_TRY(ad_adjoint_open(&s->b, &views[B_ADJOINT]));
-    ad_walk walk;
-    ad_walk_plan(&walk, views, B_ADJOINT + (s->b.buffer != NULL), AD_NO_AXIS);
-    return ad_parallel_for(walk.box, walk.rank, share_element, &walk, NULL);
+    ad_view adjoint = ad_view_adjoint_part(solution);
+    AD_TRY(lend_copy(solution, &adjoint, &s->seeds));
+    AD_TRY(ad_callback_temporary(solution, &s->weights));
+    AD_TRY(ad_zero_values(&s->weights));
+    AD_TRY(ad_callback_run(&s->transposed, &s->weights, &s->seeds));
+    AD_TRY(ad_adjoint_open(&s->apply.result, &adjoint));
+    return ad_combine(1, &adjoint, -1, &s->weights);
 }
 
 static ad_status record_check(const ad_operator_spec *spec, const ad_view *solution,
@@ -112,10 +162,10 @@ static ad_status record_check(const ad_operator_spec *spec, const ad_view *solut
     solved *s = *made = malloc(sizeof *s + name_bytes);
     if (!s)
         return ad_fail_memory();
-    *s = (solved){.solution = ad_view_hold(solution),
-                  .image = ad_view_hold(image),
+    *s = (solved){.apply = {.x = ad_view_hold(solution), .result = ad_view_hold(image)},
                   .transposed = {s->name, "transposed solver", spec->solve_transposed, spec->user},
-                  .tolerance = spec->tolerance};
+                  .tolerance = spec->tolerance,
+                  .negligible = spec->negligible};
     if (b->spec.adjoint)
         s->b = ad_view_hold(b);
     memcpy(s->name, spec->name, name_bytes);
@@ -124,17 +174,33 @@ static ad_status record_check(const ad_operator_spec *spec, const ad_view *solut
         sizeof *s + name_bytes, NULL, 0);
 }
 
+static ad_status apply_unrecorded(void *apply, ad_view *image, ad_view *x)
+{
+    AD_TRY(ad_zero_values(image));
+    return ad_callback_run(apply, image, x);
+}
+
 /* The solver gets views that no tape holds, since it may well take their addresses. */
-static ad_status find_solution(const ad_callback *solver, const ad_view *x, const ad_view *b,
-                               const ad_view *solution)
+static ad_status find_solution(const ad_operator_spec *spec, ad_callback *apply, const ad_view *x,
+                               const ad_view *b, const ad_view *solution)
 {
     AD_SCOPED_VIEW guess = {0};
     AD_SCOPED_VIEW given = {0};
-    AD_TRY(ad_callback_temporary(x, &guess));
-    AD_TRY(ad_callback_temporary(x, &given));
-    AD_TRY(ad_copy_values(&guess, x));
-    AD_TRY(ad_copy_values(&given, b));
-    AD_TRY(ad_callback_run(solver, &guess, &given));
+    AD_SCOPED_VIEW image = {0};
+    AD_TRY(lend_copy(x, x, &guess));
+    AD_TRY(lend_copy(x, b, &given));
+    AD_TRY(ad_callback_temporary(x, &image));
+    const ad_callback solver = {spec->name, "solver", spec->solve, spec->user};
+    AD_TRY(ad_callback_run(&solver, &guess, &given));
+    AD_TRY(apply_unrecorded(apply, &image, &guess));
+    const ad_linear_system system = {
+        .solver = &solver,
+        .apply = apply_unrecorded,
+        .context = apply,
+        .tolerance = spec->tolerance,
+        .negligible = spec->negligible,
+        .advice = "check that it solves with the operator, and let it converge"};
+    AD_TRY(ad_refine(&system, &given, &guess, &image));
     return ad_copy_values(solution, &guess);
 }
 
@@ -148,7 +214,7 @@ static ad_status check_arguments(const ad_view *x, const ad_operator_spec *spec,
                        "operator, give one solver twice",
                        caller);
     AD_TRY(ad_check_alike(caller, x, b, AD_NO_AXIS));
-    AD_TRY(ad_callback_check(caller, x, spec->name, spec->tolerance));
+    AD_TRY(ad_callback_check(caller, x, spec->name, spec->tolerance, spec->negligible));
     AD_TRY(ad_refuse_view_tangents(b, caller));
     AD_TRY(ad_ledger_use_all(b, AD_READS));
     return b->spec.adjoint ? ad_ledger_check_active(x, caller) : AD_OK;
@@ -158,23 +224,20 @@ static ad_status solve_operator(ad_view *x, ad_operator_spec spec, const ad_view
 {
     AD_TRY(check_arguments(x, &spec, b));
     spec.tolerance = spec.tolerance > 0 ? spec.tolerance : 1e-6;
-    const ad_callback solver = {spec.name, "solver", spec.solve, spec.user};
+    ad_callback apply = {spec.name, "operator", spec.apply, spec.user};
     AD_SCOPED_VIEW solution = {0};
     AD_SCOPED_VIEW image = {0};
     AD_TRY(ad_callback_variable(x, &solution));
     AD_TRY(ad_callback_variable(x, &image));
-    AD_TRY(find_solution(&solver, x, b, &solution));
+    AD_TRY(find_solution(&spec, &apply, x, b, &solution));
 
     solved *s = NULL;
     if (solution.spec.adjoint)
         AD_TRY(record_check(&spec, &solution, &image, b, &s));
-    AD_TRY(ad_callback_record(&(ad_callback){spec.name, "operator", spec.apply, spec.user}, &image,
-                              &solution));
-    ad_sizes sizes;
+    AD_TRY(ad_callback_record(&apply, &image, &solution));
+    if (s)
+        AD_TRY(ad_recorded_call_close(&s->apply));
     AD_TRY(ad_ledger_use(b));
-    AD_TRY(ad_measure(b, &image, &sizes));
-    AD_TRY(check_residual(&solver, sizes.of_difference, sizes.of_a, spec.tolerance,
-                          "check that it solves with the operator, and let it converge"));
     if (s)
         AD_TRY(ad_record_call(
             (ad_call){

@@ -244,6 +244,106 @@ EXECUTOR_TEST(linalg_factors, bad_scaling_is_not_taken_for_singularity)
     NEAR(ad_value(y), 200 * M_LN10, 1e-14);
 }
 
+static int64_t small_number(uint64_t *state, int64_t bound)
+{
+    *state = *state * 2862933555777941757u + 3037000493u;
+    return (int64_t)(*state >> 33) % (2 * bound + 1) - bound;
+}
+
+/* Multiplies the rows and columns by powers of two, and returns the logarithm of their product. */
+static double change_units(double *a, int n, bool symmetric, int64_t most, uint64_t *state)
+{
+    int total = 0;
+    for (int k = 0; k < n; k++) {
+        const int row = (int)small_number(state, most);
+        const int column = symmetric ? row : (int)small_number(state, most);
+        for (int j = 0; j < n; j++) {
+            a[k * n + j] = ldexp(a[k * n + j], row);
+            a[j * n + k] = ldexp(a[j * n + k], column);
+        }
+        total += row + column;
+    }
+    return total * M_LN2;
+}
+
+/* A sum of n - 1 outer products of whole numbers is exact, and singular. */
+EXECUTOR_TEST(linalg_factors, exactly_singular_matrices_are_refused_in_any_units)
+{
+    enum {
+        N = 8
+    };
+    uint64_t state = 0;
+    ad_view *a = VIEW(NULL, AD_SHAPE(N, N), .space = space);
+    ad_view *x = VIEW(NULL, AD_SHAPE(N), .space = space);
+    for (int trial = 0; trial < 200; trial++) {
+        const bool symmetric = trial % 2;
+        double values[N * N] = {0}, left[N], right[N];
+        for (int term = 1; term < N; term++) {
+            for (int i = 0; i < N; i++) {
+                left[i] = (double)small_number(&state, 5);
+                right[i] = symmetric ? left[i] : (double)small_number(&state, 5);
+            }
+            for (int i = 0; i < N; i++)
+                for (int j = 0; j < N; j++)
+                    values[i * N + j] += left[i] * right[j];
+        }
+        change_units(values, N, symmetric, trial % 4 < 2 ? 0 : 100, &state);
+        OK(write_view(a, values));
+        if (symmetric)
+            FAILS(ad_cholesky(a, a, NULL), AD_ERROR_NUMERIC, "not positive definite");
+        else
+            FAILS(ad_solve(x, a, x, NULL), AD_ERROR_NUMERIC, "singular");
+    }
+}
+
+/* Second differences have the determinant n + 1. */
+EXECUTOR_TEST(linalg_factors, a_sparse_matrix_is_factored_in_any_units)
+{
+    enum {
+        N = 12
+    };
+    uint64_t state = 0;
+    ad_view *a = VIEW(NULL, AD_SHAPE(N, N), .space = space);
+    for (int trial = 0; trial < 20; trial++) {
+        double values[N * N];
+        for (int i = 0; i < N; i++)
+            for (int j = 0; j < N; j++)
+                values[i * N + j] = i == j ? 2 : -(abs(i - j) == 1);
+        const double units = change_units(values, N, trial % 2, 100, &state);
+        OK(write_view(a, values));
+        ad_real y;
+        const ad_logdet_options options = {.structure = trial % 2 ? AD_POSITIVE_DEFINITE : 0};
+        OK(ad_logdet(a, &options, &y, NULL));
+        NEAR(ad_value(y) - units, log(N + 1), 1e-11);
+    }
+}
+
+/* Without equilibration the first row is the pivot, and swamps the second. */
+EXECUTOR_TEST(linalg_factors, a_row_in_large_units_spoils_neither_solution_nor_slopes)
+{
+    ad_view *b = VIEW(DOUBLES(2e20, 3), AD_SHAPE(2), .space = space, .adjoint = true);
+    ad_tape *tape = begun_tape();
+    OK(ad_solve(b, MATRIX(2, 2, 1e20, 1, 1), b, NULL));
+    sweep(tape, weighted_sum(b, DOUBLES(1, 0)));
+    ALL_NEAR(values_of(b), DOUBLES(1, 2), 2, 1e-15);
+    ALL_NEAR(adjoints_of(b), DOUBLES(-1e-20, 1), 2, 1e-15);
+}
+
+/* Hilbert's matrix of order 10 has a condition number of 1.6e13. The determinant is known. */
+EXECUTOR_TEST(linalg_factors, an_ill_conditioned_matrix_passes_while_digits_are_left)
+{
+    double values[10][10];
+    for (int i = 0; i < 10; i++)
+        for (int j = 0; j < 10; j++)
+            values[i][j] = 1.0 / (i + j + 1);
+    ad_view *a = VIEW((double *)values, AD_SHAPE(10, 10), .space = space);
+    for (int s = 0; s < 2; s++) {
+        ad_real y;
+        OK(ad_logdet(a, &(ad_logdet_options){.structure = s ? AD_POSITIVE_DEFINITE : 0}, &y, NULL));
+        NEAR(exp(ad_value(y)), 2.164179226431492e-53, 1e-2);
+    }
+}
+
 TEST(linalg_factors, bad_arguments_are_refused)
 {
     const ad_space space = AD_HOST;

@@ -7,6 +7,7 @@ if get_option('blas').length() > 0
     'oracle.c',
     'sequences.c',
     'threads.c',
+    'units.c',
   )
   test(
     'linear algebra out of memory',

@@ -22,7 +22,8 @@ static int step(ad_view *next, ad_view *x, void *views)
 static ad_status run(ad_tape *tape, ad_view **views, double *slope)
 {
     ad_view *a = views[0], *x = views[1], *root = views[2];
-    const ad_operator_spec spec = {"dense", multiply, divide, divide, a, 0, {0}};
+    const ad_operator_spec spec = {
+        .name = "dense", .apply = multiply, .solve = divide, .solve_transposed = divide, .user = a};
     ad_real y;
     ad_tape_begin(tape);
     ad_view_fill(x, 1);

@@ -109,6 +109,55 @@ TEST(implicit, the_root_is_judged_by_the_newton_step_and_not_the_residual)
     FAILS(invert(linear_spec(&large), DOUBLES(1e15), 1, &jacobian), AD_ERROR_NUMERIC, "no root");
 }
 
+/* The square root of x, from a solver that says `root`. */
+static ad_status root_from(double root, double x, double *value, double *derivative)
+{
+    linear_system system = {.answer = {root}};
+    ad_implicit_spec spec = square_root_spec(false);
+    spec.solve = answer;
+    spec.user = &system;
+    ad_tape *tape = begun_tape();
+    ad_real input = ad_input(x), y;
+    ad_implicit(&spec, &input, 1, &y, 1);
+    ad_tape_end(tape);
+    *value = ad_peek(y);
+    return ad_grad(tape, y, &input, 1, derivative);
+}
+
+TEST(implicit, a_root_below_the_solvers_absolute_tolerance_is_refined)
+{
+    for (int exponent = -6; exponent >= -40; exponent -= 17) {
+        const double want = pow(10, exponent);
+        double value, derivative;
+        OK(root_from(want + 5e-7, want * want, &value, &derivative));
+        NEAR(value, want, 1e-11);
+        NEAR(derivative, 0.5 / want, 1e-11);
+    }
+}
+
+TEST(implicit, a_multiple_root_is_refused_though_the_solver_stops_short_of_it)
+{
+    double value, derivative;
+    FAILS(root_from(1e-7, 0, &value, &derivative), AD_ERROR_NUMERIC, "\"newton\"");
+    FAILS(root_from(1e-7, -1e-20, &value, &derivative), AD_ERROR_NUMERIC, "\"newton\"");
+}
+
+TEST(implicit, an_entry_of_zero_is_accepted_in_any_units)
+{
+    /* The root is (unit, 0). The solver's error is small beside the first entry. */
+    for (int exponent = -30; exponent <= 30; exponent += 15) {
+        const double unit = pow(10, exponent);
+        linear_system system = {.a = {0.3, 0.7, 0.9, -0.1}, .answer = {unit, 1e-9 * unit}};
+        double jacobian[4];
+        OK(invert(linear_spec(&system), DOUBLES(0.3 * unit, 0.9 * unit), 2, jacobian));
+        ALL_NEAR(jacobian, DOUBLES(1 / 6.6, 7 / 6.6, 9 / 6.6, -3 / 6.6), 4, 1e-14);
+    }
+    double jacobian;
+    OK(invert(linear_spec(&(linear_system){.a = {49}, .answer = {3e-7}}), DOUBLES(0), 1,
+              &jacobian));
+    NEAR(jacobian, 1.0 / 49, 1e-15);
+}
+
 TEST(implicit, a_residual_that_is_not_written_is_an_error)
 {
     linear_system system = {.a = {1, 0, 0, 1}};

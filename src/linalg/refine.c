@@ -1,0 +1,233 @@
+/* A solver that stops on a norm of the residual neglects the rows whose units are small. So each
+ * row's residual is compared with that row's own terms, |b| and |A| |x| (Oettli and Prager). Only
+ * products with A are to be had, but with random signs on x their magnitude is that of |A| |x|.
+ *
+ * A row that fails need not be the solver's fault: the far tail of a field fails too. Such rows are
+ * solved for again, with the residuals of all others left out, until they pass. */
+#include "linalg/refine.h"
+
+#include "array/measure.h"
+#include "ledger/copy.h"
+
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+#include <float.h>
+#include <math.h>
+
+enum {
+    /* One set of signs makes a row's terms cancel to a thousandth in one row of a thousand. */
+    PROBES = 2,
+    /* With 5 digits from each, this many follow a tail until it underflows. */
+    MAX_CORRECTIONS = 64
+};
+
+/* Of a row's terms: a residual that rounding can explain, with room for the probes' error. */
+#define ROUNDING 0x1p-40
+/* Of the tolerance: what is asked of a row relative to its terms. These may far exceed the
+ * right-hand side, as in a difference equation, and the error grows by that ratio. */
+#define STRICTNESS 1e-3
+
+typedef struct refinement {
+    const ad_linear_system *system;
+    const ad_view *b;
+    double largest_b;
+    ad_view *image;
+    ad_view terms, residual, candidate, scratch;
+} refinement;
+
+static void refinement_drop(refinement *r)
+{
+    ad_view_drop(&r->terms);
+    ad_view_drop(&r->residual);
+    ad_view_drop(&r->candidate);
+    ad_view_drop(&r->scratch);
+}
+
+/* The largest residuals: of all rows, and of three ever smaller sets. */
+enum {
+    ALL,
+    UNSOLVED, /* worth a correction */
+    WRONG,    /* past the tolerance of their own terms */
+    FAR_OFF,  /* past that of the largest right-hand side too */
+    VERDICTS
+};
+
+typedef struct verdict {
+    double largest[VERDICTS];
+} verdict;
+
+/* Of the residual, b, the image and the terms. Only unsolved rows keep their residual. */
+static void measure_row(const ad_measured *element, const void *user)
+{
+    const refinement *r = user;
+    const double tolerance = r->system->tolerance;
+    const ad_real b = element->values[1], terms = element->values[3];
+    const ad_real residual = ad_sub(b, element->values[2]), size = ad_size_of(residual);
+    const double overall = tolerance * r->largest_b;
+    const ad_real allowed =
+        ad_fmax(ad_fmax(ad_mul(tolerance, ad_fabs(b)), ad_fma(ROUNDING, terms, DBL_MIN)),
+                ad_fmin(ad_mul(STRICTNESS * tolerance, terms), overall));
+    const ad_real is_unsolved = ad_or(ad_gt(size, allowed), ad_eq(size, INFINITY));
+    const ad_real is_wrong =
+        ad_and(is_unsolved, ad_ge(size, ad_mul(tolerance, ad_add(ad_fabs(b), terms))));
+    element->values[0] = ad_select(is_unsolved, residual, 0);
+    element->sizes[ALL] = size;
+    element->sizes[UNSOLVED] = ad_select(is_unsolved, size, 0);
+    element->sizes[WRONG] = ad_select(is_wrong, size, 0);
+    element->sizes[FAR_OFF] = ad_select(ad_and(is_wrong, ad_gt(size, overall)), size, 0);
+}
+
+static ad_real fraction(ad_real x)
+{
+    return ad_sub(x, ad_floor(x));
+}
+
+/* Gives x a sign and a factor from 0.5 to 1 that look random. Multiples of the golden ratio are
+ * spread evenly, and squaring them removes the pattern that a stencil would cancel. */
+static void scramble(const ad_measured *element, const void *probe)
+{
+    const ad_real even =
+        fraction(ad_fma(0.6180339887498949, element->position, (*(const int *)probe + 1) * M_1_PI));
+    const ad_real centred = ad_sub(fraction(ad_mul(65537, ad_mul(even, even))), 0.5);
+    const ad_real weight = ad_add(centred, ad_select(ad_lt(centred, 0), -0.5, 0.5));
+    element->values[0] = ad_mul(weight, element->values[1]);
+}
+
+static void raise_terms(const ad_measured *element, const void *user)
+{
+    (void)user;
+    const ad_real size = ad_size_of(element->values[1]);
+    element->values[0] = ad_fmax(element->values[0], ad_select(ad_lt(size, INFINITY), size, 0));
+}
+
+/* Overwrites the first view with what `rule` makes of the elements of both. */
+static ad_status update(void (*rule)(const ad_measured *, const void *), const void *user,
+                        const ad_view *first, const ad_view *second)
+{
+    const ad_measuring pass = {.measure = rule, .user = user, .written = 1, .sizes = 1};
+    return ad_measure_elements(&pass, (ad_view[]){*first, *second}, 2, &(double){0});
+}
+
+static void combine_element(const ad_measured *element, const void *user)
+{
+    const double *factors = user;
+    ad_real *v = element->values;
+    v[0] = ad_add(ad_mul(factors[0], v[0]), ad_mul(factors[1], v[1]));
+}
+
+ad_status ad_combine(double first_factor, const ad_view *first, double second_factor,
+                     const ad_view *second)
+{
+    return update(combine_element, (double[]){first_factor, second_factor}, first, second);
+}
+
+static ad_status measure_rows(const refinement *r, verdict *found)
+{
+    const ad_measuring pass = {.measure = measure_row, .user = r, .written = 1, .sizes = VERDICTS};
+    return ad_measure_elements(&pass, (ad_view[]){r->residual, *r->b, *r->image, r->terms}, 4,
+                               found->largest);
+}
+
+/* Judges x by its image. The terms are estimated only if some row needs them to pass. */
+static ad_status judge(refinement *r, const ad_view *x, verdict *found)
+{
+    AD_TRY(ad_zero_values(&r->terms));
+    AD_TRY(measure_rows(r, found));
+    if (found->largest[UNSOLVED] == 0 || !isfinite(found->largest[ALL]))
+        return AD_OK;
+    for (int probe = 0; probe < PROBES; probe++) {
+        AD_TRY(update(scramble, &probe, &r->scratch, x));
+        AD_TRY(r->system->apply(r->system->context, &r->residual, &r->scratch));
+        AD_TRY(update(raise_terms, NULL, &r->terms, &r->residual));
+    }
+    return measure_rows(r, found);
+}
+
+/* Solves for the residual, whose largest entry is `size`, into `candidate`. The solver gets it at
+ * the scale of b, in case its own tolerance is absolute. */
+static ad_status solve_for_residual(refinement *r, double size)
+{
+    const double ratio = r->largest_b > 0 ? fmin(r->largest_b / size, 1 / DBL_MIN) : 1;
+    const double up = ldexp(1, ilogb(fmax(ratio, DBL_MIN)));
+    AD_TRY(ad_combine(up, &r->residual, 0, &r->residual));
+    AD_TRY(ad_zero_values(&r->candidate));
+    AD_TRY(ad_callback_run(r->system->solver, &r->candidate, &r->residual));
+    return ad_combine(1 / up, &r->candidate, 0, &r->candidate);
+}
+
+/* An entry that cancels down to the solver's own error becomes 0, which may be exact. */
+static void add_correction(const ad_measured *element, const void *tolerance)
+{
+    const ad_real correction = element->values[0], sum = ad_add(correction, element->values[1]);
+    const ad_real error = ad_mul(*(const double *)tolerance, ad_fabs(correction));
+    element->values[0] = ad_select(ad_le(ad_fabs(sum), error), 0, sum);
+}
+
+/* Corrects x while that helps. *negligible is the residual up to which rows were given up. */
+static ad_status correct(refinement *r, ad_view *x, verdict *found, double *negligible)
+{
+    const ad_linear_system *system = r->system;
+    *negligible = ad_negligible_size(system->negligible, false, r->largest_b);
+    for (int k = 1; k <= MAX_CORRECTIONS && found->largest[UNSOLVED] > *negligible; k++) {
+        verdict next;
+        AD_TRY(solve_for_residual(r, found->largest[UNSOLVED]));
+        AD_TRY(update(add_correction, &system->tolerance, &r->candidate, x));
+        AD_TRY(system->apply(system->context, r->image, &r->candidate));
+        AD_TRY(judge(r, &r->candidate, &next));
+        if (!(next.largest[UNSOLVED] <= found->largest[UNSOLVED] / 2))
+            return AD_OK;
+        *found = next;
+        AD_TRY(ad_copy_values(x, &r->candidate));
+        *negligible = ad_negligible_size(system->negligible, k == MAX_CORRECTIONS, r->largest_b);
+    }
+    return AD_OK;
+}
+
+/* Rounding alone may leave residuals that are large beside b. That is harmless if their rows have
+ * large units, but not if x is huge because A is singular. One more solve tells which. */
+static ad_status is_determined(refinement *r, const ad_view *x, double largest_residual, bool *is)
+{
+    AD_TRY(ad_copy_values(&r->residual, r->b));
+    AD_TRY(ad_combine(1, &r->residual, -1, r->image));
+    AD_TRY(solve_for_residual(r, largest_residual));
+    ad_sizes solution, error;
+    AD_TRY(ad_measure(x, x, &solution));
+    AD_TRY(ad_measure(&r->candidate, &r->candidate, &error));
+    *is = error.of_a <= r->system->tolerance * solution.of_a;
+    return AD_OK;
+}
+
+static ad_status refuse(const refinement *r, double residual)
+{
+    const ad_linear_system *system = r->system;
+    const bool is_small = residual <= system->tolerance * r->largest_b;
+    return ad_fail(AD_ERROR_NUMERIC,
+                   "the %s of \"%.100s\" left a residual of %.3g%s, for a right-hand side of %.3g; "
+                   "%s, or raise %sthe tolerance of %g",
+                   system->solver->role, system->solver->name, residual,
+                   is_small ? " in a row whose terms are small" : "", r->largest_b, system->advice,
+                   is_small ? "`negligible` or " : "", system->tolerance);
+}
+
+ad_status ad_refine(const ad_linear_system *system, const ad_view *b, ad_view *x, ad_view *image)
+{
+    ad_sizes sizes;
+    AD_TRY(ad_measure(b, b, &sizes));
+    __attribute__((cleanup(refinement_drop)))
+    refinement r = {.system = system, .b = b, .largest_b = sizes.of_a, .image = image};
+    ad_view *const temporaries[] = {&r.terms, &r.residual, &r.candidate, &r.scratch};
+    for (size_t t = 0; t < AD_LENGTH(temporaries); t++)
+        AD_TRY(ad_callback_temporary(x, temporaries[t]));
+    verdict found;
+    AD_TRY(judge(&r, x, &found));
+    if (found.largest[FAR_OFF] > 0 || !isfinite(found.largest[ALL]))
+        return refuse(&r, found.largest[ALL]);
+    double negligible;
+    AD_TRY(correct(&r, x, &found, &negligible));
+    if (found.largest[WRONG] > negligible)
+        return refuse(&r, found.largest[WRONG]);
+    bool is_accepted = found.largest[ALL] <= system->tolerance * r.largest_b;
+    if (!is_accepted && found.largest[UNSOLVED] <= negligible)
+        AD_TRY(is_determined(&r, x, found.largest[ALL], &is_accepted));
+    return is_accepted ? AD_OK : refuse(&r, found.largest[ALL]);
+}

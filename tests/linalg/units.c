@@ -1,0 +1,237 @@
+/* ad_fixed_point and ad_solve_operator on problems whose entries differ in scale. */
+#include "oracle.h"
+
+EXECUTOR_SUITE(linalg_units)
+
+static ad_view *pair(double first, double second, ad_space space)
+{
+    return VIEW(DOUBLES(first, second), AD_SHAPE(2), .space = space, .adjoint = true);
+}
+
+/* next = rates * x + offsets by element, with x reversed if the entries are coupled. */
+typedef struct affine {
+    ad_view *rates, *offsets;
+    bool is_coupled;
+    int steps;
+    ad_view *next, *x;
+} affine;
+
+static void affine_element(const ad_real *index, void *user)
+{
+    const affine *a = user;
+    const ad_real i = index[0], x = ad_load(a->x, a->is_coupled ? ad_sub(1, i) : i);
+    ad_store(a->next, i, ad_fma(ad_load(a->rates, i), x, ad_load(a->offsets, i)));
+}
+
+static int affine_step(ad_view *next, ad_view *x, void *user)
+{
+    affine *a = user;
+    a->steps++;
+    a->next = next;
+    a->x = x;
+    return ad_parallel_for(AD_BOX({0, 2}), affine_element, a, NULL);
+}
+
+#define ITERATE(x, ...) ad_fixed_point(&(ad_fixed_point_spec){.name = "units", __VA_ARGS__}, x)
+#define ITERATE_AFFINE(x, a, ...) ITERATE(x, .step = affine_step, .user = a, __VA_ARGS__)
+
+/* x[0] = x[1] / unit and x[1] = unit (x[0] / 4 + 3) have the solution (4, 4 unit). */
+EXECUTOR_TEST(linalg_units, a_fixed_point_and_its_slopes_are_right_in_any_units)
+{
+    for (int exponent = -120; exponent <= 120; exponent += 60) {
+        const double unit = pow(10, exponent);
+        affine a = {.rates = pair(1 / unit, unit / 4, space),
+                    .offsets = pair(0, 3 * unit, space),
+                    .is_coupled = true};
+        ad_view *x = pair(0, 0, space);
+        ad_tape *tape = begun_tape();
+        OK(ITERATE_AFFINE(x, &a, .tolerance = 0));
+        sweep(tape, weighted_sum(x, DOUBLES(0, 1)));
+        ALL_NEAR(values_of(x), DOUBLES(4, 4 * unit), 2, 1e-9);
+        ALL_NEAR(adjoints_of(a.offsets), DOUBLES(unit / 3, 4.0 / 3), 2, 1e-9);
+    }
+}
+
+EXECUTOR_TEST(linalg_units, a_tiny_entry_is_told_from_zero_whatever_the_guess)
+{
+    affine a = {.rates = pair(0.125, 0.25, space), .offsets = pair(0, 3e-60, space)};
+    ad_view *x = pair(1, 1, space);
+    OK(ITERATE_AFFINE(x, &a, .tolerance = 0));
+    const double *values = values_of(x);
+    cr_expect_lt(values[0], 1e-300);
+    NEAR(values[1], 4e-60, 1e-9);
+}
+
+TEST(linalg_units, an_entry_that_vanishes_too_slowly_to_underflow_is_no_failure)
+{
+    affine a = {.rates = pair(0.9, 0.5, AD_HOST), .offsets = pair(0, 1, AD_HOST)};
+    ad_view *x = pair(1, 1, AD_HOST);
+    OK(ITERATE_AFFINE(x, &a, .max_iterations = 250));
+    cr_expect_lt(ad_value(ad_load(x, 0)), 1e-40);
+
+    /* 0.9^219 is below 1e-10. */
+    a.steps = 0;
+    OK(ITERATE_AFFINE(pair(1, 1, AD_HOST), &a, .negligible = 1e-10));
+    cr_expect_lt(a.steps, 225);
+    FAILS(ITERATE_AFFINE(x, &a, .negligible = -1), AD_ERROR_ARGUMENT, "negligible");
+}
+
+TEST(linalg_units, short_steps_are_not_taken_for_a_small_error)
+{
+    affine a = {.rates = pair(0.999, 0.5, AD_HOST), .offsets = pair(0.002, 1, AD_HOST)};
+    ad_view *x = pair(1.9, 0, AD_HOST);
+    OK(ITERATE_AFFINE(x, &a, .tolerance = 1e-3));
+    ALL_NEAR(values_of(x), DOUBLES(2, 2), 2, 1.1e-3);
+
+    a = (affine){.rates = pair(1 - 0x1p-40, 0.5, AD_HOST), .offsets = pair(0x1p-39, 1, AD_HOST)};
+    FAILS(ITERATE_AFFINE(pair(1, 0, AD_HOST), &a, .max_iterations = 99), AD_ERROR_NUMERIC,
+          "its rate");
+}
+
+/* The second entry is x / 2 + 1. The first is a function of itself, in units of 1e-50. */
+static int scalar_step(ad_view *next, ad_view *x, void *user)
+{
+    double (*const *function)(double) = user;
+    const double first = 1e-50 * (*function)(1e50 * ad_peek(ad_load(x, 0)));
+    return write_view(next, DOUBLES(first, ad_peek(ad_load(x, 1)) / 2 + 1));
+}
+
+static double reflect(double x)
+{
+    return 1 - x;
+}
+
+static double overshoot(double x)
+{
+    return -2 * tanh(x);
+}
+
+static double logistic(double x)
+{
+    return 3.9 * x * (1 - x);
+}
+
+TEST(linalg_units, an_oscillation_in_small_units_is_not_taken_for_noise)
+{
+    double (*functions[])(double) = {reflect, overshoot, logistic};
+    for (size_t f = 0; f < COUNT(functions); f++)
+        FAILS(ITERATE(pair(3e-51, 0, AD_HOST), .step = scalar_step, .user = &functions[f],
+                      .max_iterations = 99),
+              AD_ERROR_NUMERIC, "did not converge");
+}
+
+/* Halves x and adds (0, 1), with the error of a sum of terms near 1 whose order varies. */
+static int noisy_step(ad_view *next, ad_view *x, void *calls)
+{
+    const double noise = 1e-16 * sin(pow(++*(int *)calls, 2));
+    const double *now = values_of(x);
+    return write_view(next, DOUBLES(now[0] / 2 + noise, now[1] / 2 + 1));
+}
+
+EXECUTOR_TEST(linalg_units, an_entry_that_is_zero_but_for_noise_settles)
+{
+    for (int warm = 0; warm < 2; warm++) {
+        int calls = 0;
+        ad_view *x = pair(!warm, 2 * warm, space);
+        OK(ITERATE(x, .step = noisy_step, .user = &calls));
+        ALL_CLOSE(values_of(x), DOUBLES(0, 2), 2, 1e-15);
+        cr_expect_lt(calls, 500);
+    }
+}
+
+/* A diagonal operator, whose solver leaves out the rows that hardly count in a norm. */
+typedef struct diagonal {
+    ad_view *entries;
+    bool is_stubborn; /* so it always leaves out the second row */
+    int solves;
+} diagonal;
+
+static ad_real product(const ad_real *x, void *user)
+{
+    (void)user;
+    return ad_mul(x[0], x[1]);
+}
+
+static int multiply(ad_view *result, ad_view *x, void *user)
+{
+    return ad_view_map(result, AD_VIEWS(x, ((diagonal *)user)->entries), product, NULL, NULL);
+}
+
+static int divide(ad_view *result, ad_view *b, void *user)
+{
+    diagonal *d = user;
+    d->solves++;
+    double *x = values_of(b);
+    const double norm = hypot(x[0], x[1]), *entries = values_of(d->entries);
+    for (int i = 0; i < 2; i++)
+        x[i] = fabs(x[i]) < 1e-8 * norm || (i && d->is_stubborn) ? 0 : x[i] / entries[i];
+    return write_view(result, x);
+}
+
+#define SOLVE_DIAGONAL(x, b, ...)                                                                  \
+    ad_solve_operator(&(ad_operator_spec){.name = "units",                                         \
+                                          .apply = multiply,                                       \
+                                          .solve = divide,                                         \
+                                          .solve_transposed = divide,                              \
+                                          __VA_ARGS__},                                            \
+                      x, b)
+
+EXECUTOR_TEST(linalg_units, rows_that_a_solver_neglects_are_solved_for_again)
+{
+    for (int exponent = -110; exponent <= 110; exponent += 100) {
+        const double unit = pow(10, exponent);
+        diagonal d = {.entries = pair(2, 4 * unit, space)};
+        ad_view *b = pair(6, 20 * unit, space), *x = pair(0, 0, space);
+        ad_tape *tape = begun_tape();
+        OK(SOLVE_DIAGONAL(x, b, .user = &d));
+        sweep(tape, weighted_sum(x, DOUBLES(1, unit)));
+        ALL_NEAR(values_of(x), DOUBLES(3, 5), 2, 1e-14);
+        ALL_NEAR(adjoints_of(b), DOUBLES(0.5, 0.25), 2, 1e-14);
+        ALL_NEAR(adjoints_of(d.entries), DOUBLES(-1.5, -1.25), 2, 1e-14);
+        cr_expect_eq(d.solves, 4);
+    }
+}
+
+TEST(linalg_units, a_small_row_that_stays_wrong_is_refused_unless_it_is_negligible)
+{
+    diagonal d = {.entries = pair(1, 1e-60, AD_HOST), .is_stubborn = true};
+    ad_view *b = pair(1, 1e-60, AD_HOST), *x = pair(0, 0, AD_HOST);
+    FAILS(SOLVE_DIAGONAL(x, b, .user = &d), AD_ERROR_NUMERIC, "terms are small");
+    d.solves = 0;
+    OK(SOLVE_DIAGONAL(x, b, .user = &d, .negligible = 1e-12));
+    cr_expect_eq(d.solves, 1);
+}
+
+static int multiply_by_matrix(ad_view *result, ad_view *x, void *a)
+{
+    return ad_matmul(result, a, x, NULL);
+}
+
+/* Cramer's rule. A determinant of 0 is replaced by a rounding error, as elimination may do. */
+static int use_cramer(ad_view *result, ad_view *b, void *matrix)
+{
+    const double *a = values_of(matrix), *y = values_of(b);
+    const double exact = a[0] * a[3] - a[1] * a[2], determinant = exact ? exact : 1e-16;
+    return write_view(result, DOUBLES((a[3] * y[0] - a[1] * y[1]) / determinant,
+                                      (a[0] * y[1] - a[2] * y[0]) / determinant));
+}
+
+static ad_status solve_by_cramer(ad_view *x, const double *a)
+{
+    const ad_operator_spec spec = {.name = "cramer",
+                                   .apply = multiply_by_matrix,
+                                   .solve = use_cramer,
+                                   .solve_transposed = use_cramer,
+                                   .user = VIEW(a, AD_SHAPE(2, 2))};
+    return ad_solve_operator(&spec, x, pair(1, 0, AD_HOST));
+}
+
+TEST(linalg_units, rounding_in_a_large_row_is_harmless_but_a_singular_operator_is_refused)
+{
+    ad_view *x = pair(0, 0, AD_HOST);
+    for (int k = 1; k < 10; k++) {
+        OK(solve_by_cramer(x, DOUBLES(1, 1, 1e20 / k, -1e20 / 7)));
+        ALL_NEAR(values_of(x), DOUBLES(k / (k + 7.0), 7 / (k + 7.0)), 2, 1e-14);
+    }
+    FAILS(solve_by_cramer(x, DOUBLES(1, 1, 1, 1)), AD_ERROR_NUMERIC, "left a residual");
+}
