@@ -2,7 +2,8 @@
  *
  * Each runs where its views lie, which is one space, and puts a few nodes on the
  * tape whatever their size. With no recording open it just computes. Layouts and
- * types may be mixed; sums are kept in double precision. Views may overlap: all
+ * types may be mixed; sums are kept in double precision, and integers are exact or
+ * the call fails. Views may overlap: all
  * that is read is read as it was before the call. Active values need a destination
  * with an adjoint. Failures are also kept on the tape, and make an ad_real result NaN. */
 #ifndef ADTAPE_ARRAY_H
@@ -61,7 +62,7 @@ AD_API_ ad_status ad_view_prefix_sum(ad_view *destination, ad_view *x, int axis,
  *
  * `indices` holds integers. It has the extents of the view that i runs over, or has rank
  * 1 and serves every position in the other dimensions. An index out of range is an error,
- * as is one that ad_view_scatter meets twice; the destination is then partly written.
+ * as is one that ad_view_scatter meets twice; the destination may then be partly written.
  * Where indices repeat, the additions of ad_view_scatter_add and of a gather's sweep come in
  * no fixed order, unless the options ask for one. `options` may be NULL. */
 AD_API_ ad_status ad_view_gather(ad_view *destination, ad_view *source, ad_view *indices, int axis,

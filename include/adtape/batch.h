@@ -8,7 +8,11 @@
  *   its adjoint   summed over the items    one row per item
  *   result        summed over the items    one row per item
  *
- * Outputs are overwritten, and may overlap neither each other nor an input. */
+ * Outputs are overwritten, and may overlap neither each other nor an input.
+ *
+ * In a recording, ad_batch_eval is one node if all of its results have adjoints. Of any other
+ * batch, the recording refuses a use that would lose derivatives. Failures are also kept on the
+ * tape, except that a batch that is no node may diverge or be cancelled. */
 #ifndef ADTAPE_BATCH_H
 #define ADTAPE_BATCH_H
 
@@ -36,7 +40,8 @@ typedef struct ad_batch_options {
      * `offload_bytes` of the device's memory, 512 MiB by default, while other rows run. */
     bool offload;
     size_t offload_bytes;
-    /* The count. By default it is that of the views' rows, or 1 if no view has rank 2. */
+    /* The count. By default it is that of the views' rows, or 1 if no view has rank 2.
+     * Random draws need either rows or a count. */
     int64_t items;
     /* Runs a part of a larger batch: the views' row 0 is its item `first_item`, for the random
      * draws and for the order of the sums. Give each part a summary, and merge those. */
@@ -53,9 +58,10 @@ typedef struct ad_batch_options {
  * done, on the GPU too.
  *
  * AD_ERROR_DIVERGED means that some items failed a guard, and that all the others
- * are right. After AD_ERROR_CANCELLED the report and the summary are those of the items
- * that were done, whose rows are written. After any other failure the outputs hold
- * nothing of use, and the summary is empty. */
+ * are right. AD_ERROR_NUMERIC means that a sum overflowed, although no item did; the outputs and
+ * the report are written, and the summary is empty. After AD_ERROR_CANCELLED the report and the
+ * summary are those of the items that were done, whose rows are written. After any other failure
+ * the outputs hold nothing of use, and the summary is empty. */
 AD_API_ ad_status ad_batch_eval(const ad_program *program, ad_view *const *arguments,
                                 size_t argument_count, ad_view *const *results, size_t result_count,
                                 const ad_batch_options *options);

@@ -70,7 +70,8 @@ AD_API_ ad_status ad_closure_reduce(const void *type, const ad_range *box, size_
                                     const ad_loop_options *options, ad_real *results);
 
 /* Read, assign or add to one element, in a loop's body or outside it. Indices are
- * whole numbers. An active value needs a view with an adjoint. A failure is kept
+ * whole numbers. An active value needs a view with an adjoint. An integer that does not fit
+ * its view is a failure, as is arithmetic on one of 2^53 or more. A failure is kept
  * on the tape or fails the loop, and a failed load is NaN. */
 AD_API_ ad_real ad_load_at(ad_view *view, const ad_real *index, size_t rank);
 AD_API_ ad_status ad_store_at(ad_view *view, const ad_real *index, size_t rank, ad_real value);

@@ -41,7 +41,8 @@ AD_API_ void ad_model_free(ad_model *model);
 
 /* As ad_batch_eval and ad_batch_grad, but no item diverges: the function is
  * recorded again for those that would. What `user` points to may change between
- * calls. An item that no program can serve runs on the scalar tape. */
+ * calls. An item that no program can serve runs on the scalar tape. A model
+ * is never a node of a recording. */
 AD_API_ ad_status ad_model_eval(ad_model *model, ad_view *const *arguments, size_t argument_count,
                                 ad_view *const *results, size_t result_count,
                                 const ad_batch_options *options);

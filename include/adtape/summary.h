@@ -22,14 +22,16 @@ AD_API_ void ad_summary_clear(ad_summary *summary);
 /* Write, for each column of a result or of an argument's adjoint, the mean over the items
  * that did not diverge, and its standard error: the samples' standard deviation, with n - 1
  * below the line, over the root of n. With one item the error is NaN, and with none the mean
- * is too. Each array has the width of the result or argument, or is NULL. */
+ * is too. Each array has the width of the result or argument, or is NULL. A sum, or a sum
+ * of squares, that overflowed although no item did is an AD_ERROR_NUMERIC. */
 AD_API_ ad_status ad_summary_result(const ad_summary *summary, size_t result, double *means,
                                     double *errors);
 AD_API_ ad_status ad_summary_adjoint(const ad_summary *summary, size_t argument, double *means,
                                      double *errors);
 
 /* Writes the sums where a batch would have: to the results of rank 1, and to the adjoints of
- * the shared arguments that were differentiated. It leaves all other views alone. */
+ * the shared arguments that were differentiated. It leaves all other views alone. An overflow is
+ * reported as above, and failures are also kept on the tape. */
 AD_API_ ad_status ad_summary_sums(const ad_summary *summary, ad_view *const *arguments,
                                   size_t argument_count, ad_view *const *results,
                                   size_t result_count);

@@ -1,7 +1,9 @@
 /* A user's kernel: an operation whose callbacks see addresses in place of views. */
 #include "array/operands.h"
 #include "array/operation.h"
+#include "ledger/copy.h"
 #include "ledger/ledger.h"
+#include "loop/fold.h"
 #include "rules/apply.h"
 #include "tape/tape.h"
 
@@ -60,9 +62,30 @@ static ad_status call_forward(ad_operation *operation)
     return call_back(operation, true);
 }
 
+/* A user's pullback knows nothing of the unrounded copy of an adjoint. So it adds to zeros, which
+ * a loop then adds to both. The first `count` views have yet to be considered. */
+static ad_status pull_back_apart(ad_operation *operation, size_t count)
+{
+    ad_operation_view *view = operation->views + count;
+    do {
+        if (view == operation->views)
+            return call_back(operation, false);
+        view--;
+    } while (ad_access_writes(view->access) || !view->adjoint.buffer ||
+             !view->adjoint.buffer->unrounded);
+    const ad_view adjoint = view->adjoint;
+    AD_SCOPED_VIEW share = {0};
+    AD_TRY(ad_view_temporary_twin(&adjoint, &share));
+    AD_TRY(ad_zero_values(&share));
+    view->adjoint = share;
+    const ad_status status = pull_back_apart(operation, (size_t)(view - operation->views));
+    view->adjoint = adjoint;
+    return status == AD_OK ? ad_add_folded(&adjoint, &share) : status;
+}
+
 static ad_status call_pullback(ad_operation *operation)
 {
-    return call_back(operation, false);
+    return pull_back_apart(operation, operation->count);
 }
 
 static const ad_operation_kind user_kind = {call_forward, call_pullback, .same_strides = true};

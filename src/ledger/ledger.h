@@ -120,6 +120,9 @@ ad_status ad_adjoint_open(const ad_view *view, ad_view *adjoint);
  * *fresh instead of zeroing it: the caller must then assign every element. */
 ad_status ad_adjoint_open_fresh(const ad_view *view, ad_view *adjoint, bool *fresh);
 
+/* Frees the unrounded copy of an adjoint's buffer, if it has one, as each sweep must at its end. */
+void ad_adjoint_drop_unrounded(ad_buffer *adjoint);
+
 /* Zeroes the adjoint, as the reverse of overwriting the view. With none it does nothing. */
 ad_status ad_adjoint_clear(const ad_view *view);
 

@@ -31,6 +31,7 @@ static ad_status settle(ad_ledger *book, const ad_account *end, ad_status status
         ad_buffer *adjoint = entry->whole.buffer->adjoint;
         if (entry->lent)
             continue;
+        ad_adjoint_drop_unrounded(adjoint);
         /* One that no view shows yet is zeroed by ad_view_reveal_adjoint, if ever. */
         if (atomic_load(&adjoint->exposed) || atomic_load(&adjoint->handles)) {
             const ad_status opened = ad_adjoint_open(&entry->whole, &(ad_view){0});

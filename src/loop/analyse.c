@@ -1,5 +1,6 @@
 /* Turns marks into code, and finds which values are affine in the indices. */
 #include "loop/analysis.h"
+#include "loop/integers.h"
 #include "program/passes.h"
 
 #include <math.h>
@@ -24,6 +25,13 @@ ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *form)
                               .which = (uint32_t)d,
                               .value = (double)(rises ? solution.begin : solution.end)});
     return rises ? AD_APPLY_OP(a, NE, from) : AD_APPLY_OP(a, EQ, from);
+}
+
+void ad_analysis_add_fault(ad_analysis *a, uint32_t fault, ad_ref condition)
+{
+    if (condition)
+        ad_body_store(a->body, a->builder, (ad_terminal){.kind = AD_TERMINAL_FAULT, .which = fault},
+                      condition, 0, 0);
 }
 
 static double magnitude(const ad_analysis *a, const ad_affine *form)
@@ -130,8 +138,10 @@ static ad_traced translate(ad_analysis *a, ad_mark mark, const ad_traced *x, siz
             AD_APPLY_OP(a, LE, ad_emit_constant(a->builder, EXACT), AD_APPLY_OP(a, FABS, x[0].ref));
         a->misfit = AD_APPLY_OP(a, OR, a->misfit, AD_APPLY_OP(a, AND, x[1].ref, is_long));
     } else if (mark.code == AD_MARK_TERM) {
-        const ad_terminal term = {AD_TERMINAL_TERM, a->body->results++, 0, (ad_op)mark.which,
-                                  mark.which == AD_OP_ADD};
+        const ad_terminal term = {.kind = AD_TERMINAL_TERM,
+                                  .which = a->body->results++,
+                                  .op = (ad_op)mark.which,
+                                  .active = mark.which == AD_OP_ADD};
         ad_body_store(a->body, a->builder, term, x[0].ref, 0, 0);
     } else {
         ad_element_store(a, mark.which, x, mark.code == AD_MARK_ADD);
@@ -175,7 +185,8 @@ static ad_status translate_all(ad_analysis *a, const ad_trace *trace)
     }
     ad_elements_flush(a);
     AD_TRY(a->builder->status);
-    return ad_analysis_find_needs(a);
+    AD_TRY(ad_analysis_find_needs(a));
+    return ad_analysis_guard_integers(a);
 }
 
 ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *body)

@@ -28,7 +28,7 @@ typedef struct ad_analysis {
     const ad_view *views;
     AD_VECTOR(ad_element) elements; /* by access */
     ad_ref one;
-    ad_ref misfit; /* whether the item stores what a view's integers cannot hold */
+    ad_ref misfit; /* whether a result that the body marked as an exact integer reaches 2^53 */
 } ad_analysis;
 
 #define AD_APPLY_OP(a, OP, ...) AD_APPLY_PADDED(a, OP, __VA_ARGS__, 0, 0, 0)
@@ -43,6 +43,9 @@ void ad_element_store(ad_analysis *a, uint32_t slot, const ad_traced *operands, 
 
 /* Writes the item's stores, once it has made them all. */
 void ad_elements_flush(ad_analysis *a);
+
+/* Makes the loop fail if the condition holds for any item. */
+void ad_analysis_add_fault(ad_analysis *a, uint32_t fault, ad_ref condition);
 
 /* Narrows each access's domain to where it is needed, and deals with indices out of range. */
 ad_status ad_analysis_find_needs(ad_analysis *a);

@@ -28,8 +28,9 @@ typedef enum ad_terminal_kind {
 } ad_terminal_kind;
 
 enum {
-    AD_FAULT_INDEX,  /* it needs an element that is out of range */
-    AD_FAULT_INTEGER /* it stores what the view's integers cannot hold */
+    AD_FAULT_INDEX,   /* it needs an element that is out of range */
+    AD_FAULT_INTEGER, /* it stores what the view's integers cannot hold */
+    AD_FAULT_ROUNDED  /* it computes with an integer that a double may not hold */
 };
 
 typedef struct ad_terminal {
@@ -38,6 +39,7 @@ typedef struct ad_terminal {
     double value;
     ad_op op;    /* of a term */
     bool active; /* a load that has an adjoint, or a store that passes one on */
+    bool raw;    /* the element's 64 bits are moved as if they were a double's */
 } ad_terminal;
 
 /* All-zero bytes can be freed. */

@@ -90,8 +90,9 @@ ad_status ad_loop_key_add_views(ad_loop_key *key, const ad_view *views, size_t c
     for (size_t v = 0; v < count; v++) {
         const ad_view *view = &views[v], whole = ad_buffer_view(view->buffer);
         const size_t rank = (size_t)view->spec.rank;
-        int64_t words[4 + 2 * AD_MAX_RANK] = {view->spec.type, view->spec.adjoint,
-                                              view->buffer->adjoint != NULL, ad_view_size(&whole)};
+        const int extras = (view->buffer->adjoint != NULL) + 2 * (view->buffer->unrounded != NULL);
+        int64_t words[4 + 2 * AD_MAX_RANK] = {view->spec.type, view->spec.adjoint, extras,
+                                              ad_view_size(&whole)};
         memcpy(words + 4, view->spec.extents, rank * sizeof *words);
         memcpy(words + 4 + rank, view->spec.strides, rank * sizeof *words);
         *key = ad_loop_key_add(*key, words, (4 + 2 * rank) * sizeof *words);

@@ -81,7 +81,8 @@ uint32_t ad_launch_port(ad_recipe_launch *launch, ad_builder *builder, ad_recipe
 {
     for (uint32_t p = 0; p < launch->places.count; p++) {
         const ad_recipe_place *known = &launch->places.items[p];
-        if (known->slot == place.slot && known->offset == place.offset &&
+        if (builder->status == AD_OK && builder->ir.ports.items[p].type == type &&
+            known->slot == place.slot && known->offset == place.offset &&
             !memcmp(known->strides, place.strides, sizeof place.strides))
             return p;
     }

@@ -76,6 +76,8 @@ ad_status ad_body_census(const ad_body *body, uint32_t slot, uint32_t counts, ad
             continue;
         /* An item that only reads the element would race with one that writes it. */
         const ad_ref read = load_of(body, function, terminal.which);
+        if (read && terminal.raw)
+            continue; /* the other half of its store has counted the item */
         ad_body_store(census, &d.builder, moved(&d, AD_TERMINAL_ADD, terminal.which, counts),
                       ad_emit_constant(&d.builder, 1), d.names[instr->args[AD_ROW]],
                       d.names[function->code.items[read ? read : i].args[AD_SKIP]]);

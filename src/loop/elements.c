@@ -1,6 +1,7 @@
 /* An item's loads and stores, in order. A load sees the item's own earlier stores,
  * so that the body can load everything first and store everything last. */
 #include "loop/analysis.h"
+#include "loop/integers.h"
 
 #include <string.h>
 
@@ -52,11 +53,6 @@ static ad_ref check_scattered(ad_analysis *a, const ad_view_spec *spec, const ad
         inside = AD_APPLY_OP(a, AND, inside, AD_APPLY_OP(a, EQ, i, AD_APPLY_OP(a, FLOOR, i)));
     }
     return inside;
-}
-
-static bool holds_integers(const ad_view *view)
-{
-    return view->spec.type == AD_INT32 || view->spec.type == AD_INT64;
 }
 
 /* Whether an assignment through the view ends derivatives that its loads do not carry. */
@@ -163,7 +159,7 @@ void ad_element_store(ad_analysis *a, uint32_t slot, const ad_traced *operands, 
         return;
     element->has_added |= adds;
     if (adds && !element->loaded && (element->adds || !element->written)) {
-        if (holds_integers(view))
+        if (ad_holds_integers(view))
             value = AD_APPLY_OP(a, TRUNC, value);
         element->value =
             element->written
@@ -175,7 +171,7 @@ void ad_element_store(ad_analysis *a, uint32_t slot, const ad_traced *operands, 
         const ad_ref current = current_value(a, element);
         if (!adds && !hides_adjoint(view))
             peel_selects(a, current, &value, &mask);
-        if (holds_integers(view))
+        if (ad_holds_integers(view))
             value = AD_APPLY_OP(a, TRUNC, value);
         if (adds)
             value = AD_APPLY_OP(a, ADD, current, value);
@@ -183,15 +179,6 @@ void ad_element_store(ad_analysis *a, uint32_t slot, const ad_traced *operands, 
             element->written ? AD_APPLY_OP(a, SELECT, mask, value, element->value) : value;
     }
     element->written = AD_APPLY_OP(a, OR, element->written, mask);
-}
-
-/* C leaves the conversion of such a value undefined, and executors differ on it. */
-static ad_ref overflows(ad_analysis *a, ad_ref value, ad_type type)
-{
-    const double limit = type == AD_INT32 ? 0x1p31 : 0x1p63;
-    const ad_ref above = AD_APPLY_OP(a, LE, ad_emit_constant(a->builder, -limit), value);
-    const ad_ref below = AD_APPLY_OP(a, LT, value, ad_emit_constant(a->builder, limit));
-    return AD_APPLY_OP(a, NOT, AD_APPLY_OP(a, AND, above, below));
 }
 
 static ad_status refuse_hidden_addition(const ad_view *view)
@@ -213,10 +200,6 @@ void ad_elements_flush(ad_analysis *a)
             ad_builder_fail(a->builder, refuse_hidden_addition(view));
         const ad_ref done =
             AD_APPLY_OP(a, AND, element->written, element->row ? element->inside : a->one);
-        if (holds_integers(view)) {
-            const ad_ref misfit = overflows(a, element->value, view->spec.type);
-            a->misfit = AD_APPLY_OP(a, OR, a->misfit, AD_APPLY_OP(a, AND, done, misfit));
-        }
         ad_body_store(a->body, a->builder,
                       terminal_of(a, element, element->adds ? AD_TERMINAL_ADD : AD_TERMINAL_ASSIGN),
                       element->value, element->row, AD_APPLY_OP(a, NOT, done));

@@ -29,7 +29,7 @@ typedef struct neighbour {
 static bool is_single(const ad_recipe *recipe)
 {
     return recipe->launches.count == 1 && !recipe->spreads.count && !recipe->zeroed.count &&
-           recipe->launches.items[0].code.code.count;
+           !recipe->shadows.count && recipe->launches.items[0].code.code.count;
 }
 
 bool ad_recipe_can_wait(const ad_recipe *recipe)

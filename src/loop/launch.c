@@ -1,8 +1,11 @@
 /* Writes the code of one pass over one box. The launch's dimensions are those of
  * the box that are not flat, reordered so that the last runs along memory. */
+#include "loop/integers.h"
 #include "loop/pass.h"
+#include "program/integers.h"
 #include "program/passes.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -128,7 +131,7 @@ static ad_instr locate(writer *w, const ad_access *access, const ad_instr *origi
 {
     const ad_view *view = &w->pass->slots[access->slot];
     ad_instr load = {.kind = access->scattered || by_row ? AD_GATHER : AD_LOAD};
-    ad_recipe_place place = {access->slot, 0, {1}};
+    ad_recipe_place place = {.slot = access->slot, .strides = {1}};
     if (access->scattered) {
         load.args[AD_ROW] = scattered_row(w, original->args[AD_ROW], view, names);
     } else {
@@ -139,10 +142,12 @@ static ad_instr locate(writer *w, const ad_access *access, const ad_instr *origi
                 load.args[AD_ROW] =
                     OP(ADD, load.args[AD_ROW],
                        OP(MUL, own_index(w, d), fixed(w, (double)offset.slopes[d])));
-        place = by_row ? (ad_recipe_place){access->slot, affine.offset, {1}} : affine;
+        place.offset = affine.offset;
+        place = by_row ? place : affine;
     }
     load.args[AD_SKIP] = OP(OR, outside(w, &access->domain, shift), names[original->args[AD_SKIP]]);
-    load.port = port_at(w, place, view->spec.type);
+    const bool raw = ad_body_terminal(w->pass->body, original).raw;
+    load.port = port_at(w, place, raw ? AD_FLOAT64 : view->spec.type);
     return load;
 }
 
@@ -227,16 +232,66 @@ static void add_to_group(writer *w, const ad_output *output, const ad_ref *names
     store->args[AD_VALUE] = sum && part ? OP(ADD, sum, part) : sum | part;
 }
 
-static void finish_group(writer *w, const ad_output *leader, ad_instr *store)
+static void tally_unless(writer *w, ad_ref skip, uint32_t fault, ad_ref condition)
+{
+    w->launch->may_fault = true;
+    const ad_ref commits = OP(SELECT, skip, 0, condition);
+    ad_emit(w->builder, (ad_instr){.kind = AD_TALLY, .args = {commits}, .column = fault});
+}
+
+/* Makes a store of old + sum into a view of integers a fault where it would not be exact. */
+static void check_total(writer *w, ad_instr *store, ad_ref old, ad_type type)
+{
+    const ad_ref total = store->args[AD_VALUE], skip = store->args[AD_SKIP];
+    const ad_ref overflows = ad_emit_overflows(w->builder, total, type);
+    tally_unless(w, skip, AD_FAULT_INTEGER, overflows);
+    if (type == AD_INT64) {
+        const ad_ref was_long = ad_emit_is_long_integer(w->builder, old);
+        const ad_ref is_long = ad_emit_is_long_integer(w->builder, total);
+        tally_unless(w, skip, AD_FAULT_ROUNDED, OP(OR, was_long, is_long));
+    }
+    store->args[AD_SKIP] = OP(OR, skip, overflows);
+}
+
+/* The element's value before it was rounded to a float, if nothing has written it since. Turns
+ * `copy` from the element's load into that of its unrounded copy. */
+static ad_ref unrounded_value(writer *w, ad_instr *copy, ad_ref rounded)
+{
+    if (w->builder->status != AD_OK)
+        return 0;
+    ad_recipe_place place = w->launch->places.items[copy->port];
+    place.unrounded = true;
+    copy->port = port_at(w, place, AD_FLOAT64);
+    const ad_ref kept = ad_emit(w->builder, *copy), gap = OP(FABS, OP(SUB, kept, rounded));
+    const ad_ref unit = ad_emit_constant(w->builder, FLT_EPSILON);
+    const ad_ref agrees = OP(LT, gap, OP(MUL, OP(FABS, rounded), unit));
+    return OP(SELECT, agrees, kept, rounded);
+}
+
+/* Turns the group's sum into the store of the element, and into `second` if there must be two. */
+static void finish_group(writer *w, const ad_output *leader, ad_instr *store, ad_instr *second)
 {
     ad_access access = w->pass->body->accesses.items[leader->terminal.which];
     access.domain = leader->reach;
     const ad_ref sum = store->args[AD_VALUE];
     *store = locate(w, &access, &(ad_instr){0}, &(ad_ref){0}, no_shift, false);
-    const ad_ref value =
-        leader->manner == AD_MANNER_FRESH ? sum : OP(ADD, ad_emit(w->builder, *store), sum);
-    store->args[AD_VALUE] = value;
+    const ad_view *view = &w->pass->slots[access.slot];
+    const bool adds = leader->manner != AD_MANNER_FRESH, has_copy = adds && view->buffer->unrounded;
+    ad_ref old = adds ? ad_emit(w->builder, *store) : 0;
+    ad_instr copy = *store;
+    if (has_copy)
+        old = unrounded_value(w, &copy, old);
+    store->args[AD_VALUE] = adds ? OP(ADD, old, sum) : sum;
     store->kind = AD_STORE;
+    /* What gains nothing keeps its bits: it may be a long integer, or a gap in a shadowed view. */
+    if (adds && view->spec.type != AD_FLOAT64)
+        store->args[AD_SKIP] = OP(OR, store->args[AD_SKIP], OP(NOT, sum));
+    if (ad_holds_integers(view))
+        check_total(w, store, old, view->spec.type);
+    if (has_copy) {
+        *second = *store;
+        second->port = copy.port;
+    }
 }
 
 /* The output's store, to be written once all loads have been. */
@@ -272,7 +327,7 @@ static ad_status write_code(writer *w)
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
     AD_SCOPED bool *needed = ad_array_new(length, sizeof *needed);
     AD_SCOPED bool *done = ad_array_new(pass->count, sizeof *done);
-    AD_SCOPED ad_instr *stores = ad_array_new(pass->count, sizeof *stores);
+    AD_SCOPED ad_instr *stores = ad_array_new(2 * pass->count, sizeof *stores);
     if (!names || !needed || !done || !stores)
         return ad_fail_memory();
     for (size_t first = 0; first < pass->count; first++) {
@@ -293,8 +348,8 @@ static ad_status write_code(writer *w)
     }
     for (size_t o = 0; o < pass->count; o++)
         if (done[o] && pass->outputs[o].leader == o && !ad_has_effect(&stores[o]))
-            finish_group(w, &pass->outputs[o], &stores[o]);
-    for (size_t o = 0; o < pass->count; o++)
+            finish_group(w, &pass->outputs[o], &stores[o], &stores[pass->count + o]);
+    for (size_t o = 0; o < 2 * pass->count; o++)
         if (ad_has_effect(&stores[o]) && stores[o].args[AD_SKIP] != w->one)
             ad_emit(w->builder, stores[o]);
     return w->builder->status;

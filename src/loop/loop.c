@@ -21,8 +21,7 @@ typedef struct request {
 /* A view of counts with the extents of another, and no memory yet. */
 static ad_view counts_for(const ad_view *view, ad_buffer *buffer)
 {
-    ad_view counts = {
-        {.rank = view->spec.rank, .space = view->spec.space, .type = AD_INT32}, buffer, 0};
+    ad_view counts = {{.rank = view->spec.rank, .space = view->spec.space}, buffer, 0};
     for (int64_t d = view->spec.rank, stride = 1; d-- > 0; stride *= view->spec.extents[d]) {
         counts.spec.extents[d] = view->spec.extents[d];
         counts.spec.strides[d] = stride;
@@ -103,8 +102,7 @@ static ad_status take_census(const ad_recipe *census, const ad_trace *trace, siz
         return ad_fail_memory();
     const int64_t size = ad_view_size(&slots[v]);
     AD_SCOPED_VIEW counts;
-    AD_TRY(ad_view_temporary(
-        &(ad_view_spec){AD_SHAPE(size), .space = census->space, .type = AD_INT32}, &counts));
+    AD_TRY(ad_view_temporary(&(ad_view_spec){AD_SHAPE(size), .space = census->space}, &counts));
     AD_TRY(ad_zero_values(&counts));
     slots[n] = counts_for(&slots[v], counts.buffer);
     AD_TRY(ad_recipe_run(census, slots, trace->numbers.items, threads, NULL, 0));

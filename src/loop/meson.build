@@ -13,6 +13,7 @@ sources += files(
   'fold.c',
   'footprint.c',
   'fuse.c',
+  'integers.c',
   'launch.c',
   'loop.c',
   'mark.c',

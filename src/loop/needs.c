@@ -219,13 +219,6 @@ ad_status ad_analysis_find_needs(ad_analysis *a)
         accesses[e].domain = ad_box_meet(&accesses[e].domain, &hulls[e]);
         fault = AD_APPLY_OP(a, OR, fault, doubtful[e] ? faulty[e] : 0);
     }
-    if (fault)
-        ad_body_store(a->body, a->builder,
-                      (ad_terminal){.kind = AD_TERMINAL_FAULT, .which = AD_FAULT_INDEX}, fault, 0,
-                      0);
-    if (a->misfit)
-        ad_body_store(a->body, a->builder,
-                      (ad_terminal){.kind = AD_TERMINAL_FAULT, .which = AD_FAULT_INTEGER},
-                      a->misfit, 0, 0);
+    ad_analysis_add_fault(a, AD_FAULT_INDEX, fault);
     return a->builder->status;
 }

@@ -2,6 +2,7 @@
 #include "ledger/copy.h"
 #include "loop/fold.h"
 #include "loop/pass.h"
+#include "view/layout.h"
 
 #include <string.h>
 
@@ -19,6 +20,7 @@ void ad_recipe_free(ad_recipe *recipe)
         ad_recipe_launch_free(&recipe->launches.items[l]);
     free(recipe->launches.items);
     free(recipe->spreads.items);
+    free(recipe->shadows.items);
     free(recipe->zeroed.items);
 }
 
@@ -27,22 +29,29 @@ typedef struct run {
     const ad_view *slots;
     const double *numbers;
     int threads;
-    ad_view *spreads;
+    ad_view *spreads, *shadows;
     double *totals;
     bool *started; /* by result */
 } run;
+
+static const ad_view *view_in(const run *r, uint32_t slot)
+{
+    const uint32_t spread = AD_SLOT_SPREAD(0) - slot, shadow = slot - r->recipe->slot_count;
+    if (spread < r->recipe->spreads.count)
+        return &r->spreads[spread];
+    return shadow < r->recipe->shadows.count ? &r->shadows[shadow] : &r->slots[slot];
+}
 
 static char *address_of(const run *r, const ad_recipe_place *place)
 {
     if (place->slot == AD_SLOT_RESULTS)
         return NULL;
-    const uint32_t spread = AD_SLOT_SPREAD(0) - place->slot;
-    const ad_view *view =
-        spread < r->recipe->spreads.count ? &r->spreads[spread] : &r->slots[place->slot];
+    const ad_view *view = view_in(r, place->slot);
+    const ad_buffer *buffer = place->unrounded ? view->buffer->unrounded : view->buffer;
+    const size_t size = place->unrounded ? sizeof(double) : ad_type_size(view->spec.type);
     /* The corner of a launch may lie outside the buffer, where its accesses are skipped. */
-    const uintptr_t bytes =
-        (uintptr_t)(view->offset + place->offset) * ad_type_size(view->spec.type);
-    return (char *)((uintptr_t)view->buffer->data + bytes); /* NOLINT(performance-no-int-to-ptr) */
+    const uintptr_t bytes = (uintptr_t)(view->offset + place->offset) * size;
+    return (char *)((uintptr_t)buffer->data + bytes); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place *places,
@@ -71,9 +80,14 @@ static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place
                        "protect the access with ad_select or ad_where_begin");
     if (tallies[AD_FAULT_INTEGER])
         return ad_fail(AD_ERROR_ARGUMENT,
-                       "a value stored in a view of integers is NaN or too large for its type, or "
-                       "arithmetic on integers reaches 2^53; "
-                       "limit it with ad_fmin and ad_fmax, or use a floating type");
+                       "a value stored in a view of integers, or a total there, is NaN or too "
+                       "large for its type; "
+                       "limit it with ad_fmin and ad_fmax, or use a wider or floating type");
+    if (tallies[AD_FAULT_ROUNDED])
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "arithmetic on integers reaches 2^53 in an operand or a result, where "
+                       "doubles skip integers; subtract an offset beforehand, or round "
+                       "them with ad_deep_copy to a float64 view");
     return AD_OK;
 }
 
@@ -97,6 +111,24 @@ static ad_status run_and_collect(const run *r, const ad_recipe_launch *step)
     return AD_OK;
 }
 
+/* All the memory from a view's first element to its last, as a vector. */
+static ad_view span_of(const ad_view *view)
+{
+    const size_t count = ad_spec_span_bytes(&view->spec) / ad_type_size(view->spec.type);
+    const ad_view_spec spec = {AD_SHAPE((int64_t)count), .strides = {1}, .space = view->spec.space,
+                               .type = view->spec.type};
+    return (ad_view){spec, view->buffer, view->offset};
+}
+
+/* Elements that share memory in the view share it in the shadow too, and must be added once. */
+static ad_status add_shadow(const ad_view *view, const ad_view *shadow)
+{
+    if (!ad_view_overlaps_itself(view))
+        return ad_add_folded(view, shadow);
+    const ad_view to = span_of(view), from = span_of(shadow);
+    return ad_add_folded(&to, &from);
+}
+
 static ad_status run_all(const run *r)
 {
     const ad_recipe *recipe = r->recipe;
@@ -105,8 +137,15 @@ static ad_status run_all(const run *r)
     for (size_t s = 0; s < recipe->spreads.count; s++)
         if (recipe->spreads.items[s].result == UINT32_MAX)
             AD_TRY(ad_view_temporary(&recipe->spreads.items[s].shape, &r->spreads[s]));
+    for (size_t s = 0; s < recipe->shadows.count; s++) {
+        ad_view *shadow = &r->shadows[s];
+        AD_TRY(ad_view_temporary_twin(&(ad_view){.spec = recipe->shadows.items[s].shape}, shadow));
+        AD_TRY(ad_memory_of(recipe->space)->zero(shadow->buffer->data, shadow->buffer->bytes));
+    }
     for (size_t l = 0; l < recipe->launches.count; l++)
         AD_TRY(run_and_collect(r, &recipe->launches.items[l]));
+    for (size_t s = 0; s < recipe->shadows.count; s++)
+        AD_TRY(add_shadow(&r->slots[recipe->shadows.items[s].slot], &r->shadows[s]));
     for (size_t s = 0; s < recipe->spreads.count; s++) {
         const ad_spread *spread = &recipe->spreads.items[s];
         const ad_view region = ad_access_region(&spread->access, &r->slots[spread->access.slot]);
@@ -119,13 +158,20 @@ static ad_status run_all(const run *r)
 ad_status ad_recipe_run(const ad_recipe *recipe, const ad_view *slots, const double *numbers,
                         int threads, double *results, size_t count)
 {
-    AD_SCOPED ad_view *spreads = ad_array_new(recipe->spreads.count, sizeof *spreads);
+    const size_t temporaries = recipe->spreads.count + recipe->shadows.count;
+    AD_SCOPED ad_view *spreads = ad_array_new(temporaries, sizeof *spreads);
     AD_SCOPED double *totals = ad_array_new(recipe->results, sizeof *totals + sizeof(bool));
     if (!spreads || !totals)
         return ad_fail_memory();
-    const ad_status status = run_all(&(run){recipe, slots, numbers, threads, spreads, totals,
-                                            (bool *)(totals + recipe->results)});
-    for (size_t s = 0; s < recipe->spreads.count; s++)
+    const ad_status status = run_all(&(run){.recipe = recipe,
+                                            .slots = slots,
+                                            .numbers = numbers,
+                                            .threads = threads,
+                                            .spreads = spreads,
+                                            .shadows = spreads + recipe->spreads.count,
+                                            .totals = totals,
+                                            .started = (bool *)(totals + recipe->results)});
+    for (size_t s = 0; s < temporaries; s++)
         ad_view_drop(&spreads[s]);
     if (count)
         memcpy(results, totals, count * sizeof *results);

@@ -15,6 +15,7 @@ enum {
 
 typedef struct ad_recipe_place {
     uint32_t slot;
+    bool unrounded; /* it lies in the unrounded copy of the slot's buffer */
     int64_t offset, strides[AD_MAX_RANK];
 } ad_recipe_place;
 
@@ -46,10 +47,19 @@ typedef struct ad_spread {
     uint32_t result;    /* or UINT32_MAX */
 } ad_spread;
 
+/* Atomic additions to a narrow type would round or wrap at each term. So they go to a zeroed
+ * temporary of doubles, which is added to the view once the launches are done. */
+typedef struct ad_shadow {
+    uint32_t slot; /* of the view */
+    ad_view_spec shape;
+} ad_shadow;
+
 /* All-zero bytes can be freed. */
 typedef struct ad_recipe {
     AD_VECTOR(ad_recipe_launch) launches;
     AD_VECTOR(ad_spread) spreads;
+    AD_VECTOR(ad_shadow) shadows; /* shadow k has the slot slot_count + k */
+    uint32_t slot_count;
     AD_VECTOR(uint32_t) zeroed; /* the slots to zero first */
     ad_space space;
     uint32_t results; /* the body's, then the spreads' */

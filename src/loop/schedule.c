@@ -1,5 +1,6 @@
 /* Groups a body's stores, and puts the groups into passes. */
 #include "loop/pass.h"
+#include "view/layout.h"
 
 #include <string.h>
 
@@ -97,6 +98,70 @@ static void list_outputs(schedule *s)
         }
         s->outputs[at] = output;
     }
+}
+
+static bool needs_shadow(const schedule *s, const ad_output *output)
+{
+    return output->manner == AD_MANNER_ATOMIC &&
+           s->slots[access_of(s, output)->slot].spec.type != AD_FLOAT64;
+}
+
+static ad_status find_shadow(const ad_view *view, uint32_t slot, ad_recipe *recipe, uint32_t *k)
+{
+    for (*k = 0; *k < recipe->shadows.count; ++*k)
+        if (recipe->shadows.items[*k].slot == slot)
+            return AD_OK;
+    ad_shadow shadow = {slot, view->spec};
+    shadow.shape.type = AD_FLOAT64;
+    shadow.shape.adjoint = shadow.shape.stable = false;
+    if (!ad_view_overlaps_itself(view))
+        ad_spec_pack(&shadow.shape);
+    return ad_vector_push(&recipe->shadows, shadow) ? AD_OK : ad_fail_memory();
+}
+
+/* The body and its slots as the launches see them: with the shadows, which have no memory yet. */
+typedef struct redirection {
+    ad_body body; /* owns only its accesses */
+    ad_view *slots;
+    ad_buffer *buffers;
+} redirection;
+
+static void redirection_free(redirection *r)
+{
+    free(r->body.accesses.items);
+    free(r->slots);
+    free(r->buffers);
+}
+
+static ad_status redirect_to_shadows(schedule *s, ad_recipe *recipe, redirection *r)
+{
+    size_t most = 0;
+    for (size_t o = 0; o < s->count; o++)
+        most += needs_shadow(s, &s->outputs[o]);
+    if (!most)
+        return AD_OK;
+    const size_t count = recipe->slot_count;
+    r->body = *s->body;
+    ad_access *accesses = ad_array_new(r->body.accesses.count, sizeof *accesses);
+    r->body.accesses.items = accesses;
+    r->slots = ad_array_new(count + most, sizeof *r->slots);
+    r->buffers = ad_array_new(most, sizeof *r->buffers);
+    if (!accesses || !r->slots || !r->buffers)
+        return ad_fail_memory();
+    memcpy(accesses, s->body->accesses.items, r->body.accesses.count * sizeof *accesses);
+    memcpy(r->slots, s->slots, count * sizeof *r->slots);
+    for (const ad_output *output = s->outputs; output < s->outputs + s->count; output++) {
+        if (!needs_shadow(s, output))
+            continue;
+        ad_access *access = &accesses[output->terminal.which];
+        uint32_t k;
+        AD_TRY(find_shadow(&s->slots[access->slot], access->slot, recipe, &k));
+        access->slot = recipe->slot_count + k;
+        r->slots[access->slot] = (ad_view){recipe->shadows.items[k].shape, &r->buffers[k], 0};
+    }
+    s->body = &r->body;
+    s->slots = r->slots;
+    return AD_OK;
 }
 
 static void form_groups(const schedule *s)
@@ -224,12 +289,16 @@ static ad_status launch_pass(const ad_pass *pass, ad_recipe *recipe)
 ad_status ad_recipe_write(const ad_body *body, const ad_view *slots, size_t count,
                           const bool *fresh, ad_recipe *recipe)
 {
-    *recipe = (ad_recipe){.space = count ? slots[0].spec.space : AD_HOST, .results = body->results};
+    *recipe = (ad_recipe){.space = count ? slots[0].spec.space : AD_HOST,
+                          .results = body->results,
+                          .slot_count = (uint32_t)count};
     AD_SCOPED ad_output *outputs = ad_array_new(body->terminals.count, sizeof *outputs);
     if (!outputs)
         return ad_fail_memory();
     schedule s = {body, slots, outputs, 0};
     list_outputs(&s);
+    __attribute__((cleanup(redirection_free))) redirection shadowed = {0};
+    AD_TRY(redirect_to_shadows(&s, recipe, &shadowed));
     form_groups(&s);
     const uint32_t last = assign_passes(&s);
     for (uint32_t slot = 0; fresh && slot < count; slot++)
@@ -239,6 +308,6 @@ ad_status ad_recipe_write(const ad_body *body, const ad_view *slots, size_t coun
         if (outputs[o].manner == AD_MANNER_SPREAD)
             AD_TRY(add_spread(&s, &outputs[o], recipe));
     for (uint32_t number = 0; number <= last; number++)
-        AD_TRY(launch_pass(&(ad_pass){body, slots, outputs, s.count, number}, recipe));
+        AD_TRY(launch_pass(&(ad_pass){s.body, s.slots, outputs, s.count, number}, recipe));
     return AD_OK;
 }

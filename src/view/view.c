@@ -12,6 +12,7 @@ static void buffer_release(ad_buffer *buffer)
         else if (buffer->owned)
             ad_memory_of(buffer->space)
                 ->release(buffer->data, buffer->bytes, buffer->transient && !buffer->exchanged);
+        buffer_release(buffer->unrounded);
         free(buffer);
         buffer = adjoint;
     }

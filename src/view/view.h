@@ -50,6 +50,13 @@ typedef struct ad_buffer {
     /* Of an adjoint. */
     _Atomic bool swept; /* a sweep is using it */
     bool unwritten;     /* it counts as zero, whatever its memory holds */
+
+    /* Of a float32 adjoint that a sweep has opened many times: doubles at the same offsets, in
+     * which loops keep their totals before rounding them. Any other writer may ignore the copy,
+     * since an element of it counts only while it rounds to the adjoint's. A counted reference, or
+     * NULL. */
+    struct ad_buffer *unrounded;
+    unsigned openings;
 } ad_buffer;
 
 /* The library also keeps views by value. A plain copy borrows the buffer. */

@@ -2,6 +2,8 @@ loop_support = files('shorthand.c', '../../benchmarks/workloads/view.c')
 test_sources += loop_support + files(
   'faults.c',
   'indices.c',
+  'integers.c',
+  'narrow.c',
   'reductions.c',
   'refusals.c',
   'sweeps.c',

@@ -26,6 +26,7 @@ typedef struct batch {
     array arrays[LEVELS][MAX_PORTS], statuses;
     ad_view *views[MAX_PORTS];
     ad_batch_report report;
+    bool has_nonfinite_sum;
 } batch;
 
 static void put(const array *a, int64_t index, double value)
@@ -170,14 +171,16 @@ static bool check_statuses(const batch *b, ad_status returned)
             return trial_fail(b->t, at, "%s: item %d has status %d", b->name, item, (int)status);
         counts[status]++;
     }
+    const ad_status expected = b->has_nonfinite_sum && !counts[AD_ITEM_NONFINITE] ? AD_ERROR_NUMERIC
+                               : counts[AD_ITEM_DIVERGED] ? AD_ERROR_DIVERGED
+                                                          : AD_OK;
     if (b->report.diverged != counts[AD_ITEM_DIVERGED] ||
-        b->report.nonfinite != counts[AD_ITEM_NONFINITE] ||
-        (returned == AD_ERROR_DIVERGED) != (b->report.diverged > 0))
+        b->report.nonfinite != counts[AD_ITEM_NONFINITE] || returned != expected)
         return trial_fail(b->t, 0, "%s: the report disagrees with the statuses", b->name);
     return true;
 }
 
-static bool check_column(const batch *b, int p, int column)
+static bool check_column(batch *b, int p, int column)
 {
     const sample *s = &b->t->sample;
     const int level = sample_output_level(s, p), c = s->ports[p].first + column;
@@ -203,10 +206,12 @@ static bool check_column(const batch *b, int p, int column)
     sum = if_tight(sum);
     b->t->counts[COUNT_SUMS]++;
     b->t->counts[COUNT_SUMS_ASIDE] += !is_known(sum);
-    return check_number(b->t, b->name, 0, c, false, as_stored(sum, a->type), take(a, 0, column));
+    const double got = take(a, 0, column);
+    b->has_nonfinite_sum |= !isfinite(got);
+    return check_number(b->t, b->name, 0, c, false, as_stored(sum, a->type), got);
 }
 
-static bool check_port(const batch *b, int p)
+static bool check_port(batch *b, int p)
 {
     const sample *s = &b->t->sample;
     array whole = b->arrays[sample_output_level(s, p)][p];
@@ -222,10 +227,11 @@ static bool check_port(const batch *b, int p)
     return passed;
 }
 
-static bool check_results(const batch *b, ad_status running)
+static bool check_results(batch *b, ad_status running)
 {
-    bool passed = (running == AD_ERROR_DIVERGED || REQUIRE(b->t, running)) &&
-                  REQUIRE(b->t, read_view(b->statuses.memory, b->statuses.host));
+    bool passed =
+        (running == AD_ERROR_DIVERGED || running == AD_ERROR_NUMERIC || REQUIRE(b->t, running)) &&
+        REQUIRE(b->t, read_view(b->statuses.memory, b->statuses.host));
     for (int p = b->t->sample.port_count; passed && p-- > 0;)
         passed = check_port(b, p);
     return passed && check_statuses(b, running);

@@ -1,0 +1,110 @@
+/* Views of integers give the exact answer, or the loop fails. */
+#include "shorthand.h"
+
+#include <string.h>
+
+EXECUTOR_SUITE(loop_integers)
+
+#define LONGS(...)                                                                                 \
+    VIEW(((int64_t[]){__VA_ARGS__}), AD_SHAPE((int64_t)COUNT(((int64_t[]){__VA_ARGS__}))),         \
+         .space = space, .type = AD_INT64)
+#define HOLDS(view, ...)                                                                           \
+    cr_expect(!memcmp(values_of(view), (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__})))
+
+/* The least integer that no double holds, and one with the bits of a signalling NaN. */
+#define ODD ((INT64_C(1) << 53) + 1)
+#define LIKE_NAN INT64_C(0x7ff0000000000001)
+
+static ad_real identity(const ad_real *x, void *user)
+{
+    (void)user;
+    return x[0];
+}
+
+EXECUTOR_TEST(loop_integers, gathers_scatters_and_maps_move_every_bit)
+{
+    ad_view *in = LONGS(ODD, INT64_MAX, INT64_MIN, LIKE_NAN, -3), *out = LONGS(0, 0, 0, 0, 0);
+    ad_view *order = LONGS(4, 0, 1, 2, 3);
+    OK(ad_view_gather(out, in, order, 0, NULL));
+    HOLDS(out, -3, ODD, INT64_MAX, INT64_MIN, LIKE_NAN);
+    OK(ad_view_scatter(out, in, order, 0, NULL));
+    HOLDS(out, INT64_MAX, INT64_MIN, LIKE_NAN, -3, ODD);
+    OK(ad_view_map(out, &in, 1, identity, NULL, NULL));
+    HOLDS(out, ODD, INT64_MAX, INT64_MIN, LIKE_NAN, -3);
+    FAILS(ad_view_scatter(out, in, LONGS(0, 1, 2, 3, 3), 0, NULL), AD_ERROR_ARGUMENT, "2 times");
+}
+
+BODY(double_the_negative)
+{
+    const ad_real x = ad_load(o->in, i[0]);
+    ad_store(o->out, i[0], ad_select(ad_gt(x, 0), x, ad_mul(2, x)));
+}
+
+BODY(keep_the_positive_or_take)
+{
+    const ad_real at = ad_load(o->other, i[0]), old = ad_load(o->out, at);
+    ad_store(o->out, at, ad_select(ad_gt(old, 0), old, ad_load(o->in, i[0])));
+}
+
+EXECUTOR_TEST(loop_integers, a_select_may_choose_between_a_moved_integer_and_a_computed_one)
+{
+    ad_view *out = LONGS(0, 0, 0);
+    OK(FOR(3, double_the_negative, out, LONGS(ODD, -4, LIKE_NAN)));
+    HOLDS(out, ODD, -8, LIKE_NAN);
+    OK(FOR(3, keep_the_positive_or_take, out, LONGS(1, -ODD, 3), INDICES(2, 1, 0)));
+    HOLDS(out, ODD, -ODD, LIKE_NAN);
+    FAILS(FOR(3, double_the_negative, out, LONGS(1, -ODD, 1)), AD_ERROR_ARGUMENT, "2^53");
+}
+
+BODY(subtract)
+{
+    ad_store(o->out, i[0], ad_sub(ad_load(o->in, i[0]), ad_load(o->other, i[0])));
+}
+
+BODY(compare)
+{
+    ad_store(o->out, i[0], ad_eq(ad_load(o->in, i[0]), ad_load(o->other, i[0])));
+}
+
+BODY(count_by_parity)
+{
+    ad_store_add(o->out, ad_fmod(ad_load(o->in, i[0]), 2), 1);
+}
+
+EXECUTOR_TEST(loop_integers, arithmetic_that_a_double_would_round_is_refused)
+{
+    ad_view *odd = LONGS(ODD), *even = LONGS(ODD - 1), *out = LONGS(0), *real = BLANK(2);
+    ad_real sum;
+    FAILS(FOR(1, subtract, real, odd, even), AD_ERROR_ARGUMENT, "2^53");
+    FAILS(FOR(1, subtract, out, LONGS(ODD - 2), LONGS(-2)), AD_ERROR_ARGUMENT, "2^53");
+    FAILS(FOR(1, compare, real, odd, even), AD_ERROR_ARGUMENT, "2^53");
+    FAILS(FOR(1, count_by_parity, real, odd), AD_ERROR_ARGUMENT, "2^53");
+    FAILS(ad_view_sum(odd, &sum), AD_ERROR_ARGUMENT, "2^53");
+    FAILS(ad_view_map(BLANK(1), &odd, 1, identity, NULL, NULL), AD_ERROR_ARGUMENT, "2^53");
+    cr_expect(isnan(ad_peek(ad_load(odd, 0))));
+    OK(FOR(1, subtract, out, LONGS(ODD - 3), LONGS(-1)));
+    HOLDS(out, ODD - 2);
+    OK(ad_view_fill(out, 0x1p62));
+    HOLDS(out, INT64_C(1) << 62);
+}
+
+EXECUTOR_TEST(loop_integers, a_total_that_does_not_fit_is_refused_however_it_is_formed)
+{
+    const int32_t billion = 1000000000;
+    ad_view *terms = INDICES(billion, billion, billion), *at = INDICES(0, 0, 0);
+    FAILS(ad_view_scatter_add(INDICES(0), terms, at, 0, NULL), AD_ERROR_ARGUMENT, "total");
+    FAILS(for_each(accumulate, (operands){INDICES(0, 2 * billion, 0), terms}), AD_ERROR_ARGUMENT,
+          "total");
+    FAILS(ad_view_sum_along(PART(INDICES(0), AD_AT(0)), terms, 0), AD_ERROR_ARGUMENT, "total");
+    FAILS(ad_view_prefix_sum(INDICES(0, 0, 0), terms, 0, NULL), AD_ERROR_ARGUMENT, "too large");
+    FAILS(ad_store_add(INDICES(INT32_MIN), 0, -1), AD_ERROR_ARGUMENT, "total");
+    FAILS(ad_view_scatter_add(LONGS(ODD - 3), LONGS(1, 1, 1), at, 0, NULL), AD_ERROR_ARGUMENT,
+          "2^53");
+    FAILS(ad_store_add(LONGS(ODD), 0, -5), AD_ERROR_ARGUMENT, "2^53");
+
+    ad_view *narrow = INDICES(-2 * billion), *wide = LONGS(1, ODD);
+    OK(ad_view_scatter_add(narrow, terms, at, 0, NULL));
+    cr_expect_eq(*(int32_t *)values_of(narrow), billion);
+    OK(ad_view_scatter_add(wide, terms, at, 0, NULL));
+    HOLDS(wide, 3000000001, ODD);
+}
