@@ -10,8 +10,7 @@ int64_t ad_shape_size(const ad_shape *shape)
 
 static size_t bytes_of(const ad_packing *packing)
 {
-    const bool narrow = packing->type == AD_FLOAT32 || packing->type == AD_INT32;
-    return (size_t)ad_shape_size(&packing->shape) * (narrow ? sizeof(float) : sizeof(double));
+    return (size_t)ad_shape_size(&packing->shape) * ad_element_bytes(packing->type);
 }
 
 static int piece_bytes(size_t bytes, size_t offset)

@@ -61,6 +61,11 @@ typedef struct ad_slot {
 
 int64_t ad_shape_size(const ad_shape *shape);
 
+static inline size_t ad_element_bytes(ad_type type)
+{
+    return type == AD_FLOAT32 || type == AD_INT32 ? sizeof(float) : sizeof(double);
+}
+
 ad_status ad_parcel_new(const ad_team *team, const ad_envelope *envelope, ad_parcel **parcel);
 
 /* For one that is not under way. NULL is ignored. */

@@ -4,6 +4,10 @@
 #include "mpi/transfer.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 typedef struct batch {
     ad_mpi_communicator *communicator;
@@ -67,6 +71,25 @@ static ad_status check_counts(const batch *b)
     return check_count("the number of rows", AD_MAX(rows_of(b), 0), 0);
 }
 
+static ad_status hash_shared_arguments(const batch *b, uint64_t *hash)
+{
+    *hash = 0;
+    for (size_t a = 0; b->arguments && a < b->argument_count; a++) {
+        const ad_view_spec *spec = b->arguments[a] ? ad_view_describe(b->arguments[a]) : NULL;
+        if (!spec || spec->rank != 1 || !spec->extents[0])
+            continue;
+        const size_t bytes = (size_t)spec->extents[0] * ad_element_bytes(spec->type);
+        void *values = malloc(bytes);
+        const ad_status status =
+            values ? ad_view_read(b->arguments[a], values, bytes) : ad_fail_memory();
+        if (status == AD_OK)
+            *hash = XXH3_64bits_withSeed(values, bytes, *hash);
+        free(values);
+        AD_TRY(status);
+    }
+    return AD_OK;
+}
+
 /* What all ranks must give alike. */
 enum {
     TERM_CALL,
@@ -74,21 +97,23 @@ enum {
     TERM_ITEMS,
     TERM_FIRST_ITEM,
     TERM_SEED,
+    TERM_SHARED,
     TERM_COUNT
 };
 
 /* Collective, straight after an agreement. Sums the ranks' rows up to this one's, and all. */
-static ad_status survey(const batch *b, int64_t rows, int64_t *end, int64_t *total)
+static ad_status survey(const batch *b, uint64_t shared, int64_t rows, int64_t *end, int64_t *total)
 {
     static const char *const names[TERM_COUNT] = {"the call", "whether any view has rows",
-                                                  "`items`", "`first_item`", "`seed`"};
+                                                  "`items`",  "`first_item`",
+                                                  "`seed`",   "the values of the shared arguments"};
     ad_team *team = b->communicator->team;
     *end = AD_MAX(rows, 0);
     AD_TRY(ad_mpi_status(team, MPI_Scan(MPI_IN_PLACE, end, 1, MPI_INT64_T, MPI_SUM, team->comm)));
     struct {
         int64_t terms[TERM_COUNT], complements[TERM_COUNT], end;
     } most = {{2 * b->is_model + b->differentiate, rows >= 0, b->options->items,
-               b->options->first_item, (int64_t)b->options->seed},
+               b->options->first_item, (int64_t)b->options->seed, (int64_t)shared},
               .end = *end};
     for (int t = 0; t < TERM_COUNT; t++)
         most.complements[t] = ~most.terms[t];
@@ -104,12 +129,12 @@ static ad_status survey(const batch *b, int64_t rows, int64_t *end, int64_t *tot
 }
 
 /* This rank's items, as `first_item` counts them. */
-static ad_status find_shard(const batch *b, ad_range *shard)
+static ad_status find_shard(const batch *b, uint64_t shared, ad_range *shard)
 {
     const int64_t grain = b->is_model ? AD_MODEL_GRAIN : AD_BATCH_GRAIN, rows = rows_of(b);
     const int64_t items = b->options->items, first = b->options->first_item;
     int64_t end, total;
-    AD_TRY(survey(b, rows, &end, &total));
+    AD_TRY(survey(b, shared, rows, &end, &total));
     if (rows < 0) {
         const int64_t skipped = first % grain, origin = first - skipped;
         const ad_range share = share_of(b->communicator, skipped + AD_MAX(items, 1), grain);
@@ -207,10 +232,10 @@ static ad_status merge_all(ad_mpi_communicator *communicator, ad_summary *summar
     return AD_OK;
 }
 
-static ad_status work(const batch *b, ad_summary *summary)
+static ad_status work(const batch *b, uint64_t shared, ad_summary *summary)
 {
     ad_range shard;
-    AD_TRY(find_shard(b, &shard));
+    AD_TRY(find_shard(b, shared, &shard));
     AD_TRY(run_shard(b, shard, summary));
     AD_TRY(merge_all(b->communicator, summary));
     return ad_summary_sums(summary, b->arguments, b->argument_count, b->results, b->result_count);
@@ -222,10 +247,13 @@ static ad_status work_together(const batch *b, ad_summary **summary)
     if (status != AD_OK)
         return ad_call_leave(b->communicator, status);
     ad_team *team = b->communicator->team;
-    if ((status = check_counts(b)) == AD_OK && !*summary)
+    uint64_t shared = 0;
+    if ((status = check_counts(b)) == AD_OK)
+        status = hash_shared_arguments(b, &shared);
+    if (status == AD_OK && !*summary)
         status = ad_summary_new(summary);
     AD_TRY(ad_team_agree(team, AD_AT_BATCH_BEGIN, 0, status));
-    return ad_team_agree(team, AD_AT_BATCH_END, 0, work(b, *summary));
+    return ad_team_agree(team, AD_AT_BATCH_END, 0, work(b, shared, *summary));
 }
 
 static ad_status run(batch b)

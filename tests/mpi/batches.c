@@ -76,8 +76,7 @@ TEST(mpi_batches, shards_tile_the_items_evenly_at_multiples_of_the_grain)
 EXECUTOR_TEST(mpi_batches, random_draws_give_the_bits_of_one_process)
 {
     const ad_program *program = compiled_at(drawn_payoff, DOUBLES(1, 1), 2);
-    const int64_t cases[][2] = {{0, 0},      {1, 0},     {257, 0}, {1300, 0},
-                                {100003, 0}, {3000, 77}, {9, 1021}};
+    const int64_t cases[][2] = {{1, 0}, {257, 0}, {1300, 0}, {100003, 0}, {3000, 77}, {9, 1021}};
     for (size_t c = 0; c < COUNT(cases); c++) {
         const ad_batch_options whole = {
             .items = cases[c][0], .first_item = cases[c][1], .seed = ~c};
@@ -173,6 +172,26 @@ TEST(mpi_batches, a_mistake_on_one_rank_fails_the_batch_on_all)
     }
     OK(eval_rows(256, 1, (ad_batch_options){.report = &report}));
     cr_assert(report.items == 256 * (int64_t)size);
+}
+
+static ad_real add_noise(const ad_real *x)
+{
+    return ad_add(x[0], ad_random_uniform(0));
+}
+
+TEST(mpi_batches, no_count_unequal_shared_values_and_a_total_that_overflows_fail_on_all)
+{
+    const ad_program *program = compiled_at(add_noise, DOUBLES(1), 1);
+    ad_view *large = VIEW(DOUBLES(0x1p1015), AD_SHAPE(1)), *sum = VIEW(NULL, AD_SHAPE(1));
+    ad_view *own = VIEW(DOUBLES(rank), AD_SHAPE(1));
+    const ad_batch_options two_grains = {.items = INT64_C(2) * AD_BATCH_GRAIN};
+    FAILS(ad_mpi_batch_eval(world, program, &large, 1, &sum, 1, NULL), AD_ERROR_ARGUMENT,
+          "`items`");
+    FAILS(ad_mpi_batch_eval(world, program, &large, 1, &sum, 1, &two_grains), AD_ERROR_NUMERIC,
+          "overflowed");
+    if (size > 1)
+        FAILS(ad_mpi_batch_eval(world, program, &own, 1, &sum, 1, &two_grains), AD_ERROR_ARGUMENT,
+              "shared arguments");
 }
 
 static int cancel_on(int64_t done, int64_t total, void *culprit)
