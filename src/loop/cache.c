@@ -14,6 +14,22 @@ enum {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ad_known_loop *sets[SETS][WAYS];
 
+static void take_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void give_lock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* Every loop takes the lock, so a child must not inherit it from a thread that it lacks. */
+__attribute__((constructor)) static void prepare_for_forks(void)
+{
+    pthread_atfork(take_lock, give_lock, give_lock);
+}
+
 void ad_known_loop_release(ad_known_loop **variable)
 {
     ad_known_loop *loop = *variable;

@@ -1,6 +1,7 @@
 /* One loop, from its body to its node. */
 #include "loop/loop.h"
 
+#include "base/fpu.h"
 #include "ledger/copy.h"
 #include "ledger/ledger.h"
 #include "loop/closure.h"
@@ -180,6 +181,7 @@ static ad_status trace_body(const ad_loop *loop, ad_trace *trace)
 
 ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
 {
+    AD_HOLD_TRAPS;
     __attribute__((cleanup(free_request)))
     request r = {.loop = loop, .recorded = ad_ledger_is_open()};
     const ad_trace *trace = &r.trace;
