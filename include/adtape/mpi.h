@@ -129,7 +129,8 @@ AD_API_ ad_status ad_mpi_shard(const ad_mpi_communicator *communicator, int64_t 
  * and equal on all ranks. Views with rows, and the status view, hold this rank's items, which
  * follow those of the rank before from a multiple of the grain. If no view has rows, each rank runs
  * its ad_mpi_shard of `items`. Every rank receives the whole batch's sums, summary and report: the
- * same bits for any number of ranks, if all run on the same kind of executor.
+ * same bits for any number of ranks, if all run on the same kind of executor. On CPUs, the
+ * instruction set counts too: ADTAPE_ISA can cap it.
  *
  * A progress callback is told of this rank's items, and cancels for all. After any failure but
  * AD_ERROR_DIVERGED, the summary and the report are empty. */
