@@ -58,7 +58,7 @@ static void make_array(machine *m, int which)
                          .adjoint = a->adjoint && a->memory == OWNED};
     for (int64_t d = a->rank, stride = 2; d-- > 0; stride = stride * a->extents[d] + 1) {
         spec.extents[d] = a->extents[d];
-        spec.strides[d] = stride;
+        spec.strides[d] = a->layout == AD_LAYOUT_STRIDED ? stride : 0;
     }
     ad_view **view = &m->arrays[which], **owner = &m->owners[which];
     REQUIRE(m->s, ad_view_new(&spec, a->memory == OWNED ? view : owner));
