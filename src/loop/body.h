@@ -40,6 +40,7 @@ typedef struct ad_terminal {
     ad_op op;    /* of a term */
     bool active; /* a load that has an adjoint, or a store that passes one on */
     bool raw;    /* the element's 64 bits are moved as if they were a double's */
+    bool high;   /* it adds the upper bits of an integer, which are summed apart from the lower */
 } ad_terminal;
 
 /* All-zero bytes can be freed. */

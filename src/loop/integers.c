@@ -118,6 +118,12 @@ static void fault_if(guard *g, ad_ref *fault, ad_ref where, ad_ref condition)
     *fault = AD_APPLY_OP(g, OR, *fault, AD_APPLY_OP(g, AND, where, condition));
 }
 
+/* A store cannot take operands that come after it, so it is written anew. */
+static void drop_store(guard *g, ad_ref at)
+{
+    g->builder->ir.code.items[at] = (ad_instr){.kind = AD_CONSTANT};
+}
+
 /* Returns where the store still converts a double. */
 static ad_ref split_store(guard *g, ad_ref at, ad_terminal terminal, ad_ref done)
 {
@@ -127,14 +133,31 @@ static ad_ref split_store(guard *g, ad_ref at, ad_terminal terminal, ad_ref done
         return done;
     const ad_ref moves = AD_APPLY_OP(g, AND, done, value.moved);
     const ad_ref converts = AD_APPLY_OP(g, AND, done, AD_APPLY_OP(g, NOT, value.moved));
-    /* The new conditions come after the old store, which so cannot take them. */
-    g->builder->ir.code.items[at] = (ad_instr){.kind = AD_CONSTANT};
+    drop_store(g, at);
     ad_body_store(g->analysis->body, g->builder, terminal, store.args[AD_VALUE], store.args[AD_ROW],
                   AD_APPLY_OP(g, NOT, converts));
     terminal.raw = true;
     ad_body_store(g->analysis->body, g->builder, terminal, value.raw, store.args[AD_ROW],
                   AD_APPLY_OP(g, NOT, moves));
     return converts;
+}
+
+/* A sum may pass 2^53 on the way to a short total. With the terms cut in the middle of their 53
+ * bits, the sums of both halves are exact for 2^26 terms of any size. */
+static void split_addition(guard *g, ad_ref at, ad_terminal terminal)
+{
+    ad_body *body = g->analysis->body;
+    const ad_instr store = *ad_builder_at(g->builder, at);
+    const ad_ref value = store.args[AD_VALUE], row = store.args[AD_ROW], skip = store.args[AD_SKIP];
+    const ad_ref unit = ad_emit_constant(g->builder, 0x1p27);
+    const ad_ref units = AD_APPLY_OP(g, TRUNC, AD_APPLY_OP(g, DIV, value, unit));
+    const ad_ref high = AD_APPLY_OP(g, MUL, units, unit);
+    drop_store(g, at);
+    ad_body_store(body, g->builder, terminal, AD_APPLY_OP(g, SUB, value, high), row, skip);
+    terminal.which = ad_body_add_access(body, g->builder, body->accesses.items[terminal.which]);
+    terminal.high = true;
+    ad_body_store(body, g->builder, terminal, high, row,
+                  AD_APPLY_OP(g, OR, skip, AD_APPLY_OP(g, NOT, high)));
 }
 
 static void guard_store(guard *g, ad_ref at)
@@ -165,6 +188,8 @@ static void guard_store(guard *g, ad_ref at)
         fault_if(g, &g->overflow, done,
                  ad_emit_overflows(g->builder, value,
                                    terminal.kind == AD_TERMINAL_ADD ? AD_INT64 : view->spec.type));
+    if (view->spec.type == AD_INT64)
+        split_addition(g, at, terminal);
 }
 
 static bool uses_int64(const ad_analysis *a)

@@ -106,12 +106,13 @@ static bool needs_shadow(const schedule *s, const ad_output *output)
            s->slots[access_of(s, output)->slot].spec.type != AD_FLOAT64;
 }
 
-static ad_status find_shadow(const ad_view *view, uint32_t slot, ad_recipe *recipe, uint32_t *k)
+static ad_status find_shadow(const ad_view *view, uint32_t slot, bool high, ad_recipe *recipe,
+                             uint32_t *k)
 {
     for (*k = 0; *k < recipe->shadows.count; ++*k)
-        if (recipe->shadows.items[*k].slot == slot)
+        if (recipe->shadows.items[*k].slot == slot && recipe->shadows.items[*k].high == high)
             return AD_OK;
-    ad_shadow shadow = {slot, view->spec};
+    ad_shadow shadow = {.slot = slot, .high = high, .shape = view->spec};
     shadow.shape.type = AD_FLOAT64;
     shadow.shape.adjoint = shadow.shape.stable = false;
     if (!ad_view_overlaps_itself(view))
@@ -155,7 +156,8 @@ static ad_status redirect_to_shadows(schedule *s, ad_recipe *recipe, redirection
             continue;
         ad_access *access = &accesses[output->terminal.which];
         uint32_t k;
-        AD_TRY(find_shadow(&s->slots[access->slot], access->slot, recipe, &k));
+        AD_TRY(
+            find_shadow(&s->slots[access->slot], access->slot, output->terminal.high, recipe, &k));
         access->slot = recipe->slot_count + k;
         r->slots[access->slot] = (ad_view){recipe->shadows.items[k].shape, &r->buffers[k], 0};
     }

@@ -108,3 +108,12 @@ EXECUTOR_TEST(loop_integers, a_total_that_does_not_fit_is_refused_however_it_is_
     OK(ad_view_scatter_add(wide, terms, at, 0, NULL));
     HOLDS(wide, 3000000001, ODD);
 }
+
+EXECUTOR_TEST(loop_integers, a_sum_that_is_long_only_on_the_way_is_exact)
+{
+    const int64_t most = ODD - 2;
+    ad_view *terms = LONGS(most, most, 3, -most, -most, 4), *out = LONGS(0, 10);
+    OK(ad_view_scatter_add(out, terms, INDICES(1, 1, 1, 1, 1, 1), 0, NULL));
+    OK(ad_view_sum_along(PART(out, AD_AT(0)), terms, 0));
+    HOLDS(out, 7, 17);
+}
