@@ -1,5 +1,6 @@
 #include "linalg/callback.h"
 
+#include "ledger/copy.h"
 #include "ledger/invoke.h"
 #include "linalg/node.h"
 #include "view/layout.h"
@@ -57,6 +58,12 @@ static ad_status call(const ad_callback *callback, ad_view *result, ad_view *x, 
 ad_status ad_callback_run(const ad_callback *callback, ad_view *result, ad_view *x)
 {
     return call(callback, result, x, false);
+}
+
+ad_status ad_callback_overwrite(const ad_callback *callback, ad_view *result, ad_view *x)
+{
+    AD_TRY(ad_zero_values(result));
+    return ad_callback_run(callback, result, x);
 }
 
 ad_status ad_callback_record(const ad_callback *callback, ad_view *result, ad_view *x)

@@ -25,6 +25,9 @@ double ad_negligible_size(double negligible, bool is_last_chance, double largest
 /* With no recording current, and every ad_real taken as a constant. */
 ad_status ad_callback_run(const ad_callback *callback, ad_view *result, ad_view *x);
 
+/* The same, with a result that starts as zeros. */
+ad_status ad_callback_overwrite(const ad_callback *callback, ad_view *result, ad_view *x);
+
 /* On the current recording, if any. It may reuse the scratch views of unrecorded calls. */
 ad_status ad_callback_record(const ad_callback *callback, ad_view *result, ad_view *x);
 

@@ -1,7 +1,6 @@
 #include "linalg/factors.h"
 
 #include "base/error.h"
-#include "base/fpu.h"
 #include "base/memory.h"
 #include "ledger/copy.h"
 #include "ledger/ledger.h"
@@ -198,7 +197,6 @@ static ad_status count_exchanges(const ad_factors *factors, int *sign)
 ad_status ad_factorise(const char *caller, const ad_view *a, ad_structure structure,
                        ad_factors *factors, ad_magnitude *determinant)
 {
-    AD_HOLD_TRAPS;
     ad_magnitude unused, *product = determinant ? determinant : &unused;
     *product = (ad_magnitude){0, 1};
     *factors = (ad_factors){.structure = structure};

@@ -9,6 +9,7 @@
 #include "base/fpu.h"
 #include "ledger/copy.h"
 #include "linalg/iterate.h"
+#include "linalg/refine.h"
 #include "linalg/resweep.h"
 
 #include <adtape/branch.h>
@@ -104,13 +105,49 @@ static ad_status record_repeat(const ad_fixed_point_spec *spec, const ad_view *c
         sizeof *r + name_bytes, NULL, 0);
 }
 
-/* The last step was taken again. The slack is for sums whose order is not fixed. */
+/* How far the last step may move when it is taken again, given sums whose order is not fixed. */
+static double slack_of(const ad_fixed_point_spec *spec, ad_sizes last_step)
+{
+    return 2 * spec->tolerance * last_step.of_a + 16 * last_step.of_difference;
+}
+
+/* A step may remember its last argument, as momentum does. Its value then converges all the same,
+ * but one recorded call lacks the slopes through that memory. So it is called at another point in
+ * between, which a step without memory cannot tell. `current` has converged, before and after. */
+static ad_status check_forgetful(const ad_fixed_point_spec *spec, const ad_callback *step,
+                                 const ad_view *current, ad_sizes *last_step)
+{
+    /* A weight of 1% on the memory shows. The error of an inner solver that keeps its guess, below
+     * 1e-4, does not. */
+    const double displacement = 1e-2, weight = 1e-2;
+    AD_SCOPED_VIEW x = {0};
+    AD_SCOPED_VIEW result = {0};
+    AD_TRY(ad_callback_temporary(current, &x));
+    AD_TRY(ad_callback_temporary(current, &result));
+    AD_TRY(ad_copy_values(&x, current));
+    AD_TRY(ad_combine(1 - displacement, &x, 0, &x));
+    /* The step is free to refuse a point that is no iterate. */
+    const ad_status status = ad_callback_overwrite(step, &result, &x);
+    AD_TRY(status == AD_ERROR_CALLBACK ? AD_OK : status);
+    AD_TRY(ad_copy_values(&x, current));
+    AD_TRY(ad_callback_overwrite(step, &result, &x));
+    ad_sizes again;
+    AD_TRY(ad_measure(&result, &x, &again));
+    const double excess = again.of_difference - slack_of(spec, *last_step);
+    if (excess > weight * displacement * last_step->of_a && ad_ledger_is_open())
+        return ad_fail(AD_ERROR_NUMERIC,
+                       "the step of \"%.100s\" depends on its earlier calls, so its slopes cannot "
+                       "be recorded; make all that carries over a part of the iterate",
+                       spec->name);
+    return excess > 0 ? ad_iterate(spec, &x, current, last_step) : AD_OK;
+}
+
 static ad_status check_repeated(const ad_fixed_point_spec *spec, const ad_view *current,
-                                const ad_view *next, ad_sizes first)
+                                const ad_view *next, ad_sizes last_step)
 {
     ad_sizes again;
     AD_TRY(ad_measure(next, current, &again));
-    if (again.of_difference <= 2 * spec->tolerance * first.of_a + 16 * first.of_difference)
+    if (again.of_difference <= slack_of(spec, last_step))
         return AD_OK;
     return ad_fail(AD_ERROR_NUMERIC,
                    "the last step of \"%.100s\" moved an entry by %.3g when it was repeated; "
@@ -135,6 +172,9 @@ static ad_status fixed_point(ad_view *x, ad_fixed_point_spec spec)
     AD_TRY(ad_callback_variable(x, &next));
     ad_sizes last_step;
     AD_TRY(ad_iterate(&spec, x, &current, &last_step));
+    /* It runs unrecorded too, so that a checkpointed step gives the same bits both ways. */
+    if (x->spec.adjoint)
+        AD_TRY(check_forgetful(&spec, &step, &current, &last_step));
 
     repetition *r = NULL;
     if (current.spec.adjoint)

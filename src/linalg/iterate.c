@@ -44,6 +44,7 @@ enum {
 
 typedef struct iteration {
     const ad_fixed_point_spec *spec;
+    ad_callback step;
     ad_view views[VIEWS];
     ad_sizes sizes; /* of the last step */
     double peak;    /* the largest entry of any step */
@@ -62,14 +63,6 @@ int64_t ad_steps_for_small_entries(int64_t max_iterations)
 {
     /* Four times the steps gain four times the digits. Windows need some hundreds in any case. */
     return AD_MAX(4 * AD_MIN(max_iterations, INT64_MAX / 8), 1000);
-}
-
-static ad_status run_step(const iteration *it, ad_view *next, ad_view *current)
-{
-    const ad_fixed_point_spec *spec = it->spec;
-    AD_TRY(ad_zero_values(next));
-    return ad_callback_run(&(ad_callback){spec->name, "step", spec->step, spec->user}, next,
-                           current);
 }
 
 static void swap(ad_view *a, ad_view *b)
@@ -124,7 +117,7 @@ static ad_status advance(iteration *it, bool *has_settled)
                                .written = 1U << LAST_MOVE | 1U << REACH,
                                .sizes = STEP_SIZES};
     double largest[STEP_SIZES];
-    AD_TRY(run_step(it, &it->views[NEXT], &it->views[CURRENT]));
+    AD_TRY(ad_callback_overwrite(&it->step, &it->views[NEXT], &it->views[CURRENT]));
     AD_TRY(ad_measure_elements(&pass, it->views, STEP_VIEWS, largest));
     it->steps++;
     it->sizes = (ad_sizes){.of_a = largest[LARGEST_ENTRY], .of_difference = largest[LARGEST_MOVE]};
@@ -190,7 +183,7 @@ static ad_status release_displaced(iteration *it, double *first, double *last)
     ad_view *views = it->views;
     const ad_measuring pass = {.measure = measure_return, .sizes = 1};
     for (int64_t k = 0; k < it->window_length; k++) {
-        AD_TRY(run_step(it, &views[ANCHOR], &views[DISPLACED]));
+        AD_TRY(ad_callback_overwrite(&it->step, &views[ANCHOR], &views[DISPLACED]));
         swap(&views[ANCHOR], &views[DISPLACED]);
         AD_TRY(ad_measure_elements(&pass, (ad_view[]){views[DISPLACED], views[NEXT], views[LEASH]},
                                    3, last));
@@ -232,7 +225,8 @@ static ad_status fail_to_converge(const iteration *it, bool is_coarsely_settled)
 {
     return ad_fail(AD_ERROR_NUMERIC,
                    "\"%.100s\" did not converge: step %" PRId64 " still moved an entry by %.3g%s; "
-                   "check that the step contracts, or raise max_iterations or the tolerance",
+                   "check that the step contracts and lets nothing carry over between calls, or "
+                   "raise max_iterations or the tolerance",
                    it->spec->name, it->steps, it->sizes.of_difference,
                    is_coarsely_settled ? ", which is too much for its size and its rate" : "");
 }
@@ -281,7 +275,8 @@ static ad_status converge(iteration *it)
 ad_status ad_iterate(const ad_fixed_point_spec *spec, const ad_view *guess,
                      const ad_view *converged, ad_sizes *last_step)
 {
-    __attribute__((cleanup(iteration_drop))) iteration it = {.spec = spec};
+    __attribute__((cleanup(iteration_drop)))
+    iteration it = {.spec = spec, .step = {spec->name, "step", spec->step, spec->user}};
     for (size_t v = 0; v < VIEWS; v++)
         AD_TRY(ad_callback_temporary(guess, &it.views[v]));
     AD_TRY(ad_copy_values(&it.views[CURRENT], guess));

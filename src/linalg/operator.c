@@ -149,8 +149,7 @@ static ad_status solve_pullback(const ad_call *call, const ad_tape *tape, double
     ad_view adjoint = ad_view_adjoint_part(solution);
     AD_TRY(lend_copy(solution, &adjoint, &s->seeds));
     AD_TRY(ad_callback_temporary(solution, &s->weights));
-    AD_TRY(ad_zero_values(&s->weights));
-    AD_TRY(ad_callback_run(&s->transposed, &s->weights, &s->seeds));
+    AD_TRY(ad_callback_overwrite(&s->transposed, &s->weights, &s->seeds));
     AD_TRY(ad_adjoint_open(&s->apply.result, &adjoint));
     return ad_combine(1, &adjoint, -1, &s->weights);
 }
@@ -176,8 +175,7 @@ static ad_status record_check(const ad_operator_spec *spec, const ad_view *solut
 
 static ad_status apply_unrecorded(void *apply, ad_view *image, ad_view *x)
 {
-    AD_TRY(ad_zero_values(image));
-    return ad_callback_run(apply, image, x);
+    return ad_callback_overwrite(apply, image, x);
 }
 
 /* The solver gets views that no tape holds, since it may well take their addresses. */

@@ -150,8 +150,7 @@ static ad_status solve_for_residual(refinement *r, double size)
     const double ratio = r->largest_b > 0 ? fmin(r->largest_b / size, 1 / DBL_MIN) : 1;
     const double up = ldexp(1, ilogb(fmax(ratio, DBL_MIN)));
     AD_TRY(ad_combine(up, &r->residual, 0, &r->residual));
-    AD_TRY(ad_zero_values(&r->candidate));
-    AD_TRY(ad_callback_run(r->system->solver, &r->candidate, &r->residual));
+    AD_TRY(ad_callback_overwrite(r->system->solver, &r->candidate, &r->residual));
     return ad_combine(1 / up, &r->candidate, 0, &r->candidate);
 }
 

@@ -94,7 +94,6 @@ static ad_status check_recorded(const ad_tape *tape, size_t n, size_t m)
 static bool is_rounding_error(double residual, const double *values, const double *adjoints,
                               size_t count)
 {
-    AD_HOLD_TRAPS_IF_ON;
     double terms = 0;
     for (size_t node = 0; node < count; node++) {
         const double term = fabs(adjoints[node] * values[node]);
@@ -177,7 +176,6 @@ static ad_status linearise_residual(const problem *p, const double *root, double
                            "solver must come close enough for Newton's method",
                            name, j, root[j], j, residual);
     }
-    AD_HOLD_TRAPS_IF_ON;
     AD_TRY(ad_eliminate(p->rows, p->m, p->m + p->n + RESIDUAL_COLUMNS, log_determinant));
     return isfinite(*log_determinant) ? AD_OK : fail_singular(p);
 }
@@ -201,7 +199,6 @@ static ad_status fail_inexact(const problem *p, const double *root, size_t j, co
  * absolute terms, relative to the root, and relative to what x contributes to the root. */
 static ad_status check_solver(const problem *p, const double *root)
 {
-    AD_HOLD_TRAPS_IF_ON;
     for (size_t j = 0; j < p->m; j++) {
         double scale = fmax(1, fabs(root[j]));
         for (size_t i = 0; i < p->n; i++)
@@ -222,7 +219,6 @@ typedef struct newton_step {
 static newton_step measure_step(const problem *p, const double *root, double precision,
                                 double *lowest)
 {
-    AD_HOLD_TRAPS_IF_ON;
     newton_step step = {0};
     for (size_t j = 0; j < p->m; j++) {
         const double move = fabs(residuals_of(p, j)[SIGNIFICANT]);

@@ -295,6 +295,24 @@ TEST(linalg_fixed_point, a_step_may_be_your_own_kernel_with_an_active_scalar)
     NEAR(slope(tape, y, offset), 2, 1e-9);
 }
 
+/* next = (x + the x of the call before) / 4 + 1, which converges to 2. */
+static int lag_behind(ad_view *next, ad_view *x, void *earlier)
+{
+    OK(ad_store(next, 0, ad_fma(0.25, ad_add(ad_load(x, 0), ad_load(earlier, 0)), 1)));
+    return ad_deep_copy(earlier, x);
+}
+
+TEST(linalg_fixed_point, a_step_with_memory_has_a_value_but_no_slopes)
+{
+    ad_view *x = VIEW(NULL, AD_SHAPE(1), .adjoint = true);
+    const ad_fixed_point_spec spec = {
+        .name = "lag", .step = lag_behind, .user = VIEW(NULL, AD_SHAPE(1), .adjoint = true)};
+    OK(ad_fixed_point(&spec, x));
+    ALL_NEAR(values_of(x), DOUBLES(2), 1, 1e-9);
+    begun_tape();
+    FAILS(ad_fixed_point(&spec, x), AD_ERROR_NUMERIC, "earlier calls");
+}
+
 static int write_the_iterate(ad_view *next, ad_view *x, void *user)
 {
     (void)next, (void)user;
