@@ -77,6 +77,20 @@ TEST(base_modes, a_sine_is_accurate_in_every_direction)
     }
 }
 
+static ad_real guarded_by_sine(const ad_real *x)
+{
+    return ad_mul(x[0], ad_value(ad_sin(x[0])));
+}
+
+TEST(base_modes, a_guard_holds_at_its_own_input_under_directed_rounding)
+{
+    fesetround(FE_UPWARD);
+    const ad_program *program = compiled_at(guarded_by_sine, DOUBLES(3), 1);
+    const replay run = replay_rows(program, AD_HOST, filled(9, 3), 9, 1, 1);
+    OK(run.status);
+    NEAR(run.gradient[8], sin(3), 1e-14);
+}
+
 #ifdef __x86_64__
 static ad_real through_subnormal(const ad_real *x)
 {
