@@ -96,7 +96,7 @@ AD_SPECIAL double ad_polygamma_positive(double x, int n)
 /* The n-th derivative of pi cot(pi x), which is a polynomial in the cotangent. */
 AD_SPECIAL double ad_cotangent_derivative(double x, int n)
 {
-    const double r = x - rint(x);
+    const double r = x - round(x);
     const double cotangent =
         fabs(r) > 0.25 ? tan(AD_PI * (copysign(0.5, r) - r)) : 1 / tan(AD_PI * r);
     double terms[AD_MAX_POLYGAMMA + 3] = {0, 1};
