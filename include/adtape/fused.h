@@ -17,7 +17,8 @@ AD_API_ ad_real ad_product(const ad_real *x, size_t n);
 /* The sum of squares. */
 AD_API_ ad_real ad_squared_norm(const ad_real *x, size_t n);
 
-/* The Euclidean norm, without overflow or underflow. Its slopes at 0 are 0. */
+/* The Euclidean norm, without overflow or underflow. Its slopes at 0 are 0, and its
+ * curvature there is NaN. */
 AD_API_ ad_real ad_norm(const ad_real *x, size_t n);
 
 /* The log of the sum of exp(x[i]), without overflow; -inf if n is 0. */

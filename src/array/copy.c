@@ -3,6 +3,7 @@
 #include "array/linear.h"
 #include "ledger/ledger.h"
 #include "loop/fold.h"
+#include "loop/roots.h"
 
 #include <string.h>
 
@@ -64,9 +65,14 @@ static ad_status copy_flat(const ad_view *destination, const ad_view *source, co
     *node = (copy_node){.destination = ad_view_hold(destination)};
     if (source->spec.adjoint)
         node->source = ad_view_hold(source);
-    return ad_record_call(
+    AD_TRY(ad_record_call(
         (ad_call){.name = "deep_copy", .pullback = pull_back, .release = release, .data = node},
-        sizeof *node, NULL, 0);
+        sizeof *node, NULL, 0));
+    const ad_roots *roots = ad_view_roots(source, ad_tape_current());
+    if (roots)
+        ad_view_set_roots(destination,
+                          (ad_roots){.count = ad_view_size(destination), .level = roots->level});
+    return AD_OK;
 }
 
 static ad_status deep_copy(const ad_view *destination, const ad_view *source)

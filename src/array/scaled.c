@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "ledger/ledger.h"
+#include "loop/roots.h"
 
 #include <adtape/array.h>
 #include <adtape/branch.h>
@@ -25,6 +26,7 @@ enum {
 typedef struct reduction {
     const ad_scaled_rule *rule;
     int axis;
+    ad_roots roots; /* those in x; their count is 0 if it holds none */
     ad_summary summary;
     ad_view largest, totals[AD_SCALED_TOTALS]; /* held, with the destination's extents */
 } reduction;
@@ -43,10 +45,22 @@ typedef struct pass {
     ad_real seed;
 } pass;
 
-/* A comparison with a number would make the exp in a slope give up its fast version. */
-static ad_real share(ad_real seed, ad_real slope)
+static ad_roots roots_in(const ad_view *x)
 {
-    return ad_select(ad_and(seed, slope), ad_mul(seed, slope), 0);
+    const ad_roots *roots = ad_view_roots(x, ad_tape_current());
+    return roots ? *roots : (ad_roots){0};
+}
+
+/* A slope of 0 gives 0 whatever the seed, but not for a root at its branch point. A comparison of
+ * the slope with a number would make the exp in it give up its fast version. */
+static ad_real share(const reduction *reduced, ad_real seed, ad_real x, const ad_summary *summary)
+{
+    const ad_real slope = reduced->rule->slope(x, summary);
+    const ad_real otherwise =
+        reduced->roots.count
+            ? ad_select(ad_and(seed, ad_eq(ad_fabs(x), reduced->roots.level)), NAN, 0)
+            : ad_const(0);
+    return ad_select(ad_and(seed, slope), ad_mul(seed, slope), otherwise);
 }
 
 static void find_largest(const ad_real *index, ad_real *terms, void *user)
@@ -98,7 +112,7 @@ static void spread_total(const ad_real *index, void *user)
     pass *all = user;
     const reduction *reduced = all->reduced;
     const ad_real x = ad_walk_load(&all->walk, X, index);
-    ad_walk_add(&all->walk, 1, index, share(all->seed, reduced->rule->slope(x, &reduced->summary)));
+    ad_walk_add(&all->walk, 1, index, share(reduced, all->seed, x, &reduced->summary));
 }
 
 static ad_status total_pullback(ad_operation *operation)
@@ -116,7 +130,7 @@ ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_rea
     if (!result)
         return ad_fail(AD_ERROR_ARGUMENT, "%s: result must not be NULL", caller);
     AD_TRY(ad_check_view(caller, x));
-    reduction reduced = {.rule = rule};
+    reduction reduced = {.rule = rule, .roots = roots_in(x)};
     if (x->spec.tangents) {
         reduced.rule = rule->recorded;
         AD_TRY(summarise(&reduced, x));
@@ -159,10 +173,9 @@ static void spread_along(const ad_real *index, void *user)
 {
     pass *along = user;
     const ad_summary summary = load_summary(along, index);
-    const ad_real slope =
-        along->reduced->rule->slope(ad_walk_load(&along->walk, X, index), &summary);
+    const ad_real x = ad_walk_load(&along->walk, X, index);
     ad_walk_add(&along->walk, X_ADJOINT, index,
-                share(ad_walk_load(&along->walk, RESULT, index), slope));
+                share(along->reduced, ad_walk_load(&along->walk, RESULT, index), x, &summary));
 }
 
 /* Runs the body over x, with the result and the summary repeated along the axis. Views that
@@ -222,12 +235,14 @@ ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_vie
     AD_TRY(ad_check_reduction(caller, destination, x, axis));
     AD_SCOPED_VIEW source = {0};
     AD_TRY(ad_view_apart(x, destination, &source));
-    reduction reduced = {.rule = rule, .axis = axis};
+    reduction reduced = {.rule = rule, .axis = axis, .roots = roots_in(x)};
     if (x->spec.tangents || destination->spec.tangents) {
         reduced.rule = rule->recorded;
         ad_status status = ad_check_tangent_counts(caller, destination, x);
         if (status == AD_OK)
             status = reduce_along(&reduced, &source, destination);
+        if (status == AD_OK && rule->is_root)
+            ad_view_set_roots(destination, (ad_roots){.count = ad_view_size(destination)});
         reduction_release(&reduced);
         return status;
     }

@@ -18,6 +18,7 @@ typedef struct ad_summary {
 typedef struct ad_scaled_rule {
     ad_combine larger; /* finds the largest; it is also applied to its own results */
     size_t totals;
+    bool is_root; /* its curvature is infinite where its value is 0 */
     void (*terms)(ad_real x, ad_real largest, ad_real *terms);
     ad_real (*value)(const ad_summary *summary);
     ad_real (*slope)(ad_real x, const ad_summary *summary);

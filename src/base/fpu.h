@@ -2,7 +2,7 @@
  *
  * A program may turn exceptions into signals with feenableexcept. Our own arithmetic raises them
  * even where the program's does not: spare SIMD lanes hold junk, both sides of a select are
- * computed, a loop's body is traced on NaN, and "zero wins" repairs a product after the fact. So
+ * computed, a loop's body is traced on NaN, and 0 times infinity is repaired after the fact. So
  * that work runs with traps off, and only the program's callbacks run with them on.
  *
  * Each macro lasts until the end of its block, and then puts back the mode and the flags. */

@@ -4,6 +4,7 @@
 #include "base/fpu.h"
 #include "inspect/graph.h"
 #include "ops/scalar.h"
+#include "tape/effects.h"
 #include "tape/sweep.h"
 
 #include <inttypes.h>
@@ -98,7 +99,7 @@ static uint64_t leading_output(const search *s, uint64_t call)
 }
 
 /* Users come after their operands, so one pass climbs from a spoiled adjoint to
- * the node that had a sound one. If no user is to blame, a sum of adjoints overflowed. */
+ * the node that had a sound one, or for whose adjoint no user's product is to blame. */
 static uint64_t trace_adjoint(const search *s, uint64_t target)
 {
     for (uint64_t node = target + 1; node <= s->result && !isfinite(s->adjoints[target]); node++) {
@@ -107,6 +108,52 @@ static uint64_t trace_adjoint(const search *s, uint64_t target)
             target = entry.code == AD_CODE_CALL ? leading_output(s, node) : node;
     }
     return target;
+}
+
+/* How a sweep came by what is not finite. */
+typedef enum cause {
+    PRODUCT,
+    SUM,
+    ZERO_ADJOINT, /* it met an infinite slope */
+    ZERO_SLOPE,   /* further back, which a root undid */
+    PULLBACK      /* of a call that keeps no account of its shares */
+} cause;
+
+/* Of the infinite slopes that lead to the node, finds one that has an effect, or else any. */
+static ad_status blame_root(const search *s, uint64_t *node, cause *why)
+{
+    AD_SCOPED_EFFECTS effects = {.tape = s->tape, .end = s->length};
+    AD_SCOPED double *adjoints = ad_array_new(s->length, sizeof *adjoints);
+    if (!adjoints)
+        return ad_fail_memory();
+    memcpy(adjoints, s->adjoints, s->length * sizeof *adjoints);
+    AD_TRY(ad_effects_open(&effects));
+    const uint64_t target = *node;
+    for (size_t i = s->tape->singular.count; i-- > 0;) {
+        const ad_singular_slope *slope = &s->tape->singular.items[i];
+        if (slope->operand != target || slope->node == target)
+            continue;
+        *node = slope->node;
+        *why = slope->hidden ? ZERO_SLOPE : ZERO_ADJOINT;
+        if (ad_has_effect_through(&effects, adjoints, slope->node, slope->kind))
+            break;
+    }
+    return AD_OK;
+}
+
+static void blame_call(const search *s, uint64_t *node, cause *why)
+{
+    for (size_t c = s->tape->calls.count; c-- > 0 && *why == SUM;) {
+        const ad_call *call = &s->tape->calls.items[c];
+        const ad_entry entry = ad_tape_entry(s->tape, call->node);
+        for (size_t k = 0; k < entry.count && call->pullback && !call->shares && *why == SUM; k++) {
+            const ad_operand operand = ad_entry_operand(s->tape, &entry, k);
+            if (operand.active && operand.node == *node) {
+                *node = call->node;
+                *why = PULLBACK;
+            }
+        }
+    }
 }
 
 __attribute__((format(printf, 2, 3))) static void say(ad_finding *finding, const char *format, ...)
@@ -118,7 +165,7 @@ __attribute__((format(printf, 2, 3))) static void say(ad_finding *finding, const
     va_end(arguments);
 }
 
-static void narrate(ad_finding *finding)
+static void narrate(ad_finding *finding, cause why)
 {
     say(finding, "node %" PRIu64, finding->node);
     if (*finding->label)
@@ -133,7 +180,14 @@ static void narrate(ad_finding *finding)
         say(finding, ", which reaches the result");
     else if (finding->kind == AD_FOUND_DROPPED)
         say(finding, ", which fmax, fmin, a comparison or a select drops, or nothing uses");
-    else if (isfinite(finding->adjoint))
+    else if (why == ZERO_ADJOINT)
+        say(finding, " has an infinite slope, and the adjoint 0 by chance; use a series near here, "
+                     "chosen by ad_select");
+    else if (why == ZERO_SLOPE)
+        say(finding, " has an infinite slope, after a power with the slope 0; simplify the two");
+    else if (why == PULLBACK)
+        say(finding, " passes on an adjoint that is not finite");
+    else if (why == PRODUCT)
         say(finding, " has the adjoint %s, but passes on one that is not finite",
             ad_digits_of(finding->adjoint).text);
     else
@@ -142,6 +196,10 @@ static void narrate(ad_finding *finding)
 
 static ad_status report(const search *s, ad_finding_kind kind, uint64_t node, ad_finding *finding)
 {
+    cause why = kind == AD_FOUND_IN_SWEEP && !isfinite(s->adjoints[node]) ? SUM : PRODUCT;
+    if (why == SUM && isnan(s->adjoints[node]))
+        AD_TRY(blame_root(s, &node, &why));
+    blame_call(s, &node, &why);
     const ad_entry entry = source_of(s, node);
     *finding = (ad_finding){
         .kind = kind,
@@ -154,7 +212,7 @@ static ad_status report(const search *s, ad_finding_kind kind, uint64_t node, ad
     };
     for (size_t k = 0; k < AD_MIN(entry.count, AD_LENGTH(finding->operands)); k++)
         finding->operands[k] = operand_value(s, &entry, k);
-    narrate(finding);
+    narrate(finding, why);
     return AD_OK;
 }
 

@@ -28,7 +28,7 @@ ad_status ad_matrix_copy(const ad_view *matrix, ad_view *copy);
 /* to = from, where `to` may be watched. */
 ad_status ad_matrix_store(const ad_view *to, const ad_view *from);
 
-/* Factors for the elements below, on and above the diagonal. 0 wins over NaN. */
+/* Factors for the elements below, on and above the diagonal. 0 clears even a NaN. */
 typedef struct ad_weights {
     double below, on, above;
 } ad_weights;

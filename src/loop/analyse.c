@@ -149,6 +149,24 @@ static ad_traced translate(ad_analysis *a, ad_mark mark, const ad_traced *x, siz
     return y;
 }
 
+/* Marks the nodes that an access or a term takes, directly or through operations. */
+static void find_used(const ad_trace *trace, bool *used)
+{
+    const ad_mark *marks = trace->marks.items;
+    size_t node = 0;
+    for (size_t m = 0; m < trace->marks.count; m++)
+        node += marks[m].code < AD_MARK_NODE;
+    bool user_counts = false;
+    for (size_t m = trace->marks.count; m-- > 0;) {
+        if (marks[m].code < AD_MARK_NODE) {
+            node--;
+            user_counts = used[node] || marks[m].code >= AD_MARK_INDEX;
+        } else if (marks[m].code == AD_MARK_NODE) {
+            used[marks[m].which] |= user_counts;
+        }
+    }
+}
+
 static ad_status translate_all(ad_analysis *a, const ad_trace *trace)
 {
     const ad_mark *marks = trace->marks.items;
@@ -157,9 +175,7 @@ static ad_status translate_all(ad_analysis *a, const ad_trace *trace)
     AD_SCOPED bool *used = ad_array_new(trace->marks.count, sizeof *used);
     if (!nodes || !used)
         return ad_fail_memory();
-    for (size_t m = 0; m < trace->marks.count; m++)
-        if (marks[m].code == AD_MARK_NODE)
-            used[marks[m].which] = true;
+    find_used(trace, used);
     for (size_t first = 0, done = 0; first < trace->marks.count && a->builder->status == AD_OK;) {
         size_t count = 0;
         while (marks[first + count].code >= AD_MARK_NODE)

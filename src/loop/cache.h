@@ -11,6 +11,7 @@ typedef struct ad_view_use {
     bool receives; /* the reverse may add to its adjoint */
     bool kept;     /* the reverse may read its values, within `part` */
     ad_box part;
+    ad_roots roots;   /* that the loop stores; their count is 0 if it stores none */
     ad_recipe census; /* has launches if the loop assigns scattered elements */
 } ad_view_use;
 
@@ -25,6 +26,7 @@ typedef struct ad_known_loop {
     ad_body body;
     ad_recipe recipe;
     int64_t leak; /* see ad_body_find_leak */
+    bool has_roots;
     size_t view_count;
     ad_view_use uses[];
 } ad_known_loop;

@@ -97,7 +97,7 @@ static ad_status differentiate(const ad_body *body, const bool *seeded, ad_ir *a
         if (t.kind < AD_TERMINAL_ASSIGN)
             roles[p] = t.active ? AD_ROLE_ACTIVE : AD_ROLE_NONE;
         else if (!ad_terminal_is_access(t))
-            roles[p] = t.active && seeded ? AD_ROLE_SEEDED : AD_ROLE_NONE;
+            roles[p] = t.active && seeded ? AD_ROLE_SIGNED : AD_ROLE_NONE;
         else if (seeded ? t.active && seeded[body->accesses.items[t.which].slot] : !t.active)
             roles[p] = AD_ROLE_SEEDED;
     }

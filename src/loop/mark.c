@@ -2,7 +2,7 @@
  * differs only in them has the same marks; those that say where it reads and
  * writes stay literal. */
 #include "loop/trace.h"
-#include "tape/reader.h"
+#include "tape/singular.h"
 
 #include <math.h>
 
@@ -80,6 +80,14 @@ static ad_status check_guard(const ad_tape *tape, const ad_entry *guard, const f
                    "read arrays with ad_load");
 }
 
+/* See roots.h. */
+static void mark_steep(ad_trace *trace, uint32_t node)
+{
+    const ad_mark marks[] = {{AD_MARK_NODE, node, 0}, {AD_MARK_LITERAL, 0, 1}, {AD_OP_STEEP, 0, 0}};
+    for (size_t m = 0; m < AD_LENGTH(marks); m++)
+        trace->marks.items[trace->marks.count++] = marks[m];
+}
+
 ad_status ad_trace_mark(const ad_tape *tape, size_t rank, ad_trace *trace)
 {
     if (tape->calls.count)
@@ -89,8 +97,8 @@ ad_status ad_trace_mark(const ad_tape *tape, size_t rank, ad_trace *trace)
                        tape->calls.items[0].name);
     const uint64_t length = ad_tape_length(tape);
     AD_SCOPED fact *facts = ad_array_new(length, sizeof *facts);
-    /* A record holds at most two operands and one node. */
-    if (!facts || !ad_vector_reserve(&trace->marks, 3 * length))
+    /* A record holds at most two operands and one node; a capture may become two nodes. */
+    if (!facts || !ad_vector_reserve(&trace->marks, 4 * length))
         return ad_fail_memory();
     uint32_t nodes = 0, accesses = 0;
     for (uint64_t node = 0; node < length; node++) {
@@ -114,6 +122,10 @@ ad_status ad_trace_mark(const ad_tape *tape, size_t rank, ad_trace *trace)
                              mark.code == AD_MARK_INDEX || is_index_arithmetic(entry.code)};
         AD_TRY(mark_operands(tape, &entry, mark, facts, trace));
         trace->marks.items[trace->marks.count++] = mark;
+        if (entry.code == AD_CODE_CAPTURE && ad_follows_root(tape->outer, entry.origin)) {
+            mark_steep(trace, facts[node].node);
+            facts[node].node = nodes++;
+        }
     }
     return AD_OK;
 }

@@ -21,6 +21,7 @@ sources += files(
   'node.c',
   'parallel.c',
   'recipe.c',
+  'roots.c',
   'schedule.c',
   'tangents.c',
   'trace.c',

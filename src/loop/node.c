@@ -3,7 +3,8 @@
 #include "ledger/ledger.h"
 #include "loop/backlog.h"
 #include "loop/footprint.h"
-#include "tape/reader.h"
+#include "loop/roots.h"
+#include "tape/singular.h"
 
 #include <string.h>
 
@@ -45,10 +46,15 @@ ad_status ad_loop_survey_reverse(ad_known_loop *loop, const ad_trace *trace)
             keep_part(&loop->uses[access->slot], access, &trace->views.items[access->slot].spec);
     }
     for (size_t i = 0; i < loop->body.function.code.count; i++) {
-        const ad_terminal t = ad_body_terminal(&loop->body, &loop->body.function.code.items[i]);
+        const ad_instr *instr = &loop->body.function.code.items[i];
+        const ad_terminal t = ad_body_terminal(&loop->body, instr);
+        ad_roots roots;
+        if (ad_body_stores_roots(&loop->body, instr, trace->views.items, &roots))
+            loop->uses[loop->body.accesses.items[t.which].slot].roots = roots;
         if (t.kind == AD_TERMINAL_ELEMENT && t.active)
             loop->uses[loop->body.accesses.items[t.which].slot].receives = true;
     }
+    loop->has_roots = ad_body_has_roots(&loop->body);
     return ad_body_find_leak(&loop->body, &loop->leak);
 }
 
@@ -157,8 +163,11 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
     double *slopes = (double *)(slots + 2 * n);
     bool *flags = memset(slopes + entry.count, 0, 3 * n), needed = false;
     const reversal r = {node, slots, flags, flags + n};
-    for (size_t k = 0; k < loop->body.results; k++)
-        needed |= (node->numbers[node->number_count + k] = adjoints[call->node + 1 + k]) != 0;
+    for (size_t k = 0; k < loop->body.results; k++) {
+        const double seed = adjoints[call->node + 1 + k];
+        node->numbers[node->number_count + k] = seed;
+        needed |= seed != 0 || signbit(seed);
+    }
     for (size_t v = 0; v < n; v++)
         needed |= r.seeded[v] = loop->uses[v].written && !ad_adjoint_is_zero(&node->views[v]);
     if (!needed)
@@ -214,9 +223,16 @@ ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, ad_real
                           .pullback = pull_back,
                           .release = ad_loop_node_free,
                           .data = node,
+                          .follows_roots = true,
                           .carries_tangents = true};
     AD_TRY(ad_record_call(call, node->bytes, captured, trace->captures.count));
-    for (size_t k = 0; k < count; k++)
+    for (size_t v = 0; v < node->loop->view_count; v++)
+        if (node->loop->uses[v].roots.count)
+            ad_view_set_roots(&node->views[v], node->loop->uses[v].roots);
+    for (size_t k = 0; k < count; k++) {
         results[k] = ad_record_leaf(AD_CODE_OUTPUT, results[k].value_);
+        if (node->loop->has_roots)
+            ad_singular_note_output(results[k]);
+    }
     return ad_record_check();
 }

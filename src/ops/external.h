@@ -39,7 +39,7 @@ ad_status ad_function_pullback(const ad_function *function, const double *x, dou
 /* Refuses to differentiate a pullback. */
 ad_status ad_fail_second_order(const ad_function *function);
 
-/* x_adjoint += the transposed m by n Jacobian times y_adjoint. Zero wins. */
+/* x_adjoint += the transposed m by n Jacobian times y_adjoint. A term with a factor 0 is 0. */
 void ad_jacobian_pull(const double *jacobian, size_t m, size_t n, const double *y_adjoint,
                       double *x_adjoint);
 

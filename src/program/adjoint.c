@@ -64,6 +64,19 @@ static void follow_effect(const sweep *s, ad_use use, ad_ref slope, weight *shar
     share->incidental |= kind == AD_ZERO_INCIDENTAL || use.code[use.user].op == AD_OP_DIV;
 }
 
+/* The infinite slope itself is in other code, to which an adjoint of 0 would mean no effect. So it
+ * is applied here, to that adjoint alone. */
+static ad_term steep_slope(const sweep *s, ad_ref i, ad_term adjoint)
+{
+    ad_builder *builder = s->builder;
+    const ad_ref applies =
+        ad_emit_op(builder, AD_OP_AND, s->names[s->function->code.items[i].args[1]],
+                   ad_emit_op(builder, AD_OP_EQ, adjoint.ref, 0, 0), 0);
+    return (ad_term){.ref = ad_emit_op(builder, AD_OP_SELECT, applies,
+                                       ad_emit_constant(builder, INFINITY),
+                                       ad_emit_constant(builder, 1))};
+}
+
 static void reverse_op(const sweep *s, ad_ref i)
 {
     const weight own = s->adjoints[i];
@@ -72,7 +85,9 @@ static void reverse_op(const sweep *s, ad_ref i)
         const ad_ref operand = ad_use_operand(use);
         if (!s->active[operand])
             continue;
-        const ad_term slope = ad_use_slope(s->builder, use, s->names);
+        const ad_term slope = use.code[i].op == AD_OP_STEEP && k == 0 && own.incidental
+                                  ? steep_slope(s, i, own.term)
+                                  : ad_use_slope(s->builder, use, s->names);
         weight share = own;
         share.term =
             own.incidental && ad_use_singularities(use) & s->singularities[i]
@@ -133,12 +148,17 @@ static ad_ref mirror(const sweep *s, const ad_instr *access, ad_ref value)
 
 static weight seed(const sweep *s, const ad_instr *store)
 {
-    if (s->roles[store->port] != AD_ROLE_SEEDED)
-        return (weight){.term.ref =
-                            ad_emit_constant(s->builder, s->roles[store->port] == AD_ROLE_SUMMED)};
-    weight given = {.term.ref = mirror(s, store, 0)};
-    if (s->singularities[store->args[AD_VALUE]])
-        given.reach = ad_reach_narrow(s->reaches, 0, given.term.ref, false);
+    const ad_role role = s->roles[store->port];
+    if (role != AD_ROLE_SEEDED && role != AD_ROLE_SIGNED)
+        return (weight){.term.ref = ad_emit_constant(s->builder, role == AD_ROLE_SUMMED)};
+    weight given = {.term.ref = mirror(s, store, 0), .incidental = role == AD_ROLE_SIGNED};
+    if (!s->singularities[store->args[AD_VALUE]])
+        return given;
+    ad_ref has_effect = given.term.ref;
+    if (role == AD_ROLE_SIGNED)
+        has_effect = ad_emit_op(s->builder, AD_OP_NOT,
+                                ad_emit_op(s->builder, AD_OP_SAME, has_effect, 0, 0), 0, 0);
+    given.reach = ad_reach_narrow(s->reaches, 0, has_effect, false);
     return given;
 }
 

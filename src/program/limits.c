@@ -23,8 +23,7 @@ typedef struct rewrite {
     ad_ref *names;
 } rewrite;
 
-/* A norm is a chain of attached slopes, one for each element: see expand.c. */
-static bool is_norm(const ad_instr *code, ad_ref i)
+bool ad_is_norm(const ad_instr *code, ad_ref i)
 {
     return ad_applies(&code[i], AD_OP_ATTACH) && ad_applies(&code[code[i].args[2]], AD_OP_UNIT);
 }
@@ -41,7 +40,7 @@ static bool is_root(const ad_instr *code, ad_ref i)
     const ad_op op = code[i].op;
     return code[i].kind == AD_APPLY &&
            (op == AD_OP_SQRT || op == AD_OP_ACOS || op == AD_OP_ACOSH || op == AD_OP_FABS ||
-            op == AD_OP_HYPOT || is_power(code, i, 0.5) || is_norm(code, i));
+            op == AD_OP_HYPOT || is_power(code, i, 0.5) || ad_is_norm(code, i));
 }
 
 /* How many leading operands the value is proportional to. */
@@ -127,7 +126,7 @@ static ad_symbol square_of_root(const rewrite *r, ad_ref root)
         return ADD(MUL(a, a), MUL(b, b));
     if (instr->op == AD_OP_ATTACH) {
         ad_symbol total = K(0);
-        for (ad_ref i = root; is_norm(r->code, i); i = r->code[i].args[0])
+        for (ad_ref i = root; ad_is_norm(r->code, i); i = r->code[i].args[0])
             total = ADD(total, MUL(NAMED(r->code[i].args[1]), NAMED(r->code[i].args[1])));
         return total;
     }

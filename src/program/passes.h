@@ -19,6 +19,7 @@ typedef enum ad_role {
     AD_ROLE_NONE,
     AD_ROLE_ACTIVE, /* an argument whose adjoint is wanted */
     AD_ROLE_SEEDED, /* a result whose seeds are given */
+    AD_ROLE_SIGNED, /* the same, but one with the seed -0 has an effect, as +0 has not */
     AD_ROLE_SUMMED  /* a result whose seeds are 1 */
 } ad_role;
 

@@ -37,6 +37,9 @@ ad_term ad_use_slope(ad_builder *builder, ad_use use, const ad_ref *names);
  * of the two together: see limits.c. Leaves *rewritten empty if there is no such root. */
 ad_status ad_ir_take_limits(const ad_ir *function, ad_ir *rewritten);
 
+/* A norm is a chain of attached slopes, one for each element: see expand.c. */
+bool ad_is_norm(const ad_instr *code, ad_ref i);
+
 /* The square root, norm or the like of which the value is a multiple, or 0. */
 ad_ref ad_root_within(const ad_instr *code, ad_ref value);
 

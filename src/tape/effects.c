@@ -139,8 +139,9 @@ ad_zero_slope ad_judge_zero_slope(ad_effects *effects, const ad_entry *entry, si
 static void mark_operands(ad_effects *e, double *adjoints, uint64_t node)
 {
     const ad_entry entry = ad_tape_entry(e->tape, node);
-    if (entry.code == AD_CODE_OUTPUT)
-        e->marks[ad_tape_call_at(e->tape, node)->node] |= HAS_EFFECT;
+    const ad_call *call = entry.code == AD_CODE_OUTPUT ? ad_tape_call_at(e->tape, node) : NULL;
+    if (call && !call->follows_roots)
+        e->marks[call->node] |= HAS_EFFECT;
     const bool keeps = entry.code >= AD_OP_COUNT || ad_op_keeps_poles((ad_op)entry.code);
     for (size_t k = 0; k < entry.count; k++) {
         const ad_operand operand = ad_entry_operand(e->tape, &entry, k);

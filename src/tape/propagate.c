@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* Whether a weight can be multiplied without a thought for "zero wins". */
+/* Whether a weight can be multiplied by any slope, and a slope of 0 then gives 0. */
 static inline bool is_finite_and_not_zero(double weight)
 {
     /* Of a hidden copy, or gcc would keep the weight itself in an integer register. */

@@ -146,6 +146,38 @@ ad_real ad_singular_note(ad_real y)
     return y;
 }
 
+void ad_singular_note_output(ad_real y)
+{
+    ad_tape *tape = ad_tape_current();
+    if (!tape || !ad_tape_owns(tape, y.id_))
+        return;
+    const uint64_t node = y.id_ - ad_tape_cursor(tape)->first;
+    list(tape, (ad_singular_slope){.node = node, .operand = node, .kind = AD_ROOT});
+}
+
+static bool follows_root(const ad_tape *tape, uint64_t node, int *nodes_left)
+{
+    const size_t listed = ad_singular_count_before(tape, node + 1);
+    if (!listed || (*nodes_left)-- <= 0)
+        return false;
+    const ad_singular_slope *last = &tape->singular.items[listed - 1];
+    if (last->node == node)
+        return last->operand != node && last->kind & AD_ROOT;
+    const ad_entry entry = ad_tape_entry(tape, node);
+    for (size_t k = 0; k < entry.count; k++) {
+        const ad_operand operand = ad_entry_operand(tape, &entry, k);
+        if (operand.active && operand.slope != 0 && follows_root(tape, operand.node, nodes_left))
+            return true;
+    }
+    return false;
+}
+
+bool ad_follows_root(const ad_tape *tape, uint64_t id)
+{
+    return tape && tape->singular.count && ad_tape_owns(tape, id) &&
+           follows_root(tape, id - ad_tape_cursor(tape)->first, &(int){MOST_NODES});
+}
+
 ad_real ad_div_slow_(ad_real a, ad_real b)
 {
     return (ad_div)(a, b);

@@ -20,6 +20,13 @@ static inline ad_real ad_singular_check(ad_real y, const double *slopes, size_t 
     return y;
 }
 
+/* Lists the last node of the current recording, the output of a call that may hold a root. If its
+ * adjoint is 0, a sweep makes that -0 where the output has an effect, for the pullback to see. */
+void ad_singular_note_output(ad_real y);
+
+/* Whether the value is near an infinite slope of the tape, which may be NULL, and depends on it. */
+bool ad_follows_root(const ad_tape *tape, uint64_t id);
+
 /* Whether the tape has such a slope, or any tape whose values it may use. */
 bool ad_tape_follows_singularity(const ad_tape *tape);
 

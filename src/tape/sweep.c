@@ -18,12 +18,13 @@ static ad_status sweep_between_calls(ad_effects *effects, double *adjoints, uint
         ad_propagate(tape, adjoints, slope->node + 1, end);
         end = slope->node + 1;
         if (adjoints[slope->node] != 0) {
-            adjoints[slope->operand] += slope->hidden ? NAN : 0;
+            if (slope->hidden)
+                adjoints[slope->operand] = NAN;
             continue;
         }
         AD_TRY(ad_effects_open(effects));
         if (ad_has_effect_through(effects, adjoints, slope->node, slope->kind))
-            adjoints[slope->operand] = NAN;
+            adjoints[slope->operand] = slope->operand == slope->node ? -0.0 : NAN;
     }
     ad_propagate(tape, adjoints, begin, end);
     return AD_OK;

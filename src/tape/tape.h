@@ -82,6 +82,8 @@ typedef struct ad_call {
     ad_function *function; /* how a program can make the call, or NULL; `data` holds it */
     const double *shares;  /* what the last pullback added to each operand, or NULL */
     bool scalar_only;      /* the pullback adds its shares to its operands, and does no more */
+    bool follows_roots;    /* the pullback gives NaN for an operand's share that merely is 0, if it
+                              must */
     bool carries_tangents; /* those of its operands have been dealt with */
     size_t bytes;          /* that it counts against the memory cap; set by ad_record_call */
     /* For the pullback: the data of a call with the same one, if that is sure to come next. */
@@ -90,7 +92,7 @@ typedef struct ad_call {
 
 /* A slope that is not finite: see singular.h. */
 typedef struct ad_singular_slope {
-    uint64_t node, operand;
+    uint64_t node, operand; /* the same, for the output of a call */
     /* At the branch point of a square root or the like, the slope of the node's squared change. */
     double slope_of_square;
     uint8_t kind; /* a set of ad_singularity */

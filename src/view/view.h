@@ -8,6 +8,13 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* What is known of elements that are all roots: see loop/roots.h. */
+typedef struct ad_roots {
+    int64_t count;         /* of the elements, which begin the buffer */
+    double level;          /* the magnitude of one at its branch point */
+    uint64_t node, writes; /* the id of the node that wrote them, and the buffer's count then */
+} ad_roots;
+
 typedef struct ad_buffer {
     _Atomic size_t references;
     ad_space space;
@@ -29,6 +36,8 @@ typedef struct ad_buffer {
     /* See tape/workers.h. */
     _Atomic pthread_t thread;    /* that made the buffer, or last began to record with it */
     _Atomic uint32_t worker_tag; /* that its values carry, or 0 */
+
+    ad_roots roots;
 
     /* Of adopted memory, which counts as owned but may never be exchanged for other memory. */
     struct ad_adoption *adoption;

@@ -11,7 +11,7 @@ colpack_args = colpack_module.length() > 0 ? ['-DHAVE_COLPACK'] : []
 derive_tests = executable(
   'derive',
   files('batches.c', 'curvatures.c', 'derived.c', 'directions.c', 'export.c', 'workspace.c'),
-  files('programs.c', 'sparse.c', '../rules/specs.c'),
+  files('programs.c', 'roots.c', 'sparse.c', '../rules/specs.c', '../tangent/scenario.c'),
   c_args: colpack_args,
   link_depends: colpack_module,
   dependencies: [test_support_dep, adtape_dep, exported_dep],

@@ -59,6 +59,34 @@ TEST(nonfinite, a_nan_that_came_from_outside_is_found_where_it_entered)
     found(tape, ad_log(0), AD_FOUND_IN_VALUE, "constant");
 }
 
+TEST(nonfinite, an_adjoint_of_zero_at_a_root_is_explained_by_the_root_that_has_an_effect)
+{
+    ad_tape *tape = begun_tape();
+    const ad_real x = ad_input(0), used = ad_cbrt(x), unused = ad_sqrt(x);
+    const ad_finding finding =
+        found(tape, ad_select(ad_gt(x, 1), unused, ad_powi(used, 3)), AD_FOUND_IN_SWEEP, "cbrt");
+    SAME(finding.adjoint, 0);
+    CONTAINS(finding.text, "cbrt(0) = 0 has an infinite slope, and the adjoint 0");
+    OK(ad_tape_begin(tape));
+    CONTAINS(found(tape, ad_cbrt(ad_powi(ad_input(0), 3)), AD_FOUND_IN_SWEEP, "cbrt").text,
+             "after a power");
+}
+
+static ad_real times_root(const ad_real *x, void *square)
+{
+    return ad_mul(x[0], ad_sqrt(*(ad_real *)square));
+}
+
+TEST(nonfinite, an_infinite_slope_in_a_loop_is_found_in_that_loop)
+{
+    ad_view *view = VIEW(DOUBLES(1, 2), AD_SHAPE(2), .adjoint = true);
+    ad_tape *tape = begun_tape();
+    ad_real square = ad_input(0), y;
+    OK(ad_view_map(view, AD_VIEWS(view), times_root, &square, NULL));
+    OK(ad_view_sum(view, &y));
+    found(tape, y, AD_FOUND_IN_SWEEP, "parallel_for");
+}
+
 TEST(nonfinite, an_infinite_slope_is_found_in_the_sweep)
 {
     ad_tape *tape = begun_tape();

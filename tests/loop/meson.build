@@ -6,6 +6,7 @@ test_sources += loop_support + files(
   'narrow.c',
   'reductions.c',
   'refusals.c',
+  'roots.c',
   'sweeps.c',
   'workloads.c',
 )

@@ -23,7 +23,7 @@ estimate estimate_add(estimate a, estimate b, int roundings)
                    a.radius + b.radius + roundings * DBL_EPSILON * (fabs(a.value) + fabs(b.value)));
 }
 
-/* Zero wins, even against what is unknown. */
+/* A factor of exactly 0 gives 0, even against what is unknown. The caller sees to roots. */
 static estimate multiply(estimate a, estimate b)
 {
     if (is_exactly_zero(a) || is_exactly_zero(b))
@@ -58,9 +58,41 @@ static void add_to(estimate *adjoint, estimate term)
     *adjoint = estimate_add(*adjoint, term, 8);
 }
 
+/* Whether the node may be at a point where its slope for operand k is infinite. */
+static bool may_be_singular(const node *n, const estimate *values, int k)
+{
+    static const bool singular[OPERATIONS] = {
+        [OP_div] = true,   [OP_sqrt] = true,      [OP_cbrt] = true,   [OP_pow] = true,
+        [OP_powi] = true,  [OP_asin] = true,      [OP_acos] = true,   [OP_acosh] = true,
+        [OP_atanh] = true, [OP_log] = true,       [OP_log2] = true,   [OP_log10] = true,
+        [OP_log1p] = true, [OP_lgamma] = true,    [OP_tgamma] = true, [OP_digamma] = true,
+        [OP_rule] = true,  [OP_normcdfinv] = true};
+    if (!singular[n->op])
+        return false;
+    const estimate slope = local_slope(n, values, k);
+    return !is_known(slope) || !isfinite(slope.value);
+}
+
+/* Whether operand k has no effect on the node: it is passed over, or its factor is a constant 0. */
+static bool is_ignored(const sample *s, const node *n, const estimate *values, int k)
+{
+    const form kind = definitions[n->op].form;
+    if (n->op == OP_mul) {
+        const int factor = n->operands[1 - k];
+        return factor >= s->input_count && s->nodes[factor].op == OP_CONSTANT &&
+               is_exactly_zero(values[factor]);
+    }
+    if (n->op == OP_rule)
+        return k == 0 || k > n->count / 2;
+    /* At its kink the magnitude has the slope 0, and still an effect. */
+    if (n->op == OP_fabs || n->op == OP_copysign)
+        return k == 1;
+    return (kind == FLAT || kind == PIECEWISE) && is_exactly_zero(local_slope(n, values, k));
+}
+
 void oracle_judge(const sample *s, const point *at, verdict *v)
 {
-    bool active[MAX_NODES] = {0};
+    bool active[MAX_NODES] = {0}, has_effect[MAX_NODES] = {0};
     estimate adjoints[MAX_NODES];
     memset(adjoints, 0, (size_t)s->node_count * sizeof *adjoints);
     memset(v->bears, 0, sizeof v->bears);
@@ -68,10 +100,21 @@ void oracle_judge(const sample *s, const point *at, verdict *v)
     for (int c = s->input_count; c < s->column_count; c++) {
         v->numbers[PRIMAL][c] = v->values[s->results[c]];
         add_to(&adjoints[s->results[c]], (estimate){at->numbers[ADJOINT][c], 0});
+        has_effect[s->results[c]] |= at->numbers[ADJOINT][c] != 0;
     }
     for (int i = s->node_count; i-- > s->input_count;) {
         const node *n = &s->nodes[i];
-        if (!active[i] || is_exactly_zero(adjoints[i]))
+        if (!active[i] || !has_effect[i])
+            continue;
+        for (int k = 0; k < n->count; k++) {
+            if (!active[n->operands[k]])
+                continue;
+            has_effect[n->operands[k]] |= !is_ignored(s, n, v->values, k);
+            /* A zero that merely happened gives a limit here, or NaN. */
+            if (is_exactly_zero(adjoints[i]) && may_be_singular(n, v->values, k))
+                adjoints[n->operands[k]] = UNKNOWN;
+        }
+        if (is_exactly_zero(adjoints[i]))
             continue;
         /* Within such a node, an infinity may take several ways and meet its opposite. */
         if (isinf(adjoints[i].value) && definitions[n->op].form >= CURVED)

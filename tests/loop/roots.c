@@ -1,0 +1,136 @@
+/* A root in one loop, and a slope of 0 in what follows it. */
+#include "support/check.h"
+
+EXECUTOR_SUITE(loop_roots)
+
+#define ELEMENTWISE(name, formula)                                                                 \
+    static ad_real name(const ad_real *in, void *user)                                             \
+    {                                                                                              \
+        const ad_real x = in[0];                                                                   \
+        (void)user;                                                                                \
+        return formula;                                                                            \
+    }
+
+ELEMENTWISE(root, ad_sqrt(x))
+ELEMENTWISE(scaled_root, ad_mul(3, ad_sqrt(x)))
+ELEMENTWISE(length, ad_sqrt(ad_mul(x, x)))
+ELEMENTWISE(logarithm, ad_log(x))
+ELEMENTWISE(cosine, ad_cos(x))
+ELEMENTWISE(guarded_square, ad_select(ad_gt(x, 0), ad_mul(x, x), 0))
+ELEMENTWISE(square, ad_mul(x, x))
+
+typedef struct pipeline {
+    ad_tape *tape;
+    ad_view *x, *r;
+} pipeline;
+
+/* r is a function of x, which holds 0 and 4. */
+static pipeline begin(ad_space space, ad_map_function function)
+{
+    pipeline p = {.x = VIEW(DOUBLES(0, 4), AD_SHAPE(2), .space = space, .adjoint = true),
+                  .r = VIEW(NULL, AD_SHAPE(2), .space = space, .adjoint = true)};
+    p.tape = begun_tape();
+    OK(ad_view_map(p.r, AD_VIEWS(p.x), function, NULL, NULL));
+    return p;
+}
+
+static const double *gradient(pipeline p, ad_real y)
+{
+    OK(ad_tape_end(p.tape));
+    OK(ad_grad(p.tape, y, NULL, 0, NULL));
+    return adjoints_of(p.x);
+}
+
+static ad_real total(ad_view *view, ad_map_function function)
+{
+    ad_real sum;
+    if (function)
+        OK(ad_view_map(view, AD_VIEWS(view), function, NULL, NULL));
+    OK(ad_view_sum(view, &sum));
+    return sum;
+}
+
+EXECUTOR_TEST(loop_roots, a_later_loop_that_is_level_at_the_root_gives_nan)
+{
+    pipeline p = begin(space, root);
+    ALL_NEAR(gradient(p, total(p.r, cosine)), DOUBLES(NAN, -sin(2) / 4), 2, 1e-14);
+    ad_real y;
+    p = begin(space, scaled_root);
+    ad_view *copy = VIEW(NULL, AD_SHAPE(2), .space = space, .adjoint = true);
+    OK(ad_deep_copy(copy, p.r));
+    OK(ad_view_dot(copy, copy, &y));
+    ALL_SAME(gradient(p, y), NAN, 9);
+}
+
+EXECUTOR_TEST(loop_roots, so_do_a_norm_and_logsumexp)
+{
+    ad_real y;
+    pipeline p = begin(space, root);
+    OK(ad_view_norm(p.r, &y));
+    ALL_SAME(gradient(p, y), NAN, 0.25);
+    p = begin(space, logarithm);
+    OK(ad_view_logsumexp(p.r, &y));
+    ALL_SAME(gradient(p, y), NAN, 0.25);
+}
+
+EXECUTOR_TEST(loop_roots, an_element_without_effect_or_with_a_level_operand_gets_zero)
+{
+    pipeline p = begin(space, root);
+    ALL_SAME(gradient(p, total(p.r, guarded_square)), 0, 1);
+    p = begin(space, root);
+    ALL_SAME(gradient(p, total(PART(p.r, AD_SLICE(1, 2)), square)), 0, 1);
+    p = begin(space, length);
+    ALL_SAME(gradient(p, total(p.r, square)), 0, 8);
+    p = begin(space, root);
+    OK(ad_deep_copy(p.r, p.x));
+    ALL_SAME(gradient(p, total(p.r, square)), 0, 8);
+}
+
+EXECUTOR_TEST(loop_roots, a_scalar_result_with_the_adjoint_zero_gives_nan_only_if_it_has_an_effect)
+{
+    pipeline p = begin(space, root);
+    ALL_SAME(gradient(p, ad_mul(ad_load(p.r, 0), ad_load(p.r, 0))), NAN, 0);
+    p = begin(space, root);
+    ALL_SAME(gradient(p, ad_powi(ad_sub(total(p.r, NULL), 2), 2)), NAN, 0);
+    p = begin(space, root);
+    ALL_SAME(gradient(p, ad_fmax(total(p.r, NULL), 3)), 0, 0);
+}
+
+static ad_real cosine_of_product(const ad_real *x, void *factor)
+{
+    return ad_cos(ad_mul(x[0], *(ad_real *)factor));
+}
+
+static ad_real guarded_quotient(const ad_real *x, void *divisor)
+{
+    const ad_real by = *(ad_real *)divisor;
+    return ad_select(ad_gt(by, 0), ad_div(x[0], by), x[0]);
+}
+
+EXECUTOR_TEST(loop_roots, a_scalar_root_that_a_body_uses_gives_nan_unless_it_is_guarded)
+{
+    for (int guarded = 0; guarded < 2; guarded++) {
+        ad_view *x = VIEW(DOUBLES(1, 2), AD_SHAPE(2), .space = space, .adjoint = true);
+        ad_tape *tape = begun_tape();
+        ad_real variance = ad_input(0), deviation = ad_sqrt(variance);
+        OK(ad_view_map(x, AD_VIEWS(x), guarded ? guarded_quotient : cosine_of_product, &deviation,
+                       NULL));
+        const ad_real y = total(x, NULL);
+        OK(ad_tape_end(tape));
+        SAME(slope(tape, y, variance), guarded ? 0 : NAN);
+    }
+}
+
+static void load_then_add(const ad_real *index, void *view)
+{
+    ad_load(view, index[0]);
+    ad_store_add(view, 0, 1);
+}
+
+EXECUTOR_TEST(loop_roots, an_unused_load_of_a_root_is_no_race)
+{
+    const pipeline p = begin(space, root);
+    OK(ad_parallel_for(&(ad_range){0, 2}, 1, load_then_add, p.r, NULL));
+    OK(ad_tape_end(p.tape));
+    ALL_SAME(values_of(p.r), 2, 2);
+}
