@@ -23,6 +23,7 @@ typedef struct tls_index {
 } tls_index;
 
 /* Only the runtimes of LLVM and Intel have this. Either can stand in for libgomp. */
+// NOLINTNEXTLINE(readability-redundant-declaration): their header does not make it weak.
 extern int kmp_get_stacksize(void) __attribute__((weak));
 
 typedef struct tls_block {
