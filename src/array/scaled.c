@@ -3,6 +3,7 @@
 #include "array/operands.h"
 #include "array/operation.h"
 #include "base/error.h"
+#include "base/fpu.h"
 #include "base/memory.h"
 #include "ledger/ledger.h"
 #include "loop/roots.h"
@@ -126,6 +127,7 @@ static ad_status total_pullback(ad_operation *operation)
 ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_real *result,
                           ad_view *x)
 {
+    AD_HOLD_TRAPS;
     static const ad_operation_kind kind = {.forward = total_forward, .pullback = total_pullback};
     if (!result)
         return ad_fail(AD_ERROR_ARGUMENT, "%s: result must not be NULL", caller);
