@@ -3,7 +3,7 @@
  * products with A are to be had, but with random signs on x their magnitude is that of |A| |x|.
  *
  * A row that fails need not be the solver's fault: the far tail of a field fails too. Such rows are
- * solved for again, with the residuals of all others left out, until they pass. */
+ * solved for again until they pass, if need be with the residuals of all others left out. */
 #include "linalg/refine.h"
 
 #include "array/measure.h"
@@ -18,7 +18,9 @@ enum {
     /* One set of signs makes a row's terms cancel to a thousandth in one row of a thousand. */
     PROBES = 2,
     /* With 5 digits from each, this many follow a tail until it underflows. */
-    MAX_CORRECTIONS = 64
+    MAX_CORRECTIONS = 64,
+    /* A solver that gains two digits still halves a residual this far below the largest. */
+    DROWNING = 16
 };
 
 /* Of a row's terms: a residual that rounding can explain, with room for the probes' error. */
@@ -162,21 +164,57 @@ static void add_correction(const ad_measured *element, const void *tolerance)
     element->values[0] = ad_select(ad_le(ad_fabs(sum), error), 0, sum);
 }
 
+/* Solves for the residual, and takes the correction if it halves those of the unsolved rows. A
+ * solver may fail on a right-hand side that its user never gave it. */
+static ad_status try_correction(refinement *r, ad_view *x, double size, verdict *found, bool *helps)
+{
+    const ad_linear_system *system = r->system;
+    *helps = false;
+    const ad_status status = solve_for_residual(r, size);
+    if (status != AD_OK)
+        return status == AD_ERROR_CALLBACK ? AD_OK : status;
+    ad_sizes correction;
+    AD_TRY(ad_measure(&r->candidate, &r->candidate, &correction));
+    if (!isfinite(correction.of_a))
+        return AD_OK;
+    verdict next;
+    AD_TRY(update(add_correction, &system->tolerance, &r->candidate, x));
+    AD_TRY(system->apply(system->context, r->image, &r->candidate));
+    AD_TRY(judge(r, &r->candidate, &next));
+    *helps = next.largest[UNSOLVED] <= found->largest[UNSOLVED] / 2;
+    if (!*helps)
+        return AD_OK;
+    *found = next;
+    return ad_copy_values(x, &r->candidate);
+}
+
+static ad_status take_whole_residual(refinement *r)
+{
+    AD_TRY(ad_copy_values(&r->residual, r->b));
+    return ad_combine(1, &r->residual, -1, r->image);
+}
+
 /* Corrects x while that helps. *negligible is the residual up to which rows were given up. */
 static ad_status correct(refinement *r, ad_view *x, verdict *found, double *negligible)
 {
     const ad_linear_system *system = r->system;
+    bool needs_whole = false;
     *negligible = ad_negligible_size(system->negligible, false, r->largest_b);
     for (int k = 1; k <= MAX_CORRECTIONS && found->largest[UNSOLVED] > *negligible; k++) {
-        verdict next;
-        AD_TRY(solve_for_residual(r, found->largest[UNSOLVED]));
-        AD_TRY(update(add_correction, &system->tolerance, &r->candidate, x));
-        AD_TRY(system->apply(system->context, r->image, &r->candidate));
-        AD_TRY(judge(r, &r->candidate, &next));
-        if (!(next.largest[UNSOLVED] <= found->largest[UNSOLVED] / 2))
+        /* A singular operator, such as a periodic Laplacian, can solve only for a whole residual.
+         * So rows are left out only if they would drown the unsolved ones. */
+        const bool is_whole =
+            needs_whole || DROWNING * found->largest[UNSOLVED] >= found->largest[ALL];
+        bool helps;
+        if (is_whole)
+            AD_TRY(take_whole_residual(r));
+        AD_TRY(try_correction(r, x, found->largest[is_whole ? ALL : UNSOLVED], found, &helps));
+        if (!helps && (is_whole || found->largest[WRONG] <= *negligible))
             return AD_OK;
-        *found = next;
-        AD_TRY(ad_copy_values(x, &r->candidate));
+        if (!helps) {
+            needs_whole = true;
+            AD_TRY(system->apply(system->context, r->image, x));
+        }
         *negligible = ad_negligible_size(system->negligible, k == MAX_CORRECTIONS, r->largest_b);
     }
     return AD_OK;
@@ -186,8 +224,7 @@ static ad_status correct(refinement *r, ad_view *x, verdict *found, double *negl
  * large units, but not if x is huge because A is singular. One more solve tells which. */
 static ad_status is_determined(refinement *r, const ad_view *x, double largest_residual, bool *is)
 {
-    AD_TRY(ad_copy_values(&r->residual, r->b));
-    AD_TRY(ad_combine(1, &r->residual, -1, r->image));
+    AD_TRY(take_whole_residual(r));
     AD_TRY(solve_for_residual(r, largest_residual));
     ad_sizes solution, error;
     AD_TRY(ad_measure(x, x, &solution));

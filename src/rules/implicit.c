@@ -29,11 +29,12 @@ enum {
     MAX_UNSTEADY_STEPS = 8
 };
 
-/* A row is [dF/droot | dF/dx | F | F unless that is rounding error]. Elimination turns the last
- * three parts into the root's slopes and two Newton steps, all negated. */
+/* A row is dF/droot, dF/dx and three residuals. Elimination turns all but the first part into the
+ * root's slopes and three Newton steps, negated. */
 enum {
-    WHOLE,
-    SIGNIFICANT,
+    WHOLE,       /* F */
+    SIGNIFICANT, /* F, or 0 if that is only rounding error */
+    ROUNDING,    /* the bound on that error */
     RESIDUAL_COLUMNS
 };
 
@@ -91,15 +92,14 @@ static ad_status check_recorded(const ad_tape *tape, size_t n, size_t m)
 
 /* Each node is rounded by up to eps / 2 of its value, and its adjoint carries that to a residual.
  */
-static bool is_rounding_error(double residual, const double *values, const double *adjoints,
-                              size_t count)
+static double rounding_bound(const double *values, const double *adjoints, size_t count)
 {
     double terms = 0;
     for (size_t node = 0; node < count; node++) {
         const double term = fabs(adjoints[node] * values[node]);
         terms += isfinite(term) ? term : 0;
     }
-    return isfinite(terms) && fabs(residual) <= DBL_EPSILON * terms;
+    return isfinite(terms) ? DBL_EPSILON * terms : 0;
 }
 
 static ad_status fill_rows(ad_tape *tape, const problem *p, const ad_real *residuals)
@@ -118,8 +118,9 @@ static ad_status fill_rows(ad_tape *tape, const problem *p, const ad_real *resid
         memcpy(row_of(p, j), adjoints, (p->m + p->n) * sizeof *adjoints);
         const double residual = ad_peek(residuals[j]);
         residuals_of(p, j)[WHOLE] = residual;
+        residuals_of(p, j)[ROUNDING] = rounding_bound(values, adjoints, length);
         residuals_of(p, j)[SIGNIFICANT] =
-            is_rounding_error(residual, values, adjoints, length) ? 0 : residual;
+            fabs(residual) <= residuals_of(p, j)[ROUNDING] ? 0 : residual;
     }
     return AD_OK;
 }
@@ -234,51 +235,96 @@ static newton_step measure_step(const problem *p, const double *root, double pre
     return step;
 }
 
-/* An entry that cancels down to the step's own rounding error becomes 0, which may be exact. */
-static void take_step(const problem *p, double *root)
+/* Moves the root, and linearises there. `before` is scratch for m numbers. */
+static ad_status take_step(const problem *p, double *root, double *before, double *log_determinant)
 {
     for (size_t j = 0; j < p->m; j++) {
         const double move = residuals_of(p, j)[SIGNIFICANT];
+        before[j] = root[j];
+        /* An entry that cancels down to the step's rounding error becomes 0, which may be exact. */
         root[j] = fabs(root[j] - move) <= 16 * DBL_EPSILON * fabs(move) ? 0 : root[j] - move;
     }
+    const ad_status status = linearise_residual(p, root, log_determinant);
+    if (status != AD_ERROR_NUMERIC)
+        return status;
+    /* Under a logarithm or a square root, an entry must approach 0 from its own side. */
+    for (size_t j = 0; j < p->m; j++)
+        if (root[j] == 0 || (root[j] < 0) != (before[j] < 0))
+            root[j] = before[j] / 16;
+    return linearise_residual(p, root, log_determinant);
+}
+
+/* Towards a multiple root, each Newton step at least halves the determinant. */
+static bool is_unsteady(double log_determinant, double previous)
+{
+    return fabs(log_determinant - previous) > log(2) / 2;
+}
+
+static double *new_rows(size_t n, size_t m)
+{
+    return ad_array_new(m * (m + n + RESIDUAL_COLUMNS), sizeof(double));
+}
+
+/* Rounding leaves a double root uncertain by 1e-8 of itself, and its Jacobian is then mere noise.
+ * If an entry is nearly so uncertain, the Jacobian is taken again at 16 and 256 times that
+ * distance. A kink changes it only once. `point` is scratch for m numbers. */
+static ad_status check_simple(const problem *p, const double *root, double log_determinant,
+                              double *point)
+{
+    bool is_uncertain = false;
+    for (size_t j = 0; j < p->m; j++)
+        is_uncertain |= fabs(residuals_of(p, j)[ROUNDING]) > 1e-10 * fabs(root[j]);
+    if (!is_uncertain)
+        return AD_OK;
+    AD_SCOPED double *rows = new_rows(p->n, p->m);
+    if (!rows)
+        return ad_fail_memory();
+    problem nearby = *p;
+    nearby.rows = rows;
+    for (int distance = 16; distance <= 256; distance *= 16) {
+        for (size_t j = 0; j < p->m; j++)
+            point[j] = root[j] + distance * residuals_of(p, j)[ROUNDING];
+        const double previous = log_determinant;
+        const ad_status status = linearise_residual(&nearby, point, &log_determinant);
+        /* The point may lie outside the residual's domain, which says nothing of the root. */
+        if (status != AD_OK || !is_unsteady(log_determinant, previous))
+            return status == AD_ERROR_MEMORY ? status : AD_OK;
+    }
+    return fail_singular(p);
 }
 
 /* Leaves the rows as they are at the refined root. The determinant shows, in any units, whether the
  * Jacobian is still changing. */
 static ad_status refine(const problem *p, double *root)
 {
-    AD_SCOPED double *lowest = ad_array_new(p->m, sizeof *lowest);
+    AD_SCOPED double *lowest = ad_array_new(2 * p->m, sizeof *lowest);
     if (!lowest)
         return ad_fail_memory();
+    double *scratch = lowest + p->m;
     for (size_t j = 0; j < p->m; j++)
         lowest[j] = INFINITY;
     /* One step from a root within the tolerance comes this close. */
-    const double tolerance = p->spec->tolerance;
-    const double precision = fmax(fmin(tolerance, 1e-3) * fmin(tolerance, 1e-3), 4 * DBL_EPSILON);
-    double log_determinant, change = INFINITY;
+    const double tolerance = fmin(p->spec->tolerance, 1e-3);
+    const double precision = fmax(tolerance * tolerance, 4 * DBL_EPSILON);
+    double log_determinant, previous = INFINITY;
     AD_TRY(linearise_residual(p, root, &log_determinant));
     AD_TRY(check_solver(p, root));
     for (int k = 0, unsteady = 0;; k++) {
         const newton_step step = measure_step(p, root, precision, lowest);
-        /* Steps that do not shrink under a constant Jacobian follow noise in the residual. */
+        /* Steps that do not shrink under a constant Jacobian follow noise in the residual. If the
+         * Jacobian is noisy too, the tolerance decides in the end. */
         const bool is_noise =
-            !step.has_shrunk && (step.size <= tolerance || change <= sqrt(precision));
-        if (step.size <= precision || (is_noise && unsteady == 0))
-            return unsteady > MAX_UNSTEADY_STEPS ? fail_singular(p) : AD_OK;
+            (!step.has_shrunk && fabs(log_determinant - previous) <= sqrt(precision)) ||
+            (k == MAX_NEWTON_STEPS && unsteady == 0 && step.size <= p->spec->tolerance);
+        if (step.size <= precision || is_noise)
+            return unsteady > MAX_UNSTEADY_STEPS ? fail_singular(p)
+                                                 : check_simple(p, root, log_determinant, scratch);
         if (k == MAX_NEWTON_STEPS)
             return fail_inexact(p, root, step.largest, "still ");
-        take_step(p, root);
-        const double previous = log_determinant;
-        AD_TRY(linearise_residual(p, root, &log_determinant));
-        change = fabs(log_determinant - previous);
-        /* Towards a multiple root, each step at least halves the determinant. */
-        unsteady = change > log(2) / 2 ? unsteady + 1 : 0;
+        previous = log_determinant;
+        AD_TRY(take_step(p, root, scratch, &log_determinant));
+        unsteady = is_unsteady(log_determinant, previous) ? unsteady + 1 : 0;
     }
-}
-
-static double *new_rows(size_t n, size_t m)
-{
-    return ad_array_new(m * (m + n + RESIDUAL_COLUMNS), sizeof(double));
 }
 
 /* For a program, at a root that `solve` has returned. */

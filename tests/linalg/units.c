@@ -202,6 +202,18 @@ TEST(linalg_units, a_small_row_that_stays_wrong_is_refused_unless_it_is_negligib
     cr_expect_eq(d.solves, 1);
 }
 
+/* The Laplacian of a ring of 3 is singular. Its solver needs a right-hand side whose sum is 0, and
+ * leaves an error of 1e-8. */
+static int solve_on_ring(ad_view *result, ad_view *b, void *user)
+{
+    (void)user;
+    const double *y = values_of(b);
+    if (fabs(y[0] + y[1] + y[2]) > 1e-6 * (fabs(y[0]) + fabs(y[1]) + fabs(y[2])))
+        return 1;
+    const double error = 1e-8 * (y[0] - y[1]);
+    return write_view(result, DOUBLES(y[0] / 3, y[1] / 3, y[2] / 3 + error));
+}
+
 static int multiply_by_matrix(ad_view *result, ad_view *x, void *a)
 {
     return ad_matmul(result, a, x, NULL);
@@ -234,4 +246,18 @@ TEST(linalg_units, rounding_in_a_large_row_is_harmless_but_a_singular_operator_i
         ALL_NEAR(values_of(x), DOUBLES(k / (k + 7.0), 7 / (k + 7.0)), 2, 1e-14);
     }
     FAILS(solve_by_cramer(x, DOUBLES(1, 1, 1, 1)), AD_ERROR_NUMERIC, "left a residual");
+}
+
+TEST(linalg_units, a_singular_operator_is_refined_if_it_has_a_solution)
+{
+    const ad_operator_spec spec = {
+        .name = "ring",
+        .apply = multiply_by_matrix,
+        .solve = solve_on_ring,
+        .solve_transposed = solve_on_ring,
+        .user = VIEW(DOUBLES(2, -1, -1, -1, 2, -1, -1, -1, 2), AD_SHAPE(3, 3))};
+    ad_view *x = VIEW(DOUBLES(3, -3, 0), AD_SHAPE(3));
+    OK(ad_solve_operator(&spec, x, x));
+    const double *values = values_of(x);
+    ALL_NEAR(DOUBLES(values[0] - values[2], values[1] - values[2]), DOUBLES(1, -1), 2, 1e-13);
 }

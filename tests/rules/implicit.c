@@ -142,6 +142,38 @@ TEST(implicit, a_multiple_root_is_refused_though_the_solver_stops_short_of_it)
     FAILS(root_from(1e-7, -1e-20, &value, &derivative), AD_ERROR_NUMERIC, "\"newton\"");
 }
 
+/* For a square root, (root - 1)^2 = x, multiplied out. Otherwise log(root) = x. */
+static void curved_residual(const ad_real *x, size_t n, const ad_real *root, ad_real *residuals,
+                            size_t m, void *user)
+{
+    (void)n, (void)m;
+    const ad_real square = ad_add(ad_mul(*root, ad_sub(*root, 2)), 1);
+    *residuals = ad_sub(((linear_system *)user)->square_root ? square : ad_log(*root), *x);
+}
+
+static ad_status curved_slope(bool is_square, double x, double solvers_root, double *derivative)
+{
+    linear_system system = {.answer = {solvers_root}, .square_root = is_square};
+    ad_implicit_spec spec = linear_spec(&system);
+    spec.residual = curved_residual;
+    return invert(spec, &x, 1, derivative);
+}
+
+TEST(implicit, the_slope_near_a_double_root_is_right_until_rounding_decides_it)
+{
+    double derivative;
+    OK(curved_slope(true, 0x1p-34, 1 + 0x1p-17 + 9e-7, &derivative));
+    NEAR(derivative, 0x1p16, 1e-4);
+    FAILS(curved_slope(true, 0, 1 + 1e-8, &derivative), AD_ERROR_NUMERIC, "singular");
+}
+
+TEST(implicit, refining_a_root_keeps_it_in_the_domain_of_a_logarithm)
+{
+    double derivative;
+    OK(curved_slope(false, -30, 1e-8, &derivative));
+    NEAR(derivative, exp(-30), 1e-11);
+}
+
 TEST(implicit, an_entry_of_zero_is_accepted_in_any_units)
 {
     /* The root is (unit, 0). The solver's error is small beside the first entry. */
