@@ -77,6 +77,16 @@ TEST(base_modes, a_sine_is_accurate_in_every_direction)
     }
 }
 
+TEST(base_modes, rules_that_round_to_a_whole_number_ignore_the_direction)
+{
+    fesetround(FE_UPWARD);
+    ad_tape *tape = begun_tape();
+    const ad_real divisor = ad_input(0.1), rest = ad_fmod(1, divisor);
+    OK(ad_tape_end(tape));
+    SAME(slope(tape, rest, divisor), -9);
+    NEAR(ad_value(ad_digamma(-1e-100)), 1e100, 1e-14);
+}
+
 static ad_real guarded_by_sine(const ad_real *x)
 {
     return ad_mul(x[0], ad_value(ad_sin(x[0])));
