@@ -9,6 +9,7 @@
 #include <adtape/checkpoint.h>
 #include <adtape/derive.h>
 #include <adtape/export.h>
+#include <adtape/foreign.h>
 #include <adtape/fused.h>
 #include <adtape/inspect.h>
 #include <adtape/kernel.h>

@@ -21,7 +21,10 @@ typedef struct ad_allocation {
      * needs the memory, or before ad_view_adopt returns if that did not keep it. */
     void *owner;
     void (*release)(void *owner);
-    uint64_t reserved[8];
+    /* NULL, or gives the number of references that the array library has to the allocation, by
+     * which ad_foreign_kernel knows what a kernel holds. Any thread may call it. */
+    int (*count_holders)(void *owner);
+    uint64_t reserved[7];
 } ad_allocation;
 
 /* Gives a view of rank 1 over all of it. If the memory has been adopted already, that

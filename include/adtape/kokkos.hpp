@@ -2,7 +2,7 @@
  *
  * A run-time tape cannot see inside code that was compiled for double. A body must be
  * generic in its index and View types, or come with its adjoint through `kernel`.
- * Nothing here starts or stops Kokkos; free your tapes before Kokkos::finalize. */
+ * Nothing here starts or stops Kokkos. */
 #ifndef ADTAPE_KOKKOS_HPP
 #define ADTAPE_KOKKOS_HPP
 

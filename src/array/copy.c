@@ -1,6 +1,8 @@
 /* ad_deep_copy as a node, and the copies to and from plain arrays. */
-#include "ledger/copy.h"
+#include "array/copy.h"
+
 #include "array/linear.h"
+#include "ledger/copy.h"
 #include "ledger/ledger.h"
 #include "loop/fold.h"
 #include "loop/roots.h"
@@ -9,6 +11,7 @@
 
 typedef struct copy_node {
     ad_view destination, source; /* the source only if it has an adjoint */
+    bool keeps_adjoint;
 } copy_node;
 
 static void release(void *data)
@@ -19,31 +22,54 @@ static void release(void *data)
     free(node);
 }
 
+static ad_status clear_destination(const copy_node *node)
+{
+    return node->keeps_adjoint ? AD_OK : ad_adjoint_clear(&node->destination);
+}
+
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     const copy_node *node = call->data;
     const ad_view *to = &node->destination, *from = &node->source;
     (void)tape, (void)adjoints;
     if (!from->buffer || ad_adjoint_is_zero(to))
-        return ad_adjoint_clear(to);
+        return clear_destination(node);
     ad_view seeds, target;
     bool fresh;
     AD_TRY(ad_adjoint_open(to, &seeds));
     AD_TRY(ad_adjoint_open_fresh(from, &target, &fresh));
     if (fresh) {
         AD_TRY(ad_copy_values(&target, &seeds));
-        return ad_adjoint_clear(to);
+        return clear_destination(node);
     }
     if (to->spec.space == from->spec.space && !ad_views_overlap(to, from)) {
         AD_TRY(ad_add_folded(&target, &seeds));
-        return ad_adjoint_clear(to);
+        return clear_destination(node);
     }
     AD_SCOPED_VIEW moved;
     AD_TRY(ad_view_temporary_like(&seeds, from->spec.space, &moved));
     AD_TRY(ad_copy_values(&moved, &seeds));
-    AD_TRY(ad_adjoint_clear(to));
+    AD_TRY(clear_destination(node));
     AD_TRY(ad_adjoint_open(from, &target));
     return ad_add_folded(&target, &moved);
+}
+
+ad_status ad_record_copy(const ad_view *destination, const ad_view *source, bool keeps_adjoint)
+{
+    copy_node *node = malloc(sizeof *node);
+    if (!node)
+        return ad_fail_memory();
+    *node = (copy_node){.destination = ad_view_hold(destination), .keeps_adjoint = keeps_adjoint};
+    if (source->spec.adjoint)
+        node->source = ad_view_hold(source);
+    AD_TRY(ad_record_call(
+        (ad_call){.name = "deep_copy", .pullback = pull_back, .release = release, .data = node},
+        sizeof *node, NULL, 0));
+    const ad_roots *roots = source->buffer ? ad_view_roots(source, ad_tape_current()) : NULL;
+    if (roots)
+        ad_view_set_roots(destination,
+                          (ad_roots){.count = ad_view_size(destination), .level = roots->level});
+    return AD_OK;
 }
 
 static ad_status copy_flat(const ad_view *destination, const ad_view *source, const void *context)
@@ -59,20 +85,7 @@ static ad_status copy_flat(const ad_view *destination, const ad_view *source, co
     ad_ledger_wrote(destination);
     if (!ad_ledger_is_open() || !destination->buffer->adjoint)
         return AD_OK;
-    copy_node *node = malloc(sizeof *node);
-    if (!node)
-        return ad_fail_memory();
-    *node = (copy_node){.destination = ad_view_hold(destination)};
-    if (source->spec.adjoint)
-        node->source = ad_view_hold(source);
-    AD_TRY(ad_record_call(
-        (ad_call){.name = "deep_copy", .pullback = pull_back, .release = release, .data = node},
-        sizeof *node, NULL, 0));
-    const ad_roots *roots = ad_view_roots(source, ad_tape_current());
-    if (roots)
-        ad_view_set_roots(destination,
-                          (ad_roots){.count = ad_view_size(destination), .level = roots->level});
-    return AD_OK;
+    return ad_record_copy(destination, source, false);
 }
 
 static ad_status deep_copy(const ad_view *destination, const ad_view *source)

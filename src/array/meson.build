@@ -1,6 +1,7 @@
 sources += files(
   'blocks.c',
   'copy.c',
+  'foreign_copy.c',
   'gather.c',
   'linear.c',
   'map.c',

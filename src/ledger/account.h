@@ -48,9 +48,13 @@ typedef struct ad_ledger {
     ad_account *redone; /* those written since the outermost redo began */
     ad_view_text leak;  /* a view without an adjoint that forward mode put active values into */
     ad_detached_results detached;
+    struct ad_foreign_work *foreign;   /* or NULL */
     struct ad_link *links, *last_link; /* the oldest first; their nodes own them */
     bool has_lender;
 } ad_ledger;
+
+/* Gives the current recording, whose tape this is, a ledger if it has none. */
+ad_status ad_ledger_open(ad_tape *tape);
 
 /* Both are of the current recording, and may be NULL. */
 ad_ledger *ad_current_ledger(void);

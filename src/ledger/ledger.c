@@ -1,5 +1,6 @@
 /* The buffers with adjoints that a recording has used. */
 #include "ledger/account.h"
+#include "ledger/foreign.h"
 #include "ledger/rewrap.h"
 
 #include <adtape/loop.h>
@@ -93,6 +94,7 @@ static ad_tape_guest *forget(ad_tape_guest *guest, bool for_good)
     ad_ledger *book = (ad_ledger *)guest;
     tdestroy(book->tree, close_account);
     ad_detached_free(&book->detached);
+    ad_foreign_work_free(book->foreign);
     *book = (ad_ledger){.guest = book->guest, .swept = book->swept};
     if (!for_good && !ad_swept_is_empty(book->swept))
         return guest;
@@ -129,7 +131,7 @@ static ad_status check_aliases(const ad_ledger *book, const ad_view *view)
     return AD_OK;
 }
 
-static ad_status open_ledger(ad_tape *tape)
+ad_status ad_ledger_open(ad_tape *tape)
 {
     ad_ledger *book = ad_current_ledger();
     if (!book && (book = calloc(1, sizeof *book)))
@@ -146,7 +148,7 @@ static ad_status open_ledger(ad_tape *tape)
 
 static ad_status open_account(ad_tape *tape, ad_buffer *buffer)
 {
-    AD_TRY(open_ledger(tape));
+    AD_TRY(ad_ledger_open(tape));
     ad_ledger *book = ad_current_ledger();
     AD_TRY(ad_storage_charge(tape, sizeof(ad_account)));
     ad_account *entry = malloc(sizeof *entry);
@@ -212,6 +214,7 @@ static ad_status enter(const ad_view *view, bool used)
         tape->trim_pool = ad_cuda_memory.trim;
     if (ad_current_ledger())
         AD_TRY(ad_detached_use(&ad_current_ledger()->detached, view));
+    AD_TRY(ad_foreign_use(ad_foreign_work_current(), view));
     ad_account *entry = ad_account_of(view);
     if (entry && entry->writes != atomic_load(&view->buffer->writes)) {
         if (!ad_current_ledger()->redos)
@@ -281,7 +284,7 @@ void ad_ledger_wrote(const ad_view *view)
 
 ad_status ad_ledger_begin_redo(void)
 {
-    AD_TRY(open_ledger(ad_tape_current()));
+    AD_TRY(ad_ledger_open(ad_tape_current()));
     ad_ledger *book = ad_current_ledger();
     for (; !book->redos && book->redone; book->redone = book->redone->next_redone)
         book->redone->redone = false;
@@ -323,7 +326,7 @@ ad_status ad_ledger_check_active(const ad_view *destination, const char *what)
     if (!ad_ledger_is_open() || destination->spec.adjoint)
         return AD_OK;
     if (ad_tape_current()->follower) {
-        AD_TRY(open_ledger(ad_tape_current()));
+        AD_TRY(ad_ledger_open(ad_tape_current()));
         ad_current_ledger()->leak = ad_view_words(destination);
         return AD_OK;
     }
@@ -346,7 +349,7 @@ ad_status ad_ledger_detach(const ad_view *result, const ad_view *arguments, size
 {
     if (!ad_ledger_is_open())
         return AD_OK;
-    AD_TRY(open_ledger(ad_tape_current()));
+    AD_TRY(ad_ledger_open(ad_tape_current()));
     return ad_detached_add(&ad_current_ledger()->detached, result, arguments, count, has_gradient);
 }
 

@@ -3,6 +3,7 @@ sources += files(
   'copy.c',
   'detached.c',
   'expiry.c',
+  'foreign.c',
   'handles.c',
   'invoke.c',
   'ledger.c',

@@ -1,6 +1,9 @@
 /* Adopted allocations, and the index that finds them by address. The index holds no
  * references: a buffer leaves it when it dies. */
+#include "view/adopt.h"
+
 #include "base/error.h"
+#include "base/memory.h"
 #include "view/layout.h"
 
 #include <adtape/adopt.h>
@@ -14,6 +17,8 @@ typedef struct ad_adoption {
     bool promised;     /* recordings may rely on the memory, and not on copies of it */
     void *owner;
     void (*release)(void *owner);
+    int (*count_holders)(void *owner); /* or NULL */
+    _Atomic int usual_holders;
 } ad_adoption;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -29,6 +34,11 @@ static ad_adoption *overlapping(const ad_adoption *range)
 {
     ad_adoption *const *found = tfind(range, &index_root, compare);
     return found ? *found : NULL;
+}
+
+static int holders_of(const ad_adoption *adoption)
+{
+    return adoption->count_holders ? adoption->count_holders(adoption->owner) : 0;
 }
 
 static void unlist(ad_adoption *adoption)
@@ -58,6 +68,15 @@ static ad_adoption range_of(const ad_view_spec *spec, const void *data)
                          .end = (uintptr_t)data + ad_spec_span_bytes(spec)};
 }
 
+/* Under the lock. One whose count has reached 0 is on its way to this lock. */
+static bool try_hold(ad_buffer *buffer)
+{
+    size_t count = atomic_load(&buffer->references);
+    while (count && !atomic_compare_exchange_weak(&buffer->references, &count, count + 1))
+        ;
+    return count != 0;
+}
+
 /* Under the lock. The result is held, or all zeros. */
 static ad_view look_up(const ad_view_spec *spec, const void *data)
 {
@@ -69,13 +88,9 @@ static ad_view look_up(const ad_view_spec *spec, const void *data)
     if (buffer->whole.type != spec->type || buffer->space != spec->space ||
         (spec->adjoint && !buffer->adjoint) || (range.begin - found->begin) % size != 0)
         return (ad_view){0};
-    /* One whose count has reached 0 is on its way to this lock. */
-    size_t count = atomic_load(&buffer->references);
-    while (count && !atomic_compare_exchange_weak(&buffer->references, &count, count + 1))
-        ;
     ad_view view = {*spec, buffer, (int64_t)((range.begin - found->begin) / size)};
     view.spec.stable = buffer->whole.stable;
-    return count ? view : (ad_view){0};
+    return try_hold(buffer) ? view : (ad_view){0};
 }
 
 ad_status ad_view_find(const ad_view_spec *spec, const void *data, ad_view **view)
@@ -119,6 +134,8 @@ static ad_status take_over(const ad_allocation *allocation, ad_view *fresh, ad_v
     adoption->promised = allocation->stable || allocation->hidden;
     adoption->owner = allocation->owner;
     adoption->release = allocation->release;
+    adoption->count_holders = allocation->count_holders;
+    atomic_store(&adoption->usual_holders, holders_of(adoption));
 
     pthread_mutex_lock(&lock);
     *shared = look_up(&fresh->spec, allocation->data);
@@ -178,4 +195,63 @@ void *ad_view_owner(const ad_view *view)
     if (!view)
         (void)ad_fail_null("view");
     return view && view->buffer->adoption ? view->buffer->adoption->owner : NULL;
+}
+
+ad_view ad_adoption_find(const void *address)
+{
+    const ad_adoption byte = {.begin = (uintptr_t)address, .end = (uintptr_t)address + 1};
+    pthread_mutex_lock(&lock);
+    const ad_adoption *found = overlapping(&byte);
+    const ad_view whole =
+        found && try_hold(found->values) ? ad_buffer_view(found->values) : (ad_view){0};
+    pthread_mutex_unlock(&lock);
+    return whole;
+}
+
+int ad_adoption_holders(const ad_buffer *buffer)
+{
+    return holders_of(buffer->adoption);
+}
+
+void ad_adoption_accept_holders(const ad_buffer *buffer)
+{
+    atomic_store_explicit(&buffer->adoption->usual_holders, ad_adoption_holders(buffer),
+                          memory_order_relaxed);
+}
+
+typedef struct gainers {
+    AD_VECTOR(ad_view) wholes; /* held */
+    bool incomplete;
+} gainers;
+
+static void note_if_gained(const void *node, VISIT when, void *context)
+{
+    gainers *all = context;
+    ad_adoption *adoption = *(ad_adoption *const *)node;
+    if ((when != postorder && when != leaf) || !atomic_load(&adoption->values->exposed))
+        return;
+    const int holders = holders_of(adoption);
+    if (holders <= atomic_load(&adoption->usual_holders))
+        atomic_store(&adoption->usual_holders, holders);
+    else if (!ad_vector_reserve(&all->wholes, all->wholes.count + 1))
+        all->incomplete = true;
+    else if (try_hold(adoption->values))
+        all->wholes.items[all->wholes.count++] = ad_buffer_view(adoption->values);
+}
+
+/* The visits come after the walk, since dropping a view may take the lock. */
+ad_status ad_adoptions_visit_gained(ad_status (*visit)(ad_view whole, int holders))
+{
+    gainers all = {0};
+    pthread_mutex_lock(&lock);
+    twalk_r(index_root, note_if_gained, &all);
+    pthread_mutex_unlock(&lock);
+    ad_status status = all.incomplete ? ad_fail_memory() : AD_OK;
+    for (size_t k = 0; k < all.wholes.count; k++) {
+        AD_SCOPED_VIEW whole = all.wholes.items[k];
+        if (status == AD_OK)
+            status = visit(whole, ad_adoption_holders(whole.buffer));
+    }
+    free(all.wholes.items);
+    return status;
 }

@@ -3,7 +3,15 @@ if kokkos_dep.found()
     'kokkos',
     executable(
       'kokkos',
-      ['tangents.cpp', 'loops.cpp', 'main.cpp', 'views.cpp'],
+      [
+        'captures.cpp',
+        'integers.cpp',
+        'loops.cpp',
+        'main.cpp',
+        'plain.cpp',
+        'tangents.cpp',
+        'views.cpp',
+      ],
       dependencies: [test_base_dep, adtape_dep, kokkos_dep, dependency('jansson')],
       # Only Kokkos's templates would be optimised, and that takes minutes.
       override_options: ['cpp_std=c++17', 'optimization=0'],

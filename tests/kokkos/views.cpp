@@ -54,6 +54,32 @@ TEST(a_resized_view_keeps_its_elements_and_takes_new_ones)
     SAME(slopes_of(x), {2, 4, 0});
 }
 
+/* Which calls keep the memory depends on the release of Kokkos, so that is asked. */
+template <class Plain, class... Extents>
+static void check_aliases(int line, Plain plain, const Extents &...extents)
+{
+    const auto shares = [](const auto &a, const auto &b) { return double(a.data() == b.data()); };
+    const Plain old = plain;
+    auto resized = ak::wrap(old), renewed = resized;
+    Plain other = old;
+    Kokkos::resize(plain, extents...);
+    Kokkos::realloc(other, extents...);
+    Kokkos::deep_copy(old, 1.0);
+    ak::resize(resized, extents...);
+    ak::realloc(renewed, extents...);
+    check_near(line, 0, {shares(resized.values(), old), shares(renewed.values(), old)},
+               {shares(plain, old), shares(other, old)});
+    check_near(line, 0, memory_of(renewed.values()), numbers(renewed.size()));
+}
+
+TEST(resize_and_realloc_keep_aliases_where_kokkos_does)
+{
+    check_aliases(__LINE__, Field("same", 3), 3);
+    check_aliases(__LINE__, Field("longer", 3), 4);
+    check_aliases(__LINE__, Field("layout", 3), Field::array_layout(3));
+    check_aliases(__LINE__, Kokkos::DynRankView<double>("dynamic", 3), 3);
+}
+
 TEST(a_wrapped_view_is_made_and_named_as_a_plain_one)
 {
     using Ours = ak::View<double *>;

@@ -14,9 +14,21 @@ namespace detail
 /* Kokkos has no public way to name a View's allocation. */
 using tracker = Kokkos::Impl::SharedAllocationTracker;
 
+/* All wrapped Views of an allocation share one reference to it, so that Kokkos's count shows
+ * when plain Views of it come and go. */
+using keeper = std::shared_ptr<const tracker>;
+
 struct trackers {
-    tracker values, adjoint;
+    keeper values;
+    tracker adjoint;
 };
+
+/* Kokkos aborts if its memory is freed after it has stopped, so a tape that outlives it leaks. */
+template <class Owner> void release(void *owner)
+{
+    if (Kokkos::is_initialized())
+        delete static_cast<Owner *>(owner);
+}
 
 template <class Plain, class = void> inline constexpr bool has_dynamic_rank = false;
 
@@ -90,7 +102,7 @@ template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, c
     using element = typename Plain::non_const_value_type;
     using memory = typename Plain::memory_space;
     auto owner = std::make_unique<trackers>();
-    owner->values = underlying(plain).impl_track();
+    owner->values = std::make_shared<tracker>(underlying(plain).impl_track());
     ad_allocation allocation{};
     allocation.type = type_of<element>();
     allocation.space = space_of<memory>();
@@ -101,11 +113,14 @@ template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, c
     for (int d = 0; d < spec.rank; d++)
         allocation.count += (spec.extents[d] - 1) * spec.strides[d];
     /* We cannot keep unmanaged memory alive, so recordings copy what they need from it. */
-    if (const auto *record = owner->values.template get_record<void>()) {
+    if (const auto *record = owner->values->template get_record<void>()) {
         allocation.data = record->data();
         allocation.count = static_cast<int64_t>(record->size() / sizeof(element));
         allocation.stable = held == custody::promised;
         allocation.hidden = held == custody::ours;
+        allocation.count_holders = [](void *kept) {
+            return static_cast<trackers *>(kept)->values->use_count();
+        };
     }
     if (adjoint) {
         const Kokkos::View<element *, memory> room(
@@ -117,7 +132,7 @@ template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, c
     }
     allocation.owner = owner.release();
     /* NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks) */
-    allocation.release = [](void *kept) { delete static_cast<trackers *>(kept); };
+    allocation.release = release<trackers>;
     return view(adtape::detail::make<ad_view>(ad_view_adopt, &allocation));
 }
 
@@ -135,6 +150,7 @@ template <class Plain> view find(const ad_view_spec &spec, const Plain &plain)
 /* All Views of one allocation share one buffer, and so one adjoint. */
 template <class Plain> view adopt(const Plain &plain, bool adjoint, custody held)
 {
+    hooks::install();
     ad_view_spec spec = spec_of(plain);
     spec.adjoint = adjoint && std::is_floating_point_v<typename Plain::value_type>;
     if (view found = find(spec, plain); found.get())
@@ -143,13 +159,33 @@ template <class Plain> view adopt(const Plain &plain, bool adjoint, custody held
     return find(spec, plain);
 }
 
-/* The same type, extents and strides over other memory, which `keeper` keeps alive. */
-template <class Plain> Plain moved_to(Plain model, const void *data, const tracker &keeper = {})
+/* What keeps a plain View alive, for a handle that `adopt` gave for it. */
+template <class Plain> keeper keeper_of(const Plain &plain, const ad_view *handle)
+{
+    const tracker &own = underlying(plain).impl_track();
+    const auto *owner = static_cast<const trackers *>(ad_view_owner(handle));
+    if (owner && owner->values->get_record<void>() == own.get_record<void>())
+        return owner->values;
+    return std::make_shared<tracker>(own);
+}
+
+/* A copy that has the label, but that Kokkos does not count. */
+template <class Plain> Plain uncounted(Plain plain)
+{
+    if constexpr (!Plain::memory_traits::is_unmanaged) {
+        auto &own = const_cast<tracker &>(underlying(plain).impl_track());
+        own = tracker(own, false);
+    }
+    return plain;
+}
+
+/* The same type, extents and strides over other memory, which `holder` keeps alive. */
+template <class Plain> Plain moved_to(Plain model, const void *data, const tracker &holder = {})
 {
     auto &inner = underlying(model);
     inner.assign_data(static_cast<typename Plain::pointer_type>(const_cast<void *>(data)));
     if constexpr (!Plain::memory_traits::is_unmanaged)
-        const_cast<tracker &>(inner.impl_track()) = keeper;
+        const_cast<tracker &>(inner.impl_track()) = holder;
     return model;
 }
 
@@ -167,9 +203,9 @@ template <class Layout>
 inline constexpr bool
     can_be_padded<Layout, std::enable_if_t<std::is_integral_v<decltype(Layout::stride)>>> = true;
 
-/* A View of the values that a spec describes, which `keeper` keeps alive. */
+/* A View of the values that a spec describes, which `holder` keeps alive. */
 template <class Plain>
-Plain plain_over(const ad_view_spec &spec, void *data, const tracker &keeper = {})
+Plain plain_over(const ad_view_spec &spec, void *data, const tracker &holder = {})
 {
     constexpr bool dynamic = has_dynamic_rank<Plain>;
     require_fit(spec.type == type_of<typename Plain::non_const_value_type>(), "element type");
@@ -197,7 +233,7 @@ Plain plain_over(const ad_view_spec &spec, void *data, const tracker &keeper = {
     for (int d = 0; d < spec.rank; d++)
         require_fit(spec.extents[d] < 2 || made.strides[d] == spec.strides[d],
                     "strides; use Kokkos::LayoutStride");
-    return moved_to(plain, data, keeper);
+    return moved_to(plain, data, holder);
 }
 
 /* The extents that Kokkos's constructor would make of these arguments, and their order in
@@ -222,9 +258,10 @@ template <class Plain, class... Extents> ad_view_spec packed_spec(const Extents 
 }
 
 /* A new, zeroed allocation for all planes of a packed spec, and a View of its values. */
-template <class Plain>
-std::pair<Plain, view> allocate(const std::string &label, const ad_view_spec &spec)
+template <class Plain> std::pair<Plain, view> allocate(const std::string &label, ad_view_spec spec)
 {
+    for (int64_t &stride : spec.strides)
+        stride = 0;
     /* The library checks the spec, and the size below cannot overflow once it has. */
     const view none(adtape::detail::make<ad_view>(ad_view_find, &spec, nullptr));
     auto count = static_cast<size_t>(spec.tangents) + 1;
@@ -244,6 +281,7 @@ std::pair<Plain, view> allocate(const std::string &label, const ad_view_spec &sp
 template <class Plain> Plain view_of(ad_view *ours)
 {
     const ad_view_spec &spec = adtape::detail::describe(ours);
+    detail::hooks::install();
     return detail::plain_over<Plain>(spec, ad_view_data(ours));
 }
 

@@ -38,6 +38,21 @@ Wrapped<Plain> renewed(const Wrapped<Plain> &model, const Extents &...extents)
     return packed_like<Plain>(model, model.label(), packed_spec<Plain>(extents...));
 }
 
+/* Kokkos never asks this of a DynRankView, and gives that new memory each time. */
+template <class Plain, class... Extents>
+bool has_shape(const Wrapped<Plain> &wrapped, const Extents &...extents)
+{
+    [[maybe_unused]] int d = 0;
+    if constexpr (has_dynamic_rank<Plain>)
+        return false;
+    else if constexpr ((std::is_integral_v<Extents> && ...))
+        return wrapped.get() && ((wrapped.extent(d++) == static_cast<size_t>(extents)) && ...);
+    else if constexpr (KOKKOS_VERSION >= 30500)
+        return wrapped.get() && ((inside::plain(wrapped).layout() == extents) && ...);
+    else
+        return false;
+}
+
 /* Wraps a mirror that Kokkos made, which is new memory or the model's own. */
 template <class Model, class Plain> Wrapped<Plain> mirrored(const Model &model, const Plain &plain)
 {
@@ -149,19 +164,18 @@ auto create_mirror_view_and_copy(const Space &space, const Wrapped<Plain> &model
     return mirror;
 }
 
-/* Gives this View new memory with other dynamic extents, or another layout object, and
- * copies the elements that both have. As in Kokkos, other copies keep the old memory. */
+/* Gives this View new memory with other dynamic extents, or another layout object, and copies the
+ * elements that both have. Other copies keep the old memory. Where Kokkos would find nothing to
+ * change, it stays shared. */
 template <class Plain, class... Extents>
 void resize(Wrapped<Plain> &wrapped, const Extents &...extents)
 {
-    if constexpr ((std::is_integral_v<Extents> && ...)) {
-        [[maybe_unused]] int d = 0;
-        if (detail::has_dynamic_rank<Plain> && wrapped.get())
-            if (wrapped.rank() != int(sizeof...(extents)))
-                throw error(AD_ERROR_SHAPE, "resize cannot change a View's rank; use realloc");
-        if (wrapped.get() && ((wrapped.extent(d++) == static_cast<size_t>(extents)) && ...))
-            return;
-    }
+    constexpr bool numbers = (std::is_integral_v<Extents> && ...);
+    if (numbers && detail::has_dynamic_rank<Plain> && wrapped.get())
+        if (wrapped.rank() != int(sizeof...(extents)))
+            throw error(AD_ERROR_SHAPE, "resize cannot change a View's rank; use realloc");
+    if ((numbers || KOKKOS_VERSION >= 30500) && detail::has_shape(wrapped, extents...))
+        return;
     const Wrapped<Plain> fresh = detail::renewed(wrapped, extents...);
     if (wrapped.get()) {
         std::vector<ad_slice> corner(static_cast<size_t>(wrapped.rank()));
@@ -183,7 +197,11 @@ void resize(Wrapped<Plain> &wrapped, const Extents &...extents)
 template <class Plain, class... Extents>
 void realloc(Wrapped<Plain> &wrapped, const Extents &...extents)
 {
-    wrapped = detail::renewed(wrapped, extents...);
+    constexpr int reused_since = (std::is_integral_v<Extents> && ...) ? 30500 : 30600;
+    if (KOKKOS_VERSION >= reused_since && detail::has_shape(wrapped, extents...))
+        kokkos::deep_copy(wrapped, 0);
+    else
+        wrapped = detail::renewed(wrapped, extents...);
 }
 
 } // namespace adtape::kokkos

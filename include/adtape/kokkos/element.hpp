@@ -12,6 +12,9 @@ namespace adtape::kokkos
 namespace detail
 {
 
+/* Outside a body, an atomic addition excludes all others. */
+__attribute__((visibility("default"))) inline std::mutex element_lock;
+
 /* Where an element is. It borrows the view. */
 template <class Space> struct place {
     ad_view *view = nullptr;
@@ -30,7 +33,7 @@ template <class Space> struct place {
         for (size_t d = 0; inside && d < rank; d++)
             inside = index[d].peek() >= 0 && index[d].peek() < double(spec->extents[d]);
         real value;
-        run_on(Space(), [&](int) {
+        run_for_element<Space>([&] {
             value = ad_load_at(view, index, rank);
             return !inside                      ? AD_ERROR_ARGUMENT
                    : value.id_ == AD_FAILED_ID_ ? AD_ERROR_STATE
@@ -42,19 +45,40 @@ template <class Space> struct place {
     void store(decltype(ad_store_at) *how, real value) const
     {
         if (!paths::open)
-            run_on(Space(), [&](int) { return how(view, index, rank, value); });
+            run_for_element<Space>([&] { return how(view, index, rank, value); });
         else if (paths::open->store())
             how(view, index, rank, value);
+    }
+
+    void add_atomically(real value) const
+    {
+        std::unique_lock<std::mutex> lock(element_lock, std::defer_lock);
+        if (!paths::open)
+            lock.lock();
+        store(ad_store_add_at, value);
     }
 };
 
 template <class Number> AD_PORTABLE_ Number as_number(real value)
 {
-    if constexpr (std::is_same_v<Number, integer>)
-        return integer::exact(value);
-    else
+    if constexpr (adtape::detail::is_integer<Number>) {
+        constexpr double end = sizeof(typename Number::plain_type) == 4 ? 0x1p31 : HUGE_VAL;
+        return Number(adtape::detail::bounded{value, -end, end - 1});
+    } else {
         return value;
+    }
 }
+
+/* What a body computes with, for elements of this type. */
+template <class Element, bool = std::is_integral_v<Element>> struct number_for {
+    using type = real;
+    using variable = real;
+};
+
+template <class Element> struct number_for<Element, true> {
+    using type = adtape::detail::integer_for<adtape::detail::arithmetic_type<Element>>;
+    using variable = adtape::detail::integer_variable<adtape::detail::arithmetic_type<Element>>;
+};
 
 } // namespace detail
 
@@ -79,6 +103,12 @@ public:
     {
     }
 
+    /* For `c ? v(i) : w(i)`, where v holds narrower integers. */
+    template <class Own = Number, std::enable_if_t<std::is_same_v<Own, integer>, int> = 0>
+    AD_PORTABLE_ element(const element<typed_integer<int32_t>, Space> &other) : Number(other)
+    {
+    }
+
     element(const element &) = default;
 
     /* NOLINTNEXTLINE(bugprone-unhandled-self-assignment, cert-oop54-cpp): it stores a value */
@@ -89,33 +119,25 @@ public:
 
     template <class Value> AD_PORTABLE_ Number operator=(const Value &value) &&
     {
-        return assign(Number(value));
+        return assign(value);
     }
 
     /* Many items may add to one element, if none uses its value. */
     template <class Value> AD_PORTABLE_ void operator+=(const Value &value) &&
     {
         /* A fraction is dropped from the sum, not from the term. */
-        if constexpr (std::is_same_v<Number, integer> && !adtape::detail::is_whole<Value>)
-            assign(Number(real(*this) + value));
+        if constexpr (adtape::detail::is_integer<Number> && !adtape::detail::is_whole<Value>)
+            assign(real(*this) + value);
         else
-            AD_ON_HOST_(at_.store(ad_store_add_at, Number(value)));
+            AD_ON_HOST_(at_.store(ad_store_add_at, stored(value)));
     }
 
     template <class Value> AD_PORTABLE_ void operator-=(const Value &value) &&
     {
-        using term = std::conditional_t<adtape::detail::is_whole<Value>, integer, real>;
-        static_cast<element &&>(*this) += -term(value);
-    }
-
-    template <class Value> AD_PORTABLE_ void operator*=(const Value &value) &&
-    {
-        assign(Number(Number(*this) * value));
-    }
-
-    template <class Value> AD_PORTABLE_ void operator/=(const Value &value) &&
-    {
-        assign(Number(Number(*this) / value));
+        if constexpr (adtape::detail::is_integer<Number> && adtape::detail::is_whole<Value>)
+            static_cast<element &&>(*this) += -integer(value);
+        else
+            static_cast<element &&>(*this) += -real(value);
     }
 
     AD_PORTABLE_ address operator&() const
@@ -131,21 +153,62 @@ public:
                       "copy, declare it as real_t<View>, and to write the View, assign to v(i)");  \
     }
 
+#define AD_UPDATE_(symbol, assignment)                                                             \
+    template <class Value> AD_PORTABLE_ void operator assignment(const Value &value) &&            \
+    {                                                                                              \
+        assign(Number(*this) symbol value);                                                        \
+    }                                                                                              \
+    AD_REFUSE_NAMED_(assignment)
+
+#define AD_STEP_(symbol, step)                                                                     \
+    AD_PORTABLE_ void operator symbol() &&                                                         \
+    {                                                                                              \
+        static_cast<element &&>(*this) += step;                                                    \
+    }                                                                                              \
+    AD_PORTABLE_ void operator symbol(int) &&                                                      \
+    {                                                                                              \
+        static_cast<element &&>(*this) += step;                                                    \
+    }                                                                                              \
+    void operator symbol() & = delete;                                                             \
+    void operator symbol(int) & = delete;
+
+    /* NOLINTBEGIN(bugprone-macro-parentheses): operators are arguments */
     AD_REFUSE_NAMED_(=)
     AD_REFUSE_NAMED_(+=)
     AD_REFUSE_NAMED_(-=)
-    AD_REFUSE_NAMED_(*=)
-    AD_REFUSE_NAMED_(/=)
-    void operator++() = delete;
-    void operator--() = delete;
-    void operator++(int) = delete;
-    void operator--(int) = delete;
+    AD_UPDATE_(*, *=)
+    AD_UPDATE_(/, /=)
+    AD_UPDATE_(%, %=)
+    AD_UPDATE_(&, &=)
+    AD_UPDATE_(|, |=)
+    AD_UPDATE_(^, ^=)
+    AD_UPDATE_(<<, <<=)
+    AD_UPDATE_(>>, >>=)
+    AD_STEP_(++, 1)
+    AD_STEP_(--, -1)
+    /* NOLINTEND(bugprone-macro-parentheses) */
 
 #undef AD_REFUSE_NAMED_
+#undef AD_UPDATE_
+#undef AD_STEP_
 
 private:
-    AD_PORTABLE_ Number assign(Number value) const
+    /* An unsigned number wraps around as in C++. Any other that does not fit fails the store. */
+    template <class Value> AD_PORTABLE_ static Number stored(const Value &value)
     {
+        if constexpr (!adtape::detail::is_integer<Number>)
+            return Number(value);
+        else if constexpr (!adtape::detail::is_whole<Value>)
+            return Number(real(value));
+        else if constexpr (std::is_signed_v<adtape::detail::arithmetic_type<Value>>)
+            return Number(integer(value).number());
+        else
+            return Number(integer(value));
+    }
+
+    template <class Value> AD_PORTABLE_ Number assign(const Value &given) const
+    {
+        const Number value = stored(given);
         AD_ON_HOST_(at_.store(ad_store_at, value));
         return value;
     }

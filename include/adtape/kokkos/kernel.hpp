@@ -187,7 +187,7 @@ void kernel(const std::string &label, const Space &space, Forward forward, Pullb
         spec.name = label.c_str();
         spec.forward = node::template call<true>;
         spec.pullback = node::template call<false>;
-        spec.release = [](void *kept) { delete static_cast<node *>(kept); };
+        spec.release = detail::release<node>;
         spec.user = new node{space, std::move(forward), std::move(pullback), {each...}, &thrown};
         const ad_status status =
             ad_user_kernel(&spec, all.views.data(), all.views.size(), all.inputs.data(),

@@ -39,7 +39,7 @@ AD_STANDARD_FUNCTIONS_(AD_USE_OURS_, AD_USE_OURS_)
 template <class Space, class Value>
 AD_PORTABLE_ void atomic_add(const adtape::kokkos::detail::place<Space> &at, const Value &value)
 {
-    AD_ON_HOST_(at.store(ad_store_add_at, adtape::real(value)));
+    AD_ON_HOST_(at.add_atomically(adtape::real(value)));
 }
 
 template <class Space, class Value>

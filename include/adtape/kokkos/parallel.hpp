@@ -6,11 +6,14 @@
 #ifndef ADTAPE_KOKKOS_PARALLEL_HPP
 #define ADTAPE_KOKKOS_PARALLEL_HPP
 
+#include <adtape/kokkos/captures.hpp>
 #include <adtape/kokkos/view.hpp>
 #include <algorithm>
 #include <array>
 #include <exception>
 #include <functional>
+#include <optional>
+#include <tuple>
 
 namespace adtape::kokkos
 {
@@ -60,11 +63,11 @@ template <class Body, class... Traits> auto domain_of(const Kokkos::MDRangePolic
 }
 
 /* Naming one of these through both bases is ambiguous if the body has it too. */
-struct hooks {
+struct own_reduction {
     int init, join, final;
 };
 
-template <class Body> struct with_hooks : Body, hooks {
+template <class Body> struct with_hooks : Body, own_reduction {
 };
 
 template <class Both, class = void> inline constexpr bool lacks_hooks = false;
@@ -76,40 +79,67 @@ inline constexpr bool lacks_hooks<
 /* Where a reduction's result goes, and how its terms are combined. */
 struct target {
     ad_reduction operation;
-    real *scalar;
-    ad_view *view;
+    void *result;
+    ad_status (*deliver)(void *result, real value);
 };
 
-template <class Result> target target_of(const Result &)
+/* The same, with the type of the body's accumulator. */
+template <class Number> struct typed_target : target {
+    using accumulator = Number;
+};
+
+template <class Number>
+using if_scalar_result =
+    std::enable_if_t<std::is_same_v<Number, real> || adtape::detail::is_assignable_integer<Number>,
+                     int>;
+
+template <class Number> ad_status deliver(void *result, real value)
 {
-    static_assert(never<Result>, "the result of a reduction must be an adtape::real, a wrapped "
-                                 "View of rank 0, or Kokkos::Sum, Min or Max of adtape::real");
+    *static_cast<Number *>(result) = Number(value);
+    return AD_OK;
+}
+
+template <class Number> typed_target<Number> scalar_target(ad_reduction operation, Number &result)
+{
+    return {{operation, &result, deliver<Number>}};
+}
+
+template <class Result> typed_target<real> target_of(const Result &)
+{
+    static_assert(never<Result>,
+                  "the result of a reduction must be an adtape::real or integer, a wrapped "
+                  "View of rank 0, or Kokkos::Sum, Min or Max of adtape::real or integer");
     return {};
 }
 
-inline target target_of(real &result)
+template <class Number, if_scalar_result<Number> = 0> auto target_of(Number &result)
 {
-    return {AD_SUM, &result, nullptr};
+    return scalar_target(AD_SUM, result);
 }
 
-template <class Plain> target target_of(const Wrapped<Plain> &result)
+template <class Plain> typed_target<real_t<Wrapped<Plain>>> target_of(const Wrapped<Plain> &result)
 {
-    return {AD_SUM, nullptr, result.get()};
+    return {{AD_SUM, result.get(), [](void *to, real value) {
+                 return ad_store_at(static_cast<ad_view *>(to), nullptr, 0, value);
+             }}};
 }
 
-template <class Space> target target_of(const Kokkos::Sum<real, Space> &reducer)
+template <class Number, class Space, if_scalar_result<Number> = 0>
+auto target_of(const Kokkos::Sum<Number, Space> &reducer)
 {
-    return {AD_SUM, &reducer.reference(), nullptr};
+    return scalar_target(AD_SUM, reducer.reference());
 }
 
-template <class Space> target target_of(const Kokkos::Min<real, Space> &reducer)
+template <class Number, class Space, if_scalar_result<Number> = 0>
+auto target_of(const Kokkos::Min<Number, Space> &reducer)
 {
-    return {AD_MINIMUM, &reducer.reference(), nullptr};
+    return scalar_target(AD_MINIMUM, reducer.reference());
 }
 
-template <class Space> target target_of(const Kokkos::Max<real, Space> &reducer)
+template <class Number, class Space, if_scalar_result<Number> = 0>
+auto target_of(const Kokkos::Max<Number, Space> &reducer)
 {
-    return {AD_MAXIMUM, &reducer.reference(), nullptr};
+    return scalar_target(AD_MAXIMUM, reducer.reference());
 }
 
 template <class Body, class... Arguments> void invoke(const Body &body, Arguments &&...arguments)
@@ -128,13 +158,15 @@ struct tracing {
     std::vector<ad_reduction> operations;
     std::exception_ptr thrown;
 
-    std::vector<real> trace_paths(const ad_real *index) const
+    /* An active `start` is the library's stand-in for what earlier items have accumulated. */
+    std::vector<real> trace_paths(const ad_real *index, const ad_real *start) const
     {
         paths all;
         std::vector<real> own(operations.size()), terms(own.size());
         for (bool first = true; first || all.next(); first = false) {
             for (size_t k = 0; k < own.size(); k++)
-                own[k] = operations[k] == AD_SUM       ? 0
+                own[k] = start[k].id_                  ? real(start[k])
+                         : operations[k] == AD_SUM     ? 0
                          : operations[k] == AD_MINIMUM ? HUGE_VAL
                                                        : -HUGE_VAL;
             run(index, own.data());
@@ -151,7 +183,7 @@ struct tracing {
     {
         auto &self = *static_cast<tracing *>(user);
         try {
-            const std::vector<real> merged = self.trace_paths(index);
+            const std::vector<real> merged = self.trace_paths(index, terms);
             std::copy(merged.begin(), merged.end(), terms);
         } catch (const std::exception &thrown) {
             self.thrown = std::current_exception();
@@ -162,8 +194,8 @@ struct tracing {
         }
     }
 
-    ad_status launch(const char *label, const ad_range *box, size_t rank, int threads,
-                     std::initializer_list<target> targets)
+    ad_status launch(const void *type, const char *label, const ad_range *box, size_t rank,
+                     int threads, std::initializer_list<target> targets)
     {
         for (const target &each : targets)
             operations.push_back(each.operation);
@@ -172,14 +204,14 @@ struct tracing {
         options.threads = threads;
         if (label)
             ad_region_begin(label);
-        ad_status status = ad_parallel_reduce(box, rank, trace, this, operations.data(),
-                                              operations.size(), &options, results.data());
+        ad_status status = ad_closure_reduce(type, box, rank, trace, this, operations.data(),
+                                             operations.size(), &options, results.data());
         const real *result = results.data();
         for (const target &each : targets) {
-            if (each.scalar)
-                *each.scalar = *result;
-            else if (status == AD_OK)
-                status = ad_store_at(each.view, nullptr, 0, *result);
+            if (status == AD_OK)
+                status = each.deliver(each.result, *result);
+            else if (each.deliver == deliver<real>)
+                deliver<real>(each.result, *result);
             result++;
         }
         const std::string message = status == AD_OK ? "" : ad_last_error();
@@ -199,19 +231,53 @@ struct tracing {
     }
 };
 
-template <class Tag, class Body, size_t... d, size_t... k>
-void run_body(const Body &body, const ad_real *index, [[maybe_unused]] real *accumulators,
-              std::index_sequence<d...>, std::index_sequence<k...>)
+/* Its bounds are those of its start, so that only the item's own term is checked for size. */
+template <class Number> Number as_accumulator(real value)
 {
-    if constexpr (std::is_void_v<Tag>)
-        detail::invoke(body, integer::exact(index[d])..., accumulators[k]...);
+    if constexpr (std::is_same_v<Number, real>)
+        return value;
     else
-        detail::invoke(body, Tag{}, integer::exact(index[d])..., accumulators[k]...);
+        return Number(adtape::detail::bounded{value, 0, 0});
 }
 
+inline integer as_index(ad_real index, ad_range range)
+{
+    const auto first = static_cast<double>(range.begin), end = static_cast<double>(range.end);
+    return integer(adtape::detail::bounded{index, first, std::fmax(first, end - 1)});
+}
+
+/* `leading` is the tag, if any, and the indices. A body may declare real accumulators for integer
+ * results. */
+template <class... Numbers, class Body, size_t... k, class... Leading>
+void run_body(const Body &body, [[maybe_unused]] real *accumulators, std::index_sequence<k...>,
+              Leading... leading)
+{
+    if constexpr (std::disjunction_v<
+                      std::conjunction<std::is_same<Numbers, real>...>,
+                      std::negation<std::is_invocable<const Body &, Leading..., Numbers &...>>>) {
+        detail::invoke(body, std::move(leading)..., accumulators[k]...);
+    } else {
+        std::tuple<Numbers...> own(as_accumulator<Numbers>(accumulators[k])...);
+        body(std::move(leading)..., std::get<k>(own)...);
+        ((accumulators[k] = std::get<k>(own)), ...);
+    }
+}
+
+template <class Tag, class... Numbers, class Body, size_t... d>
+void run_item(const Body &body, const ad_range *box, const ad_real *index, real *accumulators,
+              std::index_sequence<d...>)
+{
+    const std::index_sequence_for<Numbers...> results;
+    if constexpr (std::is_void_v<Tag>)
+        run_body<Numbers...>(body, accumulators, results, as_index(index[d], box[d])...);
+    else
+        run_body<Numbers...>(body, accumulators, results, Tag{}, as_index(index[d], box[d])...);
+}
+
+/* It has a frame of its own, above which the stack is its callers'. */
 template <class Space, class Tag, size_t rank, class Body, class... Results>
-void loop(const char *label, const domain<Space, Tag, rank> &all, const Body &body,
-          Results &...results)
+__attribute__((noinline)) void loop(const char *label, const domain<Space, Tag, rank> &all,
+                                    const Body &body, Results &...results)
 {
     if constexpr (sizeof...(Results) > 0 && !std::is_final_v<Body>)
         static_assert(lacks_hooks<with_hooks<Body>>,
@@ -219,13 +285,19 @@ void loop(const char *label, const domain<Space, Tag, rank> &all, const Body &bo
                       "Kokkos::Sum, Min or Max of adtape::real as the result");
     static_assert(sizeof...(Results) == 0 || !std::is_final_v<Body>,
                   "adtape cannot tell whether a final functor has its own join; remove `final`");
+    static char type; /* only its address counts */
+    const void *const frame = __builtin_frame_address(0);
+    std::optional<watched_body<Body>> watched;
     const auto run = [&](const ad_real *index, real *accumulators) {
-        run_body<Tag>(body, index, accumulators, std::make_index_sequence<rank>(),
-                      std::index_sequence_for<Results...>());
+        if (!watched)
+            watched.emplace(body, frame);
+        run_item<Tag, typename decltype(target_of(results))::accumulator...>(
+            watched->get(), all.box.data(), index, accumulators, std::make_index_sequence<rank>());
+        watched->check();
         fence_if_on_host(all.space, paths::open->on_host());
     };
     run_on(all.space, [&](int threads) {
-        return tracing{std::cref(run), {}, {}}.launch(label, all.box.data(), rank, threads,
+        return tracing{std::cref(run), {}, {}}.launch(&type, label, all.box.data(), rank, threads,
                                                       {target_of(results)...});
     });
 }

@@ -2,9 +2,7 @@
 #ifndef ADTAPE_KOKKOS_SPACE_HPP
 #define ADTAPE_KOKKOS_SPACE_HPP
 
-#include <adtape/cpp/handles.hpp>
-
-#include <Kokkos_Core.hpp>
+#include <adtape/kokkos/hooks.hpp>
 
 namespace adtape::kokkos
 {
@@ -29,20 +27,23 @@ template <class Memory> constexpr ad_space space_of()
 }
 
 /* For its lifetime, our work is ordered with that of an execution space. One on the
- * host has no queue, so work there must be complete when a call returns. */
+ * host has no queue, so work there must be complete when a call returns. Only HPX's needs a
+ * fence; inside a plain kernel, that of any other would wait for the kernel itself. */
 template <class Space> class ordered
 {
     static_assert(space_of<typename Space::memory_space>() == AD_HOST);
 
 public:
-    explicit ordered(const Space &space) : threads_(space.concurrency())
+    explicit ordered([[maybe_unused]] const Space &space)
     {
+#ifdef KOKKOS_ENABLE_HPX
         space.fence();
+#endif
     }
 
-    int threads() const
+    static int threads(const Space &space)
     {
-        return threads_;
+        return space.concurrency();
     }
 
     /* The Views may have been in CUDA memory all the same. */
@@ -50,9 +51,6 @@ public:
     {
         check(ad_fence());
     }
-
-private:
-    int threads_;
 };
 
 #ifdef KOKKOS_ENABLE_CUDA
@@ -89,7 +87,7 @@ public:
             cudaStreamSynchronize(stream_);
     }
 
-    int threads() const
+    static int threads(const Kokkos::Cuda &)
     {
         return 0;
     }
@@ -140,9 +138,22 @@ inline bool is_on_host(const ad_view *ours)
 /* Runs `work`, which gets the number of host threads and returns a status. */
 template <class Space, class Work> void run_on(const Space &space, const Work &work)
 {
+    hooks::install();
     const ordered<Space> order(space);
-    check(work(order.threads()));
+    check(work(order.threads(space)));
     order.finish();
+}
+
+/* The same for one element, which a plain kernel's threads may all ask for at once. */
+template <class Space, class Work> void run_for_element(const Work &work)
+{
+    try {
+        const ordered<Space> order{Space()};
+        check(work());
+        order.finish();
+    } catch (const error &) {
+        plain_kernels::defer_or_rethrow();
+    }
 }
 
 } // namespace detail

@@ -21,13 +21,18 @@ struct Tangents {
 namespace detail
 {
 
+/* The first word of a wrapped View, by which one is known in a closure. It spells "adtape", and is
+ * no address. */
+inline constexpr uintptr_t wrapped_tag = 0xffff616474617065;
+
 /* A shared_ptr that __host__ __device__ code may copy. */
 class shared_view
 {
 public:
     shared_view() = default;
 
-    explicit shared_view(view handle) : state_(new state{std::move(handle), {1}})
+    shared_view(view handle, keeper memory)
+        : state_(new state{std::move(handle), std::move(memory), {1}})
     {
     }
 
@@ -62,11 +67,19 @@ public:
         return state_ ? state_->handle.get() : nullptr;
     }
 
+    /* Null if the memory is not Kokkos's. */
+    keeper memory() const
+    {
+        return state_ ? state_->memory : nullptr;
+    }
+
 private:
     struct state {
         view handle;
+        keeper memory;
         std::atomic<size_t> count;
     };
+    [[maybe_unused]] uintptr_t tag_ = wrapped_tag;
     state *state_ = nullptr;
 };
 
@@ -82,9 +95,8 @@ struct inside {
     static Wrapped<Plain> alias(const Model &model, const Plain &plain, view handle)
     {
         Wrapped<Plain> made;
-        made.plain_ = plain;
-        made.handle_ = shared_view(std::move(handle));
-        made.adopted_ = model.adopted_;
+        made.plain_ = uncounted(plain);
+        made.handle_ = shared_view(std::move(handle), model.handle_.memory());
         return made;
     }
 };
@@ -160,20 +172,20 @@ public:
 
     /* Converts as the plain types do, such as to a View of const. */
     template <class Other, std::enable_if_t<std::is_convertible_v<Other, Plain>, int> = 0>
-    Wrapped(const Wrapped<Other> &other)
-        : plain_(other.plain_), handle_(other.handle_), adopted_(other.adopted_)
+    Wrapped(const Wrapped<Other> &other) : handle_(other.handle_), plain_(other.plain_)
     {
     }
 
     /* Not for users, who have `wrap`. */
     Wrapped(const Plain &plain, bool adjoint, detail::custody held)
-        : plain_(plain), handle_(detail::adopt(plain, adjoint, held)), adopted_(true)
+        : Wrapped(std::pair<Plain, view>(plain, detail::adopt(plain, adjoint, held)))
     {
     }
 
-    explicit Wrapped(std::pair<Plain, view> made)
-        : plain_(made.first), handle_(std::move(made.second)), adopted_(true)
+    explicit Wrapped(std::pair<Plain, view> made) : plain_(detail::uncounted(made.first))
     {
+        detail::keeper memory = detail::keeper_of(made.first, made.second);
+        handle_ = detail::shared_view(std::move(made.second), std::move(memory));
     }
 
     /* Works outside a loop too, in any space, at the cost of a loop of one item. */
@@ -183,7 +195,7 @@ public:
                       "an index must be a plain integer or an adtape::integer");
         if constexpr (!detail::has_dynamic_rank<Plain>)
             static_assert(sizeof...(Index) == size_t(Plain::rank), "give one index per dimension");
-        using number = std::conditional_t<std::is_integral_v<value_type>, integer, real>;
+        using number = typename detail::number_for<non_const_value_type>::type;
         const detail::place<execution_space> at{
             AD_ON_HOST_(get()), sizeof...(Index), {real(integer(index))...}};
         if constexpr (std::is_const_v<value_type>)
@@ -238,14 +250,18 @@ public:
         return get() ? ad_view_describe(get())->tangents : 0;
     }
 
-    /* The plain View. A recording does not see what is done through it, so from here on
-     * recordings copy what they need from the allocation, unless it is `stable`. */
+    /* The plain View. From here on recordings copy what they need from the allocation, unless it
+     * is `stable`. */
     Plain values() const
     {
+        if (detail::paths::open)
+            throw error(AD_ERROR_UNSUPPORTED, "a loop's body asks for a plain View, which adtape "
+                                              "cannot follow; index the wrapped one");
         detail::run_on(execution_space(), [&](int) {
             return !get() || ad_view_data(get()) ? AD_OK : AD_ERROR_ARGUMENT;
         });
-        return plain_;
+        const detail::keeper memory = handle_.memory();
+        return memory ? detail::moved_to(plain_, plain_.data(), *memory) : plain_;
     }
 
     /* The adjoint itself, with the same strides, which later sweeps overwrite. Unless the
@@ -255,7 +271,7 @@ public:
         const view slopes(adtape::detail::make<ad_view>(ad_view_adjoint, get()));
         const auto *owner = static_cast<const detail::trackers *>(ad_view_owner(slopes));
         return detail::moved_to(plain_, ad_view_data(slopes),
-                                adopted_ && owner ? owner->adjoint : detail::tracker());
+                                handle_.memory() && owner ? owner->adjoint : detail::tracker());
     }
 
     /* For the C interface. It lives as long as any copy of this View. */
@@ -268,9 +284,8 @@ private:
     template <class> friend class Wrapped;
     friend struct detail::inside;
 
-    Plain plain_;
     detail::shared_view handle_;
-    bool adopted_ = false; /* the memory is Kokkos's, so its owner is a `trackers` */
+    Plain plain_; /* uncounted: the handle keeps its memory alive */
 };
 
 template <class Data, class... Properties> using View = Wrapped<Kokkos::View<Data, Properties...>>;
@@ -326,7 +341,7 @@ template <class AnyView> struct numbers {
 
 template <class Plain> struct numbers<Wrapped<Plain>> {
     using index_type = integer;
-    using real_type = real;
+    using real_type = typename number_for<typename Plain::non_const_value_type>::variable;
 };
 
 } // namespace detail

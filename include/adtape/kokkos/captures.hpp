@@ -1,0 +1,343 @@
+/* Finds what a loop's body does behind our back, through what it captured. Nothing here is for
+ * users.
+ *
+ * A body is traced, not run for each item. So a write to anything but a wrapped View would happen
+ * once for each path, taken or not, and a read of an active View's plain twin would be a constant.
+ *
+ * The closure is copied twice, once with Kokkos's reference counting off. Kokkos notes that in the
+ * lowest bit of each View's pointer to its allocation, so the words that differ in that bit alone
+ * are the plain Views. Words that point into the callers' stack are captures by reference, and
+ * any word that points into active values is a way around their wrapped View. */
+#ifndef ADTAPE_KOKKOS_CAPTURES_HPP
+#define ADTAPE_KOKKOS_CAPTURES_HPP
+
+#include <adtape/kokkos/view.hpp>
+#include <algorithm>
+#include <cstring>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+namespace adtape::kokkos::detail
+{
+
+using allocation_record = Kokkos::Impl::SharedAllocationRecord<void, void>;
+
+/* Memory that stands in for an allocation while the body is traced. It has no pages until
+ * something reads or writes it, which is how we know. */
+class decoy
+{
+public:
+    explicit decoy(size_t bytes)
+        : memory_(mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
+                  unmapper{bytes})
+    {
+        if (memory_.get() == MAP_FAILED)
+            throw std::bad_alloc();
+    }
+
+    uintptr_t address() const
+    {
+        return reinterpret_cast<uintptr_t>(memory_.get());
+    }
+
+    bool was_touched() const
+    {
+        const size_t bytes = memory_.get_deleter().bytes;
+        std::vector<unsigned char> pages((bytes - 1) / static_cast<size_t>(getpagesize()) + 1);
+        return mincore(memory_.get(), bytes, pages.data()) != 0 ||
+               std::any_of(pages.begin(), pages.end(), [](unsigned char page) { return page & 1; });
+    }
+
+private:
+    struct unmapper {
+        size_t bytes;
+
+        void operator()(void *memory) const
+        {
+            if (memory != MAP_FAILED)
+                munmap(memory, bytes);
+        }
+    };
+    std::unique_ptr<void, unmapper> memory_;
+};
+
+/* NOLINTBEGIN(performance-no-int-to-ptr): a closure's words are all that we have of it */
+
+/* What the body can reach, and may not change. */
+class captures
+{
+public:
+    captures() = default;
+    captures(const captures &) = delete;
+    captures &operator=(const captures &) = delete;
+
+    ~captures()
+    {
+        for (auto patch = patches_.rbegin(); patch != patches_.rend(); ++patch)
+            *patch->first = patch->second;
+    }
+
+    /* Both copies have `count` words. `frame` lies below the stack of the loop's callers. */
+    void watch(uintptr_t *counted, const uintptr_t *uncounted, size_t count, const void *frame)
+    {
+        const auto bottom = reinterpret_cast<uintptr_t>(frame);
+        for (size_t k = 0, ours_end = 0; k < count; k++) {
+            const uintptr_t word = counted[k];
+            /* The tag is followed by the handle, the record and the data pointer. */
+            if (word == wrapped_tag)
+                ours_end = k + 4;
+            if (uncounted[k] == word + 1 && uncounted[k] & 1)
+                watch_view(*reinterpret_cast<allocation_record *>(word), counted, count);
+            else if (k < ours_end || !may_be_address(word))
+                continue;
+            else if (word & 1 && is_record(word - 1)) /* an unmanaged View of a managed one */
+                watch_view(*reinterpret_cast<allocation_record *>(word - 1), counted, count);
+            else if (!hide_if_active(counted + k) && word > bottom && word < stack_end(frame))
+                watch_variable(word);
+        }
+    }
+
+    /* Comes after each run of the body. */
+    void check() const
+    {
+        for (const auto &[address, value] : variables_)
+            if (word_at(address) != value)
+                refuse_variable();
+        for (const auto &[record, bytes] : small_views_)
+            if (std::memcmp(record->data(), bytes.data(), bytes.size()) != 0)
+                refuse_view("writes", record);
+        for (const auto &[record, memory] : hidden_views_)
+            if (memory.was_touched())
+                refuse_view("uses", record);
+    }
+
+    [[noreturn]] static void refuse_variable()
+    {
+        throw error(AD_ERROR_UNSUPPORTED,
+                    "a loop's body changes a variable that it captured, but is run for each path "
+                    "and not for each item, and would find it changed the second time; use a "
+                    "reduction, or a wrapped View");
+    }
+
+private:
+    /* Comparing this many bytes costs about as much as the system calls of a decoy. */
+    static constexpr size_t small = 1 << 16;
+
+    [[noreturn]] static void refuse_view(const std::string &use, const allocation_record *record)
+    {
+        const std::string what = record ? "the plain View \"" + record->get_label() + "\""
+                                        : "a pointer or a plain View to differentiated values";
+        throw error(AD_ERROR_UNSUPPORTED,
+                    "a loop's body " + use + " " + what +
+                        ", which adtape cannot follow; give the "
+                        "body a wrapped View, and draw random numbers into one before the loop");
+    }
+
+    /* 0 if the frame is on a stack of the user's own making. */
+    static uintptr_t stack_end(const void *frame)
+    {
+        static thread_local const auto stack = [] {
+            pthread_attr_t attributes;
+            void *begin = nullptr;
+            size_t bytes = 0;
+            if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+                pthread_attr_getstack(&attributes, &begin, &bytes);
+                pthread_attr_destroy(&attributes);
+            }
+            return std::pair(reinterpret_cast<uintptr_t>(begin), bytes);
+        }();
+        const bool inside = reinterpret_cast<uintptr_t>(frame) - stack.first < stack.second;
+        return inside ? stack.first + stack.second : 0;
+    }
+
+    /* A variable's size is unknown, so this may read a few bytes beside it. */
+    __attribute__((no_sanitize_address, noinline)) static uintptr_t word_at(uintptr_t address)
+    {
+        const size_t skipped = address % sizeof(uintptr_t);
+        return *reinterpret_cast<const volatile uintptr_t *>(address - skipped) >> 8 * skipped;
+    }
+
+    /* False if there is no such memory. */
+    static bool try_read(void *into, uintptr_t address, size_t bytes)
+    {
+        const iovec local{into, bytes}, remote{reinterpret_cast<void *>(address), bytes};
+        return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(bytes);
+    }
+
+    /* Most numbers lie outside the range of user space, and so need no further look. */
+    static bool may_be_address(uintptr_t word)
+    {
+        return word >= 1 << 16 && !(word >> 56);
+    }
+
+    /* A record and the header of its allocation point at each other. */
+    static bool is_record(uintptr_t word)
+    {
+        alignas(allocation_record) unsigned char copy[sizeof(allocation_record)];
+        uintptr_t back = 0;
+        if (word % alignof(allocation_record) || !may_be_address(word) ||
+            !try_read(copy, word, sizeof copy))
+            return false;
+        return try_read(&back, header_of(copy), sizeof back) && back == word;
+    }
+
+    /* The bytes need not be a record's. */
+    __attribute__((no_sanitize("vptr"))) static uintptr_t header_of(const unsigned char *bytes)
+    {
+        return reinterpret_cast<uintptr_t>(
+            reinterpret_cast<const allocation_record *>(bytes)->head());
+    }
+
+    /* The pointer may lie anywhere in its allocation, so the decoy has room on both sides. */
+    bool hide_if_active(uintptr_t *pointer)
+    {
+        const size_t bytes = ad_foreign_active_bytes(reinterpret_cast<const void *>(*pointer));
+        if (bytes) {
+            const decoy &stand_in = hidden_views_.emplace_back(nullptr, decoy(2 * bytes)).second;
+            patches_.emplace_back(pointer, std::exchange(*pointer, stand_in.address() + bytes));
+        }
+        return bytes != 0;
+    }
+
+    /* A View begins with its record and its data pointer. */
+    void watch_variable(uintptr_t address)
+    {
+        const uintptr_t word = word_at(address), record = word & ~uintptr_t(1);
+        auto *const words = reinterpret_cast<uintptr_t *>(address);
+        if (address % sizeof word == 0 && may_be_address(word) && !hide_if_active(words) &&
+            is_record(record))
+            watch_view(*reinterpret_cast<allocation_record *>(record), words + 1, 1);
+        variables_.emplace_back(address, word_at(address));
+    }
+
+    /* A small View of constants may be read. For any other, those of the words that point into
+     * it are sent to a decoy, so that it may at least be a member that the body leaves alone. */
+    void watch_view(const allocation_record &record, uintptr_t *words, size_t count)
+    {
+        const auto *data = static_cast<const char *>(record.data());
+        if (!record.size())
+            return;
+#ifdef KOKKOS_ENABLE_CUDA
+        /* Kokkos would abort at the first access on the host. */
+        cudaPointerAttributes memory{};
+        if (cudaPointerGetAttributes(&memory, data) == cudaSuccess &&
+            memory.type == cudaMemoryTypeDevice)
+            refuse_view("holds", &record);
+        if (memory.type != cudaMemoryTypeUnregistered)
+            Kokkos::fence();
+#endif
+        if (record.size() <= small && !ad_foreign_active_bytes(data)) {
+            small_views_.emplace_back(&record, std::vector<char>(data, data + record.size()));
+            return;
+        }
+        const decoy &stand_in = hidden_views_.emplace_back(&record, decoy(record.size())).second;
+        for (uintptr_t *word = words; word < words + count; word++)
+            if (const uintptr_t offset = *word - reinterpret_cast<uintptr_t>(data);
+                offset < record.size()) {
+                patches_.emplace_back(word, *word);
+                *word = stand_in.address() + offset;
+            }
+    }
+
+    std::vector<std::pair<uintptr_t, uintptr_t>> variables_; /* addresses and first words */
+    std::vector<std::pair<const allocation_record *, std::vector<char>>> small_views_;
+    std::vector<std::pair<const allocation_record *, decoy>> hidden_views_;
+    std::vector<std::pair<uintptr_t *, uintptr_t>> patches_; /* words and what they held */
+};
+
+/* NOLINTEND(performance-no-int-to-ptr) */
+
+/* A copy of a closure, in words that start as zeros. */
+template <class Body> class closure_copy
+{
+public:
+    static constexpr size_t count = (sizeof(Body) - 1) / sizeof(uintptr_t) + 1;
+
+    closure_copy(const Body &body, bool counted)
+    {
+        const bool pauses = !counted && allocation_record::tracking_enabled();
+        const std::unique_ptr<void, void (*)(void *)> resume(
+            pauses ? this : nullptr, [](void *) { allocation_record::tracking_enable(); });
+        if (pauses)
+            allocation_record::tracking_disable();
+        /* The compiler may otherwise drop the zeros, and mix up the words with the members. */
+        asm volatile("" : : "r"(words) : "memory");
+        body_ = new (words) Body(body);
+        asm volatile("" : : "r"(words) : "memory");
+    }
+
+    closure_copy(const closure_copy &) = delete;
+    closure_copy &operator=(const closure_copy &) = delete;
+
+    ~closure_copy()
+    {
+        body_->~Body();
+    }
+
+    const Body &get() const
+    {
+        return *body_;
+    }
+
+    alignas(Body) alignas(uintptr_t) uintptr_t words[count] = {};
+
+private:
+    Body *body_;
+};
+
+/* The body to trace, and the check that follows each run. One that cannot be copied whole is
+ * traced as it is. */
+template <class Body, bool = std::is_copy_constructible_v<Body> && !std::is_polymorphic_v<Body>>
+class watched_body
+{
+public:
+    watched_body(const Body &body, const void * /* frame */) : body_(body)
+    {
+    }
+
+    const Body &get() const
+    {
+        return body_;
+    }
+
+    void check() const
+    {
+    }
+
+private:
+    const Body &body_;
+};
+
+template <class Body> class watched_body<Body, true>
+{
+public:
+    watched_body(const Body &body, const void *frame) : copy_(body, true)
+    {
+        captures_.watch(copy_.words, closure_copy<Body>(body, false).words, copy_.count, frame);
+        std::memcpy(before_, copy_.words, sizeof before_);
+    }
+
+    const Body &get() const
+    {
+        return copy_.get();
+    }
+
+    void check() const
+    {
+        captures_.check();
+        if (std::memcmp(before_, copy_.words, sizeof before_) != 0) /* a mutable member */
+            captures::refuse_variable();
+    }
+
+private:
+    closure_copy<Body> copy_;
+    captures captures_;
+    uintptr_t before_[closure_copy<Body>::count];
+};
+
+} // namespace adtape::kokkos::detail
+
+#endif
