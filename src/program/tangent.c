@@ -10,6 +10,7 @@ typedef struct sweep {
     ad_ref *last_use; /* by a value whose tangents are wanted; 0 if there is none */
     ad_tangents *tangents;
     uint8_t *singularities; /* between the seeds and a value */
+    bool *seeded;           /* whether a value depends on a seed, even if its tangents cancel */
 } sweep;
 
 void ad_tangents_push(ad_builder *builder, ad_tangents *tangents, uint32_t direction, ad_term term)
@@ -111,8 +112,8 @@ static ad_term repeated(const sweep *s, const ad_instr *instr, uint32_t directio
     ad_term x[2];
     for (int k = 0; k < 2; k++) {
         const ad_tangents *given = &s->tangents[instr->args[k]];
-        x[k] = given->count ? ad_tangents_find(given, direction)
-                            : (ad_term){s->names[instr->args[k]], false};
+        x[k] = s->seeded[instr->args[k]] ? ad_tangents_find(given, direction)
+                                         : (ad_term){s->names[instr->args[k]], false};
     }
     if (instr->op == AD_OP_CHAIN)
         return ad_term_chain(s->builder, x[0], x[1], ad_emit_constant(s->builder, 1));
@@ -246,6 +247,8 @@ static ad_status forward(const sweep *s)
         const ad_instr *instr = &code[i];
         s->names[i] = ad_emit_copy(s->builder, instr, s->names);
         s->builder->derived = true;
+        for (int k = 0; k < 3; k++)
+            s->seeded[i] |= s->seeded[instr->args[k]];
         /* Nothing may come between the parts of a call, so its tangents follow the last. */
         if (instr->kind == AD_TAKE && (i + 1 == length || code[i + 1].kind != AD_TAKE) &&
             s->last_use[instr->args[1]])
@@ -254,7 +257,8 @@ static ad_status forward(const sweep *s)
             continue;
         if (instr->kind == AD_LOAD) {
             s->ends->seed(s->builder, instr, &s->tangents[i], s->ends->context);
-            s->singularities[i] = s->tangents[i].count ? s->ends->singularities : AD_SMOOTH;
+            s->seeded[i] = s->tangents[i].count > 0;
+            s->singularities[i] = s->seeded[i] ? s->ends->singularities : AD_SMOOTH;
         } else if (instr->kind == AD_STORE) {
             s->ends->sink(s->builder, instr, &s->tangents[instr->args[AD_VALUE]], s->ends->context);
         } else if (instr->kind == AD_APPLY && s->ends->transposed && tests_seeds(instr->op)) {
@@ -280,9 +284,10 @@ ad_status ad_emit_tangents(ad_builder *builder, const ad_ir *function, const ad_
     AD_SCOPED ad_ref *last_use = ad_array_new(length, sizeof *last_use);
     AD_SCOPED ad_tangents *tangents = ad_array_new(length, sizeof *tangents);
     AD_SCOPED uint8_t *singularities = ad_array_new(length, sizeof *singularities);
-    if (!names || !last_use || !tangents || !singularities)
+    AD_SCOPED bool *seeded = ad_array_new(length, sizeof *seeded);
+    if (!names || !last_use || !tangents || !singularities || !seeded)
         return ad_fail_memory();
-    const sweep s = {builder, function, ends, names, last_use, tangents, singularities};
+    const sweep s = {builder, function, ends, names, last_use, tangents, singularities, seeded};
     mark_uses(&s);
     const ad_status status = forward(&s);
     for (size_t i = 0; i < length; i++)

@@ -162,33 +162,50 @@ static void mark_operands(ad_effects *e, double *adjoints, uint64_t node)
     }
 }
 
-/* Most nodes have an adjoint, and slopes that are not 0. No pole lies just behind those. */
-static bool mark_ordinary(uint8_t *mark, const ad_node_ *record, int code)
+/* Marks the operands in one record, the first of which is operand k of the row. Returns false at a
+ * slope of 0 that needs judging. */
+static inline bool mark_record(uint8_t *mark, const ad_node_ *record, ad_op op, int k)
 {
-    const size_t a = ad_record_back(record, 0), b = ad_record_back(record, 1);
-    if (code >= AD_OP_COUNT || (a && record->partial[0] == 0) || (b && record->partial[1] == 0) ||
-        code == AD_OP_SELECT || code == AD_OP_FMA || code >= AD_OP_MULZ)
-        return false;
-    *(mark - a) |= HAS_EFFECT;
-    *(mark - b) |= HAS_EFFECT;
+    for (int half = 0; half < 2; half++) {
+        const size_t back = ad_record_back(record, (size_t)half);
+        if (back && record->partial[half] != 0) {
+            *(mark - back) |= HAS_EFFECT;
+        } else if (back && op != AD_OP_SELECT) {
+            const ad_zero_kind kind = ad_op_zero_kind(op, k + half);
+            if (kind != AD_ZERO_ALWAYS && kind != AD_ZERO_STRUCTURAL)
+                return false;
+        }
+    }
     return true;
+}
+
+/* Most nodes are rows with an adjoint. No pole lies just behind those, so their records are read in
+ * place. */
+static inline bool mark_in_place(uint8_t *mark, const ad_tape_block *block, size_t position)
+{
+    const ad_node_ *record = &ad_block_records(block)[position];
+    const int code = ad_block_codes(block)[position].op;
+    if (code >= AD_OP_COUNT)
+        return code == AD_CODE_INPUT;
+    if (ad_ops[code].arity < 3)
+        return mark_record(mark, record, (ad_op)code, 0);
+    return position && mark_record(mark, record, (ad_op)code, 2) &&
+           mark_record(mark - 1, record - 1, (ad_op)code, 0);
 }
 
 bool ad_has_effect_through(ad_effects *effects, double *adjoints, uint64_t node, unsigned kind)
 {
     uint8_t *marks = effects->marks;
     const ad_tape_block *block = NULL;
-    while (effects->known > node + 1) {
-        const uint64_t user = --effects->known;
+    for (uint64_t user = effects->known; user-- > node + 1;) {
         const bool has_adjoint = adjoints[user] != 0;
         if (!has_adjoint && !(marks[user] & HAS_EFFECT))
             continue;
         if (!block || user < block->first)
             block = ad_storage_block_of(effects->tape, user);
-        if (!has_adjoint ||
-            !mark_ordinary(&marks[user], &ad_block_records(block)[user - block->first],
-                           ad_block_codes(block)[user - block->first].op))
+        if (!has_adjoint || !mark_in_place(&marks[user], block, user - block->first))
             mark_operands(effects, adjoints, user);
     }
+    effects->known = AD_MIN(effects->known, node + 1);
     return marks[node] & (kind == AD_POLE ? INVERTED : HAS_EFFECT);
 }

@@ -108,6 +108,25 @@ static bool is_flat(search *s, uint64_t node)
     return true;
 }
 
+/* The same for the commonest cases under a square root: sums, products and bounds. It reads the
+ * records in place, of which `earlier` lie before this one in its block. False settles nothing. */
+static bool is_plainly_flat(const ad_node_ *record, const ad_opcode_ *code, size_t earlier,
+                            int depth)
+{
+    for (size_t k = 0; k < 2; k++) {
+        const size_t back = ad_record_back(record, k);
+        if (!back || record->partial[k] == 0)
+            continue;
+        if (back > earlier || !depth)
+            return false;
+        const int op = (code - back)->op;
+        if ((op > AD_OP_NEG && op != AD_OP_POWI && op != AD_OP_FMAX && op != AD_OP_FMIN) ||
+            !is_plainly_flat(record - back, code - back, earlier - back, depth - 1))
+            return false;
+    }
+    return true;
+}
+
 /* Near a branch point of order one half, the square of the change in y is this multiple of the
  * change in the operand. 0 for any other singularity. */
 static double slope_of_square(int code, double order, double y)
@@ -121,13 +140,10 @@ static double slope_of_square(int code, double order, double y)
     return order == 0.5;
 }
 
-ad_real ad_singular_note(ad_real y)
+static void note_slopes(ad_tape *tape, uint64_t node, double y)
 {
-    ad_tape *tape = ad_tape_current();
-    if (!tape || tape->symbolic || !ad_tape_owns(tape, y.id_) || isnan(y.value_))
-        return y;
     AD_HOLD_TRAPS_IF_ON;
-    const ad_entry entry = ad_tape_entry(tape, y.id_ - ad_tape_cursor(tape)->first);
+    const ad_entry entry = ad_tape_entry(tape, node);
     const bool is_row = entry.code < AD_OP_COUNT;
     const double exponent = ad_entry_exponent(tape, &entry);
     const double order = is_row ? ad_op_root_order((ad_op)entry.code, exponent) : NAN;
@@ -135,14 +151,31 @@ ad_real ad_singular_note(ad_real y)
         const ad_operand operand = ad_entry_operand(tape, &entry, k);
         const unsigned kind =
             is_row ? ad_op_singularities((ad_op)entry.code, (int)k, exponent) : AD_ROOT;
-        search s = {.tape = tape, .root = entry.node, .order = order, .nodes_left = MOST_NODES};
+        search s = {.tape = tape, .root = node, .order = order, .nodes_left = MOST_NODES};
         if (operand.active && !isfinite(operand.slope) && kind && !is_flat(&s, operand.node))
-            list(tape, (ad_singular_slope){.node = entry.node,
+            list(tape, (ad_singular_slope){.node = node,
                                            .operand = operand.node,
-                                           .slope_of_square =
-                                               slope_of_square(entry.code, order, y.value_),
+                                           .slope_of_square = slope_of_square(entry.code, order, y),
                                            .kind = (uint8_t)kind});
     }
+}
+
+ad_real ad_singular_note(ad_real y)
+{
+    if (isnan(y.value_))
+        return y;
+    ad_tape *tape = ad_tape_current();
+    if (!tape || tape->symbolic || y.id_ != ad_cursor_v1_.next - 1 || y.id_ < ad_cursor_v1_.first)
+        return y;
+    /* Square roots at 0 can be common, so those of a level operand take no search. */
+    const uint64_t node = y.id_ - ad_cursor_v1_.first;
+    const ad_tape_block *block = &tape->blocks.items[tape->blocks_used - 1];
+    const size_t earlier = node - block->first;
+    const ad_node_ *record = &ad_block_records(block)[earlier];
+    const ad_opcode_ *code = &ad_block_codes(block)[earlier];
+    if (code->op == AD_OP_SQRT && is_plainly_flat(record, code, earlier, MOST_DEPTH))
+        return y;
+    note_slopes(tape, node, y.value_);
     return y;
 }
 

@@ -9,7 +9,7 @@
 
 /* Lists the slopes of y that are not finite. y is the last node of the current recording, or else
  * it is left alone. Returns y. */
-__attribute__((cold)) ad_real ad_singular_note(ad_real y);
+ad_real ad_singular_note(ad_real y);
 
 /* Does so if one of the slopes, which are y's, needs it. */
 static inline ad_real ad_singular_check(ad_real y, const double *slopes, size_t count)

@@ -86,6 +86,29 @@ EXECUTOR_TEST(derive_roots, a_hessian_with_no_known_limit_is_not_finite)
     cr_expect(!isfinite(mixed[1]));
 }
 
+static ad_real cancelled_root(const ad_real *x)
+{
+    const ad_real root = ad_sqrt(x[0]);
+    return ad_add(ad_sub(ad_add(ad_select(ad_gt(x[1], 0), root, 0), root), root), x[1]);
+}
+
+static ad_real root_less_itself(const ad_real *x)
+{
+    const ad_real root = ad_sqrt(x[0]);
+    return ad_add(ad_sub(ad_add(root, x[1]), root), x[1]);
+}
+
+TEST(derive_roots, a_jacobian_by_rows_needs_no_seeds_where_they_cancel)
+{
+    const scalar_function functions[] = {cancelled_root, root_less_itself};
+    const double want[][2] = {{0.25, 1}, {0, 2}};
+    for (size_t f = 0; f < COUNT(functions); f++) {
+        const ad_program *program = compiled_at(functions[f], DOUBLES(1, 1), 2);
+        ALL_NEAR(AT(DERIVED(ad_program_jacobian, program, .highest_only = true), DOUBLES(4, 1)),
+                 want[f], 2, 0);
+    }
+}
+
 typedef ad_status total(ad_view *x, ad_real *result);
 typedef ad_status along(ad_view *destination, ad_view *x, int axis);
 

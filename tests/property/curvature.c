@@ -24,6 +24,9 @@ static wide shift_of(const node *n, const estimate *values, const wide *shifts)
         if (shifts[n->operands[k]] != 0 && !is_known(local_slope(n, values, k)))
             return NAN;
     const definition *d = &definitions[n->op];
+    /* At the tip of a cone the curvature is infinite, so what follows has its limit or NaN. */
+    if (moves && (n->op == OP_norm || n->op == OP_hypot) && d->piece(at, at, n->count, 0) == 0)
+        return NAN;
     return moves ? d->piece(moved, at, n->count, n->parameter) -
                        d->piece(at, at, n->count, n->parameter)
                  : 0;
