@@ -1,51 +1,70 @@
 #include "base/fpu.h"
 
-static _Thread_local const femode_t *trapping;
-
-const femode_t *ad_fpu_trapping_mode(void)
-{
-    return trapping;
-}
-
-static void save_mode(ad_fpu_scope *scope)
-{
-    fegetmode(&scope->mode);
-    scope->outer_trapping = trapping;
-}
+static _Thread_local ad_fpu_thread thread;
 
 void ad_fpu_hold(ad_fpu_scope *scope)
 {
+    scope->outer = thread;
     scope->flags = fetestexcept(FE_ALL_EXCEPT);
-    scope->changed_mode = ad_fpu_traps_are_on();
-    if (scope->changed_mode) {
-        save_mode(scope);
-        trapping = &scope->mode;
+    scope->saved_flags = true;
+    scope->saved_mode = ad_fpu_traps_are_on();
+    thread.is_holding = true;
+    if (scope->saved_mode) {
+        fegetmode(&scope->mode);
+        thread.trapping = &scope->mode;
         fedisableexcept(FE_ALL_EXCEPT);
+#ifdef __x86_64__
+        /* That leaves out the trap for subnormal operands, which C does not know. */
+        __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | AD_TRAP_MASKS);
+#endif
     }
+}
+
+/* Reading the state takes some 25 ns, and one small loop passes several holds. */
+void ad_fpu_hold_once(ad_fpu_scope *scope)
+{
+    if (thread.is_holding)
+        scope->is_open = false;
+    else
+        ad_fpu_hold(scope);
 }
 
 void ad_fpu_switch(ad_fpu_scope *scope, const femode_t *mode)
 {
+    scope->outer = thread;
     scope->flags = fetestexcept(FE_ALL_EXCEPT);
-    scope->changed_mode = true;
-    save_mode(scope);
-    trapping = NULL;
+    scope->saved_flags = scope->saved_mode = true;
+    fegetmode(&scope->mode);
+    thread = (ad_fpu_thread){0};
     /* The x87 unit traps as soon as a raised flag is unmasked. Clearing is slow, so the inexact
-     * flag, which is always raised and which no program can trap on, is left. */
+     * flag, which nearly all arithmetic raises and so no program traps on, is left. */
     if (scope->flags & ~FE_INEXACT)
         feclearexcept(scope->flags);
     fesetmode(mode);
 }
 
+void ad_fpu_resume(ad_fpu_scope *scope)
+{
+    if (thread.trapping) {
+        ad_fpu_switch(scope, thread.trapping);
+        return;
+    }
+    /* The callback may turn traps on and call us again. */
+    scope->outer = thread;
+    scope->saved_flags = scope->saved_mode = false;
+    thread.is_holding = false;
+}
+
 void ad_fpu_close(const ad_fpu_scope *scope)
 {
-    const int flags = fetestexcept(FE_ALL_EXCEPT);
-    if (flags & ~scope->flags)
-        feclearexcept(flags & ~scope->flags);
-    if (scope->flags & ~flags)
-        fesetexcept(scope->flags & ~flags);
-    if (scope->changed_mode) {
-        fesetmode(&scope->mode);
-        trapping = scope->outer_trapping;
+    if (scope->saved_flags) {
+        const int flags = fetestexcept(FE_ALL_EXCEPT);
+        if (flags & ~scope->flags)
+            feclearexcept(flags & ~scope->flags);
+        if (scope->flags & ~flags)
+            fesetexcept(scope->flags & ~flags);
     }
+    if (scope->saved_mode)
+        fesetmode(&scope->mode);
+    thread = scope->outer;
 }

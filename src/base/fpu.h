@@ -11,13 +11,18 @@
 
 #include <fenv.h>
 #include <stdbool.h>
-#include <stddef.h>
 
+typedef struct ad_fpu_thread {
+    bool is_holding;
+    const femode_t *trapping; /* the caller's mode, if it had traps that are now held */
+} ad_fpu_thread;
+
+/* What a block must put back. */
 typedef struct ad_fpu_scope {
-    bool is_open, changed_mode;
+    bool is_open, saved_flags, saved_mode;
     int flags;
     femode_t mode;
-    const femode_t *outer_trapping; /* the mode with traps that an outer scope had put aside */
+    ad_fpu_thread outer;
 } ad_fpu_scope;
 
 #define AD_FPU_SCOPE(condition, open, ...)                                                         \
@@ -26,23 +31,25 @@ typedef struct ad_fpu_scope {
     open(&open##_scope, ##__VA_ARGS__)
 
 /* Turns traps off. The exceptions that the block raises leave no flag behind. */
-#define AD_HOLD_TRAPS AD_FPU_SCOPE(true, ad_fpu_hold)
+#define AD_HOLD_TRAPS AD_FPU_SCOPE(true, ad_fpu_hold_once)
 
 /* For calls that may take only nanoseconds: does nothing unless traps are on, so flags may stay. */
 #define AD_HOLD_TRAPS_IF_ON AD_FPU_SCOPE(__builtin_expect(ad_fpu_traps_are_on(), 0), ad_fpu_hold)
 
 /* Turns on again the traps that this thread holds, around a callback. */
-#define AD_RESUME_TRAPS                                                                            \
-    AD_FPU_SCOPE(ad_fpu_trapping_mode() != NULL, ad_fpu_switch, ad_fpu_trapping_mode())
+#define AD_RESUME_TRAPS AD_FPU_SCOPE(true, ad_fpu_resume)
 
 /* Takes the rounding direction, the treatment of subnormal numbers and the traps of `mode`. */
 #define AD_USE_FPU_MODE(mode) AD_FPU_SCOPE(true, ad_fpu_switch, mode)
 
+/* Bits 7 to 12 of x86's MXCSR, each of which masks a trap. */
+#define AD_TRAP_MASKS 0x1f80U
+
 static inline bool ad_fpu_traps_are_on(void)
 {
 #ifdef __x86_64__
-    /* Bits 7 to 12 of MXCSR each mask a trap. fegetexcept would ask only the x87 unit. */
-    return (~__builtin_ia32_stmxcsr() & 0x1f80) != 0;
+    /* fegetexcept would ask only the x87 unit. */
+    return (~__builtin_ia32_stmxcsr() & AD_TRAP_MASKS) != 0;
 #else
     return fegetexcept() > 0;
 #endif
@@ -58,10 +65,9 @@ static inline bool ad_fpu_rounds_to_nearest(void)
 #endif
 }
 
-/* The caller's mode if this thread holds its traps, else NULL. */
-const femode_t *ad_fpu_trapping_mode(void);
-
 void ad_fpu_hold(ad_fpu_scope *scope);
+void ad_fpu_hold_once(ad_fpu_scope *scope);
+void ad_fpu_resume(ad_fpu_scope *scope);
 void ad_fpu_switch(ad_fpu_scope *scope, const femode_t *mode);
 void ad_fpu_close(const ad_fpu_scope *scope);
 

@@ -33,7 +33,7 @@ ad_real ad_refuse_number_(const char *what, double n)
     {                                                                                              \
         ad_real y;                                                                                 \
         {                                                                                          \
-            AD_HOLD_TRAPS;                                                                         \
+            AD_HOLD_TRAPS_IF_ON;                                                                   \
             y = (name)(__VA_ARGS__);                                                               \
         }                                                                                          \
         ad_trap_for_value(AD_OP_##NAME, y.value_, first.value_, second.value_);                    \

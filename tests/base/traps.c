@@ -55,6 +55,19 @@ TEST(base_traps, an_operation_traps_for_its_value_and_never_for_a_slope)
     }
 }
 
+#ifdef __x86_64__
+TEST(base_traps, the_trap_for_subnormal_operands_is_held_too)
+{
+    const unsigned usual = __builtin_ia32_stmxcsr(), subnormal_mask = 1 << 8;
+    __builtin_ia32_ldmxcsr(usual & ~subnormal_mask);
+    const ad_real angle = ad_asin(0);
+    const unsigned after = __builtin_ia32_stmxcsr();
+    __builtin_ia32_ldmxcsr(usual);
+    SAME(ad_value(angle), 0);
+    cr_expect_eq(after & subnormal_mask, 0);
+}
+#endif
+
 TEST(base_traps, a_tiny_constant_divisor_does_not_trap)
 {
     turn_traps_on();
