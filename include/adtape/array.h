@@ -2,9 +2,9 @@
  *
  * Each runs where its views lie, which is one space, and puts a few nodes on the
  * tape whatever their size. With no recording open it just computes. Layouts and
- * types may be mixed; sums are kept in double precision, and integers are exact or
- * the call fails. Views may overlap: all
- * that is read is read as it was before the call. Active values need a destination
+ * types may be mixed; sums are kept in double precision, and integers that are
+ * stored are exact or the call fails. Views may overlap: all that is read is read
+ * as it was before the call. Active values need a destination
  * with an adjoint. Failures are also kept on the tape, and make an ad_real result NaN. */
 #ifndef ADTAPE_ARRAY_H
 #define ADTAPE_ARRAY_H

@@ -5,6 +5,7 @@
 #include "array/linear.h"
 #include "array/operands.h"
 #include "array/operation.h"
+#include "loop/integers.h"
 #include "tape/tape.h"
 
 #include <adtape/array.h>
@@ -70,12 +71,22 @@ static void tree_drop(tree *totals)
         ad_view_drop(&totals->levels[level]);
 }
 
+/* A block's total may be long although every prefix is short. */
+static ad_real add_exactly(ad_real so_far, ad_real x)
+{
+    const ad_real sum = ad_add(so_far, x);
+    ad_require_exact(sum);
+    return sum;
+}
+
 static ad_status scan_views(const ad_view *destination, const ad_view *source, scan how)
 {
     __attribute__((cleanup(tree_drop))) tree totals = {.levels = {ad_view_hold(source)}};
+    const bool exact = ad_holds_integers(source) && ad_holds_integers(destination);
     while (totals.levels[totals.top].spec.extents[how.axis] > AD_BLOCK) {
         const ad_view *fine = &totals.levels[totals.top++];
-        AD_TRY(ad_blocks_fold(fine, how.axis, ad_add, 0, &totals.levels[totals.top]));
+        AD_TRY(ad_blocks_fold(fine, how.axis, exact ? add_exactly : ad_add, 0,
+                              &totals.levels[totals.top]));
     }
     const scan between = {.axis = how.axis, .exclusive = true, .reverse = how.reverse};
     AD_SCOPED_VIEW before = {0};

@@ -1,6 +1,8 @@
 /* Sums and dot products. The loops that make them are differentiated like any other. */
 #include "array/operands.h"
 #include "array/walk.h"
+#include "base/fpu.h"
+#include "loop/integers.h"
 #include "rules/apply.h"
 #include "tape/tape.h"
 
@@ -20,6 +22,37 @@ static void total_item(const ad_real *index, ad_real *terms, void *user)
     terms[0] = term(walk, walk->count, index);
 }
 
+/* The sum of integers may pass 2^53 on the way. So each term is cut in two, and the sums of the
+ * upper and of the lower parts are exact. What a product lost in rounding joins the lower. */
+static void integer_total_item(const ad_real *index, ad_real *terms, void *user)
+{
+    ad_walk *walk = user;
+    const ad_real x = term(walk, walk->count, index);
+    terms[0] = ad_mul(ad_trunc(ad_mul(x, 1 / AD_INTEGER_SPLIT)), AD_INTEGER_SPLIT);
+    terms[1] = ad_sub(x, terms[0]);
+    if (walk->count == 2)
+        terms[1] = ad_add(terms[1], ad_fma(ad_walk_load(walk, 0, index),
+                                           ad_walk_load(walk, 1, index), ad_neg(x)));
+}
+
+static ad_status integer_total(ad_walk *walk, ad_real *result)
+{
+    AD_HOLD_TRAPS;
+    ad_real parts[2];
+    AD_TRY(ad_parallel_reduce(walk->box, walk->rank, integer_total_item, walk,
+                              AD_REDUCTIONS(AD_SUM, AD_SUM), NULL, parts));
+    *result = ad_add(parts[0], parts[1]);
+    /* A sum of squares is long as a matter of course, and its nearest double serves. */
+    const bool rounded = result->value_ - parts[0].value_ != parts[1].value_;
+    return rounded && walk->count == 1 ? ad_fail_integer_rounded() : AD_OK;
+}
+
+/* Fewer than 2^22 terms of 31 bits stay below 2^53. */
+static bool may_be_long(const ad_view *x, size_t factors)
+{
+    return factors == 2 || x->spec.type == AD_INT64 || ad_view_size(x) >= INT64_C(1) << 22;
+}
+
 static ad_status total(const char *caller, ad_real *result, const ad_view *x, const ad_view *y,
                        size_t factors)
 {
@@ -28,6 +61,8 @@ static ad_status total(const char *caller, ad_real *result, const ad_view *x, co
     AD_TRY(ad_check_alike(caller, x, y, AD_NO_AXIS));
     ad_walk walk;
     ad_walk_plan(&walk, (ad_view[]){*x, *y}, factors, AD_NO_AXIS);
+    if (ad_holds_integers(x) && ad_holds_integers(y) && may_be_long(x, factors))
+        return integer_total(&walk, result);
     return ad_parallel_reduce(walk.box, walk.rank, total_item, &walk, AD_REDUCTIONS(AD_SUM), NULL,
                               result);
 }

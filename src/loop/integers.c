@@ -4,18 +4,25 @@
  *     out[i] = c ? in[k] : -1     becomes     if (c) raw out[i] = raw in[k]
  *                                             if (!c) out[i] = -1
  *
- * Any other use of it is a fault, if the outcome reaches a store or a term. Each fact below is a
- * value of the code, since selects make it differ between items. Those that are constant fold
- * away, and those that no store asks for are pruned. */
+ * Most other uses of it are a fault, if the outcome reaches a store or a term. A sum or product of
+ * short integers that reaches 2^53 is still a good double. It is a fault only where its last unit
+ * matters: in a remainder, or on its way to a view of integers.
+ *
+ * Each fact below is a value of the code, since selects make it differ between items. Those that
+ * are constant fold away, and those that no store asks for are pruned. */
 #include "loop/integers.h"
 
 #include "program/integers.h"
+
+#include <float.h>
 
 typedef struct facts {
     ad_ref moved;   /* whether the value is an element of an int64 view, unchanged */
     ad_ref raw;     /* if so, its bits */
     ad_ref counted; /* whether it comes from integers, so that its last unit matters */
     ad_ref spoiled; /* whether it was computed from an element that had lost bits */
+    ad_ref lossy;   /* whether arithmetic on integers reached 2^53 on the way to it */
+    bool real;      /* whether it may come from a floating view, which has no last unit */
 } facts;
 
 typedef struct guard {
@@ -24,6 +31,22 @@ typedef struct guard {
     facts *of;                /* by instruction */
     ad_ref overflow, rounded; /* the item's faults */
 } guard;
+
+ad_status ad_fail_integer_overflow(void)
+{
+    return ad_fail(
+        AD_ERROR_ARGUMENT,
+        "a value stored in a view of integers, or a total there, is NaN or too large for its type; "
+        "limit it with ad_fmin and ad_fmax, or use a wider or floating type");
+}
+
+ad_status ad_fail_integer_rounded(void)
+{
+    return ad_fail(AD_ERROR_ARGUMENT,
+                   "arithmetic on integers reaches 2^53 in an operand or a result, where doubles "
+                   "skip integers; subtract an offset beforehand, or round them with ad_deep_copy "
+                   "to a float64 view");
+}
 
 ad_ref ad_emit_overflows(ad_builder *builder, ad_ref value, ad_type type)
 {
@@ -59,7 +82,8 @@ static facts of_load(guard *g, const ad_instr *load)
         return (facts){.counted = terminal.kind == AD_TERMINAL_INDEX ? a->one : 0};
     const ad_view *view = view_of(g, terminal);
     facts y = {.counted = ad_holds_integers(view) ? a->one : 0,
-               .spoiled = g->of[load->args[AD_ROW]].spoiled};
+               .spoiled = g->of[load->args[AD_ROW]].spoiled,
+               .real = !ad_holds_integers(view)};
     if (view->spec.type == AD_INT64) {
         terminal.raw = true;
         y.moved = a->one;
@@ -73,43 +97,82 @@ static facts of_select(guard *g, const ad_ref *args)
 {
     const facts a = g->of[args[1]], b = g->of[args[2]];
     const ad_ref c = args[0], chosen = AD_APPLY_OP(g, SELECT, c, a.spoiled, b.spoiled);
+    const ad_ref lossy = AD_APPLY_OP(g, SELECT, c, a.lossy, b.lossy);
     return (facts){.moved = AD_APPLY_OP(g, SELECT, c, a.moved, b.moved),
                    .raw = AD_APPLY_OP(g, SELECT, c, a.raw, b.raw),
                    .counted = AD_APPLY_OP(g, SELECT, c, a.counted, b.counted),
-                   .spoiled = AD_APPLY_OP(g, OR, g->of[c].spoiled, chosen)};
+                   .spoiled = AD_APPLY_OP(g, OR, g->of[c].spoiled, chosen),
+                   .lossy = AD_APPLY_OP(g, OR, g->of[c].lossy, lossy),
+                   .real = a.real || b.real};
 }
 
-/* Whether the operation's result shows that an operand has lost bits. */
-static ad_ref shows_rounding(guard *g, const ad_instr *instr, ad_ref y)
+/* Whether a few roundings could have changed the order of the two. */
+static ad_ref are_close(guard *g, ad_ref a, ad_ref b)
+{
+    const ad_ref gap = AD_APPLY_OP(g, FABS, AD_APPLY_OP(g, SUB, a, b));
+    const ad_ref units = ad_emit_constant(g->builder, 4 * DBL_EPSILON);
+    return AD_APPLY_OP(g, LE, gap, AD_APPLY_OP(g, MUL, AD_APPLY_OP(g, FABS, a), units));
+}
+
+/* Whether the result depends on bits that one of the operands may have lost, if `lost` holds. */
+static ad_ref depends_on_lost_bits(guard *g, const ad_instr *instr, ad_ref y, ad_ref lost)
 {
     const ad_op op = instr->op;
-    const ad_ref *args = instr->args;
     /* Rounding keeps a zero, and an index that large is out of range either way. */
     if (op == AD_OP_AND || op == AD_OP_OR || op == AD_OP_NOT || op == AD_OP_MULADD)
         return 0;
-    /* It also keeps the order of a long integer and a short one. */
-    const ad_ref either = AD_APPLY_OP(g, OR, g->of[args[0]].moved, g->of[args[1]].moved);
-    if (op >= AD_OP_LT && op <= AD_OP_NE)
-        return long_if(g, long_if(g, either, args[0]), args[1]);
-    if (op == AD_OP_FMIN || op == AD_OP_FMAX)
-        return long_if(g, either, y);
-    ad_ref any = 0;
-    for (int k = 0; k < 3; k++)
-        any = AD_APPLY_OP(g, OR, any, long_if(g, g->of[args[k]].moved, args[k]));
-    return any;
+    /* It also keeps the order of two numbers, unless both are long and they are close. */
+    if (lost && op >= AD_OP_LT && op <= AD_OP_NE)
+        return AD_APPLY_OP(g, AND, long_if(g, long_if(g, lost, instr->args[0]), instr->args[1]),
+                           are_close(g, instr->args[0], instr->args[1]));
+    return op == AD_OP_FMIN || op == AD_OP_FMAX ? long_if(g, lost, y) : lost;
+}
+
+/* Whether the operation takes its operand k as a real number, as C does for t * 1e-9 or sqrt(t), so
+ * that rounding it is right. */
+static ad_ref takes_as_real(guard *g, const ad_instr *instr, int k)
+{
+    const ad_op op = instr->op;
+    if (op == AD_OP_SQRT || op == AD_OP_LOG || op == AD_OP_LOG2 || op == AD_OP_LOG10)
+        return g->analysis->one;
+    if (op != AD_OP_MUL)
+        return 0;
+    const ad_ref factor = instr->args[1 - k];
+    return AD_APPLY_OP(g, NE, factor, AD_APPLY_OP(g, TRUNC, factor));
+}
+
+static bool can_grow(ad_op op)
+{
+    return op == AD_OP_ADD || op == AD_OP_SUB || op == AD_OP_MUL || op == AD_OP_FMA ||
+           op == AD_OP_POW || op == AD_OP_POWI;
 }
 
 static facts of_operation(guard *g, const ad_instr *instr, ad_ref y)
 {
-    if (instr->op == AD_OP_SELECT)
+    const ad_op op = instr->op;
+    if (op == AD_OP_SELECT)
         return of_select(g, instr->args);
-    if (instr->op == AD_OP_TRUNC || instr->op == AD_OP_STOP_GRADIENT)
+    if (op == AD_OP_TRUNC || op == AD_OP_STOP_GRADIENT)
         return g->of[instr->args[0]];
-    facts result = {.spoiled = shows_rounding(g, instr, y)};
+    facts result = {0};
+    ad_ref was_long = 0, was_lossy = 0;
     for (int k = 0; k < 3; k++) {
-        result.counted = AD_APPLY_OP(g, OR, result.counted, g->of[instr->args[k]].counted);
-        result.spoiled = AD_APPLY_OP(g, OR, result.spoiled, g->of[instr->args[k]].spoiled);
+        const facts x = g->of[instr->args[k]];
+        const ad_ref whole =
+            x.moved ? AD_APPLY_OP(g, SELECT, takes_as_real(g, instr, k), 0, x.moved) : 0;
+        was_long = AD_APPLY_OP(g, OR, was_long, long_if(g, whole, instr->args[k]));
+        result.real |= x.real;
+        was_lossy = AD_APPLY_OP(g, OR, was_lossy, x.lossy);
+        result.counted = AD_APPLY_OP(g, OR, result.counted, x.counted);
+        result.spoiled = AD_APPLY_OP(g, OR, result.spoiled, x.spoiled);
     }
+    result.spoiled =
+        AD_APPLY_OP(g, OR, result.spoiled, depends_on_lost_bits(g, instr, y, was_long));
+    result.lossy = depends_on_lost_bits(g, instr, y, was_lossy);
+    if (can_grow(op) && !result.real)
+        result.lossy = AD_APPLY_OP(g, OR, result.lossy, long_if(g, result.counted, y));
+    if (op == AD_OP_FMOD || op == AD_OP_REMAINDER)
+        result.spoiled = AD_APPLY_OP(g, OR, result.spoiled, was_lossy);
     return result;
 }
 
@@ -142,16 +205,17 @@ static ad_ref split_store(guard *g, ad_ref at, ad_terminal terminal, ad_ref done
     return converts;
 }
 
-/* A sum may pass 2^53 on the way to a short total. With the terms cut in the middle of their 53
- * bits, the sums of both halves are exact for 2^26 terms of any size. */
+/* A sum may pass 2^53 on the way to a short total, so the halves of its terms are summed apart. */
 static void split_addition(guard *g, ad_ref at, ad_terminal terminal)
 {
     ad_body *body = g->analysis->body;
     const ad_instr store = *ad_builder_at(g->builder, at);
     const ad_ref value = store.args[AD_VALUE], row = store.args[AD_ROW], skip = store.args[AD_SKIP];
-    const ad_ref unit = ad_emit_constant(g->builder, 0x1p27);
+    const ad_ref unit = ad_emit_constant(g->builder, AD_INTEGER_SPLIT);
     const ad_ref units = AD_APPLY_OP(g, TRUNC, AD_APPLY_OP(g, DIV, value, unit));
     const ad_ref high = AD_APPLY_OP(g, MUL, units, unit);
+    if (!high)
+        return;
     drop_store(g, at);
     ad_body_store(body, g->builder, terminal, AD_APPLY_OP(g, SUB, value, high), row, skip);
     terminal.which = ad_body_add_access(body, g->builder, body->accesses.items[terminal.which]);
@@ -173,6 +237,8 @@ static void guard_store(guard *g, ad_ref at)
     const ad_view *view = view_of(g, terminal);
     fault_if(g, &g->rounded, a->one, g->of[a->elements.items[terminal.which].written].spoiled);
     fault_if(g, &g->rounded, done, g->of[store.args[AD_ROW]].spoiled);
+    if (ad_holds_integers(view))
+        fault_if(g, &g->rounded, done, g->of[value].lossy);
     if (view->spec.type == AD_INT64 && terminal.kind == AD_TERMINAL_ASSIGN) {
         const ad_ref converts = split_store(g, at, terminal, done);
         fault_if(g, &g->overflow, converts, ad_emit_overflows(g->builder, value, AD_INT64));
@@ -188,14 +254,15 @@ static void guard_store(guard *g, ad_ref at)
         fault_if(g, &g->overflow, done,
                  ad_emit_overflows(g->builder, value,
                                    terminal.kind == AD_TERMINAL_ADD ? AD_INT64 : view->spec.type));
-    if (view->spec.type == AD_INT64)
+    if (terminal.kind == AD_TERMINAL_ADD &&
+        (view->spec.type == AD_INT64 || (view->spec.type == AD_INT32 && g->of[value].moved)))
         split_addition(g, at, terminal);
 }
 
-static bool uses_int64(const ad_analysis *a)
+static bool uses_integers(const ad_analysis *a)
 {
     for (size_t k = 0; k < a->body->accesses.count; k++)
-        if (a->views[a->body->accesses.items[k].slot].spec.type == AD_INT64)
+        if (ad_holds_integers(&a->views[a->body->accesses.items[k].slot]))
             return true;
     return false;
 }
@@ -207,7 +274,7 @@ ad_status ad_analysis_guard_integers(ad_analysis *a)
     if (!of)
         return ad_fail_memory();
     guard g = {.analysis = a, .builder = a->builder, .of = of, .rounded = a->misfit};
-    const bool follows_values = uses_int64(a);
+    const bool follows_values = uses_integers(a);
     for (ad_ref i = 1; i < length && a->builder->status == AD_OK; i++) {
         const ad_instr instr = *ad_builder_at(a->builder, i);
         if (instr.kind == AD_STORE)

@@ -223,6 +223,33 @@ static ad_instr spread_store(writer *w, const ad_output *output, ad_ref value, a
             port_at(w, place_of(w, AD_SLOT_SPREAD(output->spread), &offset, no_shift), AD_FLOAT64)};
 }
 
+/* Stores the item's term in a sparse shadow, where the output's items have a place each. */
+static void list_term(writer *w, const ad_output *output, const ad_ref *names, ad_instr *offset,
+                      ad_instr *value)
+{
+    const ad_access *access = &w->pass->body->accesses.items[output->terminal.which];
+    const ad_instr element = locate(w, access, output->store, names, no_shift, true);
+    if (w->builder->status != AD_OK)
+        return;
+    const ad_ref corner = fixed(w, (double)w->launch->places.items[element.port].offset);
+    const ad_ref skip = element.args[AD_SKIP], row = OP(ADD, element.args[AD_ROW], corner);
+    ad_affine position = {.constant = 2 * output->first_term};
+    int64_t begins[AD_MAX_RANK];
+    for (int64_t d = AD_MAX_RANK, stride = 2; d-- > 0;) {
+        const ad_range range = output->reach.along[d];
+        begins[d] = range.begin;
+        position.slopes[d] = stride;
+        stride *= range.end - range.begin;
+    }
+    ad_recipe_place place = place_of(w, w->recipe->slot_count + output->shadow, &position, begins);
+    *offset =
+        (ad_instr){.kind = AD_STORE, .args = {row, 0, skip}, .port = port_at(w, place, AD_FLOAT64)};
+    place.offset++;
+    *value = (ad_instr){.kind = AD_STORE,
+                        .args = {names[output->store->args[AD_VALUE]], 0, skip},
+                        .port = port_at(w, place, AD_FLOAT64)};
+}
+
 static void add_to_group(writer *w, const ad_output *output, const ad_ref *names, ad_instr *store)
 {
     const ad_instr own = ad_instr_renamed(*output->store, names);
@@ -342,6 +369,8 @@ static ad_status write_code(writer *w)
             w->builder->derived = output->store->derived;
             if (output->manner == AD_MANNER_GATHERED || output->manner == AD_MANNER_FRESH)
                 add_to_group(w, output, names, &stores[output->leader]);
+            else if (output->manner == AD_MANNER_SPARSE)
+                list_term(w, output, names, &stores[o], &stores[pass->count + o]);
             else
                 stores[o] = own_store(w, output, names);
         }

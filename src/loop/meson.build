@@ -23,6 +23,7 @@ sources += files(
   'recipe.c',
   'roots.c',
   'schedule.c',
+  'sparse.c',
   'tangents.c',
   'trace.c',
 )

@@ -12,7 +12,8 @@ typedef enum ad_manner {
     AD_MANNER_GATHERED, /* the owner adds the sum of its group */
     AD_MANNER_FRESH,    /* likewise, but it assigns the sum */
     AD_MANNER_SPREAD,
-    AD_MANNER_ATOMIC
+    AD_MANNER_ATOMIC,
+    AD_MANNER_SPARSE /* listed in a sparse shadow */
 } ad_manner;
 
 /* One store of the body. */
@@ -23,6 +24,8 @@ typedef struct ad_output {
     uint32_t pass;
     uint32_t leader;            /* the output whose access places the group's owners */
     uint32_t spread;            /* its number, in that manner */
+    uint32_t shadow;            /* its number, if the output has one */
+    int64_t first_term;         /* where the output's part of a sparse shadow begins */
     int64_t shift[AD_MAX_RANK]; /* from the item that adds to the one that owns */
     ad_box reach;               /* the items that store; of a leader, for all its group */
 } ad_output;

@@ -1,7 +1,9 @@
 /* Runs a recipe. */
 #include "ledger/copy.h"
 #include "loop/fold.h"
+#include "loop/integers.h"
 #include "loop/pass.h"
+#include "loop/sparse.h"
 #include "view/layout.h"
 
 #include <string.h>
@@ -79,15 +81,9 @@ static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place
                        "an index is out of range, or is not a whole number; check the indices, or "
                        "protect the access with ad_select or ad_where_begin");
     if (tallies[AD_FAULT_INTEGER])
-        return ad_fail(AD_ERROR_ARGUMENT,
-                       "a value stored in a view of integers, or a total there, is NaN or too "
-                       "large for its type; "
-                       "limit it with ad_fmin and ad_fmax, or use a wider or floating type");
+        return ad_fail_integer_overflow();
     if (tallies[AD_FAULT_ROUNDED])
-        return ad_fail(AD_ERROR_ARGUMENT,
-                       "arithmetic on integers reaches 2^53 in an operand or a result, where "
-                       "doubles skip integers; subtract an offset beforehand, or round "
-                       "them with ad_deep_copy to a float64 view");
+        return ad_fail_integer_rounded();
     return AD_OK;
 }
 
@@ -120,11 +116,16 @@ static ad_view span_of(const ad_view *view)
     return (ad_view){spec, view->buffer, view->offset};
 }
 
-/* Elements that share memory in the view share it in the shadow too, and must be added once. */
-static ad_status add_shadow(const ad_view *view, const ad_view *shadow)
+static ad_status add_shadow(const run *r, size_t k)
 {
+    const ad_shadow *kind = &r->recipe->shadows.items[k];
+    const ad_view *view = &r->slots[kind->slot], *shadow = &r->shadows[k];
+    if (kind->sparse)
+        return ad_add_sparse(view, (const ad_sparse_term *)shadow->buffer->data,
+                             (size_t)shadow->spec.extents[0]);
     if (!ad_view_overlaps_itself(view))
         return ad_add_folded(view, shadow);
+    /* Elements that share memory in the view share it in the shadow too, and are added once. */
     const ad_view to = span_of(view), from = span_of(shadow);
     return ad_add_folded(&to, &from);
 }
@@ -145,7 +146,7 @@ static ad_status run_all(const run *r)
     for (size_t l = 0; l < recipe->launches.count; l++)
         AD_TRY(run_and_collect(r, &recipe->launches.items[l]));
     for (size_t s = 0; s < recipe->shadows.count; s++)
-        AD_TRY(add_shadow(&r->slots[recipe->shadows.items[s].slot], &r->shadows[s]));
+        AD_TRY(add_shadow(r, s));
     for (size_t s = 0; s < recipe->spreads.count; s++) {
         const ad_spread *spread = &recipe->spreads.items[s];
         const ad_view region = ad_access_region(&spread->access, &r->slots[spread->access.slot]);

@@ -51,7 +51,7 @@ typedef struct ad_spread {
  * temporary of doubles, which is added to the view once the launches are done. */
 typedef struct ad_shadow {
     uint32_t slot; /* of the view */
-    bool high;     /* as in the terminals that add to it */
+    bool sparse;   /* it is a list of terms, as in loop/sparse.h, and not shaped like the view */
     ad_view_spec shape;
 } ad_shadow;
 

@@ -9,6 +9,12 @@ enum {
     WORTH_SPLITTING = 2048
 };
 
+/* Listing a term and summing it in a hash table costs about as much as clearing and adding this
+ * many elements of a dense shadow. */
+enum {
+    ELEMENTS_PER_SPARSE_TERM = 8
+};
+
 typedef struct schedule {
     const ad_body *body;
     const ad_view *slots;
@@ -106,18 +112,54 @@ static bool needs_shadow(const schedule *s, const ad_output *output)
            s->slots[access_of(s, output)->slot].spec.type != AD_FLOAT64;
 }
 
-static ad_status find_shadow(const ad_view *view, uint32_t slot, bool high, ad_recipe *recipe,
-                             uint32_t *k)
+static ad_view_spec dense_shadow_of(const ad_view *view)
 {
-    for (*k = 0; *k < recipe->shadows.count; ++*k)
-        if (recipe->shadows.items[*k].slot == slot && recipe->shadows.items[*k].high == high)
-            return AD_OK;
-    ad_shadow shadow = {.slot = slot, .high = high, .shape = view->spec};
-    shadow.shape.type = AD_FLOAT64;
-    shadow.shape.adjoint = shadow.shape.stable = false;
+    ad_view_spec shape = view->spec;
+    shape.type = AD_FLOAT64;
+    shape.adjoint = shape.stable = false;
     if (!ad_view_overlaps_itself(view))
-        ad_spec_pack(&shadow.shape);
+        ad_spec_pack(&shape);
+    return shape;
+}
+
+static bool shares_shadow(const schedule *s, const ad_output *a, const ad_output *b)
+{
+    return needs_shadow(s, b) && access_of(s, a)->slot == access_of(s, b)->slot &&
+           a->terminal.high == b->terminal.high;
+}
+
+/* Makes the shadow of this output and of all later ones that share it. */
+static ad_status add_shadow(const schedule *s, ad_output *first, ad_recipe *recipe)
+{
+    const uint32_t slot = access_of(s, first)->slot;
+    const ad_view *view = &s->slots[slot];
+    const int64_t few = ad_view_size(view) / ELEMENTS_PER_SPARSE_TERM;
+    int64_t terms = 0;
+    for (ad_output *output = first; output < s->outputs + s->count; output++) {
+        if (!shares_shadow(s, first, output))
+            continue;
+        output->shadow = (uint32_t)recipe->shadows.count;
+        output->first_term = terms;
+        terms = AD_MIN(terms + ad_box_size(&output->reach), few);
+    }
+    ad_shadow shadow = {.slot = slot, .sparse = recipe->space == AD_HOST && terms < few};
+    shadow.shape = shadow.sparse ? (ad_view_spec){AD_SHAPE(terms, 2), .strides = {2, 1}}
+                                 : dense_shadow_of(view);
     return ad_vector_push(&recipe->shadows, shadow) ? AD_OK : ad_fail_memory();
+}
+
+static ad_status add_shadows(const schedule *s, ad_recipe *recipe)
+{
+    for (ad_output *output = s->outputs; output < s->outputs + s->count; output++) {
+        const ad_output *first = s->outputs;
+        if (!needs_shadow(s, output))
+            continue;
+        while (!shares_shadow(s, output, first))
+            first++;
+        if (first == output)
+            AD_TRY(add_shadow(s, output, recipe));
+    }
+    return AD_OK;
 }
 
 /* The body and its slots as the launches see them: with the shadows, which have no memory yet. */
@@ -136,30 +178,29 @@ static void redirection_free(redirection *r)
 
 static ad_status redirect_to_shadows(schedule *s, ad_recipe *recipe, redirection *r)
 {
-    size_t most = 0;
-    for (size_t o = 0; o < s->count; o++)
-        most += needs_shadow(s, &s->outputs[o]);
-    if (!most)
+    AD_TRY(add_shadows(s, recipe));
+    const size_t shadows = recipe->shadows.count;
+    if (!shadows)
         return AD_OK;
     const size_t count = recipe->slot_count;
     r->body = *s->body;
     ad_access *accesses = ad_array_new(r->body.accesses.count, sizeof *accesses);
     r->body.accesses.items = accesses;
-    r->slots = ad_array_new(count + most, sizeof *r->slots);
-    r->buffers = ad_array_new(most, sizeof *r->buffers);
+    r->slots = ad_array_new(count + shadows, sizeof *r->slots);
+    r->buffers = ad_array_new(shadows, sizeof *r->buffers);
     if (!accesses || !r->slots || !r->buffers)
         return ad_fail_memory();
     memcpy(accesses, s->body->accesses.items, r->body.accesses.count * sizeof *accesses);
     memcpy(r->slots, s->slots, count * sizeof *r->slots);
-    for (const ad_output *output = s->outputs; output < s->outputs + s->count; output++) {
+    for (size_t k = 0; k < shadows; k++)
+        r->slots[count + k] = (ad_view){recipe->shadows.items[k].shape, &r->buffers[k], 0};
+    for (ad_output *output = s->outputs; output < s->outputs + s->count; output++) {
         if (!needs_shadow(s, output))
             continue;
-        ad_access *access = &accesses[output->terminal.which];
-        uint32_t k;
-        AD_TRY(
-            find_shadow(&s->slots[access->slot], access->slot, output->terminal.high, recipe, &k));
-        access->slot = recipe->slot_count + k;
-        r->slots[access->slot] = (ad_view){recipe->shadows.items[k].shape, &r->buffers[k], 0};
+        if (recipe->shadows.items[output->shadow].sparse)
+            output->manner = AD_MANNER_SPARSE;
+        else
+            accesses[output->terminal.which].slot = recipe->slot_count + output->shadow;
     }
     s->body = &r->body;
     s->slots = r->slots;
@@ -187,14 +228,19 @@ static void form_groups(const schedule *s)
     }
 }
 
+/* Whether the view gains the output's terms only once the launches are done. */
+static bool is_deferred(const ad_output *output)
+{
+    return output->manner == AD_MANNER_SPREAD || output->manner == AD_MANNER_SPARSE;
+}
+
 static bool is_blocked(const schedule *s, uint32_t o)
 {
     const ad_output *output = &s->outputs[o];
     const ad_view region = region_of(s, output);
     for (uint32_t l = 0; l < o; l++) {
         const ad_output *other = &s->outputs[l];
-        if (other->leader != l || other->pass != output->pass ||
-            other->manner == AD_MANNER_SPREAD ||
+        if (other->leader != l || other->pass != output->pass || is_deferred(other) ||
             (other->manner == AD_MANNER_ATOMIC && output->manner == AD_MANNER_ATOMIC))
             continue;
         const ad_view others = region_of(s, other);
@@ -212,8 +258,8 @@ static uint32_t assign_passes(const schedule *s)
     for (uint32_t o = 0; o < s->count; o++) {
         ad_output *output = &s->outputs[o];
         output->pass = s->outputs[output->leader].pass;
-        while (output->leader == o && output->manner != AD_MANNER_OWN &&
-               output->manner != AD_MANNER_SPREAD && is_blocked(s, o))
+        while (output->leader == o && output->manner != AD_MANNER_OWN && !is_deferred(output) &&
+               is_blocked(s, o))
             output->pass++;
         last = AD_MAX(last, output->pass);
         assigns |= output->terminal.kind == AD_TERMINAL_ASSIGN;

@@ -206,3 +206,18 @@ TEST(batch_recorded, a_body_cannot_hold_a_batch)
     ad_program *program = compiled_at(positive_part, DOUBLES(1), 1);
     FAILS(ad_parallel_for(AD_BOX({0, 2}), run_batch, program, NULL), AD_ERROR_STATE, "a batch");
 }
+
+TEST(batch_recorded, slopes_pass_through_an_offloaded_batch_on_cuda)
+{
+    require_gpu();
+    const ad_space space = AD_HOST;
+    ad_view *k = ONE(2, true), *x = ROWS(1, 2, 3), *y = ROWS(0, 0, 0);
+    const ad_program *program = keep_program(new_parabola());
+    ad_tape *tape = begun_tape();
+    OK(ad_batch_eval(program, AD_VIEWS(k, x), &y, 1, &(ad_batch_options){.offload = true}));
+    const ad_real sum = ad_mul(10, sum_of(y));
+    OK(ad_tape_end(tape));
+    OK(ad_grad(tape, sum, NULL, 0, NULL));
+    ALL_SAME(adjoints_of(k), 140);
+    ALL_SAME(adjoints_of(x), 40, 80, 120);
+}

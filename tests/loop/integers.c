@@ -84,6 +84,8 @@ EXECUTOR_TEST(loop_integers, arithmetic_that_a_double_would_round_is_refused)
     cr_expect(isnan(ad_peek(ad_load(odd, 0))));
     OK(FOR(1, subtract, out, LONGS(ODD - 3), LONGS(-1)));
     HOLDS(out, ODD - 2);
+    OK(FOR(1, compare, out, odd, LONGS(2 * ODD)));
+    HOLDS(out, 0);
     OK(ad_view_fill(out, 0x1p62));
     HOLDS(out, INT64_C(1) << 62);
 }
@@ -116,4 +118,98 @@ EXECUTOR_TEST(loop_integers, a_sum_that_is_long_only_on_the_way_is_exact)
     OK(ad_view_scatter_add(out, terms, INDICES(1, 1, 1, 1, 1, 1), 0, NULL));
     OK(ad_view_sum_along(PART(out, AD_AT(0)), terms, 0));
     HOLDS(out, 7, 17);
+}
+
+EXECUTOR_TEST(loop_integers, a_total_over_a_view_is_exact_or_refused)
+{
+    const int64_t most = ODD - 2;
+    ad_view *terms = LONGS(most, most, 3, -most, -most, 4), *narrow = INDICES(0);
+    ad_real sum;
+    OK(ad_view_sum(terms, &sum));
+    cr_expect_eq(ad_peek(sum), 7);
+    OK(ad_view_sum_along(PART(narrow, AD_AT(0)), terms, 0));
+    cr_expect_eq(*(int32_t *)values_of(narrow), 7);
+    FAILS(ad_view_sum(LONGS(most, 2), &sum), AD_ERROR_ARGUMENT, "2^53");
+    /* n n - (n - 1)(n + 1) = 1 */
+    const int32_t n = 2000000001;
+    OK(ad_view_dot(INDICES(n, 1 - n), INDICES(n, n + 1), &sum));
+    cr_expect_eq(ad_peek(sum), 1);
+}
+
+EXECUTOR_TEST(loop_integers, a_prefix_sum_is_refused_if_the_total_of_a_block_would_round)
+{
+    const int64_t most = ODD - 2;
+    ad_view *x = LONGS(-most, 0, 0, 0, 0, 0, 0, 0, most, 2, 0, 0, 0, 0, 0, 0, 0);
+    ad_view *out = VIEW(NULL, AD_SHAPE(17), .space = space, .type = AD_INT64);
+    FAILS(ad_view_prefix_sum(out, x, 0, NULL), AD_ERROR_ARGUMENT, "2^53");
+    OK(ad_store(x, 9, -2));
+    OK(ad_view_prefix_sum(out, x, 0, NULL));
+    cr_expect_eq(((int64_t *)values_of(out))[16], -2);
+}
+
+static ad_real product(const ad_real *i, const operands *o)
+{
+    return ad_mul(ad_load(o->in, i[0]), ad_load(o->other, i[0]));
+}
+
+BODY(last_digits_of_product)
+{
+    ad_store(o->out, i[0], ad_fmod(product(i, o), 1000));
+}
+
+BODY(product_less_a_constant)
+{
+    ad_store(o->out, i[0], ad_sub(product(i, o), 4000000004e9));
+}
+
+BODY(limited_product)
+{
+    ad_store(o->out, i[0], ad_fmin(product(i, o), 1000));
+}
+
+BODY(product_is_a_constant)
+{
+    ad_store(o->out, i[0], ad_select(ad_eq(product(i, o), 4000000004e9), 5, 6));
+}
+
+EXECUTOR_TEST(loop_integers, a_long_product_is_refused_only_where_its_last_unit_matters)
+{
+    ad_view *n = INDICES(2000000001), *out = INDICES(0), *real = BLANK(1);
+    FAILS(FOR(1, last_digits_of_product, real, n, n), AD_ERROR_ARGUMENT, "2^53");
+    FAILS(FOR(1, product_less_a_constant, out, n, n), AD_ERROR_ARGUMENT, "2^53");
+    FAILS(FOR(1, product_is_a_constant, out, n, n), AD_ERROR_ARGUMENT, "2^53");
+    OK(FOR(1, product_is_a_constant, out, n, INDICES(1000000000)));
+    cr_expect_eq(*(int32_t *)values_of(out), 6);
+    OK(FOR(1, last_digits_of_product, out, n, INDICES(7)));
+    cr_expect_eq(*(int32_t *)values_of(out), 7);
+    OK(FOR(1, limited_product, out, n, n));
+    cr_expect_eq(*(int32_t *)values_of(out), 1000);
+    OK(FOR(1, product_less_a_constant, real, n, INDICES(1000000000)));
+    cr_expect_float_eq(*(double *)values_of(real), -2000000003e9, 1e3);
+}
+
+EXECUTOR_TEST(loop_integers, a_long_integer_times_a_fraction_is_a_real_number_as_in_c)
+{
+    const int64_t nanoseconds = 1700000000123456789;
+    ad_view *seconds = BLANK(1);
+    OK(for_each(scale, (operands){seconds, LONGS(nanoseconds), .s = ad_const(1e-9)}));
+    cr_expect_eq(*(double *)values_of(seconds), (double)nanoseconds * 1e-9);
+    FAILS(for_each(scale, (operands){seconds, LONGS(nanoseconds), .s = ad_const(3)}),
+          AD_ERROR_ARGUMENT, "2^53");
+}
+
+EXECUTOR_TEST(loop_integers, a_few_terms_in_a_large_view_follow_the_same_rules)
+{
+    const int32_t billion = 1000000000;
+    const int64_t most = ODD - 2;
+    ad_view *narrow = VIEW(NULL, AD_SHAPE(1000), .space = space, .type = AD_INT32);
+    ad_view *wide = VIEW(NULL, AD_SHAPE(1000), .space = space, .type = AD_INT64);
+    ad_view *at = INDICES(9, 9, 9, 9, 9);
+    OK(ad_view_scatter_add(narrow, INDICES(billion, billion, billion, -billion, 1), at, 0, NULL));
+    cr_expect_eq(((int32_t *)values_of(narrow))[9], 2 * billion + 1);
+    FAILS(ad_view_scatter_add(narrow, INDICES(billion), INDICES(9), 0, NULL), AD_ERROR_ARGUMENT,
+          "total");
+    OK(ad_view_scatter_add(wide, LONGS(most, most, 3, -most, -most), at, 0, NULL));
+    cr_expect_eq(((int64_t *)values_of(wide))[9], 3);
+    FAILS(ad_view_scatter_add(wide, LONGS(most), INDICES(9), 0, NULL), AD_ERROR_ARGUMENT, "2^53");
 }

@@ -64,6 +64,43 @@ EXECUTOR_TEST(loop_narrow, the_slope_of_a_gather_counts_every_index)
     cr_expect(slopes[0] == LARGE + ITEMS && slopes[1] == LARGE);
 }
 
+BODY(add_at_index_and_along_diagonals)
+{
+    ad_store_add(o->out, ad_load(o->in, ad_sub(i[1], 1)), 1);
+    ad_where_begin(ad_gt(i[0], 2));
+    ad_store_add(o->out, ad_add(ad_add(i[0], i[1]), 1), 2);
+    ad_where_end();
+}
+
+EXECUTOR_TEST(loop_narrow, a_few_terms_in_a_large_view_are_rounded_once)
+{
+    ad_view *all = VIEW(NULL, AD_SHAPE(ITEMS), .space = space, .type = AD_FLOAT32);
+    OK(ad_view_fill(all, LARGE));
+    ad_view *odd = PART(all, AD_SLICE_EVERY(1, ITEMS, 2));
+    OK(ad_parallel_for(AD_BOX({1, 5}, {1, 3}), add_at_index_and_along_diagonals,
+                       &(operands){odd, INDICES(6, 400)}, NULL));
+    const double gains[ITEMS / 2] = {[5] = 2, [6] = 8, [7] = 2, [400] = 4};
+    const float *got = values_of(all);
+    for (int k = 0; k < ITEMS; k++)
+        cr_expect_eq(got[k], LARGE + (k % 2 ? gains[k / 2] : 0), "element %d", k);
+}
+
+/* As in the test of many nodes below, the first 16 may each lose their 1. */
+EXECUTOR_TEST(loop_narrow, a_large_table_keeps_the_slopes_of_many_small_gathers)
+{
+    ad_view *table =
+        VIEW(NULL, AD_SHAPE(ITEMS), .space = space, .type = AD_FLOAT32, .adjoint = true);
+    ad_view *at = INDICES(700), *row = BLANK(1);
+    ad_tape *tape = begun_tape();
+    ad_real y = ad_const(0);
+    for (int k = 0; k < 200; k++) {
+        OK(ad_view_gather(row, table, at, 0, NULL));
+        y = ad_add(y, total(row));
+    }
+    end_and_sweep(tape, ad_fma(LARGE, total(table), y));
+    cr_expect_float_eq(((float *)adjoints_of(table))[700], LARGE + 200, 17);
+}
+
 static int read_first(const ad_user_call *call)
 {
     call->y[0] = *(const float *)call->arrays[0].values;
