@@ -127,6 +127,7 @@ static void warm(tiers *t, const ad_launch *launch)
 static ad_status start(tiers *t)
 {
     ad_ir *ir = &t->interpreted.ir;
+    AD_TRY(ad_cpu_speculate(ir, t->set->kernels.math));
     if ((t->recomputes = ir->code.count > LONG_INTERPRETED))
         AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){.stretch = 200, .keep = SLOW}));
     AD_TRY(ad_cpu_lower(&t->interpreted, NULL));

@@ -37,18 +37,21 @@ static bool can_join(const sorting *s, ad_ref i)
            (port->width <= AD_FEW_COLUMNS || instr->kind == AD_STORE);
 }
 
-/* Stores keep their order, and follow the loads that they may overwrite. Reductions keep theirs. */
+/* Stores keep their order, and follow the loads that they may overwrite. Reductions keep theirs.
+ * No effect passes the guard. */
 static void assign_phases(const sorting *s)
 {
-    uint32_t stores = 0, reductions = 0;
+    uint32_t stores = 0, reductions = 0, guard = 0;
     for (ad_ref i = 1; i < s->ir->code.count; i++) {
         const ad_instr *instr = &s->ir->code.items[i];
         if (s->stretch[i] != s->stretch[i - 1])
-            stores = reductions = 0;
+            stores = reductions = guard = 0;
         const bool writes = instr->kind == AD_STORE || instr->kind == AD_SCATTER;
         const bool reads_written = (instr->kind == AD_LOAD || instr->kind == AD_GATHER) &&
                                    s->ir->ports.items[instr->port].rewritten;
         uint32_t phase = writes ? stores : instr->kind == AD_REDUCE ? reductions : 0;
+        if (ad_has_effect(instr))
+            phase = AD_MAX(phase, guard);
         for (int k = 0; k < 3; k++)
             if (s->stretch[instr->args[k]] == s->stretch[i])
                 phase = AD_MAX(phase, s->phase[instr->args[k]]);
@@ -57,6 +60,8 @@ static void assign_phases(const sorting *s)
             stores = AD_MAX(stores, phase);
         if (instr->kind == AD_REDUCE)
             reductions = phase;
+        if (instr->kind == AD_GUARD)
+            guard = phase;
     }
 }
 

@@ -26,7 +26,7 @@ static void lower_arithmetic(ad_lowering *l, ad_ref i)
     const ad_instr *instr = &l->code[i], *first = &l->code[l->absorbed[i]];
     ad_ref args[] = {instr->args[0], instr->args[1], instr->args[2]};
     ad_step step = {.kernel = AD_OP_KERNEL(instr->op), .instr = i};
-    if (ad_is_exact(instr) && l->plan->kernels->math[instr->op])
+    if (ad_is_exact(instr) && l->plan->kernels->math[instr->op] && !l->speculates)
         step.kernel = AD_EXACT_KERNEL(instr->op);
     int arity = AD_MIN(ad_ops[instr->op].arity, 3);
     if (l->absorbed[i]) {
@@ -57,6 +57,8 @@ static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer transfer, unsig
     for (int k = 0; k < 3; k++)
         ad_lowering_use(l, step.in[k]);
     l->plan->has_spreads |= transfer == AD_DO_DEVIATE;
+    if (instr->kind == AD_GUARD)
+        l->plan->guard = l->plan->steps.count;
     if (instr->kind == AD_REDUCE)
         l->failed |= !ad_vector_push(&l->plan->reductions, *instr);
     else if (!ad_has_effect(instr) && transfer != AD_DO_PASS && transfer != AD_DO_CALL)
@@ -130,7 +132,8 @@ static void lower_instr(ad_lowering *l, ad_ref i)
                    [AD_GATHER] = {AD_DO_GATHER, ROW},   [AD_PASS] = {AD_DO_PASS, VALUE},
                    [AD_CALL] = {AD_DO_CALL, 0},         [AD_TAKE] = {AD_DO_TAKE, 0},
                    [AD_STORE] = {AD_DO_STORE, VALUE},   [AD_SCATTER] = {AD_DO_SCATTER, VALUE | ROW},
-                   [AD_REDUCE] = {AD_DO_REDUCE, VALUE}, [AD_TALLY] = {AD_DO_TALLY, VALUE}};
+                   [AD_REDUCE] = {AD_DO_REDUCE, VALUE}, [AD_TALLY] = {AD_DO_TALLY, VALUE},
+                   [AD_GUARD] = {AD_DO_GUARD, VALUE}};
     const ad_kind kind = l->code[i].kind;
     if (l->uniform[i] || kind == AD_TURN || (kind == AD_APPLY && l->absorbed[i] > i))
         return;
@@ -184,6 +187,7 @@ static void survey(ad_lowering *l, const uint32_t *uses)
     };
     for (ad_ref i = 0; i < l->plan->ir.code.count; i++) {
         const ad_instr *instr = &l->code[i];
+        l->speculates |= instr->kind == AD_GUARD;
         if (l->uniform[i]) {
             l->places[i] = (uint32_t)l->plan->scalars.count;
             l->failed |= !ad_vector_push(&l->plan->scalars, ad_instr_renamed(*instr, l->places));

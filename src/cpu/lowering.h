@@ -17,6 +17,7 @@ typedef struct ad_lowering {
     AD_VECTOR(ad_lifetime) values;
     uint32_t clock; /* counts steps, and the slots that groups write */
     bool failed;
+    bool speculates; /* the code has a guard, so exact functions start on libmvec too */
     /* By instruction, if there are groups: */
     const uint32_t *group_of;
     bool *escapes;    /* from its group */

@@ -7,6 +7,7 @@ sources += files(
   'lines.c',
   'lower.c',
   'run.c',
+  'speculate.c',
 )
 sources += custom_target(output: 'headers.c', command: [embed, 'ad_cpu_headers', 'vectors.h', files('vectors.h')])
 

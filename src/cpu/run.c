@@ -83,14 +83,13 @@ static void compute_scalars(const job *j, double *memory)
     }
 }
 
-static inline __attribute__((always_inline)) void run_steps(const ad_cpu_plan *plan, double *memory,
-                                                            ad_tile *tile, bool borrows)
+static inline __attribute__((always_inline)) void
+run_steps_inline(const ad_cpu_plan *plan, ad_tile *tile, size_t begin, size_t end, bool borrows)
 {
     const ad_kernel_set kernels = *plan->kernels;
     const size_t lanes = (tile->count + AD_LANE_BLOCK - 1) / AD_LANE_BLOCK * AD_LANE_BLOCK;
-    double **const where = tile->where;
-    tile->reductions = 0;
-    for (size_t s = 0, count = plan->steps.count; s < count; s++) {
+    double *const memory = tile->memory, **const where = tile->where;
+    for (size_t s = begin; s < end; s++) {
         const ad_step *step = &plan->steps.items[s];
         double *out = memory + step->out, *in[3];
         for (int k = 0; k < 3; k++)
@@ -109,6 +108,67 @@ static inline __attribute__((always_inline)) void run_steps(const ad_cpu_plan *p
     }
 }
 
+static void run_steps(ad_tile *tile, size_t begin, size_t end)
+{
+    if (tile->plan->borrows)
+        run_steps_inline(tile->plan, tile, begin, end, true);
+    else
+        run_steps_inline(tile->plan, tile, begin, end, false);
+}
+
+static const double *operand_of(const ad_tile *tile, const ad_step *step, int k)
+{
+    return tile->plan->borrows ? tile->where[step->in[k]] : tile->memory + step->in[k];
+}
+
+/* Runs the whole tile, with libm for the exact functions of the listed lanes. The other lanes keep
+ * libmvec, so an item's bits do not depend on its neighbours. */
+static void run_with_libm(ad_tile *tile, const uint16_t *lanes, size_t count)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    size_t done = 0;
+    for (size_t s = 0; s < plan->steps.count; s++) {
+        const ad_step *step = &plan->steps.items[s];
+        if (s == plan->guard) {
+            run_steps(tile, done, s);
+            done = s + 1;
+        }
+        if (step->kernel >= AD_ARITHMETIC_KERNELS ||
+            !ad_is_exact(&plan->ir.code.items[step->instr]))
+            continue;
+        run_steps(tile, done, s);
+        done = s + 1;
+        const ad_op op = plan->ir.code.items[step->instr].op;
+        const double *a = operand_of(tile, step, 0), *b = operand_of(tile, step, 1);
+        const bool a_varies = !(step->kernel & 1);
+        const bool b_varies = ad_ops[op].arity > 1 && !(step->kernel & 2);
+        double exact[AD_CHUNK]; /* kept apart, since the result may replace an operand */
+        for (size_t k = 0; k < count; k++)
+            exact[k] = ad_op_value(op, a[a_varies ? lanes[k] : 0], b[b_varies ? lanes[k] : 0], 0);
+        run_steps(tile, s, done);
+        for (size_t k = 0; k < count; k++)
+            tile->memory[step->out + lanes[k]] = exact[k];
+    }
+    run_steps(tile, done, plan->steps.count);
+}
+
+/* The steps before a guard have no effects, so they can run twice. */
+static void run_guarded(ad_tile *tile)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    run_steps(tile, 0, plan->guard);
+    const double *holds = operand_of(tile, &plan->steps.items[plan->guard], AD_VALUE);
+    uint16_t failed[AD_CHUNK]; /* code with slots has no wider tiles */
+    size_t count = 0;
+    for (size_t lane = 0; lane < tile->count; lane++)
+        if (holds[lane] == 0)
+            failed[count++] = (uint16_t)lane;
+    if (count)
+        run_with_libm(tile, failed, count);
+    else
+        run_steps(tile, plan->guard + 1, plan->steps.count);
+}
+
 static double combine_lanes(ad_op op, double *partial)
 {
     for (size_t half = AD_SUM_LANES / 2; half; half /= 2)
@@ -125,7 +185,7 @@ static double spread_of(ad_centre *centre, double squares, double count)
     return spread < 0 ? 0 : spread;
 }
 
-static void run_chunk(const job *j, int64_t chunk, double *memory, ad_tile *tile, double *sums)
+static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
 {
     const ad_cpu_plan *plan = j->plan;
     const int last = plan->ir.rank - 1;
@@ -142,10 +202,11 @@ static void run_chunk(const job *j, int64_t chunk, double *memory, ad_tile *tile
     for (int64_t first = begin; first < end; first += (int64_t)plan->lanes) {
         tile->index[last] = first;
         tile->count = AD_MIN((size_t)(end - first), plan->lanes);
-        if (plan->borrows)
-            run_steps(plan, memory, tile, true);
+        tile->reductions = 0;
+        if (plan->guard)
+            run_guarded(tile);
         else
-            run_steps(plan, memory, tile, false);
+            run_steps(tile, 0, plan->steps.count);
     }
     for (size_t r = 0; r < plan->reductions.count; r++) {
         const ad_op op = plan->reductions.items[r].op;
@@ -155,13 +216,13 @@ static void run_chunk(const job *j, int64_t chunk, double *memory, ad_tile *tile
     }
 }
 
-static void run_unit(const job *j, int64_t unit, double *memory, ad_tile *tile, double *pending)
+static void run_unit(const job *j, int64_t unit, ad_tile *tile, double *pending)
 {
     const int64_t first = unit << j->unit_levels;
     const int64_t count = AD_MIN(INT64_C(1) << j->unit_levels, j->chunks - first);
     double *sums = j->unit_sums + (size_t)unit * j->plan->reductions.count;
     for (int64_t c = 0; c < count && tile->status == AD_OK; c++) {
-        run_chunk(j, first + c, memory, tile, sums);
+        run_chunk(j, first + c, tile, sums);
         add_leaf(j->plan, pending, c, c == count - 1, sums);
     }
 }
@@ -189,7 +250,7 @@ static void work(void *context)
         for (int64_t unit;
              tile.status == AD_OK &&
              (unit = __atomic_fetch_add(&j->next_unit, 1, __ATOMIC_RELAXED)) < j->units;)
-            run_unit(j, unit, memory, &tile, tile.calls + calls);
+            run_unit(j, unit, &tile, tile.calls + calls);
         ad_host_memory.release(memory, bytes, true);
     }
     for (int t = 0; j->launch->tallies && t < AD_MAX_TALLIES; t++)

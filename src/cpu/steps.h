@@ -49,6 +49,7 @@ typedef enum ad_transfer {
     AD_DO_CALL,
     AD_DO_TAKE,
     AD_DO_GROUP, /* its `instr` is the number of the group */
+    AD_DO_GUARD, /* has no kernel, since run.c stops at it */
     AD_TRANSFERS
 } ad_transfer;
 
@@ -70,6 +71,7 @@ typedef struct ad_cpu_plan {
      * a table. That spares short code a copy for each load, and would slow long code down. */
     bool borrows;
     bool has_spreads;
+    size_t guard;      /* the number of the step that speculate.c added, or 0 */
     size_t call_width; /* the most operands and results of a call */
 } ad_cpu_plan;
 
@@ -125,6 +127,10 @@ AD_DECLARE_KERNELS(avx2);
 AD_DECLARE_KERNELS(avx512);
 
 ad_step_kernel ad_step_pass, ad_step_call, ad_step_take;
+
+/* Adds a guard that holds for the items at which libmvec takes libm's side of every edge. Leaves
+ * the code as it is where that cannot be known, or would not pay. */
+ad_status ad_cpu_speculate(ad_ir *ir, ad_vector_math *const *math);
 
 /* Fills in all of a plan that has its code, and may have its lanes, but for its groups' code.
  * `group_of` is from ad_groups_form, or NULL. */

@@ -12,6 +12,8 @@
  * One walk back from the effects finds how much of each value must be as libm would have it. The
  * pass runs before differentiation, so a value has the same bits with and without its derivatives,
  * and a sweep that computes it again takes the same side of each edge. */
+#include "program/edges.h"
+
 #include "program/passes.h"
 
 #include <math.h>
@@ -219,17 +221,41 @@ static demand asked_of_operand(const walk *w, ad_ref i, int k, demand wanted)
     return AD_MAX(own, passed);
 }
 
+static bool *find_never_negative(const ad_ir *ir)
+{
+    bool *never_negative = ad_array_new(ir->code.count, sizeof *never_negative);
+    const walk w = {.ir = ir, .never_negative = never_negative};
+    for (size_t i = 0; never_negative && i < ir->code.count; i++)
+        never_negative[i] = is_never_negative(&w, &ir->code.items[i]);
+    return never_negative;
+}
+
+uint8_t *ad_ir_edge_operands(const ad_ir *ir)
+{
+    AD_SCOPED bool *never_negative = find_never_negative(ir);
+    uint8_t *operands = never_negative ? ad_array_new(ir->code.count, sizeof *operands) : NULL;
+    const walk w = {.ir = ir, .never_negative = never_negative};
+    for (ad_ref i = 1; operands && i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        const bool only_adds = instr->kind == AD_REDUCE || instr->kind == AD_SCATTER;
+        for (int k = only_adds; k < 3; k++) {
+            const demand asked = asked_of_operand(&w, i, k, NOTHING);
+            if (asked >= (never_negative[instr->args[k]] ? ZERO : POLE))
+                operands[i] |= (uint8_t)(1 << k);
+        }
+    }
+    return operands;
+}
+
 ad_status ad_ir_mark_exact(ad_ir *function)
 {
     ad_instr *code = function->code.items;
     const size_t length = function->code.count;
-    AD_SCOPED bool *never_negative = ad_array_new(length, sizeof *never_negative);
+    AD_SCOPED bool *never_negative = find_never_negative(function);
     AD_SCOPED uint8_t *demands = ad_array_new(length, sizeof *demands);
     if (!never_negative || !demands)
         return ad_fail_memory();
     const walk w = {.ir = function, .never_negative = never_negative};
-    for (size_t i = 0; i < length; i++)
-        never_negative[i] = is_never_negative(&w, &code[i]);
     for (ad_ref i = (ad_ref)length; i-- > 1;) {
         const demand wanted = demands[i];
         if (wanted == BITS && is_approximate(&code[i]))

@@ -231,6 +231,74 @@ TEST(ops_last_bits, an_exp_that_is_compared_has_the_bits_of_libm_at_any_argument
     }
 }
 
+/* Carries an error in y, which lies between 0.1 and 0.9, through one kind of operation. */
+static ad_real pass_on(size_t kind, ad_real y)
+{
+    if (kind < COUNT(functions))
+        return functions[kind](y);
+    const ad_real ways[] = {
+        ad_add(y, 1e3),   ad_mul(y, y),         ad_div(3, y),       ad_fma(y, 7, -1),
+        ad_sqrt(y),       ad_pow(1e30, y),      ad_fmax(y, 0.5),    ad_fmin(y, 0.5),
+        ad_fmod(y, 1e-3), ad_remainder(1e3, y), ad_copysign(y, -1), ad_select(ad_lt(y, 0.5), y, 1)};
+    return ways[kind - COUNT(functions)];
+}
+enum {
+    KINDS = COUNT(functions) + 12
+};
+
+/* The sum cancels all but the last 30 bits of a logarithm, so its error is far above an ULP. */
+static ad_real magnified(size_t kind, ad_real x, ad_real offset)
+{
+    return pass_on(kind, ad_add(ad_mul(ad_log10(x), 1e6), offset));
+}
+
+/* Every other item is at a tie. The count shows that the second run of those adds nothing twice. */
+TEST(ops_last_bits, a_tie_is_found_however_far_the_error_of_a_function_has_grown)
+{
+    const double *x = uniform(ITEMS, 2, 9), *y = uniform(ITEMS, 0.1, 0.9);
+    for (size_t kind = 0; kind < KINDS; kind++) {
+        double rows[ITEMS][3];
+        for (size_t i = 0; i < ITEMS; i++) {
+            rows[i][0] = x[i];
+            rows[i][1] = y[i] - 1e6 * log10(x[i]);
+            rows[i][2] =
+                i % 2 ? -7 : ad_peek(magnified(kind, ad_const(x[i]), ad_const(rows[i][1])));
+        }
+        ad_tape *tape = begun_tape();
+        ad_real in[3];
+        OK(ad_inputs(in, rows[0], 3));
+        const ad_real tie = ad_eq(magnified(kind, in[0], in[1]), in[2]);
+        OK(ad_tape_end(tape));
+        ad_view *count = VIEW(NULL, AD_SHAPE(1));
+        OK(ad_batch_eval(compiled(tape, AD_SPANS({in, 3}), AD_SPANS({&tie, 1})),
+                         AD_VIEWS(VIEW(rows, AD_SHAPE(ITEMS, 3))), AD_VIEWS(count), NULL));
+        cr_expect_eq(*(const double *)values_of(count), 0.5 * ITEMS, "kind %zu", kind);
+    }
+}
+
+static ad_real plain_tanh(const ad_real *x)
+{
+    return ad_tanh(x[0]);
+}
+
+static ad_real compared_tanh(const ad_real *x)
+{
+    const ad_real y = ad_tanh(x[0]);
+    return ad_select(ad_lt(y, x[1]), -1, y);
+}
+
+TEST(ops_last_bits, only_the_items_that_are_near_an_edge_give_up_the_fast_function)
+{
+    double *rows = uniform(2 * (size_t)ITEMS, 0.1, 2), want[ITEMS];
+    const replay fast = replay_rows(compiled_at(plain_tanh, rows, 2), AD_HOST, rows, ITEMS, 2, 1);
+    for (size_t i = 0; i < ITEMS; i++) {
+        want[i] = i % 3 ? fast.y[i] : tanh(rows[2 * i]);
+        rows[2 * i + 1] = i % 3 ? 0 : want[i];
+    }
+    ALL_NEAR(replay_rows(compiled_at(compared_tanh, rows, 2), AD_HOST, rows, ITEMS, 2, 1).y, want,
+             ITEMS, 0);
+}
+
 static ad_real ratio(ad_view *rows, ad_real i)
 {
     return ad_div(ad_exp(ad_load(rows, i, 0)), ad_load(rows, i, 1));
