@@ -8,6 +8,14 @@ static __device__ __forceinline__ ad_bits ad_bits_at(const void *data, long long
     return wide ? ((const ad_bits *)data)[at] : ((const unsigned *)data)[at];
 }
 
+/* A block's hash is the sum of these over its elements. It is the NH family, which misses a
+ * change with a chance of 2^-32. */
+static __device__ __forceinline__ ad_bits ad_scan_term(ad_bits bits, ad_bits key)
+{
+    const ad_bits keyed = bits ^ key;
+    return (keyed & 0xffffffffULL) * (keyed >> 32);
+}
+
 /* Both return a set of bits: bit k asks for mark k to be raised. */
 static __device__ __forceinline__ int ad_scan_hashes(const ad_scan &scan, ad_scan_chunk chunk,
                                                      int lane)

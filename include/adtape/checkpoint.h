@@ -29,7 +29,8 @@ typedef struct ad_checkpoint_step {
  * recording, which get their adjoints. Steps are called many times and in any order, so all
  * that passes from one to the next must be in the state. Active values that a step keeps
  * elsewhere are stale. Other views that a step writes are scratch space: what they hold after
- * the loop cannot be differentiated. Tangents pass through views with tangents; a scalar
+ * the loop cannot be differentiated, and the loop fails if one has taken the place of a `next`
+ * that no step writes. Tangents pass through views with tangents; a scalar
  * that has some is refused. */
 typedef int (*ad_checkpoint_function)(ad_checkpoint_step *step, void *user);
 
@@ -53,7 +54,8 @@ typedef struct ad_checkpoint_spec {
     ad_budget budget;
     ad_budget spill; /* for more snapshots in host memory, pinned for CUDA views; or zeros */
     /* Your promise that each step assigns every element of `next` before reading it. The
-     * copy into it is then left out. A sweep fails if slopes reach an unassigned element. */
+     * copy into it is then left out. An unassigned element is NaN, and a sweep fails if slopes
+     * reach it. */
     bool assigns_next;
     /* How far a repeated step's results may differ, times max(1, their size). By default
      * they must be equal, which atomic additions do not ensure. */

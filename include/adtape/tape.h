@@ -38,7 +38,7 @@ AD_API_ void ad_recording_fail(const char *reason);
 
 /* gradient[i] = dy / dx[i], for i < n. Each x[i] is an input or any other
  * active value of the recording. It may be called again, for any y. On failure
- * the gradient is filled with NaN. */
+ * the gradient and the adjoints of the tape's views are filled with NaN. */
 AD_API_ ad_status ad_grad(ad_tape *tape, ad_real y, const ad_real *x, size_t n, double *gradient);
 
 /* As ad_grad, for the sum of seeds[j] * y[j] over j < m. In one sweep, k sets of m seeds give k

@@ -49,7 +49,8 @@ typedef struct ad_view_spec {
     bool adjoint; /* the view has an adjoint, and so is differentiated */
     /* Your promise that from a recording's first use of the view to its last sweep, only
      * the library writes the values. Without it, a recording copies what its sweep will
-     * need from memory that you wrapped or whose address you asked for. */
+     * need from memory that you wrapped or whose address you asked for, and checks that memory
+     * for your writes at each use. */
     bool stable;
     /* Each element carries this many tangents, which <adtape/tangent.h> explains. They do
      * not count in the rank, which must be below AD_MAX_RANK. The adjoint has them too. */
@@ -70,8 +71,9 @@ typedef struct ad_view_spec {
  * below, a view that could not be made is set to NULL. */
 AD_API_ ad_status ad_view_new(const ad_view_spec *spec, ad_view **view);
 
-/* A view of your memory, which must outlive it. `adjoint` is your memory for the
- * adjoint, with the same strides; if it is NULL and spec->adjoint is set, the
+/* A view of your memory, which must outlive it. If the open recording has used that memory through
+ * a view that is now freed, and it is unchanged, derivatives go on through this one. `adjoint` is
+ * your memory for the adjoint, with the same strides; if it is NULL and spec->adjoint is set, the
  * library makes a zeroed one. */
 AD_API_ ad_status ad_view_wrap(const ad_view_spec *spec, void *data, void *adjoint, ad_view **view);
 
@@ -129,7 +131,8 @@ AD_API_ ad_status ad_deep_copy(ad_view *destination, ad_view *source);
 /* Copy all values from, or all values or adjoints to, a host array of the view's element type
  * with the last index contiguous. `bytes` is its size, which must be exactly that of the
  * elements. Writing zeroes the tangents. Until a recording has used the view in another way,
- * a write gives it inputs, as one before ad_tape_begin does; later it assigns constants. */
+ * a write gives it inputs, as one before ad_tape_begin does; later it assigns constants. An open
+ * recording keeps a failure of any of the three. */
 AD_API_ ad_status ad_view_write(ad_view *view, const void *values, size_t bytes);
 AD_API_ ad_status ad_view_read(ad_view *view, void *values, size_t bytes);
 AD_API_ ad_status ad_view_read_adjoint(ad_view *view, void *adjoints, size_t bytes);

@@ -145,14 +145,14 @@ ad_status ad_view_write(ad_view *view, const void *values, size_t bytes)
 
 ad_status ad_view_read(ad_view *view, void *values, size_t bytes)
 {
-    return view ? exchange(view, values, bytes, false) : ad_fail_null("the view");
+    return ad_tape_keep(view ? exchange(view, values, bytes, false) : ad_fail_null("the view"));
 }
 
 ad_status ad_view_read_adjoint(ad_view *view, void *adjoints, size_t bytes)
 {
     ad_view *adjoint;
-    AD_TRY(ad_view_adjoint(view, &adjoint));
+    AD_TRY(ad_tape_keep(ad_view_adjoint(view, &adjoint)));
     const ad_status status = exchange(adjoint, adjoints, bytes, false);
     ad_view_free(adjoint);
-    return status;
+    return ad_tape_keep(status);
 }

@@ -37,22 +37,45 @@ static ad_status zero(ad_buffer *adjoint)
     return ad_memory_of(adjoint->space)->fence();
 }
 
+static ad_status spoil(ad_buffer *adjoint)
+{
+    const ad_view all = ad_buffer_view(adjoint);
+    AD_TRY(ad_view_will_write(&all));
+    AD_TRY(ad_spoil_values(&all));
+    adjoint->unwritten = false;
+    return ad_memory_of(adjoint->space)->fence();
+}
+
 /* An adjoint is spared if a sweep has claimed it, or if it has been written since its own sweep,
  * as by a batch or with seeds. */
+static ad_status overwrite(ad_buffer *buffer, ad_status (*fill)(ad_buffer *adjoint))
+{
+    ad_buffer *adjoint = buffer->adjoint;
+    if (atomic_load(&adjoint->writes) != buffer->swept_writes ||
+        atomic_exchange(&adjoint->swept, true))
+        return AD_OK;
+    const ad_status status = fill(adjoint);
+    buffer->swept_writes = atomic_load(&adjoint->writes);
+    atomic_store(&adjoint->swept, false);
+    return status;
+}
+
 static ad_status expire(ad_buffer *first)
 {
     for (ad_buffer *buffer = first, *next; buffer; buffer = next) {
-        ad_buffer *adjoint = buffer->adjoint;
-        if (atomic_load(&adjoint->writes) == buffer->swept_writes &&
-            !atomic_exchange(&adjoint->swept, true)) {
-            const ad_status status = zero(adjoint);
-            atomic_store(&adjoint->swept, false);
-            AD_TRY(status);
-        }
+        AD_TRY(overwrite(buffer, zero));
         next = buffer->next_swept;
         take_out(buffer);
     }
     return AD_OK;
+}
+
+void ad_swept_spoil(const ad_swept_set *set)
+{
+    pthread_mutex_lock(&lock);
+    for (ad_buffer *buffer = set ? set->first : NULL; buffer; buffer = buffer->next_swept)
+        (void)overwrite(buffer, spoil);
+    pthread_mutex_unlock(&lock);
 }
 
 ad_status ad_swept_expire(ad_swept_set *set)

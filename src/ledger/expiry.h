@@ -18,6 +18,9 @@ ad_status ad_swept_expire_with(ad_buffer *buffer);
 /* Comes after a sweep has written the buffer's adjoint. It makes the set if that is NULL. */
 ad_status ad_swept_add(ad_swept_set **set, ad_buffer *buffer);
 
+/* Fills the adjoints of the set, which may be NULL, with NaN, as far as memory allows. */
+void ad_swept_spoil(const ad_swept_set *set);
+
 void ad_swept_remove(ad_buffer *buffer);
 
 /* NULL is empty. */

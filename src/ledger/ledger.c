@@ -79,6 +79,14 @@ static void end_recording(ad_tape_guest *guest)
         unlist(entry);
 }
 
+static void spoil(ad_tape_guest *guest)
+{
+    ad_ledger *book = (ad_ledger *)guest;
+    for (const ad_account *entry = book->accounts; entry; entry = entry->next)
+        (void)ad_swept_add(&book->swept, entry->whole.buffer);
+    ad_swept_spoil(book->swept);
+}
+
 static void close_account(void *data)
 {
     ad_account *entry = data;
@@ -137,6 +145,7 @@ ad_status ad_ledger_open(ad_tape *tape)
     if (!book && (book = calloc(1, sizeof *book)))
         book->guest = (ad_tape_guest){.before = ad_ledger_begin_sweep,
                                       .after = ad_ledger_end_sweep,
+                                      .spoil = spoil,
                                       .end = end_recording,
                                       .forget = forget};
     if (!book)

@@ -179,7 +179,11 @@ static ad_status seed_and_sweep(const sweep *s, const sweep_end *from, const dou
     }
     s->tape->swept_while_open |= s->tape->recording;
     s->tape->sweeping = true;
-    const ad_status status = sweep_all(s, end);
+    /* No node reaches a view, but the adjoints that an earlier sweep left must go. */
+    ad_tape_guest *guest = s->forward ? NULL : s->tape->guest;
+    ad_status status = guest ? guest->before(guest, end) : AD_OK;
+    if (status == AD_OK)
+        status = guest ? guest->after(guest, sweep_all(s, end)) : sweep_all(s, end);
     s->tape->sweeping = false;
     AD_TRY(status);
     for (size_t i = 0; i < to->count; i++) {

@@ -6,6 +6,8 @@
 #include "tape/effects.h"
 #include "tape/propagate.h"
 
+#include <stdio.h>
+
 /* Sweeps nodes among which no call has a pullback. The inner loops pass over an adjoint of 0, so
  * they stop at each infinite slope, where that may be wrong. */
 static ad_status sweep_between_calls(ad_effects *effects, double *adjoints, uint64_t begin,
@@ -135,11 +137,24 @@ static ad_status spoil_on_failure(ad_status status, double *output, size_t count
     return status;
 }
 
+/* The adjoints of views are outputs too. */
+static ad_status spoil_views_on_failure(const ad_tape *tape, ad_status status)
+{
+    if (status == AD_OK)
+        return AD_OK;
+    char message[AD_MESSAGE_SIZE];
+    snprintf(message, sizeof message, "%s", ad_last_error());
+    if (ad_tape_check_readable(tape) == AD_OK && tape->guest)
+        tape->guest->spoil(tape->guest);
+    return ad_fail(status, "%s", message);
+}
+
 ad_status ad_vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_t m, const ad_real *x,
                  size_t n, size_t k, double *gradients)
 {
-    return k == 1 ? spoil_on_failure(vjp(tape, y, seeds, m, x, n, gradients), gradients, n)
-                  : ad_sweep_seeds(tape, y, seeds, m, x, n, k, gradients);
+    return spoil_views_on_failure(
+        tape, k == 1 ? spoil_on_failure(vjp(tape, y, seeds, m, x, n, gradients), gradients, n)
+                     : ad_sweep_seeds(tape, y, seeds, m, x, n, k, gradients));
 }
 
 ad_status ad_grad(ad_tape *tape, ad_real y, const ad_real *x, size_t n, double *gradient)
@@ -154,5 +169,5 @@ ad_status ad_jacobian(ad_tape *tape, const ad_real *y, size_t m, const ad_real *
     for (size_t j = 0; j < m && status == AD_OK; j++)
         status =
             vjp(tape, y ? &y[j] : NULL, &(double){1}, 1, x, n, jacobian ? jacobian + j * n : NULL);
-    return spoil_on_failure(status, jacobian, m * n);
+    return spoil_views_on_failure(tape, spoil_on_failure(status, jacobian, m * n));
 }

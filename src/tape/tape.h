@@ -111,7 +111,8 @@ typedef struct ad_tape_guest {
      * returns the sweep's status. */
     ad_status (*before)(struct ad_tape_guest *guest, uint64_t end);
     ad_status (*after)(struct ad_tape_guest *guest, ad_status status);
-    void (*end)(struct ad_tape_guest *guest); /* of the recording */
+    void (*spoil)(struct ad_tape_guest *guest); /* comes after any sweep that fails or is refused */
+    void (*end)(struct ad_tape_guest *guest);   /* of the recording */
     /* Returns the guest that stays for the next recording, which is NULL if `for_good`. */
     struct ad_tape_guest *(*forget)(struct ad_tape_guest *guest, bool for_good);
 } ad_tape_guest;

@@ -10,6 +10,8 @@
 #include <string.h>
 
 enum {
+    CACHE_LINE = 64,
+    PAGE = 4096, /* the hardware prefetches within one, so the hash asks for the next */
     ELEMENTS_PER_THREAD = 1 << 15 /* about 10 microseconds, which pays for waking it */
 };
 
@@ -39,13 +41,31 @@ static inline uint64_t load(const void *data, int64_t at, bool wide)
     return wide ? eight : four;
 }
 
-AD_INLINE_ uint64_t hash(const void *data, int64_t first, int64_t length, bool wide)
+/* The sum of the products of pairs of keyed words, each folded from 128 bits. That takes one
+ * scalar multiplication for 16 bytes, which keeps up with memory on any processor. */
+AD_INLINE_ uint64_t hash_words(const char *block, int words)
 {
+    for (int line = 0; line < words * 8; line += CACHE_LINE)
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie past the array. */
+        __builtin_prefetch((const void *)((uintptr_t)block + (uintptr_t)(PAGE + line)));
     uint64_t sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int64_t k = 0; k < length; k++)
-        sum += ad_scan_term(load(data, first + k, wide), keys[k]);
+#pragma GCC unroll 32
+    for (int k = 0; k < words; k += 2) {
+        const __uint128_t product = (__uint128_t)(load(block, k, true) ^ keys[k]) *
+                                    (load(block, k + 1, true) ^ keys[k + 1]);
+        sum += (uint64_t)product ^ (uint64_t)(product >> 64);
+    }
     return sum;
+}
+
+static uint64_t hash_block(const ad_scan *scan, int64_t first, int64_t length)
+{
+    const int64_t size = scan->wide ? 8 : 4;
+    const char *block = (const char *)scan->data + first * size;
+    uint64_t padded[AD_SCAN_BLOCK];
+    if (length < AD_SCAN_BLOCK)
+        block = memcpy(memset(padded, 0, sizeof padded), block, (size_t)(length * size));
+    return scan->wide ? hash_words(block, AD_SCAN_BLOCK) : hash_words(block, AD_SCAN_BLOCK / 2);
 }
 
 static void scan_hashes(const ad_scan *scan, ad_scan_chunk chunk, bool *raised)
@@ -55,8 +75,7 @@ static void scan_hashes(const ad_scan *scan, ad_scan_chunk chunk, bool *raised)
         const int64_t length = AD_MIN(end - first, AD_SCAN_BLOCK);
         if (ad_scan_skips(scan, chunk.row, first, first + length))
             continue;
-        const uint64_t sum = scan->wide ? hash(scan->data, first, length, true)
-                                        : hash(scan->data, first, length, false);
+        const uint64_t sum = hash_block(scan, first, length);
         _Atomic uint64_t *print = (_Atomic uint64_t *)scan->prints + first / AD_SCAN_BLOCK;
         /* Rows that share a block store the same hash, perhaps from two threads. */
         if (scan->action == AD_SCAN_TAKE)

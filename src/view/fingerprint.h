@@ -84,14 +84,6 @@ AD_SCAN_FUNCTION unsigned long long ad_scan_key(int place)
     return key ^ key >> 32;
 }
 
-/* A block's hash is the sum of these over its elements. It is the NH family, which misses a
- * change with a chance of 2^-32, and needs only the multiplication that every vector unit has. */
-AD_SCAN_FUNCTION unsigned long long ad_scan_term(unsigned long long bits, unsigned long long key)
-{
-    const unsigned long long keyed = bits ^ key;
-    return (keyed & 0xffffffffULL) * (keyed >> 32);
-}
-
 /* Whether the bits are those of a floating number other than +0 and -0. */
 AD_SCAN_FUNCTION int ad_scan_is_nonzero(unsigned long long bits, int wide)
 {

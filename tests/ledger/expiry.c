@@ -65,3 +65,32 @@ EXECUTOR_TEST(ledger_expiry, an_adjoint_that_was_written_or_given_back_since_is_
     ALL_SAME(adjoints_of(seeded), 7);
     ALL_SAME(read_plainly(space, slopes, 1), 3);
 }
+
+EXECUTOR_TEST(ledger_expiry, a_sweep_of_several_seeds_takes_an_earlier_ones_place_too)
+{
+    ad_view *u = ACTIVE(1);
+    ad_tape *tape = new_tape();
+    sweep_sum(tape, u, NULL);
+    OK(ad_tape_begin(tape));
+    const ad_real x = ad_input(2), y = ad_mul(x, x);
+    OK(ad_tape_end(tape));
+    OK(ad_vjp(tape, &y, DOUBLES(1, 2), 1, &x, 1, 2, DOUBLES(0, 0)));
+    ALL_SAME(adjoints_of(u), 0);
+}
+
+EXECUTOR_TEST(ledger_expiry, a_refused_sweep_leaves_nan_and_not_the_last_gradient)
+{
+    ad_view *used = ACTIVE(1), *not_reached = ACTIVE(1);
+    ad_tape *tape = new_tape();
+    sweep_sum(tape, used, not_reached);
+    OK(ad_tape_begin(tape));
+    const ad_real y = total(used);
+    FAILS(ad_view_read(used, DOUBLES(0, 0), 2 * sizeof(double)), AD_ERROR_SHAPE, "bytes");
+    FAILS(ad_tape_end(tape), AD_ERROR_SHAPE, "bytes");
+    FAILS(ad_grad(tape, y, NULL, 0, NULL), AD_ERROR_SHAPE, "bytes");
+    ALL_SAME(adjoints_of(used), NAN);
+    ALL_SAME(adjoints_of(not_reached), NAN);
+    sweep_sum(tape, used, NULL);
+    ALL_SAME(adjoints_of(used), 3);
+    ALL_SAME(adjoints_of(not_reached), 0);
+}
