@@ -5,7 +5,8 @@
  * With no recording open, a loop just computes.
  *
  * A sweep, such as ad_grad, overwrites the adjoint of every view that the
- * recording used with the slopes for what the view held when the recording began. */
+ * recording used with the slopes for what the view held when the recording began.
+ * It zeroes those that only the tape's earlier sweeps wrote. */
 #ifndef ADTAPE_LOOP_H
 #define ADTAPE_LOOP_H
 

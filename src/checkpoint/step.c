@@ -1,5 +1,6 @@
 /* One call of the user's step, recorded or not. */
 #include "base/fpu.h"
+#include "checkpoint/compare.h"
 #include "checkpoint/run.h"
 #include "ledger/invoke.h"
 #include "view/layout.h"
@@ -95,13 +96,27 @@ static ad_status prepare_next(const ad_run *run, size_t v)
     return AD_OK;
 }
 
+/* A step that has the address of a `next` may have written it, which only its values show. */
+static ad_status note_written(const ad_run *run, size_t v, const ad_view *next)
+{
+    ad_state_use *use = &run->uses[v];
+    use->written |= atomic_load(&next->buffer->writes) != use->writes_before;
+    if (use->written || run->sweeping || !atomic_load(&next->buffer->exposed))
+        return AD_OK;
+    const ad_view before = ad_view_flat_part(&run->lent[v]);
+    AD_SCOPED_MARKS marks = {0};
+    double differs;
+    AD_TRY(ad_compare(&before, next, 0, 1, &marks));
+    AD_TRY(ad_marks_read(&marks, &differs));
+    use->written = differs != 0;
+    return AD_OK;
+}
+
 /* The sweep of a recorded step reads its `next`, which the step may have written unseen. */
 static ad_status finish_next(const ad_run *run, size_t v, bool recorded)
 {
     const ad_view next = ad_view_flat_part(&run->lent[run->count + v]);
-    ad_state_use *use = &run->uses[v];
-    use->written |= atomic_load(&next.buffer->writes) != use->writes_before ||
-                    atomic_load(&next.buffer->exposed);
+    AD_TRY(note_written(run, v, &next));
     AD_TRY(ad_ledger_spoil_unassigned(next.buffer));
     return recorded ? ad_ledger_use_all(&next, AD_READS) : AD_OK;
 }

@@ -243,6 +243,8 @@ static int decay_elsewhere(ad_checkpoint_step *step, void *user)
     if (!m->elsewhere)
         OK(ad_view_mirror(step->views[0], ad_view_describe(step->views[0])->space, &own));
     ad_view *out = own ? own : m->elsewhere;
+    if (step->index == 0)
+        ad_view_data(step->next[0]); /* to have its address is not to write it */
     OK(ad_deep_copy(out, step->views[0]));
     OK(ad_store_add(out, 0, -1));
     if (m->read)
