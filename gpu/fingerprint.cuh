@@ -64,13 +64,16 @@ static __device__ __forceinline__ int ad_scan_hashes(const ad_scan &scan, ad_sca
 static __device__ __forceinline__ int ad_scan_copies(const ad_scan &scan, ad_scan_chunk chunk,
                                                      int lane)
 {
+    const bool stores = scan.action == AD_SCAN_TAKE || scan.action == AD_SCAN_SPOIL;
     int raised = 0;
     for (long long k = lane; k < chunk.length; k += 32) {
-        const ad_bits now = ad_bits_at(scan.data, chunk.first + k * scan.step, scan.wide);
+        const ad_bits now = scan.action == AD_SCAN_SPOIL
+                                ? ~0ULL
+                                : ad_bits_at(scan.data, chunk.first + k * scan.step, scan.wide);
         const long long at = chunk.first_copy + k * scan.copy_step;
-        if (scan.action == AD_SCAN_TAKE && scan.wide)
+        if (stores && scan.wide)
             ((ad_bits *)scan.prints)[at] = now;
-        else if (scan.action == AD_SCAN_TAKE)
+        else if (stores)
             ((unsigned *)scan.prints)[at] = (unsigned)now;
         else if (ad_bits_at(scan.prints, at, scan.wide) != now)
             raised |= 1;

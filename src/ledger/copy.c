@@ -4,14 +4,12 @@
 #include "program/builder.h"
 #include "program/plans.h"
 
-#include <math.h>
 #include <string.h>
 
 typedef enum action {
     ASSIGN,
     ADD,
-    ZERO,
-    SPOIL
+    ZERO
 } action;
 
 typedef struct copy_key {
@@ -31,10 +29,8 @@ static ad_status write_copy(const void *key, const void *context, ad_ir *ir, boo
     const uint32_t to = ad_builder_add_port(
         &builder, (ad_port){.width = 1, .type = copy->to, .rewritten = copy->action == ADD});
     const uint32_t from = ad_builder_add_port(&builder, (ad_port){.width = 1, .type = copy->from});
-    ad_ref value = copy->action == ZERO ? 0
-                   : copy->action == SPOIL
-                       ? ad_emit_constant(&builder, NAN)
-                       : ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = from});
+    ad_ref value =
+        copy->action == ZERO ? 0 : ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = from});
     if (copy->action == ADD)
         value = ad_emit_op(&builder, AD_OP_ADD,
                            ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = to}), value, 0);
@@ -146,11 +142,6 @@ ad_status ad_copy_values(const ad_view *destination, const ad_view *source)
 ad_status ad_add_values(const ad_view *destination, const ad_view *source)
 {
     return ad_view_size(source) ? rearrange(destination, source, ADD) : AD_OK;
-}
-
-ad_status ad_spoil_values(const ad_view *view)
-{
-    return ad_view_size(view) ? rearrange(view, view, SPOIL) : AD_OK;
 }
 
 ad_status ad_zero_values(const ad_view *view)

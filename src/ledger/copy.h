@@ -13,9 +13,6 @@ ad_status ad_copy_check(const ad_view *destination, const ad_view *source);
 /* Adds between floating views of one shape and space, which do not overlap. */
 ad_status ad_add_values(const ad_view *destination, const ad_view *source);
 
-/* Fills a floating view with NaN. */
-ad_status ad_spoil_values(const ad_view *view);
-
 ad_status ad_zero_values(const ad_view *view);
 
 #endif

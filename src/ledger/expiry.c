@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "ledger/copy.h"
+#include "ledger/seal.h"
 #include "ledger/watch.h"
 
 #include <stdlib.h>

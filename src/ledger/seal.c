@@ -103,19 +103,20 @@ static void plan_rows(const ad_seal *seal, const ad_view *part, ad_scan *scan)
     scan->tasks = rows * scan->chunks;
 }
 
-/* The caller has set the action, and perhaps the fingerprints, the marks and the stamp. */
+/* The caller has set the action, and for a check the stamp. It may have set the fingerprints and
+ * the marks. */
 static ad_status run(ad_seal *seal, const ad_view *part, ad_scan scan)
 {
     if (!ad_view_size(part))
         return AD_OK;
-    if (scan.action != AD_SCAN_TAKE && !seal->checked) {
+    if (scan.stamp && !seal->checked) {
         AD_TRY(ad_memory_of(part->spec.space)->zero(marks_of(seal), 2 * sizeof *scan.marks));
         seal->checked = true;
     }
     const size_t size = ad_type_size(part->spec.type);
     scan.data = part->buffer->data;
     scan.prints = scan.prints ? scan.prints : marks_of(seal) + MARK_WORDS;
-    scan.marks = scan.marks ? scan.marks : marks_of(seal);
+    scan.marks = scan.marks || !scan.stamp ? scan.marks : marks_of(seal);
     scan.count = (int64_t)(part->buffer->bytes / size);
     scan.hashed = seal->hashed;
     scan.wide = size == 8;
@@ -202,4 +203,10 @@ ad_status ad_view_find_nonzero(const ad_view *view, bool *found)
     AD_TRY(survey_against(&marks, view, view->buffer->data, &survey));
     *found = survey.kept;
     return AD_OK;
+}
+
+ad_status ad_spoil_values(const ad_view *view)
+{
+    return run(&(ad_seal){0}, view,
+               (ad_scan){.action = AD_SCAN_SPOIL, .prints = view->buffer->data});
 }

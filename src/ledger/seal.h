@@ -48,4 +48,8 @@ ad_status ad_seal_survey(ad_seal *seal, const ad_view *part, ad_survey *survey);
 /* Whether any element of a floating view is not 0. It waits for a GPU. */
 ad_status ad_view_find_nonzero(const ad_view *view, bool *found);
 
+/* Fills a floating view with NaN, unseen by any tape or watch. On the host it allocates nothing,
+ * so it serves after memory has run out. */
+ad_status ad_spoil_values(const ad_view *view);
+
 #endif

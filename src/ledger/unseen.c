@@ -4,7 +4,6 @@
  * derivatives of the element are unknown from then on. Memory whose address the user has is
  * therefore sealed, renewed where the library writes, and checked where derivatives pass. */
 #include "ledger/account.h"
-#include "ledger/copy.h"
 #include "ledger/rewrap.h"
 #include "tape/workers.h"
 

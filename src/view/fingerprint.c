@@ -96,6 +96,8 @@ static void scan_copies(const ad_scan *scan, ad_scan_chunk chunk, bool *raised)
         char *print = (char *)scan->prints + (chunk.first_copy + k * scan->copy_step) * size;
         if (scan->action == AD_SCAN_TAKE)
             memcpy(print, now, (size_t)(together * size));
+        else if (scan->action == AD_SCAN_SPOIL)
+            memset(print, 0xff, (size_t)(together * size));
         else if (together > 1 ? memcmp(print, now, (size_t)(together * size)) != 0
                               : load(print, 0, scan->wide) != load(now, 0, scan->wide))
             raised[0] = true;

@@ -22,6 +22,7 @@ enum {
 
 enum ad_scan_action {
     AD_SCAN_TAKE,
+    AD_SCAN_SPOIL,       /* of copies: sets all their bits, which makes them NaN */
     AD_SCAN_CHECK,       /* raises marks[0] if a fingerprint differs */
     AD_SCAN_CHECK_EDGES, /* the same, for the blocks that also hold elements outside the rows */
     AD_SCAN_SURVEY       /* of copies: also raises marks[1] if an element is the same, and not 0 */
