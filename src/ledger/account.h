@@ -37,10 +37,11 @@ typedef struct ad_account {
     ad_seal last_values; /* as they were when it was abandoned */
 } ad_account;
 
-/* It stays with its tape from one recording to the next, but only `swept` outlasts one. */
+/* It stays with its tape from one recording to the next, but only what comes before `accounts`
+ * outlasts one. */
 typedef struct ad_ledger {
     ad_tape_guest guest;
-    ad_swept_set *swept;
+    ad_swept_set swept;
     ad_account *accounts; /* the newest first */
     void *tree;           /* the same, by buffer */
     ad_tape *paused;

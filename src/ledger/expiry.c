@@ -1,29 +1,32 @@
 #include "ledger/expiry.h"
 
-#include "base/error.h"
+#include "common/macros.h"
 #include "ledger/copy.h"
 #include "ledger/seal.h"
 #include "ledger/watch.h"
 
-#include <stdlib.h>
-
-struct ad_swept_set {
-    ad_buffer *first;
-    bool released;
-};
+#include <stddef.h>
 
 /* Of all sets. While it is held, the last view of a member cannot be freed. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
+static ad_buffer *buffer_at(ad_ring *link)
+{
+    return (ad_buffer *)((char *)link - offsetof(ad_buffer, swept_ring));
+}
+
+static void unlink_ring(const ad_ring *link)
+{
+    link->previous->next = link->next;
+    link->next->previous = link->previous;
+}
+
 static void take_out(ad_buffer *buffer)
 {
-    ad_swept_set *set = atomic_exchange(&buffer->swept_set, NULL);
-    if (!set)
+    if (!atomic_load(&buffer->in_swept_set))
         return;
-    if ((*buffer->swept_link = buffer->next_swept))
-        buffer->next_swept->swept_link = buffer->swept_link;
-    if (set->released && !set->first)
-        free(set);
+    unlink_ring(&buffer->swept_ring);
+    atomic_store(&buffer->in_swept_set, false);
 }
 
 static ad_status zero(ad_buffer *adjoint)
@@ -61,68 +64,57 @@ static ad_status overwrite(ad_buffer *buffer, ad_status (*fill)(ad_buffer *adjoi
     return status;
 }
 
-static ad_status expire(ad_buffer *first)
+/* Empties a ring, but for one link. */
+static ad_status expire_others(const ad_ring *kept)
 {
-    for (ad_buffer *buffer = first, *next; buffer; buffer = next) {
+    while (kept->next && kept->next != kept) {
+        ad_buffer *buffer = buffer_at(kept->next);
         AD_TRY(overwrite(buffer, zero));
-        next = buffer->next_swept;
         take_out(buffer);
     }
     return AD_OK;
 }
 
-void ad_swept_spoil(const ad_swept_set *set)
-{
-    pthread_mutex_lock(&lock);
-    for (ad_buffer *buffer = set ? set->first : NULL; buffer; buffer = buffer->next_swept)
-        (void)overwrite(buffer, spoil);
-    pthread_mutex_unlock(&lock);
-}
-
 ad_status ad_swept_expire(ad_swept_set *set)
 {
-    if (!set)
-        return AD_OK;
     pthread_mutex_lock(&lock);
-    const ad_status status = expire(set->first);
+    const ad_status status = expire_others(set);
     pthread_mutex_unlock(&lock);
     return status;
 }
 
 ad_status ad_swept_expire_with(ad_buffer *buffer)
 {
-    if (!atomic_load(&buffer->swept_set))
+    if (!atomic_load(&buffer->in_swept_set))
         return AD_OK;
     pthread_mutex_lock(&lock);
-    const ad_swept_set *set = atomic_load(&buffer->swept_set);
-    const ad_status status = set && set->released ? expire(set->first) : AD_OK;
+    const ad_status status = atomic_load(&buffer->in_swept_set) && buffer->outlives_tape
+                                 ? expire_others(&buffer->swept_ring)
+                                 : AD_OK;
     pthread_mutex_unlock(&lock);
     return status;
 }
 
-ad_status ad_swept_add(ad_swept_set **set, ad_buffer *buffer)
+void ad_swept_add(ad_swept_set *set, ad_buffer *buffer)
 {
     if (!atomic_load(&buffer->handles))
-        return AD_OK;
-    if (!*set && !(*set = calloc(1, sizeof **set)))
-        return ad_fail_memory();
+        return;
     pthread_mutex_lock(&lock);
     take_out(buffer);
-    if ((buffer->next_swept = (*set)->first))
-        buffer->next_swept->swept_link = &buffer->next_swept;
-    *(buffer->swept_link = &(*set)->first) = buffer;
+    buffer->swept_ring = (ad_ring){.next = set->next ? set->next : set, .previous = set};
+    buffer->swept_ring.next->previous = set->next = &buffer->swept_ring;
     buffer->swept_writes = atomic_load(&buffer->adjoint->writes);
-    atomic_store(&buffer->swept_set, *set);
+    buffer->outlives_tape = false;
+    atomic_store(&buffer->in_swept_set, true);
     /* Another thread may have freed the last view before it could see the set. */
     if (!atomic_load(&buffer->handles))
         take_out(buffer);
     pthread_mutex_unlock(&lock);
-    return AD_OK;
 }
 
 void ad_swept_remove(ad_buffer *buffer)
 {
-    if (!atomic_load(&buffer->swept_set))
+    if (!atomic_load(&buffer->in_swept_set))
         return;
     pthread_mutex_lock(&lock);
     take_out(buffer);
@@ -131,21 +123,26 @@ void ad_swept_remove(ad_buffer *buffer)
 
 bool ad_swept_is_empty(const ad_swept_set *set)
 {
-    if (!set)
-        return true;
     pthread_mutex_lock(&lock);
-    const bool empty = !set->first;
+    const bool empty = !set->next || set->next == set;
     pthread_mutex_unlock(&lock);
     return empty;
 }
 
+void ad_swept_spoil(ad_swept_set *set)
+{
+    pthread_mutex_lock(&lock);
+    for (ad_ring *link = set->next; link && link != set; link = link->next)
+        (void)overwrite(buffer_at(link), spoil);
+    pthread_mutex_unlock(&lock);
+}
+
 void ad_swept_release(ad_swept_set *set)
 {
-    if (!set)
-        return;
     pthread_mutex_lock(&lock);
-    set->released = true;
-    if (!set->first)
-        free(set);
+    for (ad_ring *link = set->next; link && link != set; link = link->next)
+        buffer_at(link)->outlives_tape = true;
+    if (set->next)
+        unlink_ring(set);
     pthread_mutex_unlock(&lock);
 }

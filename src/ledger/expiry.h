@@ -7,26 +7,25 @@
 
 #include "view/view.h"
 
-/* A set holds no references: a buffer leaves it with the user's last view of it. */
-typedef struct ad_swept_set ad_swept_set;
+/* A set is a ring through its buffers, and through this while its tape lives, so nothing is
+ * allocated. It holds no references: a buffer leaves it with the user's last view of it.
+ * All-zero bytes are an empty set. Other threads may change it, so it is not to be copied. */
+typedef ad_ring ad_swept_set;
 
 /* Both come after a sweep has claimed its adjoints. The first empties the set of the tape that is
- * swept, which may be NULL. The second is for each buffer whose adjoint it has claimed. */
+ * swept. The second is for each buffer whose adjoint it has claimed. */
 ad_status ad_swept_expire(ad_swept_set *set);
 ad_status ad_swept_expire_with(ad_buffer *buffer);
 
-/* Comes after a sweep has written the buffer's adjoint. It makes the set if that is NULL. */
-ad_status ad_swept_add(ad_swept_set **set, ad_buffer *buffer);
-
-/* Fills the adjoints of the set, which may be NULL, with NaN, as far as memory allows. */
-void ad_swept_spoil(const ad_swept_set *set);
-
+/* Comes after a sweep has written the buffer's adjoint. */
+void ad_swept_add(ad_swept_set *set, ad_buffer *buffer);
 void ad_swept_remove(ad_buffer *buffer);
-
-/* NULL is empty. */
 bool ad_swept_is_empty(const ad_swept_set *set);
 
-/* Ends the tape's hold on its set, which lasts while it has members. NULL is ignored. */
+/* Fills the set's adjoints with NaN, as far as memory allows. */
+void ad_swept_spoil(ad_swept_set *set);
+
+/* Comes as the tape lets go of its set. The members stay together. */
 void ad_swept_release(ad_swept_set *set);
 
 #endif

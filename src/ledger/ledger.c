@@ -83,8 +83,8 @@ static void spoil(ad_tape_guest *guest)
 {
     ad_ledger *book = (ad_ledger *)guest;
     for (const ad_account *entry = book->accounts; entry; entry = entry->next)
-        (void)ad_swept_add(&book->swept, entry->whole.buffer);
-    ad_swept_spoil(book->swept);
+        ad_swept_add(&book->swept, entry->whole.buffer);
+    ad_swept_spoil(&book->swept);
 }
 
 static void close_account(void *data)
@@ -103,10 +103,11 @@ static ad_tape_guest *forget(ad_tape_guest *guest, bool for_good)
     tdestroy(book->tree, close_account);
     ad_detached_free(&book->detached);
     ad_foreign_work_free(book->foreign);
-    *book = (ad_ledger){.guest = book->guest, .swept = book->swept};
-    if (!for_good && !ad_swept_is_empty(book->swept))
+    const size_t lasting = offsetof(ad_ledger, accounts);
+    memset((char *)book + lasting, 0, sizeof *book - lasting);
+    if (!for_good && !ad_swept_is_empty(&book->swept))
         return guest;
-    ad_swept_release(book->swept);
+    ad_swept_release(&book->swept);
     free(book);
     return NULL;
 }

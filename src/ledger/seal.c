@@ -115,8 +115,10 @@ static ad_status run(ad_seal *seal, const ad_view *part, ad_scan scan)
     }
     const size_t size = ad_type_size(part->spec.type);
     scan.data = part->buffer->data;
-    scan.prints = scan.prints ? scan.prints : marks_of(seal) + MARK_WORDS;
-    scan.marks = scan.marks || !scan.stamp ? scan.marks : marks_of(seal);
+    if (ad_seal_exists(seal)) {
+        scan.prints = scan.prints ? scan.prints : marks_of(seal) + MARK_WORDS;
+        scan.marks = scan.marks ? scan.marks : marks_of(seal);
+    }
     scan.count = (int64_t)(part->buffer->bytes / size);
     scan.hashed = seal->hashed;
     scan.wide = size == 8;

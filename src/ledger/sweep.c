@@ -37,20 +37,19 @@ static ad_status settle(ad_ledger *book, const ad_account *end, ad_status status
             const ad_status opened = ad_adjoint_open(&entry->whole, &(ad_view){0});
             status = status == AD_OK ? opened : status;
         }
-        const ad_status added =
-            book->has_lender ? AD_OK : ad_swept_add(&book->swept, entry->whole.buffer);
-        status = status == AD_OK ? added : status;
+        if (!book->has_lender)
+            ad_swept_add(&book->swept, entry->whole.buffer);
         atomic_store(&adjoint->swept, false);
         on_gpu |= entry->whole.spec.space == AD_CUDA;
     }
     return status == AD_OK && on_gpu && !book->has_lender ? ad_fence() : status;
 }
 
-static ad_status expire_earlier(const ad_ledger *book)
+static ad_status expire_earlier(ad_ledger *book)
 {
     for (const ad_account *entry = book->accounts; entry; entry = entry->next)
         AD_TRY(ad_swept_expire_with(entry->whole.buffer));
-    return ad_swept_expire(book->swept);
+    return ad_swept_expire(&book->swept);
 }
 
 ad_status ad_ledger_begin_sweep(ad_tape_guest *guest, uint64_t end)

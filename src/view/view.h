@@ -15,6 +15,11 @@ typedef struct ad_roots {
     uint64_t node, writes; /* the id of the node that wrote them, and the buffer's count then */
 } ad_roots;
 
+/* A link of a circular list. */
+typedef struct ad_ring {
+    struct ad_ring *next, *previous;
+} ad_ring;
+
 typedef struct ad_buffer {
     _Atomic size_t references;
     ad_space space;
@@ -52,8 +57,9 @@ typedef struct ad_buffer {
     struct ad_buffer *next_stable, **stable_link;
 
     /* Of values whose adjoint a sweep has written; see ledger/expiry.h. */
-    _Atomic(struct ad_swept_set *) swept_set;
-    struct ad_buffer *next_swept, **swept_link;
+    _Atomic bool in_swept_set;
+    bool outlives_tape; /* the set's tape has been freed */
+    ad_ring swept_ring;
     uint64_t swept_writes; /* the adjoint's, after that sweep */
 
     /* Of an adjoint. */

@@ -276,8 +276,9 @@ EXECUTOR_TEST(checkpoint_refusals, steps_that_compute_the_state_but_never_store_
 /* Only step `*lapse` leaves an element unassigned. */
 static int assign_with_a_lapse(ad_checkpoint_step *step, void *lapse)
 {
-    return step->index == *(int *)lapse ? ad_store(step->next[0], 0, 1)
-                                        : ad_view_fill(step->next[0], 2);
+    if (step->index == *(int *)lapse)
+        return ad_store(step->next[0], 0, 1);
+    return ad_view_fill(step->next[0], 2);
 }
 
 EXECUTOR_TEST(checkpoint_refusals, an_unassigned_element_is_nan_and_not_an_earlier_steps_value)
