@@ -43,3 +43,8 @@ TEST(a_determinant_in_eigen)
                   [](const matrix &a, const column &) { return a.determinant(); }),
          {3, -1, -1, 4, 0, 0});
 }
+
+int main()
+{
+    return run_tests("Eigen");
+}

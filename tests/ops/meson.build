@@ -1,1 +1,1 @@
-test_sources += files('branches.c', 'edges.c', 'fused.c', 'last_bits.c', 'zeros.c')
+test_sources += files('branches.c', 'edges.c', 'fused.c', 'integers.c', 'last_bits.c', 'zeros.c')

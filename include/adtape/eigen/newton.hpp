@@ -1,0 +1,115 @@
+/* Slopes for the decompositions that iterate: eigenvalues, Schur forms and singular values.
+ *
+ * Eigen's iteration ends when the values have converged, which on a diagonal matrix is at once. So
+ * it runs on the values alone. In the basis that it found, the matrix then has active zeros where
+ * its form wants zeros, and Newton steps rotate those away. Every angle has the value 0, so the
+ * steps change slopes and no value. */
+#ifndef ADTAPE_EIGEN_NEWTON_HPP
+#define ADTAPE_EIGEN_NEWTON_HPP
+
+#include <adtape/eigen/decomposition.hpp>
+
+namespace adtape::detail
+{
+
+/* A sweep rotates each pair once, and doubles the order of what is left. Two make the derivatives
+ * of the vectors exact up to the third. */
+inline constexpr int newton_sweeps = 2;
+
+/* The rotation that adds `tangent` times column q to column p. */
+template <class Scalar> class plane_rotation
+{
+public:
+    plane_rotation(Eigen::Index p, Eigen::Index q, const Scalar &tangent)
+        : p_(p), q_(q), cosine_(rsqrt(1 + Eigen::numext::abs2(tangent))), sine_(tangent * cosine_)
+    {
+    }
+
+    void turn_columns(dense<Scalar> &a) const
+    {
+        for (Eigen::Index i = 0; i < a.rows(); i++)
+            turn(a(i, p_), a(i, q_), sine_);
+    }
+
+    /* Applies its adjoint from the left. */
+    void turn_rows(dense<Scalar> &a) const
+    {
+        for (Eigen::Index j = 0; j < a.cols(); j++)
+            turn(a(p_, j), a(q_, j), Eigen::numext::conj(sine_));
+    }
+
+private:
+    void turn(Scalar &x, Scalar &y, const Scalar &sine) const
+    {
+        const Scalar turned = cosine_ * x + sine * y;
+        y = cosine_ * y - Eigen::numext::conj(sine) * x;
+        x = turned;
+    }
+
+    Eigen::Index p_, q_;
+    real cosine_;
+    Scalar sine_;
+};
+
+/* The tangents of the rotations from the left and the right that remove the entries (p, q) and
+ * (q, p). The two on the diagonal are real, and differ in size. */
+template <class Scalar>
+std::pair<Scalar, Scalar> two_sided_tangents(const dense<Scalar> &b, Eigen::Index p, Eigen::Index q)
+{
+    const real a = Eigen::numext::real(b(p, p)), d = Eigen::numext::real(b(q, q));
+    const Scalar below = b(q, p), above = Eigen::numext::conj(b(p, q));
+    const Scalar together = (below + above) / (a - d), opposed = (below - above) / (a + d);
+    return {(together + opposed) / 2, (together - opposed) / 2};
+}
+
+/* The largest absolute value, with no slope and no guard. */
+template <class Derived> real largest(const Eigen::MatrixBase<Derived> &entries)
+{
+    real most = 0;
+    for (Eigen::Index j = 0; j < entries.cols(); j++)
+        for (Eigen::Index i = 0; i < entries.rows(); i++)
+            most = fmax(most, Eigen::numext::abs(entries(i, j)));
+    return stopped(most);
+}
+
+/* Tells which eigenvalues or singular values are too close for their vectors to have slopes. */
+class tie_test
+{
+public:
+    /* The noise is a few times what Eigen's iterations round away. */
+    template <class Derived>
+    explicit tie_test(const Eigen::MatrixBase<Derived> &entries)
+        : noise_(32 * DBL_EPSILON * largest(entries))
+    {
+    }
+
+    /* Slopes divide by the gap, so a relative gap of 1e-10 still leaves them six digits. */
+    template <class Scalar> bool operator()(const Scalar &a, const Scalar &b) const
+    {
+        using Eigen::numext::abs;
+        return abs(a - b) <= noise_ + 1e-10 * abs(a);
+    }
+
+private:
+    real noise_;
+};
+
+/* Marks a column as having no derivative with respect to whatever changes `cause`. */
+template <class Scalar>
+void mark_undefined(dense<Scalar> &vectors, Eigen::Index column, const Scalar &cause)
+{
+    vectors.col(column).array() += undefined_slope(cause);
+}
+
+/* The matrix a in the bases u and v, with the value that Eigen found for it. */
+template <class Scalar>
+dense<Scalar> in_basis(const dense<Scalar> &value, const dense<Scalar> &u, const dense<Scalar> &a,
+                       const dense<Scalar> &v)
+{
+    const dense<Scalar> moved = change(a).lazyProduct(v);
+    return value + u.adjoint().lazyProduct(moved);
+}
+
+} // namespace adtape::detail
+
+#endif
