@@ -28,7 +28,7 @@ static ad_real root_or_one(const ad_real *x)
     return ad_mul(ad_select(ad_gt(x[0], 1), ad_sqrt(x[0]), 1), ad_mul(x[1], x[1]));
 }
 
-EXECUTOR_TEST(batch_second_order, each_items_hessian_keeps_the_guards_and_lets_zero_win)
+EXECUTOR_TEST(batch_second_order, each_items_hessian_keeps_the_guards_and_drops_what_has_no_effect)
 {
     const ad_program *f = compiled_at(root_or_one, DOUBLES(2, 2), 2);
     ad_view *x = VIEW(DOUBLES(4, 8, 0, 8, 4, 200), AD_SHAPE(3, 2), .space = space);

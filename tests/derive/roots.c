@@ -1,7 +1,10 @@
 /* Second derivatives of norms, roots and logsumexp, at 0 and in the tails. The expected values are
  * from series and closed forms, and are model-labelled. */
 #include "derived.h"
+#include "support/exported.h"
 #include "tangent/scenario.h"
+
+#include <dlfcn.h>
 
 EXECUTOR_SUITE(derive_roots)
 
@@ -107,6 +110,28 @@ TEST(derive_roots, a_jacobian_by_rows_needs_no_seeds_where_they_cancel)
         ALL_NEAR(AT(DERIVED(ad_program_jacobian, program, .highest_only = true), DOUBLES(4, 1)),
                  want[f], 2, 0);
     }
+}
+
+static ad_real three_roots(const ad_real *x)
+{
+    const ad_real unselected = ad_select(ad_gt(x[1], 0), ad_cos(ad_exp(ad_sqrt(x[1]))), 0);
+    return ad_add(ad_add(ad_cos(ad_sqrt(x[0])), unselected), ad_powi(ad_cbrt(x[2]), 3));
+}
+
+TEST(derive_roots, exported_c_gives_the_limit_zero_and_nan)
+{
+    const ad_program *f = compiled_at(three_roots, DOUBLES(1, 2, 3), 3);
+    void *library = load_exported(
+        &(ad_export_spec){.name = "gradient",
+                          .program = DERIVED(ad_program_jacobian, f, .highest_only = true)},
+        1);
+    cr_assert_not_null(library);
+    int (*gradient)(const double *, double *);
+    *(void **)&gradient = dlsym(library, "gradient");
+    double got[3];
+    cr_expect_eq(gradient(DOUBLES(0, 0, 0), got), AD_ITEM_NONFINITE);
+    ALL_SAME(got, -0.5, 0, NAN);
+    dlclose(library);
 }
 
 typedef ad_status total(ad_view *x, ad_real *result);

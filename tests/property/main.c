@@ -86,7 +86,8 @@ static bool report(const int64_t *counts, uint64_t programs)
                shares[i].what, shares[i].least, shares[i].most);
         enough &= share >= shares[i].least && share <= shares[i].most;
     }
-    printf("%" PRId64 " programs are more than two kernels; %" PRId64 " runs needed zero to win\n",
+    printf("%" PRId64 " programs are more than two kernels; %" PRId64
+           " runs needed their repairs\n",
            counts[COUNT_SEVERAL_KERNELS], counts[COUNT_RELAXED_TO_NAN]);
     printf("%" PRId64 " sparse entries were compared, and %" PRId64 " runs of exported C\n",
            counts[COUNT_SPARSE_ENTRIES], counts[COUNT_EXPORTS]);
