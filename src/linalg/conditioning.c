@@ -10,7 +10,7 @@
 #include <adtape/ops.h>
 #include <string.h>
 
-/* A product of one or two matrices of magnitudes, and the columns through which vectors pass. */
+/* A product of one or two matrices, and the columns through which vectors pass. */
 typedef struct workspace {
     ad_view left, right;
     ad_view on_host, columns[2];
@@ -63,7 +63,6 @@ static ad_status multiply(const void *context, bool transpose, double *x)
     return download(w, &w->columns[current], x);
 }
 
-/* The magnitudes are those of L and U alone, so the solve leaves out scales and exchanges. */
 static ad_status solve(const void *context, bool transpose, double *x)
 {
     const workspace *w = context;
@@ -133,6 +132,7 @@ ad_status ad_factors_condition(const ad_factors *factors, ad_condition *conditio
 {
     const ad_view *matrix = &factors->matrix;
     const int64_t n = ad_rows(matrix);
+    /* The magnitudes are those of L and U alone, so the solves leave out scales and exchanges. */
     AD_SCOPED_FACTORS bare = {.structure = factors->structure, .matrix = ad_view_hold(matrix)};
     SCOPED_WORKSPACE w = {.factors = &bare};
     AD_TRY(make_columns(&w, matrix));
@@ -148,4 +148,17 @@ ad_status ad_factors_condition(const ad_factors *factors, ad_condition *conditio
         w.right = ad_view_hold(&transposed);
     }
     return ad_estimate_condition(&w, (size_t)n, multiply, solve, condition);
+}
+
+ad_status ad_factors_are_accurate(const ad_factors *factors, const ad_view *a, bool *are)
+{
+    SCOPED_WORKSPACE w = {.factors = factors};
+    AD_TRY(make_columns(&w, a));
+    AD_TRY(ad_matrix_copy(a, &w.left));
+    if (factors->structure == AD_POSITIVE_DEFINITE) {
+        const ad_view mirrored = ad_matrix_of(&w.left, true);
+        AD_TRY(ad_matrix_assign(&w.left, (ad_weights){1, 1, 0}, &w.left));
+        AD_TRY(ad_matrix_add(&mirrored, (ad_weights){1, 0, 0}, a));
+    }
+    return ad_refinement_converges(&w, (size_t)ad_rows(a), multiply, solve, are);
 }

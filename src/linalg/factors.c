@@ -153,14 +153,17 @@ static ad_status check_cancellation(const char *caller, const ad_factors *factor
     return AD_OK;
 }
 
-static ad_status check_condition(const char *caller, const ad_factors *factors)
+static ad_status check_condition(const char *caller, const ad_view *a, const ad_factors *factors)
 {
     ad_condition condition;
     AD_TRY(ad_factors_condition(factors, &condition));
     if (condition == AD_WELL_CONDITIONED)
         return AD_OK;
     AD_TRY(check_cancellation(caller, factors));
-    if (condition == AD_SINGULAR)
+    bool is_regular = condition != AD_SINGULAR;
+    if (!is_regular)
+        AD_TRY(ad_factors_are_accurate(factors, a, &is_regular));
+    if (!is_regular)
         return ad_fail(AD_ERROR_NUMERIC,
                        "%s: the matrix is %s to working precision, in any units of its rows and "
                        "columns; remove the rows that depend on others, or add a multiple of the "
@@ -208,7 +211,7 @@ ad_status ad_factorise(const char *caller, const ad_view *a, ad_structure struct
     AD_TRY(ad_matrix_copy(a, &factors->matrix));
     AD_TRY(decompose(caller, factors));
     AD_TRY(read_diagonal(caller, factors, product));
-    AD_TRY(check_condition(caller, factors));
+    AD_TRY(check_condition(caller, a, factors));
     if (structure == AD_POSITIVE_DEFINITE)
         product->logarithm *= 2;
     if (structure == AD_POSITIVE_DEFINITE || !determinant)

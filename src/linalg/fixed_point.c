@@ -36,18 +36,40 @@ static void release(void *data)
 enum {
     LARGEST,
     LARGEST_ALIVE, /* among the entries that have yet to die away */
+    ANY_CHANGING,
     TERM_SIZES
 };
+
+enum {
+    PEAKS,
+    EARLIER, /* the term before last, so that a mode whose sign alternates is steady too */
+    TERM,
+    TERM_VIEWS
+};
+
+/* Of an entry: a change that rounding can explain. */
+#define STEADY 0x1p-40
 
 /* Each entry of a term is judged against the largest that the same entry has been, so units do not
  * matter. Nor does the rate: if it is slow, the sum is as much larger as the terms left out. */
 static void measure_term(const ad_measured *element, const void *tolerance)
 {
-    const ad_real size = ad_size_of(element->values[1]), peak = ad_fmax(element->values[0], size);
-    const ad_real is_alive = ad_gt(size, ad_fma(*(const double *)tolerance, peak, DBL_MIN));
-    element->values[0] = peak;
+    ad_real *v = element->values;
+    const ad_real size = ad_size_of(v[TERM]), peak = ad_fmax(v[PEAKS], size);
+    const ad_real dead_size = ad_fma(*(const double *)tolerance, peak, DBL_MIN);
+    const ad_real is_alive = ad_gt(size, dead_size);
     element->sizes[LARGEST] = size;
     element->sizes[LARGEST_ALIVE] = ad_select(is_alive, size, 0);
+    element->sizes[ANY_CHANGING] = ad_gt(ad_size_of(ad_sub(v[TERM], v[EARLIER])),
+                                         ad_select(is_alive, ad_mul(STEADY, size), dead_size));
+    v[PEAKS] = peak;
+    v[EARLIER] = v[TERM];
+}
+
+static ad_status make_zeros(const ad_view *model, ad_view *made)
+{
+    AD_TRY(ad_callback_temporary(model, made));
+    return ad_zero_values(made);
 }
 
 static ad_status add_terms(const ad_resweep *resweep, void *data)
@@ -56,21 +78,31 @@ static ad_status add_terms(const ad_resweep *resweep, void *data)
     if (ad_adjoint_is_zero(&r->step.x))
         return AD_OK;
     AD_SCOPED_VIEW peaks = {0};
-    AD_TRY(ad_callback_temporary(&r->step.x, &peaks));
-    AD_TRY(ad_zero_values(&peaks));
-    const ad_measuring pass = {
-        .measure = measure_term, .user = &r->tolerance, .written = 1, .sizes = TERM_SIZES};
+    AD_SCOPED_VIEW even = {0};
+    AD_SCOPED_VIEW odd = {0};
+    AD_TRY(make_zeros(&r->step.x, &peaks));
+    AD_TRY(make_zeros(&r->step.x, &even));
+    AD_TRY(make_zeros(&r->step.x, &odd));
+    const ad_measuring pass = {.measure = measure_term,
+                               .user = &r->tolerance,
+                               .written = 1U << PEAKS | 1U << EARLIER,
+                               .sizes = TERM_SIZES};
     double peak = 0;
     for (int64_t k = 0, limit = r->max_iterations;; k++) {
         ad_view term;
         double sizes[TERM_SIZES];
         AD_TRY(ad_adjoint_open(&r->step.x, &term));
-        AD_TRY(ad_measure_elements(&pass, (ad_view[]){peaks, term}, 2, sizes));
+        AD_TRY(ad_measure_elements(&pass, (ad_view[]){peaks, k % 2 ? odd : even, term}, TERM_VIEWS,
+                                   sizes));
         peak = fmax(peak, sizes[LARGEST]);
-        if (sizes[LARGEST] <= r->tolerance * peak)
+        const bool has_shrunk = sizes[LARGEST] <= r->tolerance * peak;
+        if (has_shrunk)
             limit = ad_steps_for_small_entries(r->max_iterations);
         const double negligible = ad_negligible_size(r->negligible, k == limit, peak);
-        if (isfinite(peak) && sizes[LARGEST_ALIVE] <= negligible)
+        /* What a step conserves, such as a mean or a boundary value, keeps a trace of the terms for
+         * good. That is the slope for the first guess, which gets none. */
+        const bool is_conserved = has_shrunk && sizes[ANY_CHANGING] == 0;
+        if (isfinite(peak) && (sizes[LARGEST_ALIVE] <= negligible || is_conserved))
             return AD_OK;
         if (k == limit || !isfinite(peak))
             return ad_fail(AD_ERROR_NUMERIC,

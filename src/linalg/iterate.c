@@ -1,6 +1,6 @@
 /* Entries may have any units, so each is judged against itself. An entry has settled if its error,
  * estimated from its last two moves, is within the tolerance of its value. That is how most
- * iterations end, and an entry that decays to 0 gets there when it underflows.
+ * iterations end. An entry that decays to 0 gets there when it underflows, by a short cut.
  *
  * Rounding keeps some entries moving for good, above all those that are 0 by cancellation. So the
  * steps are grouped into ever longer windows, at whose ends the entries are judged again. Those
@@ -11,6 +11,7 @@
 #include "linalg/iterate.h"
 
 #include "ledger/copy.h"
+#include "linalg/decay.h"
 
 #include <adtape/branch.h>
 #include <adtape/ops.h>
@@ -109,17 +110,20 @@ static void measure_step(const ad_measured *element, const void *user)
     element->sizes[ANY_UNSETTLED] = ad_not(ad_or(is_close, is_negligible(it, move, size)));
 }
 
-/* Takes a step from CURRENT to NEXT. */
-static ad_status advance(iteration *it, bool *has_settled)
+static ad_status take_step(iteration *it)
+{
+    it->steps++;
+    return ad_callback_overwrite(&it->step, &it->views[NEXT], &it->views[CURRENT]);
+}
+
+static ad_status judge_step(iteration *it, bool *has_settled)
 {
     const ad_measuring pass = {.measure = measure_step,
                                .user = it,
                                .written = 1U << LAST_MOVE | 1U << REACH,
                                .sizes = STEP_SIZES};
     double largest[STEP_SIZES];
-    AD_TRY(ad_callback_overwrite(&it->step, &it->views[NEXT], &it->views[CURRENT]));
     AD_TRY(ad_measure_elements(&pass, it->views, STEP_VIEWS, largest));
-    it->steps++;
     it->sizes = (ad_sizes){.of_a = largest[LARGEST_ENTRY], .of_difference = largest[LARGEST_MOVE]};
     it->peak = fmax(it->peak, largest[LARGEST_ENTRY]);
     *has_settled = largest[ANY_UNSETTLED] == 0;
@@ -242,33 +246,61 @@ static ad_status begin_window(iteration *it)
     return ad_copy_values(&it->views[ANCHOR], &it->views[CURRENT]);
 }
 
-static ad_status converge(iteration *it)
+/* While some move is large, the entries need no closer look, which would cost as much as a step.
+ * Ends with the last step in CURRENT and NEXT. */
+static ad_status approach(iteration *it)
 {
-    bool is_coarsely_settled = false, was_settled = false;
-    for (int64_t window_end = 0;; swap(&it->views[CURRENT], &it->views[NEXT])) {
-        if (it->steps == window_end) {
+    for (;; swap(&it->views[CURRENT], &it->views[NEXT])) {
+        AD_TRY(take_step(it));
+        AD_TRY(ad_measure(&it->views[NEXT], &it->views[CURRENT], &it->sizes));
+        it->peak = fmax(it->peak, it->sizes.of_a);
+        if (!isfinite(it->sizes.of_difference))
+            return fail_to_converge(it, false);
+        if (is_small(it, it->sizes.of_difference))
+            return AD_OK;
+        if (it->steps >= it->spec->max_iterations)
+            return fail_to_converge(it, false);
+    }
+}
+
+static ad_status end_window(iteration *it, bool *is_noise)
+{
+    const ad_view *views = it->views;
+    bool has_skipped = false;
+    *is_noise = false;
+    if (!it->is_last_window)
+        AD_TRY(
+            ad_skip_decay(&it->step, &views[ANCHOR], &views[CURRENT], &views[NEXT], &has_skipped));
+    return has_skipped ? AD_OK : judge_window(it, is_noise);
+}
+
+/* Goes on from the step that `approach` took last. */
+static ad_status settle(iteration *it)
+{
+    bool was_settled = false;
+    for (int64_t window_end = it->steps - 1;;) {
+        if (it->steps > window_end) {
             AD_TRY(begin_window(it));
             window_end += it->window_length;
         }
         bool has_settled;
-        AD_TRY(advance(it, &has_settled));
+        AD_TRY(judge_step(it, &has_settled));
         if (!isfinite(it->sizes.of_difference))
             return fail_to_converge(it, false);
         /* One step may be short by chance, as where moves alternate in size. */
         if (it->sizes.of_difference == 0 || (has_settled && was_settled))
             return AD_OK;
         was_settled = has_settled;
-        is_coarsely_settled |= is_small(it, it->sizes.of_difference);
-        if (!is_coarsely_settled && it->steps >= it->spec->max_iterations)
-            return fail_to_converge(it, false);
-        if (!is_coarsely_settled || it->steps < window_end)
-            continue;
-        bool is_noise;
-        AD_TRY(judge_window(it, &is_noise));
-        if (is_noise)
-            return AD_OK;
-        if (it->is_last_window)
-            return fail_to_converge(it, true);
+        if (it->steps == window_end) {
+            bool is_noise;
+            AD_TRY(end_window(it, &is_noise));
+            if (is_noise)
+                return AD_OK;
+            if (it->is_last_window)
+                return fail_to_converge(it, true);
+        }
+        swap(&it->views[CURRENT], &it->views[NEXT]);
+        AD_TRY(take_step(it));
     }
 }
 
@@ -282,7 +314,8 @@ ad_status ad_iterate(const ad_fixed_point_spec *spec, const ad_view *guess,
     AD_TRY(ad_copy_values(&it.views[CURRENT], guess));
     AD_TRY(ad_zero_values(&it.views[LAST_MOVE]));
     AD_TRY(ad_zero_values(&it.views[REACH]));
-    AD_TRY(converge(&it));
+    AD_TRY(approach(&it));
+    AD_TRY(settle(&it));
     *last_step = it.sizes;
     return ad_copy_values(converged, &it.views[CURRENT]);
 }

@@ -2,6 +2,7 @@ sources += files(
   'callback.c',
   'cholesky.c',
   'conditioning.c',
+  'decay.c',
   'factors.c',
   'fixed_point.c',
   'host.c',

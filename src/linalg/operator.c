@@ -15,6 +15,7 @@
 #include "linalg/resweep.h"
 #include "loop/fold.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Owned by the checking node. */
@@ -59,19 +60,28 @@ static ad_status lend_copy(const ad_view *model, const ad_view *values, ad_view 
 typedef struct transposition {
     const solved *solved;
     const ad_resweep *resweep;
-    ad_view swept; /* the sum of the seeds so far */
+    ad_view swept;         /* the sum of the seeds so far */
+    double largest_weight; /* in the solver's first result */
     bool has_swept_again;
 } transposition;
 
+/* A solver that diverges may return huge numbers. They are swept at the scale of the weights, since
+ * their rounding errors would stay in the coefficients' adjoints. */
 static ad_status apply_transposed(void *context, ad_view *image, ad_view *x)
 {
     transposition *t = context;
     ad_view adjoint;
+    ad_sizes sizes;
     t->has_swept_again = true;
-    AD_TRY(ad_combine(1, &t->swept, 1, x));
-    AD_TRY(ad_resweep_once(t->resweep, x));
+    AD_TRY(ad_measure(x, x, &sizes));
+    const double excess = t->largest_weight > 0 ? sizes.of_a / t->largest_weight : 1;
+    const double scale = ad_power_of_two_below(fmax(excess, 1));
+    AD_TRY(ad_copy_values(image, x));
+    AD_TRY(ad_combine(1 / scale, image, 0, image));
+    AD_TRY(ad_combine(1, &t->swept, 1, image));
+    AD_TRY(ad_resweep_once(t->resweep, image));
     AD_TRY(ad_adjoint_open(&t->solved->apply.x, &adjoint));
-    return ad_copy_values(image, &adjoint);
+    return ad_combine(0, image, scale, &adjoint);
 }
 
 /* Only the use of a value from inside the operator can bring an adjoint to z behind the solve. */
@@ -100,7 +110,10 @@ static ad_status refine_weights(const ad_resweep *resweep, void *data)
     AD_TRY(ad_combine(1, &image, -1, &adjoint));
     AD_TRY(lend_copy(&s->weights, &s->weights, &swept));
     AD_TRY(ad_combine(-1, &swept, 0, &swept));
-    transposition t = {.solved = s, .resweep = resweep, .swept = swept};
+    ad_sizes first;
+    AD_TRY(ad_measure(&swept, &swept, &first));
+    transposition t = {
+        .solved = s, .resweep = resweep, .swept = swept, .largest_weight = first.of_a};
     const ad_linear_system system = {
         .solver = &s->transposed,
         .apply = apply_transposed,

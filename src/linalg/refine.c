@@ -3,12 +3,16 @@
  * products with A are to be had, but with random signs on x their magnitude is that of |A| |x|.
  *
  * A row that fails need not be the solver's fault: the far tail of a field fails too. Such rows are
- * solved for again until they pass, if need be with the residuals of all others left out. */
+ * solved for again until they pass, if need be with the residuals of all others left out.
+ *
+ * A singular operator, such as a Laplacian with insulated walls, has solutions only for right-hand
+ * sides in its range. Rounding takes a residual out of that, so two more forms of it are tried. */
 #include "linalg/refine.h"
 
 #include "array/measure.h"
 #include "ledger/copy.h"
 
+#include <adtape/array.h>
 #include <adtape/branch.h>
 #include <adtape/ops.h>
 #include <float.h>
@@ -26,13 +30,23 @@ enum {
 /* Of a row's terms: a residual that rounding can explain, with room for the probes' error. */
 #define ROUNDING 0x1p-40
 /* Of the tolerance: what is asked of a row relative to its terms. These may far exceed the
- * right-hand side, as in a difference equation, and the error grows by that ratio. */
+ * right-hand side, as in a difference equation, and the error grows by that ratio. A first
+ * look spares the rows whose right-hand side is 0, since the others show such an error. */
 #define STRICTNESS 1e-3
+
+/* The forms in which a residual is given to the solver. If one does not help, the next is tried. */
+typedef enum form {
+    BALANCED, /* with a sum of 0, for an operator whose images have that sum */
+    PLAIN,
+    WHOLE,  /* of all rows, even if the solved ones drown the others */
+    BLENDED /* added to b, beside which its rounding errors are below the solver's notice */
+} form;
 
 typedef struct refinement {
     const ad_linear_system *system;
     const ad_view *b;
     double largest_b;
+    bool is_first_look;
     ad_view *image;
     ad_view terms, residual, candidate, scratch;
 } refinement;
@@ -66,9 +80,10 @@ static void measure_row(const ad_measured *element, const void *user)
     const ad_real b = element->values[1], terms = element->values[3];
     const ad_real residual = ad_sub(b, element->values[2]), size = ad_size_of(residual);
     const double overall = tolerance * r->largest_b;
+    const ad_real strictness = ad_select(ad_and(r->is_first_look, ad_eq(b, 0)), 1, STRICTNESS);
     const ad_real allowed =
         ad_fmax(ad_fmax(ad_mul(tolerance, ad_fabs(b)), ad_fma(ROUNDING, terms, DBL_MIN)),
-                ad_fmin(ad_mul(STRICTNESS * tolerance, terms), overall));
+                ad_fmin(ad_mul(ad_mul(strictness, tolerance), terms), overall));
     const ad_real is_unsolved = ad_or(ad_gt(size, allowed), ad_eq(size, INFINITY));
     const ad_real is_wrong =
         ad_and(is_unsolved, ad_ge(size, ad_mul(tolerance, ad_add(ad_fabs(b), terms))));
@@ -117,6 +132,11 @@ static void combine_element(const ad_measured *element, const void *user)
     v[0] = ad_add(ad_mul(factors[0], v[0]), ad_mul(factors[1], v[1]));
 }
 
+double ad_power_of_two_below(double x)
+{
+    return ldexp(1, ilogb(fmin(fmax(x, DBL_MIN), 1 / DBL_MIN)));
+}
+
 ad_status ad_combine(double first_factor, const ad_view *first, double second_factor,
                      const ad_view *second)
 {
@@ -130,6 +150,13 @@ static ad_status measure_rows(const refinement *r, verdict *found)
                                found->largest);
 }
 
+/* Leaves in `residual` the image of x with random signs. */
+static ad_status apply_scrambled(refinement *r, const ad_view *x, int probe)
+{
+    AD_TRY(update(scramble, &probe, &r->scratch, x));
+    return r->system->apply(r->system->context, &r->residual, &r->scratch);
+}
+
 /* Judges x by its image. The terms are estimated only if some row needs them to pass. */
 static ad_status judge(refinement *r, const ad_view *x, verdict *found)
 {
@@ -138,8 +165,7 @@ static ad_status judge(refinement *r, const ad_view *x, verdict *found)
     if (found->largest[UNSOLVED] == 0 || !isfinite(found->largest[ALL]))
         return AD_OK;
     for (int probe = 0; probe < PROBES; probe++) {
-        AD_TRY(update(scramble, &probe, &r->scratch, x));
-        AD_TRY(r->system->apply(r->system->context, &r->residual, &r->scratch));
+        AD_TRY(apply_scrambled(r, x, probe));
         AD_TRY(update(raise_terms, NULL, &r->terms, &r->residual));
     }
     return measure_rows(r, found);
@@ -149,8 +175,7 @@ static ad_status judge(refinement *r, const ad_view *x, verdict *found)
  * the scale of b, in case its own tolerance is absolute. */
 static ad_status solve_for_residual(refinement *r, double size)
 {
-    const double ratio = r->largest_b > 0 ? fmin(r->largest_b / size, 1 / DBL_MIN) : 1;
-    const double up = ldexp(1, ilogb(fmax(ratio, DBL_MIN)));
+    const double up = r->largest_b > 0 ? ad_power_of_two_below(r->largest_b / size) : 1;
     AD_TRY(ad_combine(up, &r->residual, 0, &r->residual));
     AD_TRY(ad_callback_overwrite(r->system->solver, &r->candidate, &r->residual));
     return ad_combine(1 / up, &r->candidate, 0, &r->candidate);
@@ -164,13 +189,79 @@ static void add_correction(const ad_measured *element, const void *tolerance)
     element->values[0] = ad_select(ad_le(ad_fabs(sum), error), 0, sum);
 }
 
-/* Solves for the residual, and takes the correction if it halves those of the unsolved rows. A
- * solver may fail on a right-hand side that its user never gave it. */
-static ad_status try_correction(refinement *r, ad_view *x, double size, verdict *found, bool *helps)
+static ad_status take_whole_residual(refinement *r)
+{
+    AD_TRY(ad_copy_values(&r->residual, r->b));
+    return ad_combine(1, &r->residual, -1, r->image);
+}
+
+static ad_status add_up(ad_view *view, double *total)
+{
+    AD_PAUSE_RECORDING;
+    ad_real sum;
+    AD_TRY(ad_view_sum(view, &sum));
+    *total = ad_peek(sum);
+    return AD_OK;
+}
+
+/* Asks whether the operator conserves a quantity, so that its images sum to 0. Spoils `residual`.
+ */
+static ad_status choose_first_form(refinement *r, const ad_view *x, form *first)
+{
+    double sum, terms;
+    AD_TRY(apply_scrambled(r, x, PROBES));
+    AD_TRY(add_up(&r->residual, &sum));
+    AD_TRY(add_up(&r->terms, &terms));
+    *first = fabs(sum) < 16 * DBL_EPSILON * terms ? BALANCED : PLAIN;
+    return AD_OK;
+}
+
+/* The rows share the residual's sum in proportion to their terms, so small ones are not drowned. */
+static ad_status balance(refinement *r)
+{
+    double sum, terms;
+    AD_TRY(add_up(&r->residual, &sum));
+    AD_TRY(add_up(&r->terms, &terms));
+    return terms > 0 ? ad_combine(1, &r->residual, -sum / terms, &r->terms) : AD_OK;
+}
+
+/* Solves for b + gain * residual. The residual's size shows how accurate the solver is, and the
+ * gain keeps the rounding errors well below that. */
+static ad_status solve_blended(refinement *r, const ad_view *x, double size)
+{
+    ad_sizes terms;
+    AD_TRY(ad_measure(&r->terms, &r->terms, &terms));
+    const double gain = fmax(1, size / (256 * DBL_EPSILON * fmax(terms.of_a, r->largest_b)));
+    AD_TRY(ad_combine(gain, &r->residual, 1, r->b));
+    AD_TRY(ad_callback_overwrite(r->system->solver, &r->candidate, &r->residual));
+    AD_TRY(ad_combine(1, &r->candidate, -1, x));
+    return ad_combine(1 / (gain + 1), &r->candidate, 0, &r->candidate);
+}
+
+/* Whether the solved rows are better left out of the residual. */
+static bool would_drown(const verdict *found)
+{
+    return DROWNING * found->largest[UNSOLVED] < found->largest[ALL];
+}
+
+static ad_status find_correction(refinement *r, const ad_view *x, form given, const verdict *found)
+{
+    const bool is_whole = given >= WHOLE || !would_drown(found);
+    const double size = found->largest[is_whole ? ALL : UNSOLVED];
+    if (is_whole)
+        AD_TRY(take_whole_residual(r));
+    if (given == BALANCED)
+        AD_TRY(balance(r));
+    return given == BLENDED ? solve_blended(r, x, size) : solve_for_residual(r, size);
+}
+
+/* Takes a correction if it halves the residuals of the unsolved rows. A solver may fail on a
+ * right-hand side that its user never gave it. */
+static ad_status try_correction(refinement *r, ad_view *x, form given, verdict *found, bool *helps)
 {
     const ad_linear_system *system = r->system;
     *helps = false;
-    const ad_status status = solve_for_residual(r, size);
+    const ad_status status = find_correction(r, x, given, found);
     if (status != AD_OK)
         return status == AD_ERROR_CALLBACK ? AD_OK : status;
     ad_sizes correction;
@@ -188,32 +279,27 @@ static ad_status try_correction(refinement *r, ad_view *x, double size, verdict 
     return ad_copy_values(x, &r->candidate);
 }
 
-static ad_status take_whole_residual(refinement *r)
-{
-    AD_TRY(ad_copy_values(&r->residual, r->b));
-    return ad_combine(1, &r->residual, -1, r->image);
-}
-
 /* Corrects x while that helps. *negligible is the residual up to which rows were given up. */
 static ad_status correct(refinement *r, ad_view *x, verdict *found, double *negligible)
 {
     const ad_linear_system *system = r->system;
-    bool needs_whole = false;
     *negligible = ad_negligible_size(system->negligible, false, r->largest_b);
+    if (found->largest[UNSOLVED] <= *negligible)
+        return AD_OK;
+    form given;
+    AD_TRY(choose_first_form(r, x, &given));
+    r->is_first_look = false;
+    AD_TRY(measure_rows(r, found));
     for (int k = 1; k <= MAX_CORRECTIONS && found->largest[UNSOLVED] > *negligible; k++) {
-        /* A singular operator, such as a periodic Laplacian, can solve only for a whole residual.
-         * So rows are left out only if they would drown the unsolved ones. */
-        const bool is_whole =
-            needs_whole || DROWNING * found->largest[UNSOLVED] >= found->largest[ALL];
         bool helps;
-        if (is_whole)
-            AD_TRY(take_whole_residual(r));
-        AD_TRY(try_correction(r, x, found->largest[is_whole ? ALL : UNSOLVED], found, &helps));
-        if (!helps && (is_whole || found->largest[WRONG] <= *negligible))
-            return AD_OK;
+        AD_TRY(try_correction(r, x, given, found, &helps));
         if (!helps) {
-            needs_whole = true;
             AD_TRY(system->apply(system->context, r->image, x));
+            AD_TRY(judge(r, x, found));
+            const bool needs_more = found->largest[WRONG] > *negligible || given == BALANCED;
+            if (!needs_more || given == BLENDED)
+                return AD_OK;
+            given = given == PLAIN && !would_drown(found) ? BLENDED : (form)(given + 1);
         }
         *negligible = ad_negligible_size(system->negligible, k == MAX_CORRECTIONS, r->largest_b);
     }
@@ -255,6 +341,7 @@ ad_status ad_refine(const ad_linear_system *system, const ad_view *b, ad_view *x
     for (size_t t = 0; t < AD_LENGTH(temporaries); t++)
         AD_TRY(ad_callback_temporary(x, temporaries[t]));
     verdict found;
+    r.is_first_look = true;
     AD_TRY(judge(&r, x, &found));
     if (found.largest[FAR_OFF] > 0 || !isfinite(found.largest[ALL]))
         return refuse(&r, found.largest[ALL]);

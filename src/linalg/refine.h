@@ -22,4 +22,7 @@ ad_status ad_refine(const ad_linear_system *system, const ad_view *b, ad_view *x
 ad_status ad_combine(double first_factor, const ad_view *first, double second_factor,
                      const ad_view *second);
 
+/* Rounds down to a power of two that is finite, as is its reciprocal. */
+double ad_power_of_two_below(double x);
+
 #endif

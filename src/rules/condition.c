@@ -24,7 +24,12 @@ enum {
     /* Pivots are at most this much worse if rows whose scales differ by less are left alone. */
     HARMLESS_EXPONENT = 4,
     /* A bound that is large because of the units has fallen after two. */
-    MAX_ROUNDS = 4
+    MAX_ROUNDS = 4,
+    /* Refinement must gain a factor of 32 a step. With a singular matrix, rounding may cancel the
+     * error by chance in one trial, but not in all. */
+    TRIALS = 5,
+    STEPS_PER_TRIAL = 3,
+    GAIN_PER_TRIAL = 32 * 32 * 32
 };
 
 static bool are_positive_and_finite(const double *x, size_t n)
@@ -170,6 +175,45 @@ ad_status ad_estimate_condition(const void *factors, size_t n, ad_vector_map mag
             *condition = bound < limit ? AD_ILL_CONDITIONED : AD_SINGULAR;
         if (round > 0 && bound < limit)
             return AD_OK;
+    }
+    return AD_OK;
+}
+
+/* error -= A^-1 A error, some times over. */
+static ad_status refine_error(const void *factors, size_t n, ad_vector_map multiply,
+                              ad_vector_map solve, double *error, double *work)
+{
+    for (int step = 0; step < STEPS_PER_TRIAL; step++) {
+        memcpy(work, error, n * sizeof *work);
+        AD_TRY(multiply(factors, false, work));
+        AD_TRY(solve(factors, false, work));
+        for (size_t i = 0; i < n; i++)
+            error[i] -= work[i];
+    }
+    return AD_OK;
+}
+
+ad_status ad_refinement_converges(const void *factors, size_t n, ad_vector_map multiply,
+                                  ad_vector_map solve, bool *converges)
+{
+    AD_SCOPED double *first = ad_array_new(3 * n, sizeof *first);
+    if (!first)
+        return ad_fail_memory();
+    double *error = first + n, *work = error + n, previous = INFINITY;
+    uint64_t state = 1;
+    for (size_t i = 0; i < n; i++)
+        first[i] = draw_weight(&state);
+    /* A solve brings out the null vector, if there is one, and gives each entry its units. */
+    AD_TRY(solve(factors, false, first));
+    memcpy(error, first, n * sizeof *error);
+    *converges = true;
+    for (int trial = 0; trial < TRIALS && *converges; trial++) {
+        AD_TRY(refine_error(factors, n, multiply, solve, error, work));
+        double share = 0;
+        for (size_t i = 0; i < n; i++)
+            share = fmax(share, isnan(error[i] / first[i]) ? INFINITY : fabs(error[i] / first[i]));
+        *converges = share > 0 && share * GAIN_PER_TRIAL < previous;
+        previous = share;
     }
     return AD_OK;
 }

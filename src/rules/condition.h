@@ -27,6 +27,11 @@ typedef enum ad_condition {
 ad_status ad_estimate_condition(const void *factors, size_t n, ad_vector_map magnitudes,
                                 ad_vector_map solve, ad_condition *condition);
 
+/* A second opinion on AD_SINGULAR, which assumes that all rounding errors add up. Says whether
+ * iterative refinement with the factors converges fast, as it cannot for a singular matrix. */
+ad_status ad_refinement_converges(const void *factors, size_t n, ad_vector_map multiply,
+                                  ad_vector_map solve, bool *converges);
+
 /* A pivot is what is left of an element after products have been subtracted from it. Below this
  * share of one of them, it is no more than their rounding error. */
 double ad_lost_pivot_share(size_t n);

@@ -76,6 +76,36 @@ TEST(linalg_units, an_entry_that_vanishes_too_slowly_to_underflow_is_no_failure)
     FAILS(ITERATE_AFFINE(x, &a, .negligible = -1), AD_ERROR_ARGUMENT, "negligible");
 }
 
+/* 0.9^219 is below 1e-10, and 0.9^6724 underflows. */
+EXECUTOR_TEST(linalg_units, an_entry_that_decays_to_zero_takes_few_more_steps)
+{
+    affine a = {.rates = pair(0.9, 0.5, space), .offsets = pair(0, 1, space)};
+    ad_view *x = pair(1, 1, space);
+    OK(ITERATE_AFFINE(x, &a, .tolerance = 0));
+    cr_expect_lt(*(const double *)values_of(x), 1e-300);
+    cr_expect_lt(a.steps, 2 * 219);
+}
+
+/* The second entry keeps its guess, as a boundary value may, and acts faintly on the first. */
+static int keep_boundary(ad_view *next, ad_view *x, void *source)
+{
+    const ad_real inside = ad_fma(0.5, ad_load(x, 0), *(ad_real *)source), edge = ad_load(x, 1);
+    return ad_store(next, 0, ad_fma(1e-20, edge, inside)) || ad_store(next, 1, edge);
+}
+
+TEST(linalg_units, a_trace_of_the_adjoint_in_a_conserved_entry_is_no_failure)
+{
+    ad_view *x = pair(0, 1, AD_HOST);
+    ad_tape *tape = begun_tape();
+    ad_real source = ad_input(3);
+    OK(ITERATE(x, .step = keep_boundary, .user = &source));
+    const ad_real y = ad_load(x, 0);
+    double slope;
+    OK(ad_tape_end(tape));
+    OK(ad_grad(tape, y, &source, 1, &slope));
+    NEAR(slope, 2, 1e-9);
+}
+
 TEST(linalg_units, short_steps_are_not_taken_for_a_small_error)
 {
     affine a = {.rates = pair(0.999, 0.5, AD_HOST), .offsets = pair(0.002, 1, AD_HOST)};
@@ -109,6 +139,20 @@ static double overshoot(double x)
 static double logistic(double x)
 {
     return 3.9 * x * (1 - x);
+}
+
+/* Both 0 and 5 + sqrt(24) attract. Far above them, the entry only decays. */
+static double bistable(double x)
+{
+    return 0.9 * x + x * x / (x * x + 1);
+}
+
+TEST(linalg_units, a_decaying_entry_stops_at_the_first_fixed_point_on_its_way)
+{
+    double (*function)(double) = bistable;
+    ad_view *x = pair(1, 0, AD_HOST);
+    OK(ITERATE(x, .step = scalar_step, .user = &function));
+    NEAR(ad_value(ad_load(x, 0)), (5 + sqrt(24)) * 1e-50, 1e-9);
 }
 
 TEST(linalg_units, an_oscillation_in_small_units_is_not_taken_for_noise)
@@ -202,18 +246,6 @@ TEST(linalg_units, a_small_row_that_stays_wrong_is_refused_unless_it_is_negligib
     cr_expect_eq(d.solves, 1);
 }
 
-/* The Laplacian of a ring of 3 is singular. Its solver needs a right-hand side whose sum is 0, and
- * leaves an error of 1e-8. */
-static int solve_on_ring(ad_view *result, ad_view *b, void *user)
-{
-    (void)user;
-    const double *y = values_of(b);
-    if (fabs(y[0] + y[1] + y[2]) > 1e-6 * (fabs(y[0]) + fabs(y[1]) + fabs(y[2])))
-        return 1;
-    const double error = 1e-8 * (y[0] - y[1]);
-    return write_view(result, DOUBLES(y[0] / 3, y[1] / 3, y[2] / 3 + error));
-}
-
 static int multiply_by_matrix(ad_view *result, ad_view *x, void *a)
 {
     return ad_matmul(result, a, x, NULL);
@@ -248,16 +280,117 @@ TEST(linalg_units, rounding_in_a_large_row_is_harmless_but_a_singular_operator_i
     FAILS(solve_by_cramer(x, DOUBLES(1, 1, 1, 1)), AD_ERROR_NUMERIC, "left a residual");
 }
 
+/* The Laplacian of a ring, whose first row is weighted, is singular. */
+enum {
+    RING = 5
+};
+
+typedef struct ring {
+    double weight;
+    int solves, failures;
+} ring;
+
+static int bend_ring(ad_view *result, ad_view *x, void *user)
+{
+    for (int i = 0; i < RING; i++) {
+        const ad_real sides = ad_add(ad_load(x, (i + 1) % RING), ad_load(x, (i + RING - 1) % RING));
+        const ad_real bend = ad_sub(ad_mul(2, ad_load(x, i)), sides);
+        OK(ad_store(result, i, ad_mul(i == 0 ? ((ring *)user)->weight : 1, bend)));
+    }
+    return 0;
+}
+
+/* By Green's function for x[0] = 0. Like an iterative solver, it leaves an error of 1e-9, and fails
+ * for a right-hand side that is further than that from the range. */
+static int solve_on_ring(ad_view *result, ad_view *b, void *user)
+{
+    ring *r = user;
+    double *y = values_of(b), x[RING] = {0}, sum = 0, size = 0;
+    y[0] /= r->weight;
+    for (int j = 0; j < RING; j++) {
+        sum += y[j];
+        size = fmax(size, fabs(y[j]));
+        for (int i = 0; i < RING; i++)
+            x[i] += fmin(i, j) * (RING - fmax(i, j)) / RING * y[j];
+    }
+    x[1] += 1e-9 * size;
+    r->solves++;
+    r->failures += fabs(sum) > 1e-9 * size;
+    return fabs(sum) > 1e-9 * size || write_view(result, x);
+}
+
+/* Solves for the image of `exact`, and returns the solution. */
+static const double *recover_on_ring(ring *r, const double *exact)
+{
+    const ad_operator_spec spec = {.name = "ring",
+                                   .apply = bend_ring,
+                                   .solve = solve_on_ring,
+                                   .solve_transposed = solve_on_ring,
+                                   .user = r};
+    ad_view *x = VIEW(NULL, AD_SHAPE(RING));
+    OK(bend_ring(x, VIEW(exact, AD_SHAPE(RING)), r));
+    OK(ad_solve_operator(&spec, x, x));
+    return values_of(x);
+}
+
 TEST(linalg_units, a_singular_operator_is_refined_if_it_has_a_solution)
 {
-    const ad_operator_spec spec = {
-        .name = "ring",
-        .apply = multiply_by_matrix,
-        .solve = solve_on_ring,
-        .solve_transposed = solve_on_ring,
-        .user = VIEW(DOUBLES(2, -1, -1, -1, 2, -1, -1, -1, 2), AD_SHAPE(3, 3))};
-    ad_view *x = VIEW(DOUBLES(3, -3, 0), AD_SHAPE(3));
+    const double exact[] = {0, 1e-5, 0.7, -0.3, 3e-5};
+    for (int weight = 1; weight <= 3; weight += 2)
+        ALL_CLOSE(recover_on_ring(&(ring){.weight = weight}, exact), exact, RING, 1e-13);
+}
+
+TEST(linalg_units, the_solver_of_a_conservative_operator_gets_only_what_it_can_solve)
+{
+    const double exact[] = {0, 0, 0.7, -0.3, 0};
+    ring r = {.weight = 1};
+    ALL_CLOSE(recover_on_ring(&r, exact), exact, RING, 1e-13);
+    cr_expect_eq(r.failures, 0);
+}
+
+TEST(linalg_units, rows_without_a_source_need_only_meet_the_tolerance)
+{
+    ring r = {.weight = 1};
+    recover_on_ring(&r, DOUBLES(0, 1, 2, 3, 4));
+    cr_expect_eq(r.solves, 1);
+}
+
+/* Solves (2, -1; -1, 2) x = b with an error of 1e-8, and diverges from the third call on. */
+typedef struct flaky {
+    ad_real scale;
+    int solves;
+} flaky;
+
+static int couple(ad_view *result, ad_view *x, void *user)
+{
+    for (int i = 0; i < 2; i++) {
+        const ad_real row = ad_sub(ad_mul(2, ad_load(x, i)), ad_load(x, 1 - i));
+        OK(ad_store(result, i, ad_mul(((flaky *)user)->scale, row)));
+    }
+    return 0;
+}
+
+static int uncouple(ad_view *result, ad_view *b, void *user)
+{
+    const double *y = values_of(b), error = ++((flaky *)user)->solves > 2 ? 1e30 / 7 : 1e-8;
+    return write_view(result, DOUBLES((2 * y[0] + y[1]) / 3 + error, (y[0] + 2 * y[1]) / 3));
+}
+
+TEST(linalg_units, a_correction_that_diverges_leaves_no_trace_in_the_slopes)
+{
+    ad_view *x = pair(3, 3, AD_HOST);
+    ad_tape *tape = begun_tape();
+    flaky f = {.scale = ad_input(1)};
+    const ad_operator_spec spec = {.name = "flaky",
+                                   .apply = couple,
+                                   .solve = uncouple,
+                                   .solve_transposed = uncouple,
+                                   .user = &f};
     OK(ad_solve_operator(&spec, x, x));
-    const double *values = values_of(x);
-    ALL_NEAR(DOUBLES(values[0] - values[2], values[1] - values[2]), DOUBLES(1, -1), 2, 1e-13);
+    const ad_real y = weighted_sum(x, DOUBLES(1, 1e-4));
+    double slope;
+    OK(ad_tape_end(tape));
+    OK(ad_grad(tape, y, &f.scale, 1, &slope));
+    cr_expect_gt(f.solves, 2);
+    NEAR(slope, -3.0003, 1e-7);
 }
