@@ -91,7 +91,14 @@ static ad_status add_handle(provider *to, const ad_context *context, handle **ad
     return AD_OK;
 }
 
-static ad_status take(provider *from, handle **taken)
+/* A handle in use. Both libraries may allocate, load kernels or wait inside any call, so the
+ * thread's capture mode is relaxed meanwhile. */
+typedef struct loan {
+    handle *handle;
+    int capture_mode;
+} loan;
+
+static ad_status take(provider *from, loan *taken)
 {
     ad_context *context;
     AD_TRY(ad_context_enter(&context));
@@ -103,18 +110,20 @@ static ad_status take(provider *from, handle **taken)
         found = found->next;
     if (!found)
         AD_TRY(add_handle(from, context, &found));
-    *taken = found;
+    *taken = (loan){.handle = found, .capture_mode = ad_capture_mode_relax()};
     return status_of(from, (*from->set_stream)(found->opaque, ad_stream_current()),
                      "use the thread's stream");
 }
 
-static void give_back(handle **taken)
+static void give_back(loan *taken)
 {
-    if (*taken)
-        (*taken)->taken = false;
+    if (!taken->handle)
+        return;
+    ad_capture_mode_restore(&taken->capture_mode);
+    taken->handle->taken = false;
 }
 
-#define SCOPED_HANDLE __attribute__((cleanup(give_back))) handle
+#define SCOPED_LOAN __attribute__((cleanup(give_back))) loan
 
 static int operation(bool transpose)
 {
@@ -124,33 +133,34 @@ static int operation(bool transpose)
 static ad_status gemm(bool transpose_a, bool transpose_b, int m, int n, int k, double alpha,
                       ad_columns a, ad_columns b, double beta, ad_columns c)
 {
-    SCOPED_HANDLE *taken = NULL;
+    SCOPED_LOAN taken = {0};
     AD_TRY(take(&blas, &taken));
     const int result =
-        cuda.cublasDgemm(taken->opaque, operation(transpose_a), operation(transpose_b), m, n, k,
-                         &alpha, a.data, a.leading, b.data, b.leading, &beta, c.data, c.leading);
+        cuda.cublasDgemm(taken.handle->opaque, operation(transpose_a), operation(transpose_b), m, n,
+                         k, &alpha, a.data, a.leading, b.data, b.leading, &beta, c.data, c.leading);
     return status_of(&blas, result, "multiply matrices");
 }
 
 static ad_status gemv(bool transpose, int m, int n, double alpha, ad_columns a, ad_columns x,
                       double beta, ad_columns y)
 {
-    SCOPED_HANDLE *taken = NULL;
+    SCOPED_LOAN taken = {0};
     AD_TRY(take(&blas, &taken));
-    const int result = cuda.cublasDgemv(taken->opaque, operation(transpose), m, n, &alpha, a.data,
-                                        a.leading, x.data, x.leading, &beta, y.data, y.leading);
+    const int result =
+        cuda.cublasDgemv(taken.handle->opaque, operation(transpose), m, n, &alpha, a.data,
+                         a.leading, x.data, x.leading, &beta, y.data, y.leading);
     return status_of(&blas, result, "multiply a matrix and a vector");
 }
 
 static ad_status trsm(bool right, bool upper, bool transpose, int m, int n, ad_columns a,
                       ad_columns b)
 {
-    SCOPED_HANDLE *taken = NULL;
+    SCOPED_LOAN taken = {0};
     AD_TRY(take(&blas, &taken));
-    const int result = cuda.cublasDtrsm(taken->opaque, right ? CUBLAS_SIDE_RIGHT : CUBLAS_SIDE_LEFT,
-                                        upper ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER,
-                                        operation(transpose), CUBLAS_DIAG_NON_UNIT, m, n,
-                                        &(double){1}, a.data, a.leading, b.data, b.leading);
+    const int result = cuda.cublasDtrsm(
+        taken.handle->opaque, right ? CUBLAS_SIDE_RIGHT : CUBLAS_SIDE_LEFT,
+        upper ? CUBLAS_FILL_MODE_UPPER : CUBLAS_FILL_MODE_LOWER, operation(transpose),
+        CUBLAS_DIAG_NON_UNIT, m, n, &(double){1}, a.data, a.leading, b.data, b.leading);
     return status_of(&blas, result, "solve a triangular system");
 }
 
@@ -180,16 +190,17 @@ static void workspace_free(workspace *made)
 static ad_status potrf(int n, ad_columns a, int *failed)
 {
     const char *const action = "find a Cholesky factor";
-    SCOPED_HANDLE *taken = NULL;
+    SCOPED_LOAN taken = {0};
     SCOPED_WORKSPACE room = {0};
     int size = 0;
     AD_TRY(take(&solver, &taken));
-    int result = cuda.cusolverDnDpotrf_bufferSize(taken->opaque, CUBLAS_FILL_MODE_LOWER, n, a.data,
-                                                  a.leading, &size);
+    AD_TRY(ad_stream_check_wait()); /* cuSOLVER may wait for its stream */
+    int result = cuda.cusolverDnDpotrf_bufferSize(taken.handle->opaque, CUBLAS_FILL_MODE_LOWER, n,
+                                                  a.data, a.leading, &size);
     AD_TRY(status_of(&solver, result, action));
     AD_TRY(workspace_new(size, &room));
-    result = cuda.cusolverDnDpotrf(taken->opaque, CUBLAS_FILL_MODE_LOWER, n, a.data, a.leading,
-                                   room.work, size, room.info);
+    result = cuda.cusolverDnDpotrf(taken.handle->opaque, CUBLAS_FILL_MODE_LOWER, n, a.data,
+                                   a.leading, room.work, size, room.info);
     AD_TRY(status_of(&solver, result, action));
     return ad_cuda_memory.to_host(failed, room.info, sizeof *failed);
 }
@@ -197,27 +208,30 @@ static ad_status potrf(int n, ad_columns a, int *failed)
 static ad_status getrf(int n, ad_columns a, int *pivots)
 {
     const char *const action = "find LU factors";
-    SCOPED_HANDLE *taken = NULL;
+    SCOPED_LOAN taken = {0};
     SCOPED_WORKSPACE room = {0};
     int size = 0;
     AD_TRY(take(&solver, &taken));
-    int result = cuda.cusolverDnDgetrf_bufferSize(taken->opaque, n, n, a.data, a.leading, &size);
+    AD_TRY(ad_stream_check_wait()); /* cuSOLVER may wait for its stream */
+    int result =
+        cuda.cusolverDnDgetrf_bufferSize(taken.handle->opaque, n, n, a.data, a.leading, &size);
     AD_TRY(status_of(&solver, result, action));
     AD_TRY(workspace_new(size, &room));
-    result =
-        cuda.cusolverDnDgetrf(taken->opaque, n, n, a.data, a.leading, room.work, pivots, room.info);
+    result = cuda.cusolverDnDgetrf(taken.handle->opaque, n, n, a.data, a.leading, room.work, pivots,
+                                   room.info);
     return status_of(&solver, result, action);
 }
 
 static ad_status getrs(bool transpose, int n, int count, ad_columns a, const int *pivots,
                        ad_columns b)
 {
-    SCOPED_HANDLE *taken = NULL;
+    SCOPED_LOAN taken = {0};
     SCOPED_WORKSPACE room = {0};
     AD_TRY(take(&solver, &taken));
     AD_TRY(workspace_new(0, &room));
-    const int result = cuda.cusolverDnDgetrs(taken->opaque, operation(transpose), n, count, a.data,
-                                             a.leading, pivots, b.data, b.leading, room.info);
+    const int result =
+        cuda.cusolverDnDgetrs(taken.handle->opaque, operation(transpose), n, count, a.data,
+                              a.leading, pivots, b.data, b.leading, room.info);
     return status_of(&solver, result, "solve with LU factors");
 }
 

@@ -146,6 +146,47 @@ static ad_status fence(void)
     return wait_for_stream();
 }
 
+/* A context that can use the memory, or NULL. Pooled memory names only its GPU. */
+static const ad_context *context_near(const void *data)
+{
+    unsigned managed = 0;
+    int ordinal = 0,
+        attributes[] = {CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    ad_driver.cuPointerGetAttributes(AD_LENGTH(attributes), attributes,
+                                     (void *[]){&managed, &ordinal}, data);
+    const ad_context *found = ad_context_current();
+    if (found && (managed || found->ordinal == ordinal))
+        return found;
+    const void *handle = ad_pointer_attribute(data, CU_POINTER_ATTRIBUTE_CONTEXT);
+    found = NULL;
+    for (const ad_context *context = ad_context_first(); context; context = context->next) {
+        const void *own = ad_context_handle(context);
+        if (own && own == handle)
+            return context;
+        if (own && (managed || context->ordinal == ordinal))
+            found = context;
+    }
+    return found;
+}
+
+static void work_near(const void *data, void (*work)(void *), void *argument)
+{
+    AD_RELAX_CAPTURE_MODE;
+    const ad_context *context = context_near(data);
+    const bool can_stay =
+        !context || (context == ad_context_current() && ad_stream_capture() == AD_NOT_CAPTURED);
+    AD_SCOPED_CONTEXT void *pushed = can_stay ? NULL : ad_context_push(ad_context_handle(context));
+    if (!pushed) {
+        work(argument);
+        return;
+    }
+    ad_context_drain(); /* since any stream may be writing the memory */
+    void *const own_stream = ad_stream_set(context->stream);
+    work(argument);
+    ad_driver.cuStreamSynchronize(context->stream);
+    ad_stream_set(own_stream);
+}
+
 const ad_memory ad_cuda_memory = {
     .describe = describe,
     .check_pointer = check_pointer,
@@ -159,4 +200,5 @@ const ad_memory ad_cuda_memory = {
     .to_host = to_host,
     .fence = fence,
     .trim = ad_cuda_trim,
+    .work_near = work_near,
 };

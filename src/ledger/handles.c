@@ -1,6 +1,7 @@
 /* The two calls on views that end what we can know of their memory. */
 #include "ledger/account.h"
 #include "ledger/rewrap.h"
+#include "view/memory.h"
 
 /* A thread that asks for an address waits here while another is preparing for the same. */
 static pthread_mutex_t exposure_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -37,6 +38,26 @@ void *ad_view_data(ad_view *view)
     return ad_view_address(view);
 }
 
+static void save_watched(void *buffer)
+{
+    ad_buffer_save_watched(buffer);
+}
+
+/* The user's memory need not outlive the last view of it. An open recording keeps to the thread's
+ * stream, on which its earlier work is queued. Otherwise any thread may be the one that frees. */
+static void let_go(ad_buffer *buffer)
+{
+    const ad_memory *memory = ad_memory_of(buffer->space);
+    pthread_mutex_lock(&buffer->lock);
+    const bool is_for_ended_tapes = buffer->watches && !buffer->accounts;
+    pthread_mutex_unlock(&buffer->lock);
+    if (is_for_ended_tapes && memory->work_near)
+        memory->work_near(buffer->data, save_watched, buffer);
+    else
+        save_watched(buffer);
+    tell_accounts(buffer, ad_rewrap_abandon);
+}
+
 void ad_view_free(ad_view *view)
 {
     if (!view)
@@ -44,11 +65,8 @@ void ad_view_free(ad_view *view)
     ad_buffer *buffer = view->buffer;
     if (atomic_fetch_sub(&buffer->handles, 1) == 1) {
         ad_swept_remove(buffer);
-        /* The user's memory need not outlive the last view of it. */
-        if (!buffer->owned) {
-            ad_buffer_save_watched(buffer);
-            tell_accounts(buffer, ad_rewrap_abandon);
-        }
+        if (!buffer->owned)
+            let_go(buffer);
     }
     ad_view_drop(view);
     free(view);

@@ -29,6 +29,11 @@ typedef struct ad_memory {
     /* Gives back to the device what the pool of transient memory holds unused. NULL where there
      * is no pool. */
     void (*trim)(void);
+
+    /* Calls work(argument), which uses the memory at `data`, for a thread that is freeing it. If
+     * that thread has another GPU or none, or its stream is being captured, the work is done on a
+     * stream of the memory's own GPU, and waited for. NULL where any thread can do the work. */
+    void (*work_near)(const void *data, void (*work)(void *), void *argument);
 } ad_memory;
 
 extern const ad_memory ad_host_memory, ad_cuda_memory;

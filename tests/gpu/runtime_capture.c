@@ -11,6 +11,14 @@ enum {
     CAPTURE_MODE_GLOBAL = 0 /* the strictest, and the default of every framework */
 };
 
+/* Where a view is freed. */
+enum {
+    ON_THE_DEFAULT_STREAM,
+    ON_THE_CAPTURED_STREAM,
+    ON_ANOTHER_THREAD,
+    PLACES
+};
+
 /* A capture whose graph sets one byte to 7. */
 typedef struct capture {
     void *stream;
@@ -88,12 +96,6 @@ static void *free_recording(void *given)
 TEST(gpu_capture, making_and_freeing_leave_a_capture_valid_on_cuda)
 {
     require_gpu();
-    enum {
-        ON_THE_DEFAULT_STREAM,
-        ON_THE_CAPTURED_STREAM,
-        ON_ANOTHER_THREAD,
-        PLACES
-    };
     for (unsigned flags = STREAM_BLOCKING; flags <= CU_STREAM_NON_BLOCKING; flags++)
         for (int place = 0; place < PLACES; place++) {
             recording r = record_squares();
@@ -130,6 +132,64 @@ TEST(gpu_capture, a_gradient_on_another_stream_leaves_a_capture_valid_on_cuda)
     OK(ad_tape_end(tape));
     OK(ad_grad(tape, sum, NULL, 0, NULL));
     ALL_NEAR(adjoints_of(x), filled(ITEMS, 6), ITEMS, 0);
+    end_and_launch(c);
+    ad_driver.cuStreamDestroy(own);
+}
+
+/* Returns the context that the thread is left with. */
+static void *free_view(void *view)
+{
+    ad_view_free(view);
+    void *context = view;
+    ad_driver.cuCtxGetCurrent(&context);
+    return context;
+}
+
+TEST(gpu_capture, a_wrapped_view_that_is_freed_during_a_capture_is_saved_for_its_tape_on_cuda)
+{
+    require_gpu();
+    for (int place = 0; place < PLACES; place++) {
+        ad_view *memory = VIEW(filled(ITEMS, 3), AD_SHAPE(ITEMS), .space = AD_CUDA), *weights;
+        ad_view *x = VIEW(filled(ITEMS, 1), AD_SHAPE(ITEMS), .space = AD_CUDA, .adjoint = true);
+        OK(ad_view_wrap(&(ad_view_spec){AD_SHAPE(ITEMS), .space = AD_CUDA, .stable = true},
+                        ad_view_data(memory), NULL, &weights));
+        ad_tape *tape = begun_tape();
+        ad_real sum;
+        OK(ad_input_view(x));
+        OK(ad_view_dot(x, weights, &sum));
+        OK(ad_tape_end(tape));
+
+        const capture c = begin_capture(STREAM_BLOCKING);
+        ad_stream_set(place == ON_THE_CAPTURED_STREAM ? c.stream : NULL);
+        if (place == ON_ANOTHER_THREAD) {
+            pthread_t thread;
+            void *context = NULL;
+            cr_assert_eq(pthread_create(&thread, NULL, free_view, weights), 0);
+            cr_assert_eq(pthread_join(thread, &context), 0);
+            cr_expect_null(context);
+        } else {
+            ad_view_free(weights);
+        }
+        end_and_launch(c);
+
+        OK(ad_view_fill(memory, 0));
+        OK(ad_grad(tape, sum, NULL, 0, NULL));
+        ALL_NEAR(adjoints_of(x), filled(ITEMS, 3), ITEMS, 0);
+    }
+}
+
+TEST(gpu_capture, linear_algebra_on_another_stream_leaves_a_capture_valid_on_cuda)
+{
+    require_gpu();
+    const capture c = begin_capture(STREAM_BLOCKING);
+    void *own = NULL;
+    cr_assert_eq(ad_driver.cuStreamCreate(&own, CU_STREAM_NON_BLOCKING), 0);
+    ad_stream_set(own);
+    ad_view *a = VIEW(DOUBLES(2, 1, 1, 3), AD_SHAPE(2, 2), .space = AD_CUDA);
+    ad_view *b = VIEW(DOUBLES(4, 7), AD_SHAPE(2), .space = AD_CUDA);
+    ad_view *solved = VIEW(NULL, AD_SHAPE(2), .space = AD_CUDA);
+    OK(ad_solve(solved, a, b, NULL));
+    ALL_NEAR(values_of(solved), DOUBLES(1, 2), 2, 1e-14);
     end_and_launch(c);
     ad_driver.cuStreamDestroy(own);
 }
