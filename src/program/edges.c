@@ -10,8 +10,8 @@
  *     v4 = fmax(v2, sqrt(v3))
  *
  * One walk back from the effects finds how much of each value must be as libm would have it. The
- * pass runs before differentiation, so a value has the same bits with and without its derivatives,
- * and a sweep that computes it again takes the same side of each edge. */
+ * pass runs before differentiation, so a sweep that computes a value again takes the same side of
+ * each edge. */
 #include "program/edges.h"
 
 #include "program/passes.h"
