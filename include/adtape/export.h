@@ -6,8 +6,8 @@
 #include <stdio.h>
 
 /* One function of the file: int NAME(const double *argument_0, ..., double *result_0, ...).
- * It returns an ad_item_status, uses no memory but its stack, and needs results that
- * overlap nothing. */
+ * It returns an ad_item_status, and uses no memory but its stack. A result may overwrite an
+ * argument. */
 typedef struct ad_export_spec {
     const char *name; /* an identifier that neither C nor its library has taken */
     const ad_program *program;

@@ -24,7 +24,7 @@ static const char preamble[] =
     "/* Written by adtape " AD_VERSION ". It is C99, and needs only libm.\n"
     " *\n"
     " * A function returns 0, or 1 if the point left the recorded path and its results are\n"
-    " * NaN, or 2 if a result is NaN or infinite. Results must not overlap other arrays. */\n"
+    " * NaN, or 2 if a result is NaN or infinite. A result may overwrite an argument. */\n"
     "#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)\n"
     "#error \"this file relies on NaN and infinity; compile it without fast math\"\n"
     "#endif\n"
@@ -136,6 +136,10 @@ static void write_function(const ad_export_spec *function, const ad_ir *ir, FILE
     fputs("\n{\n    int diverged = 0, nonfinite = 0;\n", stream);
     for (size_t a = 0; a < program->argument_count; a++)
         fprintf(stream, "    (void)argument_%zu;\n", a);
+    /* All loads come first, since a result may overwrite an argument. */
+    for (ad_ref i = 1; i < ir->code.count; i++)
+        if (ir->code.items[i].kind == AD_LOAD)
+            write_instr(program, ir, i, stream);
     for (ad_ref i = 1, label = 0; i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
         if (instr->kind == AD_APPLY && instr->label != label) {
@@ -144,7 +148,8 @@ static void write_function(const ad_export_spec *function, const ad_ir *ir, FILE
             ad_export_escape(label ? ad_labels_text(&program->labels, label) : "no label", stream);
             fputs(" */\n", stream);
         }
-        write_instr(program, ir, i, stream);
+        if (instr->kind != AD_LOAD)
+            write_instr(program, ir, i, stream);
     }
     for (size_t r = 0; r < program->result_count; r++)
         fprintf(stream,

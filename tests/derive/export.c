@@ -48,6 +48,24 @@ TEST(export, a_file_has_functions_statuses_and_patterns_whatever_the_labels)
     dlclose(library);
 }
 
+TEST(export, a_result_may_overwrite_an_argument)
+{
+    ad_tape *tape = begun_tape();
+    const ad_real x[] = {ad_input(1), ad_input(1)}, y[] = {x[1], x[0]};
+    OK(ad_tape_end(tape));
+    const ad_program *f = compiled(tape, AD_SPANS({x, 2}), AD_SPANS({y, 2}));
+    const ad_program *swap = DERIVED(ad_program_vjp, f, 0);
+    void *library = load_exported(&(ad_export_spec){.name = "swap", .program = swap}, 1);
+    int (*function)(const double *, const double *, double *, double *);
+    cr_assert_not_null(library);
+    *(void **)&function = dlsym(library, "swap");
+    double state[] = {3, 4}, seeds[] = {5, 6};
+    cr_expect_eq(function(state, seeds, seeds, state), AD_ITEM_OK);
+    ALL_SAME(seeds, 4, 3);
+    ALL_SAME(state, 6, 5);
+    dlclose(library);
+}
+
 TEST(export, constants_keep_their_bits)
 {
     const double want[] = {INFINITY, -INFINITY, -0.0, 0, 5e-324, -0.1, 1.7976931348623157e308, NAN};
