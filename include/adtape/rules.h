@@ -16,7 +16,7 @@ typedef struct ad_external_spec {
     /* Writes y. */
     int (*forward)(const double *x, size_t n, double *y, size_t m, void *user);
     /* Writes x_adjoint[i], the sum of y_adjoint[j] * dy[j] / dx[i]. It starts as
-     * zeros. Not called when every y_adjoint is 0. */
+     * zeros. Not called with every y_adjoint 0. */
     int (*pullback)(const double *x, double *x_adjoint, size_t n, const double *y,
                     const double *y_adjoint, size_t m, void *user);
     void *user;

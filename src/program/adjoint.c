@@ -99,6 +99,25 @@ static void reverse_op(const sweep *s, ad_ref i)
     }
 }
 
+/* A result of 0 may be a root at its branch point. Writes the seeds that ask for the slopes of each
+ * such result which has an effect and the adjoint 0. Returns false if there can be none. */
+static bool write_probes(const sweep *s, ad_ref first, size_t count, ad_ref *seeds)
+{
+    ad_builder *builder = s->builder;
+    bool any = false;
+    for (size_t j = 0; j < count; j++) {
+        const weight own = s->adjoints[first + j];
+        seeds[j] = 0;
+        if (!own.term.ref || !own.incidental)
+            continue;
+        const ad_ref either = ad_emit_op(builder, AD_OP_OR, s->names[first + j], own.term.ref, 0);
+        seeds[j] = ad_emit_op(builder, AD_OP_AND, ad_reach_value(s->reaches, own.reach),
+                              ad_emit_op(builder, AD_OP_EQ, either, 0, 0), 0);
+        any |= seeds[j] != 0;
+    }
+    return any;
+}
+
 /* A pullback takes the operands, the results and the results' adjoints. */
 static ad_status reverse_call(const sweep *s, ad_ref call)
 {
@@ -133,6 +152,15 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
     for (size_t k = 0; k < n; k++)
         add(s, passes[k].args[0],
             (weight){.term.ref = results[k], .reach = reach, .incidental = true});
+    if (!write_probes(s, call + 1, m, operands + n + m))
+        return AD_OK;
+    /* The plain product with 0 is NaN for an infinite slope, and otherwise adds nothing. */
+    ad_emit_call(s->builder, code[call].port, true, operands, n + 2 * m, results, n);
+    for (size_t k = 0; k < n; k++) {
+        const ad_ref spoiled = ad_emit_op(s->builder, AD_OP_MUL, results[k], 0, 0);
+        add(s, passes[k].args[0],
+            (weight){.term.ref = spoiled, .reach = reach, .incidental = true});
+    }
     return AD_OK;
 }
 
@@ -171,7 +199,7 @@ static void find_singularities(const sweep *s)
             s->inverted[code[i].args[k]] |= ad_use_inverts_poles((ad_use){code, i, k}) ||
                                             (s->inverted[i] && ad_op_keeps_poles(code[i].op));
     for (ad_ref i = 1; i < length; i++) {
-        unsigned all = AD_SMOOTH;
+        unsigned all = code[i].kind == AD_TAKE && s->active[i] ? AD_ROOT : AD_SMOOTH;
         for (int k = 0; k < 3; k++) {
             const unsigned inherited = s->singularities[code[i].args[k]];
             if (s->active[code[i].args[k]])

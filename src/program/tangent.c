@@ -101,10 +101,14 @@ static void forward_op(const sweep *s, ad_ref i)
 }
 
 /* The operations by which adjoint code tells where a seed has an effect: see reach.h. */
-static bool tests_seeds(ad_op op)
+static bool tests_seeds(const ad_instr *instr)
 {
-    return op == AD_OP_NE || op == AD_OP_AND || op == AD_OP_OR || op == AD_OP_MASK ||
-           op == AD_OP_CHAIN;
+    const ad_op op = instr->op;
+    /* The tangent of a plain product with 0 would lose the NaN that it is there to give. */
+    if (op == AD_OP_MUL)
+        return !instr->args[1];
+    return op == AD_OP_EQ || op == AD_OP_NE || op == AD_OP_AND || op == AD_OP_OR ||
+           op == AD_OP_MASK || op == AD_OP_CHAIN;
 }
 
 static ad_term repeated(const sweep *s, const ad_instr *instr, uint32_t direction)
@@ -117,6 +121,9 @@ static ad_term repeated(const sweep *s, const ad_instr *instr, uint32_t directio
     }
     if (instr->op == AD_OP_CHAIN)
         return ad_term_chain(s->builder, x[0], x[1], ad_emit_constant(s->builder, 1));
+    if (instr->op == AD_OP_MUL)
+        return (ad_term){ad_emit_op(s->builder, AD_OP_MUL, x[0].ref, x[1].ref, 0),
+                         x[0].negative != x[1].negative};
     if (instr->op == AD_OP_MASK && ad_builder_at(s->builder, x[1].ref)->kind == AD_CONSTANT)
         return x[1].ref ? x[0] : (ad_term){0};
     return (ad_term){ad_emit_op(s->builder, instr->op, x[0].ref, x[1].ref, 0), false};
@@ -261,7 +268,7 @@ static ad_status forward(const sweep *s)
             s->singularities[i] = s->seeded[i] ? s->ends->singularities : AD_SMOOTH;
         } else if (instr->kind == AD_STORE) {
             s->ends->sink(s->builder, instr, &s->tangents[instr->args[AD_VALUE]], s->ends->context);
-        } else if (instr->kind == AD_APPLY && s->ends->transposed && tests_seeds(instr->op)) {
+        } else if (instr->kind == AD_APPLY && s->ends->transposed && tests_seeds(instr)) {
             repeat_op(s, i);
         } else if (instr->kind == AD_APPLY) {
             forward_op(s, i);

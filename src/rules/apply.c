@@ -1,7 +1,7 @@
 #include "rules/apply.h"
 
-#include "tape/reader.h"
 #include "tape/record.h"
+#include "tape/singular.h"
 
 #include <math.h>
 #include <string.h>
@@ -39,20 +39,52 @@ static void release(void *data)
     free(applied);
 }
 
+static ad_status pull(const application *applied, const double *y_adjoint, double *x_adjoint)
+{
+    const ad_function *function = applied->function;
+    AD_SCOPED double *kept = NULL;
+    if (!applied->jacobian)
+        return ad_function_pullback(function, applied->x, x_adjoint, applied->y, y_adjoint, &kept);
+    memset(x_adjoint, 0, function->inputs * sizeof *x_adjoint);
+    ad_jacobian_pull(applied->jacobian, function->outputs, function->inputs, y_adjoint, x_adjoint);
+    return AD_OK;
+}
+
+static bool is_negative_zero(double x)
+{
+    return x == 0 && signbit(x);
+}
+
+/* A result of 0 may be a root at its branch point. If it has an effect and the adjoint 0, which the
+ * sweep writes as -0, this pulls back 1 instead, and gives NaN where that slope is infinite. */
+static ad_status probe_roots(const application *applied, const double *y_adjoint)
+{
+    const size_t n = applied->function->inputs, m = applied->function->outputs;
+    size_t first = 0;
+    while (first < m && !(applied->y[first] == 0 && is_negative_zero(y_adjoint[first])))
+        first++;
+    if (first == m)
+        return AD_OK;
+    AD_SCOPED double *seeds = ad_array_new(m + n, sizeof *seeds);
+    if (!seeds)
+        return ad_fail_memory();
+    for (size_t j = first; j < m; j++)
+        seeds[j] = applied->y[j] == 0 && is_negative_zero(y_adjoint[j]);
+    AD_TRY(pull(applied, seeds, seeds + m));
+    for (size_t i = 0; i < n; i++)
+        if (!isfinite(seeds[m + i]))
+            applied->x_adjoint[i] = NAN;
+    return AD_OK;
+}
+
 static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     const application *applied = call->data;
-    const ad_function *function = applied->function;
     const double *y_adjoint = adjoints + call->node + 1;
     double *x_adjoint = applied->x_adjoint;
-    if (applied->jacobian) {
-        memset(x_adjoint, 0, function->inputs * sizeof *x_adjoint);
-        ad_jacobian_pull(applied->jacobian, function->outputs, function->inputs, y_adjoint,
-                         x_adjoint);
-    } else {
-        AD_SCOPED double *kept = NULL;
-        AD_TRY(ad_function_pullback(function, applied->x, x_adjoint, applied->y, y_adjoint, &kept));
-    }
+    AD_TRY(pull(applied, y_adjoint, x_adjoint));
+    if (tape->singular.count)
+        AD_TRY(probe_roots(applied, y_adjoint));
     const ad_entry entry = ad_tape_entry(tape, call->node);
     for (size_t i = 0; i < entry.count; i++) {
         const ad_operand operand = ad_entry_operand(tape, &entry, i);
@@ -103,8 +135,11 @@ static ad_status record(application *applied, const ad_real *x, ad_real *y)
                           .shares = applied->x_adjoint,
                           .scalar_only = true};
     AD_TRY(ad_record_call(call, applied->bytes, x, function->inputs));
-    for (size_t j = 0; j < function->outputs; j++)
+    for (size_t j = 0; j < function->outputs; j++) {
         y[j] = ad_record_leaf(AD_CODE_OUTPUT, applied->y[j]);
+        if (applied->y[j] == 0)
+            ad_singular_note_output(y[j]);
+    }
     return ad_record_check();
 }
 

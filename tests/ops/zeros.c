@@ -269,3 +269,45 @@ TEST(ops_zeros, a_preaccumulation_does_not_hide_a_root_from_what_follows)
         SAME(slope_across_preaccumulation(inside, at_least_one), 0);
     }
 }
+
+static int root_forward(const double *x, size_t n, double *y, size_t m, void *user)
+{
+    (void)n, (void)m, (void)user;
+    y[0] = sqrt(x[0]);
+    return 0;
+}
+
+static int root_pullback(const double *x, double *x_adjoint, size_t n, const double *y,
+                         const double *y_adjoint, size_t m, void *user)
+{
+    (void)x, (void)n, (void)m, (void)user;
+    x_adjoint[0] = y_adjoint[0] * 0.5 / y[0];
+    return 0;
+}
+
+/* The cosine of an external root of x, if y is positive. */
+static ad_real of_external_root(const ad_real *x)
+{
+    const ad_external_spec spec = {
+        .name = "root", .forward = root_forward, .pullback = root_pullback, .replayable = true};
+    ad_real root;
+    OK(ad_external(&spec, x, 1, &root, 1));
+    return ad_select(ad_gt(x[1], 0), ad_cos(root), x[1]);
+}
+
+TEST(ops_zeros, an_external_root_gives_nan_only_where_it_has_an_effect)
+{
+    const double points[][2] = {{0, 1}, {0, -1}, {4, 1}};
+    const double want[][2] = {{NAN, 0}, {0, 1}, {-sin(2) / 4, 0}};
+    const ad_program *program = compiled_at(of_external_root, DOUBLES(1, 1), 2);
+    for (size_t p = 0; p < COUNT(points); p++) {
+        ad_real x[2];
+        ad_tape *tape = begun_tape();
+        OK(ad_inputs(x, points[p], 2));
+        const ad_real y = of_external_root(x);
+        OK(ad_tape_end(tape));
+        ALL_NEAR(DOUBLES(slope(tape, y, x[0]), slope(tape, y, x[1])), want[p], 2, 1e-15);
+        ALL_NEAR(replay_rows(program, AD_HOST, points[p], 1, 2, 1).gradient, want[p], 2, 1e-15);
+        ALL_NEAR(derived_at(ad_program_jacobian, program, 0, points[p], NULL), want[p], 2, 1e-15);
+    }
+}
