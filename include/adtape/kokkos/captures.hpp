@@ -95,7 +95,7 @@ public:
                 continue;
             else if (word & 1 && is_record(word - 1)) /* an unmanaged View of a managed one */
                 watch_view(*reinterpret_cast<allocation_record *>(word - 1), counted, count);
-            else if (!hide_if_active(counted + k) && word > bottom && word < stack_end(frame))
+            else if (!hide_if_active(counted + k, word) && word > bottom && word < stack_end(frame))
                 watch_variable(word);
         }
     }
@@ -173,28 +173,20 @@ private:
         return word >= 1 << 16 && !(word >> 56);
     }
 
-    /* A record and the header of its allocation point at each other. */
-    static bool is_record(uintptr_t word)
+    /* A record and the header of its allocation point at each other: the record with the word after
+     * its virtual table, and the header with its first. */
+    static bool is_record(uintptr_t address)
     {
-        alignas(allocation_record) unsigned char copy[sizeof(allocation_record)];
-        uintptr_t back = 0;
-        if (word % alignof(allocation_record) || !may_be_address(word) ||
-            !try_read(copy, word, sizeof copy))
-            return false;
-        return try_read(&back, header_of(copy), sizeof back) && back == word;
-    }
-
-    /* The bytes need not be a record's. */
-    __attribute__((no_sanitize("vptr"))) static uintptr_t header_of(const unsigned char *bytes)
-    {
-        return reinterpret_cast<uintptr_t>(
-            reinterpret_cast<const allocation_record *>(bytes)->head());
+        uintptr_t words[2] = {}, back = 0;
+        return address % alignof(allocation_record) == 0 &&
+               try_read(words, address, sizeof words) && try_read(&back, words[1], sizeof back) &&
+               back == address;
     }
 
     /* The pointer may lie anywhere in its allocation, so the decoy has room on both sides. */
-    bool hide_if_active(uintptr_t *pointer)
+    bool hide_if_active(uintptr_t *pointer, uintptr_t address)
     {
-        const size_t bytes = ad_foreign_active_bytes(reinterpret_cast<const void *>(*pointer));
+        const size_t bytes = ad_foreign_active_bytes(reinterpret_cast<const void *>(address));
         if (bytes) {
             const decoy &stand_in = hidden_views_.emplace_back(nullptr, decoy(2 * bytes)).second;
             patches_.emplace_back(pointer, std::exchange(*pointer, stand_in.address() + bytes));
@@ -207,7 +199,7 @@ private:
     {
         const uintptr_t word = word_at(address), record = word & ~uintptr_t(1);
         auto *const words = reinterpret_cast<uintptr_t *>(address);
-        if (address % sizeof word == 0 && may_be_address(word) && !hide_if_active(words) &&
+        if (address % sizeof word == 0 && may_be_address(word) && !hide_if_active(words, word) &&
             is_record(record))
             watch_view(*reinterpret_cast<allocation_record *>(record), words + 1, 1);
         variables_.emplace_back(address, word_at(address));

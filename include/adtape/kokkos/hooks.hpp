@@ -63,7 +63,7 @@ class hook<member, report, fenced, void (*)(Arguments...)>
 public:
     static bool is_in(const tools::EventSet &events)
     {
-        return link_of(events.*member) < links;
+        return events.*member == &call<0> || link_of(events.*member) < links;
     }
 
     static void add_to(tools::EventSet &events)

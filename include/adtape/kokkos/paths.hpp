@@ -23,6 +23,7 @@ public:
 
     paths()
     {
+        log_.reserve(32); /* enough for most bodies, so that the log seldom moves */
         open = this;
         adtape::detail::choose_side = [](ad_real holds) { return open->fork(holds); };
     }
