@@ -369,16 +369,16 @@ TEST(linalg_factors, bad_arguments_are_refused)
 /* A Gaussian process's covariance with a jitter of 1e-12. Its condition number is 1e15, yet its
  * factors are good. The determinant is at least that of the jitter, and few eigenvalues exceed it.
  */
-EXECUTOR_TEST(linalg_factors, a_covariance_with_a_small_jitter_is_not_taken_for_singular)
+TEST(linalg_factors, a_covariance_with_a_small_jitter_is_not_taken_for_singular)
 {
     enum {
-        N = 600
+        N = 1000
     };
     static double values[N][N];
     for (int i = 0; i < N; i++)
         for (int j = 0; j < N; j++)
             values[i][j] = exp(-pow((double)(i - j) / N, 2) / 2) + 1e-12 * (i == j);
-    ad_view *a = VIEW((double *)values, AD_SHAPE(N, N), .space = space);
+    ad_view *a = VIEW((double *)values, AD_SHAPE(N, N));
     ad_real y;
     OK(ad_logdet(a, &(ad_logdet_options){.structure = AD_POSITIVE_DEFINITE}, &y, NULL));
     NEAR(ad_value(y), N * log(1e-12), 2e-2);
