@@ -1,1 +1,10 @@
-sources += files('arena.c', 'error.c', 'fpu.c', 'labels.c', 'library.c', 'memory.c', 'threads.c')
+sources += files(
+  'arena.c',
+  'error.c',
+  'fpu.c',
+  'labels.c',
+  'library.c',
+  'lock.c',
+  'memory.c',
+  'threads.c',
+)

@@ -3,16 +3,17 @@
  * A child inherits no worker. LLVM's OpenMP runtime knows that, but GCC's libgomp keeps a pointer
  * to the team in the forking thread's thread-local storage, and the child's first region waits for
  * that team for good. Stopping the workers before the fork would cost the parent its threadprivate
- * data. So the parent is left alone, and the child gives libgomp the thread-local storage of a new
- * thread. That needs no knowledge of what libgomp keeps there. */
+ * data. So the parent is left alone, and the child replaces that pointer. */
 #include "base/threads.h"
 
 #include "base/fpu.h"
+#include "common/macros.h"
 
 #include <dlfcn.h>
 #include <link.h>
 #include <omp.h>
 #include <pthread.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/single_threaded.h>
 #include <sys/stat.h>
@@ -66,30 +67,34 @@ static void before_fork(void)
         dl_iterate_phdr(find_block, (void *)runtime.dli_fname);
 }
 
+/* libgomp's layout is private, so the pointer is found by trial: it is what a region of one thread
+ * leaves changed in the storage of a new thread. All else is put back, since it holds the program's
+ * settings, and its place in any loop or task that it forked from. */
+static void renew_team(const tls_block *block)
+{
+    const size_t count = block->bytes / sizeof(uintptr_t), bytes = count * sizeof(uintptr_t);
+    uintptr_t *const words = block->address, inherited[count], initial[count];
+    memset(initial, 0, bytes);
+    memcpy(initial, block->image, AD_MIN(block->image_bytes, bytes));
+    memcpy(inherited, words, bytes);
+    /* This thread has never used OpenMP, and a region could bind it to a core. */
+    if (memcmp(inherited, initial, bytes) == 0)
+        return;
+    memcpy(words, initial, bytes);
+#pragma omp parallel num_threads(1)
+    __asm__ volatile("" ::: "memory"); /* an empty region would be left out */
+    for (size_t i = 0; i < count; i++)
+        if (words[i] == initial[i])
+            words[i] = inherited[i];
+}
+
 static void forget_team(void)
 {
-    const tls_block *block = &libgomp_block;
-    if (!block->address) {
+    if (!libgomp_block.address)
         has_lost_team = !kmp_get_stacksize;
-        return;
-    }
-    /* Inside a region, ours are nested, and do not use the team. */
-    if (omp_get_level() > 0)
-        return;
-    const int threads = omp_get_max_threads(), dynamic = omp_get_dynamic();
-    const int levels = omp_get_max_active_levels(), device = omp_get_default_device();
-    omp_sched_t schedule;
-    int chunk;
-    omp_get_schedule(&schedule, &chunk);
-
-    memset(block->address, 0, block->bytes);
-    memcpy(block->address, block->image, block->image_bytes);
-
-    omp_set_num_threads(threads);
-    omp_set_dynamic(dynamic);
-    omp_set_max_active_levels(levels);
-    omp_set_default_device(device);
-    omp_set_schedule(schedule, chunk);
+    /* A region of several threads cannot end in the child, and those inside it use no team. */
+    else if (!omp_in_parallel())
+        renew_team(&libgomp_block);
 }
 
 /* Whether the process has had other threads, and has none now. Linux counts the links to this

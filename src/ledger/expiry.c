@@ -1,5 +1,6 @@
 #include "ledger/expiry.h"
 
+#include "base/lock.h"
 #include "common/macros.h"
 #include "ledger/copy.h"
 #include "ledger/seal.h"
@@ -8,7 +9,7 @@
 #include <stddef.h>
 
 /* Of all sets. While it is held, the last view of a member cannot be freed. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+AD_GLOBAL_LOCK(lock);
 
 static ad_buffer *buffer_at(ad_ring *link)
 {

@@ -1,10 +1,11 @@
 /* The two calls on views that end what we can know of their memory. */
+#include "base/lock.h"
 #include "ledger/account.h"
 #include "ledger/rewrap.h"
 #include "view/memory.h"
 
 /* A thread that asks for an address waits here while another is preparing for the same. */
-static pthread_mutex_t exposure_lock = PTHREAD_MUTEX_INITIALIZER;
+AD_GLOBAL_LOCK(exposure_lock);
 
 static void tell_accounts(ad_buffer *buffer, void (*tell)(ad_account *account))
 {

@@ -1,6 +1,7 @@
 #include "ledger/watch.h"
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/memory.h"
 #include "ledger/copy.h"
 #include "view/layout.h"
@@ -13,7 +14,7 @@ struct ad_watch {
 
 /* The library may write stable memory through another wrap of it, and must then find
  * the watches. This lock is taken before a buffer's. */
-static pthread_mutex_t stable_lock = PTHREAD_MUTEX_INITIALIZER;
+AD_GLOBAL_LOCK(stable_lock);
 static ad_buffer *stable_buffers;
 
 static void count_watch(ad_buffer *buffer, bool comes)

@@ -1,6 +1,8 @@
 /* Keys are 128-bit hashes, which are taken to be unique. Each set keeps its newest loops. */
 #include "loop/cache.h"
 
+#include "base/lock.h"
+
 #include <string.h>
 
 #define XXH_INLINE_ALL
@@ -11,24 +13,8 @@ enum {
     WAYS = 4
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+AD_GLOBAL_LOCK(lock);
 static ad_known_loop *sets[SETS][WAYS];
-
-static void take_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void give_lock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
-/* Every loop takes the lock, so a child must not inherit it from a thread that it lacks. */
-__attribute__((constructor)) static void prepare_for_forks(void)
-{
-    pthread_atfork(take_lock, give_lock, give_lock);
-}
 
 void ad_known_loop_release(ad_known_loop **variable)
 {

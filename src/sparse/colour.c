@@ -1,6 +1,7 @@
 #include "sparse/colour.h"
 
 #include "base/error.h"
+#include "base/lock.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -33,9 +34,10 @@ static void load(void)
 }
 
 /* ColPack promises nothing about threads. */
+AD_GLOBAL_LOCK(lock);
+
 ad_status ad_colour(const ad_pattern *pattern, bool star, uint32_t *colours)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
     if (!module_colour)

@@ -1,25 +1,11 @@
 #include "tape/workers.h"
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+#include "base/lock.h"
+
+AD_GLOBAL_LOCK(lock);
 static ad_tape *tapes; /* all that the user has begun and not freed */
 static uint32_t last_tag;
 static _Thread_local uint32_t own_tag;
-
-static void take_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void give_lock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
-/* A child must be able to begin a tape, whatever its parent's other threads were doing. */
-__attribute__((constructor)) static void prepare_for_forks(void)
-{
-    pthread_atfork(take_lock, give_lock, give_lock);
-}
 
 void ad_workers_admit(ad_tape *tape)
 {

@@ -3,6 +3,7 @@
 #include "view/adopt.h"
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/memory.h"
 #include "view/layout.h"
 
@@ -21,7 +22,7 @@ typedef struct ad_adoption {
     _Atomic int usual_holders;
 } ad_adoption;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+AD_GLOBAL_LOCK(lock);
 static void *index_root; /* of adoptions that do not overlap */
 
 static int compare(const void *a, const void *b)

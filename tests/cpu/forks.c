@@ -1,6 +1,8 @@
+#include "base/lock.h"
 #include "support/check.h"
 
 #include <omp.h>
+#include <semaphore.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,15 +21,20 @@ static bool sums_on_two_threads(void)
            ad_value(sum) == (double)n * (double)(n - 1) / 2;
 }
 
-static bool holds_in_child(bool (*claim)(void))
+/* Takes what fork returned. The child tests the claim and exits. */
+static bool holds_after_fork(pid_t child, bool (*claim)(void))
 {
-    const pid_t child = fork();
     if (child == 0) {
         alarm(60);
         _exit(claim() ? 0 : 1);
     }
     int outcome;
     return waitpid(child, &outcome, 0) == child && outcome == 0;
+}
+
+static bool holds_in_child(bool (*claim)(void))
+{
+    return holds_after_fork(fork(), claim);
 }
 
 static bool own_region_has_two_threads(void)
@@ -74,6 +81,26 @@ TEST(cpu_forks, a_child_keeps_the_programs_thread_count)
     cr_assert(sums_on_two_threads());
     cr_expect(holds_in_child(asks_for_five_threads));
 }
+
+TEST(cpu_forks, a_child_finishes_the_openmp_loop_that_it_forked_from)
+{
+    cr_assert(sums_on_two_threads());
+    pid_t child = -1;
+#pragma omp for schedule(dynamic)
+    for (int turn = 0; turn < 3; turn++)
+        if (turn == 1)
+            child = fork();
+    cr_expect(holds_after_fork(child, sums_on_two_threads));
+}
+
+TEST(cpu_forks, a_child_uses_threads_after_leaving_a_region_of_one_thread)
+{
+    cr_assert(sums_on_two_threads());
+    pid_t child = -1;
+#pragma omp parallel num_threads(1)
+    child = fork();
+    cr_expect(holds_after_fork(child, sums_on_two_threads));
+}
 #endif
 
 static int own_number;
@@ -90,4 +117,38 @@ TEST(cpu_forks, the_parent_keeps_its_threadprivate_data)
 #pragma omp parallel num_threads(2) reduction(+ : total)
     total += own_number;
     cr_expect_eq(total, 21);
+}
+
+AD_GLOBAL_LOCK(one_lock);
+AD_GLOBAL_LOCK(other_lock);
+static sem_t first_is_held;
+
+static void *nest_locks(void *pair)
+{
+    pthread_mutex_t **locks = pair;
+    pthread_mutex_lock(locks[0]);
+    sem_post(&first_is_held);
+    usleep(50000); /* lets the fork begin */
+    pthread_mutex_lock(locks[1]);
+    pthread_mutex_unlock(locks[1]);
+    pthread_mutex_unlock(locks[0]);
+    return NULL;
+}
+
+static bool locks_are_free(void)
+{
+    return pthread_mutex_trylock(&one_lock) == 0 && pthread_mutex_trylock(&other_lock) == 0;
+}
+
+TEST(cpu_forks, a_child_inherits_no_lock_in_whichever_order_a_thread_nests_them)
+{
+    pthread_mutex_t *orders[][2] = {{&one_lock, &other_lock}, {&other_lock, &one_lock}};
+    cr_assert_eq(sem_init(&first_is_held, 0, 0), 0);
+    for (size_t k = 0; k < COUNT(orders); k++) {
+        pthread_t thread;
+        cr_assert_eq(pthread_create(&thread, NULL, nest_locks, orders[k]), 0);
+        cr_assert_eq(sem_wait(&first_is_held), 0);
+        cr_expect(holds_in_child(locks_are_free));
+        cr_assert_eq(pthread_join(thread, NULL), 0);
+    }
 }
