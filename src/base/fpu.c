@@ -1,6 +1,7 @@
 #include "base/fpu.h"
 
-static _Thread_local ad_fpu_thread thread;
+/* This model spares each hold a call to the loader. */
+static _Thread_local ad_fpu_thread thread __attribute__((tls_model("initial-exec")));
 
 void ad_fpu_hold(ad_fpu_scope *scope)
 {

@@ -14,18 +14,29 @@
 #include <math.h>
 #include <string.h>
 
+/* Each class is of the numbers from 2^-32 up to, but without, 2 to this power. */
 enum {
-    /* A number within 2^-32 and 2^32 is moderate: its powers up to the 31st are normal numbers. */
-    AD_MODERATE_EXPONENT = 32,
+    AD_FRACTION = 0,
+    AD_SMALL = 4,    /* exp(-x * x) is a normal number */
+    AD_MEDIUM = 8,   /* so is exp(-2 x) */
+    AD_MODERATE = 32 /* so are the powers up to the 31st */
+};
+
+enum {
     AD_MODERATE_POWER = 15 /* repeated squaring goes no further than the 16th power for this one */
 };
 
-/* By the bits of the exponent, since comparing a NaN could itself trap. */
-AD_INLINE_ bool ad_is_moderate(double x)
+/* By the bits of the exponent, since comparing a NaN could itself trap. The sign is ignored. */
+AD_INLINE_ bool ad_is_in_class(double x, unsigned top)
 {
     uint64_t bits;
     memcpy(&bits, &x, sizeof bits);
-    return (bits << 1 >> 53) - (1023 - AD_MODERATE_EXPONENT) < UINT64_C(2) * AD_MODERATE_EXPONENT;
+    return (bits << 1 >> 53) - (1023 - AD_MODERATE) < AD_MODERATE + top;
+}
+
+AD_INLINE_ bool ad_is_moderate(double x)
+{
+    return ad_is_in_class(x, AD_MODERATE);
 }
 
 /* Whether the operation is known to raise no exception but those of its value. */
@@ -55,20 +66,53 @@ AD_INLINE_ bool ad_is_quiet(ad_op op, double a, double b)
         return !isunordered(a, b);
     case AD_OP_FABS:
     case AD_OP_FLOOR:
+    case AD_OP_CEIL:
+    case AD_OP_TRUNC:
+    case AD_OP_ROUND:
+    case AD_OP_RINT:
         return !isnan(a);
     case AD_OP_SQRT:
+    case AD_OP_CBRT:
     case AD_OP_LOG:
+    case AD_OP_LOG2:
+    case AD_OP_LOG10:
     case AD_OP_LOG1P:
+    case AD_OP_TAN:
+    case AD_OP_ATAN:
+    case AD_OP_ASINH:
+        return ad_is_moderate(a);
+    case AD_OP_SINH:
+    case AD_OP_COSH:
     case AD_OP_TANH:
+    case AD_OP_EXP2:
+    case AD_OP_EXPM1:
+    case AD_OP_SIGMOID:
+    case AD_OP_SOFTPLUS:
+        return ad_is_in_class(a, AD_MEDIUM);
     case AD_OP_ERF:
     case AD_OP_ERFC:
     case AD_OP_NORMCDF:
-    case AD_OP_SIGMOID:
-    case AD_OP_SOFTPLUS:
-        return ad_is_moderate(a);
+    case AD_OP_NORMPDF:
+        return ad_is_in_class(a, AD_SMALL);
+    case AD_OP_ASIN:
+    case AD_OP_ACOS:
+    case AD_OP_ATANH:
+        return ad_is_in_class(a, AD_FRACTION);
     case AD_OP_DIV:
+    case AD_OP_HYPOT:
+    case AD_OP_ATAN2:
+    case AD_OP_COPYSIGN:
+    case AD_OP_FDIM:
+    case AD_OP_FMOD:
+    case AD_OP_REMAINDER:
         return ad_is_moderate(a) && ad_is_moderate(b);
+    case AD_OP_LOGADDEXP:
+        return ad_is_in_class(a, AD_MEDIUM) && ad_is_in_class(b, AD_MEDIUM);
+    case AD_OP_POW:
+        /* The slope in the exponent takes the logarithm of the base. */
+        return ad_is_moderate(a) && a > 0 && ad_is_in_class(b, AD_SMALL);
     case AD_OP_POWI:
+    case AD_OP_LDEXP:
         return ad_is_moderate(a) && fabs(b) <= AD_MODERATE_POWER;
     default:
         return false;

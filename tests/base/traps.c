@@ -55,6 +55,29 @@ TEST(base_traps, an_operation_traps_for_its_value_and_never_for_a_slope)
     }
 }
 
+/* Operations skip the trap mask between powers of two, so a wrong bound shows beside one. */
+TEST(base_traps, no_slope_traps_beside_a_power_of_two)
+{
+    const double sizes[] = {0x1p-32, 0.5, 1, 2, 16, 32, 256, 512, 1024, 0x1p32};
+    double points[4 * COUNT(sizes)];
+    for (size_t i = 0; i < COUNT(points); i++)
+        points[i] = (i & 1 ? -1 : 1) * nextafter(sizes[i / 4], i & 2 ? 0 : sizes[i / 4]);
+    size_t count;
+    const edge *rows = load_edges(&count);
+    begun_tape();
+    for (size_t r = 0; r < count; r++) {
+        const operation *op = rows[r].op;
+        if (r > 0 && op == rows[r - 1].op)
+            continue;
+        for (size_t i = 0; i < COUNT(points); i++)
+            for (size_t j = 0; j < (op->arity > 1 ? COUNT(points) : 1); j++) {
+                const ad_real x[] = {ad_input(points[i]), ad_input(points[j]), ad_input(1)};
+                if (isfinite(ad_peek(op->by_function(x, 15))) && traps(op, x, 15))
+                    cr_expect_fail("%s traps at %a, %a", op->name, points[i], points[j]);
+            }
+    }
+}
+
 #ifdef __x86_64__
 TEST(base_traps, the_trap_for_subnormal_operands_is_held_too)
 {
