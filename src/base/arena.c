@@ -1,13 +1,10 @@
 #include "base/arena.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/types.h>
-#include <unistd.h>
 
 /* Weak, because linking jemalloc here would replace the program's malloc and
  * break dlopen. The flags are those of jemalloc's MALLOCX_ macros. */
@@ -23,22 +20,20 @@ enum {
     ARENA_SHIFT = 20
 };
 
-/* Faulting a page in again costs a hundred times its reuse, so the arena keeps freed pages while
- * they are in demand. jemalloc's own decay will not do: it drops blocks of 8 MiB or more at once,
- * and its clock stands still while an arena is not used. */
+/* Faulting a page in again costs a hundred times its reuse, so the arena keeps freed pages until it
+ * is trimmed. jemalloc's own decay will not do: it drops blocks of 8 MiB or more at once, and its
+ * clock stands still while an arena is not used. */
 enum {
-    KEPT_FOR_GOOD = 16 << 20, /* bytes; so few are not worth a thread */
-    IDLE_SECONDS = 2,         /* with no allocation for this long, the pages are not in demand */
-    BUSY_SECONDS = 10         /* jemalloc's default, after which even those in demand go */
+    KEPT_FOR_GOOD = 16 << 20 /* bytes; with these, small tapes can come and go without faults */
 };
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static unsigned arena;
 static int arena_flags; /* 0 if there is no arena */
 
-static atomic_size_t freed_bytes; /* since the last purge */
-static atomic_size_t largest_bytes;
-static atomic_bool has_allocated, is_purge_due;
+/* Threads that race on these only make a trim come sooner or later. */
+static atomic_size_t used_bytes, largest_bytes;
+static atomic_size_t peak_bytes; /* the most in use since the last purge */
 
 static void control_arena(const char *setting, void *value, size_t size)
 {
@@ -47,48 +42,13 @@ static void control_arena(const char *setting, void *value, size_t size)
     mallctl(name, NULL, NULL, value, size);
 }
 
-/* Gives the free pages back to the system. */
-static void purge(void)
+void ad_blocks_trim(void)
 {
-    freed_bytes = 0;
+    const size_t used = used_bytes;
+    if (peak_bytes <= used + KEPT_FOR_GOOD)
+        return;
+    peak_bytes = used;
     control_arena("purge", NULL, 0);
-}
-
-static void *wait_and_purge(void *unused)
-{
-    for (int waited = 0; waited < BUSY_SECONDS; waited += IDLE_SECONDS) {
-        has_allocated = false;
-        sleep(IDLE_SECONDS);
-        if (!has_allocated)
-            break;
-    }
-    is_purge_due = false;
-    purge();
-    return unused;
-}
-
-/* The program may never call us again, so a thread waits. It takes none of the program's signals.
- */
-static void purge_later(void)
-{
-    sigset_t all, callers;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
-    pthread_t thread;
-    const bool started = pthread_create(&thread, NULL, wait_and_purge, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
-    if (started) {
-        pthread_detach(thread);
-    } else {
-        is_purge_due = false;
-        purge();
-    }
-}
-
-/* A forked child does not inherit that thread. */
-static void forget_purge(void)
-{
-    is_purge_due = false;
 }
 
 static void create_arena(void)
@@ -98,29 +58,30 @@ static void create_arena(void)
         return;
     ssize_t never = -1;
     control_arena("dirty_decay_ms", &never, sizeof never);
-    pthread_atfork(NULL, NULL, forget_purge);
     arena_flags = (int)((arena + 1) << ARENA_SHIFT) | NO_THREAD_CACHE;
 }
 
 static void *allocate_in_arena(size_t bytes)
 {
-    has_allocated = true;
     /* No freed block is large enough, so a problem that grows would hold all its earlier sizes. */
-    if (bytes > largest_bytes && freed_bytes > KEPT_FOR_GOOD)
-        purge();
+    if (bytes > largest_bytes)
+        ad_blocks_trim();
     void *memory =
         mallocx(bytes, arena_flags | (bytes >= AD_HUGE_PAGE ? ALIGN_TO_HUGE_PAGE : ALIGN_TO_PAGE));
-    if (memory && bytes > largest_bytes)
+    if (!memory)
+        return NULL;
+    if (bytes > largest_bytes)
         largest_bytes = bytes;
+    const size_t used = atomic_fetch_add(&used_bytes, bytes) + bytes;
+    if (used > peak_bytes)
+        peak_bytes = used;
     return memory;
 }
 
 static void free_in_arena(const ad_block *block)
 {
     dallocx(block->memory, arena_flags);
-    freed_bytes += block->bytes;
-    if (freed_bytes > KEPT_FOR_GOOD && !atomic_exchange(&is_purge_due, true))
-        purge_later();
+    used_bytes -= block->bytes;
 }
 
 ad_block ad_block_new(size_t bytes)
@@ -146,4 +107,13 @@ void ad_block_free(ad_block *block)
     else
         munmap(block->memory, block->bytes);
     *block = (ad_block){0};
+}
+
+void ad_block_discard(ad_block *block)
+{
+    if (arena_flags)
+        (void)madvise(block->memory, block->bytes, MADV_DONTNEED);
+    ad_block_free(block);
+    if (used_bytes == 0)
+        ad_blocks_trim();
 }

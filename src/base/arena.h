@@ -31,7 +31,13 @@ typedef struct ad_block {
 
 ad_block ad_block_new(size_t bytes);
 
-/* Leaves the block empty. An empty block is ignored. */
+/* Leaves the block empty. An empty block is ignored. The arena keeps the pages for reuse. */
 void ad_block_free(ad_block *block);
+
+/* The same, but the pages go back to the system. After the last block, the arena is trimmed. */
+void ad_block_discard(ad_block *block);
+
+/* Gives the pages that the arena keeps back to the system, unless they are few. */
+void ad_blocks_trim(void);
 
 #endif

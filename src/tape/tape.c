@@ -7,7 +7,9 @@
 
 __thread ad_cursor_ ad_cursor_v1_ __attribute__((tls_model("initial-exec"))) = {
     .next = AD_IDLE_ID, .limit = AD_IDLE_ID, .first = AD_IDLE_ID};
-static _Thread_local ad_tape *current;
+/* The cursor already puts this library's thread-local storage at a fixed offset. Saying so here
+ * spares a small recording and its sweep a dozen calls to the loader. */
+static _Thread_local ad_tape *current __attribute__((tls_model("initial-exec")));
 static _Thread_local ad_failure *caught;
 
 /* No id is given out twice, so a stale value can never pass for a new one.
@@ -148,6 +150,8 @@ void ad_tape_free(ad_tape *tape)
         spare_ids.next = tape->cursor.next;
         spare_ids.end = tape->ids_end;
     }
+    /* Small tapes, and those that work for another, come and go while its pages are in demand. */
+    const bool trims = !tape->captures && (tape->guest || tape->blocks.count > 1);
     while (tape) {
         ad_tape *inner = tape->inner;
         ad_workers_dismiss(tape);
@@ -162,6 +166,8 @@ void ad_tape_free(ad_tape *tape)
         free(tape);
         tape = inner;
     }
+    if (trims)
+        ad_blocks_trim();
 }
 
 ad_status ad_tape_set_limits(ad_tape *tape, uint64_t max_nodes, size_t max_bytes)

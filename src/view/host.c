@@ -65,11 +65,13 @@ static ad_status allocate(size_t bytes, bool transient, void **data)
 
 static void release(void *data, size_t bytes, bool transient)
 {
-    (void)transient;
-    if (bytes >= AD_HUGE_PAGE)
-        ad_block_free(&(ad_block){(char *)data - (uintptr_t)data % PAGE, bytes + PAGE});
-    else
+    ad_block block = {(char *)data - (uintptr_t)data % PAGE, bytes + PAGE};
+    if (bytes < AD_HUGE_PAGE)
         free(data);
+    else if (transient)
+        ad_block_free(&block);
+    else
+        ad_block_discard(&block); /* the next such view would drop the pages anyway */
 }
 
 static ad_status allocate_pinned(size_t bytes, void **data)

@@ -49,7 +49,6 @@ TEST(base_arena, the_next_recording_reuses_the_memory)
 #ifdef WITH_JEMALLOC
 #include <jemalloc/jemalloc.h>
 #include <string.h>
-#include <unistd.h>
 
 static unsigned arena_count(void)
 {
@@ -105,15 +104,20 @@ static void use_view_of(int64_t bytes)
     ad_view_free(view);
 }
 
-TEST(base_arena, freed_tapes_and_views_go_back_to_the_system_with_no_further_call)
+TEST(base_arena, a_freed_tape_goes_back_to_the_system_at_once)
 {
     const int64_t limit = process_bytes("VmRSS") + LEAST_BYTES / 2;
-    use_view_of(LEAST_BYTES);
     record_and_sweep(new_tape());
     cr_assert_gt(process_bytes("VmRSS"), limit);
     release_fixtures();
-    for (int tenths = 0; tenths < 600 && process_bytes("VmRSS") > limit; tenths++)
-        usleep(100000);
+    cr_expect_leq(process_bytes("VmRSS"), limit);
+}
+
+TEST(base_arena, a_freed_view_goes_back_at_once_while_a_tape_lives)
+{
+    record_and_sweep(new_tape());
+    const int64_t limit = process_bytes("VmRSS") + LEAST_BYTES / 2;
+    use_view_of(LEAST_BYTES);
     cr_expect_leq(process_bytes("VmRSS"), limit);
 }
 
