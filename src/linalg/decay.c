@@ -17,6 +17,8 @@
 #define STRIDE 0x1p-16
 /* Of a result. A term that matters between two scales is still this large at one of them. */
 #define DEVIATION 0x1p-16
+/* The size at which entries are held. A million can be divided by it without overflow. */
+#define FLOOR 0x1p-1000
 
 enum {
     PROBE,
@@ -27,6 +29,18 @@ enum {
     VIEWS
 };
 
+static ad_real raise_to_floor(ad_real current, ad_real next)
+{
+    const ad_real floor = ad_fmin(ad_fabs(current), FLOOR);
+    return ad_select(ad_lt(ad_fabs(next), floor),
+                     ad_select(ad_lt(current, 0), ad_neg(floor), floor), next);
+}
+
+ad_real ad_hold_above_underflow(ad_real current, ad_real next)
+{
+    return ad_select(ad_eq(next, 0), next, raise_to_floor(current, next));
+}
+
 static ad_real decays(const ad_real *v)
 {
     return ad_lt(ad_mul(SHRINKAGE, ad_fabs(v[NEXT])), ad_fabs(v[EARLIER]));
@@ -34,7 +48,8 @@ static ad_real decays(const ad_real *v)
 
 static ad_real scaled(const ad_real *v, int view, const void *scale)
 {
-    return ad_select(decays(v), ad_mul(*(const double *)scale, v[view]), v[view]);
+    const ad_real smaller = ad_mul(*(const double *)scale, v[view]);
+    return ad_select(decays(v), raise_to_floor(v[view], smaller), v[view]);
 }
 
 /* Also finds the largest entry that decays. */
@@ -55,7 +70,7 @@ static void find_deviation(const ad_measured *element, const void *scale)
 {
     const ad_real *v = element->values, expected = scaled(v, NEXT, scale);
     const ad_real allowed =
-        ad_select(decays(v), ad_fma(DEVIATION, ad_fabs(expected), DBL_MIN), DBL_MAX);
+        ad_select(decays(v), ad_fma(DEVIATION, ad_fabs(expected), 2 * FLOOR), DBL_MAX);
     element->sizes[0] = ad_gt(ad_size_of(ad_sub(v[RESULT], expected)), allowed);
 }
 
@@ -90,8 +105,7 @@ ad_status ad_skip_decay(const ad_callback *step, const ad_view *earlier, const a
     ad_view views[VIEWS] = {probe, result, *earlier, *current, *next};
     double largest, reached = 1;
     AD_TRY(run(scale_current, 0, 1, views, &largest));
-    /* The iteration follows no entry below DBL_MIN. */
-    const double lowest = DBL_MIN / fmin(fmax(largest, DBL_MIN), 1);
+    const double lowest = FLOOR / fmin(fmax(largest, FLOOR), 1);
     for (bool holds = true; holds && reached > lowest;) {
         const double scale = fmax(reached * STRIDE, lowest);
         AD_TRY(try_scale(step, views, scale, &holds));

@@ -1,6 +1,6 @@
 /* Entries may have any units, so each is judged against itself. An entry has settled if its error,
  * estimated from its last two moves, is within the tolerance of its value. That is how most
- * iterations end. An entry that decays to 0 gets there when it underflows, by a short cut.
+ * iterations end. An entry that decays to 0 settles just short of underflow (see decay.h).
  *
  * Rounding keeps some entries moving for good, above all those that are 0 by cancellation. So the
  * steps are grouped into ever longer windows, at whose ends the entries are judged again. Those
@@ -98,6 +98,8 @@ static void measure_step(const ad_measured *element, const void *user)
 {
     const iteration *it = user;
     ad_real *v = element->values;
+    element->sizes[LARGEST_MOVE] = ad_size_of(ad_sub(v[NEXT], v[CURRENT]));
+    v[NEXT] = ad_hold_above_underflow(v[CURRENT], v[NEXT]);
     const ad_real size = ad_size_of(v[NEXT]), move = ad_size_of(ad_sub(v[NEXT], v[CURRENT]));
     const ad_real rate = ad_div(move, v[LAST_MOVE]);
     const ad_real gain =
@@ -106,7 +108,6 @@ static void measure_step(const ad_measured *element, const void *user)
     v[LAST_MOVE] = move;
     v[REACH] = ad_fmax(v[REACH], move);
     element->sizes[LARGEST_ENTRY] = size;
-    element->sizes[LARGEST_MOVE] = move;
     element->sizes[ANY_UNSETTLED] = ad_not(ad_or(is_close, is_negligible(it, move, size)));
 }
 
@@ -120,7 +121,7 @@ static ad_status judge_step(iteration *it, bool *has_settled)
 {
     const ad_measuring pass = {.measure = measure_step,
                                .user = it,
-                               .written = 1U << LAST_MOVE | 1U << REACH,
+                               .written = 1U << LAST_MOVE | 1U << REACH | 1U << NEXT,
                                .sizes = STEP_SIZES};
     double largest[STEP_SIZES];
     AD_TRY(ad_measure_elements(&pass, it->views, STEP_VIEWS, largest));

@@ -86,6 +86,29 @@ EXECUTOR_TEST(linalg_units, an_entry_that_decays_to_zero_takes_few_more_steps)
     cr_expect_lt(a.steps, 2 * 219);
 }
 
+/* The second entry decays, like the weight of a component that dies out in a mixture. The first
+ * takes its entropy and a mean that is weighted by it. */
+static int use_dying_weight(ad_view *next, ad_view *x, void *source)
+{
+    const ad_real weight = ad_mul(0.2, ad_load(x, 1));
+    const ad_real mean = ad_div(ad_mul(weight, *(ad_real *)source), weight);
+    const ad_real gain = ad_fma(weight, ad_log(weight), mean);
+    return ad_store(next, 0, ad_fma(0.9, ad_load(x, 0), gain)) || ad_store(next, 1, weight);
+}
+
+TEST(linalg_units, a_step_may_divide_by_an_entry_that_decays)
+{
+    ad_view *x = pair(0, 1, AD_HOST);
+    ad_tape *tape = begun_tape();
+    ad_real source = ad_input(3);
+    OK(ITERATE(x, .step = use_dying_weight, .user = &source));
+    const ad_real y = ad_load(x, 0);
+    double slope;
+    OK(ad_tape_end(tape));
+    OK(ad_grad(tape, y, &source, 1, &slope));
+    ALL_NEAR(DOUBLES(ad_value(y), slope), DOUBLES(30, 10), 2, 1e-9);
+}
+
 /* The second entry keeps its guess, as a boundary value may, and acts faintly on the first. */
 static int keep_boundary(ad_view *next, ad_view *x, void *source)
 {
