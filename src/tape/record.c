@@ -71,17 +71,25 @@ ad_real ad_record_failure(ad_status status, double value)
     return ad_make_real_(value, AD_FAILED_ID);
 }
 
+/* Makes room for one more record, or else gives the id that stands for it. */
+__attribute__((cold, noinline)) static bool make_room(uint64_t *id)
+{
+    if (ad_record_makes_constants()) {
+        *id = ad_record_unrecorded(0, true).id_;
+        return false;
+    }
+    *id = AD_FAILED_ID;
+    return ad_record_check() == AD_OK && ad_tape_keep(ad_storage_grow(ad_tape_current())) == AD_OK;
+}
+
 /* Appends a record whose operands have been checked. Ids of 0 are constants.
  * The cursor is named each time: gcc's UBSan tests a pointer to it for NULL
  * with an instruction that static linking rewrites, and then always fails. */
-static inline uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, double b_slot)
+AD_INLINE_ uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, double b_slot)
 {
-    if (ad_cursor_v1_.next == ad_cursor_v1_.limit) {
-        if (ad_record_makes_constants())
-            return ad_record_unrecorded(0, true).id_;
-        if (ad_record_check() != AD_OK || ad_tape_keep(ad_storage_grow(ad_tape_current())) != AD_OK)
-            return AD_FAILED_ID;
-    }
+    uint64_t stand_in;
+    if (ad_cursor_v1_.next == ad_cursor_v1_.limit && !make_room(&stand_in))
+        return stand_in;
     const uint64_t id = ad_cursor_v1_.next;
     return ad_append_((uint8_t)code, a ? id - a : 0, a_slot, b ? id - b : 0, b_slot);
 }
@@ -202,22 +210,24 @@ ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t
             if (x.id_ && x.id_ - first >= known && capture(x) == AD_FAILED_ID)
                 return ad_make_real_(value, AD_FAILED_ID);
         }
-    uint64_t ids[2] = {0};
-    double slots[2] = {0};
+    /* Two operands share a record, so every other one waits for the next. */
+    uint64_t waiting = 0;
+    double waiting_slot = 0;
     size_t count = 0;
-    for (size_t g = 0; g < group_count; g++)
-        for (size_t i = 0; i < groups[g].count; i++, count++) {
-            const ad_real x = groups[g].values[i];
-            const double slope = slopes ? slopes[count] : 0;
-            ids[count % 2] = x.id_ && x.id_ - first >= known ? captured++ : x.id_;
-            slots[count % 2] = x.id_ ? slope : x.value_;
+    for (const ad_operands *group = groups; group < groups + group_count; group++)
+        for (size_t i = 0, n = group->count; i < n; i++, count++) {
+            const ad_real x = group->values[i];
+            const uint64_t id = x.id_ && x.id_ - first >= known ? captured++ : x.id_;
+            const double slot = !x.id_ ? x.value_ : slopes ? slopes[count] : 0;
             if (count % 2)
-                append(AD_CODE_MORE, ids[0], slots[0], ids[1], slots[1]);
+                append(AD_CODE_MORE, waiting, waiting_slot, id, slot);
+            waiting = id;
+            waiting_slot = slot;
         }
     if (code < AD_CODE_FUSED)
-        return ad_make_real_(value, append(code, ids[0], slots[0], 0, 0));
+        return ad_make_real_(value, append(code, waiting, waiting_slot, 0, 0));
     if (count % 2)
-        append(AD_CODE_MORE, ids[0], slots[0], 0, 0);
+        append(AD_CODE_MORE, waiting, waiting_slot, 0, 0);
     return ad_make_real_(value, append(code, 0, (double)count, 0, value));
 }
 

@@ -102,7 +102,7 @@ static void unbind(ad_tape *tape)
         }
         *link = open->outer;
         open->recording = false;
-        atomic_store(&open->owner, NULL);
+        atomic_store_explicit(&open->owner, NULL, memory_order_release);
         if (open == tape)
             break;
         for (top = tape; top->inner != open;)
