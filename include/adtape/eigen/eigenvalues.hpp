@@ -105,10 +105,11 @@ public:
         for (Eigen::Index k = 0; k < s.rows(); k += blocks.back().size)
             blocks.push_back({k, k + 1 < s.rows() && s(k + 1, k) != Scalar(0) ? 2 : 1});
         const tie_test tied(s);
-        unit_of_t_ = largest(s) / largest(t);
         s = in_basis(s, q, a, z);
-        if (is_pair())
+        if (is_pair()) {
+            unit_of_t_ = largest(s) / largest(t);
             t = in_basis(t, q, b, z);
+        }
         /* In this order, no rotation brings back more than the square of what another removed. */
         for (int sweep = 0; sweep < newton_sweeps; sweep++)
             for (size_t j = 0; j < blocks.size(); j++)
