@@ -75,3 +75,13 @@ test(
   is_parallel: false,
   timeout: 300,
 )
+
+# Sanitizers unload nothing.
+if not test_sanitized and get_option('default_library') != 'static'
+  test(
+    'unloading the mpi library',
+    executable('unloading', 'unloading.c', dependencies: test_base_dep),
+    args: adtape_mpi,
+    suite: ['mpi', 'host'],
+  )
+endif
