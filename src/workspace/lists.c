@@ -10,15 +10,16 @@ typedef struct note {
     size_t rooms[AD_MEASURED_];
 } note;
 
+/* This model spares each run a dozen calls to the loader. */
 static _Thread_local struct {
     note arguments, results;
-} notes;
+} notes __attribute__((tls_model("initial-exec")));
 
 static void take_note(note *n, const size_t *rooms, const double *const *list, size_t count)
 {
     n->list = list;
-    for (size_t i = 0; i < AD_MEASURED_; i++) {
-        n->arrays[i] = i < count ? list[i] : NULL;
+    for (size_t i = 0; i < count && i < AD_MEASURED_; i++) {
+        n->arrays[i] = list[i];
         n->rooms[i] = rooms[i];
     }
 }

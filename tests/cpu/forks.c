@@ -119,8 +119,9 @@ TEST(cpu_forks, the_parent_keeps_its_threadprivate_data)
     cr_expect_eq(total, 21);
 }
 
-AD_GLOBAL_LOCK(one_lock);
-AD_GLOBAL_LOCK(other_lock);
+AD_GLOBAL_LOCK(early_lock);
+AD_GLOBAL_LOCK(inner_lock);
+AD_GLOBAL_LOCK(late_lock);
 static sem_t first_is_held;
 
 static void *nest_locks(void *pair)
@@ -137,12 +138,13 @@ static void *nest_locks(void *pair)
 
 static bool locks_are_free(void)
 {
-    return pthread_mutex_trylock(&one_lock) == 0 && pthread_mutex_trylock(&other_lock) == 0;
+    return !pthread_mutex_trylock(&early_lock) && !pthread_mutex_trylock(&inner_lock) &&
+           !pthread_mutex_trylock(&late_lock);
 }
 
 TEST(cpu_forks, a_child_inherits_no_lock_in_whichever_order_a_thread_nests_them)
 {
-    pthread_mutex_t *orders[][2] = {{&one_lock, &other_lock}, {&other_lock, &one_lock}};
+    pthread_mutex_t *orders[][2] = {{&early_lock, &inner_lock}, {&late_lock, &inner_lock}};
     cr_assert_eq(sem_init(&first_is_held, 0, 0), 0);
     for (size_t k = 0; k < COUNT(orders); k++) {
         pthread_t thread;
