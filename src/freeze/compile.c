@@ -12,7 +12,7 @@ typedef struct binding {
 } binding;
 
 typedef struct choices {
-    bool keep_duplicates, may_pin;
+    bool keep_duplicates, lasting;
 } choices;
 
 static ad_status add_ports(ad_builder *builder, const char *what, const ad_span *spans,
@@ -105,7 +105,7 @@ static ad_status compile(const ad_tape *tape, const ad_span *arguments, const ad
         return ad_fail_memory();
     AD_TRY(bind_inputs(tape, arguments, program->argument_count, bindings));
     AD_TRY(list_results(tape, results, program->result_count, list));
-    AD_TRY(ad_freeze(tape, &(ad_leaves){load_argument, bindings}, chosen.may_pin, list, columns,
+    AD_TRY(ad_freeze(tape, &(ad_leaves){load_argument, bindings}, chosen.lasting, list, columns,
                      &builder, names));
 
     builder.label = 0;
@@ -153,7 +153,7 @@ ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argum
     if (options)
         AD_TRY(ad_check_reserved(options));
     const choices chosen = {.keep_duplicates = options && options->keep_duplicates,
-                            .may_pin = true};
+                            .lasting = true};
     return new_program(tape, arguments, argument_count, results, result_count, chosen, result);
 }
 

@@ -18,7 +18,7 @@ typedef struct freezer {
     ad_ref key[AD_DRAW_OPERANDS - 1]; /* if so, the constants of that item and seed */
 } freezer;
 
-static ad_status check_replayable(const ad_tape *tape)
+static ad_status check_replayable(const ad_tape *tape, bool lasting)
 {
     /* Passes make code several times as long. */
     if (ad_tape_length(tape) > AD_MAX_INSTRUCTIONS / 8)
@@ -40,7 +40,7 @@ static ad_status check_replayable(const ad_tape *tape)
                     ? "set `replayable` in its spec, or write it with ad_rule"
                     : "a program holds no operation on views and no preaccumulation, so "
                       "compile scalar work alone, or record again for each point");
-    if (tape->holds_view_values)
+    if (lasting && tape->holds_view_values)
         return ad_fail(AD_ERROR_UNSUPPORTED,
                        "the recording took numbers from a view, as by ad_load, and a program would "
                        "keep them though the view changes; make them arguments, or copy them with "
@@ -158,10 +158,10 @@ static ad_status freeze_node(freezer *f, uint64_t node)
     return f->builder->status;
 }
 
-ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, bool may_pin,
+ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, bool lasting,
                     const ad_real *results, size_t count, ad_builder *builder, ad_ref *result_names)
 {
-    AD_TRY(check_replayable(tape));
+    AD_TRY(check_replayable(tape, lasting));
     const uint64_t length = ad_tape_length(tape), first = ad_tape_cursor(tape)->first;
     AD_SCOPED bool *live = ad_array_new(length, sizeof *live);
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
@@ -172,7 +172,7 @@ ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, bool may_pin,
             live[results[i].id_ - first] = true;
     mark_live(tape, live);
     __attribute__((cleanup(ad_pins_free))) ad_pins pins = {0};
-    if (may_pin)
+    if (lasting)
         AD_TRY(ad_pins_find(tape, &pins));
 
     freezer f = {.tape = tape, .leaves = leaves, .builder = builder, .pins = &pins, .names = names};

@@ -32,9 +32,11 @@ typedef struct ad_account {
     bool lacks_memory; /* for the seal that was due when they were exposed */
 
     /* See rewrap.h. */
-    bool abandoned;      /* its last view has been freed, and no other has taken all its memory */
-    bool inherits;       /* it has abandoned memory, and has yet to be accessed */
-    ad_seal last_values; /* as they were when it was abandoned */
+    bool abandoned;       /* its last view has been freed, and no other has taken all its memory */
+    bool inherits;        /* it has abandoned memory, and has yet to be accessed */
+    bool continues;       /* the values of an earlier view */
+    ad_seal first_values; /* before the recording's first write, if it had read them */
+    ad_seal last_values;  /* as they were when it was abandoned */
 } ad_account;
 
 /* It stays with its tape from one recording to the next, but only what comes before `accounts`
@@ -60,6 +62,12 @@ ad_status ad_ledger_open(ad_tape *tape);
 /* Both are of the current recording, and may be NULL. */
 ad_ledger *ad_current_ledger(void);
 ad_account *ad_account_of(const ad_view *view);
+
+/* The tape and the result may be NULL. */
+static inline ad_ledger *ad_ledger_of(const ad_tape *tape)
+{
+    return tape ? (ad_ledger *)tape->guest : NULL;
+}
 
 /* Whether the user can still reach the buffer or its adjoint. */
 bool ad_buffer_is_visible(const ad_buffer *buffer);

@@ -51,12 +51,12 @@ static ad_status spoil(ad_buffer *adjoint)
     return ad_memory_of(adjoint->space)->fence();
 }
 
-/* An adjoint is spared if a sweep has claimed it, or if it has been written since its own sweep,
- * as by a batch or with seeds. */
+/* An adjoint is spared if a sweep has claimed it, or if since its own sweep it has become a
+ * recording's data, or has been written, as by a batch or with seeds. */
 static ad_status overwrite(ad_buffer *buffer, ad_status (*fill)(ad_buffer *adjoint))
 {
     ad_buffer *adjoint = buffer->adjoint;
-    if (atomic_load(&adjoint->writes) != buffer->swept_writes ||
+    if (atomic_load(&adjoint->taken) || atomic_load(&adjoint->writes) != buffer->swept_writes ||
         atomic_exchange(&adjoint->swept, true))
         return AD_OK;
     const ad_status status = fill(adjoint);
@@ -105,6 +105,7 @@ void ad_swept_add(ad_swept_set *set, ad_buffer *buffer)
     buffer->swept_ring = (ad_ring){.next = set->next ? set->next : set, .previous = set};
     buffer->swept_ring.next->previous = set->next = &buffer->swept_ring;
     buffer->swept_writes = atomic_load(&buffer->adjoint->writes);
+    atomic_store(&buffer->adjoint->taken, false);
     buffer->outlives_tape = false;
     atomic_store(&buffer->in_swept_set, true);
     /* Another thread may have freed the last view before it could see the set. */

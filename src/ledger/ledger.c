@@ -42,7 +42,7 @@ static int compare(const void *a, const void *b)
 
 ad_ledger *ad_current_ledger(void)
 {
-    return ad_tape_current() ? (ad_ledger *)ad_tape_current()->guest : NULL;
+    return ad_ledger_of(ad_tape_current());
 }
 
 static ad_account *account_in(const ad_ledger *book, const ad_view *view)
@@ -92,6 +92,7 @@ static void close_account(void *data)
     ad_account *entry = data;
     unlist(entry);
     ad_seal_drop(&entry->seal);
+    ad_seal_drop(&entry->first_values);
     ad_seal_drop(&entry->last_values);
     ad_view_drop(&entry->whole);
     free(entry);
@@ -124,6 +125,13 @@ static bool share_memory(ad_buffer *a, ad_buffer *b)
     return false;
 }
 
+/* Whether an overlap with the view is no mere reuse of an address. The views that a checkpointed
+ * step is lent have no handles, but the account keeps their memory alive. */
+static bool is_rival(const ad_buffer *buffer, const ad_view *view)
+{
+    return ad_buffer_is_visible(buffer) || (buffer->owned && view->spec.adjoint);
+}
+
 static ad_status check_aliases(const ad_ledger *book, const ad_view *view)
 {
     const ad_buffer *adjoint = view->buffer->adjoint;
@@ -131,8 +139,7 @@ static ad_status check_aliases(const ad_ledger *book, const ad_view *view)
         !(atomic_load(&view->buffer->exposed) || (adjoint && atomic_load(&adjoint->exposed))))
         return AD_OK;
     for (const ad_account *entry = book->accounts; entry; entry = entry->next)
-        if (ad_buffer_is_visible(entry->whole.buffer) &&
-            share_memory(view->buffer, entry->whole.buffer))
+        if (is_rival(entry->whole.buffer, view) && share_memory(view->buffer, entry->whole.buffer))
             return ad_fail(AD_ERROR_ARGUMENT,
                            "two views of one recording overlap, but were wrapped separately, so "
                            "derivatives cannot pass between them; wrap the memory once, and take "
@@ -156,8 +163,23 @@ ad_status ad_ledger_open(ad_tape *tape)
     return AD_OK;
 }
 
-static ad_status open_account(ad_tape *tape, ad_buffer *buffer)
+/* A step may wrap memory for itself, but no derivative passes from there to a lender's views. */
+static ad_status check_lenders(const ad_tape *tape, const ad_view *view, bool *inherits)
 {
+    if (!tape->lender || view->buffer->owned || !view->spec.adjoint || ad_ledger_tracks(view))
+        return AD_OK;
+    while ((tape = tape->lender)) {
+        AD_TRY(check_aliases(ad_ledger_of(tape), view));
+        *inherits |= tape->guest && ad_rewrap_is_heir(ad_ledger_of(tape), view);
+    }
+    return AD_OK;
+}
+
+static ad_status open_account(ad_tape *tape, const ad_view *view)
+{
+    ad_buffer *buffer = view->buffer;
+    bool inherits = false;
+    AD_TRY(check_lenders(tape, view, &inherits));
     AD_TRY(ad_ledger_open(tape));
     ad_ledger *book = ad_current_ledger();
     AD_TRY(ad_storage_charge(tape, sizeof(ad_account)));
@@ -170,7 +192,8 @@ static ad_status open_account(ad_tape *tape, ad_buffer *buffer)
         return ad_fail_memory();
     }
     ad_view_hold(&entry->whole);
-    entry->inherits = atomic_load(&buffer->exposed) && ad_rewrap_is_heir(book, &entry->whole);
+    entry->inherits =
+        inherits || (atomic_load(&buffer->exposed) && ad_rewrap_is_heir(book, &entry->whole));
     book->accounts = entry;
     atomic_store(&buffer->thread, pthread_self());
     pthread_mutex_lock(&buffer->lock);
@@ -234,9 +257,11 @@ static ad_status enter(const ad_view *view, bool used)
     }
     if (!entry) {
         AD_TRY(check_aliases(ad_current_ledger(), view));
-        if (!view->buffer->adjoint)
+        if (!view->buffer->adjoint) {
+            atomic_store_explicit(&view->buffer->taken, true, memory_order_relaxed);
             return AD_OK;
-        AD_TRY(open_account(tape, view->buffer));
+        }
+        AD_TRY(open_account(tape, view));
         entry = ad_current_ledger()->accounts;
     }
     entry->used |= used;
@@ -349,7 +374,7 @@ ad_status ad_ledger_check_active(const ad_view *destination, const char *what)
 bool ad_ledger_tracks(const ad_view *view)
 {
     const ad_tape *tape = ad_tape_current();
-    while (tape && !account_in((ad_ledger *)tape->guest, view))
+    while (tape && !account_in(ad_ledger_of(tape), view))
         tape = tape->lender;
     return tape != NULL;
 }

@@ -11,14 +11,31 @@ typedef struct ad_link {
     struct ad_link *next;
 } ad_link;
 
+ad_status ad_rewrap_will_write(ad_account *account, bool reads)
+{
+    ad_buffer *buffer = account->whole.buffer;
+    if (buffer->owned || buffer->whole.stable || account->written || account->continues ||
+        ad_seal_exists(&account->first_values))
+        return AD_OK;
+    if (ad_seal_exists(&account->seal))
+        return ad_seal_clone(&account->first_values, &account->seal);
+    return reads ? ad_seal_make(&account->first_values, buffer, false) : AD_OK;
+}
+
+static ad_status check_all(ad_seal *seal, const ad_account *account)
+{
+    return ad_seal_exists(seal) ? ad_seal_check(seal, &account->whole, AD_MARK_ABANDONED, 1)
+                                : AD_OK;
+}
+
 void ad_rewrap_abandon(ad_account *account)
 {
     if (!account->used)
         return;
     account->abandoned = true;
     /* Without the copy, any later view of the memory counts as partly changed. */
-    if (!ad_seal_exists(&account->seal) ||
-        ad_seal_check(&account->seal, &account->whole, AD_MARK_ABANDONED, 1) == AD_OK)
+    if (check_all(&account->seal, account) == AD_OK &&
+        check_all(&account->first_values, account) == AD_OK)
         (void)ad_seal_make(&account->last_values, account->whole.buffer, true);
 }
 
@@ -103,7 +120,8 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
         return AD_OK;
     return ad_fail(AD_ERROR_STATE,
                    "a view, %s, wraps memory that the recording wrote through a view that was "
-                   "freed, and part of it has changed since; keep the first view and write with "
+                   "freed, and part of it has changed since, a refill would not show, or a "
+                   "checkpointed step made the wrap; keep the first view and write with "
                    "ad_store, or fill the new one with ad_view_write",
                    ad_view_words(&link->later).text);
 }
@@ -122,11 +140,13 @@ static ad_status record(ad_ledger *book, ad_link model)
     return AD_OK;
 }
 
-static ad_status link_to(ad_ledger *book, ad_account *old, const ad_view *whole)
+/* With `lent`, the old account is a lender's, whose sweep cannot be given derivatives. */
+static ad_status link_to(ad_ledger *book, ad_account *old, ad_account *heir, bool lent)
 {
+    const ad_view *whole = &heir->whole;
     ad_link link = {.later = *whole};
     ad_survey survey = {.changed = true, .kept = true};
-    uint64_t changed_before_free = 0;
+    uint64_t changed_before_free = 0, moved = 1;
     ad_view common;
     if (ad_seal_exists(&old->last_values) && find_common(&old->whole, whole, &common)) {
         link.later = within(common, whole->buffer);
@@ -134,16 +154,33 @@ static ad_status link_to(ad_ledger *book, ad_account *old, const ad_view *whole)
         AD_TRY(ad_seal_survey(&old->last_values, &common, &survey));
         AD_TRY(ad_seal_read_mark(&old->seal, AD_MARK_ABANDONED, &changed_before_free));
     }
-    if (!survey.changed && !changed_before_free)
+    if (ad_seal_exists(&old->first_values))
+        AD_TRY(ad_seal_read_mark(&old->first_values, AD_MARK_ABANDONED, &moved));
+    const bool same = !survey.changed && !changed_before_free;
+    if (same && moved && !lent) {
         link.earlier = common;
-    else if (!old->written || !survey.kept)
+        heir->continues = true;
+    } else if (!old->written || !(same || survey.kept)) {
         return AD_OK;
+    }
     return record(book, link);
 }
 
-/* A sweep must meet the newest owner of each element first, so the oldest is recorded first. */
-ad_status ad_rewrap_link(ad_ledger *book, const ad_account *heir)
+static ad_status link_to_lenders(ad_ledger *book, ad_account *heir)
 {
+    for (const ad_tape *tape = ad_tape_current()->lender; tape; tape = tape->lender)
+        for (ad_account *old = tape->guest ? ad_ledger_of(tape)->accounts : NULL; old;
+             old = old->next)
+            if (was_there(old, &heir->whole))
+                AD_TRY(link_to(book, old, heir, true));
+    return AD_OK;
+}
+
+/* A sweep must meet the newest owner of each element first, so the oldest is recorded first. */
+ad_status ad_rewrap_link(ad_ledger *book, ad_account *heir)
+{
+    if (!ad_rewrap_is_heir(book, &heir->whole))
+        return link_to_lenders(book, heir);
     AD_VECTOR(ad_account *) owners = {0};
     ad_status status = AD_OK;
     for (ad_account *old = book->accounts; old && status == AD_OK; old = old->next) {
@@ -155,7 +192,7 @@ ad_status ad_rewrap_link(ad_ledger *book, const ad_account *heir)
             break;
     }
     while (owners.count && status == AD_OK)
-        status = link_to(book, owners.items[--owners.count], &heir->whole);
+        status = link_to(book, owners.items[--owners.count], heir, false);
     free(owners.items);
     return status;
 }
@@ -165,6 +202,7 @@ void ad_rewrap_supersede(const ad_ledger *book, const ad_view *view)
     for (ad_account *old = book->accounts; old; old = old->next)
         if (was_there(old, view) && covers(view, &old->whole)) {
             old->abandoned = false;
+            ad_seal_drop(&old->first_values);
             ad_seal_drop(&old->last_values);
         }
 }

@@ -147,6 +147,14 @@ ad_status ad_seal_make(ad_seal *seal, ad_buffer *buffer, bool exact)
     return status;
 }
 
+ad_status ad_seal_clone(ad_seal *seal, const ad_seal *model)
+{
+    const ad_buffer *prints = model->memory.buffer;
+    *seal = (ad_seal){.hashed = model->hashed, .packed = model->packed};
+    AD_TRY(ad_view_temporary_twin(&model->memory, &seal->memory));
+    return ad_memory_of(prints->space)->copy(marks_of(seal), prints->data, prints->bytes);
+}
+
 void ad_seal_drop(ad_seal *seal)
 {
     ad_view_drop(&seal->memory);

@@ -22,6 +22,7 @@ static inline bool ad_seal_exists(const ad_seal *seal)
 /* Seals all of a floating buffer. With `exact`, the seal is a copy, whatever the size. The
  * functions below take parts of the same buffer. */
 ad_status ad_seal_make(ad_seal *seal, ad_buffer *buffer, bool exact);
+ad_status ad_seal_clone(ad_seal *seal, const ad_seal *model);
 void ad_seal_drop(ad_seal *seal);
 
 /* Accepts what the part holds now. */

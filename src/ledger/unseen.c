@@ -86,6 +86,8 @@ ad_status ad_ledger_access(const ad_view *part, int access, int threads)
         AD_TRY(replaces ? AD_OK : ad_rewrap_link(ad_current_ledger(), account));
         ad_rewrap_supersede(ad_current_ledger(), &account->whole);
     }
+    if (access & AD_OVERWRITES)
+        AD_TRY(ad_rewrap_will_write(account, access & AD_READS));
     return check_seal(account, part, access, threads);
 }
 

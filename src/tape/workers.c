@@ -45,6 +45,20 @@ static bool has_own_recording(void)
     return tape != NULL;
 }
 
+/* The only thread that has recordings open, or else `fallback`. */
+static pthread_t only_recorder(pthread_t fallback)
+{
+    const ad_tape *first = NULL;
+    for (const ad_tape *tape = tapes; tape; tape = tape->next_listed) {
+        if (!atomic_load(&tape->owner))
+            continue;
+        if (first && !is_open_on(tape, atomic_load(&first->thread)))
+            return fallback;
+        first = tape;
+    }
+    return first ? atomic_load(&first->thread) : fallback;
+}
+
 void ad_worker_inherit(uint32_t tag)
 {
     own_tag = AD_MAX(own_tag, tag);
@@ -56,6 +70,7 @@ void ad_worker_serve(pthread_t thread)
     if (pthread_equal(thread, pthread_self()))
         return;
     pthread_mutex_lock(&lock);
+    thread = only_recorder(thread);
     uint32_t tag = 0;
     for (const ad_tape *tape = tapes; tape && !tag; tape = tape->next_listed)
         tag = is_open_on(tape, thread) ? atomic_load(&tape->tag) : 0;

@@ -24,7 +24,8 @@ void ad_workers_admit(ad_tape *tape);
 void ad_workers_dismiss(ad_tape *tape);
 
 /* This thread has read a differentiated view of `thread`. If that has a recording open and this
- * one has none, this thread's results carry the recording's tag for as long as it is open. */
+ * one has none, this thread's results carry the recording's tag for as long as it is open. If
+ * just one thread is recording, it stands in for `thread`, which may have made the view for it. */
 void ad_worker_serve(pthread_t thread);
 
 /* This thread has read something that carries the tag, so its results do too. 0 is ignored. */

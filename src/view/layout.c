@@ -232,15 +232,18 @@ ad_status ad_spec_accept(ad_view_spec *spec, bool exists)
     AD_TRY(ad_spec_complete(spec));
     if (given.layout == AD_LAYOUT_STRIDED || given.described_ == hash_strides(&given))
         return AD_OK;
-    bool differs = false, lacks = given.tangents && !given.tangent_stride;
-    bool contradicts = false;
+    bool differs = false, gives = false, lacks = false, contradicts = false;
     for (int d = 0; d < given.rank; d++) {
         const bool matters = given.extents[d] > 1;
         differs |= matters && given.strides[d] && given.strides[d] != spec->strides[d];
+        gives |= matters && given.strides[d];
         lacks |= matters && !given.strides[d];
         contradicts |=
             given.layout == AD_LAYOUT_LEFT && d && given.strides[d] < given.strides[d - 1];
     }
+    /* Beside strides that are given, a 0 may be meant to repeat values. */
+    differs |= gives && lacks && ad_spec_span_bytes(spec);
+    lacks |= given.tangents && !given.tangent_stride;
     differs |= given.tangents && given.tangent_stride && !given.described_ &&
                given.tangent_stride != spec->tangent_stride;
     if (!differs || (contradicts && !exists))

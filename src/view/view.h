@@ -65,6 +65,7 @@ typedef struct ad_buffer {
     /* Of an adjoint. */
     _Atomic bool swept; /* a sweep is using it */
     bool unwritten;     /* it counts as zero, whatever its memory holds */
+    _Atomic bool taken; /* a recording has used it as data since its last sweep */
 
     /* Of a float32 adjoint that a sweep has opened many times: doubles at the same offsets, in
      * which loops keep their totals before rounding them. Any other writer may ignore the copy,

@@ -292,3 +292,22 @@ EXECUTOR_TEST(batch_model, a_result_too_large_for_its_float_view_is_reported)
             cr_expect_eq(statuses[i], isinf(values[i]) ? AD_ITEM_NONFINITE : AD_ITEM_OK);
     }
 }
+
+static void scale_by_table(const ad_real *const *arguments, ad_real *const *results, void *table)
+{
+    results[0][0] = ad_mul(arguments[0][0], ad_load(table, 0));
+}
+
+EXECUTOR_TEST(batch_model, numbers_from_a_view_go_into_a_program_and_are_those_of_each_call)
+{
+    ad_view *table = VIEW(NULL, AD_SHAPE(1)), *y = VIEW(NULL, AD_SHAPE(3, 1), .space = space);
+    ad_view *x = VIEW(DOUBLES(1, 2, 3), AD_SHAPE(3, 1), .space = space);
+    ad_model *model = new_model(scale_by_table, table, AD_WIDTHS(1), 1, 0);
+    for (int factor = 2; factor < 4; factor++) {
+        ad_batch_report report;
+        OK(write_view(table, DOUBLES(factor)));
+        OK(ad_model_eval(model, AD_VIEWS(x), AD_VIEWS(y), &(ad_batch_options){.report = &report}));
+        ALL_SAME(values_of(y), factor, 2 * factor, 3 * factor);
+        cr_expect(report.paths == 1 && report.scalar_items == 0);
+    }
+}

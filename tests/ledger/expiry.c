@@ -94,3 +94,20 @@ EXECUTOR_TEST(ledger_expiry, a_refused_sweep_leaves_nan_and_not_the_last_gradien
     ALL_SAME(adjoints_of(used), 3);
     ALL_SAME(adjoints_of(not_reached), 0);
 }
+
+EXECUTOR_TEST(ledger_expiry, an_adjoint_that_a_recording_uses_as_data_is_left_alone)
+{
+    ad_view *first = ACTIVE(1), *second = ACTIVE(1), *slopes = adjoint_view(first);
+    ad_tape *tape = new_tape();
+    sweep_sum(tape, first, NULL);
+    for (int turn = 0; turn < 2; turn++) {
+        ad_real y;
+        OK(ad_tape_begin(tape));
+        OK(ad_view_dot(second, slopes, &y));
+        end_and_sweep(tape, y);
+        ALL_SAME(adjoints_of(second), 3);
+    }
+    sweep_sum(tape, first, NULL);
+    sweep_sum(tape, second, NULL);
+    ALL_SAME(adjoints_of(first), 0);
+}

@@ -99,3 +99,69 @@ EXECUTOR_TEST(ledger_rewrap, a_write_just_before_the_free_is_not_taken_for_the_l
     OK(ad_tape_end(tape));
     FAILS(ad_grad(tape, y, NULL, 0, NULL), AD_ERROR_STATE, "part of it has changed");
 }
+
+EXECUTOR_TEST(ledger_rewrap, memory_that_was_left_as_it_was_found_may_have_been_filled_anew)
+{
+    /* The first is compared element by element, and the second by hashes. */
+    for (int64_t count = 2; count < 100000; count *= 35000)
+        for (int factor = 1; factor <= 2; factor++) {
+            double *array = array_in(space, filled((size_t)count, 1), count);
+            ad_tape *tape = begun_tape();
+            const ad_real k = ad_input(factor);
+            scale_array(space, array, count, k, false);
+            const ad_real y = scale_array(space, array, count, k, false);
+            OK(ad_tape_end(tape));
+            if (factor == 1)
+                FAILS(ad_grad(tape, y, NULL, 0, NULL), AD_ERROR_STATE, "a refill would not show");
+            else
+                SAME(slope(tape, y, k), 4 * (double)count);
+        }
+}
+
+/* Adds the sum of an array to the state. With no array, it wraps the state's own memory. */
+static int add_a_wrap(ad_checkpoint_step *step, void *array)
+{
+    const ad_view_spec spec = {AD_SHAPE(1), .space = ad_view_describe(step->views[0])->space,
+                               .adjoint = true};
+    ad_view *wrap;
+    ad_real sum;
+    ad_view_wrap(&spec, array ? array : ad_view_data(step->views[0]), NULL, &wrap);
+    ad_view_sum(wrap, &sum);
+    ad_view_free(wrap);
+    return ad_store_add(step->next[0], 0, sum);
+}
+
+EXECUTOR_TEST(ledger_rewrap, a_checkpointed_step_may_wrap_only_memory_that_holds_no_derivatives)
+{
+    enum {
+        UNUSED,
+        FREED,
+        VIEWED,
+        STATE
+    };
+    for (int kind = UNUSED; kind <= STATE; kind++) {
+        double *array = array_in(space, DOUBLES(5), 1);
+        ad_view *u = ACTIVE(1);
+        ad_tape *tape = begun_tape();
+        const ad_real k = ad_input(2);
+        if (kind == FREED)
+            scale_array(space, array, 1, k, false);
+        if (kind == VIEWED)
+            OK(ad_view_fill(WRAP(array, NULL, AD_SHAPE(1), .space = space, .adjoint = true), k));
+        const ad_checkpoint_spec spec = {"wraps", add_a_wrap, kind == STATE ? NULL : array,
+                                         .steps = 3, .budget.snapshots = 2};
+        if (kind >= VIEWED) {
+            FAILS(ad_checkpoint_loop(&spec, NULL, 0, &u, 1, NULL), AD_ERROR_ARGUMENT,
+                  "wrapped separately");
+            FAILS(ad_tape_end(tape), AD_ERROR_ARGUMENT, "wrapped separately");
+            continue;
+        }
+        OK(ad_checkpoint_loop(&spec, NULL, 0, &u, 1, NULL));
+        const ad_real y = ad_mul(k, total(u));
+        OK(ad_tape_end(tape));
+        if (kind == UNUSED)
+            SAME(slope(tape, y, k), 16);
+        else
+            FAILS(ad_grad(tape, y, NULL, 0, NULL), AD_ERROR_STATE, "step made the wrap");
+    }
+}

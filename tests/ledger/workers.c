@@ -93,6 +93,26 @@ TEST(ledger_workers, a_workers_scalar_is_refused_by_that_recording_and_a_constan
     SAME(slope(tape, y, x), 6);
 }
 
+static void *record_with_a_worker(void *context)
+{
+    errand *e = context;
+    ad_tape *tape = ad_tape_new();
+    ad_tape_begin(tape);
+    on_worker(loop_over_views, e);
+    ad_view_sum(e->o.out, &e->result);
+    e->status = ad_tape_end(tape);
+    ad_tape_free(tape);
+    return NULL;
+}
+
+TEST(ledger_workers, a_worker_is_noticed_though_a_third_thread_made_the_views)
+{
+    const ad_space space = AD_HOST;
+    errand e = {.o = {BLANK(2), ACTIVE(1, 2)}};
+    on_worker(record_with_a_worker, &e);
+    cr_assert(e.status == AD_ERROR_STATE);
+}
+
 static void *compute_for_itself(void *context)
 {
     errand *e = context;

@@ -166,7 +166,7 @@ ad_view *laid_out(const void *values, int layout, ad_view_spec spec)
     spec.layout = (ad_layout)layout;
     int64_t stride = 2;
     for (int d = spec.rank; d-- > 0; stride = stride * spec.extents[d] + 1)
-        spec.strides[d] = stride;
+        spec.strides[d] = layout == AD_LAYOUT_STRIDED ? stride : 0;
     return new_view(values, spec);
 }
 

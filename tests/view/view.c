@@ -211,6 +211,9 @@ TEST(view_view, strides_that_are_given_hold_without_the_strided_layout)
     ad_view *view;
     FAILS(ad_view_wrap(&(ad_view_spec){AD_SHAPE(2, 2), .strides = {3}}, counting(6), NULL, &view),
           AD_ERROR_ARGUMENT, "AD_LAYOUT_STRIDED");
+    FAILS(
+        ad_view_wrap(&(ad_view_spec){AD_SHAPE(3, 2), .strides = {0, 1}}, counting(6), NULL, &view),
+        AD_ERROR_ARGUMENT, "AD_LAYOUT_STRIDED");
 }
 
 TEST(view_view, the_strides_of_a_description_follow_its_new_extents_or_layout)
