@@ -1,6 +1,7 @@
 /* Gathers and scatters: one loop each, which checks the indices. */
 #include "array/operands.h"
 #include "array/walk.h"
+#include "ledger/ledger.h"
 #include "tape/tape.h"
 
 #include <adtape/array.h>
@@ -60,6 +61,36 @@ static ad_view index_for_each(const ad_view *indices, const ad_view_spec *direct
     return each;
 }
 
+/* A loop with indices from data has all of a sealed view checked. Where that costs more, this has
+ * just the slices at the indices checked, and exempts the source. */
+static ad_status check_slices(ad_view *source, const ad_view *indices, int axis)
+{
+    enum {
+        SLICE_COST = 256 /* a check's fixed cost, in elements */
+    };
+    const ad_view_spec *spec = &source->spec;
+    const int64_t count = indices->spec.extents[0], extent = spec->extents[axis];
+    if (spec->space != AD_HOST || spec->tangents || indices->spec.rank != 1 ||
+        count > extent * AD_MIN(spec->strides[axis], SLICE_COST / 2) / SLICE_COST ||
+        !ad_ledger_is_sealed(source))
+        return AD_OK;
+    AD_TRY(ad_ledger_use(source));
+    const void *list = ad_view_address(indices);
+    ad_view slice = *source;
+    slice.spec.extents[axis] = 1;
+    for (int64_t k = 0; k < count; k++) {
+        const int64_t place = k * indices->spec.strides[0];
+        const int64_t at = indices->spec.type == AD_INT32 ? ((const int32_t *)list)[place]
+                                                          : ((const int64_t *)list)[place];
+        if (at < 0 || at >= extent)
+            return AD_OK; /* The loop refuses it. */
+        slice.offset = source->offset + at * spec->strides[axis];
+        AD_TRY(ad_ledger_access(&slice, AD_READS, 1));
+    }
+    source->spec.stable = true;
+    return AD_OK;
+}
+
 static ad_status move(const char *caller, ad_loop_function body, const ad_view *destination,
                       const ad_view *source, const ad_view *indices, int axis,
                       const ad_loop_options *options)
@@ -73,6 +104,8 @@ static ad_status move(const char *caller, ad_loop_function body, const ad_view *
     AD_SCOPED_VIEW positions = {0};
     AD_TRY(ad_view_apart(source, destination, &values));
     AD_TRY(ad_view_apart(indices, destination, &positions));
+    if (gathers)
+        AD_TRY(check_slices(&values, &positions, axis));
     ad_view views[3] = {
         [DIRECT] = gathers ? *destination : values, [INDEXED] = gathers ? values : *destination};
     views[INDICES] = index_for_each(&positions, &views[DIRECT].spec, axis);

@@ -40,6 +40,10 @@ ad_status ad_ledger_use_all(const ad_view *view, int access);
 /* If not, ad_ledger_access may be left out, and ad_ledger_wrote may be given the whole view. */
 bool ad_ledger_needs_parts(const ad_view *view);
 
+/* Whether ad_ledger_access would compare the view with fingerprints. It does not for a part whose
+ * own spec is `stable`, so an operation that has said what it will read may mark the view so. */
+bool ad_ledger_is_sealed(const ad_view *view);
+
 /* Declares that a floating buffer holds leftovers. It is filled with NaN before its first access,
  * unless that assigns all of it, and otherwise by the second call, which ends the wait. */
 void ad_ledger_expect_assignment(ad_buffer *buffer);

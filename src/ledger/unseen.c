@@ -45,11 +45,17 @@ bool ad_ledger_needs_parts(const ad_view *view)
     return needs_seal(buffer) || (atomic_load(&buffer->exposed) && ad_account_of(view)->inherits);
 }
 
+bool ad_ledger_is_sealed(const ad_view *view)
+{
+    const ad_account *account = view->spec.adjoint ? ad_account_of(view) : NULL;
+    return account && ad_seal_exists(&account->seal);
+}
+
 static ad_status check_seal(ad_account *account, const ad_view *part, int access, int threads)
 {
     if (account->lacks_memory)
         return ad_fail_memory();
-    if (!needs_seal(part->buffer))
+    if (!needs_seal(part->buffer) || part->spec.stable)
         return AD_OK;
     account->seal.threads = threads;
     const uint64_t stamp = stamp_of(ad_tape_length(ad_tape_current()));

@@ -154,3 +154,28 @@ EXECUTOR_TEST(ledger_unseen, a_checkpointed_step_may_write_plainly_only_what_has
             SAME(slope(tape, y, k), 8);
     }
 }
+
+TEST(ledger_unseen, a_gather_of_few_rows_minds_writes_to_those_rows_alone)
+{
+    enum {
+        ROWS = 600,
+        COLUMNS = 128
+    };
+    for (int64_t changed = 7; changed <= 9; changed++) {
+        double *array = filled((size_t)ROWS * COLUMNS, 1);
+        ad_view *table = WRAP(array, NULL, AD_SHAPE(ROWS, COLUMNS), .adjoint = true);
+        ad_view *rows = VIEW(NULL, AD_SHAPE(2, COLUMNS), .adjoint = true);
+        ad_view *list = VIEW(((int32_t[]){9, 7}), AD_SHAPE(2), .type = AD_INT32);
+        ad_tape *tape = begun_tape();
+        const ad_real k = ad_input(2);
+        OK(ad_view_fill(table, k));
+        array[changed * COLUMNS + COLUMNS - 1] = 5;
+        OK(ad_view_gather(rows, table, list, 0, NULL));
+        const ad_real y = total(rows);
+        OK(ad_tape_end(tape));
+        if (changed == 8)
+            SAME(slope(tape, y, k), 2 * COLUMNS);
+        else
+            UNSEEN(tape, y);
+    }
+}
