@@ -17,7 +17,7 @@ HEADERS = {
     "Recording": "status real tape ops fused branch rules inspect",
     "Programs and batches": "program batch model random summary progress",
     "Derivative programs": "derive sparse workspace export",
-    "Views": "view loop array linalg kernel checkpoint adopt",
+    "Views": "view loop array linalg kernel checkpoint adopt foreign",
     "Forward mode": "tangent",
     "MPI": "mpi",
 }
