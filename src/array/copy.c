@@ -65,10 +65,9 @@ ad_status ad_record_copy(const ad_view *destination, const ad_view *source, bool
     AD_TRY(ad_record_call(
         (ad_call){.name = "deep_copy", .pullback = pull_back, .release = release, .data = node},
         sizeof *node, NULL, 0));
-    const ad_roots *roots = source->buffer ? ad_view_roots(source, ad_tape_current()) : NULL;
-    if (roots)
-        ad_view_set_roots(destination,
-                          (ad_roots){.count = ad_view_size(destination), .level = roots->level});
+    const ad_view whole = ad_buffer_view(destination->buffer);
+    ad_view_set_steep(destination, ad_view_is_steep(source),
+                      !keeps_adjoint && ad_view_size(destination) == ad_view_size(&whole));
     return AD_OK;
 }
 

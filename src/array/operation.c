@@ -2,7 +2,8 @@
 
 #include "base/fpu.h"
 #include "ledger/ledger.h"
-#include "tape/reader.h"
+#include "loop/roots.h"
+#include "tape/singular.h"
 
 #include <math.h>
 #include <string.h>
@@ -101,6 +102,8 @@ static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjo
 {
     ad_operation *operation = call->data;
     operation->y_adjoint = adjoints + call->node + 1;
+    for (size_t j = 0; operation->steep && j < operation->m; j++)
+        adjoints[call->node + 1 + j] = ad_seed_with_token(operation->y_adjoint[j]);
     memset(operation->x_adjoint, 0, operation->n * sizeof *operation->x_adjoint);
     if (operation->active && has_seeds(operation))
         AD_TRY(run_pullback(operation));
@@ -132,6 +135,8 @@ static ad_status enter(ad_operation *operation, const ad_user_view *views, const
         AD_TRY(ad_ledger_use(&view->values));
         operation->active |=
             view->access & AD_READS && is_differentiated(view) && ad_ledger_is_open();
+        operation->steep |=
+            view->access & AD_READS && is_differentiated(view) && ad_view_is_steep(&view->values);
         /* No derivative passes through what is read as constants. */
         const int access = view->access & (is_differentiated(view) ? AD_UPDATES : AD_OVERWRITES);
         AD_TRY(access ? ad_ledger_access(&view->values, access, 0) : AD_OK);
@@ -207,9 +212,15 @@ static ad_status record(ad_operation *operation, const ad_real *x, ad_real *y)
                           .data = operation,
                           .shares = operation->x_adjoint};
     AD_TRY(ad_record_call(call, operation->bytes, x, operation->n));
-    for (size_t j = 0; j < operation->m; j++)
+    for (size_t k = 0; k < operation->count; k++)
+        if (takes_slopes(&operation->views[k]))
+            ad_view_set_steep(&operation->views[k].values, operation->steep, false);
+    for (size_t j = 0; j < operation->m; j++) {
         y[j] = operation->active ? ad_record_leaf(AD_CODE_OUTPUT, operation->y[j])
                                  : ad_const(operation->y[j]);
+        if (operation->steep)
+            ad_singular_note_output(y[j]);
+    }
     return ad_record_check();
 }
 

@@ -28,6 +28,7 @@ struct ad_operation {
     const ad_operation_kind *kind;
     ad_user_kernel_spec spec; /* with the copies of its name and of `user` */
     bool active;              /* something that it reads is differentiated */
+    bool steep;               /* it reads a steep view: see loop/roots.h */
     ad_operation_view *views;
     size_t count;
     double *x, *x_adjoint, *y;

@@ -27,7 +27,7 @@ enum {
 typedef struct reduction {
     const ad_scaled_rule *rule;
     int axis;
-    ad_roots roots; /* those in x; their count is 0 if it holds none */
+    double token; /* that of loop/roots.h if x is steep, else 0 */
     ad_summary summary;
     ad_view largest, totals[AD_SCALED_TOTALS]; /* held, with the destination's extents */
 } reduction;
@@ -46,21 +46,18 @@ typedef struct pass {
     ad_real seed;
 } pass;
 
-static ad_roots roots_in(const ad_view *x)
+static double token_for(const ad_view *x)
 {
-    const ad_roots *roots = ad_view_roots(x, ad_tape_current());
-    return roots ? *roots : (ad_roots){0};
+    return ad_view_is_steep(x) ? ad_token_of(x->spec.type).value : 0;
 }
 
-/* A slope of 0 gives 0 whatever the seed, but not for a root at its branch point. A comparison of
- * the slope with a number would make the exp in it give up its fast version. */
+/* A slope of 0 gives 0 whatever the seed, or the token. A comparison of the slope with a number
+ * would make the exp in it give up its fast version. */
 static ad_real share(const reduction *reduced, ad_real seed, ad_real x, const ad_summary *summary)
 {
     const ad_real slope = reduced->rule->slope(x, summary);
     const ad_real otherwise =
-        reduced->roots.count
-            ? ad_select(ad_and(seed, ad_eq(ad_fabs(x), reduced->roots.level)), NAN, 0)
-            : ad_const(0);
+        reduced->token != 0 ? ad_select(seed, reduced->token, 0) : ad_const(0);
     return ad_select(ad_and(seed, slope), ad_mul(seed, slope), otherwise);
 }
 
@@ -132,7 +129,7 @@ ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_rea
     if (!result)
         return ad_fail(AD_ERROR_ARGUMENT, "%s: result must not be NULL", caller);
     AD_TRY(ad_check_view(caller, x));
-    reduction reduced = {.rule = rule, .roots = roots_in(x)};
+    reduction reduced = {.rule = rule, .token = token_for(x)};
     if (x->spec.tangents) {
         reduced.rule = rule->recorded;
         AD_TRY(summarise(&reduced, x));
@@ -237,14 +234,14 @@ ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_vie
     AD_TRY(ad_check_reduction(caller, destination, x, axis));
     AD_SCOPED_VIEW source = {0};
     AD_TRY(ad_view_apart(x, destination, &source));
-    reduction reduced = {.rule = rule, .axis = axis, .roots = roots_in(x)};
+    reduction reduced = {.rule = rule, .axis = axis, .token = token_for(x)};
     if (x->spec.tangents || destination->spec.tangents) {
         reduced.rule = rule->recorded;
         ad_status status = ad_check_tangent_counts(caller, destination, x);
         if (status == AD_OK)
             status = reduce_along(&reduced, &source, destination);
         if (status == AD_OK && rule->is_root)
-            ad_view_set_roots(destination, (ad_roots){.count = ad_view_size(destination)});
+            ad_view_set_steep(destination, true, false);
         reduction_release(&reduced);
         return status;
     }

@@ -27,7 +27,7 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
 static ad_status cholesky(const ad_view *factor, const ad_view *a,
                           const ad_cholesky_options *options)
 {
-    static const ad_matrix_rule rule = {"ad_cholesky", pull_back, true};
+    static const ad_matrix_rule rule = {"ad_cholesky", pull_back, .spoils_seeds = true};
     AD_TRY(ad_check_reserved(options));
     if (factor->spec.tangents || a->spec.tangents)
         return ad_cholesky_with_tangents(factor, a, options);

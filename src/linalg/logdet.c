@@ -2,6 +2,7 @@
 #include "base/fpu.h"
 #include "linalg/node.h"
 #include "linalg/tangents.h"
+#include "tape/singular.h"
 
 #include <adtape/loop.h>
 #include <adtape/ops.h>
@@ -41,7 +42,7 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
 static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
                         const ad_logdet_options *options)
 {
-    static const ad_matrix_rule rule = {"ad_logdet", pull_back, false};
+    static const ad_matrix_rule rule = {"ad_logdet", pull_back, .spoils_seeds = false};
     AD_TRY(ad_check_reserved(options));
     if (a->spec.tangents)
         return ad_logdet_with_tangents(result, sign, a, options);
@@ -59,8 +60,11 @@ static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
     *result = ad_record_unrecorded(determinant.logarithm, a->spec.adjoint);
     if (!ad_is_followed(a))
         return AD_OK;
+    const bool steep = node.steep_a;
     AD_TRY(ad_matrix_node_record(&node));
     *result = ad_record_leaf(AD_CODE_OUTPUT, determinant.logarithm);
+    if (steep)
+        ad_singular_note_output(*result);
     return ad_record_check();
 }
 

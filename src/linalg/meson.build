@@ -16,6 +16,7 @@ sources += files(
   'resweep.c',
   'solve.c',
   'tangents.c',
+  'tokens.c',
 )
 
 blas_files = ''

@@ -1,8 +1,11 @@
 #include "linalg/node.h"
 
 #include "array/operands.h"
+#include "linalg/tokens.h"
+#include "loop/roots.h"
 
 #include <limits.h>
+#include <math.h>
 
 void ad_matrix_node_drop(ad_matrix_node *node)
 {
@@ -49,6 +52,8 @@ ad_status ad_matrix_node_open(ad_matrix_node *node, const ad_view *result, const
     AD_TRY(enter(node, a, 2, &node->a));
     if (b)
         AD_TRY(enter(node, b, rank, &node->b));
+    node->steep_a = ad_view_is_steep(&node->a);
+    node->steep_b = ad_view_is_steep(&node->b);
     AD_TRY(ad_ledger_access(a, AD_READS, 0));
     if (b)
         AD_TRY(ad_ledger_access(b, AD_READS, 0));
@@ -88,6 +93,17 @@ ad_status ad_matrix_node_factors(const ad_matrix_node *node, ad_factors *factors
     return ad_watch_values(node->kept[0], &factors->matrix);
 }
 
+static ad_status apply_rule(const ad_matrix_node *node, const ad_view *seeds, double seed)
+{
+    if (!node->steep_a && !node->steep_b)
+        return node->rule->pull_back(node, seeds, seed);
+    __attribute__((cleanup(ad_seed_counts_drop))) ad_seed_counts counts = {.any = true};
+    if (seeds)
+        AD_TRY(ad_count_seeds(seeds, &counts));
+    AD_TRY(node->rule->pull_back(node, seeds, seed));
+    return ad_matrix_node_add_tokens(node, &counts);
+}
+
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     const ad_matrix_node *node = call->data;
@@ -95,7 +111,8 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
     (void)tape;
     if (!result->buffer) {
         const double seed = adjoints[call->node + 1];
-        return seed == 0 ? AD_OK : node->rule->pull_back(node, NULL, seed);
+        return seed == 0 && !(node->steep_a && signbit(seed)) ? AD_OK
+                                                              : apply_rule(node, NULL, seed);
     }
     if (ad_adjoint_is_zero(result) || ad_view_size(result) == 0)
         return AD_OK;
@@ -105,14 +122,14 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
     AD_TRY(ad_adjoint_open(result, &seeds));
     if (!node->rule->spoils_seeds && result->buffer != node->a.buffer &&
         result->buffer != node->b.buffer) {
-        AD_TRY(node->rule->pull_back(node, &seeds, 0));
+        AD_TRY(apply_rule(node, &seeds, 0));
         return node->adds ? AD_OK : ad_adjoint_clear(result);
     }
     AD_SCOPED_VIEW copy = {0};
     AD_TRY(ad_matrix_copy(&seeds, &copy));
     if (!node->adds)
         AD_TRY(ad_adjoint_clear(result));
-    return node->rule->pull_back(node, &copy, 0);
+    return apply_rule(node, &copy, 0);
 }
 
 static void release(void *node)
@@ -139,5 +156,7 @@ ad_status ad_matrix_node_record(ad_matrix_node *node)
                           .pullback = pull_back,
                           .release = release,
                           .data = moved};
-    return ad_record_call(call, sizeof *moved, NULL, 0);
+    AD_TRY(ad_record_call(call, sizeof *moved, NULL, 0));
+    ad_view_set_steep(&moved->result, moved->steep_a || moved->steep_b, false);
+    return AD_OK;
 }

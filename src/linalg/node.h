@@ -13,12 +13,14 @@ typedef struct ad_matrix_rule {
      * result's, or is NULL if the result is a scalar with the adjoint `seed`. */
     ad_status (*pull_back)(const ad_matrix_node *node, const ad_view *seeds, double seed);
     bool spoils_seeds; /* so it gets them in a temporary */
+    bool is_product;   /* it is linear in each operand */
 } ad_matrix_rule;
 
 struct ad_matrix_node {
     const ad_matrix_rule *rule;
-    ad_view result, a, b; /* held, as matrices; all zeros if there is none */
-    bool adds;            /* to the result, which so keeps its adjoint */
+    ad_view result, a, b;  /* held, as matrices; all zeros if there is none */
+    bool adds;             /* to the result, which so keeps its adjoint */
+    bool steep_a, steep_b; /* see loop/roots.h */
     ad_structure structure;
     ad_watch *kept[2];
     ad_view pivots, row_scales; /* of the factors in kept[0] */

@@ -39,6 +39,7 @@ typedef struct ad_terminal {
     double value;
     ad_op op;    /* of a term */
     bool active; /* a load that has an adjoint, or a store that passes one on */
+    bool steep;  /* a load from a steep view: see roots.h */
     bool raw;    /* the element's 64 bits are moved as if they were a double's */
     bool high;   /* it adds the upper bits of an integer, which are summed apart from the lower */
 } ad_terminal;
@@ -89,9 +90,10 @@ ad_status ad_body_census(const ad_body *body, uint32_t slot, uint32_t counts, ad
  * had before the loop, and slot n + v its adjoint, which is zero or absent unless
  * seeded[v]. The results' seeds follow the numbers. Result k is the slope for the k-th
  * active number. Where ad_body_replaces holds and the elements are not also loaded,
- * clearing the adjoint is left to the caller, and cleared[v] is set. */
+ * clearing the adjoint is left to the caller, and cleared[v] is set. If `steep`, seeds may be
+ * the tokens of roots.h. */
 ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, size_t m,
-                          const bool *seeded, bool *cleared, ad_body *reverse);
+                          const bool *seeded, bool steep, bool *cleared, ad_body *reverse);
 
 /* Finds a view without an adjoint into which the body stores active values: its slot, or -1. */
 ad_status ad_body_find_leak(const ad_body *body, int64_t *slot);

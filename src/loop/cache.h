@@ -11,8 +11,9 @@ typedef struct ad_view_use {
     bool receives; /* the reverse may add to its adjoint */
     bool kept;     /* the reverse may read its values, within `part` */
     ad_box part;
-    ad_roots roots;   /* that the loop stores; their count is 0 if it stores none */
-    ad_recipe census; /* has launches if the loop assigns scattered elements */
+    bool stores_roots;   /* it becomes steep if an item is at a branch point: see roots.h */
+    bool inherits_roots; /* it becomes steep since it is computed from a view that is */
+    ad_recipe census;    /* has launches if the loop assigns scattered elements */
 } ad_view_use;
 
 typedef struct ad_loop_key {
@@ -27,6 +28,7 @@ typedef struct ad_known_loop {
     ad_recipe recipe;
     int64_t leak; /* see ad_body_find_leak */
     bool has_roots;
+    bool counts_roots; /* the recipe has one more result than the body */
     size_t view_count;
     ad_view_use uses[];
 } ad_known_loop;

@@ -1,5 +1,6 @@
 /* Bodies made from bodies: the reverse of a loop, and the census of its scatters. */
 #include "loop/body.h"
+#include "loop/roots.h"
 #include "program/passes.h"
 
 typedef struct derivation {
@@ -87,7 +88,7 @@ ad_status ad_body_census(const ad_body *body, uint32_t slot, uint32_t counts, ad
 
 /* Seeds the terms and the active stores to seeded views; if `seeded` is NULL, the passive stores.
  */
-static ad_status differentiate(const ad_body *body, const bool *seeded, ad_ir *adjoint)
+static ad_status differentiate(const ad_body *body, const bool *seeded, bool steep, ad_ir *adjoint)
 {
     AD_SCOPED ad_role *roles = ad_array_new(body->terminals.count, sizeof *roles);
     if (!roles)
@@ -95,11 +96,11 @@ static ad_status differentiate(const ad_body *body, const bool *seeded, ad_ir *a
     for (size_t p = 0; p < body->terminals.count; p++) {
         const ad_terminal t = body->terminals.items[p];
         if (t.kind < AD_TERMINAL_ASSIGN)
-            roles[p] = t.active ? AD_ROLE_ACTIVE : AD_ROLE_NONE;
+            roles[p] = t.steep ? AD_ROLE_STEEP : t.active ? AD_ROLE_ACTIVE : AD_ROLE_NONE;
         else if (!ad_terminal_is_access(t))
             roles[p] = t.active && seeded ? AD_ROLE_SIGNED : AD_ROLE_NONE;
         else if (seeded ? t.active && seeded[body->accesses.items[t.which].slot] : !t.active)
-            roles[p] = AD_ROLE_SEEDED;
+            roles[p] = steep ? AD_ROLE_SIGNED : AD_ROLE_SEEDED;
     }
     return ad_ir_adjoint(&body->function, roles, adjoint);
 }
@@ -110,7 +111,7 @@ ad_status ad_body_find_leak(const ad_body *body, int64_t *slot)
     *slot = -1;
     /* A seed survives pruning only if some adjoint depends on it. */
     AD_SCOPED_IR adjoint = {0};
-    AD_TRY(differentiate(body, NULL, &adjoint));
+    AD_TRY(differentiate(body, NULL, false, &adjoint));
     for (size_t i = 0; i < adjoint.code.count; i++) {
         const ad_instr *instr = &adjoint.code.items[i];
         if (instr->kind == AD_LOAD && instr->port >= ports)
@@ -122,6 +123,8 @@ ad_status ad_body_find_leak(const ad_body *body, int64_t *slot)
 typedef struct reversal {
     derivation *d;
     const ad_ir *adjoint;
+    const ad_view *views;
+    bool steep;
     uint32_t n, m;
     ad_ref *shares; /* by access: the store of what its load adds to the adjoint, or 0 */
 } reversal;
@@ -141,6 +144,39 @@ static uint32_t active_numbers_before(const ad_body *body, uint32_t number)
     return count;
 }
 
+static ad_token token_for(const reversal *r, uint32_t access)
+{
+    return ad_token_of(r->views[r->d->body->accesses.items[access].slot].spec.type);
+}
+
+/* Memory has a token where the adjoint code has -0. */
+static ad_ref load_seed(const reversal *r, uint32_t access, const ad_instr *instr)
+{
+    ad_builder *builder = &r->d->builder;
+    const ad_ref seed = load(r->d, in_adjoint(r, AD_TERMINAL_ELEMENT, access), instr);
+    if (!r->steep)
+        return seed;
+    const ad_ref is_tiny =
+        ad_emit_op(builder, AD_OP_LT, ad_emit_op(builder, AD_OP_FABS, seed, 0, 0),
+                   ad_emit_constant(builder, token_for(r, access).most), 0);
+    const ad_ref zero = ad_emit_op(builder, AD_OP_SELECT, seed, ad_emit_constant(builder, -0.0), 0);
+    return ad_emit_op(builder, AD_OP_SELECT, is_tiny, zero, seed);
+}
+
+/* What the store of the adjoint code adds to the adjoint of an element. */
+static ad_ref share_of(const reversal *r, uint32_t access)
+{
+    ad_builder *builder = &r->d->builder;
+    const ad_instr *store = &r->adjoint->code.items[r->shares[access]];
+    const ad_ref share = r->d->names[store->args[AD_VALUE]];
+    if (!r->d->body->terminals.items[store->port - r->d->body->terminals.count].steep)
+        return share;
+    const ad_ref has_effect =
+        ad_emit_op(builder, AD_OP_SAME, share, ad_emit_constant(builder, -0.0), 0);
+    return ad_emit_op(builder, AD_OP_SELECT, has_effect,
+                      ad_emit_constant(builder, token_for(r, access).value), share);
+}
+
 static void copy_adjoint_code(const reversal *r)
 {
     derivation *d = r->d;
@@ -157,7 +193,7 @@ static void copy_adjoint_code(const reversal *r)
             d->names[i] =
                 load(d, (ad_terminal){.kind = AD_TERMINAL_NUMBER, .which = r->m + t.which}, instr);
         else if (instr->kind == AD_LOAD)
-            d->names[i] = load(d, in_adjoint(r, AD_TERMINAL_ELEMENT, t.which), instr);
+            d->names[i] = load_seed(r, t.which, instr);
         else if (t.kind == AD_TERMINAL_ELEMENT)
             r->shares[t.which] = value ? i : 0;
         else if (value)
@@ -179,7 +215,7 @@ static void undo_assignment(const reversal *r, const ad_instr *store, uint32_t a
         const ad_instr *share = &r->adjoint->code.items[r->shares[access]];
         const ad_ref old = load(d, in_adjoint(r, AD_TERMINAL_ELEMENT, access), share);
         const ad_ref kept = ad_emit_op(&d->builder, AD_OP_SELECT, skip, old, 0);
-        value = d->names[share->args[AD_VALUE]];
+        value = share_of(r, access);
         value = kept ? ad_emit_op(&d->builder, AD_OP_ADD, kept, value, 0) : value;
         skip = d->names[share->args[AD_SKIP]];
         r->shares[access] = 0;
@@ -189,16 +225,16 @@ static void undo_assignment(const reversal *r, const ad_instr *store, uint32_t a
 }
 
 ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, size_t m,
-                          const bool *seeded, bool *cleared, ad_body *reverse)
+                          const bool *seeded, bool steep, bool *cleared, ad_body *reverse)
 {
     AD_SCOPED_IR adjoint = {0};
-    AD_TRY(differentiate(body, seeded, &adjoint));
+    AD_TRY(differentiate(body, seeded, steep, &adjoint));
     SCOPED_DERIVATION d;
     AD_TRY(start(&d, body, &adjoint, reverse));
     AD_SCOPED ad_ref *shares = ad_array_new(body->accesses.count, sizeof *shares);
     if (!shares)
         return ad_fail_memory();
-    const reversal r = {&d, &adjoint, (uint32_t)n, (uint32_t)m, shares};
+    const reversal r = {&d, &adjoint, views, steep, (uint32_t)n, (uint32_t)m, shares};
     reverse->results = active_numbers_before(body, UINT32_MAX);
     copy_adjoint_code(&r);
     d.builder.derived = true;
@@ -218,7 +254,7 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
         const ad_instr share = ad_instr_renamed(adjoint.code.items[shares[access]], d.names);
         if (shares[access])
             ad_body_store(reverse, &d.builder, in_adjoint(&r, AD_TERMINAL_ADD, access),
-                          share.args[AD_VALUE], share.args[AD_ROW], share.args[AD_SKIP]);
+                          share_of(&r, access), share.args[AD_ROW], share.args[AD_SKIP]);
     }
     return ad_builder_finish(&d.builder, &reverse->function);
 }

@@ -7,6 +7,7 @@
 #include "loop/closure.h"
 #include "loop/footprint.h"
 #include "loop/node.h"
+#include "loop/roots.h"
 #include "loop/tangents.h"
 #include "tangent/table.h"
 
@@ -84,9 +85,13 @@ static ad_status write_loop(ad_known_loop *loop, const void *context)
             AD_TRY(write_census(loop, &r->trace, v));
     }
     loop->leak = -1;
-    if (r->recorded)
+    AD_SCOPED_BODY counting = {0};
+    if (r->recorded) {
+        AD_TRY(ad_loop_survey_roots(loop, &r->trace, &counting));
         AD_TRY(ad_loop_survey_reverse(loop, &r->trace));
-    return ad_recipe_write(&loop->body, views, loop->view_count, NULL, &loop->recipe);
+    }
+    return ad_recipe_write(loop->counts_roots ? &counting : &loop->body, views, loop->view_count,
+                           NULL, &loop->recipe);
 }
 
 static void load_count(const ad_real *index, ad_real *terms, void *counts)
@@ -129,7 +134,7 @@ static bool uses_active_values(const ad_trace *trace)
 }
 
 static ad_status compute(const ad_known_loop *known, const ad_trace *trace, const ad_loop *loop,
-                         ad_real *results)
+                         ad_real *results, bool *at_root)
 {
     const ad_view *views = trace->views.items;
     for (size_t v = 0; v < known->view_count; v++)
@@ -139,9 +144,10 @@ static ad_status compute(const ad_known_loop *known, const ad_trace *trace, cons
         if (known->uses[v].written)
             AD_TRY(
                 (known->uses[v].replaced ? ad_view_will_replace : ad_view_will_write)(&views[v]));
-    double totals[AD_MAX_TERMS];
+    double totals[AD_MAX_TERMS + 1];
     AD_TRY(ad_recipe_run(&known->recipe, views, trace->numbers.items, loop->threads, totals,
-                         trace->terms));
+                         trace->terms + known->counts_roots));
+    *at_root = known->counts_roots && totals[trace->terms] != 0;
     ad_footprint_wrote(known, views);
     if (trace->terms && known->view_count)
         ad_ledger_took_numbers();
@@ -155,11 +161,12 @@ static ad_status run_and_record(ad_known_loop *known, const ad_trace *trace, con
 {
     AD_TRY(ad_footprint_access(known, trace->views.items, loop->threads));
     ad_loop_node *node;
+    bool at_root = false;
     ad_status status = ad_loop_node_new(known, trace, loop->threads, &node);
     if (status == AD_OK)
-        status = compute(known, trace, loop, results);
+        status = compute(known, trace, loop, results, &at_root);
     if (status == AD_OK && node)
-        return ad_loop_node_record(node, trace, results);
+        return ad_loop_node_record(node, trace, at_root, results);
     ad_loop_node_free(node);
     return status;
 }
@@ -204,6 +211,9 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
     key = ad_loop_key_add(key, &r.box, sizeof r.box);
     key = ad_loop_key_add(key, trace->marks.items, trace->marks.count * sizeof(ad_mark));
     AD_TRY(ad_loop_key_add_views(&key, trace->views.items, trace->views.count));
+    for (size_t v = 0; v < trace->views.count; v++)
+        if (ad_view_is_steep(&trace->views.items[v]))
+            key = ad_loop_key_add(key, &v, sizeof v);
     AD_SCOPED_LOOP *known;
     AD_TRY(ad_known_loop_get(key, trace->views.count, write_loop, &r, &known));
     if (known->leak >= 0)

@@ -12,6 +12,7 @@ struct ad_loop_node {
     ad_known_loop *loop;
     size_t number_count, bytes;
     int threads;
+    bool steep; /* it wrote a steep view */
     ad_view *views;
     ad_watch **watches;
     double *numbers;    /* with room for the seeds */
@@ -37,7 +38,7 @@ ad_status ad_loop_survey_reverse(ad_known_loop *loop, const ad_trace *trace)
         seeded[v] = trace->views.items[v].buffer->adjoint != NULL;
     AD_SCOPED_BODY reverse = {0};
     AD_TRY(ad_body_reverse(&loop->body, trace->views.items, n, trace->numbers.count, seeded,
-                           seeded + n, &reverse));
+                           loop->has_roots, seeded + n, &reverse));
     for (size_t i = 0; i < reverse.function.code.count; i++) {
         const ad_terminal t = ad_body_terminal(&reverse, &reverse.function.code.items[i]);
         const ad_access *access =
@@ -48,13 +49,9 @@ ad_status ad_loop_survey_reverse(ad_known_loop *loop, const ad_trace *trace)
     for (size_t i = 0; i < loop->body.function.code.count; i++) {
         const ad_instr *instr = &loop->body.function.code.items[i];
         const ad_terminal t = ad_body_terminal(&loop->body, instr);
-        ad_roots roots;
-        if (ad_body_stores_roots(&loop->body, instr, trace->views.items, &roots))
-            loop->uses[loop->body.accesses.items[t.which].slot].roots = roots;
         if (t.kind == AD_TERMINAL_ELEMENT && t.active)
             loop->uses[loop->body.accesses.items[t.which].slot].receives = true;
     }
-    loop->has_roots = ad_body_has_roots(&loop->body);
     return ad_body_find_leak(&loop->body, &loop->leak);
 }
 
@@ -124,7 +121,7 @@ static ad_status write_reverse(ad_known_loop *reverse, const void *context)
         return ad_fail_memory();
     AD_SCOPED_BODY body = {0};
     AD_TRY(ad_body_reverse(&r->node->loop->body, r->node->views, n, r->node->number_count,
-                           r->seeded, cleared, &body));
+                           r->seeded, r->node->steep, cleared, &body));
     for (size_t v = 0; v < n; v++)
         reverse->uses[v].replaced = cleared[v];
     return ad_recipe_write(&body, r->slots, 2 * n, r->fresh, &reverse->recipe);
@@ -181,6 +178,8 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
         AD_TRY(bind_view(&r, v));
     }
     ad_loop_key key = ad_loop_key_add(loop->key, flags, 3 * n);
+    if (node->steep)
+        key = ad_loop_key_add(key, &node->steep, sizeof node->steep);
     AD_TRY(ad_loop_key_add_views(&key, slots, 2 * n));
     AD_SCOPED_LOOP *reverse;
     AD_TRY(ad_known_loop_get(key, n, write_reverse, &r, &reverse));
@@ -209,7 +208,20 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
     return AD_OK;
 }
 
-ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, ad_real *results)
+static void mark_steep_views(ad_loop_node *node, bool at_root)
+{
+    for (size_t v = 0; v < node->loop->view_count; v++) {
+        const ad_view_use *use = &node->loop->uses[v];
+        if (!use->written)
+            continue;
+        ad_view_set_steep(&node->views[v], use->inherits_roots || (use->stores_roots && at_root),
+                          use->replaced);
+        node->steep |= ad_view_is_steep(&node->views[v]);
+    }
+}
+
+ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, bool at_root,
+                              ad_real *results)
 {
     const size_t count = node->loop->body.results;
     AD_SCOPED ad_real *captured = ad_array_new(trace->captures.count, sizeof *captured);
@@ -226,9 +238,7 @@ ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, ad_real
                           .follows_roots = true,
                           .carries_tangents = true};
     AD_TRY(ad_record_call(call, node->bytes, captured, trace->captures.count));
-    for (size_t v = 0; v < node->loop->view_count; v++)
-        if (node->loop->uses[v].roots.count)
-            ad_view_set_roots(&node->views[v], node->loop->uses[v].roots);
+    mark_steep_views(node, at_root);
     for (size_t k = 0; k < count; k++) {
         results[k] = ad_record_leaf(AD_CODE_OUTPUT, results[k].value_);
         if (node->loop->has_roots)

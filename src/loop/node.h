@@ -16,7 +16,9 @@ ad_status ad_loop_node_new(ad_known_loop *loop, const ad_trace *trace, int threa
 /* NULL is ignored. */
 void ad_loop_node_free(void *data);
 
-/* Gives the node to the tape, also on failure, and makes the sums active. */
-ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, ad_real *results);
+/* Gives the node to the tape, also on failure, and makes the sums active. `at_root` tells
+ * whether the loop counted any item at a branch point. */
+ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, bool at_root,
+                              ad_real *results);
 
 #endif

@@ -1,6 +1,5 @@
 #include "loop/tangents.h"
 
-#include "loop/roots.h"
 #include "tangent/table.h"
 #include "tape/record.h"
 
@@ -16,27 +15,12 @@ static ad_real access_plane(int code, const ad_view *view, int plane, const ad_r
     return ad_trace_access(code, &part, index, value);
 }
 
-/* Tells the reverse code where a value that was loaded, and its tangents, are those of a root at
- * its branch point. */
-static void mark_roots(const ad_view *view, ad_real *value, ad_real *tangents)
-{
-    const ad_tape *body = ad_tape_current();
-    const ad_roots *roots = ad_view_roots(view, body ? body->outer : NULL);
-    if (!roots)
-        return;
-    const ad_real at_branch_point = ad_eq(ad_fabs(*value), roots->level);
-    *value = ad_trace_steep(*value, at_branch_point);
-    for (int d = 0; tangents && d < view->spec.tangents; d++)
-        tangents[d] = ad_trace_steep(tangents[d], at_branch_point);
-}
-
 static ad_status load(const ad_view *view, const ad_real *index, ad_real *value)
 {
     ad_real tangents[AD_MAX_TANGENTS];
     for (int d = 0; d < view->spec.tangents; d++)
         tangents[d] = access_plane(AD_MARK_LOAD, view, d + 1, index, *value);
     *value = access_plane(AD_MARK_LOAD, view, 0, index, *value);
-    mark_roots(view, value, tangents);
     return ad_tangents_set(*value, tangents, (size_t)view->spec.tangents);
 }
 
@@ -60,12 +44,8 @@ static ad_status store(int code, const ad_view *view, const ad_real *index, ad_r
 ad_real ad_trace_element(int code, const ad_view *view, const ad_real *index, ad_real value)
 {
     const bool whole_numbers = view->spec.type == AD_INT32 || view->spec.type == AD_INT64;
-    if (!view->spec.tangents && (code == AD_MARK_LOAD || whole_numbers || !ad_tangents_exist())) {
-        value = ad_trace_access(code, view, index, value);
-        if (code == AD_MARK_LOAD)
-            mark_roots(view, &value, NULL);
-        return value;
-    }
+    if (!view->spec.tangents && (code == AD_MARK_LOAD || whole_numbers || !ad_tangents_exist()))
+        return ad_trace_access(code, view, index, value);
     ad_trace_current()->has_derivatives |= view->spec.tangents > 0;
     const ad_status status =
         code == AD_MARK_LOAD ? load(view, index, &value) : store(code, view, index, value);

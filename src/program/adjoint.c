@@ -190,6 +190,28 @@ static weight seed(const sweep *s, const ad_instr *store)
     return given;
 }
 
+static bool is_wanted(ad_role role)
+{
+    return role == AD_ROLE_ACTIVE || role == AD_ROLE_STEEP;
+}
+
+static bool is_steep_load(const sweep *s, const ad_instr *instr)
+{
+    return instr->kind == AD_LOAD && s->roles[instr->port] == AD_ROLE_STEEP;
+}
+
+static ad_ref adjoint_of_load(const sweep *s, ad_ref i)
+{
+    ad_builder *builder = s->builder;
+    const ad_ref value = ad_term_value(builder, s->adjoints[i].term);
+    if (!value || !is_steep_load(s, &s->function->code.items[i]))
+        return value;
+    const ad_ref zero =
+        ad_emit_op(builder, AD_OP_SELECT, ad_reach_value(s->reaches, s->adjoints[i].reach),
+                   ad_emit_constant(builder, -0.0), 0);
+    return ad_emit_op(builder, AD_OP_SELECT, value, value, zero);
+}
+
 static void find_singularities(const sweep *s)
 {
     const ad_instr *code = s->function->code.items;
@@ -199,7 +221,8 @@ static void find_singularities(const sweep *s)
             s->inverted[code[i].args[k]] |= ad_use_inverts_poles((ad_use){code, i, k}) ||
                                             (s->inverted[i] && ad_op_keeps_poles(code[i].op));
     for (ad_ref i = 1; i < length; i++) {
-        unsigned all = code[i].kind == AD_TAKE && s->active[i] ? AD_ROOT : AD_SMOOTH;
+        const bool is_unknown = code[i].kind == AD_TAKE || is_steep_load(s, &code[i]);
+        unsigned all = is_unknown && s->active[i] ? AD_ROOT : AD_SMOOTH;
         for (int k = 0; k < 3; k++) {
             const unsigned inherited = s->singularities[code[i].args[k]];
             if (s->active[code[i].args[k]])
@@ -219,7 +242,7 @@ static void copy_forward(const sweep *s)
         if (instr->kind != AD_TURN)
             s->names[i] = ad_emit_copy(s->builder, instr, s->names);
         s->active[i] = instr->kind == AD_LOAD
-                           ? s->roles[instr->port] == AD_ROLE_ACTIVE
+                           ? is_wanted(s->roles[instr->port])
                            : s->active[instr->args[0]] || s->active[instr->args[1]] ||
                                  s->active[instr->args[2]];
     }
@@ -240,7 +263,7 @@ static ad_status reverse(const sweep *s)
         else if (instr->kind == AD_CALL)
             AD_TRY(reverse_call(s, i));
         else if (instr->kind == AD_LOAD)
-            mirror(s, instr, ad_term_value(s->builder, s->adjoints[i].term));
+            mirror(s, instr, adjoint_of_load(s, i));
     }
     return AD_OK;
 }
@@ -295,7 +318,7 @@ ad_status ad_ir_adjoint(const ad_ir *function, const ad_role *roles, ad_ir *adjo
     ad_emit(&builder, (ad_instr){.kind = AD_TURN});
     AD_TRY(reverse(&s));
     for (uint32_t p = 0; p < function->ports.count; p++)
-        if (roles[p] == AD_ROLE_ACTIVE)
+        if (is_wanted(roles[p]))
             AD_TRY(zero_unused(&s, p));
     return ad_builder_finish(&builder, adjoint);
 }

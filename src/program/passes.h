@@ -18,6 +18,7 @@ uint64_t ad_op_marks(ad_op op);
 typedef enum ad_role {
     AD_ROLE_NONE,
     AD_ROLE_ACTIVE, /* an argument whose adjoint is wanted */
+    AD_ROLE_STEEP,  /* the same, but it may follow a root; an adjoint of 0 with an effect is -0 */
     AD_ROLE_SEEDED, /* a result whose seeds are given */
     AD_ROLE_SIGNED, /* the same, but one with the seed -0 has an effect, as +0 has not */
     AD_ROLE_SUMMED  /* a result whose seeds are 1 */

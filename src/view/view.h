@@ -8,13 +8,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* What is known of elements that are all roots: see loop/roots.h. */
-typedef struct ad_roots {
-    int64_t count;         /* of the elements, which begin the buffer */
-    double level;          /* the magnitude of one at its branch point */
-    uint64_t node, writes; /* the id of the node that wrote them, and the buffer's count then */
-} ad_roots;
-
 /* A link of a circular list. */
 typedef struct ad_ring {
     struct ad_ring *next, *previous;
@@ -42,7 +35,7 @@ typedef struct ad_buffer {
     _Atomic pthread_t thread;    /* that made the buffer, or last began to record with it */
     _Atomic uint32_t worker_tag; /* that its values carry, or 0 */
 
-    ad_roots roots;
+    uint64_t steep_since; /* the id of the node that made it steep, or 0: see loop/roots.h */
 
     /* Of adopted memory, which counts as owned but may never be exchanged for other memory. */
     struct ad_adoption *adoption;

@@ -18,6 +18,10 @@ ELEMENTWISE(logarithm, ad_log(x))
 ELEMENTWISE(cosine, ad_cos(x))
 ELEMENTWISE(guarded_square, ad_select(ad_gt(x, 0), ad_mul(x, x), 0))
 ELEMENTWISE(square, ad_mul(x, x))
+ELEMENTWISE(raised_root, ad_exp(ad_add(ad_sqrt(x), 0)))
+ELEMENTWISE(bounded_root, ad_sqrt(ad_mul(4, ad_fmax(x, 0))))
+ELEMENTWISE(less_one, ad_sub(x, 1))
+ELEMENTWISE(guarded_root, ad_select(ad_gt(x, 0), ad_sqrt(x), x))
 
 typedef struct pipeline {
     ad_tape *tape;
@@ -94,6 +98,71 @@ EXECUTOR_TEST(loop_roots, a_scalar_result_with_the_adjoint_zero_gives_nan_only_i
     ALL_SAME(gradient(p, ad_powi(ad_sub(total(p.r, NULL), 2), 2)), NAN, 0);
     p = begin(space, root);
     ALL_SAME(gradient(p, ad_fmax(total(p.r, NULL), 3)), 0, 0);
+}
+
+EXECUTOR_TEST(loop_roots, a_root_is_followed_through_further_arithmetic_and_further_loops)
+{
+    const double e = exp(2);
+    pipeline p = begin(space, raised_root);
+    ad_view *next = VIEW(NULL, AD_SHAPE(2), .space = space, .adjoint = true);
+    OK(ad_view_map(next, AD_VIEWS(p.r), less_one, NULL, NULL));
+    ALL_NEAR(gradient(p, total(next, square)), DOUBLES(NAN, (e - 1) * e / 2), 2, 1e-14);
+    p = begin(space, raised_root);
+    OK(ad_view_map(next, AD_VIEWS(p.r), less_one, NULL, NULL));
+    ALL_NEAR(gradient(p, total(next, guarded_square)), DOUBLES(0, (e - 1) * e / 2), 2, 1e-14);
+    p = begin(space, bounded_root);
+    ALL_SAME(gradient(p, total(p.r, square)), NAN, 4);
+    p = begin(space, guarded_root);
+    ALL_SAME(gradient(p, total(p.r, square)), 0, 1);
+}
+
+EXECUTOR_TEST(loop_roots, a_root_in_part_of_a_view_spoils_no_other_element)
+{
+    for (int narrow = 0; narrow < 2; narrow++) {
+        pipeline p = {.x = VIEW(DOUBLES(0, 0, 0, 4), AD_SHAPE(4), .space = space, .adjoint = true),
+                      .r = VIEW(NULL, AD_SHAPE(4), .space = space, .adjoint = true,
+                                .type = narrow ? AD_FLOAT32 : AD_FLOAT64)};
+        p.tape = begun_tape();
+        OK(ad_view_map(PART(p.r, AD_SLICE(1, 4)), AD_VIEWS(PART(p.x, AD_SLICE(1, 4))), root, NULL,
+                       NULL));
+        OK(ad_view_map(PART(p.r, AD_SLICE(0, 1)), AD_VIEWS(PART(p.x, AD_SLICE(0, 1))), square, NULL,
+                       NULL));
+        const ad_real y = ad_add(total(PART(p.r, AD_SLICE(0, 2)), square),
+                                 total(PART(p.r, AD_SLICE(3, 4)), square));
+        ALL_SAME(gradient(p, y), 0, NAN, 0, 1);
+    }
+}
+
+EXECUTOR_TEST(loop_roots, a_root_is_followed_through_a_product_unless_its_factors_are_zero)
+{
+    ad_view *mixed = VIEW(NULL, AD_SHAPE(2), .space = space, .adjoint = true);
+    pipeline p = begin(space, root);
+    OK(ad_matmul(mixed, VIEW(DOUBLES(1, 0, -1, 0), AD_SHAPE(2, 2), .space = space), p.r, NULL));
+    ALL_SAME(gradient(p, total(mixed, square)), NAN, 0);
+    p = begin(space, root);
+    OK(ad_matmul(mixed, VIEW(DOUBLES(0, 1, 0, 0), AD_SHAPE(2, 2), .space = space), p.r, NULL));
+    ALL_SAME(gradient(p, total(mixed, square)), 0, 1);
+}
+
+static pipeline begin_matrix(ad_space space)
+{
+    pipeline p = {.x = VIEW(DOUBLES(1, 0, 0, 1), AD_SHAPE(2, 2), .space = space, .adjoint = true),
+                  .r = VIEW(NULL, AD_SHAPE(2, 2), .space = space, .adjoint = true)};
+    p.tape = begun_tape();
+    OK(ad_view_map(p.r, AD_VIEWS(p.x), root, NULL, NULL));
+    return p;
+}
+
+EXECUTOR_TEST(loop_roots, linear_algebra_that_is_level_at_a_root_gives_nan_where_it_reads_it)
+{
+    ad_real y;
+    pipeline p = begin_matrix(space);
+    OK(ad_logdet(p.r, &(ad_logdet_options){.structure = AD_POSITIVE_DEFINITE}, &y, NULL));
+    ALL_SAME(gradient(p, y), 0.5, 0, NAN, 0.5);
+    p = begin_matrix(space);
+    ad_view *gram = VIEW(NULL, AD_SHAPE(2, 2), .space = space, .adjoint = true);
+    OK(ad_matmul(gram, p.r, p.r, &(ad_matmul_options){.transpose_b = true}));
+    ALL_SAME(gradient(p, ad_load(gram, 0, 0)), 1, NAN, 0, 0);
 }
 
 static ad_real cosine_of_product(const ad_real *x, void *factor)
