@@ -40,6 +40,9 @@ AD_SPECIAL double ad_log_gamma(double x)
 
 AD_SPECIAL double ad_power(double x, double n)
 {
+    /* A square and its slope are the commonest by far. */
+    if (n == 2 || n == 1)
+        return n == 2 ? x * x : x;
     if (!(fabs(n) <= AD_SMALL_EXPONENT))
         return pow(x, n);
     double power = 1;

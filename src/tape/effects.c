@@ -209,3 +209,60 @@ bool ad_has_effect_through(ad_effects *effects, double *adjoints, uint64_t node,
     effects->known = AD_MIN(effects->known, node + 1);
     return marks[node] & (kind == AD_POLE ? INVERTED : HAS_EFFECT);
 }
+
+/* Whether one of the record's operands follows a root, and passes that on. */
+static bool passes_root_on(const uint8_t *follows, const ad_node_ *record, int code, int k)
+{
+    for (int half = 0; half < 2; half++) {
+        const size_t back = ad_record_back(record, (size_t)half);
+        if (!back || !*(follows - back))
+            continue;
+        if (record->partial[half] != 0 || code >= AD_OP_COUNT)
+            return true;
+        const ad_zero_kind kind = ad_op_zero_kind((ad_op)code, k + half);
+        if (kind != AD_ZERO_ALWAYS && kind != AD_ZERO_STRUCTURAL)
+            return true;
+    }
+    return false;
+}
+
+/* Marks the node of a record that has a mark, or an operand with one. A record that comes before
+ * its node's own marks the next. Returns whether the record is a marked node's own. */
+static bool follow_root(uint8_t *follows, const ad_tape_block *block, size_t position, size_t count)
+{
+    const ad_opcode_ *code = &ad_block_codes(block)[position];
+    const ad_node_ *record = &ad_block_records(block)[position];
+    if (code->op == AD_CODE_MORE) {
+        const int owner = position + 1 < count ? code[1].op : AD_CODE_MORE;
+        follows[1] |= *follows || passes_root_on(follows, record, owner, 0);
+        return false;
+    }
+    const int k = code->op < AD_OP_COUNT && ad_ops[code->op].arity == 3 ? 2 : 0;
+    *follows |= passes_root_on(follows, record, code->op, k);
+    return *follows;
+}
+
+bool ad_roots_are_cut_off(const ad_tape *tape, const double *adjoints, uint64_t end)
+{
+    const size_t listed = ad_singular_count_before(tape, end);
+    if (!listed)
+        return true;
+    AD_SCOPED uint8_t *follows = ad_array_new(end + 1, sizeof *follows);
+    if (!follows)
+        return false;
+    for (size_t i = 0; i < listed; i++)
+        follows[tape->singular.items[i].node] = true;
+    for (uint64_t node = tape->singular.items[0].node; node < end;) {
+        const ad_tape_block *block = ad_storage_block_of(tape, node);
+        const size_t count = AD_MIN(block->capacity, end - block->first);
+        const ad_node_ *record = ad_block_records(block) + (node - block->first);
+        uint8_t *const first = follows + block->first;
+        for (uint8_t *own = follows + node; own != first + count; own++, record++)
+            if ((*own | *(own - ad_record_back(record, 0)) | *(own - ad_record_back(record, 1))) &&
+                follow_root(own, block, (size_t)(own - first), count) &&
+                adjoints[own - follows] != 0)
+                return false;
+        node = block->first + count;
+    }
+    return true;
+}

@@ -26,6 +26,11 @@ ad_status ad_effects_open(ad_effects *effects);
  * after the node must be whole. Limits that are found on the way are added to earlier adjoints. */
 bool ad_has_effect_through(ad_effects *effects, double *adjoints, uint64_t node, unsigned kind);
 
+/* Whether every infinite slope before `end` is cut off from the seeds among the adjoints, as on the
+ * unused side of a select. This is one quick pass, after which a sweep can ignore those slopes.
+ * False settles nothing. The tape must have no calls. */
+bool ad_roots_are_cut_off(const ad_tape *tape, const double *adjoints, uint64_t end);
+
 typedef enum ad_zero_slope {
     AD_SLOPE_STANDS,       /* it gives 0, whatever it meets */
     AD_SLOPE_HAS_LIMIT,    /* a shortcut replaces it */

@@ -68,14 +68,33 @@ ad_real ad_refuse_number_(const char *what, double n)
         RECORD(NAME, BINARY, operand, ad_const(n), a_slope, 0);                                    \
     }
 
+/* ad_record_node, at a fifth of its cost where nothing is captured and the block has room. */
+AD_INLINE_ ad_real record_three(ad_op op, double y, const ad_real *x, const double *slopes)
+{
+    const uint64_t next = ad_cursor_v1_.next, used = next - ad_cursor_v1_.first;
+    uint64_t backs[3];
+    double slots[3];
+    bool plain = ad_cursor_v1_.limit - next >= 2;
+#pragma GCC unroll 3
+    for (size_t k = 0; k < 3; k++) {
+        plain &= !x[k].id_ || ad_is_recorded_(x[k].id_, next, used);
+        backs[k] = x[k].id_ ? next + k / 2 - x[k].id_ : 0;
+        slots[k] = x[k].id_ ? slopes[k] : x[k].value_;
+    }
+    if (!plain)
+        return ad_record_node((int)op, y, &(ad_operands){x, 3}, 1, slopes);
+    ad_append_(AD_CODE_MORE, backs[0], slots[0], backs[1], slots[1]);
+    return ad_make_real_(y, ad_append_((uint8_t)op, backs[2], slots[2], 0, 0));
+}
+
 #define TERNARY_FUNCTION(NAME, name, ...)                                                          \
     ad_real(name)(ad_real first, ad_real second, ad_real third)                                    \
     {                                                                                              \
         const double a = first.value_, b = second.value_, c = third.value_, y = NAME(a, b, c);     \
         if (!(first.id_ | second.id_ | third.id_))                                                 \
             return ad_const(y);                                                                    \
-        const ad_operands operands = {(ad_real[]){first, second, third}, 3};                       \
-        return ad_record_node(AD_OP_##NAME, y, &operands, 1, (double[]){__VA_ARGS__});             \
+        return record_three(AD_OP_##NAME, y, (ad_real[]){first, second, third},                    \
+                            (double[]){__VA_ARGS__});                                              \
     }
 
 #define INNER_1_FUNCTION(...)

@@ -157,6 +157,10 @@ ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints)
 
 const ad_tape_block *ad_storage_block_of(const ad_tape *tape, uint64_t node)
 {
+    /* Most nodes that are looked up have just been recorded. */
+    const ad_tape_block *last = &tape->blocks.items[tape->blocks_used - 1];
+    if (last->first <= node)
+        return last;
     size_t low = 0, high = tape->blocks_used;
     while (high - low > 1) {
         const size_t middle = (low + high) / 2;

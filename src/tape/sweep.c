@@ -76,12 +76,16 @@ static ad_status sweep(ad_tape *tape, const ad_real *y, const double *seeds, siz
     if (status == AD_OK) {
         /* A pullback reads the adjoints of nodes that come after it, and so does the search for
          * the effect of an infinite slope. */
-        if (tape->calls.count == 0 && tape->singular.count == 0 && wanted < end) {
+        const bool plain = tape->calls.count == 0 && ad_roots_are_cut_off(tape, adjoints, end);
+        if (plain && wanted < end) {
             ad_propagate_and_clear(tape, adjoints, wanted, end);
             tape->cleared = (ad_node_range){wanted, length};
             end = wanted;
         }
-        status = ad_sweep_stretch(tape, adjoints, 0, end);
+        if (plain)
+            ad_propagate(tape, adjoints, 0, end);
+        else
+            status = ad_sweep_stretch(tape, adjoints, 0, end);
         status = guest ? guest->after(guest, status) : status;
     }
     tape->sweeping = false;

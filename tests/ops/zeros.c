@@ -144,6 +144,30 @@ TEST(ops_zeros, sweeps_of_the_tape_give_the_limit_or_nan)
     }
 }
 
+TEST(ops_zeros, one_root_with_an_effect_is_found_among_many_without)
+{
+    /* A block of the tape ends at each of a term's seven records, in one recording or another. */
+    for (int padding = 0; padding < 7; padding++) {
+        ad_tape *tape = begun_tape();
+        const ad_real x[] = {ad_input(0), ad_input(0)};
+        ad_real y = ad_const(0), kept = ad_sqrt(x[1]);
+        for (int k = 0; k < padding; k++)
+            (void)ad_neg(x[0]);
+        for (int k = 0; k < 20000; k++) {
+            const ad_real root = ad_sqrt(x[0]);
+            y = ad_add(y, ad_select(ad_gt(x[0], 0), root, x[0]));
+            kept = ad_select(1, kept, root);
+        }
+        const ad_real level = ad_sub(ad_exp(kept), kept);
+        OK(ad_tape_end(tape));
+        double got[2];
+        OK(ad_grad(tape, y, x, 2, got));
+        ALL_SAME(got, 20000, 0);
+        OK(ad_grad(tape, level, x, 2, got));
+        ALL_SAME(got, 0, NAN);
+    }
+}
+
 TEST(ops_zeros, tangents_give_the_limit_or_nan)
 {
     ad_tape *tape = new_tape();
