@@ -3,6 +3,11 @@
 #include <stdint.h>
 #include <string.h>
 
+/* glibc serves blocks up to this size from a cache of the thread's own, though not for calloc. */
+enum {
+    MOST_CACHED_BYTES = 1024
+};
+
 void ad_free_variable(void *variable)
 {
     void *pointer;
@@ -12,14 +17,23 @@ void ad_free_variable(void *variable)
 
 void *ad_array_new(size_t count, size_t size)
 {
-    return count > PTRDIFF_MAX / size ? NULL : calloc(AD_MAX(count, 1), size);
+    if (count > PTRDIFF_MAX / size)
+        return NULL;
+    const size_t bytes = AD_MAX(count, 1) * size;
+    if (bytes > MOST_CACHED_BYTES)
+        return calloc(1, bytes);
+    void *items = malloc(bytes);
+    /* The compiler would turn malloc and memset back into calloc. */
+    if (items)
+        explicit_bzero(items, bytes);
+    return items;
 }
 
 bool ad_array_grow(void *variable, size_t *capacity, size_t needed, size_t size)
 {
     if (needed <= *capacity)
         return true;
-    const size_t count = AD_MAX(needed, 2 * *capacity + 8);
+    const size_t count = AD_MAX(needed, 2 * *capacity + AD_MIN(8, MOST_CACHED_BYTES / size));
     void *items;
     memcpy(&items, variable, sizeof items);
     if (count > PTRDIFF_MAX / size || !(items = realloc(items, count * size)))

@@ -44,6 +44,7 @@ typedef struct ad_account {
 typedef struct ad_ledger {
     ad_tape_guest guest;
     ad_swept_set swept;
+    ad_spare_seals spares;
     ad_account *accounts; /* the newest first */
     void *tree;           /* the same, by buffer */
     ad_tape *paused;

@@ -101,12 +101,17 @@ static void close_account(void *data)
 static ad_tape_guest *forget(ad_tape_guest *guest, bool for_good)
 {
     ad_ledger *book = (ad_ledger *)guest;
+    /* A recording of views has had its chance to use the old spares. */
+    if (book->accounts || for_good)
+        ad_spare_seals_free(&book->spares);
+    for (ad_account *entry = book->accounts; entry && !for_good; entry = entry->next)
+        ad_seal_retire(&book->spares, &entry->seal);
     tdestroy(book->tree, close_account);
     ad_detached_free(&book->detached);
     ad_foreign_work_free(book->foreign);
     const size_t lasting = offsetof(ad_ledger, accounts);
     memset((char *)book + lasting, 0, sizeof *book - lasting);
-    if (!for_good && !ad_swept_is_empty(&book->swept))
+    if (!for_good && (book->spares.items || !ad_swept_is_empty(&book->swept)))
         return guest;
     ad_swept_release(&book->swept);
     free(book);

@@ -8,14 +8,26 @@ enum {
     /* Copies tell each element apart, where a hash blames a whole block. Up to this size they
      * stay in the processor's cache, and cost no more. */
     MOST_COPIED_BYTES = 1 << 18,
-    MARK_WORDS = 16 /* two marks, and padding that keeps the fingerprints aligned */
+    MOST_SPARES = 32, /* so that a tape keeps at most 8 MiB of them */
+    MARK_WORDS = 16   /* two marks, and padding that keeps the fingerprints aligned */
 };
 
 _Static_assert(AD_SCAN_RANK == AD_MAX_RANK, "a scan has room for every dimension");
 
-static ad_status allocate(ad_seal *seal, ad_space space, size_t bytes)
+static int64_t words_for(size_t bytes)
 {
-    const int64_t words = MARK_WORDS + (int64_t)(bytes + 7) / 8;
+    return MARK_WORDS + (int64_t)(bytes + 7) / 8;
+}
+
+static ad_status allocate(ad_spare_seals *spares, ad_seal *seal, ad_space space, size_t bytes)
+{
+    const int64_t words = words_for(bytes);
+    for (size_t k = space == AD_HOST ? spares->count : 0; k-- > 0;)
+        if (spares->items[k].spec.extents[0] == words) {
+            seal->memory = spares->items[k];
+            spares->items[k] = spares->items[--spares->count];
+            return AD_OK;
+        }
     return ad_view_temporary(&(ad_view_spec){AD_SHAPE(words), .space = space, .type = AD_INT64},
                              &seal->memory);
 }
@@ -129,7 +141,7 @@ static ad_status run(ad_seal *seal, const ad_view *part, ad_scan scan)
     return AD_OK;
 }
 
-ad_status ad_seal_make(ad_seal *seal, ad_buffer *buffer, bool exact)
+static ad_status make(ad_spare_seals *spares, ad_seal *seal, ad_buffer *buffer, bool exact)
 {
     const ad_view whole = ad_buffer_view(buffer);
     /* A block would take in the gaps of a view, which are the user's. */
@@ -137,7 +149,7 @@ ad_status ad_seal_make(ad_seal *seal, ad_buffer *buffer, bool exact)
     const size_t blocks = (size_t)ad_view_size(&whole) / AD_SCAN_BLOCK + 1;
     seal->packed = !ad_view_is_dense(&whole) && is_nested(&whole.spec);
     const size_t packed_bytes = (size_t)ad_view_size(&whole) * ad_type_size(whole.spec.type);
-    AD_TRY(allocate(seal, buffer->space,
+    AD_TRY(allocate(spares, seal, buffer->space,
                     seal->hashed   ? 8 * blocks
                     : seal->packed ? packed_bytes
                                    : buffer->bytes));
@@ -153,6 +165,33 @@ ad_status ad_seal_clone(ad_seal *seal, const ad_seal *model)
     *seal = (ad_seal){.hashed = model->hashed, .packed = model->packed};
     AD_TRY(ad_view_temporary_twin(&model->memory, &seal->memory));
     return ad_memory_of(prints->space)->copy(marks_of(seal), prints->data, prints->bytes);
+}
+
+ad_status ad_seal_make(ad_seal *seal, ad_buffer *buffer, bool exact)
+{
+    return make(&(ad_spare_seals){0}, seal, buffer, exact);
+}
+
+ad_status ad_seal_make_from(ad_spare_seals *spares, ad_seal *seal, ad_buffer *buffer)
+{
+    return make(spares, seal, buffer, false);
+}
+
+void ad_seal_retire(ad_spare_seals *spares, ad_seal *seal)
+{
+    const ad_view_spec *spec = &seal->memory.spec;
+    if (ad_seal_exists(seal) && spec->space == AD_HOST && spares->count < MOST_SPARES &&
+        spec->extents[0] <= words_for(MOST_COPIED_BYTES) && ad_vector_push(spares, seal->memory))
+        seal->memory = (ad_view){0};
+    ad_seal_drop(seal);
+}
+
+void ad_spare_seals_free(ad_spare_seals *spares)
+{
+    for (size_t k = 0; k < spares->count; k++)
+        ad_view_drop(&spares->items[k]);
+    free(spares->items);
+    *spares = (ad_spare_seals){0};
 }
 
 void ad_seal_drop(ad_seal *seal)
@@ -209,7 +248,7 @@ ad_status ad_view_find_nonzero(const ad_view *view, bool *found)
 {
     __attribute__((cleanup(ad_seal_drop))) ad_seal marks = {0};
     ad_survey survey;
-    AD_TRY(allocate(&marks, view->spec.space, 0));
+    AD_TRY(allocate(&(ad_spare_seals){0}, &marks, view->spec.space, 0));
     AD_TRY(survey_against(&marks, view, view->buffer->data, &survey));
     *found = survey.kept;
     return AD_OK;

@@ -3,6 +3,7 @@
 #ifndef AD_LEDGER_SEAL_H
 #define AD_LEDGER_SEAL_H
 
+#include "base/memory.h"
 #include "view/view.h"
 
 /* All-zero bytes are no seal. */
@@ -24,6 +25,17 @@ static inline bool ad_seal_exists(const ad_seal *seal)
 ad_status ad_seal_make(ad_seal *seal, ad_buffer *buffer, bool exact);
 ad_status ad_seal_clone(ad_seal *seal, const ad_seal *model);
 void ad_seal_drop(ad_seal *seal);
+
+/* The memory of some small seals on the host, kept for a tape's next recording. If it were freed,
+ * malloc would return its pages to the system, and faulting them in again would cost several times
+ * as much as the copies. All-zero bytes are none. */
+typedef AD_VECTOR(ad_view) ad_spare_seals;
+
+/* These are ad_seal_make without `exact`, and ad_seal_drop, but they take and leave a spare. */
+ad_status ad_seal_make_from(ad_spare_seals *spares, ad_seal *seal, ad_buffer *buffer);
+void ad_seal_retire(ad_spare_seals *spares, ad_seal *seal);
+
+void ad_spare_seals_free(ad_spare_seals *spares);
 
 /* Accepts what the part holds now. */
 ad_status ad_seal_renew(ad_seal *seal, const ad_view *part);

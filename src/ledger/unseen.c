@@ -51,6 +51,12 @@ bool ad_ledger_is_sealed(const ad_view *view)
     return account && ad_seal_exists(&account->seal);
 }
 
+/* The account is one of the current recording. */
+static ad_status make_seal(ad_account *account)
+{
+    return ad_seal_make_from(&ad_current_ledger()->spares, &account->seal, account->whole.buffer);
+}
+
 static ad_status check_seal(ad_account *account, const ad_view *part, int access, int threads)
 {
     if (account->lacks_memory)
@@ -63,7 +69,7 @@ static ad_status check_seal(ad_account *account, const ad_view *part, int access
         return access & AD_READS ? ad_seal_check(&account->seal, part, AD_MARK_USED, stamp)
                                  : ad_seal_check_around(&account->seal, part, stamp);
     /* What is about to be written is sealed afterwards. */
-    return access & AD_OVERWRITES ? AD_OK : ad_seal_make(&account->seal, part->buffer, false);
+    return access & AD_OVERWRITES ? AD_OK : make_seal(account);
 }
 
 ad_status ad_ledger_access(const ad_view *part, int access, int threads)
@@ -110,8 +116,7 @@ void ad_unseen_accept(ad_account *account, const ad_view *part)
         tag(part->buffer);
     } else if (needs_seal(part->buffer)) {
         ad_seal *seal = &account->seal;
-        ad_tape_keep(ad_seal_exists(seal) ? ad_seal_renew(seal, part)
-                                          : ad_seal_make(seal, part->buffer, false));
+        ad_tape_keep(ad_seal_exists(seal) ? ad_seal_renew(seal, part) : make_seal(account));
     }
 }
 

@@ -3,8 +3,6 @@
 
 #include "base/lock.h"
 
-#include <string.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
@@ -70,11 +68,16 @@ ad_status ad_known_loop_get(ad_loop_key key, size_t view_count, ad_loop_writer *
     return status;
 }
 
+static ad_loop_key hash_of(const void *bytes, size_t size)
+{
+    const XXH128_hash_t hash = XXH3_128bits(bytes, size);
+    return (ad_loop_key){hash.low64, hash.high64};
+}
+
 ad_loop_key ad_loop_key_add(ad_loop_key key, const void *bytes, size_t size)
 {
-    const XXH128_hash_t both[] = {{key.low, key.high}, XXH3_128bits(bytes, size)};
-    const XXH128_hash_t hash = XXH3_128bits(both, sizeof both);
-    return (ad_loop_key){hash.low64, hash.high64};
+    const ad_loop_key both[] = {key, hash_of(bytes, size)};
+    return hash_of(both, sizeof both);
 }
 
 bool ad_buffers_may_share(const ad_buffer *a, const ad_buffer *b)
@@ -93,11 +96,17 @@ ad_status ad_loop_key_add_views(ad_loop_key *key, const ad_view *views, size_t c
         const ad_view *view = &views[v], whole = ad_buffer_view(view->buffer);
         const size_t rank = (size_t)view->spec.rank;
         const int extras = (view->buffer->adjoint != NULL) + 2 * (view->buffer->unrounded != NULL);
-        int64_t words[4 + 2 * AD_MAX_RANK] = {view->spec.type, view->spec.adjoint, extras,
-                                              ad_view_size(&whole)};
-        memcpy(words + 4, view->spec.extents, rank * sizeof *words);
-        memcpy(words + 4 + rank, view->spec.strides, rank * sizeof *words);
-        *key = ad_loop_key_add(*key, words, (4 + 2 * rank) * sizeof *words);
+        /* With the key among the words, a view takes one hash and not two. */
+        uint64_t words[4 + 2 * AD_MAX_RANK];
+        words[0] = key->low;
+        words[1] = key->high;
+        words[2] = (uint64_t)view->spec.type << 3 | (uint64_t)extras << 1 | view->spec.adjoint;
+        words[3] = (uint64_t)ad_view_size(&whole);
+        for (size_t d = 0; d < rank; d++) {
+            words[4 + 2 * d] = (uint64_t)view->spec.extents[d];
+            words[5 + 2 * d] = (uint64_t)view->spec.strides[d];
+        }
+        *key = hash_of(words, (4 + 2 * rank) * sizeof *words);
         for (size_t earlier = 0; earlier < v; earlier++) {
             const ad_view *other = &views[earlier];
             if (!ad_buffers_may_share(view->buffer, other->buffer))
