@@ -23,6 +23,8 @@ typedef struct ad_run {
     ad_outside outside;
     const ad_tape *lender; /* the recording that holds the node, or NULL */
     bool followed;         /* by that recording, or by the one of an enclosing loop */
+    bool began_steep;      /* a view was steep before the loop: see loop/roots.h */
+    bool became_steep;     /* a step has met a root at its branch point */
     ad_key key;            /* of the draws, with which every call of the step begins */
 
     int64_t steps;       /* the limit, until a step has stopped the loop */

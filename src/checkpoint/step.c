@@ -3,6 +3,7 @@
 #include "checkpoint/compare.h"
 #include "checkpoint/run.h"
 #include "ledger/invoke.h"
+#include "loop/roots.h"
 #include "view/layout.h"
 
 #include <adtape/ops.h>
@@ -147,6 +148,14 @@ static ad_status note_stop(ad_run *run, const ad_checkpoint_step *step, int64_t 
     return AD_OK;
 }
 
+/* Which of the views an earlier step has left steep is not known, so all count. */
+static void mark_steep(const ad_run *run)
+{
+    (void)ad_input(0); /* a view is steep since some node */
+    for (size_t v = 0; v < run->count; v++)
+        ad_view_set_steep(&run->lent[v], true, false);
+}
+
 /* From the run's scalars and the views of `from`, to the run's scalars and all of `to`. */
 static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool recorded)
 {
@@ -160,6 +169,8 @@ static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool
         AD_TRY(ad_ledger_use(&before));
         AD_TRY(ad_ledger_use(&after));
     }
+    if (recorded && (run->began_steep || (run->became_steep && from->position)))
+        mark_steep(run);
     for (size_t v = 0; v < count; v++)
         AD_TRY(prepare_next(run, v));
 
@@ -168,8 +179,9 @@ static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool
         recorded,
         {from->position, run->sweeping, run->scalars, run->handles, .next = run->handles + count}};
     const ad_invocation invocation = {run->spec.name, "step", enter, &c};
-    const uint64_t writes = count_writes(run);
+    const uint64_t writes = count_writes(run), at_roots = ad_loops_at_roots;
     ad_status status = recorded ? ad_invoke(&invocation) : ad_invoke_unrecorded(&invocation, true);
+    run->became_steep |= ad_loops_at_roots != at_roots;
     if (run->sweeping) {
         const ad_status known = ad_outside_check(&run->outside);
         status = known == AD_OK ? status : known;

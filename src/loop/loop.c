@@ -17,7 +17,8 @@ typedef struct request {
     const ad_loop *loop;
     ad_trace trace;
     ad_box box;
-    uint64_t recorded;
+    bool recorded;
+    bool followed; /* it is recorded, now or when its checkpointed step is repeated */
 } request;
 
 /* A view of counts with the extents of another, and no memory yet. */
@@ -86,10 +87,10 @@ static ad_status write_loop(ad_known_loop *loop, const void *context)
     }
     loop->leak = -1;
     AD_SCOPED_BODY counting = {0};
-    if (r->recorded) {
+    if (r->followed)
         AD_TRY(ad_loop_survey_roots(loop, &r->trace, &counting));
+    if (r->recorded)
         AD_TRY(ad_loop_survey_reverse(loop, &r->trace));
-    }
     return ad_recipe_write(loop->counts_roots ? &counting : &loop->body, views, loop->view_count,
                            NULL, &loop->recipe);
 }
@@ -148,6 +149,7 @@ static ad_status compute(const ad_known_loop *known, const ad_trace *trace, cons
     AD_TRY(ad_recipe_run(&known->recipe, views, trace->numbers.items, loop->threads, totals,
                          trace->terms + known->counts_roots));
     *at_root = known->counts_roots && totals[trace->terms] != 0;
+    ad_loops_at_roots += *at_root;
     ad_footprint_wrote(known, views);
     if (trace->terms && known->view_count)
         ad_ledger_took_numbers();
@@ -191,6 +193,7 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
     AD_HOLD_TRAPS;
     __attribute__((cleanup(free_request)))
     request r = {.loop = loop, .recorded = ad_ledger_is_open()};
+    r.followed = r.recorded || ad_record_makes_orphans();
     const ad_trace *trace = &r.trace;
     for (size_t d = 0; d < AD_MAX_RANK; d++)
         r.box.along[d] = d < loop->rank ? loop->box[d] : (ad_range){0, 1};
@@ -207,7 +210,7 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
         return AD_OK;
 
     /* Each type of closure misses the cache once, and is checked then. */
-    ad_loop_key key = {r.recorded, (uintptr_t)loop->closure_type};
+    ad_loop_key key = {r.recorded + r.followed, (uintptr_t)loop->closure_type};
     key = ad_loop_key_add(key, &r.box, sizeof r.box);
     key = ad_loop_key_add(key, trace->marks.items, trace->marks.count * sizeof(ad_mark));
     AD_TRY(ad_loop_key_add_views(&key, trace->views.items, trace->views.count));

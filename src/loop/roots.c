@@ -7,6 +7,8 @@ enum {
     MOST_DEPTH = 4 /* enough for a sum of four squares, or a bound under a few factors */
 };
 
+_Thread_local uint64_t ad_loops_at_roots;
+
 /* A double's token is the least normal number, and may grow four million times. A float has no
  * range to spare, so its token lies amid the subnormal numbers. */
 ad_token ad_token_of(ad_type type)

@@ -34,6 +34,10 @@ bool ad_view_is_steep(const ad_view *view);
  * of the buffer, that stays steep if it was. */
 void ad_view_set_steep(const ad_view *view, bool steep, bool replaced);
 
+/* How many of this thread's loops have had an item at a branch point. Checkpointed steps are
+ * recorded from last to first, so their loops count even while they run unrecorded. */
+extern _Thread_local uint64_t ad_loops_at_roots;
+
 /* Whether the body's slopes can be infinite, or those of its slopes. */
 bool ad_body_has_roots(const ad_body *body);
 
