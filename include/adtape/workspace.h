@@ -16,7 +16,8 @@ AD_API_ ad_status ad_workspace_new(const ad_program *program, ad_workspace **wor
 AD_API_ void ad_workspace_free(ad_workspace *workspace);
 
 /* Lists of arrays, as a pointer and a count: AD_ARGUMENTS(x, p), AD_RESULTS(&f, g). Where the
- * compiler sees how long an array is, ad_workspace_eval refuses one that is too short. */
+ * compiler sees how long an array is, ad_workspace_eval refuses one that is too short. In C, an
+ * entry with a compound literal inside it needs parentheses: (x ? x : (double[]){1, 2}). */
 #define AD_ARGUMENTS(...) AD_MEASURED_LIST_(ad_note_arguments_, const double, __VA_ARGS__)
 #define AD_RESULTS(...) AD_MEASURED_LIST_(ad_note_results_, double, __VA_ARGS__)
 

@@ -6,22 +6,34 @@
  * it. It applies only to the very list and arrays that it names, and only to the next call. */
 typedef struct note {
     const double *const *list;
-    const double *arrays[AD_MEASURED_];
-    size_t rooms[AD_MEASURED_];
+    uint64_t arrays; /* their fingerprint */
+    size_t measured;
+    uint32_t lengths[AD_MAX_ARGUMENTS]; /* in doubles, or UINT32_MAX for any */
 } note;
 
-/* This model spares each run a dozen calls to the loader. */
+/* This model spares each run a dozen calls to the loader. It has little room in a library that
+ * is opened late, so a note is kept small. */
 static _Thread_local struct {
     note arguments, results;
 } notes __attribute__((tls_model("initial-exec")));
 
+/* The factor is odd, so a change to any one array changes the result. */
+static uint64_t fingerprint(const double *const *list, size_t count)
+{
+    uint64_t sum = count;
+    for (size_t i = 0; i < count; i++)
+        sum = sum * 0x9e3779b97f4a7c15u + (uintptr_t)list[i];
+    return sum;
+}
+
 static void take_note(note *n, const size_t *rooms, const double *const *list, size_t count)
 {
+    size_t i = 0;
+    for (; i < count && i < AD_MAX_ARGUMENTS && rooms[i] != SIZE_MAX; i++)
+        n->lengths[i] = (uint32_t)AD_MIN((rooms[i] - 1) / sizeof(double), (size_t)UINT32_MAX);
+    n->measured = i;
     n->list = list;
-    for (size_t i = 0; i < count && i < AD_MEASURED_; i++) {
-        n->arrays[i] = list[i];
-        n->rooms[i] = rooms[i];
-    }
+    n->arrays = fingerprint(list, count);
 }
 
 const double *const *ad_note_arguments_(const size_t *rooms, const double *const *list,
@@ -47,12 +59,9 @@ static ad_status refuse_width(const char *kind, size_t index, size_t given, size
 
 static ad_status check_rooms(const note *n, const char *kind, const size_t *widths, size_t count)
 {
-    for (size_t i = 0; i < AD_MIN(count, (size_t)AD_MEASURED_); i++) {
-        const bool known = n->rooms[i] && n->arrays[i] && n->arrays[i] == n->list[i];
-        const size_t room = (n->rooms[i] - 1) / sizeof(double);
-        if (known && room < widths[i])
-            return refuse_width(kind, i, room, widths[i]);
-    }
+    for (size_t i = 0; i < AD_MIN(count, n->measured); i++)
+        if (n->lengths[i] < widths[i] && n->list[i] && n->arrays == fingerprint(n->list, count))
+            return refuse_width(kind, i, n->lengths[i], widths[i]);
     return AD_OK;
 }
 

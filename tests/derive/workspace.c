@@ -76,11 +76,31 @@ TEST(point, a_declared_array_that_is_too_short_is_refused_before_anything_is_wri
           "result 1 holds 1 numbers, but the program's has 2");
     FAILS(ad_workspace_eval(w, AD_ARGUMENTS(&x[1], &p), AD_RESULTS(&f, g)), AD_ERROR_SHAPE,
           "argument 0 holds 3");
+    FAILS(ad_workspace_eval(w, AD_ARGUMENTS(x, &p), AD_RESULTS(NULL, &f)), AD_ERROR_SHAPE,
+          "result 1 holds 1");
     ALL_SAME(g, 7, 7);
     OK(ad_workspace_eval(w, AD_ARGUMENTS(x, (double[]){1, 0}), AD_RESULTS(longer, longer + 3)));
     ALL_SAME(longer + 3, 24, 30);
     OK(ad_workspace_eval(w, (const double *[]){x, &p}, 2, (double *[]){&f, g}, 2));
     ALL_SAME(g, 24, 30);
+    ad_workspace_free(w);
+}
+
+#define EIGHT(x) x, x, x, x, x, x, x, x
+
+TEST(point, the_last_array_of_the_longest_list_is_measured)
+{
+    ad_tape *tape = begun_tape();
+    const ad_real x = ad_input(1), y[] = {ad_sin(x), ad_cos(x)};
+    OK(ad_tape_end(tape));
+    ad_span spans[AD_MAX_ARGUMENTS];
+    for (size_t r = 0; r < AD_MAX_ARGUMENTS; r++)
+        spans[r] = (ad_span){y, r + 1 < AD_MAX_ARGUMENTS ? 1 : 2};
+    ad_workspace *w = workspace_of(compiled(tape, AD_SPANS({&x, 1}), spans, AD_MAX_ARGUMENTS));
+    double at = 0, f;
+    FAILS(ad_workspace_eval(w, AD_ARGUMENTS(&at),
+                            AD_RESULTS(EIGHT(NULL), EIGHT(&f), EIGHT(&f), EIGHT(&f))),
+          AD_ERROR_SHAPE, "result 31 holds 1");
     ad_workspace_free(w);
 }
 
