@@ -86,6 +86,14 @@ bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view 
 /* A body that adds 1 to slot `counts` wherever this one assigns a scattered element of `slot`. */
 ad_status ad_body_census(const ad_body *body, uint32_t slot, uint32_t counts, ad_body *census);
 
+/* A body that lists what this one loads from scattered elements of `slot`, which holds `view`. For
+ * each such load, slot `list` gets an entry per item: the element's offset, or -1 for none. */
+ad_status ad_body_lookups(const ad_body *body, uint32_t slot, const ad_view *view, uint32_t list,
+                          ad_body *lookups);
+
+/* Whether the instruction is such a load. */
+bool ad_body_looks_up(const ad_body *body, const ad_instr *instr, uint32_t slot);
+
 /* The reverse of a body with n views and m numbers. Slot v holds the values that view v
  * had before the loop, and slot n + v its adjoint, which is zero or absent unless
  * seeded[v]. The results' seeds follow the numbers. Result k is the slope for the k-th

@@ -1,4 +1,4 @@
-/* Bodies made from bodies: the reverse of a loop, and the census of its scatters. */
+/* Bodies made from bodies: the reverse of a loop, and lists of its scattered accesses. */
 #include "loop/body.h"
 #include "loop/roots.h"
 #include "program/passes.h"
@@ -84,6 +84,56 @@ ad_status ad_body_census(const ad_body *body, uint32_t slot, uint32_t counts, ad
                       d.names[function->code.items[read ? read : i].args[AD_SKIP]]);
     }
     return ad_builder_finish(&d.builder, &census->function);
+}
+
+bool ad_body_looks_up(const ad_body *body, const ad_instr *instr, uint32_t slot)
+{
+    if (instr->kind != AD_LOAD || !instr->args[AD_ROW])
+        return false;
+    return body->accesses.items[body->terminals.items[instr->port].which].slot == slot;
+}
+
+/* The offset that a scattered load reads, or -1 if it is skipped. */
+static ad_ref offset_of(derivation *d, const ad_instr *instr, const ad_view_spec *spec)
+{
+    ad_ref offset = 0, chain = instr->args[AD_ROW];
+    for (int v = spec->rank; v-- > 0;) {
+        const ad_instr *link = &d->body->function.code.items[chain];
+        const ad_terminal stride = {.kind = AD_TERMINAL_FIXED, .value = (double)spec->strides[v]};
+        offset = ad_emit_op(&d->builder, AD_OP_MULADD, d->names[link->args[0]],
+                            ad_body_load(d->new, &d->builder, stride, 0, 0), offset);
+        chain = link->args[2];
+    }
+    return ad_emit_op(&d->builder, AD_OP_SELECT, d->names[instr->args[AD_SKIP]],
+                      ad_emit_constant(&d->builder, -1), offset);
+}
+
+ad_status ad_body_lookups(const ad_body *body, uint32_t slot, const ad_view *view, uint32_t list,
+                          ad_body *lookups)
+{
+    SCOPED_DERIVATION d;
+    const ad_ir *function = &body->function;
+    AD_TRY(start(&d, body, function, lookups));
+    ad_access entry = {.slot = list, .domain = body->box};
+    int64_t items = 1;
+    for (int k = AD_MAX_RANK; k-- > 0;) {
+        const ad_range range = body->box.along[k];
+        entry.index[0].slopes[k] = range.end - range.begin > 1 ? items : 0;
+        entry.index[0].constant -= entry.index[0].slopes[k] * range.begin;
+        items *= range.end - range.begin;
+    }
+    for (ad_ref i = 1; i < function->code.count; i++)
+        copy_value(&d, &function->code.items[i], &d.names[i]);
+    for (ad_ref i = 1; i < function->code.count; i++) {
+        if (!ad_body_looks_up(body, &function->code.items[i], slot))
+            continue;
+        const ad_terminal store = {.kind = AD_TERMINAL_ASSIGN,
+                                   .which = ad_body_add_access(lookups, &d.builder, entry)};
+        const ad_ref offset = offset_of(&d, &function->code.items[i], &view->spec);
+        ad_body_store(lookups, &d.builder, store, offset, 0, 0);
+        entry.index[0].constant += items;
+    }
+    return ad_builder_finish(&d.builder, &lookups->function);
 }
 
 /* Seeds the terms and the active stores to seeded views; if `seeded` is NULL, the passive stores.

@@ -1,6 +1,7 @@
 #include "loop/footprint.h"
 
 #include "ledger/ledger.h"
+#include "loop/lookups.h"
 
 ad_box ad_footprint_box(const ad_access *access, const ad_view_spec *spec)
 {
@@ -39,13 +40,18 @@ static ad_status read_box(const ad_view *view, const ad_box *box, int threads)
 }
 
 /* Loads that lie near each other, as a stencil's do, are read as one box. */
-static ad_status access_loads(const ad_body *body, const ad_view *view, size_t v, int threads)
+static ad_status access_loads(const ad_known_loop *loop, const ad_trace *trace, size_t v,
+                              int threads)
 {
+    const ad_body *body = &loop->body;
+    const ad_view *view = &trace->views.items[v];
+    bool listed;
+    AD_TRY(ad_lookups_access(loop, trace, (uint32_t)v, &listed));
     ad_box open = {0};
     for (size_t i = 0; i < body->function.code.count; i++) {
         const ad_access *access = access_at(body, i, v);
         if (!access || body->function.code.items[i].kind == AD_STORE ||
-            !ad_box_size(&access->domain))
+            (access->scattered && listed) || !ad_box_size(&access->domain))
             continue;
         const ad_box box = ad_footprint_box(access, &view->spec), hull = ad_box_hull(&open, &box);
         const bool near = ad_box_size(&hull) <= ad_box_size(&open) + ad_box_size(&box);
@@ -72,11 +78,12 @@ static ad_status access_stores(const ad_body *body, const ad_view *view, size_t 
 }
 
 /* All loads come first, since two views may share a buffer. */
-ad_status ad_footprint_access(const ad_known_loop *loop, const ad_view *views, int threads)
+ad_status ad_footprint_access(const ad_known_loop *loop, const ad_trace *trace, int threads)
 {
+    const ad_view *views = trace->views.items;
     for (size_t v = 0; v < loop->view_count; v++)
         if (ad_ledger_needs_parts(&views[v]))
-            AD_TRY(access_loads(&loop->body, &views[v], v, threads));
+            AD_TRY(access_loads(loop, trace, v, threads));
     for (size_t v = 0; v < loop->view_count; v++)
         if (loop->uses[v].written && ad_ledger_needs_parts(&views[v]))
             AD_TRY(access_stores(&loop->body, &views[v], v, threads));

@@ -6,7 +6,7 @@
 #include "loop/cache.h"
 
 /* These take the place of ad_ledger_access and ad_ledger_wrote for all of a loop's views. */
-ad_status ad_footprint_access(const ad_known_loop *loop, const ad_view *views, int threads);
+ad_status ad_footprint_access(const ad_known_loop *loop, const ad_trace *trace, int threads);
 void ad_footprint_wrote(const ad_known_loop *loop, const ad_view *views);
 
 /* The box around the elements of an access, whose domain is not empty. */

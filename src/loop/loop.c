@@ -161,7 +161,7 @@ static ad_status compute(const ad_known_loop *known, const ad_trace *trace, cons
 static ad_status run_and_record(ad_known_loop *known, const ad_trace *trace, const ad_loop *loop,
                                 ad_real *results)
 {
-    AD_TRY(ad_footprint_access(known, trace->views.items, loop->threads));
+    AD_TRY(ad_footprint_access(known, trace, loop->threads));
     ad_loop_node *node;
     bool at_root = false;
     ad_status status = ad_loop_node_new(known, trace, loop->threads, &node);

@@ -15,6 +15,7 @@ sources += files(
   'fuse.c',
   'integers.c',
   'launch.c',
+  'lookups.c',
   'loop.c',
   'mark.c',
   'needs.c',

@@ -179,3 +179,43 @@ TEST(ledger_unseen, a_gather_of_few_rows_minds_writes_to_those_rows_alone)
             UNSEEN(tape, y);
     }
 }
+
+TERMS(look_up)
+{
+    const ad_real row = ad_load(o->other, i[0]);
+    t[0] = ad_select(ad_lt(row, o->n), ad_load(o->in, row, ad_add(i[1], 1)), 0);
+}
+
+TEST(ledger_unseen, a_loop_with_few_indices_from_data_minds_writes_to_those_elements_alone)
+{
+    enum {
+        ROWS = 2000,
+        COLUMNS = 16
+    };
+    const struct {
+        int at;
+        bool is_read;
+    } writes[] = {{0, false},
+                  {7 * COLUMNS, false},
+                  {7 * COLUMNS + 1, true},
+                  {7 * COLUMNS + 4, false},
+                  {900 * COLUMNS + 3, true}};
+    for (size_t w = 0; w < COUNT(writes); w++) {
+        double *array = filled((size_t)ROWS * COLUMNS, 1);
+        ad_view *table = WRAP(array, NULL, AD_SHAPE(ROWS, COLUMNS), .adjoint = true);
+        ad_view *list = VIEW(((int32_t[]){900, ROWS, 7}), AD_SHAPE(3), .type = AD_INT32);
+        ad_tape *tape = begun_tape();
+        const ad_real k = ad_input(2);
+        OK(ad_view_fill(table, k));
+        array[writes[w].at] = 5;
+        ad_real y;
+        OK(ad_parallel_reduce(AD_BOX({0, 3}, {0, 3}), look_up,
+                              &(operands){.in = table, .other = list, .n = ROWS},
+                              AD_REDUCTIONS(AD_SUM), NULL, &y));
+        OK(ad_tape_end(tape));
+        if (writes[w].is_read)
+            UNSEEN(tape, y);
+        else
+            SAME(slope(tape, y, k), 6);
+    }
+}
