@@ -147,7 +147,8 @@ static ad_status finish(ad_run **owned, ad_real *scalars, ad_checkpoint_result *
     const ad_status status = take_steps(run, &last);
     ad_outside_observe(run->outside.enclosing);
     AD_TRY(status);
-    AD_TRY(ad_outside_check_next(&run->outside, !run->n && !run->stopped));
+    /* A loop that stops itself at once may have had nothing to store. */
+    AD_TRY(ad_outside_check_next(&run->outside, !run->stopped || run->steps > 1));
     AD_TRY(ad_outside_enter(&run->outside));
     AD_TRY(unload(run, last));
     result->steps = run->steps;

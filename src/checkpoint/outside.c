@@ -196,8 +196,9 @@ ad_status ad_outside_check(ad_outside *outside)
     return status;
 }
 
-ad_status ad_outside_check_next(ad_outside *outside, bool idle)
+ad_status ad_outside_check_next(ad_outside *outside, bool due)
 {
+    bool idle = due;
     for (size_t k = 0; k < outside->entries.count; k++)
         compare_with_state(outside, outside->entries.items[k]);
     for (size_t v = 0; v < outside->count; v++)
@@ -216,7 +217,7 @@ ad_status ad_outside_check_next(ad_outside *outside, bool idle)
 
 static ad_status enter(entry *e)
 {
-    if (!(e->scratch = is_written(e)) && e->active)
+    if (!(e->scratch = is_written(e)) && (e->active || e->whole.buffer->has_tangents))
         return ad_ledger_use_all(&e->whole, AD_READS);
     if (!e->scratch || !ad_ledger_is_open())
         return ad_ledger_use(&e->whole);

@@ -53,8 +53,8 @@ void ad_outside_expect_writes(ad_outside *outside);
 ad_status ad_outside_check_writes(const ad_outside *outside);
 
 /* After the loop: refuses steps that computed a view of the state elsewhere, and never wrote its
- * `next`. With `idle`, they are known to have changed nothing else either. */
-ad_status ad_outside_check_next(ad_outside *outside, bool idle);
+ * `next`. If a change was `due` and they wrote no `next` at all, reading that work is no excuse. */
+ad_status ad_outside_check_next(ad_outside *outside, bool due);
 
 /* After that: tells the enclosing loop, if any, and the current recording, if any. */
 ad_status ad_outside_enter(ad_outside *outside);

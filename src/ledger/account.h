@@ -6,6 +6,7 @@
 #include "ledger/expiry.h"
 #include "ledger/ledger.h"
 #include "ledger/seal.h"
+#include "ledger/tangents.h"
 
 /* The marks of an account's seal. */
 enum {
@@ -52,6 +53,7 @@ typedef struct ad_ledger {
     ad_account *redone; /* those written since the outermost redo began */
     ad_view_text leak;  /* a view without an adjoint that forward mode put active values into */
     ad_detached_results detached;
+    ad_sealed_values sealed_values;
     struct ad_foreign_work *foreign;   /* or NULL */
     struct ad_link *links, *last_link; /* the oldest first; their nodes own them */
     bool has_lender;

@@ -23,6 +23,7 @@ static void expose(ad_buffer *buffer)
         ad_tape_keep(ad_ledger_spoil_unassigned(buffer));
         ad_buffer_save_watched(buffer);
         tell_accounts(buffer, ad_unseen_expose);
+        ad_tape_keep(ad_values_expose(buffer));
     }
     atomic_store(&buffer->exposing, false);
     pthread_mutex_unlock(&exposure_lock);

@@ -77,6 +77,7 @@ static void end_recording(ad_tape_guest *guest)
 {
     for (ad_account *entry = ((ad_ledger *)guest)->accounts; entry; entry = entry->next)
         unlist(entry);
+    ad_sealed_values_free(&((ad_ledger *)guest)->sealed_values);
 }
 
 static void spoil(ad_tape_guest *guest)
@@ -108,6 +109,7 @@ static ad_tape_guest *forget(ad_tape_guest *guest, bool for_good)
         ad_seal_retire(&book->spares, &entry->seal);
     tdestroy(book->tree, close_account);
     ad_detached_free(&book->detached);
+    ad_sealed_values_free(&book->sealed_values);
     ad_foreign_work_free(book->foreign);
     const size_t lasting = offsetof(ad_ledger, accounts);
     memset((char *)book + lasting, 0, sizeof *book - lasting);
@@ -309,6 +311,8 @@ void ad_ledger_wrote(const ad_view *view)
 {
     ad_account *entry = ad_account_of(view);
     ad_unseen_accept(entry, view);
+    if (view->buffer->has_tangents)
+        ad_tape_keep(ad_values_wrote(view));
     if (!entry)
         return;
     entry->written = true;

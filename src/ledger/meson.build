@@ -10,6 +10,7 @@ sources += files(
   'rewrap.c',
   'seal.c',
   'sweep.c',
+  'tangents.c',
   'unseen.c',
   'watch.c',
 )

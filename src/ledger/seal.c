@@ -37,22 +37,6 @@ static unsigned long long *marks_of(const ad_seal *seal)
     return (unsigned long long *)ad_view_address(&seal->memory);
 }
 
-/* Whether each dimension of a view steps over all of the denser ones. An offset then gives the
- * indices by division. */
-static bool is_nested(const ad_view_spec *spec)
-{
-    int order[AD_MAX_RANK];
-    ad_spec_order(spec, order);
-    int64_t reach = 0;
-    for (int k = 0; k < spec->rank; k++) {
-        const int64_t extent = spec->extents[order[k]], stride = spec->strides[order[k]];
-        if (extent > 1 && stride <= reach)
-            return false;
-        reach += (extent - 1) * stride;
-    }
-    return true;
-}
-
 /* Where the copy of an element lies. It is affine in the element's indices, so any part has
  * strides among the copies too. */
 static int64_t place_of_copy(const ad_seal *seal, const ad_buffer *buffer, int64_t offset)
@@ -147,7 +131,7 @@ static ad_status make(ad_spare_seals *spares, ad_seal *seal, ad_buffer *buffer, 
     /* A block would take in the gaps of a view, which are the user's. */
     seal->hashed = !exact && buffer->bytes > MOST_COPIED_BYTES && ad_view_is_dense(&whole);
     const size_t blocks = (size_t)ad_view_size(&whole) / AD_SCAN_BLOCK + 1;
-    seal->packed = !ad_view_is_dense(&whole) && is_nested(&whole.spec);
+    seal->packed = !ad_view_is_dense(&whole) && ad_spec_is_nested(&whole.spec);
     const size_t packed_bytes = (size_t)ad_view_size(&whole) * ad_type_size(whole.spec.type);
     AD_TRY(allocate(spares, seal, buffer->space,
                     seal->hashed   ? 8 * blocks

@@ -36,6 +36,8 @@ ad_status ad_ledger_spoil_unassigned(ad_buffer *buffer)
 bool ad_ledger_needs_parts(const ad_view *view)
 {
     const ad_buffer *buffer = view->buffer;
+    if (buffer->has_tangents && ad_ledger_is_open() && !buffer->whole.stable)
+        return true;
     if (buffer->unassigned || !buffer->adjoint)
         return buffer->unassigned != 0;
     if (atomic_load(&buffer->worker_tag))
@@ -78,6 +80,8 @@ ad_status ad_ledger_access(const ad_view *part, int access, int threads)
     const bool replaces = access == AD_OVERWRITES && ad_view_fills_buffer(part);
     if (!replaces)
         AD_TRY(ad_ledger_spoil_unassigned(buffer));
+    if (buffer->has_tangents)
+        AD_TRY(ad_values_access(part, access));
     if (!buffer->adjoint || (access == AD_READS && !part->spec.adjoint))
         return AD_OK;
     const uint32_t tag = atomic_load(&buffer->worker_tag);

@@ -124,6 +124,20 @@ void ad_spec_order(const ad_view_spec *spec, int order[AD_MAX_RANK])
     }
 }
 
+bool ad_spec_is_nested(const ad_view_spec *spec)
+{
+    int order[AD_MAX_RANK];
+    ad_spec_order(spec, order);
+    int64_t reach = 0;
+    for (int k = 0; k < spec->rank; k++) {
+        const int64_t extent = spec->extents[order[k]], stride = spec->strides[order[k]];
+        if (extent > 1 && stride <= reach)
+            return false;
+        reach += (extent - 1) * stride;
+    }
+    return true;
+}
+
 /* The stride of a dimension that has no second element says nothing. */
 static bool is_packed_in(const ad_view_spec *spec, const int *order)
 {
@@ -246,7 +260,7 @@ ad_status ad_spec_accept(ad_view_spec *spec, bool exists)
     lacks |= given.tangents && !given.tangent_stride;
     differs |= given.tangents && given.tangent_stride && !given.described_ &&
                given.tangent_stride != spec->tangent_stride;
-    if (!differs || (contradicts && !exists))
+    if (!differs || (contradicts && !exists && given.described_))
         return AD_OK;
     /* In a description that was edited, the others may be left over. */
     if (lacks || contradicts || given.described_)

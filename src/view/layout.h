@@ -16,7 +16,8 @@ ad_status ad_space_validate(ad_space space);
 ad_status ad_spec_complete(ad_view_spec *spec);
 
 /* Completes a user's spec, which keeps its strides if the user has set them. Where they contradict
- * AD_LAYOUT_LEFT, memory that `exists` is refused, and new memory follows the layout. */
+ * AD_LAYOUT_LEFT they are refused, except in an edited description, which follows the layout
+ * unless its memory `exists`. */
 ad_status ad_spec_accept(ad_view_spec *spec, bool exists);
 
 /* Brings the layout in line with the strides, keeping it if it still holds. */
@@ -24,6 +25,10 @@ void ad_spec_name_layout(ad_view_spec *spec);
 
 /* Closes the gaps of a complete spec, and keeps the order of its dimensions. */
 void ad_spec_pack(ad_view_spec *spec);
+
+/* Whether each dimension of a view steps over all of the denser ones. An offset then gives the
+ * indices by division. */
+bool ad_spec_is_nested(const ad_view_spec *spec);
 
 /* With the tangents, if there are any, as a last dimension. */
 ad_view_spec ad_spec_flat(const ad_view_spec *spec);

@@ -31,6 +31,7 @@ static ad_status buffer_new(const ad_view_spec *spec, void *data, bool transient
     buffer->whole = ad_view_flat_part(&(ad_view){.spec = *spec}).spec;
     buffer->space = spec->space;
     buffer->owned = !data;
+    buffer->has_tangents = spec->tangents > 0;
     buffer->transient = transient;
     buffer->bytes = ad_spec_span_bytes(spec);
     const ad_status status =

@@ -18,6 +18,7 @@ typedef struct ad_buffer {
     ad_space space;
     bool owned, transient; /* not owned: the user can write it without our knowledge */
     bool exchanged;        /* for transient memory, which any stream may so be using */
+    bool has_tangents;     /* the last dimension of `whole` counts its planes */
     char *data;
     size_t bytes;
     struct ad_buffer *adjoint; /* a counted reference, or NULL */
@@ -36,6 +37,8 @@ typedef struct ad_buffer {
     _Atomic uint32_t worker_tag; /* that its values carry, or 0 */
 
     uint64_t steep_since; /* the id of the node that made it steep, or 0: see loop/roots.h */
+
+    _Atomic uint64_t last_recording; /* to use it unexposed; see ledger/tangents.h */
 
     /* Of adopted memory, which counts as owned but may never be exchanged for other memory. */
     struct ad_adoption *adoption;

@@ -273,6 +273,30 @@ EXECUTOR_TEST(checkpoint_refusals, steps_that_compute_the_state_but_never_store_
     }
 }
 
+static int decay_elsewhere_and_count(ad_checkpoint_step *step, void *user)
+{
+    step->scalars[0] = ad_add(step->scalars[0], 1);
+    step->last = step->index == 2;
+    return decay_elsewhere(step, user);
+}
+
+EXECUTOR_TEST(checkpoint_refusals, so_are_those_that_read_it_and_update_a_scalar_or_stop)
+{
+    for (int k = 0; k < 4; k++) {
+        ad_view *x = VIEW(DOUBLES(1, 3), AD_SHAPE(2), .space = space, .adjoint = true);
+        misplaced m = {.read = true, .delivered = k & 1};
+        const ad_checkpoint_spec spec = {"decay", decay_elsewhere_and_count, &m,
+                                         .steps = k & 2 ? 9 : 2, .budget.snapshots = 2};
+        ad_tape *tape = begun_tape();
+        ad_real time = ad_const(0);
+        ad_checkpoint_loop(&spec, &time, 1, &x, 1, NULL);
+        if (m.delivered)
+            OK(ad_tape_end(tape));
+        else
+            FAILS(ad_tape_end(tape), AD_ERROR_ARGUMENT, "wrote next[0]");
+    }
+}
+
 /* Only step `*lapse` leaves an element unassigned. */
 static int assign_with_a_lapse(ad_checkpoint_step *step, void *lapse)
 {

@@ -227,3 +227,16 @@ TEST(view_view, the_strides_of_a_description_follow_its_new_extents_or_layout)
     ad_view *view;
     FAILS(ad_view_new(&spec, &view), AD_ERROR_ARGUMENT, "AD_LAYOUT_STRIDED");
 }
+
+TEST(view_view, strides_against_the_left_layout_are_refused_unless_a_description_left_them)
+{
+    ad_view *view;
+    ad_view_spec spec = {AD_SHAPE(2, 3), .strides = {3, 1}, .layout = AD_LAYOUT_LEFT};
+    FAILS(ad_view_new(&spec, &view), AD_ERROR_ARGUMENT, "AD_LAYOUT_STRIDED");
+
+    spec = *ad_view_describe(VIEW(NULL, AD_SHAPE(2, 3, 4)));
+    spec.rank = 2;
+    spec.extents[2] = spec.strides[2] = 0;
+    spec.layout = AD_LAYOUT_LEFT;
+    STRIDES(new_view(NULL, spec), 1, 2);
+}
