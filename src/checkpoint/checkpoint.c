@@ -3,6 +3,7 @@
 #include "checkpoint/run.h"
 #include "checkpoint/schedule.h"
 #include "ledger/copy.h"
+#include "loop/roots.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -143,6 +144,8 @@ static ad_status finish(ad_run **owned, ad_real *scalars, ad_checkpoint_result *
     ad_run *run = *owned;
     const ad_tape *tape = run->lender;
     ad_state *last;
+    for (size_t v = 0; v < run->count; v++)
+        run->began_steep |= ad_view_is_steep(&run->views[v]);
     ad_outside_begin(&run->outside);
     const ad_status status = take_steps(run, &last);
     ad_outside_observe(run->outside.enclosing);
@@ -161,6 +164,8 @@ static ad_status finish(ad_run **owned, ad_real *scalars, ad_checkpoint_result *
                                         .release = ad_run_free,
                                         .data = run},
                               sizeof *run, run->initial, run->n));
+        for (size_t v = 0; v < run->count; v++)
+            ad_view_set_steep(&run->views[v], run->began_steep || run->became_steep, false);
     }
     for (size_t i = 0; i <= run->n; i++) {
         const double value = run->final_scalars[i];

@@ -205,7 +205,7 @@ ad_status ad_loop_survey_roots(ad_known_loop *loop, const ad_trace *trace, ad_bo
     AD_SCOPED fact *facts = ad_array_new(body->function.code.count, sizeof *facts);
     if (!names || !facts)
         return ad_fail_memory();
-    const survey s = {&builder, body->function.code.items, trace->with_tangents, names, facts};
+    const survey s = {&builder, body->function.code.items, trace->has_derivatives, names, facts};
     const ad_ref any = follow_values(&s, loop);
     if (!any)
         return builder.status;

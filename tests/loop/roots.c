@@ -1,5 +1,6 @@
 /* A root in one loop, and a slope of 0 in what follows it. */
 #include "support/check.h"
+#include "tangent/scenario.h"
 
 EXECUTOR_SUITE(loop_roots)
 
@@ -142,6 +143,54 @@ EXECUTOR_TEST(loop_roots, a_root_is_followed_through_a_product_unless_its_factor
     p = begin(space, root);
     OK(ad_matmul(mixed, VIEW(DOUBLES(0, 1, 0, 0), AD_SHAPE(2, 2), .space = space), p.r, NULL));
     ALL_SAME(gradient(p, total(mixed, square)), 0, 1);
+}
+
+ELEMENTWISE(radius, ad_hypot(x, 0))
+
+EXECUTOR_TEST(loop_roots, the_curvature_of_a_stored_length_that_is_squared_is_nan_at_zero)
+{
+    const ad_map_function lengths[] = {length, radius};
+    for (size_t k = 0; k < 2; k++) {
+        ad_view *x = VIEW(DOUBLES(0), AD_SHAPE(1), .space = space, .tangents = 1, .adjoint = true);
+        OK(write_view(plane_of(x, 1), DOUBLES(1)));
+        ad_view *r = VIEW(NULL, AD_SHAPE(1), .space = space, .tangents = 1, .adjoint = true);
+        const pipeline p = {begun_tape(), x, r};
+        OK(ad_view_map(r, AD_VIEWS(x), lengths[k], NULL, NULL));
+        ad_real tangent;
+        OK(ad_tangents_read(total(r, square), &tangent, 1));
+        SAME(gradient(p, tangent)[0], NAN);
+    }
+}
+
+static int three_steps(ad_checkpoint_step *step, void *last)
+{
+    const ad_map_function functions[] = {root, less_one, *(ad_map_function *)last};
+    return ad_view_map(step->next[0], step->views, 1, functions[step->index], NULL, NULL) != AD_OK;
+}
+
+ELEMENTWISE(level_at_minus_one, ad_powi(ad_add(x, 1), 2))
+ELEMENTWISE(positive_part, ad_fmax(x, 0))
+ELEMENTWISE(identity, x)
+
+EXECUTOR_TEST(loop_roots, a_root_is_followed_from_one_checkpointed_step_to_another_and_beyond)
+{
+    struct {
+        ad_map_function last_step, afterwards;
+        double slopes[2];
+    } cases[] = {{level_at_minus_one, NULL, {NAN, 1}},
+                 {identity, level_at_minus_one, {NAN, 1}},
+                 {positive_part, NULL, {0, 0.25}}};
+    for (size_t c = 0; c < sizeof cases / sizeof *cases; c++) {
+        const pipeline p = begin(space, identity);
+        const ad_checkpoint_spec spec = {.name = "steps",
+                                         .step = three_steps,
+                                         .user = &cases[c].last_step,
+                                         .steps = 3,
+                                         .budget.snapshots = 2};
+        OK(ad_checkpoint_loop(&spec, NULL, 0, AD_VIEWS(p.r), NULL));
+        ALL_SAME(gradient(p, total(p.r, cases[c].afterwards)), cases[c].slopes[0],
+                 cases[c].slopes[1]);
+    }
 }
 
 static pipeline begin_matrix(ad_space space)
