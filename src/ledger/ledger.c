@@ -75,9 +75,10 @@ static void unlist(ad_account *entry)
 
 static void end_recording(ad_tape_guest *guest)
 {
-    for (ad_account *entry = ((ad_ledger *)guest)->accounts; entry; entry = entry->next)
+    ad_ledger *book = (ad_ledger *)guest;
+    for (ad_account *entry = book->accounts; entry; entry = entry->next)
         unlist(entry);
-    ad_sealed_values_free(&((ad_ledger *)guest)->sealed_values);
+    ad_sealed_values_free(&book->sealed_values, &book->spares);
 }
 
 static void spoil(ad_tape_guest *guest)
@@ -102,6 +103,7 @@ static void close_account(void *data)
 static ad_tape_guest *forget(ad_tape_guest *guest, bool for_good)
 {
     ad_ledger *book = (ad_ledger *)guest;
+    ad_sealed_values_free(&book->sealed_values, &book->spares);
     /* A recording of views has had its chance to use the old spares. */
     if (book->accounts || for_good)
         ad_spare_seals_free(&book->spares);
@@ -109,7 +111,6 @@ static ad_tape_guest *forget(ad_tape_guest *guest, bool for_good)
         ad_seal_retire(&book->spares, &entry->seal);
     tdestroy(book->tree, close_account);
     ad_detached_free(&book->detached);
-    ad_sealed_values_free(&book->sealed_values);
     ad_foreign_work_free(book->foreign);
     const size_t lasting = offsetof(ad_ledger, accounts);
     memset((char *)book + lasting, 0, sizeof *book - lasting);

@@ -18,10 +18,12 @@ static void plane_free(plane *p)
     free(p);
 }
 
-void ad_sealed_values_free(ad_sealed_values *sealed)
+void ad_sealed_values_free(ad_sealed_values *sealed, ad_spare_seals *spares)
 {
-    for (size_t k = 0; k < sealed->planes.count; k++)
+    for (size_t k = 0; k < sealed->planes.count; k++) {
+        ad_seal_retire(spares, &sealed->planes.items[k]->seal);
         plane_free(sealed->planes.items[k]);
+    }
     free(sealed->planes.items);
     *sealed = (ad_sealed_values){0};
 }
@@ -104,7 +106,7 @@ static ad_status add(ad_sealed_values *sealed, ad_buffer *buffer)
     p->values.space = buffer->space;
     p->values.data = buffer->data;
     p->values.bytes = ad_spec_span_bytes(&p->values.whole);
-    const ad_status status = ad_seal_make(&p->seal, &p->values, false);
+    const ad_status status = ad_seal_make_from(&ad_current_ledger()->spares, &p->seal, &p->values);
     if (status != AD_OK)
         plane_free(sealed->planes.items[--sealed->planes.count]);
     return status;

@@ -5,8 +5,7 @@
 #ifndef AD_LEDGER_TANGENTS_H
 #define AD_LEDGER_TANGENTS_H
 
-#include "base/memory.h"
-#include "view/view.h"
+#include "ledger/seal.h"
 
 /* All-zero bytes are the state before any use of a view with tangents. */
 typedef struct ad_sealed_values {
@@ -14,7 +13,7 @@ typedef struct ad_sealed_values {
     AD_VECTOR(struct ad_value_plane *) planes;
 } ad_sealed_values;
 
-void ad_sealed_values_free(ad_sealed_values *sealed);
+void ad_sealed_values_free(ad_sealed_values *sealed, ad_spare_seals *spares);
 
 /* These act for the current recording, if there is one, on a buffer that has tangents. The first
  * two are their share of ad_ledger_access and ad_ledger_wrote. */

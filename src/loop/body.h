@@ -91,9 +91,6 @@ ad_status ad_body_census(const ad_body *body, uint32_t slot, uint32_t counts, ad
 ad_status ad_body_lookups(const ad_body *body, uint32_t slot, const ad_view *view, uint32_t list,
                           ad_body *lookups);
 
-/* Whether the instruction is such a load. */
-bool ad_body_looks_up(const ad_body *body, const ad_instr *instr, uint32_t slot);
-
 /* The reverse of a body with n views and m numbers. Slot v holds the values that view v
  * had before the loop, and slot n + v its adjoint, which is zero or absent unless
  * seeded[v]. The results' seeds follow the numbers. Result k is the slope for the k-th

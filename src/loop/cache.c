@@ -19,8 +19,10 @@ void ad_known_loop_release(ad_known_loop **variable)
     ad_known_loop *loop = *variable;
     if (!loop || atomic_fetch_sub(&loop->references, 1) > 1)
         return;
-    for (size_t v = 0; v < loop->view_count; v++)
+    for (size_t v = 0; v < loop->view_count; v++) {
         ad_recipe_free(&loop->uses[v].census);
+        free(loop->uses[v].reads.items);
+    }
     ad_recipe_free(&loop->recipe);
     ad_body_free(&loop->body);
     free(loop);

@@ -11,9 +11,11 @@ typedef struct ad_view_use {
     bool receives; /* the reverse may add to its adjoint */
     bool kept;     /* the reverse may read its values, within `part` */
     ad_box part;
-    bool stores_roots;   /* it becomes steep if an item is at a branch point: see roots.h */
-    bool inherits_roots; /* it becomes steep since it is computed from a view that is */
-    ad_recipe census;    /* has launches if the loop assigns scattered elements */
+    AD_VECTOR(ad_box) reads; /* around its affine loads */
+    int64_t lookups;         /* how many scattered loads an item makes */
+    bool stores_roots;       /* it becomes steep if an item is at a branch point: see roots.h */
+    bool inherits_roots;     /* it becomes steep since it is computed from a view that is */
+    ad_recipe census;        /* has launches if the loop assigns scattered elements */
 } ad_view_use;
 
 typedef struct ad_loop_key {

@@ -86,7 +86,7 @@ ad_status ad_body_census(const ad_body *body, uint32_t slot, uint32_t counts, ad
     return ad_builder_finish(&d.builder, &census->function);
 }
 
-bool ad_body_looks_up(const ad_body *body, const ad_instr *instr, uint32_t slot)
+static bool looks_up(const ad_body *body, const ad_instr *instr, uint32_t slot)
 {
     if (instr->kind != AD_LOAD || !instr->args[AD_ROW])
         return false;
@@ -125,7 +125,7 @@ ad_status ad_body_lookups(const ad_body *body, uint32_t slot, const ad_view *vie
     for (ad_ref i = 1; i < function->code.count; i++)
         copy_value(&d, &function->code.items[i], &d.names[i]);
     for (ad_ref i = 1; i < function->code.count; i++) {
-        if (!ad_body_looks_up(body, &function->code.items[i], slot))
+        if (!looks_up(body, &function->code.items[i], slot))
             continue;
         const ad_terminal store = {.kind = AD_TERMINAL_ASSIGN,
                                    .which = ad_body_add_access(lookups, &d.builder, entry)};

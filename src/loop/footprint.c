@@ -33,33 +33,52 @@ static const ad_access *access_at(const ad_body *body, size_t i, size_t v)
     return access && access->slot == v ? access : NULL;
 }
 
-static ad_status read_box(const ad_view *view, const ad_box *box, int threads)
+/* Loads that lie near each other, as a stencil's do, are read as one box. */
+static ad_status survey_loads(const ad_body *body, const ad_view_spec *spec, size_t v,
+                              ad_view_use *use)
 {
-    const ad_view window = ad_footprint_window(view, box);
-    return ad_box_size(box) ? ad_ledger_access(&window, AD_READS, threads) : AD_OK;
+    for (size_t i = 0; i < body->function.code.count; i++) {
+        const ad_instr *load = &body->function.code.items[i];
+        const ad_access *access = access_at(body, i, v);
+        if (!access || load->kind == AD_STORE)
+            continue;
+        use->lookups += access->scattered;
+        if (access->scattered || !ad_box_size(&access->domain))
+            continue;
+        const ad_box box = ad_footprint_box(access, spec);
+        ad_box *open = use->reads.count ? &use->reads.items[use->reads.count - 1] : NULL;
+        const ad_box hull = open ? ad_box_hull(open, &box) : box;
+        if (open && ad_box_size(&hull) <= ad_box_size(open) + ad_box_size(&box))
+            *open = hull;
+        else if (!ad_vector_push(&use->reads, box))
+            return ad_fail_memory();
+    }
+    return AD_OK;
 }
 
-/* Loads that lie near each other, as a stencil's do, are read as one box. */
+ad_status ad_footprint_survey(ad_known_loop *loop, const ad_view *views)
+{
+    for (size_t v = 0; v < loop->view_count; v++)
+        AD_TRY(survey_loads(&loop->body, &views[v].spec, v, &loop->uses[v]));
+    return AD_OK;
+}
+
 static ad_status access_loads(const ad_known_loop *loop, const ad_trace *trace, size_t v,
                               int threads)
 {
-    const ad_body *body = &loop->body;
     const ad_view *view = &trace->views.items[v];
-    bool listed;
-    AD_TRY(ad_lookups_access(loop, trace, (uint32_t)v, &listed));
-    ad_box open = {0};
-    for (size_t i = 0; i < body->function.code.count; i++) {
-        const ad_access *access = access_at(body, i, v);
-        if (!access || body->function.code.items[i].kind == AD_STORE ||
-            (access->scattered && listed) || !ad_box_size(&access->domain))
-            continue;
-        const ad_box box = ad_footprint_box(access, &view->spec), hull = ad_box_hull(&open, &box);
-        const bool near = ad_box_size(&hull) <= ad_box_size(&open) + ad_box_size(&box);
-        if (!near)
-            AD_TRY(read_box(view, &open, threads));
-        open = near ? hull : box;
+    const ad_view_use *use = &loop->uses[v];
+    if (use->lookups) {
+        bool listed;
+        AD_TRY(ad_lookups_access(loop, trace, (uint32_t)v, &listed));
+        if (!listed)
+            return ad_ledger_access(view, AD_READS, threads);
     }
-    return read_box(view, &open, threads);
+    for (size_t k = 0; k < use->reads.count; k++) {
+        const ad_view window = ad_footprint_window(view, &use->reads.items[k]);
+        AD_TRY(ad_ledger_access(&window, AD_READS, threads));
+    }
+    return AD_OK;
 }
 
 static ad_status access_stores(const ad_body *body, const ad_view *view, size_t v, int threads)

@@ -59,11 +59,8 @@ ad_status ad_lookups_access(const ad_known_loop *loop, const ad_trace *trace, ui
     *listed = false;
     if (budget <= 0 || view->spec.space != AD_HOST || view->spec.stable)
         return AD_OK;
-    int64_t loads = 0;
-    for (size_t i = 0; i < body->function.code.count; i++)
-        loads += ad_body_looks_up(body, &body->function.code.items[i], v);
-    if (!loads || ad_box_size(&body->box) > budget / ENTRY_COST / loads ||
-        !ad_ledger_is_sealed(view))
+    const int64_t loads = loop->uses[v].lookups;
+    if (ad_box_size(&body->box) > budget / ENTRY_COST / loads || !ad_ledger_is_sealed(view))
         return AD_OK;
 
     const int64_t count = loads * ad_box_size(&body->box);

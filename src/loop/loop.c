@@ -85,6 +85,7 @@ static ad_status write_loop(ad_known_loop *loop, const void *context)
             !loop->uses[v].census.launches.count)
             AD_TRY(write_census(loop, &r->trace, v));
     }
+    AD_TRY(ad_footprint_survey(loop, views));
     loop->leak = -1;
     AD_SCOPED_BODY counting = {0};
     if (r->followed)
