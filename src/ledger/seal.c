@@ -147,7 +147,7 @@ ad_status ad_seal_clone(ad_seal *seal, const ad_seal *model)
 {
     const ad_buffer *prints = model->memory.buffer;
     *seal = (ad_seal){.hashed = model->hashed, .packed = model->packed};
-    AD_TRY(ad_view_temporary_twin(&model->memory, &seal->memory));
+    AD_TRY(ad_view_temporary(&model->memory.spec, &seal->memory));
     return ad_memory_of(prints->space)->copy(marks_of(seal), prints->data, prints->bytes);
 }
 
