@@ -22,7 +22,7 @@ typedef struct ad_allocation {
     void *owner;
     void (*release)(void *owner);
     /* NULL, or gives the number of references that the array library has to the allocation, by
-     * which ad_foreign_kernel knows what a kernel holds. Any thread may call it. */
+     * which ad_foreign_kernel_begin knows what a kernel holds. Any thread may call it. */
     int (*count_holders)(void *owner);
     uint64_t reserved[7];
 } ad_allocation;

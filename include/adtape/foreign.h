@@ -34,6 +34,9 @@ AD_API_ void ad_foreign_copy_end(ad_foreign_fence fence);
 /* New memory holds nothing of what was copied to its address before. */
 AD_API_ void ad_foreign_allocated(const void *begin, size_t bytes);
 
+/* Whether this thread has a recording open. */
+AD_API_ bool ad_foreign_is_recording(void);
+
 /* The size of the allocation that has the address, if that has an adjoint and this thread is
  * recording; else 0. */
 AD_API_ size_t ad_foreign_active_bytes(const void *address);

@@ -85,6 +85,11 @@ ad_view ad_foreign_find(const void *address)
     return (ad_view){0};
 }
 
+bool ad_foreign_is_recording(void)
+{
+    return ad_ledger_is_open();
+}
+
 size_t ad_foreign_active_bytes(const void *address)
 {
     if (!ad_tape_current() || (ad_tape_current()->symbolic && !ad_tape_current()->outer))

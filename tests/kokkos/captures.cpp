@@ -77,7 +77,41 @@ struct counting {
     }
 };
 
+struct model {
+    ak::View<double *> x;
+    HostField plain, flag{"flag", 1}, large{"large", 1 << 20};
+    int negatives = 0;
+
+    template <class Effect> void on_negatives(Effect effect)
+    {
+        differentiate([&] {
+            ak::parallel_for(Host(0, 2), [this, effect](auto i) {
+                if (x(i) < 0)
+                    x(i) *= effect(*this);
+            });
+            return real();
+        });
+    }
+};
+
 } // namespace
+
+TEST(on_one_thread_a_body_is_followed_into_the_members_of_an_object)
+{
+    if (!__libc_single_threaded)
+        return;
+    const HostField plain("rate", 1);
+    const auto rate = ak::wrap(plain);
+    model m{ak::wrap(filled({1, -2})), plain};
+    THROWS(AD_ERROR_UNSUPPORTED, "captured",
+           m.on_negatives([](model &o) { return o.negatives = 1; }));
+    THROWS(AD_ERROR_UNSUPPORTED, "\"flag\"",
+           m.on_negatives([](model &o) { return o.flag(0) = 1; }));
+    THROWS(AD_ERROR_UNSUPPORTED, "\"rate\"", m.on_negatives([](model &o) { return o.plain(0); }));
+    m.on_negatives([](model &o) { return o.flag(0) + double(o.large.size() >> 20); });
+    SAME(memory_of(m.x.values()), {1, -4});
+    CHECK(m.plain.data() == plain.data() && plain.data() == rate.values().data());
+}
 
 TEST(a_body_that_keeps_state_is_refused)
 {

@@ -82,6 +82,21 @@ TEST(a_variable_keeps_its_type_through_updates)
     });
 }
 
+TEST(the_standard_extremes_take_an_index_with_an_element)
+{
+    const auto n = ak::wrap(filled<int>({5, -5, 1}));
+    const ak::View<double *> low("low", 3), high("high", 3), within("within", 3);
+    ak::parallel_for(3, [=](auto i) {
+        using std::max;
+        low(i) = std::min(n(i) + 1, i);
+        high(i) = max(i, n(i)) + std::max(i + 0, i - 1);
+        within(i) = std::clamp(n(i), -2, i + 1);
+    });
+    SAME(memory_of(low.values()), {0, -4, 2});
+    SAME(memory_of(high.values()), {5, 2, 4});
+    SAME(memory_of(within.values()), {1, -2, 1});
+}
+
 TEST(elements_take_every_update)
 {
     const auto n = ak::wrap(filled<int>({5, -5}));

@@ -1,25 +1,22 @@
 if kokkos_dep.found()
-  test(
+  kokkos_tests = executable(
     'kokkos',
-    executable(
-      'kokkos',
-      [
-        'captures.cpp',
-        'integers.cpp',
-        'loops.cpp',
-        'main.cpp',
-        'plain.cpp',
-        'tangents.cpp',
-        'views.cpp',
-      ],
-      dependencies: [test_base_dep, adtape_dep, kokkos_dep, dependency('jansson')],
-      # Only Kokkos's templates would be optimised, and that takes minutes.
-      override_options: ['cpp_std=c++17', 'optimization=0'],
-    ),
-    suite: 'host',
-    workdir: test_root,
-    timeout: 300,
+    [
+      'captures.cpp',
+      'integers.cpp',
+      'loops.cpp',
+      'main.cpp',
+      'plain.cpp',
+      'tangents.cpp',
+      'views.cpp',
+    ],
+    dependencies: [test_base_dep, adtape_dep, kokkos_dep, dependency('jansson')],
+    # Only Kokkos's templates would be optimised, and that takes minutes.
+    override_options: ['cpp_std=c++17', 'optimization=0'],
   )
+  test('kokkos', kokkos_tests, suite: 'host', workdir: test_root, timeout: 300)
+  # These need a process in which no other test has started threads.
+  test('kokkos on one thread', kokkos_tests, args: 'on_one_thread', suite: 'host')
   test(
     'kokkos refusals',
     find_program('refused.sh'),

@@ -106,7 +106,7 @@ complex polar(const A &length, const B &angle)
 
 } // namespace adtape::detail
 
-namespace std
+namespace std /* NOLINT(cert-dcl58-cpp): these specialise its templates for our own type */
 {
 
 #define AD_COMPLEX_FUNCTION_(result, name)                                                         \

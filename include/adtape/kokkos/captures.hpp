@@ -7,7 +7,11 @@
  * The closure is copied twice, once with Kokkos's reference counting off. Kokkos notes that in the
  * lowest bit of each View's pointer to its allocation, so the words that differ in that bit alone
  * are the plain Views. Words that point into the callers' stack are captures by reference, and
- * any word that points into active values is a way around their wrapped View. */
+ * any word that points into active values is a way around their wrapped View.
+ *
+ * Behind a reference, such as `this`, lies an object of unknown size. A survey therefore watches
+ * all of the callers' stack, and the plain Views on it. That is slow, so each type of closure gets
+ * one only until it has passed. It is sound only while the process has no other thread. */
 #ifndef ADTAPE_KOKKOS_CAPTURES_HPP
 #define ADTAPE_KOKKOS_CAPTURES_HPP
 
@@ -16,6 +20,7 @@
 #include <cstring>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/single_threaded.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -77,7 +82,7 @@ public:
     ~captures()
     {
         for (auto patch = patches_.rbegin(); patch != patches_.rend(); ++patch)
-            *patch->first = patch->second;
+            exchange_word(patch->first, patch->second);
     }
 
     /* Both copies have `count` words. `frame` lies below the stack of the loop's callers. */
@@ -100,9 +105,46 @@ public:
         }
     }
 
-    /* Comes after each run of the body. */
+    /* Comes after `watch`. A View begins with its record and its data pointer. */
+    void survey(const void *frame)
+    {
+        if (variables_.empty())
+            return;
+        stack_begin_ = reinterpret_cast<uintptr_t>(frame);
+        stack_.resize(std::min(stack_end(frame) - stack_begin_, most_surveyed) / sizeof(uintptr_t));
+        const std::vector<uintptr_t> words = read_stack();
+        for (size_t k = 0; k + 1 < words.size(); k++) {
+            const uintptr_t address = words[k] & ~uintptr_t(1);
+            const auto *record = reinterpret_cast<const allocation_record *>(address);
+            const bool is_wrapped = k >= 2 && words[k - 2] == wrapped_tag;
+            /* The stack also has what is left of Views that have been destroyed. */
+            if (!is_wrapped && may_be_address(address) && may_be_address(words[k + 1]) &&
+                is_record(address) && record->use_count() > 0)
+                watch_view(*record, reinterpret_cast<uintptr_t *>(stack_begin_) + k + 1, 1);
+        }
+    }
+
+    /* Comes last, since looking for Views follows pointers, which would touch the decoys. */
+    void redirect()
+    {
+        patches_.reserve(planned_.size());
+        for (const auto &[word, value] : planned_)
+            patches_.emplace_back(word, exchange_word(word, value));
+        for (auto &[address, value] : variables_)
+            value = word_at(address);
+    }
+
+    /* These enclose each run of the body. */
+    void prepare()
+    {
+        if (!stack_.empty())
+            try_read(stack_.data(), stack_begin_, stack_.size() * sizeof(uintptr_t));
+    }
+
     void check() const
     {
+        if (!stack_.empty() && read_stack() != stack_ && __libc_single_threaded)
+            refuse_variable();
         for (const auto &[address, value] : variables_)
             if (word_at(address) != value)
                 refuse_variable();
@@ -125,6 +167,9 @@ public:
 private:
     /* Comparing this many bytes costs about as much as the system calls of a decoy. */
     static constexpr size_t small = 1 << 16;
+
+    /* Callers' frames are seldom larger, and this many bytes take a few milliseconds. */
+    static constexpr uintptr_t most_surveyed = 1 << 18;
 
     [[noreturn]] static void refuse_view(const std::string &use, const allocation_record *record)
     {
@@ -160,11 +205,28 @@ private:
         return *reinterpret_cast<const volatile uintptr_t *>(address - skipped) >> 8 * skipped;
     }
 
+    /* The word may belong to a variable whose scope has ended. */
+    __attribute__((no_sanitize_address, noinline)) static uintptr_t exchange_word(uintptr_t *word,
+                                                                                  uintptr_t value)
+    {
+        const uintptr_t old = *word;
+        *word = value;
+        return old;
+    }
+
     /* False if there is no such memory. */
     static bool try_read(void *into, uintptr_t address, size_t bytes)
     {
         const iovec local{into, bytes}, remote{reinterpret_cast<void *>(address), bytes};
         return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(bytes);
+    }
+
+    /* All zeros if the system does not allow it. */
+    std::vector<uintptr_t> read_stack() const
+    {
+        std::vector<uintptr_t> words(stack_.size());
+        try_read(words.data(), stack_begin_, words.size() * sizeof(uintptr_t));
+        return words;
     }
 
     /* Most numbers lie outside the range of user space, and so need no further look. */
@@ -189,7 +251,7 @@ private:
         const size_t bytes = ad_foreign_active_bytes(reinterpret_cast<const void *>(address));
         if (bytes) {
             const decoy &stand_in = hidden_views_.emplace_back(nullptr, decoy(2 * bytes)).second;
-            patches_.emplace_back(pointer, std::exchange(*pointer, stand_in.address() + bytes));
+            planned_.emplace_back(pointer, stand_in.address() + bytes);
         }
         return bytes != 0;
     }
@@ -202,7 +264,7 @@ private:
         if (address % sizeof word == 0 && may_be_address(word) && !hide_if_active(words, word) &&
             is_record(record))
             watch_view(*reinterpret_cast<allocation_record *>(record), words + 1, 1);
-        variables_.emplace_back(address, word_at(address));
+        variables_.emplace_back(address, word);
     }
 
     /* A small View of constants may be read. For any other, those of the words that point into
@@ -226,18 +288,21 @@ private:
             return;
         }
         const decoy &stand_in = hidden_views_.emplace_back(&record, decoy(record.size())).second;
-        for (uintptr_t *word = words; word < words + count; word++)
-            if (const uintptr_t offset = *word - reinterpret_cast<uintptr_t>(data);
-                offset < record.size()) {
-                patches_.emplace_back(word, *word);
-                *word = stand_in.address() + offset;
-            }
+        for (uintptr_t *word = words; word < words + count; word++) {
+            const uintptr_t offset =
+                word_at(reinterpret_cast<uintptr_t>(word)) - reinterpret_cast<uintptr_t>(data);
+            if (offset < record.size())
+                planned_.emplace_back(word, stand_in.address() + offset);
+        }
     }
 
     std::vector<std::pair<uintptr_t, uintptr_t>> variables_; /* addresses and first words */
     std::vector<std::pair<const allocation_record *, std::vector<char>>> small_views_;
     std::vector<std::pair<const allocation_record *, decoy>> hidden_views_;
+    std::vector<std::pair<uintptr_t *, uintptr_t>> planned_; /* words and their decoys */
     std::vector<std::pair<uintptr_t *, uintptr_t>> patches_; /* words and what they held */
+    uintptr_t stack_begin_ = 0;
+    std::vector<uintptr_t> stack_; /* as it was before this run; empty without a survey */
 };
 
 /* NOLINTEND(performance-no-int-to-ptr) */
@@ -280,23 +345,19 @@ private:
     Body *body_;
 };
 
-/* The body to trace, and the check that follows each run. One that cannot be copied whole is
+/* The body to trace, with checks around each run. One that cannot be copied whole is
  * traced as it is. */
 template <class Body, bool = std::is_copy_constructible_v<Body> && !std::is_polymorphic_v<Body>>
 class watched_body
 {
 public:
-    watched_body(const Body &body, const void * /* frame */) : body_(body)
+    watched_body(const Body &body, const void * /* frame */, bool /* surveys */) : body_(body)
     {
     }
 
-    const Body &get() const
+    template <class Run> void run(const Run &on)
     {
-        return body_;
-    }
-
-    void check() const
-    {
+        on(body_);
     }
 
 private:
@@ -306,19 +367,19 @@ private:
 template <class Body> class watched_body<Body, true>
 {
 public:
-    watched_body(const Body &body, const void *frame) : copy_(body, true)
+    watched_body(const Body &body, const void *frame, bool surveys) : copy_(body, true)
     {
         captures_.watch(copy_.words, closure_copy<Body>(body, false).words, copy_.count, frame);
+        if (surveys)
+            captures_.survey(frame);
+        captures_.redirect();
         std::memcpy(before_, copy_.words, sizeof before_);
     }
 
-    const Body &get() const
+    template <class Run> void run(const Run &on)
     {
-        return copy_.get();
-    }
-
-    void check() const
-    {
+        captures_.prepare();
+        on(copy_.get());
         captures_.check();
         if (std::memcmp(before_, copy_.words, sizeof before_) != 0) /* a mutable member */
             captures::refuse_variable();

@@ -43,14 +43,13 @@ template <class Plain, class... Extents>
 bool has_shape(const Wrapped<Plain> &wrapped, const Extents &...extents)
 {
     [[maybe_unused]] int d = 0;
-    if constexpr (has_dynamic_rank<Plain>)
+    constexpr bool numbers = (std::is_integral_v<Extents> && ...);
+    if constexpr (has_dynamic_rank<Plain> || (!numbers && KOKKOS_VERSION < 30500))
         return false;
-    else if constexpr ((std::is_integral_v<Extents> && ...))
+    else if constexpr (numbers)
         return wrapped.get() && ((wrapped.extent(d++) == static_cast<size_t>(extents)) && ...);
-    else if constexpr (KOKKOS_VERSION >= 30500)
-        return wrapped.get() && ((inside::plain(wrapped).layout() == extents) && ...);
     else
-        return false;
+        return wrapped.get() && ((inside::plain(wrapped).layout() == extents) && ...);
 }
 
 /* Wraps a mirror that Kokkos made, which is new memory or the model's own. */
@@ -174,7 +173,7 @@ void resize(Wrapped<Plain> &wrapped, const Extents &...extents)
     if (numbers && detail::has_dynamic_rank<Plain> && wrapped.get())
         if (wrapped.rank() != int(sizeof...(extents)))
             throw error(AD_ERROR_SHAPE, "resize cannot change a View's rank; use realloc");
-    if ((numbers || KOKKOS_VERSION >= 30500) && detail::has_shape(wrapped, extents...))
+    if (detail::has_shape(wrapped, extents...))
         return;
     const Wrapped<Plain> fresh = detail::renewed(wrapped, extents...);
     if (wrapped.get()) {

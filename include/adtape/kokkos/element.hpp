@@ -163,16 +163,16 @@ public:
 #define AD_STEP_(symbol, step)                                                                     \
     AD_PORTABLE_ void operator symbol() &&                                                         \
     {                                                                                              \
-        static_cast<element &&>(*this) += step;                                                    \
+        static_cast<element &&>(*this) += (step);                                                  \
     }                                                                                              \
     AD_PORTABLE_ void operator symbol(int) &&                                                      \
     {                                                                                              \
-        static_cast<element &&>(*this) += step;                                                    \
+        static_cast<element &&>(*this) += (step);                                                  \
     }                                                                                              \
     void operator symbol() & = delete;                                                             \
     void operator symbol(int) & = delete;
 
-    /* NOLINTBEGIN(bugprone-macro-parentheses): operators are arguments */
+    /* NOLINTBEGIN(bugprone-macro-*): operators are arguments */
     AD_REFUSE_NAMED_(=)
     AD_REFUSE_NAMED_(+=)
     AD_REFUSE_NAMED_(-=)
@@ -186,7 +186,7 @@ public:
     AD_UPDATE_(>>, >>=)
     AD_STEP_(++, 1)
     AD_STEP_(--, -1)
-    /* NOLINTEND(bugprone-macro-parentheses) */
+    /* NOLINTEND(bugprone-macro-*) */
 
 #undef AD_REFUSE_NAMED_
 #undef AD_UPDATE_

@@ -269,9 +269,23 @@ AD_INTEGER_FUNCTION_(condition, operator<, detail::precedes<Int>(x, y, false))
 AD_INTEGER_FUNCTION_(condition, operator<=, detail::precedes<Int>(x, y, true))
 AD_INTEGER_FUNCTION_(condition, operator>, detail::precedes<Int>(y, x, false))
 AD_INTEGER_FUNCTION_(condition, operator>=, detail::precedes<Int>(y, x, true))
+
+/* Namespace std is given these too; see below. */
+inline namespace integer_extremes
+{
+
 AD_INTEGER_FUNCTION_(detail::integer_for<Int>, min, detail::extreme<Int>(x, y, false))
 AD_INTEGER_FUNCTION_(detail::integer_for<Int>, max, detail::extreme<Int>(x, y, true))
 /* NOLINTEND(bugprone-macro-parentheses, cert-dcl21-cpp) */
+
+template <class A, class B, class C, detail::if_integers<A, B> = 0,
+          std::enable_if_t<detail::is_whole<C>, int> = 0>
+AD_PORTABLE_ auto clamp(const A &x, const B &low, const C &high)
+{
+    return min(max(x, low), high);
+}
+
+} // namespace integer_extremes
 
 #undef AD_INTEGER_OPERATOR_
 #undef AD_INTEGER_STEP_
@@ -301,13 +315,6 @@ template <class A, detail::if_integers<A, A> = 0> AD_PORTABLE_ auto abs(const A 
     return detail::integer_for<Int>(AD_ON_HOST_(detail::magnitude(a.number())));
 }
 
-template <class A, class B, class C, detail::if_integers<A, B> = 0,
-          std::enable_if_t<detail::is_whole<C>, int> = 0>
-AD_PORTABLE_ auto clamp(const A &x, const B &low, const C &high)
-{
-    return min(max(x, low), high);
-}
-
 /* For operands of one type, Kokkos's own templates would be chosen, which branch. */
 AD_PORTABLE_ inline integer min(integer a, integer b)
 {
@@ -325,5 +332,14 @@ AD_PORTABLE_ inline integer clamp(integer x, integer low, integer high)
 }
 
 } // namespace adtape
+
+/* The standard templates want operands of one type. In plain Kokkos those of
+ * std::min(n(i) + 1, i) are both int, but ours differ. */
+namespace std /* NOLINT(cert-dcl58-cpp): the overloads take only our own types */
+{
+using adtape::integer_extremes::clamp;
+using adtape::integer_extremes::max;
+using adtape::integer_extremes::min;
+} // namespace std
 
 #endif

@@ -285,21 +285,27 @@ __attribute__((noinline)) void loop(const char *label, const domain<Space, Tag, 
                       "Kokkos::Sum, Min or Max of adtape::real as the result");
     static_assert(sizeof...(Results) == 0 || !std::is_final_v<Body>,
                   "adtape cannot tell whether a final functor has its own join; remove `final`");
-    static char type; /* only its address counts */
+    /* Views are active only in a recording, so a survey outside one does not count there. The
+     * address also names the closure's type. */
+    static bool surveyed[2];
+    bool *const passed = __libc_single_threaded ? &surveyed[ad_foreign_is_recording()] : nullptr;
     const void *const frame = __builtin_frame_address(0);
     std::optional<watched_body<Body>> watched;
     const auto run = [&](const ad_real *index, real *accumulators) {
         if (!watched)
-            watched.emplace(body, frame);
-        run_item<Tag, typename decltype(target_of(results))::accumulator...>(
-            watched->get(), all.box.data(), index, accumulators, std::make_index_sequence<rank>());
-        watched->check();
+            watched.emplace(body, frame, passed && !*passed);
+        watched->run([&](const Body &copy) {
+            run_item<Tag, typename decltype(target_of(results))::accumulator...>(
+                copy, all.box.data(), index, accumulators, std::make_index_sequence<rank>());
+        });
         fence_if_on_host(all.space, paths::open->on_host());
     };
     run_on(all.space, [&](int threads) {
-        return tracing{std::cref(run), {}, {}}.launch(&type, label, all.box.data(), rank, threads,
-                                                      {target_of(results)...});
+        return tracing{std::cref(run), {}, {}}.launch(surveyed, label, all.box.data(), rank,
+                                                      threads, {target_of(results)...});
     });
+    if (passed)
+        *passed = true;
 }
 
 template <class Policy>
