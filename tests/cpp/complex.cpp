@@ -147,6 +147,21 @@ TEST(a_complex_power_at_the_origin_has_its_derivatives_or_none_that_is_finite)
         CHECK(!std::isfinite(slope));
 }
 
+TEST(undoing_a_complex_root_or_logarithm_at_the_origin_gives_no_finite_slope)
+{
+    using function = number (*)(number);
+    for (const function undone : std::initializer_list<function>{
+             OF_Z(number, std::pow(std::sqrt(z), 2)), OF_Z(number, std::cos(std::sqrt(z))),
+             OF_Z(number, std::pow(std::pow(z, 0.5), 2)), OF_Z(number, std::exp(std::log(z)))}) {
+        for (const double slope : swept(undone, 0))
+            CHECK(!std::isfinite(slope));
+        const numbers all = replayed(undone, 0);
+        for (size_t k = 2; k < 6; k++)
+            CHECK(!std::isfinite(all[k]));
+    }
+    SAME(swept(OF_Z(number, z * std::sqrt(z)), 0), {0, 0, 0, 0});
+}
+
 TEST(complex_quotients_and_tangents_do_not_overflow)
 {
     const number quotient = number(3e200, 4e200) / number(0, 1e200),

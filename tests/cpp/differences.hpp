@@ -89,6 +89,8 @@ template <class Function> void check_by_differences(int line, Function function,
     for (const point &at : points)                                                                 \
     check_by_differences(__LINE__, OF_A_AND_B(__VA_ARGS__), at)
 
+/* NOLINTBEGIN(cert-err58-cpp): a test that has no memory for these may as well abort. */
+
 /* Diagonal, partly coupled and full matrices, with right-hand sides of 0 and an eigenvector. */
 inline const point definite[] = {{3, {2, 0, 0, 0, 3, 0, 0, 0, 5, 0, 0, 0}},
                                  {3, {2, 0, 0, 0, 3, 0, 0, 0, 5, 0, 1, 0}},
@@ -104,5 +106,7 @@ inline const point unsymmetric[] = {
 inline const point tall[] = {{3, {2, 0, 0, 0, 3, 0, 0, 0, 1}},
                              {4, {2, 1, 0, 3, 0, 3, 1, 1, 1, 0, 2, 0}}};
 inline const point wide[] = {{2, {2, 0, 0, 3, 0, 0, 1, 0}}, {2, {2, 1, 0, 3, 1, 1, 1, 2}}};
+
+/* NOLINTEND(cert-err58-cpp) */
 
 #endif

@@ -25,6 +25,15 @@ inline real modulus(real x, real y)
     return select(length == 0, side(x) * x + side(y) * y, length);
 }
 
+/* The number z, whose size is a root of a modulus. A sweep takes limits through real roots, as in
+ * sqrt(x)^2, but at 0 this one has lost its direction. There we lower its order a little, so that
+ * what would have a finite, nonzero limit has none. */
+inline complex at_branch_point(real size, const complex &z)
+{
+    const real steeper = pow(size, 0.999);
+    return select(size == 0, complex(steeper, side(z.imag()) * steeper), z);
+}
+
 inline complex times_i(const complex &z)
 {
     return {-z.imag(), z.real()};
@@ -57,7 +66,8 @@ inline complex power(const complex &z, const complex &w)
     const condition origin = length == 0;
     const real size = pow(length, a) * exp(-(b * angle));
     const real phase = a * angle + b * log(select(origin, 1, length));
-    const complex in_polar_form = {size * cos(phase), size * sin(phase)};
+    const complex in_polar_form =
+        at_branch_point(select(a < 1, size, 1), {size * cos(phase), size * sin(phase)});
     if (is_constant)
         return in_polar_form;
     /* The origin has no angle. That matters to the first two derivatives of these powers alone. */
@@ -135,7 +145,9 @@ AD_COMPLEX_FUNCTION_(complex<adtape::real>, exp)
 
 AD_COMPLEX_FUNCTION_(complex<adtape::real>, log)
 {
-    return {log(adtape::detail::modulus(z.real(), z.imag())), arg(z)};
+    /* The root gives the angle infinite slopes at 0, where atan2 has none. */
+    const adtape::real length = adtape::detail::modulus(z.real(), z.imag());
+    return {log(length), arg(z) - adtape::select(length == 0, sqrt(length), 0)};
 }
 
 AD_COMPLEX_FUNCTION_(complex<adtape::real>, log10)
@@ -149,9 +161,10 @@ AD_COMPLEX_FUNCTION_(complex<adtape::real>, sqrt)
     using adtape::detail::side;
     const adtape::real x = z.real(), y = z.imag(), across = side(x), up = side(y);
     const adtape::real larger = sqrt(across * x / 2 + adtape::detail::modulus(x, y) / 2);
-    const adtape::real smaller = adtape::select(larger == 0, larger, up * y / (2 * larger));
+    const adtape::real smaller = up * y / (2 * adtape::select(larger == 0, 1, larger));
     const adtape::condition right = across > 0;
-    return {adtape::select(right, larger, smaller), up * adtape::select(right, smaller, larger)};
+    return adtape::detail::at_branch_point(larger, {adtape::select(right, larger, smaller),
+                                                    up * adtape::select(right, smaller, larger)});
 }
 
 AD_COMPLEX_FUNCTION_(complex<adtape::real>, sinh)
