@@ -87,7 +87,7 @@ int main(int argc, char **argv)
 
     /* A view of rank 1 is shared by all paths, or summed over them. */
     ad_view *parameters, *payoff;
-    ad_batch_options options = {.seed = 1};
+    ad_batch_options options = {.seed = 1, .items = 1};
     check(ad_view_new(&(ad_view_spec){AD_SHAPE(PARAMETERS), .space = space, .adjoint = true},
                       &parameters));
     check(ad_view_new(&(ad_view_spec){AD_SHAPE(1), .space = space}, &payoff));
