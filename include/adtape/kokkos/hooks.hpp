@@ -37,6 +37,7 @@ inline void fence_kokkos() noexcept
  * would take the asynchrony from all plain kernels. A tool that is set by then keeps its say. */
 inline std::atomic<bool> fences_waived;
 
+/* NOLINTNEXTLINE(cert-err58-cpp): it only copies the table of hooks */
 inline const bool asks_to_waive_fences = []() noexcept {
     tools::EventSet events = tools::get_callbacks();
     if (events.request_tool_settings || Kokkos::is_initialized())
