@@ -16,13 +16,20 @@ if has_cpp
   if get_option('peer_prefix') != '' and import('fs').is_dir(eigen_5)
     eigens += {'eigen-5': declare_dependency(compile_args: ['-isystem', eigen_5])}
   endif
+
+  # These take minutes to compile, so a build has them for one version: clang's for Eigen 5, and
+  # gcc's for 3.4. A sanitizer would multiply that time, and Eigen's assertions check their indices.
+  long_sources = ['eigen_factors.cpp', 'eigen_sparse.cpp', 'eigen_spectra.cpp']
+  is_clang = meson.get_compiler('cpp').get_id() == 'clang'
+  thorough = is_clang and 'eigen-5' in eigens ? 'eigen-5' : 'eigen'
   foreach name, eigen : eigens
+    is_thorough = name == thorough and get_option('b_sanitize') == 'none'
     if eigen.found()
       test(
         name,
         executable(
           name,
-          ['eigen.cpp', 'eigen_factors.cpp', 'eigen_sparse.cpp', 'eigen_spectra.cpp'],
+          ['eigen.cpp'] + (is_thorough ? long_sources : []),
           dependencies: [test_base_dep, adtape_dep, eigen],
           # Optimising Eigen, or describing it for a debugger, would take minutes.
           override_options: ['cpp_std=c++17', 'optimization=0', 'debug=false'],
