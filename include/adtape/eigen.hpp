@@ -12,6 +12,7 @@
 #include <adtape/eigen/iterative.hpp>
 #include <adtape/eigen/rotations.hpp>
 #include <adtape/eigen/scalar.hpp>
+#include <adtape/eigen/scaled.hpp>
 #include <adtape/eigen/sparse.hpp>
 #include <adtape/eigen/svd.hpp>
 

@@ -25,6 +25,14 @@ TEST(dense_solves_and_rank_updates_keep_the_slopes_of_zeros)
     AGREES(definite, auto factor = a.llt(); return weighted(factor.rankUpdate(b, -0.01).solve(b)));
 }
 
+TEST(a_unit_triangle_keeps_the_slope_of_a_factor_of_one)
+{
+    const point at_one[] = {{2, {2, 3, 5, 7, 1, 4}}};
+    AGREES(at_one, const column<T> y = (b(0) * a).template triangularView<Eigen::UnitLower>() * b;
+           return weighted(y) +
+                  weighted(a * (a * b(0)).template triangularView<Eigen::UnitUpper>()));
+}
+
 TEST(householder_reflections_keep_the_slopes_of_zeros)
 {
     AGREES(definite, return weighted(a.householderQr().solve(b)));

@@ -32,6 +32,59 @@ TEST(an_iterative_solver_that_converges_at_once_has_the_slopes_of_the_exact_solu
     AGREES(tall, return solved<Eigen::LeastSquaresConjugateGradient<sparse<T>>>(a, b));
 }
 
+/* A matrix that a solver can only multiply by. */
+template <class T> struct hidden;
+
+template <class T> struct Eigen::internal::traits<hidden<T>> : traits<sparse<T>> {
+};
+
+template <class T> struct hidden : Eigen::EigenBase<hidden<T>> {
+    using Scalar = T;
+    using RealScalar = T;
+    using StorageIndex = int;
+    enum {
+        ColsAtCompileTime = Eigen::Dynamic,
+        MaxColsAtCompileTime = Eigen::Dynamic,
+        IsRowMajor = false
+    };
+    matrix<T> a;
+
+    Eigen::Index rows() const
+    {
+        return a.rows();
+    }
+
+    Eigen::Index cols() const
+    {
+        return a.cols();
+    }
+
+    column<T> operator*(const column<T> &x) const
+    {
+        return a * x;
+    }
+};
+
+template <class T>
+using matrix_free =
+    Eigen::ConjugateGradient<hidden<T>, Eigen::Lower | Eigen::Upper, Eigen::IdentityPreconditioner>;
+
+TEST(a_matrix_free_solver_has_the_slopes_of_the_exact_solution)
+{
+    AGREES(definite, const hidden<T> op{{}, a + a.transpose()}; const matrix_free<T> solver(op);
+           const column<T> x = solver.solve(b);
+           return weighted(x) + solver.solve(b).sum() + weighted(solver.solveWithGuess(b, x)));
+}
+
+TEST(a_large_matrix_free_solve_that_takes_no_step_has_no_finite_slope)
+{
+    const auto doubled = OF_A_AND_B(const hidden<T> op{{}, matrix<T>::Identity(101, 101) * a(0, 0)};
+                                    const column<T> load = column<T>::Constant(101, b(0));
+                                    return matrix_free<T>(op).solve(load).mean());
+    CHECK(std::isnan(derivatives(doubled, {1, {0.5, 0}})[1]));
+    NEAR(derivatives(doubled, {1, {0.5, 3}}), {-12, 2, 6});
+}
+
 TEST(an_iteration_that_is_cut_short_has_the_slopes_of_its_steps)
 {
     const point full[] = {definite[3]};

@@ -4,9 +4,8 @@
 #ifndef ADTAPE_EIGEN_ITERATIVE_HPP
 #define ADTAPE_EIGEN_ITERATIVE_HPP
 
-#include <adtape/eigen/solution.hpp>
+#include <adtape/eigen/matrix_free.hpp>
 
-#include <Eigen/IterativeLinearSolvers>
 #include <Eigen/SparseQR>
 
 namespace Eigen
@@ -99,10 +98,9 @@ public:
 
 #undef AD_CHAINED_
 
-    /* Rounding often keeps a solver from its default tolerance, which is the machine's epsilon. */
     bool has_converged() const
     {
-        return this->info() == Eigen::Success || this->error() <= std::sqrt(DBL_EPSILON);
+        return detail::has_converged(*this);
     }
 
     sparse<typename Matrix::Scalar> whole_matrix() const
@@ -157,7 +155,9 @@ private:
 
 #define AD_SPECIALISE_SOLVER_(Name, parameters, arguments)                                         \
     AD_FOR_EACH_SCALAR_(AD_SPECIALISE_DENSE_, Name, iterative, parameters, arguments)              \
-    AD_FOR_EACH_SCALAR_(AD_SPECIALISE_SPARSE_, Name, iterative, parameters, arguments)
+    AD_FOR_EACH_SCALAR_(AD_SPECIALISE_SPARSE_, Name, iterative, parameters, arguments)             \
+    AD_FOR_EACH_SCALAR_(AD_MATRIX_FREE_, (class Operator AD_UNWRAP_ parameters),                   \
+                        Eigen::Name<Operator AD_UNWRAP_ arguments>)
 
 AD_SPECIALISE_SOLVER_(BiCGSTAB, (, class P), (, P))
 AD_SPECIALISE_SOLVER_(BiCGSTABL, (, class P), (, P))
@@ -170,6 +170,9 @@ AD_SPECIALISE_SOLVER_(LeastSquaresConjugateGradient, (, class P), (, P))
 AD_SPECIALISE_SOLVER_(MINRES, (, int Triangles, class P), (, Triangles, P))
 AD_FOR_EACH_SCALAR_(AD_SPECIALISE_SPARSE_, SparseQR, sparse_qr, (, class Ordering), (, Ordering))
 
+#undef AD_ASSIGN_SOLUTION_
+#undef AD_EVALUATE_SOLUTION_
+#undef AD_MATRIX_FREE_
 #undef AD_SPECIALISE_SOLVER_
 #undef AD_SPECIALISE_SPARSE_
 

@@ -11,6 +11,9 @@ namespace adtape::detail
 
 template <class Scalar> using sparse = Eigen::SparseMatrix<Scalar>;
 
+/* A recorded QR has derivatives of every order, and for this many entries a million nodes. */
+inline constexpr Eigen::Index most_dense_entries = 10000;
+
 /* A Newton step A^-1 r from a solution, as an external function. Its value is 0, and its pullback
  * solves with the transpose in plain numbers. The operands are the m numbers of r, and then the
  * row, column and value of each entry of A, so it needs no state. `Number` is double: as a
@@ -81,12 +84,10 @@ template <class Scalar>
 dense<Scalar> slopes_of_solution(const sparse<Scalar> &a, const dense<Scalar> &b,
                                  const dense<Scalar> &x)
 {
-    /* A recorded QR has derivatives of every order, and for this many entries a million nodes. */
-    constexpr Eigen::Index most_dense = 10000;
     const dense<Scalar> residual = b - a * x;
     if (!is_active(residual))
         return dense<Scalar>::Zero(x.rows(), x.cols());
-    if (a.rows() * a.cols() > most_dense)
+    if (a.rows() * a.cols() > most_dense_entries)
         return a.rows() == a.cols()
                    ? step_by_adjoint(a, residual)
                    : step_by_adjoint<Scalar>(a.adjoint() * a, a.adjoint() * residual);

@@ -1,0 +1,64 @@
+/* Eigen takes a scalar factor out of a product's operand, and then corrects the diagonal of a unit
+ * triangle. Eigen 3.4 skips that for a factor of 1, so there the factor stays in its operand. */
+#ifndef ADTAPE_EIGEN_SCALED_HPP
+#define ADTAPE_EIGEN_SCALED_HPP
+
+#include <adtape/eigen/scalar.hpp>
+
+#if EIGEN_MAJOR_VERSION < 5
+
+namespace adtape::detail
+{
+
+/* Eigen's traits for an operand that it must evaluate. */
+template <class Operand> struct opaque_operand {
+    using Scalar = typename Eigen::internal::traits<Operand>::Scalar;
+    using ExtractType = const Operand &;
+    using _ExtractType = Operand; // NOLINT(bugprone-reserved-identifier): the name is Eigen's.
+    using DirectLinearAccessType = typename Operand::PlainObject;
+    enum {
+        IsComplex = Eigen::NumTraits<Scalar>::IsComplex,
+        IsTransposed = false,
+        NeedToConjugate = false,
+        HasUsableDirectAccess = false,
+        HasScalarFactor = false
+    };
+
+    static ExtractType extract(const Operand &x)
+    {
+        return x;
+    }
+
+    static Scalar extractScalarFactor(const Operand &)
+    {
+        return 1;
+    }
+};
+
+template <class Scalar, class Plain>
+using factor = const Eigen::CwiseNullaryOp<Eigen::internal::scalar_constant_op<Scalar>, Plain>;
+
+template <class Scalar, class Left, class Right>
+using scaled = Eigen::CwiseBinaryOp<Eigen::internal::scalar_product_op<Scalar>, Left, Right>;
+
+} // namespace adtape::detail
+
+#define AD_OPAQUE_(...)                                                                            \
+    template <class Left, class Right>                                                             \
+    struct Eigen::internal::blas_traits<adtape::detail::scaled<__VA_ARGS__>>                       \
+        : adtape::detail::opaque_operand<adtape::detail::scaled<__VA_ARGS__>> {                    \
+    };
+
+#define AD_SCALED_(Scalar, ...)                                                                    \
+    AD_OPAQUE_(Scalar, adtape::detail::factor<Scalar, Left>, Right)                                \
+    AD_OPAQUE_(Scalar, Left, adtape::detail::factor<Scalar, Right>)                                \
+    AD_OPAQUE_(Scalar, adtape::detail::factor<Scalar, Left>, adtape::detail::factor<Scalar, Right>)
+
+AD_FOR_EACH_SCALAR_(AD_SCALED_, )
+
+#undef AD_OPAQUE_
+#undef AD_SCALED_
+
+#endif
+
+#endif
