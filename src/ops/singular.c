@@ -81,6 +81,10 @@ bool ad_op_keeps_poles(ad_op op)
     case AD_OP_SIGMOID:
     case AD_OP_NORMPDF:
     case AD_OP_LOGISTIC_PDF:
+    /* These are NaN at a pole, and nothing later makes that finite again but by ignoring it. */
+    case AD_OP_SIN:
+    case AD_OP_COS:
+    case AD_OP_TAN:
         return false;
     default:
         return ad_op_zero_kind(op, 0) != AD_ZERO_TAIL;
