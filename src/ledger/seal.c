@@ -166,7 +166,7 @@ void ad_seal_retire(ad_spare_seals *spares, ad_seal *seal)
     const ad_view_spec *spec = &seal->memory.spec;
     if (ad_seal_exists(seal) && spec->space == AD_HOST && spares->count < MOST_SPARES &&
         spec->extents[0] <= words_for(MOST_COPIED_BYTES) && ad_vector_push(spares, seal->memory))
-        seal->memory = (ad_view){0};
+        *seal = (ad_seal){0};
     ad_seal_drop(seal);
 }
 
@@ -180,6 +180,8 @@ void ad_spare_seals_free(ad_spare_seals *spares)
 
 void ad_seal_drop(ad_seal *seal)
 {
+    if (!ad_seal_exists(seal))
+        return;
     ad_view_drop(&seal->memory);
     *seal = (ad_seal){0};
 }

@@ -54,6 +54,9 @@ ad_view ad_view_hold(const ad_view *view)
 
 void ad_view_drop(ad_view *view)
 {
+    /* Most scoped views stay empty, and clearing one costs a small loop 1% of its time. */
+    if (!view->buffer)
+        return;
     buffer_release(view->buffer);
     *view = (ad_view){0};
 }
