@@ -18,6 +18,7 @@
 #include <adtape/kokkos/view.hpp>
 #include <algorithm>
 #include <cstring>
+#include <new>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/single_threaded.h>
@@ -117,9 +118,8 @@ public:
             const uintptr_t address = words[k] & ~uintptr_t(1);
             const auto *record = reinterpret_cast<const allocation_record *>(address);
             const bool is_wrapped = k >= 2 && words[k - 2] == wrapped_tag;
-            /* The stack also has what is left of Views that have been destroyed. */
             if (!is_wrapped && may_be_address(address) && may_be_address(words[k + 1]) &&
-                is_record(address) && record->use_count() > 0)
+                is_record(address))
                 watch_view(*record, reinterpret_cast<uintptr_t *>(stack_begin_) + k + 1, 1);
         }
     }
@@ -236,13 +236,15 @@ private:
     }
 
     /* A record and the header of its allocation point at each other: the record with the word after
-     * its virtual table, and the header with its first. */
+     * its virtual table, and the header with its first. The stack also has what is left of Views
+     * that have been destroyed, so the memory may be free, and is read only through copies. */
     static bool is_record(uintptr_t address)
     {
-        uintptr_t words[2] = {}, back = 0;
+        uintptr_t words[sizeof(allocation_record) / sizeof(uintptr_t)] = {}, back = 0;
         return address % alignof(allocation_record) == 0 &&
                try_read(words, address, sizeof words) && try_read(&back, words[1], sizeof back) &&
-               back == address;
+               back == address &&
+               std::launder(reinterpret_cast<const allocation_record *>(words))->use_count() > 0;
     }
 
     /* The pointer may lie anywhere in its allocation, so the decoy has room on both sides. */
