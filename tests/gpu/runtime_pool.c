@@ -49,7 +49,7 @@ static recording record_steps(void)
     for (int step = 0; step < STEPS; step++)
         OK(ad_view_map(r.views[1 - step % 2], &r.views[step % 2], 1, sine, NULL, NULL));
     OK(ad_tape_end(r.tape));
-    cr_assert_geq(reserved_mib(), (STEPS - 2) * 64);
+    cr_assert_geq(reserved_mib(), (size_t)(STEPS - 2) * 64);
     return r;
 }
 
@@ -80,7 +80,7 @@ TEST(gpu_pool, a_new_recording_keeps_the_pool_and_a_freed_tape_gives_it_back_on_
     /* The views outlive this tape, and each keeps 64 MiB that came from the pool. */
     r = record_steps();
     ad_tape_free(r.tape);
-    cr_expect_leq(reserved_mib(), 3 * 64);
+    cr_expect_leq(reserved_mib(), (size_t)3 * 64);
     r.tape = NULL;
     free_recording(&r);
 }

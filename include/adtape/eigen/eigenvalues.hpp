@@ -48,6 +48,7 @@ public:
     symmetric_eigen &compute(const Eigen::EigenBase<Input> &input,
                              int options = Eigen::ComputeEigenvectors)
     {
+        /* NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it may be an expression */
         const Matrix a = input.derived();
         Base::compute(stopped(a), with_vectors(a, options));
         return correct(a);
@@ -209,6 +210,7 @@ template <class Matrix, class Base> class schur : public Base
 public:
     template <class Input> schur &compute(const Eigen::EigenBase<Input> &input, bool with_u = true)
     {
+        /* NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it may be an expression */
         const Matrix a = input.derived();
         Base::compute(stopped(a), with_u || is_active(a));
         return correct(a);

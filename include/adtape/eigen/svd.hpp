@@ -120,6 +120,7 @@ public:
 
     template <class Input> svd &compute(const Eigen::EigenBase<Input> &input)
     {
+        /* NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it may be an expression */
         const Matrix a = input.derived();
         if (options_)
             return compute_as_asked(a);

@@ -237,13 +237,14 @@ private:
 
     /* A record and the header of its allocation point at each other: the record with the word after
      * its virtual table, and the header with its first. The stack also has what is left of Views
-     * that have been destroyed, so the memory may be free, and is read only through copies. */
+     * that have been destroyed, so the memory may be free: it is read only through copies, and
+     * an allocator may have overwritten the pointer to the table. */
     static bool is_record(uintptr_t address)
     {
-        uintptr_t words[sizeof(allocation_record) / sizeof(uintptr_t)] = {}, back = 0;
+        uintptr_t words[sizeof(allocation_record) / sizeof(uintptr_t)] = {}, back = 0, table = 0;
         return address % alignof(allocation_record) == 0 &&
                try_read(words, address, sizeof words) && try_read(&back, words[1], sizeof back) &&
-               back == address &&
+               back == address && try_read(&table, words[0], sizeof table) &&
                std::launder(reinterpret_cast<const allocation_record *>(words))->use_count() > 0;
     }
 
