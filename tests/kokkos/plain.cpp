@@ -135,6 +135,7 @@ TEST(plain_kernels_on_other_views_work_during_a_recording)
     const auto x = ak::wrap(plain), f = ak::wrap_passive(forcing);
     differentiate([&] {
         square(x);
+        /* NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it raises the count */
         const Field alias = plain;
         plain_assign(forcing, source);
         ak::parallel_for(2, [=](auto i) { x(i) *= f(i); });
