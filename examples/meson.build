@@ -69,7 +69,7 @@ example_ipopt = dependency('ipopt', required: false, include_type: 'system')
 if example_ipopt.found() and colpack_module.length() > 0
   test(
     'optimal_control',
-    find_program('../tests/derive/check-with-ipopt'),
+    find_program('../tests/program/check-with-ipopt'),
     args: [
       executable(
         'optimal_control',

@@ -1,5 +1,5 @@
 /* The CUDA executor's plans, and when it compiles. */
-#include "cache/disk.h"
+#include "base/cache/disk.h"
 #include "gpu/plan.h"
 #include "view/memory.h"
 

@@ -1,7 +1,7 @@
 /* Scans of device memory. */
 #include "view/fingerprint.h"
 
-#include "common/macros.h"
+#include "base/macros.h"
 #include "gpu/frame.h"
 #include "gpu/runtime/kernel.h"
 

@@ -4,7 +4,7 @@
 #define AD_GPU_PIECES_H
 
 #include "gpu/frame.h"
-#include "program/passes.h"
+#include "ir/passes/passes.h"
 
 typedef struct ad_pieces {
     /* The first `hoisted` pieces compute the uniform values, once for all items.

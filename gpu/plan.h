@@ -2,10 +2,10 @@
 #ifndef AD_GPU_PLAN_H
 #define AD_GPU_PLAN_H
 
+#include "backend/executor.h"
 #include "gpu/frame.h"
 #include "gpu/pieces.h"
 #include "gpu/runtime/kernel.h"
-#include "program/executor.h"
 
 enum {
     AD_MAX_FRAME_WORDS = 32760 / 8 /* CUDA's limit on a kernel's parameters */

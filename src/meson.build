@@ -1,4 +1,30 @@
-foreach part : ['base', 'cache', 'ops', 'tape', 'program', 'freeze', 'view', 'cpu', 'tangent', 'ledger', 'loop', 'batch', 'model', 'array', 'linalg', 'checkpoint', 'rules', 'inspect', 'derive', 'sparse', 'workspace', 'export']
+foreach part : [
+  'base',
+  'base/cache',
+  'ops',
+  'tape',
+  'ir',
+  'ir/passes',
+  'ir/from_tape',
+  'view',
+  'backend',
+  'backend/cpu',
+  'program',
+  'program/derive',
+  'program/sparse',
+  'backend/scalar',
+  'backend/export',
+  'tape/rules',
+  'tape/inspect',
+  'tape/tangent',
+  'view/state',
+  'kernel',
+  'library/array',
+  'batch',
+  'batch/model',
+  'library/linalg',
+  'library/checkpoint',
+]
   subdir(part)
 endforeach
 
@@ -24,7 +50,7 @@ if add_languages('cpp', native: false, required: colpack_option)
     colpack_module = [
       shared_module(
         'adtape-colpack-' + meson.project_version(),
-        'sparse/colpack.cpp',
+        'program/sparse/colpack.cpp',
         link_args: library_link_args,
         include_directories: [public_include, private_include],
         dependencies: [colpack, dependency('openmp', language: 'cpp')],

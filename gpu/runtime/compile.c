@@ -1,9 +1,9 @@
 #include "gpu/runtime/compile.h"
 
+#include "base/cache/embedded.h"
 #include "base/error.h"
 #include "base/fpu.h"
 #include "base/memory.h"
-#include "cache/embedded.h"
 #include "gpu/runtime/loader.h"
 
 #include <pthread.h>

@@ -2,7 +2,7 @@
 #ifndef AD_GPU_RUNTIME_COMPILE_H
 #define AD_GPU_RUNTIME_COMPILE_H
 
-#include "cache/disk.h"
+#include "base/cache/disk.h"
 
 #include <adtape/status.h>
 

@@ -2,7 +2,7 @@
 #ifndef AD_BASE_ERROR_H
 #define AD_BASE_ERROR_H
 
-#include "common/macros.h"
+#include "base/macros.h"
 
 /* The arguments may include ad_last_error(). */
 __attribute__((cold, format(printf, 1, 2))) void ad_error_set(const char *format, ...);

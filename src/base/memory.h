@@ -2,7 +2,7 @@
 #ifndef AD_BASE_MEMORY_H
 #define AD_BASE_MEMORY_H
 
-#include "common/macros.h"
+#include "base/macros.h"
 
 #include <stdbool.h>
 #include <stddef.h>

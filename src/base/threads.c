@@ -7,7 +7,7 @@
 #include "base/threads.h"
 
 #include "base/fpu.h"
-#include "common/macros.h"
+#include "base/macros.h"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -6,8 +6,8 @@
 #include "batch/code.h"
 #include "batch/node.h"
 #include "batch/parts.h"
-#include "ledger/copy.h"
 #include "tape/tape.h"
+#include "view/state/copy.h"
 
 #include <inttypes.h>
 

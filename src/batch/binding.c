@@ -1,6 +1,6 @@
 #include "batch/binding.h"
 
-#include "ledger/ledger.h"
+#include "view/state/ledger.h"
 
 #include <inttypes.h>
 #include <stdio.h>

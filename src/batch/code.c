@@ -1,9 +1,9 @@
 /* Statuses are computed like any other value, so executors know nothing of guards. */
 #include "batch/code.h"
 
-#include "program/builder.h"
-#include "program/integers.h"
-#include "program/passes.h"
+#include "ir/builder.h"
+#include "ir/integers.h"
+#include "ir/passes/passes.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "batch/ferry.h"
 
-#include "ledger/copy.h"
+#include "view/state/copy.h"
 
 #include <inttypes.h>
 #include <string.h>

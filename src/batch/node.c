@@ -1,8 +1,8 @@
 #include "batch/node.h"
 
-#include "array/operation.h"
-#include "ledger/ledger.h"
-#include "loop/fold.h"
+#include "kernel/fold.h"
+#include "library/array/operation.h"
+#include "view/state/ledger.h"
 
 /* The operation's views are the arguments, then the results. */
 typedef struct batch_node {

@@ -2,7 +2,7 @@
 #include "base/fpu.h"
 #include "batch/binding.h"
 #include "batch/tree.h"
-#include "ledger/ledger.h"
+#include "view/state/ledger.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "batch/sums.h"
 
 #include "base/error.h"
-#include "ledger/copy.h"
+#include "view/state/copy.h"
 
 #include <math.h>
 

@@ -6,7 +6,7 @@
 #ifndef AD_MPI_TEAM_H
 #define AD_MPI_TEAM_H
 
-#include "common/macros.h"
+#include "base/macros.h"
 
 #include <adtape/detail/partner.h>
 #include <adtape/mpi.h>

@@ -1,5 +1,5 @@
 /* Operations with any number of operands, as the tape sees them: a value and a
- * slope for each operand. program/expand.c rewrites them for replay, with the
+ * slope for each operand. ir/expand.c rewrites them for replay, with the
  * same roundings in the same order. */
 #ifndef AD_OPS_FUSED_H
 #define AD_OPS_FUSED_H

@@ -1,7 +1,7 @@
 #ifndef AD_PROGRAM_PROGRAM_H
 #define AD_PROGRAM_PROGRAM_H
 
-#include "program/plans.h"
+#include "backend/plans.h"
 
 #include <adtape/program.h>
 

@@ -26,7 +26,7 @@ typedef struct ad_blas {
                        ad_columns b);
 } ad_blas;
 
-/* src/linalg implements it for AD_HOST, and gpu/ for AD_CUDA. */
+/* src/library/linalg implements it for AD_HOST, and gpu/ for AD_CUDA. */
 extern const ad_blas ad_host_blas, ad_cuda_blas;
 
 static inline const ad_blas *ad_blas_of(ad_space space)

@@ -1,8 +1,8 @@
 /* Scans of host memory. */
 #include "view/fingerprint.h"
 
+#include "base/macros.h"
 #include "base/threads.h"
-#include "common/macros.h"
 
 #include <omp.h>
 #include <pthread.h>

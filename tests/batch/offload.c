@@ -1,7 +1,7 @@
 /* Offloading: rows pass through two berths, and no bit differs from a batch that holds them all.
  * On the host the berths are host memory, which only the library's insides can ask for. */
+#include "batch/model/model.h"
 #include "batch/parts.h"
-#include "model/model.h"
 #include "support/check.h"
 
 EXECUTOR_SUITE(batch_offload)

@@ -1,6 +1,6 @@
 /* Linked with --wrap=ad_cpu_lower: all code that the tests run on the CPU is also
  * written as the kernels that the GPU would run, and those are compiled. */
-#include "cpu/steps.h"
+#include "backend/cpu/steps.h"
 #include "gpu/pieces.h"
 #include "gpu/runtime/kernel.h"
 #include "gpu/runtime/loader.h"

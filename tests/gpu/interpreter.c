@@ -1,7 +1,7 @@
 /* The interpreter kernel against compiled pieces. Meson also runs the tests of replays on it. */
 #include "gpu/pieces.h"
 #include "gpu/runtime/kernel.h"
-#include "program/builder.h"
+#include "ir/builder.h"
 #include "runtime_support.h"
 
 #include <stdlib.h>

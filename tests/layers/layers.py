@@ -24,7 +24,7 @@ def read_table(root: Path) -> dict[str, set[str]]:
         allowed = {PUBLIC}
         for name in re.findall(r"`(.*?)`", named):
             if name.endswith(".h"):
-                allowed.add(DETAIL + name)
+                allowed.add(("include/" if name.startswith("adtape/") else "src/") + name)
             elif above := layers.get(name) or layers.get("src/" + name):
                 allowed |= above
             else:
@@ -36,10 +36,9 @@ def read_table(root: Path) -> dict[str, set[str]]:
     return layers
 
 
-def layer_of(path: str) -> str:
-    """Each folder of src is a layer. Any other subfolder belongs to its parent's."""
-    parts = path.split("/")
-    return "/".join(parts[:2]) if parts[0] == "src" else parts[0]
+def layer_of(path: str, layers: dict[str, set[str]]) -> str | None:
+    """The innermost folder around the file that has a row."""
+    return next((str(folder) for folder in Path(path).parents if str(folder) in layers), None)
 
 
 def uses(root: Path, file: Path) -> Iterator[tuple[int, str]]:
@@ -60,14 +59,14 @@ def violations(root: Path) -> Iterator[str]:
         path = os.path.relpath(file, root)
         if path == "src/meson.build" or not path.endswith((*SUFFIXES, "/meson.build")):
             continue
-        layer = layer_of(path)
-        if layer not in layers:
-            yield f"{path}: the table in {TABLE} has no row for {layer}"
+        layer = layer_of(path, layers)
+        if layer is None:
+            yield f"{path}: the table in {TABLE} has no row for its folder"
             continue
         for number, used in uses(root, file):
             is_private = used.startswith(DETAIL) and layer != PUBLIC
-            needed = used if is_private else layer_of(used)
-            if needed not in layers[layer]:
+            in_open_folder = not is_private and layer_of(used, layers) in layers[layer]
+            if not in_open_folder and used not in layers[layer]:
                 yield f"{path}:{number}: {layer} may not use {used}; see {TABLE}"
 
 

@@ -19,17 +19,19 @@ class Refusals(unittest.TestCase):
 
     def test_a_file_that_breaks_a_rule_is_named(self) -> None:
         cases = [
-            ("src/program/new.c", '#include "tape/reader.h"'),
+            ("src/ir/passes/new.c", '#include "tape/reader.h"'),
+            ("src/tape/new.c", '#include "tape/rules/apply.h"'),
+            ("src/backend/scalar/new.c", '#include "ir/from_tape/pins.h"'),
             ("src/view/new.c", '#include "ops/ops.h"'),
-            ("src/cpu/new.h", '#  include "../tape/tape.h"'),
-            ("src/cpu/new.c", "#include <gpu/plan.h>"),
-            ("gpu/runtime/new.cuh", '#include "cpu/steps.h"'),
+            ("src/backend/cpu/new.h", '#  include "../../tape/tape.h"'),
+            ("src/backend/cpu/new.c", "#include <gpu/plan.h>"),
+            ("gpu/runtime/new.cuh", '#include "backend/cpu/steps.h"'),
             ("src/mpi/new.c", '#include "base/arena.h"'),
             ("src/mpi/new.h", "#include <adtape/detail/record.h>"),
             ("include/adtape/new.hpp", '#include "base/error.h"'),
             ("examples/new.c", "#include <adtape/detail/partner.h>"),
-            ("benchmarks/new.cpp", '#include "program/ir.h"'),
-            ("src/cache/new/meson.build", "files('../../../gpu/prelude.cuh')"),
+            ("benchmarks/new.cpp", '#include "ir/ir.h"'),
+            ("src/base/new/meson.build", "files('../../../gpu/prelude.cuh')"),
             ("src/unlisted/new.c", ""),
         ]
         for path, text in cases:
@@ -40,7 +42,7 @@ class Refusals(unittest.TestCase):
 
     def test_the_table_cannot_hold_a_cycle(self) -> None:
         table = self.root / layers.TABLE
-        table.write_text(table.read_text().replace("| `base` |", "| `loop` |", 1))
+        table.write_text(table.read_text().replace("| `base` |", "| `kernel` |", 1))
         with self.assertRaisesRegex(SystemExit, "not above it"):
             layers.read_table(self.root)
 

@@ -1,6 +1,6 @@
 /* Executors have their own exp, log10 and so on. Where the last bits of one decide something, the
  * answer must be that of libm, which gives the expected values here. */
-#include "loop/shorthand.h"
+#include "kernel/shorthand.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The code before and after every pass. A new derivative pass needs a level in
  * sample.h, its numbers from the oracle, and a function like check_adjoint. */
 #include "batch/code.h"
-#include "program/builder.h"
+#include "ir/builder.h"
 #include "property/interpret.h"
 
 /* What one stage's code gives at each point. */

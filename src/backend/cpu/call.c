@@ -1,0 +1,66 @@
+/* Calls users' functions, item by item. Each lane has a row, which starts with
+ * a call's operands and ends with its results. */
+#include "backend/cpu/steps.h"
+
+#include <math.h>
+#include <string.h>
+
+static double *row_of(const ad_tile *tile, size_t lane)
+{
+    return tile->calls + lane * tile->plan->call_width;
+}
+
+static double *results_of(const ad_tile *tile, const ad_instr *call, size_t lane, size_t *count)
+{
+    const ad_function *function = tile->plan->ir.functions.items[call->port];
+    *count = call->column ? function->inputs : function->outputs;
+    return row_of(tile, lane + 1) - *count;
+}
+
+void ad_step_pass(AD_STEP_PARAMETERS)
+{
+    const uint32_t operand = tile->plan->ir.code.items[tile->step->instr].column;
+    for (size_t lane = 0; lane < tile->count; lane++)
+        row_of(tile, lane)[operand] = first[lane];
+}
+
+/* A replayable function depends on its operands alone. So where those are shared, as a calibrated
+ * curve's are, one lane's work serves the lanes after it. */
+void ad_step_call(AD_STEP_PARAMETERS)
+{
+    const ad_instr *call = &tile->plan->ir.code.items[tile->step->instr];
+    const ad_function *function = tile->plan->ir.functions.items[call->port];
+    const double *last_x = NULL, *last_results = NULL;
+    AD_SCOPED double *kept = NULL;
+    for (size_t lane = 0, count; lane < tile->count; lane++) {
+        const double *x = row_of(tile, lane), *y = x + function->inputs;
+        double *results = results_of(tile, call, lane, &count);
+        if (tile->status != AD_OK || (tile->step->in[AD_SKIP] && third[lane] != 0)) {
+            while (count)
+                results[--count] = NAN;
+            continue;
+        }
+        const bool repeats = last_x && memcmp(x, last_x, function->inputs * sizeof *x) == 0;
+        if (!repeats) {
+            free(kept);
+            kept = NULL;
+        }
+        if (call->column)
+            tile->status =
+                ad_function_pullback(function, x, results, y, y + function->outputs, &kept);
+        else if (repeats)
+            memcpy(results, last_results, count * sizeof *results);
+        else
+            tile->status = ad_function_forward(function, x, results);
+        last_x = x;
+        last_results = results;
+    }
+}
+
+void ad_step_take(AD_STEP_PARAMETERS)
+{
+    const ad_instr *code = tile->plan->ir.code.items, *take = &code[tile->step->instr];
+    for (size_t lane = 0, count; lane < lanes; lane++)
+        out[lane] = results_of(tile, &code[take->args[1]], lane < tile->count ? lane : 0,
+                               &count)[take->column];
+}

@@ -1,0 +1,302 @@
+/* From code to steps, and from values to slots. */
+#include "backend/cpu/lowering.h"
+
+enum {
+    SHORT_CODE = 512
+};
+
+/* The loads or stores of AD_WINDOW neighbouring columns; 0 where there is none. */
+typedef struct ad_window {
+    ad_ref columns[AD_WINDOW];
+} window;
+
+/* The place of a slot that holds the value. */
+static uint32_t in_slot(ad_lowering *l, ad_ref ref)
+{
+    if (!l->uniform[ref])
+        return l->places[ref];
+    const uint32_t slot = ad_lowering_new_value(l);
+    ad_lowering_add_step(
+        l, (ad_step){AD_ARITHMETIC_KERNELS + AD_DO_SPREAD, ref, slot, {l->places[ref]}});
+    return slot;
+}
+
+static void lower_arithmetic(ad_lowering *l, ad_ref i)
+{
+    const ad_instr *instr = &l->code[i], *first = &l->code[l->absorbed[i]];
+    ad_ref args[] = {instr->args[0], instr->args[1], instr->args[2]};
+    ad_step step = {.kernel = AD_OP_KERNEL(instr->op), .instr = i};
+    if (ad_is_exact(instr) && l->plan->kernels->math[instr->op] && !l->speculates)
+        step.kernel = AD_EXACT_KERNEL(instr->op);
+    int arity = AD_MIN(ad_ops[instr->op].arity, 3);
+    if (l->absorbed[i]) {
+        const bool right = instr->args[1] == l->absorbed[i];
+        step.kernel = AD_PAIR_KERNEL(first->op, instr->op,
+                                     right && (instr->op == AD_OP_SUB || instr->op == AD_OP_DIV));
+        args[0] = first->args[0];
+        args[1] = first->args[1];
+        args[2] = instr->args[!right];
+        arity = 3;
+    }
+    for (int k = 0; k < arity; k++) {
+        step.in[k] = ad_lowering_use(l, l->places[args[k]]);
+        step.kernel += (uint32_t)l->uniform[args[k]] << k;
+    }
+    step.out = l->places[i] = ad_lowering_new_value(l);
+    ad_lowering_add_step(l, step);
+}
+
+/* `reads` has a bit for each operand that must be in a slot even if it is the constant 0. */
+static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer transfer, unsigned reads)
+{
+    const ad_instr *instr = &l->code[i];
+    ad_step step = {.kernel = AD_ARITHMETIC_KERNELS + transfer, .instr = i};
+    for (int k = 0; k < 3; k++)
+        if (reads >> k & 1 || (k == AD_SKIP && instr->args[k]))
+            step.in[k] = in_slot(l, instr->args[k]);
+    for (int k = 0; k < 3; k++)
+        ad_lowering_use(l, step.in[k]);
+    l->plan->has_spreads |= transfer == AD_DO_DEVIATE;
+    if (instr->kind == AD_GUARD)
+        l->plan->guard = l->plan->steps.count;
+    if (instr->kind == AD_REDUCE)
+        l->failed |= !ad_vector_push(&l->plan->reductions, *instr);
+    else if (!ad_has_effect(instr) && transfer != AD_DO_PASS && transfer != AD_DO_CALL)
+        step.out = l->places[i] = ad_lowering_new_value(l);
+    ad_lowering_add_step(l, step);
+}
+
+static window *window_of(const ad_lowering *l, const ad_instr *instr)
+{
+    const ad_port *port = &l->plan->ir.ports.items[instr->port];
+    if (port->order != AD_ORDER_COLUMNS || port->type != AD_FLOAT64)
+        return NULL;
+    return &l->windows[l->first_window[instr->port] + instr->column / AD_WINDOW];
+}
+
+/* A whole window is loaded at its first load, and stored at its last store. */
+static bool lower_window(ad_lowering *l, ad_ref i)
+{
+    const window *w = window_of(l, &l->code[i]);
+    const bool loads = l->code[i].kind == AD_LOAD;
+    if (!w || w->columns[l->code[i].column % AD_WINDOW] != i)
+        return false;
+    bool due = true;
+    for (int k = 0; k < AD_WINDOW; k++) {
+        if (!w->columns[k])
+            return false;
+        due &= loads ? w->columns[k] >= i : w->columns[k] <= i;
+    }
+    if (!due)
+        return true;
+    uint32_t slots[AD_WINDOW];
+    for (int k = 0; k < AD_WINDOW; k++)
+        slots[k] = loads ? l->places[w->columns[k]] = ad_lowering_new_value(l)
+                         : in_slot(l, l->code[w->columns[k]].args[AD_VALUE]);
+    for (int k = 0; !loads && k < AD_WINDOW; k++)
+        ad_lowering_use(l, slots[k]);
+    ad_lowering_add_step(l, (ad_step){AD_ARITHMETIC_KERNELS + (loads ? AD_DO_PACK : AD_DO_UNPACK),
+                                      w->columns[0],
+                                      slots[0],
+                                      {slots[1], slots[2], slots[3]}});
+    return true;
+}
+
+/* Both of a pair are made at the first. One that is not wanted dies at once. */
+static void lower_draw(ad_lowering *l, ad_ref i)
+{
+    if (l->places[i])
+        return;
+    const ad_instr *instr = &l->code[i];
+    const uint32_t row = ad_lowering_use(l, l->places[instr->args[AD_ROW]]);
+    uint32_t slots[2];
+    for (int k = 0; k < 2; k++)
+        slots[k] = ad_lowering_new_value(l);
+    l->places[i] = slots[instr->bits % 2];
+    if (l->absorbed[i])
+        l->places[l->absorbed[i]] = slots[1 - instr->bits % 2];
+    ad_lowering_add_step(
+        l, (ad_step){AD_ARITHMETIC_KERNELS + AD_DO_DRAW, i, slots[0], {slots[1], [AD_ROW] = row}});
+}
+
+static void lower_instr(ad_lowering *l, ad_ref i)
+{
+    enum {
+        VALUE = 1 << AD_VALUE,
+        ROW = 1 << AD_ROW
+    };
+    static const struct {
+        ad_transfer transfer;
+        unsigned reads;
+    } by_kind[] = {[AD_INDEX] = {AD_DO_INDEX, 0},       [AD_LOAD] = {AD_DO_LOAD, 0},
+                   [AD_GATHER] = {AD_DO_GATHER, ROW},   [AD_PASS] = {AD_DO_PASS, VALUE},
+                   [AD_CALL] = {AD_DO_CALL, 0},         [AD_TAKE] = {AD_DO_TAKE, 0},
+                   [AD_STORE] = {AD_DO_STORE, VALUE},   [AD_SCATTER] = {AD_DO_SCATTER, VALUE | ROW},
+                   [AD_REDUCE] = {AD_DO_REDUCE, VALUE}, [AD_TALLY] = {AD_DO_TALLY, VALUE},
+                   [AD_GUARD] = {AD_DO_GUARD, VALUE}};
+    const ad_kind kind = l->code[i].kind;
+    if (l->uniform[i] || kind == AD_TURN || (kind == AD_APPLY && l->absorbed[i] > i))
+        return;
+    if (kind == AD_DRAW)
+        lower_draw(l, i);
+    else if (kind == AD_APPLY)
+        lower_arithmetic(l, i);
+    else if (kind == AD_REDUCE && l->code[i].op == AD_OP_SPREAD)
+        lower_transfer(l, i, AD_DO_DEVIATE, VALUE);
+    else if ((kind != AD_LOAD && kind != AD_STORE) || !lower_window(l, i))
+        lower_transfer(l, i, by_kind[kind].transfer, by_kind[kind].reads);
+}
+
+static bool can_pair(const ad_lowering *l, ad_ref i)
+{
+    return l->code[i].kind == AD_APPLY && l->code[i].op < (int)AD_ARITHMETIC && !l->uniform[i] &&
+           !l->absorbed[i] && !l->group_of;
+}
+
+static int by_bits(const void *a, const void *b, void *code)
+{
+    const ad_instr *instrs = code;
+    const uint64_t x = instrs[*(const ad_ref *)a].bits, y = instrs[*(const ad_ref *)b].bits;
+    return (x > y) - (x < y);
+}
+
+/* Draws were merged like other values, so each is there once. */
+static void pair_draws(ad_lowering *l)
+{
+    AD_VECTOR(ad_ref) draws = {0};
+    for (ad_ref i = 0; i < l->plan->ir.code.count; i++)
+        if (l->code[i].kind == AD_DRAW)
+            l->failed |= !ad_vector_push(&draws, i);
+    if (draws.count)
+        qsort_r(draws.items, draws.count, sizeof *draws.items, by_bits, l->plan->ir.code.items);
+    for (size_t d = 1; d < draws.count; d++) {
+        const ad_ref even = draws.items[d - 1], odd = draws.items[d];
+        if ((l->code[even].bits ^ l->code[odd].bits) == 1) {
+            l->absorbed[even] = odd;
+            l->absorbed[odd] = even;
+        }
+    }
+    free(draws.items);
+}
+
+/* Finds the scalars, the pairs and the windows. */
+static void survey(ad_lowering *l, const uint32_t *uses)
+{
+    enum {
+        REACH = 16
+    };
+    for (ad_ref i = 0; i < l->plan->ir.code.count; i++) {
+        const ad_instr *instr = &l->code[i];
+        l->speculates |= instr->kind == AD_GUARD;
+        if (l->uniform[i]) {
+            l->places[i] = (uint32_t)l->plan->scalars.count;
+            l->failed |= !ad_vector_push(&l->plan->scalars, ad_instr_renamed(*instr, l->places));
+        }
+        for (int k = 0; k < 2 && can_pair(l, i); k++) {
+            const ad_ref first = instr->args[k];
+            if (uses[first] == 1 && i - first <= REACH && can_pair(l, first)) {
+                l->absorbed[first] = i;
+                l->absorbed[i] = first;
+            }
+        }
+        for (int k = 0; k < 3 && l->group_of; k++)
+            l->escapes[instr->args[k]] |= l->group_of[instr->args[k]] != l->group_of[i];
+        window *w = instr->kind == AD_LOAD || instr->kind == AD_STORE ? window_of(l, instr) : NULL;
+        if (w && !w->columns[instr->column % AD_WINDOW])
+            w->columns[instr->column % AD_WINDOW] = i;
+    }
+}
+
+/* Wide tiles spread the cost of dispatch; narrow ones keep the slots in cache. A reduction
+ * needs a slot, so its tiles are never wider than a chunk. */
+static size_t choose_lanes(size_t slots, bool has_groups)
+{
+    if (slots <= 16)
+        return slots ? AD_CHUNK : 8 * AD_CHUNK;
+    return slots <= (has_groups ? 64 : 1024) ? 128 : slots <= 16384 ? 64 : AD_LANE_BLOCK;
+}
+
+static size_t first_slot(const ad_cpu_plan *plan)
+{
+    return (plan->scalars.count + 7) / 8 * 8;
+}
+
+static uint32_t offset_of(const ad_lowering *l, uint32_t place)
+{
+    const ad_cpu_plan *plan = l->plan;
+    if (place < plan->scalars.count)
+        return place;
+    return (uint32_t)(first_slot(plan) +
+                      l->values.items[place - plan->scalars.count].slot * plan->lanes);
+}
+
+static ad_status assign_slots(ad_lowering *l)
+{
+    ad_cpu_plan *plan = l->plan;
+    uint32_t slots;
+    AD_TRY(ad_slots_assign(l->values.items, l->values.count, l->clock, &slots));
+    plan->lanes = plan->lanes ? plan->lanes : choose_lanes(slots, l->group_of);
+    plan->borrows = l->clock <= SHORT_CODE && !l->group_of;
+    plan->memory_size = first_slot(plan) + slots * plan->lanes;
+    if (plan->memory_size > UINT32_MAX)
+        return ad_fail(AD_ERROR_LIMIT,
+                       "the program keeps %u values at once, which is too many; "
+                       "compile one step of the computation, and replay it for each",
+                       slots);
+    for (ad_step *step = plan->steps.items; step < plan->steps.items + plan->steps.count; step++) {
+        uint32_t *const fields[] = {&step->out, &step->in[0], &step->in[1], &step->in[2]};
+        for (size_t k = 0; k < AD_LENGTH(fields); k++)
+            *fields[k] = offset_of(l, *fields[k]);
+        plan->borrows &= step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_PACK &&
+                         step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_DRAW &&
+                         step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_UNPACK;
+    }
+    for (size_t k = 0; k < plan->groups.offsets.count; k++)
+        plan->groups.offsets.items[k] = offset_of(l, plan->groups.offsets.items[k]);
+    return AD_OK;
+}
+
+ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *group_of)
+{
+    const ad_ir *ir = &plan->ir;
+    AD_SCOPED size_t *first_window = ad_array_new(ir->ports.count + 1, sizeof *first_window);
+    if (!first_window)
+        return ad_fail_memory();
+    for (size_t p = 0; p < ir->ports.count; p++)
+        first_window[p + 1] = first_window[p] + ir->ports.items[p].width / AD_WINDOW + 1;
+    for (size_t f = 0; f < ir->functions.count; f++)
+        plan->call_width = AD_MAX(plan->call_width, 2 * (ir->functions.items[f]->inputs +
+                                                         ir->functions.items[f]->outputs));
+    AD_SCOPED window *windows = ad_array_new(first_window[ir->ports.count], sizeof *windows);
+    AD_SCOPED bool *uniform = ad_ir_uniform(ir);
+    AD_SCOPED uint32_t *uses = ad_ir_use_counts(ir);
+    AD_SCOPED ad_ref *absorbed = ad_array_new(ir->code.count, sizeof *absorbed);
+    AD_SCOPED uint32_t *places = ad_array_new(ir->code.count, sizeof *places);
+    const size_t grouped = group_of ? ir->code.count : 0;
+    AD_SCOPED bool *escapes = ad_array_new(grouped, sizeof *escapes);
+    AD_SCOPED size_t *line_end = ad_array_new(grouped, sizeof *line_end);
+    if (!windows || !uniform || !uses || !absorbed || !places || !escapes || !line_end)
+        return ad_fail_memory();
+
+    ad_lowering l = {plan,
+                     ir->code.items,
+                     uniform,
+                     absorbed,
+                     places,
+                     windows,
+                     first_window,
+                     .group_of = group_of,
+                     .escapes = escapes,
+                     .line_end = line_end};
+    l.failed = !ad_vector_reserve(&l.values, 1);
+    survey(&l, uses);
+    pair_draws(&l);
+    for (ad_ref i = 0; i < ir->code.count && !l.failed; i++)
+        if (group_of && group_of[i])
+            i = ad_lower_group(&l, i);
+        else
+            lower_instr(&l, i);
+    const ad_status status = l.failed ? ad_fail_memory() : assign_slots(&l);
+    free(l.values.items);
+    return status;
+}

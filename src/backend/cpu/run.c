@@ -1,0 +1,334 @@
+/* Runs a plan's steps over all tiles, on OpenMP threads.
+ *
+ * Each row of the box is cut into chunks, and the chunks' sums are combined in
+ * one binary tree. A thread's unit of work is a whole subtree, so the number of
+ * threads changes no bit. */
+#include "backend/cpu/steps.h"
+#include "base/threads.h"
+#include "view/memory.h"
+
+#include <math.h>
+#include <omp.h>
+#include <string.h>
+
+enum {
+    UNITS_PER_THREAD = 32,
+    THREADS_PER_CORE = 8,      /* at most, since OpenMP exits if it cannot start a thread */
+    STEPS_PER_THREAD = 1 << 16 /* times items; less is not worth waking a thread for */
+};
+
+typedef struct job {
+    const ad_cpu_plan *plan;
+    const ad_launch *launch;
+    int64_t chunk_length, chunks, chunks_per_row, units;
+    int unit_levels; /* a unit has 2^unit_levels chunks */
+    double *unit_sums;
+    ad_status status;
+    bool shared; /* among several threads */
+    char message[AD_MESSAGE_SIZE];
+    int64_t
+        next_unit; /* after the message, so that it shares no cache line with what is only read */
+} job;
+
+static inline double combine(ad_op op, double left, double right)
+{
+    return op == AD_OP_ADD || op == AD_OP_SPREAD ? left + right : ad_op_value(op, left, right, 0);
+}
+
+static ad_sample sample_at(const double *row, size_t r)
+{
+    return (ad_sample){row[0], row[r - 1], row[r]};
+}
+
+/* From the last, since a spread needs the sum and the count that were. */
+static void combine_rows(const ad_cpu_plan *plan, const double *left, double *right)
+{
+    for (size_t r = plan->reductions.count; r-- > 0;) {
+        const ad_op op = plan->reductions.items[r].op;
+        right[r] = op == AD_OP_SPREAD
+                       ? ad_sample_join(sample_at(left, r), sample_at(right, r)).spread
+                       : combine(op, left[r], right[r]);
+    }
+}
+
+/* `pending` has a row for each set bit of the number of leaves so far. Adds the
+ * next leaf; if it is the last, it becomes the tree's total. */
+static void add_leaf(const ad_cpu_plan *plan, double *pending, int64_t before, bool last,
+                     double *leaf)
+{
+    const size_t width = plan->reductions.count;
+    for (; before & 1 || (last && before); before >>= 1, pending += width)
+        if (before & 1)
+            combine_rows(plan, pending, leaf);
+    if (!last)
+        memcpy(pending, leaf, width * sizeof *leaf);
+}
+
+static void compute_scalars(const job *j, double *memory)
+{
+    const ad_cpu_plan *plan = j->plan;
+    for (size_t i = 0; i < plan->scalars.count; i++) {
+        const ad_instr *instr = &plan->scalars.items[i];
+        if (instr->kind == AD_APPLY) {
+            memory[i] = plan->kernels->scalar(instr->op, memory[instr->args[0]],
+                                              memory[instr->args[1]], memory[instr->args[2]]);
+        } else if (instr->kind == AD_UNIFORM) {
+            const ad_place *place = &j->launch->places[instr->port];
+#define READ(T) memory[i] = (double)((const T *)place->data)[instr->column * place->column_stride];
+            AD_FOR_TYPE(plan->ir.ports.items[instr->port].type, READ)
+        } else {
+            memory[i] =
+                instr->kind == AD_NUMBER ? j->launch->numbers[instr->column] : instr->constant;
+        }
+    }
+}
+
+static inline __attribute__((always_inline)) void
+run_steps_inline(const ad_cpu_plan *plan, ad_tile *tile, size_t begin, size_t end, bool borrows)
+{
+    const ad_kernel_set kernels = *plan->kernels;
+    const size_t lanes = (tile->count + AD_LANE_BLOCK - 1) / AD_LANE_BLOCK * AD_LANE_BLOCK;
+    double *const memory = tile->memory, **const where = tile->where;
+    for (size_t s = begin; s < end; s++) {
+        const ad_step *step = &plan->steps.items[s];
+        double *out = memory + step->out, *in[3];
+        for (int k = 0; k < 3; k++)
+            in[k] = borrows ? where[step->in[k]] : memory + step->in[k];
+        if (step->kernel < AD_ARITHMETIC_KERNELS) {
+            kernels.arithmetic[step->kernel](out, in[0], in[1], in[2], lanes, tile);
+        } else {
+            tile->step = step;
+            tile->result = out;
+            kernels.transfers[step->kernel - AD_ARITHMETIC_KERNELS](out, in[0], in[1], in[2], lanes,
+                                                                    tile);
+            out = tile->result;
+        }
+        if (borrows)
+            where[step->out] = out;
+    }
+}
+
+static void run_steps(ad_tile *tile, size_t begin, size_t end)
+{
+    if (tile->plan->borrows)
+        run_steps_inline(tile->plan, tile, begin, end, true);
+    else
+        run_steps_inline(tile->plan, tile, begin, end, false);
+}
+
+static const double *operand_of(const ad_tile *tile, const ad_step *step, int k)
+{
+    return tile->plan->borrows ? tile->where[step->in[k]] : tile->memory + step->in[k];
+}
+
+/* Runs the whole tile, with libm for the exact functions of the listed lanes. The other lanes keep
+ * libmvec, so an item's bits do not depend on its neighbours. */
+static void run_with_libm(ad_tile *tile, const uint16_t *lanes, size_t count)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    size_t done = 0;
+    for (size_t s = 0; s < plan->steps.count; s++) {
+        const ad_step *step = &plan->steps.items[s];
+        if (s == plan->guard) {
+            run_steps(tile, done, s);
+            done = s + 1;
+        }
+        if (step->kernel >= AD_ARITHMETIC_KERNELS ||
+            !ad_is_exact(&plan->ir.code.items[step->instr]))
+            continue;
+        run_steps(tile, done, s);
+        done = s + 1;
+        const ad_op op = plan->ir.code.items[step->instr].op;
+        const double *a = operand_of(tile, step, 0), *b = operand_of(tile, step, 1);
+        const bool a_varies = !(step->kernel & 1);
+        const bool b_varies = ad_ops[op].arity > 1 && !(step->kernel & 2);
+        double exact[AD_CHUNK]; /* kept apart, since the result may replace an operand */
+        for (size_t k = 0; k < count; k++)
+            exact[k] = ad_op_value(op, a[a_varies ? lanes[k] : 0], b[b_varies ? lanes[k] : 0], 0);
+        run_steps(tile, s, done);
+        for (size_t k = 0; k < count; k++)
+            tile->memory[step->out + lanes[k]] = exact[k];
+    }
+    run_steps(tile, done, plan->steps.count);
+}
+
+/* The steps before a guard have no effects, so they can run twice. */
+static void run_guarded(ad_tile *tile)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    run_steps(tile, 0, plan->guard);
+    const double *holds = operand_of(tile, &plan->steps.items[plan->guard], AD_VALUE);
+    uint16_t failed[AD_CHUNK]; /* code with slots has no wider tiles */
+    size_t count = 0;
+    for (size_t lane = 0; lane < tile->count; lane++)
+        if (holds[lane] == 0)
+            failed[count++] = (uint16_t)lane;
+    if (count)
+        run_with_libm(tile, failed, count);
+    else
+        run_steps(tile, plan->guard + 1, plan->steps.count);
+}
+
+static double combine_lanes(ad_op op, double *partial)
+{
+    for (size_t half = AD_SUM_LANES / 2; half; half /= 2)
+        for (size_t k = 0; k < half; k++)
+            partial[k] = combine(op, partial[k], partial[half + k]);
+    return partial[0];
+}
+
+/* The centre is one of the items, so at most 8 bits cancel. */
+static double spread_of(ad_centre *centre, double squares, double count)
+{
+    const double excess = combine_lanes(AD_OP_ADD, centre->deviations);
+    const double spread = count > 0 ? squares - excess * (excess / count) : 0;
+    return spread < 0 ? 0 : spread;
+}
+
+static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
+{
+    const ad_cpu_plan *plan = j->plan;
+    const int last = plan->ir.rank - 1;
+    const int64_t *extents = j->launch->extents,
+                  begin = chunk % j->chunks_per_row * j->chunk_length;
+    const int64_t end = AD_MIN(begin + j->chunk_length, extents[last]);
+    int64_t row = chunk / j->chunks_per_row;
+    for (int d = last; d-- > 0; row /= extents[d])
+        tile->index[d] = row % extents[d];
+    for (size_t i = 0; i < plan->reductions.count * AD_SUM_LANES; i++)
+        tile->sums[i] = ad_reduction_start(plan->reductions.items[i / AD_SUM_LANES].op);
+    for (size_t r = 0; plan->has_spreads && r < plan->reductions.count; r++)
+        tile->centres[r] = (ad_centre){.value = NAN};
+    for (int64_t first = begin; first < end; first += (int64_t)plan->lanes) {
+        tile->index[last] = first;
+        tile->count = AD_MIN((size_t)(end - first), plan->lanes);
+        tile->reductions = 0;
+        if (plan->guard)
+            run_guarded(tile);
+        else
+            run_steps(tile, 0, plan->steps.count);
+    }
+    for (size_t r = 0; r < plan->reductions.count; r++) {
+        const ad_op op = plan->reductions.items[r].op;
+        sums[r] = combine_lanes(op, tile->sums + r * AD_SUM_LANES);
+        if (op == AD_OP_SPREAD)
+            sums[r] = spread_of(&tile->centres[r], sums[r], sums[0]);
+    }
+}
+
+static void run_unit(const job *j, int64_t unit, ad_tile *tile, double *pending)
+{
+    const int64_t first = unit << j->unit_levels;
+    const int64_t count = AD_MIN(INT64_C(1) << j->unit_levels, j->chunks - first);
+    double *sums = j->unit_sums + (size_t)unit * j->plan->reductions.count;
+    for (int64_t c = 0; c < count && tile->status == AD_OK; c++) {
+        run_chunk(j, first + c, tile, sums);
+        add_leaf(j->plan, pending, c, c == count - 1, sums);
+    }
+}
+
+static void work(void *context)
+{
+    job *j = context;
+    const ad_cpu_plan *plan = j->plan;
+    const size_t reductions = plan->reductions.count, calls = plan->call_width * plan->lanes;
+    const size_t table = plan->borrows ? plan->memory_size : 0;
+    const size_t centres = plan->has_spreads ? reductions * sizeof(ad_centre) / sizeof(double) : 0;
+    const size_t bytes = sizeof(double) * (table + plan->memory_size + centres + calls +
+                                           reductions * (size_t)(AD_SUM_LANES + j->unit_levels));
+    void *memory = NULL;
+    ad_tile tile = {.plan = plan, .launch = j->launch, .shared = j->shared};
+    if ((tile.status = ad_host_memory.allocate(bytes, true, &memory)) == AD_OK) {
+        tile.memory = memory;
+        tile.where = (double **)((double *)memory + plan->memory_size);
+        for (size_t i = 0; plan->borrows && i < plan->scalars.count; i++)
+            tile.where[i] = (double *)memory + i;
+        tile.sums = (double *)memory + plan->memory_size + table;
+        tile.centres = (ad_centre *)(tile.sums + reductions * AD_SUM_LANES);
+        tile.calls = (double *)tile.centres + centres;
+        compute_scalars(j, memory);
+        for (int64_t unit;
+             tile.status == AD_OK &&
+             (unit = __atomic_fetch_add(&j->next_unit, 1, __ATOMIC_RELAXED)) < j->units;)
+            run_unit(j, unit, &tile, tile.calls + calls);
+        ad_host_memory.release(memory, bytes, true);
+    }
+    for (int t = 0; j->launch->tallies && t < AD_MAX_TALLIES; t++)
+        __atomic_fetch_add(&j->launch->tallies[t], tile.tallies[t], __ATOMIC_RELAXED);
+    ad_status none = AD_OK;
+    if (tile.status != AD_OK && __atomic_compare_exchange_n(&j->status, &none, tile.status, false,
+                                                            __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+        memcpy(j->message, ad_last_error(), sizeof j->message);
+        __atomic_store_n(&j->next_unit, j->units, __ATOMIC_RELAXED);
+    }
+}
+
+static void write_reductions(const job *j)
+{
+    const ad_cpu_plan *plan = j->plan;
+    const size_t width = plan->reductions.count;
+    /* A subtree's total replaces that of its right half, so the last unit ends with the whole. */
+    for (int64_t size = 1; size < j->units; size *= 2)
+        for (int64_t right = size; right < j->units; right += 2 * size)
+            combine_rows(plan, j->unit_sums + (size_t)(right - 1) * width,
+                         j->unit_sums + (size_t)(AD_MIN(right + size, j->units) - 1) * width);
+    for (size_t r = 0; r < width; r++) {
+        const ad_instr *instr = &plan->reductions.items[r];
+        const ad_place *place = &j->launch->places[instr->port];
+        const double total = j->units ? j->unit_sums[(size_t)(j->units - 1) * width + r]
+                                      : ad_reduction_start(instr->op);
+        if (j->launch->totals) {
+            j->launch->totals[r] = total;
+            continue;
+        }
+        const ad_type type = plan->ir.ports.items[instr->port].type;
+#define WRITE(T) ((T *)place->data)[instr->column * place->column_stride] = (T)total;
+        AD_FOR_TYPE(type, WRITE)
+        if (j->launch->tallies && !isfinite(type == AD_FLOAT32 ? (float)total : total))
+            j->launch->tallies[AD_TALLY_NONFINITE_TOTALS]++;
+    }
+}
+
+static int choose_threads(int asked, double useful)
+{
+    const int usual = omp_get_max_threads(), wanted = asked ? asked : usual;
+    const int threads = (int)AD_MAX(AD_MIN(useful, wanted), 1);
+    if (threads <= usual)
+        return threads;
+    const int most = THREADS_PER_CORE * omp_get_num_procs();
+    return AD_MIN(threads, AD_MAX(most, usual));
+}
+
+ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
+{
+    const int last = plan->ir.rank - 1;
+    job j = {
+        .plan = plan, .launch = launch, .chunk_length = AD_MAX((int64_t)plan->lanes, AD_CHUNK)};
+    j.chunks = j.chunks_per_row = (launch->extents[last] + j.chunk_length - 1) / j.chunk_length;
+    for (int d = 0; d < last; d++)
+        j.chunks *= launch->extents[d];
+    const double worth = (double)j.chunks *
+                         (double)AD_MIN(j.chunk_length, launch->extents[last] + AD_LANE_BLOCK) *
+                         ((double)plan->steps.count + (double)plan->groups.lines.count / 4) /
+                         (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
+    const int threads = choose_threads(launch->threads, AD_MIN(worth, (double)j.chunks));
+    while (j.chunks >> j.unit_levels > (int64_t)UNITS_PER_THREAD * threads)
+        j.unit_levels++;
+    j.units = (j.chunks + (INT64_C(1) << j.unit_levels) - 1) >> j.unit_levels;
+    AD_SCOPED double *unit_sums = j.unit_sums =
+        ad_array_new((size_t)j.units * plan->reductions.count, sizeof *unit_sums);
+    if (!unit_sums)
+        return ad_fail_memory();
+    if (launch->tallies)
+        memset(launch->tallies, 0, AD_MAX_TALLIES * sizeof *launch->tallies);
+
+    j.shared = threads > 1;
+    if (j.shared)
+        ad_threads_run(threads, work, &j);
+    else if (j.units)
+        work(&j);
+    if (j.status != AD_OK)
+        return ad_fail(j.status, "%s", j.message);
+    write_reductions(&j);
+    return AD_OK;
+}

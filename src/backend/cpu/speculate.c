@@ -1,0 +1,397 @@
+/* Lets the functions that are marked AD_EXACT run on libmvec, for the items far from every edge.
+ *
+ * libm is up to fifteen times slower, and hardly any item comes within a few ULP of an edge. So
+ * this pass adds a running error bound, and one guard ahead of all effects:
+ *
+ *     v1 = log(x), exact          v1 = log(x), exact
+ *     v2 = v1 * a                 m1 = |v1|
+ *     v3 = v2 < b        becomes  v2 = v1 * a
+ *     store v3                    m2 = m1 * |a|
+ *                                 v3 = v2 < b
+ *                                 guard m2 * error <= |v2 - b|
+ *                                 store v3
+ *
+ * The items that fail the guard are computed again with libm; see run.c.
+ *
+ * A value is *uncertain* if libmvec's last bits can change it. Its *magnitude*, times the relative
+ * error, bounds that change. A magnitude is 0 or at least the absolute value, so it also covers the
+ * rounding of a product. A NaN fails the guard. */
+#include "backend/cpu/steps.h"
+#include "ir/passes/edges.h"
+#include "ir/symbolic.h"
+
+#include <float.h>
+
+/* Where an operation jumps, has a pole, or leaves its domain. */
+typedef enum edge {
+    NO_EDGE,
+    AT_TIE,
+    AT_SECOND_ZERO,
+    AT_EITHER_ZERO,
+    AT_MULTIPLES, /* of half the second operand */
+    /* The rest concern the first operand alone. */
+    AT_ZERO,
+    AT_INTEGERS,
+    AT_HALVES,
+    AT_PLUS_OR_MINUS_ONE,
+    AT_MINUS_ONE,
+    AT_ZERO_AND_ONE
+} edge;
+
+/* How errors pass through an operation, away from its edge. */
+typedef enum growth {
+    UNKNOWN,
+    FLAT,
+    UNCHANGED,
+    BOUNDED, /* no slope is above 1 */
+    GAUSSIAN,
+    PRODUCT, /* plus a third operand, if there is one */
+    QUOTIENT,
+    RESIDUE,
+    CHOICE,
+    EXTREME,
+    EXPONENTIAL,
+    HYPERBOLIC,
+    TANGENT,
+    ANGLE,
+    POWER,
+    ROOT,
+    LOGARITHMIC /* the slope is at most 2 over the distance to the edge */
+} growth;
+
+static const struct {
+    growth growth;
+    edge edge;
+} rules[AD_OP_COUNT] = {[AD_OP_LT] = {FLAT, AT_TIE},
+                        [AD_OP_LE] = {FLAT, AT_TIE},
+                        [AD_OP_EQ] = {FLAT, AT_TIE},
+                        [AD_OP_NE] = {FLAT, AT_TIE},
+                        [AD_OP_SAME] = {FLAT, AT_TIE},
+                        [AD_OP_AND] = {FLAT, AT_EITHER_ZERO},
+                        [AD_OP_OR] = {FLAT, AT_EITHER_ZERO},
+                        [AD_OP_FLOOR] = {FLAT, AT_INTEGERS},
+                        [AD_OP_CEIL] = {FLAT, AT_INTEGERS},
+                        [AD_OP_TRUNC] = {FLAT, AT_INTEGERS},
+                        [AD_OP_ROUND] = {FLAT, AT_HALVES},
+                        [AD_OP_RINT] = {FLAT, AT_HALVES},
+                        [AD_OP_NEG] = {UNCHANGED, NO_EDGE},
+                        [AD_OP_FABS] = {UNCHANGED, NO_EDGE},
+                        [AD_OP_COPYSIGN] = {UNCHANGED, AT_SECOND_ZERO},
+                        [AD_OP_ADD] = {BOUNDED, NO_EDGE},
+                        [AD_OP_SUB] = {BOUNDED, NO_EDGE},
+                        [AD_OP_SIN] = {BOUNDED, NO_EDGE},
+                        [AD_OP_COS] = {BOUNDED, NO_EDGE},
+                        [AD_OP_ATAN] = {BOUNDED, NO_EDGE},
+                        [AD_OP_TANH] = {BOUNDED, NO_EDGE},
+                        [AD_OP_ASINH] = {BOUNDED, NO_EDGE},
+                        [AD_OP_HYPOT] = {BOUNDED, NO_EDGE},
+                        [AD_OP_ERF] = {GAUSSIAN, NO_EDGE},
+                        [AD_OP_ERFC] = {GAUSSIAN, NO_EDGE},
+                        [AD_OP_MUL] = {PRODUCT, NO_EDGE},
+                        [AD_OP_MULZ] = {PRODUCT, NO_EDGE},
+                        [AD_OP_FMA] = {PRODUCT, NO_EDGE},
+                        [AD_OP_MULADD] = {PRODUCT, NO_EDGE},
+                        [AD_OP_MULSUB] = {PRODUCT, NO_EDGE},
+                        [AD_OP_DIV] = {QUOTIENT, AT_SECOND_ZERO},
+                        [AD_OP_FMOD] = {RESIDUE, AT_MULTIPLES},
+                        [AD_OP_REMAINDER] = {RESIDUE, AT_MULTIPLES},
+                        [AD_OP_SELECT] = {CHOICE, AT_ZERO},
+                        [AD_OP_FMAX] = {EXTREME, NO_EDGE},
+                        [AD_OP_FMIN] = {EXTREME, NO_EDGE},
+                        [AD_OP_EXP] = {EXPONENTIAL, NO_EDGE},
+                        [AD_OP_EXP2] = {EXPONENTIAL, NO_EDGE},
+                        [AD_OP_COSH] = {EXPONENTIAL, NO_EDGE},
+                        [AD_OP_SINH] = {HYPERBOLIC, NO_EDGE},
+                        [AD_OP_EXPM1] = {HYPERBOLIC, NO_EDGE},
+                        [AD_OP_TAN] = {TANGENT, NO_EDGE},
+                        [AD_OP_ATAN2] = {ANGLE, AT_ZERO},
+                        [AD_OP_POW] = {POWER, AT_ZERO},
+                        [AD_OP_SQRT] = {ROOT, AT_ZERO},
+                        [AD_OP_CBRT] = {ROOT, AT_ZERO},
+                        [AD_OP_LOG] = {LOGARITHMIC, AT_ZERO},
+                        [AD_OP_LOG2] = {LOGARITHMIC, AT_ZERO},
+                        [AD_OP_LOG10] = {LOGARITHMIC, AT_ZERO},
+                        [AD_OP_LOG1P] = {LOGARITHMIC, AT_MINUS_ONE},
+                        [AD_OP_ASIN] = {LOGARITHMIC, AT_PLUS_OR_MINUS_ONE},
+                        [AD_OP_ACOS] = {LOGARITHMIC, AT_PLUS_OR_MINUS_ONE},
+                        [AD_OP_ACOSH] = {LOGARITHMIC, AT_PLUS_OR_MINUS_ONE},
+                        [AD_OP_ATANH] = {LOGARITHMIC, AT_PLUS_OR_MINUS_ONE},
+                        [AD_OP_NORMCDFINV] = {LOGARITHMIC, AT_ZERO_AND_ONE}};
+
+/* The logarithm of a positive double is smaller than this. */
+#define LARGEST_LOG 745
+
+/* A function's error does not shrink with a result that underflows, so its magnitude is at least
+ * this. The error of such a magnitude is still a normal number. */
+#define SMALLEST_MAGNITUDE 0x1p-960
+
+/* What is known of an instruction. */
+typedef struct facts {
+    bool uncertain;
+    bool needed;  /* the guard depends on its value */
+    bool checked; /* the guard tests that it is far from its edge */
+    ad_ref name;  /* in the new code */
+    ad_ref magnitude;
+} facts;
+
+typedef struct speculation {
+    ad_builder *builder;
+    ad_symbol error; /* relative to a magnitude */
+    ad_symbol safe;  /* whether all checks so far hold */
+} speculation;
+
+/* An operation in the new code. A magnitude that is the constant 0 is that of a certain value. */
+typedef struct operation {
+    ad_op op;
+    ad_symbol y, x[3], m[3];
+} operation;
+
+static ad_symbol plus(ad_symbol m, ad_symbol n)
+{
+    return !m.ref ? n : !n.ref ? m : ADD(m, n);
+}
+
+static ad_symbol times(ad_symbol m, ad_symbol factor)
+{
+    return m.ref ? MUL(m, factor) : m;
+}
+
+static void require(speculation *s, ad_symbol condition)
+{
+    s->safe = s->safe.ref ? AND(s->safe, condition) : condition;
+}
+
+/* The difference is NaN if both have overflowed. */
+static void require_error_below(speculation *s, ad_symbol m, ad_symbol limit)
+{
+    ad_builder *builder = s->builder;
+    if (m.ref)
+        require(s, LE(K(0), MULSUB(m, s->error, limit)));
+}
+
+static ad_symbol distance_to_integer(ad_symbol x)
+{
+    return FABS(SUB(x, RINT(x)));
+}
+
+static ad_symbol distance_to_edge(const operation *o)
+{
+    ad_builder *builder = o->y.builder;
+    const ad_symbol a = o->x[0];
+    switch (rules[o->op].edge) {
+    case AT_INTEGERS:
+        return distance_to_integer(a);
+    case AT_HALVES:
+        return SUB(K(0.5), distance_to_integer(a));
+    case AT_PLUS_OR_MINUS_ONE:
+        return FABS(SUB(FABS(a), K(1)));
+    case AT_MINUS_ONE:
+        return FABS(ADD(a, K(1)));
+    case AT_ZERO_AND_ONE:
+        return FABS(FMIN(a, SUB(K(1), a)));
+    default:
+        return FABS(a);
+    }
+}
+
+static void check_edge(speculation *s, const operation *o)
+{
+    ad_builder *builder = s->builder;
+    const ad_symbol a = o->x[0], b = o->x[1], *m = o->m;
+    switch (rules[o->op].edge) {
+    case NO_EDGE:
+        break;
+    case AT_TIE:
+        require_error_below(s, plus(m[0], m[1]), FABS(SUB(a, b)));
+        break;
+    case AT_SECOND_ZERO:
+        require_error_below(s, m[1], FABS(b));
+        break;
+    case AT_EITHER_ZERO:
+        require_error_below(s, m[0], FABS(a));
+        require_error_below(s, m[1], FABS(b));
+        break;
+    case AT_MULTIPLES: {
+        const ad_symbol half = FABS(MUL(b, K(0.5))), halves = FABS(DIV(a, half));
+        require_error_below(s, plus(m[0], times(m[1], halves)),
+                            MUL(distance_to_integer(halves), half));
+        break;
+    }
+    default:
+        require_error_below(s, m[0], distance_to_edge(o));
+    }
+    /* A negative number has only whole powers. */
+    if (o->op == AD_OP_POW && m[1].ref)
+        require(s, LT(K(0), a));
+}
+
+/* The operand that loses by more than both errors passes none on. */
+static ad_symbol magnitude_of_extreme(const speculation *s, const operation *o)
+{
+    ad_builder *builder = s->builder;
+    const ad_symbol margin = MUL(plus(o->m[0], o->m[1]), s->error);
+    ad_symbol total = K(0);
+    for (int k = 0; k < 2; k++) {
+        const ad_symbol own = o->x[k], other = o->x[1 - k];
+        const ad_symbol lag = o->op == AD_OP_FMAX ? SUB(other, own) : SUB(own, other);
+        total = plus(total, IF(LT(margin, lag), K(0), o->m[k]));
+    }
+    return total;
+}
+
+/* The magnitude of a function whose slope changes by at most a small factor while the error in
+ * `reach` stays below 1. */
+static ad_symbol while_linear(speculation *s, ad_symbol reach, ad_symbol scale, ad_symbol size)
+{
+    ad_builder *builder = s->builder;
+    require_error_below(s, reach, K(1));
+    return plus(times(reach, scale), size);
+}
+
+/* Whatever is not used here is pruned. */
+static ad_symbol magnitude_of(speculation *s, const operation *o)
+{
+    ad_builder *builder = s->builder;
+    const ad_symbol size =
+        ad_op_is_approximate(o->op) ? FMAX(FABS(o->y), K(SMALLEST_MAGNITUDE)) : FABS(o->y);
+    const ad_symbol a = FABS(o->x[0]), b = FABS(o->x[1]), *m = o->m;
+    if (!m[0].ref && !m[1].ref && !m[2].ref)
+        return size;
+    switch (rules[o->op].growth) {
+    case UNCHANGED:
+        return m[0];
+    case GAUSSIAN:
+        return ADD(MUL(m[0], K(M_2_SQRTPI)), size);
+    case PRODUCT: {
+        const ad_symbol product = plus(times(m[0], plus(times(m[1], s->error), b)), times(m[1], a));
+        return ad_ops[o->op].arity == 2 ? product : ADD(plus(product, m[2]), size);
+    }
+    case QUOTIENT:
+        return DIV(plus(m[0], times(m[1], size)), b);
+    case RESIDUE:
+        return plus(m[0], times(m[1], ADD(DIV(a, b), K(1))));
+    case CHOICE:
+        return IF(o->x[0], m[1], m[2]);
+    case EXTREME:
+        return magnitude_of_extreme(s, o);
+    case EXPONENTIAL:
+        return while_linear(s, m[0], size, size);
+    case HYPERBOLIC:
+        return while_linear(s, m[0], ADD(size, K(1)), size);
+    case TANGENT: {
+        const ad_symbol secant = SQRT(FMA(size, size, K(1)));
+        return while_linear(s, MUL(m[0], secant), secant, size);
+    }
+    case ANGLE:
+        return while_linear(s, DIV(plus(m[0], m[1]), FMAX(a, b)), K(1), size);
+    case POWER:
+        return while_linear(s, plus(times(m[0], DIV(b, a)), times(m[1], K(LARGEST_LOG))), size,
+                            size);
+    case ROOT:
+        return ADD(MULZ(m[0], DIV(size, a)), size);
+    case LOGARITHMIC:
+        return ADD(DIV(ADD(m[0], m[0]), distance_to_edge(o)), size);
+    default:
+        return ADD(plus(m[0], m[1]), size);
+    }
+}
+
+/* Returns whether a function other than exp is marked. exact_exp.h is about as fast as a guard. */
+static bool find_uncertain(const ad_ir *ir, ad_vector_math *const *math, const bool *uniform,
+                           facts *known)
+{
+    bool pays = false;
+    for (ad_ref i = 1; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        if (instr->kind != AD_APPLY || uniform[i] || rules[instr->op].growth == FLAT)
+            continue;
+        known[i].uncertain = ad_is_exact(instr) && math[instr->op];
+        pays |= known[i].uncertain && instr->op != AD_OP_EXP;
+        for (int k = instr->op == AD_OP_SELECT; k < 3; k++)
+            known[i].uncertain |= known[instr->args[k]].uncertain;
+    }
+    return pays;
+}
+
+/* Returns the number of instructions that the guard needs, or 0 if one of them has no rule. */
+static size_t find_needed(const ad_ir *ir, const uint8_t *edge_operands, facts *known)
+{
+    size_t count = 0;
+    for (ad_ref i = (ad_ref)ir->code.count; i-- > 1;) {
+        const ad_instr *instr = &ir->code.items[i];
+        const unsigned operands = known[i].needed ? 7 : edge_operands[i];
+        for (int k = 0; k < 3; k++)
+            known[i].checked |= operands >> k & 1 && known[instr->args[k]].uncertain;
+        if (known[i].checked && (instr->kind != AD_APPLY || rules[instr->op].growth == UNKNOWN))
+            return 0;
+        for (int k = 0; k < 3 && (known[i].needed || known[i].checked); k++)
+            known[instr->args[k]].needed |= operands >> k & 1;
+        count += known[i].needed;
+    }
+    return count;
+}
+
+static void copy(ad_builder *builder, ad_instr instr, facts *known, ad_ref i)
+{
+    for (int k = 0; k < 3; k++)
+        instr.args[k] = known[instr.args[k]].name;
+    /* Nothing is merged or folded, since the code is already bound to memory. */
+    ad_builder_fail(builder, ad_ir_append(&builder->ir, instr, &known[i].name));
+}
+
+static void add_bounds(speculation *s, const ad_instr *instr, facts *known, ad_ref i)
+{
+    ad_builder *builder = s->builder;
+    operation o = {.op = instr->op, .y = AD_SYMBOL(known[i].name)};
+    for (int k = 0; k < 3; k++) {
+        o.x[k] = AD_SYMBOL(known[instr->args[k]].name);
+        o.m[k] = AD_SYMBOL(known[instr->args[k]].magnitude);
+    }
+    if (known[i].checked)
+        check_edge(s, &o);
+    if (known[i].needed && known[i].uncertain)
+        known[i].magnitude = magnitude_of(s, &o).ref;
+}
+
+/* What the guard needs moves ahead of the first effect. No load depends on a store of its item. */
+static ad_status rewrite(ad_ir *ir, facts *known, size_t needed)
+{
+    AD_SCOPED_BUILDER new = ad_builder_new(ir);
+    ad_builder *builder = &new;
+    builder->derived = true;
+    /* libm and libmvec are within 10 ULP of each other, and each product may add one. The rest is
+     * a margin for terms of second order. An error that is too wide only sends more items to libm.
+     */
+    const double ulps = 1024 + 4 * (double)needed;
+    speculation s = {.builder = builder, .error = K(ulps * DBL_EPSILON), .safe = K(0)};
+    bool past_effect = false;
+    for (ad_ref i = 1; i < ir->code.count; i++) {
+        past_effect |= ad_has_effect(&ir->code.items[i]);
+        if (!past_effect || known[i].needed)
+            copy(builder, ir->code.items[i], known, i);
+        AD_TRY(builder->status);
+        add_bounds(&s, &ir->code.items[i], known, i);
+    }
+    if (s.safe.ref)
+        ad_emit(builder, (ad_instr){.kind = AD_GUARD, .args = {s.safe.ref}});
+    for (ad_ref i = 1; i < ir->code.count; i++)
+        if (!known[i].name)
+            copy(builder, ir->code.items[i], known, i);
+    return ad_builder_finish(builder, ir);
+}
+
+ad_status ad_cpu_speculate(ad_ir *ir, ad_vector_math *const *math)
+{
+    AD_SCOPED bool *uniform = ad_ir_uniform(ir);
+    AD_SCOPED facts *known = ad_array_new(ir->code.count, sizeof *known);
+    if (!uniform || !known)
+        return ad_fail_memory();
+    /* A user's function must not be called twice. */
+    if (ir->functions.count || !find_uncertain(ir, math, uniform, known))
+        return AD_OK;
+    AD_SCOPED uint8_t *edge_operands = ad_ir_edge_operands(ir);
+    if (!edge_operands)
+        return ad_fail_memory();
+    const size_t needed = find_needed(ir, edge_operands, known);
+    return needed ? rewrite(ir, known, needed) : AD_OK;
+}

@@ -1,0 +1,293 @@
+/* The kernels that move values between slots and memory, compiled for the
+ * instruction set AD_ISA. */
+#include "backend/cpu/steps.h"
+#include "ops/scalar.h"
+
+#include <string.h>
+
+enum {
+    CACHE_LINE = 64
+};
+
+/* Where a step's column lies for the tile's first item. Offsets count elements. */
+typedef struct column {
+    const ad_instr *instr;
+    const ad_port *port;
+    const ad_place *place;
+    int64_t offset, stride;
+} column;
+
+static inline column column_at(const ad_tile *tile, ad_ref ref, bool by_item)
+{
+    const ad_ir *ir = &tile->plan->ir;
+    const ad_instr *instr = &ir->code.items[ref];
+    const ad_place *place = &tile->launch->places[instr->port];
+    column c = {instr, &ir->ports.items[instr->port], place, instr->column * place->column_stride,
+                place->strides[by_item ? ir->rank - 1 : 0]};
+    for (int d = 0; by_item && d < ir->rank; d++)
+        c.offset += tile->index[d] * place->strides[d];
+    return c;
+}
+
+static inline column column_of(const ad_tile *tile, bool by_item)
+{
+    return column_at(tile, tile->step->instr, by_item);
+}
+
+/* Spare lanes repeat a real item, so that they take no slow path of their own. */
+static inline void pad(double *slot, size_t count, size_t lanes)
+{
+    for (size_t lane = count; lane < lanes; lane++)
+        slot[lane] = slot[0];
+}
+
+static inline void prefetch(const char *data, int64_t offset, size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += CACHE_LINE)
+        __builtin_prefetch(data + offset + done, 0, 2);
+}
+
+static void spread(AD_STEP_PARAMETERS)
+{
+    const double value = *first;
+    for (size_t lane = 0; lane < lanes; lane++)
+        out[lane] = value;
+}
+
+static void count_up(AD_STEP_PARAMETERS)
+{
+    const ad_ir *ir = &tile->plan->ir;
+    const int dimension = (int)ir->code.items[tile->step->instr].column;
+    const double start = (double)tile->index[dimension], rise = dimension == ir->rank - 1;
+    for (int lane = 0; lane < (int)lanes; lane++)
+        out[lane] = start + rise * lane;
+}
+
+/* Written out for a stride of 1, which the compiler can then vectorise. */
+#define EACH_ITEM(...)                                                                             \
+    if (c.stride == 1) {                                                                           \
+        _Pragma("omp simd") for (int64_t i = 0; i < count; i++)                                    \
+        {                                                                                          \
+            const int64_t at = i;                                                                  \
+            __VA_ARGS__;                                                                           \
+        }                                                                                          \
+    } else {                                                                                       \
+        for (int64_t i = 0, at = 0; i < count; i++, at += c.stride)                                \
+            __VA_ARGS__;                                                                           \
+    }
+
+/* Spare lanes may read on past the tile, where the launch's next row is known to follow. */
+static inline bool can_borrow(const column *c, const ad_tile *tile, size_t lanes)
+{
+    if (!tile->plan->borrows || c->stride != 1 || c->port->type != AD_FLOAT64 ||
+        c->port->rewritten || c->port->width > AD_FEW_COLUMNS || tile->step->in[AD_SKIP])
+        return false;
+    const int outer = tile->plan->ir.rank - 2;
+    return lanes == tile->count ||
+           (outer >= 0 && tile->index[outer] + 1 < tile->launch->extents[outer] &&
+            c->place->strides[outer] >= AD_LANE_BLOCK);
+}
+
+static void load(AD_STEP_PARAMETERS)
+{
+    const column c = column_of(tile, true);
+    if (can_borrow(&c, tile, lanes)) {
+        tile->result = (double *)c.place->data + c.offset;
+        return;
+    }
+    const int64_t count = (int64_t)tile->count;
+    const double *skip = third;
+#define LOAD(T)                                                                                    \
+    const __typeof__(T) *data = (const T *)c.place->data + c.offset;                               \
+    if (tile->step->in[AD_SKIP]) {                                                                 \
+        EACH_ITEM(out[i] = skip[i] != 0 ? 0 : (double)data[at])                                    \
+    } else {                                                                                       \
+        EACH_ITEM(out[i] = (double)data[at])                                                       \
+    }                                                                                              \
+    if (c.stride == 1 && c.port->width > AD_FEW_COLUMNS)                                           \
+        prefetch((const char *)data, count *(int64_t)sizeof(T), tile->count * sizeof(T));
+    AD_FOR_TYPE(c.port->type, LOAD)
+    pad(out, tile->count, lanes);
+}
+
+static void store(AD_STEP_PARAMETERS)
+{
+    const column c = column_of(tile, true);
+    const int64_t count = (int64_t)tile->count;
+    const double *value = first, *skip = third;
+#define STORE(T)                                                                                   \
+    __typeof__(T) *data = (T *)c.place->data + c.offset;                                           \
+    if (tile->step->in[AD_SKIP]) {                                                                 \
+        EACH_ITEM(if (skip[i] == 0) data[at] = (T)value[i])                                        \
+    } else {                                                                                       \
+        EACH_ITEM(data[at] = (T)value[i])                                                          \
+    }
+    AD_FOR_TYPE(c.port->type, STORE)
+}
+
+#define ROW(T, i) ((T *)c.place->data)[c.offset + (int64_t)rows[i] * c.stride]
+
+static void gather(AD_STEP_PARAMETERS)
+{
+    const column c = column_of(tile, false);
+    const double *rows = second, *skip = third;
+#define GATHER(T)                                                                                  \
+    for (size_t i = 0; i < tile->count; i++)                                                       \
+        out[i] = tile->step->in[AD_SKIP] && skip[i] != 0 ? 0 : (double)ROW(T, i);
+    AD_FOR_TYPE(c.port->type, GATHER)
+    pad(out, tile->count, lanes);
+}
+
+static void scatter(AD_STEP_PARAMETERS)
+{
+    const column c = column_of(tile, false);
+    const double *value = first, *rows = second, *skip = third;
+    const bool adds = c.instr->op == AD_OP_ADD;
+#define SCATTER(T)                                                                                 \
+    for (size_t i = 0; i < tile->count; i++) {                                                     \
+        if (tile->step->in[AD_SKIP] && skip[i] != 0)                                               \
+            continue;                                                                              \
+        __typeof__(T) *element = &ROW(T, i);                                                       \
+        if (adds && tile->shared) {                                                                \
+            _Pragma("omp atomic") *element += (T)value[i];                                         \
+        } else {                                                                                   \
+            *element = adds ? *element + (T)value[i] : (T)value[i];                                \
+        }                                                                                          \
+    }
+    AD_FOR_TYPE(c.port->type, SCATTER)
+}
+
+typedef double window
+    __attribute__((vector_size(AD_WINDOW * sizeof(double)), aligned(8), may_alias));
+
+static inline void transpose(double *const from[AD_WINDOW], double *const to[AD_WINDOW])
+{
+    const window a = *(window *)from[0], b = *(window *)from[1], c = *(window *)from[2],
+                 d = *(window *)from[3];
+    const window ab_even = {a[0], b[0], a[2], b[2]}, ab_odd = {a[1], b[1], a[3], b[3]};
+    const window cd_even = {c[0], d[0], c[2], d[2]}, cd_odd = {c[1], d[1], c[3], d[3]};
+    *(window *)to[0] = __builtin_shufflevector(ab_even, cd_even, 0, 1, 4, 5);
+    *(window *)to[1] = __builtin_shufflevector(ab_odd, cd_odd, 0, 1, 4, 5);
+    *(window *)to[2] = __builtin_shufflevector(ab_even, cd_even, 2, 3, 6, 7);
+    *(window *)to[3] = __builtin_shufflevector(ab_odd, cd_odd, 2, 3, 6, 7);
+}
+
+static inline __attribute__((always_inline)) void
+move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, bool inward)
+{
+    const column c = column_of(tile, true);
+
+    double *row = (double *)c.place->data + c.offset;
+    const size_t count = tile->count;
+    /* Each window asks for its share of the next tile, in the order of memory. */
+    if (c.port->width > AD_FEW_COLUMNS && c.stride < 2 * (int64_t)c.port->width)
+        prefetch((const char *)(row - c.instr->column),
+                 (c.stride + c.instr->column) * (int64_t)(count * sizeof *row),
+                 AD_WINDOW * count * sizeof *row);
+    size_t i = 0;
+    for (; i + AD_WINDOW <= count; i += AD_WINDOW, row += AD_WINDOW * c.stride) {
+        double *const rows[] = {row, row + c.stride, row + 2 * c.stride, row + 3 * c.stride};
+        double *const columns[] = {slots[0] + i, slots[1] + i, slots[2] + i, slots[3] + i};
+        transpose(inward ? rows : columns, inward ? columns : rows);
+    }
+    for (; i < count; i++, row += c.stride)
+        for (int k = 0; k < AD_WINDOW; k++)
+            *(inward ? &slots[k][i] : &row[k]) = inward ? row[k] : slots[k][i];
+    for (int k = 0; inward && k < AD_WINDOW; k++)
+        pad(slots[k], count, lanes);
+}
+
+static void pack(AD_STEP_PARAMETERS)
+{
+    move_window((double *[]){out, first, second, third}, lanes, tile, true);
+}
+
+static void unpack(AD_STEP_PARAMETERS)
+{
+    move_window((double *[]){out, first, second, third}, lanes, tile, false);
+}
+
+static void reduce(AD_STEP_PARAMETERS)
+{
+    const size_t reduction = tile->reductions++;
+    const ad_op op = tile->plan->reductions.items[reduction].op;
+    const double *value = first;
+    double *sums = tile->sums + reduction * AD_SUM_LANES, partial[AD_SUM_LANES];
+    memcpy(partial, sums, sizeof partial);
+    size_t i = 0;
+#define REDUCE(OP)                                                                                 \
+    for (; op == AD_OP_##OP && i + AD_SUM_LANES <= tile->count; i += AD_SUM_LANES) {               \
+        _Pragma("omp simd") for (size_t k = 0; k < AD_SUM_LANES; k++) partial[k] =                 \
+            OP(partial[k], value[i + k]);                                                          \
+    }
+    REDUCE(ADD)
+    REDUCE(FMAX)
+    REDUCE(FMIN)
+    memcpy(sums, partial, sizeof partial);
+    for (; i < tile->count; i++)
+        sums[i % AD_SUM_LANES] = ad_op_value(op, sums[i % AD_SUM_LANES], value[i], 0);
+}
+
+static void deviate(AD_STEP_PARAMETERS)
+{
+    const size_t reduction = tile->reductions++;
+    const double *value = first, *skip = tile->step->in[AD_SKIP] ? third : NULL;
+    ad_centre centre = tile->centres[reduction];
+    for (size_t i = 0; isnan(centre.value) && i < tile->count; i++)
+        if (!skip || skip[i] == 0)
+            centre.value = value[i];
+    double deviations[AD_CHUNK], squares[AD_SUM_LANES];
+    for (size_t i = 0; i < lanes; i++)
+        deviations[i] = value[i] - centre.value;
+    for (size_t i = 0; skip && i < lanes; i++)
+        deviations[i] = skip[i] != 0 ? 0 : deviations[i];
+    for (size_t i = tile->count; i < lanes; i++)
+        deviations[i] = 0;
+    memcpy(squares, tile->sums + reduction * AD_SUM_LANES, sizeof squares);
+    for (size_t i = 0; i + AD_SUM_LANES <= lanes; i += AD_SUM_LANES) {
+#pragma omp simd
+        for (size_t k = 0; k < AD_SUM_LANES; k++) {
+            centre.deviations[k] += deviations[i + k];
+            squares[k] += deviations[i + k] * deviations[i + k];
+        }
+    }
+    memcpy(tile->sums + reduction * AD_SUM_LANES, squares, sizeof squares);
+    tile->centres[reduction] = centre;
+}
+
+static void tally(AD_STEP_PARAMETERS)
+{
+    const double *value = first;
+    int64_t count = 0;
+    for (size_t i = 0; i < tile->count; i++)
+        count += value[i] != 0;
+    tile->tallies[tile->plan->ir.code.items[tile->step->instr].column] += count;
+}
+
+static void run_group(AD_STEP_PARAMETERS)
+{
+    const ad_groups *groups = &tile->plan->groups;
+    const ad_group *group = &groups->list.items[tile->step->instr];
+    double *rows[AD_GROUP_ROWS];
+    for (uint32_t r = 0; r < group->rows; r++) {
+        const column c = column_at(tile, groups->rows.items[group->first_row + r], true);
+        rows[r] = (double *)c.place->data + c.offset;
+    }
+    /* With no slots to suit, the vectors of the last row are made to start on lines of the cache.
+     */
+    const bool is_free = tile->plan->lanes > AD_CHUNK && group->rows;
+    const long early = is_free ? (long)((uintptr_t)rows[group->rows - 1] % CACHE_LINE / 8) : 0;
+    group->code(tile->memory, groups->offsets.items + group->first_offset, rows, -early,
+                (long)tile->count, (long)(group->writes_slots ? lanes : tile->count),
+                tile->plan->kernels->math);
+}
+
+ad_step_kernel *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
+    [AD_DO_SPREAD] = spread,     [AD_DO_INDEX] = count_up,
+    [AD_DO_LOAD] = load,         [AD_DO_GATHER] = gather,
+    [AD_DO_PACK] = pack,         [AD_DO_STORE] = store,
+    [AD_DO_SCATTER] = scatter,   [AD_DO_UNPACK] = unpack,
+    [AD_DO_REDUCE] = reduce,     [AD_DO_TALLY] = tally,
+    [AD_DO_PASS] = ad_step_pass, [AD_DO_CALL] = ad_step_call,
+    [AD_DO_TAKE] = ad_step_take, [AD_DO_DEVIATE] = deviate,
+    [AD_DO_GROUP] = run_group,   [AD_DO_DRAW] = AD_JOIN_(ad_step_draw_, AD_ISA)};

@@ -1,0 +1,125 @@
+/* Runs a workspace. */
+#include "backend/scalar/workspace.h"
+#include "base/fpu.h"
+
+#include "ops/scalar.h"
+
+#include <string.h>
+
+static ad_status call(const ad_workspace *w, uint32_t index, bool pullback)
+{
+    const ad_function *function = w->frame.functions.items[index];
+    const double *x = w->call_operands, *y = x + function->inputs;
+    AD_SCOPED double *kept = NULL;
+    return pullback
+               ? ad_function_pullback(function, x, w->call_results, y, y + function->outputs, &kept)
+               : ad_function_forward(function, x, w->call_results);
+}
+
+static ad_status run(const ad_workspace *w, bool relaxed)
+{
+    const int shift = relaxed ? AD_KIND_BITS : 0;
+    double *const memory = w->memory;
+    const uint32_t *step = w->runs.items;
+    for (const uint32_t *end = step ? step + w->runs.count : NULL; step != end;) {
+        const uint32_t kind = (uint16_t)(*step++ >> shift);
+        uint32_t count = *step++;
+        switch (kind) {
+#define PRIMITIVE(NAME, name, signature, ...)                                                      \
+    case AD_OP_##NAME:                                                                             \
+        for (; count; count--, step += 1 + AD_BY_SHAPE(signature, ))                               \
+            memory[step[0]] =                                                                      \
+                AD_CALL(NAME, signature, memory[step[1]], memory[step[2]], memory[step[3]]);       \
+        break;
+#define COMPOSITE(...)
+#include "ops/table.def"
+        case AD_RUN_GUARD:
+            for (; count; count--)
+                if (memory[*step++] == 0)
+                    return ad_fail(AD_ERROR_DIVERGED,
+                                   "the point left the recorded path; use ad_select instead of the "
+                                   "branch, or record again at this point");
+            break;
+        case AD_RUN_PASS:
+            for (; count; count--, step += 2)
+                w->call_operands[step[0]] = memory[step[1]];
+            break;
+        case AD_RUN_CALL:
+            for (; count; count--, step += 2)
+                AD_TRY(call(w, step[0], step[1]));
+            break;
+        case AD_RUN_TAKE:
+            for (; count; count--, step += 2)
+                memory[step[0]] = w->call_results[step[1]];
+            break;
+        }
+    }
+    return AD_OK;
+}
+
+static ad_status read_arguments(const ad_workspace *w, const double *const *arguments)
+{
+    double *next = w->memory + 1;
+    for (size_t a = 0; a < w->signature.argument_count; a++) {
+        const size_t width = w->signature.argument_widths[a];
+        if (!width)
+            continue;
+        if (!arguments || !arguments[a])
+            return ad_fail(AD_ERROR_ARGUMENT, "argument %zu is NULL; pass its %zu numbers", a,
+                           width);
+        memcpy(next, arguments[a], width * sizeof *next);
+        next += width;
+    }
+    return AD_OK;
+}
+
+static ad_status write_results(const ad_workspace *w, double *const *results)
+{
+    ad_status status = AD_OK;
+    const uint32_t *places = w->result_places;
+    for (size_t r = 0; r < w->signature.result_count; places += w->signature.result_widths[r++])
+        for (size_t c = 0; results[r] && c < w->signature.result_widths[r]; c++) {
+            const double value = results[r][c] = w->memory[places[c]];
+            if (!isfinite(value) && status == AD_OK)
+                status = ad_fail(AD_ERROR_NUMERIC,
+                                 "value %zu of result %zu is %g; the point may be outside the "
+                                 "function's domain, so try one nearer to the last",
+                                 c, r, value);
+        }
+    return status;
+}
+
+static ad_status replay(const ad_workspace *w, bool relaxed, double *const *results)
+{
+    const ad_status status = run(w, relaxed);
+    if (status == AD_OK)
+        return write_results(w, results);
+    for (size_t r = 0; r < w->signature.result_count; r++)
+        for (size_t c = 0; results[r] && c < w->signature.result_widths[r]; c++)
+            results[r][c] = NAN;
+    return status;
+}
+
+static ad_status evaluate(ad_workspace *workspace, const double *const *arguments,
+                          double *const *results)
+{
+    AD_HOLD_TRAPS_IF_ON;
+    AD_TRY(read_arguments(workspace, arguments));
+    const ad_status quick = replay(workspace, workspace->relaxed, results);
+    if (quick != AD_ERROR_NUMERIC || !workspace->relaxed)
+        return quick;
+    const ad_status careful = replay(workspace, false, results);
+    workspace->relaxed = careful != AD_OK;
+    return careful;
+}
+
+ad_status ad_workspace_run(ad_workspace *workspace, const double *const *arguments,
+                           double *const *results)
+{
+    if (atomic_exchange_explicit(&workspace->running, true, memory_order_acquire))
+        return ad_fail(AD_ERROR_STATE, "the workspace is already running, on another thread or "
+                                       "around this call; give each its own workspace");
+    const ad_status status = evaluate(workspace, arguments, results);
+    atomic_store_explicit(&workspace->running, false, memory_order_release);
+    return status;
+}

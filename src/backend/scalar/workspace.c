@@ -1,0 +1,218 @@
+/* Orders a program's code into runs, and gives each value a place. */
+#include "backend/scalar/workspace.h"
+
+#include "base/fpu.h"
+#include "ir/passes/passes.h"
+
+/* The instructions that are reordered together. More give longer runs, but keep more
+ * values alive than the first-level cache holds. */
+enum {
+    BLOCK = 4096
+};
+
+typedef struct step {
+    uint32_t level; /* the longest chain of operands within its block */
+    uint32_t kind;
+    ad_ref instr;
+} step;
+
+typedef struct lowering {
+    ad_workspace *workspace;
+    const ad_ir *ir, *relaxed;
+    step *steps;
+    uint32_t step_count;
+    uint32_t *places; /* by instruction */
+} lowering;
+
+static int by_level(const void *a, const void *b)
+{
+    const step *x = a, *y = b;
+    if (x->level != y->level)
+        return x->level < y->level ? -1 : 1;
+    return x->kind != y->kind ? (int)x->kind - (int)y->kind : (int)x->instr - (int)y->instr;
+}
+
+static uint32_t kind_of(const ad_instr *instr)
+{
+    if (ad_is_call_part(instr))
+        return AD_RUN_PASS + (instr->kind - AD_PASS);
+    return instr->kind == AD_GUARD ? AD_RUN_GUARD : instr->op;
+}
+
+/* Each part of a call is a block of its own, so it stays after the guards before it. */
+static ad_status order_steps(lowering *l)
+{
+    AD_SCOPED uint32_t *levels = ad_array_new(l->ir->code.count, sizeof *levels);
+    if (!levels)
+        return ad_fail_memory();
+    uint32_t first = 0;
+    bool after_call = false;
+    for (ad_ref i = 1; i < l->ir->code.count; i++) {
+        const ad_instr *instr = &l->ir->code.items[i];
+        const bool calls = ad_is_call_part(instr);
+        if (!calls && instr->kind != AD_APPLY && instr->kind != AD_GUARD)
+            continue;
+        if (calls || after_call || l->step_count - first == BLOCK) {
+            for (uint32_t s = first; s < l->step_count; s++)
+                levels[l->steps[s].instr] = 0;
+            qsort(l->steps + first, l->step_count - first, sizeof *l->steps, by_level);
+            first = l->step_count;
+        }
+        for (int k = 0; k < 3; k++)
+            levels[i] = AD_MAX(levels[i], levels[instr->args[k]] + 1);
+        const uint32_t quick = kind_of(&l->relaxed->code.items[i]);
+        l->steps[l->step_count++] = (step){levels[i], quick << AD_KIND_BITS | kind_of(instr), i};
+        after_call = calls;
+    }
+    qsort(l->steps + first, l->step_count - first, sizeof *l->steps, by_level);
+    return AD_OK;
+}
+
+/* Places the steps' values from `first` on. What is stored lives to the end. */
+static ad_status place_steps(const lowering *l, uint32_t first, uint32_t *slots)
+{
+    const ad_instr *code = l->ir->code.items;
+    AD_SCOPED uint32_t *last_use = ad_array_new(l->ir->code.count, sizeof *last_use);
+    AD_SCOPED ad_lifetime *values = ad_array_new(l->step_count, sizeof *values);
+    if (!last_use || !values)
+        return ad_fail_memory();
+    for (uint32_t s = 0; s < l->step_count; s++)
+        for (int k = 0; k < 3; k++)
+            last_use[code[l->steps[s].instr].args[k]] = s;
+    for (size_t i = 0; i < l->ir->code.count; i++)
+        if (code[i].kind == AD_STORE)
+            last_use[code[i].args[AD_VALUE]] = l->step_count;
+    for (uint32_t s = 0; s < l->step_count; s++)
+        values[s] = (ad_lifetime){s, AD_MAX(last_use[l->steps[s].instr], s + 1), 0};
+    AD_TRY(ad_slots_assign(values, l->step_count, l->step_count, slots));
+    for (uint32_t s = 0; s < l->step_count; s++)
+        l->places[l->steps[s].instr] = first + values[s].slot;
+    return AD_OK;
+}
+
+static ad_status make_memory(const lowering *l)
+{
+    ad_workspace *w = l->workspace;
+    const ad_ir *ir = l->ir;
+    uint32_t starts[2 * AD_MAX_ARGUMENTS], size = 1, results = 0, slots;
+    for (size_t p = 0; p < ir->ports.count; p++) {
+        uint32_t *next = p < w->signature.argument_count ? &size : &results;
+        starts[p] = *next;
+        *next += ir->ports.items[p].width;
+    }
+    for (size_t i = 1; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        if (instr->kind == AD_CONSTANT || instr->kind == AD_LOAD)
+            l->places[i] = instr->kind == AD_LOAD ? starts[instr->port] + instr->column : size++;
+    }
+    AD_TRY(place_steps(l, size, &slots));
+    size_t call_width = 0;
+    for (size_t f = 0; f < ir->functions.count; f++) {
+        const ad_function *function = ir->functions.items[f];
+        call_width = AD_MAX(call_width, function->inputs + 2 * function->outputs);
+    }
+    w->memory = ad_array_new((size_t)size + slots + 2 * call_width, sizeof *w->memory);
+    w->result_places = ad_array_new(results, sizeof *w->result_places);
+    if (!w->memory || !w->result_places)
+        return ad_fail_memory();
+    w->call_operands = w->memory + size + slots;
+    w->call_results = w->call_operands + call_width;
+    for (size_t i = 1; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        if (instr->kind == AD_CONSTANT)
+            w->memory[l->places[i]] = instr->constant;
+        else if (instr->kind == AD_STORE)
+            w->result_places[starts[instr->port] + instr->column] = l->places[instr->args[0]];
+    }
+    return AD_OK;
+}
+
+/* Returns the end of what it wrote. */
+static uint32_t *write_step(const lowering *l, ad_ref i, uint32_t *words)
+{
+    const ad_instr instr = ad_instr_renamed(l->ir->code.items[i], l->places);
+    if (instr.kind == AD_APPLY || instr.kind == AD_TAKE)
+        *words++ = l->places[i];
+    if (instr.kind == AD_CALL)
+        *words++ = instr.port;
+    if (ad_is_call_part(&instr))
+        *words++ = instr.column;
+    if (instr.kind == AD_PASS || instr.kind == AD_GUARD)
+        *words++ = instr.args[0];
+    for (int k = 0; instr.kind == AD_APPLY && k < ad_ops[instr.op].arity; k++)
+        *words++ = instr.args[k];
+    return words;
+}
+
+static ad_status write_runs(const lowering *l)
+{
+    enum {
+        MOST_WORDS = 6
+    };
+    ad_workspace *w = l->workspace;
+    size_t counter = 0;
+    for (uint32_t s = 0; s < l->step_count; s++) {
+        if (!ad_vector_reserve(&w->runs, w->runs.count + MOST_WORDS))
+            return ad_fail_memory();
+        uint32_t *words = w->runs.items;
+        if (!s || l->steps[s].kind != l->steps[s - 1].kind) {
+            words[w->runs.count++] = l->steps[s].kind;
+            words[counter = w->runs.count++] = 0;
+        }
+        words[counter]++;
+        w->runs.count = (size_t)(write_step(l, l->steps[s].instr, words + w->runs.count) - words);
+    }
+    return AD_OK;
+}
+
+static ad_status prepare(const ad_program *program, ad_workspace *w)
+{
+    AD_TRY(ad_program_describe(program, &w->signature));
+    AD_TRY(ad_ir_check_no_draws(&program->function, "a workspace"));
+    AD_TRY(ad_ir_lower(&program->function, &w->frame));
+    AD_TRY(ad_ir_contract(&w->frame));
+    AD_SCOPED step *steps = ad_array_new(w->frame.code.count, sizeof *steps);
+    AD_SCOPED uint32_t *places = ad_array_new(w->frame.code.count, sizeof *places);
+    if (!steps || !places)
+        return ad_fail_memory();
+    AD_SCOPED_IR relaxed = {0};
+    AD_TRY(ad_ir_copy(&w->frame, &relaxed));
+    AD_TRY(ad_ir_relax(&relaxed, &w->relaxed));
+    lowering l = {w, &w->frame, &relaxed, steps, 0, places};
+    AD_TRY(order_steps(&l));
+    AD_TRY(make_memory(&l));
+    AD_TRY(write_runs(&l));
+    free(w->frame.code.items);
+    w->frame.code = (__typeof__(w->frame.code)){0};
+    return AD_OK;
+}
+
+ad_status ad_workspace_new(const ad_program *program, ad_workspace **result)
+{
+    AD_HOLD_TRAPS;
+    if (!result)
+        return ad_fail_null("workspace");
+    *result = NULL;
+    if (!program)
+        return ad_fail(AD_ERROR_ARGUMENT, "the program is NULL; make one with ad_compile");
+    ad_workspace *workspace = calloc(1, sizeof *workspace);
+    if (!workspace)
+        return ad_fail_memory();
+    const ad_status status = prepare(program, workspace);
+    if (status == AD_OK)
+        *result = workspace;
+    else
+        ad_workspace_free(workspace);
+    return status;
+}
+
+void ad_workspace_free(ad_workspace *workspace)
+{
+    if (!workspace)
+        return;
+    ad_ir_free(&workspace->frame);
+    free(workspace->runs.items);
+    free(workspace->result_places);
+    free(workspace->memory);
+    free(workspace);
+}

@@ -1,0 +1,201 @@
+/* One item of a model, on the scalar tape. */
+#include "base/fpu.h"
+#include "batch/model/model.h"
+#include "batch/model/tables.h"
+#include "ir/from_tape/freeze.h"
+#include "ir/integers.h"
+#include "ops/key.h"
+#include "tape/reader.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Records the function at model->inputs. The thread keeps the item's key, for the sweep. */
+static ad_status record(ad_model *model, const ad_binding *binding, int64_t item)
+{
+    const size_t n = model->starts[model->argument_count];
+    const size_t m = model->starts[model->port_count] - n;
+    ad_real *ports[AD_MAX_MODEL_PORTS];
+    for (size_t p = 0; p < model->port_count; p++)
+        ports[p] = model->reals + model->starts[p];
+    if (!model->tape && !(model->tape = ad_tape_new()))
+        return AD_ERROR_MEMORY;
+    ad_thread_key = (ad_key){binding->seed, binding->first_item + item, .model_tape = model->tape};
+    AD_TRY(ad_tape_begin(model->tape));
+    memset(model->reals + n, 0, m * sizeof *model->reals);
+    if (ad_inputs(model->reals, model->inputs, n) == AD_OK) {
+        AD_RESUME_TRAPS;
+        model->function((const ad_real *const *)ports, ports + model->argument_count, model->user);
+    }
+    const ad_status status = ad_tape_end(model->tape);
+    if (model->tape->recording) {
+        /* The function left a recording of its own open. Ours must not stay under it. */
+        ad_tape_free(model->tape);
+        model->tape = NULL;
+    }
+    AD_TRY(status);
+    for (size_t j = 0; j < m; j++)
+        if (model->reals[n + j].id_)
+            AD_TRY(ad_tape_locate(model->tape, model->reals[n + j], "result", j, &(uint64_t){0}));
+    return AD_OK;
+}
+
+static bool has_draws(const ad_tape *tape)
+{
+    for (uint64_t node = 0; node < ad_tape_length(tape); node++) {
+        const int op = ad_tape_entry(tape, node).code - AD_CODE_FUSED;
+        if (op == AD_FUSED_UNIFORM || op == AD_FUSED_NORMAL)
+            return true;
+    }
+    return false;
+}
+
+ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t item)
+{
+    for (size_t a = 0; a < model->argument_count; a++) {
+        const ad_view row = ad_table_row(&binding->views[a], item);
+        AD_SCOPED_VIEW host = {0};
+        AD_TRY(ad_table_fetch(&row, &host));
+        ad_row_read(&host, model->inputs + model->starts[a]);
+    }
+    AD_SCOPED_KEY;
+    AD_TRY(record(model, binding, item));
+    return binding->uncounted && has_draws(model->tape) ? ad_fail_uncounted() : AD_OK;
+}
+
+ad_status ad_model_compile(const ad_model *model, ad_program **program)
+{
+    ad_span spans[AD_MAX_MODEL_PORTS];
+    for (size_t p = 0; p < model->port_count; p++)
+        spans[p] = (ad_span){model->reals + model->starts[p], model->widths[p]};
+    return ad_compile_path(model->tape, spans, model->argument_count, spans + model->argument_count,
+                           model->port_count - model->argument_count, program);
+}
+
+/* The views of a binding, on the host. */
+typedef struct mirrors {
+    ad_view views[AD_MAX_BATCH_PORTS];
+} mirrors;
+
+static void drop_mirrors(mirrors *host)
+{
+    for (size_t v = 0; v < AD_LENGTH(host->views); v++)
+        ad_view_drop(&host->views[v]);
+}
+
+/* Reads the inputs that have the given rank: those that all items share, or one item's. */
+static void read_inputs(ad_model *model, const mirrors *host, int rank, int64_t item)
+{
+    for (size_t p = 0; p < model->port_count; p++) {
+        const ad_view *view = &host->views[ad_model_input(model, p)];
+        if (view->spec.rank == rank) {
+            const ad_view row = ad_table_row(view, item);
+            ad_row_read(&row, model->inputs + model->starts[p]);
+        }
+    }
+}
+
+/* Leaves the summed ones in the model's row. Returns whether all were finite. */
+static bool write_outputs(ad_model *model, const ad_binding *binding, const mirrors *host,
+                          int64_t item)
+{
+    bool finite = true;
+    double *sums = model->sums;
+    for (size_t p = 0; p < model->port_count; p++) {
+        const size_t v = ad_model_output(model, p);
+        if (!binding->views[v].buffer)
+            continue;
+        const ad_view_spec *spec = &binding->views[v].spec;
+        const bool narrowed = spec->rank == 2 && spec->type == AD_FLOAT32;
+        for (size_t c = model->starts[p]; c < model->starts[p + 1]; c++)
+            finite &= isfinite(narrowed ? (float)model->outputs[c] : model->outputs[c]) != 0;
+        if (spec->rank == 1) {
+            memcpy(sums, model->outputs + model->starts[p], model->widths[p] * sizeof *sums);
+            sums += model->widths[p];
+        } else {
+            const ad_view row = ad_table_row(&host->views[v], item);
+            ad_row_write(&row, model->outputs + model->starts[p]);
+        }
+    }
+    return finite;
+}
+
+static ad_status check_integers(const ad_model *model, const ad_binding *binding)
+{
+    for (size_t a = 0; a < model->argument_count; a++)
+        for (size_t c = model->starts[a];
+             binding->views[a].spec.type == AD_INT64 && c < model->starts[a + 1]; c++)
+            if (fabs(model->inputs[c]) >= AD_LONG_INTEGER)
+                return ad_fail_long_integer();
+    return AD_OK;
+}
+
+static ad_status evaluate(ad_model *model, const ad_binding *binding, int64_t item,
+                          bool differentiate)
+{
+    const size_t n = model->starts[model->argument_count];
+    const size_t m = model->starts[model->port_count] - n;
+    AD_SCOPED_KEY;
+    AD_TRY(record(model, binding, item));
+    for (size_t c = n; c < n + m; c++)
+        model->outputs[c] = model->reals[c].value_;
+    return differentiate ? ad_vjp(model->tape, model->reals + n, model->inputs + n, m, model->reals,
+                                  n, 1, model->outputs)
+                         : AD_OK;
+}
+
+static bool any_adjoint(const ad_model *model, const ad_binding *binding, size_t begin, size_t end)
+{
+    while (begin < end && !binding->views[model->port_count + begin].buffer)
+        begin++;
+    return begin < end;
+}
+
+static ad_status run_items(ad_model *model, const ad_binding *binding, const mirrors *host,
+                           const int64_t *items, int64_t count, double *row,
+                           ad_batch_report *report)
+{
+    const ad_view *statuses = &host->views[2 * model->port_count];
+    const bool active = any_adjoint(model, binding, 0, model->argument_count);
+    const bool seeded = any_adjoint(model, binding, model->argument_count, model->port_count);
+    for (size_t c = model->starts[model->argument_count]; c < model->starts[model->port_count]; c++)
+        model->inputs[c] = seeded ? 0 : 1;
+    memset(model->sums, 0, 2 * (size_t)binding->sums.columns * sizeof *model->sums);
+    model->sums[2 * (size_t)binding->sums.columns] = 1;
+    read_inputs(model, host, 1, 0);
+    for (int64_t i = 0; i < count; i++) {
+        read_inputs(model, host, 2, items[i]);
+        AD_TRY(check_integers(model, binding));
+        AD_TRY(evaluate(model, binding, items[i], active));
+        const bool finite = write_outputs(model, binding, host, items[i]);
+        ad_sums_join(&binding->sums, row, model->sums);
+        if (statuses->buffer)
+            ((int32_t *)ad_view_address(statuses))[items[i] * statuses->spec.strides[0]] =
+                finite ? AD_ITEM_OK : AD_ITEM_NONFINITE;
+        report->nonfinite += !finite;
+        report->scalar_items++;
+    }
+    return AD_OK;
+}
+
+ad_status ad_model_run_scalar(ad_model *model, const ad_binding *binding, const int64_t *items,
+                              int64_t count, double *row, ad_batch_report *report)
+{
+    const ad_view *views = binding->views;
+    const size_t status = ad_status_port(binding->argument_count, binding->result_count);
+    __attribute__((cleanup(drop_mirrors))) mirrors host = {0};
+    for (size_t p = 0; p < model->port_count; p++) {
+        const size_t in = ad_model_input(model, p), out = ad_model_output(model, p);
+        AD_TRY(ad_table_fetch(&views[in], &host.views[in]));
+        if (views[out].spec.rank == 2)
+            AD_TRY(ad_table_fetch(&views[out], &host.views[out]));
+    }
+    AD_TRY(ad_table_fetch(&views[status], &host.views[status]));
+    AD_TRY(run_items(model, binding, &host, items, count, row, report));
+    for (size_t p = 0; p < model->port_count; p++) {
+        const size_t out = ad_model_output(model, p);
+        if (views[out].spec.rank == 2)
+            AD_TRY(ad_table_return(&views[out], &host.views[out]));
+    }
+    return ad_table_return(&views[status], &host.views[status]);
+}

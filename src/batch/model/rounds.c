@@ -1,0 +1,164 @@
+/* A block of a model's batch, in rounds. Each records the lowest pending item, and replays
+ * that path for all that are pending. Rows are written in place, since a later
+ * round overwrites the NaN of an item that diverged. Sums are added up on the host.
+ *
+ * What runs in which round depends on the data alone, never on which programs
+ * are kept, so a batch gives the same bits each time. */
+#include "batch/model/model.h"
+#include "batch/model/tables.h"
+#include "view/state/copy.h"
+
+#include <string.h>
+
+/* The rounds end when this many in a row were not worth making a program for. */
+enum {
+    PATIENCE = 4
+};
+
+typedef struct rounds {
+    ad_model *model;
+    ad_batch_report *report;
+    ad_binding binding; /* the user's, with a temporary for the statuses */
+    ad_view statuses;
+    double *row; /* of the sums so far */
+    /* The items that have no result yet, rising; NULL while that is all of them.
+     * The first `set_aside` are left to the tape, and the others are pending. */
+    int64_t *items;
+    int64_t count, set_aside;
+} rounds;
+
+static void end_rounds(rounds *r)
+{
+    ad_view_drop(&r->statuses);
+    free(r->items);
+}
+
+static size_t status_port(const rounds *r)
+{
+    return ad_status_port(r->binding.argument_count, r->binding.result_count);
+}
+
+static int64_t item_at(const rounds *r, int64_t position)
+{
+    return r->items ? r->items[position] : position;
+}
+
+static ad_status provide_statuses(rounds *r)
+{
+    const ad_space space = r->binding.space;
+    ad_view *statuses = &r->binding.views[status_port(r)];
+    if (!statuses->buffer) {
+        const ad_view_spec spec = {AD_SHAPE(r->count), .space = space, .type = AD_INT32};
+        AD_TRY(ad_view_temporary(&spec, &r->statuses));
+        *statuses = r->statuses;
+    }
+    return AD_OK;
+}
+
+static ad_status replay_pending(rounds *r, const ad_program *program, ad_batch_report *counts)
+{
+    if (!r->items)
+        return ad_replay(program, &r->binding, r->model->sums, counts);
+    ad_buffer buffer;
+    const ad_view list =
+        ad_row_over(r->items + r->set_aside, r->count - r->set_aside, AD_INT64, &buffer);
+    AD_SCOPED_VIEW copy = {0};
+    if (r->binding.space != AD_HOST) {
+        AD_TRY(ad_view_temporary_like(&list, r->binding.space, &copy));
+        AD_TRY(ad_copy_values(&copy, &list));
+    }
+    r->binding.views[status_port(r) + 1] = copy.buffer ? copy : list;
+    const ad_status status = ad_replay(program, &r->binding, r->model->sums, counts);
+    r->binding.views[status_port(r) + 1] = (ad_view){0};
+    return status;
+}
+
+static ad_status keep_diverged(rounds *r, int64_t diverged)
+{
+    if (!diverged) {
+        r->count = r->set_aside;
+        return AD_OK;
+    }
+    AD_SCOPED_VIEW host = {0};
+    AD_TRY(ad_table_fetch(&r->binding.views[status_port(r)], &host));
+    const int32_t *statuses = (const int32_t *)ad_view_address(&host);
+    int64_t *kept = r->items ? r->items : ad_array_new((size_t)diverged, sizeof *kept);
+    if (!kept)
+        return ad_fail_memory();
+    int64_t count = r->set_aside;
+    for (int64_t i = r->set_aside; i < r->count && count < r->set_aside + diverged; i++)
+        if (statuses[item_at(r, i) * host.spec.strides[0]] == AD_ITEM_DIVERGED)
+            kept[count++] = item_at(r, i);
+    r->items = kept;
+    r->count = count;
+    return AD_OK;
+}
+
+static ad_status set_lowest_aside(rounds *r)
+{
+    if (!r->items) {
+        if (!(r->items = ad_array_new((size_t)r->count, sizeof *r->items)))
+            return ad_fail_memory();
+        for (int64_t i = 0; i < r->count; i++)
+            r->items[i] = i;
+    }
+    r->set_aside++;
+    return AD_OK;
+}
+
+/* Replays the last recording. A program that is refused serves no item. */
+static ad_status serve(rounds *r)
+{
+    ad_model *model = r->model;
+    ad_program *program;
+    ad_status status = ad_model_compile(model, &program);
+    if (status != AD_OK)
+        return status == AD_ERROR_UNSUPPORTED || status == AD_ERROR_LIMIT ? AD_OK : status;
+    ad_path *path;
+    AD_TRY(ad_paths_adopt(&model->paths, (size_t)model->max_paths, program, &path));
+    /* All that is pending has already failed it. */
+    if (path->last_block == model->blocks)
+        return AD_OK;
+    path->last_block = model->blocks;
+    ad_batch_report counts;
+    if ((status = replay_pending(r, path->program, &counts)) != AD_OK)
+        return status == AD_ERROR_UNSUPPORTED ? AD_OK : status;
+    r->report->paths++;
+    r->report->nonfinite += counts.nonfinite;
+    ad_sums_join(&r->binding.sums, r->row, model->sums);
+    return keep_diverged(r, counts.diverged);
+}
+
+/* A round is poor if it serves a single item, or so few that all the rounds
+ * allowed would not serve a quarter of those pending. */
+static bool is_poor(const rounds *r, int64_t served, int64_t pending)
+{
+    return served <= 1 || served < pending / 4 / r->model->max_paths;
+}
+
+static ad_status run_rounds(rounds *r)
+{
+    for (int poor = 0;
+         r->set_aside < r->count && r->report->paths < r->model->max_paths && poor < PATIENCE;) {
+        const int64_t lowest = item_at(r, r->set_aside), before = r->count;
+        AD_TRY(ad_model_record(r->model, &r->binding, lowest));
+        AD_TRY(serve(r));
+        poor = is_poor(r, before - r->count, before - r->set_aside) ? poor + 1 : 0;
+        if (r->set_aside < r->count && item_at(r, r->set_aside) == lowest)
+            AD_TRY(set_lowest_aside(r));
+    }
+    return AD_OK;
+}
+
+ad_status ad_model_run(void *context, const ad_binding *binding, double *row,
+                       ad_batch_report *report)
+{
+    ad_model *model = context;
+    __attribute__((cleanup(end_rounds))) rounds r = {
+        .model = model, .report = report, .binding = *binding, .row = row, .count = binding->items};
+    model->blocks++;
+    memset(row, 0, ad_sums_length(&binding->sums) * sizeof *row);
+    AD_TRY(provide_statuses(&r));
+    AD_TRY(run_rounds(&r));
+    return r.count ? ad_model_run_scalar(model, binding, r.items, r.count, row, report) : AD_OK;
+}

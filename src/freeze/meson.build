@@ -1,1 +1,0 @@
-sources += files('compile.c', 'freeze.c', 'pins.c')

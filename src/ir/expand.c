@@ -1,0 +1,188 @@
+/* Rewrites the operations of ops/fused.h into elementwise ones. The values have
+ * the tape's roundings, so that guards on them agree. */
+#include "ir/symbolic.h"
+#include "ops/draws.h"
+
+#define X(i) AD_SYMBOL(operands[i])
+
+static ad_symbol sum(ad_builder *builder, const ad_ref *operands, size_t n)
+{
+    ad_symbol total = K(0);
+    for (size_t i = 0; i < n; i++)
+        total = ADD(total, X(i));
+    return total;
+}
+
+static ad_symbol dot(ad_builder *builder, const ad_ref *operands, size_t n, size_t distance)
+{
+    ad_symbol total = K(0);
+    for (size_t i = 0; i < n; i++)
+        total = ADD(total, MUL(X(i), X(distance + i)));
+    return total;
+}
+
+static ad_symbol product(ad_builder *builder, const ad_ref *operands, size_t n)
+{
+    ad_symbol total = K(1);
+    for (size_t i = 0; i < n; i++)
+        total = MUL(total, X(i));
+    return total;
+}
+
+/* One operand of a norm or of logsumexp. */
+typedef struct element {
+    ad_symbol term;    /* scaled, or its exponential */
+    ad_symbol summand; /* what it adds to the total */
+    ad_symbol others;  /* the total of the others; at first, of those before it */
+} element;
+
+/* Attaches to y, for each operand, the slope `row`(its term, the sum of the other terms, whole).
+ * Only second derivatives use those sums. They are added up, since subtracting a term from the
+ * total would cancel. */
+static ad_symbol attach_slopes(ad_symbol y, const ad_ref *operands, element *elements, size_t n,
+                               ad_op row, ad_symbol whole)
+{
+    ad_builder *builder = y.builder;
+    ad_symbol after = K(0);
+    for (size_t i = n; i-- > 0;) {
+        elements[i].others = ADD(elements[i].others, after);
+        after = ADD(after, elements[i].summand);
+    }
+    for (size_t i = 0; i < n; i++) {
+        const ad_ref slope =
+            ad_emit_op(builder, row, elements[i].term.ref, elements[i].others.ref, whole.ref);
+        y = ATTACH(y, X(i), AD_SYMBOL(slope));
+    }
+    return y;
+}
+
+static ad_symbol norm(ad_builder *builder, const ad_ref *operands, size_t n)
+{
+    AD_SCOPED element *elements = ad_array_new(n, sizeof *elements);
+    if (!elements) {
+        ad_builder_fail(builder, ad_fail_memory());
+        return K(0);
+    }
+    ad_symbol largest = K(0), total = K(0);
+    for (size_t i = 0; i < n; i++)
+        largest = FMAX(FABS(X(i)), largest);
+    const ad_symbol scale = IF(GT(largest, K(AD_NORM_LARGE)), K(1 / AD_NORM_SCALE),
+                               IF(LT(largest, K(AD_NORM_SMALL)), K(AD_NORM_SCALE), K(1)));
+    for (size_t i = 0; i < n; i++) {
+        const ad_symbol scaled = MUL(X(i), scale);
+        elements[i] = (element){.term = scaled, .summand = MUL(scaled, scaled), .others = total};
+        total = ADD(total, elements[i].summand);
+    }
+    const ad_symbol root = SQRT(total);
+    return attach_slopes(STOP_GRADIENT(DIV(root, scale)), operands, elements, n, AD_OP_UNIT, root);
+}
+
+static ad_symbol logsumexp(ad_builder *builder, const ad_ref *operands, size_t n)
+{
+    AD_SCOPED element *elements = ad_array_new(n, sizeof *elements);
+    if (!elements) {
+        ad_builder_fail(builder, ad_fail_memory());
+        return K(0);
+    }
+    ad_symbol largest = K(-INFINITY), ties = K(0), rest = K(0), total = K(0);
+    for (size_t i = 0; i < n; i++)
+        largest = FMAX(X(i), largest);
+    largest = STOP_GRADIENT(largest);
+    for (size_t i = 0; i < n; i++) {
+        const ad_symbol term = EXP(GAP(X(i), largest)), tied = EQ(X(i), largest);
+        ties = ADD(ties, tied);
+        rest = ADD(rest, IF(tied, K(0), term));
+        elements[i] = (element){.term = term, .summand = term, .others = total};
+        total = ADD(total, term);
+    }
+    const ad_symbol y = STOP_GRADIENT(ADD(largest, LOG1P(ADD(SUB(ties, K(1)), rest))));
+    return attach_slopes(y, operands, elements, n, AD_OP_PORTION, DIV(K(1), total));
+}
+
+static ad_symbol polynomial(ad_builder *builder, const ad_ref *operands, size_t n)
+{
+    ad_symbol value = n > 1 ? X(n - 1) : K(0);
+    for (size_t k = n - 1; k-- > 1;)
+        value = ADD(MUL(value, X(0)), X(k));
+    return value;
+}
+
+static ad_symbol interpolate(ad_builder *builder, const ad_ref *operands, size_t n)
+{
+    const size_t count = n / 2, knots = 1, values = 1 + count;
+    const ad_symbol x = X(0), first = X(knots), last = X(knots + count - 1);
+    ad_symbol valid = AND(LT(FABS(first), K(INFINITY)), LT(FABS(last), K(INFINITY)));
+    for (size_t k = 1; k < count; k++)
+        valid = AND(valid, LT(X(knots + k - 1), X(knots + k)));
+    ad_symbol y = X(values);
+    if (count > 1) {
+        ad_symbol left = first, right = X(knots + 1), low = X(values), high = X(values + 1);
+        for (size_t k = 1; k + 1 < count; k++) {
+            const ad_symbol reached = LE(X(knots + k), x);
+            left = IF(reached, X(knots + k), left);
+            right = IF(reached, X(knots + k + 1), right);
+            low = IF(reached, X(values + k), low);
+            high = IF(reached, X(values + k + 1), high);
+        }
+        /* Beyond the ends t is held at an end, where it can do no harm. */
+        const ad_symbol before = LT(x, first), after = GT(x, last);
+        const ad_symbol t = DIV(SUB(IF(OR(before, after), left, x), left), SUB(right, left));
+        const ad_symbol inside = ADD(MULZ(SUB(K(1), t), low), MULZ(t, high));
+        y = IF(before, y, IF(after, X(values + count - 1), inside));
+    }
+    return MUL(y, IF(valid, K(1), K(NAN)));
+}
+
+static ad_symbol rule(ad_builder *builder, const ad_ref *operands, size_t n)
+{
+    const size_t count = n / 2;
+    ad_symbol y = STOP_GRADIENT(X(0));
+    for (size_t i = 1; i <= count; i++)
+        y = ATTACH(y, X(i), X(count + i));
+    return y;
+}
+
+static ad_ref draw(ad_builder *builder, ad_ref number, bool normal)
+{
+    const ad_word bits = (ad_word)ad_builder_at(builder, number)->constant;
+    return ad_emit(builder,
+                   (ad_instr){.kind = AD_DRAW, .bits = bits + (normal ? AD_DRAW_NORMAL : 0)});
+}
+
+static ad_ref expand(ad_builder *builder, ad_fused op, const ad_ref *operands, size_t count)
+{
+    switch (op) {
+    case AD_FUSED_SUM:
+        return sum(builder, operands, count).ref;
+    case AD_FUSED_DOT:
+        return dot(builder, operands, count / 2, count / 2).ref;
+    case AD_FUSED_PRODUCT:
+        return product(builder, operands, count).ref;
+    case AD_FUSED_SQUARED_NORM:
+        return dot(builder, operands, count, 0).ref;
+    case AD_FUSED_NORM:
+        return norm(builder, operands, count).ref;
+    case AD_FUSED_LOGSUMEXP:
+        return logsumexp(builder, operands, count).ref;
+    case AD_FUSED_POLYNOMIAL:
+        return polynomial(builder, operands, count).ref;
+    case AD_FUSED_INTERPOLATE:
+        return interpolate(builder, operands, count).ref;
+    case AD_FUSED_RULE:
+        return rule(builder, operands, count).ref;
+    case AD_FUSED_UNIFORM:
+    case AD_FUSED_NORMAL:
+        return draw(builder, operands[0], op == AD_FUSED_NORMAL);
+    case AD_FUSED_COUNT:
+        break;
+    }
+    return 0;
+}
+
+ad_ref ad_emit_fused(ad_builder *builder, ad_fused op, const ad_ref *operands, size_t count)
+{
+    builder->marks = AD_SEAM;
+    const ad_ref value = expand(builder, op, operands, count);
+    builder->marks = 0;
+    return value;
+}

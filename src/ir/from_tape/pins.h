@@ -1,0 +1,25 @@
+/* Finds the functions that must keep their recorded values, for a replay at the recorded input to
+ * pass its guards.
+ *
+ * The tape calls libm, which a GPU cannot. A guard that was recorded at its very edge, as that of
+ * ad_value(exp(x)) always is, could therefore fail there. So the program pins each function that
+ * such a guard depends on:
+ *
+ *     y = exp(x)     becomes     y = x is the recorded x ? the recorded y : exp(x)
+ *
+ * Pins tie code to one point, so guards that are far from their edges get none. */
+#ifndef AD_IR_FROM_TAPE_PINS_H
+#define AD_IR_FROM_TAPE_PINS_H
+
+#include "tape/reader.h"
+
+/* Both arrays are by node, and NULL if the tape has no guard. All-zero bytes can be freed. */
+typedef struct ad_pins {
+    bool *pinned;
+    double *values;
+} ad_pins;
+
+ad_status ad_pins_find(const ad_tape *tape, ad_pins *pins);
+void ad_pins_free(ad_pins *pins);
+
+#endif

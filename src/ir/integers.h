@@ -1,0 +1,16 @@
+/* Code computes in doubles, which hold only the integers that are short enough. */
+#ifndef AD_IR_INTEGERS_H
+#define AD_IR_INTEGERS_H
+
+#include "ir/builder.h"
+
+/* A double of this size or more may be an integer that was rounded: 2^53 + 1 rounds to it. */
+#define AD_LONG_INTEGER 0x1p53
+
+static inline ad_ref ad_emit_is_long_integer(ad_builder *builder, ad_ref value)
+{
+    const ad_ref limit = ad_emit_constant(builder, AD_LONG_INTEGER);
+    return ad_emit_op(builder, AD_OP_LE, limit, ad_emit_op(builder, AD_OP_FABS, value, 0, 0), 0);
+}
+
+#endif

@@ -1,0 +1,8 @@
+sources += files(
+  'builder.c',
+  'expand.c',
+  'fold.c',
+  'ir.c',
+  'rules.c',
+  'zeros.c',
+)

@@ -1,0 +1,324 @@
+/* Reverse mode: the function's code, a turn, then its rules from last to first.
+ *
+ * An adjoint of 0 times a slope is 0, unless the slope is that of a root or the like. That product
+ * is 0 where the root has no effect on a seeded result, and NaN where its adjoint merely is 0:
+ *
+ *     y = select(c, sin(r), 0), r = sqrt(x)    ->    x' = chain(r', mask(0.5 / r, c)) */
+#include "ir/passes/passes.h"
+#include "ir/passes/reach.h"
+#include "ir/zeros.h"
+
+/* Beside the singularities: a value follows a pole that is made finite, there or later. */
+enum {
+    AFTER_POLE = 1 << 7
+};
+
+/* A value's adjoint, or one use's share of it. */
+typedef struct weight {
+    ad_term term; /* 0 until something is added */
+    /* The rest is kept only for values that follow a singularity. */
+    ad_reach reach;
+    bool incidental; /* the term can be 0 where the value has an effect */
+} weight;
+
+typedef struct sweep {
+    ad_builder *builder;
+    const ad_ir *function;
+    const ad_role *roles;
+    ad_ref *names;          /* of the function's values, in the new code */
+    bool *active;           /* whether a value depends on an active argument */
+    bool *inverted;         /* whether a later operation can make a pole in the value finite */
+    uint8_t *singularities; /* between the active arguments and a value; poles only if inverted */
+    weight *adjoints;
+    ad_reaches *reaches;
+} sweep;
+
+static void add(const sweep *s, ad_ref target, weight x)
+{
+    weight *sum = &s->adjoints[target];
+    if (!s->active[target] || !x.term.ref)
+        return;
+    if (sum->term.ref && s->singularities[target]) {
+        x.reach = ad_reach_join(s->reaches, sum->reach, x.reach);
+        x.incidental = true; /* the two may cancel */
+    }
+    x.term = ad_term_sum(s->builder, sum->term, x.term);
+    *sum = x;
+}
+
+/* Passes on to the operand's share where it has an effect, and whether a 0 says that it has none.
+ */
+static void follow_effect(const sweep *s, ad_use use, ad_ref slope, weight *share)
+{
+    if (ad_builder_at(s->builder, slope)->kind == AD_CONSTANT)
+        return;
+    const ad_zero_kind kind = ad_use_zero_kind(use, s->singularities);
+    if (kind == AD_ZERO_STRUCTURAL) {
+        share->reach = ad_reach_narrow(s->reaches, share->reach, slope, false);
+    } else if (kind == AD_ZERO_FACTOR) {
+        const ad_ref factor = use.code[use.user].args[1 - use.k];
+        share->reach =
+            ad_reach_narrow(s->reaches, share->reach, s->names[factor], s->active[factor]);
+    }
+    /* A quotient's slope is also 0 where the divisor is infinite. */
+    share->incidental |= kind == AD_ZERO_INCIDENTAL || use.code[use.user].op == AD_OP_DIV;
+}
+
+/* The infinite slope itself is in other code, to which an adjoint of 0 would mean no effect. So it
+ * is applied here, to that adjoint alone. */
+static ad_term steep_slope(const sweep *s, ad_ref i, ad_term adjoint)
+{
+    ad_builder *builder = s->builder;
+    const ad_ref applies =
+        ad_emit_op(builder, AD_OP_AND, s->names[s->function->code.items[i].args[1]],
+                   ad_emit_op(builder, AD_OP_EQ, adjoint.ref, 0, 0), 0);
+    return (ad_term){.ref = ad_emit_op(builder, AD_OP_SELECT, applies,
+                                       ad_emit_constant(builder, INFINITY),
+                                       ad_emit_constant(builder, 1))};
+}
+
+static void reverse_op(const sweep *s, ad_ref i)
+{
+    const weight own = s->adjoints[i];
+    for (int k = 0; k < 3; k++) {
+        const ad_use use = {s->function->code.items, i, k};
+        const ad_ref operand = ad_use_operand(use);
+        if (!s->active[operand])
+            continue;
+        const ad_term slope = use.code[i].op == AD_OP_STEEP && k == 0 && own.incidental
+                                  ? steep_slope(s, i, own.term)
+                                  : ad_use_slope(s->builder, use, s->names);
+        weight share = own;
+        share.term =
+            own.incidental && ad_use_singularities(use) & s->singularities[i]
+                ? ad_term_chain(s->builder, own.term, slope, ad_reach_value(s->reaches, own.reach))
+                : ad_term_product(s->builder, own.term, slope);
+        if (s->singularities[operand])
+            follow_effect(s, use, slope.ref, &share);
+        add(s, operand, share);
+    }
+}
+
+/* A result of 0 may be a root at its branch point. Writes the seeds that ask for the slopes of each
+ * such result which has an effect and the adjoint 0. Returns false if there can be none. */
+static bool write_probes(const sweep *s, ad_ref first, size_t count, ad_ref *seeds)
+{
+    ad_builder *builder = s->builder;
+    bool any = false;
+    for (size_t j = 0; j < count; j++) {
+        const weight own = s->adjoints[first + j];
+        seeds[j] = 0;
+        if (!own.term.ref || !own.incidental)
+            continue;
+        const ad_ref either = ad_emit_op(builder, AD_OP_OR, s->names[first + j], own.term.ref, 0);
+        seeds[j] = ad_emit_op(builder, AD_OP_AND, ad_reach_value(s->reaches, own.reach),
+                              ad_emit_op(builder, AD_OP_EQ, either, 0, 0), 0);
+        any |= seeds[j] != 0;
+    }
+    return any;
+}
+
+/* A pullback takes the operands, the results and the results' adjoints. */
+static ad_status reverse_call(const sweep *s, ad_ref call)
+{
+    const ad_instr *code = s->function->code.items;
+    const ad_function *callee = s->function->functions.items[code[call].port];
+    const size_t n = callee->inputs, m = callee->outputs;
+    bool needed = false;
+    ad_reach reach = 0;
+    for (size_t j = call + 1; j < s->function->code.count && code[j].kind == AD_TAKE; j++) {
+        if (!s->adjoints[j].term.ref)
+            continue;
+        reach =
+            needed ? ad_reach_join(s->reaches, reach, s->adjoints[j].reach) : s->adjoints[j].reach;
+        needed = true;
+    }
+    if (!needed)
+        return AD_OK;
+    if (code[call].column)
+        return ad_fail_second_order(callee);
+    AD_SCOPED ad_ref *operands = ad_array_new(2 * (n + m), sizeof *operands);
+    if (!operands)
+        return ad_fail_memory();
+    const ad_instr *passes = &code[call - n];
+    ad_ref *results = operands + n + 2 * m;
+    for (size_t k = 0; k < n; k++)
+        operands[k] = s->names[passes[k].args[0]];
+    for (size_t j = 0; j < m; j++) {
+        operands[n + j] = s->names[call + 1 + j];
+        operands[n + m + j] = ad_term_value(s->builder, s->adjoints[call + 1 + j].term);
+    }
+    ad_emit_call(s->builder, code[call].port, true, operands, n + 2 * m, results, n);
+    for (size_t k = 0; k < n; k++)
+        add(s, passes[k].args[0],
+            (weight){.term.ref = results[k], .reach = reach, .incidental = true});
+    if (!write_probes(s, call + 1, m, operands + n + m))
+        return AD_OK;
+    /* The plain product with 0 is NaN for an infinite slope, and otherwise adds nothing. */
+    ad_emit_call(s->builder, code[call].port, true, operands, n + 2 * m, results, n);
+    for (size_t k = 0; k < n; k++) {
+        const ad_ref spoiled = ad_emit_op(s->builder, AD_OP_MUL, results[k], 0, 0);
+        add(s, passes[k].args[0],
+            (weight){.term.ref = spoiled, .reach = reach, .incidental = true});
+    }
+    return AD_OK;
+}
+
+/* Turns a load into a store, or a store into a load, at the same place of the adjoint's port. */
+static ad_ref mirror(const sweep *s, const ad_instr *access, ad_ref value)
+{
+    ad_instr instr = ad_instr_renamed(*access, s->names);
+    instr.kind = access->kind == AD_LOAD ? AD_STORE : AD_LOAD;
+    instr.args[AD_VALUE] = value;
+    instr.port += (uint32_t)s->function->ports.count;
+    return ad_emit(s->builder, instr);
+}
+
+static weight seed(const sweep *s, const ad_instr *store)
+{
+    const ad_role role = s->roles[store->port];
+    if (role != AD_ROLE_SEEDED && role != AD_ROLE_SIGNED)
+        return (weight){.term.ref = ad_emit_constant(s->builder, role == AD_ROLE_SUMMED)};
+    weight given = {.term.ref = mirror(s, store, 0), .incidental = role == AD_ROLE_SIGNED};
+    if (!s->singularities[store->args[AD_VALUE]])
+        return given;
+    ad_ref has_effect = given.term.ref;
+    if (role == AD_ROLE_SIGNED)
+        has_effect = ad_emit_op(s->builder, AD_OP_NOT,
+                                ad_emit_op(s->builder, AD_OP_SAME, has_effect, 0, 0), 0, 0);
+    given.reach = ad_reach_narrow(s->reaches, 0, has_effect, false);
+    return given;
+}
+
+static bool is_wanted(ad_role role)
+{
+    return role == AD_ROLE_ACTIVE || role == AD_ROLE_STEEP;
+}
+
+static bool is_steep_load(const sweep *s, const ad_instr *instr)
+{
+    return instr->kind == AD_LOAD && s->roles[instr->port] == AD_ROLE_STEEP;
+}
+
+static ad_ref adjoint_of_load(const sweep *s, ad_ref i)
+{
+    ad_builder *builder = s->builder;
+    const ad_ref value = ad_term_value(builder, s->adjoints[i].term);
+    if (!value || !is_steep_load(s, &s->function->code.items[i]))
+        return value;
+    const ad_ref zero =
+        ad_emit_op(builder, AD_OP_SELECT, ad_reach_value(s->reaches, s->adjoints[i].reach),
+                   ad_emit_constant(builder, -0.0), 0);
+    return ad_emit_op(builder, AD_OP_SELECT, value, value, zero);
+}
+
+static void find_singularities(const sweep *s)
+{
+    const ad_instr *code = s->function->code.items;
+    const ad_ref length = (ad_ref)s->function->code.count;
+    for (ad_ref i = length; i-- > 1;)
+        for (int k = 0; code[i].kind == AD_APPLY && k < 3 && s->active[i]; k++)
+            s->inverted[code[i].args[k]] |= ad_use_inverts_poles((ad_use){code, i, k}) ||
+                                            (s->inverted[i] && ad_op_keeps_poles(code[i].op));
+    for (ad_ref i = 1; i < length; i++) {
+        const bool is_unknown = code[i].kind == AD_TAKE || is_steep_load(s, &code[i]);
+        unsigned all = is_unknown && s->active[i] ? AD_ROOT : AD_SMOOTH;
+        for (int k = 0; k < 3; k++) {
+            const unsigned inherited = s->singularities[code[i].args[k]];
+            if (s->active[code[i].args[k]])
+                all |= code[i].kind == AD_APPLY ? ad_use_passes_on((ad_use){code, i, k}, inherited)
+                                                : inherited;
+        }
+        if (all & AD_POLE && s->inverted[i])
+            all |= AFTER_POLE;
+        s->singularities[i] = (uint8_t)(s->inverted[i] ? all : all & ~AD_POLE);
+    }
+}
+
+static void copy_forward(const sweep *s)
+{
+    for (ad_ref i = 1; i < s->function->code.count; i++) {
+        const ad_instr *instr = &s->function->code.items[i];
+        if (instr->kind != AD_TURN)
+            s->names[i] = ad_emit_copy(s->builder, instr, s->names);
+        s->active[i] = instr->kind == AD_LOAD
+                           ? is_wanted(s->roles[instr->port])
+                           : s->active[instr->args[0]] || s->active[instr->args[1]] ||
+                                 s->active[instr->args[2]];
+    }
+}
+
+/* A load stands just before its first use, so its adjoint is stored as soon as it is whole. */
+static ad_status reverse(const sweep *s)
+{
+    for (ad_ref i = (ad_ref)s->function->code.count; i-- > 1;) {
+        const ad_instr *instr = &s->function->code.items[i];
+        if (!s->active[i])
+            continue;
+        s->builder->label = instr->label;
+        if (instr->kind == AD_STORE)
+            add(s, instr->args[AD_VALUE], seed(s, instr));
+        else if (instr->kind == AD_APPLY && s->adjoints[i].term.ref)
+            reverse_op(s, i);
+        else if (instr->kind == AD_CALL)
+            AD_TRY(reverse_call(s, i));
+        else if (instr->kind == AD_LOAD)
+            mirror(s, instr, adjoint_of_load(s, i));
+    }
+    return AD_OK;
+}
+
+static ad_status zero_unused(const sweep *s, uint32_t port)
+{
+    const uint32_t width = s->function->ports.items[port].width;
+    AD_SCOPED bool *loaded = ad_array_new(width, sizeof *loaded);
+    if (!loaded)
+        return ad_fail_memory();
+    for (size_t i = 0; i < s->function->code.count; i++) {
+        const ad_instr *instr = &s->function->code.items[i];
+        if (instr->kind == AD_LOAD && instr->port == port)
+            loaded[instr->column] = true;
+    }
+    for (uint32_t column = 0; column < width; column++)
+        if (!loaded[column])
+            mirror(s, &(ad_instr){.kind = AD_LOAD, .port = port, .column = column}, 0);
+    return AD_OK;
+}
+
+ad_status ad_ir_adjoint(const ad_ir *function, const ad_role *roles, ad_ir *adjoint)
+{
+    AD_SCOPED_IR with_limits = {0};
+    AD_TRY(ad_ir_take_limits(function, &with_limits));
+    if (with_limits.code.count)
+        function = &with_limits;
+    const size_t length = function->code.count;
+    AD_SCOPED_BUILDER builder = ad_builder_new(function);
+    AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
+    AD_SCOPED bool *active = ad_array_new(length, sizeof *active);
+    AD_SCOPED bool *inverted = ad_array_new(length, sizeof *inverted);
+    AD_SCOPED uint8_t *singularities = ad_array_new(length, sizeof *singularities);
+    AD_SCOPED weight *adjoints = ad_array_new(length, sizeof *adjoints);
+    if (!names || !active || !inverted || !singularities || !adjoints)
+        return ad_fail_memory();
+    __attribute__((cleanup(ad_reaches_free))) ad_reaches reaches = {.builder = &builder};
+    const sweep s = {.builder = &builder,
+                     .function = function,
+                     .roles = roles,
+                     .names = names,
+                     .active = active,
+                     .inverted = inverted,
+                     .singularities = singularities,
+                     .adjoints = adjoints,
+                     .reaches = &reaches};
+    for (size_t p = 0; p < function->ports.count; p++)
+        ad_builder_add_port(&builder, function->ports.items[p]);
+    copy_forward(&s);
+    find_singularities(&s);
+    builder.derived = true;
+    ad_emit(&builder, (ad_instr){.kind = AD_TURN});
+    AD_TRY(reverse(&s));
+    for (uint32_t p = 0; p < function->ports.count; p++)
+        if (is_wanted(roles[p]))
+            AD_TRY(zero_unused(&s, p));
+    return ad_builder_finish(&builder, adjoint);
+}

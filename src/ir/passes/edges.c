@@ -1,0 +1,270 @@
+/* Finds the functions whose last bits decide something, and marks them AD_EXACT.
+ *
+ * Executors have fast versions of exp, log10 and the like, which may be a few ULP from libm's. That
+ * is harmless until the value meets an edge: a step, a comparison, an integer, or the end of a
+ * function's domain. There one ULP can turn 7 into 8, or 0 into NaN.
+ *
+ *     v1 = log10(x)          marked, since ceil follows
+ *     v2 = ceil(v1)
+ *     v3 = exp(y)            not marked: fmax is continuous, and the operand of sqrt is positive
+ *     v4 = fmax(v2, sqrt(v3))
+ *
+ * One walk back from the effects finds how much of each value must be as libm would have it. The
+ * pass runs before differentiation, so a sweep that computes a value again takes the same side of
+ * each edge. */
+#include "ir/passes/edges.h"
+
+#include "ir/passes/passes.h"
+
+#include <math.h>
+
+/* Each asks for more than the one before. */
+typedef enum demand {
+    NOTHING,
+    /* A pole lies at 0. Few programs go there, so only f(x) - y is expected to cancel. */
+    POLE,
+    SIGN, /* whether it is negative */
+    ZERO, /* that, and whether it is 0 */
+    BITS
+} demand;
+
+/* What an operation asks of its first two operands, whatever becomes of its value. */
+static const demand edges[AD_OP_COUNT][2] = {[AD_OP_LT] = {BITS, BITS},
+                                             [AD_OP_LE] = {BITS, BITS},
+                                             [AD_OP_GT] = {BITS, BITS},
+                                             [AD_OP_GE] = {BITS, BITS},
+                                             [AD_OP_EQ] = {BITS, BITS},
+                                             [AD_OP_NE] = {BITS, BITS},
+                                             [AD_OP_SAME] = {BITS, BITS},
+                                             [AD_OP_AND] = {ZERO, ZERO},
+                                             [AD_OP_OR] = {ZERO, ZERO},
+                                             [AD_OP_NOT] = {ZERO},
+                                             [AD_OP_SELECT] = {ZERO},
+                                             [AD_OP_FLOOR] = {BITS},
+                                             [AD_OP_CEIL] = {BITS},
+                                             [AD_OP_TRUNC] = {BITS},
+                                             [AD_OP_ROUND] = {BITS},
+                                             [AD_OP_RINT] = {BITS},
+                                             [AD_OP_FMOD] = {BITS, BITS},
+                                             [AD_OP_REMAINDER] = {BITS, BITS},
+                                             [AD_OP_COPYSIGN] = {NOTHING, SIGN},
+                                             [AD_OP_ATAN2] = {SIGN},
+                                             [AD_OP_SQRT] = {SIGN},
+                                             [AD_OP_POW] = {SIGN, BITS},
+                                             [AD_OP_ASIN] = {BITS},
+                                             [AD_OP_ACOS] = {BITS},
+                                             [AD_OP_ACOSH] = {BITS},
+                                             [AD_OP_ATANH] = {BITS},
+                                             [AD_OP_LOG1P] = {BITS},
+                                             [AD_OP_NORMCDFINV] = {BITS},
+                                             [AD_OP_DIV] = {NOTHING, POLE},
+                                             [AD_OP_LOG] = {POLE},
+                                             [AD_OP_LOG2] = {POLE},
+                                             [AD_OP_LOG10] = {POLE},
+                                             [AD_OP_LGAMMA] = {POLE},
+                                             [AD_OP_TGAMMA] = {POLE},
+                                             [AD_OP_DIGAMMA] = {POLE}};
+
+/* How the sign of a value follows from those of its operands. */
+typedef enum sign_rule {
+    UNKNOWN,
+    POSITIVE,
+    MAGNITUDE, /* never negative, and 0 where they are */
+    TRUTH,     /* 0 or 1 */
+    SAME_AS_FIRST,
+    PRODUCT,     /* their signs decide it, and it is negative only if one of them is */
+    SIGNS_ALONE, /* their signs decide it */
+    SUM          /* it is negative only if one of them is */
+} sign_rule;
+
+static const sign_rule signs[AD_OP_COUNT] = {[AD_OP_EXP] = POSITIVE,
+                                             [AD_OP_EXP2] = POSITIVE,
+                                             [AD_OP_COSH] = POSITIVE,
+                                             [AD_OP_ERFC] = POSITIVE,
+                                             [AD_OP_SQRT] = MAGNITUDE,
+                                             [AD_OP_HYPOT] = MAGNITUDE,
+                                             [AD_OP_FABS] = MAGNITUDE,
+                                             [AD_OP_SIGMOID] = POSITIVE,
+                                             [AD_OP_SOFTPLUS] = POSITIVE,
+                                             [AD_OP_NORMCDF] = POSITIVE,
+                                             [AD_OP_NORMPDF] = POSITIVE,
+                                             [AD_OP_STOP_GRADIENT] = SAME_AS_FIRST,
+                                             [AD_OP_ATTACH] = SAME_AS_FIRST,
+                                             [AD_OP_POW] = SAME_AS_FIRST,
+                                             [AD_OP_POWI] = SAME_AS_FIRST,
+                                             [AD_OP_LDEXP] = SAME_AS_FIRST,
+                                             [AD_OP_CBRT] = SAME_AS_FIRST,
+                                             [AD_OP_EXPM1] = SAME_AS_FIRST,
+                                             [AD_OP_LOG1P] = SAME_AS_FIRST,
+                                             [AD_OP_ATAN] = SAME_AS_FIRST,
+                                             [AD_OP_SINH] = SAME_AS_FIRST,
+                                             [AD_OP_TANH] = SAME_AS_FIRST,
+                                             [AD_OP_ERF] = SAME_AS_FIRST,
+                                             [AD_OP_MUL] = PRODUCT,
+                                             [AD_OP_MULZ] = PRODUCT,
+                                             [AD_OP_DIV] = PRODUCT,
+                                             [AD_OP_FMAX] = PRODUCT,
+                                             [AD_OP_FMIN] = PRODUCT,
+                                             [AD_OP_NEG] = SIGNS_ALONE,
+                                             [AD_OP_SELECT] = SIGNS_ALONE,
+                                             [AD_OP_LT] = TRUTH,
+                                             [AD_OP_LE] = TRUTH,
+                                             [AD_OP_GT] = TRUTH,
+                                             [AD_OP_GE] = TRUTH,
+                                             [AD_OP_EQ] = TRUTH,
+                                             [AD_OP_NE] = TRUTH,
+                                             [AD_OP_SAME] = TRUTH,
+                                             [AD_OP_AND] = TRUTH,
+                                             [AD_OP_OR] = TRUTH,
+                                             [AD_OP_NOT] = TRUTH,
+                                             [AD_OP_ADD] = SUM,
+                                             [AD_OP_FMA] = SUM};
+
+typedef struct walk {
+    const ad_ir *ir;
+    const bool *never_negative; /* by instruction */
+} walk;
+
+uint64_t ad_op_marks(ad_op op)
+{
+    const bool has_edge = edges[op][0] > POLE || edges[op][1] > POLE;
+    return (ad_op_is_approximate(op) ? AD_EXACT : 0) | (has_edge ? AD_SEAM : 0);
+}
+
+static bool is_even_power(const walk *w, const ad_instr *instr)
+{
+    const ad_instr *second = &w->ir->code.items[instr->args[1]];
+    if (instr->op == AD_OP_POWI || instr->op == AD_OP_POW)
+        return second->kind == AD_CONSTANT && fmod(second->constant, 2) == 0;
+    return instr->op == AD_OP_MUL && instr->args[0] == instr->args[1];
+}
+
+static bool is_never_negative(const walk *w, const ad_instr *instr)
+{
+    if (instr->kind != AD_APPLY)
+        return instr->kind == AD_CONSTANT && !signbit(instr->constant);
+    const bool a = w->never_negative[instr->args[0]], b = w->never_negative[instr->args[1]],
+               c = w->never_negative[instr->args[2]];
+    if (instr->op == AD_OP_FMAX)
+        return a || b;
+    if (instr->op == AD_OP_SELECT)
+        return b && c;
+    const sign_rule rule = signs[instr->op];
+    return rule == POSITIVE || rule == MAGNITUDE || rule == TRUTH || is_even_power(w, instr) ||
+           (rule == SAME_AS_FIRST && a) || ((rule == PRODUCT || rule == SUM) && a && b && c);
+}
+
+static bool is_approximate(const ad_instr *instr)
+{
+    return instr->kind == AD_APPLY && ad_op_is_approximate(instr->op);
+}
+
+/* What a comparison asks of its operands. A few ULP change no test for a NaN or an infinity. */
+static demand asked_by_comparison(const walk *w, const ad_instr *instr)
+{
+    if (instr->args[0] == instr->args[1])
+        return NOTHING;
+    for (int k = 0; k < 2; k++) {
+        const ad_instr *operand = &w->ir->code.items[instr->args[k]];
+        if (operand->kind == AD_CONSTANT && (isinf(operand->constant) || operand->constant == 0))
+            return operand->constant == 0 ? ZERO : NOTHING;
+    }
+    return BITS;
+}
+
+/* What the operation's own edges ask of operand k. */
+static demand asked_by_edge(const walk *w, const ad_instr *instr, int k)
+{
+    const bool is_far_from_edge =
+        (instr->op == AD_OP_LOG1P || instr->op == AD_OP_POW) && w->never_negative[instr->args[0]];
+    return k == 2 || instr->marks & AD_SEAM || is_far_from_edge ? NOTHING : edges[instr->op][k];
+}
+
+/* What operand k of instruction i must have, for the value to have what is `wanted`. */
+static demand asked_by_users(const walk *w, ad_ref i, int k, demand wanted)
+{
+    const ad_instr *code = w->ir->code.items, *instr = &code[i];
+    const sign_rule rule = signs[instr->op];
+    if (wanted == NOTHING || (instr->op == AD_OP_ATTACH && k > 0))
+        return NOTHING;
+    if (instr->op == AD_OP_SELECT && k == 0)
+        return wanted == BITS ? ZERO : NOTHING;
+    if (wanted == BITS)
+        return BITS;
+    if (rule == POSITIVE || (wanted < ZERO && w->never_negative[i]))
+        return NOTHING;
+    if (rule == SUM ? w->never_negative[i] : rule != UNKNOWN)
+        return wanted;
+    if (wanted > POLE)
+        return BITS;
+    const bool cancels = instr->op == AD_OP_SUB && (is_approximate(&code[instr->args[0]]) ||
+                                                    is_approximate(&code[instr->args[1]]));
+    return cancels ? BITS : NOTHING;
+}
+
+static demand asked_of_operand(const walk *w, ad_ref i, int k, demand wanted)
+{
+    const ad_instr *instr = &w->ir->code.items[i];
+    /* A loop's body truncates what it stores to integers, so no store is an edge by itself. */
+    if (instr->kind == AD_STORE && k == AD_VALUE)
+        return NOTHING;
+    /* This leaves rows, masks, guards, and the operands of users' functions, which may branch. */
+    if (instr->kind != AD_APPLY)
+        return BITS;
+    /* A truth value is settled by its own edge, whatever its users want. */
+    if (signs[instr->op] == TRUTH) {
+        if (instr->marks & AD_SEAM && wanted == NOTHING)
+            return NOTHING;
+        return edges[instr->op][0] == BITS ? asked_by_comparison(w, instr) : ZERO;
+    }
+    const demand own = asked_by_edge(w, instr, k), passed = asked_by_users(w, i, k, wanted);
+    return AD_MAX(own, passed);
+}
+
+static bool *find_never_negative(const ad_ir *ir)
+{
+    bool *never_negative = ad_array_new(ir->code.count, sizeof *never_negative);
+    const walk w = {.ir = ir, .never_negative = never_negative};
+    for (size_t i = 0; never_negative && i < ir->code.count; i++)
+        never_negative[i] = is_never_negative(&w, &ir->code.items[i]);
+    return never_negative;
+}
+
+uint8_t *ad_ir_edge_operands(const ad_ir *ir)
+{
+    AD_SCOPED bool *never_negative = find_never_negative(ir);
+    uint8_t *operands = never_negative ? ad_array_new(ir->code.count, sizeof *operands) : NULL;
+    const walk w = {.ir = ir, .never_negative = never_negative};
+    for (ad_ref i = 1; operands && i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        const bool only_adds = instr->kind == AD_REDUCE || instr->kind == AD_SCATTER;
+        for (int k = only_adds; k < 3; k++) {
+            const demand asked = asked_of_operand(&w, i, k, NOTHING);
+            if (asked >= (never_negative[instr->args[k]] ? ZERO : POLE))
+                operands[i] |= (uint8_t)(1 << k);
+        }
+    }
+    return operands;
+}
+
+ad_status ad_ir_mark_exact(ad_ir *function)
+{
+    ad_instr *code = function->code.items;
+    const size_t length = function->code.count;
+    AD_SCOPED bool *never_negative = find_never_negative(function);
+    AD_SCOPED uint8_t *demands = ad_array_new(length, sizeof *demands);
+    if (!never_negative || !demands)
+        return ad_fail_memory();
+    const walk w = {.ir = function, .never_negative = never_negative};
+    for (ad_ref i = (ad_ref)length; i-- > 1;) {
+        const demand wanted = demands[i];
+        if (wanted == BITS && is_approximate(&code[i]))
+            code[i].marks |= AD_EXACT;
+        for (int k = 0; k < 3; k++) {
+            const ad_ref operand = code[i].args[k];
+            const demand asked = operand ? asked_of_operand(&w, i, k, wanted) : NOTHING;
+            demands[operand] = (uint8_t)AD_MAX(demands[operand], asked);
+        }
+    }
+    return AD_OK;
+}

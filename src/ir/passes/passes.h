@@ -1,0 +1,73 @@
+/* The passes, one file each. After a failure the code can only be freed. */
+#ifndef AD_IR_PASSES_PASSES_H
+#define AD_IR_PASSES_PASSES_H
+
+#include "ir/ir.h"
+
+/* Drops what no effect depends on. */
+ad_status ad_ir_prune(ad_ir *ir);
+
+/* Marks AD_EXACT the functions whose last bits may reach a discontinuity. The code is in function
+ * form, and still has its composites. */
+ad_status ad_ir_mark_exact(ad_ir *function);
+
+/* The marks that mean something for the operation. */
+uint64_t ad_op_marks(ad_op op);
+
+/* What a port of the function means to its adjoint. */
+typedef enum ad_role {
+    AD_ROLE_NONE,
+    AD_ROLE_ACTIVE, /* an argument whose adjoint is wanted */
+    AD_ROLE_STEEP,  /* the same, but it may follow a root; an adjoint of 0 with an effect is -0 */
+    AD_ROLE_SEEDED, /* a result whose seeds are given */
+    AD_ROLE_SIGNED, /* the same, but one with the seed -0 has an effect, as +0 has not */
+    AD_ROLE_SUMMED  /* a result whose seeds are 1 */
+} ad_role;
+
+/* Function form to function form. The ports double: with n of them before, port
+ * n + p receives all of the adjoint of argument p, or holds the seeds of result p. */
+ad_status ad_ir_adjoint(const ad_ir *function, const ad_role *roles, ad_ir *adjoint);
+
+/* Rewrites composites into primitives. The result is still in function form, but has lost
+ * the rules that composites carry, so it must not be differentiated. */
+ad_status ad_ir_lower(const ad_ir *function, ad_ir *lowered);
+
+/* Fuses products into the sums that use them, in derivative code. */
+ad_status ad_ir_contract(ad_ir *ir);
+
+/* Drops the repairs of products wherever the NaN that they would have removed must reach a
+ * stored value. Items that then store no NaN have the same bits as before. The
+ * code must test for that by a derived ne(x, x). *changed tells if any was dropped. The code keeps
+ * its length, and may need pruning. */
+ad_status ad_ir_relax(ad_ir *ir, bool *changed);
+
+/* The operation without its repair, and whether a NaN in any operand then makes it NaN. */
+ad_op ad_op_relaxed(ad_op op);
+bool ad_op_passes_nan(ad_op op);
+
+typedef struct ad_recompute_policy {
+    unsigned stretch; /* the cost of forward code that is recomputed as one */
+    unsigned keep;    /* values that cost this much are kept instead */
+    bool reload;      /* loads are repeated too */
+} ad_recompute_policy;
+
+/* Makes the reverse sweep recompute forward values instead of keeping them. */
+ad_status ad_ir_recompute(ad_ir *ir, ad_recompute_policy policy);
+
+/* Cuts [begin, end) into stretches of about `cost`, where the fewest values are
+ * live within that range. Instructions marked `ignored` count for nothing. Numbers
+ * the stretches from *count on, in stretch[begin ... end - 1], and advances it. */
+ad_status ad_ir_cut(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ignored, unsigned cost,
+                    uint32_t *stretch, uint32_t *count);
+
+/* A value that needs a slot from time `born` until time `dies`, when another may take it. */
+typedef struct ad_lifetime {
+    uint32_t born, dies;
+    uint32_t slot;
+} ad_lifetime;
+
+/* Gives a slot to each value with born < dies, reusing the last one freed. The
+ * values are in the order of their births, and die at `end` or before. */
+ad_status ad_slots_assign(ad_lifetime *values, size_t count, uint32_t end, uint32_t *slots);
+
+#endif

@@ -1,0 +1,303 @@
+#include "ir/passes/tangent.h"
+
+#include "ir/zeros.h"
+
+typedef struct sweep {
+    ad_builder *builder;
+    const ad_ir *function;
+    const ad_tangent_ends *ends;
+    ad_ref *names;    /* of the function's values, in the new code */
+    ad_ref *last_use; /* by a value whose tangents are wanted; 0 if there is none */
+    ad_tangents *tangents;
+    uint8_t *singularities; /* between the seeds and a value */
+    bool *seeded;           /* whether a value depends on a seed, even if its tangents cancel */
+} sweep;
+
+void ad_tangents_push(ad_builder *builder, ad_tangents *tangents, uint32_t direction, ad_term term)
+{
+    if (term.ref && !ad_vector_push(tangents, (ad_tangent){direction, term}))
+        ad_builder_fail(builder, ad_fail_memory());
+}
+
+static int by_direction(const void *a, const void *b)
+{
+    const uint32_t x = ((const ad_tangent *)a)->direction, y = ((const ad_tangent *)b)->direction;
+    return (x > y) - (x < y);
+}
+
+ad_term ad_tangents_find(const ad_tangents *tangents, uint32_t direction)
+{
+    const ad_tangent key = {.direction = direction};
+    const ad_tangent *found =
+        tangents->count ? bsearch(&key, tangents->items, tangents->count, sizeof key, by_direction)
+                        : NULL;
+    return found ? found->term : (ad_term){0};
+}
+
+static void clear(ad_tangents *tangents)
+{
+    free(tangents->items);
+    *tangents = (ad_tangents){0};
+}
+
+/* What a tangent is multiplied by. */
+typedef struct factor {
+    ad_term slope;
+    /* Unless this is 0, the slope can be 0 by chance and the tangent infinite. That gives NaN,
+     * except where the value of `mask` is 0. */
+    ad_ref mask;
+} factor;
+
+static ad_term scaled(ad_builder *builder, factor by, ad_term tangent)
+{
+    return by.mask ? ad_term_chain(builder, by.slope, tangent, by.mask)
+                   : ad_term_product(builder, tangent, by.slope);
+}
+
+/* sum += by * x, by merging the two lists. */
+static void add_scaled(ad_builder *builder, ad_tangents *sum, factor by, const ad_tangents *x)
+{
+    if (!by.slope.ref)
+        return;
+    ad_tangents merged = {0};
+    for (size_t i = 0, j = 0; i < sum->count || j < x->count;) {
+        const uint32_t left = i < sum->count ? sum->items[i].direction : UINT32_MAX;
+        const uint32_t right = j < x->count ? x->items[j].direction : UINT32_MAX;
+        ad_term term = i < sum->count && left <= right ? sum->items[i++].term : (ad_term){0};
+        if (j < x->count && right <= left)
+            term = ad_term_sum(builder, term, scaled(builder, by, x->items[j++].term));
+        ad_tangents_push(builder, &merged, AD_MIN(left, right), term);
+    }
+    free(sum->items);
+    *sum = merged;
+}
+
+static factor factor_of(const sweep *s, ad_use use)
+{
+    const ad_instr *user = &use.code[use.user];
+    const unsigned before = s->singularities[ad_use_operand(use)];
+    factor by = {.slope = ad_use_slope(s->builder, use, s->names)};
+    if (!(before & (AD_ROOT | AD_CONE)) && !(before & AD_POLE && ad_use_inverts_poles(use)))
+        return by;
+    const ad_zero_kind kind = ad_use_zero_kind(use, s->singularities);
+    if (kind == AD_ZERO_INCIDENTAL)
+        by.mask = ad_emit_constant(s->builder, 1);
+    else if (kind == AD_ZERO_FACTOR && user->op == AD_OP_DIV)
+        by.mask = s->names[user->args[0]];
+    return by;
+}
+
+static void forward_op(const sweep *s, ad_ref i)
+{
+    for (int k = 0; k < 3; k++) {
+        const ad_use use = {s->function->code.items, i, k};
+        const ad_ref operand = ad_use_operand(use);
+        if (!s->tangents[operand].count)
+            continue;
+        add_scaled(s->builder, &s->tangents[i], factor_of(s, use), &s->tangents[operand]);
+        if (!s->ends->transposed)
+            s->singularities[i] |= ad_use_passes_on(use, s->singularities[operand]);
+    }
+}
+
+/* The operations by which adjoint code tells where a seed has an effect: see reach.h. */
+static bool tests_seeds(const ad_instr *instr)
+{
+    const ad_op op = instr->op;
+    /* The tangent of a plain product with 0 would lose the NaN that it is there to give. */
+    if (op == AD_OP_MUL)
+        return !instr->args[1];
+    return op == AD_OP_EQ || op == AD_OP_NE || op == AD_OP_AND || op == AD_OP_OR ||
+           op == AD_OP_MASK || op == AD_OP_CHAIN;
+}
+
+static ad_term repeated(const sweep *s, const ad_instr *instr, uint32_t direction)
+{
+    ad_term x[2];
+    for (int k = 0; k < 2; k++) {
+        const ad_tangents *given = &s->tangents[instr->args[k]];
+        x[k] = s->seeded[instr->args[k]] ? ad_tangents_find(given, direction)
+                                         : (ad_term){s->names[instr->args[k]], false};
+    }
+    if (instr->op == AD_OP_CHAIN)
+        return ad_term_chain(s->builder, x[0], x[1], ad_emit_constant(s->builder, 1));
+    if (instr->op == AD_OP_MUL)
+        return (ad_term){ad_emit_op(s->builder, AD_OP_MUL, x[0].ref, x[1].ref, 0),
+                         x[0].negative != x[1].negative};
+    if (instr->op == AD_OP_MASK && ad_builder_at(s->builder, x[1].ref)->kind == AD_CONSTANT)
+        return x[1].ref ? x[0] : (ad_term){0};
+    return (ad_term){ad_emit_op(s->builder, instr->op, x[0].ref, x[1].ref, 0), false};
+}
+
+/* Such an operation is not linear in the seeds, so it is done again with those of each direction.
+ */
+static void repeat_op(const sweep *s, ad_ref i)
+{
+    const ad_instr *instr = &s->function->code.items[i];
+    const ad_tangents *a = &s->tangents[instr->args[0]], *b = &s->tangents[instr->args[1]];
+    for (size_t m = 0, n = 0; m < a->count || n < b->count;) {
+        const uint32_t left = m < a->count ? a->items[m].direction : UINT32_MAX;
+        const uint32_t right = n < b->count ? b->items[n].direction : UINT32_MAX;
+        const uint32_t direction = AD_MIN(left, right);
+        ad_tangents_push(s->builder, &s->tangents[i], direction, repeated(s, instr, direction));
+        m += left == direction;
+        n += right == direction;
+    }
+}
+
+/* One call of a user's function from n values to m, or of its pullback. */
+typedef struct call_site {
+    const ad_instr *passes;
+    ad_ref call;
+    uint32_t function;
+    size_t n, m;
+    ad_ref *operands; /* for a pullback: x, y and the seeds */
+    ad_ref *pulled;   /* what that gives */
+} call_site;
+
+static const ad_tangents *passed(const sweep *s, const call_site *c, size_t k)
+{
+    return &s->tangents[c->passes[k].args[0]];
+}
+
+static void pull(const sweep *s, const call_site *c)
+{
+    ad_emit_call(s->builder, c->function, true, c->operands, c->n + 2 * c->m, c->pulled, c->n);
+}
+
+/* Only a pullback is given, so the Jacobian comes from it row by row. */
+static void forward_function(const sweep *s, const call_site *c)
+{
+    ad_ref *seeds = c->operands + c->n + c->m;
+    for (size_t j = 0; j < c->m; j++)
+        c->operands[c->n + j] = s->names[c->call + 1 + j];
+    for (size_t j = 0; j < c->m; j++) {
+        if (!s->last_use[c->call + 1 + j])
+            continue;
+        seeds[j] = ad_emit_constant(s->builder, 1);
+        pull(s, c);
+        seeds[j] = 0;
+        for (size_t k = 0; k < c->n; k++) {
+            const uint8_t before = s->singularities[c->passes[k].args[0]];
+            const factor by = {.slope.ref = c->pulled[k],
+                               .mask = before ? ad_emit_constant(s->builder, 1) : 0};
+            add_scaled(s->builder, &s->tangents[c->call + 1 + j], by, passed(s, c, k));
+            s->singularities[c->call + 1 + j] |= before | AD_ROOT;
+        }
+    }
+}
+
+/* A pullback is linear in its seeds. How it varies with the point is not known. */
+static ad_status forward_pullback(const sweep *s, const call_site *c)
+{
+    const size_t first_seed = c->n + c->m;
+    for (size_t k = 0; k < first_seed; k++)
+        if (passed(s, c, k)->count)
+            return ad_fail_second_order(s->function->functions.items[c->function]);
+    AD_SCOPED size_t *done = ad_array_new(c->m, sizeof *done);
+    if (!done)
+        return ad_fail_memory();
+    for (;;) {
+        uint32_t direction = UINT32_MAX;
+        for (size_t j = 0; j < c->m; j++) {
+            const ad_tangents *seed = passed(s, c, first_seed + j);
+            if (done[j] < seed->count)
+                direction = AD_MIN(direction, seed->items[done[j]].direction);
+        }
+        if (direction == UINT32_MAX)
+            return AD_OK;
+        for (size_t j = 0; j < c->m; j++) {
+            const ad_term seed = ad_tangents_find(passed(s, c, first_seed + j), direction);
+            done[j] += seed.ref != 0;
+            c->operands[first_seed + j] = ad_term_value(s->builder, seed);
+        }
+        pull(s, c);
+        for (size_t k = 0; k < c->n; k++)
+            ad_tangents_push(s->builder, &s->tangents[c->call + 1 + k], direction,
+                             (ad_term){c->pulled[k], false});
+    }
+}
+
+static ad_status forward_call(const sweep *s, ad_ref call)
+{
+    const ad_instr *instr = &s->function->code.items[call];
+    const ad_function *callee = s->function->functions.items[instr->port];
+    const size_t n = callee->inputs, m = callee->outputs, count = instr->column ? n + 2 * m : n;
+    AD_SCOPED ad_ref *operands = ad_array_new(2 * (n + m), sizeof *operands);
+    if (!operands)
+        return ad_fail_memory();
+    const call_site c = {instr - count, call, instr->port, n, m, operands, operands + n + 2 * m};
+    for (size_t k = 0; k < count; k++)
+        operands[k] = s->names[c.passes[k].args[0]];
+    if (instr->column)
+        return forward_pullback(s, &c);
+    forward_function(s, &c);
+    return AD_OK;
+}
+
+static void mark_uses(const sweep *s)
+{
+    for (ad_ref i = (ad_ref)s->function->code.count; i-- > 1;) {
+        const ad_instr *instr = &s->function->code.items[i];
+        if (instr->kind == AD_STORE && s->ends->is_wanted(instr, s->ends->context))
+            s->last_use[i] = i;
+        for (int k = 0; s->last_use[i] && k < 3; k++)
+            s->last_use[instr->args[k]] = AD_MAX(s->last_use[instr->args[k]], i);
+    }
+}
+
+static ad_status forward(const sweep *s)
+{
+    const ad_instr *code = s->function->code.items;
+    const size_t length = s->function->code.count;
+    for (ad_ref i = 1; i < length && s->builder->status == AD_OK; i++) {
+        const ad_instr *instr = &code[i];
+        s->names[i] = ad_emit_copy(s->builder, instr, s->names);
+        s->builder->derived = true;
+        for (int k = 0; k < 3; k++)
+            s->seeded[i] |= s->seeded[instr->args[k]];
+        /* Nothing may come between the parts of a call, so its tangents follow the last. */
+        if (instr->kind == AD_TAKE && (i + 1 == length || code[i + 1].kind != AD_TAKE) &&
+            s->last_use[instr->args[1]])
+            AD_TRY(forward_call(s, instr->args[1]));
+        if (!s->last_use[i] || ad_is_call_part(instr))
+            continue;
+        if (instr->kind == AD_LOAD) {
+            s->ends->seed(s->builder, instr, &s->tangents[i], s->ends->context);
+            s->seeded[i] = s->tangents[i].count > 0;
+            s->singularities[i] = s->seeded[i] ? s->ends->singularities : AD_SMOOTH;
+        } else if (instr->kind == AD_STORE) {
+            s->ends->sink(s->builder, instr, &s->tangents[instr->args[AD_VALUE]], s->ends->context);
+        } else if (instr->kind == AD_APPLY && s->ends->transposed && tests_seeds(instr)) {
+            repeat_op(s, i);
+        } else if (instr->kind == AD_APPLY) {
+            forward_op(s, i);
+        }
+        for (int k = 0; k < 3; k++)
+            if (s->last_use[instr->args[k]] == i)
+                clear(&s->tangents[instr->args[k]]);
+    }
+    return s->builder->status;
+}
+
+ad_status ad_emit_tangents(ad_builder *builder, const ad_ir *function, const ad_tangent_ends *ends)
+{
+    AD_SCOPED_IR with_limits = {0};
+    AD_TRY(ad_ir_take_limits(function, &with_limits));
+    if (with_limits.code.count)
+        function = &with_limits;
+    const size_t length = function->code.count;
+    AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
+    AD_SCOPED ad_ref *last_use = ad_array_new(length, sizeof *last_use);
+    AD_SCOPED ad_tangents *tangents = ad_array_new(length, sizeof *tangents);
+    AD_SCOPED uint8_t *singularities = ad_array_new(length, sizeof *singularities);
+    AD_SCOPED bool *seeded = ad_array_new(length, sizeof *seeded);
+    if (!names || !last_use || !tangents || !singularities || !seeded)
+        return ad_fail_memory();
+    const sweep s = {builder, function, ends, names, last_use, tangents, singularities, seeded};
+    mark_uses(&s);
+    const ad_status status = forward(&s);
+    for (size_t i = 0; i < length; i++)
+        free(tangents[i].items);
+    return status;
+}

@@ -1,0 +1,41 @@
+/* The table's composites and slopes, as instructions. */
+#include "ir/symbolic.h"
+
+ad_ref ad_emit_composite(ad_builder *builder, ad_op op, const ad_ref args[3])
+{
+    const ad_symbol a = AD_SYMBOL(args[0]), b = AD_SYMBOL(args[1]), c = AD_SYMBOL(args[2]);
+#define PRIMITIVE(...)
+#define COMPOSITE(NAME, name, shape, value, ...)                                                   \
+    if (op == AD_OP_##NAME)                                                                        \
+        return (value).ref;
+#include "ops/table.def"
+    return 0;
+}
+
+typedef ad_symbol slope_rule(ad_builder *builder, ad_symbol a, ad_symbol b, ad_symbol y,
+                             ad_symbol c);
+
+#define SLOPE(function, rule)                                                                      \
+    static ad_symbol function(ad_builder *builder, ad_symbol a, ad_symbol b, ad_symbol y,          \
+                              ad_symbol c)                                                         \
+    {                                                                                              \
+        (void)builder, (void)a, (void)b, (void)c, (void)y;                                         \
+        return rule;                                                                               \
+    }
+#define PRIMITIVE(NAME, name, shape, value, for_a, for_b, for_c)                                   \
+    SLOPE(name##_for_a, for_a) SLOPE(name##_for_b, for_b) SLOPE(name##_for_c, for_c)
+#define COMPOSITE PRIMITIVE
+#include "ops/table.def"
+
+static slope_rule *const slopes[AD_OP_COUNT][3] = {
+#define PRIMITIVE(NAME, name, ...) {name##_for_a, name##_for_b, name##_for_c},
+#define COMPOSITE PRIMITIVE
+#include "ops/table.def"
+};
+
+ad_ref ad_emit_slope(ad_builder *builder, ad_op op, const ad_ref args[3], ad_ref y, int k)
+{
+    return slopes[op][k](builder, AD_SYMBOL(args[0]), AD_SYMBOL(args[1]), AD_SYMBOL(y),
+                         AD_SYMBOL(args[2]))
+        .ref;
+}

@@ -1,0 +1,106 @@
+/* What one item of a loop does: code in function form, and the meaning of each of
+ * its ports. A body knows its box and the shapes of its views, but neither their
+ * addresses nor its numbers.
+ *
+ * The row of a scattered access is a chain of muladd(index, stride, rest), so
+ * that it can be written again for a copy of the view with other strides. */
+#ifndef AD_KERNEL_BODY_H
+#define AD_KERNEL_BODY_H
+
+#include "ir/builder.h"
+#include "kernel/access.h"
+#include "kernel/trace.h"
+
+typedef enum ad_terminal_kind {
+    AD_TERMINAL_NONE,
+    /* Loaded. */
+    AD_TERMINAL_INDEX,   /* in dimension `which` */
+    AD_TERMINAL_FROM,    /* whether that index is `value` or more */
+    AD_TERMINAL_NUMBER,  /* number `which` */
+    AD_TERMINAL_FIXED,   /* `value`, kept out of the compiled code */
+    AD_TERMINAL_STRIDE,  /* in dimension `which`; for a row's chain alone */
+    AD_TERMINAL_ELEMENT, /* access `which`, as are the next two */
+    /* Stored. Only the item itself may load what it assigns, and none what it adds to. */
+    AD_TERMINAL_ASSIGN,
+    AD_TERMINAL_ADD,
+    AD_TERMINAL_TERM, /* of result `which` */
+    AD_TERMINAL_FAULT /* whether the item commits the fault `which` */
+} ad_terminal_kind;
+
+enum {
+    AD_FAULT_INDEX,   /* it needs an element that is out of range */
+    AD_FAULT_INTEGER, /* it stores what the view's integers cannot hold */
+    AD_FAULT_ROUNDED  /* it computes with an integer that a double may not hold */
+};
+
+typedef struct ad_terminal {
+    ad_terminal_kind kind;
+    uint32_t which;
+    double value;
+    ad_op op;    /* of a term */
+    bool active; /* a load that has an adjoint, or a store that passes one on */
+    bool steep;  /* a load from a steep view: see roots.h */
+    bool raw;    /* the element's 64 bits are moved as if they were a double's */
+    bool high;   /* it adds the upper bits of an integer, which are summed apart from the lower */
+} ad_terminal;
+
+/* All-zero bytes can be freed. */
+typedef struct ad_body {
+    ad_ir function;
+    AD_VECTOR(ad_terminal) terminals; /* by port */
+    AD_VECTOR(ad_access) accesses;
+    ad_box box;
+    uint32_t results;
+} ad_body;
+
+void ad_body_free(ad_body *body);
+#define AD_SCOPED_BODY __attribute__((cleanup(ad_body_free))) ad_body
+
+/* Each adds a port. Failures go to the builder. */
+ad_ref ad_body_load(ad_body *body, ad_builder *builder, ad_terminal terminal, ad_ref row,
+                    ad_ref skip);
+void ad_body_store(ad_body *body, ad_builder *builder, ad_terminal terminal, ad_ref value,
+                   ad_ref row, ad_ref skip);
+uint32_t ad_body_add_access(ad_body *body, ad_builder *builder, ad_access access);
+
+/* What an instruction of the body's code loads or stores, or a terminal of no kind. */
+ad_terminal ad_body_terminal(const ad_body *body, const ad_instr *instr);
+
+static inline bool ad_terminal_is_access(ad_terminal terminal)
+{
+    return terminal.kind >= AD_TERMINAL_ELEMENT && terminal.kind <= AD_TERMINAL_ADD;
+}
+
+/* The slots are the trace's views. Refuses what is sure to be out of range. */
+ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *body);
+
+/* Refuses a body whose items could conflict, but for scattered assignments to one element. */
+ad_status ad_body_check_conflicts(const ad_body *body, const ad_view *views);
+
+/* Whether the access is affine, and touches no element twice. */
+bool ad_access_is_exclusive(const ad_access *access, const ad_view *view);
+
+/* Whether the store assigns every element of its view's buffer. */
+bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view *views);
+
+/* A body that adds 1 to slot `counts` wherever this one assigns a scattered element of `slot`. */
+ad_status ad_body_census(const ad_body *body, uint32_t slot, uint32_t counts, ad_body *census);
+
+/* A body that lists what this one loads from scattered elements of `slot`, which holds `view`. For
+ * each such load, slot `list` gets an entry per item: the element's offset, or -1 for none. */
+ad_status ad_body_lookups(const ad_body *body, uint32_t slot, const ad_view *view, uint32_t list,
+                          ad_body *lookups);
+
+/* The reverse of a body with n views and m numbers. Slot v holds the values that view v
+ * had before the loop, and slot n + v its adjoint, which is zero or absent unless
+ * seeded[v]. The results' seeds follow the numbers. Result k is the slope for the k-th
+ * active number. Where ad_body_replaces holds and the elements are not also loaded,
+ * clearing the adjoint is left to the caller, and cleared[v] is set. If `steep`, seeds may be
+ * the tokens of roots.h. */
+ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, size_t m,
+                          const bool *seeded, bool steep, bool *cleared, ad_body *reverse);
+
+/* Finds a view without an adjoint into which the body stores active values: its slot, or -1. */
+ad_status ad_body_find_leak(const ad_body *body, int64_t *slot);
+
+#endif

@@ -1,0 +1,55 @@
+/* Loops that have been analysed, so that one that comes again costs its trace and a lookup. */
+#ifndef AD_KERNEL_CACHE_H
+#define AD_KERNEL_CACHE_H
+
+#include "kernel/recipe.h"
+
+/* What a loop, or its reverse, does with one of its views. */
+typedef struct ad_view_use {
+    bool written;
+    bool replaced; /* all of its buffer is assigned, and none read; in reverse, `cleared` */
+    bool receives; /* the reverse may add to its adjoint */
+    bool kept;     /* the reverse may read its values, within `part` */
+    ad_box part;
+    AD_VECTOR(ad_box) reads; /* around its affine loads */
+    int64_t lookups;         /* how many scattered loads an item makes */
+    bool stores_roots;       /* it becomes steep if an item is at a branch point: see roots.h */
+    bool inherits_roots;     /* it becomes steep since it is computed from a view that is */
+    ad_recipe census;        /* has launches if the loop assigns scattered elements */
+} ad_view_use;
+
+typedef struct ad_loop_key {
+    uint64_t low, high;
+} ad_loop_key;
+
+/* Immutable once it is in the cache. */
+typedef struct ad_known_loop {
+    _Atomic size_t references;
+    ad_loop_key key;
+    ad_body body;
+    ad_recipe recipe;
+    int64_t leak; /* see ad_body_find_leak */
+    bool has_roots;
+    bool counts_roots; /* the recipe has one more result than the body */
+    size_t view_count;
+    ad_view_use uses[];
+} ad_known_loop;
+
+typedef ad_status ad_loop_writer(ad_known_loop *loop, const void *context);
+
+/* The loop for a key, made by `write` from zeros if the cache lacks it. */
+ad_status ad_known_loop_get(ad_loop_key key, size_t view_count, ad_loop_writer *write,
+                            const void *context, ad_known_loop **result);
+
+/* Takes the address of a pointer, which may be NULL. */
+void ad_known_loop_release(ad_known_loop **variable);
+#define AD_SCOPED_LOOP __attribute__((cleanup(ad_known_loop_release))) ad_known_loop
+
+bool ad_buffers_may_share(const ad_buffer *a, const ad_buffer *b);
+
+/* Extend a key by bytes; or by the shapes of views, how they share memory, and what would run them.
+ */
+ad_loop_key ad_loop_key_add(ad_loop_key key, const void *bytes, size_t size);
+ad_status ad_loop_key_add_views(ad_loop_key *key, const ad_view *views, size_t count);
+
+#endif

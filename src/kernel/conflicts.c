@@ -1,0 +1,70 @@
+/* Whether a loop's items can run in any order. */
+#include "kernel/body.h"
+
+bool ad_access_is_exclusive(const ad_access *access, const ad_view *view)
+{
+    const ad_view region = ad_access_region(access, view);
+    return !access->scattered && !ad_view_overlaps_itself(&region);
+}
+
+bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view *views)
+{
+    const ad_terminal terminal = ad_body_terminal(body, store);
+    if (terminal.kind != AD_TERMINAL_ASSIGN || store->args[AD_SKIP])
+        return false;
+    const ad_access *access = &body->accesses.items[terminal.which];
+    const ad_view whole = ad_buffer_view(views[access->slot].buffer);
+    return !access->scattered && ad_box_size(&access->domain) == ad_view_size(&whole);
+}
+
+static bool may_meet(const ad_body *body, ad_terminal store, ad_terminal other,
+                     const ad_view *views)
+{
+    const ad_access *x = &body->accesses.items[store.which],
+                    *y = &body->accesses.items[other.which];
+    if (x == y || !ad_box_size(&x->domain) || !ad_box_size(&y->domain) ||
+        (store.kind == AD_TERMINAL_ADD && other.kind == AD_TERMINAL_ADD))
+        return false;
+    /* A census finds these when the loop runs. */
+    if (other.kind == AD_TERMINAL_ELEMENT)
+        for (size_t p = 0; p < body->terminals.count; p++)
+            if (body->terminals.items[p].kind == AD_TERMINAL_ASSIGN &&
+                body->terminals.items[p].which == other.which)
+                other.kind = AD_TERMINAL_ASSIGN;
+    if (store.kind == other.kind && x->slot == y->slot && x->scattered && y->scattered)
+        return false;
+    const ad_view first = ad_access_region(x, &views[x->slot]);
+    const ad_view second = ad_access_region(y, &views[y->slot]);
+    return ad_views_overlap(&first, &second);
+}
+
+static ad_status check_store(const ad_body *body, ad_terminal store, const ad_view *views)
+{
+    const ad_access *access = &body->accesses.items[store.which];
+    const ad_view *view = &views[access->slot], region = ad_access_region(access, view);
+    if (store.kind == AD_TERMINAL_ASSIGN && ad_view_overlaps_itself(&region))
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "the loop is a race: several items assign one element of a view, %s; use "
+                       "ad_store_add without loading the element, or a reduction",
+                       ad_view_words(view).text);
+    for (size_t i = 0; i < body->function.code.count; i++) {
+        const ad_terminal other = ad_body_terminal(body, &body->function.code.items[i]);
+        if (ad_terminal_is_access(other) && may_meet(body, store, other, views))
+            return ad_fail(AD_ERROR_ARGUMENT,
+                           "the loop is a race: an item may %s an element that another writes, in "
+                           "a view, %s; write to a second view",
+                           other.kind == AD_TERMINAL_ELEMENT ? "read" : "write",
+                           ad_view_words(view).text);
+    }
+    return AD_OK;
+}
+
+ad_status ad_body_check_conflicts(const ad_body *body, const ad_view *views)
+{
+    for (size_t p = 0; p < body->terminals.count; p++) {
+        const ad_terminal store = body->terminals.items[p];
+        if (store.kind == AD_TERMINAL_ASSIGN || store.kind == AD_TERMINAL_ADD)
+            AD_TRY(check_store(body, store, views));
+    }
+    return AD_OK;
+}

@@ -1,0 +1,72 @@
+/* Loads and stores. Outside a body, each is a loop of one item over a view of one element. */
+#include "kernel/loop.h"
+#include "kernel/tangents.h"
+#include "tape/record.h"
+
+#include <math.h>
+
+typedef struct single {
+    int code;
+    ad_view element;
+    ad_real value;
+} single;
+
+static void touch(const ad_real *index, ad_real *terms, void *context)
+{
+    const single *s = context;
+    terms[0] = ad_trace_element(s->code, &s->element, index, s->value);
+}
+
+static ad_status access_now(int code, const ad_view *view, const ad_real *index, ad_real *value)
+{
+    single s = {code, *view, *value};
+    s.element.spec.rank = 0;
+    for (int d = 0; d < view->spec.rank; d++) {
+        const double i = ad_value(index[d]);
+        if (!(i >= 0 && i < (double)view->spec.extents[d] && i == floor(i)))
+            return ad_fail(AD_ERROR_ARGUMENT,
+                           "index %.17g is out of range, or not a whole number, in dimension %d of "
+                           "a view, %s",
+                           i, d, ad_view_words(view).text);
+        s.element.offset += (int64_t)i * view->spec.strides[d];
+        s.element.spec.extents[d] = s.element.spec.strides[d] = 0;
+    }
+    /* Of one term, the maximum is that term to the bit; but only a sum has a slope. */
+    const bool has_slope = view->spec.adjoint || view->spec.tangents;
+    const ad_op op = has_slope && ad_tape_current() ? AD_OP_ADD : AD_OP_FMAX;
+    return ad_loop_run(&(ad_loop){NULL, 0, touch, &s, &op, code == AD_MARK_LOAD, .threads = 1},
+                       value);
+}
+
+static ad_status access(int code, const ad_view *view, const ad_real *index, size_t rank,
+                        ad_real *value)
+{
+    if (!view || (rank && !index))
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "the view and the indices of an element must not be NULL");
+    if (rank != (size_t)view->spec.rank)
+        return ad_fail(AD_ERROR_SHAPE,
+                       "%zu indices were given for a view, %s; give one for each dimension", rank,
+                       ad_view_words(view).text);
+    if (!ad_trace_current())
+        return access_now(code, view, index, value);
+    *value = ad_trace_element(code, view, index, *value);
+    return ad_record_check();
+}
+
+ad_real ad_load_at(ad_view *view, const ad_real *index, size_t rank)
+{
+    ad_real value = {0};
+    const ad_status status = access(AD_MARK_LOAD, view, index, rank, &value);
+    return status == AD_OK ? value : ad_record_failure(status, NAN);
+}
+
+ad_status ad_store_at(ad_view *view, const ad_real *index, size_t rank, ad_real value)
+{
+    return ad_tape_keep(access(AD_MARK_ASSIGN, view, index, rank, &value));
+}
+
+ad_status ad_store_add_at(ad_view *view, const ad_real *index, size_t rank, ad_real value)
+{
+    return ad_tape_keep(access(AD_MARK_ADD, view, index, rank, &value));
+}

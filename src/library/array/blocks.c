@@ -1,0 +1,65 @@
+#include "library/array/blocks.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "view/layout.h"
+
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+
+_Static_assert(AD_BLOCK == 8 && AD_MAX_ELEMENTS <= INT64_C(1) << 3 * AD_BLOCK_LEVELS,
+               "the levels reach the top of any tree");
+
+ad_block_element ad_block_element_of(const ad_walk *walk, const ad_real *block, int k,
+                                     int64_t extent)
+{
+    const ad_real position = ad_add(ad_mul(block[walk->axis], AD_BLOCK), k);
+    return (ad_block_element){ad_walk_moved(walk, block, position), ad_lt(position, extent)};
+}
+
+enum {
+    COARSE,
+    FINE
+};
+
+typedef struct folding {
+    ad_walk walk;
+    int64_t extent;
+    ad_combine combine;
+    double start;
+} folding;
+
+static void fold_block(const ad_real *block, void *user)
+{
+    folding *fold = user;
+    ad_real so_far = ad_const(fold->start);
+    for (int k = 0; k < AD_BLOCK; k++) {
+        const ad_block_element element = ad_block_element_of(&fold->walk, block, k, fold->extent);
+        const ad_real x = ad_walk_load(&fold->walk, FINE, element.index.at);
+        so_far = ad_select(element.exists, fold->combine(so_far, x), so_far);
+    }
+    ad_walk_store(&fold->walk, COARSE, block, so_far);
+}
+
+ad_status ad_blocks_fold(const ad_view *fine, int axis, ad_combine combine, double start,
+                         ad_view *coarse)
+{
+    folding fold = {.extent = fine->spec.extents[axis], .combine = combine, .start = start};
+    ad_view_spec spec = fine->spec;
+    spec.type = AD_FLOAT64;
+    spec.extents[axis] = AD_MAX(ad_block_count(fold.extent), 1);
+    AD_TRY(ad_view_temporary(&spec, coarse));
+    ad_walk_plan(&fold.walk, (ad_view[]){[COARSE] = *coarse, [FINE] = *fine}, 2, axis);
+    return ad_parallel_for(fold.walk.box, fold.walk.rank, fold_block, &fold, NULL);
+}
+
+ad_status ad_blocks_fold_all(const ad_view *x, int axis, ad_combine combine, double start,
+                             ad_view *folded)
+{
+    AD_TRY(ad_blocks_fold(x, axis, combine, start, folded));
+    while (folded->spec.extents[axis] > 1) {
+        AD_SCOPED_VIEW fine = *folded;
+        AD_TRY(ad_blocks_fold(&fine, axis, combine, start, folded));
+    }
+    return AD_OK;
+}

@@ -1,0 +1,157 @@
+/* ad_deep_copy as a node, and the copies to and from plain arrays. */
+#include "library/array/copy.h"
+
+#include "kernel/fold.h"
+#include "kernel/roots.h"
+#include "library/array/linear.h"
+#include "view/state/copy.h"
+#include "view/state/ledger.h"
+
+#include <string.h>
+
+typedef struct copy_node {
+    ad_view destination, source; /* the source only if it has an adjoint */
+    bool keeps_adjoint;
+} copy_node;
+
+static void release(void *data)
+{
+    copy_node *node = data;
+    ad_view_drop(&node->destination);
+    ad_view_drop(&node->source);
+    free(node);
+}
+
+static ad_status clear_destination(const copy_node *node)
+{
+    return node->keeps_adjoint ? AD_OK : ad_adjoint_clear(&node->destination);
+}
+
+static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
+{
+    const copy_node *node = call->data;
+    const ad_view *to = &node->destination, *from = &node->source;
+    (void)tape, (void)adjoints;
+    if (!from->buffer || ad_adjoint_is_zero(to))
+        return clear_destination(node);
+    ad_view seeds, target;
+    bool fresh;
+    AD_TRY(ad_adjoint_open(to, &seeds));
+    AD_TRY(ad_adjoint_open_fresh(from, &target, &fresh));
+    if (fresh) {
+        AD_TRY(ad_copy_values(&target, &seeds));
+        return clear_destination(node);
+    }
+    if (to->spec.space == from->spec.space && !ad_views_overlap(to, from)) {
+        AD_TRY(ad_add_folded(&target, &seeds));
+        return clear_destination(node);
+    }
+    AD_SCOPED_VIEW moved;
+    AD_TRY(ad_view_temporary_like(&seeds, from->spec.space, &moved));
+    AD_TRY(ad_copy_values(&moved, &seeds));
+    AD_TRY(clear_destination(node));
+    AD_TRY(ad_adjoint_open(from, &target));
+    return ad_add_folded(&target, &moved);
+}
+
+ad_status ad_record_copy(const ad_view *destination, const ad_view *source, bool keeps_adjoint)
+{
+    copy_node *node = malloc(sizeof *node);
+    if (!node)
+        return ad_fail_memory();
+    *node = (copy_node){.destination = ad_view_hold(destination), .keeps_adjoint = keeps_adjoint};
+    if (source->spec.adjoint)
+        node->source = ad_view_hold(source);
+    AD_TRY(ad_record_call(
+        (ad_call){.name = "deep_copy", .pullback = pull_back, .release = release, .data = node},
+        sizeof *node, NULL, 0));
+    const ad_view whole = ad_buffer_view(destination->buffer);
+    ad_view_set_steep(destination, ad_view_is_steep(source),
+                      !keeps_adjoint && ad_view_size(destination) == ad_view_size(&whole));
+    return AD_OK;
+}
+
+static ad_status copy_flat(const ad_view *destination, const ad_view *source, const void *context)
+{
+    (void)context;
+    AD_TRY(ad_ledger_use_all(source, AD_READS));
+    AD_TRY(ad_ledger_use_all(destination, AD_OVERWRITES));
+    if (source->spec.adjoint)
+        AD_TRY(ad_ledger_check_active(destination, "ad_deep_copy"));
+    AD_TRY((destination->buffer == source->buffer ? ad_view_will_write
+                                                  : ad_view_will_replace)(destination));
+    AD_TRY(ad_copy_values(destination, source));
+    ad_ledger_wrote(destination);
+    if (!ad_ledger_is_open() || !destination->buffer->adjoint)
+        return AD_OK;
+    return ad_record_copy(destination, source, false);
+}
+
+static ad_status deep_copy(const ad_view *destination, const ad_view *source)
+{
+    AD_TRY(ad_copy_check(destination, source));
+    return ad_linear_apply("ad_deep_copy", copy_flat, destination, source, NULL);
+}
+
+ad_status ad_deep_copy(ad_view *destination, ad_view *source)
+{
+    return ad_tape_keep(destination && source ? deep_copy(destination, source)
+                                              : ad_fail_null("the views"));
+}
+
+static ad_status read_values(const ad_view *host, const ad_view *view)
+{
+    const ad_view values = ad_view_plane_part(view, 0);
+    if (ad_tape_current() && ad_tape_current()->symbolic)
+        return ad_tape_keep(ad_ledger_use(&values));
+    AD_TRY(ad_view_will_write(host));
+    return ad_copy_values(host, &values);
+}
+
+/* Recorded, a first write would overwrite the very values that a sweep gives the slopes for. */
+static ad_status write_values(const ad_view *view, const ad_view *host)
+{
+    if (!view->spec.adjoint || !ad_ledger_is_untouched(view))
+        return deep_copy(view, host);
+    ad_ledger_refill(view);
+    AD_PAUSE_RECORDING;
+    return deep_copy(view, host);
+}
+
+static ad_status exchange(const ad_view *view, const void *array, size_t bytes, bool inward)
+{
+    const size_t count = (size_t)ad_view_size(view), each = ad_type_size(view->spec.type);
+    if (bytes / each != count || bytes % each)
+        return ad_fail(AD_ERROR_SHAPE,
+                       "the array has %zu bytes, but the view has %zu elements of %zu bytes each; "
+                       "give an array of the view's size and type",
+                       bytes, count, each);
+    if (!array && count)
+        return ad_fail(AD_ERROR_ARGUMENT, "the array of a view's values must not be NULL");
+    ad_view_spec spec = {.rank = view->spec.rank, .type = view->spec.type};
+    memcpy(spec.extents, view->spec.extents, sizeof spec.extents);
+    ad_view *host;
+    AD_TRY(ad_view_wrap(&spec, (void *)array, NULL, &host));
+    const ad_status status = inward ? write_values(view, host) : read_values(host, view);
+    ad_view_free(host);
+    return status;
+}
+
+ad_status ad_view_write(ad_view *view, const void *values, size_t bytes)
+{
+    return ad_tape_keep(view ? exchange(view, values, bytes, true) : ad_fail_null("the view"));
+}
+
+ad_status ad_view_read(ad_view *view, void *values, size_t bytes)
+{
+    return ad_tape_keep(view ? exchange(view, values, bytes, false) : ad_fail_null("the view"));
+}
+
+ad_status ad_view_read_adjoint(ad_view *view, void *adjoints, size_t bytes)
+{
+    ad_view *adjoint;
+    AD_TRY(ad_tape_keep(ad_view_adjoint(view, &adjoint)));
+    const ad_status status = exchange(adjoint, adjoints, bytes, false);
+    ad_view_free(adjoint);
+    return ad_tape_keep(status);
+}

@@ -1,0 +1,232 @@
+/* Follows the copies of an array library, which does the copying; see <adtape/foreign.h>.
+ *
+ *   constants into a view of the recording       an overwrite, with any strides
+ *   active values into a view with an adjoint    a copy, if both are contiguous
+ *   active values anywhere else                  that memory is tainted
+ *
+ * Taint does no harm to output. It is refused only when the recording uses the memory. */
+#include "library/array/copy.h"
+#include "view/state/copy.h"
+#include "view/state/foreign.h"
+#include "view/state/ledger.h"
+
+#include <adtape/array.h>
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+
+/* Strides are not reported, so the destination is filled with this first, and the elements that no
+ * longer hold it have been written. It is a float, with arbitrary digits, near the least there is.
+ */
+#define SENTINEL (-0x1.9e377ap-125)
+
+static _Thread_local bool has_begun;
+
+/* Holds the elements of a dense buffer that have these bytes, as far as it reaches. */
+static ad_view part_of(const ad_view *whole, const void *begin, size_t bytes)
+{
+    const ad_buffer *buffer = whole->buffer;
+    const size_t size = ad_type_size(whole->spec.type);
+    const size_t offset = (uintptr_t)begin - (uintptr_t)buffer->data;
+    ad_view part = {{AD_SHAPE((int64_t)(AD_MIN(bytes, buffer->bytes - offset) / size)),
+                     .strides = {1}, .type = whole->spec.type, .space = whole->spec.space,
+                     .adjoint = buffer->adjoint != NULL, .stable = whole->spec.stable},
+                    whole->buffer,
+                    (int64_t)(offset / size)};
+    return ad_view_hold(&part);
+}
+
+static bool has_witness(void)
+{
+    ad_witness *const witness = ad_ledger_set_witness(NULL);
+    ad_ledger_set_witness(witness);
+    return witness != NULL;
+}
+
+static ad_status announce(ad_open_copy *copy)
+{
+    if (copy->source.buffer)
+        AD_TRY(ad_ledger_use_all(&copy->source, AD_READS));
+    AD_TRY(ad_ledger_use_all(&copy->destination, AD_OVERWRITES));
+    return ad_view_will_write(&copy->destination);
+}
+
+static bool has_adjoint(const ad_view *whole)
+{
+    return whole->buffer && whole->buffer->adjoint;
+}
+
+/* Decides which of the cases above this is. */
+static void classify(ad_open_copy *copy, const void *source)
+{
+    const void *const destination = copy->address;
+    const size_t bytes = copy->bytes;
+    AD_SCOPED_VIEW to = ad_foreign_find(destination);
+    AD_SCOPED_VIEW from = ad_foreign_find(source);
+    if (copy->kind == AD_FOREIGN_TO_SCALAR && !to.buffer)
+        return;
+    const bool fills = copy->kind == AD_FOREIGN_FILL;
+    const ad_tainted_range *taint = ad_foreign_find_taint(source, fills ? 1 : bytes);
+    const bool untouched = to.buffer && ad_ledger_is_untouched(&to);
+    /* An input may be fetched, changed and put back before its first use. */
+    const bool tainted = taint && !(untouched && taint->origin == to.buffer);
+    const bool active = tainted || has_adjoint(&from);
+    /* Forward mode's tangents lie elsewhere in the allocation, and would be left as they were. */
+    const bool has_tangents = ad_tape_current() && ad_tape_current()->follower;
+    const bool followed = has_adjoint(&to) && (active || !untouched);
+    const bool unfit =
+        tainted || has_tangents || (active && (fills || from.spec.type != to.spec.type));
+    if (followed ? unfit : active) {
+        copy->taints = true;
+        copy->origin = taint ? taint->origin : from.buffer;
+    } else if (followed) {
+        copy->destination = part_of(&to, destination, bytes);
+        copy->source = active ? part_of(&from, source, bytes) : (ad_view){0};
+        copy->first_write = untouched && from.buffer != to.buffer;
+    }
+}
+
+/* Runs a step of the open copy, whose own uses of views are not those of the user's program. */
+static ad_status follow(ad_foreign_work *work, ad_status (*step)(ad_open_copy *),
+                        ad_foreign_fence fence)
+{
+    fence();
+    work->copying = true;
+    const ad_status status = step(&work->copy);
+    work->copying = false;
+    if (status != AD_OK)
+        ad_open_copy_drop(&work->copy);
+    return status == AD_OK ? ad_fence() : status;
+}
+
+static ad_status begin_copy(ad_open_copy *copy, const void *source, ad_foreign_fence fence)
+{
+    ad_foreign_work *work = ad_foreign_work_current();
+    if (work)
+        ad_open_copy_drop(&work->copy); /* which an exception has left open, if any */
+    if (copy->address == source || !copy->address || !copy->bytes)
+        return AD_OK;
+    classify(copy, source);
+    const bool followed = copy->destination.buffer != NULL;
+    /* A checkpointed loop must see the same views in a step, whether it records that or not. */
+    if (!ad_ledger_is_open())
+        return followed ? announce(copy) : AD_OK;
+    if (!work && !followed && !copy->taints)
+        return AD_OK;
+    AD_TRY(ad_foreign_work_open(&work));
+    work->copy = *copy;
+    *copy = (ad_open_copy){0};
+    return followed ? follow(work, announce, fence) : AD_OK;
+}
+
+void ad_foreign_copy_begin(const void *destination, const void *source, size_t bytes,
+                           ad_foreign_kind kind, ad_foreign_fence fence)
+{
+    has_begun = true;
+    if (ad_tape_current() ? ad_tape_current()->symbolic : !has_witness())
+        return;
+    ad_open_copy copy = {.address = destination, .bytes = bytes, .kind = kind};
+    ad_tape_keep(fence ? begin_copy(&copy, source, fence) : ad_fail_null("fence"));
+    ad_open_copy_drop(&copy);
+}
+
+static ad_status fill_with_sentinel(ad_open_copy *copy)
+{
+    AD_PAUSE_RECORDING;
+    ad_view *part = &copy->destination;
+    /* Of a copy, the bytes may be the source's span, which is shorter. */
+    if (copy->kind == AD_FOREIGN_COPY) {
+        AD_SCOPED_VIEW reported = *part;
+        *part = part_of(&reported, copy->address, SIZE_MAX);
+    }
+    AD_TRY(ad_view_temporary_like(part, part->spec.space, &copy->saved));
+    AD_TRY(ad_copy_values(&copy->saved, part));
+    return ad_view_fill(part, SENTINEL);
+}
+
+bool ad_foreign_copy_by_elements(ad_foreign_fence fence)
+{
+    ad_foreign_work *work = ad_foreign_work_current();
+    if (!has_begun || !work || !work->copy.address || work->copy.by_elements)
+        return has_begun;
+    ad_open_copy *copy = &work->copy;
+    copy->by_elements = true;
+    copy->taints |= copy->source.buffer != NULL;
+    if (copy->destination.buffer && !copy->taints)
+        ad_tape_keep(fence ? follow(work, fill_with_sentinel, fence) : ad_fail_null("fence"));
+    return true;
+}
+
+static void count_unwritten(const ad_real *index, ad_real *terms, void *view)
+{
+    terms[0] = ad_eq(ad_load_at(view, index, 1), SENTINEL);
+}
+
+typedef struct overlay {
+    ad_view *destination, written;
+} overlay;
+
+static void store_written(const ad_real *index, void *user)
+{
+    overlay *o = user;
+    const ad_real value = ad_load_at(&o->written, index, 1);
+    ad_where_begin(ad_ne(value, SENTINEL));
+    ad_store_at(o->destination, index, 1, value);
+    ad_where_end();
+}
+
+/* If some elements were left out, this moves the new values to `written`, and puts the old back. */
+static ad_status undo_if_strided(ad_open_copy *copy, const ad_range *all, ad_view *written)
+{
+    AD_PAUSE_RECORDING;
+    ad_view values = copy->destination;
+    values.spec.adjoint = false;
+    ad_real unwritten;
+    AD_TRY(ad_parallel_reduce(all, 1, count_unwritten, &values, AD_REDUCTIONS(AD_SUM), NULL,
+                              &unwritten));
+    if (ad_peek(unwritten) == 0)
+        return AD_OK;
+    const ad_status status = ad_view_temporary_like(&values, values.spec.space, written);
+    const ad_status moved = status == AD_OK ? ad_copy_values(written, &values) : status;
+    AD_TRY(ad_copy_values(&values, &copy->saved));
+    return moved;
+}
+
+static ad_status record(ad_open_copy *copy)
+{
+    ad_view *part = &copy->destination;
+    const ad_range all = {0, part->spec.extents[0]};
+    AD_SCOPED_VIEW written = {0};
+    if (copy->saved.buffer)
+        AD_TRY(undo_if_strided(copy, &all, &written));
+    if (!written.buffer) {
+        ad_ledger_wrote(part);
+        return ad_record_copy(part, &copy->source, copy->first_write);
+    }
+    /* The writes so far were ours, and have changed no element. */
+    ad_view none = *part;
+    none.spec.extents[0] = 0;
+    ad_ledger_wrote(&none);
+    return ad_parallel_for(&all, 1, store_written, &(overlay){part, written}, NULL);
+}
+
+static ad_status end_copy(ad_foreign_work *work, ad_foreign_fence fence)
+{
+    const ad_open_copy *copy = &work->copy;
+    /* With strides, only the first element is sure to be among the reported bytes. */
+    const size_t bytes = copy->by_elements && copy->kind == AD_FOREIGN_COPY ? 1 : copy->bytes;
+    if (copy->taints)
+        return ad_foreign_taint(copy->address, bytes, copy->origin);
+    if (bytes == copy->bytes)
+        ad_foreign_allocated(copy->address, bytes);
+    return copy->destination.buffer ? follow(work, record, fence) : AD_OK;
+}
+
+void ad_foreign_copy_end(ad_foreign_fence fence)
+{
+    ad_foreign_work *work = ad_foreign_work_current();
+    has_begun = false;
+    if (!work || !work->copy.address)
+        return;
+    ad_tape_keep(fence ? end_copy(work, fence) : ad_fail_null("fence"));
+    ad_open_copy_drop(&work->copy);
+}

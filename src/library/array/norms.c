@@ -1,0 +1,172 @@
+/* The formulas of the Euclidean norm and of logsumexp.
+ *
+ * Where one element is far larger than the rest, its second derivative is tiny, and the plain
+ * formulas would give it as a difference of large terms. So the recorded rules also sum the largest
+ * element and the others apart, and take their derivatives from a formula in those two. */
+#include "library/array/scaled.h"
+#include "tape/rules/apply.h"
+#include "tape/tape.h"
+
+#include <adtape/array.h>
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+#include <adtape/rules.h>
+#include <math.h>
+
+/* The value of `plain`, with the derivatives of `apart` where one element is the largest. */
+static ad_real with_slopes_of(ad_real plain, ad_real one_is_largest, ad_real apart)
+{
+    const ad_real chosen = ad_select(one_is_largest, apart, plain);
+    return ad_rule(plain, &chosen, &(ad_real){1, 0}, 1);
+}
+
+enum {
+    SQUARES,
+    LARGEST_SIZES,
+    OTHER_SQUARES
+};
+
+static ad_real larger_magnitude(ad_real so_far, ad_real x)
+{
+    return ad_fmax(so_far, ad_fabs(x));
+}
+
+static ad_real norm_scale(ad_real largest)
+{
+    return ad_select(ad_gt(largest, AD_NORM_LARGE), 1 / AD_NORM_SCALE,
+                     ad_select(ad_lt(largest, AD_NORM_SMALL), AD_NORM_SCALE, 1));
+}
+
+static void norm_terms(ad_real x, ad_real largest, ad_real *terms)
+{
+    const ad_real scaled = ad_mul(x, norm_scale(largest));
+    terms[SQUARES] = ad_mul(scaled, scaled);
+}
+
+static ad_real norm_value(const ad_summary *summary)
+{
+    return ad_div(ad_sqrt(summary->totals[SQUARES]), norm_scale(summary->largest));
+}
+
+static ad_real norm_slope(ad_real x, const ad_summary *summary)
+{
+    const ad_real root = ad_sqrt(summary->totals[SQUARES]);
+    return ad_select(ad_eq(root, 0), 0, ad_div(ad_mul(x, norm_scale(summary->largest)), root));
+}
+
+static void recorded_norm_terms(ad_real x, ad_real largest, ad_real *terms)
+{
+    norm_terms(x, largest, terms);
+    const ad_real size = ad_fabs(x), tied = ad_eq(size, largest);
+    terms[LARGEST_SIZES] = ad_select(tied, ad_mul(size, norm_scale(largest)), 0);
+    terms[OTHER_SQUARES] = ad_select(tied, 0, terms[SQUARES]);
+}
+
+static ad_real recorded_norm_value(const ad_summary *summary)
+{
+    const ad_real size = summary->totals[LARGEST_SIZES], scale = norm_scale(summary->largest);
+    const ad_real ratio = ad_div(ad_div(summary->totals[OTHER_SQUARES], size), size);
+    const ad_real alone = ad_and(ad_eq(size, ad_mul(summary->largest, scale)),
+                                 ad_and(ad_gt(size, 0), ad_lt(size, INFINITY)));
+    return with_slopes_of(norm_value(summary), alone,
+                          ad_div(ad_mul(size, ad_sqrt(ad_add(1, ratio))), scale));
+}
+
+static const ad_scaled_rule recorded_norm = {.larger = larger_magnitude,
+                                             .totals = 3,
+                                             .terms = recorded_norm_terms,
+                                             .value = recorded_norm_value};
+
+static const ad_scaled_rule norm = {.larger = larger_magnitude,
+                                    .totals = 1,
+                                    .terms = norm_terms,
+                                    .value = norm_value,
+                                    .slope = norm_slope,
+                                    .is_root = true,
+                                    .recorded = &recorded_norm};
+
+ad_status ad_view_norm(ad_view *x, ad_real *result)
+{
+    return ad_apply_finish(ad_scaled_total(__func__, &norm, result, x), result, 1);
+}
+
+ad_status ad_view_norm_along(ad_view *destination, ad_view *x, int axis)
+{
+    return ad_tape_keep(ad_scaled_along(__func__, &norm, destination, x, axis));
+}
+
+/* The largest terms are exactly 1. Counted apart, they do not absorb the others. */
+enum {
+    TIES,
+    REST,
+    TIED_GAPS, /* 0, with the slopes of the largest elements */
+    OTHER_TERMS
+};
+
+/* x - largest. It is 0 at a tie, even between infinities, and keeps its slope there. */
+static ad_real gap_to(ad_real x, ad_real largest)
+{
+    const ad_real gap = ad_select(ad_eq(x, largest), 0, ad_sub(x, largest));
+    return ad_rule(gap, &x, &(ad_real){1, 0}, 1);
+}
+
+static void logsumexp_terms(ad_real x, ad_real largest, ad_real *terms)
+{
+    terms[TIES] = ad_eq(x, largest);
+    /* A tie adds 0 to the rest, but with its slope. */
+    terms[REST] = ad_sub(ad_exp(gap_to(x, largest)), terms[TIES]);
+}
+
+static ad_real excess(const ad_summary *summary)
+{
+    return ad_add(ad_sub(summary->totals[TIES], 1), summary->totals[REST]);
+}
+
+static ad_real logsumexp_value(const ad_summary *summary)
+{
+    return ad_add(summary->largest, ad_log1p(excess(summary)));
+}
+
+static ad_real logsumexp_slope(ad_real x, const ad_summary *summary)
+{
+    const ad_real largest = summary->largest;
+    const ad_real term = ad_select(ad_eq(x, largest), 1, ad_exp(ad_sub(x, largest)));
+    return ad_div(term, ad_add(1, excess(summary)));
+}
+
+static void recorded_logsumexp_terms(ad_real x, ad_real largest, ad_real *terms)
+{
+    logsumexp_terms(x, largest, terms);
+    terms[TIED_GAPS] = ad_select(terms[TIES], gap_to(x, largest), 0);
+    terms[OTHER_TERMS] = ad_select(terms[TIES], 0, terms[REST]);
+}
+
+static ad_real recorded_logsumexp_value(const ad_summary *summary)
+{
+    const ad_real gap = summary->totals[TIED_GAPS];
+    const ad_real others = ad_mul(summary->totals[OTHER_TERMS], ad_exp(ad_neg(gap)));
+    return with_slopes_of(logsumexp_value(summary), ad_eq(summary->totals[TIES], 1),
+                          ad_add(gap, ad_log1p(others)));
+}
+
+static const ad_scaled_rule recorded_logsumexp = {.larger = ad_fmax,
+                                                  .totals = 4,
+                                                  .terms = recorded_logsumexp_terms,
+                                                  .value = recorded_logsumexp_value};
+
+static const ad_scaled_rule logsumexp = {.larger = ad_fmax,
+                                         .totals = 2,
+                                         .terms = logsumexp_terms,
+                                         .value = logsumexp_value,
+                                         .slope = logsumexp_slope,
+                                         .recorded = &recorded_logsumexp};
+
+ad_status ad_view_logsumexp(ad_view *x, ad_real *result)
+{
+    return ad_apply_finish(ad_scaled_total(__func__, &logsumexp, result, x), result, 1);
+}
+
+ad_status ad_view_logsumexp_along(ad_view *destination, ad_view *x, int axis)
+{
+    return ad_tape_keep(ad_scaled_along(__func__, &logsumexp, destination, x, axis));
+}

@@ -1,0 +1,252 @@
+#include "library/array/operation.h"
+
+#include "base/fpu.h"
+#include "kernel/roots.h"
+#include "tape/singular.h"
+#include "view/state/ledger.h"
+
+#include <math.h>
+#include <string.h>
+
+_Static_assert(AD_UPDATES == (AD_READS | AD_OVERWRITES), "accesses are tested by their bits");
+
+static void release(void *data)
+{
+    ad_operation *operation = data;
+    if (operation->spec.release)
+        operation->spec.release(operation->spec.user);
+    for (size_t k = 0; k < operation->count; k++) {
+        ad_operation_view *view = &operation->views[k];
+        ad_watch_free(view->before_watch);
+        ad_watch_free(view->after_watch);
+        ad_view_drop(&view->values);
+    }
+    free(operation);
+}
+
+/* The counts are small enough that their sizes cannot overflow. */
+static ad_operation *operation_new(const ad_user_kernel_spec *spec, size_t count, size_t n,
+                                   size_t m)
+{
+    const size_t unit = sizeof(max_align_t), name_bytes = strlen(spec->name) + 1;
+    const size_t user_units = (spec->user_bytes + unit - 1) / unit;
+    const size_t bytes = sizeof(ad_operation) + user_units * unit +
+                         count * sizeof(ad_operation_view) + (2 * n + m) * sizeof(double) +
+                         name_bytes;
+    ad_operation *operation = ad_array_new(1, bytes);
+    if (!operation)
+        return NULL;
+    *operation = (ad_operation){.spec = *spec, .count = count, .n = n, .m = m, .bytes = bytes};
+    if (spec->user_bytes)
+        operation->spec.user = memcpy(operation->memory, spec->user, spec->user_bytes);
+    operation->views = (ad_operation_view *)(operation->memory + user_units);
+    operation->x = (double *)(operation->views + count);
+    operation->x_adjoint = operation->x + n;
+    operation->y = operation->x_adjoint + n;
+    operation->spec.name = memcpy(operation->y + m, spec->name, name_bytes);
+    return operation;
+}
+
+static bool is_differentiated(const ad_operation_view *view)
+{
+    return ad_access_differentiates(&view->values, view->access);
+}
+
+static bool has_seeds(const ad_operation *operation)
+{
+    for (size_t j = 0; j < operation->m; j++)
+        if (operation->y_adjoint[j] != 0)
+            return true;
+    for (size_t k = 0; k < operation->count; k++) {
+        const ad_operation_view *view = &operation->views[k];
+        if (ad_access_writes(view->access) && is_differentiated(view) &&
+            !ad_adjoint_is_zero(&view->values))
+            return true;
+    }
+    return false;
+}
+
+static ad_status run_pullback(ad_operation *operation)
+{
+    /* The ledger pauses a sweep's recording, but a tape whose views are all passive has none. */
+    AD_PAUSE_RECORDING;
+    for (size_t k = 0; k < operation->count; k++) {
+        ad_operation_view *view = &operation->views[k];
+        if (!is_differentiated(view))
+            continue;
+        AD_TRY(ad_adjoint_open(&view->values, &view->adjoint));
+        AD_TRY(ad_view_will_write(&view->adjoint));
+    }
+    for (size_t k = 0; k < operation->count; k++) {
+        ad_operation_view *view = &operation->views[k];
+        if (view->before_watch)
+            AD_TRY(ad_watch_values(view->before_watch, &view->before));
+        if (view->after_watch)
+            AD_TRY(ad_watch_values(view->after_watch, &view->after));
+    }
+    return operation->kind->pullback(operation);
+}
+
+/* Only an update that was differentiated leaves the old values an adjoint. */
+static ad_status clear_overwritten(const ad_operation *operation)
+{
+    for (size_t k = 0; k < operation->count; k++) {
+        const ad_operation_view *view = &operation->views[k];
+        if (ad_access_writes(view->access) && !(view->access & AD_READS && is_differentiated(view)))
+            AD_TRY(ad_adjoint_clear(&view->values));
+    }
+    return AD_OK;
+}
+
+static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjoints)
+{
+    ad_operation *operation = call->data;
+    operation->y_adjoint = adjoints + call->node + 1;
+    for (size_t j = 0; operation->steep && j < operation->m; j++)
+        adjoints[call->node + 1 + j] = ad_seed_with_token(operation->y_adjoint[j]);
+    memset(operation->x_adjoint, 0, operation->n * sizeof *operation->x_adjoint);
+    if (operation->active && has_seeds(operation))
+        AD_TRY(run_pullback(operation));
+    const ad_entry entry = ad_tape_entry(tape, call->node);
+    for (size_t i = 0; i < entry.count; i++) {
+        const ad_operand operand = ad_entry_operand(tape, &entry, i);
+        if (operand.active)
+            adjoints[operand.node] += operation->x_adjoint[i];
+    }
+    return clear_overwritten(operation);
+}
+
+static ad_status enter(ad_operation *operation, const ad_user_view *views, const ad_real *x)
+{
+    for (size_t i = 0; i < operation->n; i++) {
+        operation->x[i] = x[i].value_;
+        operation->active |= ad_record_is_active(x[i]);
+    }
+    operation->active &= !ad_record_makes_constants();
+    if (operation->active)
+        AD_TRY(ad_record_check());
+    for (size_t j = 0; j < operation->m; j++)
+        operation->y[j] = NAN;
+    for (size_t k = 0; k < operation->count; k++) {
+        ad_operation_view *view = &operation->views[k];
+        view->values = ad_view_hold(views[k].view);
+        view->access = views[k].access;
+        AD_TRY(ad_refuse_view_tangents(&view->values, operation->spec.name));
+        AD_TRY(ad_ledger_use(&view->values));
+        operation->active |=
+            view->access & AD_READS && is_differentiated(view) && ad_ledger_is_open();
+        operation->steep |=
+            view->access & AD_READS && is_differentiated(view) && ad_view_is_steep(&view->values);
+        /* No derivative passes through what is read as constants. */
+        const int access = view->access & (is_differentiated(view) ? AD_UPDATES : AD_OVERWRITES);
+        AD_TRY(access ? ad_ledger_access(&view->values, access, 0) : AD_OK);
+    }
+    if (operation->m)
+        ad_ledger_took_numbers();
+    return AD_OK;
+}
+
+static bool takes_slopes(const ad_operation_view *view)
+{
+    const ad_type type = view->values.spec.type;
+    return ad_access_writes(view->access) && !(view->access & AD_STOPS_GRADIENT) &&
+           (type == AD_FLOAT64 || type == AD_FLOAT32);
+}
+
+static ad_status run_forward(ad_operation *operation)
+{
+    AD_PAUSE_RECORDING;
+    for (size_t k = 0; k < operation->count; k++)
+        if (ad_access_writes(operation->views[k].access))
+            AD_TRY(ad_view_will_write(&operation->views[k].values));
+    return operation->kind->forward(operation);
+}
+
+static ad_status run_watched(ad_operation *operation)
+{
+    const bool same_strides = operation->kind->same_strides;
+    for (size_t k = 0; k < operation->count && operation->active; k++) {
+        ad_operation_view *view = &operation->views[k];
+        if (takes_slopes(view))
+            AD_TRY(ad_ledger_check_active(&view->values, operation->spec.name));
+        if (view->access & AD_SAVES_BEFORE)
+            AD_TRY(ad_watch_new(&view->values, same_strides, &view->before_watch));
+    }
+    AD_TRY(run_forward(operation));
+    for (size_t k = 0; k < operation->count; k++) {
+        ad_operation_view *view = &operation->views[k];
+        if (ad_access_writes(view->access))
+            ad_ledger_wrote(&view->values);
+        if (operation->active && view->access & AD_SAVES_AFTER)
+            AD_TRY(ad_watch_new(&view->values, same_strides, &view->after_watch));
+    }
+    return AD_OK;
+}
+
+/* Work on constants needs one only to end the derivatives of what it writes. */
+static bool needs_node(const ad_operation *operation)
+{
+    bool needed = operation->active;
+    for (size_t k = 0; k < operation->count; k++)
+        needed |= ad_access_writes(operation->views[k].access) &&
+                  operation->views[k].values.buffer->adjoint;
+    return needed && ad_ledger_is_open();
+}
+
+static bool reads_active_values(const ad_operation *operation, const ad_real *x)
+{
+    bool active = false;
+    for (size_t i = 0; i < operation->n; i++)
+        active |= x[i].id_ != 0;
+    for (size_t k = 0; k < operation->count; k++)
+        active |= operation->views[k].access & AD_READS && is_differentiated(&operation->views[k]);
+    return active;
+}
+
+/* Takes the operation. */
+static ad_status record(ad_operation *operation, const ad_real *x, ad_real *y)
+{
+    const ad_call call = {.name = operation->spec.name,
+                          .pullback = pullback,
+                          .release = release,
+                          .data = operation,
+                          .shares = operation->x_adjoint};
+    AD_TRY(ad_record_call(call, operation->bytes, x, operation->n));
+    for (size_t k = 0; k < operation->count; k++)
+        if (takes_slopes(&operation->views[k]))
+            ad_view_set_steep(&operation->views[k].values, operation->steep, false);
+    for (size_t j = 0; j < operation->m; j++) {
+        y[j] = operation->active ? ad_record_leaf(AD_CODE_OUTPUT, operation->y[j])
+                                 : ad_const(operation->y[j]);
+        if (operation->steep)
+            ad_singular_note_output(y[j]);
+    }
+    return ad_record_check();
+}
+
+ad_status ad_operation_run(const ad_operation_kind *kind, const ad_user_kernel_spec *spec,
+                           const ad_user_view *views, size_t count, const ad_real *x, size_t n,
+                           ad_real *y, size_t m)
+{
+    AD_HOLD_TRAPS;
+    ad_operation *operation = operation_new(spec, count, n, m);
+    if (!operation) {
+        if (spec->release)
+            spec->release(spec->user);
+        return ad_fail_memory();
+    }
+    operation->kind = kind;
+    ad_status status = enter(operation, views, x);
+    if (status == AD_OK)
+        status = run_watched(operation);
+    if (status == AD_OK && needs_node(operation))
+        return record(operation, x, y);
+    for (size_t k = 0; status != AD_OK && k < count; k++)
+        if (ad_access_writes(views[k].access))
+            ad_ledger_missed_write(views[k].view);
+    const bool active = status == AD_OK && reads_active_values(operation, x);
+    for (size_t j = 0; status == AD_OK && j < m; j++)
+        y[j] = ad_record_unrecorded(operation->y[j], active);
+    release(operation);
+    return status;
+}

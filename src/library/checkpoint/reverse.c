@@ -1,0 +1,195 @@
+/* The sweep of a checkpointed loop. */
+#include "library/array/measure.h"
+#include "library/checkpoint/compare.h"
+#include "library/checkpoint/run.h"
+#include "tape/reader.h"
+#include "tape/sweep.h"
+#include "view/state/copy.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    STEPS_PER_WAIT = 256 /* for a GPU's word on whether they repeated themselves */
+};
+
+typedef struct reversal {
+    ad_run *run;
+    uint64_t node;
+    double *seeds;   /* of the run's results */
+    ad_state *later; /* from which the step after this one was recorded */
+    ad_marks marks;  /* a step's index, plus 1 */
+} reversal;
+
+static ad_status seed_views(const ad_run *run)
+{
+    for (size_t v = 0; v < run->count; v++) {
+        const ad_view *view = &run->views[v], *seeds = ad_run_adjoint(run, v, run->steps);
+        if (!view->spec.adjoint || seeds->buffer == view->buffer->adjoint)
+            continue;
+        const ad_view given = ad_view_adjoint_part(view);
+        if (!(seeds->buffer->unwritten = ad_adjoint_is_zero(view)))
+            AD_TRY(ad_copy_values(seeds, &given));
+    }
+    return AD_OK;
+}
+
+static ad_status deliver_views(const ad_run *run)
+{
+    for (size_t v = 0; v < run->count; v++) {
+        const ad_view *view = &run->views[v], *slopes = ad_run_adjoint(run, v, 0);
+        ad_view target;
+        if (!view->spec.adjoint || slopes->buffer->unwritten) {
+            AD_TRY(ad_adjoint_clear(view));
+        } else if (slopes->buffer != view->buffer->adjoint) {
+            AD_TRY(ad_adjoint_open_fresh(view, &target, &(bool){false}));
+            AD_TRY(ad_copy_values(&target, slopes));
+        }
+    }
+    return AD_OK;
+}
+
+static ad_status load_final_state(reversal *r)
+{
+    ad_run *run = r->run;
+    AD_TRY(ad_store_take(&run->store, &r->later));
+    memcpy(r->later->scalars, run->final_scalars, (run->n + 1) * sizeof(double));
+    for (size_t v = 0; v < run->count; v++) {
+        ad_view values;
+        AD_TRY(ad_watch_values(run->final_views[v], &values));
+        AD_TRY(ad_copy_values(&r->later->views[v], &values));
+    }
+    return AD_OK;
+}
+
+static ad_status check_arrival(reversal *r, int64_t index)
+{
+    const ad_run *run = r->run;
+    const double tolerance = run->spec.tolerance;
+    for (size_t i = 0; i <= run->n; i++)
+        if (!ad_numbers_agree(run->to->scalars[i], r->later->scalars[i], tolerance))
+            return ad_run_fail_to_repeat(run, index, i < run->n ? "a scalar" : "the cost");
+    for (size_t v = 0; v < run->count; v++)
+        AD_TRY(ad_compare(&run->to->views[v], &r->later->views[v], tolerance, (double)index + 1,
+                          &r->marks));
+    double mark = r->marks.on_host;
+    if (index % STEPS_PER_WAIT == 0)
+        AD_TRY(ad_marks_read(&r->marks, &mark));
+    return mark == 0 ? AD_OK : ad_run_fail_to_repeat(run, (int64_t)mark - 1, "a view");
+}
+
+/* The value is of the tape that is being swept, or of one that lent it its own values. */
+static ad_status add_to_captured(const ad_run *run, uint64_t id, double adjoint)
+{
+    const ad_tape *borrower = run->tape;
+    while (borrower->lender && !ad_tape_owns(borrower->lender, id))
+        borrower = borrower->lender;
+    const ad_tape *owner = borrower->lender;
+    if (!owner || id - ad_tape_cursor(owner)->first >= borrower->lender_node)
+        return ad_fail(AD_ERROR_STALE,
+                       "a step of \"%.100s\" uses a value that was made after the loop; leave "
+                       "`user` as it is until the last sweep, or have it copied with user_bytes",
+                       run->spec.name);
+    ((double *)owner->adjoints.memory)[id - ad_tape_cursor(owner)->first] += adjoint;
+    return AD_OK;
+}
+
+/* Each use of an outer value has its own node. From last to first, they add up as they would
+ * have on the outer tape. */
+static ad_status pass_to_captured(const ad_run *run, const double *adjoints)
+{
+    for (uint64_t end = ad_tape_length(run->tape); end > 0;) {
+        const ad_tape_block *block = ad_storage_block_of(run->tape, end - 1);
+        for (; end > block->first; end--)
+            if (ad_block_codes(block)[end - 1 - block->first].op == AD_CODE_CAPTURE)
+                AD_TRY(add_to_captured(run, ad_tape_entry(run->tape, end - 1).origin,
+                                       adjoints[end - 1]));
+    }
+    return AD_OK;
+}
+
+/* Assigning an element clears its adjoint. */
+static ad_status check_assigned(const ad_run *run, int64_t index)
+{
+    for (size_t v = 0; v < run->count; v++) {
+        double largest;
+        AD_TRY(ad_measure_adjoint(&run->to->views[v], &largest));
+        if (largest != 0)
+            return ad_fail(AD_ERROR_ARGUMENT,
+                           "step %" PRId64 " of \"%.100s\" reads or leaves elements of next[%zu] "
+                           "that it has not assigned; assign them first, or turn off assigns_next",
+                           index, run->spec.name, v);
+    }
+    return AD_OK;
+}
+
+static ad_status sweep_step(reversal *r, int64_t index)
+{
+    const ad_run *run = r->run;
+    for (size_t v = 0; v < run->count; v++)
+        if (run->views[v].spec.adjoint)
+            ad_run_adjoint(run, v, index)->buffer->unwritten = true;
+    run->tape->lender_node = r->node;
+    const double *adjoints;
+    AD_TRY(ad_sweep(run->tape, run->results, r->seeds, run->n + 2, &adjoints));
+    for (size_t i = 0; i < run->n && index > 0; i++)
+        r->seeds[i] = adjoints[run->inputs[i].id_ - run->tape->cursor.first];
+    AD_TRY(pass_to_captured(run, adjoints));
+    return check_assigned(run, index);
+}
+
+static ad_status record_again(reversal *r, int64_t index)
+{
+    ad_run *run = r->run;
+    if (!r->later)
+        AD_TRY(load_final_state(r));
+    ad_state *state;
+    AD_TRY(ad_store_top(&run->store, &state));
+    if (state->position == index && index > 0)
+        ad_store_pop(&run->store, state);
+    AD_TRY(ad_run_reach(run, &state, index));
+    AD_TRY(ad_run_record(run, state));
+    return check_arrival(r, index);
+}
+
+static ad_status reverse(reversal *r)
+{
+    ad_run *run = r->run;
+    run->done = 0;
+    run->total = ad_run_count_repeats(run, run->store.stack.count);
+    AD_TRY(ad_outside_rewind(&run->outside));
+    AD_TRY(ad_run_make_adjoints(run));
+    AD_TRY(seed_views(run));
+    for (int64_t index = run->steps; index-- > 0;) {
+        if (!run->from)
+            AD_TRY(record_again(r, index));
+        AD_TRY(sweep_step(r, index));
+        ad_store_give(&run->store, r->later);
+        ad_store_give(&run->store, run->to);
+        r->later = run->from;
+        ad_run_erase(run);
+    }
+    AD_TRY(ad_outside_check_writes(&run->outside));
+    return deliver_views(run);
+}
+
+/* It runs even where no seed reaches it, since steps may owe slopes to other processes. */
+ad_status ad_run_pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
+{
+    ad_run *run = call->data;
+    (void)tape;
+    AD_PAUSE_RECORDING;
+    AD_SCOPED double *seeds = ad_array_new(run->n + 2, sizeof *seeds);
+    if (!seeds)
+        return ad_fail_memory();
+    memcpy(seeds, adjoints + call->node + 1, (run->n + 1) * sizeof *seeds);
+    reversal r = {run, call->node, .seeds = seeds};
+    ad_outside *const enclosing = ad_outside_observe(NULL);
+    const ad_status status = reverse(&r);
+    ad_outside_observe(enclosing);
+    ad_marks_drop(&r.marks);
+    ad_run_erase(run);
+    ad_run_drop_adjoints(run);
+    ad_store_trim(&run->store, 1);
+    return ad_outside_restore(&run->outside, status);
+}

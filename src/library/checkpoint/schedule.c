@@ -1,0 +1,40 @@
+/* With s snapshots, and no step advanced more than r times, reach(s, r) = (s + r)! / (s! r!)
+ * steps can be reversed. */
+#include "library/checkpoint/schedule.h"
+
+#include "base/memory.h"
+
+__extension__ typedef __int128 wide;
+
+typedef struct level {
+    wide rounds; /* the least r that reaches the steps */
+    wide below;  /* reach(s, r - 1) */
+} level;
+
+static level level_of(int64_t steps, int64_t snapshots)
+{
+    if (snapshots == 1)
+        return (level){steps - 1, steps - 1};
+    level found = {0, 0};
+    for (wide reach = 1; reach < steps; reach = reach * (snapshots + found.rounds) / found.rounds)
+        found = (level){found.rounds + 1, reach};
+    return found;
+}
+
+/* Any split is best whose first part needs r - 1 rounds, and whose second needs r. */
+int64_t ad_schedule_split(int64_t steps, int64_t snapshots)
+{
+    const level at = level_of(steps, snapshots);
+    const wide shortest_rest = at.below * snapshots / (snapshots + at.rounds - 1);
+    return (int64_t)AD_MIN(at.below, steps - shortest_rest);
+}
+
+/* r steps - reach(s + 1, r - 1) */
+int64_t ad_schedule_advances(int64_t steps, int64_t snapshots)
+{
+    if (steps < 2)
+        return 0;
+    const level at = level_of(steps, snapshots);
+    const wide count = at.rounds * steps - at.below * (snapshots + at.rounds) / (snapshots + 1);
+    return (int64_t)AD_MIN(count, INT64_MAX);
+}

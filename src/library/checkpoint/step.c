@@ -1,0 +1,284 @@
+/* One call of the user's step, recorded or not. */
+#include "base/fpu.h"
+#include "kernel/roots.h"
+#include "library/checkpoint/compare.h"
+#include "library/checkpoint/run.h"
+#include "view/layout.h"
+#include "view/state/invoke.h"
+
+#include <adtape/ops.h>
+#include <inttypes.h>
+
+typedef struct call {
+    ad_run *run;
+    bool recorded;
+    ad_checkpoint_step step;
+} call;
+
+ad_status ad_run_fail_to_repeat(const ad_run *run, int64_t step, const char *what)
+{
+    return ad_fail(AD_ERROR_NUMERIC,
+                   "\"%.100s\" did not repeat itself: at step %" PRId64 ", %s differs; put all "
+                   "that changes between steps in the state, leave `user` as it is until the last "
+                   "sweep, and set a tolerance if the steps add atomically",
+                   run->spec.name, step, what);
+}
+
+/* Gives a working copy's buffer an adjoint, or with NULL, takes it away. */
+static void attach(ad_buffer *buffer, const ad_view *adjoint)
+{
+    ad_view_drop(&(ad_view){.buffer = buffer->adjoint});
+    buffer->adjoint = adjoint ? ad_view_hold(adjoint).buffer : NULL;
+}
+
+/* Makes the last dimension of a flat view its tangents again. */
+static void unflatten(ad_view_spec *spec, int tangents)
+{
+    spec->tangents = tangents;
+    spec->tangent_stride = spec->strides[--spec->rank];
+    spec->layout = AD_LAYOUT_STRIDED;
+    (void)ad_spec_complete(spec);
+}
+
+/* A subview that a step has wrongly kept must not lose its adjoint. */
+static void detach(const ad_run *run, const ad_state *state)
+{
+    for (size_t v = 0; v < run->count; v++)
+        if (!atomic_load(&state->views[v].buffer->handles))
+            attach(state->views[v].buffer, NULL);
+}
+
+/* They have adjoints even if the step is not recorded, so that its mirrors of them do too, and
+ * what it computes from them is known to be active. */
+static void lend(ad_run *run, const ad_state *state, size_t first)
+{
+    for (size_t v = 0; v < run->count; v++) {
+        ad_view *lent = run->handles[first + v] = &run->lent[first + v];
+        *lent = state->views[v];
+        if (run->tangents[v])
+            unflatten(&lent->spec, run->tangents[v]);
+        atomic_store(&lent->buffer->exposed, false);
+        lent->buffer->unassigned = 0;
+        if ((lent->spec.adjoint = run->followed && run->views[v].spec.adjoint))
+            attach(lent->buffer, ad_run_adjoint(run, v, state->position));
+    }
+}
+
+static int enter(void *context)
+{
+    call *c = context;
+    AD_SCOPED_KEY;
+    ad_thread_key = c->run->key;
+    ad_outside_observe(&c->run->outside);
+    const bool orphans = ad_record_set_orphans(c->run->followed && !c->recorded);
+    const int returned = c->run->spec.step(&c->step, c->run->spec.user);
+    ad_record_set_orphans(orphans);
+    ad_outside_observe(NULL);
+    return returned;
+}
+
+static uint64_t count_writes(const ad_run *run)
+{
+    uint64_t writes = 0;
+    for (size_t v = 0; v < run->count; v++)
+        writes += atomic_load(&run->lent[v].buffer->writes);
+    return writes;
+}
+
+/* Integers have no NaN to show a broken promise, so they are always copied. */
+static ad_status prepare_next(const ad_run *run, size_t v)
+{
+    ad_view *next = &run->lent[run->count + v];
+    if (run->spec.assigns_next && (next->spec.type == AD_FLOAT64 || next->spec.type == AD_FLOAT32))
+        ad_ledger_expect_assignment(next->buffer);
+    else
+        AD_TRY(ad_deep_copy(next, &run->lent[v]));
+    run->uses[v].writes_before = atomic_load(&next->buffer->writes);
+    return AD_OK;
+}
+
+/* A step that has the address of a `next` may have written it, which only its values show. */
+static ad_status note_written(const ad_run *run, size_t v, const ad_view *next)
+{
+    ad_state_use *use = &run->uses[v];
+    use->written |= atomic_load(&next->buffer->writes) != use->writes_before;
+    if (use->written || run->sweeping || !atomic_load(&next->buffer->exposed))
+        return AD_OK;
+    const ad_view before = ad_view_flat_part(&run->lent[v]);
+    AD_SCOPED_MARKS marks = {0};
+    double differs;
+    AD_TRY(ad_compare(&before, next, 0, 1, &marks));
+    AD_TRY(ad_marks_read(&marks, &differs));
+    use->written = differs != 0;
+    return AD_OK;
+}
+
+/* The sweep of a recorded step reads its `next`, which the step may have written unseen. */
+static ad_status finish_next(const ad_run *run, size_t v, bool recorded)
+{
+    const ad_view next = ad_view_flat_part(&run->lent[run->count + v]);
+    AD_TRY(note_written(run, v, &next));
+    AD_TRY(ad_ledger_spoil_unassigned(next.buffer));
+    return recorded ? ad_ledger_use_all(&next, AD_READS) : AD_OK;
+}
+
+static ad_status check_lent(const ad_run *run, uint64_t writes)
+{
+    if (count_writes(run) != writes)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "a step of \"%.100s\" wrote to its `views`; write to `next`",
+                       run->spec.name);
+    for (size_t k = 0; k < 2 * run->count; k++)
+        if (atomic_load(&run->lent[k].buffer->handles))
+            return ad_fail(AD_ERROR_ARGUMENT,
+                           "a step of \"%.100s\" kept part of a view that it was lent; free such "
+                           "subviews before returning",
+                           run->spec.name);
+    return AD_OK;
+}
+
+static ad_status note_stop(ad_run *run, const ad_checkpoint_step *step, int64_t index)
+{
+    if (run->sweeping && step->last != (run->stopped && index + 1 == run->steps))
+        return ad_run_fail_to_repeat(run, index, "`last`");
+    if (step->last) {
+        run->stopped = true;
+        run->steps = index + 1;
+    }
+    return AD_OK;
+}
+
+/* Which of the views an earlier step has left steep is not known, so all count. */
+static void mark_steep(const ad_run *run)
+{
+    (void)ad_input(0); /* a view is steep since some node */
+    for (size_t v = 0; v < run->count; v++)
+        ad_view_set_steep(&run->lent[v], true, false);
+}
+
+/* From the run's scalars and the views of `from`, to the run's scalars and all of `to`. */
+static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool recorded)
+{
+    const size_t n = run->n, count = run->count;
+    to->position = from->position + 1;
+    lend(run, from, 0);
+    lend(run, to, count);
+    for (size_t v = 0; v < count && recorded; v++) {
+        const ad_view before = ad_view_flat_part(&run->lent[v]),
+                      after = ad_view_flat_part(&run->lent[count + v]);
+        AD_TRY(ad_ledger_use(&before));
+        AD_TRY(ad_ledger_use(&after));
+    }
+    if (recorded && (run->began_steep || (run->became_steep && from->position)))
+        mark_steep(run);
+    for (size_t v = 0; v < count; v++)
+        AD_TRY(prepare_next(run, v));
+
+    call c = {
+        run,
+        recorded,
+        {from->position, run->sweeping, run->scalars, run->handles, .next = run->handles + count}};
+    const ad_invocation invocation = {run->spec.name, "step", enter, &c};
+    const uint64_t writes = count_writes(run), at_roots = ad_loops_at_roots;
+    ad_status status = recorded ? ad_invoke(&invocation) : ad_invoke_unrecorded(&invocation, true);
+    run->became_steep |= ad_loops_at_roots != at_roots;
+    if (run->sweeping) {
+        const ad_status known = ad_outside_check(&run->outside);
+        status = known == AD_OK ? status : known;
+    } else {
+        ad_outside_settle(&run->outside);
+    }
+    AD_TRY(status);
+    AD_TRY(check_lent(run, writes));
+    for (size_t v = 0; v < count; v++)
+        AD_TRY(finish_next(run, v, recorded));
+    run->scalars[n] =
+        ad_add(from->scalars[n], recorded ? c.step.cost : ad_const(c.step.cost.value_));
+    for (size_t i = 0; i <= n; i++)
+        to->scalars[i] = run->scalars[i].value_;
+    return note_stop(run, &c.step, from->position);
+}
+
+static ad_status report(ad_run *run)
+{
+    run->done++;
+    AD_RESUME_TRAPS;
+    if (!run->spec.progress || run->spec.progress(run->done, run->total, run->spec.user) == 0)
+        return AD_OK;
+    return ad_fail(AD_ERROR_CANCELLED,
+                   "%s\"%.100s\" was cancelled by its progress callback after %" PRId64
+                   " of %" PRId64 " steps",
+                   run->sweeping ? "the sweep of " : "", run->spec.name, run->done, run->total);
+}
+
+ad_status ad_run_advance(ad_run *run, ad_state **state)
+{
+    ad_state *from = *state;
+    if (run->outside.with_tangents) {
+        AD_TRY(ad_run_record(run, from));
+        *state = run->to;
+        ad_run_erase(run);
+        ad_store_give(&run->store, from);
+        return AD_OK;
+    }
+    AD_TRY(ad_store_take(&run->store, state));
+    AD_TRY(run->followed ? ad_run_make_adjoints(run) : AD_OK);
+    for (size_t i = 0; i < run->n; i++)
+        run->scalars[i] =
+            run->followed ? ad_record_orphan(from->scalars[i]) : ad_const(from->scalars[i]);
+    const ad_status status = take_step(run, from, *state, false);
+    detach(run, from);
+    detach(run, *state);
+    AD_TRY(status);
+    ad_store_give(&run->store, from);
+    return report(run);
+}
+
+static ad_status record_step(ad_run *run)
+{
+    const size_t n = run->n;
+    /* The first step starts from the user's own values, so that their adjoints grow in the
+     * order of a plain recording. */
+    for (size_t i = 0; i < n; i++)
+        run->scalars[i] = run->inputs[i] =
+            run->from->position ? ad_input(run->from->scalars[i]) : run->initial[i];
+    AD_TRY(ad_record_check());
+    AD_TRY(take_step(run, run->from, run->to, true));
+    for (size_t i = 0; i <= n; i++) {
+        const ad_real x = run->scalars[i];
+        run->results[i] = !x.id_ || ad_tape_owns(run->tape, x.id_) ? x : ad_mul(x, 1);
+    }
+    run->results[n + 1] = ad_input(0);
+    return ad_record_check();
+}
+
+ad_status ad_run_record(ad_run *run, ad_state *from)
+{
+    if (!run->tape && !(run->tape = ad_tape_new()))
+        return AD_ERROR_MEMORY;
+    ad_state *to;
+    AD_TRY(ad_run_make_adjoints(run));
+    AD_TRY(ad_store_take(&run->store, &to));
+    run->from = from;
+    run->to = to;
+    run->tape->captures = true;
+    run->tape->lender = run->lender;
+    ad_tape_set_limits(run->tape, run->lender->max_nodes, run->lender->max_bytes);
+    AD_TRY(ad_tape_begin(run->tape));
+    const ad_status status = ad_tape_keep(record_step(run));
+    ad_ledger_end_strays();
+    AD_TRY(status);
+    AD_TRY(ad_outside_refuse_tangents(&run->outside, run->tape));
+    return report(run);
+}
+
+void ad_run_erase(ad_run *run)
+{
+    if (!run->from)
+        return;
+    if (ad_tape_begin(run->tape) == AD_OK)
+        ad_tape_end(run->tape);
+    detach(run, run->from);
+    detach(run, run->to);
+    run->from = run->to = NULL;
+}

@@ -1,0 +1,56 @@
+/* A = L L^T. With P the lower triangle of L^T L', its diagonal halved, the slopes for A
+ * are L^-T P L^-1. */
+#include "base/fpu.h"
+#include "library/linalg/node.h"
+#include "library/linalg/tangents.h"
+
+static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, double seed)
+{
+    (void)seed;
+    ad_factors factors;
+    AD_TRY(ad_matrix_node_factors(node, &factors));
+    const ad_view upper = ad_matrix_of(&factors.matrix, true);
+    AD_SCOPED_VIEW slopes = {0};
+    AD_TRY(ad_matrix_temporary(seeds->spec.space, ad_rows(seeds), ad_rows(seeds), &slopes));
+    /* Seeds above the diagonal meet only zeros of L, which BLAS does not let win. */
+    AD_TRY(ad_matrix_assign(seeds, (ad_weights){1, 1, 0}, seeds));
+    AD_TRY(ad_matrix_multiply(&slopes, false, 1, &upper, seeds));
+    AD_TRY(ad_matrix_assign(&slopes, (ad_weights){1, 0.5, 0}, &slopes));
+    const ad_view transposed = ad_matrix_of(&slopes, true);
+    AD_TRY(ad_matrix_divide(&slopes, &upper, true));
+    AD_TRY(ad_matrix_divide(&transposed, &upper, true));
+    ad_view adjoint;
+    AD_TRY(ad_adjoint_open(&node->a, &adjoint));
+    return ad_structure_add(node->structure, &adjoint, &slopes);
+}
+
+static ad_status cholesky(const ad_view *factor, const ad_view *a,
+                          const ad_cholesky_options *options)
+{
+    static const ad_matrix_rule rule = {"ad_cholesky", pull_back, .spoils_seeds = true};
+    AD_TRY(ad_check_reserved(options));
+    if (factor->spec.tangents || a->spec.tangents)
+        return ad_cholesky_with_tangents(factor, a, options);
+    AD_SCOPED_NODE node = {.rule = &rule, .structure = AD_POSITIVE_DEFINITE};
+    AD_TRY(ad_matrix_node_open(&node, factor, a, NULL));
+    if (ad_rows(factor) != ad_rows(a) || ad_width(factor) != ad_rows(a) ||
+        ad_width(a) != ad_rows(a))
+        return ad_fail(AD_ERROR_SHAPE,
+                       "ad_cholesky: the matrix is %s and the factor %s; they must be square, and "
+                       "of one size",
+                       ad_view_words(a).text, ad_view_words(factor).text);
+    node.a = ad_matrix_of(&node.a, options->upper);
+    node.result = ad_matrix_of(&node.result, options->upper);
+    AD_SCOPED_FACTORS factors = {0};
+    AD_TRY(ad_matrix_node_factorise(&node, &factors, NULL));
+    AD_TRY(ad_matrix_store(&node.result, &factors.matrix));
+    return ad_matrix_node_record(&node);
+}
+
+ad_status ad_cholesky(ad_view *factor, ad_view *a, const ad_cholesky_options *options)
+{
+    AD_HOLD_TRAPS;
+    if (!factor || !a)
+        return ad_tape_keep(ad_fail_null("the views"));
+    return ad_tape_keep(cholesky(factor, a, options ? options : &(ad_cholesky_options){0}));
+}

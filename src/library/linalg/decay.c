@@ -1,0 +1,116 @@
+/* An entry that decays to 0 looks like one on its way to a tiny value until it underflows, which
+ * takes 30 times the steps that 10 digits do. But the step can be asked directly. If scaling the
+ * decaying entries of its argument down scales their results alike, nothing stops them at that
+ * scale. So the scales are tried one by one, until one of them shows a source or a nonlinearity. */
+#include "library/linalg/decay.h"
+
+#include "library/array/measure.h"
+
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+#include <float.h>
+#include <math.h>
+
+/* An entry decays if it has shrunk by this factor. */
+#define SHRINKAGE 4.0
+/* From one scale to the next. About 60 of them span the range of doubles. */
+#define STRIDE 0x1p-16
+/* Of a result. A term that matters between two scales is still this large at one of them. */
+#define DEVIATION 0x1p-16
+/* The size at which entries are held. A million can be divided by it without overflow. */
+#define FLOOR 0x1p-1000
+
+enum {
+    PROBE,
+    RESULT, /* of the step, for the probe */
+    EARLIER,
+    CURRENT,
+    NEXT,
+    VIEWS
+};
+
+static ad_real raise_to_floor(ad_real current, ad_real next)
+{
+    const ad_real floor = ad_fmin(ad_fabs(current), FLOOR);
+    return ad_select(ad_lt(ad_fabs(next), floor),
+                     ad_select(ad_lt(current, 0), ad_neg(floor), floor), next);
+}
+
+ad_real ad_hold_above_underflow(ad_real current, ad_real next)
+{
+    return ad_select(ad_eq(next, 0), next, raise_to_floor(current, next));
+}
+
+static ad_real decays(const ad_real *v)
+{
+    return ad_lt(ad_mul(SHRINKAGE, ad_fabs(v[NEXT])), ad_fabs(v[EARLIER]));
+}
+
+static ad_real scaled(const ad_real *v, int view, const void *scale)
+{
+    const ad_real smaller = ad_mul(*(const double *)scale, v[view]);
+    return ad_select(decays(v), raise_to_floor(v[view], smaller), v[view]);
+}
+
+/* Also finds the largest entry that decays. */
+static void scale_current(const ad_measured *element, const void *scale)
+{
+    ad_real *v = element->values;
+    v[PROBE] = scaled(v, CURRENT, scale);
+    element->sizes[0] = ad_select(decays(v), ad_fabs(v[CURRENT]), 0);
+}
+
+static void scale_next(const ad_measured *element, const void *scale)
+{
+    element->values[NEXT] = scaled(element->values, NEXT, scale);
+}
+
+/* The entries that do not decay need only stay finite. */
+static void find_deviation(const ad_measured *element, const void *scale)
+{
+    const ad_real *v = element->values, expected = scaled(v, NEXT, scale);
+    const ad_real allowed =
+        ad_select(decays(v), ad_fma(DEVIATION, ad_fabs(expected), 2 * FLOOR), DBL_MAX);
+    element->sizes[0] = ad_gt(ad_size_of(ad_sub(v[RESULT], expected)), allowed);
+}
+
+static ad_status run(void (*measure)(const ad_measured *, const void *), unsigned written,
+                     double scale, const ad_view *views, double *largest)
+{
+    const ad_measuring pass = {.measure = measure, .user = &scale, .written = written, .sizes = 1};
+    return ad_measure_elements(&pass, views, VIEWS, largest);
+}
+
+static ad_status try_scale(const ad_callback *step, ad_view *views, double scale, bool *holds)
+{
+    double found;
+    *holds = false;
+    AD_TRY(run(scale_current, 1U << PROBE, scale, views, &found));
+    /* The step is free to refuse a point that is no iterate. */
+    const ad_status status = ad_callback_overwrite(step, &views[RESULT], &views[PROBE]);
+    if (status != AD_OK)
+        return status == AD_ERROR_CALLBACK ? AD_OK : status;
+    AD_TRY(run(find_deviation, 0, scale, views, &found));
+    *holds = found == 0;
+    return AD_OK;
+}
+
+ad_status ad_skip_decay(const ad_callback *step, const ad_view *earlier, const ad_view *current,
+                        const ad_view *next, bool *has_skipped)
+{
+    AD_SCOPED_VIEW probe = {0};
+    AD_SCOPED_VIEW result = {0};
+    AD_TRY(ad_callback_temporary(current, &probe));
+    AD_TRY(ad_callback_temporary(current, &result));
+    ad_view views[VIEWS] = {probe, result, *earlier, *current, *next};
+    double largest, reached = 1;
+    AD_TRY(run(scale_current, 0, 1, views, &largest));
+    const double lowest = FLOOR / fmin(fmax(largest, FLOOR), 1);
+    for (bool holds = true; holds && reached > lowest;) {
+        const double scale = fmax(reached * STRIDE, lowest);
+        AD_TRY(try_scale(step, views, scale, &holds));
+        reached = holds ? scale : reached;
+    }
+    *has_skipped = reached < 1;
+    return *has_skipped ? run(scale_next, 1U << NEXT, reached, views, &largest) : AD_OK;
+}

@@ -1,0 +1,227 @@
+/* A fixed-point iteration. The tape gets, for the converged iterate z:
+ *
+ *   a node that repeats,  next = step(z),  x = next
+ *
+ * With J the step's Jacobian for z, the step's parameters are due their share of the sum
+ * of (J^T)^k x' over all k. The sweep brings the first term through the step, and leaves
+ * the second with z. The node moves it to `next` and sweeps the step again, until the terms
+ * have died away. */
+#include "base/fpu.h"
+#include "library/linalg/iterate.h"
+#include "library/linalg/refine.h"
+#include "library/linalg/resweep.h"
+#include "view/state/copy.h"
+
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+typedef struct repetition {
+    ad_recorded_call step;
+    double tolerance, negligible;
+    int64_t max_iterations;
+    char name[];
+} repetition;
+
+static void release(void *data)
+{
+    repetition *r = data;
+    ad_recorded_call_drop(&r->step);
+    free(r);
+}
+
+enum {
+    LARGEST,
+    LARGEST_ALIVE, /* among the entries that have yet to die away */
+    ANY_CHANGING,
+    TERM_SIZES
+};
+
+enum {
+    PEAKS,
+    EARLIER, /* the term before last, so that a mode whose sign alternates is steady too */
+    TERM,
+    TERM_VIEWS
+};
+
+/* Of an entry: a change that rounding can explain. */
+#define STEADY 0x1p-40
+
+/* Each entry of a term is judged against the largest that the same entry has been, so units do not
+ * matter. Nor does the rate: if it is slow, the sum is as much larger as the terms left out. */
+static void measure_term(const ad_measured *element, const void *tolerance)
+{
+    ad_real *v = element->values;
+    const ad_real size = ad_size_of(v[TERM]), peak = ad_fmax(v[PEAKS], size);
+    const ad_real dead_size = ad_fma(*(const double *)tolerance, peak, DBL_MIN);
+    const ad_real is_alive = ad_gt(size, dead_size);
+    element->sizes[LARGEST] = size;
+    element->sizes[LARGEST_ALIVE] = ad_select(is_alive, size, 0);
+    element->sizes[ANY_CHANGING] = ad_gt(ad_size_of(ad_sub(v[TERM], v[EARLIER])),
+                                         ad_select(is_alive, ad_mul(STEADY, size), dead_size));
+    v[PEAKS] = peak;
+    v[EARLIER] = v[TERM];
+}
+
+static ad_status make_zeros(const ad_view *model, ad_view *made)
+{
+    AD_TRY(ad_callback_temporary(model, made));
+    return ad_zero_values(made);
+}
+
+static ad_status add_terms(const ad_resweep *resweep, void *data)
+{
+    const repetition *r = data;
+    if (ad_adjoint_is_zero(&r->step.x))
+        return AD_OK;
+    AD_SCOPED_VIEW peaks = {0};
+    AD_SCOPED_VIEW even = {0};
+    AD_SCOPED_VIEW odd = {0};
+    AD_TRY(make_zeros(&r->step.x, &peaks));
+    AD_TRY(make_zeros(&r->step.x, &even));
+    AD_TRY(make_zeros(&r->step.x, &odd));
+    const ad_measuring pass = {.measure = measure_term,
+                               .user = &r->tolerance,
+                               .written = 1U << PEAKS | 1U << EARLIER,
+                               .sizes = TERM_SIZES};
+    double peak = 0;
+    for (int64_t k = 0, limit = r->max_iterations;; k++) {
+        ad_view term;
+        double sizes[TERM_SIZES];
+        AD_TRY(ad_adjoint_open(&r->step.x, &term));
+        AD_TRY(ad_measure_elements(&pass, (ad_view[]){peaks, k % 2 ? odd : even, term}, TERM_VIEWS,
+                                   sizes));
+        peak = fmax(peak, sizes[LARGEST]);
+        const bool has_shrunk = sizes[LARGEST] <= r->tolerance * peak;
+        if (has_shrunk)
+            limit = ad_steps_for_small_entries(r->max_iterations);
+        const double negligible = ad_negligible_size(r->negligible, k == limit, peak);
+        /* What a step conserves, such as a mean or a boundary value, keeps a trace of the terms for
+         * good. That is the slope for the first guess, which gets none. */
+        const bool is_conserved = has_shrunk && sizes[ANY_CHANGING] == 0;
+        if (isfinite(peak) && (sizes[LARGEST_ALIVE] <= negligible || is_conserved))
+            return AD_OK;
+        if (k == limit || !isfinite(peak))
+            return ad_fail(AD_ERROR_NUMERIC,
+                           "the adjoint of \"%.100s\" did not converge: an entry's update was "
+                           "still %.3g after %" PRId64 " iterations; check that the step contracts "
+                           "there and that its seeds are finite, or raise max_iterations",
+                           r->name, isfinite(peak) ? sizes[LARGEST_ALIVE] : peak, k);
+        AD_TRY(ad_resweep_once(resweep, &term));
+    }
+}
+
+static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
+{
+    const repetition *r = call->data;
+    return ad_resweep_with(call, tape, adjoints, &r->step, add_terms);
+}
+
+static ad_status record_repeat(const ad_fixed_point_spec *spec, const ad_view *current,
+                               const ad_view *next, repetition **made)
+{
+    const size_t name_bytes = strlen(spec->name) + 1;
+    repetition *r = *made = malloc(sizeof *r + name_bytes);
+    if (!r)
+        return ad_fail_memory();
+    *r = (repetition){.step = {.x = ad_view_hold(current), .result = ad_view_hold(next)},
+                      .tolerance = spec->tolerance,
+                      .negligible = spec->negligible,
+                      .max_iterations = spec->max_iterations};
+    memcpy(r->name, spec->name, name_bytes);
+    return ad_record_call(
+        (ad_call){.name = r->name, .pullback = pull_back, .release = release, .data = r},
+        sizeof *r + name_bytes, NULL, 0);
+}
+
+/* How far the last step may move when it is taken again, given sums whose order is not fixed. */
+static double slack_of(const ad_fixed_point_spec *spec, ad_sizes last_step)
+{
+    return 2 * spec->tolerance * last_step.of_a + 16 * last_step.of_difference;
+}
+
+/* A step may remember its last argument, as momentum does. Its value then converges all the same,
+ * but one recorded call lacks the slopes through that memory. So it is called at another point in
+ * between, which a step without memory cannot tell. `current` has converged, before and after. */
+static ad_status check_forgetful(const ad_fixed_point_spec *spec, const ad_callback *step,
+                                 const ad_view *current, ad_sizes *last_step)
+{
+    /* A weight of 1% on the memory shows. The error of an inner solver that keeps its guess, below
+     * 1e-4, does not. */
+    const double displacement = 1e-2, weight = 1e-2;
+    AD_SCOPED_VIEW x = {0};
+    AD_SCOPED_VIEW result = {0};
+    AD_TRY(ad_callback_temporary(current, &x));
+    AD_TRY(ad_callback_temporary(current, &result));
+    AD_TRY(ad_copy_values(&x, current));
+    AD_TRY(ad_combine(1 - displacement, &x, 0, &x));
+    /* The step is free to refuse a point that is no iterate. */
+    const ad_status status = ad_callback_overwrite(step, &result, &x);
+    AD_TRY(status == AD_ERROR_CALLBACK ? AD_OK : status);
+    AD_TRY(ad_copy_values(&x, current));
+    AD_TRY(ad_callback_overwrite(step, &result, &x));
+    ad_sizes again;
+    AD_TRY(ad_measure(&result, &x, &again));
+    const double excess = again.of_difference - slack_of(spec, *last_step);
+    if (excess > weight * displacement * last_step->of_a && ad_ledger_is_open())
+        return ad_fail(AD_ERROR_NUMERIC,
+                       "the step of \"%.100s\" depends on its earlier calls, so its slopes cannot "
+                       "be recorded; make all that carries over a part of the iterate",
+                       spec->name);
+    return excess > 0 ? ad_iterate(spec, &x, current, last_step) : AD_OK;
+}
+
+static ad_status check_repeated(const ad_fixed_point_spec *spec, const ad_view *current,
+                                const ad_view *next, ad_sizes last_step)
+{
+    ad_sizes again;
+    AD_TRY(ad_measure(next, current, &again));
+    if (again.of_difference <= slack_of(spec, last_step))
+        return AD_OK;
+    return ad_fail(AD_ERROR_NUMERIC,
+                   "the last step of \"%.100s\" moved an entry by %.3g when it was repeated; "
+                   "let nothing carry over between calls, and return each failure",
+                   spec->name, again.of_difference);
+}
+
+static ad_status fixed_point(ad_view *x, ad_fixed_point_spec spec)
+{
+    AD_TRY(ad_check_reserved(&spec));
+    if (!spec.step || spec.max_iterations < 0)
+        return ad_fail(AD_ERROR_ARGUMENT, "ad_fixed_point: %s",
+                       spec.step ? "max_iterations is negative; give 0 for the default"
+                                 : "the step must not be NULL");
+    AD_TRY(ad_callback_check("ad_fixed_point", x, spec.name, spec.tolerance, spec.negligible));
+    spec.tolerance = spec.tolerance > 0 ? spec.tolerance : 1e-10;
+    spec.max_iterations = spec.max_iterations ? spec.max_iterations : 10000;
+    const ad_callback step = {spec.name, "step", spec.step, spec.user};
+    AD_SCOPED_VIEW current = {0};
+    AD_SCOPED_VIEW next = {0};
+    AD_TRY(ad_callback_variable(x, &current));
+    AD_TRY(ad_callback_variable(x, &next));
+    ad_sizes last_step;
+    AD_TRY(ad_iterate(&spec, x, &current, &last_step));
+    /* It runs unrecorded too, so that a checkpointed step gives the same bits both ways. */
+    if (x->spec.adjoint)
+        AD_TRY(check_forgetful(&spec, &step, &current, &last_step));
+
+    repetition *r = NULL;
+    if (current.spec.adjoint)
+        AD_TRY(record_repeat(&spec, &current, &next, &r));
+    AD_TRY(ad_callback_record(&step, &next, &current));
+    if (r)
+        AD_TRY(ad_recorded_call_close(&r->step));
+    AD_TRY(check_repeated(&spec, &current, &next, last_step));
+    return ad_deep_copy(x, &next);
+}
+
+ad_status ad_fixed_point(const ad_fixed_point_spec *spec, ad_view *x)
+{
+    AD_HOLD_TRAPS;
+    if (!x || !spec)
+        return ad_tape_keep(ad_fail_null(spec ? "the view" : "spec"));
+    return ad_tape_keep(fixed_point(x, *spec));
+}

@@ -1,0 +1,322 @@
+/* Entries may have any units, so each is judged against itself. An entry has settled if its error,
+ * estimated from its last two moves, is within the tolerance of its value. That is how most
+ * iterations end. An entry that decays to 0 settles just short of underflow (see decay.h).
+ *
+ * Rounding keeps some entries moving for good, above all those that are 0 by cancellation. So the
+ * steps are grouped into ever longer windows, at whose ends the entries are judged again. Those
+ * that wander within the tolerance pass. The others are suspects: by their moves alone, noise
+ * cannot be told from an oscillation in small units. But if the step pulls them back from a
+ * displacement far larger than those moves, it contracts there, and only rounding can have kept
+ * them going. */
+#include "library/linalg/iterate.h"
+
+#include "library/linalg/decay.h"
+#include "view/state/copy.h"
+
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
+/* Steady drift covers 4 times the distance that noise does in this many steps. */
+#define SHORTEST_WINDOW 16
+/* An entry whose moves change by less than this factor from window to window has stagnated. */
+#define STAGNATION 16.0
+/* In moves. A suspect that comes back so far within a window would not have stagnated by itself. */
+#define DISPLACEMENT 0x1p20
+#define RETURN 0x1p12
+/* What is assumed of 1 - rate while an entry's moves grow, and so give no rate. */
+#define SLOWEST_GAIN 1e-4
+
+/* The views of an iteration. A step needs only the first four. */
+enum {
+    LAST_MOVE,
+    REACH, /* the largest move of the window */
+    NEXT,
+    CURRENT,
+    STEP_VIEWS,
+    EARLIER_REACH = STEP_VIEWS, /* of the window before */
+    ANCHOR,                     /* the iterate at the window's start */
+    DISPLACED,
+    LEASH, /* how close a displaced entry must come back; infinite unless it is a suspect */
+    VIEWS
+};
+
+typedef struct iteration {
+    const ad_fixed_point_spec *spec;
+    ad_callback step;
+    ad_view views[VIEWS];
+    ad_sizes sizes; /* of the last step */
+    double peak;    /* the largest entry of any step */
+    int64_t steps, window_length;
+    bool is_last_window;
+    double suspects_reach; /* the largest, in the window before */
+} iteration;
+
+static void iteration_drop(iteration *it)
+{
+    for (size_t v = 0; v < VIEWS; v++)
+        ad_view_drop(&it->views[v]);
+}
+
+int64_t ad_steps_for_small_entries(int64_t max_iterations)
+{
+    /* Four times the steps gain four times the digits. Windows need some hundreds in any case. */
+    return AD_MAX(4 * AD_MIN(max_iterations, INT64_MAX / 8), 1000);
+}
+
+static void swap(ad_view *a, ad_view *b)
+{
+    const ad_view kept = *a;
+    *a = *b;
+    *b = kept;
+}
+
+static ad_real is_below(const iteration *it, bool is_last_chance, ad_real move, ad_real size)
+{
+    return ad_le(ad_fmax(move, size),
+                 ad_negligible_size(it->spec->negligible, is_last_chance, it->peak));
+}
+
+/* Whether a move is only the rounding of the entry itself, or both are too small to be followed. */
+static ad_real is_negligible(const iteration *it, ad_real move, ad_real size)
+{
+    return ad_or(ad_le(move, ad_fma(4 * DBL_EPSILON, size, DBL_MIN)),
+                 is_below(it, false, move, size));
+}
+
+enum {
+    LARGEST_ENTRY,
+    LARGEST_MOVE,
+    ANY_UNSETTLED,
+    STEP_SIZES
+};
+
+/* Moves that shrink at some rate add up to an error of move / (1 - rate). */
+static void measure_step(const ad_measured *element, const void *user)
+{
+    const iteration *it = user;
+    ad_real *v = element->values;
+    element->sizes[LARGEST_MOVE] = ad_size_of(ad_sub(v[NEXT], v[CURRENT]));
+    v[NEXT] = ad_hold_above_underflow(v[CURRENT], v[NEXT]);
+    const ad_real size = ad_size_of(v[NEXT]), move = ad_size_of(ad_sub(v[NEXT], v[CURRENT]));
+    const ad_real rate = ad_div(move, v[LAST_MOVE]);
+    const ad_real gain =
+        ad_select(ad_lt(rate, 1), ad_sub(1, rate), ad_fmin(ad_sub(rate, 1), SLOWEST_GAIN));
+    const ad_real is_close = ad_le(move, ad_mul(ad_mul(it->spec->tolerance, size), gain));
+    v[LAST_MOVE] = move;
+    v[REACH] = ad_fmax(v[REACH], move);
+    element->sizes[LARGEST_ENTRY] = size;
+    element->sizes[ANY_UNSETTLED] = ad_not(ad_or(is_close, is_negligible(it, move, size)));
+}
+
+static ad_status take_step(iteration *it)
+{
+    it->steps++;
+    return ad_callback_overwrite(&it->step, &it->views[NEXT], &it->views[CURRENT]);
+}
+
+static ad_status judge_step(iteration *it, bool *has_settled)
+{
+    const ad_measuring pass = {.measure = measure_step,
+                               .user = it,
+                               .written = 1U << LAST_MOVE | 1U << REACH | 1U << NEXT,
+                               .sizes = STEP_SIZES};
+    double largest[STEP_SIZES];
+    AD_TRY(ad_measure_elements(&pass, it->views, STEP_VIEWS, largest));
+    it->sizes = (ad_sizes){.of_a = largest[LARGEST_ENTRY], .of_difference = largest[LARGEST_MOVE]};
+    it->peak = fmax(it->peak, largest[LARGEST_ENTRY]);
+    *has_settled = largest[ANY_UNSETTLED] == 0;
+    return AD_OK;
+}
+
+/* This coarse test accepts nothing. It says whether more steps or a displacement are worth trying.
+ * The 1 is for a solution that is 0 throughout, and so has no scale of its own. */
+static bool is_small(const iteration *it, double move)
+{
+    return move <= it->spec->tolerance * fmax(1, it->sizes.of_a);
+}
+
+enum {
+    SUSPECTS_REACH,
+    ANY_DRIFTING,
+    ANY_CHANGING,
+    LARGEST_NOISY, /* among the entries that are no suspects */
+    WINDOW_SIZES
+};
+
+static void measure_window(const ad_measured *element, const void *user)
+{
+    const iteration *it = user;
+    ad_real *v = element->values;
+    const ad_real size = ad_fabs(v[NEXT]), reach = v[REACH], earlier = v[EARLIER_REACH];
+    const ad_real drifts =
+        ad_gt(ad_fabs(ad_sub(v[NEXT], v[ANCHOR])), ad_mul((double)it->window_length / 4, reach));
+    const ad_real wanders = ad_and(ad_not(drifts), ad_le(reach, ad_mul(it->spec->tolerance, size)));
+    const ad_real changes =
+        ad_or(ad_lt(ad_mul(STAGNATION, reach), earlier), ad_lt(ad_mul(STAGNATION, earlier), reach));
+    /* What vanishes, or lies in a tail, is still under way. An oscillation is never given up. */
+    const ad_real is_given_up =
+        ad_and(ad_or(changes, drifts), is_below(it, it->is_last_window, reach, size));
+    const ad_real is_suspect =
+        ad_not(ad_or(ad_or(wanders, is_given_up), is_negligible(it, reach, size)));
+    /* The displacement has the signs of the last move, so it excites what keeps moving. */
+    const ad_real push = ad_select(ad_lt(v[NEXT], v[CURRENT]), -DISPLACEMENT, DISPLACEMENT);
+    v[DISPLACED] = ad_select(is_suspect, ad_fma(push, reach, v[NEXT]), v[NEXT]);
+    v[LEASH] = ad_select(is_suspect, ad_mul(RETURN, reach), INFINITY);
+    element->sizes[SUSPECTS_REACH] = ad_select(is_suspect, reach, 0);
+    element->sizes[ANY_DRIFTING] = ad_and(is_suspect, drifts);
+    element->sizes[ANY_CHANGING] = ad_and(is_suspect, changes);
+    const ad_real is_restless = ad_and(ad_gt(reach, 0), ad_ge(reach, earlier));
+    element->sizes[LARGEST_NOISY] = ad_select(ad_and(ad_not(is_suspect), is_restless), size, 0);
+}
+
+static void measure_return(const ad_measured *element, const void *user)
+{
+    (void)user;
+    const ad_real displaced = element->values[0], home = element->values[1];
+    const ad_real leash = element->values[2];
+    element->sizes[0] =
+        ad_select(ad_lt(leash, INFINITY), ad_div(ad_size_of(ad_sub(displaced, home)), leash), 0);
+}
+
+/* Iterates from DISPLACED for up to a window, with ANCHOR as scratch. Gives the largest distance of
+ * a suspect from home, in leashes: after one step, and at the end. */
+static ad_status release_displaced(iteration *it, double *first, double *last)
+{
+    ad_view *views = it->views;
+    const ad_measuring pass = {.measure = measure_return, .sizes = 1};
+    for (int64_t k = 0; k < it->window_length; k++) {
+        AD_TRY(ad_callback_overwrite(&it->step, &views[ANCHOR], &views[DISPLACED]));
+        swap(&views[ANCHOR], &views[DISPLACED]);
+        AD_TRY(ad_measure_elements(&pass, (ad_view[]){views[DISPLACED], views[NEXT], views[LEASH]},
+                                   3, last));
+        if (k == 0)
+            *first = *last;
+        if (*last <= 1 || !isfinite(*last))
+            break;
+    }
+    return AD_OK;
+}
+
+/* Says whether all that still moves is noise. */
+static ad_status judge_window(iteration *it, bool *is_noise)
+{
+    const ad_measuring pass = {.measure = measure_window,
+                               .user = it,
+                               .written = 1U << DISPLACED | 1U << LEASH,
+                               .sizes = WINDOW_SIZES};
+    double largest[WINDOW_SIZES];
+    AD_TRY(ad_measure_elements(&pass, it->views, VIEWS, largest));
+    const double reach = largest[SUSPECTS_REACH];
+    const bool has_stagnated = largest[ANY_CHANGING] == 0 && reach >= it->suspects_reach;
+    it->suspects_reach = reach;
+    *is_noise = reach == 0;
+    if (*is_noise || largest[ANY_DRIFTING] > 0 || !is_small(it, reach) ||
+        !(has_stagnated || it->is_last_window))
+        return AD_OK;
+    double first = INFINITY, last = INFINITY;
+    AD_TRY(release_displaced(it, &first, &last));
+    /* A suspect that forgets the displacement at once may just follow the noise of larger entries.
+     * If there is none, the step saturates, and its cycle is real. */
+    const bool remembers = first > STAGNATION / RETURN;
+    const bool may_follow = reach <= it->spec->tolerance * largest[LARGEST_NOISY];
+    *is_noise = last <= 1 && (remembers || may_follow);
+    return AD_OK;
+}
+
+static ad_status fail_to_converge(const iteration *it, bool is_coarsely_settled)
+{
+    return ad_fail(AD_ERROR_NUMERIC,
+                   "\"%.100s\" did not converge: step %" PRId64 " still moved an entry by %.3g%s; "
+                   "check that the step contracts and lets nothing carry over between calls, or "
+                   "raise max_iterations or the tolerance",
+                   it->spec->name, it->steps, it->sizes.of_difference,
+                   is_coarsely_settled ? ", which is too much for its size and its rate" : "");
+}
+
+static ad_status begin_window(iteration *it)
+{
+    /* Windows that grow by a quarter soon fit any rate, and overrun the needed steps by little. */
+    it->window_length = AD_MAX(SHORTEST_WINDOW, it->steps / 4);
+    it->is_last_window =
+        it->steps + it->window_length >= ad_steps_for_small_entries(it->spec->max_iterations);
+    swap(&it->views[REACH], &it->views[EARLIER_REACH]);
+    AD_TRY(ad_zero_values(&it->views[REACH]));
+    return ad_copy_values(&it->views[ANCHOR], &it->views[CURRENT]);
+}
+
+/* While some move is large, the entries need no closer look, which would cost as much as a step.
+ * Ends with the last step in CURRENT and NEXT. */
+static ad_status approach(iteration *it)
+{
+    for (;; swap(&it->views[CURRENT], &it->views[NEXT])) {
+        AD_TRY(take_step(it));
+        AD_TRY(ad_measure(&it->views[NEXT], &it->views[CURRENT], &it->sizes));
+        it->peak = fmax(it->peak, it->sizes.of_a);
+        if (!isfinite(it->sizes.of_difference))
+            return fail_to_converge(it, false);
+        if (is_small(it, it->sizes.of_difference))
+            return AD_OK;
+        if (it->steps >= it->spec->max_iterations)
+            return fail_to_converge(it, false);
+    }
+}
+
+static ad_status end_window(iteration *it, bool *is_noise)
+{
+    const ad_view *views = it->views;
+    bool has_skipped = false;
+    *is_noise = false;
+    if (!it->is_last_window)
+        AD_TRY(
+            ad_skip_decay(&it->step, &views[ANCHOR], &views[CURRENT], &views[NEXT], &has_skipped));
+    return has_skipped ? AD_OK : judge_window(it, is_noise);
+}
+
+/* Goes on from the step that `approach` took last. */
+static ad_status settle(iteration *it)
+{
+    bool was_settled = false;
+    for (int64_t window_end = it->steps - 1;;) {
+        if (it->steps > window_end) {
+            AD_TRY(begin_window(it));
+            window_end += it->window_length;
+        }
+        bool has_settled;
+        AD_TRY(judge_step(it, &has_settled));
+        if (!isfinite(it->sizes.of_difference))
+            return fail_to_converge(it, false);
+        /* One step may be short by chance, as where moves alternate in size. */
+        if (it->sizes.of_difference == 0 || (has_settled && was_settled))
+            return AD_OK;
+        was_settled = has_settled;
+        if (it->steps == window_end) {
+            bool is_noise;
+            AD_TRY(end_window(it, &is_noise));
+            if (is_noise)
+                return AD_OK;
+            if (it->is_last_window)
+                return fail_to_converge(it, true);
+        }
+        swap(&it->views[CURRENT], &it->views[NEXT]);
+        AD_TRY(take_step(it));
+    }
+}
+
+ad_status ad_iterate(const ad_fixed_point_spec *spec, const ad_view *guess,
+                     const ad_view *converged, ad_sizes *last_step)
+{
+    __attribute__((cleanup(iteration_drop)))
+    iteration it = {.spec = spec, .step = {spec->name, "step", spec->step, spec->user}};
+    for (size_t v = 0; v < VIEWS; v++)
+        AD_TRY(ad_callback_temporary(guess, &it.views[v]));
+    AD_TRY(ad_copy_values(&it.views[CURRENT], guess));
+    AD_TRY(ad_zero_values(&it.views[LAST_MOVE]));
+    AD_TRY(ad_zero_values(&it.views[REACH]));
+    AD_TRY(approach(&it));
+    AD_TRY(settle(&it));
+    *last_step = it.sizes;
+    return ad_copy_values(converged, &it.views[CURRENT]);
+}

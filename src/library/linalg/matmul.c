@@ -1,0 +1,75 @@
+/* C = A B. The adjoints gain C' B^T and A^T C'. */
+#include "base/fpu.h"
+#include "library/linalg/node.h"
+#include "library/linalg/tangents.h"
+
+static ad_status add_product(const ad_view *operand, const ad_view *left, const ad_view *right)
+{
+    ad_view adjoint;
+    bool fresh;
+    AD_TRY(ad_adjoint_open_fresh(operand, &adjoint, &fresh));
+    return ad_matrix_multiply(&adjoint, !fresh, 1, left, right);
+}
+
+/* kept[0] is B^T and kept[1] is A^T. */
+static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, double seed)
+{
+    (void)seed;
+    ad_view other;
+    if (node->a.spec.adjoint) {
+        AD_TRY(ad_watch_values(node->kept[0], &other));
+        AD_TRY(add_product(&node->a, seeds, &other));
+    }
+    if (node->b.spec.adjoint) {
+        AD_TRY(ad_watch_values(node->kept[1], &other));
+        AD_TRY(add_product(&node->b, &other, seeds));
+    }
+    return AD_OK;
+}
+
+static ad_status keep_transpose(const ad_view *matrix, ad_watch **watch)
+{
+    const ad_view transposed = ad_matrix_of(matrix, true);
+    return ad_watch_new(&transposed, false, watch);
+}
+
+static ad_status multiply(const ad_matrix_node *node)
+{
+    AD_PAUSE_RECORDING;
+    return ad_matrix_multiply(&node->result, node->adds, 1, &node->a, &node->b);
+}
+
+static ad_status matmul(const ad_view *product, const ad_view *a, const ad_view *b,
+                        const ad_matmul_options *options)
+{
+    static const ad_matrix_rule rule = {"ad_matmul", pull_back, .is_product = true};
+    AD_TRY(ad_check_reserved(options));
+    if (product->spec.tangents || a->spec.tangents || b->spec.tangents)
+        return ad_matmul_with_tangents(product, a, b, options);
+    AD_SCOPED_NODE node = {.rule = &rule, .adds = options->add};
+    AD_TRY(ad_matrix_node_open(&node, product, a, b));
+    const bool transpose_b = options->transpose_b && b->spec.rank == 2;
+    node.a = ad_matrix_of(&node.a, options->transpose_a);
+    node.b = ad_matrix_of(&node.b, transpose_b);
+    if (ad_width(&node.a) != ad_rows(&node.b) || ad_rows(&node.result) != ad_rows(&node.a) ||
+        ad_width(&node.result) != ad_width(&node.b))
+        return ad_fail(AD_ERROR_SHAPE,
+                       "ad_matmul: %s%s times %s%s does not give %s; check the extents",
+                       options->transpose_a ? "the transpose of " : "", ad_view_words(a).text,
+                       transpose_b ? "the transpose of " : "", ad_view_words(b).text,
+                       ad_view_words(product).text);
+    if (ad_is_followed(a))
+        AD_TRY(keep_transpose(&node.b, &node.kept[0]));
+    if (ad_is_followed(b))
+        AD_TRY(keep_transpose(&node.a, &node.kept[1]));
+    AD_TRY(multiply(&node));
+    return ad_matrix_node_record(&node);
+}
+
+ad_status ad_matmul(ad_view *product, ad_view *a, ad_view *b, const ad_matmul_options *options)
+{
+    AD_HOLD_TRAPS;
+    if (!product || !a || !b)
+        return ad_tape_keep(ad_fail_null("the views"));
+    return ad_tape_keep(matmul(product, a, b, options ? options : &(ad_matmul_options){0}));
+}

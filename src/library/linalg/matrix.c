@@ -1,0 +1,189 @@
+#include "library/linalg/matrix.h"
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "view/blas.h"
+#include "view/layout.h"
+#include "view/state/copy.h"
+#include "view/state/watch.h"
+
+#include <adtape/branch.h>
+#include <adtape/loop.h>
+#include <adtape/ops.h>
+#include <limits.h>
+
+ad_view ad_matrix_of(const ad_view *view, bool transpose)
+{
+    const ad_view_spec *spec = &view->spec;
+    ad_view matrix = *view;
+    matrix.spec.rank = 2;
+    matrix.spec.extents[transpose] = spec->extents[0];
+    matrix.spec.strides[transpose] = spec->strides[0];
+    matrix.spec.extents[!transpose] = spec->rank == 2 ? spec->extents[1] : 1;
+    matrix.spec.strides[!transpose] = spec->rank == 2 ? spec->strides[1] : 1;
+    ad_spec_name_layout(&matrix.spec);
+    return matrix;
+}
+
+ad_view ad_matrix_diagonal(const ad_view *square)
+{
+    ad_view diagonal = *square;
+    diagonal.spec.extents[1] = 1;
+    diagonal.spec.strides[0] += diagonal.spec.strides[1];
+    ad_spec_name_layout(&diagonal.spec);
+    return diagonal;
+}
+
+ad_status ad_matrix_temporary(ad_space space, int64_t rows, int64_t width, ad_view *made)
+{
+    return ad_view_temporary(
+        &(ad_view_spec){AD_SHAPE(rows, width), .layout = AD_LAYOUT_LEFT, .space = space}, made);
+}
+
+ad_status ad_matrix_copy(const ad_view *matrix, ad_view *copy)
+{
+    AD_TRY(ad_matrix_temporary(matrix->spec.space, ad_rows(matrix), ad_width(matrix), copy));
+    return ad_copy_values(copy, matrix);
+}
+
+ad_status ad_matrix_store(const ad_view *to, const ad_view *from)
+{
+    AD_TRY(ad_view_will_write(to));
+    return ad_copy_values(to, from);
+}
+
+typedef struct weighing {
+    ad_view *to, *from;
+    ad_weights weights;
+    bool add;
+} weighing;
+
+static void weigh_element(const ad_real *index, void *user)
+{
+    const weighing *w = user;
+    const ad_real upper = ad_select(ad_eq(index[0], index[1]), w->weights.on, w->weights.above);
+    ad_real value = ad_select(ad_gt(index[0], index[1]), w->weights.below, upper);
+    if (w->from)
+        value = ad_select(value, ad_mul(value, ad_load_at(w->from, index, 2)), 0);
+    (w->add ? ad_store_add_at : ad_store_at)(w->to, index, 2, value);
+}
+
+/* The last index of a loop runs fastest, so it goes along the destination's memory. */
+static ad_status weigh(const ad_view *to, bool add, ad_weights weights, const ad_view *from)
+{
+    const bool flip =
+        ad_width(to) == 1 || (ad_rows(to) > 1 && to->spec.strides[0] < to->spec.strides[1]);
+    ad_view destination = ad_matrix_of(to, flip), source = ad_matrix_of(from ? from : to, flip);
+    weighing w = {&destination, from ? &source : NULL,
+                  flip ? (ad_weights){weights.above, weights.on, weights.below} : weights, add};
+    return ad_parallel_for(AD_BOX({0, ad_rows(w.to)}, {0, ad_width(w.to)}), weigh_element, &w,
+                           NULL);
+}
+
+ad_status ad_matrix_assign(const ad_view *to, ad_weights weights, const ad_view *from)
+{
+    return weigh(to, false, weights, from);
+}
+
+ad_status ad_matrix_add(const ad_view *to, ad_weights weights, const ad_view *from)
+{
+    return weigh(to, true, weights, from);
+}
+
+/* A matrix as BLAS sees it: it, or its transpose, is column-major. */
+typedef struct stored {
+    ad_columns columns;
+    bool transposed;
+    int rows, width; /* of what is column-major */
+} stored;
+
+/* Of a matrix that is not empty. The stride of a dimension of one element says nothing. */
+static bool describe(const ad_view *matrix, stored *as)
+{
+    const ad_view_spec *spec = &matrix->spec;
+    for (int d = 0; d < 2 && spec->type == AD_FLOAT64; d++) {
+        const int64_t rows = spec->extents[d], width = spec->extents[!d];
+        const int64_t leading = width > 1 ? spec->strides[!d] : rows;
+        if ((rows == 1 || spec->strides[d] == 1) && leading >= rows && leading <= INT_MAX) {
+            *as = (stored){
+                {(double *)ad_view_address(matrix), (int)leading}, d, (int)rows, (int)width};
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Describes the matrix, or if BLAS cannot take it, a copy. */
+static ad_status stage(const ad_view *matrix, ad_view *copy, stored *as)
+{
+    if (describe(matrix, as))
+        return AD_OK;
+    AD_TRY(ad_matrix_copy(matrix, copy));
+    describe(copy, as);
+    return AD_OK;
+}
+
+static ad_columns as_vector(stored line)
+{
+    return (ad_columns){line.columns.data, line.width > 1 ? line.columns.leading : 1};
+}
+
+static stored flipped(stored matrix)
+{
+    matrix.transposed = !matrix.transposed;
+    return matrix;
+}
+
+static ad_status call_product(const ad_blas *blas, stored to, double beta, double alpha, stored a,
+                              stored b)
+{
+    /* The transpose of a product is that of the transposes, in reverse order. */
+    const bool swap = to.transposed;
+    const stored left = swap ? flipped(b) : a, right = swap ? flipped(a) : b;
+    if (to.width == 1)
+        return blas->gemv(left.transposed, left.rows, left.width, alpha, left.columns,
+                          as_vector(right), beta, as_vector(to));
+    if (to.rows == 1)
+        return blas->gemv(!right.transposed, right.rows, right.width, alpha, right.columns,
+                          as_vector(left), beta, as_vector(to));
+    return blas->gemm(left.transposed, right.transposed, to.rows, to.width,
+                      left.transposed ? left.rows : left.width, alpha, left.columns, right.columns,
+                      beta, to.columns);
+}
+
+ad_status ad_matrix_multiply(const ad_view *to, bool add, double scale, const ad_view *a,
+                             const ad_view *b)
+{
+    if (ad_view_size(to) == 0 || (add && ad_width(a) == 0))
+        return AD_OK;
+    if (ad_width(a) == 0)
+        return ad_matrix_assign(to, (ad_weights){0}, NULL);
+    const ad_blas *blas = ad_blas_of(to->spec.space);
+    AD_SCOPED_VIEW a_copy = {0};
+    AD_SCOPED_VIEW b_copy = {0};
+    AD_SCOPED_VIEW product = {0};
+    stored left = {0}, right = {0}, destination = {0};
+    AD_TRY(stage(a, &a_copy, &left));
+    AD_TRY(stage(b, &b_copy, &right));
+    if (describe(to, &destination) && !ad_views_overlap(to, a) && !ad_views_overlap(to, b)) {
+        AD_TRY(ad_view_will_write(to));
+        return call_product(blas, destination, add, scale, left, right);
+    }
+    AD_TRY(ad_matrix_temporary(to->spec.space, ad_rows(to), ad_width(to), &product));
+    describe(&product, &destination);
+    AD_TRY(call_product(blas, destination, 0, scale, left, right));
+    return add ? ad_matrix_add(to, (ad_weights){1, 1, 1}, &product) : ad_matrix_store(to, &product);
+}
+
+ad_status ad_matrix_divide(const ad_view *x, const ad_view *triangle, bool upper)
+{
+    if (ad_view_size(x) == 0)
+        return AD_OK;
+    AD_SCOPED_VIEW copy = {0};
+    stored a = {0}, b = {0};
+    AD_TRY(stage(triangle, &copy, &a));
+    describe(x, &b);
+    return ad_blas_of(x->spec.space)
+        ->trsm(b.transposed, upper != a.transposed, a.transposed != b.transposed, b.rows, b.width,
+               a.columns, b.columns);
+}

@@ -1,0 +1,266 @@
+/* The user's linear solver. The tape gets, for the solution z:
+ *
+ *   a node that checks,  image = A z,  a node that solves,  x = z
+ *
+ * In reverse, the solving node finds w with A^T w = z', and gives -w to the image. The
+ * operator's own nodes take that to its coefficients, and to z, which is left with
+ * z' - A^T w. So the checking node gets the transposed solve's residual for nothing. If
+ * that calls for more products with A^T, it sweeps the operator again. Then it gives w to b. */
+#include "base/fpu.h"
+#include "kernel/fold.h"
+#include "library/array/measure.h"
+#include "library/array/operands.h"
+#include "library/array/walk.h"
+#include "library/linalg/refine.h"
+#include "library/linalg/resweep.h"
+#include "view/state/copy.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Owned by the checking node. */
+typedef struct solved {
+    ad_recorded_call apply; /* from the solution to the image */
+    ad_view b;              /* if it has an adjoint */
+    ad_callback transposed;
+    double tolerance, negligible;
+    ad_view seeds, weights; /* z' and w, between the two pullbacks, unless z' is 0 */
+    char name[];
+} solved;
+
+static void forget_weights(solved *s)
+{
+    ad_view_drop(&s->seeds);
+    ad_view_drop(&s->weights);
+    s->seeds = s->weights = (ad_view){0};
+}
+
+static void release(void *data)
+{
+    solved *s = data;
+    ad_recorded_call_drop(&s->apply);
+    ad_view_drop(&s->b);
+    forget_weights(s);
+    free(s);
+}
+
+static void release_nothing(void *data)
+{
+    (void)data;
+}
+
+static ad_status lend_copy(const ad_view *model, const ad_view *values, ad_view *made)
+{
+    AD_TRY(ad_callback_temporary(model, made));
+    return ad_copy_values(made, values);
+}
+
+/* Every sweep of the operator also adds to its coefficients' adjoints. These are linear in the
+ * seeds, so a last sweep can make up the difference between what was swept and what is due. */
+typedef struct transposition {
+    const solved *solved;
+    const ad_resweep *resweep;
+    ad_view swept;         /* the sum of the seeds so far */
+    double largest_weight; /* in the solver's first result */
+    bool has_swept_again;
+} transposition;
+
+/* A solver that diverges may return huge numbers. They are swept at the scale of the weights, since
+ * their rounding errors would stay in the coefficients' adjoints. */
+static ad_status apply_transposed(void *context, ad_view *image, ad_view *x)
+{
+    transposition *t = context;
+    ad_view adjoint;
+    ad_sizes sizes;
+    t->has_swept_again = true;
+    AD_TRY(ad_measure(x, x, &sizes));
+    const double excess = t->largest_weight > 0 ? sizes.of_a / t->largest_weight : 1;
+    const double scale = ad_power_of_two_below(fmax(excess, 1));
+    AD_TRY(ad_copy_values(image, x));
+    AD_TRY(ad_combine(1 / scale, image, 0, image));
+    AD_TRY(ad_combine(1, &t->swept, 1, image));
+    AD_TRY(ad_resweep_once(t->resweep, image));
+    AD_TRY(ad_adjoint_open(&t->solved->apply.x, &adjoint));
+    return ad_combine(0, image, scale, &adjoint);
+}
+
+/* Only the use of a value from inside the operator can bring an adjoint to z behind the solve. */
+static ad_status check_unseeded(const solved *s)
+{
+    double largest;
+    AD_TRY(ad_measure_adjoint(&s->apply.x, &largest));
+    if (largest == 0)
+        return AD_OK;
+    return ad_fail(AD_ERROR_NUMERIC,
+                   "the result depends on something that the operator of \"%.100s\" computed from "
+                   "its argument; compute it again from the solution",
+                   s->name);
+}
+
+static ad_status refine_weights(const ad_resweep *resweep, void *data)
+{
+    solved *s = data;
+    if (!s->seeds.buffer)
+        return check_unseeded(s);
+    AD_SCOPED_VIEW image = {0};
+    AD_SCOPED_VIEW swept = {0};
+    ad_view adjoint;
+    AD_TRY(ad_adjoint_open(&s->apply.x, &adjoint));
+    AD_TRY(lend_copy(&s->seeds, &s->seeds, &image));
+    AD_TRY(ad_combine(1, &image, -1, &adjoint));
+    AD_TRY(lend_copy(&s->weights, &s->weights, &swept));
+    AD_TRY(ad_combine(-1, &swept, 0, &swept));
+    ad_sizes first;
+    AD_TRY(ad_measure(&swept, &swept, &first));
+    transposition t = {
+        .solved = s, .resweep = resweep, .swept = swept, .largest_weight = first.of_a};
+    const ad_linear_system system = {
+        .solver = &s->transposed,
+        .apply = apply_transposed,
+        .context = &t,
+        .tolerance = s->tolerance,
+        .negligible = s->negligible,
+        .advice = "check that it solves with the transpose of the operator as that was when "
+                  "recorded, and that the operator is linear"};
+    AD_TRY(ad_refine(&system, &s->seeds, &s->weights, &image));
+    if (t.has_swept_again) {
+        AD_TRY(ad_combine(-1, &swept, -1, &s->weights));
+        AD_TRY(ad_resweep_once(resweep, &swept));
+    }
+    return AD_OK;
+}
+
+static ad_status add_weights(const solved *s)
+{
+    if (!s->b.buffer || !s->weights.buffer)
+        return AD_OK;
+    ad_view adjoint;
+    AD_TRY(ad_adjoint_open(&s->b, &adjoint));
+    return ad_add_folded(&adjoint, &s->weights);
+}
+
+static ad_status check_pullback(const ad_call *call, const ad_tape *tape, double *adjoints)
+{
+    solved *s = call->data;
+    ad_status status = ad_resweep_with(call, tape, adjoints, &s->apply, refine_weights);
+    if (status == AD_OK)
+        status = add_weights(s);
+    forget_weights(s);
+    return status;
+}
+
+static ad_status solve_pullback(const ad_call *call, const ad_tape *tape, double *adjoints)
+{
+    solved *s = call->data;
+    (void)tape, (void)adjoints;
+    const ad_view *solution = &s->apply.x;
+    double largest;
+    forget_weights(s);
+    AD_TRY(ad_measure_adjoint(solution, &largest));
+    if (largest == 0)
+        return AD_OK;
+    ad_view adjoint = ad_view_adjoint_part(solution);
+    AD_TRY(lend_copy(solution, &adjoint, &s->seeds));
+    AD_TRY(ad_callback_temporary(solution, &s->weights));
+    AD_TRY(ad_callback_overwrite(&s->transposed, &s->weights, &s->seeds));
+    AD_TRY(ad_adjoint_open(&s->apply.result, &adjoint));
+    return ad_combine(1, &adjoint, -1, &s->weights);
+}
+
+static ad_status record_check(const ad_operator_spec *spec, const ad_view *solution,
+                              const ad_view *image, const ad_view *b, solved **made)
+{
+    const size_t name_bytes = strlen(spec->name) + 1;
+    solved *s = *made = malloc(sizeof *s + name_bytes);
+    if (!s)
+        return ad_fail_memory();
+    *s = (solved){.apply = {.x = ad_view_hold(solution), .result = ad_view_hold(image)},
+                  .transposed = {s->name, "transposed solver", spec->solve_transposed, spec->user},
+                  .tolerance = spec->tolerance,
+                  .negligible = spec->negligible};
+    if (b->spec.adjoint)
+        s->b = ad_view_hold(b);
+    memcpy(s->name, spec->name, name_bytes);
+    return ad_record_call(
+        (ad_call){.name = s->name, .pullback = check_pullback, .release = release, .data = s},
+        sizeof *s + name_bytes, NULL, 0);
+}
+
+static ad_status apply_unrecorded(void *apply, ad_view *image, ad_view *x)
+{
+    return ad_callback_overwrite(apply, image, x);
+}
+
+/* The solver gets views that no tape holds, since it may well take their addresses. */
+static ad_status find_solution(const ad_operator_spec *spec, ad_callback *apply, const ad_view *x,
+                               const ad_view *b, const ad_view *solution)
+{
+    AD_SCOPED_VIEW guess = {0};
+    AD_SCOPED_VIEW given = {0};
+    AD_SCOPED_VIEW image = {0};
+    AD_TRY(lend_copy(x, x, &guess));
+    AD_TRY(lend_copy(x, b, &given));
+    AD_TRY(ad_callback_temporary(x, &image));
+    const ad_callback solver = {spec->name, "solver", spec->solve, spec->user};
+    AD_TRY(ad_callback_run(&solver, &guess, &given));
+    AD_TRY(apply_unrecorded(apply, &image, &guess));
+    const ad_linear_system system = {
+        .solver = &solver,
+        .apply = apply_unrecorded,
+        .context = apply,
+        .tolerance = spec->tolerance,
+        .negligible = spec->negligible,
+        .advice = "check that it solves with the operator, and let it converge"};
+    AD_TRY(ad_refine(&system, &given, &guess, &image));
+    return ad_copy_values(solution, &guess);
+}
+
+static ad_status check_arguments(const ad_view *x, const ad_operator_spec *spec, const ad_view *b)
+{
+    const char *const caller = "ad_solve_operator";
+    AD_TRY(ad_check_reserved(spec));
+    if (!spec->apply || !spec->solve || !spec->solve_transposed)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "%s: apply, solve and solve_transposed must not be NULL; for a symmetric "
+                       "operator, give one solver twice",
+                       caller);
+    AD_TRY(ad_check_alike(caller, x, b, AD_NO_AXIS));
+    AD_TRY(ad_callback_check(caller, x, spec->name, spec->tolerance, spec->negligible));
+    AD_TRY(ad_refuse_view_tangents(b, caller));
+    AD_TRY(ad_ledger_use_all(b, AD_READS));
+    return b->spec.adjoint ? ad_ledger_check_active(x, caller) : AD_OK;
+}
+
+static ad_status solve_operator(ad_view *x, ad_operator_spec spec, const ad_view *b)
+{
+    AD_TRY(check_arguments(x, &spec, b));
+    spec.tolerance = spec.tolerance > 0 ? spec.tolerance : 1e-6;
+    ad_callback apply = {spec.name, "operator", spec.apply, spec.user};
+    AD_SCOPED_VIEW solution = {0};
+    AD_SCOPED_VIEW image = {0};
+    AD_TRY(ad_callback_variable(x, &solution));
+    AD_TRY(ad_callback_variable(x, &image));
+    AD_TRY(find_solution(&spec, &apply, x, b, &solution));
+
+    solved *s = NULL;
+    if (solution.spec.adjoint)
+        AD_TRY(record_check(&spec, &solution, &image, b, &s));
+    AD_TRY(ad_callback_record(&apply, &image, &solution));
+    if (s)
+        AD_TRY(ad_recorded_call_close(&s->apply));
+    AD_TRY(ad_ledger_use(b));
+    if (s)
+        AD_TRY(ad_record_call(
+            (ad_call){
+                .name = s->name, .pullback = solve_pullback, .release = release_nothing, .data = s},
+            0, NULL, 0));
+    return ad_deep_copy(x, &solution);
+}
+
+ad_status ad_solve_operator(const ad_operator_spec *spec, ad_view *x, ad_view *b)
+{
+    AD_HOLD_TRAPS;
+    if (!x || !spec || !b)
+        return ad_tape_keep(ad_fail_null(spec ? "the views" : "spec"));
+    return ad_tape_keep(solve_operator(x, *spec, b));
+}

@@ -1,0 +1,356 @@
+/* A solver that stops on a norm of the residual neglects the rows whose units are small. So each
+ * row's residual is compared with that row's own terms, |b| and |A| |x| (Oettli and Prager). Only
+ * products with A are to be had, but with random signs on x their magnitude is that of |A| |x|.
+ *
+ * A row that fails need not be the solver's fault: the far tail of a field fails too. Such rows are
+ * solved for again until they pass, if need be with the residuals of all others left out.
+ *
+ * A singular operator, such as a Laplacian with insulated walls, has solutions only for right-hand
+ * sides in its range. Rounding takes a residual out of that, so two more forms of it are tried. */
+#include "library/linalg/refine.h"
+
+#include "library/array/measure.h"
+#include "view/state/copy.h"
+
+#include <adtape/array.h>
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+#include <float.h>
+#include <math.h>
+
+enum {
+    /* One set of signs makes a row's terms cancel to a thousandth in one row of a thousand. */
+    PROBES = 2,
+    /* With 5 digits from each, this many follow a tail until it underflows. */
+    MAX_CORRECTIONS = 64,
+    /* A solver that gains two digits still halves a residual this far below the largest. */
+    DROWNING = 16
+};
+
+/* Of a row's terms: a residual that rounding can explain, with room for the probes' error. */
+#define ROUNDING 0x1p-40
+/* Of the tolerance: what is asked of a row relative to its terms. These may far exceed the
+ * right-hand side, as in a difference equation, and the error grows by that ratio. A first
+ * look spares the rows whose right-hand side is 0, since the others show such an error. */
+#define STRICTNESS 1e-3
+
+/* The forms in which a residual is given to the solver. If one does not help, the next is tried. */
+typedef enum form {
+    BALANCED, /* with a sum of 0, for an operator whose images have that sum */
+    PLAIN,
+    WHOLE,  /* of all rows, even if the solved ones drown the others */
+    BLENDED /* added to b, beside which its rounding errors are below the solver's notice */
+} form;
+
+typedef struct refinement {
+    const ad_linear_system *system;
+    const ad_view *b;
+    double largest_b;
+    bool is_first_look;
+    ad_view *image;
+    ad_view terms, residual, candidate, scratch;
+} refinement;
+
+static void refinement_drop(refinement *r)
+{
+    ad_view_drop(&r->terms);
+    ad_view_drop(&r->residual);
+    ad_view_drop(&r->candidate);
+    ad_view_drop(&r->scratch);
+}
+
+/* The largest residuals: of all rows, and of three ever smaller sets. */
+enum {
+    ALL,
+    UNSOLVED, /* worth a correction */
+    WRONG,    /* past the tolerance of their own terms */
+    FAR_OFF,  /* past that of the largest right-hand side too */
+    VERDICTS
+};
+
+typedef struct verdict {
+    double largest[VERDICTS];
+} verdict;
+
+/* Of the residual, b, the image and the terms. Only unsolved rows keep their residual. */
+static void measure_row(const ad_measured *element, const void *user)
+{
+    const refinement *r = user;
+    const double tolerance = r->system->tolerance;
+    const ad_real b = element->values[1], terms = element->values[3];
+    const ad_real residual = ad_sub(b, element->values[2]), size = ad_size_of(residual);
+    const double overall = tolerance * r->largest_b;
+    const ad_real strictness = ad_select(ad_and(r->is_first_look, ad_eq(b, 0)), 1, STRICTNESS);
+    const ad_real allowed =
+        ad_fmax(ad_fmax(ad_mul(tolerance, ad_fabs(b)), ad_fma(ROUNDING, terms, DBL_MIN)),
+                ad_fmin(ad_mul(ad_mul(strictness, tolerance), terms), overall));
+    const ad_real is_unsolved = ad_or(ad_gt(size, allowed), ad_eq(size, INFINITY));
+    const ad_real is_wrong =
+        ad_and(is_unsolved, ad_ge(size, ad_mul(tolerance, ad_add(ad_fabs(b), terms))));
+    element->values[0] = ad_select(is_unsolved, residual, 0);
+    element->sizes[ALL] = size;
+    element->sizes[UNSOLVED] = ad_select(is_unsolved, size, 0);
+    element->sizes[WRONG] = ad_select(is_wrong, size, 0);
+    element->sizes[FAR_OFF] = ad_select(ad_and(is_wrong, ad_gt(size, overall)), size, 0);
+}
+
+static ad_real fraction(ad_real x)
+{
+    return ad_sub(x, ad_floor(x));
+}
+
+/* Gives x a sign and a factor from 0.5 to 1 that look random. Multiples of the golden ratio are
+ * spread evenly, and squaring them removes the pattern that a stencil would cancel. */
+static void scramble(const ad_measured *element, const void *probe)
+{
+    const ad_real even =
+        fraction(ad_fma(0.6180339887498949, element->position, (*(const int *)probe + 1) * M_1_PI));
+    const ad_real centred = ad_sub(fraction(ad_mul(65537, ad_mul(even, even))), 0.5);
+    const ad_real weight = ad_add(centred, ad_select(ad_lt(centred, 0), -0.5, 0.5));
+    element->values[0] = ad_mul(weight, element->values[1]);
+}
+
+static void raise_terms(const ad_measured *element, const void *user)
+{
+    (void)user;
+    const ad_real size = ad_size_of(element->values[1]);
+    element->values[0] = ad_fmax(element->values[0], ad_select(ad_lt(size, INFINITY), size, 0));
+}
+
+/* Overwrites the first view with what `rule` makes of the elements of both. */
+static ad_status update(void (*rule)(const ad_measured *, const void *), const void *user,
+                        const ad_view *first, const ad_view *second)
+{
+    const ad_measuring pass = {.measure = rule, .user = user, .written = 1, .sizes = 1};
+    return ad_measure_elements(&pass, (ad_view[]){*first, *second}, 2, &(double){0});
+}
+
+static void combine_element(const ad_measured *element, const void *user)
+{
+    const double *factors = user;
+    ad_real *v = element->values;
+    v[0] = ad_add(ad_mul(factors[0], v[0]), ad_mul(factors[1], v[1]));
+}
+
+double ad_power_of_two_below(double x)
+{
+    return ldexp(1, ilogb(fmin(fmax(x, DBL_MIN), 1 / DBL_MIN)));
+}
+
+ad_status ad_combine(double first_factor, const ad_view *first, double second_factor,
+                     const ad_view *second)
+{
+    return update(combine_element, (double[]){first_factor, second_factor}, first, second);
+}
+
+static ad_status measure_rows(const refinement *r, verdict *found)
+{
+    const ad_measuring pass = {.measure = measure_row, .user = r, .written = 1, .sizes = VERDICTS};
+    return ad_measure_elements(&pass, (ad_view[]){r->residual, *r->b, *r->image, r->terms}, 4,
+                               found->largest);
+}
+
+/* Leaves in `residual` the image of x with random signs. */
+static ad_status apply_scrambled(refinement *r, const ad_view *x, int probe)
+{
+    AD_TRY(update(scramble, &probe, &r->scratch, x));
+    return r->system->apply(r->system->context, &r->residual, &r->scratch);
+}
+
+/* Judges x by its image. The terms are estimated only if some row needs them to pass. */
+static ad_status judge(refinement *r, const ad_view *x, verdict *found)
+{
+    AD_TRY(ad_zero_values(&r->terms));
+    AD_TRY(measure_rows(r, found));
+    if (found->largest[UNSOLVED] == 0 || !isfinite(found->largest[ALL]))
+        return AD_OK;
+    for (int probe = 0; probe < PROBES; probe++) {
+        AD_TRY(apply_scrambled(r, x, probe));
+        AD_TRY(update(raise_terms, NULL, &r->terms, &r->residual));
+    }
+    return measure_rows(r, found);
+}
+
+/* Solves for the residual, whose largest entry is `size`, into `candidate`. The solver gets it at
+ * the scale of b, in case its own tolerance is absolute. */
+static ad_status solve_for_residual(refinement *r, double size)
+{
+    const double up = r->largest_b > 0 ? ad_power_of_two_below(r->largest_b / size) : 1;
+    AD_TRY(ad_combine(up, &r->residual, 0, &r->residual));
+    AD_TRY(ad_callback_overwrite(r->system->solver, &r->candidate, &r->residual));
+    return ad_combine(1 / up, &r->candidate, 0, &r->candidate);
+}
+
+/* An entry that cancels down to the solver's own error becomes 0, which may be exact. */
+static void add_correction(const ad_measured *element, const void *tolerance)
+{
+    const ad_real correction = element->values[0], sum = ad_add(correction, element->values[1]);
+    const ad_real error = ad_mul(*(const double *)tolerance, ad_fabs(correction));
+    element->values[0] = ad_select(ad_le(ad_fabs(sum), error), 0, sum);
+}
+
+static ad_status take_whole_residual(refinement *r)
+{
+    AD_TRY(ad_copy_values(&r->residual, r->b));
+    return ad_combine(1, &r->residual, -1, r->image);
+}
+
+static ad_status add_up(ad_view *view, double *total)
+{
+    AD_PAUSE_RECORDING;
+    ad_real sum;
+    AD_TRY(ad_view_sum(view, &sum));
+    *total = ad_peek(sum);
+    return AD_OK;
+}
+
+/* Asks whether the operator conserves a quantity, so that its images sum to 0. Spoils `residual`.
+ */
+static ad_status choose_first_form(refinement *r, const ad_view *x, form *first)
+{
+    double sum, terms;
+    AD_TRY(apply_scrambled(r, x, PROBES));
+    AD_TRY(add_up(&r->residual, &sum));
+    AD_TRY(add_up(&r->terms, &terms));
+    *first = fabs(sum) < 16 * DBL_EPSILON * terms ? BALANCED : PLAIN;
+    return AD_OK;
+}
+
+/* The rows share the residual's sum in proportion to their terms, so small ones are not drowned. */
+static ad_status balance(refinement *r)
+{
+    double sum, terms;
+    AD_TRY(add_up(&r->residual, &sum));
+    AD_TRY(add_up(&r->terms, &terms));
+    return terms > 0 ? ad_combine(1, &r->residual, -sum / terms, &r->terms) : AD_OK;
+}
+
+/* Solves for b + gain * residual. The residual's size shows how accurate the solver is, and the
+ * gain keeps the rounding errors well below that. */
+static ad_status solve_blended(refinement *r, const ad_view *x, double size)
+{
+    ad_sizes terms;
+    AD_TRY(ad_measure(&r->terms, &r->terms, &terms));
+    const double gain = fmax(1, size / (256 * DBL_EPSILON * fmax(terms.of_a, r->largest_b)));
+    AD_TRY(ad_combine(gain, &r->residual, 1, r->b));
+    AD_TRY(ad_callback_overwrite(r->system->solver, &r->candidate, &r->residual));
+    AD_TRY(ad_combine(1, &r->candidate, -1, x));
+    return ad_combine(1 / (gain + 1), &r->candidate, 0, &r->candidate);
+}
+
+/* Whether the solved rows are better left out of the residual. */
+static bool would_drown(const verdict *found)
+{
+    return DROWNING * found->largest[UNSOLVED] < found->largest[ALL];
+}
+
+static ad_status find_correction(refinement *r, const ad_view *x, form given, const verdict *found)
+{
+    const bool is_whole = given >= WHOLE || !would_drown(found);
+    const double size = found->largest[is_whole ? ALL : UNSOLVED];
+    if (is_whole)
+        AD_TRY(take_whole_residual(r));
+    if (given == BALANCED)
+        AD_TRY(balance(r));
+    return given == BLENDED ? solve_blended(r, x, size) : solve_for_residual(r, size);
+}
+
+/* Takes a correction if it halves the residuals of the unsolved rows. A solver may fail on a
+ * right-hand side that its user never gave it. */
+static ad_status try_correction(refinement *r, ad_view *x, form given, verdict *found, bool *helps)
+{
+    const ad_linear_system *system = r->system;
+    *helps = false;
+    const ad_status status = find_correction(r, x, given, found);
+    if (status != AD_OK)
+        return status == AD_ERROR_CALLBACK ? AD_OK : status;
+    ad_sizes correction;
+    AD_TRY(ad_measure(&r->candidate, &r->candidate, &correction));
+    if (!isfinite(correction.of_a))
+        return AD_OK;
+    verdict next;
+    AD_TRY(update(add_correction, &system->tolerance, &r->candidate, x));
+    AD_TRY(system->apply(system->context, r->image, &r->candidate));
+    AD_TRY(judge(r, &r->candidate, &next));
+    *helps = next.largest[UNSOLVED] <= found->largest[UNSOLVED] / 2;
+    if (!*helps)
+        return AD_OK;
+    *found = next;
+    return ad_copy_values(x, &r->candidate);
+}
+
+/* Corrects x while that helps. *negligible is the residual up to which rows were given up. */
+static ad_status correct(refinement *r, ad_view *x, verdict *found, double *negligible)
+{
+    const ad_linear_system *system = r->system;
+    *negligible = ad_negligible_size(system->negligible, false, r->largest_b);
+    if (found->largest[UNSOLVED] <= *negligible)
+        return AD_OK;
+    form given;
+    AD_TRY(choose_first_form(r, x, &given));
+    r->is_first_look = false;
+    AD_TRY(measure_rows(r, found));
+    for (int k = 1; k <= MAX_CORRECTIONS && found->largest[UNSOLVED] > *negligible; k++) {
+        bool helps;
+        AD_TRY(try_correction(r, x, given, found, &helps));
+        if (!helps) {
+            AD_TRY(system->apply(system->context, r->image, x));
+            AD_TRY(judge(r, x, found));
+            const bool needs_more = found->largest[WRONG] > *negligible || given == BALANCED;
+            if (!needs_more || given == BLENDED)
+                return AD_OK;
+            given = given == PLAIN && !would_drown(found) ? BLENDED : (form)(given + 1);
+        }
+        *negligible = ad_negligible_size(system->negligible, k == MAX_CORRECTIONS, r->largest_b);
+    }
+    return AD_OK;
+}
+
+/* Rounding alone may leave residuals that are large beside b. That is harmless if their rows have
+ * large units, but not if x is huge because A is singular. One more solve tells which. */
+static ad_status is_determined(refinement *r, const ad_view *x, double largest_residual, bool *is)
+{
+    AD_TRY(take_whole_residual(r));
+    AD_TRY(solve_for_residual(r, largest_residual));
+    ad_sizes solution, error;
+    AD_TRY(ad_measure(x, x, &solution));
+    AD_TRY(ad_measure(&r->candidate, &r->candidate, &error));
+    *is = error.of_a <= r->system->tolerance * solution.of_a;
+    return AD_OK;
+}
+
+static ad_status refuse(const refinement *r, double residual)
+{
+    const ad_linear_system *system = r->system;
+    const bool is_small = residual <= system->tolerance * r->largest_b;
+    return ad_fail(AD_ERROR_NUMERIC,
+                   "the %s of \"%.100s\" left a residual of %.3g%s, for a right-hand side of %.3g; "
+                   "%s, or raise %sthe tolerance of %g",
+                   system->solver->role, system->solver->name, residual,
+                   is_small ? " in a row whose terms are small" : "", r->largest_b, system->advice,
+                   is_small ? "`negligible` or " : "", system->tolerance);
+}
+
+ad_status ad_refine(const ad_linear_system *system, const ad_view *b, ad_view *x, ad_view *image)
+{
+    ad_sizes sizes;
+    AD_TRY(ad_measure(b, b, &sizes));
+    __attribute__((cleanup(refinement_drop)))
+    refinement r = {.system = system, .b = b, .largest_b = sizes.of_a, .image = image};
+    ad_view *const temporaries[] = {&r.terms, &r.residual, &r.candidate, &r.scratch};
+    for (size_t t = 0; t < AD_LENGTH(temporaries); t++)
+        AD_TRY(ad_callback_temporary(x, temporaries[t]));
+    verdict found;
+    r.is_first_look = true;
+    AD_TRY(judge(&r, x, &found));
+    if (found.largest[FAR_OFF] > 0 || !isfinite(found.largest[ALL]))
+        return refuse(&r, found.largest[ALL]);
+    double negligible;
+    AD_TRY(correct(&r, x, &found, &negligible));
+    if (found.largest[WRONG] > negligible)
+        return refuse(&r, found.largest[WRONG]);
+    bool is_accepted = found.largest[ALL] <= system->tolerance * r.largest_b;
+    if (!is_accepted && found.largest[UNSOLVED] <= negligible)
+        AD_TRY(is_determined(&r, x, found.largest[ALL], &is_accepted));
+    return is_accepted ? AD_OK : refuse(&r, found.largest[ALL]);
+}

@@ -1,0 +1,77 @@
+/* X = A^-1 B. The slopes for B are A^-T X', and those for A are minus these times X^T. */
+#include "base/fpu.h"
+#include "library/linalg/node.h"
+#include "library/linalg/tangents.h"
+
+/* kept[1] is X^T. */
+static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, double seed)
+{
+    (void)seed;
+    ad_factors factors;
+    ad_view adjoint, solution;
+    AD_TRY(ad_matrix_node_factors(node, &factors));
+    AD_TRY(ad_factors_solve(&factors, true, seeds));
+    if (node->b.spec.adjoint) {
+        AD_TRY(ad_adjoint_open(&node->b, &adjoint));
+        AD_TRY(ad_matrix_add(&adjoint, (ad_weights){1, 1, 1}, seeds));
+    }
+    if (!node->a.spec.adjoint)
+        return AD_OK;
+    AD_TRY(ad_watch_values(node->kept[1], &solution));
+    AD_TRY(ad_adjoint_open(&node->a, &adjoint));
+    if (node->structure == AD_GENERAL)
+        return ad_matrix_multiply(&adjoint, true, -1, seeds, &solution);
+    AD_SCOPED_VIEW slopes = {0};
+    AD_TRY(ad_view_temporary(
+        &(ad_view_spec){AD_SHAPE(ad_rows(seeds), ad_rows(seeds)), .space = seeds->spec.space},
+        &slopes));
+    AD_TRY(ad_matrix_multiply(&slopes, false, -1, seeds, &solution));
+    return ad_structure_add(node->structure, &adjoint, &slopes);
+}
+
+/* A symmetric matrix is its own transpose, and its view must keep its lower triangle. */
+static void transpose(ad_matrix_node *node)
+{
+    node->a = ad_matrix_of(&node->a, node->structure != AD_POSITIVE_DEFINITE);
+    if (node->structure == AD_LOWER_TRIANGULAR)
+        node->structure = AD_UPPER_TRIANGULAR;
+    else if (node->structure == AD_UPPER_TRIANGULAR)
+        node->structure = AD_LOWER_TRIANGULAR;
+}
+
+static ad_status solve(const ad_view *x, const ad_view *a, const ad_view *b,
+                       const ad_solve_options *options)
+{
+    static const ad_matrix_rule rule = {"ad_solve", pull_back, .spoils_seeds = true};
+    AD_TRY(ad_check_reserved(options));
+    if (x->spec.tangents || a->spec.tangents || b->spec.tangents)
+        return ad_solve_with_tangents(x, a, b, options);
+    AD_SCOPED_NODE node = {.rule = &rule, .structure = options->structure};
+    AD_TRY(ad_matrix_node_open(&node, x, a, b));
+    if (ad_rows(a) != ad_width(a) || ad_rows(b) != ad_rows(a) || ad_rows(x) != ad_rows(a) ||
+        ad_width(&node.result) != ad_width(&node.b))
+        return ad_fail(AD_ERROR_SHAPE,
+                       "ad_solve: a is %s, b is %s and x is %s; a must be square, and the others "
+                       "alike, with its number of rows",
+                       ad_view_words(a).text, ad_view_words(b).text, ad_view_words(x).text);
+    if (options->transpose)
+        transpose(&node);
+    AD_SCOPED_FACTORS factors = {0};
+    AD_SCOPED_VIEW solution = {0};
+    AD_TRY(ad_matrix_node_factorise(&node, &factors, NULL));
+    AD_TRY(ad_matrix_copy(&node.b, &solution));
+    AD_TRY(ad_factors_solve(&factors, false, &solution));
+    const ad_view transposed = ad_matrix_of(&solution, true);
+    if (ad_is_followed(a))
+        AD_TRY(ad_watch_new(&transposed, false, &node.kept[1]));
+    AD_TRY(ad_matrix_store(&node.result, &solution));
+    return ad_matrix_node_record(&node);
+}
+
+ad_status ad_solve(ad_view *x, ad_view *a, ad_view *b, const ad_solve_options *options)
+{
+    AD_HOLD_TRAPS;
+    if (!x || !a || !b)
+        return ad_tape_keep(ad_fail_null("the views"));
+    return ad_tape_keep(solve(x, a, b, options ? options : &(ad_solve_options){0}));
+}

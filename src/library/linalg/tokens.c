@@ -1,0 +1,94 @@
+#include "library/linalg/tokens.h"
+
+#include "kernel/roots.h"
+#include "view/state/copy.h"
+
+#include <adtape/branch.h>
+#include <adtape/loop.h>
+#include <adtape/ops.h>
+
+void ad_seed_counts_drop(ad_seed_counts *counts)
+{
+    ad_view_drop(&counts->rows);
+    ad_view_drop(&counts->columns);
+}
+
+typedef struct counting {
+    ad_view seeds;
+    ad_seed_counts *counts;
+} counting;
+
+static void count_seed(const ad_real *index, ad_real *any, void *user)
+{
+    counting *c = user;
+    const ad_real i = index[0], j = index[1], seed = ad_load(&c->seeds, i, j);
+    *any = ad_ne(seed, 0);
+    ad_store_add(&c->counts->rows, i, *any);
+    ad_store_add(&c->counts->columns, j, *any);
+    /* No stencil with simple weights annuls a sine whose frequencies are whole numbers. */
+    const ad_real factor = ad_add(2, ad_sin(ad_add(i, ad_mul(2, j))));
+    const ad_real is_token = ad_lt(ad_fabs(seed), ad_token_of(c->seeds.spec.type).most);
+    ad_store(&c->seeds, i, j, ad_select(is_token, ad_mul(seed, factor), seed));
+}
+
+static ad_status zeros(ad_space space, int64_t count, ad_view *vector)
+{
+    AD_TRY(ad_view_temporary(&(ad_view_spec){AD_SHAPE(count), .space = space}, vector));
+    return ad_zero_values(vector);
+}
+
+ad_status ad_count_seeds(const ad_view *seeds, ad_seed_counts *counts)
+{
+    AD_TRY(zeros(seeds->spec.space, ad_rows(seeds), &counts->rows));
+    AD_TRY(zeros(seeds->spec.space, ad_width(seeds), &counts->columns));
+    ad_real any;
+    AD_TRY(ad_parallel_reduce(AD_BOX({0, ad_rows(seeds)}, {0, ad_width(seeds)}), count_seed,
+                              &(counting){*seeds, counts}, AD_REDUCTIONS(AD_SUM), NULL, &any));
+    counts->any = ad_peek(any) != 0;
+    return AD_OK;
+}
+
+/* The elements of an operand that have an effect. */
+typedef struct effect {
+    ad_view adjoint;
+    bool below, above; /* whether those on each side of the diagonal do */
+    ad_view counts;    /* if it has a buffer, only lines with a count do */
+    int axis;          /* along which the counts lie */
+} effect;
+
+static void add_token(const ad_real *index, void *user)
+{
+    effect *e = user;
+    const ad_real i = index[0], j = index[1];
+    ad_real has_effect = ad_and(ad_or(e->below, ad_le(i, j)), ad_or(e->above, ad_ge(i, j)));
+    if (e->counts.buffer)
+        has_effect = ad_and(has_effect, ad_load(&e->counts, index[e->axis]));
+    ad_store_add(&e->adjoint, i, j,
+                 ad_select(has_effect, ad_token_of(e->adjoint.spec.type).value, 0));
+}
+
+static ad_status add_tokens(const ad_view *operand, effect e)
+{
+    AD_TRY(ad_adjoint_open(operand, &e.adjoint));
+    return ad_parallel_for(AD_BOX({0, ad_rows(operand)}, {0, ad_width(operand)}), add_token, &e,
+                           NULL);
+}
+
+ad_status ad_matrix_node_add_tokens(const ad_matrix_node *node, const ad_seed_counts *counts)
+{
+    if (!counts->any || !node->steep_a || (node->rule->is_product && !node->steep_b))
+        return AD_OK;
+    if (node->rule->is_product) {
+        effect e = {.below = true, .above = true, .counts = counts->rows};
+        AD_TRY(add_tokens(&node->a, e));
+        e.counts = counts->columns;
+        e.axis = 1;
+        return add_tokens(&node->b, e);
+    }
+    /* A triangle's determinant is that of its diagonal. */
+    const bool diagonal = !node->result.buffer && ad_is_triangular(node->structure);
+    return add_tokens(&node->a,
+                      (effect){.below = !diagonal && node->structure != AD_UPPER_TRIANGULAR,
+                               .above = !diagonal && (node->structure == AD_GENERAL ||
+                                                      node->structure == AD_UPPER_TRIANGULAR)});
+}

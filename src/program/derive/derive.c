@@ -1,0 +1,87 @@
+/* Each kind of derivative is at most one reverse pass, and then one forward pass. */
+#include "base/fpu.h"
+#include "program/derive/draft.h"
+
+static ad_status vjp(ad_draft *draft)
+{
+    AD_TRY(ad_draft_transpose(draft));
+    return ad_draft_tangents(draft);
+}
+
+static ad_status hvp(ad_draft *draft)
+{
+    AD_TRY(ad_draft_gradient(draft));
+    return ad_draft_tangents(draft);
+}
+
+static ad_status dense(ad_draft *draft, bool symmetric)
+{
+    const size_t n = ad_draft_width(draft, &draft->inputs);
+    const size_t m = ad_draft_width(draft, &draft->outputs);
+    AD_TRY(ad_draft_check_size(m, n));
+    AD_SCOPED ad_pick *picks = ad_array_new(m * n, sizeof *picks);
+    if (!picks)
+        return ad_fail_memory();
+    const bool transposed = m < n;
+    for (uint32_t j = 0; j < m; j++)
+        for (uint32_t i = 0; i < n; i++)
+            picks[j * n + i] =
+                transposed || (symmetric && i > j) ? (ad_pick){i, j} : (ad_pick){j, i};
+    if (transposed)
+        AD_TRY(ad_draft_transpose(draft));
+    return ad_draft_matrix(draft, NULL, picks, m * n);
+}
+
+static ad_status jacobian(ad_draft *draft)
+{
+    return dense(draft, false);
+}
+
+static ad_status hessian(ad_draft *draft)
+{
+    AD_TRY(ad_draft_gradient(draft));
+    return dense(draft, true);
+}
+
+static ad_status derive(const ad_program *program, const ad_derive_options *options, unsigned takes,
+                        ad_status (*passes)(ad_draft *), ad_program **derivative)
+{
+    AD_HOLD_TRAPS;
+    if (!derivative)
+        return ad_fail_null("derivative");
+    *derivative = NULL;
+    AD_SCOPED_DRAFT draft = {0};
+    AD_TRY(ad_draft_open(program, options, takes, &draft));
+    AD_TRY(passes(&draft));
+    return ad_draft_finish(&draft, derivative);
+}
+
+ad_status ad_program_jvp(const ad_program *program, const ad_derive_options *options,
+                         ad_program **derivative)
+{
+    return derive(program, options, AD_TAKES_DIRECTIONS, ad_draft_tangents, derivative);
+}
+
+ad_status ad_program_vjp(const ad_program *program, const ad_derive_options *options,
+                         ad_program **derivative)
+{
+    return derive(program, options, AD_TAKES_DIRECTIONS, vjp, derivative);
+}
+
+ad_status ad_program_hvp(const ad_program *program, const ad_derive_options *options,
+                         ad_program **derivative)
+{
+    return derive(program, options, AD_TAKES_DIRECTIONS | AD_TAKES_WEIGHTS, hvp, derivative);
+}
+
+ad_status ad_program_jacobian(const ad_program *program, const ad_derive_options *options,
+                              ad_program **derivative)
+{
+    return derive(program, options, 0, jacobian, derivative);
+}
+
+ad_status ad_program_hessian(const ad_program *program, const ad_derive_options *options,
+                             ad_program **derivative)
+{
+    return derive(program, options, AD_TAKES_WEIGHTS, hessian, derivative);
+}

@@ -1,0 +1,158 @@
+/* Sparse matrices by compression: the columns of one colour share a direction, and each
+ * entry is read where no other has been added to it. */
+#include "base/fpu.h"
+#include "program/sparse/colour.h"
+#include "program/sparse/pattern.h"
+
+/* Finds a direction for each input, and for each entry of `pattern` the tangent that holds
+ * it. `coloured` has the outputs for rows: it is the pattern, transposed or made symmetric. */
+typedef struct compression {
+    ad_pattern *pattern;
+    const ad_pattern *coloured;
+    bool transposed, symmetric;
+} compression;
+
+static size_t entry_at(const ad_pattern *pattern, int32_t row, int32_t column)
+{
+    int32_t low = pattern->row_starts[row], high = pattern->row_starts[row + 1];
+    while (low < high) {
+        const int32_t middle = low + (high - low) / 2;
+        if (pattern->columns[middle] < column)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return (size_t)low;
+}
+
+/* Counting the colours in each row also checks the colouring, which is not our own. */
+static ad_status recover(const compression *c, const uint32_t *colours, ad_pick *picks)
+{
+    const ad_pattern *seen = c->coloured;
+    AD_SCOPED uint32_t *counts = ad_array_new(c->pattern->directions, sizeof *counts);
+    AD_SCOPED bool *found = ad_array_new(c->pattern->entry_count, sizeof *found);
+    if (!counts || !found)
+        return ad_fail_memory();
+    for (int32_t row = 0; row < (int32_t)seen->row_count; row++) {
+        const int32_t *begin = seen->columns + seen->row_starts[row];
+        const int32_t *end = seen->columns + seen->row_starts[row + 1];
+        for (const int32_t *column = begin; column < end; column++)
+            counts[colours[*column]]++;
+        for (const int32_t *column = begin; column < end; column++) {
+            if (counts[colours[*column]] > 1)
+                continue;
+            const size_t entry = c->transposed || (c->symmetric && *column > row)
+                                     ? entry_at(c->pattern, *column, row)
+                                     : entry_at(c->pattern, row, *column);
+            picks[entry] = (ad_pick){(uint32_t)row, colours[*column]};
+            found[entry] = true;
+        }
+        for (const int32_t *column = begin; column < end; column++)
+            counts[colours[*column]] = 0;
+    }
+    for (size_t e = 0; e < c->pattern->entry_count; e++)
+        if (!found[e])
+            return ad_fail(AD_ERROR_UNSUPPORTED,
+                           "ColPack's colouring does not tell entry (%d, %d) from the others; ask "
+                           "for the dense matrix",
+                           c->pattern->rows[e], c->pattern->columns[e]);
+    return AD_OK;
+}
+
+static ad_status compress(ad_draft *draft, const compression *c)
+{
+    AD_SCOPED uint32_t *colours = ad_array_new(c->coloured->column_count, sizeof *colours);
+    AD_SCOPED ad_pick *picks = ad_array_new(c->pattern->entry_count, sizeof *picks);
+    if (!colours || !picks)
+        return ad_fail_memory();
+    AD_TRY(ad_colour(c->coloured, c->symmetric, colours));
+    for (size_t i = 0; i < c->coloured->column_count; i++)
+        c->pattern->directions = AD_MAX(c->pattern->directions, (size_t)colours[i] + 1);
+    AD_TRY(recover(c, colours, picks));
+    if (c->transposed)
+        AD_TRY(ad_draft_transpose(draft));
+    return ad_draft_matrix(draft, colours, picks, c->pattern->entry_count);
+}
+
+static int32_t longest_row(const ad_pattern *pattern)
+{
+    int32_t longest = 0;
+    for (size_t row = 0; row < pattern->row_count; row++)
+        longest = AD_MAX(longest, pattern->row_starts[row + 1] - pattern->row_starts[row]);
+    return longest;
+}
+
+/* A row needs a colour for each of its entries, so the longest decides between the modes. */
+static ad_status add_values(ad_draft *draft, bool hessian, ad_pattern *pattern)
+{
+    AD_SCOPED ad_pattern *reflected = NULL;
+    AD_TRY(ad_pattern_reflect(pattern, hessian ? AD_SYMMETRIC : AD_TRANSPOSED, &reflected));
+    const bool transposed = !hessian && longest_row(reflected) < longest_row(pattern);
+    const ad_pattern *coloured = hessian || transposed ? reflected : pattern;
+    return compress(draft, &(compression){pattern, coloured, transposed, hessian});
+}
+
+static ad_status find_pattern(ad_draft *draft, bool hessian, ad_pattern **pattern)
+{
+    if (!hessian)
+        return ad_pattern_trace(draft, pattern);
+    AD_SCOPED ad_pattern *whole = NULL;
+    AD_TRY(ad_draft_gradient(draft));
+    AD_TRY(ad_pattern_trace(draft, &whole));
+    return ad_pattern_reflect(whole, AD_LOWER, pattern);
+}
+
+/* With no `derivative`, it stops at the pattern. */
+static ad_status derive(const ad_program *program, const ad_derive_options *options, bool hessian,
+                        ad_program **derivative, ad_pattern **result)
+{
+    AD_HOLD_TRAPS;
+    if (derivative)
+        *derivative = NULL;
+    if (!result)
+        return ad_fail_null("pattern");
+    *result = NULL;
+    AD_SCOPED_DRAFT draft = {0};
+    AD_SCOPED ad_pattern *pattern = NULL;
+    AD_TRY(ad_draft_open(program, options, hessian ? AD_TAKES_WEIGHTS : 0, &draft));
+    AD_TRY(find_pattern(&draft, hessian, &pattern));
+    if (derivative) {
+        AD_TRY(add_values(&draft, hessian, pattern));
+        AD_TRY(ad_draft_finish(&draft, derivative));
+    }
+    *result = pattern;
+    pattern = NULL;
+    return AD_OK;
+}
+
+ad_status ad_program_jacobian_pattern(const ad_program *program, const ad_derive_options *options,
+                                      ad_pattern **pattern)
+{
+    return derive(program, options, false, NULL, pattern);
+}
+
+ad_status ad_program_hessian_pattern(const ad_program *program, const ad_derive_options *options,
+                                     ad_pattern **pattern)
+{
+    return derive(program, options, true, NULL, pattern);
+}
+
+static ad_status refuse_null(ad_pattern **pattern)
+{
+    if (pattern)
+        *pattern = NULL;
+    return ad_fail(AD_ERROR_ARGUMENT, "derivative must not be NULL; for the pattern alone, use "
+                                      "ad_program_jacobian_pattern or ad_program_hessian_pattern");
+}
+
+ad_status ad_program_sparse_jacobian(const ad_program *program, const ad_derive_options *options,
+                                     ad_program **derivative, ad_pattern **pattern)
+{
+    return derivative ? derive(program, options, false, derivative, pattern) : refuse_null(pattern);
+}
+
+ad_status ad_program_sparse_hessian(const ad_program *program, const ad_derive_options *options,
+                                    ad_program **derivative, ad_pattern **pattern)
+{
+    return derivative ? derive(program, options, true, derivative, pattern) : refuse_null(pattern);
+}

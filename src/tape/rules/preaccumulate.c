@@ -1,0 +1,207 @@
+/* Preaccumulation. The stretch is an inner recording. When it ends, one sweep
+ * per result gives a row of its Jacobian, and the enclosing recording gets a
+ * call that bears the name, then an AD_CODE_LINEAR node for each row. */
+#include "base/fpu.h"
+#include "ops/singular.h"
+#include "tape/effects.h"
+#include "tape/record.h"
+#include "tape/rules/apply.h"
+#include "tape/sweep.h"
+
+#include <string.h>
+
+/* One use, by the inner recording, of an outer value. */
+typedef struct use {
+    uint32_t node, operand;
+} use;
+
+typedef struct stretch {
+    ad_tape *tape;
+    AD_VECTOR(use) uses;
+    AD_VECTOR(ad_real) operands; /* the outer values, in the order of their first uses */
+    uint32_t *table;             /* their numbers plus one, by a hash of their ids */
+    size_t table_size;
+} stretch;
+
+static ad_status begin(const char *name)
+{
+    if (!name)
+        return ad_fail(AD_ERROR_ARGUMENT, "ad_preaccumulate_begin: the name must not be NULL");
+    if (ad_record_makes_constants())
+        return AD_OK;
+    AD_TRY(ad_record_check());
+    char *copy = strdup(name);
+    ad_tape *inner;
+    const ad_status status = copy ? ad_tape_begin_inner(&inner) : ad_fail_memory();
+    if (status == AD_OK)
+        inner->preaccumulation = copy;
+    else
+        free(copy);
+    return status;
+}
+
+ad_status ad_preaccumulate_begin(const char *name)
+{
+    return ad_tape_keep(begin(name));
+}
+
+/* The entry that holds the value, or the empty one where it belongs. */
+static uint32_t *find(const stretch *inner, uint64_t id)
+{
+    for (uint64_t hash = id * UINT64_C(0x9e3779b97f4a7c15) >> 30;; hash++) {
+        uint32_t *entry = &inner->table[hash & (inner->table_size - 1)];
+        if (!*entry || inner->operands.items[*entry - 1].id_ == id)
+            return entry;
+    }
+}
+
+static bool add_use(stretch *inner, ad_real value, uint64_t node)
+{
+    if (2 * inner->operands.count >= inner->table_size) {
+        free(inner->table);
+        inner->table_size = AD_MAX(4 * inner->table_size, 64);
+        if (!(inner->table = ad_array_new(inner->table_size, sizeof *inner->table)))
+            return false;
+        for (uint32_t k = 0; k < inner->operands.count; k++)
+            *find(inner, inner->operands.items[k].id_) = k + 1;
+    }
+    uint32_t *entry = find(inner, value.id_);
+    if (!*entry) {
+        if (!ad_vector_push(&inner->operands, value))
+            return false;
+        *entry = (uint32_t)inner->operands.count;
+    }
+    return ad_vector_push(&inner->uses, (use){(uint32_t)node, *entry - 1});
+}
+
+static ad_status survey(stretch *inner)
+{
+    const uint64_t length = ad_tape_length(inner->tape);
+    for (uint64_t node = 0; node < length; node++) {
+        const ad_entry entry = ad_tape_entry(inner->tape, node);
+        if (entry.code == AD_CODE_INPUT)
+            return ad_fail(AD_ERROR_STATE,
+                           "an input was made inside the preaccumulation \"%.100s\", where its "
+                           "derivative would be lost; make it before ad_preaccumulate_begin",
+                           inner->tape->preaccumulation);
+        if (entry.code == AD_CODE_CAPTURE &&
+            !add_use(inner, ad_make_real_(entry.value, entry.origin), node))
+            return ad_fail_memory();
+    }
+    return AD_OK;
+}
+
+/* A slope of 0 may meet an infinite one on the enclosing tape. This finds the outer values that
+ * have an effect on the result, whatever their slopes. */
+static ad_status find_effects(const stretch *inner, const double *adjoints, bool *has_effect)
+{
+    const uint64_t length = ad_tape_length(inner->tape);
+    AD_SCOPED_EFFECTS effects = {.tape = inner->tape, .end = length, .captures_roots = true};
+    AD_TRY(ad_effects_open(&effects));
+    /* The sweep has added the limits already, so the search gets a copy to add them to. */
+    AD_SCOPED double *copy = ad_array_new(length, sizeof *copy);
+    if (!copy)
+        return ad_fail_memory();
+    memcpy(copy, adjoints, length * sizeof *copy);
+    memset(has_effect, 0, inner->operands.count * sizeof *has_effect);
+    for (size_t u = inner->uses.count; u-- > 0;)
+        has_effect[inner->uses.items[u].operand] |=
+            ad_has_effect_through(&effects, copy, inner->uses.items[u].node, AD_ROOT);
+    return AD_OK;
+}
+
+/* Merges the uses of each outer value, and leaves out those with slope 0 and no effect. */
+static size_t gather_row(const stretch *inner, const double *adjoints, const bool *has_effect,
+                         ad_real *operands, double *slopes)
+{
+    memset(slopes, 0, inner->operands.count * sizeof *slopes);
+    for (size_t u = 0; u < inner->uses.count; u++)
+        slopes[inner->uses.items[u].operand] += adjoints[inner->uses.items[u].node];
+    size_t count = 0;
+    for (size_t k = 0; k < inner->operands.count; k++) {
+        operands[count] = inner->operands.items[k];
+        slopes[count] = slopes[k];
+        count += slopes[k] != 0 || has_effect[k];
+    }
+    return count;
+}
+
+/* The call keeps the whole recording from being compiled. It is needed even if
+ * there is no row, because the stretch's guards are lost. */
+static ad_status record_name(const stretch *inner)
+{
+    char *name = strdup(inner->tape->preaccumulation);
+    if (!name)
+        return ad_fail_memory();
+    return ad_record_call((ad_call){.name = name, .release = free, .data = name}, strlen(name) + 1,
+                          NULL, 0);
+}
+
+static ad_status record_rows(const stretch *inner, ad_real *y, size_t m)
+{
+    AD_SCOPED ad_real *operands = ad_array_new(inner->operands.count, sizeof *operands);
+    AD_SCOPED double *slopes = ad_array_new(inner->operands.count, sizeof *slopes);
+    AD_SCOPED bool *has_effect = ad_array_new(inner->operands.count, sizeof *has_effect);
+    if (!operands || !slopes || !has_effect)
+        return ad_fail_memory();
+    for (size_t j = 0; j < m; j++) {
+        if (!ad_tape_owns(inner->tape, y[j].id_))
+            continue;
+        const double *adjoints;
+        AD_TRY(ad_sweep(inner->tape, &y[j], &(double){1}, 1, &adjoints));
+        if (ad_tape_follows_singularity(ad_tape_current()))
+            AD_TRY(find_effects(inner, adjoints, has_effect));
+        const ad_operands row = {operands,
+                                 gather_row(inner, adjoints, has_effect, operands, slopes)};
+        y[j] = ad_singular_check(ad_record_node(AD_CODE_LINEAR, y[j].value_, &row, 1, slopes),
+                                 slopes, row.count);
+        AD_TRY(ad_record_check());
+    }
+    return AD_OK;
+}
+
+/* Constants and outer values among the results stay as they are. */
+static ad_status check_results(const ad_tape *inner, const ad_real *y, size_t m)
+{
+    AD_TRY(ad_apply_check("ad_preaccumulate_end", NULL, 0, y, m));
+    uint64_t node;
+    for (size_t j = 0; j < m; j++)
+        if (y[j].id_ && !ad_record_can_capture(y[j].id_))
+            AD_TRY(ad_tape_locate(inner, y[j], "y", j, &node));
+    return AD_OK;
+}
+
+static ad_status condense(stretch *inner, ad_real *y, size_t m)
+{
+    ad_tape_keep(check_results(inner->tape, y, m));
+    AD_TRY(ad_tape_end(inner->tape));
+    if (ad_tape_length(inner->tape) == 0)
+        return AD_OK;
+    AD_TRY(survey(inner));
+    AD_TRY(record_name(inner));
+    return record_rows(inner, y, m);
+}
+
+static ad_status end(ad_real *y, size_t m)
+{
+    if (ad_record_makes_constants())
+        return AD_OK;
+    stretch inner = {.tape = ad_tape_current()};
+    if (!inner.tape || !inner.tape->preaccumulation) {
+        AD_TRY(ad_record_check());
+        return ad_fail(AD_ERROR_STATE,
+                       "the innermost recording is not a preaccumulation; call "
+                       "ad_preaccumulate_begin first, and end what was begun after it");
+    }
+    const ad_status status = condense(&inner, y, m);
+    free(inner.uses.items);
+    free(inner.operands.items);
+    free(inner.table);
+    return status;
+}
+
+ad_status ad_preaccumulate_end(ad_real *y, size_t m)
+{
+    AD_HOLD_TRAPS_IF_ON;
+    return ad_tape_keep(end(y, m));
+}

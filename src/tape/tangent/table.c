@@ -1,0 +1,373 @@
+#include "tape/tangent/table.h"
+
+#include "base/fpu.h"
+#include "tape/record.h"
+#include "tape/tangent/lineage.h"
+#include "tape/tangent/rule.h"
+
+#include <adtape/view.h>
+#include <math.h>
+#include <string.h>
+
+typedef struct visited {
+    double value;
+    size_t end; /* of its tangents in `rows`, or 0 if it has none */
+    ad_lineage lineage;
+} visited;
+
+typedef struct table {
+    ad_tape_follower follower;
+    size_t k; /* 0 until a scalar has tangents */
+    AD_VECTOR(visited) nodes;
+    AD_VECTOR(ad_real) rows;
+    AD_VECTOR(ad_dual) operands;
+} table;
+
+static table *table_of(const ad_tape *tape)
+{
+    return tape ? (table *)tape->follower : NULL;
+}
+
+static const ad_real *row_of(const table *t, uint64_t node)
+{
+    const size_t end = t->nodes.items[node].end;
+    return end ? t->rows.items + end - t->k : NULL;
+}
+
+static bool are_zero(const ad_real *tangents, size_t k)
+{
+    for (size_t d = 0; d < k; d++)
+        if (tangents[d].id_ || tangents[d].value_ != 0)
+            return false;
+    return true;
+}
+
+static ad_status check_count(const table *t, size_t k)
+{
+    if (t && t->k && t->k != k)
+        return ad_fail(AD_ERROR_SHAPE,
+                       "%zu tangents meet %zu in one loop or recording; give all views and "
+                       "scalars there the same number",
+                       k, t->k);
+    return AD_OK;
+}
+
+static ad_status keep_row(table *t, uint64_t node, const ad_real *tangents, size_t k)
+{
+    AD_TRY(check_count(t, k));
+    t->k = k;
+    t->nodes.items[node].end = 0;
+    if (are_zero(tangents, k))
+        return AD_OK;
+    AD_TRY(ad_storage_charge(ad_tape_current(), k * sizeof *tangents));
+    if (!ad_vector_reserve(&t->rows, t->rows.count + k))
+        return ad_fail_memory();
+    memcpy(t->rows.items + t->rows.count, tangents, k * sizeof *tangents);
+    t->nodes.items[node].end = t->rows.count += k;
+    return AD_OK;
+}
+
+static ad_status refuse(const char *name)
+{
+    return ad_fail(AD_ERROR_UNSUPPORTED,
+                   "\"%.100s\" has no rule for tangents, but an operand has some; write it with "
+                   "our operations or ad_rule, or drop them with ad_stop_gradient",
+                   name);
+}
+
+static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_lineage *lineage);
+
+/* The results of a call stem from all of its operands. */
+static ad_lineage inherited(const table *t, const ad_tape *tape, const ad_entry *entry)
+{
+    if (entry->code == AD_CODE_OUTPUT)
+        return t->nodes.items[entry->node - 1].lineage;
+    ad_lineage lineage = {0};
+    for (size_t i = 0; i < entry->count && ad_lineage_passes(entry->code); i++) {
+        const ad_operand operand = ad_entry_operand(tape, entry, i);
+        if (operand.active)
+            lineage = ad_lineage_merge(lineage, t->nodes.items[operand.node].lineage);
+    }
+    return lineage;
+}
+
+/* Finds the next node's value and, if it is the user's work, its tangents. */
+static ad_status visit(table *t, const ad_tape *tape, bool follow)
+{
+    const uint64_t node = t->nodes.count, first = ad_tape_cursor(tape)->first;
+    const ad_entry entry = ad_tape_entry(tape, node);
+    if (!ad_vector_reserve(&t->operands, entry.count + 3) ||
+        !ad_vector_push(&t->nodes, (visited){.value = entry.value}))
+        return ad_fail_memory();
+    ad_dual *x = memset(t->operands.items, 0, 3 * sizeof *x);
+    bool reached = false;
+    for (size_t i = 0; i < entry.count; i++) {
+        const ad_operand operand = ad_entry_operand(tape, &entry, i);
+        x[i] =
+            !operand.active
+                ? (ad_dual){ad_const(operand.constant), NULL}
+                : (ad_dual){ad_make_real_(t->nodes.items[operand.node].value, first + operand.node),
+                            row_of(t, operand.node)};
+        reached |= x[i].tangents != NULL;
+    }
+    double *value = &t->nodes.items[node].value;
+    if (entry.code < AD_OP_COUNT)
+        *value =
+            ad_op_value((ad_op)entry.code, x[0].value.value_, x[1].value.value_, x[2].value.value_);
+
+    ad_real tangents[AD_MAX_TANGENTS];
+    size_t k = 0;
+    ad_lineage *lineage = &t->nodes.items[node].lineage;
+    if (follow && entry.code == AD_CODE_CAPTURE)
+        AD_TRY(find(ad_make_real_(*value, entry.origin), tangents, &k, lineage));
+    else if (follow)
+        *lineage = inherited(t, tape, &entry);
+    /* In a loop's body such a node is an access, whose tangents the loop sees to. */
+    if (follow && reached && entry.code == AD_CODE_LINEAR && !tape->symbolic)
+        return refuse(ad_entry_name(tape, &entry));
+    if (follow && reached && entry.code != AD_CODE_GUARD && entry.code < AD_CODE_INPUT)
+        AD_TRY(
+            ad_record_tangents(&entry, ad_make_real_(*value, first + node), x, k = t->k, tangents));
+    return k ? keep_row(t, node, tangents, k) : AD_OK;
+}
+
+/* Visits all nodes of the current recording, the tangents that this records included. */
+static ad_status catch_up(table *t)
+{
+    AD_HOLD_TRAPS_IF_ON;
+    ad_tape *tape = ad_tape_current();
+    const uint64_t end = ad_tape_length(tape);
+    AD_TRY(ad_record_check());
+    const size_t before = t->nodes.count;
+    while (t->nodes.count < ad_tape_length(tape))
+        AD_TRY(ad_tape_keep(visit(t, tape, t->nodes.count < end)));
+    return ad_storage_charge(tape, (t->nodes.count - before) * sizeof(visited));
+}
+
+static ad_status check_call(const ad_call *call, const ad_real *x, size_t n)
+{
+    ad_real tangents[AD_MAX_TANGENTS];
+    for (size_t i = 0, k; i < n && !call->carries_tangents; i++) {
+        AD_TRY(ad_tangents_of(x[i], tangents, &k));
+        if (k)
+            return refuse(call->name);
+    }
+    return AD_OK;
+}
+
+static void release(ad_tape_follower *follower)
+{
+    table *t = (table *)follower;
+    free(t->nodes.items);
+    free(t->rows.items);
+    free(t->operands.items);
+    free(t);
+}
+
+static ad_status open_table(ad_tape *tape)
+{
+    table *t = table_of(tape);
+    if (!t && (t = calloc(1, sizeof *t)))
+        t->follower = (ad_tape_follower){check_call, release};
+    if (!t)
+        return ad_fail_memory();
+    tape->follower = &t->follower;
+    return AD_OK;
+}
+
+ad_status ad_tangents_begin(void)
+{
+    ad_tape *tape = ad_tape_current();
+    return tape && !tape->captures ? open_table(tape) : AD_OK;
+}
+
+bool ad_tangents_exist(void)
+{
+    for (const ad_tape *tape = ad_tape_current(); tape; tape = tape->captures ? tape->outer : NULL)
+        if (table_of(tape) && table_of(tape)->rows.count)
+            return true;
+    return false;
+}
+
+size_t ad_tangent_count_(void)
+{
+    const ad_tape *tape = ad_tape_current();
+    return table_of(tape) && !tape->captures ? table_of(tape)->k : 0;
+}
+
+/* The lineage of a node of the current recording that has been visited. */
+static ad_lineage *lineage_of(ad_real x)
+{
+    const ad_tape *tape = ad_tape_current();
+    return &table_of(tape)->nodes.items[x.id_ - ad_tape_cursor(tape)->first].lineage;
+}
+
+static ad_status replace_row(ad_real x, const ad_real *tangents, size_t k)
+{
+    AD_TRY(ad_record_check());
+    ad_tape *tape = ad_tape_current();
+    if ((tape->captures && !tape->symbolic) || tape->preaccumulation)
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "a scalar cannot take tangents inside a preaccumulation or a step that the "
+                       "library records; keep them in a view with tangents");
+    AD_TRY(open_table(tape));
+    AD_TRY(catch_up(table_of(tape)));
+    return keep_row(table_of(tape), x.id_ - ad_tape_cursor(tape)->first, tangents, k);
+}
+
+ad_status ad_tangents_set(ad_real x, const ad_real *tangents, size_t k)
+{
+    AD_TRY(replace_row(x, tangents, k));
+    *lineage_of(x) = ad_lineage_merge(*lineage_of(x), ad_lineage_seed());
+    return AD_OK;
+}
+
+ad_status ad_tangents_refuse_unrecorded(void)
+{
+    return ad_fail(AD_ERROR_STATE,
+                   "a scalar comes from views with tangents, but can keep its "
+                   "tangents only in a recording, and not in a checkpointed step; begin one, "
+                   "add into a view with tangents, or use ad_view_plane 0");
+}
+
+static ad_status read_row(ad_real x, ad_real *tangents, size_t *k, ad_lineage *lineage)
+{
+    ad_tape *tape = ad_tape_current();
+    if (!ad_tangents_exist() || (tape->captures && !tape->symbolic))
+        return AD_OK;
+    AD_TRY(open_table(tape));
+    table *t = table_of(tape);
+    const uint64_t node = x.id_ - ad_tape_cursor(tape)->first;
+    if (node >= t->nodes.count)
+        AD_TRY(catch_up(t));
+    *lineage = t->nodes.items[node].lineage;
+    if (row_of(t, node))
+        memcpy(tangents, row_of(t, node), (*k = t->k) * sizeof *tangents);
+    return AD_OK;
+}
+
+/* Only a loop's body has tangents of its own and captures others, so this recurs once. */
+static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_lineage *lineage)
+{
+    *k = 0;
+    *lineage = (ad_lineage){0};
+    ad_tape *owner = x.id_ ? ad_tape_current() : NULL;
+    while (owner && !ad_tape_owns(owner, x.id_))
+        owner = owner->captures ? owner->outer : NULL;
+    if (!owner)
+        return AD_OK;
+    ad_tape *innermost = ad_tape_switch(owner);
+    const ad_status status = read_row(x, tangents, k, lineage);
+    ad_tape_switch(innermost);
+    return status;
+}
+
+ad_status ad_tangents_of(ad_real x, ad_real *tangents, size_t *k)
+{
+    ad_lineage lineage;
+    return find(x, tangents, k, &lineage);
+}
+
+ad_status ad_tangents_check_nesting(ad_real x)
+{
+    ad_real tangents[AD_MAX_TANGENTS];
+    size_t k;
+    ad_lineage lineage;
+    AD_TRY(find(x, tangents, &k, &lineage));
+    return ad_lineage_check(lineage);
+}
+
+static ad_status check_arguments(const ad_real *tangents, size_t k)
+{
+    if (!tangents)
+        return ad_fail(AD_ERROR_ARGUMENT, "the array of tangents must not be NULL");
+    if (k < 1 || k > AD_MAX_TANGENTS)
+        return ad_fail(k ? AD_ERROR_LIMIT : AD_ERROR_ARGUMENT, "%zu tangents; ask for 1 to %d", k,
+                       AD_MAX_TANGENTS);
+    return ad_record_check();
+}
+
+/* A node with x's value and slope 1, even if x is a constant. Recording it checks that x
+ * is not stale. */
+static ad_real copy_of(ad_real x)
+{
+    return ad_make_real_(x.value_, ad_record_slow_(AD_OP_MUL, x.id_, x.value_, 1, 0, 1, 0));
+}
+
+ad_real ad_tangents_give(ad_real x, const ad_real *tangents, size_t k)
+{
+    ad_status status = check_arguments(tangents, k);
+    ad_real own[AD_MAX_TANGENTS];
+    for (size_t d = 0; status == AD_OK && d < k; d++)
+        own[d] = tangents[d].id_ ? copy_of(tangents[d]) : tangents[d];
+    if (status == AD_OK)
+        status = ad_tangents_set(x = copy_of(x), own, k);
+    return status == AD_OK ? x : ad_record_failure(status, NAN);
+}
+
+ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k)
+{
+    x = ad_tangents_give(x, tangents, k);
+    if (x.id_ != AD_FAILED_ID)
+        *lineage_of(x) = are_zero(tangents, k) ? (ad_lineage){0} : ad_lineage_seed();
+    return x;
+}
+
+/* Makes the tangent a node of its own that has no tangents. It may have been one of the user's
+ * nodes, as that of exp(x) is. */
+static ad_status set_apart(ad_real *tangent, size_t k, ad_lineage lineage)
+{
+    static const ad_real zeros[AD_MAX_TANGENTS];
+    AD_TRY(replace_row(*tangent = copy_of(*tangent), zeros, k));
+    *lineage_of(*tangent) = lineage;
+    return AD_OK;
+}
+
+static ad_status fetch(ad_real y, ad_real *tangents, size_t k, ad_lineage *lineage)
+{
+    AD_TRY(check_arguments(tangents, k));
+    const ad_tape *tape = ad_tape_current();
+    if (y.id_ && !ad_tape_owns(tape, y.id_))
+        y = copy_of(y);
+    AD_TRY(ad_record_check());
+    if (tape->captures && !tape->symbolic)
+        return ad_fail(AD_ERROR_UNSUPPORTED, "a step that the library records cannot read "
+                                             "tangents; read them before or after it");
+    ad_real found[AD_MAX_TANGENTS];
+    size_t count;
+    AD_TRY(find(y, found, &count, lineage));
+    AD_TRY(check_count(table_of(tape), k));
+    for (size_t d = 0; d < k; d++)
+        tangents[d] = count ? found[d] : ad_const(0);
+    return AD_OK;
+}
+
+static ad_status read_tangents(ad_real y, ad_real *tangents, size_t k)
+{
+    ad_lineage lineage;
+    AD_TRY(fetch(y, tangents, k, &lineage));
+    AD_TRY(ad_lineage_check(lineage));
+    const bool may_be_confused = ad_tangents_exist() && ad_lineage_has_earlier_seed(lineage);
+    for (size_t d = 0; d < k; d++)
+        if (tangents[d].id_ || may_be_confused)
+            AD_TRY(set_apart(&tangents[d], k, ad_lineage_read()));
+    return AD_OK;
+}
+
+ad_status ad_tangents_read(ad_real y, ad_real *tangents, size_t k)
+{
+    const ad_status status = read_tangents(y, tangents, k);
+    for (size_t d = 0; status != AD_OK && tangents && k <= AD_MAX_TANGENTS && d < k; d++)
+        tangents[d] = ad_make_real_(NAN, AD_FAILED_ID);
+    return ad_tape_keep(status);
+}
+
+ad_status ad_tangents_to_send_(ad_real y, ad_real *tangents, size_t k)
+{
+    ad_lineage lineage;
+    AD_TRY(ad_tape_keep(fetch(y, tangents, k, &lineage)));
+    for (size_t d = 0; d < k; d++)
+        if (tangents[d].id_)
+            AD_TRY(ad_tape_keep(set_apart(&tangents[d], k, (ad_lineage){0})));
+    return AD_OK;
+}

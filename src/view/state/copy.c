@@ -1,0 +1,155 @@
+/* Copies between views. Bytes move between spaces; an executor changes layouts and types. */
+#include "view/state/copy.h"
+
+#include "backend/plans.h"
+#include "ir/builder.h"
+
+#include <string.h>
+
+typedef enum action {
+    ASSIGN,
+    ADD,
+    ZERO
+} action;
+
+typedef struct copy_key {
+    int rank;
+    ad_type to, from;
+    action action;
+} copy_key;
+
+static ad_plans plans;
+
+static ad_status write_copy(const void *key, const void *context, ad_ir *ir, bool *relaxed)
+{
+    const copy_key *copy = key;
+    (void)context, (void)relaxed;
+    AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
+    builder.ir.rank = copy->rank;
+    const uint32_t to = ad_builder_add_port(
+        &builder, (ad_port){.width = 1, .type = copy->to, .rewritten = copy->action == ADD});
+    const uint32_t from = ad_builder_add_port(&builder, (ad_port){.width = 1, .type = copy->from});
+    ad_ref value =
+        copy->action == ZERO ? 0 : ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = from});
+    if (copy->action == ADD)
+        value = ad_emit_op(&builder, AD_OP_ADD,
+                           ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = to}), value, 0);
+    ad_emit(&builder, (ad_instr){.kind = AD_STORE, .args = {value}, .port = to});
+    return ad_builder_finish(&builder, ir);
+}
+
+/* Orders the dimensions as the destination does, and merges those that run on in both. */
+static int plan_loops(const ad_view_spec *to, const ad_view_spec *from, int64_t *extents,
+                      ad_place places[2])
+{
+    int rank = 0;
+    for (unsigned done = 0;;) {
+        int d = -1;
+        for (int e = 0; e < to->rank; e++)
+            if (!(done >> e & 1) && to->extents[e] > 1 &&
+                (d < 0 || to->strides[e] > to->strides[d]))
+                d = e;
+        if (d < 0)
+            return AD_MAX(rank, 1);
+        done |= 1U << d;
+        if (rank && places[0].strides[rank - 1] == to->strides[d] * to->extents[d] &&
+            places[1].strides[rank - 1] == from->strides[d] * to->extents[d])
+            extents[rank - 1] *= to->extents[d];
+        else
+            extents[rank++] = to->extents[d];
+        places[0].strides[rank - 1] = to->strides[d];
+        places[1].strides[rank - 1] = from->strides[d];
+    }
+}
+
+static ad_status rearrange(const ad_view *destination, const ad_view *source, action what)
+{
+    ad_place places[] = {{.data = ad_view_address(destination)}, {.data = ad_view_address(source)}};
+    ad_launch launch = {.extents = {1}, .places = places};
+    copy_key key = {plan_loops(&destination->spec, &source->spec, launch.extents, places),
+                    destination->spec.type, source->spec.type, what};
+    /* A double holds every 32-bit integer, and a move keeps all of its 64 bits. */
+    if (key.to == AD_INT64)
+        key.to = key.from = AD_FLOAT64;
+    ad_plan *plan;
+    AD_TRY(ad_plans_get(&plans, source->spec.space, &key, sizeof key, write_copy, NULL, &plan));
+    return ad_plan_run(plan, &launch);
+}
+
+static bool have_same_bytes(const ad_view *a, const ad_view *b)
+{
+    for (int d = 0; d < a->spec.rank; d++)
+        if (a->spec.extents[d] > 1 && a->spec.strides[d] != b->spec.strides[d])
+            return false;
+    return a->spec.type == b->spec.type && ad_view_is_dense(a);
+}
+
+/* For views that do not overlap, and have the same bytes or lie in one space. */
+static ad_status move(const ad_view *destination, const ad_view *source)
+{
+    if (!have_same_bytes(destination, source))
+        return rearrange(destination, source, ASSIGN);
+    const ad_space to = destination->spec.space, from = source->spec.space;
+    const ad_memory *memory = ad_memory_of(to == AD_HOST ? from : to);
+    return (to == from      ? memory->copy
+            : to == AD_HOST ? memory->to_host
+                            : memory->from_host)(
+        ad_view_address(destination), ad_view_address(source),
+        (size_t)ad_view_size(source) * ad_type_size(source->spec.type));
+}
+
+ad_status ad_copy_check(const ad_view *destination, const ad_view *source)
+{
+    const ad_view_spec *to = &destination->spec, *from = &source->spec;
+    if (to->rank != from->rank ||
+        memcmp(to->extents, from->extents, (size_t)to->rank * sizeof *to->extents) != 0 ||
+        (to->type != from->type && to->type != AD_FLOAT64 && to->type != AD_FLOAT32))
+        return ad_fail(AD_ERROR_SHAPE,
+                       "cannot copy %s to %s; the extents must be equal, and so must the types "
+                       "unless the destination's is floating",
+                       ad_view_words(source).text, ad_view_words(destination).text);
+    if (ad_view_overlaps_itself(destination))
+        return ad_fail(AD_ERROR_ARGUMENT, "the destination of a copy overlaps itself; give each "
+                                          "of its elements memory of its own");
+    return AD_OK;
+}
+
+ad_status ad_copy_values(const ad_view *destination, const ad_view *source)
+{
+    AD_TRY(ad_copy_check(destination, source));
+    if (!ad_view_size(source))
+        return AD_OK;
+    const bool crosses = destination->spec.space != source->spec.space;
+    const bool overlaps = ad_views_overlap(destination, source);
+    if (!overlaps && (!crosses || have_same_bytes(destination, source)))
+        return move(destination, source);
+    AD_SCOPED_VIEW near = {0};
+    AD_SCOPED_VIEW far = {0};
+    if (!ad_view_is_dense(source) || overlaps) {
+        AD_TRY(ad_view_temporary_like(source, source->spec.space, &near));
+        AD_TRY(move(&near, source));
+        source = &near;
+    }
+    if (crosses && !have_same_bytes(destination, source)) {
+        AD_TRY(ad_view_temporary_like(source, destination->spec.space, &far));
+        AD_TRY(move(&far, source));
+        source = &far;
+    }
+    AD_TRY(move(destination, source));
+    return crosses ? ad_memory_of(destination->spec.space)->fence() : AD_OK;
+}
+
+ad_status ad_add_values(const ad_view *destination, const ad_view *source)
+{
+    return ad_view_size(source) ? rearrange(destination, source, ADD) : AD_OK;
+}
+
+ad_status ad_zero_values(const ad_view *view)
+{
+    const size_t bytes = (size_t)ad_view_size(view) * ad_type_size(view->spec.type);
+    if (!bytes)
+        return AD_OK;
+    return ad_view_is_dense(view)
+               ? ad_memory_of(view->spec.space)->zero(ad_view_address(view), bytes)
+               : rearrange(view, view, ZERO);
+}

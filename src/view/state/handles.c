@@ -1,0 +1,75 @@
+/* The two calls on views that end what we can know of their memory. */
+#include "base/lock.h"
+#include "view/memory.h"
+#include "view/state/account.h"
+#include "view/state/rewrap.h"
+
+/* A thread that asks for an address waits here while another is preparing for the same. */
+AD_GLOBAL_LOCK(exposure_lock);
+
+static void tell_accounts(ad_buffer *buffer, void (*tell)(ad_account *account))
+{
+    pthread_mutex_lock(&buffer->lock);
+    for (ad_account *account = buffer->accounts; account; account = account->next_open)
+        tell(account);
+    pthread_mutex_unlock(&buffer->lock);
+}
+
+static void expose(ad_buffer *buffer)
+{
+    pthread_mutex_lock(&exposure_lock);
+    atomic_store(&buffer->exposing, true);
+    if (!atomic_exchange(&buffer->exposed, true) && !buffer->whole.stable) {
+        ad_tape_keep(ad_ledger_spoil_unassigned(buffer));
+        ad_buffer_save_watched(buffer);
+        tell_accounts(buffer, ad_unseen_expose);
+        ad_tape_keep(ad_values_expose(buffer));
+    }
+    atomic_store(&buffer->exposing, false);
+    pthread_mutex_unlock(&exposure_lock);
+}
+
+void *ad_view_data(ad_view *view)
+{
+    if (!view) {
+        (void)ad_fail_null("view");
+        return NULL;
+    }
+    if (!atomic_load(&view->buffer->exposed) || atomic_load(&view->buffer->exposing))
+        expose(view->buffer);
+    return ad_view_address(view);
+}
+
+static void save_watched(void *buffer)
+{
+    ad_buffer_save_watched(buffer);
+}
+
+/* The user's memory need not outlive the last view of it. An open recording keeps to the thread's
+ * stream, on which its earlier work is queued. Otherwise any thread may be the one that frees. */
+static void let_go(ad_buffer *buffer)
+{
+    const ad_memory *memory = ad_memory_of(buffer->space);
+    pthread_mutex_lock(&buffer->lock);
+    const bool is_for_ended_tapes = buffer->watches && !buffer->accounts;
+    pthread_mutex_unlock(&buffer->lock);
+    if (is_for_ended_tapes && memory->work_near)
+        memory->work_near(buffer->data, save_watched, buffer);
+    else
+        save_watched(buffer);
+    tell_accounts(buffer, ad_rewrap_abandon);
+}
+
+void ad_view_free(ad_view *view)
+{
+    if (!view)
+        return;
+    ad_buffer *buffer = view->buffer;
+    if (atomic_fetch_sub(&buffer->handles, 1) == 1) {
+        ad_swept_remove(buffer);
+        if (!buffer->owned)
+            let_go(buffer);
+    }
+    ad_view_drop(view);
+    free(view);
+}

@@ -1,0 +1,225 @@
+#include "view/state/rewrap.h"
+
+#include "view/layout.h"
+#include "view/state/copy.h"
+
+#include <string.h>
+
+/* The same elements, in two buffers that the ledger holds. */
+typedef struct ad_link {
+    ad_view earlier, later; /* `earlier` has no buffer if the link refuses derivatives */
+    struct ad_link *next;
+} ad_link;
+
+ad_status ad_rewrap_will_write(ad_account *account, bool reads)
+{
+    ad_buffer *buffer = account->whole.buffer;
+    if (buffer->owned || buffer->whole.stable || account->written || account->continues ||
+        ad_seal_exists(&account->first_values))
+        return AD_OK;
+    if (ad_seal_exists(&account->seal))
+        return ad_seal_clone(&account->first_values, &account->seal);
+    return reads ? ad_seal_make(&account->first_values, buffer, false) : AD_OK;
+}
+
+static ad_status check_all(ad_seal *seal, const ad_account *account)
+{
+    return ad_seal_exists(seal) ? ad_seal_check(seal, &account->whole, AD_MARK_ABANDONED, 1)
+                                : AD_OK;
+}
+
+void ad_rewrap_abandon(ad_account *account)
+{
+    if (!account->used)
+        return;
+    account->abandoned = true;
+    /* Without the copy, any later view of the memory counts as partly changed. */
+    if (check_all(&account->seal, account) == AD_OK &&
+        check_all(&account->first_values, account) == AD_OK)
+        (void)ad_seal_make(&account->last_values, account->whole.buffer, true);
+}
+
+static bool was_there(const ad_account *account, const ad_view *view)
+{
+    return account->abandoned && account->whole.spec.type == view->spec.type &&
+           ad_views_overlap(&account->whole, view);
+}
+
+bool ad_rewrap_is_heir(const ad_ledger *book, const ad_view *view)
+{
+    const ad_account *account = book->accounts;
+    while (account && !was_there(account, view))
+        account = account->next;
+    return account != NULL;
+}
+
+static bool have_same_elements(const ad_view *a, const ad_view *b)
+{
+    return ad_view_address(a) == ad_view_address(b) && a->spec.rank == b->spec.rank &&
+           !memcmp(a->spec.extents, b->spec.extents, sizeof a->spec.extents) &&
+           !memcmp(a->spec.strides, b->spec.strides, sizeof a->spec.strides);
+}
+
+static uintptr_t begin_of(const ad_view *view)
+{
+    return (uintptr_t)ad_view_address(view);
+}
+
+static uintptr_t end_of(const ad_view *view)
+{
+    return begin_of(view) + ad_spec_span_bytes(&view->spec);
+}
+
+static bool covers(const ad_view *outer, const ad_view *inner)
+{
+    return have_same_elements(outer, inner) ||
+           (ad_view_is_dense(outer) && begin_of(outer) <= begin_of(inner) &&
+            end_of(inner) <= end_of(outer));
+}
+
+/* The elements of a view, as a part of another buffer that has them too. */
+static ad_view within(ad_view view, ad_buffer *buffer)
+{
+    const size_t size = ad_type_size(view.spec.type);
+    return (ad_view){view.spec, buffer,
+                     (int64_t)((begin_of(&view) - (uintptr_t)buffer->data) / size)};
+}
+
+/* False if their common elements are no view. */
+static bool find_common(const ad_view *a, const ad_view *b, ad_view *common)
+{
+    if (covers(a, b) || covers(b, a)) {
+        *common = covers(a, b) ? *b : *a;
+        return !ad_view_overlaps_itself(common);
+    }
+    const uintptr_t begin = AD_MAX(begin_of(a), begin_of(b)), end = AD_MIN(end_of(a), end_of(b));
+    const size_t size = ad_type_size(a->spec.type);
+    *common = (ad_view){{AD_SHAPE((int64_t)((end - begin) / size)), .strides = {1},
+                         .space = a->spec.space, .type = a->spec.type},
+                        a->buffer,
+                        (int64_t)((begin - begin_of(a)) / size)};
+    return ad_view_is_dense(a) && ad_view_is_dense(b);
+}
+
+static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
+{
+    const ad_link *link = call->data;
+    (void)tape, (void)adjoints;
+    if (ad_adjoint_is_zero(&link->later))
+        return AD_OK;
+    ad_view seeds, target;
+    bool fresh, reached;
+    AD_TRY(ad_adjoint_open(&link->later, &seeds));
+    if (link->earlier.buffer) {
+        AD_TRY(ad_adjoint_open_fresh(&link->earlier, &target, &fresh));
+        AD_TRY((fresh ? ad_copy_values : ad_add_values)(&target, &seeds));
+        return ad_adjoint_clear(&link->later);
+    }
+    AD_TRY(ad_view_find_nonzero(&seeds, &reached));
+    if (!reached)
+        return AD_OK;
+    return ad_fail(AD_ERROR_STATE,
+                   "a view, %s, wraps memory that the recording wrote through a view that was "
+                   "freed, and part of it has changed since, a refill would not show, or a "
+                   "checkpointed step made the wrap; keep the first view and write with "
+                   "ad_store, or fill the new one with ad_view_write",
+                   ad_view_words(&link->later).text);
+}
+
+static ad_status record(ad_ledger *book, ad_link model)
+{
+    ad_link *link = malloc(sizeof *link);
+    if (!link)
+        return ad_fail_memory();
+    *link = model;
+    AD_TRY(ad_record_call(
+        (ad_call){.name = "view_wrap", .pullback = pull_back, .release = free, .data = link},
+        sizeof *link, NULL, 0));
+    *(book->last_link ? &book->last_link->next : &book->links) = link;
+    book->last_link = link;
+    return AD_OK;
+}
+
+/* With `lent`, the old account is a lender's, whose sweep cannot be given derivatives. */
+static ad_status link_to(ad_ledger *book, ad_account *old, ad_account *heir, bool lent)
+{
+    const ad_view *whole = &heir->whole;
+    ad_link link = {.later = *whole};
+    ad_survey survey = {.changed = true, .kept = true};
+    uint64_t changed_before_free = 0, moved = 1;
+    ad_view common;
+    if (ad_seal_exists(&old->last_values) && find_common(&old->whole, whole, &common)) {
+        link.later = within(common, whole->buffer);
+        common = within(common, old->whole.buffer);
+        AD_TRY(ad_seal_survey(&old->last_values, &common, &survey));
+        AD_TRY(ad_seal_read_mark(&old->seal, AD_MARK_ABANDONED, &changed_before_free));
+    }
+    if (ad_seal_exists(&old->first_values))
+        AD_TRY(ad_seal_read_mark(&old->first_values, AD_MARK_ABANDONED, &moved));
+    const bool same = !survey.changed && !changed_before_free;
+    if (same && moved && !lent) {
+        link.earlier = common;
+        heir->continues = true;
+    } else if (!old->written || !(same || survey.kept)) {
+        return AD_OK;
+    }
+    return record(book, link);
+}
+
+static ad_status link_to_lenders(ad_ledger *book, ad_account *heir)
+{
+    for (const ad_tape *tape = ad_tape_current()->lender; tape; tape = tape->lender)
+        for (ad_account *old = tape->guest ? ad_ledger_of(tape)->accounts : NULL; old;
+             old = old->next)
+            if (was_there(old, &heir->whole))
+                AD_TRY(link_to(book, old, heir, true));
+    return AD_OK;
+}
+
+/* A sweep must meet the newest owner of each element first, so the oldest is recorded first. */
+ad_status ad_rewrap_link(ad_ledger *book, ad_account *heir)
+{
+    if (!ad_rewrap_is_heir(book, &heir->whole))
+        return link_to_lenders(book, heir);
+    AD_VECTOR(ad_account *) owners = {0};
+    ad_status status = AD_OK;
+    for (ad_account *old = book->accounts; old && status == AD_OK; old = old->next) {
+        if (!was_there(old, &heir->whole))
+            continue;
+        /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
+        status = ad_vector_push(&owners, old) ? AD_OK : ad_fail_memory();
+        if (covers(&old->whole, &heir->whole))
+            break;
+    }
+    while (owners.count && status == AD_OK)
+        status = link_to(book, owners.items[--owners.count], heir, false);
+    free(owners.items);
+    return status;
+}
+
+void ad_rewrap_supersede(const ad_ledger *book, const ad_view *view)
+{
+    for (ad_account *old = book->accounts; old; old = old->next)
+        if (was_there(old, view) && covers(view, &old->whole)) {
+            old->abandoned = false;
+            ad_seal_drop(&old->first_values);
+            ad_seal_drop(&old->last_values);
+        }
+}
+
+ad_status ad_rewrap_deliver(const ad_ledger *book)
+{
+    for (const ad_link *link = book->links; link; link = link->next) {
+        ad_view slopes, target;
+        if (!link->earlier.buffer)
+            continue;
+        if (ad_adjoint_is_zero(&link->earlier)) {
+            AD_TRY(ad_adjoint_clear(&link->later));
+            continue;
+        }
+        AD_TRY(ad_adjoint_open(&link->earlier, &slopes));
+        AD_TRY(ad_adjoint_open_fresh(&link->later, &target, &(bool){false}));
+        AD_TRY(ad_copy_values(&target, &slopes));
+    }
+    return AD_OK;
+}

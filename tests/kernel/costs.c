@@ -1,0 +1,259 @@
+/* What loops compile and save. The linker's --wrap sends the library's calls here. */
+#include "backend/cpu/steps.h"
+#include "gpu/pieces.h"
+#include "kernel/recipe.h"
+#include "shorthand.h"
+#include "view/state/watch.h"
+#include "workloads/view.h"
+
+EXECUTOR_SUITE(loop_costs)
+
+static struct {
+    int compilations, atomics, runs;
+    int64_t copied, exchanged; /* elements */
+} seen;
+
+#define WRAP_CALL(name, ...)                                                                       \
+    ad_status real_##name(__VA_ARGS__) __asm__("__real_" #name);                                   \
+    ad_status wrap_##name(__VA_ARGS__) __asm__("__wrap_" #name);                                   \
+    ad_status wrap_##name(__VA_ARGS__)
+
+static void note_code(const ad_ir *ir)
+{
+    seen.compilations++;
+    for (size_t i = 0; i < ir->code.count; i++)
+        seen.atomics += ir->code.items[i].kind == AD_SCATTER && ir->code.items[i].op == AD_OP_ADD;
+}
+
+WRAP_CALL(ad_cpu_lower, ad_cpu_plan *plan, const uint32_t *group_of)
+{
+    if (!group_of)
+        note_code(&plan->ir);
+    return real_ad_cpu_lower(plan, group_of);
+}
+
+WRAP_CALL(ad_pieces_cut, ad_ir *ir, ad_pieces *pieces)
+{
+    note_code(ir);
+    return real_ad_pieces_cut(ir, pieces);
+}
+
+WRAP_CALL(ad_recipe_run, const ad_recipe *recipe, const ad_view *slots, const double *numbers,
+          int threads, double *results, size_t count)
+{
+    seen.runs++;
+    return real_ad_recipe_run(recipe, slots, numbers, threads, results, count);
+}
+
+WRAP_CALL(ad_view_temporary_like, const ad_view *model, ad_space space, ad_view *view)
+{
+    seen.copied += ad_view_size(model);
+    return real_ad_view_temporary_like(model, space, view);
+}
+
+WRAP_CALL(ad_view_temporary_twin, const ad_view *model, ad_view *view)
+{
+    seen.exchanged += ad_view_size(model);
+    return real_ad_view_temporary_twin(model, view);
+}
+
+BODY(step_in_time)
+{
+    const ad_real left =
+        ad_select(ad_gt(i[0], 0), ad_load(o->in, ad_sub(i[0], 1)), ad_mul(o->s, i[0]));
+    const ad_real odd = ad_load(o->other, ad_add(ad_mul(2, i[0]), 1));
+    ad_store(o->out, i[0], ad_fma(o->s, ad_mul(left, odd), ad_load(o->in, i[0])));
+}
+
+static void take_a_step(ad_space space, int64_t n, double time)
+{
+    ad_view *out = BLANK(n);
+    ad_tape *tape = begun_tape();
+    OK(FOR(n, step_in_time, out, BLANK(n), BLANK(2 * n), ad_const(time)));
+    end_and_sweep(tape, total(out));
+}
+
+EXECUTOR_TEST(loop_costs, a_stencil_needs_no_atomics_and_a_new_time_or_size_compiles_nothing)
+{
+    seen.compilations = seen.atomics = 0;
+    take_a_step(space, 100, 0.5);
+    take_a_step(space, 5000, 0.5);
+    cr_expect_gt(seen.compilations, 0);
+    cr_expect_eq(seen.atomics, 0);
+    seen.compilations = 0;
+    for (int k = 0; k < 12; k++)
+        take_a_step(space, k % 2 ? 30 + k : 3000 * (k + 1), k / 4.0);
+    cr_expect_eq(seen.compilations, 0);
+}
+
+BODY(gather)
+{
+    ad_store(o->out, i[0], ad_load(o->in, ad_load(o->other, i[0])));
+}
+
+BODY(broadcast)
+{
+    ad_store(o->out, i[0], i[1], ad_mul(ad_load(o->in, i[1]), ad_load(o->in, 0)));
+}
+
+TEST(loop_costs, broadcasts_and_diffusion_need_no_atomics_but_a_gather_does)
+{
+    const ad_space space = AD_HOST;
+    ad_view *grids[4], *x = BLANK(60), *y = BLANK(2);
+    for (int k = 0; k < 4; k++)
+        grids[k] = VIEW(NULL, AD_SHAPE(60, 60), .adjoint = true);
+    ad_tape *tape = begun_tape();
+    ad_real value;
+    OK(for_each(broadcast, (operands){grids[0], x}));
+    OK(view_diffusion(grids[0], grids[1], grids + 2, 3, &value));
+    OK(ad_grad(tape, ad_add(value, total(grids[2])), NULL, 0, NULL));
+    cr_expect_eq(seen.atomics, 0);
+    OK(FOR(2, gather, y, x, INDICES(1, 1)));
+    end_and_sweep(tape, total(y));
+    cr_expect_eq(seen.atomics, 1);
+}
+
+#define SAVES(call, copies, exchanges)                                                             \
+    do {                                                                                           \
+        seen.copied = seen.exchanged = 0;                                                          \
+        OK(call);                                                                                  \
+        ALL_SAME(DOUBLES((double)seen.copied, (double)seen.exchanged), copies, exchanges);         \
+    } while (0)
+
+EXECUTOR_TEST(loop_costs, values_are_saved_only_if_the_sweep_needs_them_and_they_are_overwritten)
+{
+    ad_view *x = BLANK(100), *y = BLANK(100), *z = BLANK(100);
+    const operands double_x = {x, x, .s = ad_const(2)};
+    SAVES(for_each(square, (operands){x, x}), 0, 0);
+    ad_tape *tape = begun_tape();
+    SAVES(for_each(scale, double_x), 0, 0);
+    SAVES(for_each(square, (operands){y, x}), 0, 0);
+    SAVES(for_each(square, (operands){z, x}), 0, 0);
+    SAVES(for_each(scale, double_x), 100, 0);
+    SAVES(for_each(scale, double_x), 0, 0);
+
+    SAVES(FOR(10, square, y, x), 0, 0);
+    SAVES(
+        for_each(square, (operands){PART(x, AD_SLICE(10, 100)), passive(PART(y, AD_SLICE(0, 90)))}),
+        0, 0);
+    SAVES(for_each(scale, double_x), 10, 0);
+
+    /* A buffer that is assigned as a whole gets new memory, and nothing is copied. */
+    SAVES(for_each(square, (operands){y, x}), 0, 0);
+    SAVES(for_each(square, (operands){x, z}), 0, 100);
+    OK(ad_tape_begin(tape));
+    SAVES(for_each(scale, (operands){z, z, .s = ad_const(2)}), 0, 0);
+}
+
+EXECUTOR_TEST(loop_costs, wrapped_memory_is_copied_at_once_unless_it_is_stable)
+{
+    void *data = ad_view_data(BLANK(100));
+    ad_view *y = BLANK(100);
+    for (int stable = 0; stable < 2; stable++) {
+        ad_view *x =
+            WRAP(data, NULL, AD_SHAPE(100), .space = space, .adjoint = true, .stable = stable);
+        ad_tape *tape = begun_tape();
+        SAVES(for_each(scale, (operands){y, x, .s = ad_const(2)}), 0, 0);
+        SAVES(for_each(square, (operands){y, x}), stable ? 0 : 100, 0);
+        SAVES(for_each(scale, (operands){x, x, .s = ad_const(2)}), stable ? 100 : 0, 0);
+        OK(ad_tape_end(tape));
+    }
+}
+
+BODY(smooth)
+{
+    const ad_real left = ad_select(ad_gt(i[0], 0), ad_load(o->in, ad_sub(i[0], 1)), 0);
+    const ad_real right = ad_select(ad_lt(i[0], o->n - 1), ad_load(o->in, ad_add(i[0], 1)), 0);
+    ad_store(o->out, i[0], ad_add(ad_mul(0.3, left), ad_mul(right, ad_load(o->other, i[0]))));
+}
+
+TERMS(squares)
+{
+    t[0] = ad_mul(ad_load(o->in, i[0]), ad_load(o->in, i[0]));
+}
+
+/* Returns the recipes that the sweep ran. Loops that ask for different threads are not fused. */
+static int sweep_chain(ad_view *x, ad_view *w, int64_t n, int middle_threads)
+{
+    const ad_space space = ad_view_describe(x)->space;
+    ad_view *y = BLANK(n), *z = BLANK(n);
+    ad_tape *tape = begun_tape();
+    ad_real loss;
+    OK(FOR(n, scale, y, x, .s = ad_const(0.7)));
+    OK(ad_parallel_for(AD_BOX({0, n}), smooth, &(operands){z, y, passive(w), .n = n},
+                       &(ad_loop_options){.threads = middle_threads}));
+    OK(ad_parallel_reduce(AD_BOX({0, n}), squares, &(operands){.in = z}, AD_REDUCTIONS(AD_SUM),
+                          NULL, &loss));
+    seen.runs = 0;
+    end_and_sweep(tape, loss);
+    const int runs = seen.runs;
+    cr_expect(same_bits(adjoints_of(y), filled((size_t)n, 0), (size_t)n));
+    return runs;
+}
+
+EXECUTOR_TEST(loop_costs, the_reverses_of_a_chain_are_one_launch_and_no_bit_changes)
+{
+    const int64_t n = 301;
+    ad_view *x = VIEW(uniform((size_t)n, -1, 1), AD_SHAPE(n), .space = space, .adjoint = true);
+    ad_view *w = VIEW(uniform((size_t)n, 1, 2), AD_SHAPE(n), .space = space);
+    cr_expect_eq(sweep_chain(x, w, n, 1), 3);
+    const double *apart = adjoints_of(x);
+    cr_expect_neq(apart[n - 1], 0);
+    ad_view *y = VIEW(values_of(x), AD_SHAPE(n), .space = space, .adjoint = true);
+    cr_expect_eq(sweep_chain(y, w, n, 0), 1);
+    cr_expect(same_bits(adjoints_of(y), apart, (size_t)n));
+}
+
+BODY(twice)
+{
+    const ad_real x = ad_load(o->in, i[0]);
+    ad_store(o->out, i[0], ad_add(ad_mul(x, o->s), ad_mul(x, 0.3)));
+}
+
+TERMS(elements)
+{
+    t[0] = ad_load(o->in, i[0]);
+}
+
+/* The adjoint of a sum is the same for all items, which a fused launch can see. */
+EXECUTOR_TEST(loop_costs, fusing_with_a_plain_sum_changes_no_bit)
+{
+    const double *seeds = uniform(40, 1, 2);
+    for (int k = 0; k < 40; k++) {
+        const double *slopes[2];
+        for (int threads = 0; threads < 2; threads++) {
+            ad_view *x = BLANK(5), *y = BLANK(5);
+            ad_tape *tape = begun_tape();
+            ad_real sum;
+            OK(FOR(5, twice, y, x, .s = ad_const(0.4)));
+            OK(ad_parallel_reduce(AD_BOX({0, 5}), elements, &(operands){.in = y},
+                                  AD_REDUCTIONS(AD_SUM), &(ad_loop_options){.threads = threads},
+                                  &sum));
+            seen.runs = 0;
+            end_and_sweep(tape, ad_mul(sum, seeds[k]));
+            cr_assert_eq(seen.runs, 1 + threads);
+            slopes[threads] = adjoints_of(x);
+        }
+        cr_assert(same_bits(slopes[0], slopes[1], 5), "%a is not %a", *slopes[0], *slopes[1]);
+    }
+}
+
+BODY(square_either_way)
+{
+    for (int side = 0; side < 2; side++) {
+        ad_where_begin(side ? ad_lt(i[0], 10) : ad_ge(i[0], o->n));
+        ad_store(o->out, i[0], ad_mul(side + 2, ad_powi(ad_load(o->in, i[0]), 2)));
+        ad_where_end();
+    }
+}
+
+EXECUTOR_TEST(loop_costs, stores_on_all_sides_of_a_condition_replace_the_view)
+{
+    ad_view *x = BLANK(100), *y = BLANK(100);
+    ad_tape *tape = begun_tape();
+    for (int gap = 0; gap < 2; gap++) {
+        OK(for_each(square, (operands){y, x}));
+        SAVES(FOR(100, square_either_way, x, y, .n = 10 + gap), gap ? 100 : 0, gap ? 0 : 100);
+    }
+    OK(ad_tape_end(tape));
+}
