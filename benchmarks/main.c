@@ -3,7 +3,6 @@
 #include "control/family.h"
 #include "harness/cache.h"
 #include "harness/contest.h"
-#include "harness/entrant.h"
 #include "harness/problem.h"
 #include "harness/report.h"
 #include "harness/serve.h"
@@ -28,12 +27,7 @@ static const char usage[] =
     "  --json     one line of JSON per case and tool, in place of the table\n"
     "  --check    small sizes; results are checked and nothing is timed\n"
     "  --device   only this device\n"
-    "  --tool     only this tool: plain, adtape, or a peer such as adept or jax\n";
-
-enum {
-    EXIT_USAGE = 2,
-    EXIT_ALL_MISSING = 77 /* which test runners report as skipped */
-};
+    "  --tool     only this tool: plain, simd, adtape, adtape-natural, or a peer such as jax\n";
 
 typedef struct run_options {
     bool as_json, check_only, serve;
@@ -41,9 +35,10 @@ typedef struct run_options {
     const char *tool, *prefix;
 } run_options;
 
-typedef struct run_tally {
-    int rows, missing, failed;
-} run_tally;
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
 static bool choose_device(run_options *options, const char *name)
 {
@@ -89,18 +84,6 @@ static size_t choose_tools(const run_options *options, ad_space space,
     return count;
 }
 
-static json_t *rows_without_device(const bench_problem *problem, const bench_tool *const *tools,
-                                   size_t count)
-{
-    json_t *rows = json_array();
-    for (size_t i = 0; i < count; i++) {
-        json_t *row = entrant_row(problem, tools[i]);
-        json_object_set_new(row, "missing", json_string("no GPU"));
-        json_array_append_new(rows, row);
-    }
-    return rows;
-}
-
 /* Says once, on standard error, what serves the space or why nothing does. */
 static bool space_usable(ad_space space)
 {
@@ -116,25 +99,23 @@ static bool space_usable(ad_space space)
     return usable[space];
 }
 
-/* These are timed as in a long run, which has come to compile its code. The others, which also
- * time their set-up, keep the library's default. A setting of the user's holds for all. */
-static void choose_tier(const bench_family *family)
+/* Batches and views are timed as in a long run, which has come to compile its code. The others,
+ * which also time their set-up, keep the library's default. A setting of the user's holds for all.
+ */
+static void choose_tier(const char *name)
 {
-    static const bench_family *const hot[] = {&batch_family, &curvature_family, &view_family,
-                                              &long_view_family};
     static bool is_ours;
     if (is_ours)
         unsetenv("ADTAPE_COMPILE");
-    is_ours = false;
-    for (size_t h = 0; h < BENCH_COUNT(hot) && !getenv("ADTAPE_COMPILE"); h++)
-        is_ours = family == hot[h] && setenv("ADTAPE_COMPILE", "always", 1) == 0;
+    const bool hot = starts_with(name, "batch/") || starts_with(name, "view/");
+    is_ours = hot && !getenv("ADTAPE_COMPILE") && setenv("ADTAPE_COMPILE", "always", 1) == 0;
 }
 
 static void run_case(const run_options *options, const bench_family *family,
-                     const bench_case *entry, ad_space space, run_tally *tally)
+                     const bench_case *entry, ad_space space, bench_report *report)
 {
     if (!options->spaces[space] || (space == AD_HOST ? entry->cpu : entry->cuda).n == 0 ||
-        strncmp(entry->name, options->prefix, strlen(options->prefix)) != 0)
+        !starts_with(entry->name, options->prefix))
         return;
     const bench_tool *tools[CONTEST_MAX_TOOLS];
     const size_t count = choose_tools(options, space, family->tools[space], tools);
@@ -142,15 +123,11 @@ static void run_case(const run_options *options, const bench_family *family,
         return;
 
     const bench_problem problem = problem_describe(family, entry, space, options->check_only);
-    json_t *rows = space_usable(space) ? contest(family, &problem, tools, count)
-                                       : rows_without_device(&problem, tools, count);
-    report(rows, options->as_json);
-    for (size_t i = 0; i < count; i++) {
-        tally->rows++;
-        tally->missing += json_object_get(json_array_get(rows, i), "missing") != NULL;
-        tally->failed += json_object_get(json_array_get(rows, i), "error") != NULL;
-    }
-    json_decref(rows);
+    choose_tier(entry->name);
+    if (space_usable(space))
+        contest(family, &problem, tools, count, report);
+    else
+        contest_skip(&problem, tools, count, "missing", "no GPU", report);
 }
 
 static int complain(int status)
@@ -164,7 +141,7 @@ int main(int count, char **words)
     run_options options;
     if (!parse(count, words, &options)) {
         fputs(usage, stderr);
-        return EXIT_USAGE;
+        return BENCH_EXIT_USAGE;
     }
     /* A child that dies is reported in its row. */
     signal(SIGPIPE, SIG_IGN);
@@ -173,19 +150,18 @@ int main(int count, char **words)
     if (!cache_create())
         return complain(EXIT_FAILURE);
 
-    run_tally tally = {0};
+    bench_report report = {.as_json = options.as_json};
     for (int space = 0; space < BENCH_SPACES; space++) {
         for (const bench_family *const *family = families; *family; family++) {
-            choose_tier(*family);
             for (size_t i = 0; i < (*family)->case_count && !ferror(stdout); i++)
-                run_case(&options, *family, &(*family)->cases[i], space, &tally);
+                run_case(&options, *family, &(*family)->cases[i], space, &report);
         }
     }
-    if (tally.rows == 0) {
+    if (report.rows == 0) {
         bench_fail("no case has that prefix, device and tool; see --help");
-        return complain(EXIT_USAGE);
+        return complain(BENCH_EXIT_USAGE);
     }
-    if (tally.failed > 0 || ferror(stdout))
+    if (report.failed > 0 || ferror(stdout))
         return EXIT_FAILURE;
-    return tally.missing == tally.rows ? EXIT_ALL_MISSING : EXIT_SUCCESS;
+    return report.not_run == report.rows ? BENCH_EXIT_NOTHING_RAN : EXIT_SUCCESS;
 }

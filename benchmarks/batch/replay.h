@@ -23,6 +23,7 @@ bool replay_derive(bench_job *job);
 /* `prepare_function` sets the state's program. */
 #define REPLAY_TOOL(prepare_function, ...)                                                         \
     (&(const bench_tool){.name = "adtape",                                                         \
+                         .compiles = true,                                                         \
                          .state_size = sizeof(replay_state),                                       \
                          .open = replay_open,                                                      \
                          .prepare = (prepare_function),                                            \

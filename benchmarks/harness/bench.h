@@ -11,7 +11,13 @@
 enum {
     BENCH_SPACES = 2, /* indexed by ad_space */
     BENCH_INPUTS = 2,
+    BENCH_TABLES = 4,
     BENCH_OUTPUTS = 1 + BENCH_INPUTS
+};
+
+enum {
+    BENCH_EXIT_USAGE = 2,
+    BENCH_EXIT_NOTHING_RAN = 77 /* which test runners report as skipped */
 };
 
 /* Row-major, in host memory. One that a case does not use has no elements. */
@@ -46,6 +52,7 @@ typedef struct bench_problem {
     bench_size size;
     bool check_only;
     bench_array inputs[BENCH_INPUTS], outputs[BENCH_OUTPUTS];
+    bench_array tables[BENCH_TABLES]; /* further inputs, never differentiated, such as indices */
     double *expected[BENCH_OUTPUTS];
     int file; /* the shared memory, which starts with input 0 */
     size_t bytes;
@@ -61,7 +68,8 @@ typedef struct bench_job {
     void *state; /* the tool's state_size bytes, zeros at first */
 } bench_job;
 
-/* A function that fails returns bench_fail(...). All but `run` may be NULL. */
+/* A function that fails returns bench_fail(...) or bench_cannot_run(...). All but `run` may be
+ * NULL. */
 struct bench_tool {
     const char *name;
     const char *layout; /* of a batch's rows: "right" or "left" */
@@ -70,7 +78,11 @@ struct bench_tool {
     bool all_threads;   /* else one */
     bool gpu_rival;     /* slow to compile: on the CPU or under --check, it runs only if named */
     bool first_result;  /* also time `prepare` and the first `run` in new processes */
-    bool alone;         /* it has a process of its own, where `describe` follows `read`, untimed */
+    bool compiles;      /* its first run compiles, so that run's excess counts as preparation */
+
+    /* It has a process and a kernel cache of its own, and so can be stopped at the limits on time
+     * and memory. There `describe` follows `read`, and is given no time. */
+    bool alone;
 
     const char *missing; /* why this build does not have the tool */
     const char *peer;    /* a program in peers/, which stands in for the functions below */
@@ -98,23 +110,45 @@ typedef struct bench_family {
 /* The peers in Python, which know their cases by name. */
 extern const bench_tool bench_jax, bench_pytorch, bench_drjit, bench_casadi, bench_casadi_c;
 
+/* Stands in a list of tools for a peer in which nobody has written the case. */
+#define BENCH_UNWRITTEN(peer_name)                                                                 \
+    (&(const bench_tool){.name = (peer_name), .missing = "the case is not written in it"})
+
 static inline int64_t bench_length(const bench_array *array)
 {
     return array->rows * array->columns;
 }
 
-/* Keeps the message for bench_failure, and returns false. */
-bool bench_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
-const char *bench_failure(void);
+typedef enum bench_failure_kind {
+    BENCH_ERROR,     /* a wrong result, a crash or a bug: the program's exit status says so */
+    BENCH_REFUSED,   /* the library's answer; at the sizes of --check it is an error */
+    BENCH_CANNOT_RUN /* the case is beyond the tool */
+} bench_failure_kind;
 
-/* True for AD_OK; else fails with the library's message. */
+/* Each keeps its message for bench_failure, and returns false. */
+bool bench_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+bool bench_cannot_run(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* True for AD_OK; else fails with the library's message. AD_ERROR_MEMORY, AD_ERROR_LIMIT and
+ * AD_ERROR_UNSUPPORTED are refusals. */
 bool bench_ok(ad_status status);
+
+/* The message and the kind of the latest failure. */
+const char *bench_failure(void);
+bench_failure_kind bench_last_failure_kind(void);
+
+/* The number in the environment variable, or `fallback` if it is not set. Ends the program unless
+ * the number is positive. */
+double bench_setting(const char *name, double fallback);
 
 /* Zeros, for free(). Ends the program if memory is short. */
 void *bench_allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 
 /* A figure of this process's memory, such as "VmRSS" or "VmHWM", or 0 if there is none. */
 int64_t bench_process_bytes(const char *field);
+
+/* The same figure for the process with this id. */
+int64_t bench_bytes_of_process(int id, const char *field);
 
 /* Seconds on a steady clock. */
 double bench_now(void);

@@ -43,3 +43,14 @@ bool cache_create(void)
         return bench_fail("cannot make %s: %s; set TMPDIR", folder, strerror(errno));
     return true;
 }
+
+bool cache_create_private(void)
+{
+    const char *parent = getenv("XDG_CACHE_HOME");
+    if (!parent)
+        return bench_fail("this mode is for the benchmark program's own use");
+    snprintf(folder, sizeof folder, "%s/private-XXXXXX", parent);
+    if (!mkdtemp(folder) || setenv("XDG_CACHE_HOME", folder, 1) != 0)
+        return bench_fail("cannot make %s: %s", folder, strerror(errno));
+    return true;
+}

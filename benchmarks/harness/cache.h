@@ -8,6 +8,11 @@
 /* Makes it the cache of this process and its children, until the program exits. */
 bool cache_create(void);
 
+/* Gives a child an empty cache that no other process uses. It lies inside the parent's, so it is
+ * removed even if the child is killed. */
+bool cache_create_private(void);
+
+/* Removes every kernel from the cache that cache_create made. */
 void cache_empty(void);
 
 #endif

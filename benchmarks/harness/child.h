@@ -15,6 +15,12 @@ typedef struct bench_child {
 /* Returns 0, or the errno of the failure. The command is looked up in PATH. */
 int child_start(bench_child *child, char *const *command);
 
+/* The child's next reply. Returns NULL after bench_cannot_run if the child takes more than
+ * `seconds`, holds more memory than ADTAPE_BENCH_GIGABYTES, or is killed as the system kills a
+ * process when memory runs out. Returns NULL after bench_fail if it ends in any other way. Either
+ * way the child, and all that it started, is then gone. */
+json_t *child_receive(bench_child *child, double seconds);
+
 /* Closes the child's input, which tells it to end, and waits for that. */
 void child_stop(bench_child *child);
 

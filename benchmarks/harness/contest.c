@@ -19,6 +19,9 @@ static const double sample_seconds = 1e-3;
  * previous tool left, so its turn begins with a run that is not timed. */
 static const double brief_seconds = 0.02;
 
+/* Work longer than this feels nothing of the kind, so the run that was checked is a sample. */
+static const double long_seconds = 0.5;
+
 /* Rounds go on for this long per tool. A GPU's times vary far less. */
 static const double budget_seconds[BENCH_SPACES] = {[AD_HOST] = 0.6, [AD_CUDA] = 0.15};
 
@@ -31,8 +34,11 @@ static const char *const start_keys[STARTS] = {"cold_seconds", "cached_seconds"}
 
 typedef struct contestant {
     bench_entrant entrant, starts[STARTS];
+    double first;    /* the time of the first run */
     double estimate; /* of one run */
     double samples[MAX_ROUNDS];
+    int sample_count;
+    double spent; /* the time of all the runs that were sampled */
 } contestant;
 
 static int start_count(const contestant *self)
@@ -68,24 +74,42 @@ static void time_first_results(contestant *self)
 static void qualify(contestant *self)
 {
     bench_entrant *entrant = &self->entrant;
-    if (!entrant_prepare(entrant))
+    const bench_tool *tool = entrant->job.tool;
+    /* The time to prepare must not profit from another tool's kernels. */
+    if (tool->compiles && !tool->alone && !tool->first_result && !entrant->job.problem->check_only)
+        cache_empty();
+    if (!entrant_prepare(entrant) || !entrant_run(entrant, 1, &self->first))
         return;
-    for (int run = 0; run < 2; run++) {
-        if (run == 1)
-            problem_poison(entrant->job.problem, entrant->job.tool);
-        entrant_run(entrant, 1, &self->estimate);
-    }
+    problem_poison(entrant->job.problem, tool);
+    entrant_run(entrant, 1, &self->estimate);
     read_and_check(entrant);
 }
 
-static void take_turn(contestant *self, int round)
+/* A slow tool leaves the race once it has had its time, and an odd number of turns. */
+static bool has_had_enough(const contestant *self)
 {
+    return self->sample_count % 2 == 1 && self->spent > bench_setting("ADTAPE_BENCH_SAMPLING", 3);
+}
+
+static void add_sample(contestant *self, double seconds, int repeats)
+{
+    self->estimate = seconds / repeats;
+    self->samples[self->sample_count++] = self->estimate;
+    self->spent += seconds;
+}
+
+static void take_turn(contestant *self)
+{
+    if (self->sample_count == 0 && self->estimate > long_seconds) {
+        add_sample(self, self->estimate, 1);
+        return;
+    }
     const int repeats = (int)ceil(sample_seconds / fmax(self->estimate, 1e-8));
     double seconds = 0;
     if (self->estimate < brief_seconds)
         entrant_run(&self->entrant, 1, &seconds);
     entrant_run(&self->entrant, repeats, &seconds);
-    self->estimate = self->samples[round] = seconds / repeats;
+    add_sample(self, seconds, repeats);
 }
 
 static int ascending(const void *a, const void *b)
@@ -94,34 +118,68 @@ static int ascending(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-static void summarise(contestant *self, int rounds)
+/* Recording and compiling: all the time to the first result from an empty kernel cache, less one
+ * run. */
+static double preparation(const contestant *self, double median)
+{
+    const json_t *cold = json_object_get(self->entrant.row, start_keys[0]);
+    const double prepare = json_number_value(json_object_get(self->entrant.row, "prepare_seconds"));
+    return cold ? fmax(json_number_value(cold) - median, 0)
+                : prepare + fmax(self->first - median, 0);
+}
+
+static void summarise(contestant *self)
 {
     const bench_job *job = &self->entrant.job;
     json_t *row = self->entrant.row;
-    qsort(self->samples, rounds, sizeof *self->samples, ascending);
-    const double median = self->samples[rounds / 2];
+    qsort(self->samples, self->sample_count, sizeof *self->samples, ascending);
+    const double median = self->samples[self->sample_count / 2];
     json_object_set_new(row, "seconds", json_real(median));
     json_object_set_new(row, "size", json_integer(job->problem->size.n));
+    json_object_set_new(row, "samples", json_integer(self->sample_count));
+    if (job->tool->compiles)
+        json_object_set_new(row, "prepare_seconds", json_real(preparation(self, median)));
     if (job->tool->describe && !job->tool->alone)
         job->tool->describe(job, median, row);
+}
+
+/* Whether the tool is still open, and has neither failed nor given up. */
+static bool is_racing(const contestant *self)
+{
+    return self->entrant.row && entrant_active(&self->entrant);
+}
+
+/* Reports the row, and frees the tool's memory for the others. */
+static void retire(contestant *self, bench_report *report)
+{
+    json_t *row = self->entrant.row;
+    if (!row)
+        return;
+    if (self->entrant.job.problem->check_only) {
+        json_object_del(row, "prepare_seconds");
+        for (int k = 0; k < STARTS; k++)
+            json_object_del(row, start_keys[k]);
+    } else if (is_racing(self)) {
+        summarise(self);
+    }
+    report_row(report, row);
+    entrant_close(&self->entrant);
 }
 
 static void race(contestant *field, size_t count, ad_space space)
 {
     double deadline = bench_now();
     for (size_t i = 0; i < count; i++)
-        deadline += entrant_active(&field[i].entrant) ? budget_seconds[space] : 0;
+        deadline += is_racing(&field[i]) ? budget_seconds[space] : 0;
     int rounds = 0;
     /* An odd number of rounds has a middle one. */
     while (rounds < MIN_ROUNDS || rounds % 2 == 0 ||
            (rounds < MAX_ROUNDS && bench_now() < deadline)) {
-        for (size_t i = 0; i < count; i++)
-            take_turn(&field[i], rounds);
+        for (size_t i = 0; i < count; i++) {
+            if (is_racing(&field[i]) && !has_had_enough(&field[i]))
+                take_turn(&field[i]);
+        }
         rounds++;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (entrant_active(&field[i].entrant))
-            summarise(&field[i], rounds);
     }
 }
 
@@ -147,43 +205,44 @@ static void gather(contestant *field, const bench_tool *const *tools, size_t cou
     }
 }
 
-static void compete(contestant *field, size_t count, const bench_problem *problem, json_t *rows)
+static void compete(contestant *field, size_t count, const bench_problem *problem,
+                    bench_report *report)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         time_first_results(&field[i]);
-    for (size_t i = 0; i < count; i++)
         qualify(&field[i]);
+        if (!is_racing(&field[i]))
+            retire(&field[i], report);
+    }
     if (!problem->check_only)
         race(field, count, problem->space);
-    for (size_t i = 0; i < count; i++) {
-        json_t *row = field[i].entrant.row;
-        /* A GPU's kernels are compiled by the first run, which only the cold start sees. */
-        if (problem->check_only || problem->space == AD_CUDA)
-            json_object_del(row, "prepare_seconds");
-        for (int k = 0; k < STARTS && problem->check_only; k++)
-            json_object_del(row, start_keys[k]);
-        json_array_append(rows, row);
-        entrant_close(&field[i].entrant);
-    }
+    for (size_t i = 0; i < count; i++)
+        retire(&field[i], report);
 }
 
-json_t *contest(const bench_family *family, const bench_problem *description,
-                const bench_tool *const *tools, size_t count)
+void contest(const bench_family *family, const bench_problem *description,
+             const bench_tool *const *tools, size_t count, bench_report *report)
 {
-    json_t *rows = json_array();
     bench_problem problem = *description;
+    report->baseline = 0;
     if (problem_create(&problem, family)) {
         contestant *field = bench_allocate(count, sizeof *field);
         gather(field, tools, count, family, &problem);
-        compete(field, count, &problem, rows);
+        compete(field, count, &problem, report);
         free(field);
     } else {
-        for (size_t i = 0; i < count; i++) {
-            json_t *row = entrant_row(&problem, tools[i]);
-            json_object_set_new(row, "error", json_string(bench_failure()));
-            json_array_append_new(rows, row);
-        }
+        contest_skip(&problem, tools, count, "error", bench_failure(), report);
     }
     problem_free(&problem);
-    return rows;
+}
+
+void contest_skip(const bench_problem *problem, const bench_tool *const *tools, size_t count,
+                  const char *key, const char *reason, bench_report *report)
+{
+    for (size_t i = 0; i < count; i++) {
+        json_t *row = entrant_row(problem, tools[i]);
+        json_object_set_new(row, key, json_string(reason));
+        report_row(report, row);
+        json_decref(row);
+    }
 }

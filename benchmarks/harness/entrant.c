@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
+#include <math.h>
 #include <omp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,13 +24,19 @@ json_t *entrant_row(const bench_problem *problem, const bench_tool *tool)
 
 bool entrant_active(const bench_entrant *entrant)
 {
-    return !json_object_get(entrant->row, "error") && !json_object_get(entrant->row, "missing");
+    return !json_object_get(entrant->row, "error") &&
+           !json_object_get(entrant->row, "cannot_run") &&
+           !json_object_get(entrant->row, "missing");
 }
 
 bool entrant_fail(bench_entrant *entrant)
 {
     json_t *text = json_string(bench_failure());
-    json_object_set_new(entrant->row, "error", text ? text : json_string("not valid UTF-8"));
+    const bench_failure_kind kind = bench_last_failure_kind();
+    const bool excused =
+        kind == BENCH_CANNOT_RUN || (kind == BENCH_REFUSED && !entrant->job.problem->check_only);
+    json_object_set_new(entrant->row, excused ? "cannot_run" : "error",
+                        text ? text : json_string("not valid UTF-8"));
     return false;
 }
 
@@ -49,12 +56,13 @@ static json_t *describe_arrays(const bench_problem *problem, const bench_array *
 static json_t *opening_request(const bench_entrant *entrant)
 {
     const bench_problem *problem = entrant->job.problem;
-    return json_pack("{sO si sb sI sI si so so}", "row", entrant->row, "workload",
+    return json_pack("{sO si sb sI sI si so so so}", "row", entrant->row, "workload",
                      problem->workload, "check", problem->check_only, "n",
                      (json_int_t)problem->size.n, "steps", (json_int_t)problem->size.steps, "file",
                      problem->file, "inputs",
                      describe_arrays(problem, problem->inputs, BENCH_INPUTS), "outputs",
-                     describe_arrays(problem, problem->outputs, BENCH_OUTPUTS));
+                     describe_arrays(problem, problem->outputs, BENCH_OUTPUTS), "tables",
+                     describe_arrays(problem, problem->tables, BENCH_TABLES));
 }
 
 static bool is_script(const char *peer)
@@ -113,14 +121,21 @@ void entrant_open(bench_entrant *entrant, const bench_problem *problem, const be
     }
 }
 
+/* How long a child may take over one request. A peer has three times as long, since it compiles
+ * and tries several forms. Under --check there is no limit by default: it would excuse a hang. */
+static double time_limit(const bench_job *job)
+{
+    const double limit =
+        bench_setting("ADTAPE_BENCH_LIMIT", job->problem->check_only ? INFINITY : 60);
+    return job->tool->peer ? 3 * limit : limit;
+}
+
 /* The reply's "seconds" are returned, and its other keys join the row. */
 static bool receive(bench_entrant *entrant, double *seconds)
 {
-    json_t *reply = message_receive(entrant->child.replies);
-    if (!reply) {
-        bench_fail("its process gave no answer; see standard error");
+    json_t *reply = child_receive(&entrant->child, time_limit(&entrant->job));
+    if (!reply)
         return entrant_fail(entrant);
-    }
     if (seconds)
         *seconds = json_number_value(json_object_get(reply, "seconds"));
     json_object_del(reply, "seconds");

@@ -6,7 +6,7 @@
  *   {"do": "run", "repeats": N}    {"seconds": for all N}
  *   {"do": "read"}                 {}, once the outputs are in the shared memory
  *
- * Any reply may instead be {"error": text} or {"missing": text}. */
+ * Any reply may instead be {"error": text}, {"cannot_run": text} or {"missing": text}. */
 #ifndef HARNESS_ENTRANT_H
 #define HARNESS_ENTRANT_H
 
@@ -15,7 +15,7 @@
 typedef struct bench_entrant {
     bench_job job;
     bench_child child;
-    json_t *row; /* for the report; an "error" or "missing" in it ends the entrant's part */
+    json_t *row; /* for the report; any of those three keys ends the entrant's part */
 } bench_entrant;
 
 /* A row that names the problem and the tool. */
@@ -28,7 +28,7 @@ void entrant_open(bench_entrant *entrant, const bench_problem *problem, const be
 
 bool entrant_active(const bench_entrant *entrant);
 
-/* Puts bench_failure() in the row, and returns false. */
+/* Puts bench_failure() in the row, as "error" or "cannot_run", and returns false. */
 bool entrant_fail(bench_entrant *entrant);
 
 /* Each does nothing for an entrant that is not active, and returns whether it still is. */

@@ -27,8 +27,15 @@ bench_problem problem_describe(const bench_family *family, const bench_case *ent
     return problem;
 }
 
+enum {
+    ARRAYS = BENCH_INPUTS + BENCH_OUTPUTS + BENCH_TABLES
+};
+
+/* The arrays, in their order in the shared memory. */
 static bench_array *array_at(bench_problem *problem, int k)
 {
+    if (k >= BENCH_INPUTS + BENCH_OUTPUTS)
+        return &problem->tables[k - BENCH_INPUTS - BENCH_OUTPUTS];
     return k < BENCH_INPUTS ? &problem->inputs[k] : &problem->outputs[k - BENCH_INPUTS];
 }
 
@@ -41,14 +48,14 @@ static size_t padded_length(const bench_array *array)
 bool problem_attach(bench_problem *problem, int file)
 {
     problem->file = file;
-    for (int k = 0; k < BENCH_INPUTS + BENCH_OUTPUTS; k++)
+    for (int k = 0; k < ARRAYS; k++)
         problem->bytes += padded_length(array_at(problem, k)) * sizeof(double);
     double *next = MAP_FAILED;
     if (ftruncate(file, (off_t)problem->bytes) == 0)
         next = mmap(NULL, problem->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (next == MAP_FAILED)
         return bench_fail("cannot map %zu bytes: %s", problem->bytes, strerror(errno));
-    for (int k = 0; k < BENCH_INPUTS + BENCH_OUTPUTS; k++) {
+    for (int k = 0; k < ARRAYS; k++) {
         array_at(problem, k)->data = next;
         next += padded_length(array_at(problem, k));
     }

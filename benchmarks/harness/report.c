@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#define COLUMNS "%-27s %-7s %-6s %7s %-6s %-8s %10s %7s"
+#define COLUMNS "%-27s %-15s %-6s %7s %-6s %-8s %10s %8s %10s"
 
 static const char *text_of(const json_t *row, const char *key)
 {
@@ -24,8 +24,9 @@ static const char *format_time(char *text, size_t size, double seconds)
 
 static bool has_column(const char *key)
 {
-    static const char *const keys[] = {"case",   "tool",     "device",  "threads",
-                                       "layout", "gradient", "seconds", "size"};
+    static const char *const keys[] = {"case",    "tool",           "device",  "threads",
+                                       "layout",  "gradient",       "seconds", "size",
+                                       "samples", "prepare_seconds"};
     for (size_t k = 0; k < BENCH_COUNT(keys); k++) {
         if (strcmp(key, keys[k]) == 0)
             return true;
@@ -37,7 +38,9 @@ static void print_note(const char *key, const json_t *value)
 {
     char text[32];
     const char *suffix = strstr(key, "_seconds");
-    if (json_is_string(value))
+    if (strcmp(key, "cannot_run") == 0)
+        printf("  %s", json_string_value(value));
+    else if (json_is_string(value))
         printf("  %s: %s", key, json_string_value(value));
     else if (suffix)
         printf("  %.*s: %s", (int)(suffix - key), key,
@@ -46,23 +49,28 @@ static void print_note(const char *key, const json_t *value)
         printf("  %s: %.4g", key, json_number_value(value));
 }
 
-/* `baseline` is the first time among the problem's rows, or 0 before there is one. */
 static void print_row(json_t *row, double *baseline)
 {
-    char threads[24], time[32] = "correct", ratio[32] = "";
+    char threads[24], time[32] = "correct", ratio[32] = "", prepare[32] = "";
+    const json_t *prepare_seconds = json_object_get(row, "prepare_seconds");
     const json_t *seconds = json_object_get(row, "seconds");
     snprintf(threads, sizeof threads, "%d",
              (int)json_integer_value(json_object_get(row, "threads")));
     if (json_object_get(row, "error") || json_object_get(row, "missing")) {
         snprintf(time, sizeof time, "-");
+    } else if (json_object_get(row, "cannot_run")) {
+        snprintf(time, sizeof time, "cannot run");
     } else if (seconds) {
         *baseline = *baseline > 0 ? *baseline : json_number_value(seconds);
         format_time(time, sizeof time, json_number_value(seconds));
         snprintf(ratio, sizeof ratio, "%.2f", json_number_value(seconds) / *baseline);
+        if (prepare_seconds)
+            format_time(prepare, sizeof prepare, json_number_value(prepare_seconds));
     }
     printf(COLUMNS, text_of(row, "case"), text_of(row, "tool"), text_of(row, "device"), threads,
            text_of(row, "layout"),
-           json_is_true(json_object_get(row, "gradient")) ? "gradient" : "value", time, ratio);
+           json_is_true(json_object_get(row, "gradient")) ? "gradient" : "value", time, ratio,
+           prepare);
     for (void *entry = json_object_iter(row); entry; entry = json_object_iter_next(row, entry)) {
         if (!has_column(json_object_iter_key(entry)))
             print_note(json_object_iter_key(entry), json_object_iter_value(entry));
@@ -70,19 +78,17 @@ static void print_row(json_t *row, double *baseline)
     putchar('\n');
 }
 
-void report(json_t *rows, bool as_json)
+void report_row(bench_report *report, json_t *row)
 {
-    static bool begun;
-    if (!as_json && !begun)
-        printf(COLUMNS "\n", "case", "tool", "device", "threads", "layout", "work", "time",
-               "ratio");
-    begun = true;
-    double baseline = 0;
-    for (size_t i = 0; i < json_array_size(rows); i++) {
-        if (as_json)
-            message_send(stdout, json_incref(json_array_get(rows, i)));
-        else
-            print_row(json_array_get(rows, i), &baseline);
-    }
+    if (!report->as_json && report->rows == 0)
+        printf(COLUMNS "\n", "case", "tool", "device", "threads", "layout", "work", "time", "ratio",
+               "prepare");
+    if (report->as_json)
+        message_send(stdout, json_incref(row));
+    else
+        print_row(row, &report->baseline);
     fflush(stdout);
+    report->rows++;
+    report->failed += json_object_get(row, "error") != NULL;
+    report->not_run += json_object_get(row, "missing") || json_object_get(row, "cannot_run");
 }

@@ -4,7 +4,14 @@
 
 #include "harness/bench.h"
 
-/* Prints the rows of one problem. */
-void report(json_t *rows, bool as_json);
+typedef struct bench_report {
+    bool as_json;
+    double baseline; /* the first time among the current problem's rows, or 0 before there is one */
+    int rows, failed;
+    int not_run; /* the rows of tools that are missing, or cannot run their case */
+} bench_report;
+
+/* Prints the row, flushes it, and counts it. */
+void report_row(bench_report *report, json_t *row);
 
 #endif

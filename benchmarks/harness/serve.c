@@ -1,5 +1,6 @@
 #include "harness/serve.h"
 
+#include "harness/cache.h"
 #include "harness/entrant.h"
 #include "harness/problem.h"
 
@@ -17,14 +18,16 @@ static void read_arrays(const json_t *list, bench_array *arrays)
 /* The problem's name lies in the request. */
 static bool read_problem(json_t *opening, bench_problem *problem)
 {
-    json_t *inputs, *outputs;
+    json_t *inputs, *outputs, *tables;
     json_int_t n, steps;
     const char *name, *device;
     int workload, check_only, file;
-    if (json_unpack(opening, "{s{ss ss} si sb sI sI si so so}", "row", "case", &name, "device",
+    if (json_unpack(opening, "{s{ss ss} si sb sI sI si so so so}", "row", "case", &name, "device",
                     &device, "workload", &workload, "check", &check_only, "n", &n, "steps", &steps,
-                    "file", &file, "inputs", &inputs, "outputs", &outputs) != 0 ||
-        json_array_size(inputs) != BENCH_INPUTS || json_array_size(outputs) != BENCH_OUTPUTS)
+                    "file", &file, "inputs", &inputs, "outputs", &outputs, "tables",
+                    &tables) != 0 ||
+        json_array_size(inputs) != BENCH_INPUTS || json_array_size(outputs) != BENCH_OUTPUTS ||
+        json_array_size(tables) != BENCH_TABLES)
         return bench_fail("this mode is for the benchmark program's own use");
     const bool on_host = strcmp(device, bench_device_names[AD_HOST]) == 0;
     *problem = (bench_problem){.name = name,
@@ -34,6 +37,7 @@ static bool read_problem(json_t *opening, bench_problem *problem)
                                .check_only = check_only};
     read_arrays(inputs, problem->inputs);
     read_arrays(outputs, problem->outputs);
+    read_arrays(tables, problem->tables);
     return problem_attach(problem, file);
 }
 
@@ -82,7 +86,8 @@ static bool serve_tool(const bench_tool *tool, const bench_family *const *famili
     json_t *opening = message_receive(stdin);
     const bool known =
         read_problem(opening, &problem) &&
-        (tool || (tool = find_tool(families, &problem, json_object_get(opening, "row"))));
+        (tool || (tool = find_tool(families, &problem, json_object_get(opening, "row")))) &&
+        (!tool->alone || tool->first_result || cache_create_private());
     if (known) {
         bench_entrant entrant;
         entrant_open(&entrant, &problem, tool, false);

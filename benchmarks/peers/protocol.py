@@ -20,6 +20,10 @@ class Missing(Exception):
     """Why the peer cannot run here."""
 
 
+class CannotRun(Exception):
+    """Why the case is beyond the peer, such as a lack of memory or time."""
+
+
 class Peer(Protocol):
     def prepare(self) -> Message:
         """Returns keys for the tool's row."""
@@ -36,7 +40,7 @@ def workload(opening: Message) -> str:
 
 
 def arrays(opening: Message, kind: str) -> list[Any]:
-    """The "inputs" or "outputs", as matrices in the harness's memory."""
+    """The "inputs", "outputs" or "tables", as matrices in the harness's memory."""
     import numpy
 
     memory = numpy.frombuffer(mmap.mmap(opening["file"], 0), numpy.float64)
@@ -76,6 +80,8 @@ def serve(start: Callable[[Message], Peer], resumed: Message | None = None) -> N
             send(answer(peer, json.loads(line)))
     except Missing as reason:
         send({"missing": str(reason)})
+    except (CannotRun, MemoryError) as reason:
+        send({"cannot_run": str(reason)[:300] or "out of memory"})
     except Exception as error:
         traceback.print_exc()
         send({"error": f"{type(error).__name__}: {error}"[:300]})
