@@ -14,6 +14,10 @@ project(
   ],
 )
 
+# Our promise is to source code, so before 1.0 each minor version may change the binary interface.
+version_parts = meson.project_version().split('.')
+soversion = version_parts[0] == '0' ? '0.' + version_parts[1] : version_parts[0]
+
 cc = meson.get_compiler('c')
 public_include = include_directories('include')
 private_include = include_directories('src', '.')

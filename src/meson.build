@@ -37,7 +37,7 @@ adtape = library(
   dependencies: library_dependencies,
   objects: objects,
   gnu_symbol_visibility: 'hidden',
-  version: meson.project_version(),
+  soversion: soversion,
   install: true,
 )
 

@@ -24,7 +24,6 @@ typedef struct ad_allocation {
     /* NULL, or gives the number of references that the array library has to the allocation, by
      * which ad_foreign_kernel_begin knows what a kernel holds. Any thread may call it. */
     int (*count_holders)(void *owner);
-    uint64_t reserved[7];
 } ad_allocation;
 
 /* Gives a view of rank 1 over all of it. If the memory has been adopted already, that

@@ -47,7 +47,6 @@ AD_API_ ad_status ad_view_logsumexp_along(ad_view *destination, ad_view *x, int 
 typedef struct ad_prefix_options {
     bool exclusive; /* an element's own value is left out of its sum */
     bool reverse;   /* sums start from the last index */
-    uint64_t reserved[8];
 } ad_prefix_options;
 
 /* destination[i] = x[0] + ... + x[i] along the axis. `options` may be NULL. */

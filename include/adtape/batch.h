@@ -51,7 +51,6 @@ typedef struct ad_batch_options {
     /* Told of the items done, between parts of the batch. It may read the summary so far. */
     ad_progress_function progress;
     void *user;
-    uint64_t reserved[8];
 } ad_batch_options;
 
 /* Computes the results. `options` may be NULL. The call returns when the work is

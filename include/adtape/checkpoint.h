@@ -22,7 +22,6 @@ typedef struct ad_checkpoint_step {
     ad_view *const *next;  /* as they will be after it; each starts as a copy */
     ad_real cost;          /* starts as 0, and is added to the loop's */
     bool last;             /* set it to end the loop after this step */
-    uint64_t reserved[8];
 } ad_checkpoint_step;
 
 /* Returns 0 on success. It may use any operation, and the values and views of the open
@@ -63,7 +62,6 @@ typedef struct ad_checkpoint_spec {
     /* May be NULL. Called with `user` after each call of the step. The loop counts up to
      * `steps`, and then each sweep counts up to the calls that it needs. */
     ad_progress_function progress;
-    uint64_t reserved[8];
 } ad_checkpoint_spec;
 
 typedef struct ad_checkpoint_result {
@@ -71,7 +69,6 @@ typedef struct ad_checkpoint_result {
     int64_t steps;     /* that were taken */
     int64_t snapshots; /* the most that the schedule may hold, spilled ones included */
     int64_t repeats;   /* the calls of the step that the first sweep will make */
-    uint64_t reserved[8];
 } ad_checkpoint_result;
 
 /* Steps a state of n scalars and `count` views, which overlap neither themselves nor each

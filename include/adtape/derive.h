@@ -21,7 +21,6 @@ typedef struct ad_derive_options {
      * of y adds an argument for its weights: a Lagrangian's factor and multipliers. */
     bool weighted;
     bool highest_only; /* keep no results but the highest derivatives */
-    uint64_t reserved[8];
 } ad_derive_options;
 
 /* Forward mode. Adds an argument for the direction of each of x, and a result for the

@@ -18,7 +18,6 @@ typedef struct ad_export_spec {
     /* Multiplies without testing for zero times infinity, for smaller and faster code. Where the
      * test would have given a slope of 0, the function gives NaN and AD_ITEM_NONFINITE. */
     bool plain_products;
-    uint64_t reserved[8];
 } ad_export_spec;
 
 /* Writes the functions. A bad name, or a program that calls an external function, is

@@ -25,7 +25,6 @@ typedef struct ad_stats {
     uint64_t inputs, guards;
     uint64_t bytes;      /* that these nodes take; on a tape, with their adjoints */
     uint64_t bytes_held; /* by the whole tape or program, in use or not */
-    uint64_t reserved[8];
 } ad_stats;
 
 /* Counts the region with this label, or everything if the label is NULL. */
@@ -57,7 +56,6 @@ typedef struct ad_finding {
     double value;
     double adjoint; /* dy / d(this node), for AD_FOUND_IN_SWEEP */
     char text[256]; /* all of the above, as a sentence */
-    uint64_t reserved[8];
 } ad_finding;
 
 /* Finds where the NaN or infinity in y, or in its gradient, first arose. It
@@ -66,7 +64,6 @@ AD_API_ ad_status ad_tape_find_nonfinite(ad_tape *tape, ad_real y, ad_finding *f
 
 typedef struct ad_grad_check_options {
     double tolerance; /* relative to each entry; the default is 1e-6 */
-    uint64_t reserved[8];
 } ad_grad_check_options;
 
 /* A function of n values, written with our operations. */

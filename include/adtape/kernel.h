@@ -31,7 +31,6 @@ typedef struct ad_user_array {
     void *values;               /* in `forward` */
     const void *before, *after; /* in `pullback`, if they were saved */
     void *adjoint;              /* in `pullback`, if the view is differentiated */
-    uint64_t reserved[8];
 } ad_user_array;
 
 /* All that it points to is valid during the callback. Work that the callback queues on the
@@ -47,7 +46,6 @@ typedef struct ad_user_call {
     size_t m;
     void *stream; /* the cudaStream_t from ad_stream_set: queue GPU work there */
     void *user;
-    uint64_t reserved[8];
 } ad_user_call;
 
 /* Callbacks return 0 on success, and run with no recording open. The struct and the name
@@ -64,7 +62,6 @@ typedef struct ad_user_kernel_spec {
     /* May be NULL. Gets the callbacks' `user` once, when the tape is begun again or freed;
      * or before the call returns, if it fails or has nothing to record. */
     void (*release)(void *user);
-    uint64_t reserved[8];
 } ad_user_kernel_spec;
 
 /* Runs `forward` on one or more views of one space, and records it as one node from the

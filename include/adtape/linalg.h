@@ -15,7 +15,6 @@
 typedef struct ad_matmul_options {
     bool transpose_a, transpose_b; /* a vector is its own transpose */
     bool add;                      /* to the destination, instead of overwriting it */
-    uint64_t reserved[8];
 } ad_matmul_options;
 
 /* product = a b, for a matrix a. The other two are both matrices or both vectors. */
@@ -24,7 +23,6 @@ AD_API_ ad_status ad_matmul(ad_view *product, ad_view *a, ad_view *b,
 
 typedef struct ad_cholesky_options {
     bool upper; /* read the upper triangle, and write the upper factor */
-    uint64_t reserved[8];
 } ad_cholesky_options;
 
 /* The lower triangular factor with factor factor^T = a, and zeros above its diagonal.
@@ -45,7 +43,6 @@ typedef enum ad_structure {
 typedef struct ad_solve_options {
     ad_structure structure; /* of the view as it is given */
     bool transpose;         /* solve a^T x = b */
-    uint64_t reserved[8];
 } ad_solve_options;
 
 /* Solves a x = b, for a vector b or for each column of a matrix. AD_ERROR_NUMERIC, with
@@ -55,7 +52,6 @@ AD_API_ ad_status ad_solve(ad_view *x, ad_view *a, ad_view *b, const ad_solve_op
 
 typedef struct ad_logdet_options {
     ad_structure structure;
-    uint64_t reserved[8];
 } ad_logdet_options;
 
 /* *result = log |det a|, and *sign = 1 or -1. If `sign` is NULL, a negative determinant is
@@ -88,7 +84,6 @@ typedef struct ad_operator_spec {
     /* Saves solves where all rows have the same units: residuals below this share of the
      * right-hand side's largest entry are left as they are. The default is 0. */
     double negligible;
-    uint64_t reserved[7];
 } ad_operator_spec;
 
 /* Solves A x = b for views of equal extents and any rank, and records one call of `apply`.
@@ -113,7 +108,6 @@ typedef struct ad_fixed_point_spec {
     /* Saves iterations where all entries have the same units: those below this share of the
      * largest need not settle. The default is 0. */
     double negligible;
-    uint64_t reserved[7];
 } ad_fixed_point_spec;
 
 /* Iterates x = step(x) from the values in x, and records only the last step. The first

@@ -28,7 +28,6 @@ typedef struct ad_loop_options {
     /* On the CPU; by default OpenMP's choice. With 1, additions at indices that come
      * from data are made in a fixed order. */
     int threads;
-    uint64_t reserved[8];
 } ad_loop_options;
 
 /* `index` has one entry per range. The body may use constants, values of the open

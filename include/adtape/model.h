@@ -27,7 +27,6 @@ typedef struct ad_model_options {
      * after four paths in a row that each served just one item, or fewer than
      * 1 / (4 * max_paths) of those remaining. */
     int max_paths;
-    uint64_t reserved[8];
 } ad_model_options;
 
 /* `options` may be NULL. On failure *model is NULL. */

@@ -67,7 +67,6 @@ AD_API_ ad_mpi_buffer ad_mpi_const_reals(const ad_real *x, size_t count); /* onl
 /* Where a message came from. */
 typedef struct ad_mpi_origin {
     int source, tag;
-    uint64_t reserved[8];
 } ad_mpi_origin;
 
 /* As in MPI, with tags from 0 to INT_MAX, MPI_ANY_SOURCE, MPI_ANY_TAG and MPI_PROC_NULL.

@@ -21,7 +21,6 @@ typedef struct ad_span {
 
 typedef struct ad_compile_options {
     bool keep_duplicates; /* do not merge common subexpressions */
-    uint64_t reserved[8];
 } ad_compile_options;
 
 /* Freezes an ended recording. The arguments hold inputs, each at most once, and
@@ -34,7 +33,6 @@ AD_API_ ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size
 typedef struct ad_program_signature {
     size_t argument_count, result_count;
     size_t argument_widths[AD_MAX_ARGUMENTS], result_widths[AD_MAX_ARGUMENTS];
-    uint64_t reserved[8];
 } ad_program_signature;
 
 /* What the program takes and gives. */

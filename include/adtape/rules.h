@@ -24,7 +24,6 @@ typedef struct ad_external_spec {
      * run on many threads at once. Batches on the CPU then call them for each
      * item. Without it, and on the GPU, the program is refused by name. */
     bool replayable;
-    uint64_t reserved[8];
 } ad_external_spec;
 
 /* Calls the function and records it as one node. */
@@ -45,7 +44,6 @@ typedef struct ad_implicit_spec {
     /* How close the solver has to come, absolutely or relatively; the default is 1e-6.
      * Newton's method then makes each entry right relative to itself. */
     double tolerance;
-    uint64_t reserved[8];
 } ad_implicit_spec;
 
 /* Records the root as one node, differentiated by the implicit function

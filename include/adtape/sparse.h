@@ -14,7 +14,6 @@ typedef struct ad_pattern {
     const int32_t *rows, *columns; /* of each entry */
     const int32_t *row_starts;     /* row_count + 1 of them */
     size_t directions;             /* how many the colouring needed; 0 if there was none */
-    uint64_t reserved[8];
 } ad_pattern;
 
 /* The pattern of dy / dx, and that of the Hessian's lower triangle. Here and below,

@@ -1,7 +1,7 @@
 /* How calls report failure. The library never exits, aborts or prints.
  *
- * In every struct of options, zero asks for the default, and the `reserved`
- * field must stay zero: later releases add options there. */
+ * In every struct of options, zero asks for the default. Later releases add fields at
+ * the end, so start from an initialiser, which zeroes the fields that it does not name. */
 #ifndef ADTAPE_STATUS_H
 #define ADTAPE_STATUS_H
 

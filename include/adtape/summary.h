@@ -41,7 +41,6 @@ typedef struct ad_batch_report {
     int64_t paths;               /* the programs that ran: 1, except for an ad_model */
     int64_t scalar_items;        /* the items that an ad_model ran on the scalar tape */
     int64_t first_item, items;   /* the range that was run, diverged items included */
-    uint64_t reserved[8];
 } ad_batch_report;
 
 /* The counts over all of its items. `paths` is the most of any part. */

@@ -58,7 +58,6 @@ typedef struct ad_view_spec {
     ad_tangent_layout tangent_layout;
     int64_t tangent_stride; /* from a value to its first tangent, and on; as `strides` */
     uint64_t described_;    /* private: it tells a description's strides from yours */
-    uint64_t reserved[7];
 } ad_view_spec;
 
 /* Sets the rank and the extents in C: (ad_view_spec){AD_SHAPE(1000, 256), .space = AD_CUDA}. */

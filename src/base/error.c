@@ -35,16 +35,6 @@ void ad_error_set_(const char *text)
     ad_error_set("%s", text);
 }
 
-ad_status ad_check_zero(const uint64_t *reserved, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (reserved[i])
-            return ad_fail(AD_ERROR_ARGUMENT,
-                           "the reserved field of a struct is not zero; zero the struct before you "
-                           "fill it, or link the adtape that the program was compiled for");
-    return AD_OK;
-}
-
 const char *ad_last_error(void)
 {
     return message;

@@ -190,7 +190,6 @@ ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argume
                        call->argument_count, call->result_count, argument_count, result_count);
     const size_t count = argument_count + result_count;
     const ad_batch_options *options = call->options ? call->options : &(ad_batch_options){0};
-    AD_TRY(ad_check_reserved(options));
     b->argument_count = argument_count;
     b->result_count = result_count;
     b->differentiate = call->differentiate;

@@ -15,6 +15,7 @@ typedef struct ad_summary_head {
     int64_t grain; /* of the places where it may be joined; 0 until a batch has filled it */
     ad_sums sums;
     ad_batch_report report;
+    uint64_t unused[8]; /* zeros, which version 1 of the packed format has here */
 } ad_summary_head;
 
 /* All-zero bytes are the empty summary. */

@@ -35,7 +35,7 @@ static ad_status check_loop(const ad_range *box, size_t rank, const ad_loop_opti
     if ((*threads = options ? options->threads : 0) < 0)
         return ad_fail(AD_ERROR_ARGUMENT, "%d threads; ask for 1 or more, or 0 for the default",
                        *threads);
-    return options ? ad_check_reserved(options) : AD_OK;
+    return AD_OK;
 }
 
 typedef struct plain_body {

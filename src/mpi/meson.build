@@ -23,7 +23,7 @@ adtape_mpi = library(
   include_directories: [public_include, private_include],
   dependencies: [mpi_dep, adtape_dep],
   gnu_symbol_visibility: 'hidden',
-  version: meson.project_version(),
+  soversion: soversion,
   install: true,
 )
 

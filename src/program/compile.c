@@ -150,8 +150,6 @@ ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argum
     if (!result)
         return ad_fail_null("program");
     *result = NULL;
-    if (options)
-        AD_TRY(ad_check_reserved(options));
     const choices chosen = {.keep_duplicates = options && options->keep_duplicates,
                             .lasting = true};
     return new_program(tape, arguments, argument_count, results, result_count, chosen, result);

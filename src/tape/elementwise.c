@@ -71,10 +71,10 @@ ad_real ad_refuse_number_(const char *what, double n)
 /* ad_record_node, at a fifth of its cost where nothing is captured and the block has room. */
 AD_INLINE_ ad_real record_three(ad_op op, double y, const ad_real *x, const double *slopes)
 {
-    const uint64_t next = ad_cursor_v1_.next, used = next - ad_cursor_v1_.first;
+    const uint64_t next = ad_thread_cursor_.next, used = next - ad_thread_cursor_.first;
     uint64_t backs[3];
     double slots[3];
-    bool plain = ad_cursor_v1_.limit - next >= 2;
+    bool plain = ad_thread_cursor_.limit - next >= 2;
 #pragma GCC unroll 3
     for (size_t k = 0; k < 3; k++) {
         plain &= !x[k].id_ || ad_is_recorded_(x[k].id_, next, used);

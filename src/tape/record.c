@@ -19,7 +19,7 @@ bool ad_record_mute(bool mute)
 
 bool ad_record_makes_constants(void)
 {
-    return muted && ad_cursor_v1_.first == AD_IDLE_ID;
+    return muted && ad_thread_cursor_.first == AD_IDLE_ID;
 }
 
 bool ad_record_set_orphans(bool on)
@@ -88,15 +88,15 @@ __attribute__((cold, noinline)) static bool make_room(uint64_t *id)
 AD_INLINE_ uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, double b_slot)
 {
     uint64_t stand_in;
-    if (ad_cursor_v1_.next == ad_cursor_v1_.limit && !make_room(&stand_in))
+    if (ad_thread_cursor_.next == ad_thread_cursor_.limit && !make_room(&stand_in))
         return stand_in;
-    const uint64_t id = ad_cursor_v1_.next;
+    const uint64_t id = ad_thread_cursor_.next;
     return ad_append_((uint8_t)code, a ? id - a : 0, a_slot, b ? id - b : 0, b_slot);
 }
 
 static inline bool is_foreign(uint64_t id)
 {
-    return id && id - ad_cursor_v1_.first >= ad_cursor_v1_.next - ad_cursor_v1_.first;
+    return id && id - ad_thread_cursor_.first >= ad_thread_cursor_.next - ad_thread_cursor_.first;
 }
 
 bool ad_record_can_capture(uint64_t id)
@@ -184,7 +184,7 @@ __attribute__((noinline)) static uint64_t append_captured(int op, uint64_t a, do
 uint64_t ad_record_slow_(int op, uint64_t a, double a_value, double a_slope, uint64_t b,
                          double b_value, double b_slope)
 {
-    if (orphans && muted && ad_cursor_v1_.first == AD_IDLE_ID)
+    if (orphans && muted && ad_thread_cursor_.first == AD_IDLE_ID)
         return AD_FIRST_ORPHAN_ID + orphan_count++;
     return append_captured(op, a, a_value, a_slope, b, b_value, b_slope);
 }
@@ -198,12 +198,12 @@ ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t
                        const double *slopes)
 {
     const uint64_t tagged =
-        ad_cursor_v1_.first == AD_IDLE_ID ? pass_tag_on(groups, group_count) : 0;
+        ad_thread_cursor_.first == AD_IDLE_ID ? pass_tag_on(groups, group_count) : 0;
     if (tagged)
         return ad_make_real_(value, tagged);
     /* Captures come first, since nothing may lie between a node's records. */
-    uint64_t captured = ad_cursor_v1_.next;
-    const uint64_t first = ad_cursor_v1_.first, known = captured - first;
+    uint64_t captured = ad_thread_cursor_.next;
+    const uint64_t first = ad_thread_cursor_.first, known = captured - first;
     for (size_t g = 0; g < group_count; g++)
         for (size_t i = 0; i < groups[g].count; i++) {
             const ad_real x = groups[g].values[i];
@@ -244,7 +244,7 @@ static ad_status add_call(ad_call *call, size_t bytes, const ad_real *x, size_t 
         return ad_fail_memory();
     const ad_real node = ad_record_node(AD_CODE_CALL, 0, &(ad_operands){x, n}, 1, NULL);
     AD_TRY(ad_record_check());
-    call->node = node.id_ - ad_cursor_v1_.first;
+    call->node = node.id_ - ad_thread_cursor_.first;
     tape->calls.items[tape->calls.count++] = *call;
     return AD_OK;
 }

@@ -165,10 +165,11 @@ ad_real ad_singular_note(ad_real y)
     if (isnan(y.value_))
         return y;
     ad_tape *tape = ad_tape_current();
-    if (!tape || tape->symbolic || y.id_ != ad_cursor_v1_.next - 1 || y.id_ < ad_cursor_v1_.first)
+    if (!tape || tape->symbolic || y.id_ != ad_thread_cursor_.next - 1 ||
+        y.id_ < ad_thread_cursor_.first)
         return y;
     /* Square roots at 0 can be common, so those of a level operand take no search. */
-    const uint64_t node = y.id_ - ad_cursor_v1_.first;
+    const uint64_t node = y.id_ - ad_thread_cursor_.first;
     const ad_tape_block *block = &tape->blocks.items[tape->blocks_used - 1];
     const size_t earlier = node - block->first;
     const ad_node_ *record = &ad_block_records(block)[earlier];

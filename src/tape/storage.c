@@ -88,7 +88,7 @@ ad_status ad_storage_grow(ad_tape *tape)
     if (tape->blocks_used == tape->blocks.count)
         AD_TRY(add_block(tape, length));
     tape->blocks_used++;
-    aim(tape, &ad_cursor_v1_);
+    aim(tape, &ad_thread_cursor_);
     return AD_OK;
 }
 
@@ -99,7 +99,7 @@ ad_status ad_storage_charge(ad_tape *tape, size_t bytes)
         return fail_memory_cap(tape);
     tape->call_bytes += bytes;
     if (tape->blocks_used && tape->blocks.items[tape->blocks_used - 1].first <= nodes_allowed(tape))
-        aim(tape, &ad_cursor_v1_);
+        aim(tape, &ad_thread_cursor_);
     return AD_OK;
 }
 

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-__thread ad_cursor_ ad_cursor_v1_ __attribute__((tls_model("initial-exec"))) = {
+__thread ad_cursor_ ad_thread_cursor_ __attribute__((tls_model("initial-exec"))) = {
     .next = AD_IDLE_ID, .limit = AD_IDLE_ID, .first = AD_IDLE_ID};
 /* The cursor already puts this library's thread-local storage at a fixed offset. Saying so here
  * spares a small recording and its sweep a dozen calls to the loader. */
@@ -29,15 +29,15 @@ ad_tape *ad_tape_current(void)
 
 const ad_cursor_ *ad_tape_cursor(const ad_tape *tape)
 {
-    return tape == current ? &ad_cursor_v1_ : &tape->cursor;
+    return tape == current ? &ad_thread_cursor_ : &tape->cursor;
 }
 
 ad_tape *ad_tape_switch(ad_tape *tape)
 {
     ad_tape *previous = current;
     if (previous)
-        previous->cursor = ad_cursor_v1_;
-    ad_cursor_v1_ =
+        previous->cursor = ad_thread_cursor_;
+    ad_thread_cursor_ =
         tape ? tape->cursor
              : (ad_cursor_){.next = AD_IDLE_ID, .limit = AD_IDLE_ID, .first = AD_IDLE_ID};
     current = tape;
@@ -269,7 +269,7 @@ ad_status ad_tape_keep(ad_status status)
     if (status != AD_OK && current && current->status == AD_OK) {
         current->status = status;
         memcpy(current->message, ad_last_error(), AD_MESSAGE_SIZE);
-        ad_cursor_v1_.limit = ad_cursor_v1_.next;
+        ad_thread_cursor_.limit = ad_thread_cursor_.next;
     } else if (status != AD_OK && !current && caught && caught->status == AD_OK) {
         caught->status = status;
         memcpy(caught->message, ad_last_error(), AD_MESSAGE_SIZE);

@@ -183,7 +183,6 @@ ad_status ad_view_adopt(const ad_allocation *allocation, ad_view **whole)
         *whole = NULL;
     if (!allocation)
         return ad_fail_null("allocation");
-    AD_TRY(ad_check_reserved(allocation));
     bool kept = false;
     const ad_status status = adopt(allocation, whole, &kept);
     if (!kept && allocation->release)

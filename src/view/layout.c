@@ -48,7 +48,6 @@ static ad_status check_derivatives(const ad_view_spec *spec)
 
 static ad_status check_kinds(const ad_view_spec *spec)
 {
-    AD_TRY(ad_check_reserved(spec));
     if (spec->rank < 0 || spec->rank > AD_MAX_RANK)
         return ad_fail(spec->rank < 0 ? AD_ERROR_ARGUMENT : AD_ERROR_LIMIT,
                        "the view has rank %d; give it a rank from 0 to %d", spec->rank,

@@ -43,8 +43,6 @@ TEST(batch_refusals, null_arguments_wrong_counts_and_bad_options_are_refused)
     FAILS(run(x, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_batch_eval(program, &x, 1, &y, 1, &(ad_batch_options){.threads = -1}),
           AD_ERROR_ARGUMENT, "threads");
-    FAILS(ad_batch_eval(program, &x, 1, &y, 1, &(ad_batch_options){.reserved = {1}}),
-          AD_ERROR_ARGUMENT, "reserved");
     cr_expect_neq(ad_batch_eval(program, AD_VIEWS(x, x), &y, 1, NULL), AD_OK);
     CONTAINS(ad_last_error(), "argument");
     cr_expect_neq(ad_batch_eval(program, &x, 1, &y, 0, NULL), AD_OK);

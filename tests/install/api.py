@@ -1,4 +1,4 @@
-"""Keeps api.txt, the list of all that a compiled program relies on, true to the headers.
+"""Keeps api.txt, the list of all that a program's source may rely on, true to the headers.
 
 clang's syntax tree gives the names and the types. A generated program prints the numbers.
 """
@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).resolve().parent
-INCLUDES = "#include <adtape.h>\n#include <adtape/detail/partner.h>\n#include <adtape/mpi.h>\n"
+INCLUDES = "#include <adtape.h>\n#include <adtape/mpi.h>\n"
 PREAMBLE = """\
-# The binary interface of libadtape and libadtape-mpi, on 64-bit Linux. `./dev api` adds to it.
-# No line may go or change while the soname stays. A new field takes its room from `reserved`.
+# The public names of libadtape and libadtape-mpi, with their types. `./dev api` adds to this list.
+# Programs rely on each line, so none may go or change without an upgrade step in the changelog.
 """
 
 Node = dict[str, Any]
@@ -39,39 +39,43 @@ def type_of(node: Node) -> str:
     return str(node["type"]["qualType"]).replace("_Bool", "bool")
 
 
-def fields(struct: str, record: Node) -> Iterator[str]:
+def is_public(name: str) -> bool:
+    return name.lower().startswith("ad_") and not name.endswith("_")
+
+
+def fields(record: Node) -> Iterator[Node]:
+    """In order, with those of anonymous members."""
     for member in record["inner"]:
-        name = member.get("name")
-        if member["kind"] == "RecordDecl" and not name:
-            yield from fields(struct, member)
-        elif member["kind"] == "FieldDecl" and name and name != "reserved":
-            text = f"struct {struct}.{name}: at %jd, {type_of(member)}"
-            yield line(text, f"offsetof(struct {struct}, {name})")
+        if member["kind"] == "RecordDecl" and "name" not in member:
+            yield from fields(member)
+        elif member["kind"] == "FieldDecl" and not member.get("name", "_").endswith("_"):
+            yield member
 
 
 def declaration(node: Node) -> Iterator[str]:
     kind, name = node["kind"], node.get("name", "")
     if kind == "EnumDecl":
-        for member in (member.get("name", "") for member in node["inner"]):
-            if member.startswith("AD_"):
-                yield line(f"enum {name}.{member}: %jd" if name else f"enum {member}: %jd", member)
-    elif not name.startswith("ad_") or node.get("storageClass") == "static":
+        for member in filter(is_public, (member.get("name", "") for member in node["inner"])):
+            yield line(f"enum {name}.{member}: %jd" if name else f"enum {member}: %jd", member)
+    elif not is_public(name):
         return
     elif kind == "FunctionDecl":
-        yield line(f"function {name}: {type_of(node)}")
-    elif kind == "VarDecl":
-        yield line(f"variable {name}: {'thread-local ' if 'tls' in node else ''}{type_of(node)}")
-    elif kind == "TypedefDecl" and type_of(node) not in (f"struct {name}", f"enum {name}"):
+        linkage = "inline" if node.get("storageClass") == "static" else "function"
+        yield line(f"{linkage} {name}: {type_of(node)}")
+    elif kind == "TypedefDecl":
         yield line(f"typedef {name}: {type_of(node)}")
     elif kind == "RecordDecl" and node.get("completeDefinition"):
-        yield line(f"struct {name}: %jd bytes", f"sizeof(struct {name})")
-        yield from fields(name, node)
+        # An initialiser without names relies on the order of the fields.
+        for position, field in enumerate(fields(node)):
+            yield line(f"struct {name}.{field['name']}: field {position}, {type_of(field)}")
 
 
-def numeric_macros(definitions: str) -> Iterator[str]:
-    for name, body in re.findall(r"^#define (AD_\w+) (.*\b\d.*)$", definitions, re.MULTILINE):
-        is_initialiser = body.startswith("{")
-        yield line(f"macro {name}: {body}") if is_initialiser else line(f"macro {name}: %jd", name)
+def macros(definitions: str) -> Iterator[str]:
+    """Each public macro, with its value if that is a number."""
+    for name, rest in re.findall(r"^#define (\w+)(.*)$", definitions, re.MULTILINE):
+        if is_public(name):
+            is_number = re.match(r" [^{].*\b\d| \d", rest) and "VERSION" not in name
+            yield line(f"macro {name}: %jd", name) if is_number else line(f"macro {name}")
 
 
 def describe(include: Path) -> set[str]:
@@ -79,7 +83,7 @@ def describe(include: Path) -> set[str]:
     clang = ("clang", "-std=c11", f"-I{include}", *mpi, "-x", "c", "-")
     tree = output_of(*clang, "-fsyntax-only", "-Xclang", "-ast-dump=json", source=INCLUDES)
     statements = [text for node in json.loads(tree)["inner"] for text in declaration(node)]
-    statements += numeric_macros(output_of(*clang, "-E", "-dM", source=INCLUDES))
+    statements += macros(output_of(*clang, "-E", "-dM", source=INCLUDES))
     source = f"{INCLUDES}#include <stdio.h>\nint main(void) {{ {' '.join(statements)} }}"
     with tempfile.TemporaryDirectory() as folder:
         output_of(*clang, "-o", f"{folder}/describe", source=source)
@@ -87,8 +91,8 @@ def describe(include: Path) -> set[str]:
 
 
 def place(entry: str) -> tuple[str, int, str]:
-    """Sorts by name, but fields by offset and enumerators by value."""
-    member = re.match(r"(\w+ \w+)[.]\w+: (?:at )?(-?\d+)", entry)
+    """Sorts by name, but fields by position and enumerators by value."""
+    member = re.match(r"(\w+ \w+)[.]\w+: (?:field )?(-?\d+)", entry)
     return (member[1], int(member[2]), entry) if member else (entry.split(":")[0], -(2**63), entry)
 
 
@@ -96,7 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev api", description=__doc__)
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--check", action="store_true", help="fail if the list lacks a line")
-    mode.add_argument("--replace", action="store_true", help="drop lines too, for a new soname")
+    mode.add_argument("--replace", action="store_true", help="drop lines too: it breaks programs")
     parser.add_argument("--include", type=Path, default=HERE.parents[1] / "include")
     options = parser.parse_args()
 

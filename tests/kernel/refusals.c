@@ -267,8 +267,6 @@ TEST(loop_refusals, bad_arguments_are_refused)
         AD_ERROR_LIMIT, "more items");
     FAILS(ad_parallel_for(AD_BOX({0, 1}), square, NULL, &(ad_loop_options){.threads = -1}),
           AD_ERROR_ARGUMENT, "threads");
-    FAILS(ad_parallel_for(AD_BOX({0, 1}), square, NULL, &(ad_loop_options){.reserved = {[7] = 1}}),
-          AD_ERROR_ARGUMENT, "reserved");
     FAILS(ad_parallel_reduce(AD_BOX({0, 1}), one, NULL, AD_REDUCTIONS(AD_SUM), NULL, NULL),
           AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_parallel_reduce(AD_BOX({0, 1}), one, NULL, AD_REDUCTIONS((ad_reduction)3), NULL, &y),

@@ -68,13 +68,12 @@ TEST(program_compile, open_failed_and_stale_recordings_are_refused)
     FAILS(try_compile(tape, AD_SPANS({&x, 1}), AD_SPANS({&x, 1})), AD_ERROR_STALE, "recording");
 }
 
-TEST(program_compile, null_arguments_and_unknown_options_are_refused)
+TEST(program_compile, null_arguments_are_refused)
 {
     ad_tape *tape = begun_tape();
     const ad_real x = ad_input(1);
     OK(ad_tape_end(tape));
     const ad_span span = {&x, 1};
-    ad_program *program = NULL;
     ad_program_free(NULL);
     FAILS(try_compile(NULL, &span, 1, &span, 1), AD_ERROR_ARGUMENT, "NULL");
     FAILS(try_compile(tape, NULL, 1, &span, 1), AD_ERROR_ARGUMENT, "NULL");
@@ -82,8 +81,6 @@ TEST(program_compile, null_arguments_and_unknown_options_are_refused)
     FAILS(try_compile(tape, AD_SPANS({NULL, 1}), &span, 1), AD_ERROR_ARGUMENT, "NULL");
     FAILS(try_compile(tape, &span, 1, AD_SPANS({NULL, 1})), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_compile(tape, &span, 1, &span, 1, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_compile(tape, &span, 1, &span, 1, &(ad_compile_options){.reserved = {1}}, &program),
-          AD_ERROR_ARGUMENT, "reserved");
 }
 
 EXECUTOR_TEST(program_compile, the_most_arguments_and_results_run_and_one_more_is_refused)

@@ -137,7 +137,6 @@ TEST(derive_programs, bad_options_are_refused)
     FAILS(ad_program_hessian(WITH(.directions = 2)), AD_ERROR_ARGUMENT, "directions");
     FAILS(ad_program_hvp(WITH(.directions = SIZE_MAX)), AD_ERROR_LIMIT, "limit");
     FAILS(ad_program_hvp(WITH(.directions = 1 << 25)), AD_ERROR_LIMIT, "limit");
-    FAILS(ad_program_hvp(WITH(.reserved = {1})), AD_ERROR_ARGUMENT, "reserved");
     for (int order = 0; order < 4; order++)
         f = DERIVED(ad_program_jvp, f, 0);
     FAILS(ad_program_jvp(WITH(0)), AD_ERROR_LIMIT, "64 arguments");

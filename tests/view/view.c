@@ -122,7 +122,6 @@ TEST(view_view, bad_descriptions_are_refused_and_give_null)
         {AD_SHAPE(2), .space = (ad_space)2},
         {AD_SHAPE(2), .type = (ad_type)4},
         {AD_SHAPE(2), .type = AD_INT32, .adjoint = true},
-        {AD_SHAPE(2), .reserved = {0, 1}},
     };
     ad_view *const stand_in = VIEW(NULL, AD_SHAPE(1));
     for (size_t i = 0; i < COUNT(specs); i++) {

@@ -28,7 +28,7 @@ typedef struct ad_cursor_ {
     uint64_t nodes, ops;
 } ad_cursor_;
 
-AD_API_ __thread ad_cursor_ ad_cursor_v1_ __attribute__((tls_model("initial-exec")));
+AD_API_ __thread ad_cursor_ ad_thread_cursor_ __attribute__((tls_model("initial-exec")));
 
 enum {
     AD_CODE_ADD_,
@@ -50,15 +50,15 @@ AD_API_ __attribute__((cold)) ad_real ad_div_slow_(ad_real a, ad_real b);
 AD_INLINE_ uint64_t ad_append_(uint8_t op, uint64_t a_back, double a_slot, uint64_t b_back,
                                double b_slot)
 {
-    const uint64_t id = ad_cursor_v1_.next;
+    const uint64_t id = ad_thread_cursor_.next;
     // NOLINTBEGIN(performance-no-int-to-ptr): no pointer may lie outside its block.
-    ad_node_ *node = (ad_node_ *)(uintptr_t)(ad_cursor_v1_.nodes + id * sizeof(ad_node_));
-    ((ad_opcode_ *)(uintptr_t)(ad_cursor_v1_.ops + id))->op = op;
+    ad_node_ *node = (ad_node_ *)(uintptr_t)(ad_thread_cursor_.nodes + id * sizeof(ad_node_));
+    ((ad_opcode_ *)(uintptr_t)(ad_thread_cursor_.ops + id))->op = op;
     // NOLINTEND(performance-no-int-to-ptr)
     node->backs = a_back | b_back << 32;
     node->partial[0] = a_slot;
     node->partial[1] = b_slot;
-    ad_cursor_v1_.next = id + 1;
+    ad_thread_cursor_.next = id + 1;
     if (id == 0)
         __builtin_unreachable();
     return id;
@@ -74,17 +74,18 @@ AD_INLINE_ bool ad_is_recorded_(uint64_t id, uint64_t next, uint64_t used)
 AD_INLINE_ ad_real ad_record_(uint8_t op, double value, ad_real a, double a_slope, ad_real b,
                               double b_slope)
 {
-    const uint64_t next = ad_cursor_v1_.next, used = next - ad_cursor_v1_.first;
+    const uint64_t next = ad_thread_cursor_.next, used = next - ad_thread_cursor_.first;
     if (ad_is_recorded_(a.id_, next, used)) {
         if (ad_is_recorded_(b.id_, next, used)) {
-            if (__builtin_expect(next != ad_cursor_v1_.limit, 1))
+            if (__builtin_expect(next != ad_thread_cursor_.limit, 1))
                 return ad_make_real_(value,
                                      ad_append_(op, next - a.id_, a_slope, next - b.id_, b_slope));
-        } else if (__builtin_expect(!b.id_ && next != ad_cursor_v1_.limit, 1)) {
+        } else if (__builtin_expect(!b.id_ && next != ad_thread_cursor_.limit, 1)) {
             return ad_make_real_(value, ad_append_(op, next - a.id_, a_slope, 0, b.value_));
         }
     } else if (__builtin_expect(!a.id_, 1)) {
-        if (ad_is_recorded_(b.id_, next, used) && __builtin_expect(next != ad_cursor_v1_.limit, 1))
+        if (ad_is_recorded_(b.id_, next, used) &&
+            __builtin_expect(next != ad_thread_cursor_.limit, 1))
             return ad_make_real_(value, ad_append_(op, 0, a.value_, next - b.id_, b_slope));
         if (__builtin_expect(!b.id_, 1))
             return ad_from_number_(value);

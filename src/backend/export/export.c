@@ -199,7 +199,6 @@ static ad_status check_pattern(const ad_export_spec *function)
 static ad_status prepare(const ad_export_spec *functions, size_t index, ad_ir *ir)
 {
     const ad_export_spec *function = &functions[index];
-    AD_TRY(ad_check_reserved(function));
     AD_TRY(ad_export_check_name(functions, index));
     if (!function->program)
         return ad_fail(AD_ERROR_ARGUMENT, "the program of \"%s\" is NULL", function->name);

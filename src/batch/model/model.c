@@ -31,7 +31,6 @@ static ad_status add_ports(ad_model *model, const char *what, const size_t *widt
 
 static ad_status set_options(ad_model *model, const ad_model_options *options)
 {
-    AD_TRY(ad_check_reserved(options));
     if (options->max_paths < 0)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "max_paths is %d; ask for 1 or more, or 0 for the default",

@@ -131,7 +131,6 @@ static ad_status record(const ad_view *destination, const ad_view *x, const void
 static ad_status prefix_sum(const ad_view *destination, const ad_view *x, int axis,
                             const ad_prefix_options *options)
 {
-    AD_TRY(ad_check_reserved(options));
     AD_TRY(ad_check_destination(name, destination));
     AD_TRY(ad_check_axis(name, x, axis));
     AD_TRY(ad_check_alike(name, destination, x, AD_NO_AXIS));

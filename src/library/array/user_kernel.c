@@ -147,10 +147,8 @@ static ad_status check_arguments(const ad_user_kernel_spec *spec, const ad_user_
 static ad_status run(const ad_user_kernel_spec *spec, const ad_user_view *views, size_t count,
                      const ad_real *x, size_t n, ad_real *y, size_t m)
 {
-    /* Such a spec is not to be trusted with a call of its `release`. */
     if (!spec)
         return ad_fail(AD_ERROR_ARGUMENT, "ad_user_kernel: the spec must not be NULL");
-    AD_TRY(ad_check_reserved(spec));
     ad_status status = check_arguments(spec, views, count);
     if (status == AD_OK)
         status = ad_apply_check("ad_user_kernel", x, n, y, m);

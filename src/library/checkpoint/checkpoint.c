@@ -11,7 +11,6 @@
 
 static ad_status check_spec(const ad_checkpoint_spec *spec)
 {
-    AD_TRY(ad_check_reserved(spec));
     const char *fault = NULL;
     if (!spec->name || !spec->step || (spec->user_bytes && !spec->user))
         fault = "the name, the step and a `user` that is to be copied must not be NULL";

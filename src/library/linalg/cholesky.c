@@ -28,7 +28,6 @@ static ad_status cholesky(const ad_view *factor, const ad_view *a,
                           const ad_cholesky_options *options)
 {
     static const ad_matrix_rule rule = {"ad_cholesky", pull_back, .spoils_seeds = true};
-    AD_TRY(ad_check_reserved(options));
     if (factor->spec.tangents || a->spec.tangents)
         return ad_cholesky_with_tangents(factor, a, options);
     AD_SCOPED_NODE node = {.rule = &rule, .structure = AD_POSITIVE_DEFINITE};

@@ -189,7 +189,6 @@ static ad_status check_repeated(const ad_fixed_point_spec *spec, const ad_view *
 
 static ad_status fixed_point(ad_view *x, ad_fixed_point_spec spec)
 {
-    AD_TRY(ad_check_reserved(&spec));
     if (!spec.step || spec.max_iterations < 0)
         return ad_fail(AD_ERROR_ARGUMENT, "ad_fixed_point: %s",
                        spec.step ? "max_iterations is negative; give 0 for the default"

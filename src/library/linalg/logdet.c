@@ -43,7 +43,6 @@ static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
                         const ad_logdet_options *options)
 {
     static const ad_matrix_rule rule = {"ad_logdet", pull_back, .spoils_seeds = false};
-    AD_TRY(ad_check_reserved(options));
     if (a->spec.tangents)
         return ad_logdet_with_tangents(result, sign, a, options);
     AD_SCOPED_NODE node = {.rule = &rule, .structure = options->structure};

@@ -43,7 +43,6 @@ static ad_status matmul(const ad_view *product, const ad_view *a, const ad_view 
                         const ad_matmul_options *options)
 {
     static const ad_matrix_rule rule = {"ad_matmul", pull_back, .is_product = true};
-    AD_TRY(ad_check_reserved(options));
     if (product->spec.tangents || a->spec.tangents || b->spec.tangents)
         return ad_matmul_with_tangents(product, a, b, options);
     AD_SCOPED_NODE node = {.rule = &rule, .adds = options->add};

@@ -218,7 +218,6 @@ static ad_status find_solution(const ad_operator_spec *spec, ad_callback *apply,
 static ad_status check_arguments(const ad_view *x, const ad_operator_spec *spec, const ad_view *b)
 {
     const char *const caller = "ad_solve_operator";
-    AD_TRY(ad_check_reserved(spec));
     if (!spec->apply || !spec->solve || !spec->solve_transposed)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "%s: apply, solve and solve_transposed must not be NULL; for a symmetric "

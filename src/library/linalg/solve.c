@@ -43,7 +43,6 @@ static ad_status solve(const ad_view *x, const ad_view *a, const ad_view *b,
                        const ad_solve_options *options)
 {
     static const ad_matrix_rule rule = {"ad_solve", pull_back, .spoils_seeds = true};
-    AD_TRY(ad_check_reserved(options));
     if (x->spec.tangents || a->spec.tangents || b->spec.tangents)
         return ad_solve_with_tangents(x, a, b, options);
     AD_SCOPED_NODE node = {.rule = &rule, .structure = options->structure};

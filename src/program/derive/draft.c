@@ -16,7 +16,6 @@ static ad_status check_mask(const char *what, uint64_t mask, size_t count)
 static ad_status check_options(const ad_program *program, const ad_derive_options *options,
                                unsigned takes)
 {
-    AD_TRY(ad_check_reserved(options));
     AD_TRY(check_mask("argument", options->passive_arguments, program->argument_count));
     AD_TRY(check_mask("result", options->passive_results, program->result_count));
     if (options->directions && !(takes & AD_TAKES_DIRECTIONS))

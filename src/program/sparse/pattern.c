@@ -29,7 +29,7 @@ ad_status ad_pattern_new(size_t row_count, size_t column_count, ad_position *pos
     }
     for (size_t row = 0; row < row_count; row++)
         starts[row + 1] += starts[row];
-    *pattern = (ad_pattern){row_count, column_count, entries, rows, columns, starts, 0, {0}};
+    *pattern = (ad_pattern){row_count, column_count, entries, rows, columns, starts, 0};
     *result = pattern;
     return AD_OK;
 }

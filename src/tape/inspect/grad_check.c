@@ -150,8 +150,6 @@ ad_status ad_grad_check(ad_scalar_function function, void *user, const double *x
     AD_HOLD_TRAPS;
     if (!function || (n && !x))
         return ad_fail_null("the function and x");
-    if (options)
-        AD_TRY(ad_check_reserved(options));
     const double tolerance = options ? options->tolerance : 0;
     if (!(tolerance >= 0))
         return ad_fail(AD_ERROR_ARGUMENT,

@@ -112,10 +112,10 @@ static ad_status run(const application *applied, ad_linearise linearise, bool ac
                        "\"%.100s\" calls C functions, so it cannot be part of a loop's body; call "
                        "it in a C loop or a batch, or write it with our operations and ad_rule",
                        function->spec.name);
-    const uint64_t recording = ad_cursor_v1_.first;
+    const uint64_t recording = ad_thread_cursor_.first;
     AD_TRY(linearise ? linearise(function, applied->x, applied->y, applied->jacobian)
                      : ad_function_forward(function, applied->x, applied->y));
-    if (ad_cursor_v1_.first != recording)
+    if (ad_thread_cursor_.first != recording)
         return ad_fail(AD_ERROR_STATE,
                        "a callback of \"%.100s\" changed which tape is recording; it must end "
                        "the recordings that it begins, and no others",

@@ -399,7 +399,6 @@ static ad_status implicit(const ad_implicit_spec *spec, const ad_real *x, size_t
     if (!spec || !spec->name || !spec->solve || !spec->residual)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "ad_implicit: the spec, its name, solve and residual must not be NULL");
-    AD_TRY(ad_check_reserved(spec));
     AD_TRY(ad_apply_check("ad_implicit", x, n, root, m));
     if (!(spec->tolerance >= 0))
         return ad_fail(AD_ERROR_ARGUMENT, "ad_implicit: a tolerance of %g; it must not be negative",

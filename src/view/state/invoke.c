@@ -5,14 +5,14 @@
 
 ad_status ad_invoke(const ad_invocation *invocation)
 {
-    const uint64_t recording = ad_cursor_v1_.first;
+    const uint64_t recording = ad_thread_cursor_.first;
     ad_error_set("%s", "");
     int returned;
     {
         AD_RESUME_TRAPS;
         returned = invocation->function(invocation->context);
     }
-    if (ad_cursor_v1_.first != recording)
+    if (ad_thread_cursor_.first != recording)
         return ad_fail(AD_ERROR_STATE,
                        "the %s of \"%.100s\" changed which tape is recording; it must end the "
                        "recordings that it begins, and no others",

@@ -87,10 +87,6 @@ TEST(array_refusals, axes_extents_counts_and_options_are_checked)
     for (size_t k = 0; k < COUNT(many); k++)
         many[k] = x;
     FAILS(ad_view_map(x, many, COUNT(many), first, NULL, NULL), AD_ERROR_LIMIT, "17");
-    FAILS(ad_view_prefix_sum(x, x, 0, &(ad_prefix_options){.reserved = {1}}), AD_ERROR_ARGUMENT,
-          "reserved");
-    FAILS(ad_view_gather(x, x, indices, 1, &(ad_loop_options){.reserved = {1}}), AD_ERROR_ARGUMENT,
-          "reserved");
 }
 
 enum {

@@ -35,7 +35,7 @@ static ad_status run(ad_user_kernel_spec spec, const ad_user_view *views, size_t
 TEST(array_user_refusals, a_bad_spec_runs_nothing_and_is_released_if_it_can_be_trusted)
 {
     ad_user_view x = {VIEW(NULL, AD_SHAPE(2)), AD_READS};
-    ad_user_kernel_spec bad[] = {kernel(), kernel(), kernel(), kernel(), kernel(), kernel()};
+    ad_user_kernel_spec bad[] = {kernel(), kernel(), kernel(), kernel(), kernel()};
     bad[0].name = NULL;
     bad[1].forward = NULL;
     bad[2].pullback = NULL;
@@ -46,8 +46,6 @@ TEST(array_user_refusals, a_bad_spec_runs_nothing_and_is_released_if_it_can_be_t
     bad[4].user_bytes = SIZE_MAX;
     FAILS(run(bad[4], &x, 1), AD_ERROR_LIMIT, "mine");
     cr_expect_eq(releases, 5);
-    bad[5].reserved[0] = 1;
-    FAILS(run(bad[5], &x, 1), AD_ERROR_ARGUMENT, "reserved");
     FAILS(ad_user_kernel(NULL, &x, 1, NULL, 0, NULL, 0), AD_ERROR_ARGUMENT, "NULL");
     cr_expect_eq(releases, 5);
     cr_expect_eq(forwards, 0);

@@ -202,7 +202,6 @@ TEST(checkpoint_refusals, bad_arguments_are_named)
     FAILS(LOOP(views, .name = "a", .step = halve, .user_bytes = 1), AD_ERROR_ARGUMENT, "NULL");
     FAILS(LOOP(views, .name = "a", .step = halve, .steps = -1), AD_ERROR_ARGUMENT, "negative");
     FAILS(LOOP(views, .name = "a", .step = halve, .tolerance = NAN), AD_ERROR_ARGUMENT, "toler");
-    FAILS(LOOP(views, .name = "a", .step = halve, .reserved = {1}), AD_ERROR_ARGUMENT, "reserved");
     FAILS(LOOP(views, .name = "a", .step = halve, .steps = INT64_MAX), AD_ERROR_LIMIT, "2^48");
     views[1] = NULL;
     FAILS(LOOP(views, .name = "a", .step = halve), AD_ERROR_ARGUMENT, "view 1 must not be NULL");

@@ -353,17 +353,14 @@ TEST(linalg_factors, bad_arguments_are_refused)
     FAILS(ad_cholesky(a, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_cholesky(wide, a, NULL), AD_ERROR_SHAPE, "(2, 3)");
     FAILS(ad_cholesky(a, wide, NULL), AD_ERROR_SHAPE, "square");
-    FAILS(ad_cholesky(a, a, &(ad_cholesky_options){.reserved = {1}}), AD_ERROR_ARGUMENT, "reserv");
     FAILS(ad_solve(a, a, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_solve(a, wide, a, NULL), AD_ERROR_SHAPE, "square");
     FAILS(ad_solve(three, a, three, NULL), AD_ERROR_SHAPE, "b is (3)");
     FAILS(ad_solve(a, a, wide, NULL), AD_ERROR_SHAPE, "b is (2, 3)");
     FAILS(ad_solve(a, a, a, &(ad_solve_options){.structure = 9}), AD_ERROR_ARGUMENT, "structure");
-    FAILS(ad_solve(a, a, a, &(ad_solve_options){.reserved = {1}}), AD_ERROR_ARGUMENT, "reserved");
     FAILS(ad_logdet(a, NULL, NULL, NULL), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_logdet(wide, NULL, &y, NULL), AD_ERROR_SHAPE, "square");
     FAILS(ad_logdet(three, NULL, &y, NULL), AD_ERROR_SHAPE, "a matrix is needed");
-    FAILS(ad_logdet(a, &(ad_logdet_options){.reserved = {1}}, &y, NULL), AD_ERROR_ARGUMENT, "rese");
 }
 
 /* A Gaussian process's covariance with a jitter of 1e-12. Its condition number is 1e15, yet its

@@ -346,7 +346,6 @@ TEST(linalg_fixed_point, bad_arguments_and_steps_are_refused)
     FAILS(ITERATE(x, .step = NULL), AD_ERROR_ARGUMENT, "the step");
     FAILS(ITERATE(x, .step = step, .max_iterations = -1), AD_ERROR_ARGUMENT, "negative");
     FAILS(ITERATE(x, .step = step, .tolerance = -1), AD_ERROR_ARGUMENT, "tolerance");
-    FAILS(ITERATE(x, .step = step, .reserved = {1}), AD_ERROR_ARGUMENT, "reserved");
     FAILS(ITERATE(VIEW(NULL, .type = AD_INT64), .step = step), AD_ERROR_SHAPE, "floating");
     FAILS(ITERATE(x, .step = write_the_iterate), AD_ERROR_ARGUMENT, "second view");
     FAILS(ITERATE(x, .step = change_with_each_call, .user = &(int){0}), AD_ERROR_NUMERIC, "carry");

@@ -150,7 +150,6 @@ TEST(linalg_matmul, bad_arguments_are_refused)
     ad_view *repeated = WRAP(&one, NULL, AD_SHAPE(2), .layout = AD_LAYOUT_STRIDED);
     ad_view *vast = WRAP(&one, NULL, AD_SHAPE(2, INT64_C(1) << 31), .layout = AD_LAYOUT_STRIDED);
     FAILS(ad_matmul(NULL, a, x, NULL), AD_ERROR_ARGUMENT, "NULL");
-    FAILS(ad_matmul(x, a, x, &(ad_matmul_options){.reserved = {1}}), AD_ERROR_ARGUMENT, "reserved");
     FAILS(ad_matmul(x, x, x, NULL), AD_ERROR_SHAPE, "a matrix is needed");
     FAILS(ad_matmul(a, a, x, NULL), AD_ERROR_SHAPE, "a vector is needed");
     FAILS(ad_matmul(x, a, three, NULL), AD_ERROR_SHAPE, "times (3)");

@@ -229,25 +229,23 @@ TEST(linalg_operator, bad_arguments_and_callbacks_are_refused)
     transport *t = transport_in(AD_HOST);
     ad_view *x = field(b_values, AD_HOST), *passive = VIEW(NULL, AD_SHAPE(N));
     const ad_operator_spec good = spec_of(t);
-    ad_operator_spec bad[] = {good, good, good, good, good, good};
+    ad_operator_spec bad[] = {good, good, good, good, good};
     bad[0].name = NULL;
     bad[1].solve_transposed = NULL;
     bad[2].tolerance = NAN;
-    bad[3].reserved[3] = 1;
-    bad[4].solve = give_up;
-    bad[5].solve = spoil_the_diagonal;
+    bad[3].solve = give_up;
+    bad[4].solve = spoil_the_diagonal;
     FAILS(ad_solve_operator(NULL, x, x), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_solve_operator(&bad[0], x, x), AD_ERROR_ARGUMENT, "name");
     FAILS(ad_solve_operator(&bad[1], x, x), AD_ERROR_ARGUMENT, "symmetric");
     FAILS(ad_solve_operator(&bad[2], x, x), AD_ERROR_ARGUMENT, "tolerance");
-    FAILS(ad_solve_operator(&bad[3], x, x), AD_ERROR_ARGUMENT, "reserved");
-    FAILS(ad_solve_operator(&bad[4], x, x), AD_ERROR_CALLBACK, "returned 42");
+    FAILS(ad_solve_operator(&bad[3], x, x), AD_ERROR_CALLBACK, "returned 42");
     FAILS(ad_solve_operator(&good, x, VIEW(NULL, AD_SHAPE(3))), AD_ERROR_SHAPE, "with (3)");
 
     ad_tape *tape = begun_tape();
     FAILS(ad_solve_operator(&good, passive, x), AD_ERROR_ARGUMENT, "without an adjoint");
     OK(ad_tape_begin(tape));
     OK(ad_input_view(t->diagonal));
-    FAILS(ad_solve_operator(&bad[5], x, x), AD_ERROR_STATE, "did not see");
+    FAILS(ad_solve_operator(&bad[4], x, x), AD_ERROR_STATE, "did not see");
     FAILS(ad_tape_end(tape), AD_ERROR_STATE, "did not see");
 }

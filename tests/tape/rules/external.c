@@ -121,8 +121,6 @@ TEST(external, stale_operands_and_bad_arguments_are_errors)
     FAILS(ad_external(NULL, x, 2, y, 2), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_external(&spec, NULL, 2, y, 2), AD_ERROR_ARGUMENT, "arrays");
     FAILS(ad_external(&spec, x, 2, y, SIZE_MAX), AD_ERROR_LIMIT, "outputs");
-    spec.reserved[3] = 1;
-    FAILS(ad_external(&spec, x, 2, y, 2), AD_ERROR_ARGUMENT, "reserved");
     FAILS(ad_tape_end(tape), AD_ERROR_ARGUMENT, "NULL");
 }
 

@@ -299,8 +299,6 @@ TEST(implicit, bad_arguments_are_errors)
     FAILS(ad_implicit(&spec, &x, 1, root, 5000), AD_ERROR_LIMIT, "4096");
     spec.tolerance = NAN;
     FAILS(ad_implicit(&spec, &x, 1, root, 1), AD_ERROR_ARGUMENT, "tolerance");
-    spec.reserved[0] = 1;
-    FAILS(ad_implicit(&spec, &x, 1, root, 1), AD_ERROR_ARGUMENT, "reserved");
 }
 
 static void frozen_factor(const ad_real *x, size_t n, const ad_real *root, ad_real *residuals,
