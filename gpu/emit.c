@@ -26,7 +26,7 @@ typedef struct name {
 
 typedef struct emitter {
     const ad_ir *ir;
-    const ad_pieces *pieces;
+    const ad_partition *partition;
     FILE *out;
     uint32_t piece, variables, reductions;
     name *names; /* by instruction */
@@ -133,7 +133,7 @@ static void write_address(const emitter *e, const ad_instr *instr, const uint32_
     if (instr->kind == AD_LOAD || instr->kind == AD_STORE)
         fprintf(e->out, "ad_element<%s, %d>(f.places[%u], f.places[%u], item, %u)",
                 type_of(e, instr), port->order == AD_ORDER_ITEMS, instr->port,
-                instr->port - port->twin, instr->column);
+                instr->port - port->same_strides_distance, instr->column);
     else
         fprintf(e->out, "ad_row<%s>(f.places[%u], v%u, %u)", type_of(e, instr), instr->port,
                 args[AD_ROW], instr->column);
@@ -148,8 +148,8 @@ static uint32_t write_load(emitter *e, const ad_instr *instr, const uint32_t *ar
     /* A thread past the end would race with the last item's store. */
     fprintf(e->out,
             e->ir->ports.items[instr->port].rewritten ? "*(ad_unless(!item.live || v%u != 0, "
-            : instr->kind == AD_LOAD && e->pieces->count > 1 ? "ad_load_now(ad_unless(v%u != 0, "
-                                                             : "__ldg(ad_unless(v%u != 0, ",
+            : instr->kind == AD_LOAD && e->partition->count > 1 ? "ad_load_now(ad_unless(v%u != 0, "
+                                                                : "__ldg(ad_unless(v%u != 0, ",
             args[AD_SKIP]);
     write_address(e, instr, args);
     fputs("));\n", e->out);
@@ -204,7 +204,7 @@ static void write_operation(emitter *e, const ad_instr *instr, const uint32_t *a
     define(e);
     if (exact)
         write_number(e, "EXACT_", (uint32_t)arity, "(");
-    else if (ad_instr_cost(instr) >= e->pieces->called)
+    else if (ad_instr_cost(instr) >= e->partition->called)
         fputs_unlocked("CALL_", e->out);
     fputs_unlocked(op_names[instr->op], e->out);
     for (int k = 0; k < arity; k++)
@@ -251,11 +251,11 @@ static uint32_t write_instr(emitter *e, ad_ref i, const uint32_t *args)
     case AD_TALLY:
         fprintf(e->out, "ad_tally(f, item, %u, v%u);\n", instr->column, args[AD_VALUE]);
         break;
-    case AD_PASS:
+    case AD_CALL_ARGUMENT:
     case AD_CALL:
-    case AD_TAKE:
+    case AD_CALL_RESULT:
     case AD_GUARD:
-    case AD_TURN:
+    case AD_BEGIN_REVERSE:
         break;
     }
     return e->variables;
@@ -268,9 +268,9 @@ static uint32_t provide(emitter *e, ad_ref i)
     name *known = &e->names[i];
     if (!i || known->piece_plus_one == e->piece + 1)
         return i ? known->number : 0;
-    const uint32_t home = e->pieces->home[i];
-    const ad_lifetime lifetime = e->pieces->lifetimes[i];
-    const bool uniform = e->pieces->uniform[i];
+    const uint32_t home = e->partition->home[i];
+    const ad_lifetime lifetime = e->partition->lifetimes[i];
+    const bool uniform = e->partition->uniform[i];
     uint32_t number, args[3];
     if (home == e->piece || home == AD_NO_HOME) {
         for (int k = 0; k < 3; k++)
@@ -315,7 +315,7 @@ static int survey_windows(const emitter *e, const ad_ref *members, size_t count)
 static void write_repeated(emitter *e, const ad_ref *members, size_t count)
 {
     const ad_instr *code = e->ir->code.items;
-    const uint32_t repeats = e->pieces->repeats;
+    const uint32_t repeats = e->partition->repeats;
     fprintf(e->out, "double kept[%u][%zu][3];\n", repeats, count + 1);
     for (int stores = 0; stores < 2; stores++) {
         fprintf(e->out,
@@ -348,11 +348,11 @@ static void write_piece(emitter *e, const ad_ref *members, size_t count)
     fprintf(e->out, "AD_KERNEL_OF(AD_BLOCK, %u) {\n", widest ? 2U : 4U);
     fputs("const double v0 = 0;\n", e->out);
     e->variables = 0;
-    if (e->piece >= e->pieces->hoisted && e->pieces->repeats > 1) {
+    if (e->piece >= e->partition->hoisted && e->partition->repeats > 1) {
         write_repeated(e, members, count);
         return;
     }
-    if (e->piece >= e->pieces->hoisted)
+    if (e->piece >= e->partition->hoisted)
         fputs("const ad_item item(f);\nif (item.warp_first >= f.end) return;\n", e->out);
     if (widest)
         fprintf(e->out,
@@ -365,7 +365,7 @@ static void write_piece(emitter *e, const ad_ref *members, size_t count)
         for (; ahead < AD_MIN(m + LOOKAHEAD, count); ahead++)
             for (int k = 0; k < 3; k++) {
                 const ad_ref arg = e->ir->code.items[members[ahead]].args[k];
-                if (e->pieces->home[arg] != e->piece && !e->pieces->uniform[arg] &&
+                if (e->partition->home[arg] != e->piece && !e->partition->uniform[arg] &&
                     e->ir->code.items[arg].kind != AD_DRAW &&
                     !staged_window_of(e, &e->ir->code.items[arg]))
                     provide(e, arg);
@@ -391,7 +391,8 @@ static void write_fold(const emitter *e)
             has_spreads);
 }
 
-static ad_status add_source(emitter *e, const ad_ref *members, size_t count, ad_sources *sources)
+static ad_status add_source(emitter *e, const ad_ref *members, size_t count,
+                            ad_cuda_sources *sources)
 {
     char *text = NULL;
     size_t size;
@@ -401,9 +402,9 @@ static ad_status add_source(emitter *e, const ad_ref *members, size_t count, ad_
             "#define AD_RANK %d\n#define AD_NUMBERS %u\n#define AD_PORTS %zu\n"
             "#include \"prelude.cuh\"\n",
             e->ir->rank, e->ir->numbers, e->ir->ports.count);
-    if (e->piece >= e->pieces->count)
+    if (e->piece >= e->partition->count)
         write_fold(e);
-    else if (e->pieces->steps.count)
+    else if (e->partition->steps.count)
         fputs("#include \"interpreter.cuh\"\n", e->out);
     else
         write_piece(e, members, count);
@@ -414,7 +415,8 @@ static ad_status add_source(emitter *e, const ad_ref *members, size_t count, ad_
     return ad_fail_memory();
 }
 
-ad_status ad_pieces_emit(const ad_ir *ir, const ad_pieces *pieces, ad_sources *sources)
+ad_status ad_partition_print(const ad_ir *ir, const ad_partition *partition,
+                             ad_cuda_sources *sources)
 {
     AD_SCOPED size_t *first_window = ad_array_new(ir->ports.count + 1, sizeof *first_window);
     if (!first_window)
@@ -426,14 +428,15 @@ ad_status ad_pieces_emit(const ad_ir *ir, const ad_pieces *pieces, ad_sources *s
     AD_SCOPED ad_ref *members = ad_array_new(ir->code.count, sizeof *members);
     if (!windows || !names || !members)
         return ad_fail_memory();
-    emitter e = {ir, pieces, .names = names, .windows = windows, .first_window = first_window};
-    for (ad_ref i = 0; e.piece < pieces->count + (pieces->reductions > 0); e.piece++) {
-        const bool hoisted = e.piece < pieces->hoisted;
+    emitter e = {ir, partition, .names = names, .windows = windows, .first_window = first_window};
+    for (ad_ref i = 0; e.piece < partition->count + (partition->reductions > 0); e.piece++) {
+        const bool hoisted = e.piece < partition->hoisted;
         size_t count = 0;
-        for (i = e.piece == pieces->hoisted ? 0 : i; pieces->home && i < ir->code.count; i++) {
-            if (pieces->home[i] == e.piece)
+        for (i = e.piece == partition->hoisted ? 0 : i; partition->home && i < ir->code.count;
+             i++) {
+            if (partition->home[i] == e.piece)
                 members[count++] = i;
-            else if (pieces->home[i] != AD_NO_HOME && pieces->uniform[i] == hoisted)
+            else if (partition->home[i] != AD_NO_HOME && partition->uniform[i] == hoisted)
                 break;
         }
         AD_TRY(add_source(&e, members, count, sources));
@@ -441,7 +444,7 @@ ad_status ad_pieces_emit(const ad_ir *ir, const ad_pieces *pieces, ad_sources *s
     return AD_OK;
 }
 
-void ad_sources_free(ad_sources *sources)
+void ad_cuda_sources_free(ad_cuda_sources *sources)
 {
     while (sources->count)
         free(sources->items[--sources->count]);

@@ -36,7 +36,7 @@ static ad_status target(uint64_t *id)
 static void free_plan(ad_gpu_plan *p)
 {
     for (size_t k = 0; p && k < p->count; k++)
-        ad_kernel_release(p->kernels[k]);
+        ad_cuda_kernel_release(p->kernels[k]);
     if (p && p->steps)
         ad_cuda_memory.release(p->steps, p->step_bytes, false);
     free(p);
@@ -54,12 +54,12 @@ static void release(void *code)
 
 static ad_status upload_steps(ad_gpu_plan *p)
 {
-    p->step_bytes = p->pieces.steps.count * sizeof(ad_gpu_step);
+    p->step_bytes = p->partition.steps.count * sizeof(ad_gpu_step);
     if (!p->step_bytes)
         return AD_OK;
     AD_TRY(ad_cuda_memory.allocate(p->step_bytes + AD_STEPS_AHEAD * sizeof(ad_gpu_step), false,
                                    &p->steps));
-    return ad_cuda_memory.from_host(p->steps, p->pieces.steps.items, p->step_bytes);
+    return ad_cuda_memory.from_host(p->steps, p->partition.steps.items, p->step_bytes);
 }
 
 /* Rewrites the code. */
@@ -67,14 +67,15 @@ static ad_status make_plan(ad_ir *ir, bool interpreted, ad_gpu_plan **result)
 {
     ad_device device;
     AD_TRY(ad_device_enter(&device));
-    __attribute__((cleanup(ad_pieces_free))) ad_pieces pieces;
-    __attribute__((cleanup(ad_sources_free))) ad_sources sources = {0};
-    AD_TRY((interpreted ? ad_pieces_encode : ad_pieces_cut)(ir, &pieces));
-    AD_TRY(ad_pieces_emit(ir, &pieces, &sources));
-    ad_gpu_plan *p = malloc(sizeof *p + sources.count * sizeof(ad_kernel *) + pieces.reductions);
+    __attribute__((cleanup(ad_partition_free))) ad_partition partition;
+    __attribute__((cleanup(ad_cuda_sources_free))) ad_cuda_sources sources = {0};
+    AD_TRY((interpreted ? ad_partition_encode : ad_partition_cut)(ir, &partition));
+    AD_TRY(ad_partition_print(ir, &partition, &sources));
+    ad_gpu_plan *p =
+        malloc(sizeof *p + sources.count * sizeof(ad_cuda_kernel *) + partition.reductions);
     if (!p)
         return ad_fail_memory();
-    *p = (ad_gpu_plan){.pieces = pieces,
+    *p = (ad_gpu_plan){.partition = partition,
                        .rank = (size_t)ir->rank,
                        .numbers = ir->numbers,
                        .ports = ir->ports.count,
@@ -85,7 +86,7 @@ static ad_status make_plan(ad_ir *ir, bool interpreted, ad_gpu_plan **result)
         if (ir->code.items[i].kind == AD_REDUCE)
             p->ops[r++] = ir->code.items[i].op;
     ad_status status =
-        ad_kernels_load((const char *const *)sources.items, sources.count, p->kernels);
+        ad_cuda_kernels_load((const char *const *)sources.items, sources.count, p->kernels);
     if (status == AD_OK)
         status = upload_steps(p);
     if (status == AD_OK)

@@ -14,11 +14,11 @@ const char *const ad_cuda_scan_source = "#include \"fingerprint.cuh\"\n";
 ad_status ad_cuda_scan(const ad_scan *scan)
 {
     const long long warps = AD_BLOCK / AD_WARP;
-    ad_kernel *kernel;
-    AD_TRY(ad_kernels_load(&ad_cuda_scan_source, 1, &kernel));
-    const ad_status status =
-        ad_kernel_launch(kernel, (unsigned)AD_MIN((scan->tasks + warps - 1) / warps, MOST_BLOCKS),
-                         AD_BLOCK, 0, scan);
-    ad_kernel_release(kernel);
+    ad_cuda_kernel *kernel;
+    AD_TRY(ad_cuda_kernels_load(&ad_cuda_scan_source, 1, &kernel));
+    const ad_status status = ad_cuda_kernel_launch(
+        kernel, (unsigned)AD_MIN((scan->tasks + warps - 1) / warps, MOST_BLOCKS), AD_BLOCK, 0,
+        scan);
+    ad_cuda_kernel_release(kernel);
     return status;
 }

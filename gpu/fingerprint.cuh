@@ -54,7 +54,7 @@ static __device__ __forceinline__ int ad_scan_hashes(const ad_scan &scan, ad_sca
     const long long stop = first + AD_SCAN_BLOCK < end ? first + AD_SCAN_BLOCK : end;
     if (first >= end || ad_scan_skips(&scan, chunk.row, first, stop))
         return 0;
-    ad_bits *print = (ad_bits *)scan.prints + first / AD_SCAN_BLOCK;
+    ad_bits *print = (ad_bits *)scan.fingerprints + first / AD_SCAN_BLOCK;
     if (scan.action != AD_SCAN_TAKE)
         return *print != own;
     *print = own;
@@ -64,20 +64,20 @@ static __device__ __forceinline__ int ad_scan_hashes(const ad_scan &scan, ad_sca
 static __device__ __forceinline__ int ad_scan_copies(const ad_scan &scan, ad_scan_chunk chunk,
                                                      int lane)
 {
-    const bool stores = scan.action == AD_SCAN_TAKE || scan.action == AD_SCAN_SPOIL;
+    const bool stores = scan.action == AD_SCAN_TAKE || scan.action == AD_SCAN_POISON;
     int raised = 0;
     for (long long k = lane; k < chunk.length; k += 32) {
-        const ad_bits now = scan.action == AD_SCAN_SPOIL
+        const ad_bits now = scan.action == AD_SCAN_POISON
                                 ? ~0ULL
                                 : ad_bits_at(scan.data, chunk.first + k * scan.step, scan.wide);
         const long long at = chunk.first_copy + k * scan.copy_step;
         if (stores && scan.wide)
-            ((ad_bits *)scan.prints)[at] = now;
+            ((ad_bits *)scan.fingerprints)[at] = now;
         else if (stores)
-            ((unsigned *)scan.prints)[at] = (unsigned)now;
-        else if (ad_bits_at(scan.prints, at, scan.wide) != now)
+            ((unsigned *)scan.fingerprints)[at] = (unsigned)now;
+        else if (ad_bits_at(scan.fingerprints, at, scan.wide) != now)
             raised |= 1;
-        else if (scan.action == AD_SCAN_SURVEY && ad_scan_is_nonzero(now, scan.wide))
+        else if (scan.action == AD_SCAN_FIND_CHANGES && ad_scan_is_nonzero(now, scan.wide))
             raised |= 2;
     }
     return raised;
@@ -96,5 +96,5 @@ extern "C" __global__ void AD_KERNEL(const __grid_constant__ ad_scan scan)
     }
     for (int k = 0; k < 2; k++)
         if (__any_sync(0xffffffffu, raised >> k & 1) && lane == 0)
-            atomicMax(scan.marks + k, scan.stamp);
+            atomicMax(scan.flags + k, scan.stamp);
 }

@@ -19,8 +19,9 @@ template <int OP> AD_SPECIAL double ad_repair(double a, double b, double y)
     const unsigned bits = __double2loint(y);
     const bool of_integers =
         (OP == AD_OP_POW || OP == AD_OP_TGAMMA) && a == rint(a) && b == rint(b);
-    return !AD_IS_SHORT(bits) && (AD_IS_NEARLY_SHORT(bits) || of_integers) ? ad_refine<OP>(a, b, y)
-                                                                           : y;
+    return !AD_HAS_FEW_DIGITS(bits) && (AD_NEARLY_HAS_FEW_DIGITS(bits) || of_integers)
+               ? ad_refine<OP>(a, b, y)
+               : y;
 }
 
 /* These are the functions with exact cases other than at 0 and 1. */

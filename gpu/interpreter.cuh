@@ -1,5 +1,5 @@
 /* One kernel for any code, in the terms of prelude.cuh, which comes first. It calls the
- * functions that compiled pieces call, so it gives their bits. */
+ * functions that compiled partition call, so it gives their bits. */
 #ifndef AD_GPU_INTERPRETER_CUH
 #define AD_GPU_INTERPRETER_CUH
 

@@ -30,13 +30,13 @@ static workspace measure(const ad_gpu_plan *p, int64_t items, int64_t share)
 {
     const size_t blocks = divide_up((size_t)AD_MIN(items, share), AD_BLOCK);
     workspace w = {.share = share,
-                   .scratch = blocks * AD_BLOCK * p->pieces.slots,
+                   .scratch = blocks * AD_BLOCK * p->partition.slots,
                    .warps = blocks * (AD_BLOCK / AD_WARP)};
     w.shares = divide_up((size_t)items, (size_t)share);
     w.groups = divide_up(AD_MAX(w.warps, w.shares), AD_FOLD_GROUP);
-    w.bytes =
-        sizeof(double) * (w.scratch + p->pieces.reductions * (w.warps + w.groups + w.shares + 1) +
-                          p->pieces.uniforms + (p->pieces.has_tallies ? AD_MAX_TALLIES : 0));
+    w.bytes = sizeof(double) *
+              (w.scratch + p->partition.reductions * (w.warps + w.groups + w.shares + 1) +
+               p->partition.uniforms + (p->partition.has_tallies ? AD_MAX_TALLIES : 0));
     return w;
 }
 
@@ -64,8 +64,9 @@ static ad_status fold(const ad_gpu_plan *p, frame *f, ad_partials rows, ad_parti
         const size_t groups = AD_MAX(divide_up((size_t)rows.length, AD_FOLD_GROUP), 1);
         f->header.partials = rows;
         f->header.folded = groups > 1 ? spare : total;
-        AD_TRY(ad_kernel_launch(p->kernels[p->pieces.count],
-                                (unsigned)groups * p->pieces.reductions, AD_FOLD_BLOCK, 0, f));
+        AD_TRY(ad_cuda_kernel_launch(p->kernels[p->partition.count],
+                                     (unsigned)groups * p->partition.reductions, AD_FOLD_BLOCK, 0,
+                                     f));
         if (groups == 1)
             return AD_OK;
         spare = rows;
@@ -77,11 +78,11 @@ static ad_status fold(const ad_gpu_plan *p, frame *f, ad_partials rows, ad_parti
 static ad_status launch_pieces(const ad_gpu_plan *p, const frame *f, uint32_t begin, uint32_t end)
 {
     const size_t items = (size_t)(f->header.end - f->header.first);
-    const size_t blocks = divide_up(items, (size_t)AD_BLOCK * p->pieces.repeats);
+    const size_t blocks = divide_up(items, (size_t)AD_BLOCK * p->partition.repeats);
     for (uint32_t k = begin; k < end; k++)
-        AD_TRY(k < p->pieces.hoisted
-                   ? ad_kernel_launch(p->kernels[k], 1, 1, 0, f)
-                   : ad_kernel_launch(p->kernels[k], (unsigned)blocks, AD_BLOCK, 0, f));
+        AD_TRY(k < p->partition.hoisted
+                   ? ad_cuda_kernel_launch(p->kernels[k], 1, 1, 0, f)
+                   : ad_cuda_kernel_launch(p->kernels[k], (unsigned)blocks, AD_BLOCK, 0, f));
     return AD_OK;
 }
 
@@ -89,7 +90,8 @@ static ad_status queue(const ad_gpu_plan *p, frame *f, const workspace *w, int64
                        const ad_launch *launch)
 {
     ad_header *header = &f->header;
-    const size_t reductions = p->pieces.reductions, tally_bytes = AD_MAX_TALLIES * sizeof(int64_t);
+    const size_t reductions = p->partition.reductions,
+                 tally_bytes = AD_MAX_TALLIES * sizeof(int64_t);
     ad_partials warps = {0}, groups = {0}, shares = {0}, totals = {0};
     if (w->data) {
         header->scratch = w->data;
@@ -98,19 +100,19 @@ static ad_status queue(const ad_gpu_plan *p, frame *f, const workspace *w, int64
         shares = (ad_partials){groups.data + reductions * w->groups, 0, (long long)w->shares};
         totals = (ad_partials){shares.data + reductions * w->shares, 0, 1};
         header->uniforms = totals.data + reductions;
-        if (p->pieces.has_tallies)
-            header->tallies = (unsigned long long *)(header->uniforms + p->pieces.uniforms);
+        if (p->partition.has_tallies)
+            header->tallies = (unsigned long long *)(header->uniforms + p->partition.uniforms);
     }
     if (!launch->totals)
         totals.data = NULL;
-    if (p->pieces.has_tallies)
+    if (p->partition.has_tallies)
         AD_TRY(ad_cuda_memory.zero(header->tallies, tally_bytes));
-    AD_TRY(launch_pieces(p, f, 0, p->pieces.hoisted));
+    AD_TRY(launch_pieces(p, f, 0, p->partition.hoisted));
     for (; header->first < items; header->first += w->share, shares.length++) {
         header->end = AD_MIN(header->first + w->share, items);
         warps.length = (long long)divide_up((size_t)(header->end - header->first), AD_WARP);
         header->partials = warps;
-        AD_TRY(launch_pieces(p, f, p->pieces.hoisted, p->pieces.count));
+        AD_TRY(launch_pieces(p, f, p->partition.hoisted, p->partition.count));
         if (reductions)
             AD_TRY(fold(p, f, warps, groups,
                         w->shares > 1 ? (ad_partials){shares.data + shares.length, 0, shares.stride}
@@ -120,7 +122,7 @@ static ad_status queue(const ad_gpu_plan *p, frame *f, const workspace *w, int64
         AD_TRY(fold(p, f, shares, groups, totals));
     if (totals.data)
         AD_TRY(ad_cuda_memory.to_host(launch->totals, totals.data, reductions * sizeof(double)));
-    if (p->pieces.has_tallies)
+    if (p->partition.has_tallies)
         return ad_cuda_memory.to_host(launch->tallies, header->tallies, tally_bytes);
     return launch->tallies ? ad_cuda_memory.fence() : AD_OK;
 }
@@ -132,9 +134,9 @@ static ad_status run_small(const ad_gpu_plan *p, frame *f, int64_t items, double
     const size_t warps = divide_up((size_t)items, AD_WARP);
     f->header.end = items;
     f->header.partials = (ad_partials){staged, (long long)warps, (long long)warps};
-    AD_TRY(launch_pieces(p, f, 0, p->pieces.count));
+    AD_TRY(launch_pieces(p, f, 0, p->partition.count));
     AD_TRY(ad_cuda_memory.fence());
-    for (size_t r = 0; r < p->pieces.reductions; r++, staged += warps) {
+    for (size_t r = 0; r < p->partition.reductions; r++, staged += warps) {
         const ad_op op = p->ops[r];
         for (size_t size = 1; size < warps; size *= 2)
             for (size_t left = 0; left + size < warps; left += 2 * size)
@@ -148,8 +150,8 @@ static ad_status run_small(const ad_gpu_plan *p, frame *f, int64_t items, double
 
 static bool is_small(const ad_gpu_plan *p, int64_t items)
 {
-    return items && p->pieces.count == 1 && !p->steps && !p->pieces.has_tallies &&
-           divide_up((size_t)items, AD_WARP) * p->pieces.reductions <=
+    return items && p->partition.count == 1 && !p->steps && !p->partition.has_tallies &&
+           divide_up((size_t)items, AD_WARP) * p->partition.reductions <=
                AD_STAGING_BYTES / sizeof(double);
 }
 
@@ -158,7 +160,7 @@ ad_status ad_gpu_run(const ad_gpu_plan *p, const ad_launch *launch)
     frame f;
     f.header = (ad_header){.seed = launch->seed,
                            .first_item = launch->first_item,
-                           .slots = p->pieces.slots,
+                           .slots = p->partition.slots,
                            .steps = p->steps};
     int64_t *word = f.words, items = 1;
     for (size_t d = 0; d < p->rank; d++) {

@@ -19,8 +19,8 @@ static struct {
     .purpose = "linear algebra", .absent = AD_ERROR_UNAVAILABLE,                                   \
     .remedy = "install the CUDA toolkit and put its lib64 folder on LD_LIBRARY_PATH"
 
-static const ad_symbol blas_symbols[] = {AD_CUBLAS_FUNCTIONS(SYMBOL){NULL, NULL}};
-static const ad_symbol solver_symbols[] = {AD_CUSOLVER_FUNCTIONS(SYMBOL){NULL, NULL}};
+static const ad_library_symbol blas_symbols[] = {AD_CUBLAS_FUNCTIONS(SYMBOL){NULL, NULL}};
+static const ad_library_symbol solver_symbols[] = {AD_CUSOLVER_FUNCTIONS(SYMBOL){NULL, NULL}};
 
 /* A handle holds its stream, so it serves one thread at a time. A context gets as many as
  * have been in use at once, and keeps them until the process ends. */
@@ -131,7 +131,7 @@ static int operation(bool transpose)
 }
 
 static ad_status gemm(bool transpose_a, bool transpose_b, int m, int n, int k, double alpha,
-                      ad_columns a, ad_columns b, double beta, ad_columns c)
+                      ad_blas_array a, ad_blas_array b, double beta, ad_blas_array c)
 {
     SCOPED_LOAN taken = {0};
     AD_TRY(take(&blas, &taken));
@@ -141,8 +141,8 @@ static ad_status gemm(bool transpose_a, bool transpose_b, int m, int n, int k, d
     return status_of(&blas, result, "multiply matrices");
 }
 
-static ad_status gemv(bool transpose, int m, int n, double alpha, ad_columns a, ad_columns x,
-                      double beta, ad_columns y)
+static ad_status gemv(bool transpose, int m, int n, double alpha, ad_blas_array a, ad_blas_array x,
+                      double beta, ad_blas_array y)
 {
     SCOPED_LOAN taken = {0};
     AD_TRY(take(&blas, &taken));
@@ -152,8 +152,8 @@ static ad_status gemv(bool transpose, int m, int n, double alpha, ad_columns a, 
     return status_of(&blas, result, "multiply a matrix and a vector");
 }
 
-static ad_status trsm(bool right, bool upper, bool transpose, int m, int n, ad_columns a,
-                      ad_columns b)
+static ad_status trsm(bool right, bool upper, bool transpose, int m, int n, ad_blas_array a,
+                      ad_blas_array b)
 {
     SCOPED_LOAN taken = {0};
     AD_TRY(take(&blas, &taken));
@@ -187,7 +187,7 @@ static void workspace_free(workspace *made)
 
 #define SCOPED_WORKSPACE __attribute__((cleanup(workspace_free))) workspace
 
-static ad_status potrf(int n, ad_columns a, int *failed)
+static ad_status potrf(int n, ad_blas_array a, int *failed)
 {
     const char *const action = "find a Cholesky factor";
     SCOPED_LOAN taken = {0};
@@ -205,7 +205,7 @@ static ad_status potrf(int n, ad_columns a, int *failed)
     return ad_cuda_memory.to_host(failed, room.info, sizeof *failed);
 }
 
-static ad_status getrf(int n, ad_columns a, int *pivots)
+static ad_status getrf(int n, ad_blas_array a, int *pivots)
 {
     const char *const action = "find LU factors";
     SCOPED_LOAN taken = {0};
@@ -222,8 +222,8 @@ static ad_status getrf(int n, ad_columns a, int *pivots)
     return status_of(&solver, result, action);
 }
 
-static ad_status getrs(bool transpose, int n, int count, ad_columns a, const int *pivots,
-                       ad_columns b)
+static ad_status getrs(bool transpose, int n, int count, ad_blas_array a, const int *pivots,
+                       ad_blas_array b)
 {
     SCOPED_LOAN taken = {0};
     SCOPED_WORKSPACE room = {0};

@@ -1,4 +1,4 @@
-/* Code that is ready to be launched: its compiled pieces, or the interpreter and its steps. */
+/* Code that is ready to be launched: its compiled partition, or the interpreter and its steps. */
 #ifndef AD_GPU_PLAN_H
 #define AD_GPU_PLAN_H
 
@@ -12,13 +12,13 @@ enum {
 };
 
 typedef struct ad_gpu_plan {
-    ad_pieces pieces; /* without its arrays */
+    ad_partition partition; /* without its arrays */
     size_t rank, numbers, ports, memory_budget;
     void *steps; /* on the device, or NULL */
     size_t step_bytes;
     uint8_t *ops; /* of the reductions; they follow the kernels */
     size_t count;
-    ad_kernel *kernels[]; /* the pieces, then the fold */
+    ad_cuda_kernel *kernels[]; /* the partition, then the fold */
 } ad_gpu_plan;
 
 ad_status ad_gpu_run(const ad_gpu_plan *plan, const ad_launch *launch);

@@ -265,8 +265,8 @@ struct ad_fold_sample {
 
     __device__ ad_fold_sample joined(int, ad_fold_sample right) const
     {
-        const ad_sample both =
-            ad_sample_join({count, sum, value}, {right.count, right.sum, right.value});
+        const ad_moments both =
+            ad_moments_merge({count, sum, value}, {right.count, right.sum, right.value});
         return {both.count, both.sum, both.spread};
     }
 

@@ -24,20 +24,20 @@ static ad_gpu_step encode(const ad_instr *instr, const ad_ir *ir)
 
 static bool is_step(const ad_instr *instr)
 {
-    return instr->kind != AD_CONSTANT && instr->kind != AD_TURN;
+    return instr->kind != AD_CONSTANT && instr->kind != AD_BEGIN_REVERSE;
 }
 
 /* The steps, one that stops, and then the constants. */
-static ad_status write_steps(const ad_ir *ir, ad_pieces *pieces)
+static ad_status write_steps(const ad_ir *ir, ad_partition *partition)
 {
     const ad_instr *code = ir->code.items;
     AD_SCOPED uint32_t *places = ad_array_new(ir->code.count, sizeof *places);
-    if (!places || !ad_vector_reserve(&pieces->steps, ir->code.count + 1))
+    if (!places || !ad_vector_reserve(&partition->steps, ir->code.count + 1))
         return ad_fail_memory();
     size_t end = 0;
     for (size_t i = 0; i < ir->code.count; i++)
         end += is_step(&code[i]);
-    ad_gpu_step *steps = pieces->steps.items, *next = steps;
+    ad_gpu_step *steps = partition->steps.items, *next = steps;
     steps[end++] = (ad_gpu_step){.action = AD_STEP_STOP};
     for (size_t i = 0; i < ir->code.count; i++) {
         if (!is_step(&code[i])) {
@@ -46,33 +46,33 @@ static ad_status write_steps(const ad_ir *ir, ad_pieces *pieces)
             continue;
         }
         *next = encode(&code[i], ir);
-        next->out = places[i] = pieces->lifetimes[i].slot;
+        next->out = places[i] = partition->lifetimes[i].slot;
         for (int k = 0; k < 3; k++)
             next->in[k] = places[code[i].args[k]];
         next->has_row = code[i].args[AD_ROW] != 0;
         next++;
     }
-    pieces->steps.count = end;
+    partition->steps.count = end;
     return AD_OK;
 }
 
-ad_status ad_pieces_encode(ad_ir *ir, ad_pieces *pieces)
+ad_status ad_partition_encode(ad_ir *ir, ad_partition *partition)
 {
-    *pieces = (ad_pieces){.count = 1, .repeats = 1};
+    *partition = (ad_partition){.count = 1, .repeats = 1};
     AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){STRETCH, UINT32_MAX, true}));
     const ad_ref length = (ad_ref)ir->code.count;
-    if (!(pieces->lifetimes = ad_array_new(length, sizeof *pieces->lifetimes)))
+    if (!(partition->lifetimes = ad_array_new(length, sizeof *partition->lifetimes)))
         return ad_fail_memory();
     for (ad_ref i = 0; i < length; i++) {
         const ad_instr *instr = &ir->code.items[i];
-        pieces->reductions += instr->kind == AD_REDUCE;
-        pieces->has_tallies |= instr->kind == AD_TALLY;
+        partition->reductions += instr->kind == AD_REDUCE;
+        partition->has_tallies |= instr->kind == AD_TALLY;
         if (is_step(instr) && !ad_has_effect(instr))
-            pieces->lifetimes[i] = (ad_lifetime){.born = i, .dies = i + 1};
+            partition->lifetimes[i] = (ad_lifetime){.born = i, .dies = i + 1};
         for (int k = 0; k < 3; k++)
             if (is_step(&ir->code.items[instr->args[k]]))
-                pieces->lifetimes[instr->args[k]].dies = i;
+                partition->lifetimes[instr->args[k]].dies = i;
     }
-    AD_TRY(ad_slots_assign(pieces->lifetimes, length, length, &pieces->slots));
-    return write_steps(ir, pieces);
+    AD_TRY(ad_slots_assign(partition->lifetimes, length, length, &partition->slots));
+    return write_steps(ir, partition);
 }

@@ -45,7 +45,7 @@ void ad_build_free(ad_build *build)
 {
     for (size_t i = 0; i < build->job_count; i++) {
         free(build->jobs[i].cubin.data);
-        ad_kernel_release(build->jobs[i].kernel);
+        ad_cuda_kernel_release(build->jobs[i].kernel);
     }
     free(build->jobs);
     free(build->job_of_source);

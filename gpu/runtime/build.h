@@ -11,7 +11,7 @@ typedef struct ad_job {
     size_t length;
     ad_hash key;
     ad_binary cubin;
-    ad_kernel *kernel; /* a counted reference */
+    ad_cuda_kernel *kernel; /* a counted reference */
 } ad_job;
 
 typedef struct ad_build {

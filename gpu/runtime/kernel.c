@@ -35,7 +35,7 @@ static ad_status load_missing(const ad_context *context, ad_build *build)
     return AD_OK;
 }
 
-ad_status ad_kernels_load(const char *const *sources, size_t count, ad_kernel **kernels)
+ad_status ad_cuda_kernels_load(const char *const *sources, size_t count, ad_cuda_kernel **kernels)
 {
     for (size_t i = 0; i < count; i++)
         kernels[i] = NULL;
@@ -51,11 +51,11 @@ ad_status ad_kernels_load(const char *const *sources, size_t count, ad_kernel **
     if (!complete)
         AD_TRY(load_missing(context, &build));
     for (size_t i = 0; i < count; i++)
-        kernels[i] = ad_kernel_hold(build.jobs[build.job_of_source[i]].kernel);
+        kernels[i] = ad_cuda_kernel_hold(build.jobs[build.job_of_source[i]].kernel);
     return AD_OK;
 }
 
-ad_status ad_kernels_compile(const char *const *sources, size_t count, int architecture)
+ad_status ad_cuda_kernels_compile(const char *const *sources, size_t count, int architecture)
 {
     AD_SCOPED_BUILD build = {0};
     AD_TRY(ad_build_plan(&build, sources, count, architecture));

@@ -23,21 +23,21 @@ enum {
 void *ad_staging_take(void);
 void ad_staging_return(void *memory);
 
-typedef struct ad_kernel ad_kernel;
+typedef struct ad_cuda_kernel ad_cuda_kernel;
 
 /* Each source defines `extern "C" __global__ void AD_KERNEL(...)`, and may include
  * the embedded headers. What no cache holds is compiled in parallel, equal sources
  * once. On failure every kernel is NULL. */
-ad_status ad_kernels_load(const char *const *sources, size_t count, ad_kernel **kernels);
+ad_status ad_cuda_kernels_load(const char *const *sources, size_t count, ad_cuda_kernel **kernels);
 
 /* From any thread, also while launches of it are queued. NULL is ignored. */
-void ad_kernel_release(ad_kernel *kernel);
+void ad_cuda_kernel_release(ad_cuda_kernel *kernel);
 
 /* Compiles into the disk cache, and needs no driver. */
-ad_status ad_kernels_compile(const char *const *sources, size_t count, int architecture);
+ad_status ad_cuda_kernels_compile(const char *const *sources, size_t count, int architecture);
 
 /* Queues the kernel, whose one parameter is at `parameter`, on the thread's stream. */
-ad_status ad_kernel_launch(const ad_kernel *kernel, unsigned blocks, unsigned threads,
-                           unsigned shared_bytes, const void *parameter);
+ad_status ad_cuda_kernel_launch(const ad_cuda_kernel *kernel, unsigned blocks, unsigned threads,
+                                unsigned shared_bytes, const void *parameter);
 
 #endif

@@ -48,8 +48,8 @@ static ad_status start_nvrtc(void)
 #define DRIVER_SYMBOL(name, suffix, ...) {#name suffix, &ad_driver.name},
 #define NVRTC_SYMBOL(name, suffix, ...) {#name suffix, &ad_nvrtc.name},
 
-static const ad_symbol driver_symbols[] = {AD_DRIVER_FUNCTIONS(DRIVER_SYMBOL){NULL, NULL}};
-static const ad_symbol nvrtc_symbols[] = {AD_NVRTC_FUNCTIONS(NVRTC_SYMBOL){NULL, NULL}};
+static const ad_library_symbol driver_symbols[] = {AD_DRIVER_FUNCTIONS(DRIVER_SYMBOL){NULL, NULL}};
+static const ad_library_symbol nvrtc_symbols[] = {AD_NVRTC_FUNCTIONS(NVRTC_SYMBOL){NULL, NULL}};
 
 static ad_library driver = {
     .purpose = "AD_CUDA",

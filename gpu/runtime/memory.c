@@ -169,7 +169,7 @@ static const ad_context *context_near(const void *data)
     return found;
 }
 
-static void work_near(const void *data, void (*work)(void *), void *argument)
+static void run_on_owning_device(const void *data, void (*work)(void *), void *argument)
 {
     AD_RELAX_CAPTURE_MODE;
     const ad_context *context = context_near(data);
@@ -200,5 +200,5 @@ const ad_memory ad_cuda_memory = {
     .to_host = to_host,
     .fence = fence,
     .trim = ad_cuda_trim,
-    .work_near = work_near,
+    .run_on_owning_device = run_on_owning_device,
 };

@@ -13,16 +13,16 @@
 #include <stdio.h>
 #include <sys/queue.h>
 
-struct ad_kernel {
+struct ad_cuda_kernel {
     const ad_context *context;
     ad_hash key;
     void *module, *function;
     atomic_int most_shared_bytes; /* that a launch may ask for; it only grows */
     size_t references;
-    TAILQ_ENTRY(ad_kernel) link; /* in `idle`, while there are no references */
+    TAILQ_ENTRY(ad_cuda_kernel) link; /* in `idle`, while there are no references */
 };
 
-TAILQ_HEAD(kernel_list, ad_kernel);
+TAILQ_HEAD(kernel_list, ad_cuda_kernel);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *kernels;
@@ -30,20 +30,20 @@ static struct kernel_list idle = TAILQ_HEAD_INITIALIZER(idle); /* latest first *
 
 static int compare(const void *a, const void *b)
 {
-    const ad_kernel *x = a, *y = b;
+    const ad_cuda_kernel *x = a, *y = b;
     if (x->context != y->context)
         return x->context->device.id < y->context->device.id ? -1 : 1;
     return ad_hash_compare(x->key, y->key);
 }
 
-static ad_kernel *hold_locked(ad_kernel *kernel)
+static ad_cuda_kernel *hold_locked(ad_cuda_kernel *kernel)
 {
     if (kernel->references++ == 0)
         TAILQ_REMOVE(&idle, kernel, link);
     return kernel;
 }
 
-ad_kernel *ad_kernel_hold(ad_kernel *kernel)
+ad_cuda_kernel *ad_cuda_kernel_hold(ad_cuda_kernel *kernel)
 {
     pthread_mutex_lock(&lock);
     hold_locked(kernel);
@@ -51,7 +51,7 @@ ad_kernel *ad_kernel_hold(ad_kernel *kernel)
     return kernel;
 }
 
-void ad_kernel_release(ad_kernel *kernel)
+void ad_cuda_kernel_release(ad_cuda_kernel *kernel)
 {
     if (!kernel)
         return;
@@ -61,16 +61,17 @@ void ad_kernel_release(ad_kernel *kernel)
     pthread_mutex_unlock(&lock);
 }
 
-ad_kernel *ad_module_find(const ad_context *context, ad_hash key)
+ad_cuda_kernel *ad_module_find(const ad_context *context, ad_hash key)
 {
     pthread_mutex_lock(&lock);
-    ad_kernel *const *node = tfind(&(ad_kernel){.context = context, .key = key}, &kernels, compare);
-    ad_kernel *kernel = node ? hold_locked(*node) : NULL;
+    ad_cuda_kernel *const *node =
+        tfind(&(ad_cuda_kernel){.context = context, .key = key}, &kernels, compare);
+    ad_cuda_kernel *kernel = node ? hold_locked(*node) : NULL;
     pthread_mutex_unlock(&lock);
     return kernel;
 }
 
-static int open_module(ad_kernel *kernel, ad_binary cubin)
+static int open_module(ad_cuda_kernel *kernel, ad_binary cubin)
 {
     char name[sizeof AD_KERNEL_PREFIX + AD_HASH_DIGITS];
     snprintf(name, sizeof name, AD_KERNEL_PREFIX "%s", ad_hash_digits(kernel->key).text);
@@ -88,19 +89,19 @@ static int open_module(ad_kernel *kernel, ad_binary cubin)
     return result;
 }
 
-static void destroy(ad_kernel *kernel)
+static void destroy(ad_cuda_kernel *kernel)
 {
     ad_driver.cuModuleUnload(kernel->module);
     free(kernel);
 }
 
 ad_status ad_module_load(const ad_context *context, ad_hash key, ad_binary cubin,
-                         ad_kernel **kernel)
+                         ad_cuda_kernel **kernel)
 {
-    ad_kernel *made = malloc(sizeof *made);
+    ad_cuda_kernel *made = malloc(sizeof *made);
     if (!made)
         return ad_fail_memory();
-    *made = (ad_kernel){.context = context, .key = key, .references = 1};
+    *made = (ad_cuda_kernel){.context = context, .key = key, .references = 1};
     const int result = AD_WITH_ROOM(context, open_module(made, cubin));
     if (result != CUDA_SUCCESS) {
         free(made);
@@ -108,7 +109,7 @@ ad_status ad_module_load(const ad_context *context, ad_hash key, ad_binary cubin
     }
     /* Another thread may have loaded the same kernel meanwhile. */
     pthread_mutex_lock(&lock);
-    ad_kernel *const *node = tsearch(made, &kernels, compare);
+    ad_cuda_kernel *const *node = tsearch(made, &kernels, compare);
     *kernel = !node ? NULL : *node == made ? made : hold_locked(*node);
     pthread_mutex_unlock(&lock);
     if (*kernel != made)
@@ -122,10 +123,12 @@ void ad_modules_evict(const ad_context *context)
     struct kernel_list evicted = TAILQ_HEAD_INITIALIZER(evicted);
     size_t count = 0;
     pthread_mutex_lock(&lock);
-    for (const ad_kernel *kernel = TAILQ_FIRST(&idle); kernel; kernel = TAILQ_NEXT(kernel, link))
+    for (const ad_cuda_kernel *kernel = TAILQ_FIRST(&idle); kernel;
+         kernel = TAILQ_NEXT(kernel, link))
         count += kernel->context == context;
     const size_t kept = count > AD_MOST_IDLE_KERNELS ? AD_MOST_IDLE_KERNELS / 2 : count;
-    for (ad_kernel *kernel = TAILQ_LAST(&idle, kernel_list), *newer; count > kept; kernel = newer) {
+    for (ad_cuda_kernel *kernel = TAILQ_LAST(&idle, kernel_list), *newer; count > kept;
+         kernel = newer) {
         newer = TAILQ_PREV(kernel, kernel_list, link);
         if (kernel->context != context)
             continue;
@@ -137,13 +140,13 @@ void ad_modules_evict(const ad_context *context)
     pthread_mutex_unlock(&lock);
     if (!TAILQ_EMPTY(&evicted))
         ad_context_drain();
-    for (ad_kernel *kernel = TAILQ_FIRST(&evicted), *next; kernel; kernel = next) {
+    for (ad_cuda_kernel *kernel = TAILQ_FIRST(&evicted), *next; kernel; kernel = next) {
         next = TAILQ_NEXT(kernel, link);
         destroy(kernel);
     }
 }
 
-static ad_status allow_shared_bytes(ad_kernel *kernel, unsigned bytes)
+static ad_status allow_shared_bytes(ad_cuda_kernel *kernel, unsigned bytes)
 {
     int result = CUDA_SUCCESS;
     const int wanted = (int)AD_MIN(bytes, INT_MAX);
@@ -158,8 +161,8 @@ static ad_status allow_shared_bytes(ad_kernel *kernel, unsigned bytes)
     return ad_driver_status(result, "give a kernel the shared memory that it needs");
 }
 
-ad_status ad_kernel_launch(const ad_kernel *kernel, unsigned blocks, unsigned threads,
-                           unsigned shared_bytes, const void *parameter)
+ad_status ad_cuda_kernel_launch(const ad_cuda_kernel *kernel, unsigned blocks, unsigned threads,
+                                unsigned shared_bytes, const void *parameter)
 {
     ad_context *context;
     AD_TRY(ad_context_enter(&context));
@@ -173,9 +176,9 @@ ad_status ad_kernel_launch(const ad_kernel *kernel, unsigned blocks, unsigned th
         return ad_stream_check_queue();
     /* The program may launch its graph at any time, so this reference is never released. */
     if (capture == AD_CAPTURED)
-        ad_kernel_hold((ad_kernel *)kernel);
+        ad_cuda_kernel_hold((ad_cuda_kernel *)kernel);
     if (shared_bytes > (unsigned)kernel->most_shared_bytes)
-        AD_TRY(allow_shared_bytes((ad_kernel *)kernel, shared_bytes));
+        AD_TRY(allow_shared_bytes((ad_cuda_kernel *)kernel, shared_bytes));
     void *parameters[] = {(void *)parameter};
     /* A launch can need memory, for the threads' stacks. */
     const int result = AD_WITH_ROOM(

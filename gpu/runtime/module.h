@@ -10,12 +10,12 @@ enum {
 };
 
 /* Both yield a counted reference. The context is the current one. */
-ad_kernel *ad_module_find(const ad_context *context, ad_hash key);
+ad_cuda_kernel *ad_module_find(const ad_context *context, ad_hash key);
 ad_status ad_module_load(const ad_context *context, ad_hash key, ad_binary cubin,
-                         ad_kernel **kernel);
+                         ad_cuda_kernel **kernel);
 
 /* One more reference to a kernel that has one. */
-ad_kernel *ad_kernel_hold(ad_kernel *kernel);
+ad_cuda_kernel *ad_cuda_kernel_hold(ad_cuda_kernel *kernel);
 
 /* With too many idle kernels in the current context, unloads those idle for longest. */
 void ad_modules_evict(const ad_context *context);

@@ -6,7 +6,7 @@
 
 #include <adtape/view.h>
 
-ad_status ad_side_open(ad_side *side)
+ad_status ad_side_stream_open(ad_side_stream *side)
 {
     const char *const action = "make a stream for copies";
     ad_context *context;
@@ -18,18 +18,18 @@ ad_status ad_side_open(ad_side *side)
     return AD_OK;
 }
 
-ad_status ad_side_enter(const ad_side *side)
+ad_status ad_side_stream_enter(const ad_side_stream *side)
 {
     ad_stream_set(side->stream);
     return ad_driver_status(ad_driver.cuCtxSetCurrent(side->context), "use the caller's context");
 }
 
-void ad_side_close(ad_side *side)
+void ad_side_stream_close(ad_side_stream *side)
 {
     if (side->stream) {
         AD_RELAX_CAPTURE_MODE;
         ad_driver.cuStreamSynchronize(side->stream);
         ad_driver.cuStreamDestroy(side->stream);
     }
-    *side = (ad_side){0};
+    *side = (ad_side_stream){0};
 }

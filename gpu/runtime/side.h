@@ -4,17 +4,17 @@
 
 #include <adtape/status.h>
 
-typedef struct ad_side {
+typedef struct ad_side_stream {
     void *context, *stream;
-} ad_side;
+} ad_side_stream;
 
 /* In the current context. The stream waits for no other, not even the default one. */
-ad_status ad_side_open(ad_side *side);
+ad_status ad_side_stream_open(ad_side_stream *side);
 
 /* Makes the context and the stream those of the calling thread. */
-ad_status ad_side_enter(const ad_side *side);
+ad_status ad_side_stream_enter(const ad_side_stream *side);
 
 /* Waits for its work. All-zero bytes are ignored. */
-void ad_side_close(ad_side *side);
+void ad_side_stream_close(ad_side_stream *side);
 
 #endif

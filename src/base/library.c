@@ -8,12 +8,12 @@
 #include <stdio.h>
 #include <string.h>
 
-bool ad_library_bind(void *handle, const ad_symbol *symbols)
+bool ad_library_bind(void *handle, const ad_library_symbol *symbols)
 {
-    for (const ad_symbol *symbol = symbols; symbol->name; symbol++)
+    for (const ad_library_symbol *symbol = symbols; symbol->name; symbol++)
         if (!dlsym(handle, symbol->name))
             return false;
-    for (const ad_symbol *symbol = symbols; symbol->name; symbol++) {
+    for (const ad_library_symbol *symbol = symbols; symbol->name; symbol++) {
         void *const address = dlsym(handle, symbol->name);
         memcpy(symbol->pointer, &address, sizeof address);
     }

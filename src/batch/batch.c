@@ -19,7 +19,7 @@ static ad_order order_of(const ad_view_spec *spec)
                                                                             : AD_ORDER_ANY;
 }
 
-static void describe(const ad_binding *binding, ad_signature *signature, ad_place *places)
+static void describe(const ad_binding *binding, ad_batch_signature *signature, ad_place *places)
 {
     const size_t status_port = ad_status_port(binding->argument_count, binding->result_count);
     for (size_t p = 0; p < status_port + 2; p++) {
@@ -44,13 +44,13 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
 {
     const size_t list_port = ad_status_port(binding->argument_count, binding->result_count) + 1;
     const ad_view *list = &binding->views[list_port];
-    ad_signature signature = {.differentiate = binding->differentiate,
-                              .relax = true,
-                              .uncounted = binding->uncounted,
-                              .has_row = row != NULL,
-                              .has_spreads = binding->sums.has_spreads};
+    ad_batch_signature signature = {.differentiate = binding->differentiate,
+                                    .relax = true,
+                                    .uncounted = binding->uncounted,
+                                    .has_row = row != NULL,
+                                    .has_moments = binding->sums.has_moments};
     const size_t key_size =
-        offsetof(ad_signature, ports) + (list_port + 1) * sizeof *signature.ports;
+        offsetof(ad_batch_signature, ports) + (list_port + 1) * sizeof *signature.ports;
     ad_place places[AD_MAX_BATCH_PORTS];
     describe(binding, &signature, places);
     places[list_port + 1] = (ad_place){row ? ad_view_address(row) : NULL, .column_stride = 1};
@@ -63,7 +63,7 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
                               .tallies = tallies};
 
     ad_plan *quick, *careful;
-    AD_TRY(ad_plans_get(program->plans, binding->space, &signature, key_size, ad_batch_write_code,
+    AD_TRY(ad_plans_get(program->plans, binding->space, &signature, key_size, ad_batch_lower,
                         program, &quick));
     const bool distrusted = atomic_load(&quick->distrusted);
     if (!distrusted)
@@ -71,8 +71,8 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
     const int64_t suspects = tallies[AD_TALLY_NONFINITE];
     if (distrusted || (quick->relaxed && suspects)) {
         signature.relax = false;
-        AD_TRY(ad_plans_get(program->plans, binding->space, &signature, key_size,
-                            ad_batch_write_code, program, &careful));
+        AD_TRY(ad_plans_get(program->plans, binding->space, &signature, key_size, ad_batch_lower,
+                            program, &careful));
         AD_TRY(ad_plan_run(careful, &launch));
         if (tallies[AD_TALLY_NONFINITE] < suspects)
             atomic_store(&quick->distrusted, true);
@@ -117,7 +117,7 @@ ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
     AD_HOLD_TRAPS;
     AD_TRY(ad_binding_will_write(binding));
     if (binding->summary || binding->progress || binding->first_item || binding->offload)
-        AD_TRY(ad_parts_run(&(ad_runner){replay_part, (void *)program, 0}, binding, report));
+        AD_TRY(ad_parts_run(&(ad_part_runner){replay_part, (void *)program, 0}, binding, report));
     else
         AD_TRY(ad_replay(program, binding, NULL, report));
     if (report->diverged)
@@ -144,10 +144,10 @@ static ad_status run(const ad_program *program, const ad_batch_call *call)
 {
     ad_batch_report ignored, *report = ad_batch_begin(call->options, &ignored);
     ad_binding binding;
-    AD_TRY(ad_tape_keep(bind_program(program, call, &binding)));
+    AD_TRY(ad_tape_keep_error(bind_program(program, call, &binding)));
     if (ad_batch_is_node(&binding))
-        return ad_tape_keep(ad_batch_record(program, &binding, report));
-    AD_TRY(ad_tape_keep(ad_batch_detach(&binding)));
+        return ad_tape_keep_error(ad_batch_record(program, &binding, report));
+    AD_TRY(ad_tape_keep_error(ad_batch_detach(&binding)));
     return ad_batch_keep(ad_batch_run(program, &binding, report));
 }
 

@@ -31,8 +31,8 @@ static ad_status check_space(ad_binding *b, size_t port, bool offload)
     return ad_fail(AD_ERROR_SHAPE,
                    "%s is in %s memory, but %s is in %s memory; copy one with ad_view_mirror and "
                    "ad_deep_copy, or set `offload` in the options",
-                   name_of(b, port).text, ad_space_word(b->views[port].spec.space),
-                   name_of(b, 0).text, ad_space_word(b->space));
+                   name_of(b, port).text, ad_space_to_text(b->views[port].spec.space),
+                   name_of(b, 0).text, ad_space_to_text(b->space));
 }
 
 static ad_status check_view(ad_binding *b, size_t port, size_t width, size_t *first_with_rows)
@@ -104,7 +104,7 @@ static ad_status bind_options(ad_binding *b, const ad_batch_options *options)
     if (spec->type != AD_INT32 || spec->rank != 1 || spec->extents[0] != b->items)
         return ad_fail(AD_ERROR_SHAPE,
                        "the status view is %s; it must be AD_INT32 with the extents (%" PRId64 ")",
-                       ad_view_words(options->status).text, b->items);
+                       ad_view_to_text(options->status).text, b->items);
     return check_space(b, port, options->offload);
 }
 
@@ -112,7 +112,7 @@ void ad_binding_lay_out(ad_binding *b, const size_t *widths)
 {
     ad_sums *sums = &b->sums;
     *sums = (ad_sums){(uint32_t)b->argument_count, (uint32_t)(b->argument_count + b->result_count),
-                      .has_spreads = b->summary != NULL};
+                      .has_moments = b->summary != NULL};
     for (size_t p = 0; p < sums->port_count; p++) {
         sums->widths[p] = (uint32_t)widths[p];
         sums->summed[p] = ad_binding_output(b, p)->spec.rank == 1;
@@ -205,7 +205,7 @@ ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argume
             return ad_fail(AD_ERROR_ARGUMENT, "%s is NULL; pass a view", name_of(b, p).text);
         b->views[p] = *view;
         if (call->differentiate && view->spec.adjoint) {
-            AD_TRY(ad_view_reveal_adjoint(view));
+            AD_TRY(ad_view_materialise_adjoint(view));
             b->views[count + p] = ad_view_adjoint_part(view);
         }
         AD_TRY(check_space(b, p, options->offload));

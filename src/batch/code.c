@@ -12,7 +12,7 @@
 
 typedef struct writer {
     ad_builder *builder;
-    const ad_signature *signature;
+    const ad_batch_signature *signature;
     bool listed;     /* the items' rows come from a list */
     ad_ref row;      /* if so */
     ad_ref diverged; /* whether a guard has failed so far */
@@ -35,7 +35,7 @@ static ad_ref load(writer *w, ad_instr instr)
     const ad_ref value = ad_emit(w->builder, instr);
     if (w->signature->ports[instr.port].type == AD_INT64)
         w->rounded = ad_emit_op(w->builder, AD_OP_OR, w->rounded,
-                                ad_emit_is_long_integer(w->builder, value), 0);
+                                ad_emit_exceeds_exact_integers(w->builder, value), 0);
     return value;
 }
 
@@ -51,7 +51,7 @@ static void reduce(const writer *w, ad_op op, ad_ref value, ad_ref skip, uint32_
 /* It must be the first reduction, and follow all guards. */
 static void count_items(writer *w)
 {
-    if (w->signature->has_spreads && !w->counted)
+    if (w->signature->has_moments && !w->counted)
         reduce(w, AD_OP_ADD, ad_emit_op(w->builder, AD_OP_NOT, w->diverged, 0, 0), 0,
                2 * w->columns);
     w->counted = true;
@@ -62,7 +62,7 @@ static void add_to_row(writer *w, const ad_instr *store)
     const uint32_t column = w->starts[store->port] + store->column;
     count_items(w);
     reduce(w, AD_OP_ADD, store->args[AD_VALUE], 0, column);
-    if (w->signature->has_spreads)
+    if (w->signature->has_moments)
         reduce(w, AD_OP_SPREAD, store->args[AD_VALUE], w->diverged, w->columns + column);
 }
 
@@ -156,7 +156,7 @@ static void write_instr(writer *w, const ad_instr *original, ad_ref *names, ad_r
 }
 
 static ad_status bind(const ad_program *program, const ad_ir *function,
-                      const ad_signature *signature, ad_ir *ir)
+                      const ad_batch_signature *signature, ad_ir *ir)
 {
     const uint32_t status_port =
         (uint32_t)ad_status_port(program->argument_count, program->result_count);
@@ -183,11 +183,11 @@ static ad_status bind(const ad_program *program, const ad_ir *function,
     return ad_builder_finish(&builder, ir);
 }
 
-static ad_status differentiate(const ad_program *program, const ad_signature *signature,
+static ad_status differentiate(const ad_program *program, const ad_batch_signature *signature,
                                ad_ir *adjoint)
 {
     const size_t count = program->argument_count + program->result_count;
-    ad_role roles[2 * AD_MAX_ARGUMENTS] = {0};
+    ad_port_role roles[2 * AD_MAX_ARGUMENTS] = {0};
     bool seeded = false;
     for (size_t p = 0; p < count; p++)
         if (signature->ports[count + p].present) {
@@ -199,9 +199,9 @@ static ad_status differentiate(const ad_program *program, const ad_signature *si
     return ad_ir_adjoint(&program->function, roles, adjoint);
 }
 
-ad_status ad_batch_write_code(const void *key, const void *context, ad_ir *ir, bool *relaxed)
+ad_status ad_batch_lower(const void *key, const void *context, ad_ir *ir, bool *relaxed)
 {
-    const ad_signature *signature = key;
+    const ad_batch_signature *signature = key;
     const ad_program *program = context;
     AD_SCOPED_IR adjoint = {0};
     if (signature->uncounted && ad_ir_check_no_draws(&program->function, "a batch") != AD_OK)

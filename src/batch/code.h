@@ -12,16 +12,16 @@ enum {
 
 /* All that the code depends on, besides the program. It has no padding, and
  * only the ports in use are compared. */
-typedef struct ad_signature {
+typedef struct ad_batch_signature {
     bool differentiate, relax, uncounted;
-    bool has_row, has_spreads; /* the sums go to a row, as batch/sums.h lays it out */
+    bool has_row, has_moments; /* the sums go to a row, as batch/sums.h lays it out */
     struct {
         bool present, shared;
         uint8_t type, order;
     } ports[AD_MAX_BATCH_PORTS];
-} ad_signature;
+} ad_batch_signature;
 
-/* The key is an ad_signature, and the context the program. */
-ad_plan_writer ad_batch_write_code;
+/* The key is an ad_batch_signature, and the context the program. */
+ad_plan_writer ad_batch_lower;
 
 #endif

@@ -37,7 +37,7 @@ static ad_view in_berth(const ad_view *berth, int64_t count)
     return part;
 }
 
-static ad_status carry(const ad_ferry *ferry, ad_row_range rows, bool outputs)
+static ad_status carry(const ad_offload *ferry, ad_row_range rows, bool outputs)
 {
     const ad_binding *b = ferry->binding;
     for (size_t p = 0; rows.count && p < port_count(b); p++) {
@@ -50,23 +50,23 @@ static ad_status carry(const ad_ferry *ferry, ad_row_range rows, bool outputs)
     return AD_OK;
 }
 
-static ad_status make_trip(const ad_ferry *ferry)
+static ad_status make_trip(const ad_offload *ferry)
 {
     if (ferry->binding->space == AD_CUDA)
-        AD_TRY(ad_side_enter(&ferry->side));
+        AD_TRY(ad_side_stream_enter(&ferry->side));
     AD_TRY(carry(ferry, ferry->back, true));
     return carry(ferry, ferry->out, false);
 }
 
 static void *sail(void *argument)
 {
-    ad_ferry *ferry = argument;
+    ad_offload *ferry = argument;
     if ((ferry->status = make_trip(ferry)) != AD_OK)
         memcpy(ferry->message, ad_last_error(), sizeof ferry->message);
     return NULL;
 }
 
-void ad_ferry_start(ad_ferry *ferry, ad_row_range back, ad_row_range out)
+void ad_offload_start(ad_offload *ferry, ad_row_range back, ad_row_range out)
 {
     ferry->berth = !ferry->berth;
     ferry->back = back;
@@ -74,7 +74,7 @@ void ad_ferry_start(ad_ferry *ferry, ad_row_range back, ad_row_range out)
     ferry->under_way = ferry->has_rows && pthread_create(&ferry->thread, NULL, sail, ferry) == 0;
 }
 
-ad_status ad_ferry_wait(ad_ferry *ferry, ad_status status)
+ad_status ad_offload_wait(ad_offload *ferry, ad_status status)
 {
     if (ferry->under_way)
         pthread_join(ferry->thread, NULL);
@@ -88,7 +88,7 @@ ad_status ad_ferry_wait(ad_ferry *ferry, ad_status status)
     return ferry->has_rows ? ad_memory_of(ferry->binding->space)->fence() : AD_OK;
 }
 
-void ad_ferry_bind(const ad_ferry *ferry, ad_row_range rows, ad_binding *part)
+void ad_offload_bind(const ad_offload *ferry, ad_row_range rows, ad_binding *part)
 {
     const ad_binding *b = ferry->binding;
     *part = *b;
@@ -103,7 +103,7 @@ void ad_ferry_bind(const ad_ferry *ferry, ad_row_range rows, ad_binding *part)
             part->views[p] = ferry->berths[p][0];
 }
 
-static ad_status choose_capacity(ad_ferry *ferry, int64_t grain)
+static ad_status choose_capacity(ad_offload *ferry, int64_t grain)
 {
     const ad_binding *b = ferry->binding;
     size_t bytes = 0; /* for an item, in both berths */
@@ -125,7 +125,7 @@ static ad_status choose_capacity(ad_ferry *ferry, int64_t grain)
     return AD_OK;
 }
 
-ad_status ad_ferry_open(ad_ferry *ferry, const ad_binding *b, int64_t grain)
+ad_status ad_offload_open(ad_offload *ferry, const ad_binding *b, int64_t grain)
 {
     ferry->binding = b;
     AD_TRY(choose_capacity(ferry, grain));
@@ -145,12 +145,12 @@ ad_status ad_ferry_open(ad_ferry *ferry, const ad_binding *b, int64_t grain)
         return AD_OK;
     /* Only then may another stream use the berths. */
     AD_TRY(ad_cuda_memory.fence());
-    return ad_side_open(&ferry->side);
+    return ad_side_stream_open(&ferry->side);
 }
 
-void ad_ferry_close(ad_ferry *ferry)
+void ad_offload_close(ad_offload *ferry)
 {
-    ad_side_close(&ferry->side);
+    ad_side_stream_close(&ferry->side);
     for (size_t p = 0; p < AD_MAX_BATCH_PORTS; p++) {
         ad_view_drop(&ferry->berths[p][0]);
         ad_view_drop(&ferry->berths[p][1]);

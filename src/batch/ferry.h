@@ -14,31 +14,31 @@ typedef struct ad_row_range {
 } ad_row_range;
 
 /* It starts as all-zero bytes. */
-typedef struct ad_ferry {
+typedef struct ad_offload {
     const ad_binding *binding;
     int64_t capacity;                      /* the most items in a part; a power of two */
     ad_view berths[AD_MAX_BATCH_PORTS][2]; /* a shared input has only the first */
     bool has_rows;                         /* to carry */
     int berth;                             /* that the ferry is at */
     ad_row_range back, out;
-    ad_side side;
+    ad_side_stream side;
     pthread_t thread;
     bool under_way;
     ad_status status;
     char message[AD_MESSAGE_SIZE];
-} ad_ferry;
+} ad_offload;
 
 /* Sends out the shared inputs. Parts of `grain` items will fit. Close it also on failure. */
-ad_status ad_ferry_open(ad_ferry *ferry, const ad_binding *binding, int64_t grain);
-void ad_ferry_close(ad_ferry *ferry);
+ad_status ad_offload_open(ad_offload *ferry, const ad_binding *binding, int64_t grain);
+void ad_offload_close(ad_offload *ferry);
 
 /* Goes to the other berth, and begins to bring back its outputs and then to fill it. */
-void ad_ferry_start(ad_ferry *ferry, ad_row_range back, ad_row_range out);
+void ad_offload_start(ad_offload *ferry, ad_row_range back, ad_row_range out);
 
 /* Follows every start. Returns `status` if that is a failure, and else the ferry's. */
-ad_status ad_ferry_wait(ad_ferry *ferry, ad_status status);
+ad_status ad_offload_wait(ad_offload *ferry, ad_status status);
 
 /* The binding of the rows that the start before the last sent out. */
-void ad_ferry_bind(const ad_ferry *ferry, ad_row_range rows, ad_binding *part);
+void ad_offload_bind(const ad_offload *ferry, ad_row_range rows, ad_binding *part);
 
 #endif

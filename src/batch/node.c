@@ -22,7 +22,7 @@ static bool matters(const ad_binding *b, size_t port)
 bool ad_batch_is_node(const ad_binding *b)
 {
     /* A checkpointed step that runs unrecorded must show the views that it will record later. */
-    if (!ad_ledger_is_open() && !ad_record_makes_constants())
+    if (!ad_recording_is_open() && !ad_record_is_passive())
         return false;
     bool related = false;
     for (size_t p = 0; p < b->argument_count + b->result_count; p++) {
@@ -31,7 +31,7 @@ bool ad_batch_is_node(const ad_binding *b)
             return false;
         /* The adjoints of ad_batch_grad's views are its own, unless the recording has them. */
         related |= p < b->argument_count && view->spec.adjoint && !b->differentiate;
-        related |= matters(b, p) && ad_ledger_tracks(view);
+        related |= matters(b, p) && ad_view_is_tracked(view);
     }
     return related;
 }
@@ -83,7 +83,7 @@ static ad_status pullback(ad_operation *operation)
     AD_TRY(ad_batch_run(node->program, &b, &(ad_batch_report){0}));
     for (size_t a = 0; a < arguments; a++)
         if (shares.views[a].buffer)
-            AD_TRY(ad_add_folded(&views[a].adjoint, &shares.views[a]));
+            AD_TRY(ad_view_accumulate(&views[a].adjoint, &shares.views[a]));
     return AD_OK;
 }
 
@@ -101,7 +101,7 @@ ad_status ad_batch_record(const ad_program *program, const ad_binding *b, ad_bat
         views[p] =
             (ad_user_view){(ad_view *)&b->views[p],
                            p < b->argument_count ? AD_READS | AD_SAVES_BEFORE : AD_OVERWRITES};
-    batch_node node = {.program = ad_program_hold(program),
+    batch_node node = {.program = ad_program_retain(program),
                        .options = {.threads = b->threads,
                                    .offload = b->offload,
                                    .offload_bytes = b->offload_bytes,
@@ -117,7 +117,7 @@ ad_status ad_batch_record(const ad_program *program, const ad_binding *b, ad_bat
 
 ad_status ad_batch_detach(const ad_binding *b)
 {
-    if (!ad_ledger_is_open())
+    if (!ad_recording_is_open())
         return AD_OK;
     if (ad_tape_current()->symbolic)
         return ad_fail(AD_ERROR_STATE, "a loop's body cannot hold a batch, which would run once "
@@ -125,14 +125,15 @@ ad_status ad_batch_detach(const ad_binding *b)
     const size_t count = b->argument_count + b->result_count;
     for (size_t p = 0; p < count; p++)
         if (matters(b, p))
-            AD_TRY(ad_ledger_check_untracked(&b->views[p], "a batch"));
+            AD_TRY(ad_refuse_tracked_view(&b->views[p], "a batch"));
     for (size_t p = b->argument_count; p < count; p++)
-        AD_TRY(ad_ledger_detach(&b->views[p], b->views, b->argument_count, b->differentiate));
+        AD_TRY(
+            ad_track_detached_result(&b->views[p], b->views, b->argument_count, b->differentiate));
     return AD_OK;
 }
 
 ad_status ad_batch_keep(ad_status status)
 {
     return status == AD_ERROR_DIVERGED || status == AD_ERROR_CANCELLED ? status
-                                                                       : ad_tape_keep(status);
+                                                                       : ad_tape_keep_error(status);
 }

@@ -11,10 +11,10 @@
 #define SECONDS_PER_PART 0.05
 
 typedef struct job {
-    const ad_runner *runner;
+    const ad_part_runner *runner;
     const ad_binding *binding;
     ad_summary *summary;
-    ad_ferry ferry;
+    ad_offload ferry;
     int64_t longest; /* of the parts, for now; a power of two */
     ad_binding part;
     double node[];
@@ -45,7 +45,7 @@ static ad_status run_part(job *j, ad_row_range rows)
     ad_summary *summary = j->summary;
     if (!ad_vector_reserve(&summary->nodes, summary->nodes.count + ad_node_length(&summary->head)))
         return ad_fail_memory();
-    ad_ferry_bind(&j->ferry, rows, &j->part);
+    ad_offload_bind(&j->ferry, rows, &j->part);
     ad_batch_report counts = {0};
     const double start = omp_get_wtime();
     AD_TRY(j->runner->run(j->runner->context, &j->part, j->node + AD_NODE_ROW, &counts));
@@ -64,13 +64,13 @@ static ad_status run_parts(job *j)
 {
     const ad_binding *b = j->binding;
     ad_row_range done = {0}, now = part_after(j, done);
-    ad_ferry_start(&j->ferry, done, now);
-    AD_TRY(ad_ferry_wait(&j->ferry, AD_OK));
+    ad_offload_start(&j->ferry, done, now);
+    AD_TRY(ad_offload_wait(&j->ferry, AD_OK));
     bool cancelled = false;
     while (now.count && !cancelled) {
         const ad_row_range next = part_after(j, now);
-        ad_ferry_start(&j->ferry, done, next);
-        AD_TRY(ad_ferry_wait(&j->ferry, run_part(j, now)));
+        ad_offload_start(&j->ferry, done, next);
+        AD_TRY(ad_offload_wait(&j->ferry, run_part(j, now)));
         if (b->progress) {
             AD_RESUME_TRAPS;
             cancelled = b->progress(now.first + now.count, b->items, b->user);
@@ -78,8 +78,8 @@ static ad_status run_parts(job *j)
         done = now;
         now = next;
     }
-    ad_ferry_start(&j->ferry, done, (ad_row_range){0});
-    AD_TRY(ad_ferry_wait(&j->ferry, AD_OK));
+    ad_offload_start(&j->ferry, done, (ad_row_range){0});
+    AD_TRY(ad_offload_wait(&j->ferry, AD_OK));
     if (cancelled)
         return ad_fail(AD_ERROR_CANCELLED,
                        "the progress callback cancelled the batch after %" PRId64 " of %" PRId64
@@ -96,7 +96,8 @@ static ad_status write_sums(const ad_binding *binding, const ad_summary *summary
     return ad_tree_write(summary, outputs);
 }
 
-ad_status ad_parts_run(const ad_runner *runner, const ad_binding *binding, ad_batch_report *report)
+ad_status ad_parts_run(const ad_part_runner *runner, const ad_binding *binding,
+                       ad_batch_report *report)
 {
     ad_summary own = {0}, *summary = binding->summary ? binding->summary : &own;
     const ad_summary_head head = {.seed = binding->seed,
@@ -111,10 +112,10 @@ ad_status ad_parts_run(const ad_runner *runner, const ad_binding *binding, ad_ba
     j->summary = summary;
     j->longest = binding->progress ? AD_BATCH_GRAIN : AD_MAX_ITEMS;
     summary->head = head;
-    ad_status status = ad_ferry_open(&j->ferry, binding, head.grain);
+    ad_status status = ad_offload_open(&j->ferry, binding, head.grain);
     if (status == AD_OK)
         status = run_parts(j);
-    ad_ferry_close(&j->ferry);
+    ad_offload_close(&j->ferry);
     if (status == AD_OK)
         status = write_sums(binding, summary);
     *report = summary->head.report;

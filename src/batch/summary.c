@@ -63,7 +63,7 @@ static ad_status describe(const ad_summary *summary, bool of_result, size_t inde
         return ad_fail_memory();
     bool finite = true;
     for (size_t c = 0, start = ad_sums_start(sums, port); c < sums->widths[port]; c++) {
-        const ad_sample x = ad_sums_sample(sums, row, start + c);
+        const ad_moments x = ad_sums_sample(sums, row, start + c);
         if (means)
             means[c] = x.count > 0 ? x.sum / x.count : NAN;
         if (errors)
@@ -101,10 +101,10 @@ static ad_status open_output(const ad_sums *sums, size_t port, ad_view *const *l
                        is_result ? "" : " and an adjoint");
     AD_TRY(ad_refuse_view_tangents(view, "a batch"));
     if (!is_result)
-        AD_TRY(ad_view_reveal_adjoint(view));
+        AD_TRY(ad_view_materialise_adjoint(view));
     *output = is_result ? *view : ad_view_adjoint_part(view);
-    AD_TRY(ad_ledger_check_untracked(view, "a batch"));
-    AD_TRY(ad_ledger_check_untracked(output, "a batch"));
+    AD_TRY(ad_refuse_tracked_view(view, "a batch"));
+    AD_TRY(ad_refuse_tracked_view(output, "a batch"));
     return ad_view_will_write(output);
 }
 
@@ -120,9 +120,9 @@ static ad_status detach(const ad_view *result, const ad_sums *sums, ad_view *con
             continue;
         given[count++] = *arguments[a];
         if (arguments[a]->spec.adjoint)
-            AD_TRY(ad_ledger_check_untracked(arguments[a], "a batch"));
+            AD_TRY(ad_refuse_tracked_view(arguments[a], "a batch"));
     }
-    return ad_ledger_detach(result, given, count, has_gradient);
+    return ad_track_detached_result(result, given, count, has_gradient);
 }
 
 static ad_status write_sums(const ad_summary *summary, ad_view *const *arguments,
@@ -157,7 +157,8 @@ ad_status ad_summary_sums(const ad_summary *summary, ad_view *const *arguments,
                           size_t argument_count, ad_view *const *results, size_t result_count)
 {
     AD_HOLD_TRAPS;
-    return ad_tape_keep(write_sums(summary, arguments, argument_count, results, result_count));
+    return ad_tape_keep_error(
+        write_sums(summary, arguments, argument_count, results, result_count));
 }
 
 ad_status ad_summary_report(const ad_summary *summary, ad_batch_report *report)
@@ -196,7 +197,7 @@ static bool is_sound(const ad_summary *summary)
     if (!head->grain)
         return !summary->nodes.count;
     if (head->grain < 0 || head->sums.port_count > 2 * AD_MAX_ARGUMENTS ||
-        head->sums.argument_count > head->sums.port_count || head->sums.has_spreads != 1 ||
+        head->sums.argument_count > head->sums.port_count || head->sums.has_moments != 1 ||
         report->first_item < 0 || report->items < 0 ||
         report->items > AD_MAX_ITEMS - report->first_item)
         return false;

@@ -17,13 +17,13 @@ void ad_sums_join(const ad_sums *sums, double *left, const double *right)
 {
     const size_t columns = sums->columns;
     for (size_t c = 0; c < columns; c++) {
-        if (sums->has_spreads)
+        if (sums->has_moments)
             left[columns + c] =
-                ad_sample_join(ad_sums_sample(sums, left, c), ad_sums_sample(sums, right, c))
+                ad_moments_merge(ad_sums_sample(sums, left, c), ad_sums_sample(sums, right, c))
                     .spread;
         left[c] += right[c];
     }
-    if (sums->has_spreads)
+    if (sums->has_moments)
         left[2 * columns] += right[2 * columns];
 }
 

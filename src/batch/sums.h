@@ -10,23 +10,23 @@
 
 /* It has no padding. Ports are the arguments, whose adjoints are summed, then the results. */
 typedef struct ad_sums {
-    uint32_t argument_count, port_count, columns, has_spreads;
+    uint32_t argument_count, port_count, columns, has_moments;
     uint32_t widths[2 * AD_MAX_ARGUMENTS];
     uint8_t summed[2 * AD_MAX_ARGUMENTS];
 } ad_sums;
 
 static inline size_t ad_sums_length(const ad_sums *sums)
 {
-    return sums->has_spreads ? 2 * (size_t)sums->columns + 1 : sums->columns;
+    return sums->has_moments ? 2 * (size_t)sums->columns + 1 : sums->columns;
 }
 
 /* The first column of a summed port. */
 uint32_t ad_sums_start(const ad_sums *sums, size_t port);
 
 /* For a row with spreads. */
-static inline ad_sample ad_sums_sample(const ad_sums *sums, const double *row, size_t column)
+static inline ad_moments ad_sums_sample(const ad_sums *sums, const double *row, size_t column)
 {
-    return (ad_sample){row[2 * (size_t)sums->columns], row[column], row[sums->columns + column]};
+    return (ad_moments){row[2 * (size_t)sums->columns], row[column], row[sums->columns + column]};
 }
 
 /* Makes `left` the row of the items of both. */

@@ -13,7 +13,7 @@ ad_builder ad_builder_new(const ad_ir *model)
 {
     ad_builder builder = {.ir.rank = 1};
     if (model)
-        builder.status = ad_ir_copy_frame(model, &builder.ir);
+        builder.status = ad_ir_copy_declarations(model, &builder.ir);
     if (builder.status == AD_OK)
         builder.status = ad_ir_append(&builder.ir, (ad_instr){0}, &(ad_ref){0});
     return builder;
@@ -88,7 +88,7 @@ static bool is_merged(const ad_builder *builder, const ad_instr *instr)
 {
     if (instr->kind == AD_APPLY)
         return instr->derived || !builder->ir.keep_duplicates;
-    return instr->kind != AD_TURN && !ad_is_call_part(instr) &&
+    return instr->kind != AD_BEGIN_REVERSE && !ad_is_call_part(instr) &&
            (!ad_has_effect(instr) || instr->kind == AD_GUARD);
 }
 
@@ -155,10 +155,12 @@ void ad_emit_call(ad_builder *builder, uint32_t function, bool pullback, const a
     ad_ref last = 0;
     for (uint32_t k = 0; k < operand_count; k++)
         last =
-            ad_emit(builder, (ad_instr){.kind = AD_PASS, .args = {operands[k], last}, .column = k});
+            ad_emit(builder,
+                    (ad_instr){.kind = AD_CALL_ARGUMENT, .args = {operands[k], last}, .column = k});
     last = ad_emit(
         builder,
         (ad_instr){.kind = AD_CALL, .args = {0, last}, .port = function, .column = pullback});
     for (uint32_t k = 0; k < result_count; k++)
-        results[k] = ad_emit(builder, (ad_instr){.kind = AD_TAKE, .args = {0, last}, .column = k});
+        results[k] =
+            ad_emit(builder, (ad_instr){.kind = AD_CALL_RESULT, .args = {0, last}, .column = k});
 }

@@ -3,27 +3,27 @@
 #include "ir/symbolic.h"
 #include "ops/draws.h"
 
-#define X(i) AD_SYMBOL(operands[i])
+#define X(i) AD_EXPR(operands[i])
 
-static ad_symbol sum(ad_builder *builder, const ad_ref *operands, size_t n)
+static ad_expr sum(ad_builder *builder, const ad_ref *operands, size_t n)
 {
-    ad_symbol total = K(0);
+    ad_expr total = K(0);
     for (size_t i = 0; i < n; i++)
         total = ADD(total, X(i));
     return total;
 }
 
-static ad_symbol dot(ad_builder *builder, const ad_ref *operands, size_t n, size_t distance)
+static ad_expr dot(ad_builder *builder, const ad_ref *operands, size_t n, size_t distance)
 {
-    ad_symbol total = K(0);
+    ad_expr total = K(0);
     for (size_t i = 0; i < n; i++)
         total = ADD(total, MUL(X(i), X(distance + i)));
     return total;
 }
 
-static ad_symbol product(ad_builder *builder, const ad_ref *operands, size_t n)
+static ad_expr product(ad_builder *builder, const ad_ref *operands, size_t n)
 {
-    ad_symbol total = K(1);
+    ad_expr total = K(1);
     for (size_t i = 0; i < n; i++)
         total = MUL(total, X(i));
     return total;
@@ -31,19 +31,19 @@ static ad_symbol product(ad_builder *builder, const ad_ref *operands, size_t n)
 
 /* One operand of a norm or of logsumexp. */
 typedef struct element {
-    ad_symbol term;    /* scaled, or its exponential */
-    ad_symbol summand; /* what it adds to the total */
-    ad_symbol others;  /* the total of the others; at first, of those before it */
+    ad_expr term;    /* scaled, or its exponential */
+    ad_expr summand; /* what it adds to the total */
+    ad_expr others;  /* the total of the others; at first, of those before it */
 } element;
 
 /* Attaches to y, for each operand, the slope `row`(its term, the sum of the other terms, whole).
  * Only second derivatives use those sums. They are added up, since subtracting a term from the
  * total would cancel. */
-static ad_symbol attach_slopes(ad_symbol y, const ad_ref *operands, element *elements, size_t n,
-                               ad_op row, ad_symbol whole)
+static ad_expr attach_slopes(ad_expr y, const ad_ref *operands, element *elements, size_t n,
+                             ad_op row, ad_expr whole)
 {
     ad_builder *builder = y.builder;
-    ad_symbol after = K(0);
+    ad_expr after = K(0);
     for (size_t i = n; i-- > 0;) {
         elements[i].others = ADD(elements[i].others, after);
         after = ADD(after, elements[i].summand);
@@ -51,92 +51,92 @@ static ad_symbol attach_slopes(ad_symbol y, const ad_ref *operands, element *ele
     for (size_t i = 0; i < n; i++) {
         const ad_ref slope =
             ad_emit_op(builder, row, elements[i].term.ref, elements[i].others.ref, whole.ref);
-        y = ATTACH(y, X(i), AD_SYMBOL(slope));
+        y = ATTACH(y, X(i), AD_EXPR(slope));
     }
     return y;
 }
 
-static ad_symbol norm(ad_builder *builder, const ad_ref *operands, size_t n)
+static ad_expr norm(ad_builder *builder, const ad_ref *operands, size_t n)
 {
     AD_SCOPED element *elements = ad_array_new(n, sizeof *elements);
     if (!elements) {
         ad_builder_fail(builder, ad_fail_memory());
         return K(0);
     }
-    ad_symbol largest = K(0), total = K(0);
+    ad_expr largest = K(0), total = K(0);
     for (size_t i = 0; i < n; i++)
         largest = FMAX(FABS(X(i)), largest);
-    const ad_symbol scale = IF(GT(largest, K(AD_NORM_LARGE)), K(1 / AD_NORM_SCALE),
-                               IF(LT(largest, K(AD_NORM_SMALL)), K(AD_NORM_SCALE), K(1)));
+    const ad_expr scale = IF(GT(largest, K(AD_NORM_LARGE)), K(1 / AD_NORM_SCALE),
+                             IF(LT(largest, K(AD_NORM_SMALL)), K(AD_NORM_SCALE), K(1)));
     for (size_t i = 0; i < n; i++) {
-        const ad_symbol scaled = MUL(X(i), scale);
+        const ad_expr scaled = MUL(X(i), scale);
         elements[i] = (element){.term = scaled, .summand = MUL(scaled, scaled), .others = total};
         total = ADD(total, elements[i].summand);
     }
-    const ad_symbol root = SQRT(total);
+    const ad_expr root = SQRT(total);
     return attach_slopes(STOP_GRADIENT(DIV(root, scale)), operands, elements, n, AD_OP_UNIT, root);
 }
 
-static ad_symbol logsumexp(ad_builder *builder, const ad_ref *operands, size_t n)
+static ad_expr logsumexp(ad_builder *builder, const ad_ref *operands, size_t n)
 {
     AD_SCOPED element *elements = ad_array_new(n, sizeof *elements);
     if (!elements) {
         ad_builder_fail(builder, ad_fail_memory());
         return K(0);
     }
-    ad_symbol largest = K(-INFINITY), ties = K(0), rest = K(0), total = K(0);
+    ad_expr largest = K(-INFINITY), ties = K(0), rest = K(0), total = K(0);
     for (size_t i = 0; i < n; i++)
         largest = FMAX(X(i), largest);
     largest = STOP_GRADIENT(largest);
     for (size_t i = 0; i < n; i++) {
-        const ad_symbol term = EXP(GAP(X(i), largest)), tied = EQ(X(i), largest);
+        const ad_expr term = EXP(GAP(X(i), largest)), tied = EQ(X(i), largest);
         ties = ADD(ties, tied);
         rest = ADD(rest, IF(tied, K(0), term));
         elements[i] = (element){.term = term, .summand = term, .others = total};
         total = ADD(total, term);
     }
-    const ad_symbol y = STOP_GRADIENT(ADD(largest, LOG1P(ADD(SUB(ties, K(1)), rest))));
+    const ad_expr y = STOP_GRADIENT(ADD(largest, LOG1P(ADD(SUB(ties, K(1)), rest))));
     return attach_slopes(y, operands, elements, n, AD_OP_PORTION, DIV(K(1), total));
 }
 
-static ad_symbol polynomial(ad_builder *builder, const ad_ref *operands, size_t n)
+static ad_expr polynomial(ad_builder *builder, const ad_ref *operands, size_t n)
 {
-    ad_symbol value = n > 1 ? X(n - 1) : K(0);
+    ad_expr value = n > 1 ? X(n - 1) : K(0);
     for (size_t k = n - 1; k-- > 1;)
         value = ADD(MUL(value, X(0)), X(k));
     return value;
 }
 
-static ad_symbol interpolate(ad_builder *builder, const ad_ref *operands, size_t n)
+static ad_expr interpolate(ad_builder *builder, const ad_ref *operands, size_t n)
 {
     const size_t count = n / 2, knots = 1, values = 1 + count;
-    const ad_symbol x = X(0), first = X(knots), last = X(knots + count - 1);
-    ad_symbol valid = AND(LT(FABS(first), K(INFINITY)), LT(FABS(last), K(INFINITY)));
+    const ad_expr x = X(0), first = X(knots), last = X(knots + count - 1);
+    ad_expr valid = AND(LT(FABS(first), K(INFINITY)), LT(FABS(last), K(INFINITY)));
     for (size_t k = 1; k < count; k++)
         valid = AND(valid, LT(X(knots + k - 1), X(knots + k)));
-    ad_symbol y = X(values);
+    ad_expr y = X(values);
     if (count > 1) {
-        ad_symbol left = first, right = X(knots + 1), low = X(values), high = X(values + 1);
+        ad_expr left = first, right = X(knots + 1), low = X(values), high = X(values + 1);
         for (size_t k = 1; k + 1 < count; k++) {
-            const ad_symbol reached = LE(X(knots + k), x);
+            const ad_expr reached = LE(X(knots + k), x);
             left = IF(reached, X(knots + k), left);
             right = IF(reached, X(knots + k + 1), right);
             low = IF(reached, X(values + k), low);
             high = IF(reached, X(values + k + 1), high);
         }
         /* Beyond the ends t is held at an end, where it can do no harm. */
-        const ad_symbol before = LT(x, first), after = GT(x, last);
-        const ad_symbol t = DIV(SUB(IF(OR(before, after), left, x), left), SUB(right, left));
-        const ad_symbol inside = ADD(MULZ(SUB(K(1), t), low), MULZ(t, high));
+        const ad_expr before = LT(x, first), after = GT(x, last);
+        const ad_expr t = DIV(SUB(IF(OR(before, after), left, x), left), SUB(right, left));
+        const ad_expr inside = ADD(MULZ(SUB(K(1), t), low), MULZ(t, high));
         y = IF(before, y, IF(after, X(values + count - 1), inside));
     }
     return MUL(y, IF(valid, K(1), K(NAN)));
 }
 
-static ad_symbol rule(ad_builder *builder, const ad_ref *operands, size_t n)
+static ad_expr rule(ad_builder *builder, const ad_ref *operands, size_t n)
 {
     const size_t count = n / 2;
-    ad_symbol y = STOP_GRADIENT(X(0));
+    ad_expr y = STOP_GRADIENT(X(0));
     for (size_t i = 1; i <= count; i++)
         y = ATTACH(y, X(i), X(count + i));
     return y;
@@ -181,7 +181,7 @@ static ad_ref expand(ad_builder *builder, ad_fused op, const ad_ref *operands, s
 
 ad_ref ad_emit_fused(ad_builder *builder, ad_fused op, const ad_ref *operands, size_t count)
 {
-    builder->marks = AD_SEAM;
+    builder->marks = AD_CONTINUOUS;
     const ad_ref value = expand(builder, op, operands, count);
     builder->marks = 0;
     return value;

@@ -5,11 +5,11 @@
 #include "ir/builder.h"
 
 /* A double of this size or more may be an integer that was rounded: 2^53 + 1 rounds to it. */
-#define AD_LONG_INTEGER 0x1p53
+#define AD_EXACT_INTEGER_LIMIT 0x1p53
 
-static inline ad_ref ad_emit_is_long_integer(ad_builder *builder, ad_ref value)
+static inline ad_ref ad_emit_exceeds_exact_integers(ad_builder *builder, ad_ref value)
 {
-    const ad_ref limit = ad_emit_constant(builder, AD_LONG_INTEGER);
+    const ad_ref limit = ad_emit_constant(builder, AD_EXACT_INTEGER_LIMIT);
     return ad_emit_op(builder, AD_OP_LE, limit, ad_emit_op(builder, AD_OP_FABS, value, 0, 0), 0);
 }
 

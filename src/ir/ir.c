@@ -10,7 +10,7 @@ void ad_ir_free(ad_ir *ir)
     *ir = (ad_ir){0};
 }
 
-ad_status ad_ir_copy_frame(const ad_ir *ir, ad_ir *copy)
+ad_status ad_ir_copy_declarations(const ad_ir *ir, ad_ir *copy)
 {
     *copy =
         (ad_ir){.rank = ir->rank, .numbers = ir->numbers, .keep_duplicates = ir->keep_duplicates};
@@ -25,7 +25,7 @@ ad_status ad_ir_copy_frame(const ad_ir *ir, ad_ir *copy)
 
 ad_status ad_ir_copy(const ad_ir *ir, ad_ir *copy)
 {
-    AD_TRY(ad_ir_copy_frame(ir, copy));
+    AD_TRY(ad_ir_copy_declarations(ir, copy));
     for (size_t i = 0; i < ir->code.count; i++)
         copy->code.items[i] = ir->code.items[i];
     copy->code.count = ir->code.count;
@@ -50,7 +50,7 @@ ad_status ad_ir_append(ad_ir *ir, ad_instr instr, ad_ref *ref)
     return ad_vector_push(&ir->code, instr) ? AD_OK : ad_fail_memory();
 }
 
-bool ad_is_source(const ad_ir *ir, const ad_instr *instr)
+bool ad_is_rematerialisable(const ad_ir *ir, const ad_instr *instr)
 {
     if (instr->kind == AD_LOAD || instr->kind == AD_UNIFORM)
         return !instr->args[AD_SKIP] && !ir->ports.items[instr->port].rewritten;
@@ -77,10 +77,10 @@ unsigned ad_instr_cost(const ad_instr *instr)
     return instr->kind == AD_REDUCE ? 15 : instr->kind != AD_CONSTANT;
 }
 
-ad_ref ad_ir_turn(const ad_ir *ir)
+ad_ref ad_ir_reverse_start(const ad_ir *ir)
 {
     for (ad_ref i = 0; i < ir->code.count; i++)
-        if (ir->code.items[i].kind == AD_TURN)
+        if (ir->code.items[i].kind == AD_BEGIN_REVERSE)
             return i;
     return 0;
 }

@@ -40,23 +40,23 @@ typedef enum ad_kind {
     AD_DRAW, /* the random draw `bits` of ops/draws.h, for the item or for the row that an operand
                 names */
     /* A call is a run of instructions that no pass reorders or merges. */
-    AD_PASS, /* makes args[0] operand `column` of the call; args[1] is the pass before */
+    AD_CALL_ARGUMENT, /* makes args[0] operand `column` of the call; args[1] is the pass before */
     AD_CALL, /* function `port`, or its pullback if `column` is 1; args[1] is the last pass */
-    AD_TAKE, /* result `column` of the call args[1] */
+    AD_CALL_RESULT, /* result `column` of the call args[1] */
     /* The rest have effects, and no value. */
     AD_STORE,
     AD_SCATTER, /* adds to the element if `op` is add, and assigns it if that is select */
     AD_REDUCE, /* combines the items' values by `op` into a column of a shared port; see spread.h */
     AD_TALLY,  /* counts in tally `column` the items whose value is not 0 */
     AD_GUARD,  /* the item has left the recorded path if the value is 0 */
-    AD_TURN    /* the reverse sweep begins here */
+    AD_BEGIN_REVERSE /* the reverse sweep begins here */
 } ad_kind;
 
 /* The marks of an operation. Two that differ in them are not merged. */
 enum {
-    AD_EXACT = 1, /* a function whose last bits matter, so no faster version will do; see
-                     ir/passes/edges.c */
-    AD_SEAM = 2   /* a test or a root within a continuous function, so it makes no jump */
+    AD_EXACT = 1,     /* a function whose last bits matter, so no faster version will do; see
+                         ir/passes/edges.c */
+    AD_CONTINUOUS = 2 /* a test or a root within a continuous function, so it makes no jump */
 };
 
 typedef struct ad_instr {
@@ -89,7 +89,7 @@ typedef struct ad_port {
     uint32_t width;
     ad_type type;
     ad_order order;
-    uint32_t twin;  /* how many ports earlier lies one with equal strides, or 0 */
+    uint32_t same_strides_distance; /* how many ports earlier lies one with equal strides, or 0 */
     bool rewritten; /* a store may change what was loaded, so loads cannot be repeated */
 } ad_port;
 
@@ -107,7 +107,7 @@ void ad_ir_free(ad_ir *ir);
 #define AD_SCOPED_IR __attribute__((cleanup(ad_ir_free))) ad_ir
 
 /* Copies all but the code. On failure the copy must still be freed. */
-ad_status ad_ir_copy_frame(const ad_ir *ir, ad_ir *copy);
+ad_status ad_ir_copy_declarations(const ad_ir *ir, ad_ir *copy);
 ad_status ad_ir_copy(const ad_ir *ir, ad_ir *copy);
 
 /* Frees the target and moves the source into it. */
@@ -123,7 +123,7 @@ static inline bool ad_has_effect(const ad_instr *instr)
 
 static inline bool ad_is_call_part(const ad_instr *instr)
 {
-    return instr->kind >= AD_PASS && instr->kind <= AD_TAKE;
+    return instr->kind >= AD_CALL_ARGUMENT && instr->kind <= AD_CALL_RESULT;
 }
 
 static inline bool ad_applies(const ad_instr *instr, ad_op op)
@@ -144,13 +144,13 @@ static inline ad_instr ad_instr_renamed(ad_instr instr, const ad_ref *names)
 }
 
 /* Whether the value can be had again anywhere, for the price of a load or a draw. */
-bool ad_is_source(const ad_ir *ir, const ad_instr *instr);
+bool ad_is_rematerialisable(const ad_ir *ir, const ad_instr *instr);
 
 /* About how many multiplications the instruction is worth. */
 unsigned ad_instr_cost(const ad_instr *instr);
 
-/* The position of the first AD_TURN, or 0. */
-ad_ref ad_ir_turn(const ad_ir *ir);
+/* The position of the first AD_BEGIN_REVERSE, or 0. */
+ad_ref ad_ir_reverse_start(const ad_ir *ir);
 
 /* Refuses code with random draws. `user` is the function that cannot make them. */
 ad_status ad_ir_check_no_draws(const ad_ir *ir, const char *user);

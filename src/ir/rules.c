@@ -3,7 +3,7 @@
 
 ad_ref ad_emit_composite(ad_builder *builder, ad_op op, const ad_ref args[3])
 {
-    const ad_symbol a = AD_SYMBOL(args[0]), b = AD_SYMBOL(args[1]), c = AD_SYMBOL(args[2]);
+    const ad_expr a = AD_EXPR(args[0]), b = AD_EXPR(args[1]), c = AD_EXPR(args[2]);
 #define PRIMITIVE(...)
 #define COMPOSITE(NAME, name, shape, value, ...)                                                   \
     if (op == AD_OP_##NAME)                                                                        \
@@ -12,12 +12,10 @@ ad_ref ad_emit_composite(ad_builder *builder, ad_op op, const ad_ref args[3])
     return 0;
 }
 
-typedef ad_symbol slope_rule(ad_builder *builder, ad_symbol a, ad_symbol b, ad_symbol y,
-                             ad_symbol c);
+typedef ad_expr slope_rule(ad_builder *builder, ad_expr a, ad_expr b, ad_expr y, ad_expr c);
 
 #define SLOPE(function, rule)                                                                      \
-    static ad_symbol function(ad_builder *builder, ad_symbol a, ad_symbol b, ad_symbol y,          \
-                              ad_symbol c)                                                         \
+    static ad_expr function(ad_builder *builder, ad_expr a, ad_expr b, ad_expr y, ad_expr c)       \
     {                                                                                              \
         (void)builder, (void)a, (void)b, (void)c, (void)y;                                         \
         return rule;                                                                               \
@@ -35,7 +33,6 @@ static slope_rule *const slopes[AD_OP_COUNT][3] = {
 
 ad_ref ad_emit_slope(ad_builder *builder, ad_op op, const ad_ref args[3], ad_ref y, int k)
 {
-    return slopes[op][k](builder, AD_SYMBOL(args[0]), AD_SYMBOL(args[1]), AD_SYMBOL(y),
-                         AD_SYMBOL(args[2]))
+    return slopes[op][k](builder, AD_EXPR(args[0]), AD_EXPR(args[1]), AD_EXPR(y), AD_EXPR(args[2]))
         .ref;
 }

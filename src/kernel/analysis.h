@@ -5,11 +5,11 @@
 #include "kernel/body.h"
 
 /* A traced value, and what it is in terms of the indices. */
-typedef struct ad_traced {
+typedef struct ad_body_value {
     ad_ref ref;
     bool is_affine;
     ad_affine form;
-} ad_traced;
+} ad_body_value;
 
 /* What an item has done so far to the element of one access. */
 typedef struct ad_element {
@@ -38,8 +38,8 @@ typedef struct ad_analysis {
 ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *form);
 
 /* These take the indices, which a store's value and condition follow. */
-ad_ref ad_element_load(ad_analysis *a, uint32_t slot, const ad_traced *operands);
-void ad_element_store(ad_analysis *a, uint32_t slot, const ad_traced *operands, bool adds);
+ad_ref ad_element_load(ad_analysis *a, uint32_t slot, const ad_body_value *operands);
+void ad_element_store(ad_analysis *a, uint32_t slot, const ad_body_value *operands, bool adds);
 
 /* Writes the item's stores, once it has made them all. */
 void ad_elements_flush(ad_analysis *a);

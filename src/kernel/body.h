@@ -11,21 +11,21 @@
 #include "kernel/access.h"
 #include "kernel/trace.h"
 
-typedef enum ad_terminal_kind {
-    AD_TERMINAL_NONE,
+typedef enum ad_body_port_kind {
+    AD_PORT_NONE,
     /* Loaded. */
-    AD_TERMINAL_INDEX,   /* in dimension `which` */
-    AD_TERMINAL_FROM,    /* whether that index is `value` or more */
-    AD_TERMINAL_NUMBER,  /* number `which` */
-    AD_TERMINAL_FIXED,   /* `value`, kept out of the compiled code */
-    AD_TERMINAL_STRIDE,  /* in dimension `which`; for a row's chain alone */
-    AD_TERMINAL_ELEMENT, /* access `which`, as are the next two */
+    AD_PORT_INDEX,   /* in dimension `which` */
+    AD_PORT_FROM,    /* whether that index is `value` or more */
+    AD_PORT_NUMBER,  /* number `which` */
+    AD_PORT_FIXED,   /* `value`, kept out of the compiled code */
+    AD_PORT_STRIDE,  /* in dimension `which`; for a row's chain alone */
+    AD_PORT_ELEMENT, /* access `which`, as are the next two */
     /* Stored. Only the item itself may load what it assigns, and none what it adds to. */
-    AD_TERMINAL_ASSIGN,
-    AD_TERMINAL_ADD,
-    AD_TERMINAL_TERM, /* of result `which` */
-    AD_TERMINAL_FAULT /* whether the item commits the fault `which` */
-} ad_terminal_kind;
+    AD_PORT_ASSIGN,
+    AD_PORT_ADD,
+    AD_PORT_TERM, /* of result `which` */
+    AD_PORT_FAULT /* whether the item commits the fault `which` */
+} ad_body_port_kind;
 
 enum {
     AD_FAULT_INDEX,   /* it needs an element that is out of range */
@@ -33,8 +33,8 @@ enum {
     AD_FAULT_ROUNDED  /* it computes with an integer that a double may not hold */
 };
 
-typedef struct ad_terminal {
-    ad_terminal_kind kind;
+typedef struct ad_body_port {
+    ad_body_port_kind kind;
     uint32_t which;
     double value;
     ad_op op;    /* of a term */
@@ -42,12 +42,12 @@ typedef struct ad_terminal {
     bool steep;  /* a load from a steep view: see roots.h */
     bool raw;    /* the element's 64 bits are moved as if they were a double's */
     bool high;   /* it adds the upper bits of an integer, which are summed apart from the lower */
-} ad_terminal;
+} ad_body_port;
 
 /* All-zero bytes can be freed. */
 typedef struct ad_body {
     ad_ir function;
-    AD_VECTOR(ad_terminal) terminals; /* by port */
+    AD_VECTOR(ad_body_port) terminals; /* by port */
     AD_VECTOR(ad_access) accesses;
     ad_box box;
     uint32_t results;
@@ -57,18 +57,18 @@ void ad_body_free(ad_body *body);
 #define AD_SCOPED_BODY __attribute__((cleanup(ad_body_free))) ad_body
 
 /* Each adds a port. Failures go to the builder. */
-ad_ref ad_body_load(ad_body *body, ad_builder *builder, ad_terminal terminal, ad_ref row,
+ad_ref ad_body_load(ad_body *body, ad_builder *builder, ad_body_port terminal, ad_ref row,
                     ad_ref skip);
-void ad_body_store(ad_body *body, ad_builder *builder, ad_terminal terminal, ad_ref value,
+void ad_body_store(ad_body *body, ad_builder *builder, ad_body_port terminal, ad_ref value,
                    ad_ref row, ad_ref skip);
 uint32_t ad_body_add_access(ad_body *body, ad_builder *builder, ad_access access);
 
 /* What an instruction of the body's code loads or stores, or a terminal of no kind. */
-ad_terminal ad_body_terminal(const ad_body *body, const ad_instr *instr);
+ad_body_port ad_body_port_of(const ad_body *body, const ad_instr *instr);
 
-static inline bool ad_terminal_is_access(ad_terminal terminal)
+static inline bool ad_body_port_is_access(ad_body_port terminal)
 {
-    return terminal.kind >= AD_TERMINAL_ELEMENT && terminal.kind <= AD_TERMINAL_ADD;
+    return terminal.kind >= AD_PORT_ELEMENT && terminal.kind <= AD_PORT_ADD;
 }
 
 /* The slots are the trace's views. Refuses what is sure to be out of range. */

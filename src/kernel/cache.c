@@ -12,39 +12,39 @@ enum {
 };
 
 AD_GLOBAL_LOCK(lock);
-static ad_known_loop *sets[SETS][WAYS];
+static ad_cached_loop *sets[SETS][WAYS];
 
-void ad_known_loop_release(ad_known_loop **variable)
+void ad_cached_loop_release(ad_cached_loop **variable)
 {
-    ad_known_loop *loop = *variable;
+    ad_cached_loop *loop = *variable;
     if (!loop || atomic_fetch_sub(&loop->references, 1) > 1)
         return;
     for (size_t v = 0; v < loop->view_count; v++) {
-        ad_recipe_free(&loop->uses[v].census);
+        ad_launch_plan_free(&loop->uses[v].census);
         free(loop->uses[v].reads.items);
     }
-    ad_recipe_free(&loop->recipe);
+    ad_launch_plan_free(&loop->recipe);
     ad_body_free(&loop->body);
     free(loop);
 }
 
 /* Puts the loop first in its set, and returns the one that falls out. The lock is held. */
-static ad_known_loop *promote(ad_known_loop **set, ad_known_loop *loop)
+static ad_cached_loop *promote(ad_cached_loop **set, ad_cached_loop *loop)
 {
-    ad_known_loop *moved = loop;
+    ad_cached_loop *moved = loop;
     atomic_fetch_add(&loop->references, 1);
     for (int way = 0; way < WAYS && (way == 0 || moved != loop); way++) {
-        ad_known_loop *const next = set[way];
+        ad_cached_loop *const next = set[way];
         set[way] = moved;
         moved = next;
     }
     return moved == loop ? NULL : moved;
 }
 
-ad_status ad_known_loop_get(ad_loop_key key, size_t view_count, ad_loop_writer *write,
-                            const void *context, ad_known_loop **result)
+ad_status ad_cached_loop_get(ad_loop_key key, size_t view_count, ad_loop_writer *write,
+                             const void *context, ad_cached_loop **result)
 {
-    ad_known_loop **set = sets[key.low % SETS];
+    ad_cached_loop **set = sets[key.low % SETS];
     *result = NULL;
     pthread_mutex_lock(&lock);
     for (int way = 0; way < WAYS && !*result; way++)
@@ -54,7 +54,7 @@ ad_status ad_known_loop_get(ad_loop_key key, size_t view_count, ad_loop_writer *
     if (*result)
         return AD_OK;
 
-    ad_known_loop *loop = calloc(1, sizeof *loop + view_count * sizeof *loop->uses);
+    ad_cached_loop *loop = calloc(1, sizeof *loop + view_count * sizeof *loop->uses);
     if (!loop)
         return ad_fail_memory();
     atomic_init(&loop->references, 1);
@@ -66,7 +66,7 @@ ad_status ad_known_loop_get(ad_loop_key key, size_t view_count, ad_loop_writer *
         loop = promote(set, *result = loop);
         pthread_mutex_unlock(&lock);
     }
-    ad_known_loop_release(&loop);
+    ad_cached_loop_release(&loop);
     return status;
 }
 

@@ -15,7 +15,7 @@ typedef struct ad_view_use {
     int64_t lookups;         /* how many scattered loads an item makes */
     bool stores_roots;       /* it becomes steep if an item is at a branch point: see roots.h */
     bool inherits_roots;     /* it becomes steep since it is computed from a view that is */
-    ad_recipe census;        /* has launches if the loop assigns scattered elements */
+    ad_launch_plan census;   /* has launches if the loop assigns scattered elements */
 } ad_view_use;
 
 typedef struct ad_loop_key {
@@ -23,27 +23,27 @@ typedef struct ad_loop_key {
 } ad_loop_key;
 
 /* Immutable once it is in the cache. */
-typedef struct ad_known_loop {
+typedef struct ad_cached_loop {
     _Atomic size_t references;
     ad_loop_key key;
     ad_body body;
-    ad_recipe recipe;
+    ad_launch_plan recipe;
     int64_t leak; /* see ad_body_find_leak */
     bool has_roots;
     bool counts_roots; /* the recipe has one more result than the body */
     size_t view_count;
     ad_view_use uses[];
-} ad_known_loop;
+} ad_cached_loop;
 
-typedef ad_status ad_loop_writer(ad_known_loop *loop, const void *context);
+typedef ad_status ad_loop_writer(ad_cached_loop *loop, const void *context);
 
 /* The loop for a key, made by `write` from zeros if the cache lacks it. */
-ad_status ad_known_loop_get(ad_loop_key key, size_t view_count, ad_loop_writer *write,
-                            const void *context, ad_known_loop **result);
+ad_status ad_cached_loop_get(ad_loop_key key, size_t view_count, ad_loop_writer *write,
+                             const void *context, ad_cached_loop **result);
 
 /* Takes the address of a pointer, which may be NULL. */
-void ad_known_loop_release(ad_known_loop **variable);
-#define AD_SCOPED_LOOP __attribute__((cleanup(ad_known_loop_release))) ad_known_loop
+void ad_cached_loop_release(ad_cached_loop **variable);
+#define AD_SCOPED_LOOP __attribute__((cleanup(ad_cached_loop_release))) ad_cached_loop
 
 bool ad_buffers_may_share(const ad_buffer *a, const ad_buffer *b);
 

@@ -31,7 +31,8 @@ static bool traces_agree(const ad_trace *a, const ad_trace *b)
                 a->views.count == b->views.count;
     for (size_t v = 0; same && v < a->views.count; v++)
         same = ad_view_address(&a->views.items[v]) == ad_view_address(&b->views.items[v]);
-    return same && same_bytes(a->marks.items, b->marks.items, a->marks.count * sizeof(ad_mark)) &&
+    return same &&
+           same_bytes(a->marks.items, b->marks.items, a->marks.count * sizeof(ad_traced_op)) &&
            same_bytes(a->numbers.items, b->numbers.items, a->numbers.count * sizeof(double));
 }
 
@@ -69,8 +70,8 @@ static void with_accumulators(const ad_real *index, ad_real *terms, void *contex
 
 /* One node of a trace. */
 typedef struct step {
-    ad_mark mark;
-    const ad_mark *operands;
+    ad_traced_op mark;
+    const ad_traced_op *operands;
     size_t count;
 } step;
 
@@ -80,7 +81,7 @@ static bool next_step(const ad_trace *trace, step *s)
     s->operands = s->operands ? s->operands + s->count + 1 : trace->marks.items;
     if (s->operands == trace->marks.items + trace->marks.count)
         return false;
-    for (s->count = 0; s->operands[s->count].code >= AD_MARK_NODE;)
+    for (s->count = 0; s->operands[s->count].code >= AD_TRACED_NODE;)
         s->count++;
     s->mark = s->operands[s->count];
     return true;
@@ -116,7 +117,7 @@ static flow flow_through(const step *s, const flow *flows)
     size_t dependent = 0;
     for (size_t k = 0; k < s->count; k++) {
         const flow each =
-            s->operands[k].code == AD_MARK_NODE ? flows[s->operands[k].which] : (flow){0};
+            s->operands[k].code == AD_TRACED_NODE ? flows[s->operands[k].which] : (flow){0};
         if (k < AD_LENGTH(x))
             x[k] = each;
         dependent += each.sums != 0;
@@ -125,7 +126,7 @@ static flow flow_through(const step *s, const flow *flows)
     }
     if (s->mark.code == AD_OP_ADD)
         y.is_total = dependent == 1 && (x[0].is_total || x[1].is_total);
-    else if (s->mark.code == AD_OP_SUB || s->mark.code == AD_MARK_TERM)
+    else if (s->mark.code == AD_OP_SUB || s->mark.code == AD_TRACED_TERM)
         y.is_total = dependent == 1 && x[0].is_total;
     else if (s->mark.code == AD_OP_FMA)
         y.is_total = dependent == 1 && x[2].is_total;
@@ -137,7 +138,7 @@ static flow flow_through(const step *s, const flow *flows)
 static bool only_orders(uint32_t code)
 {
     return (code >= AD_OP_LT && code <= AD_OP_SELECT) || code == AD_OP_FMIN || code == AD_OP_FMAX ||
-           code >= AD_MARK_INDEX;
+           code >= AD_TRACED_INDEX;
 }
 
 /* Also tells whether the body does arithmetic on an extreme, as in `step * speed > width`. */
@@ -156,10 +157,10 @@ static ad_status check_sums(const ad_loop *loop, const ad_trace *trace, bool *ha
             flows[node] = loop->reductions[node - loop->rank] == AD_OP_ADD
                               ? (flow){.sums = bit, .is_total = true}
                               : (flow){.extremes = bit};
-        } else if (s.mark.code == AD_MARK_TERM && loop->reductions[term++] == AD_OP_ADD) {
+        } else if (s.mark.code == AD_TRACED_TERM && loop->reductions[term++] == AD_OP_ADD) {
             if (!y->is_total || y->sums != UINT32_C(1) << (term - 1))
                 return refuse_accumulator(loop, term - 1);
-        } else if (s.mark.code >= AD_MARK_LOAD && y->sums) {
+        } else if (s.mark.code >= AD_TRACED_LOAD && y->sums) {
             return refuse_accumulator(loop, (size_t)__builtin_ctz(y->sums));
         }
     }
@@ -184,11 +185,11 @@ static double unit_interval(uint64_t hash)
     return (double)(hash >> 11) * 0x1p-53;
 }
 
-static double operand_value(const ad_trace *trace, ad_mark operand, const double *values)
+static double operand_value(const ad_trace *trace, ad_traced_op operand, const double *values)
 {
-    return operand.code == AD_MARK_NODE     ? values[operand.which]
-           : operand.code == AD_MARK_NUMBER ? trace->numbers.items[operand.which]
-                                            : operand.literal;
+    return operand.code == AD_TRACED_NODE     ? values[operand.which]
+           : operand.code == AD_TRACED_NUMBER ? trace->numbers.items[operand.which]
+                                              : operand.literal;
 }
 
 static void evaluate(const ad_loop *loop, const ad_trace *trace, double *values, trial *t)
@@ -210,18 +211,18 @@ static void evaluate(const ad_loop *loop, const ad_trace *trace, double *values,
             values[node] = t->accumulators[node - loop->rank];
         } else if (code < AD_OP_COUNT) {
             values[node] = ad_op_value((ad_op)code, x[0], x[1], x[2]);
-        } else if (code == AD_MARK_INDEX) {
+        } else if (code == AD_TRACED_INDEX) {
             const ad_range range = loop->box[s.mark.which];
             values[node] = (double)range.begin + floor(u * (double)(range.end - range.begin));
-        } else if (code == AD_MARK_CAPTURE) {
+        } else if (code == AD_TRACED_CAPTURE) {
             values[node] = trace->numbers.items[s.mark.which];
-        } else if (code == AD_MARK_TERM) {
+        } else if (code == AD_TRACED_TERM) {
             t->terms[term++] = x[0];
-        } else if (code == AD_MARK_ASSIGN || code == AD_MARK_ADD) {
+        } else if (code == AD_TRACED_ASSIGN || code == AD_TRACED_ADD) {
             t->stores += last != 0 ? hash : 0;
         } else {
             const ad_type type =
-                code == AD_MARK_LOAD ? trace->views.items[s.mark.which].spec.type : AD_FLOAT64;
+                code == AD_TRACED_LOAD ? trace->views.items[s.mark.which].spec.type : AD_FLOAT64;
             const double datum = t->positive ? 2 * u : 4 * u - 2;
             values[node] = type == AD_INT32 || type == AD_INT64 ? floor(datum) : datum;
         }

@@ -16,7 +16,7 @@ static bool has_port(const ad_instr *instr)
 }
 
 /* Renumbers the ports and numbers in use, in their old order. */
-static ad_status drop_unused(ad_ir *ir, ad_recipe_launch *launch)
+static ad_status drop_unused(ad_ir *ir, ad_planned_launch *launch)
 {
     AD_SCOPED uint32_t *ports =
         ad_array_new(ir->ports.count + launch->numbers.count, sizeof *ports);
@@ -48,13 +48,13 @@ static ad_status drop_unused(ad_ir *ir, ad_recipe_launch *launch)
     return AD_OK;
 }
 
-static void find_twins(const ad_ir *ir, const ad_recipe_place *places)
+static void find_twins(const ad_ir *ir, const ad_planned_place *places)
 {
     for (uint32_t p = 0; p < ir->ports.count; p++) {
         uint32_t first = 0;
         while (memcmp(places[first].strides, places[p].strides, sizeof places->strides) != 0)
             first++;
-        ir->ports.items[p].twin = p - first;
+        ir->ports.items[p].same_strides_distance = p - first;
     }
 }
 
@@ -63,8 +63,9 @@ static XXH128_hash_t hash_of(const ad_ir *ir)
     XXH128_hash_t hash = XXH3_128bits_withSeed(
         ir->code.items, ir->code.count * sizeof *ir->code.items, (uint64_t)ir->rank);
     for (const ad_port *port = ir->ports.items; port < ir->ports.items + ir->ports.count; port++) {
-        const uint64_t words[] = {hash.low64,  hash.high64, port->type,
-                                  port->order, port->twin,  port->rewritten};
+        const uint64_t words[] = {
+            hash.low64,     hash.high64, port->type, port->order, port->same_strides_distance,
+            port->rewritten};
         hash = XXH3_128bits(words, sizeof words);
     }
     return hash;
@@ -76,11 +77,11 @@ static ad_status copy_code(const void *key, const void *context, ad_ir *ir, bool
     return ad_ir_copy(context, ir);
 }
 
-uint32_t ad_launch_port(ad_recipe_launch *launch, ad_builder *builder, ad_recipe_place place,
+uint32_t ad_launch_port(ad_planned_launch *launch, ad_builder *builder, ad_planned_place place,
                         ad_type type)
 {
     for (uint32_t p = 0; p < launch->places.count; p++) {
-        const ad_recipe_place *known = &launch->places.items[p];
+        const ad_planned_place *known = &launch->places.items[p];
         if (builder->status == AD_OK && builder->ir.ports.items[p].type == type &&
             known->slot == place.slot && known->offset == place.offset &&
             !memcmp(known->strides, place.strides, sizeof place.strides))
@@ -94,10 +95,10 @@ uint32_t ad_launch_port(ad_recipe_launch *launch, ad_builder *builder, ad_recipe
 }
 
 /* An item never loads through one buffer what it stores through another. */
-void ad_launch_mark_rewritten(const ad_recipe_launch *launch, ad_ir *ir, const ad_view *slots,
+void ad_launch_mark_rewritten(const ad_planned_launch *launch, ad_ir *ir, const ad_view *slots,
                               size_t spreads)
 {
-    const ad_recipe_place *places = launch->places.items;
+    const ad_planned_place *places = launch->places.items;
     const uint32_t first_spread = AD_SLOT_SPREAD((uint32_t)spreads);
     for (const ad_instr *store = ir->code.items; store < ir->code.items + ir->code.count; store++) {
         if ((store->kind != AD_STORE && store->kind != AD_SCATTER) ||
@@ -110,7 +111,7 @@ void ad_launch_mark_rewritten(const ad_recipe_launch *launch, ad_ir *ir, const a
     }
 }
 
-ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_recipe_launch *launch)
+ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_planned_launch *launch)
 {
     AD_TRY(drop_unused(ir, launch));
     find_twins(ir, launch->places.items);

@@ -9,28 +9,28 @@ bool ad_access_is_exclusive(const ad_access *access, const ad_view *view)
 
 bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view *views)
 {
-    const ad_terminal terminal = ad_body_terminal(body, store);
-    if (terminal.kind != AD_TERMINAL_ASSIGN || store->args[AD_SKIP])
+    const ad_body_port terminal = ad_body_port_of(body, store);
+    if (terminal.kind != AD_PORT_ASSIGN || store->args[AD_SKIP])
         return false;
     const ad_access *access = &body->accesses.items[terminal.which];
     const ad_view whole = ad_buffer_view(views[access->slot].buffer);
     return !access->scattered && ad_box_size(&access->domain) == ad_view_size(&whole);
 }
 
-static bool may_meet(const ad_body *body, ad_terminal store, ad_terminal other,
+static bool may_meet(const ad_body *body, ad_body_port store, ad_body_port other,
                      const ad_view *views)
 {
     const ad_access *x = &body->accesses.items[store.which],
                     *y = &body->accesses.items[other.which];
     if (x == y || !ad_box_size(&x->domain) || !ad_box_size(&y->domain) ||
-        (store.kind == AD_TERMINAL_ADD && other.kind == AD_TERMINAL_ADD))
+        (store.kind == AD_PORT_ADD && other.kind == AD_PORT_ADD))
         return false;
     /* A census finds these when the loop runs. */
-    if (other.kind == AD_TERMINAL_ELEMENT)
+    if (other.kind == AD_PORT_ELEMENT)
         for (size_t p = 0; p < body->terminals.count; p++)
-            if (body->terminals.items[p].kind == AD_TERMINAL_ASSIGN &&
+            if (body->terminals.items[p].kind == AD_PORT_ASSIGN &&
                 body->terminals.items[p].which == other.which)
-                other.kind = AD_TERMINAL_ASSIGN;
+                other.kind = AD_PORT_ASSIGN;
     if (store.kind == other.kind && x->slot == y->slot && x->scattered && y->scattered)
         return false;
     const ad_view first = ad_access_region(x, &views[x->slot]);
@@ -38,23 +38,23 @@ static bool may_meet(const ad_body *body, ad_terminal store, ad_terminal other,
     return ad_views_overlap(&first, &second);
 }
 
-static ad_status check_store(const ad_body *body, ad_terminal store, const ad_view *views)
+static ad_status check_store(const ad_body *body, ad_body_port store, const ad_view *views)
 {
     const ad_access *access = &body->accesses.items[store.which];
     const ad_view *view = &views[access->slot], region = ad_access_region(access, view);
-    if (store.kind == AD_TERMINAL_ASSIGN && ad_view_overlaps_itself(&region))
+    if (store.kind == AD_PORT_ASSIGN && ad_view_overlaps_itself(&region))
         return ad_fail(AD_ERROR_ARGUMENT,
                        "the loop is a race: several items assign one element of a view, %s; use "
                        "ad_store_add without loading the element, or a reduction",
-                       ad_view_words(view).text);
+                       ad_view_to_text(view).text);
     for (size_t i = 0; i < body->function.code.count; i++) {
-        const ad_terminal other = ad_body_terminal(body, &body->function.code.items[i]);
-        if (ad_terminal_is_access(other) && may_meet(body, store, other, views))
+        const ad_body_port other = ad_body_port_of(body, &body->function.code.items[i]);
+        if (ad_body_port_is_access(other) && may_meet(body, store, other, views))
             return ad_fail(AD_ERROR_ARGUMENT,
                            "the loop is a race: an item may %s an element that another writes, in "
                            "a view, %s; write to a second view",
-                           other.kind == AD_TERMINAL_ELEMENT ? "read" : "write",
-                           ad_view_words(view).text);
+                           other.kind == AD_PORT_ELEMENT ? "read" : "write",
+                           ad_view_to_text(view).text);
     }
     return AD_OK;
 }
@@ -62,8 +62,8 @@ static ad_status check_store(const ad_body *body, ad_terminal store, const ad_vi
 ad_status ad_body_check_conflicts(const ad_body *body, const ad_view *views)
 {
     for (size_t p = 0; p < body->terminals.count; p++) {
-        const ad_terminal store = body->terminals.items[p];
-        if (store.kind == AD_TERMINAL_ASSIGN || store.kind == AD_TERMINAL_ADD)
+        const ad_body_port store = body->terminals.items[p];
+        if (store.kind == AD_PORT_ASSIGN || store.kind == AD_PORT_ADD)
             AD_TRY(check_store(body, store, views));
     }
     return AD_OK;

@@ -28,7 +28,7 @@ static ad_status start(derivation *d, const ad_body *body, const ad_ir *function
     return d->names ? d->builder.status : ad_fail_memory();
 }
 
-static ad_ref load(derivation *d, ad_terminal terminal, const ad_instr *instr)
+static ad_ref load(derivation *d, ad_body_port terminal, const ad_instr *instr)
 {
     return ad_body_load(d->new, &d->builder, terminal, d->names[instr->args[AD_ROW]],
                         d->names[instr->args[AD_SKIP]]);
@@ -43,11 +43,11 @@ static void copy_value(derivation *d, const ad_instr *instr, ad_ref *name)
         *name = ad_emit_copy(&d->builder, instr, d->names);
 }
 
-static ad_terminal moved(derivation *d, ad_terminal_kind kind, uint32_t access, uint32_t slot)
+static ad_body_port moved(derivation *d, ad_body_port_kind kind, uint32_t access, uint32_t slot)
 {
     ad_access copy = d->body->accesses.items[access];
     copy.slot = slot;
-    return (ad_terminal){.kind = kind, .which = ad_body_add_access(d->new, &d->builder, copy)};
+    return (ad_body_port){.kind = kind, .which = ad_body_add_access(d->new, &d->builder, copy)};
 }
 
 /* The position of the load of an access in the body's code, or 0. */
@@ -56,7 +56,7 @@ static ad_ref load_of(const ad_body *body, const ad_ir *function, uint32_t acces
     for (ad_ref i = 0; i < function->code.count; i++) {
         const ad_instr *instr = &function->code.items[i];
         if (instr->kind == AD_LOAD && instr->port < body->terminals.count &&
-            body->terminals.items[instr->port].kind == AD_TERMINAL_ELEMENT &&
+            body->terminals.items[instr->port].kind == AD_PORT_ELEMENT &&
             body->terminals.items[instr->port].which == access)
             return i;
     }
@@ -70,16 +70,16 @@ ad_status ad_body_census(const ad_body *body, uint32_t slot, uint32_t counts, ad
     AD_TRY(start(&d, body, function, census));
     for (ad_ref i = 1; i < function->code.count; i++) {
         const ad_instr *instr = &function->code.items[i];
-        const ad_terminal terminal = ad_body_terminal(body, instr);
+        const ad_body_port terminal = ad_body_port_of(body, instr);
         copy_value(&d, instr, &d.names[i]);
-        if (terminal.kind != AD_TERMINAL_ASSIGN || !instr->args[AD_ROW] ||
+        if (terminal.kind != AD_PORT_ASSIGN || !instr->args[AD_ROW] ||
             body->accesses.items[terminal.which].slot != slot)
             continue;
         /* An item that only reads the element would race with one that writes it. */
         const ad_ref read = load_of(body, function, terminal.which);
         if (read && terminal.raw)
             continue; /* the other half of its store has counted the item */
-        ad_body_store(census, &d.builder, moved(&d, AD_TERMINAL_ADD, terminal.which, counts),
+        ad_body_store(census, &d.builder, moved(&d, AD_PORT_ADD, terminal.which, counts),
                       ad_emit_constant(&d.builder, 1), d.names[instr->args[AD_ROW]],
                       d.names[function->code.items[read ? read : i].args[AD_SKIP]]);
     }
@@ -99,7 +99,7 @@ static ad_ref offset_of(derivation *d, const ad_instr *instr, const ad_view_spec
     ad_ref offset = 0, chain = instr->args[AD_ROW];
     for (int v = spec->rank; v-- > 0;) {
         const ad_instr *link = &d->body->function.code.items[chain];
-        const ad_terminal stride = {.kind = AD_TERMINAL_FIXED, .value = (double)spec->strides[v]};
+        const ad_body_port stride = {.kind = AD_PORT_FIXED, .value = (double)spec->strides[v]};
         offset = ad_emit_op(&d->builder, AD_OP_MULADD, d->names[link->args[0]],
                             ad_body_load(d->new, &d->builder, stride, 0, 0), offset);
         chain = link->args[2];
@@ -127,8 +127,8 @@ ad_status ad_body_lookups(const ad_body *body, uint32_t slot, const ad_view *vie
     for (ad_ref i = 1; i < function->code.count; i++) {
         if (!looks_up(body, &function->code.items[i], slot))
             continue;
-        const ad_terminal store = {.kind = AD_TERMINAL_ASSIGN,
-                                   .which = ad_body_add_access(lookups, &d.builder, entry)};
+        const ad_body_port store = {.kind = AD_PORT_ASSIGN,
+                                    .which = ad_body_add_access(lookups, &d.builder, entry)};
         const ad_ref offset = offset_of(&d, &function->code.items[i], &view->spec);
         ad_body_store(lookups, &d.builder, store, offset, 0, 0);
         entry.index[0].constant += items;
@@ -140,14 +140,14 @@ ad_status ad_body_lookups(const ad_body *body, uint32_t slot, const ad_view *vie
  */
 static ad_status differentiate(const ad_body *body, const bool *seeded, bool steep, ad_ir *adjoint)
 {
-    AD_SCOPED ad_role *roles = ad_array_new(body->terminals.count, sizeof *roles);
+    AD_SCOPED ad_port_role *roles = ad_array_new(body->terminals.count, sizeof *roles);
     if (!roles)
         return ad_fail_memory();
     for (size_t p = 0; p < body->terminals.count; p++) {
-        const ad_terminal t = body->terminals.items[p];
-        if (t.kind < AD_TERMINAL_ASSIGN)
-            roles[p] = t.steep ? AD_ROLE_STEEP : t.active ? AD_ROLE_ACTIVE : AD_ROLE_NONE;
-        else if (!ad_terminal_is_access(t))
+        const ad_body_port t = body->terminals.items[p];
+        if (t.kind < AD_PORT_ASSIGN)
+            roles[p] = t.steep ? AD_ROLE_ACTIVE_SINGULAR : t.active ? AD_ROLE_ACTIVE : AD_ROLE_NONE;
+        else if (!ad_body_port_is_access(t))
             roles[p] = t.active && seeded ? AD_ROLE_SIGNED : AD_ROLE_NONE;
         else if (seeded ? t.active && seeded[body->accesses.items[t.which].slot] : !t.active)
             roles[p] = steep ? AD_ROLE_SIGNED : AD_ROLE_SEEDED;
@@ -179,7 +179,7 @@ typedef struct reversal {
     ad_ref *shares; /* by access: the store of what its load adds to the adjoint, or 0 */
 } reversal;
 
-static ad_terminal in_adjoint(const reversal *r, ad_terminal_kind kind, uint32_t access)
+static ad_body_port in_adjoint(const reversal *r, ad_body_port_kind kind, uint32_t access)
 {
     return moved(r->d, kind, access, r->n + r->d->body->accesses.items[access].slot);
 }
@@ -188,22 +188,22 @@ static uint32_t active_numbers_before(const ad_body *body, uint32_t number)
 {
     uint32_t count = 0;
     for (size_t p = 0; p < body->terminals.count; p++) {
-        const ad_terminal t = body->terminals.items[p];
-        count += t.kind == AD_TERMINAL_NUMBER && t.active && t.which < number;
+        const ad_body_port t = body->terminals.items[p];
+        count += t.kind == AD_PORT_NUMBER && t.active && t.which < number;
     }
     return count;
 }
 
-static ad_token token_for(const reversal *r, uint32_t access)
+static ad_effect_marker token_for(const reversal *r, uint32_t access)
 {
-    return ad_token_of(r->views[r->d->body->accesses.items[access].slot].spec.type);
+    return ad_effect_marker_of(r->views[r->d->body->accesses.items[access].slot].spec.type);
 }
 
 /* Memory has a token where the adjoint code has -0. */
 static ad_ref load_seed(const reversal *r, uint32_t access, const ad_instr *instr)
 {
     ad_builder *builder = &r->d->builder;
-    const ad_ref seed = load(r->d, in_adjoint(r, AD_TERMINAL_ELEMENT, access), instr);
+    const ad_ref seed = load(r->d, in_adjoint(r, AD_PORT_ELEMENT, access), instr);
     if (!r->steep)
         return seed;
     const ad_ref is_tiny =
@@ -237,20 +237,20 @@ static void copy_adjoint_code(const reversal *r)
             copy_value(d, instr, &d->names[i]);
             continue;
         }
-        const ad_terminal t = d->body->terminals.items[instr->port - ports];
+        const ad_body_port t = d->body->terminals.items[instr->port - ports];
         const ad_ref value = d->names[instr->args[AD_VALUE]];
-        if (t.kind == AD_TERMINAL_TERM)
+        if (t.kind == AD_PORT_TERM)
             d->names[i] =
-                load(d, (ad_terminal){.kind = AD_TERMINAL_NUMBER, .which = r->m + t.which}, instr);
+                load(d, (ad_body_port){.kind = AD_PORT_NUMBER, .which = r->m + t.which}, instr);
         else if (instr->kind == AD_LOAD)
             d->names[i] = load_seed(r, t.which, instr);
-        else if (t.kind == AD_TERMINAL_ELEMENT)
+        else if (t.kind == AD_PORT_ELEMENT)
             r->shares[t.which] = value ? i : 0;
         else if (value)
             ad_body_store(d->new, &d->builder,
-                          (ad_terminal){.kind = AD_TERMINAL_TERM,
-                                        .which = active_numbers_before(d->body, t.which),
-                                        .op = AD_OP_ADD},
+                          (ad_body_port){.kind = AD_PORT_TERM,
+                                         .which = active_numbers_before(d->body, t.which),
+                                         .op = AD_OP_ADD},
                           value, 0, 0);
     }
 }
@@ -263,14 +263,14 @@ static void undo_assignment(const reversal *r, const ad_instr *store, uint32_t a
     ad_ref value = 0, skip = own.args[AD_SKIP];
     if (r->shares[access]) {
         const ad_instr *share = &r->adjoint->code.items[r->shares[access]];
-        const ad_ref old = load(d, in_adjoint(r, AD_TERMINAL_ELEMENT, access), share);
+        const ad_ref old = load(d, in_adjoint(r, AD_PORT_ELEMENT, access), share);
         const ad_ref kept = ad_emit_op(&d->builder, AD_OP_SELECT, skip, old, 0);
         value = share_of(r, access);
         value = kept ? ad_emit_op(&d->builder, AD_OP_ADD, kept, value, 0) : value;
         skip = d->names[share->args[AD_SKIP]];
         r->shares[access] = 0;
     }
-    ad_body_store(d->new, &d->builder, in_adjoint(r, AD_TERMINAL_ASSIGN, access), value,
+    ad_body_store(d->new, &d->builder, in_adjoint(r, AD_PORT_ASSIGN, access), value,
                   own.args[AD_ROW], skip);
 }
 
@@ -292,8 +292,8 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
         const ad_instr *store = &adjoint.code.items[i];
         if (store->kind != AD_STORE || store->port >= body->terminals.count)
             continue;
-        const ad_terminal t = body->terminals.items[store->port];
-        if (t.kind != AD_TERMINAL_ASSIGN || !seeded[body->accesses.items[t.which].slot])
+        const ad_body_port t = body->terminals.items[store->port];
+        if (t.kind != AD_PORT_ASSIGN || !seeded[body->accesses.items[t.which].slot])
             continue;
         if (!shares[t.which] && ad_body_replaces(body, store, views))
             cleared[body->accesses.items[t.which].slot] = true;
@@ -303,7 +303,7 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
     for (uint32_t access = 0; access < body->accesses.count; access++) {
         const ad_instr share = ad_instr_renamed(adjoint.code.items[shares[access]], d.names);
         if (shares[access])
-            ad_body_store(reverse, &d.builder, in_adjoint(&r, AD_TERMINAL_ADD, access),
+            ad_body_store(reverse, &d.builder, in_adjoint(&r, AD_PORT_ADD, access),
                           share_of(&r, access), share.args[AD_ROW], share.args[AD_SKIP]);
     }
     return ad_builder_finish(&d.builder, &reverse->function);

@@ -27,14 +27,14 @@ static ad_status access_now(int code, const ad_view *view, const ad_real *index,
             return ad_fail(AD_ERROR_ARGUMENT,
                            "index %.17g is out of range, or not a whole number, in dimension %d of "
                            "a view, %s",
-                           i, d, ad_view_words(view).text);
+                           i, d, ad_view_to_text(view).text);
         s.element.offset += (int64_t)i * view->spec.strides[d];
         s.element.spec.extents[d] = s.element.spec.strides[d] = 0;
     }
     /* Of one term, the maximum is that term to the bit; but only a sum has a slope. */
     const bool has_slope = view->spec.adjoint || view->spec.tangents;
     const ad_op op = has_slope && ad_tape_current() ? AD_OP_ADD : AD_OP_FMAX;
-    return ad_loop_run(&(ad_loop){NULL, 0, touch, &s, &op, code == AD_MARK_LOAD, .threads = 1},
+    return ad_loop_run(&(ad_loop){NULL, 0, touch, &s, &op, code == AD_TRACED_LOAD, .threads = 1},
                        value);
 }
 
@@ -47,7 +47,7 @@ static ad_status access(int code, const ad_view *view, const ad_real *index, siz
     if (rank != (size_t)view->spec.rank)
         return ad_fail(AD_ERROR_SHAPE,
                        "%zu indices were given for a view, %s; give one for each dimension", rank,
-                       ad_view_words(view).text);
+                       ad_view_to_text(view).text);
     if (!ad_trace_current())
         return access_now(code, view, index, value);
     *value = ad_trace_element(code, view, index, *value);
@@ -57,16 +57,16 @@ static ad_status access(int code, const ad_view *view, const ad_real *index, siz
 ad_real ad_load_at(ad_view *view, const ad_real *index, size_t rank)
 {
     ad_real value = {0};
-    const ad_status status = access(AD_MARK_LOAD, view, index, rank, &value);
+    const ad_status status = access(AD_TRACED_LOAD, view, index, rank, &value);
     return status == AD_OK ? value : ad_record_failure(status, NAN);
 }
 
 ad_status ad_store_at(ad_view *view, const ad_real *index, size_t rank, ad_real value)
 {
-    return ad_tape_keep(access(AD_MARK_ASSIGN, view, index, rank, &value));
+    return ad_tape_keep_error(access(AD_TRACED_ASSIGN, view, index, rank, &value));
 }
 
 ad_status ad_store_add_at(ad_view *view, const ad_real *index, size_t rank, ad_real value)
 {
-    return ad_tape_keep(access(AD_MARK_ADD, view, index, rank, &value));
+    return ad_tape_keep_error(access(AD_TRACED_ADD, view, index, rank, &value));
 }

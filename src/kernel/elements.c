@@ -31,22 +31,22 @@ static ad_ref locate_affine(ad_analysis *a, ad_access *access, const ad_view_spe
     return inside;
 }
 
-static ad_ref chain_row(ad_analysis *a, const ad_view_spec *spec, const ad_traced *index)
+static ad_ref chain_row(ad_analysis *a, const ad_view_spec *spec, const ad_body_value *index)
 {
     ad_ref row = 0;
     for (uint32_t v = 0; v < (uint32_t)spec->rank; v++) {
-        const ad_terminal stride = {.kind = AD_TERMINAL_STRIDE, .which = v};
+        const ad_body_port stride = {.kind = AD_PORT_STRIDE, .which = v};
         row = AD_APPLY_OP(a, MULADD, index[v].ref, ad_body_load(a->body, a->builder, stride, 0, 0),
                           row);
     }
     return row;
 }
 
-static ad_ref check_scattered(ad_analysis *a, const ad_view_spec *spec, const ad_traced *index)
+static ad_ref check_scattered(ad_analysis *a, const ad_view_spec *spec, const ad_body_value *index)
 {
     ad_ref inside = a->one;
     for (int v = 0; v < spec->rank; v++) {
-        const ad_terminal fixed = {.kind = AD_TERMINAL_FIXED, .value = (double)spec->extents[v]};
+        const ad_body_port fixed = {.kind = AD_PORT_FIXED, .value = (double)spec->extents[v]};
         const ad_ref i = index[v].ref, extent = ad_body_load(a->body, a->builder, fixed, 0, 0);
         inside = AD_APPLY_OP(a, AND, inside, AD_APPLY_OP(a, LE, 0, i));
         inside = AD_APPLY_OP(a, AND, inside, AD_APPLY_OP(a, LT, i, extent));
@@ -80,7 +80,7 @@ static bool is_same(const ad_analysis *a, uint32_t known, const ad_access *acces
 }
 
 /* NULL after a failure. */
-static ad_element *element_at(ad_analysis *a, uint32_t slot, const ad_traced *index)
+static ad_element *element_at(ad_analysis *a, uint32_t slot, const ad_body_value *index)
 {
     const ad_view_spec *spec = &a->views[slot].spec;
     ad_access access = {.slot = slot, .domain = a->body->box};
@@ -107,19 +107,19 @@ static ad_element *element_at(ad_analysis *a, uint32_t slot, const ad_traced *in
     return NULL;
 }
 
-static ad_terminal terminal_of(const ad_analysis *a, const ad_element *element,
-                               ad_terminal_kind kind)
+static ad_body_port terminal_of(const ad_analysis *a, const ad_element *element,
+                                ad_body_port_kind kind)
 {
     const uint32_t which = (uint32_t)(element - a->elements.items);
     const ad_view *view = &a->views[a->body->accesses.items[which].slot];
-    return (ad_terminal){.kind = kind, .which = which, .active = view->spec.adjoint};
+    return (ad_body_port){.kind = kind, .which = which, .active = view->spec.adjoint};
 }
 
 static ad_ref current_value(ad_analysis *a, ad_element *element)
 {
     if (!element->loaded)
         element->loaded =
-            ad_body_load(a->body, a->builder, terminal_of(a, element, AD_TERMINAL_ELEMENT),
+            ad_body_load(a->body, a->builder, terminal_of(a, element, AD_PORT_ELEMENT),
                          element->row, element->row ? AD_APPLY_OP(a, NOT, element->inside) : 0);
     if (element->adds)
         element->value = AD_APPLY_OP(a, ADD, element->loaded, element->value);
@@ -129,7 +129,7 @@ static ad_ref current_value(ad_analysis *a, ad_element *element)
                : element->loaded;
 }
 
-ad_ref ad_element_load(ad_analysis *a, uint32_t slot, const ad_traced *operands)
+ad_ref ad_element_load(ad_analysis *a, uint32_t slot, const ad_body_value *operands)
 {
     ad_element *element = element_at(a, slot, operands);
     return element ? current_value(a, element) : 0;
@@ -150,7 +150,7 @@ static void peel_selects(ad_analysis *a, ad_ref current, ad_ref *value, ad_ref *
     }
 }
 
-void ad_element_store(ad_analysis *a, uint32_t slot, const ad_traced *operands, bool adds)
+void ad_element_store(ad_analysis *a, uint32_t slot, const ad_body_value *operands, bool adds)
 {
     const ad_view *view = &a->views[slot];
     ad_element *element = element_at(a, slot, operands);
@@ -186,7 +186,7 @@ static ad_status refuse_hidden_addition(const ad_view *view)
     return ad_fail(AD_ERROR_ARGUMENT,
                    "an item adds to an element of a passive view, %s, and also loads or assigns "
                    "it, which would end its derivatives; add through the view with the adjoint",
-                   ad_view_words(view).text);
+                   ad_view_to_text(view).text);
 }
 
 void ad_elements_flush(ad_analysis *a)
@@ -201,7 +201,7 @@ void ad_elements_flush(ad_analysis *a)
         const ad_ref done =
             AD_APPLY_OP(a, AND, element->written, element->row ? element->inside : a->one);
         ad_body_store(a->body, a->builder,
-                      terminal_of(a, element, element->adds ? AD_TERMINAL_ADD : AD_TERMINAL_ASSIGN),
+                      terminal_of(a, element, element->adds ? AD_PORT_ADD : AD_PORT_ASSIGN),
                       element->value, element->row, AD_APPLY_OP(a, NOT, done));
     }
 }

@@ -47,7 +47,7 @@ static void add(const ad_real *index, void *user)
     ad_store_add_at(&f->to, index, rank, ad_load_at(&f->from, index, rank));
 }
 
-ad_status ad_add_folded(const ad_view *target, const ad_view *source)
+ad_status ad_view_accumulate(const ad_view *target, const ad_view *source)
 {
     AD_PAUSE_RECORDING;
     AD_SCOPED_VIEW rest = ad_view_hold(source);
@@ -65,7 +65,7 @@ ad_status ad_add_folded(const ad_view *target, const ad_view *source)
     return over_target(add, &(fold){to, rest, 0});
 }
 
-ad_status ad_add_to_first(const ad_view *target, double value)
+ad_status ad_view_add_to_first(const ad_view *target, double value)
 {
     AD_PAUSE_RECORDING;
     ad_view first = *target;

@@ -6,9 +6,9 @@
 
 /* Adds each element of the source to the target's, for views of equal extents in one
  * space. Along a dimension in which the target's stride is 0, it gains the sum. */
-ad_status ad_add_folded(const ad_view *target, const ad_view *source);
+ad_status ad_view_accumulate(const ad_view *target, const ad_view *source);
 
 /* Adds to the view's first element. */
-ad_status ad_add_to_first(const ad_view *target, double value);
+ad_status ad_view_add_to_first(const ad_view *target, double value);
 
 #endif

@@ -27,9 +27,9 @@ ad_view ad_footprint_window(const ad_view *view, const ad_box *box)
 /* What instruction i does to view v, or NULL. */
 static const ad_access *access_at(const ad_body *body, size_t i, size_t v)
 {
-    const ad_terminal terminal = ad_body_terminal(body, &body->function.code.items[i]);
+    const ad_body_port terminal = ad_body_port_of(body, &body->function.code.items[i]);
     const ad_access *access =
-        ad_terminal_is_access(terminal) ? &body->accesses.items[terminal.which] : NULL;
+        ad_body_port_is_access(terminal) ? &body->accesses.items[terminal.which] : NULL;
     return access && access->slot == v ? access : NULL;
 }
 
@@ -56,14 +56,14 @@ static ad_status survey_loads(const ad_body *body, const ad_view_spec *spec, siz
     return AD_OK;
 }
 
-ad_status ad_footprint_survey(ad_known_loop *loop, const ad_view *views)
+ad_status ad_footprint_survey(ad_cached_loop *loop, const ad_view *views)
 {
     for (size_t v = 0; v < loop->view_count; v++)
         AD_TRY(survey_loads(&loop->body, &views[v].spec, v, &loop->uses[v]));
     return AD_OK;
 }
 
-static ad_status access_loads(const ad_known_loop *loop, const ad_trace *trace, size_t v,
+static ad_status access_loads(const ad_cached_loop *loop, const ad_trace *trace, size_t v,
                               int threads)
 {
     const ad_view *view = &trace->views.items[v];
@@ -72,11 +72,11 @@ static ad_status access_loads(const ad_known_loop *loop, const ad_trace *trace, 
         bool listed;
         AD_TRY(ad_lookups_access(loop, trace, (uint32_t)v, &listed));
         if (!listed)
-            return ad_ledger_access(view, AD_READS, threads);
+            return ad_track_access(view, AD_READS, threads);
     }
     for (size_t k = 0; k < use->reads.count; k++) {
         const ad_view window = ad_footprint_window(view, &use->reads.items[k]);
-        AD_TRY(ad_ledger_access(&window, AD_READS, threads));
+        AD_TRY(ad_track_access(&window, AD_READS, threads));
     }
     return AD_OK;
 }
@@ -88,23 +88,23 @@ static ad_status access_stores(const ad_body *body, const ad_view *view, size_t 
         const ad_access *access = access_at(body, i, v);
         if (!access || store->kind != AD_STORE || !ad_box_size(&access->domain))
             continue;
-        const bool assigns_all = ad_body_terminal(body, store).kind == AD_TERMINAL_ASSIGN &&
+        const bool assigns_all = ad_body_port_of(body, store).kind == AD_PORT_ASSIGN &&
                                  !store->args[AD_SKIP] && !access->scattered;
         const ad_view region = ad_access_region(access, view);
-        AD_TRY(ad_ledger_access(&region, assigns_all ? AD_OVERWRITES : AD_UPDATES, threads));
+        AD_TRY(ad_track_access(&region, assigns_all ? AD_OVERWRITES : AD_UPDATES, threads));
     }
     return AD_OK;
 }
 
 /* All loads come first, since two views may share a buffer. */
-ad_status ad_footprint_access(const ad_known_loop *loop, const ad_trace *trace, int threads)
+ad_status ad_footprint_access(const ad_cached_loop *loop, const ad_trace *trace, int threads)
 {
     const ad_view *views = trace->views.items;
     for (size_t v = 0; v < loop->view_count; v++)
-        if (ad_ledger_needs_parts(&views[v]))
+        if (ad_track_needs_parts(&views[v]))
             AD_TRY(access_loads(loop, trace, v, threads));
     for (size_t v = 0; v < loop->view_count; v++)
-        if (loop->uses[v].written && ad_ledger_needs_parts(&views[v]))
+        if (loop->uses[v].written && ad_track_needs_parts(&views[v]))
             AD_TRY(access_stores(&loop->body, &views[v], v, threads));
     return AD_OK;
 }
@@ -115,19 +115,19 @@ static void wrote_stores(const ad_body *body, const ad_view *view, size_t v)
         const ad_access *access = access_at(body, i, v);
         if (access && body->function.code.items[i].kind == AD_STORE) {
             const ad_view region = ad_access_region(access, view);
-            ad_ledger_wrote(&region);
+            ad_track_wrote(&region);
         }
     }
 }
 
-void ad_footprint_wrote(const ad_known_loop *loop, const ad_view *views)
+void ad_footprint_wrote(const ad_cached_loop *loop, const ad_view *views)
 {
     for (size_t v = 0; v < loop->view_count; v++) {
         if (!loop->uses[v].written)
             continue;
-        if (ad_ledger_needs_parts(&views[v]))
+        if (ad_track_needs_parts(&views[v]))
             wrote_stores(&loop->body, &views[v], v);
         else
-            ad_ledger_wrote(&views[v]);
+            ad_track_wrote(&views[v]);
     }
 }

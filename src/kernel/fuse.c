@@ -7,7 +7,7 @@
 
 /* One of the two launches. */
 typedef struct side {
-    const ad_recipe_launch *launch;
+    const ad_planned_launch *launch;
     const ad_instr *code;
     ad_ref length;
     uint32_t first_slot, first_number;
@@ -17,7 +17,7 @@ typedef struct fuser {
     const ad_fusion *fusion;
     side producer, consumer;
     ad_builder *builder;
-    ad_recipe_launch *launch;
+    ad_planned_launch *launch;
 } fuser;
 
 /* Another item's view of the producer. */
@@ -26,13 +26,13 @@ typedef struct neighbour {
     ad_ref skip;
 } neighbour;
 
-static bool is_single(const ad_recipe *recipe)
+static bool is_single(const ad_launch_plan *recipe)
 {
     return recipe->launches.count == 1 && !recipe->spreads.count && !recipe->zeroed.count &&
            !recipe->shadows.count && recipe->launches.items[0].code.code.count;
 }
 
-bool ad_recipe_can_wait(const ad_recipe *recipe)
+bool ad_launch_plan_can_wait(const ad_launch_plan *recipe)
 {
     if (!is_single(recipe))
         return false;
@@ -53,7 +53,7 @@ static bool writes(const ad_instr *instr)
     return instr->kind == AD_STORE || instr->kind == AD_SCATTER;
 }
 
-static const ad_recipe_place *place_of(const side *s, const ad_instr *instr)
+static const ad_planned_place *place_of(const side *s, const ad_instr *instr)
 {
     return &s->launch->places.items[instr->port];
 }
@@ -63,7 +63,7 @@ static const ad_view *view_of(const fuser *f, const side *s, const ad_instr *ins
     return &f->fusion->slots[s->first_slot + place_of(s, instr)->slot];
 }
 
-static bool same_strides(const ad_recipe_place *a, const ad_recipe_place *b)
+static bool same_strides(const ad_planned_place *a, const ad_planned_place *b)
 {
     return !memcmp(a->strides, b->strides, sizeof a->strides);
 }
@@ -75,7 +75,7 @@ static bool find_neighbour(const fuser *f, const ad_instr *store, const ad_instr
     const side *p = &f->producer;
     const ad_view *written = view_of(f, p, store), *read = view_of(f, &f->consumer, load);
     const ad_view whole = ad_buffer_view(written->buffer);
-    const ad_recipe_place *to = place_of(p, store), *from = place_of(&f->consumer, load);
+    const ad_planned_place *to = place_of(p, store), *from = place_of(&f->consumer, load);
     int64_t items = 1;
     for (int d = 0; d < p->launch->code.rank; d++)
         items *= p->launch->extents[d];
@@ -115,9 +115,9 @@ static bool find_source(const fuser *f, const ad_instr *access, const ad_instr *
     return true;
 }
 
-static ad_ref number(const fuser *f, ad_recipe_number wanted)
+static ad_ref number(const fuser *f, ad_planned_number wanted)
 {
-    ad_recipe_launch *launch = f->launch;
+    ad_planned_launch *launch = f->launch;
     uint32_t k = 0;
     while (k < launch->numbers.count &&
            (launch->numbers.items[k].which != wanted.which ||
@@ -133,12 +133,12 @@ static ad_ref copy(const fuser *f, const side *s, const ad_instr *original, cons
 {
     ad_instr instr = ad_instr_renamed(*original, names);
     if (instr.kind == AD_NUMBER) {
-        ad_recipe_number wanted = s->launch->numbers.items[instr.column];
+        ad_planned_number wanted = s->launch->numbers.items[instr.column];
         wanted.which += wanted.which == UINT32_MAX ? 0 : s->first_number;
         return number(f, wanted);
     }
     if (reads(&instr) || writes(&instr) || instr.kind == AD_REDUCE) {
-        ad_recipe_place place = *place_of(s, original);
+        ad_planned_place place = *place_of(s, original);
         place.slot += place.slot == AD_SLOT_RESULTS ? 0 : s->first_slot;
         place.offset += as.offset;
         instr.port = ad_launch_port(f->launch, f->builder, place,
@@ -149,7 +149,7 @@ static ad_ref copy(const fuser *f, const side *s, const ad_instr *original, cons
     const ad_ref name = ad_emit(f->builder, instr);
     if (instr.kind != AD_INDEX || !as.items)
         return name;
-    const ad_ref distance = number(f, (ad_recipe_number){UINT32_MAX, (double)as.items});
+    const ad_ref distance = number(f, (ad_planned_number){UINT32_MAX, (double)as.items});
     return ad_emit_op(f->builder, AD_OP_ADD, name, distance, 0);
 }
 
@@ -216,16 +216,16 @@ static bool is_worthwhile(const fuser *f, const ad_ir *fused)
     return added <= SPARE && fused->code.count <= AD_FUSIBLE_LENGTH;
 }
 
-static side side_of(const ad_recipe *recipe, uint32_t first_slot, uint32_t first_number)
+static side side_of(const ad_launch_plan *recipe, uint32_t first_slot, uint32_t first_number)
 {
-    const ad_recipe_launch *launch = &recipe->launches.items[0];
+    const ad_planned_launch *launch = &recipe->launches.items[0];
     return (side){launch, launch->code.code.items, (ad_ref)launch->code.code.count, first_slot,
                   first_number};
 }
 
-ad_status ad_recipe_fuse(const ad_fusion *fusion, ad_recipe *fused)
+ad_status ad_launch_plan_fuse(const ad_fusion *fusion, ad_launch_plan *fused)
 {
-    *fused = (ad_recipe){.space = fusion->second->space, .results = fusion->second->results};
+    *fused = (ad_launch_plan){.space = fusion->second->space, .results = fusion->second->results};
     if (!is_single(fusion->second) || fusion->first->space != fused->space)
         return AD_OK;
     const side p = side_of(fusion->first, 0, 0),
@@ -233,9 +233,9 @@ ad_status ad_recipe_fuse(const ad_fusion *fusion, ad_recipe *fused)
     if (p.launch->code.rank != c.launch->code.rank ||
         memcmp(p.launch->extents, c.launch->extents, sizeof p.launch->extents) != 0)
         return AD_OK;
-    if (!ad_vector_push(&fused->launches, (ad_recipe_launch){.may_fault = c.launch->may_fault}))
+    if (!ad_vector_push(&fused->launches, (ad_planned_launch){.may_fault = c.launch->may_fault}))
         return ad_fail_memory();
-    ad_recipe_launch *launch = fused->launches.items;
+    ad_planned_launch *launch = fused->launches.items;
     memcpy(launch->extents, c.launch->extents, sizeof launch->extents);
     for (size_t r = 0; r < c.launch->results.count; r++)
         if (!ad_vector_push(&launch->results, c.launch->results.items[r]))
@@ -251,6 +251,6 @@ ad_status ad_recipe_fuse(const ad_fusion *fusion, ad_recipe *fused)
         ad_launch_mark_rewritten(launch, &ir, fusion->slots, 0);
         return ad_launch_finish(&ir, fused->space, launch);
     }
-    ad_recipe_launch_free(&fused->launches.items[--fused->launches.count]);
+    ad_planned_launch_free(&fused->launches.items[--fused->launches.count]);
     return AD_OK;
 }

@@ -8,7 +8,7 @@
 
 /* The second recipe's slots and numbers follow the first's. */
 typedef struct ad_fusion {
-    const ad_recipe *first, *second;
+    const ad_launch_plan *first, *second;
     const ad_view *slots;
     uint32_t first_slots, first_numbers;
     const ad_buffer *const *dropped; /* whose contents nothing needs afterwards */
@@ -16,9 +16,9 @@ typedef struct ad_fusion {
 } ad_fusion;
 
 /* Whether the recipe is one short launch, that only stores to its items' own elements. */
-bool ad_recipe_can_wait(const ad_recipe *recipe);
+bool ad_launch_plan_can_wait(const ad_launch_plan *recipe);
 
 /* The first must be able to wait. If the two cannot be one, the result has no launches. */
-ad_status ad_recipe_fuse(const ad_fusion *fusion, ad_recipe *fused);
+ad_status ad_launch_plan_fuse(const ad_fusion *fusion, ad_launch_plan *fused);
 
 #endif

@@ -59,8 +59,9 @@ ad_ref ad_emit_overflows(ad_builder *builder, ad_ref value, ad_type type)
 
 static ad_ref long_if(guard *g, ad_ref condition, ad_ref value)
 {
-    return condition ? AD_APPLY_OP(g, AND, condition, ad_emit_is_long_integer(g->builder, value))
-                     : 0;
+    return condition
+               ? AD_APPLY_OP(g, AND, condition, ad_emit_exceeds_exact_integers(g->builder, value))
+               : 0;
 }
 
 /* Whether the value, taken as a number, may differ from what exact loads would give. */
@@ -69,7 +70,7 @@ static ad_ref is_inexact(guard *g, ad_ref value)
     return AD_APPLY_OP(g, OR, g->of[value].spoiled, long_if(g, g->of[value].moved, value));
 }
 
-static const ad_view *view_of(const guard *g, ad_terminal terminal)
+static const ad_view *view_of(const guard *g, ad_body_port terminal)
 {
     return &g->analysis->views[g->analysis->body->accesses.items[terminal.which].slot];
 }
@@ -77,9 +78,9 @@ static const ad_view *view_of(const guard *g, ad_terminal terminal)
 static facts of_load(guard *g, const ad_instr *load)
 {
     const ad_analysis *a = g->analysis;
-    ad_terminal terminal = ad_body_terminal(a->body, load);
-    if (terminal.kind != AD_TERMINAL_ELEMENT)
-        return (facts){.counted = terminal.kind == AD_TERMINAL_INDEX ? a->one : 0};
+    ad_body_port terminal = ad_body_port_of(a->body, load);
+    if (terminal.kind != AD_PORT_ELEMENT)
+        return (facts){.counted = terminal.kind == AD_PORT_INDEX ? a->one : 0};
     const ad_view *view = view_of(g, terminal);
     facts y = {.counted = ad_holds_integers(view) ? a->one : 0,
                .spoiled = g->of[load->args[AD_ROW]].spoiled,
@@ -188,7 +189,7 @@ static void drop_store(guard *g, ad_ref at)
 }
 
 /* Returns where the store still converts a double. */
-static ad_ref split_store(guard *g, ad_ref at, ad_terminal terminal, ad_ref done)
+static ad_ref split_store(guard *g, ad_ref at, ad_body_port terminal, ad_ref done)
 {
     const ad_instr store = *ad_builder_at(g->builder, at);
     const facts value = g->of[store.args[AD_VALUE]];
@@ -206,7 +207,7 @@ static ad_ref split_store(guard *g, ad_ref at, ad_terminal terminal, ad_ref done
 }
 
 /* A sum may pass 2^53 on the way to a short total, so the halves of its terms are summed apart. */
-static void split_addition(guard *g, ad_ref at, ad_terminal terminal)
+static void split_addition(guard *g, ad_ref at, ad_body_port terminal)
 {
     ad_body *body = g->analysis->body;
     const ad_instr store = *ad_builder_at(g->builder, at);
@@ -228,18 +229,18 @@ static void guard_store(guard *g, ad_ref at)
 {
     const ad_analysis *a = g->analysis;
     const ad_instr store = *ad_builder_at(g->builder, at);
-    const ad_terminal terminal = ad_body_terminal(a->body, &store);
+    const ad_body_port terminal = ad_body_port_of(a->body, &store);
     const ad_ref value = store.args[AD_VALUE], done = AD_APPLY_OP(g, NOT, store.args[AD_SKIP]);
-    if (terminal.kind == AD_TERMINAL_TERM)
+    if (terminal.kind == AD_PORT_TERM)
         fault_if(g, &g->rounded, a->one, is_inexact(g, value));
-    if (!ad_terminal_is_access(terminal))
+    if (!ad_body_port_is_access(terminal))
         return;
     const ad_view *view = view_of(g, terminal);
     fault_if(g, &g->rounded, a->one, g->of[a->elements.items[terminal.which].written].spoiled);
     fault_if(g, &g->rounded, done, g->of[store.args[AD_ROW]].spoiled);
     if (ad_holds_integers(view))
         fault_if(g, &g->rounded, done, g->of[value].lossy);
-    if (view->spec.type == AD_INT64 && terminal.kind == AD_TERMINAL_ASSIGN) {
+    if (view->spec.type == AD_INT64 && terminal.kind == AD_PORT_ASSIGN) {
         const ad_ref converts = split_store(g, at, terminal, done);
         fault_if(g, &g->overflow, converts, ad_emit_overflows(g->builder, value, AD_INT64));
         fault_if(g, &g->rounded, converts, long_if(g, g->of[value].counted, value));
@@ -248,13 +249,13 @@ static void guard_store(guard *g, ad_ref at)
     }
     fault_if(g, &g->rounded, done, is_inexact(g, value));
     /* Whether a total fits is checked where it is formed, in kernel/launch.c. */
-    if (ad_holds_integers(view) && terminal.kind == AD_TERMINAL_ADD)
-        fault_if(g, &g->rounded, done, ad_emit_is_long_integer(g->builder, value));
+    if (ad_holds_integers(view) && terminal.kind == AD_PORT_ADD)
+        fault_if(g, &g->rounded, done, ad_emit_exceeds_exact_integers(g->builder, value));
     if (ad_holds_integers(view))
         fault_if(g, &g->overflow, done,
                  ad_emit_overflows(g->builder, value,
-                                   terminal.kind == AD_TERMINAL_ADD ? AD_INT64 : view->spec.type));
-    if (terminal.kind == AD_TERMINAL_ADD &&
+                                   terminal.kind == AD_PORT_ADD ? AD_INT64 : view->spec.type));
+    if (terminal.kind == AD_PORT_ADD &&
         (view->spec.type == AD_INT64 || (view->spec.type == AD_INT32 && g->of[value].moved)))
         split_addition(g, at, terminal);
 }

@@ -21,11 +21,11 @@ typedef struct bound {
 } bound;
 
 typedef struct writer {
-    const ad_pass *pass;
-    const ad_recipe *recipe;
+    const ad_phase *pass;
+    const ad_launch_plan *recipe;
     const ad_box *box;
     ad_builder *builder;
-    ad_recipe_launch *launch;
+    ad_planned_launch *launch;
     int position[AD_MAX_RANK]; /* of each dimension in the launch, or -1 */
     AD_VECTOR(bound) bounds;
     ad_ref one;
@@ -47,7 +47,7 @@ static ad_ref number(writer *w, uint32_t which, double value)
            (which == UINT32_MAX || w->launch->numbers.items[k].which != which))
         k++;
     if (k == w->launch->numbers.count)
-        PUSH(&w->launch->numbers, (ad_recipe_number){which, value});
+        PUSH(&w->launch->numbers, (ad_planned_number){which, value});
     return ad_emit(w->builder, (ad_instr){.kind = AD_NUMBER, .column = k});
 }
 
@@ -90,15 +90,15 @@ static ad_ref outside(writer *w, const ad_box *domain, const int64_t *shift)
     return result;
 }
 
-static uint32_t port_at(writer *w, ad_recipe_place place, ad_type type)
+static uint32_t port_at(writer *w, ad_planned_place place, ad_type type)
 {
     return ad_launch_port(w->launch, w->builder, place, type);
 }
 
-static ad_recipe_place place_of(const writer *w, uint32_t slot, const ad_affine *offset,
-                                const int64_t *shift)
+static ad_planned_place place_of(const writer *w, uint32_t slot, const ad_affine *offset,
+                                 const int64_t *shift)
 {
-    ad_recipe_place place = {.slot = slot};
+    ad_planned_place place = {.slot = slot};
     uint64_t corner = (uint64_t)offset->constant;
     for (int d = 0; d < AD_MAX_RANK; d++) {
         corner += (uint64_t)offset->slopes[d] * (uint64_t)(w->box->along[d].begin - shift[d]);
@@ -131,12 +131,12 @@ static ad_instr locate(writer *w, const ad_access *access, const ad_instr *origi
 {
     const ad_view *view = &w->pass->slots[access->slot];
     ad_instr load = {.kind = access->scattered || by_row ? AD_GATHER : AD_LOAD};
-    ad_recipe_place place = {.slot = access->slot, .strides = {1}};
+    ad_planned_place place = {.slot = access->slot, .strides = {1}};
     if (access->scattered) {
         load.args[AD_ROW] = scattered_row(w, original->args[AD_ROW], view, names);
     } else {
         const ad_affine offset = ad_access_offset(access, view);
-        const ad_recipe_place affine = place_of(w, access->slot, &offset, shift);
+        const ad_planned_place affine = place_of(w, access->slot, &offset, shift);
         for (int d = 0; by_row && d < AD_MAX_RANK; d++)
             if (w->position[d] >= 0)
                 load.args[AD_ROW] =
@@ -146,7 +146,7 @@ static ad_instr locate(writer *w, const ad_access *access, const ad_instr *origi
         place = by_row ? place : affine;
     }
     load.args[AD_SKIP] = OP(OR, outside(w, &access->domain, shift), names[original->args[AD_SKIP]]);
-    const bool raw = ad_body_terminal(w->pass->body, original).raw;
+    const bool raw = ad_body_port_of(w->pass->body, original).raw;
     load.port = port_at(w, place, raw ? AD_FLOAT64 : view->spec.type);
     return load;
 }
@@ -154,14 +154,14 @@ static ad_instr locate(writer *w, const ad_access *access, const ad_instr *origi
 static ad_ref inline_load(writer *w, const ad_instr *instr, const ad_ref *names,
                           const int64_t *shift)
 {
-    const ad_terminal t = ad_body_terminal(w->pass->body, instr);
-    if (t.kind == AD_TERMINAL_INDEX)
+    const ad_body_port t = ad_body_port_of(w->pass->body, instr);
+    if (t.kind == AD_PORT_INDEX)
         return OP(ADD, own_index(w, (int)t.which),
                   fixed(w, (double)(w->box->along[t.which].begin - shift[t.which])));
-    if (t.kind == AD_TERMINAL_FROM)
+    if (t.kind == AD_PORT_FROM)
         return from(w, (int)t.which, (int64_t)t.value + shift[t.which]);
-    if (t.kind != AD_TERMINAL_ELEMENT)
-        return number(w, t.kind == AD_TERMINAL_NUMBER ? t.which : UINT32_MAX, t.value);
+    if (t.kind != AD_PORT_ELEMENT)
+        return number(w, t.kind == AD_PORT_NUMBER ? t.which : UINT32_MAX, t.value);
     const ad_instr load =
         locate(w, &w->pass->body->accesses.items[t.which], instr, names, shift, false);
     return load.args[AD_SKIP] == w->one ? 0 : ad_emit(w->builder, load);
@@ -188,7 +188,7 @@ static void inline_body(writer *w, const int64_t *shift, bool *needed, ad_ref *n
     }
 }
 
-static ad_instr reduction(writer *w, ad_recipe_result result, ad_ref value, ad_ref skip)
+static ad_instr reduction(writer *w, ad_planned_result result, ad_ref value, ad_ref skip)
 {
     PUSH(&w->launch->results, result);
     const ad_ref start = ad_emit_constant(w->builder, ad_reduction_start(result.op));
@@ -196,7 +196,7 @@ static ad_instr reduction(writer *w, ad_recipe_result result, ad_ref value, ad_r
     return (ad_instr){.kind = AD_REDUCE,
                       .op = result.op,
                       .args = {term},
-                      .port = port_at(w, (ad_recipe_place){.slot = AD_SLOT_RESULTS}, AD_FLOAT64),
+                      .port = port_at(w, (ad_planned_place){.slot = AD_SLOT_RESULTS}, AD_FLOAT64),
                       .column = (uint32_t)w->launch->results.count - 1};
 }
 
@@ -206,7 +206,7 @@ static ad_instr spread_store(writer *w, const ad_output *output, ad_ref value, a
     const ad_spread *spread = &w->recipe->spreads.items[output->spread];
     const ad_ref away = outside(w, &output->reach, no_shift);
     if (spread->result != UINT32_MAX)
-        return reduction(w, (ad_recipe_result){spread->result, AD_OP_ADD}, value,
+        return reduction(w, (ad_planned_result){spread->result, AD_OP_ADD}, value,
                          OP(OR, away, skip));
     ad_affine offset = ad_access_offset(&spread->access, &w->pass->slots[spread->access.slot]);
     offset.constant = 0;
@@ -241,7 +241,7 @@ static void list_term(writer *w, const ad_output *output, const ad_ref *names, a
         position.slopes[d] = stride;
         stride *= range.end - range.begin;
     }
-    ad_recipe_place place = place_of(w, w->recipe->slot_count + output->shadow, &position, begins);
+    ad_planned_place place = place_of(w, w->recipe->slot_count + output->shadow, &position, begins);
     *offset =
         (ad_instr){.kind = AD_STORE, .args = {row, 0, skip}, .port = port_at(w, place, AD_FLOAT64)};
     place.offset++;
@@ -273,8 +273,8 @@ static void check_total(writer *w, ad_instr *store, ad_ref old, ad_type type)
     const ad_ref overflows = ad_emit_overflows(w->builder, total, type);
     tally_unless(w, skip, AD_FAULT_INTEGER, overflows);
     if (type == AD_INT64) {
-        const ad_ref was_long = ad_emit_is_long_integer(w->builder, old);
-        const ad_ref is_long = ad_emit_is_long_integer(w->builder, total);
+        const ad_ref was_long = ad_emit_exceeds_exact_integers(w->builder, old);
+        const ad_ref is_long = ad_emit_exceeds_exact_integers(w->builder, total);
         tally_unless(w, skip, AD_FAULT_ROUNDED, OP(OR, was_long, is_long));
     }
     store->args[AD_SKIP] = OP(OR, skip, overflows);
@@ -286,7 +286,7 @@ static ad_ref unrounded_value(writer *w, ad_instr *copy, ad_ref rounded)
 {
     if (w->builder->status != AD_OK)
         return 0;
-    ad_recipe_place place = w->launch->places.items[copy->port];
+    ad_planned_place place = w->launch->places.items[copy->port];
     place.unrounded = true;
     copy->port = port_at(w, place, AD_FLOAT64);
     const ad_ref kept = ad_emit(w->builder, *copy), gap = OP(FABS, OP(SUB, kept, rounded));
@@ -303,7 +303,8 @@ static void finish_group(writer *w, const ad_output *leader, ad_instr *store, ad
     const ad_ref sum = store->args[AD_VALUE];
     *store = locate(w, &access, &(ad_instr){0}, &(ad_ref){0}, no_shift, false);
     const ad_view *view = &w->pass->slots[access.slot];
-    const bool adds = leader->manner != AD_MANNER_FRESH, has_copy = adds && view->buffer->unrounded;
+    const bool adds = leader->manner != AD_STRATEGY_FRESH,
+               has_copy = adds && view->buffer->unrounded;
     ad_ref old = adds ? ad_emit(w->builder, *store) : 0;
     ad_instr copy = *store;
     if (has_copy)
@@ -325,20 +326,20 @@ static void finish_group(writer *w, const ad_output *leader, ad_instr *store, ad
 static ad_instr own_store(writer *w, const ad_output *output, const ad_ref *names)
 {
     const ad_instr own = ad_instr_renamed(*output->store, names);
-    const ad_terminal t = output->terminal;
+    const ad_body_port t = output->terminal;
     const ad_ref value = own.args[AD_VALUE];
-    if (output->manner == AD_MANNER_SPREAD)
+    if (output->manner == AD_STRATEGY_SPREAD)
         return spread_store(w, output, value, own.args[AD_SKIP]);
-    if (t.kind == AD_TERMINAL_TERM)
-        return reduction(w, (ad_recipe_result){t.which, t.op}, value,
+    if (t.kind == AD_PORT_TERM)
+        return reduction(w, (ad_planned_result){t.which, t.op}, value,
                          outside(w, &output->reach, no_shift));
-    if (t.kind == AD_TERMINAL_FAULT) {
+    if (t.kind == AD_PORT_FAULT) {
         w->launch->may_fault = true;
         return (ad_instr){.kind = AD_TALLY,
                           .args = {OP(SELECT, outside(w, &output->reach, no_shift), 0, value)},
                           .column = t.which};
     }
-    const bool atomic = output->manner == AD_MANNER_ATOMIC;
+    const bool atomic = output->manner == AD_STRATEGY_ATOMIC;
     ad_instr store =
         locate(w, &w->pass->body->accesses.items[t.which], output->store, names, no_shift, atomic);
     store.kind = store.kind == AD_GATHER ? AD_SCATTER : AD_STORE;
@@ -349,7 +350,7 @@ static ad_instr own_store(writer *w, const ad_output *output, const ad_ref *name
 
 static ad_status write_code(writer *w)
 {
-    const ad_pass *pass = w->pass;
+    const ad_phase *pass = w->pass;
     const size_t length = pass->body->function.code.count;
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
     AD_SCOPED bool *needed = ad_array_new(length, sizeof *needed);
@@ -367,9 +368,9 @@ static ad_status write_code(writer *w)
                 continue;
             done[o] = true;
             w->builder->derived = output->store->derived;
-            if (output->manner == AD_MANNER_GATHERED || output->manner == AD_MANNER_FRESH)
+            if (output->manner == AD_STRATEGY_GATHERED || output->manner == AD_STRATEGY_FRESH)
                 add_to_group(w, output, names, &stores[output->leader]);
-            else if (output->manner == AD_MANNER_SPARSE)
+            else if (output->manner == AD_STRATEGY_SPARSE)
                 list_term(w, output, names, &stores[o], &stores[pass->count + o]);
             else
                 stores[o] = own_store(w, output, names);
@@ -390,14 +391,14 @@ static int order_dimensions(writer *w)
     double weights[AD_MAX_RANK] = {0};
     const ad_body *body = w->pass->body;
     for (size_t i = 0; i < body->function.code.count; i++) {
-        const ad_terminal t = ad_body_terminal(body, &body->function.code.items[i]);
-        if (!ad_terminal_is_access(t) || body->accesses.items[t.which].scattered)
+        const ad_body_port t = ad_body_port_of(body, &body->function.code.items[i]);
+        if (!ad_body_port_is_access(t) || body->accesses.items[t.which].scattered)
             continue;
         const ad_access *access = &body->accesses.items[t.which];
         const ad_affine offset = ad_access_offset(access, &w->pass->slots[access->slot]);
         for (int d = 0; d < AD_MAX_RANK; d++)
-            weights[d] += log2(fmax(fabs((double)offset.slopes[d]), 1)) *
-                          (t.kind == AD_TERMINAL_ELEMENT ? 1 : 2);
+            weights[d] +=
+                log2(fmax(fabs((double)offset.slopes[d]), 1)) * (t.kind == AD_PORT_ELEMENT ? 1 : 2);
     }
     int64_t extents[AD_MAX_RANK];
     for (int d = 0; d < AD_MAX_RANK; d++) {
@@ -434,10 +435,10 @@ static ad_range longest_stretch(const writer *w, int d)
     return best;
 }
 
-ad_status ad_pass_launch(const ad_pass *pass, const ad_box *box, ad_recipe *recipe,
+ad_status ad_phase_lower(const ad_phase *pass, const ad_box *box, ad_launch_plan *recipe,
                          ad_box *interior)
 {
-    if (!ad_vector_push(&recipe->launches, (ad_recipe_launch){0}))
+    if (!ad_vector_push(&recipe->launches, (ad_planned_launch){0}))
         return ad_fail_memory();
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
     writer w = {pass,

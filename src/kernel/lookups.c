@@ -12,21 +12,21 @@ enum {
 };
 
 typedef struct listing {
-    const ad_known_loop *loop;
+    const ad_cached_loop *loop;
     const ad_view *slots; /* the loop's views, and then the list */
     uint32_t v;
 } listing;
 
-static ad_status write_listing(ad_known_loop *known, const void *context)
+static ad_status write_listing(ad_cached_loop *known, const void *context)
 {
     const listing *l = context;
     const size_t n = l->loop->view_count;
     AD_SCOPED_BODY body = {0};
     AD_TRY(ad_body_lookups(&l->loop->body, l->v, &l->slots[l->v], (uint32_t)n, &body));
-    return ad_recipe_write(&body, l->slots, n + 1, NULL, &known->recipe);
+    return ad_schedule_body(&body, l->slots, n + 1, NULL, &known->recipe);
 }
 
-static ad_status fill(const ad_known_loop *loop, const ad_trace *trace, uint32_t v,
+static ad_status fill(const ad_cached_loop *loop, const ad_trace *trace, uint32_t v,
                       const ad_view *list)
 {
     const size_t n = loop->view_count;
@@ -36,9 +36,9 @@ static ad_status fill(const ad_known_loop *loop, const ad_trace *trace, uint32_t
     memcpy(slots, trace->views.items, n * sizeof *slots);
     slots[n] = *list;
     AD_SCOPED_LOOP *known;
-    AD_TRY(ad_known_loop_get(ad_loop_key_add(loop->key, &v, sizeof v), 0, write_listing,
-                             &(listing){loop, slots, v}, &known));
-    return ad_recipe_run(&known->recipe, slots, trace->numbers.items, 1, NULL, 0);
+    AD_TRY(ad_cached_loop_get(ad_loop_key_add(loop->key, &v, sizeof v), 0, write_listing,
+                              &(listing){loop, slots, v}, &known));
+    return ad_launch_plan_run(&known->recipe, slots, trace->numbers.items, 1, NULL, 0);
 }
 
 /* Where the run of adjacent offsets that begins at `first` ends. */
@@ -50,7 +50,7 @@ static int64_t end_of_run(const double *offsets, int64_t count, int64_t first)
     return end;
 }
 
-ad_status ad_lookups_access(const ad_known_loop *loop, const ad_trace *trace, uint32_t v,
+ad_status ad_lookups_access(const ad_cached_loop *loop, const ad_trace *trace, uint32_t v,
                             bool *listed)
 {
     const ad_view *view = &trace->views.items[v];
@@ -60,7 +60,8 @@ ad_status ad_lookups_access(const ad_known_loop *loop, const ad_trace *trace, ui
     if (budget <= 0 || view->spec.space != AD_HOST || view->spec.stable)
         return AD_OK;
     const int64_t loads = loop->uses[v].lookups;
-    if (ad_box_size(&body->box) > budget / ENTRY_COST / loads || !ad_ledger_is_sealed(view))
+    if (ad_box_size(&body->box) > budget / ENTRY_COST / loads ||
+        !ad_track_checks_fingerprints(view))
         return AD_OK;
 
     const int64_t count = loads * ad_box_size(&body->box);
@@ -81,7 +82,7 @@ ad_status ad_lookups_access(const ad_known_loop *loop, const ad_trace *trace, ui
         run.spec.extents[0] = end_of_run(offsets, count, k) - k;
         run.offset = view->offset + (int64_t)offsets[k];
         if (offsets[k] >= 0)
-            AD_TRY(ad_ledger_access(&run, AD_READS, 1));
+            AD_TRY(ad_track_access(&run, AD_READS, 1));
     }
     return AD_OK;
 }

@@ -39,7 +39,7 @@ static ad_view *extend_views(const ad_trace *trace)
     return slots ? memcpy(slots, trace->views.items, trace->views.count * sizeof *slots) : NULL;
 }
 
-static ad_status write_census(ad_known_loop *loop, const ad_trace *trace, uint32_t v)
+static ad_status write_census(ad_cached_loop *loop, const ad_trace *trace, uint32_t v)
 {
     const size_t n = loop->view_count;
     AD_SCOPED_BODY census = {0};
@@ -49,21 +49,20 @@ static ad_status write_census(ad_known_loop *loop, const ad_trace *trace, uint32
         return ad_fail_memory();
     ad_buffer none = {0};
     slots[n] = counts_for(&slots[v], &none);
-    return ad_recipe_write(&census, slots, n + 1, NULL, &loop->uses[v].census);
+    return ad_schedule_body(&census, slots, n + 1, NULL, &loop->uses[v].census);
 }
 
 static bool is_loaded(const ad_body *body, const ad_view *views, const ad_buffer *buffer)
 {
     for (size_t i = 0; i < body->function.code.count; i++) {
-        const ad_terminal t = ad_body_terminal(body, &body->function.code.items[i]);
-        if (t.kind == AD_TERMINAL_ELEMENT &&
-            views[body->accesses.items[t.which].slot].buffer == buffer)
+        const ad_body_port t = ad_body_port_of(body, &body->function.code.items[i]);
+        if (t.kind == AD_PORT_ELEMENT && views[body->accesses.items[t.which].slot].buffer == buffer)
             return true;
     }
     return false;
 }
 
-static ad_status write_loop(ad_known_loop *loop, const void *context)
+static ad_status write_loop(ad_cached_loop *loop, const void *context)
 {
     const request *r = context;
     const ad_view *views = r->trace.views.items;
@@ -74,15 +73,14 @@ static ad_status write_loop(ad_known_loop *loop, const void *context)
     AD_TRY(ad_body_check_conflicts(&loop->body, views));
     for (size_t i = 0; i < loop->body.function.code.count; i++) {
         const ad_instr *store = &loop->body.function.code.items[i];
-        const ad_terminal t = ad_body_terminal(&loop->body, store);
-        if (store->kind != AD_STORE || !ad_terminal_is_access(t))
+        const ad_body_port t = ad_body_port_of(&loop->body, store);
+        if (store->kind != AD_STORE || !ad_body_port_is_access(t))
             continue;
         const uint32_t v = loop->body.accesses.items[t.which].slot;
         loop->uses[v].written = true;
         loop->uses[v].replaced |= ad_body_replaces(&loop->body, store, views) &&
                                   !is_loaded(&loop->body, views, views[v].buffer);
-        if (t.kind == AD_TERMINAL_ASSIGN && store->args[AD_ROW] &&
-            !loop->uses[v].census.launches.count)
+        if (t.kind == AD_PORT_ASSIGN && store->args[AD_ROW] && !loop->uses[v].census.launches.count)
             AD_TRY(write_census(loop, &r->trace, v));
     }
     AD_TRY(ad_footprint_survey(loop, views));
@@ -92,8 +90,8 @@ static ad_status write_loop(ad_known_loop *loop, const void *context)
         AD_TRY(ad_loop_survey_roots(loop, &r->trace, &counting));
     if (r->recorded)
         AD_TRY(ad_loop_survey_reverse(loop, &r->trace));
-    return ad_recipe_write(loop->counts_roots ? &counting : &loop->body, views, loop->view_count,
-                           NULL, &loop->recipe);
+    return ad_schedule_body(loop->counts_roots ? &counting : &loop->body, views, loop->view_count,
+                            NULL, &loop->recipe);
 }
 
 static void load_count(const ad_real *index, ad_real *terms, void *counts)
@@ -101,7 +99,8 @@ static void load_count(const ad_real *index, ad_real *terms, void *counts)
     terms[0] = ad_load_at(counts, index, 1);
 }
 
-static ad_status take_census(const ad_recipe *census, const ad_trace *trace, size_t v, int threads)
+static ad_status take_census(const ad_launch_plan *census, const ad_trace *trace, size_t v,
+                             int threads)
 {
     AD_PAUSE_RECORDING;
     const size_t n = trace->views.count;
@@ -113,7 +112,7 @@ static ad_status take_census(const ad_recipe *census, const ad_trace *trace, siz
     AD_TRY(ad_view_temporary(&(ad_view_spec){AD_SHAPE(size), .space = census->space}, &counts));
     AD_TRY(ad_zero_values(&counts));
     slots[n] = counts_for(&slots[v], counts.buffer);
-    AD_TRY(ad_recipe_run(census, slots, trace->numbers.items, threads, NULL, 0));
+    AD_TRY(ad_launch_plan_run(census, slots, trace->numbers.items, threads, NULL, 0));
     ad_real most;
     AD_TRY(ad_loop_run(&(ad_loop){&(ad_range){0, size}, 1, load_count, &counts,
                                   &(ad_op){AD_OP_FMAX}, 1, .threads = threads},
@@ -123,7 +122,7 @@ static ad_status take_census(const ad_recipe *census, const ad_trace *trace, siz
             AD_ERROR_ARGUMENT,
             "the loop is a race: one element of a view, %s, is assigned %.0f times; make "
             "the indices differ, or use ad_store_add without loading the element",
-            ad_view_words(&slots[v]).text, most.value_);
+            ad_view_to_text(&slots[v]).text, most.value_);
     return AD_OK;
 }
 
@@ -135,7 +134,7 @@ static bool uses_active_values(const ad_trace *trace)
     return active;
 }
 
-static ad_status compute(const ad_known_loop *known, const ad_trace *trace, const ad_loop *loop,
+static ad_status compute(const ad_cached_loop *known, const ad_trace *trace, const ad_loop *loop,
                          ad_real *results, bool *at_root)
 {
     const ad_view *views = trace->views.items;
@@ -147,19 +146,19 @@ static ad_status compute(const ad_known_loop *known, const ad_trace *trace, cons
             AD_TRY(
                 (known->uses[v].replaced ? ad_view_will_replace : ad_view_will_write)(&views[v]));
     double totals[AD_MAX_TERMS + 1];
-    AD_TRY(ad_recipe_run(&known->recipe, views, trace->numbers.items, loop->threads, totals,
-                         trace->terms + known->counts_roots));
+    AD_TRY(ad_launch_plan_run(&known->recipe, views, trace->numbers.items, loop->threads, totals,
+                              trace->terms + known->counts_roots));
     *at_root = known->counts_roots && totals[trace->terms] != 0;
-    ad_loops_at_roots += *at_root;
+    ad_loops_at_branch_points += *at_root;
     ad_footprint_wrote(known, views);
     if (trace->terms && known->view_count)
-        ad_ledger_took_numbers();
+        ad_track_scalar_results();
     for (size_t k = 0; k < trace->terms; k++)
-        results[k] = ad_record_unrecorded(totals[k], uses_active_values(trace));
+        results[k] = ad_result_without_node(totals[k], uses_active_values(trace));
     return AD_OK;
 }
 
-static ad_status run_and_record(ad_known_loop *known, const ad_trace *trace, const ad_loop *loop,
+static ad_status run_and_record(ad_cached_loop *known, const ad_trace *trace, const ad_loop *loop,
                                 ad_real *results)
 {
     AD_TRY(ad_footprint_access(known, trace, loop->threads));
@@ -185,7 +184,7 @@ static ad_status trace_body(const ad_loop *loop, ad_trace *trace)
     const ad_status status =
         ad_trace_body(loop->rank, loop->body, loop->user, loop->reductions, loop->count, trace);
     for (size_t v = 0; status == AD_ERROR_STALE && v < trace->views.count; v++)
-        ad_ledger_missed_write(&trace->views.items[v]);
+        ad_track_failed_write(&trace->views.items[v]);
     return status;
 }
 
@@ -193,8 +192,8 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
 {
     AD_HOLD_TRAPS;
     __attribute__((cleanup(free_request)))
-    request r = {.loop = loop, .recorded = ad_ledger_is_open()};
-    r.followed = r.recorded || ad_record_makes_orphans();
+    request r = {.loop = loop, .recorded = ad_recording_is_open()};
+    r.followed = r.recorded || ad_record_makes_unrecorded_ids();
     const ad_trace *trace = &r.trace;
     for (size_t d = 0; d < AD_MAX_RANK; d++)
         r.box.along[d] = d < loop->rank ? loop->box[d] : (ad_range){0, 1};
@@ -204,7 +203,7 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
     if (trace->has_derivatives)
         AD_TRY(ad_tangents_begin());
     for (size_t v = 0; v < trace->views.count; v++)
-        AD_TRY(ad_ledger_use(&trace->views.items[v]));
+        AD_TRY(ad_track_use(&trace->views.items[v]));
     for (size_t k = 0; k < loop->count; k++)
         results[k] = ad_const(ad_reduction_start(loop->reductions[k]));
     if (!ad_box_size(&r.box))
@@ -213,15 +212,15 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
     /* Each type of closure misses the cache once, and is checked then. */
     ad_loop_key key = {r.recorded + r.followed, (uintptr_t)loop->closure_type};
     key = ad_loop_key_add(key, &r.box, sizeof r.box);
-    key = ad_loop_key_add(key, trace->marks.items, trace->marks.count * sizeof(ad_mark));
+    key = ad_loop_key_add(key, trace->marks.items, trace->marks.count * sizeof(ad_traced_op));
     AD_TRY(ad_loop_key_add_views(&key, trace->views.items, trace->views.count));
     for (size_t v = 0; v < trace->views.count; v++)
         if (ad_view_is_steep(&trace->views.items[v]))
             key = ad_loop_key_add(key, &v, sizeof v);
     AD_SCOPED_LOOP *known;
-    AD_TRY(ad_known_loop_get(key, trace->views.count, write_loop, &r, &known));
+    AD_TRY(ad_cached_loop_get(key, trace->views.count, write_loop, &r, &known));
     if (known->leak >= 0)
-        AD_TRY(ad_ledger_check_active(&trace->views.items[known->leak], "a store"));
+        AD_TRY(ad_track_check_active_store(&trace->views.items[known->leak], "a store"));
     ad_real terms[AD_MAX_TERMS];
     AD_TRY(run_and_record(known, trace, loop, terms));
     if (trace->with_tangents)

@@ -21,34 +21,34 @@ static bool is_index_arithmetic(int code)
     return (code <= AD_OP_FMA && code != AD_OP_DIV) || (code >= AD_OP_LT && code <= AD_OP_NOT);
 }
 
-static bool is_literal(ad_mark mark, const ad_entry *entry, size_t k)
+static bool is_literal(ad_traced_op mark, const ad_entry *entry, size_t k)
 {
-    if (mark.code == AD_MARK_ASSIGN || mark.code == AD_MARK_ADD)
+    if (mark.code == AD_TRACED_ASSIGN || mark.code == AD_TRACED_ADD)
         return k != entry->count - 2;
-    return mark.code == AD_MARK_LOAD || mark.code == AD_OP_AND || mark.code == AD_OP_OR ||
+    return mark.code == AD_TRACED_LOAD || mark.code == AD_OP_AND || mark.code == AD_OP_OR ||
            (mark.code == AD_OP_SELECT && k == 0) ||
            ((mark.code == AD_OP_POWI || mark.code == AD_OP_LDEXP) && k == 1);
 }
 
-static ad_status mark_operands(const ad_tape *tape, const ad_entry *entry, ad_mark mark,
+static ad_status mark_operands(const ad_tape *tape, const ad_entry *entry, ad_traced_op mark,
                                fact *facts, ad_trace *trace)
 {
     fact *own = &facts[entry->node];
-    ad_mark *marks = trace->marks.items + trace->marks.count;
+    ad_traced_op *marks = trace->marks.items + trace->marks.count;
     for (size_t k = 0; k < entry->count; k++) {
         const ad_operand x = ad_entry_operand(tape, entry, k);
         own->varies |= x.active && facts[x.node].varies;
         own->indexed &= x.active ? facts[x.node].indexed : x.constant == floor(x.constant);
-        marks[k] = x.active ? (ad_mark){AD_MARK_NODE, facts[x.node].node, 0}
-                            : (ad_mark){AD_MARK_LITERAL, 0, x.constant};
+        marks[k] = x.active ? (ad_traced_op){AD_TRACED_NODE, facts[x.node].node, 0}
+                            : (ad_traced_op){AD_TRACED_LITERAL, 0, x.constant};
     }
     for (size_t k = 0; k < entry->count && !own->indexed; k++) {
-        if (marks[k].code == AD_MARK_NODE || is_literal(mark, entry, k) ||
+        if (marks[k].code == AD_TRACED_NODE || is_literal(mark, entry, k) ||
             trace->numbers.count >= MAX_NUMBERS)
             continue;
         if (!ad_vector_push(&trace->numbers, marks[k].literal))
             return ad_fail_memory();
-        marks[k] = (ad_mark){AD_MARK_NUMBER, (uint32_t)trace->numbers.count - 1, 0};
+        marks[k] = (ad_traced_op){AD_TRACED_NUMBER, (uint32_t)trace->numbers.count - 1, 0};
     }
     trace->marks.count += entry->count;
     return AD_OK;
@@ -83,12 +83,13 @@ static ad_status check_guard(const ad_tape *tape, const ad_entry *guard, const f
 /* See roots.h. */
 static void mark_steep(ad_trace *trace, uint32_t node)
 {
-    const ad_mark marks[] = {{AD_MARK_NODE, node, 0}, {AD_MARK_LITERAL, 0, 1}, {AD_OP_STEEP, 0, 0}};
+    const ad_traced_op marks[] = {
+        {AD_TRACED_NODE, node, 0}, {AD_TRACED_LITERAL, 0, 1}, {AD_OP_SINGULAR_IF, 0, 0}};
     for (size_t m = 0; m < AD_LENGTH(marks); m++)
         trace->marks.items[trace->marks.count++] = marks[m];
 }
 
-ad_status ad_trace_mark(const ad_tape *tape, size_t rank, ad_trace *trace)
+ad_status ad_trace_encode(const ad_tape *tape, size_t rank, ad_trace *trace)
 {
     if (tape->calls.count)
         return ad_fail(AD_ERROR_UNSUPPORTED,
@@ -105,24 +106,24 @@ ad_status ad_trace_mark(const ad_tape *tape, size_t rank, ad_trace *trace)
         const ad_entry entry = ad_tape_entry(tape, node);
         if (entry.code == AD_CODE_GUARD)
             AD_TRY(check_guard(tape, &entry, facts));
-        if (entry.code == AD_CODE_GUARD || entry.code == AD_CODE_MORE)
+        if (entry.code == AD_CODE_GUARD || entry.code == AD_CODE_EXTRA_OPERANDS)
             continue;
-        ad_mark mark = {.code = (uint32_t)entry.code};
+        ad_traced_op mark = {.code = (uint32_t)entry.code};
         if (entry.code == AD_CODE_INPUT && node >= rank)
             return ad_fail(AD_ERROR_STATE, "a loop's body called ad_input; make inputs before it");
         if (entry.code == AD_CODE_INPUT) {
-            mark = (ad_mark){AD_MARK_INDEX, (uint32_t)node, 0};
+            mark = (ad_traced_op){AD_TRACED_INDEX, (uint32_t)node, 0};
         } else if (entry.code == AD_CODE_LINEAR) {
             mark = trace->accesses.items[accesses++];
         } else if (entry.code == AD_CODE_CAPTURE) {
-            mark.code = AD_MARK_CAPTURE;
+            mark.code = AD_TRACED_CAPTURE;
             AD_TRY(capture(&entry, trace, &mark.which));
         }
-        facts[node] = (fact){nodes++, mark.code == AD_MARK_INDEX || mark.code == AD_MARK_LOAD,
-                             mark.code == AD_MARK_INDEX || is_index_arithmetic(entry.code)};
+        facts[node] = (fact){nodes++, mark.code == AD_TRACED_INDEX || mark.code == AD_TRACED_LOAD,
+                             mark.code == AD_TRACED_INDEX || is_index_arithmetic(entry.code)};
         AD_TRY(mark_operands(tape, &entry, mark, facts, trace));
         trace->marks.items[trace->marks.count++] = mark;
-        if (entry.code == AD_CODE_CAPTURE && ad_follows_root(tape->outer, entry.origin)) {
+        if (entry.code == AD_CODE_CAPTURE && ad_depends_on_root(tape->outer, entry.origin)) {
             mark_steep(trace, facts[node].node);
             facts[node].node = nodes++;
         }

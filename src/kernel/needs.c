@@ -29,7 +29,7 @@ static origin origin_of(ad_analysis *a, ad_ref i, const origin *origins)
     uint32_t depth = 0;
     for (int k = 0; k < 3; k++)
         depth = AD_MAX(depth, origins[instr.args[k]].depth);
-    depth += ad_body_terminal(a->body, &instr).kind == AD_TERMINAL_ELEMENT;
+    depth += ad_body_port_of(a->body, &instr).kind == AD_PORT_ELEMENT;
     if (!depth || !ad_applies(&instr, AD_OP_AND))
         return (origin){depth, depth ? a->one : i};
     return (origin){
@@ -54,8 +54,8 @@ static void pass_need_on(ad_analysis *a, ad_ref i, ad_ref *needs, const origin *
     if (instr.kind == AD_STORE) {
         wheres[AD_VALUE] = wheres[AD_ROW] = AD_APPLY_OP(a, NOT, instr.args[AD_SKIP]);
         wheres[AD_SKIP] = a->one;
-        const ad_terminal terminal = ad_body_terminal(a->body, &instr);
-        if (ad_terminal_is_access(terminal)) {
+        const ad_body_port terminal = ad_body_port_of(a->body, &instr);
+        if (ad_body_port_is_access(terminal)) {
             /* The skip also holds the test of the row, which counts only where it is written. */
             const ad_element *element = &a->elements.items[terminal.which];
             demand(a, needs, element->written, a->one);
@@ -100,8 +100,8 @@ static ad_status write_needs(ad_analysis *a, ad_ref *wanted, ad_ref *faulty)
 static double evaluate(const ad_body *body, const ad_instr *instr, const double *values,
                        const ad_box *cell)
 {
-    const ad_terminal terminal = ad_body_terminal(body, instr);
-    if (terminal.kind == AD_TERMINAL_FROM) {
+    const ad_body_port terminal = ad_body_port_of(body, instr);
+    if (terminal.kind == AD_PORT_FROM) {
         const ad_range range = cell->along[terminal.which];
         return (double)range.begin >= terminal.value ? 1
                : (double)range.end <= terminal.value ? 0
@@ -124,8 +124,8 @@ static int64_t cell_end(const ad_body *body, int d, int64_t begin)
 {
     int64_t end = body->box.along[d].end;
     for (size_t p = 0; p < body->terminals.count; p++) {
-        const ad_terminal *terminal = &body->terminals.items[p];
-        if (terminal->kind == AD_TERMINAL_FROM && terminal->which == (uint32_t)d &&
+        const ad_body_port *terminal = &body->terminals.items[p];
+        if (terminal->kind == AD_PORT_FROM && terminal->which == (uint32_t)d &&
             terminal->value > (double)begin)
             end = AD_MIN(end, (int64_t)terminal->value);
     }
@@ -172,7 +172,7 @@ static ad_status fail_range(const ad_analysis *a, const ad_access *access, const
     return ad_fail(AD_ERROR_ARGUMENT,
                    "index %" PRId64 " is out of range in dimension %d of a view, %s; shrink the "
                    "box, or protect the access with ad_select or ad_where_begin",
-                   range.begin < 0 ? range.begin : range.end - 1, v, ad_view_words(view).text);
+                   range.begin < 0 ? range.begin : range.end - 1, v, ad_view_to_text(view).text);
 }
 
 ad_status ad_analysis_find_needs(ad_analysis *a)

@@ -9,14 +9,14 @@
 #include <string.h>
 
 struct ad_loop_node {
-    ad_known_loop *loop;
+    ad_cached_loop *loop;
     size_t number_count, bytes;
     int threads;
     bool steep; /* it wrote a steep view */
     ad_view *views;
-    ad_watch **watches;
-    double *numbers;    /* with room for the seeds */
-    ad_errand *backlog; /* during a sweep, what the node after it has left to do */
+    ad_saved_values **watches;
+    double *numbers;            /* with room for the seeds */
+    ad_pending_launch *backlog; /* during a sweep, what the node after it has left to do */
 };
 
 static void keep_part(ad_view_use *use, const ad_access *access, const ad_view_spec *spec)
@@ -28,7 +28,7 @@ static void keep_part(ad_view_use *use, const ad_access *access, const ad_view_s
     use->kept = ad_box_size(&use->part) > 0;
 }
 
-ad_status ad_loop_survey_reverse(ad_known_loop *loop, const ad_trace *trace)
+ad_status ad_loop_survey_reverse(ad_cached_loop *loop, const ad_trace *trace)
 {
     const size_t n = loop->view_count;
     AD_SCOPED bool *seeded = ad_array_new(2 * n, sizeof *seeded);
@@ -40,16 +40,16 @@ ad_status ad_loop_survey_reverse(ad_known_loop *loop, const ad_trace *trace)
     AD_TRY(ad_body_reverse(&loop->body, trace->views.items, n, trace->numbers.count, seeded,
                            loop->has_roots, seeded + n, &reverse));
     for (size_t i = 0; i < reverse.function.code.count; i++) {
-        const ad_terminal t = ad_body_terminal(&reverse, &reverse.function.code.items[i]);
+        const ad_body_port t = ad_body_port_of(&reverse, &reverse.function.code.items[i]);
         const ad_access *access =
-            ad_terminal_is_access(t) ? &reverse.accesses.items[t.which] : NULL;
+            ad_body_port_is_access(t) ? &reverse.accesses.items[t.which] : NULL;
         if (access && access->slot < n)
             keep_part(&loop->uses[access->slot], access, &trace->views.items[access->slot].spec);
     }
     for (size_t i = 0; i < loop->body.function.code.count; i++) {
         const ad_instr *instr = &loop->body.function.code.items[i];
-        const ad_terminal t = ad_body_terminal(&loop->body, instr);
-        if (t.kind == AD_TERMINAL_ELEMENT && t.active)
+        const ad_body_port t = ad_body_port_of(&loop->body, instr);
+        if (t.kind == AD_PORT_ELEMENT && t.active)
             loop->uses[loop->body.accesses.items[t.which].slot].receives = true;
     }
     return ad_body_find_leak(&loop->body, &loop->leak);
@@ -59,21 +59,21 @@ void ad_loop_node_free(void *data)
 {
     ad_loop_node *node = data;
     for (size_t v = 0; node && v < node->loop->view_count; v++) {
-        ad_watch_free(node->watches[v]);
+        ad_saved_values_free(node->watches[v]);
         ad_view_drop(&node->views[v]);
     }
     if (node)
-        ad_known_loop_release(&node->loop);
+        ad_cached_loop_release(&node->loop);
     free(node);
 }
 
-static ad_status watch_part(const ad_view *view, const ad_box *part, ad_watch **watch)
+static ad_status watch_part(const ad_view *view, const ad_box *part, ad_saved_values **watch)
 {
     const ad_view window = ad_footprint_window(view, part);
-    return ad_watch_new(&window, false, watch);
+    return ad_saved_values_new(&window, false, watch);
 }
 
-ad_status ad_loop_node_new(ad_known_loop *loop, const ad_trace *trace, int threads,
+ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int threads,
                            ad_loop_node **result)
 {
     const size_t n = loop->view_count, m = trace->numbers.count;
@@ -85,16 +85,16 @@ ad_status ad_loop_node_new(ad_known_loop *loop, const ad_trace *trace, int threa
                     (trace->views.items[v].buffer->adjoint || trace->captures.count)) ||
                    (loop->uses[v].receives && loop->body.results);
     *result = NULL;
-    if (!ad_ledger_is_open() || !(matters || (loop->body.results && trace->captures.count)))
+    if (!ad_recording_is_open() || !(matters || (loop->body.results && trace->captures.count)))
         return AD_OK;
-    const size_t bytes = sizeof **result + n * (sizeof(ad_view) + sizeof(ad_watch *)) +
+    const size_t bytes = sizeof **result + n * (sizeof(ad_view) + sizeof(ad_saved_values *)) +
                          (m + loop->body.results) * sizeof(double);
     ad_loop_node *node = *result = calloc(1, bytes);
     if (!node)
         return ad_fail_memory();
     atomic_fetch_add(&loop->references, 1);
     *node = (ad_loop_node){loop, m, bytes, threads, .views = (ad_view *)(node + 1)};
-    node->watches = (ad_watch **)(node->views + n);
+    node->watches = (ad_saved_values **)(node->views + n);
     node->numbers = (double *)(node->watches + n);
     if (m)
         memcpy(node->numbers, trace->numbers.items, m * sizeof(double));
@@ -112,7 +112,7 @@ typedef struct reversal {
     bool *seeded, *fresh; /* by view, and by slot; they lie together */
 } reversal;
 
-static ad_status write_reverse(ad_known_loop *reverse, const void *context)
+static ad_status write_reverse(ad_cached_loop *reverse, const void *context)
 {
     const reversal *r = context;
     const size_t n = reverse->view_count;
@@ -124,7 +124,7 @@ static ad_status write_reverse(ad_known_loop *reverse, const void *context)
                            r->seeded, r->node->steep, cleared, &body));
     for (size_t v = 0; v < n; v++)
         reverse->uses[v].replaced = cleared[v];
-    return ad_recipe_write(&body, r->slots, 2 * n, r->fresh, &reverse->recipe);
+    return ad_schedule_body(&body, r->slots, 2 * n, r->fresh, &reverse->recipe);
 }
 
 /* A saved part stands in for the whole view, of which nothing else is read. */
@@ -135,7 +135,7 @@ static ad_status bind_view(const reversal *r, size_t v)
     const size_t n = r->node->loop->view_count;
     r->slots[v] = r->slots[n + v] = *view;
     if (use->kept) {
-        AD_TRY(ad_watch_values(r->node->watches[v], &r->slots[v]));
+        AD_TRY(ad_saved_values_get(r->node->watches[v], &r->slots[v]));
         for (int d = 0; d < view->spec.rank; d++) {
             r->slots[v].offset -= use->part.along[d].begin * r->slots[v].spec.strides[d];
             r->slots[v].spec.extents[d] = view->spec.extents[d];
@@ -147,10 +147,10 @@ static ad_status bind_view(const reversal *r, size_t v)
 }
 
 static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *adjoints,
-                              ad_errand **backlog)
+                              ad_pending_launch **backlog)
 {
     const ad_loop_node *node = call->data;
-    const ad_known_loop *loop = node->loop;
+    const ad_cached_loop *loop = node->loop;
     const ad_entry entry = ad_tape_entry(tape, call->node);
     const size_t n = loop->view_count;
     AD_SCOPED ad_view *slots =
@@ -173,8 +173,8 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
     for (size_t v = 0; v < n; v++) {
         /* Binding may fill an adjoint that counts as zero. */
         const ad_buffer *adjoint = node->views[v].buffer->adjoint;
-        if (adjoint && adjoint->unwritten && ad_backlog_uses(*backlog, adjoint))
-            AD_TRY(ad_backlog_run(backlog));
+        if (adjoint && adjoint->unwritten && ad_pending_uses(*backlog, adjoint))
+            AD_TRY(ad_pending_flush(backlog));
         AD_TRY(bind_view(&r, v));
     }
     ad_loop_key key = ad_loop_key_add(loop->key, flags, 3 * n);
@@ -182,11 +182,11 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
         key = ad_loop_key_add(key, &node->steep, sizeof node->steep);
     AD_TRY(ad_loop_key_add_views(&key, slots, 2 * n));
     AD_SCOPED_LOOP *reverse;
-    AD_TRY(ad_known_loop_get(key, n, write_reverse, &r, &reverse));
-    const ad_errand errand = {
+    AD_TRY(ad_cached_loop_get(key, n, write_reverse, &r, &reverse));
+    const ad_pending_launch errand = {
         reverse,      slots, node->numbers, 2 * n, node->number_count + loop->body.results,
         node->threads};
-    AD_TRY(ad_backlog_add(backlog, &errand, call->successor, slopes, entry.count));
+    AD_TRY(ad_pending_submit(backlog, &errand, call->successor, slopes, entry.count));
     for (size_t v = 0; v < n; v++)
         if (reverse->uses[v].replaced)
             AD_TRY(ad_adjoint_clear(&node->views[v]));
@@ -198,11 +198,11 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     ad_loop_node *node = call->data, *successor = call->successor;
-    AD_SCOPED_BACKLOG *backlog = node->backlog;
+    AD_SCOPED_PENDING *backlog = node->backlog;
     node->backlog = NULL;
     AD_TRY(reverse_loop(call, tape, adjoints, &backlog));
     if (!successor)
-        return ad_backlog_run(&backlog);
+        return ad_pending_flush(&backlog);
     successor->backlog = backlog;
     backlog = NULL;
     return AD_OK;
@@ -235,7 +235,7 @@ ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, bool at
                           .pullback = pull_back,
                           .release = ad_loop_node_free,
                           .data = node,
-                          .follows_roots = true,
+                          .handles_roots = true,
                           .carries_tangents = true};
     AD_TRY(ad_record_call(call, node->bytes, captured, trace->captures.count));
     mark_steep_views(node, at_root);

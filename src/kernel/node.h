@@ -7,10 +7,10 @@
 typedef struct ad_loop_node ad_loop_node;
 
 /* Fills in what the reverse of a new loop does with each view. */
-ad_status ad_loop_survey_reverse(ad_known_loop *loop, const ad_trace *trace);
+ad_status ad_loop_survey_reverse(ad_cached_loop *loop, const ad_trace *trace);
 
 /* Comes before the loop runs. *result is NULL if there is nothing to record. */
-ad_status ad_loop_node_new(ad_known_loop *loop, const ad_trace *trace, int threads,
+ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int threads,
                            ad_loop_node **result);
 
 /* NULL is ignored. */

@@ -56,7 +56,7 @@ ad_status ad_parallel_for(const ad_range *box, size_t rank, ad_loop_function bod
     ad_loop loop = {box, rank, without_terms, .user = &(plain_body){body, user}};
     const ad_status status =
         body ? check_loop(box, rank, options, &loop.threads) : ad_fail_null("body");
-    return ad_tape_keep(status == AD_OK ? ad_loop_run(&loop, NULL) : status);
+    return ad_tape_keep_error(status == AD_OK ? ad_loop_run(&loop, NULL) : status);
 }
 
 /* To differentiate an extreme, its terms are stored, and the ties found among those
@@ -87,10 +87,10 @@ static void keep_terms(const ad_real *index, ad_real *terms, void *context)
     for (size_t k = 0, derivatives; k < loop->count; k++) {
         ad_real tangents[AD_MAX_TANGENTS];
         if (loop->reductions[k] == AD_OP_ADD ||
-            ad_tape_keep(ad_tangents_of(terms[k], tangents, &derivatives)) != AD_OK)
+            ad_tape_keep_error(ad_tangents_of(terms[k], tangents, &derivatives)) != AD_OK)
             continue;
         spec.tangents = (int)derivatives;
-        if (ad_tape_keep(ad_view_new(&spec, &e->terms[k])) == AD_OK)
+        if (ad_tape_keep_error(ad_view_new(&spec, &e->terms[k])) == AD_OK)
             ad_store_at(e->terms[k], at, loop->rank, terms[k]);
     }
 }
@@ -160,8 +160,8 @@ static ad_status reduce(ad_loop *loop, const ad_reduction *reductions, ad_real *
     ad_real totals[AD_MAX_REDUCTIONS];
     complete.reductions = ops;
     complete.closure = loop->closure_type ? &complete : NULL;
-    AD_TRY((has_extremes && !is_empty && ad_ledger_is_open() ? run_with_extremes
-                                                             : ad_loop_run)(&complete, totals));
+    AD_TRY((has_extremes && !is_empty && ad_recording_is_open() ? run_with_extremes
+                                                                : ad_loop_run)(&complete, totals));
     for (size_t k = 0; k < loop->count; k++)
         results[k] = is_empty && reductions[k] != AD_SUM
                          ? ad_const(reductions[k] == AD_MINIMUM ? INFINITY : -INFINITY)
@@ -179,7 +179,7 @@ ad_status ad_closure_reduce(const void *type, const ad_range *box, size_t rank,
         status = reduce(&loop, reductions, results);
     for (size_t k = 0; status != AD_OK && results && k < count; k++)
         results[k] = ad_record_failure(status, NAN);
-    return ad_tape_keep(status);
+    return ad_tape_keep_error(status);
 }
 
 ad_status ad_parallel_reduce(const ad_range *box, size_t rank, ad_reduce_function body, void *user,

@@ -7,20 +7,20 @@
 
 #include "kernel/recipe.h"
 
-typedef enum ad_manner {
-    AD_MANNER_OWN,      /* made by the item itself: an assignment, a term or a fault */
-    AD_MANNER_GATHERED, /* the owner adds the sum of its group */
-    AD_MANNER_FRESH,    /* likewise, but it assigns the sum */
-    AD_MANNER_SPREAD,
-    AD_MANNER_ATOMIC,
-    AD_MANNER_SPARSE /* listed in a sparse shadow */
-} ad_manner;
+typedef enum ad_store_strategy {
+    AD_STRATEGY_OWN,      /* made by the item itself: an assignment, a term or a fault */
+    AD_STRATEGY_GATHERED, /* the owner adds the sum of its group */
+    AD_STRATEGY_FRESH,    /* likewise, but it assigns the sum */
+    AD_STRATEGY_SPREAD,
+    AD_STRATEGY_ATOMIC,
+    AD_STRATEGY_SPARSE /* listed in a sparse shadow */
+} ad_store_strategy;
 
 /* One store of the body. */
 typedef struct ad_output {
     const ad_instr *store;
-    ad_terminal terminal;
-    ad_manner manner;
+    ad_body_port terminal;
+    ad_store_strategy manner;
     uint32_t pass;
     uint32_t leader;            /* the output whose access places the group's owners */
     uint32_t spread;            /* its number, in that manner */
@@ -30,31 +30,31 @@ typedef struct ad_output {
     ad_box reach;               /* the items that store; of a leader, for all its group */
 } ad_output;
 
-typedef struct ad_pass {
+typedef struct ad_phase {
     const ad_body *body;
     const ad_view *slots;
     const ad_output *outputs;
     size_t count;
     uint32_t number;
-} ad_pass;
+} ad_phase;
 
 /* Adds a launch of the pass over a box. Conditions on indices that are constant there
  * vanish; the box is narrowed, in `interior`, to the longest part where all are. */
-ad_status ad_pass_launch(const ad_pass *pass, const ad_box *box, ad_recipe *recipe,
+ad_status ad_phase_lower(const ad_phase *pass, const ad_box *box, ad_launch_plan *recipe,
                          ad_box *interior);
 
 /* Completes a launch whose places and numbers are those of the code, which it may take: drops
  * the unused ones, and finds the compiled code. */
-ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_recipe_launch *launch);
+ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_planned_launch *launch);
 
 /* Marks the ports that the code may both load and store. The recipe has this many spreads. */
-void ad_launch_mark_rewritten(const ad_recipe_launch *launch, ad_ir *ir, const ad_view *slots,
+void ad_launch_mark_rewritten(const ad_planned_launch *launch, ad_ir *ir, const ad_view *slots,
                               size_t spreads);
 
 /* The port at a place, which is added to the launch and the code if they lack it. */
-uint32_t ad_launch_port(ad_recipe_launch *launch, ad_builder *builder, ad_recipe_place place,
+uint32_t ad_launch_port(ad_planned_launch *launch, ad_builder *builder, ad_planned_place place,
                         ad_type type);
 
-void ad_recipe_launch_free(ad_recipe_launch *launch);
+void ad_planned_launch_free(ad_planned_launch *launch);
 
 #endif

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-void ad_recipe_launch_free(ad_recipe_launch *launch)
+void ad_planned_launch_free(ad_planned_launch *launch)
 {
     free(launch->places.items);
     free(launch->numbers.items);
@@ -16,10 +16,10 @@ void ad_recipe_launch_free(ad_recipe_launch *launch)
     ad_ir_free(&launch->code);
 }
 
-void ad_recipe_free(ad_recipe *recipe)
+void ad_launch_plan_free(ad_launch_plan *recipe)
 {
     for (size_t l = 0; l < recipe->launches.count; l++)
-        ad_recipe_launch_free(&recipe->launches.items[l]);
+        ad_planned_launch_free(&recipe->launches.items[l]);
     free(recipe->launches.items);
     free(recipe->spreads.items);
     free(recipe->shadows.items);
@@ -27,7 +27,7 @@ void ad_recipe_free(ad_recipe *recipe)
 }
 
 typedef struct run {
-    const ad_recipe *recipe;
+    const ad_launch_plan *recipe;
     const ad_view *slots;
     const double *numbers;
     int threads;
@@ -44,7 +44,7 @@ static const ad_view *view_in(const run *r, uint32_t slot)
     return shadow < r->recipe->shadows.count ? &r->shadows[shadow] : &r->slots[slot];
 }
 
-static char *address_of(const run *r, const ad_recipe_place *place)
+static char *address_of(const run *r, const ad_planned_place *place)
 {
     if (place->slot == AD_SLOT_RESULTS)
         return NULL;
@@ -56,7 +56,7 @@ static char *address_of(const run *r, const ad_recipe_place *place)
     return (char *)((uintptr_t)buffer->data + bytes); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place *places,
+static ad_status run_launch(const run *r, const ad_planned_launch *step, ad_place *places,
                             double *numbers, double *results)
 {
     for (size_t p = 0; p < step->places.count; p++) {
@@ -65,7 +65,7 @@ static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place
         memcpy(places[p].strides, step->places.items[p].strides, sizeof places->strides);
     }
     for (size_t k = 0; k < step->numbers.count; k++) {
-        const ad_recipe_number *number = &step->numbers.items[k];
+        const ad_planned_number *number = &step->numbers.items[k];
         numbers[k] = number->which == UINT32_MAX ? number->value : r->numbers[number->which];
     }
     int64_t tallies[AD_MAX_TALLIES] = {0};
@@ -87,7 +87,7 @@ static ad_status run_launch(const run *r, const ad_recipe_launch *step, ad_place
     return AD_OK;
 }
 
-static ad_status run_and_collect(const run *r, const ad_recipe_launch *step)
+static ad_status run_and_collect(const run *r, const ad_planned_launch *step)
 {
     const size_t count = step->results.count;
     AD_SCOPED ad_place *places = malloc(step->places.count * sizeof *places +
@@ -98,7 +98,7 @@ static ad_status run_and_collect(const run *r, const ad_recipe_launch *step)
            *results = numbers + step->numbers.count;
     AD_TRY(run_launch(r, step, places, numbers, count ? results : NULL));
     for (size_t k = 0; k < count; k++) {
-        const ad_recipe_result result = step->results.items[k];
+        const ad_planned_result result = step->results.items[k];
         double *total = &r->totals[result.which];
         *total =
             r->started[result.which] ? ad_op_value(result.op, *total, results[k], 0) : results[k];
@@ -124,15 +124,15 @@ static ad_status add_shadow(const run *r, size_t k)
         return ad_add_sparse(view, (const ad_sparse_term *)shadow->buffer->data,
                              (size_t)shadow->spec.extents[0]);
     if (!ad_view_overlaps_itself(view))
-        return ad_add_folded(view, shadow);
+        return ad_view_accumulate(view, shadow);
     /* Elements that share memory in the view share it in the shadow too, and are added once. */
     const ad_view to = span_of(view), from = span_of(shadow);
-    return ad_add_folded(&to, &from);
+    return ad_view_accumulate(&to, &from);
 }
 
 static ad_status run_all(const run *r)
 {
-    const ad_recipe *recipe = r->recipe;
+    const ad_launch_plan *recipe = r->recipe;
     for (size_t z = 0; z < recipe->zeroed.count; z++)
         AD_TRY(ad_zero_values(&r->slots[recipe->zeroed.items[z]]));
     for (size_t s = 0; s < recipe->spreads.count; s++)
@@ -140,7 +140,8 @@ static ad_status run_all(const run *r)
             AD_TRY(ad_view_temporary(&recipe->spreads.items[s].shape, &r->spreads[s]));
     for (size_t s = 0; s < recipe->shadows.count; s++) {
         ad_view *shadow = &r->shadows[s];
-        AD_TRY(ad_view_temporary_twin(&(ad_view){.spec = recipe->shadows.items[s].shape}, shadow));
+        AD_TRY(ad_view_temporary_same_strides(&(ad_view){.spec = recipe->shadows.items[s].shape},
+                                              shadow));
         AD_TRY(ad_memory_of(recipe->space)->zero(shadow->buffer->data, shadow->buffer->bytes));
     }
     for (size_t l = 0; l < recipe->launches.count; l++)
@@ -150,14 +151,15 @@ static ad_status run_all(const run *r)
     for (size_t s = 0; s < recipe->spreads.count; s++) {
         const ad_spread *spread = &recipe->spreads.items[s];
         const ad_view region = ad_access_region(&spread->access, &r->slots[spread->access.slot]);
-        AD_TRY(spread->result == UINT32_MAX ? ad_add_folded(&region, &r->spreads[s])
-                                            : ad_add_to_first(&region, r->totals[spread->result]));
+        AD_TRY(spread->result == UINT32_MAX
+                   ? ad_view_accumulate(&region, &r->spreads[s])
+                   : ad_view_add_to_first(&region, r->totals[spread->result]));
     }
     return AD_OK;
 }
 
-ad_status ad_recipe_run(const ad_recipe *recipe, const ad_view *slots, const double *numbers,
-                        int threads, double *results, size_t count)
+ad_status ad_launch_plan_run(const ad_launch_plan *recipe, const ad_view *slots,
+                             const double *numbers, int threads, double *results, size_t count)
 {
     const size_t temporaries = recipe->spreads.count + recipe->shadows.count;
     AD_SCOPED ad_view *spreads = ad_array_new(temporaries, sizeof *spreads);

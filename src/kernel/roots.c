@@ -7,18 +7,19 @@ enum {
     MOST_DEPTH = 4 /* enough for a sum of four squares, or a bound under a few factors */
 };
 
-_Thread_local uint64_t ad_loops_at_roots;
+_Thread_local uint64_t ad_loops_at_branch_points;
 
 /* A double's token is the least normal number, and may grow four million times. A float has no
  * range to spare, so its token lies amid the subnormal numbers. */
-ad_token ad_token_of(ad_type type)
+ad_effect_marker ad_effect_marker_of(ad_type type)
 {
-    return type == AD_FLOAT32 ? (ad_token){0x1p-138, 0x1p-126} : (ad_token){0x1p-1022, 0x1p-1000};
+    return type == AD_FLOAT32 ? (ad_effect_marker){0x1p-138, 0x1p-126}
+                              : (ad_effect_marker){0x1p-1022, 0x1p-1000};
 }
 
-double ad_seed_with_token(double seed)
+double ad_seed_with_effect_marker(double seed)
 {
-    return seed == 0 && signbit(seed) ? ad_token_of(AD_FLOAT64).value : seed;
+    return seed == 0 && signbit(seed) ? ad_effect_marker_of(AD_FLOAT64).value : seed;
 }
 
 bool ad_view_is_steep(const ad_view *view)
@@ -27,7 +28,7 @@ bool ad_view_is_steep(const ad_view *view)
         return false;
     const ad_tape *tape = ad_tape_current();
     while (tape && !ad_tape_owns(tape, view->buffer->steep_since))
-        tape = tape->lender;
+        tape = tape->parent;
     return tape != NULL;
 }
 
@@ -45,7 +46,7 @@ bool ad_body_has_roots(const ad_body *body)
 {
     const ad_instr *code = body->function.code.items;
     for (ad_ref i = 1; i < body->function.code.count; i++) {
-        if (ad_body_terminal(body, &code[i]).steep)
+        if (ad_body_port_of(body, &code[i]).steep)
             return true;
         for (int k = 0; code[i].kind == AD_APPLY && k < 2; k++)
             if (ad_use_singularities((ad_use){code, i, k}) & ~AD_POLE)
@@ -121,7 +122,7 @@ static ad_ref at_branch_point(const survey *s, ad_ref i)
     if (!s->facts[operand].active || !(ad_use_singularities((ad_use){s->code, i, 0}) & AD_ROOT))
         return 0;
     switch (s->code[i].op) {
-    case AD_OP_STEEP:
+    case AD_OP_SINGULAR_IF:
         return ad_emit_constant(s->builder, 1);
     case AD_OP_ASIN:
     case AD_OP_ACOS:
@@ -164,19 +165,19 @@ static fact fact_of_operation(const survey *s, ad_ref i)
 }
 
 /* Copies the body, and returns whether an item stores what follows a root at its branch point. */
-static ad_ref follow_values(const survey *s, ad_known_loop *loop)
+static ad_ref follow_values(const survey *s, ad_cached_loop *loop)
 {
     const ad_body *body = &loop->body;
     ad_ref any = 0;
     for (ad_ref i = 1; i < body->function.code.count; i++) {
         const ad_instr *instr = &s->code[i];
-        const ad_terminal t = ad_body_terminal(body, instr);
+        const ad_body_port t = ad_body_port_of(body, instr);
         s->names[i] = ad_emit_copy(s->builder, instr, s->names);
         if (instr->kind == AD_LOAD) {
             s->facts[i] = (fact){.active = t.active, .inherits = t.steep};
         } else if (instr->kind == AD_APPLY) {
             s->facts[i] = fact_of_operation(s, i);
-        } else if (t.active && ad_terminal_is_access(t)) {
+        } else if (t.active && ad_body_port_is_access(t)) {
             const fact stored = s->facts[instr->args[AD_VALUE]];
             ad_view_use *use = &loop->uses[body->accesses.items[t.which].slot];
             use->inherits_roots |= stored.inherits;
@@ -189,12 +190,12 @@ static ad_ref follow_values(const survey *s, ad_known_loop *loop)
     return any;
 }
 
-ad_status ad_loop_survey_roots(ad_known_loop *loop, const ad_trace *trace, ad_body *counting)
+ad_status ad_loop_survey_roots(ad_cached_loop *loop, const ad_trace *trace, ad_body *counting)
 {
     ad_body *body = &loop->body;
     for (size_t p = 0; p < body->terminals.count; p++) {
-        ad_terminal *t = &body->terminals.items[p];
-        t->steep = t->kind == AD_TERMINAL_ELEMENT && t->active &&
+        ad_body_port *t = &body->terminals.items[p];
+        t->steep = t->kind == AD_PORT_ELEMENT && t->active &&
                    ad_view_is_steep(&trace->views.items[body->accesses.items[t->which].slot]);
     }
     loop->has_roots = ad_body_has_roots(body);
@@ -216,7 +217,7 @@ ad_status ad_loop_survey_roots(ad_known_loop *loop, const ad_trace *trace, ad_bo
         if (!ad_vector_push(&counting->terminals, body->terminals.items[p]))
             return ad_fail_memory();
     ad_body_store(counting, &builder,
-                  (ad_terminal){.kind = AD_TERMINAL_TERM, .which = body->results, .op = AD_OP_ADD},
+                  (ad_body_port){.kind = AD_PORT_TERM, .which = body->results, .op = AD_OP_ADD},
                   any, 0, 0);
     loop->counts_roots = true;
     return ad_builder_finish(&builder, &counting->function);

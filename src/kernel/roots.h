@@ -18,14 +18,14 @@
 #include "kernel/cache.h"
 
 /* For the adjoints of a view of this type. Those below `most` are sums or multiples of tokens. */
-typedef struct ad_token {
+typedef struct ad_effect_marker {
     double value, most;
-} ad_token;
+} ad_effect_marker;
 
-ad_token ad_token_of(ad_type type);
+ad_effect_marker ad_effect_marker_of(ad_type type);
 
 /* The seed of a scalar result, in which the sweep's -0 for a 0 with an effect becomes a token. */
-double ad_seed_with_token(double seed);
+double ad_seed_with_effect_marker(double seed);
 
 /* Whether the view is steep in the current recording. */
 bool ad_view_is_steep(const ad_view *view);
@@ -36,7 +36,7 @@ void ad_view_set_steep(const ad_view *view, bool steep, bool replaced);
 
 /* How many of this thread's loops have had an item at a branch point. Checkpointed steps are
  * recorded from last to first, so their loops count even while they run unrecorded. */
-extern _Thread_local uint64_t ad_loops_at_roots;
+extern _Thread_local uint64_t ad_loops_at_branch_points;
 
 /* Whether the body's slopes can be infinite, or those of its slopes. */
 bool ad_body_has_roots(const ad_body *body);
@@ -44,6 +44,6 @@ bool ad_body_has_roots(const ad_body *body);
 /* Marks the loads of steep views in the loop's body, and fills in which views it may make steep. If
  * that depends on the values, *counting is the body with one more result, the count of the items at
  * a branch point; it must be freed in any case. */
-ad_status ad_loop_survey_roots(ad_known_loop *loop, const ad_trace *trace, ad_body *counting);
+ad_status ad_loop_survey_roots(ad_cached_loop *loop, const ad_trace *trace, ad_body *counting);
 
 #endif

@@ -34,15 +34,15 @@ static ad_view region_of(const schedule *s, const ad_output *leader)
     return ad_access_region(&access, &s->slots[access.slot]);
 }
 
-static ad_manner manner_of(const ad_access *access, const ad_view *view)
+static ad_store_strategy manner_of(const ad_access *access, const ad_view *view)
 {
     if (ad_access_is_exclusive(access, view))
-        return AD_MANNER_GATHERED;
+        return AD_STRATEGY_GATHERED;
     ad_view region = ad_access_region(access, view);
     for (int d = 0; d < region.spec.rank; d++)
         region.spec.extents[d] = region.spec.strides[d] ? region.spec.extents[d] : 1;
-    return access->scattered || ad_view_overlaps_itself(&region) ? AD_MANNER_ATOMIC
-                                                                 : AD_MANNER_SPREAD;
+    return access->scattered || ad_view_overlaps_itself(&region) ? AD_STRATEGY_ATOMIC
+                                                                 : AD_STRATEGY_SPREAD;
 }
 
 /* Whether item i of `access` touches what item i + shift of `leader` would. */
@@ -85,15 +85,15 @@ static void list_outputs(schedule *s)
 {
     for (size_t i = 0; i < s->body->function.code.count; i++) {
         const ad_instr *store = &s->body->function.code.items[i];
-        ad_output output = {store, ad_body_terminal(s->body, store), .reach = s->body->box};
+        ad_output output = {store, ad_body_port_of(s->body, store), .reach = s->body->box};
         if (store->kind != AD_STORE)
             continue;
-        if (ad_terminal_is_access(output.terminal))
+        if (ad_body_port_is_access(output.terminal))
             output.reach = access_of(s, &output)->domain;
         if (!ad_box_size(&output.reach))
             continue;
         size_t at = s->count++;
-        if (output.terminal.kind == AD_TERMINAL_ADD) {
+        if (output.terminal.kind == AD_PORT_ADD) {
             const ad_access *access = access_of(s, &output);
             output.manner = manner_of(access, &s->slots[access->slot]);
             for (; at && (!s->outputs[at - 1].manner ||
@@ -108,7 +108,7 @@ static void list_outputs(schedule *s)
 
 static bool needs_shadow(const schedule *s, const ad_output *output)
 {
-    return output->manner == AD_MANNER_ATOMIC &&
+    return output->manner == AD_STRATEGY_ATOMIC &&
            s->slots[access_of(s, output)->slot].spec.type != AD_FLOAT64;
 }
 
@@ -129,7 +129,7 @@ static bool shares_shadow(const schedule *s, const ad_output *a, const ad_output
 }
 
 /* Makes the shadow of this output and of all later ones that share it. */
-static ad_status add_shadow(const schedule *s, ad_output *first, ad_recipe *recipe)
+static ad_status add_shadow(const schedule *s, ad_output *first, ad_launch_plan *recipe)
 {
     const uint32_t slot = access_of(s, first)->slot;
     const ad_view *view = &s->slots[slot];
@@ -148,7 +148,7 @@ static ad_status add_shadow(const schedule *s, ad_output *first, ad_recipe *reci
     return ad_vector_push(&recipe->shadows, shadow) ? AD_OK : ad_fail_memory();
 }
 
-static ad_status add_shadows(const schedule *s, ad_recipe *recipe)
+static ad_status add_shadows(const schedule *s, ad_launch_plan *recipe)
 {
     for (ad_output *output = s->outputs; output < s->outputs + s->count; output++) {
         const ad_output *first = s->outputs;
@@ -176,7 +176,7 @@ static void redirection_free(redirection *r)
     free(r->buffers);
 }
 
-static ad_status redirect_to_shadows(schedule *s, ad_recipe *recipe, redirection *r)
+static ad_status redirect_to_shadows(schedule *s, ad_launch_plan *recipe, redirection *r)
 {
     AD_TRY(add_shadows(s, recipe));
     const size_t shadows = recipe->shadows.count;
@@ -198,7 +198,7 @@ static ad_status redirect_to_shadows(schedule *s, ad_recipe *recipe, redirection
         if (!needs_shadow(s, output))
             continue;
         if (recipe->shadows.items[output->shadow].sparse)
-            output->manner = AD_MANNER_SPARSE;
+            output->manner = AD_STRATEGY_SPARSE;
         else
             accesses[output->terminal.which].slot = recipe->slot_count + output->shadow;
     }
@@ -212,11 +212,11 @@ static void form_groups(const schedule *s)
     for (uint32_t o = 0; o < s->count; o++) {
         ad_output *output = &s->outputs[o];
         output->leader = o;
-        for (uint32_t l = 0; l < o && output->manner == AD_MANNER_GATHERED && output->leader == o;
+        for (uint32_t l = 0; l < o && output->manner == AD_STRATEGY_GATHERED && output->leader == o;
              l++) {
             ad_output *leader = &s->outputs[l];
             int64_t shift[AD_MAX_RANK] = {0};
-            if (leader->leader != l || leader->manner != AD_MANNER_GATHERED ||
+            if (leader->leader != l || leader->manner != AD_STRATEGY_GATHERED ||
                 !find_shift(access_of(s, leader), access_of(s, output),
                             &s->slots[access_of(s, output)->slot], shift))
                 continue;
@@ -231,7 +231,7 @@ static void form_groups(const schedule *s)
 /* Whether the view gains the output's terms only once the launches are done. */
 static bool is_deferred(const ad_output *output)
 {
-    return output->manner == AD_MANNER_SPREAD || output->manner == AD_MANNER_SPARSE;
+    return output->manner == AD_STRATEGY_SPREAD || output->manner == AD_STRATEGY_SPARSE;
 }
 
 static bool is_blocked(const schedule *s, uint32_t o)
@@ -241,7 +241,7 @@ static bool is_blocked(const schedule *s, uint32_t o)
     for (uint32_t l = 0; l < o; l++) {
         const ad_output *other = &s->outputs[l];
         if (other->leader != l || other->pass != output->pass || is_deferred(other) ||
-            (other->manner == AD_MANNER_ATOMIC && output->manner == AD_MANNER_ATOMIC))
+            (other->manner == AD_STRATEGY_ATOMIC && output->manner == AD_STRATEGY_ATOMIC))
             continue;
         const ad_view others = region_of(s, other);
         if (ad_views_overlap(&region, &others))
@@ -258,17 +258,17 @@ static uint32_t assign_passes(const schedule *s)
     for (uint32_t o = 0; o < s->count; o++) {
         ad_output *output = &s->outputs[o];
         output->pass = s->outputs[output->leader].pass;
-        while (output->leader == o && output->manner != AD_MANNER_OWN && !is_deferred(output) &&
+        while (output->leader == o && output->manner != AD_STRATEGY_OWN && !is_deferred(output) &&
                is_blocked(s, o))
             output->pass++;
         last = AD_MAX(last, output->pass);
-        assigns |= output->terminal.kind == AD_TERMINAL_ASSIGN;
+        assigns |= output->terminal.kind == AD_PORT_ASSIGN;
     }
     for (size_t o = 0; o < s->count; o++)
         shifts |= s->outputs[o].pass == last && s->outputs[o].leader != o;
     last += assigns && shifts;
     for (size_t o = 0; o < s->count; o++)
-        if (s->outputs[o].manner == AD_MANNER_OWN)
+        if (s->outputs[o].manner == AD_STRATEGY_OWN)
             s->outputs[o].pass = last;
     return last;
 }
@@ -278,17 +278,17 @@ static bool claim_fresh(const schedule *s, uint32_t slot)
 {
     for (size_t o = 0; o < s->count; o++) {
         ad_output *output = &s->outputs[o];
-        if (output->leader == o && output->pass == 0 && output->manner == AD_MANNER_GATHERED &&
+        if (output->leader == o && output->pass == 0 && output->manner == AD_STRATEGY_GATHERED &&
             access_of(s, output)->slot == slot &&
             ad_box_size(&output->reach) == ad_view_size(&s->slots[slot])) {
-            output->manner = AD_MANNER_FRESH;
+            output->manner = AD_STRATEGY_FRESH;
             return true;
         }
     }
     return false;
 }
 
-static ad_status add_spread(const schedule *s, ad_output *output, ad_recipe *recipe)
+static ad_status add_spread(const schedule *s, ad_output *output, ad_launch_plan *recipe)
 {
     ad_spread spread = {
         *access_of(s, output), {.rank = AD_MAX_RANK, .space = recipe->space}, UINT32_MAX};
@@ -306,7 +306,7 @@ static ad_status add_spread(const schedule *s, ad_output *output, ad_recipe *rec
 
 /* A GPU pays little for conditions and much for launches. The CPU runs the interior
  * without conditions, and the border in slabs. */
-static ad_status launch_pass(const ad_pass *pass, ad_recipe *recipe)
+static ad_status launch_pass(const ad_phase *pass, ad_launch_plan *recipe)
 {
     ad_box box = {0}, interior;
     for (size_t o = 0; o < pass->count; o++)
@@ -314,32 +314,32 @@ static ad_status launch_pass(const ad_pass *pass, ad_recipe *recipe)
             box = ad_box_hull(&box, &pass->outputs[o].reach);
     if (!ad_box_size(&box))
         return AD_OK;
-    AD_TRY(ad_pass_launch(pass, &box, recipe, &interior));
+    AD_TRY(ad_phase_lower(pass, &box, recipe, &interior));
     const int64_t size = ad_box_size(&box), inner = ad_box_size(&interior);
     if (recipe->space != AD_HOST || size < WORTH_SPLITTING || inner == size || inner < size / 4)
         return AD_OK;
-    ad_recipe_launch_free(&recipe->launches.items[--recipe->launches.count]);
+    ad_planned_launch_free(&recipe->launches.items[--recipe->launches.count]);
     /* It goes first, and brings into the cache what the slabs would wait for. */
-    AD_TRY(ad_pass_launch(pass, &interior, recipe, &(ad_box){0}));
+    AD_TRY(ad_phase_lower(pass, &interior, recipe, &(ad_box){0}));
     for (int d = 0; d < AD_MAX_RANK; d++) {
         const ad_range sides[] = {{box.along[d].begin, interior.along[d].begin},
                                   {interior.along[d].end, box.along[d].end}};
         for (int side = 0; side < 2; side++) {
             box.along[d] = sides[side];
             if (ad_box_size(&box))
-                AD_TRY(ad_pass_launch(pass, &box, recipe, &(ad_box){0}));
+                AD_TRY(ad_phase_lower(pass, &box, recipe, &(ad_box){0}));
         }
         box.along[d] = interior.along[d];
     }
     return AD_OK;
 }
 
-ad_status ad_recipe_write(const ad_body *body, const ad_view *slots, size_t count,
-                          const bool *fresh, ad_recipe *recipe)
+ad_status ad_schedule_body(const ad_body *body, const ad_view *slots, size_t count,
+                           const bool *fresh, ad_launch_plan *recipe)
 {
-    *recipe = (ad_recipe){.space = count ? slots[0].spec.space : AD_HOST,
-                          .results = body->results,
-                          .slot_count = (uint32_t)count};
+    *recipe = (ad_launch_plan){.space = count ? slots[0].spec.space : AD_HOST,
+                               .results = body->results,
+                               .slot_count = (uint32_t)count};
     AD_SCOPED ad_output *outputs = ad_array_new(body->terminals.count, sizeof *outputs);
     if (!outputs)
         return ad_fail_memory();
@@ -353,9 +353,9 @@ ad_status ad_recipe_write(const ad_body *body, const ad_view *slots, size_t coun
         if (fresh[slot] && !claim_fresh(&s, slot) && !ad_vector_push(&recipe->zeroed, slot))
             return ad_fail_memory();
     for (size_t o = 0; o < s.count; o++)
-        if (outputs[o].manner == AD_MANNER_SPREAD)
+        if (outputs[o].manner == AD_STRATEGY_SPREAD)
             AD_TRY(add_spread(&s, &outputs[o], recipe));
     for (uint32_t number = 0; number <= last; number++)
-        AD_TRY(launch_pass(&(ad_pass){s.body, s.slots, outputs, s.count, number}, recipe));
+        AD_TRY(launch_pass(&(ad_phase){s.body, s.slots, outputs, s.count, number}, recipe));
     return AD_OK;
 }

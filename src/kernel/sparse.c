@@ -49,7 +49,7 @@ static ad_status add_to_element(const ad_view *view, int64_t offset, double sum)
     } else {
         int64_t *element = (int64_t *)view->buffer->data + at;
         const double old = (double)*element, value = old + sum;
-        if (!(fabs(old) < AD_LONG_INTEGER && fabs(value) < AD_LONG_INTEGER))
+        if (!(fabs(old) < AD_EXACT_INTEGER_LIMIT && fabs(value) < AD_EXACT_INTEGER_LIMIT))
             return ad_fail_integer_rounded();
         *element = (int64_t)value;
     }

@@ -19,8 +19,8 @@ static ad_status load(const ad_view *view, const ad_real *index, ad_real *value)
 {
     ad_real tangents[AD_MAX_TANGENTS];
     for (int d = 0; d < view->spec.tangents; d++)
-        tangents[d] = access_plane(AD_MARK_LOAD, view, d + 1, index, *value);
-    *value = access_plane(AD_MARK_LOAD, view, 0, index, *value);
+        tangents[d] = access_plane(AD_TRACED_LOAD, view, d + 1, index, *value);
+    *value = access_plane(AD_TRACED_LOAD, view, 0, index, *value);
     return ad_tangents_set(*value, tangents, (size_t)view->spec.tangents);
 }
 
@@ -33,10 +33,10 @@ static ad_status store(int code, const ad_view *view, const ad_real *index, ad_r
         return ad_fail(AD_ERROR_SHAPE,
                        "a store puts a value with %zu tangents into a view, %s; give it as many "
                        "tangents, or drop them with ad_view_plane or ad_stop_gradient",
-                       k, ad_view_words(view).text);
+                       k, ad_view_to_text(view).text);
     AD_TRY(k ? ad_tangents_check_nesting(value) : AD_OK);
     access_plane(code, view, 0, index, value);
-    for (int d = 0; d < view->spec.tangents && (k || code == AD_MARK_ASSIGN); d++)
+    for (int d = 0; d < view->spec.tangents && (k || code == AD_TRACED_ASSIGN); d++)
         access_plane(code, view, d + 1, index, k ? tangents[d] : ad_const(0));
     return ad_record_check();
 }
@@ -44,11 +44,11 @@ static ad_status store(int code, const ad_view *view, const ad_real *index, ad_r
 ad_real ad_trace_element(int code, const ad_view *view, const ad_real *index, ad_real value)
 {
     const bool whole_numbers = view->spec.type == AD_INT32 || view->spec.type == AD_INT64;
-    if (!view->spec.tangents && (code == AD_MARK_LOAD || whole_numbers || !ad_tangents_exist()))
+    if (!view->spec.tangents && (code == AD_TRACED_LOAD || whole_numbers || !ad_tangents_exist()))
         return ad_trace_access(code, view, index, value);
     ad_trace_current()->has_derivatives |= view->spec.tangents > 0;
     const ad_status status =
-        code == AD_MARK_LOAD ? load(view, index, &value) : store(code, view, index, value);
+        code == AD_TRACED_LOAD ? load(view, index, &value) : store(code, view, index, value);
     return status == AD_OK ? value : ad_record_failure(status, NAN);
 }
 

@@ -81,14 +81,14 @@ static ad_status add_view(ad_trace *trace, const ad_view *view, uint32_t *which)
         return ad_fail(AD_ERROR_SHAPE,
                        "one operation uses views in two spaces, %s and %s; copy one with "
                        "ad_view_mirror and ad_deep_copy",
-                       ad_view_words(&trace->views.items[0]).text, ad_view_words(view).text);
+                       ad_view_to_text(&trace->views.items[0]).text, ad_view_to_text(view).text);
     if (!ad_vector_push(&trace->views, *view))
         return ad_fail_memory();
     ad_view_hold(view);
     return AD_OK;
 }
 
-static ad_real record(ad_mark access, const ad_operands *groups, size_t group_count)
+static ad_real record(ad_traced_op access, const ad_operands *groups, size_t group_count)
 {
     if (!ad_tape_current() || !ad_tape_current()->symbolic)
         return ad_record_failure(ad_fail(AD_ERROR_STATE, "a loop's body opened another recording, "
@@ -107,29 +107,30 @@ static ad_real condition(const ad_trace *trace)
 
 ad_real ad_trace_access(int code, const ad_view *view, const ad_real *index, ad_real value)
 {
-    ad_mark access = {.code = (uint32_t)code};
+    ad_traced_op access = {.code = (uint32_t)code};
     const ad_status status = add_view(open_trace, view, &access.which);
     if (status != AD_OK)
         return ad_record_failure(status, NAN);
     const ad_real stored[] = {value, condition(open_trace)};
     const ad_operands groups[] = {{index, (size_t)view->spec.rank}, {stored, 2}};
-    return record(access, groups, code == AD_MARK_LOAD ? 1 : 2);
+    return record(access, groups, code == AD_TRACED_LOAD ? 1 : 2);
 }
 
 void ad_require_exact(ad_real value)
 {
     if (open_trace)
-        record((ad_mark){.code = AD_MARK_EXACT},
+        record((ad_traced_op){.code = AD_TRACED_EXACT},
                &(ad_operands){(const ad_real[]){value, condition(open_trace)}, 2}, 1);
     else
-        ad_tape_keep(ad_fail(AD_ERROR_STATE, "ad_require_exact is for a loop's body; compare the "
-                                             "value with 2^53 here"));
+        ad_tape_keep_error(ad_fail(AD_ERROR_STATE,
+                                   "ad_require_exact is for a loop's body; compare the "
+                                   "value with 2^53 here"));
 }
 
 void(ad_where_begin)(ad_real holds)
 {
     if (!open_trace) {
-        ad_tape_keep(
+        ad_tape_keep_error(
             ad_fail(AD_ERROR_STATE, "ad_where_begin is for a loop's body; use ad_select here"));
         return;
     }
@@ -137,7 +138,7 @@ void(ad_where_begin)(ad_real holds)
         memcpy(open_trace->unmasked_terms, open_trace->open_terms,
                open_trace->reductions * sizeof(ad_real));
     if (!ad_vector_push(&open_trace->conditions, ad_and(condition(open_trace), holds)))
-        ad_tape_keep(ad_fail_memory());
+        ad_tape_keep_error(ad_fail_memory());
 }
 
 static bool has_masked_a_term(const ad_trace *trace)
@@ -153,11 +154,13 @@ static bool has_masked_a_term(const ad_trace *trace)
 void ad_where_end(void)
 {
     if (!open_trace || !open_trace->conditions.count)
-        ad_tape_keep(ad_fail(AD_ERROR_STATE, "no condition is open; call ad_where_begin first"));
+        ad_tape_keep_error(
+            ad_fail(AD_ERROR_STATE, "no condition is open; call ad_where_begin first"));
     else if (!--open_trace->conditions.count && has_masked_a_term(open_trace))
-        ad_tape_keep(ad_fail(AD_ERROR_UNSUPPORTED,
-                             "a reduction's term was set under ad_where_begin, which masks only "
-                             "stores; set it outside, with ad_select"));
+        ad_tape_keep_error(
+            ad_fail(AD_ERROR_UNSUPPORTED,
+                    "a reduction's term was set under ad_where_begin, which masks only "
+                    "stores; set it outside, with ad_select"));
 }
 
 ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const ad_op *reductions,
@@ -182,14 +185,16 @@ ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const 
     body(index, terms, user);
     trace->open_terms = trace->unmasked_terms = NULL;
     if (trace->conditions.count)
-        ad_tape_keep(ad_fail(AD_ERROR_STATE, "the body left a condition open; call ad_where_end"));
-    ad_tape_keep(ad_trace_term_tangents(trace, reductions, terms, count));
+        ad_tape_keep_error(
+            ad_fail(AD_ERROR_STATE, "the body left a condition open; call ad_where_end"));
+    ad_tape_keep_error(ad_trace_term_tangents(trace, reductions, terms, count));
     for (size_t r = 0; r < trace->terms; r++)
-        record((ad_mark){.code = AD_MARK_TERM, .which = r < count ? reductions[r] : AD_OP_ADD},
-               &(ad_operands){&terms[r], 1}, 1);
+        record(
+            (ad_traced_op){.code = AD_TRACED_TERM, .which = r < count ? reductions[r] : AD_OP_ADD},
+            &(ad_operands){&terms[r], 1}, 1);
     open_trace = NULL;
     const ad_status status = ad_tape_end(tape);
     if (status != AD_OK && tape->recording)
         ad_tape_end(ad_tape_begin(tape) == AD_OK ? tape : NULL);
-    return status == AD_OK ? ad_trace_mark(tape, rank, trace) : status;
+    return status == AD_OK ? ad_trace_encode(tape, rank, trace) : status;
 }

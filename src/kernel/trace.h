@@ -17,23 +17,23 @@ enum {
  * below these are the tape's operations. Nodes are numbered from 0, and the
  * indices come first. */
 enum {
-    AD_MARK_INDEX = 256,
-    AD_MARK_CAPTURE, /* number `which`, an active scalar */
-    AD_MARK_LOAD,    /* indices, from view `which` */
-    AD_MARK_ASSIGN,  /* indices, a value and a condition, into view `which` */
-    AD_MARK_ADD,     /* likewise */
-    AD_MARK_EXACT,   /* a value and a condition; see ad_require_exact */
-    AD_MARK_TERM,    /* of the next reduction; `which` is its operation */
+    AD_TRACED_INDEX = 256,
+    AD_TRACED_CAPTURE, /* number `which`, an active scalar */
+    AD_TRACED_LOAD,    /* indices, from view `which` */
+    AD_TRACED_ASSIGN,  /* indices, a value and a condition, into view `which` */
+    AD_TRACED_ADD,     /* likewise */
+    AD_TRACED_EXACT,   /* a value and a condition; see ad_require_exact */
+    AD_TRACED_TERM,    /* of the next reduction; `which` is its operation */
     /* Operands. */
-    AD_MARK_NODE,    /* node `which` */
-    AD_MARK_NUMBER,  /* number `which` */
-    AD_MARK_LITERAL, /* a constant that analysis may need: in an index, say */
+    AD_TRACED_NODE,    /* node `which` */
+    AD_TRACED_NUMBER,  /* number `which` */
+    AD_TRACED_LITERAL, /* a constant that analysis may need: in an index, say */
 };
 
-typedef struct ad_mark {
+typedef struct ad_traced_op {
     uint32_t code, which;
     double literal;
-} ad_mark;
+} ad_traced_op;
 
 typedef struct ad_capture {
     ad_real value;
@@ -41,11 +41,11 @@ typedef struct ad_capture {
 } ad_capture;
 
 typedef struct ad_trace {
-    AD_VECTOR(ad_mark) marks;
+    AD_VECTOR(ad_traced_op) marks;
     AD_VECTOR(double) numbers;
     AD_VECTOR(ad_capture) captures;
-    AD_VECTOR(ad_view) views;    /* held, and all different */
-    AD_VECTOR(ad_mark) accesses; /* while the body runs */
+    AD_VECTOR(ad_view) views;         /* held, and all different */
+    AD_VECTOR(ad_traced_op) accesses; /* while the body runs */
     AD_VECTOR(ad_real) conditions;
     /* While the body runs: its terms, and what they held when the outermost condition opened. */
     const ad_real *open_terms;
@@ -73,6 +73,6 @@ ad_space ad_trace_space(void);
 ad_real ad_trace_access(int code, const ad_view *view, const ad_real *index, ad_real value);
 
 /* Fills in the marks and numbers from the ended tape. */
-ad_status ad_trace_mark(const ad_tape *tape, size_t rank, ad_trace *trace);
+ad_status ad_trace_encode(const ad_tape *tape, size_t rank, ad_trace *trace);
 
 #endif

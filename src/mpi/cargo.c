@@ -139,20 +139,20 @@ ad_status ad_cargo_pack(const ad_cargo *cargo, ad_parcel *parcel)
     return status;
 }
 
-static ad_status dismiss(const ad_tap_ *tap, ad_status status)
+static ad_status dismiss(const ad_adjoint_hook_ *tap, ad_status status)
 {
     if (tap)
         tap->release(tap->user);
     return status;
 }
 
-ad_status ad_cargo_tap(const ad_cargo *cargo, const ad_tap_ *tap)
+ad_status ad_cargo_tap(const ad_cargo *cargo, const ad_adjoint_hook_ *tap)
 {
     if (cargo->view)
-        return ad_tap_view_(tap, cargo->view);
+        return ad_hook_view_(tap, cargo->view);
     SCOPED_ROWS table = {0};
     const ad_status status = read_rows(cargo, &table);
-    return status == AD_OK ? ad_tap_operands_(tap, table.reals, table.count, table.k)
+    return status == AD_OK ? ad_hook_operands_(tap, table.reals, table.count, table.k)
                            : dismiss(tap, status);
 }
 
@@ -175,12 +175,12 @@ static ad_status unpack_rows(const ad_cargo *scalars, ad_parcel *parcel, rows *t
     return status;
 }
 
-static ad_status write_rows(const ad_cargo *scalars, const rows *table, const ad_tap_ *tap)
+static ad_status write_rows(const ad_cargo *scalars, const rows *table, const ad_adjoint_hook_ *tap)
 {
     if (tap)
-        AD_TRY(ad_tap_results_(tap, table->reals, table->count, table->k));
+        AD_TRY(ad_hook_results_(tap, table->reals, table->count, table->k));
     else
-        ad_tap_unrecorded_(table->reals, table->count * (table->k + 1));
+        ad_hook_unrecorded_(table->reals, table->count * (table->k + 1));
     for (size_t i = 0; i < table->count; i++) {
         const ad_real *row = table->reals + i * (table->k + 1);
         scalars->to[i] = table->k ? ad_tangents_attach(row[0], row + 1, table->k) : row[0];
@@ -188,11 +188,11 @@ static ad_status write_rows(const ad_cargo *scalars, const rows *table, const ad
     return ad_tape_probe_(&(bool){false});
 }
 
-ad_status ad_cargo_unpack(const ad_cargo *cargo, ad_parcel *parcel, const ad_tap_ *tap)
+ad_status ad_cargo_unpack(const ad_cargo *cargo, ad_parcel *parcel, const ad_adjoint_hook_ *tap)
 {
     if (cargo->view) {
         const ad_status status = ad_deep_copy(cargo->view, parcel->payload);
-        return status == AD_OK && tap ? ad_tap_view_(tap, cargo->view) : dismiss(tap, status);
+        return status == AD_OK && tap ? ad_hook_view_(tap, cargo->view) : dismiss(tap, status);
     }
     rows table = {0};
     ad_status status = unpack_rows(cargo, parcel, &table);

@@ -27,11 +27,11 @@ ad_packing ad_cargo_packing(const ad_cargo *cargo);
 
 /* The first copies values alone. The second records a tap on what has just been packed. */
 ad_status ad_cargo_pack(const ad_cargo *cargo, ad_parcel *parcel);
-ad_status ad_cargo_tap(const ad_cargo *cargo, const ad_tap_ *tap);
+ad_status ad_cargo_tap(const ad_cargo *cargo, const ad_adjoint_hook_ *tap);
 
 /* Overwrites the cargo, and records a tap on it unless that is NULL. Here and above, the tap
  * is released on failure. */
-ad_status ad_cargo_unpack(const ad_cargo *cargo, ad_parcel *parcel, const ad_tap_ *tap);
+ad_status ad_cargo_unpack(const ad_cargo *cargo, ad_parcel *parcel, const ad_adjoint_hook_ *tap);
 
 /* Refuses a parcel that was sent from another shape, or by a rank that is recording while
  * this one is not, or the reverse. */

@@ -40,7 +40,7 @@ ad_status ad_call_enter(const ad_mpi_communicator *communicator, bool *recorded)
 
 ad_status ad_call_leave(const ad_mpi_communicator *communicator, ad_status status)
 {
-    return ad_tape_keep_(communicator ? ad_team_fail(communicator->team, status) : status);
+    return ad_tape_keep_error_(communicator ? ad_team_fail(communicator->team, status) : status);
 }
 
 ad_status ad_call_check_alone(const ad_mpi_communicator *communicator, const char *caller)
@@ -209,10 +209,10 @@ ad_status ad_mpi_join(ad_mpi_communicator *communicator)
     if (status != AD_OK)
         return ad_call_leave(communicator, status);
     ad_team *team = communicator->team;
-    status = ad_tape_set_partner_(&(ad_partner_){notify, team, team->agreements});
+    status = ad_tape_set_extension_(&(ad_extension_){notify, team, team->agreements});
     /* No ad_tape_end will bring this rank to the agreement that the others come to. */
     if (status != AD_OK)
-        return ad_tape_keep_(ad_team_agree(team, AD_AT_TAPE_END, team->agreements, status));
+        return ad_tape_keep_error_(ad_team_agree(team, AD_AT_TAPE_END, team->agreements, status));
     ad_team_hold(team)->period = AD_PERIOD_RECORDING;
     return ad_call_leave(communicator, ad_call_enter(communicator, &(bool){false}));
 }

@@ -124,9 +124,9 @@ static ad_status begin(ad_mpi_communicator *communicator, end out, end in, ad_mp
 static ad_status wait_one(ad_mpi_request *request, ad_mpi_origin *origin)
 {
     if (request->period != request->communicator->team->agreements)
-        return ad_tape_keep_(ad_fail(AD_ERROR_STATE,
-                                     "the request has expired; wait for it before the next "
-                                     "ad_tape_end, sweep or other agreement"));
+        return ad_tape_keep_error_(ad_fail(AD_ERROR_STATE,
+                                           "the request has expired; wait for it before the next "
+                                           "ad_tape_end, sweep or other agreement"));
     return ad_buffer_spoil(request->buffer,
                            ad_call_leave(request->communicator, complete(request, origin)));
 }
@@ -134,7 +134,7 @@ static ad_status wait_one(ad_mpi_request *request, ad_mpi_origin *origin)
 ad_status ad_mpi_wait(ad_mpi_request **requests, size_t count, ad_mpi_origin *origins)
 {
     if (count && !requests)
-        return ad_tape_keep_(ad_fail_null("the requests"));
+        return ad_tape_keep_error_(ad_fail_null("the requests"));
     ad_status status = AD_OK;
     for (size_t k = 0; k < count; k++) {
         ad_mpi_origin *origin = origins ? &origins[k] : NULL;

@@ -57,7 +57,7 @@ static ad_status pull_back(void *user, ad_view *adjoint)
         AD_TRY(ad_adjoint_give(node->team, node->children[k], &share));
     }
     select_share(node, 0, given, given);
-    return adjoint ? ad_tap_add_(adjoint, parcel->payload) : AD_OK;
+    return adjoint ? ad_hook_add_(adjoint, parcel->payload) : AD_OK;
 }
 
 /* A partial result. */
@@ -175,7 +175,7 @@ static ad_status climb(const ad_route *route, const ad_cargo *x, ad_reduction re
         node->parent = (ad_link){communicator->members[parent], own.values->envelope.serial};
         bytes += node->elements * ((node->winners ? sizeof *node->winners : 0) +
                                    (node->ties ? sizeof *node->ties : 0));
-        AD_TRY(ad_cargo_tap(x, &(ad_tap_){"mpi_reduce", pull_back, release, node, bytes}));
+        AD_TRY(ad_cargo_tap(x, &(ad_adjoint_hook_){"mpi_reduce", pull_back, release, node, bytes}));
     } else {
         release(node);
         AD_TRY(status);

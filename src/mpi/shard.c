@@ -278,7 +278,7 @@ static ad_status run(batch b)
                        "NaN and no sum counts them; use ad_select instead of the branch, or run "
                        "the function as an ad_model",
                        report.diverged, report.items);
-    return status == AD_ERROR_CANCELLED ? status : ad_tape_keep_(status);
+    return status == AD_ERROR_CANCELLED ? status : ad_tape_keep_error_(status);
 }
 
 ad_status ad_mpi_batch_eval(ad_mpi_communicator *communicator, const ad_program *program,

@@ -36,7 +36,7 @@ static ad_status pull_sent(void *user, ad_view *adjoint)
     const message *sent = user;
     AD_SCOPED_PARCEL *parcel = NULL;
     AD_TRY(ad_adjoint_take(sent->team, sent->link, &parcel));
-    return ad_tap_add_(adjoint, parcel->payload);
+    return ad_hook_add_(adjoint, parcel->payload);
 }
 
 static ad_status pull_received(void *user, ad_view *adjoint)
@@ -55,13 +55,14 @@ static void release(void *user)
 }
 
 /* Fills in the rest of a tap that has its name and pullback. */
-static ad_status complete_tap(ad_team *team, const ad_envelope *envelope, int peer, ad_tap_ *tap)
+static ad_status complete_tap(ad_team *team, const ad_envelope *envelope, int peer,
+                              ad_adjoint_hook_ *tap)
 {
     message *kept = malloc(sizeof *kept);
     if (!kept)
         return ad_fail_memory();
     *kept = (message){ad_team_hold(team), {peer, envelope->serial}, envelope->packing};
-    *tap = (ad_tap_){tap->name, tap->pullback, release, kept, sizeof *kept};
+    *tap = (ad_adjoint_hook_){tap->name, tap->pullback, release, kept, sizeof *kept};
     return AD_OK;
 }
 
@@ -134,7 +135,7 @@ ad_status ad_transfer_post(const ad_route *route, const ad_cargo *cargo, int des
     AD_TRY(ad_route_parcel(route, &packing, &parcel));
     AD_TRY(ad_cargo_pack(cargo, parcel));
     if ((parcel->envelope.active = route->recorded && ad_cargo_is_active(cargo))) {
-        ad_tap_ tap = {"mpi_send", .pullback = pull_sent};
+        ad_adjoint_hook_ tap = {"mpi_send", .pullback = pull_sent};
         AD_TRY(complete_tap(team, &parcel->envelope, peer, &tap));
         AD_TRY(ad_cargo_tap(cargo, &tap));
     }
@@ -150,7 +151,7 @@ ad_status ad_transfer_deliver(const ad_route *route, const ad_cargo *cargo, ad_p
                        "it one, or drop the derivatives at the sender with ad_view_passive or "
                        "ad_stop_gradient",
                        parcel->peer);
-    ad_tap_ tap = {"mpi_receive", .pullback = pull_received};
+    ad_adjoint_hook_ tap = {"mpi_receive", .pullback = pull_received};
     if (active)
         AD_TRY(complete_tap(route->communicator->team, &parcel->envelope, parcel->peer, &tap));
     return ad_cargo_unpack(cargo, parcel, active ? &tap : NULL);

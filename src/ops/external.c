@@ -61,8 +61,8 @@ ad_status ad_function_forward(const ad_function *function, const double *x, doub
     const ad_external_spec *spec = &function->spec;
     /* An output that the callback skips must not pass for a number. */
     fill(y, function->outputs, NAN);
-    AD_SCOPED_KEY;
-    ad_thread_key = (ad_key){.unknown = true};
+    AD_SCOPED_DRAW_KEY;
+    ad_thread_draw_key = (ad_draw_key){.unknown = true};
     AD_RESUME_TRAPS;
     const int code = spec->forward(x, function->inputs, y, function->outputs, spec->user);
     return outcome(function, "forward", code, y, function->outputs);
@@ -102,8 +102,8 @@ ad_status ad_function_pullback(const ad_function *function, const double *x, dou
         zeros++;
     if (zeros == m)
         return AD_OK;
-    AD_SCOPED_KEY;
-    ad_thread_key = (ad_key){.unknown = true};
+    AD_SCOPED_DRAW_KEY;
+    ad_thread_draw_key = (ad_draw_key){.unknown = true};
     AD_RESUME_TRAPS;
     const int code = function->jacobian
                          ? (int)pull_through_jacobian(function, x, x_adjoint, y, y_adjoint, kept)

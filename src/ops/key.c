@@ -1,3 +1,3 @@
 #include "ops/key.h"
 
-_Thread_local ad_key ad_thread_key;
+_Thread_local ad_draw_key ad_thread_draw_key;

@@ -4,10 +4,10 @@
 #define AD_OPS_SHORT_H
 
 /* A double is short if the last 16 bits of its significand are 0, as in any integer below 2^37. */
-#define AD_IS_SHORT(bits) (((bits)&0xffff) == 0)
+#define AD_HAS_FEW_DIGITS(bits) (((bits)&0xffff) == 0)
 
 /* Whether it lies within 4 ULP of a short one, which is the error of libmvec. One random result in
  * 7,000 does. `bits` may be a vector. */
-#define AD_IS_NEARLY_SHORT(bits) ((((bits) + 4) & 0xffff) <= 8)
+#define AD_NEARLY_HAS_FEW_DIGITS(bits) ((((bits) + 4) & 0xffff) <= 8)
 
 #endif

@@ -27,7 +27,7 @@ ad_zero_kind ad_op_zero_kind(ad_op op, int k)
     case AD_OP_SELECT:
         return k == 0 ? AD_ZERO_ALWAYS : AD_ZERO_STRUCTURAL;
     case AD_OP_COPYSIGN:
-    case AD_OP_STEEP:
+    case AD_OP_SINGULAR_IF:
         return k == 1 ? AD_ZERO_ALWAYS : AD_ZERO_INCIDENTAL;
     case AD_OP_ATTACH:
     case AD_OP_DIRECTION:

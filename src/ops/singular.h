@@ -46,7 +46,7 @@ static inline unsigned ad_op_singularities(ad_op op, int k, double exponent)
         return AD_ROOT;
     case AD_OP_NORMCDFINV:
         return AD_ROOT | AD_QUANTILE;
-    case AD_OP_STEEP:
+    case AD_OP_SINGULAR_IF:
         return k == 0 ? AD_ROOT : AD_SMOOTH;
     case AD_OP_POW:
         return k == 1 || exponent >= 1 ? AD_SMOOTH : AD_ROOT;

@@ -11,13 +11,13 @@
  * The reduction before it must be their sum, and the code's first reduction their count. */
 #define AD_OP_SPREAD AD_OP_SUB
 
-typedef struct ad_sample {
+typedef struct ad_moments {
     double count, sum, spread;
-} ad_sample;
+} ad_moments;
 
-AD_SPECIAL ad_sample ad_sample_join(ad_sample left, ad_sample right)
+AD_SPECIAL ad_moments ad_moments_merge(ad_moments left, ad_moments right)
 {
-    ad_sample both = {left.count + right.count, left.sum + right.sum, left.spread + right.spread};
+    ad_moments both = {left.count + right.count, left.sum + right.sum, left.spread + right.spread};
     if (left.count != 0 && right.count != 0) {
         const double gap = right.sum / right.count - left.sum / left.count;
         both.spread += gap * gap * (left.count * right.count / both.count);

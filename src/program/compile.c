@@ -126,7 +126,7 @@ static ad_status new_program(const ad_tape *tape, const ad_span *arguments, size
                              ad_program **result)
 {
     AD_HOLD_TRAPS;
-    AD_TRY(ad_tape_check_sound(tape));
+    AD_TRY(ad_tape_check_no_error(tape));
     if (tape->recording)
         return ad_fail(AD_ERROR_STATE, "the tape is still recording; call ad_tape_end first");
     ad_program *program = calloc(1, sizeof *program + sizeof *program->plans);

@@ -14,7 +14,7 @@ ad_status ad_program_describe(const ad_program *program, ad_program_signature *s
     return AD_OK;
 }
 
-ad_program *ad_program_hold(const ad_program *program)
+ad_program *ad_program_retain(const ad_program *program)
 {
     ad_program *held = (ad_program *)program;
     atomic_fetch_add(&held->holds, 1);

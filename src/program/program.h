@@ -20,6 +20,6 @@ struct ad_program {
 };
 
 /* A reference for ad_program_free to drop. */
-ad_program *ad_program_hold(const ad_program *program);
+ad_program *ad_program_retain(const ad_program *program);
 
 #endif

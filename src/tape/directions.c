@@ -11,8 +11,8 @@ typedef struct sweep {
     size_t k;
     bool forward;
     double *rows;
-    double *scratch;     /* one adjoint for each node, which is what a pullback works on */
-    ad_effects *effects; /* in forward mode, if the tape has infinite slopes */
+    double *scratch;            /* one adjoint for each node, which is what a pullback works on */
+    ad_tape_influence *effects; /* in forward mode, if the tape has infinite slopes */
 } sweep;
 
 /* The values that a sweep starts from, or is read at. */
@@ -54,7 +54,7 @@ static void carry_zeros(const sweep *s, uint64_t node)
         const ad_operand operand = ad_entry_operand(s->tape, &entry, k);
         if (!operand.active || operand.slope != 0)
             continue;
-        ad_shortcut limit;
+        ad_limit_edge limit;
         const ad_zero_slope slope = ad_judge_zero_slope(s->effects, &entry, k, &limit);
         if (slope == AD_SLOPE_HAS_LIMIT)
             carry(s, limit.node, node, limit.slope);
@@ -67,7 +67,7 @@ static void carry_zeros(const sweep *s, uint64_t node)
             spoil(s, slopes[i].operand, node, false);
 }
 
-/* An AD_CODE_MORE record is an operand of the next, with slope 1. */
+/* An AD_CODE_EXTRA_OPERANDS record is an operand of the next, with slope 1. */
 static void sweep_range(const sweep *s, uint64_t begin, uint64_t end)
 {
     const ad_tape_block *block = NULL;
@@ -75,13 +75,13 @@ static void sweep_range(const sweep *s, uint64_t begin, uint64_t end)
         const uint64_t node = s->forward ? begin + done : end - 1 - done;
         if (!block || node - block->first >= block->capacity)
             block = ad_storage_block_of(s->tape, node);
-        const ad_node_ *record = &ad_block_records(block)[node - block->first];
-        const bool more = ad_block_codes(block)[node - block->first].op == AD_CODE_MORE;
+        const ad_tape_record_ *record = &ad_block_records(block)[node - block->first];
+        const bool more = ad_block_codes(block)[node - block->first].op == AD_CODE_EXTRA_OPERANDS;
         if (more && !s->forward)
             carry(s, node, node + 1, 1);
         for (size_t k = 0; k < 2; k++)
-            if (ad_record_back(record, k))
-                carry(s, node - ad_record_back(record, k), node, record->partial[k]);
+            if (ad_operand_distance(record, k))
+                carry(s, node - ad_operand_distance(record, k), node, record->partial[k]);
         if (more && s->forward)
             carry(s, node, node + 1, 1);
         if (s->effects)
@@ -109,12 +109,12 @@ static ad_status sweep_call(const sweep *s, ad_call call)
         AD_TRY(call.pullback(&call, s->tape, s->scratch));
         for (size_t i = 0; i < entry.count; i++) {
             const ad_operand operand = ad_entry_operand(s->tape, &entry, i);
-            if (operand.active && s->effects && call.shares[i] == 0)
+            if (operand.active && s->effects && call.operand_adjoints[i] == 0)
                 spoil(s, operand.node, first + pass, true);
             else if (operand.active && s->forward)
-                carry(s, operand.node, first + pass, call.shares[i]);
+                carry(s, operand.node, first + pass, call.operand_adjoints[i]);
             else if (operand.active)
-                s->rows[operand.node * s->k + pass] += call.shares[i];
+                s->rows[operand.node * s->k + pass] += call.operand_adjoints[i];
         }
     }
     return AD_OK;
@@ -180,10 +180,10 @@ static ad_status seed_and_sweep(const sweep *s, const sweep_end *from, const dou
     s->tape->swept_while_open |= s->tape->recording;
     s->tape->sweeping = true;
     /* No node reaches a view, but the adjoints that an earlier sweep left must go. */
-    ad_tape_guest *guest = s->forward ? NULL : s->tape->guest;
-    ad_status status = guest ? guest->before(guest, end) : AD_OK;
+    ad_view_hooks *view_hooks = s->forward ? NULL : s->tape->view_hooks;
+    ad_status status = view_hooks ? view_hooks->before(view_hooks, end) : AD_OK;
     if (status == AD_OK)
-        status = guest ? guest->after(guest, sweep_all(s, end)) : sweep_all(s, end);
+        status = view_hooks ? view_hooks->after(view_hooks, sweep_all(s, end)) : sweep_all(s, end);
     s->tape->sweeping = false;
     AD_TRY(status);
     for (size_t i = 0; i < to->count; i++) {
@@ -224,9 +224,9 @@ static ad_status sweep_claimed(ad_tape *tape, size_t k, const sweep_end *from, c
                        k, length);
     if (tape->singular.count && !to->is_y)
         return sweep_one_by_one(&(sweep){.tape = tape, .k = k}, from, seeds, to, results);
-    AD_SCOPED_EFFECTS effects = {.tape = tape, .end = length};
+    AD_SCOPED_TAPE_INFLUENCE effects = {.tape = tape, .end = length};
     if (tape->singular.count)
-        AD_TRY(ad_effects_open(&effects));
+        AD_TRY(ad_tape_influence_open(&effects));
     AD_SCOPED double *rows = ad_array_new(length * k, sizeof *rows);
     AD_SCOPED double *scratch = ad_array_new(calls ? length : 0, sizeof *scratch);
     if (!rows || !scratch)
@@ -264,8 +264,8 @@ ad_status ad_jvp(ad_tape *tape, const ad_real *x, const double *directions, size
                       tangents);
 }
 
-ad_status ad_sweep_seeds(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
-                         const ad_real *x, size_t n, size_t k, double *gradients)
+ad_status ad_vector_vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
+                        const ad_real *x, size_t n, size_t k, double *gradients)
 {
     AD_HOLD_TRAPS_IF_ON;
     return sweep_many(tape, k, (sweep_end){y, m, true}, seeds, (sweep_end){x, n, false}, gradients);

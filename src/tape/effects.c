@@ -10,12 +10,12 @@ enum {
 
 _Static_assert((int)AD_QUANTILE < (int)HAS_EFFECT, "the bits of a mark overlap");
 
-void ad_effects_free(ad_effects *effects)
+void ad_tape_influence_free(ad_tape_influence *effects)
 {
     free(effects->marks);
 }
 
-ad_status ad_effects_open(ad_effects *effects)
+ad_status ad_tape_influence_open(ad_tape_influence *effects)
 {
     if (effects->marks)
         return AD_OK;
@@ -46,7 +46,7 @@ static ad_zero_kind zero_kind_of(const ad_tape *tape, const ad_entry *entry, siz
     }
 }
 
-static void find_singularities(ad_effects *e)
+static void find_singularities(ad_tape_influence *e)
 {
     const ad_tape *tape = e->tape;
     e->has_singularities = true;
@@ -70,7 +70,7 @@ static void find_singularities(ad_effects *e)
     }
 }
 
-static unsigned singularities_of(ad_effects *e, ad_operand operand)
+static unsigned singularities_of(ad_tape_influence *e, ad_operand operand)
 {
     if (operand.active && e->captures_roots)
         return AD_ROOT;
@@ -83,7 +83,7 @@ static unsigned singularities_of(ad_effects *e, ad_operand operand)
 
 /* Whether a factor of operand k, which makes its slope 0, is a constant or moves at a finite rate.
  */
-static bool has_steady_zero(ad_effects *e, const ad_entry *entry, size_t k)
+static bool has_steady_zero(ad_tape_influence *e, const ad_entry *entry, size_t k)
 {
     if (entry->code == AD_OP_DIV) {
         /* The divisor may be infinite instead, and then the numerator's slope is 0 too. */
@@ -106,7 +106,8 @@ static bool has_steady_zero(ad_effects *e, const ad_entry *entry, size_t k)
     return steady;
 }
 
-static ad_zero_slope judge(ad_effects *e, const ad_entry *entry, size_t k, ad_shortcut *limit)
+static ad_zero_slope judge(ad_tape_influence *e, const ad_entry *entry, size_t k,
+                           ad_limit_edge *limit)
 {
     const ad_operand operand = ad_entry_operand(e->tape, entry, k);
     const ad_zero_kind kind = zero_kind_of(e->tape, entry, k);
@@ -127,8 +128,8 @@ static bool inverts_poles(const ad_tape *tape, const ad_entry *entry, size_t k)
     return ad_op_inverts_poles((ad_op)entry->code, (int)k, ad_entry_exponent(tape, entry));
 }
 
-ad_zero_slope ad_judge_zero_slope(ad_effects *effects, const ad_entry *entry, size_t k,
-                                  ad_shortcut *limit)
+ad_zero_slope ad_judge_zero_slope(ad_tape_influence *effects, const ad_entry *entry, size_t k,
+                                  ad_limit_edge *limit)
 {
     const unsigned before = singularities_of(effects, ad_entry_operand(effects->tape, entry, k));
     if (!before || (before == AD_POLE && !inverts_poles(effects->tape, entry, k)))
@@ -136,18 +137,18 @@ ad_zero_slope ad_judge_zero_slope(ad_effects *effects, const ad_entry *entry, si
     return judge(effects, entry, k, limit);
 }
 
-static void mark_operands(ad_effects *e, double *adjoints, uint64_t node)
+static void mark_operands(ad_tape_influence *e, double *adjoints, uint64_t node)
 {
     const ad_entry entry = ad_tape_entry(e->tape, node);
     const ad_call *call = entry.code == AD_CODE_OUTPUT ? ad_tape_call_at(e->tape, node) : NULL;
-    if (call && !call->follows_roots)
+    if (call && !call->handles_roots)
         e->marks[call->node] |= HAS_EFFECT;
     const bool keeps = entry.code >= AD_OP_COUNT || ad_op_keeps_poles((ad_op)entry.code);
     for (size_t k = 0; k < entry.count; k++) {
         const ad_operand operand = ad_entry_operand(e->tape, &entry, k);
         if (!operand.active)
             continue;
-        ad_shortcut limit;
+        ad_limit_edge limit;
         const ad_zero_slope slope =
             operand.slope == 0 ? judge(e, &entry, k, &limit) : AD_SLOPE_IS_INCIDENTAL;
         if (slope == AD_SLOPE_HAS_LIMIT && limit.slope != 0) {
@@ -164,10 +165,10 @@ static void mark_operands(ad_effects *e, double *adjoints, uint64_t node)
 
 /* Marks the operands in one record, the first of which is operand k of the row. Returns false at a
  * slope of 0 that needs judging. */
-static inline bool mark_record(uint8_t *mark, const ad_node_ *record, ad_op op, int k)
+static inline bool mark_record(uint8_t *mark, const ad_tape_record_ *record, ad_op op, int k)
 {
     for (int half = 0; half < 2; half++) {
-        const size_t back = ad_record_back(record, (size_t)half);
+        const size_t back = ad_operand_distance(record, (size_t)half);
         if (back && record->partial[half] != 0) {
             *(mark - back) |= HAS_EFFECT;
         } else if (back && op != AD_OP_SELECT) {
@@ -183,7 +184,7 @@ static inline bool mark_record(uint8_t *mark, const ad_node_ *record, ad_op op, 
  * place. */
 static inline bool mark_in_place(uint8_t *mark, const ad_tape_block *block, size_t position)
 {
-    const ad_node_ *record = &ad_block_records(block)[position];
+    const ad_tape_record_ *record = &ad_block_records(block)[position];
     const int code = ad_block_codes(block)[position].op;
     if (code >= AD_OP_COUNT)
         return code == AD_CODE_INPUT;
@@ -193,7 +194,8 @@ static inline bool mark_in_place(uint8_t *mark, const ad_tape_block *block, size
            mark_record(mark - 1, record - 1, (ad_op)code, 0);
 }
 
-bool ad_has_effect_through(ad_effects *effects, double *adjoints, uint64_t node, unsigned kind)
+bool ad_node_has_influence(ad_tape_influence *effects, double *adjoints, uint64_t node,
+                           unsigned kind)
 {
     uint8_t *marks = effects->marks;
     const ad_tape_block *block = NULL;
@@ -211,10 +213,10 @@ bool ad_has_effect_through(ad_effects *effects, double *adjoints, uint64_t node,
 }
 
 /* Whether one of the record's operands follows a root, and passes that on. */
-static bool passes_root_on(const uint8_t *follows, const ad_node_ *record, int code, int k)
+static bool passes_root_on(const uint8_t *follows, const ad_tape_record_ *record, int code, int k)
 {
     for (int half = 0; half < 2; half++) {
-        const size_t back = ad_record_back(record, (size_t)half);
+        const size_t back = ad_operand_distance(record, (size_t)half);
         if (!back || !*(follows - back))
             continue;
         if (record->partial[half] != 0 || code >= AD_OP_COUNT)
@@ -231,9 +233,9 @@ static bool passes_root_on(const uint8_t *follows, const ad_node_ *record, int c
 static bool follow_root(uint8_t *follows, const ad_tape_block *block, size_t position, size_t count)
 {
     const ad_opcode_ *code = &ad_block_codes(block)[position];
-    const ad_node_ *record = &ad_block_records(block)[position];
-    if (code->op == AD_CODE_MORE) {
-        const int owner = position + 1 < count ? code[1].op : AD_CODE_MORE;
+    const ad_tape_record_ *record = &ad_block_records(block)[position];
+    if (code->op == AD_CODE_EXTRA_OPERANDS) {
+        const int owner = position + 1 < count ? code[1].op : AD_CODE_EXTRA_OPERANDS;
         follows[1] |= *follows || passes_root_on(follows, record, owner, 0);
         return false;
     }
@@ -255,10 +257,11 @@ bool ad_roots_are_cut_off(const ad_tape *tape, const double *adjoints, uint64_t 
     for (uint64_t node = tape->singular.items[0].node; node < end;) {
         const ad_tape_block *block = ad_storage_block_of(tape, node);
         const size_t count = AD_MIN(block->capacity, end - block->first);
-        const ad_node_ *record = ad_block_records(block) + (node - block->first);
+        const ad_tape_record_ *record = ad_block_records(block) + (node - block->first);
         uint8_t *const first = follows + block->first;
         for (uint8_t *own = follows + node; own != first + count; own++, record++)
-            if ((*own | *(own - ad_record_back(record, 0)) | *(own - ad_record_back(record, 1))) &&
+            if ((*own | *(own - ad_operand_distance(record, 0)) |
+                 *(own - ad_operand_distance(record, 1))) &&
                 follow_root(own, block, (size_t)(own - first), count) &&
                 adjoints[own - follows] != 0)
                 return false;

@@ -7,24 +7,25 @@
 #include "tape/singular.h"
 
 /* It starts with `tape` and `end`, and the rest 0. */
-typedef struct ad_effects {
+typedef struct ad_tape_influence {
     const ad_tape *tape;
     uint64_t end;           /* nodes from here on take no part */
     uint64_t known;         /* the nodes from here on have passed their marks to their operands */
     uint8_t *marks;         /* for each node */
     bool captures_roots;    /* any value may follow a root on an enclosing tape; set at the start */
     bool has_singularities; /* whether the marks hold those too */
-} ad_effects;
+} ad_tape_influence;
 
-void ad_effects_free(ad_effects *effects);
-#define AD_SCOPED_EFFECTS __attribute__((cleanup(ad_effects_free))) ad_effects
+void ad_tape_influence_free(ad_tape_influence *effects);
+#define AD_SCOPED_TAPE_INFLUENCE __attribute__((cleanup(ad_tape_influence_free))) ad_tape_influence
 
 /* Must come before the functions below, and may be repeated. */
-ad_status ad_effects_open(ad_effects *effects);
+ad_status ad_tape_influence_open(ad_tape_influence *effects);
 
 /* Whether the node has an effect. For AD_POLE, that is one which makes a pole finite. The adjoints
  * after the node must be whole. Limits that are found on the way are added to earlier adjoints. */
-bool ad_has_effect_through(ad_effects *effects, double *adjoints, uint64_t node, unsigned kind);
+bool ad_node_has_influence(ad_tape_influence *effects, double *adjoints, uint64_t node,
+                           unsigned kind);
 
 /* Whether every infinite slope before `end` is cut off from the seeds among the adjoints, as on the
  * unused side of a select. This is one quick pass, after which a sweep can ignore those slopes.
@@ -38,7 +39,7 @@ typedef enum ad_zero_slope {
 } ad_zero_slope;
 
 /* For forward mode: what the slope 0 of the entry's operand k means. */
-ad_zero_slope ad_judge_zero_slope(ad_effects *effects, const ad_entry *entry, size_t k,
-                                  ad_shortcut *limit);
+ad_zero_slope ad_judge_zero_slope(ad_tape_influence *effects, const ad_entry *entry, size_t k,
+                                  ad_limit_edge *limit);
 
 #endif

@@ -83,7 +83,7 @@ AD_INLINE_ ad_real record_three(ad_op op, double y, const ad_real *x, const doub
     }
     if (!plain)
         return ad_record_node((int)op, y, &(ad_operands){x, 3}, 1, slopes);
-    ad_append_(AD_CODE_MORE, backs[0], slots[0], backs[1], slots[1]);
+    ad_append_(AD_CODE_EXTRA_OPERANDS, backs[0], slots[0], backs[1], slots[1]);
     return ad_make_real_(y, ad_append_((uint8_t)op, backs[2], slots[2], 0, 0));
 }
 

@@ -26,16 +26,17 @@ static inline bool are_zero(const double *weights, int count)
 
 /* Where a sweep stands in a block: the last record swept, and its adjoint. */
 typedef struct position {
-    const ad_node_ *record;
+    const ad_tape_record_ *record;
     double *adjoint;
-    double weight; /* what that adjoint was, which the AD_CODE_MORE records before it share */
+    double weight; /* what that adjoint was, which the AD_CODE_EXTRA_OPERANDS records before it
+                      share */
 } position;
 
 /* A constant's share lands on the node's own adjoint, which the caller then sets. That costs
  * less than a branch around it. */
 AD_INLINE_ void pass_on(const position *at, size_t k)
 {
-    *(at->adjoint - ad_record_back(at->record, k)) += at->weight * at->record->partial[k];
+    *(at->adjoint - ad_operand_distance(at->record, k)) += at->weight * at->record->partial[k];
 }
 
 /* Sweeps a node whose operand `link` is the node before it, and returns the next adjoint. If its
@@ -43,13 +44,14 @@ AD_INLINE_ void pass_on(const position *at, size_t k)
  * total: then the term is swept too. */
 AD_INLINE_ double follow_link(position *at, size_t link, const double *stop, bool clear)
 {
-    const ad_node_ *record = at->record;
+    const ad_tape_record_ *record = at->record;
     double *adjoint = at->adjoint;
-    const size_t other = ad_record_back(record, !link);
+    const size_t other = ad_operand_distance(record, !link);
     const double share = at->weight * record->partial[!link];
     const double linked = adjoint[-1] + at->weight * record->partial[link];
-    if (other == 2 && __builtin_expect(adjoint > stop, 1) && ad_record_back(record - 1, 0) != 1 &&
-        ad_record_back(record - 1, 1) != 1 && is_finite_and_not_zero(linked)) {
+    if (other == 2 && __builtin_expect(adjoint > stop, 1) &&
+        ad_operand_distance(record - 1, 0) != 1 && ad_operand_distance(record - 1, 1) != 1 &&
+        is_finite_and_not_zero(linked)) {
         *adjoint = clear ? 0 : at->weight;
         *at = (position){record - 1, adjoint - 1, linked};
         pass_on(at, 1);
@@ -73,9 +75,9 @@ AD_INLINE_ void sweep_ordinary(position *at, const double *stop, bool clear)
     double next = at->adjoint[-1];
     do {
         *at = (position){at->record - 1, at->adjoint - 1, next};
-        if (ad_record_back(at->record, 1) == 1) {
+        if (ad_operand_distance(at->record, 1) == 1) {
             next = follow_link(at, 1, stop, clear);
-        } else if (ad_record_back(at->record, 0) == 1) {
+        } else if (ad_operand_distance(at->record, 0) == 1) {
             next = follow_link(at, 0, stop, clear);
         } else {
             pass_on(at, 1);
@@ -88,16 +90,16 @@ AD_INLINE_ void sweep_ordinary(position *at, const double *stop, bool clear)
 }
 
 /* Apart from their callers, so that the loop has all the registers. */
-__attribute__((noinline)) static position sweep_keeping(const ad_node_ *record, double *adjoint,
-                                                        const double *stop)
+__attribute__((noinline)) static position sweep_keeping(const ad_tape_record_ *record,
+                                                        double *adjoint, const double *stop)
 {
     position at = {record, adjoint, 0};
     sweep_ordinary(&at, stop, false);
     return at;
 }
 
-__attribute__((noinline)) static position sweep_clearing(const ad_node_ *record, double *adjoint,
-                                                         const double *stop)
+__attribute__((noinline)) static position sweep_clearing(const ad_tape_record_ *record,
+                                                         double *adjoint, const double *stop)
 {
     position at = {record, adjoint, 0};
     sweep_ordinary(&at, stop, true);
@@ -107,17 +109,17 @@ __attribute__((noinline)) static position sweep_clearing(const ad_node_ *record,
 /* Sweeps one record with any weight but 0. */
 AD_INLINE_ void sweep_carefully(position *at, double weight, bool clear)
 {
-    const ad_node_ *record = --at->record;
+    const ad_tape_record_ *record = --at->record;
     double *adjoint = --at->adjoint;
     for (size_t k = 2; k-- > 0;)
-        if (ad_record_back(record, k) && record->partial[k] != 0)
-            *(adjoint - ad_record_back(record, k)) += weight * record->partial[k];
+        if (ad_operand_distance(record, k) && record->partial[k] != 0)
+            *(adjoint - ad_operand_distance(record, k)) += weight * record->partial[k];
     if (clear)
         *adjoint = 0;
     at->weight = weight;
 }
 
-/* Sweeps the AD_CODE_MORE records that end at `code`, with their node's weight. */
+/* Sweeps the AD_CODE_EXTRA_OPERANDS records that end at `code`, with their node's weight. */
 AD_INLINE_ void sweep_leading(position *at, const ad_opcode_ *code, const double *stop)
 {
     const bool ordinary = is_finite_and_not_zero(at->weight);
@@ -130,7 +132,7 @@ AD_INLINE_ void sweep_leading(position *at, const ad_opcode_ *code, const double
         pass_on(at, 1);
         pass_on(at, 0);
         *at->adjoint = 0;
-    } while (at->adjoint != stop && (--code)->op == AD_CODE_MORE);
+    } while (at->adjoint != stop && (--code)->op == AD_CODE_EXTRA_OPERANDS);
 }
 
 /* Passes the nodes that no seed depends on, without reading their records. */
@@ -165,8 +167,8 @@ AD_INLINE_ void sweep_nodes(const ad_tape *tape, double *adjoints, uint64_t begi
                 at = (clear ? sweep_clearing : sweep_keeping)(at.record, at.adjoint, ordinary_stop);
             else if (weight != 0)
                 sweep_carefully(&at, weight, clear);
-            /* An AD_CODE_MORE record is no operand, so its own adjoint is 0. */
-            else if (at.weight != 0 && code->op == AD_CODE_MORE)
+            /* An AD_CODE_EXTRA_OPERANDS record is no operand, so its own adjoint is 0. */
+            else if (at.weight != 0 && code->op == AD_CODE_EXTRA_OPERANDS)
                 sweep_leading(&at, code, stop);
             else
                 skip_zeros(&at, stop);

@@ -8,7 +8,7 @@
 #include <adtape/random.h>
 #include <inttypes.h>
 
-static double value_of(const ad_key *key, ad_word draw)
+static double value_of(const ad_draw_key *key, ad_word draw)
 {
     const ad_word item = (ad_word)key->item, pair = draw / 2;
     const philox4x32_ctr_t words =
@@ -24,7 +24,7 @@ static double value_of(const ad_key *key, ad_word draw)
     return draw % 2 ? draws.odd : draws.even;
 }
 
-static ad_status check_draw(const ad_key *key, const char *name, int64_t draw)
+static ad_status check_draw(const ad_draw_key *key, const char *name, int64_t draw)
 {
     const ad_tape *tape = ad_tape_current();
     if (draw < 0 || draw >= AD_MAX_DRAWS)
@@ -50,7 +50,7 @@ static ad_status check_draw(const ad_key *key, const char *name, int64_t draw)
 
 static ad_real record(ad_fused op, int64_t draw)
 {
-    const ad_key key = ad_thread_key;
+    const ad_draw_key key = ad_thread_draw_key;
     const ad_status status = check_draw(&key, ad_fused_ops[op].name, draw);
     if (status != AD_OK)
         return ad_record_failure(status, NAN);
@@ -76,12 +76,13 @@ ad_real(ad_random_normal)(int64_t draw)
 ad_status ad_random_set(uint64_t seed, int64_t item)
 {
     if (item < 0 || item >= AD_MAX_ITEMS)
-        return ad_tape_keep(ad_fail(
+        return ad_tape_keep_error(ad_fail(
             AD_ERROR_ARGUMENT,
             "ad_random_set: the item is %" PRId64 "; number them from 0 to 2^48 - 1", item));
-    if (ad_thread_key.model_tape)
-        return ad_tape_keep(ad_fail(AD_ERROR_STATE, "a model's function called ad_random_set; "
-                                                    "give the seed in the batch's options"));
-    ad_thread_key = (ad_key){.seed = seed, .item = item};
+    if (ad_thread_draw_key.model_tape)
+        return ad_tape_keep_error(ad_fail(AD_ERROR_STATE,
+                                          "a model's function called ad_random_set; "
+                                          "give the seed in the batch's options"));
+    ad_thread_draw_key = (ad_draw_key){.seed = seed, .item = item};
     return AD_OK;
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static const ad_node_ *record_at(const ad_tape *tape, uint64_t node, int *code)
+static const ad_tape_record_ *record_at(const ad_tape *tape, uint64_t node, int *code)
 {
     const ad_tape_block *block = ad_storage_block_of(tape, node);
     *code = ad_block_codes(block)[node - block->first].op;
@@ -12,7 +12,7 @@ static const ad_node_ *record_at(const ad_tape *tape, uint64_t node, int *code)
 ad_entry ad_tape_entry(const ad_tape *tape, uint64_t node)
 {
     ad_entry entry = {.node = node};
-    const ad_node_ *record = record_at(tape, node, &entry.code);
+    const ad_tape_record_ *record = record_at(tape, node, &entry.code);
     entry.value = record->partial[1];
     if (entry.code < AD_OP_COUNT)
         entry.count = (size_t)ad_ops[entry.code].arity;
@@ -20,7 +20,7 @@ ad_entry ad_tape_entry(const ad_tape *tape, uint64_t node)
         entry.count = 2;
     else if (entry.code == AD_CODE_CAPTURE)
         memcpy(&entry.origin, &record->partial[0], sizeof entry.origin);
-    else if (entry.code != AD_CODE_MORE)
+    else if (entry.code != AD_CODE_EXTRA_OPERANDS)
         entry.count = (size_t)record->partial[0];
     return entry;
 }
@@ -30,8 +30,8 @@ ad_operand ad_entry_operand(const ad_tape *tape, const ad_entry *entry, size_t k
     const size_t leading = (entry->code < AD_CODE_FUSED ? entry->count - 1 : entry->count + 1) / 2;
     const uint64_t at = entry->node - leading + k / 2;
     int code;
-    const ad_node_ *record = record_at(tape, at, &code);
-    const size_t back = ad_record_back(record, k % 2);
+    const ad_tape_record_ *record = record_at(tape, at, &code);
+    const size_t back = ad_operand_distance(record, k % 2);
     const double slot = record->partial[k % 2];
     return back ? (ad_operand){true, at - back, slot, 0} : (ad_operand){.constant = slot};
 }
@@ -84,7 +84,9 @@ ad_status ad_tape_values(const ad_tape *tape, double **values)
     for (uint64_t node = 0; node < length; node++) {
         const ad_entry entry = ad_tape_entry(tape, node);
         if (entry.code >= AD_OP_COUNT) {
-            all[node] = entry.code == AD_CODE_MORE || entry.code == AD_CODE_GUARD ? 0 : entry.value;
+            all[node] = entry.code == AD_CODE_EXTRA_OPERANDS || entry.code == AD_CODE_GUARD
+                            ? 0
+                            : entry.value;
             continue;
         }
         double x[3] = {0};

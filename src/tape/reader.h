@@ -18,7 +18,7 @@ typedef struct ad_operand {
     double slope, constant; /* the one that applies */
 } ad_operand;
 
-/* An AD_CODE_MORE record reads as a node without operands. */
+/* An AD_CODE_EXTRA_OPERANDS record reads as a node without operands. */
 ad_entry ad_tape_entry(const ad_tape *tape, uint64_t node);
 ad_operand ad_entry_operand(const ad_tape *tape, const ad_entry *entry, size_t k);
 

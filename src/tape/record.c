@@ -10,45 +10,45 @@
 static NEAR_THREAD_LOCAL bool muted, orphans;
 static NEAR_THREAD_LOCAL uint32_t orphan_count;
 
-bool ad_record_mute(bool mute)
+bool ad_record_set_passive(bool mute)
 {
     const bool previous = muted;
     muted = mute;
     return previous;
 }
 
-bool ad_record_makes_constants(void)
+bool ad_record_is_passive(void)
 {
     return muted && ad_thread_cursor_.first == AD_IDLE_ID;
 }
 
-bool ad_record_set_orphans(bool on)
+bool ad_record_set_unrecorded_ids(bool on)
 {
     const bool previous = orphans;
     orphans = on;
     return previous;
 }
 
-bool ad_record_makes_orphans(void)
+bool ad_record_makes_unrecorded_ids(void)
 {
-    return orphans && ad_record_makes_constants();
+    return orphans && ad_record_is_passive();
 }
 
 /* Their ids differ, since a loop's body tells outer values apart by them. */
-ad_real ad_record_orphan(double value)
+ad_real ad_with_unrecorded_id(double value)
 {
-    return ad_make_real_(value, AD_FIRST_ORPHAN_ID + orphan_count++);
+    return ad_make_real_(value, AD_FIRST_UNRECORDED_ID + orphan_count++);
 }
 
-ad_real ad_record_unrecorded(double value, bool active)
+ad_real ad_result_without_node(double value, bool active)
 {
-    if (active && ad_record_makes_orphans())
-        return ad_record_orphan(value);
+    if (active && ad_record_makes_unrecorded_ids())
+        return ad_with_unrecorded_id(value);
     const uint32_t tag = ad_worker_tag();
     return ad_make_real_(value, tag ? AD_FIRST_WORKER_ID + tag : 0);
 }
 
-bool ad_record_is_active(ad_real x)
+bool ad_operand_is_active(ad_real x)
 {
     if (!ad_is_worker_id(x.id_) || ad_tape_current())
         return x.id_ != 0;
@@ -67,19 +67,20 @@ ad_status ad_record_check(void)
 
 ad_real ad_record_failure(ad_status status, double value)
 {
-    ad_tape_keep(status);
+    ad_tape_keep_error(status);
     return ad_make_real_(value, AD_FAILED_ID);
 }
 
 /* Makes room for one more record, or else gives the id that stands for it. */
 __attribute__((cold, noinline)) static bool make_room(uint64_t *id)
 {
-    if (ad_record_makes_constants()) {
-        *id = ad_record_unrecorded(0, true).id_;
+    if (ad_record_is_passive()) {
+        *id = ad_result_without_node(0, true).id_;
         return false;
     }
     *id = AD_FAILED_ID;
-    return ad_record_check() == AD_OK && ad_tape_keep(ad_storage_grow(ad_tape_current())) == AD_OK;
+    return ad_record_check() == AD_OK &&
+           ad_tape_keep_error(ad_storage_grow(ad_tape_current())) == AD_OK;
 }
 
 /* Appends a record whose operands have been checked. Ids of 0 are constants.
@@ -102,7 +103,7 @@ static inline bool is_foreign(uint64_t id)
 bool ad_record_can_capture(uint64_t id)
 {
     for (const ad_tape *tape = ad_tape_current(); tape->captures;) {
-        if (!(tape = tape->lender ? tape->lender : tape->outer))
+        if (!(tape = tape->parent ? tape->parent : tape->outer))
             return muted;
         if (ad_tape_owns(tape, id))
             return true;
@@ -116,7 +117,7 @@ static bool accepts_worker_id(uint64_t id)
 {
     const uint32_t tag = (uint32_t)(id - AD_FIRST_WORKER_ID);
     ad_worker_inherit(tag);
-    return ad_tape_keep(ad_worker_refuse(tag, "an operand")) == AD_OK;
+    return ad_tape_keep_error(ad_worker_refuse(tag, "an operand")) == AD_OK;
 }
 
 /* With no recording, what is computed from constants and workers' results alone carries the newest
@@ -138,7 +139,7 @@ static uint64_t pass_tag_on(const ad_operands *groups, size_t group_count)
  * outer value is captured anew; whoever opened the recording merges them. */
 static uint64_t capture(ad_real x)
 {
-    if (ad_record_makes_constants())
+    if (ad_record_is_passive())
         return 0;
     if (ad_record_check() != AD_OK)
         return AD_FAILED_ID;
@@ -149,16 +150,17 @@ static uint64_t capture(ad_real x)
         memcpy(&bits, &x.id_, sizeof bits);
         return append(AD_CODE_CAPTURE, 0, bits, 0, x.value_);
     }
-    ad_tape_keep(ad_is_orphan(x.id_) ? ad_fail_orphan()
-                 : x.id_ == AD_FAILED_ID
-                     ? ad_fail(AD_ERROR_STALE, "an operand is stale: it was made while no tape was "
-                                               "recording, or by an operation that failed; only "
-                                               "the thread that began a tape records on it")
-                     : ad_fail(AD_ERROR_STALE,
-                               "an operand is stale: it is from another recording or a loop's "
-                               "body, before the last "
-                               "ad_tape_begin or on another thread's tape; make it again with "
-                               "ad_input, or pass its ad_value as a constant"));
+    ad_tape_keep_error(
+        ad_is_unrecorded_id(x.id_) ? ad_fail_unrecorded_id()
+        : x.id_ == AD_FAILED_ID
+            ? ad_fail(AD_ERROR_STALE, "an operand is stale: it was made while no tape was "
+                                      "recording, or by an operation that failed; only "
+                                      "the thread that began a tape records on it")
+            : ad_fail(AD_ERROR_STALE,
+                      "an operand is stale: it is from another recording or a loop's "
+                      "body, before the last "
+                      "ad_tape_begin or on another thread's tape; make it again with "
+                      "ad_input, or pass its ad_value as a constant"));
     return AD_FAILED_ID;
 }
 
@@ -185,7 +187,7 @@ uint64_t ad_record_slow_(int op, uint64_t a, double a_value, double a_slope, uin
                          double b_value, double b_slope)
 {
     if (orphans && muted && ad_thread_cursor_.first == AD_IDLE_ID)
-        return AD_FIRST_ORPHAN_ID + orphan_count++;
+        return AD_FIRST_UNRECORDED_ID + orphan_count++;
     return append_captured(op, a, a_value, a_slope, b, b_value, b_slope);
 }
 
@@ -220,14 +222,14 @@ ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t
             const uint64_t id = x.id_ && x.id_ - first >= known ? captured++ : x.id_;
             const double slot = !x.id_ ? x.value_ : slopes ? slopes[count] : 0;
             if (count % 2)
-                append(AD_CODE_MORE, waiting, waiting_slot, id, slot);
+                append(AD_CODE_EXTRA_OPERANDS, waiting, waiting_slot, id, slot);
             waiting = id;
             waiting_slot = slot;
         }
     if (code < AD_CODE_FUSED)
         return ad_make_real_(value, append(code, waiting, waiting_slot, 0, 0));
     if (count % 2)
-        append(AD_CODE_MORE, waiting, waiting_slot, 0, 0);
+        append(AD_CODE_EXTRA_OPERANDS, waiting, waiting_slot, 0, 0);
     return ad_make_real_(value, append(code, 0, (double)count, 0, value));
 }
 
@@ -235,8 +237,8 @@ static ad_status add_call(ad_call *call, size_t bytes, const ad_real *x, size_t 
 {
     AD_TRY(ad_record_check());
     ad_tape *tape = ad_tape_current();
-    if (tape->follower)
-        AD_TRY(tape->follower->check_call(call, x, n));
+    if (tape->tangent_table)
+        AD_TRY(tape->tangent_table->check_call(call, x, n));
     call->bytes = sizeof *call + bytes;
     AD_TRY(ad_storage_charge(tape, call->bytes));
     /* Readers count on every AD_CODE_CALL node having its call, even on a failed tape. */
@@ -251,7 +253,7 @@ static ad_status add_call(ad_call *call, size_t bytes, const ad_real *x, size_t 
 
 ad_status ad_record_call(ad_call call, size_t bytes, const ad_real *x, size_t n)
 {
-    const ad_status status = ad_tape_keep(add_call(&call, bytes, x, n));
+    const ad_status status = ad_tape_keep_error(add_call(&call, bytes, x, n));
     if (status != AD_OK)
         call.release(call.data);
     return status;
@@ -278,7 +280,7 @@ ad_real(ad_const)(double value)
 ad_status ad_consts(ad_real *x, const double *values, size_t count)
 {
     if (count && (!x || !values))
-        return ad_tape_keep(ad_fail_null("the arrays"));
+        return ad_tape_keep_error(ad_fail_null("the arrays"));
     for (size_t i = 0; i < count; i++)
         x[i] = ad_const(values[i]);
     return AD_OK;
@@ -292,7 +294,7 @@ ad_real ad_input(double value)
 ad_status ad_inputs(ad_real *x, const double *values, size_t count)
 {
     if (count && (!x || !values))
-        return ad_tape_keep(ad_fail_null("the arrays"));
+        return ad_tape_keep_error(ad_fail_null("the arrays"));
     for (size_t i = 0; i < count; i++)
         x[i] = ad_record_leaf(AD_CODE_INPUT, values[i]);
     return ad_record_check();

@@ -16,22 +16,22 @@ ad_status ad_record_check(void);
 
 /* While this thread is muted and no recording is current, the values of any recording count
  * as constants, also in a loop's body. Returns the previous setting. */
-bool ad_record_mute(bool mute);
-bool ad_record_makes_constants(void);
+bool ad_record_set_passive(bool mute);
+bool ad_record_is_passive(void);
 
 /* Makes what the muted thread then computes from active values orphans, and not constants.
  * Returns the previous setting. */
-bool ad_record_set_orphans(bool on);
-bool ad_record_makes_orphans(void);
-ad_real ad_record_orphan(double value);
+bool ad_record_set_unrecorded_ids(bool on);
+bool ad_record_makes_unrecorded_ids(void);
+ad_real ad_with_unrecorded_id(double value);
 
 /* A result for which there is no node. `active` says whether a recording would have one. On a
  * worker thread it carries the thread's tag; see workers.h. */
-ad_real ad_record_unrecorded(double value, bool active);
+ad_real ad_result_without_node(double value, bool active);
 
 /* Whether an operand needs a recording. With none current, a worker's result does not, and passes
  * its tag to this thread. */
-bool ad_record_is_active(ad_real x);
+bool ad_operand_is_active(ad_real x);
 
 /* Keeps the failure and returns a value that no recording accepts. */
 ad_real ad_record_failure(ad_status status, double value);

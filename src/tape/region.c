@@ -36,14 +36,14 @@ void ad_region_begin(const char *label)
 {
     ad_tape *tape = ad_tape_current();
     if (tape && tape->status == AD_OK)
-        ad_tape_keep(begin(tape, label));
+        ad_tape_keep_error(begin(tape, label));
 }
 
 void ad_region_end(void)
 {
     ad_tape *tape = ad_tape_current();
     if (tape && tape->status == AD_OK)
-        ad_tape_keep(end(tape));
+        ad_tape_keep_error(end(tape));
 }
 
 const char *ad_tape_label(const ad_tape *tape, size_t index)

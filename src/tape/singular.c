@@ -28,10 +28,10 @@ size_t ad_entry_cofactor(const ad_entry *entry, size_t k)
     return entry->code == AD_CODE_FUSED + AD_FUSED_SQUARED_NORM ? k : SIZE_MAX;
 }
 
-bool ad_tape_follows_singularity(const ad_tape *tape)
+bool ad_singularity_is_in_scope(const ad_tape *tape)
 {
     while (tape && !tape->singular.count)
-        tape = !tape->captures ? NULL : tape->lender ? tape->lender : tape->outer;
+        tape = !tape->captures ? NULL : tape->parent ? tape->parent : tape->outer;
     return tape != NULL;
 }
 
@@ -80,7 +80,7 @@ typedef struct search {
 static void list(ad_tape *tape, ad_singular_slope slope)
 {
     if (!ad_vector_push(&tape->singular, slope))
-        ad_tape_keep(ad_fail_memory());
+        ad_tape_keep_error(ad_fail_memory());
 }
 
 /* Whether a slope of 0 lies on each way from the node to the inputs, as in x^2 + y^2 at the origin.
@@ -110,11 +110,11 @@ static bool is_flat(search *s, uint64_t node)
 
 /* The same for the commonest cases under a square root: sums, products and bounds. It reads the
  * records in place, of which `earlier` lie before this one in its block. False settles nothing. */
-static bool is_plainly_flat(const ad_node_ *record, const ad_opcode_ *code, size_t earlier,
+static bool is_plainly_flat(const ad_tape_record_ *record, const ad_opcode_ *code, size_t earlier,
                             int depth)
 {
     for (size_t k = 0; k < 2; k++) {
-        const size_t back = ad_record_back(record, k);
+        const size_t back = ad_operand_distance(record, k);
         if (!back || record->partial[k] == 0)
             continue;
         if (back > earlier || !depth)
@@ -172,7 +172,7 @@ ad_real ad_singular_note(ad_real y)
     const uint64_t node = y.id_ - ad_thread_cursor_.first;
     const ad_tape_block *block = &tape->blocks.items[tape->blocks_used - 1];
     const size_t earlier = node - block->first;
-    const ad_node_ *record = &ad_block_records(block)[earlier];
+    const ad_tape_record_ *record = &ad_block_records(block)[earlier];
     const ad_opcode_ *code = &ad_block_codes(block)[earlier];
     if (code->op == AD_OP_SQRT && is_plainly_flat(record, code, earlier, MOST_DEPTH))
         return y;
@@ -206,7 +206,7 @@ static bool follows_root(const ad_tape *tape, uint64_t node, int *nodes_left)
     return false;
 }
 
-bool ad_follows_root(const ad_tape *tape, uint64_t id)
+bool ad_depends_on_root(const ad_tape *tape, uint64_t id)
 {
     return tape && tape->singular.count && ad_tape_owns(tape, id) &&
            follows_root(tape, id - ad_tape_cursor(tape)->first, &(int){MOST_NODES});
@@ -243,7 +243,7 @@ static const ad_singular_slope *root_behind(const ad_tape *tape, ad_operand from
     return NULL;
 }
 
-bool ad_singular_limit(const ad_tape *tape, const ad_entry *entry, size_t k, ad_shortcut *limit)
+bool ad_singular_limit(const ad_tape *tape, const ad_entry *entry, size_t k, ad_limit_edge *limit)
 {
     /* The entry changes by `factor` times the product of the changes in operands k and `other`. */
     size_t other = ad_entry_cofactor(entry, k);
@@ -263,6 +263,6 @@ bool ad_singular_limit(const ad_tape *tape, const ad_entry *entry, size_t k, ad_
     if (!a || !b || a->operand != b->operand ||
         ad_tape_entry(tape, a->node).code != ad_tape_entry(tape, b->node).code)
         return false;
-    *limit = (ad_shortcut){a->operand, factor * a->slope_of_square};
+    *limit = (ad_limit_edge){a->operand, factor * a->slope_of_square};
     return true;
 }

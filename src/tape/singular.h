@@ -25,10 +25,10 @@ static inline ad_real ad_singular_check(ad_real y, const double *slopes, size_t 
 void ad_singular_note_output(ad_real y);
 
 /* Whether the value is near an infinite slope of the tape, which may be NULL, and depends on it. */
-bool ad_follows_root(const ad_tape *tape, uint64_t id);
+bool ad_depends_on_root(const ad_tape *tape, uint64_t id);
 
 /* Whether the tape has such a slope, or any tape whose values it may use. */
-bool ad_tape_follows_singularity(const ad_tape *tape);
+bool ad_singularity_is_in_scope(const ad_tape *tape);
 
 /* How many of the listed slopes belong to nodes before this one. */
 size_t ad_singular_count_before(const ad_tape *tape, uint64_t node);
@@ -40,13 +40,13 @@ double ad_entry_exponent(const ad_tape *tape, const ad_entry *entry);
 size_t ad_entry_cofactor(const ad_entry *entry, size_t k);
 
 /* A slope from a node straight to an earlier one. */
-typedef struct ad_shortcut {
+typedef struct ad_limit_edge {
     uint64_t node;
     double slope;
-} ad_shortcut;
+} ad_limit_edge;
 
 /* Operand k of the entry has the slope 0. If it follows a square root at 0 or the like, and the
  * entry is even in it, this finds the limit of the two slopes' product. */
-bool ad_singular_limit(const ad_tape *tape, const ad_entry *entry, size_t k, ad_shortcut *limit);
+bool ad_singular_limit(const ad_tape *tape, const ad_entry *entry, size_t k, ad_limit_edge *limit);
 
 #endif

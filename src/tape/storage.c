@@ -70,7 +70,7 @@ static void aim(const ad_tape *tape, ad_cursor_ *cursor)
     ad_unpoison(block->block.memory, block->block.bytes);
     cursor->limit = cursor->first + end;
     const uint64_t id = cursor->first + block->first;
-    cursor->nodes = (uintptr_t)ad_block_records(block) - id * sizeof(ad_node_);
+    cursor->nodes = (uintptr_t)ad_block_records(block) - id * sizeof(ad_tape_record_);
     cursor->ops = (uintptr_t)ad_block_codes(block) - id;
 }
 

@@ -10,7 +10,7 @@
 
 /* Sweeps nodes among which no call has a pullback. The inner loops pass over an adjoint of 0, so
  * they stop at each infinite slope, where that may be wrong. */
-static ad_status sweep_between_calls(ad_effects *effects, double *adjoints, uint64_t begin,
+static ad_status sweep_between_calls(ad_tape_influence *effects, double *adjoints, uint64_t begin,
                                      uint64_t end)
 {
     const ad_tape *tape = effects->tape;
@@ -24,17 +24,17 @@ static ad_status sweep_between_calls(ad_effects *effects, double *adjoints, uint
                 adjoints[slope->operand] = NAN;
             continue;
         }
-        AD_TRY(ad_effects_open(effects));
-        if (ad_has_effect_through(effects, adjoints, slope->node, slope->kind))
+        AD_TRY(ad_tape_influence_open(effects));
+        if (ad_node_has_influence(effects, adjoints, slope->node, slope->kind))
             adjoints[slope->operand] = slope->operand == slope->node ? -0.0 : NAN;
     }
     ad_propagate(tape, adjoints, begin, end);
     return AD_OK;
 }
 
-ad_status ad_sweep_stretch(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end)
+ad_status ad_sweep_range(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end)
 {
-    AD_SCOPED_EFFECTS effects = {.tape = tape, .end = end};
+    AD_SCOPED_TAPE_INFLUENCE effects = {.tape = tape, .end = end};
     size_t c = tape->calls.count;
     if (c && tape->calls.items[0].node < end)
         c = (size_t)(ad_tape_call_at(tape, end - 1) - tape->calls.items) + 1;
@@ -71,8 +71,8 @@ static ad_status sweep(ad_tape *tape, const ad_real *y, const double *seeds, siz
         end = AD_MAX(end, node + 1);
     }
     tape->sweeping = true;
-    ad_tape_guest *guest = tape->guest;
-    ad_status status = guest ? guest->before(guest, end) : AD_OK;
+    ad_view_hooks *view_hooks = tape->view_hooks;
+    ad_status status = view_hooks ? view_hooks->before(view_hooks, end) : AD_OK;
     if (status == AD_OK) {
         /* A pullback reads the adjoints of nodes that come after it, and so does the search for
          * the effect of an infinite slope. */
@@ -85,8 +85,8 @@ static ad_status sweep(ad_tape *tape, const ad_real *y, const double *seeds, siz
         if (plain)
             ad_propagate(tape, adjoints, 0, end);
         else
-            status = ad_sweep_stretch(tape, adjoints, 0, end);
-        status = guest ? guest->after(guest, status) : status;
+            status = ad_sweep_range(tape, adjoints, 0, end);
+        status = view_hooks ? view_hooks->after(view_hooks, status) : status;
     }
     tape->sweeping = false;
     *result = adjoints;
@@ -148,8 +148,8 @@ static ad_status spoil_views_on_failure(const ad_tape *tape, ad_status status)
         return AD_OK;
     char message[AD_MESSAGE_SIZE];
     snprintf(message, sizeof message, "%s", ad_last_error());
-    if (ad_tape_check_readable(tape) == AD_OK && tape->guest)
-        tape->guest->spoil(tape->guest);
+    if (ad_tape_check_readable(tape) == AD_OK && tape->view_hooks)
+        tape->view_hooks->spoil(tape->view_hooks);
     return ad_fail(status, "%s", message);
 }
 
@@ -158,7 +158,7 @@ ad_status ad_vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
 {
     return spoil_views_on_failure(
         tape, k == 1 ? spoil_on_failure(vjp(tape, y, seeds, m, x, n, gradients), gradients, n)
-                     : ad_sweep_seeds(tape, y, seeds, m, x, n, k, gradients));
+                     : ad_vector_vjp(tape, y, seeds, m, x, n, k, gradients));
 }
 
 ad_status ad_grad(ad_tape *tape, ad_real y, const ad_real *x, size_t n, double *gradient)
@@ -169,7 +169,7 @@ ad_status ad_grad(ad_tape *tape, ad_real y, const ad_real *x, size_t n, double *
 ad_status ad_jacobian(ad_tape *tape, const ad_real *y, size_t m, const ad_real *x, size_t n,
                       double *jacobian)
 {
-    ad_status status = ad_tape_check_sound(tape);
+    ad_status status = ad_tape_check_no_error(tape);
     for (size_t j = 0; j < m && status == AD_OK; j++)
         status =
             vjp(tape, y ? &y[j] : NULL, &(double){1}, 1, x, n, jacobian ? jacobian + j * n : NULL);

@@ -9,10 +9,10 @@ ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t 
                    const double **result);
 
 /* ad_vjp for any number of sets of seeds, through scalars alone. */
-ad_status ad_sweep_seeds(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
-                         const ad_real *x, size_t n, size_t k, double *gradients);
+ad_status ad_vector_vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
+                        const ad_real *x, size_t n, size_t k, double *gradients);
 
 /* Passes on the adjoints of the nodes from `begin` up to `end`. A pullback may call it. */
-ad_status ad_sweep_stretch(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end);
+ad_status ad_sweep_range(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end);
 
 #endif

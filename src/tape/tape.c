@@ -17,7 +17,7 @@ static _Thread_local ad_failure *caught;
  * rest of its lease to the thread's next one. */
 #define LEASE (UINT64_C(1) << 33)
 static _Atomic uint64_t leased = LEASE;
-_Static_assert(AD_FIRST_ORPHAN_ID + UINT32_MAX < LEASE, "no recording has an orphan's id");
+_Static_assert(AD_FIRST_UNRECORDED_ID + UINT32_MAX < LEASE, "no recording has an orphan's id");
 static _Thread_local struct {
     uint64_t next, end;
 } spare_ids;
@@ -112,25 +112,25 @@ static void unbind(ad_tape *tape)
 }
 
 /* Only an open recording has use for it. */
-static void drop_follower(ad_tape *tape)
+static void drop_tangent_table(ad_tape *tape)
 {
-    if (tape->follower)
-        tape->follower->release(tape->follower);
-    tape->follower = NULL;
+    if (tape->tangent_table)
+        tape->tangent_table->release(tape->tangent_table);
+    tape->tangent_table = NULL;
 }
 
 static void forget(ad_tape *tape, bool for_good)
 {
     ad_tape_notify(tape, AD_TAPE_FORGETS_, AD_OK);
-    tape->partner.notify = NULL;
+    tape->extension.notify = NULL;
     tape->swept_whole = tape->holds_view_values = false;
     while (tape->calls.count) {
         const ad_call *call = &tape->calls.items[--tape->calls.count];
         call->release(call->data);
     }
-    if (tape->guest)
-        tape->guest = tape->guest->forget(tape->guest, for_good);
-    drop_follower(tape);
+    if (tape->view_hooks)
+        tape->view_hooks = tape->view_hooks->forget(tape->view_hooks, for_good);
+    drop_tangent_table(tape);
     if (tape->labels.list.count)
         ad_labels_clear(&tape->labels);
     if (tape->preaccumulation) {
@@ -151,7 +151,7 @@ void ad_tape_free(ad_tape *tape)
         spare_ids.end = tape->ids_end;
     }
     /* Small tapes, and those that work for another, come and go while its pages are in demand. */
-    const bool trims = !tape->captures && (tape->guest || tape->blocks.count > 1);
+    const bool trims = !tape->captures && (tape->view_hooks || tape->blocks.count > 1);
     while (tape) {
         ad_tape *inner = tape->inner;
         ad_workers_dismiss(tape);
@@ -231,40 +231,41 @@ ad_status ad_tape_end(ad_tape *tape)
         return ad_fail(AD_ERROR_STATE, "the tape is not recording; call ad_tape_begin first");
     if (tape->inner && tape->inner->recording) {
         ad_tape *innermost = ad_tape_switch(tape);
-        ad_tape_keep(ad_fail(AD_ERROR_STATE, "the recording ended inside a preaccumulation; call "
-                                             "ad_preaccumulate_end first"));
+        ad_tape_keep_error(ad_fail(AD_ERROR_STATE,
+                                   "the recording ended inside a preaccumulation; call "
+                                   "ad_preaccumulate_end first"));
         ad_tape_switch(innermost);
     } else if (tape != current) {
         return ad_fail(AD_ERROR_STATE, "a recording begun after this one is still open; end "
                                        "recordings in the reverse order of their beginning");
     }
-    if (tape->partner.notify &&
+    if (tape->extension.notify &&
         (tape->status = ad_tape_notify(tape, AD_RECORDING_ENDS_, first_error(tape))) != AD_OK)
         memcpy(tape->message, ad_last_error(), AD_MESSAGE_SIZE);
-    if (tape->guest)
-        tape->guest->end(tape->guest);
+    if (tape->view_hooks)
+        tape->view_hooks->end(tape->view_hooks);
     unbind(tape);
-    drop_follower(tape);
+    drop_tangent_table(tape);
     return first_error(tape);
 }
 
-ad_status ad_tape_set_partner_(const ad_partner_ *partner)
+ad_status ad_tape_set_extension_(const ad_extension_ *extension)
 {
-    if (!current || current->captures || current->symbolic || current->partner.notify)
+    if (!current || current->captures || current->symbolic || current->extension.notify)
         return ad_fail(AD_ERROR_STATE,
                        "no recording is open that could be shared; share each one once, straight "
                        "after ad_tape_begin");
-    current->partner = *partner;
+    current->extension = *extension;
     current->swept_whole = true;
     return AD_OK;
 }
 
-ad_status ad_tape_keep_(ad_status status)
+ad_status ad_tape_keep_error_(ad_status status)
 {
-    return ad_tape_keep(status);
+    return ad_tape_keep_error(status);
 }
 
-ad_status ad_tape_keep(ad_status status)
+ad_status ad_tape_keep_error(ad_status status)
 {
     if (status != AD_OK && current && current->status == AD_OK) {
         current->status = status;
@@ -279,10 +280,10 @@ ad_status ad_tape_keep(ad_status status)
 
 void ad_recording_fail(const char *reason)
 {
-    ad_tape_keep(reason ? ad_fail(AD_ERROR_CALLBACK, "%s", reason) : ad_fail_null("reason"));
+    ad_tape_keep_error(reason ? ad_fail(AD_ERROR_CALLBACK, "%s", reason) : ad_fail_null("reason"));
 }
 
-ad_failure *ad_tape_catch(ad_failure *first)
+ad_failure *ad_tape_catch_errors(ad_failure *first)
 {
     ad_failure *const previous = caught;
     caught = first;
@@ -297,7 +298,7 @@ ad_status ad_tape_check_readable(const ad_tape *tape)
     return AD_OK;
 }
 
-ad_status ad_tape_check_sound(const ad_tape *tape)
+ad_status ad_tape_check_no_error(const ad_tape *tape)
 {
     AD_TRY(ad_tape_check_readable(tape));
     return first_error(tape);
@@ -311,7 +312,7 @@ ad_status ad_tape_claim(ad_tape *tape)
         AD_TRY(check_thread(tape));
         owner = NULL;
     }
-    const ad_status status = ad_tape_check_sound(tape);
+    const ad_status status = ad_tape_check_no_error(tape);
     if (status != AD_OK && !owner)
         ad_tape_unclaim(tape);
     return status;
@@ -323,7 +324,7 @@ void ad_tape_unclaim(ad_tape *tape)
         atomic_store_explicit(&tape->owner, NULL, memory_order_release);
 }
 
-ad_status ad_fail_orphan(void)
+ad_status ad_fail_unrecorded_id(void)
 {
     return ad_fail(AD_ERROR_STALE,
                    "a value is stale: a checkpointed step computed it, and kept it outside its "
@@ -336,8 +337,8 @@ ad_status ad_tape_locate(const ad_tape *tape, ad_real x, const char *what, size_
     if (!x.id_)
         return ad_fail(AD_ERROR_ARGUMENT, "%s[%zu] is a constant; make it with ad_input", what,
                        index);
-    if (ad_is_orphan(x.id_))
-        return ad_fail_orphan();
+    if (ad_is_unrecorded_id(x.id_))
+        return ad_fail_unrecorded_id();
     if (ad_is_worker_id(x.id_))
         return ad_fail(AD_ERROR_STALE,
                        "%s[%zu] was computed on a thread that was not recording; compute it on the "

@@ -1,8 +1,8 @@
 /* The tape's representation.
  *
- * A recording is a run of records (ad_node_), each with a code byte beside it,
+ * A recording is a run of records (ad_tape_record_), each with a code byte beside it,
  * in blocks that never move. A record's position is its node's number. A node
- * with more than two operands puts the leading ones into AD_CODE_MORE records
+ * with more than two operands puts the leading ones into AD_CODE_EXTRA_OPERANDS records
  * just before its own; the sweep gives those the node's adjoint. */
 #ifndef AD_TAPE_TAPE_H
 #define AD_TAPE_TAPE_H
@@ -30,7 +30,7 @@ enum {
     AD_CODE_CALL,    /* see ad_call; its operands' slopes are 0 */
     AD_CODE_OUTPUT,  /* one result of the call before it */
     AD_CODE_LINEAR,  /* known only by its slopes; a call before it has its name */
-    AD_CODE_MORE,
+    AD_CODE_EXTRA_OPERANDS,
     AD_CODE_GUARD = AD_CODE_FUSED - 1 /* holds while operand 0 is the constant operand 1 */
 };
 
@@ -39,10 +39,11 @@ _Static_assert((int)AD_OP_ADD == (int)AD_CODE_ADD_ && (int)AD_OP_SUB == (int)AD_
                    (int)AD_OP_MUL == (int)AD_CODE_MUL_ && (int)AD_OP_DIV == (int)AD_CODE_DIV_ &&
                    (int)AD_OP_NEG == (int)AD_CODE_NEG_,
                "inline recording numbers the table's first rows");
-_Static_assert(sizeof(ad_real) == 16 && sizeof(ad_node_) == 24, "the public layout is fixed");
+_Static_assert(sizeof(ad_real) == 16 && sizeof(ad_tape_record_) == 24,
+               "the public layout is fixed");
 
 enum {
-    AD_RECORD_BYTES = sizeof(ad_node_) + sizeof(ad_opcode_),
+    AD_RECORD_BYTES = sizeof(ad_tape_record_) + sizeof(ad_opcode_),
     AD_NODE_BYTES = AD_RECORD_BYTES + sizeof(double) /* with its adjoint */
 };
 
@@ -50,14 +51,14 @@ enum {
 
 /* An orphan would be active if the work that made it had been recorded. Its id lies below those
  * of all recordings, so none takes it for a constant. */
-#define AD_FIRST_ORPHAN_ID (UINT64_C(1) << 32)
+#define AD_FIRST_UNRECORDED_ID (UINT64_C(1) << 32)
 
-static inline bool ad_is_orphan(uint64_t id)
+static inline bool ad_is_unrecorded_id(uint64_t id)
 {
-    return id - AD_FIRST_ORPHAN_ID <= UINT32_MAX;
+    return id - AD_FIRST_UNRECORDED_ID <= UINT32_MAX;
 }
 
-ad_status ad_fail_orphan(void);
+ad_status ad_fail_unrecorded_id(void);
 
 /* Where the cursor stands with no recording. At 0, a constant would seem to be a node. */
 #define AD_IDLE_ID 2
@@ -79,10 +80,10 @@ typedef struct ad_call {
     ad_status (*pullback)(const struct ad_call *call, const ad_tape *tape, double *adjoints);
     void (*release)(void *data);
     void *data;
-    ad_function *function; /* how a program can make the call, or NULL; `data` holds it */
-    const double *shares;  /* what the last pullback added to each operand, or NULL */
-    bool scalar_only;      /* the pullback adds its shares to its operands, and does no more */
-    bool follows_roots;    /* the pullback gives NaN for an operand's share that merely is 0, if it
+    ad_function *function;          /* how a program can make the call, or NULL; `data` holds it */
+    const double *operand_adjoints; /* what the last pullback added to each operand, or NULL */
+    bool scalar_only; /* the pullback adds its operand_adjoints to its operands, and does no more */
+    bool handles_roots;    /* the pullback gives NaN for an operand's share that merely is 0, if it
                               must */
     bool carries_tangents; /* those of its operands have been dealt with */
     size_t bytes;          /* that it counts against the memory cap; set by ad_record_call */
@@ -106,23 +107,24 @@ typedef struct ad_label_span {
 } ad_label_span;
 
 /* State that a recording has beyond its nodes, and that takes part in its sweeps. */
-typedef struct ad_tape_guest {
+typedef struct ad_view_hooks {
     /* The sweep visits the nodes before `end`. `after` is called only if `before` succeeded, and
      * returns the sweep's status. */
-    ad_status (*before)(struct ad_tape_guest *guest, uint64_t end);
-    ad_status (*after)(struct ad_tape_guest *guest, ad_status status);
-    void (*spoil)(struct ad_tape_guest *guest); /* comes after any sweep that fails or is refused */
-    void (*end)(struct ad_tape_guest *guest);   /* of the recording */
-    /* Returns the guest that stays for the next recording, which is NULL if `for_good`. */
-    struct ad_tape_guest *(*forget)(struct ad_tape_guest *guest, bool for_good);
-} ad_tape_guest;
+    ad_status (*before)(struct ad_view_hooks *view_hooks, uint64_t end);
+    ad_status (*after)(struct ad_view_hooks *view_hooks, ad_status status);
+    void (*spoil)(
+        struct ad_view_hooks *view_hooks); /* comes after any sweep that fails or is refused */
+    void (*end)(struct ad_view_hooks *view_hooks); /* of the recording */
+    /* Returns the view_hooks that stays for the next recording, which is NULL if `for_good`. */
+    struct ad_view_hooks *(*forget)(struct ad_view_hooks *view_hooks, bool for_good);
+} ad_view_hooks;
 
 /* What keeps the tangents of a recording's scalars. */
-typedef struct ad_tape_follower {
+typedef struct ad_tangent_table {
     /* May refuse a call that is about to be recorded. */
     ad_status (*check_call)(const ad_call *call, const ad_real *x, size_t n);
-    void (*release)(struct ad_tape_follower *follower);
-} ad_tape_follower;
+    void (*release)(struct ad_tangent_table *tangent_table);
+} ad_tangent_table;
 
 struct ad_tape {
     ad_cursor_ cursor;           /* out of date while this is a thread's innermost recording */
@@ -134,12 +136,12 @@ struct ad_tape {
     bool symbolic;          /* it traces a loop's body, so its values mean nothing */
     bool swept_whole;       /* it has nodes that must run even where no seed reaches them */
     bool holds_view_values; /* some of its constants were computed from views */
-    ad_partner_ partner;    /* all zeros if it has none */
-    ad_tape_guest *guest;   /* owned, or NULL */
-    ad_tape_follower *follower; /* owned, or NULL */
-    ad_tape *outer;             /* the recording that this one suspended */
-    ad_tape *inner;             /* kept for the recordings that the library opens inside this one */
-    char *preaccumulation;      /* its name, while this recording is one; owned */
+    ad_extension_ extension;         /* all zeros if it has none */
+    ad_view_hooks *view_hooks;       /* owned, or NULL */
+    ad_tangent_table *tangent_table; /* owned, or NULL */
+    ad_tape *outer;                  /* the recording that this one suspended */
+    ad_tape *inner;        /* kept for the recordings that the library opens inside this one */
+    char *preaccumulation; /* its name, while this recording is one; owned */
 
     /* Gives back the GPU memory that was pooled for the tape's next recording, or NULL. It is
      * called when the tape is freed. */
@@ -147,8 +149,8 @@ struct ad_tape {
 
     /* Of a tape that is recorded and swept within a node of another, whose values it captures
      * instead of the outer recording's: that tape, and the node. */
-    const ad_tape *lender;
-    uint64_t lender_node;
+    const ad_tape *parent;
+    uint64_t parent_node;
 
     /* See workers.h. Other threads read these while the tape is on its list. */
     bool listed;
@@ -202,29 +204,30 @@ ad_status ad_tape_begin_inner(ad_tape **inner);
 
 /* Keeps a failure, with the last message, on the current recording if it is the
  * first there. Returns the status. */
-ad_status ad_tape_keep(ad_status status);
+ad_status ad_tape_keep_error(ad_status status);
 
 typedef struct ad_failure {
     ad_status status;
     char message[AD_MESSAGE_SIZE];
 } ad_failure;
 
-/* Makes `first`, which may be NULL, the place where ad_tape_keep keeps this thread's first
+/* Makes `first`, which may be NULL, the place where ad_tape_keep_error keeps this thread's first
  * failure while no recording is current. Returns the previous place. */
-ad_failure *ad_tape_catch(ad_failure *first);
+ad_failure *ad_tape_catch_errors(ad_failure *first);
 
-/* Tells the tape's partner, if it has one. Returns the status that stands. */
+/* Tells the tape's extension, if it has one. Returns the status that stands. */
 static inline ad_status ad_tape_notify(const ad_tape *tape, ad_event_ event, ad_status status)
 {
-    const ad_partner_ *partner = &tape->partner;
-    return partner->notify ? partner->notify(partner->user, partner->key, event, status) : status;
+    const ad_extension_ *extension = &tape->extension;
+    return extension->notify ? extension->notify(extension->user, extension->key, event, status)
+                             : status;
 }
 
 /* Whether this thread may read the tape, and it holds a recording. */
 ad_status ad_tape_check_readable(const ad_tape *tape);
 
 /* The same, and the recording has not failed. */
-ad_status ad_tape_check_sound(const ad_tape *tape);
+ad_status ad_tape_check_no_error(const ad_tape *tape);
 
 /* Keeps other threads off a sound tape until ad_tape_unclaim. Two sweeps at
  * once would mix their adjoints, so a sweep and its reader hold a claim. */
@@ -249,7 +252,7 @@ void ad_storage_free(ad_tape *tape);
 ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints);
 
 /* How far back operand k lies; 0 for a constant. */
-static inline size_t ad_record_back(const ad_node_ *record, size_t k)
+static inline size_t ad_operand_distance(const ad_tape_record_ *record, size_t k)
 {
     /* Loading a half costs the sweep less than cutting it from the whole. */
     const size_t half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? !k : k;
@@ -258,7 +261,7 @@ static inline size_t ad_record_back(const ad_node_ *record, size_t k)
     return back;
 }
 
-static inline ad_node_ *ad_block_records(const ad_tape_block *block)
+static inline ad_tape_record_ *ad_block_records(const ad_tape_block *block)
 {
     return block->block.memory;
 }

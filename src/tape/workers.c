@@ -102,7 +102,7 @@ ad_status ad_worker_refuse(uint32_t tag, const char *what)
 {
     const ad_tape *tape = tag ? ad_tape_current() : NULL;
     while (tape && atomic_load(&tape->tag) != tag)
-        tape = tape->lender ? tape->lender : tape->outer;
+        tape = tape->parent ? tape->parent : tape->outer;
     if (!tape)
         return AD_OK;
     return ad_fail(AD_ERROR_STATE,

@@ -105,7 +105,7 @@ ad_status ad_view_find(const ad_view_spec *spec, const void *data, ad_view **vie
     pthread_mutex_lock(&lock);
     AD_SCOPED_VIEW found = look_up(&complete, data);
     pthread_mutex_unlock(&lock);
-    return found.buffer ? ad_view_share(&found, view) : AD_OK;
+    return found.buffer ? ad_view_new_handle(&found, view) : AD_OK;
 }
 
 /* Under the lock. Memory that only a tape remembers may have been freed and allocated
@@ -119,7 +119,7 @@ static ad_status enlist(ad_adoption *adoption)
                            "the memory overlaps some that is already wrapped, %s, but reaches "
                            "beyond it or differs in its type or in having an adjoint; wrap the "
                            "whole array first, with an adjoint if any part needs one",
-                           ad_view_words(&(ad_view){other->values->whole, NULL, 0}).text);
+                           ad_view_to_text(&(ad_view){other->values->whole, NULL, 0}).text);
     return tsearch(adoption, &index_root, compare) ? AD_OK : ad_fail_memory();
 }
 
@@ -174,7 +174,7 @@ static ad_status adopt(const ad_allocation *allocation, ad_view **whole, bool *k
     }
     ad_view_drop(fresh);
     free(fresh);
-    return status == AD_OK ? ad_view_share(&shared, whole) : status;
+    return status == AD_OK ? ad_view_new_handle(&shared, whole) : status;
 }
 
 ad_status ad_view_adopt(const ad_allocation *allocation, ad_view **whole)

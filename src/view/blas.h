@@ -6,24 +6,24 @@
 #include <adtape/view.h>
 
 /* Element (i, j) lies at data[i + j * leading]; of a vector, element i at data[i * leading]. */
-typedef struct ad_columns {
+typedef struct ad_blas_array {
     double *data;
     int leading;
-} ad_columns;
+} ad_blas_array;
 
 typedef struct ad_blas {
     ad_status (*gemm)(bool transpose_a, bool transpose_b, int m, int n, int k, double alpha,
-                      ad_columns a, ad_columns b, double beta, ad_columns c);
-    ad_status (*gemv)(bool transpose, int m, int n, double alpha, ad_columns a, ad_columns x,
-                      double beta, ad_columns y);
-    ad_status (*trsm)(bool right, bool upper, bool transpose, int m, int n, ad_columns a,
-                      ad_columns b);
+                      ad_blas_array a, ad_blas_array b, double beta, ad_blas_array c);
+    ad_status (*gemv)(bool transpose, int m, int n, double alpha, ad_blas_array a, ad_blas_array x,
+                      double beta, ad_blas_array y);
+    ad_status (*trsm)(bool right, bool upper, bool transpose, int m, int n, ad_blas_array a,
+                      ad_blas_array b);
     /* Of the lower triangle. *failed is the pivot that it stopped at, from 1, or else 0. */
-    ad_status (*potrf)(int n, ad_columns a, int *failed);
+    ad_status (*potrf)(int n, ad_blas_array a, int *failed);
     /* The pivots lie in the space. A zero pivot is no failure. */
-    ad_status (*getrf)(int n, ad_columns a, int *pivots);
-    ad_status (*getrs)(bool transpose, int n, int count, ad_columns a, const int *pivots,
-                       ad_columns b);
+    ad_status (*getrf)(int n, ad_blas_array a, int *pivots);
+    ad_status (*getrs)(bool transpose, int n, int count, ad_blas_array a, const int *pivots,
+                       ad_blas_array b);
 } ad_blas;
 
 /* src/library/linalg implements it for AD_HOST, and gpu/ for AD_CUDA. */

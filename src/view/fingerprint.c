@@ -76,7 +76,7 @@ static void scan_hashes(const ad_scan *scan, ad_scan_chunk chunk, bool *raised)
         if (ad_scan_skips(scan, chunk.row, first, first + length))
             continue;
         const uint64_t sum = hash_block(scan, first, length);
-        _Atomic uint64_t *print = (_Atomic uint64_t *)scan->prints + first / AD_SCAN_BLOCK;
+        _Atomic uint64_t *print = (_Atomic uint64_t *)scan->fingerprints + first / AD_SCAN_BLOCK;
         /* Rows that share a block store the same hash, perhaps from two threads. */
         if (scan->action == AD_SCAN_TAKE)
             atomic_store_explicit(print, sum, memory_order_relaxed);
@@ -89,19 +89,20 @@ static void scan_copies(const ad_scan *scan, ad_scan_chunk chunk, bool *raised)
 {
     const int64_t size = scan->wide ? 8 : 4;
     const int64_t together =
-        scan->step == 1 && scan->copy_step == 1 && scan->action != AD_SCAN_SURVEY ? chunk.length
-                                                                                  : 1;
+        scan->step == 1 && scan->copy_step == 1 && scan->action != AD_SCAN_FIND_CHANGES
+            ? chunk.length
+            : 1;
     for (int64_t k = 0; k < chunk.length; k += together) {
         const char *now = (const char *)scan->data + (chunk.first + k * scan->step) * size;
-        char *print = (char *)scan->prints + (chunk.first_copy + k * scan->copy_step) * size;
+        char *print = (char *)scan->fingerprints + (chunk.first_copy + k * scan->copy_step) * size;
         if (scan->action == AD_SCAN_TAKE)
             memcpy(print, now, (size_t)(together * size));
-        else if (scan->action == AD_SCAN_SPOIL)
+        else if (scan->action == AD_SCAN_POISON)
             memset(print, 0xff, (size_t)(together * size));
         else if (together > 1 ? memcmp(print, now, (size_t)(together * size)) != 0
                               : load(print, 0, scan->wide) != load(now, 0, scan->wide))
             raised[0] = true;
-        else if (scan->action == AD_SCAN_SURVEY)
+        else if (scan->action == AD_SCAN_FIND_CHANGES)
             raised[1] |= ad_scan_is_nonzero(load(now, 0, scan->wide), scan->wide);
     }
 }
@@ -133,5 +134,5 @@ void ad_host_scan(const ad_scan *scan, int threads)
         work(&j);
     for (int k = 0; k < 2; k++)
         if (atomic_load(&j.raised[k]))
-            scan->marks[k] = AD_MAX(scan->marks[k], scan->stamp);
+            scan->flags[k] = AD_MAX(scan->flags[k], scan->stamp);
 }

@@ -22,16 +22,16 @@ enum {
 
 enum ad_scan_action {
     AD_SCAN_TAKE,
-    AD_SCAN_SPOIL,       /* of copies: sets all their bits, which makes them NaN */
-    AD_SCAN_CHECK,       /* raises marks[0] if a fingerprint differs */
+    AD_SCAN_POISON,      /* of copies: sets all their bits, which makes them NaN */
+    AD_SCAN_CHECK,       /* raises flags[0] if a fingerprint differs */
     AD_SCAN_CHECK_EDGES, /* the same, for the blocks that also hold elements outside the rows */
-    AD_SCAN_SURVEY       /* of copies: also raises marks[1] if an element is the same, and not 0 */
+    AD_SCAN_FIND_CHANGES /* of copies: also raises flags[1] if an element is the same, and not 0 */
 };
 
 typedef struct ad_scan {
     const void *data;
-    void *prints;
-    unsigned long long *marks, stamp; /* to raise a mark is to make it at least `stamp` */
+    void *fingerprints;
+    unsigned long long *flags, stamp; /* to raise a mark is to make it at least `stamp` */
     long long count;                  /* of the buffer's elements */
     long long offset, extents[AD_SCAN_RANK], strides[AD_SCAN_RANK]; /* of the rows' starts */
     long long length, step; /* of a row; its step is 1 if the fingerprints are hashes */

@@ -166,7 +166,7 @@ static uint64_t hash_strides(const ad_view_spec *spec)
     return hash << 1 | 1;
 }
 
-void ad_spec_name_layout(ad_view_spec *spec)
+void ad_spec_update_layout(ad_view_spec *spec)
 {
     spec->described_ = hash_strides(spec);
     const bool left = has_layout(spec, AD_LAYOUT_LEFT);
@@ -192,7 +192,7 @@ void ad_spec_pack(ad_view_spec *spec)
         stride *= AD_MAX(spec->extents[order[k]], 1);
     }
     spec->tangent_stride = !spec->tangents ? 0 : together ? 1 : stride;
-    ad_spec_name_layout(spec);
+    ad_spec_update_layout(spec);
 }
 
 ad_view_spec ad_spec_flat(const ad_view_spec *spec)
@@ -231,7 +231,7 @@ ad_status ad_spec_complete(ad_view_spec *spec)
         spec->extents[d] = spec->strides[d] = 0;
     if (spec->layout == AD_LAYOUT_STRIDED) {
         AD_TRY(check_strides(&flat));
-        ad_spec_name_layout(spec);
+        ad_spec_update_layout(spec);
         name_tangent_layout(spec);
     } else {
         ad_spec_pack(spec);
@@ -298,7 +298,7 @@ bool ad_view_is_dense(const ad_view *view)
 }
 
 /* The limit on elements keeps the extents to 25 digits in all, so the text fits. */
-ad_view_text ad_view_words(const ad_view *view)
+ad_view_text ad_view_to_text(const ad_view *view)
 {
     const ad_view_spec *spec = &view->spec;
     ad_view_text words = {"("};
@@ -307,7 +307,7 @@ ad_view_text ad_view_words(const ad_view *view)
         length += (size_t)snprintf(words.text + length, sizeof words.text - length, "%s%" PRId64,
                                    d ? ", " : "", spec->extents[d]);
     length += (size_t)snprintf(words.text + length, sizeof words.text - length, ") %s in %s memory",
-                               types[spec->type].name, ad_space_word(spec->space));
+                               types[spec->type].name, ad_space_to_text(spec->space));
     if (spec->tangents)
         snprintf(words.text + length, sizeof words.text - length, " with %d tangent%s",
                  spec->tangents, spec->tangents > 1 ? "s" : "");

@@ -21,7 +21,7 @@ ad_status ad_spec_complete(ad_view_spec *spec);
 ad_status ad_spec_accept(ad_view_spec *spec, bool exists);
 
 /* Brings the layout in line with the strides, keeping it if it still holds. */
-void ad_spec_name_layout(ad_view_spec *spec);
+void ad_spec_update_layout(ad_view_spec *spec);
 
 /* Closes the gaps of a complete spec, and keeps the order of its dimensions. */
 void ad_spec_pack(ad_view_spec *spec);

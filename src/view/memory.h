@@ -33,7 +33,7 @@ typedef struct ad_memory {
     /* Calls work(argument), which uses the memory at `data`, for a thread that is freeing it. If
      * that thread has another GPU or none, or its stream is being captured, the work is done on a
      * stream of the memory's own GPU, and waited for. NULL where any thread can do the work. */
-    void (*work_near)(const void *data, void (*work)(void *), void *argument);
+    void (*run_on_owning_device)(const void *data, void (*work)(void *), void *argument);
 } ad_memory;
 
 extern const ad_memory ad_host_memory, ad_cuda_memory;
@@ -47,6 +47,6 @@ static inline const ad_memory *ad_memory_of(ad_space space)
 void *ad_stream_current(void);
 
 /* "host" or "CUDA", for messages. */
-const char *ad_space_word(ad_space space);
+const char *ad_space_to_text(ad_space space);
 
 #endif

@@ -16,7 +16,7 @@ ad_view ad_view_flat_part(const ad_view *view)
 {
     ad_view flat = {ad_spec_flat(&view->spec), view->buffer, view->offset};
     if (view->spec.tangents)
-        ad_spec_name_layout(&flat.spec);
+        ad_spec_update_layout(&flat.spec);
     return flat;
 }
 
@@ -28,9 +28,9 @@ ad_status ad_view_plane(ad_view *view, int plane, ad_view **part)
         return ad_fail_null(view ? "part" : "view");
     if (plane < 0 || plane > view->spec.tangents)
         return ad_fail(AD_ERROR_ARGUMENT, "a view, %s, has no plane %d; count from 0 to %d",
-                       ad_view_words(view).text, plane, view->spec.tangents);
+                       ad_view_to_text(view).text, plane, view->spec.tangents);
     const ad_view made = ad_view_plane_part(view, plane);
-    return ad_view_share(&made, part);
+    return ad_view_new_handle(&made, part);
 }
 
 ad_status ad_view_flat(ad_view *view, ad_view **flat)
@@ -40,5 +40,5 @@ ad_status ad_view_flat(ad_view *view, ad_view **flat)
     if (!view || !flat)
         return ad_fail_null(view ? "flat" : "view");
     const ad_view made = ad_view_flat_part(view);
-    return ad_view_share(&made, flat);
+    return ad_view_new_handle(&made, flat);
 }

@@ -21,7 +21,7 @@ ad_status ad_fence(void)
     return ad_cuda_memory.fence();
 }
 
-const char *ad_space_word(ad_space space)
+const char *ad_space_to_text(ad_space space)
 {
     return space == AD_CUDA ? "CUDA" : "host";
 }

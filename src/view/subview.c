@@ -12,7 +12,7 @@ ad_view ad_view_adjoint_part(const ad_view *view)
     return part;
 }
 
-ad_status ad_view_reveal_adjoint(const ad_view *view)
+ad_status ad_view_materialise_adjoint(const ad_view *view)
 {
     ad_buffer *adjoint = view->buffer->adjoint;
     ad_status status = AD_OK;
@@ -36,9 +36,9 @@ ad_status ad_view_adjoint(ad_view *view, ad_view **adjoint)
     if (!view->spec.adjoint)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "the view has no adjoint; set `adjoint` in the spec that makes it");
-    AD_TRY(ad_view_reveal_adjoint(view));
+    AD_TRY(ad_view_materialise_adjoint(view));
     const ad_view part = ad_view_adjoint_part(view);
-    return ad_view_share(&part, adjoint);
+    return ad_view_new_handle(&part, adjoint);
 }
 
 ad_status ad_view_passive(ad_view *view, ad_view **passive)
@@ -50,10 +50,10 @@ ad_status ad_view_passive(ad_view *view, ad_view **passive)
     if (view->spec.tangents)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "ad_view_passive: the view is %s; take its values with ad_view_plane first",
-                       ad_view_words(view).text);
+                       ad_view_to_text(view).text);
     ad_view values = *view;
     values.spec.adjoint = false;
-    return ad_view_share(&values, passive);
+    return ad_view_new_handle(&values, passive);
 }
 
 /* Applies a slice to dimension d of the whole, adding what it keeps to the part. */
@@ -108,6 +108,6 @@ ad_status ad_subview(ad_view *view, const ad_slice *slices, size_t count, ad_vie
     /* An empty part may begin past the end of the buffer. */
     if (ad_view_size(&made) == 0)
         made.offset = view->offset;
-    ad_spec_name_layout(&made.spec);
-    return ad_view_share(&made, part);
+    ad_spec_update_layout(&made.spec);
+    return ad_view_new_handle(&made, part);
 }

@@ -61,7 +61,7 @@ void ad_view_drop(ad_view *view)
     *view = (ad_view){0};
 }
 
-ad_status ad_view_share(const ad_view *view, ad_view **handle)
+ad_status ad_view_new_handle(const ad_view *view, ad_view **handle)
 {
     *handle = malloc(sizeof **handle);
     if (!*handle)
@@ -78,7 +78,7 @@ static ad_status make_view(const ad_view_spec *spec, void *data, void *adjoint, 
     AD_TRY(buffer_new(spec, data, false, &view.buffer));
     if (spec->adjoint)
         AD_TRY(buffer_new(spec, adjoint, false, &view.buffer->adjoint));
-    return ad_view_share(&view, handle);
+    return ad_view_new_handle(&view, handle);
 }
 
 ad_status ad_view_new(const ad_view_spec *spec, ad_view **view)
@@ -157,10 +157,10 @@ ad_status ad_view_temporary(const ad_view_spec *spec, ad_view *view)
     model.spec.adjoint = false;
     AD_TRY(ad_spec_complete(&model.spec));
     ad_spec_pack(&model.spec);
-    return ad_view_temporary_twin(&model, view);
+    return ad_view_temporary_same_strides(&model, view);
 }
 
-ad_status ad_view_temporary_twin(const ad_view *model, ad_view *view)
+ad_status ad_view_temporary_same_strides(const ad_view *model, ad_view *view)
 {
     ad_view made = {.spec = model->spec};
     *view = (ad_view){0};

@@ -29,7 +29,7 @@ typedef struct ad_buffer {
     _Atomic uint64_t writes;   /* by the library */
 
     /* 1 more than `writes`, until the first write, if the memory holds leftovers that must not be
-     * taken for values; see ad_ledger_expect_assignment. */
+     * taken for values; see ad_buffer_mark_unassigned. */
     uint64_t unassigned;
 
     /* See tape/workers.h. */
@@ -43,9 +43,9 @@ typedef struct ad_buffer {
     /* Of adopted memory, which counts as owned but may never be exchanged for other memory. */
     struct ad_adoption *adoption;
 
-    pthread_mutex_t lock;        /* of the watches and the accounts */
-    struct ad_account *accounts; /* in open recordings */
-    struct ad_watch *watches;
+    pthread_mutex_t lock;               /* of the watches and the accounts */
+    struct ad_tracked_buffer *accounts; /* in open recordings */
+    struct ad_saved_values *watches;
     const char *watched_begin, *watched_end; /* around all of them */
 
     /* Of a stable buffer, which is on a list of the process while it has watches. */
@@ -94,7 +94,7 @@ void ad_view_drop(ad_view *view);
 void ad_buffer_disown(ad_buffer *buffer);
 
 /* A handle for the user, which holds the buffer. NULL on failure. */
-ad_status ad_view_share(const ad_view *view, ad_view **handle);
+ad_status ad_view_new_handle(const ad_view *view, ad_view **handle);
 
 #define AD_SCOPED_VIEW __attribute__((cleanup(ad_view_drop))) ad_view
 
@@ -104,11 +104,11 @@ ad_status ad_view_temporary(const ad_view_spec *spec, ad_view *view);
 ad_status ad_view_temporary_like(const ad_view *model, ad_space space, ad_view *view);
 
 /* The same with the view's own strides, gaps and all. */
-ad_status ad_view_temporary_twin(const ad_view *model, ad_view *view);
+ad_status ad_view_temporary_same_strides(const ad_view *model, ad_view *view);
 
 /* Outside a sweep, comes before any use of the view's adjoint: one that nobody could
  * see was left unwritten, and is zeroed now. */
-ad_status ad_view_reveal_adjoint(const ad_view *view);
+ad_status ad_view_materialise_adjoint(const ad_view *view);
 
 /* Borrows the adjoint of a view that has one, as a view without. */
 ad_view ad_view_adjoint_part(const ad_view *view);
@@ -146,6 +146,6 @@ bool ad_view_overlaps_itself(const ad_view *view);
 typedef struct ad_view_text {
     char text[128];
 } ad_view_text;
-ad_view_text ad_view_words(const ad_view *view);
+ad_view_text ad_view_to_text(const ad_view *view);
 
 #endif

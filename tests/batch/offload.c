@@ -80,8 +80,8 @@ static ad_status run_offloaded(ad_space space, const problem *p, ad_model *model
     for (size_t port = 0; port <= ad_status_port(2, 1); port++)
         binding.offloaded[port] = binding.views[port].buffer != NULL;
     ad_batch_report spare;
-    const ad_runner runner = model ? (ad_runner){ad_model_run, model, AD_MODEL_GRAIN}
-                                   : (ad_runner){replay_part, (void *)new_program(), 0};
+    const ad_part_runner runner = model ? (ad_part_runner){ad_model_run, model, AD_MODEL_GRAIN}
+                                        : (ad_part_runner){replay_part, (void *)new_program(), 0};
     return ad_parts_run(&runner, &binding, ad_batch_begin(&options, &spare));
 }
 

@@ -23,22 +23,23 @@ __attribute__((constructor)) static void leave_without_nvrtc(void)
     exit(may_skip_nvrtc(status) ? EXIT_SKIPPED : EXIT_FAILURE);
 }
 
-ad_status lower(ad_cpu_plan *plan, const uint32_t *group_of) __asm__("__real_ad_cpu_lower");
+ad_status lower(ad_cpu_plan *plan, const uint32_t *kernel_of) __asm__("__real_ad_cpu_lower");
 ad_status lower_and_compile(ad_cpu_plan *plan,
-                            const uint32_t *group_of) __asm__("__wrap_ad_cpu_lower");
+                            const uint32_t *kernel_of) __asm__("__wrap_ad_cpu_lower");
 
-ad_status lower_and_compile(ad_cpu_plan *plan, const uint32_t *group_of)
+ad_status lower_and_compile(ad_cpu_plan *plan, const uint32_t *kernel_of)
 {
-    if (plan->ir.functions.count || group_of)
-        return lower(plan, group_of);
+    if (plan->ir.functions.count || kernel_of)
+        return lower(plan, kernel_of);
     AD_SCOPED_IR ir = {0};
-    ad_pieces pieces;
-    ad_sources sources = {0};
+    ad_partition partition;
+    ad_cuda_sources sources = {0};
     OK(ad_ir_copy(&plan->ir, &ir));
-    OK(ad_pieces_cut(&ir, &pieces));
-    OK(ad_pieces_emit(&ir, &pieces, &sources));
-    OK(ad_kernels_compile((const char *const *)sources.items, sources.count, OLDEST_ARCHITECTURE));
-    ad_sources_free(&sources);
-    ad_pieces_free(&pieces);
-    return lower(plan, group_of);
+    OK(ad_partition_cut(&ir, &partition));
+    OK(ad_partition_print(&ir, &partition, &sources));
+    OK(ad_cuda_kernels_compile((const char *const *)sources.items, sources.count,
+                               OLDEST_ARCHITECTURE));
+    ad_cuda_sources_free(&sources);
+    ad_partition_free(&partition);
+    return lower(plan, kernel_of);
 }

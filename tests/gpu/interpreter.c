@@ -14,15 +14,15 @@ TEST(gpu_interpreter, compiles_with_nvrtc)
     const uint32_t port = ad_builder_add_port(&builder, (ad_port){.width = 1});
     const ad_ref index = ad_emit(&builder, (ad_instr){.kind = AD_INDEX});
     ad_emit(&builder, (ad_instr){.kind = AD_REDUCE, .args = {index}, .port = port});
-    ad_pieces pieces;
-    ad_sources sources = {0};
-    OK(ad_pieces_encode(&builder.ir, &pieces));
-    OK(ad_pieces_emit(&builder.ir, &pieces, &sources));
+    ad_partition pieces;
+    ad_cuda_sources sources = {0};
+    OK(ad_partition_encode(&builder.ir, &pieces));
+    OK(ad_partition_print(&builder.ir, &pieces, &sources));
     cr_assert_eq(sources.count, 2);
     CONTAINS(sources.items[0], "interpreter.cuh");
-    OK(ad_kernels_compile((const char *const *)sources.items, sources.count, 75));
-    ad_sources_free(&sources);
-    ad_pieces_free(&pieces);
+    OK(ad_cuda_kernels_compile((const char *const *)sources.items, sources.count, 75));
+    ad_cuda_sources_free(&sources);
+    ad_partition_free(&pieces);
 }
 
 static ad_real wander(const ad_real *x)

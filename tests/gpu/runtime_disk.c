@@ -17,7 +17,7 @@ enum {
 
 static ad_status compile(const char *source)
 {
-    return ad_kernels_compile(&source, 1, ARCHITECTURE);
+    return ad_cuda_kernels_compile(&source, 1, ARCHITECTURE);
 }
 
 static const char *entry(const char *source)
@@ -71,11 +71,11 @@ TEST(gpu_disk, each_distinct_source_and_architecture_has_one_entry_with_nvrtc)
     require_nvrtc();
     const char *root = use_empty_cache();
     const char *sources[] = {counting_source(1), counting_source(20), counting_source(1)};
-    OK(ad_kernels_compile(sources, 0, ARCHITECTURE));
+    OK(ad_cuda_kernels_compile(sources, 0, ARCHITECTURE));
     cr_expect_eq(files_in(root), 0);
-    OK(ad_kernels_compile(sources, COUNT(sources), ARCHITECTURE));
+    OK(ad_cuda_kernels_compile(sources, COUNT(sources), ARCHITECTURE));
     cr_expect_eq(files_in(root), 2);
-    OK(ad_kernels_compile(sources, 1, 90));
+    OK(ad_cuda_kernels_compile(sources, 1, 90));
     cr_expect_eq(files_in(root), 3);
 
     const ad_binary cubin = read_file(entry(sources[1]));
@@ -108,11 +108,11 @@ TEST(gpu_disk, a_failure_on_any_thread_reaches_the_caller_with_nvrtc)
         for (int i = 0; i < 4; i++) /* longest first is the order of compilation */
             sources[i] = formatted("%s%*s%s", counting_source(i), 100 * (4 - i), "",
                                    i == bad ? "__device__ int x = misspelt;" : "");
-        FAILS(ad_kernels_compile(sources, 4, ARCHITECTURE), AD_ERROR_DEVICE, "misspelt");
+        FAILS(ad_cuda_kernels_compile(sources, 4, ARCHITECTURE), AD_ERROR_DEVICE, "misspelt");
         cr_expect_not(exists(entry(sources[bad])));
     }
     const char *source = counting_source(1);
-    FAILS(ad_kernels_compile(&source, 1, 11), AD_ERROR_UNAVAILABLE, "sm_11");
+    FAILS(ad_cuda_kernels_compile(&source, 1, 11), AD_ERROR_UNAVAILABLE, "sm_11");
 }
 
 TEST(gpu_disk, a_damaged_truncated_or_swapped_entry_is_rebuilt_with_nvrtc)

@@ -20,11 +20,11 @@ static int64_t *new_output(void)
     return ad_view_data(VIEW(NULL, AD_SHAPE(ITEMS), .space = AD_CUDA, .type = AD_INT64));
 }
 
-static ad_kernel *loaded(int number)
+static ad_cuda_kernel *loaded(int number)
 {
     const char *source = counting_source(number);
-    ad_kernel *kernel = NULL;
-    OK(ad_kernels_load(&source, 1, &kernel));
+    ad_cuda_kernel *kernel = NULL;
+    OK(ad_cuda_kernels_load(&source, 1, &kernel));
     return kernel;
 }
 
@@ -37,9 +37,10 @@ static bool counts_from(int number, const int64_t *out)
     return right;
 }
 
-static bool runs_as(int number, const ad_kernel *kernel, int64_t *out)
+static bool runs_as(int number, const ad_cuda_kernel *kernel, int64_t *out)
 {
-    return ad_kernel_launch(kernel, BLOCKS, THREADS, 0, &(counting_job){.out = out}) == AD_OK &&
+    return ad_cuda_kernel_launch(kernel, BLOCKS, THREADS, 0, &(counting_job){.out = out}) ==
+               AD_OK &&
            counts_from(number, out);
 }
 
@@ -56,8 +57,8 @@ TEST(gpu_kernels, without_a_gpu_the_error_says_what_is_missing)
     if (ad_device_enter(&device) == AD_OK)
         cr_skip_test("there is a GPU");
     const char *source = counting_source(1);
-    ad_kernel *kernel = (ad_kernel *)&device;
-    FAILS(ad_kernels_load(&source, 1, &kernel), AD_ERROR_UNAVAILABLE, "CUDA driver");
+    ad_cuda_kernel *kernel = (ad_cuda_kernel *)&device;
+    FAILS(ad_cuda_kernels_load(&source, 1, &kernel), AD_ERROR_UNAVAILABLE, "CUDA driver");
     cr_expect_null(kernel);
     OK(ad_fence());
 }
@@ -73,30 +74,30 @@ TEST(gpu_kernels, kernels_load_once_and_run_on_cuda)
 
     const int numbers[] = {7, 1000, 7, 50};
     const char *sources[4];
-    ad_kernel *kernels[4];
+    ad_cuda_kernel *kernels[4];
     for (size_t i = 0; i < 4; i++)
         sources[i] = counting_source(numbers[i]);
-    OK(ad_kernels_load(sources, 4, kernels));
+    OK(ad_cuda_kernels_load(sources, 4, kernels));
     cr_expect_eq(kernels[0], kernels[2]);
     int64_t *out = new_output();
     for (size_t i = 0; i < 4; i++) {
         cr_expect(runs_as(numbers[i], kernels[i], out), "kernel %zu: %s", i, ad_last_error());
-        ad_kernel_release(kernels[i]);
+        ad_cuda_kernel_release(kernels[i]);
     }
 
     /* Had it been compiled again, the entry would be back. */
     const char *path = entry_of(sources[1], device.architecture);
     cr_assert_eq(unlink(path), 0);
-    ad_kernel *kernel = loaded(1000);
+    ad_cuda_kernel *kernel = loaded(1000);
     cr_expect_neq(access(path, F_OK), 0);
 
     const counting_job through_shared = {.out = out, .shared_word = 8192 - THREADS};
-    OK(ad_kernel_launch(kernel, BLOCKS, THREADS, 8192 * sizeof(int64_t), &through_shared));
+    OK(ad_cuda_kernel_launch(kernel, BLOCKS, THREADS, 8192 * sizeof(int64_t), &through_shared));
     cr_expect(counts_from(1000, out));
-    ad_kernel_release(kernel);
+    ad_cuda_kernel_release(kernel);
 
     sources[3] = "this does not compile";
-    FAILS(ad_kernels_load(sources, 4, kernels), AD_ERROR_DEVICE, "NVRTC");
+    FAILS(ad_cuda_kernels_load(sources, 4, kernels), AD_ERROR_DEVICE, "NVRTC");
     for (size_t i = 0; i < 4; i++)
         cr_expect_null(kernels[i]);
 }
@@ -104,12 +105,12 @@ TEST(gpu_kernels, kernels_load_once_and_run_on_cuda)
 TEST(gpu_kernels, a_refused_launch_leaves_the_kernel_usable_on_cuda)
 {
     require_gpu();
-    ad_kernel *kernel = loaded(1);
+    ad_cuda_kernel *kernel = loaded(1);
     const counting_job job = {.out = new_output()};
-    FAILS(ad_kernel_launch(kernel, 1, 4096, 0, &job), AD_ERROR_DEVICE, "launch");
-    FAILS(ad_kernel_launch(kernel, 1, 1, 1 << 30, &job), AD_ERROR_DEVICE, "shared memory");
+    FAILS(ad_cuda_kernel_launch(kernel, 1, 4096, 0, &job), AD_ERROR_DEVICE, "launch");
+    FAILS(ad_cuda_kernel_launch(kernel, 1, 1, 1 << 30, &job), AD_ERROR_DEVICE, "shared memory");
     cr_expect(runs_as(1, kernel, job.out));
-    ad_kernel_release(kernel);
+    ad_cuda_kernel_release(kernel);
 }
 
 TEST(gpu_kernels, a_bad_entry_changes_no_result_on_cuda)
@@ -122,7 +123,7 @@ TEST(gpu_kernels, a_bad_entry_changes_no_result_on_cuda)
         sources[i] = counting_source(i);
         paths[i] = entry_of(sources[i], architecture);
     }
-    OK(ad_kernels_compile(sources, 5, architecture));
+    OK(ad_cuda_kernels_compile(sources, 5, architecture));
 
     /* Entry 0 stays good. The last two have right checksums, so the driver must refuse them. */
     const ad_binary good = read_file(paths[0]), damaged = read_file(paths[1]);
@@ -134,9 +135,9 @@ TEST(gpu_kernels, a_bad_entry_changes_no_result_on_cuda)
 
     int64_t *out = new_output();
     for (int i = 0; i < 5; i++) {
-        ad_kernel *kernel = loaded(i);
+        ad_cuda_kernel *kernel = loaded(i);
         cr_expect(runs_as(i, kernel, out), "entry %d", i);
-        ad_kernel_release(kernel);
+        ad_cuda_kernel_release(kernel);
     }
     cr_expect_eq(read_file(paths[4]).bytes, good.bytes, "the refused entry was not replaced");
 }
@@ -144,7 +145,7 @@ TEST(gpu_kernels, a_bad_entry_changes_no_result_on_cuda)
 TEST(gpu_kernels, work_is_ordered_on_the_threads_stream_on_cuda)
 {
     require_gpu();
-    ad_kernel *kernel = loaded(5);
+    ad_cuda_kernel *kernel = loaded(5);
     const counting_job slow = {.out = new_output(), .delay = LONG_DELAY};
     int64_t *copy = new_output();
     void *stream = NULL; /* non-blocking: the default stream does not wait for it */
@@ -152,11 +153,11 @@ TEST(gpu_kernels, work_is_ordered_on_the_threads_stream_on_cuda)
     cr_expect_null(ad_stream_set(stream));
 
     /* The user's own copy, on that stream, comes after our launch. */
-    OK(ad_kernel_launch(kernel, BLOCKS, THREADS, 0, &slow));
+    OK(ad_cuda_kernel_launch(kernel, BLOCKS, THREADS, 0, &slow));
     cr_assert_eq(ad_driver.cuMemcpyAsync(copy, slow.out, sizeof(int64_t[ITEMS]), stream), 0);
     cr_expect(counts_from(5, copy));
 
-    OK(ad_kernel_launch(kernel, BLOCKS, THREADS, 0, &slow));
+    OK(ad_cuda_kernel_launch(kernel, BLOCKS, THREADS, 0, &slow));
     OK(ad_cuda_memory.zero(slow.out, sizeof(int64_t)));
     OK(ad_fence());
     cr_expect_eq(DRIVER("cuStreamQuery", void *)(stream), 0);
@@ -166,15 +167,15 @@ TEST(gpu_kernels, work_is_ordered_on_the_threads_stream_on_cuda)
 
     cr_expect_eq(ad_stream_set(NULL), stream);
     cr_expect_eq(DRIVER("cuStreamDestroy_v2", void *)(stream), 0);
-    ad_kernel_release(kernel);
+    ad_cuda_kernel_release(kernel);
 }
 
 static bool is_in_memory(int number)
 {
     const ad_context *context = current_context();
-    ad_kernel *kernel = ad_module_find(
+    ad_cuda_kernel *kernel = ad_module_find(
         context, ad_compile_key(counting_source(number), context->device.architecture));
-    ad_kernel_release(kernel);
+    ad_cuda_kernel_release(kernel);
     return kernel;
 }
 
@@ -185,22 +186,22 @@ TEST(gpu_kernels, idle_kernels_are_unloaded_after_their_launches_on_cuda)
         MANY = AD_MOST_IDLE_KERNELS + 1
     };
     const char *sources[MANY + 1];
-    ad_kernel *kernels[MANY], *held = loaded(-1);
+    ad_cuda_kernel *kernels[MANY], *held = loaded(-1);
     for (int i = 0; i <= MANY; i++)
         sources[i] = counting_source(i);
-    OK(ad_kernels_compile(sources, MANY + 1, current_context()->device.architecture));
-    OK(ad_kernels_load(sources, MANY, kernels));
+    OK(ad_cuda_kernels_compile(sources, MANY + 1, current_context()->device.architecture));
+    OK(ad_cuda_kernels_load(sources, MANY, kernels));
     const counting_job slow = {.out = new_output(), .delay = LONG_DELAY};
-    OK(ad_kernel_launch(kernels[0], BLOCKS, THREADS, 0, &slow));
+    OK(ad_cuda_kernel_launch(kernels[0], BLOCKS, THREADS, 0, &slow));
     for (int i = 0; i < MANY; i++)
-        ad_kernel_release(kernels[i]);
-    ad_kernel_release(loaded(MANY));
+        ad_cuda_kernel_release(kernels[i]);
+    ad_cuda_kernel_release(loaded(MANY));
 
     cr_expect(counts_from(0, slow.out));
     cr_expect_not(is_in_memory(0));
     cr_expect(is_in_memory(MANY - 1));
     cr_expect(runs_as(-1, held, slow.out));
-    ad_kernel_release(held);
+    ad_cuda_kernel_release(held);
 }
 
 typedef struct worker {
@@ -214,12 +215,12 @@ static void *load_and_run(void *argument)
 {
     worker *self = argument;
     for (int round = 0; round < 50; round++) {
-        ad_kernel *kernels[2];
-        self->wrong += ad_kernels_load(self->sources, 2, kernels) != AD_OK ||
+        ad_cuda_kernel *kernels[2];
+        self->wrong += ad_cuda_kernels_load(self->sources, 2, kernels) != AD_OK ||
                        !runs_as(-1, kernels[0], self->out) ||
                        !runs_as(self->number, kernels[1], self->out);
-        ad_kernel_release(kernels[0]);
-        ad_kernel_release(kernels[1]);
+        ad_cuda_kernel_release(kernels[0]);
+        ad_cuda_kernel_release(kernels[1]);
     }
     return NULL;
 }
@@ -243,24 +244,24 @@ TEST(gpu_kernels, threads_that_have_no_context_share_kernels_on_cuda)
 TEST(gpu_kernels, a_users_own_context_gets_kernels_of_its_own_on_cuda)
 {
     require_gpu();
-    ad_kernel *in_primary = loaded(3);
+    ad_cuda_kernel *in_primary = loaded(3);
     int64_t *out = new_output();
     const uint64_t primary = current_context()->device.id;
     void *context = NULL;
     cr_assert_eq(DRIVER("cuCtxCreate_v2", void **, unsigned, int)(&context, 0, 0), 0);
     cr_expect_neq(current_context()->device.id, primary);
-    ad_kernel *in_own = loaded(3);
+    ad_cuda_kernel *in_own = loaded(3);
     ad_view *view = NULL;
     OK(ad_view_new(&(ad_view_spec){AD_SHAPE(ITEMS), .space = AD_CUDA}, &view));
     cr_expect(runs_as(3, in_own, ad_view_data(view)));
-    FAILS(ad_kernel_launch(in_primary, 1, 1, 0, &(counting_job){.out = out}), AD_ERROR_STATE,
+    FAILS(ad_cuda_kernel_launch(in_primary, 1, 1, 0, &(counting_job){.out = out}), AD_ERROR_STATE,
           "context");
     ad_view_free(view);
 
     cr_assert_eq(DRIVER("cuCtxDestroy_v2", void *)(context), 0);
-    ad_kernel_release(in_own);
+    ad_cuda_kernel_release(in_own);
     cr_expect(runs_as(3, in_primary, out));
-    ad_kernel_release(in_primary);
+    ad_cuda_kernel_release(in_primary);
 }
 
 TEST(gpu_kernels, only_a_card_that_can_be_compiled_for_is_accepted_with_nvrtc)
@@ -284,5 +285,5 @@ TEST(gpu_kernels, the_space_of_a_card_that_cannot_be_compiled_for_is_unavailable
 TEST(gpu_kernels, the_kernel_that_takes_fingerprints_compiles_with_nvrtc)
 {
     require_nvrtc();
-    OK(ad_kernels_compile(&ad_cuda_scan_source, 1, 75));
+    OK(ad_cuda_kernels_compile(&ad_cuda_scan_source, 1, 75));
 }

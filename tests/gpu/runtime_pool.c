@@ -150,16 +150,16 @@ TEST(gpu_pool, a_drain_waits_for_a_non_blocking_stream_on_cuda)
 {
     require_gpu();
     const char *source = counting_source(1);
-    ad_kernel *kernel = NULL;
+    ad_cuda_kernel *kernel = NULL;
     void *stream = NULL;
     int64_t *out = ad_view_data(VIEW(NULL, AD_SHAPE(1), .type = AD_INT64, .space = AD_CUDA));
-    OK(ad_kernels_load(&source, 1, &kernel));
+    OK(ad_cuda_kernels_load(&source, 1, &kernel));
     cr_assert_eq(ad_driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), 0);
     ad_stream_set(stream);
-    OK(ad_kernel_launch(kernel, 1, 1, 0, &(counting_job){.out = out, .delay = 200000000}));
+    OK(ad_cuda_kernel_launch(kernel, 1, 1, 0, &(counting_job){.out = out, .delay = 200000000}));
     ad_stream_set(NULL);
     ad_context_drain();
     cr_expect_eq(DRIVER("cuStreamQuery", void *)(stream), 0);
-    ad_kernel_release(kernel);
+    ad_cuda_kernel_release(kernel);
     ad_driver.cuStreamDestroy(stream);
 }

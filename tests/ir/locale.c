@@ -41,27 +41,27 @@ static ad_real quarter(const ad_real *x)
     return ad_mul(x[0], 0.25);
 }
 
-static ad_sources kernel_source(void)
+static ad_cuda_sources kernel_source(void)
 {
     AD_SCOPED_IR ir = {0};
-    ad_pieces pieces = {0};
-    ad_sources sources = {0};
+    ad_partition partition = {0};
+    ad_cuda_sources sources = {0};
     OK(ad_ir_copy(&compiled_at(quarter, DOUBLES(1), 1)->function, &ir));
     ir.rank = 1;
-    OK(ad_pieces_cut(&ir, &pieces));
-    OK(ad_pieces_emit(&ir, &pieces, &sources));
-    ad_pieces_free(&pieces);
+    OK(ad_partition_cut(&ir, &partition));
+    OK(ad_partition_print(&ir, &partition, &sources));
+    ad_partition_free(&partition);
     cr_assert_eq(sources.count, 1);
     return sources;
 }
 
 TEST(program_locale, a_decimal_comma_gives_the_same_kernel_and_the_same_result)
 {
-    ad_sources before = kernel_source();
+    ad_cuda_sources before = kernel_source();
     use_decimal_comma();
-    ad_sources after = kernel_source();
+    ad_cuda_sources after = kernel_source();
     cr_expect_str_eq(before.items[0], after.items[0]);
-    ad_sources_free(&before);
-    ad_sources_free(&after);
+    ad_cuda_sources_free(&before);
+    ad_cuda_sources_free(&after);
     ALL_SAME(replay_rows(compiled_at(quarter, DOUBLES(1), 1), AD_HOST, DOUBLES(6), 1, 1, 1).y, 1.5);
 }

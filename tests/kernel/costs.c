@@ -25,24 +25,24 @@ static void note_code(const ad_ir *ir)
         seen.atomics += ir->code.items[i].kind == AD_SCATTER && ir->code.items[i].op == AD_OP_ADD;
 }
 
-WRAP_CALL(ad_cpu_lower, ad_cpu_plan *plan, const uint32_t *group_of)
+WRAP_CALL(ad_cpu_lower, ad_cpu_plan *plan, const uint32_t *kernel_of)
 {
-    if (!group_of)
+    if (!kernel_of)
         note_code(&plan->ir);
-    return real_ad_cpu_lower(plan, group_of);
+    return real_ad_cpu_lower(plan, kernel_of);
 }
 
-WRAP_CALL(ad_pieces_cut, ad_ir *ir, ad_pieces *pieces)
+WRAP_CALL(ad_partition_cut, ad_ir *ir, ad_partition *partition)
 {
     note_code(ir);
-    return real_ad_pieces_cut(ir, pieces);
+    return real_ad_partition_cut(ir, partition);
 }
 
-WRAP_CALL(ad_recipe_run, const ad_recipe *recipe, const ad_view *slots, const double *numbers,
-          int threads, double *results, size_t count)
+WRAP_CALL(ad_launch_plan_run, const ad_launch_plan *recipe, const ad_view *slots,
+          const double *numbers, int threads, double *results, size_t count)
 {
     seen.runs++;
-    return real_ad_recipe_run(recipe, slots, numbers, threads, results, count);
+    return real_ad_launch_plan_run(recipe, slots, numbers, threads, results, count);
 }
 
 WRAP_CALL(ad_view_temporary_like, const ad_view *model, ad_space space, ad_view *view)
@@ -51,10 +51,10 @@ WRAP_CALL(ad_view_temporary_like, const ad_view *model, ad_space space, ad_view 
     return real_ad_view_temporary_like(model, space, view);
 }
 
-WRAP_CALL(ad_view_temporary_twin, const ad_view *model, ad_view *view)
+WRAP_CALL(ad_view_temporary_same_strides, const ad_view *model, ad_view *view)
 {
     seen.exchanged += ad_view_size(model);
-    return real_ad_view_temporary_twin(model, view);
+    return real_ad_view_temporary_same_strides(model, view);
 }
 
 BODY(step_in_time)

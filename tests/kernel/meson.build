@@ -14,10 +14,10 @@ test_sources += loop_support + files(
 watched = []
 foreach name : [
   'ad_cpu_lower',
-  'ad_pieces_cut',
-  'ad_recipe_run',
+  'ad_partition_cut',
+  'ad_launch_plan_run',
   'ad_view_temporary_like',
-  'ad_view_temporary_twin',
+  'ad_view_temporary_same_strides',
 ]
   watched += '-Wl,--wrap=' + name
 endforeach

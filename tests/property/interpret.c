@@ -9,7 +9,7 @@ enum {
 typedef struct machine {
     const sample *s;
     const ad_ir *ir;
-    const ad_pieces *pieces;
+    const ad_partition *pieces;
     outcome *result;
     double *values, *slots;
     double passed[MAX_CALL_NUMBERS], returned[MAX_CALL_NUMBERS];
@@ -46,13 +46,13 @@ static double execute(machine *m, const ad_instr *instr, const double x[3])
     case AD_UNIFORM:
     case AD_LOAD:
         return *element(m, instr);
-    case AD_PASS:
+    case AD_CALL_ARGUMENT:
         return m->passed[instr->column] = x[0];
     case AD_CALL:
         if (x[AD_SKIP] == 0)
             call(m, instr);
         break;
-    case AD_TAKE:
+    case AD_CALL_RESULT:
         return m->returned[instr->column];
     case AD_STORE:
     case AD_REDUCE:
@@ -65,7 +65,7 @@ static double execute(machine *m, const ad_instr *instr, const double x[3])
     case AD_GUARD:
         m->result->diverged |= x[AD_VALUE] == 0;
         break;
-    case AD_TURN:
+    case AD_BEGIN_REVERSE:
         break;
     case AD_INDEX:
     case AD_NUMBER:
@@ -85,7 +85,7 @@ static uint32_t home_of(const machine *m, ad_ref i)
 /* NULL if the value has none. */
 static double *slot_of(const machine *m, ad_ref i)
 {
-    const ad_pieces *pieces = m->pieces;
+    const ad_partition *pieces = m->pieces;
     if (!pieces || pieces->lifetimes[i].born >= pieces->lifetimes[i].dies)
         return NULL;
     const uint32_t slot = pieces->lifetimes[i].slot;
@@ -122,7 +122,7 @@ static void run_piece(machine *m, uint32_t piece)
     }
 }
 
-const char *interpret(const sample *s, const ad_ir *ir, const ad_pieces *pieces, int at,
+const char *interpret(const sample *s, const ad_ir *ir, const ad_partition *pieces, int at,
                       outcome *result)
 {
     const size_t slots = pieces ? (size_t)pieces->slots + pieces->uniforms : 0;

@@ -13,7 +13,7 @@
  * another, and values pass between them through their slots alone.
  *
  * Returns NULL, or what is wrong with the code. */
-const char *interpret(const sample *s, const ad_ir *ir, const ad_pieces *pieces, int at,
+const char *interpret(const sample *s, const ad_ir *ir, const ad_partition *pieces, int at,
                       outcome *result);
 
 #endif

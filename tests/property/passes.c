@@ -21,7 +21,7 @@ enum {
 };
 
 /* Here all functions are the host's, so values and guards are the tape's, bit for bit. */
-static bool run(const trial *t, const ad_ir *ir, const ad_pieces *pieces, stage *result)
+static bool run(const trial *t, const ad_ir *ir, const ad_partition *pieces, stage *result)
 {
     for (int at = 0; at < t->sample.point_count; at++) {
         outcome *got = &result->outcomes[at];
@@ -48,8 +48,8 @@ static bool is_right(const trial *t, const ad_ir *ir, stage *result)
 }
 
 /* For a pass that may change nothing. */
-static bool is_unchanged(const trial *t, const char *name, const ad_ir *ir, const ad_pieces *pieces,
-                         const stage *before)
+static bool is_unchanged(const trial *t, const char *name, const ad_ir *ir,
+                         const ad_partition *pieces, const stage *before)
 {
     stage after = {.name = name};
     bool passed = run(t, ir, pieces, &after);
@@ -89,7 +89,7 @@ static bool check_prune(const trial *t, const ad_ir *ir, const stage *before)
 {
     AD_SCOPED_IR padded = {0};
     AD_SCOPED ad_ref *names = ad_array_new(ir->code.count, sizeof *names);
-    bool passed = names && REQUIRE(t, ad_ir_copy_frame(ir, &padded));
+    bool passed = names && REQUIRE(t, ad_ir_copy_declarations(ir, &padded));
     for (size_t i = 0; passed && i < ir->code.count; i++) {
         ad_instr instr = ad_instr_renamed(ir->code.items[i], names);
         passed = REQUIRE(t, ad_ir_append(&padded, instr, &names[i]));
@@ -136,7 +136,7 @@ static bool check_frozen(trial *t, const ad_program *program, const char *name)
 static bool check_adjoint(trial *t, const ad_program *program, const char *name)
 {
     const sample *s = &t->sample;
-    ad_role roles[MAX_PORTS] = {0};
+    ad_port_role roles[MAX_PORTS] = {0};
     for (int p = 0; p < s->port_count; p++) {
         const port *view = &s->ports[p];
         if (view->adjoint)
@@ -150,7 +150,7 @@ static bool check_adjoint(trial *t, const ad_program *program, const char *name)
 }
 
 /* Pieces of any size, so that short programs too have values that wait in slots. */
-static ad_status cut(const ad_ir *ir, unsigned cost, ad_pieces *pieces)
+static ad_status cut(const ad_ir *ir, unsigned cost, ad_partition *pieces)
 {
     const ad_ref length = (ad_ref)ir->code.count;
     pieces->uniform = ad_array_new(length, sizeof *pieces->uniform);
@@ -168,13 +168,13 @@ static ad_status cut(const ad_ir *ir, unsigned cost, ad_pieces *pieces)
     return ad_slots_assign(pieces->lifetimes, length, pieces->count, &pieces->slots);
 }
 
-#define SCOPED_PIECES __attribute__((cleanup(ad_pieces_free))) ad_pieces
+#define SCOPED_PIECES __attribute__((cleanup(ad_partition_free))) ad_partition
 
 static bool check_schedule(const trial *t, const ad_ir *bound, const stage *before)
 {
     const sample *s = &t->sample;
     const unsigned stretches[] = {1, 5, 30, 200}, keeps[] = {1, 10, 25, UINT32_MAX};
-    const ad_recompute_policy policy = {.stretch = stretches[sample_choice(s, ASK_STRETCH, 4)],
+    const ad_recompute_policy policy = {.segment = stretches[sample_choice(s, ASK_STRETCH, 4)],
                                         .keep = keeps[sample_choice(s, ASK_KEEP, 4)],
                                         .reload = sample_choice(s, ASK_RELOAD, 2)};
     const unsigned cost = 1 + (unsigned)sample_choice(s, ASK_CUT, 60) + bound->code.count / 8;
@@ -188,7 +188,7 @@ static bool check_schedule(const trial *t, const ad_ir *bound, const stage *befo
 static bool check_kernels(trial *t, ad_ir *bound, const stage *before)
 {
     SCOPED_PIECES pieces = {0};
-    if (!REQUIRE(t, ad_pieces_cut(bound, &pieces)))
+    if (!REQUIRE(t, ad_partition_cut(bound, &pieces)))
         return false;
     t->counts[COUNT_SEVERAL_KERNELS] += pieces.count - pieces.hoisted > 2;
     return is_unchanged(t, "the GPU's pieces", bound, &pieces, before);
@@ -197,7 +197,7 @@ static bool check_kernels(trial *t, ad_ir *bound, const stage *before)
 static bool check_bound(trial *t)
 {
     const sample *s = &t->sample;
-    ad_signature signature = {.differentiate = s->differentiate};
+    ad_batch_signature signature = {.differentiate = s->differentiate};
     for (int level = 0; level <= (s->differentiate ? ADJOINT : PRIMAL); level++)
         for (int p = 0; p < s->port_count; p++) {
             signature.ports[level * s->port_count + p].present = !level || s->ports[p].adjoint;
@@ -205,7 +205,7 @@ static bool check_bound(trial *t)
         }
     AD_SCOPED_IR ir = {0};
     stage bound = {.name = "bind", .levels = ADJOINT + 1};
-    return REQUIRE(t, ad_batch_write_code(&signature, t->program, &ir, &(bool){0})) &&
+    return REQUIRE(t, ad_batch_lower(&signature, t->program, &ir, &(bool){0})) &&
            is_right(t, &ir, &bound) && check_relax(t, &ir, &bound) &&
            check_schedule(t, &ir, &bound) && (s->calls || check_kernels(t, &ir, &bound));
 }

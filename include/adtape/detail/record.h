@@ -10,10 +10,10 @@
 
 /* Operand k has the slope partial[k], and lies as many nodes earlier as half k of `backs` says,
  * the low half first. For a constant operand, that is 0 and partial[k] holds the constant. */
-typedef struct ad_node_ {
+typedef struct ad_tape_record_ {
     uint64_t backs;
     double partial[2];
-} ad_node_;
+} ad_tape_record_;
 
 /* A struct, because a store through a plain byte pointer could alias the cursor. */
 typedef struct ad_opcode_ {
@@ -52,7 +52,8 @@ AD_INLINE_ uint64_t ad_append_(uint8_t op, uint64_t a_back, double a_slot, uint6
 {
     const uint64_t id = ad_thread_cursor_.next;
     // NOLINTBEGIN(performance-no-int-to-ptr): no pointer may lie outside its block.
-    ad_node_ *node = (ad_node_ *)(uintptr_t)(ad_thread_cursor_.nodes + id * sizeof(ad_node_));
+    ad_tape_record_ *node =
+        (ad_tape_record_ *)(uintptr_t)(ad_thread_cursor_.nodes + id * sizeof(ad_tape_record_));
     ((ad_opcode_ *)(uintptr_t)(ad_thread_cursor_.ops + id))->op = op;
     // NOLINTEND(performance-no-int-to-ptr)
     node->backs = a_back | b_back << 32;

@@ -130,21 +130,21 @@ ad_vector_math *const AD_JOIN_(ad_math_, AD_ISA)[AD_OP_COUNT] = {
 
 #define ENTRY(name, variant, base) [(base) + (variant)] = name##_##variant,
 #define EXACT_ENTRIES(NAME, name, shape)                                                           \
-    AD_BY_SHAPE(shape, VARIANTS_)(ENTRY, exact_##name, AD_EXACT_KERNEL(AD_OP_##NAME))
+    AD_BY_SHAPE(shape, VARIANTS_)(ENTRY, exact_##name, AD_EXACT_HANDLER(AD_OP_##NAME))
 /* A row that does not call libmvec is exact as it is. With these entries, the portable kernels can
  * run the steps of any instruction set. */
 #define SAME_ENTRIES(NAME, name, shape) AD_BY_SHAPE(shape, SAME_ENTRIES_)(NAME, name)
-#define SAME_ENTRIES_1(NAME, name) VARIANTS_1(ENTRY, name, AD_EXACT_KERNEL(AD_OP_##NAME))
-#define SAME_ENTRIES_2(NAME, name) VARIANTS_2(ENTRY, name, AD_EXACT_KERNEL(AD_OP_##NAME))
+#define SAME_ENTRIES_1(NAME, name) VARIANTS_1(ENTRY, name, AD_EXACT_HANDLER(AD_OP_##NAME))
+#define SAME_ENTRIES_2(NAME, name) VARIANTS_2(ENTRY, name, AD_EXACT_HANDLER(AD_OP_##NAME))
 #define SAME_ENTRIES_3(NAME, name)
 #define PAIR_ENTRIES(FIRST, SECOND, reversed)                                                      \
     VARIANTS_3(ENTRY, FIRST##_##SECOND##_##reversed,                                               \
-               AD_PAIR_KERNEL(AD_OP_##FIRST, AD_OP_##SECOND, reversed))
+               AD_PAIR_HANDLER(AD_OP_##FIRST, AD_OP_##SECOND, reversed))
 
-ad_step_kernel *const AD_JOIN_(ad_arithmetic_, AD_ISA)[AD_ARITHMETIC_KERNELS] = {
+ad_handler *const AD_JOIN_(ad_arithmetic_, AD_ISA)[AD_ARITHMETIC_HANDLERS] = {
 #define PRIMITIVE(NAME, name, shape, ...)                                                          \
     AD_BY_SHAPE(shape, VARIANTS_)                                                                  \
-    (ENTRY, name, AD_OP_KERNEL(AD_OP_##NAME))                                                      \
+    (ENTRY, name, AD_OP_HANDLER(AD_OP_##NAME))                                                     \
         CHOOSE(MVEC_HAS_##name, EXACT_ENTRIES, SAME_ENTRIES, )(NAME, name, shape)
 #define COMPOSITE(...)
 #include "ops/table.def"

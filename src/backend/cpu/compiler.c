@@ -97,11 +97,11 @@ static ad_status run_compiler(const workshop *w, const char *const *flags)
     return outcome == 0 ? AD_OK : refuse("the compiler is missing, or failed");
 }
 
-static ad_status bind(ad_groups *groups, const workshop *w)
+static ad_status bind(ad_cpu_kernels *groups, const workshop *w)
 {
     if (!(groups->library = dlopen(w->library, RTLD_NOW | RTLD_LOCAL)))
         return refuse(dlerror());
-    for (ad_group *group = groups->list.items; group < groups->list.items + groups->list.count;
+    for (ad_cpu_kernel *group = groups->list.items; group < groups->list.items + groups->list.count;
          group++) {
         char name[32];
         snprintf(name, sizeof name, "group_%zu", group->function);
@@ -111,7 +111,7 @@ static ad_status bind(ad_groups *groups, const workshop *w)
     return AD_OK;
 }
 
-static ad_status compile(ad_groups *groups, const workshop *w, const char *source,
+static ad_status compile(ad_cpu_kernels *groups, const workshop *w, const char *source,
                          const char *const *flags)
 {
     if (!create(w->source, (ad_binary){(char *)source, strlen(source)}))
@@ -130,8 +130,8 @@ static ad_hash key_of(const char *source, const char *const *flags)
     return key;
 }
 
-ad_status ad_groups_load(ad_groups *groups, const char *source, const char *const *flags,
-                         bool may_compile)
+ad_status ad_cpu_kernels_load(ad_cpu_kernels *groups, const char *source, const char *const *flags,
+                              bool may_compile)
 {
     const ad_hash key = key_of(source, flags);
     ad_disk disk;

@@ -92,7 +92,7 @@ static void write_lines(FILE *out, const ad_line *lines, uint32_t count, unsigne
     }
 }
 
-static void write_group(FILE *out, const ad_groups *groups, const ad_group *group)
+static void write_group(FILE *out, const ad_cpu_kernels *groups, const ad_cpu_kernel *group)
 {
     enum {
         SCALARS = 1 << AD_LINE_SCALAR,
@@ -118,16 +118,16 @@ static void write_group(FILE *out, const ad_groups *groups, const ad_group *grou
 
 static int by_lines(const void *a, const void *b, void *context)
 {
-    const ad_groups *groups = context;
-    const ad_group *x = &groups->list.items[*(const size_t *)a],
-                   *y = &groups->list.items[*(const size_t *)b];
+    const ad_cpu_kernels *groups = context;
+    const ad_cpu_kernel *x = &groups->list.items[*(const size_t *)a],
+                        *y = &groups->list.items[*(const size_t *)b];
     if (x->lines != y->lines)
         return x->lines < y->lines ? -1 : 1;
     return memcmp(groups->lines.items + x->first_line, groups->lines.items + y->first_line,
                   x->lines * sizeof(ad_line));
 }
 
-ad_status ad_groups_emit(ad_groups *groups, char **source, size_t *lines)
+ad_status ad_cpu_kernels_emit(ad_cpu_kernels *groups, char **source, size_t *lines)
 {
     AD_SCOPED size_t *order = ad_array_new(groups->list.count, sizeof *order);
     size_t size;
@@ -141,7 +141,7 @@ ad_status ad_groups_emit(ad_groups *groups, char **source, size_t *lines)
     fputs(ad_cpu_headers.texts[0], out);
     *lines = 0;
     for (size_t g = 0, functions = 0; g < groups->list.count; g++) {
-        ad_group *group = &groups->list.items[order[g]];
+        ad_cpu_kernel *group = &groups->list.items[order[g]];
         const bool is_new = !g || by_lines(&order[g - 1], &order[g], groups) != 0;
         group->function = functions += is_new;
         if (is_new) {

@@ -27,7 +27,7 @@ enum {
 
 typedef struct instruction_set {
     const char *name;
-    ad_kernel_set kernels;
+    ad_handler_set kernels;
     const char *flags[5]; /* for compiling groups; none if vectors.h does not serve it */
 } instruction_set;
 
@@ -67,7 +67,7 @@ static ad_status target(uint64_t *set)
 static void clear(ad_cpu_plan *plan)
 {
     ad_ir_free(&plan->ir);
-    ad_groups_free(&plan->groups);
+    ad_cpu_kernels_free(&plan->groups);
     free(plan->scalars.items);
     free(plan->steps.items);
     free(plan->reductions.items);
@@ -88,19 +88,19 @@ static ad_status compile(tiers *t, bool may_compile, size_t *lines)
     plan->kernels = &t->set->kernels;
     AD_TRY(ad_ir_copy(&t->interpreted.ir, &plan->ir));
     if (!t->recomputes && plan->ir.code.count > LONG_COMPILED)
-        AD_TRY(ad_ir_recompute(&plan->ir, (ad_recompute_policy){.stretch = 100, .keep = SLOW}));
+        AD_TRY(ad_ir_recompute(&plan->ir, (ad_recompute_policy){.segment = 100, .keep = SLOW}));
     /* The width of a tile decides the order of scattered additions. */
     for (size_t i = 0; i < plan->ir.code.count; i++)
         if (plan->ir.code.items[i].kind == AD_SCATTER)
             plan->lanes = t->interpreted.lanes;
-    AD_SCOPED uint32_t *group_of = NULL;
+    AD_SCOPED uint32_t *kernel_of = NULL;
     AD_SCOPED char *source = NULL;
-    AD_TRY(ad_groups_form(&plan->ir, plan->kernels->math, &group_of));
-    AD_TRY(ad_cpu_lower(plan, group_of));
-    AD_TRY(ad_groups_emit(&plan->groups, &source, lines));
+    AD_TRY(ad_cpu_kernels_form(&plan->ir, plan->kernels->math, &kernel_of));
+    AD_TRY(ad_cpu_lower(plan, kernel_of));
+    AD_TRY(ad_cpu_kernels_emit(&plan->groups, &source, lines));
     if (!*lines)
         return AD_OK;
-    AD_TRY(ad_groups_load(&plan->groups, source, t->set->flags, may_compile));
+    AD_TRY(ad_cpu_kernels_load(&plan->groups, source, t->set->flags, may_compile));
     atomic_store(&t->is_compiled, true);
     return AD_OK;
 }
@@ -129,7 +129,7 @@ static ad_status start(tiers *t)
     ad_ir *ir = &t->interpreted.ir;
     AD_TRY(ad_cpu_speculate(ir, t->set->kernels.math));
     if ((t->recomputes = ir->code.count > LONG_INTERPRETED))
-        AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){.stretch = 200, .keep = SLOW}));
+        AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){.segment = 200, .keep = SLOW}));
     AD_TRY(ad_cpu_lower(&t->interpreted, NULL));
     const ad_when when = ad_when_to_compile();
     /* Nothing may come between the parts of a call. */

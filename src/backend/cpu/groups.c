@@ -77,7 +77,7 @@ static int by_phase(const void *a, const void *b, void *s)
     return x != y ? (x > y) - (x < y) : (i > j) - (i < j);
 }
 
-ad_status ad_groups_form(ad_ir *ir, ad_vector_math *const *math, uint32_t **group_of)
+ad_status ad_cpu_kernels_form(ad_ir *ir, ad_vector_math *const *math, uint32_t **kernel_of)
 {
     const ad_ref length = (ad_ref)ir->code.count;
     AD_SCOPED bool *uniform = ad_ir_uniform(ir);
@@ -85,7 +85,7 @@ ad_status ad_groups_form(ad_ir *ir, ad_vector_math *const *math, uint32_t **grou
     AD_SCOPED uint32_t *phase = ad_array_new(length, sizeof *phase);
     AD_SCOPED ad_ref *order = ad_array_new(length, sizeof *order);
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
-    uint32_t *groups = *group_of = ad_array_new(length, sizeof *groups), count = 0;
+    uint32_t *groups = *kernel_of = ad_array_new(length, sizeof *groups), count = 0;
     if (!uniform || !stretch || !phase || !order || !names || !groups)
         return ad_fail_memory();
     AD_TRY(ad_ir_cut(ir, 0, length, uniform, AD_GROUP_COST, stretch, &count));
@@ -96,7 +96,7 @@ ad_status ad_groups_form(ad_ir *ir, ad_vector_math *const *math, uint32_t **grou
     qsort_r(order, length, sizeof *order, by_phase, &s);
 
     AD_SCOPED_IR sorted = {0};
-    AD_TRY(ad_ir_copy_frame(ir, &sorted));
+    AD_TRY(ad_ir_copy_declarations(ir, &sorted));
     for (ad_ref i = 0; i < length; i++) {
         count += i && rank_of(&s, order[i]) != rank_of(&s, order[i - 1]);
         groups[i] = phase[order[i]] % 2 ? count : 0;
@@ -107,7 +107,7 @@ ad_status ad_groups_form(ad_ir *ir, ad_vector_math *const *math, uint32_t **grou
     return AD_OK;
 }
 
-void ad_groups_free(ad_groups *groups)
+void ad_cpu_kernels_free(ad_cpu_kernels *groups)
 {
     free(groups->list.items);
     free(groups->lines.items);

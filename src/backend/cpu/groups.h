@@ -34,39 +34,40 @@ typedef struct ad_line {
 
 /* Runs the lanes from `first`, which is 0 or less, up to `lanes`. Those in [0, count) are items.
  * vectors.h has the same parameters. */
-typedef void ad_group_code(double *memory, const uint32_t *offsets, double *const *rows, long first,
-                           long count, long lanes, ad_vector_math *const *math);
+typedef void ad_cpu_kernel_function(double *memory, const uint32_t *offsets, double *const *rows,
+                                    long first, long count, long lanes,
+                                    ad_vector_math *const *math);
 
-typedef struct ad_group {
+typedef struct ad_cpu_kernel {
     size_t first_line, first_offset, first_row;
     uint32_t lines, rows;
     bool writes_slots;
     size_t function; /* its number in the source */
-    ad_group_code *code;
-} ad_group;
+    ad_cpu_kernel_function *code;
+} ad_cpu_kernel;
 
 /* All-zero bytes can be freed. */
-typedef struct ad_groups {
-    AD_VECTOR(ad_group) list;
+typedef struct ad_cpu_kernels {
+    AD_VECTOR(ad_cpu_kernel) list;
     AD_VECTOR(ad_line) lines;
     AD_VECTOR(uint32_t) offsets; /* into a thread's memory */
     AD_VECTOR(ad_ref) rows;      /* the loads and stores */
     void *library;               /* from dlopen */
-} ad_groups;
+} ad_cpu_kernels;
 
-void ad_groups_free(ad_groups *groups);
+void ad_cpu_kernels_free(ad_cpu_kernels *groups);
 
-/* Reorders the code so that each group is a run of it. *group_of, for the caller to free, has a
+/* Reorders the code so that each group is a run of it. *kernel_of, for the caller to free, has a
  * number for each instruction, which is 0 outside all groups. `math` is by operation. */
-ad_status ad_groups_form(ad_ir *ir, ad_vector_math *const *math, uint32_t **group_of);
+ad_status ad_cpu_kernels_form(ad_ir *ir, ad_vector_math *const *math, uint32_t **kernel_of);
 
 /* C source, for the caller to free, with a function for each distinct group. *lines is its length.
  */
-ad_status ad_groups_emit(ad_groups *groups, char **source, size_t *lines);
+ad_status ad_cpu_kernels_emit(ad_cpu_kernels *groups, char **source, size_t *lines);
 
 /* Gives each group its code, from the disk cache or else, if allowed, from the system's compiler
  * with these flags, up to a NULL. AD_ERROR_UNSUPPORTED means that neither had it. */
-ad_status ad_groups_load(ad_groups *groups, const char *source, const char *const *flags,
-                         bool may_compile);
+ad_status ad_cpu_kernels_load(ad_cpu_kernels *groups, const char *source, const char *const *flags,
+                              bool may_compile);
 
 #endif

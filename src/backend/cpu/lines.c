@@ -2,7 +2,7 @@
  * are first used, and those that are needed outside are written to slots. */
 #include "backend/cpu/lowering.h"
 
-static uint16_t add_line(ad_lowering *l, ad_group *group, ad_line line)
+static uint16_t add_line(ad_lowering *l, ad_cpu_kernel *group, ad_line line)
 {
     l->failed |= !ad_vector_push(&l->plan->groups.lines, line);
     return (uint16_t)++group->lines;
@@ -13,7 +13,7 @@ static void add_offset(ad_lowering *l, uint32_t place)
     l->failed |= !ad_vector_push(&l->plan->groups.offsets, place);
 }
 
-static uint16_t line_of(ad_lowering *l, ad_group *group, ad_ref ref)
+static uint16_t line_of(ad_lowering *l, ad_cpu_kernel *group, ad_ref ref)
 {
     if (ref && l->line_end[ref] <= group->first_line) {
         add_offset(l, ad_lowering_use(l, l->places[ref]));
@@ -23,7 +23,7 @@ static uint16_t line_of(ad_lowering *l, ad_group *group, ad_ref ref)
     return ref ? (uint16_t)(l->line_end[ref] - group->first_line) : 0;
 }
 
-static void lower_member(ad_lowering *l, ad_group *group, ad_ref i)
+static void lower_member(ad_lowering *l, ad_cpu_kernel *group, ad_ref i)
 {
     const ad_instr *instr = &l->code[i];
     ad_line line = {.kind = instr->kind == AD_LOAD ? AD_LINE_LOAD : AD_LINE_STORE};
@@ -46,16 +46,16 @@ static void lower_member(ad_lowering *l, ad_group *group, ad_ref i)
     }
 }
 
-ad_ref ad_lower_group(ad_lowering *l, ad_ref first)
+ad_ref ad_lower_kernel(ad_lowering *l, ad_ref first)
 {
-    ad_groups *groups = &l->plan->groups;
-    ad_group group = {.first_line = groups->lines.count,
-                      .first_offset = groups->offsets.count,
-                      .first_row = groups->rows.count};
+    ad_cpu_kernels *groups = &l->plan->groups;
+    ad_cpu_kernel group = {.first_line = groups->lines.count,
+                           .first_offset = groups->offsets.count,
+                           .first_row = groups->rows.count};
     ad_ref i = first;
-    for (; i < l->plan->ir.code.count && l->group_of[i] == l->group_of[first]; i++)
+    for (; i < l->plan->ir.code.count && l->kernel_of[i] == l->kernel_of[first]; i++)
         lower_member(l, &group, i);
-    ad_lowering_add_step(l, (ad_step){.kernel = AD_ARITHMETIC_KERNELS + AD_DO_GROUP,
+    ad_lowering_add_step(l, (ad_step){.kernel = AD_ARITHMETIC_HANDLERS + AD_DO_KERNEL,
                                       .instr = (ad_ref)groups->list.count});
     l->failed |= !ad_vector_push(&groups->list, group);
     return i - 1;

@@ -17,7 +17,7 @@ static uint32_t in_slot(ad_lowering *l, ad_ref ref)
         return l->places[ref];
     const uint32_t slot = ad_lowering_new_value(l);
     ad_lowering_add_step(
-        l, (ad_step){AD_ARITHMETIC_KERNELS + AD_DO_SPREAD, ref, slot, {l->places[ref]}});
+        l, (ad_step){AD_ARITHMETIC_HANDLERS + AD_DO_SPLAT, ref, slot, {l->places[ref]}});
     return slot;
 }
 
@@ -25,14 +25,14 @@ static void lower_arithmetic(ad_lowering *l, ad_ref i)
 {
     const ad_instr *instr = &l->code[i], *first = &l->code[l->absorbed[i]];
     ad_ref args[] = {instr->args[0], instr->args[1], instr->args[2]};
-    ad_step step = {.kernel = AD_OP_KERNEL(instr->op), .instr = i};
+    ad_step step = {.kernel = AD_OP_HANDLER(instr->op), .instr = i};
     if (ad_is_exact(instr) && l->plan->kernels->math[instr->op] && !l->speculates)
-        step.kernel = AD_EXACT_KERNEL(instr->op);
+        step.kernel = AD_EXACT_HANDLER(instr->op);
     int arity = AD_MIN(ad_ops[instr->op].arity, 3);
     if (l->absorbed[i]) {
         const bool right = instr->args[1] == l->absorbed[i];
-        step.kernel = AD_PAIR_KERNEL(first->op, instr->op,
-                                     right && (instr->op == AD_OP_SUB || instr->op == AD_OP_DIV));
+        step.kernel = AD_PAIR_HANDLER(first->op, instr->op,
+                                      right && (instr->op == AD_OP_SUB || instr->op == AD_OP_DIV));
         args[0] = first->args[0];
         args[1] = first->args[1];
         args[2] = instr->args[!right];
@@ -50,7 +50,7 @@ static void lower_arithmetic(ad_lowering *l, ad_ref i)
 static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer transfer, unsigned reads)
 {
     const ad_instr *instr = &l->code[i];
-    ad_step step = {.kernel = AD_ARITHMETIC_KERNELS + transfer, .instr = i};
+    ad_step step = {.kernel = AD_ARITHMETIC_HANDLERS + transfer, .instr = i};
     for (int k = 0; k < 3; k++)
         if (reads >> k & 1 || (k == AD_SKIP && instr->args[k]))
             step.in[k] = in_slot(l, instr->args[k]);
@@ -95,7 +95,7 @@ static bool lower_window(ad_lowering *l, ad_ref i)
                          : in_slot(l, l->code[w->columns[k]].args[AD_VALUE]);
     for (int k = 0; !loads && k < AD_WINDOW; k++)
         ad_lowering_use(l, slots[k]);
-    ad_lowering_add_step(l, (ad_step){AD_ARITHMETIC_KERNELS + (loads ? AD_DO_PACK : AD_DO_UNPACK),
+    ad_lowering_add_step(l, (ad_step){AD_ARITHMETIC_HANDLERS + (loads ? AD_DO_PACK : AD_DO_UNPACK),
                                       w->columns[0],
                                       slots[0],
                                       {slots[1], slots[2], slots[3]}});
@@ -116,7 +116,7 @@ static void lower_draw(ad_lowering *l, ad_ref i)
     if (l->absorbed[i])
         l->places[l->absorbed[i]] = slots[1 - instr->bits % 2];
     ad_lowering_add_step(
-        l, (ad_step){AD_ARITHMETIC_KERNELS + AD_DO_DRAW, i, slots[0], {slots[1], [AD_ROW] = row}});
+        l, (ad_step){AD_ARITHMETIC_HANDLERS + AD_DO_DRAW, i, slots[0], {slots[1], [AD_ROW] = row}});
 }
 
 static void lower_instr(ad_lowering *l, ad_ref i)
@@ -129,13 +129,13 @@ static void lower_instr(ad_lowering *l, ad_ref i)
         ad_transfer transfer;
         unsigned reads;
     } by_kind[] = {[AD_INDEX] = {AD_DO_INDEX, 0},       [AD_LOAD] = {AD_DO_LOAD, 0},
-                   [AD_GATHER] = {AD_DO_GATHER, ROW},   [AD_PASS] = {AD_DO_PASS, VALUE},
-                   [AD_CALL] = {AD_DO_CALL, 0},         [AD_TAKE] = {AD_DO_TAKE, 0},
+                   [AD_GATHER] = {AD_DO_GATHER, ROW},   [AD_CALL_ARGUMENT] = {AD_DO_PASS, VALUE},
+                   [AD_CALL] = {AD_DO_CALL, 0},         [AD_CALL_RESULT] = {AD_DO_TAKE, 0},
                    [AD_STORE] = {AD_DO_STORE, VALUE},   [AD_SCATTER] = {AD_DO_SCATTER, VALUE | ROW},
                    [AD_REDUCE] = {AD_DO_REDUCE, VALUE}, [AD_TALLY] = {AD_DO_TALLY, VALUE},
                    [AD_GUARD] = {AD_DO_GUARD, VALUE}};
     const ad_kind kind = l->code[i].kind;
-    if (l->uniform[i] || kind == AD_TURN || (kind == AD_APPLY && l->absorbed[i] > i))
+    if (l->uniform[i] || kind == AD_BEGIN_REVERSE || (kind == AD_APPLY && l->absorbed[i] > i))
         return;
     if (kind == AD_DRAW)
         lower_draw(l, i);
@@ -150,7 +150,7 @@ static void lower_instr(ad_lowering *l, ad_ref i)
 static bool can_pair(const ad_lowering *l, ad_ref i)
 {
     return l->code[i].kind == AD_APPLY && l->code[i].op < (int)AD_ARITHMETIC && !l->uniform[i] &&
-           !l->absorbed[i] && !l->group_of;
+           !l->absorbed[i] && !l->kernel_of;
 }
 
 static int by_bits(const void *a, const void *b, void *code)
@@ -199,8 +199,8 @@ static void survey(ad_lowering *l, const uint32_t *uses)
                 l->absorbed[i] = first;
             }
         }
-        for (int k = 0; k < 3 && l->group_of; k++)
-            l->escapes[instr->args[k]] |= l->group_of[instr->args[k]] != l->group_of[i];
+        for (int k = 0; k < 3 && l->kernel_of; k++)
+            l->escapes[instr->args[k]] |= l->kernel_of[instr->args[k]] != l->kernel_of[i];
         window *w = instr->kind == AD_LOAD || instr->kind == AD_STORE ? window_of(l, instr) : NULL;
         if (w && !w->columns[instr->column % AD_WINDOW])
             w->columns[instr->column % AD_WINDOW] = i;
@@ -235,8 +235,8 @@ static ad_status assign_slots(ad_lowering *l)
     ad_cpu_plan *plan = l->plan;
     uint32_t slots;
     AD_TRY(ad_slots_assign(l->values.items, l->values.count, l->clock, &slots));
-    plan->lanes = plan->lanes ? plan->lanes : choose_lanes(slots, l->group_of);
-    plan->borrows = l->clock <= SHORT_CODE && !l->group_of;
+    plan->lanes = plan->lanes ? plan->lanes : choose_lanes(slots, l->kernel_of);
+    plan->borrows = l->clock <= SHORT_CODE && !l->kernel_of;
     plan->memory_size = first_slot(plan) + slots * plan->lanes;
     if (plan->memory_size > UINT32_MAX)
         return ad_fail(AD_ERROR_LIMIT,
@@ -247,16 +247,16 @@ static ad_status assign_slots(ad_lowering *l)
         uint32_t *const fields[] = {&step->out, &step->in[0], &step->in[1], &step->in[2]};
         for (size_t k = 0; k < AD_LENGTH(fields); k++)
             *fields[k] = offset_of(l, *fields[k]);
-        plan->borrows &= step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_PACK &&
-                         step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_DRAW &&
-                         step->kernel != AD_ARITHMETIC_KERNELS + AD_DO_UNPACK;
+        plan->borrows &= step->kernel != AD_ARITHMETIC_HANDLERS + AD_DO_PACK &&
+                         step->kernel != AD_ARITHMETIC_HANDLERS + AD_DO_DRAW &&
+                         step->kernel != AD_ARITHMETIC_HANDLERS + AD_DO_UNPACK;
     }
     for (size_t k = 0; k < plan->groups.offsets.count; k++)
         plan->groups.offsets.items[k] = offset_of(l, plan->groups.offsets.items[k]);
     return AD_OK;
 }
 
-ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *group_of)
+ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of)
 {
     const ad_ir *ir = &plan->ir;
     AD_SCOPED size_t *first_window = ad_array_new(ir->ports.count + 1, sizeof *first_window);
@@ -272,7 +272,7 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *group_of)
     AD_SCOPED uint32_t *uses = ad_ir_use_counts(ir);
     AD_SCOPED ad_ref *absorbed = ad_array_new(ir->code.count, sizeof *absorbed);
     AD_SCOPED uint32_t *places = ad_array_new(ir->code.count, sizeof *places);
-    const size_t grouped = group_of ? ir->code.count : 0;
+    const size_t grouped = kernel_of ? ir->code.count : 0;
     AD_SCOPED bool *escapes = ad_array_new(grouped, sizeof *escapes);
     AD_SCOPED size_t *line_end = ad_array_new(grouped, sizeof *line_end);
     if (!windows || !uniform || !uses || !absorbed || !places || !escapes || !line_end)
@@ -285,15 +285,15 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *group_of)
                      places,
                      windows,
                      first_window,
-                     .group_of = group_of,
+                     .kernel_of = kernel_of,
                      .escapes = escapes,
                      .line_end = line_end};
     l.failed = !ad_vector_reserve(&l.values, 1);
     survey(&l, uses);
     pair_draws(&l);
     for (ad_ref i = 0; i < ir->code.count && !l.failed; i++)
-        if (group_of && group_of[i])
-            i = ad_lower_group(&l, i);
+        if (kernel_of && kernel_of[i])
+            i = ad_lower_kernel(&l, i);
         else
             lower_instr(&l, i);
     const ad_status status = l.failed ? ad_fail_memory() : assign_slots(&l);

@@ -19,7 +19,7 @@ typedef struct ad_lowering {
     bool failed;
     bool speculates; /* the code has a guard, so exact functions start on libmvec too */
     /* By instruction, if there are groups: */
-    const uint32_t *group_of;
+    const uint32_t *kernel_of;
     bool *escapes;    /* from its group */
     size_t *line_end; /* past the last line that has its value */
 } ad_lowering;
@@ -45,6 +45,6 @@ static inline void ad_lowering_add_step(ad_lowering *l, ad_step step)
 }
 
 /* Adds the group that starts at `first` as one step, and returns its last instruction. */
-ad_ref ad_lower_group(ad_lowering *l, ad_ref first);
+ad_ref ad_lower_kernel(ad_lowering *l, ad_ref first);
 
 #endif

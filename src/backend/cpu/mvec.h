@@ -33,7 +33,8 @@ typedef unsigned long long words __attribute__((vector_size(sizeof(vector))));
     static inline vector repaired_##name(vector x)                                                 \
     {                                                                                              \
         vector y = mvec_##name(x);                                                                 \
-        for (unsigned left = LANE_BITS(AD_IS_NEARLY_SHORT((words)y)); left; left &= left - 1)      \
+        for (unsigned left = LANE_BITS(AD_NEARLY_HAS_FEW_DIGITS((words)y)); left;                  \
+             left &= left - 1)                                                                     \
             y[__builtin_ctz(left)] = name(x[__builtin_ctz(left)]);                                 \
         return y;                                                                                  \
     }

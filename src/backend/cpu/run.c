@@ -35,9 +35,9 @@ static inline double combine(ad_op op, double left, double right)
     return op == AD_OP_ADD || op == AD_OP_SPREAD ? left + right : ad_op_value(op, left, right, 0);
 }
 
-static ad_sample sample_at(const double *row, size_t r)
+static ad_moments sample_at(const double *row, size_t r)
 {
-    return (ad_sample){row[0], row[r - 1], row[r]};
+    return (ad_moments){row[0], row[r - 1], row[r]};
 }
 
 /* From the last, since a spread needs the sum and the count that were. */
@@ -46,7 +46,7 @@ static void combine_rows(const ad_cpu_plan *plan, const double *left, double *ri
     for (size_t r = plan->reductions.count; r-- > 0;) {
         const ad_op op = plan->reductions.items[r].op;
         right[r] = op == AD_OP_SPREAD
-                       ? ad_sample_join(sample_at(left, r), sample_at(right, r)).spread
+                       ? ad_moments_merge(sample_at(left, r), sample_at(right, r)).spread
                        : combine(op, left[r], right[r]);
     }
 }
@@ -86,7 +86,7 @@ static void compute_scalars(const job *j, double *memory)
 static inline __attribute__((always_inline)) void
 run_steps_inline(const ad_cpu_plan *plan, ad_tile *tile, size_t begin, size_t end, bool borrows)
 {
-    const ad_kernel_set kernels = *plan->kernels;
+    const ad_handler_set kernels = *plan->kernels;
     const size_t lanes = (tile->count + AD_LANE_BLOCK - 1) / AD_LANE_BLOCK * AD_LANE_BLOCK;
     double *const memory = tile->memory, **const where = tile->where;
     for (size_t s = begin; s < end; s++) {
@@ -94,13 +94,13 @@ run_steps_inline(const ad_cpu_plan *plan, ad_tile *tile, size_t begin, size_t en
         double *out = memory + step->out, *in[3];
         for (int k = 0; k < 3; k++)
             in[k] = borrows ? where[step->in[k]] : memory + step->in[k];
-        if (step->kernel < AD_ARITHMETIC_KERNELS) {
+        if (step->kernel < AD_ARITHMETIC_HANDLERS) {
             kernels.arithmetic[step->kernel](out, in[0], in[1], in[2], lanes, tile);
         } else {
             tile->step = step;
             tile->result = out;
-            kernels.transfers[step->kernel - AD_ARITHMETIC_KERNELS](out, in[0], in[1], in[2], lanes,
-                                                                    tile);
+            kernels.transfers[step->kernel - AD_ARITHMETIC_HANDLERS](out, in[0], in[1], in[2],
+                                                                     lanes, tile);
             out = tile->result;
         }
         if (borrows)
@@ -133,7 +133,7 @@ static void run_with_libm(ad_tile *tile, const uint16_t *lanes, size_t count)
             run_steps(tile, done, s);
             done = s + 1;
         }
-        if (step->kernel >= AD_ARITHMETIC_KERNELS ||
+        if (step->kernel >= AD_ARITHMETIC_HANDLERS ||
             !ad_is_exact(&plan->ir.code.items[step->instr]))
             continue;
         run_steps(tile, done, s);

@@ -136,48 +136,48 @@ typedef struct facts {
 
 typedef struct speculation {
     ad_builder *builder;
-    ad_symbol error; /* relative to a magnitude */
-    ad_symbol safe;  /* whether all checks so far hold */
+    ad_expr error; /* relative to a magnitude */
+    ad_expr safe;  /* whether all checks so far hold */
 } speculation;
 
 /* An operation in the new code. A magnitude that is the constant 0 is that of a certain value. */
 typedef struct operation {
     ad_op op;
-    ad_symbol y, x[3], m[3];
+    ad_expr y, x[3], m[3];
 } operation;
 
-static ad_symbol plus(ad_symbol m, ad_symbol n)
+static ad_expr plus(ad_expr m, ad_expr n)
 {
     return !m.ref ? n : !n.ref ? m : ADD(m, n);
 }
 
-static ad_symbol times(ad_symbol m, ad_symbol factor)
+static ad_expr times(ad_expr m, ad_expr factor)
 {
     return m.ref ? MUL(m, factor) : m;
 }
 
-static void require(speculation *s, ad_symbol condition)
+static void require(speculation *s, ad_expr condition)
 {
     s->safe = s->safe.ref ? AND(s->safe, condition) : condition;
 }
 
 /* The difference is NaN if both have overflowed. */
-static void require_error_below(speculation *s, ad_symbol m, ad_symbol limit)
+static void require_error_below(speculation *s, ad_expr m, ad_expr limit)
 {
     ad_builder *builder = s->builder;
     if (m.ref)
         require(s, LE(K(0), MULSUB(m, s->error, limit)));
 }
 
-static ad_symbol distance_to_integer(ad_symbol x)
+static ad_expr distance_to_integer(ad_expr x)
 {
     return FABS(SUB(x, RINT(x)));
 }
 
-static ad_symbol distance_to_edge(const operation *o)
+static ad_expr distance_to_edge(const operation *o)
 {
     ad_builder *builder = o->y.builder;
-    const ad_symbol a = o->x[0];
+    const ad_expr a = o->x[0];
     switch (rules[o->op].edge) {
     case AT_INTEGERS:
         return distance_to_integer(a);
@@ -197,7 +197,7 @@ static ad_symbol distance_to_edge(const operation *o)
 static void check_edge(speculation *s, const operation *o)
 {
     ad_builder *builder = s->builder;
-    const ad_symbol a = o->x[0], b = o->x[1], *m = o->m;
+    const ad_expr a = o->x[0], b = o->x[1], *m = o->m;
     switch (rules[o->op].edge) {
     case NO_EDGE:
         break;
@@ -212,7 +212,7 @@ static void check_edge(speculation *s, const operation *o)
         require_error_below(s, m[1], FABS(b));
         break;
     case AT_MULTIPLES: {
-        const ad_symbol half = FABS(MUL(b, K(0.5))), halves = FABS(DIV(a, half));
+        const ad_expr half = FABS(MUL(b, K(0.5))), halves = FABS(DIV(a, half));
         require_error_below(s, plus(m[0], times(m[1], halves)),
                             MUL(distance_to_integer(halves), half));
         break;
@@ -226,14 +226,14 @@ static void check_edge(speculation *s, const operation *o)
 }
 
 /* The operand that loses by more than both errors passes none on. */
-static ad_symbol magnitude_of_extreme(const speculation *s, const operation *o)
+static ad_expr magnitude_of_extreme(const speculation *s, const operation *o)
 {
     ad_builder *builder = s->builder;
-    const ad_symbol margin = MUL(plus(o->m[0], o->m[1]), s->error);
-    ad_symbol total = K(0);
+    const ad_expr margin = MUL(plus(o->m[0], o->m[1]), s->error);
+    ad_expr total = K(0);
     for (int k = 0; k < 2; k++) {
-        const ad_symbol own = o->x[k], other = o->x[1 - k];
-        const ad_symbol lag = o->op == AD_OP_FMAX ? SUB(other, own) : SUB(own, other);
+        const ad_expr own = o->x[k], other = o->x[1 - k];
+        const ad_expr lag = o->op == AD_OP_FMAX ? SUB(other, own) : SUB(own, other);
         total = plus(total, IF(LT(margin, lag), K(0), o->m[k]));
     }
     return total;
@@ -241,7 +241,7 @@ static ad_symbol magnitude_of_extreme(const speculation *s, const operation *o)
 
 /* The magnitude of a function whose slope changes by at most a small factor while the error in
  * `reach` stays below 1. */
-static ad_symbol while_linear(speculation *s, ad_symbol reach, ad_symbol scale, ad_symbol size)
+static ad_expr while_linear(speculation *s, ad_expr reach, ad_expr scale, ad_expr size)
 {
     ad_builder *builder = s->builder;
     require_error_below(s, reach, K(1));
@@ -249,12 +249,12 @@ static ad_symbol while_linear(speculation *s, ad_symbol reach, ad_symbol scale, 
 }
 
 /* Whatever is not used here is pruned. */
-static ad_symbol magnitude_of(speculation *s, const operation *o)
+static ad_expr magnitude_of(speculation *s, const operation *o)
 {
     ad_builder *builder = s->builder;
-    const ad_symbol size =
+    const ad_expr size =
         ad_op_is_approximate(o->op) ? FMAX(FABS(o->y), K(SMALLEST_MAGNITUDE)) : FABS(o->y);
-    const ad_symbol a = FABS(o->x[0]), b = FABS(o->x[1]), *m = o->m;
+    const ad_expr a = FABS(o->x[0]), b = FABS(o->x[1]), *m = o->m;
     if (!m[0].ref && !m[1].ref && !m[2].ref)
         return size;
     switch (rules[o->op].growth) {
@@ -263,7 +263,7 @@ static ad_symbol magnitude_of(speculation *s, const operation *o)
     case GAUSSIAN:
         return ADD(MUL(m[0], K(M_2_SQRTPI)), size);
     case PRODUCT: {
-        const ad_symbol product = plus(times(m[0], plus(times(m[1], s->error), b)), times(m[1], a));
+        const ad_expr product = plus(times(m[0], plus(times(m[1], s->error), b)), times(m[1], a));
         return ad_ops[o->op].arity == 2 ? product : ADD(plus(product, m[2]), size);
     }
     case QUOTIENT:
@@ -279,7 +279,7 @@ static ad_symbol magnitude_of(speculation *s, const operation *o)
     case HYPERBOLIC:
         return while_linear(s, m[0], ADD(size, K(1)), size);
     case TANGENT: {
-        const ad_symbol secant = SQRT(FMA(size, size, K(1)));
+        const ad_expr secant = SQRT(FMA(size, size, K(1)));
         return while_linear(s, MUL(m[0], secant), secant, size);
     }
     case ANGLE:
@@ -342,10 +342,10 @@ static void copy(ad_builder *builder, ad_instr instr, facts *known, ad_ref i)
 static void add_bounds(speculation *s, const ad_instr *instr, facts *known, ad_ref i)
 {
     ad_builder *builder = s->builder;
-    operation o = {.op = instr->op, .y = AD_SYMBOL(known[i].name)};
+    operation o = {.op = instr->op, .y = AD_EXPR(known[i].name)};
     for (int k = 0; k < 3; k++) {
-        o.x[k] = AD_SYMBOL(known[instr->args[k]].name);
-        o.m[k] = AD_SYMBOL(known[instr->args[k]].magnitude);
+        o.x[k] = AD_EXPR(known[instr->args[k]].name);
+        o.m[k] = AD_EXPR(known[instr->args[k]].magnitude);
     }
     if (known[i].checked)
         check_edge(s, &o);

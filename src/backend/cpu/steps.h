@@ -22,18 +22,18 @@ enum {
 };
 
 /* Arithmetic kernels come in 8 variants: bit k says that operand k is a scalar. */
-#define AD_OP_KERNEL(op) (8 * (op))
+#define AD_OP_HANDLER(op) (8 * (op))
 /* A function of libmvec has at most two operands, which leaves room for its variants on libm. */
-#define AD_EXACT_KERNEL(op) (AD_OP_KERNEL(op) + 4)
-#define AD_PAIR_KERNEL(first, second, reversed)                                                    \
+#define AD_EXACT_HANDLER(op) (AD_OP_HANDLER(op) + 4)
+#define AD_PAIR_HANDLER(first, second, reversed)                                                   \
     (8 * (AD_OP_COUNT + ((first)*AD_ARITHMETIC + (second)) * 2 + (reversed)))
 enum {
-    AD_ARITHMETIC_KERNELS = AD_PAIR_KERNEL(AD_ARITHMETIC, 0, 0)
+    AD_ARITHMETIC_HANDLERS = AD_PAIR_HANDLER(AD_ARITHMETIC, 0, 0)
 };
 
 /* The other kernels read slots alone. */
 typedef enum ad_transfer {
-    AD_DO_SPREAD, /* but for this one, which fills a slot from a scalar */
+    AD_DO_SPLAT, /* but for this one, which fills a slot from a scalar */
     AD_DO_INDEX,
     AD_DO_LOAD,
     AD_DO_GATHER,
@@ -48,8 +48,8 @@ typedef enum ad_transfer {
     AD_DO_PASS,
     AD_DO_CALL,
     AD_DO_TAKE,
-    AD_DO_GROUP, /* its `instr` is the number of the group */
-    AD_DO_GUARD, /* has no kernel, since run.c stops at it */
+    AD_DO_KERNEL, /* its `instr` is the number of the group */
+    AD_DO_GUARD,  /* has no kernel, since run.c stops at it */
     AD_TRANSFERS
 } ad_transfer;
 
@@ -61,11 +61,11 @@ typedef struct ad_step {
 
 typedef struct ad_cpu_plan {
     ad_ir ir;
-    const struct ad_kernel_set *kernels;
+    const struct ad_handler_set *kernels;
     AD_VECTOR(ad_instr) scalars; /* code whose operands are offsets */
     AD_VECTOR(ad_step) steps;
     AD_VECTOR(ad_instr) reductions;
-    ad_groups groups;
+    ad_cpu_kernels groups;
     size_t lanes, memory_size; /* in doubles */
     /* Loads may leave their values in the views' memory, and operands are found through
      * a table. That spares short code a copy for each load, and would slow long code down. */
@@ -105,36 +105,36 @@ typedef struct ad_tile {
     __attribute__((unused)) double *out, __attribute__((unused)) double *first,                    \
         __attribute__((unused)) double *second, __attribute__((unused)) double *third,             \
         __attribute__((unused)) size_t lanes, __attribute__((unused)) ad_tile *tile
-typedef void ad_step_kernel(AD_STEP_PARAMETERS);
+typedef void ad_handler(AD_STEP_PARAMETERS);
 
-typedef double ad_scalar_kernel(ad_op op, double a, double b, double c);
+typedef double ad_scalar_handler(ad_op op, double a, double b, double c);
 
-typedef struct ad_kernel_set {
-    ad_step_kernel *const *arithmetic, *const *transfers;
+typedef struct ad_handler_set {
+    ad_handler *const *arithmetic, *const *transfers;
     ad_vector_math *const *math; /* by operation; NULL where libmvec has none */
-    ad_scalar_kernel *scalar;
-} ad_kernel_set;
+    ad_scalar_handler *scalar;
+} ad_handler_set;
 
 /* arithmetic.c, draws.c and transfer.c are compiled once for each instruction set. */
-#define AD_DECLARE_KERNELS(isa)                                                                    \
-    extern ad_step_kernel *const ad_arithmetic_##isa[AD_ARITHMETIC_KERNELS];                       \
+#define AD_DECLARE_HANDLERS(isa)                                                                   \
+    extern ad_handler *const ad_arithmetic_##isa[AD_ARITHMETIC_HANDLERS];                          \
     extern ad_vector_math *const ad_math_##isa[AD_OP_COUNT];                                       \
-    ad_scalar_kernel ad_scalar_##isa;                                                              \
-    ad_step_kernel ad_step_draw_##isa;                                                             \
-    extern ad_step_kernel *const ad_transfers_##isa[AD_TRANSFERS]
-AD_DECLARE_KERNELS(portable);
-AD_DECLARE_KERNELS(avx2);
-AD_DECLARE_KERNELS(avx512);
+    ad_scalar_handler ad_scalar_##isa;                                                             \
+    ad_handler ad_step_draw_##isa;                                                                 \
+    extern ad_handler *const ad_transfers_##isa[AD_TRANSFERS]
+AD_DECLARE_HANDLERS(portable);
+AD_DECLARE_HANDLERS(avx2);
+AD_DECLARE_HANDLERS(avx512);
 
-ad_step_kernel ad_step_pass, ad_step_call, ad_step_take;
+ad_handler ad_step_pass, ad_step_call, ad_step_take;
 
 /* Adds a guard that holds for the items at which libmvec takes libm's side of every edge. Leaves
  * the code as it is where that cannot be known, or would not pay. */
 ad_status ad_cpu_speculate(ad_ir *ir, ad_vector_math *const *math);
 
 /* Fills in all of a plan that has its code, and may have its lanes, but for its groups' code.
- * `group_of` is from ad_groups_form, or NULL. */
-ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *group_of);
+ * `kernel_of` is from ad_cpu_kernels_form, or NULL. */
+ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of);
 
 ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch);
 

@@ -266,8 +266,8 @@ static void tally(AD_STEP_PARAMETERS)
 
 static void run_group(AD_STEP_PARAMETERS)
 {
-    const ad_groups *groups = &tile->plan->groups;
-    const ad_group *group = &groups->list.items[tile->step->instr];
+    const ad_cpu_kernels *groups = &tile->plan->groups;
+    const ad_cpu_kernel *group = &groups->list.items[tile->step->instr];
     double *rows[AD_GROUP_ROWS];
     for (uint32_t r = 0; r < group->rows; r++) {
         const column c = column_at(tile, groups->rows.items[group->first_row + r], true);
@@ -282,12 +282,12 @@ static void run_group(AD_STEP_PARAMETERS)
                 tile->plan->kernels->math);
 }
 
-ad_step_kernel *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
-    [AD_DO_SPREAD] = spread,     [AD_DO_INDEX] = count_up,
+ad_handler *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
+    [AD_DO_SPLAT] = spread,      [AD_DO_INDEX] = count_up,
     [AD_DO_LOAD] = load,         [AD_DO_GATHER] = gather,
     [AD_DO_PACK] = pack,         [AD_DO_STORE] = store,
     [AD_DO_SCATTER] = scatter,   [AD_DO_UNPACK] = unpack,
     [AD_DO_REDUCE] = reduce,     [AD_DO_TALLY] = tally,
     [AD_DO_PASS] = ad_step_pass, [AD_DO_CALL] = ad_step_call,
     [AD_DO_TAKE] = ad_step_take, [AD_DO_DEVIATE] = deviate,
-    [AD_DO_GROUP] = run_group,   [AD_DO_DRAW] = AD_JOIN_(ad_step_draw_, AD_ISA)};
+    [AD_DO_KERNEL] = run_group,  [AD_DO_DRAW] = AD_JOIN_(ad_step_draw_, AD_ISA)};

@@ -141,7 +141,7 @@ INLINE unsigned has_nan(vector a)
 #define share_(a, b)                                                                               \
     pick(WHERE((a) > (b)) | IS_NAN(b), ALL(1.0), pick(WHERE((a) == (b)), ALL(0.5), ALL(0.0)))
 
-/* The parameters of ad_group_code, and how a group's lines use them. */
+/* The parameters of ad_cpu_kernel_function, and how a group's lines use them. */
 #define GROUP(name)                                                                                \
     void name(double *memory, const unsigned *restrict offsets, double *const *restrict rows,      \
               long first, long count, long lanes, void (*const *restrict math)(void))

@@ -35,7 +35,7 @@ static int by_level(const void *a, const void *b)
 static uint32_t kind_of(const ad_instr *instr)
 {
     if (ad_is_call_part(instr))
-        return AD_RUN_PASS + (instr->kind - AD_PASS);
+        return AD_RUN_PASS + (instr->kind - AD_CALL_ARGUMENT);
     return instr->kind == AD_GUARD ? AD_RUN_GUARD : instr->op;
 }
 
@@ -131,13 +131,13 @@ static ad_status make_memory(const lowering *l)
 static uint32_t *write_step(const lowering *l, ad_ref i, uint32_t *words)
 {
     const ad_instr instr = ad_instr_renamed(l->ir->code.items[i], l->places);
-    if (instr.kind == AD_APPLY || instr.kind == AD_TAKE)
+    if (instr.kind == AD_APPLY || instr.kind == AD_CALL_RESULT)
         *words++ = l->places[i];
     if (instr.kind == AD_CALL)
         *words++ = instr.port;
     if (ad_is_call_part(&instr))
         *words++ = instr.column;
-    if (instr.kind == AD_PASS || instr.kind == AD_GUARD)
+    if (instr.kind == AD_CALL_ARGUMENT || instr.kind == AD_GUARD)
         *words++ = instr.args[0];
     for (int k = 0; instr.kind == AD_APPLY && k < ad_ops[instr.op].arity; k++)
         *words++ = instr.args[k];

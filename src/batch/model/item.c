@@ -20,7 +20,8 @@ static ad_status record(ad_model *model, const ad_binding *binding, int64_t item
         ports[p] = model->reals + model->starts[p];
     if (!model->tape && !(model->tape = ad_tape_new()))
         return AD_ERROR_MEMORY;
-    ad_thread_key = (ad_key){binding->seed, binding->first_item + item, .model_tape = model->tape};
+    ad_thread_draw_key =
+        (ad_draw_key){binding->seed, binding->first_item + item, .model_tape = model->tape};
     AD_TRY(ad_tape_begin(model->tape));
     memset(model->reals + n, 0, m * sizeof *model->reals);
     if (ad_inputs(model->reals, model->inputs, n) == AD_OK) {
@@ -58,7 +59,7 @@ ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t it
         AD_TRY(ad_table_fetch(&row, &host));
         ad_row_read(&host, model->inputs + model->starts[a]);
     }
-    AD_SCOPED_KEY;
+    AD_SCOPED_DRAW_KEY;
     AD_TRY(record(model, binding, item));
     return binding->uncounted && has_draws(model->tape) ? ad_fail_uncounted() : AD_OK;
 }
@@ -125,7 +126,7 @@ static ad_status check_integers(const ad_model *model, const ad_binding *binding
     for (size_t a = 0; a < model->argument_count; a++)
         for (size_t c = model->starts[a];
              binding->views[a].spec.type == AD_INT64 && c < model->starts[a + 1]; c++)
-            if (fabs(model->inputs[c]) >= AD_LONG_INTEGER)
+            if (fabs(model->inputs[c]) >= AD_EXACT_INTEGER_LIMIT)
                 return ad_fail_long_integer();
     return AD_OK;
 }
@@ -135,7 +136,7 @@ static ad_status evaluate(ad_model *model, const ad_binding *binding, int64_t it
 {
     const size_t n = model->starts[model->argument_count];
     const size_t m = model->starts[model->port_count] - n;
-    AD_SCOPED_KEY;
+    AD_SCOPED_DRAW_KEY;
     AD_TRY(record(model, binding, item));
     for (size_t c = n; c < n + m; c++)
         model->outputs[c] = model->reals[c].value_;

@@ -11,7 +11,7 @@ typedef struct freezer {
     const ad_tape *tape;
     const ad_leaves *leaves;
     ad_builder *builder;
-    const ad_pins *pins;
+    const ad_overrides *pins;
     ad_ref *names; /* by node */
     AD_VECTOR(ad_ref) operands;
     bool has_drawn;
@@ -171,9 +171,9 @@ ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, bool lasting,
         if (results[i].id_)
             live[results[i].id_ - first] = true;
     mark_live(tape, live);
-    __attribute__((cleanup(ad_pins_free))) ad_pins pins = {0};
+    __attribute__((cleanup(ad_overrides_free))) ad_overrides pins = {0};
     if (lasting)
-        AD_TRY(ad_pins_find(tape, &pins));
+        AD_TRY(ad_overrides_find(tape, &pins));
 
     freezer f = {.tape = tape, .leaves = leaves, .builder = builder, .pins = &pins, .names = names};
     for (uint64_t node = 0; node < length && builder->status == AD_OK; node++)

@@ -118,9 +118,9 @@ static uint64_t guarded_length(const ad_tape *tape)
     return length;
 }
 
-ad_status ad_pins_find(const ad_tape *tape, ad_pins *pins)
+ad_status ad_overrides_find(const ad_tape *tape, ad_overrides *pins)
 {
-    *pins = (ad_pins){0};
+    *pins = (ad_overrides){0};
     const uint64_t guarded = guarded_length(tape);
     if (!guarded)
         return AD_OK;
@@ -139,7 +139,7 @@ ad_status ad_pins_find(const ad_tape *tape, ad_pins *pins)
     return AD_OK;
 }
 
-void ad_pins_free(ad_pins *pins)
+void ad_overrides_free(ad_overrides *pins)
 {
     free(pins->pinned);
     free(pins->values);

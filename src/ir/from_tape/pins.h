@@ -14,12 +14,12 @@
 #include "tape/reader.h"
 
 /* Both arrays are by node, and NULL if the tape has no guard. All-zero bytes can be freed. */
-typedef struct ad_pins {
+typedef struct ad_overrides {
     bool *pinned;
     double *values;
-} ad_pins;
+} ad_overrides;
 
-ad_status ad_pins_find(const ad_tape *tape, ad_pins *pins);
-void ad_pins_free(ad_pins *pins);
+ad_status ad_overrides_find(const ad_tape *tape, ad_overrides *pins);
+void ad_overrides_free(ad_overrides *pins);
 
 #endif

@@ -17,20 +17,20 @@ enum {
 typedef struct weight {
     ad_term term; /* 0 until something is added */
     /* The rest is kept only for values that follow a singularity. */
-    ad_reach reach;
+    ad_influence reach;
     bool incidental; /* the term can be 0 where the value has an effect */
 } weight;
 
 typedef struct sweep {
     ad_builder *builder;
     const ad_ir *function;
-    const ad_role *roles;
+    const ad_port_role *roles;
     ad_ref *names;          /* of the function's values, in the new code */
     bool *active;           /* whether a value depends on an active argument */
     bool *inverted;         /* whether a later operation can make a pole in the value finite */
     uint8_t *singularities; /* between the active arguments and a value; poles only if inverted */
     weight *adjoints;
-    ad_reaches *reaches;
+    ad_influence_tree *reaches;
 } sweep;
 
 static void add(const sweep *s, ad_ref target, weight x)
@@ -39,7 +39,7 @@ static void add(const sweep *s, ad_ref target, weight x)
     if (!s->active[target] || !x.term.ref)
         return;
     if (sum->term.ref && s->singularities[target]) {
-        x.reach = ad_reach_join(s->reaches, sum->reach, x.reach);
+        x.reach = ad_influence_join(s->reaches, sum->reach, x.reach);
         x.incidental = true; /* the two may cancel */
     }
     x.term = ad_term_sum(s->builder, sum->term, x.term);
@@ -54,11 +54,11 @@ static void follow_effect(const sweep *s, ad_use use, ad_ref slope, weight *shar
         return;
     const ad_zero_kind kind = ad_use_zero_kind(use, s->singularities);
     if (kind == AD_ZERO_STRUCTURAL) {
-        share->reach = ad_reach_narrow(s->reaches, share->reach, slope, false);
+        share->reach = ad_influence_narrow(s->reaches, share->reach, slope, false);
     } else if (kind == AD_ZERO_FACTOR) {
         const ad_ref factor = use.code[use.user].args[1 - use.k];
         share->reach =
-            ad_reach_narrow(s->reaches, share->reach, s->names[factor], s->active[factor]);
+            ad_influence_narrow(s->reaches, share->reach, s->names[factor], s->active[factor]);
     }
     /* A quotient's slope is also 0 where the divisor is infinite. */
     share->incidental |= kind == AD_ZERO_INCIDENTAL || use.code[use.user].op == AD_OP_DIV;
@@ -85,14 +85,14 @@ static void reverse_op(const sweep *s, ad_ref i)
         const ad_ref operand = ad_use_operand(use);
         if (!s->active[operand])
             continue;
-        const ad_term slope = use.code[i].op == AD_OP_STEEP && k == 0 && own.incidental
+        const ad_term slope = use.code[i].op == AD_OP_SINGULAR_IF && k == 0 && own.incidental
                                   ? steep_slope(s, i, own.term)
                                   : ad_use_slope(s->builder, use, s->names);
         weight share = own;
-        share.term =
-            own.incidental && ad_use_singularities(use) & s->singularities[i]
-                ? ad_term_chain(s->builder, own.term, slope, ad_reach_value(s->reaches, own.reach))
-                : ad_term_product(s->builder, own.term, slope);
+        share.term = own.incidental && ad_use_singularities(use) & s->singularities[i]
+                         ? ad_term_chain(s->builder, own.term, slope,
+                                         ad_influence_value(s->reaches, own.reach))
+                         : ad_term_product(s->builder, own.term, slope);
         if (s->singularities[operand])
             follow_effect(s, use, slope.ref, &share);
         add(s, operand, share);
@@ -111,7 +111,7 @@ static bool write_probes(const sweep *s, ad_ref first, size_t count, ad_ref *see
         if (!own.term.ref || !own.incidental)
             continue;
         const ad_ref either = ad_emit_op(builder, AD_OP_OR, s->names[first + j], own.term.ref, 0);
-        seeds[j] = ad_emit_op(builder, AD_OP_AND, ad_reach_value(s->reaches, own.reach),
+        seeds[j] = ad_emit_op(builder, AD_OP_AND, ad_influence_value(s->reaches, own.reach),
                               ad_emit_op(builder, AD_OP_EQ, either, 0, 0), 0);
         any |= seeds[j] != 0;
     }
@@ -125,12 +125,12 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
     const ad_function *callee = s->function->functions.items[code[call].port];
     const size_t n = callee->inputs, m = callee->outputs;
     bool needed = false;
-    ad_reach reach = 0;
-    for (size_t j = call + 1; j < s->function->code.count && code[j].kind == AD_TAKE; j++) {
+    ad_influence reach = 0;
+    for (size_t j = call + 1; j < s->function->code.count && code[j].kind == AD_CALL_RESULT; j++) {
         if (!s->adjoints[j].term.ref)
             continue;
-        reach =
-            needed ? ad_reach_join(s->reaches, reach, s->adjoints[j].reach) : s->adjoints[j].reach;
+        reach = needed ? ad_influence_join(s->reaches, reach, s->adjoints[j].reach)
+                       : s->adjoints[j].reach;
         needed = true;
     }
     if (!needed)
@@ -176,7 +176,7 @@ static ad_ref mirror(const sweep *s, const ad_instr *access, ad_ref value)
 
 static weight seed(const sweep *s, const ad_instr *store)
 {
-    const ad_role role = s->roles[store->port];
+    const ad_port_role role = s->roles[store->port];
     if (role != AD_ROLE_SEEDED && role != AD_ROLE_SIGNED)
         return (weight){.term.ref = ad_emit_constant(s->builder, role == AD_ROLE_SUMMED)};
     weight given = {.term.ref = mirror(s, store, 0), .incidental = role == AD_ROLE_SIGNED};
@@ -186,18 +186,18 @@ static weight seed(const sweep *s, const ad_instr *store)
     if (role == AD_ROLE_SIGNED)
         has_effect = ad_emit_op(s->builder, AD_OP_NOT,
                                 ad_emit_op(s->builder, AD_OP_SAME, has_effect, 0, 0), 0, 0);
-    given.reach = ad_reach_narrow(s->reaches, 0, has_effect, false);
+    given.reach = ad_influence_narrow(s->reaches, 0, has_effect, false);
     return given;
 }
 
-static bool is_wanted(ad_role role)
+static bool is_wanted(ad_port_role role)
 {
-    return role == AD_ROLE_ACTIVE || role == AD_ROLE_STEEP;
+    return role == AD_ROLE_ACTIVE || role == AD_ROLE_ACTIVE_SINGULAR;
 }
 
 static bool is_steep_load(const sweep *s, const ad_instr *instr)
 {
-    return instr->kind == AD_LOAD && s->roles[instr->port] == AD_ROLE_STEEP;
+    return instr->kind == AD_LOAD && s->roles[instr->port] == AD_ROLE_ACTIVE_SINGULAR;
 }
 
 static ad_ref adjoint_of_load(const sweep *s, ad_ref i)
@@ -207,7 +207,7 @@ static ad_ref adjoint_of_load(const sweep *s, ad_ref i)
     if (!value || !is_steep_load(s, &s->function->code.items[i]))
         return value;
     const ad_ref zero =
-        ad_emit_op(builder, AD_OP_SELECT, ad_reach_value(s->reaches, s->adjoints[i].reach),
+        ad_emit_op(builder, AD_OP_SELECT, ad_influence_value(s->reaches, s->adjoints[i].reach),
                    ad_emit_constant(builder, -0.0), 0);
     return ad_emit_op(builder, AD_OP_SELECT, value, value, zero);
 }
@@ -221,7 +221,7 @@ static void find_singularities(const sweep *s)
             s->inverted[code[i].args[k]] |= ad_use_inverts_poles((ad_use){code, i, k}) ||
                                             (s->inverted[i] && ad_op_keeps_poles(code[i].op));
     for (ad_ref i = 1; i < length; i++) {
-        const bool is_unknown = code[i].kind == AD_TAKE || is_steep_load(s, &code[i]);
+        const bool is_unknown = code[i].kind == AD_CALL_RESULT || is_steep_load(s, &code[i]);
         unsigned all = is_unknown && s->active[i] ? AD_ROOT : AD_SMOOTH;
         for (int k = 0; k < 3; k++) {
             const unsigned inherited = s->singularities[code[i].args[k]];
@@ -239,7 +239,7 @@ static void copy_forward(const sweep *s)
 {
     for (ad_ref i = 1; i < s->function->code.count; i++) {
         const ad_instr *instr = &s->function->code.items[i];
-        if (instr->kind != AD_TURN)
+        if (instr->kind != AD_BEGIN_REVERSE)
             s->names[i] = ad_emit_copy(s->builder, instr, s->names);
         s->active[i] = instr->kind == AD_LOAD
                            ? is_wanted(s->roles[instr->port])
@@ -285,7 +285,7 @@ static ad_status zero_unused(const sweep *s, uint32_t port)
     return AD_OK;
 }
 
-ad_status ad_ir_adjoint(const ad_ir *function, const ad_role *roles, ad_ir *adjoint)
+ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_ir *adjoint)
 {
     AD_SCOPED_IR with_limits = {0};
     AD_TRY(ad_ir_take_limits(function, &with_limits));
@@ -300,7 +300,8 @@ ad_status ad_ir_adjoint(const ad_ir *function, const ad_role *roles, ad_ir *adjo
     AD_SCOPED weight *adjoints = ad_array_new(length, sizeof *adjoints);
     if (!names || !active || !inverted || !singularities || !adjoints)
         return ad_fail_memory();
-    __attribute__((cleanup(ad_reaches_free))) ad_reaches reaches = {.builder = &builder};
+    __attribute__((cleanup(ad_influence_tree_free)))
+    ad_influence_tree reaches = {.builder = &builder};
     const sweep s = {.builder = &builder,
                      .function = function,
                      .roles = roles,
@@ -315,7 +316,7 @@ ad_status ad_ir_adjoint(const ad_ir *function, const ad_role *roles, ad_ir *adjo
     copy_forward(&s);
     find_singularities(&s);
     builder.derived = true;
-    ad_emit(&builder, (ad_instr){.kind = AD_TURN});
+    ad_emit(&builder, (ad_instr){.kind = AD_BEGIN_REVERSE});
     AD_TRY(reverse(&s));
     for (uint32_t p = 0; p < function->ports.count; p++)
         if (is_wanted(roles[p]))

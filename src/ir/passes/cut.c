@@ -11,7 +11,7 @@ static void count_live(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ig
         for (int k = 0; !ignored[i] && k < 3; k++) {
             const ad_ref arg = instr->args[k];
             if (arg >= begin && !seen[arg] && !ignored[arg] &&
-                !ad_is_source(ir, &ir->code.items[arg])) {
+                !ad_is_rematerialisable(ir, &ir->code.items[arg])) {
                 seen[arg] = true;
                 count++;
             }
@@ -21,7 +21,7 @@ static void count_live(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ig
 }
 
 ad_status ad_ir_cut(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ignored, unsigned cost,
-                    uint32_t *stretch, uint32_t *count)
+                    uint32_t *segment, uint32_t *count)
 {
     AD_SCOPED bool *seen = ad_array_new(end, sizeof *seen);
     AD_SCOPED uint32_t *live = ad_array_new(end - begin, sizeof *live);
@@ -38,7 +38,7 @@ ad_status ad_ir_cut(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ignor
         if (i == end)
             cut = end;
         while (first < cut)
-            stretch[first++] = *count;
+            segment[first++] = *count;
     }
     return AD_OK;
 }

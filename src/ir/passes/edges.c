@@ -128,7 +128,7 @@ typedef struct walk {
 uint64_t ad_op_marks(ad_op op)
 {
     const bool has_edge = edges[op][0] > POLE || edges[op][1] > POLE;
-    return (ad_op_is_approximate(op) ? AD_EXACT : 0) | (has_edge ? AD_SEAM : 0);
+    return (ad_op_is_approximate(op) ? AD_EXACT : 0) | (has_edge ? AD_CONTINUOUS : 0);
 }
 
 static bool is_even_power(const walk *w, const ad_instr *instr)
@@ -177,7 +177,8 @@ static demand asked_by_edge(const walk *w, const ad_instr *instr, int k)
 {
     const bool is_far_from_edge =
         (instr->op == AD_OP_LOG1P || instr->op == AD_OP_POW) && w->never_negative[instr->args[0]];
-    return k == 2 || instr->marks & AD_SEAM || is_far_from_edge ? NOTHING : edges[instr->op][k];
+    return k == 2 || instr->marks & AD_CONTINUOUS || is_far_from_edge ? NOTHING
+                                                                      : edges[instr->op][k];
 }
 
 /* What operand k of instruction i must have, for the value to have what is `wanted`. */
@@ -213,7 +214,7 @@ static demand asked_of_operand(const walk *w, ad_ref i, int k, demand wanted)
         return BITS;
     /* A truth value is settled by its own edge, whatever its users want. */
     if (signs[instr->op] == TRUTH) {
-        if (instr->marks & AD_SEAM && wanted == NOTHING)
+        if (instr->marks & AD_CONTINUOUS && wanted == NOTHING)
             return NOTHING;
         return edges[instr->op][0] == BITS ? asked_by_comparison(w, instr) : ZERO;
     }

@@ -90,11 +90,10 @@ static ad_ref root_under(const ad_instr *code, ad_ref i)
     return 0;
 }
 
-#define NAMED(ref) AD_SYMBOL(r->names[ref])
+#define NAMED(ref) AD_EXPR(r->names[ref])
 
 /* The value, which is a multiple of the root, with `instead` in the root's place. */
-static ad_symbol substitute(const rewrite *r, ad_ref value, ad_ref root, ad_symbol instead,
-                            int factors)
+static ad_expr substitute(const rewrite *r, ad_ref value, ad_ref root, ad_expr instead, int factors)
 {
     ad_builder *builder = r->builder;
     const ad_instr *instr = &r->code[value];
@@ -103,21 +102,21 @@ static ad_symbol substitute(const rewrite *r, ad_ref value, ad_ref root, ad_symb
     const int k = !find_root(r->code, instr->args[0], root, factors - 1);
     ad_instr renamed = ad_instr_renamed(*instr, r->names);
     renamed.args[k] = substitute(r, instr->args[k], root, instead, factors - 1).ref;
-    return AD_SYMBOL(ad_emit_op(builder, instr->op, renamed.args[0], renamed.args[1], 0));
+    return AD_EXPR(ad_emit_op(builder, instr->op, renamed.args[0], renamed.args[1], 0));
 }
 
 /* A slope at one point of x, and how it varies there. Higher derivatives are NaN. */
-static ad_symbol limit(ad_symbol x, double slope, double curvature)
+static ad_expr limit(ad_expr x, double slope, double curvature)
 {
     ad_builder *builder = x.builder;
     return ATTACH(K(slope), x, ATTACH(K(curvature), x, K(NAN)));
 }
 
-static ad_symbol square_of_root(const rewrite *r, ad_ref root)
+static ad_expr square_of_root(const rewrite *r, ad_ref root)
 {
     ad_builder *builder = r->builder;
     const ad_instr *instr = &r->code[root];
-    const ad_symbol a = NAMED(instr->args[0]), b = NAMED(instr->args[1]), y = NAMED(root);
+    const ad_expr a = NAMED(instr->args[0]), b = NAMED(instr->args[1]), y = NAMED(root);
     if (instr->op == AD_OP_SQRT || instr->op == AD_OP_POW)
         return a;
     if (instr->op == AD_OP_FABS)
@@ -125,34 +124,34 @@ static ad_symbol square_of_root(const rewrite *r, ad_ref root)
     if (instr->op == AD_OP_HYPOT)
         return ADD(MUL(a, a), MUL(b, b));
     if (instr->op == AD_OP_ATTACH) {
-        ad_symbol total = K(0);
+        ad_expr total = K(0);
         for (ad_ref i = root; ad_is_norm(r->code, i); i = r->code[i].args[0])
             total = ADD(total, MUL(NAMED(r->code[i].args[1]), NAMED(r->code[i].args[1])));
         return total;
     }
     /* With h = a - 1, acosh(a)^2 is 2 h - h^2 / 3 + ..., and acos(a)^2 is its negative. */
     const double sign = instr->op == AD_OP_ACOSH ? 1 : -1;
-    const ad_symbol slope =
-        AD_SYMBOL(ad_emit_slope(builder, instr->op, (ad_ref[]){a.ref, 0, 0}, y.ref, 0));
+    const ad_expr slope =
+        AD_EXPR(ad_emit_slope(builder, instr->op, (ad_ref[]){a.ref, 0, 0}, y.ref, 0));
     return ATTACH(STOP_GRADIENT(MUL(y, y)), a,
                   IF(EQ(a, K(1)), limit(a, 2 * sign, -2 * sign / 3), MUL(ADD(y, y), slope)));
 }
 
-static ad_symbol with_limit(const rewrite *r, ad_ref i, ad_ref root)
+static ad_expr with_limit(const rewrite *r, ad_ref i, ad_ref root)
 {
     ad_builder *builder = r->builder;
     const ad_instr *instr = &r->code[i];
     const bool is_product = instr->op == AD_OP_MUL || instr->op == AD_OP_FMA;
-    ad_symbol square = square_of_root(r, root);
+    ad_expr square = square_of_root(r, root);
     square = substitute(r, instr->args[0], root, square, MOST_FACTORS);
     square = substitute(r, instr->args[is_product], root, square, MOST_FACTORS);
     if (instr->op == AD_OP_FMA)
         square = ADD(square, NAMED(instr->args[2]));
-    ad_symbol slope = K(1);
+    ad_expr slope = K(1);
     if (instr->op == AD_OP_COS || instr->op == AD_OP_COSH) {
         /* In the square s of its operand, cosh is 1 + s / 2 + s^2 / 24 + ..., and cos alternates.
          */
-        const ad_symbol a = NAMED(instr->args[0]);
+        const ad_expr a = NAMED(instr->args[0]);
         const double half = instr->op == AD_OP_COS ? -0.5 : 0.5;
         slope = IF(EQ(a, K(0)), limit(square, half, 1.0 / 12),
                    MUL(K(half), DIV(instr->op == AD_OP_COS ? SIN(a) : SINH(a), a)));
@@ -224,20 +223,20 @@ static void find_undone_by(const ad_instr *code, ad_ref i, powers *found)
 }
 
 /* The chain rule gives cbrt(x^3) the slope 0 at 0. This makes it NaN. */
-static ad_symbol with_undone_zeros(const rewrite *r, ad_ref i)
+static ad_expr with_undone_zeros(const rewrite *r, ad_ref i)
 {
     ad_builder *builder = r->builder;
     powers found;
     find_undone_by(r->code, i, &found);
-    ad_symbol y = NAMED(i);
+    ad_expr y = NAMED(i);
     for (const monomial *power = found.items; power < found.items + found.count; power++) {
-        const ad_symbol order =
+        const ad_expr order =
             r->code[i].op == AD_OP_POW ? NAMED(r->code[i].args[1]) : K(least_order(r->code, i));
-        const ad_symbol degree = isnan(power->degree) ? NAMED(power->exponent) : K(power->degree);
+        const ad_expr degree = isnan(power->degree) ? NAMED(power->exponent) : K(power->degree);
         /* This is ad_root_undoes_power, as code. */
-        const ad_symbol undoes =
+        const ad_expr undoes =
             AND(AND(GT(degree, K(1)), FMOD(degree, K(2))), LE(MUL(order, degree), K(AD_ABOUT_ONE)));
-        const ad_symbol base = NAMED(power->base), at_zero = NOT(OR(base, NAMED(i)));
+        const ad_expr base = NAMED(power->base), at_zero = NOT(OR(base, NAMED(i)));
         y = ATTACH(y, base, IF(AND(undoes, at_zero), K(NAN), K(0)));
     }
     return y;

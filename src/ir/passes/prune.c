@@ -23,7 +23,7 @@ ad_status ad_ir_prune(ad_ir *ir)
     ad_ref length = 0;
     for (size_t i = 0; i < ir->code.count; i++)
         /* A live call keeps all its results, because its pullback is given them. */
-        if (live[i] || (code[i].kind == AD_TAKE && live[code[i].args[1]])) {
+        if (live[i] || (code[i].kind == AD_CALL_RESULT && live[code[i].args[1]])) {
             code[length] = ad_instr_renamed(code[i], names);
             names[i] = length++;
         }

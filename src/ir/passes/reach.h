@@ -10,31 +10,32 @@
 #include "ir/builder.h"
 
 /* A condition's number. 0 is the root of the tree, which always holds. */
-typedef uint32_t ad_reach;
+typedef uint32_t ad_influence;
 
-typedef struct ad_reach_node {
-    ad_reach parent;
+typedef struct ad_influence_node {
+    ad_influence parent;
     uint32_t depth;
     uint32_t optional; /* how many of the conditions from the root to here may be dropped */
     ad_ref holds;
-} ad_reach_node;
+} ad_influence_node;
 
 /* Failures go to the builder. */
-typedef struct ad_reaches {
+typedef struct ad_influence_tree {
     ad_builder *builder;
-    AD_VECTOR(ad_reach_node) nodes; /* condition c is item c - 1 */
-} ad_reaches;
+    AD_VECTOR(ad_influence_node) nodes; /* condition c is item c - 1 */
+} ad_influence_tree;
 
-void ad_reaches_free(ad_reaches *reaches);
+void ad_influence_tree_free(ad_influence_tree *reaches);
 
 /* Holds where `reach` does and `gate` is not 0. An optional gate is dropped where keeping it would
  * take much code, which turns some derivatives of 0 into NaN. */
-ad_reach ad_reach_narrow(ad_reaches *reaches, ad_reach reach, ad_ref gate, bool optional);
+ad_influence ad_influence_narrow(ad_influence_tree *reaches, ad_influence reach, ad_ref gate,
+                                 bool optional);
 
 /* Holds where either does. */
-ad_reach ad_reach_join(ad_reaches *reaches, ad_reach a, ad_reach b);
+ad_influence ad_influence_join(ad_influence_tree *reaches, ad_influence a, ad_influence b);
 
 /* A value that is not 0 where the condition holds. */
-ad_ref ad_reach_value(const ad_reaches *reaches, ad_reach reach);
+ad_ref ad_influence_value(const ad_influence_tree *reaches, ad_influence reach);
 
 #endif

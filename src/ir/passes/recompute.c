@@ -39,20 +39,20 @@ static ad_status append_with_operands(rewrite *r, ad_ref root)
 
 static ad_status mark_kept(const ad_ir *ir, ad_ref turn, ad_recompute_policy policy, bool *kept)
 {
-    AD_SCOPED uint32_t *stretch = ad_array_new(turn, sizeof *stretch);
+    AD_SCOPED uint32_t *segment = ad_array_new(turn, sizeof *segment);
     uint32_t count = 0;
-    if (!stretch)
+    if (!segment)
         return ad_fail_memory();
-    AD_TRY(ad_ir_cut(ir, 0, turn, kept, policy.stretch, stretch, &count));
+    AD_TRY(ad_ir_cut(ir, 0, turn, kept, policy.segment, segment, &count));
     for (ad_ref i = 1; i < turn; i++) {
         const ad_instr *instr = &ir->code.items[i];
         if (instr->kind == AD_APPLY ? ad_instr_cost(instr) >= policy.keep
-                                    : !policy.reload || !ad_is_source(ir, instr))
+                                    : !policy.reload || !ad_is_rematerialisable(ir, instr))
             kept[i] = true;
-        kept[i] |= stretch[i] == count - 1;
+        kept[i] |= segment[i] == count - 1;
         for (int k = 0; k < 3; k++) {
             const ad_ref arg = instr->args[k];
-            kept[arg] |= stretch[arg] != stretch[i] && ir->code.items[arg].kind == AD_APPLY;
+            kept[arg] |= segment[arg] != segment[i] && ir->code.items[arg].kind == AD_APPLY;
         }
     }
     return AD_OK;
@@ -71,7 +71,7 @@ static ad_status rewrite_code(rewrite *r, ad_ref turn, const bool *kept)
 
 ad_status ad_ir_recompute(ad_ir *ir, ad_recompute_policy policy)
 {
-    const ad_ref turn = ad_ir_turn(ir);
+    const ad_ref turn = ad_ir_reverse_start(ir);
     /* Nothing may come between the parts of a call. */
     if (!turn || ir->functions.count)
         return AD_OK;
@@ -81,7 +81,7 @@ ad_status ad_ir_recompute(ad_ir *ir, ad_recompute_policy policy)
         return ad_fail_memory();
     AD_TRY(mark_kept(ir, turn, policy, kept));
     AD_SCOPED_IR new = {0};
-    AD_TRY(ad_ir_copy_frame(ir, &new));
+    AD_TRY(ad_ir_copy_declarations(ir, &new));
     rewrite r = {.old = ir, .new = &new, .names = names};
     const ad_status status = rewrite_code(&r, turn, kept);
     free(r.pending.items);

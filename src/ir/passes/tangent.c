@@ -5,7 +5,7 @@
 typedef struct sweep {
     ad_builder *builder;
     const ad_ir *function;
-    const ad_tangent_ends *ends;
+    const ad_tangent_callbacks *ends;
     ad_ref *names;    /* of the function's values, in the new code */
     ad_ref *last_use; /* by a value whose tangents are wanted; 0 if there is none */
     ad_tangents *tangents;
@@ -257,8 +257,8 @@ static ad_status forward(const sweep *s)
         for (int k = 0; k < 3; k++)
             s->seeded[i] |= s->seeded[instr->args[k]];
         /* Nothing may come between the parts of a call, so its tangents follow the last. */
-        if (instr->kind == AD_TAKE && (i + 1 == length || code[i + 1].kind != AD_TAKE) &&
-            s->last_use[instr->args[1]])
+        if (instr->kind == AD_CALL_RESULT &&
+            (i + 1 == length || code[i + 1].kind != AD_CALL_RESULT) && s->last_use[instr->args[1]])
             AD_TRY(forward_call(s, instr->args[1]));
         if (!s->last_use[i] || ad_is_call_part(instr))
             continue;
@@ -280,7 +280,8 @@ static ad_status forward(const sweep *s)
     return s->builder->status;
 }
 
-ad_status ad_emit_tangents(ad_builder *builder, const ad_ir *function, const ad_tangent_ends *ends)
+ad_status ad_emit_tangents(ad_builder *builder, const ad_ir *function,
+                           const ad_tangent_callbacks *ends)
 {
     AD_SCOPED_IR with_limits = {0};
     AD_TRY(ad_ir_take_limits(function, &with_limits));

@@ -41,8 +41,8 @@ static void fold_block(const ad_real *block, void *user)
     ad_walk_store(&fold->walk, COARSE, block, so_far);
 }
 
-ad_status ad_blocks_fold(const ad_view *fine, int axis, ad_combine combine, double start,
-                         ad_view *coarse)
+ad_status ad_blocks_reduce(const ad_view *fine, int axis, ad_combine combine, double start,
+                           ad_view *coarse)
 {
     folding fold = {.extent = fine->spec.extents[axis], .combine = combine, .start = start};
     ad_view_spec spec = fine->spec;
@@ -53,13 +53,13 @@ ad_status ad_blocks_fold(const ad_view *fine, int axis, ad_combine combine, doub
     return ad_parallel_for(fold.walk.box, fold.walk.rank, fold_block, &fold, NULL);
 }
 
-ad_status ad_blocks_fold_all(const ad_view *x, int axis, ad_combine combine, double start,
-                             ad_view *folded)
+ad_status ad_blocks_reduce_all(const ad_view *x, int axis, ad_combine combine, double start,
+                               ad_view *folded)
 {
-    AD_TRY(ad_blocks_fold(x, axis, combine, start, folded));
+    AD_TRY(ad_blocks_reduce(x, axis, combine, start, folded));
     while (folded->spec.extents[axis] > 1) {
         AD_SCOPED_VIEW fine = *folded;
-        AD_TRY(ad_blocks_fold(&fine, axis, combine, start, folded));
+        AD_TRY(ad_blocks_reduce(&fine, axis, combine, start, folded));
     }
     return AD_OK;
 }

@@ -14,12 +14,12 @@ typedef ad_real (*ad_combine)(ad_real so_far, ad_real x);
 
 /* Makes a temporary of doubles with an element for each block of `fine`, and at least
  * one: the block's elements combined in order, beginning with `start`. */
-ad_status ad_blocks_fold(const ad_view *fine, int axis, ad_combine combine, double start,
-                         ad_view *coarse);
+ad_status ad_blocks_reduce(const ad_view *fine, int axis, ad_combine combine, double start,
+                           ad_view *coarse);
 
 /* The same, until the axis has one element. */
-ad_status ad_blocks_fold_all(const ad_view *x, int axis, ad_combine combine, double start,
-                             ad_view *folded);
+ad_status ad_blocks_reduce_all(const ad_view *x, int axis, ad_combine combine, double start,
+                               ad_view *folded);
 
 /* In a loop over blocks: the index of the block's element k, and whether the view has it. */
 typedef struct ad_block_element {

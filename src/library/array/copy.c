@@ -43,7 +43,7 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
         return clear_destination(node);
     }
     if (to->spec.space == from->spec.space && !ad_views_overlap(to, from)) {
-        AD_TRY(ad_add_folded(&target, &seeds));
+        AD_TRY(ad_view_accumulate(&target, &seeds));
         return clear_destination(node);
     }
     AD_SCOPED_VIEW moved;
@@ -51,7 +51,7 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
     AD_TRY(ad_copy_values(&moved, &seeds));
     AD_TRY(clear_destination(node));
     AD_TRY(ad_adjoint_open(from, &target));
-    return ad_add_folded(&target, &moved);
+    return ad_view_accumulate(&target, &moved);
 }
 
 ad_status ad_record_copy(const ad_view *destination, const ad_view *source, bool keeps_adjoint)
@@ -74,15 +74,15 @@ ad_status ad_record_copy(const ad_view *destination, const ad_view *source, bool
 static ad_status copy_flat(const ad_view *destination, const ad_view *source, const void *context)
 {
     (void)context;
-    AD_TRY(ad_ledger_use_all(source, AD_READS));
-    AD_TRY(ad_ledger_use_all(destination, AD_OVERWRITES));
+    AD_TRY(ad_track_use_and_access(source, AD_READS));
+    AD_TRY(ad_track_use_and_access(destination, AD_OVERWRITES));
     if (source->spec.adjoint)
-        AD_TRY(ad_ledger_check_active(destination, "ad_deep_copy"));
+        AD_TRY(ad_track_check_active_store(destination, "ad_deep_copy"));
     AD_TRY((destination->buffer == source->buffer ? ad_view_will_write
                                                   : ad_view_will_replace)(destination));
     AD_TRY(ad_copy_values(destination, source));
-    ad_ledger_wrote(destination);
-    if (!ad_ledger_is_open() || !destination->buffer->adjoint)
+    ad_track_wrote(destination);
+    if (!ad_recording_is_open() || !destination->buffer->adjoint)
         return AD_OK;
     return ad_record_copy(destination, source, false);
 }
@@ -95,15 +95,15 @@ static ad_status deep_copy(const ad_view *destination, const ad_view *source)
 
 ad_status ad_deep_copy(ad_view *destination, ad_view *source)
 {
-    return ad_tape_keep(destination && source ? deep_copy(destination, source)
-                                              : ad_fail_null("the views"));
+    return ad_tape_keep_error(destination && source ? deep_copy(destination, source)
+                                                    : ad_fail_null("the views"));
 }
 
 static ad_status read_values(const ad_view *host, const ad_view *view)
 {
     const ad_view values = ad_view_plane_part(view, 0);
     if (ad_tape_current() && ad_tape_current()->symbolic)
-        return ad_tape_keep(ad_ledger_use(&values));
+        return ad_tape_keep_error(ad_track_use(&values));
     AD_TRY(ad_view_will_write(host));
     return ad_copy_values(host, &values);
 }
@@ -111,9 +111,9 @@ static ad_status read_values(const ad_view *host, const ad_view *view)
 /* Recorded, a first write would overwrite the very values that a sweep gives the slopes for. */
 static ad_status write_values(const ad_view *view, const ad_view *host)
 {
-    if (!view->spec.adjoint || !ad_ledger_is_untouched(view))
+    if (!view->spec.adjoint || !ad_track_can_write_inputs(view))
         return deep_copy(view, host);
-    ad_ledger_refill(view);
+    ad_track_write_inputs(view);
     AD_PAUSE_RECORDING;
     return deep_copy(view, host);
 }
@@ -139,19 +139,21 @@ static ad_status exchange(const ad_view *view, const void *array, size_t bytes, 
 
 ad_status ad_view_write(ad_view *view, const void *values, size_t bytes)
 {
-    return ad_tape_keep(view ? exchange(view, values, bytes, true) : ad_fail_null("the view"));
+    return ad_tape_keep_error(view ? exchange(view, values, bytes, true)
+                                   : ad_fail_null("the view"));
 }
 
 ad_status ad_view_read(ad_view *view, void *values, size_t bytes)
 {
-    return ad_tape_keep(view ? exchange(view, values, bytes, false) : ad_fail_null("the view"));
+    return ad_tape_keep_error(view ? exchange(view, values, bytes, false)
+                                   : ad_fail_null("the view"));
 }
 
 ad_status ad_view_read_adjoint(ad_view *view, void *adjoints, size_t bytes)
 {
     ad_view *adjoint;
-    AD_TRY(ad_tape_keep(ad_view_adjoint(view, &adjoint)));
+    AD_TRY(ad_tape_keep_error(ad_view_adjoint(view, &adjoint)));
     const ad_status status = exchange(adjoint, adjoints, bytes, false);
     ad_view_free(adjoint);
-    return ad_tape_keep(status);
+    return ad_tape_keep_error(status);
 }

@@ -37,16 +37,16 @@ static ad_view part_of(const ad_view *whole, const void *begin, size_t bytes)
 
 static bool has_witness(void)
 {
-    ad_witness *const witness = ad_ledger_set_witness(NULL);
-    ad_ledger_set_witness(witness);
+    ad_access_observer *const witness = ad_access_observer_set(NULL);
+    ad_access_observer_set(witness);
     return witness != NULL;
 }
 
 static ad_status announce(ad_open_copy *copy)
 {
     if (copy->source.buffer)
-        AD_TRY(ad_ledger_use_all(&copy->source, AD_READS));
-    AD_TRY(ad_ledger_use_all(&copy->destination, AD_OVERWRITES));
+        AD_TRY(ad_track_use_and_access(&copy->source, AD_READS));
+    AD_TRY(ad_track_use_and_access(&copy->destination, AD_OVERWRITES));
     return ad_view_will_write(&copy->destination);
 }
 
@@ -66,12 +66,12 @@ static void classify(ad_open_copy *copy, const void *source)
         return;
     const bool fills = copy->kind == AD_FOREIGN_FILL;
     const ad_tainted_range *taint = ad_foreign_find_taint(source, fills ? 1 : bytes);
-    const bool untouched = to.buffer && ad_ledger_is_untouched(&to);
+    const bool untouched = to.buffer && ad_track_can_write_inputs(&to);
     /* An input may be fetched, changed and put back before its first use. */
     const bool tainted = taint && !(untouched && taint->origin == to.buffer);
     const bool active = tainted || has_adjoint(&from);
     /* Forward mode's tangents lie elsewhere in the allocation, and would be left as they were. */
-    const bool has_tangents = ad_tape_current() && ad_tape_current()->follower;
+    const bool has_tangents = ad_tape_current() && ad_tape_current()->tangent_table;
     const bool followed = has_adjoint(&to) && (active || !untouched);
     const bool unfit =
         tainted || has_tangents || (active && (fills || from.spec.type != to.spec.type));
@@ -108,7 +108,7 @@ static ad_status begin_copy(ad_open_copy *copy, const void *source, ad_foreign_f
     classify(copy, source);
     const bool followed = copy->destination.buffer != NULL;
     /* A checkpointed loop must see the same views in a step, whether it records that or not. */
-    if (!ad_ledger_is_open())
+    if (!ad_recording_is_open())
         return followed ? announce(copy) : AD_OK;
     if (!work && !followed && !copy->taints)
         return AD_OK;
@@ -125,7 +125,7 @@ void ad_foreign_copy_begin(const void *destination, const void *source, size_t b
     if (ad_tape_current() ? ad_tape_current()->symbolic : !has_witness())
         return;
     ad_open_copy copy = {.address = destination, .bytes = bytes, .kind = kind};
-    ad_tape_keep(fence ? begin_copy(&copy, source, fence) : ad_fail_null("fence"));
+    ad_tape_keep_error(fence ? begin_copy(&copy, source, fence) : ad_fail_null("fence"));
     ad_open_copy_drop(&copy);
 }
 
@@ -152,7 +152,7 @@ bool ad_foreign_copy_by_elements(ad_foreign_fence fence)
     copy->by_elements = true;
     copy->taints |= copy->source.buffer != NULL;
     if (copy->destination.buffer && !copy->taints)
-        ad_tape_keep(fence ? follow(work, fill_with_sentinel, fence) : ad_fail_null("fence"));
+        ad_tape_keep_error(fence ? follow(work, fill_with_sentinel, fence) : ad_fail_null("fence"));
     return true;
 }
 
@@ -199,13 +199,13 @@ static ad_status record(ad_open_copy *copy)
     if (copy->saved.buffer)
         AD_TRY(undo_if_strided(copy, &all, &written));
     if (!written.buffer) {
-        ad_ledger_wrote(part);
+        ad_track_wrote(part);
         return ad_record_copy(part, &copy->source, copy->first_write);
     }
     /* The writes so far were ours, and have changed no element. */
     ad_view none = *part;
     none.spec.extents[0] = 0;
-    ad_ledger_wrote(&none);
+    ad_track_wrote(&none);
     return ad_parallel_for(&all, 1, store_written, &(overlay){part, written}, NULL);
 }
 
@@ -227,6 +227,6 @@ void ad_foreign_copy_end(ad_foreign_fence fence)
     has_begun = false;
     if (!work || !work->copy.address)
         return;
-    ad_tape_keep(fence ? end_copy(work, fence) : ad_fail_null("fence"));
+    ad_tape_keep_error(fence ? end_copy(work, fence) : ad_fail_null("fence"));
     ad_open_copy_drop(&work->copy);
 }

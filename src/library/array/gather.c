@@ -42,14 +42,14 @@ static ad_status check_indices(const char *caller, const ad_view *indices, const
     const ad_view_spec *spec = &indices->spec;
     if (spec->type != AD_INT32 && spec->type != AD_INT64)
         return ad_fail(AD_ERROR_SHAPE, "%s: the indices are %s; give them as AD_INT32 or AD_INT64",
-                       caller, ad_view_words(indices).text);
+                       caller, ad_view_to_text(indices).text);
     if (spec->rank == 1 ? spec->extents[0] == direct->spec.extents[axis]
                         : ad_check_alike(caller, indices, direct, AD_NO_AXIS) == AD_OK)
         return AD_OK;
     return ad_fail(AD_ERROR_SHAPE,
                    "%s: the indices, %s, do not go with %s; give one for each element, or for each "
                    "position along axis %d",
-                   caller, ad_view_words(indices).text, ad_view_words(direct).text, axis);
+                   caller, ad_view_to_text(indices).text, ad_view_to_text(direct).text, axis);
 }
 
 static ad_view index_for_each(const ad_view *indices, const ad_view_spec *direct, int axis)
@@ -72,9 +72,9 @@ static ad_status check_slices(ad_view *source, const ad_view *indices, int axis)
     const int64_t count = indices->spec.extents[0], extent = spec->extents[axis];
     if (spec->space != AD_HOST || spec->tangents || indices->spec.rank != 1 ||
         count > extent * AD_MIN(spec->strides[axis], SLICE_COST / 2) / SLICE_COST ||
-        !ad_ledger_is_sealed(source))
+        !ad_track_checks_fingerprints(source))
         return AD_OK;
-    AD_TRY(ad_ledger_use(source));
+    AD_TRY(ad_track_use(source));
     const void *list = ad_view_address(indices);
     ad_view slice = *source;
     slice.spec.extents[axis] = 1;
@@ -85,7 +85,7 @@ static ad_status check_slices(ad_view *source, const ad_view *indices, int axis)
         if (at < 0 || at >= extent)
             return AD_OK; /* The loop refuses it. */
         slice.offset = source->offset + at * spec->strides[axis];
-        AD_TRY(ad_ledger_access(&slice, AD_READS, 1));
+        AD_TRY(ad_track_access(&slice, AD_READS, 1));
     }
     source->spec.stable = true;
     return AD_OK;
@@ -102,8 +102,8 @@ static ad_status move(const char *caller, ad_loop_function body, const ad_view *
     AD_TRY(check_indices(caller, indices, gathers ? destination : source, axis));
     AD_SCOPED_VIEW values = {0};
     AD_SCOPED_VIEW positions = {0};
-    AD_TRY(ad_view_apart(source, destination, &values));
-    AD_TRY(ad_view_apart(indices, destination, &positions));
+    AD_TRY(ad_view_unaliased(source, destination, &values));
+    AD_TRY(ad_view_unaliased(indices, destination, &positions));
     if (gathers)
         AD_TRY(check_slices(&values, &positions, axis));
     ad_view views[3] = {
@@ -117,18 +117,20 @@ static ad_status move(const char *caller, ad_loop_function body, const ad_view *
 ad_status ad_view_gather(ad_view *destination, ad_view *source, ad_view *indices, int axis,
                          const ad_loop_options *options)
 {
-    return ad_tape_keep(move(__func__, gather_item, destination, source, indices, axis, options));
+    return ad_tape_keep_error(
+        move(__func__, gather_item, destination, source, indices, axis, options));
 }
 
 ad_status ad_view_scatter(ad_view *destination, ad_view *source, ad_view *indices, int axis,
                           const ad_loop_options *options)
 {
-    return ad_tape_keep(move(__func__, scatter_item, destination, source, indices, axis, options));
+    return ad_tape_keep_error(
+        move(__func__, scatter_item, destination, source, indices, axis, options));
 }
 
 ad_status ad_view_scatter_add(ad_view *destination, ad_view *source, ad_view *indices, int axis,
                               const ad_loop_options *options)
 {
-    return ad_tape_keep(
+    return ad_tape_keep_error(
         move(__func__, scatter_add_item, destination, source, indices, axis, options));
 }

@@ -21,6 +21,6 @@ ad_status ad_linear_apply(const char *caller, ad_linear_map map, const ad_view *
     AD_TRY(map(&values, source, context));
     to.offset = ad_view_plane_part(destination, 1).offset;
     to.spec.extents[destination->spec.rank]--;
-    ad_spec_name_layout(&to.spec);
+    ad_spec_update_layout(&to.spec);
     return ad_view_fill(&to, 0);
 }

@@ -41,7 +41,7 @@ static ad_real the_value(const ad_real *x, void *value)
 
 ad_status(ad_view_fill)(ad_view *destination, ad_real value)
 {
-    AD_TRY(ad_tape_keep(ad_check_destination(__func__, destination)));
+    AD_TRY(ad_tape_keep_error(ad_check_destination(__func__, destination)));
     return map_views(destination, 1, the_value, &value, NULL);
 }
 
@@ -75,17 +75,17 @@ static ad_status check_map(const ad_view *destination, ad_view *const *sources, 
 ad_status ad_view_map(ad_view *destination, ad_view *const *sources, size_t count,
                       ad_map_function function, void *user, const ad_loop_options *options)
 {
-    AD_TRY(ad_tape_keep(check_map(destination, sources, count, function)));
+    AD_TRY(ad_tape_keep_error(check_map(destination, sources, count, function)));
     ad_view views[AD_WALK_VIEWS] = {*destination};
     ad_status status = AD_OK;
     for (size_t k = 0; k < count && status == AD_OK; k++)
         if (is_in_place(sources[k], destination))
             views[k + 1] = ad_view_hold(sources[k]);
         else
-            status = ad_view_apart(sources[k], destination, &views[k + 1]);
+            status = ad_view_unaliased(sources[k], destination, &views[k + 1]);
     if (status == AD_OK)
         status = map_views(views, count + 1, function, user, options);
     for (size_t k = 0; k < count; k++)
         ad_view_drop(&views[k + 1]);
-    return ad_tape_keep(status);
+    return ad_tape_keep_error(status);
 }

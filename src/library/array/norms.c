@@ -43,12 +43,12 @@ static void norm_terms(ad_real x, ad_real largest, ad_real *terms)
     terms[SQUARES] = ad_mul(scaled, scaled);
 }
 
-static ad_real norm_value(const ad_summary *summary)
+static ad_real norm_value(const ad_scaled_sums *summary)
 {
     return ad_div(ad_sqrt(summary->totals[SQUARES]), norm_scale(summary->largest));
 }
 
-static ad_real norm_slope(ad_real x, const ad_summary *summary)
+static ad_real norm_slope(ad_real x, const ad_scaled_sums *summary)
 {
     const ad_real root = ad_sqrt(summary->totals[SQUARES]);
     return ad_select(ad_eq(root, 0), 0, ad_div(ad_mul(x, norm_scale(summary->largest)), root));
@@ -62,7 +62,7 @@ static void recorded_norm_terms(ad_real x, ad_real largest, ad_real *terms)
     terms[OTHER_SQUARES] = ad_select(tied, 0, terms[SQUARES]);
 }
 
-static ad_real recorded_norm_value(const ad_summary *summary)
+static ad_real recorded_norm_value(const ad_scaled_sums *summary)
 {
     const ad_real size = summary->totals[LARGEST_SIZES], scale = norm_scale(summary->largest);
     const ad_real ratio = ad_div(ad_div(summary->totals[OTHER_SQUARES], size), size);
@@ -87,12 +87,12 @@ static const ad_scaled_rule norm = {.larger = larger_magnitude,
 
 ad_status ad_view_norm(ad_view *x, ad_real *result)
 {
-    return ad_apply_finish(ad_scaled_total(__func__, &norm, result, x), result, 1);
+    return ad_call_finish(ad_scaled_total(__func__, &norm, result, x), result, 1);
 }
 
 ad_status ad_view_norm_along(ad_view *destination, ad_view *x, int axis)
 {
-    return ad_tape_keep(ad_scaled_along(__func__, &norm, destination, x, axis));
+    return ad_tape_keep_error(ad_scaled_along(__func__, &norm, destination, x, axis));
 }
 
 /* The largest terms are exactly 1. Counted apart, they do not absorb the others. */
@@ -117,17 +117,17 @@ static void logsumexp_terms(ad_real x, ad_real largest, ad_real *terms)
     terms[REST] = ad_sub(ad_exp(gap_to(x, largest)), terms[TIES]);
 }
 
-static ad_real excess(const ad_summary *summary)
+static ad_real excess(const ad_scaled_sums *summary)
 {
     return ad_add(ad_sub(summary->totals[TIES], 1), summary->totals[REST]);
 }
 
-static ad_real logsumexp_value(const ad_summary *summary)
+static ad_real logsumexp_value(const ad_scaled_sums *summary)
 {
     return ad_add(summary->largest, ad_log1p(excess(summary)));
 }
 
-static ad_real logsumexp_slope(ad_real x, const ad_summary *summary)
+static ad_real logsumexp_slope(ad_real x, const ad_scaled_sums *summary)
 {
     const ad_real largest = summary->largest;
     const ad_real term = ad_select(ad_eq(x, largest), 1, ad_exp(ad_sub(x, largest)));
@@ -141,7 +141,7 @@ static void recorded_logsumexp_terms(ad_real x, ad_real largest, ad_real *terms)
     terms[OTHER_TERMS] = ad_select(terms[TIES], 0, terms[REST]);
 }
 
-static ad_real recorded_logsumexp_value(const ad_summary *summary)
+static ad_real recorded_logsumexp_value(const ad_scaled_sums *summary)
 {
     const ad_real gap = summary->totals[TIED_GAPS];
     const ad_real others = ad_mul(summary->totals[OTHER_TERMS], ad_exp(ad_neg(gap)));
@@ -163,10 +163,10 @@ static const ad_scaled_rule logsumexp = {.larger = ad_fmax,
 
 ad_status ad_view_logsumexp(ad_view *x, ad_real *result)
 {
-    return ad_apply_finish(ad_scaled_total(__func__, &logsumexp, result, x), result, 1);
+    return ad_call_finish(ad_scaled_total(__func__, &logsumexp, result, x), result, 1);
 }
 
 ad_status ad_view_logsumexp_along(ad_view *destination, ad_view *x, int axis)
 {
-    return ad_tape_keep(ad_scaled_along(__func__, &logsumexp, destination, x, axis));
+    return ad_tape_keep_error(ad_scaled_along(__func__, &logsumexp, destination, x, axis));
 }

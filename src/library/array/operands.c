@@ -15,7 +15,7 @@ ad_status ad_check_axis(const char *caller, const ad_view *view, int axis)
     if (axis < 0 || axis >= view->spec.rank)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "%s: %s has no axis %d; count from 0, and stay below its rank, %d", caller,
-                       ad_view_words(view).text, axis, view->spec.rank);
+                       ad_view_to_text(view).text, axis, view->spec.rank);
     return AD_OK;
 }
 
@@ -34,7 +34,7 @@ static ad_status mismatch(const char *caller, const ad_view *a, const ad_view *b
                           const char *remedy)
 {
     return ad_fail(AD_ERROR_SHAPE, "%.100s: %s does not go with %s; %s", caller,
-                   ad_view_words(a).text, ad_view_words(b).text, remedy);
+                   ad_view_to_text(a).text, ad_view_to_text(b).text, remedy);
 }
 
 ad_status ad_check_same_space(const char *caller, const ad_view *a, const ad_view *b)
@@ -98,13 +98,13 @@ ad_status ad_view_scratch(const ad_view_spec *spec, ad_view *scratch)
     return AD_OK;
 }
 
-ad_status ad_view_apart(const ad_view *source, const ad_view *destination, ad_view *apart)
+ad_status ad_view_unaliased(const ad_view *source, const ad_view *destination, ad_view *apart)
 {
     if (!ad_views_overlap(source, destination)) {
         *apart = ad_view_hold(source);
         return AD_OK;
     }
-    AD_TRY(source->spec.adjoint && ad_ledger_is_open()
+    AD_TRY(source->spec.adjoint && ad_recording_is_open()
                ? ad_view_scratch(&source->spec, apart)
                : ad_view_temporary_like(source, source->spec.space, apart));
     ad_view borrowed = *source;

@@ -17,8 +17,8 @@ static void release(void *data)
         operation->spec.release(operation->spec.user);
     for (size_t k = 0; k < operation->count; k++) {
         ad_operation_view *view = &operation->views[k];
-        ad_watch_free(view->before_watch);
-        ad_watch_free(view->after_watch);
+        ad_saved_values_free(view->before_watch);
+        ad_saved_values_free(view->after_watch);
         ad_view_drop(&view->values);
     }
     free(operation);
@@ -80,9 +80,9 @@ static ad_status run_pullback(ad_operation *operation)
     for (size_t k = 0; k < operation->count; k++) {
         ad_operation_view *view = &operation->views[k];
         if (view->before_watch)
-            AD_TRY(ad_watch_values(view->before_watch, &view->before));
+            AD_TRY(ad_saved_values_get(view->before_watch, &view->before));
         if (view->after_watch)
-            AD_TRY(ad_watch_values(view->after_watch, &view->after));
+            AD_TRY(ad_saved_values_get(view->after_watch, &view->after));
     }
     return operation->kind->pullback(operation);
 }
@@ -103,7 +103,7 @@ static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjo
     ad_operation *operation = call->data;
     operation->y_adjoint = adjoints + call->node + 1;
     for (size_t j = 0; operation->steep && j < operation->m; j++)
-        adjoints[call->node + 1 + j] = ad_seed_with_token(operation->y_adjoint[j]);
+        adjoints[call->node + 1 + j] = ad_seed_with_effect_marker(operation->y_adjoint[j]);
     memset(operation->x_adjoint, 0, operation->n * sizeof *operation->x_adjoint);
     if (operation->active && has_seeds(operation))
         AD_TRY(run_pullback(operation));
@@ -120,9 +120,9 @@ static ad_status enter(ad_operation *operation, const ad_user_view *views, const
 {
     for (size_t i = 0; i < operation->n; i++) {
         operation->x[i] = x[i].value_;
-        operation->active |= ad_record_is_active(x[i]);
+        operation->active |= ad_operand_is_active(x[i]);
     }
-    operation->active &= !ad_record_makes_constants();
+    operation->active &= !ad_record_is_passive();
     if (operation->active)
         AD_TRY(ad_record_check());
     for (size_t j = 0; j < operation->m; j++)
@@ -132,17 +132,17 @@ static ad_status enter(ad_operation *operation, const ad_user_view *views, const
         view->values = ad_view_hold(views[k].view);
         view->access = views[k].access;
         AD_TRY(ad_refuse_view_tangents(&view->values, operation->spec.name));
-        AD_TRY(ad_ledger_use(&view->values));
+        AD_TRY(ad_track_use(&view->values));
         operation->active |=
-            view->access & AD_READS && is_differentiated(view) && ad_ledger_is_open();
+            view->access & AD_READS && is_differentiated(view) && ad_recording_is_open();
         operation->steep |=
             view->access & AD_READS && is_differentiated(view) && ad_view_is_steep(&view->values);
         /* No derivative passes through what is read as constants. */
         const int access = view->access & (is_differentiated(view) ? AD_UPDATES : AD_OVERWRITES);
-        AD_TRY(access ? ad_ledger_access(&view->values, access, 0) : AD_OK);
+        AD_TRY(access ? ad_track_access(&view->values, access, 0) : AD_OK);
     }
     if (operation->m)
-        ad_ledger_took_numbers();
+        ad_track_scalar_results();
     return AD_OK;
 }
 
@@ -168,17 +168,17 @@ static ad_status run_watched(ad_operation *operation)
     for (size_t k = 0; k < operation->count && operation->active; k++) {
         ad_operation_view *view = &operation->views[k];
         if (takes_slopes(view))
-            AD_TRY(ad_ledger_check_active(&view->values, operation->spec.name));
+            AD_TRY(ad_track_check_active_store(&view->values, operation->spec.name));
         if (view->access & AD_SAVES_BEFORE)
-            AD_TRY(ad_watch_new(&view->values, same_strides, &view->before_watch));
+            AD_TRY(ad_saved_values_new(&view->values, same_strides, &view->before_watch));
     }
     AD_TRY(run_forward(operation));
     for (size_t k = 0; k < operation->count; k++) {
         ad_operation_view *view = &operation->views[k];
         if (ad_access_writes(view->access))
-            ad_ledger_wrote(&view->values);
+            ad_track_wrote(&view->values);
         if (operation->active && view->access & AD_SAVES_AFTER)
-            AD_TRY(ad_watch_new(&view->values, same_strides, &view->after_watch));
+            AD_TRY(ad_saved_values_new(&view->values, same_strides, &view->after_watch));
     }
     return AD_OK;
 }
@@ -190,7 +190,7 @@ static bool needs_node(const ad_operation *operation)
     for (size_t k = 0; k < operation->count; k++)
         needed |= ad_access_writes(operation->views[k].access) &&
                   operation->views[k].values.buffer->adjoint;
-    return needed && ad_ledger_is_open();
+    return needed && ad_recording_is_open();
 }
 
 static bool reads_active_values(const ad_operation *operation, const ad_real *x)
@@ -210,7 +210,7 @@ static ad_status record(ad_operation *operation, const ad_real *x, ad_real *y)
                           .pullback = pullback,
                           .release = release,
                           .data = operation,
-                          .shares = operation->x_adjoint};
+                          .operand_adjoints = operation->x_adjoint};
     AD_TRY(ad_record_call(call, operation->bytes, x, operation->n));
     for (size_t k = 0; k < operation->count; k++)
         if (takes_slopes(&operation->views[k]))
@@ -243,10 +243,10 @@ ad_status ad_operation_run(const ad_operation_kind *kind, const ad_user_kernel_s
         return record(operation, x, y);
     for (size_t k = 0; status != AD_OK && k < count; k++)
         if (ad_access_writes(views[k].access))
-            ad_ledger_missed_write(views[k].view);
+            ad_track_failed_write(views[k].view);
     const bool active = status == AD_OK && reads_active_values(operation, x);
     for (size_t j = 0; status == AD_OK && j < m; j++)
-        y[j] = ad_record_unrecorded(operation->y[j], active);
+        y[j] = ad_result_without_node(operation->y[j], active);
     release(operation);
     return status;
 }

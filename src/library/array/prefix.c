@@ -85,8 +85,8 @@ static ad_status scan_views(const ad_view *destination, const ad_view *source, s
     const bool exact = ad_holds_integers(source) && ad_holds_integers(destination);
     while (totals.levels[totals.top].spec.extents[how.axis] > AD_BLOCK) {
         const ad_view *fine = &totals.levels[totals.top++];
-        AD_TRY(ad_blocks_fold(fine, how.axis, exact ? add_exactly : ad_add, 0,
-                              &totals.levels[totals.top]));
+        AD_TRY(ad_blocks_reduce(fine, how.axis, exact ? add_exactly : ad_add, 0,
+                                &totals.levels[totals.top]));
     }
     const scan between = {.axis = how.axis, .exclusive = true, .reverse = how.reverse};
     AD_SCOPED_VIEW before = {0};
@@ -121,7 +121,7 @@ static ad_status record(const ad_view *destination, const ad_view *x, const void
     static const ad_operation_kind kind = {.forward = forward, .pullback = pullback};
     ad_view sums = *destination;
     AD_SCOPED_VIEW source = {0};
-    AD_TRY(ad_view_apart(x, destination, &source));
+    AD_TRY(ad_view_unaliased(x, destination, &source));
     return ad_operation_run(
         &kind,
         &(ad_user_kernel_spec){.name = name, .user = (void *)how, .user_bytes = sizeof(scan)},
@@ -141,6 +141,6 @@ static ad_status prefix_sum(const ad_view *destination, const ad_view *x, int ax
 ad_status ad_view_prefix_sum(ad_view *destination, ad_view *x, int axis,
                              const ad_prefix_options *options)
 {
-    return ad_tape_keep(
+    return ad_tape_keep_error(
         prefix_sum(destination, x, axis, options ? options : &(ad_prefix_options){0}));
 }

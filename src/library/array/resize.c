@@ -26,8 +26,8 @@ static ad_status copy_corner(const ad_view *destination, const ad_view *source)
     for (int d = 0; d < to.spec.rank; d++)
         to.spec.extents[d] = from.spec.extents[d] =
             AD_MIN(destination->spec.extents[d], source->spec.extents[d]);
-    ad_spec_name_layout(&to.spec);
-    ad_spec_name_layout(&from.spec);
+    ad_spec_update_layout(&to.spec);
+    ad_spec_update_layout(&from.spec);
     return ad_deep_copy(&to, &from);
 }
 
@@ -36,12 +36,13 @@ ad_status ad_view_resize(ad_view *view, const int64_t *extents, size_t rank, ad_
     if (resized)
         *resized = NULL;
     if (!view || !resized || (rank && !extents))
-        return ad_tape_keep(ad_fail_null(!view ? "view" : !resized ? "resized" : "extents"));
+        return ad_tape_keep_error(ad_fail_null(!view ? "view" : !resized ? "resized" : "extents"));
     if (rank != (size_t)view->spec.rank)
-        return ad_tape_keep(ad_fail(AD_ERROR_SHAPE,
-                                    "ad_view_resize: %zu extents were given for %s; give one for "
-                                    "each dimension",
-                                    rank, ad_view_words(view).text));
+        return ad_tape_keep_error(
+            ad_fail(AD_ERROR_SHAPE,
+                    "ad_view_resize: %zu extents were given for %s; give one for "
+                    "each dimension",
+                    rank, ad_view_to_text(view).text));
     ad_view *made = NULL;
     ad_status status = new_like(view, extents, &made);
     if (status == AD_OK)
@@ -50,5 +51,5 @@ ad_status ad_view_resize(ad_view *view, const int64_t *extents, size_t rank, ad_
         *resized = made;
     else
         ad_view_free(made);
-    return ad_tape_keep(status);
+    return ad_tape_keep_error(status);
 }

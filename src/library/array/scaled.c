@@ -28,7 +28,7 @@ typedef struct reduction {
     const ad_scaled_rule *rule;
     int axis;
     double token; /* that of kernel/roots.h if x is steep, else 0 */
-    ad_summary summary;
+    ad_scaled_sums summary;
     ad_view largest, totals[AD_SCALED_TOTALS]; /* held, with the destination's extents */
 } reduction;
 
@@ -48,12 +48,13 @@ typedef struct pass {
 
 static double token_for(const ad_view *x)
 {
-    return ad_view_is_steep(x) ? ad_token_of(x->spec.type).value : 0;
+    return ad_view_is_steep(x) ? ad_effect_marker_of(x->spec.type).value : 0;
 }
 
 /* A slope of 0 gives 0 whatever the seed, or the token. A comparison of the slope with a number
  * would make the exp in it give up its fast version. */
-static ad_real share(const reduction *reduced, ad_real seed, ad_real x, const ad_summary *summary)
+static ad_real share(const reduction *reduced, ad_real seed, ad_real x,
+                     const ad_scaled_sums *summary)
 {
     const ad_real slope = reduced->rule->slope(x, summary);
     const ad_real otherwise =
@@ -83,7 +84,7 @@ static ad_view values_alone(const ad_view *x)
 
 static ad_status summarise(reduction *reduced, const ad_view *x)
 {
-    ad_summary *summary = &reduced->summary;
+    ad_scaled_sums *summary = &reduced->summary;
     pass all = {.reduced = reduced};
     ad_walk_plan(&all.walk, (ad_view[]){values_alone(x)}, 1, AD_NO_AXIS);
     {
@@ -134,7 +135,7 @@ ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_rea
         reduced.rule = rule->recorded;
         AD_TRY(summarise(&reduced, x));
         *result = reduced.rule->value(&reduced.summary);
-        return ad_ledger_is_open() ? ad_record_check() : AD_OK;
+        return ad_recording_is_open() ? ad_record_check() : AD_OK;
     }
     const ad_user_kernel_spec spec = {
         .name = caller, .user = &reduced, .user_bytes = sizeof reduced};
@@ -142,9 +143,9 @@ ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_rea
                             result, 1);
 }
 
-static ad_summary load_summary(pass *along, const ad_real *index)
+static ad_scaled_sums load_summary(pass *along, const ad_real *index)
 {
-    ad_summary summary = {.largest = ad_walk_load(&along->walk, LARGEST, index)};
+    ad_scaled_sums summary = {.largest = ad_walk_load(&along->walk, LARGEST, index)};
     for (size_t t = 0; t < along->reduced->rule->totals; t++)
         summary.totals[t] = ad_walk_load(&along->walk, TOTALS + t, index);
     return summary;
@@ -164,14 +165,14 @@ static void add_terms(const ad_real *index, void *user)
 static void store_value(const ad_real *index, void *user)
 {
     pass *along = user;
-    const ad_summary summary = load_summary(along, index);
+    const ad_scaled_sums summary = load_summary(along, index);
     ad_walk_store(&along->walk, RESULT, index, along->reduced->rule->value(&summary));
 }
 
 static void spread_along(const ad_real *index, void *user)
 {
     pass *along = user;
-    const ad_summary summary = load_summary(along, index);
+    const ad_scaled_sums summary = load_summary(along, index);
     const ad_real x = ad_walk_load(&along->walk, X, index);
     ad_walk_add(&along->walk, X_ADJOINT, index,
                 share(along->reduced, ad_walk_load(&along->walk, RESULT, index), x, &summary));
@@ -198,12 +199,12 @@ static ad_status run_along(const reduction *reduced, ad_loop_function body, cons
 
 static ad_status reduce_along(reduction *reduced, const ad_view *x, const ad_view *result)
 {
-    AD_TRY(ad_blocks_fold_all((ad_view[]){values_alone(x)}, reduced->axis, reduced->rule->larger,
-                              -INFINITY, &reduced->largest));
+    AD_TRY(ad_blocks_reduce_all((ad_view[]){values_alone(x)}, reduced->axis, reduced->rule->larger,
+                                -INFINITY, &reduced->largest));
     reduced->largest = ad_view_layer(&reduced->largest, reduced->axis);
     ad_view_spec totals = reduced->largest.spec;
     totals.tangents = x->spec.tangents;
-    totals.adjoint = x->spec.adjoint && ad_ledger_is_open();
+    totals.adjoint = x->spec.adjoint && ad_recording_is_open();
     for (size_t t = 0; t < reduced->rule->totals; t++) {
         AD_TRY(
             (totals.adjoint ? ad_view_scratch : ad_view_temporary)(&totals, &reduced->totals[t]));
@@ -233,7 +234,7 @@ ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_vie
     static const ad_operation_kind kind = {.forward = along_forward, .pullback = along_pullback};
     AD_TRY(ad_check_reduction(caller, destination, x, axis));
     AD_SCOPED_VIEW source = {0};
-    AD_TRY(ad_view_apart(x, destination, &source));
+    AD_TRY(ad_view_unaliased(x, destination, &source));
     reduction reduced = {.rule = rule, .axis = axis, .token = token_for(x)};
     if (x->spec.tangents || destination->spec.tangents) {
         reduced.rule = rule->recorded;

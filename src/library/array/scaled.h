@@ -10,18 +10,18 @@ enum {
 };
 
 /* What is known of the elements that go into one result. */
-typedef struct ad_summary {
+typedef struct ad_scaled_sums {
     ad_real largest; /* -inf if there are none */
     ad_real totals[AD_SCALED_TOTALS];
-} ad_summary;
+} ad_scaled_sums;
 
 typedef struct ad_scaled_rule {
     ad_combine larger; /* finds the largest; it is also applied to its own results */
     size_t totals;
     bool is_root; /* its curvature is infinite where its value is 0 */
     void (*terms)(ad_real x, ad_real largest, ad_real *terms);
-    ad_real (*value)(const ad_summary *summary);
-    ad_real (*slope)(ad_real x, const ad_summary *summary);
+    ad_real (*value)(const ad_scaled_sums *summary);
+    ad_real (*slope)(ad_real x, const ad_scaled_sums *summary);
     const struct ad_scaled_rule *recorded; /* the one to use for views with tangents */
 } ad_scaled_rule;
 

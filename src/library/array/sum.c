@@ -69,12 +69,12 @@ static ad_status total(const char *caller, ad_real *result, const ad_view *x, co
 
 ad_status ad_view_sum(ad_view *x, ad_real *result)
 {
-    return ad_apply_finish(total(__func__, result, x, x, 1), result, 1);
+    return ad_call_finish(total(__func__, result, x, x, 1), result, 1);
 }
 
 ad_status ad_view_dot(ad_view *x, ad_view *y, ad_real *result)
 {
-    return ad_apply_finish(total(__func__, result, x, y, 2), result, 1);
+    return ad_call_finish(total(__func__, result, x, y, 2), result, 1);
 }
 
 static void along_item(const ad_real *index, void *user)
@@ -91,9 +91,9 @@ static ad_status along(const char *caller, ad_view *destination, const ad_view *
     AD_TRY(ad_check_alike(caller, x, y, AD_NO_AXIS));
     AD_SCOPED_VIEW first = {0};
     AD_SCOPED_VIEW second = {0};
-    AD_TRY(ad_view_apart(x, destination, &first));
+    AD_TRY(ad_view_unaliased(x, destination, &first));
     if (factors == 2)
-        AD_TRY(ad_view_apart(y, destination, &second));
+        AD_TRY(ad_view_unaliased(y, destination, &second));
     ad_view views[3] = {first, second};
     views[factors] = ad_view_repeated(destination, axis, x->spec.extents[axis]);
     ad_walk walk;
@@ -104,10 +104,10 @@ static ad_status along(const char *caller, ad_view *destination, const ad_view *
 
 ad_status ad_view_sum_along(ad_view *destination, ad_view *x, int axis)
 {
-    return ad_tape_keep(along(__func__, destination, x, x, 1, axis));
+    return ad_tape_keep_error(along(__func__, destination, x, x, 1, axis));
 }
 
 ad_status ad_view_dot_along(ad_view *destination, ad_view *x, ad_view *y, int axis)
 {
-    return ad_tape_keep(along(__func__, destination, x, y, 2, axis));
+    return ad_tape_keep_error(along(__func__, destination, x, y, 2, axis));
 }

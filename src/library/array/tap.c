@@ -5,7 +5,7 @@
 #include "view/state/ledger.h"
 
 typedef struct tap_node {
-    ad_tap_ tap;
+    ad_adjoint_hook_ tap;
     ad_view view; /* without a buffer if the node is for scalars, or the view has no adjoint */
     bool scalars, results;
     size_t count, k; /* the count includes each scalar's k tangents */
@@ -18,7 +18,7 @@ ad_status ad_tape_probe_(bool *recording)
     if (!(*recording = tape != NULL))
         return AD_OK;
     AD_TRY(ad_record_check());
-    if (tape->symbolic || tape->preaccumulation || ad_ledger_is_redoing())
+    if (tape->symbolic || tape->preaccumulation || ad_track_is_in_rerun())
         return ad_fail(AD_ERROR_STATE, "%s cannot hold communication; do it before or after",
                        tape->symbolic          ? "a loop's body"
                        : tape->preaccumulation ? "a preaccumulation"
@@ -74,7 +74,7 @@ static ad_status record(ad_status status, tap_node model, const ad_real *x)
     if (!node) {
         model.tap.release(model.tap.user);
         ad_view_drop(&model.view);
-        return ad_tape_keep(status == AD_OK ? ad_fail_memory() : status);
+        return ad_tape_keep_error(status == AD_OK ? ad_fail_memory() : status);
     }
     *node = model;
     const ad_call call = {.name = node->tap.name,
@@ -87,18 +87,18 @@ static ad_status record(ad_status status, tap_node model, const ad_real *x)
     return AD_OK;
 }
 
-ad_status ad_tap_view_(const ad_tap_ *tap, ad_view *view)
+ad_status ad_hook_view_(const ad_adjoint_hook_ *tap, ad_view *view)
 {
     const ad_view held = view->spec.adjoint ? ad_view_hold(view) : (ad_view){0};
-    return record(ad_ledger_use_all(view, AD_READS), (tap_node){*tap, .view = held}, NULL);
+    return record(ad_track_use_and_access(view, AD_READS), (tap_node){*tap, .view = held}, NULL);
 }
 
-ad_status ad_tap_operands_(const ad_tap_ *tap, const ad_real *x, size_t count, size_t k)
+ad_status ad_hook_operands_(const ad_adjoint_hook_ *tap, const ad_real *x, size_t count, size_t k)
 {
     return record(AD_OK, (tap_node){*tap, .scalars = true, .count = count * (k + 1), .k = k}, x);
 }
 
-ad_status ad_tap_results_(const ad_tap_ *tap, ad_real *y, size_t count, size_t k)
+ad_status ad_hook_results_(const ad_adjoint_hook_ *tap, ad_real *y, size_t count, size_t k)
 {
     const tap_node model = {*tap, .scalars = true, .results = true, .count = count * (k + 1),
                             .k = k};
@@ -108,18 +108,18 @@ ad_status ad_tap_results_(const ad_tap_ *tap, ad_real *y, size_t count, size_t k
     return ad_record_check();
 }
 
-void ad_tap_unrecorded_(ad_real *y, size_t count)
+void ad_hook_unrecorded_(ad_real *y, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        y[i] = ad_record_unrecorded(y[i].value_, true);
+        y[i] = ad_result_without_node(y[i].value_, true);
 }
 
-ad_status ad_tap_add_(ad_view *adjoint, ad_view *terms)
+ad_status ad_hook_add_(ad_view *adjoint, ad_view *terms)
 {
     if (adjoint->spec.space == terms->spec.space)
-        return ad_add_folded(adjoint, terms);
+        return ad_view_accumulate(adjoint, terms);
     AD_SCOPED_VIEW moved;
     AD_TRY(ad_view_temporary_like(terms, adjoint->spec.space, &moved));
     AD_TRY(ad_copy_values(&moved, terms));
-    return ad_add_folded(adjoint, &moved);
+    return ad_view_accumulate(adjoint, &moved);
 }

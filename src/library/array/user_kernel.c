@@ -46,7 +46,7 @@ static ad_status call_back(ad_operation *operation, bool forward)
     const ad_status fenced =
         (forward ? call.m : call.n) ? ad_memory_of(arrays[0].spec->space)->fence() : AD_OK;
     const char *const which = forward ? "forward function" : "pullback";
-    if (ad_ledger_end_strays())
+    if (ad_end_leaked_recordings())
         return ad_fail(AD_ERROR_STATE,
                        "the %s of \"%.100s\" left a tape recording; it must end the recordings "
                        "that it begins",
@@ -75,12 +75,12 @@ static ad_status pull_back_apart(ad_operation *operation, size_t count)
              !view->adjoint.buffer->unrounded);
     const ad_view adjoint = view->adjoint;
     AD_SCOPED_VIEW share = {0};
-    AD_TRY(ad_view_temporary_twin(&adjoint, &share));
+    AD_TRY(ad_view_temporary_same_strides(&adjoint, &share));
     AD_TRY(ad_zero_values(&share));
     view->adjoint = share;
     const ad_status status = pull_back_apart(operation, (size_t)(view - operation->views));
     view->adjoint = adjoint;
-    return status == AD_OK ? ad_add_folded(&adjoint, &share) : status;
+    return status == AD_OK ? ad_view_accumulate(&adjoint, &share) : status;
 }
 
 static ad_status call_pullback(ad_operation *operation)
@@ -151,7 +151,7 @@ static ad_status run(const ad_user_kernel_spec *spec, const ad_user_view *views,
         return ad_fail(AD_ERROR_ARGUMENT, "ad_user_kernel: the spec must not be NULL");
     ad_status status = check_arguments(spec, views, count);
     if (status == AD_OK)
-        status = ad_apply_check("ad_user_kernel", x, n, y, m);
+        status = ad_call_check_arrays("ad_user_kernel", x, n, y, m);
     if (status == AD_OK)
         return ad_operation_run(&user_kind, spec, views, count, x, n, y, m);
     if (spec->release)
@@ -162,5 +162,5 @@ static ad_status run(const ad_user_kernel_spec *spec, const ad_user_view *views,
 ad_status ad_user_kernel(const ad_user_kernel_spec *spec, const ad_user_view *views, size_t count,
                          const ad_real *x, size_t n, ad_real *y, size_t m)
 {
-    return ad_apply_finish(run(spec, views, count, x, n, y, m), y, m);
+    return ad_call_finish(run(spec, views, count, x, n, y, m), y, m);
 }

@@ -58,7 +58,7 @@ void ad_walk_plan(ad_walk *walk, const ad_view *views, size_t count, int axis)
             spec->extents[spec->rank] = d == axis ? whole->extents[d] : walk->box[b].end;
             spec->strides[spec->rank++] = whole->strides[d];
         }
-        ad_spec_name_layout(spec);
+        ad_spec_update_layout(spec);
     }
 }
 
@@ -107,7 +107,7 @@ ad_view ad_view_repeated(const ad_view *view, int axis, int64_t extent)
     }
     spec->extents[axis] = extent;
     spec->strides[axis] = 0;
-    ad_spec_name_layout(spec);
+    ad_spec_update_layout(spec);
     return repeated;
 }
 
@@ -121,6 +121,6 @@ ad_view ad_view_layer(const ad_view *view, int axis)
         spec->strides[d] = spec->strides[d + 1];
     }
     spec->extents[spec->rank] = spec->strides[spec->rank] = 0;
-    ad_spec_name_layout(spec);
+    ad_spec_update_layout(spec);
     return layer;
 }

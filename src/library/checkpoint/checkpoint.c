@@ -51,7 +51,7 @@ static ad_status check_views(ad_view *const *views, size_t count)
         if (!views[v])
             return ad_fail(AD_ERROR_ARGUMENT, "ad_checkpoint_loop: view %zu must not be NULL", v);
         const ad_view flat = ad_view_flat_part(views[v]);
-        AD_TRY(ad_ledger_use_all(&flat, AD_UPDATES));
+        AD_TRY(ad_track_use_and_access(&flat, AD_UPDATES));
         for (size_t w = 0; w <= v; w++)
             if (w == v ? ad_view_overlaps_itself(views[v]) : ad_views_overlap(views[w], views[v]))
                 return ad_fail(AD_ERROR_ARGUMENT,
@@ -98,7 +98,7 @@ static ad_status take_steps(ad_run *run, ad_state **state)
 {
     AD_PAUSE_RECORDING;
     AD_TRY(load(run, state));
-    if (!run->lender) {
+    if (!run->parent) {
         while ((*state)->position < run->steps)
             AD_TRY(ad_run_advance(run, state));
         return AD_OK;
@@ -122,7 +122,7 @@ static ad_status unload(ad_run *run, const ad_state *state)
         AD_TRY(ad_view_will_replace(&run->views[v]));
     for (size_t v = 0; v < run->count; v++) {
         AD_TRY(ad_copy_values(&run->views[v], &state->views[v]));
-        ad_ledger_wrote(&run->views[v]);
+        ad_track_wrote(&run->views[v]);
     }
     return AD_OK;
 }
@@ -133,7 +133,7 @@ static ad_status prepare_sweeps(ad_run *run, ad_state *last)
         ad_store_give(&run->store, last);
     run->sweeping = true;
     for (size_t v = 0; v < run->count; v++)
-        AD_TRY(ad_watch_new(&run->views[v], false, &run->final_views[v]));
+        AD_TRY(ad_saved_values_new(&run->views[v], false, &run->final_views[v]));
     return ad_outside_keep(&run->outside);
 }
 
@@ -141,7 +141,7 @@ static ad_status prepare_sweeps(ad_run *run, ad_state *last)
 static ad_status finish(ad_run **owned, ad_real *scalars, ad_checkpoint_result *result)
 {
     ad_run *run = *owned;
-    const ad_tape *tape = run->lender;
+    const ad_tape *tape = run->parent;
     ad_state *last;
     for (size_t v = 0; v < run->count; v++)
         run->began_steep |= ad_view_is_steep(&run->views[v]);
@@ -169,7 +169,7 @@ static ad_status finish(ad_run **owned, ad_real *scalars, ad_checkpoint_result *
     for (size_t i = 0; i <= run->n; i++) {
         const double value = run->final_scalars[i];
         *(i < run->n ? &scalars[i] : &result->cost) =
-            tape ? ad_record_leaf(AD_CODE_OUTPUT, value) : ad_record_unrecorded(value, true);
+            tape ? ad_record_leaf(AD_CODE_OUTPUT, value) : ad_result_without_node(value, true);
     }
     return tape ? ad_record_check() : AD_OK;
 }
@@ -198,7 +198,8 @@ ad_status ad_checkpoint_loop(const ad_checkpoint_spec *spec, ad_real *scalars, s
 {
     AD_HOLD_TRAPS;
     ad_checkpoint_result made = {0};
-    const ad_status status = ad_tape_keep(checkpoint_loop(scalars, n, views, count, spec, &made));
+    const ad_status status =
+        ad_tape_keep_error(checkpoint_loop(scalars, n, views, count, spec, &made));
     if (status != AD_OK)
         made = (ad_checkpoint_result){.cost = ad_record_failure(status, NAN)};
     if (result)

@@ -17,7 +17,7 @@ typedef struct ad_outside_view {
     bool rewritten;        /* by a step that every sweep repeats */
     bool used;             /* by a step of this sweep */
     uint64_t when_rewound; /* the buffer's writes */
-    ad_watch *kept;        /* the values as the loop left them */
+    ad_saved_values *kept; /* the values as the loop left them */
     ad_view met;           /* those that the sweep met, if they may be others */
 } entry;
 
@@ -64,7 +64,7 @@ static void forget(ad_outside *outside, size_t first, bool all)
         }
         compare_with_state(outside, e);
         tdelete(e, &outside->tree, compare);
-        ad_watch_free(e->kept);
+        ad_saved_values_free(e->kept);
         ad_view_drop(&e->whole);
         free(e);
     }
@@ -101,7 +101,7 @@ static ad_status note(ad_outside *outside, ad_buffer *buffer, uint64_t writes, b
     return AD_OK;
 }
 
-static ad_status see(ad_witness *witness, const ad_view *view)
+static ad_status see(ad_access_observer *witness, const ad_view *view)
 {
     ad_outside *outside = (ad_outside *)witness;
     for (const ad_outside *loop = outside; loop; loop = loop->enclosing)
@@ -119,7 +119,7 @@ ad_outside *ad_outside_observe(ad_outside *outside)
 {
     if (outside)
         outside->witness.see = see;
-    return (ad_outside *)ad_ledger_set_witness(outside ? &outside->witness : NULL);
+    return (ad_outside *)ad_access_observer_set(outside ? &outside->witness : NULL);
 }
 
 void ad_outside_begin(ad_outside *outside)
@@ -127,7 +127,7 @@ void ad_outside_begin(ad_outside *outside)
     const ad_outside *enclosing = outside->enclosing = ad_outside_observe(NULL);
     if (ad_tangents_exist())
         outside->with_tangents = ad_tape_current();
-    else if (enclosing && ad_ledger_is_open())
+    else if (enclosing && ad_recording_is_open())
         outside->with_tangents = enclosing->with_tangents;
 }
 
@@ -176,7 +176,7 @@ ad_status ad_outside_check_writes(const ad_outside *outside)
             return ad_fail(AD_ERROR_NUMERIC,
                            "\"%.100s\" did not repeat itself: its steps read a view, %s, that "
                            "they wrote only when first called; fill it before the loop",
-                           outside->name, ad_view_words(&e->whole).text);
+                           outside->name, ad_view_to_text(&e->whole).text);
     }
     return AD_OK;
 }
@@ -190,7 +190,7 @@ ad_status ad_outside_check(ad_outside *outside)
             status = ad_fail(AD_ERROR_NUMERIC,
                              "a step of \"%.100s\" did not repeat itself: it read a view, %s, that "
                              "the loop never used; leave `user` as it is until the last sweep",
-                             outside->name, ad_view_words(&e->whole).text);
+                             outside->name, ad_view_to_text(&e->whole).text);
     }
     forget(outside, outside->settled, true);
     return status;
@@ -218,13 +218,13 @@ ad_status ad_outside_check_next(ad_outside *outside, bool due)
 static ad_status enter(entry *e)
 {
     if (!(e->scratch = is_written(e)) && (e->active || e->whole.buffer->has_tangents))
-        return ad_ledger_use_all(&e->whole, AD_READS);
-    if (!e->scratch || !ad_ledger_is_open())
-        return ad_ledger_use(&e->whole);
-    AD_TRY(ad_ledger_begin_redo());
-    AD_TRY(ad_ledger_use(&e->whole));
-    ad_ledger_wrote(&e->whole);
-    return ad_ledger_end_redo();
+        return ad_track_use_and_access(&e->whole, AD_READS);
+    if (!e->scratch || !ad_recording_is_open())
+        return ad_track_use(&e->whole);
+    AD_TRY(ad_track_begin_rerun());
+    AD_TRY(ad_track_use(&e->whole));
+    ad_track_wrote(&e->whole);
+    return ad_track_end_rerun();
 }
 
 ad_status ad_outside_enter(ad_outside *outside)
@@ -252,7 +252,7 @@ ad_status ad_outside_keep(ad_outside *outside)
 {
     for (size_t k = 0; k < outside->entries.count; k++) {
         entry *e = outside->entries.items[k];
-        AD_TRY(ad_watch_new(&e->whole, false, &e->kept));
+        AD_TRY(ad_saved_values_new(&e->whole, false, &e->kept));
     }
     return AD_OK;
 }
@@ -272,20 +272,20 @@ static ad_status check_unseeded(const ad_outside *outside, const entry *e)
     return ad_fail(AD_ERROR_ARGUMENT,
                    "the result depends on what the steps of \"%.100s\" left in a view, %s, that is "
                    "not in their state; make it part of the state, or add to the step's cost",
-                   outside->name, ad_view_words(&e->whole).text);
+                   outside->name, ad_view_to_text(&e->whole).text);
 }
 
 /* The user's memory is written only if it really differs, since it may be read-only. */
 static ad_status rewind_values(entry *e)
 {
     ad_view kept;
-    AD_TRY(ad_watch_values(e->kept, &kept));
+    AD_TRY(ad_saved_values_get(e->kept, &kept));
     if (kept.buffer == e->whole.buffer)
         return AD_OK;
     AD_SCOPED_VIEW met = {0};
     AD_SCOPED_MARKS marks = {0};
     double differs;
-    AD_TRY(ad_view_temporary_twin(&kept, &met));
+    AD_TRY(ad_view_temporary_same_strides(&kept, &met));
     AD_TRY(ad_copy_values(&met, &e->whole));
     AD_TRY(ad_compare(&met, &kept, 0, 1, &marks));
     AD_TRY(ad_marks_read(&marks, &differs));
@@ -317,7 +317,7 @@ static ad_status restore(const entry *e)
 {
     ad_view values = e->met;
     if (!values.buffer)
-        AD_TRY(ad_watch_values(e->kept, &values));
+        AD_TRY(ad_saved_values_get(e->kept, &values));
     if (values.buffer != e->whole.buffer)
         AD_TRY(put(e, &values));
     atomic_store(&e->whole.buffer->writes, e->writes);

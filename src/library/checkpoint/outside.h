@@ -15,7 +15,7 @@ typedef struct ad_state_use {
 } ad_state_use;
 
 typedef struct ad_outside {
-    ad_witness witness;
+    ad_access_observer witness;
     const char *name; /* borrowed, like the next two */
     size_t count;
     const ad_view *state;         /* the user's `count` views, which steps may not use; or NULL */

@@ -56,7 +56,7 @@ static ad_status load_final_state(reversal *r)
     memcpy(r->later->scalars, run->final_scalars, (run->n + 1) * sizeof(double));
     for (size_t v = 0; v < run->count; v++) {
         ad_view values;
-        AD_TRY(ad_watch_values(run->final_views[v], &values));
+        AD_TRY(ad_saved_values_get(run->final_views[v], &values));
         AD_TRY(ad_copy_values(&r->later->views[v], &values));
     }
     return AD_OK;
@@ -82,10 +82,10 @@ static ad_status check_arrival(reversal *r, int64_t index)
 static ad_status add_to_captured(const ad_run *run, uint64_t id, double adjoint)
 {
     const ad_tape *borrower = run->tape;
-    while (borrower->lender && !ad_tape_owns(borrower->lender, id))
-        borrower = borrower->lender;
-    const ad_tape *owner = borrower->lender;
-    if (!owner || id - ad_tape_cursor(owner)->first >= borrower->lender_node)
+    while (borrower->parent && !ad_tape_owns(borrower->parent, id))
+        borrower = borrower->parent;
+    const ad_tape *owner = borrower->parent;
+    if (!owner || id - ad_tape_cursor(owner)->first >= borrower->parent_node)
         return ad_fail(AD_ERROR_STALE,
                        "a step of \"%.100s\" uses a value that was made after the loop; leave "
                        "`user` as it is until the last sweep, or have it copied with user_bytes",
@@ -129,7 +129,7 @@ static ad_status sweep_step(reversal *r, int64_t index)
     for (size_t v = 0; v < run->count; v++)
         if (run->views[v].spec.adjoint)
             ad_run_adjoint(run, v, index)->buffer->unwritten = true;
-    run->tape->lender_node = r->node;
+    run->tape->parent_node = r->node;
     const double *adjoints;
     AD_TRY(ad_sweep(run->tape, run->results, r->seeds, run->n + 2, &adjoints));
     for (size_t i = 0; i < run->n && index > 0; i++)

@@ -16,7 +16,7 @@ void ad_run_free(void *data)
     ad_outside_free(&run->outside);
     ad_run_drop_adjoints(run);
     for (size_t v = 0; v < run->count; v++) {
-        ad_watch_free(run->final_views[v]);
+        ad_saved_values_free(run->final_views[v]);
         ad_view_drop(&run->views[v]);
     }
     if (run->spec.user_bytes)
@@ -44,8 +44,8 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
         free(run);
         return ad_fail_memory();
     }
-    *run =
-        (ad_run){*spec, n, count, .key = ad_thread_key, .steps = spec->steps, .total = spec->steps};
+    *run = (ad_run){
+        *spec, n, count, .key = ad_thread_draw_key, .steps = spec->steps, .total = spec->steps};
     char *memory = (char *)(run + 1);
     run->initial = carve(&memory, room, sizeof(ad_real));
     run->scalars = carve(&memory, room, sizeof(ad_real));
@@ -59,8 +59,8 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
     run->final_views = carve(&memory, count, sizeof(void *));
     run->uses = carve(&memory, count, sizeof(ad_state_use));
     run->tangents = carve(&memory, count, sizeof(int));
-    run->lender = ad_tape_current();
-    run->followed = run->lender || ad_record_makes_orphans();
+    run->parent = ad_tape_current();
+    run->followed = run->parent || ad_record_makes_unrecorded_ids();
     run->spec.name = memcpy(memory, spec->name, name_bytes);
     if (user)
         run->spec.user = memcpy(user, spec->user, spec->user_bytes);

@@ -21,11 +21,11 @@ typedef struct ad_run {
     ad_state_use *uses; /* of each, by the steps of the loop itself */
     ad_store store;
     ad_outside outside;
-    const ad_tape *lender; /* the recording that holds the node, or NULL */
+    const ad_tape *parent; /* the recording that holds the node, or NULL */
     bool followed;         /* by that recording, or by the one of an enclosing loop */
     bool began_steep;      /* a view was steep before the loop: see kernel/roots.h */
     bool became_steep;     /* a step has met a root at its branch point */
-    ad_key key;            /* of the draws, with which every call of the step begins */
+    ad_draw_key key;       /* of the draws, with which every call of the step begins */
 
     int64_t steps;       /* the limit, until a step has stopped the loop */
     bool stopped;        /* by its last step */
@@ -48,7 +48,7 @@ typedef struct ad_run {
 
     /* The state after the loop. */
     double *final_scalars;
-    ad_watch **final_views;
+    ad_saved_values **final_views;
 } ad_run;
 
 /* Copies what it needs, and allocates no state yet. */

@@ -67,12 +67,12 @@ static void lend(ad_run *run, const ad_state *state, size_t first)
 static int enter(void *context)
 {
     call *c = context;
-    AD_SCOPED_KEY;
-    ad_thread_key = c->run->key;
+    AD_SCOPED_DRAW_KEY;
+    ad_thread_draw_key = c->run->key;
     ad_outside_observe(&c->run->outside);
-    const bool orphans = ad_record_set_orphans(c->run->followed && !c->recorded);
+    const bool orphans = ad_record_set_unrecorded_ids(c->run->followed && !c->recorded);
     const int returned = c->run->spec.step(&c->step, c->run->spec.user);
-    ad_record_set_orphans(orphans);
+    ad_record_set_unrecorded_ids(orphans);
     ad_outside_observe(NULL);
     return returned;
 }
@@ -90,7 +90,7 @@ static ad_status prepare_next(const ad_run *run, size_t v)
 {
     ad_view *next = &run->lent[run->count + v];
     if (run->spec.assigns_next && (next->spec.type == AD_FLOAT64 || next->spec.type == AD_FLOAT32))
-        ad_ledger_expect_assignment(next->buffer);
+        ad_buffer_mark_unassigned(next->buffer);
     else
         AD_TRY(ad_deep_copy(next, &run->lent[v]));
     run->uses[v].writes_before = atomic_load(&next->buffer->writes);
@@ -118,8 +118,8 @@ static ad_status finish_next(const ad_run *run, size_t v, bool recorded)
 {
     const ad_view next = ad_view_flat_part(&run->lent[run->count + v]);
     AD_TRY(note_written(run, v, &next));
-    AD_TRY(ad_ledger_spoil_unassigned(next.buffer));
-    return recorded ? ad_ledger_use_all(&next, AD_READS) : AD_OK;
+    AD_TRY(ad_buffer_poison_unassigned(next.buffer));
+    return recorded ? ad_track_use_and_access(&next, AD_READS) : AD_OK;
 }
 
 static ad_status check_lent(const ad_run *run, uint64_t writes)
@@ -166,8 +166,8 @@ static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool
     for (size_t v = 0; v < count && recorded; v++) {
         const ad_view before = ad_view_flat_part(&run->lent[v]),
                       after = ad_view_flat_part(&run->lent[count + v]);
-        AD_TRY(ad_ledger_use(&before));
-        AD_TRY(ad_ledger_use(&after));
+        AD_TRY(ad_track_use(&before));
+        AD_TRY(ad_track_use(&after));
     }
     if (recorded && (run->began_steep || (run->became_steep && from->position)))
         mark_steep(run);
@@ -179,9 +179,9 @@ static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool
         recorded,
         {from->position, run->sweeping, run->scalars, run->handles, .next = run->handles + count}};
     const ad_invocation invocation = {run->spec.name, "step", enter, &c};
-    const uint64_t writes = count_writes(run), at_roots = ad_loops_at_roots;
+    const uint64_t writes = count_writes(run), at_roots = ad_loops_at_branch_points;
     ad_status status = recorded ? ad_invoke(&invocation) : ad_invoke_unrecorded(&invocation, true);
-    run->became_steep |= ad_loops_at_roots != at_roots;
+    run->became_steep |= ad_loops_at_branch_points != at_roots;
     if (run->sweeping) {
         const ad_status known = ad_outside_check(&run->outside);
         status = known == AD_OK ? status : known;
@@ -225,7 +225,7 @@ ad_status ad_run_advance(ad_run *run, ad_state **state)
     AD_TRY(run->followed ? ad_run_make_adjoints(run) : AD_OK);
     for (size_t i = 0; i < run->n; i++)
         run->scalars[i] =
-            run->followed ? ad_record_orphan(from->scalars[i]) : ad_const(from->scalars[i]);
+            run->followed ? ad_with_unrecorded_id(from->scalars[i]) : ad_const(from->scalars[i]);
     const ad_status status = take_step(run, from, *state, false);
     detach(run, from);
     detach(run, *state);
@@ -262,11 +262,11 @@ ad_status ad_run_record(ad_run *run, ad_state *from)
     run->from = from;
     run->to = to;
     run->tape->captures = true;
-    run->tape->lender = run->lender;
-    ad_tape_set_limits(run->tape, run->lender->max_nodes, run->lender->max_bytes);
+    run->tape->parent = run->parent;
+    ad_tape_set_limits(run->tape, run->parent->max_nodes, run->parent->max_bytes);
     AD_TRY(ad_tape_begin(run->tape));
-    const ad_status status = ad_tape_keep(record_step(run));
-    ad_ledger_end_strays();
+    const ad_status status = ad_tape_keep_error(record_step(run));
+    ad_end_leaked_recordings();
     AD_TRY(status);
     AD_TRY(ad_outside_refuse_tangents(&run->outside, run->tape));
     return report(run);

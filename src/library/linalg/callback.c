@@ -23,7 +23,7 @@ ad_status ad_callback_check(const char *caller, const ad_view *x, const char *na
                        negligible);
     AD_TRY(ad_check_result(caller, x));
     AD_TRY(ad_refuse_view_tangents(x, caller));
-    return ad_ledger_use(x);
+    return ad_track_use(x);
 }
 
 double ad_negligible_size(double negligible, bool is_last_chance, double largest)
@@ -68,18 +68,18 @@ ad_status ad_callback_overwrite(const ad_callback *callback, ad_view *result, ad
 
 ad_status ad_callback_record(const ad_callback *callback, ad_view *result, ad_view *x)
 {
-    if (!ad_ledger_is_open())
+    if (!ad_recording_is_open())
         return ad_callback_run(callback, result, x);
-    AD_TRY(ad_ledger_begin_redo());
+    AD_TRY(ad_track_begin_rerun());
     AD_TRY(call(callback, result, x, true));
-    return ad_ledger_end_redo();
+    return ad_track_end_rerun();
 }
 
 static ad_view_spec lent_spec(const ad_view *model)
 {
     ad_view_spec spec = model->spec;
     spec.type = AD_FLOAT64;
-    spec.adjoint = spec.adjoint && ad_ledger_is_open();
+    spec.adjoint = spec.adjoint && ad_recording_is_open();
     spec.stable = false;
     ad_spec_pack(&spec);
     return spec;
@@ -98,5 +98,5 @@ ad_status ad_callback_variable(const ad_view *model, ad_view *made)
     AD_TRY(ad_view_new(&spec, &handle));
     *made = ad_view_hold(handle);
     ad_view_free(handle);
-    return ad_ledger_use(made);
+    return ad_track_use(made);
 }

@@ -37,7 +37,7 @@ static ad_status cholesky(const ad_view *factor, const ad_view *a,
         return ad_fail(AD_ERROR_SHAPE,
                        "ad_cholesky: the matrix is %s and the factor %s; they must be square, and "
                        "of one size",
-                       ad_view_words(a).text, ad_view_words(factor).text);
+                       ad_view_to_text(a).text, ad_view_to_text(factor).text);
     node.a = ad_matrix_of(&node.a, options->upper);
     node.result = ad_matrix_of(&node.result, options->upper);
     AD_SCOPED_FACTORS factors = {0};
@@ -50,6 +50,6 @@ ad_status ad_cholesky(ad_view *factor, ad_view *a, const ad_cholesky_options *op
 {
     AD_HOLD_TRAPS;
     if (!factor || !a)
-        return ad_tape_keep(ad_fail_null("the views"));
-    return ad_tape_keep(cholesky(factor, a, options ? options : &(ad_cholesky_options){0}));
+        return ad_tape_keep_error(ad_fail_null("the views"));
+    return ad_tape_keep_error(cholesky(factor, a, options ? options : &(ad_cholesky_options){0}));
 }

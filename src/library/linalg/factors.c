@@ -13,9 +13,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-static ad_columns columns_of(const ad_view *temporary)
+static ad_blas_array columns_of(const ad_view *temporary)
 {
-    return (ad_columns){(double *)ad_view_address(temporary), (int)ad_rows(temporary)};
+    return (ad_blas_array){(double *)ad_view_address(temporary), (int)ad_rows(temporary)};
 }
 
 static int *pivots_of(const ad_factors *factors)

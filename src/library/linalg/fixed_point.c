@@ -166,7 +166,7 @@ static ad_status check_forgetful(const ad_fixed_point_spec *spec, const ad_callb
     ad_sizes again;
     AD_TRY(ad_measure(&result, &x, &again));
     const double excess = again.of_difference - slack_of(spec, *last_step);
-    if (excess > weight * displacement * last_step->of_a && ad_ledger_is_open())
+    if (excess > weight * displacement * last_step->of_a && ad_recording_is_open())
         return ad_fail(AD_ERROR_NUMERIC,
                        "the step of \"%.100s\" depends on its earlier calls, so its slopes cannot "
                        "be recorded; make all that carries over a part of the iterate",
@@ -221,6 +221,6 @@ ad_status ad_fixed_point(const ad_fixed_point_spec *spec, ad_view *x)
 {
     AD_HOLD_TRAPS;
     if (!x || !spec)
-        return ad_tape_keep(ad_fail_null(spec ? "the view" : "spec"));
-    return ad_tape_keep(fixed_point(x, *spec));
+        return ad_tape_keep_error(ad_fail_null(spec ? "the view" : "spec"));
+    return ad_tape_keep_error(fixed_point(x, *spec));
 }

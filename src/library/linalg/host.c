@@ -42,7 +42,7 @@ static void (*dgetrs)(const char *transpose, integer n, integer count, const dou
                       integer a_leading, const void *pivots, double *b, integer b_leading,
                       int64_t *info, size_t);
 
-static const ad_symbol symbols[] = {
+static const ad_library_symbol symbols[] = {
     {"dgemm_", &dgemm},   {"dgemv_", &dgemv},   {"dtrsm_", &dtrsm}, {"dpotrf_", &dpotrf},
     {"dgetrf_", &dgetrf}, {"dgetrs_", &dgetrs}, {NULL, NULL}};
 
@@ -133,7 +133,7 @@ static const char *letter(bool transpose)
 }
 
 static ad_status gemm(bool transpose_a, bool transpose_b, int m, int n, int k, double alpha,
-                      ad_columns a, ad_columns b, double beta, ad_columns c)
+                      ad_blas_array a, ad_blas_array b, double beta, ad_blas_array c)
 {
     AD_TRY(load());
     dgemm(letter(transpose_a), letter(transpose_b), INTEGER(m), INTEGER(n), INTEGER(k), &alpha,
@@ -142,8 +142,8 @@ static ad_status gemm(bool transpose_a, bool transpose_b, int m, int n, int k, d
     return AD_OK;
 }
 
-static ad_status gemv(bool transpose, int m, int n, double alpha, ad_columns a, ad_columns x,
-                      double beta, ad_columns y)
+static ad_status gemv(bool transpose, int m, int n, double alpha, ad_blas_array a, ad_blas_array x,
+                      double beta, ad_blas_array y)
 {
     AD_TRY(load());
     /* With a beta of 0, some releases of OpenBLAS multiply y by it, and keep a NaN. */
@@ -154,8 +154,8 @@ static ad_status gemv(bool transpose, int m, int n, double alpha, ad_columns a, 
     return AD_OK;
 }
 
-static ad_status trsm(bool right, bool upper, bool transpose, int m, int n, ad_columns a,
-                      ad_columns b)
+static ad_status trsm(bool right, bool upper, bool transpose, int m, int n, ad_blas_array a,
+                      ad_blas_array b)
 {
     AD_TRY(load());
     dtrsm(right ? "R" : "L", upper ? "U" : "L", letter(transpose), "N", INTEGER(m), INTEGER(n),
@@ -163,7 +163,7 @@ static ad_status trsm(bool right, bool upper, bool transpose, int m, int n, ad_c
     return AD_OK;
 }
 
-static ad_status potrf(int n, ad_columns a, int *failed)
+static ad_status potrf(int n, ad_blas_array a, int *failed)
 {
     AD_TRY(load_lapack());
     int64_t info = 0;
@@ -172,7 +172,7 @@ static ad_status potrf(int n, ad_columns a, int *failed)
     return AD_OK;
 }
 
-static ad_status getrf(int n, ad_columns a, int *pivots)
+static ad_status getrf(int n, ad_blas_array a, int *pivots)
 {
     AD_TRY(load_lapack());
     AD_SCOPED int64_t *wide = lapack_bits == 64 ? ad_array_new((size_t)n, sizeof *wide) : NULL;
@@ -185,8 +185,8 @@ static ad_status getrf(int n, ad_columns a, int *pivots)
     return AD_OK;
 }
 
-static ad_status getrs(bool transpose, int n, int count, ad_columns a, const int *pivots,
-                       ad_columns b)
+static ad_status getrs(bool transpose, int n, int count, ad_blas_array a, const int *pivots,
+                       ad_blas_array b)
 {
     AD_TRY(load_lapack());
     AD_SCOPED int64_t *wide = lapack_bits == 64 ? ad_array_new((size_t)n, sizeof *wide) : NULL;

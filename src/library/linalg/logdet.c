@@ -55,8 +55,8 @@ static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
     else if (determinant.sign < 0)
         return ad_fail(AD_ERROR_NUMERIC, "ad_logdet: the determinant is negative; ask for its sign "
                                          "to get the logarithm of its magnitude");
-    ad_ledger_took_numbers();
-    *result = ad_record_unrecorded(determinant.logarithm, a->spec.adjoint);
+    ad_track_scalar_results();
+    *result = ad_result_without_node(determinant.logarithm, a->spec.adjoint);
     if (!ad_is_followed(a))
         return AD_OK;
     const bool steep = node.steep_a;
@@ -77,5 +77,5 @@ ad_status ad_logdet(ad_view *a, const ad_logdet_options *options, ad_real *resul
         *result = ad_record_failure(status, NAN);
     if (status != AD_OK && sign)
         *sign = 0;
-    return ad_tape_keep(status);
+    return ad_tape_keep_error(status);
 }

@@ -17,20 +17,20 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
     (void)seed;
     ad_view other;
     if (node->a.spec.adjoint) {
-        AD_TRY(ad_watch_values(node->kept[0], &other));
+        AD_TRY(ad_saved_values_get(node->kept[0], &other));
         AD_TRY(add_product(&node->a, seeds, &other));
     }
     if (node->b.spec.adjoint) {
-        AD_TRY(ad_watch_values(node->kept[1], &other));
+        AD_TRY(ad_saved_values_get(node->kept[1], &other));
         AD_TRY(add_product(&node->b, &other, seeds));
     }
     return AD_OK;
 }
 
-static ad_status keep_transpose(const ad_view *matrix, ad_watch **watch)
+static ad_status keep_transpose(const ad_view *matrix, ad_saved_values **watch)
 {
     const ad_view transposed = ad_matrix_of(matrix, true);
-    return ad_watch_new(&transposed, false, watch);
+    return ad_saved_values_new(&transposed, false, watch);
 }
 
 static ad_status multiply(const ad_matrix_node *node)
@@ -54,9 +54,9 @@ static ad_status matmul(const ad_view *product, const ad_view *a, const ad_view 
         ad_width(&node.result) != ad_width(&node.b))
         return ad_fail(AD_ERROR_SHAPE,
                        "ad_matmul: %s%s times %s%s does not give %s; check the extents",
-                       options->transpose_a ? "the transpose of " : "", ad_view_words(a).text,
-                       transpose_b ? "the transpose of " : "", ad_view_words(b).text,
-                       ad_view_words(product).text);
+                       options->transpose_a ? "the transpose of " : "", ad_view_to_text(a).text,
+                       transpose_b ? "the transpose of " : "", ad_view_to_text(b).text,
+                       ad_view_to_text(product).text);
     if (ad_is_followed(a))
         AD_TRY(keep_transpose(&node.b, &node.kept[0]));
     if (ad_is_followed(b))
@@ -69,6 +69,6 @@ ad_status ad_matmul(ad_view *product, ad_view *a, ad_view *b, const ad_matmul_op
 {
     AD_HOLD_TRAPS;
     if (!product || !a || !b)
-        return ad_tape_keep(ad_fail_null("the views"));
-    return ad_tape_keep(matmul(product, a, b, options ? options : &(ad_matmul_options){0}));
+        return ad_tape_keep_error(ad_fail_null("the views"));
+    return ad_tape_keep_error(matmul(product, a, b, options ? options : &(ad_matmul_options){0}));
 }

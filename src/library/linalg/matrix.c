@@ -21,7 +21,7 @@ ad_view ad_matrix_of(const ad_view *view, bool transpose)
     matrix.spec.strides[transpose] = spec->strides[0];
     matrix.spec.extents[!transpose] = spec->rank == 2 ? spec->extents[1] : 1;
     matrix.spec.strides[!transpose] = spec->rank == 2 ? spec->strides[1] : 1;
-    ad_spec_name_layout(&matrix.spec);
+    ad_spec_update_layout(&matrix.spec);
     return matrix;
 }
 
@@ -30,7 +30,7 @@ ad_view ad_matrix_diagonal(const ad_view *square)
     ad_view diagonal = *square;
     diagonal.spec.extents[1] = 1;
     diagonal.spec.strides[0] += diagonal.spec.strides[1];
-    ad_spec_name_layout(&diagonal.spec);
+    ad_spec_update_layout(&diagonal.spec);
     return diagonal;
 }
 
@@ -92,7 +92,7 @@ ad_status ad_matrix_add(const ad_view *to, ad_weights weights, const ad_view *fr
 
 /* A matrix as BLAS sees it: it, or its transpose, is column-major. */
 typedef struct stored {
-    ad_columns columns;
+    ad_blas_array columns;
     bool transposed;
     int rows, width; /* of what is column-major */
 } stored;
@@ -123,9 +123,9 @@ static ad_status stage(const ad_view *matrix, ad_view *copy, stored *as)
     return AD_OK;
 }
 
-static ad_columns as_vector(stored line)
+static ad_blas_array as_vector(stored line)
 {
-    return (ad_columns){line.columns.data, line.width > 1 ? line.columns.leading : 1};
+    return (ad_blas_array){line.columns.data, line.width > 1 ? line.columns.leading : 1};
 }
 
 static stored flipped(stored matrix)

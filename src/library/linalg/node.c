@@ -15,14 +15,14 @@ void ad_matrix_node_drop(ad_matrix_node *node)
     ad_view_drop(&node->pivots);
     ad_view_drop(&node->row_scales);
     for (size_t k = 0; k < AD_LENGTH(node->kept); k++)
-        ad_watch_free(node->kept[k]);
+        ad_saved_values_free(node->kept[k]);
 }
 
 ad_status ad_check_result(const char *caller, const ad_view *result)
 {
     if (result->spec.type != AD_FLOAT64 && result->spec.type != AD_FLOAT32)
         return ad_fail(AD_ERROR_SHAPE, "%s: the destination is %s; give it a floating type", caller,
-                       ad_view_words(result).text);
+                       ad_view_to_text(result).text);
     return ad_check_destination(caller, result);
 }
 
@@ -32,14 +32,14 @@ static ad_status enter(const ad_matrix_node *node, const ad_view *view, int rank
     const ad_view_spec *spec = &view->spec;
     if (spec->rank != rank)
         return ad_fail(AD_ERROR_SHAPE, "%s: a view is %s, where a %s is needed", caller,
-                       ad_view_words(view).text, rank == 1 ? "vector" : "matrix");
+                       ad_view_to_text(view).text, rank == 1 ? "vector" : "matrix");
     if (node->a.buffer)
         AD_TRY(ad_check_same_space(caller, &node->a, view));
     if (spec->extents[0] > INT_MAX || spec->extents[rank - 1] > INT_MAX)
         return ad_fail(AD_ERROR_LIMIT,
                        "%s: a view is %s, but BLAS counts to 2^31 - 1; work on it in blocks",
-                       caller, ad_view_words(view).text);
-    AD_TRY(ad_ledger_use(view));
+                       caller, ad_view_to_text(view).text);
+    AD_TRY(ad_track_use(view));
     const ad_view matrix = ad_matrix_of(view, false);
     *held = ad_view_hold(&matrix);
     return AD_OK;
@@ -54,16 +54,16 @@ ad_status ad_matrix_node_open(ad_matrix_node *node, const ad_view *result, const
         AD_TRY(enter(node, b, rank, &node->b));
     node->steep_a = ad_view_is_steep(&node->a);
     node->steep_b = ad_view_is_steep(&node->b);
-    AD_TRY(ad_ledger_access(a, AD_READS, 0));
+    AD_TRY(ad_track_access(a, AD_READS, 0));
     if (b)
-        AD_TRY(ad_ledger_access(b, AD_READS, 0));
+        AD_TRY(ad_track_access(b, AD_READS, 0));
     if (!result)
         return AD_OK;
     AD_TRY(enter(node, result, rank, &node->result));
     AD_TRY(ad_check_result(node->rule->name, result));
-    AD_TRY(ad_ledger_access(result, node->adds ? AD_UPDATES : AD_OVERWRITES, 0));
+    AD_TRY(ad_track_access(result, node->adds ? AD_UPDATES : AD_OVERWRITES, 0));
     const bool active = node->a.spec.adjoint || node->b.spec.adjoint;
-    return active ? ad_ledger_check_active(result, node->rule->name) : AD_OK;
+    return active ? ad_track_check_active_store(result, node->rule->name) : AD_OK;
 }
 
 ad_status ad_matrix_node_factorise(ad_matrix_node *node, ad_factors *factors,
@@ -75,7 +75,7 @@ ad_status ad_matrix_node_factorise(ad_matrix_node *node, ad_factors *factors,
                        caller, (int)node->structure);
     if (ad_rows(&node->a) != ad_width(&node->a))
         return ad_fail(AD_ERROR_SHAPE, "%s: the matrix is %s; it must be square", caller,
-                       ad_view_words(&node->a).text);
+                       ad_view_to_text(&node->a).text);
     const bool needed = ad_is_followed(&node->a) || ad_is_followed(&node->b);
     AD_PAUSE_RECORDING;
     AD_TRY(ad_factorise(caller, &node->a, node->structure, factors, determinant));
@@ -83,14 +83,14 @@ ad_status ad_matrix_node_factorise(ad_matrix_node *node, ad_factors *factors,
         return AD_OK;
     node->pivots = ad_view_hold(&factors->pivots);
     node->row_scales = ad_view_hold(&factors->row_scales);
-    return ad_watch_new(&factors->matrix, false, &node->kept[0]);
+    return ad_saved_values_new(&factors->matrix, false, &node->kept[0]);
 }
 
 ad_status ad_matrix_node_factors(const ad_matrix_node *node, ad_factors *factors)
 {
     *factors = (ad_factors){
         .structure = node->structure, .pivots = node->pivots, .row_scales = node->row_scales};
-    return ad_watch_values(node->kept[0], &factors->matrix);
+    return ad_saved_values_get(node->kept[0], &factors->matrix);
 }
 
 static ad_status apply_rule(const ad_matrix_node *node, const ad_view *seeds, double seed)
@@ -142,10 +142,11 @@ ad_status ad_matrix_node_record(ad_matrix_node *node)
 {
     const ad_view *result = &node->result;
     if (result->buffer)
-        ad_ledger_wrote(result);
+        ad_track_wrote(result);
     /* Assigning constants ends derivatives, also through a passive view. Adding them does not. */
     const bool ends_derivatives = result->buffer && result->buffer->adjoint && !node->adds;
-    if (!ad_ledger_is_open() || !(node->a.spec.adjoint || node->b.spec.adjoint || ends_derivatives))
+    if (!ad_recording_is_open() ||
+        !(node->a.spec.adjoint || node->b.spec.adjoint || ends_derivatives))
         return AD_OK;
     ad_matrix_node *moved = malloc(sizeof *moved);
     if (!moved)

@@ -22,7 +22,7 @@ struct ad_matrix_node {
     bool adds;             /* to the result, which so keeps its adjoint */
     bool steep_a, steep_b; /* see kernel/roots.h */
     ad_structure structure;
-    ad_watch *kept[2];
+    ad_saved_values *kept[2];
     ad_view pivots, row_scales; /* of the factors in kept[0] */
 };
 
@@ -32,7 +32,7 @@ void ad_matrix_node_drop(ad_matrix_node *node);
 /* Whether a sweep can reach the operand through this node. */
 static inline bool ad_is_followed(const ad_view *operand)
 {
-    return operand->spec.adjoint && ad_ledger_is_open();
+    return operand->spec.adjoint && ad_recording_is_open();
 }
 
 /* Whether the view can hold a result. */

@@ -136,7 +136,7 @@ static ad_status add_weights(const solved *s)
         return AD_OK;
     ad_view adjoint;
     AD_TRY(ad_adjoint_open(&s->b, &adjoint));
-    return ad_add_folded(&adjoint, &s->weights);
+    return ad_view_accumulate(&adjoint, &s->weights);
 }
 
 static ad_status check_pullback(const ad_call *call, const ad_tape *tape, double *adjoints)
@@ -226,8 +226,8 @@ static ad_status check_arguments(const ad_view *x, const ad_operator_spec *spec,
     AD_TRY(ad_check_alike(caller, x, b, AD_NO_AXIS));
     AD_TRY(ad_callback_check(caller, x, spec->name, spec->tolerance, spec->negligible));
     AD_TRY(ad_refuse_view_tangents(b, caller));
-    AD_TRY(ad_ledger_use_all(b, AD_READS));
-    return b->spec.adjoint ? ad_ledger_check_active(x, caller) : AD_OK;
+    AD_TRY(ad_track_use_and_access(b, AD_READS));
+    return b->spec.adjoint ? ad_track_check_active_store(x, caller) : AD_OK;
 }
 
 static ad_status solve_operator(ad_view *x, ad_operator_spec spec, const ad_view *b)
@@ -247,7 +247,7 @@ static ad_status solve_operator(ad_view *x, ad_operator_spec spec, const ad_view
     AD_TRY(ad_callback_record(&apply, &image, &solution));
     if (s)
         AD_TRY(ad_recorded_call_close(&s->apply));
-    AD_TRY(ad_ledger_use(b));
+    AD_TRY(ad_track_use(b));
     if (s)
         AD_TRY(ad_record_call(
             (ad_call){
@@ -260,6 +260,6 @@ ad_status ad_solve_operator(const ad_operator_spec *spec, ad_view *x, ad_view *b
 {
     AD_HOLD_TRAPS;
     if (!x || !spec || !b)
-        return ad_tape_keep(ad_fail_null(spec ? "the views" : "spec"));
-    return ad_tape_keep(solve_operator(x, *spec, b));
+        return ad_tape_keep_error(ad_fail_null(spec ? "the views" : "spec"));
+    return ad_tape_keep_error(solve_operator(x, *spec, b));
 }

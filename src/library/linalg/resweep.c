@@ -24,7 +24,7 @@ void ad_recorded_call_drop(ad_recorded_call *recorded)
 
 ad_status ad_recorded_call_close(ad_recorded_call *recorded)
 {
-    AD_TRY(ad_ledger_list_redone(&recorded->written, &recorded->written_count));
+    AD_TRY(ad_track_list_rerun_writes(&recorded->written, &recorded->written_count));
     recorded->end = ad_tape_length(ad_tape_current());
     return AD_OK;
 }
@@ -38,13 +38,13 @@ static ad_status set_aside(const ad_view *view, ad_view *total)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "a step or an operator writes part of a view that overlaps itself, %s; give "
                        "it scratch space of its own",
-                       ad_view_words(view).text);
+                       ad_view_to_text(view).text);
     if (!total->buffer) {
         AD_TRY(ad_callback_temporary(view, total));
         AD_TRY(ad_zero_values(total));
     }
     const ad_view adjoint = ad_view_adjoint_part(view);
-    AD_TRY(ad_add_folded(total, &adjoint));
+    AD_TRY(ad_view_accumulate(total, &adjoint));
     return ad_adjoint_clear(view);
 }
 
@@ -54,7 +54,7 @@ static ad_status put_back(const ad_view *view, const ad_view *total)
         return AD_OK;
     ad_view adjoint;
     AD_TRY(ad_adjoint_open(view, &adjoint));
-    return ad_add_folded(&adjoint, total);
+    return ad_view_accumulate(&adjoint, total);
 }
 
 ad_status ad_resweep_once(const ad_resweep *resweep, const ad_view *seeds)
@@ -71,7 +71,7 @@ ad_status ad_resweep_once(const ad_resweep *resweep, const ad_view *seeds)
     AD_TRY(ad_adjoint_open_fresh(&recorded->result, &adjoint, &(bool){false}));
     AD_TRY(ad_copy_values(&adjoint, seeds));
     AD_TRY(ad_adjoint_clear(&recorded->x));
-    return ad_sweep_stretch(resweep->tape, resweep->adjoints, resweep->begin, recorded->end);
+    return ad_sweep_range(resweep->tape, resweep->adjoints, resweep->begin, recorded->end);
 }
 
 ad_status ad_resweep_with(const ad_call *call, const ad_tape *tape, double *adjoints,

@@ -17,7 +17,7 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
     }
     if (!node->a.spec.adjoint)
         return AD_OK;
-    AD_TRY(ad_watch_values(node->kept[1], &solution));
+    AD_TRY(ad_saved_values_get(node->kept[1], &solution));
     AD_TRY(ad_adjoint_open(&node->a, &adjoint));
     if (node->structure == AD_GENERAL)
         return ad_matrix_multiply(&adjoint, true, -1, seeds, &solution);
@@ -52,7 +52,7 @@ static ad_status solve(const ad_view *x, const ad_view *a, const ad_view *b,
         return ad_fail(AD_ERROR_SHAPE,
                        "ad_solve: a is %s, b is %s and x is %s; a must be square, and the others "
                        "alike, with its number of rows",
-                       ad_view_words(a).text, ad_view_words(b).text, ad_view_words(x).text);
+                       ad_view_to_text(a).text, ad_view_to_text(b).text, ad_view_to_text(x).text);
     if (options->transpose)
         transpose(&node);
     AD_SCOPED_FACTORS factors = {0};
@@ -62,7 +62,7 @@ static ad_status solve(const ad_view *x, const ad_view *a, const ad_view *b,
     AD_TRY(ad_factors_solve(&factors, false, &solution));
     const ad_view transposed = ad_matrix_of(&solution, true);
     if (ad_is_followed(a))
-        AD_TRY(ad_watch_new(&transposed, false, &node.kept[1]));
+        AD_TRY(ad_saved_values_new(&transposed, false, &node.kept[1]));
     AD_TRY(ad_matrix_store(&node.result, &solution));
     return ad_matrix_node_record(&node);
 }
@@ -71,6 +71,6 @@ ad_status ad_solve(ad_view *x, ad_view *a, ad_view *b, const ad_solve_options *o
 {
     AD_HOLD_TRAPS;
     if (!x || !a || !b)
-        return ad_tape_keep(ad_fail_null("the views"));
-    return ad_tape_keep(solve(x, a, b, options ? options : &(ad_solve_options){0}));
+        return ad_tape_keep_error(ad_fail_null("the views"));
+    return ad_tape_keep_error(solve(x, a, b, options ? options : &(ad_solve_options){0}));
 }

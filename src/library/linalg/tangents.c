@@ -19,7 +19,7 @@ static ad_status take_operand(const char *caller, const ad_view *result, const a
     AD_TRY(ad_tangents_begin());
     AD_TRY(ad_check_tangent_counts(caller, result, operand));
     AD_TRY(ad_check_result(caller, result));
-    return ad_view_apart(operand, result, apart);
+    return ad_view_unaliased(operand, result, apart);
 }
 
 static ad_status scratch(const ad_view *a, const ad_view *b, int64_t width, ad_view *made)
@@ -88,7 +88,7 @@ static ad_view block_of(const ad_view *blocks, int d, int64_t width)
     ad_view block = *blocks;
     block.offset += ad_view_size(blocks) ? (d - 1) * width * blocks->spec.strides[1] : 0;
     block.spec.extents[1] = width;
-    ad_spec_name_layout(&block.spec);
+    ad_spec_update_layout(&block.spec);
     return block;
 }
 
@@ -154,7 +154,7 @@ ad_status ad_cholesky_with_tangents(const ad_view *factor, const ad_view *a,
 ad_status ad_logdet_with_tangents(ad_real *result, int *sign, const ad_view *a,
                                   const ad_logdet_options *options)
 {
-    if (!ad_ledger_is_open())
+    if (!ad_recording_is_open())
         return ad_tangents_refuse_unrecorded();
     AD_TRY(ad_logdet(PLANE(a, 0), options, result, sign));
     AD_SCOPED_VIEW inverse = {0};

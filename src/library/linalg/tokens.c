@@ -27,7 +27,7 @@ static void count_seed(const ad_real *index, ad_real *any, void *user)
     ad_store_add(&c->counts->columns, j, *any);
     /* No stencil with simple weights annuls a sine whose frequencies are whole numbers. */
     const ad_real factor = ad_add(2, ad_sin(ad_add(i, ad_mul(2, j))));
-    const ad_real is_token = ad_lt(ad_fabs(seed), ad_token_of(c->seeds.spec.type).most);
+    const ad_real is_token = ad_lt(ad_fabs(seed), ad_effect_marker_of(c->seeds.spec.type).most);
     ad_store(&c->seeds, i, j, ad_select(is_token, ad_mul(seed, factor), seed));
 }
 
@@ -64,7 +64,7 @@ static void add_token(const ad_real *index, void *user)
     if (e->counts.buffer)
         has_effect = ad_and(has_effect, ad_load(&e->counts, index[e->axis]));
     ad_store_add(&e->adjoint, i, j,
-                 ad_select(has_effect, ad_token_of(e->adjoint.spec.type).value, 0));
+                 ad_select(has_effect, ad_effect_marker_of(e->adjoint.spec.type).value, 0));
 }
 
 static ad_status add_tokens(const ad_view *operand, effect e)

@@ -2,23 +2,23 @@
 #include "base/fpu.h"
 #include "program/derive/draft.h"
 
-static ad_status vjp(ad_draft *draft)
+static ad_status vjp(ad_derivative_builder *draft)
 {
-    AD_TRY(ad_draft_transpose(draft));
-    return ad_draft_tangents(draft);
+    AD_TRY(ad_derivative_transpose(draft));
+    return ad_derivative_tangents(draft);
 }
 
-static ad_status hvp(ad_draft *draft)
+static ad_status hvp(ad_derivative_builder *draft)
 {
-    AD_TRY(ad_draft_gradient(draft));
-    return ad_draft_tangents(draft);
+    AD_TRY(ad_derivative_gradient(draft));
+    return ad_derivative_tangents(draft);
 }
 
-static ad_status dense(ad_draft *draft, bool symmetric)
+static ad_status dense(ad_derivative_builder *draft, bool symmetric)
 {
-    const size_t n = ad_draft_width(draft, &draft->inputs);
-    const size_t m = ad_draft_width(draft, &draft->outputs);
-    AD_TRY(ad_draft_check_size(m, n));
+    const size_t n = ad_derivative_width(draft, &draft->inputs);
+    const size_t m = ad_derivative_width(draft, &draft->outputs);
+    AD_TRY(ad_derivative_check_size(m, n));
     AD_SCOPED ad_pick *picks = ad_array_new(m * n, sizeof *picks);
     if (!picks)
         return ad_fail_memory();
@@ -28,38 +28,38 @@ static ad_status dense(ad_draft *draft, bool symmetric)
             picks[j * n + i] =
                 transposed || (symmetric && i > j) ? (ad_pick){i, j} : (ad_pick){j, i};
     if (transposed)
-        AD_TRY(ad_draft_transpose(draft));
-    return ad_draft_matrix(draft, NULL, picks, m * n);
+        AD_TRY(ad_derivative_transpose(draft));
+    return ad_derivative_matrix(draft, NULL, picks, m * n);
 }
 
-static ad_status jacobian(ad_draft *draft)
+static ad_status jacobian(ad_derivative_builder *draft)
 {
     return dense(draft, false);
 }
 
-static ad_status hessian(ad_draft *draft)
+static ad_status hessian(ad_derivative_builder *draft)
 {
-    AD_TRY(ad_draft_gradient(draft));
+    AD_TRY(ad_derivative_gradient(draft));
     return dense(draft, true);
 }
 
 static ad_status derive(const ad_program *program, const ad_derive_options *options, unsigned takes,
-                        ad_status (*passes)(ad_draft *), ad_program **derivative)
+                        ad_status (*passes)(ad_derivative_builder *), ad_program **derivative)
 {
     AD_HOLD_TRAPS;
     if (!derivative)
         return ad_fail_null("derivative");
     *derivative = NULL;
-    AD_SCOPED_DRAFT draft = {0};
-    AD_TRY(ad_draft_open(program, options, takes, &draft));
+    AD_SCOPED_DERIVATIVE_BUILDER draft = {0};
+    AD_TRY(ad_derivative_open(program, options, takes, &draft));
     AD_TRY(passes(&draft));
-    return ad_draft_finish(&draft, derivative);
+    return ad_derivative_finish(&draft, derivative);
 }
 
 ad_status ad_program_jvp(const ad_program *program, const ad_derive_options *options,
                          ad_program **derivative)
 {
-    return derive(program, options, AD_TAKES_DIRECTIONS, ad_draft_tangents, derivative);
+    return derive(program, options, AD_TAKES_DIRECTIONS, ad_derivative_tangents, derivative);
 }
 
 ad_status ad_program_vjp(const ad_program *program, const ad_derive_options *options,

@@ -24,11 +24,11 @@ static ad_status check_options(const ad_program *program, const ad_derive_option
     if (options->weighted && !(takes & AD_TAKES_WEIGHTS))
         return ad_fail(AD_ERROR_ARGUMENT, "only second derivatives are weighted; for a weighted "
                                           "gradient, use ad_program_vjp");
-    return ad_draft_check_size(options->directions, 1);
+    return ad_derivative_check_size(options->directions, 1);
 }
 
-ad_status ad_draft_open(const ad_program *program, const ad_derive_options *options, unsigned takes,
-                        ad_draft *draft)
+ad_status ad_derivative_open(const ad_program *program, const ad_derive_options *options,
+                             unsigned takes, ad_derivative_builder *draft)
 {
     if (!program)
         return ad_fail(AD_ERROR_ARGUMENT, "the program is NULL; make one with ad_compile");
@@ -52,12 +52,12 @@ ad_status ad_draft_open(const ad_program *program, const ad_derive_options *opti
     return ad_ir_copy(&program->function, &draft->ir);
 }
 
-void ad_draft_free(ad_draft *draft)
+void ad_derivative_free(ad_derivative_builder *draft)
 {
     ad_ir_free(&draft->ir);
 }
 
-size_t ad_draft_width(const ad_draft *draft, const ad_ports *ports)
+size_t ad_derivative_width(const ad_derivative_builder *draft, const ad_ports *ports)
 {
     size_t width = 0;
     for (size_t i = 0; i < ports->count; i++)
@@ -65,7 +65,8 @@ size_t ad_draft_width(const ad_draft *draft, const ad_ports *ports)
     return width;
 }
 
-int64_t ad_draft_place(const ad_draft *draft, const ad_ports *ports, const ad_instr *access)
+int64_t ad_derivative_place(const ad_derivative_builder *draft, const ad_ports *ports,
+                            const ad_instr *access)
 {
     int64_t first = 0;
     for (size_t i = 0; i < ports->count; i++) {
@@ -76,7 +77,7 @@ int64_t ad_draft_place(const ad_draft *draft, const ad_ports *ports, const ad_in
     return -1;
 }
 
-ad_status ad_draft_check_size(size_t rows, size_t columns)
+ad_status ad_derivative_check_size(size_t rows, size_t columns)
 {
     if (columns && rows > AD_MAX_COLUMNS / columns)
         return ad_fail(AD_ERROR_LIMIT,
@@ -86,8 +87,8 @@ ad_status ad_draft_check_size(size_t rows, size_t columns)
     return AD_OK;
 }
 
-static ad_status add_ports(const ad_draft *draft, const char *what, const ad_ports *ports,
-                           ad_ir *function)
+static ad_status add_ports(const ad_derivative_builder *draft, const char *what,
+                           const ad_ports *ports, ad_ir *function)
 {
     if (ports->count > AD_MAX_ARGUMENTS)
         return ad_fail(AD_ERROR_LIMIT,
@@ -97,11 +98,11 @@ static ad_status add_ports(const ad_draft *draft, const char *what, const ad_por
     for (size_t i = 0; i < ports->count; i++)
         if (!ad_vector_push(&function->ports, draft->ir.ports.items[ports->items[i]]))
             return ad_fail_memory();
-    return ad_draft_check_size(ad_draft_width(draft, ports), 1);
+    return ad_derivative_check_size(ad_derivative_width(draft, ports), 1);
 }
 
 /* Numbers the ports as a program's. What serves only the others is dead, their loads too. */
-static ad_status arrange(const ad_draft *draft, ad_ir *function)
+static ad_status arrange(const ad_derivative_builder *draft, ad_ir *function)
 {
     AD_TRY(ad_ir_copy(&draft->ir, function));
     function->ports.count = 0;
@@ -121,7 +122,7 @@ static ad_status arrange(const ad_draft *draft, ad_ir *function)
     return ad_ir_prune(function);
 }
 
-ad_status ad_draft_finish(ad_draft *draft, ad_program **result)
+ad_status ad_derivative_finish(ad_derivative_builder *draft, ad_program **result)
 {
     ad_program *program = calloc(1, sizeof *program + sizeof *program->plans);
     if (!program)

@@ -12,14 +12,14 @@ typedef struct ad_ports {
     uint32_t items[3 * AD_MAX_ARGUMENTS]; /* a program's, and as many for each of two passes */
 } ad_ports;
 
-typedef struct ad_draft {
+typedef struct ad_derivative_builder {
     const ad_program *source;
     ad_derive_options options;
     ad_ir ir;
     ad_ports arguments, results;
     ad_ports inputs, outputs; /* the next pass differentiates these by those */
     bool transposed;          /* the inputs are seeds */
-} ad_draft;
+} ad_derivative_builder;
 
 /* The options that a kind of derivative has a use for. */
 enum {
@@ -28,29 +28,31 @@ enum {
 };
 
 /* The draft starts as all-zero bytes, and must be freed after a failure too. */
-ad_status ad_draft_open(const ad_program *program, const ad_derive_options *options, unsigned takes,
-                        ad_draft *draft);
-void ad_draft_free(ad_draft *draft);
-#define AD_SCOPED_DRAFT __attribute__((cleanup(ad_draft_free))) ad_draft
+ad_status ad_derivative_open(const ad_program *program, const ad_derive_options *options,
+                             unsigned takes, ad_derivative_builder *draft);
+void ad_derivative_free(ad_derivative_builder *draft);
+#define AD_SCOPED_DERIVATIVE_BUILDER                                                               \
+    __attribute__((cleanup(ad_derivative_free))) ad_derivative_builder
 
-ad_status ad_draft_finish(ad_draft *draft, ad_program **result);
+ad_status ad_derivative_finish(ad_derivative_builder *draft, ad_program **result);
 
 /* The values that the ports hold together, and the place of an access among them or -1. */
-size_t ad_draft_width(const ad_draft *draft, const ad_ports *ports);
-int64_t ad_draft_place(const ad_draft *draft, const ad_ports *ports, const ad_instr *access);
+size_t ad_derivative_width(const ad_derivative_builder *draft, const ad_ports *ports);
+int64_t ad_derivative_place(const ad_derivative_builder *draft, const ad_ports *ports,
+                            const ad_instr *access);
 
 /* Refuses a result of rows * columns values if it is too wide. */
-ad_status ad_draft_check_size(size_t rows, size_t columns);
+ad_status ad_derivative_check_size(size_t rows, size_t columns);
 
 /* The outputs become the gradient of their sum, weighted if the options say so. */
-ad_status ad_draft_gradient(ad_draft *draft);
+ad_status ad_derivative_gradient(ad_derivative_builder *draft);
 
 /* The inputs become seeds and the outputs adjoints, which are linear in them. So the next
  * pass, in forward mode, gives products with the transposed Jacobian. */
-ad_status ad_draft_transpose(ad_draft *draft);
+ad_status ad_derivative_transpose(ad_derivative_builder *draft);
 
 /* Adds an argument for the directions of each input, and a result for each output. */
-ad_status ad_draft_tangents(ad_draft *draft);
+ad_status ad_derivative_tangents(ad_derivative_builder *draft);
 
 /* The tangent of one output in one direction. */
 typedef struct ad_pick {
@@ -59,8 +61,8 @@ typedef struct ad_pick {
 
 /* Seeds input i with 1 in direction colours[i], or in direction i if that is NULL, and
  * adds one result with a column for each pick. */
-ad_status ad_draft_matrix(ad_draft *draft, const uint32_t *colours, const ad_pick *picks,
-                          size_t count);
+ad_status ad_derivative_matrix(ad_derivative_builder *draft, const uint32_t *colours,
+                               const ad_pick *picks, size_t count);
 
 static inline void ad_ports_add(ad_ports *ports, uint32_t port)
 {

@@ -5,10 +5,11 @@
 #include "ir/passes/tangent.h"
 
 /* Lists the ports that the pass adds for the seeds and for the adjoints. */
-static ad_status reverse(ad_draft *draft, ad_role role, ad_ports *seeds, ad_ports *adjoints)
+static ad_status reverse(ad_derivative_builder *draft, ad_port_role role, ad_ports *seeds,
+                         ad_ports *adjoints)
 {
     const uint32_t count = (uint32_t)draft->ir.ports.count;
-    ad_role roles[2 * AD_MAX_ARGUMENTS] = {0};
+    ad_port_role roles[2 * AD_MAX_ARGUMENTS] = {0};
     for (size_t i = 0; i < draft->inputs.count; i++) {
         roles[draft->inputs.items[i]] = AD_ROLE_ACTIVE;
         ad_ports_add(adjoints, count + draft->inputs.items[i]);
@@ -23,7 +24,7 @@ static ad_status reverse(ad_draft *draft, ad_role role, ad_ports *seeds, ad_port
     return AD_OK;
 }
 
-ad_status ad_draft_gradient(ad_draft *draft)
+ad_status ad_derivative_gradient(ad_derivative_builder *draft)
 {
     const bool weighted = draft->options.weighted;
     ad_ports weights = {0}, gradient = {0};
@@ -36,7 +37,7 @@ ad_status ad_draft_gradient(ad_draft *draft)
     return AD_OK;
 }
 
-ad_status ad_draft_transpose(ad_draft *draft)
+ad_status ad_derivative_transpose(ad_derivative_builder *draft)
 {
     ad_ports seeds = {0}, adjoints = {0};
     AD_TRY(reverse(draft, AD_ROLE_SEEDED, &seeds, &adjoints));
@@ -47,7 +48,7 @@ ad_status ad_draft_transpose(ad_draft *draft)
 }
 
 typedef struct forward {
-    const ad_draft *draft;
+    const ad_derivative_builder *draft;
     uint32_t first_port; /* of those that the pass adds */
     /* For a matrix. Each output has a list of picks; links hold an index plus one. */
     const uint32_t *colours, *first_pick, *next_pick;
@@ -66,7 +67,7 @@ static void store_term(ad_builder *builder, uint32_t port, uint32_t column, ad_t
     ad_emit(builder, (ad_instr){.kind = AD_STORE, .args = {value}, .port = port, .column = column});
 }
 
-static uint32_t direction_count(const ad_draft *draft)
+static uint32_t direction_count(const ad_derivative_builder *draft)
 {
     return (uint32_t)AD_MAX(draft->options.directions, 1);
 }
@@ -96,11 +97,11 @@ static void store_directions(ad_builder *builder, const ad_instr *store,
                    ad_tangents_find(tangents, d));
 }
 
-static ad_status widen(const ad_draft *draft, const ad_ports *ports, ad_builder *builder,
-                       ad_ports *added)
+static ad_status widen(const ad_derivative_builder *draft, const ad_ports *ports,
+                       ad_builder *builder, ad_ports *added)
 {
     const uint32_t k = direction_count(draft);
-    AD_TRY(ad_draft_check_size(k, ad_draft_width(draft, ports)));
+    AD_TRY(ad_derivative_check_size(k, ad_derivative_width(draft, ports)));
     for (size_t i = 0; i < ports->count; i++) {
         const uint32_t width = draft->ir.ports.items[ports->items[i]].width;
         ad_ports_add(added, ad_builder_add_port(builder, (ad_port){.width = k * width}));
@@ -108,15 +109,15 @@ static ad_status widen(const ad_draft *draft, const ad_ports *ports, ad_builder 
     return AD_OK;
 }
 
-ad_status ad_draft_tangents(ad_draft *draft)
+ad_status ad_derivative_tangents(ad_derivative_builder *draft)
 {
     AD_SCOPED_BUILDER builder = ad_builder_new(&draft->ir);
     const forward f = {draft, .first_port = (uint32_t)draft->ir.ports.count};
     AD_TRY(widen(draft, &draft->inputs, &builder, &draft->arguments));
     AD_TRY(widen(draft, &draft->outputs, &builder, &draft->results));
     AD_TRY(ad_emit_tangents(&builder, &draft->ir,
-                            &(ad_tangent_ends){is_output, load_directions, store_directions, &f,
-                                               .transposed = draft->transposed}));
+                            &(ad_tangent_callbacks){is_output, load_directions, store_directions,
+                                                    &f, .transposed = draft->transposed}));
     return ad_builder_finish(&builder, &draft->ir);
 }
 
@@ -124,7 +125,7 @@ static void seed_colour(ad_builder *builder, const ad_instr *load, ad_tangents *
                         const void *context)
 {
     const forward *f = context;
-    const int64_t input = ad_draft_place(f->draft, &f->draft->inputs, load);
+    const int64_t input = ad_derivative_place(f->draft, &f->draft->inputs, load);
     if (input >= 0)
         ad_tangents_push(builder, tangents, f->colours ? f->colours[input] : (uint32_t)input,
                          (ad_term){ad_emit_constant(builder, 1), false});
@@ -134,16 +135,17 @@ static void store_picks(ad_builder *builder, const ad_instr *store, const ad_tan
                         const void *context)
 {
     const forward *f = context;
-    const int64_t output = ad_draft_place(f->draft, &f->draft->outputs, store);
+    const int64_t output = ad_derivative_place(f->draft, &f->draft->outputs, store);
     for (uint32_t link = f->first_pick[output]; link; link = f->next_pick[link - 1])
         store_term(builder, f->first_port, link - 1,
                    ad_tangents_find(tangents, f->picks[link - 1].direction));
 }
 
-ad_status ad_draft_matrix(ad_draft *draft, const uint32_t *colours, const ad_pick *picks,
-                          size_t count)
+ad_status ad_derivative_matrix(ad_derivative_builder *draft, const uint32_t *colours,
+                               const ad_pick *picks, size_t count)
 {
-    AD_SCOPED uint32_t *first = ad_array_new(ad_draft_width(draft, &draft->outputs), sizeof *first);
+    AD_SCOPED uint32_t *first =
+        ad_array_new(ad_derivative_width(draft, &draft->outputs), sizeof *first);
     AD_SCOPED uint32_t *next = ad_array_new(count, sizeof *next);
     if (!first || !next)
         return ad_fail_memory();
@@ -156,7 +158,7 @@ ad_status ad_draft_matrix(ad_draft *draft, const uint32_t *colours, const ad_pic
     ad_ports_add(&draft->results, port);
     const forward f = {draft, port, colours, first, next, picks};
     AD_TRY(ad_emit_tangents(&builder, &draft->ir,
-                            &(ad_tangent_ends){is_output, seed_colour, store_picks, &f,
-                                               .transposed = draft->transposed}));
+                            &(ad_tangent_callbacks){is_output, seed_colour, store_picks, &f,
+                                                    .transposed = draft->transposed}));
     return ad_builder_finish(&builder, &draft->ir);
 }

@@ -20,7 +20,7 @@ typedef struct set {
 } set;
 
 typedef struct tracer {
-    const ad_draft *draft;
+    const ad_derivative_builder *draft;
     bool has_slope[AD_OP_COUNT][3];
     AD_VECTOR(set) sets;
     AD_VECTOR(int32_t) members; /* sorted within each set */
@@ -94,7 +94,7 @@ static void list_row(tracer *t, int32_t output, uint32_t root)
 /* The parts of a call are chained, so each of its results varies with each operand. */
 static ad_status trace(tracer *t, uint32_t *set_of)
 {
-    const ad_draft *draft = t->draft;
+    const ad_derivative_builder *draft = t->draft;
     AD_TRY(survey_rules(t));
     add_set(t, (set){0}, NULL);
     for (size_t i = 1; i < draft->ir.code.count && !t->failed; i++) {
@@ -106,7 +106,7 @@ static ad_status trace(tracer *t, uint32_t *set_of)
             continue;
         const bool loads = instr->kind == AD_LOAD;
         const int32_t place =
-            (int32_t)ad_draft_place(draft, loads ? &draft->inputs : &draft->outputs, instr);
+            (int32_t)ad_derivative_place(draft, loads ? &draft->inputs : &draft->outputs, instr);
         if (place >= 0 && loads)
             set_of[i] = add_set(t, (set){.count = 1}, &place);
         else if (place >= 0)
@@ -120,9 +120,9 @@ static ad_status trace(tracer *t, uint32_t *set_of)
     return t->failed ? ad_fail_memory() : AD_OK;
 }
 
-ad_status ad_pattern_trace(const ad_draft *draft, ad_pattern **pattern)
+ad_status ad_pattern_detect(const ad_derivative_builder *draft, ad_pattern **pattern)
 {
-    const size_t n = ad_draft_width(draft, &draft->inputs);
+    const size_t n = ad_derivative_width(draft, &draft->inputs);
     AD_SCOPED uint32_t *set_of = ad_array_new(draft->ir.code.count, sizeof *set_of);
     AD_SCOPED uint32_t *listed = ad_array_new(n, sizeof *listed);
     if (!set_of || !listed)
@@ -130,7 +130,7 @@ ad_status ad_pattern_trace(const ad_draft *draft, ad_pattern **pattern)
     tracer t = {.draft = draft, .listed = listed};
     ad_status status = trace(&t, set_of);
     if (status == AD_OK)
-        status = ad_pattern_new(ad_draft_width(draft, &draft->outputs), n, t.positions.items,
+        status = ad_pattern_new(ad_derivative_width(draft, &draft->outputs), n, t.positions.items,
                                 t.positions.count, pattern);
     free(t.sets.items);
     free(t.members.items);

@@ -7,15 +7,15 @@
 
 #include <adtape/inspect.h>
 
-typedef enum ad_role {
-    AD_ROLE_OPERATION,
-    AD_ROLE_INPUT,
-    AD_ROLE_GUARD,
-    AD_ROLE_PADDING /* takes room, but is no node */
-} ad_role;
+typedef enum ad_graph_node_kind {
+    AD_GRAPH_OPERATION,
+    AD_GRAPH_INPUT,
+    AD_GRAPH_GUARD,
+    AD_GRAPH_PADDING /* takes room, but is no node */
+} ad_graph_node_kind;
 
 typedef struct ad_graph_node {
-    ad_role role;
+    ad_graph_node_kind role;
     const char *name;    /* ours, so it needs no escapes */
     const char *subject; /* the name of a user's function, or NULL */
     char place[48];      /* what the node reads or writes, such as "0[3]", or "" */

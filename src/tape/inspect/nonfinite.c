@@ -76,12 +76,14 @@ static uint64_t trace_value(const search *s)
 /* Whether the sweep passed something that is not finite from the entry to `target`. */
 static bool spoils(const search *s, const ad_entry *entry, uint64_t target)
 {
-    const double *shares =
-        entry->code == AD_CODE_CALL ? ad_tape_call_at(s->tape, entry->node)->shares : NULL;
+    const double *operand_adjoints = entry->code == AD_CODE_CALL
+                                         ? ad_tape_call_at(s->tape, entry->node)->operand_adjoints
+                                         : NULL;
     for (size_t k = 0; k < entry->count; k++) {
         const ad_operand operand = ad_entry_operand(s->tape, entry, k);
         if (operand.active && operand.node == target &&
-            !isfinite(shares ? shares[k] : MULZ(s->adjoints[entry->node], operand.slope)))
+            !isfinite(operand_adjoints ? operand_adjoints[k]
+                                       : MULZ(s->adjoints[entry->node], operand.slope)))
             return true;
     }
     return false;
@@ -116,18 +118,18 @@ typedef enum cause {
     SUM,
     ZERO_ADJOINT, /* it met an infinite slope */
     ZERO_SLOPE,   /* further back, which a root undid */
-    PULLBACK      /* of a call that keeps no account of its shares */
+    PULLBACK      /* of a call that keeps no account of its operand_adjoints */
 } cause;
 
 /* Of the infinite slopes that lead to the node, finds one that has an effect, or else any. */
 static ad_status blame_root(const search *s, uint64_t *node, cause *why)
 {
-    AD_SCOPED_EFFECTS effects = {.tape = s->tape, .end = s->length};
+    AD_SCOPED_TAPE_INFLUENCE effects = {.tape = s->tape, .end = s->length};
     AD_SCOPED double *adjoints = ad_array_new(s->length, sizeof *adjoints);
     if (!adjoints)
         return ad_fail_memory();
     memcpy(adjoints, s->adjoints, s->length * sizeof *adjoints);
-    AD_TRY(ad_effects_open(&effects));
+    AD_TRY(ad_tape_influence_open(&effects));
     const uint64_t target = *node;
     for (size_t i = s->tape->singular.count; i-- > 0;) {
         const ad_singular_slope *slope = &s->tape->singular.items[i];
@@ -135,7 +137,7 @@ static ad_status blame_root(const search *s, uint64_t *node, cause *why)
             continue;
         *node = slope->node;
         *why = slope->hidden ? ZERO_SLOPE : ZERO_ADJOINT;
-        if (ad_has_effect_through(&effects, adjoints, slope->node, slope->kind))
+        if (ad_node_has_influence(&effects, adjoints, slope->node, slope->kind))
             break;
     }
     return AD_OK;
@@ -146,7 +148,8 @@ static void blame_call(const search *s, uint64_t *node, cause *why)
     for (size_t c = s->tape->calls.count; c-- > 0 && *why == SUM;) {
         const ad_call *call = &s->tape->calls.items[c];
         const ad_entry entry = ad_tape_entry(s->tape, call->node);
-        for (size_t k = 0; k < entry.count && call->pullback && !call->shares && *why == SUM; k++) {
+        for (size_t k = 0;
+             k < entry.count && call->pullback && !call->operand_adjoints && *why == SUM; k++) {
             const ad_operand operand = ad_entry_operand(s->tape, &entry, k);
             if (operand.active && operand.node == *node) {
                 *node = call->node;

@@ -26,7 +26,7 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
         break;
     case AD_LOAD:
         node.name = "argument";
-        node.role = AD_ROLE_INPUT;
+        node.role = AD_GRAPH_INPUT;
         node.operand_count = 0;
         place_in_port(program, instr, &node);
         break;
@@ -42,9 +42,9 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
         break;
     case AD_GUARD:
         node.name = "guard";
-        node.role = AD_ROLE_GUARD;
+        node.role = AD_GRAPH_GUARD;
         break;
-    case AD_PASS:
+    case AD_CALL_ARGUMENT:
         node.name = "pass";
         node.operand_count += instr->args[1] != 0;
         break;
@@ -53,7 +53,7 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
         node.subject = program->function.functions.items[instr->port]->spec.name;
         node.operand_count = instr->args[1] != 0;
         break;
-    case AD_TAKE:
+    case AD_CALL_RESULT:
         node.name = "output";
         snprintf(node.place, sizeof node.place, "%u", instr->column);
         break;
@@ -65,8 +65,8 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
     case AD_SCATTER:
     case AD_REDUCE:
     case AD_TALLY:
-    case AD_TURN:
-        node.role = AD_ROLE_PADDING;
+    case AD_BEGIN_REVERSE:
+        node.role = AD_GRAPH_PADDING;
         break;
     }
     return node;
@@ -75,7 +75,7 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
 static ad_operand operand_of(const ad_graph *graph, uint64_t number, size_t k)
 {
     const ad_instr *instr = instruction(graph, number);
-    const ad_ref ref = instr->args[instr->kind == AD_CALL || instr->kind == AD_TAKE ? 1 : k];
+    const ad_ref ref = instr->args[instr->kind == AD_CALL || instr->kind == AD_CALL_RESULT ? 1 : k];
     const ad_instr *operand = instruction(graph, ref);
     if (operand->kind == AD_CONSTANT)
         return (ad_operand){.constant = operand->constant};

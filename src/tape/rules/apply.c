@@ -132,7 +132,7 @@ static ad_status record(application *applied, const ad_real *x, ad_real *y)
                           .release = release,
                           .data = applied,
                           .function = function->spec.replayable ? function : NULL,
-                          .shares = applied->x_adjoint,
+                          .operand_adjoints = applied->x_adjoint,
                           .scalar_only = true};
     AD_TRY(ad_record_call(call, applied->bytes, x, function->inputs));
     for (size_t j = 0; j < function->outputs; j++) {
@@ -143,7 +143,8 @@ static ad_status record(application *applied, const ad_real *x, ad_real *y)
     return ad_record_check();
 }
 
-ad_status ad_apply(ad_function *function, ad_linearise linearise, const ad_real *x, ad_real *y)
+ad_status ad_call_function(ad_function *function, ad_linearise linearise, const ad_real *x,
+                           ad_real *y)
 {
     application *applied = function ? application_new(function, linearise != NULL) : NULL;
     if (!applied) {
@@ -155,18 +156,19 @@ ad_status ad_apply(ad_function *function, ad_linearise linearise, const ad_real 
     bool active = !function->spec.replayable && ad_tape_current();
     for (size_t i = 0; i < function->inputs; i++) {
         applied->x[i] = x[i].value_;
-        active |= ad_record_is_active(x[i]);
+        active |= ad_operand_is_active(x[i]);
     }
     const ad_status status = run(applied, linearise, active);
-    if (status == AD_OK && active && !ad_record_makes_constants())
+    if (status == AD_OK && active && !ad_record_is_passive())
         return record(applied, x, y);
     for (size_t j = 0; status == AD_OK && j < function->outputs; j++)
-        y[j] = ad_record_unrecorded(applied->y[j], active);
+        y[j] = ad_result_without_node(applied->y[j], active);
     release(applied);
     return status;
 }
 
-ad_status ad_apply_check(const char *caller, const ad_real *x, size_t n, const ad_real *y, size_t m)
+ad_status ad_call_check_arrays(const char *caller, const ad_real *x, size_t n, const ad_real *y,
+                               size_t m)
 {
     if ((n && !x) || (m && !y))
         return ad_fail(AD_ERROR_ARGUMENT, "%s: the arrays must not be NULL", caller);
@@ -177,10 +179,10 @@ ad_status ad_apply_check(const char *caller, const ad_real *x, size_t n, const a
     return AD_OK;
 }
 
-ad_status ad_apply_finish(ad_status status, ad_real *y, size_t m)
+ad_status ad_call_finish(ad_status status, ad_real *y, size_t m)
 {
     if (status != AD_OK && y && m <= AD_MAX_NODES)
         for (size_t j = 0; j < m; j++)
             y[j] = ad_make_real_(NAN, AD_FAILED_ID);
-    return ad_tape_keep(status);
+    return ad_tape_keep_error(status);
 }

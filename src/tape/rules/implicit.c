@@ -399,7 +399,7 @@ static ad_status implicit(const ad_implicit_spec *spec, const ad_real *x, size_t
     if (!spec || !spec->name || !spec->solve || !spec->residual)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "ad_implicit: the spec, its name, solve and residual must not be NULL");
-    AD_TRY(ad_apply_check("ad_implicit", x, n, root, m));
+    AD_TRY(ad_call_check_arrays("ad_implicit", x, n, root, m));
     if (!(spec->tolerance >= 0))
         return ad_fail(AD_ERROR_ARGUMENT, "ad_implicit: a tolerance of %g; it must not be negative",
                        spec->tolerance);
@@ -408,12 +408,12 @@ static ad_status implicit(const ad_implicit_spec *spec, const ad_real *x, size_t
                        "ad_implicit: %zu equations are past the limit of %d; use ad_external, with "
                        "your own linear solver in the pullback",
                        m, MAX_EQUATIONS);
-    return ad_apply(wrap(spec, n, m), linearise, x, root);
+    return ad_call_function(wrap(spec, n, m), linearise, x, root);
 }
 
 ad_status ad_implicit(const ad_implicit_spec *spec, const ad_real *x, size_t n, ad_real *root,
                       size_t m)
 {
     AD_HOLD_TRAPS_IF_ON;
-    return ad_apply_finish(implicit(spec, x, n, root, m), root, m);
+    return ad_call_finish(implicit(spec, x, n, root, m), root, m);
 }

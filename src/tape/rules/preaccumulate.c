@@ -27,7 +27,7 @@ static ad_status begin(const char *name)
 {
     if (!name)
         return ad_fail(AD_ERROR_ARGUMENT, "ad_preaccumulate_begin: the name must not be NULL");
-    if (ad_record_makes_constants())
+    if (ad_record_is_passive())
         return AD_OK;
     AD_TRY(ad_record_check());
     char *copy = strdup(name);
@@ -42,7 +42,7 @@ static ad_status begin(const char *name)
 
 ad_status ad_preaccumulate_begin(const char *name)
 {
-    return ad_tape_keep(begin(name));
+    return ad_tape_keep_error(begin(name));
 }
 
 /* The entry that holds the value, or the empty one where it belongs. */
@@ -96,8 +96,8 @@ static ad_status survey(stretch *inner)
 static ad_status find_effects(const stretch *inner, const double *adjoints, bool *has_effect)
 {
     const uint64_t length = ad_tape_length(inner->tape);
-    AD_SCOPED_EFFECTS effects = {.tape = inner->tape, .end = length, .captures_roots = true};
-    AD_TRY(ad_effects_open(&effects));
+    AD_SCOPED_TAPE_INFLUENCE effects = {.tape = inner->tape, .end = length, .captures_roots = true};
+    AD_TRY(ad_tape_influence_open(&effects));
     /* The sweep has added the limits already, so the search gets a copy to add them to. */
     AD_SCOPED double *copy = ad_array_new(length, sizeof *copy);
     if (!copy)
@@ -106,7 +106,7 @@ static ad_status find_effects(const stretch *inner, const double *adjoints, bool
     memset(has_effect, 0, inner->operands.count * sizeof *has_effect);
     for (size_t u = inner->uses.count; u-- > 0;)
         has_effect[inner->uses.items[u].operand] |=
-            ad_has_effect_through(&effects, copy, inner->uses.items[u].node, AD_ROOT);
+            ad_node_has_influence(&effects, copy, inner->uses.items[u].node, AD_ROOT);
     return AD_OK;
 }
 
@@ -149,7 +149,7 @@ static ad_status record_rows(const stretch *inner, ad_real *y, size_t m)
             continue;
         const double *adjoints;
         AD_TRY(ad_sweep(inner->tape, &y[j], &(double){1}, 1, &adjoints));
-        if (ad_tape_follows_singularity(ad_tape_current()))
+        if (ad_singularity_is_in_scope(ad_tape_current()))
             AD_TRY(find_effects(inner, adjoints, has_effect));
         const ad_operands row = {operands,
                                  gather_row(inner, adjoints, has_effect, operands, slopes)};
@@ -163,7 +163,7 @@ static ad_status record_rows(const stretch *inner, ad_real *y, size_t m)
 /* Constants and outer values among the results stay as they are. */
 static ad_status check_results(const ad_tape *inner, const ad_real *y, size_t m)
 {
-    AD_TRY(ad_apply_check("ad_preaccumulate_end", NULL, 0, y, m));
+    AD_TRY(ad_call_check_arrays("ad_preaccumulate_end", NULL, 0, y, m));
     uint64_t node;
     for (size_t j = 0; j < m; j++)
         if (y[j].id_ && !ad_record_can_capture(y[j].id_))
@@ -173,7 +173,7 @@ static ad_status check_results(const ad_tape *inner, const ad_real *y, size_t m)
 
 static ad_status condense(stretch *inner, ad_real *y, size_t m)
 {
-    ad_tape_keep(check_results(inner->tape, y, m));
+    ad_tape_keep_error(check_results(inner->tape, y, m));
     AD_TRY(ad_tape_end(inner->tape));
     if (ad_tape_length(inner->tape) == 0)
         return AD_OK;
@@ -184,7 +184,7 @@ static ad_status condense(stretch *inner, ad_real *y, size_t m)
 
 static ad_status end(ad_real *y, size_t m)
 {
-    if (ad_record_makes_constants())
+    if (ad_record_is_passive())
         return AD_OK;
     stretch inner = {.tape = ad_tape_current()};
     if (!inner.tape || !inner.tape->preaccumulation) {
@@ -203,5 +203,5 @@ static ad_status end(ad_real *y, size_t m)
 ad_status ad_preaccumulate_end(ad_real *y, size_t m)
 {
     AD_HOLD_TRAPS_IF_ON;
-    return ad_tape_keep(end(y, m));
+    return ad_tape_keep_error(end(y, m));
 }

@@ -3,25 +3,25 @@
 /* A recording, and the loops' bodies within it, stay on one thread. */
 static _Thread_local uint64_t now, latest_seed;
 
-ad_lineage ad_lineage_seed(void)
+ad_nesting_stamp ad_nesting_seed(void)
 {
     latest_seed = ++now;
-    return (ad_lineage){.oldest_seed = latest_seed};
+    return (ad_nesting_stamp){.oldest_seed = latest_seed};
 }
 
-ad_lineage ad_lineage_read(void)
+ad_nesting_stamp ad_nesting_read(void)
 {
-    return (ad_lineage){.newest_read = ++now};
+    return (ad_nesting_stamp){.newest_read = ++now};
 }
 
-ad_lineage ad_lineage_merge(ad_lineage a, ad_lineage b)
+ad_nesting_stamp ad_nesting_merge(ad_nesting_stamp a, ad_nesting_stamp b)
 {
     const bool a_is_older = a.oldest_seed && (!b.oldest_seed || a.oldest_seed < b.oldest_seed);
-    return (ad_lineage){.oldest_seed = a_is_older ? a.oldest_seed : b.oldest_seed,
-                        .newest_read = AD_MAX(a.newest_read, b.newest_read)};
+    return (ad_nesting_stamp){.oldest_seed = a_is_older ? a.oldest_seed : b.oldest_seed,
+                              .newest_read = AD_MAX(a.newest_read, b.newest_read)};
 }
 
-bool ad_lineage_passes(int code)
+bool ad_nesting_passes(int code)
 {
     switch (code) {
     case AD_OP_STOP_GRADIENT:
@@ -42,12 +42,12 @@ bool ad_lineage_passes(int code)
     }
 }
 
-bool ad_lineage_has_earlier_seed(ad_lineage lineage)
+bool ad_nesting_has_earlier_seed(ad_nesting_stamp lineage)
 {
     return lineage.oldest_seed && lineage.oldest_seed != latest_seed;
 }
 
-ad_status ad_lineage_check(ad_lineage lineage)
+ad_status ad_nesting_check(ad_nesting_stamp lineage)
 {
     if (lineage.oldest_seed >= lineage.newest_read)
         return AD_OK;

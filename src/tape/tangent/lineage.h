@@ -11,25 +11,25 @@
 #include "tape/tape.h"
 
 /* What a value depends on, as times on a clock of this thread. 0 stands for nothing. */
-typedef struct ad_lineage {
+typedef struct ad_nesting_stamp {
     uint64_t oldest_seed; /* when a scalar was given tangents */
     uint64_t newest_read; /* when a tangent was read */
-} ad_lineage;
+} ad_nesting_stamp;
 
 /* The lineage of a scalar that is given tangents now, and of a tangent that is read now. */
-ad_lineage ad_lineage_seed(void);
-ad_lineage ad_lineage_read(void);
+ad_nesting_stamp ad_nesting_seed(void);
+ad_nesting_stamp ad_nesting_read(void);
 
-ad_lineage ad_lineage_merge(ad_lineage a, ad_lineage b);
+ad_nesting_stamp ad_nesting_merge(ad_nesting_stamp a, ad_nesting_stamp b);
 
 /* Whether a node with this code has a slope for its operands, and so takes their lineages. */
-bool ad_lineage_passes(int code);
+bool ad_nesting_passes(int code);
 
 /* Whether the value depends on another seed than the latest. Its tangent may then mix an outer
  * derivative with an inner one, even if it is a constant. */
-bool ad_lineage_has_earlier_seed(ad_lineage lineage);
+bool ad_nesting_has_earlier_seed(ad_nesting_stamp lineage);
 
 /* Refuses a value whose tangents would be those of a tangent. */
-ad_status ad_lineage_check(ad_lineage lineage);
+ad_status ad_nesting_check(ad_nesting_stamp lineage);
 
 #endif

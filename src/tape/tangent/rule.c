@@ -164,8 +164,8 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
     AD_SCOPED_BUILDER derivative = ad_builder_new(NULL);
     AD_TRY(write_function(entry, &o, &function));
     /* Nothing is known of where the operands' tangents come from. */
-    const ad_tangent_ends ends = {is_wanted, seed, sink, &o,
-                                  .singularities = AD_ROOT | AD_QUANTILE};
+    const ad_tangent_callbacks ends = {is_wanted, seed, sink, &o,
+                                       .singularities = AD_ROOT | AD_QUANTILE};
     AD_TRY(ad_emit_tangents(&derivative, &function.ir, &ends));
     AD_TRY(record_code(&derivative.ir, &o, y, tangents));
     return spoil_undone_zeros(entry->node, y, k, tangents);

@@ -12,11 +12,11 @@
 typedef struct visited {
     double value;
     size_t end; /* of its tangents in `rows`, or 0 if it has none */
-    ad_lineage lineage;
+    ad_nesting_stamp lineage;
 } visited;
 
 typedef struct table {
-    ad_tape_follower follower;
+    ad_tangent_table tangent_table;
     size_t k; /* 0 until a scalar has tangents */
     AD_VECTOR(visited) nodes;
     AD_VECTOR(ad_real) rows;
@@ -25,7 +25,7 @@ typedef struct table {
 
 static table *table_of(const ad_tape *tape)
 {
-    return tape ? (table *)tape->follower : NULL;
+    return tape ? (table *)tape->tangent_table : NULL;
 }
 
 static const ad_real *row_of(const table *t, uint64_t node)
@@ -75,18 +75,18 @@ static ad_status refuse(const char *name)
                    name);
 }
 
-static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_lineage *lineage);
+static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *lineage);
 
 /* The results of a call stem from all of its operands. */
-static ad_lineage inherited(const table *t, const ad_tape *tape, const ad_entry *entry)
+static ad_nesting_stamp inherited(const table *t, const ad_tape *tape, const ad_entry *entry)
 {
     if (entry->code == AD_CODE_OUTPUT)
         return t->nodes.items[entry->node - 1].lineage;
-    ad_lineage lineage = {0};
-    for (size_t i = 0; i < entry->count && ad_lineage_passes(entry->code); i++) {
+    ad_nesting_stamp lineage = {0};
+    for (size_t i = 0; i < entry->count && ad_nesting_passes(entry->code); i++) {
         const ad_operand operand = ad_entry_operand(tape, entry, i);
         if (operand.active)
-            lineage = ad_lineage_merge(lineage, t->nodes.items[operand.node].lineage);
+            lineage = ad_nesting_merge(lineage, t->nodes.items[operand.node].lineage);
     }
     return lineage;
 }
@@ -117,7 +117,7 @@ static ad_status visit(table *t, const ad_tape *tape, bool follow)
 
     ad_real tangents[AD_MAX_TANGENTS];
     size_t k = 0;
-    ad_lineage *lineage = &t->nodes.items[node].lineage;
+    ad_nesting_stamp *lineage = &t->nodes.items[node].lineage;
     if (follow && entry.code == AD_CODE_CAPTURE)
         AD_TRY(find(ad_make_real_(*value, entry.origin), tangents, &k, lineage));
     else if (follow)
@@ -140,7 +140,7 @@ static ad_status catch_up(table *t)
     AD_TRY(ad_record_check());
     const size_t before = t->nodes.count;
     while (t->nodes.count < ad_tape_length(tape))
-        AD_TRY(ad_tape_keep(visit(t, tape, t->nodes.count < end)));
+        AD_TRY(ad_tape_keep_error(visit(t, tape, t->nodes.count < end)));
     return ad_storage_charge(tape, (t->nodes.count - before) * sizeof(visited));
 }
 
@@ -155,9 +155,9 @@ static ad_status check_call(const ad_call *call, const ad_real *x, size_t n)
     return AD_OK;
 }
 
-static void release(ad_tape_follower *follower)
+static void release(ad_tangent_table *tangent_table)
 {
-    table *t = (table *)follower;
+    table *t = (table *)tangent_table;
     free(t->nodes.items);
     free(t->rows.items);
     free(t->operands.items);
@@ -168,10 +168,10 @@ static ad_status open_table(ad_tape *tape)
 {
     table *t = table_of(tape);
     if (!t && (t = calloc(1, sizeof *t)))
-        t->follower = (ad_tape_follower){check_call, release};
+        t->tangent_table = (ad_tangent_table){check_call, release};
     if (!t)
         return ad_fail_memory();
-    tape->follower = &t->follower;
+    tape->tangent_table = &t->tangent_table;
     return AD_OK;
 }
 
@@ -196,7 +196,7 @@ size_t ad_tangent_count_(void)
 }
 
 /* The lineage of a node of the current recording that has been visited. */
-static ad_lineage *lineage_of(ad_real x)
+static ad_nesting_stamp *lineage_of(ad_real x)
 {
     const ad_tape *tape = ad_tape_current();
     return &table_of(tape)->nodes.items[x.id_ - ad_tape_cursor(tape)->first].lineage;
@@ -218,7 +218,7 @@ static ad_status replace_row(ad_real x, const ad_real *tangents, size_t k)
 ad_status ad_tangents_set(ad_real x, const ad_real *tangents, size_t k)
 {
     AD_TRY(replace_row(x, tangents, k));
-    *lineage_of(x) = ad_lineage_merge(*lineage_of(x), ad_lineage_seed());
+    *lineage_of(x) = ad_nesting_merge(*lineage_of(x), ad_nesting_seed());
     return AD_OK;
 }
 
@@ -230,7 +230,7 @@ ad_status ad_tangents_refuse_unrecorded(void)
                    "add into a view with tangents, or use ad_view_plane 0");
 }
 
-static ad_status read_row(ad_real x, ad_real *tangents, size_t *k, ad_lineage *lineage)
+static ad_status read_row(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *lineage)
 {
     ad_tape *tape = ad_tape_current();
     if (!ad_tangents_exist() || (tape->captures && !tape->symbolic))
@@ -247,10 +247,10 @@ static ad_status read_row(ad_real x, ad_real *tangents, size_t *k, ad_lineage *l
 }
 
 /* Only a loop's body has tangents of its own and captures others, so this recurs once. */
-static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_lineage *lineage)
+static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *lineage)
 {
     *k = 0;
-    *lineage = (ad_lineage){0};
+    *lineage = (ad_nesting_stamp){0};
     ad_tape *owner = x.id_ ? ad_tape_current() : NULL;
     while (owner && !ad_tape_owns(owner, x.id_))
         owner = owner->captures ? owner->outer : NULL;
@@ -264,7 +264,7 @@ static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_lineage *linea
 
 ad_status ad_tangents_of(ad_real x, ad_real *tangents, size_t *k)
 {
-    ad_lineage lineage;
+    ad_nesting_stamp lineage;
     return find(x, tangents, k, &lineage);
 }
 
@@ -272,9 +272,9 @@ ad_status ad_tangents_check_nesting(ad_real x)
 {
     ad_real tangents[AD_MAX_TANGENTS];
     size_t k;
-    ad_lineage lineage;
+    ad_nesting_stamp lineage;
     AD_TRY(find(x, tangents, &k, &lineage));
-    return ad_lineage_check(lineage);
+    return ad_nesting_check(lineage);
 }
 
 static ad_status check_arguments(const ad_real *tangents, size_t k)
@@ -309,13 +309,13 @@ ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k)
 {
     x = ad_tangents_give(x, tangents, k);
     if (x.id_ != AD_FAILED_ID)
-        *lineage_of(x) = are_zero(tangents, k) ? (ad_lineage){0} : ad_lineage_seed();
+        *lineage_of(x) = are_zero(tangents, k) ? (ad_nesting_stamp){0} : ad_nesting_seed();
     return x;
 }
 
 /* Makes the tangent a node of its own that has no tangents. It may have been one of the user's
  * nodes, as that of exp(x) is. */
-static ad_status set_apart(ad_real *tangent, size_t k, ad_lineage lineage)
+static ad_status set_apart(ad_real *tangent, size_t k, ad_nesting_stamp lineage)
 {
     static const ad_real zeros[AD_MAX_TANGENTS];
     AD_TRY(replace_row(*tangent = copy_of(*tangent), zeros, k));
@@ -323,7 +323,7 @@ static ad_status set_apart(ad_real *tangent, size_t k, ad_lineage lineage)
     return AD_OK;
 }
 
-static ad_status fetch(ad_real y, ad_real *tangents, size_t k, ad_lineage *lineage)
+static ad_status fetch(ad_real y, ad_real *tangents, size_t k, ad_nesting_stamp *lineage)
 {
     AD_TRY(check_arguments(tangents, k));
     const ad_tape *tape = ad_tape_current();
@@ -344,13 +344,13 @@ static ad_status fetch(ad_real y, ad_real *tangents, size_t k, ad_lineage *linea
 
 static ad_status read_tangents(ad_real y, ad_real *tangents, size_t k)
 {
-    ad_lineage lineage;
+    ad_nesting_stamp lineage;
     AD_TRY(fetch(y, tangents, k, &lineage));
-    AD_TRY(ad_lineage_check(lineage));
-    const bool may_be_confused = ad_tangents_exist() && ad_lineage_has_earlier_seed(lineage);
+    AD_TRY(ad_nesting_check(lineage));
+    const bool may_be_confused = ad_tangents_exist() && ad_nesting_has_earlier_seed(lineage);
     for (size_t d = 0; d < k; d++)
         if (tangents[d].id_ || may_be_confused)
-            AD_TRY(set_apart(&tangents[d], k, ad_lineage_read()));
+            AD_TRY(set_apart(&tangents[d], k, ad_nesting_read()));
     return AD_OK;
 }
 
@@ -359,15 +359,15 @@ ad_status ad_tangents_read(ad_real y, ad_real *tangents, size_t k)
     const ad_status status = read_tangents(y, tangents, k);
     for (size_t d = 0; status != AD_OK && tangents && k <= AD_MAX_TANGENTS && d < k; d++)
         tangents[d] = ad_make_real_(NAN, AD_FAILED_ID);
-    return ad_tape_keep(status);
+    return ad_tape_keep_error(status);
 }
 
 ad_status ad_tangents_to_send_(ad_real y, ad_real *tangents, size_t k)
 {
-    ad_lineage lineage;
-    AD_TRY(ad_tape_keep(fetch(y, tangents, k, &lineage)));
+    ad_nesting_stamp lineage;
+    AD_TRY(ad_tape_keep_error(fetch(y, tangents, k, &lineage)));
     for (size_t d = 0; d < k; d++)
         if (tangents[d].id_)
-            AD_TRY(ad_tape_keep(set_apart(&tangents[d], k, (ad_lineage){0})));
+            AD_TRY(ad_tape_keep_error(set_apart(&tangents[d], k, (ad_nesting_stamp){0})));
     return AD_OK;
 }

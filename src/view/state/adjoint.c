@@ -22,7 +22,7 @@ static ad_status count_opening(ad_buffer *adjoint)
         return AD_OK;
     ad_view model = ad_buffer_view(adjoint), copy;
     model.spec.type = AD_FLOAT64;
-    AD_TRY(ad_view_temporary_twin(&model, &copy));
+    AD_TRY(ad_view_temporary_same_strides(&model, &copy));
     adjoint->unrounded = copy.buffer;
     return ad_memory_of(adjoint->space)->zero(copy.buffer->data, copy.buffer->bytes);
 }

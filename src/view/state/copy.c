@@ -107,7 +107,7 @@ ad_status ad_copy_check(const ad_view *destination, const ad_view *source)
         return ad_fail(AD_ERROR_SHAPE,
                        "cannot copy %s to %s; the extents must be equal, and so must the types "
                        "unless the destination's is floating",
-                       ad_view_words(source).text, ad_view_words(destination).text);
+                       ad_view_to_text(source).text, ad_view_to_text(destination).text);
     if (ad_view_overlaps_itself(destination))
         return ad_fail(AD_ERROR_ARGUMENT, "the destination of a copy overlaps itself; give each "
                                           "of its elements memory of its own");

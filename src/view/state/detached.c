@@ -92,7 +92,7 @@ ad_status ad_detached_use(ad_detached_results *list, const ad_view *view)
                            "a batch is not recorded, but the recording uses its result, %s, which "
                            "depends on a view with an adjoint; use ad_batch_eval and give all "
                            "results adjoints, or pass the arguments through ad_view_passive",
-                           ad_view_words(&entry->result).text);
+                           ad_view_to_text(&entry->result).text);
     }
     return AD_OK;
 }

@@ -34,7 +34,7 @@ static ad_status zero(ad_buffer *adjoint)
 {
     const ad_view all = ad_buffer_view(adjoint);
     AD_TRY(ad_view_will_write(&all));
-    /* One that no view shows is zeroed by ad_view_reveal_adjoint, if ever. */
+    /* One that no view shows is zeroed by ad_view_materialise_adjoint, if ever. */
     adjoint->unwritten = !atomic_load(&adjoint->exposed) && !atomic_load(&adjoint->handles);
     if (adjoint->unwritten)
         return AD_OK;
@@ -46,7 +46,7 @@ static ad_status spoil(ad_buffer *adjoint)
 {
     const ad_view all = ad_buffer_view(adjoint);
     AD_TRY(ad_view_will_write(&all));
-    AD_TRY(ad_spoil_values(&all));
+    AD_TRY(ad_poison_values(&all));
     adjoint->unwritten = false;
     return ad_memory_of(adjoint->space)->fence();
 }

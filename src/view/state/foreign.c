@@ -17,13 +17,13 @@
 
 ad_foreign_work *ad_foreign_work_current(void)
 {
-    return ad_current_ledger() ? ad_current_ledger()->foreign : NULL;
+    return ad_view_state_current() ? ad_view_state_current()->foreign : NULL;
 }
 
 ad_status ad_foreign_work_open(ad_foreign_work **work)
 {
-    AD_TRY(ad_ledger_open(ad_tape_current()));
-    ad_ledger *book = ad_current_ledger();
+    AD_TRY(ad_view_state_ensure(ad_tape_current()));
+    ad_view_state *book = ad_view_state_current();
     if (!book->foreign)
         book->foreign = calloc(1, sizeof *book->foreign);
     *work = book->foreign;
@@ -41,7 +41,7 @@ void ad_open_copy_drop(ad_open_copy *copy)
 static void drop_held(ad_foreign_work *work)
 {
     for (size_t k = 0; k < work->held.count; k++) {
-        ad_seal_drop(&work->held.items[k].seal);
+        ad_fingerprints_drop(&work->held.items[k].seal);
         ad_view_drop(&work->held.items[k].whole);
     }
     work->held.count = 0;
@@ -74,8 +74,9 @@ ad_view ad_foreign_find(const void *address)
     const ad_view adopted = ad_adoption_find(address);
     if (adopted.buffer)
         return adopted;
-    for (const ad_tape *tape = ad_tape_current(); tape; tape = tape->lender)
-        for (const ad_account *entry = tape->guest ? ((ad_ledger *)tape->guest)->accounts : NULL;
+    for (const ad_tape *tape = ad_tape_current(); tape; tape = tape->parent)
+        for (const ad_tracked_buffer *entry =
+                 tape->view_hooks ? ((ad_view_state *)tape->view_hooks)->accounts : NULL;
              entry; entry = entry->next) {
             const ad_buffer *buffer = entry->whole.buffer;
             if ((uintptr_t)address - (uintptr_t)buffer->data < buffer->bytes &&
@@ -87,7 +88,7 @@ ad_view ad_foreign_find(const void *address)
 
 bool ad_foreign_is_recording(void)
 {
-    return ad_ledger_is_open();
+    return ad_recording_is_open();
 }
 
 size_t ad_foreign_active_bytes(const void *address)
@@ -131,7 +132,7 @@ ad_status ad_foreign_taint(const void *begin, size_t bytes, const ad_buffer *ori
 /* The kernels of other threads raise the counts of their own allocations. */
 static ad_status note_held(ad_view whole, int holders)
 {
-    if (!ad_ledger_tracks(&whole) &&
+    if (!ad_view_is_tracked(&whole) &&
         !pthread_equal(atomic_load(&whole.buffer->thread), pthread_self()))
         return AD_OK;
     ad_foreign_work *work;
@@ -159,15 +160,15 @@ static ad_status begin_kernel(const char *name, bool reduces, ad_foreign_fence f
         return AD_OK;
     fence();
     for (ad_held_allocation *a = work->held.items; a < work->held.items + work->held.count; a++)
-        AD_TRY(ad_seal_make(&a->seal, a->whole.buffer, false));
+        AD_TRY(ad_fingerprints_take(&a->seal, a->whole.buffer, false));
     return ad_fence();
 }
 
 void ad_foreign_kernel_begin(const char *name, bool reduces, ad_foreign_fence fence)
 {
     if (ad_tape_current() && !ad_tape_current()->symbolic)
-        ad_tape_keep(name && fence ? begin_kernel(name, reduces, fence)
-                                   : ad_fail_null("the name and the fence"));
+        ad_tape_keep_error(name && fence ? begin_kernel(name, reduces, fence)
+                                         : ad_fail_null("the name and the fence"));
 }
 
 static ad_status suspect(ad_foreign_work *work, const ad_held_allocation *read,
@@ -195,16 +196,16 @@ static ad_status suspect(ad_foreign_work *work, const ad_held_allocation *read,
 static ad_status examine_kernel(ad_foreign_work *work, ad_foreign_fence fence)
 {
     ad_held_allocation *const begin = work->held.items, *const end = begin + work->held.count;
-    if (ad_seal_exists(&begin->seal))
+    if (ad_fingerprints_exist(&begin->seal))
         fence();
-    for (ad_held_allocation *a = begin; a < end && ad_seal_exists(&a->seal); a++) {
+    for (ad_held_allocation *a = begin; a < end && ad_fingerprints_exist(&a->seal); a++) {
         uint64_t mark;
-        AD_TRY(ad_seal_check(&a->seal, &a->whole, 0, 1));
-        AD_TRY(ad_seal_read_mark(&a->seal, 0, &mark));
+        AD_TRY(ad_fingerprints_check(&a->seal, &a->whole, 0, 1));
+        AD_TRY(ad_fingerprints_read_flag(&a->seal, 0, &mark));
         a->changed = mark != 0;
     }
     for (const ad_held_allocation *a = begin; a < end; a++) {
-        const bool tracked = ad_ledger_tracks(&a->whole);
+        const bool tracked = ad_view_is_tracked(&a->whole);
         /* One that changed before the recording used it has been given its inputs. */
         if (!a->whole.spec.adjoint || (a->changed && !tracked))
             continue;
@@ -220,7 +221,7 @@ void ad_foreign_kernel_end(ad_foreign_fence fence)
     ad_foreign_work *work = ad_foreign_work_current();
     if (!work || !work->held.count)
         return;
-    ad_tape_keep(fence ? examine_kernel(work, fence) : ad_fail_null("fence"));
+    ad_tape_keep_error(fence ? examine_kernel(work, fence) : ad_fail_null("fence"));
     drop_held(work);
 }
 
@@ -256,7 +257,7 @@ static ad_status check_use(ad_foreign_work *work, const ad_buffer *buffer)
         return ad_fail(AD_ERROR_STATE,
                        "a view, %s, got active values through a plain copy that the recording "
                        "cannot follow; wrap both sides, and use adtape's own deep_copy",
-                       ad_view_words(&(ad_view){.spec = buffer->whole}).text);
+                       ad_view_to_text(&(ad_view){.spec = buffer->whole}).text);
     return AD_OK;
 }
 

@@ -7,10 +7,10 @@
 /* A thread that asks for an address waits here while another is preparing for the same. */
 AD_GLOBAL_LOCK(exposure_lock);
 
-static void tell_accounts(ad_buffer *buffer, void (*tell)(ad_account *account))
+static void tell_accounts(ad_buffer *buffer, void (*tell)(ad_tracked_buffer *account))
 {
     pthread_mutex_lock(&buffer->lock);
-    for (ad_account *account = buffer->accounts; account; account = account->next_open)
+    for (ad_tracked_buffer *account = buffer->accounts; account; account = account->next_open)
         tell(account);
     pthread_mutex_unlock(&buffer->lock);
 }
@@ -20,10 +20,10 @@ static void expose(ad_buffer *buffer)
     pthread_mutex_lock(&exposure_lock);
     atomic_store(&buffer->exposing, true);
     if (!atomic_exchange(&buffer->exposed, true) && !buffer->whole.stable) {
-        ad_tape_keep(ad_ledger_spoil_unassigned(buffer));
-        ad_buffer_save_watched(buffer);
+        ad_tape_keep_error(ad_buffer_poison_unassigned(buffer));
+        ad_buffer_copy_saved_values(buffer);
         tell_accounts(buffer, ad_unseen_expose);
-        ad_tape_keep(ad_values_expose(buffer));
+        ad_tape_keep_error(ad_values_expose(buffer));
     }
     atomic_store(&buffer->exposing, false);
     pthread_mutex_unlock(&exposure_lock);
@@ -42,7 +42,7 @@ void *ad_view_data(ad_view *view)
 
 static void save_watched(void *buffer)
 {
-    ad_buffer_save_watched(buffer);
+    ad_buffer_copy_saved_values(buffer);
 }
 
 /* The user's memory need not outlive the last view of it. An open recording keeps to the thread's
@@ -53,8 +53,8 @@ static void let_go(ad_buffer *buffer)
     pthread_mutex_lock(&buffer->lock);
     const bool is_for_ended_tapes = buffer->watches && !buffer->accounts;
     pthread_mutex_unlock(&buffer->lock);
-    if (is_for_ended_tapes && memory->work_near)
-        memory->work_near(buffer->data, save_watched, buffer);
+    if (is_for_ended_tapes && memory->run_on_owning_device)
+        memory->run_on_owning_device(buffer->data, save_watched, buffer);
     else
         save_watched(buffer);
     tell_accounts(buffer, ad_rewrap_abandon);

@@ -17,7 +17,7 @@ ad_status ad_invoke(const ad_invocation *invocation)
                        "the %s of \"%.100s\" changed which tape is recording; it must end the "
                        "recordings that it begins, and no others",
                        invocation->role, invocation->name);
-    if (ad_ledger_is_open())
+    if (ad_recording_is_open())
         AD_TRY(ad_record_check());
     if (returned != 0)
         return ad_fail(AD_ERROR_CALLBACK, "the %s of \"%.100s\" returned %d%s%s", invocation->role,
@@ -31,11 +31,11 @@ ad_status ad_invoke_unrecorded(const ad_invocation *invocation, bool strict)
     AD_PAUSE_RECORDING;
     ad_failure first;
     first.status = AD_OK;
-    ad_failure *const outer = ad_tape_catch(strict ? &first : NULL);
-    const bool muted = ad_record_mute(true);
+    ad_failure *const outer = ad_tape_catch_errors(strict ? &first : NULL);
+    const bool muted = ad_record_set_passive(true);
     const ad_status status = ad_invoke(invocation);
-    ad_ledger_end_strays();
-    ad_record_mute(muted);
-    ad_tape_catch(outer);
+    ad_end_leaked_recordings();
+    ad_record_set_passive(muted);
+    ad_tape_catch_errors(outer);
     return first.status == AD_OK ? status : ad_fail(first.status, "%s", first.message);
 }

@@ -11,24 +11,25 @@ typedef struct ad_link {
     struct ad_link *next;
 } ad_link;
 
-ad_status ad_rewrap_will_write(ad_account *account, bool reads)
+ad_status ad_rewrap_will_write(ad_tracked_buffer *account, bool reads)
 {
     ad_buffer *buffer = account->whole.buffer;
     if (buffer->owned || buffer->whole.stable || account->written || account->continues ||
-        ad_seal_exists(&account->first_values))
+        ad_fingerprints_exist(&account->first_values))
         return AD_OK;
-    if (ad_seal_exists(&account->seal))
-        return ad_seal_clone(&account->first_values, &account->seal);
-    return reads ? ad_seal_make(&account->first_values, buffer, false) : AD_OK;
+    if (ad_fingerprints_exist(&account->seal))
+        return ad_fingerprints_clone(&account->first_values, &account->seal);
+    return reads ? ad_fingerprints_take(&account->first_values, buffer, false) : AD_OK;
 }
 
-static ad_status check_all(ad_seal *seal, const ad_account *account)
+static ad_status check_all(ad_fingerprints *seal, const ad_tracked_buffer *account)
 {
-    return ad_seal_exists(seal) ? ad_seal_check(seal, &account->whole, AD_MARK_ABANDONED, 1)
-                                : AD_OK;
+    return ad_fingerprints_exist(seal)
+               ? ad_fingerprints_check(seal, &account->whole, AD_MARK_ABANDONED, 1)
+               : AD_OK;
 }
 
-void ad_rewrap_abandon(ad_account *account)
+void ad_rewrap_abandon(ad_tracked_buffer *account)
 {
     if (!account->used)
         return;
@@ -36,18 +37,18 @@ void ad_rewrap_abandon(ad_account *account)
     /* Without the copy, any later view of the memory counts as partly changed. */
     if (check_all(&account->seal, account) == AD_OK &&
         check_all(&account->first_values, account) == AD_OK)
-        (void)ad_seal_make(&account->last_values, account->whole.buffer, true);
+        (void)ad_fingerprints_take(&account->last_values, account->whole.buffer, true);
 }
 
-static bool was_there(const ad_account *account, const ad_view *view)
+static bool was_there(const ad_tracked_buffer *account, const ad_view *view)
 {
     return account->abandoned && account->whole.spec.type == view->spec.type &&
            ad_views_overlap(&account->whole, view);
 }
 
-bool ad_rewrap_is_heir(const ad_ledger *book, const ad_view *view)
+bool ad_rewrap_is_heir(const ad_view_state *book, const ad_view *view)
 {
-    const ad_account *account = book->accounts;
+    const ad_tracked_buffer *account = book->accounts;
     while (account && !was_there(account, view))
         account = account->next;
     return account != NULL;
@@ -123,10 +124,10 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
                    "freed, and part of it has changed since, a refill would not show, or a "
                    "checkpointed step made the wrap; keep the first view and write with "
                    "ad_store, or fill the new one with ad_view_write",
-                   ad_view_words(&link->later).text);
+                   ad_view_to_text(&link->later).text);
 }
 
-static ad_status record(ad_ledger *book, ad_link model)
+static ad_status record(ad_view_state *book, ad_link model)
 {
     ad_link *link = malloc(sizeof *link);
     if (!link)
@@ -140,22 +141,23 @@ static ad_status record(ad_ledger *book, ad_link model)
     return AD_OK;
 }
 
-/* With `lent`, the old account is a lender's, whose sweep cannot be given derivatives. */
-static ad_status link_to(ad_ledger *book, ad_account *old, ad_account *heir, bool lent)
+/* With `lent`, the old account is a parent's, whose sweep cannot be given derivatives. */
+static ad_status link_to(ad_view_state *book, ad_tracked_buffer *old, ad_tracked_buffer *heir,
+                         bool lent)
 {
     const ad_view *whole = &heir->whole;
     ad_link link = {.later = *whole};
-    ad_survey survey = {.changed = true, .kept = true};
+    ad_changes survey = {.changed = true, .kept = true};
     uint64_t changed_before_free = 0, moved = 1;
     ad_view common;
-    if (ad_seal_exists(&old->last_values) && find_common(&old->whole, whole, &common)) {
+    if (ad_fingerprints_exist(&old->last_values) && find_common(&old->whole, whole, &common)) {
         link.later = within(common, whole->buffer);
         common = within(common, old->whole.buffer);
-        AD_TRY(ad_seal_survey(&old->last_values, &common, &survey));
-        AD_TRY(ad_seal_read_mark(&old->seal, AD_MARK_ABANDONED, &changed_before_free));
+        AD_TRY(ad_fingerprints_find_changes(&old->last_values, &common, &survey));
+        AD_TRY(ad_fingerprints_read_flag(&old->seal, AD_MARK_ABANDONED, &changed_before_free));
     }
-    if (ad_seal_exists(&old->first_values))
-        AD_TRY(ad_seal_read_mark(&old->first_values, AD_MARK_ABANDONED, &moved));
+    if (ad_fingerprints_exist(&old->first_values))
+        AD_TRY(ad_fingerprints_read_flag(&old->first_values, AD_MARK_ABANDONED, &moved));
     const bool same = !survey.changed && !changed_before_free;
     if (same && moved && !lent) {
         link.earlier = common;
@@ -166,24 +168,24 @@ static ad_status link_to(ad_ledger *book, ad_account *old, ad_account *heir, boo
     return record(book, link);
 }
 
-static ad_status link_to_lenders(ad_ledger *book, ad_account *heir)
+static ad_status link_to_lenders(ad_view_state *book, ad_tracked_buffer *heir)
 {
-    for (const ad_tape *tape = ad_tape_current()->lender; tape; tape = tape->lender)
-        for (ad_account *old = tape->guest ? ad_ledger_of(tape)->accounts : NULL; old;
-             old = old->next)
+    for (const ad_tape *tape = ad_tape_current()->parent; tape; tape = tape->parent)
+        for (ad_tracked_buffer *old = tape->view_hooks ? ad_view_state_of(tape)->accounts : NULL;
+             old; old = old->next)
             if (was_there(old, &heir->whole))
                 AD_TRY(link_to(book, old, heir, true));
     return AD_OK;
 }
 
 /* A sweep must meet the newest owner of each element first, so the oldest is recorded first. */
-ad_status ad_rewrap_link(ad_ledger *book, ad_account *heir)
+ad_status ad_rewrap_link(ad_view_state *book, ad_tracked_buffer *heir)
 {
     if (!ad_rewrap_is_heir(book, &heir->whole))
         return link_to_lenders(book, heir);
-    AD_VECTOR(ad_account *) owners = {0};
+    AD_VECTOR(ad_tracked_buffer *) owners = {0};
     ad_status status = AD_OK;
-    for (ad_account *old = book->accounts; old && status == AD_OK; old = old->next) {
+    for (ad_tracked_buffer *old = book->accounts; old && status == AD_OK; old = old->next) {
         if (!was_there(old, &heir->whole))
             continue;
         /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
@@ -197,17 +199,17 @@ ad_status ad_rewrap_link(ad_ledger *book, ad_account *heir)
     return status;
 }
 
-void ad_rewrap_supersede(const ad_ledger *book, const ad_view *view)
+void ad_rewrap_supersede(const ad_view_state *book, const ad_view *view)
 {
-    for (ad_account *old = book->accounts; old; old = old->next)
+    for (ad_tracked_buffer *old = book->accounts; old; old = old->next)
         if (was_there(old, view) && covers(view, &old->whole)) {
             old->abandoned = false;
-            ad_seal_drop(&old->first_values);
-            ad_seal_drop(&old->last_values);
+            ad_fingerprints_drop(&old->first_values);
+            ad_fingerprints_drop(&old->last_values);
         }
 }
 
-ad_status ad_rewrap_deliver(const ad_ledger *book)
+ad_status ad_rewrap_deliver(const ad_view_state *book)
 {
     for (const ad_link *link = book->links; link; link = link->next) {
         ad_view slopes, target;

@@ -8,7 +8,7 @@
  *   some has                     a new input if the recording only read the old view; else a node
  *                                fails any sweep that brings derivatives to it
  *
- * Unchanged memory gets the failing node too if the new view is a step's and the old its lender's,
+ * Unchanged memory gets the failing node too if the new view is a step's and the old its parent's,
  * or if the recording's writes left the values as they were, so that a refill would not show. */
 #ifndef AD_VIEW_STATE_REWRAP_H
 #define AD_VIEW_STATE_REWRAP_H
@@ -16,21 +16,21 @@
 #include "view/state/account.h"
 
 /* Comes before each write to the account's buffer. With `reads`, that needs the old values. */
-ad_status ad_rewrap_will_write(ad_account *account, bool reads);
+ad_status ad_rewrap_will_write(ad_tracked_buffer *account, bool reads);
 
 /* Comes as the last view of wrapped memory is freed, in an open recording. */
-void ad_rewrap_abandon(ad_account *account);
+void ad_rewrap_abandon(ad_tracked_buffer *account);
 
 /* Whether the view has memory that an account has abandoned. */
-bool ad_rewrap_is_heir(const ad_ledger *book, const ad_view *view);
+bool ad_rewrap_is_heir(const ad_view_state *book, const ad_view *view);
 
 /* Comes before the first access to such a view, and records its nodes. */
-ad_status ad_rewrap_link(ad_ledger *book, ad_account *heir);
+ad_status ad_rewrap_link(ad_view_state *book, ad_tracked_buffer *heir);
 
 /* Forgets the abandoned memory that lies within the view. */
-void ad_rewrap_supersede(const ad_ledger *book, const ad_view *view);
+void ad_rewrap_supersede(const ad_view_state *book, const ad_view *view);
 
 /* At the end of a sweep, gives each later view the adjoints for what its memory first held. */
-ad_status ad_rewrap_deliver(const ad_ledger *book);
+ad_status ad_rewrap_deliver(const ad_view_state *book);
 
 #endif

@@ -9,7 +9,7 @@ enum {
      * stay in the processor's cache, and cost no more. */
     MOST_COPIED_BYTES = 1 << 18,
     MOST_SPARES = 32, /* so that a tape keeps at most 8 MiB of them */
-    MARK_WORDS = 16   /* two marks, and padding that keeps the fingerprints aligned */
+    MARK_WORDS = 16   /* two flags, and padding that keeps the fingerprints aligned */
 };
 
 _Static_assert(AD_SCAN_RANK == AD_MAX_RANK, "a scan has room for every dimension");
@@ -19,7 +19,8 @@ static int64_t words_for(size_t bytes)
     return MARK_WORDS + (int64_t)(bytes + 7) / 8;
 }
 
-static ad_status allocate(ad_spare_seals *spares, ad_seal *seal, ad_space space, size_t bytes)
+static ad_status allocate(ad_fingerprint_pool *spares, ad_fingerprints *seal, ad_space space,
+                          size_t bytes)
 {
     const int64_t words = words_for(bytes);
     for (size_t k = space == AD_HOST ? spares->count : 0; k-- > 0;)
@@ -32,14 +33,14 @@ static ad_status allocate(ad_spare_seals *spares, ad_seal *seal, ad_space space,
                              &seal->memory);
 }
 
-static unsigned long long *marks_of(const ad_seal *seal)
+static unsigned long long *marks_of(const ad_fingerprints *seal)
 {
     return (unsigned long long *)ad_view_address(&seal->memory);
 }
 
 /* Where the copy of an element lies. It is affine in the element's indices, so any part has
  * strides among the copies too. */
-static int64_t place_of_copy(const ad_seal *seal, const ad_buffer *buffer, int64_t offset)
+static int64_t place_of_copy(const ad_fingerprints *seal, const ad_buffer *buffer, int64_t offset)
 {
     if (!seal->packed)
         return offset;
@@ -59,7 +60,7 @@ static int64_t place_of_copy(const ad_seal *seal, const ad_buffer *buffer, int64
 
 /* Makes rows of the part's densest dimensions. Under hashes, a row may pass over gaps that are
  * shorter than a block, since those blocks are visited anyway. */
-static void plan_rows(const ad_seal *seal, const ad_view *part, ad_scan *scan)
+static void plan_rows(const ad_fingerprints *seal, const ad_view *part, ad_scan *scan)
 {
     int order[AD_MAX_RANK];
     ad_spec_order(&part->spec, order);
@@ -100,20 +101,20 @@ static void plan_rows(const ad_seal *seal, const ad_view *part, ad_scan *scan)
 }
 
 /* The caller has set the action, and for a check the stamp. It may have set the fingerprints and
- * the marks. */
-static ad_status run(ad_seal *seal, const ad_view *part, ad_scan scan)
+ * the flags. */
+static ad_status run(ad_fingerprints *seal, const ad_view *part, ad_scan scan)
 {
     if (!ad_view_size(part))
         return AD_OK;
     if (scan.stamp && !seal->checked) {
-        AD_TRY(ad_memory_of(part->spec.space)->zero(marks_of(seal), 2 * sizeof *scan.marks));
+        AD_TRY(ad_memory_of(part->spec.space)->zero(marks_of(seal), 2 * sizeof *scan.flags));
         seal->checked = true;
     }
     const size_t size = ad_type_size(part->spec.type);
     scan.data = part->buffer->data;
-    if (ad_seal_exists(seal)) {
-        scan.prints = scan.prints ? scan.prints : marks_of(seal) + MARK_WORDS;
-        scan.marks = scan.marks ? scan.marks : marks_of(seal);
+    if (ad_fingerprints_exist(seal)) {
+        scan.fingerprints = scan.fingerprints ? scan.fingerprints : marks_of(seal) + MARK_WORDS;
+        scan.flags = scan.flags ? scan.flags : marks_of(seal);
     }
     scan.count = (int64_t)(part->buffer->bytes / size);
     scan.hashed = seal->hashed;
@@ -125,7 +126,8 @@ static ad_status run(ad_seal *seal, const ad_view *part, ad_scan scan)
     return AD_OK;
 }
 
-static ad_status make(ad_spare_seals *spares, ad_seal *seal, ad_buffer *buffer, bool exact)
+static ad_status make(ad_fingerprint_pool *spares, ad_fingerprints *seal, ad_buffer *buffer,
+                      bool exact)
 {
     const ad_view whole = ad_buffer_view(buffer);
     /* A block would take in the gaps of a view, which are the user's. */
@@ -137,74 +139,77 @@ static ad_status make(ad_spare_seals *spares, ad_seal *seal, ad_buffer *buffer, 
                     seal->hashed   ? 8 * blocks
                     : seal->packed ? packed_bytes
                                    : buffer->bytes));
-    const ad_status status = ad_seal_renew(seal, &whole);
+    const ad_status status = ad_fingerprints_update(seal, &whole);
     if (status != AD_OK)
-        ad_seal_drop(seal);
+        ad_fingerprints_drop(seal);
     return status;
 }
 
-ad_status ad_seal_clone(ad_seal *seal, const ad_seal *model)
+ad_status ad_fingerprints_clone(ad_fingerprints *seal, const ad_fingerprints *model)
 {
-    const ad_buffer *prints = model->memory.buffer;
-    *seal = (ad_seal){.hashed = model->hashed, .packed = model->packed};
+    const ad_buffer *fingerprints = model->memory.buffer;
+    *seal = (ad_fingerprints){.hashed = model->hashed, .packed = model->packed};
     AD_TRY(ad_view_temporary(&model->memory.spec, &seal->memory));
-    return ad_memory_of(prints->space)->copy(marks_of(seal), prints->data, prints->bytes);
+    return ad_memory_of(fingerprints->space)
+        ->copy(marks_of(seal), fingerprints->data, fingerprints->bytes);
 }
 
-ad_status ad_seal_make(ad_seal *seal, ad_buffer *buffer, bool exact)
+ad_status ad_fingerprints_take(ad_fingerprints *seal, ad_buffer *buffer, bool exact)
 {
-    return make(&(ad_spare_seals){0}, seal, buffer, exact);
+    return make(&(ad_fingerprint_pool){0}, seal, buffer, exact);
 }
 
-ad_status ad_seal_make_from(ad_spare_seals *spares, ad_seal *seal, ad_buffer *buffer)
+ad_status ad_fingerprints_take_pooled(ad_fingerprint_pool *spares, ad_fingerprints *seal,
+                                      ad_buffer *buffer)
 {
     return make(spares, seal, buffer, false);
 }
 
-void ad_seal_retire(ad_spare_seals *spares, ad_seal *seal)
+void ad_fingerprints_drop_pooled(ad_fingerprint_pool *spares, ad_fingerprints *seal)
 {
     const ad_view_spec *spec = &seal->memory.spec;
-    if (ad_seal_exists(seal) && spec->space == AD_HOST && spares->count < MOST_SPARES &&
+    if (ad_fingerprints_exist(seal) && spec->space == AD_HOST && spares->count < MOST_SPARES &&
         spec->extents[0] <= words_for(MOST_COPIED_BYTES) && ad_vector_push(spares, seal->memory))
-        *seal = (ad_seal){0};
-    ad_seal_drop(seal);
+        *seal = (ad_fingerprints){0};
+    ad_fingerprints_drop(seal);
 }
 
-void ad_spare_seals_free(ad_spare_seals *spares)
+void ad_fingerprint_pool_free(ad_fingerprint_pool *spares)
 {
     for (size_t k = 0; k < spares->count; k++)
         ad_view_drop(&spares->items[k]);
     free(spares->items);
-    *spares = (ad_spare_seals){0};
+    *spares = (ad_fingerprint_pool){0};
 }
 
-void ad_seal_drop(ad_seal *seal)
+void ad_fingerprints_drop(ad_fingerprints *seal)
 {
-    if (!ad_seal_exists(seal))
+    if (!ad_fingerprints_exist(seal))
         return;
     ad_view_drop(&seal->memory);
-    *seal = (ad_seal){0};
+    *seal = (ad_fingerprints){0};
 }
 
-ad_status ad_seal_renew(ad_seal *seal, const ad_view *part)
+ad_status ad_fingerprints_update(ad_fingerprints *seal, const ad_view *part)
 {
     return run(seal, part, (ad_scan){.action = AD_SCAN_TAKE});
 }
 
-ad_status ad_seal_check(ad_seal *seal, const ad_view *part, int which, uint64_t stamp)
+ad_status ad_fingerprints_check(ad_fingerprints *seal, const ad_view *part, int which,
+                                uint64_t stamp)
 {
     return run(seal, part,
-               (ad_scan){.action = AD_SCAN_CHECK, .marks = marks_of(seal) + which, .stamp = stamp});
+               (ad_scan){.action = AD_SCAN_CHECK, .flags = marks_of(seal) + which, .stamp = stamp});
 }
 
-ad_status ad_seal_check_around(ad_seal *seal, const ad_view *part, uint64_t stamp)
+ad_status ad_fingerprints_check_around(ad_fingerprints *seal, const ad_view *part, uint64_t stamp)
 {
     if (!seal->hashed || ad_view_fills_buffer(part))
         return AD_OK;
     return run(seal, part, (ad_scan){.action = AD_SCAN_CHECK_EDGES, .stamp = stamp});
 }
 
-ad_status ad_seal_read_mark(const ad_seal *seal, int which, uint64_t *stamp)
+ad_status ad_fingerprints_read_flag(const ad_fingerprints *seal, int which, uint64_t *stamp)
 {
     *stamp = 0;
     if (!seal->checked)
@@ -213,18 +218,22 @@ ad_status ad_seal_read_mark(const ad_seal *seal, int which, uint64_t *stamp)
         ->to_host(stamp, marks_of(seal) + which, sizeof *stamp);
 }
 
-static ad_status survey_against(ad_seal *seal, const ad_view *part, void *prints, ad_survey *survey)
+static ad_status survey_against(ad_fingerprints *seal, const ad_view *part, void *fingerprints,
+                                ad_changes *survey)
 {
     uint64_t changed, kept;
     seal->checked = false;
-    AD_TRY(run(seal, part, (ad_scan){.action = AD_SCAN_SURVEY, .prints = prints, .stamp = 1}));
-    AD_TRY(ad_seal_read_mark(seal, 0, &changed));
-    AD_TRY(ad_seal_read_mark(seal, 1, &kept));
-    *survey = (ad_survey){.changed = changed != 0, .kept = kept != 0};
+    AD_TRY(
+        run(seal, part,
+            (ad_scan){.action = AD_SCAN_FIND_CHANGES, .fingerprints = fingerprints, .stamp = 1}));
+    AD_TRY(ad_fingerprints_read_flag(seal, 0, &changed));
+    AD_TRY(ad_fingerprints_read_flag(seal, 1, &kept));
+    *survey = (ad_changes){.changed = changed != 0, .kept = kept != 0};
     return AD_OK;
 }
 
-ad_status ad_seal_survey(ad_seal *seal, const ad_view *part, ad_survey *survey)
+ad_status ad_fingerprints_find_changes(ad_fingerprints *seal, const ad_view *part,
+                                       ad_changes *survey)
 {
     return survey_against(seal, part, NULL, survey);
 }
@@ -232,16 +241,16 @@ ad_status ad_seal_survey(ad_seal *seal, const ad_view *part, ad_survey *survey)
 /* Against its own memory, every element that is not 0 has been kept. */
 ad_status ad_view_find_nonzero(const ad_view *view, bool *found)
 {
-    __attribute__((cleanup(ad_seal_drop))) ad_seal marks = {0};
-    ad_survey survey;
-    AD_TRY(allocate(&(ad_spare_seals){0}, &marks, view->spec.space, 0));
-    AD_TRY(survey_against(&marks, view, view->buffer->data, &survey));
+    __attribute__((cleanup(ad_fingerprints_drop))) ad_fingerprints flags = {0};
+    ad_changes survey;
+    AD_TRY(allocate(&(ad_fingerprint_pool){0}, &flags, view->spec.space, 0));
+    AD_TRY(survey_against(&flags, view, view->buffer->data, &survey));
     *found = survey.kept;
     return AD_OK;
 }
 
-ad_status ad_spoil_values(const ad_view *view)
+ad_status ad_poison_values(const ad_view *view)
 {
-    return run(&(ad_seal){0}, view,
-               (ad_scan){.action = AD_SCAN_SPOIL, .prints = view->buffer->data});
+    return run(&(ad_fingerprints){0}, view,
+               (ad_scan){.action = AD_SCAN_POISON, .fingerprints = view->buffer->data});
 }

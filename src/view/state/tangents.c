@@ -6,22 +6,22 @@
 typedef struct ad_value_plane {
     ad_view whole;    /* held */
     ad_buffer values; /* describes plane 0 as if it were a buffer, for the seal */
-    ad_seal seal;
+    ad_fingerprints seal;
     bool nested;     /* the buffer is, so an offset tells its plane */
     uint64_t writes; /* of the buffer, when the seal was last renewed */
 } plane;
 
 static void plane_free(plane *p)
 {
-    ad_seal_drop(&p->seal);
+    ad_fingerprints_drop(&p->seal);
     ad_view_drop(&p->whole);
     free(p);
 }
 
-void ad_sealed_values_free(ad_sealed_values *sealed, ad_spare_seals *spares)
+void ad_sealed_values_free(ad_sealed_values *sealed, ad_fingerprint_pool *spares)
 {
     for (size_t k = 0; k < sealed->planes.count; k++) {
-        ad_seal_retire(spares, &sealed->planes.items[k]->seal);
+        ad_fingerprints_drop_pooled(spares, &sealed->planes.items[k]->seal);
         plane_free(sealed->planes.items[k]);
     }
     free(sealed->planes.items);
@@ -106,7 +106,8 @@ static ad_status add(ad_sealed_values *sealed, ad_buffer *buffer)
     p->values.space = buffer->space;
     p->values.data = buffer->data;
     p->values.bytes = ad_spec_span_bytes(&p->values.whole);
-    const ad_status status = ad_seal_make_from(&ad_current_ledger()->spares, &p->seal, &p->values);
+    const ad_status status =
+        ad_fingerprints_take_pooled(&ad_view_state_current()->spares, &p->seal, &p->values);
     if (status != AD_OK)
         plane_free(sealed->planes.items[--sealed->planes.count]);
     return status;
@@ -115,7 +116,7 @@ static ad_status add(ad_sealed_values *sealed, ad_buffer *buffer)
 /* The steps of a checkpointed loop are recorded again for a sweep, which needs no such check. */
 static bool is_followed(const ad_buffer *buffer)
 {
-    return ad_ledger_is_open() && !ad_tape_current()->lender && !buffer->whole.stable &&
+    return ad_recording_is_open() && !ad_tape_current()->parent && !buffer->whole.stable &&
            buffer->bytes;
 }
 
@@ -124,20 +125,20 @@ static ad_status check(plane *p, const ad_view *part, int access)
     const reach r = reach_of(p, part);
     /* Forward mode reads all tangents of an element, so the first stands for them. */
     if (access & AD_READS && r.has_first_tangents)
-        AD_TRY(ad_seal_check(&p->seal, &r.values, 0, 1));
+        AD_TRY(ad_fingerprints_check(&p->seal, &r.values, 0, 1));
     else if (access & AD_OVERWRITES && r.settles)
-        AD_TRY(ad_seal_check_around(&p->seal, &r.values, 1));
+        AD_TRY(ad_fingerprints_check_around(&p->seal, &r.values, 1));
     else
         return AD_OK;
     uint64_t changed;
-    AD_TRY(ad_seal_read_mark(&p->seal, 0, &changed));
+    AD_TRY(ad_fingerprints_read_flag(&p->seal, 0, &changed));
     if (!changed)
         return AD_OK;
     return ad_fail(AD_ERROR_STATE,
                    "the values of a view with tangents, %s, were written through a pointer between "
                    "two recorded uses, so their tangents are unknown; write them with ad_store, "
                    "or with ad_view_write to plane 0",
-                   ad_view_words(&(ad_view){.spec = p->values.whole}).text);
+                   ad_view_to_text(&(ad_view){.spec = p->values.whole}).text);
 }
 
 ad_status ad_values_access(const ad_view *part, int access)
@@ -146,8 +147,8 @@ ad_status ad_values_access(const ad_view *part, int access)
     ad_buffer *buffer = part->buffer;
     if (!is_followed(buffer) || part->spec.stable || !ad_view_size(part))
         return AD_OK;
-    AD_TRY(ad_ledger_open(ad_tape_current()));
-    ad_sealed_values *sealed = &ad_current_ledger()->sealed_values;
+    AD_TRY(ad_view_state_ensure(ad_tape_current()));
+    ad_sealed_values *sealed = &ad_view_state_current()->sealed_values;
     if (!atomic_load(&buffer->exposed)) {
         if (!sealed->serial)
             sealed->serial = atomic_fetch_add(&last_serial, 1) + 1;
@@ -162,12 +163,12 @@ ad_status ad_values_access(const ad_view *part, int access)
     /* The library has written it apart from this recording, tangents and all. */
     const ad_view values = ad_buffer_view(&p->values);
     p->writes = atomic_load(&buffer->writes);
-    return ad_seal_renew(&p->seal, &values);
+    return ad_fingerprints_update(&p->seal, &values);
 }
 
 ad_status ad_values_wrote(const ad_view *part)
 {
-    ad_ledger *book = ad_current_ledger();
+    ad_view_state *book = ad_view_state_current();
     plane *p = book ? find(&book->sealed_values, part->buffer) : NULL;
     if (!p)
         return AD_OK;
@@ -175,12 +176,12 @@ ad_status ad_values_wrote(const ad_view *part)
     if (!ad_view_size(part))
         return AD_OK;
     const reach r = reach_of(p, part);
-    return r.settles ? ad_seal_renew(&p->seal, &r.values) : AD_OK;
+    return r.settles ? ad_fingerprints_update(&p->seal, &r.values) : AD_OK;
 }
 
 ad_status ad_values_expose(ad_buffer *buffer)
 {
-    ad_ledger *book = ad_current_ledger();
+    ad_view_state *book = ad_view_state_current();
     const uint64_t serial = book ? book->sealed_values.serial : 0;
     if (!serial || serial != atomic_load(&buffer->last_recording))
         return AD_OK;

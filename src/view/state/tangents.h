@@ -13,10 +13,10 @@ typedef struct ad_sealed_values {
     AD_VECTOR(struct ad_value_plane *) planes;
 } ad_sealed_values;
 
-void ad_sealed_values_free(ad_sealed_values *sealed, ad_spare_seals *spares);
+void ad_sealed_values_free(ad_sealed_values *sealed, ad_fingerprint_pool *spares);
 
 /* These act for the current recording, if there is one, on a buffer that has tangents. The first
- * two are their share of ad_ledger_access and ad_ledger_wrote. */
+ * two are their share of ad_track_access and ad_track_wrote. */
 ad_status ad_values_access(const ad_view *part, int access);
 ad_status ad_values_wrote(const ad_view *part);
 

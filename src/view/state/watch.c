@@ -6,10 +6,10 @@
 #include "view/layout.h"
 #include "view/state/copy.h"
 
-struct ad_watch {
-    ad_view live, saved;     /* `saved` is all zeros while the watch is on its buffer's list */
-    ad_watch *next, **link;  /* `link` points at what points at this watch */
-    bool same_strides, lost; /* lost: the values could not be saved */
+struct ad_saved_values {
+    ad_view live, saved; /* `saved` is all zeros while the watch is on its buffer's list */
+    ad_saved_values *next, **link; /* `link` points at what points at this watch */
+    bool same_strides, lost;       /* lost: the values could not be saved */
 };
 
 /* The library may write stable memory through another wrap of it, and must then find
@@ -33,18 +33,18 @@ static void count_watch(ad_buffer *buffer, bool comes)
     pthread_mutex_unlock(&stable_lock);
 }
 
-static void unlist(ad_watch *watch)
+static void unlist(ad_saved_values *watch)
 {
     if (watch->link && (*watch->link = watch->next))
         watch->next->link = watch->link;
     watch->link = NULL;
 }
 
-static ad_status save(ad_watch *watch)
+static ad_status save(ad_saved_values *watch)
 {
     const ad_view *live = &watch->live;
     AD_SCOPED_VIEW copy;
-    AD_TRY(watch->same_strides ? ad_view_temporary_twin(live, &copy)
+    AD_TRY(watch->same_strides ? ad_view_temporary_same_strides(live, &copy)
                                : ad_view_temporary_like(live, live->spec.space, &copy));
     /* Elements that share memory cannot be copied one by one. */
     AD_TRY(watch->same_strides && ad_view_overlaps_itself(live)
@@ -55,7 +55,7 @@ static ad_status save(ad_watch *watch)
     return AD_OK;
 }
 
-static bool can_share(const ad_watch *a, const ad_watch *b)
+static bool can_share(const ad_saved_values *a, const ad_saved_values *b)
 {
     const ad_view_spec *x = &a->live.spec, *y = &b->live.spec;
     bool same = a->same_strides == b->same_strides && a->live.offset == b->live.offset &&
@@ -71,10 +71,10 @@ static ad_status save_overlapping(ad_buffer *buffer, const ad_view *view, bool g
     const char *begin = ad_view_address(view), *end = begin + ad_spec_span_bytes(&view->spec);
     ad_status status = AD_OK;
     pthread_mutex_lock(&buffer->lock);
-    ad_watch *next =
+    ad_saved_values *next =
         begin < buffer->watched_end && buffer->watched_begin < end ? buffer->watches : NULL;
-    for (const ad_watch *last = NULL; next && status == AD_OK;) {
-        ad_watch *watch = next;
+    for (const ad_saved_values *last = NULL; next && status == AD_OK;) {
+        ad_saved_values *watch = next;
         next = watch->next;
         if (!ad_views_overlap(view, &watch->live))
             continue;
@@ -104,19 +104,19 @@ static ad_status save_in_other_wraps(const ad_view *view)
     return status;
 }
 
-ad_status ad_watch_new(const ad_view *view, bool same_strides, ad_watch **result)
+ad_status ad_saved_values_new(const ad_view *view, bool same_strides, ad_saved_values **result)
 {
-    ad_watch *watch = *result = malloc(sizeof *watch);
+    ad_saved_values *watch = *result = malloc(sizeof *watch);
     if (!watch)
         return ad_fail_memory();
     ad_buffer *buffer = view->buffer;
-    *watch = (ad_watch){.live = ad_view_hold(view), .same_strides = same_strides};
+    *watch = (ad_saved_values){.live = ad_view_hold(view), .same_strides = same_strides};
     watch->live.spec.adjoint = false;
     count_watch(buffer, true);
     if (atomic_load(&buffer->exposed) && !buffer->whole.stable) {
         const ad_status status = save(watch);
         if (status != AD_OK) {
-            ad_watch_free(watch);
+            ad_saved_values_free(watch);
             *result = NULL;
         }
         return status;
@@ -132,7 +132,7 @@ ad_status ad_watch_new(const ad_view *view, bool same_strides, ad_watch **result
     return AD_OK;
 }
 
-void ad_watch_free(ad_watch *watch)
+void ad_saved_values_free(ad_saved_values *watch)
 {
     if (!watch)
         return;
@@ -145,7 +145,7 @@ void ad_watch_free(ad_watch *watch)
     free(watch);
 }
 
-ad_status ad_watch_values(ad_watch *watch, ad_view *values)
+ad_status ad_saved_values_get(ad_saved_values *watch, ad_view *values)
 {
     pthread_mutex_lock(&watch->live.buffer->lock);
     *values = watch->saved.buffer ? watch->saved : watch->live;
@@ -174,14 +174,15 @@ ad_status ad_view_will_replace(const ad_view *view)
     ad_status status = AD_OK;
     pthread_mutex_lock(&buffer->lock);
     if (buffer->watches && !atomic_load(&buffer->exposed) && !buffer->adoption &&
-        ad_view_fills_buffer(view) && (status = ad_view_temporary_twin(&whole, &old)) == AD_OK) {
+        ad_view_fills_buffer(view) &&
+        (status = ad_view_temporary_same_strides(&whole, &old)) == AD_OK) {
         char *const fresh = old.buffer->data;
         old.buffer->data = buffer->data;
         old.buffer->transient = buffer->transient;
         buffer->data = fresh;
         buffer->exchanged |= !buffer->transient;
         buffer->transient = true;
-        for (ad_watch *watch; (watch = buffer->watches); unlist(watch))
+        for (ad_saved_values *watch; (watch = buffer->watches); unlist(watch))
             watch->saved =
                 ad_view_hold(&(ad_view){watch->live.spec, old.buffer, watch->live.offset});
     }
@@ -190,7 +191,7 @@ ad_status ad_view_will_replace(const ad_view *view)
     return ad_view_will_write(view);
 }
 
-void ad_buffer_save_watched(ad_buffer *buffer)
+void ad_buffer_copy_saved_values(ad_buffer *buffer)
 {
     const ad_view whole = ad_buffer_view(buffer);
     save_overlapping(buffer, &whole, true);

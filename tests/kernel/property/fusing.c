@@ -17,14 +17,14 @@ void allow_fusing(bool allowed)
     forbidden = !allowed;
 }
 
-WRAP_CALL(ad_backlog_add, ad_errand **backlog, const ad_errand *errand, bool may_wait,
-          double *results, size_t count)
+WRAP_CALL(ad_pending_submit, ad_pending_launch **backlog, const ad_pending_launch *errand,
+          bool may_wait, double *results, size_t count)
 {
     was_fused = *backlog && !(*backlog)->loop->view_count;
-    return real_ad_backlog_add(backlog, errand, may_wait && !forbidden, results, count);
+    return real_ad_pending_submit(backlog, errand, may_wait && !forbidden, results, count);
 }
 
-static bool has_place(const ad_recipe_launch *launch, const ad_recipe_place *place)
+static bool has_place(const ad_planned_launch *launch, const ad_planned_place *place)
 {
     for (size_t p = 0; p < launch->places.count; p++)
         if (launch->places.items[p].slot == place->slot &&
@@ -33,14 +33,14 @@ static bool has_place(const ad_recipe_launch *launch, const ad_recipe_place *pla
     return false;
 }
 
-WRAP_CALL(ad_recipe_fuse, const ad_fusion *fusion, ad_recipe *both)
+WRAP_CALL(ad_launch_plan_fuse, const ad_fusion *fusion, ad_launch_plan *both)
 {
-    const ad_status status = real_ad_recipe_fuse(fusion, both);
+    const ad_status status = real_ad_launch_plan_fuse(fusion, both);
     if (status != AD_OK || !both->launches.count)
         return status;
     bool shifted = false;
     for (size_t p = 0; p < both->launches.items->places.count; p++) {
-        const ad_recipe_place *place = &both->launches.items->places.items[p];
+        const ad_planned_place *place = &both->launches.items->places.items[p];
         shifted |=
             place->slot < fusion->first_slots && !has_place(fusion->first->launches.items, place);
     }

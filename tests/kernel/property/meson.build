@@ -1,7 +1,7 @@
 loop_property = executable(
   'loop_property',
   files('fusing.c', 'generate.c', 'main.c', 'scalars.c', 'script.c', 'views.c'),
-  link_args: ['-Wl,--wrap=ad_backlog_add', '-Wl,--wrap=ad_recipe_fuse'],
+  link_args: ['-Wl,--wrap=ad_pending_submit', '-Wl,--wrap=ad_launch_plan_fuse'],
   dependencies: [test_base_dep, adtape_internal_dep],
 )
 

@@ -20,12 +20,12 @@ static void flip(ad_view *view, int64_t at)
     OK(memory->from_host(address, &byte, 1));
 }
 
-static bool differs(ad_seal *seal, const ad_view *part)
+static bool differs(ad_fingerprints *seal, const ad_view *part)
 {
     static uint64_t stamps;
     uint64_t mark;
-    OK(ad_seal_check(seal, part, 0, ++stamps));
-    OK(ad_seal_read_mark(seal, 0, &mark));
+    OK(ad_fingerprints_check(seal, part, 0, ++stamps));
+    OK(ad_fingerprints_read_flag(seal, 0, &mark));
     return mark == stamps;
 }
 
@@ -33,15 +33,15 @@ static void check_part(ad_view *whole, const ad_view *part, bool exact)
 {
     const ad_view_spec *spec = &part->spec;
     const int64_t rows = spec->extents[0] - 1, columns = spec->extents[1] - 1;
-    ad_seal seal = {0};
-    OK(ad_seal_make(&seal, whole->buffer, exact));
+    ad_fingerprints seal = {0};
+    OK(ad_fingerprints_take(&seal, whole->buffer, exact));
     cr_assert(seal.hashed == !exact);
     for (int64_t k = 0; k <= 4; k++) {
         const int64_t at =
             part->offset + rows * k / 4 * spec->strides[0] + columns * k / 4 * spec->strides[1];
         flip(whole, at);
         cr_assert(differs(&seal, part));
-        OK(ad_seal_renew(&seal, part));
+        OK(ad_fingerprints_update(&seal, part));
         cr_assert(!differs(&seal, whole));
     }
     const int64_t outside =
@@ -51,7 +51,7 @@ static void check_part(ad_view *whole, const ad_view *part, bool exact)
         flip(whole, outside);
         cr_assert(!differs(&seal, part) && differs(&seal, whole));
     }
-    ad_seal_drop(&seal);
+    ad_fingerprints_drop(&seal);
 }
 
 EXECUTOR_TEST(ledger_seal, a_change_of_one_bit_shows_in_the_parts_that_hold_it)
@@ -81,12 +81,12 @@ EXECUTOR_TEST(ledger_seal, swapping_two_elements_changes_a_hash)
 {
     double *values = counting((size_t)ROWS * COLUMNS);
     ad_view *view = VIEW(values, AD_SHAPE(ROWS, COLUMNS), .space = space);
-    ad_seal seal = {0};
-    OK(ad_seal_make(&seal, view->buffer, false));
+    ad_fingerprints seal = {0};
+    OK(ad_fingerprints_take(&seal, view->buffer, false));
     values[3] = 35, values[35] = 3;
     OK(write_view(view, values));
     cr_assert(differs(&seal, view));
-    ad_seal_drop(&seal);
+    ad_fingerprints_drop(&seal);
 }
 
 EXECUTOR_TEST(ledger_seal, zeros_of_either_sign_count_as_zero)
