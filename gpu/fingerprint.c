@@ -1,5 +1,5 @@
 /* Scans of device memory. */
-#include "view/fingerprint.h"
+#include "view/fingerprint_scan.h"
 
 #include "base/macros.h"
 #include "gpu/frame.h"

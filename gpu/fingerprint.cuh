@@ -1,5 +1,5 @@
 /* The kernel that scans device memory. A warp takes one task at a time. */
-#include "view/fingerprint.h"
+#include "view/fingerprint_scan.h"
 
 typedef unsigned long long ad_bits;
 

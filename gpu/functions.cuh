@@ -4,7 +4,7 @@
 #ifndef AD_GPU_FUNCTIONS_CUH
 #define AD_GPU_FUNCTIONS_CUH
 
-#include "ops/short.h"
+#include "ops/few_digits.h"
 #include "rounded.h"
 
 template <int OP> static __device__ __noinline__ double ad_refine(double a, double b, double y)

@@ -2,8 +2,8 @@
 #include "gpu/linalg.h"
 
 #include "base/error.h"
-#include "base/library.h"
 #include "base/memory.h"
+#include "base/shared_library.h"
 #include "gpu/runtime/capture.h"
 #include "gpu/runtime/context.h"
 #include "view/blas.h"

@@ -4,7 +4,7 @@
 
 #include "backend/executor.h"
 #include "gpu/frame.h"
-#include "gpu/pieces.h"
+#include "gpu/partition.h"
 #include "gpu/runtime/kernel.h"
 
 enum {

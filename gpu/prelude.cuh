@@ -11,7 +11,7 @@
 #include "frame.h"
 #include "functions.cuh"
 #include "ops/draws.h"
-#include "ops/spread.h"
+#include "ops/moments.h"
 
 #define AD_WHOLE_WARP 0xffffffffu
 

@@ -1,7 +1,7 @@
 #include "gpu/runtime/loader.h"
 
 #include "base/error.h"
-#include "base/library.h"
+#include "base/shared_library.h"
 
 struct ad_driver ad_driver;
 struct ad_nvrtc ad_nvrtc;

@@ -8,5 +8,5 @@ sources += files(
   'loader.c',
   'memory.c',
   'module.c',
-  'side.c',
+  'side_stream.c',
 )

@@ -10,7 +10,7 @@
 #ifndef ADTAPE_LOOP_H
 #define ADTAPE_LOOP_H
 
-#include <adtape/detail/reals.h>
+#include <adtape/detail/operand_lists.h>
 #include <adtape/view.h>
 
 /* Makes sweeps of this recording write the view's adjoint, even if no operation uses the view. */

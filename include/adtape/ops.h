@@ -6,8 +6,8 @@
 #ifndef ADTAPE_OPS_H
 #define ADTAPE_OPS_H
 
+#include <adtape/detail/integer_arguments.h>
 #include <adtape/detail/record.h>
-#include <adtape/detail/whole.h>
 
 /* Arithmetic. ad_fma rounds once. */
 AD_API_ ad_real ad_add(ad_real a, ad_real b);

@@ -6,7 +6,7 @@
 #ifndef ADTAPE_RANDOM_H
 #define ADTAPE_RANDOM_H
 
-#include <adtape/detail/whole.h>
+#include <adtape/detail/integer_arguments.h>
 
 /* Draws are numbered from 0 to one less than this. */
 #define AD_MAX_DRAWS (INT64_C(1) << 48)

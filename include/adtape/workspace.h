@@ -2,7 +2,7 @@
 #ifndef ADTAPE_WORKSPACE_H
 #define ADTAPE_WORKSPACE_H
 
-#include <adtape/detail/room.h>
+#include <adtape/detail/sized_lists.h>
 #include <adtape/program.h>
 
 /* A program made ready to run, with all the memory that a run needs. It outlives the

@@ -6,7 +6,7 @@
 #define AD_BACKEND_EXECUTOR_H
 
 #include "ir/ir.h"
-#include "ops/spread.h"
+#include "ops/moments.h"
 
 enum {
     AD_MAX_TALLIES = 4,

@@ -1,6 +1,6 @@
 #include "base/error.h"
 
-#include <adtape/detail/partner.h>
+#include <adtape/detail/extension.h>
 #include <dlfcn.h>
 #include <link.h>
 #include <stdarg.h>

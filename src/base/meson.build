@@ -1,9 +1,9 @@
 sources += files(
-  'arena.c',
+  'blocks.c',
   'error.c',
   'fpu.c',
   'labels.c',
-  'library.c',
+  'shared_library.c',
   'lock.c',
   'memory.c',
   'threads.c',

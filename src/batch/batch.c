@@ -3,7 +3,7 @@
  * A batch first runs without the repairs of products that are 0 times infinity, which are seldom
  * needed, and again with them if any item came out as NaN. */
 #include "base/fpu.h"
-#include "batch/code.h"
+#include "batch/lower.h"
 #include "batch/node.h"
 #include "batch/parts.h"
 #include "tape/tape.h"

@@ -1,6 +1,6 @@
 #include "batch/binding.h"
 
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 #include <inttypes.h>
 #include <stdio.h>

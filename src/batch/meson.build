@@ -1,11 +1,11 @@
 sources += files(
   'batch.c',
   'binding.c',
-  'code.c',
-  'ferry.c',
+  'lower.c',
+  'offload.c',
   'node.c',
   'parts.c',
   'summary.c',
   'sums.c',
-  'tree.c',
+  'sum_tree.c',
 )

@@ -1,8 +1,8 @@
 #include "batch/node.h"
 
-#include "kernel/fold.h"
+#include "kernel/run/accumulate.h"
 #include "library/array/operation.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 /* The operation's views are the arguments, then the results. */
 typedef struct batch_node {

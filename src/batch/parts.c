@@ -1,8 +1,8 @@
 #include "batch/parts.h"
 
 #include "base/fpu.h"
-#include "batch/ferry.h"
-#include "batch/tree.h"
+#include "batch/offload.h"
+#include "batch/sum_tree.h"
 
 #include <inttypes.h>
 #include <omp.h>

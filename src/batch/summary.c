@@ -1,8 +1,8 @@
 /* What users do with a summary. */
 #include "base/fpu.h"
 #include "batch/binding.h"
-#include "batch/tree.h"
-#include "view/state/ledger.h"
+#include "batch/sum_tree.h"
+#include "view/state/track.h"
 
 #include <inttypes.h>
 #include <string.h>

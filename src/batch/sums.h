@@ -3,7 +3,7 @@
 #ifndef AD_BATCH_SUMS_H
 #define AD_BATCH_SUMS_H
 
-#include "ops/spread.h"
+#include "ops/moments.h"
 #include "view/view.h"
 
 #include <adtape/program.h>

@@ -46,9 +46,10 @@ typedef enum ad_kind {
     /* The rest have effects, and no value. */
     AD_STORE,
     AD_SCATTER, /* adds to the element if `op` is add, and assigns it if that is select */
-    AD_REDUCE, /* combines the items' values by `op` into a column of a shared port; see spread.h */
-    AD_TALLY,  /* counts in tally `column` the items whose value is not 0 */
-    AD_GUARD,  /* the item has left the recorded path if the value is 0 */
+    AD_REDUCE,  /* combines the items' values by `op` into a column of a shared port; see moments.h
+                 */
+    AD_TALLY,   /* counts in tally `column` the items whose value is not 0 */
+    AD_GUARD,   /* the item has left the recorded path if the value is 0 */
     AD_BEGIN_REVERSE /* the reverse sweep begins here */
 } ad_kind;
 

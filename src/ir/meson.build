@@ -4,5 +4,5 @@ sources += files(
   'fold.c',
   'ir.c',
   'rules.c',
-  'zeros.c',
+  'singular.c',
 )

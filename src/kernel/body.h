@@ -8,8 +8,8 @@
 #define AD_KERNEL_BODY_H
 
 #include "ir/builder.h"
-#include "kernel/access.h"
-#include "kernel/trace.h"
+#include "kernel/geometry.h"
+#include "kernel/trace/trace.h"
 
 typedef enum ad_body_port_kind {
     AD_PORT_NONE,
@@ -39,7 +39,7 @@ typedef struct ad_body_port {
     double value;
     ad_op op;    /* of a term */
     bool active; /* a load that has an adjoint, or a store that passes one on */
-    bool steep;  /* a load from a steep view: see roots.h */
+    bool steep;  /* a load from a steep view: see kernel/reverse/steep.h */
     bool raw;    /* the element's 64 bits are moved as if they were a double's */
     bool high;   /* it adds the upper bits of an integer, which are summed apart from the lower */
 } ad_body_port;
@@ -96,7 +96,7 @@ ad_status ad_body_lookups(const ad_body *body, uint32_t slot, const ad_view *vie
  * seeded[v]. The results' seeds follow the numbers. Result k is the slope for the k-th
  * active number. Where ad_body_replaces holds and the elements are not also loaded,
  * clearing the adjoint is left to the caller, and cleared[v] is set. If `steep`, seeds may be
- * the tokens of roots.h. */
+ * the tokens of kernel/reverse/steep.h. */
 ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, size_t m,
                           const bool *seeded, bool steep, bool *cleared, ad_body *reverse);
 

@@ -2,7 +2,7 @@
 #ifndef AD_KERNEL_CACHE_H
 #define AD_KERNEL_CACHE_H
 
-#include "kernel/recipe.h"
+#include "kernel/schedule/launch_plan.h"
 
 /* What a loop, or its reverse, does with one of its views. */
 typedef struct ad_view_use {
@@ -13,7 +13,8 @@ typedef struct ad_view_use {
     ad_box part;
     AD_VECTOR(ad_box) reads; /* around its affine loads */
     int64_t lookups;         /* how many scattered loads an item makes */
-    bool stores_roots;       /* it becomes steep if an item is at a branch point: see roots.h */
+    bool stores_roots;       /* it becomes steep if an item is at a branch point: see
+                                kernel/reverse/steep.h */
     bool inherits_roots;     /* it becomes steep since it is computed from a view that is */
     ad_launch_plan census;   /* has launches if the loop assigns scattered elements */
 } ad_view_use;

@@ -1,6 +1,6 @@
 /* Loads and stores. Outside a body, each is a loop of one item over a view of one element. */
 #include "kernel/loop.h"
-#include "kernel/tangents.h"
+#include "kernel/trace/tangents.h"
 #include "tape/record.h"
 
 #include <math.h>

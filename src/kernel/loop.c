@@ -2,14 +2,14 @@
 #include "kernel/loop.h"
 
 #include "base/fpu.h"
-#include "kernel/closure.h"
-#include "kernel/footprint.h"
-#include "kernel/node.h"
-#include "kernel/roots.h"
-#include "kernel/tangents.h"
+#include "kernel/reverse/node.h"
+#include "kernel/reverse/steep.h"
+#include "kernel/run/footprint.h"
+#include "kernel/trace/closure.h"
+#include "kernel/trace/tangents.h"
 #include "tape/tangent/table.h"
 #include "view/state/copy.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* The public loops. */
 #include "base/fpu.h"
-#include "kernel/access.h"
+#include "kernel/geometry.h"
 #include "kernel/loop.h"
-#include "kernel/trace.h"
+#include "kernel/trace/trace.h"
 #include "tape/tangent/table.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 #include <adtape/branch.h>
 #include <adtape/ops.h>

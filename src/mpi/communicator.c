@@ -1,5 +1,5 @@
 /* Communicators, and how a tape that has joined one comes to its agreements. */
-#include "mpi/team.h"
+#include "mpi/endpoint.h"
 
 #include <string.h>
 

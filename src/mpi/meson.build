@@ -7,14 +7,14 @@ endif
 adtape_mpi = library(
   'adtape-mpi',
   files(
-    'cargo.c',
+    'packing.c',
     'collective.c',
     'communicator.c',
-    'mail.c',
-    'point.c',
+    'matching.c',
+    'point_to_point.c',
     'reduce.c',
     'shard.c',
-    'team.c',
+    'endpoint.c',
     'transfer.c',
   ),
   c_args: library_args,

@@ -7,7 +7,7 @@
 #ifndef AD_MPI_TRANSFER_H
 #define AD_MPI_TRANSFER_H
 
-#include "mpi/cargo.h"
+#include "mpi/packing.h"
 
 /* What the messages of one call have in common. */
 typedef struct ad_route {

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/fpu.h"
 #include "base/memory.h"
-#include "ops/key.h"
+#include "ops/draw_key.h"
 #include "ops/scalar.h"
 
 #include <math.h>

@@ -1,1 +1,1 @@
-sources += files('branch.c', 'directions.c', 'effects.c', 'elementwise.c', 'fused.c', 'random.c', 'propagate.c', 'reader.c', 'record.c', 'region.c', 'singular.c', 'storage.c', 'sweep.c', 'tape.c', 'workers.c')
+sources += files('branch.c', 'vector_sweep.c', 'influence.c', 'elementwise.c', 'fused.c', 'random.c', 'propagate.c', 'reader.c', 'record.c', 'labelled_regions.c', 'singular.c', 'storage.c', 'sweep.c', 'tape.c', 'worker_tags.c')

@@ -1,6 +1,6 @@
 /* Records a draw, as a fused node whose constant operands say which it is. */
+#include "ops/draw_key.h"
 #include "ops/draws.h"
-#include "ops/key.h"
 #include "tape/record.h"
 
 #include <Random123/philox.h>

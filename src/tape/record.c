@@ -1,6 +1,6 @@
 #include "tape/record.h"
 
-#include "tape/workers.h"
+#include "tape/worker_tags.h"
 
 #include <math.h>
 #include <string.h>

@@ -26,7 +26,7 @@ bool ad_record_makes_unrecorded_ids(void);
 ad_real ad_with_unrecorded_id(double value);
 
 /* A result for which there is no node. `active` says whether a recording would have one. On a
- * worker thread it carries the thread's tag; see workers.h. */
+ * worker thread it carries the thread's tag; see worker_tags.h. */
 ad_real ad_result_without_node(double value, bool active);
 
 /* Whether an operand needs a recording. With none current, a worker's result does not, and passes

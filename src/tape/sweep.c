@@ -3,7 +3,7 @@
 
 #include "base/fpu.h"
 #include "ops/special.h"
-#include "tape/effects.h"
+#include "tape/influence.h"
 #include "tape/propagate.h"
 
 #include <stdio.h>

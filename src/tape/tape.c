@@ -1,7 +1,7 @@
 /* A tape's life, and each thread's stack of recordings. */
 #include "tape/tape.h"
 
-#include "tape/workers.h"
+#include "tape/worker_tags.h"
 
 #include <string.h>
 

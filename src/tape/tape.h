@@ -7,13 +7,13 @@
 #ifndef AD_TAPE_TAPE_H
 #define AD_TAPE_TAPE_H
 
-#include "base/arena.h"
+#include "base/blocks.h"
 #include "base/labels.h"
 #include "ops/external.h"
 #include "ops/fused.h"
 #include "ops/ops.h"
 
-#include <adtape/detail/partner.h>
+#include <adtape/detail/extension.h>
 #include <adtape/detail/record.h>
 #include <adtape/tape.h>
 #include <pthread.h>
@@ -152,7 +152,7 @@ struct ad_tape {
     const ad_tape *parent;
     uint64_t parent_node;
 
-    /* See workers.h. Other threads read these while the tape is on its list. */
+    /* See worker_tags.h. Other threads read these while the tape is on its list. */
     bool listed;
     ad_tape *next_listed, **listed_link;
     _Atomic pthread_t thread; /* that last began it */

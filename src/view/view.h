@@ -32,13 +32,14 @@ typedef struct ad_buffer {
      * taken for values; see ad_buffer_mark_unassigned. */
     uint64_t unassigned;
 
-    /* See tape/workers.h. */
+    /* See tape/worker_tags.h. */
     _Atomic pthread_t thread;    /* that made the buffer, or last began to record with it */
     _Atomic uint32_t worker_tag; /* that its values carry, or 0 */
 
-    uint64_t steep_since; /* the id of the node that made it steep, or 0: see kernel/roots.h */
+    uint64_t
+        steep_since; /* the id of the node that made it steep, or 0: see kernel/reverse/steep.h */
 
-    _Atomic uint64_t last_recording; /* to use it unexposed; see view/state/tangents.h */
+    _Atomic uint64_t last_recording; /* to use it unexposed; see view/state/stale_tangents.h */
 
     /* Of adopted memory, which counts as owned but may never be exchanged for other memory. */
     struct ad_adoption *adoption;
@@ -52,7 +53,7 @@ typedef struct ad_buffer {
     size_t watch_count;
     struct ad_buffer *next_stable, **stable_link;
 
-    /* Of values whose adjoint a sweep has written; see view/state/expiry.h. */
+    /* Of values whose adjoint a sweep has written; see view/state/stale_adjoints.h. */
     _Atomic bool in_swept_set;
     bool outlives_tape; /* the set's tape has been freed */
     ad_ring swept_ring;

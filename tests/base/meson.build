@@ -1,4 +1,4 @@
-test_sources += files('arena.c')
+test_sources += files('blocks.c')
 test_internal_sources += files('modes.c', 'traps.c')
 
 # The sanitizers replace malloc themselves, and cannot share a process with jemalloc.
@@ -7,7 +7,7 @@ if not test_sanitized
     'jemalloc',
     executable(
       'jemalloc',
-      'arena.c',
+      'blocks.c',
       c_args: '-DWITH_JEMALLOC',
       dependencies: [test_support_dep, adtape_dep, dependency('jemalloc')],
     ),

@@ -1,7 +1,7 @@
 /* Linked with --wrap=ad_cpu_lower: all code that the tests run on the CPU is also
  * written as the kernels that the GPU would run, and those are compiled. */
-#include "backend/cpu/steps.h"
-#include "gpu/pieces.h"
+#include "backend/cpu/interpreter.h"
+#include "gpu/partition.h"
 #include "gpu/runtime/kernel.h"
 #include "gpu/runtime/loader.h"
 #include "runtime_support.h"

@@ -1,5 +1,5 @@
 /* The interpreter kernel against compiled pieces. Meson also runs the tests of replays on it. */
-#include "gpu/pieces.h"
+#include "gpu/partition.h"
 #include "gpu/runtime/kernel.h"
 #include "ir/builder.h"
 #include "runtime_support.h"

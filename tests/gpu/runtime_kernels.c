@@ -1,7 +1,7 @@
 /* Loading and launching kernels. */
 #include "gpu/runtime/module.h"
 #include "runtime_support.h"
-#include "view/fingerprint.h"
+#include "view/fingerprint_scan.h"
 #include "view/memory.h"
 
 #include <pthread.h>

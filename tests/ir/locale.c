@@ -1,5 +1,5 @@
 /* The process's locale does not reach a program's kernels. */
-#include "gpu/pieces.h"
+#include "gpu/partition.h"
 #include "program/program.h"
 #include "support/check.h"
 

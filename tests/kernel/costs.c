@@ -1,9 +1,9 @@
 /* What loops compile and save. The linker's --wrap sends the library's calls here. */
-#include "backend/cpu/steps.h"
-#include "gpu/pieces.h"
-#include "kernel/recipe.h"
+#include "backend/cpu/interpreter.h"
+#include "gpu/partition.h"
+#include "kernel/schedule/launch_plan.h"
 #include "shorthand.h"
-#include "view/state/watch.h"
+#include "view/state/saved_values.h"
 #include "workloads/view.h"
 
 EXECUTOR_SUITE(loop_costs)

@@ -1,6 +1,6 @@
 #include "property/interpret.h"
 
-#include "batch/code.h"
+#include "batch/lower.h"
 
 enum {
     MAX_CALL_NUMBERS = 16

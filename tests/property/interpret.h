@@ -2,7 +2,7 @@
 #ifndef TESTS_PROPERTY_INTERPRET_H
 #define TESTS_PROPERTY_INTERPRET_H
 
-#include "gpu/pieces.h"
+#include "gpu/partition.h"
 #include "property/trial.h"
 
 /* What an output holds until something is stored in it. */

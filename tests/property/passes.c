@@ -1,6 +1,6 @@
 /* The code before and after every pass. A new derivative pass needs a level in
  * sample.h, its numbers from the oracle, and a function like check_adjoint. */
-#include "batch/code.h"
+#include "batch/lower.h"
 #include "ir/builder.h"
 #include "property/interpret.h"
 

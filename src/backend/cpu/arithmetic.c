@@ -1,6 +1,6 @@
 /* A kernel for each primitive of the table and for each pair, compiled for the
  * instruction set AD_ISA. */
-#include "backend/cpu/steps.h"
+#include "backend/cpu/interpreter.h"
 #include "ops/scalar.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Calls users' functions, item by item. Each lane has a row, which starts with
  * a call's operands and ends with its results. */
-#include "backend/cpu/steps.h"
+#include "backend/cpu/interpreter.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* From source to loaded code, through the disk cache and the system's C compiler. Both pass
  * through a private folder, so no file changes while it is mapped. */
-#include "backend/cpu/groups.h"
+#include "backend/cpu/kernels.h"
 #include "base/cache/disk.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
 /* The kernel that makes a pair of draws for each lane, compiled for the instruction set AD_ISA. */
 #include "ops/draws.h"
-#include "backend/cpu/steps.h"
+#include "backend/cpu/interpreter.h"
 
 #include <string.h>
 

@@ -8,8 +8,8 @@
 #ifndef AD_BACKEND_CPU_EXACT_EXP_H
 #define AD_BACKEND_CPU_EXACT_EXP_H
 
+#include "backend/cpu/interpreter.h"
 #include "backend/cpu/mvec.h"
-#include "backend/cpu/steps.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* The CPU executor's plans, its choice of instruction set, and when it compiles. */
-#include "backend/cpu/steps.h"
+#include "backend/cpu/interpreter.h"
 #include "base/fpu.h"
 #include "ir/passes/passes.h"
 

@@ -3,7 +3,7 @@
 #ifndef AD_BACKEND_CPU_LOWERING_H
 #define AD_BACKEND_CPU_LOWERING_H
 
-#include "backend/cpu/steps.h"
+#include "backend/cpu/interpreter.h"
 #include "ir/passes/passes.h"
 
 typedef struct ad_lowering {

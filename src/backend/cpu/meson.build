@@ -1,10 +1,10 @@
 sources += files(
   'call.c',
   'compiler.c',
-  'emit.c',
+  'dialect.c',
   'executor.c',
-  'groups.c',
-  'lines.c',
+  'kernels.c',
+  'lower_kernel.c',
   'lower.c',
   'run.c',
   'speculate.c',

@@ -3,7 +3,7 @@
 #ifndef AD_BACKEND_CPU_MVEC_H
 #define AD_BACKEND_CPU_MVEC_H
 
-#include "ops/short.h"
+#include "ops/few_digits.h"
 
 #include <immintrin.h>
 #include <math.h>

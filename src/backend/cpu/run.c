@@ -3,7 +3,7 @@
  * Each row of the box is cut into chunks, and the chunks' sums are combined in
  * one binary tree. A thread's unit of work is a whole subtree, so the number of
  * threads changes no bit. */
-#include "backend/cpu/steps.h"
+#include "backend/cpu/interpreter.h"
 #include "base/threads.h"
 #include "view/memory.h"
 

@@ -16,7 +16,7 @@
  * A value is *uncertain* if libmvec's last bits can change it. Its *magnitude*, times the relative
  * error, bounds that change. A magnitude is 0 or at least the absolute value, so it also covers the
  * rounding of a product. A NaN fails the guard. */
-#include "backend/cpu/steps.h"
+#include "backend/cpu/interpreter.h"
 #include "ir/passes/edges.h"
 #include "ir/symbolic.h"
 

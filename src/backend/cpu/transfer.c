@@ -1,6 +1,6 @@
 /* The kernels that move values between slots and memory, compiled for the
  * instruction set AD_ISA. */
-#include "backend/cpu/steps.h"
+#include "backend/cpu/interpreter.h"
 #include "ops/scalar.h"
 
 #include <string.h>

@@ -111,7 +111,7 @@ INLINE unsigned has_nan(vector a)
     return lanes;
 }
 
-/* A row is its name and an underscore. groups.c lists the same ones. */
+/* A row is its name and an underscore. kernels.c lists the same ones. */
 #define add_(a, b) ((a) + (b))
 #define sub_(a, b) ((a) - (b))
 #define mul_(a, b) ((a) * (b))

@@ -1,10 +1,10 @@
 /* One item of a model, on the scalar tape. */
 #include "base/fpu.h"
+#include "batch/model/host_rows.h"
 #include "batch/model/model.h"
-#include "batch/model/tables.h"
 #include "ir/from_tape/freeze.h"
 #include "ir/integers.h"
-#include "ops/key.h"
+#include "ops/draw_key.h"
 #include "tape/reader.h"
 
 #include <math.h>

@@ -3,5 +3,5 @@ sources += files(
   'model.c',
   'paths.c',
   'rounds.c',
-  'tables.c',
+  'host_rows.c',
 )

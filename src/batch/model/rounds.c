@@ -4,8 +4,8 @@
  *
  * What runs in which round depends on the data alone, never on which programs
  * are kept, so a batch gives the same bits each time. */
+#include "batch/model/host_rows.h"
 #include "batch/model/model.h"
-#include "batch/model/tables.h"
 #include "view/state/copy.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "ir/from_tape/freeze.h"
 
-#include "ir/from_tape/pins.h"
+#include "ir/from_tape/overrides.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,1 +1,1 @@
-sources += files('freeze.c', 'pins.c')
+sources += files('freeze.c', 'overrides.c')

@@ -4,9 +4,9 @@
  * is 0 where the root has no effect on a seeded result, and NaN where its adjoint merely is 0:
  *
  *     y = select(c, sin(r), 0), r = sqrt(x)    ->    x' = chain(r', mask(0.5 / r, c)) */
+#include "ir/passes/influence.h"
 #include "ir/passes/passes.h"
-#include "ir/passes/reach.h"
-#include "ir/zeros.h"
+#include "ir/singular.h"
 
 /* Beside the singularities: a value follows a pole that is made finite, there or later. */
 enum {

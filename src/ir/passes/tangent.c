@@ -1,6 +1,6 @@
 #include "ir/passes/tangent.h"
 
-#include "ir/zeros.h"
+#include "ir/singular.h"
 
 typedef struct sweep {
     ad_builder *builder;
@@ -100,7 +100,7 @@ static void forward_op(const sweep *s, ad_ref i)
     }
 }
 
-/* The operations by which adjoint code tells where a seed has an effect: see reach.h. */
+/* The operations by which adjoint code tells where a seed has an effect: see influence.h. */
 static bool tests_seeds(const ad_instr *instr)
 {
     const ad_op op = instr->op;

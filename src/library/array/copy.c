@@ -1,11 +1,11 @@
 /* ad_deep_copy as a node, and the copies to and from plain arrays. */
 #include "library/array/copy.h"
 
-#include "kernel/fold.h"
-#include "kernel/roots.h"
+#include "kernel/reverse/steep.h"
+#include "kernel/run/accumulate.h"
 #include "library/array/linear.h"
 #include "view/state/copy.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 #include <string.h>
 

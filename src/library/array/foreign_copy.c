@@ -8,7 +8,7 @@
 #include "library/array/copy.h"
 #include "view/state/copy.h"
 #include "view/state/foreign.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 #include <adtape/array.h>
 #include <adtape/branch.h>

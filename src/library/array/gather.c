@@ -2,7 +2,7 @@
 #include "library/array/operands.h"
 #include "library/array/walk.h"
 #include "tape/tape.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 #include <adtape/array.h>
 

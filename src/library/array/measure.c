@@ -1,7 +1,7 @@
 #include "library/array/measure.h"
 
 #include "library/array/walk.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 #include <adtape/branch.h>
 #include <adtape/ops.h>

@@ -9,11 +9,11 @@ sources += files(
   'norms.c',
   'operands.c',
   'operation.c',
-  'prefix.c',
+  'prefix_sum.c',
   'resize.c',
   'scaled.c',
   'sum.c',
-  'tap.c',
+  'adjoint_hook.c',
   'user_kernel.c',
   'walk.c',
 )

@@ -4,7 +4,7 @@
  * formulas would give it as a difference of large terms. So the recorded rules also sum the largest
  * element and the others apart, and take their derivatives from a formula in those two. */
 #include "library/array/scaled.h"
-#include "tape/rules/apply.h"
+#include "tape/rules/call.h"
 #include "tape/tape.h"
 
 #include <adtape/array.h>

@@ -2,7 +2,7 @@
 
 #include "library/array/walk.h"
 #include "view/layout.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 ad_status ad_check_view(const char *caller, const ad_view *view)
 {

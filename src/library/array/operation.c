@@ -1,9 +1,9 @@
 #include "library/array/operation.h"
 
 #include "base/fpu.h"
-#include "kernel/roots.h"
+#include "kernel/reverse/steep.h"
 #include "tape/singular.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 #include <math.h>
 #include <string.h>

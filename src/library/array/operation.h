@@ -3,7 +3,7 @@
 #ifndef AD_LIBRARY_ARRAY_OPERATION_H
 #define AD_LIBRARY_ARRAY_OPERATION_H
 
-#include "view/state/watch.h"
+#include "view/state/saved_values.h"
 
 #include <adtape/kernel.h>
 
@@ -28,7 +28,7 @@ struct ad_operation {
     const ad_operation_kind *kind;
     ad_user_kernel_spec spec; /* with the copies of its name and of `user` */
     bool active;              /* something that it reads is differentiated */
-    bool steep;               /* it reads a steep view: see kernel/roots.h */
+    bool steep;               /* it reads a steep view: see kernel/reverse/steep.h */
     ad_operation_view *views;
     size_t count;
     double *x, *x_adjoint, *y;

@@ -3,10 +3,10 @@
 #include "base/error.h"
 #include "base/fpu.h"
 #include "base/memory.h"
-#include "kernel/roots.h"
+#include "kernel/reverse/steep.h"
 #include "library/array/operands.h"
 #include "library/array/operation.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 #include <adtape/array.h>
 #include <adtape/branch.h>
@@ -27,7 +27,7 @@ enum {
 typedef struct reduction {
     const ad_scaled_rule *rule;
     int axis;
-    double token; /* that of kernel/roots.h if x is steep, else 0 */
+    double token; /* that of kernel/reverse/steep.h if x is steep, else 0 */
     ad_scaled_sums summary;
     ad_view largest, totals[AD_SCALED_TOTALS]; /* held, with the destination's extents */
 } reduction;

@@ -1,9 +1,9 @@
 /* Sums and dot products. The loops that make them are differentiated like any other. */
 #include "base/fpu.h"
-#include "kernel/integers.h"
+#include "kernel/analyse/integers.h"
 #include "library/array/operands.h"
 #include "library/array/walk.h"
-#include "tape/rules/apply.h"
+#include "tape/rules/call.h"
 #include "tape/tape.h"
 
 #include <adtape/array.h>

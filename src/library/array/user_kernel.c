@@ -1,11 +1,11 @@
 /* A user's kernel: an operation whose callbacks see addresses in place of views. */
-#include "kernel/fold.h"
+#include "kernel/run/accumulate.h"
 #include "library/array/operands.h"
 #include "library/array/operation.h"
-#include "tape/rules/apply.h"
+#include "tape/rules/call.h"
 #include "tape/tape.h"
 #include "view/state/copy.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 enum {
     MAX_VIEWS = 1024, /* since each pair is tested for overlap */

@@ -1,6 +1,6 @@
 /* A checkpointed loop, from its arguments to its node. */
 #include "base/fpu.h"
-#include "kernel/roots.h"
+#include "kernel/reverse/steep.h"
 #include "library/checkpoint/run.h"
 #include "library/checkpoint/schedule.h"
 #include "view/state/copy.h"

@@ -1,10 +1,10 @@
 sources += files(
   'checkpoint.c',
   'compare.c',
-  'outside.c',
+  'captured_views.c',
   'reverse.c',
   'run.c',
   'schedule.c',
   'step.c',
-  'store.c',
+  'state_pool.c',
 )

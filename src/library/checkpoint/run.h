@@ -8,9 +8,9 @@
 #ifndef AD_LIBRARY_CHECKPOINT_RUN_H
 #define AD_LIBRARY_CHECKPOINT_RUN_H
 
-#include "library/checkpoint/outside.h"
-#include "library/checkpoint/store.h"
-#include "ops/key.h"
+#include "library/checkpoint/captured_views.h"
+#include "library/checkpoint/state_pool.h"
+#include "ops/draw_key.h"
 
 typedef struct ad_run {
     ad_checkpoint_spec spec; /* with the run's own name, and its own `user` if that is copied */
@@ -23,7 +23,7 @@ typedef struct ad_run {
     ad_outside outside;
     const ad_tape *parent; /* the recording that holds the node, or NULL */
     bool followed;         /* by that recording, or by the one of an enclosing loop */
-    bool began_steep;      /* a view was steep before the loop: see kernel/roots.h */
+    bool began_steep;      /* a view was steep before the loop: see kernel/reverse/steep.h */
     bool became_steep;     /* a step has met a root at its branch point */
     ad_draw_key key;       /* of the draws, with which every call of the step begins */
 

@@ -1,6 +1,6 @@
 /* One call of the user's step, recorded or not. */
 #include "base/fpu.h"
-#include "kernel/roots.h"
+#include "kernel/reverse/steep.h"
 #include "library/checkpoint/compare.h"
 #include "library/checkpoint/run.h"
 #include "view/layout.h"

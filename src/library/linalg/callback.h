@@ -3,7 +3,7 @@
 #ifndef AD_LIBRARY_LINALG_CALLBACK_H
 #define AD_LIBRARY_LINALG_CALLBACK_H
 
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 #include <adtape/linalg.h>
 

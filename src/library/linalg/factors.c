@@ -5,7 +5,7 @@
 #include "library/linalg/conditioning.h"
 #include "view/blas.h"
 #include "view/state/copy.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 #include <adtape/branch.h>
 #include <adtape/loop.h>

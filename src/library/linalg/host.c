@@ -7,8 +7,8 @@
  * its low half. Only the array of pivots differs, and a trial shows which kind it is. */
 #include "base/error.h"
 #include "base/fpu.h"
-#include "base/library.h"
 #include "base/memory.h"
+#include "base/shared_library.h"
 #include "view/blas.h"
 
 #include <dlfcn.h>

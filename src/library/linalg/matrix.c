@@ -5,7 +5,7 @@
 #include "view/blas.h"
 #include "view/layout.h"
 #include "view/state/copy.h"
-#include "view/state/watch.h"
+#include "view/state/saved_values.h"
 
 #include <adtape/branch.h>
 #include <adtape/loop.h>

@@ -1,6 +1,6 @@
 #include "library/linalg/node.h"
 
-#include "kernel/roots.h"
+#include "kernel/reverse/steep.h"
 #include "library/array/operands.h"
 #include "library/linalg/tokens.h"
 

@@ -3,7 +3,7 @@
 #define AD_LIBRARY_LINALG_NODE_H
 
 #include "library/linalg/factors.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 typedef struct ad_matrix_node ad_matrix_node;
 
@@ -20,7 +20,7 @@ struct ad_matrix_node {
     const ad_matrix_rule *rule;
     ad_view result, a, b;  /* held, as matrices; all zeros if there is none */
     bool adds;             /* to the result, which so keeps its adjoint */
-    bool steep_a, steep_b; /* see kernel/roots.h */
+    bool steep_a, steep_b; /* see kernel/reverse/steep.h */
     ad_structure structure;
     ad_saved_values *kept[2];
     ad_view pivots, row_scales; /* of the factors in kept[0] */

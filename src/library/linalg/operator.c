@@ -7,7 +7,7 @@
  * z' - A^T w. So the checking node gets the transposed solve's residual for nothing. If
  * that calls for more products with A^T, it sweeps the operator again. Then it gives w to b. */
 #include "base/fpu.h"
-#include "kernel/fold.h"
+#include "kernel/run/accumulate.h"
 #include "library/array/measure.h"
 #include "library/array/operands.h"
 #include "library/array/walk.h"

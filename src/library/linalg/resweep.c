@@ -1,7 +1,7 @@
 #include "library/linalg/resweep.h"
 
 #include "base/fpu.h"
-#include "kernel/fold.h"
+#include "kernel/run/accumulate.h"
 #include "tape/sweep.h"
 #include "view/state/copy.h"
 

@@ -1,6 +1,6 @@
 #include "library/linalg/tokens.h"
 
-#include "kernel/roots.h"
+#include "kernel/reverse/steep.h"
 #include "view/state/copy.h"
 
 #include <adtape/branch.h>

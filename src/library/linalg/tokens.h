@@ -1,5 +1,6 @@
-/* The tokens of kernel/roots.h in dense linear algebra. A rule passes on those in its seeds as it
- * does any number. It needs more only where it is not linear in a steep operand, as for A A. */
+/* The tokens of kernel/reverse/steep.h in dense linear algebra. A rule passes on those in its seeds
+ * as it does any number. It needs more only where it is not linear in a steep operand, as for A A.
+ */
 #ifndef AD_LIBRARY_LINALG_TOKENS_H
 #define AD_LIBRARY_LINALG_TOKENS_H
 

@@ -1,6 +1,6 @@
 /* Each kind of derivative is at most one reverse pass, and then one forward pass. */
 #include "base/fpu.h"
-#include "program/derive/draft.h"
+#include "program/derive/builder.h"
 
 static ad_status vjp(ad_derivative_builder *draft)
 {

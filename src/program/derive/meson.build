@@ -1,1 +1,1 @@
-sources += files('derive.c', 'draft.c', 'passes.c')
+sources += files('derive.c', 'builder.c', 'differentiate.c')

@@ -1,1 +1,1 @@
-sources += files('colour.c', 'pattern.c', 'sparse.c', 'trace.c')
+sources += files('colour.c', 'pattern.c', 'sparse.c', 'detect.c')

@@ -2,7 +2,7 @@
 #ifndef AD_PROGRAM_SPARSE_PATTERN_H
 #define AD_PROGRAM_SPARSE_PATTERN_H
 
-#include "program/derive/draft.h"
+#include "program/derive/builder.h"
 
 #include <adtape/sparse.h>
 

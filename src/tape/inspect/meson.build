@@ -1,1 +1,1 @@
-sources += files('grad_check.c', 'nonfinite.c', 'program.c', 'stats.c', 'tape.c', 'print.c')
+sources += files('grad_check.c', 'nonfinite.c', 'program_graph.c', 'stats.c', 'tape_graph.c', 'print.c')

@@ -3,7 +3,7 @@
  * reached the result: backward through values, or forward through adjoints. */
 #include "base/fpu.h"
 #include "ops/scalar.h"
-#include "tape/effects.h"
+#include "tape/influence.h"
 #include "tape/inspect/graph.h"
 #include "tape/sweep.h"
 

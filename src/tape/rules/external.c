@@ -1,6 +1,6 @@
 /* A user's function with a pullback written in C. */
 #include "base/error.h"
-#include "tape/rules/apply.h"
+#include "tape/rules/call.h"
 
 static ad_status external(const ad_external_spec *spec, const ad_real *x, size_t n, ad_real *y,
                           size_t m)

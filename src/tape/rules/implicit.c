@@ -12,7 +12,7 @@
 #include "base/fpu.h"
 #include "base/memory.h"
 #include "tape/reader.h"
-#include "tape/rules/apply.h"
+#include "tape/rules/call.h"
 #include "tape/rules/eliminate.h"
 
 #include <adtape/tape.h>

@@ -3,9 +3,9 @@
  * call that bears the name, then an AD_CODE_LINEAR node for each row. */
 #include "base/fpu.h"
 #include "ops/singular.h"
-#include "tape/effects.h"
+#include "tape/influence.h"
 #include "tape/record.h"
-#include "tape/rules/apply.h"
+#include "tape/rules/call.h"
 #include "tape/sweep.h"
 
 #include <string.h>

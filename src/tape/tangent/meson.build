@@ -1,1 +1,1 @@
-sources += files('lineage.c', 'rule.c', 'table.c')
+sources += files('nesting.c', 'node.c', 'table.c')

@@ -2,8 +2,8 @@
 
 #include "base/fpu.h"
 #include "tape/record.h"
-#include "tape/tangent/lineage.h"
-#include "tape/tangent/rule.h"
+#include "tape/tangent/nesting.h"
+#include "tape/tangent/node.h"
 
 #include <adtape/view.h>
 #include <math.h>

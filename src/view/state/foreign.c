@@ -11,7 +11,7 @@
 #include "view/state/foreign.h"
 
 #include "view/adopt.h"
-#include "view/state/account.h"
+#include "view/state/state.h"
 
 #include <stdio.h>
 

@@ -3,7 +3,7 @@
 #define AD_VIEW_STATE_FOREIGN_H
 
 #include "base/memory.h"
-#include "view/state/seal.h"
+#include "view/state/fingerprints.h"
 
 #include <adtape/foreign.h>
 

@@ -1,8 +1,8 @@
 /* The two calls on views that end what we can know of their memory. */
 #include "base/lock.h"
 #include "view/memory.h"
-#include "view/state/account.h"
 #include "view/state/rewrap.h"
+#include "view/state/state.h"
 
 /* A thread that asks for an address waits here while another is preparing for the same. */
 AD_GLOBAL_LOCK(exposure_lock);

@@ -1,7 +1,7 @@
 #include "view/state/invoke.h"
 
 #include "base/fpu.h"
-#include "view/state/ledger.h"
+#include "view/state/track.h"
 
 ad_status ad_invoke(const ad_invocation *invocation)
 {

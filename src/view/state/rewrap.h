@@ -13,7 +13,7 @@
 #ifndef AD_VIEW_STATE_REWRAP_H
 #define AD_VIEW_STATE_REWRAP_H
 
-#include "view/state/account.h"
+#include "view/state/state.h"
 
 /* Comes before each write to the account's buffer. With `reads`, that needs the old values. */
 ad_status ad_rewrap_will_write(ad_tracked_buffer *account, bool reads);

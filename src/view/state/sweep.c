@@ -1,6 +1,6 @@
 /* What a sweep does with the adjoints of views, before and after its nodes. */
-#include "view/state/account.h"
 #include "view/state/rewrap.h"
+#include "view/state/state.h"
 
 static ad_status claim(const ad_tracked_buffer *entry)
 {

@@ -2,7 +2,7 @@ test_sources += files(
   'aliases.c',
   'gather.c',
   'map.c',
-  'prefix.c',
+  'prefix_sum.c',
   'reduce.c',
   'refusals.c',
   'twin.c',

@@ -2,7 +2,7 @@ test_sources += files(
   'budgets.c',
   'gradients.c',
   'operations.c',
-  'outside.c',
+  'captured_views.c',
   'refusals.c',
   'system.c',
   'tangents.c',

@@ -1,2 +1,2 @@
-test_sources += files('expiry.c', 'plain.c', 'rewrap.c', 'tangents.c', 'unseen.c', 'workers.c')
-test_internal_sources += files('seal.c')
+test_sources += files('stale_adjoints.c', 'plain.c', 'rewrap.c', 'stale_tangents.c', 'external_writes.c', 'workers.c')
+test_internal_sources += files('fingerprints.c')

@@ -1,0 +1,78 @@
+/* Code as steps for interpreter.cuh. Every value but a constant has a slot in scratch memory. */
+#include "gpu/partition.h"
+
+enum {
+    STRETCH = 1000 /* long, since it is the kept values that fill the scratch */
+};
+
+static ad_gpu_step encode(const ad_instr *instr, const ad_ir *ir)
+{
+    static const uint8_t actions[] = {
+        [AD_INDEX] = AD_STEP_INDEX,    [AD_NUMBER] = AD_STEP_NUMBER,   [AD_DRAW] = AD_STEP_DRAW,
+        [AD_UNIFORM] = AD_STEP_GATHER, [AD_LOAD] = AD_STEP_LOAD,       [AD_GATHER] = AD_STEP_GATHER,
+        [AD_STORE] = AD_STEP_STORE,    [AD_SCATTER] = AD_STEP_SCATTER, [AD_REDUCE] = AD_STEP_REDUCE,
+        [AD_TALLY] = AD_STEP_TALLY};
+    _Static_assert(AD_FLOAT64 == 0 && AD_FLOAT32 == 1 && AD_INT32 == 2 && AD_INT64 == 3,
+                   "interpreter.cuh knows the types by number");
+    ad_gpu_step step = {.action = actions[instr->kind], .op = instr->op, .bits = instr->bits};
+    if (ad_is_exact(instr))
+        step.action = AD_STEP_APPLY_EXACT;
+    if (step.action >= AD_STEP_LOAD && step.action <= AD_STEP_SCATTER)
+        step.type = (uint8_t)ir->ports.items[instr->port].type;
+    return step;
+}
+
+static bool is_step(const ad_instr *instr)
+{
+    return instr->kind != AD_CONSTANT && instr->kind != AD_BEGIN_REVERSE;
+}
+
+/* The steps, one that stops, and then the constants. */
+static ad_status write_steps(const ad_ir *ir, ad_partition *partition)
+{
+    const ad_instr *code = ir->code.items;
+    AD_SCOPED uint32_t *places = ad_array_new(ir->code.count, sizeof *places);
+    if (!places || !ad_vector_reserve(&partition->steps, ir->code.count + 1))
+        return ad_fail_memory();
+    size_t end = 0;
+    for (size_t i = 0; i < ir->code.count; i++)
+        end += is_step(&code[i]);
+    ad_gpu_step *steps = partition->steps.items, *next = steps;
+    steps[end++] = (ad_gpu_step){.action = AD_STEP_STOP};
+    for (size_t i = 0; i < ir->code.count; i++) {
+        if (!is_step(&code[i])) {
+            places[i] = AD_IN_STEPS | (uint32_t)end;
+            steps[end++] = (ad_gpu_step){.bits = code[i].bits};
+            continue;
+        }
+        *next = encode(&code[i], ir);
+        next->out = places[i] = partition->lifetimes[i].slot;
+        for (int k = 0; k < 3; k++)
+            next->in[k] = places[code[i].args[k]];
+        next->has_row = code[i].args[AD_ROW] != 0;
+        next++;
+    }
+    partition->steps.count = end;
+    return AD_OK;
+}
+
+ad_status ad_partition_encode(ad_ir *ir, ad_partition *partition)
+{
+    *partition = (ad_partition){.count = 1, .repeats = 1};
+    AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){STRETCH, UINT32_MAX, true}));
+    const ad_ref length = (ad_ref)ir->code.count;
+    if (!(partition->lifetimes = ad_array_new(length, sizeof *partition->lifetimes)))
+        return ad_fail_memory();
+    for (ad_ref i = 0; i < length; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        partition->reductions += instr->kind == AD_REDUCE;
+        partition->has_tallies |= instr->kind == AD_TALLY;
+        if (is_step(instr) && !ad_has_effect(instr))
+            partition->lifetimes[i] = (ad_lifetime){.born = i, .dies = i + 1};
+        for (int k = 0; k < 3; k++)
+            if (is_step(&ir->code.items[instr->args[k]]))
+                partition->lifetimes[instr->args[k]].dies = i;
+    }
+    AD_TRY(ad_slots_assign(partition->lifetimes, length, length, &partition->slots));
+    return write_steps(ir, partition);
+}

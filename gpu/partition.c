@@ -1,0 +1,118 @@
+#include "gpu/partition.h"
+
+/* In units of ad_instr_cost. */
+enum {
+    WORTH_HOISTING = 24,
+    SHORT_ITEM = 32,
+    ONE_PIECE = 1200, /* up to here, what the sweep needs stays in registers */
+    /* Each warp runs each instruction once, so a piece should fit the instruction cache.
+     * But where cutting would only halve the code, its scratch traffic costs more. */
+    PIECE = 2000,
+    FEW_PIECES = 3 * PIECE,
+    STRETCH = 120,
+    WORTH_CALLING = 50 /* in long code, which it keeps small and quick to compile */
+};
+
+static uint64_t cost_of(const ad_ir *ir, const bool *uniform, bool of_uniform)
+{
+    uint64_t cost = 0;
+    for (size_t i = 0; i < ir->code.count; i++)
+        if (uniform[i] == of_uniform &&
+            (ir->code.items[i].kind == AD_DRAW || !ad_is_rematerialisable(ir, &ir->code.items[i])))
+            cost += ad_instr_cost(&ir->code.items[i]);
+    return cost;
+}
+
+/* With one short item per thread, too few loads are under way to fill the memory bus. */
+static uint32_t choose_repeats(const ad_ir *ir, uint64_t cost)
+{
+    for (size_t p = 0; p < ir->ports.count; p++)
+        if (ir->ports.items[p].order == AD_ORDER_COLUMNS)
+            return 1;
+    return cost <= SHORT_ITEM ? 2 : 1;
+}
+
+static ad_status hoist(const ad_ir *ir, ad_partition *partition)
+{
+    const ad_ref length = (ad_ref)ir->code.count;
+    AD_SCOPED bool *varying = ad_array_new(length, sizeof *varying);
+    AD_SCOPED uint32_t *home = ad_array_new(length, sizeof *home);
+    if (!varying || !home)
+        return ad_fail_memory();
+    for (ad_ref i = 0; i < length; i++)
+        varying[i] = !partition->uniform[i];
+    if (cost_of(ir, partition->uniform, true) > WORTH_HOISTING)
+        AD_TRY(ad_ir_cut(ir, 0, length, varying, PIECE, home, &partition->hoisted));
+    for (ad_ref i = 0; i < length; i++)
+        if (ad_is_rematerialisable(ir, &ir->code.items[i]) ||
+            (partition->uniform[i] && !partition->hoisted))
+            partition->home[i] = AD_NO_HOME;
+        else
+            partition->home[i] =
+                partition->uniform[i] ? home[i] : partition->hoisted + partition->home[i];
+    partition->count += partition->hoisted;
+    return AD_OK;
+}
+
+/* A slot is taken again only by a later piece than the last one that reads it. */
+static ad_status assign_slots(const ad_ir *ir, ad_partition *partition)
+{
+    ad_lifetime *lifetimes = partition->lifetimes;
+    for (size_t i = 0; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        partition->reductions += instr->kind == AD_REDUCE;
+        partition->has_tallies |= instr->kind == AD_TALLY;
+        for (int k = 0; k < 3; k++) {
+            const ad_ref arg = instr->args[k];
+            const uint32_t home = partition->home[arg];
+            if (!partition->uniform[arg] && home != AD_NO_HOME && home != partition->home[i])
+                lifetimes[arg] = (ad_lifetime){.born = home, .dies = partition->home[i] + 1};
+        }
+    }
+    AD_TRY(ad_slots_assign(lifetimes, ir->code.count, partition->count, &partition->slots));
+    for (size_t i = 0; i < ir->code.count; i++)
+        for (int k = 0; k < 3; k++) {
+            const ad_ref arg = ir->code.items[i].args[k];
+            const uint32_t home = partition->home[arg];
+            if (home < partition->hoisted && home != partition->home[i] && !lifetimes[arg].dies)
+                lifetimes[arg] = (ad_lifetime){home, partition->count, partition->uniforms++};
+        }
+    return AD_OK;
+}
+
+ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition)
+{
+    *partition = (ad_partition){0};
+    AD_SCOPED bool *uniform = ad_ir_uniform(ir);
+    if (!uniform)
+        return ad_fail_memory();
+    const uint64_t cost = cost_of(ir, uniform, false);
+    const bool is_long = cost > ONE_PIECE;
+    partition->called = is_long ? WORTH_CALLING : UINT32_MAX;
+    partition->repeats = choose_repeats(ir, cost);
+    if (is_long)
+        AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){STRETCH, UINT32_MAX, true}));
+
+    const ad_ref length = (ad_ref)ir->code.count;
+    partition->uniform = ad_ir_uniform(ir);
+    partition->home = ad_array_new(length, sizeof *partition->home);
+    partition->lifetimes = ad_array_new(length, sizeof *partition->lifetimes);
+    if (!partition->uniform || !partition->home || !partition->lifetimes)
+        return ad_fail_memory();
+    /* Within one kernel, the compiler would merge what is recomputed with its original. */
+    const ad_ref turn = is_long ? ad_ir_reverse_start(ir) : 0;
+    const unsigned piece = cost <= FEW_PIECES ? 2 * PIECE : PIECE;
+    AD_TRY(ad_ir_cut(ir, 0, turn, partition->uniform, piece, partition->home, &partition->count));
+    AD_TRY(
+        ad_ir_cut(ir, turn, length, partition->uniform, piece, partition->home, &partition->count));
+    AD_TRY(hoist(ir, partition));
+    return assign_slots(ir, partition);
+}
+
+void ad_partition_free(ad_partition *partition)
+{
+    free(partition->uniform);
+    free(partition->home);
+    free(partition->lifetimes);
+    free(partition->steps.items);
+}

@@ -1,0 +1,122 @@
+/* Lists of arrays that note how long each array is, where the compiler knows it. Nothing here is
+ * for users. */
+#ifndef ADTAPE_DETAIL_SIZED_LISTS_H
+#define ADTAPE_DETAIL_SIZED_LISTS_H
+
+#include <adtape/detail/api.h>
+
+/* Tells this thread's next ad_workspace_eval about a list of arguments or of results, and returns
+ * the list. A room is one more than the array's bytes, so that 0 means unknown. SIZE_MAX ends the
+ * rooms if there are fewer than `count`. */
+AD_API_ const double *const *ad_note_arguments_(const size_t *rooms, const double *const *list,
+                                                size_t count);
+AD_API_ double *const *ad_note_results_(const size_t *rooms, double *const *list, size_t count);
+
+#if defined(__clang__) || __GNUC__ >= 12
+#define AD_ROOM_(x) (__builtin_dynamic_object_size(x, 0) + 1)
+#else
+#define AD_ROOM_(x) (__builtin_object_size(x, 0) + 1)
+#endif
+
+#ifdef __cplusplus
+#include <type_traits>
+#include <utility>
+
+/* A pointer, with the room that its array's type or the optimiser shows. */
+template <class T> struct ad_measured_ {
+    T *array;
+    size_t room;
+
+    ad_measured_(decltype(nullptr)) : array(), room()
+    {
+    }
+
+    template <class Array, class = decltype(static_cast<T *>(std::declval<Array>()))>
+    // NOLINTNEXTLINE(bugprone-forwarding-reference-overload): it takes only what gives a pointer.
+    __attribute__((always_inline)) ad_measured_(Array &&any)
+        : array(any),
+          room(std::extent<typename std::remove_reference<Array>::type>::value ? sizeof any + 1
+                                                                               : AD_ROOM_(array))
+    {
+    }
+};
+
+/* Lives until the call that takes the list returns. */
+template <class T, size_t N> struct ad_measured_list_ {
+    T *list[N];
+    size_t rooms[N];
+
+    template <class Note> T *const *noted(Note note, const ad_measured_<T> (&arrays)[N])
+    {
+        for (size_t i = 0; i < N; i++) {
+            list[i] = arrays[i].array;
+            rooms[i] = arrays[i].room;
+        }
+        return note(rooms, list, N);
+    }
+};
+
+#define AD_MEASURED_LIST_(note, type, ...)                                                         \
+    (ad_measured_list_<type, AD_COUNT_(type *, __VA_ARGS__)>().noted(note, {__VA_ARGS__})),        \
+        AD_COUNT_(type *, __VA_ARGS__)
+
+#else
+
+#define AD_MEASURED_LIST_(note, type, ...)                                                         \
+    note((size_t[]){AD_ROOMS_(__VA_ARGS__) SIZE_MAX}, AD_LIST_(type *, __VA_ARGS__)),              \
+        AD_COUNT_(type *, __VA_ARGS__)
+
+/* The rooms of a list's arrays, each with a comma after it. There is a line for each of the
+ * AD_MAX_ARGUMENTS that a program may have. */
+#define AD_ROOMS_(...) AD_ROOMS_1_(__VA_ARGS__, , )
+#define AD_ROOMS_1_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_2_(__VA_ARGS__))
+#define AD_ROOMS_2_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_3_(__VA_ARGS__))
+#define AD_ROOMS_3_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_4_(__VA_ARGS__))
+#define AD_ROOMS_4_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_5_(__VA_ARGS__))
+#define AD_ROOMS_5_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_6_(__VA_ARGS__))
+#define AD_ROOMS_6_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_7_(__VA_ARGS__))
+#define AD_ROOMS_7_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_8_(__VA_ARGS__))
+#define AD_ROOMS_8_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_9_(__VA_ARGS__))
+#define AD_ROOMS_9_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_10_(__VA_ARGS__))
+#define AD_ROOMS_10_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_11_(__VA_ARGS__))
+#define AD_ROOMS_11_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_12_(__VA_ARGS__))
+#define AD_ROOMS_12_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_13_(__VA_ARGS__))
+#define AD_ROOMS_13_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_14_(__VA_ARGS__))
+#define AD_ROOMS_14_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_15_(__VA_ARGS__))
+#define AD_ROOMS_15_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_16_(__VA_ARGS__))
+#define AD_ROOMS_16_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_17_(__VA_ARGS__))
+#define AD_ROOMS_17_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_18_(__VA_ARGS__))
+#define AD_ROOMS_18_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_19_(__VA_ARGS__))
+#define AD_ROOMS_19_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_20_(__VA_ARGS__))
+#define AD_ROOMS_20_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_21_(__VA_ARGS__))
+#define AD_ROOMS_21_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_22_(__VA_ARGS__))
+#define AD_ROOMS_22_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_23_(__VA_ARGS__))
+#define AD_ROOMS_23_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_24_(__VA_ARGS__))
+#define AD_ROOMS_24_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_25_(__VA_ARGS__))
+#define AD_ROOMS_25_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_26_(__VA_ARGS__))
+#define AD_ROOMS_26_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_27_(__VA_ARGS__))
+#define AD_ROOMS_27_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_28_(__VA_ARGS__))
+#define AD_ROOMS_28_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_29_(__VA_ARGS__))
+#define AD_ROOMS_29_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_30_(__VA_ARGS__))
+#define AD_ROOMS_30_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_31_(__VA_ARGS__))
+#define AD_ROOMS_31_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_32_(__VA_ARGS__))
+#define AD_ROOMS_32_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), )
+
+/* Becomes AD_KEEP_ if x is surely a whole entry, or else AD_DROP_. The preprocessor splits a
+ * compound literal such as (double[]){1, 2} at its commas. So an entry that opens with a
+ * parenthesis is whole only if it ends where that one closes, as NULL does. */
+#define AD_IF_WHOLE_(x) AD_SECOND_OF_(AD_PARENTHESES_ x(), AD_ALWAYS_, )(x)
+#define AD_PARENTHESES_(...) , AD_IF_ENCLOSED_,
+#define AD_ALWAYS_(x) AD_KEEP_
+#define AD_IF_ENCLOSED_(x) AD_SECOND_OF_(AD_OPEN_NEXT_ x(AD_ENCLOSED_)(), AD_DROP_, )
+#define AD_OPEN_NEXT_(...) AD_OPEN_
+#define AD_OPEN_(...) AD_SECOND_(, __VA_ARGS__, )
+#define AD_ENCLOSED_() , AD_KEEP_,
+#define AD_SECOND_OF_(...) AD_SECOND_(__VA_ARGS__)
+#define AD_SECOND_(first, second, ...) second
+#define AD_KEEP_(...) __VA_ARGS__
+#define AD_DROP_(...)
+
+#endif
+
+#endif

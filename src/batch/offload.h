@@ -1,0 +1,44 @@
+/* Gives each part of a batch its views. Those that are offloaded have two berths on the
+ * device: a part runs in one while another thread, on a stream of its own, empties and
+ * refills the other. A thread is needed since CUDA's copies of pageable memory hold up
+ * their caller. */
+#ifndef AD_BATCH_OFFLOAD_H
+#define AD_BATCH_OFFLOAD_H
+
+#include "batch/binding.h"
+#include "gpu/runtime/side_stream.h"
+
+/* Counted within the views. */
+typedef struct ad_row_range {
+    int64_t first, count;
+} ad_row_range;
+
+/* It starts as all-zero bytes. */
+typedef struct ad_offload {
+    const ad_binding *binding;
+    int64_t capacity;                      /* the most items in a part; a power of two */
+    ad_view berths[AD_MAX_BATCH_PORTS][2]; /* a shared input has only the first */
+    bool has_rows;                         /* to carry */
+    int berth;                             /* that the ferry is at */
+    ad_row_range back, out;
+    ad_side_stream side;
+    pthread_t thread;
+    bool under_way;
+    ad_status status;
+    char message[AD_MESSAGE_SIZE];
+} ad_offload;
+
+/* Sends out the shared inputs. Parts of `grain` items will fit. Close it also on failure. */
+ad_status ad_offload_open(ad_offload *ferry, const ad_binding *binding, int64_t grain);
+void ad_offload_close(ad_offload *ferry);
+
+/* Goes to the other berth, and begins to bring back its outputs and then to fill it. */
+void ad_offload_start(ad_offload *ferry, ad_row_range back, ad_row_range out);
+
+/* Follows every start. Returns `status` if that is a failure, and else the ferry's. */
+ad_status ad_offload_wait(ad_offload *ferry, ad_status status);
+
+/* The binding of the rows that the start before the last sent out. */
+void ad_offload_bind(const ad_offload *ferry, ad_row_range rows, ad_binding *part);
+
+#endif

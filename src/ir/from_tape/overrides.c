@@ -1,0 +1,146 @@
+/* Interval arithmetic on the recording. A node's radius bounds how far its value may lie from the
+ * tape's on another executor, at the recorded input. A guard is at risk if its radius is not 0. */
+#include "ir/from_tape/overrides.h"
+
+#include "base/fpu.h"
+#include "ops/fused.h"
+#include "ops/special.h"
+
+#include <float.h>
+
+/* The relative error that is allowed to a function: 4,096 ULP or more, where the worst of CUDA's
+ * has 10. A bound that is too wide costs only a needless pin. */
+#define FUNCTION_ERROR 0x1p-40
+
+typedef struct intervals {
+    const ad_tape *tape;
+    const double *values;
+    double *radii;
+} intervals;
+
+static bool is_approximate(const ad_tape *tape, const ad_entry *entry)
+{
+    if (entry->code == AD_OP_POWI)
+        return fabs(ad_entry_operand(tape, entry, 1).constant) > AD_SMALL_EXPONENT;
+    return entry->code < AD_OP_COUNT ? ad_op_is_approximate((ad_op)entry->code)
+                                     : entry->code == AD_CODE_FUSED + AD_FUSED_LOGSUMEXP;
+}
+
+/* It is 0 only if no guard could tell the two apart. */
+static double distance(double a, double b)
+{
+    if (ad_op_value(AD_OP_SAME, a, b, 0) != 0)
+        return 0;
+    return isnan(a - b) ? INFINITY : fmax(fabs(a - b), DBL_MIN);
+}
+
+static double error_of(double value)
+{
+    return isfinite(value) ? FUNCTION_ERROR * fabs(value) + DBL_MIN : 0;
+}
+
+/* Evaluates the operation at each corner of its operands' intervals. */
+static double spread_through_operation(const intervals *in, const ad_entry *entry)
+{
+    double x[3] = {0}, radii[3] = {0};
+    unsigned uncertain = 0; /* a bit for each operand */
+    for (size_t k = 0; k < entry->count; k++) {
+        const ad_operand operand = ad_entry_operand(in->tape, entry, k);
+        x[k] = operand.active ? in->values[operand.node] : operand.constant;
+        radii[k] = operand.active ? in->radii[operand.node] : 0;
+        uncertain |= (unsigned)(radii[k] > 0) << k;
+    }
+    if (!uncertain)
+        return 0;
+    /* Equality may hold between the corners. */
+    if (entry->code == AD_OP_EQ || entry->code == AD_OP_NE)
+        return !(fabs(x[0] - x[1]) > radii[0] + radii[1]);
+    double radius = 0;
+    for (unsigned corner = 0; corner <= uncertain; corner++) {
+        if (corner & ~uncertain)
+            continue;
+        double at[3];
+        for (int k = 0; k < 3; k++)
+            at[k] = corner >> k & 1 ? x[k] + radii[k] : x[k] - radii[k];
+        const double value = ad_op_value((ad_op)entry->code, at[0], at[1], at[2]);
+        radius = fmax(radius, distance(value, in->values[entry->node]));
+    }
+    return radius;
+}
+
+/* These are continuous, so their slopes serve. The 1 is for a rule's value, which has no slope. */
+static double spread_through_fused(const intervals *in, const ad_entry *entry)
+{
+    double radius = 0;
+    for (size_t k = 0; k < entry->count; k++) {
+        const ad_operand operand = ad_entry_operand(in->tape, entry, k);
+        if (operand.active && in->radii[operand.node] > 0)
+            radius += (1 + fabs(operand.slope)) * in->radii[operand.node] + error_of(entry->value);
+    }
+    return isnan(radius) ? INFINITY : radius;
+}
+
+/* Inputs are exact. So are calls, since only the host can make them. */
+static double radius_of(const intervals *in, const ad_entry *entry)
+{
+    if (entry->code >= AD_CODE_INPUT)
+        return 0;
+    if (entry->code == AD_CODE_GUARD) {
+        const ad_operand tested = ad_entry_operand(in->tape, entry, 0);
+        return tested.active ? in->radii[tested.node] : 0;
+    }
+    const double own = is_approximate(in->tape, entry) ? error_of(in->values[entry->node]) : 0;
+    return own + (entry->code < AD_OP_COUNT ? spread_through_operation(in, entry)
+                                            : spread_through_fused(in, entry));
+}
+
+/* Walks back from the guards at risk, as far as values are uncertain. */
+static void pin_functions(const intervals *in, bool *pinned)
+{
+    for (uint64_t node = ad_tape_length(in->tape); node-- > 0;) {
+        const ad_entry entry = ad_tape_entry(in->tape, node);
+        const bool reached = (pinned[node] || entry.code == AD_CODE_GUARD) && in->radii[node] > 0;
+        for (size_t k = 0; reached && k < entry.count; k++) {
+            const ad_operand operand = ad_entry_operand(in->tape, &entry, k);
+            if (operand.active)
+                pinned[operand.node] = true;
+        }
+        pinned[node] = reached && is_approximate(in->tape, &entry);
+    }
+}
+
+/* The number of nodes up to the last guard. */
+static uint64_t guarded_length(const ad_tape *tape)
+{
+    uint64_t length = ad_tape_length(tape);
+    while (length && ad_tape_entry(tape, length - 1).code != AD_CODE_GUARD)
+        length--;
+    return length;
+}
+
+ad_status ad_overrides_find(const ad_tape *tape, ad_overrides *pins)
+{
+    *pins = (ad_overrides){0};
+    const uint64_t guarded = guarded_length(tape);
+    if (!guarded)
+        return AD_OK;
+    AD_HOLD_TRAPS;
+    AD_TRY(ad_tape_values(tape, &pins->values));
+    AD_SCOPED double *radii = ad_array_new(ad_tape_length(tape), sizeof *radii);
+    pins->pinned = ad_array_new(ad_tape_length(tape), sizeof *pins->pinned);
+    if (!radii || !pins->pinned)
+        return ad_fail_memory();
+    const intervals in = {.tape = tape, .values = pins->values, .radii = radii};
+    for (uint64_t node = 0; node < guarded; node++) {
+        const ad_entry entry = ad_tape_entry(tape, node);
+        radii[node] = radius_of(&in, &entry);
+    }
+    pin_functions(&in, pins->pinned);
+    return AD_OK;
+}
+
+void ad_overrides_free(ad_overrides *pins)
+{
+    free(pins->pinned);
+    free(pins->values);
+}

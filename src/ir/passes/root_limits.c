@@ -1,0 +1,273 @@
+/* A root has an infinite slope at 0, and an even function of it has the slope 0 there. The chain
+ * rule can only give NaN for the two, though together they are smooth. This pass finds such pairs
+ * before a derivative is taken, and writes the outer function in terms of the root's square:
+ *
+ *     r = sqrt(q)                r = sqrt(q)
+ *     y = r * r          ->      y = attach(stop_gradient(r * r), q, 1)
+ *
+ * Values keep their bits. The roots are sqrt, acos, acosh, and fabs, hypot and norms, whose slopes
+ * are finite but whose curvatures are not. The outer functions are squares, cos and cosh. Factors
+ * may stand between the two. tape/singular.c takes the same limits for first derivatives. */
+#include "ir/singular.h"
+#include "ir/symbolic.h"
+
+/* The searches are exponential in these depths. */
+enum {
+    MOST_FACTORS = 3,    /* enough for 0.5 * k * r / s */
+    MOST_TERMS_DEPTH = 4 /* enough for x^5, or a sum of four cubes with coefficients */
+};
+
+typedef struct rewrite {
+    ad_builder *builder;
+    const ad_instr *code;
+    ad_ref *names;
+} rewrite;
+
+bool ad_is_norm(const ad_instr *code, ad_ref i)
+{
+    return ad_applies(&code[i], AD_OP_ATTACH) && ad_applies(&code[code[i].args[2]], AD_OP_UNIT);
+}
+
+static bool is_power(const ad_instr *code, ad_ref i, double exponent)
+{
+    const ad_instr *second = &code[code[i].args[1]];
+    return (ad_applies(&code[i], AD_OP_POW) || ad_applies(&code[i], AD_OP_POWI)) &&
+           second->kind == AD_CONSTANT && second->constant == exponent;
+}
+
+static bool is_root(const ad_instr *code, ad_ref i)
+{
+    const ad_op op = code[i].op;
+    return code[i].kind == AD_APPLY &&
+           (op == AD_OP_SQRT || op == AD_OP_ACOS || op == AD_OP_ACOSH || op == AD_OP_FABS ||
+            op == AD_OP_HYPOT || is_power(code, i, 0.5) || ad_is_norm(code, i));
+}
+
+/* How many leading operands the value is proportional to. */
+static int factor_count(const ad_instr *instr)
+{
+    if (ad_applies(instr, AD_OP_MUL))
+        return 2;
+    return ad_applies(instr, AD_OP_DIV) || ad_applies(instr, AD_OP_NEG);
+}
+
+/* Two roots may be equal but apart, in code that keeps its duplicates. */
+static bool is_same(const ad_instr *a, const ad_instr *b)
+{
+    return ad_applies(a, b->op) && a->args[0] == b->args[0] && a->args[1] == b->args[1] &&
+           a->args[2] == b->args[2];
+}
+
+/* A root among the value's factors, which must equal `wanted` unless that is 0. */
+static ad_ref find_root(const ad_instr *code, ad_ref value, ad_ref wanted, int factors)
+{
+    if (wanted ? is_same(&code[value], &code[wanted]) : is_root(code, value))
+        return value;
+    ad_ref root = 0;
+    for (int k = 0; factors && !root && k < factor_count(&code[value]); k++)
+        root = find_root(code, code[value].args[k], wanted, factors - 1);
+    return root;
+}
+
+ad_ref ad_root_within(const ad_instr *code, ad_ref value)
+{
+    return find_root(code, value, 0, MOST_FACTORS);
+}
+
+/* The root of which instruction i is an even function, or 0. */
+static ad_ref root_under(const ad_instr *code, ad_ref i)
+{
+    const ad_instr *instr = &code[i];
+    if (instr->kind != AD_APPLY || instr->derived)
+        return 0;
+    if (instr->op == AD_OP_COS || instr->op == AD_OP_COSH || is_power(code, i, 2))
+        return ad_root_within(code, instr->args[0]);
+    for (int k = 0; (instr->op == AD_OP_MUL || instr->op == AD_OP_FMA) && k < 2; k++) {
+        const ad_ref root = ad_root_within(code, instr->args[k]);
+        if (root && find_root(code, instr->args[1 - k], root, MOST_FACTORS))
+            return root;
+    }
+    return 0;
+}
+
+#define NAMED(ref) AD_EXPR(r->names[ref])
+
+/* The value, which is a multiple of the root, with `instead` in the root's place. */
+static ad_expr substitute(const rewrite *r, ad_ref value, ad_ref root, ad_expr instead, int factors)
+{
+    ad_builder *builder = r->builder;
+    const ad_instr *instr = &r->code[value];
+    if (is_same(instr, &r->code[root]))
+        return instead;
+    const int k = !find_root(r->code, instr->args[0], root, factors - 1);
+    ad_instr renamed = ad_instr_renamed(*instr, r->names);
+    renamed.args[k] = substitute(r, instr->args[k], root, instead, factors - 1).ref;
+    return AD_EXPR(ad_emit_op(builder, instr->op, renamed.args[0], renamed.args[1], 0));
+}
+
+/* A slope at one point of x, and how it varies there. Higher derivatives are NaN. */
+static ad_expr limit(ad_expr x, double slope, double curvature)
+{
+    ad_builder *builder = x.builder;
+    return ATTACH(K(slope), x, ATTACH(K(curvature), x, K(NAN)));
+}
+
+static ad_expr square_of_root(const rewrite *r, ad_ref root)
+{
+    ad_builder *builder = r->builder;
+    const ad_instr *instr = &r->code[root];
+    const ad_expr a = NAMED(instr->args[0]), b = NAMED(instr->args[1]), y = NAMED(root);
+    if (instr->op == AD_OP_SQRT || instr->op == AD_OP_POW)
+        return a;
+    if (instr->op == AD_OP_FABS)
+        return MUL(a, a);
+    if (instr->op == AD_OP_HYPOT)
+        return ADD(MUL(a, a), MUL(b, b));
+    if (instr->op == AD_OP_ATTACH) {
+        ad_expr total = K(0);
+        for (ad_ref i = root; ad_is_norm(r->code, i); i = r->code[i].args[0])
+            total = ADD(total, MUL(NAMED(r->code[i].args[1]), NAMED(r->code[i].args[1])));
+        return total;
+    }
+    /* With h = a - 1, acosh(a)^2 is 2 h - h^2 / 3 + ..., and acos(a)^2 is its negative. */
+    const double sign = instr->op == AD_OP_ACOSH ? 1 : -1;
+    const ad_expr slope =
+        AD_EXPR(ad_emit_slope(builder, instr->op, (ad_ref[]){a.ref, 0, 0}, y.ref, 0));
+    return ATTACH(STOP_GRADIENT(MUL(y, y)), a,
+                  IF(EQ(a, K(1)), limit(a, 2 * sign, -2 * sign / 3), MUL(ADD(y, y), slope)));
+}
+
+static ad_expr with_limit(const rewrite *r, ad_ref i, ad_ref root)
+{
+    ad_builder *builder = r->builder;
+    const ad_instr *instr = &r->code[i];
+    const bool is_product = instr->op == AD_OP_MUL || instr->op == AD_OP_FMA;
+    ad_expr square = square_of_root(r, root);
+    square = substitute(r, instr->args[0], root, square, MOST_FACTORS);
+    square = substitute(r, instr->args[is_product], root, square, MOST_FACTORS);
+    if (instr->op == AD_OP_FMA)
+        square = ADD(square, NAMED(instr->args[2]));
+    ad_expr slope = K(1);
+    if (instr->op == AD_OP_COS || instr->op == AD_OP_COSH) {
+        /* In the square s of its operand, cosh is 1 + s / 2 + s^2 / 24 + ..., and cos alternates.
+         */
+        const ad_expr a = NAMED(instr->args[0]);
+        const double half = instr->op == AD_OP_COS ? -0.5 : 0.5;
+        slope = IF(EQ(a, K(0)), limit(square, half, 1.0 / 12),
+                   MUL(K(half), DIV(instr->op == AD_OP_COS ? SIN(a) : SINH(a), a)));
+    }
+    return ATTACH(STOP_GRADIENT(NAMED(i)), square, slope);
+}
+
+/* A power of one value, up to a factor that is no power of it. */
+typedef struct monomial {
+    ad_ref base;
+    double degree;
+    ad_ref exponent; /* if the degree is NaN: the value that gives it, as a loop's argument does */
+} monomial;
+
+/* NaN unless the second operand is a constant. */
+static double exponent_of(const ad_instr *code, ad_ref power)
+{
+    const ad_instr *second = &code[code[power].args[1]];
+    return second->kind == AD_CONSTANT ? second->constant : NAN;
+}
+
+static monomial monomial_of(const ad_instr *code, ad_ref value, int depth)
+{
+    const ad_instr *instr = &code[value];
+    if (ad_applies(instr, AD_OP_POW) || ad_applies(instr, AD_OP_POWI))
+        return (monomial){instr->args[0], exponent_of(code, value), instr->args[1]};
+    if (!ad_applies(instr, AD_OP_MUL) || !depth)
+        return (monomial){value, 1, 0};
+    const monomial left = monomial_of(code, instr->args[0], depth - 1);
+    if (exponent_of(code, value) != 0 && code[instr->args[1]].kind == AD_CONSTANT)
+        return left;
+    const monomial right = monomial_of(code, instr->args[1], depth - 1);
+    const double degree = left.degree + right.degree;
+    return left.base == right.base && !isnan(degree) ? (monomial){left.base, degree, 0}
+                                                     : (monomial){value, 1, 0};
+}
+
+typedef struct powers {
+    size_t count;
+    monomial items[1 << MOST_TERMS_DEPTH];
+} powers;
+
+/* Lists the powers, among the value's terms and factors, that a root may undo. */
+static void find_undone(const ad_instr *code, ad_ref value, double order, int depth, powers *found)
+{
+    const monomial power = monomial_of(code, value, MOST_TERMS_DEPTH);
+    if (isnan(power.degree) || ad_root_undoes_power(order, power.degree))
+        found->items[found->count++] = power;
+    const bool adds = ad_applies(&code[value], AD_OP_ADD) || ad_applies(&code[value], AD_OP_SUB);
+    for (int k = 0; power.degree == 1 && depth && k < (adds ? 2 : factor_count(&code[value])); k++)
+        find_undone(code, code[value].args[k], order, depth - 1, found);
+}
+
+/* The order of a power whose exponent is not known may be as low as 0. NaN for no root. */
+static double least_order(const ad_instr *code, ad_ref i)
+{
+    if (code[i].kind != AD_APPLY || code[i].derived)
+        return NAN;
+    const double exponent = exponent_of(code, i);
+    return code[i].op == AD_OP_POW && isnan(exponent) ? 0 : ad_op_root_order(code[i].op, exponent);
+}
+
+static void find_undone_by(const ad_instr *code, ad_ref i, powers *found)
+{
+    const double order = least_order(code, i);
+    found->count = 0;
+    if (!isnan(order))
+        find_undone(code, code[i].args[0], order, MOST_TERMS_DEPTH, found);
+}
+
+/* The chain rule gives cbrt(x^3) the slope 0 at 0. This makes it NaN. */
+static ad_expr with_undone_zeros(const rewrite *r, ad_ref i)
+{
+    ad_builder *builder = r->builder;
+    powers found;
+    find_undone_by(r->code, i, &found);
+    ad_expr y = NAMED(i);
+    for (const monomial *power = found.items; power < found.items + found.count; power++) {
+        const ad_expr order =
+            r->code[i].op == AD_OP_POW ? NAMED(r->code[i].args[1]) : K(least_order(r->code, i));
+        const ad_expr degree = isnan(power->degree) ? NAMED(power->exponent) : K(power->degree);
+        /* This is ad_root_undoes_power, as code. */
+        const ad_expr undoes =
+            AND(AND(GT(degree, K(1)), FMOD(degree, K(2))), LE(MUL(order, degree), K(AD_ABOUT_ONE)));
+        const ad_expr base = NAMED(power->base), at_zero = NOT(OR(base, NAMED(i)));
+        y = ATTACH(y, base, IF(AND(undoes, at_zero), K(NAN), K(0)));
+    }
+    return y;
+}
+
+static bool needs_rewriting(const ad_instr *code, size_t length)
+{
+    powers found;
+    for (ad_ref i = 1; i < length; i++) {
+        find_undone_by(code, i, &found);
+        if (found.count || root_under(code, i))
+            return true;
+    }
+    return false;
+}
+
+ad_status ad_ir_take_limits(const ad_ir *function, ad_ir *rewritten)
+{
+    const ad_instr *code = function->code.items;
+    const size_t length = function->code.count;
+    if (!needs_rewriting(code, length))
+        return AD_OK;
+    AD_SCOPED_BUILDER builder = ad_builder_new(function);
+    AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
+    if (!names)
+        return ad_fail_memory();
+    const rewrite r = {.builder = &builder, .code = code, .names = names};
+    for (ad_ref i = 1; i < length; i++) {
+        names[i] = ad_emit_copy(&builder, &code[i], names);
+        const ad_ref root = root_under(code, i);
+        names[i] = (root ? with_limit(&r, i, root) : with_undone_zeros(&r, i)).ref;
+    }
+    return ad_builder_finish(&builder, rewritten);
+}

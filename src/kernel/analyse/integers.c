@@ -1,0 +1,291 @@
+/* An int64 of 2^53 or more loses bits when it is loaded as a double. If it only passes through
+ * selects into another int64 view, it is loaded again as raw bits, and the store is split:
+ *
+ *     out[i] = c ? in[k] : -1     becomes     if (c) raw out[i] = raw in[k]
+ *                                             if (!c) out[i] = -1
+ *
+ * Most other uses of it are a fault, if the outcome reaches a store or a term. A sum or product of
+ * short integers that reaches 2^53 is still a good double. It is a fault only where its last unit
+ * matters: in a remainder, or on its way to a view of integers.
+ *
+ * Each fact below is a value of the code, since selects make it differ between items. Those that
+ * are constant fold away, and those that no store asks for are pruned. */
+#include "kernel/analyse/integers.h"
+
+#include "ir/integers.h"
+
+#include <float.h>
+
+typedef struct facts {
+    ad_ref moved;   /* whether the value is an element of an int64 view, unchanged */
+    ad_ref raw;     /* if so, its bits */
+    ad_ref counted; /* whether it comes from integers, so that its last unit matters */
+    ad_ref spoiled; /* whether it was computed from an element that had lost bits */
+    ad_ref lossy;   /* whether arithmetic on integers reached 2^53 on the way to it */
+    bool real;      /* whether it may come from a floating view, which has no last unit */
+} facts;
+
+typedef struct guard {
+    ad_analysis *analysis;
+    ad_builder *builder;
+    facts *of;                /* by instruction */
+    ad_ref overflow, rounded; /* the item's faults */
+} guard;
+
+ad_status ad_fail_integer_overflow(void)
+{
+    return ad_fail(
+        AD_ERROR_ARGUMENT,
+        "a value stored in a view of integers, or a total there, is NaN or too large for its type; "
+        "limit it with ad_fmin and ad_fmax, or use a wider or floating type");
+}
+
+ad_status ad_fail_integer_rounded(void)
+{
+    return ad_fail(AD_ERROR_ARGUMENT,
+                   "arithmetic on integers reaches 2^53 in an operand or a result, where doubles "
+                   "skip integers; subtract an offset beforehand, or round them with ad_deep_copy "
+                   "to a float64 view");
+}
+
+ad_ref ad_emit_overflows(ad_builder *builder, ad_ref value, ad_type type)
+{
+    const double limit = type == AD_INT32 ? 0x1p31 : 0x1p63;
+    const ad_ref low = ad_emit_constant(builder, -limit), high = ad_emit_constant(builder, limit);
+    const ad_ref above = ad_emit_op(builder, AD_OP_LE, low, value, 0);
+    const ad_ref below = ad_emit_op(builder, AD_OP_LT, value, high, 0);
+    return ad_emit_op(builder, AD_OP_NOT, ad_emit_op(builder, AD_OP_AND, above, below, 0), 0, 0);
+}
+
+static ad_ref long_if(guard *g, ad_ref condition, ad_ref value)
+{
+    return condition
+               ? AD_APPLY_OP(g, AND, condition, ad_emit_exceeds_exact_integers(g->builder, value))
+               : 0;
+}
+
+/* Whether the value, taken as a number, may differ from what exact loads would give. */
+static ad_ref is_inexact(guard *g, ad_ref value)
+{
+    return AD_APPLY_OP(g, OR, g->of[value].spoiled, long_if(g, g->of[value].moved, value));
+}
+
+static const ad_view *view_of(const guard *g, ad_body_port terminal)
+{
+    return &g->analysis->views[g->analysis->body->accesses.items[terminal.which].slot];
+}
+
+static facts of_load(guard *g, const ad_instr *load)
+{
+    const ad_analysis *a = g->analysis;
+    ad_body_port terminal = ad_body_port_of(a->body, load);
+    if (terminal.kind != AD_PORT_ELEMENT)
+        return (facts){.counted = terminal.kind == AD_PORT_INDEX ? a->one : 0};
+    const ad_view *view = view_of(g, terminal);
+    facts y = {.counted = ad_holds_integers(view) ? a->one : 0,
+               .spoiled = g->of[load->args[AD_ROW]].spoiled,
+               .real = !ad_holds_integers(view)};
+    if (view->spec.type == AD_INT64) {
+        terminal.raw = true;
+        y.moved = a->one;
+        y.raw =
+            ad_body_load(a->body, g->builder, terminal, load->args[AD_ROW], load->args[AD_SKIP]);
+    }
+    return y;
+}
+
+static facts of_select(guard *g, const ad_ref *args)
+{
+    const facts a = g->of[args[1]], b = g->of[args[2]];
+    const ad_ref c = args[0], chosen = AD_APPLY_OP(g, SELECT, c, a.spoiled, b.spoiled);
+    const ad_ref lossy = AD_APPLY_OP(g, SELECT, c, a.lossy, b.lossy);
+    return (facts){.moved = AD_APPLY_OP(g, SELECT, c, a.moved, b.moved),
+                   .raw = AD_APPLY_OP(g, SELECT, c, a.raw, b.raw),
+                   .counted = AD_APPLY_OP(g, SELECT, c, a.counted, b.counted),
+                   .spoiled = AD_APPLY_OP(g, OR, g->of[c].spoiled, chosen),
+                   .lossy = AD_APPLY_OP(g, OR, g->of[c].lossy, lossy),
+                   .real = a.real || b.real};
+}
+
+/* Whether a few roundings could have changed the order of the two. */
+static ad_ref are_close(guard *g, ad_ref a, ad_ref b)
+{
+    const ad_ref gap = AD_APPLY_OP(g, FABS, AD_APPLY_OP(g, SUB, a, b));
+    const ad_ref units = ad_emit_constant(g->builder, 4 * DBL_EPSILON);
+    return AD_APPLY_OP(g, LE, gap, AD_APPLY_OP(g, MUL, AD_APPLY_OP(g, FABS, a), units));
+}
+
+/* Whether the result depends on bits that one of the operands may have lost, if `lost` holds. */
+static ad_ref depends_on_lost_bits(guard *g, const ad_instr *instr, ad_ref y, ad_ref lost)
+{
+    const ad_op op = instr->op;
+    /* Rounding keeps a zero, and an index that large is out of range either way. */
+    if (op == AD_OP_AND || op == AD_OP_OR || op == AD_OP_NOT || op == AD_OP_MULADD)
+        return 0;
+    /* It also keeps the order of two numbers, unless both are long and they are close. */
+    if (lost && op >= AD_OP_LT && op <= AD_OP_NE)
+        return AD_APPLY_OP(g, AND, long_if(g, long_if(g, lost, instr->args[0]), instr->args[1]),
+                           are_close(g, instr->args[0], instr->args[1]));
+    return op == AD_OP_FMIN || op == AD_OP_FMAX ? long_if(g, lost, y) : lost;
+}
+
+/* Whether the operation takes its operand k as a real number, as C does for t * 1e-9 or sqrt(t), so
+ * that rounding it is right. */
+static ad_ref takes_as_real(guard *g, const ad_instr *instr, int k)
+{
+    const ad_op op = instr->op;
+    if (op == AD_OP_SQRT || op == AD_OP_LOG || op == AD_OP_LOG2 || op == AD_OP_LOG10)
+        return g->analysis->one;
+    if (op != AD_OP_MUL)
+        return 0;
+    const ad_ref factor = instr->args[1 - k];
+    return AD_APPLY_OP(g, NE, factor, AD_APPLY_OP(g, TRUNC, factor));
+}
+
+static bool can_grow(ad_op op)
+{
+    return op == AD_OP_ADD || op == AD_OP_SUB || op == AD_OP_MUL || op == AD_OP_FMA ||
+           op == AD_OP_POW || op == AD_OP_POWI;
+}
+
+static facts of_operation(guard *g, const ad_instr *instr, ad_ref y)
+{
+    const ad_op op = instr->op;
+    if (op == AD_OP_SELECT)
+        return of_select(g, instr->args);
+    if (op == AD_OP_TRUNC || op == AD_OP_STOP_GRADIENT)
+        return g->of[instr->args[0]];
+    facts result = {0};
+    ad_ref was_long = 0, was_lossy = 0;
+    for (int k = 0; k < 3; k++) {
+        const facts x = g->of[instr->args[k]];
+        const ad_ref whole =
+            x.moved ? AD_APPLY_OP(g, SELECT, takes_as_real(g, instr, k), 0, x.moved) : 0;
+        was_long = AD_APPLY_OP(g, OR, was_long, long_if(g, whole, instr->args[k]));
+        result.real |= x.real;
+        was_lossy = AD_APPLY_OP(g, OR, was_lossy, x.lossy);
+        result.counted = AD_APPLY_OP(g, OR, result.counted, x.counted);
+        result.spoiled = AD_APPLY_OP(g, OR, result.spoiled, x.spoiled);
+    }
+    result.spoiled =
+        AD_APPLY_OP(g, OR, result.spoiled, depends_on_lost_bits(g, instr, y, was_long));
+    result.lossy = depends_on_lost_bits(g, instr, y, was_lossy);
+    if (can_grow(op) && !result.real)
+        result.lossy = AD_APPLY_OP(g, OR, result.lossy, long_if(g, result.counted, y));
+    if (op == AD_OP_FMOD || op == AD_OP_REMAINDER)
+        result.spoiled = AD_APPLY_OP(g, OR, result.spoiled, was_lossy);
+    return result;
+}
+
+static void fault_if(guard *g, ad_ref *fault, ad_ref where, ad_ref condition)
+{
+    *fault = AD_APPLY_OP(g, OR, *fault, AD_APPLY_OP(g, AND, where, condition));
+}
+
+/* A store cannot take operands that come after it, so it is written anew. */
+static void drop_store(guard *g, ad_ref at)
+{
+    g->builder->ir.code.items[at] = (ad_instr){.kind = AD_CONSTANT};
+}
+
+/* Returns where the store still converts a double. */
+static ad_ref split_store(guard *g, ad_ref at, ad_body_port terminal, ad_ref done)
+{
+    const ad_instr store = *ad_builder_at(g->builder, at);
+    const facts value = g->of[store.args[AD_VALUE]];
+    if (!value.moved)
+        return done;
+    const ad_ref moves = AD_APPLY_OP(g, AND, done, value.moved);
+    const ad_ref converts = AD_APPLY_OP(g, AND, done, AD_APPLY_OP(g, NOT, value.moved));
+    drop_store(g, at);
+    ad_body_store(g->analysis->body, g->builder, terminal, store.args[AD_VALUE], store.args[AD_ROW],
+                  AD_APPLY_OP(g, NOT, converts));
+    terminal.raw = true;
+    ad_body_store(g->analysis->body, g->builder, terminal, value.raw, store.args[AD_ROW],
+                  AD_APPLY_OP(g, NOT, moves));
+    return converts;
+}
+
+/* A sum may pass 2^53 on the way to a short total, so the halves of its terms are summed apart. */
+static void split_addition(guard *g, ad_ref at, ad_body_port terminal)
+{
+    ad_body *body = g->analysis->body;
+    const ad_instr store = *ad_builder_at(g->builder, at);
+    const ad_ref value = store.args[AD_VALUE], row = store.args[AD_ROW], skip = store.args[AD_SKIP];
+    const ad_ref unit = ad_emit_constant(g->builder, AD_INTEGER_SPLIT);
+    const ad_ref units = AD_APPLY_OP(g, TRUNC, AD_APPLY_OP(g, DIV, value, unit));
+    const ad_ref high = AD_APPLY_OP(g, MUL, units, unit);
+    if (!high)
+        return;
+    drop_store(g, at);
+    ad_body_store(body, g->builder, terminal, AD_APPLY_OP(g, SUB, value, high), row, skip);
+    terminal.which = ad_body_add_access(body, g->builder, body->accesses.items[terminal.which]);
+    terminal.high = true;
+    ad_body_store(body, g->builder, terminal, high, row,
+                  AD_APPLY_OP(g, OR, skip, AD_APPLY_OP(g, NOT, high)));
+}
+
+static void guard_store(guard *g, ad_ref at)
+{
+    const ad_analysis *a = g->analysis;
+    const ad_instr store = *ad_builder_at(g->builder, at);
+    const ad_body_port terminal = ad_body_port_of(a->body, &store);
+    const ad_ref value = store.args[AD_VALUE], done = AD_APPLY_OP(g, NOT, store.args[AD_SKIP]);
+    if (terminal.kind == AD_PORT_TERM)
+        fault_if(g, &g->rounded, a->one, is_inexact(g, value));
+    if (!ad_body_port_is_access(terminal))
+        return;
+    const ad_view *view = view_of(g, terminal);
+    fault_if(g, &g->rounded, a->one, g->of[a->elements.items[terminal.which].written].spoiled);
+    fault_if(g, &g->rounded, done, g->of[store.args[AD_ROW]].spoiled);
+    if (ad_holds_integers(view))
+        fault_if(g, &g->rounded, done, g->of[value].lossy);
+    if (view->spec.type == AD_INT64 && terminal.kind == AD_PORT_ASSIGN) {
+        const ad_ref converts = split_store(g, at, terminal, done);
+        fault_if(g, &g->overflow, converts, ad_emit_overflows(g->builder, value, AD_INT64));
+        fault_if(g, &g->rounded, converts, long_if(g, g->of[value].counted, value));
+        fault_if(g, &g->rounded, done, g->of[value].spoiled);
+        return;
+    }
+    fault_if(g, &g->rounded, done, is_inexact(g, value));
+    /* Whether a total fits is checked where it is formed, in kernel/schedule/lower.c. */
+    if (ad_holds_integers(view) && terminal.kind == AD_PORT_ADD)
+        fault_if(g, &g->rounded, done, ad_emit_exceeds_exact_integers(g->builder, value));
+    if (ad_holds_integers(view))
+        fault_if(g, &g->overflow, done,
+                 ad_emit_overflows(g->builder, value,
+                                   terminal.kind == AD_PORT_ADD ? AD_INT64 : view->spec.type));
+    if (terminal.kind == AD_PORT_ADD &&
+        (view->spec.type == AD_INT64 || (view->spec.type == AD_INT32 && g->of[value].moved)))
+        split_addition(g, at, terminal);
+}
+
+static bool uses_integers(const ad_analysis *a)
+{
+    for (size_t k = 0; k < a->body->accesses.count; k++)
+        if (ad_holds_integers(&a->views[a->body->accesses.items[k].slot]))
+            return true;
+    return false;
+}
+
+ad_status ad_analysis_guard_integers(ad_analysis *a)
+{
+    const ad_ref length = (ad_ref)a->builder->ir.code.count;
+    AD_SCOPED facts *of = ad_array_new(length, sizeof *of);
+    if (!of)
+        return ad_fail_memory();
+    guard g = {.analysis = a, .builder = a->builder, .of = of, .rounded = a->misfit};
+    const bool follows_values = uses_integers(a);
+    for (ad_ref i = 1; i < length && a->builder->status == AD_OK; i++) {
+        const ad_instr instr = *ad_builder_at(a->builder, i);
+        if (instr.kind == AD_STORE)
+            guard_store(&g, i);
+        else if (follows_values && instr.kind == AD_LOAD)
+            of[i] = of_load(&g, &instr);
+        else if (follows_values && instr.kind == AD_APPLY)
+            of[i] = of_operation(&g, &instr, i);
+    }
+    ad_analysis_add_fault(a, AD_FAULT_INTEGER, g.overflow);
+    ad_analysis_add_fault(a, AD_FAULT_ROUNDED, g.rounded);
+    return a->builder->status;
+}

@@ -1,0 +1,108 @@
+#include "kernel/geometry.h"
+
+#include "base/memory.h"
+
+int64_t ad_box_size(const ad_box *box)
+{
+    for (int d = 0; d < AD_MAX_RANK; d++)
+        if (box->along[d].end <= box->along[d].begin)
+            return 0;
+    int64_t size = 1;
+    for (int d = 0; d < AD_MAX_RANK; d++)
+        if (__builtin_mul_overflow(size, box->along[d].end - box->along[d].begin, &size))
+            return INT64_MAX;
+    return size;
+}
+
+ad_box ad_box_meet(const ad_box *a, const ad_box *b)
+{
+    ad_box meet;
+    for (int d = 0; d < AD_MAX_RANK; d++)
+        meet.along[d] = (ad_range){AD_MAX(a->along[d].begin, b->along[d].begin),
+                                   AD_MIN(a->along[d].end, b->along[d].end)};
+    return meet;
+}
+
+ad_box ad_box_hull(const ad_box *a, const ad_box *b)
+{
+    if (!ad_box_size(a) || !ad_box_size(b))
+        return ad_box_size(a) ? *a : *b;
+    ad_box hull;
+    for (int d = 0; d < AD_MAX_RANK; d++)
+        hull.along[d] = (ad_range){AD_MIN(a->along[d].begin, b->along[d].begin),
+                                   AD_MAX(a->along[d].end, b->along[d].end)};
+    return hull;
+}
+
+ad_box ad_box_shifted(const ad_box *box, const int64_t *shift)
+{
+    ad_box moved;
+    for (int d = 0; d < AD_MAX_RANK; d++)
+        moved.along[d] = (ad_range){box->along[d].begin + shift[d], box->along[d].end + shift[d]};
+    return moved;
+}
+
+int ad_affine_dimension(const ad_affine *form)
+{
+    int found = AD_NO_DIMENSION;
+    for (int d = 0; d < AD_MAX_RANK; d++)
+        if (form->slopes[d])
+            found = found == AD_NO_DIMENSION ? d : AD_MANY_DIMENSIONS;
+    return found;
+}
+
+ad_range ad_affine_range(const ad_affine *form, const ad_box *box)
+{
+    ad_range range = {form->constant, form->constant + 1};
+    for (int d = 0; d < AD_MAX_RANK; d++) {
+        const int64_t first = form->slopes[d] * box->along[d].begin;
+        const int64_t last = form->slopes[d] * (box->along[d].end - 1);
+        range.begin += AD_MIN(first, last);
+        range.end += AD_MAX(first, last);
+    }
+    return range;
+}
+
+ad_range ad_affine_solve(const ad_affine *form)
+{
+    const int64_t slope = form->slopes[ad_affine_dimension(form)], size = llabs(slope);
+    const int64_t steps = form->constant / size - (form->constant % size < 0);
+    return slope > 0 ? (ad_range){-steps, INT64_MAX} : (ad_range){INT64_MIN, steps + 1};
+}
+
+/* Unsigned, since the terms for an item outside the domain may be of any size. */
+ad_affine ad_access_offset(const ad_access *access, const ad_view *view)
+{
+    uint64_t constant = 0, slopes[AD_MAX_RANK] = {0};
+    for (int v = 0; v < view->spec.rank; v++) {
+        const uint64_t stride = (uint64_t)view->spec.strides[v];
+        constant += stride * (uint64_t)access->index[v].constant;
+        for (int d = 0; d < AD_MAX_RANK; d++)
+            slopes[d] += stride * (uint64_t)access->index[v].slopes[d];
+    }
+    ad_affine offset = {.constant = (int64_t)constant};
+    for (int d = 0; d < AD_MAX_RANK; d++)
+        offset.slopes[d] = (int64_t)slopes[d];
+    return offset;
+}
+
+ad_view ad_access_region(const ad_access *access, const ad_view *view)
+{
+    ad_view region = *view;
+    if (access->scattered)
+        return region;
+    const ad_affine offset = ad_access_offset(access, view);
+    const bool empty = !ad_box_size(&access->domain);
+    uint64_t first = (uint64_t)offset.constant;
+    region.spec.rank = AD_MAX_RANK;
+    region.spec.layout = AD_LAYOUT_STRIDED;
+    for (int d = 0; d < AD_MAX_RANK; d++) {
+        const ad_range range = access->domain.along[d];
+        region.spec.extents[d] = empty ? 0 : range.end - range.begin;
+        region.spec.strides[d] = region.spec.extents[d] > 1 ? llabs(offset.slopes[d]) : 0;
+        first += (uint64_t)offset.slopes[d] *
+                 (uint64_t)(offset.slopes[d] < 0 ? range.end - 1 : range.begin);
+    }
+    region.offset += empty ? 0 : (int64_t)first;
+    return region;
+}

@@ -1,0 +1,248 @@
+#include "kernel/reverse/node.h"
+
+#include "kernel/reverse/pending.h"
+#include "kernel/reverse/steep.h"
+#include "kernel/run/footprint.h"
+#include "tape/singular.h"
+#include "view/state/track.h"
+
+#include <string.h>
+
+struct ad_loop_node {
+    ad_cached_loop *loop;
+    size_t number_count, bytes;
+    int threads;
+    bool steep; /* it wrote a steep view */
+    ad_view *views;
+    ad_saved_values **watches;
+    double *numbers;            /* with room for the seeds */
+    ad_pending_launch *backlog; /* during a sweep, what the node after it has left to do */
+};
+
+static void keep_part(ad_view_use *use, const ad_access *access, const ad_view_spec *spec)
+{
+    if (!ad_box_size(&access->domain))
+        return;
+    const ad_box part = ad_footprint_box(access, spec);
+    use->part = ad_box_hull(&use->part, &part);
+    use->kept = ad_box_size(&use->part) > 0;
+}
+
+ad_status ad_loop_survey_reverse(ad_cached_loop *loop, const ad_trace *trace)
+{
+    const size_t n = loop->view_count;
+    AD_SCOPED bool *seeded = ad_array_new(2 * n, sizeof *seeded);
+    if (!seeded)
+        return ad_fail_memory();
+    for (size_t v = 0; v < n; v++)
+        seeded[v] = trace->views.items[v].buffer->adjoint != NULL;
+    AD_SCOPED_BODY reverse = {0};
+    AD_TRY(ad_body_reverse(&loop->body, trace->views.items, n, trace->numbers.count, seeded,
+                           loop->has_roots, seeded + n, &reverse));
+    for (size_t i = 0; i < reverse.function.code.count; i++) {
+        const ad_body_port t = ad_body_port_of(&reverse, &reverse.function.code.items[i]);
+        const ad_access *access =
+            ad_body_port_is_access(t) ? &reverse.accesses.items[t.which] : NULL;
+        if (access && access->slot < n)
+            keep_part(&loop->uses[access->slot], access, &trace->views.items[access->slot].spec);
+    }
+    for (size_t i = 0; i < loop->body.function.code.count; i++) {
+        const ad_instr *instr = &loop->body.function.code.items[i];
+        const ad_body_port t = ad_body_port_of(&loop->body, instr);
+        if (t.kind == AD_PORT_ELEMENT && t.active)
+            loop->uses[loop->body.accesses.items[t.which].slot].receives = true;
+    }
+    return ad_body_find_leak(&loop->body, &loop->leak);
+}
+
+void ad_loop_node_free(void *data)
+{
+    ad_loop_node *node = data;
+    for (size_t v = 0; node && v < node->loop->view_count; v++) {
+        ad_saved_values_free(node->watches[v]);
+        ad_view_drop(&node->views[v]);
+    }
+    if (node)
+        ad_cached_loop_release(&node->loop);
+    free(node);
+}
+
+static ad_status watch_part(const ad_view *view, const ad_box *part, ad_saved_values **watch)
+{
+    const ad_view window = ad_footprint_window(view, part);
+    return ad_saved_values_new(&window, false, watch);
+}
+
+ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int threads,
+                           ad_loop_node **result)
+{
+    const size_t n = loop->view_count, m = trace->numbers.count;
+    /* A scalar that reaches a view without any slope still needs the node, or ad_compile
+     * would take what is loaded from there for a constant. */
+    bool matters = false;
+    for (size_t v = 0; v < n; v++)
+        matters |= (loop->uses[v].written &&
+                    (trace->views.items[v].buffer->adjoint || trace->captures.count)) ||
+                   (loop->uses[v].receives && loop->body.results);
+    *result = NULL;
+    if (!ad_recording_is_open() || !(matters || (loop->body.results && trace->captures.count)))
+        return AD_OK;
+    const size_t bytes = sizeof **result + n * (sizeof(ad_view) + sizeof(ad_saved_values *)) +
+                         (m + loop->body.results) * sizeof(double);
+    ad_loop_node *node = *result = calloc(1, bytes);
+    if (!node)
+        return ad_fail_memory();
+    atomic_fetch_add(&loop->references, 1);
+    *node = (ad_loop_node){loop, m, bytes, threads, .views = (ad_view *)(node + 1)};
+    node->watches = (ad_saved_values **)(node->views + n);
+    node->numbers = (double *)(node->watches + n);
+    if (m)
+        memcpy(node->numbers, trace->numbers.items, m * sizeof(double));
+    for (size_t v = 0; v < n; v++) {
+        node->views[v] = ad_view_hold(&trace->views.items[v]);
+        if (loop->uses[v].kept)
+            AD_TRY(watch_part(&node->views[v], &loop->uses[v].part, &node->watches[v]));
+    }
+    return AD_OK;
+}
+
+typedef struct reversal {
+    const ad_loop_node *node;
+    ad_view *slots;
+    bool *seeded, *fresh; /* by view, and by slot; they lie together */
+} reversal;
+
+static ad_status write_reverse(ad_cached_loop *reverse, const void *context)
+{
+    const reversal *r = context;
+    const size_t n = reverse->view_count;
+    AD_SCOPED bool *cleared = ad_array_new(n, sizeof *cleared);
+    if (!cleared)
+        return ad_fail_memory();
+    AD_SCOPED_BODY body = {0};
+    AD_TRY(ad_body_reverse(&r->node->loop->body, r->node->views, n, r->node->number_count,
+                           r->seeded, r->node->steep, cleared, &body));
+    for (size_t v = 0; v < n; v++)
+        reverse->uses[v].replaced = cleared[v];
+    return ad_schedule_body(&body, r->slots, 2 * n, r->fresh, &reverse->recipe);
+}
+
+/* A saved part stands in for the whole view, of which nothing else is read. */
+static ad_status bind_view(const reversal *r, size_t v)
+{
+    const ad_view *view = &r->node->views[v];
+    const ad_view_use *use = &r->node->loop->uses[v];
+    const size_t n = r->node->loop->view_count;
+    r->slots[v] = r->slots[n + v] = *view;
+    if (use->kept) {
+        AD_TRY(ad_saved_values_get(r->node->watches[v], &r->slots[v]));
+        for (int d = 0; d < view->spec.rank; d++) {
+            r->slots[v].offset -= use->part.along[d].begin * r->slots[v].spec.strides[d];
+            r->slots[v].spec.extents[d] = view->spec.extents[d];
+        }
+    }
+    if (r->seeded[v])
+        return ad_adjoint_open(view, &r->slots[n + v]);
+    return use->receives ? ad_adjoint_open_fresh(view, &r->slots[n + v], &r->fresh[n + v]) : AD_OK;
+}
+
+static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *adjoints,
+                              ad_pending_launch **backlog)
+{
+    const ad_loop_node *node = call->data;
+    const ad_cached_loop *loop = node->loop;
+    const ad_entry entry = ad_tape_entry(tape, call->node);
+    const size_t n = loop->view_count;
+    AD_SCOPED ad_view *slots =
+        malloc(2 * n * sizeof *slots + (entry.count + 1) * sizeof(double) + 3 * n);
+    if (!slots)
+        return ad_fail_memory();
+    double *slopes = (double *)(slots + 2 * n);
+    bool *flags = memset(slopes + entry.count, 0, 3 * n), needed = false;
+    const reversal r = {node, slots, flags, flags + n};
+    for (size_t k = 0; k < loop->body.results; k++) {
+        const double seed = adjoints[call->node + 1 + k];
+        node->numbers[node->number_count + k] = seed;
+        needed |= seed != 0 || signbit(seed);
+    }
+    for (size_t v = 0; v < n; v++)
+        needed |= r.seeded[v] = loop->uses[v].written && !ad_adjoint_is_zero(&node->views[v]);
+    if (!needed)
+        return AD_OK;
+
+    for (size_t v = 0; v < n; v++) {
+        /* Binding may fill an adjoint that counts as zero. */
+        const ad_buffer *adjoint = node->views[v].buffer->adjoint;
+        if (adjoint && adjoint->unwritten && ad_pending_uses(*backlog, adjoint))
+            AD_TRY(ad_pending_flush(backlog));
+        AD_TRY(bind_view(&r, v));
+    }
+    ad_loop_key key = ad_loop_key_add(loop->key, flags, 3 * n);
+    if (node->steep)
+        key = ad_loop_key_add(key, &node->steep, sizeof node->steep);
+    AD_TRY(ad_loop_key_add_views(&key, slots, 2 * n));
+    AD_SCOPED_LOOP *reverse;
+    AD_TRY(ad_cached_loop_get(key, n, write_reverse, &r, &reverse));
+    const ad_pending_launch errand = {
+        reverse,      slots, node->numbers, 2 * n, node->number_count + loop->body.results,
+        node->threads};
+    AD_TRY(ad_pending_submit(backlog, &errand, call->successor, slopes, entry.count));
+    for (size_t v = 0; v < n; v++)
+        if (reverse->uses[v].replaced)
+            AD_TRY(ad_adjoint_clear(&node->views[v]));
+    for (size_t k = 0; k < entry.count; k++)
+        adjoints[ad_entry_operand(tape, &entry, k).node] += slopes[k];
+    return AD_OK;
+}
+
+static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
+{
+    ad_loop_node *node = call->data, *successor = call->successor;
+    AD_SCOPED_PENDING *backlog = node->backlog;
+    node->backlog = NULL;
+    AD_TRY(reverse_loop(call, tape, adjoints, &backlog));
+    if (!successor)
+        return ad_pending_flush(&backlog);
+    successor->backlog = backlog;
+    backlog = NULL;
+    return AD_OK;
+}
+
+static void mark_steep_views(ad_loop_node *node, bool at_root)
+{
+    for (size_t v = 0; v < node->loop->view_count; v++) {
+        const ad_view_use *use = &node->loop->uses[v];
+        if (!use->written)
+            continue;
+        ad_view_set_steep(&node->views[v], use->inherits_roots || (use->stores_roots && at_root),
+                          use->replaced);
+        node->steep |= ad_view_is_steep(&node->views[v]);
+    }
+}
+
+ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, bool at_root,
+                              ad_real *results)
+{
+    const size_t count = node->loop->body.results;
+    AD_SCOPED ad_real *captured = ad_array_new(trace->captures.count, sizeof *captured);
+    if (!captured) {
+        ad_loop_node_free(node);
+        return ad_fail_memory();
+    }
+    for (size_t c = 0; c < trace->captures.count; c++)
+        captured[c] = trace->captures.items[c].value;
+    const ad_call call = {.name = count ? "parallel_reduce" : "parallel_for",
+                          .pullback = pull_back,
+                          .release = ad_loop_node_free,
+                          .data = node,
+                          .handles_roots = true,
+                          .carries_tangents = true};
+    AD_TRY(ad_record_call(call, node->bytes, captured, trace->captures.count));
+    mark_steep_views(node, at_root);
+    for (size_t k = 0; k < count; k++) {
+        results[k] = ad_record_leaf(AD_CODE_OUTPUT, results[k].value_);
+        if (node->loop->has_roots)
+            ad_singular_note_output(results[k]);
+    }
+    return ad_record_check();
+}

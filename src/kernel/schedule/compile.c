@@ -1,0 +1,126 @@
+/* Compiled code for launches, found by a hash of the code. It holds no address,
+ * extent or number, so loops that differ only in those share it. */
+#include "kernel/schedule/phase.h"
+
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+static ad_plans plans[1024]; /* by hash, since a process may meet many thousands of loops */
+
+static bool has_port(const ad_instr *instr)
+{
+    return instr->kind == AD_LOAD || instr->kind == AD_GATHER || instr->kind == AD_STORE ||
+           instr->kind == AD_SCATTER || instr->kind == AD_REDUCE;
+}
+
+/* Renumbers the ports and numbers in use, in their old order. */
+static ad_status drop_unused(ad_ir *ir, ad_planned_launch *launch)
+{
+    AD_SCOPED uint32_t *ports =
+        ad_array_new(ir->ports.count + launch->numbers.count, sizeof *ports);
+    if (!ports)
+        return ad_fail_memory();
+    uint32_t *numbers = ports + ir->ports.count, kept = 0;
+    ad_instr *const end = ir->code.items + ir->code.count;
+    for (const ad_instr *instr = ir->code.items; instr < end; instr++)
+        if (has_port(instr) || instr->kind == AD_NUMBER)
+            *(has_port(instr) ? &ports[instr->port] : &numbers[instr->column]) = 1;
+    for (size_t p = 0; p < ir->ports.count; p++)
+        if (ports[p]) {
+            ir->ports.items[kept] = ir->ports.items[p];
+            launch->places.items[kept] = launch->places.items[p];
+            ports[p] = kept++;
+        }
+    ir->ports.count = launch->places.count = kept;
+    for (size_t k = 0; k < launch->numbers.count; k++)
+        if (numbers[k]) {
+            launch->numbers.items[ir->numbers] = launch->numbers.items[k];
+            numbers[k] = ir->numbers++;
+        }
+    launch->numbers.count = ir->numbers;
+    for (ad_instr *instr = ir->code.items; instr < end; instr++)
+        if (has_port(instr))
+            instr->port = ports[instr->port];
+        else if (instr->kind == AD_NUMBER)
+            instr->column = numbers[instr->column];
+    return AD_OK;
+}
+
+static void find_twins(const ad_ir *ir, const ad_planned_place *places)
+{
+    for (uint32_t p = 0; p < ir->ports.count; p++) {
+        uint32_t first = 0;
+        while (memcmp(places[first].strides, places[p].strides, sizeof places->strides) != 0)
+            first++;
+        ir->ports.items[p].same_strides_distance = p - first;
+    }
+}
+
+static XXH128_hash_t hash_of(const ad_ir *ir)
+{
+    XXH128_hash_t hash = XXH3_128bits_withSeed(
+        ir->code.items, ir->code.count * sizeof *ir->code.items, (uint64_t)ir->rank);
+    for (const ad_port *port = ir->ports.items; port < ir->ports.items + ir->ports.count; port++) {
+        const uint64_t words[] = {
+            hash.low64,     hash.high64, port->type, port->order, port->same_strides_distance,
+            port->rewritten};
+        hash = XXH3_128bits(words, sizeof words);
+    }
+    return hash;
+}
+
+static ad_status copy_code(const void *key, const void *context, ad_ir *ir, bool *relaxed)
+{
+    (void)key, (void)relaxed;
+    return ad_ir_copy(context, ir);
+}
+
+uint32_t ad_launch_port(ad_planned_launch *launch, ad_builder *builder, ad_planned_place place,
+                        ad_type type)
+{
+    for (uint32_t p = 0; p < launch->places.count; p++) {
+        const ad_planned_place *known = &launch->places.items[p];
+        if (builder->status == AD_OK && builder->ir.ports.items[p].type == type &&
+            known->slot == place.slot && known->offset == place.offset &&
+            !memcmp(known->strides, place.strides, sizeof place.strides))
+            return p;
+    }
+    ad_builder_fail(builder, ad_vector_push(&launch->places, place) ? AD_OK : ad_fail_memory());
+    const bool adjacent = place.strides[builder->ir.rank - 1] == 1;
+    return ad_builder_add_port(
+        builder,
+        (ad_port){.width = 1, .type = type, .order = adjacent ? AD_ORDER_ITEMS : AD_ORDER_ANY});
+}
+
+/* An item never loads through one buffer what it stores through another. */
+void ad_launch_mark_rewritten(const ad_planned_launch *launch, ad_ir *ir, const ad_view *slots,
+                              size_t spreads)
+{
+    const ad_planned_place *places = launch->places.items;
+    const uint32_t first_spread = AD_SLOT_SPREAD((uint32_t)spreads);
+    for (const ad_instr *store = ir->code.items; store < ir->code.items + ir->code.count; store++) {
+        if ((store->kind != AD_STORE && store->kind != AD_SCATTER) ||
+            places[store->port].slot > first_spread)
+            continue;
+        const ad_buffer *x = slots[places[store->port].slot].buffer;
+        for (size_t p = 0; p < ir->ports.count; p++)
+            ir->ports.items[p].rewritten |=
+                places[p].slot <= first_spread && slots[places[p].slot].buffer == x;
+    }
+}
+
+ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_planned_launch *launch)
+{
+    AD_TRY(drop_unused(ir, launch));
+    find_twins(ir, launch->places.items);
+    const XXH128_hash_t key = hash_of(ir);
+    ad_plan *plan;
+    AD_TRY(ad_plans_get(&plans[key.low64 % AD_LENGTH(plans)], space, &key, sizeof key, copy_code,
+                        ir, &plan));
+    launch->plan = plan;
+    if (ir->code.count <= AD_FUSIBLE_LENGTH)
+        ad_ir_move(ir, &launch->code);
+    return AD_OK;
+}

@@ -1,0 +1,256 @@
+#include "kernel/schedule/fuse.h"
+
+#include "kernel/cache.h"
+#include "kernel/schedule/phase.h"
+
+#include <string.h>
+
+/* One of the two launches. */
+typedef struct side {
+    const ad_planned_launch *launch;
+    const ad_instr *code;
+    ad_ref length;
+    uint32_t first_slot, first_number;
+} side;
+
+typedef struct fuser {
+    const ad_fusion *fusion;
+    side producer, consumer;
+    ad_builder *builder;
+    ad_planned_launch *launch;
+} fuser;
+
+/* Another item's view of the producer. */
+typedef struct neighbour {
+    int64_t offset, items; /* in elements; and along the one dimension, if it is asked for */
+    ad_ref skip;
+} neighbour;
+
+static bool is_single(const ad_launch_plan *recipe)
+{
+    return recipe->launches.count == 1 && !recipe->spreads.count && !recipe->zeroed.count &&
+           !recipe->shadows.count && recipe->launches.items[0].code.code.count;
+}
+
+bool ad_launch_plan_can_wait(const ad_launch_plan *recipe)
+{
+    if (!is_single(recipe))
+        return false;
+    const ad_ir *ir = &recipe->launches.items[0].code;
+    for (size_t i = 0; i < ir->code.count; i++)
+        if (ir->code.items[i].kind > AD_STORE)
+            return false;
+    return true;
+}
+
+static bool reads(const ad_instr *instr)
+{
+    return instr->kind == AD_LOAD || instr->kind == AD_GATHER;
+}
+
+static bool writes(const ad_instr *instr)
+{
+    return instr->kind == AD_STORE || instr->kind == AD_SCATTER;
+}
+
+static const ad_planned_place *place_of(const side *s, const ad_instr *instr)
+{
+    return &s->launch->places.items[instr->port];
+}
+
+static const ad_view *view_of(const fuser *f, const side *s, const ad_instr *instr)
+{
+    return &f->fusion->slots[s->first_slot + place_of(s, instr)->slot];
+}
+
+static bool same_strides(const ad_planned_place *a, const ad_planned_place *b)
+{
+    return !memcmp(a->strides, b->strides, sizeof a->strides);
+}
+
+/* Whether the item that made the store is the same distance away for all items. */
+static bool find_neighbour(const fuser *f, const ad_instr *store, const ad_instr *load,
+                           neighbour *found)
+{
+    const side *p = &f->producer;
+    const ad_view *written = view_of(f, p, store), *read = view_of(f, &f->consumer, load);
+    const ad_view whole = ad_buffer_view(written->buffer);
+    const ad_planned_place *to = place_of(p, store), *from = place_of(&f->consumer, load);
+    int64_t items = 1;
+    for (int d = 0; d < p->launch->code.rank; d++)
+        items *= p->launch->extents[d];
+    if (load->kind != AD_LOAD || store->args[AD_SKIP] || read->buffer != written->buffer ||
+        written->spec.type != AD_FLOAT64 || !same_strides(to, from) ||
+        items != ad_view_size(&whole))
+        return false;
+    *found = (neighbour){.offset = read->offset + from->offset - written->offset - to->offset};
+    if (!found->offset)
+        return true;
+    const bool is_line = p->launch->code.rank == 1 && to->strides[0];
+    found->items = is_line ? found->offset / to->strides[0] : 0;
+    for (const ad_instr *instr = p->code; instr < p->code + p->length; instr++)
+        if ((instr->kind == AD_INDEX && !is_line) || instr->kind == AD_GATHER ||
+            (instr->kind == AD_LOAD && (p->launch->code.ports.items[instr->port].rewritten ||
+                                        !same_strides(place_of(p, instr), to))))
+            return false;
+    return true;
+}
+
+/* Finds the producer's store that an access of the consumer reads, or NULL. Returns false if the
+ * two meet in memory in any other way. */
+static bool find_source(const fuser *f, const ad_instr *access, const ad_instr **source,
+                        neighbour *found)
+{
+    const side *p = &f->producer;
+    *source = NULL;
+    for (const ad_instr *other = p->code; other < p->code + p->length; other++) {
+        if (!(writes(other) || (reads(other) && writes(access))) ||
+            !ad_buffers_may_share(view_of(f, p, other)->buffer,
+                                  view_of(f, &f->consumer, access)->buffer))
+            continue;
+        if (*source || !find_neighbour(f, other, access, found))
+            return false;
+        *source = other;
+    }
+    return true;
+}
+
+static ad_ref number(const fuser *f, ad_planned_number wanted)
+{
+    ad_planned_launch *launch = f->launch;
+    uint32_t k = 0;
+    while (k < launch->numbers.count &&
+           (launch->numbers.items[k].which != wanted.which ||
+            ad_op_value(AD_OP_SAME, launch->numbers.items[k].value, wanted.value, 0) == 0))
+        k++;
+    if (k == launch->numbers.count && !ad_vector_push(&launch->numbers, wanted))
+        ad_builder_fail(f->builder, ad_fail_memory());
+    return ad_emit(f->builder, (ad_instr){.kind = AD_NUMBER, .column = k});
+}
+
+static ad_ref copy(const fuser *f, const side *s, const ad_instr *original, const ad_ref *names,
+                   neighbour as)
+{
+    ad_instr instr = ad_instr_renamed(*original, names);
+    if (instr.kind == AD_NUMBER) {
+        ad_planned_number wanted = s->launch->numbers.items[instr.column];
+        wanted.which += wanted.which == UINT32_MAX ? 0 : s->first_number;
+        return number(f, wanted);
+    }
+    if (reads(&instr) || writes(&instr) || instr.kind == AD_REDUCE) {
+        ad_planned_place place = *place_of(s, original);
+        place.slot += place.slot == AD_SLOT_RESULTS ? 0 : s->first_slot;
+        place.offset += as.offset;
+        instr.port = ad_launch_port(f->launch, f->builder, place,
+                                    s->launch->code.ports.items[original->port].type);
+        if (as.offset)
+            instr.args[AD_SKIP] = ad_emit_op(f->builder, AD_OP_OR, instr.args[AD_SKIP], as.skip, 0);
+    }
+    const ad_ref name = ad_emit(f->builder, instr);
+    if (instr.kind != AD_INDEX || !as.items)
+        return name;
+    const ad_ref distance = number(f, (ad_planned_number){UINT32_MAX, (double)as.items});
+    return ad_emit_op(f->builder, AD_OP_ADD, name, distance, 0);
+}
+
+static void copy_values(const fuser *f, ad_ref *names, neighbour as)
+{
+    for (ad_ref i = 1; i < f->producer.length; i++)
+        if (!ad_has_effect(&f->producer.code[i]))
+            names[i] = copy(f, &f->producer, &f->producer.code[i], names, as);
+}
+
+static bool is_dropped(const fuser *f, const ad_instr *store)
+{
+    for (size_t d = 0; d < f->fusion->dropped_count; d++)
+        if (f->fusion->dropped[d] == view_of(f, &f->producer, store)->buffer)
+            return true;
+    return false;
+}
+
+/* All loads come before all stores. Returns false if the two cannot be one. */
+static bool write_code(const fuser *f)
+{
+    const side *p = &f->producer, *c = &f->consumer;
+    ad_ref own[AD_FUSIBLE_LENGTH] = {0}, other[AD_FUSIBLE_LENGTH] = {0},
+           names[AD_FUSIBLE_LENGTH] = {0};
+    bool forwards = false;
+    copy_values(f, own, (neighbour){0});
+    for (ad_ref i = 1; i < c->length; i++) {
+        const ad_instr *instr = &c->code[i], *source = NULL;
+        neighbour as = {0};
+        /* On the CPU, the order of scattered additions depends on the code around them. */
+        if (instr->kind == AD_SCATTER)
+            return false;
+        if ((reads(instr) || writes(instr)) && !find_source(f, instr, &source, &as))
+            return false;
+        if (source) {
+            as.skip = names[instr->args[AD_SKIP]];
+            copy_values(f, other, as);
+            names[i] = ad_emit_op(f->builder, AD_OP_SELECT, as.skip, 0, other[source->args[0]]);
+            forwards = true;
+        } else if (!ad_has_effect(instr)) {
+            names[i] = copy(f, c, instr, names, (neighbour){0});
+        }
+    }
+    for (const ad_instr *store = p->code; store < p->code + p->length; store++)
+        if (ad_has_effect(store) && !is_dropped(f, store))
+            copy(f, p, store, own, (neighbour){0});
+    for (const ad_instr *effect = c->code; effect < c->code + c->length; effect++)
+        if (ad_has_effect(effect))
+            copy(f, c, effect, names, (neighbour){0});
+    return forwards;
+}
+
+/* A GPU has this much arithmetic to spare for each element that it moves. */
+static bool is_worthwhile(const fuser *f, const ad_ir *fused)
+{
+    enum {
+        SPARE = 24
+    };
+    int64_t added = 0;
+    const ad_ir *const codes[] = {fused, &f->producer.launch->code, &f->consumer.launch->code};
+    for (size_t k = 0; k < AD_LENGTH(codes); k++)
+        for (size_t i = 0; i < codes[k]->code.count; i++)
+            added += (k ? -1 : 1) * (int64_t)ad_instr_cost(&codes[k]->code.items[i]);
+    return added <= SPARE && fused->code.count <= AD_FUSIBLE_LENGTH;
+}
+
+static side side_of(const ad_launch_plan *recipe, uint32_t first_slot, uint32_t first_number)
+{
+    const ad_planned_launch *launch = &recipe->launches.items[0];
+    return (side){launch, launch->code.code.items, (ad_ref)launch->code.code.count, first_slot,
+                  first_number};
+}
+
+ad_status ad_launch_plan_fuse(const ad_fusion *fusion, ad_launch_plan *fused)
+{
+    *fused = (ad_launch_plan){.space = fusion->second->space, .results = fusion->second->results};
+    if (!is_single(fusion->second) || fusion->first->space != fused->space)
+        return AD_OK;
+    const side p = side_of(fusion->first, 0, 0),
+               c = side_of(fusion->second, fusion->first_slots, fusion->first_numbers);
+    if (p.launch->code.rank != c.launch->code.rank ||
+        memcmp(p.launch->extents, c.launch->extents, sizeof p.launch->extents) != 0)
+        return AD_OK;
+    if (!ad_vector_push(&fused->launches, (ad_planned_launch){.may_fault = c.launch->may_fault}))
+        return ad_fail_memory();
+    ad_planned_launch *launch = fused->launches.items;
+    memcpy(launch->extents, c.launch->extents, sizeof launch->extents);
+    for (size_t r = 0; r < c.launch->results.count; r++)
+        if (!ad_vector_push(&launch->results, c.launch->results.items[r]))
+            return ad_fail_memory();
+
+    AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
+    builder.ir.rank = c.launch->code.rank;
+    const fuser f = {fusion, p, c, &builder, launch};
+    const bool written = write_code(&f);
+    AD_SCOPED_IR ir = {0};
+    AD_TRY(ad_builder_finish(&builder, &ir));
+    if (written && is_worthwhile(&f, &ir)) {
+        ad_launch_mark_rewritten(launch, &ir, fusion->slots, 0);
+        return ad_launch_finish(&ir, fused->space, launch);
+    }
+    ad_planned_launch_free(&fused->launches.items[--fused->launches.count]);
+    return AD_OK;
+}

@@ -1,0 +1,283 @@
+/* We trace a body once and start each item's accumulators afresh. That is right only if the body
+ * has no state, and if it treats an accumulator as its reduction does:
+ *
+ *     sum += x(i);                     if (x(i) > most) most = x(i);      are right
+ *     sum = x(i);    sum *= x(i);      y(i) = most;                       are not
+ *
+ * State shows as traces that differ. For the accumulators, the body is traced with a node in the
+ * place of each. A sum must flow through additions alone. An extreme can be written in too many
+ * ways for that, so its trace is evaluated on made-up data, with and without earlier items. */
+#include "kernel/trace/closure.h"
+
+#include "kernel/cache.h"
+
+#include <adtape/ops.h>
+#include <math.h>
+#include <string.h>
+
+enum {
+    REPEATS = 8, /* a tossed coin gives the same side in all nine traces once in 256 times */
+    TRIALS = 32  /* a branch that half of the data take is missed once in 10^9 times */
+};
+
+static bool same_bytes(const void *a, const void *b, size_t bytes)
+{
+    return !bytes || !memcmp(a, b, bytes);
+}
+
+static bool traces_agree(const ad_trace *a, const ad_trace *b)
+{
+    bool same = a->marks.count == b->marks.count && a->numbers.count == b->numbers.count &&
+                a->views.count == b->views.count;
+    for (size_t v = 0; same && v < a->views.count; v++)
+        same = ad_view_address(&a->views.items[v]) == ad_view_address(&b->views.items[v]);
+    return same &&
+           same_bytes(a->marks.items, b->marks.items, a->marks.count * sizeof(ad_traced_op)) &&
+           same_bytes(a->numbers.items, b->numbers.items, a->numbers.count * sizeof(double));
+}
+
+#define SCOPED_TRACE __attribute__((cleanup(ad_trace_free))) ad_trace
+
+static ad_status check_stateless(const ad_loop *loop, const ad_trace *first)
+{
+    SCOPED_TRACE own = {0};
+    if (!first) {
+        AD_TRY(
+            ad_trace_body(loop->rank, loop->body, loop->user, loop->reductions, loop->count, &own));
+        first = &own;
+    }
+    for (int repeat = 0; repeat < REPEATS; repeat++) {
+        SCOPED_TRACE again = {0};
+        AD_TRY(ad_trace_body(loop->rank, loop->body, loop->user, loop->reductions, loop->count,
+                             &again));
+        if (!traces_agree(first, &again))
+            return ad_fail(AD_ERROR_UNSUPPORTED,
+                           "a loop's body is not run for each item, and did something else the "
+                           "second time, as with a counter or a random generator; use the index, "
+                           "or fill a view with the numbers before the loop");
+    }
+    return AD_OK;
+}
+
+/* Accumulator k becomes node rank + k. */
+static void with_accumulators(const ad_real *index, ad_real *terms, void *context)
+{
+    const ad_loop *loop = context;
+    for (size_t k = 0; k < loop->count; k++)
+        terms[k] = ad_floor(index[0]);
+    loop->body(index, terms, loop->user);
+}
+
+/* One node of a trace. */
+typedef struct step {
+    ad_traced_op mark;
+    const ad_traced_op *operands;
+    size_t count;
+} step;
+
+/* Start from all zeros. False after the last node. */
+static bool next_step(const ad_trace *trace, step *s)
+{
+    s->operands = s->operands ? s->operands + s->count + 1 : trace->marks.items;
+    if (s->operands == trace->marks.items + trace->marks.count)
+        return false;
+    for (s->count = 0; s->operands[s->count].code >= AD_TRACED_NODE;)
+        s->count++;
+    s->mark = s->operands[s->count];
+    return true;
+}
+
+static bool is_accumulator(const ad_loop *loop, size_t node)
+{
+    return node >= loop->rank && node < loop->rank + loop->count;
+}
+
+static ad_status refuse_accumulator(const ad_loop *loop, size_t k)
+{
+    const char *use = loop->reductions[k] == AD_OP_ADD    ? "add to it"
+                      : loop->reductions[k] == AD_OP_FMIN ? "lower it to a minimum"
+                                                          : "raise it to a maximum";
+    return ad_fail(AD_ERROR_UNSUPPORTED,
+                   "the body uses accumulator %zu in another way than to %s, so the result would "
+                   "depend on the order of the items; choose the reducer that fits, and read the "
+                   "result after the loop",
+                   k, use);
+}
+
+/* What a node has of the accumulators, each of which is a bit. */
+typedef struct flow {
+    uint32_t sums;     /* those that it depends on */
+    uint32_t extremes; /* likewise */
+    bool is_total;     /* it is one sum, plus something that depends on none */
+} flow;
+
+static flow flow_through(const step *s, const flow *flows)
+{
+    flow x[3] = {0}, y = {0};
+    size_t dependent = 0;
+    for (size_t k = 0; k < s->count; k++) {
+        const flow each =
+            s->operands[k].code == AD_TRACED_NODE ? flows[s->operands[k].which] : (flow){0};
+        if (k < AD_LENGTH(x))
+            x[k] = each;
+        dependent += each.sums != 0;
+        y.sums |= each.sums;
+        y.extremes |= each.extremes;
+    }
+    if (s->mark.code == AD_OP_ADD)
+        y.is_total = dependent == 1 && (x[0].is_total || x[1].is_total);
+    else if (s->mark.code == AD_OP_SUB || s->mark.code == AD_TRACED_TERM)
+        y.is_total = dependent == 1 && x[0].is_total;
+    else if (s->mark.code == AD_OP_FMA)
+        y.is_total = dependent == 1 && x[2].is_total;
+    else if (s->mark.code == AD_OP_SELECT)
+        y.is_total = !x[0].sums && x[1].is_total && x[2].is_total && x[1].sums == x[2].sums;
+    return y;
+}
+
+static bool only_orders(uint32_t code)
+{
+    return (code >= AD_OP_LT && code <= AD_OP_SELECT) || code == AD_OP_FMIN || code == AD_OP_FMAX ||
+           code >= AD_TRACED_INDEX;
+}
+
+/* Also tells whether the body does arithmetic on an extreme, as in `step * speed > width`. */
+static ad_status check_sums(const ad_loop *loop, const ad_trace *trace, bool *has_arithmetic)
+{
+    AD_SCOPED flow *flows = ad_array_new(trace->marks.count, sizeof *flows);
+    if (!flows)
+        return ad_fail_memory();
+    size_t node = 0, term = 0;
+    for (step s = {0}; term < loop->count && next_step(trace, &s); node++) {
+        const flow *y = &flows[node];
+        flows[node] = flow_through(&s, flows);
+        *has_arithmetic |= y->extremes && !only_orders(s.mark.code);
+        if (is_accumulator(loop, node)) {
+            const uint32_t bit = UINT32_C(1) << (node - loop->rank);
+            flows[node] = loop->reductions[node - loop->rank] == AD_OP_ADD
+                              ? (flow){.sums = bit, .is_total = true}
+                              : (flow){.extremes = bit};
+        } else if (s.mark.code == AD_TRACED_TERM && loop->reductions[term++] == AD_OP_ADD) {
+            if (!y->is_total || y->sums != UINT32_C(1) << (term - 1))
+                return refuse_accumulator(loop, term - 1);
+        } else if (s.mark.code >= AD_TRACED_LOAD && y->sums) {
+            return refuse_accumulator(loop, (size_t)__builtin_ctz(y->sums));
+        }
+    }
+    return AD_OK;
+}
+
+/* One item on made-up data. */
+typedef struct trial {
+    uint64_t seed;
+    bool positive; /* all loads are, since arithmetic on an extreme may rely on that */
+    double accumulators[AD_MAX_REDUCTIONS], terms[AD_MAX_REDUCTIONS];
+    uint64_t stores; /* a hash of them, in any order */
+} trial;
+
+static uint64_t mix(uint64_t hash, double value)
+{
+    return ad_loop_key_add((ad_loop_key){hash, 0}, &value, sizeof value).low;
+}
+
+static double unit_interval(uint64_t hash)
+{
+    return (double)(hash >> 11) * 0x1p-53;
+}
+
+static double operand_value(const ad_trace *trace, ad_traced_op operand, const double *values)
+{
+    return operand.code == AD_TRACED_NODE     ? values[operand.which]
+           : operand.code == AD_TRACED_NUMBER ? trace->numbers.items[operand.which]
+                                              : operand.literal;
+}
+
+static void evaluate(const ad_loop *loop, const ad_trace *trace, double *values, trial *t)
+{
+    size_t node = 0, term = 0;
+    t->stores = 0;
+    for (step s = {0}; term < loop->count && next_step(trace, &s); node++) {
+        const uint32_t code = s.mark.code;
+        double x[3] = {0}, last = 0;
+        uint64_t hash = t->seed + ((uint64_t)code << 32) + s.mark.which * UINT64_C(2) * TRIALS;
+        for (size_t k = 0; k < s.count; k++) {
+            last = operand_value(trace, s.operands[k], values);
+            hash = code < AD_OP_COUNT ? hash : mix(hash, last);
+            if (k < AD_LENGTH(x))
+                x[k] = last;
+        }
+        const double u = code < AD_OP_COUNT ? 0 : unit_interval(mix(hash, 0));
+        if (is_accumulator(loop, node)) {
+            values[node] = t->accumulators[node - loop->rank];
+        } else if (code < AD_OP_COUNT) {
+            values[node] = ad_op_value((ad_op)code, x[0], x[1], x[2]);
+        } else if (code == AD_TRACED_INDEX) {
+            const ad_range range = loop->box[s.mark.which];
+            values[node] = (double)range.begin + floor(u * (double)(range.end - range.begin));
+        } else if (code == AD_TRACED_CAPTURE) {
+            values[node] = trace->numbers.items[s.mark.which];
+        } else if (code == AD_TRACED_TERM) {
+            t->terms[term++] = x[0];
+        } else if (code == AD_TRACED_ASSIGN || code == AD_TRACED_ADD) {
+            t->stores += last != 0 ? hash : 0;
+        } else {
+            const ad_type type =
+                code == AD_TRACED_LOAD ? trace->views.items[s.mark.which].spec.type : AD_FLOAT64;
+            const double datum = t->positive ? 2 * u : 4 * u - 2;
+            values[node] = type == AD_INT32 || type == AD_INT64 ? floor(datum) : datum;
+        }
+    }
+}
+
+/* The margin allows for arithmetic that rounds otherwise on the two sides of a branch. */
+static bool differ(double a, double b)
+{
+    return a != b && !isnan(a) && !isnan(b) && !(fabs(a - b) <= 1e-9 * fmin(fabs(a), fabs(b)));
+}
+
+static ad_status check_extreme(const ad_loop *loop, const ad_trace *trace, size_t k, bool positive)
+{
+    AD_SCOPED double *values = ad_array_new(trace->marks.count, sizeof *values);
+    if (!values)
+        return ad_fail_memory();
+    for (trial alone = {.positive = positive}; alone.seed < TRIALS; alone.seed++) {
+        for (size_t r = 0; r < loop->count; r++)
+            alone.accumulators[r] = loop->reductions[r] == AD_OP_ADD    ? 0
+                                    : loop->reductions[r] == AD_OP_FMIN ? INFINITY
+                                                                        : -INFINITY;
+        evaluate(loop, trace, values, &alone);
+        /* What the earlier items left lies on either side of this item's term. */
+        trial later = alone;
+        const double scale = isnormal(alone.terms[k]) ? alone.terms[k] : 1;
+        later.accumulators[k] = 2 * unit_interval(mix(alone.seed, 1)) * scale;
+        evaluate(loop, trace, values, &later);
+        alone.terms[k] = ad_op_value(loop->reductions[k], later.accumulators[k], alone.terms[k], 0);
+        bool wrong = alone.stores != later.stores;
+        for (size_t r = 0; r < loop->count; r++)
+            wrong |= differ(alone.terms[r], later.terms[r]);
+        if (wrong)
+            return refuse_accumulator(loop, k);
+    }
+    return AD_OK;
+}
+
+ad_status ad_closure_check(const ad_loop *loop, const ad_trace *first)
+{
+    AD_TRY(check_stateless(loop, first));
+    /* A single item finds its accumulators as we start them. */
+    bool has_several = false;
+    for (size_t d = 0; d < loop->rank; d++)
+        has_several |= loop->box[d].end - loop->box[d].begin > 1;
+    if (!loop->count || !has_several)
+        return AD_OK;
+    SCOPED_TRACE trace = {0};
+    ad_loop copy = *loop;
+    AD_TRY(
+        ad_trace_body(loop->rank, with_accumulators, &copy, loop->reductions, loop->count, &trace));
+    bool has_arithmetic = false;
+    AD_TRY(check_sums(loop, &trace, &has_arithmetic));
+    for (size_t k = 0; k < loop->count; k++)
+        if (loop->reductions[k] != AD_OP_ADD)
+            AD_TRY(check_extreme(loop, &trace, k, has_arithmetic));
+    return AD_OK;
+}

@@ -1,0 +1,132 @@
+/* From a body's tape to its marks. Constants become numbers, so that a body that
+ * differs only in them has the same marks; those that say where it reads and
+ * writes stay literal. */
+#include "kernel/trace/trace.h"
+#include "tape/singular.h"
+
+#include <math.h>
+
+enum {
+    MAX_NUMBERS = 1024
+};
+
+typedef struct fact {
+    uint32_t node;
+    bool varies;  /* with the item */
+    bool indexed; /* it is whole-number arithmetic or logic on the indices alone */
+} fact;
+
+static bool is_index_arithmetic(int code)
+{
+    return (code <= AD_OP_FMA && code != AD_OP_DIV) || (code >= AD_OP_LT && code <= AD_OP_NOT);
+}
+
+static bool is_literal(ad_traced_op mark, const ad_entry *entry, size_t k)
+{
+    if (mark.code == AD_TRACED_ASSIGN || mark.code == AD_TRACED_ADD)
+        return k != entry->count - 2;
+    return mark.code == AD_TRACED_LOAD || mark.code == AD_OP_AND || mark.code == AD_OP_OR ||
+           (mark.code == AD_OP_SELECT && k == 0) ||
+           ((mark.code == AD_OP_POWI || mark.code == AD_OP_LDEXP) && k == 1);
+}
+
+static ad_status mark_operands(const ad_tape *tape, const ad_entry *entry, ad_traced_op mark,
+                               fact *facts, ad_trace *trace)
+{
+    fact *own = &facts[entry->node];
+    ad_traced_op *marks = trace->marks.items + trace->marks.count;
+    for (size_t k = 0; k < entry->count; k++) {
+        const ad_operand x = ad_entry_operand(tape, entry, k);
+        own->varies |= x.active && facts[x.node].varies;
+        own->indexed &= x.active ? facts[x.node].indexed : x.constant == floor(x.constant);
+        marks[k] = x.active ? (ad_traced_op){AD_TRACED_NODE, facts[x.node].node, 0}
+                            : (ad_traced_op){AD_TRACED_LITERAL, 0, x.constant};
+    }
+    for (size_t k = 0; k < entry->count && !own->indexed; k++) {
+        if (marks[k].code == AD_TRACED_NODE || is_literal(mark, entry, k) ||
+            trace->numbers.count >= MAX_NUMBERS)
+            continue;
+        if (!ad_vector_push(&trace->numbers, marks[k].literal))
+            return ad_fail_memory();
+        marks[k] = (ad_traced_op){AD_TRACED_NUMBER, (uint32_t)trace->numbers.count - 1, 0};
+    }
+    trace->marks.count += entry->count;
+    return AD_OK;
+}
+
+static ad_status capture(const ad_entry *entry, ad_trace *trace, uint32_t *number)
+{
+    for (size_t c = 0; c < trace->captures.count; c++)
+        if (trace->captures.items[c].value.id_ == entry->origin) {
+            *number = trace->captures.items[c].number;
+            return AD_OK;
+        }
+    *number = (uint32_t)trace->numbers.count;
+    const ad_capture made = {ad_make_real_(entry->value, entry->origin), *number};
+    return ad_vector_push(&trace->numbers, entry->value) && ad_vector_push(&trace->captures, made)
+               ? AD_OK
+               : ad_fail_memory();
+}
+
+static ad_status check_guard(const ad_tape *tape, const ad_entry *guard, const fact *facts)
+{
+    const uint64_t node = ad_entry_operand(tape, guard, 0).node;
+    if (!facts[node].varies &&
+        (!isnan(guard->value) || ad_tape_entry(tape, node).code == AD_CODE_CAPTURE))
+        return AD_OK;
+    return ad_fail(AD_ERROR_UNSUPPORTED,
+                   "a loop's body branches on, or reads the ad_value of, something that differs "
+                   "between items, but it is run only once; use ad_select, or ad_where_begin, and "
+                   "read arrays with ad_load");
+}
+
+/* See kernel/reverse/steep.h. */
+static void mark_steep(ad_trace *trace, uint32_t node)
+{
+    const ad_traced_op marks[] = {
+        {AD_TRACED_NODE, node, 0}, {AD_TRACED_LITERAL, 0, 1}, {AD_OP_SINGULAR_IF, 0, 0}};
+    for (size_t m = 0; m < AD_LENGTH(marks); m++)
+        trace->marks.items[trace->marks.count++] = marks[m];
+}
+
+ad_status ad_trace_encode(const ad_tape *tape, size_t rank, ad_trace *trace)
+{
+    if (tape->calls.count)
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "\"%s\" cannot be part of a loop's body; write it with ad_rule, or as a "
+                       "kernel of your own",
+                       tape->calls.items[0].name);
+    const uint64_t length = ad_tape_length(tape);
+    AD_SCOPED fact *facts = ad_array_new(length, sizeof *facts);
+    /* A record holds at most two operands and one node; a capture may become two nodes. */
+    if (!facts || !ad_vector_reserve(&trace->marks, 4 * length))
+        return ad_fail_memory();
+    uint32_t nodes = 0, accesses = 0;
+    for (uint64_t node = 0; node < length; node++) {
+        const ad_entry entry = ad_tape_entry(tape, node);
+        if (entry.code == AD_CODE_GUARD)
+            AD_TRY(check_guard(tape, &entry, facts));
+        if (entry.code == AD_CODE_GUARD || entry.code == AD_CODE_EXTRA_OPERANDS)
+            continue;
+        ad_traced_op mark = {.code = (uint32_t)entry.code};
+        if (entry.code == AD_CODE_INPUT && node >= rank)
+            return ad_fail(AD_ERROR_STATE, "a loop's body called ad_input; make inputs before it");
+        if (entry.code == AD_CODE_INPUT) {
+            mark = (ad_traced_op){AD_TRACED_INDEX, (uint32_t)node, 0};
+        } else if (entry.code == AD_CODE_LINEAR) {
+            mark = trace->accesses.items[accesses++];
+        } else if (entry.code == AD_CODE_CAPTURE) {
+            mark.code = AD_TRACED_CAPTURE;
+            AD_TRY(capture(&entry, trace, &mark.which));
+        }
+        facts[node] = (fact){nodes++, mark.code == AD_TRACED_INDEX || mark.code == AD_TRACED_LOAD,
+                             mark.code == AD_TRACED_INDEX || is_index_arithmetic(entry.code)};
+        AD_TRY(mark_operands(tape, &entry, mark, facts, trace));
+        trace->marks.items[trace->marks.count++] = mark;
+        if (entry.code == AD_CODE_CAPTURE && ad_depends_on_root(tape->outer, entry.origin)) {
+            mark_steep(trace, facts[node].node);
+            facts[node].node = nodes++;
+        }
+    }
+    return AD_OK;
+}

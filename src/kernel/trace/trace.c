@@ -1,0 +1,200 @@
+/* Runs a body on a tape of the thread's own. An access is a node there, which
+ * `accesses` explains. */
+#include "kernel/trace/trace.h"
+
+#include "base/fpu.h"
+#include "kernel/trace/tangents.h"
+#include "tape/record.h"
+
+#include <adtape/branch.h>
+#include <math.h>
+#include <string.h>
+
+enum {
+    MAX_BODY_NODES = 1 << 22
+};
+
+static _Thread_local ad_trace *open_trace;
+static pthread_key_t tape_key;
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+static void free_tape(void *tape)
+{
+    ad_tape_free(tape);
+}
+
+static void make_key(void)
+{
+    pthread_key_create(&tape_key, free_tape);
+}
+
+static ad_tape *thread_tape(void)
+{
+    pthread_once(&once, make_key);
+    ad_tape *tape = pthread_getspecific(tape_key);
+    if (tape || !(tape = ad_tape_new()))
+        return tape;
+    tape->captures = tape->symbolic = true;
+    ad_tape_set_limits(tape, MAX_BODY_NODES, 0);
+    if (pthread_setspecific(tape_key, tape) == 0)
+        return tape;
+    ad_tape_free(tape);
+    return NULL;
+}
+
+void ad_trace_free(ad_trace *trace)
+{
+    for (size_t v = 0; v < trace->views.count; v++)
+        ad_view_drop(&trace->views.items[v]);
+    free(trace->marks.items);
+    free(trace->numbers.items);
+    free(trace->captures.items);
+    free(trace->views.items);
+    free(trace->accesses.items);
+    free(trace->conditions.items);
+}
+
+ad_trace *ad_trace_current(void)
+{
+    return open_trace;
+}
+
+ad_space ad_trace_space(void)
+{
+    return open_trace->views.count ? open_trace->views.items[0].spec.space : AD_HOST;
+}
+
+static bool is_same_view(const ad_view *a, const ad_view *b)
+{
+    const size_t bytes = (size_t)a->spec.rank * sizeof(int64_t);
+    return a->buffer == b->buffer && a->offset == b->offset && a->spec.rank == b->spec.rank &&
+           a->spec.adjoint == b->spec.adjoint && !memcmp(a->spec.extents, b->spec.extents, bytes) &&
+           !memcmp(a->spec.strides, b->spec.strides, bytes);
+}
+
+static ad_status add_view(ad_trace *trace, const ad_view *view, uint32_t *which)
+{
+    for (*which = 0; *which < trace->views.count; ++*which)
+        if (is_same_view(&trace->views.items[*which], view))
+            return AD_OK;
+    if (*which && view->spec.space != trace->views.items[0].spec.space)
+        return ad_fail(AD_ERROR_SHAPE,
+                       "one operation uses views in two spaces, %s and %s; copy one with "
+                       "ad_view_mirror and ad_deep_copy",
+                       ad_view_to_text(&trace->views.items[0]).text, ad_view_to_text(view).text);
+    if (!ad_vector_push(&trace->views, *view))
+        return ad_fail_memory();
+    ad_view_hold(view);
+    return AD_OK;
+}
+
+static ad_real record(ad_traced_op access, const ad_operands *groups, size_t group_count)
+{
+    if (!ad_tape_current() || !ad_tape_current()->symbolic)
+        return ad_record_failure(ad_fail(AD_ERROR_STATE, "a loop's body opened another recording, "
+                                                         "and used a view there; end it first"),
+                                 NAN);
+    if (!ad_vector_push(&open_trace->accesses, access))
+        return ad_record_failure(ad_fail_memory(), NAN);
+    return ad_record_node(AD_CODE_LINEAR, NAN, groups, group_count, NULL);
+}
+
+static ad_real condition(const ad_trace *trace)
+{
+    return trace->conditions.count ? trace->conditions.items[trace->conditions.count - 1]
+                                   : ad_const(1);
+}
+
+ad_real ad_trace_access(int code, const ad_view *view, const ad_real *index, ad_real value)
+{
+    ad_traced_op access = {.code = (uint32_t)code};
+    const ad_status status = add_view(open_trace, view, &access.which);
+    if (status != AD_OK)
+        return ad_record_failure(status, NAN);
+    const ad_real stored[] = {value, condition(open_trace)};
+    const ad_operands groups[] = {{index, (size_t)view->spec.rank}, {stored, 2}};
+    return record(access, groups, code == AD_TRACED_LOAD ? 1 : 2);
+}
+
+void ad_require_exact(ad_real value)
+{
+    if (open_trace)
+        record((ad_traced_op){.code = AD_TRACED_EXACT},
+               &(ad_operands){(const ad_real[]){value, condition(open_trace)}, 2}, 1);
+    else
+        ad_tape_keep_error(ad_fail(AD_ERROR_STATE,
+                                   "ad_require_exact is for a loop's body; compare the "
+                                   "value with 2^53 here"));
+}
+
+void(ad_where_begin)(ad_real holds)
+{
+    if (!open_trace) {
+        ad_tape_keep_error(
+            ad_fail(AD_ERROR_STATE, "ad_where_begin is for a loop's body; use ad_select here"));
+        return;
+    }
+    if (!open_trace->conditions.count)
+        memcpy(open_trace->unmasked_terms, open_trace->open_terms,
+               open_trace->reductions * sizeof(ad_real));
+    if (!ad_vector_push(&open_trace->conditions, ad_and(condition(open_trace), holds)))
+        ad_tape_keep_error(ad_fail_memory());
+}
+
+static bool has_masked_a_term(const ad_trace *trace)
+{
+    for (size_t r = 0; r < trace->reductions; r++) {
+        const ad_real now = trace->open_terms[r], before = trace->unmasked_terms[r];
+        if (now.id_ != before.id_ || (now.value_ != before.value_ && !isnan(before.value_)))
+            return true;
+    }
+    return false;
+}
+
+void ad_where_end(void)
+{
+    if (!open_trace || !open_trace->conditions.count)
+        ad_tape_keep_error(
+            ad_fail(AD_ERROR_STATE, "no condition is open; call ad_where_begin first"));
+    else if (!--open_trace->conditions.count && has_masked_a_term(open_trace))
+        ad_tape_keep_error(
+            ad_fail(AD_ERROR_UNSUPPORTED,
+                    "a reduction's term was set under ad_where_begin, which masks only "
+                    "stores; set it outside, with ad_select"));
+}
+
+ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const ad_op *reductions,
+                        size_t count, ad_trace *trace)
+{
+    AD_HOLD_TRAPS_IF_ON;
+    if (open_trace)
+        return ad_fail(AD_ERROR_STATE, "a loop's body cannot hold another loop, or an operation on "
+                                       "whole views; add a range to the box, or use a C loop");
+    ad_tape *tape = thread_tape();
+    if (!tape)
+        return ad_fail_memory();
+    AD_TRY(ad_tape_begin(tape));
+    ad_real index[AD_MAX_RANK], terms[AD_MAX_TERMS], unmasked[AD_MAX_REDUCTIONS];
+    for (size_t d = 0; d < rank; d++)
+        index[d] = ad_input(NAN);
+    memset(terms, 0, count * sizeof *terms);
+    trace->open_terms = terms;
+    trace->unmasked_terms = unmasked;
+    trace->reductions = count;
+    open_trace = trace;
+    body(index, terms, user);
+    trace->open_terms = trace->unmasked_terms = NULL;
+    if (trace->conditions.count)
+        ad_tape_keep_error(
+            ad_fail(AD_ERROR_STATE, "the body left a condition open; call ad_where_end"));
+    ad_tape_keep_error(ad_trace_term_tangents(trace, reductions, terms, count));
+    for (size_t r = 0; r < trace->terms; r++)
+        record(
+            (ad_traced_op){.code = AD_TRACED_TERM, .which = r < count ? reductions[r] : AD_OP_ADD},
+            &(ad_operands){&terms[r], 1}, 1);
+    open_trace = NULL;
+    const ad_status status = ad_tape_end(tape);
+    if (status != AD_OK && tape->recording)
+        ad_tape_end(ad_tape_begin(tape) == AD_OK ? tape : NULL);
+    return status == AD_OK ? ad_trace_encode(tape, rank, trace) : status;
+}

@@ -1,0 +1,125 @@
+/* Nodes through which adjoints leave and enter a sweep. */
+#include "kernel/run/accumulate.h"
+#include "tape/reader.h"
+#include "view/state/copy.h"
+#include "view/state/track.h"
+
+typedef struct tap_node {
+    ad_adjoint_hook_ tap;
+    ad_view view; /* without a buffer if the node is for scalars, or the view has no adjoint */
+    bool scalars, results;
+    size_t count, k; /* the count includes each scalar's k tangents */
+    double adjoints[];
+} tap_node;
+
+ad_status ad_tape_probe_(bool *recording)
+{
+    const ad_tape *tape = ad_tape_current();
+    if (!(*recording = tape != NULL))
+        return AD_OK;
+    AD_TRY(ad_record_check());
+    if (tape->symbolic || tape->preaccumulation || ad_track_is_in_rerun())
+        return ad_fail(AD_ERROR_STATE, "%s cannot hold communication; do it before or after",
+                       tape->symbolic          ? "a loop's body"
+                       : tape->preaccumulation ? "a preaccumulation"
+                                               : "a solver's step or operator");
+    return AD_OK;
+}
+
+static void release(void *data)
+{
+    tap_node *node = data;
+    node->tap.release(node->tap.user);
+    ad_view_drop(&node->view);
+    free(node);
+}
+
+static ad_status pull_scalars(tap_node *node, const ad_call *call, const ad_tape *tape,
+                              double *adjoints)
+{
+    for (size_t i = 0; i < node->count; i++)
+        node->adjoints[i] = node->results ? adjoints[call->node + 1 + i] : 0;
+    const int64_t planes = (int64_t)node->k + 1;
+    const ad_view_spec spec = {node->k ? 2 : 1, .extents = {(int64_t)node->count / planes, planes}};
+    ad_view *view;
+    AD_TRY(ad_view_wrap(&spec, node->adjoints, NULL, &view));
+    const ad_status status = node->tap.pullback(node->tap.user, view);
+    ad_view_free(view);
+    const ad_entry entry = ad_tape_entry(tape, call->node);
+    for (size_t i = 0; i < entry.count; i++) {
+        const ad_operand operand = ad_entry_operand(tape, &entry, i);
+        if (operand.active)
+            adjoints[operand.node] += node->adjoints[i];
+    }
+    return status;
+}
+
+static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
+{
+    AD_PAUSE_RECORDING;
+    tap_node *node = call->data;
+    if (node->scalars)
+        return pull_scalars(node, call, tape, adjoints);
+    ad_view adjoint;
+    if (node->view.buffer)
+        AD_TRY(ad_adjoint_open(&node->view, &adjoint));
+    return node->tap.pullback(node->tap.user, node->view.buffer ? &adjoint : NULL);
+}
+
+/* Takes the view of the model. */
+static ad_status record(ad_status status, tap_node model, const ad_real *x)
+{
+    const size_t bytes = sizeof model + model.count * sizeof(double);
+    tap_node *node = status == AD_OK ? malloc(bytes) : NULL;
+    if (!node) {
+        model.tap.release(model.tap.user);
+        ad_view_drop(&model.view);
+        return ad_tape_keep_error(status == AD_OK ? ad_fail_memory() : status);
+    }
+    *node = model;
+    const ad_call call = {.name = node->tap.name,
+                          .pullback = pull_back,
+                          .release = release,
+                          .data = node,
+                          .carries_tangents = node->k > 0};
+    AD_TRY(ad_record_call(call, bytes + model.tap.bytes, x, x ? model.count : 0));
+    ad_tape_current()->swept_whole = true;
+    return AD_OK;
+}
+
+ad_status ad_hook_view_(const ad_adjoint_hook_ *tap, ad_view *view)
+{
+    const ad_view held = view->spec.adjoint ? ad_view_hold(view) : (ad_view){0};
+    return record(ad_track_use_and_access(view, AD_READS), (tap_node){*tap, .view = held}, NULL);
+}
+
+ad_status ad_hook_operands_(const ad_adjoint_hook_ *tap, const ad_real *x, size_t count, size_t k)
+{
+    return record(AD_OK, (tap_node){*tap, .scalars = true, .count = count * (k + 1), .k = k}, x);
+}
+
+ad_status ad_hook_results_(const ad_adjoint_hook_ *tap, ad_real *y, size_t count, size_t k)
+{
+    const tap_node model = {*tap, .scalars = true, .results = true, .count = count * (k + 1),
+                            .k = k};
+    AD_TRY(record(AD_OK, model, NULL));
+    for (size_t i = 0; i < model.count; i++)
+        y[i] = ad_record_leaf(AD_CODE_OUTPUT, y[i].value_);
+    return ad_record_check();
+}
+
+void ad_hook_unrecorded_(ad_real *y, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        y[i] = ad_result_without_node(y[i].value_, true);
+}
+
+ad_status ad_hook_add_(ad_view *adjoint, ad_view *terms)
+{
+    if (adjoint->spec.space == terms->spec.space)
+        return ad_view_accumulate(adjoint, terms);
+    AD_SCOPED_VIEW moved;
+    AD_TRY(ad_view_temporary_like(terms, adjoint->spec.space, &moved));
+    AD_TRY(ad_copy_values(&moved, terms));
+    return ad_view_accumulate(adjoint, &moved);
+}

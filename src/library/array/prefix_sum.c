@@ -1,0 +1,146 @@
+/* Prefix sums, in linear work and a fixed order. Going up, each level holds the totals of
+ * the blocks below. Coming down, each block is summed from what lies before it. The
+ * pullback is the same sum from the other end, so nothing is saved. */
+#include "kernel/analyse/integers.h"
+#include "library/array/blocks.h"
+#include "library/array/linear.h"
+#include "library/array/operands.h"
+#include "library/array/operation.h"
+#include "tape/tape.h"
+
+#include <adtape/array.h>
+#include <adtape/branch.h>
+#include <adtape/ops.h>
+
+typedef struct scan {
+    int axis;
+    bool exclusive, reverse;
+    bool adds; /* to the destination */
+} scan;
+
+/* The views of a walk, and of the operation. A single block has no BEFORE. */
+enum {
+    DESTINATION,
+    SOURCE,
+    BEFORE
+};
+
+typedef struct descent {
+    ad_walk walk;
+    int64_t extent;
+    scan how;
+} descent;
+
+static void scan_block(const ad_real *block, void *user)
+{
+    descent *down = user;
+    ad_walk *walk = &down->walk;
+    ad_real sum = walk->count > BEFORE ? ad_walk_load(walk, BEFORE, block) : ad_const(0);
+    for (int step = 0; step < AD_BLOCK; step++) {
+        const int k = down->how.reverse ? AD_BLOCK - 1 - step : step;
+        const ad_block_element element = ad_block_element_of(walk, block, k, down->extent);
+        const ad_real x = ad_walk_load(walk, SOURCE, element.index.at);
+        const ad_real next = ad_add(sum, ad_select(element.exists, x, 0));
+        ad_where_begin(element.exists);
+        (down->how.adds ? ad_walk_add : ad_walk_store)(walk, DESTINATION, element.index.at,
+                                                       down->how.exclusive ? sum : next);
+        ad_where_end();
+        sum = next;
+    }
+}
+
+static ad_status descend(const ad_view *destination, const ad_view *source, const ad_view *before,
+                         scan how)
+{
+    descent down = {.extent = source->spec.extents[how.axis], .how = how};
+    const ad_view views[] = {[DESTINATION] = *destination, [SOURCE] = *source, [BEFORE] = *before};
+    ad_walk_plan(&down.walk, views, before->buffer ? 3 : 2, how.axis);
+    down.walk.box[down.walk.axis].end = ad_block_count(down.extent);
+    return ad_parallel_for(down.walk.box, down.walk.rank, scan_block, &down, NULL);
+}
+
+/* Level 0 is the source. */
+typedef struct tree {
+    ad_view levels[AD_BLOCK_LEVELS];
+    int top;
+} tree;
+
+static void tree_drop(tree *totals)
+{
+    for (int level = 0; level <= totals->top; level++)
+        ad_view_drop(&totals->levels[level]);
+}
+
+/* A block's total may be long although every prefix is short. */
+static ad_real add_exactly(ad_real so_far, ad_real x)
+{
+    const ad_real sum = ad_add(so_far, x);
+    ad_require_exact(sum);
+    return sum;
+}
+
+static ad_status scan_views(const ad_view *destination, const ad_view *source, scan how)
+{
+    __attribute__((cleanup(tree_drop))) tree totals = {.levels = {ad_view_hold(source)}};
+    const bool exact = ad_holds_integers(source) && ad_holds_integers(destination);
+    while (totals.levels[totals.top].spec.extents[how.axis] > AD_BLOCK) {
+        const ad_view *fine = &totals.levels[totals.top++];
+        AD_TRY(ad_blocks_reduce(fine, how.axis, exact ? add_exactly : ad_add, 0,
+                                &totals.levels[totals.top]));
+    }
+    const scan between = {.axis = how.axis, .exclusive = true, .reverse = how.reverse};
+    AD_SCOPED_VIEW before = {0};
+    for (int level = totals.top; level > 0; level--) {
+        AD_SCOPED_VIEW above = before;
+        AD_TRY(ad_view_temporary_like(&totals.levels[level], source->spec.space, &before));
+        AD_TRY(descend(&before, &totals.levels[level], &above, between));
+    }
+    return descend(destination, source, &before, how);
+}
+
+static ad_status forward(ad_operation *operation)
+{
+    const ad_operation_view *views = operation->views;
+    return scan_views(&views[DESTINATION].values, &views[SOURCE].values,
+                      *(const scan *)operation->spec.user);
+}
+
+static ad_status pullback(ad_operation *operation)
+{
+    const ad_operation_view *views = operation->views;
+    scan how = *(const scan *)operation->spec.user;
+    how.reverse = !how.reverse;
+    how.adds = true;
+    return scan_views(&views[SOURCE].adjoint, &views[DESTINATION].adjoint, how);
+}
+
+static const char name[] = "ad_view_prefix_sum";
+
+static ad_status record(const ad_view *destination, const ad_view *x, const void *how)
+{
+    static const ad_operation_kind kind = {.forward = forward, .pullback = pullback};
+    ad_view sums = *destination;
+    AD_SCOPED_VIEW source = {0};
+    AD_TRY(ad_view_unaliased(x, destination, &source));
+    return ad_operation_run(
+        &kind,
+        &(ad_user_kernel_spec){.name = name, .user = (void *)how, .user_bytes = sizeof(scan)},
+        AD_USER_VIEWS({&sums, AD_OVERWRITES}, {&source, AD_READS}), NULL, 0, NULL, 0);
+}
+
+static ad_status prefix_sum(const ad_view *destination, const ad_view *x, int axis,
+                            const ad_prefix_options *options)
+{
+    AD_TRY(ad_check_destination(name, destination));
+    AD_TRY(ad_check_axis(name, x, axis));
+    AD_TRY(ad_check_alike(name, destination, x, AD_NO_AXIS));
+    const scan how = {.axis = axis, .exclusive = options->exclusive, .reverse = options->reverse};
+    return ad_linear_apply(name, record, destination, x, &how);
+}
+
+ad_status ad_view_prefix_sum(ad_view *destination, ad_view *x, int axis,
+                             const ad_prefix_options *options)
+{
+    return ad_tape_keep_error(
+        prefix_sum(destination, x, axis, options ? options : &(ad_prefix_options){0}));
+}

@@ -1,0 +1,3 @@
+#include "ops/draw_key.h"
+
+_Thread_local ad_draw_key ad_thread_draw_key;

@@ -1,3 +1,0 @@
-#include "ops/key.h"
-
-_Thread_local ad_draw_key ad_thread_draw_key;

@@ -1,0 +1,142 @@
+/* From a program to a draft, and back. */
+#include "program/derive/builder.h"
+
+#include "ir/passes/passes.h"
+
+static ad_status check_mask(const char *what, uint64_t mask, size_t count)
+{
+    if (mask >> count)
+        return ad_fail(AD_ERROR_ARGUMENT,
+                       "passive_%ss has bit %d set, but the program has %zu %ss; bit 0 stands for "
+                       "the first",
+                       what, 63 - __builtin_clzll(mask), count, what);
+    return AD_OK;
+}
+
+static ad_status check_options(const ad_program *program, const ad_derive_options *options,
+                               unsigned takes)
+{
+    AD_TRY(check_mask("argument", options->passive_arguments, program->argument_count));
+    AD_TRY(check_mask("result", options->passive_results, program->result_count));
+    if (options->directions && !(takes & AD_TAKES_DIRECTIONS))
+        return ad_fail(AD_ERROR_ARGUMENT, "a whole Jacobian or Hessian takes no directions; leave "
+                                          "the option 0, or ask for a product");
+    if (options->weighted && !(takes & AD_TAKES_WEIGHTS))
+        return ad_fail(AD_ERROR_ARGUMENT, "only second derivatives are weighted; for a weighted "
+                                          "gradient, use ad_program_vjp");
+    return ad_derivative_check_size(options->directions, 1);
+}
+
+ad_status ad_derivative_open(const ad_program *program, const ad_derive_options *options,
+                             unsigned takes, ad_derivative_builder *draft)
+{
+    if (!program)
+        return ad_fail(AD_ERROR_ARGUMENT, "the program is NULL; make one with ad_compile");
+    draft->source = program;
+    if (options)
+        draft->options = *options;
+    options = &draft->options;
+    AD_TRY(check_options(program, options, takes));
+    for (uint32_t a = 0; a < program->argument_count; a++) {
+        ad_ports_add(&draft->arguments, a);
+        if (!(options->passive_arguments >> a & 1))
+            ad_ports_add(&draft->inputs, a);
+    }
+    for (uint32_t r = 0; r < program->result_count; r++) {
+        const uint32_t port = (uint32_t)program->argument_count + r;
+        if (!options->highest_only)
+            ad_ports_add(&draft->results, port);
+        if (!(options->passive_results >> r & 1))
+            ad_ports_add(&draft->outputs, port);
+    }
+    return ad_ir_copy(&program->function, &draft->ir);
+}
+
+void ad_derivative_free(ad_derivative_builder *draft)
+{
+    ad_ir_free(&draft->ir);
+}
+
+size_t ad_derivative_width(const ad_derivative_builder *draft, const ad_ports *ports)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < ports->count; i++)
+        width += draft->ir.ports.items[ports->items[i]].width;
+    return width;
+}
+
+int64_t ad_derivative_place(const ad_derivative_builder *draft, const ad_ports *ports,
+                            const ad_instr *access)
+{
+    int64_t first = 0;
+    for (size_t i = 0; i < ports->count; i++) {
+        if (ports->items[i] == access->port)
+            return first + access->column;
+        first += draft->ir.ports.items[ports->items[i]].width;
+    }
+    return -1;
+}
+
+ad_status ad_derivative_check_size(size_t rows, size_t columns)
+{
+    if (columns && rows > AD_MAX_COLUMNS / columns)
+        return ad_fail(AD_ERROR_LIMIT,
+                       "%zu by %zu derivatives are more than the limit of %d values; ask for fewer "
+                       "directions, or for a sparse matrix",
+                       rows, columns, AD_MAX_COLUMNS);
+    return AD_OK;
+}
+
+static ad_status add_ports(const ad_derivative_builder *draft, const char *what,
+                           const ad_ports *ports, ad_ir *function)
+{
+    if (ports->count > AD_MAX_ARGUMENTS)
+        return ad_fail(AD_ERROR_LIMIT,
+                       "the derivative would have %zu %ss, and the limit is %d; put several "
+                       "values into one span, or make some passive",
+                       ports->count, what, AD_MAX_ARGUMENTS);
+    for (size_t i = 0; i < ports->count; i++)
+        if (!ad_vector_push(&function->ports, draft->ir.ports.items[ports->items[i]]))
+            return ad_fail_memory();
+    return ad_derivative_check_size(ad_derivative_width(draft, ports), 1);
+}
+
+/* Numbers the ports as a program's. What serves only the others is dead, their loads too. */
+static ad_status arrange(const ad_derivative_builder *draft, ad_ir *function)
+{
+    AD_TRY(ad_ir_copy(&draft->ir, function));
+    function->ports.count = 0;
+    AD_TRY(add_ports(draft, "argument", &draft->arguments, function));
+    AD_TRY(add_ports(draft, "result", &draft->results, function));
+    for (size_t i = 0; i < function->code.count; i++) {
+        ad_instr *instr = &function->code.items[i];
+        if (instr->kind == AD_LOAD)
+            instr->port = (uint32_t)ad_ports_find(&draft->arguments, instr->port);
+        if (instr->kind != AD_STORE)
+            continue;
+        const size_t result = ad_ports_find(&draft->results, instr->port);
+        instr->port = (uint32_t)(draft->arguments.count + result);
+        if (result == draft->results.count)
+            *instr = (ad_instr){0};
+    }
+    return ad_ir_prune(function);
+}
+
+ad_status ad_derivative_finish(ad_derivative_builder *draft, ad_program **result)
+{
+    ad_program *program = calloc(1, sizeof *program + sizeof *program->plans);
+    if (!program)
+        return ad_fail_memory();
+    program->argument_count = draft->arguments.count;
+    program->result_count = draft->results.count;
+    program->plans = (ad_plans *)(program + 1);
+    ad_status status = arrange(draft, &program->function);
+    const ad_labels *labels = &draft->source->labels;
+    for (size_t i = 1; i <= labels->list.count && status == AD_OK; i++)
+        status = ad_labels_add(&program->labels, ad_labels_text(labels, i), &(uint32_t){0});
+    if (status == AD_OK)
+        *result = program;
+    else
+        ad_program_free(program);
+    return status;
+}

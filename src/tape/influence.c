@@ -1,0 +1,271 @@
+#include "tape/influence.h"
+
+#include "ops/singular.h"
+
+/* A node's mark has these bits, and the singularities between the inputs and the node. */
+enum {
+    HAS_EFFECT = 1 << 6,
+    INVERTED = 1 << 7 /* a pole in its value would have a finite effect */
+};
+
+_Static_assert((int)AD_QUANTILE < (int)HAS_EFFECT, "the bits of a mark overlap");
+
+void ad_tape_influence_free(ad_tape_influence *effects)
+{
+    free(effects->marks);
+}
+
+ad_status ad_tape_influence_open(ad_tape_influence *effects)
+{
+    if (effects->marks)
+        return AD_OK;
+    effects->known = effects->end;
+    effects->marks = ad_array_new(effects->end, sizeof *effects->marks);
+    return effects->marks ? AD_OK : ad_fail_memory();
+}
+
+static ad_zero_kind zero_kind_of(const ad_tape *tape, const ad_entry *entry, size_t k)
+{
+    if (entry->code < AD_OP_COUNT)
+        return ad_entry_exponent(tape, entry) == 0 ? AD_ZERO_ALWAYS
+                                                   : ad_op_zero_kind((ad_op)entry->code, (int)k);
+    switch (entry->code - AD_CODE_FUSED) {
+    case AD_FUSED_DOT:
+    case AD_FUSED_PRODUCT:
+        return AD_ZERO_FACTOR;
+    case AD_FUSED_INTERPOLATE:
+        return AD_ZERO_STRUCTURAL;
+    case AD_FUSED_POLYNOMIAL:
+        /* With one coefficient it is a constant. */
+        return entry->count <= 2 ? AD_ZERO_ALWAYS : k ? AD_ZERO_FACTOR : AD_ZERO_INCIDENTAL;
+    case AD_FUSED_RULE:
+        /* Neither the value nor the partials pass on a derivative. */
+        return k == 0 || k > entry->count / 2 ? AD_ZERO_ALWAYS : AD_ZERO_INCIDENTAL;
+    default:
+        return entry->code == AD_CODE_GUARD ? AD_ZERO_ALWAYS : AD_ZERO_INCIDENTAL;
+    }
+}
+
+static void find_singularities(ad_tape_influence *e)
+{
+    const ad_tape *tape = e->tape;
+    e->has_singularities = true;
+    for (size_t i = 0; i < ad_singular_count_before(tape, e->end); i++)
+        e->marks[tape->singular.items[i].node] |= tape->singular.items[i].kind;
+    for (uint64_t node = tape->singular.count ? tape->singular.items[0].node : e->end;
+         node < e->end; node++) {
+        const ad_entry entry = ad_tape_entry(tape, node);
+        unsigned inherited = entry.code == AD_CODE_OUTPUT ? e->marks[node - 1] : 0;
+        for (size_t k = 0; k < entry.count; k++) {
+            const ad_operand operand = ad_entry_operand(tape, &entry, k);
+            if (!operand.active || !(e->marks[operand.node] & (HAS_EFFECT - 1)))
+                continue;
+            const ad_zero_kind kind = zero_kind_of(tape, &entry, k);
+            if (operand.slope != 0 || (kind != AD_ZERO_ALWAYS && kind != AD_ZERO_STRUCTURAL))
+                inherited |= e->marks[operand.node];
+        }
+        if (entry.code < AD_OP_COUNT && !ad_op_keeps_poles((ad_op)entry.code))
+            inherited &= ~(unsigned)AD_POLE;
+        e->marks[node] |= inherited & (HAS_EFFECT - 1);
+    }
+}
+
+static unsigned singularities_of(ad_tape_influence *e, ad_operand operand)
+{
+    if (operand.active && e->captures_roots)
+        return AD_ROOT;
+    if (!operand.active || !ad_singular_count_before(e->tape, operand.node + 1))
+        return AD_SMOOTH;
+    if (!e->has_singularities)
+        find_singularities(e);
+    return e->marks[operand.node] & (HAS_EFFECT - 1);
+}
+
+/* Whether a factor of operand k, which makes its slope 0, is a constant or moves at a finite rate.
+ */
+static bool has_steady_zero(ad_tape_influence *e, const ad_entry *entry, size_t k)
+{
+    if (entry->code == AD_OP_DIV) {
+        /* The divisor may be infinite instead, and then the numerator's slope is 0 too. */
+        const ad_operand numerator = ad_entry_operand(e->tape, entry, 0);
+        return numerator.active
+                   ? numerator.slope != 0 && !(singularities_of(e, numerator) & AD_ROOT)
+                   : numerator.constant == 0;
+    }
+    const size_t other = ad_entry_cofactor(entry, k);
+    if (other != SIZE_MAX)
+        return !(singularities_of(e, ad_entry_operand(e->tape, entry, other)) & AD_ROOT);
+    bool steady = true;
+    for (size_t j = 0; j < entry->count; j++) {
+        const ad_operand factor = ad_entry_operand(e->tape, entry, j);
+        if (!factor.active && factor.constant == 0 &&
+            entry->code == AD_CODE_FUSED + AD_FUSED_PRODUCT)
+            return true;
+        steady &= j == k || !(singularities_of(e, factor) & AD_ROOT);
+    }
+    return steady;
+}
+
+static ad_zero_slope judge(ad_tape_influence *e, const ad_entry *entry, size_t k,
+                           ad_limit_edge *limit)
+{
+    const ad_operand operand = ad_entry_operand(e->tape, entry, k);
+    const ad_zero_kind kind = zero_kind_of(e->tape, entry, k);
+    if (kind == AD_ZERO_ALWAYS || kind == AD_ZERO_STRUCTURAL ||
+        (kind == AD_ZERO_TAIL && !(singularities_of(e, operand) & AD_QUANTILE)))
+        return AD_SLOPE_STANDS;
+    if (ad_singular_limit(e->tape, entry, k, limit))
+        return AD_SLOPE_HAS_LIMIT;
+    return kind == AD_ZERO_FACTOR && has_steady_zero(e, entry, k) ? AD_SLOPE_STANDS
+                                                                  : AD_SLOPE_IS_INCIDENTAL;
+}
+
+/* What a call or a rule does with a pole is not known. */
+static bool inverts_poles(const ad_tape *tape, const ad_entry *entry, size_t k)
+{
+    if (entry->code >= AD_OP_COUNT)
+        return entry->code == AD_CODE_CALL || entry->code == AD_CODE_LINEAR;
+    return ad_op_inverts_poles((ad_op)entry->code, (int)k, ad_entry_exponent(tape, entry));
+}
+
+ad_zero_slope ad_judge_zero_slope(ad_tape_influence *effects, const ad_entry *entry, size_t k,
+                                  ad_limit_edge *limit)
+{
+    const unsigned before = singularities_of(effects, ad_entry_operand(effects->tape, entry, k));
+    if (!before || (before == AD_POLE && !inverts_poles(effects->tape, entry, k)))
+        return AD_SLOPE_STANDS;
+    return judge(effects, entry, k, limit);
+}
+
+static void mark_operands(ad_tape_influence *e, double *adjoints, uint64_t node)
+{
+    const ad_entry entry = ad_tape_entry(e->tape, node);
+    const ad_call *call = entry.code == AD_CODE_OUTPUT ? ad_tape_call_at(e->tape, node) : NULL;
+    if (call && !call->handles_roots)
+        e->marks[call->node] |= HAS_EFFECT;
+    const bool keeps = entry.code >= AD_OP_COUNT || ad_op_keeps_poles((ad_op)entry.code);
+    for (size_t k = 0; k < entry.count; k++) {
+        const ad_operand operand = ad_entry_operand(e->tape, &entry, k);
+        if (!operand.active)
+            continue;
+        ad_limit_edge limit;
+        const ad_zero_slope slope =
+            operand.slope == 0 ? judge(e, &entry, k, &limit) : AD_SLOPE_IS_INCIDENTAL;
+        if (slope == AD_SLOPE_HAS_LIMIT && limit.slope != 0) {
+            adjoints[limit.node] += adjoints[node] * limit.slope;
+            e->marks[limit.node] |= HAS_EFFECT;
+        }
+        if (slope != AD_SLOPE_IS_INCIDENTAL)
+            continue;
+        e->marks[operand.node] |= HAS_EFFECT;
+        if (inverts_poles(e->tape, &entry, k) || (keeps && e->marks[node] & INVERTED))
+            e->marks[operand.node] |= INVERTED;
+    }
+}
+
+/* Marks the operands in one record, the first of which is operand k of the row. Returns false at a
+ * slope of 0 that needs judging. */
+static inline bool mark_record(uint8_t *mark, const ad_tape_record_ *record, ad_op op, int k)
+{
+    for (int half = 0; half < 2; half++) {
+        const size_t back = ad_operand_distance(record, (size_t)half);
+        if (back && record->partial[half] != 0) {
+            *(mark - back) |= HAS_EFFECT;
+        } else if (back && op != AD_OP_SELECT) {
+            const ad_zero_kind kind = ad_op_zero_kind(op, k + half);
+            if (kind != AD_ZERO_ALWAYS && kind != AD_ZERO_STRUCTURAL)
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Most nodes are rows with an adjoint. No pole lies just behind those, so their records are read in
+ * place. */
+static inline bool mark_in_place(uint8_t *mark, const ad_tape_block *block, size_t position)
+{
+    const ad_tape_record_ *record = &ad_block_records(block)[position];
+    const int code = ad_block_codes(block)[position].op;
+    if (code >= AD_OP_COUNT)
+        return code == AD_CODE_INPUT;
+    if (ad_ops[code].arity < 3)
+        return mark_record(mark, record, (ad_op)code, 0);
+    return position && mark_record(mark, record, (ad_op)code, 2) &&
+           mark_record(mark - 1, record - 1, (ad_op)code, 0);
+}
+
+bool ad_node_has_influence(ad_tape_influence *effects, double *adjoints, uint64_t node,
+                           unsigned kind)
+{
+    uint8_t *marks = effects->marks;
+    const ad_tape_block *block = NULL;
+    for (uint64_t user = effects->known; user-- > node + 1;) {
+        const bool has_adjoint = adjoints[user] != 0;
+        if (!has_adjoint && !(marks[user] & HAS_EFFECT))
+            continue;
+        if (!block || user < block->first)
+            block = ad_storage_block_of(effects->tape, user);
+        if (!has_adjoint || !mark_in_place(&marks[user], block, user - block->first))
+            mark_operands(effects, adjoints, user);
+    }
+    effects->known = AD_MIN(effects->known, node + 1);
+    return marks[node] & (kind == AD_POLE ? INVERTED : HAS_EFFECT);
+}
+
+/* Whether one of the record's operands follows a root, and passes that on. */
+static bool passes_root_on(const uint8_t *follows, const ad_tape_record_ *record, int code, int k)
+{
+    for (int half = 0; half < 2; half++) {
+        const size_t back = ad_operand_distance(record, (size_t)half);
+        if (!back || !*(follows - back))
+            continue;
+        if (record->partial[half] != 0 || code >= AD_OP_COUNT)
+            return true;
+        const ad_zero_kind kind = ad_op_zero_kind((ad_op)code, k + half);
+        if (kind != AD_ZERO_ALWAYS && kind != AD_ZERO_STRUCTURAL)
+            return true;
+    }
+    return false;
+}
+
+/* Marks the node of a record that has a mark, or an operand with one. A record that comes before
+ * its node's own marks the next. Returns whether the record is a marked node's own. */
+static bool follow_root(uint8_t *follows, const ad_tape_block *block, size_t position, size_t count)
+{
+    const ad_opcode_ *code = &ad_block_codes(block)[position];
+    const ad_tape_record_ *record = &ad_block_records(block)[position];
+    if (code->op == AD_CODE_EXTRA_OPERANDS) {
+        const int owner = position + 1 < count ? code[1].op : AD_CODE_EXTRA_OPERANDS;
+        follows[1] |= *follows || passes_root_on(follows, record, owner, 0);
+        return false;
+    }
+    const int k = code->op < AD_OP_COUNT && ad_ops[code->op].arity == 3 ? 2 : 0;
+    *follows |= passes_root_on(follows, record, code->op, k);
+    return *follows;
+}
+
+bool ad_roots_are_cut_off(const ad_tape *tape, const double *adjoints, uint64_t end)
+{
+    const size_t listed = ad_singular_count_before(tape, end);
+    if (!listed)
+        return true;
+    AD_SCOPED uint8_t *follows = ad_array_new(end + 1, sizeof *follows);
+    if (!follows)
+        return false;
+    for (size_t i = 0; i < listed; i++)
+        follows[tape->singular.items[i].node] = true;
+    for (uint64_t node = tape->singular.items[0].node; node < end;) {
+        const ad_tape_block *block = ad_storage_block_of(tape, node);
+        const size_t count = AD_MIN(block->capacity, end - block->first);
+        const ad_tape_record_ *record = ad_block_records(block) + (node - block->first);
+        uint8_t *const first = follows + block->first;
+        for (uint8_t *own = follows + node; own != first + count; own++, record++)
+            if ((*own | *(own - ad_operand_distance(record, 0)) |
+                 *(own - ad_operand_distance(record, 1))) &&
+                follow_root(own, block, (size_t)(own - first), count) &&
+                adjoints[own - follows] != 0)
+                return false;
+        node = block->first + count;
+    }
+    return true;
+}

@@ -1,0 +1,188 @@
+#include "tape/rules/call.h"
+
+#include "tape/record.h"
+#include "tape/singular.h"
+
+#include <math.h>
+#include <string.h>
+
+/* What the tape keeps of one call. The arrays lie in `numbers`. */
+typedef struct application {
+    ad_function *function;
+    double *x, *y, *x_adjoint;
+    double *jacobian; /* or NULL */
+    size_t bytes;
+    double numbers[];
+} application;
+
+static application *application_new(ad_function *function, bool with_jacobian)
+{
+    const size_t n = function->inputs, m = function->outputs;
+    const size_t count = 2 * n + m + (with_jacobian ? m * n : 0);
+    const size_t bytes = sizeof(application) + count * sizeof(double);
+    application *applied = ad_array_new(1, bytes);
+    if (!applied)
+        return NULL;
+    applied->function = function;
+    applied->x = applied->numbers;
+    applied->x_adjoint = applied->x + n;
+    applied->y = applied->x_adjoint + n;
+    applied->jacobian = with_jacobian ? applied->y + m : NULL;
+    applied->bytes = bytes + function->bytes;
+    return applied;
+}
+
+static void release(void *data)
+{
+    application *applied = data;
+    ad_function_release(applied->function);
+    free(applied);
+}
+
+static ad_status pull(const application *applied, const double *y_adjoint, double *x_adjoint)
+{
+    const ad_function *function = applied->function;
+    AD_SCOPED double *kept = NULL;
+    if (!applied->jacobian)
+        return ad_function_pullback(function, applied->x, x_adjoint, applied->y, y_adjoint, &kept);
+    memset(x_adjoint, 0, function->inputs * sizeof *x_adjoint);
+    ad_jacobian_pull(applied->jacobian, function->outputs, function->inputs, y_adjoint, x_adjoint);
+    return AD_OK;
+}
+
+static bool is_negative_zero(double x)
+{
+    return x == 0 && signbit(x);
+}
+
+/* A result of 0 may be a root at its branch point. If it has an effect and the adjoint 0, which the
+ * sweep writes as -0, this pulls back 1 instead, and gives NaN where that slope is infinite. */
+static ad_status probe_roots(const application *applied, const double *y_adjoint)
+{
+    const size_t n = applied->function->inputs, m = applied->function->outputs;
+    size_t first = 0;
+    while (first < m && !(applied->y[first] == 0 && is_negative_zero(y_adjoint[first])))
+        first++;
+    if (first == m)
+        return AD_OK;
+    AD_SCOPED double *seeds = ad_array_new(m + n, sizeof *seeds);
+    if (!seeds)
+        return ad_fail_memory();
+    for (size_t j = first; j < m; j++)
+        seeds[j] = applied->y[j] == 0 && is_negative_zero(y_adjoint[j]);
+    AD_TRY(pull(applied, seeds, seeds + m));
+    for (size_t i = 0; i < n; i++)
+        if (!isfinite(seeds[m + i]))
+            applied->x_adjoint[i] = NAN;
+    return AD_OK;
+}
+
+static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjoints)
+{
+    const application *applied = call->data;
+    const double *y_adjoint = adjoints + call->node + 1;
+    double *x_adjoint = applied->x_adjoint;
+    AD_TRY(pull(applied, y_adjoint, x_adjoint));
+    if (tape->singular.count)
+        AD_TRY(probe_roots(applied, y_adjoint));
+    const ad_entry entry = ad_tape_entry(tape, call->node);
+    for (size_t i = 0; i < entry.count; i++) {
+        const ad_operand operand = ad_entry_operand(tape, &entry, i);
+        if (operand.active)
+            adjoints[operand.node] += x_adjoint[i];
+    }
+    return AD_OK;
+}
+
+/* A preaccumulation may lie between the current recording and the body's. */
+static bool is_in_loop_body(void)
+{
+    const ad_tape *tape = ad_tape_current();
+    while (tape && tape->preaccumulation)
+        tape = tape->outer;
+    return tape && tape->symbolic;
+}
+
+static ad_status run(const application *applied, ad_linearise linearise, bool active)
+{
+    const ad_function *function = applied->function;
+    /* A body is traced without values, so there is nothing to give to the callbacks. */
+    if (active && is_in_loop_body())
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "\"%.100s\" calls C functions, so it cannot be part of a loop's body; call "
+                       "it in a C loop or a batch, or write it with our operations and ad_rule",
+                       function->spec.name);
+    const uint64_t recording = ad_thread_cursor_.first;
+    AD_TRY(linearise ? linearise(function, applied->x, applied->y, applied->jacobian)
+                     : ad_function_forward(function, applied->x, applied->y));
+    if (ad_thread_cursor_.first != recording)
+        return ad_fail(AD_ERROR_STATE,
+                       "a callback of \"%.100s\" changed which tape is recording; it must end "
+                       "the recordings that it begins, and no others",
+                       function->spec.name);
+    return AD_OK;
+}
+
+/* Takes the application. */
+static ad_status record(application *applied, const ad_real *x, ad_real *y)
+{
+    ad_function *function = applied->function;
+    const ad_call call = {.name = function->spec.name,
+                          .pullback = pullback,
+                          .release = release,
+                          .data = applied,
+                          .function = function->spec.replayable ? function : NULL,
+                          .operand_adjoints = applied->x_adjoint,
+                          .scalar_only = true};
+    AD_TRY(ad_record_call(call, applied->bytes, x, function->inputs));
+    for (size_t j = 0; j < function->outputs; j++) {
+        y[j] = ad_record_leaf(AD_CODE_OUTPUT, applied->y[j]);
+        if (applied->y[j] == 0)
+            ad_singular_note_output(y[j]);
+    }
+    return ad_record_check();
+}
+
+ad_status ad_call_function(ad_function *function, ad_linearise linearise, const ad_real *x,
+                           ad_real *y)
+{
+    application *applied = function ? application_new(function, linearise != NULL) : NULL;
+    if (!applied) {
+        ad_function_release(function);
+        return ad_fail_memory();
+    }
+    /* A function that is not replayable may read more than its operands, so a
+     * program must not take its results for constants. */
+    bool active = !function->spec.replayable && ad_tape_current();
+    for (size_t i = 0; i < function->inputs; i++) {
+        applied->x[i] = x[i].value_;
+        active |= ad_operand_is_active(x[i]);
+    }
+    const ad_status status = run(applied, linearise, active);
+    if (status == AD_OK && active && !ad_record_is_passive())
+        return record(applied, x, y);
+    for (size_t j = 0; status == AD_OK && j < function->outputs; j++)
+        y[j] = ad_result_without_node(applied->y[j], active);
+    release(applied);
+    return status;
+}
+
+ad_status ad_call_check_arrays(const char *caller, const ad_real *x, size_t n, const ad_real *y,
+                               size_t m)
+{
+    if ((n && !x) || (m && !y))
+        return ad_fail(AD_ERROR_ARGUMENT, "%s: the arrays must not be NULL", caller);
+    if (n > AD_MAX_NODES || m > AD_MAX_NODES)
+        return ad_fail(AD_ERROR_LIMIT,
+                       "%s: %zu inputs and %zu outputs are more than a tape can hold", caller, n,
+                       m);
+    return AD_OK;
+}
+
+ad_status ad_call_finish(ad_status status, ad_real *y, size_t m)
+{
+    if (status != AD_OK && y && m <= AD_MAX_NODES)
+        for (size_t j = 0; j < m; j++)
+            y[j] = ad_make_real_(NAN, AD_FAILED_ID);
+    return ad_tape_keep_error(status);
+}

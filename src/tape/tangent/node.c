@@ -1,0 +1,172 @@
+/* One node becomes code, the tangent pass runs over that, and the result is recorded.
+ * So forward mode has no rules of its own. */
+#include "tape/tangent/node.h"
+
+#include "ir/passes/tangent.h"
+#include "ops/scalar.h"
+#include "ops/singular.h"
+#include "tape/record.h"
+#include "tape/singular.h"
+#include "tape/tangent/table.h"
+
+#include <adtape/branch.h>
+
+/* Port 0 holds the operands, and port d their tangents in direction d - 1. */
+typedef struct operands {
+    const ad_dual *x;
+    size_t k;
+    ad_ref *results;
+} operands;
+
+static ad_real loaded(const operands *o, uint32_t port, uint32_t column)
+{
+    return port ? o->x[column].tangents[port - 1] : o->x[column].value;
+}
+
+static ad_ref load(ad_builder *builder, const operands *o, uint32_t port, uint32_t column)
+{
+    const ad_real x = loaded(o, port, column);
+    return x.id_ ? ad_emit(builder, (ad_instr){.kind = AD_LOAD, .port = port, .column = column})
+                 : ad_emit_constant(builder, x.value_);
+}
+
+static bool is_wanted(const ad_instr *store, const void *context)
+{
+    (void)store, (void)context;
+    return true;
+}
+
+static void seed(ad_builder *builder, const ad_instr *instr, ad_tangents *tangents,
+                 const void *context)
+{
+    const operands *o = context;
+    for (uint32_t d = 0; o->x[instr->column].tangents && d < o->k; d++)
+        ad_tangents_push(builder, tangents, d,
+                         (ad_term){load(builder, o, d + 1, instr->column), false});
+}
+
+static void sink(ad_builder *builder, const ad_instr *store, const ad_tangents *tangents,
+                 const void *context)
+{
+    const operands *o = context;
+    (void)store;
+    for (size_t t = 0; t < tangents->count; t++)
+        o->results[tangents->items[t].direction] = ad_term_value(builder, tangents->items[t].term);
+}
+
+static ad_status write_function(const ad_entry *entry, const operands *o, ad_builder *builder)
+{
+    AD_SCOPED ad_ref *x = ad_array_new(entry->count + 3, sizeof *x);
+    if (!x)
+        return ad_fail_memory();
+    for (uint32_t i = 0; i < entry->count; i++)
+        x[i] = load(builder, o, 0, i);
+    const ad_ref y =
+        entry->code < AD_OP_COUNT
+            ? ad_emit_op(builder, (ad_op)entry->code, x[0], x[1], x[2])
+            : ad_emit_fused(builder, (ad_fused)(entry->code - AD_CODE_FUSED), x, entry->count);
+    ad_emit(builder, (ad_instr){.kind = AD_STORE, .args = {y}});
+    return builder->status;
+}
+
+static ad_real record_slopes(ad_op op, const ad_real *x, double y, const double *slopes)
+{
+    if (!(x[0].id_ | x[1].id_ | x[2].id_))
+        return ad_const(y);
+    const ad_real node = ad_ops[op].arity < 3
+                             ? ad_record_((int)op, y, x[0], slopes[0], x[1], slopes[1])
+                             : ad_record_node((int)op, y, &(ad_operands){x, 3}, 1, slopes);
+    return ad_singular_check(node, slopes, 3);
+}
+
+static ad_real record(ad_op op, const ad_real *x)
+{
+    const double a = x[0].value_, b = x[1].value_, c = x[2].value_, y = ad_op_value(op, a, b, c);
+#define PRIMITIVE(NAME, name, shape, value, ...)                                                   \
+    if (op == AD_OP_##NAME)                                                                        \
+        return record_slopes(op, x, y, (double[]){__VA_ARGS__});
+#define COMPOSITE PRIMITIVE
+#include "ops/table.def"
+    return ad_const(y);
+}
+
+/* Records what the results need. What the function stores is on the tape already, as y. */
+static ad_status record_code(const ad_ir *ir, const operands *o, ad_real y, ad_real *tangents)
+{
+    const ad_instr *code = ir->code.items;
+    AD_SCOPED ad_real *values = ad_array_new(ir->code.count, sizeof *values);
+    AD_SCOPED bool *needed = ad_array_new(ir->code.count, sizeof *needed);
+    if (!values || !needed)
+        return ad_fail_memory();
+    for (size_t d = 0; d < o->k; d++)
+        needed[o->results[d]] = true;
+    ad_ref stored = 0;
+    for (ad_ref i = (ad_ref)ir->code.count; i-- > 1;) {
+        stored = code[i].kind == AD_STORE ? code[i].args[AD_VALUE] : stored;
+        for (int k = 0; needed[i] && i != stored && k < 3; k++)
+            needed[code[i].args[k]] = true;
+    }
+    for (ad_ref i = 1; i < ir->code.count; i++) {
+        const ad_ref *args = code[i].args;
+        if (code[i].kind == AD_CONSTANT)
+            values[i] = ad_const(code[i].constant);
+        else if (code[i].kind == AD_LOAD)
+            values[i] = loaded(o, code[i].port, code[i].column);
+        else if (i == stored)
+            values[i] = y;
+        else if (needed[i])
+            values[i] =
+                record(code[i].op, (ad_real[]){values[args[0]], values[args[1]], values[args[2]]});
+    }
+    for (size_t d = 0; d < o->k; d++)
+        tangents[d] = values[o->results[d]];
+    return ad_record_check();
+}
+
+/* In a loop a select also masks loads, so its tangent must be one too. */
+static ad_status record_selects(const ad_dual *x, size_t k, ad_real *tangents)
+{
+    for (size_t d = 0; d < k; d++) {
+        const ad_real a = x[1].tangents ? x[1].tangents[d] : ad_const(0);
+        const ad_real b = x[2].tangents ? x[2].tangents[d] : ad_const(0);
+        tangents[d] = a.id_ == b.id_ && a.value_ == b.value_ ? a : ad_select(x[0].value, a, b);
+    }
+    return ad_record_check();
+}
+
+/* The chain rule gives cbrt(x^3) the tangent 0 at 0. The tape has listed such roots, and this makes
+ * their tangents NaN in each direction that moves x. */
+static ad_status spoil_undone_zeros(uint64_t node, ad_real y, size_t k, ad_real *tangents)
+{
+    const ad_tape *tape = ad_tape_current();
+    for (size_t i = ad_singular_count_before(tape, node + 1);
+         i-- > 0 && tape->singular.items[i].node == node;) {
+        if (!tape->singular.items[i].hidden)
+            continue;
+        const ad_real base = ad_make_real_(0, y.id_ - node + tape->singular.items[i].operand);
+        ad_real moves[AD_MAX_TANGENTS];
+        size_t count;
+        AD_TRY(ad_tangents_of(base, moves, &count));
+        for (size_t d = 0; d < AD_MIN(count, k); d++)
+            tangents[d] = ad_select(ad_and(ad_not(ad_or(base, y)), moves[d]), NAN, tangents[d]);
+    }
+    return ad_record_check();
+}
+
+ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x, size_t k,
+                             ad_real *tangents)
+{
+    if (entry->code == AD_OP_SELECT)
+        return record_selects(x, k, tangents);
+    ad_ref results[AD_MAX_TANGENTS] = {0};
+    const operands o = {x, k, results};
+    AD_SCOPED_BUILDER function = ad_builder_new(NULL);
+    AD_SCOPED_BUILDER derivative = ad_builder_new(NULL);
+    AD_TRY(write_function(entry, &o, &function));
+    /* Nothing is known of where the operands' tangents come from. */
+    const ad_tangent_callbacks ends = {is_wanted, seed, sink, &o,
+                                       .singularities = AD_ROOT | AD_QUANTILE};
+    AD_TRY(ad_emit_tangents(&derivative, &function.ir, &ends));
+    AD_TRY(record_code(&derivative.ir, &o, y, tangents));
+    return spoil_undone_zeros(entry->node, y, k, tangents);
+}

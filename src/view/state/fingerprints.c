@@ -1,0 +1,256 @@
+#include "view/state/fingerprints.h"
+
+#include "base/error.h"
+#include "view/fingerprint_scan.h"
+#include "view/layout.h"
+
+enum {
+    /* Copies tell each element apart, where a hash blames a whole block. Up to this size they
+     * stay in the processor's cache, and cost no more. */
+    MOST_COPIED_BYTES = 1 << 18,
+    MOST_SPARES = 32, /* so that a tape keeps at most 8 MiB of them */
+    MARK_WORDS = 16   /* two flags, and padding that keeps the fingerprints aligned */
+};
+
+_Static_assert(AD_SCAN_RANK == AD_MAX_RANK, "a scan has room for every dimension");
+
+static int64_t words_for(size_t bytes)
+{
+    return MARK_WORDS + (int64_t)(bytes + 7) / 8;
+}
+
+static ad_status allocate(ad_fingerprint_pool *spares, ad_fingerprints *seal, ad_space space,
+                          size_t bytes)
+{
+    const int64_t words = words_for(bytes);
+    for (size_t k = space == AD_HOST ? spares->count : 0; k-- > 0;)
+        if (spares->items[k].spec.extents[0] == words) {
+            seal->memory = spares->items[k];
+            spares->items[k] = spares->items[--spares->count];
+            return AD_OK;
+        }
+    return ad_view_temporary(&(ad_view_spec){AD_SHAPE(words), .space = space, .type = AD_INT64},
+                             &seal->memory);
+}
+
+static unsigned long long *marks_of(const ad_fingerprints *seal)
+{
+    return (unsigned long long *)ad_view_address(&seal->memory);
+}
+
+/* Where the copy of an element lies. It is affine in the element's indices, so any part has
+ * strides among the copies too. */
+static int64_t place_of_copy(const ad_fingerprints *seal, const ad_buffer *buffer, int64_t offset)
+{
+    if (!seal->packed)
+        return offset;
+    int order[AD_MAX_RANK];
+    ad_spec_order(&buffer->whole, order);
+    int64_t place = 0;
+    for (int k = buffer->whole.rank; k-- > 0;) {
+        const int64_t extent = buffer->whole.extents[order[k]],
+                      stride = buffer->whole.strides[order[k]];
+        if (extent > 1) {
+            place = place * extent + offset / stride;
+            offset %= stride;
+        }
+    }
+    return place;
+}
+
+/* Makes rows of the part's densest dimensions. Under hashes, a row may pass over gaps that are
+ * shorter than a block, since those blocks are visited anyway. */
+static void plan_rows(const ad_fingerprints *seal, const ad_view *part, ad_scan *scan)
+{
+    int order[AD_MAX_RANK];
+    ad_spec_order(&part->spec, order);
+    int64_t rows = 1;
+    bool solid = true;
+    scan->length = scan->step = scan->copy_step = 1;
+    scan->offset = part->offset;
+    scan->copy_offset = place_of_copy(seal, part->buffer, part->offset);
+    for (int k = 0; k < part->spec.rank; k++) {
+        const int64_t extent = part->spec.extents[order[k]], stride = part->spec.strides[order[k]];
+        if (extent == 1 || stride == 0)
+            continue;
+        const int64_t copy_stride =
+            place_of_copy(seal, part->buffer, part->offset + stride) - scan->copy_offset;
+        if (scan->length == 1 && !scan->hashed) {
+            scan->length = extent;
+            scan->step = stride;
+            scan->copy_step = copy_stride;
+        } else if (stride == scan->length * scan->step &&
+                   copy_stride == scan->length * scan->copy_step) {
+            scan->length *= extent;
+        } else if (scan->step == 1 && !seal->packed &&
+                   (stride < scan->length || (scan->hashed && stride <= AD_SCAN_BLOCK))) {
+            solid &= stride < scan->length;
+            scan->length += (extent - 1) * stride;
+        } else {
+            scan->extents[scan->rank] = extent;
+            scan->copy_strides[scan->rank] = copy_stride;
+            scan->strides[scan->rank++] = stride;
+            rows *= extent;
+        }
+    }
+    if (!solid && scan->action == AD_SCAN_CHECK_EDGES)
+        scan->action = AD_SCAN_CHECK;
+    const int64_t lead = scan->hashed ? AD_SCAN_BLOCK - 1 : 0; /* before a row, in its block */
+    scan->chunks = (lead + scan->length + AD_SCAN_CHUNK - 1) / AD_SCAN_CHUNK;
+    scan->tasks = rows * scan->chunks;
+}
+
+/* The caller has set the action, and for a check the stamp. It may have set the fingerprints and
+ * the flags. */
+static ad_status run(ad_fingerprints *seal, const ad_view *part, ad_scan scan)
+{
+    if (!ad_view_size(part))
+        return AD_OK;
+    if (scan.stamp && !seal->checked) {
+        AD_TRY(ad_memory_of(part->spec.space)->zero(marks_of(seal), 2 * sizeof *scan.flags));
+        seal->checked = true;
+    }
+    const size_t size = ad_type_size(part->spec.type);
+    scan.data = part->buffer->data;
+    if (ad_fingerprints_exist(seal)) {
+        scan.fingerprints = scan.fingerprints ? scan.fingerprints : marks_of(seal) + MARK_WORDS;
+        scan.flags = scan.flags ? scan.flags : marks_of(seal);
+    }
+    scan.count = (int64_t)(part->buffer->bytes / size);
+    scan.hashed = seal->hashed;
+    scan.wide = size == 8;
+    plan_rows(seal, part, &scan);
+    if (part->spec.space == AD_CUDA)
+        return ad_cuda_scan(&scan);
+    ad_host_scan(&scan, seal->threads);
+    return AD_OK;
+}
+
+static ad_status make(ad_fingerprint_pool *spares, ad_fingerprints *seal, ad_buffer *buffer,
+                      bool exact)
+{
+    const ad_view whole = ad_buffer_view(buffer);
+    /* A block would take in the gaps of a view, which are the user's. */
+    seal->hashed = !exact && buffer->bytes > MOST_COPIED_BYTES && ad_view_is_dense(&whole);
+    const size_t blocks = (size_t)ad_view_size(&whole) / AD_SCAN_BLOCK + 1;
+    seal->packed = !ad_view_is_dense(&whole) && ad_spec_is_nested(&whole.spec);
+    const size_t packed_bytes = (size_t)ad_view_size(&whole) * ad_type_size(whole.spec.type);
+    AD_TRY(allocate(spares, seal, buffer->space,
+                    seal->hashed   ? 8 * blocks
+                    : seal->packed ? packed_bytes
+                                   : buffer->bytes));
+    const ad_status status = ad_fingerprints_update(seal, &whole);
+    if (status != AD_OK)
+        ad_fingerprints_drop(seal);
+    return status;
+}
+
+ad_status ad_fingerprints_clone(ad_fingerprints *seal, const ad_fingerprints *model)
+{
+    const ad_buffer *fingerprints = model->memory.buffer;
+    *seal = (ad_fingerprints){.hashed = model->hashed, .packed = model->packed};
+    AD_TRY(ad_view_temporary(&model->memory.spec, &seal->memory));
+    return ad_memory_of(fingerprints->space)
+        ->copy(marks_of(seal), fingerprints->data, fingerprints->bytes);
+}
+
+ad_status ad_fingerprints_take(ad_fingerprints *seal, ad_buffer *buffer, bool exact)
+{
+    return make(&(ad_fingerprint_pool){0}, seal, buffer, exact);
+}
+
+ad_status ad_fingerprints_take_pooled(ad_fingerprint_pool *spares, ad_fingerprints *seal,
+                                      ad_buffer *buffer)
+{
+    return make(spares, seal, buffer, false);
+}
+
+void ad_fingerprints_drop_pooled(ad_fingerprint_pool *spares, ad_fingerprints *seal)
+{
+    const ad_view_spec *spec = &seal->memory.spec;
+    if (ad_fingerprints_exist(seal) && spec->space == AD_HOST && spares->count < MOST_SPARES &&
+        spec->extents[0] <= words_for(MOST_COPIED_BYTES) && ad_vector_push(spares, seal->memory))
+        *seal = (ad_fingerprints){0};
+    ad_fingerprints_drop(seal);
+}
+
+void ad_fingerprint_pool_free(ad_fingerprint_pool *spares)
+{
+    for (size_t k = 0; k < spares->count; k++)
+        ad_view_drop(&spares->items[k]);
+    free(spares->items);
+    *spares = (ad_fingerprint_pool){0};
+}
+
+void ad_fingerprints_drop(ad_fingerprints *seal)
+{
+    if (!ad_fingerprints_exist(seal))
+        return;
+    ad_view_drop(&seal->memory);
+    *seal = (ad_fingerprints){0};
+}
+
+ad_status ad_fingerprints_update(ad_fingerprints *seal, const ad_view *part)
+{
+    return run(seal, part, (ad_scan){.action = AD_SCAN_TAKE});
+}
+
+ad_status ad_fingerprints_check(ad_fingerprints *seal, const ad_view *part, int which,
+                                uint64_t stamp)
+{
+    return run(seal, part,
+               (ad_scan){.action = AD_SCAN_CHECK, .flags = marks_of(seal) + which, .stamp = stamp});
+}
+
+ad_status ad_fingerprints_check_around(ad_fingerprints *seal, const ad_view *part, uint64_t stamp)
+{
+    if (!seal->hashed || ad_view_fills_buffer(part))
+        return AD_OK;
+    return run(seal, part, (ad_scan){.action = AD_SCAN_CHECK_EDGES, .stamp = stamp});
+}
+
+ad_status ad_fingerprints_read_flag(const ad_fingerprints *seal, int which, uint64_t *stamp)
+{
+    *stamp = 0;
+    if (!seal->checked)
+        return AD_OK;
+    return ad_memory_of(seal->memory.spec.space)
+        ->to_host(stamp, marks_of(seal) + which, sizeof *stamp);
+}
+
+static ad_status survey_against(ad_fingerprints *seal, const ad_view *part, void *fingerprints,
+                                ad_changes *survey)
+{
+    uint64_t changed, kept;
+    seal->checked = false;
+    AD_TRY(
+        run(seal, part,
+            (ad_scan){.action = AD_SCAN_FIND_CHANGES, .fingerprints = fingerprints, .stamp = 1}));
+    AD_TRY(ad_fingerprints_read_flag(seal, 0, &changed));
+    AD_TRY(ad_fingerprints_read_flag(seal, 1, &kept));
+    *survey = (ad_changes){.changed = changed != 0, .kept = kept != 0};
+    return AD_OK;
+}
+
+ad_status ad_fingerprints_find_changes(ad_fingerprints *seal, const ad_view *part,
+                                       ad_changes *survey)
+{
+    return survey_against(seal, part, NULL, survey);
+}
+
+/* Against its own memory, every element that is not 0 has been kept. */
+ad_status ad_view_find_nonzero(const ad_view *view, bool *found)
+{
+    __attribute__((cleanup(ad_fingerprints_drop))) ad_fingerprints flags = {0};
+    ad_changes survey;
+    AD_TRY(allocate(&(ad_fingerprint_pool){0}, &flags, view->spec.space, 0));
+    AD_TRY(survey_against(&flags, view, view->buffer->data, &survey));
+    *found = survey.kept;
+    return AD_OK;
+}
+
+ad_status ad_poison_values(const ad_view *view)
+{
+    return run(&(ad_fingerprints){0}, view,
+               (ad_scan){.action = AD_SCAN_POISON, .fingerprints = view->buffer->data});
+}

@@ -1,0 +1,91 @@
+/* The ledger's records, for the files of this folder. */
+#ifndef AD_VIEW_STATE_STATE_H
+#define AD_VIEW_STATE_STATE_H
+
+#include "view/state/detached.h"
+#include "view/state/fingerprints.h"
+#include "view/state/stale_adjoints.h"
+#include "view/state/stale_tangents.h"
+#include "view/state/track.h"
+
+/* The marks of an account's seal. */
+enum {
+    AD_MARK_USED,     /* an operation has used an element that changed unseen */
+    AD_MARK_ABANDONED /* an element had changed unseen when the last view was freed */
+};
+
+/* What a recording knows of one buffer that has an adjoint. */
+typedef struct ad_tracked_buffer {
+    ad_view whole;   /* held */
+    uint64_t writes; /* that the recording has seen */
+    struct ad_tracked_buffer *next;
+    bool used;    /* by an operation, and not only named by ad_input_view */
+    bool written; /* by the recording */
+    bool owed;    /* a redo has used it with writes unseen, and has yet to write it */
+    bool redone;
+    bool lent; /* the parent's sweep has the adjoint, and this one goes on with it */
+    struct ad_tracked_buffer *next_redone;
+
+    /* While the recording is open, the account is on its buffer's list, under that one's lock. */
+    struct ad_tracked_buffer *next_open, **open_link;
+
+    ad_fingerprints seal; /* of the values as the recording last knew them, if they are exposed */
+    bool lacks_memory;    /* for the seal that was due when they were exposed */
+
+    /* See rewrap.h. */
+    bool abandoned; /* its last view has been freed, and no other has taken all its memory */
+    bool inherits;  /* it has abandoned memory, and has yet to be accessed */
+    bool continues; /* the values of an earlier view */
+    ad_fingerprints first_values; /* before the recording's first write, if it had read them */
+    ad_fingerprints last_values;  /* as they were when it was abandoned */
+} ad_tracked_buffer;
+
+/* It stays with its tape from one recording to the next, but only what comes before `accounts`
+ * outlasts one. */
+typedef struct ad_view_state {
+    ad_view_hooks view_hooks;
+    ad_swept_set swept;
+    ad_fingerprint_pool spares;
+    ad_tracked_buffer *accounts; /* the newest first */
+    void *tree;                  /* the same, by buffer */
+    ad_tape *paused;
+    size_t redos, owed;        /* how many are open, and how many accounts are */
+    ad_tracked_buffer *redone; /* those written since the outermost redo began */
+    ad_view_text leak; /* a view without an adjoint that forward mode put active values into */
+    ad_detached_results detached;
+    ad_sealed_values sealed_values;
+    struct ad_foreign_work *foreign;   /* or NULL */
+    struct ad_link *links, *last_link; /* the oldest first; their nodes own them */
+    bool has_lender;
+} ad_view_state;
+
+/* Gives the current recording, whose tape this is, a ledger if it has none. */
+ad_status ad_view_state_ensure(ad_tape *tape);
+
+/* Both are of the current recording, and may be NULL. */
+ad_view_state *ad_view_state_current(void);
+ad_tracked_buffer *ad_tracked_buffer_of(const ad_view *view);
+
+/* The tape and the result may be NULL. */
+static inline ad_view_state *ad_view_state_of(const ad_tape *tape)
+{
+    return tape ? (ad_view_state *)tape->view_hooks : NULL;
+}
+
+/* Whether the user can still reach the buffer or its adjoint. */
+bool ad_buffer_is_visible(const ad_buffer *buffer);
+
+/* The ledger's part in a sweep; see ad_view_hooks. */
+ad_status ad_view_state_begin_sweep(ad_view_hooks *view_hooks, uint64_t end);
+ad_status ad_view_state_end_sweep(ad_view_hooks *view_hooks, ad_status status);
+
+/* Accepts what the library has written to a part. With no account, the write was not recorded. */
+void ad_unseen_accept(ad_tracked_buffer *account, const ad_view *part);
+
+/* Comes as the user is first given the buffer's address. */
+void ad_unseen_expose(ad_tracked_buffer *account);
+
+/* Refuses a sweep of the nodes before `end` if one of them used an element that changed unseen. */
+ad_status ad_unseen_refuse(const ad_tracked_buffer *account, uint64_t end);
+
+#endif
