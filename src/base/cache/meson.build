@@ -1,2 +1,2 @@
-sources += files('binary.c', 'disk.c', 'hash.c')
+sources += files('binary.c', 'cache.c', 'disk.c', 'hash.c')
 embed = [find_program('python3', native: true), files('embed.py'), '@OUTPUT@']
