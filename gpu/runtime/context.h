@@ -2,6 +2,7 @@
 #ifndef AD_GPU_RUNTIME_CONTEXT_H
 #define AD_GPU_RUNTIME_CONTEXT_H
 
+#include "base/cache/cache.h"
 #include "gpu/runtime/kernel.h"
 #include "gpu/runtime/loader.h"
 
@@ -19,6 +20,7 @@ typedef struct ad_context {
     void *pool;    /* of transient memory; NULL if the device has no pools */
     char *staging; /* slots of page-locked host memory; NULL if there was none */
     atomic_bool staging_taken[AD_STAGING_SLOTS];
+    ad_cache kernels; /* those that are loaded in it; see module.h */
     struct ad_context *next;
 } ad_context;
 

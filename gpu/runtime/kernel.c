@@ -6,7 +6,7 @@
 #include "gpu/runtime/module.h"
 
 /* Uses up the job's cubin, if it has one, whether or not the driver takes it. */
-static ad_status load_job(const ad_context *context, ad_job *job)
+static ad_status load_job(ad_context *context, ad_job *job)
 {
     if (!job->cubin.data)
         return AD_OK;
@@ -16,10 +16,9 @@ static ad_status load_job(const ad_context *context, ad_job *job)
     return status;
 }
 
-static ad_status load_missing(const ad_context *context, ad_build *build)
+static ad_status load_missing(ad_context *context, ad_build *build)
 {
     AD_RELAX_CAPTURE_MODE;
-    ad_modules_evict(context);
     ad_build_read(build);
     /* An entry that the driver refuses, such as one from a later NVRTC, is built again. */
     for (size_t i = 0; i < build->job_count; i++)
@@ -50,8 +49,10 @@ ad_status ad_cuda_kernels_load(const char *const *sources, size_t count, ad_cuda
     }
     if (!complete)
         AD_TRY(load_missing(context, &build));
-    for (size_t i = 0; i < count; i++)
-        kernels[i] = ad_cuda_kernel_hold(build.jobs[build.job_of_source[i]].kernel);
+    for (size_t i = 0; i < count; i++) {
+        kernels[i] = build.jobs[build.job_of_source[i]].kernel;
+        ad_cuda_kernel_retain(kernels[i]);
+    }
     return AD_OK;
 }
 

@@ -1,5 +1,6 @@
-/* Releasing a kernel only counts. It is unloaded later, by a thread that is in
- * its context and can wait for its launches. The lock is never held over a wait. */
+/* Loads, caches and launches kernels. Releasing a kernel only drops a reference. The kernel is
+ * unloaded later, by a thread that loads another one in the same context and so can wait for its
+ * launches. */
 #include "gpu/runtime/module.h"
 
 #include "base/error.h"
@@ -9,72 +10,36 @@
 
 #include <limits.h>
 #include <pthread.h>
-#include <search.h>
 #include <stdio.h>
-#include <sys/queue.h>
 
 struct ad_cuda_kernel {
+    ad_cache_entry entry; /* in its context's cache */
     const ad_context *context;
-    ad_hash key;
-    void *module, *function;
-    atomic_int most_shared_bytes; /* that a launch may ask for; it only grows */
-    size_t references;
-    TAILQ_ENTRY(ad_cuda_kernel) link; /* in `idle`, while there are no references */
+    void *module, *function;      /* the driver's handles */
+    atomic_int most_shared_bytes; /* of dynamic shared memory for a launch; it only grows */
 };
 
-TAILQ_HEAD(kernel_list, ad_cuda_kernel);
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void *kernels;
-static struct kernel_list idle = TAILQ_HEAD_INITIALIZER(idle); /* latest first */
-
-static int compare(const void *a, const void *b)
+void ad_cuda_kernel_retain(ad_cuda_kernel *kernel)
 {
-    const ad_cuda_kernel *x = a, *y = b;
-    if (x->context != y->context)
-        return x->context->device.id < y->context->device.id ? -1 : 1;
-    return ad_hash_compare(x->key, y->key);
-}
-
-static ad_cuda_kernel *hold_locked(ad_cuda_kernel *kernel)
-{
-    if (kernel->references++ == 0)
-        TAILQ_REMOVE(&idle, kernel, link);
-    return kernel;
-}
-
-ad_cuda_kernel *ad_cuda_kernel_hold(ad_cuda_kernel *kernel)
-{
-    pthread_mutex_lock(&lock);
-    hold_locked(kernel);
-    pthread_mutex_unlock(&lock);
-    return kernel;
+    ad_cache_retain(&kernel->entry);
 }
 
 void ad_cuda_kernel_release(ad_cuda_kernel *kernel)
 {
-    if (!kernel)
-        return;
-    pthread_mutex_lock(&lock);
-    if (--kernel->references == 0)
-        TAILQ_INSERT_HEAD(&idle, kernel, link);
-    pthread_mutex_unlock(&lock);
+    if (kernel)
+        ad_cache_release(&kernel->entry);
 }
 
-ad_cuda_kernel *ad_module_find(const ad_context *context, ad_hash key)
+ad_cuda_kernel *ad_module_find(ad_context *context, ad_hash key)
 {
-    pthread_mutex_lock(&lock);
-    ad_cuda_kernel *const *node =
-        tfind(&(ad_cuda_kernel){.context = context, .key = key}, &kernels, compare);
-    ad_cuda_kernel *kernel = node ? hold_locked(*node) : NULL;
-    pthread_mutex_unlock(&lock);
-    return kernel;
+    return ad_cache_find(&context->kernels, key);
 }
 
-static int open_module(ad_cuda_kernel *kernel, ad_binary cubin)
+/* Gives the kernel its module and function, and returns the driver's result. */
+static int open_module(ad_cuda_kernel *kernel, ad_hash key, ad_binary cubin)
 {
     char name[sizeof AD_KERNEL_PREFIX + AD_HASH_DIGITS];
-    snprintf(name, sizeof name, AD_KERNEL_PREFIX "%s", ad_hash_digits(kernel->key).text);
+    snprintf(name, sizeof name, AD_KERNEL_PREFIX "%s", ad_hash_digits(key).text);
     int result = ad_driver.cuModuleLoadData(&kernel->module, cubin.data);
     if (result != CUDA_SUCCESS)
         return result;
@@ -89,65 +54,40 @@ static int open_module(ad_cuda_kernel *kernel, ad_binary cubin)
     return result;
 }
 
-static void destroy(ad_cuda_kernel *kernel)
+static void unload(void *entry)
 {
+    ad_cuda_kernel *kernel = entry;
     ad_driver.cuModuleUnload(kernel->module);
     free(kernel);
 }
 
-ad_status ad_module_load(const ad_context *context, ad_hash key, ad_binary cubin,
-                         ad_cuda_kernel **kernel)
+/* An idle kernel may still have launches queued, so eviction waits for the device. Evicting half of
+ * the idle kernels at once makes that wait rare. */
+static const ad_cache_policy policy = {.capacity = AD_MOST_IDLE_KERNELS,
+                                       .destroy = unload,
+                                       .extra_evictions = AD_MOST_IDLE_KERNELS / 2,
+                                       .before_evicting = ad_context_drain};
+
+ad_status ad_module_load(ad_context *context, ad_hash key, ad_binary cubin, ad_cuda_kernel **kernel)
 {
     ad_cuda_kernel *made = malloc(sizeof *made);
     if (!made)
         return ad_fail_memory();
-    *made = (ad_cuda_kernel){.context = context, .key = key, .references = 1};
-    const int result = AD_WITH_ROOM(context, open_module(made, cubin));
+    *made = (ad_cuda_kernel){.context = context};
+    const int result = AD_WITH_ROOM(context, open_module(made, key, cubin));
     if (result != CUDA_SUCCESS) {
         free(made);
         return ad_driver_status(result, "load a kernel");
     }
-    /* Another thread may have loaded the same kernel meanwhile. */
-    pthread_mutex_lock(&lock);
-    ad_cuda_kernel *const *node = tsearch(made, &kernels, compare);
-    *kernel = !node ? NULL : *node == made ? made : hold_locked(*node);
-    pthread_mutex_unlock(&lock);
-    if (*kernel != made)
-        destroy(made);
-    return *kernel ? AD_OK : ad_fail_memory();
+    *kernel = ad_cache_add(&context->kernels, &policy, key, &made->entry);
+    return AD_OK;
 }
 
-/* Half of them go at once, which makes the wait rare. */
-void ad_modules_evict(const ad_context *context)
-{
-    struct kernel_list evicted = TAILQ_HEAD_INITIALIZER(evicted);
-    size_t count = 0;
-    pthread_mutex_lock(&lock);
-    for (const ad_cuda_kernel *kernel = TAILQ_FIRST(&idle); kernel;
-         kernel = TAILQ_NEXT(kernel, link))
-        count += kernel->context == context;
-    const size_t kept = count > AD_MOST_IDLE_KERNELS ? AD_MOST_IDLE_KERNELS / 2 : count;
-    for (ad_cuda_kernel *kernel = TAILQ_LAST(&idle, kernel_list), *newer; count > kept;
-         kernel = newer) {
-        newer = TAILQ_PREV(kernel, kernel_list, link);
-        if (kernel->context != context)
-            continue;
-        tdelete(kernel, &kernels, compare);
-        TAILQ_REMOVE(&idle, kernel, link);
-        TAILQ_INSERT_HEAD(&evicted, kernel, link);
-        count--;
-    }
-    pthread_mutex_unlock(&lock);
-    if (!TAILQ_EMPTY(&evicted))
-        ad_context_drain();
-    for (ad_cuda_kernel *kernel = TAILQ_FIRST(&evicted), *next; kernel; kernel = next) {
-        next = TAILQ_NEXT(kernel, link);
-        destroy(kernel);
-    }
-}
-
+/* Raises the kernel's limit on dynamic shared memory. The lock keeps a thread that wants less from
+ * lowering it again. */
 static ad_status allow_shared_bytes(ad_cuda_kernel *kernel, unsigned bytes)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     int result = CUDA_SUCCESS;
     const int wanted = (int)AD_MIN(bytes, INT_MAX);
     pthread_mutex_lock(&lock);
@@ -176,7 +116,7 @@ ad_status ad_cuda_kernel_launch(const ad_cuda_kernel *kernel, unsigned blocks, u
         return ad_stream_check_queue();
     /* The program may launch its graph at any time, so this reference is never released. */
     if (capture == AD_CAPTURED)
-        ad_cuda_kernel_hold((ad_cuda_kernel *)kernel);
+        ad_cuda_kernel_retain((ad_cuda_kernel *)kernel);
     if (shared_bytes > (unsigned)kernel->most_shared_bytes)
         AD_TRY(allow_shared_bytes((ad_cuda_kernel *)kernel, shared_bytes));
     void *parameters[] = {(void *)parameter};

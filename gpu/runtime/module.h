@@ -1,4 +1,5 @@
-/* Loaded kernels, one module each, cached by context and key. */
+/* The kernels that are loaded in a CUDA context. Each is a module of its own, and is cached under
+ * the key of its source (see ad_compile_key). */
 #ifndef AD_GPU_RUNTIME_MODULE_H
 #define AD_GPU_RUNTIME_MODULE_H
 
@@ -6,18 +7,22 @@
 #include "gpu/runtime/context.h"
 
 enum {
-    AD_MOST_IDLE_KERNELS = 512 /* without a reference, in one context, when a load begins */
+    /* The most kernels without a reference that a context keeps. It only bounds the device memory
+     * of unused code: an evicted kernel is loaded again from the disk cache. */
+    AD_MOST_IDLE_KERNELS = 512
 };
 
-/* Both yield a counted reference. The context is the current one. */
-ad_cuda_kernel *ad_module_find(const ad_context *context, ad_hash key);
-ad_status ad_module_load(const ad_context *context, ad_hash key, ad_binary cubin,
+/* Returns a reference to the context's kernel with this key, or NULL if it is not loaded. */
+ad_cuda_kernel *ad_module_find(ad_context *context, ad_hash key);
+
+/* Loads a cubin into the context, which must be current, and gives a reference to its kernel. It
+ * may unload idle kernels, and then waits for the device. The thread's capture mode must be
+ * relaxed.
+ */
+ad_status ad_module_load(ad_context *context, ad_hash key, ad_binary cubin,
                          ad_cuda_kernel **kernel);
 
-/* One more reference to a kernel that has one. */
-ad_cuda_kernel *ad_cuda_kernel_hold(ad_cuda_kernel *kernel);
-
-/* With too many idle kernels in the current context, unloads those idle for longest. */
-void ad_modules_evict(const ad_context *context);
+/* Adds a reference to a kernel to which the caller already has one. */
+void ad_cuda_kernel_retain(ad_cuda_kernel *kernel);
 
 #endif

@@ -1,5 +1,4 @@
-/* No lock is held while code compiles. Threads that race to make one plan each
- * add their own, and the spare is never found again. */
+/* Finds plans in their cache, and makes those that are missing. */
 #include "backend/plans.h"
 
 #include "base/fpu.h"
@@ -14,18 +13,28 @@ ad_when ad_when_to_compile(void)
     return when && !strcmp(when, "always") ? AD_ALWAYS : AD_WHEN_HOT;
 }
 
+static void destroy(void *entry)
+{
+    ad_plan *plan = entry;
+    plan->executor->release(plan->code);
+    free(plan);
+}
+
+/* A program needs a plan for each combination of its views' types and layouts, and an application
+ * one for each distinct loop. Only generated code has thousands of either, and an evicted plan
+ * finds its machine code again in the disk cache. */
+static const ad_cache_policy policy = {.capacity = 4096, .destroy = destroy};
+
 ad_status ad_plans_get(ad_plans *plans, ad_space space, const void *key, size_t key_size,
                        ad_plan_writer *write, const void *context, ad_plan **result)
 {
     const ad_executor *executor = ad_executor_of(space);
     uint64_t target;
     AD_TRY(executor->target(&target));
-    for (ad_plan *plan = atomic_load(&plans->first); plan; plan = plan->next)
-        if (plan->executor == executor && plan->target == target && plan->key_size == key_size &&
-            !memcmp(plan->key, key, key_size)) {
-            *result = plan;
-            return AD_OK;
-        }
+    const ad_hash hash = ad_hash_add((ad_hash){.high = space, .low = target}, key, key_size);
+    *result = ad_cache_find(&plans->cache, hash);
+    if (*result)
+        return AD_OK;
 
     AD_HOLD_TRAPS;
     AD_SCOPED_IR ir = {0};
@@ -33,24 +42,24 @@ ad_status ad_plans_get(ad_plans *plans, ad_space space, const void *key, size_t 
     void *code;
     AD_TRY(write(key, context, &ir, &relaxed));
     AD_TRY(executor->prepare(&ir, &code));
-    ad_plan *plan = malloc(sizeof *plan + key_size);
+    ad_plan *plan = malloc(sizeof *plan);
     if (!plan) {
         executor->release(code);
         return ad_fail_memory();
     }
-    *plan = (ad_plan){atomic_load(&plans->first), executor, target, code, relaxed, false, key_size};
-    memcpy(plan->key, key, key_size);
-    while (!atomic_compare_exchange_weak(&plans->first, &plan->next, plan))
-        ;
-    *result = plan;
+    *plan = (ad_plan){.executor = executor, .code = code, .relaxed = relaxed};
+    *result = ad_cache_add(&plans->cache, &policy, hash, &plan->entry);
     return AD_OK;
+}
+
+void ad_plan_release(ad_plan **variable)
+{
+    if (*variable)
+        ad_cache_release(&(*variable)->entry);
+    *variable = NULL;
 }
 
 void ad_plans_free(ad_plans *plans)
 {
-    for (ad_plan *plan = atomic_exchange(&plans->first, NULL), *next; plan; plan = next) {
-        next = plan->next;
-        plan->executor->release(plan->code);
-        free(plan);
-    }
+    ad_cache_clear(&plans->cache, destroy);
 }

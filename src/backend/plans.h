@@ -1,36 +1,43 @@
-/* Plans, each made on first use and then shared by all threads. */
+/* A plan is code that an executor has prepared to run. Plans are made on first use, cached under a
+ * key of their owner's choosing, and shared by all threads. */
 #ifndef AD_BACKEND_PLANS_H
 #define AD_BACKEND_PLANS_H
 
 #include "backend/executor.h"
+#include "base/cache/cache.h"
 
 #include <stdatomic.h>
 
 typedef struct ad_plan {
-    struct ad_plan *next;
+    ad_cache_entry entry;
     const ad_executor *executor;
-    uint64_t target;
     void *code;
     bool relaxed;            /* see ad_ir_relax */
     _Atomic bool distrusted; /* it is relaxed, and has given a NaN that zero would have beaten */
-    size_t key_size;
-    char key[];
 } ad_plan;
 
-/* All-zero bytes are the empty list. Plans stay until the list is freed. */
+/* A cache of plans, such as those of one program. All-zero bytes are the empty one. */
 typedef struct ad_plans {
-    _Atomic(ad_plan *) first;
+    ad_cache cache;
 } ad_plans;
 
-/* Writes bound code. It must depend on nothing but the key and the list's owner. */
+/* Writes the bound code of a plan that is not cached, and says whether it is relaxed. The code must
+ * depend on nothing but the key and the cache's owner. */
 typedef ad_status ad_plan_writer(const void *key, const void *context, ad_ir *ir, bool *relaxed);
 
-/* Keys are compared as bytes. */
+/* Gives a reference to the plan that has these bytes as its key, for the space's current target.
+ * If there is none, it is made from the code that `write` gives. */
 ad_status ad_plans_get(ad_plans *plans, ad_space space, const void *key, size_t key_size,
                        ad_plan_writer *write, const void *context, ad_plan **result);
 
+/* Drops the reference in a variable, which may hold NULL. The plan may then be evicted. */
+void ad_plan_release(ad_plan **variable);
+#define AD_SCOPED_PLAN __attribute__((cleanup(ad_plan_release))) ad_plan
+
+/* Frees all the plans. None may be in use. */
 void ad_plans_free(ad_plans *plans);
 
+/* Runs the plan over the launch's items. Any number of threads may run one plan at once. */
 static inline ad_status ad_plan_run(const ad_plan *plan, const ad_launch *launch)
 {
     return plan->executor->run(plan->code, launch);

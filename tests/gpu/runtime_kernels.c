@@ -172,7 +172,7 @@ TEST(gpu_kernels, work_is_ordered_on_the_threads_stream_on_cuda)
 
 static bool is_in_memory(int number)
 {
-    const ad_context *context = current_context();
+    ad_context *context = current_context();
     ad_cuda_kernel *kernel = ad_module_find(
         context, ad_compile_key(counting_source(number), context->device.architecture));
     ad_cuda_kernel_release(kernel);
