@@ -84,7 +84,7 @@ ad_status ad_compare(const ad_view *a, const ad_view *b, double tolerance, doubl
     ad_place places[3] = {{ad_view_address(a), .strides = {1}},
                           {ad_view_address(b), .strides = {1}}};
     AD_TRY(find_target(marks, spec->space, &places[2].data));
-    ad_plan *plan;
+    AD_SCOPED_PLAN *plan = NULL;
     AD_TRY(ad_plans_get(&plans, spec->space, &key, sizeof key, write_comparison, NULL, &plan));
     return ad_plan_run(plan,
                        &(ad_launch){.extents = {(int64_t)(bytes / ad_type_size(type))},

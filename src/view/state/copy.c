@@ -71,7 +71,7 @@ static ad_status rearrange(const ad_view *destination, const ad_view *source, ac
     /* A double holds every 32-bit integer, and a move keeps all of its 64 bits. */
     if (key.to == AD_INT64)
         key.to = key.from = AD_FLOAT64;
-    ad_plan *plan;
+    AD_SCOPED_PLAN *plan = NULL;
     AD_TRY(ad_plans_get(&plans, source->spec.space, &key, sizeof key, write_copy, NULL, &plan));
     return ad_plan_run(plan, &launch);
 }
