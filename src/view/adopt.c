@@ -219,14 +219,14 @@ void ad_adoption_accept_holders(const ad_buffer *buffer)
                           memory_order_relaxed);
 }
 
-typedef struct gainers {
+typedef struct gained_list {
     AD_VECTOR(ad_view) wholes; /* held */
     bool incomplete;
-} gainers;
+} gained_list;
 
 static void note_if_gained(const void *node, VISIT when, void *context)
 {
-    gainers *all = context;
+    gained_list *all = context;
     ad_adoption *adoption = *(ad_adoption *const *)node;
     if ((when != postorder && when != leaf) || !atomic_load(&adoption->values->exposed))
         return;
@@ -242,7 +242,7 @@ static void note_if_gained(const void *node, VISIT when, void *context)
 /* The visits come after the walk, since dropping a view may take the lock. */
 ad_status ad_adoptions_visit_gained(ad_status (*visit)(ad_view whole, int holders))
 {
-    gainers all = {0};
+    gained_list all = {0};
     pthread_mutex_lock(&lock);
     twalk_r(index_root, note_if_gained, &all);
     pthread_mutex_unlock(&lock);

@@ -76,12 +76,13 @@ static void scan_hashes(const ad_scan *scan, ad_scan_chunk chunk, bool *raised)
         if (ad_scan_skips(scan, chunk.row, first, first + length))
             continue;
         const uint64_t sum = hash_block(scan, first, length);
-        _Atomic uint64_t *print = (_Atomic uint64_t *)scan->fingerprints + first / AD_SCAN_BLOCK;
+        _Atomic uint64_t *fingerprint =
+            (_Atomic uint64_t *)scan->fingerprints + first / AD_SCAN_BLOCK;
         /* Rows that share a block store the same hash, perhaps from two threads. */
         if (scan->action == AD_SCAN_TAKE)
-            atomic_store_explicit(print, sum, memory_order_relaxed);
+            atomic_store_explicit(fingerprint, sum, memory_order_relaxed);
         else
-            raised[0] |= atomic_load_explicit(print, memory_order_relaxed) != sum;
+            raised[0] |= atomic_load_explicit(fingerprint, memory_order_relaxed) != sum;
     }
 }
 
@@ -94,13 +95,14 @@ static void scan_copies(const ad_scan *scan, ad_scan_chunk chunk, bool *raised)
             : 1;
     for (int64_t k = 0; k < chunk.length; k += together) {
         const char *now = (const char *)scan->data + (chunk.first + k * scan->step) * size;
-        char *print = (char *)scan->fingerprints + (chunk.first_copy + k * scan->copy_step) * size;
+        char *fingerprint =
+            (char *)scan->fingerprints + (chunk.first_copy + k * scan->copy_step) * size;
         if (scan->action == AD_SCAN_TAKE)
-            memcpy(print, now, (size_t)(together * size));
+            memcpy(fingerprint, now, (size_t)(together * size));
         else if (scan->action == AD_SCAN_POISON)
-            memset(print, 0xff, (size_t)(together * size));
-        else if (together > 1 ? memcmp(print, now, (size_t)(together * size)) != 0
-                              : load(print, 0, scan->wide) != load(now, 0, scan->wide))
+            memset(fingerprint, 0xff, (size_t)(together * size));
+        else if (together > 1 ? memcmp(fingerprint, now, (size_t)(together * size)) != 0
+                              : load(fingerprint, 0, scan->wide) != load(now, 0, scan->wide))
             raised[0] = true;
         else if (scan->action == AD_SCAN_FIND_CHANGES)
             raised[1] |= ad_scan_is_nonzero(load(now, 0, scan->wide), scan->wide);

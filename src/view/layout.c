@@ -96,13 +96,13 @@ static ad_status check_strides(const ad_view_spec *spec)
             return ad_fail(AD_ERROR_ARGUMENT,
                            "stride %d of the view is negative (%" PRId64 "); make it 0 or more", d,
                            spec->strides[d]);
-        int64_t reach;
+        int64_t span;
         if (spec->strides[d] > AD_MAX_ELEMENTS ||
-            __builtin_mul_overflow(spec->strides[d], AD_MAX(spec->extents[d] - 1, 0), &reach) ||
-            reach >= AD_MAX_ELEMENTS - last)
+            __builtin_mul_overflow(spec->strides[d], AD_MAX(spec->extents[d] - 1, 0), &span) ||
+            span >= AD_MAX_ELEMENTS - last)
             return ad_fail(AD_ERROR_LIMIT, "the view is too large: its strides span more than 2^56 "
                                            "elements; count them in elements, not bytes");
-        last += reach;
+        last += span;
     }
     return AD_OK;
 }
@@ -127,12 +127,12 @@ bool ad_spec_is_nested(const ad_view_spec *spec)
 {
     int order[AD_MAX_RANK];
     ad_spec_order(spec, order);
-    int64_t reach = 0;
+    int64_t span = 0;
     for (int k = 0; k < spec->rank; k++) {
         const int64_t extent = spec->extents[order[k]], stride = spec->strides[order[k]];
-        if (extent > 1 && stride <= reach)
+        if (extent > 1 && stride <= span)
             return false;
-        reach += (extent - 1) * stride;
+        span += (extent - 1) * stride;
     }
     return true;
 }
@@ -209,7 +209,7 @@ ad_view_spec ad_spec_flat(const ad_view_spec *spec)
 }
 
 /* Tangents lie together if they are nearer than any two elements. */
-static void name_tangent_layout(ad_view_spec *spec)
+static void update_tangent_layout(ad_view_spec *spec)
 {
     int64_t nearest = INT64_MAX;
     for (int d = 0; d < spec->rank; d++)
@@ -232,7 +232,7 @@ ad_status ad_spec_complete(ad_view_spec *spec)
     if (spec->layout == AD_LAYOUT_STRIDED) {
         AD_TRY(check_strides(&flat));
         ad_spec_update_layout(spec);
-        name_tangent_layout(spec);
+        update_tangent_layout(spec);
     } else {
         ad_spec_pack(spec);
     }
@@ -301,15 +301,16 @@ bool ad_view_is_dense(const ad_view *view)
 ad_view_text ad_view_to_text(const ad_view *view)
 {
     const ad_view_spec *spec = &view->spec;
-    ad_view_text words = {"("};
+    ad_view_text result = {"("};
     size_t length = 1;
     for (int d = 0; d < spec->rank; d++)
-        length += (size_t)snprintf(words.text + length, sizeof words.text - length, "%s%" PRId64,
+        length += (size_t)snprintf(result.text + length, sizeof result.text - length, "%s%" PRId64,
                                    d ? ", " : "", spec->extents[d]);
-    length += (size_t)snprintf(words.text + length, sizeof words.text - length, ") %s in %s memory",
-                               types[spec->type].name, ad_space_to_text(spec->space));
+    length +=
+        (size_t)snprintf(result.text + length, sizeof result.text - length, ") %s in %s memory",
+                         types[spec->type].name, ad_space_to_text(spec->space));
     if (spec->tangents)
-        snprintf(words.text + length, sizeof words.text - length, " with %d tangent%s",
+        snprintf(result.text + length, sizeof result.text - length, " with %d tangent%s",
                  spec->tangents, spec->tangents > 1 ? "s" : "");
-    return words;
+    return result;
 }

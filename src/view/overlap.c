@@ -12,7 +12,7 @@ enum {
 
 typedef struct term {
     int64_t stride, most;
-    int64_t reach, divisor; /* of this term and those before: the largest sum, the strides' gcd */
+    int64_t largest, divisor; /* of this term and those before: the largest sum, the strides' gcd */
 } term;
 
 typedef struct equation {
@@ -65,9 +65,9 @@ static void simplify(equation *sum)
             sum->terms[kept++] = sum->terms[k];
     }
     sum->count = kept;
-    int64_t reach = 0, divisor = 0, unused;
+    int64_t largest = 0, divisor = 0, unused;
     for (term *t = sum->terms; t < sum->terms + kept; t++) {
-        t->reach = reach += t->stride * t->most;
+        t->largest = largest += t->stride * t->most;
         t->divisor = divisor = extended_gcd(t->stride, divisor, &unused);
     }
 }
@@ -76,14 +76,14 @@ static void simplify(equation *sum)
 static bool search(equation *sum, int last, int64_t target)
 {
     const term *t = &sum->terms[last];
-    if (target > t->reach || target % t->divisor != 0)
+    if (target > t->largest || target % t->divisor != 0)
         return false;
     if (last == 0 || ++sum->steps > MOST_STEPS)
         return true;
     /* What is left must be within the other terms' reach, and a multiple of their
      * divisor, which holds for one x in each period. */
     const term *others = t - 1;
-    const int64_t low = (AD_MAX(target - others->reach, 0) + t->stride - 1) / t->stride;
+    const int64_t low = (AD_MAX(target - others->largest, 0) + t->stride - 1) / t->stride;
     const int64_t high = AD_MIN(t->most, target / t->stride);
     const int64_t period = others->divisor / t->divisor;
     int64_t inverse;
@@ -105,7 +105,7 @@ static bool can_make(equation *sum, int64_t target)
     int64_t divisor = 0, unused;
     for (int k = sum->count - 1; k > 0; k--) {
         divisor = extended_gcd(sum->terms[k].stride, divisor, &unused);
-        if (target % divisor > sum->terms[k - 1].reach)
+        if (target % divisor > sum->terms[k - 1].largest)
             return false;
     }
     return search(sum, sum->count - 1, target);
@@ -149,17 +149,17 @@ bool ad_view_overlaps_itself(const ad_view *view)
     int order[AD_MAX_RANK];
     ad_spec_order(spec, order);
     equation before = {.count = 0};
-    int64_t reach = 0;
+    int64_t largest = 0;
     for (int k = 0; k < spec->rank; k++) {
         const int64_t stride = spec->strides[order[k]], most = spec->extents[order[k]] - 1;
-        if (most > 0 && stride <= reach) {
+        if (most > 0 && stride <= largest) {
             equation sum = before;
             add_term(&sum, stride, most - 1);
-            if (can_make(&sum, reach - stride))
+            if (can_make(&sum, largest - stride))
                 return true;
         }
         add_term(&before, stride, 2 * most);
-        reach += stride * most;
+        largest += stride * most;
     }
     return false;
 }

@@ -44,13 +44,13 @@ typedef struct ad_buffer {
     /* Of adopted memory, which counts as owned but may never be exchanged for other memory. */
     struct ad_adoption *adoption;
 
-    pthread_mutex_t lock;               /* of the watches and the accounts */
-    struct ad_tracked_buffer *accounts; /* in open recordings */
-    struct ad_saved_values *watches;
-    const char *watched_begin, *watched_end; /* around all of them */
+    pthread_mutex_t lock;              /* of the watches and the accounts */
+    struct ad_tracked_buffer *tracked; /* in open recordings */
+    struct ad_saved_values *saved_values;
+    const char *saved_begin, *saved_end; /* around all of them */
 
     /* Of a stable buffer, which is on a list of the process while it has watches. */
-    size_t watch_count;
+    size_t saved_count;
     struct ad_buffer *next_stable, **stable_link;
 
     /* Of values whose adjoint a sweep has written; see view/state/stale_adjoints.h. */
@@ -60,9 +60,9 @@ typedef struct ad_buffer {
     uint64_t swept_writes; /* the adjoint's, after that sweep */
 
     /* Of an adjoint. */
-    _Atomic bool swept; /* a sweep is using it */
-    bool unwritten;     /* it counts as zero, whatever its memory holds */
-    _Atomic bool taken; /* a recording has used it as data since its last sweep */
+    _Atomic bool claimed;      /* a sweep is using it */
+    bool unwritten;            /* it counts as zero, whatever its memory holds */
+    _Atomic bool used_as_data; /* a recording has used it as data since its last sweep */
 
     /* Of a float32 adjoint that a sweep has opened many times: doubles at the same offsets, in
      * which loops keep their totals before rounding them. Any other writer may ignore the copy,

@@ -8,7 +8,7 @@
 
 #include <search.h>
 
-typedef struct ad_outside_view {
+typedef struct ad_captured_view {
     ad_view whole;
     uint64_t writes;    /* of the buffer, before the loop; later, before the sweep */
     uint64_t when_used; /* the buffer's writes, before the last operation on it */
@@ -18,7 +18,7 @@ typedef struct ad_outside_view {
     bool used;             /* by a step of this sweep */
     uint64_t when_rewound; /* the buffer's writes */
     ad_saved_values *kept; /* the values as the loop left them */
-    ad_view met;           /* those that the sweep met, if they may be others */
+    ad_view before_sweep;  /* those that the sweep met, if they may be others */
 } entry;
 
 static int compare(const void *a, const void *b)
@@ -40,71 +40,72 @@ static bool is_gone(const entry *e)
 }
 
 /* A view without an adjoint cannot stand for one that has: it is for output. */
-static void compare_with_state(const ad_outside *outside, const entry *e)
+static void compare_with_state(const ad_captured_views *captured, const entry *e)
 {
-    for (size_t v = 0; outside->state && v < outside->count && is_written(e); v++) {
-        const ad_view *lent = &outside->lent[v];
-        if (ad_view_size(&e->whole) != ad_view_size(&outside->state[v]) ||
+    for (size_t v = 0; captured->state && v < captured->count && is_written(e); v++) {
+        const ad_view *lent = &captured->lent[v];
+        if (ad_view_size(&e->whole) != ad_view_size(&captured->state[v]) ||
             e->whole.spec.type != lent->spec.type || (lent->spec.adjoint && !e->active))
             continue;
-        outside->uses[v].other_written = true;
-        outside->uses[v].other_discarded |= atomic_load(&e->whole.buffer->writes) != e->when_used;
+        captured->uses[v].other_written = true;
+        captured->uses[v].other_discarded |= atomic_load(&e->whole.buffer->writes) != e->when_used;
     }
 }
 
 /* Forgets entries from `first` on: all, or those that no later step can use. */
-static void forget(ad_outside *outside, size_t first, bool all)
+static void forget(ad_captured_views *captured, size_t first, bool all)
 {
     size_t count = first;
-    for (size_t k = first; k < outside->entries.count; k++) {
-        entry *e = outside->entries.items[k];
+    for (size_t k = first; k < captured->entries.count; k++) {
+        entry *e = captured->entries.items[k];
         if (!all && !is_gone(e) && atomic_load(&e->whole.buffer->references) > 1) {
-            outside->entries.items[count++] = e;
+            captured->entries.items[count++] = e;
             continue;
         }
-        compare_with_state(outside, e);
-        tdelete(e, &outside->tree, compare);
+        compare_with_state(captured, e);
+        tdelete(e, &captured->tree, compare);
         ad_saved_values_free(e->kept);
         ad_view_drop(&e->whole);
         free(e);
     }
-    outside->entries.count = count;
+    captured->entries.count = count;
 }
 
-static ad_status note(ad_outside *outside, ad_buffer *buffer, uint64_t writes, bool active)
+static ad_status note_use(ad_captured_views *captured, ad_buffer *buffer, uint64_t writes,
+                          bool active)
 {
-    for (size_t v = 0; v < 2 * outside->count; v++)
-        if (outside->lent[v].buffer == buffer)
+    for (size_t v = 0; v < 2 * captured->count; v++)
+        if (captured->lent[v].buffer == buffer)
             return AD_OK;
     entry key;
     key.whole.buffer = buffer;
-    entry *const *known = tfind(&key, &outside->tree, compare);
+    entry *const *known = tfind(&key, &captured->tree, compare);
     if (known) {
         (*known)->used = true;
         (*known)->active |= active;
         (*known)->when_used = atomic_load(&buffer->writes);
         return AD_OK;
     }
-    forget(outside, outside->settled, false);
+    forget(captured, captured->first_new, false);
     entry *e = malloc(sizeof *e);
     if (e)
         *e = (entry){ad_buffer_view(buffer), .writes = writes,
                      .when_used = atomic_load(&buffer->writes), .active = active};
     /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
-    if (!e || !ad_vector_reserve(&outside->entries, outside->entries.count + 1) ||
-        !tsearch(e, &outside->tree, compare)) {
+    if (!e || !ad_vector_reserve(&captured->entries, captured->entries.count + 1) ||
+        !tsearch(e, &captured->tree, compare)) {
         free(e);
         return ad_fail_memory();
     }
     ad_view_hold(&e->whole);
-    outside->entries.items[outside->entries.count++] = e;
+    captured->entries.items[captured->entries.count++] = e;
     return AD_OK;
 }
 
-static ad_status see(ad_access_observer *witness, const ad_view *view)
+static ad_status on_use(ad_access_observer *observer, const ad_view *view)
 {
-    ad_outside *outside = (ad_outside *)witness;
-    for (const ad_outside *loop = outside; loop; loop = loop->enclosing)
+    ad_captured_views *captured = (ad_captured_views *)observer;
+    for (const ad_captured_views *loop = captured; loop; loop = loop->enclosing)
         for (size_t v = 0; loop->state && v < loop->count; v++)
             if (ad_views_overlap(view, &loop->state[v]))
                 return ad_fail(
@@ -112,31 +113,31 @@ static ad_status see(ad_access_observer *witness, const ad_view *view)
                     "a step of \"%.100s\" uses view %zu of the state itself; use the views "
                     "that the step is lent, or a copy made before the loop",
                     loop->name, v);
-    return note(outside, view->buffer, atomic_load(&view->buffer->writes), view->spec.adjoint);
+    return note_use(captured, view->buffer, atomic_load(&view->buffer->writes), view->spec.adjoint);
 }
 
-ad_outside *ad_outside_observe(ad_outside *outside)
+ad_captured_views *ad_captured_observe(ad_captured_views *captured)
 {
-    if (outside)
-        outside->witness.see = see;
-    return (ad_outside *)ad_access_observer_set(outside ? &outside->witness : NULL);
+    if (captured)
+        captured->observer.on_use = on_use;
+    return (ad_captured_views *)ad_access_observer_set(captured ? &captured->observer : NULL);
 }
 
-void ad_outside_begin(ad_outside *outside)
+void ad_captured_begin(ad_captured_views *captured)
 {
-    const ad_outside *enclosing = outside->enclosing = ad_outside_observe(NULL);
+    const ad_captured_views *enclosing = captured->enclosing = ad_captured_observe(NULL);
     if (ad_tangents_exist())
-        outside->with_tangents = ad_tape_current();
+        captured->with_tangents = ad_tape_current();
     else if (enclosing && ad_recording_is_open())
-        outside->with_tangents = enclosing->with_tangents;
+        captured->with_tangents = enclosing->with_tangents;
 }
 
-ad_status ad_outside_refuse_tangents(const ad_outside *outside, const ad_tape *step)
+ad_status ad_captured_refuse_tangents(const ad_captured_views *captured, const ad_tape *step)
 {
-    if (!outside->with_tangents)
+    if (!captured->with_tangents)
         return AD_OK;
     AD_PAUSE_RECORDING;
-    ad_tape_switch(outside->with_tangents);
+    ad_tape_switch(captured->with_tangents);
     for (uint64_t node = 0; node < ad_tape_length(step); node++) {
         const ad_entry used = ad_tape_entry(step, node);
         ad_real tangents[AD_MAX_TANGENTS];
@@ -147,75 +148,75 @@ ad_status ad_outside_refuse_tangents(const ad_outside *outside, const ad_tape *s
             return ad_fail(AD_ERROR_UNSUPPORTED,
                            "\"%.100s\" cannot carry the tangents of a scalar through its steps; "
                            "keep it in a view with tangents, or drop them with ad_stop_gradient",
-                           outside->name);
+                           captured->name);
     }
     return AD_OK;
 }
 
-void ad_outside_settle(ad_outside *outside)
+void ad_captured_end_step(ad_captured_views *captured)
 {
-    const bool doubled = outside->entries.count > 2 * outside->reviewed;
-    forget(outside, doubled ? 0 : outside->settled, false);
-    outside->settled = outside->entries.count;
+    const bool doubled = captured->entries.count > 2 * captured->reviewed;
+    forget(captured, doubled ? 0 : captured->first_new, false);
+    captured->first_new = captured->entries.count;
     if (doubled)
-        outside->reviewed = outside->settled;
+        captured->reviewed = captured->first_new;
 }
 
-void ad_outside_expect_writes(ad_outside *outside)
+void ad_captured_expect_writes(ad_captured_views *captured)
 {
-    for (size_t k = 0; k < outside->entries.count; k++)
-        outside->entries.items[k]->rewritten = is_written(outside->entries.items[k]);
+    for (size_t k = 0; k < captured->entries.count; k++)
+        captured->entries.items[k]->rewritten = is_written(captured->entries.items[k]);
 }
 
-ad_status ad_outside_check_writes(const ad_outside *outside)
+ad_status ad_captured_check_writes(const ad_captured_views *captured)
 {
-    for (size_t k = 0; k < outside->entries.count; k++) {
-        const entry *e = outside->entries.items[k];
+    for (size_t k = 0; k < captured->entries.count; k++) {
+        const entry *e = captured->entries.items[k];
         if (e->rewound && e->rewritten && e->used &&
             atomic_load(&e->whole.buffer->writes) == e->when_rewound)
             return ad_fail(AD_ERROR_NUMERIC,
                            "\"%.100s\" did not repeat itself: its steps read a view, %s, that "
                            "they wrote only when first called; fill it before the loop",
-                           outside->name, ad_view_to_text(&e->whole).text);
+                           captured->name, ad_view_to_text(&e->whole).text);
     }
     return AD_OK;
 }
 
-ad_status ad_outside_check(ad_outside *outside)
+ad_status ad_captured_end_repeated_step(ad_captured_views *captured)
 {
     ad_status status = AD_OK;
-    for (size_t k = outside->settled; k < outside->entries.count; k++) {
-        const entry *e = outside->entries.items[k];
+    for (size_t k = captured->first_new; k < captured->entries.count; k++) {
+        const entry *e = captured->entries.items[k];
         if (e->whole.buffer->adjoint && atomic_load(&e->whole.buffer->handles) && !is_written(e))
             status = ad_fail(AD_ERROR_NUMERIC,
                              "a step of \"%.100s\" did not repeat itself: it read a view, %s, that "
                              "the loop never used; leave `user` as it is until the last sweep",
-                             outside->name, ad_view_to_text(&e->whole).text);
+                             captured->name, ad_view_to_text(&e->whole).text);
     }
-    forget(outside, outside->settled, true);
+    forget(captured, captured->first_new, true);
     return status;
 }
 
-ad_status ad_outside_check_next(ad_outside *outside, bool due)
+ad_status ad_captured_check_next(ad_captured_views *captured, bool due)
 {
     bool idle = due;
-    for (size_t k = 0; k < outside->entries.count; k++)
-        compare_with_state(outside, outside->entries.items[k]);
-    for (size_t v = 0; v < outside->count; v++)
-        idle = idle && !outside->uses[v].written;
-    for (size_t v = 0; v < outside->count; v++) {
-        const ad_state_use *use = &outside->uses[v];
+    for (size_t k = 0; k < captured->entries.count; k++)
+        compare_with_state(captured, captured->entries.items[k]);
+    for (size_t v = 0; v < captured->count; v++)
+        idle = idle && !captured->uses[v].written;
+    for (size_t v = 0; v < captured->count; v++) {
+        const ad_state_use *use = &captured->uses[v];
         if (!use->written && (idle ? use->other_written : use->other_discarded))
             return ad_fail(AD_ERROR_ARGUMENT,
                            "no step of \"%.100s\" wrote next[%zu], but one wrote another view of "
                            "its size; store the new state in `next`, since a swap does not reach "
                            "it, and keep constant views out of the state",
-                           outside->name, v);
+                           captured->name, v);
     }
     return AD_OK;
 }
 
-static ad_status enter(entry *e)
+static ad_status register_entry(entry *e)
 {
     if (!(e->scratch = is_written(e)) && (e->active || e->whole.buffer->has_tangents))
         return ad_track_use_and_access(&e->whole, AD_READS);
@@ -227,31 +228,31 @@ static ad_status enter(entry *e)
     return ad_track_end_rerun();
 }
 
-ad_status ad_outside_enter(ad_outside *outside)
+ad_status ad_captured_register(ad_captured_views *captured)
 {
-    forget(outside, 0, false);
-    outside->settled = outside->entries.count;
-    outside->state = NULL;
-    outside->with_tangents = NULL;
+    forget(captured, 0, false);
+    captured->first_new = captured->entries.count;
+    captured->state = NULL;
+    captured->with_tangents = NULL;
     /* An enclosing loop's witness is told directly, since the writes have been made. */
-    outside->enclosing = NULL;
-    ad_outside *const enclosing = ad_outside_observe(NULL);
+    captured->enclosing = NULL;
+    ad_captured_views *const enclosing = ad_captured_observe(NULL);
     ad_status status = AD_OK;
-    for (size_t k = 0; k < outside->entries.count && status == AD_OK; k++) {
-        entry *e = outside->entries.items[k];
+    for (size_t k = 0; k < captured->entries.count && status == AD_OK; k++) {
+        entry *e = captured->entries.items[k];
         if (enclosing)
-            status = note(enclosing, e->whole.buffer, e->writes, e->active);
+            status = note_use(enclosing, e->whole.buffer, e->writes, e->active);
         if (status == AD_OK)
-            status = enter(e);
+            status = register_entry(e);
     }
-    ad_outside_observe(enclosing);
+    ad_captured_observe(enclosing);
     return status;
 }
 
-ad_status ad_outside_keep(ad_outside *outside)
+ad_status ad_captured_save(ad_captured_views *captured)
 {
-    for (size_t k = 0; k < outside->entries.count; k++) {
-        entry *e = outside->entries.items[k];
+    for (size_t k = 0; k < captured->entries.count; k++) {
+        entry *e = captured->entries.items[k];
         AD_TRY(ad_saved_values_new(&e->whole, false, &e->kept));
     }
     return AD_OK;
@@ -263,7 +264,7 @@ static ad_status put(const entry *e, const ad_view *values)
     return ad_copy_values(&e->whole, values);
 }
 
-static ad_status check_unseeded(const ad_outside *outside, const entry *e)
+static ad_status check_unseeded(const ad_captured_views *captured, const entry *e)
 {
     double largest;
     AD_TRY(ad_measure_adjoint(&e->whole, &largest));
@@ -272,7 +273,7 @@ static ad_status check_unseeded(const ad_outside *outside, const entry *e)
     return ad_fail(AD_ERROR_ARGUMENT,
                    "the result depends on what the steps of \"%.100s\" left in a view, %s, that is "
                    "not in their state; make it part of the state, or add to the step's cost",
-                   outside->name, ad_view_to_text(&e->whole).text);
+                   captured->name, ad_view_to_text(&e->whole).text);
 }
 
 /* The user's memory is written only if it really differs, since it may be read-only. */
@@ -282,25 +283,25 @@ static ad_status rewind_values(entry *e)
     AD_TRY(ad_saved_values_get(e->kept, &kept));
     if (kept.buffer == e->whole.buffer)
         return AD_OK;
-    AD_SCOPED_VIEW met = {0};
-    AD_SCOPED_MARKS marks = {0};
+    AD_SCOPED_VIEW before_sweep = {0};
+    AD_SCOPED_MISMATCH mismatch = {0};
     double differs;
-    AD_TRY(ad_view_temporary_same_strides(&kept, &met));
-    AD_TRY(ad_copy_values(&met, &e->whole));
-    AD_TRY(ad_compare(&met, &kept, 0, 1, &marks));
-    AD_TRY(ad_marks_read(&marks, &differs));
+    AD_TRY(ad_view_temporary_same_strides(&kept, &before_sweep));
+    AD_TRY(ad_copy_values(&before_sweep, &e->whole));
+    AD_TRY(ad_compare_views(&before_sweep, &kept, 0, 1, &mismatch));
+    AD_TRY(ad_mismatch_read(&mismatch, &differs));
     if (differs == 0)
         return AD_OK;
-    e->met = ad_view_hold(&met);
+    e->before_sweep = ad_view_hold(&before_sweep);
     return put(e, &kept);
 }
 
-ad_status ad_outside_rewind(ad_outside *outside)
+ad_status ad_captured_rewind(ad_captured_views *captured)
 {
-    for (size_t k = 0; k < outside->entries.count; k++) {
-        entry *e = outside->entries.items[k];
+    for (size_t k = 0; k < captured->entries.count; k++) {
+        entry *e = captured->entries.items[k];
         if (e->scratch)
-            AD_TRY(check_unseeded(outside, e));
+            AD_TRY(check_unseeded(captured, e));
         if (is_gone(e))
             continue;
         e->rewound = true;
@@ -315,7 +316,7 @@ ad_status ad_outside_rewind(ad_outside *outside)
 /* With the values, the count of writes goes back, so that an open recording can go on. */
 static ad_status restore(const entry *e)
 {
-    ad_view values = e->met;
+    ad_view values = e->before_sweep;
     if (!values.buffer)
         AD_TRY(ad_saved_values_get(e->kept, &values));
     if (values.buffer != e->whole.buffer)
@@ -324,20 +325,20 @@ static ad_status restore(const entry *e)
     return AD_OK;
 }
 
-ad_status ad_outside_restore(ad_outside *outside, ad_status status)
+ad_status ad_captured_restore(ad_captured_views *captured, ad_status status)
 {
-    for (size_t k = 0; k < outside->entries.count; k++) {
-        entry *e = outside->entries.items[k];
+    for (size_t k = 0; k < captured->entries.count; k++) {
+        entry *e = captured->entries.items[k];
         const ad_status restored = e->rewound && is_written(e) && !is_gone(e) ? restore(e) : AD_OK;
         status = restored == AD_OK ? status : restored;
         e->rewound = false;
-        ad_view_drop(&e->met);
+        ad_view_drop(&e->before_sweep);
     }
     return status;
 }
 
-void ad_outside_free(ad_outside *outside)
+void ad_captured_free(ad_captured_views *captured)
 {
-    forget(outside, 0, true);
-    free(outside->entries.items);
+    forget(captured, 0, true);
+    free(captured->entries.items);
 }

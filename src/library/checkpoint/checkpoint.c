@@ -62,9 +62,9 @@ static ad_status check_views(ad_view *const *views, size_t count)
     return AD_OK;
 }
 
-static ad_status load(ad_run *run, ad_state **state)
+static ad_status load(ad_run *run, ad_loop_state **state)
 {
-    AD_TRY(ad_store_take(&run->store, state));
+    AD_TRY(ad_state_pool_take(&run->pool, state));
     for (size_t i = 0; i < run->n; i++)
         (*state)->scalars[i] = run->initial[i].value_;
     for (size_t v = 0; v < run->count; v++)
@@ -77,9 +77,9 @@ static void replan(ad_run *run)
 {
     size_t best = 1;
     int64_t fewest = INT64_MAX, below = 0; /* the advances under the snapshot that is tried */
-    for (size_t depth = 0; depth < run->store.stack.count; depth++) {
-        ad_state *const *snapshot = &run->store.stack.items[depth];
-        const int64_t left = run->store.snapshots - (int64_t)depth, begin = (*snapshot)->position;
+    for (size_t depth = 0; depth < run->pool.stack.count; depth++) {
+        ad_loop_state *const *snapshot = &run->pool.stack.items[depth];
+        const int64_t left = run->pool.snapshots - (int64_t)depth, begin = (*snapshot)->position;
         if (depth)
             below =
                 ad_count_add(below, ad_schedule_advances(begin - snapshot[-1]->position, left + 1));
@@ -89,12 +89,12 @@ static void replan(ad_run *run)
             best = depth + 1;
         }
     }
-    while (run->store.stack.count > best)
-        ad_store_pop(&run->store, NULL);
+    while (run->pool.stack.count > best)
+        ad_snapshot_pop(&run->pool, NULL);
 }
 
 /* With no tape to lend its values, there will be no sweep. */
-static ad_status take_steps(ad_run *run, ad_state **state)
+static ad_status take_steps(ad_run *run, ad_loop_state **state)
 {
     AD_PAUSE_RECORDING;
     AD_TRY(load(run, state));
@@ -103,9 +103,9 @@ static ad_status take_steps(ad_run *run, ad_state **state)
             AD_TRY(ad_run_advance(run, state));
         return AD_OK;
     }
-    AD_TRY(ad_store_push(&run->store, *state));
-    AD_TRY(ad_run_reach(run, state, run->steps - 1));
-    ad_outside_expect_writes(&run->outside);
+    AD_TRY(ad_snapshot_push(&run->pool, *state));
+    AD_TRY(ad_run_advance_to(run, state, run->steps - 1));
+    ad_captured_expect_writes(&run->captured);
     if (run->stopped) {
         replan(run);
         return AD_OK;
@@ -115,7 +115,7 @@ static ad_status take_steps(ad_run *run, ad_state **state)
     return AD_OK;
 }
 
-static ad_status unload(ad_run *run, const ad_state *state)
+static ad_status unload(ad_run *run, const ad_loop_state *state)
 {
     memcpy(run->final_scalars, state->scalars, (run->n + 1) * sizeof(double));
     for (size_t v = 0; v < run->count; v++)
@@ -127,14 +127,14 @@ static ad_status unload(ad_run *run, const ad_state *state)
     return AD_OK;
 }
 
-static ad_status prepare_sweeps(ad_run *run, ad_state *last)
+static ad_status prepare_sweeps(ad_run *run, ad_loop_state *last)
 {
     if (last != run->to)
-        ad_store_give(&run->store, last);
+        ad_state_pool_give(&run->pool, last);
     run->sweeping = true;
     for (size_t v = 0; v < run->count; v++)
         AD_TRY(ad_saved_values_new(&run->views[v], false, &run->final_views[v]));
-    return ad_outside_keep(&run->outside);
+    return ad_captured_save(&run->captured);
 }
 
 /* Sets *owned to NULL once the tape has the run. */
@@ -142,21 +142,21 @@ static ad_status finish(ad_run **owned, ad_real *scalars, ad_checkpoint_result *
 {
     ad_run *run = *owned;
     const ad_tape *tape = run->parent;
-    ad_state *last;
+    ad_loop_state *last;
     for (size_t v = 0; v < run->count; v++)
         run->began_steep |= ad_view_is_steep(&run->views[v]);
-    ad_outside_begin(&run->outside);
+    ad_captured_begin(&run->captured);
     const ad_status status = take_steps(run, &last);
-    ad_outside_observe(run->outside.enclosing);
+    ad_captured_observe(run->captured.enclosing);
     AD_TRY(status);
     /* A loop that stops itself at once may have had nothing to store. */
-    AD_TRY(ad_outside_check_next(&run->outside, !run->stopped || run->steps > 1));
-    AD_TRY(ad_outside_enter(&run->outside));
+    AD_TRY(ad_captured_check_next(&run->captured, !run->stopped || run->steps > 1));
+    AD_TRY(ad_captured_register(&run->captured));
     AD_TRY(unload(run, last));
     result->steps = run->steps;
     if (tape) {
         AD_TRY(prepare_sweeps(run, last));
-        result->repeats = ad_run_count_repeats(run, run->store.stack.count);
+        result->repeats = ad_run_count_repeats(run, run->pool.stack.count);
         *owned = NULL;
         AD_TRY(ad_record_call((ad_call){.name = run->spec.name,
                                         .pullback = ad_run_pull_back,
@@ -185,8 +185,8 @@ static ad_status checkpoint_loop(ad_real *scalars, size_t n, ad_view *const *vie
     AD_TRY(check_views(views, count));
     ad_run *run;
     AD_TRY(ad_run_new(scalars, n, views, count, spec, &run));
-    ad_status status = ad_store_plan(&run->store, spec);
-    result->snapshots = run->store.snapshots;
+    ad_status status = ad_state_pool_plan(&run->pool, spec);
+    result->snapshots = run->pool.snapshots;
     if (status == AD_OK && spec->steps > 0)
         status = finish(&run, scalars, result);
     ad_run_free(run);

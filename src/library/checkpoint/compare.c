@@ -13,16 +13,16 @@ typedef struct comparison {
 } comparison;
 
 enum {
-    MARK,
+    CODE,
     TOLERANCE,
     NUMBERS
 };
 
 static ad_plans plans;
 
-void ad_marks_drop(ad_marks *marks)
+void ad_mismatch_drop(ad_mismatch *mismatch)
 {
-    ad_view_drop(&marks->on_gpu);
+    ad_view_drop(&mismatch->on_gpu);
 }
 
 bool ad_numbers_agree(double a, double b, double tolerance)
@@ -55,23 +55,23 @@ static ad_status write_comparison(const void *key, const void *context, ad_ir *i
         agree = OP(OR, agree, OP(LE, OP(FABS, OP(SUB, a, b), 0), OP(MUL, NUMBER(TOLERANCE), size)));
     }
     ad_emit(&builder, (ad_instr){.kind = AD_STORE,
-                                 .args = {[AD_VALUE] = NUMBER(MARK), [AD_SKIP] = agree},
+                                 .args = {[AD_VALUE] = NUMBER(CODE), [AD_SKIP] = agree},
                                  .port = target});
     return ad_builder_finish(&builder, ir);
 }
 
-static ad_status find_target(ad_marks *marks, ad_space space, char **target)
+static ad_status find_target(ad_mismatch *mismatch, ad_space space, char **target)
 {
-    if (space == AD_CUDA && !marks->on_gpu.buffer) {
-        AD_TRY(ad_view_temporary(&(ad_view_spec){AD_SHAPE(1), .space = space}, &marks->on_gpu));
-        AD_TRY(ad_zero_values(&marks->on_gpu));
+    if (space == AD_CUDA && !mismatch->on_gpu.buffer) {
+        AD_TRY(ad_view_temporary(&(ad_view_spec){AD_SHAPE(1), .space = space}, &mismatch->on_gpu));
+        AD_TRY(ad_zero_values(&mismatch->on_gpu));
     }
-    *target = space == AD_CUDA ? ad_view_address(&marks->on_gpu) : (char *)&marks->on_host;
+    *target = space == AD_CUDA ? ad_view_address(&mismatch->on_gpu) : (char *)&mismatch->on_host;
     return AD_OK;
 }
 
-ad_status ad_compare(const ad_view *a, const ad_view *b, double tolerance, double mark,
-                     ad_marks *marks)
+ad_status ad_compare_views(const ad_view *a, const ad_view *b, double tolerance, double code,
+                           ad_mismatch *mismatch)
 {
     const ad_view_spec *spec = &a->spec;
     const size_t bytes = (size_t)ad_view_size(a) * ad_type_size(spec->type);
@@ -83,20 +83,20 @@ ad_status ad_compare(const ad_view *a, const ad_view *b, double tolerance, doubl
     const comparison key = {type, tolerance > 0 && type != AD_INT32};
     ad_place places[3] = {{ad_view_address(a), .strides = {1}},
                           {ad_view_address(b), .strides = {1}}};
-    AD_TRY(find_target(marks, spec->space, &places[2].data));
+    AD_TRY(find_target(mismatch, spec->space, &places[2].data));
     AD_SCOPED_PLAN *plan = NULL;
     AD_TRY(ad_plans_get(&plans, spec->space, &key, sizeof key, write_comparison, NULL, &plan));
     return ad_plan_run(plan,
                        &(ad_launch){.extents = {(int64_t)(bytes / ad_type_size(type))},
                                     .places = places,
-                                    .numbers = (double[]){[MARK] = mark, [TOLERANCE] = tolerance},
+                                    .numbers = (double[]){[CODE] = code, [TOLERANCE] = tolerance},
                                     .threads = 1});
 }
 
-ad_status ad_marks_read(const ad_marks *marks, double *mark)
+ad_status ad_mismatch_read(const ad_mismatch *mismatch, double *code)
 {
-    *mark = marks->on_host;
-    if (*mark != 0 || !marks->on_gpu.buffer)
+    *code = mismatch->on_host;
+    if (*code != 0 || !mismatch->on_gpu.buffer)
         return AD_OK;
-    return ad_cuda_memory.to_host(mark, ad_view_address(&marks->on_gpu), sizeof *mark);
+    return ad_cuda_memory.to_host(code, ad_view_address(&mismatch->on_gpu), sizeof *code);
 }

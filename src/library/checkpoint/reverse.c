@@ -16,9 +16,9 @@ enum {
 typedef struct reversal {
     ad_run *run;
     uint64_t node;
-    double *seeds;   /* of the run's results */
-    ad_state *later; /* from which the step after this one was recorded */
-    ad_marks marks;  /* a step's index, plus 1 */
+    double *seeds;        /* of the run's results */
+    ad_loop_state *later; /* from which the step after this one was recorded */
+    ad_mismatch mismatch; /* a step's index, plus 1 */
 } reversal;
 
 static ad_status seed_views(const ad_run *run)
@@ -37,13 +37,13 @@ static ad_status seed_views(const ad_run *run)
 static ad_status deliver_views(const ad_run *run)
 {
     for (size_t v = 0; v < run->count; v++) {
-        const ad_view *view = &run->views[v], *slopes = ad_run_adjoint(run, v, 0);
+        const ad_view *view = &run->views[v], *result = ad_run_adjoint(run, v, 0);
         ad_view target;
-        if (!view->spec.adjoint || slopes->buffer->unwritten) {
+        if (!view->spec.adjoint || result->buffer->unwritten) {
             AD_TRY(ad_adjoint_clear(view));
-        } else if (slopes->buffer != view->buffer->adjoint) {
+        } else if (result->buffer != view->buffer->adjoint) {
             AD_TRY(ad_adjoint_open_fresh(view, &target, &(bool){false}));
-            AD_TRY(ad_copy_values(&target, slopes));
+            AD_TRY(ad_copy_values(&target, result));
         }
     }
     return AD_OK;
@@ -52,7 +52,7 @@ static ad_status deliver_views(const ad_run *run)
 static ad_status load_final_state(reversal *r)
 {
     ad_run *run = r->run;
-    AD_TRY(ad_store_take(&run->store, &r->later));
+    AD_TRY(ad_state_pool_take(&run->pool, &r->later));
     memcpy(r->later->scalars, run->final_scalars, (run->n + 1) * sizeof(double));
     for (size_t v = 0; v < run->count; v++) {
         ad_view values;
@@ -62,7 +62,7 @@ static ad_status load_final_state(reversal *r)
     return AD_OK;
 }
 
-static ad_status check_arrival(reversal *r, int64_t index)
+static ad_status check_repeated(reversal *r, int64_t index)
 {
     const ad_run *run = r->run;
     const double tolerance = run->spec.tolerance;
@@ -70,22 +70,22 @@ static ad_status check_arrival(reversal *r, int64_t index)
         if (!ad_numbers_agree(run->to->scalars[i], r->later->scalars[i], tolerance))
             return ad_run_fail_to_repeat(run, index, i < run->n ? "a scalar" : "the cost");
     for (size_t v = 0; v < run->count; v++)
-        AD_TRY(ad_compare(&run->to->views[v], &r->later->views[v], tolerance, (double)index + 1,
-                          &r->marks));
-    double mark = r->marks.on_host;
+        AD_TRY(ad_compare_views(&run->to->views[v], &r->later->views[v], tolerance,
+                                (double)index + 1, &r->mismatch));
+    double code = r->mismatch.on_host;
     if (index % STEPS_PER_WAIT == 0)
-        AD_TRY(ad_marks_read(&r->marks, &mark));
-    return mark == 0 ? AD_OK : ad_run_fail_to_repeat(run, (int64_t)mark - 1, "a view");
+        AD_TRY(ad_mismatch_read(&r->mismatch, &code));
+    return code == 0 ? AD_OK : ad_run_fail_to_repeat(run, (int64_t)code - 1, "a view");
 }
 
 /* The value is of the tape that is being swept, or of one that lent it its own values. */
 static ad_status add_to_captured(const ad_run *run, uint64_t id, double adjoint)
 {
-    const ad_tape *borrower = run->tape;
-    while (borrower->parent && !ad_tape_owns(borrower->parent, id))
-        borrower = borrower->parent;
-    const ad_tape *owner = borrower->parent;
-    if (!owner || id - ad_tape_cursor(owner)->first >= borrower->parent_node)
+    const ad_tape *child = run->tape;
+    while (child->parent && !ad_tape_owns(child->parent, id))
+        child = child->parent;
+    const ad_tape *owner = child->parent;
+    if (!owner || id - ad_tape_cursor(owner)->first >= child->parent_node)
         return ad_fail(AD_ERROR_STALE,
                        "a step of \"%.100s\" uses a value that was made after the loop; leave "
                        "`user` as it is until the last sweep, or have it copied with user_bytes",
@@ -143,33 +143,33 @@ static ad_status record_again(reversal *r, int64_t index)
     ad_run *run = r->run;
     if (!r->later)
         AD_TRY(load_final_state(r));
-    ad_state *state;
-    AD_TRY(ad_store_top(&run->store, &state));
+    ad_loop_state *state;
+    AD_TRY(ad_snapshot_top(&run->pool, &state));
     if (state->position == index && index > 0)
-        ad_store_pop(&run->store, state);
-    AD_TRY(ad_run_reach(run, &state, index));
+        ad_snapshot_pop(&run->pool, state);
+    AD_TRY(ad_run_advance_to(run, &state, index));
     AD_TRY(ad_run_record(run, state));
-    return check_arrival(r, index);
+    return check_repeated(r, index);
 }
 
 static ad_status reverse(reversal *r)
 {
     ad_run *run = r->run;
     run->done = 0;
-    run->total = ad_run_count_repeats(run, run->store.stack.count);
-    AD_TRY(ad_outside_rewind(&run->outside));
+    run->total = ad_run_count_repeats(run, run->pool.stack.count);
+    AD_TRY(ad_captured_rewind(&run->captured));
     AD_TRY(ad_run_make_adjoints(run));
     AD_TRY(seed_views(run));
     for (int64_t index = run->steps; index-- > 0;) {
         if (!run->from)
             AD_TRY(record_again(r, index));
         AD_TRY(sweep_step(r, index));
-        ad_store_give(&run->store, r->later);
-        ad_store_give(&run->store, run->to);
+        ad_state_pool_give(&run->pool, r->later);
+        ad_state_pool_give(&run->pool, run->to);
         r->later = run->from;
-        ad_run_erase(run);
+        ad_run_clear_tape(run);
     }
-    AD_TRY(ad_outside_check_writes(&run->outside));
+    AD_TRY(ad_captured_check_writes(&run->captured));
     return deliver_views(run);
 }
 
@@ -184,12 +184,12 @@ ad_status ad_run_pull_back(const ad_call *call, const ad_tape *tape, double *adj
         return ad_fail_memory();
     memcpy(seeds, adjoints + call->node + 1, (run->n + 1) * sizeof *seeds);
     reversal r = {run, call->node, .seeds = seeds};
-    ad_outside *const enclosing = ad_outside_observe(NULL);
+    ad_captured_views *const enclosing = ad_captured_observe(NULL);
     const ad_status status = reverse(&r);
-    ad_outside_observe(enclosing);
-    ad_marks_drop(&r.marks);
-    ad_run_erase(run);
+    ad_captured_observe(enclosing);
+    ad_mismatch_drop(&r.mismatch);
+    ad_run_clear_tape(run);
     ad_run_drop_adjoints(run);
-    ad_store_trim(&run->store, 1);
-    return ad_outside_restore(&run->outside, status);
+    ad_state_pool_trim(&run->pool, 1);
+    return ad_captured_restore(&run->captured, status);
 }

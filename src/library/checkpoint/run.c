@@ -10,10 +10,10 @@ void ad_run_free(void *data)
     ad_run *run = data;
     if (!run)
         return;
-    ad_run_erase(run);
+    ad_run_clear_tape(run);
     ad_tape_free(run->tape);
-    ad_store_trim(&run->store, 0);
-    ad_outside_free(&run->outside);
+    ad_state_pool_trim(&run->pool, 0);
+    ad_captured_free(&run->captured);
     ad_run_drop_adjoints(run);
     for (size_t v = 0; v < run->count; v++) {
         ad_saved_values_free(run->final_views[v]);
@@ -60,7 +60,7 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
     run->uses = carve(&memory, count, sizeof(ad_state_use));
     run->tangents = carve(&memory, count, sizeof(int));
     run->parent = ad_tape_current();
-    run->followed = run->parent || ad_record_makes_unrecorded_ids();
+    run->differentiated = run->parent || ad_record_makes_unrecorded_ids();
     run->spec.name = memcpy(memory, spec->name, name_bytes);
     if (user)
         run->spec.user = memcpy(user, spec->user, spec->user_bytes);
@@ -71,12 +71,12 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
         run->views[v] = ad_view_hold(&flat);
         run->tangents[v] = views[v]->spec.tangents;
     }
-    run->store = (ad_store){.n = n, .count = count, .models = run->views};
-    run->outside = (ad_outside){.name = run->spec.name,
-                                .count = count,
-                                .state = run->views,
-                                .lent = run->lent,
-                                .uses = run->uses};
+    run->pool = (ad_state_pool){.n = n, .count = count, .models = run->views};
+    run->captured = (ad_captured_views){.name = run->spec.name,
+                                        .count = count,
+                                        .state = run->views,
+                                        .lent = run->lent,
+                                        .uses = run->uses};
     *result = run;
     return AD_OK;
 }
@@ -95,7 +95,7 @@ ad_status ad_run_make_adjoints(ad_run *run)
         }
         AD_TRY(ad_view_temporary_like(view, view->spec.space, adjoint));
         /* As with the user's, the sweep of a step then goes on from what it holds. */
-        atomic_store(&adjoint->buffer->swept, true);
+        atomic_store(&adjoint->buffer->claimed, true);
     }
     return AD_OK;
 }
@@ -110,20 +110,20 @@ int64_t ad_run_count_repeats(const ad_run *run, size_t depth)
 {
     int64_t end = run->steps - (run->from != NULL), count = end;
     while (depth-- > 0) {
-        const int64_t begin = run->store.stack.items[depth]->position;
+        const int64_t begin = run->pool.stack.items[depth]->position;
         count = ad_count_add(
-            count, ad_schedule_advances(end - begin, run->store.snapshots - (int64_t)depth));
+            count, ad_schedule_advances(end - begin, run->pool.snapshots - (int64_t)depth));
         end = begin;
     }
     return count;
 }
 
-ad_status ad_run_reach(ad_run *run, ad_state **state, int64_t position)
+ad_status ad_run_advance_to(ad_run *run, ad_loop_state **state, int64_t position)
 {
-    ad_store *store = &run->store;
+    ad_state_pool *pool = &run->pool;
     while ((*state)->position < position) {
         const int64_t begin = (*state)->position;
-        const int64_t left = store->snapshots - (int64_t)store->stack.count;
+        const int64_t left = pool->snapshots - (int64_t)pool->stack.count;
         const int64_t end = begin + ad_schedule_split(position + 1 - begin, left + 1);
         while ((*state)->position < end) {
             AD_TRY(ad_run_advance(run, state));
@@ -131,7 +131,7 @@ ad_status ad_run_reach(ad_run *run, ad_state **state, int64_t position)
                 return AD_OK;
         }
         if (end < position)
-            AD_TRY(ad_store_push(store, *state));
+            AD_TRY(ad_snapshot_push(pool, *state));
     }
     return AD_OK;
 }

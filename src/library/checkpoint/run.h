@@ -19,10 +19,10 @@ typedef struct ad_run {
     ad_view *views;     /* the user's, flat; held */
     int *tangents;      /* that each had before */
     ad_state_use *uses; /* of each, by the steps of the loop itself */
-    ad_store store;
-    ad_outside outside;
+    ad_state_pool pool;
+    ad_captured_views captured;
     const ad_tape *parent; /* the recording that holds the node, or NULL */
-    bool followed;         /* by that recording, or by the one of an enclosing loop */
+    bool differentiated;   /* by that recording, or by the one of an enclosing loop */
     bool began_steep;      /* a view was steep before the loop: see kernel/reverse/steep.h */
     bool became_steep;     /* a step has met a root at its branch point */
     ad_draw_key key;       /* of the draws, with which every call of the step begins */
@@ -39,7 +39,7 @@ typedef struct ad_run {
 
     /* One step's recording. */
     ad_tape *tape;
-    ad_state *from, *to; /* NULL while the tape is empty */
+    ad_loop_state *from, *to; /* NULL while the tape is empty */
     ad_real *inputs;
     ad_real *results; /* the scalars, the cost so far, and the tape's last node */
     /* Two for each view that has one: a step's seeds, and its slopes, in turn. Where it can be,
@@ -72,17 +72,17 @@ int64_t ad_run_count_repeats(const ad_run *run, size_t depth);
 /* The next four need the recording paused, and the thread without a witness. */
 
 /* Replaces a working copy by the one after a step, and keeps no recording of it. */
-ad_status ad_run_advance(ad_run *run, ad_state **state);
+ad_status ad_run_advance(ad_run *run, ad_loop_state **state);
 
 /* Advances the working copy of the newest snapshot to `position`, or until a step stops the
  * loop, and takes the snapshots that are best for reversing the step from there. */
-ad_status ad_run_reach(ad_run *run, ad_state **state, int64_t position);
+ad_status ad_run_advance_to(ad_run *run, ad_loop_state **state, int64_t position);
 
 /* Records the step from a working copy, and sets `from` and `to`. */
-ad_status ad_run_record(ad_run *run, ad_state *from);
+ad_status ad_run_record(ad_run *run, ad_loop_state *from);
 
 /* Empties the tape. The two working copies stay the caller's. */
-void ad_run_erase(ad_run *run);
+void ad_run_clear_tape(ad_run *run);
 
 ad_status ad_run_fail_to_repeat(const ad_run *run, int64_t step, const char *what);
 

@@ -16,8 +16,9 @@ static level level_of(int64_t steps, int64_t snapshots)
     if (snapshots == 1)
         return (level){steps - 1, steps - 1};
     level found = {0, 0};
-    for (wide reach = 1; reach < steps; reach = reach * (snapshots + found.rounds) / found.rounds)
-        found = (level){found.rounds + 1, reach};
+    for (wide reversible = 1; reversible < steps;
+         reversible = reversible * (snapshots + found.rounds) / found.rounds)
+        found = (level){found.rounds + 1, reversible};
     return found;
 }
 

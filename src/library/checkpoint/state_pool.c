@@ -17,16 +17,16 @@ static size_t view_bytes(const ad_view *view)
     return (size_t)ad_view_size(view) * ad_type_size(view->spec.type);
 }
 
-static size_t header_bytes(const ad_store *store)
+static size_t header_bytes(const ad_state_pool *pool)
 {
-    return sizeof(ad_state) + (store->n + 1) * sizeof(double) + store->count * sizeof(ad_view);
+    return sizeof(ad_loop_state) + (pool->n + 1) * sizeof(double) + pool->count * sizeof(ad_view);
 }
 
-static size_t state_bytes(const ad_store *store)
+static size_t state_bytes(const ad_state_pool *pool)
 {
-    size_t bytes = header_bytes(store) + HEAP_OVERHEAD + 2 * sizeof(ad_state *);
-    for (size_t v = 0; v < store->count; v++) {
-        const size_t more = view_bytes(&store->models[v]) + sizeof(ad_buffer) + HEAP_OVERHEAD;
+    size_t bytes = header_bytes(pool) + HEAP_OVERHEAD + 2 * sizeof(ad_loop_state *);
+    for (size_t v = 0; v < pool->count; v++) {
+        const size_t more = view_bytes(&pool->models[v]) + sizeof(ad_buffer) + HEAP_OVERHEAD;
         bytes = AD_MIN(bytes + more, SIZE_MAX / 16);
     }
     return bytes;
@@ -40,44 +40,44 @@ static int64_t snapshots_within(ad_budget budget, size_t each, size_t others)
     return budget.snapshots ? AD_MIN(budget.snapshots, fitting) : fitting;
 }
 
-ad_status ad_store_plan(ad_store *store, const ad_checkpoint_spec *spec)
+ad_status ad_state_pool_plan(ad_state_pool *pool, const ad_checkpoint_spec *spec)
 {
-    const size_t each = state_bytes(store);
-    const int64_t near = snapshots_within(spec->budget, each, WORKING_COPIES);
-    const int64_t far = snapshots_within(spec->spill, each, 0);
-    if (spec->spill.bytes && !far)
+    const size_t each = state_bytes(pool);
+    const int64_t resident = snapshots_within(spec->budget, each, WORKING_COPIES);
+    const int64_t spilled = snapshots_within(spec->spill, each, 0);
+    if (spec->spill.bytes && !spilled)
         return ad_fail(AD_ERROR_LIMIT,
                        "the %zu bytes that \"%.100s\" may spill hold no snapshot; give at least "
                        "%zu bytes, or 0",
                        spec->spill.bytes, spec->name, each);
-    if (near < !far)
+    if (resident < !spilled)
         return ad_fail(AD_ERROR_LIMIT,
                        "the budget of \"%.100s\", %zu bytes, is too small; give at least %zu "
                        "bytes, and %zu for each further snapshot%s",
-                       spec->name, spec->budget.bytes, (WORKING_COPIES + !far) * each, each,
+                       spec->name, spec->budget.bytes, (WORKING_COPIES + !spilled) * each, each,
                        spec->budget.bytes ? "" : "; or give at least 1 snapshot");
     /* The state before the last step is never a snapshot, unless it is the first. */
-    store->snapshots = AD_MIN(near + far, AD_MAX(spec->steps - 1, 1));
-    store->spills = AD_MAX(store->snapshots - near, 0);
+    pool->snapshots = AD_MIN(resident + spilled, AD_MAX(spec->steps - 1, 1));
+    pool->spills = AD_MAX(pool->snapshots - resident, 0);
     return AD_OK;
 }
 
-static ad_state *state_new(const ad_store *store, bool spilled)
+static ad_loop_state *state_new(const ad_state_pool *pool, bool spilled)
 {
-    ad_state *state = ad_array_new(1, header_bytes(store));
+    ad_loop_state *state = ad_array_new(1, header_bytes(pool));
     if (!state)
         return NULL;
     state->scalars = (double *)(state + 1);
-    void *rest = state->scalars + store->n + 1;
+    void *rest = state->scalars + pool->n + 1;
     state->views = spilled ? NULL : rest;
     state->spilled = spilled ? rest : NULL;
     return state;
 }
 
-static void state_free(const ad_store *store, ad_state *state)
+static void state_free(const ad_state_pool *pool, ad_loop_state *state)
 {
-    for (size_t v = 0; v < store->count; v++) {
-        const ad_view *model = &store->models[v];
+    for (size_t v = 0; v < pool->count; v++) {
+        const ad_view *model = &pool->models[v];
         if (state->views)
             ad_view_drop(&state->views[v]);
         else if (state->spilled[v])
@@ -93,39 +93,40 @@ static ad_status make_view(const ad_view *model, ad_view *made)
     return ad_view_temporary(&spec, made);
 }
 
-ad_status ad_store_take(ad_store *store, ad_state **result)
+ad_status ad_state_pool_take(ad_state_pool *pool, ad_loop_state **result)
 {
-    ad_state *state = *result = store->spare;
+    ad_loop_state *state = *result = pool->spare;
     if (state) {
-        store->spare = state->next_spare;
+        pool->spare = state->next_spare;
         return AD_OK;
     }
-    if (!(state = *result = state_new(store, false)))
+    if (!(state = *result = state_new(pool, false)))
         return ad_fail_memory();
-    state->next_made = store->made;
-    store->made = state;
-    for (size_t v = 0; v < store->count; v++)
-        AD_TRY(make_view(&store->models[v], &state->views[v]));
+    state->next_made = pool->made;
+    pool->made = state;
+    for (size_t v = 0; v < pool->count; v++)
+        AD_TRY(make_view(&pool->models[v], &state->views[v]));
     return AD_OK;
 }
 
-void ad_store_give(ad_store *store, ad_state *state)
+void ad_state_pool_give(ad_state_pool *pool, ad_loop_state *state)
 {
     if (!state || state->stacked)
         return;
-    ad_state **spare = state->views ? &store->spare : &store->spare_spilled;
+    ad_loop_state **spare = state->views ? &pool->spare : &pool->spare_spilled;
     state->next_spare = *spare;
     *spare = state;
 }
 
 /* From a working copy to a spilled snapshot, or `back`. */
-static ad_status transfer(const ad_store *store, ad_state *to, const ad_state *from, bool back)
+static ad_status transfer(const ad_state_pool *pool, ad_loop_state *to, const ad_loop_state *from,
+                          bool back)
 {
     to->position = from->position;
-    memcpy(to->scalars, from->scalars, (store->n + 1) * sizeof *to->scalars);
-    for (size_t v = 0; v < store->count; v++) {
-        const ad_memory *memory = ad_memory_of(store->models[v].spec.space);
-        const size_t bytes = view_bytes(&store->models[v]);
+    memcpy(to->scalars, from->scalars, (pool->n + 1) * sizeof *to->scalars);
+    for (size_t v = 0; v < pool->count; v++) {
+        const ad_memory *memory = ad_memory_of(pool->models[v].spec.space);
+        const size_t bytes = view_bytes(&pool->models[v]);
         if (!bytes)
             continue;
         if (back) {
@@ -139,58 +140,58 @@ static ad_status transfer(const ad_store *store, ad_state *to, const ad_state *f
     return AD_OK;
 }
 
-ad_status ad_store_push(ad_store *store, ad_state *state)
+ad_status ad_snapshot_push(ad_state_pool *pool, ad_loop_state *state)
 {
     /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
-    if (!ad_vector_reserve(&store->stack, store->stack.count + 1))
+    if (!ad_vector_reserve(&pool->stack, pool->stack.count + 1))
         return ad_fail_memory();
-    ad_state *snapshot = state;
-    if ((int64_t)store->stack.count < store->spills) {
-        if ((snapshot = store->spare_spilled))
-            store->spare_spilled = snapshot->next_spare;
-        else if (!(snapshot = state_new(store, true)))
+    ad_loop_state *snapshot = state;
+    if ((int64_t)pool->stack.count < pool->spills) {
+        if ((snapshot = pool->spare_spilled))
+            pool->spare_spilled = snapshot->next_spare;
+        else if (!(snapshot = state_new(pool, true)))
             return ad_fail_memory();
     }
     snapshot->stacked = true;
-    store->stack.items[store->stack.count++] = snapshot;
-    return snapshot == state ? AD_OK : transfer(store, snapshot, state, false);
+    pool->stack.items[pool->stack.count++] = snapshot;
+    return snapshot == state ? AD_OK : transfer(pool, snapshot, state, false);
 }
 
-ad_status ad_store_top(ad_store *store, ad_state **state)
+ad_status ad_snapshot_top(ad_state_pool *pool, ad_loop_state **state)
 {
-    const ad_state *top = *state = store->stack.items[store->stack.count - 1];
+    const ad_loop_state *top = *state = pool->stack.items[pool->stack.count - 1];
     if (top->views)
         return AD_OK;
-    AD_TRY(ad_store_take(store, state));
-    return transfer(store, *state, top, true);
+    AD_TRY(ad_state_pool_take(pool, state));
+    return transfer(pool, *state, top, true);
 }
 
-void ad_store_pop(ad_store *store, const ad_state *in_use)
+void ad_snapshot_pop(ad_state_pool *pool, const ad_loop_state *in_use)
 {
-    ad_state *top = store->stack.items[--store->stack.count];
+    ad_loop_state *top = pool->stack.items[--pool->stack.count];
     top->stacked = false;
     if (top != in_use)
-        ad_store_give(store, top);
+        ad_state_pool_give(pool, top);
 }
 
-void ad_store_trim(ad_store *store, size_t kept)
+void ad_state_pool_trim(ad_state_pool *pool, size_t kept)
 {
-    while (store->stack.count > kept)
-        ad_store_pop(store, NULL);
-    store->spare = NULL;
-    for (ad_state *state, **link = &store->made; (state = *link);) {
+    while (pool->stack.count > kept)
+        ad_snapshot_pop(pool, NULL);
+    pool->spare = NULL;
+    for (ad_loop_state *state, **link = &pool->made; (state = *link);) {
         if (state->stacked) {
             link = &state->next_made;
             continue;
         }
         *link = state->next_made;
-        state_free(store, state);
+        state_free(pool, state);
     }
-    for (ad_state *state; (state = store->spare_spilled); state_free(store, state))
-        store->spare_spilled = state->next_spare;
+    for (ad_loop_state *state; (state = pool->spare_spilled); state_free(pool, state))
+        pool->spare_spilled = state->next_spare;
     if (kept)
         return;
-    free(store->stack.items);
-    store->stack.items = NULL;
-    store->stack.capacity = 0;
+    free(pool->stack.items);
+    pool->stack.items = NULL;
+    pool->stack.capacity = 0;
 }

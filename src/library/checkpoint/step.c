@@ -41,7 +41,7 @@ static void unflatten(ad_view_spec *spec, int tangents)
 }
 
 /* A subview that a step has wrongly kept must not lose its adjoint. */
-static void detach(const ad_run *run, const ad_state *state)
+static void detach(const ad_run *run, const ad_loop_state *state)
 {
     for (size_t v = 0; v < run->count; v++)
         if (!atomic_load(&state->views[v].buffer->handles))
@@ -50,7 +50,7 @@ static void detach(const ad_run *run, const ad_state *state)
 
 /* They have adjoints even if the step is not recorded, so that its mirrors of them do too, and
  * what it computes from them is known to be active. */
-static void lend(ad_run *run, const ad_state *state, size_t first)
+static void lend(ad_run *run, const ad_loop_state *state, size_t first)
 {
     for (size_t v = 0; v < run->count; v++) {
         ad_view *lent = run->handles[first + v] = &run->lent[first + v];
@@ -59,21 +59,21 @@ static void lend(ad_run *run, const ad_state *state, size_t first)
             unflatten(&lent->spec, run->tangents[v]);
         atomic_store(&lent->buffer->exposed, false);
         lent->buffer->unassigned = 0;
-        if ((lent->spec.adjoint = run->followed && run->views[v].spec.adjoint))
+        if ((lent->spec.adjoint = run->differentiated && run->views[v].spec.adjoint))
             attach(lent->buffer, ad_run_adjoint(run, v, state->position));
     }
 }
 
-static int enter(void *context)
+static int call_user_step(void *context)
 {
     call *c = context;
     AD_SCOPED_DRAW_KEY;
     ad_thread_draw_key = c->run->key;
-    ad_outside_observe(&c->run->outside);
-    const bool orphans = ad_record_set_unrecorded_ids(c->run->followed && !c->recorded);
+    ad_captured_observe(&c->run->captured);
+    const bool orphans = ad_record_set_unrecorded_ids(c->run->differentiated && !c->recorded);
     const int returned = c->run->spec.step(&c->step, c->run->spec.user);
     ad_record_set_unrecorded_ids(orphans);
-    ad_outside_observe(NULL);
+    ad_captured_observe(NULL);
     return returned;
 }
 
@@ -105,10 +105,10 @@ static ad_status note_written(const ad_run *run, size_t v, const ad_view *next)
     if (use->written || run->sweeping || !atomic_load(&next->buffer->exposed))
         return AD_OK;
     const ad_view before = ad_view_flat_part(&run->lent[v]);
-    AD_SCOPED_MARKS marks = {0};
+    AD_SCOPED_MISMATCH mismatch = {0};
     double differs;
-    AD_TRY(ad_compare(&before, next, 0, 1, &marks));
-    AD_TRY(ad_marks_read(&marks, &differs));
+    AD_TRY(ad_compare_views(&before, next, 0, 1, &mismatch));
+    AD_TRY(ad_mismatch_read(&mismatch, &differs));
     use->written = differs != 0;
     return AD_OK;
 }
@@ -157,7 +157,7 @@ static void mark_steep(const ad_run *run)
 }
 
 /* From the run's scalars and the views of `from`, to the run's scalars and all of `to`. */
-static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool recorded)
+static ad_status take_step(ad_run *run, const ad_loop_state *from, ad_loop_state *to, bool recorded)
 {
     const size_t n = run->n, count = run->count;
     to->position = from->position + 1;
@@ -178,15 +178,15 @@ static ad_status take_step(ad_run *run, const ad_state *from, ad_state *to, bool
         run,
         recorded,
         {from->position, run->sweeping, run->scalars, run->handles, .next = run->handles + count}};
-    const ad_invocation invocation = {run->spec.name, "step", enter, &c};
+    const ad_invocation invocation = {run->spec.name, "step", call_user_step, &c};
     const uint64_t writes = count_writes(run), at_roots = ad_loops_at_branch_points;
     ad_status status = recorded ? ad_invoke(&invocation) : ad_invoke_unrecorded(&invocation, true);
     run->became_steep |= ad_loops_at_branch_points != at_roots;
     if (run->sweeping) {
-        const ad_status known = ad_outside_check(&run->outside);
+        const ad_status known = ad_captured_end_repeated_step(&run->captured);
         status = known == AD_OK ? status : known;
     } else {
-        ad_outside_settle(&run->outside);
+        ad_captured_end_step(&run->captured);
     }
     AD_TRY(status);
     AD_TRY(check_lent(run, writes));
@@ -211,26 +211,26 @@ static ad_status report(ad_run *run)
                    run->sweeping ? "the sweep of " : "", run->spec.name, run->done, run->total);
 }
 
-ad_status ad_run_advance(ad_run *run, ad_state **state)
+ad_status ad_run_advance(ad_run *run, ad_loop_state **state)
 {
-    ad_state *from = *state;
-    if (run->outside.with_tangents) {
+    ad_loop_state *from = *state;
+    if (run->captured.with_tangents) {
         AD_TRY(ad_run_record(run, from));
         *state = run->to;
-        ad_run_erase(run);
-        ad_store_give(&run->store, from);
+        ad_run_clear_tape(run);
+        ad_state_pool_give(&run->pool, from);
         return AD_OK;
     }
-    AD_TRY(ad_store_take(&run->store, state));
-    AD_TRY(run->followed ? ad_run_make_adjoints(run) : AD_OK);
+    AD_TRY(ad_state_pool_take(&run->pool, state));
+    AD_TRY(run->differentiated ? ad_run_make_adjoints(run) : AD_OK);
     for (size_t i = 0; i < run->n; i++)
-        run->scalars[i] =
-            run->followed ? ad_with_unrecorded_id(from->scalars[i]) : ad_const(from->scalars[i]);
+        run->scalars[i] = run->differentiated ? ad_with_unrecorded_id(from->scalars[i])
+                                              : ad_const(from->scalars[i]);
     const ad_status status = take_step(run, from, *state, false);
     detach(run, from);
     detach(run, *state);
     AD_TRY(status);
-    ad_store_give(&run->store, from);
+    ad_state_pool_give(&run->pool, from);
     return report(run);
 }
 
@@ -252,13 +252,13 @@ static ad_status record_step(ad_run *run)
     return ad_record_check();
 }
 
-ad_status ad_run_record(ad_run *run, ad_state *from)
+ad_status ad_run_record(ad_run *run, ad_loop_state *from)
 {
     if (!run->tape && !(run->tape = ad_tape_new()))
         return AD_ERROR_MEMORY;
-    ad_state *to;
+    ad_loop_state *to;
     AD_TRY(ad_run_make_adjoints(run));
-    AD_TRY(ad_store_take(&run->store, &to));
+    AD_TRY(ad_state_pool_take(&run->pool, &to));
     run->from = from;
     run->to = to;
     run->tape->captures = true;
@@ -268,11 +268,11 @@ ad_status ad_run_record(ad_run *run, ad_state *from)
     const ad_status status = ad_tape_keep_error(record_step(run));
     ad_end_leaked_recordings();
     AD_TRY(status);
-    AD_TRY(ad_outside_refuse_tangents(&run->outside, run->tape));
+    AD_TRY(ad_captured_refuse_tangents(&run->captured, run->tape));
     return report(run);
 }
 
-void ad_run_erase(ad_run *run)
+void ad_run_clear_tape(ad_run *run)
 {
     if (!run->from)
         return;

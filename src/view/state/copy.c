@@ -123,17 +123,17 @@ ad_status ad_copy_values(const ad_view *destination, const ad_view *source)
     const bool overlaps = ad_views_overlap(destination, source);
     if (!overlaps && (!crosses || have_same_bytes(destination, source)))
         return move(destination, source);
-    AD_SCOPED_VIEW near = {0};
-    AD_SCOPED_VIEW far = {0};
+    AD_SCOPED_VIEW source_copy = {0};
+    AD_SCOPED_VIEW staged = {0};
     if (!ad_view_is_dense(source) || overlaps) {
-        AD_TRY(ad_view_temporary_like(source, source->spec.space, &near));
-        AD_TRY(move(&near, source));
-        source = &near;
+        AD_TRY(ad_view_temporary_like(source, source->spec.space, &source_copy));
+        AD_TRY(move(&source_copy, source));
+        source = &source_copy;
     }
     if (crosses && !have_same_bytes(destination, source)) {
-        AD_TRY(ad_view_temporary_like(source, destination->spec.space, &far));
-        AD_TRY(move(&far, source));
-        source = &far;
+        AD_TRY(ad_view_temporary_like(source, destination->spec.space, &staged));
+        AD_TRY(move(&staged, source));
+        source = &staged;
     }
     AD_TRY(move(destination, source));
     return crosses ? ad_memory_of(destination->spec.space)->fence() : AD_OK;

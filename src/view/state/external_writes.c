@@ -7,7 +7,7 @@
 #include "view/state/rewrap.h"
 #include "view/state/state.h"
 
-static bool needs_seal(const ad_buffer *buffer)
+static bool needs_fingerprints(const ad_buffer *buffer)
 {
     return atomic_load(&buffer->exposed) && !buffer->whole.stable;
 }
@@ -44,37 +44,38 @@ bool ad_track_needs_parts(const ad_view *view)
         return true;
     if (!ad_recording_is_open())
         return !pthread_equal(atomic_load(&buffer->thread), pthread_self());
-    return needs_seal(buffer) ||
-           (atomic_load(&buffer->exposed) && ad_tracked_buffer_of(view)->inherits);
+    return needs_fingerprints(buffer) ||
+           (atomic_load(&buffer->exposed) && ad_tracked_buffer_of(view)->reuses_memory);
 }
 
 bool ad_track_checks_fingerprints(const ad_view *view)
 {
-    const ad_tracked_buffer *account = view->spec.adjoint ? ad_tracked_buffer_of(view) : NULL;
-    return account && ad_fingerprints_exist(&account->seal);
+    const ad_tracked_buffer *tracked = view->spec.adjoint ? ad_tracked_buffer_of(view) : NULL;
+    return tracked && ad_fingerprints_exist(&tracked->fingerprints);
 }
 
 /* The account is one of the current recording. */
-static ad_status make_seal(ad_tracked_buffer *account)
+static ad_status take_fingerprints(ad_tracked_buffer *tracked)
 {
-    return ad_fingerprints_take_pooled(&ad_view_state_current()->spares, &account->seal,
-                                       account->whole.buffer);
+    return ad_fingerprints_take_pooled(&ad_view_state_current()->pool, &tracked->fingerprints,
+                                       tracked->whole.buffer);
 }
 
-static ad_status check_seal(ad_tracked_buffer *account, const ad_view *part, int access,
-                            int threads)
+static ad_status check_fingerprints(ad_tracked_buffer *tracked, const ad_view *part, int access,
+                                    int threads)
 {
-    if (account->lacks_memory)
+    if (tracked->lacks_memory)
         return ad_fail_memory();
-    if (!needs_seal(part->buffer) || part->spec.stable)
+    if (!needs_fingerprints(part->buffer) || part->spec.stable)
         return AD_OK;
-    account->seal.threads = threads;
+    tracked->fingerprints.threads = threads;
     const uint64_t stamp = stamp_of(ad_tape_length(ad_tape_current()));
-    if (ad_fingerprints_exist(&account->seal))
-        return access & AD_READS ? ad_fingerprints_check(&account->seal, part, AD_MARK_USED, stamp)
-                                 : ad_fingerprints_check_around(&account->seal, part, stamp);
+    if (ad_fingerprints_exist(&tracked->fingerprints))
+        return access & AD_READS
+                   ? ad_fingerprints_check(&tracked->fingerprints, part, AD_FLAG_USED, stamp)
+                   : ad_fingerprints_check_around(&tracked->fingerprints, part, stamp);
     /* What is about to be written is sealed afterwards. */
-    return access & AD_OVERWRITES ? AD_OK : make_seal(account);
+    return access & AD_OVERWRITES ? AD_OK : take_fingerprints(tracked);
 }
 
 ad_status ad_track_access(const ad_view *part, int access, int threads)
@@ -84,7 +85,7 @@ ad_status ad_track_access(const ad_view *part, int access, int threads)
     if (!replaces)
         AD_TRY(ad_buffer_poison_unassigned(buffer));
     if (buffer->has_tangents)
-        AD_TRY(ad_values_access(part, access));
+        AD_TRY(ad_value_planes_access(part, access));
     if (!buffer->adjoint || (access == AD_READS && !part->spec.adjoint))
         return AD_OK;
     const uint32_t tag = atomic_load(&buffer->worker_tag);
@@ -95,19 +96,19 @@ ad_status ad_track_access(const ad_view *part, int access, int threads)
         }
         return AD_OK;
     }
-    ad_tracked_buffer *account = ad_tracked_buffer_of(part);
+    ad_tracked_buffer *tracked = ad_tracked_buffer_of(part);
     if (access & AD_READS)
         AD_TRY(ad_worker_refuse(tag, "what a view holds"));
     if (tag && replaces)
         atomic_store(&buffer->worker_tag, 0);
-    if (account->inherits) {
-        account->inherits = false;
-        AD_TRY(replaces ? AD_OK : ad_rewrap_link(ad_view_state_current(), account));
-        ad_rewrap_supersede(ad_view_state_current(), &account->whole);
+    if (tracked->reuses_memory) {
+        tracked->reuses_memory = false;
+        AD_TRY(replaces ? AD_OK : ad_rewrap_record_links(ad_view_state_current(), tracked));
+        ad_rewrap_supersede(ad_view_state_current(), &tracked->whole);
     }
     if (access & AD_OVERWRITES)
-        AD_TRY(ad_rewrap_will_write(account, access & AD_READS));
-    return check_seal(account, part, access, threads);
+        AD_TRY(ad_rewrap_will_write(tracked, access & AD_READS));
+    return check_fingerprints(tracked, part, access, threads);
 }
 
 static void tag(ad_buffer *buffer)
@@ -117,14 +118,15 @@ static void tag(ad_buffer *buffer)
         atomic_store(&buffer->worker_tag, own);
 }
 
-void ad_unseen_accept(ad_tracked_buffer *account, const ad_view *part)
+void ad_external_writes_accept(ad_tracked_buffer *tracked, const ad_view *part)
 {
-    if (!account) {
+    if (!tracked) {
         tag(part->buffer);
-    } else if (needs_seal(part->buffer)) {
-        ad_fingerprints *seal = &account->seal;
-        ad_tape_keep_error(ad_fingerprints_exist(seal) ? ad_fingerprints_update(seal, part)
-                                                       : make_seal(account));
+    } else if (needs_fingerprints(part->buffer)) {
+        ad_fingerprints *fingerprints = &tracked->fingerprints;
+        ad_tape_keep_error(ad_fingerprints_exist(fingerprints)
+                               ? ad_fingerprints_update(fingerprints, part)
+                               : take_fingerprints(tracked));
     }
 }
 
@@ -136,22 +138,22 @@ void ad_track_failed_write(const ad_view *view)
     tag(view->buffer);
 }
 
-void ad_unseen_expose(ad_tracked_buffer *account)
+void ad_external_writes_expose(ad_tracked_buffer *tracked)
 {
-    if (account->used && !ad_fingerprints_exist(&account->seal))
-        account->lacks_memory =
-            ad_fingerprints_take(&account->seal, account->whole.buffer, false) != AD_OK;
+    if (tracked->used && !ad_fingerprints_exist(&tracked->fingerprints))
+        tracked->lacks_memory =
+            ad_fingerprints_take(&tracked->fingerprints, tracked->whole.buffer, false) != AD_OK;
 }
 
-ad_status ad_unseen_refuse(const ad_tracked_buffer *account, uint64_t end)
+ad_status ad_external_writes_check_sweep(const ad_tracked_buffer *tracked, uint64_t end)
 {
     uint64_t stamp;
-    AD_TRY(ad_fingerprints_read_flag(&account->seal, AD_MARK_USED, &stamp));
+    AD_TRY(ad_fingerprints_read_flag(&tracked->fingerprints, AD_FLAG_USED, &stamp));
     if (stamp <= stamp_of(end))
         return AD_OK;
     return ad_fail(AD_ERROR_STATE,
                    "a view, %s, was written through a pointer between two recorded uses, so its "
                    "derivatives are unknown; write it with ad_view_write, ad_store or "
                    "ad_user_kernel, or read it through ad_view_passive",
-                   ad_view_to_text(&account->whole).text);
+                   ad_view_to_text(&tracked->whole).text);
 }

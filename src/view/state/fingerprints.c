@@ -8,41 +8,42 @@ enum {
     /* Copies tell each element apart, where a hash blames a whole block. Up to this size they
      * stay in the processor's cache, and cost no more. */
     MOST_COPIED_BYTES = 1 << 18,
-    MOST_SPARES = 32, /* so that a tape keeps at most 8 MiB of them */
-    MARK_WORDS = 16   /* two flags, and padding that keeps the fingerprints aligned */
+    POOL_CAPACITY = 32, /* so that a tape keeps at most 8 MiB of them */
+    FLAG_WORDS = 16     /* two flags, and padding that keeps the fingerprints aligned */
 };
 
 _Static_assert(AD_SCAN_RANK == AD_MAX_RANK, "a scan has room for every dimension");
 
 static int64_t words_for(size_t bytes)
 {
-    return MARK_WORDS + (int64_t)(bytes + 7) / 8;
+    return FLAG_WORDS + (int64_t)(bytes + 7) / 8;
 }
 
-static ad_status allocate(ad_fingerprint_pool *spares, ad_fingerprints *seal, ad_space space,
+static ad_status allocate(ad_fingerprint_pool *pool, ad_fingerprints *fingerprints, ad_space space,
                           size_t bytes)
 {
     const int64_t words = words_for(bytes);
-    for (size_t k = space == AD_HOST ? spares->count : 0; k-- > 0;)
-        if (spares->items[k].spec.extents[0] == words) {
-            seal->memory = spares->items[k];
-            spares->items[k] = spares->items[--spares->count];
+    for (size_t k = space == AD_HOST ? pool->count : 0; k-- > 0;)
+        if (pool->items[k].spec.extents[0] == words) {
+            fingerprints->memory = pool->items[k];
+            pool->items[k] = pool->items[--pool->count];
             return AD_OK;
         }
     return ad_view_temporary(&(ad_view_spec){AD_SHAPE(words), .space = space, .type = AD_INT64},
-                             &seal->memory);
+                             &fingerprints->memory);
 }
 
-static unsigned long long *marks_of(const ad_fingerprints *seal)
+static unsigned long long *flags_of(const ad_fingerprints *fingerprints)
 {
-    return (unsigned long long *)ad_view_address(&seal->memory);
+    return (unsigned long long *)ad_view_address(&fingerprints->memory);
 }
 
 /* Where the copy of an element lies. It is affine in the element's indices, so any part has
  * strides among the copies too. */
-static int64_t place_of_copy(const ad_fingerprints *seal, const ad_buffer *buffer, int64_t offset)
+static int64_t place_of_copy(const ad_fingerprints *fingerprints, const ad_buffer *buffer,
+                             int64_t offset)
 {
-    if (!seal->packed)
+    if (!fingerprints->packed)
         return offset;
     int order[AD_MAX_RANK];
     ad_spec_order(&buffer->whole, order);
@@ -60,7 +61,7 @@ static int64_t place_of_copy(const ad_fingerprints *seal, const ad_buffer *buffe
 
 /* Makes rows of the part's densest dimensions. Under hashes, a row may pass over gaps that are
  * shorter than a block, since those blocks are visited anyway. */
-static void plan_rows(const ad_fingerprints *seal, const ad_view *part, ad_scan *scan)
+static void plan_rows(const ad_fingerprints *fingerprints, const ad_view *part, ad_scan *scan)
 {
     int order[AD_MAX_RANK];
     ad_spec_order(&part->spec, order);
@@ -68,13 +69,13 @@ static void plan_rows(const ad_fingerprints *seal, const ad_view *part, ad_scan 
     bool solid = true;
     scan->length = scan->step = scan->copy_step = 1;
     scan->offset = part->offset;
-    scan->copy_offset = place_of_copy(seal, part->buffer, part->offset);
+    scan->copy_offset = place_of_copy(fingerprints, part->buffer, part->offset);
     for (int k = 0; k < part->spec.rank; k++) {
         const int64_t extent = part->spec.extents[order[k]], stride = part->spec.strides[order[k]];
         if (extent == 1 || stride == 0)
             continue;
         const int64_t copy_stride =
-            place_of_copy(seal, part->buffer, part->offset + stride) - scan->copy_offset;
+            place_of_copy(fingerprints, part->buffer, part->offset + stride) - scan->copy_offset;
         if (scan->length == 1 && !scan->hashed) {
             scan->length = extent;
             scan->step = stride;
@@ -82,7 +83,7 @@ static void plan_rows(const ad_fingerprints *seal, const ad_view *part, ad_scan 
         } else if (stride == scan->length * scan->step &&
                    copy_stride == scan->length * scan->copy_step) {
             scan->length *= extent;
-        } else if (scan->step == 1 && !seal->packed &&
+        } else if (scan->step == 1 && !fingerprints->packed &&
                    (stride < scan->length || (scan->hashed && stride <= AD_SCAN_BLOCK))) {
             solid &= stride < scan->length;
             scan->length += (extent - 1) * stride;
@@ -102,150 +103,154 @@ static void plan_rows(const ad_fingerprints *seal, const ad_view *part, ad_scan 
 
 /* The caller has set the action, and for a check the stamp. It may have set the fingerprints and
  * the flags. */
-static ad_status run(ad_fingerprints *seal, const ad_view *part, ad_scan scan)
+static ad_status run(ad_fingerprints *fingerprints, const ad_view *part, ad_scan scan)
 {
     if (!ad_view_size(part))
         return AD_OK;
-    if (scan.stamp && !seal->checked) {
-        AD_TRY(ad_memory_of(part->spec.space)->zero(marks_of(seal), 2 * sizeof *scan.flags));
-        seal->checked = true;
+    if (scan.stamp && !fingerprints->checked) {
+        AD_TRY(
+            ad_memory_of(part->spec.space)->zero(flags_of(fingerprints), 2 * sizeof *scan.flags));
+        fingerprints->checked = true;
     }
     const size_t size = ad_type_size(part->spec.type);
     scan.data = part->buffer->data;
-    if (ad_fingerprints_exist(seal)) {
-        scan.fingerprints = scan.fingerprints ? scan.fingerprints : marks_of(seal) + MARK_WORDS;
-        scan.flags = scan.flags ? scan.flags : marks_of(seal);
+    if (ad_fingerprints_exist(fingerprints)) {
+        scan.fingerprints =
+            scan.fingerprints ? scan.fingerprints : flags_of(fingerprints) + FLAG_WORDS;
+        scan.flags = scan.flags ? scan.flags : flags_of(fingerprints);
     }
     scan.count = (int64_t)(part->buffer->bytes / size);
-    scan.hashed = seal->hashed;
+    scan.hashed = fingerprints->hashed;
     scan.wide = size == 8;
-    plan_rows(seal, part, &scan);
+    plan_rows(fingerprints, part, &scan);
     if (part->spec.space == AD_CUDA)
         return ad_cuda_scan(&scan);
-    ad_host_scan(&scan, seal->threads);
+    ad_host_scan(&scan, fingerprints->threads);
     return AD_OK;
 }
 
-static ad_status make(ad_fingerprint_pool *spares, ad_fingerprints *seal, ad_buffer *buffer,
+static ad_status make(ad_fingerprint_pool *pool, ad_fingerprints *fingerprints, ad_buffer *buffer,
                       bool exact)
 {
     const ad_view whole = ad_buffer_view(buffer);
     /* A block would take in the gaps of a view, which are the user's. */
-    seal->hashed = !exact && buffer->bytes > MOST_COPIED_BYTES && ad_view_is_dense(&whole);
+    fingerprints->hashed = !exact && buffer->bytes > MOST_COPIED_BYTES && ad_view_is_dense(&whole);
     const size_t blocks = (size_t)ad_view_size(&whole) / AD_SCAN_BLOCK + 1;
-    seal->packed = !ad_view_is_dense(&whole) && ad_spec_is_nested(&whole.spec);
+    fingerprints->packed = !ad_view_is_dense(&whole) && ad_spec_is_nested(&whole.spec);
     const size_t packed_bytes = (size_t)ad_view_size(&whole) * ad_type_size(whole.spec.type);
-    AD_TRY(allocate(spares, seal, buffer->space,
-                    seal->hashed   ? 8 * blocks
-                    : seal->packed ? packed_bytes
-                                   : buffer->bytes));
-    const ad_status status = ad_fingerprints_update(seal, &whole);
+    AD_TRY(allocate(pool, fingerprints, buffer->space,
+                    fingerprints->hashed   ? 8 * blocks
+                    : fingerprints->packed ? packed_bytes
+                                           : buffer->bytes));
+    const ad_status status = ad_fingerprints_update(fingerprints, &whole);
     if (status != AD_OK)
-        ad_fingerprints_drop(seal);
+        ad_fingerprints_drop(fingerprints);
     return status;
 }
 
-ad_status ad_fingerprints_clone(ad_fingerprints *seal, const ad_fingerprints *model)
+ad_status ad_fingerprints_clone(ad_fingerprints *fingerprints, const ad_fingerprints *model)
 {
-    const ad_buffer *fingerprints = model->memory.buffer;
-    *seal = (ad_fingerprints){.hashed = model->hashed, .packed = model->packed};
-    AD_TRY(ad_view_temporary(&model->memory.spec, &seal->memory));
-    return ad_memory_of(fingerprints->space)
-        ->copy(marks_of(seal), fingerprints->data, fingerprints->bytes);
+    const ad_buffer *source = model->memory.buffer;
+    *fingerprints = (ad_fingerprints){.hashed = model->hashed, .packed = model->packed};
+    AD_TRY(ad_view_temporary(&model->memory.spec, &fingerprints->memory));
+    return ad_memory_of(source->space)->copy(flags_of(fingerprints), source->data, source->bytes);
 }
 
-ad_status ad_fingerprints_take(ad_fingerprints *seal, ad_buffer *buffer, bool exact)
+ad_status ad_fingerprints_take(ad_fingerprints *fingerprints, ad_buffer *buffer, bool exact)
 {
-    return make(&(ad_fingerprint_pool){0}, seal, buffer, exact);
+    return make(&(ad_fingerprint_pool){0}, fingerprints, buffer, exact);
 }
 
-ad_status ad_fingerprints_take_pooled(ad_fingerprint_pool *spares, ad_fingerprints *seal,
+ad_status ad_fingerprints_take_pooled(ad_fingerprint_pool *pool, ad_fingerprints *fingerprints,
                                       ad_buffer *buffer)
 {
-    return make(spares, seal, buffer, false);
+    return make(pool, fingerprints, buffer, false);
 }
 
-void ad_fingerprints_drop_pooled(ad_fingerprint_pool *spares, ad_fingerprints *seal)
+void ad_fingerprints_drop_pooled(ad_fingerprint_pool *pool, ad_fingerprints *fingerprints)
 {
-    const ad_view_spec *spec = &seal->memory.spec;
-    if (ad_fingerprints_exist(seal) && spec->space == AD_HOST && spares->count < MOST_SPARES &&
-        spec->extents[0] <= words_for(MOST_COPIED_BYTES) && ad_vector_push(spares, seal->memory))
-        *seal = (ad_fingerprints){0};
-    ad_fingerprints_drop(seal);
+    const ad_view_spec *spec = &fingerprints->memory.spec;
+    if (ad_fingerprints_exist(fingerprints) && spec->space == AD_HOST &&
+        pool->count < POOL_CAPACITY && spec->extents[0] <= words_for(MOST_COPIED_BYTES) &&
+        ad_vector_push(pool, fingerprints->memory))
+        *fingerprints = (ad_fingerprints){0};
+    ad_fingerprints_drop(fingerprints);
 }
 
-void ad_fingerprint_pool_free(ad_fingerprint_pool *spares)
+void ad_fingerprint_pool_free(ad_fingerprint_pool *pool)
 {
-    for (size_t k = 0; k < spares->count; k++)
-        ad_view_drop(&spares->items[k]);
-    free(spares->items);
-    *spares = (ad_fingerprint_pool){0};
+    for (size_t k = 0; k < pool->count; k++)
+        ad_view_drop(&pool->items[k]);
+    free(pool->items);
+    *pool = (ad_fingerprint_pool){0};
 }
 
-void ad_fingerprints_drop(ad_fingerprints *seal)
+void ad_fingerprints_drop(ad_fingerprints *fingerprints)
 {
-    if (!ad_fingerprints_exist(seal))
+    if (!ad_fingerprints_exist(fingerprints))
         return;
-    ad_view_drop(&seal->memory);
-    *seal = (ad_fingerprints){0};
+    ad_view_drop(&fingerprints->memory);
+    *fingerprints = (ad_fingerprints){0};
 }
 
-ad_status ad_fingerprints_update(ad_fingerprints *seal, const ad_view *part)
+ad_status ad_fingerprints_update(ad_fingerprints *fingerprints, const ad_view *part)
 {
-    return run(seal, part, (ad_scan){.action = AD_SCAN_TAKE});
+    return run(fingerprints, part, (ad_scan){.action = AD_SCAN_TAKE});
 }
 
-ad_status ad_fingerprints_check(ad_fingerprints *seal, const ad_view *part, int which,
+ad_status ad_fingerprints_check(ad_fingerprints *fingerprints, const ad_view *part, int which,
                                 uint64_t stamp)
 {
-    return run(seal, part,
-               (ad_scan){.action = AD_SCAN_CHECK, .flags = marks_of(seal) + which, .stamp = stamp});
+    return run(fingerprints, part,
+               (ad_scan){.action = AD_SCAN_CHECK,
+                         .flags = flags_of(fingerprints) + which,
+                         .stamp = stamp});
 }
 
-ad_status ad_fingerprints_check_around(ad_fingerprints *seal, const ad_view *part, uint64_t stamp)
+ad_status ad_fingerprints_check_around(ad_fingerprints *fingerprints, const ad_view *part,
+                                       uint64_t stamp)
 {
-    if (!seal->hashed || ad_view_fills_buffer(part))
+    if (!fingerprints->hashed || ad_view_fills_buffer(part))
         return AD_OK;
-    return run(seal, part, (ad_scan){.action = AD_SCAN_CHECK_EDGES, .stamp = stamp});
+    return run(fingerprints, part, (ad_scan){.action = AD_SCAN_CHECK_EDGES, .stamp = stamp});
 }
 
-ad_status ad_fingerprints_read_flag(const ad_fingerprints *seal, int which, uint64_t *stamp)
+ad_status ad_fingerprints_read_flag(const ad_fingerprints *fingerprints, int which, uint64_t *stamp)
 {
     *stamp = 0;
-    if (!seal->checked)
+    if (!fingerprints->checked)
         return AD_OK;
-    return ad_memory_of(seal->memory.spec.space)
-        ->to_host(stamp, marks_of(seal) + which, sizeof *stamp);
+    return ad_memory_of(fingerprints->memory.spec.space)
+        ->to_host(stamp, flags_of(fingerprints) + which, sizeof *stamp);
 }
 
-static ad_status survey_against(ad_fingerprints *seal, const ad_view *part, void *fingerprints,
-                                ad_changes *survey)
+static ad_status find_changes_against(ad_fingerprints *fingerprints, const ad_view *part,
+                                      void *reference, ad_changes *changes)
 {
     uint64_t changed, kept;
-    seal->checked = false;
-    AD_TRY(
-        run(seal, part,
-            (ad_scan){.action = AD_SCAN_FIND_CHANGES, .fingerprints = fingerprints, .stamp = 1}));
-    AD_TRY(ad_fingerprints_read_flag(seal, 0, &changed));
-    AD_TRY(ad_fingerprints_read_flag(seal, 1, &kept));
-    *survey = (ad_changes){.changed = changed != 0, .kept = kept != 0};
+    fingerprints->checked = false;
+    AD_TRY(run(fingerprints, part,
+               (ad_scan){.action = AD_SCAN_FIND_CHANGES, .fingerprints = reference, .stamp = 1}));
+    AD_TRY(ad_fingerprints_read_flag(fingerprints, 0, &changed));
+    AD_TRY(ad_fingerprints_read_flag(fingerprints, 1, &kept));
+    *changes = (ad_changes){.changed = changed != 0, .kept = kept != 0};
     return AD_OK;
 }
 
-ad_status ad_fingerprints_find_changes(ad_fingerprints *seal, const ad_view *part,
-                                       ad_changes *survey)
+ad_status ad_fingerprints_find_changes(ad_fingerprints *fingerprints, const ad_view *part,
+                                       ad_changes *changes)
 {
-    return survey_against(seal, part, NULL, survey);
+    return find_changes_against(fingerprints, part, NULL, changes);
 }
 
 /* Against its own memory, every element that is not 0 has been kept. */
 ad_status ad_view_find_nonzero(const ad_view *view, bool *found)
 {
     __attribute__((cleanup(ad_fingerprints_drop))) ad_fingerprints flags = {0};
-    ad_changes survey;
+    ad_changes changes;
     AD_TRY(allocate(&(ad_fingerprint_pool){0}, &flags, view->spec.space, 0));
-    AD_TRY(survey_against(&flags, view, view->buffer->data, &survey));
-    *found = survey.kept;
+    AD_TRY(find_changes_against(&flags, view, view->buffer->data, &changes));
+    *found = changes.kept;
     return AD_OK;
 }
 

@@ -23,10 +23,10 @@ ad_foreign_work *ad_foreign_work_current(void)
 ad_status ad_foreign_work_open(ad_foreign_work **work)
 {
     AD_TRY(ad_view_state_ensure(ad_tape_current()));
-    ad_view_state *book = ad_view_state_current();
-    if (!book->foreign)
-        book->foreign = calloc(1, sizeof *book->foreign);
-    *work = book->foreign;
+    ad_view_state *state = ad_view_state_current();
+    if (!state->foreign)
+        state->foreign = calloc(1, sizeof *state->foreign);
+    *work = state->foreign;
     return *work ? AD_OK : ad_fail_memory();
 }
 
@@ -41,7 +41,7 @@ void ad_open_copy_drop(ad_open_copy *copy)
 static void drop_held(ad_foreign_work *work)
 {
     for (size_t k = 0; k < work->held.count; k++) {
-        ad_fingerprints_drop(&work->held.items[k].seal);
+        ad_fingerprints_drop(&work->held.items[k].fingerprints);
         ad_view_drop(&work->held.items[k].whole);
     }
     work->held.count = 0;
@@ -75,13 +75,13 @@ ad_view ad_foreign_find(const void *address)
     if (adopted.buffer)
         return adopted;
     for (const ad_tape *tape = ad_tape_current(); tape; tape = tape->parent)
-        for (const ad_tracked_buffer *entry =
-                 tape->view_hooks ? ((ad_view_state *)tape->view_hooks)->accounts : NULL;
-             entry; entry = entry->next) {
-            const ad_buffer *buffer = entry->whole.buffer;
+        for (const ad_tracked_buffer *tracked =
+                 tape->view_hooks ? ((ad_view_state *)tape->view_hooks)->tracked : NULL;
+             tracked; tracked = tracked->next) {
+            const ad_buffer *buffer = tracked->whole.buffer;
             if ((uintptr_t)address - (uintptr_t)buffer->data < buffer->bytes &&
-                ad_buffer_is_visible(buffer) && ad_view_is_dense(&entry->whole))
-                return ad_view_hold(&entry->whole);
+                ad_buffer_is_visible(buffer) && ad_view_is_dense(&tracked->whole))
+                return ad_view_hold(&tracked->whole);
         }
     return (ad_view){0};
 }
@@ -160,7 +160,7 @@ static ad_status begin_kernel(const char *name, bool reduces, ad_foreign_fence f
         return AD_OK;
     fence();
     for (ad_held_allocation *a = work->held.items; a < work->held.items + work->held.count; a++)
-        AD_TRY(ad_fingerprints_take(&a->seal, a->whole.buffer, false));
+        AD_TRY(ad_fingerprints_take(&a->fingerprints, a->whole.buffer, false));
     return ad_fence();
 }
 
@@ -196,13 +196,13 @@ static ad_status suspect(ad_foreign_work *work, const ad_held_allocation *read,
 static ad_status examine_kernel(ad_foreign_work *work, ad_foreign_fence fence)
 {
     ad_held_allocation *const begin = work->held.items, *const end = begin + work->held.count;
-    if (ad_fingerprints_exist(&begin->seal))
+    if (ad_fingerprints_exist(&begin->fingerprints))
         fence();
-    for (ad_held_allocation *a = begin; a < end && ad_fingerprints_exist(&a->seal); a++) {
-        uint64_t mark;
-        AD_TRY(ad_fingerprints_check(&a->seal, &a->whole, 0, 1));
-        AD_TRY(ad_fingerprints_read_flag(&a->seal, 0, &mark));
-        a->changed = mark != 0;
+    for (ad_held_allocation *a = begin; a < end && ad_fingerprints_exist(&a->fingerprints); a++) {
+        uint64_t flag;
+        AD_TRY(ad_fingerprints_check(&a->fingerprints, &a->whole, 0, 1));
+        AD_TRY(ad_fingerprints_read_flag(&a->fingerprints, 0, &flag));
+        a->changed = flag != 0;
     }
     for (const ad_held_allocation *a = begin; a < end; a++) {
         const bool tracked = ad_view_is_tracked(&a->whole);

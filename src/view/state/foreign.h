@@ -31,7 +31,7 @@ typedef struct ad_open_copy {
 typedef struct ad_held_allocation {
     ad_view whole; /* held */
     int holders;
-    ad_fingerprints seal; /* from before the kernel, if it holds other allocations too */
+    ad_fingerprints fingerprints; /* from before the kernel, if it holds other allocations too */
     bool changed;
 } ad_held_allocation;
 

@@ -7,11 +7,11 @@
 /* A thread that asks for an address waits here while another is preparing for the same. */
 AD_GLOBAL_LOCK(exposure_lock);
 
-static void tell_accounts(ad_buffer *buffer, void (*tell)(ad_tracked_buffer *account))
+static void notify_recordings(ad_buffer *buffer, void (*tell)(ad_tracked_buffer *tracked))
 {
     pthread_mutex_lock(&buffer->lock);
-    for (ad_tracked_buffer *account = buffer->accounts; account; account = account->next_open)
-        tell(account);
+    for (ad_tracked_buffer *tracked = buffer->tracked; tracked; tracked = tracked->next_open)
+        tell(tracked);
     pthread_mutex_unlock(&buffer->lock);
 }
 
@@ -22,8 +22,8 @@ static void expose(ad_buffer *buffer)
     if (!atomic_exchange(&buffer->exposed, true) && !buffer->whole.stable) {
         ad_tape_keep_error(ad_buffer_poison_unassigned(buffer));
         ad_buffer_copy_saved_values(buffer);
-        tell_accounts(buffer, ad_unseen_expose);
-        ad_tape_keep_error(ad_values_expose(buffer));
+        notify_recordings(buffer, ad_external_writes_expose);
+        ad_tape_keep_error(ad_value_planes_expose(buffer));
     }
     atomic_store(&buffer->exposing, false);
     pthread_mutex_unlock(&exposure_lock);
@@ -40,24 +40,24 @@ void *ad_view_data(ad_view *view)
     return ad_view_address(view);
 }
 
-static void save_watched(void *buffer)
+static void copy_saved_values(void *buffer)
 {
     ad_buffer_copy_saved_values(buffer);
 }
 
 /* The user's memory need not outlive the last view of it. An open recording keeps to the thread's
  * stream, on which its earlier work is queued. Otherwise any thread may be the one that frees. */
-static void let_go(ad_buffer *buffer)
+static void leave_wrapped_memory(ad_buffer *buffer)
 {
     const ad_memory *memory = ad_memory_of(buffer->space);
     pthread_mutex_lock(&buffer->lock);
-    const bool is_for_ended_tapes = buffer->watches && !buffer->accounts;
+    const bool is_for_ended_tapes = buffer->saved_values && !buffer->tracked;
     pthread_mutex_unlock(&buffer->lock);
     if (is_for_ended_tapes && memory->run_on_owning_device)
-        memory->run_on_owning_device(buffer->data, save_watched, buffer);
+        memory->run_on_owning_device(buffer->data, copy_saved_values, buffer);
     else
-        save_watched(buffer);
-    tell_accounts(buffer, ad_rewrap_abandon);
+        copy_saved_values(buffer);
+    notify_recordings(buffer, ad_rewrap_abandon);
 }
 
 void ad_view_free(ad_view *view)
@@ -68,7 +68,7 @@ void ad_view_free(ad_view *view)
     if (atomic_fetch_sub(&buffer->handles, 1) == 1) {
         ad_swept_remove(buffer);
         if (!buffer->owned)
-            let_go(buffer);
+            leave_wrapped_memory(buffer);
     }
     ad_view_drop(view);
     free(view);

@@ -6,52 +6,52 @@
 #include <string.h>
 
 /* The same elements, in two buffers that the ledger holds. */
-typedef struct ad_link {
+typedef struct ad_rewrap_link {
     ad_view earlier, later; /* `earlier` has no buffer if the link refuses derivatives */
-    struct ad_link *next;
-} ad_link;
+    struct ad_rewrap_link *next;
+} ad_rewrap_link;
 
-ad_status ad_rewrap_will_write(ad_tracked_buffer *account, bool reads)
+ad_status ad_rewrap_will_write(ad_tracked_buffer *tracked, bool reads)
 {
-    ad_buffer *buffer = account->whole.buffer;
-    if (buffer->owned || buffer->whole.stable || account->written || account->continues ||
-        ad_fingerprints_exist(&account->first_values))
+    ad_buffer *buffer = tracked->whole.buffer;
+    if (buffer->owned || buffer->whole.stable || tracked->written || tracked->continues ||
+        ad_fingerprints_exist(&tracked->first_values))
         return AD_OK;
-    if (ad_fingerprints_exist(&account->seal))
-        return ad_fingerprints_clone(&account->first_values, &account->seal);
-    return reads ? ad_fingerprints_take(&account->first_values, buffer, false) : AD_OK;
+    if (ad_fingerprints_exist(&tracked->fingerprints))
+        return ad_fingerprints_clone(&tracked->first_values, &tracked->fingerprints);
+    return reads ? ad_fingerprints_take(&tracked->first_values, buffer, false) : AD_OK;
 }
 
-static ad_status check_all(ad_fingerprints *seal, const ad_tracked_buffer *account)
+static ad_status check_all(ad_fingerprints *fingerprints, const ad_tracked_buffer *tracked)
 {
-    return ad_fingerprints_exist(seal)
-               ? ad_fingerprints_check(seal, &account->whole, AD_MARK_ABANDONED, 1)
+    return ad_fingerprints_exist(fingerprints)
+               ? ad_fingerprints_check(fingerprints, &tracked->whole, AD_FLAG_ABANDONED, 1)
                : AD_OK;
 }
 
-void ad_rewrap_abandon(ad_tracked_buffer *account)
+void ad_rewrap_abandon(ad_tracked_buffer *tracked)
 {
-    if (!account->used)
+    if (!tracked->used)
         return;
-    account->abandoned = true;
+    tracked->abandoned = true;
     /* Without the copy, any later view of the memory counts as partly changed. */
-    if (check_all(&account->seal, account) == AD_OK &&
-        check_all(&account->first_values, account) == AD_OK)
-        (void)ad_fingerprints_take(&account->last_values, account->whole.buffer, true);
+    if (check_all(&tracked->fingerprints, tracked) == AD_OK &&
+        check_all(&tracked->first_values, tracked) == AD_OK)
+        (void)ad_fingerprints_take(&tracked->last_values, tracked->whole.buffer, true);
 }
 
-static bool was_there(const ad_tracked_buffer *account, const ad_view *view)
+static bool abandoned_memory_of(const ad_tracked_buffer *tracked, const ad_view *view)
 {
-    return account->abandoned && account->whole.spec.type == view->spec.type &&
-           ad_views_overlap(&account->whole, view);
+    return tracked->abandoned && tracked->whole.spec.type == view->spec.type &&
+           ad_views_overlap(&tracked->whole, view);
 }
 
-bool ad_rewrap_is_heir(const ad_view_state *book, const ad_view *view)
+bool ad_rewrap_reuses_memory(const ad_view_state *state, const ad_view *view)
 {
-    const ad_tracked_buffer *account = book->accounts;
-    while (account && !was_there(account, view))
-        account = account->next;
-    return account != NULL;
+    const ad_tracked_buffer *tracked = state->tracked;
+    while (tracked && !abandoned_memory_of(tracked, view))
+        tracked = tracked->next;
+    return tracked != NULL;
 }
 
 static bool have_same_elements(const ad_view *a, const ad_view *b)
@@ -104,7 +104,7 @@ static bool find_common(const ad_view *a, const ad_view *b, ad_view *common)
 
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
-    const ad_link *link = call->data;
+    const ad_rewrap_link *link = call->data;
     (void)tape, (void)adjoints;
     if (ad_adjoint_is_zero(&link->later))
         return AD_OK;
@@ -127,101 +127,102 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
                    ad_view_to_text(&link->later).text);
 }
 
-static ad_status record(ad_view_state *book, ad_link model)
+static ad_status record(ad_view_state *state, ad_rewrap_link model)
 {
-    ad_link *link = malloc(sizeof *link);
+    ad_rewrap_link *link = malloc(sizeof *link);
     if (!link)
         return ad_fail_memory();
     *link = model;
     AD_TRY(ad_record_call(
         (ad_call){.name = "view_wrap", .pullback = pull_back, .release = free, .data = link},
         sizeof *link, NULL, 0));
-    *(book->last_link ? &book->last_link->next : &book->links) = link;
-    book->last_link = link;
+    *(state->last_link ? &state->last_link->next : &state->links) = link;
+    state->last_link = link;
     return AD_OK;
 }
 
-/* With `lent`, the old account is a parent's, whose sweep cannot be given derivatives. */
-static ad_status link_to(ad_view_state *book, ad_tracked_buffer *old, ad_tracked_buffer *heir,
-                         bool lent)
+/* With `from_parent`, the old account is a parent's, whose sweep cannot be given derivatives. */
+static ad_status link_to(ad_view_state *state, ad_tracked_buffer *old, ad_tracked_buffer *later,
+                         bool from_parent)
 {
-    const ad_view *whole = &heir->whole;
-    ad_link link = {.later = *whole};
-    ad_changes survey = {.changed = true, .kept = true};
+    const ad_view *whole = &later->whole;
+    ad_rewrap_link link = {.later = *whole};
+    ad_changes changes = {.changed = true, .kept = true};
     uint64_t changed_before_free = 0, moved = 1;
     ad_view common;
     if (ad_fingerprints_exist(&old->last_values) && find_common(&old->whole, whole, &common)) {
         link.later = within(common, whole->buffer);
         common = within(common, old->whole.buffer);
-        AD_TRY(ad_fingerprints_find_changes(&old->last_values, &common, &survey));
-        AD_TRY(ad_fingerprints_read_flag(&old->seal, AD_MARK_ABANDONED, &changed_before_free));
+        AD_TRY(ad_fingerprints_find_changes(&old->last_values, &common, &changes));
+        AD_TRY(
+            ad_fingerprints_read_flag(&old->fingerprints, AD_FLAG_ABANDONED, &changed_before_free));
     }
     if (ad_fingerprints_exist(&old->first_values))
-        AD_TRY(ad_fingerprints_read_flag(&old->first_values, AD_MARK_ABANDONED, &moved));
-    const bool same = !survey.changed && !changed_before_free;
-    if (same && moved && !lent) {
+        AD_TRY(ad_fingerprints_read_flag(&old->first_values, AD_FLAG_ABANDONED, &moved));
+    const bool same = !changes.changed && !changed_before_free;
+    if (same && moved && !from_parent) {
         link.earlier = common;
-        heir->continues = true;
-    } else if (!old->written || !(same || survey.kept)) {
+        later->continues = true;
+    } else if (!old->written || !(same || changes.kept)) {
         return AD_OK;
     }
-    return record(book, link);
+    return record(state, link);
 }
 
-static ad_status link_to_lenders(ad_view_state *book, ad_tracked_buffer *heir)
+static ad_status link_to_parent_tapes(ad_view_state *state, ad_tracked_buffer *later)
 {
     for (const ad_tape *tape = ad_tape_current()->parent; tape; tape = tape->parent)
-        for (ad_tracked_buffer *old = tape->view_hooks ? ad_view_state_of(tape)->accounts : NULL;
+        for (ad_tracked_buffer *old = tape->view_hooks ? ad_view_state_of(tape)->tracked : NULL;
              old; old = old->next)
-            if (was_there(old, &heir->whole))
-                AD_TRY(link_to(book, old, heir, true));
+            if (abandoned_memory_of(old, &later->whole))
+                AD_TRY(link_to(state, old, later, true));
     return AD_OK;
 }
 
 /* A sweep must meet the newest owner of each element first, so the oldest is recorded first. */
-ad_status ad_rewrap_link(ad_view_state *book, ad_tracked_buffer *heir)
+ad_status ad_rewrap_record_links(ad_view_state *state, ad_tracked_buffer *later)
 {
-    if (!ad_rewrap_is_heir(book, &heir->whole))
-        return link_to_lenders(book, heir);
+    if (!ad_rewrap_reuses_memory(state, &later->whole))
+        return link_to_parent_tapes(state, later);
     AD_VECTOR(ad_tracked_buffer *) owners = {0};
     ad_status status = AD_OK;
-    for (ad_tracked_buffer *old = book->accounts; old && status == AD_OK; old = old->next) {
-        if (!was_there(old, &heir->whole))
+    for (ad_tracked_buffer *old = state->tracked; old && status == AD_OK; old = old->next) {
+        if (!abandoned_memory_of(old, &later->whole))
             continue;
         /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
         status = ad_vector_push(&owners, old) ? AD_OK : ad_fail_memory();
-        if (covers(&old->whole, &heir->whole))
+        if (covers(&old->whole, &later->whole))
             break;
     }
     while (owners.count && status == AD_OK)
-        status = link_to(book, owners.items[--owners.count], heir, false);
+        status = link_to(state, owners.items[--owners.count], later, false);
     free(owners.items);
     return status;
 }
 
-void ad_rewrap_supersede(const ad_view_state *book, const ad_view *view)
+void ad_rewrap_supersede(const ad_view_state *state, const ad_view *view)
 {
-    for (ad_tracked_buffer *old = book->accounts; old; old = old->next)
-        if (was_there(old, view) && covers(view, &old->whole)) {
+    for (ad_tracked_buffer *old = state->tracked; old; old = old->next)
+        if (abandoned_memory_of(old, view) && covers(view, &old->whole)) {
             old->abandoned = false;
             ad_fingerprints_drop(&old->first_values);
             ad_fingerprints_drop(&old->last_values);
         }
 }
 
-ad_status ad_rewrap_deliver(const ad_view_state *book)
+ad_status ad_rewrap_deliver(const ad_view_state *state)
 {
-    for (const ad_link *link = book->links; link; link = link->next) {
-        ad_view slopes, target;
+    for (const ad_rewrap_link *link = state->links; link; link = link->next) {
+        ad_view source, target;
         if (!link->earlier.buffer)
             continue;
         if (ad_adjoint_is_zero(&link->earlier)) {
             AD_TRY(ad_adjoint_clear(&link->later));
             continue;
         }
-        AD_TRY(ad_adjoint_open(&link->earlier, &slopes));
+        AD_TRY(ad_adjoint_open(&link->earlier, &source));
         AD_TRY(ad_adjoint_open_fresh(&link->later, &target, &(bool){false}));
-        AD_TRY(ad_copy_values(&target, &slopes));
+        AD_TRY(ad_copy_values(&target, &source));
     }
     return AD_OK;
 }

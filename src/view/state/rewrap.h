@@ -16,21 +16,21 @@
 #include "view/state/state.h"
 
 /* Comes before each write to the account's buffer. With `reads`, that needs the old values. */
-ad_status ad_rewrap_will_write(ad_tracked_buffer *account, bool reads);
+ad_status ad_rewrap_will_write(ad_tracked_buffer *tracked, bool reads);
 
 /* Comes as the last view of wrapped memory is freed, in an open recording. */
-void ad_rewrap_abandon(ad_tracked_buffer *account);
+void ad_rewrap_abandon(ad_tracked_buffer *tracked);
 
 /* Whether the view has memory that an account has abandoned. */
-bool ad_rewrap_is_heir(const ad_view_state *book, const ad_view *view);
+bool ad_rewrap_reuses_memory(const ad_view_state *state, const ad_view *view);
 
 /* Comes before the first access to such a view, and records its nodes. */
-ad_status ad_rewrap_link(ad_view_state *book, ad_tracked_buffer *heir);
+ad_status ad_rewrap_record_links(ad_view_state *state, ad_tracked_buffer *later);
 
 /* Forgets the abandoned memory that lies within the view. */
-void ad_rewrap_supersede(const ad_view_state *book, const ad_view *view);
+void ad_rewrap_supersede(const ad_view_state *state, const ad_view *view);
 
 /* At the end of a sweep, gives each later view the adjoints for what its memory first held. */
-ad_status ad_rewrap_deliver(const ad_view_state *book);
+ad_status ad_rewrap_deliver(const ad_view_state *state);
 
 #endif

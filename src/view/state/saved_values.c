@@ -7,7 +7,7 @@
 #include "view/state/copy.h"
 
 struct ad_saved_values {
-    ad_view live, saved; /* `saved` is all zeros while the watch is on its buffer's list */
+    ad_view live, copy;            /* `copy` is all zeros while the watch is on its buffer's list */
     ad_saved_values *next, **link; /* `link` points at what points at this watch */
     bool same_strides, lost;       /* lost: the values could not be saved */
 };
@@ -17,41 +17,41 @@ struct ad_saved_values {
 AD_GLOBAL_LOCK(stable_lock);
 static ad_buffer *stable_buffers;
 
-static void count_watch(ad_buffer *buffer, bool comes)
+static void count_stable(ad_buffer *buffer, bool comes)
 {
     if (!buffer->whole.stable)
         return;
     pthread_mutex_lock(&stable_lock);
-    if (comes && buffer->watch_count++ == 0) {
+    if (comes && buffer->saved_count++ == 0) {
         if ((buffer->next_stable = stable_buffers))
             stable_buffers->stable_link = &buffer->next_stable;
         *(buffer->stable_link = &stable_buffers) = buffer;
-    } else if (!comes && --buffer->watch_count == 0) {
+    } else if (!comes && --buffer->saved_count == 0) {
         if ((*buffer->stable_link = buffer->next_stable))
             buffer->next_stable->stable_link = buffer->stable_link;
     }
     pthread_mutex_unlock(&stable_lock);
 }
 
-static void unlist(ad_saved_values *watch)
+static void unlist(ad_saved_values *saved)
 {
-    if (watch->link && (*watch->link = watch->next))
-        watch->next->link = watch->link;
-    watch->link = NULL;
+    if (saved->link && (*saved->link = saved->next))
+        saved->next->link = saved->link;
+    saved->link = NULL;
 }
 
-static ad_status save(ad_saved_values *watch)
+static ad_status make_copy(ad_saved_values *saved)
 {
-    const ad_view *live = &watch->live;
-    AD_SCOPED_VIEW copy;
-    AD_TRY(watch->same_strides ? ad_view_temporary_same_strides(live, &copy)
-                               : ad_view_temporary_like(live, live->spec.space, &copy));
+    const ad_view *live = &saved->live;
+    AD_SCOPED_VIEW made;
+    AD_TRY(saved->same_strides ? ad_view_temporary_same_strides(live, &made)
+                               : ad_view_temporary_like(live, live->spec.space, &made));
     /* Elements that share memory cannot be copied one by one. */
-    AD_TRY(watch->same_strides && ad_view_overlaps_itself(live)
+    AD_TRY(saved->same_strides && ad_view_overlaps_itself(live)
                ? ad_memory_of(live->spec.space)
-                     ->copy(ad_view_address(&copy), ad_view_address(live), copy.buffer->bytes)
-               : ad_copy_values(&copy, live));
-    watch->saved = ad_view_hold(&copy);
+                     ->copy(ad_view_address(&made), ad_view_address(live), made.buffer->bytes)
+               : ad_copy_values(&made, live));
+    saved->copy = ad_view_hold(&made);
     return AD_OK;
 }
 
@@ -66,32 +66,32 @@ static bool can_share(const ad_saved_values *a, const ad_saved_values *b)
 }
 
 /* With `give_up`, a watch that cannot be saved is lost, and its sweep will fail. */
-static ad_status save_overlapping(ad_buffer *buffer, const ad_view *view, bool give_up)
+static ad_status copy_overlapping(ad_buffer *buffer, const ad_view *view, bool give_up)
 {
     const char *begin = ad_view_address(view), *end = begin + ad_spec_span_bytes(&view->spec);
     ad_status status = AD_OK;
     pthread_mutex_lock(&buffer->lock);
     ad_saved_values *next =
-        begin < buffer->watched_end && buffer->watched_begin < end ? buffer->watches : NULL;
+        begin < buffer->saved_end && buffer->saved_begin < end ? buffer->saved_values : NULL;
     for (const ad_saved_values *last = NULL; next && status == AD_OK;) {
-        ad_saved_values *watch = next;
-        next = watch->next;
-        if (!ad_views_overlap(view, &watch->live))
+        ad_saved_values *saved = next;
+        next = saved->next;
+        if (!ad_views_overlap(view, &saved->live))
             continue;
-        if (last && can_share(last, watch))
-            watch->saved = ad_view_hold(&last->saved);
-        else if ((status = save(watch)) == AD_OK)
-            last = watch;
-        if ((watch->lost = status != AD_OK && give_up))
+        if (last && can_share(last, saved))
+            saved->copy = ad_view_hold(&last->copy);
+        else if ((status = make_copy(saved)) == AD_OK)
+            last = saved;
+        if ((saved->lost = status != AD_OK && give_up))
             status = AD_OK;
         if (status == AD_OK)
-            unlist(watch);
+            unlist(saved);
     }
     pthread_mutex_unlock(&buffer->lock);
     return status;
 }
 
-static ad_status save_in_other_wraps(const ad_view *view)
+static ad_status copy_in_other_wraps(const ad_view *view)
 {
     const uintptr_t begin = (uintptr_t)view->buffer->data, end = begin + view->buffer->bytes;
     ad_status status = AD_OK;
@@ -99,58 +99,58 @@ static ad_status save_in_other_wraps(const ad_view *view)
     for (ad_buffer *other = stable_buffers; other && status == AD_OK; other = other->next_stable)
         if (other != view->buffer && atomic_load(&other->exposed) && (uintptr_t)other->data < end &&
             begin < (uintptr_t)other->data + other->bytes)
-            status = save_overlapping(other, view, false);
+            status = copy_overlapping(other, view, false);
     pthread_mutex_unlock(&stable_lock);
     return status;
 }
 
 ad_status ad_saved_values_new(const ad_view *view, bool same_strides, ad_saved_values **result)
 {
-    ad_saved_values *watch = *result = malloc(sizeof *watch);
-    if (!watch)
+    ad_saved_values *saved = *result = malloc(sizeof *saved);
+    if (!saved)
         return ad_fail_memory();
     ad_buffer *buffer = view->buffer;
-    *watch = (ad_saved_values){.live = ad_view_hold(view), .same_strides = same_strides};
-    watch->live.spec.adjoint = false;
-    count_watch(buffer, true);
+    *saved = (ad_saved_values){.live = ad_view_hold(view), .same_strides = same_strides};
+    saved->live.spec.adjoint = false;
+    count_stable(buffer, true);
     if (atomic_load(&buffer->exposed) && !buffer->whole.stable) {
-        const ad_status status = save(watch);
+        const ad_status status = make_copy(saved);
         if (status != AD_OK) {
-            ad_saved_values_free(watch);
+            ad_saved_values_free(saved);
             *result = NULL;
         }
         return status;
     }
     const char *begin = ad_view_address(view), *end = begin + ad_spec_span_bytes(&view->spec);
     pthread_mutex_lock(&buffer->lock);
-    if ((watch->next = buffer->watches))
-        watch->next->link = &watch->next;
-    buffer->watched_begin = watch->next ? AD_MIN(begin, buffer->watched_begin) : begin;
-    buffer->watched_end = watch->next ? AD_MAX(end, buffer->watched_end) : end;
-    *(watch->link = &buffer->watches) = watch;
+    if ((saved->next = buffer->saved_values))
+        saved->next->link = &saved->next;
+    buffer->saved_begin = saved->next ? AD_MIN(begin, buffer->saved_begin) : begin;
+    buffer->saved_end = saved->next ? AD_MAX(end, buffer->saved_end) : end;
+    *(saved->link = &buffer->saved_values) = saved;
     pthread_mutex_unlock(&buffer->lock);
     return AD_OK;
 }
 
-void ad_saved_values_free(ad_saved_values *watch)
+void ad_saved_values_free(ad_saved_values *saved)
 {
-    if (!watch)
+    if (!saved)
         return;
-    pthread_mutex_lock(&watch->live.buffer->lock);
-    unlist(watch);
-    pthread_mutex_unlock(&watch->live.buffer->lock);
-    count_watch(watch->live.buffer, false);
-    ad_view_drop(&watch->saved);
-    ad_view_drop(&watch->live);
-    free(watch);
+    pthread_mutex_lock(&saved->live.buffer->lock);
+    unlist(saved);
+    pthread_mutex_unlock(&saved->live.buffer->lock);
+    count_stable(saved->live.buffer, false);
+    ad_view_drop(&saved->copy);
+    ad_view_drop(&saved->live);
+    free(saved);
 }
 
-ad_status ad_saved_values_get(ad_saved_values *watch, ad_view *values)
+ad_status ad_saved_values_get(ad_saved_values *saved, ad_view *values)
 {
-    pthread_mutex_lock(&watch->live.buffer->lock);
-    *values = watch->saved.buffer ? watch->saved : watch->live;
-    const bool lost = watch->lost;
-    pthread_mutex_unlock(&watch->live.buffer->lock);
+    pthread_mutex_lock(&saved->live.buffer->lock);
+    *values = saved->copy.buffer ? saved->copy : saved->live;
+    const bool lost = saved->lost;
+    pthread_mutex_unlock(&saved->live.buffer->lock);
     if (lost)
         return ad_fail(AD_ERROR_MEMORY, "values that the sweep needs could not be saved when their "
                                         "view was freed or its address taken; record again");
@@ -159,9 +159,9 @@ ad_status ad_saved_values_get(ad_saved_values *watch, ad_view *values)
 
 ad_status ad_view_will_write(const ad_view *view)
 {
-    AD_TRY(save_overlapping(view->buffer, view, false));
+    AD_TRY(copy_overlapping(view->buffer, view, false));
     if (atomic_load(&view->buffer->exposed))
-        AD_TRY(save_in_other_wraps(view));
+        AD_TRY(copy_in_other_wraps(view));
     atomic_fetch_add(&view->buffer->writes, 1);
     return AD_OK;
 }
@@ -173,7 +173,7 @@ ad_status ad_view_will_replace(const ad_view *view)
     AD_SCOPED_VIEW old = {0};
     ad_status status = AD_OK;
     pthread_mutex_lock(&buffer->lock);
-    if (buffer->watches && !atomic_load(&buffer->exposed) && !buffer->adoption &&
+    if (buffer->saved_values && !atomic_load(&buffer->exposed) && !buffer->adoption &&
         ad_view_fills_buffer(view) &&
         (status = ad_view_temporary_same_strides(&whole, &old)) == AD_OK) {
         char *const fresh = old.buffer->data;
@@ -182,9 +182,9 @@ ad_status ad_view_will_replace(const ad_view *view)
         buffer->data = fresh;
         buffer->exchanged |= !buffer->transient;
         buffer->transient = true;
-        for (ad_saved_values *watch; (watch = buffer->watches); unlist(watch))
-            watch->saved =
-                ad_view_hold(&(ad_view){watch->live.spec, old.buffer, watch->live.offset});
+        for (ad_saved_values *saved; (saved = buffer->saved_values); unlist(saved))
+            saved->copy =
+                ad_view_hold(&(ad_view){saved->live.spec, old.buffer, saved->live.offset});
     }
     pthread_mutex_unlock(&buffer->lock);
     AD_TRY(status);
@@ -194,5 +194,5 @@ ad_status ad_view_will_replace(const ad_view *view)
 void ad_buffer_copy_saved_values(ad_buffer *buffer)
 {
     const ad_view whole = ad_buffer_view(buffer);
-    save_overlapping(buffer, &whole, true);
+    copy_overlapping(buffer, &whole, true);
 }

@@ -10,10 +10,10 @@ typedef struct ad_saved_values ad_saved_values;
 ad_status ad_saved_values_new(const ad_view *view, bool same_strides, ad_saved_values **result);
 
 /* NULL is ignored. */
-void ad_saved_values_free(ad_saved_values *watch);
+void ad_saved_values_free(ad_saved_values *saved);
 
 /* Borrows the values as they were when the watch was made, as a view without adjoint. */
-ad_status ad_saved_values_get(ad_saved_values *watch, ad_view *values);
+ad_status ad_saved_values_get(ad_saved_values *saved, ad_view *values);
 
 /* Comes before every write to a view's memory, and saves what is watched there. */
 ad_status ad_view_will_write(const ad_view *view);

@@ -42,7 +42,7 @@ static ad_status zero(ad_buffer *adjoint)
     return ad_memory_of(adjoint->space)->fence();
 }
 
-static ad_status spoil(ad_buffer *adjoint)
+static ad_status poison(ad_buffer *adjoint)
 {
     const ad_view all = ad_buffer_view(adjoint);
     AD_TRY(ad_view_will_write(&all));
@@ -56,17 +56,18 @@ static ad_status spoil(ad_buffer *adjoint)
 static ad_status overwrite(ad_buffer *buffer, ad_status (*fill)(ad_buffer *adjoint))
 {
     ad_buffer *adjoint = buffer->adjoint;
-    if (atomic_load(&adjoint->taken) || atomic_load(&adjoint->writes) != buffer->swept_writes ||
-        atomic_exchange(&adjoint->swept, true))
+    if (atomic_load(&adjoint->used_as_data) ||
+        atomic_load(&adjoint->writes) != buffer->swept_writes ||
+        atomic_exchange(&adjoint->claimed, true))
         return AD_OK;
     const ad_status status = fill(adjoint);
     buffer->swept_writes = atomic_load(&adjoint->writes);
-    atomic_store(&adjoint->swept, false);
+    atomic_store(&adjoint->claimed, false);
     return status;
 }
 
 /* Empties a ring, but for one link. */
-static ad_status expire_others(const ad_ring *kept)
+static ad_status zero_others(const ad_ring *kept)
 {
     while (kept->next && kept->next != kept) {
         ad_buffer *buffer = buffer_at(kept->next);
@@ -76,21 +77,21 @@ static ad_status expire_others(const ad_ring *kept)
     return AD_OK;
 }
 
-ad_status ad_swept_expire(ad_swept_set *set)
+ad_status ad_swept_zero_stale(ad_swept_set *set)
 {
     pthread_mutex_lock(&lock);
-    const ad_status status = expire_others(set);
+    const ad_status status = zero_others(set);
     pthread_mutex_unlock(&lock);
     return status;
 }
 
-ad_status ad_swept_expire_with(ad_buffer *buffer)
+ad_status ad_swept_zero_stale_peers(ad_buffer *buffer)
 {
     if (!atomic_load(&buffer->in_swept_set))
         return AD_OK;
     pthread_mutex_lock(&lock);
     const ad_status status = atomic_load(&buffer->in_swept_set) && buffer->outlives_tape
-                                 ? expire_others(&buffer->swept_ring)
+                                 ? zero_others(&buffer->swept_ring)
                                  : AD_OK;
     pthread_mutex_unlock(&lock);
     return status;
@@ -105,7 +106,7 @@ void ad_swept_add(ad_swept_set *set, ad_buffer *buffer)
     buffer->swept_ring = (ad_ring){.next = set->next ? set->next : set, .previous = set};
     buffer->swept_ring.next->previous = set->next = &buffer->swept_ring;
     buffer->swept_writes = atomic_load(&buffer->adjoint->writes);
-    atomic_store(&buffer->adjoint->taken, false);
+    atomic_store(&buffer->adjoint->used_as_data, false);
     buffer->outlives_tape = false;
     atomic_store(&buffer->in_swept_set, true);
     /* Another thread may have freed the last view before it could see the set. */
@@ -131,11 +132,11 @@ bool ad_swept_is_empty(const ad_swept_set *set)
     return empty;
 }
 
-void ad_swept_spoil(ad_swept_set *set)
+void ad_swept_poison(ad_swept_set *set)
 {
     pthread_mutex_lock(&lock);
     for (ad_ring *link = set->next; link && link != set; link = link->next)
-        (void)overwrite(buffer_at(link), spoil);
+        (void)overwrite(buffer_at(link), poison);
     pthread_mutex_unlock(&lock);
 }
 

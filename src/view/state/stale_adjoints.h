@@ -14,8 +14,8 @@ typedef ad_ring ad_swept_set;
 
 /* Both come after a sweep has claimed its adjoints. The first empties the set of the tape that is
  * swept. The second is for each buffer whose adjoint it has claimed. */
-ad_status ad_swept_expire(ad_swept_set *set);
-ad_status ad_swept_expire_with(ad_buffer *buffer);
+ad_status ad_swept_zero_stale(ad_swept_set *set);
+ad_status ad_swept_zero_stale_peers(ad_buffer *buffer);
 
 /* Comes after a sweep has written the buffer's adjoint. */
 void ad_swept_add(ad_swept_set *set, ad_buffer *buffer);
@@ -23,7 +23,7 @@ void ad_swept_remove(ad_buffer *buffer);
 bool ad_swept_is_empty(const ad_swept_set *set);
 
 /* Fills the set's adjoints with NaN, as far as memory allows. */
-void ad_swept_spoil(ad_swept_set *set);
+void ad_swept_poison(ad_swept_set *set);
 
 /* Comes as the tape lets go of its set. The members stay together. */
 void ad_swept_release(ad_swept_set *set);

@@ -6,26 +6,26 @@
 typedef struct ad_value_plane {
     ad_view whole;    /* held */
     ad_buffer values; /* describes plane 0 as if it were a buffer, for the seal */
-    ad_fingerprints seal;
+    ad_fingerprints fingerprints;
     bool nested;     /* the buffer is, so an offset tells its plane */
     uint64_t writes; /* of the buffer, when the seal was last renewed */
 } plane;
 
 static void plane_free(plane *p)
 {
-    ad_fingerprints_drop(&p->seal);
+    ad_fingerprints_drop(&p->fingerprints);
     ad_view_drop(&p->whole);
     free(p);
 }
 
-void ad_sealed_values_free(ad_sealed_values *sealed, ad_fingerprint_pool *spares)
+void ad_value_planes_free(ad_value_planes *list, ad_fingerprint_pool *pool)
 {
-    for (size_t k = 0; k < sealed->planes.count; k++) {
-        ad_fingerprints_drop_pooled(spares, &sealed->planes.items[k]->seal);
-        plane_free(sealed->planes.items[k]);
+    for (size_t k = 0; k < list->planes.count; k++) {
+        ad_fingerprints_drop_pooled(pool, &list->planes.items[k]->fingerprints);
+        plane_free(list->planes.items[k]);
     }
-    free(sealed->planes.items);
-    *sealed = (ad_sealed_values){0};
+    free(list->planes.items);
+    *list = (ad_value_planes){0};
 }
 
 /* The plane that an offset lies in, in a nested buffer. */
@@ -41,15 +41,15 @@ static int64_t plane_at(const ad_view_spec *flat, int64_t offset)
 }
 
 /* What a part of a buffer touches. */
-typedef struct reach {
+typedef struct touched {
     ad_view values; /* of its elements */
     bool has_first_tangents;
-    bool settles; /* to assign it is to replace the values, or all of their tangents */
-} reach;
+    bool replaces_element; /* to assign it is to replace the values, or all of their tangents */
+} touched;
 
-static reach reach_of(plane *p, const ad_view *part)
+static touched touched_by(plane *p, const ad_view *part)
 {
-    const reach everything = {ad_buffer_view(&p->values), true, true};
+    const touched everything = {ad_buffer_view(&p->values), true, true};
     if (!p->nested)
         return everything;
     const ad_view_spec *flat = &p->whole.spec;
@@ -71,29 +71,29 @@ static reach reach_of(plane *p, const ad_view *part)
     if (last != plane_at(flat, end))
         return everything;
     const bool has_first = first <= 1 && last >= 1;
-    return (reach){values, has_first, first == 0 || (has_first && last == planes - 1)};
+    return (touched){values, has_first, first == 0 || (has_first && last == planes - 1)};
 }
 
 /* On the way, it drops the planes that nothing else holds. */
-static plane *find(ad_sealed_values *sealed, const ad_buffer *buffer)
+static plane *find(ad_value_planes *list, const ad_buffer *buffer)
 {
-    for (size_t k = sealed->planes.count; k-- > 0;) {
-        plane *p = sealed->planes.items[k];
+    for (size_t k = list->planes.count; k-- > 0;) {
+        plane *p = list->planes.items[k];
         if (p->whole.buffer == buffer)
             return p;
         if (atomic_load(&p->whole.buffer->references) == 1) {
-            sealed->planes.items[k] = sealed->planes.items[--sealed->planes.count];
+            list->planes.items[k] = list->planes.items[--list->planes.count];
             plane_free(p);
         }
     }
     return NULL;
 }
 
-static ad_status add(ad_sealed_values *sealed, ad_buffer *buffer)
+static ad_status add(ad_value_planes *list, ad_buffer *buffer)
 {
     plane *p = calloc(1, sizeof *p);
     /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
-    if (!p || !ad_vector_push(&sealed->planes, p)) {
+    if (!p || !ad_vector_push(&list->planes, p)) {
         free(p);
         return ad_fail_memory();
     }
@@ -107,14 +107,14 @@ static ad_status add(ad_sealed_values *sealed, ad_buffer *buffer)
     p->values.data = buffer->data;
     p->values.bytes = ad_spec_span_bytes(&p->values.whole);
     const ad_status status =
-        ad_fingerprints_take_pooled(&ad_view_state_current()->spares, &p->seal, &p->values);
+        ad_fingerprints_take_pooled(&ad_view_state_current()->pool, &p->fingerprints, &p->values);
     if (status != AD_OK)
-        plane_free(sealed->planes.items[--sealed->planes.count]);
+        plane_free(list->planes.items[--list->planes.count]);
     return status;
 }
 
 /* The steps of a checkpointed loop are recorded again for a sweep, which needs no such check. */
-static bool is_followed(const ad_buffer *buffer)
+static bool is_checked(const ad_buffer *buffer)
 {
     return ad_recording_is_open() && !ad_tape_current()->parent && !buffer->whole.stable &&
            buffer->bytes;
@@ -122,16 +122,16 @@ static bool is_followed(const ad_buffer *buffer)
 
 static ad_status check(plane *p, const ad_view *part, int access)
 {
-    const reach r = reach_of(p, part);
+    const touched r = touched_by(p, part);
     /* Forward mode reads all tangents of an element, so the first stands for them. */
     if (access & AD_READS && r.has_first_tangents)
-        AD_TRY(ad_fingerprints_check(&p->seal, &r.values, 0, 1));
-    else if (access & AD_OVERWRITES && r.settles)
-        AD_TRY(ad_fingerprints_check_around(&p->seal, &r.values, 1));
+        AD_TRY(ad_fingerprints_check(&p->fingerprints, &r.values, 0, 1));
+    else if (access & AD_OVERWRITES && r.replaces_element)
+        AD_TRY(ad_fingerprints_check_around(&p->fingerprints, &r.values, 1));
     else
         return AD_OK;
     uint64_t changed;
-    AD_TRY(ad_fingerprints_read_flag(&p->seal, 0, &changed));
+    AD_TRY(ad_fingerprints_read_flag(&p->fingerprints, 0, &changed));
     if (!changed)
         return AD_OK;
     return ad_fail(AD_ERROR_STATE,
@@ -141,49 +141,49 @@ static ad_status check(plane *p, const ad_view *part, int access)
                    ad_view_to_text(&(ad_view){.spec = p->values.whole}).text);
 }
 
-ad_status ad_values_access(const ad_view *part, int access)
+ad_status ad_value_planes_access(const ad_view *part, int access)
 {
     static _Atomic uint64_t last_serial;
     ad_buffer *buffer = part->buffer;
-    if (!is_followed(buffer) || part->spec.stable || !ad_view_size(part))
+    if (!is_checked(buffer) || part->spec.stable || !ad_view_size(part))
         return AD_OK;
     AD_TRY(ad_view_state_ensure(ad_tape_current()));
-    ad_sealed_values *sealed = &ad_view_state_current()->sealed_values;
+    ad_value_planes *list = &ad_view_state_current()->value_planes;
     if (!atomic_load(&buffer->exposed)) {
-        if (!sealed->serial)
-            sealed->serial = atomic_fetch_add(&last_serial, 1) + 1;
-        atomic_store(&buffer->last_recording, sealed->serial);
+        if (!list->serial)
+            list->serial = atomic_fetch_add(&last_serial, 1) + 1;
+        atomic_store(&buffer->last_recording, list->serial);
         return AD_OK;
     }
-    plane *p = find(sealed, buffer);
+    plane *p = find(list, buffer);
     if (!p)
-        return add(sealed, buffer);
+        return add(list, buffer);
     if (p->writes == atomic_load(&buffer->writes))
         return check(p, part, access);
     /* The library has written it apart from this recording, tangents and all. */
     const ad_view values = ad_buffer_view(&p->values);
     p->writes = atomic_load(&buffer->writes);
-    return ad_fingerprints_update(&p->seal, &values);
+    return ad_fingerprints_update(&p->fingerprints, &values);
 }
 
-ad_status ad_values_wrote(const ad_view *part)
+ad_status ad_value_planes_wrote(const ad_view *part)
 {
-    ad_view_state *book = ad_view_state_current();
-    plane *p = book ? find(&book->sealed_values, part->buffer) : NULL;
+    ad_view_state *state = ad_view_state_current();
+    plane *p = state ? find(&state->value_planes, part->buffer) : NULL;
     if (!p)
         return AD_OK;
     p->writes = atomic_load(&part->buffer->writes);
     if (!ad_view_size(part))
         return AD_OK;
-    const reach r = reach_of(p, part);
-    return r.settles ? ad_fingerprints_update(&p->seal, &r.values) : AD_OK;
+    const touched r = touched_by(p, part);
+    return r.replaces_element ? ad_fingerprints_update(&p->fingerprints, &r.values) : AD_OK;
 }
 
-ad_status ad_values_expose(ad_buffer *buffer)
+ad_status ad_value_planes_expose(ad_buffer *buffer)
 {
-    ad_view_state *book = ad_view_state_current();
-    const uint64_t serial = book ? book->sealed_values.serial : 0;
+    ad_view_state *state = ad_view_state_current();
+    const uint64_t serial = state ? state->value_planes.serial : 0;
     if (!serial || serial != atomic_load(&buffer->last_recording))
         return AD_OK;
-    return add(&book->sealed_values, buffer);
+    return add(&state->value_planes, buffer);
 }

@@ -8,19 +8,19 @@
 #include "view/state/fingerprints.h"
 
 /* All-zero bytes are the state before any use of a view with tangents. */
-typedef struct ad_sealed_values {
+typedef struct ad_value_planes {
     uint64_t serial; /* tells this recording from all others */
     AD_VECTOR(struct ad_value_plane *) planes;
-} ad_sealed_values;
+} ad_value_planes;
 
-void ad_sealed_values_free(ad_sealed_values *sealed, ad_fingerprint_pool *spares);
+void ad_value_planes_free(ad_value_planes *list, ad_fingerprint_pool *pool);
 
 /* These act for the current recording, if there is one, on a buffer that has tangents. The first
  * two are their share of ad_track_access and ad_track_wrote. */
-ad_status ad_values_access(const ad_view *part, int access);
-ad_status ad_values_wrote(const ad_view *part);
+ad_status ad_value_planes_access(const ad_view *part, int access);
+ad_status ad_value_planes_wrote(const ad_view *part);
 
 /* Comes as the user is first given the buffer's address. */
-ad_status ad_values_expose(ad_buffer *buffer);
+ad_status ad_value_planes_expose(ad_buffer *buffer);
 
 #endif

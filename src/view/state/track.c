@@ -6,12 +6,12 @@
 #include <adtape/loop.h>
 #include <search.h>
 
-static _Thread_local ad_access_observer *current_witness;
+static _Thread_local ad_access_observer *current_observer;
 
-ad_access_observer *ad_access_observer_set(ad_access_observer *witness)
+ad_access_observer *ad_access_observer_set(ad_access_observer *observer)
 {
-    ad_access_observer *const previous = current_witness;
-    current_witness = witness;
+    ad_access_observer *const previous = current_observer;
+    current_observer = observer;
     return previous;
 }
 
@@ -33,7 +33,7 @@ bool ad_recording_is_open(void)
     return ad_tape_current() != NULL;
 }
 
-static int compare(const void *a, const void *b)
+static int compare_buffers(const void *a, const void *b)
 {
     const uintptr_t x = (uintptr_t)((const ad_tracked_buffer *)a)->whole.buffer,
                     y = (uintptr_t)((const ad_tracked_buffer *)b)->whole.buffer;
@@ -45,17 +45,17 @@ ad_view_state *ad_view_state_current(void)
     return ad_view_state_of(ad_tape_current());
 }
 
-static ad_tracked_buffer *account_in(const ad_view_state *book, const ad_view *view)
+static ad_tracked_buffer *find_tracked(const ad_view_state *state, const ad_view *view)
 {
     ad_tracked_buffer key;
     key.whole.buffer = view->buffer;
-    ad_tracked_buffer *const *found = book ? tfind(&key, &book->tree, compare) : NULL;
+    ad_tracked_buffer *const *found = state ? tfind(&key, &state->tree, compare_buffers) : NULL;
     return found ? *found : NULL;
 }
 
 ad_tracked_buffer *ad_tracked_buffer_of(const ad_view *view)
 {
-    return account_in(ad_view_state_current(), view);
+    return find_tracked(ad_view_state_current(), view);
 }
 
 bool ad_buffer_is_visible(const ad_buffer *buffer)
@@ -64,60 +64,60 @@ bool ad_buffer_is_visible(const ad_buffer *buffer)
            atomic_load(&buffer->adjoint->handles);
 }
 
-static void unlist(ad_tracked_buffer *entry)
+static void unlist(ad_tracked_buffer *tracked)
 {
-    pthread_mutex_lock(&entry->whole.buffer->lock);
-    if (entry->open_link && (*entry->open_link = entry->next_open))
-        entry->next_open->open_link = entry->open_link;
-    entry->open_link = NULL;
-    pthread_mutex_unlock(&entry->whole.buffer->lock);
+    pthread_mutex_lock(&tracked->whole.buffer->lock);
+    if (tracked->open_link && (*tracked->open_link = tracked->next_open))
+        tracked->next_open->open_link = tracked->open_link;
+    tracked->open_link = NULL;
+    pthread_mutex_unlock(&tracked->whole.buffer->lock);
 }
 
 static void end_recording(ad_view_hooks *view_hooks)
 {
-    ad_view_state *book = (ad_view_state *)view_hooks;
-    for (ad_tracked_buffer *entry = book->accounts; entry; entry = entry->next)
-        unlist(entry);
-    ad_sealed_values_free(&book->sealed_values, &book->spares);
+    ad_view_state *state = (ad_view_state *)view_hooks;
+    for (ad_tracked_buffer *tracked = state->tracked; tracked; tracked = tracked->next)
+        unlist(tracked);
+    ad_value_planes_free(&state->value_planes, &state->pool);
 }
 
-static void spoil(ad_view_hooks *view_hooks)
+static void poison(ad_view_hooks *view_hooks)
 {
-    ad_view_state *book = (ad_view_state *)view_hooks;
-    for (const ad_tracked_buffer *entry = book->accounts; entry; entry = entry->next)
-        ad_swept_add(&book->swept, entry->whole.buffer);
-    ad_swept_spoil(&book->swept);
+    ad_view_state *state = (ad_view_state *)view_hooks;
+    for (const ad_tracked_buffer *tracked = state->tracked; tracked; tracked = tracked->next)
+        ad_swept_add(&state->swept, tracked->whole.buffer);
+    ad_swept_poison(&state->swept);
 }
 
-static void close_account(void *data)
+static void free_tracked(void *data)
 {
-    ad_tracked_buffer *entry = data;
-    unlist(entry);
-    ad_fingerprints_drop(&entry->seal);
-    ad_fingerprints_drop(&entry->first_values);
-    ad_fingerprints_drop(&entry->last_values);
-    ad_view_drop(&entry->whole);
-    free(entry);
+    ad_tracked_buffer *tracked = data;
+    unlist(tracked);
+    ad_fingerprints_drop(&tracked->fingerprints);
+    ad_fingerprints_drop(&tracked->first_values);
+    ad_fingerprints_drop(&tracked->last_values);
+    ad_view_drop(&tracked->whole);
+    free(tracked);
 }
 
-static ad_view_hooks *forget(ad_view_hooks *view_hooks, bool for_good)
+static ad_view_hooks *reset(ad_view_hooks *view_hooks, bool for_good)
 {
-    ad_view_state *book = (ad_view_state *)view_hooks;
-    ad_sealed_values_free(&book->sealed_values, &book->spares);
+    ad_view_state *state = (ad_view_state *)view_hooks;
+    ad_value_planes_free(&state->value_planes, &state->pool);
     /* A recording of views has had its chance to use the old spares. */
-    if (book->accounts || for_good)
-        ad_fingerprint_pool_free(&book->spares);
-    for (ad_tracked_buffer *entry = book->accounts; entry && !for_good; entry = entry->next)
-        ad_fingerprints_drop_pooled(&book->spares, &entry->seal);
-    tdestroy(book->tree, close_account);
-    ad_detached_free(&book->detached);
-    ad_foreign_work_free(book->foreign);
-    const size_t lasting = offsetof(ad_view_state, accounts);
-    memset((char *)book + lasting, 0, sizeof *book - lasting);
-    if (!for_good && (book->spares.items || !ad_swept_is_empty(&book->swept)))
+    if (state->tracked || for_good)
+        ad_fingerprint_pool_free(&state->pool);
+    for (ad_tracked_buffer *tracked = state->tracked; tracked && !for_good; tracked = tracked->next)
+        ad_fingerprints_drop_pooled(&state->pool, &tracked->fingerprints);
+    tdestroy(state->tree, free_tracked);
+    ad_detached_free(&state->detached);
+    ad_foreign_work_free(state->foreign);
+    const size_t lasting = offsetof(ad_view_state, tracked);
+    memset((char *)state + lasting, 0, sizeof *state - lasting);
+    if (!for_good && (state->pool.items || !ad_swept_is_empty(&state->swept)))
         return view_hooks;
-    ad_swept_release(&book->swept);
-    free(book);
+    ad_swept_release(&state->swept);
+    free(state);
     return NULL;
 }
 
@@ -140,14 +140,15 @@ static bool is_rival(const ad_buffer *buffer, const ad_view *view)
     return ad_buffer_is_visible(buffer) || (buffer->owned && view->spec.adjoint);
 }
 
-static ad_status check_aliases(const ad_view_state *book, const ad_view *view)
+static ad_status check_aliases(const ad_view_state *state, const ad_view *view)
 {
     const ad_buffer *adjoint = view->buffer->adjoint;
-    if (!book ||
+    if (!state ||
         !(atomic_load(&view->buffer->exposed) || (adjoint && atomic_load(&adjoint->exposed))))
         return AD_OK;
-    for (const ad_tracked_buffer *entry = book->accounts; entry; entry = entry->next)
-        if (is_rival(entry->whole.buffer, view) && share_memory(view->buffer, entry->whole.buffer))
+    for (const ad_tracked_buffer *tracked = state->tracked; tracked; tracked = tracked->next)
+        if (is_rival(tracked->whole.buffer, view) &&
+            share_memory(view->buffer, tracked->whole.buffer))
             return ad_fail(AD_ERROR_ARGUMENT,
                            "two views of one recording overlap, but were wrapped separately, so "
                            "derivatives cannot pass between them; wrap the memory once, and take "
@@ -157,62 +158,62 @@ static ad_status check_aliases(const ad_view_state *book, const ad_view *view)
 
 ad_status ad_view_state_ensure(ad_tape *tape)
 {
-    ad_view_state *book = ad_view_state_current();
-    if (!book && (book = calloc(1, sizeof *book)))
-        book->view_hooks = (ad_view_hooks){.before = ad_view_state_begin_sweep,
-                                           .after = ad_view_state_end_sweep,
-                                           .spoil = spoil,
-                                           .end = end_recording,
-                                           .forget = forget};
-    if (!book)
+    ad_view_state *state = ad_view_state_current();
+    if (!state && (state = calloc(1, sizeof *state)))
+        state->view_hooks = (ad_view_hooks){.before = ad_view_state_begin_sweep,
+                                            .after = ad_view_state_end_sweep,
+                                            .spoil = poison,
+                                            .end = end_recording,
+                                            .forget = reset};
+    if (!state)
         return ad_fail_memory();
-    book->has_lender = tape->parent != NULL;
-    tape->view_hooks = &book->view_hooks;
+    state->has_parent = tape->parent != NULL;
+    tape->view_hooks = &state->view_hooks;
     return AD_OK;
 }
 
 /* A step may wrap memory for itself, but no derivative passes from there to a parent's views. */
-static ad_status check_lenders(const ad_tape *tape, const ad_view *view, bool *inherits)
+static ad_status check_parent_tapes(const ad_tape *tape, const ad_view *view, bool *reuses_memory)
 {
     if (!tape->parent || view->buffer->owned || !view->spec.adjoint || ad_view_is_tracked(view))
         return AD_OK;
     while ((tape = tape->parent)) {
         AD_TRY(check_aliases(ad_view_state_of(tape), view));
-        *inherits |= tape->view_hooks && ad_rewrap_is_heir(ad_view_state_of(tape), view);
+        *reuses_memory |= tape->view_hooks && ad_rewrap_reuses_memory(ad_view_state_of(tape), view);
     }
     return AD_OK;
 }
 
-static ad_status open_account(ad_tape *tape, const ad_view *view)
+static ad_status start_tracking(ad_tape *tape, const ad_view *view)
 {
     ad_buffer *buffer = view->buffer;
-    bool inherits = false;
-    AD_TRY(check_lenders(tape, view, &inherits));
+    bool reuses_memory = false;
+    AD_TRY(check_parent_tapes(tape, view, &reuses_memory));
     AD_TRY(ad_view_state_ensure(tape));
-    ad_view_state *book = ad_view_state_current();
+    ad_view_state *state = ad_view_state_current();
     AD_TRY(ad_storage_charge(tape, sizeof(ad_tracked_buffer)));
-    ad_tracked_buffer *entry = malloc(sizeof *entry);
-    if (entry)
-        *entry = (ad_tracked_buffer){ad_buffer_view(buffer), atomic_load(&buffer->writes),
-                                     .next = book->accounts};
-    if (!entry || !tsearch(entry, &book->tree, compare)) {
-        free(entry);
+    ad_tracked_buffer *tracked = malloc(sizeof *tracked);
+    if (tracked)
+        *tracked = (ad_tracked_buffer){ad_buffer_view(buffer), atomic_load(&buffer->writes),
+                                       .next = state->tracked};
+    if (!tracked || !tsearch(tracked, &state->tree, compare_buffers)) {
+        free(tracked);
         return ad_fail_memory();
     }
-    ad_view_hold(&entry->whole);
-    entry->inherits =
-        inherits || (atomic_load(&buffer->exposed) && ad_rewrap_is_heir(book, &entry->whole));
-    book->accounts = entry;
+    ad_view_hold(&tracked->whole);
+    tracked->reuses_memory = reuses_memory || (atomic_load(&buffer->exposed) &&
+                                               ad_rewrap_reuses_memory(state, &tracked->whole));
+    state->tracked = tracked;
     atomic_store(&buffer->thread, pthread_self());
     pthread_mutex_lock(&buffer->lock);
-    if ((entry->next_open = buffer->accounts))
-        entry->next_open->open_link = &entry->next_open;
-    *(entry->open_link = &buffer->accounts) = entry;
+    if ((tracked->next_open = buffer->tracked))
+        tracked->next_open->open_link = &tracked->next_open;
+    *(tracked->open_link = &buffer->tracked) = tracked;
     pthread_mutex_unlock(&buffer->lock);
     return AD_OK;
 }
 
-static ad_status refuse_unseen(const ad_view *view)
+static ad_status ad_refuse_external_write(const ad_view *view)
 {
     return ad_fail(AD_ERROR_STATE,
                    "a view, %s, was written by work that this recording did not see, such as "
@@ -220,10 +221,11 @@ static ad_status refuse_unseen(const ad_view *view)
                    ad_view_to_text(view).text);
 }
 
-static void set_owed(ad_tracked_buffer *entry, bool owed)
+static void set_awaits_rewrite(ad_tracked_buffer *tracked, bool awaits_rewrite)
 {
-    ad_view_state_current()->owed += (size_t)owed - (size_t)entry->owed;
-    entry->owed = owed;
+    ad_view_state_current()->awaiting_rewrite +=
+        (size_t)awaits_rewrite - (size_t)tracked->awaits_rewrite;
+    tracked->awaits_rewrite = awaits_rewrite;
 }
 
 ad_status ad_refuse_view_tangents(const ad_view *view, const char *what)
@@ -237,11 +239,11 @@ ad_status ad_refuse_view_tangents(const ad_view *view, const char *what)
 }
 
 /* `used` is false if the view is only named as an input. */
-static ad_status enter(const ad_view *view, bool used)
+static ad_status register_view(const ad_view *view, bool used)
 {
     AD_TRY(ad_refuse_view_tangents(view, "this operation"));
-    if (current_witness)
-        AD_TRY(current_witness->see(current_witness, view));
+    if (current_observer)
+        AD_TRY(current_observer->on_use(current_observer, view));
     ad_tape *tape = ad_tape_current();
     if (!tape)
         return AD_OK;
@@ -256,29 +258,29 @@ static ad_status enter(const ad_view *view, bool used)
     if (ad_view_state_current())
         AD_TRY(ad_detached_use(&ad_view_state_current()->detached, view));
     AD_TRY(ad_foreign_use(ad_foreign_work_current(), view));
-    ad_tracked_buffer *entry = ad_tracked_buffer_of(view);
-    if (entry && entry->writes != atomic_load(&view->buffer->writes)) {
-        if (!ad_view_state_current()->redos)
-            return refuse_unseen(view);
-        set_owed(entry, true);
-        ad_unseen_accept(entry, &entry->whole);
+    ad_tracked_buffer *tracked = ad_tracked_buffer_of(view);
+    if (tracked && tracked->writes != atomic_load(&view->buffer->writes)) {
+        if (!ad_view_state_current()->open_reruns)
+            return ad_refuse_external_write(view);
+        set_awaits_rewrite(tracked, true);
+        ad_external_writes_accept(tracked, &tracked->whole);
     }
-    if (!entry) {
+    if (!tracked) {
         AD_TRY(check_aliases(ad_view_state_current(), view));
         if (!view->buffer->adjoint) {
-            atomic_store_explicit(&view->buffer->taken, true, memory_order_relaxed);
+            atomic_store_explicit(&view->buffer->used_as_data, true, memory_order_relaxed);
             return AD_OK;
         }
-        AD_TRY(open_account(tape, view));
-        entry = ad_view_state_current()->accounts;
+        AD_TRY(start_tracking(tape, view));
+        tracked = ad_view_state_current()->tracked;
     }
-    entry->used |= used;
+    tracked->used |= used;
     return AD_OK;
 }
 
 ad_status ad_track_use(const ad_view *view)
 {
-    return enter(view, true);
+    return register_view(view, true);
 }
 
 ad_status ad_track_use_and_access(const ad_view *view, int access)
@@ -296,7 +298,7 @@ void ad_track_scalar_results(void)
 bool ad_track_can_write_inputs(const ad_view *view)
 {
     const ad_tape *tape = ad_tape_current();
-    if (!tape || tape->captures || tape->parent || tape->preaccumulation || current_witness)
+    if (!tape || tape->captures || tape->parent || tape->preaccumulation || current_observer)
         return false;
     return !ad_track_is_in_rerun() && !ad_tracked_buffer_of(view) && ad_record_check() == AD_OK &&
            check_aliases(ad_view_state_current(), view) == AD_OK;
@@ -310,44 +312,45 @@ void ad_track_write_inputs(const ad_view *view)
 
 void ad_track_wrote(const ad_view *view)
 {
-    ad_tracked_buffer *entry = ad_tracked_buffer_of(view);
-    ad_unseen_accept(entry, view);
+    ad_tracked_buffer *tracked = ad_tracked_buffer_of(view);
+    ad_external_writes_accept(tracked, view);
     if (view->buffer->has_tangents)
-        ad_tape_keep_error(ad_values_wrote(view));
-    if (!entry)
+        ad_tape_keep_error(ad_value_planes_wrote(view));
+    if (!tracked)
         return;
-    entry->written = true;
-    entry->writes = atomic_load(&view->buffer->writes);
-    set_owed(entry, false);
-    ad_view_state *book = ad_view_state_current();
-    if (book->redos && !entry->redone) {
-        entry->redone = true;
-        entry->next_redone = book->redone;
-        book->redone = entry;
+    tracked->written = true;
+    tracked->writes = atomic_load(&view->buffer->writes);
+    set_awaits_rewrite(tracked, false);
+    ad_view_state *state = ad_view_state_current();
+    if (state->open_reruns && !tracked->rerun_written) {
+        tracked->rerun_written = true;
+        tracked->next_rerun_written = state->rerun_written;
+        state->rerun_written = tracked;
     }
 }
 
 ad_status ad_track_begin_rerun(void)
 {
     AD_TRY(ad_view_state_ensure(ad_tape_current()));
-    ad_view_state *book = ad_view_state_current();
-    for (; !book->redos && book->redone; book->redone = book->redone->next_redone)
-        book->redone->redone = false;
-    book->redos++;
+    ad_view_state *state = ad_view_state_current();
+    for (; !state->open_reruns && state->rerun_written;
+         state->rerun_written = state->rerun_written->next_rerun_written)
+        state->rerun_written->rerun_written = false;
+    state->open_reruns++;
     return AD_OK;
 }
 
 bool ad_track_is_in_rerun(void)
 {
-    return ad_view_state_current() && ad_view_state_current()->redos;
+    return ad_view_state_current() && ad_view_state_current()->open_reruns;
 }
 
 ad_status ad_track_list_rerun_writes(ad_view **views, size_t *count)
 {
     AD_VECTOR(ad_view) list = {0};
-    for (const ad_tracked_buffer *entry = ad_view_state_current()->redone; entry;
-         entry = entry->next_redone)
-        if (!ad_vector_push(&list, entry->whole)) {
+    for (const ad_tracked_buffer *tracked = ad_view_state_current()->rerun_written; tracked;
+         tracked = tracked->next_rerun_written)
+        if (!ad_vector_push(&list, tracked->whole)) {
             free(list.items);
             return ad_fail_memory();
         }
@@ -358,13 +361,13 @@ ad_status ad_track_list_rerun_writes(ad_view **views, size_t *count)
 
 ad_status ad_track_end_rerun(void)
 {
-    ad_view_state *book = ad_view_state_current();
-    if (--book->redos || !book->owed)
+    ad_view_state *state = ad_view_state_current();
+    if (--state->open_reruns || !state->awaiting_rewrite)
         return AD_OK;
-    const ad_tracked_buffer *entry = book->accounts;
-    while (!entry->owed)
-        entry = entry->next;
-    return refuse_unseen(&entry->whole);
+    const ad_tracked_buffer *tracked = state->tracked;
+    while (!tracked->awaits_rewrite)
+        tracked = tracked->next;
+    return ad_refuse_external_write(&tracked->whole);
 }
 
 ad_status ad_track_check_active_store(const ad_view *destination, const char *what)
@@ -373,7 +376,7 @@ ad_status ad_track_check_active_store(const ad_view *destination, const char *wh
         return AD_OK;
     if (ad_tape_current()->tangent_table) {
         AD_TRY(ad_view_state_ensure(ad_tape_current()));
-        ad_view_state_current()->leak = ad_view_to_text(destination);
+        ad_view_state_current()->passive_destination = ad_view_to_text(destination);
         return AD_OK;
     }
     return ad_fail(AD_ERROR_ARGUMENT,
@@ -385,7 +388,7 @@ ad_status ad_track_check_active_store(const ad_view *destination, const char *wh
 bool ad_view_is_tracked(const ad_view *view)
 {
     const ad_tape *tape = ad_tape_current();
-    while (tape && !account_in(ad_view_state_of(tape), view))
+    while (tape && !find_tracked(ad_view_state_of(tape), view))
         tape = tape->parent;
     return tape != NULL;
 }
@@ -418,7 +421,7 @@ ad_status ad_input_view(ad_view *view)
     const ad_view flat = view ? ad_view_flat_part(view) : (ad_view){0};
     if (status == AD_OK)
         status = view->spec.adjoint
-                     ? enter(&flat, false)
+                     ? register_view(&flat, false)
                      : ad_fail(AD_ERROR_ARGUMENT,
                                "the view has no adjoint; set `adjoint` in the spec that makes it");
     return ad_tape_keep_error(status);

@@ -65,11 +65,11 @@ void ad_track_write_inputs(const ad_view *view);
 
 /* Is shown every view that is given to ad_track_use, recorded or not, and may refuse it. */
 typedef struct ad_access_observer {
-    ad_status (*see)(struct ad_access_observer *witness, const ad_view *view);
+    ad_status (*on_use)(struct ad_access_observer *observer, const ad_view *view);
 } ad_access_observer;
 
 /* Makes it this thread's witness, and returns the previous one. Either may be NULL. */
-ad_access_observer *ad_access_observer_set(ad_access_observer *witness);
+ad_access_observer *ad_access_observer_set(ad_access_observer *observer);
 
 /* Accounts for the writes since ad_track_use, which went to this part of a view. */
 void ad_track_wrote(const ad_view *view);

@@ -3,11 +3,11 @@
 
 #include <string.h>
 
-EXECUTOR_SUITE(checkpoint_outside)
+EXECUTOR_SUITE(checkpoint_captured_views)
 
 static const ad_checkpoint_spec nine_steps = {.steps = 9, .budget.snapshots = 2};
 
-EXECUTOR_TEST(checkpoint_outside, a_sweep_leaves_scratch_space_as_it_found_it)
+EXECUTOR_TEST(checkpoint_captured_views, a_sweep_leaves_scratch_space_as_it_found_it)
 {
     trial t = trial_new(space, COUPLED);
     t.system.spare = rod_view(space, 0, 1);
@@ -40,7 +40,7 @@ static outcome in_two_parts(trial *t, bool checkpointed)
     return found;
 }
 
-EXECUTOR_TEST(checkpoint_outside, each_loop_meets_a_parameter_as_it_was_then)
+EXECUTOR_TEST(checkpoint_captured_views, each_loop_meets_a_parameter_as_it_was_then)
 {
     trial t = trial_new(space, COUPLED);
     t.system.spare = rod_view(space, 0, 1);
@@ -51,7 +51,7 @@ EXECUTOR_TEST(checkpoint_outside, each_loop_meets_a_parameter_as_it_was_then)
     cr_expect(same_bits(values_of(t.system.kappa), kappa, CELLS));
 }
 
-TEST(checkpoint_outside, wrapped_memory_may_change_before_the_sweep)
+TEST(checkpoint_captured_views, wrapped_memory_may_change_before_the_sweep)
 {
     trial t = trial_new(AD_HOST, COUPLED);
     double *kappa = uniform(CELLS, 0.5, 1), *field = zeroed(CELLS, sizeof(double));
@@ -67,7 +67,7 @@ TEST(checkpoint_outside, wrapped_memory_may_change_before_the_sweep)
     cr_expect(same_outcomes(&got, &want));
 }
 
-TEST(checkpoint_outside, read_only_memory_is_never_written)
+TEST(checkpoint_captured_views, read_only_memory_is_never_written)
 {
     static const double kappa[CELLS] = {0.5, 0.6, 0.7};
     trial t = trial_new(AD_HOST, ROD);
@@ -93,7 +93,7 @@ static int prepare_and_step(ad_checkpoint_step *step, void *user)
     return 0;
 }
 
-TEST(checkpoint_outside, steps_may_share_what_the_first_prepared_and_make_views_of_their_own)
+TEST(checkpoint_captured_views, steps_may_share_what_the_first_prepared_and_make_views_of_their_own)
 {
     trial t = trial_new(AD_HOST, ROD);
     t.system.spare = rod_view(AD_HOST, 0, 1);
@@ -120,7 +120,7 @@ static int prepare_once_and_step(ad_checkpoint_step *step, void *user)
     return rod_step(step->next[0], step->views[0], p->spare, ad_const(0.1));
 }
 
-EXECUTOR_TEST(checkpoint_outside, scratch_space_that_only_the_first_call_fills_is_refused)
+EXECUTOR_TEST(checkpoint_captured_views, scratch_space_that_only_the_first_call_fills_is_refused)
 {
     for (int variant = 0; variant < 4; variant++) {
         trial t = trial_new(space, ROD);
@@ -143,7 +143,7 @@ static int step_and_log(ad_checkpoint_step *step, void *user)
     return !step->repeated && ad_deep_copy(p->spare, step->next[0]) != AD_OK;
 }
 
-TEST(checkpoint_outside, a_step_may_log_to_a_view_when_it_is_not_repeated)
+TEST(checkpoint_captured_views, a_step_may_log_to_a_view_when_it_is_not_repeated)
 {
     trial t = trial_new(AD_HOST, ROD);
     t.system.spare = rod_view(AD_HOST, 0, 1);
@@ -153,7 +153,7 @@ TEST(checkpoint_outside, a_step_may_log_to_a_view_when_it_is_not_repeated)
     cr_expect(same_bits(values_of(t.system.spare), got.field, CELLS));
 }
 
-EXECUTOR_TEST(checkpoint_outside, slopes_of_scratch_space_are_refused)
+EXECUTOR_TEST(checkpoint_captured_views, slopes_of_scratch_space_are_refused)
 {
     trial t = trial_new(space, ROD);
     t.system.spare = rod_view(space, 0, 1);
@@ -164,7 +164,7 @@ EXECUTOR_TEST(checkpoint_outside, slopes_of_scratch_space_are_refused)
     FAILS(trial_sweep(&t, &(outcome){0}), AD_ERROR_ARGUMENT, "make it part of the state");
 }
 
-TEST(checkpoint_outside, user_bytes_keep_what_the_steps_captured)
+TEST(checkpoint_captured_views, user_bytes_keep_what_the_steps_captured)
 {
     trial t = trial_new(AD_HOST, COUPLED);
     const outcome want = stored_outcome(&t, 9);
@@ -182,7 +182,7 @@ TEST(checkpoint_outside, user_bytes_keep_what_the_steps_captured)
     cr_expect(same_outcomes(&got, &want));
 }
 
-TEST(checkpoint_outside, a_parameter_that_was_replaced_by_its_equal_is_refused)
+TEST(checkpoint_captured_views, a_parameter_that_was_replaced_by_its_equal_is_refused)
 {
     trial t = trial_new(AD_HOST, ROD);
     outcome got = checkpointed_outcome(&t, nine_steps);
@@ -196,7 +196,7 @@ TEST(checkpoint_outside, a_parameter_that_was_replaced_by_its_equal_is_refused)
     FAILS(trial_sweep(&t, &got), AD_ERROR_STALE, "made after the loop");
 }
 
-TEST(checkpoint_outside, a_stale_value_is_refused_in_the_state_and_in_a_step)
+TEST(checkpoint_captured_views, a_stale_value_is_refused_in_the_state_and_in_a_step)
 {
     trial t = trial_new(AD_HOST, PENDULUM);
     OK(trial_begin(&t));

@@ -1,7 +1,7 @@
 /* Writes through a pointer, between two recorded uses. */
 #include "view/state/plain.h"
 
-EXECUTOR_SUITE(ledger_unseen)
+EXECUTOR_SUITE(view_external_writes)
 
 #define UNSEEN(tape, y) FAILS(ad_grad(tape, y, NULL, 0, NULL), AD_ERROR_STATE, "through a pointer")
 
@@ -13,7 +13,7 @@ static ad_view *wrapped(ad_space space, double *array, int64_t count)
     return WRAP(array, NULL, AD_SHAPE(count), .space = space, .adjoint = true);
 }
 
-EXECUTOR_TEST(ledger_unseen, a_write_to_any_element_of_wrapped_memory_fails_the_sweep)
+EXECUTOR_TEST(view_external_writes, a_write_to_any_element_of_wrapped_memory_fails_the_sweep)
 {
     for (size_t s = 0; s < COUNT(sizes); s++)
         for (int64_t n = sizes[s], at = 0; at < n; at += n / 2) {
@@ -28,7 +28,7 @@ EXECUTOR_TEST(ledger_unseen, a_write_to_any_element_of_wrapped_memory_fails_the_
         }
 }
 
-EXECUTOR_TEST(ledger_unseen, so_does_one_to_an_address_that_was_given_out_meanwhile)
+EXECUTOR_TEST(view_external_writes, a_write_to_an_address_given_out_during_the_recording_is_found)
 {
     for (int writes = 0; writes < 2; writes++) {
         ad_view *u = ACTIVE(1, 2), *copy = BLANK(2);
@@ -46,7 +46,7 @@ EXECUTOR_TEST(ledger_unseen, so_does_one_to_an_address_that_was_given_out_meanwh
     }
 }
 
-EXECUTOR_TEST(ledger_unseen, a_write_is_found_though_it_is_undone_or_added_to)
+EXECUTOR_TEST(view_external_writes, a_write_is_found_though_it_is_undone_or_added_to)
 {
     for (int adds = 0; adds < 2; adds++) {
         double *array = array_in(space, DOUBLES(1, 2), 2);
@@ -63,7 +63,7 @@ EXECUTOR_TEST(ledger_unseen, a_write_is_found_though_it_is_undone_or_added_to)
     }
 }
 
-EXECUTOR_TEST(ledger_unseen, an_assignment_beside_a_write_does_not_hide_it)
+EXECUTOR_TEST(view_external_writes, an_assignment_beside_a_write_does_not_hide_it)
 {
     for (size_t s = 0; s < COUNT(sizes); s++) {
         double *array = array_in(space, NULL, sizes[s]);
@@ -78,7 +78,7 @@ EXECUTOR_TEST(ledger_unseen, an_assignment_beside_a_write_does_not_hide_it)
     }
 }
 
-EXECUTOR_TEST(ledger_unseen, linear_algebra_finds_a_write_too)
+EXECUTOR_TEST(view_external_writes, linear_algebra_finds_a_write_too)
 {
     double *array = array_in(space, DOUBLES(1, 2, 3, 4), 4);
     ad_view *a = WRAP(array, NULL, AD_SHAPE(2, 2), .space = space, .adjoint = true), *b = BLANK(2);
@@ -91,7 +91,7 @@ EXECUTOR_TEST(ledger_unseen, linear_algebra_finds_a_write_too)
     UNSEEN(tape, y);
 }
 
-EXECUTOR_TEST(ledger_unseen, writes_that_no_derivative_passes_through_are_allowed)
+EXECUTOR_TEST(view_external_writes, writes_that_no_derivative_passes_through_are_allowed)
 {
     for (size_t s = 0; s < COUNT(sizes); s++) {
         const int64_t n = sizes[s];
@@ -114,7 +114,7 @@ EXECUTOR_TEST(ledger_unseen, writes_that_no_derivative_passes_through_are_allowe
     }
 }
 
-EXECUTOR_TEST(ledger_unseen, gaps_and_elements_that_are_not_read_are_the_users)
+EXECUTOR_TEST(view_external_writes, gaps_and_elements_that_are_not_read_are_the_users)
 {
     double *array = array_in(space, DOUBLES(1, 2, 3, 4, 5), 5);
     ad_view *u = WRAP(array, NULL, AD_SHAPE(3), .strides = {2}, .layout = AD_LAYOUT_STRIDED,
@@ -137,7 +137,7 @@ static int double_plainly(ad_checkpoint_step *step, void *user)
     return 0;
 }
 
-EXECUTOR_TEST(ledger_unseen, a_checkpointed_step_may_write_plainly_only_what_has_no_adjoint)
+EXECUTOR_TEST(view_external_writes, a_checkpointed_step_may_write_plainly_only_what_has_no_adjoint)
 {
     for (int active = 0; active < 2; active++) {
         ad_view *u = VIEW(DOUBLES(1), AD_SHAPE(1), .space = space, .adjoint = active);
@@ -155,7 +155,7 @@ EXECUTOR_TEST(ledger_unseen, a_checkpointed_step_may_write_plainly_only_what_has
     }
 }
 
-TEST(ledger_unseen, a_gather_of_few_rows_minds_writes_to_those_rows_alone)
+TEST(view_external_writes, a_gather_of_few_rows_minds_writes_to_those_rows_alone)
 {
     enum {
         ROWS = 600,
@@ -186,7 +186,7 @@ TERMS(look_up)
     t[0] = ad_select(ad_lt(row, o->n), ad_load(o->in, row, ad_add(i[1], 1)), 0);
 }
 
-TEST(ledger_unseen, a_loop_with_few_indices_from_data_minds_writes_to_those_elements_alone)
+TEST(view_external_writes, a_loop_with_few_indices_from_data_minds_writes_to_those_elements_alone)
 {
     enum {
         ROWS = 2000,

@@ -1,7 +1,7 @@
 /* Wrapping memory again in one recording, after its view was freed. */
 #include "view/state/plain.h"
 
-EXECUTOR_SUITE(ledger_rewrap)
+EXECUTOR_SUITE(view_rewrap)
 
 /* As a function would that is given a plain array: multiplies it by k, and returns its sum. */
 static ad_real scale_array(ad_space space, double *array, int64_t count, ad_real k, bool stable)
@@ -16,7 +16,7 @@ static ad_real scale_array(ad_space space, double *array, int64_t count, ad_real
     return sum;
 }
 
-EXECUTOR_TEST(ledger_rewrap, derivatives_go_on_through_the_new_view)
+EXECUTOR_TEST(view_rewrap, derivatives_go_on_through_the_new_view)
 {
     for (int stable = 0; stable < 2; stable++) {
         double *array = array_in(space, DOUBLES(1, 3), 2);
@@ -34,7 +34,7 @@ EXECUTOR_TEST(ledger_rewrap, derivatives_go_on_through_the_new_view)
     }
 }
 
-EXECUTOR_TEST(ledger_rewrap, they_go_on_through_parts_that_overlap)
+EXECUTOR_TEST(view_rewrap, derivatives_go_on_through_parts_that_overlap)
 {
     double *array = array_in(space, DOUBLES(1, 10, 100), 3);
     ad_tape *tape = begun_tape();
@@ -46,7 +46,7 @@ EXECUTOR_TEST(ledger_rewrap, they_go_on_through_parts_that_overlap)
     SAME(slope(tape, y, k), 110 * 4);
 }
 
-EXECUTOR_TEST(ledger_rewrap, memory_that_was_filled_anew_is_a_new_input)
+EXECUTOR_TEST(view_rewrap, memory_that_was_filled_anew_is_a_new_input)
 {
     for (int by_library = 0; by_library < 2; by_library++) {
         double *array = array_in(space, DOUBLES(0, 1, 3), 3);
@@ -64,7 +64,7 @@ EXECUTOR_TEST(ledger_rewrap, memory_that_was_filled_anew_is_a_new_input)
     }
 }
 
-EXECUTOR_TEST(ledger_rewrap, memory_that_changed_in_part_is_refused_only_if_derivatives_reach_it)
+EXECUTOR_TEST(view_rewrap, memory_that_changed_in_part_is_refused_only_if_derivatives_reach_it)
 {
     for (int assigned = 0; assigned < 2; assigned++) {
         double *array = array_in(space, DOUBLES(1, 3), 2);
@@ -84,7 +84,7 @@ EXECUTOR_TEST(ledger_rewrap, memory_that_changed_in_part_is_refused_only_if_deri
     }
 }
 
-EXECUTOR_TEST(ledger_rewrap, a_write_just_before_the_free_is_not_taken_for_the_librarys)
+EXECUTOR_TEST(view_rewrap, a_write_just_before_the_free_is_not_taken_for_the_librarys)
 {
     double *array = array_in(space, DOUBLES(1, 3), 2);
     ad_view *u;
@@ -100,7 +100,7 @@ EXECUTOR_TEST(ledger_rewrap, a_write_just_before_the_free_is_not_taken_for_the_l
     FAILS(ad_grad(tape, y, NULL, 0, NULL), AD_ERROR_STATE, "part of it has changed");
 }
 
-EXECUTOR_TEST(ledger_rewrap, memory_that_was_left_as_it_was_found_may_have_been_filled_anew)
+EXECUTOR_TEST(view_rewrap, memory_that_was_left_as_it_was_found_may_have_been_filled_anew)
 {
     /* The first is compared element by element, and the second by hashes. */
     for (int64_t count = 2; count < 100000; count *= 35000)
@@ -131,7 +131,7 @@ static int add_a_wrap(ad_checkpoint_step *step, void *array)
     return ad_store_add(step->next[0], 0, sum);
 }
 
-EXECUTOR_TEST(ledger_rewrap, a_checkpointed_step_may_wrap_only_memory_that_holds_no_derivatives)
+EXECUTOR_TEST(view_rewrap, a_checkpointed_step_may_wrap_only_memory_that_holds_no_derivatives)
 {
     enum {
         UNUSED,

@@ -1,7 +1,7 @@
 /* Adjoints that an earlier sweep wrote. */
 #include "view/state/plain.h"
 
-EXECUTOR_SUITE(ledger_expiry)
+EXECUTOR_SUITE(view_stale_adjoints)
 
 /* Records and sweeps the sum of both views, either of which may be NULL, times an input. */
 static void sweep_sum(ad_tape *tape, ad_view *a, ad_view *b)
@@ -11,7 +11,7 @@ static void sweep_sum(ad_tape *tape, ad_view *a, ad_view *b)
     end_and_sweep(tape, ad_mul(sum, ad_input(3)));
 }
 
-EXECUTOR_TEST(ledger_expiry, a_view_that_the_next_recording_leaves_out_has_slopes_of_zero)
+EXECUTOR_TEST(view_stale_adjoints, a_view_that_the_next_recording_leaves_out_has_slopes_of_zero)
 {
     for (int with_views = 0; with_views < 2; with_views++) {
         double *slopes = array_in(space, NULL, 2);
@@ -27,7 +27,8 @@ EXECUTOR_TEST(ledger_expiry, a_view_that_the_next_recording_leaves_out_has_slope
     }
 }
 
-EXECUTOR_TEST(ledger_expiry, so_it_has_if_each_recording_is_on_a_new_tape)
+EXECUTOR_TEST(view_stale_adjoints,
+              a_view_left_out_has_slopes_of_zero_if_each_recording_is_on_a_new_tape)
 {
     ad_view *always = ACTIVE(1), *sometimes = ACTIVE(1);
     for (int turn = 0; turn < 4; turn++) {
@@ -39,7 +40,7 @@ EXECUTOR_TEST(ledger_expiry, so_it_has_if_each_recording_is_on_a_new_tape)
     }
 }
 
-EXECUTOR_TEST(ledger_expiry, the_gradients_of_unrelated_tapes_stay)
+EXECUTOR_TEST(view_stale_adjoints, the_gradients_of_unrelated_tapes_stay)
 {
     ad_view *shared = ACTIVE(1), *of_live = ACTIVE(1), *of_freed = ACTIVE(1);
     ad_tape *freed = ad_tape_new();
@@ -51,7 +52,7 @@ EXECUTOR_TEST(ledger_expiry, the_gradients_of_unrelated_tapes_stay)
     ALL_SAME(adjoints_of(of_freed), 3);
 }
 
-EXECUTOR_TEST(ledger_expiry, an_adjoint_that_was_written_or_given_back_since_is_left_alone)
+EXECUTOR_TEST(view_stale_adjoints, an_adjoint_that_was_written_or_given_back_since_is_left_alone)
 {
     double *slopes = array_in(space, NULL, 1);
     ad_view *seeded = ACTIVE(1), *freed;
@@ -66,7 +67,7 @@ EXECUTOR_TEST(ledger_expiry, an_adjoint_that_was_written_or_given_back_since_is_
     ALL_SAME(read_plainly(space, slopes, 1), 3);
 }
 
-EXECUTOR_TEST(ledger_expiry, a_sweep_of_several_seeds_takes_an_earlier_ones_place_too)
+EXECUTOR_TEST(view_stale_adjoints, a_sweep_of_several_seeds_takes_an_earlier_ones_place_too)
 {
     ad_view *u = ACTIVE(1);
     ad_tape *tape = new_tape();
@@ -78,7 +79,7 @@ EXECUTOR_TEST(ledger_expiry, a_sweep_of_several_seeds_takes_an_earlier_ones_plac
     ALL_SAME(adjoints_of(u), 0);
 }
 
-EXECUTOR_TEST(ledger_expiry, a_refused_sweep_leaves_nan_and_not_the_last_gradient)
+EXECUTOR_TEST(view_stale_adjoints, a_refused_sweep_leaves_nan_and_not_the_last_gradient)
 {
     ad_view *used = ACTIVE(1), *not_reached = ACTIVE(1);
     ad_tape *tape = new_tape();
@@ -95,7 +96,7 @@ EXECUTOR_TEST(ledger_expiry, a_refused_sweep_leaves_nan_and_not_the_last_gradien
     ALL_SAME(adjoints_of(not_reached), 0);
 }
 
-EXECUTOR_TEST(ledger_expiry, an_adjoint_that_a_recording_uses_as_data_is_left_alone)
+EXECUTOR_TEST(view_stale_adjoints, an_adjoint_that_a_recording_uses_as_data_is_left_alone)
 {
     ad_view *first = ACTIVE(1), *second = ACTIVE(1), *slopes = adjoint_view(first);
     ad_tape *tape = new_tape();

@@ -2,7 +2,7 @@
 #include "tape/tangent/scenario.h"
 #include "view/state/plain.h"
 
-EXECUTOR_SUITE(ledger_tangents)
+EXECUTOR_SUITE(view_stale_tangents)
 
 #define UNSEEN(call) FAILS(call, AD_ERROR_STATE, "through a pointer")
 
@@ -39,7 +39,7 @@ static double first_tangent(ad_real y)
     return ad_peek(tangents[0]);
 }
 
-EXECUTOR_TEST(ledger_tangents, a_write_to_a_value_fails_the_next_use_of_its_tangents)
+EXECUTOR_TEST(view_stale_tangents, a_write_to_a_value_fails_the_next_use_of_its_tangents)
 {
     for (int k = 0; k < 8; k++) {
         const int64_t n = k & 1 ? 70001 : 5;
@@ -54,7 +54,7 @@ EXECUTOR_TEST(ledger_tangents, a_write_to_a_value_fails_the_next_use_of_its_tang
     }
 }
 
-EXECUTOR_TEST(ledger_tangents, so_does_one_to_an_address_that_was_given_out_meanwhile)
+EXECUTOR_TEST(view_stale_tangents, a_write_to_an_address_given_out_during_the_recording_is_found)
 {
     for (int used = 0; used < 2; used++) {
         const dual u = dual_of(VIEW(NULL, AD_SHAPE(4), .space = space, .tangents = 2));
@@ -71,7 +71,7 @@ EXECUTOR_TEST(ledger_tangents, so_does_one_to_an_address_that_was_given_out_mean
     }
 }
 
-EXECUTOR_TEST(ledger_tangents, writes_that_leave_no_tangent_stale_are_allowed)
+EXECUTOR_TEST(view_stale_tangents, writes_that_leave_no_tangent_stale_are_allowed)
 {
     for (int k = 0; k < 4; k++) {
         const int64_t n = k & 1 ? 70001 : 5;

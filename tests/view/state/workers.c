@@ -54,7 +54,7 @@ static void *halve_the_sum(void *context)
     return NULL;
 }
 
-TEST(ledger_workers, a_view_that_a_worker_computed_for_the_recording_is_refused)
+TEST(view_workers, a_view_that_a_worker_computed_for_the_recording_is_refused)
 {
     const ad_space space = AD_HOST;
     void *(*const works[])(void *) = {loop_over_views, copy_views, store_a_load,
@@ -73,7 +73,7 @@ TEST(ledger_workers, a_view_that_a_worker_computed_for_the_recording_is_refused)
     }
 }
 
-TEST(ledger_workers, a_workers_scalar_is_refused_by_that_recording_and_a_constant_to_others)
+TEST(view_workers, a_workers_scalar_is_refused_by_that_recording_and_a_constant_to_others)
 {
     const ad_space space = AD_HOST;
     errand e = {.o.in = ACTIVE(2, 4)};
@@ -105,7 +105,7 @@ static void *record_with_a_worker(void *context)
     return NULL;
 }
 
-TEST(ledger_workers, a_worker_is_noticed_though_a_third_thread_made_the_views)
+TEST(view_workers, a_worker_is_noticed_though_a_third_thread_made_the_views)
 {
     const ad_space space = AD_HOST;
     errand e = {.o = {BLANK(2), ACTIVE(1, 2)}};
@@ -129,7 +129,7 @@ static void *compute_for_itself(void *context)
     return NULL;
 }
 
-TEST(ledger_workers, a_thread_may_read_the_recordings_views_for_its_own_ends)
+TEST(view_workers, a_thread_may_read_the_recordings_views_for_its_own_ends)
 {
     const ad_space space = AD_HOST;
     errand e = {.o = {BLANK(2), ACTIVE(2, 4)}};
@@ -142,7 +142,7 @@ TEST(ledger_workers, a_thread_may_read_the_recordings_views_for_its_own_ends)
     ALL_SAME(adjoints_of(e.o.in), 2, 2);
 }
 
-TEST(ledger_workers, a_worker_may_prepare_inputs_from_passive_views)
+TEST(view_workers, a_worker_may_prepare_inputs_from_passive_views)
 {
     const ad_space space = AD_HOST;
     errand e = {.o = {BLANK(2), passive(ACTIVE(2, 4))}};
