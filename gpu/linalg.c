@@ -1,12 +1,12 @@
 /* Linear algebra on cuBLAS and cuSOLVER, queued on the thread's stream. */
 #include "gpu/linalg.h"
 
+#include "base/dense/blas.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/shared_library.h"
 #include "gpu/runtime/capture.h"
 #include "gpu/runtime/context.h"
-#include "view/blas.h"
 #include "view/view.h"
 
 static struct {

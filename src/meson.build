@@ -1,6 +1,7 @@
 foreach part : [
   'base',
   'base/cache',
+  'base/dense',
   'ops',
   'tape',
   'ir',

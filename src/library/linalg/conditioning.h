@@ -1,10 +1,10 @@
-/* Equilibration and condition estimates, as in tape/rules/condition.h, for matrices in any space.
+/* Equilibration and condition estimates, as in base/dense/condition.h, for matrices in any space.
  */
 #ifndef AD_LIBRARY_LINALG_CONDITIONING_H
 #define AD_LIBRARY_LINALG_CONDITIONING_H
 
+#include "base/dense/condition.h"
 #include "library/linalg/factors.h"
-#include "tape/rules/condition.h"
 
 /* Makes a column of scales for the rows of the temporary `a`, unless they need none. */
 ad_status ad_find_row_scales(const ad_view *a, ad_view *scales);

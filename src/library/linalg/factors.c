@@ -1,9 +1,9 @@
 #include "library/linalg/factors.h"
 
+#include "base/dense/blas.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "library/linalg/conditioning.h"
-#include "view/blas.h"
 #include "view/state/copy.h"
 #include "view/state/track.h"
 

@@ -1,8 +1,8 @@
 #include "library/linalg/matrix.h"
 
+#include "base/dense/blas.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "view/blas.h"
 #include "view/layout.h"
 #include "view/state/copy.h"
 #include "view/state/saved_values.h"

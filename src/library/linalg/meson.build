@@ -5,7 +5,6 @@ sources += files(
   'decay.c',
   'factors.c',
   'fixed_point.c',
-  'host.c',
   'iterate.c',
   'logdet.c',
   'matmul.c',
@@ -18,9 +17,3 @@ sources += files(
   'tangents.c',
   'tokens.c',
 )
-
-blas_files = ''
-foreach file : get_option('blas')
-  blas_files += '"@0@",'.format(file)
-endforeach
-library_args += '-DAD_BLAS_FILES=' + blas_files

@@ -8,12 +8,12 @@
  * A solver's tolerance is often absolute, so its root may be wrong many times over in small units,
  * and no test can tell a tiny root from an inexact 0. Newton's method therefore refines the root
  * until each entry is right relative to itself. */
+#include "base/dense/eliminate.h"
 #include "base/error.h"
 #include "base/fpu.h"
 #include "base/memory.h"
 #include "tape/reader.h"
 #include "tape/rules/call.h"
-#include "tape/rules/eliminate.h"
 
 #include <adtape/tape.h>
 #include <float.h>

@@ -1,1 +1,1 @@
-sources += files('call.c', 'condition.c', 'eliminate.c', 'external.c', 'implicit.c', 'preaccumulate.c')
+sources += files('call.c', 'external.c', 'implicit.c', 'preaccumulate.c')

@@ -27,7 +27,7 @@ test(
   'without BLAS',
   executable(
     'without_blas',
-    files('without_blas.c', '../../../src/library/linalg/host.c'),
+    files('without_blas.c', '../../../src/base/dense/host_blas.c'),
     c_args: ['-UAD_BLAS_FILES', '-DAD_BLAS_FILES='],
     dependencies: [test_support_dep, adtape_internal_dep],
   ),
@@ -54,7 +54,7 @@ test(
   'BLAS with 64-bit integers',
   executable(
     'integer_sizes',
-    files('integer_sizes.c', '../../../src/library/linalg/host.c'),
+    files('integer_sizes.c', '../../../src/base/dense/host_blas.c'),
     c_args: [
       '-UAD_BLAS_FILES',
       '-DAD_BLAS_FILES="libmock-blas.so",',

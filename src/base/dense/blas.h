@@ -1,7 +1,7 @@
 /* The routines that linear algebra needs of a memory space. They are BLAS's and LAPACK's
  * of the same names, on column-major doubles of that space, with no size of 0. */
-#ifndef AD_VIEW_BLAS_H
-#define AD_VIEW_BLAS_H
+#ifndef AD_BASE_DENSE_BLAS_H
+#define AD_BASE_DENSE_BLAS_H
 
 #include <adtape/view.h>
 

@@ -7,7 +7,7 @@
  * tightens the bound. In place of |A^-1| b, we take |A^-1 (signs * b)|. Random signs show most
  * matrices to be far from singular at the cost of one solve. For the others, a transposed solve
  * finds the worst signs, as in Hager's estimator. */
-#include "tape/rules/condition.h"
+#include "base/dense/condition.h"
 
 #include "base/error.h"
 #include "base/memory.h"

@@ -1,9 +1,9 @@
 /* Gaussian elimination with partial pivoting. A is replaced by its factors L and U. */
-#include "tape/rules/eliminate.h"
+#include "base/dense/eliminate.h"
 
+#include "base/dense/condition.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "tape/rules/condition.h"
 
 #include <math.h>
 #include <string.h>

@@ -5,11 +5,11 @@
  * Builds with 32-bit integers (LP64) and with 64-bit ones (ILP64) export the same names. Integers
  * are passed by address, so a 64-bit one that is not negative serves both: an LP64 routine reads
  * its low half. Only the array of pivots differs, and a trial shows which kind it is. */
+#include "base/dense/blas.h"
 #include "base/error.h"
 #include "base/fpu.h"
 #include "base/memory.h"
 #include "base/shared_library.h"
-#include "view/blas.h"
 
 #include <dlfcn.h>
 #include <string.h>

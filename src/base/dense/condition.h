@@ -1,8 +1,8 @@
 /* Equilibration and condition estimates for square matrices, which are reached only through
  * products and solves with vectors in host memory. Neither depends on the units of the rows and
  * columns, and each costs a few of those operations. */
-#ifndef AD_TAPE_RULES_CONDITION_H
-#define AD_TAPE_RULES_CONDITION_H
+#ifndef AD_BASE_DENSE_CONDITION_H
+#define AD_BASE_DENSE_CONDITION_H
 
 #include <adtape/status.h>
 #include <stdbool.h>

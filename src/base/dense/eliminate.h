@@ -1,6 +1,6 @@
 /* Small dense linear systems. */
-#ifndef AD_TAPE_RULES_ELIMINATE_H
-#define AD_TAPE_RULES_ELIMINATE_H
+#ifndef AD_BASE_DENSE_ELIMINATE_H
+#define AD_BASE_DENSE_ELIMINATE_H
 
 #include <adtape/status.h>
 #include <stddef.h>
