@@ -4,13 +4,13 @@
 #include "view/state/copy.h"
 #include "view/state/track.h"
 
-typedef struct tap_node {
-    ad_adjoint_hook_ tap;
+typedef struct hook_node {
+    ad_adjoint_hook_ hook;
     ad_view view; /* without a buffer if the node is for scalars, or the view has no adjoint */
     bool scalars, results;
     size_t count, k; /* the count includes each scalar's k tangents */
     double adjoints[];
-} tap_node;
+} hook_node;
 
 ad_status ad_tape_probe_(bool *recording)
 {
@@ -28,14 +28,14 @@ ad_status ad_tape_probe_(bool *recording)
 
 static void release(void *data)
 {
-    tap_node *node = data;
-    node->tap.release(node->tap.user);
+    hook_node *node = data;
+    node->hook.release(node->hook.user);
     ad_view_drop(&node->view);
     free(node);
 }
 
-static ad_status pull_scalars(tap_node *node, const ad_call *call, const ad_tape *tape,
-                              double *adjoints)
+static ad_status pull_back_scalars(hook_node *node, const ad_call *call, const ad_tape *tape,
+                                   double *adjoints)
 {
     for (size_t i = 0; i < node->count; i++)
         node->adjoints[i] = node->results ? adjoints[call->node + 1 + i] : 0;
@@ -43,7 +43,7 @@ static ad_status pull_scalars(tap_node *node, const ad_call *call, const ad_tape
     const ad_view_spec spec = {node->k ? 2 : 1, .extents = {(int64_t)node->count / planes, planes}};
     ad_view *view;
     AD_TRY(ad_view_wrap(&spec, node->adjoints, NULL, &view));
-    const ad_status status = node->tap.pullback(node->tap.user, view);
+    const ad_status status = node->hook.pullback(node->hook.user, view);
     ad_view_free(view);
     const ad_entry entry = ad_tape_entry(tape, call->node);
     for (size_t i = 0; i < entry.count; i++) {
@@ -57,53 +57,53 @@ static ad_status pull_scalars(tap_node *node, const ad_call *call, const ad_tape
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     AD_PAUSE_RECORDING;
-    tap_node *node = call->data;
+    hook_node *node = call->data;
     if (node->scalars)
-        return pull_scalars(node, call, tape, adjoints);
+        return pull_back_scalars(node, call, tape, adjoints);
     ad_view adjoint;
     if (node->view.buffer)
         AD_TRY(ad_adjoint_open(&node->view, &adjoint));
-    return node->tap.pullback(node->tap.user, node->view.buffer ? &adjoint : NULL);
+    return node->hook.pullback(node->hook.user, node->view.buffer ? &adjoint : NULL);
 }
 
 /* Takes the view of the model. */
-static ad_status record(ad_status status, tap_node model, const ad_real *x)
+static ad_status record(ad_status status, hook_node prototype, const ad_real *x)
 {
-    const size_t bytes = sizeof model + model.count * sizeof(double);
-    tap_node *node = status == AD_OK ? malloc(bytes) : NULL;
+    const size_t bytes = sizeof prototype + prototype.count * sizeof(double);
+    hook_node *node = status == AD_OK ? malloc(bytes) : NULL;
     if (!node) {
-        model.tap.release(model.tap.user);
-        ad_view_drop(&model.view);
+        prototype.hook.release(prototype.hook.user);
+        ad_view_drop(&prototype.view);
         return ad_tape_keep_error(status == AD_OK ? ad_fail_memory() : status);
     }
-    *node = model;
-    const ad_call call = {.name = node->tap.name,
+    *node = prototype;
+    const ad_call call = {.name = node->hook.name,
                           .pullback = pull_back,
                           .release = release,
                           .data = node,
                           .carries_tangents = node->k > 0};
-    AD_TRY(ad_record_call(call, bytes + model.tap.bytes, x, x ? model.count : 0));
+    AD_TRY(ad_record_call(call, bytes + prototype.hook.bytes, x, x ? prototype.count : 0));
     ad_tape_current()->swept_whole = true;
     return AD_OK;
 }
 
-ad_status ad_hook_view_(const ad_adjoint_hook_ *tap, ad_view *view)
+ad_status ad_hook_view_(const ad_adjoint_hook_ *hook, ad_view *view)
 {
     const ad_view held = view->spec.adjoint ? ad_view_hold(view) : (ad_view){0};
-    return record(ad_track_use_and_access(view, AD_READS), (tap_node){*tap, .view = held}, NULL);
+    return record(ad_track_use_and_access(view, AD_READS), (hook_node){*hook, .view = held}, NULL);
 }
 
-ad_status ad_hook_operands_(const ad_adjoint_hook_ *tap, const ad_real *x, size_t count, size_t k)
+ad_status ad_hook_operands_(const ad_adjoint_hook_ *hook, const ad_real *x, size_t count, size_t k)
 {
-    return record(AD_OK, (tap_node){*tap, .scalars = true, .count = count * (k + 1), .k = k}, x);
+    return record(AD_OK, (hook_node){*hook, .scalars = true, .count = count * (k + 1), .k = k}, x);
 }
 
-ad_status ad_hook_results_(const ad_adjoint_hook_ *tap, ad_real *y, size_t count, size_t k)
+ad_status ad_hook_results_(const ad_adjoint_hook_ *hook, ad_real *y, size_t count, size_t k)
 {
-    const tap_node model = {*tap, .scalars = true, .results = true, .count = count * (k + 1),
-                            .k = k};
-    AD_TRY(record(AD_OK, model, NULL));
-    for (size_t i = 0; i < model.count; i++)
+    const hook_node prototype = {*hook, .scalars = true, .results = true, .count = count * (k + 1),
+                                 .k = k};
+    AD_TRY(record(AD_OK, prototype, NULL));
+    for (size_t i = 0; i < prototype.count; i++)
         y[i] = ad_record_leaf(AD_CODE_OUTPUT, y[i].value_);
     return ad_record_check();
 }

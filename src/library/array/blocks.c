@@ -22,44 +22,46 @@ enum {
     FINE
 };
 
-typedef struct folding {
+typedef struct block_reduction {
     ad_walk walk;
     int64_t extent;
     ad_combine combine;
     double start;
-} folding;
+} block_reduction;
 
-static void fold_block(const ad_real *block, void *user)
+static void reduce_block(const ad_real *block, void *user)
 {
-    folding *fold = user;
-    ad_real so_far = ad_const(fold->start);
+    block_reduction *reduction = user;
+    ad_real so_far = ad_const(reduction->start);
     for (int k = 0; k < AD_BLOCK; k++) {
-        const ad_block_element element = ad_block_element_of(&fold->walk, block, k, fold->extent);
-        const ad_real x = ad_walk_load(&fold->walk, FINE, element.index.at);
-        so_far = ad_select(element.exists, fold->combine(so_far, x), so_far);
+        const ad_block_element element =
+            ad_block_element_of(&reduction->walk, block, k, reduction->extent);
+        const ad_real x = ad_walk_load(&reduction->walk, FINE, element.index.at);
+        so_far = ad_select(element.exists, reduction->combine(so_far, x), so_far);
     }
-    ad_walk_store(&fold->walk, COARSE, block, so_far);
+    ad_walk_store(&reduction->walk, COARSE, block, so_far);
 }
 
 ad_status ad_blocks_reduce(const ad_view *fine, int axis, ad_combine combine, double start,
                            ad_view *coarse)
 {
-    folding fold = {.extent = fine->spec.extents[axis], .combine = combine, .start = start};
+    block_reduction reduction = {
+        .extent = fine->spec.extents[axis], .combine = combine, .start = start};
     ad_view_spec spec = fine->spec;
     spec.type = AD_FLOAT64;
-    spec.extents[axis] = AD_MAX(ad_block_count(fold.extent), 1);
+    spec.extents[axis] = AD_MAX(ad_block_count(reduction.extent), 1);
     AD_TRY(ad_view_temporary(&spec, coarse));
-    ad_walk_plan(&fold.walk, (ad_view[]){[COARSE] = *coarse, [FINE] = *fine}, 2, axis);
-    return ad_parallel_for(fold.walk.box, fold.walk.rank, fold_block, &fold, NULL);
+    ad_walk_plan(&reduction.walk, (ad_view[]){[COARSE] = *coarse, [FINE] = *fine}, 2, axis);
+    return ad_parallel_for(reduction.walk.box, reduction.walk.rank, reduce_block, &reduction, NULL);
 }
 
 ad_status ad_blocks_reduce_all(const ad_view *x, int axis, ad_combine combine, double start,
-                               ad_view *folded)
+                               ad_view *reduced)
 {
-    AD_TRY(ad_blocks_reduce(x, axis, combine, start, folded));
-    while (folded->spec.extents[axis] > 1) {
-        AD_SCOPED_VIEW fine = *folded;
-        AD_TRY(ad_blocks_reduce(&fine, axis, combine, start, folded));
+    AD_TRY(ad_blocks_reduce(x, axis, combine, start, reduced));
+    while (reduced->spec.extents[axis] > 1) {
+        AD_SCOPED_VIEW fine = *reduced;
+        AD_TRY(ad_blocks_reduce(&fine, axis, combine, start, reduced));
     }
     return AD_OK;
 }

@@ -19,7 +19,7 @@ ad_status ad_blocks_reduce(const ad_view *fine, int axis, ad_combine combine, do
 
 /* The same, until the axis has one element. */
 ad_status ad_blocks_reduce_all(const ad_view *x, int axis, ad_combine combine, double start,
-                               ad_view *folded);
+                               ad_view *reduced);
 
 /* In a loop over blocks: the index of the block's element k, and whether the view has it. */
 typedef struct ad_block_element {

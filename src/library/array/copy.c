@@ -118,7 +118,8 @@ static ad_status write_values(const ad_view *view, const ad_view *host)
     return deep_copy(view, host);
 }
 
-static ad_status exchange(const ad_view *view, const void *array, size_t bytes, bool inward)
+static ad_status copy_with_array(const ad_view *view, const void *array, size_t bytes,
+                                 bool into_view)
 {
     const size_t count = (size_t)ad_view_size(view), each = ad_type_size(view->spec.type);
     if (bytes / each != count || bytes % each)
@@ -132,20 +133,20 @@ static ad_status exchange(const ad_view *view, const void *array, size_t bytes, 
     memcpy(spec.extents, view->spec.extents, sizeof spec.extents);
     ad_view *host;
     AD_TRY(ad_view_wrap(&spec, (void *)array, NULL, &host));
-    const ad_status status = inward ? write_values(view, host) : read_values(host, view);
+    const ad_status status = into_view ? write_values(view, host) : read_values(host, view);
     ad_view_free(host);
     return status;
 }
 
 ad_status ad_view_write(ad_view *view, const void *values, size_t bytes)
 {
-    return ad_tape_keep_error(view ? exchange(view, values, bytes, true)
+    return ad_tape_keep_error(view ? copy_with_array(view, values, bytes, true)
                                    : ad_fail_null("the view"));
 }
 
 ad_status ad_view_read(ad_view *view, void *values, size_t bytes)
 {
-    return ad_tape_keep_error(view ? exchange(view, values, bytes, false)
+    return ad_tape_keep_error(view ? copy_with_array(view, values, bytes, false)
                                    : ad_fail_null("the view"));
 }
 
@@ -153,7 +154,7 @@ ad_status ad_view_read_adjoint(ad_view *view, void *adjoints, size_t bytes)
 {
     ad_view *adjoint;
     AD_TRY(ad_tape_keep_error(ad_view_adjoint(view, &adjoint)));
-    const ad_status status = exchange(adjoint, adjoints, bytes, false);
+    const ad_status status = copy_with_array(adjoint, adjoints, bytes, false);
     ad_view_free(adjoint);
     return ad_tape_keep_error(status);
 }

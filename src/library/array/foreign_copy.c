@@ -35,14 +35,14 @@ static ad_view part_of(const ad_view *whole, const void *begin, size_t bytes)
     return ad_view_hold(&part);
 }
 
-static bool has_witness(void)
+static bool has_access_observer(void)
 {
-    ad_access_observer *const witness = ad_access_observer_set(NULL);
-    ad_access_observer_set(witness);
-    return witness != NULL;
+    ad_access_observer *const observer = ad_access_observer_set(NULL);
+    ad_access_observer_set(observer);
+    return observer != NULL;
 }
 
-static ad_status announce(ad_open_copy *copy)
+static ad_status track_copy(ad_open_copy *copy)
 {
     if (copy->source.buffer)
         AD_TRY(ad_track_use_and_access(&copy->source, AD_READS));
@@ -66,28 +66,28 @@ static void classify(ad_open_copy *copy, const void *source)
         return;
     const bool fills = copy->kind == AD_FOREIGN_FILL;
     const ad_tainted_range *taint = ad_foreign_find_taint(source, fills ? 1 : bytes);
-    const bool untouched = to.buffer && ad_track_can_write_inputs(&to);
+    const bool is_input = to.buffer && ad_track_can_write_inputs(&to);
     /* An input may be fetched, changed and put back before its first use. */
-    const bool tainted = taint && !(untouched && taint->origin == to.buffer);
+    const bool tainted = taint && !(is_input && taint->origin == to.buffer);
     const bool active = tainted || has_adjoint(&from);
     /* Forward mode's tangents lie elsewhere in the allocation, and would be left as they were. */
     const bool has_tangents = ad_tape_current() && ad_tape_current()->tangent_table;
-    const bool followed = has_adjoint(&to) && (active || !untouched);
-    const bool unfit =
+    const bool followed = has_adjoint(&to) && (active || !is_input);
+    const bool cannot_follow =
         tainted || has_tangents || (active && (fills || from.spec.type != to.spec.type));
-    if (followed ? unfit : active) {
+    if (followed ? cannot_follow : active) {
         copy->taints = true;
         copy->origin = taint ? taint->origin : from.buffer;
     } else if (followed) {
         copy->destination = part_of(&to, destination, bytes);
         copy->source = active ? part_of(&from, source, bytes) : (ad_view){0};
-        copy->first_write = untouched && from.buffer != to.buffer;
+        copy->first_write = is_input && from.buffer != to.buffer;
     }
 }
 
 /* Runs a step of the open copy, whose own uses of views are not those of the user's program. */
-static ad_status follow(ad_foreign_work *work, ad_status (*step)(ad_open_copy *),
-                        ad_foreign_fence fence)
+static ad_status run_step(ad_foreign_work *work, ad_status (*step)(ad_open_copy *),
+                          ad_foreign_fence fence)
 {
     fence();
     work->copying = true;
@@ -109,20 +109,20 @@ static ad_status begin_copy(ad_open_copy *copy, const void *source, ad_foreign_f
     const bool followed = copy->destination.buffer != NULL;
     /* A checkpointed loop must see the same views in a step, whether it records that or not. */
     if (!ad_recording_is_open())
-        return followed ? announce(copy) : AD_OK;
+        return followed ? track_copy(copy) : AD_OK;
     if (!work && !followed && !copy->taints)
         return AD_OK;
     AD_TRY(ad_foreign_work_open(&work));
     work->copy = *copy;
     *copy = (ad_open_copy){0};
-    return followed ? follow(work, announce, fence) : AD_OK;
+    return followed ? run_step(work, track_copy, fence) : AD_OK;
 }
 
 void ad_foreign_copy_begin(const void *destination, const void *source, size_t bytes,
                            ad_foreign_kind kind, ad_foreign_fence fence)
 {
     has_begun = true;
-    if (ad_tape_current() ? ad_tape_current()->symbolic : !has_witness())
+    if (ad_tape_current() ? ad_tape_current()->symbolic : !has_access_observer())
         return;
     ad_open_copy copy = {.address = destination, .bytes = bytes, .kind = kind};
     ad_tape_keep_error(fence ? begin_copy(&copy, source, fence) : ad_fail_null("fence"));
@@ -152,7 +152,8 @@ bool ad_foreign_copy_by_elements(ad_foreign_fence fence)
     copy->by_elements = true;
     copy->taints |= copy->source.buffer != NULL;
     if (copy->destination.buffer && !copy->taints)
-        ad_tape_keep_error(fence ? follow(work, fill_with_sentinel, fence) : ad_fail_null("fence"));
+        ad_tape_keep_error(fence ? run_step(work, fill_with_sentinel, fence)
+                                 : ad_fail_null("fence"));
     return true;
 }
 
@@ -161,13 +162,13 @@ static void count_unwritten(const ad_real *index, ad_real *terms, void *view)
     terms[0] = ad_eq(ad_load_at(view, index, 1), SENTINEL);
 }
 
-typedef struct overlay {
+typedef struct strided_write {
     ad_view *destination, written;
-} overlay;
+} strided_write;
 
 static void store_written(const ad_real *index, void *user)
 {
-    overlay *o = user;
+    strided_write *o = user;
     const ad_real value = ad_load_at(&o->written, index, 1);
     ad_where_begin(ad_ne(value, SENTINEL));
     ad_store_at(o->destination, index, 1, value);
@@ -206,7 +207,7 @@ static ad_status record(ad_open_copy *copy)
     ad_view none = *part;
     none.spec.extents[0] = 0;
     ad_track_wrote(&none);
-    return ad_parallel_for(&all, 1, store_written, &(overlay){part, written}, NULL);
+    return ad_parallel_for(&all, 1, store_written, &(strided_write){part, written}, NULL);
 }
 
 static ad_status end_copy(ad_foreign_work *work, ad_foreign_fence fence)
@@ -218,7 +219,7 @@ static ad_status end_copy(ad_foreign_work *work, ad_foreign_fence fence)
         return ad_foreign_taint(copy->address, bytes, copy->origin);
     if (bytes == copy->bytes)
         ad_foreign_allocated(copy->address, bytes);
-    return copy->destination.buffer ? follow(work, record, fence) : AD_OK;
+    return copy->destination.buffer ? run_step(work, record, fence) : AD_OK;
 }
 
 void ad_foreign_copy_end(ad_foreign_fence fence)

@@ -13,26 +13,27 @@ enum {
     INDICES
 };
 
-static ad_walk_index target(ad_walk *walk, const ad_real *index)
+static ad_walk_index indexed_element(ad_walk *walk, const ad_real *index)
 {
     return ad_walk_moved(walk, index, ad_walk_load(walk, INDICES, index));
 }
 
 static void gather_item(const ad_real *index, void *walk)
 {
-    ad_walk_store(walk, DIRECT, index, ad_walk_load(walk, INDEXED, target(walk, index).at));
+    ad_walk_store(walk, DIRECT, index,
+                  ad_walk_load(walk, INDEXED, indexed_element(walk, index).at));
 }
 
 static void scatter_item(const ad_real *index, void *walk)
 {
     const ad_real value = ad_walk_load(walk, DIRECT, index);
-    ad_walk_store(walk, INDEXED, target(walk, index).at, value);
+    ad_walk_store(walk, INDEXED, indexed_element(walk, index).at, value);
 }
 
 static void scatter_add_item(const ad_real *index, void *walk)
 {
     const ad_real value = ad_walk_load(walk, DIRECT, index);
-    ad_walk_add(walk, INDEXED, target(walk, index).at, value);
+    ad_walk_add(walk, INDEXED, indexed_element(walk, index).at, value);
 }
 
 static ad_status check_indices(const char *caller, const ad_view *indices, const ad_view *direct,
@@ -52,7 +53,7 @@ static ad_status check_indices(const char *caller, const ad_view *indices, const
                    caller, ad_view_to_text(indices).text, ad_view_to_text(direct).text, axis);
 }
 
-static ad_view index_for_each(const ad_view *indices, const ad_view_spec *direct, int axis)
+static ad_view broadcast_indices(const ad_view *indices, const ad_view_spec *direct, int axis)
 {
     ad_view each = *indices;
     for (int d = 0; each.spec.rank < direct->rank; d++)
@@ -91,9 +92,9 @@ static ad_status check_slices(ad_view *source, const ad_view *indices, int axis)
     return AD_OK;
 }
 
-static ad_status move(const char *caller, ad_loop_function body, const ad_view *destination,
-                      const ad_view *source, const ad_view *indices, int axis,
-                      const ad_loop_options *options)
+static ad_status gather_or_scatter(const char *caller, ad_loop_function body,
+                                   const ad_view *destination, const ad_view *source,
+                                   const ad_view *indices, int axis, const ad_loop_options *options)
 {
     const bool gathers = body == gather_item;
     AD_TRY(ad_check_destination(caller, destination));
@@ -108,7 +109,7 @@ static ad_status move(const char *caller, ad_loop_function body, const ad_view *
         AD_TRY(check_slices(&values, &positions, axis));
     ad_view views[3] = {
         [DIRECT] = gathers ? *destination : values, [INDEXED] = gathers ? values : *destination};
-    views[INDICES] = index_for_each(&positions, &views[DIRECT].spec, axis);
+    views[INDICES] = broadcast_indices(&positions, &views[DIRECT].spec, axis);
     ad_walk walk;
     ad_walk_plan(&walk, views, AD_LENGTH(views), axis);
     return ad_parallel_for(walk.box, walk.rank, body, &walk, options);
@@ -118,19 +119,19 @@ ad_status ad_view_gather(ad_view *destination, ad_view *source, ad_view *indices
                          const ad_loop_options *options)
 {
     return ad_tape_keep_error(
-        move(__func__, gather_item, destination, source, indices, axis, options));
+        gather_or_scatter(__func__, gather_item, destination, source, indices, axis, options));
 }
 
 ad_status ad_view_scatter(ad_view *destination, ad_view *source, ad_view *indices, int axis,
                           const ad_loop_options *options)
 {
     return ad_tape_keep_error(
-        move(__func__, scatter_item, destination, source, indices, axis, options));
+        gather_or_scatter(__func__, scatter_item, destination, source, indices, axis, options));
 }
 
 ad_status ad_view_scatter_add(ad_view *destination, ad_view *source, ad_view *indices, int axis,
                               const ad_loop_options *options)
 {
     return ad_tape_keep_error(
-        move(__func__, scatter_add_item, destination, source, indices, axis, options));
+        gather_or_scatter(__func__, scatter_add_item, destination, source, indices, axis, options));
 }

@@ -12,14 +12,14 @@ ad_real ad_size_of(ad_real x)
     return ad_select(ad_eq(x, x), ad_fabs(x), INFINITY);
 }
 
-typedef struct running {
+typedef struct measuring_loop {
     const ad_measuring *pass;
     ad_walk walk;
-} running;
+} measuring_loop;
 
 static void run_element(const ad_real *index, ad_real *terms, void *user)
 {
-    running *r = user;
+    measuring_loop *r = user;
     ad_walk *walk = &r->walk;
     ad_real values[AD_WALK_VIEWS], position = ad_const(0);
     for (size_t k = 0; k < walk->count; k++)
@@ -37,7 +37,7 @@ ad_status ad_measure_elements(const ad_measuring *pass, const ad_view *views, si
                               double *largest)
 {
     AD_PAUSE_RECORDING;
-    running r = {.pass = pass};
+    measuring_loop r = {.pass = pass};
     ad_walk_plan(&r.walk, views, count, AD_NO_AXIS);
     ad_reduction maxima[AD_MAX_MEASURES];
     ad_real results[AD_MAX_MEASURES];

@@ -14,9 +14,9 @@
 #include <math.h>
 
 /* The value of `plain`, with the derivatives of `apart` where one element is the largest. */
-static ad_real with_slopes_of(ad_real plain, ad_real one_is_largest, ad_real apart)
+static ad_real with_slopes_of(ad_real plain, ad_real one_is_largest, ad_real accurate)
 {
-    const ad_real chosen = ad_select(one_is_largest, apart, plain);
+    const ad_real chosen = ad_select(one_is_largest, accurate, plain);
     return ad_rule(plain, &chosen, &(ad_real){1, 0}, 1);
 }
 
@@ -43,15 +43,15 @@ static void norm_terms(ad_real x, ad_real largest, ad_real *terms)
     terms[SQUARES] = ad_mul(scaled, scaled);
 }
 
-static ad_real norm_value(const ad_scaled_sums *summary)
+static ad_real norm_value(const ad_scaled_sums *sums)
 {
-    return ad_div(ad_sqrt(summary->totals[SQUARES]), norm_scale(summary->largest));
+    return ad_div(ad_sqrt(sums->totals[SQUARES]), norm_scale(sums->largest));
 }
 
-static ad_real norm_slope(ad_real x, const ad_scaled_sums *summary)
+static ad_real norm_slope(ad_real x, const ad_scaled_sums *sums)
 {
-    const ad_real root = ad_sqrt(summary->totals[SQUARES]);
-    return ad_select(ad_eq(root, 0), 0, ad_div(ad_mul(x, norm_scale(summary->largest)), root));
+    const ad_real root = ad_sqrt(sums->totals[SQUARES]);
+    return ad_select(ad_eq(root, 0), 0, ad_div(ad_mul(x, norm_scale(sums->largest)), root));
 }
 
 static void recorded_norm_terms(ad_real x, ad_real largest, ad_real *terms)
@@ -62,13 +62,13 @@ static void recorded_norm_terms(ad_real x, ad_real largest, ad_real *terms)
     terms[OTHER_SQUARES] = ad_select(tied, 0, terms[SQUARES]);
 }
 
-static ad_real recorded_norm_value(const ad_scaled_sums *summary)
+static ad_real recorded_norm_value(const ad_scaled_sums *sums)
 {
-    const ad_real size = summary->totals[LARGEST_SIZES], scale = norm_scale(summary->largest);
-    const ad_real ratio = ad_div(ad_div(summary->totals[OTHER_SQUARES], size), size);
-    const ad_real alone = ad_and(ad_eq(size, ad_mul(summary->largest, scale)),
+    const ad_real size = sums->totals[LARGEST_SIZES], scale = norm_scale(sums->largest);
+    const ad_real ratio = ad_div(ad_div(sums->totals[OTHER_SQUARES], size), size);
+    const ad_real alone = ad_and(ad_eq(size, ad_mul(sums->largest, scale)),
                                  ad_and(ad_gt(size, 0), ad_lt(size, INFINITY)));
-    return with_slopes_of(norm_value(summary), alone,
+    return with_slopes_of(norm_value(sums), alone,
                           ad_div(ad_mul(size, ad_sqrt(ad_add(1, ratio))), scale));
 }
 
@@ -117,21 +117,21 @@ static void logsumexp_terms(ad_real x, ad_real largest, ad_real *terms)
     terms[REST] = ad_sub(ad_exp(gap_to(x, largest)), terms[TIES]);
 }
 
-static ad_real excess(const ad_scaled_sums *summary)
+static ad_real excess(const ad_scaled_sums *sums)
 {
-    return ad_add(ad_sub(summary->totals[TIES], 1), summary->totals[REST]);
+    return ad_add(ad_sub(sums->totals[TIES], 1), sums->totals[REST]);
 }
 
-static ad_real logsumexp_value(const ad_scaled_sums *summary)
+static ad_real logsumexp_value(const ad_scaled_sums *sums)
 {
-    return ad_add(summary->largest, ad_log1p(excess(summary)));
+    return ad_add(sums->largest, ad_log1p(excess(sums)));
 }
 
-static ad_real logsumexp_slope(ad_real x, const ad_scaled_sums *summary)
+static ad_real logsumexp_slope(ad_real x, const ad_scaled_sums *sums)
 {
-    const ad_real largest = summary->largest;
+    const ad_real largest = sums->largest;
     const ad_real term = ad_select(ad_eq(x, largest), 1, ad_exp(ad_sub(x, largest)));
-    return ad_div(term, ad_add(1, excess(summary)));
+    return ad_div(term, ad_add(1, excess(sums)));
 }
 
 static void recorded_logsumexp_terms(ad_real x, ad_real largest, ad_real *terms)
@@ -141,11 +141,11 @@ static void recorded_logsumexp_terms(ad_real x, ad_real largest, ad_real *terms)
     terms[OTHER_TERMS] = ad_select(terms[TIES], 0, terms[REST]);
 }
 
-static ad_real recorded_logsumexp_value(const ad_scaled_sums *summary)
+static ad_real recorded_logsumexp_value(const ad_scaled_sums *sums)
 {
-    const ad_real gap = summary->totals[TIED_GAPS];
-    const ad_real others = ad_mul(summary->totals[OTHER_TERMS], ad_exp(ad_neg(gap)));
-    return with_slopes_of(logsumexp_value(summary), ad_eq(summary->totals[TIES], 1),
+    const ad_real gap = sums->totals[TIED_GAPS];
+    const ad_real others = ad_mul(sums->totals[OTHER_TERMS], ad_exp(ad_neg(gap)));
+    return with_slopes_of(logsumexp_value(sums), ad_eq(sums->totals[TIES], 1),
                           ad_add(gap, ad_log1p(others)));
 }
 

@@ -98,15 +98,15 @@ ad_status ad_view_scratch(const ad_view_spec *spec, ad_view *scratch)
     return AD_OK;
 }
 
-ad_status ad_view_unaliased(const ad_view *source, const ad_view *destination, ad_view *apart)
+ad_status ad_view_unaliased(const ad_view *source, const ad_view *destination, ad_view *unaliased)
 {
     if (!ad_views_overlap(source, destination)) {
-        *apart = ad_view_hold(source);
+        *unaliased = ad_view_hold(source);
         return AD_OK;
     }
     AD_TRY(source->spec.adjoint && ad_recording_is_open()
-               ? ad_view_scratch(&source->spec, apart)
-               : ad_view_temporary_like(source, source->spec.space, apart));
+               ? ad_view_scratch(&source->spec, unaliased)
+               : ad_view_temporary_like(source, source->spec.space, unaliased));
     ad_view borrowed = *source;
-    return ad_deep_copy(apart, &borrowed);
+    return ad_deep_copy(unaliased, &borrowed);
 }

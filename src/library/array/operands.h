@@ -27,6 +27,6 @@ ad_status ad_check_reduction(const char *caller, const ad_view *destination, con
 ad_status ad_view_scratch(const ad_view_spec *spec, ad_view *scratch);
 
 /* Holds the source, or if it overlaps the destination, a copy that derivatives pass through. */
-ad_status ad_view_unaliased(const ad_view *source, const ad_view *destination, ad_view *apart);
+ad_status ad_view_unaliased(const ad_view *source, const ad_view *destination, ad_view *unaliased);
 
 #endif

@@ -17,8 +17,8 @@ static void release(void *data)
         operation->spec.release(operation->spec.user);
     for (size_t k = 0; k < operation->count; k++) {
         ad_operation_view *view = &operation->views[k];
-        ad_saved_values_free(view->before_watch);
-        ad_saved_values_free(view->after_watch);
+        ad_saved_values_free(view->saved_before);
+        ad_saved_values_free(view->saved_after);
         ad_view_drop(&view->values);
     }
     free(operation);
@@ -79,10 +79,10 @@ static ad_status run_pullback(ad_operation *operation)
     }
     for (size_t k = 0; k < operation->count; k++) {
         ad_operation_view *view = &operation->views[k];
-        if (view->before_watch)
-            AD_TRY(ad_saved_values_get(view->before_watch, &view->before));
-        if (view->after_watch)
-            AD_TRY(ad_saved_values_get(view->after_watch, &view->after));
+        if (view->saved_before)
+            AD_TRY(ad_saved_values_get(view->saved_before, &view->before));
+        if (view->saved_after)
+            AD_TRY(ad_saved_values_get(view->saved_after, &view->after));
     }
     return operation->kind->pullback(operation);
 }
@@ -116,7 +116,8 @@ static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjo
     return clear_overwritten(operation);
 }
 
-static ad_status enter(ad_operation *operation, const ad_user_view *views, const ad_real *x)
+static ad_status bind_arguments(ad_operation *operation, const ad_user_view *views,
+                                const ad_real *x)
 {
     for (size_t i = 0; i < operation->n; i++) {
         operation->x[i] = x[i].value_;
@@ -162,7 +163,7 @@ static ad_status run_forward(ad_operation *operation)
     return operation->kind->forward(operation);
 }
 
-static ad_status run_watched(ad_operation *operation)
+static ad_status run_and_save(ad_operation *operation)
 {
     const bool same_strides = operation->kind->same_strides;
     for (size_t k = 0; k < operation->count && operation->active; k++) {
@@ -170,7 +171,7 @@ static ad_status run_watched(ad_operation *operation)
         if (takes_slopes(view))
             AD_TRY(ad_track_check_active_store(&view->values, operation->spec.name));
         if (view->access & AD_SAVES_BEFORE)
-            AD_TRY(ad_saved_values_new(&view->values, same_strides, &view->before_watch));
+            AD_TRY(ad_saved_values_new(&view->values, same_strides, &view->saved_before));
     }
     AD_TRY(run_forward(operation));
     for (size_t k = 0; k < operation->count; k++) {
@@ -178,7 +179,7 @@ static ad_status run_watched(ad_operation *operation)
         if (ad_access_writes(view->access))
             ad_track_wrote(&view->values);
         if (operation->active && view->access & AD_SAVES_AFTER)
-            AD_TRY(ad_saved_values_new(&view->values, same_strides, &view->after_watch));
+            AD_TRY(ad_saved_values_new(&view->values, same_strides, &view->saved_after));
     }
     return AD_OK;
 }
@@ -236,9 +237,9 @@ ad_status ad_operation_run(const ad_operation_kind *kind, const ad_user_kernel_s
         return ad_fail_memory();
     }
     operation->kind = kind;
-    ad_status status = enter(operation, views, x);
+    ad_status status = bind_arguments(operation, views, x);
     if (status == AD_OK)
-        status = run_watched(operation);
+        status = run_and_save(operation);
     if (status == AD_OK && needs_node(operation))
         return record(operation, x, y);
     for (size_t k = 0; status != AD_OK && k < count; k++)

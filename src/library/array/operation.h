@@ -12,7 +12,7 @@ typedef struct ad_operation_view {
     int access;
     /* Borrowed during a pullback. Those that do not apply have no buffer. */
     ad_view before, after, adjoint;
-    ad_saved_values *before_watch, *after_watch;
+    ad_saved_values *saved_before, *saved_after;
 } ad_operation_view;
 
 typedef struct ad_operation ad_operation;

@@ -25,38 +25,38 @@ enum {
     BEFORE
 };
 
-typedef struct descent {
+typedef struct block_scan {
     ad_walk walk;
     int64_t extent;
     scan how;
-} descent;
+} block_scan;
 
 static void scan_block(const ad_real *block, void *user)
 {
-    descent *down = user;
-    ad_walk *walk = &down->walk;
+    block_scan *level = user;
+    ad_walk *walk = &level->walk;
     ad_real sum = walk->count > BEFORE ? ad_walk_load(walk, BEFORE, block) : ad_const(0);
     for (int step = 0; step < AD_BLOCK; step++) {
-        const int k = down->how.reverse ? AD_BLOCK - 1 - step : step;
-        const ad_block_element element = ad_block_element_of(walk, block, k, down->extent);
+        const int k = level->how.reverse ? AD_BLOCK - 1 - step : step;
+        const ad_block_element element = ad_block_element_of(walk, block, k, level->extent);
         const ad_real x = ad_walk_load(walk, SOURCE, element.index.at);
         const ad_real next = ad_add(sum, ad_select(element.exists, x, 0));
         ad_where_begin(element.exists);
-        (down->how.adds ? ad_walk_add : ad_walk_store)(walk, DESTINATION, element.index.at,
-                                                       down->how.exclusive ? sum : next);
+        (level->how.adds ? ad_walk_add : ad_walk_store)(walk, DESTINATION, element.index.at,
+                                                        level->how.exclusive ? sum : next);
         ad_where_end();
         sum = next;
     }
 }
 
-static ad_status descend(const ad_view *destination, const ad_view *source, const ad_view *before,
-                         scan how)
+static ad_status scan_blocks(const ad_view *destination, const ad_view *source,
+                             const ad_view *before, scan how)
 {
-    descent down = {.extent = source->spec.extents[how.axis], .how = how};
+    block_scan level = {.extent = source->spec.extents[how.axis], .how = how};
     const ad_view views[] = {[DESTINATION] = *destination, [SOURCE] = *source, [BEFORE] = *before};
-    ad_walk_plan(&down.walk, views, before->buffer ? 3 : 2, how.axis);
-    down.walk.box[down.walk.axis].end = ad_block_count(down.extent);
-    return ad_parallel_for(down.walk.box, down.walk.rank, scan_block, &down, NULL);
+    ad_walk_plan(&level.walk, views, before->buffer ? 3 : 2, how.axis);
+    level.walk.box[level.walk.axis].end = ad_block_count(level.extent);
+    return ad_parallel_for(level.walk.box, level.walk.rank, scan_block, &level, NULL);
 }
 
 /* Level 0 is the source. */
@@ -93,9 +93,9 @@ static ad_status scan_views(const ad_view *destination, const ad_view *source, s
     for (int level = totals.top; level > 0; level--) {
         AD_SCOPED_VIEW above = before;
         AD_TRY(ad_view_temporary_like(&totals.levels[level], source->spec.space, &before));
-        AD_TRY(descend(&before, &totals.levels[level], &above, between));
+        AD_TRY(scan_blocks(&before, &totals.levels[level], &above, between));
     }
-    return descend(destination, source, &before, how);
+    return scan_blocks(destination, source, &before, how);
 }
 
 static ad_status forward(ad_operation *operation)

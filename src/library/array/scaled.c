@@ -27,8 +27,8 @@ enum {
 typedef struct reduction {
     const ad_scaled_rule *rule;
     int axis;
-    double token; /* that of kernel/reverse/steep.h if x is steep, else 0 */
-    ad_scaled_sums summary;
+    double marker; /* that of kernel/reverse/steep.h if x is steep, else 0 */
+    ad_scaled_sums sums;
     ad_view largest, totals[AD_SCALED_TOTALS]; /* held, with the destination's extents */
 } reduction;
 
@@ -40,86 +40,86 @@ static void reduction_release(void *user)
         ad_view_drop(&reduced->totals[t]);
 }
 
-typedef struct pass {
+typedef struct loop_context {
     ad_walk walk;
     const reduction *reduced;
     ad_real seed;
-} pass;
+} loop_context;
 
-static double token_for(const ad_view *x)
+static double marker_for(const ad_view *x)
 {
     return ad_view_is_steep(x) ? ad_effect_marker_of(x->spec.type).value : 0;
 }
 
 /* A slope of 0 gives 0 whatever the seed, or the token. A comparison of the slope with a number
  * would make the exp in it give up its fast version. */
-static ad_real share(const reduction *reduced, ad_real seed, ad_real x,
-                     const ad_scaled_sums *summary)
+static ad_real contribution(const reduction *reduced, ad_real seed, ad_real x,
+                            const ad_scaled_sums *sums)
 {
-    const ad_real slope = reduced->rule->slope(x, summary);
+    const ad_real slope = reduced->rule->slope(x, sums);
     const ad_real otherwise =
-        reduced->token != 0 ? ad_select(seed, reduced->token, 0) : ad_const(0);
+        reduced->marker != 0 ? ad_select(seed, reduced->marker, 0) : ad_const(0);
     return ad_select(ad_and(seed, slope), ad_mul(seed, slope), otherwise);
 }
 
 static void find_largest(const ad_real *index, ad_real *terms, void *user)
 {
-    pass *all = user;
+    loop_context *all = user;
     terms[0] = all->reduced->rule->larger(ad_const(-INFINITY), ad_walk_load(&all->walk, X, index));
 }
 
 static void find_totals(const ad_real *index, ad_real *terms, void *user)
 {
-    pass *all = user;
+    loop_context *all = user;
     const reduction *reduced = all->reduced;
-    reduced->rule->terms(ad_walk_load(&all->walk, X, index), reduced->summary.largest, terms);
+    reduced->rule->terms(ad_walk_load(&all->walk, X, index), reduced->sums.largest, terms);
 }
 
-static ad_view values_alone(const ad_view *x)
+static ad_view passive_values(const ad_view *x)
 {
     ad_view values = ad_view_plane_part(x, 0);
     values.spec.adjoint = false;
     return values;
 }
 
-static ad_status summarise(reduction *reduced, const ad_view *x)
+static ad_status compute_sums(reduction *reduced, const ad_view *x)
 {
-    ad_scaled_sums *summary = &reduced->summary;
-    pass all = {.reduced = reduced};
-    ad_walk_plan(&all.walk, (ad_view[]){values_alone(x)}, 1, AD_NO_AXIS);
+    ad_scaled_sums *sums = &reduced->sums;
+    loop_context all = {.reduced = reduced};
+    ad_walk_plan(&all.walk, (ad_view[]){passive_values(x)}, 1, AD_NO_AXIS);
     {
         AD_PAUSE_RECORDING;
         AD_TRY(ad_parallel_reduce(all.walk.box, all.walk.rank, find_largest, &all,
-                                  AD_REDUCTIONS(AD_MAXIMUM), NULL, &summary->largest));
+                                  AD_REDUCTIONS(AD_MAXIMUM), NULL, &sums->largest));
     }
     ad_walk_plan(&all.walk, x, 1, AD_NO_AXIS);
     return ad_parallel_reduce(all.walk.box, all.walk.rank, find_totals, &all,
                               (ad_reduction[AD_SCALED_TOTALS]){AD_SUM, AD_SUM, AD_SUM, AD_SUM},
-                              reduced->rule->totals, NULL, summary->totals);
+                              reduced->rule->totals, NULL, sums->totals);
 }
 
 static ad_status total_forward(ad_operation *operation)
 {
     reduction *reduced = operation->spec.user;
-    AD_TRY(summarise(reduced, &operation->views[X].values));
-    operation->y[0] = ad_peek(reduced->rule->value(&reduced->summary));
+    AD_TRY(compute_sums(reduced, &operation->views[X].values));
+    operation->y[0] = ad_peek(reduced->rule->value(&reduced->sums));
     return AD_OK;
 }
 
-static void spread_total(const ad_real *index, void *user)
+static void add_total_adjoint(const ad_real *index, void *user)
 {
-    pass *all = user;
+    loop_context *all = user;
     const reduction *reduced = all->reduced;
     const ad_real x = ad_walk_load(&all->walk, X, index);
-    ad_walk_add(&all->walk, 1, index, share(reduced, all->seed, x, &reduced->summary));
+    ad_walk_add(&all->walk, 1, index, contribution(reduced, all->seed, x, &reduced->sums));
 }
 
 static ad_status total_pullback(ad_operation *operation)
 {
     const ad_operation_view *x = &operation->views[X];
-    pass all = {.reduced = operation->spec.user, .seed = ad_const(operation->y_adjoint[0])};
+    loop_context all = {.reduced = operation->spec.user, .seed = ad_const(operation->y_adjoint[0])};
     ad_walk_plan(&all.walk, (ad_view[]){x->before, x->adjoint}, 2, AD_NO_AXIS);
-    return ad_parallel_for(all.walk.box, all.walk.rank, spread_total, &all, NULL);
+    return ad_parallel_for(all.walk.box, all.walk.rank, add_total_adjoint, &all, NULL);
 }
 
 ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_real *result,
@@ -130,11 +130,11 @@ ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_rea
     if (!result)
         return ad_fail(AD_ERROR_ARGUMENT, "%s: result must not be NULL", caller);
     AD_TRY(ad_check_view(caller, x));
-    reduction reduced = {.rule = rule, .token = token_for(x)};
+    reduction reduced = {.rule = rule, .marker = marker_for(x)};
     if (x->spec.tangents) {
         reduced.rule = rule->recorded;
-        AD_TRY(summarise(&reduced, x));
-        *result = reduced.rule->value(&reduced.summary);
+        AD_TRY(compute_sums(&reduced, x));
+        *result = reduced.rule->value(&reduced.sums);
         return ad_recording_is_open() ? ad_record_check() : AD_OK;
     }
     const ad_user_kernel_spec spec = {
@@ -143,17 +143,17 @@ ad_status ad_scaled_total(const char *caller, const ad_scaled_rule *rule, ad_rea
                             result, 1);
 }
 
-static ad_scaled_sums load_summary(pass *along, const ad_real *index)
+static ad_scaled_sums load_sums(loop_context *along, const ad_real *index)
 {
-    ad_scaled_sums summary = {.largest = ad_walk_load(&along->walk, LARGEST, index)};
+    ad_scaled_sums sums = {.largest = ad_walk_load(&along->walk, LARGEST, index)};
     for (size_t t = 0; t < along->reduced->rule->totals; t++)
-        summary.totals[t] = ad_walk_load(&along->walk, TOTALS + t, index);
-    return summary;
+        sums.totals[t] = ad_walk_load(&along->walk, TOTALS + t, index);
+    return sums;
 }
 
 static void add_terms(const ad_real *index, void *user)
 {
-    pass *along = user;
+    loop_context *along = user;
     const ad_scaled_rule *rule = along->reduced->rule;
     const ad_real x = ad_walk_load(&along->walk, X, index);
     ad_real terms[AD_SCALED_TOTALS];
@@ -164,18 +164,18 @@ static void add_terms(const ad_real *index, void *user)
 
 static void store_value(const ad_real *index, void *user)
 {
-    pass *along = user;
-    const ad_scaled_sums summary = load_summary(along, index);
-    ad_walk_store(&along->walk, RESULT, index, along->reduced->rule->value(&summary));
+    loop_context *along = user;
+    const ad_scaled_sums sums = load_sums(along, index);
+    ad_walk_store(&along->walk, RESULT, index, along->reduced->rule->value(&sums));
 }
 
-static void spread_along(const ad_real *index, void *user)
+static void add_along_adjoint(const ad_real *index, void *user)
 {
-    pass *along = user;
-    const ad_scaled_sums summary = load_summary(along, index);
+    loop_context *along = user;
+    const ad_scaled_sums sums = load_sums(along, index);
     const ad_real x = ad_walk_load(&along->walk, X, index);
     ad_walk_add(&along->walk, X_ADJOINT, index,
-                share(along->reduced, ad_walk_load(&along->walk, RESULT, index), x, &summary));
+                contribution(along->reduced, ad_walk_load(&along->walk, RESULT, index), x, &sums));
 }
 
 /* Runs the body over x, with the result and the summary repeated along the axis. Views that
@@ -192,15 +192,15 @@ static ad_status run_along(const reduction *reduced, ad_loop_function body, cons
         views[X_ADJOINT] = *x_adjoint;
     for (size_t t = 0; t < reduced->rule->totals; t++)
         views[TOTALS + t] = ad_view_repeated(&reduced->totals[t], axis, extent);
-    pass along = {.reduced = reduced};
+    loop_context along = {.reduced = reduced};
     ad_walk_plan(&along.walk, views, AD_LENGTH(views), AD_NO_AXIS);
     return ad_parallel_for(along.walk.box, along.walk.rank, body, &along, NULL);
 }
 
 static ad_status reduce_along(reduction *reduced, const ad_view *x, const ad_view *result)
 {
-    AD_TRY(ad_blocks_reduce_all((ad_view[]){values_alone(x)}, reduced->axis, reduced->rule->larger,
-                                -INFINITY, &reduced->largest));
+    AD_TRY(ad_blocks_reduce_all((ad_view[]){passive_values(x)}, reduced->axis,
+                                reduced->rule->larger, -INFINITY, &reduced->largest));
     reduced->largest = ad_view_layer(&reduced->largest, reduced->axis);
     ad_view_spec totals = reduced->largest.spec;
     totals.tangents = x->spec.tangents;
@@ -224,8 +224,8 @@ static ad_status along_forward(ad_operation *operation)
 static ad_status along_pullback(ad_operation *operation)
 {
     const ad_operation_view *views = operation->views;
-    return run_along(operation->spec.user, spread_along, &views[X].before, &views[RESULT].adjoint,
-                     &views[X].adjoint);
+    return run_along(operation->spec.user, add_along_adjoint, &views[X].before,
+                     &views[RESULT].adjoint, &views[X].adjoint);
 }
 
 ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_view *destination,
@@ -235,7 +235,7 @@ ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_vie
     AD_TRY(ad_check_reduction(caller, destination, x, axis));
     AD_SCOPED_VIEW source = {0};
     AD_TRY(ad_view_unaliased(x, destination, &source));
-    reduction reduced = {.rule = rule, .axis = axis, .token = token_for(x)};
+    reduction reduced = {.rule = rule, .axis = axis, .marker = marker_for(x)};
     if (x->spec.tangents || destination->spec.tangents) {
         reduced.rule = rule->recorded;
         ad_status status = ad_check_tangent_counts(caller, destination, x);

@@ -20,8 +20,8 @@ typedef struct ad_scaled_rule {
     size_t totals;
     bool is_root; /* its curvature is infinite where its value is 0 */
     void (*terms)(ad_real x, ad_real largest, ad_real *terms);
-    ad_real (*value)(const ad_scaled_sums *summary);
-    ad_real (*slope)(ad_real x, const ad_scaled_sums *summary);
+    ad_real (*value)(const ad_scaled_sums *sums);
+    ad_real (*slope)(ad_real x, const ad_scaled_sums *sums);
     const struct ad_scaled_rule *recorded; /* the one to use for views with tangents */
 } ad_scaled_rule;
 

@@ -48,7 +48,7 @@ static ad_status integer_total(ad_walk *walk, ad_real *result)
 }
 
 /* Fewer than 2^22 terms of 31 bits stay below 2^53. */
-static bool may_be_long(const ad_view *x, size_t factors)
+static bool may_pass_exact_range(const ad_view *x, size_t factors)
 {
     return factors == 2 || x->spec.type == AD_INT64 || ad_view_size(x) >= INT64_C(1) << 22;
 }
@@ -61,7 +61,7 @@ static ad_status total(const char *caller, ad_real *result, const ad_view *x, co
     AD_TRY(ad_check_alike(caller, x, y, AD_NO_AXIS));
     ad_walk walk;
     ad_walk_plan(&walk, (ad_view[]){*x, *y}, factors, AD_NO_AXIS);
-    if (ad_holds_integers(x) && ad_holds_integers(y) && may_be_long(x, factors))
+    if (ad_holds_integers(x) && ad_holds_integers(y) && may_pass_exact_range(x, factors))
         return integer_total(&walk, result);
     return ad_parallel_reduce(walk.box, walk.rank, total_item, &walk, AD_REDUCTIONS(AD_SUM), NULL,
                               result);

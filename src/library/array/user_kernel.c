@@ -64,7 +64,7 @@ static ad_status call_forward(ad_operation *operation)
 
 /* A user's pullback knows nothing of the unrounded copy of an adjoint. So it adds to zeros, which
  * a loop then adds to both. The first `count` views have yet to be considered. */
-static ad_status pull_back_apart(ad_operation *operation, size_t count)
+static ad_status pull_back_through_temporaries(ad_operation *operation, size_t count)
 {
     ad_operation_view *view = operation->views + count;
     do {
@@ -74,18 +74,19 @@ static ad_status pull_back_apart(ad_operation *operation, size_t count)
     } while (ad_access_writes(view->access) || !view->adjoint.buffer ||
              !view->adjoint.buffer->unrounded);
     const ad_view adjoint = view->adjoint;
-    AD_SCOPED_VIEW share = {0};
-    AD_TRY(ad_view_temporary_same_strides(&adjoint, &share));
-    AD_TRY(ad_zero_values(&share));
-    view->adjoint = share;
-    const ad_status status = pull_back_apart(operation, (size_t)(view - operation->views));
+    AD_SCOPED_VIEW contribution = {0};
+    AD_TRY(ad_view_temporary_same_strides(&adjoint, &contribution));
+    AD_TRY(ad_zero_values(&contribution));
+    view->adjoint = contribution;
+    const ad_status status =
+        pull_back_through_temporaries(operation, (size_t)(view - operation->views));
     view->adjoint = adjoint;
-    return status == AD_OK ? ad_view_accumulate(&adjoint, &share) : status;
+    return status == AD_OK ? ad_view_accumulate(&adjoint, &contribution) : status;
 }
 
 static ad_status call_pullback(ad_operation *operation)
 {
-    return pull_back_apart(operation, operation->count);
+    return pull_back_through_temporaries(operation, operation->count);
 }
 
 static const ad_operation_kind user_kind = {call_forward, call_pullback, .same_strides = true};

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-static bool runs_on(const ad_view *views, size_t count, int outer, int inner)
+static bool can_merge(const ad_view *views, size_t count, int outer, int inner)
 {
     for (size_t k = 0; k < count; k++) {
         const ad_view_spec *spec = &views[k].spec;
@@ -27,7 +27,7 @@ static void plan_box(ad_walk *walk, const ad_view *views, int axis, int *origins
         if (d != axis && first->extents[d] == 1)
             continue;
         if (walk->rank && d != axis && origins[walk->rank - 1] != axis &&
-            runs_on(views, walk->count, origins[walk->rank - 1], d))
+            can_merge(views, walk->count, origins[walk->rank - 1], d))
             walk->box[walk->rank - 1].end *= first->extents[d];
         else
             walk->box[walk->rank++] = (ad_range){0, first->extents[d]};
@@ -62,7 +62,7 @@ void ad_walk_plan(ad_walk *walk, const ad_view *views, size_t count, int axis)
     }
 }
 
-static ad_walk_index own_index(const ad_walk *walk, size_t k, const ad_real *index)
+static ad_walk_index index_in_view(const ad_walk *walk, size_t k, const ad_real *index)
 {
     ad_walk_index own = {0};
     for (size_t b = 0, d = 0; b < walk->rank; b++)
@@ -74,19 +74,19 @@ static ad_walk_index own_index(const ad_walk *walk, size_t k, const ad_real *ind
 ad_real ad_walk_load(ad_walk *walk, size_t k, const ad_real *index)
 {
     ad_view *view = &walk->views[k];
-    return ad_load_at(view, own_index(walk, k, index).at, (size_t)view->spec.rank);
+    return ad_load_at(view, index_in_view(walk, k, index).at, (size_t)view->spec.rank);
 }
 
 void ad_walk_store(ad_walk *walk, size_t k, const ad_real *index, ad_real value)
 {
     ad_view *view = &walk->views[k];
-    ad_store_at(view, own_index(walk, k, index).at, (size_t)view->spec.rank, value);
+    ad_store_at(view, index_in_view(walk, k, index).at, (size_t)view->spec.rank, value);
 }
 
 void ad_walk_add(ad_walk *walk, size_t k, const ad_real *index, ad_real value)
 {
     ad_view *view = &walk->views[k];
-    ad_store_add_at(view, own_index(walk, k, index).at, (size_t)view->spec.rank, value);
+    ad_store_add_at(view, index_in_view(walk, k, index).at, (size_t)view->spec.rank, value);
 }
 
 ad_walk_index ad_walk_moved(const ad_walk *walk, const ad_real *index, ad_real position)
