@@ -1,4 +1,6 @@
-/* Nodes through which adjoints leave and enter a sweep. */
+/* Adjoint hooks: tape nodes that hand an adjoint to a callback during each sweep, to read or to add
+ * to. adtape-mpi uses them to send adjoints between ranks. The functions are declared in
+ * <adtape/detail/extension.h>. */
 #include "kernel/run/accumulate.h"
 #include "tape/reader.h"
 #include "view/state/copy.h"
@@ -6,16 +8,18 @@
 
 typedef struct hook_node {
     ad_adjoint_hook_ hook;
-    ad_view view; /* without a buffer if the node is for scalars, or the view has no adjoint */
-    bool scalars, results;
-    size_t count, k; /* the count includes each scalar's k tangents */
+    ad_view view;    /* has no buffer if the hook is on scalars, or on a view without an adjoint */
+    bool scalars;    /* the hook is on scalars, not on a view */
+    bool results;    /* those are the node's outputs, not its operands */
+    size_t count, k; /* each scalar has k tangents, which the count includes */
     double adjoints[];
 } hook_node;
 
 ad_status ad_tape_probe_(bool *recording)
 {
     const ad_tape *tape = ad_tape_current();
-    if (!(*recording = tape != NULL))
+    *recording = tape != NULL;
+    if (!tape)
         return AD_OK;
     AD_TRY(ad_record_check());
     if (tape->symbolic || tape->preaccumulation || ad_track_is_in_rerun())
@@ -34,13 +38,16 @@ static void release(void *data)
     free(node);
 }
 
+/* Shows the scalars' adjoints to the callback as a host view, and passes on to the operands what it
+ * adds there. */
 static ad_status pull_back_scalars(hook_node *node, const ad_call *call, const ad_tape *tape,
                                    double *adjoints)
 {
     for (size_t i = 0; i < node->count; i++)
         node->adjoints[i] = node->results ? adjoints[call->node + 1 + i] : 0;
     const int64_t planes = (int64_t)node->k + 1;
-    const ad_view_spec spec = {node->k ? 2 : 1, .extents = {(int64_t)node->count / planes, planes}};
+    const ad_view_spec spec = {.rank = node->k ? 2 : 1,
+                               .extents = {(int64_t)node->count / planes, planes}};
     ad_view *view;
     AD_TRY(ad_view_wrap(&spec, node->adjoints, NULL, &view));
     const ad_status status = node->hook.pullback(node->hook.user, view);
@@ -66,7 +73,8 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
     return node->hook.pullback(node->hook.user, node->view.buffer ? &adjoint : NULL);
 }
 
-/* Takes the view of the model. */
+/* Records a copy of the prototype with the operands x, unless `status` is a failure. It takes over
+ * the prototype's view and user data in either case. */
 static ad_status record(ad_status status, hook_node prototype, const ad_real *x)
 {
     const size_t bytes = sizeof prototype + prototype.count * sizeof(double);
@@ -90,18 +98,20 @@ static ad_status record(ad_status status, hook_node prototype, const ad_real *x)
 ad_status ad_hook_view_(const ad_adjoint_hook_ *hook, ad_view *view)
 {
     const ad_view held = view->spec.adjoint ? ad_view_hold(view) : (ad_view){0};
-    return record(ad_track_use_and_access(view, AD_READS), (hook_node){*hook, .view = held}, NULL);
+    return record(ad_track_use_and_access(view, AD_READS), (hook_node){.hook = *hook, .view = held},
+                  NULL);
 }
 
 ad_status ad_hook_operands_(const ad_adjoint_hook_ *hook, const ad_real *x, size_t count, size_t k)
 {
-    return record(AD_OK, (hook_node){*hook, .scalars = true, .count = count * (k + 1), .k = k}, x);
+    return record(AD_OK,
+                  (hook_node){.hook = *hook, .scalars = true, .count = count * (k + 1), .k = k}, x);
 }
 
 ad_status ad_hook_results_(const ad_adjoint_hook_ *hook, ad_real *y, size_t count, size_t k)
 {
-    const hook_node prototype = {*hook, .scalars = true, .results = true, .count = count * (k + 1),
-                                 .k = k};
+    const hook_node prototype = {
+        .hook = *hook, .scalars = true, .results = true, .count = count * (k + 1), .k = k};
     AD_TRY(record(AD_OK, prototype, NULL));
     for (size_t i = 0; i < prototype.count; i++)
         y[i] = ad_record_leaf(AD_CODE_OUTPUT, y[i].value_);

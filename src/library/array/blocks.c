@@ -1,3 +1,4 @@
+/* Reduces an axis block by block, with one parallel loop for each level of the tree. */
 #include "library/array/blocks.h"
 
 #include "base/error.h"
@@ -14,9 +15,11 @@ ad_block_element ad_block_element_of(const ad_walk *walk, const ad_real *block, 
                                      int64_t extent)
 {
     const ad_real position = ad_add(ad_mul(block[walk->axis], AD_BLOCK), k);
-    return (ad_block_element){ad_walk_moved(walk, block, position), ad_lt(position, extent)};
+    return (ad_block_element){.index = ad_walk_moved(walk, block, position),
+                              .exists = ad_lt(position, extent)};
 }
 
+/* The positions of the two levels among the walk's views. */
 enum {
     COARSE,
     FINE

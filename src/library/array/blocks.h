@@ -1,34 +1,44 @@
-/* Trees along an axis. A loop's body has no loop of its own, so an item takes one
- * block of a few neighbours, unrolled, and each level of the tree is one loop. */
+/* Tree reductions along one axis of a view, built from parallel loops.
+ *
+ * A loop's body cannot hold a loop of its own. So the axis is cut into blocks of AD_BLOCK
+ * neighbours, one item reduces one block in unrolled code, and each level of the tree is one
+ * parallel loop. An axis of 100 elements shrinks to 13, then 2, then 1. The order of operations is
+ * fixed by the extent. */
 #ifndef AD_LIBRARY_ARRAY_BLOCKS_H
 #define AD_LIBRARY_ARRAY_BLOCKS_H
 
 #include "library/array/walk.h"
 
 enum {
+    /* A larger block means fewer levels, and so fewer launches, but a longer unrolled body. */
     AD_BLOCK = 8,
-    AD_BLOCK_LEVELS = 19 /* bring the largest extent down to 1 */
+    AD_BLOCK_LEVELS = 19 /* enough to bring the largest possible extent down to 1 */
 };
 
+/* One step of a reduction: combines the result so far with the next element. */
 typedef ad_real (*ad_combine)(ad_real so_far, ad_real x);
 
-/* Makes a temporary of doubles with an element for each block of `fine`, and at least
- * one: the block's elements combined in order, beginning with `start`. */
+/* Computes one level of the tree. *coarse becomes a temporary of doubles with one element for each
+ * block of `fine`, and at least one: the block's elements combined in order, beginning with
+ * `start`. The caller drops it, also after a failure. */
 ad_status ad_blocks_reduce(const ad_view *fine, int axis, ad_combine combine, double start,
                            ad_view *coarse);
 
-/* The same, until the axis has one element. */
+/* Repeats ad_blocks_reduce until the axis has one element. The caller drops *reduced. */
 ad_status ad_blocks_reduce_all(const ad_view *x, int axis, ad_combine combine, double start,
                                ad_view *reduced);
 
-/* In a loop over blocks: the index of the block's element k, and whether the view has it. */
+/* One element of a block, as the body of a loop over blocks sees it. */
 typedef struct ad_block_element {
     ad_walk_index index;
-    ad_real exists;
+    ad_real exists; /* false in the part of the last block that lies beyond the view */
 } ad_block_element;
+
+/* Returns element k of the block with the loop index `block`, on an axis of `extent` elements. */
 ad_block_element ad_block_element_of(const ad_walk *walk, const ad_real *block, int k,
                                      int64_t extent);
 
+/* Returns the number of blocks that cover an axis of this extent. */
 static inline int64_t ad_block_count(int64_t extent)
 {
     return (extent + AD_BLOCK - 1) / AD_BLOCK;

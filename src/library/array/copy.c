@@ -1,4 +1,5 @@
-/* ad_deep_copy as a node, and the copies to and from plain arrays. */
+/* Differentiable copies: ad_deep_copy between views, and ad_view_read and ad_view_write between a
+ * view and a plain C array. */
 #include "library/array/copy.h"
 
 #include "kernel/reverse/steep.h"
@@ -27,6 +28,7 @@ static ad_status clear_destination(const copy_node *node)
     return node->keeps_adjoint ? AD_OK : ad_adjoint_clear(&node->destination);
 }
 
+/* Adds the destination's adjoint to the source's, and clears the former. */
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     const copy_node *node = call->data;
@@ -46,6 +48,7 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
         AD_TRY(ad_view_accumulate(&target, &seeds));
         return clear_destination(node);
     }
+    /* The adjoints overlap or lie in different spaces, so the seeds go through a temporary. */
     AD_SCOPED_VIEW moved;
     AD_TRY(ad_view_temporary_like(&seeds, from->spec.space, &moved));
     AD_TRY(ad_copy_values(&moved, &seeds));
@@ -71,6 +74,7 @@ ad_status ad_record_copy(const ad_view *destination, const ad_view *source, bool
     return AD_OK;
 }
 
+/* Copies between views without tangents, and records the copy if derivatives are affected. */
 static ad_status copy_flat(const ad_view *destination, const ad_view *source, const void *context)
 {
     (void)context;
@@ -99,16 +103,20 @@ ad_status ad_deep_copy(ad_view *destination, ad_view *source)
                                                     : ad_fail_null("the views"));
 }
 
+/* Copies a view's values to a wrapped host array, without recording anything. */
 static ad_status read_values(const ad_view *host, const ad_view *view)
 {
     const ad_view values = ad_view_plane_part(view, 0);
+    /* Inside a loop's body, this gives the error for using a whole view there. */
     if (ad_tape_current() && ad_tape_current()->symbolic)
         return ad_tape_keep_error(ad_track_use(&values));
     AD_TRY(ad_view_will_write(host));
     return ad_copy_values(host, &values);
 }
 
-/* Recorded, a first write would overwrite the very values that a sweep gives the slopes for. */
+/* Copies a wrapped host array into a view. If the recording has not yet used the view, the write
+ * sets its inputs and is not recorded: a recorded write would make the sweep clear the very
+ * adjoints that the user wants to read. */
 static ad_status write_values(const ad_view *view, const ad_view *host)
 {
     if (!view->spec.adjoint || !ad_track_can_write_inputs(view))
@@ -118,6 +126,7 @@ static ad_status write_values(const ad_view *view, const ad_view *host)
     return deep_copy(view, host);
 }
 
+/* Checks that the row-major C array fits the view, and copies in the given direction. */
 static ad_status copy_with_array(const ad_view *view, const void *array, size_t bytes,
                                  bool into_view)
 {

@@ -1,10 +1,13 @@
-/* Follows the copies of an array library, which does the copying; see <adtape/foreign.h>.
+/* Keeps derivatives right when another array library, such as Kokkos, copies memory during a
+ * recording. That library does the copying; its adapter reports the beginning and the end through
+ * <adtape/foreign.h>. There are three cases:
  *
- *   constants into a view of the recording       an overwrite, with any strides
- *   active values into a view with an adjoint    a copy, if both are contiguous
- *   active values anywhere else                  that memory is tainted
+ *     constants into a view of the recording       recorded as an overwrite, with any strides
+ *     active values into a view with an adjoint    recorded as a copy, if both are contiguous
+ *     active values anywhere else                  the destination is tainted
  *
- * Taint does no harm to output. It is refused only when the recording uses the memory. */
+ * Tainted memory holds active values without their derivatives. That does no harm if they are only
+ * printed or saved, so the recording fails only when it uses such memory. */
 #include "library/array/copy.h"
 #include "view/state/copy.h"
 #include "view/state/foreign.h"
@@ -14,24 +17,25 @@
 #include <adtape/branch.h>
 #include <adtape/ops.h>
 
-/* Strides are not reported, so the destination is filled with this first, and the elements that no
- * longer hold it have been written. It is a float, with arbitrary digits, near the least there is.
- */
+/* The strides of a copy are not reported. So the destination is first filled with this value, and
+ * the elements that no longer hold it afterwards are those that were written. It is a tiny float
+ * with arbitrary digits, which real data are most unlikely to hold. */
 #define SENTINEL (-0x1.9e377ap-125)
 
+/* Whether this thread is between ad_foreign_copy_begin and ad_foreign_copy_end. */
 static _Thread_local bool has_begun;
 
-/* Holds the elements of a dense buffer that have these bytes, as far as it reaches. */
+/* Returns a held vector of the elements in a range of bytes, cut off at the end of the buffer. */
 static ad_view part_of(const ad_view *whole, const void *begin, size_t bytes)
 {
     const ad_buffer *buffer = whole->buffer;
     const size_t size = ad_type_size(whole->spec.type);
     const size_t offset = (uintptr_t)begin - (uintptr_t)buffer->data;
-    ad_view part = {{AD_SHAPE((int64_t)(AD_MIN(bytes, buffer->bytes - offset) / size)),
-                     .strides = {1}, .type = whole->spec.type, .space = whole->spec.space,
-                     .adjoint = buffer->adjoint != NULL, .stable = whole->spec.stable},
-                    whole->buffer,
-                    (int64_t)(offset / size)};
+    ad_view part = {.spec = {AD_SHAPE((int64_t)(AD_MIN(bytes, buffer->bytes - offset) / size)),
+                             .strides = {1}, .type = whole->spec.type, .space = whole->spec.space,
+                             .adjoint = buffer->adjoint != NULL, .stable = whole->spec.stable},
+                    .buffer = whole->buffer,
+                    .offset = (int64_t)(offset / size)};
     return ad_view_hold(&part);
 }
 
@@ -42,6 +46,7 @@ static bool has_access_observer(void)
     return observer != NULL;
 }
 
+/* Tells the recording what the copy is about to read and overwrite. */
 static ad_status track_copy(ad_open_copy *copy)
 {
     if (copy->source.buffer)
@@ -55,7 +60,7 @@ static bool has_adjoint(const ad_view *whole)
     return whole->buffer && whole->buffer->adjoint;
 }
 
-/* Decides which of the cases above this is. */
+/* Decides which of the three cases the copy is, and fills in either its views or its taint. */
 static void classify(ad_open_copy *copy, const void *source)
 {
     const void *const destination = copy->address;
@@ -85,7 +90,8 @@ static void classify(ad_open_copy *copy, const void *source)
     }
 }
 
-/* Runs a step of the open copy, whose own uses of views are not those of the user's program. */
+/* Runs one step of following the open copy, with the work of both libraries fenced around it.
+ * Meanwhile `copying` tells the recording that uses of views are ours, not the user's. */
 static ad_status run_step(ad_foreign_work *work, ad_status (*step)(ad_open_copy *),
                           ad_foreign_fence fence)
 {
@@ -98,6 +104,7 @@ static ad_status run_step(ad_foreign_work *work, ad_status (*step)(ad_open_copy 
     return status == AD_OK ? ad_fence() : status;
 }
 
+/* Classifies the copy, and if it matters, moves it into the recording's state until it ends. */
 static ad_status begin_copy(ad_open_copy *copy, const void *source, ad_foreign_fence fence)
 {
     ad_foreign_work *work = ad_foreign_work_current();
@@ -129,6 +136,7 @@ void ad_foreign_copy_begin(const void *destination, const void *source, size_t b
     ad_open_copy_drop(&copy);
 }
 
+/* Saves the destination's values and replaces them by the sentinel, before a strided copy. */
 static ad_status fill_with_sentinel(ad_open_copy *copy)
 {
     AD_PAUSE_RECORDING;
@@ -175,7 +183,8 @@ static void store_written(const ad_real *index, void *user)
     ad_where_end();
 }
 
-/* If some elements were left out, this moves the new values to `written`, and puts the old back. */
+/* If the copy left some sentinels, this moves the destination's new contents to *written and
+ * restores the old ones, so that a recorded loop can write just the copied elements. */
 static ad_status undo_if_strided(ad_open_copy *copy, const ad_range *all, ad_view *written)
 {
     AD_PAUSE_RECORDING;
@@ -192,6 +201,7 @@ static ad_status undo_if_strided(ad_open_copy *copy, const ad_range *all, ad_vie
     return moved;
 }
 
+/* Records a copy that has ended: as one node if it was contiguous, else as a masked loop. */
 static ad_status record(ad_open_copy *copy)
 {
     ad_view *part = &copy->destination;
@@ -207,7 +217,8 @@ static ad_status record(ad_open_copy *copy)
     ad_view none = *part;
     none.spec.extents[0] = 0;
     ad_track_wrote(&none);
-    return ad_parallel_for(&all, 1, store_written, &(strided_write){part, written}, NULL);
+    return ad_parallel_for(&all, 1, store_written,
+                           &(strided_write){.destination = part, .written = written}, NULL);
 }
 
 static ad_status end_copy(ad_foreign_work *work, ad_foreign_fence fence)

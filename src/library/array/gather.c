@@ -1,4 +1,5 @@
-/* Gathers and scatters: one loop each, which checks the indices. */
+/* ad_view_gather, ad_view_scatter and ad_view_scatter_add. Each is one parallel loop with an
+ * indirect access, so the loop checks the indices and provides the derivatives. */
 #include "library/array/operands.h"
 #include "library/array/walk.h"
 #include "tape/tape.h"
@@ -13,6 +14,7 @@ enum {
     INDICES
 };
 
+/* Returns the loop's index, with the position along the axis loaded from the indices. */
 static ad_walk_index indexed_element(ad_walk *walk, const ad_real *index)
 {
     return ad_walk_moved(walk, index, ad_walk_load(walk, INDICES, index));
@@ -53,6 +55,7 @@ static ad_status check_indices(const char *caller, const ad_view *indices, const
                    caller, ad_view_to_text(indices).text, ad_view_to_text(direct).text, axis);
 }
 
+/* Broadcasts a vector of indices along all other dimensions, so that each element has one. */
 static ad_view broadcast_indices(const ad_view *indices, const ad_view_spec *direct, int axis)
 {
     ad_view each = *indices;
@@ -62,8 +65,10 @@ static ad_view broadcast_indices(const ad_view *indices, const ad_view_spec *dir
     return each;
 }
 
-/* A loop with indices from data has all of a sealed view checked. Where that costs more, this has
- * just the slices at the indices checked, and exempts the source. */
+/* Makes a small gather from a large view cheap. Before a loop loads at indices from data, the
+ * recording compares the whole view with its fingerprints, to detect external writes. Where it
+ * costs less, this compares only the slices at the indices, and marks the borrowed source as stable
+ * so that the loop skips its own comparison. */
 static ad_status check_slices(ad_view *source, const ad_view *indices, int axis)
 {
     enum {
@@ -92,6 +97,7 @@ static ad_status check_slices(ad_view *source, const ad_view *indices, int axis)
     return AD_OK;
 }
 
+/* Checks the arguments, and runs `body`, which is one of the three above. */
 static ad_status gather_or_scatter(const char *caller, ad_loop_function body,
                                    const ad_view *destination, const ad_view *source,
                                    const ad_view *indices, int axis, const ad_loop_options *options)

@@ -1,3 +1,4 @@
+/* Applies a linear operation to all planes of views with tangents. */
 #include "library/array/linear.h"
 
 #include "base/error.h"
@@ -18,6 +19,7 @@ ad_status ad_linear_apply(const char *caller, ad_linear_map map, const ad_view *
     const ad_view from = ad_view_flat_part(source), values = ad_view_plane_part(destination, 0);
     if (source->spec.tangents)
         return map(&to, &from, context);
+    /* The source is constant in forward mode: map its values, and zero planes 1 and up. */
     AD_TRY(map(&values, source, context));
     to.offset = ad_view_plane_part(destination, 1).offset;
     to.spec.extents[destination->spec.rank]--;

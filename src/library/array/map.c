@@ -1,4 +1,5 @@
-/* Elementwise operations: one loop each. */
+/* The elementwise operations ad_view_map and ad_view_fill. Each is one parallel loop, and is
+ * differentiated as any loop is. */
 #include "library/array/operands.h"
 #include "library/array/walk.h"
 #include "tape/tape.h"
@@ -45,7 +46,8 @@ ad_status(ad_view_fill)(ad_view *destination, ad_real value)
     return map_views(destination, 1, the_value, &value, NULL);
 }
 
-/* Then each item reads only what it writes, which a loop allows. */
+/* Whether the source is the destination itself. Each item then reads only the element that it
+ * writes, which a loop allows, so no copy is needed. */
 static bool is_in_place(const ad_view *source, const ad_view *destination)
 {
     return source->buffer == destination->buffer && source->offset == destination->offset &&

@@ -1,3 +1,4 @@
+/* Runs a measuring pass as one parallel loop with maximum reductions. */
 #include "library/array/measure.h"
 
 #include "library/array/walk.h"

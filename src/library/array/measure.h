@@ -1,4 +1,5 @@
-/* The sizes by which residuals and adjoints are judged. Nothing is recorded. */
+/* Unrecorded passes over views that find largest magnitudes. Iterative solvers and checkpointed
+ * loops use them to test convergence, and to see whether an adjoint is zero. */
 #ifndef AD_LIBRARY_ARRAY_MEASURE_H
 #define AD_LIBRARY_ARRAY_MEASURE_H
 
@@ -6,39 +7,42 @@
 
 #include <adtape/real.h>
 
-/* The magnitude, with NaN counted as infinite. */
+/* Returns |x|, or infinity if x is NaN, so that a maximum cannot overlook a NaN. */
 ad_real ad_size_of(ad_real x);
 
 enum {
-    AD_MAX_MEASURES = 4
+    AD_MAX_MEASURES = 4 /* the most maxima that one pass can find */
 };
 
-/* One element of a measuring pass, as a loop's body sees it. */
+/* One element of a measuring pass, as the pass's callback sees it. */
 typedef struct ad_measured {
-    ad_real *values;  /* one of each view */
-    ad_real *sizes;   /* to be set; they start as 0 */
-    ad_real position; /* differs between elements */
+    ad_real *values;  /* the element of each view */
+    ad_real *sizes;   /* the element's term of each maximum, for the callback to set from 0 */
+    ad_real position; /* a number that no other element has */
 } ad_measured;
 
-/* A pass over views of equal extents in one space. */
+/* Describes a measuring pass over views that have equal extents and lie in one space. */
 typedef struct ad_measuring {
-    void (*measure)(const ad_measured *element, const void *user);
+    void (*measure)(const ad_measured *element, const void *user); /* traced as a loop's body */
     const void *user;
-    unsigned written; /* a bit for each view that receives what `measure` leaves in `values` */
-    size_t sizes;     /* at least 1 */
+    unsigned written; /* bit k is set if view k receives what `measure` leaves in values[k] */
+    size_t sizes;     /* the number of maxima, from 1 to AD_MAX_MEASURES */
 } ad_measuring;
 
-/* Finds the largest of each size over all elements, or 0 if there are none. */
+/* Runs the pass, and sets largest[k] to the maximum of sizes[k] over all elements, or to 0 if that
+ * is larger. */
 ad_status ad_measure_elements(const ad_measuring *pass, const ad_view *views, size_t count,
                               double *largest);
 
-/* The largest magnitudes in a and in a - b. */
+/* The maximum norms of a view a, and of its difference a - b from another. */
 typedef struct ad_sizes {
     double of_a, of_difference;
 } ad_sizes;
+
+/* Finds the maximum norms of a and of a - b. A NaN counts as infinite. */
 ad_status ad_measure(const ad_view *a, const ad_view *b, ad_sizes *sizes);
 
-/* For pullbacks: the same in the adjoint behind a view. */
+/* During a sweep, finds the maximum norm of the adjoint of a view. */
 ad_status ad_measure_adjoint(const ad_view *view, double *largest);
 
 #endif

@@ -1,8 +1,10 @@
-/* The formulas of the Euclidean norm and of logsumexp.
+/* The Euclidean norm and logsumexp of a view, as rules for scaled.h.
  *
- * Where one element is far larger than the rest, its second derivative is tiny, and the plain
- * formulas would give it as a difference of large terms. So the recorded rules also sum the largest
- * element and the others apart, and take their derivatives from a formula in those two. */
+ * Each has two rules. The plain one has a hand-written partial derivative. The `recorded` one
+ * serves views with tangents, and is differentiated twice. Where one element is far larger than the
+ * rest, its second derivative is tiny, and the plain formulas would give it as a difference of
+ * large terms. So the recorded rules also sum the largest element and the others separately, and
+ * take their derivatives from a formula in those two sums. */
 #include "library/array/scaled.h"
 #include "tape/rules/call.h"
 #include "tape/tape.h"
@@ -13,17 +15,19 @@
 #include <adtape/rules.h>
 #include <math.h>
 
-/* The value of `plain`, with the derivatives of `apart` where one element is the largest. */
+/* Returns the value of `plain`. Its derivatives are those of `accurate` where a single element is
+ * the largest, and its own elsewhere. */
 static ad_real with_slopes_of(ad_real plain, ad_real one_is_largest, ad_real accurate)
 {
     const ad_real chosen = ad_select(one_is_largest, accurate, plain);
     return ad_rule(plain, &chosen, &(ad_real){1, 0}, 1);
 }
 
+/* The sums of the norm, all of scaled elements. Only the recorded rule forms the last two. */
 enum {
     SQUARES,
-    LARGEST_SIZES,
-    OTHER_SQUARES
+    LARGEST_SIZES, /* the magnitudes of the largest elements */
+    OTHER_SQUARES  /* the squares of the others */
 };
 
 static ad_real larger_magnitude(ad_real so_far, ad_real x)
@@ -31,6 +35,7 @@ static ad_real larger_magnitude(ad_real so_far, ad_real x)
     return ad_fmax(so_far, ad_fabs(x));
 }
 
+/* Returns a factor for the elements that keeps their squares from overflowing or underflowing. */
 static ad_real norm_scale(ad_real largest)
 {
     return ad_select(ad_gt(largest, AD_NORM_LARGE), 1 / AD_NORM_SCALE,
@@ -62,6 +67,7 @@ static void recorded_norm_terms(ad_real x, ad_real largest, ad_real *terms)
     terms[OTHER_SQUARES] = ad_select(tied, 0, terms[SQUARES]);
 }
 
+/* The derivatives are those of largest * sqrt(1 + other squares / largest^2). */
 static ad_real recorded_norm_value(const ad_scaled_sums *sums)
 {
     const ad_real size = sums->totals[LARGEST_SIZES], scale = norm_scale(sums->largest);
@@ -95,15 +101,16 @@ ad_status ad_view_norm_along(ad_view *destination, ad_view *x, int axis)
     return ad_tape_keep_error(ad_scaled_along(__func__, &norm, destination, x, axis));
 }
 
-/* The largest terms are exactly 1. Counted apart, they do not absorb the others. */
+/* The sums of logsumexp. Only the recorded rule forms the last two. The term of a largest element
+ * is exactly 1; those are counted separately, so that small terms are not lost beside them. */
 enum {
-    TIES,
-    REST,
-    TIED_GAPS, /* 0, with the slopes of the largest elements */
-    OTHER_TERMS
+    TIES,       /* how many elements equal the largest */
+    REST,       /* the sum of exp(x - largest) over the others */
+    TIED_GAPS,  /* 0, with the slopes of the largest elements */
+    OTHER_TERMS /* REST, without the slopes of the largest elements */
 };
 
-/* x - largest. It is 0 at a tie, even between infinities, and keeps its slope there. */
+/* Returns x - largest. At a tie it is 0, even between infinities, and still has the slope 1. */
 static ad_real gap_to(ad_real x, ad_real largest)
 {
     const ad_real gap = ad_select(ad_eq(x, largest), 0, ad_sub(x, largest));
@@ -117,6 +124,7 @@ static void logsumexp_terms(ad_real x, ad_real largest, ad_real *terms)
     terms[REST] = ad_sub(ad_exp(gap_to(x, largest)), terms[TIES]);
 }
 
+/* Returns the sum of all terms minus 1, for log1p. */
 static ad_real excess(const ad_scaled_sums *sums)
 {
     return ad_add(ad_sub(sums->totals[TIES], 1), sums->totals[REST]);

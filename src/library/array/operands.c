@@ -1,3 +1,4 @@
+/* Checks of the operands of array operations, and copies of those that overlap a destination. */
 #include "library/array/operands.h"
 
 #include "library/array/walk.h"

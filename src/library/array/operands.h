@@ -1,32 +1,39 @@
-/* Checks of the views that an array operation is given. `caller` begins each message. */
+/* Checks and prepares the views that an array operation is given. `caller` is the name of the
+ * public function, and begins each error message. */
 #ifndef AD_LIBRARY_ARRAY_OPERANDS_H
 #define AD_LIBRARY_ARRAY_OPERANDS_H
 
 #include "view/view.h"
 
+/* Refuses a NULL view. */
 ad_status ad_check_view(const char *caller, const ad_view *view);
+
+/* Refuses a NULL view, and an axis that the view lacks. */
 ad_status ad_check_axis(const char *caller, const ad_view *view, int axis);
 
-/* Also refuses a view that overlaps itself. */
+/* Refuses a NULL view, and one in which two elements share memory. */
 ad_status ad_check_destination(const char *caller, const ad_view *view);
 
+/* Refuses NULL views, and views in different memory spaces. */
 ad_status ad_check_same_space(const char *caller, const ad_view *a, const ad_view *b);
 
-/* One space and equal extents, except along `axis`, which may be AD_NO_AXIS. */
+/* Requires one space and equal extents, except along `axis`, which may be AD_NO_AXIS. */
 ad_status ad_check_alike(const char *caller, const ad_view *a, const ad_view *b, int axis);
 
-/* The source has the destination's number of tangents, or none. */
+/* Requires that the source has as many tangents as the destination, or none. */
 ad_status ad_check_tangent_counts(const char *caller, const ad_view *destination,
                                   const ad_view *source);
 
-/* All that a reduction of x along the axis needs. */
+/* Requires that the destination can hold a reduction of x along the axis: it is in the same space,
+ * and has the extents of x without that axis. */
 ad_status ad_check_reduction(const char *caller, const ad_view *destination, const ad_view *x,
                              int axis);
 
-/* Holds a zeroed view that, unlike a temporary, may have an adjoint. */
+/* Makes a dense, zeroed view for the caller to drop. Unlike a temporary, it may have an adjoint. */
 ad_status ad_view_scratch(const ad_view_spec *spec, ad_view *scratch);
 
-/* Holds the source, or if it overlaps the destination, a copy that derivatives pass through. */
+/* Gives a view of the source's values that writes to the destination cannot change: the source
+ * itself, or if the two overlap, a differentiable copy. The caller drops it. */
 ad_status ad_view_unaliased(const ad_view *source, const ad_view *destination, ad_view *unaliased);
 
 #endif

@@ -1,3 +1,5 @@
+/* Runs, records and reverses an operation with a hand-written pullback, by the steps that
+ * view/state/track.h asks of every operation on views. */
 #include "library/array/operation.h"
 
 #include "base/fpu.h"
@@ -24,7 +26,8 @@ static void release(void *data)
     free(operation);
 }
 
-/* The counts are small enough that their sizes cannot overflow. */
+/* Allocates an operation together with its arrays and its copies of the name and the user's data.
+ * The counts have been checked, so the sizes cannot overflow. */
 static ad_operation *operation_new(const ad_user_kernel_spec *spec, size_t count, size_t n,
                                    size_t m)
 {
@@ -52,6 +55,7 @@ static bool is_differentiated(const ad_operation_view *view)
     return ad_access_differentiates(&view->values, view->access);
 }
 
+/* Whether any output may have a nonzero adjoint, so that the pullback has work to do. */
 static bool has_seeds(const ad_operation *operation)
 {
     for (size_t j = 0; j < operation->m; j++)
@@ -66,9 +70,10 @@ static bool has_seeds(const ad_operation *operation)
     return false;
 }
 
+/* Opens the adjoints and the saved values, and calls the operation's own pullback. */
 static ad_status run_pullback(ad_operation *operation)
 {
-    /* The ledger pauses a sweep's recording, but a tape whose views are all passive has none. */
+    /* The view state pauses recording for a sweep, but a tape with only passive views has none. */
     AD_PAUSE_RECORDING;
     for (size_t k = 0; k < operation->count; k++) {
         ad_operation_view *view = &operation->views[k];
@@ -87,7 +92,9 @@ static ad_status run_pullback(ad_operation *operation)
     return operation->kind->pullback(operation);
 }
 
-/* Only an update that was differentiated leaves the old values an adjoint. */
+/* Clears the adjoints of the views that the operation wrote, since their old values had no effect.
+ * The exception is a differentiated update, whose pullback has left the old values' adjoint
+ * there. */
 static ad_status clear_overwritten(const ad_operation *operation)
 {
     for (size_t k = 0; k < operation->count; k++) {
@@ -116,6 +123,8 @@ static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjo
     return clear_overwritten(operation);
 }
 
+/* Copies the scalars, holds the views, reports their use to the recording, and finds whether the
+ * operation is active. */
 static ad_status bind_arguments(ad_operation *operation, const ad_user_view *views,
                                 const ad_real *x)
 {
@@ -147,6 +156,7 @@ static ad_status bind_arguments(ad_operation *operation, const ad_user_view *vie
     return AD_OK;
 }
 
+/* Whether the operation writes differentiable values to the view. */
 static bool takes_slopes(const ad_operation_view *view)
 {
     const ad_type type = view->values.spec.type;
@@ -163,6 +173,7 @@ static ad_status run_forward(ad_operation *operation)
     return operation->kind->forward(operation);
 }
 
+/* Runs the forward function, and saves the values before and after it that the pullback needs. */
 static ad_status run_and_save(ad_operation *operation)
 {
     const bool same_strides = operation->kind->same_strides;
@@ -184,7 +195,8 @@ static ad_status run_and_save(ad_operation *operation)
     return AD_OK;
 }
 
-/* Work on constants needs one only to end the derivatives of what it writes. */
+/* Whether the operation must be recorded. Even one that reads only constants needs a node if it
+ * writes a buffer with an adjoint, because the sweep must clear that adjoint. */
 static bool needs_node(const ad_operation *operation)
 {
     bool needed = operation->active;
@@ -204,7 +216,7 @@ static bool reads_active_values(const ad_operation *operation, const ad_real *x)
     return active;
 }
 
-/* Takes the operation. */
+/* Gives the operation to the tape, also on failure, and makes the scalar outputs y. */
 static ad_status record(ad_operation *operation, const ad_real *x, ad_real *y)
 {
     const ad_call call = {.name = operation->spec.name,

@@ -1,6 +1,14 @@
-/* Prefix sums, in linear work and a fixed order. Going up, each level holds the totals of
- * the blocks below. Coming down, each block is summed from what lies before it. The
- * pullback is the same sum from the other end, so nothing is saved. */
+/* ad_view_prefix_sum, in linear work and a fixed order of additions.
+ *
+ * On the way up a tree, each level holds the totals of the blocks below it. On the way down, each
+ * block is scanned, starting from the sum of all that precedes it. With blocks of 2:
+ *
+ *     source                   1  2 | 3  4  | 5  6
+ *     totals of the blocks     3    | 7     | 11
+ *     their exclusive scan     0    | 3     | 10
+ *     destination              1  3 | 6  10 | 15 21
+ *
+ * The pullback is the same scan from the other end, so no values are saved. */
 #include "kernel/analyse/integers.h"
 #include "library/array/blocks.h"
 #include "library/array/linear.h"
@@ -15,10 +23,11 @@
 typedef struct scan {
     int axis;
     bool exclusive, reverse;
-    bool adds; /* to the destination */
+    bool adds; /* the sums are added to the destination, not assigned */
 } scan;
 
-/* The views of a walk, and of the operation. A single block has no BEFORE. */
+/* Positions among the views of a walk; the first two are also those of the operation. BEFORE holds
+ * the sum of all that precedes each block, and is absent if there is only one block. */
 enum {
     DESTINATION,
     SOURCE,
@@ -49,6 +58,7 @@ static void scan_block(const ad_real *block, void *user)
     }
 }
 
+/* Scans all blocks of one level. `before` has no buffer if there is only one block. */
 static ad_status scan_blocks(const ad_view *destination, const ad_view *source,
                              const ad_view *before, scan how)
 {
@@ -59,7 +69,7 @@ static ad_status scan_blocks(const ad_view *destination, const ad_view *source,
     return ad_parallel_for(level.walk.box, level.walk.rank, scan_block, &level, NULL);
 }
 
-/* Level 0 is the source. */
+/* The totals of the blocks at each level up to `top`. Level 0 is the source. */
 typedef struct tree {
     ad_view levels[AD_BLOCK_LEVELS];
     int top;
@@ -71,7 +81,8 @@ static void tree_drop(tree *totals)
         ad_view_drop(&totals->levels[level]);
 }
 
-/* A block's total may be long although every prefix is short. */
+/* Adds integers, and fails the loop at 2^53. A block's total can reach that, and be rounded, even
+ * though no prefix does. */
 static ad_real add_exactly(ad_real so_far, ad_real x)
 {
     const ad_real sum = ad_add(so_far, x);

@@ -1,4 +1,4 @@
-/* A resize is a new view, and a recorded copy of the corner that both have. */
+/* ad_view_resize: a new view, and a recorded copy of the elements whose indices both views have. */
 #include "base/memory.h"
 #include "tape/tape.h"
 #include "view/layout.h"

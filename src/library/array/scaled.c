@@ -1,3 +1,5 @@
+/* Runs the two passes of a scaled reduction, and its pullback: first for a reduction over all
+ * elements, then for one along an axis. */
 #include "library/array/scaled.h"
 
 #include "base/error.h"
@@ -13,8 +15,8 @@
 #include <adtape/ops.h>
 #include <math.h>
 
-/* The views of the operation, then those that a walk adds. Over all elements there is no
- * RESULT, nor any view of the summary: both are numbers. */
+/* Positions among the views of a walk; the first two are also those of the operation. A reduction
+ * over all elements has only X, since its result and its sums are scalars. */
 enum {
     X,
     RESULT,
@@ -27,9 +29,9 @@ enum {
 typedef struct reduction {
     const ad_scaled_rule *rule;
     int axis;
-    double marker; /* that of kernel/reverse/steep.h if x is steep, else 0 */
-    ad_scaled_sums sums;
-    ad_view largest, totals[AD_SCALED_TOTALS]; /* held, with the destination's extents */
+    double marker;       /* the effect marker of kernel/reverse/steep.h if x is steep, else 0 */
+    ad_scaled_sums sums; /* of a reduction over all elements */
+    ad_view largest, totals[AD_SCALED_TOTALS]; /* of one along an axis; they are held */
 } reduction;
 
 static void reduction_release(void *user)
@@ -40,6 +42,7 @@ static void reduction_release(void *user)
         ad_view_drop(&reduced->totals[t]);
 }
 
+/* What the bodies of this file's loops are given. */
 typedef struct loop_context {
     ad_walk walk;
     const reduction *reduced;
@@ -51,8 +54,9 @@ static double marker_for(const ad_view *x)
     return ad_view_is_steep(x) ? ad_effect_marker_of(x->spec.type).value : 0;
 }
 
-/* A slope of 0 gives 0 whatever the seed, or the token. A comparison of the slope with a number
- * would make the exp in it give up its fast version. */
+/* Returns what the element x adds to its adjoint. A slope of 0 gives 0 whatever the seed, or the
+ * effect marker if x is steep. The slope is used as a truth value, because comparing it with a
+ * number would force the exp in it to use its slow, exact version. */
 static ad_real contribution(const reduction *reduced, ad_real seed, ad_real x,
                             const ad_scaled_sums *sums)
 {
@@ -75,6 +79,7 @@ static void find_totals(const ad_real *index, ad_real *terms, void *user)
     reduced->rule->terms(ad_walk_load(&all->walk, X, index), reduced->sums.largest, terms);
 }
 
+/* Borrows the view's values, without adjoint or tangents. */
 static ad_view passive_values(const ad_view *x)
 {
     ad_view values = ad_view_plane_part(x, 0);
@@ -82,6 +87,7 @@ static ad_view passive_values(const ad_view *x)
     return values;
 }
 
+/* Runs both passes over all of x. The largest element is only a scale, so it is a constant. */
 static ad_status compute_sums(reduction *reduced, const ad_view *x)
 {
     ad_scaled_sums *sums = &reduced->sums;
@@ -111,7 +117,8 @@ static void add_total_adjoint(const ad_real *index, void *user)
     loop_context *all = user;
     const reduction *reduced = all->reduced;
     const ad_real x = ad_walk_load(&all->walk, X, index);
-    ad_walk_add(&all->walk, 1, index, contribution(reduced, all->seed, x, &reduced->sums));
+    const size_t adjoint = 1; /* its position in this walk */
+    ad_walk_add(&all->walk, adjoint, index, contribution(reduced, all->seed, x, &reduced->sums));
 }
 
 static ad_status total_pullback(ad_operation *operation)
@@ -178,8 +185,9 @@ static void add_along_adjoint(const ad_real *index, void *user)
                 contribution(along->reduced, ad_walk_load(&along->walk, RESULT, index), x, &sums));
 }
 
-/* Runs the body over x, with the result and the summary repeated along the axis. Views that
- * are left all zeros repeat in every dimension, and so do not shape the walk. */
+/* Runs the body over the elements of x, with the result and the sums broadcast along the axis. The
+ * entries of `views` that stay all zeros have the stride 0 everywhere, so they do not affect how
+ * the walk merges dimensions. */
 static ad_status run_along(const reduction *reduced, ad_loop_function body, const ad_view *x,
                            const ad_view *result, const ad_view *x_adjoint)
 {
@@ -197,6 +205,7 @@ static ad_status run_along(const reduction *reduced, ad_loop_function body, cons
     return ad_parallel_for(along.walk.box, along.walk.rank, body, &along, NULL);
 }
 
+/* Runs both passes along the axis, and stores the results. */
 static ad_status reduce_along(reduction *reduced, const ad_view *x, const ad_view *result)
 {
     AD_TRY(ad_blocks_reduce_all((ad_view[]){passive_values(x)}, reduced->axis,

@@ -1,4 +1,6 @@
-/* Sums and dot products. The loops that make them are differentiated like any other. */
+/* Sums and dot products of views, over all elements or along an axis. They are made of parallel
+ * loops, and differentiated as any loop is. A sum has one factor in each term, a dot product
+ * two. */
 #include "base/fpu.h"
 #include "kernel/analyse/integers.h"
 #include "library/array/operands.h"
@@ -9,7 +11,7 @@
 #include <adtape/array.h>
 #include <adtape/ops.h>
 
-/* The walk's first views are the factors. */
+/* Returns the item's term: the product of its elements in the walk's first `factors` views. */
 static ad_real term(ad_walk *walk, size_t factors, const ad_real *index)
 {
     const ad_real x = ad_walk_load(walk, 0, index);
@@ -22,8 +24,8 @@ static void total_item(const ad_real *index, ad_real *terms, void *user)
     terms[0] = term(walk, walk->count, index);
 }
 
-/* The sum of integers may pass 2^53 on the way. So each term is cut in two, and the sums of the
- * upper and of the lower parts are exact. What a product lost in rounding joins the lower. */
+/* A sum of integers may pass 2^53 on the way to a small total. So each term is cut into its upper
+ * and lower bits, whose two sums are exact. The rounding error of a product joins the lower sum. */
 static void integer_total_item(const ad_real *index, ad_real *terms, void *user)
 {
     ad_walk *walk = user;
@@ -42,12 +44,13 @@ static ad_status integer_total(ad_walk *walk, ad_real *result)
     AD_TRY(ad_parallel_reduce(walk->box, walk->rank, integer_total_item, walk,
                               AD_REDUCTIONS(AD_SUM, AD_SUM), NULL, parts));
     *result = ad_add(parts[0], parts[1]);
-    /* A sum of squares is long as a matter of course, and its nearest double serves. */
+    /* A sum that had to be rounded is refused. A dot product often passes 2^53, as a sum of squares
+     * does, so it gets the nearest double. */
     const bool rounded = result->value_ - parts[0].value_ != parts[1].value_;
     return rounded && walk->count == 1 ? ad_fail_integer_rounded() : AD_OK;
 }
 
-/* Fewer than 2^22 terms of 31 bits stay below 2^53. */
+/* Whether a sum of integers could reach 2^53. Fewer than 2^22 terms of 31 bits cannot. */
 static bool may_pass_exact_range(const ad_view *x, size_t factors)
 {
     return factors == 2 || x->spec.type == AD_INT64 || ad_view_size(x) >= INT64_C(1) << 22;
@@ -84,6 +87,7 @@ static void along_item(const ad_real *index, void *user)
     ad_walk_add(walk, factors, index, term(walk, factors, index));
 }
 
+/* Zeroes the destination, broadcasts it along the axis, and lets each item add its term. */
 static ad_status along(const char *caller, ad_view *destination, const ad_view *x, const ad_view *y,
                        size_t factors, int axis)
 {

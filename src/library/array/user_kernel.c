@@ -1,4 +1,5 @@
-/* A user's kernel: an operation whose callbacks see addresses in place of views. */
+/* ad_user_kernel: checks a user's kernel and its views, and runs it as an operation of operation.h
+ * whose callbacks see addresses in place of views. */
 #include "kernel/run/accumulate.h"
 #include "library/array/operands.h"
 #include "library/array/operation.h"
@@ -17,6 +18,7 @@ static void *address_of(const ad_view *view)
     return view->buffer ? ad_view_address(view) : NULL;
 }
 
+/* Calls the user's forward function or pullback, and turns what goes wrong there into errors. */
 static ad_status call_back(ad_operation *operation, bool forward)
 {
     const ad_user_kernel_spec *spec = &operation->spec;
@@ -62,8 +64,10 @@ static ad_status call_forward(ad_operation *operation)
     return call_back(operation, true);
 }
 
-/* A user's pullback knows nothing of the unrounded copy of an adjoint. So it adds to zeros, which
- * a loop then adds to both. The first `count` views have yet to be considered. */
+/* Calls the user's pullback. A float32 adjoint may have an unrounded copy in doubles, which the
+ * user's code would not update. So each such adjoint among the first `count` views is replaced by a
+ * zeroed temporary, which a loop adds to the adjoint and its copy afterwards. The function recurses
+ * once for each. */
 static ad_status pull_back_through_temporaries(ad_operation *operation, size_t count)
 {
     ad_operation_view *view = operation->views + count;
@@ -89,9 +93,11 @@ static ad_status call_pullback(ad_operation *operation)
     return pull_back_through_temporaries(operation, operation->count);
 }
 
-static const ad_operation_kind user_kind = {call_forward, call_pullback, .same_strides = true};
+static const ad_operation_kind user_kind = {
+    .forward = call_forward, .pullback = call_pullback, .same_strides = true};
 
-/* A pullback cannot know that two adjoints are one, and would race. */
+/* Whether two views may share memory. Neither may be written, and at most one differentiated, since
+ * a pullback cannot know that two adjoints are one, and would race. */
 static bool may_overlap(const ad_user_view *a, const ad_user_view *b)
 {
     return !ad_access_writes(a->access) && !ad_access_writes(b->access) &&

@@ -1,9 +1,11 @@
+/* Reorders and merges the dimensions of views for an elementwise loop. */
 #include "library/array/walk.h"
 
 #include "view/layout.h"
 
 #include <string.h>
 
+/* Whether, in every view, a step in `outer` equals a whole run through `inner`. */
 static bool can_merge(const ad_view *views, size_t count, int outer, int inner)
 {
     for (size_t k = 0; k < count; k++) {
@@ -14,7 +16,8 @@ static bool can_merge(const ad_view *views, size_t count, int outer, int inner)
     return true;
 }
 
-/* Fills in the box, and for each of its dimensions the innermost of those merged into it. */
+/* Fills in the box, from the outermost dimension to the innermost. origins[b] becomes the innermost
+ * of the views' dimensions that were merged into dimension b of the box. */
 static void plan_box(ad_walk *walk, const ad_view *views, int axis, int *origins)
 {
     const ad_view_spec *first = &views[0].spec;
@@ -62,6 +65,7 @@ void ad_walk_plan(ad_walk *walk, const ad_view *views, size_t count, int axis)
     }
 }
 
+/* Drops from the loop's index the dimensions in which view k is broadcast. */
 static ad_walk_index index_in_view(const ad_walk *walk, size_t k, const ad_real *index)
 {
     ad_walk_index own = {0};
