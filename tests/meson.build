@@ -70,13 +70,19 @@ foreach name, program : {'api': api_tests, 'internal': internal_tests}
   endforeach
 endforeach
 
-# The run above has the widest instruction set of this processor.
+test(
+  'a filter that matches nothing fails',
+  find_program('sh'),
+  args: ['-c', '"$0" --filter "no_such_suite/*"; test $? = 1', api_tests],
+  suite: 'host',
+)
+
+# 'api on host' has the widest instruction set of this processor.
 foreach set : ['portable', 'avx2']
   test(
     'api on ' + set,
-    api_tests,
-    args: ['--filter', '@(ops|program|batch|random)_*/!(*_on_cuda)'],
-    env: {'ADTAPE_ISA': set},
+    with_instruction_set,
+    args: [set, api_tests, '--filter', '@(ops|program|batch|random)_*/!(*_on_cuda)'],
     suite: 'host',
     workdir: test_root,
     timeout: 600,
@@ -94,7 +100,8 @@ test(
 )
 
 # Few tests are hot enough to be compiled by themselves.
-compiled_env = {'ADTAPE_COMPILE': 'always', 'XDG_CACHE_HOME': meson.current_build_dir() / 'cache'}
+compiled_env = environment({'ADTAPE_COMPILE': 'always', 'XDG_CACHE_HOME': meson.current_build_dir() / 'cache'})
+compiled_env.prepend('LD_LIBRARY_PATH', meson.project_build_root() / 'src')
 test(
   'api compiled',
   api_tests,
@@ -105,8 +112,14 @@ test(
   timeout: 900,
 )
 foreach set : ['avx2', 'avx512']
-  env = environment(compiled_env + {'ADTAPE_ISA': set})
-  env.prepend('LD_LIBRARY_PATH', meson.project_build_root() / 'src')
-  test('property compiled for ' + set, property, args: ['host', '200'], env: env, suite: 'compiled', timeout: 900)
-  test('loops compiled for ' + set, loop_property, args: ['host', '100'], env: env, suite: 'compiled', timeout: 900)
+  foreach name, command : {'property': [property, 'host', '200'], 'loops': [loop_property, 'host', '100']}
+    test(
+      name + ' compiled for ' + set,
+      with_instruction_set,
+      args: [set, command],
+      env: compiled_env,
+      suite: 'compiled',
+      timeout: 900,
+    )
+  endforeach
 endforeach

@@ -1,5 +1,8 @@
 /* Runs Criterion with an empty kernel cache of its own, so that tests neither
- * depend on the user's cache nor fill it. The test processes inherit it. */
+ * depend on the user's cache nor fill it. The test processes inherit it.
+ *
+ * Criterion passes a run in which nothing was tested. Here a filter that matches no test fails,
+ * and a run whose tests all skip is reported as skipped. */
 #include <criterion/criterion.h>
 #include <criterion/hooks.h>
 #include <ftw.h>
@@ -10,11 +13,18 @@ enum {
     EXIT_SKIPPED = 77 /* as Meson reads it */
 };
 
-static bool nothing_ran;
+static bool any_started, none_matched, all_skipped;
+
+ReportHook(PRE_INIT)(struct criterion_test *test)
+{
+    (void)test;
+    any_started = true;
+}
 
 ReportHook(POST_ALL)(struct criterion_global_stats *stats)
 {
-    nothing_ran = stats->tests_passed + stats->tests_failed == 0;
+    none_matched = !any_started;
+    all_skipped = stats->tests_passed + stats->tests_failed == 0;
 }
 
 static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
@@ -36,7 +46,9 @@ int main(int argc, char **argv)
     const bool passed = !criterion_handle_args(argc, argv, true) || criterion_run_all_tests(tests);
     criterion_finalize(tests);
     nftw(cache, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
-    if (!passed)
+    if (none_matched)
+        fputs("no test matches the filter\n", stderr);
+    if (!passed || none_matched)
         return EXIT_FAILURE;
-    return nothing_ran ? EXIT_SKIPPED : EXIT_SUCCESS;
+    return all_skipped ? EXIT_SKIPPED : EXIT_SUCCESS;
 }

@@ -13,3 +13,5 @@ test_support_dep = declare_dependency(
   ),
   dependencies: [test_base_dep, criterion_dep],
 )
+
+with_instruction_set = executable('with_instruction_set', 'with_instruction_set.c', dependencies: test_base_dep)

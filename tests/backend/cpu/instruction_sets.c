@@ -1,4 +1,5 @@
 /* The choice of instruction set. Meson runs the tests of replays under each cap. */
+#include "support/instruction_sets.h"
 #include "backend/executor.h"
 #include "support/check.h"
 
@@ -14,12 +15,7 @@ static uint64_t target_under(const char *cap)
 
 TEST(cpu_instruction_sets, the_widest_is_chosen_and_a_cap_only_narrows_it)
 {
-    bool avx2 = false, avx512 = false;
-#ifdef __x86_64__
-    avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
-#endif
-    cr_expect_eq(target_under("avx2") != target_under("portable"), avx2);
-    cr_expect_eq(target_under("avx512") != target_under("avx2"), avx512);
+    cr_expect_eq(target_under("avx2") != target_under("portable"), has_avx2());
+    cr_expect_eq(target_under("avx512") != target_under("avx2"), has_avx512());
     cr_expect_eq(target_under(NULL), target_under("avx512"));
 }
