@@ -1,6 +1,8 @@
 /* Adjoints during a sweep. One that is known to be zero is neither written nor read. */
+#include "view/state/adjoint.h"
+
+#include "base/macros.h"
 #include "view/state/copy.h"
-#include "view/state/track.h"
 
 /* Each rounding to a float errs by up to 6e-8, so this many stay within 1e-6. An adjoint that is
  * cleared at every time step thus never pays for an unrounded copy. */

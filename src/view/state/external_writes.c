@@ -3,55 +3,13 @@
  * A plain write may have assigned a constant, or something computed from active values, so the
  * derivatives of the element are unknown from then on. Memory whose address the user has is
  * therefore sealed, renewed where the library writes, and checked where derivatives pass. */
+#include "view/state/external_writes.h"
 #include "tape/worker_tags.h"
-#include "view/state/rewrap.h"
-#include "view/state/state.h"
-
-static bool needs_fingerprints(const ad_buffer *buffer)
-{
-    return atomic_load(&buffer->exposed) && !buffer->whole.stable;
-}
 
 /* Stamps fall as the tape grows, so a mark keeps the earliest place of a difference. */
 static uint64_t stamp_of(uint64_t node)
 {
     return UINT64_MAX - node;
-}
-
-void ad_buffer_mark_unassigned(ad_buffer *buffer)
-{
-    buffer->unassigned = atomic_load(&buffer->writes) + 1;
-}
-
-ad_status ad_buffer_poison_unassigned(ad_buffer *buffer)
-{
-    if (!buffer->unassigned)
-        return AD_OK;
-    const bool written = buffer->unassigned != atomic_load(&buffer->writes) + 1;
-    const ad_view whole = ad_buffer_view(buffer);
-    buffer->unassigned = 0;
-    return written ? AD_OK : ad_poison_values(&whole);
-}
-
-bool ad_track_needs_parts(const ad_view *view)
-{
-    const ad_buffer *buffer = view->buffer;
-    if (buffer->has_tangents && ad_recording_is_open() && !buffer->whole.stable)
-        return true;
-    if (buffer->unassigned || !buffer->adjoint)
-        return buffer->unassigned != 0;
-    if (atomic_load(&buffer->worker_tag))
-        return true;
-    if (!ad_recording_is_open())
-        return !pthread_equal(atomic_load(&buffer->thread), pthread_self());
-    return needs_fingerprints(buffer) ||
-           (atomic_load(&buffer->exposed) && ad_tracked_buffer_of(view)->reuses_memory);
-}
-
-bool ad_track_checks_fingerprints(const ad_view *view)
-{
-    const ad_tracked_buffer *tracked = view->spec.adjoint ? ad_tracked_buffer_of(view) : NULL;
-    return tracked && ad_fingerprints_exist(&tracked->fingerprints);
 }
 
 /* The account is one of the current recording. */
@@ -61,12 +19,12 @@ static ad_status take_fingerprints(ad_tracked_buffer *tracked)
                                        tracked->whole.buffer);
 }
 
-static ad_status check_fingerprints(ad_tracked_buffer *tracked, const ad_view *part, int access,
-                                    int threads)
+ad_status ad_external_writes_check(ad_tracked_buffer *tracked, const ad_view *part, int access,
+                                   int threads)
 {
     if (tracked->lacks_memory)
         return ad_fail_memory();
-    if (!needs_fingerprints(part->buffer) || part->spec.stable)
+    if (!ad_buffer_needs_fingerprints(part->buffer) || part->spec.stable)
         return AD_OK;
     tracked->fingerprints.threads = threads;
     const uint64_t stamp = stamp_of(ad_tape_length(ad_tape_current()));
@@ -76,39 +34,6 @@ static ad_status check_fingerprints(ad_tracked_buffer *tracked, const ad_view *p
                    : ad_fingerprints_check_around(&tracked->fingerprints, part, stamp);
     /* What is about to be written is sealed afterwards. */
     return access & AD_OVERWRITES ? AD_OK : take_fingerprints(tracked);
-}
-
-ad_status ad_track_access(const ad_view *part, int access, int threads)
-{
-    ad_buffer *buffer = part->buffer;
-    const bool replaces = access == AD_OVERWRITES && ad_view_fills_buffer(part);
-    if (!replaces)
-        AD_TRY(ad_buffer_poison_unassigned(buffer));
-    if (buffer->has_tangents)
-        AD_TRY(ad_value_planes_access(part, access));
-    if (!buffer->adjoint || (access == AD_READS && !part->spec.adjoint))
-        return AD_OK;
-    const uint32_t tag = atomic_load(&buffer->worker_tag);
-    if (!ad_recording_is_open()) {
-        if (access & AD_READS) {
-            ad_worker_inherit(tag);
-            ad_worker_serve(atomic_load(&buffer->thread));
-        }
-        return AD_OK;
-    }
-    ad_tracked_buffer *tracked = ad_tracked_buffer_of(part);
-    if (access & AD_READS)
-        AD_TRY(ad_worker_refuse(tag, "what a view holds"));
-    if (tag && replaces)
-        atomic_store(&buffer->worker_tag, 0);
-    if (tracked->reuses_memory) {
-        tracked->reuses_memory = false;
-        AD_TRY(replaces ? AD_OK : ad_rewrap_record_links(ad_view_state_current(), tracked));
-        ad_rewrap_supersede(ad_view_state_current(), &tracked->whole);
-    }
-    if (access & AD_OVERWRITES)
-        AD_TRY(ad_rewrap_will_write(tracked, access & AD_READS));
-    return check_fingerprints(tracked, part, access, threads);
 }
 
 static void tag(ad_buffer *buffer)
@@ -122,7 +47,7 @@ void ad_external_writes_accept(ad_tracked_buffer *tracked, const ad_view *part)
 {
     if (!tracked) {
         tag(part->buffer);
-    } else if (needs_fingerprints(part->buffer)) {
+    } else if (ad_buffer_needs_fingerprints(part->buffer)) {
         ad_fingerprints *fingerprints = &tracked->fingerprints;
         ad_tape_keep_error(ad_fingerprints_exist(fingerprints)
                                ? ad_fingerprints_update(fingerprints, part)
@@ -156,4 +81,12 @@ ad_status ad_external_writes_check_sweep(const ad_tracked_buffer *tracked, uint6
                    "derivatives are unknown; write it with ad_view_write, ad_store or "
                    "ad_user_kernel, or read it through ad_view_passive",
                    ad_view_to_text(&tracked->whole).text);
+}
+
+ad_status ad_refuse_external_write(const ad_view *view)
+{
+    return ad_fail(AD_ERROR_STATE,
+                   "a view, %s, was written by work that this recording did not see, such as "
+                   "another tape's; copy such values in with ad_deep_copy",
+                   ad_view_to_text(view).text);
 }

@@ -84,4 +84,8 @@ ad_view ad_foreign_find(const void *address);
 const ad_tainted_range *ad_foreign_find_taint(const void *begin, size_t bytes);
 ad_status ad_foreign_taint(const void *begin, size_t bytes, const ad_buffer *origin);
 
+void ad_foreign_kernels_judge(ad_foreign_work *work);
+
+void ad_foreign_kernels_drop(ad_foreign_work *work);
+
 #endif

@@ -1,6 +1,7 @@
 /* The two calls on views that end what we can know of their memory. */
 #include "base/lock.h"
 #include "view/memory.h"
+#include "view/state/external_writes.h"
 #include "view/state/rewrap.h"
 #include "view/state/state.h"
 

@@ -68,6 +68,8 @@ ad_status ad_view_state_ensure(ad_tape *tape);
 ad_view_state *ad_view_state_current(void);
 ad_tracked_buffer *ad_tracked_buffer_of(const ad_view *view);
 
+ad_status ad_view_state_add(ad_tape *tape, const ad_view *view);
+
 /* The tape and the result may be NULL. */
 static inline ad_view_state *ad_view_state_of(const ad_tape *tape)
 {
@@ -80,14 +82,5 @@ bool ad_buffer_is_visible(const ad_buffer *buffer);
 /* The ledger's part in a sweep; see ad_view_hooks. */
 ad_status ad_view_state_begin_sweep(ad_view_hooks *view_hooks, uint64_t end);
 ad_status ad_view_state_end_sweep(ad_view_hooks *view_hooks, ad_status status);
-
-/* Accepts what the library has written to a part. With no account, the write was not recorded. */
-void ad_external_writes_accept(ad_tracked_buffer *tracked, const ad_view *part);
-
-/* Comes as the user is first given the buffer's address. */
-void ad_external_writes_expose(ad_tracked_buffer *tracked);
-
-/* Refuses a sweep of the nodes before `end` if one of them used an element that changed unseen. */
-ad_status ad_external_writes_check_sweep(const ad_tracked_buffer *tracked, uint64_t end);
 
 #endif

@@ -1,4 +1,5 @@
 /* What a sweep does with the adjoints of views, before and after its nodes. */
+#include "view/state/external_writes.h"
 #include "view/state/rewrap.h"
 #include "view/state/state.h"
 

@@ -15,12 +15,13 @@
 #define AD_VIEW_STATE_TRACK_H
 
 #include "tape/record.h"
+#include "view/state/adjoint.h"
+#include "view/state/pause.h"
+#include "view/state/rerun.h"
 #include "view/state/saved_values.h"
+#include "view/state/unassigned.h"
 
 #include <adtape/kernel.h>
-
-/* Whether operations on views are being recorded on this thread. */
-bool ad_recording_is_open(void);
 
 /* Refuses a view with tangents, for an operation that cannot carry them. */
 ad_status ad_refuse_view_tangents(const ad_view *view, const char *what);
@@ -43,11 +44,6 @@ bool ad_track_needs_parts(const ad_view *view);
 /* Whether ad_track_access would compare the view with fingerprints. It does not for a part whose
  * own spec is `stable`, so an operation that has said what it will read may mark the view so. */
 bool ad_track_checks_fingerprints(const ad_view *view);
-
-/* Declares that a floating buffer holds leftovers. It is filled with NaN before its first access,
- * unless that assigns all of it, and otherwise by the second call, which ends the wait. */
-void ad_buffer_mark_unassigned(ad_buffer *buffer);
-ad_status ad_buffer_poison_unassigned(ad_buffer *buffer);
 
 /* Notes that scalars were computed from views. Those that are constants would be frozen into a
  * program, though the views can change. */
@@ -74,17 +70,6 @@ ad_access_observer *ad_access_observer_set(ad_access_observer *observer);
 /* Accounts for the writes since ad_track_use, which went to this part of a view. */
 void ad_track_wrote(const ad_view *view);
 
-/* Between these, the current recording does again what was just done unrecorded. So it may
- * use scratch views that it did not see written, as long as it writes them too. Pairs
- * nest. A recording that has failed needs no end. */
-ad_status ad_track_begin_rerun(void);
-ad_status ad_track_end_rerun(void);
-bool ad_track_is_in_rerun(void);
-
-/* Lists the buffers with adjoints that have been written since the outermost redo began,
- * as whole views that last as long as the recording. The caller frees the list. */
-ad_status ad_track_list_rerun_writes(ad_view **views, size_t *count);
-
 /* Refuses to let active values go into a view that has no adjoint. `what` names the
  * operation. With no recording it does nothing. One that holds forward mode may never be
  * swept, so there it is a sweep that is refused. */
@@ -101,34 +86,7 @@ ad_status ad_track_detached_result(const ad_view *result, const ad_view *argumen
 /* Refuses a view whose derivatives the current recording follows, for work that it cannot see. */
 ad_status ad_refuse_tracked_view(const ad_view *view, const char *what);
 
-/* Until the end of the scope, no recording is current. */
-typedef ad_tape *ad_paused_tape;
-#define AD_PAUSE_RECORDING                                                                         \
-    __attribute__((cleanup(ad_recording_resume), unused)) ad_paused_tape paused_ =                 \
-        ad_tape_switch(NULL)
-void ad_recording_resume(ad_tape **paused);
-
-/* Ends the recordings that a user's callback left open during a pause, which could
- * otherwise be neither ended nor freed. Returns whether there were any. */
-bool ad_end_leaked_recordings(void);
-
 /* For pullbacks. Each takes a view of values, and acts on the adjoint behind it.
  * A view that was made passive has one too: writing through it ends derivatives. */
-
-/* True also if there is no adjoint. False promises nothing. */
-bool ad_adjoint_is_zero(const ad_view *view);
-
-/* Borrows the adjoint as a view of its own, to read or to add to. */
-ad_status ad_adjoint_open(const ad_view *view, ad_view *adjoint);
-
-/* As ad_adjoint_open. But if the view is all of an adjoint that is still zero, sets
- * *fresh instead of zeroing it: the caller must then assign every element. */
-ad_status ad_adjoint_open_fresh(const ad_view *view, ad_view *adjoint, bool *fresh);
-
-/* Frees the unrounded copy of an adjoint's buffer, if it has one, as each sweep must at its end. */
-void ad_adjoint_drop_unrounded(ad_buffer *adjoint);
-
-/* Zeroes the adjoint, as the reverse of overwriting the view. With none it does nothing. */
-ad_status ad_adjoint_clear(const ad_view *view);
 
 #endif

@@ -1,0 +1,157 @@
+/* Kernels of an array library, and memory that its copies have tainted.
+ *
+ * The library tells us that a kernel begins, but not what it uses. Its closure shows that, by
+ * holding a reference to each array: an allocation whose count has risen since the recording last
+ * used it is a candidate. The count also rises when the user makes an alias, so we wait for the
+ * recording's next use of a view. By then a closure is usually gone, and an alias usually is not.
+ *
+ * Derivatives are taken to be lost in two cases:
+ *   - a kernel that is no reduction held a view of the recording, and has let go of it;
+ *   - a kernel held an allocation with an adjoint and another, which it changed, or could have. */
+#include "view/adopt.h"
+#include "view/state/foreign.h"
+#include "view/state/state.h"
+
+#include <stdio.h>
+
+static void drop_held(ad_foreign_work *work)
+{
+    for (size_t k = 0; k < work->held.count; k++) {
+        ad_fingerprints_drop(&work->held.items[k].fingerprints);
+        ad_view_drop(&work->held.items[k].whole);
+    }
+    work->held.count = 0;
+}
+
+static void drop_suspicions(ad_foreign_work *work)
+{
+    for (size_t k = 0; k < work->suspicions.count; k++) {
+        ad_view_drop(&work->suspicions.items[k].read.whole);
+        ad_view_drop(&work->suspicions.items[k].written.whole);
+    }
+    work->suspicions.count = 0;
+}
+
+/* The kernels of other threads raise the counts of their own allocations. */
+static ad_status note_held(ad_view whole, int holders)
+{
+    if (!ad_view_is_tracked(&whole) &&
+        !pthread_equal(atomic_load(&whole.buffer->thread), pthread_self()))
+        return AD_OK;
+    ad_foreign_work *work;
+    AD_TRY(ad_foreign_work_open(&work));
+    if (!ad_vector_push(&work->held, (ad_held_allocation){whole, .holders = holders}))
+        return ad_fail_memory();
+    ad_view_hold(&whole);
+    return AD_OK;
+}
+
+static ad_status begin_kernel(const char *name, bool reduces, ad_foreign_fence fence)
+{
+    ad_foreign_kernel_end(fence); /* of one that an exception has left open, if any */
+    AD_TRY(ad_adoptions_visit_gained(note_held));
+    ad_foreign_work *work = ad_foreign_work_current();
+    if (!work)
+        return AD_OK;
+    ad_open_copy_drop(&work->copy); /* which an exception has left open, if any */
+    snprintf(work->kernel.text, sizeof work->kernel.text, "%s", name);
+    work->reduces = reduces;
+    bool has_adjoint = false;
+    for (size_t k = 0; k < work->held.count; k++)
+        has_adjoint |= work->held.items[k].whole.spec.adjoint;
+    if (!has_adjoint || work->held.count < 2 || work->lost)
+        return AD_OK;
+    fence();
+    for (ad_held_allocation *a = work->held.items; a < work->held.items + work->held.count; a++)
+        AD_TRY(ad_fingerprints_take(&a->fingerprints, a->whole.buffer, false));
+    return ad_fence();
+}
+
+void ad_foreign_kernel_begin(const char *name, bool reduces, ad_foreign_fence fence)
+{
+    if (ad_tape_current() && !ad_tape_current()->symbolic)
+        ad_tape_keep_error(name && fence ? begin_kernel(name, reduces, fence)
+                                         : ad_fail_null("the name and the fence"));
+}
+
+static ad_status suspect(ad_foreign_work *work, const ad_held_allocation *read,
+                         const ad_held_allocation *written)
+{
+    for (size_t k = 0; k < work->suspicions.count; k++) {
+        ad_suspicion *known = &work->suspicions.items[k];
+        if (known->read.whole.buffer == read->whole.buffer &&
+            known->written.whole.buffer == written->whole.buffer &&
+            known->read.holders == read->holders && known->written.holders == written->holders &&
+            known->written.changed == written->changed)
+            return AD_OK;
+    }
+    const ad_suspicion made = {
+        .read = {read->whole, .holders = read->holders},
+        .written = {written->whole, .holders = written->holders, .changed = written->changed},
+        .kernel = work->kernel};
+    if (!ad_vector_push(&work->suspicions, made))
+        return ad_fail_memory();
+    ad_view_hold(&read->whole);
+    ad_view_hold(&written->whole);
+    return AD_OK;
+}
+
+static ad_status examine_kernel(ad_foreign_work *work, ad_foreign_fence fence)
+{
+    ad_held_allocation *const begin = work->held.items, *const end = begin + work->held.count;
+    if (ad_fingerprints_exist(&begin->fingerprints))
+        fence();
+    for (ad_held_allocation *a = begin; a < end && ad_fingerprints_exist(&a->fingerprints); a++) {
+        uint64_t flag;
+        AD_TRY(ad_fingerprints_check(&a->fingerprints, &a->whole, 0, 1));
+        AD_TRY(ad_fingerprints_read_flag(&a->fingerprints, 0, &flag));
+        a->changed = flag != 0;
+    }
+    for (const ad_held_allocation *a = begin; a < end; a++) {
+        const bool tracked = ad_view_is_tracked(&a->whole);
+        /* One that changed before the recording used it has been given its inputs. */
+        if (!a->whole.spec.adjoint || (a->changed && !tracked))
+            continue;
+        for (const ad_held_allocation *b = begin; b < end; b++)
+            if (a == b ? tracked && !work->reduces : b->changed || !work->reduces)
+                AD_TRY(suspect(work, a, b));
+    }
+    return AD_OK;
+}
+
+void ad_foreign_kernel_end(ad_foreign_fence fence)
+{
+    ad_foreign_work *work = ad_foreign_work_current();
+    if (!work || !work->held.count)
+        return;
+    ad_tape_keep_error(fence ? examine_kernel(work, fence) : ad_fail_null("fence"));
+    drop_held(work);
+}
+
+static bool was_released(const ad_held_allocation *allocation)
+{
+    return ad_adoption_holders(allocation->whole.buffer) < allocation->holders;
+}
+
+/* One closure lets go of both allocations, or of neither. */
+static bool is_confirmed(const ad_suspicion *s)
+{
+    const bool released = was_released(&s->read),
+               is_pair = s->read.whole.buffer != s->written.whole.buffer;
+    return released == was_released(&s->written) && (released || (is_pair && s->written.changed));
+}
+
+void ad_foreign_kernels_judge(ad_foreign_work *work)
+{
+    for (size_t k = 0; k < work->suspicions.count && !work->lost; k++) {
+        work->lost = is_confirmed(&work->suspicions.items[k]);
+        work->culprit = work->suspicions.items[k].kernel;
+    }
+    drop_suspicions(work);
+}
+
+void ad_foreign_kernels_drop(ad_foreign_work *work)
+{
+    drop_held(work);
+    drop_suspicions(work);
+}

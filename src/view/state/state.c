@@ -1,0 +1,149 @@
+/* The lifetime of a recording's view state, and of its tracked buffers. */
+#include "view/state/state.h"
+
+#include "view/state/aliases.h"
+#include "view/state/foreign.h"
+#include "view/state/rewrap.h"
+
+#include <search.h>
+
+static int compare_buffers(const void *a, const void *b)
+{
+    const uintptr_t x = (uintptr_t)((const ad_tracked_buffer *)a)->whole.buffer,
+                    y = (uintptr_t)((const ad_tracked_buffer *)b)->whole.buffer;
+    return (x > y) - (x < y);
+}
+
+ad_view_state *ad_view_state_current(void)
+{
+    return ad_view_state_of(ad_tape_current());
+}
+
+static ad_tracked_buffer *find_tracked(const ad_view_state *state, const ad_view *view)
+{
+    ad_tracked_buffer key;
+    key.whole.buffer = view->buffer;
+    ad_tracked_buffer *const *found = state ? tfind(&key, &state->tree, compare_buffers) : NULL;
+    return found ? *found : NULL;
+}
+
+ad_tracked_buffer *ad_tracked_buffer_of(const ad_view *view)
+{
+    return find_tracked(ad_view_state_current(), view);
+}
+
+bool ad_view_is_tracked(const ad_view *view)
+{
+    const ad_tape *tape = ad_tape_current();
+    while (tape && !find_tracked(ad_view_state_of(tape), view))
+        tape = tape->parent;
+    return tape != NULL;
+}
+
+bool ad_buffer_is_visible(const ad_buffer *buffer)
+{
+    return buffer->adoption || atomic_load(&buffer->handles) ||
+           atomic_load(&buffer->adjoint->handles);
+}
+
+static void unlist(ad_tracked_buffer *tracked)
+{
+    pthread_mutex_lock(&tracked->whole.buffer->lock);
+    if (tracked->open_link && (*tracked->open_link = tracked->next_open))
+        tracked->next_open->open_link = tracked->open_link;
+    tracked->open_link = NULL;
+    pthread_mutex_unlock(&tracked->whole.buffer->lock);
+}
+
+static void end_recording(ad_view_hooks *view_hooks)
+{
+    ad_view_state *state = (ad_view_state *)view_hooks;
+    for (ad_tracked_buffer *tracked = state->tracked; tracked; tracked = tracked->next)
+        unlist(tracked);
+    ad_value_planes_free(&state->value_planes, &state->pool);
+}
+
+static void poison(ad_view_hooks *view_hooks)
+{
+    ad_view_state *state = (ad_view_state *)view_hooks;
+    for (const ad_tracked_buffer *tracked = state->tracked; tracked; tracked = tracked->next)
+        ad_swept_add(&state->swept, tracked->whole.buffer);
+    ad_swept_poison(&state->swept);
+}
+
+static void free_tracked(void *data)
+{
+    ad_tracked_buffer *tracked = data;
+    unlist(tracked);
+    ad_fingerprints_drop(&tracked->fingerprints);
+    ad_fingerprints_drop(&tracked->first_values);
+    ad_fingerprints_drop(&tracked->last_values);
+    ad_view_drop(&tracked->whole);
+    free(tracked);
+}
+
+static ad_view_hooks *reset(ad_view_hooks *view_hooks, bool for_good)
+{
+    ad_view_state *state = (ad_view_state *)view_hooks;
+    ad_value_planes_free(&state->value_planes, &state->pool);
+    /* A recording of views has had its chance to use the old spares. */
+    if (state->tracked || for_good)
+        ad_fingerprint_pool_free(&state->pool);
+    for (ad_tracked_buffer *tracked = state->tracked; tracked && !for_good; tracked = tracked->next)
+        ad_fingerprints_drop_pooled(&state->pool, &tracked->fingerprints);
+    tdestroy(state->tree, free_tracked);
+    ad_detached_free(&state->detached);
+    ad_foreign_work_free(state->foreign);
+    const size_t lasting = offsetof(ad_view_state, tracked);
+    memset((char *)state + lasting, 0, sizeof *state - lasting);
+    if (!for_good && (state->pool.items || !ad_swept_is_empty(&state->swept)))
+        return view_hooks;
+    ad_swept_release(&state->swept);
+    free(state);
+    return NULL;
+}
+
+ad_status ad_view_state_ensure(ad_tape *tape)
+{
+    ad_view_state *state = ad_view_state_current();
+    if (!state && (state = calloc(1, sizeof *state)))
+        state->view_hooks = (ad_view_hooks){.before = ad_view_state_begin_sweep,
+                                            .after = ad_view_state_end_sweep,
+                                            .spoil = poison,
+                                            .end = end_recording,
+                                            .forget = reset};
+    if (!state)
+        return ad_fail_memory();
+    state->has_parent = tape->parent != NULL;
+    tape->view_hooks = &state->view_hooks;
+    return AD_OK;
+}
+
+ad_status ad_view_state_add(ad_tape *tape, const ad_view *view)
+{
+    ad_buffer *buffer = view->buffer;
+    bool reuses_memory = false;
+    AD_TRY(ad_refuse_parent_aliases(tape, view, &reuses_memory));
+    AD_TRY(ad_view_state_ensure(tape));
+    ad_view_state *state = ad_view_state_current();
+    AD_TRY(ad_storage_charge(tape, sizeof(ad_tracked_buffer)));
+    ad_tracked_buffer *tracked = malloc(sizeof *tracked);
+    if (tracked)
+        *tracked = (ad_tracked_buffer){ad_buffer_view(buffer), atomic_load(&buffer->writes),
+                                       .next = state->tracked};
+    if (!tracked || !tsearch(tracked, &state->tree, compare_buffers)) {
+        free(tracked);
+        return ad_fail_memory();
+    }
+    ad_view_hold(&tracked->whole);
+    tracked->reuses_memory = reuses_memory || (atomic_load(&buffer->exposed) &&
+                                               ad_rewrap_reuses_memory(state, &tracked->whole));
+    state->tracked = tracked;
+    atomic_store(&buffer->thread, pthread_self());
+    pthread_mutex_lock(&buffer->lock);
+    if ((tracked->next_open = buffer->tracked))
+        tracked->next_open->open_link = &tracked->next_open;
+    *(tracked->open_link = &buffer->tracked) = tracked;
+    pthread_mutex_unlock(&buffer->lock);
+    return AD_OK;
+}
