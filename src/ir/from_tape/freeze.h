@@ -15,11 +15,11 @@ typedef struct ad_leaves {
 } ad_leaves;
 
 /* Writes the tape's guards, and what they and the results depend on. Then
- * names[i] is the value of results[i], which must be constant or of the tape.
+ * result_refs[i] is the value of results[i], which must be constant or of the tape.
  * A `lasting` program is replayed with no new recording. It gets the pins of
  * ir/from_tape/overrides.h, and may hold no numbers from views. */
 ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, bool lasting,
-                    const ad_real *results, size_t count, ad_builder *builder, ad_ref *names);
+                    const ad_real *results, size_t count, ad_builder *builder, ad_ref *result_refs);
 
 /* Like ad_compile, for a caller that records again before each batch, so numbers from views are
  * current. There are no pins, so that all recordings of one path give the same code. On a GPU the

@@ -1,1 +1,1 @@
-sources += files('freeze.c', 'overrides.c')
+sources += files('freeze.c', 'overrides.c', 'translate.c')

@@ -1,4 +1,5 @@
 /* Turns marks into code, and finds which values are affine in the indices. */
+#include "ir/from_tape/translate.h"
 #include "ir/passes/passes.h"
 #include "kernel/analyse/analysis.h"
 #include "kernel/analyse/integers.h"
@@ -73,60 +74,30 @@ static ad_body_value affine_result(const ad_analysis *a, ad_op op, const ad_body
     return (ad_body_value){0};
 }
 
-/* A comparison along one dimension becomes a condition that boxes can decide. */
-static ad_ref apply(ad_analysis *a, ad_op op, const ad_body_value *x)
+/* An affine comparison along one dimension becomes a condition that boxes can decide. Returns false
+ * for any other operation. */
+static bool compare_indices(ad_analysis *a, ad_op op, const ad_body_value *x, ad_ref *result)
 {
     const bool compares = op >= AD_OP_LT && op <= AD_OP_NE;
     const ad_body_value above = compares ? combine(a, -1, &x[1], &x[0]) : (ad_body_value){0};
     if (!above.is_affine || ad_affine_dimension(&above.form) == AD_MANY_DIMENSIONS)
-        return ad_emit_op(a->builder, op, x[0].ref, x[1].ref, x[2].ref);
+        return false;
     const ad_body_value below = combine(a, -1, &x[0], &x[1]);
     ad_ref holds = a->one;
     if (op != AD_OP_LE && op != AD_OP_GT)
         holds = ad_analysis_not_negative(a, &above.form);
     if (op != AD_OP_GE && op != AD_OP_LT)
         holds = AD_APPLY_OP(a, AND, holds, ad_analysis_not_negative(a, &below.form));
-    return op == AD_OP_LT || op == AD_OP_GT || op == AD_OP_NE ? AD_APPLY_OP(a, NOT, holds) : holds;
+    const bool negated = op == AD_OP_LT || op == AD_OP_GT || op == AD_OP_NE;
+    *result = negated ? AD_APPLY_OP(a, NOT, holds) : holds;
+    return true;
 }
 
-/* Truth values and exponents shape the code; any other literal is left out of it. */
-static ad_body_value literal(ad_analysis *a, double value, ad_traced_op user, size_t from_end)
-{
-    const bool shapes =
-        user.code == AD_OP_AND || user.code == AD_OP_OR ||
-        (user.code == AD_OP_SELECT && from_end == 3) ||
-        (from_end == 1 &&
-         (user.code == AD_OP_POWI || user.code == AD_TRACED_ASSIGN || user.code == AD_TRACED_ADD));
-    ad_body_value x = {.ref = shapes
-                                  ? ad_emit_constant(a->builder, value)
-                                  : leaf(a, (ad_body_port){.kind = AD_PORT_FIXED, .value = value}),
-                       .is_affine = fabs(value) < EXACT && value == floor(value)};
-    x.form.constant = x.is_affine ? (int64_t)value : 0;
-    return x;
-}
-
-static ad_ref fuse(ad_analysis *a, ad_fused op, const ad_body_value *x, size_t count)
-{
-    AD_SCOPED ad_ref *refs = ad_array_new(count, sizeof *refs);
-    if (!refs) {
-        ad_builder_fail(a->builder, ad_fail_memory());
-        return 0;
-    }
-    for (size_t k = 0; k < count; k++)
-        refs[k] = x[k].ref;
-    return ad_emit_fused(a->builder, op, refs, count);
-}
-
-static ad_body_value translate(ad_analysis *a, ad_traced_op mark, const ad_body_value *x,
-                               size_t count)
+/* Translates a node that only a loop's body has. */
+static ad_body_value translate_loop_node(ad_analysis *a, ad_traced_op mark, const ad_body_value *x)
 {
     ad_body_value y = {0};
-    if (mark.code < AD_OP_COUNT) {
-        y = affine_result(a, (ad_op)mark.code, x);
-        y.ref = apply(a, (ad_op)mark.code, x);
-    } else if (mark.code < AD_TRACED_INDEX) {
-        y.ref = fuse(a, (ad_fused)(mark.code - AD_CODE_FUSED), x, count);
-    } else if (mark.code == AD_TRACED_INDEX) {
+    if (mark.code == AD_TRACED_INDEX) {
         y.ref = leaf(a, (ad_body_port){.kind = AD_PORT_INDEX, .which = mark.which});
         y.is_affine = true;
         y.form.slopes[mark.which] = 1;
@@ -151,56 +122,118 @@ static ad_body_value translate(ad_analysis *a, ad_traced_op mark, const ad_body_
     return y;
 }
 
-/* Marks the nodes that an access or a term takes, directly or through operations. */
-static void find_used(const ad_trace *trace, bool *used)
+_Static_assert((int)AD_TRACED_INDEX >= (int)AD_FIRST_CLIENT_CODE,
+               "the loop's nodes have codes of their own");
+
+/* The context of the translator's hooks. The arrays but `ops` are by node. */
+typedef struct trace_walk {
+    ad_analysis *analysis;
+    const ad_traced_op *ops;
+    const size_t *starts; /* where in `ops` its operands start; the node itself follows them */
+    const bool *used;
+    ad_body_value *values; /* those past the current node are scratch for its operands */
+} trace_walk;
+
+/* Operand k of the node, or the node itself if k is the number of its operands. */
+static ad_traced_op traced_op(const ad_translator *t, uint64_t node, size_t k)
 {
-    const ad_traced_op *marks = trace->marks.items;
-    size_t node = 0;
-    for (size_t m = 0; m < trace->marks.count; m++)
-        node += marks[m].code < AD_TRACED_NODE;
-    bool user_counts = false;
-    for (size_t m = trace->marks.count; m-- > 0;) {
-        if (marks[m].code < AD_TRACED_NODE) {
-            node--;
-            user_counts = used[node] || marks[m].code >= AD_TRACED_INDEX;
-        } else if (marks[m].code == AD_TRACED_NODE) {
-            used[marks[m].which] |= user_counts;
-        }
+    const trace_walk *walk = t->context;
+    return walk->ops[walk->starts[node] + k];
+}
+
+static ad_entry read_entry(const ad_translator *t, uint64_t node)
+{
+    const trace_walk *walk = t->context;
+    const size_t count = walk->starts[node + 1] - walk->starts[node] - 1;
+    return (ad_entry){.node = node, .code = (int)traced_op(t, node, count).code, .count = count};
+}
+
+static ad_operand read_operand(const ad_translator *t, const ad_entry *entry, size_t k)
+{
+    const ad_traced_op operand = traced_op(t, entry->node, k);
+    return (ad_operand){.active = operand.code == AD_TRACED_NODE,
+                        .node = operand.which,
+                        .constant = operand.literal};
+}
+
+/* Truth values and exponents decide which code is written, so they become constants. Every other
+ * literal is loaded from a port, so that bodies which differ in them share compiled code. */
+static ad_ref translate_leaf(const ad_translator *t, const ad_entry *user, size_t k,
+                             ad_operand operand)
+{
+    ad_analysis *a = ((const trace_walk *)t->context)->analysis;
+    const ad_traced_op traced = traced_op(t, user->node, k);
+    if (traced.code == AD_TRACED_NUMBER)
+        return leaf(a, (ad_body_port){.kind = AD_PORT_NUMBER, .which = traced.which});
+    const bool is_last = k + 1 == user->count;
+    const bool shapes_code =
+        user->code == AD_OP_AND || user->code == AD_OP_OR ||
+        (user->code == AD_OP_SELECT && k == 0) ||
+        (is_last && (user->code == AD_OP_POWI || user->code == AD_TRACED_ASSIGN ||
+                     user->code == AD_TRACED_ADD));
+    return shapes_code ? ad_emit_constant(a->builder, operand.constant)
+                       : leaf(a, (ad_body_port){.kind = AD_PORT_FIXED, .value = operand.constant});
+}
+
+/* Pairs the operand's value in the IR with its affine form, if it has one. */
+static ad_body_value operand_value(const trace_walk *walk, ad_traced_op operand, ad_ref ref)
+{
+    if (operand.code == AD_TRACED_NODE)
+        return walk->values[operand.which];
+    const double value = operand.literal;
+    if (operand.code == AD_TRACED_LITERAL && fabs(value) < EXACT && value == floor(value))
+        return (ad_body_value){.ref = ref, .is_affine = true, .form.constant = (int64_t)value};
+    return (ad_body_value){.ref = ref};
+}
+
+static ad_ref translate_node(const ad_translator *t, const ad_entry *entry, const ad_ref *operands)
+{
+    const trace_walk *walk = t->context;
+    ad_analysis *a = walk->analysis;
+    ad_body_value *x = walk->values + entry->node, y = {0};
+    memset(x, 0, 3 * sizeof *x);
+    for (size_t k = 0; k < entry->count; k++)
+        x[k] = operand_value(walk, traced_op(t, entry->node, k), operands[k]);
+    if (entry->code >= AD_FIRST_CLIENT_CODE) {
+        /* A load that nothing uses must not keep other items from adding to the element. */
+        if (entry->code != AD_TRACED_LOAD || walk->used[entry->node])
+            y = translate_loop_node(a, traced_op(t, entry->node, entry->count), x);
+    } else {
+        const bool is_elementwise = entry->code < AD_OP_COUNT;
+        if (is_elementwise)
+            y = affine_result(a, (ad_op)entry->code, x);
+        if (!is_elementwise || !compare_indices(a, (ad_op)entry->code, x, &y.ref))
+            y.ref = ad_translate_node(t, entry, operands);
     }
+    walk->values[entry->node] = y;
+    return y.ref;
 }
 
 static ad_status translate_all(ad_analysis *a, const ad_trace *trace)
 {
-    const ad_traced_op *marks = trace->marks.items;
-    /* The nodes so far, and after them the operands of the next. */
-    AD_SCOPED ad_body_value *nodes = ad_array_new(trace->marks.count + 3, sizeof *nodes);
-    AD_SCOPED bool *used = ad_array_new(trace->marks.count, sizeof *used);
-    if (!nodes || !used)
+    const size_t length = trace->marks.count;
+    AD_SCOPED size_t *starts = ad_array_new(length + 1, sizeof *starts);
+    AD_SCOPED ad_body_value *values = ad_array_new(length + 3, sizeof *values);
+    AD_SCOPED ad_ref *refs = ad_array_new(length, sizeof *refs);
+    AD_SCOPED bool *used = ad_array_new(length, sizeof *used);
+    if (!starts || !values || !refs || !used)
         return ad_fail_memory();
-    find_used(trace, used);
-    for (size_t first = 0, done = 0; first < trace->marks.count && a->builder->status == AD_OK;) {
-        size_t count = 0;
-        while (marks[first + count].code >= AD_TRACED_NODE)
-            count++;
-        const ad_traced_op user = marks[first + count];
-        ad_body_value *x = nodes + done;
-        x[0] = x[1] = x[2] = (ad_body_value){0};
-        for (size_t k = 0; k < count; k++) {
-            const ad_traced_op operand = marks[first + k];
-            if (operand.code == AD_TRACED_NODE)
-                x[k] = nodes[operand.which];
-            else if (operand.code == AD_TRACED_LITERAL)
-                x[k] = literal(a, operand.literal, user, count - k);
-            else
-                x[k] = (ad_body_value){
-                    .ref = leaf(a, (ad_body_port){.kind = AD_PORT_NUMBER, .which = operand.which})};
-        }
-        /* A load that nothing uses must not keep other items from adding to the element. */
-        const bool idle = user.code == AD_TRACED_LOAD && !used[done];
-        const ad_body_value y = idle ? (ad_body_value){0} : translate(a, user, x, count);
-        nodes[done++] = y;
-        first += count + 1;
-    }
+    size_t nodes = 0;
+    for (size_t i = 0; i < length; i++)
+        if (trace->marks.items[i].code < AD_TRACED_NODE)
+            starts[++nodes] = i + 1;
+    trace_walk walk = {
+        .analysis = a, .ops = trace->marks.items, .starts = starts, .used = used, .values = values};
+    const ad_translator translator = {
+        .builder = a->builder,
+        .reader = &(ad_node_reader){.entry = read_entry, .operand = read_operand},
+        .end = nodes,
+        .refs = refs,
+        .leaf = translate_leaf,
+        .node = translate_node,
+        .context = &walk};
+    ad_translator_find_used(&translator, used);
+    AD_TRY(ad_translate(&translator, NULL));
     ad_elements_flush(a);
     AD_TRY(a->builder->status);
     AD_TRY(ad_analysis_find_needs(a));

@@ -2,6 +2,7 @@
  * So forward mode has no rules of its own. */
 #include "tape/tangent/node.h"
 
+#include "ir/from_tape/translate.h"
 #include "ir/passes/tangent.h"
 #include "ops/scalar.h"
 #include "ops/singular.h"
@@ -54,17 +55,25 @@ static void sink(ad_builder *builder, const ad_instr *store, const ad_tangents *
         o->results[tangents->items[t].direction] = ad_term_value(builder, tangents->items[t].term);
 }
 
-static ad_status write_function(const ad_entry *entry, const operands *o, ad_builder *builder)
+static ad_ref load_operand(const ad_translator *t, const ad_entry *user, size_t k,
+                           ad_operand operand)
 {
-    AD_SCOPED ad_ref *x = ad_array_new(entry->count + 3, sizeof *x);
-    if (!x)
-        return ad_fail_memory();
-    for (uint32_t i = 0; i < entry->count; i++)
-        x[i] = load(builder, o, 0, i);
-    const ad_ref y =
-        entry->code < AD_OP_COUNT
-            ? ad_emit_op(builder, (ad_op)entry->code, x[0], x[1], x[2])
-            : ad_emit_fused(builder, (ad_fused)(entry->code - AD_CODE_FUSED), x, entry->count);
+    (void)user, (void)operand;
+    return load(t->builder, t->context, 0, (uint32_t)k);
+}
+
+/* Writes a function that loads the node's operands and stores its value. */
+static ad_status write_function(uint64_t node, operands *o, ad_builder *builder)
+{
+    ad_ref y = 0;
+    const ad_translator translator = {.builder = builder,
+                                      .tape = ad_tape_current(),
+                                      .begin = node,
+                                      .end = node + 1,
+                                      .refs = &y,
+                                      .leaf = load_operand,
+                                      .context = o};
+    AD_TRY(ad_translate(&translator, NULL));
     ad_emit(builder, (ad_instr){.kind = AD_STORE, .args = {y}});
     return builder->status;
 }
@@ -159,10 +168,10 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
     if (entry->code == AD_OP_SELECT)
         return record_selects(x, k, tangents);
     ad_ref results[AD_MAX_TANGENTS] = {0};
-    const operands o = {x, k, results};
+    operands o = {.x = x, .k = k, .results = results};
     AD_SCOPED_BUILDER function = ad_builder_new(NULL);
     AD_SCOPED_BUILDER derivative = ad_builder_new(NULL);
-    AD_TRY(write_function(entry, &o, &function));
+    AD_TRY(write_function(entry->node, &o, &function));
     /* Nothing is known of where the operands' tangents come from. */
     const ad_tangent_callbacks ends = {is_wanted, seed, sink, &o,
                                        .singularities = AD_ROOT | AD_QUANTILE};

@@ -1,0 +1,79 @@
+/* The translator from recorded nodes to IR. It is the one place that knows which instructions
+ * each kind of node becomes.
+ *
+ *     n0 = input                       v1 = load              (from the `leaf` hook)
+ *     n1 = lt(n0, 2)                   v2 = lt(v1, 2)
+ *     n2 = guard(n1, 1)         =>     v3 = same(v2, 1)
+ *                                           guard v3
+ *     n3 = dot(n0, 3)                  v4 = mul(v1, 3)        (a fused node is expanded)
+ *
+ * It has three clients, which supply hooks for what differs between them:
+ *
+ *     client                     nodes                  a leaf becomes
+ *     ir/from_tape/freeze.c      a whole recording      a constant, or a load of an argument
+ *     tape/tangent/node.c        one node               a constant, or a load of that operand
+ *     kernel/analyse             a loop body's trace    a constant, or a number of the launch
+ *
+ * Failures, those of hooks included, go to the builder. */
+#ifndef AD_IR_FROM_TAPE_TRANSLATE_H
+#define AD_IR_FROM_TAPE_TRANSLATE_H
+
+#include "ir/builder.h"
+#include "tape/reader.h"
+
+/* Codes from this one on are on no tape. A client may use them for nodes of its own, which its
+ * `node` hook must translate. Like guards, such nodes are kept even if nothing uses them. */
+enum {
+    AD_FIRST_CLIENT_CODE = 256
+};
+
+typedef struct ad_translator ad_translator;
+
+/* Reads nodes that are not stored on a tape, as ad_tape_entry and ad_entry_operand would. */
+typedef struct ad_node_reader {
+    ad_entry (*entry)(const ad_translator *translator, uint64_t node);
+    ad_operand (*operand)(const ad_translator *translator, const ad_entry *entry, size_t k);
+} ad_node_reader;
+
+struct ad_translator {
+    ad_builder *builder;
+
+    /* Where the nodes come from. Exactly one of the two is set. */
+    const ad_tape *tape;
+    const ad_node_reader *reader;
+
+    /* The nodes from `begin` up to `end` are translated. refs[node - begin] receives the value of
+     * each in the IR. */
+    uint64_t begin, end;
+    ad_ref *refs;
+
+    /* Returns the value of a leaf, which is operand k of `user`. A leaf is an operand that no
+     * translated node computes: a constant, a node before `begin`, an input or a capture. The last
+     * two are asked for once, at their first use. */
+    ad_ref (*leaf)(const ad_translator *translator, const ad_entry *user, size_t k,
+                   ad_operand operand);
+
+    /* If set, this is called in place of ad_translate_node, and may itself call that. */
+    ad_ref (*node)(const ad_translator *translator, const ad_entry *entry, const ad_ref *operands);
+
+    void *context; /* for the hooks and the reader */
+};
+
+/* Liveness. On entry, used[node - begin] is true for the nodes whose values the client wants. This
+ * also sets it for every node that those, a guard or a node of the client's own depend on. */
+void ad_translator_find_used(const ad_translator *translator, bool *used);
+
+/* Translates the nodes in order. If `used` is not NULL, it comes from ad_translator_find_used, and
+ * dead nodes are left out. Returns the builder's status. */
+ad_status ad_translate(const ad_translator *translator, const bool *used);
+
+/* Writes the instructions for one operation, fused operation, guard or call, and returns its
+ * value, or 0 if it has none. `operands` is padded with zeros to at least three. */
+ad_ref ad_translate_node(const ad_translator *translator, const ad_entry *entry,
+                         const ad_ref *operands);
+
+/* After ad_translate, returns the value of a constant or of a node that was marked as used. If
+ * that takes the `leaf` hook, its `user` is NULL. */
+ad_ref ad_translate_result(const ad_translator *translator, ad_operand result);
+
+#endif
