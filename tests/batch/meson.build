@@ -3,6 +3,7 @@ test_sources += files(
   'guards.c',
   'large.c',
   'model.c',
+  'packed.c',
   'parts.c',
   'recorded.c',
   'refusals.c',
