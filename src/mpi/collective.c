@@ -6,16 +6,18 @@
 static ad_status broadcast(ad_mpi_communicator *communicator, ad_mpi_buffer buffer, int root)
 {
     ad_route route;
-    AD_SCOPED_CARGO cargo = {0};
-    AD_TRY(ad_route_open(communicator, AD_BROADCAST, root, &route));
-    AD_TRY(ad_cargo_open(buffer, communicator->rank != root, &cargo));
-    return ad_transfer_broadcast(&route, &cargo, root);
+    AD_SCOPED_USER_BUFFER data = {0};
+    AD_TRY(ad_route_open(communicator, AD_COLLECTIVE_BROADCAST, root, &route));
+    AD_TRY(ad_user_buffer_open(buffer, communicator->rank != root, &data));
+    return ad_transfer_broadcast(&route, &data, root);
 }
 
 ad_status ad_mpi_broadcast(ad_mpi_communicator *communicator, ad_mpi_buffer buffer, int root)
 {
-    const ad_status status = ad_call_leave(communicator, broadcast(communicator, buffer, root));
-    return communicator && communicator->rank == root ? status : ad_buffer_spoil(buffer, status);
+    const ad_status status =
+        ad_communication_end(communicator, broadcast(communicator, buffer, root));
+    return communicator && communicator->rank == root ? status
+                                                      : ad_poison_on_failure(buffer, status);
 }
 
 static ad_status check_extents(const ad_shape *whole, const int64_t *extents, int size)
@@ -34,18 +36,18 @@ static ad_status check_extents(const ad_shape *whole, const int64_t *extents, in
     return AD_OK;
 }
 
-static ad_status serve_parts(const ad_route *route, ad_mpi_buffer buffer, const int64_t *extents,
-                             bool gathers)
+static ad_status transfer_parts_at_root(const ad_route *route, ad_mpi_buffer buffer,
+                                        const int64_t *extents, bool gathers)
 {
     const int size = route->communicator->size;
-    AD_SCOPED_CARGO whole = {0};
-    AD_TRY(ad_cargo_open(buffer, gathers, &whole));
+    AD_SCOPED_USER_BUFFER whole = {0};
+    AD_TRY(ad_user_buffer_open(buffer, gathers, &whole));
     AD_TRY(check_extents(&whole.shape, extents, size));
     int64_t begin = 0;
     for (int rank = 0; rank < size; rank++) {
         const int64_t rows = extents ? extents[rank] : whole.shape.extents[0] / size;
-        AD_SCOPED_CARGO part = {0};
-        AD_TRY(ad_cargo_slice(&whole, begin, rows, &part));
+        AD_SCOPED_USER_BUFFER part = {0};
+        AD_TRY(ad_user_buffer_slice(&whole, begin, rows, &part));
         AD_TRY((gathers ? ad_transfer_receive : ad_transfer_send)(route, &part, rank));
         begin += rows;
     }
@@ -53,31 +55,34 @@ static ad_status serve_parts(const ad_route *route, ad_mpi_buffer buffer, const 
 }
 
 /* The root sends its own part to itself, so all is read before anything is written. */
-static ad_status share(ad_mpi_communicator *communicator, ad_mpi_buffer whole, ad_mpi_buffer part,
-                       const int64_t *extents, int root, bool gathers)
+static ad_status gather_or_scatter(ad_mpi_communicator *communicator, ad_mpi_buffer whole,
+                                   ad_mpi_buffer part, const int64_t *extents, int root,
+                                   bool gathers)
 {
     ad_route route;
-    AD_SCOPED_CARGO mine = {0};
-    AD_TRY(ad_route_open(communicator, gathers ? AD_GATHER : AD_SCATTER, root, &route));
-    AD_TRY(ad_cargo_open(part, !gathers, &mine));
+    AD_SCOPED_USER_BUFFER mine = {0};
+    AD_TRY(ad_route_open(communicator, gathers ? AD_COLLECTIVE_GATHER : AD_COLLECTIVE_SCATTER, root,
+                         &route));
+    AD_TRY(ad_user_buffer_open(part, !gathers, &mine));
     if (gathers)
         AD_TRY(ad_transfer_send(&route, &mine, root));
     if (communicator->rank == root)
-        AD_TRY(serve_parts(&route, whole, extents, gathers));
+        AD_TRY(transfer_parts_at_root(&route, whole, extents, gathers));
     return gathers ? AD_OK : ad_transfer_receive(&route, &mine, root);
 }
 
 ad_status ad_mpi_gather(ad_mpi_communicator *communicator, ad_mpi_buffer whole, ad_mpi_buffer part,
                         const int64_t *extents, int root)
 {
-    const ad_status status =
-        ad_call_leave(communicator, share(communicator, whole, part, extents, root, true));
-    return communicator && communicator->rank == root ? ad_buffer_spoil(whole, status) : status;
+    const ad_status status = ad_communication_end(
+        communicator, gather_or_scatter(communicator, whole, part, extents, root, true));
+    return communicator && communicator->rank == root ? ad_poison_on_failure(whole, status)
+                                                      : status;
 }
 
 ad_status ad_mpi_scatter(ad_mpi_communicator *communicator, ad_mpi_buffer part, ad_mpi_buffer whole,
                          const int64_t *extents, int root)
 {
-    const ad_status status = share(communicator, whole, part, extents, root, false);
-    return ad_buffer_spoil(part, ad_call_leave(communicator, status));
+    const ad_status status = gather_or_scatter(communicator, whole, part, extents, root, false);
+    return ad_poison_on_failure(part, ad_communication_end(communicator, status));
 }

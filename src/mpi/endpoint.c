@@ -17,14 +17,14 @@ void ad_mpi_error_set(const char *format, ...)
     ad_error_set_(text);
 }
 
-ad_status ad_mpi_status(ad_team *team, int code)
+ad_status ad_mpi_status(ad_endpoint *endpoint, int code)
 {
     if (code == MPI_SUCCESS)
         return AD_OK;
     char text[MPI_MAX_ERROR_STRING] = "";
     MPI_Error_string(code, text, &(int){0});
-    if (team)
-        team->broken = true;
+    if (endpoint)
+        endpoint->broken = true;
     return ad_fail(AD_ERROR_IO, "MPI failed (%.200s), and may not work again; end the job", text);
 }
 
@@ -37,198 +37,203 @@ static bool takes_device_pointers(void)
 #endif
 }
 
-static ad_team *allocate(MPI_Comm comm)
+static ad_endpoint *allocate(MPI_Comm comm)
 {
-    ad_team *team = malloc(sizeof *team);
-    if (!team)
+    ad_endpoint *endpoint = malloc(sizeof *endpoint);
+    if (!endpoint)
         return NULL;
-    *team = (ad_team){comm, .references = 1, .takes_device_pointers = takes_device_pointers()};
-    MPI_Comm_rank(comm, &team->rank);
-    MPI_Comm_size(comm, &team->size);
-    TAILQ_INIT(&team->inbox);
-    TAILQ_INIT(&team->retiring);
-    TAILQ_INIT(&team->slots);
-    team->notice_requests = calloc((size_t)team->size, sizeof(MPI_Request));
-    team->finished = calloc((size_t)team->size, sizeof *team->finished);
-    team->sent = calloc((size_t)team->size, sizeof *team->sent);
-    team->sink = malloc(AD_PIECE_BYTES);
-    if (team->notice_requests && team->finished && team->sent && team->sink)
-        return team;
-    ad_team_drop(team);
+    *endpoint =
+        (ad_endpoint){comm, .references = 1, .takes_device_pointers = takes_device_pointers()};
+    MPI_Comm_rank(comm, &endpoint->rank);
+    MPI_Comm_size(comm, &endpoint->size);
+    TAILQ_INIT(&endpoint->unexpected);
+    TAILQ_INIT(&endpoint->in_flight);
+    TAILQ_INIT(&endpoint->pending);
+    endpoint->notice_requests = calloc((size_t)endpoint->size, sizeof(MPI_Request));
+    endpoint->finished = calloc((size_t)endpoint->size, sizeof *endpoint->finished);
+    endpoint->sent = calloc((size_t)endpoint->size, sizeof *endpoint->sent);
+    endpoint->discard_buffer = malloc(AD_FRAGMENT_BYTES);
+    if (endpoint->notice_requests && endpoint->finished && endpoint->sent &&
+        endpoint->discard_buffer)
+        return endpoint;
+    ad_endpoint_drop(endpoint);
     return NULL;
 }
 
-ad_status ad_team_new(MPI_Comm comm, ad_team **team)
+ad_status ad_endpoint_new(MPI_Comm comm, ad_endpoint **endpoint)
 {
-    *team = allocate(comm);
-    int lacking = !*team;
+    *endpoint = allocate(comm);
+    int out_of_memory = !*endpoint;
     const ad_status status =
-        ad_mpi_status(NULL, MPI_Allreduce(MPI_IN_PLACE, &lacking, 1, MPI_INT, MPI_MAX, comm));
-    if (status == AD_OK && !lacking && *team)
+        ad_mpi_status(NULL, MPI_Allreduce(MPI_IN_PLACE, &out_of_memory, 1, MPI_INT, MPI_MAX, comm));
+    if (status == AD_OK && !out_of_memory && *endpoint)
         return AD_OK;
-    ad_team_drop(*team);
-    *team = NULL;
+    ad_endpoint_drop(*endpoint);
+    *endpoint = NULL;
     MPI_Comm_free(&comm);
     return status == AD_OK ? ad_fail_memory() : status;
 }
 
-ad_team *ad_team_hold(ad_team *team)
+ad_endpoint *ad_endpoint_hold(ad_endpoint *endpoint)
 {
-    team->references++;
-    return team;
+    endpoint->references++;
+    return endpoint;
 }
 
-void ad_team_drop(ad_team *team)
+void ad_endpoint_drop(ad_endpoint *endpoint)
 {
-    if (!team || --team->references)
+    if (!endpoint || --endpoint->references)
         return;
-    free(team->notice_requests);
-    free(team->finished);
-    free(team->sent);
-    free(team->sink);
-    free(team);
+    free(endpoint->notice_requests);
+    free(endpoint->finished);
+    free(endpoint->sent);
+    free(endpoint->discard_buffer);
+    free(endpoint);
 }
 
 /* Long enough that sending every rank a notice is nothing beside it. */
-double ad_team_patience(const ad_team *team)
+double ad_endpoint_timeout(const ad_endpoint *endpoint)
 {
-    return 0.1 + 0.001 * team->size;
+    return 0.1 + 0.001 * endpoint->size;
 }
 
-ad_status ad_team_check(const ad_team *team)
+ad_status ad_endpoint_check(const ad_endpoint *endpoint)
 {
-    if (team->period == AD_PERIOD_FREED)
+    if (endpoint->epoch == AD_EPOCH_FREED)
         return ad_fail(AD_ERROR_STATE, "the communicator has been freed; free it after its parts "
                                        "and after the last sweep");
-    const ad_notice *failure = &team->failure;
+    const ad_notice *failure = &endpoint->failure;
     return failure->status == AD_OK ? AD_OK : ad_fail(failure->status, "%s", failure->message);
 }
 
-static void send_notices(ad_team *team)
+static void send_notices(ad_endpoint *endpoint)
 {
-    if (team->noticed)
+    if (endpoint->notice_sent)
         return;
-    team->noticed = true;
-    team->notice = team->failure;
-    for (int peer = 0; peer < team->size; peer++) {
-        team->notice_requests[peer] = MPI_REQUEST_NULL;
-        if (peer == team->rank)
+    endpoint->notice_sent = true;
+    endpoint->notice = endpoint->failure;
+    for (int peer = 0; peer < endpoint->size; peer++) {
+        endpoint->notice_requests[peer] = MPI_REQUEST_NULL;
+        if (peer == endpoint->rank)
             continue;
-        team->sent[peer]++;
-        team->broken |= MPI_Isend(&team->notice, sizeof team->notice, MPI_BYTE, peer,
-                                  AD_TAG_ENVELOPE, team->comm, &team->notice_requests[peer]);
+        endpoint->sent[peer]++;
+        endpoint->broken |=
+            MPI_Isend(&endpoint->notice, sizeof endpoint->notice, MPI_BYTE, peer, AD_TAG_ENVELOPE,
+                      endpoint->comm, &endpoint->notice_requests[peer]);
     }
 }
 
-ad_status ad_team_fail(ad_team *team, ad_status status)
+ad_status ad_endpoint_fail(ad_endpoint *endpoint, ad_status status)
 {
     if (status == AD_OK)
         return AD_OK;
-    if (team->failure.status == AD_OK && team->period != AD_PERIOD_FREED) {
-        team->failure.status = status;
-        team->failed_first = true;
-        (void)snprintf(team->failure.message, AD_MESSAGE_SIZE, "rank %d: %s", team->rank,
+    if (endpoint->failure.status == AD_OK && endpoint->epoch != AD_EPOCH_FREED) {
+        endpoint->failure.status = status;
+        endpoint->failed_first = true;
+        (void)snprintf(endpoint->failure.message, AD_MESSAGE_SIZE, "rank %d: %s", endpoint->rank,
                        ad_last_error());
-        send_notices(team);
+        send_notices(endpoint);
     }
-    return ad_team_check(team);
+    return ad_endpoint_check(endpoint);
 }
 
 /* Each is the largest over the ranks. */
-typedef struct verdict {
-    int64_t place, negated_place, negated_culprit, leaves;
-} verdict;
+typedef struct votes {
+    int64_t position, negated_position, negated_failed_rank, is_freeing;
+} votes;
 
 /* A rank that is kept waiting says so, since the others may be waiting for its messages. */
-static ad_status meet(ad_team *team, verdict *found)
+static ad_status collect_votes(ad_endpoint *endpoint, votes *all)
 {
     MPI_Request request;
-    AD_TRY(ad_mpi_status(team, MPI_Iallreduce(MPI_IN_PLACE, found, sizeof *found / sizeof(int64_t),
-                                              MPI_INT64_T, MPI_MAX, team->comm, &request)));
-    const double deadline = MPI_Wtime() + ad_team_patience(team);
-    for (int done = 0; !done && !team->broken;) {
-        ad_mail_poll(team);
-        if (team->failure.status == AD_OK && MPI_Wtime() > deadline)
-            send_notices(team);
-        ad_team_fail(team, ad_mpi_status(team, MPI_Test(&request, &done, MPI_STATUS_IGNORE)));
+    AD_TRY(ad_mpi_status(endpoint, MPI_Iallreduce(MPI_IN_PLACE, all, sizeof *all / sizeof(int64_t),
+                                                  MPI_INT64_T, MPI_MAX, endpoint->comm, &request)));
+    const double deadline = MPI_Wtime() + ad_endpoint_timeout(endpoint);
+    for (int done = 0; !done && !endpoint->broken;) {
+        ad_endpoint_poll(endpoint);
+        if (endpoint->failure.status == AD_OK && MPI_Wtime() > deadline)
+            send_notices(endpoint);
+        ad_endpoint_fail(endpoint,
+                         ad_mpi_status(endpoint, MPI_Test(&request, &done, MPI_STATUS_IGNORE)));
     }
-    return team->broken ? ad_team_check(team) : AD_OK;
+    return endpoint->broken ? ad_endpoint_check(endpoint) : AD_OK;
 }
 
 /* Receives all that was sent. The barrier keeps the next period's mail out of it. */
-static ad_status drain(ad_team *team)
+static ad_status drain(ad_endpoint *endpoint)
 {
     int64_t expected;
-    team->draining = true;
-    AD_TRY(ad_mpi_status(team, MPI_Reduce_scatter_block(team->sent, &expected, 1, MPI_INT64_T,
-                                                        MPI_SUM, team->comm)));
-    while (team->arrived < expected && !team->broken)
-        ad_mail_poll(team);
-    if (team->broken)
-        return ad_team_check(team);
-    if (team->noticed)
-        AD_TRY(ad_mpi_status(team,
-                             MPI_Waitall(team->size, team->notice_requests, MPI_STATUSES_IGNORE)));
-    ad_mail_clear(team);
-    return ad_mpi_status(team, MPI_Barrier(team->comm));
+    endpoint->draining = true;
+    AD_TRY(ad_mpi_status(endpoint, MPI_Reduce_scatter_block(endpoint->sent, &expected, 1,
+                                                            MPI_INT64_T, MPI_SUM, endpoint->comm)));
+    while (endpoint->arrived < expected && !endpoint->broken)
+        ad_endpoint_poll(endpoint);
+    if (endpoint->broken)
+        return ad_endpoint_check(endpoint);
+    if (endpoint->notice_sent)
+        AD_TRY(ad_mpi_status(
+            endpoint, MPI_Waitall(endpoint->size, endpoint->notice_requests, MPI_STATUSES_IGNORE)));
+    ad_endpoint_clear(endpoint);
+    return ad_mpi_status(endpoint, MPI_Barrier(endpoint->comm));
 }
 
-static ad_status judge(ad_team *team, const verdict *found, int64_t balance)
+static ad_status decide_status(ad_endpoint *endpoint, const votes *all, int64_t balance)
 {
-    static const char *const places[AD_OCCASION_COUNT] = {
+    static const char *const point_names[AD_AGREEMENT_POINT_COUNT] = {
         "ad_mpi_agree",         "ad_tape_end",
         "the start of a sweep", "the end of a sweep",
         "the start of a batch", "the end of a batch",
         "ad_mpi_select_device", "ad_mpi_communicator_free"};
-    if (-found->negated_culprit < team->size) {
-        AD_TRY(ad_mpi_status(team, MPI_Bcast(&team->failure, sizeof team->failure, MPI_BYTE,
-                                             (int)-found->negated_culprit, team->comm)));
-        return ad_team_check(team);
+    if (-all->negated_failed_rank < endpoint->size) {
+        AD_TRY(ad_mpi_status(endpoint,
+                             MPI_Bcast(&endpoint->failure, sizeof endpoint->failure, MPI_BYTE,
+                                       (int)-all->negated_failed_rank, endpoint->comm)));
+        return ad_endpoint_check(endpoint);
     }
-    if (found->place != -found->negated_place)
+    if (all->position != -all->negated_position)
         return ad_fail(AD_ERROR_STATE,
                        "the ranks are out of step: one is at %s, and another at %s, or on another "
                        "tape; let all ranks join, end and sweep their tapes in the same order",
-                       places[found->place % AD_OCCASION_COUNT],
-                       places[-found->negated_place % AD_OCCASION_COUNT]);
+                       point_names[all->position % AD_AGREEMENT_POINT_COUNT],
+                       point_names[-all->negated_position % AD_AGREEMENT_POINT_COUNT]);
     if (balance != 0)
         return ad_fail(AD_ERROR_STATE,
                        "a message was sent but not received before %s; receive every message, and "
                        "wait for every request, before it",
-                       places[found->place % AD_OCCASION_COUNT]);
+                       point_names[all->position % AD_AGREEMENT_POINT_COUNT]);
     return AD_OK;
 }
 
-static ad_status agree(ad_team *team, verdict *found)
+static ad_status run_agreement(ad_endpoint *endpoint, votes *all)
 {
-    AD_TRY(team->broken ? ad_team_check(team) : meet(team, found));
-    int64_t sums[] = {team->noticed, team->balance};
-    AD_TRY(ad_mpi_status(team,
-                         MPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_INT64_T, MPI_SUM, team->comm)));
+    AD_TRY(endpoint->broken ? ad_endpoint_check(endpoint) : collect_votes(endpoint, all));
+    int64_t sums[] = {endpoint->notice_sent, endpoint->balance};
+    AD_TRY(ad_mpi_status(
+        endpoint, MPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_INT64_T, MPI_SUM, endpoint->comm)));
     if (sums[0] || sums[1])
-        AD_TRY(drain(team));
-    ad_mail_clear(team);
-    return judge(team, found, sums[1]);
+        AD_TRY(drain(endpoint));
+    ad_endpoint_clear(endpoint);
+    return decide_status(endpoint, all, sums[1]);
 }
 
-ad_status ad_team_agree(ad_team *team, ad_occasion occasion, uint64_t key, ad_status status)
+ad_status ad_agree(ad_endpoint *endpoint, ad_agreement_point point, uint64_t key, ad_status status)
 {
-    ad_team_fail(team, status);
-    const int64_t place = (int64_t)(key * AD_OCCASION_COUNT + occasion);
-    verdict found = {place, -place, -(team->failed_first ? team->rank : team->size),
-                     occasion == AD_AT_FREE};
-    status = agree(team, &found);
-    team->period = AD_PERIOD_PLAIN;
-    team->agreements++;
-    if ((team->broken |= found.leaves)) {
-        team->failure.status = status;
-        (void)snprintf(team->failure.message, AD_MESSAGE_SIZE, "%s", ad_last_error());
+    ad_endpoint_fail(endpoint, status);
+    const int64_t position = (int64_t)(key * AD_AGREEMENT_POINT_COUNT + point);
+    votes all = {position, -position, -(endpoint->failed_first ? endpoint->rank : endpoint->size),
+                 point == AD_AT_FREE};
+    status = run_agreement(endpoint, &all);
+    endpoint->epoch = AD_EPOCH_PLAIN;
+    endpoint->agreements++;
+    if ((endpoint->broken |= all.is_freeing)) {
+        endpoint->failure.status = status;
+        (void)snprintf(endpoint->failure.message, AD_MESSAGE_SIZE, "%s", ad_last_error());
         return status;
     }
-    team->failure.status = AD_OK;
-    team->failed_first = team->noticed = team->draining = false;
-    team->arrived = team->from_self = team->balance = 0;
-    memset(team->finished, 0, (size_t)team->size * sizeof *team->finished);
-    memset(team->sent, 0, (size_t)team->size * sizeof *team->sent);
+    endpoint->failure.status = AD_OK;
+    endpoint->failed_first = endpoint->notice_sent = endpoint->draining = false;
+    endpoint->arrived = endpoint->from_self = endpoint->balance = 0;
+    memset(endpoint->finished, 0, (size_t)endpoint->size * sizeof *endpoint->finished);
+    memset(endpoint->sent, 0, (size_t)endpoint->size * sizeof *endpoint->sent);
     return status;
 }

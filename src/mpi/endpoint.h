@@ -13,41 +13,41 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-typedef enum ad_period {
-    AD_PERIOD_PLAIN,
-    AD_PERIOD_RECORDING,
-    AD_PERIOD_SWEEP,
-    AD_PERIOD_FREED
-} ad_period;
+typedef enum ad_epoch_kind {
+    AD_EPOCH_PLAIN,
+    AD_EPOCH_RECORDING,
+    AD_EPOCH_SWEEP,
+    AD_EPOCH_FREED
+} ad_epoch_kind;
 
 /* Where a rank is when it agrees. All must be at the same place. */
-typedef enum ad_occasion {
+typedef enum ad_agreement_point {
     AD_AT_AGREE,
     AD_AT_TAPE_END,
     AD_AT_SWEEP_BEGIN,
     AD_AT_SWEEP_END,
     AD_AT_BATCH_BEGIN,
     AD_AT_BATCH_END,
-    AD_AT_SELECTION,
+    AD_AT_SELECT_DEVICE,
     AD_AT_FREE,
-    AD_OCCASION_COUNT
-} ad_occasion;
+    AD_AGREEMENT_POINT_COUNT
+} ad_agreement_point;
 
-typedef enum ad_mail_kind {
-    AD_MAIL_NOTICE,
-    AD_MAIL_POINT,
-    AD_MAIL_COLLECTIVE,
-    AD_MAIL_ADJOINT
-} ad_mail_kind;
+typedef enum ad_envelope_kind {
+    AD_ENVELOPE_NOTICE,
+    AD_ENVELOPE_POINT_TO_POINT,
+    AD_ENVELOPE_COLLECTIVE,
+    AD_ENVELOPE_ADJOINT
+} ad_envelope_kind;
 
 /* Its sender sends nothing more in this period. AD_OK means that it is waiting to agree. */
 typedef struct ad_notice {
-    ad_mail_kind kind;
+    ad_envelope_kind kind;
     ad_status status;
     char message[AD_MESSAGE_SIZE];
 } ad_notice;
 
-typedef struct ad_team {
+typedef struct ad_endpoint {
     MPI_Comm comm; /* a duplicate, which returns its errors */
     int rank, size;
     size_t references;
@@ -55,28 +55,28 @@ typedef struct ad_team {
     /* MPI has failed, or a rank has left, so the failure lasts and nothing more is waited for. */
     bool broken;
 
-    ad_period period;
+    ad_epoch_kind epoch;
     uint64_t agreements; /* so far, which is the same on all ranks */
-    uint64_t serials;
-    int contexts;
+    uint64_t next_serial;
+    int next_context;
 
     /* Of this period. */
     ad_notice failure;
-    bool failed_first, noticed; /* the failure is this rank's own; it has sent `notice` */
-    bool draining;              /* the verdict is in, so what still comes is thrown away */
+    bool failed_first, notice_sent; /* the failure is this rank's own; it has sent `notice` */
+    bool draining;                  /* the verdict is in, so what still comes is thrown away */
     ad_notice notice;
     MPI_Request *notice_requests;
     bool *finished;                      /* by rank: its notice has come */
     int64_t *sent;                       /* by rank: envelopes and notices */
     int64_t arrived, from_self, balance; /* balance: parcels sent, less parcels taken */
 
-    TAILQ_HEAD(, ad_parcel) inbox, retiring;
-    TAILQ_HEAD(, ad_slot) slots;
-    void *sink; /* for one piece of a payload that nobody can keep */
-} ad_team;
+    TAILQ_HEAD(, ad_message) unexpected, in_flight;
+    TAILQ_HEAD(, ad_pending) pending;
+    void *discard_buffer; /* for one piece of a payload that nobody can keep */
+} ad_endpoint;
 
 struct ad_mpi_communicator {
-    ad_team *team;
+    ad_endpoint *endpoint;
     size_t references;
     int context; /* 0 for the whole */
     int rank, size;
@@ -88,32 +88,32 @@ __attribute__((cold, format(printf, 1, 2))) void ad_mpi_error_set(const char *fo
 #define ad_error_set ad_mpi_error_set
 
 /* The status for a result of MPI. `team` may be NULL. */
-ad_status ad_mpi_status(ad_team *team, int code);
+ad_status ad_mpi_status(ad_endpoint *endpoint, int code);
 
 /* Collective. It takes the duplicate, and frees it on failure. */
-ad_status ad_team_new(MPI_Comm comm, ad_team **team);
-ad_team *ad_team_hold(ad_team *team);
-void ad_team_drop(ad_team *team);
+ad_status ad_endpoint_new(MPI_Comm comm, ad_endpoint **endpoint);
+ad_endpoint *ad_endpoint_hold(ad_endpoint *endpoint);
+void ad_endpoint_drop(ad_endpoint *endpoint);
 
 /* The period's failure, if there is one, with its message. */
-ad_status ad_team_check(const ad_team *team);
+ad_status ad_endpoint_check(const ad_endpoint *endpoint);
 
 /* Tells all ranks of a failure, unless one is known already, and returns the known one. AD_OK
  * is passed on. */
-ad_status ad_team_fail(ad_team *team, ad_status status);
+ad_status ad_endpoint_fail(ad_endpoint *endpoint, ad_status status);
 
 /* Ends the period, and begins a plain one. `key` names a recording, or is 0. */
-ad_status ad_team_agree(ad_team *team, ad_occasion occasion, uint64_t key, ad_status status);
+ad_status ad_agree(ad_endpoint *endpoint, ad_agreement_point point, uint64_t key, ad_status status);
 
 /* How long a rank waits before it does something about it, in seconds. */
-double ad_team_patience(const ad_team *team);
+double ad_endpoint_timeout(const ad_endpoint *endpoint);
 
 /* The first and the last step of each public call that communicates. */
-ad_status ad_call_enter(const ad_mpi_communicator *communicator, bool *recorded);
-ad_status ad_call_leave(const ad_mpi_communicator *communicator, ad_status status);
+ad_status ad_communication_begin(const ad_mpi_communicator *communicator, bool *recorded);
+ad_status ad_communication_end(const ad_mpi_communicator *communicator, ad_status status);
 
 /* Refuses a part, and any period but a plain one. */
-ad_status ad_call_check_alone(const ad_mpi_communicator *communicator, const char *caller);
+ad_status ad_communicator_check_idle(const ad_mpi_communicator *communicator, const char *caller);
 
 ad_mpi_communicator *ad_communicator_hold(ad_mpi_communicator *communicator);
 void ad_communicator_drop(ad_mpi_communicator *communicator);

@@ -8,273 +8,281 @@ int64_t ad_shape_size(const ad_shape *shape)
     return size;
 }
 
-static size_t bytes_of(const ad_packing *packing)
+static size_t bytes_of(const ad_payload_format *format)
 {
-    return (size_t)ad_shape_size(&packing->shape) * ad_element_bytes(packing->type);
+    return (size_t)ad_shape_size(&format->shape) * ad_element_bytes(format->type);
 }
 
-static int piece_bytes(size_t bytes, size_t offset)
+static int fragment_bytes(size_t bytes, size_t offset)
 {
-    return (int)AD_MIN(bytes - offset, (size_t)AD_PIECE_BYTES);
+    return (int)AD_MIN(bytes - offset, (size_t)AD_FRAGMENT_BYTES);
 }
 
-ad_status ad_parcel_new(const ad_team *team, const ad_envelope *envelope, ad_parcel **parcel)
+ad_status ad_message_new(const ad_endpoint *endpoint, const ad_envelope *envelope,
+                         ad_message **message)
 {
-    const ad_packing *packing = &envelope->packing;
-    ad_view_spec spec = {.rank = packing->shape.rank, .type = packing->type};
+    const ad_payload_format *format = &envelope->format;
+    ad_view_spec spec = {.rank = format->shape.rank, .type = format->type};
     for (int d = 0; d < spec.rank; d++)
-        spec.extents[d] = packing->shape.extents[d];
-    if (packing->space == AD_CUDA && team->takes_device_pointers &&
+        spec.extents[d] = format->shape.extents[d];
+    if (format->space == AD_CUDA && endpoint->takes_device_pointers &&
         ad_space_check(AD_CUDA) == AD_OK)
         spec.space = AD_CUDA;
-    const size_t requests = 2 + bytes_of(packing) / AD_PIECE_BYTES;
-    ad_parcel *made = malloc(sizeof *made + requests * sizeof(MPI_Request));
-    *parcel = NULL;
+    const size_t requests = 2 + bytes_of(format) / AD_FRAGMENT_BYTES;
+    ad_message *made = malloc(sizeof *made + requests * sizeof(MPI_Request));
+    *message = NULL;
     if (!made)
         return ad_fail_memory();
-    *made = (ad_parcel){.envelope = *envelope};
+    *made = (ad_message){.envelope = *envelope};
     const ad_status status = ad_view_new(&spec, &made->payload);
     if (status == AD_OK)
-        *parcel = made;
+        *message = made;
     else
         free(made);
     return status;
 }
 
-static bool is_on_device(const ad_parcel *parcel)
+static bool is_on_device(const ad_message *message)
 {
-    return ad_view_describe(parcel->payload)->space == AD_CUDA;
+    return ad_view_describe(message->payload)->space == AD_CUDA;
 }
 
-void ad_parcel_free(ad_parcel **parcel)
+void ad_message_free(ad_message **message)
 {
-    if (!*parcel)
+    if (!*message)
         return;
-    if (is_on_device(*parcel))
+    if (is_on_device(*message))
         (void)ad_fence();
-    ad_view_free((*parcel)->payload);
-    free(*parcel);
-    *parcel = NULL;
+    ad_view_free((*message)->payload);
+    free(*message);
+    *message = NULL;
 }
 
 /* MPI knows nothing of streams, on which the payload may still be being zeroed or filled. */
-static ad_status hand_to_mpi(const ad_parcel *parcel)
+static ad_status fence_payload(const ad_message *message)
 {
-    return is_on_device(parcel) ? ad_fence() : AD_OK;
+    return is_on_device(message) ? ad_fence() : AD_OK;
 }
 
-static bool has_landed(ad_team *team, ad_parcel *parcel)
+static bool is_complete(ad_endpoint *endpoint, ad_message *message)
 {
     int done = 0;
     const int code =
-        MPI_Testall(parcel->request_count, parcel->requests, &done, MPI_STATUSES_IGNORE);
-    return ad_team_fail(team, ad_mpi_status(team, code)) == AD_OK && done;
+        MPI_Testall(message->request_count, message->requests, &done, MPI_STATUSES_IGNORE);
+    return ad_endpoint_fail(endpoint, ad_mpi_status(endpoint, code)) == AD_OK && done;
 }
 
-static ad_status start_pieces(ad_team *team, ad_parcel *parcel, bool incoming)
+static ad_status start_fragments(ad_endpoint *endpoint, ad_message *message, bool incoming)
 {
-    char *const data = ad_view_data(parcel->payload);
-    const size_t bytes = bytes_of(&parcel->envelope.packing);
-    for (size_t at = 0; at < bytes; at += AD_PIECE_BYTES) {
-        MPI_Request *request = &parcel->requests[parcel->request_count];
-        const int count = piece_bytes(bytes, at), peer = parcel->peer;
-        AD_TRY(ad_mpi_status(team, incoming ? MPI_Irecv(data + at, count, MPI_BYTE, peer,
-                                                        AD_TAG_PIECE, team->comm, request)
-                                            : MPI_Isend(data + at, count, MPI_BYTE, peer,
-                                                        AD_TAG_PIECE, team->comm, request)));
-        parcel->request_count++;
+    char *const data = ad_view_data(message->payload);
+    const size_t bytes = bytes_of(&message->envelope.format);
+    for (size_t at = 0; at < bytes; at += AD_FRAGMENT_BYTES) {
+        MPI_Request *request = &message->requests[message->request_count];
+        const int count = fragment_bytes(bytes, at), peer = message->peer;
+        AD_TRY(ad_mpi_status(endpoint, incoming
+                                           ? MPI_Irecv(data + at, count, MPI_BYTE, peer,
+                                                       AD_TAG_FRAGMENT, endpoint->comm, request)
+                                           : MPI_Isend(data + at, count, MPI_BYTE, peer,
+                                                       AD_TAG_FRAGMENT, endpoint->comm, request)));
+        message->request_count++;
     }
     return AD_OK;
 }
 
-static void open_slot(ad_team *team, ad_slot *slot)
+static void open_pending(ad_endpoint *endpoint, ad_pending *pending)
 {
-    slot->open = true;
-    TAILQ_INSERT_TAIL(&team->slots, slot, link);
+    pending->open = true;
+    TAILQ_INSERT_TAIL(&endpoint->pending, pending, link);
 }
 
-ad_status ad_mail_send(ad_team *team, ad_parcel **given, int peer, ad_slot *slot)
+ad_status ad_message_send(ad_endpoint *endpoint, ad_message **given, int peer, ad_pending *pending)
 {
-    AD_SCOPED_PARCEL *unsent = *given;
+    AD_SCOPED_MESSAGE *unsent = *given;
     *given = NULL;
-    ad_mail_poll(team);
-    AD_TRY(ad_team_check(team));
-    AD_TRY(hand_to_mpi(unsent));
-    AD_TRY(ad_mpi_status(team, MPI_Isend(&unsent->envelope, sizeof unsent->envelope, MPI_BYTE, peer,
-                                         AD_TAG_ENVELOPE, team->comm, unsent->requests)));
-    ad_parcel *parcel = unsent;
+    ad_endpoint_poll(endpoint);
+    AD_TRY(ad_endpoint_check(endpoint));
+    AD_TRY(fence_payload(unsent));
+    AD_TRY(ad_mpi_status(endpoint,
+                         MPI_Isend(&unsent->envelope, sizeof unsent->envelope, MPI_BYTE, peer,
+                                   AD_TAG_ENVELOPE, endpoint->comm, unsent->requests)));
+    ad_message *message = unsent;
     unsent = NULL;
-    parcel->peer = peer;
-    parcel->request_count = 1;
-    team->sent[peer]++;
-    team->balance++;
-    if (slot) {
-        *slot = (ad_slot){.parcel = parcel};
-        open_slot(team, slot);
+    message->peer = peer;
+    message->request_count = 1;
+    endpoint->sent[peer]++;
+    endpoint->balance++;
+    if (pending) {
+        *pending = (ad_pending){.message = message};
+        open_pending(endpoint, pending);
     } else {
-        TAILQ_INSERT_TAIL(&team->retiring, parcel, link);
+        TAILQ_INSERT_TAIL(&endpoint->in_flight, message, link);
     }
-    return start_pieces(team, parcel, false);
+    return start_fragments(endpoint, message, false);
 }
 
-static bool matches(const ad_slot *slot, const ad_parcel *parcel)
+static bool matches(const ad_pending *pending, const ad_message *message)
 {
-    const ad_envelope *envelope = &parcel->envelope;
-    if (slot->parcel || slot->kind != envelope->kind ||
-        (slot->peer != MPI_ANY_SOURCE && slot->peer != parcel->peer))
+    const ad_envelope *envelope = &message->envelope;
+    if (pending->message || pending->kind != envelope->kind ||
+        (pending->peer != MPI_ANY_SOURCE && pending->peer != message->peer))
         return false;
-    if (slot->kind == AD_MAIL_ADJOINT)
-        return slot->serial == envelope->serial;
-    return slot->communicator->context == envelope->context &&
-           (slot->tag == MPI_ANY_TAG || slot->tag == envelope->tag);
+    if (pending->kind == AD_ENVELOPE_ADJOINT)
+        return pending->serial == envelope->serial;
+    return pending->communicator->context == envelope->context &&
+           (pending->tag == MPI_ANY_TAG || pending->tag == envelope->tag);
 }
 
-void ad_mail_expect(ad_team *team, ad_slot *slot)
+void ad_message_expect(ad_endpoint *endpoint, ad_pending *pending)
 {
-    slot->incoming = true;
-    open_slot(team, slot);
-    ad_parcel *parcel = TAILQ_FIRST(&team->inbox);
-    while (parcel && !matches(slot, parcel))
-        parcel = TAILQ_NEXT(parcel, link);
-    if ((slot->parcel = parcel))
-        TAILQ_REMOVE(&team->inbox, parcel, link);
+    pending->incoming = true;
+    open_pending(endpoint, pending);
+    ad_message *message = TAILQ_FIRST(&endpoint->unexpected);
+    while (message && !matches(pending, message))
+        message = TAILQ_NEXT(message, link);
+    if ((pending->message = message))
+        TAILQ_REMOVE(&endpoint->unexpected, message, link);
 }
 
 /* The payload must be received even so, or its sender could never finish. */
-static ad_status discard_pieces(ad_team *team, const ad_envelope *envelope, int peer)
+static ad_status discard_fragments(ad_endpoint *endpoint, const ad_envelope *envelope, int peer)
 {
-    const size_t bytes = bytes_of(&envelope->packing);
-    for (size_t at = 0; at < bytes; at += AD_PIECE_BYTES)
-        AD_TRY(ad_mpi_status(team, MPI_Recv(team->sink, piece_bytes(bytes, at), MPI_BYTE, peer,
-                                            AD_TAG_PIECE, team->comm, MPI_STATUS_IGNORE)));
+    const size_t bytes = bytes_of(&envelope->format);
+    for (size_t at = 0; at < bytes; at += AD_FRAGMENT_BYTES)
+        AD_TRY(ad_mpi_status(endpoint,
+                             MPI_Recv(endpoint->discard_buffer, fragment_bytes(bytes, at), MPI_BYTE,
+                                      peer, AD_TAG_FRAGMENT, endpoint->comm, MPI_STATUS_IGNORE)));
     return AD_OK;
 }
 
-static ad_status accept_parcel(ad_team *team, const ad_envelope *envelope, int peer)
+static ad_status accept_message(ad_endpoint *endpoint, const ad_envelope *envelope, int peer)
 {
-    ad_parcel *parcel = NULL;
-    if (team->failure.status == AD_OK && !team->draining)
-        ad_team_fail(team, ad_parcel_new(team, envelope, &parcel));
-    if (parcel && ad_team_fail(team, hand_to_mpi(parcel)) != AD_OK)
-        ad_parcel_free(&parcel);
-    if (!parcel)
-        return discard_pieces(team, envelope, peer);
-    parcel->peer = peer;
-    ad_slot *slot = TAILQ_FIRST(&team->slots);
-    while (slot && !matches(slot, parcel))
-        slot = TAILQ_NEXT(slot, link);
-    if (slot)
-        slot->parcel = parcel;
+    ad_message *message = NULL;
+    if (endpoint->failure.status == AD_OK && !endpoint->draining)
+        ad_endpoint_fail(endpoint, ad_message_new(endpoint, envelope, &message));
+    if (message && ad_endpoint_fail(endpoint, fence_payload(message)) != AD_OK)
+        ad_message_free(&message);
+    if (!message)
+        return discard_fragments(endpoint, envelope, peer);
+    message->peer = peer;
+    ad_pending *pending = TAILQ_FIRST(&endpoint->pending);
+    while (pending && !matches(pending, message))
+        pending = TAILQ_NEXT(pending, link);
+    if (pending)
+        pending->message = message;
     else
-        TAILQ_INSERT_TAIL(&team->inbox, parcel, link);
-    return start_pieces(team, parcel, true);
+        TAILQ_INSERT_TAIL(&endpoint->unexpected, message, link);
+    return start_fragments(endpoint, message, true);
 }
 
-static ad_status receive_all(ad_team *team)
+static ad_status receive_all(ad_endpoint *endpoint)
 {
     for (;;) {
         int any;
         MPI_Status probed;
         AD_TRY(ad_mpi_status(
-            team, MPI_Iprobe(MPI_ANY_SOURCE, AD_TAG_ENVELOPE, team->comm, &any, &probed)));
+            endpoint, MPI_Iprobe(MPI_ANY_SOURCE, AD_TAG_ENVELOPE, endpoint->comm, &any, &probed)));
         if (!any)
             return AD_OK;
         union {
             ad_envelope envelope;
             ad_notice notice;
-        } mail;
+        } header;
         const int peer = probed.MPI_SOURCE;
-        AD_TRY(ad_mpi_status(team, MPI_Recv(&mail, sizeof mail, MPI_BYTE, peer, AD_TAG_ENVELOPE,
-                                            team->comm, MPI_STATUS_IGNORE)));
-        team->arrived++;
-        team->from_self += peer == team->rank;
-        if (mail.envelope.kind != AD_MAIL_NOTICE) {
-            AD_TRY(accept_parcel(team, &mail.envelope, peer));
+        AD_TRY(
+            ad_mpi_status(endpoint, MPI_Recv(&header, sizeof header, MPI_BYTE, peer,
+                                             AD_TAG_ENVELOPE, endpoint->comm, MPI_STATUS_IGNORE)));
+        endpoint->arrived++;
+        endpoint->from_self += peer == endpoint->rank;
+        if (header.envelope.kind != AD_ENVELOPE_NOTICE) {
+            AD_TRY(accept_message(endpoint, &header.envelope, peer));
             continue;
         }
-        team->finished[peer] = true;
-        if (team->failure.status == AD_OK)
-            team->failure = mail.notice;
+        endpoint->finished[peer] = true;
+        if (endpoint->failure.status == AD_OK)
+            endpoint->failure = header.notice;
     }
 }
 
-void ad_mail_poll(ad_team *team)
+void ad_endpoint_poll(ad_endpoint *endpoint)
 {
-    if (team->broken || ad_team_fail(team, receive_all(team)) != AD_OK)
+    if (endpoint->broken || ad_endpoint_fail(endpoint, receive_all(endpoint)) != AD_OK)
         return;
-    for (ad_parcel *first; (first = TAILQ_FIRST(&team->retiring)) && has_landed(team, first);) {
-        TAILQ_REMOVE(&team->retiring, first, link);
-        ad_parcel_free(&first);
+    for (ad_message *first;
+         (first = TAILQ_FIRST(&endpoint->in_flight)) && is_complete(endpoint, first);) {
+        TAILQ_REMOVE(&endpoint->in_flight, first, link);
+        ad_message_free(&first);
     }
 }
 
-static bool may_still_send(const ad_team *team, int peer)
+static bool may_still_send(const ad_endpoint *endpoint, int peer)
 {
-    return peer == team->rank ? team->from_self < team->sent[peer] : !team->finished[peer];
+    return peer == endpoint->rank ? endpoint->from_self < endpoint->sent[peer]
+                                  : !endpoint->finished[peer];
 }
 
-static ad_status check_hope(const ad_team *team, const ad_slot *slot)
+static ad_status check_can_arrive(const ad_endpoint *endpoint, const ad_pending *pending)
 {
-    if (slot->peer != MPI_ANY_SOURCE) {
-        if (may_still_send(team, slot->peer))
+    if (pending->peer != MPI_ANY_SOURCE) {
+        if (may_still_send(endpoint, pending->peer))
             return AD_OK;
         return ad_fail(AD_ERROR_STATE,
                        "rank %d will never send the %s that this one waits for; match every call, "
                        "and report a failure of your own with ad_mpi_fail",
-                       slot->peer, slot->kind == AD_MAIL_ADJOINT ? "adjoint" : "message");
+                       pending->peer, pending->kind == AD_ENVELOPE_ADJOINT ? "adjoint" : "message");
     }
-    for (int k = 0; k < slot->communicator->size; k++)
-        if (may_still_send(team, slot->communicator->members[k]))
+    for (int k = 0; k < pending->communicator->size; k++)
+        if (may_still_send(endpoint, pending->communicator->members[k]))
             return AD_OK;
     return ad_fail(AD_ERROR_STATE, "no rank will ever send the message that this one waits for; "
                                    "match every call, and report a failure of your own with "
                                    "ad_mpi_fail");
 }
 
-static ad_status wait_for(ad_team *team, const ad_slot *slot)
+static ad_status wait_for(ad_endpoint *endpoint, const ad_pending *pending)
 {
-    const double deadline = MPI_Wtime() + ad_team_patience(team);
-    for (;; ad_mail_poll(team)) {
-        AD_TRY(ad_team_check(team));
-        if (!slot->parcel)
-            AD_TRY(check_hope(team, slot));
-        else if (has_landed(team, slot->parcel) || (!slot->incoming && MPI_Wtime() > deadline))
+    const double deadline = MPI_Wtime() + ad_endpoint_timeout(endpoint);
+    for (;; ad_endpoint_poll(endpoint)) {
+        AD_TRY(ad_endpoint_check(endpoint));
+        if (!pending->message)
+            AD_TRY(check_can_arrive(endpoint, pending));
+        else if (is_complete(endpoint, pending->message) ||
+                 (!pending->incoming && MPI_Wtime() > deadline))
             return AD_OK;
     }
 }
 
-ad_status ad_mail_wait(ad_team *team, ad_slot *slot, ad_parcel **parcel)
+ad_status ad_pending_wait(ad_endpoint *endpoint, ad_pending *pending, ad_message **message)
 {
-    const ad_status status = wait_for(team, slot);
-    if (status == AD_OK && slot->incoming) {
-        *parcel = slot->parcel;
-        slot->parcel = NULL;
-        team->balance--;
+    const ad_status status = wait_for(endpoint, pending);
+    if (status == AD_OK && pending->incoming) {
+        *message = pending->message;
+        pending->message = NULL;
+        endpoint->balance--;
     }
-    ad_mail_abandon(team, slot);
+    ad_pending_abandon(endpoint, pending);
     return status;
 }
 
-void ad_mail_abandon(ad_team *team, ad_slot *slot)
+void ad_pending_abandon(ad_endpoint *endpoint, ad_pending *pending)
 {
-    if (!slot->open)
+    if (!pending->open)
         return;
-    TAILQ_REMOVE(&team->slots, slot, link);
-    if (slot->parcel)
-        TAILQ_INSERT_TAIL(&team->retiring, slot->parcel, link);
-    slot->open = false;
-    slot->parcel = NULL;
+    TAILQ_REMOVE(&endpoint->pending, pending, link);
+    if (pending->message)
+        TAILQ_INSERT_TAIL(&endpoint->in_flight, pending->message, link);
+    pending->open = false;
+    pending->message = NULL;
 }
 
-void ad_mail_clear(ad_team *team)
+void ad_endpoint_clear(ad_endpoint *endpoint)
 {
-    while (!TAILQ_EMPTY(&team->slots))
-        ad_mail_abandon(team, TAILQ_FIRST(&team->slots));
-    TAILQ_CONCAT(&team->retiring, &team->inbox, link);
-    for (ad_parcel *parcel = TAILQ_FIRST(&team->retiring), *next; parcel; parcel = next) {
-        next = TAILQ_NEXT(parcel, link);
-        MPI_Waitall(parcel->request_count, parcel->requests, MPI_STATUSES_IGNORE);
-        ad_parcel_free(&parcel);
+    while (!TAILQ_EMPTY(&endpoint->pending))
+        ad_pending_abandon(endpoint, TAILQ_FIRST(&endpoint->pending));
+    TAILQ_CONCAT(&endpoint->in_flight, &endpoint->unexpected, link);
+    for (ad_message *message = TAILQ_FIRST(&endpoint->in_flight), *next; message; message = next) {
+        next = TAILQ_NEXT(message, link);
+        MPI_Waitall(message->request_count, message->requests, MPI_STATUSES_IGNORE);
+        ad_message_free(&message);
     }
-    TAILQ_INIT(&team->retiring);
+    TAILQ_INIT(&endpoint->in_flight);
 }

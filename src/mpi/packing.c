@@ -22,7 +22,7 @@ ad_mpi_buffer ad_mpi_const_reals(const ad_real *x, size_t count)
     return (ad_mpi_buffer){.from_ = x, .count_ = count, .scalars_ = true};
 }
 
-static ad_status open_scalars(ad_mpi_buffer buffer, bool written, ad_cargo *cargo)
+static ad_status open_scalars(ad_mpi_buffer buffer, bool written, ad_user_buffer *data)
 {
     if (buffer.count_ > AD_MAX_NODES)
         return ad_fail(AD_ERROR_LIMIT, "%zu scalars are more than a tape can hold; send a view",
@@ -31,35 +31,35 @@ static ad_status open_scalars(ad_mpi_buffer buffer, bool written, ad_cargo *carg
         return ad_fail(AD_ERROR_ARGUMENT, "%s",
                        buffer.from_ ? "constant scalars cannot be received into; use ad_mpi_reals"
                                     : "the scalars of a buffer must not be NULL");
-    *cargo = (ad_cargo){NULL, buffer.from_, buffer.to_, {AD_SHAPE((int64_t)buffer.count_)}};
+    *data = (ad_user_buffer){NULL, buffer.from_, buffer.to_, {AD_SHAPE((int64_t)buffer.count_)}};
     return AD_OK;
 }
 
-ad_status ad_cargo_open(ad_mpi_buffer buffer, bool written, ad_cargo *cargo)
+ad_status ad_user_buffer_open(ad_mpi_buffer buffer, bool written, ad_user_buffer *data)
 {
-    *cargo = (ad_cargo){0};
+    *data = (ad_user_buffer){0};
     if (buffer.scalars_)
-        return open_scalars(buffer, written, cargo);
+        return open_scalars(buffer, written, data);
     if (!buffer.view_)
         return ad_fail(AD_ERROR_ARGUMENT, "the view of a buffer must not be NULL");
-    AD_TRY(ad_view_flat(buffer.view_, &cargo->view));
-    const ad_view_spec *flat = ad_view_describe(cargo->view);
-    cargo->shape =
-        (ad_shape){flat->rank, ad_view_describe(buffer.view_)->tangents, flat->type, {0}};
-    memcpy(cargo->shape.extents, flat->extents, (size_t)flat->rank * sizeof *flat->extents);
+    AD_TRY(ad_view_flat(buffer.view_, &data->view));
+    const ad_view_spec *flat = ad_view_describe(data->view);
+    data->shape = (ad_shape){flat->rank, ad_view_describe(buffer.view_)->tangents, flat->type, {0}};
+    memcpy(data->shape.extents, flat->extents, (size_t)flat->rank * sizeof *flat->extents);
     return AD_OK;
 }
 
-void ad_cargo_close(ad_cargo *cargo)
+void ad_user_buffer_close(ad_user_buffer *data)
 {
-    ad_view_free(cargo->view);
-    cargo->view = NULL;
+    ad_view_free(data->view);
+    data->view = NULL;
 }
 
-ad_status ad_cargo_slice(const ad_cargo *whole, int64_t begin, int64_t count, ad_cargo *part)
+ad_status ad_user_buffer_slice(const ad_user_buffer *whole, int64_t begin, int64_t count,
+                               ad_user_buffer *part)
 {
-    *part = (ad_cargo){NULL, whole->from ? whole->from + begin : NULL,
-                       whole->to ? whole->to + begin : NULL, whole->shape};
+    *part = (ad_user_buffer){NULL, whole->from ? whole->from + begin : NULL,
+                             whole->to ? whole->to + begin : NULL, whole->shape};
     part->shape.extents[0] = count;
     ad_slice slices[AD_MAX_RANK] = {AD_SLICE(begin, begin + count)};
     for (int d = 1; d < whole->shape.rank; d++)
@@ -68,27 +68,29 @@ ad_status ad_cargo_slice(const ad_cargo *whole, int64_t begin, int64_t count, ad
                        : AD_OK;
 }
 
-bool ad_cargo_is_active(const ad_cargo *cargo)
+bool ad_user_buffer_is_active(const ad_user_buffer *data)
 {
-    const int64_t size = ad_shape_size(&cargo->shape);
-    if (cargo->view)
-        return size && ad_view_describe(cargo->view)->adjoint;
+    const int64_t size = ad_shape_size(&data->shape);
+    if (data->view)
+        return size && ad_view_describe(data->view)->adjoint;
     for (int64_t i = 0; i < size; i++)
-        if (cargo->from[i].id_)
+        if (data->from[i].id_)
             return true;
     return false;
 }
 
-static ad_shape shape_with_tangents(const ad_cargo *scalars, int k)
+static ad_shape shape_with_tangents(const ad_user_buffer *scalars, int k)
 {
     return (ad_shape){k ? 2 : 1, k, AD_FLOAT64, {scalars->shape.extents[0], k ? k + 1 : 0}};
 }
 
-ad_packing ad_cargo_packing(const ad_cargo *cargo)
+ad_payload_format ad_user_buffer_format(const ad_user_buffer *data)
 {
-    if (cargo->view)
-        return (ad_packing){cargo->shape, cargo->shape.type, ad_view_describe(cargo->view)->space};
-    return (ad_packing){shape_with_tangents(cargo, (int)ad_tangent_count_()), AD_FLOAT64, AD_HOST};
+    if (data->view)
+        return (ad_payload_format){data->shape, data->shape.type,
+                                   ad_view_describe(data->view)->space};
+    return (ad_payload_format){shape_with_tangents(data, (int)ad_tangent_count_()), AD_FLOAT64,
+                               AD_HOST};
 }
 
 /* Scalars as they travel: a row for each, of its value and its k tangents. */
@@ -104,14 +106,14 @@ static void free_rows(rows *table)
 
 #define SCOPED_ROWS __attribute__((cleanup(free_rows))) rows
 
-static ad_status make_rows(const ad_cargo *scalars, size_t k, rows *table)
+static ad_status make_rows(const ad_user_buffer *scalars, size_t k, rows *table)
 {
     const size_t count = (size_t)scalars->shape.extents[0];
     *table = (rows){calloc(AD_MAX(count, 1) * (k + 1), sizeof(ad_real)), count, k};
     return table->reals ? AD_OK : ad_fail_memory();
 }
 
-static ad_status read_rows(const ad_cargo *scalars, rows *table)
+static ad_status read_rows(const ad_user_buffer *scalars, rows *table)
 {
     AD_TRY(make_rows(scalars, ad_tangent_count_(), table));
     for (size_t i = 0; i < table->count; i++) {
@@ -122,63 +124,64 @@ static ad_status read_rows(const ad_cargo *scalars, rows *table)
     return AD_OK;
 }
 
-ad_status ad_cargo_pack(const ad_cargo *cargo, ad_parcel *parcel)
+ad_status ad_user_buffer_pack(const ad_user_buffer *data, ad_message *message)
 {
-    if (!cargo->view) {
+    if (!data->view) {
         SCOPED_ROWS table = {0};
-        AD_TRY(read_rows(cargo, &table));
-        double *values = ad_view_data(parcel->payload);
+        AD_TRY(read_rows(data, &table));
+        double *values = ad_view_data(message->payload);
         for (size_t i = 0; i < table.count * (table.k + 1); i++)
             values[i] = table.reals[i].value_;
         return AD_OK;
     }
     ad_view *values;
-    AD_TRY(ad_view_passive(cargo->view, &values));
-    const ad_status status = ad_deep_copy(parcel->payload, values);
+    AD_TRY(ad_view_passive(data->view, &values));
+    const ad_status status = ad_deep_copy(message->payload, values);
     ad_view_free(values);
     return status;
 }
 
-static ad_status dismiss(const ad_adjoint_hook_ *tap, ad_status status)
+static ad_status release_hook(const ad_adjoint_hook_ *hook, ad_status status)
 {
-    if (tap)
-        tap->release(tap->user);
+    if (hook)
+        hook->release(hook->user);
     return status;
 }
 
-ad_status ad_cargo_tap(const ad_cargo *cargo, const ad_adjoint_hook_ *tap)
+ad_status ad_user_buffer_add_hook(const ad_user_buffer *data, const ad_adjoint_hook_ *hook)
 {
-    if (cargo->view)
-        return ad_hook_view_(tap, cargo->view);
+    if (data->view)
+        return ad_hook_view_(hook, data->view);
     SCOPED_ROWS table = {0};
-    const ad_status status = read_rows(cargo, &table);
-    return status == AD_OK ? ad_hook_operands_(tap, table.reals, table.count, table.k)
-                           : dismiss(tap, status);
+    const ad_status status = read_rows(data, &table);
+    return status == AD_OK ? ad_hook_operands_(hook, table.reals, table.count, table.k)
+                           : release_hook(hook, status);
 }
 
-static ad_status unpack_rows(const ad_cargo *scalars, ad_parcel *parcel, rows *table)
+static ad_status unpack_rows(const ad_user_buffer *scalars, ad_message *message, rows *table)
 {
-    const size_t k = (size_t)parcel->envelope.packing.shape.tangents;
-    if (k && !parcel->envelope.recorded)
+    const size_t k = (size_t)message->envelope.format.shape.tangents;
+    if (k && !message->envelope.recorded)
         return ad_fail(AD_ERROR_STATE,
                        "rank %d sent tangents, which scalars keep only in a recording; begin "
                        "one, or receive them into a view",
-                       parcel->peer);
+                       message->peer);
     AD_TRY(make_rows(scalars, k, table));
     const size_t size = table->count * (k + 1);
     double *values = malloc(AD_MAX(size, 1) * sizeof *values);
     ad_status status =
-        values ? ad_view_read(parcel->payload, values, size * sizeof *values) : ad_fail_memory();
+        values ? ad_view_read(message->payload, values, size * sizeof *values) : ad_fail_memory();
     if (status == AD_OK)
         status = ad_consts(table->reals, values, size);
     free(values);
     return status;
 }
 
-static ad_status write_rows(const ad_cargo *scalars, const rows *table, const ad_adjoint_hook_ *tap)
+static ad_status write_rows(const ad_user_buffer *scalars, const rows *table,
+                            const ad_adjoint_hook_ *hook)
 {
-    if (tap)
-        AD_TRY(ad_hook_results_(tap, table->reals, table->count, table->k));
+    if (hook)
+        AD_TRY(ad_hook_results_(hook, table->reals, table->count, table->k));
     else
         ad_hook_unrecorded_(table->reals, table->count * (table->k + 1));
     for (size_t i = 0; i < table->count; i++) {
@@ -188,15 +191,17 @@ static ad_status write_rows(const ad_cargo *scalars, const rows *table, const ad
     return ad_tape_probe_(&(bool){false});
 }
 
-ad_status ad_cargo_unpack(const ad_cargo *cargo, ad_parcel *parcel, const ad_adjoint_hook_ *tap)
+ad_status ad_user_buffer_unpack(const ad_user_buffer *data, ad_message *message,
+                                const ad_adjoint_hook_ *hook)
 {
-    if (cargo->view) {
-        const ad_status status = ad_deep_copy(cargo->view, parcel->payload);
-        return status == AD_OK && tap ? ad_hook_view_(tap, cargo->view) : dismiss(tap, status);
+    if (data->view) {
+        const ad_status status = ad_deep_copy(data->view, message->payload);
+        return status == AD_OK && hook ? ad_hook_view_(hook, data->view)
+                                       : release_hook(hook, status);
     }
     rows table = {0};
-    ad_status status = unpack_rows(cargo, parcel, &table);
-    status = status == AD_OK ? write_rows(cargo, &table, tap) : dismiss(tap, status);
+    ad_status status = unpack_rows(data, message, &table);
+    status = status == AD_OK ? write_rows(data, &table, hook) : release_hook(hook, status);
     free_rows(&table);
     return status;
 }
@@ -220,32 +225,32 @@ static shape_text shape_words(const ad_shape *shape)
     return words;
 }
 
-ad_status ad_parcel_check(const ad_parcel *parcel, const ad_shape *shape, bool recorded)
+ad_status ad_message_check(const ad_message *message, const ad_shape *shape, bool recorded)
 {
-    const ad_shape *sent = &parcel->envelope.packing.shape;
-    if (parcel->envelope.recorded != recorded)
+    const ad_shape *sent = &message->envelope.format.shape;
+    if (message->envelope.recorded != recorded)
         return ad_fail(
             AD_ERROR_STATE,
             "rank %d sent a message while it was %srecording, but this rank is%s; record "
             "on both, and give checkpointed loops the same steps and snapshots",
-            parcel->peer, recorded ? "not " : "", recorded ? "" : " not");
+            message->peer, recorded ? "not " : "", recorded ? "" : " not");
     if (sent->rank != shape->rank || sent->tangents != shape->tangents ||
         sent->type != shape->type ||
         memcmp(sent->extents, shape->extents, sizeof sent->extents) != 0)
         return ad_fail(AD_ERROR_SHAPE, "rank %d sent %s, but this rank has %s; make them equal",
-                       parcel->peer, shape_words(sent).text, shape_words(shape).text);
+                       message->peer, shape_words(sent).text, shape_words(shape).text);
     return AD_OK;
 }
 
-ad_status ad_cargo_check(const ad_cargo *cargo, const ad_parcel *parcel, bool recorded)
+ad_status ad_user_buffer_check(const ad_user_buffer *data, const ad_message *message, bool recorded)
 {
-    const ad_shape shape =
-        cargo->view ? cargo->shape
-                    : shape_with_tangents(cargo, parcel->envelope.packing.shape.tangents);
-    return ad_parcel_check(parcel, &shape, recorded);
+    const ad_shape shape = data->view
+                               ? data->shape
+                               : shape_with_tangents(data, message->envelope.format.shape.tangents);
+    return ad_message_check(message, &shape, recorded);
 }
 
-ad_status ad_buffer_spoil(ad_mpi_buffer buffer, ad_status status)
+ad_status ad_poison_on_failure(ad_mpi_buffer buffer, ad_status status)
 {
     if (status != AD_OK && buffer.to_ && buffer.count_ <= AD_MAX_NODES)
         for (size_t i = 0; i < buffer.count_; i++)

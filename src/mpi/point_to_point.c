@@ -1,22 +1,23 @@
 /* Point-to-point calls. Each is a send and a receive, either of which may be with MPI_PROC_NULL. */
 #include "mpi/transfer.h"
 
-typedef struct end {
+typedef struct transfer_end {
     ad_mpi_buffer buffer;
     int rank, tag;
-} end;
+} transfer_end;
 
-#define NO_END ((end){.rank = MPI_PROC_NULL})
+#define NO_TRANSFER ((transfer_end){.rank = MPI_PROC_NULL})
 
 struct ad_mpi_request {
     ad_mpi_communicator *communicator; /* held */
-    uint64_t period;
+    uint64_t epoch;
     ad_mpi_buffer buffer;
-    ad_cargo received;
-    ad_slot out, in;
+    ad_user_buffer received;
+    ad_pending out, in;
 };
 
-static ad_status check_end(const ad_mpi_communicator *communicator, end given, bool receives)
+static ad_status check_end(const ad_mpi_communicator *communicator, transfer_end given,
+                           bool receives)
 {
     if (given.rank != MPI_PROC_NULL && !(receives && given.rank == MPI_ANY_SOURCE) &&
         (given.rank < 0 || given.rank >= communicator->size))
@@ -28,55 +29,56 @@ static ad_status check_end(const ad_mpi_communicator *communicator, end given, b
     return AD_OK;
 }
 
-static ad_status start(ad_mpi_request *request, ad_mpi_communicator *communicator, end out, end in)
+static ad_status start(ad_mpi_request *request, ad_mpi_communicator *communicator, transfer_end out,
+                       transfer_end in)
 {
     *request = (ad_mpi_request){0};
-    ad_route route = {communicator, AD_MAIL_POINT, .tag = out.tag};
-    AD_TRY(ad_call_enter(communicator, &route.recorded));
+    ad_route route = {communicator, AD_ENVELOPE_POINT_TO_POINT, .tag = out.tag};
+    AD_TRY(ad_communication_begin(communicator, &route.recorded));
     AD_TRY(check_end(communicator, out, false));
     AD_TRY(check_end(communicator, in, true));
     request->communicator = ad_communicator_hold(communicator);
-    request->period = communicator->team->agreements;
+    request->epoch = communicator->endpoint->agreements;
     if (in.rank != MPI_PROC_NULL) {
-        AD_TRY(ad_cargo_open(request->buffer = in.buffer, true, &request->received));
-        request->in = (ad_slot){.kind = AD_MAIL_POINT,
-                                .communicator = communicator,
-                                .peer = in.rank < 0 ? in.rank : communicator->members[in.rank],
-                                .tag = in.tag};
-        ad_mail_expect(communicator->team, &request->in);
+        AD_TRY(ad_user_buffer_open(request->buffer = in.buffer, true, &request->received));
+        request->in = (ad_pending){.kind = AD_ENVELOPE_POINT_TO_POINT,
+                                   .communicator = communicator,
+                                   .peer = in.rank < 0 ? in.rank : communicator->members[in.rank],
+                                   .tag = in.tag};
+        ad_message_expect(communicator->endpoint, &request->in);
     }
     if (out.rank == MPI_PROC_NULL)
         return AD_OK;
-    AD_SCOPED_CARGO sent = {0};
-    AD_TRY(ad_cargo_open(out.buffer, false, &sent));
+    AD_SCOPED_USER_BUFFER sent = {0};
+    AD_TRY(ad_user_buffer_open(out.buffer, false, &sent));
     return ad_transfer_post(&route, &sent, out.rank, &request->out);
 }
 
 static ad_status complete(ad_mpi_request *request, ad_mpi_origin *origin)
 {
-    ad_team *team = request->communicator->team;
-    ad_route route = {request->communicator, .kind = AD_MAIL_POINT};
-    AD_TRY(ad_call_enter(route.communicator, &route.recorded));
-    AD_SCOPED_PARCEL *parcel = NULL;
+    ad_endpoint *endpoint = request->communicator->endpoint;
+    ad_route route = {request->communicator, .kind = AD_ENVELOPE_POINT_TO_POINT};
+    AD_TRY(ad_communication_begin(route.communicator, &route.recorded));
+    AD_SCOPED_MESSAGE *message = NULL;
     if (request->in.open)
-        AD_TRY(ad_mail_wait(team, &request->in, &parcel));
+        AD_TRY(ad_pending_wait(endpoint, &request->in, &message));
     if (request->out.open)
-        AD_TRY(ad_mail_wait(team, &request->out, NULL));
-    if (!parcel)
+        AD_TRY(ad_pending_wait(endpoint, &request->out, NULL));
+    if (!message)
         return AD_OK;
     if (origin)
-        *origin = (ad_mpi_origin){parcel->envelope.source, .tag = parcel->envelope.tag};
-    AD_TRY(ad_cargo_check(&request->received, parcel, route.recorded));
-    return ad_transfer_deliver(&route, &request->received, parcel);
+        *origin = (ad_mpi_origin){message->envelope.source, .tag = message->envelope.tag};
+    AD_TRY(ad_user_buffer_check(&request->received, message, route.recorded));
+    return ad_transfer_deliver(&route, &request->received, message);
 }
 
 static void dispose(ad_mpi_request *request)
 {
     if (!request->communicator)
         return;
-    ad_mail_abandon(request->communicator->team, &request->in);
-    ad_mail_abandon(request->communicator->team, &request->out);
-    ad_cargo_close(&request->received);
+    ad_pending_abandon(request->communicator->endpoint, &request->in);
+    ad_pending_abandon(request->communicator->endpoint, &request->out);
+    ad_user_buffer_close(&request->received);
     ad_communicator_drop(request->communicator);
 }
 
@@ -86,19 +88,20 @@ static void clear_origin(ad_mpi_origin *origin)
         *origin = (ad_mpi_origin){MPI_PROC_NULL, .tag = MPI_ANY_TAG};
 }
 
-static ad_status exchange(ad_mpi_communicator *communicator, end out, end in, ad_mpi_origin *origin)
+static ad_status exchange(ad_mpi_communicator *communicator, transfer_end out, transfer_end in,
+                          ad_mpi_origin *origin)
 {
     ad_mpi_request request;
     clear_origin(origin);
     ad_status status = start(&request, communicator, out, in);
     if (status == AD_OK)
         status = complete(&request, origin);
-    status = ad_call_leave(communicator, status);
+    status = ad_communication_end(communicator, status);
     dispose(&request);
-    return ad_buffer_spoil(in.buffer, status);
+    return ad_poison_on_failure(in.buffer, status);
 }
 
-static ad_status make_request(ad_mpi_communicator *communicator, end out, end in,
+static ad_status make_request(ad_mpi_communicator *communicator, transfer_end out, transfer_end in,
                               ad_mpi_request **request)
 {
     if (!request)
@@ -114,21 +117,22 @@ static ad_status make_request(ad_mpi_communicator *communicator, end out, end in
     return status;
 }
 
-static ad_status begin(ad_mpi_communicator *communicator, end out, end in, ad_mpi_request **request)
+static ad_status begin(ad_mpi_communicator *communicator, transfer_end out, transfer_end in,
+                       ad_mpi_request **request)
 {
     const ad_status status = make_request(communicator, out, in, request);
-    return ad_buffer_spoil(in.buffer, ad_call_leave(communicator, status));
+    return ad_poison_on_failure(in.buffer, ad_communication_end(communicator, status));
 }
 
 /* A request of an earlier period is no failure of this one, and its scalars may be gone. */
 static ad_status wait_one(ad_mpi_request *request, ad_mpi_origin *origin)
 {
-    if (request->period != request->communicator->team->agreements)
+    if (request->epoch != request->communicator->endpoint->agreements)
         return ad_tape_keep_error_(ad_fail(AD_ERROR_STATE,
                                            "the request has expired; wait for it before the next "
                                            "ad_tape_end, sweep or other agreement"));
-    return ad_buffer_spoil(request->buffer,
-                           ad_call_leave(request->communicator, complete(request, origin)));
+    return ad_poison_on_failure(
+        request->buffer, ad_communication_end(request->communicator, complete(request, origin)));
 }
 
 ad_status ad_mpi_wait(ad_mpi_request **requests, size_t count, ad_mpi_origin *origins)
@@ -153,39 +157,39 @@ ad_status ad_mpi_wait(ad_mpi_request **requests, size_t count, ad_mpi_origin *or
 ad_status ad_mpi_send(ad_mpi_communicator *communicator, ad_mpi_buffer buffer, int destination,
                       int tag)
 {
-    return exchange(communicator, (end){buffer, destination, tag}, NO_END, NULL);
+    return exchange(communicator, (transfer_end){buffer, destination, tag}, NO_TRANSFER, NULL);
 }
 
 ad_status ad_mpi_receive(ad_mpi_communicator *communicator, ad_mpi_buffer buffer, int source,
                          int tag, ad_mpi_origin *origin)
 {
-    return exchange(communicator, NO_END, (end){buffer, source, tag}, origin);
+    return exchange(communicator, NO_TRANSFER, (transfer_end){buffer, source, tag}, origin);
 }
 
 ad_status ad_mpi_send_receive(ad_mpi_communicator *communicator, ad_mpi_buffer sent,
                               int destination, int send_tag, ad_mpi_buffer received, int source,
                               int receive_tag, ad_mpi_origin *origin)
 {
-    return exchange(communicator, (end){sent, destination, send_tag},
-                    (end){received, source, receive_tag}, origin);
+    return exchange(communicator, (transfer_end){sent, destination, send_tag},
+                    (transfer_end){received, source, receive_tag}, origin);
 }
 
 ad_status ad_mpi_send_begin(ad_mpi_communicator *communicator, ad_mpi_buffer buffer,
                             int destination, int tag, ad_mpi_request **request)
 {
-    return begin(communicator, (end){buffer, destination, tag}, NO_END, request);
+    return begin(communicator, (transfer_end){buffer, destination, tag}, NO_TRANSFER, request);
 }
 
 ad_status ad_mpi_receive_begin(ad_mpi_communicator *communicator, ad_mpi_buffer buffer, int source,
                                int tag, ad_mpi_request **request)
 {
-    return begin(communicator, NO_END, (end){buffer, source, tag}, request);
+    return begin(communicator, NO_TRANSFER, (transfer_end){buffer, source, tag}, request);
 }
 
 ad_status ad_mpi_send_receive_begin(ad_mpi_communicator *communicator, ad_mpi_buffer sent,
                                     int destination, int send_tag, ad_mpi_buffer received,
                                     int source, int receive_tag, ad_mpi_request **request)
 {
-    return begin(communicator, (end){sent, destination, send_tag},
-                 (end){received, source, receive_tag}, request);
+    return begin(communicator, (transfer_end){sent, destination, send_tag},
+                 (transfer_end){received, source, receive_tag}, request);
 }

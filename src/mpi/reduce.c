@@ -11,85 +11,87 @@ enum {
     MAX_CHILDREN = 31
 };
 
-typedef struct branch {
-    ad_team *team;
-    ad_link parent;
+typedef struct reduction_node {
+    ad_endpoint *endpoint;
+    ad_remote_end parent;
     size_t elements, planes;
     /* Of an extreme, for each element: bit 0 is set if this rank has it, bit k + 1 if child k. */
     uint32_t *winners;
     double *ties; /* kept by rank 0 alone */
     uint32_t active_children;
     int child_count;
-    ad_link children[MAX_CHILDREN];
-} branch;
+    ad_remote_end children[MAX_CHILDREN];
+} reduction_node;
 
 static void release(void *user)
 {
-    branch *node = user;
-    ad_team_drop(node->team);
+    reduction_node *node = user;
+    ad_endpoint_drop(node->endpoint);
     free(node->winners);
     free(node->ties);
     free(node);
 }
 
-static void select_share(const branch *node, int bit, double *share, const double *adjoint)
+static void select_contribution(const reduction_node *node, int bit, double *contribution,
+                                const double *adjoint)
 {
     for (size_t e = 0; e < node->elements; e++) {
         const bool wins = !node->winners || node->winners[e] >> bit & 1;
         const double weight = node->ties ? 1 / node->ties[e] : 1;
         for (size_t i = e * node->planes; i < (e + 1) * node->planes; i++)
-            share[i] = wins ? weight * adjoint[i] : 0;
+            contribution[i] = wins ? weight * adjoint[i] : 0;
     }
 }
 
 static ad_status pull_back(void *user, ad_view *adjoint)
 {
-    const branch *node = user;
-    AD_SCOPED_PARCEL *parcel = NULL;
-    AD_TRY(ad_adjoint_take(node->team, node->parent, &parcel));
-    double *given = ad_view_data(parcel->payload);
+    const reduction_node *node = user;
+    AD_SCOPED_MESSAGE *message = NULL;
+    AD_TRY(ad_adjoint_receive(node->endpoint, node->parent, &message));
+    double *given = ad_view_data(message->payload);
     for (int k = node->child_count; k-- > 0;) {
         if (!(node->active_children >> k & 1))
             continue;
-        AD_SCOPED_PARCEL *share = NULL;
-        AD_TRY(ad_parcel_new(node->team, &parcel->envelope, &share));
-        select_share(node, k + 1, ad_view_data(share->payload), given);
-        AD_TRY(ad_adjoint_give(node->team, node->children[k], &share));
+        AD_SCOPED_MESSAGE *contribution = NULL;
+        AD_TRY(ad_message_new(node->endpoint, &message->envelope, &contribution));
+        select_contribution(node, k + 1, ad_view_data(contribution->payload), given);
+        AD_TRY(ad_adjoint_send(node->endpoint, node->children[k], &contribution));
     }
-    select_share(node, 0, given, given);
-    return adjoint ? ad_hook_add_(adjoint, parcel->payload) : AD_OK;
+    select_contribution(node, 0, given, given);
+    return adjoint ? ad_hook_add_(adjoint, message->payload) : AD_OK;
 }
 
 /* A partial result. */
 typedef struct partial {
-    ad_parcel *values, *ties; /* the second for extremes alone */
+    ad_message *values, *ties; /* the second for extremes alone */
 } partial;
 
 static void free_partial(partial *part)
 {
-    ad_parcel_free(&part->values);
-    ad_parcel_free(&part->ties);
+    ad_message_free(&part->values);
+    ad_message_free(&part->ties);
 }
 
 #define SCOPED_PARTIAL __attribute__((cleanup(free_partial))) partial
 
-static ad_shape shape_of_ties(const branch *node)
+static ad_shape shape_of_ties(const reduction_node *node)
 {
     return (ad_shape){AD_SHAPE((int64_t)node->elements)};
 }
 
-static ad_status start(const ad_route *route, const ad_cargo *x, ad_reduction reduction,
-                       branch *node, partial *own)
+static ad_status start_partial(const ad_route *route, const ad_user_buffer *x,
+                               ad_reduction reduction, reduction_node *node, partial *own)
 {
-    const ad_shape shape = ad_cargo_packing(x).shape;
+    const ad_shape shape = ad_user_buffer_format(x).shape;
     node->planes = (size_t)shape.tangents + 1;
     node->elements = (size_t)ad_shape_size(&shape) / node->planes;
-    AD_TRY(ad_route_parcel(route, &(ad_packing){shape, AD_FLOAT64, AD_HOST}, &own->values));
-    AD_TRY(ad_cargo_pack(x, own->values));
+    AD_TRY(ad_route_new_message(route, &(ad_payload_format){shape, AD_FLOAT64, AD_HOST},
+                                &own->values));
+    AD_TRY(ad_user_buffer_pack(x, own->values));
     if (reduction == AD_SUM)
         return AD_OK;
-    AD_TRY(ad_route_parcel(route, &(ad_packing){shape_of_ties(node), AD_FLOAT64, AD_HOST},
-                           &own->ties));
+    AD_TRY(ad_route_new_message(
+        route, &(ad_payload_format){shape_of_ties(node), AD_FLOAT64, AD_HOST}, &own->ties));
     if (!(node->winners = calloc(AD_MAX(node->elements, 1), sizeof *node->winners)))
         return ad_fail_memory();
     const double *values = ad_view_data(own->values->payload);
@@ -99,7 +101,8 @@ static ad_status start(const ad_route *route, const ad_cargo *x, ad_reduction re
     return AD_OK;
 }
 
-static void merge_extremes(branch *node, double sign, const partial *own, const partial *child)
+static void merge_extremes(reduction_node *node, double sign, const partial *own,
+                           const partial *child)
 {
     double *a = ad_view_data(own->values->payload), *a_ties = ad_view_data(own->ties->payload);
     const double *b = ad_view_data(child->values->payload);
@@ -115,33 +118,33 @@ static void merge_extremes(branch *node, double sign, const partial *own, const 
     }
 }
 
-static ad_status merge_child(const ad_route *route, ad_reduction reduction, int rank, branch *node,
-                             const partial *own)
+static ad_status merge_child(const ad_route *route, ad_reduction reduction, int rank,
+                             reduction_node *node, const partial *own)
 {
     SCOPED_PARTIAL child = {0};
-    AD_TRY(ad_route_take(route, rank, &child.values));
-    AD_TRY(ad_parcel_check(child.values, &own->values->envelope.packing.shape, route->recorded));
+    AD_TRY(ad_route_receive(route, rank, &child.values));
+    AD_TRY(ad_message_check(child.values, &own->values->envelope.format.shape, route->recorded));
     if (reduction == AD_SUM) {
         double *sums = ad_view_data(own->values->payload);
         const double *terms = ad_view_data(child.values->payload);
         for (size_t i = 0; i < node->elements * node->planes; i++)
             sums[i] += terms[i];
     } else {
-        AD_TRY(ad_route_take(route, rank, &child.ties));
+        AD_TRY(ad_route_receive(route, rank, &child.ties));
         merge_extremes(node, reduction == AD_MAXIMUM ? 1 : -1, own, &child);
     }
     const ad_envelope *envelope = &child.values->envelope;
     node->active_children |= (uint32_t)envelope->active << node->child_count;
-    node->children[node->child_count++] = (ad_link){child.values->peer, envelope->serial};
+    node->children[node->child_count++] = (ad_remote_end){child.values->peer, envelope->serial};
     return AD_OK;
 }
 
-static ad_status split_ties(branch *node, partial *all)
+static ad_status split_ties(reduction_node *node, partial *all)
 {
     if (!(node->ties = malloc(AD_MAX(node->elements, 1) * sizeof *node->ties)))
         return ad_fail_memory();
     AD_TRY(ad_view_read(all->ties->payload, node->ties, node->elements * sizeof *node->ties));
-    ad_parcel_free(&all->ties);
+    ad_message_free(&all->ties);
     double *values = ad_view_data(all->values->payload);
     for (size_t e = 0; e < node->elements; e++)
         for (size_t i = e * node->planes + 1; i < (e + 1) * node->planes; i++)
@@ -149,39 +152,42 @@ static ad_status split_ties(branch *node, partial *all)
     return AD_OK;
 }
 
-static ad_status merge_children(const ad_route *route, const ad_cargo *x, ad_reduction reduction,
-                                branch *node, partial *own)
+static ad_status merge_children(const ad_route *route, const ad_user_buffer *x,
+                                ad_reduction reduction, reduction_node *node, partial *own)
 {
     const int rank = route->communicator->rank, size = route->communicator->size;
-    AD_TRY(start(route, x, reduction, node, own));
+    AD_TRY(start_partial(route, x, reduction, node, own));
     for (int bit = 1; !(rank & bit) && rank + bit < size; bit *= 2)
         AD_TRY(merge_child(route, reduction, rank + bit, node, own));
     return rank == 0 && own->ties ? split_ties(node, own) : AD_OK;
 }
 
-static ad_status climb(const ad_route *route, const ad_cargo *x, ad_reduction reduction, int root)
+static ad_status reduce_up_tree(const ad_route *route, const ad_user_buffer *x,
+                                ad_reduction reduction, int root)
 {
     const ad_mpi_communicator *communicator = route->communicator;
     const int rank = communicator->rank, parent = rank ? rank & (rank - 1) : root;
-    size_t bytes = sizeof(branch);
-    branch *node = malloc(bytes);
+    size_t bytes = sizeof(reduction_node);
+    reduction_node *node = malloc(bytes);
     if (!node)
         return ad_fail_memory();
-    *node = (branch){.team = ad_team_hold(communicator->team)};
+    *node = (reduction_node){.endpoint = ad_endpoint_hold(communicator->endpoint)};
     SCOPED_PARTIAL own = {0};
     const ad_status status = merge_children(route, x, reduction, node, &own);
-    if (status == AD_OK && route->recorded && (node->active_children || ad_cargo_is_active(x))) {
+    if (status == AD_OK && route->recorded &&
+        (node->active_children || ad_user_buffer_is_active(x))) {
         own.values->envelope.active = true;
-        node->parent = (ad_link){communicator->members[parent], own.values->envelope.serial};
+        node->parent = (ad_remote_end){communicator->members[parent], own.values->envelope.serial};
         bytes += node->elements * ((node->winners ? sizeof *node->winners : 0) +
                                    (node->ties ? sizeof *node->ties : 0));
-        AD_TRY(ad_cargo_tap(x, &(ad_adjoint_hook_){"mpi_reduce", pull_back, release, node, bytes}));
+        AD_TRY(ad_user_buffer_add_hook(
+            x, &(ad_adjoint_hook_){"mpi_reduce", pull_back, release, node, bytes}));
     } else {
         release(node);
         AD_TRY(status);
     }
-    AD_TRY(ad_route_put(route, &own.values, parent));
-    return own.ties ? ad_route_put(route, &own.ties, parent) : AD_OK;
+    AD_TRY(ad_route_send(route, &own.values, parent));
+    return own.ties ? ad_route_send(route, &own.ties, parent) : AD_OK;
 }
 
 static ad_status reduce(ad_mpi_communicator *communicator, ad_mpi_buffer result, ad_mpi_buffer x,
@@ -192,17 +198,18 @@ static ad_status reduce(ad_mpi_communicator *communicator, ad_mpi_buffer result,
                        "%d is not a reduction; use AD_SUM, AD_MINIMUM or AD_MAXIMUM",
                        (int)reduction);
     ad_route route;
-    AD_SCOPED_CARGO from = {0};
-    AD_SCOPED_CARGO to = {0};
-    AD_TRY(ad_route_open(communicator, (to_all ? AD_ALLREDUCE : AD_REDUCE) + (int)reduction, root,
-                         &route));
-    AD_TRY(ad_cargo_open(x, false, &from));
+    AD_SCOPED_USER_BUFFER from = {0};
+    AD_SCOPED_USER_BUFFER to = {0};
+    AD_TRY(ad_route_open(communicator,
+                         (to_all ? AD_COLLECTIVE_ALLREDUCE : AD_COLLECTIVE_REDUCE) + (int)reduction,
+                         root, &route));
+    AD_TRY(ad_user_buffer_open(x, false, &from));
     if (from.shape.type != AD_FLOAT64 && from.shape.type != AD_FLOAT32)
         return ad_fail(AD_ERROR_SHAPE, "integers have no derivatives, and are not reduced here; "
                                        "call MPI_Reduce or MPI_Allreduce yourself");
     if (to_all || communicator->rank == root)
-        AD_TRY(ad_cargo_open(result, true, &to));
-    AD_TRY(climb(&route, &from, reduction, root));
+        AD_TRY(ad_user_buffer_open(result, true, &to));
+    AD_TRY(reduce_up_tree(&route, &from, reduction, root));
     if (communicator->rank == root)
         AD_TRY(ad_transfer_receive(&route, &to, 0));
     return to_all ? ad_transfer_broadcast(&route, &to, root) : AD_OK;
@@ -212,13 +219,14 @@ ad_status ad_mpi_reduce(ad_mpi_communicator *communicator, ad_mpi_buffer result,
                         ad_reduction reduction, int root)
 {
     const ad_status status =
-        ad_call_leave(communicator, reduce(communicator, result, x, reduction, root, false));
-    return communicator && communicator->rank == root ? ad_buffer_spoil(result, status) : status;
+        ad_communication_end(communicator, reduce(communicator, result, x, reduction, root, false));
+    return communicator && communicator->rank == root ? ad_poison_on_failure(result, status)
+                                                      : status;
 }
 
 ad_status ad_mpi_allreduce(ad_mpi_communicator *communicator, ad_mpi_buffer result, ad_mpi_buffer x,
                            ad_reduction reduction)
 {
     const ad_status status = reduce(communicator, result, x, reduction, 0, true);
-    return ad_buffer_spoil(result, ad_call_leave(communicator, status));
+    return ad_poison_on_failure(result, ad_communication_end(communicator, status));
 }

@@ -21,7 +21,7 @@ typedef struct batch {
     const ad_batch_options *options;
 } batch;
 
-static ad_range share_of(const ad_mpi_communicator *communicator, int64_t items, int64_t grain)
+static ad_range shard_of(const ad_mpi_communicator *communicator, int64_t items, int64_t grain)
 {
     const int64_t grains = (items + grain - 1) / grain, rank = communicator->rank;
     const int64_t each = grains / communicator->size, spare = grains % communicator->size;
@@ -46,7 +46,7 @@ ad_status ad_mpi_shard(const ad_mpi_communicator *communicator, int64_t items, i
         return ad_fail_null("the communicator and the shard");
     AD_TRY(check_count("items", items, 0));
     AD_TRY(check_count("the grain", grain, 1));
-    *shard = share_of(communicator, items, grain);
+    *shard = shard_of(communicator, items, grain);
     return AD_OK;
 }
 
@@ -92,39 +92,42 @@ static ad_status hash_shared_arguments(const batch *b, uint64_t *hash)
 
 /* What all ranks must give alike. */
 enum {
-    TERM_CALL,
-    TERM_HAS_ROWS,
-    TERM_ITEMS,
-    TERM_FIRST_ITEM,
-    TERM_SEED,
-    TERM_SHARED,
-    TERM_COUNT
+    SETTING_CALL,
+    SETTING_HAS_ROWS,
+    SETTING_ITEMS,
+    SETTING_FIRST_ITEM,
+    SETTING_SEED,
+    SETTING_SHARED,
+    SETTING_COUNT
 };
 
 /* Collective, straight after an agreement. Sums the ranks' rows up to this one's, and all. */
-static ad_status survey(const batch *b, uint64_t shared, int64_t rows, int64_t *end, int64_t *total)
+static ad_status compare_ranks(const batch *b, uint64_t shared, int64_t rows, int64_t *end,
+                               int64_t *total)
 {
-    static const char *const names[TERM_COUNT] = {"the call", "whether any view has rows",
-                                                  "`items`",  "`first_item`",
-                                                  "`seed`",   "the values of the shared arguments"};
-    ad_team *team = b->communicator->team;
+    static const char *const names[SETTING_COUNT] = {
+        "the call", "whether any view has rows",         "`items`", "`first_item`",
+        "`seed`",   "the values of the shared arguments"};
+    ad_endpoint *endpoint = b->communicator->endpoint;
     *end = AD_MAX(rows, 0);
-    AD_TRY(ad_mpi_status(team, MPI_Scan(MPI_IN_PLACE, end, 1, MPI_INT64_T, MPI_SUM, team->comm)));
+    AD_TRY(ad_mpi_status(endpoint,
+                         MPI_Scan(MPI_IN_PLACE, end, 1, MPI_INT64_T, MPI_SUM, endpoint->comm)));
     struct {
-        int64_t terms[TERM_COUNT], complements[TERM_COUNT], end;
-    } most = {{2 * b->is_model + b->differentiate, rows >= 0, b->options->items,
-               b->options->first_item, (int64_t)b->options->seed, (int64_t)shared},
-              .end = *end};
-    for (int t = 0; t < TERM_COUNT; t++)
-        most.complements[t] = ~most.terms[t];
-    AD_TRY(ad_mpi_status(team, MPI_Allreduce(MPI_IN_PLACE, &most, sizeof most / sizeof(int64_t),
-                                             MPI_INT64_T, MPI_MAX, team->comm)));
-    for (int t = 0; t < TERM_COUNT; t++)
-        if (most.terms[t] != ~most.complements[t])
+        int64_t settings[SETTING_COUNT], complements[SETTING_COUNT], end;
+    } largest = {{2 * b->is_model + b->differentiate, rows >= 0, b->options->items,
+                  b->options->first_item, (int64_t)b->options->seed, (int64_t)shared},
+                 .end = *end};
+    for (int t = 0; t < SETTING_COUNT; t++)
+        largest.complements[t] = ~largest.settings[t];
+    AD_TRY(ad_mpi_status(endpoint,
+                         MPI_Allreduce(MPI_IN_PLACE, &largest, sizeof largest / sizeof(int64_t),
+                                       MPI_INT64_T, MPI_MAX, endpoint->comm)));
+    for (int t = 0; t < SETTING_COUNT; t++)
+        if (largest.settings[t] != ~largest.complements[t])
             return ad_fail(AD_ERROR_ARGUMENT,
                            "the ranks differ in %s; describe the whole batch alike on all of them",
                            names[t]);
-    *total = most.end;
+    *total = largest.end;
     return AD_OK;
 }
 
@@ -134,11 +137,11 @@ static ad_status find_shard(const batch *b, uint64_t shared, ad_range *shard)
     const int64_t grain = b->is_model ? AD_MODEL_GRAIN : AD_BATCH_GRAIN, rows = rows_of(b);
     const int64_t items = b->options->items, first = b->options->first_item;
     int64_t end, total;
-    AD_TRY(survey(b, shared, rows, &end, &total));
+    AD_TRY(compare_ranks(b, shared, rows, &end, &total));
     if (rows < 0) {
         const int64_t skipped = first % grain, origin = first - skipped;
-        const ad_range share = share_of(b->communicator, skipped + AD_MAX(items, 1), grain);
-        *shard = (ad_range){AD_MAX(origin + share.begin, first), origin + share.end};
+        const ad_range even_shard = shard_of(b->communicator, skipped + AD_MAX(items, 1), grain);
+        *shard = (ad_range){AD_MAX(origin + even_shard.begin, first), origin + even_shard.end};
         return AD_OK;
     }
     if (items && items != total)
@@ -156,12 +159,12 @@ static ad_status find_shard(const batch *b, uint64_t shared, ad_range *shard)
 }
 
 /* Where the user watches anyway, another rank's failure stops this one's work early. */
-static int watch(int64_t done, int64_t total, void *user)
+static int poll_and_report(int64_t done, int64_t total, void *user)
 {
     const batch *b = user;
-    ad_team *team = b->communicator->team;
-    ad_mail_poll(team);
-    return team->failure.status != AD_OK || b->options->progress(done, total, b->options->user);
+    ad_endpoint *endpoint = b->communicator->endpoint;
+    ad_endpoint_poll(endpoint);
+    return endpoint->failure.status != AD_OK || b->options->progress(done, total, b->options->user);
 }
 
 static ad_status run_shard(const batch *b, ad_range shard, ad_summary *summary)
@@ -171,7 +174,7 @@ static ad_status run_shard(const batch *b, ad_range shard, ad_summary *summary)
     options.items = shard.end - shard.begin;
     options.summary = summary;
     options.report = NULL;
-    options.progress = options.progress ? watch : NULL;
+    options.progress = options.progress ? poll_and_report : NULL;
     options.user = (void *)b;
     /* To a batch without rows, no items would mean one. */
     if (!options.items && rows_of(b) < 0)
@@ -193,46 +196,46 @@ static ad_status run_shard(const batch *b, ad_range shard, ad_summary *summary)
 }
 
 /* A packed summary is a whole number of 8-byte words. */
-static ad_status put(const ad_route *route, const ad_summary *summary, int rank)
+static ad_status send_summary(const ad_route *route, const ad_summary *summary, int rank)
 {
     size_t size;
     AD_TRY(ad_summary_pack(summary, NULL, 0, &size));
-    const ad_packing packing = {{AD_SHAPE((int64_t)(size / sizeof(int64_t))), .type = AD_INT64},
-                                .type = AD_INT64};
-    AD_SCOPED_PARCEL *parcel = NULL;
-    AD_TRY(ad_route_parcel(route, &packing, &parcel));
-    AD_TRY(ad_summary_pack(summary, ad_view_data(parcel->payload), size, &size));
-    return ad_route_put(route, &parcel, rank);
+    const ad_payload_format format = {
+        {AD_SHAPE((int64_t)(size / sizeof(int64_t))), .type = AD_INT64}, .type = AD_INT64};
+    AD_SCOPED_MESSAGE *message = NULL;
+    AD_TRY(ad_route_new_message(route, &format, &message));
+    AD_TRY(ad_summary_pack(summary, ad_view_data(message->payload), size, &size));
+    return ad_route_send(route, &message, rank);
 }
 
-static ad_status take(const ad_route *route, ad_summary *summary, int rank)
+static ad_status merge_received(const ad_route *route, ad_summary *summary, int rank)
 {
-    AD_SCOPED_PARCEL *parcel = NULL;
-    AD_TRY(ad_route_take(route, rank, &parcel));
-    return ad_summary_merge(summary, ad_view_data(parcel->payload),
-                            (size_t)ad_shape_size(&parcel->envelope.packing.shape) *
+    AD_SCOPED_MESSAGE *message = NULL;
+    AD_TRY(ad_route_receive(route, rank, &message));
+    return ad_summary_merge(summary, ad_view_data(message->payload),
+                            (size_t)ad_shape_size(&message->envelope.format.shape) *
                                 sizeof(int64_t));
 }
 
 static ad_status merge_all(ad_mpi_communicator *communicator, ad_summary *summary)
 {
-    const ad_route route = {communicator, AD_MAIL_COLLECTIVE, .tag = AD_BATCH};
+    const ad_route route = {communicator, AD_ENVELOPE_COLLECTIVE, .tag = AD_COLLECTIVE_BATCH};
     const int rank = communicator->rank, size = communicator->size;
     const int span = ad_subtree_span(rank, size);
     for (int bit = 1; bit < span && rank + bit < size; bit *= 2)
-        AD_TRY(take(&route, summary, rank + bit));
+        AD_TRY(merge_received(&route, summary, rank + bit));
     if (rank) {
-        AD_TRY(put(&route, summary, rank - span));
+        AD_TRY(send_summary(&route, summary, rank - span));
         ad_summary_clear(summary);
-        AD_TRY(take(&route, summary, rank - span));
+        AD_TRY(merge_received(&route, summary, rank - span));
     }
     for (int bit = span / 2; bit; bit /= 2)
         if (rank + bit < size)
-            AD_TRY(put(&route, summary, rank + bit));
+            AD_TRY(send_summary(&route, summary, rank + bit));
     return AD_OK;
 }
 
-static ad_status work(const batch *b, uint64_t shared, ad_summary *summary)
+static ad_status run_and_merge(const batch *b, uint64_t shared, ad_summary *summary)
 {
     ad_range shard;
     AD_TRY(find_shard(b, shared, &shard));
@@ -241,19 +244,19 @@ static ad_status work(const batch *b, uint64_t shared, ad_summary *summary)
     return ad_summary_sums(summary, b->arguments, b->argument_count, b->results, b->result_count);
 }
 
-static ad_status work_together(const batch *b, ad_summary **summary)
+static ad_status run_between_agreements(const batch *b, ad_summary **summary)
 {
-    ad_status status = ad_call_check_alone(b->communicator, "a batch");
+    ad_status status = ad_communicator_check_idle(b->communicator, "a batch");
     if (status != AD_OK)
-        return ad_call_leave(b->communicator, status);
-    ad_team *team = b->communicator->team;
+        return ad_communication_end(b->communicator, status);
+    ad_endpoint *endpoint = b->communicator->endpoint;
     uint64_t shared = 0;
     if ((status = check_counts(b)) == AD_OK)
         status = hash_shared_arguments(b, &shared);
     if (status == AD_OK && !*summary)
         status = ad_summary_new(summary);
-    AD_TRY(ad_team_agree(team, AD_AT_BATCH_BEGIN, 0, status));
-    return ad_team_agree(team, AD_AT_BATCH_END, 0, work(b, shared, *summary));
+    AD_TRY(ad_agree(endpoint, AD_AT_BATCH_BEGIN, 0, status));
+    return ad_agree(endpoint, AD_AT_BATCH_END, 0, run_and_merge(b, shared, *summary));
 }
 
 static ad_status run(batch b)
@@ -263,7 +266,7 @@ static ad_status run(batch b)
     ad_summary *summary = b.options->summary;
     ad_summary_clear(summary);
     ad_batch_report report = {0};
-    ad_status status = work_together(&b, &summary);
+    ad_status status = run_between_agreements(&b, &summary);
     if (status == AD_OK)
         status = ad_summary_report(summary, &report);
     else
