@@ -5,7 +5,6 @@
 #include <mpi-ext.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 
 void ad_mpi_error_set(const char *format, ...)
 {
@@ -106,7 +105,7 @@ ad_status ad_endpoint_check(const ad_endpoint *endpoint)
     return failure->status == AD_OK ? AD_OK : ad_fail(failure->status, "%s", failure->message);
 }
 
-static void send_notices(ad_endpoint *endpoint)
+void ad_endpoint_send_notices(ad_endpoint *endpoint)
 {
     if (endpoint->notice_sent)
         return;
@@ -132,108 +131,7 @@ ad_status ad_endpoint_fail(ad_endpoint *endpoint, ad_status status)
         endpoint->failed_first = true;
         (void)snprintf(endpoint->failure.message, AD_MESSAGE_SIZE, "rank %d: %s", endpoint->rank,
                        ad_last_error());
-        send_notices(endpoint);
+        ad_endpoint_send_notices(endpoint);
     }
     return ad_endpoint_check(endpoint);
-}
-
-/* Each is the largest over the ranks. */
-typedef struct votes {
-    int64_t position, negated_position, negated_failed_rank, is_freeing;
-} votes;
-
-/* A rank that is kept waiting says so, since the others may be waiting for its messages. */
-static ad_status collect_votes(ad_endpoint *endpoint, votes *all)
-{
-    MPI_Request request;
-    AD_TRY(ad_mpi_status(endpoint, MPI_Iallreduce(MPI_IN_PLACE, all, sizeof *all / sizeof(int64_t),
-                                                  MPI_INT64_T, MPI_MAX, endpoint->comm, &request)));
-    const double deadline = MPI_Wtime() + ad_endpoint_timeout(endpoint);
-    for (int done = 0; !done && !endpoint->broken;) {
-        ad_endpoint_poll(endpoint);
-        if (endpoint->failure.status == AD_OK && MPI_Wtime() > deadline)
-            send_notices(endpoint);
-        ad_endpoint_fail(endpoint,
-                         ad_mpi_status(endpoint, MPI_Test(&request, &done, MPI_STATUS_IGNORE)));
-    }
-    return endpoint->broken ? ad_endpoint_check(endpoint) : AD_OK;
-}
-
-/* Receives all that was sent. The barrier keeps the next period's mail out of it. */
-static ad_status drain(ad_endpoint *endpoint)
-{
-    int64_t expected;
-    endpoint->draining = true;
-    AD_TRY(ad_mpi_status(endpoint, MPI_Reduce_scatter_block(endpoint->sent, &expected, 1,
-                                                            MPI_INT64_T, MPI_SUM, endpoint->comm)));
-    while (endpoint->arrived < expected && !endpoint->broken)
-        ad_endpoint_poll(endpoint);
-    if (endpoint->broken)
-        return ad_endpoint_check(endpoint);
-    if (endpoint->notice_sent)
-        AD_TRY(ad_mpi_status(
-            endpoint, MPI_Waitall(endpoint->size, endpoint->notice_requests, MPI_STATUSES_IGNORE)));
-    ad_endpoint_clear(endpoint);
-    return ad_mpi_status(endpoint, MPI_Barrier(endpoint->comm));
-}
-
-static ad_status decide_status(ad_endpoint *endpoint, const votes *all, int64_t balance)
-{
-    static const char *const point_names[AD_AGREEMENT_POINT_COUNT] = {
-        "ad_mpi_agree",         "ad_tape_end",
-        "the start of a sweep", "the end of a sweep",
-        "the start of a batch", "the end of a batch",
-        "ad_mpi_select_device", "ad_mpi_communicator_free"};
-    if (-all->negated_failed_rank < endpoint->size) {
-        AD_TRY(ad_mpi_status(endpoint,
-                             MPI_Bcast(&endpoint->failure, sizeof endpoint->failure, MPI_BYTE,
-                                       (int)-all->negated_failed_rank, endpoint->comm)));
-        return ad_endpoint_check(endpoint);
-    }
-    if (all->position != -all->negated_position)
-        return ad_fail(AD_ERROR_STATE,
-                       "the ranks are out of step: one is at %s, and another at %s, or on another "
-                       "tape; let all ranks join, end and sweep their tapes in the same order",
-                       point_names[all->position % AD_AGREEMENT_POINT_COUNT],
-                       point_names[-all->negated_position % AD_AGREEMENT_POINT_COUNT]);
-    if (balance != 0)
-        return ad_fail(AD_ERROR_STATE,
-                       "a message was sent but not received before %s; receive every message, and "
-                       "wait for every request, before it",
-                       point_names[all->position % AD_AGREEMENT_POINT_COUNT]);
-    return AD_OK;
-}
-
-static ad_status run_agreement(ad_endpoint *endpoint, votes *all)
-{
-    AD_TRY(endpoint->broken ? ad_endpoint_check(endpoint) : collect_votes(endpoint, all));
-    int64_t sums[] = {endpoint->notice_sent, endpoint->balance};
-    AD_TRY(ad_mpi_status(
-        endpoint, MPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_INT64_T, MPI_SUM, endpoint->comm)));
-    if (sums[0] || sums[1])
-        AD_TRY(drain(endpoint));
-    ad_endpoint_clear(endpoint);
-    return decide_status(endpoint, all, sums[1]);
-}
-
-ad_status ad_agree(ad_endpoint *endpoint, ad_agreement_point point, uint64_t key, ad_status status)
-{
-    ad_endpoint_fail(endpoint, status);
-    const int64_t position = (int64_t)(key * AD_AGREEMENT_POINT_COUNT + point);
-    votes all = {position, -position, -(endpoint->failed_first ? endpoint->rank : endpoint->size),
-                 point == AD_AT_FREE};
-    status = run_agreement(endpoint, &all);
-    endpoint->epoch = AD_EPOCH_PLAIN;
-    endpoint->agreements++;
-    if ((endpoint->broken |= all.is_freeing)) {
-        endpoint->failure.status = status;
-        (void)snprintf(endpoint->failure.message, AD_MESSAGE_SIZE, "%s", ad_last_error());
-        return status;
-    }
-    endpoint->failure.status = AD_OK;
-    endpoint->failed_first = endpoint->notice_sent = endpoint->draining = false;
-    endpoint->arrived = endpoint->from_self = endpoint->balance = 0;
-    memset(endpoint->finished, 0, (size_t)endpoint->size * sizeof *endpoint->finished);
-    memset(endpoint->sent, 0, (size_t)endpoint->size * sizeof *endpoint->sent);
-    return status;
 }

@@ -20,19 +20,6 @@ typedef enum ad_epoch_kind {
     AD_EPOCH_FREED
 } ad_epoch_kind;
 
-/* Where a rank is when it agrees. All must be at the same place. */
-typedef enum ad_agreement_point {
-    AD_AT_AGREE,
-    AD_AT_TAPE_END,
-    AD_AT_SWEEP_BEGIN,
-    AD_AT_SWEEP_END,
-    AD_AT_BATCH_BEGIN,
-    AD_AT_BATCH_END,
-    AD_AT_SELECT_DEVICE,
-    AD_AT_FREE,
-    AD_AGREEMENT_POINT_COUNT
-} ad_agreement_point;
-
 typedef enum ad_envelope_kind {
     AD_ENVELOPE_NOTICE,
     AD_ENVELOPE_POINT_TO_POINT,
@@ -75,14 +62,6 @@ typedef struct ad_endpoint {
     void *discard_buffer; /* for one piece of a payload that nobody can keep */
 } ad_endpoint;
 
-struct ad_mpi_communicator {
-    ad_endpoint *endpoint;
-    size_t references;
-    int context; /* 0 for the whole */
-    int rank, size;
-    int members[]; /* each one's rank in the team */
-};
-
 /* For ad_fail, since the core does not export its own. */
 __attribute__((cold, format(printf, 1, 2))) void ad_mpi_error_set(const char *format, ...);
 #define ad_error_set ad_mpi_error_set
@@ -102,20 +81,9 @@ ad_status ad_endpoint_check(const ad_endpoint *endpoint);
  * is passed on. */
 ad_status ad_endpoint_fail(ad_endpoint *endpoint, ad_status status);
 
-/* Ends the period, and begins a plain one. `key` names a recording, or is 0. */
-ad_status ad_agree(ad_endpoint *endpoint, ad_agreement_point point, uint64_t key, ad_status status);
+void ad_endpoint_send_notices(ad_endpoint *endpoint);
 
 /* How long a rank waits before it does something about it, in seconds. */
 double ad_endpoint_timeout(const ad_endpoint *endpoint);
-
-/* The first and the last step of each public call that communicates. */
-ad_status ad_communication_begin(const ad_mpi_communicator *communicator, bool *recorded);
-ad_status ad_communication_end(const ad_mpi_communicator *communicator, ad_status status);
-
-/* Refuses a part, and any period but a plain one. */
-ad_status ad_communicator_check_idle(const ad_mpi_communicator *communicator, const char *caller);
-
-ad_mpi_communicator *ad_communicator_hold(ad_mpi_communicator *communicator);
-void ad_communicator_drop(ad_mpi_communicator *communicator);
 
 #endif

@@ -7,7 +7,7 @@
 #ifndef AD_MPI_MATCHING_H
 #define AD_MPI_MATCHING_H
 
-#include "mpi/endpoint.h"
+#include "mpi/communicator.h"
 
 enum {
     AD_TAG_ENVELOPE,

@@ -7,14 +7,16 @@ endif
 adtape_mpi = library(
   'adtape-mpi',
   files(
-    'packing.c',
+    'agreement.c',
     'collective.c',
     'communicator.c',
+    'endpoint.c',
+    'join.c',
     'matching.c',
+    'packing.c',
     'point_to_point.c',
     'reduce.c',
     'shard.c',
-    'endpoint.c',
     'transfer.c',
   ),
   c_args: library_args,

@@ -1,6 +1,7 @@
 /* Batches over all ranks. Each runs its items into a summary. Those are merged up a binomial
  * tree, in which neighbours hold neighbouring items, and the whole comes back down it. A summary
  * keeps its sums' order whatever the cuts, so the number of ranks changes no bit. */
+#include "mpi/agreement.h"
 #include "mpi/transfer.h"
 
 #include <inttypes.h>
