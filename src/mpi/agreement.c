@@ -1,3 +1,5 @@
+/* An agreement takes two allreduces. Only if they show that something is still under way are the
+ * queues drained, and only after a failure is its text broadcast. */
 #include "mpi/agreement.h"
 
 #include "mpi/matching.h"
@@ -5,12 +7,16 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Each is the largest over the ranks. */
+/* What each rank contributes. All fields are reduced with MPI_MAX, so a minimum is found as the
+ * maximum of the negation. */
 typedef struct votes {
-    int64_t position, negated_position, negated_failed_rank, is_freeing;
+    int64_t position, negated_position; /* the point of agreement and the tape's key, together */
+    int64_t negated_failed_rank;        /* a rank that did not fail gives the number of ranks */
+    int64_t is_freeing;
 } votes;
 
-/* A rank that is kept waiting says so, since the others may be waiting for its messages. */
+/* Reduces the votes while it goes on receiving. A rank that is kept waiting sends notices: another
+ * may be waiting for a message that this one will never send, and can then fail. */
 static ad_status collect_votes(ad_endpoint *endpoint, votes *all)
 {
     MPI_Request request;
@@ -27,7 +33,8 @@ static ad_status collect_votes(ad_endpoint *endpoint, votes *all)
     return endpoint->broken ? ad_endpoint_check(endpoint) : AD_OK;
 }
 
-/* Receives all that was sent. The barrier keeps the next period's mail out of it. */
+/* Receives and discards everything that was sent in this epoch. The barrier keeps a faster rank's
+ * messages of the next epoch from being discarded too. */
 static ad_status drain(ad_endpoint *endpoint)
 {
     int64_t expected;
@@ -45,6 +52,7 @@ static ad_status drain(ad_endpoint *endpoint)
     return ad_mpi_status(endpoint, MPI_Barrier(endpoint->comm));
 }
 
+/* `balance` is the number of messages, over all ranks, that were sent and not received. */
 static ad_status decide_status(ad_endpoint *endpoint, const votes *all, int64_t balance)
 {
     static const char *const point_names[AD_AGREEMENT_POINT_COUNT] = {
@@ -78,30 +86,45 @@ static ad_status run_agreement(ad_endpoint *endpoint, votes *all)
     int64_t sums[] = {endpoint->notice_sent, endpoint->balance};
     AD_TRY(ad_mpi_status(
         endpoint, MPI_Allreduce(MPI_IN_PLACE, sums, 2, MPI_INT64_T, MPI_SUM, endpoint->comm)));
-    if (sums[0] || sums[1])
+    const int64_t ranks_with_notices = sums[0], unreceived = sums[1];
+    if (ranks_with_notices || unreceived)
         AD_TRY(drain(endpoint));
     ad_endpoint_clear(endpoint);
-    return decide_status(endpoint, all, sums[1]);
+    return decide_status(endpoint, all, unreceived);
+}
+
+static void reset_epoch_state(ad_endpoint *endpoint)
+{
+    endpoint->failure.status = AD_OK;
+    endpoint->failed_first = false;
+    endpoint->notice_sent = false;
+    endpoint->draining = false;
+    endpoint->arrived = 0;
+    endpoint->from_self = 0;
+    endpoint->balance = 0;
+    memset(endpoint->finished, 0, (size_t)endpoint->size * sizeof *endpoint->finished);
+    memset(endpoint->sent, 0, (size_t)endpoint->size * sizeof *endpoint->sent);
 }
 
 ad_status ad_agree(ad_endpoint *endpoint, ad_agreement_point point, uint64_t key, ad_status status)
 {
     ad_endpoint_fail(endpoint, status);
     const int64_t position = (int64_t)(key * AD_AGREEMENT_POINT_COUNT + point);
-    votes all = {position, -position, -(endpoint->failed_first ? endpoint->rank : endpoint->size),
-                 point == AD_AT_FREE};
+    votes all = {.position = position,
+                 .negated_position = -position,
+                 .negated_failed_rank = -(endpoint->failed_first ? endpoint->rank : endpoint->size),
+                 .is_freeing = point == AD_AT_FREE};
     status = run_agreement(endpoint, &all);
     endpoint->epoch = AD_EPOCH_PLAIN;
     endpoint->agreements++;
-    if ((endpoint->broken |= all.is_freeing)) {
+    /* A rank that frees the communicator will come to no further agreement. */
+    if (all.is_freeing)
+        endpoint->broken = true;
+    if (endpoint->broken) {
         endpoint->failure.status = status;
         (void)snprintf(endpoint->failure.message, AD_MESSAGE_SIZE, "%s", ad_last_error());
-        return status;
+    } else {
+        reset_epoch_state(endpoint);
     }
-    endpoint->failure.status = AD_OK;
-    endpoint->failed_first = endpoint->notice_sent = endpoint->draining = false;
-    endpoint->arrived = endpoint->from_self = endpoint->balance = 0;
-    memset(endpoint->finished, 0, (size_t)endpoint->size * sizeof *endpoint->finished);
-    memset(endpoint->sent, 0, (size_t)endpoint->size * sizeof *endpoint->sent);
     return status;
 }

@@ -1,4 +1,5 @@
-/* The collectives that only move values. They are recorded as their messages. */
+/* Broadcast, gather and scatter. They only move values, so they need no adjoint rules of their own:
+ * each is recorded as the messages that it sends. */
 #include "mpi/transfer.h"
 
 #include <inttypes.h>
@@ -20,6 +21,7 @@ ad_status ad_mpi_broadcast(ad_mpi_communicator *communicator, ad_mpi_buffer buff
                                                       : ad_poison_on_failure(buffer, status);
 }
 
+/* Checks that the parts' first extents add up to the whole's. NULL stands for equal parts. */
 static ad_status check_extents(const ad_shape *whole, const int64_t *extents, int size)
 {
     if (whole->rank == (whole->tangents > 0))
@@ -36,6 +38,7 @@ static ad_status check_extents(const ad_shape *whole, const int64_t *extents, in
     return AD_OK;
 }
 
+/* Receives each rank's slice of the whole or, for a scatter, sends it. */
 static ad_status transfer_parts_at_root(const ad_route *route, ad_mpi_buffer buffer,
                                         const int64_t *extents, bool gathers)
 {
@@ -54,7 +57,8 @@ static ad_status transfer_parts_at_root(const ad_route *route, ad_mpi_buffer buf
     return AD_OK;
 }
 
-/* The root sends its own part to itself, so all is read before anything is written. */
+/* The root sends its own part to itself as a message. So everything is read before anything is
+ * written, and the whole may overlap the part. */
 static ad_status gather_or_scatter(ad_mpi_communicator *communicator, ad_mpi_buffer whole,
                                    ad_mpi_buffer part, const int64_t *extents, int root,
                                    bool gathers)

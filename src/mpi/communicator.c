@@ -1,4 +1,4 @@
-/* Communicators, and how a tape that has joined one comes to its agreements. */
+/* Making and freeing communicators, and the public calls that act on one as a whole. */
 #include "mpi/communicator.h"
 
 #include "mpi/agreement.h"
@@ -83,7 +83,7 @@ static ad_status check_ranks(MPI_Comm ranks, ad_mpi_communicator **result)
     return AD_OK;
 }
 
-/* Returns whether the team has every one of the ranks. */
+/* Fills in `members`. Returns false if some of the ranks do not belong to the whole. */
 static bool find_members(ad_mpi_communicator *communicator, MPI_Comm ranks)
 {
     MPI_Group some, all;
@@ -102,7 +102,8 @@ static bool find_members(ad_mpi_communicator *communicator, MPI_Comm ranks)
     return found;
 }
 
-/* Collective. The context is one that none of the ranks has used. */
+/* Collective over `ranks`. One allreduce finds a context that none of them has used, and makes all
+ * of them fail if one does. */
 static ad_status new_communicator(ad_endpoint *endpoint, MPI_Comm ranks,
                                   ad_mpi_communicator **result)
 {
@@ -111,10 +112,13 @@ static ad_status new_communicator(ad_endpoint *endpoint, MPI_Comm ranks,
     MPI_Comm_size(ranks, &size);
     ad_mpi_communicator *made = malloc(sizeof *made + (size_t)size * sizeof *made->members);
     if (made)
-        *made = (ad_mpi_communicator){ad_endpoint_hold(endpoint), 1, .rank = rank, .size = size};
+        *made = (ad_mpi_communicator){
+            .endpoint = ad_endpoint_hold(endpoint), .references = 1, .rank = rank, .size = size};
     struct {
         int context, out_of_memory, has_outsiders;
-    } worst = {endpoint->next_context, !made, made && !find_members(made, ranks)};
+    } worst = {.context = endpoint->next_context,
+               .out_of_memory = !made,
+               .has_outsiders = made && !find_members(made, ranks)};
     ad_status status =
         ad_mpi_status(NULL, MPI_Allreduce(MPI_IN_PLACE, &worst, 3, MPI_INT, MPI_MAX, ranks));
     if (status == AD_OK && (worst.out_of_memory || !made))
@@ -190,6 +194,7 @@ ad_status ad_mpi_agree(ad_mpi_communicator *communicator)
                            : ad_communication_end(communicator, status);
 }
 
+/* Deals the GPUs of each machine to its ranks in turn. */
 static ad_status select_gpu(ad_endpoint *endpoint)
 {
     MPI_Comm machine;
@@ -202,7 +207,8 @@ static ad_status select_gpu(ad_endpoint *endpoint)
     return ad_device_select(local_rank % AD_MAX(count, 1));
 }
 
-/* The first agreement shows that all ranks have come, so the split cannot keep one waiting. */
+/* MPI_Comm_split_type cannot be interrupted, so a first agreement makes sure that all ranks will
+ * call it. */
 ad_status ad_mpi_select_device(ad_mpi_communicator *communicator)
 {
     const ad_status status = ad_communicator_check_idle(communicator, __func__);

@@ -1,3 +1,4 @@
+/* The lifetime of an endpoint, and how a rank reports a failure to the others. */
 #include "mpi/endpoint.h"
 
 #include "mpi/matching.h"
@@ -41,8 +42,8 @@ static ad_endpoint *allocate(MPI_Comm comm)
     ad_endpoint *endpoint = malloc(sizeof *endpoint);
     if (!endpoint)
         return NULL;
-    *endpoint =
-        (ad_endpoint){comm, .references = 1, .takes_device_pointers = takes_device_pointers()};
+    *endpoint = (ad_endpoint){
+        .comm = comm, .references = 1, .takes_device_pointers = takes_device_pointers()};
     MPI_Comm_rank(comm, &endpoint->rank);
     MPI_Comm_size(comm, &endpoint->size);
     TAILQ_INIT(&endpoint->unexpected);
@@ -90,7 +91,8 @@ void ad_endpoint_drop(ad_endpoint *endpoint)
     free(endpoint);
 }
 
-/* Long enough that sending every rank a notice is nothing beside it. */
+/* It grows with the ranks, so that the cost of a notice to each of them stays small beside the time
+ * already waited. */
 double ad_endpoint_timeout(const ad_endpoint *endpoint)
 {
     return 0.1 + 0.001 * endpoint->size;

@@ -1,8 +1,10 @@
-/* The ranks of a whole communicator, their failures and their agreements.
+/* One rank's state for a whole communicator and all of its parts: the queues of messages, and the
+ * failure that is known so far.
  *
- * Agreements cut time into periods. A rank that fails sends every other a notice, which ends
- * their waits; from then on nobody sends or waits. The next agreement picks one failure,
- * receives what is still under way, and leaves all ranks as new. */
+ * MPI cannot end a wait because another rank has failed, so this library does that itself. A rank
+ * that fails sends every other rank a notice. A rank that receives one stops sending and waiting,
+ * and returns the failure from each call until the next error agreement (agreement.h) clears it.
+ * The time between two agreements is called an epoch. */
 #ifndef AD_MPI_ENDPOINT_H
 #define AD_MPI_ENDPOINT_H
 
@@ -13,13 +15,16 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+/* What the ranks are doing in an epoch. */
 typedef enum ad_epoch_kind {
-    AD_EPOCH_PLAIN,
-    AD_EPOCH_RECORDING,
-    AD_EPOCH_SWEEP,
-    AD_EPOCH_FREED
+    AD_EPOCH_PLAIN,     /* communicating, with no tape involved */
+    AD_EPOCH_RECORDING, /* from ad_mpi_join to ad_tape_end */
+    AD_EPOCH_SWEEP,     /* sweeping a tape that has joined */
+    AD_EPOCH_FREED      /* the communicator is freed, but tapes or parts still hold the endpoint */
 } ad_epoch_kind;
 
+/* The first field of both an ad_notice and an ad_envelope, by which the receiver tells them apart.
+ * Messages of different kinds never match each other's receives. */
 typedef enum ad_envelope_kind {
     AD_ENVELOPE_NOTICE,
     AD_ENVELOPE_POINT_TO_POINT,
@@ -27,63 +32,76 @@ typedef enum ad_envelope_kind {
     AD_ENVELOPE_ADJOINT
 } ad_envelope_kind;
 
-/* Its sender sends nothing more in this period. AD_OK means that it is waiting to agree. */
+/* Announces that its sender will send nothing more in this epoch. The status is the sender's
+ * failure, or AD_OK if the sender is only waiting at an agreement. */
 typedef struct ad_notice {
     ad_envelope_kind kind;
     ad_status status;
     char message[AD_MESSAGE_SIZE];
 } ad_notice;
 
+/* Counts references, since tapes and parts may outlive the communicator that made it. */
 typedef struct ad_endpoint {
-    MPI_Comm comm; /* a duplicate, which returns its errors */
+    MPI_Comm comm; /* our duplicate of the user's, on which MPI returns errors and does not abort */
     int rank, size;
     size_t references;
-    bool takes_device_pointers;
-    /* MPI has failed, or a rank has left, so the failure lasts and nothing more is waited for. */
+    bool takes_device_pointers; /* MPI can send from, and receive into, CUDA memory */
+    /* MPI has failed, or a rank has freed the communicator. The failure is then permanent. */
     bool broken;
 
     ad_epoch_kind epoch;
-    uint64_t agreements; /* so far, which is the same on all ranks */
-    uint64_t next_serial;
-    int next_context;
+    uint64_t agreements;  /* the count so far, which numbers the epoch alike on all ranks */
+    uint64_t next_serial; /* for the next message from this rank */
+    int next_context;     /* the lowest that no communicator of this rank has used */
 
-    /* Of this period. */
-    ad_notice failure;
-    bool failed_first, notice_sent; /* the failure is this rank's own; it has sent `notice` */
-    bool draining;                  /* the verdict is in, so what still comes is thrown away */
-    ad_notice notice;
-    MPI_Request *notice_requests;
-    bool *finished;                      /* by rank: its notice has come */
-    int64_t *sent;                       /* by rank: envelopes and notices */
-    int64_t arrived, from_self, balance; /* balance: parcels sent, less parcels taken */
+    /* The state of the current epoch, which each agreement resets. */
+    ad_notice failure; /* the first that this rank met or heard of; AD_OK if there is none */
+    bool failed_first; /* that failure is this rank's own */
+    bool draining;     /* the agreement is under way, so what still arrives is discarded */
+    bool notice_sent;
+    ad_notice notice;             /* the send buffer of this rank's notices */
+    MPI_Request *notice_requests; /* by rank */
+    bool *finished;               /* by rank: its notice has arrived */
+    int64_t *sent;                /* by rank: how many envelopes and notices were sent to it */
+    int64_t arrived, from_self;   /* how many of those came from any rank, and from this one */
+    int64_t balance; /* messages sent less messages received; over all ranks it must sum to 0 */
 
-    TAILQ_HEAD(, ad_message) unexpected, in_flight;
-    TAILQ_HEAD(, ad_pending) pending;
-    void *discard_buffer; /* for one piece of a payload that nobody can keep */
+    TAILQ_HEAD(, ad_message) unexpected; /* arrived before any receive that matches them */
+    TAILQ_HEAD(, ad_message) in_flight;  /* nobody waits for them, but MPI may still use them */
+    TAILQ_HEAD(, ad_pending) pending;    /* the open sends and receives, oldest first */
+    void *discard_buffer; /* for one fragment; made ahead, so that discarding needs no memory */
 } ad_endpoint;
 
-/* For ad_fail, since the core does not export its own. */
+/* Sets the text of ad_last_error. The macro ad_fail calls it in place of the core library's
+ * function, which is not exported. */
 __attribute__((cold, format(printf, 1, 2))) void ad_mpi_error_set(const char *format, ...);
 #define ad_error_set ad_mpi_error_set
 
-/* The status for a result of MPI. `team` may be NULL. */
+/* Converts an MPI return code to a status. An error marks the endpoint as broken, unless that is
+ * NULL. */
 ad_status ad_mpi_status(ad_endpoint *endpoint, int code);
 
-/* Collective. It takes the duplicate, and frees it on failure. */
+/* Makes an endpoint on every rank of `comm`, or on none. It is collective. It takes ownership of
+ * `comm`, and frees it on failure. */
 ad_status ad_endpoint_new(MPI_Comm comm, ad_endpoint **endpoint);
+
+/* Add and remove a reference. The last drop frees the endpoint, but not its MPI communicator.
+ * Dropping NULL does nothing. */
 ad_endpoint *ad_endpoint_hold(ad_endpoint *endpoint);
 void ad_endpoint_drop(ad_endpoint *endpoint);
 
-/* The period's failure, if there is one, with its message. */
+/* Returns the epoch's failure and sets ad_last_error to its text, or returns AD_OK. */
 ad_status ad_endpoint_check(const ad_endpoint *endpoint);
 
-/* Tells all ranks of a failure, unless one is known already, and returns the known one. AD_OK
- * is passed on. */
+/* Makes `status` the epoch's failure and tells all ranks, unless a failure is known already.
+ * Returns the failure that stands. Given AD_OK, it does nothing and returns AD_OK. */
 ad_status ad_endpoint_fail(ad_endpoint *endpoint, ad_status status);
 
+/* Sends this rank's notice to all others, at most once in an epoch. It does not wait. */
 void ad_endpoint_send_notices(ad_endpoint *endpoint);
 
-/* How long a rank waits before it does something about it, in seconds. */
+/* The seconds after which a rank stops waiting for a send to complete, or tells the others that it
+ * is waiting at an agreement. Neither is a failure. */
 double ad_endpoint_timeout(const ad_endpoint *endpoint);
 
 #endif

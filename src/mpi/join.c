@@ -1,7 +1,10 @@
+/* Joins a recording to a communicator. The tape then reports its events here, and the ranks agree
+ * (agreement.h) at the end of the recording and at both ends of every sweep. */
 #include "mpi/agreement.h"
 #include "mpi/communicator.h"
 
-/* The key is the number of the period in which the tape was recorded. */
+/* `key` is the number of the epoch in which the tape was recorded, so it tells the recording that
+ * is open on the communicator from earlier ones. */
 static ad_status on_tape_event(void *user, uint64_t key, ad_event_ event, ad_status status)
 {
     ad_endpoint *endpoint = user;
@@ -40,12 +43,14 @@ ad_status ad_mpi_join(ad_mpi_communicator *communicator)
     if (status != AD_OK)
         return ad_communication_end(communicator, status);
     ad_endpoint *endpoint = communicator->endpoint;
-    status =
-        ad_tape_set_extension_(&(ad_extension_){on_tape_event, endpoint, endpoint->agreements});
-    /* No ad_tape_end will bring this rank to the agreement that the others come to. */
+    status = ad_tape_set_extension_(
+        &(ad_extension_){.notify = on_tape_event, .user = endpoint, .key = endpoint->agreements});
+    /* Without the extension, ad_tape_end will not agree on this rank. The other ranks will, so this
+     * one meets them now. */
     if (status != AD_OK)
         return ad_tape_keep_error_(
             ad_agree(endpoint, AD_AT_TAPE_END, endpoint->agreements, status));
-    ad_endpoint_hold(endpoint)->epoch = AD_EPOCH_RECORDING;
+    ad_endpoint_hold(endpoint); /* for the tape, until it forgets the recording */
+    endpoint->epoch = AD_EPOCH_RECORDING;
     return ad_communication_end(communicator, ad_communication_begin(communicator, &(bool){false}));
 }

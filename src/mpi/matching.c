@@ -1,3 +1,4 @@
+/* The queues and the progress loop behind matching.h. */
 #include "mpi/matching.h"
 
 int64_t ad_shape_size(const ad_shape *shape)
@@ -28,6 +29,7 @@ ad_status ad_message_new(const ad_endpoint *endpoint, const ad_envelope *envelop
     if (format->space == AD_CUDA && endpoint->takes_device_pointers &&
         ad_space_check(AD_CUDA) == AD_OK)
         spec.space = AD_CUDA;
+    /* One for the envelope, and one for each fragment, of which the last may be partial. */
     const size_t requests = 2 + bytes_of(format) / AD_FRAGMENT_BYTES;
     ad_message *made = malloc(sizeof *made + requests * sizeof(MPI_Request));
     *message = NULL;
@@ -58,12 +60,13 @@ void ad_message_free(ad_message **message)
     *message = NULL;
 }
 
-/* MPI knows nothing of streams, on which the payload may still be being zeroed or filled. */
+/* MPI knows nothing of CUDA streams, on which the payload may still be being zeroed or filled. */
 static ad_status fence_payload(const ad_message *message)
 {
     return is_on_device(message) ? ad_fence() : AD_OK;
 }
 
+/* Whether MPI has finished with the message. It is false once MPI has failed. */
 static bool is_complete(ad_endpoint *endpoint, ad_message *message)
 {
     int done = 0;
@@ -139,11 +142,12 @@ void ad_message_expect(ad_endpoint *endpoint, ad_pending *pending)
     ad_message *message = TAILQ_FIRST(&endpoint->unexpected);
     while (message && !matches(pending, message))
         message = TAILQ_NEXT(message, link);
-    if ((pending->message = message))
+    pending->message = message;
+    if (message)
         TAILQ_REMOVE(&endpoint->unexpected, message, link);
 }
 
-/* The payload must be received even so, or its sender could never finish. */
+/* A payload that is not wanted must still be received, or its send would never complete. */
 static ad_status discard_fragments(ad_endpoint *endpoint, const ad_envelope *envelope, int peer)
 {
     const size_t bytes = bytes_of(&envelope->format);
@@ -154,6 +158,8 @@ static ad_status discard_fragments(ad_endpoint *endpoint, const ad_envelope *env
     return AD_OK;
 }
 
+/* Starts to receive the payload of an envelope that has just arrived, and gives the message to the
+ * oldest receive that matches. After a failure the payload is discarded. */
 static ad_status accept_message(ad_endpoint *endpoint, const ad_envelope *envelope, int peer)
 {
     ad_message *message = NULL;
@@ -174,6 +180,7 @@ static ad_status accept_message(ad_endpoint *endpoint, const ad_envelope *envelo
     return start_fragments(endpoint, message, true);
 }
 
+/* Handles every envelope and notice that has arrived. */
 static ad_status receive_all(ad_endpoint *endpoint)
 {
     for (;;) {
@@ -207,19 +214,23 @@ void ad_endpoint_poll(ad_endpoint *endpoint)
 {
     if (endpoint->broken || ad_endpoint_fail(endpoint, receive_all(endpoint)) != AD_OK)
         return;
-    for (ad_message *first;
-         (first = TAILQ_FIRST(&endpoint->in_flight)) && is_complete(endpoint, first);) {
+    while (!TAILQ_EMPTY(&endpoint->in_flight)) {
+        ad_message *first = TAILQ_FIRST(&endpoint->in_flight);
+        if (!is_complete(endpoint, first))
+            return;
         TAILQ_REMOVE(&endpoint->in_flight, first, link);
         ad_message_free(&first);
     }
 }
 
+/* This rank is busy waiting, so from itself it can get only what it has sent already. */
 static bool may_still_send(const ad_endpoint *endpoint, int peer)
 {
     return peer == endpoint->rank ? endpoint->from_self < endpoint->sent[peer]
                                   : !endpoint->finished[peer];
 }
 
+/* Turns a deadlock into an error: fails if every rank that could match the receive has finished. */
 static ad_status check_can_arrive(const ad_endpoint *endpoint, const ad_pending *pending)
 {
     if (pending->peer != MPI_ANY_SOURCE) {

@@ -1,3 +1,5 @@
+/* A view is packed by ad_deep_copy. Scalars go through a temporary table, which sets each one's
+ * tangents beside its value. */
 #include "mpi/packing.h"
 
 #include <adtape/tangent.h>
@@ -31,7 +33,8 @@ static ad_status open_scalars(ad_mpi_buffer buffer, bool written, ad_user_buffer
         return ad_fail(AD_ERROR_ARGUMENT, "%s",
                        buffer.from_ ? "constant scalars cannot be received into; use ad_mpi_reals"
                                     : "the scalars of a buffer must not be NULL");
-    *data = (ad_user_buffer){NULL, buffer.from_, buffer.to_, {AD_SHAPE((int64_t)buffer.count_)}};
+    *data = (ad_user_buffer){
+        .from = buffer.from_, .to = buffer.to_, .shape = {AD_SHAPE((int64_t)buffer.count_)}};
     return AD_OK;
 }
 
@@ -44,7 +47,9 @@ ad_status ad_user_buffer_open(ad_mpi_buffer buffer, bool written, ad_user_buffer
         return ad_fail(AD_ERROR_ARGUMENT, "the view of a buffer must not be NULL");
     AD_TRY(ad_view_flat(buffer.view_, &data->view));
     const ad_view_spec *flat = ad_view_describe(data->view);
-    data->shape = (ad_shape){flat->rank, ad_view_describe(buffer.view_)->tangents, flat->type, {0}};
+    data->shape = (ad_shape){.rank = flat->rank,
+                             .tangents = ad_view_describe(buffer.view_)->tangents,
+                             .type = flat->type};
     memcpy(data->shape.extents, flat->extents, (size_t)flat->rank * sizeof *flat->extents);
     return AD_OK;
 }
@@ -58,8 +63,9 @@ void ad_user_buffer_close(ad_user_buffer *data)
 ad_status ad_user_buffer_slice(const ad_user_buffer *whole, int64_t begin, int64_t count,
                                ad_user_buffer *part)
 {
-    *part = (ad_user_buffer){NULL, whole->from ? whole->from + begin : NULL,
-                             whole->to ? whole->to + begin : NULL, whole->shape};
+    *part = (ad_user_buffer){.from = whole->from ? whole->from + begin : NULL,
+                             .to = whole->to ? whole->to + begin : NULL,
+                             .shape = whole->shape};
     part->shape.extents[0] = count;
     ad_slice slices[AD_MAX_RANK] = {AD_SLICE(begin, begin + count)};
     for (int d = 1; d < whole->shape.rank; d++)
@@ -81,16 +87,21 @@ bool ad_user_buffer_is_active(const ad_user_buffer *data)
 
 static ad_shape shape_with_tangents(const ad_user_buffer *scalars, int k)
 {
-    return (ad_shape){k ? 2 : 1, k, AD_FLOAT64, {scalars->shape.extents[0], k ? k + 1 : 0}};
+    return (ad_shape){.rank = k ? 2 : 1,
+                      .tangents = k,
+                      .type = AD_FLOAT64,
+                      .extents = {scalars->shape.extents[0], k ? k + 1 : 0}};
 }
 
 ad_payload_format ad_user_buffer_format(const ad_user_buffer *data)
 {
     if (data->view)
-        return (ad_payload_format){data->shape, data->shape.type,
-                                   ad_view_describe(data->view)->space};
-    return (ad_payload_format){shape_with_tangents(data, (int)ad_tangent_count_()), AD_FLOAT64,
-                               AD_HOST};
+        return (ad_payload_format){.shape = data->shape,
+                                   .type = data->shape.type,
+                                   .space = ad_view_describe(data->view)->space};
+    return (ad_payload_format){.shape = shape_with_tangents(data, (int)ad_tangent_count_()),
+                               .type = AD_FLOAT64,
+                               .space = AD_HOST};
 }
 
 /* Scalars as they travel: a row for each, of its value and its k tangents. */
@@ -109,7 +120,8 @@ static void free_rows(rows *table)
 static ad_status make_rows(const ad_user_buffer *scalars, size_t k, rows *table)
 {
     const size_t count = (size_t)scalars->shape.extents[0];
-    *table = (rows){calloc(AD_MAX(count, 1) * (k + 1), sizeof(ad_real)), count, k};
+    *table = (rows){
+        .reals = calloc(AD_MAX(count, 1) * (k + 1), sizeof(ad_real)), .count = count, .k = k};
     return table->reals ? AD_OK : ad_fail_memory();
 }
 
@@ -141,6 +153,7 @@ ad_status ad_user_buffer_pack(const ad_user_buffer *data, ad_message *message)
     return status;
 }
 
+/* Releases a hook that will not be recorded, if there is one. Returns `status`. */
 static ad_status release_hook(const ad_adjoint_hook_ *hook, ad_status status)
 {
     if (hook)
@@ -158,6 +171,7 @@ ad_status ad_user_buffer_add_hook(const ad_user_buffer *data, const ad_adjoint_h
                            : release_hook(hook, status);
 }
 
+/* Makes a table of constants from the payload. */
 static ad_status unpack_rows(const ad_user_buffer *scalars, ad_message *message, rows *table)
 {
     const size_t k = (size_t)message->envelope.format.shape.tangents;
@@ -177,6 +191,7 @@ static ad_status unpack_rows(const ad_user_buffer *scalars, ad_message *message,
     return status;
 }
 
+/* Makes the table's constants active if there is a hook, and stores them in the user's scalars. */
 static ad_status write_rows(const ad_user_buffer *scalars, const rows *table,
                             const ad_adjoint_hook_ *hook)
 {
@@ -188,6 +203,7 @@ static ad_status write_rows(const ad_user_buffer *scalars, const rows *table,
         const ad_real *row = table->reals + i * (table->k + 1);
         scalars->to[i] = table->k ? ad_tangents_attach(row[0], row + 1, table->k) : row[0];
     }
+    /* Attaching tangents returns no status, but keeps its failure on the tape. */
     return ad_tape_probe_(&(bool){false});
 }
 
@@ -210,7 +226,8 @@ typedef struct shape_text {
     char text[128];
 } shape_text;
 
-/* The limit on a view's elements keeps its extents to 25 digits in all, so the text fits. */
+/* Describes a shape for a message, as in "(3, 4) float64". The limit on a view's elements keeps its
+ * extents to 25 digits in all, so the text fits. */
 static shape_text shape_words(const ad_shape *shape)
 {
     static const char *const types[] = {"float64", "float32", "int32", "int64"};

@@ -1,6 +1,8 @@
-/* Point-to-point calls. Each is a send and a receive, either of which may be with MPI_PROC_NULL. */
+/* The point-to-point calls. Each is a request with a send and a receive, either of which may be
+ * with MPI_PROC_NULL. A blocking call starts such a request and completes it at once. */
 #include "mpi/transfer.h"
 
+/* The send or the receive of a call, as the user gave it. */
 typedef struct transfer_end {
     ad_mpi_buffer buffer;
     int rank, tag;
@@ -9,10 +11,10 @@ typedef struct transfer_end {
 #define NO_TRANSFER ((transfer_end){.rank = MPI_PROC_NULL})
 
 struct ad_mpi_request {
-    ad_mpi_communicator *communicator; /* held */
-    uint64_t epoch;
-    ad_mpi_buffer buffer;
-    ad_user_buffer received;
+    ad_mpi_communicator *communicator; /* held; NULL if the request failed before it started */
+    uint64_t epoch;                    /* the number of the one in which it started */
+    ad_mpi_buffer buffer;              /* the destination, as given */
+    ad_user_buffer received;           /* the destination, opened */
     ad_pending out, in;
 };
 
@@ -29,18 +31,21 @@ static ad_status check_end(const ad_mpi_communicator *communicator, transfer_end
     return AD_OK;
 }
 
+/* Opens the receive and starts the send. The caller disposes of the request, also on failure. */
 static ad_status start(ad_mpi_request *request, ad_mpi_communicator *communicator, transfer_end out,
                        transfer_end in)
 {
     *request = (ad_mpi_request){0};
-    ad_route route = {communicator, AD_ENVELOPE_POINT_TO_POINT, .tag = out.tag};
+    ad_route route = {
+        .communicator = communicator, .kind = AD_ENVELOPE_POINT_TO_POINT, .tag = out.tag};
     AD_TRY(ad_communication_begin(communicator, &route.recorded));
     AD_TRY(check_end(communicator, out, false));
     AD_TRY(check_end(communicator, in, true));
     request->communicator = ad_communicator_hold(communicator);
     request->epoch = communicator->endpoint->agreements;
     if (in.rank != MPI_PROC_NULL) {
-        AD_TRY(ad_user_buffer_open(request->buffer = in.buffer, true, &request->received));
+        request->buffer = in.buffer;
+        AD_TRY(ad_user_buffer_open(in.buffer, true, &request->received));
         request->in = (ad_pending){.kind = AD_ENVELOPE_POINT_TO_POINT,
                                    .communicator = communicator,
                                    .peer = in.rank < 0 ? in.rank : communicator->members[in.rank],
@@ -54,10 +59,11 @@ static ad_status start(ad_mpi_request *request, ad_mpi_communicator *communicato
     return ad_transfer_post(&route, &sent, out.rank, &request->out);
 }
 
+/* Waits for the receive and the send, and unpacks what was received. */
 static ad_status complete(ad_mpi_request *request, ad_mpi_origin *origin)
 {
     ad_endpoint *endpoint = request->communicator->endpoint;
-    ad_route route = {request->communicator, .kind = AD_ENVELOPE_POINT_TO_POINT};
+    ad_route route = {.communicator = request->communicator, .kind = AD_ENVELOPE_POINT_TO_POINT};
     AD_TRY(ad_communication_begin(route.communicator, &route.recorded));
     AD_SCOPED_MESSAGE *message = NULL;
     if (request->in.open)
@@ -67,7 +73,7 @@ static ad_status complete(ad_mpi_request *request, ad_mpi_origin *origin)
     if (!message)
         return AD_OK;
     if (origin)
-        *origin = (ad_mpi_origin){message->envelope.source, .tag = message->envelope.tag};
+        *origin = (ad_mpi_origin){.source = message->envelope.source, .tag = message->envelope.tag};
     AD_TRY(ad_user_buffer_check(&request->received, message, route.recorded));
     return ad_transfer_deliver(&route, &request->received, message);
 }
@@ -85,9 +91,10 @@ static void dispose(ad_mpi_request *request)
 static void clear_origin(ad_mpi_origin *origin)
 {
     if (origin)
-        *origin = (ad_mpi_origin){MPI_PROC_NULL, .tag = MPI_ANY_TAG};
+        *origin = (ad_mpi_origin){.source = MPI_PROC_NULL, .tag = MPI_ANY_TAG};
 }
 
+/* The body of every blocking call. */
 static ad_status exchange(ad_mpi_communicator *communicator, transfer_end out, transfer_end in,
                           ad_mpi_origin *origin)
 {
@@ -106,7 +113,8 @@ static ad_status make_request(ad_mpi_communicator *communicator, transfer_end ou
 {
     if (!request)
         return ad_fail(AD_ERROR_ARGUMENT, "the place for the request must not be NULL");
-    if (!(*request = malloc(sizeof **request)))
+    *request = malloc(sizeof **request);
+    if (!*request)
         return ad_fail_memory();
     const ad_status status = start(*request, communicator, out, in);
     if (status != AD_OK) {
@@ -117,6 +125,7 @@ static ad_status make_request(ad_mpi_communicator *communicator, transfer_end ou
     return status;
 }
 
+/* The body of every non-blocking call. */
 static ad_status begin(ad_mpi_communicator *communicator, transfer_end out, transfer_end in,
                        ad_mpi_request **request)
 {
@@ -124,7 +133,8 @@ static ad_status begin(ad_mpi_communicator *communicator, transfer_end out, tran
     return ad_poison_on_failure(in.buffer, ad_communication_end(communicator, status));
 }
 
-/* A request of an earlier period is no failure of this one, and its scalars may be gone. */
+/* A request from an earlier epoch fails on this rank alone. Its scalars are not filled with NaN,
+ * since they may no longer exist. */
 static ad_status wait_one(ad_mpi_request *request, ad_mpi_origin *origin)
 {
     if (request->epoch != request->communicator->endpoint->agreements)

@@ -1,24 +1,31 @@
-/* Reductions. Partial results climb a binomial tree to rank 0, which sends the result to the
- * root. Each rank records one node, which hands the adjoint down the same tree.
+/* Reductions over ranks. Partial results go up a binomial tree to rank 0, which sends the result to
+ * the root, so the order of a sum does not depend on the root. Each rank records one node, whose
+ * pullback hands the adjoint down the same tree.
  *
- * The partial result of an extreme comes with how many ranks tie for it, and its derivative
- * planes are their sums. Rank 0 divides those, and the adjoint, by the count. */
+ * A minimum or maximum splits its derivative evenly among the ranks that tie. So each element of a
+ * partial result comes with the count of those ranks, and its tangents are the sums of theirs. Rank
+ * 0 divides the tangents, and in the sweep the adjoint, by the count. For example, the maximum of
+ * 5, 2 and 5 has the count 2, and gives the three ranks 1/2, 0 and 1/2 of its adjoint. */
 #include "mpi/transfer.h"
 
 #include <math.h>
 
+/* Ranks are ints, so none has more children in a binomial tree. */
 enum {
     MAX_CHILDREN = 31
 };
 
+/* What one rank keeps of a reduction for the sweep. */
 typedef struct reduction_node {
     ad_endpoint *endpoint;
     ad_remote_end parent;
-    size_t elements, planes;
-    /* Of an extreme, for each element: bit 0 is set if this rank has it, bit k + 1 if child k. */
+    size_t elements;
+    size_t planes; /* the numbers in each element: its value and its tangents */
+    /* For each element of a minimum or maximum, who attains it: bit 0 stands for this rank, and
+     * bit k + 1 for the subtree of child k. NULL for a sum. */
     uint32_t *winners;
-    double *ties; /* kept by rank 0 alone */
-    uint32_t active_children;
+    double *ties;             /* for each such element, how many ranks do; on rank 0 only */
+    uint32_t active_children; /* bit k is set if child k waits for an adjoint */
     int child_count;
     ad_remote_end children[MAX_CHILDREN];
 } reduction_node;
@@ -32,6 +39,8 @@ static void release(void *user)
     free(node);
 }
 
+/* Writes what is due from the adjoint to the operand with this bit in `winners`. The two arrays may
+ * be the same. */
 static void select_contribution(const reduction_node *node, int bit, double *contribution,
                                 const double *adjoint)
 {
@@ -61,9 +70,10 @@ static ad_status pull_back(void *user, ad_view *adjoint)
     return adjoint ? ad_hook_add_(adjoint, message->payload) : AD_OK;
 }
 
-/* A partial result. */
+/* The result over a subtree of ranks, as the messages that carry it. */
 typedef struct partial {
-    ad_message *values, *ties; /* the second for extremes alone */
+    ad_message *values;
+    ad_message *ties; /* the count of ranks that attain each value; NULL for a sum */
 } partial;
 
 static void free_partial(partial *part)
@@ -79,28 +89,34 @@ static ad_shape shape_of_ties(const reduction_node *node)
     return (ad_shape){AD_SHAPE((int64_t)node->elements)};
 }
 
+/* Makes the partial result of this rank alone. A NaN gets the count 0, so that it never wins. */
 static ad_status start_partial(const ad_route *route, const ad_user_buffer *x,
                                ad_reduction reduction, reduction_node *node, partial *own)
 {
     const ad_shape shape = ad_user_buffer_format(x).shape;
     node->planes = (size_t)shape.tangents + 1;
     node->elements = (size_t)ad_shape_size(&shape) / node->planes;
-    AD_TRY(ad_route_new_message(route, &(ad_payload_format){shape, AD_FLOAT64, AD_HOST},
+    AD_TRY(ad_route_new_message(route, &(ad_payload_format){.shape = shape, .type = AD_FLOAT64},
                                 &own->values));
     AD_TRY(ad_user_buffer_pack(x, own->values));
     if (reduction == AD_SUM)
         return AD_OK;
     AD_TRY(ad_route_new_message(
-        route, &(ad_payload_format){shape_of_ties(node), AD_FLOAT64, AD_HOST}, &own->ties));
-    if (!(node->winners = calloc(AD_MAX(node->elements, 1), sizeof *node->winners)))
+        route, &(ad_payload_format){.shape = shape_of_ties(node), .type = AD_FLOAT64}, &own->ties));
+    node->winners = calloc(AD_MAX(node->elements, 1), sizeof *node->winners);
+    if (!node->winners)
         return ad_fail_memory();
     const double *values = ad_view_data(own->values->payload);
     double *ties = ad_view_data(own->ties->payload);
-    for (size_t e = 0; e < node->elements; e++)
-        ties[e] = node->winners[e] = !isnan(values[e * node->planes]);
+    for (size_t e = 0; e < node->elements; e++) {
+        node->winners[e] = !isnan(values[e * node->planes]);
+        ties[e] = node->winners[e];
+    }
     return AD_OK;
 }
 
+/* `sign` is 1 for a maximum and -1 for a minimum. A child that wins replaces the value and the
+ * tangents. One that ties leaves the value, and adds its tangents. */
 static void merge_extremes(reduction_node *node, double sign, const partial *own,
                            const partial *child)
 {
@@ -118,6 +134,7 @@ static void merge_extremes(reduction_node *node, double sign, const partial *own
     }
 }
 
+/* Receives the partial result of the child with this rank, and merges it into `own`. */
 static ad_status merge_child(const ad_route *route, ad_reduction reduction, int rank,
                              reduction_node *node, const partial *own)
 {
@@ -139,9 +156,11 @@ static ad_status merge_child(const ad_route *route, ad_reduction reduction, int 
     return AD_OK;
 }
 
+/* On rank 0, keeps the final counts for the sweep, and divides the tangents by them. */
 static ad_status split_ties(reduction_node *node, partial *all)
 {
-    if (!(node->ties = malloc(AD_MAX(node->elements, 1) * sizeof *node->ties)))
+    node->ties = malloc(AD_MAX(node->elements, 1) * sizeof *node->ties);
+    if (!node->ties)
         return ad_fail_memory();
     AD_TRY(ad_view_read(all->ties->payload, node->ties, node->elements * sizeof *node->ties));
     ad_message_free(&all->ties);
@@ -162,6 +181,8 @@ static ad_status merge_children(const ad_route *route, const ad_user_buffer *x,
     return rank == 0 && own->ties ? split_ties(node, own) : AD_OK;
 }
 
+/* Merges the children's partial results with this rank's operand, records the node if any of them
+ * is active, and sends the outcome to the parent. The parent of rank 0 is the root. */
 static ad_status reduce_up_tree(const ad_route *route, const ad_user_buffer *x,
                                 ad_reduction reduction, int root)
 {
@@ -180,8 +201,11 @@ static ad_status reduce_up_tree(const ad_route *route, const ad_user_buffer *x,
         node->parent = (ad_remote_end){communicator->members[parent], own.values->envelope.serial};
         bytes += node->elements * ((node->winners ? sizeof *node->winners : 0) +
                                    (node->ties ? sizeof *node->ties : 0));
-        AD_TRY(ad_user_buffer_add_hook(
-            x, &(ad_adjoint_hook_){"mpi_reduce", pull_back, release, node, bytes}));
+        AD_TRY(ad_user_buffer_add_hook(x, &(ad_adjoint_hook_){.name = "mpi_reduce",
+                                                              .pullback = pull_back,
+                                                              .release = release,
+                                                              .user = node,
+                                                              .bytes = bytes}));
     } else {
         release(node);
         AD_TRY(status);

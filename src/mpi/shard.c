@@ -1,6 +1,7 @@
-/* Batches over all ranks. Each runs its items into a summary. Those are merged up a binomial
- * tree, in which neighbours hold neighbouring items, and the whole comes back down it. A summary
- * keeps its sums' order whatever the cuts, so the number of ranks changes no bit. */
+/* Batches over all ranks. Each rank runs its shard, a range of the items, into a summary. The
+ * summaries are merged up a binomial tree, in which neighbouring subtrees hold neighbouring items,
+ * and the summary of the whole batch is sent back down. Merging keeps the order of every sum
+ * (batch/sum_tree.h), so the number of ranks changes no bit. */
 #include "mpi/agreement.h"
 #include "mpi/transfer.h"
 
@@ -10,6 +11,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+/* The arguments of one of the four public calls. */
 typedef struct batch {
     ad_mpi_communicator *communicator;
     const ad_program *program;
@@ -22,6 +24,8 @@ typedef struct batch {
     const ad_batch_options *options;
 } batch;
 
+/* Deals whole grains of items to the ranks. The first ranks get one more if they do not divide
+ * evenly. */
 static ad_range shard_of(const ad_mpi_communicator *communicator, int64_t items, int64_t grain)
 {
     const int64_t grains = (items + grain - 1) / grain, rank = communicator->rank;
@@ -51,7 +55,8 @@ ad_status ad_mpi_shard(const ad_mpi_communicator *communicator, int64_t items, i
     return AD_OK;
 }
 
-/* -1 if no view has rows. The batch itself checks that the views agree. */
+/* The rows of the first view that has rank 2, or -1 if none has. The batch itself checks that the
+ * views agree. */
 static int64_t rows_in(ad_view *const *views, size_t count)
 {
     for (size_t k = 0; views && k < count; k++)
@@ -72,6 +77,7 @@ static ad_status check_counts(const batch *b)
     return check_count("the number of rows", AD_MAX(rows_of(b), 0), 0);
 }
 
+/* Hashes the values of the arguments that all items share, so that ranks can compare them. */
 static ad_status hash_shared_arguments(const batch *b, uint64_t *hash)
 {
     *hash = 0;
@@ -91,7 +97,7 @@ static ad_status hash_shared_arguments(const batch *b, uint64_t *hash)
     return AD_OK;
 }
 
-/* What all ranks must give alike. */
+/* The settings that must be equal on all ranks. */
 enum {
     SETTING_CALL,
     SETTING_HAS_ROWS,
@@ -102,7 +108,9 @@ enum {
     SETTING_COUNT
 };
 
-/* Collective, straight after an agreement. Sums the ranks' rows up to this one's, and all. */
+/* Fails if the ranks differ in a setting. *end is the number of rows on this rank and those before
+ * it, and *total that on all ranks. It calls MPI's own collectives, which cannot be interrupted, so
+ * it must come straight after an agreement. */
 static ad_status compare_ranks(const batch *b, uint64_t shared, int64_t rows, int64_t *end,
                                int64_t *total)
 {
@@ -113,10 +121,16 @@ static ad_status compare_ranks(const batch *b, uint64_t shared, int64_t rows, in
     *end = AD_MAX(rows, 0);
     AD_TRY(ad_mpi_status(endpoint,
                          MPI_Scan(MPI_IN_PLACE, end, 1, MPI_INT64_T, MPI_SUM, endpoint->comm)));
+    /* A setting is equal on all ranks if its maximum is also its minimum, which is the complement
+     * of the largest complement. */
     struct {
         int64_t settings[SETTING_COUNT], complements[SETTING_COUNT], end;
-    } largest = {{2 * b->is_model + b->differentiate, rows >= 0, b->options->items,
-                  b->options->first_item, (int64_t)b->options->seed, (int64_t)shared},
+    } largest = {.settings = {[SETTING_CALL] = 2 * b->is_model + b->differentiate,
+                              [SETTING_HAS_ROWS] = rows >= 0,
+                              [SETTING_ITEMS] = b->options->items,
+                              [SETTING_FIRST_ITEM] = b->options->first_item,
+                              [SETTING_SEED] = (int64_t)b->options->seed,
+                              [SETTING_SHARED] = (int64_t)shared},
                  .end = *end};
     for (int t = 0; t < SETTING_COUNT; t++)
         largest.complements[t] = ~largest.settings[t];
@@ -132,7 +146,8 @@ static ad_status compare_ranks(const batch *b, uint64_t shared, int64_t rows, in
     return AD_OK;
 }
 
-/* This rank's items, as `first_item` counts them. */
+/* Finds this rank's items, numbered as `first_item` numbers them. If the views have rows, those
+ * decide. Otherwise the items are cut evenly, at multiples of the grain. */
 static ad_status find_shard(const batch *b, uint64_t shared, ad_range *shard)
 {
     const int64_t grain = b->is_model ? AD_MODEL_GRAIN : AD_BATCH_GRAIN, rows = rows_of(b);
@@ -159,7 +174,8 @@ static ad_status find_shard(const batch *b, uint64_t shared, ad_range *shard)
     return AD_OK;
 }
 
-/* Where the user watches anyway, another rank's failure stops this one's work early. */
+/* Wraps the user's progress callback, so that another rank's failure stops this rank's work
+ * early. */
 static int poll_and_report(int64_t done, int64_t total, void *user)
 {
     const batch *b = user;
@@ -177,10 +193,11 @@ static ad_status run_shard(const batch *b, ad_range shard, ad_summary *summary)
     options.report = NULL;
     options.progress = options.progress ? poll_and_report : NULL;
     options.user = (void *)b;
-    /* To a batch without rows, no items would mean one. */
+    /* An empty shard must not be run: without rows, a count of 0 means the default of one item. */
     if (!options.items && rows_of(b) < 0)
         return AD_OK;
-    /* The rank that has that one item must learn that the caller gave no count. */
+    /* If the caller gave no count, the rank with that one item gives none either, so that random
+     * draws are refused as in a batch on one process. */
     if (!b->options->items && rows_of(b) < 0)
         options.items = 0;
     const ad_status status =
@@ -196,13 +213,13 @@ static ad_status run_shard(const batch *b, ad_range shard, ad_summary *summary)
     return status == AD_ERROR_DIVERGED ? AD_OK : status;
 }
 
-/* A packed summary is a whole number of 8-byte words. */
+/* A packed summary is a whole number of 8-byte words, so it travels as int64 values. */
 static ad_status send_summary(const ad_route *route, const ad_summary *summary, int rank)
 {
     size_t size;
     AD_TRY(ad_summary_pack(summary, NULL, 0, &size));
     const ad_payload_format format = {
-        {AD_SHAPE((int64_t)(size / sizeof(int64_t))), .type = AD_INT64}, .type = AD_INT64};
+        .shape = {AD_SHAPE((int64_t)(size / sizeof(int64_t))), .type = AD_INT64}, .type = AD_INT64};
     AD_SCOPED_MESSAGE *message = NULL;
     AD_TRY(ad_route_new_message(route, &format, &message));
     AD_TRY(ad_summary_pack(summary, ad_view_data(message->payload), size, &size));
@@ -218,9 +235,11 @@ static ad_status merge_received(const ad_route *route, ad_summary *summary, int 
                                 sizeof(int64_t));
 }
 
+/* Replaces each rank's summary with that of the whole batch. */
 static ad_status merge_all(ad_mpi_communicator *communicator, ad_summary *summary)
 {
-    const ad_route route = {communicator, AD_ENVELOPE_COLLECTIVE, .tag = AD_COLLECTIVE_BATCH};
+    const ad_route route = {
+        .communicator = communicator, .kind = AD_ENVELOPE_COLLECTIVE, .tag = AD_COLLECTIVE_BATCH};
     const int rank = communicator->rank, size = communicator->size;
     const int span = ad_subtree_span(rank, size);
     for (int bit = 1; bit < span && rank + bit < size; bit *= 2)
@@ -245,6 +264,8 @@ static ad_status run_and_merge(const batch *b, uint64_t shared, ad_summary *summ
     return ad_summary_sums(summary, b->arguments, b->argument_count, b->results, b->result_count);
 }
 
+/* Makes a summary if *summary is NULL. Whatever can fail before the ranks compare their settings
+ * comes before the first agreement. */
 static ad_status run_between_agreements(const batch *b, ad_summary **summary)
 {
     ad_status status = ad_communicator_check_idle(b->communicator, "a batch");
@@ -252,7 +273,8 @@ static ad_status run_between_agreements(const batch *b, ad_summary **summary)
         return ad_communication_end(b->communicator, status);
     ad_endpoint *endpoint = b->communicator->endpoint;
     uint64_t shared = 0;
-    if ((status = check_counts(b)) == AD_OK)
+    status = check_counts(b);
+    if (status == AD_OK)
         status = hash_shared_arguments(b, &shared);
     if (status == AD_OK && !*summary)
         status = ad_summary_new(summary);
@@ -290,8 +312,13 @@ ad_status ad_mpi_batch_eval(ad_mpi_communicator *communicator, const ad_program 
                             ad_view *const *results, size_t result_count,
                             const ad_batch_options *options)
 {
-    return run((batch){communicator, program, NULL, false, false, arguments, argument_count,
-                       results, result_count, options});
+    return run((batch){.communicator = communicator,
+                       .program = program,
+                       .arguments = arguments,
+                       .argument_count = argument_count,
+                       .results = results,
+                       .result_count = result_count,
+                       .options = options});
 }
 
 ad_status ad_mpi_batch_grad(ad_mpi_communicator *communicator, const ad_program *program,
@@ -299,8 +326,14 @@ ad_status ad_mpi_batch_grad(ad_mpi_communicator *communicator, const ad_program 
                             ad_view *const *results, size_t result_count,
                             const ad_batch_options *options)
 {
-    return run((batch){communicator, program, NULL, false, true, arguments, argument_count, results,
-                       result_count, options});
+    return run((batch){.communicator = communicator,
+                       .program = program,
+                       .differentiate = true,
+                       .arguments = arguments,
+                       .argument_count = argument_count,
+                       .results = results,
+                       .result_count = result_count,
+                       .options = options});
 }
 
 ad_status ad_mpi_model_eval(ad_mpi_communicator *communicator, ad_model *model,
@@ -308,8 +341,14 @@ ad_status ad_mpi_model_eval(ad_mpi_communicator *communicator, ad_model *model,
                             ad_view *const *results, size_t result_count,
                             const ad_batch_options *options)
 {
-    return run((batch){communicator, NULL, model, true, false, arguments, argument_count, results,
-                       result_count, options});
+    return run((batch){.communicator = communicator,
+                       .model = model,
+                       .is_model = true,
+                       .arguments = arguments,
+                       .argument_count = argument_count,
+                       .results = results,
+                       .result_count = result_count,
+                       .options = options});
 }
 
 ad_status ad_mpi_model_grad(ad_mpi_communicator *communicator, ad_model *model,
@@ -317,6 +356,13 @@ ad_status ad_mpi_model_grad(ad_mpi_communicator *communicator, ad_model *model,
                             ad_view *const *results, size_t result_count,
                             const ad_batch_options *options)
 {
-    return run((batch){communicator, NULL, model, true, true, arguments, argument_count, results,
-                       result_count, options});
+    return run((batch){.communicator = communicator,
+                       .model = model,
+                       .is_model = true,
+                       .differentiate = true,
+                       .arguments = arguments,
+                       .argument_count = argument_count,
+                       .results = results,
+                       .result_count = result_count,
+                       .options = options});
 }

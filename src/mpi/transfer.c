@@ -1,6 +1,7 @@
+/* The two nodes of a recorded message, and the sends and receives that collective calls use. */
 #include "mpi/transfer.h"
 
-/* What the tape keeps of either end. */
+/* What the node at either end of a message keeps for the sweep. */
 typedef struct hook_state {
     ad_endpoint *endpoint;
     ad_remote_end remote;
@@ -56,22 +57,26 @@ static void release(void *user)
     free(user);
 }
 
-/* Fills in the rest of a tap that has its name and pullback. */
+/* Fills in the rest of a hook that has its name and pullback. */
 static ad_status complete_hook(ad_endpoint *endpoint, const ad_envelope *envelope, int peer,
                                ad_adjoint_hook_ *hook)
 {
     hook_state *kept = malloc(sizeof *kept);
     if (!kept)
         return ad_fail_memory();
-    *kept = (hook_state){ad_endpoint_hold(endpoint), {peer, envelope->serial}, envelope->format};
-    *hook = (ad_adjoint_hook_){hook->name, hook->pullback, release, kept, sizeof *kept};
+    *kept = (hook_state){.endpoint = ad_endpoint_hold(endpoint),
+                         .remote = {.peer = peer, .serial = envelope->serial},
+                         .format = envelope->format};
+    hook->release = release;
+    hook->user = kept;
+    hook->bytes = sizeof *kept;
     return AD_OK;
 }
 
 ad_status ad_route_open(ad_mpi_communicator *communicator, int collective, int root,
                         ad_route *route)
 {
-    *route = (ad_route){communicator, .kind = AD_ENVELOPE_COLLECTIVE};
+    *route = (ad_route){.communicator = communicator, .kind = AD_ENVELOPE_COLLECTIVE};
     AD_TRY(ad_communication_begin(communicator, &route->recorded));
     if (root < 0 || root >= communicator->size)
         return ad_fail(AD_ERROR_ARGUMENT, "the root is %d; give a rank from 0 to %d", root,
@@ -94,7 +99,7 @@ ad_status ad_route_new_message(const ad_route *route, const ad_payload_format *f
     return ad_message_new(communicator->endpoint, &envelope, message);
 }
 
-/* Waits for a slot that was being sent into. */
+/* Waits for a send, or abandons it if `status` says that starting it failed. */
 static ad_status finish_send(ad_endpoint *endpoint, ad_pending *pending, ad_status status)
 {
     if (status == AD_OK)
@@ -138,8 +143,9 @@ ad_status ad_transfer_post(const ad_route *route, const ad_user_buffer *data, in
     AD_SCOPED_MESSAGE *message = NULL;
     AD_TRY(ad_route_new_message(route, &format, &message));
     AD_TRY(ad_user_buffer_pack(data, message));
-    if ((message->envelope.active = route->recorded && ad_user_buffer_is_active(data))) {
-        ad_adjoint_hook_ hook = {"mpi_send", .pullback = send_pullback};
+    message->envelope.active = route->recorded && ad_user_buffer_is_active(data);
+    if (message->envelope.active) {
+        ad_adjoint_hook_ hook = {.name = "mpi_send", .pullback = send_pullback};
         AD_TRY(complete_hook(endpoint, &message->envelope, peer, &hook));
         AD_TRY(ad_user_buffer_add_hook(data, &hook));
     }
@@ -156,7 +162,7 @@ ad_status ad_transfer_deliver(const ad_route *route, const ad_user_buffer *data,
                        "it one, or drop the derivatives at the sender with ad_view_passive or "
                        "ad_stop_gradient",
                        message->peer);
-    ad_adjoint_hook_ hook = {"mpi_receive", .pullback = receive_pullback};
+    ad_adjoint_hook_ hook = {.name = "mpi_receive", .pullback = receive_pullback};
     if (active)
         AD_TRY(
             complete_hook(route->communicator->endpoint, &message->envelope, message->peer, &hook));
@@ -190,10 +196,10 @@ ad_status ad_transfer_broadcast(const ad_route *route, const ad_user_buffer *dat
 {
     const int size = route->communicator->size;
     const int position = (route->communicator->rank - root + size) % size;
-    int bit = ad_subtree_span(position, size);
+    const int span = ad_subtree_span(position, size);
     if (position)
-        AD_TRY(ad_transfer_receive(route, data, (position - bit + root) % size));
-    while (bit /= 2)
+        AD_TRY(ad_transfer_receive(route, data, (position - span + root) % size));
+    for (int bit = span / 2; bit; bit /= 2)
         if (position + bit < size)
             AD_TRY(ad_transfer_send(route, data, (position + bit + root) % size));
     return AD_OK;

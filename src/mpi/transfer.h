@@ -1,9 +1,14 @@
-/* One recorded message, and its adjoint.
+/* Recorded messages and their adjoints. Every public call is built from these.
  *
- * The sweep sends the adjoint from where the message was unpacked, without a wait, and waits
- * for it where the message was packed. So it waits only along the edges of the recording's own
- * order, reversed, and cannot deadlock. An adjoint is matched by its message's serial number,
- * which wildcards and tags have no part in. */
+ * A message is two nodes, one on each rank's tape:
+ *
+ *     recording   sender:   pack x, send    ->   receiver: wait, unpack into y
+ *     sweep       sender:   wait, add to x' <-   receiver: send y', without waiting
+ *
+ * The sweep thus waits only along the recording's own order, reversed, and cannot deadlock. An
+ * adjoint is matched by the serial number of its message, so wildcards and tags do not affect it.
+ *
+ * Sources, destinations and roots in this file are ranks of the route's communicator. */
 #ifndef AD_MPI_TRANSFER_H
 #define AD_MPI_TRANSFER_H
 
@@ -13,60 +18,69 @@
 typedef struct ad_route {
     ad_mpi_communicator *communicator;
     ad_envelope_kind kind;
-    int tag; /* of a collective: which it is, so that ranks in different ones find out */
-    bool recorded;
+    int tag;       /* the user's; or a collective's kind and root, so that a mismatch is caught */
+    bool recorded; /* a recording is open */
 } ad_route;
 
-/* The other end of an active message. */
+/* Identifies an active message to the sweep: the other rank, as the whole communicator numbers it,
+ * and the serial number that the sender gave it. */
 typedef struct ad_remote_end {
     int peer;
     uint64_t serial;
 } ad_remote_end;
 
+/* The kinds of collective call. Each of the two reductions has a kind for every ad_reduction, which
+ * is added to its first. */
 typedef enum ad_collective {
     AD_COLLECTIVE_BROADCAST,
     AD_COLLECTIVE_GATHER,
     AD_COLLECTIVE_SCATTER,
     AD_COLLECTIVE_BATCH,
-    AD_COLLECTIVE_REDUCE,                                            /* plus an ad_reduction */
-    AD_COLLECTIVE_ALLREDUCE = AD_COLLECTIVE_REDUCE + AD_MAXIMUM + 1, /* the same */
+    AD_COLLECTIVE_REDUCE,
+    AD_COLLECTIVE_ALLREDUCE = AD_COLLECTIVE_REDUCE + AD_MAXIMUM + 1,
     AD_COLLECTIVE_COUNT = AD_COLLECTIVE_ALLREDUCE + AD_MAXIMUM + 1
 } ad_collective;
 
-/* Enters a collective call. */
+/* Begins a collective call of one of those kinds, and checks its root. */
 ad_status ad_route_open(ad_mpi_communicator *communicator, int collective, int root,
                         ad_route *route);
 
-/* Ranks below are the communicator's. */
-
-/* A parcel with a new serial number, not yet active. */
+/* Allocates a message on the route, with a new serial number. It is not active yet. */
 ad_status ad_route_new_message(const ad_route *route, const ad_payload_format *format,
                                ad_message **message);
 
-/* Unrecorded, for collectives. The first takes the parcel. The second checks that its sender
- * is in the same call. */
+/* Sends a message of a collective call without recording it, and takes ownership of it. */
 ad_status ad_route_send(const ad_route *route, ad_message **message, int destination);
+
+/* Receives such a message. Fails if its sender is in another collective call. */
 ad_status ad_route_receive(const ad_route *route, int source, ad_message **message);
 
-/* The halves of a recorded message. After a failure, the slot may still be open. */
+/* Packs the buffer, records the sender's node if the buffer is active, and starts the send.
+ * `pending` may be left open even after a failure. */
 ad_status ad_transfer_post(const ad_route *route, const ad_user_buffer *data, int destination,
                            ad_pending *pending);
+
+/* Unpacks a message that has arrived, and records the receiver's node if the message is active. */
 ad_status ad_transfer_deliver(const ad_route *route, const ad_user_buffer *data,
                               ad_message *message);
 
-/* The same with their waits, for collectives. */
+/* The blocking forms of those two, for collective calls. */
 ad_status ad_transfer_send(const ad_route *route, const ad_user_buffer *data, int destination);
 ad_status ad_transfer_receive(const ad_route *route, const ad_user_buffer *data, int source);
 
-/* In the binomial tree over `size` places, the parent of a place lies this far before it. Its
- * children lie after it, at each smaller power of two. */
+/* Describes the binomial tree over the positions from 0 to size - 1. The parent of a position lies
+ * this far before it, and its children lie after it, at each smaller power of two. With a size of
+ * 8, position 4 has the span 4, the parent 0 and the children 6 and 5. */
 int ad_subtree_span(int position, int size);
 
-/* Down that tree. */
+/* Copies the root's buffer to all ranks, by recorded messages down the binomial tree. */
 ad_status ad_transfer_broadcast(const ad_route *route, const ad_user_buffer *data, int root);
 
-/* In pullbacks. The second takes the parcel. */
+/* In a sweep, waits for the adjoint of a message that this rank sent. */
 ad_status ad_adjoint_receive(ad_endpoint *endpoint, ad_remote_end remote, ad_message **message);
+
+/* In a sweep, sends the adjoint of a message that this rank received, and takes ownership of it. It
+ * does not wait. */
 ad_status ad_adjoint_send(ad_endpoint *endpoint, ad_remote_end remote, ad_message **message);
 
 #endif
