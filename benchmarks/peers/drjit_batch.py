@@ -10,6 +10,8 @@ from itertools import combinations
 from typing import Any
 
 import drjit as dr
+import numpy
+import protocol
 from drjit.auto.ad import Float64, UInt32
 
 Array = Any
@@ -229,3 +231,19 @@ FORMS: dict[str, dict[str, Form]] = {
     | with_both_sums("reversed by hand", heston_reversed),
     "libor": with_both_sums("reversed by hand", libor_reversed),
 }
+
+
+def start(opening: protocol.Message) -> tuple[dict[str, Any], tuple[Any, Any]]:
+    """The case's forms, and the two arguments that they take."""
+    shared, rows = protocol.arrays(opening, "inputs")
+    items = Float64(rows.T.ravel()) if shared.size else [Float64(x.copy()) for x in rows.T]
+    return FORMS[protocol.workload(opening)], (Float64(shared.ravel() if shared.size else 0), items)
+
+
+def read(results: Results, outputs: list[Any]) -> None:
+    values, shared, columns = results
+    outputs[0][:, 0] = values.numpy()
+    if shared:
+        outputs[1][0] = numpy.concatenate([part.numpy() for part in shared])
+    for k, column in enumerate(columns):
+        outputs[2][:, k] = column.numpy()

@@ -25,13 +25,11 @@ class Peer:
         # With it, doubles on CUDA are good to 1e-7 alone, and fail the check.
         dr.set_flag(dr.JitFlag.FastMath, not on_gpu)
         import drjit_batch
-        from drjit.auto.ad import Float64
+        import drjit_view
 
         self.opening, self.sync, self.freeze = opening, dr.sync_thread, dr.freeze
-        self.forms = drjit_batch.FORMS[protocol.workload(opening)]
-        shared, rows = protocol.arrays(opening, "inputs")
-        items = Float64(rows.T.ravel()) if shared.size else [Float64(x.copy()) for x in rows.T]
-        self.inputs = Float64(shared.ravel() if shared.size else 0), items
+        self.family = drjit_view if opening["row"]["case"].startswith("view/") else drjit_batch
+        self.forms, self.inputs = self.family.start(opening)
         self.results: Any = None
 
     def once(self, frozen: Any) -> None:
@@ -42,30 +40,31 @@ class Peer:
 
     def prepare(self) -> Message:
         seconds, runs = {}, {}
+        first: list[Any] = []
         for name, form in self.forms.items():
             run = runs[name] = partial(self.once, self.freeze(lambda p, z, f=form: f(p, z)))
             run()
             seconds[name] = min(protocol.timed(run, 1) for _ in range(TRIALS))
+            if self.opening["check"]:
+                first = first or self.host_results()
+                protocol.require_equal(name, self.host_results(), first)
         row, best = self.opening["row"], min(seconds, key=seconds.__getitem__)
         notes = "; ".join(f"{name}: {1e3 * time:.4g} ms" for name, time in seconds.items())
         print(f"bench: {row['case']}: drjit: {notes}", file=sys.stderr, flush=True)
         self.best = runs[best]
         threads = {"threads": len(os.sched_getaffinity(0))} if row["device"] == "cpu" else {}
-        return {"form": best, "layout": "left"} | threads
+        layout = {"layout": "left"} if row["case"].startswith("batch/") else {}
+        return {"form": best} | layout | threads
 
     def run(self, repeats: int) -> float:
         return protocol.timed(self.best, repeats)
 
-    def read(self) -> None:
-        import numpy
+    def host_results(self) -> list[Any]:
+        self.read()
+        return [output.copy() for output in protocol.arrays(self.opening, "outputs")]
 
-        values, shared, columns = self.results
-        outputs = protocol.arrays(self.opening, "outputs")
-        outputs[0][:, 0] = values.numpy()
-        if shared:
-            outputs[1][0] = numpy.concatenate([part.numpy() for part in shared])
-        for k, column in enumerate(columns):
-            outputs[2][:, k] = column.numpy()
+    def read(self) -> None:
+        self.family.read(self.results, protocol.arrays(self.opening, "outputs"))
 
 
 if __name__ == "__main__":

@@ -49,7 +49,8 @@ class Peer:
         import jax_view
 
         self.opening = opening
-        forms = (jax_batch.FORMS | jax_view.forms(opening["steps"]))[protocol.workload(opening)]
+        is_view = opening["row"]["case"].startswith("view/")
+        forms = jax_view.forms(opening) if is_view else jax_batch.FORMS[protocol.workload(opening)]
         self.search = jax_search.Search(forms, protocol.arrays(opening, "inputs"))
 
     def prepare(self) -> Message:

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy
+import protocol
 from jax_form import Array, Form, Layout
 
 # How long each form is tried.
@@ -14,7 +15,7 @@ TRIAL_SECONDS = 0.1
 
 
 class Compiled:
-    def __init__(self, form: Form, executable: Any, inputs: tuple[Array, Array]) -> None:
+    def __init__(self, form: Form, executable: Any, inputs: tuple[Array, ...]) -> None:
         self.form, self.executable, self.inputs = form, executable, inputs
         self.results: Any = None
 
@@ -66,6 +67,9 @@ class Search:
                 self.arranged[layout] = rows.T if layout == "left" else rows
         return self.inputs[0], self.arranged[layout]
 
+    def arguments(self, form: Form) -> tuple[Array, ...]:
+        return *self.arrange(form.layout), *form.tables
+
     def is_compiling(self) -> bool:
         return not all(compilation.done() for compilation in self.compilations)
 
@@ -74,7 +78,7 @@ class Search:
         holds the interpreter's lock, so only the compilations run side by side."""
         pool = ThreadPoolExecutor(len(forms))
         for form in forms:
-            lowered = jax.jit(form.function).lower(*self.arrange(form.layout))
+            lowered = jax.jit(form.function).lower(*self.arguments(form))
             self.compilations.append(pool.submit(lowered.compile))
         wait(self.compilations, patience)
         wait(self.compilations[:1])
@@ -90,7 +94,7 @@ class Search:
             if not compilation.done():
                 continue
             try:
-                compiled = Compiled(form, compilation.result(), self.arrange(form.layout))
+                compiled = Compiled(form, compilation.result(), self.arguments(form))
                 seconds = compiled.trial()
             # Such as a form that needs more memory than there is.
             except (RuntimeError, ValueError) as error:
@@ -98,7 +102,7 @@ class Search:
                 continue
             if compare:
                 first = first or compiled.host_results()
-                require_equal(form, compiled.host_results(), first)
+                protocol.require_equal(form.name, compiled.host_results(), first)
             notes[form.name] = f"{1e3 * seconds:.4g} ms"
             compiled.results = None
             timed.append((seconds, compiled))
@@ -106,10 +110,3 @@ class Search:
         if not timed:
             raise RuntimeError(f"no form ran: {'; '.join(lines)}")
         return min(timed, key=lambda entry: entry[0])[1], lines
-
-
-def require_equal(form: Form, results: list[Any], expected: list[Any]) -> None:
-    for actual, wanted in zip(results, expected, strict=True):
-        tolerance = 1e-10 * numpy.abs(wanted).max(initial=0)
-        if actual.shape != wanted.shape or not (numpy.abs(actual - wanted) <= tolerance).all():
-            raise RuntimeError(f"the form '{form.name}' disagrees with the first")

@@ -6,15 +6,19 @@ foreach script : [
   'casadi_scalar.py',
   'drjit_batch.py',
   'drjit_peer.py',
+  'drjit_stepping.py',
+  'drjit_view.py',
   'jax_batch.py',
   'jax_form.py',
   'jax_peer.py',
   'jax_search.py',
+  'jax_stepping.py',
   'jax_view.py',
   'protocol.py',
   'torch_forms.py',
   'torch_peer.py',
   'torch_worker.py',
+  'view_data.py',
 ]
   bench_peers += import('fs').copyfile(script)
 endforeach

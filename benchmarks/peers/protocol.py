@@ -51,6 +51,14 @@ def arrays(opening: Message, kind: str) -> list[Any]:
     return [array(**place) for place in opening[kind]]
 
 
+def require_equal(form: str, results: list[Any], expected: list[Any]) -> None:
+    """The harness checks only the fastest form, so under --check the others are compared here."""
+    for actual, wanted in zip(results, expected, strict=True):
+        tolerance = 1e-10 * abs(wanted).max(initial=0)
+        if actual.shape != wanted.shape or not (abs(actual - wanted) <= tolerance).all():
+            raise RuntimeError(f"the form '{form}' disagrees with the first")
+
+
 def timed(call: Callable[[], object], repeats: int) -> float:
     start = time.perf_counter()
     for _ in range(repeats):
