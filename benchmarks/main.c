@@ -17,7 +17,7 @@
 #include <string.h>
 
 static const bench_family *const families[] = {
-    &scalar_family,  &batch_family,     &curvature_family, &view_family, &long_view_family,
+    &scalar_family,  &batch_family,     &curvature_family, VIEW_FAMILIES,
     &control_family, &long_tape_family, &unrolled_family,  NULL};
 
 static const char usage[] =

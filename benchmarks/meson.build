@@ -57,10 +57,12 @@ bench_sources = files(
   'view/checkpointed.c',
   'view/family.c',
   'view/plain_cuda.c',
-  'view/reference.c',
   'workloads/batch.c',
   'workloads/view.c',
 )
+foreach workload : ['diffusion', 'md', 'pairs', 'residual', 'small', 'spmv', 'statements', 'wave']
+  bench_sources += files('view/loops' / workload + '.c', 'view/problems' / workload + '.c')
+endforeach
 
 # With CUDA's runtime linked statically, the program starts on a machine without CUDA.
 bench_nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: false)
@@ -77,11 +79,11 @@ if bench_nvcc.found()
       bench_sources += custom_target(
         input: stem + '.cu',
         output: '@BASENAME@.o',
-        depend_files: stem + '.h',
+        depfile: '@BASENAME@.d',
         command: [
           bench_nvcc,
           ['-O3', '-arch=all-major', '-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics'],
-          ['-c', '@INPUT@', '-o', '@OUTPUT@'],
+          ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
         ],
       )
     endforeach

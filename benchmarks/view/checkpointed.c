@@ -135,6 +135,7 @@ static void close_views(bench_job *job)
 }
 
 const bench_tool view_checkpointed = {.name = "adtape",
+                                      .compiles = true,
                                       .alone = true,
                                       .state_size = sizeof(long_state),
                                       .open = open_views,

@@ -1,41 +1,27 @@
 #include "view/family.h"
 
-static void shape(bench_problem *problem)
+void view_shape_input(bench_problem *problem, int input, int64_t rows, int64_t columns)
 {
-    const int64_t n = problem->size.n, rows = problem->workload == VIEW_RESIDUAL ? 1 : n;
     problem->outputs[0] = (bench_array){1, 1, NULL};
-    for (int k = 0; k < BENCH_INPUTS; k++)
-        problem->inputs[k] = problem->outputs[1 + k] = (bench_array){rows, n, NULL};
+    problem->inputs[input] = problem->outputs[1 + input] = (bench_array){rows, columns, NULL};
 }
 
-static void fill(const bench_problem *problem)
+int32_t *view_integers(const bench_array *array)
 {
-    const bool residual = problem->workload == VIEW_RESIDUAL;
-    bench_fill_uniform(&problem->inputs[0], 0, residual ? -1 : 0, 1);
-    bench_fill_uniform(&problem->inputs[1], 1, residual ? -1 : 0.5, 1);
+    const int64_t length = bench_length(array);
+    int32_t *integers = bench_allocate(length, sizeof *integers);
+#pragma omp parallel for
+    for (int64_t i = 0; i < length; i++)
+        integers[i] = (int32_t)array->data[i];
+    return integers;
 }
 
-static const bench_case cases[] = {
-    {"view/residual-10000", VIEW_RESIDUAL, {10000, 0}, {10000, 0}, {1001, 0}},
-    {"view/residual-67108864", VIEW_RESIDUAL, {1 << 26, 0}, {1 << 26, 0}, {300007, 0}},
-    {"view/diffusion", VIEW_DIFFUSION, {512, 50}, {2048, 100}, {67, 5}},
-};
-
-static const bench_tool *const cpu_tools[] = {&view_plain, &view_adtape,   &view_adtape_value,
-                                              &bench_jax,  &bench_pytorch, NULL};
-static const bench_tool *const cuda_tools[] = {&view_plain_cuda, &view_adtape,   &view_adtape_value,
-                                               &bench_jax,       &bench_pytorch, NULL};
-
-const bench_family view_family = {cases, BENCH_COUNT(cases), {cpu_tools, cuda_tools}, shape,
-                                  fill,  view_solve};
-
-static const bench_case long_cases[] = {
-    {"view/long", VIEW_DIFFUSION, {256, 10000}, {2048, 10000}, {67, 130}},
-};
-
-static const bench_tool *const long_cpu_tools[] = {&view_plain, &view_checkpointed, NULL};
-static const bench_tool *const long_cuda_tools[] = {&view_plain_cuda, &view_checkpointed, NULL};
-
-const bench_family long_view_family = {
-    long_cases, BENCH_COUNT(long_cases), {long_cpu_tools, long_cuda_tools}, shape, fill,
-    view_solve};
+view_scratch view_plain_scratch(const bench_problem *problem)
+{
+    static const int counts[] = {
+        [VIEW_RESIDUAL] = 2, [VIEW_DIFFUSION] = 2, [VIEW_WAVE] = 3,  [VIEW_SPMV] = 1,
+        [VIEW_MD] = 1,       [VIEW_PAIRS] = 1,     [VIEW_SMALL] = 2, [VIEW_STATEMENTS] = 6};
+    const bench_array *model =
+        problem->workload == VIEW_SPMV ? &problem->tables[SPMV_VECTOR] : &problem->inputs[0];
+    return (view_scratch){counts[problem->workload], bench_length(model)};
+}

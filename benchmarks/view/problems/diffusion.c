@@ -1,29 +1,20 @@
-/* The view functions with their adjoints written out. */
-#include "view/family.h"
+/* view/diffusion, and view/long, which takes many more steps as a checkpointed loop: their inputs,
+ * and their derivative written out. */
+#include "view/adtape.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static double second_difference(const double *x, int64_t i, int64_t n)
+static void shape(bench_problem *problem)
 {
-    return (i > 0 ? x[i - 1] : 0) - 2 * x[i] + (i + 1 < n ? x[i + 1] : 0);
+    for (int k = 0; k < BENCH_INPUTS; k++)
+        view_shape_input(problem, k, problem->size.n, problem->size.n);
 }
 
-/* With D the second difference, which is symmetric, r = -(3 D x + b). */
-static double residual(const double *x, const double *b, int64_t n, double *x_gradient,
-                       double *b_gradient)
+static void fill(const bench_problem *problem)
 {
-    double total = 0;
-#pragma omp parallel for reduction(+ : total)
-    for (int64_t i = 0; i < n; i++) {
-        b_gradient[i] = 2 * (3 * second_difference(x, i, n) + b[i]);
-        total += b_gradient[i] * b_gradient[i] / 4;
-    }
-#pragma omp parallel for
-    for (int64_t i = 0; i < n; i++)
-        x_gradient[i] = 3 * second_difference(b_gradient, i, n);
-    return total;
+    bench_fill_uniform(&problem->inputs[0], 0, 0, 1);
+    bench_fill_uniform(&problem->inputs[1], 1, 0.5, 1);
 }
 
 static bool is_inside(int64_t row, int64_t column, int64_t n)
@@ -35,8 +26,8 @@ static bool is_inside(int64_t row, int64_t column, int64_t n)
 static double laplacian(const double *u, int64_t row, int64_t column, int64_t n)
 {
     const double *here = u + row * n + column;
-    return second_difference(u + row * n, column, n) + (row > 0 ? here[-n] : 0) - 2 * *here +
-           (row + 1 < n ? here[n] : 0);
+    return (column > 0 ? here[-1] : 0) + (column + 1 < n ? here[1] : 0) + (row > 0 ? here[-n] : 0) +
+           (row + 1 < n ? here[n] : 0) - 4 * *here;
 }
 
 static void step_forward(const double *u, const double *kappa, double *next, int64_t n)
@@ -77,22 +68,22 @@ static void fill_history(double *history, const double *kappa, int64_t steps, in
         step_forward(history + step * n * n, kappa, history + (step + 1) * n * n, n);
 }
 
-/* It keeps the first field of each stretch, and all fields of one stretch at a time. */
+/* It keeps the first field of each segment, and all fields of one segment at a time. */
 static double diffusion(const double *u, const double *kappa, bench_size size, double *u_gradient,
                         double *kappa_gradient)
 {
     const int64_t n = size.n, cells = n * n, longest = (int64_t)sqrt((double)size.steps) + 1;
-    const int64_t stretches = (size.steps + longest - 1) / longest;
+    const int64_t segments = (size.steps + longest - 1) / longest;
     const size_t bytes = cells * sizeof *u;
-    double *firsts = bench_allocate(stretches + 1, bytes), *flux = bench_allocate(1, bytes);
+    double *firsts = bench_allocate(segments + 1, bytes), *flux = bench_allocate(1, bytes);
     double *history = bench_allocate(longest + 1, bytes);
     memcpy(firsts, u, bytes);
-    for (int64_t k = 0; k < stretches; k++) {
-        const int64_t steps = k + 1 < stretches ? longest : size.steps - k * longest;
+    for (int64_t k = 0; k < segments; k++) {
+        const int64_t steps = k + 1 < segments ? longest : size.steps - k * longest;
         fill_history(memcpy(history, firsts + k * cells, bytes), kappa, steps, n);
         memcpy(firsts + (k + 1) * cells, history + steps * cells, bytes);
     }
-    memcpy(u_gradient, firsts + stretches * cells, bytes);
+    memcpy(u_gradient, firsts + segments * cells, bytes);
     double total = 0;
     for (int64_t i = 0; i < cells; i++)
         total += u_gradient[i] * u_gradient[i] / 2;
@@ -108,11 +99,33 @@ static double diffusion(const double *u, const double *kappa, bench_size size, d
     return total;
 }
 
-void view_solve(const bench_problem *problem)
+static void solve(const bench_problem *problem)
 {
-    const double *first = problem->inputs[0].data, *second = problem->inputs[1].data;
     double *const *expected = problem->expected;
-    *expected[0] = problem->workload == VIEW_RESIDUAL
-                       ? residual(first, second, problem->size.n, expected[1], expected[2])
-                       : diffusion(first, second, problem->size, expected[1], expected[2]);
+    *expected[0] = diffusion(problem->inputs[0].data, problem->inputs[1].data, problem->size,
+                             expected[1], expected[2]);
 }
+
+static const bench_case cases[] = {
+    {"view/diffusion", VIEW_DIFFUSION, {512, 50}, {2048, 100}, {67, 5}},
+};
+
+const bench_family view_diffusion_family = {.cases = cases,
+                                            .case_count = BENCH_COUNT(cases),
+                                            .tools = VIEW_TOOLS(&diffusion_loops.tool,
+                                                                &diffusion_value.tool, &bench_jax,
+                                                                &bench_pytorch, &bench_drjit),
+                                            .shape = shape,
+                                            .fill = fill,
+                                            .solve = solve};
+
+static const bench_case long_cases[] = {
+    {"view/long", VIEW_DIFFUSION, {256, 10000}, {2048, 10000}, {67, 130}},
+};
+
+const bench_family view_long_family = {.cases = long_cases,
+                                       .case_count = BENCH_COUNT(long_cases),
+                                       .tools = VIEW_TOOLS(&view_checkpointed, &bench_jax),
+                                       .shape = shape,
+                                       .fill = fill,
+                                       .solve = solve};

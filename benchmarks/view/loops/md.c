@@ -1,0 +1,150 @@
+/* view/md. A body cannot hold a loop whose length differs between items, so a form either pads
+ * every list to the longest, or has an item for each listed pair. */
+#include "view/adtape.h"
+
+#include <stdlib.h>
+
+/* In the form by pairs, a row of two atoms for each pair takes the place of the lists. */
+enum {
+    MD_PAIRS = MD_NEIGHBOURS
+};
+
+static int64_t atom_count(const view_state *state)
+{
+    return state->problem->inputs[0].rows;
+}
+
+/* The scratch view is for the forces. */
+static bool open_atoms(view_state *state)
+{
+    return view_open_alike(state, (ad_view_spec){AD_SHAPE(atom_count(state), 3), .adjoint = true},
+                           1);
+}
+
+static bool open_lists(view_state *state)
+{
+    const double *counts = state->problem->tables[MD_COUNTS].data;
+    for (int64_t i = 0; i < atom_count(state); i++)
+        state->longest = (int64_t)fmax((double)state->longest, counts[i]);
+    return open_atoms(state) && view_open_table(state, MD_COUNTS) &&
+           view_open_table(state, MD_NEIGHBOURS);
+}
+
+typedef struct vector {
+    ad_real along[3];
+} vector;
+
+static vector position(const view_state *state, ad_real atom)
+{
+    ad_view *x = state->inputs[0];
+    return (vector){{ad_load(x, atom, 0), ad_load(x, atom, 1), ad_load(x, atom, 2)}};
+}
+
+/* The force at `here` from the atom `other`. It is 0 unless `listed` holds. */
+static vector pair_force(const view_state *state, vector here, ad_real other, ad_real listed)
+{
+    const double box = MD_CELL * (double)state->problem->size.n;
+    const vector there = position(state, other);
+    ad_real s[3];
+    for (int axis = 0; axis < 3; axis++) {
+        const ad_real direct = ad_sub(here.along[axis], there.along[axis]);
+        s[axis] = ad_sub(direct, ad_mul(box, ad_rint(ad_mul(direct, 1 / box))));
+    }
+    const ad_real squared =
+        ad_add(ad_add(ad_mul(s[0], s[0]), ad_mul(s[1], s[1])), ad_mul(s[2], s[2]));
+    const ad_real q = ad_div(1, squared), q3 = ad_mul(ad_mul(q, q), q);
+    const ad_real strength = ad_mul(ad_mul(ad_mul(48, q3), ad_sub(q3, 0.5)), q);
+    const ad_real g = ad_select(ad_and(listed, ad_lt(squared, MD_CUTOFF * MD_CUTOFF)), strength, 0);
+    return (vector){{ad_mul(g, s[0]), ad_mul(g, s[1]), ad_mul(g, s[2])}};
+}
+
+static void sum_list(const ad_real *index, void *user)
+{
+    const view_state *state = user;
+    const ad_real atom = index[0], count = ad_load(state->tables[MD_COUNTS], atom);
+    const vector here = position(state, atom);
+    vector total = {{AD_REAL(0), AD_REAL(0), AD_REAL(0)}};
+    for (int64_t k = 0; k < state->longest; k++) {
+        const ad_real other = ad_load(state->tables[MD_NEIGHBOURS], atom, k);
+        const vector force = pair_force(state, here, other, ad_lt(k, count));
+        for (int axis = 0; axis < 3; axis++)
+            total.along[axis] = ad_add(total.along[axis], force.along[axis]);
+    }
+    for (int axis = 0; axis < 3; axis++)
+        ad_store(state->scratch[0], atom, axis, total.along[axis]);
+}
+
+static ad_status padded(view_state *state, ad_real *value)
+{
+    ad_parallel_for(AD_BOX({0, atom_count(state)}), sum_list, state, NULL);
+    return ad_view_dot(state->scratch[0], state->scratch[0], value);
+}
+
+const view_form md_padded = {.tool = VIEW_FORM_TOOL(.name = "adtape-natural", .alone = true),
+                             .open = open_lists,
+                             .compute = padded};
+
+static void add_force(const view_state *state, ad_real atom, ad_real other, ad_real listed)
+{
+    const vector force = pair_force(state, position(state, atom), other, listed);
+    for (int axis = 0; axis < 3; axis++)
+        ad_store_add(state->scratch[0], atom, axis, force.along[axis]);
+}
+
+static void add_slot(const ad_real *index, void *user)
+{
+    const view_state *state = user;
+    const ad_real atom = index[0], slot = index[1];
+    add_force(state, atom, ad_load(state->tables[MD_NEIGHBOURS], atom, slot),
+              ad_lt(slot, ad_load(state->tables[MD_COUNTS], atom)));
+}
+
+/* An item for each place in each padded list. */
+static ad_status by_slots(view_state *state, ad_real *value)
+{
+    ad_view_fill(state->scratch[0], 0);
+    ad_parallel_for(AD_BOX({0, atom_count(state)}, {0, state->longest}), add_slot, state, NULL);
+    return ad_view_dot(state->scratch[0], state->scratch[0], value);
+}
+
+const view_form md_slots = {.tool =
+                                VIEW_FORM_TOOL(.name = "adtape", .layout = "slots", .alone = true),
+                            .open = open_lists,
+                            .compute = by_slots};
+
+static bool open_pairs(view_state *state)
+{
+    const bench_array *tables = state->problem->tables;
+    bench_array pairs = {0, 2,
+                         bench_allocate(bench_length(&tables[MD_NEIGHBOURS]), 2 * sizeof(double))};
+    for (int64_t i = 0; i < atom_count(state); i++) {
+        for (int k = 0; k < (int)tables[MD_COUNTS].data[i]; k++, pairs.rows++) {
+            pairs.data[2 * pairs.rows] = (double)i;
+            pairs.data[2 * pairs.rows + 1] = tables[MD_NEIGHBOURS].data[i * MD_ROOM + k];
+        }
+    }
+    const ad_view_spec spec = {AD_SHAPE(pairs.rows, 2), .type = AD_INT32};
+    const bool opened = view_open(state, spec, &pairs, &state->tables[MD_PAIRS]);
+    free(pairs.data);
+    return opened && open_atoms(state);
+}
+
+static void add_pair(const ad_real *index, void *user)
+{
+    const view_state *state = user;
+    ad_view *pairs = state->tables[MD_PAIRS];
+    add_force(state, ad_load(pairs, index[0], 0), ad_load(pairs, index[0], 1), AD_REAL(1));
+}
+
+static ad_status by_pairs(view_state *state, ad_real *value)
+{
+    const int64_t pairs = ad_view_describe(state->tables[MD_PAIRS])->extents[0];
+    ad_view_fill(state->scratch[0], 0);
+    ad_parallel_for(AD_BOX({0, pairs}), add_pair, state, NULL);
+    return ad_view_dot(state->scratch[0], state->scratch[0], value);
+}
+
+const view_form md_pairs = {.tool =
+                                VIEW_FORM_TOOL(.name = "adtape", .layout = "pairs", .alone = true),
+                            .open = open_pairs,
+                            .compute = by_pairs};
