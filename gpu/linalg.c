@@ -1,4 +1,5 @@
-/* Linear algebra on cuBLAS and cuSOLVER, queued on the thread's stream. */
+/* Dense linear algebra on the GPU: ad_cuda_blas (see view/blas.h) in terms of cuBLAS and cuSOLVER,
+ * which are loaded on first use. Work is queued on the thread's stream. */
 #include "gpu/linalg.h"
 
 #include "base/dense/blas.h"
@@ -22,8 +23,8 @@ static struct {
 static const ad_library_symbol blas_symbols[] = {AD_CUBLAS_FUNCTIONS(SYMBOL){NULL, NULL}};
 static const ad_library_symbol solver_symbols[] = {AD_CUSOLVER_FUNCTIONS(SYMBOL){NULL, NULL}};
 
-/* A handle holds its stream, so it serves one thread at a time. A context gets as many as
- * have been in use at once, and keeps them until the process ends. */
+/* A handle of cuBLAS or cuSOLVER. It remembers its stream, so it serves one thread at a time. A
+ * context gets as many as have been in use at once, and keeps them until the process ends. */
 typedef struct handle {
     void *opaque;
     const ad_context *context;
@@ -31,12 +32,13 @@ typedef struct handle {
     struct handle *next;
 } handle;
 
+/* One of the two libraries, with the handles that have been created for it. */
 typedef struct provider {
     ad_library library;
     const char *files[3]; /* of CUDA 13, then of CUDA 12 */
     int (**create)(void **);
     int (**set_stream)(void *, void *);
-    int out_of_memory;
+    int out_of_memory;       /* the library's status for that */
     handle *_Atomic handles; /* only ever grows, at its head */
 } provider;
 
@@ -98,6 +100,7 @@ typedef struct loan {
     int capture_mode;
 } loan;
 
+/* Loads the library, and borrows a handle for the thread's context and stream. */
 static ad_status take(provider *from, loan *taken)
 {
     ad_context *context;
@@ -235,4 +238,5 @@ static ad_status getrs(bool transpose, int n, int count, ad_blas_array a, const 
     return status_of(&solver, result, "solve with LU factors");
 }
 
-const ad_blas ad_cuda_blas = {gemm, gemv, trsm, potrf, getrf, getrs};
+const ad_blas ad_cuda_blas = {
+    .gemm = gemm, .gemv = gemv, .trsm = trsm, .potrf = potrf, .getrf = getrf, .getrs = getrs};

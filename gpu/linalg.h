@@ -3,6 +3,7 @@
 #ifndef AD_GPU_LINALG_H
 #define AD_GPU_LINALG_H
 
+/* The constants of their headers that are used, under their own names. */
 enum {
     CUBLAS_STATUS_ALLOC_FAILED = 3,
     CUBLAS_FILL_MODE_LOWER = 0,
@@ -16,7 +17,8 @@ enum {
 };
 
 /* clang-format off */
-/* Each row: the function, the suffix that cublas_v2.h gives it, its parameters. */
+/* The functions to bind. Each row has the name, the suffix that cublas_v2.h adds to it, and the
+ * parameters. */
 #define AD_CUBLAS_FUNCTIONS(X)                                                                     \
     X(cublasCreate, "_v2", void **handle)                                                          \
     X(cublasSetStream, "_v2", void *handle, void *stream)                                          \

@@ -1,5 +1,6 @@
-/* Transient memory comes from a context's pool, in stream order, and the rest from cuMemAlloc. A
- * release finds the context from the address, since the thread may have another one, or none. */
+/* Allocates and releases CUDA memory. Transient memory, such as a launch's scratch space, comes
+ * from the context's pool in stream order, so it costs no wait. The rest comes from cuMemAlloc.
+ * A release finds the context from the address, since the thread may have another one, or none. */
 #include "gpu/runtime/allocate.h"
 
 #include "base/error.h"
@@ -16,6 +17,7 @@ enum {
     KEPT_BYTES = 64 << 20
 };
 
+/* Takes memory from the pool or from cuMemAlloc, without initialising it. */
 static ad_status reserve(const ad_context *context, size_t bytes, bool pooled, void **data)
 {
     int result = CUDA_ERROR_OUT_OF_MEMORY;
@@ -30,8 +32,8 @@ static ad_status reserve(const ad_context *context, size_t bytes, bool pooled, v
     return ad_driver_status(result, action);
 }
 
-/* The thread's stream may be captured, so this has another. The wait lets the memory's first use
- * be on any stream. */
+/* Zeroes memory and waits, so that its first use may be on any stream. It uses the context's own
+ * stream, since the thread's may be being captured into a graph. */
 static ad_status zero_now(const ad_context *context, void *data, size_t bytes)
 {
     const char *const action = "zero memory";
@@ -58,6 +60,7 @@ ad_status ad_cuda_allocate(size_t bytes, bool transient, void **data)
     return status;
 }
 
+/* Reads one of the pool's counts of bytes. It is 0 if there is no pool. */
 static size_t pool_bytes(const ad_context *context, int attribute)
 {
     uint64_t bytes = 0;
@@ -66,7 +69,8 @@ static size_t pool_bytes(const ad_context *context, int attribute)
     return bytes;
 }
 
-/* For memory that any stream may be using. The device gets it back, as it would from cuMemFree. */
+/* Releases pooled memory that any stream may still be using, and returns it to the device, as
+ * cuMemFree does with other memory. */
 static void release_pooled_now(const ad_context *owner, void *data, size_t bytes)
 {
     AD_SCOPED_CONTEXT void *pushed = ad_context_push(ad_context_handle(owner));

@@ -1,3 +1,4 @@
+/* Removes duplicates from a list of CUDA sources, and reads or compiles their cubins. */
 #include "gpu/runtime/build.h"
 
 #include "base/error.h"
@@ -19,17 +20,20 @@ static int longest_first(const void *a, const void *b)
 ad_status ad_build_plan(ad_build *build, const char *const *sources, size_t count, int architecture)
 {
     AD_SCOPED ad_job *given = ad_array_new(count, sizeof *given);
-    ad_job *jobs = build->jobs = ad_array_new(count, sizeof *jobs);
+    ad_job *jobs = ad_array_new(count, sizeof *jobs);
+    build->jobs = jobs;
     build->job_of_source = ad_array_new(count, sizeof(size_t));
     build->job_count = 0;
     build->architecture = architecture;
     if (!given || !jobs || !build->job_of_source)
         return ad_fail_memory();
     ad_disk_locate(&build->disk);
-    for (size_t i = 0; i < count; i++)
-        jobs[i] = given[i] = (ad_job){.source = sources[i],
-                                      .length = strlen(sources[i]),
-                                      .key = ad_compile_key(sources[i], architecture)};
+    for (size_t i = 0; i < count; i++) {
+        given[i] = (ad_job){.source = sources[i],
+                            .length = strlen(sources[i]),
+                            .key = ad_compile_key(sources[i], architecture)};
+        jobs[i] = given[i];
+    }
     qsort(jobs, count, sizeof *jobs, longest_first);
     for (size_t i = 0; i < count; i++)
         if (i == 0 || longest_first(&jobs[i], &jobs[build->job_count - 1]) != 0)
@@ -72,7 +76,7 @@ ad_status ad_build_compile(ad_build *build)
         return AD_OK;
     AD_TRY(ad_nvrtc_load());
 
-    /* The first thread to fail leaves its message here, since the last error is its own. */
+    /* The first thread to fail leaves its message here, since ad_last_error is per thread. */
     atomic_bool failed = false;
     ad_status status = AD_OK;
     char message[AD_MESSAGE_SIZE];

@@ -1,3 +1,5 @@
+/* Finds out whether the thread's stream is being captured, and refuses what would ruin a capture.
+ */
 #include "gpu/runtime/capture.h"
 
 #include "base/error.h"

@@ -7,13 +7,14 @@
 
 #include <adtape/status.h>
 
+/* How a stream capture affects the thread's stream. */
 typedef enum ad_capture {
     AD_NOT_CAPTURED,
     AD_CAPTURED,          /* work on the stream joins the graph, and cannot be waited for */
     AD_BLOCKED_BY_CAPTURE /* it is the default stream, and a blocking stream is being captured */
 } ad_capture;
 
-/* Of the thread's stream. The thread must have a context. */
+/* Asks the driver about the thread's stream. The thread must have a context. */
 ad_capture ad_stream_capture(void);
 
 /* Fails if queueing work on the thread's stream would ruin a capture. */
@@ -22,7 +23,11 @@ ad_status ad_stream_check_queue(void);
 /* Fails if waiting for the thread's stream would ruin a capture. */
 ad_status ad_stream_check_wait(void);
 
+/* Lifts the driver's ban on this thread's allocations, releases and waits during a capture.
+ * Returns the thread's previous mode. */
 int ad_capture_mode_relax(void);
+
+/* Puts back a mode that ad_capture_mode_relax returned. */
 void ad_capture_mode_restore(int *mode);
 
 /* To the end of the block, this thread may allocate, release, and wait for streams that are not

@@ -1,3 +1,4 @@
+/* Runs NVRTC on one source, and turns its failures into errors that name a remedy. */
 #include "gpu/runtime/compile.h"
 
 #include "base/cache/embedded.h"
@@ -10,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 
+/* The headers that a kernel may include. gpu/meson.build lists them. */
 extern const ad_embedded ad_cuda_headers;
 
 enum {
@@ -20,7 +22,8 @@ enum {
  * come from the working directory, since the key would not cover it. */
 static const char *const fixed_options[] = {"--fmad=false", "-std=c++17", "--no-source-include"};
 
-static ad_hash setting; /* what all keys have in common */
+/* The hash of the options and the headers, with which every key begins. */
+static ad_hash setting;
 
 static ad_hash add_text(ad_hash before, const char *text)
 {
@@ -70,7 +73,7 @@ ad_status ad_compile_check(int architecture, int driver_version)
                    ad_nvrtc.version / 1000, ad_nvrtc.version % 1000 / 10, architecture);
 }
 
-/* The log from its first line that reports an error. */
+/* Returns the log from its first line that reports an error, or all of it if none does. */
 static const char *first_error(const char *log)
 {
     const char *line = strstr(log, "error");
@@ -128,7 +131,8 @@ static int take_cubin(void *program, ad_binary *cubin)
 
 ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad_binary *cubin)
 {
-    /* NVRTC reads decimal constants on this thread, and what it makes is cached. */
+    /* NVRTC converts decimal constants on this thread, so the caller's rounding direction would
+     * otherwise end up in the disk cache. */
     AD_USE_FPU_MODE(FE_DFL_MODE);
     *cubin = (ad_binary){0};
     void *program = NULL;

@@ -1,4 +1,4 @@
-/* One source to one cubin, with NVRTC. */
+/* Compiles one CUDA source to a cubin (GPU machine code) with NVRTC, NVIDIA's run-time compiler. */
 #ifndef AD_GPU_RUNTIME_COMPILE_H
 #define AD_GPU_RUNTIME_COMPILE_H
 
@@ -6,18 +6,19 @@
 
 #include <adtape/status.h>
 
-/* Covers the source, the embedded headers, the options and the architecture.
- * NVRTC's version is left out, so that a warm start need not load it. */
+/* The key under which a source's cubin is cached: a hash of the source, the embedded headers, the
+ * options and the architecture. NVRTC's version is left out, so that a warm start need not load it.
+ */
 ad_hash ad_compile_key(const char *source, int architecture);
 
-/* The kernel's function is named by this and the digits of its key. */
+/* A kernel's function is named by this prefix and the digits of its key. */
 #define AD_KERNEL_PREFIX "ad_"
 
-/* Loads NVRTC. AD_ERROR_UNAVAILABLE unless it can compile our kernels for that architecture, and a
- * driver of that version can run what it makes. */
+/* Loads NVRTC, and fails with AD_ERROR_UNAVAILABLE unless it can compile our kernels for that
+ * architecture, and a driver of that version can run what it makes. */
 ad_status ad_compile_check(int architecture, int driver_version);
 
-/* NVRTC must be loaded. */
+/* Compiles a source whose key is `key`. NVRTC must be loaded. The caller frees the cubin's data. */
 ad_status ad_compile_cubin(const char *source, ad_hash key, int architecture, ad_binary *cubin);
 
 #endif

@@ -1,3 +1,4 @@
+/* Finds or creates the library's record of the thread's CUDA context, and chooses the device. */
 #include "gpu/runtime/context.h"
 
 #include "base/error.h"
@@ -8,10 +9,11 @@
 #include <adtape/view.h>
 #include <pthread.h>
 
-/* Only ever grows, at its head, so readers need no lock. */
+/* The list of all records. It only ever grows, at its head, so readers need no lock. */
 static ad_context *_Atomic contexts;
 
-/* By id, since the driver gives a new context the handle of a destroyed one. */
+/* Records are found by id and not by handle, since the driver may give a new context the handle of
+ * a destroyed one. */
 static ad_context *find_context(uint64_t id)
 {
     ad_context *context = contexts;
@@ -43,9 +45,9 @@ static ad_status query_device(ad_context *context, int *has_pools)
                             action);
 }
 
-/* The pool is our own, so that its threshold changes nothing for the program. By
- * default it would give everything back at each wait, and map it again for the next batch.
- * It is trimmed instead when a tape or a program is freed. */
+/* By default a pool gives its unused memory back at each wait, and maps it again for the next
+ * batch. This one keeps up to half of the device's memory, and is trimmed when a tape or a program
+ * is freed. It is not the device's default pool, so the setting does not affect the application. */
 static void create_pool(ad_context *context)
 {
     const ad_pool_properties properties = {.allocation_type = CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -130,13 +132,14 @@ ad_status ad_context_enter(ad_context **context)
         AD_TRY(bind_primary(0, &handle));
     unsigned long long id;
     AD_TRY(ad_driver_status(ad_driver.cuCtxGetId(handle, &id), action));
-    while (!(*context = find_context(id))) {
-        pthread_mutex_lock(&lock);
-        const ad_status status = find_context(id) ? AD_OK : add_context(id);
-        pthread_mutex_unlock(&lock);
-        AD_TRY(status);
-    }
-    return AD_OK;
+    *context = find_context(id);
+    if (*context)
+        return AD_OK;
+    pthread_mutex_lock(&lock);
+    const ad_status status = find_context(id) ? AD_OK : add_context(id);
+    pthread_mutex_unlock(&lock);
+    *context = find_context(id);
+    return status;
 }
 
 ad_status ad_device_enter(ad_device *device)
@@ -173,8 +176,8 @@ const ad_context *ad_context_of_pool(const void *pool)
     return context;
 }
 
-/* A handle that we kept would dangle once its context was destroyed. The anchor's address then
- * belongs to no context, or to another. */
+/* A stored handle would dangle once its context was destroyed, so the driver is asked which context
+ * owns the anchor. After the destruction, that address belongs to no context or to another one. */
 void *ad_context_handle(const ad_context *context)
 {
     void *handle = ad_pointer_attribute(context->anchor, CU_POINTER_ATTRIBUTE_CONTEXT);
@@ -193,7 +196,8 @@ void ad_context_pop(void **pushed)
 }
 
 /* cuCtxSynchronize would invalidate every capture in the context. cuMemFree waits for the same
- * work and leaves them alone. The byte comes from the anchor's block, so it maps no memory. */
+ * work and leaves captures alone, so a byte is allocated only to be freed. It comes from the block
+ * that the anchor keeps mapped, which makes that cheap. */
 void ad_context_drain(void)
 {
     AD_RELAX_CAPTURE_MODE;

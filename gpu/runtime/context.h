@@ -1,4 +1,6 @@
-/* What we keep for each CUDA context that we meet, until the process ends. */
+/* The library's record of each CUDA context that it has been called in: the device's properties, a
+ * memory pool, a private stream and the loaded kernels. The contexts belong to the application,
+ * which may destroy them at any time. The records last until the process ends. */
 #ifndef AD_GPU_RUNTIME_CONTEXT_H
 #define AD_GPU_RUNTIME_CONTEXT_H
 
@@ -9,39 +11,44 @@
 #include <stdatomic.h>
 
 enum {
+    /* How many threads can use staging memory at once. Any more take a slower path. */
     AD_STAGING_SLOTS = 16
 };
 
+/* The record of one context. */
 typedef struct ad_context {
     ad_device device;
-    int ordinal;
-    void *anchor;  /* a byte of device memory, which lasts as long as the context does */
+    int ordinal;   /* of the GPU, as in cudaSetDevice */
+    void *anchor;  /* a byte of device memory, by which ad_context_handle finds the context */
     void *stream;  /* non-blocking, for work that must stay off the thread's stream */
     void *pool;    /* of transient memory; NULL if the device has no pools */
-    char *staging; /* slots of page-locked host memory; NULL if there was none */
+    char *staging; /* the slots of ad_staging_take; NULL if they could not be allocated */
     atomic_bool staging_taken[AD_STAGING_SLOTS];
     ad_cache kernels; /* those that are loaded in it; see module.h */
     struct ad_context *next;
 } ad_context;
 
-/* As ad_device_enter. */
+/* Gives the record of the thread's current context, which it creates on first use. If the thread
+ * has no context, the primary one of device 0 becomes current. */
 ad_status ad_context_enter(ad_context **context);
 
-/* The thread's context, or NULL if it has none that we have met. Makes none current. */
+/* The record of the thread's current context, or NULL if there is none. It changes nothing. */
 ad_context *ad_context_current(void);
 
-/* The head of the list of all that we have met. */
+/* The first of all the records, which are linked by `next`. NULL if there is none. */
 const ad_context *ad_context_first(void);
 
-/* The context that has this pool, or NULL. */
+/* The record of the context that has this memory pool, or NULL. */
 const ad_context *ad_context_of_pool(const void *pool);
 
-/* The driver's handle, or NULL if the context has been destroyed. */
+/* The driver's handle of the context, or NULL if the context has been destroyed. */
 void *ad_context_handle(const ad_context *context);
 
-/* Makes a handle current until the variable that takes the result goes out of scope. The result is
- * NULL if the handle is NULL or its context has been destroyed. */
+/* Makes a context current, and returns its handle. Returns NULL, and changes nothing, if the handle
+ * is NULL or the context has been destroyed. */
 void *ad_context_push(void *handle);
+
+/* Undoes ad_context_push, given its result. AD_SCOPED_CONTEXT does so at the end of the block. */
 void ad_context_pop(void **pushed);
 #define AD_SCOPED_CONTEXT __attribute__((cleanup(ad_context_pop)))
 
@@ -52,8 +59,8 @@ void ad_context_drain(void);
  * False if there is no pool. */
 bool ad_context_trim(const ad_context *context);
 
-/* The result of a driver call, which is made again if the pool may hold the
- * memory that it lacked. */
+/* Makes a driver call and yields its result. If the device is out of memory, the context's pool is
+ * trimmed and the call is made once more. */
 #define AD_WITH_ROOM(context, call)                                                                \
     __extension__({                                                                                \
         const int first_ = (call);                                                                 \

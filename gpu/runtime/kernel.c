@@ -1,11 +1,13 @@
-/* The order in which a kernel is sought: in memory, on disk, from NVRTC. */
+/* Turns sources into loaded kernels. Each is sought among the context's loaded kernels, then in the
+ * disk cache, and only then compiled. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "gpu/runtime/build.h"
 #include "gpu/runtime/capture.h"
 #include "gpu/runtime/module.h"
 
-/* Uses up the job's cubin, if it has one, whether or not the driver takes it. */
+/* Loads the job's cubin, if it has one, and frees it. A job whose cubin the driver refuses is thus
+ * waiting again. */
 static ad_status load_job(ad_context *context, ad_job *job)
 {
     if (!job->cubin.data)

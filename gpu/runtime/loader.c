@@ -1,3 +1,4 @@
+/* Opens the CUDA driver and NVRTC with dlopen, and checks their versions. */
 #include "gpu/runtime/loader.h"
 
 #include "base/error.h"

@@ -8,6 +8,7 @@
 
 _Static_assert(sizeof(void *) == sizeof(unsigned long long), "a CUdeviceptr is passed as void *");
 
+/* The constants of cuda.h and nvrtc.h that are used, under their own names. */
 enum {
     CUDA_SUCCESS = 0,
     CUDA_ERROR_OUT_OF_MEMORY = 2,
@@ -41,14 +42,15 @@ enum {
     NVRTC_ERROR_BUILTIN_OPERATION_FAILURE = 7
 };
 
-/* CUmemPoolProps */
+/* The layout of CUmemPoolProps. The fields that follow the location must be 0. */
 typedef struct ad_pool_properties {
     int allocation_type, handle_types, location_type, location_id;
     uint64_t defaults[9];
 } ad_pool_properties;
 
 /* clang-format off */
-/* Each row: the function, the suffix of the version that cuda.h maps it to, its parameters. */
+/* The functions to bind. Each row has the name, the suffix that cuda.h adds to it, and the
+ * parameters. */
 #define AD_DRIVER_FUNCTIONS(X)                                                                     \
     X(cuInit, "", unsigned flags)                                                                  \
     X(cuDriverGetVersion, "", int *version)                                                        \
@@ -107,9 +109,11 @@ typedef struct ad_pool_properties {
     X(nvrtcGetCUBIN, "", void *program, char *cubin)
 /* clang-format on */
 
+/* Turns a row into a member of a struct. All the functions return a status. */
 #define AD_FUNCTION_POINTER(name, suffix, ...) int (*(name))(__VA_ARGS__);
 
-/* Each is valid once its load has succeeded. Versions are such as 12080 for 12.8. */
+/* The functions and the version of each library, valid once it is loaded. The version of CUDA 12.8
+ * is written 12080. */
 extern struct ad_driver {
     AD_DRIVER_FUNCTIONS(AD_FUNCTION_POINTER)
     int version;
@@ -120,16 +124,20 @@ extern struct ad_nvrtc {
     int version;
 } ad_nvrtc;
 
-/* Cheap after a success. After a failure they try again. */
+/* Load the driver or NVRTC. After a success they cost little, and after a failure they try again.
+ */
 ad_status ad_driver_load(void);
 ad_status ad_nvrtc_load(void);
 
+/* Whether ad_driver_load has succeeded. It does not start CUDA. */
 bool ad_driver_is_loaded(void);
 
-/* An attribute whose value is a handle. NULL if the address has none. */
+/* Reads an attribute of an address whose value is a handle, such as its context or its pool.
+ * Returns NULL if the address has none. */
 void *ad_pointer_attribute(const void *data, int attribute);
 
-/* The status for a result of the driver. `action` completes "CUDA could not ...". */
+/* Turns a result of the driver into a status and a message. `action` completes "CUDA could not
+ * ...". */
 ad_status ad_driver_status(int result, const char *action);
 
 #endif

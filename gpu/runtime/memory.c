@@ -1,4 +1,5 @@
-/* The CUDA memory space. */
+/* The CUDA memory space: the checks, copies and waits of ad_cuda_memory, whose contract is in
+ * view/memory.h. Work is queued on the thread's stream. Allocation is in allocate.c. */
 #include "view/memory.h"
 
 #include "base/error.h"
@@ -80,7 +81,7 @@ static ad_status zero(void *data, size_t bytes)
                             "zero memory");
 }
 
-/* The driver tells the direction from the addresses. */
+/* Queues a copy in any direction, which the driver infers from the addresses. */
 static ad_status copy(void *destination, const void *source, size_t bytes)
 {
     ad_context *context;
@@ -146,7 +147,8 @@ static ad_status fence(void)
     return wait_for_stream();
 }
 
-/* A context that can use the memory, or NULL. Pooled memory names only its GPU. */
+/* Returns a context that can use the memory, or NULL. The thread's own is preferred, and then the
+ * memory's. Pooled memory belongs to no context, so any context of its GPU will do. */
 static const ad_context *context_near(const void *data)
 {
     unsigned managed = 0;

@@ -1,3 +1,4 @@
+/* Creates and destroys side streams. */
 #include "gpu/runtime/side_stream.h"
 
 #include "base/error.h"

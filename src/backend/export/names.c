@@ -1,3 +1,5 @@
+/* Checks the names of exported functions against those that C and the file itself use, and escapes
+ * labels for comments. */
 #include "backend/export/names.h"
 
 #include "base/error.h"
@@ -10,7 +12,7 @@
 #define DIGITS "0123456789"
 
 enum {
-    LONGEST_NAME = 63 /* that C99 tells apart */
+    LONGEST_NAME = 63 /* C99 need not tell longer names apart */
 };
 
 /* The keywords of any C, and what math.h or a compiler defines besides functions. */
@@ -22,11 +24,12 @@ static const char taken[] =
     "MAXFLOAT float_t double_t math_errhandling fpclassify isfinite isinf isnan isnormal signbit "
     "isgreater isgreaterequal isless islessequal islessgreater isunordered ";
 
+/* The prefixes of the file's helpers, and of the macros of math.h. */
 static const char *const taken_prefixes[] = {"ad_", "AD_", "FP_", "M_", "MATH_", "HUGE_VAL"};
 
 static const char *const pattern_suffixes[] = {"_rows", "_columns", "_row_starts", "_entry_count"};
 
-/* The search of libm goes on into libc, which it needs. */
+/* dlsym also searches the libraries that libm depends on, so this covers libc. */
 static bool is_in_c_library(const char *name)
 {
     void *library = dlopen("libm.so.6", RTLD_LAZY);
@@ -46,6 +49,7 @@ static bool is_taken(const char *name)
     return strstr(taken, word) || is_in_c_library(name);
 }
 
+/* Whether exporting the function defines this name: its own, or that of an array of its pattern. */
 static bool defines(const ad_export_spec *function, const char *name)
 {
     const size_t length = strlen(function->name);

@@ -1,4 +1,5 @@
-/* What of the user's text may go into an exported file. */
+/* The user's text in an exported file: the names of functions, and labels in comments. Neither may
+ * break the file or change its meaning. */
 #ifndef AD_BACKEND_EXPORT_NAMES_H
 #define AD_BACKEND_EXPORT_NAMES_H
 

@@ -1,3 +1,4 @@
+/* Reads and writes whole files of machine code. */
 #include "base/cache/binary.h"
 
 #include <fcntl.h>
@@ -7,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    LARGEST = 1 << 30 /* which one read or write can move */
+    LARGEST = 1 << 30 /* bytes in a file; Linux moves this many in a single read or write */
 };
 
 ad_binary ad_binary_read(const char *path)
@@ -35,8 +36,10 @@ bool ad_binary_write(int file, const ad_binary *parts, size_t count)
     struct rlimit limit;
     bool written = file >= 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0;
     /* Writing past the process's limit on file sizes would end it with a signal. */
-    for (size_t p = 0, total = 0; p < count && written; p++)
-        written = (total += parts[p].bytes) <= LARGEST && total <= limit.rlim_cur &&
+    for (size_t p = 0, total = 0; p < count && written; p++) {
+        total += parts[p].bytes;
+        written = total <= LARGEST && total <= limit.rlim_cur &&
                   write(file, parts[p].data, parts[p].bytes) == (ssize_t)parts[p].bytes;
+    }
     return file >= 0 && close(file) == 0 && written;
 }

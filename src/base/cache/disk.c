@@ -1,3 +1,4 @@
+/* Finds, reads, writes and trims the folder of the disk cache. */
 #include "base/cache/disk.h"
 
 #include "base/memory.h"
@@ -11,13 +12,15 @@
 #include <unistd.h>
 
 #define ENTRY_SUFFIX ".kernel"
+/* An entry is written under a name that also ends in this pattern of mkstemp, and then renamed. */
 #define DRAFT_SUFFIX ".XXXXXX"
 
 enum {
-    DEFAULT_MEBIBYTES = 1024,
+    DEFAULT_MEBIBYTES = 1024, /* room for thousands of kernels, yet a small part of any disk */
     NAME_SIZE = AD_HASH_DIGITS + sizeof ENTRY_SUFFIX DRAFT_SUFFIX
 };
 
+/* The bound that ADTAPE_CACHE_MB gives, or the default if that is not a whole number. */
 static uint64_t bound_in_bytes(void)
 {
     const char *text = secure_getenv("ADTAPE_CACHE_MB");
@@ -29,10 +32,12 @@ static uint64_t bound_in_bytes(void)
 
 void ad_disk_locate(ad_disk *disk)
 {
-    /* The XDG specification has a relative path ignored. */
+    /* The XDG specification says that a relative path must be ignored. */
     const char *root = secure_getenv("XDG_CACHE_HOME"), *below = "";
-    if (!root || root[0] != '/')
-        root = secure_getenv("HOME"), below = "/.cache";
+    if (!root || root[0] != '/') {
+        root = secure_getenv("HOME");
+        below = "/.cache";
+    }
     const bool located = root && root[0] == '/' &&
                          (size_t)snprintf(disk->folder, sizeof disk->folder, "%s%s/adtape", root,
                                           below) < sizeof disk->folder;
@@ -55,7 +60,8 @@ ad_binary ad_disk_read(const ad_disk *disk, ad_hash key)
         binary.bytes -= sizeof(ad_hash);
         const ad_hash check = ad_hash_add(key, binary.data, binary.bytes);
         if (memcmp(&check, binary.data + binary.bytes, sizeof check) == 0) {
-            /* The time of modification serves as that of use, which few file systems keep. */
+            /* Trimming goes by the time of modification, since few file systems record each access.
+             */
             utimensat(AT_FDCWD, path, NULL, 0);
             return binary;
         }
@@ -73,7 +79,8 @@ static void make_folders_of(char *path)
     }
 }
 
-/* Renaming makes the entry appear whole. The checksum stands in for an fsync. */
+/* The rename makes the entry appear all at once. No fsync is needed: if a crash leaves the file
+ * incomplete, its checksum fails. */
 void ad_disk_write(const ad_disk *disk, ad_hash key, ad_binary binary)
 {
     ad_hash check = ad_hash_add(key, binary.data, binary.bytes);
@@ -89,13 +96,15 @@ void ad_disk_write(const ad_disk *disk, ad_hash key, ad_binary binary)
         unlink(draft);
 }
 
+/* A file of the folder, as trimming sees it. */
 typedef struct entry {
     struct timespec used;
     uint64_t bytes;
     char name[NAME_SIZE];
 } entry;
 
-/* Drafts count, so that those of a killed process go in their turn. */
+/* Whether the name is that of an entry. Unfinished entries count, so that those which a killed
+ * process left behind are removed in time. */
 static bool is_ours(const char *name)
 {
     return strspn(name, "0123456789abcdef") == AD_HASH_DIGITS && strlen(name) < NAME_SIZE &&

@@ -9,17 +9,19 @@
 
 #include <limits.h>
 
+/* Where the cache is, and how large it may grow. */
 typedef struct ad_disk {
-    uint64_t most_bytes; /* 0 if the cache is off */
-    char folder[PATH_MAX - 64];
+    uint64_t most_bytes;        /* 0 if the cache is off */
+    char folder[PATH_MAX - 64]; /* leaves room for an entry's name */
 } ad_disk;
 
-/* Reads XDG_CACHE_HOME, HOME and ADTAPE_CACHE_MB. */
+/* Finds the folder from XDG_CACHE_HOME or HOME, and the bound from ADTAPE_CACHE_MB. */
 void ad_disk_locate(ad_disk *disk);
 
-/* A hit counts as a use of the entry. */
+/* Returns the binary under the key, for the caller to free, or no data. A hit counts as a use. */
 ad_binary ad_disk_read(const ad_disk *disk, ad_hash key);
 
+/* Stores a binary under the key, in place of any other. It may take the folder past its bound. */
 void ad_disk_write(const ad_disk *disk, ad_hash key, ad_binary binary);
 
 /* Removes the least recently used entries until the rest are within the bound. */

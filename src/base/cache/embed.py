@@ -1,4 +1,4 @@
-"""Writes a C file that defines SYMBOL, an ad_embedded.
+"""Writes a C file that holds the text of each FILE in SYMBOL, an ad_embedded (see embedded.h).
 
 usage: embed.py OUTPUT SYMBOL NAME FILE [NAME FILE]...
 """

@@ -1,7 +1,9 @@
-/* Headers that generated code is written in. A folder's meson.build has embed.py define its set. */
+/* The text of headers that generated code includes, built into the library so that compiling at run
+ * time needs no installed file. A folder's meson.build runs embed.py to define its set. */
 #ifndef AD_BASE_CACHE_EMBEDDED_H
 #define AD_BASE_CACHE_EMBEDDED_H
 
+/* A set of headers, with a name and a text for each. */
 typedef struct ad_embedded {
     int count;
     const char *const *names; /* as in #include */

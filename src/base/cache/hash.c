@@ -1,3 +1,4 @@
+/* Hashing with xxHash's XXH3. */
 #include "base/cache/hash.h"
 
 #include <inttypes.h>
