@@ -1,5 +1,5 @@
 /* Labelled regions of a recording. */
-#include "tape/tape.h"
+#include "tape/storage.h"
 
 #include <adtape/inspect.h>
 

@@ -1,1 +1,20 @@
-sources += files('branch.c', 'vector_sweep.c', 'influence.c', 'elementwise.c', 'fused.c', 'random.c', 'propagate.c', 'reader.c', 'record.c', 'labelled_regions.c', 'singular.c', 'storage.c', 'sweep.c', 'tape.c', 'worker_tags.c')
+sources += files(
+  'branch.c',
+  'elementwise.c',
+  'errors.c',
+  'fused.c',
+  'ids.c',
+  'influence.c',
+  'labelled_regions.c',
+  'ownership.c',
+  'propagate.c',
+  'random.c',
+  'reader.c',
+  'record.c',
+  'singular.c',
+  'storage.c',
+  'sweep.c',
+  'tape.c',
+  'vector_sweep.c',
+  'worker_tags.c',
+)

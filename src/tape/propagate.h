@@ -2,7 +2,7 @@
 #ifndef AD_TAPE_PROPAGATE_H
 #define AD_TAPE_PROPAGATE_H
 
-#include "tape/tape.h"
+#include "tape/storage.h"
 
 /* Passes the adjoints of the nodes from `begin` up to `end` on to their operands, last node
  * first. Neither bound may lie among the records of one node. */

@@ -2,7 +2,7 @@
 #ifndef AD_TAPE_READER_H
 #define AD_TAPE_READER_H
 
-#include "tape/tape.h"
+#include "tape/storage.h"
 
 typedef struct ad_entry {
     uint64_t node;

@@ -3,7 +3,7 @@
 #ifndef AD_TAPE_RECORD_H
 #define AD_TAPE_RECORD_H
 
-#include "tape/tape.h"
+#include "tape/storage.h"
 
 /* `count` operands that lie together. */
 typedef struct ad_operands {

@@ -1,5 +1,5 @@
 /* The blocks that hold a tape's records and adjoints, and the caps on them. */
-#include "tape/tape.h"
+#include "tape/storage.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #ifndef AD_TAPE_SWEEP_H
 #define AD_TAPE_SWEEP_H
 
-#include "tape/tape.h"
+#include "tape/storage.h"
 
 /* Sweeps a claimed tape from zero adjoints plus the seeds. The adjoints of all
  * its nodes, in *result, are valid until the tape is next swept or begun. */

@@ -11,14 +11,6 @@
 
 #include "tape/tape.h"
 
-/* A tagged scalar's id is this plus its tag, which is not 0. No recording has such ids. */
-#define AD_FIRST_WORKER_ID (UINT64_C(1) << 31)
-
-static inline bool ad_is_worker_id(uint64_t id)
-{
-    return id - AD_FIRST_WORKER_ID < AD_FIRST_WORKER_ID;
-}
-
 /* The first comes as a recording of the user's begins, and the second before any tape is freed. */
 void ad_workers_admit(ad_tape *tape);
 void ad_workers_dismiss(ad_tape *tape);

@@ -1,0 +1,35 @@
+/* A recording's first error. */
+#include "tape/tape.h"
+
+static _Thread_local ad_failure *caught;
+
+ad_status ad_tape_keep_error_(ad_status status)
+{
+    return ad_tape_keep_error(status);
+}
+
+ad_status ad_tape_keep_error(ad_status status)
+{
+    ad_tape *current = ad_tape_current();
+    if (status != AD_OK && current && current->status == AD_OK) {
+        current->status = status;
+        memcpy(current->message, ad_last_error(), AD_MESSAGE_SIZE);
+        ad_thread_cursor_.limit = ad_thread_cursor_.next;
+    } else if (status != AD_OK && !current && caught && caught->status == AD_OK) {
+        caught->status = status;
+        memcpy(caught->message, ad_last_error(), AD_MESSAGE_SIZE);
+    }
+    return status;
+}
+
+void ad_recording_fail(const char *reason)
+{
+    ad_tape_keep_error(reason ? ad_fail(AD_ERROR_CALLBACK, "%s", reason) : ad_fail_null("reason"));
+}
+
+ad_failure *ad_tape_catch_errors(ad_failure *first)
+{
+    ad_failure *const previous = caught;
+    caught = first;
+    return previous;
+}
