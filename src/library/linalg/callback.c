@@ -21,7 +21,7 @@ ad_status ad_callback_check(const char *caller, const ad_view *x, const char *na
         return ad_fail(AD_ERROR_ARGUMENT,
                        "%s: the negligible share is %g; make it at least 0 and less than 1", caller,
                        negligible);
-    AD_TRY(ad_check_result(caller, x));
+    AD_TRY(ad_check_floating_destination(caller, x));
     AD_TRY(ad_refuse_view_tangents(x, caller));
     return ad_track_use(x);
 }
@@ -36,7 +36,7 @@ typedef struct arguments {
     ad_view *result, *x;
 } arguments;
 
-static int enter(void *context)
+static int call_function(void *context)
 {
     const arguments *given = context;
     return given->callback->function(given->result, given->x, given->callback->user);
@@ -45,7 +45,7 @@ static int enter(void *context)
 static ad_status call(const ad_callback *callback, ad_view *result, ad_view *x, bool recorded)
 {
     const uint64_t writes = atomic_load(&x->buffer->writes);
-    const ad_invocation invocation = {callback->name, callback->role, enter,
+    const ad_invocation invocation = {callback->name, callback->role, call_function,
                                       &(arguments){callback, result, x}};
     AD_TRY(recorded ? ad_invoke(&invocation) : ad_invoke_unrecorded(&invocation, false));
     if (atomic_load(&x->buffer->writes) != writes)
@@ -75,7 +75,7 @@ ad_status ad_callback_record(const ad_callback *callback, ad_view *result, ad_vi
     return ad_track_end_rerun();
 }
 
-static ad_view_spec lent_spec(const ad_view *model)
+static ad_view_spec callback_view_spec(const ad_view *model)
 {
     ad_view_spec spec = model->spec;
     spec.type = AD_FLOAT64;
@@ -87,13 +87,13 @@ static ad_view_spec lent_spec(const ad_view *model)
 
 ad_status ad_callback_temporary(const ad_view *model, ad_view *made)
 {
-    const ad_view_spec spec = lent_spec(model);
+    const ad_view_spec spec = callback_view_spec(model);
     return ad_view_temporary(&spec, made);
 }
 
 ad_status ad_callback_variable(const ad_view *model, ad_view *made)
 {
-    const ad_view_spec spec = lent_spec(model);
+    const ad_view_spec spec = callback_view_spec(model);
     ad_view *handle;
     AD_TRY(ad_view_new(&spec, &handle));
     *made = ad_view_hold(handle);

@@ -13,24 +13,24 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
     AD_SCOPED_VIEW slopes = {0};
     AD_TRY(ad_matrix_temporary(seeds->spec.space, ad_rows(seeds), ad_rows(seeds), &slopes));
     /* Seeds above the diagonal meet only zeros of L, which BLAS does not let win. */
-    AD_TRY(ad_matrix_assign(seeds, (ad_weights){1, 1, 0}, seeds));
+    AD_TRY(ad_matrix_assign(seeds, (ad_triangle_weights){1, 1, 0}, seeds));
     AD_TRY(ad_matrix_multiply(&slopes, false, 1, &upper, seeds));
-    AD_TRY(ad_matrix_assign(&slopes, (ad_weights){1, 0.5, 0}, &slopes));
+    AD_TRY(ad_matrix_assign(&slopes, (ad_triangle_weights){1, 0.5, 0}, &slopes));
     const ad_view transposed = ad_matrix_of(&slopes, true);
-    AD_TRY(ad_matrix_divide(&slopes, &upper, true));
-    AD_TRY(ad_matrix_divide(&transposed, &upper, true));
+    AD_TRY(ad_triangular_solve(&slopes, &upper, true));
+    AD_TRY(ad_triangular_solve(&transposed, &upper, true));
     ad_view adjoint;
     AD_TRY(ad_adjoint_open(&node->a, &adjoint));
-    return ad_structure_add(node->structure, &adjoint, &slopes);
+    return ad_add_structured_adjoint(node->structure, &adjoint, &slopes);
 }
 
 static ad_status cholesky(const ad_view *factor, const ad_view *a,
                           const ad_cholesky_options *options)
 {
-    static const ad_matrix_rule rule = {"ad_cholesky", pull_back, .spoils_seeds = true};
+    static const ad_matrix_rule rule = {"ad_cholesky", pull_back, .overwrites_seeds = true};
     if (factor->spec.tangents || a->spec.tangents)
         return ad_cholesky_with_tangents(factor, a, options);
-    AD_SCOPED_NODE node = {.rule = &rule, .structure = AD_POSITIVE_DEFINITE};
+    AD_SCOPED_MATRIX_NODE node = {.rule = &rule, .structure = AD_POSITIVE_DEFINITE};
     AD_TRY(ad_matrix_node_open(&node, factor, a, NULL));
     if (ad_rows(factor) != ad_rows(a) || ad_width(factor) != ad_rows(a) ||
         ad_width(a) != ad_rows(a))

@@ -157,8 +157,8 @@ ad_status ad_factors_are_accurate(const ad_factors *factors, const ad_view *a, b
     AD_TRY(ad_matrix_copy(a, &w.left));
     if (factors->structure == AD_POSITIVE_DEFINITE) {
         const ad_view mirrored = ad_matrix_of(&w.left, true);
-        AD_TRY(ad_matrix_assign(&w.left, (ad_weights){1, 1, 0}, &w.left));
-        AD_TRY(ad_matrix_add(&mirrored, (ad_weights){1, 0, 0}, a));
+        AD_TRY(ad_matrix_assign(&w.left, (ad_triangle_weights){1, 1, 0}, &w.left));
+        AD_TRY(ad_matrix_add(&mirrored, (ad_triangle_weights){1, 0, 0}, a));
     }
     return ad_refinement_converges(&w, (size_t)ad_rows(a), multiply, solve, are);
 }

@@ -14,9 +14,9 @@
 /* An entry decays if it has shrunk by this factor. */
 #define SHRINKAGE 4.0
 /* From one scale to the next. About 60 of them span the range of doubles. */
-#define STRIDE 0x1p-16
+#define SCALE_STEP 0x1p-16
 /* Of a result. A term that matters between two scales is still this large at one of them. */
-#define DEVIATION 0x1p-16
+#define MAX_DEVIATION 0x1p-16
 /* The size at which entries are held. A million can be divided by it without overflow. */
 #define FLOOR 0x1p-1000
 
@@ -70,12 +70,12 @@ static void find_deviation(const ad_measured *element, const void *scale)
 {
     const ad_real *v = element->values, expected = scaled(v, NEXT, scale);
     const ad_real allowed =
-        ad_select(decays(v), ad_fma(DEVIATION, ad_fabs(expected), 2 * FLOOR), DBL_MAX);
+        ad_select(decays(v), ad_fma(MAX_DEVIATION, ad_fabs(expected), 2 * FLOOR), DBL_MAX);
     element->sizes[0] = ad_gt(ad_size_of(ad_sub(v[RESULT], expected)), allowed);
 }
 
-static ad_status run(void (*measure)(const ad_measured *, const void *), unsigned written,
-                     double scale, const ad_view *views, double *largest)
+static ad_status run_pass(void (*measure)(const ad_measured *, const void *), unsigned written,
+                          double scale, const ad_view *views, double *largest)
 {
     const ad_measuring pass = {.measure = measure, .user = &scale, .written = written, .sizes = 1};
     return ad_measure_elements(&pass, views, VIEWS, largest);
@@ -85,12 +85,12 @@ static ad_status try_scale(const ad_callback *step, ad_view *views, double scale
 {
     double found;
     *holds = false;
-    AD_TRY(run(scale_current, 1U << PROBE, scale, views, &found));
+    AD_TRY(run_pass(scale_current, 1U << PROBE, scale, views, &found));
     /* The step is free to refuse a point that is no iterate. */
     const ad_status status = ad_callback_overwrite(step, &views[RESULT], &views[PROBE]);
     if (status != AD_OK)
         return status == AD_ERROR_CALLBACK ? AD_OK : status;
-    AD_TRY(run(find_deviation, 0, scale, views, &found));
+    AD_TRY(run_pass(find_deviation, 0, scale, views, &found));
     *holds = found == 0;
     return AD_OK;
 }
@@ -104,13 +104,13 @@ ad_status ad_skip_decay(const ad_callback *step, const ad_view *earlier, const a
     AD_TRY(ad_callback_temporary(current, &result));
     ad_view views[VIEWS] = {probe, result, *earlier, *current, *next};
     double largest, reached = 1;
-    AD_TRY(run(scale_current, 0, 1, views, &largest));
+    AD_TRY(run_pass(scale_current, 0, 1, views, &largest));
     const double lowest = FLOOR / fmin(fmax(largest, FLOOR), 1);
     for (bool holds = true; holds && reached > lowest;) {
-        const double scale = fmax(reached * STRIDE, lowest);
+        const double scale = fmax(reached * SCALE_STEP, lowest);
         AD_TRY(try_scale(step, views, scale, &holds));
         reached = holds ? scale : reached;
     }
     *has_skipped = reached < 1;
-    return *has_skipped ? run(scale_next, 1U << NEXT, reached, views, &largest) : AD_OK;
+    return *has_skipped ? run_pass(scale_next, 1U << NEXT, reached, views, &largest) : AD_OK;
 }

@@ -23,17 +23,18 @@ static int *pivots_of(const ad_factors *factors)
     return (int *)ad_view_address(&factors->pivots);
 }
 
-static const char *fault_of(ad_structure structure)
+static const char *defect_name(ad_structure structure)
 {
     return structure == AD_POSITIVE_DEFINITE ? "not positive definite" : "singular";
 }
 
-static ad_status refuse(const char *caller, ad_structure structure, int64_t pivot, const char *is)
+static ad_status refuse_pivot(const char *caller, ad_structure structure, int64_t pivot,
+                              const char *is)
 {
     return ad_fail(AD_ERROR_NUMERIC,
                    "%s: the matrix is %s: pivot %" PRId64 " is %s; check its elements, or add a "
                    "multiple of the identity",
-                   caller, fault_of(structure), pivot, is);
+                   caller, defect_name(structure), pivot, is);
 }
 
 static void count_nonfinite(const ad_real *index, ad_real *terms, void *matrix)
@@ -90,8 +91,8 @@ static ad_status decompose(const char *caller, ad_factors *factors)
     int failed = 0;
     AD_TRY(ad_blas_of(space)->potrf(n, columns_of(matrix), &failed));
     if (failed)
-        return refuse(caller, factors->structure, failed - 1, "not positive");
-    return ad_matrix_assign(matrix, (ad_weights){1, 1, 0}, matrix);
+        return refuse_pivot(caller, factors->structure, failed - 1, "not positive");
+    return ad_matrix_assign(matrix, (ad_triangle_weights){1, 1, 0}, matrix);
 }
 
 static ad_status copy_to_host(const ad_view *column, ad_view *copy)
@@ -101,7 +102,8 @@ static ad_status copy_to_host(const ad_view *column, ad_view *copy)
 }
 
 /* Checks the diagonal and multiplies it out, on the host. */
-static ad_status read_diagonal(const char *caller, const ad_factors *factors, ad_magnitude *product)
+static ad_status read_diagonal(const char *caller, const ad_factors *factors,
+                               ad_log_determinant *product)
 {
     const ad_view diagonal = ad_matrix_diagonal(&factors->matrix);
     AD_SCOPED_VIEW copy = {0};
@@ -109,7 +111,8 @@ static ad_status read_diagonal(const char *caller, const ad_factors *factors, ad
     const double *pivots = columns_of(&copy).data;
     for (int64_t i = 0; i < ad_rows(&copy); i++) {
         if (pivots[i] == 0 || !isfinite(pivots[i]))
-            return refuse(caller, factors->structure, i, pivots[i] == 0 ? "zero" : "not finite");
+            return refuse_pivot(caller, factors->structure, i,
+                                pivots[i] == 0 ? "zero" : "not finite");
         product->logarithm += log(fabs(pivots[i]));
         product->sign *= pivots[i] < 0 ? -1 : 1;
     }
@@ -148,8 +151,8 @@ static ad_status check_cancellation(const char *caller, const ad_factors *factor
     AD_TRY(ad_parallel_reduce(AD_BOX({0, n}, {0, n}), find_lost_pivot, &e,
                               AD_REDUCTIONS(AD_MINIMUM), NULL, &first));
     if (isfinite(ad_peek(first)))
-        return refuse(caller, factors->structure, (int64_t)ad_peek(first),
-                      "within rounding error of zero");
+        return refuse_pivot(caller, factors->structure, (int64_t)ad_peek(first),
+                            "within rounding error of zero");
     return AD_OK;
 }
 
@@ -168,11 +171,11 @@ static ad_status check_condition(const char *caller, const ad_view *a, const ad_
                        "%s: the matrix is %s to working precision, in any units of its rows and "
                        "columns; remove the rows that depend on others, or add a multiple of the "
                        "identity",
-                       caller, fault_of(factors->structure));
+                       caller, defect_name(factors->structure));
     return AD_OK;
 }
 
-static ad_status take_out_scales(const ad_factors *factors, double *logarithm)
+static ad_status remove_row_scales(const ad_factors *factors, double *logarithm)
 {
     if (!factors->row_scales.buffer)
         return AD_OK;
@@ -198,10 +201,10 @@ static ad_status count_exchanges(const ad_factors *factors, int *sign)
 }
 
 ad_status ad_factorise(const char *caller, const ad_view *a, ad_structure structure,
-                       ad_factors *factors, ad_magnitude *determinant)
+                       ad_factors *factors, ad_log_determinant *determinant)
 {
-    ad_magnitude unused, *product = determinant ? determinant : &unused;
-    *product = (ad_magnitude){0, 1};
+    ad_log_determinant unused, *product = determinant ? determinant : &unused;
+    *product = (ad_log_determinant){0, 1};
     *factors = (ad_factors){.structure = structure};
     /* In suitable units a triangular matrix is as good as its diagonal, so it needs no estimate. */
     if (ad_is_triangular(structure) || ad_rows(a) == 0) {
@@ -216,7 +219,7 @@ ad_status ad_factorise(const char *caller, const ad_view *a, ad_structure struct
         product->logarithm *= 2;
     if (structure == AD_POSITIVE_DEFINITE || !determinant)
         return AD_OK;
-    AD_TRY(take_out_scales(factors, &product->logarithm));
+    AD_TRY(remove_row_scales(factors, &product->logarithm));
     return count_exchanges(factors, &product->sign);
 }
 
@@ -242,20 +245,21 @@ ad_status ad_factors_solve(const ad_factors *factors, bool transpose, const ad_v
         return transpose ? scale_rows(factors, x) : AD_OK;
     }
     if (factors->structure == AD_POSITIVE_DEFINITE) {
-        AD_TRY(ad_matrix_divide(x, matrix, false));
-        return ad_matrix_divide(x, &transposed, true);
+        AD_TRY(ad_triangular_solve(x, matrix, false));
+        return ad_triangular_solve(x, &transposed, true);
     }
-    return ad_matrix_divide(x, transpose ? &transposed : matrix,
-                            (factors->structure == AD_UPPER_TRIANGULAR) != transpose);
+    return ad_triangular_solve(x, transpose ? &transposed : matrix,
+                               (factors->structure == AD_UPPER_TRIANGULAR) != transpose);
 }
 
-ad_status ad_structure_add(ad_structure structure, const ad_view *adjoint, const ad_view *slopes)
+ad_status ad_add_structured_adjoint(ad_structure structure, const ad_view *adjoint,
+                                    const ad_view *slopes)
 {
-    const ad_weights read = {structure != AD_UPPER_TRIANGULAR, 1,
-                             structure == AD_GENERAL || structure == AD_UPPER_TRIANGULAR};
+    const ad_triangle_weights read = {structure != AD_UPPER_TRIANGULAR, 1,
+                                      structure == AD_GENERAL || structure == AD_UPPER_TRIANGULAR};
     AD_TRY(ad_matrix_add(adjoint, read, slopes));
     if (structure != AD_POSITIVE_DEFINITE)
         return AD_OK;
     const ad_view mirrored = ad_matrix_of(slopes, true);
-    return ad_matrix_add(adjoint, (ad_weights){1, 0, 0}, &mirrored);
+    return ad_matrix_add(adjoint, (ad_triangle_weights){1, 0, 0}, &mirrored);
 }

@@ -23,15 +23,15 @@ static inline bool ad_is_triangular(ad_structure structure)
 }
 
 /* Of the determinant. */
-typedef struct ad_magnitude {
+typedef struct ad_log_determinant {
     double logarithm;
     int sign;
-} ad_magnitude;
+} ad_log_determinant;
 
 /* AD_ERROR_NUMERIC, in the name of `caller`, if the matrix is not finite, or singular to
  * working precision. Drop the factors even then. `determinant` may be NULL. */
 ad_status ad_factorise(const char *caller, const ad_view *a, ad_structure structure,
-                       ad_factors *factors, ad_magnitude *determinant);
+                       ad_factors *factors, ad_log_determinant *determinant);
 
 void ad_factors_drop(ad_factors *factors);
 
@@ -42,6 +42,7 @@ ad_status ad_factors_solve(const ad_factors *factors, bool transpose, const ad_v
 
 /* Takes slopes for all elements of the matrix that a view stands for, and adds them to the
  * adjoints of those that are read. */
-ad_status ad_structure_add(ad_structure structure, const ad_view *adjoint, const ad_view *slopes);
+ad_status ad_add_structured_adjoint(ad_structure structure, const ad_view *adjoint,
+                                    const ad_view *slopes);
 
 #endif

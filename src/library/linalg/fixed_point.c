@@ -19,23 +19,23 @@
 #include <math.h>
 #include <string.h>
 
-typedef struct repetition {
+typedef struct series_node {
     ad_recorded_call step;
     double tolerance, negligible;
     int64_t max_iterations;
     char name[];
-} repetition;
+} series_node;
 
 static void release(void *data)
 {
-    repetition *r = data;
+    series_node *r = data;
     ad_recorded_call_drop(&r->step);
     free(r);
 }
 
 enum {
     LARGEST,
-    LARGEST_ALIVE, /* among the entries that have yet to die away */
+    LARGEST_UNCONVERGED, /* among the entries that have yet to die away */
     ANY_CHANGING,
     TERM_SIZES
 };
@@ -56,12 +56,13 @@ static void measure_term(const ad_measured *element, const void *tolerance)
 {
     ad_real *v = element->values;
     const ad_real size = ad_size_of(v[TERM]), peak = ad_fmax(v[PEAKS], size);
-    const ad_real dead_size = ad_fma(*(const double *)tolerance, peak, DBL_MIN);
-    const ad_real is_alive = ad_gt(size, dead_size);
+    const ad_real converged_size = ad_fma(*(const double *)tolerance, peak, DBL_MIN);
+    const ad_real is_unconverged = ad_gt(size, converged_size);
     element->sizes[LARGEST] = size;
-    element->sizes[LARGEST_ALIVE] = ad_select(is_alive, size, 0);
-    element->sizes[ANY_CHANGING] = ad_gt(ad_size_of(ad_sub(v[TERM], v[EARLIER])),
-                                         ad_select(is_alive, ad_mul(STEADY, size), dead_size));
+    element->sizes[LARGEST_UNCONVERGED] = ad_select(is_unconverged, size, 0);
+    element->sizes[ANY_CHANGING] =
+        ad_gt(ad_size_of(ad_sub(v[TERM], v[EARLIER])),
+              ad_select(is_unconverged, ad_mul(STEADY, size), converged_size));
     v[PEAKS] = peak;
     v[EARLIER] = v[TERM];
 }
@@ -74,7 +75,7 @@ static ad_status make_zeros(const ad_view *model, ad_view *made)
 
 static ad_status add_terms(const ad_resweep *resweep, void *data)
 {
-    const repetition *r = data;
+    const series_node *r = data;
     if (ad_adjoint_is_zero(&r->step.x))
         return AD_OK;
     AD_SCOPED_VIEW peaks = {0};
@@ -102,35 +103,35 @@ static ad_status add_terms(const ad_resweep *resweep, void *data)
         /* What a step conserves, such as a mean or a boundary value, keeps a trace of the terms for
          * good. That is the slope for the first guess, which gets none. */
         const bool is_conserved = has_shrunk && sizes[ANY_CHANGING] == 0;
-        if (isfinite(peak) && (sizes[LARGEST_ALIVE] <= negligible || is_conserved))
+        if (isfinite(peak) && (sizes[LARGEST_UNCONVERGED] <= negligible || is_conserved))
             return AD_OK;
         if (k == limit || !isfinite(peak))
             return ad_fail(AD_ERROR_NUMERIC,
                            "the adjoint of \"%.100s\" did not converge: an entry's update was "
                            "still %.3g after %" PRId64 " iterations; check that the step contracts "
                            "there and that its seeds are finite, or raise max_iterations",
-                           r->name, isfinite(peak) ? sizes[LARGEST_ALIVE] : peak, k);
+                           r->name, isfinite(peak) ? sizes[LARGEST_UNCONVERGED] : peak, k);
         AD_TRY(ad_resweep_once(resweep, &term));
     }
 }
 
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
-    const repetition *r = call->data;
+    const series_node *r = call->data;
     return ad_resweep_with(call, tape, adjoints, &r->step, add_terms);
 }
 
-static ad_status record_repeat(const ad_fixed_point_spec *spec, const ad_view *current,
-                               const ad_view *next, repetition **made)
+static ad_status record_series_node(const ad_fixed_point_spec *spec, const ad_view *current,
+                                    const ad_view *next, series_node **made)
 {
     const size_t name_bytes = strlen(spec->name) + 1;
-    repetition *r = *made = malloc(sizeof *r + name_bytes);
+    series_node *r = *made = malloc(sizeof *r + name_bytes);
     if (!r)
         return ad_fail_memory();
-    *r = (repetition){.step = {.x = ad_view_hold(current), .result = ad_view_hold(next)},
-                      .tolerance = spec->tolerance,
-                      .negligible = spec->negligible,
-                      .max_iterations = spec->max_iterations};
+    *r = (series_node){.step = {.x = ad_view_hold(current), .result = ad_view_hold(next)},
+                       .tolerance = spec->tolerance,
+                       .negligible = spec->negligible,
+                       .max_iterations = spec->max_iterations};
     memcpy(r->name, spec->name, name_bytes);
     return ad_record_call(
         (ad_call){.name = r->name, .pullback = pull_back, .release = release, .data = r},
@@ -146,7 +147,7 @@ static double slack_of(const ad_fixed_point_spec *spec, ad_sizes last_step)
 /* A step may remember its last argument, as momentum does. Its value then converges all the same,
  * but one recorded call lacks the slopes through that memory. So it is called at another point in
  * between, which a step without memory cannot tell. `current` has converged, before and after. */
-static ad_status check_forgetful(const ad_fixed_point_spec *spec, const ad_callback *step,
+static ad_status check_stateless(const ad_fixed_point_spec *spec, const ad_callback *step,
                                  const ad_view *current, ad_sizes *last_step)
 {
     /* A weight of 1% on the memory shows. The error of an inner solver that keeps its guess, below
@@ -157,7 +158,7 @@ static ad_status check_forgetful(const ad_fixed_point_spec *spec, const ad_callb
     AD_TRY(ad_callback_temporary(current, &x));
     AD_TRY(ad_callback_temporary(current, &result));
     AD_TRY(ad_copy_values(&x, current));
-    AD_TRY(ad_combine(1 - displacement, &x, 0, &x));
+    AD_TRY(ad_linear_combination(1 - displacement, &x, 0, &x));
     /* The step is free to refuse a point that is no iterate. */
     const ad_status status = ad_callback_overwrite(step, &result, &x);
     AD_TRY(status == AD_ERROR_CALLBACK ? AD_OK : status);
@@ -205,11 +206,11 @@ static ad_status fixed_point(ad_view *x, ad_fixed_point_spec spec)
     AD_TRY(ad_iterate(&spec, x, &current, &last_step));
     /* It runs unrecorded too, so that a checkpointed step gives the same bits both ways. */
     if (x->spec.adjoint)
-        AD_TRY(check_forgetful(&spec, &step, &current, &last_step));
+        AD_TRY(check_stateless(&spec, &step, &current, &last_step));
 
-    repetition *r = NULL;
+    series_node *r = NULL;
     if (current.spec.adjoint)
-        AD_TRY(record_repeat(&spec, &current, &next, &r));
+        AD_TRY(record_series_node(&spec, &current, &next, &r));
     AD_TRY(ad_callback_record(&step, &next, &current));
     if (r)
         AD_TRY(ad_recorded_call_close(&r->step));

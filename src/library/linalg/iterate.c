@@ -25,21 +25,21 @@
 #define STAGNATION 16.0
 /* In moves. A suspect that comes back so far within a window would not have stagnated by itself. */
 #define DISPLACEMENT 0x1p20
-#define RETURN 0x1p12
+#define RETURN_DISTANCE 0x1p12
 /* What is assumed of 1 - rate while an entry's moves grow, and so give no rate. */
 #define SLOWEST_GAIN 1e-4
 
 /* The views of an iteration. A step needs only the first four. */
 enum {
     LAST_MOVE,
-    REACH, /* the largest move of the window */
+    WINDOW_MOVE, /* the largest move of the window */
     NEXT,
     CURRENT,
     STEP_VIEWS,
-    EARLIER_REACH = STEP_VIEWS, /* of the window before */
-    ANCHOR,                     /* the iterate at the window's start */
+    EARLIER_WINDOW_MOVE = STEP_VIEWS, /* of the window before */
+    WINDOW_START,                     /* the iterate at the window's start */
     DISPLACED,
-    LEASH, /* how close a displaced entry must come back; infinite unless it is a suspect */
+    RETURN_RADIUS, /* how close a displaced entry must come back; infinite unless it is a suspect */
     VIEWS
 };
 
@@ -51,7 +51,7 @@ typedef struct iteration {
     double peak;    /* the largest entry of any step */
     int64_t steps, window_length;
     bool is_last_window;
-    double suspects_reach; /* the largest, in the window before */
+    double suspects_move; /* the largest, in the window before */
 } iteration;
 
 static void iteration_drop(iteration *it)
@@ -106,7 +106,7 @@ static void measure_step(const ad_measured *element, const void *user)
         ad_select(ad_lt(rate, 1), ad_sub(1, rate), ad_fmin(ad_sub(rate, 1), SLOWEST_GAIN));
     const ad_real is_close = ad_le(move, ad_mul(ad_mul(it->spec->tolerance, size), gain));
     v[LAST_MOVE] = move;
-    v[REACH] = ad_fmax(v[REACH], move);
+    v[WINDOW_MOVE] = ad_fmax(v[WINDOW_MOVE], move);
     element->sizes[LARGEST_ENTRY] = size;
     element->sizes[ANY_UNSETTLED] = ad_not(ad_or(is_close, is_negligible(it, move, size)));
 }
@@ -121,7 +121,7 @@ static ad_status judge_step(iteration *it, bool *has_settled)
 {
     const ad_measuring pass = {.measure = measure_step,
                                .user = it,
-                               .written = 1U << LAST_MOVE | 1U << REACH | 1U << NEXT,
+                               .written = 1U << LAST_MOVE | 1U << WINDOW_MOVE | 1U << NEXT,
                                .sizes = STEP_SIZES};
     double largest[STEP_SIZES];
     AD_TRY(ad_measure_elements(&pass, it->views, STEP_VIEWS, largest));
@@ -139,7 +139,7 @@ static bool is_small(const iteration *it, double move)
 }
 
 enum {
-    SUSPECTS_REACH,
+    SUSPECTS_MOVE,
     ANY_DRIFTING,
     ANY_CHANGING,
     LARGEST_NOISY, /* among the entries that are no suspects */
@@ -150,48 +150,50 @@ static void measure_window(const ad_measured *element, const void *user)
 {
     const iteration *it = user;
     ad_real *v = element->values;
-    const ad_real size = ad_fabs(v[NEXT]), reach = v[REACH], earlier = v[EARLIER_REACH];
-    const ad_real drifts =
-        ad_gt(ad_fabs(ad_sub(v[NEXT], v[ANCHOR])), ad_mul((double)it->window_length / 4, reach));
-    const ad_real wanders = ad_and(ad_not(drifts), ad_le(reach, ad_mul(it->spec->tolerance, size)));
-    const ad_real changes =
-        ad_or(ad_lt(ad_mul(STAGNATION, reach), earlier), ad_lt(ad_mul(STAGNATION, earlier), reach));
+    const ad_real size = ad_fabs(v[NEXT]), window_move = v[WINDOW_MOVE],
+                  earlier = v[EARLIER_WINDOW_MOVE];
+    const ad_real drifts = ad_gt(ad_fabs(ad_sub(v[NEXT], v[WINDOW_START])),
+                                 ad_mul((double)it->window_length / 4, window_move));
+    const ad_real is_jitter =
+        ad_and(ad_not(drifts), ad_le(window_move, ad_mul(it->spec->tolerance, size)));
+    const ad_real changes = ad_or(ad_lt(ad_mul(STAGNATION, window_move), earlier),
+                                  ad_lt(ad_mul(STAGNATION, earlier), window_move));
     /* What vanishes, or lies in a tail, is still under way. An oscillation is never given up. */
     const ad_real is_given_up =
-        ad_and(ad_or(changes, drifts), is_below(it, it->is_last_window, reach, size));
+        ad_and(ad_or(changes, drifts), is_below(it, it->is_last_window, window_move, size));
     const ad_real is_suspect =
-        ad_not(ad_or(ad_or(wanders, is_given_up), is_negligible(it, reach, size)));
+        ad_not(ad_or(ad_or(is_jitter, is_given_up), is_negligible(it, window_move, size)));
     /* The displacement has the signs of the last move, so it excites what keeps moving. */
     const ad_real push = ad_select(ad_lt(v[NEXT], v[CURRENT]), -DISPLACEMENT, DISPLACEMENT);
-    v[DISPLACED] = ad_select(is_suspect, ad_fma(push, reach, v[NEXT]), v[NEXT]);
-    v[LEASH] = ad_select(is_suspect, ad_mul(RETURN, reach), INFINITY);
-    element->sizes[SUSPECTS_REACH] = ad_select(is_suspect, reach, 0);
+    v[DISPLACED] = ad_select(is_suspect, ad_fma(push, window_move, v[NEXT]), v[NEXT]);
+    v[RETURN_RADIUS] = ad_select(is_suspect, ad_mul(RETURN_DISTANCE, window_move), INFINITY);
+    element->sizes[SUSPECTS_MOVE] = ad_select(is_suspect, window_move, 0);
     element->sizes[ANY_DRIFTING] = ad_and(is_suspect, drifts);
     element->sizes[ANY_CHANGING] = ad_and(is_suspect, changes);
-    const ad_real is_restless = ad_and(ad_gt(reach, 0), ad_ge(reach, earlier));
-    element->sizes[LARGEST_NOISY] = ad_select(ad_and(ad_not(is_suspect), is_restless), size, 0);
+    const ad_real keeps_moving = ad_and(ad_gt(window_move, 0), ad_ge(window_move, earlier));
+    element->sizes[LARGEST_NOISY] = ad_select(ad_and(ad_not(is_suspect), keeps_moving), size, 0);
 }
 
 static void measure_return(const ad_measured *element, const void *user)
 {
     (void)user;
-    const ad_real displaced = element->values[0], home = element->values[1];
-    const ad_real leash = element->values[2];
-    element->sizes[0] =
-        ad_select(ad_lt(leash, INFINITY), ad_div(ad_size_of(ad_sub(displaced, home)), leash), 0);
+    const ad_real displaced = element->values[0], undisplaced = element->values[1];
+    const ad_real radius = element->values[2];
+    element->sizes[0] = ad_select(ad_lt(radius, INFINITY),
+                                  ad_div(ad_size_of(ad_sub(displaced, undisplaced)), radius), 0);
 }
 
 /* Iterates from DISPLACED for up to a window, with ANCHOR as scratch. Gives the largest distance of
  * a suspect from home, in leashes: after one step, and at the end. */
-static ad_status release_displaced(iteration *it, double *first, double *last)
+static ad_status iterate_displaced(iteration *it, double *first, double *last)
 {
     ad_view *views = it->views;
     const ad_measuring pass = {.measure = measure_return, .sizes = 1};
     for (int64_t k = 0; k < it->window_length; k++) {
-        AD_TRY(ad_callback_overwrite(&it->step, &views[ANCHOR], &views[DISPLACED]));
-        swap(&views[ANCHOR], &views[DISPLACED]);
-        AD_TRY(ad_measure_elements(&pass, (ad_view[]){views[DISPLACED], views[NEXT], views[LEASH]},
-                                   3, last));
+        AD_TRY(ad_callback_overwrite(&it->step, &views[WINDOW_START], &views[DISPLACED]));
+        swap(&views[WINDOW_START], &views[DISPLACED]);
+        AD_TRY(ad_measure_elements(
+            &pass, (ad_view[]){views[DISPLACED], views[NEXT], views[RETURN_RADIUS]}, 3, last));
         if (k == 0)
             *first = *last;
         if (*last <= 1 || !isfinite(*last))
@@ -205,23 +207,23 @@ static ad_status judge_window(iteration *it, bool *is_noise)
 {
     const ad_measuring pass = {.measure = measure_window,
                                .user = it,
-                               .written = 1U << DISPLACED | 1U << LEASH,
+                               .written = 1U << DISPLACED | 1U << RETURN_RADIUS,
                                .sizes = WINDOW_SIZES};
     double largest[WINDOW_SIZES];
     AD_TRY(ad_measure_elements(&pass, it->views, VIEWS, largest));
-    const double reach = largest[SUSPECTS_REACH];
-    const bool has_stagnated = largest[ANY_CHANGING] == 0 && reach >= it->suspects_reach;
-    it->suspects_reach = reach;
-    *is_noise = reach == 0;
-    if (*is_noise || largest[ANY_DRIFTING] > 0 || !is_small(it, reach) ||
+    const double window_move = largest[SUSPECTS_MOVE];
+    const bool has_stagnated = largest[ANY_CHANGING] == 0 && window_move >= it->suspects_move;
+    it->suspects_move = window_move;
+    *is_noise = window_move == 0;
+    if (*is_noise || largest[ANY_DRIFTING] > 0 || !is_small(it, window_move) ||
         !(has_stagnated || it->is_last_window))
         return AD_OK;
     double first = INFINITY, last = INFINITY;
-    AD_TRY(release_displaced(it, &first, &last));
+    AD_TRY(iterate_displaced(it, &first, &last));
     /* A suspect that forgets the displacement at once may just follow the noise of larger entries.
      * If there is none, the step saturates, and its cycle is real. */
-    const bool remembers = first > STAGNATION / RETURN;
-    const bool may_follow = reach <= it->spec->tolerance * largest[LARGEST_NOISY];
+    const bool remembers = first > STAGNATION / RETURN_DISTANCE;
+    const bool may_follow = window_move <= it->spec->tolerance * largest[LARGEST_NOISY];
     *is_noise = last <= 1 && (remembers || may_follow);
     return AD_OK;
 }
@@ -242,9 +244,9 @@ static ad_status begin_window(iteration *it)
     it->window_length = AD_MAX(SHORTEST_WINDOW, it->steps / 4);
     it->is_last_window =
         it->steps + it->window_length >= ad_steps_for_small_entries(it->spec->max_iterations);
-    swap(&it->views[REACH], &it->views[EARLIER_REACH]);
-    AD_TRY(ad_zero_values(&it->views[REACH]));
-    return ad_copy_values(&it->views[ANCHOR], &it->views[CURRENT]);
+    swap(&it->views[WINDOW_MOVE], &it->views[EARLIER_WINDOW_MOVE]);
+    AD_TRY(ad_zero_values(&it->views[WINDOW_MOVE]));
+    return ad_copy_values(&it->views[WINDOW_START], &it->views[CURRENT]);
 }
 
 /* While some move is large, the entries need no closer look, which would cost as much as a step.
@@ -270,8 +272,8 @@ static ad_status end_window(iteration *it, bool *is_noise)
     bool has_skipped = false;
     *is_noise = false;
     if (!it->is_last_window)
-        AD_TRY(
-            ad_skip_decay(&it->step, &views[ANCHOR], &views[CURRENT], &views[NEXT], &has_skipped));
+        AD_TRY(ad_skip_decay(&it->step, &views[WINDOW_START], &views[CURRENT], &views[NEXT],
+                             &has_skipped));
     return has_skipped ? AD_OK : judge_window(it, is_noise);
 }
 
@@ -314,7 +316,7 @@ ad_status ad_iterate(const ad_fixed_point_spec *spec, const ad_view *guess,
         AD_TRY(ad_callback_temporary(guess, &it.views[v]));
     AD_TRY(ad_copy_values(&it.views[CURRENT], guess));
     AD_TRY(ad_zero_values(&it.views[LAST_MOVE]));
-    AD_TRY(ad_zero_values(&it.views[REACH]));
+    AD_TRY(ad_zero_values(&it.views[WINDOW_MOVE]));
     AD_TRY(approach(&it));
     AD_TRY(settle(&it));
     *last_step = it.sizes;

@@ -34,20 +34,20 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
     }
     AD_SCOPED_VIEW slopes = {0};
     AD_TRY(ad_matrix_temporary(adjoint.spec.space, n, n, &slopes));
-    AD_TRY(ad_matrix_assign(&slopes, (ad_weights){0, seed, 0}, NULL));
+    AD_TRY(ad_matrix_assign(&slopes, (ad_triangle_weights){0, seed, 0}, NULL));
     AD_TRY(ad_factors_solve(&factors, true, &slopes));
-    return ad_structure_add(node->structure, &adjoint, &slopes);
+    return ad_add_structured_adjoint(node->structure, &adjoint, &slopes);
 }
 
 static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
                         const ad_logdet_options *options)
 {
-    static const ad_matrix_rule rule = {"ad_logdet", pull_back, .spoils_seeds = false};
+    static const ad_matrix_rule rule = {"ad_logdet", pull_back, .overwrites_seeds = false};
     if (a->spec.tangents)
         return ad_logdet_with_tangents(result, sign, a, options);
-    AD_SCOPED_NODE node = {.rule = &rule, .structure = options->structure};
+    AD_SCOPED_MATRIX_NODE node = {.rule = &rule, .structure = options->structure};
     AD_SCOPED_FACTORS factors = {0};
-    ad_magnitude determinant;
+    ad_log_determinant determinant;
     AD_TRY(ad_matrix_node_open(&node, NULL, a, NULL));
     AD_TRY(ad_matrix_node_factorise(&node, &factors, &determinant));
     if (sign)
@@ -57,7 +57,7 @@ static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
                                          "to get the logarithm of its magnitude");
     ad_track_scalar_results();
     *result = ad_result_without_node(determinant.logarithm, a->spec.adjoint);
-    if (!ad_is_followed(a))
+    if (!ad_needs_adjoint(a))
         return AD_OK;
     const bool steep = node.steep_a;
     AD_TRY(ad_matrix_node_record(&node));

@@ -17,20 +17,20 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
     (void)seed;
     ad_view other;
     if (node->a.spec.adjoint) {
-        AD_TRY(ad_saved_values_get(node->kept[0], &other));
+        AD_TRY(ad_saved_values_get(node->saved[0], &other));
         AD_TRY(add_product(&node->a, seeds, &other));
     }
     if (node->b.spec.adjoint) {
-        AD_TRY(ad_saved_values_get(node->kept[1], &other));
+        AD_TRY(ad_saved_values_get(node->saved[1], &other));
         AD_TRY(add_product(&node->b, &other, seeds));
     }
     return AD_OK;
 }
 
-static ad_status keep_transpose(const ad_view *matrix, ad_saved_values **watch)
+static ad_status save_transpose(const ad_view *matrix, ad_saved_values **saved)
 {
     const ad_view transposed = ad_matrix_of(matrix, true);
-    return ad_saved_values_new(&transposed, false, watch);
+    return ad_saved_values_new(&transposed, false, saved);
 }
 
 static ad_status multiply(const ad_matrix_node *node)
@@ -45,7 +45,7 @@ static ad_status matmul(const ad_view *product, const ad_view *a, const ad_view 
     static const ad_matrix_rule rule = {"ad_matmul", pull_back, .is_product = true};
     if (product->spec.tangents || a->spec.tangents || b->spec.tangents)
         return ad_matmul_with_tangents(product, a, b, options);
-    AD_SCOPED_NODE node = {.rule = &rule, .adds = options->add};
+    AD_SCOPED_MATRIX_NODE node = {.rule = &rule, .adds = options->add};
     AD_TRY(ad_matrix_node_open(&node, product, a, b));
     const bool transpose_b = options->transpose_b && b->spec.rank == 2;
     node.a = ad_matrix_of(&node.a, options->transpose_a);
@@ -57,10 +57,10 @@ static ad_status matmul(const ad_view *product, const ad_view *a, const ad_view 
                        options->transpose_a ? "the transpose of " : "", ad_view_to_text(a).text,
                        transpose_b ? "the transpose of " : "", ad_view_to_text(b).text,
                        ad_view_to_text(product).text);
-    if (ad_is_followed(a))
-        AD_TRY(keep_transpose(&node.b, &node.kept[0]));
-    if (ad_is_followed(b))
-        AD_TRY(keep_transpose(&node.a, &node.kept[1]));
+    if (ad_needs_adjoint(a))
+        AD_TRY(save_transpose(&node.b, &node.saved[0]));
+    if (ad_needs_adjoint(b))
+        AD_TRY(save_transpose(&node.a, &node.saved[1]));
     AD_TRY(multiply(&node));
     return ad_matrix_node_record(&node);
 }

@@ -52,15 +52,15 @@ ad_status ad_matrix_store(const ad_view *to, const ad_view *from)
     return ad_copy_values(to, from);
 }
 
-typedef struct weighing {
+typedef struct weighting {
     ad_view *to, *from;
-    ad_weights weights;
+    ad_triangle_weights weights;
     bool add;
-} weighing;
+} weighting;
 
-static void weigh_element(const ad_real *index, void *user)
+static void apply_weight(const ad_real *index, void *user)
 {
-    const weighing *w = user;
+    const weighting *w = user;
     const ad_real upper = ad_select(ad_eq(index[0], index[1]), w->weights.on, w->weights.above);
     ad_real value = ad_select(ad_gt(index[0], index[1]), w->weights.below, upper);
     if (w->from)
@@ -69,43 +69,44 @@ static void weigh_element(const ad_real *index, void *user)
 }
 
 /* The last index of a loop runs fastest, so it goes along the destination's memory. */
-static ad_status weigh(const ad_view *to, bool add, ad_weights weights, const ad_view *from)
+static ad_status apply_weights(const ad_view *to, bool add, ad_triangle_weights weights,
+                               const ad_view *from)
 {
     const bool flip =
         ad_width(to) == 1 || (ad_rows(to) > 1 && to->spec.strides[0] < to->spec.strides[1]);
     ad_view destination = ad_matrix_of(to, flip), source = ad_matrix_of(from ? from : to, flip);
-    weighing w = {&destination, from ? &source : NULL,
-                  flip ? (ad_weights){weights.above, weights.on, weights.below} : weights, add};
-    return ad_parallel_for(AD_BOX({0, ad_rows(w.to)}, {0, ad_width(w.to)}), weigh_element, &w,
-                           NULL);
+    weighting w = {&destination, from ? &source : NULL,
+                   flip ? (ad_triangle_weights){weights.above, weights.on, weights.below} : weights,
+                   add};
+    return ad_parallel_for(AD_BOX({0, ad_rows(w.to)}, {0, ad_width(w.to)}), apply_weight, &w, NULL);
 }
 
-ad_status ad_matrix_assign(const ad_view *to, ad_weights weights, const ad_view *from)
+ad_status ad_matrix_assign(const ad_view *to, ad_triangle_weights weights, const ad_view *from)
 {
-    return weigh(to, false, weights, from);
+    return apply_weights(to, false, weights, from);
 }
 
-ad_status ad_matrix_add(const ad_view *to, ad_weights weights, const ad_view *from)
+ad_status ad_matrix_add(const ad_view *to, ad_triangle_weights weights, const ad_view *from)
 {
-    return weigh(to, true, weights, from);
+    return apply_weights(to, true, weights, from);
 }
 
 /* A matrix as BLAS sees it: it, or its transpose, is column-major. */
-typedef struct stored {
+typedef struct blas_matrix {
     ad_blas_array columns;
     bool transposed;
     int rows, width; /* of what is column-major */
-} stored;
+} blas_matrix;
 
 /* Of a matrix that is not empty. The stride of a dimension of one element says nothing. */
-static bool describe(const ad_view *matrix, stored *as)
+static bool describe_for_blas(const ad_view *matrix, blas_matrix *as)
 {
     const ad_view_spec *spec = &matrix->spec;
     for (int d = 0; d < 2 && spec->type == AD_FLOAT64; d++) {
         const int64_t rows = spec->extents[d], width = spec->extents[!d];
         const int64_t leading = width > 1 ? spec->strides[!d] : rows;
         if ((rows == 1 || spec->strides[d] == 1) && leading >= rows && leading <= INT_MAX) {
-            *as = (stored){
+            *as = (blas_matrix){
                 {(double *)ad_view_address(matrix), (int)leading}, d, (int)rows, (int)width};
             return true;
         }
@@ -114,32 +115,32 @@ static bool describe(const ad_view *matrix, stored *as)
 }
 
 /* Describes the matrix, or if BLAS cannot take it, a copy. */
-static ad_status stage(const ad_view *matrix, ad_view *copy, stored *as)
+static ad_status describe_or_copy(const ad_view *matrix, ad_view *copy, blas_matrix *as)
 {
-    if (describe(matrix, as))
+    if (describe_for_blas(matrix, as))
         return AD_OK;
     AD_TRY(ad_matrix_copy(matrix, copy));
-    describe(copy, as);
+    describe_for_blas(copy, as);
     return AD_OK;
 }
 
-static ad_blas_array as_vector(stored line)
+static ad_blas_array as_vector(blas_matrix vector)
 {
-    return (ad_blas_array){line.columns.data, line.width > 1 ? line.columns.leading : 1};
+    return (ad_blas_array){vector.columns.data, vector.width > 1 ? vector.columns.leading : 1};
 }
 
-static stored flipped(stored matrix)
+static blas_matrix flipped(blas_matrix matrix)
 {
     matrix.transposed = !matrix.transposed;
     return matrix;
 }
 
-static ad_status call_product(const ad_blas *blas, stored to, double beta, double alpha, stored a,
-                              stored b)
+static ad_status call_product(const ad_blas *blas, blas_matrix to, double beta, double alpha,
+                              blas_matrix a, blas_matrix b)
 {
     /* The transpose of a product is that of the transposes, in reverse order. */
     const bool swap = to.transposed;
-    const stored left = swap ? flipped(b) : a, right = swap ? flipped(a) : b;
+    const blas_matrix left = swap ? flipped(b) : a, right = swap ? flipped(a) : b;
     if (to.width == 1)
         return blas->gemv(left.transposed, left.rows, left.width, alpha, left.columns,
                           as_vector(right), beta, as_vector(to));
@@ -157,32 +158,34 @@ ad_status ad_matrix_multiply(const ad_view *to, bool add, double scale, const ad
     if (ad_view_size(to) == 0 || (add && ad_width(a) == 0))
         return AD_OK;
     if (ad_width(a) == 0)
-        return ad_matrix_assign(to, (ad_weights){0}, NULL);
+        return ad_matrix_assign(to, (ad_triangle_weights){0}, NULL);
     const ad_blas *blas = ad_blas_of(to->spec.space);
     AD_SCOPED_VIEW a_copy = {0};
     AD_SCOPED_VIEW b_copy = {0};
     AD_SCOPED_VIEW product = {0};
-    stored left = {0}, right = {0}, destination = {0};
-    AD_TRY(stage(a, &a_copy, &left));
-    AD_TRY(stage(b, &b_copy, &right));
-    if (describe(to, &destination) && !ad_views_overlap(to, a) && !ad_views_overlap(to, b)) {
+    blas_matrix left = {0}, right = {0}, destination = {0};
+    AD_TRY(describe_or_copy(a, &a_copy, &left));
+    AD_TRY(describe_or_copy(b, &b_copy, &right));
+    if (describe_for_blas(to, &destination) && !ad_views_overlap(to, a) &&
+        !ad_views_overlap(to, b)) {
         AD_TRY(ad_view_will_write(to));
         return call_product(blas, destination, add, scale, left, right);
     }
     AD_TRY(ad_matrix_temporary(to->spec.space, ad_rows(to), ad_width(to), &product));
-    describe(&product, &destination);
+    describe_for_blas(&product, &destination);
     AD_TRY(call_product(blas, destination, 0, scale, left, right));
-    return add ? ad_matrix_add(to, (ad_weights){1, 1, 1}, &product) : ad_matrix_store(to, &product);
+    return add ? ad_matrix_add(to, (ad_triangle_weights){1, 1, 1}, &product)
+               : ad_matrix_store(to, &product);
 }
 
-ad_status ad_matrix_divide(const ad_view *x, const ad_view *triangle, bool upper)
+ad_status ad_triangular_solve(const ad_view *x, const ad_view *triangle, bool upper)
 {
     if (ad_view_size(x) == 0)
         return AD_OK;
     AD_SCOPED_VIEW copy = {0};
-    stored a = {0}, b = {0};
-    AD_TRY(stage(triangle, &copy, &a));
-    describe(x, &b);
+    blas_matrix a = {0}, b = {0};
+    AD_TRY(describe_or_copy(triangle, &copy, &a));
+    describe_for_blas(x, &b);
     return ad_blas_of(x->spec.space)
         ->trsm(b.transposed, upper != a.transposed, a.transposed != b.transposed, b.rows, b.width,
                a.columns, b.columns);

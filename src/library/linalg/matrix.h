@@ -29,20 +29,20 @@ ad_status ad_matrix_copy(const ad_view *matrix, ad_view *copy);
 ad_status ad_matrix_store(const ad_view *to, const ad_view *from);
 
 /* Factors for the elements below, on and above the diagonal. 0 clears even a NaN. */
-typedef struct ad_weights {
+typedef struct ad_triangle_weights {
     double below, on, above;
-} ad_weights;
+} ad_triangle_weights;
 
 /* to = weights * from, or to += weights * from, by element. With no `from`, the weights
  * stand alone. The matrices are the same or do not overlap. */
-ad_status ad_matrix_assign(const ad_view *to, ad_weights weights, const ad_view *from);
-ad_status ad_matrix_add(const ad_view *to, ad_weights weights, const ad_view *from);
+ad_status ad_matrix_assign(const ad_view *to, ad_triangle_weights weights, const ad_view *from);
+ad_status ad_matrix_add(const ad_view *to, ad_triangle_weights weights, const ad_view *from);
 
 /* to = scale * a b, or to += scale * a b. They may overlap. */
 ad_status ad_matrix_multiply(const ad_view *to, bool add, double scale, const ad_view *a,
                              const ad_view *b);
 
 /* x = triangle^-1 x, where x is a temporary or its transpose. */
-ad_status ad_matrix_divide(const ad_view *x, const ad_view *triangle, bool upper);
+ad_status ad_triangular_solve(const ad_view *x, const ad_view *triangle, bool upper);
 
 #endif

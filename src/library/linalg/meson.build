@@ -15,5 +15,5 @@ sources += files(
   'resweep.c',
   'solve.c',
   'tangents.c',
-  'tokens.c',
+  'effect_markers.c',
 )

@@ -2,7 +2,7 @@
 
 #include "kernel/reverse/steep.h"
 #include "library/array/operands.h"
-#include "library/linalg/tokens.h"
+#include "library/linalg/effect_markers.h"
 
 #include <limits.h>
 #include <math.h>
@@ -14,11 +14,11 @@ void ad_matrix_node_drop(ad_matrix_node *node)
     ad_view_drop(&node->b);
     ad_view_drop(&node->pivots);
     ad_view_drop(&node->row_scales);
-    for (size_t k = 0; k < AD_LENGTH(node->kept); k++)
-        ad_saved_values_free(node->kept[k]);
+    for (size_t k = 0; k < AD_LENGTH(node->saved); k++)
+        ad_saved_values_free(node->saved[k]);
 }
 
-ad_status ad_check_result(const char *caller, const ad_view *result)
+ad_status ad_check_floating_destination(const char *caller, const ad_view *result)
 {
     if (result->spec.type != AD_FLOAT64 && result->spec.type != AD_FLOAT32)
         return ad_fail(AD_ERROR_SHAPE, "%s: the destination is %s; give it a floating type", caller,
@@ -26,7 +26,8 @@ ad_status ad_check_result(const char *caller, const ad_view *result)
     return ad_check_destination(caller, result);
 }
 
-static ad_status enter(const ad_matrix_node *node, const ad_view *view, int rank, ad_view *held)
+static ad_status track_operand(const ad_matrix_node *node, const ad_view *view, int rank,
+                               ad_view *held)
 {
     const char *caller = node->rule->name;
     const ad_view_spec *spec = &view->spec;
@@ -49,9 +50,9 @@ ad_status ad_matrix_node_open(ad_matrix_node *node, const ad_view *result, const
                               const ad_view *b)
 {
     const int rank = b && b->spec.rank < 2 ? 1 : 2;
-    AD_TRY(enter(node, a, 2, &node->a));
+    AD_TRY(track_operand(node, a, 2, &node->a));
     if (b)
-        AD_TRY(enter(node, b, rank, &node->b));
+        AD_TRY(track_operand(node, b, rank, &node->b));
     node->steep_a = ad_view_is_steep(&node->a);
     node->steep_b = ad_view_is_steep(&node->b);
     AD_TRY(ad_track_access(a, AD_READS, 0));
@@ -59,15 +60,15 @@ ad_status ad_matrix_node_open(ad_matrix_node *node, const ad_view *result, const
         AD_TRY(ad_track_access(b, AD_READS, 0));
     if (!result)
         return AD_OK;
-    AD_TRY(enter(node, result, rank, &node->result));
-    AD_TRY(ad_check_result(node->rule->name, result));
+    AD_TRY(track_operand(node, result, rank, &node->result));
+    AD_TRY(ad_check_floating_destination(node->rule->name, result));
     AD_TRY(ad_track_access(result, node->adds ? AD_UPDATES : AD_OVERWRITES, 0));
     const bool active = node->a.spec.adjoint || node->b.spec.adjoint;
     return active ? ad_track_check_active_store(result, node->rule->name) : AD_OK;
 }
 
 ad_status ad_matrix_node_factorise(ad_matrix_node *node, ad_factors *factors,
-                                   ad_magnitude *determinant)
+                                   ad_log_determinant *determinant)
 {
     const char *caller = node->rule->name;
     if ((unsigned)node->structure > AD_POSITIVE_DEFINITE)
@@ -76,21 +77,21 @@ ad_status ad_matrix_node_factorise(ad_matrix_node *node, ad_factors *factors,
     if (ad_rows(&node->a) != ad_width(&node->a))
         return ad_fail(AD_ERROR_SHAPE, "%s: the matrix is %s; it must be square", caller,
                        ad_view_to_text(&node->a).text);
-    const bool needed = ad_is_followed(&node->a) || ad_is_followed(&node->b);
+    const bool needed = ad_needs_adjoint(&node->a) || ad_needs_adjoint(&node->b);
     AD_PAUSE_RECORDING;
     AD_TRY(ad_factorise(caller, &node->a, node->structure, factors, determinant));
     if (!needed)
         return AD_OK;
     node->pivots = ad_view_hold(&factors->pivots);
     node->row_scales = ad_view_hold(&factors->row_scales);
-    return ad_saved_values_new(&factors->matrix, false, &node->kept[0]);
+    return ad_saved_values_new(&factors->matrix, false, &node->saved[0]);
 }
 
 ad_status ad_matrix_node_factors(const ad_matrix_node *node, ad_factors *factors)
 {
     *factors = (ad_factors){
         .structure = node->structure, .pivots = node->pivots, .row_scales = node->row_scales};
-    return ad_saved_values_get(node->kept[0], &factors->matrix);
+    return ad_saved_values_get(node->saved[0], &factors->matrix);
 }
 
 static ad_status apply_rule(const ad_matrix_node *node, const ad_view *seeds, double seed)
@@ -101,7 +102,7 @@ static ad_status apply_rule(const ad_matrix_node *node, const ad_view *seeds, do
     if (seeds)
         AD_TRY(ad_count_seeds(seeds, &counts));
     AD_TRY(node->rule->pull_back(node, seeds, seed));
-    return ad_matrix_node_add_tokens(node, &counts);
+    return ad_matrix_node_add_effect_markers(node, &counts);
 }
 
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
@@ -120,7 +121,7 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
         return ad_adjoint_clear(result);
     ad_view seeds;
     AD_TRY(ad_adjoint_open(result, &seeds));
-    if (!node->rule->spoils_seeds && result->buffer != node->a.buffer &&
+    if (!node->rule->overwrites_seeds && result->buffer != node->a.buffer &&
         result->buffer != node->b.buffer) {
         AD_TRY(apply_rule(node, &seeds, 0));
         return node->adds ? AD_OK : ad_adjoint_clear(result);

@@ -19,28 +19,28 @@
 #include <string.h>
 
 /* Owned by the checking node. */
-typedef struct solved {
+typedef struct solve_state {
     ad_recorded_call apply; /* from the solution to the image */
     ad_view b;              /* if it has an adjoint */
     ad_callback transposed;
     double tolerance, negligible;
-    ad_view seeds, weights; /* z' and w, between the two pullbacks, unless z' is 0 */
+    ad_view seeds, multipliers; /* z' and w, between the two pullbacks, unless z' is 0 */
     char name[];
-} solved;
+} solve_state;
 
-static void forget_weights(solved *s)
+static void drop_multipliers(solve_state *s)
 {
     ad_view_drop(&s->seeds);
-    ad_view_drop(&s->weights);
-    s->seeds = s->weights = (ad_view){0};
+    ad_view_drop(&s->multipliers);
+    s->seeds = s->multipliers = (ad_view){0};
 }
 
 static void release(void *data)
 {
-    solved *s = data;
+    solve_state *s = data;
     ad_recorded_call_drop(&s->apply);
     ad_view_drop(&s->b);
-    forget_weights(s);
+    drop_multipliers(s);
     free(s);
 }
 
@@ -49,7 +49,7 @@ static void release_nothing(void *data)
     (void)data;
 }
 
-static ad_status lend_copy(const ad_view *model, const ad_view *values, ad_view *made)
+static ad_status temporary_copy(const ad_view *model, const ad_view *values, ad_view *made)
 {
     AD_TRY(ad_callback_temporary(model, made));
     return ad_copy_values(made, values);
@@ -57,35 +57,35 @@ static ad_status lend_copy(const ad_view *model, const ad_view *values, ad_view 
 
 /* Every sweep of the operator also adds to its coefficients' adjoints. These are linear in the
  * seeds, so a last sweep can make up the difference between what was swept and what is due. */
-typedef struct transposition {
-    const solved *solved;
+typedef struct transposed_operator {
+    const solve_state *solve_state;
     const ad_resweep *resweep;
-    ad_view swept;         /* the sum of the seeds so far */
-    double largest_weight; /* in the solver's first result */
+    ad_view swept;             /* the sum of the seeds so far */
+    double largest_multiplier; /* in the solver's first result */
     bool has_swept_again;
-} transposition;
+} transposed_operator;
 
 /* A solver that diverges may return huge numbers. They are swept at the scale of the weights, since
  * their rounding errors would stay in the coefficients' adjoints. */
 static ad_status apply_transposed(void *context, ad_view *image, ad_view *x)
 {
-    transposition *t = context;
+    transposed_operator *t = context;
     ad_view adjoint;
     ad_sizes sizes;
     t->has_swept_again = true;
     AD_TRY(ad_measure(x, x, &sizes));
-    const double excess = t->largest_weight > 0 ? sizes.of_a / t->largest_weight : 1;
+    const double excess = t->largest_multiplier > 0 ? sizes.of_a / t->largest_multiplier : 1;
     const double scale = ad_power_of_two_below(fmax(excess, 1));
     AD_TRY(ad_copy_values(image, x));
-    AD_TRY(ad_combine(1 / scale, image, 0, image));
-    AD_TRY(ad_combine(1, &t->swept, 1, image));
+    AD_TRY(ad_linear_combination(1 / scale, image, 0, image));
+    AD_TRY(ad_linear_combination(1, &t->swept, 1, image));
     AD_TRY(ad_resweep_once(t->resweep, image));
-    AD_TRY(ad_adjoint_open(&t->solved->apply.x, &adjoint));
-    return ad_combine(0, image, scale, &adjoint);
+    AD_TRY(ad_adjoint_open(&t->solve_state->apply.x, &adjoint));
+    return ad_linear_combination(0, image, scale, &adjoint);
 }
 
 /* Only the use of a value from inside the operator can bring an adjoint to z behind the solve. */
-static ad_status check_unseeded(const solved *s)
+static ad_status check_unseeded(const solve_state *s)
 {
     double largest;
     AD_TRY(ad_measure_adjoint(&s->apply.x, &largest));
@@ -97,23 +97,23 @@ static ad_status check_unseeded(const solved *s)
                    s->name);
 }
 
-static ad_status refine_weights(const ad_resweep *resweep, void *data)
+static ad_status refine_multipliers(const ad_resweep *resweep, void *data)
 {
-    solved *s = data;
+    solve_state *s = data;
     if (!s->seeds.buffer)
         return check_unseeded(s);
     AD_SCOPED_VIEW image = {0};
     AD_SCOPED_VIEW swept = {0};
     ad_view adjoint;
     AD_TRY(ad_adjoint_open(&s->apply.x, &adjoint));
-    AD_TRY(lend_copy(&s->seeds, &s->seeds, &image));
-    AD_TRY(ad_combine(1, &image, -1, &adjoint));
-    AD_TRY(lend_copy(&s->weights, &s->weights, &swept));
-    AD_TRY(ad_combine(-1, &swept, 0, &swept));
+    AD_TRY(temporary_copy(&s->seeds, &s->seeds, &image));
+    AD_TRY(ad_linear_combination(1, &image, -1, &adjoint));
+    AD_TRY(temporary_copy(&s->multipliers, &s->multipliers, &swept));
+    AD_TRY(ad_linear_combination(-1, &swept, 0, &swept));
     ad_sizes first;
     AD_TRY(ad_measure(&swept, &swept, &first));
-    transposition t = {
-        .solved = s, .resweep = resweep, .swept = swept, .largest_weight = first.of_a};
+    transposed_operator t = {
+        .solve_state = s, .resweep = resweep, .swept = swept, .largest_multiplier = first.of_a};
     const ad_linear_system system = {
         .solver = &s->transposed,
         .apply = apply_transposed,
@@ -122,62 +122,63 @@ static ad_status refine_weights(const ad_resweep *resweep, void *data)
         .negligible = s->negligible,
         .advice = "check that it solves with the transpose of the operator as that was when "
                   "recorded, and that the operator is linear"};
-    AD_TRY(ad_refine(&system, &s->seeds, &s->weights, &image));
+    AD_TRY(ad_refine(&system, &s->seeds, &s->multipliers, &image));
     if (t.has_swept_again) {
-        AD_TRY(ad_combine(-1, &swept, -1, &s->weights));
+        AD_TRY(ad_linear_combination(-1, &swept, -1, &s->multipliers));
         AD_TRY(ad_resweep_once(resweep, &swept));
     }
     return AD_OK;
 }
 
-static ad_status add_weights(const solved *s)
+static ad_status add_multipliers_to_b(const solve_state *s)
 {
-    if (!s->b.buffer || !s->weights.buffer)
+    if (!s->b.buffer || !s->multipliers.buffer)
         return AD_OK;
     ad_view adjoint;
     AD_TRY(ad_adjoint_open(&s->b, &adjoint));
-    return ad_view_accumulate(&adjoint, &s->weights);
+    return ad_view_accumulate(&adjoint, &s->multipliers);
 }
 
 static ad_status check_pullback(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
-    solved *s = call->data;
-    ad_status status = ad_resweep_with(call, tape, adjoints, &s->apply, refine_weights);
+    solve_state *s = call->data;
+    ad_status status = ad_resweep_with(call, tape, adjoints, &s->apply, refine_multipliers);
     if (status == AD_OK)
-        status = add_weights(s);
-    forget_weights(s);
+        status = add_multipliers_to_b(s);
+    drop_multipliers(s);
     return status;
 }
 
 static ad_status solve_pullback(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
-    solved *s = call->data;
+    solve_state *s = call->data;
     (void)tape, (void)adjoints;
     const ad_view *solution = &s->apply.x;
     double largest;
-    forget_weights(s);
+    drop_multipliers(s);
     AD_TRY(ad_measure_adjoint(solution, &largest));
     if (largest == 0)
         return AD_OK;
     ad_view adjoint = ad_view_adjoint_part(solution);
-    AD_TRY(lend_copy(solution, &adjoint, &s->seeds));
-    AD_TRY(ad_callback_temporary(solution, &s->weights));
-    AD_TRY(ad_callback_overwrite(&s->transposed, &s->weights, &s->seeds));
+    AD_TRY(temporary_copy(solution, &adjoint, &s->seeds));
+    AD_TRY(ad_callback_temporary(solution, &s->multipliers));
+    AD_TRY(ad_callback_overwrite(&s->transposed, &s->multipliers, &s->seeds));
     AD_TRY(ad_adjoint_open(&s->apply.result, &adjoint));
-    return ad_combine(1, &adjoint, -1, &s->weights);
+    return ad_linear_combination(1, &adjoint, -1, &s->multipliers);
 }
 
 static ad_status record_check(const ad_operator_spec *spec, const ad_view *solution,
-                              const ad_view *image, const ad_view *b, solved **made)
+                              const ad_view *image, const ad_view *b, solve_state **made)
 {
     const size_t name_bytes = strlen(spec->name) + 1;
-    solved *s = *made = malloc(sizeof *s + name_bytes);
+    solve_state *s = *made = malloc(sizeof *s + name_bytes);
     if (!s)
         return ad_fail_memory();
-    *s = (solved){.apply = {.x = ad_view_hold(solution), .result = ad_view_hold(image)},
-                  .transposed = {s->name, "transposed solver", spec->solve_transposed, spec->user},
-                  .tolerance = spec->tolerance,
-                  .negligible = spec->negligible};
+    *s = (solve_state){
+        .apply = {.x = ad_view_hold(solution), .result = ad_view_hold(image)},
+        .transposed = {s->name, "transposed solver", spec->solve_transposed, spec->user},
+        .tolerance = spec->tolerance,
+        .negligible = spec->negligible};
     if (b->spec.adjoint)
         s->b = ad_view_hold(b);
     memcpy(s->name, spec->name, name_bytes);
@@ -198,8 +199,8 @@ static ad_status find_solution(const ad_operator_spec *spec, ad_callback *apply,
     AD_SCOPED_VIEW guess = {0};
     AD_SCOPED_VIEW given = {0};
     AD_SCOPED_VIEW image = {0};
-    AD_TRY(lend_copy(x, x, &guess));
-    AD_TRY(lend_copy(x, b, &given));
+    AD_TRY(temporary_copy(x, x, &guess));
+    AD_TRY(temporary_copy(x, b, &given));
     AD_TRY(ad_callback_temporary(x, &image));
     const ad_callback solver = {spec->name, "solver", spec->solve, spec->user};
     AD_TRY(ad_callback_run(&solver, &guess, &given));
@@ -241,7 +242,7 @@ static ad_status solve_operator(ad_view *x, ad_operator_spec spec, const ad_view
     AD_TRY(ad_callback_variable(x, &image));
     AD_TRY(find_solution(&spec, &apply, x, b, &solution));
 
-    solved *s = NULL;
+    solve_state *s = NULL;
     if (solution.spec.adjoint)
         AD_TRY(record_check(&spec, &solution, &image, b, &s));
     AD_TRY(ad_callback_record(&apply, &image, &solution));

@@ -24,7 +24,7 @@ enum {
     /* With 5 digits from each, this many follow a tail until it underflows. */
     MAX_CORRECTIONS = 64,
     /* A solver that gains two digits still halves a residual this far below the largest. */
-    DROWNING = 16
+    DOMINANCE = 16
 };
 
 /* Of a row's terms: a residual that rounding can explain, with room for the probes' error. */
@@ -35,18 +35,18 @@ enum {
 #define STRICTNESS 1e-3
 
 /* The forms in which a residual is given to the solver. If one does not help, the next is tried. */
-typedef enum form {
+typedef enum residual_form {
     BALANCED, /* with a sum of 0, for an operator whose images have that sum */
     PLAIN,
     WHOLE,  /* of all rows, even if the solved ones drown the others */
     BLENDED /* added to b, beside which its rounding errors are below the solver's notice */
-} form;
+} residual_form;
 
 typedef struct refinement {
     const ad_linear_system *system;
     const ad_view *b;
     double largest_b;
-    bool is_first_look;
+    bool is_first_check;
     ad_view *image;
     ad_view terms, residual, candidate, scratch;
 } refinement;
@@ -65,12 +65,12 @@ enum {
     UNSOLVED, /* worth a correction */
     WRONG,    /* past the tolerance of their own terms */
     FAR_OFF,  /* past that of the largest right-hand side too */
-    VERDICTS
+    ROW_SETS
 };
 
-typedef struct verdict {
-    double largest[VERDICTS];
-} verdict;
+typedef struct residual_sizes {
+    double largest[ROW_SETS];
+} residual_sizes;
 
 /* Of the residual, b, the image and the terms. Only unsolved rows keep their residual. */
 static void measure_row(const ad_measured *element, const void *user)
@@ -80,7 +80,7 @@ static void measure_row(const ad_measured *element, const void *user)
     const ad_real b = element->values[1], terms = element->values[3];
     const ad_real residual = ad_sub(b, element->values[2]), size = ad_size_of(residual);
     const double overall = tolerance * r->largest_b;
-    const ad_real strictness = ad_select(ad_and(r->is_first_look, ad_eq(b, 0)), 1, STRICTNESS);
+    const ad_real strictness = ad_select(ad_and(r->is_first_check, ad_eq(b, 0)), 1, STRICTNESS);
     const ad_real allowed =
         ad_fmax(ad_fmax(ad_mul(tolerance, ad_fabs(b)), ad_fma(ROUNDING, terms, DBL_MIN)),
                 ad_fmin(ad_mul(ad_mul(strictness, tolerance), terms), overall));
@@ -118,8 +118,8 @@ static void raise_terms(const ad_measured *element, const void *user)
 }
 
 /* Overwrites the first view with what `rule` makes of the elements of both. */
-static ad_status update(void (*rule)(const ad_measured *, const void *), const void *user,
-                        const ad_view *first, const ad_view *second)
+static ad_status ad_update_elements(void (*rule)(const ad_measured *, const void *),
+                                    const void *user, const ad_view *first, const ad_view *second)
 {
     const ad_measuring pass = {.measure = rule, .user = user, .written = 1, .sizes = 1};
     return ad_measure_elements(&pass, (ad_view[]){*first, *second}, 2, &(double){0});
@@ -137,15 +137,16 @@ double ad_power_of_two_below(double x)
     return ldexp(1, ilogb(fmin(fmax(x, DBL_MIN), 1 / DBL_MIN)));
 }
 
-ad_status ad_combine(double first_factor, const ad_view *first, double second_factor,
-                     const ad_view *second)
+ad_status ad_linear_combination(double first_factor, const ad_view *first, double second_factor,
+                                const ad_view *second)
 {
-    return update(combine_element, (double[]){first_factor, second_factor}, first, second);
+    return ad_update_elements(combine_element, (double[]){first_factor, second_factor}, first,
+                              second);
 }
 
-static ad_status measure_rows(const refinement *r, verdict *found)
+static ad_status measure_rows(const refinement *r, residual_sizes *found)
 {
-    const ad_measuring pass = {.measure = measure_row, .user = r, .written = 1, .sizes = VERDICTS};
+    const ad_measuring pass = {.measure = measure_row, .user = r, .written = 1, .sizes = ROW_SETS};
     return ad_measure_elements(&pass, (ad_view[]){r->residual, *r->b, *r->image, r->terms}, 4,
                                found->largest);
 }
@@ -153,12 +154,12 @@ static ad_status measure_rows(const refinement *r, verdict *found)
 /* Leaves in `residual` the image of x with random signs. */
 static ad_status apply_scrambled(refinement *r, const ad_view *x, int probe)
 {
-    AD_TRY(update(scramble, &probe, &r->scratch, x));
+    AD_TRY(ad_update_elements(scramble, &probe, &r->scratch, x));
     return r->system->apply(r->system->context, &r->residual, &r->scratch);
 }
 
 /* Judges x by its image. The terms are estimated only if some row needs them to pass. */
-static ad_status judge(refinement *r, const ad_view *x, verdict *found)
+static ad_status measure_residuals(refinement *r, const ad_view *x, residual_sizes *found)
 {
     AD_TRY(ad_zero_values(&r->terms));
     AD_TRY(measure_rows(r, found));
@@ -166,7 +167,7 @@ static ad_status judge(refinement *r, const ad_view *x, verdict *found)
         return AD_OK;
     for (int probe = 0; probe < PROBES; probe++) {
         AD_TRY(apply_scrambled(r, x, probe));
-        AD_TRY(update(raise_terms, NULL, &r->terms, &r->residual));
+        AD_TRY(ad_update_elements(raise_terms, NULL, &r->terms, &r->residual));
     }
     return measure_rows(r, found);
 }
@@ -176,9 +177,9 @@ static ad_status judge(refinement *r, const ad_view *x, verdict *found)
 static ad_status solve_for_residual(refinement *r, double size)
 {
     const double up = r->largest_b > 0 ? ad_power_of_two_below(r->largest_b / size) : 1;
-    AD_TRY(ad_combine(up, &r->residual, 0, &r->residual));
+    AD_TRY(ad_linear_combination(up, &r->residual, 0, &r->residual));
     AD_TRY(ad_callback_overwrite(r->system->solver, &r->candidate, &r->residual));
-    return ad_combine(1 / up, &r->candidate, 0, &r->candidate);
+    return ad_linear_combination(1 / up, &r->candidate, 0, &r->candidate);
 }
 
 /* An entry that cancels down to the solver's own error becomes 0, which may be exact. */
@@ -192,7 +193,7 @@ static void add_correction(const ad_measured *element, const void *tolerance)
 static ad_status take_whole_residual(refinement *r)
 {
     AD_TRY(ad_copy_values(&r->residual, r->b));
-    return ad_combine(1, &r->residual, -1, r->image);
+    return ad_linear_combination(1, &r->residual, -1, r->image);
 }
 
 static ad_status add_up(ad_view *view, double *total)
@@ -206,7 +207,7 @@ static ad_status add_up(ad_view *view, double *total)
 
 /* Asks whether the operator conserves a quantity, so that its images sum to 0. Spoils `residual`.
  */
-static ad_status choose_first_form(refinement *r, const ad_view *x, form *first)
+static ad_status choose_first_form(refinement *r, const ad_view *x, residual_form *first)
 {
     double sum, terms;
     AD_TRY(apply_scrambled(r, x, PROBES));
@@ -222,7 +223,7 @@ static ad_status balance(refinement *r)
     double sum, terms;
     AD_TRY(add_up(&r->residual, &sum));
     AD_TRY(add_up(&r->terms, &terms));
-    return terms > 0 ? ad_combine(1, &r->residual, -sum / terms, &r->terms) : AD_OK;
+    return terms > 0 ? ad_linear_combination(1, &r->residual, -sum / terms, &r->terms) : AD_OK;
 }
 
 /* Solves for b + gain * residual. The residual's size shows how accurate the solver is, and the
@@ -232,21 +233,22 @@ static ad_status solve_blended(refinement *r, const ad_view *x, double size)
     ad_sizes terms;
     AD_TRY(ad_measure(&r->terms, &r->terms, &terms));
     const double gain = fmax(1, size / (256 * DBL_EPSILON * fmax(terms.of_a, r->largest_b)));
-    AD_TRY(ad_combine(gain, &r->residual, 1, r->b));
+    AD_TRY(ad_linear_combination(gain, &r->residual, 1, r->b));
     AD_TRY(ad_callback_overwrite(r->system->solver, &r->candidate, &r->residual));
-    AD_TRY(ad_combine(1, &r->candidate, -1, x));
-    return ad_combine(1 / (gain + 1), &r->candidate, 0, &r->candidate);
+    AD_TRY(ad_linear_combination(1, &r->candidate, -1, x));
+    return ad_linear_combination(1 / (gain + 1), &r->candidate, 0, &r->candidate);
 }
 
 /* Whether the solved rows are better left out of the residual. */
-static bool would_drown(const verdict *found)
+static bool solved_rows_dominate(const residual_sizes *found)
 {
-    return DROWNING * found->largest[UNSOLVED] < found->largest[ALL];
+    return DOMINANCE * found->largest[UNSOLVED] < found->largest[ALL];
 }
 
-static ad_status find_correction(refinement *r, const ad_view *x, form given, const verdict *found)
+static ad_status find_correction(refinement *r, const ad_view *x, residual_form given,
+                                 const residual_sizes *found)
 {
-    const bool is_whole = given >= WHOLE || !would_drown(found);
+    const bool is_whole = given >= WHOLE || !solved_rows_dominate(found);
     const double size = found->largest[is_whole ? ALL : UNSOLVED];
     if (is_whole)
         AD_TRY(take_whole_residual(r));
@@ -257,7 +259,8 @@ static ad_status find_correction(refinement *r, const ad_view *x, form given, co
 
 /* Takes a correction if it halves the residuals of the unsolved rows. A solver may fail on a
  * right-hand side that its user never gave it. */
-static ad_status try_correction(refinement *r, ad_view *x, form given, verdict *found, bool *helps)
+static ad_status try_correction(refinement *r, ad_view *x, residual_form given,
+                                residual_sizes *found, bool *helps)
 {
     const ad_linear_system *system = r->system;
     *helps = false;
@@ -268,10 +271,10 @@ static ad_status try_correction(refinement *r, ad_view *x, form given, verdict *
     AD_TRY(ad_measure(&r->candidate, &r->candidate, &correction));
     if (!isfinite(correction.of_a))
         return AD_OK;
-    verdict next;
-    AD_TRY(update(add_correction, &system->tolerance, &r->candidate, x));
+    residual_sizes next;
+    AD_TRY(ad_update_elements(add_correction, &system->tolerance, &r->candidate, x));
     AD_TRY(system->apply(system->context, r->image, &r->candidate));
-    AD_TRY(judge(r, &r->candidate, &next));
+    AD_TRY(measure_residuals(r, &r->candidate, &next));
     *helps = next.largest[UNSOLVED] <= found->largest[UNSOLVED] / 2;
     if (!*helps)
         return AD_OK;
@@ -280,26 +283,27 @@ static ad_status try_correction(refinement *r, ad_view *x, form given, verdict *
 }
 
 /* Corrects x while that helps. *negligible is the residual up to which rows were given up. */
-static ad_status correct(refinement *r, ad_view *x, verdict *found, double *negligible)
+static ad_status correct(refinement *r, ad_view *x, residual_sizes *found, double *negligible)
 {
     const ad_linear_system *system = r->system;
     *negligible = ad_negligible_size(system->negligible, false, r->largest_b);
     if (found->largest[UNSOLVED] <= *negligible)
         return AD_OK;
-    form given;
+    residual_form given;
     AD_TRY(choose_first_form(r, x, &given));
-    r->is_first_look = false;
+    r->is_first_check = false;
     AD_TRY(measure_rows(r, found));
     for (int k = 1; k <= MAX_CORRECTIONS && found->largest[UNSOLVED] > *negligible; k++) {
         bool helps;
         AD_TRY(try_correction(r, x, given, found, &helps));
         if (!helps) {
             AD_TRY(system->apply(system->context, r->image, x));
-            AD_TRY(judge(r, x, found));
+            AD_TRY(measure_residuals(r, x, found));
             const bool needs_more = found->largest[WRONG] > *negligible || given == BALANCED;
             if (!needs_more || given == BLENDED)
                 return AD_OK;
-            given = given == PLAIN && !would_drown(found) ? BLENDED : (form)(given + 1);
+            given = given == PLAIN && !solved_rows_dominate(found) ? BLENDED
+                                                                   : (residual_form)(given + 1);
         }
         *negligible = ad_negligible_size(system->negligible, k == MAX_CORRECTIONS, r->largest_b);
     }
@@ -340,9 +344,9 @@ ad_status ad_refine(const ad_linear_system *system, const ad_view *b, ad_view *x
     ad_view *const temporaries[] = {&r.terms, &r.residual, &r.candidate, &r.scratch};
     for (size_t t = 0; t < AD_LENGTH(temporaries); t++)
         AD_TRY(ad_callback_temporary(x, temporaries[t]));
-    verdict found;
-    r.is_first_look = true;
-    AD_TRY(judge(&r, x, &found));
+    residual_sizes found;
+    r.is_first_check = true;
+    AD_TRY(measure_residuals(&r, x, &found));
     if (found.largest[FAR_OFF] > 0 || !isfinite(found.largest[ALL]))
         return refuse(&r, found.largest[ALL]);
     double negligible;

@@ -19,8 +19,8 @@ typedef struct ad_linear_system {
 ad_status ad_refine(const ad_linear_system *system, const ad_view *b, ad_view *x, ad_view *image);
 
 /* first = first_factor * first + second_factor * second, unrecorded. */
-ad_status ad_combine(double first_factor, const ad_view *first, double second_factor,
-                     const ad_view *second);
+ad_status ad_linear_combination(double first_factor, const ad_view *first, double second_factor,
+                                const ad_view *second);
 
 /* Rounds down to a power of two that is finite, as is its reciprocal. */
 double ad_power_of_two_below(double x);

@@ -13,11 +13,11 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
     AD_TRY(ad_factors_solve(&factors, true, seeds));
     if (node->b.spec.adjoint) {
         AD_TRY(ad_adjoint_open(&node->b, &adjoint));
-        AD_TRY(ad_matrix_add(&adjoint, (ad_weights){1, 1, 1}, seeds));
+        AD_TRY(ad_matrix_add(&adjoint, (ad_triangle_weights){1, 1, 1}, seeds));
     }
     if (!node->a.spec.adjoint)
         return AD_OK;
-    AD_TRY(ad_saved_values_get(node->kept[1], &solution));
+    AD_TRY(ad_saved_values_get(node->saved[1], &solution));
     AD_TRY(ad_adjoint_open(&node->a, &adjoint));
     if (node->structure == AD_GENERAL)
         return ad_matrix_multiply(&adjoint, true, -1, seeds, &solution);
@@ -26,7 +26,7 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
         &(ad_view_spec){AD_SHAPE(ad_rows(seeds), ad_rows(seeds)), .space = seeds->spec.space},
         &slopes));
     AD_TRY(ad_matrix_multiply(&slopes, false, -1, seeds, &solution));
-    return ad_structure_add(node->structure, &adjoint, &slopes);
+    return ad_add_structured_adjoint(node->structure, &adjoint, &slopes);
 }
 
 /* A symmetric matrix is its own transpose, and its view must keep its lower triangle. */
@@ -42,10 +42,10 @@ static void transpose(ad_matrix_node *node)
 static ad_status solve(const ad_view *x, const ad_view *a, const ad_view *b,
                        const ad_solve_options *options)
 {
-    static const ad_matrix_rule rule = {"ad_solve", pull_back, .spoils_seeds = true};
+    static const ad_matrix_rule rule = {"ad_solve", pull_back, .overwrites_seeds = true};
     if (x->spec.tangents || a->spec.tangents || b->spec.tangents)
         return ad_solve_with_tangents(x, a, b, options);
-    AD_SCOPED_NODE node = {.rule = &rule, .structure = options->structure};
+    AD_SCOPED_MATRIX_NODE node = {.rule = &rule, .structure = options->structure};
     AD_TRY(ad_matrix_node_open(&node, x, a, b));
     if (ad_rows(a) != ad_width(a) || ad_rows(b) != ad_rows(a) || ad_rows(x) != ad_rows(a) ||
         ad_width(&node.result) != ad_width(&node.b))
@@ -61,8 +61,8 @@ static ad_status solve(const ad_view *x, const ad_view *a, const ad_view *b,
     AD_TRY(ad_matrix_copy(&node.b, &solution));
     AD_TRY(ad_factors_solve(&factors, false, &solution));
     const ad_view transposed = ad_matrix_of(&solution, true);
-    if (ad_is_followed(a))
-        AD_TRY(ad_saved_values_new(&transposed, false, &node.kept[1]));
+    if (ad_needs_adjoint(a))
+        AD_TRY(ad_saved_values_new(&transposed, false, &node.saved[1]));
     AD_TRY(ad_matrix_store(&node.result, &solution));
     return ad_matrix_node_record(&node);
 }

@@ -18,7 +18,7 @@ static ad_status take_operand(const char *caller, const ad_view *result, const a
 {
     AD_TRY(ad_tangents_begin());
     AD_TRY(ad_check_tangent_counts(caller, result, operand));
-    AD_TRY(ad_check_result(caller, result));
+    AD_TRY(ad_check_floating_destination(caller, result));
     return ad_view_unaliased(operand, result, apart);
 }
 
@@ -26,13 +26,13 @@ static ad_status scratch(const ad_view *a, const ad_view *b, int64_t width, ad_v
 {
     return ad_view_scratch(&(ad_view_spec){AD_SHAPE(ad_rows(a), width), .layout = AD_LAYOUT_LEFT,
                                            .space = a->spec.space,
-                                           .adjoint = ad_is_followed(a) || ad_is_followed(b)},
+                                           .adjoint = ad_needs_adjoint(a) || ad_needs_adjoint(b)},
                            made);
 }
 
 typedef struct masking {
     ad_view *to, *from;
-    ad_weights weights;
+    ad_triangle_weights weights;
     bool mirrors; /* the lower triangle stands for the upper too */
 } masking;
 
@@ -54,10 +54,10 @@ static ad_status mask(masking m)
 }
 
 /* to = scale * the matrix that `from` stands for. */
-static ad_status spell_out(ad_view *to, double scale, ad_view *from, ad_structure structure)
+static ad_status expand_structure(ad_view *to, double scale, ad_view *from, ad_structure structure)
 {
-    const ad_weights weights = {structure == AD_UPPER_TRIANGULAR ? 0 : scale, scale,
-                                structure == AD_LOWER_TRIANGULAR ? 0 : scale};
+    const ad_triangle_weights weights = {structure == AD_UPPER_TRIANGULAR ? 0 : scale, scale,
+                                         structure == AD_LOWER_TRIANGULAR ? 0 : scale};
     return mask((masking){to, from, weights, structure == AD_POSITIVE_DEFINITE});
 }
 
@@ -97,25 +97,25 @@ ad_status ad_solve_with_tangents(const ad_view *x, const ad_view *a, const ad_vi
                                  const ad_solve_options *options)
 {
     AD_SCOPED_VIEW matrix = {0};
-    AD_SCOPED_VIEW sides = {0};
+    AD_SCOPED_VIEW right_sides = {0};
     AD_TRY(take_operand("ad_solve", x, a, &matrix));
-    AD_TRY(take_operand("ad_solve", x, b, &sides));
-    AD_TRY(ad_solve(PLANE(x, 0), PLANE(&matrix, 0), PLANE(&sides, 0), options));
+    AD_TRY(take_operand("ad_solve", x, b, &right_sides));
+    AD_TRY(ad_solve(PLANE(x, 0), PLANE(&matrix, 0), PLANE(&right_sides, 0), options));
     ad_view *solution = TRANSPOSED(PLANE(x, 0), false);
     const int64_t width = ad_width(solution);
     AD_SCOPED_VIEW blocks = {0};
-    AD_SCOPED_VIEW change = {0};
+    AD_SCOPED_VIEW a_tangent = {0};
     AD_TRY(scratch(a, b, width * x->spec.tangents, &blocks));
     if (a->spec.tangents)
-        AD_TRY(scratch(a, b, ad_rows(a), &change));
+        AD_TRY(scratch(a, b, ad_rows(a), &a_tangent));
     for (int d = 1; d <= x->spec.tangents; d++) {
         ad_view block = block_of(&blocks, d, width);
         if (b->spec.tangents)
-            AD_TRY(ad_deep_copy(&block, TRANSPOSED(PLANE(&sides, d), false)));
+            AD_TRY(ad_deep_copy(&block, TRANSPOSED(PLANE(&right_sides, d), false)));
         if (!a->spec.tangents)
             continue;
-        AD_TRY(spell_out(&change, -1, PLANE(&matrix, d), options->structure));
-        AD_TRY(ad_matmul(&block, &change, solution,
+        AD_TRY(expand_structure(&a_tangent, -1, PLANE(&matrix, d), options->structure));
+        AD_TRY(ad_matmul(&block, &a_tangent, solution,
                          &(ad_matmul_options){.transpose_a = options->transpose, .add = true}));
     }
     AD_TRY(ad_solve(&blocks, PLANE(&matrix, 0), &blocks, options));
@@ -139,8 +139,8 @@ ad_status ad_cholesky_with_tangents(const ad_view *factor, const ad_view *a,
     ad_view *lower = TRANSPOSED(PLANE(factor, 0), options->upper);
     for (int d = 1; d <= factor->spec.tangents; d++) {
         if (a->spec.tangents) {
-            AD_TRY(spell_out(&work, 1, TRANSPOSED(PLANE(&matrix, d), options->upper),
-                             AD_POSITIVE_DEFINITE));
+            AD_TRY(expand_structure(&work, 1, TRANSPOSED(PLANE(&matrix, d), options->upper),
+                                    AD_POSITIVE_DEFINITE));
             AD_TRY(ad_solve(&work, lower, &work, &forward));
             AD_TRY(ad_solve(&work, lower, TRANSPOSED(&work, true), &forward));
             AD_TRY(mask((masking){&work, &work, {1, 0.5, 0}, false}));
@@ -158,16 +158,16 @@ ad_status ad_logdet_with_tangents(ad_real *result, int *sign, const ad_view *a,
         return ad_tangents_refuse_unrecorded();
     AD_TRY(ad_logdet(PLANE(a, 0), options, result, sign));
     AD_SCOPED_VIEW inverse = {0};
-    AD_SCOPED_VIEW change = {0};
+    AD_SCOPED_VIEW a_tangent = {0};
     AD_TRY(scratch(a, a, ad_rows(a), &inverse));
-    AD_TRY(scratch(a, a, ad_rows(a), &change));
+    AD_TRY(scratch(a, a, ad_rows(a), &a_tangent));
     AD_TRY(mask((masking){&inverse, NULL, {0, 1, 0}, false}));
     AD_TRY(ad_solve(&inverse, PLANE(a, 0), &inverse,
                     &(ad_solve_options){.structure = options->structure, .transpose = true}));
     ad_real tangents[AD_MAX_TANGENTS];
     for (int d = 1; d <= a->spec.tangents; d++) {
-        AD_TRY(spell_out(&change, 1, PLANE(a, d), options->structure));
-        AD_TRY(ad_view_dot(&inverse, &change, &tangents[d - 1]));
+        AD_TRY(expand_structure(&a_tangent, 1, PLANE(a, d), options->structure));
+        AD_TRY(ad_view_dot(&inverse, &a_tangent, &tangents[d - 1]));
     }
     *result = ad_tangents_attach(*result, tangents, (size_t)a->spec.tangents);
     return ad_record_check();

@@ -1,4 +1,4 @@
-#include "library/linalg/tokens.h"
+#include "library/linalg/effect_markers.h"
 
 #include "kernel/reverse/steep.h"
 #include "view/state/copy.h"
@@ -27,8 +27,8 @@ static void count_seed(const ad_real *index, ad_real *any, void *user)
     ad_store_add(&c->counts->columns, j, *any);
     /* No stencil with simple weights annuls a sine whose frequencies are whole numbers. */
     const ad_real factor = ad_add(2, ad_sin(ad_add(i, ad_mul(2, j))));
-    const ad_real is_token = ad_lt(ad_fabs(seed), ad_effect_marker_of(c->seeds.spec.type).most);
-    ad_store(&c->seeds, i, j, ad_select(is_token, ad_mul(seed, factor), seed));
+    const ad_real is_marker = ad_lt(ad_fabs(seed), ad_effect_marker_of(c->seeds.spec.type).most);
+    ad_store(&c->seeds, i, j, ad_select(is_marker, ad_mul(seed, factor), seed));
 }
 
 static ad_status zeros(ad_space space, int64_t count, ad_view *vector)
@@ -56,7 +56,7 @@ typedef struct effect {
     int axis;          /* along which the counts lie */
 } effect;
 
-static void add_token(const ad_real *index, void *user)
+static void add_marker(const ad_real *index, void *user)
 {
     effect *e = user;
     const ad_real i = index[0], j = index[1];
@@ -67,28 +67,29 @@ static void add_token(const ad_real *index, void *user)
                  ad_select(has_effect, ad_effect_marker_of(e->adjoint.spec.type).value, 0));
 }
 
-static ad_status add_tokens(const ad_view *operand, effect e)
+static ad_status add_markers(const ad_view *operand, effect e)
 {
     AD_TRY(ad_adjoint_open(operand, &e.adjoint));
-    return ad_parallel_for(AD_BOX({0, ad_rows(operand)}, {0, ad_width(operand)}), add_token, &e,
+    return ad_parallel_for(AD_BOX({0, ad_rows(operand)}, {0, ad_width(operand)}), add_marker, &e,
                            NULL);
 }
 
-ad_status ad_matrix_node_add_tokens(const ad_matrix_node *node, const ad_seed_counts *counts)
+ad_status ad_matrix_node_add_effect_markers(const ad_matrix_node *node,
+                                            const ad_seed_counts *counts)
 {
     if (!counts->any || !node->steep_a || (node->rule->is_product && !node->steep_b))
         return AD_OK;
     if (node->rule->is_product) {
         effect e = {.below = true, .above = true, .counts = counts->rows};
-        AD_TRY(add_tokens(&node->a, e));
+        AD_TRY(add_markers(&node->a, e));
         e.counts = counts->columns;
         e.axis = 1;
-        return add_tokens(&node->b, e);
+        return add_markers(&node->b, e);
     }
     /* A triangle's determinant is that of its diagonal. */
     const bool diagonal = !node->result.buffer && ad_is_triangular(node->structure);
-    return add_tokens(&node->a,
-                      (effect){.below = !diagonal && node->structure != AD_UPPER_TRIANGULAR,
-                               .above = !diagonal && (node->structure == AD_GENERAL ||
-                                                      node->structure == AD_UPPER_TRIANGULAR)});
+    return add_markers(&node->a,
+                       (effect){.below = !diagonal && node->structure != AD_UPPER_TRIANGULAR,
+                                .above = !diagonal && (node->structure == AD_GENERAL ||
+                                                       node->structure == AD_UPPER_TRIANGULAR)});
 }

@@ -1,8 +1,8 @@
 /* The tokens of kernel/reverse/steep.h in dense linear algebra. A rule passes on those in its seeds
  * as it does any number. It needs more only where it is not linear in a steep operand, as for A A.
  */
-#ifndef AD_LIBRARY_LINALG_TOKENS_H
-#define AD_LIBRARY_LINALG_TOKENS_H
+#ifndef AD_LIBRARY_LINALG_EFFECT_MARKERS_H
+#define AD_LIBRARY_LINALG_EFFECT_MARKERS_H
 
 #include "library/linalg/node.h"
 
@@ -20,6 +20,7 @@ void ad_seed_counts_drop(ad_seed_counts *counts);
 ad_status ad_count_seeds(const ad_view *seeds, ad_seed_counts *counts);
 
 /* Follows the rule. */
-ad_status ad_matrix_node_add_tokens(const ad_matrix_node *node, const ad_seed_counts *counts);
+ad_status ad_matrix_node_add_effect_markers(const ad_matrix_node *node,
+                                            const ad_seed_counts *counts);
 
 #endif
