@@ -8,7 +8,7 @@
  * have died away. */
 #include "base/fpu.h"
 #include "library/linalg/iterate.h"
-#include "library/linalg/refine.h"
+#include "library/linalg/elementwise.h"
 #include "library/linalg/resweep.h"
 #include "view/state/copy.h"
 

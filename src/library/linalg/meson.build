@@ -3,6 +3,8 @@ sources += files(
   'cholesky.c',
   'conditioning.c',
   'decay.c',
+  'effect_markers.c',
+  'elementwise.c',
   'factors.c',
   'fixed_point.c',
   'iterate.c',
@@ -15,5 +17,4 @@ sources += files(
   'resweep.c',
   'solve.c',
   'tangents.c',
-  'effect_markers.c',
 )

@@ -11,6 +11,7 @@
 #include "library/array/measure.h"
 #include "library/array/operands.h"
 #include "library/array/walk.h"
+#include "library/linalg/elementwise.h"
 #include "library/linalg/refine.h"
 #include "library/linalg/resweep.h"
 #include "view/state/copy.h"

@@ -18,11 +18,4 @@ typedef struct ad_linear_system {
  * AD_ERROR_NUMERIC. All three are views from ad_callback_temporary; `image` is spoilt. */
 ad_status ad_refine(const ad_linear_system *system, const ad_view *b, ad_view *x, ad_view *image);
 
-/* first = first_factor * first + second_factor * second, unrecorded. */
-ad_status ad_linear_combination(double first_factor, const ad_view *first, double second_factor,
-                                const ad_view *second);
-
-/* Rounds down to a power of two that is finite, as is its reciprocal. */
-double ad_power_of_two_below(double x);
-
 #endif
