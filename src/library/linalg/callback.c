@@ -1,3 +1,4 @@
+/* Calls go through view/state/invoke.h, which guards the library against what a callback may do. */
 #include "library/linalg/callback.h"
 
 #include "library/linalg/node.h"
@@ -45,8 +46,11 @@ static int call_function(void *context)
 static ad_status call(const ad_callback *callback, ad_view *result, ad_view *x, bool recorded)
 {
     const uint64_t writes = atomic_load(&x->buffer->writes);
-    const ad_invocation invocation = {callback->name, callback->role, call_function,
-                                      &(arguments){callback, result, x}};
+    const ad_invocation invocation = {
+        .name = callback->name,
+        .role = callback->role,
+        .function = call_function,
+        .context = &(arguments){.callback = callback, .result = result, .x = x}};
     AD_TRY(recorded ? ad_invoke(&invocation) : ad_invoke_unrecorded(&invocation, false));
     if (atomic_load(&x->buffer->writes) != writes)
         return ad_fail(AD_ERROR_ARGUMENT,
@@ -89,6 +93,12 @@ ad_status ad_callback_temporary(const ad_view *model, ad_view *made)
 {
     const ad_view_spec spec = callback_view_spec(model);
     return ad_view_temporary(&spec, made);
+}
+
+ad_status ad_callback_zeros(const ad_view *model, ad_view *made)
+{
+    AD_TRY(ad_callback_temporary(model, made));
+    return ad_zero_values(made);
 }
 
 ad_status ad_callback_variable(const ad_view *model, ad_view *made)

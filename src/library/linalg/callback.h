@@ -1,5 +1,8 @@
-/* What the rules for a user's solver and iteration share. Both find a solution unrecorded,
- * and then record one call of a user's function there, between nodes of their own. */
+/* Calling a user's function on views, for ad_solve_operator and ad_fixed_point.
+ *
+ * Both differentiate a solution implicitly. They find it with unrecorded calls, and then record
+ * just one call of the user's function, at the solution. The sweep runs through that call as often
+ * as it needs to (resweep.h). */
 #ifndef AD_LIBRARY_LINALG_CALLBACK_H
 #define AD_LIBRARY_LINALG_CALLBACK_H
 
@@ -7,33 +10,44 @@
 
 #include <adtape/linalg.h>
 
+/* A user's function, result = function(x), with the words by which error messages name it. */
 typedef struct ad_callback {
-    const char *name, *role; /* for messages */
+    const char *name; /* from the user's spec */
+    const char *role; /* such as "step" or "solver" */
     ad_view_function function;
     void *user;
 } ad_callback;
 
-/* Checks what the two specs have in common, and enters the solution in the ledger. */
+/* Checks the fields that the two specs have in common, and lets the recording track the solution x.
+ * `caller` is the public function, for messages. */
 ad_status ad_callback_check(const char *caller, const ad_view *x, const char *name,
                             double tolerance, double negligible);
 
-/* The size up to which an entry is not followed further, given a spec's `negligible` and the
- * largest entry. The far tail of a field may outlast any number of iterations, so when they run out
- * it is at least eps^2 of the largest. */
+/* The size below which an entry need not converge, given a spec's `negligible` and the largest
+ * entry. The far tail of a field may outlast any number of iterations. So on the last chance, when
+ * the iterations have run out, the size is at least DBL_EPSILON^2 times the largest entry. */
 double ad_negligible_size(double negligible, bool is_last_chance, double largest);
 
-/* With no recording current, and every ad_real taken as a constant. */
+/* Calls the function with no recording current, and with every ad_real taken as a constant. It
+ * fails if the function writes to x. */
 ad_status ad_callback_run(const ad_callback *callback, ad_view *result, ad_view *x);
 
-/* The same, with a result that starts as zeros. */
+/* Zeroes `result`, and then does as ad_callback_run. */
 ad_status ad_callback_overwrite(const ad_callback *callback, ad_view *result, ad_view *x);
 
-/* On the current recording, if any. It may reuse the scratch views of unrecorded calls. */
+/* Calls the function on the current recording, or unrecorded if there is none. The function may
+ * reuse scratch views that its unrecorded calls wrote. */
 ad_status ad_callback_record(const ad_callback *callback, ad_view *result, ad_view *x);
 
-/* Views to lend to a callback. The first is transient and not zeroed. The second is zeroed,
- * may stay on a tape, and has an adjoint if a recording follows the model. */
+/* Makes an uninitialised view for unrecorded calls: float64, without gaps, and with the extents,
+ * space and order of dimensions of `model`. */
 ad_status ad_callback_temporary(const ad_view *model, ad_view *made);
+
+/* As ad_callback_temporary, but filled with zeros. */
+ad_status ad_callback_zeros(const ad_view *model, ad_view *made);
+
+/* Makes a zeroed view of the same form for the recorded call. It may stay on a tape, and has an
+ * adjoint if `model` has one and a recording is open. */
 ad_status ad_callback_variable(const ad_view *model, ad_view *made);
 
 #endif

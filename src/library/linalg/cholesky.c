@@ -1,5 +1,7 @@
-/* A = L L^T. With P the lower triangle of L^T L', its diagonal halved, the slopes for A
- * are L^-T P L^-1. */
+/* ad_cholesky, which finds the lower triangular L with A = L L^T. A prime marks an adjoint.
+ *
+ * Let P be the lower triangle of L^T L', with its diagonal halved. Then the pullback adds L^-T P
+ * L^-1 to A', folded onto the triangle of A that was read. */
 #include "base/fpu.h"
 #include "library/linalg/node.h"
 #include "library/linalg/tangents.h"
@@ -12,10 +14,11 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
     const ad_view upper = ad_matrix_of(&factors.matrix, true);
     AD_SCOPED_VIEW slopes = {0};
     AD_TRY(ad_matrix_temporary(seeds->spec.space, ad_rows(seeds), ad_rows(seeds), &slopes));
-    /* Seeds above the diagonal meet only zeros of L, which BLAS does not let win. */
-    AD_TRY(ad_matrix_assign(seeds, (ad_triangle_weights){1, 1, 0}, seeds));
+    /* Seeds above the diagonal belong to constant zeros. They are cleared because BLAS would give
+     * NaN for an infinite one times a zero of L. */
+    AD_TRY(ad_matrix_assign(seeds, (ad_triangle_weights){.below = 1, .on = 1}, seeds));
     AD_TRY(ad_matrix_multiply(&slopes, false, 1, &upper, seeds));
-    AD_TRY(ad_matrix_assign(&slopes, (ad_triangle_weights){1, 0.5, 0}, &slopes));
+    AD_TRY(ad_matrix_assign(&slopes, (ad_triangle_weights){.below = 1, .on = 0.5}, &slopes));
     const ad_view transposed = ad_matrix_of(&slopes, true);
     AD_TRY(ad_triangular_solve(&slopes, &upper, true));
     AD_TRY(ad_triangular_solve(&transposed, &upper, true));
@@ -27,7 +30,8 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
 static ad_status cholesky(const ad_view *factor, const ad_view *a,
                           const ad_cholesky_options *options)
 {
-    static const ad_matrix_rule rule = {"ad_cholesky", pull_back, .overwrites_seeds = true};
+    static const ad_matrix_rule rule = {
+        .name = "ad_cholesky", .pull_back = pull_back, .overwrites_seeds = true};
     if (factor->spec.tangents || a->spec.tangents)
         return ad_cholesky_with_tangents(factor, a, options);
     AD_SCOPED_MATRIX_NODE node = {.rule = &rule, .structure = AD_POSITIVE_DEFINITE};

@@ -1,4 +1,5 @@
-/* The matrices stay in their space. Only vectors travel between that and the host. */
+/* The estimates need only products and solves with vectors. So the matrices stay in their space,
+ * and only vectors are copied between that and the host. */
 #include "library/linalg/conditioning.h"
 
 #include "base/error.h"
@@ -10,11 +11,12 @@
 #include <adtape/ops.h>
 #include <string.h>
 
-/* A product of one or two matrices, and the columns through which vectors pass. */
+/* The context of the two ad_vector_map functions below. */
 typedef struct workspace {
-    ad_view left, right;
-    ad_view on_host, columns[2];
-    const ad_factors *factors;
+    ad_view left, right;       /* `multiply` applies left * right; `right` may be absent */
+    ad_view on_host;           /* a column through which vectors are copied */
+    ad_view columns[2];        /* in the matrices' space: the operand and the result of a product */
+    const ad_factors *factors; /* that `solve` uses */
 } workspace;
 
 static void workspace_drop(workspace *w)
@@ -71,8 +73,8 @@ static ad_status solve(const void *context, bool transpose, double *x)
     return download(w, &w->columns[0], x);
 }
 
-/* Holds transposes, since the last index of a loop runs fastest and temporaries are column-major.
- */
+/* The views of fill_magnitudes. They are transposed, since a loop's last index runs fastest and
+ * temporaries are column-major. */
 typedef struct splitting {
     ad_view from, left, right;
 } splitting;
@@ -93,7 +95,8 @@ static void split_magnitude(const ad_real *index, void *user)
     ad_store_at(&s->right, index, 2, ad_select(is_below, 0, magnitude));
 }
 
-/* left = |from|; or if there is a `right`, the two get |L| and |U| of the factors in `from`. */
+/* Sets left = |from|. If the workspace has a `right`, then `from` holds LU factors, and it sets
+ * left = |L| and right = |U|. */
 static ad_status fill_magnitudes(const workspace *w, const ad_view *from)
 {
     const int64_t n = ad_rows(from);
@@ -122,7 +125,7 @@ ad_status ad_find_row_scales(const ad_view *a, ad_view *scales)
     return upload(&w, found, scales);
 }
 
-/* LAPACK's pivots for no exchange at all. */
+/* Writes pivots that exchange no rows. LAPACK counts rows from 1. */
 static void number_row(const ad_real *index, void *pivots)
 {
     ad_store(pivots, index[0], ad_add(index[0], 1));
@@ -156,9 +159,10 @@ ad_status ad_factors_are_accurate(const ad_factors *factors, const ad_view *a, b
     AD_TRY(make_columns(&w, a));
     AD_TRY(ad_matrix_copy(a, &w.left));
     if (factors->structure == AD_POSITIVE_DEFINITE) {
+        /* Only the lower triangle was given, so the upper is filled from it. */
         const ad_view mirrored = ad_matrix_of(&w.left, true);
-        AD_TRY(ad_matrix_assign(&w.left, (ad_triangle_weights){1, 1, 0}, &w.left));
-        AD_TRY(ad_matrix_add(&mirrored, (ad_triangle_weights){1, 0, 0}, a));
+        AD_TRY(ad_matrix_assign(&w.left, (ad_triangle_weights){.below = 1, .on = 1}, &w.left));
+        AD_TRY(ad_matrix_add(&mirrored, (ad_triangle_weights){.below = 1}, a));
     }
     return ad_refinement_converges(&w, (size_t)ad_rows(a), multiply, solve, are);
 }

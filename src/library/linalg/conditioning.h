@@ -1,19 +1,20 @@
-/* Equilibration and condition estimates, as in base/dense/condition.h, for matrices in any space.
- */
+/* Applies the equilibration and the condition estimates of base/dense/condition.h to matrices that
+ * are views, in host or device memory. Nothing here is recorded. */
 #ifndef AD_LIBRARY_LINALG_CONDITIONING_H
 #define AD_LIBRARY_LINALG_CONDITIONING_H
 
 #include "base/dense/condition.h"
 #include "library/linalg/factors.h"
 
-/* Makes a column of scales for the rows of the temporary `a`, unless they need none. */
+/* Makes `scales` a column of powers of two, by which the rows of `a` should be multiplied before it
+ * is factorised. If the rows need no scaling, `scales` is left alone. */
 ad_status ad_find_row_scales(const ad_view *a, ad_view *scales);
 
-/* For LU or Cholesky factors whose pivots are finite and not zero. */
+/* Estimates the condition of LU or Cholesky factors, whose pivots must be finite and not zero. */
 ad_status ad_factors_condition(const ad_factors *factors, ad_condition *condition);
 
-/* Whether the factors of `a` show that it is not singular, though their condition is AD_SINGULAR.
- */
+/* A second test for factors whose estimate is AD_SINGULAR. Sets *are to whether iterative
+ * refinement with them converges, which shows that `a` is not singular after all. */
 ad_status ad_factors_are_accurate(const ad_factors *factors, const ad_view *a, bool *are);
 
 #endif

@@ -1,7 +1,4 @@
-/* An entry that decays to 0 looks like one on its way to a tiny value until it underflows, which
- * takes 30 times the steps that 10 digits do. But the step can be asked directly. If scaling the
- * decaying entries of its argument down scales their results alike, nothing stops them at that
- * scale. So the scales are tried one by one, until one of them shows a source or a nonlinearity. */
+/* Probes the step at ever smaller scales, as decay.h explains. */
 #include "library/linalg/decay.h"
 
 #include "library/array/measure.h"
@@ -11,18 +8,23 @@
 #include <float.h>
 #include <math.h>
 
-/* An entry decays if it has shrunk by this factor. */
+/* An entry counts as decaying if it has shrunk by this factor since the earlier iterate. */
 #define SHRINKAGE 4.0
-/* From one scale to the next. About 60 of them span the range of doubles. */
+
+/* The ratio of each scale to the one before. About 60 such steps lead from 1 to FLOOR. */
 #define SCALE_STEP 0x1p-16
-/* Of a result. A term that matters between two scales is still this large at one of them. */
+
+/* How far a probe's result may be from the scaled result, relative to that. It equals SCALE_STEP,
+ * since a term that matters between two scales is still this large at one of them. */
 #define MAX_DEVIATION 0x1p-16
-/* The size at which entries are held. A million can be divided by it without overflow. */
+
+/* The size at which decaying entries are held. A million can be divided by it without overflow. */
 #define FLOOR 0x1p-1000
 
+/* The views of the passes below. The last three are the arguments of ad_skip_decay. */
 enum {
-    PROBE,
-    RESULT, /* of the step, for the probe */
+    PROBE,  /* the current iterate, with its decaying entries scaled */
+    RESULT, /* the step's result for the probe */
     EARLIER,
     CURRENT,
     NEXT,
@@ -46,13 +48,14 @@ static ad_real decays(const ad_real *v)
     return ad_lt(ad_mul(SHRINKAGE, ad_fabs(v[NEXT])), ad_fabs(v[EARLIER]));
 }
 
+/* The entry of one view, multiplied by the scale if it decays. */
 static ad_real scaled(const ad_real *v, int view, const void *scale)
 {
     const ad_real smaller = ad_mul(*(const double *)scale, v[view]);
     return ad_select(decays(v), raise_to_floor(v[view], smaller), v[view]);
 }
 
-/* Also finds the largest entry that decays. */
+/* Writes the probe, and measures the largest entry that decays. */
 static void scale_current(const ad_measured *element, const void *scale)
 {
     ad_real *v = element->values;
@@ -65,7 +68,8 @@ static void scale_next(const ad_measured *element, const void *scale)
     element->values[NEXT] = scaled(element->values, NEXT, scale);
 }
 
-/* The entries that do not decay need only stay finite. */
+/* Flags an entry whose result did not scale with the probe. One that does not decay need only stay
+ * finite. */
 static void find_deviation(const ad_measured *element, const void *scale)
 {
     const ad_real *v = element->values, expected = scaled(v, NEXT, scale);
@@ -81,12 +85,13 @@ static ad_status run_pass(void (*measure)(const ad_measured *, const void *), un
     return ad_measure_elements(&pass, views, VIEWS, largest);
 }
 
+/* Sets *holds to whether the step is still linear in the decaying entries at this scale. */
 static ad_status try_scale(const ad_callback *step, ad_view *views, double scale, bool *holds)
 {
     double found;
     *holds = false;
     AD_TRY(run_pass(scale_current, 1U << PROBE, scale, views, &found));
-    /* The step is free to refuse a point that is no iterate. */
+    /* The probe is no iterate, so the step may refuse it. That only ends the probing. */
     const ad_status status = ad_callback_overwrite(step, &views[RESULT], &views[PROBE]);
     if (status != AD_OK)
         return status == AD_ERROR_CALLBACK ? AD_OK : status;
@@ -109,7 +114,8 @@ ad_status ad_skip_decay(const ad_callback *step, const ad_view *earlier, const a
     for (bool holds = true; holds && reached > lowest;) {
         const double scale = fmax(reached * SCALE_STEP, lowest);
         AD_TRY(try_scale(step, views, scale, &holds));
-        reached = holds ? scale : reached;
+        if (holds)
+            reached = scale;
     }
     *has_skipped = reached < 1;
     return *has_skipped ? run_pass(scale_next, 1U << NEXT, reached, views, &largest) : AD_OK;

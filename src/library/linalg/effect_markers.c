@@ -1,3 +1,5 @@
+/* In a product A B, a row of A has an effect if that row of the result has a seed, and likewise a
+ * column of B. In the other operations, every element of A that is read has one. */
 #include "library/linalg/effect_markers.h"
 
 #include "kernel/reverse/steep.h"
@@ -25,7 +27,7 @@ static void count_seed(const ad_real *index, ad_real *any, void *user)
     *any = ad_ne(seed, 0);
     ad_store_add(&c->counts->rows, i, *any);
     ad_store_add(&c->counts->columns, j, *any);
-    /* No stencil with simple weights annuls a sine whose frequencies are whole numbers. */
+    /* The factor lies between 1 and 3, and has no pattern that a simple stencil would cancel. */
     const ad_real factor = ad_add(2, ad_sin(ad_add(i, ad_mul(2, j))));
     const ad_real is_marker = ad_lt(ad_fabs(seed), ad_effect_marker_of(c->seeds.spec.type).most);
     ad_store(&c->seeds, i, j, ad_select(is_marker, ad_mul(seed, factor), seed));
@@ -43,17 +45,18 @@ ad_status ad_count_seeds(const ad_view *seeds, ad_seed_counts *counts)
     AD_TRY(zeros(seeds->spec.space, ad_width(seeds), &counts->columns));
     ad_real any;
     AD_TRY(ad_parallel_reduce(AD_BOX({0, ad_rows(seeds)}, {0, ad_width(seeds)}), count_seed,
-                              &(counting){*seeds, counts}, AD_REDUCTIONS(AD_SUM), NULL, &any));
+                              &(counting){.seeds = *seeds, .counts = counts}, AD_REDUCTIONS(AD_SUM),
+                              NULL, &any));
     counts->any = ad_peek(any) != 0;
     return AD_OK;
 }
 
-/* The elements of an operand that have an effect. */
+/* Which elements of an operand have an effect. */
 typedef struct effect {
-    ad_view adjoint;
-    bool below, above; /* whether those on each side of the diagonal do */
-    ad_view counts;    /* if it has a buffer, only lines with a count do */
-    int axis;          /* along which the counts lie */
+    ad_view adjoint;   /* of the operand */
+    bool below, above; /* whether those on that side of the diagonal can have one */
+    ad_view counts;    /* if present, only rows or columns whose count is not 0 have one */
+    int axis;          /* 0 if the counts are of rows, and 1 if of columns */
 } effect;
 
 static void add_marker(const ad_real *index, void *user)
@@ -86,7 +89,7 @@ ad_status ad_matrix_node_add_effect_markers(const ad_matrix_node *node,
         e.axis = 1;
         return add_markers(&node->b, e);
     }
-    /* A triangle's determinant is that of its diagonal. */
+    /* The determinant of a triangular matrix depends on its diagonal alone. */
     const bool diagonal = !node->result.buffer && ad_is_triangular(node->structure);
     return add_markers(&node->a,
                        (effect){.below = !diagonal && node->structure != AD_UPPER_TRIANGULAR,

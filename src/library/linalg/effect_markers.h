@@ -1,25 +1,29 @@
-/* The tokens of kernel/reverse/steep.h in dense linear algebra. A rule passes on those in its seeds
- * as it does any number. It needs more only where it is not linear in a steep operand, as for A A.
- */
+/* Effect markers in dense linear algebra. kernel/reverse/steep.h explains them: a tiny adjoint that
+ * tells the loop which wrote a steep view that an element has an effect, though its adjoint is 0.
+ *
+ * A rule passes on the markers in its seeds as it does any number, and for an operation that is
+ * linear in its steep operand that is enough. Otherwise the rule may multiply them by 0: in A A at
+ * A = 0, every element has an effect and gets the adjoint 0. Markers are then added here. */
 #ifndef AD_LIBRARY_LINALG_EFFECT_MARKERS_H
 #define AD_LIBRARY_LINALG_EFFECT_MARKERS_H
 
 #include "library/linalg/node.h"
 
-/* How many seeds other than 0 lie in each row and each column of a result. */
+/* How many seeds are not 0 in each row and in each column of a result, and whether any is. */
 typedef struct ad_seed_counts {
     ad_view rows, columns;
     bool any;
 } ad_seed_counts;
 
+/* Releases the two vectors. */
 void ad_seed_counts_drop(ad_seed_counts *counts);
 
-/* Comes before the rule. It also makes the tokens among the seeds differ, lest the rule cancel
- * them.
- */
+/* Counts the seeds, before the rule runs. It also gives the markers among them different sizes, so
+ * that the rule cannot cancel one against another. */
 ad_status ad_count_seeds(const ad_view *seeds, ad_seed_counts *counts);
 
-/* Follows the rule. */
+/* After the rule has run, adds a marker to the adjoint of each element of a steep operand that has
+ * an effect on a seeded result. */
 ad_status ad_matrix_node_add_effect_markers(const ad_matrix_node *node,
                                             const ad_seed_counts *counts);
 

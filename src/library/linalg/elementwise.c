@@ -1,12 +1,12 @@
+/* Each operation is a measuring pass (library/array/measure.h) whose maximum is ignored. */
 #include "library/linalg/elementwise.h"
 
 #include <adtape/ops.h>
 #include <float.h>
 #include <math.h>
 
-/* Overwrites the first view with what `rule` makes of the elements of both. */
-ad_status ad_update_elements(void (*rule)(const ad_measured *, const void *),
-                                    const void *user, const ad_view *first, const ad_view *second)
+ad_status ad_update_elements(void (*rule)(const ad_measured *, const void *), const void *user,
+                             const ad_view *first, const ad_view *second)
 {
     const ad_measuring pass = {.measure = rule, .user = user, .written = 1, .sizes = 1};
     return ad_measure_elements(&pass, (ad_view[]){*first, *second}, 2, &(double){0});

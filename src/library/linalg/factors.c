@@ -1,3 +1,7 @@
+/* LAPACK and cuSOLVER report only a pivot that is exactly zero or not positive. A singular matrix
+ * usually gives one of the size of a rounding error instead, and then a finite but meaningless
+ * solution. So the factors are checked here, by tests that do not depend on the units of the rows
+ * and columns. */
 #include "library/linalg/factors.h"
 
 #include "base/dense/blas.h"
@@ -42,7 +46,8 @@ static void count_nonfinite(const ad_real *index, ad_real *terms, void *matrix)
     terms[0] = ad_not(ad_lt(ad_fabs(ad_load_at(matrix, index, 2)), INFINITY));
 }
 
-/* cuSOLVER's search for a pivot can lose a NaN, so the factors would not show it. */
+/* The matrix is checked beforehand because cuSOLVER's search for a pivot can lose a NaN, which the
+ * factors would then not show. */
 static ad_status check_finite(const char *caller, const ad_view *matrix)
 {
     const int64_t n = ad_rows(matrix);
@@ -64,7 +69,8 @@ static void scale_element(const ad_real *index, void *user)
     ad_store_at(&views[0], index, 2, ad_mul(scale, ad_load_at(&views[0], index, 2)));
 }
 
-/* The loop runs over the transpose, so that its last index goes along the temporary's memory. */
+/* Multiplies each row of a temporary by the factors' scale for it. The loop runs over the
+ * transpose, so that its last index goes along memory. */
 static ad_status scale_rows(const ad_factors *factors, const ad_view *temporary)
 {
     if (!factors->row_scales.buffer)
@@ -75,6 +81,7 @@ static ad_status scale_rows(const ad_factors *factors, const ad_view *temporary)
                            views, NULL);
 }
 
+/* Replaces the copy of the matrix in `factors` by its LU or Cholesky factors. */
 static ad_status decompose(const char *caller, ad_factors *factors)
 {
     const ad_view *matrix = &factors->matrix;
@@ -92,7 +99,7 @@ static ad_status decompose(const char *caller, ad_factors *factors)
     AD_TRY(ad_blas_of(space)->potrf(n, columns_of(matrix), &failed));
     if (failed)
         return refuse_pivot(caller, factors->structure, failed - 1, "not positive");
-    return ad_matrix_assign(matrix, (ad_triangle_weights){1, 1, 0}, matrix);
+    return ad_matrix_assign(matrix, (ad_triangle_weights){.below = 1, .on = 1}, matrix);
 }
 
 static ad_status copy_to_host(const ad_view *column, ad_view *copy)
@@ -101,7 +108,7 @@ static ad_status copy_to_host(const ad_view *column, ad_view *copy)
     return ad_copy_values(copy, column);
 }
 
-/* Checks the diagonal and multiplies it out, on the host. */
+/* Refuses a diagonal element that is zero or not finite, and multiplies *product by all of them. */
 static ad_status read_diagonal(const char *caller, const ad_factors *factors,
                                ad_log_determinant *product)
 {
@@ -119,34 +126,39 @@ static ad_status read_diagonal(const char *caller, const ad_factors *factors,
     return AD_OK;
 }
 
+/* The factors, as find_lost_pivot reads them. */
 typedef struct elimination {
-    ad_view lower, upper; /* the second is transposed, so row i of both makes pivot i */
+    ad_view lower, upper; /* `upper` is transposed, so that pivot i comes from row i of both */
     ad_view diagonal;
-    double power; /* of the diagonal that is the pivot, less 1 */
-    double limit;
+    double is_cholesky; /* 1 if a pivot is the square of its diagonal element, else 0 */
+    double limit;       /* from ad_lost_pivot_share */
 } elimination;
 
-/* Pivot i is what is left of an element after the products lower(i, k) upper(k, i) are
- * taken from it. Next to one that is far larger, it is no more than that one's rounding
- * error. The test does not depend on how rows and columns are scaled. */
+/* Pivot i is what is left of an element after the products L(i, k) U(k, i), for k < i, have been
+ * subtracted. If one of those is far larger, the pivot is no more than its rounding error. For the
+ * index (k, i), the term is then i, and otherwise infinity. */
 static void find_lost_pivot(const ad_real *index, ad_real *terms, void *user)
 {
     elimination *e = user;
     const ad_real root = ad_load(&e->diagonal, index[1], 0);
-    const ad_real pivot = ad_mul(root, ad_select(e->power, root, 1));
+    const ad_real pivot = ad_mul(root, ad_select(e->is_cholesky, root, 1));
     const ad_real taken =
         ad_mul(ad_load(&e->lower, index[1], index[0]), ad_load(&e->upper, index[1], index[0]));
     const ad_real lost = ad_lt(ad_fabs(pivot), ad_mul(e->limit, ad_fabs(taken)));
     terms[0] = ad_select(ad_and(ad_lt(index[0], index[1]), lost), index[1], INFINITY);
 }
 
+/* Refuses the first pivot that is lost to cancellation, if there is one. */
 static ad_status check_cancellation(const char *caller, const ad_factors *factors)
 {
     const ad_view *matrix = &factors->matrix;
     const int64_t n = ad_rows(matrix);
     const bool general = factors->structure == AD_GENERAL;
-    elimination e = {*matrix, ad_matrix_of(matrix, general), ad_matrix_diagonal(matrix), !general,
-                     ad_lost_pivot_share((size_t)n)};
+    elimination e = {.lower = *matrix,
+                     .upper = ad_matrix_of(matrix, general),
+                     .diagonal = ad_matrix_diagonal(matrix),
+                     .is_cholesky = !general,
+                     .limit = ad_lost_pivot_share((size_t)n)};
     ad_real first;
     AD_TRY(ad_parallel_reduce(AD_BOX({0, n}, {0, n}), find_lost_pivot, &e,
                               AD_REDUCTIONS(AD_MINIMUM), NULL, &first));
@@ -156,6 +168,7 @@ static ad_status check_cancellation(const char *caller, const ad_factors *factor
     return AD_OK;
 }
 
+/* Most matrices pass on the cheap estimate alone. The others get two closer tests. */
 static ad_status check_condition(const char *caller, const ad_view *a, const ad_factors *factors)
 {
     ad_condition condition;
@@ -175,6 +188,7 @@ static ad_status check_condition(const char *caller, const ad_view *a, const ad_
     return AD_OK;
 }
 
+/* The factors are those of the scaled matrix, so their determinant is divided by the scales. */
 static ad_status remove_row_scales(const ad_factors *factors, double *logarithm)
 {
     if (!factors->row_scales.buffer)
@@ -204,9 +218,10 @@ ad_status ad_factorise(const char *caller, const ad_view *a, ad_structure struct
                        ad_factors *factors, ad_log_determinant *determinant)
 {
     ad_log_determinant unused, *product = determinant ? determinant : &unused;
-    *product = (ad_log_determinant){0, 1};
+    *product = (ad_log_determinant){.logarithm = 0, .sign = 1};
     *factors = (ad_factors){.structure = structure};
-    /* In suitable units a triangular matrix is as good as its diagonal, so it needs no estimate. */
+    /* Scaling its rows and columns brings a triangular matrix as close to its diagonal as one
+     * likes. So only the diagonal can make it singular, and no estimate is needed. */
     if (ad_is_triangular(structure) || ad_rows(a) == 0) {
         factors->matrix = ad_view_hold(a);
         return read_diagonal(caller, factors, product);
@@ -255,11 +270,13 @@ ad_status ad_factors_solve(const ad_factors *factors, bool transpose, const ad_v
 ad_status ad_add_structured_adjoint(ad_structure structure, const ad_view *adjoint,
                                     const ad_view *slopes)
 {
-    const ad_triangle_weights read = {structure != AD_UPPER_TRIANGULAR, 1,
-                                      structure == AD_GENERAL || structure == AD_UPPER_TRIANGULAR};
+    const ad_triangle_weights read = {.below = structure != AD_UPPER_TRIANGULAR,
+                                      .on = 1,
+                                      .above = structure == AD_GENERAL ||
+                                               structure == AD_UPPER_TRIANGULAR};
     AD_TRY(ad_matrix_add(adjoint, read, slopes));
     if (structure != AD_POSITIVE_DEFINITE)
         return AD_OK;
     const ad_view mirrored = ad_matrix_of(slopes, true);
-    return ad_matrix_add(adjoint, (ad_triangle_weights){1, 0, 0}, &mirrored);
+    return ad_matrix_add(adjoint, (ad_triangle_weights){.below = 1}, &mirrored);
 }

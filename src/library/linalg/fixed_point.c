@@ -1,14 +1,19 @@
-/* A fixed-point iteration. The tape gets, for the converged iterate z:
+/* ad_fixed_point, which differentiates the solution of z = step(z) without recording the iteration.
+ * Once that has converged (iterate.h), the tape gets:
  *
- *   a node that repeats,  next = step(z),  x = next
+ *     the series node,   next = step(z),   x = next
  *
- * With J the step's Jacobian for z, the step's parameters are due their share of the sum
- * of (J^T)^k x' over all k. The sweep brings the first term through the step, and leaves
- * the second with z. The node moves it to `next` and sweeps the step again, until the terms
- * have died away. */
+ * Let J be the step's Jacobian with respect to z, and x' the adjoint of the result. By the implicit
+ * function theorem, the step's parameters are due what a sweep of the step gives them for the seed
+ *
+ *     x' + J^T x' + (J^T)^2 x' + ...
+ *
+ * The ordinary sweep takes the first term through the step, and leaves the second as the adjoint of
+ * z. The series node comes next. It moves that term to `next` and sweeps the step again
+ * (resweep.h), and so on until the terms have died away. */
 #include "base/fpu.h"
-#include "library/linalg/iterate.h"
 #include "library/linalg/elementwise.h"
+#include "library/linalg/iterate.h"
 #include "library/linalg/resweep.h"
 #include "view/state/copy.h"
 
@@ -19,6 +24,7 @@
 #include <math.h>
 #include <string.h>
 
+/* What the series node keeps for the sweep. */
 typedef struct series_node {
     ad_recorded_call step;
     double tolerance, negligible;
@@ -33,25 +39,28 @@ static void release(void *data)
     free(r);
 }
 
+/* The maxima that measure_term finds over the entries of a term. */
 enum {
     LARGEST,
-    LARGEST_UNCONVERGED, /* among the entries that have yet to die away */
-    ANY_CHANGING,
+    LARGEST_UNCONVERGED, /* among the entries that have not yet died away */
+    ANY_CHANGING,        /* 1 if some entry differs from that of the term before last */
     TERM_SIZES
 };
 
+/* The views that measure_term reads. */
 enum {
-    PEAKS,
-    EARLIER, /* the term before last, so that a mode whose sign alternates is steady too */
+    PEAKS,   /* the largest size that each entry has had in any term */
+    EARLIER, /* the term before last, so that an entry whose sign alternates counts as steady */
     TERM,
     TERM_VIEWS
 };
 
-/* Of an entry: a change that rounding can explain. */
+/* A relative change of an entry that rounding can explain: 4,096 times DBL_EPSILON. */
 #define STEADY 0x1p-40
 
-/* Each entry of a term is judged against the largest that the same entry has been, so units do not
- * matter. Nor does the rate: if it is slow, the sum is as much larger as the terms left out. */
+/* Each entry of a term is compared with the largest that the same entry has been, so units do not
+ * matter. Nor does the rate of convergence: a slow one enlarges the sum and the omitted terms
+ * alike. */
 static void measure_term(const ad_measured *element, const void *tolerance)
 {
     ad_real *v = element->values;
@@ -67,12 +76,7 @@ static void measure_term(const ad_measured *element, const void *tolerance)
     v[EARLIER] = v[TERM];
 }
 
-static ad_status make_zeros(const ad_view *model, ad_view *made)
-{
-    AD_TRY(ad_callback_temporary(model, made));
-    return ad_zero_values(made);
-}
-
+/* Sweeps the step with one term of the series after another, until they have converged. */
 static ad_status add_terms(const ad_resweep *resweep, void *data)
 {
     const series_node *r = data;
@@ -81,9 +85,9 @@ static ad_status add_terms(const ad_resweep *resweep, void *data)
     AD_SCOPED_VIEW peaks = {0};
     AD_SCOPED_VIEW even = {0};
     AD_SCOPED_VIEW odd = {0};
-    AD_TRY(make_zeros(&r->step.x, &peaks));
-    AD_TRY(make_zeros(&r->step.x, &even));
-    AD_TRY(make_zeros(&r->step.x, &odd));
+    AD_TRY(ad_callback_zeros(&r->step.x, &peaks));
+    AD_TRY(ad_callback_zeros(&r->step.x, &even));
+    AD_TRY(ad_callback_zeros(&r->step.x, &odd));
     const ad_measuring pass = {.measure = measure_term,
                                .user = &r->tolerance,
                                .written = 1U << PEAKS | 1U << EARLIER,
@@ -100,8 +104,9 @@ static ad_status add_terms(const ad_resweep *resweep, void *data)
         if (has_shrunk)
             limit = ad_steps_for_small_entries(r->max_iterations);
         const double negligible = ad_negligible_size(r->negligible, k == limit, peak);
-        /* What a step conserves, such as a mean or a boundary value, keeps a trace of the terms for
-         * good. That is the slope for the first guess, which gets none. */
+        /* If the step conserves something, such as a mean or a boundary value, the terms tend to a
+         * constant and not to 0. That constant is the derivative with respect to the first guess,
+         * which gets no adjoint, so the series may stop there. */
         const bool is_conserved = has_shrunk && sizes[ANY_CHANGING] == 0;
         if (isfinite(peak) && (sizes[LARGEST_UNCONVERGED] <= negligible || is_conserved))
             return AD_OK;
@@ -125,7 +130,8 @@ static ad_status record_series_node(const ad_fixed_point_spec *spec, const ad_vi
                                     const ad_view *next, series_node **made)
 {
     const size_t name_bytes = strlen(spec->name) + 1;
-    series_node *r = *made = malloc(sizeof *r + name_bytes);
+    series_node *r = malloc(sizeof *r + name_bytes);
+    *made = r;
     if (!r)
         return ad_fail_memory();
     *r = (series_node){.step = {.x = ad_view_hold(current), .result = ad_view_hold(next)},
@@ -138,20 +144,22 @@ static ad_status record_series_node(const ad_fixed_point_spec *spec, const ad_vi
         sizeof *r + name_bytes, NULL, 0);
 }
 
-/* How far the last step may move when it is taken again, given sums whose order is not fixed. */
+/* How far the last step may move an entry when it is taken again. It need not repeat exactly, since
+ * the step may hold sums whose order is not fixed. */
 static double slack_of(const ad_fixed_point_spec *spec, ad_sizes last_step)
 {
     return 2 * spec->tolerance * last_step.of_a + 16 * last_step.of_difference;
 }
 
-/* A step may remember its last argument, as momentum does. Its value then converges all the same,
- * but one recorded call lacks the slopes through that memory. So it is called at another point in
- * between, which a step without memory cannot tell. `current` has converged, before and after. */
+/* Refuses a step that remembers its earlier arguments, as momentum does. Such an iteration
+ * converges all the same, but one recorded call would lack the derivatives through that memory. The
+ * test calls the step at a displaced point and then at the solution again, which changes nothing
+ * for a step without memory. `current` has converged, both before and after. */
 static ad_status check_stateless(const ad_fixed_point_spec *spec, const ad_callback *step,
                                  const ad_view *current, ad_sizes *last_step)
 {
-    /* A weight of 1% on the memory shows. The error of an inner solver that keeps its guess, below
-     * 1e-4, does not. */
+    /* A dependence of 1% on the displaced call is refused. The error of an inner solver that keeps
+     * its last guess is tolerated, up to the product of the two, 1e-4. */
     const double displacement = 1e-2, weight = 1e-2;
     AD_SCOPED_VIEW x = {0};
     AD_SCOPED_VIEW result = {0};
@@ -159,7 +167,7 @@ static ad_status check_stateless(const ad_fixed_point_spec *spec, const ad_callb
     AD_TRY(ad_callback_temporary(current, &result));
     AD_TRY(ad_copy_values(&x, current));
     AD_TRY(ad_linear_combination(1 - displacement, &x, 0, &x));
-    /* The step is free to refuse a point that is no iterate. */
+    /* The displaced point is no iterate, so the step may refuse it. */
     const ad_status status = ad_callback_overwrite(step, &result, &x);
     AD_TRY(status == AD_ERROR_CALLBACK ? AD_OK : status);
     AD_TRY(ad_copy_values(&x, current));
@@ -175,6 +183,7 @@ static ad_status check_stateless(const ad_fixed_point_spec *spec, const ad_callb
     return excess > 0 ? ad_iterate(spec, &x, current, last_step) : AD_OK;
 }
 
+/* Fails if the recorded step did not reproduce the last unrecorded one. */
 static ad_status check_repeated(const ad_fixed_point_spec *spec, const ad_view *current,
                                 const ad_view *next, ad_sizes last_step)
 {
@@ -197,14 +206,16 @@ static ad_status fixed_point(ad_view *x, ad_fixed_point_spec spec)
     AD_TRY(ad_callback_check("ad_fixed_point", x, spec.name, spec.tolerance, spec.negligible));
     spec.tolerance = spec.tolerance > 0 ? spec.tolerance : 1e-10;
     spec.max_iterations = spec.max_iterations ? spec.max_iterations : 10000;
-    const ad_callback step = {spec.name, "step", spec.step, spec.user};
+    const ad_callback step = {
+        .name = spec.name, .role = "step", .function = spec.step, .user = spec.user};
     AD_SCOPED_VIEW current = {0};
     AD_SCOPED_VIEW next = {0};
     AD_TRY(ad_callback_variable(x, &current));
     AD_TRY(ad_callback_variable(x, &next));
     ad_sizes last_step;
     AD_TRY(ad_iterate(&spec, x, &current, &last_step));
-    /* It runs unrecorded too, so that a checkpointed step gives the same bits both ways. */
+    /* The check can change the solution's last bits. So it runs with no recording too, or a
+     * checkpointed step would not give the same bits when it is recorded. */
     if (x->spec.adjoint)
         AD_TRY(check_stateless(&spec, &step, &current, &last_step));
 

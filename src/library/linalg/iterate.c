@@ -1,13 +1,17 @@
-/* Entries may have any units, so each is judged against itself. An entry has settled if its error,
- * estimated from its last two moves, is within the tolerance of its value. That is how most
- * iterations end. An entry that decays to 0 settles just short of underflow (see decay.h).
+/* The test of convergence. A norm would be decided by the entries with the largest units: it would
+ * accept (1e6, 1e-9) while the second entry is still doubling. So each entry is compared with
+ * itself. Its change in one step is called its move.
  *
- * Rounding keeps some entries moving for good, above all those that are 0 by cancellation. So the
- * steps are grouped into ever longer windows, at whose ends the entries are judged again. Those
- * that wander within the tolerance pass. The others are suspects: by their moves alone, noise
- * cannot be told from an oscillation in small units. But if the step pulls them back from a
- * displacement far larger than those moves, it contracts there, and only rounding can have kept
- * them going. */
+ * 1. While any move is large, only norms are looked at (`approach`).
+ * 2. From then on, an entry has settled if its error, estimated from its last two moves, is within
+ *    the tolerance of its value. Most iterations end when all entries have settled in two steps
+ *    running. Entries that decay to 0 are sped up (decay.h).
+ * 3. Rounding keeps some entries moving for good, above all those that are 0 by cancellation. So
+ *    the steps are grouped into ever longer windows, and the entries are judged again at the end of
+ *    each. One that only jitters within the tolerance passes. The others are suspects: their moves
+ *    may be rounding noise, or a real oscillation in small units.
+ * 4. To tell which, the suspects are displaced by far more than their moves. If the step brings
+ *    them back, it contracts there, and only rounding can have kept them moving. */
 #include "library/linalg/iterate.h"
 
 #include "library/linalg/decay.h"
@@ -19,27 +23,33 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* Steady drift covers 4 times the distance that noise does in this many steps. */
+/* In steps. Over 16 of them, a steady drift covers 4 times the distance that noise does. */
 #define SHORTEST_WINDOW 16
-/* An entry whose moves change by less than this factor from window to window has stagnated. */
+
+/* An entry has stagnated if its largest move changes by less than this factor from one window to
+ * the next. */
 #define STAGNATION 16.0
-/* In moves. A suspect that comes back so far within a window would not have stagnated by itself. */
+
+/* How far a suspect is displaced, and how close it must then come back within a window, both in
+ * units of its largest move. Their ratio is well above STAGNATION, so an entry that contracts this
+ * fast would not have stagnated without rounding. */
 #define DISPLACEMENT 0x1p20
 #define RETURN_DISTANCE 0x1p12
-/* What is assumed of 1 - rate while an entry's moves grow, and so give no rate. */
+
+/* Moves that grow give no rate of convergence. 1 - rate is then taken to be at most this. */
 #define SLOWEST_GAIN 1e-4
 
-/* The views of an iteration. A step needs only the first four. */
+/* The views of an iteration. The pass after each step needs only the first four. */
 enum {
     LAST_MOVE,
-    WINDOW_MOVE, /* the largest move of the window */
-    NEXT,
+    WINDOW_MOVE, /* each entry's largest move in this window */
+    NEXT,        /* the step's result for CURRENT */
     CURRENT,
     STEP_VIEWS,
-    EARLIER_WINDOW_MOVE = STEP_VIEWS, /* of the window before */
-    WINDOW_START,                     /* the iterate at the window's start */
-    DISPLACED,
-    RETURN_RADIUS, /* how close a displaced entry must come back; infinite unless it is a suspect */
+    EARLIER_WINDOW_MOVE = STEP_VIEWS, /* the same as WINDOW_MOVE, for the window before */
+    WINDOW_START,                     /* the iterate at which this window began */
+    DISPLACED,                        /* NEXT, with the suspects displaced */
+    RETURN_RADIUS, /* how close to NEXT a suspect must come back; infinite for other entries */
     VIEWS
 };
 
@@ -47,11 +57,11 @@ typedef struct iteration {
     const ad_fixed_point_spec *spec;
     ad_callback step;
     ad_view views[VIEWS];
-    ad_sizes sizes; /* of the last step */
+    ad_sizes sizes; /* the norms of the last step's result and of its moves */
     double peak;    /* the largest entry of any step */
     int64_t steps, window_length;
     bool is_last_window;
-    double suspects_move; /* the largest, in the window before */
+    double suspects_move; /* the largest move of any suspect in the window before */
 } iteration;
 
 static void iteration_drop(iteration *it)
@@ -62,7 +72,8 @@ static void iteration_drop(iteration *it)
 
 int64_t ad_steps_for_small_entries(int64_t max_iterations)
 {
-    /* Four times the steps gain four times the digits. Windows need some hundreds in any case. */
+    /* At a steady rate, four times the steps gain four times the digits. The windows need some
+     * hundreds of steps in any case. */
     return AD_MAX(4 * AD_MIN(max_iterations, INT64_MAX / 8), 1000);
 }
 
@@ -73,19 +84,21 @@ static void swap(ad_view *a, ad_view *b)
     *b = kept;
 }
 
+/* Whether an entry and its move are both too small beside the largest entry to matter. */
 static ad_real is_below(const iteration *it, bool is_last_chance, ad_real move, ad_real size)
 {
     return ad_le(ad_fmax(move, size),
                  ad_negligible_size(it->spec->negligible, is_last_chance, it->peak));
 }
 
-/* Whether a move is only the rounding of the entry itself, or both are too small to be followed. */
+/* Whether a move is only the rounding error of its entry, or is too small to matter. */
 static ad_real is_negligible(const iteration *it, ad_real move, ad_real size)
 {
     return ad_or(ad_le(move, ad_fma(4 * DBL_EPSILON, size, DBL_MIN)),
                  is_below(it, false, move, size));
 }
 
+/* The maxima that measure_step finds. A maximum of truth values tells whether any holds. */
 enum {
     LARGEST_ENTRY,
     LARGEST_MOVE,
@@ -93,7 +106,8 @@ enum {
     STEP_SIZES
 };
 
-/* Moves that shrink at some rate add up to an error of move / (1 - rate). */
+/* Judges one entry after a step. Moves that shrink at a steady rate add up to an error of move / (1
+ * - rate), and 1 - rate is called the gain here. */
 static void measure_step(const ad_measured *element, const void *user)
 {
     const iteration *it = user;
@@ -131,21 +145,24 @@ static ad_status judge_step(iteration *it, bool *has_settled)
     return AD_OK;
 }
 
-/* This coarse test accepts nothing. It says whether more steps or a displacement are worth trying.
- * The 1 is for a solution that is 0 throughout, and so has no scale of its own. */
+/* Whether a move is small beside the largest entry. This test never ends the iteration: it only
+ * says that a closer look is worth its cost. The 1 gives a scale to a solution that is all
+ * zeros. */
 static bool is_small(const iteration *it, double move)
 {
     return move <= it->spec->tolerance * fmax(1, it->sizes.of_a);
 }
 
+/* The maxima that measure_window finds. */
 enum {
     SUSPECTS_MOVE,
-    ANY_DRIFTING,
-    ANY_CHANGING,
-    LARGEST_NOISY, /* among the entries that are no suspects */
+    ANY_DRIFTING,  /* a suspect has travelled steadily in one direction */
+    ANY_CHANGING,  /* a suspect has not stagnated */
+    LARGEST_NOISY, /* the largest entry that is no suspect, but whose moves do not shrink */
     WINDOW_SIZES
 };
 
+/* Judges one entry at the end of a window, and prepares its displacement if it is a suspect. */
 static void measure_window(const ad_measured *element, const void *user)
 {
     const iteration *it = user;
@@ -158,12 +175,13 @@ static void measure_window(const ad_measured *element, const void *user)
         ad_and(ad_not(drifts), ad_le(window_move, ad_mul(it->spec->tolerance, size)));
     const ad_real changes = ad_or(ad_lt(ad_mul(STAGNATION, window_move), earlier),
                                   ad_lt(ad_mul(STAGNATION, earlier), window_move));
-    /* What vanishes, or lies in a tail, is still under way. An oscillation is never given up. */
+    /* A negligible entry is given up if it is still on its way somewhere, as in the tail of a
+     * field. One that oscillates is not. */
     const ad_real is_given_up =
         ad_and(ad_or(changes, drifts), is_below(it, it->is_last_window, window_move, size));
     const ad_real is_suspect =
         ad_not(ad_or(ad_or(is_jitter, is_given_up), is_negligible(it, window_move, size)));
-    /* The displacement has the signs of the last move, so it excites what keeps moving. */
+    /* The displacement has the signs of the last move, so it excites the mode that keeps moving. */
     const ad_real push = ad_select(ad_lt(v[NEXT], v[CURRENT]), -DISPLACEMENT, DISPLACEMENT);
     v[DISPLACED] = ad_select(is_suspect, ad_fma(push, window_move, v[NEXT]), v[NEXT]);
     v[RETURN_RADIUS] = ad_select(is_suspect, ad_mul(RETURN_DISTANCE, window_move), INFINITY);
@@ -174,6 +192,7 @@ static void measure_window(const ad_measured *element, const void *user)
     element->sizes[LARGEST_NOISY] = ad_select(ad_and(ad_not(is_suspect), keeps_moving), size, 0);
 }
 
+/* Measures how far a displaced suspect is from where it was, in units of its return radius. */
 static void measure_return(const ad_measured *element, const void *user)
 {
     (void)user;
@@ -183,8 +202,9 @@ static void measure_return(const ad_measured *element, const void *user)
                                   ad_div(ad_size_of(ad_sub(displaced, undisplaced)), radius), 0);
 }
 
-/* Iterates from DISPLACED for up to a window, with ANCHOR as scratch. Gives the largest distance of
- * a suspect from home, in leashes: after one step, and at the end. */
+/* Iterates from DISPLACED until the suspects are back, for at most a window. It overwrites
+ * WINDOW_START. *first and *last are what measure_return finds after the first and the last
+ * step. */
 static ad_status iterate_displaced(iteration *it, double *first, double *last)
 {
     ad_view *views = it->views;
@@ -202,7 +222,7 @@ static ad_status iterate_displaced(iteration *it, double *first, double *last)
     return AD_OK;
 }
 
-/* Says whether all that still moves is noise. */
+/* Sets *is_noise to whether all that still moves is rounding noise. */
 static ad_status judge_window(iteration *it, bool *is_noise)
 {
     const ad_measuring pass = {.measure = measure_window,
@@ -220,8 +240,9 @@ static ad_status judge_window(iteration *it, bool *is_noise)
         return AD_OK;
     double first = INFINITY, last = INFINITY;
     AD_TRY(iterate_displaced(it, &first, &last));
-    /* A suspect that forgets the displacement at once may just follow the noise of larger entries.
-     * If there is none, the step saturates, and its cycle is real. */
+    /* A suspect that forgets the displacement in one step shows no contraction. It may be following
+     * the noise of larger entries. But if there is no such noise, the step saturates, and the
+     * suspect's oscillation is real. */
     const bool remembers = first > STAGNATION / RETURN_DISTANCE;
     const bool may_follow = window_move <= it->spec->tolerance * largest[LARGEST_NOISY];
     *is_noise = last <= 1 && (remembers || may_follow);
@@ -240,7 +261,8 @@ static ad_status fail_to_converge(const iteration *it, bool is_coarsely_settled)
 
 static ad_status begin_window(iteration *it)
 {
-    /* Windows that grow by a quarter soon fit any rate, and overrun the needed steps by little. */
+    /* A window is a quarter of the steps so far. It soon becomes long enough for any rate, and the
+     * iteration overruns the steps that it needs by little. */
     it->window_length = AD_MAX(SHORTEST_WINDOW, it->steps / 4);
     it->is_last_window =
         it->steps + it->window_length >= ad_steps_for_small_entries(it->spec->max_iterations);
@@ -249,8 +271,9 @@ static ad_status begin_window(iteration *it)
     return ad_copy_values(&it->views[WINDOW_START], &it->views[CURRENT]);
 }
 
-/* While some move is large, the entries need no closer look, which would cost as much as a step.
- * Ends with the last step in CURRENT and NEXT. */
+/* Iterates until all moves are small beside the largest entry. Until then the entries are not
+ * judged one by one, which would cost as much as a step. It leaves the last step in CURRENT and
+ * NEXT. */
 static ad_status approach(iteration *it)
 {
     for (;; swap(&it->views[CURRENT], &it->views[NEXT])) {
@@ -266,6 +289,8 @@ static ad_status approach(iteration *it)
     }
 }
 
+/* If decaying entries can be scaled down, the window is not judged, since the iterate has
+ * jumped. */
 static ad_status end_window(iteration *it, bool *is_noise)
 {
     const ad_view *views = it->views;
@@ -277,7 +302,7 @@ static ad_status end_window(iteration *it, bool *is_noise)
     return has_skipped ? AD_OK : judge_window(it, is_noise);
 }
 
-/* Goes on from the step that `approach` took last. */
+/* Goes on from the last step of `approach` until every entry has settled or is noise. */
 static ad_status settle(iteration *it)
 {
     bool was_settled = false;
@@ -290,7 +315,8 @@ static ad_status settle(iteration *it)
         AD_TRY(judge_step(it, &has_settled));
         if (!isfinite(it->sizes.of_difference))
             return fail_to_converge(it, false);
-        /* One step may be short by chance, as where moves alternate in size. */
+        /* Two steps must pass, since one may be short by chance, as where moves alternate in
+         * size. */
         if (it->sizes.of_difference == 0 || (has_settled && was_settled))
             return AD_OK;
         was_settled = has_settled;
@@ -310,8 +336,9 @@ static ad_status settle(iteration *it)
 ad_status ad_iterate(const ad_fixed_point_spec *spec, const ad_view *guess,
                      const ad_view *converged, ad_sizes *last_step)
 {
-    __attribute__((cleanup(iteration_drop)))
-    iteration it = {.spec = spec, .step = {spec->name, "step", spec->step, spec->user}};
+    __attribute__((cleanup(iteration_drop))) iteration it = {
+        .spec = spec,
+        .step = {.name = spec->name, .role = "step", .function = spec->step, .user = spec->user}};
     for (size_t v = 0; v < VIEWS; v++)
         AD_TRY(ad_callback_temporary(guess, &it.views[v]));
     AD_TRY(ad_copy_values(&it.views[CURRENT], guess));

@@ -1,4 +1,5 @@
-/* y = log |det A|. The slopes for A are y' A^-T. */
+/* ad_logdet, which finds y = log |det A| from the diagonal of A's factors. With a prime marking an
+ * adjoint, the pullback adds y' A^-T to A'. */
 #include "base/fpu.h"
 #include "library/linalg/node.h"
 #include "library/linalg/tangents.h"
@@ -27,14 +28,17 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
     AD_TRY(ad_matrix_node_factors(node, &factors));
     AD_TRY(ad_adjoint_open(&node->a, &adjoint));
     const int64_t n = ad_rows(&adjoint);
-    /* Of a triangle's inverse transpose, only the diagonal lies in the triangle. */
+    /* The inverse transpose of a triangular matrix lies in the opposite triangle, so only its
+     * diagonal concerns elements that were read. */
     if (ad_is_triangular(node->structure)) {
-        diagonals d = {ad_matrix_diagonal(&factors.matrix), ad_matrix_diagonal(&adjoint), seed};
+        diagonals d = {.values = ad_matrix_diagonal(&factors.matrix),
+                       .adjoint = ad_matrix_diagonal(&adjoint),
+                       .seed = seed};
         return ad_parallel_for(AD_BOX({0, n}), add_reciprocal, &d, NULL);
     }
     AD_SCOPED_VIEW slopes = {0};
     AD_TRY(ad_matrix_temporary(adjoint.spec.space, n, n, &slopes));
-    AD_TRY(ad_matrix_assign(&slopes, (ad_triangle_weights){0, seed, 0}, NULL));
+    AD_TRY(ad_matrix_assign(&slopes, (ad_triangle_weights){.on = seed}, NULL));
     AD_TRY(ad_factors_solve(&factors, true, &slopes));
     return ad_add_structured_adjoint(node->structure, &adjoint, &slopes);
 }
@@ -42,7 +46,7 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
 static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
                         const ad_logdet_options *options)
 {
-    static const ad_matrix_rule rule = {"ad_logdet", pull_back, .overwrites_seeds = false};
+    static const ad_matrix_rule rule = {.name = "ad_logdet", .pull_back = pull_back};
     if (a->spec.tangents)
         return ad_logdet_with_tangents(result, sign, a, options);
     AD_SCOPED_MATRIX_NODE node = {.rule = &rule, .structure = options->structure};
@@ -59,6 +63,7 @@ static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
     *result = ad_result_without_node(determinant.logarithm, a->spec.adjoint);
     if (!ad_needs_adjoint(a))
         return AD_OK;
+    /* Recording empties the node. */
     const bool steep = node.steep_a;
     AD_TRY(ad_matrix_node_record(&node));
     *result = ad_record_leaf(AD_CODE_OUTPUT, determinant.logarithm);

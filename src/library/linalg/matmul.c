@@ -1,8 +1,11 @@
-/* C = A B. The adjoints gain C' B^T and A^T C'. */
+/* ad_matmul, which computes C = A B. With a prime marking an adjoint, the pullback adds C' B^T to
+ * A' and A^T C' to B'. */
 #include "base/fpu.h"
 #include "library/linalg/node.h"
 #include "library/linalg/tangents.h"
 
+/* Adds left * right to the operand's adjoint. One that is still zero is assigned instead, which
+ * saves clearing it. */
 static ad_status add_product(const ad_view *operand, const ad_view *left, const ad_view *right)
 {
     ad_view adjoint;
@@ -11,7 +14,7 @@ static ad_status add_product(const ad_view *operand, const ad_view *left, const 
     return ad_matrix_multiply(&adjoint, !fresh, 1, left, right);
 }
 
-/* kept[0] is B^T and kept[1] is A^T. */
+/* saved[0] holds B^T, and saved[1] holds A^T. */
 static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, double seed)
 {
     (void)seed;
@@ -42,7 +45,8 @@ static ad_status multiply(const ad_matrix_node *node)
 static ad_status matmul(const ad_view *product, const ad_view *a, const ad_view *b,
                         const ad_matmul_options *options)
 {
-    static const ad_matrix_rule rule = {"ad_matmul", pull_back, .is_product = true};
+    static const ad_matrix_rule rule = {
+        .name = "ad_matmul", .pull_back = pull_back, .is_product = true};
     if (product->spec.tangents || a->spec.tangents || b->spec.tangents)
         return ad_matmul_with_tangents(product, a, b, options);
     AD_SCOPED_MATRIX_NODE node = {.rule = &rule, .adds = options->add};

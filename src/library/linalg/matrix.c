@@ -1,3 +1,5 @@
+/* Maps strided views to the arguments of BLAS. A row-major matrix is passed as the transpose of a
+ * column-major one, so that neither layout is copied. */
 #include "library/linalg/matrix.h"
 
 #include "base/dense/blas.h"
@@ -68,16 +70,21 @@ static void apply_weight(const ad_real *index, void *user)
     (w->add ? ad_store_add_at : ad_store_at)(w->to, index, 2, value);
 }
 
-/* The last index of a loop runs fastest, so it goes along the destination's memory. */
+/* A loop's last index runs fastest, so the matrices are transposed if that makes it go along the
+ * destination's memory. */
 static ad_status apply_weights(const ad_view *to, bool add, ad_triangle_weights weights,
                                const ad_view *from)
 {
     const bool flip =
         ad_width(to) == 1 || (ad_rows(to) > 1 && to->spec.strides[0] < to->spec.strides[1]);
     ad_view destination = ad_matrix_of(to, flip), source = ad_matrix_of(from ? from : to, flip);
-    weighting w = {&destination, from ? &source : NULL,
-                   flip ? (ad_triangle_weights){weights.above, weights.on, weights.below} : weights,
-                   add};
+    weighting w = {.to = &destination,
+                   .from = from ? &source : NULL,
+                   .weights = flip ? (ad_triangle_weights){.below = weights.above,
+                                                           .on = weights.on,
+                                                           .above = weights.below}
+                                   : weights,
+                   .add = add};
     return ad_parallel_for(AD_BOX({0, ad_rows(w.to)}, {0, ad_width(w.to)}), apply_weight, &w, NULL);
 }
 
@@ -95,10 +102,11 @@ ad_status ad_matrix_add(const ad_view *to, ad_triangle_weights weights, const ad
 typedef struct blas_matrix {
     ad_blas_array columns;
     bool transposed;
-    int rows, width; /* of what is column-major */
+    int rows, width; /* of the column-major array, before any transposition */
 } blas_matrix;
 
-/* Of a matrix that is not empty. The stride of a dimension of one element says nothing. */
+/* Returns false if BLAS cannot take the matrix, which must not be empty. The stride of a dimension
+ * with one element is ignored, since it may be anything. */
 static bool describe_for_blas(const ad_view *matrix, blas_matrix *as)
 {
     const ad_view_spec *spec = &matrix->spec;
@@ -106,15 +114,17 @@ static bool describe_for_blas(const ad_view *matrix, blas_matrix *as)
         const int64_t rows = spec->extents[d], width = spec->extents[!d];
         const int64_t leading = width > 1 ? spec->strides[!d] : rows;
         if ((rows == 1 || spec->strides[d] == 1) && leading >= rows && leading <= INT_MAX) {
-            *as = (blas_matrix){
-                {(double *)ad_view_address(matrix), (int)leading}, d, (int)rows, (int)width};
+            *as = (blas_matrix){.columns = {(double *)ad_view_address(matrix), (int)leading},
+                                .transposed = d,
+                                .rows = (int)rows,
+                                .width = (int)width};
             return true;
         }
     }
     return false;
 }
 
-/* Describes the matrix, or if BLAS cannot take it, a copy. */
+/* Describes the matrix or, if BLAS cannot take it, a copy, which the caller drops. */
 static ad_status describe_or_copy(const ad_view *matrix, ad_view *copy, blas_matrix *as)
 {
     if (describe_for_blas(matrix, as))
@@ -124,6 +134,8 @@ static ad_status describe_or_copy(const ad_view *matrix, ad_view *copy, blas_mat
     return AD_OK;
 }
 
+/* Describes a single row or column to gemv, which takes the distance between its elements in place
+ * of a leading dimension. */
 static ad_blas_array as_vector(blas_matrix vector)
 {
     return (ad_blas_array){vector.columns.data, vector.width > 1 ? vector.columns.leading : 1};
@@ -135,10 +147,11 @@ static blas_matrix flipped(blas_matrix matrix)
     return matrix;
 }
 
+/* Computes to = alpha a b + beta to, with gemv if the result is a single row or column. */
 static ad_status call_product(const ad_blas *blas, blas_matrix to, double beta, double alpha,
                               blas_matrix a, blas_matrix b)
 {
-    /* The transpose of a product is that of the transposes, in reverse order. */
+    /* BLAS cannot transpose its result, so a transposed one is computed as b^T a^T. */
     const bool swap = to.transposed;
     const blas_matrix left = swap ? flipped(b) : a, right = swap ? flipped(a) : b;
     if (to.width == 1)
@@ -174,7 +187,7 @@ ad_status ad_matrix_multiply(const ad_view *to, bool add, double scale, const ad
     AD_TRY(ad_matrix_temporary(to->spec.space, ad_rows(to), ad_width(to), &product));
     describe_for_blas(&product, &destination);
     AD_TRY(call_product(blas, destination, 0, scale, left, right));
-    return add ? ad_matrix_add(to, (ad_triangle_weights){1, 1, 1}, &product)
+    return add ? ad_matrix_add(to, (ad_triangle_weights){.below = 1, .on = 1, .above = 1}, &product)
                : ad_matrix_store(to, &product);
 }
 

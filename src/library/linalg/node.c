@@ -1,3 +1,4 @@
+/* The bookkeeping around a rule of dense linear algebra, when it is recorded and in the sweep. */
 #include "library/linalg/node.h"
 
 #include "kernel/reverse/steep.h"
@@ -94,6 +95,7 @@ ad_status ad_matrix_node_factors(const ad_matrix_node *node, ad_factors *factors
     return ad_saved_values_get(node->saved[0], &factors->matrix);
 }
 
+/* Runs the rule, and adds effect markers if an operand is steep. */
 static ad_status apply_rule(const ad_matrix_node *node, const ad_view *seeds, double seed)
 {
     if (!node->steep_a && !node->steep_b)
@@ -112,15 +114,18 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
     (void)tape;
     if (!result->buffer) {
         const double seed = adjoints[call->node + 1];
+        /* A seed of -0 stands for a 0 that has an effect, which matters to a steep operand. */
         return seed == 0 && !(node->steep_a && signbit(seed)) ? AD_OK
                                                               : apply_rule(node, NULL, seed);
     }
     if (ad_adjoint_is_zero(result) || ad_view_size(result) == 0)
         return AD_OK;
+    /* The node only overwrote the result with constants. */
     if (!node->a.spec.adjoint && !node->b.spec.adjoint)
         return ad_adjoint_clear(result);
     ad_view seeds;
     AD_TRY(ad_adjoint_open(result, &seeds));
+    /* The rule may read the seeds in place, unless it changes them or adds to the same buffer. */
     if (!node->rule->overwrites_seeds && result->buffer != node->a.buffer &&
         result->buffer != node->b.buffer) {
         AD_TRY(apply_rule(node, &seeds, 0));
@@ -144,7 +149,8 @@ ad_status ad_matrix_node_record(ad_matrix_node *node)
     const ad_view *result = &node->result;
     if (result->buffer)
         ad_track_wrote(result);
-    /* Assigning constants ends derivatives, also through a passive view. Adding them does not. */
+    /* Overwriting a view with constants needs a node too, which clears the adjoint behind it. That
+     * holds also for a passive view of an active buffer. */
     const bool ends_derivatives = result->buffer && result->buffer->adjoint && !node->adds;
     if (!ad_recording_is_open() ||
         !(node->a.spec.adjoint || node->b.spec.adjoint || ends_derivatives))
@@ -154,6 +160,7 @@ ad_status ad_matrix_node_record(ad_matrix_node *node)
         return ad_fail_memory();
     *moved = *node;
     *node = (ad_matrix_node){0};
+    /* The node is named for the public function, without its "ad_". */
     const ad_call call = {.name = moved->rule->name + sizeof "ad",
                           .pullback = pull_back,
                           .release = release,

@@ -1,4 +1,9 @@
-/* What the nodes of dense linear algebra share: checks, the ledger, and the way in to a rule. */
+/* What ad_matmul, ad_solve, ad_cholesky and ad_logdet share. Each is one node on the tape, and
+ * supplies only its computation and its adjoint rule. It goes through these steps:
+ *
+ * 1. ad_matrix_node_open checks the views, and reports them to the recording.
+ * 2. The operation computes its result, and saves the values that its rule will need.
+ * 3. ad_matrix_node_record puts the node on the tape, if a sweep could need it. */
 #ifndef AD_LIBRARY_LINALG_NODE_H
 #define AD_LIBRARY_LINALG_NODE_H
 
@@ -7,51 +12,56 @@
 
 typedef struct ad_matrix_node ad_matrix_node;
 
+/* The adjoint rule of one operation. */
 typedef struct ad_matrix_rule {
     const char *name; /* of the public function */
-    /* Adds to the operands' adjoints, of which there is at least one. `seeds` holds the
-     * result's, or is NULL if the result is a scalar with the adjoint `seed`. */
+    /* Adds to the adjoints of the operands, of which at least one has one. `seeds` is the result's
+     * adjoint. If the result is a scalar, `seeds` is NULL and `seed` is its adjoint. */
     ad_status (*pull_back)(const ad_matrix_node *node, const ad_view *seeds, double seed);
-    bool overwrites_seeds; /* so it gets them in a temporary */
-    bool is_product;       /* it is linear in each operand */
+    bool overwrites_seeds; /* pull_back does, so it is given a temporary copy */
+    bool is_product;       /* the operation is linear in each operand */
 } ad_matrix_rule;
 
+/* One call of an operation, with what its rule needs. */
 struct ad_matrix_node {
     const ad_matrix_rule *rule;
-    ad_view result, a, b;  /* held, as matrices; all zeros if there is none */
-    bool adds;             /* to the result, which so keeps its adjoint */
-    bool steep_a, steep_b; /* see kernel/reverse/steep.h */
-    ad_structure structure;
-    ad_saved_values *saved[2];
-    ad_view pivots, row_scales; /* of the factors in kept[0] */
+    ad_view result, a, b;   /* held, as matrices; all-zero bytes if the operation has none */
+    bool adds;              /* the operation adds to `result`, whose adjoint is thus not cleared */
+    bool steep_a, steep_b;  /* see effect_markers.h */
+    ad_structure structure; /* of `a` */
+    ad_saved_values *saved[2];  /* each rule says what these hold */
+    ad_view pivots, row_scales; /* belong to the factors, if saved[0] holds those */
 };
 
+/* Releases all that the node holds. */
 void ad_matrix_node_drop(ad_matrix_node *node);
 #define AD_SCOPED_MATRIX_NODE __attribute__((cleanup(ad_matrix_node_drop))) ad_matrix_node
 
-/* Whether a sweep can reach the operand through this node. */
+/* Whether a sweep will need the operand's adjoint from an operation that is called now. */
 static inline bool ad_needs_adjoint(const ad_view *operand)
 {
     return operand->spec.adjoint && ad_recording_is_open();
 }
 
-/* Whether the view can hold a result. */
+/* Fails unless the view has a floating type and can be written. */
 ad_status ad_check_floating_destination(const char *caller, const ad_view *result);
 
-/* `a` must be a matrix. The other two are NULL, or of one rank, 1 or 2. Checks all but
- * the extents, and enters the views in the ledger. */
+/* Checks the views, except for their extents, reports them to the recording, and holds them in the
+ * node. `a` must be a matrix. `result` and `b` may be NULL, and are otherwise both vectors or both
+ * matrices. */
 ad_status ad_matrix_node_open(ad_matrix_node *node, const ad_view *result, const ad_view *a,
                               const ad_view *b);
 
-/* Checks that `a` is square and factorises it, and keeps the factors in kept[0] if the
- * rule may need them. */
+/* Checks that `a` is square, and factorises it as ad_factorise does. If the rule may need the
+ * factors, they are also saved in saved[0]. */
 ad_status ad_matrix_node_factorise(ad_matrix_node *node, ad_factors *factors,
                                    ad_log_determinant *determinant);
 
-/* Borrows what that kept. */
+/* In a rule, borrows the factors that ad_matrix_node_factorise saved. */
 ad_status ad_matrix_node_factors(const ad_matrix_node *node, ad_factors *factors);
 
-/* Follows the work. If the node is needed, it moves to the tape. */
+/* Tells the recording that the result has been written. If a sweep could need the node, it moves to
+ * the tape and *node is left empty. */
 ad_status ad_matrix_node_record(ad_matrix_node *node);
 
 #endif

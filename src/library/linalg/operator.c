@@ -1,11 +1,16 @@
-/* The user's linear solver. The tape gets, for the solution z:
+/* ad_solve_operator, which differentiates the solution of A z = b through a user's own solvers. The
+ * solution is found unrecorded and checked (refine.h). The tape then gets:
  *
- *   a node that checks,  image = A z,  a node that solves,  x = z
+ *     the checking node,   image = A z,   the solving node,   x = z
  *
- * In reverse, the solving node finds w with A^T w = z', and gives -w to the image. The
- * operator's own nodes take that to its coefficients, and to z, which is left with
- * z' - A^T w. So the checking node gets the transposed solve's residual for nothing. If
- * that calls for more products with A^T, it sweeps the operator again. Then it gives w to b. */
+ * With a prime marking an adjoint, the sweep meets these from right to left:
+ *
+ * 1. The solving node solves A^T w = z' for the multipliers w, and gives the image the adjoint -w.
+ * 2. The operator's recorded nodes carry that to the coefficients of A, which is all that they are
+ *    due. They also carry it to z, whose adjoint becomes z' - A^T w.
+ * 3. That is the residual of the transposed solve, so the checking node can test it at no cost. If
+ *    w must be refined, it gets more products with A^T by sweeping the operator again (resweep.h).
+ *    Last, it adds w to b'. */
 #include "base/fpu.h"
 #include "kernel/run/accumulate.h"
 #include "library/array/measure.h"
@@ -19,13 +24,14 @@
 #include <math.h>
 #include <string.h>
 
-/* Owned by the checking node. */
+/* What the two nodes share. The checking node owns it. */
 typedef struct solve_state {
-    ad_recorded_call apply; /* from the solution to the image */
-    ad_view b;              /* if it has an adjoint */
-    ad_callback transposed;
+    ad_recorded_call apply; /* image = A z */
+    ad_view b;              /* held only if it has an adjoint */
+    ad_callback transposed; /* the user's solver for A^T */
     double tolerance, negligible;
-    ad_view seeds, multipliers; /* z' and w, between the two pullbacks, unless z' is 0 */
+    /* z' and w, which the solving node hands to the checking node. Both are absent if z' is 0. */
+    ad_view seeds, multipliers;
     char name[];
 } solve_state;
 
@@ -33,7 +39,8 @@ static void drop_multipliers(solve_state *s)
 {
     ad_view_drop(&s->seeds);
     ad_view_drop(&s->multipliers);
-    s->seeds = s->multipliers = (ad_view){0};
+    s->seeds = (ad_view){0};
+    s->multipliers = (ad_view){0};
 }
 
 static void release(void *data)
@@ -56,18 +63,20 @@ static ad_status temporary_copy(const ad_view *model, const ad_view *values, ad_
     return ad_copy_values(made, values);
 }
 
-/* Every sweep of the operator also adds to its coefficients' adjoints. These are linear in the
- * seeds, so a last sweep can make up the difference between what was swept and what is due. */
+/* Multiplies by A^T by sweeping the recorded operator. Each such sweep also adds to the adjoints of
+ * A's coefficients, which is not wanted. But those are linear in the seeds, so one last sweep can
+ * make up the difference between all that was swept and the final -w. */
 typedef struct transposed_operator {
     const solve_state *solve_state;
     const ad_resweep *resweep;
-    ad_view swept;             /* the sum of the seeds so far */
+    ad_view swept;             /* the sum of the seeds of all sweeps so far */
     double largest_multiplier; /* in the solver's first result */
     bool has_swept_again;
 } transposed_operator;
 
-/* A solver that diverges may return huge numbers. They are swept at the scale of the weights, since
- * their rounding errors would stay in the coefficients' adjoints. */
+/* Sets image = A^T x. A solver that diverges may return a huge x, whose rounding errors would stay
+ * in the coefficients' adjoints after the last sweep. So x is scaled down to the size of the
+ * multipliers for the sweep, and the result is scaled up again. */
 static ad_status apply_transposed(void *context, ad_view *image, ad_view *x)
 {
     transposed_operator *t = context;
@@ -85,7 +94,8 @@ static ad_status apply_transposed(void *context, ad_view *image, ad_view *x)
     return ad_linear_combination(0, image, scale, &adjoint);
 }
 
-/* Only the use of a value from inside the operator can bring an adjoint to z behind the solve. */
+/* If the solving node found no adjoint for z, the checking node must find none either. One can only
+ * have come from the use of a value that the operator computed along the way. */
 static ad_status check_unseeded(const solve_state *s)
 {
     double largest;
@@ -98,6 +108,7 @@ static ad_status check_unseeded(const solve_state *s)
                    s->name);
 }
 
+/* Checks the transposed solve, improves w if need be, and corrects the coefficients' adjoints. */
 static ad_status refine_multipliers(const ad_resweep *resweep, void *data)
 {
     solve_state *s = data;
@@ -107,6 +118,7 @@ static ad_status refine_multipliers(const ad_resweep *resweep, void *data)
     AD_SCOPED_VIEW swept = {0};
     ad_view adjoint;
     AD_TRY(ad_adjoint_open(&s->apply.x, &adjoint));
+    /* A^T w is z' less the residual that the sweep has left in the adjoint of z. */
     AD_TRY(temporary_copy(&s->seeds, &s->seeds, &image));
     AD_TRY(ad_linear_combination(1, &image, -1, &adjoint));
     AD_TRY(temporary_copy(&s->multipliers, &s->multipliers, &swept));
@@ -172,14 +184,17 @@ static ad_status record_check(const ad_operator_spec *spec, const ad_view *solut
                               const ad_view *image, const ad_view *b, solve_state **made)
 {
     const size_t name_bytes = strlen(spec->name) + 1;
-    solve_state *s = *made = malloc(sizeof *s + name_bytes);
+    solve_state *s = malloc(sizeof *s + name_bytes);
+    *made = s;
     if (!s)
         return ad_fail_memory();
-    *s = (solve_state){
-        .apply = {.x = ad_view_hold(solution), .result = ad_view_hold(image)},
-        .transposed = {s->name, "transposed solver", spec->solve_transposed, spec->user},
-        .tolerance = spec->tolerance,
-        .negligible = spec->negligible};
+    *s = (solve_state){.apply = {.x = ad_view_hold(solution), .result = ad_view_hold(image)},
+                       .transposed = {.name = s->name,
+                                      .role = "transposed solver",
+                                      .function = spec->solve_transposed,
+                                      .user = spec->user},
+                       .tolerance = spec->tolerance,
+                       .negligible = spec->negligible};
     if (b->spec.adjoint)
         s->b = ad_view_hold(b);
     memcpy(s->name, spec->name, name_bytes);
@@ -193,7 +208,8 @@ static ad_status apply_unrecorded(void *apply, ad_view *image, ad_view *x)
     return ad_callback_overwrite(apply, image, x);
 }
 
-/* The solver gets views that no tape holds, since it may well take their addresses. */
+/* Runs the user's solver from the guess in x, and checks its result. The solver gets copies that no
+ * tape holds, since it may well write through their addresses. */
 static ad_status find_solution(const ad_operator_spec *spec, ad_callback *apply, const ad_view *x,
                                const ad_view *b, const ad_view *solution)
 {
@@ -203,7 +219,8 @@ static ad_status find_solution(const ad_operator_spec *spec, ad_callback *apply,
     AD_TRY(temporary_copy(x, x, &guess));
     AD_TRY(temporary_copy(x, b, &given));
     AD_TRY(ad_callback_temporary(x, &image));
-    const ad_callback solver = {spec->name, "solver", spec->solve, spec->user};
+    const ad_callback solver = {
+        .name = spec->name, .role = "solver", .function = spec->solve, .user = spec->user};
     AD_TRY(ad_callback_run(&solver, &guess, &given));
     AD_TRY(apply_unrecorded(apply, &image, &guess));
     const ad_linear_system system = {
@@ -236,7 +253,8 @@ static ad_status solve_operator(ad_view *x, ad_operator_spec spec, const ad_view
 {
     AD_TRY(check_arguments(x, &spec, b));
     spec.tolerance = spec.tolerance > 0 ? spec.tolerance : 1e-6;
-    ad_callback apply = {spec.name, "operator", spec.apply, spec.user};
+    ad_callback apply = {
+        .name = spec.name, .role = "operator", .function = spec.apply, .user = spec.user};
     AD_SCOPED_VIEW solution = {0};
     AD_SCOPED_VIEW image = {0};
     AD_TRY(ad_callback_variable(x, &solution));

@@ -1,12 +1,15 @@
-/* A solver that stops on a norm of the residual neglects the rows whose units are small. So each
- * row's residual is compared with that row's own terms, |b| and |A| |x| (Oettli and Prager). Only
- * products with A are to be had, but with random signs on x their magnitude is that of |A| |x|.
+/* A solver that stops on a norm of the residual neglects the rows whose units are small. With b =
+ * (1e6, 1e-9), a residual of (0, 1e-9) has a tiny norm, though the second row is not solved at all.
+ * So each row's residual is compared with that row's own terms, |b| and |A| |x|, as in the backward
+ * error of Oettli and Prager. |A| is not available, but the product of A and x with random signs
+ * has about the size of |A| |x|.
  *
- * A row that fails need not be the solver's fault: the far tail of a field fails too. Such rows are
- * solved for again until they pass, if need be with the residuals of all others left out.
+ * A row that fails need not be the solver's fault: the far tail of a field fails too. So the solver
+ * is called again for the residual until such rows pass, if need be with all other rows set to 0.
  *
  * A singular operator, such as a Laplacian with insulated walls, has solutions only for right-hand
- * sides in its range. Rounding takes a residual out of that, so two more forms of it are tried. */
+ * sides in its range. Rounding takes a residual out of that range, so several forms of the residual
+ * are tried: see residual_form. */
 #include "library/linalg/refine.h"
 
 #include "library/linalg/elementwise.h"
@@ -19,27 +22,32 @@
 #include <math.h>
 
 enum {
-    /* One set of signs makes a row's terms cancel to a thousandth in one row of a thousand. */
+    /* The products with random signs. With one, a row's terms would cancel to a thousandth in about
+     * one row of a thousand. */
     PROBES = 2,
-    /* With 5 digits from each, this many follow a tail until it underflows. */
+    /* If each gains 5 digits, this many follow a tail all the way to underflow. */
     MAX_CORRECTIONS = 64,
-    /* A solver that gains two digits still halves a residual this far below the largest. */
+    /* Solved rows are left out of the residual if theirs is this many times larger than the
+     * unsolved rows'. Up to that ratio, a solver that gains two digits still halves the latter. */
     DOMINANCE = 16
 };
 
-/* Of a row's terms: a residual that rounding can explain, with room for the probes' error. */
+/* The fraction of a row's terms that rounding can explain as its residual. It is 4,096 times
+ * DBL_EPSILON, since the probes may underestimate the terms. */
 #define ROUNDING 0x1p-40
-/* Of the tolerance: what is asked of a row relative to its terms. These may far exceed the
- * right-hand side, as in a difference equation, and the error grows by that ratio. A first
- * look spares the rows whose right-hand side is 0, since the others show such an error. */
+
+/* Relative to its terms, a row's residual must be within this fraction of the tolerance. The terms
+ * may far exceed the right-hand side, as in a difference equation, and the solution's error grows
+ * by that ratio. The first check exempts rows whose right-hand side is 0, since such an error shows
+ * in the other rows too. */
 #define STRICTNESS 1e-3
 
 /* The forms in which a residual is given to the solver. If one does not help, the next is tried. */
 typedef enum residual_form {
-    BALANCED, /* with a sum of 0, for an operator whose images have that sum */
-    PLAIN,
-    WHOLE,  /* of all rows, even if the solved ones drown the others */
-    BLENDED /* added to b, beside which its rounding errors are below the solver's notice */
+    BALANCED, /* adjusted to sum to 0, for an operator whose images all do */
+    PLAIN,    /* as it is, but without the solved rows if they dominate */
+    WHOLE,    /* with all rows, even if the solved ones dominate */
+    BLENDED   /* added to b, beside which its rounding errors are too small to upset the solver */
 } residual_form;
 
 typedef struct refinement {
@@ -47,8 +55,11 @@ typedef struct refinement {
     const ad_view *b;
     double largest_b;
     bool is_first_check;
-    ad_view *image;
-    ad_view terms, residual, candidate, scratch;
+    ad_view *image; /* A times the solution that was last measured */
+    ad_view terms;  /* the estimate of |A| |x| */
+    ad_view residual;
+    ad_view candidate; /* a correction, and then the corrected solution */
+    ad_view scratch;
 } refinement;
 
 static void refinement_drop(refinement *r)
@@ -59,20 +70,22 @@ static void refinement_drop(refinement *r)
     ad_view_drop(&r->scratch);
 }
 
-/* The largest residuals: of all rows, and of three ever smaller sets. */
+/* Sets of rows, each within the one before. */
 enum {
     ALL,
-    UNSOLVED, /* worth a correction */
-    WRONG,    /* past the tolerance of their own terms */
-    FAR_OFF,  /* past that of the largest right-hand side too */
+    UNSOLVED, /* the residual is worth a correction */
+    WRONG,    /* it exceeds the tolerance times the row's own terms */
+    FAR_OFF,  /* it also exceeds the tolerance times the largest entry of b */
     ROW_SETS
 };
 
+/* The largest residual in each set of rows, or 0 if the set is empty. */
 typedef struct residual_sizes {
     double largest[ROW_SETS];
 } residual_sizes;
 
-/* Of the residual, b, the image and the terms. Only unsolved rows keep their residual. */
+/* Classifies one row. The views are the residual, b, the image and the terms. The residual is
+ * written, as 0 if the row is solved. */
 static void measure_row(const ad_measured *element, const void *user)
 {
     const refinement *r = user;
@@ -99,8 +112,9 @@ static ad_real fraction(ad_real x)
     return ad_sub(x, ad_floor(x));
 }
 
-/* Gives x a sign and a factor from 0.5 to 1 that look random. Multiples of the golden ratio are
- * spread evenly, and squaring them removes the pattern that a stencil would cancel. */
+/* Multiplies an entry of x by a sign and a factor from 0.5 to 1 that look random. Multiples of the
+ * golden ratio are evenly distributed, and squaring them removes the pattern that a stencil would
+ * cancel. */
 static void scramble(const ad_measured *element, const void *probe)
 {
     const ad_real even =
@@ -110,6 +124,7 @@ static void scramble(const ad_measured *element, const void *probe)
     element->values[0] = ad_mul(weight, element->values[1]);
 }
 
+/* Raises the estimate of a row's terms to the size of a probe's image, if that is finite. */
 static void raise_terms(const ad_measured *element, const void *user)
 {
     (void)user;
@@ -124,14 +139,15 @@ static ad_status measure_rows(const refinement *r, residual_sizes *found)
                                found->largest);
 }
 
-/* Leaves in `residual` the image of x with random signs. */
+/* Writes to `residual` the product of A and x with random signs. `probe` chooses the signs. */
 static ad_status apply_scrambled(refinement *r, const ad_view *x, int probe)
 {
     AD_TRY(ad_update_elements(scramble, &probe, &r->scratch, x));
     return r->system->apply(r->system->context, &r->residual, &r->scratch);
 }
 
-/* Judges x by its image. The terms are estimated only if some row needs them to pass. */
+/* Classifies the rows for x, whose image must be in `image`. The terms cost products with A, so
+ * they are estimated only if some row does not pass without them. */
 static ad_status measure_residuals(refinement *r, const ad_view *x, residual_sizes *found)
 {
     AD_TRY(ad_zero_values(&r->terms));
@@ -145,8 +161,8 @@ static ad_status measure_residuals(refinement *r, const ad_view *x, residual_siz
     return measure_rows(r, found);
 }
 
-/* Solves for the residual, whose largest entry is `size`, into `candidate`. The solver gets it at
- * the scale of b, in case its own tolerance is absolute. */
+/* Writes to `candidate` the solver's result for the residual, whose largest entry is `size`. The
+ * solver gets the residual at the scale of b, in case its own tolerance is absolute. */
 static ad_status solve_for_residual(refinement *r, double size)
 {
     const double up = r->largest_b > 0 ? ad_power_of_two_below(r->largest_b / size) : 1;
@@ -155,7 +171,8 @@ static ad_status solve_for_residual(refinement *r, double size)
     return ad_linear_combination(1 / up, &r->candidate, 0, &r->candidate);
 }
 
-/* An entry that cancels down to the solver's own error becomes 0, which may be exact. */
+/* Adds x to its correction. A sum that cancels down to the solver's own error becomes 0, which may
+ * well be the exact value. */
 static void add_correction(const ad_measured *element, const void *tolerance)
 {
     const ad_real correction = element->values[0], sum = ad_add(correction, element->values[1]);
@@ -178,8 +195,8 @@ static ad_status add_up(ad_view *view, double *total)
     return AD_OK;
 }
 
-/* Asks whether the operator conserves a quantity, so that its images sum to 0. Spoils `residual`.
- */
+/* Chooses BALANCED if the operator conserves a quantity, which shows as a probe whose image sums to
+ * 0. It overwrites `residual`. */
 static ad_status choose_first_form(refinement *r, const ad_view *x, residual_form *first)
 {
     double sum, terms;
@@ -190,7 +207,8 @@ static ad_status choose_first_form(refinement *r, const ad_view *x, residual_for
     return AD_OK;
 }
 
-/* The rows share the residual's sum in proportion to their terms, so small ones are not drowned. */
+/* Makes the residual sum to 0. Each row is adjusted in proportion to its terms, so that rows with
+ * small units are not swamped. */
 static ad_status balance(refinement *r)
 {
     double sum, terms;
@@ -199,8 +217,9 @@ static ad_status balance(refinement *r)
     return terms > 0 ? ad_linear_combination(1, &r->residual, -sum / terms, &r->terms) : AD_OK;
 }
 
-/* Solves for b + gain * residual. The residual's size shows how accurate the solver is, and the
- * gain keeps the rounding errors well below that. */
+/* Finds a correction by solving for b + gain * residual and subtracting x. The residual's size
+ * shows how accurate the solver is, and the gain is as large as it can be while the residual's
+ * amplified rounding errors stay 256 times below that. */
 static ad_status solve_blended(refinement *r, const ad_view *x, double size)
 {
     ad_sizes terms;
@@ -212,7 +231,7 @@ static ad_status solve_blended(refinement *r, const ad_view *x, double size)
     return ad_linear_combination(1 / (gain + 1), &r->candidate, 0, &r->candidate);
 }
 
-/* Whether the solved rows are better left out of the residual. */
+/* Whether the solved rows have such large residuals that the solver would overlook the others. */
 static bool solved_rows_dominate(const residual_sizes *found)
 {
     return DOMINANCE * found->largest[UNSOLVED] < found->largest[ALL];
@@ -230,8 +249,8 @@ static ad_status find_correction(refinement *r, const ad_view *x, residual_form 
     return given == BLENDED ? solve_blended(r, x, size) : solve_for_residual(r, size);
 }
 
-/* Takes a correction if it halves the residuals of the unsolved rows. A solver may fail on a
- * right-hand side that its user never gave it. */
+/* Applies a correction to x if it at least halves the largest residual of the unsolved rows. The
+ * solver may refuse the right-hand side, which its user never gave it; that is no failure. */
 static ad_status try_correction(refinement *r, ad_view *x, residual_form given,
                                 residual_sizes *found, bool *helps)
 {
@@ -255,7 +274,8 @@ static ad_status try_correction(refinement *r, ad_view *x, residual_form given,
     return ad_copy_values(x, &r->candidate);
 }
 
-/* Corrects x while that helps. *negligible is the residual up to which rows were given up. */
+/* Corrects x for as long as that helps. *negligible receives the residual below which rows were
+ * given up. */
 static ad_status correct(refinement *r, ad_view *x, residual_sizes *found, double *negligible)
 {
     const ad_linear_system *system = r->system;
@@ -284,7 +304,8 @@ static ad_status correct(refinement *r, ad_view *x, residual_sizes *found, doubl
 }
 
 /* Rounding alone may leave residuals that are large beside b. That is harmless if their rows have
- * large units, but not if x is huge because A is singular. One more solve tells which. */
+ * large units, but not if x is huge because A is singular. One more solve estimates the error of x,
+ * and so tells which. */
 static ad_status is_determined(refinement *r, const ad_view *x, double largest_residual, bool *is)
 {
     AD_TRY(take_whole_residual(r));

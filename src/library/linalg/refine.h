@@ -1,21 +1,23 @@
-/* Checking the result of a user's linear solver row by row, and improving it where it falls short.
- */
+/* Checks the result of a user's linear solver row by row, and improves it by iterative
+ * refinement. */
 #ifndef AD_LIBRARY_LINALG_REFINE_H
 #define AD_LIBRARY_LINALG_REFINE_H
 
 #include "library/linalg/callback.h"
 
+/* An operator A, which is known only by its products with vectors, and the user's solver for it. */
 typedef struct ad_linear_system {
     const ad_callback *solver;
-    /* image = A x, unrecorded. Both views are temporaries. */
+    /* Sets image = A x, unrecorded. Both views are temporaries. */
     ad_status (*apply)(void *context, ad_view *image, ad_view *x);
     void *context;
-    double tolerance, negligible; /* as in the spec */
-    const char *advice;           /* for the message, if the solver is wrong */
+    double tolerance, negligible; /* as in ad_operator_spec */
+    const char *advice; /* the remedy that an error message gives if the solver is wrong */
 } ad_linear_system;
 
-/* `x` holds what the solver made of `b`, and `image` its image. Improves x, or gives
- * AD_ERROR_NUMERIC. All three are views from ad_callback_temporary; `image` is spoilt. */
+/* `x` holds the solver's result for the right-hand side `b`, and `image` holds A x. Improves x
+ * until every row passes, or gives AD_ERROR_NUMERIC. All three views are from
+ * ad_callback_temporary, and `image` is overwritten. */
 ad_status ad_refine(const ad_linear_system *system, const ad_view *b, ad_view *x, ad_view *image);
 
 #endif

@@ -1,3 +1,4 @@
+/* Moves adjoints aside and back around the sweeps of a range of nodes. */
 #include "library/linalg/resweep.h"
 
 #include "base/fpu.h"
@@ -9,8 +10,9 @@ struct ad_resweep {
     const ad_recorded_call *recorded;
     const ad_tape *tape;
     double *adjoints;
-    uint64_t begin;
-    /* What has been set aside, for each of the call's nodes and written views. */
+    uint64_t begin; /* the index of the call's first node */
+    /* The sums of the adjoints that have been moved aside: one for each of the call's nodes, and
+     * one for each view that it wrote. */
     double *totals;
     ad_view *view_totals;
 };
@@ -29,7 +31,7 @@ ad_status ad_recorded_call_close(ad_recorded_call *recorded)
     return AD_OK;
 }
 
-/* Moves the adjoint behind a view into `total`, which is made when first needed. */
+/* Moves the adjoint of a view into `total`, which is made when it is first needed. */
 static ad_status set_aside(const ad_view *view, ad_view *total)
 {
     if (ad_adjoint_is_zero(view))
@@ -39,10 +41,8 @@ static ad_status set_aside(const ad_view *view, ad_view *total)
                        "a step or an operator writes part of a view that overlaps itself, %s; give "
                        "it scratch space of its own",
                        ad_view_to_text(view).text);
-    if (!total->buffer) {
-        AD_TRY(ad_callback_temporary(view, total));
-        AD_TRY(ad_zero_values(total));
-    }
+    if (!total->buffer)
+        AD_TRY(ad_callback_zeros(view, total));
     const ad_view adjoint = ad_view_adjoint_part(view);
     AD_TRY(ad_view_accumulate(total, &adjoint));
     return ad_adjoint_clear(view);

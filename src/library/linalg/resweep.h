@@ -1,34 +1,41 @@
-/* Sweeping one recorded call of a user's function again and again, from the pullback of the node
- * before it. Parameters add up their shares as they always do. But the adjoint of a scalar or view
- * that the call writes would act as a seed again, so it is set aside until the end. */
+/* Sweeps one recorded call of a user's function repeatedly, each time with new seeds. That gives
+ * products with the transpose of its Jacobian, without calling the user again. The work is done by
+ * the pullback of the node just before the call.
+ *
+ * The function's parameters accumulate their adjoints over all of these sweeps. But an adjoint that
+ * one sweep leaves on a scalar or a view that the call wrote would act as a seed in the next. So
+ * those are moved aside before each sweep, and added back at the end. */
 #ifndef AD_LIBRARY_LINALG_RESWEEP_H
 #define AD_LIBRARY_LINALG_RESWEEP_H
 
 #include "library/linalg/callback.h"
 
-/* What a node keeps of the call, result = function(x), that follows it. */
+/* What a node keeps of the call result = function(x) that follows it on the tape. */
 typedef struct ad_recorded_call {
-    ad_view x, result;
-    uint64_t end;     /* of the call's nodes; 0 while they are being recorded */
-    ad_view *written; /* by the call, borrowed */
+    ad_view x, result; /* held */
+    uint64_t end;      /* the index after the call's last node; 0 while it is being recorded */
+    ad_view *written;  /* the buffers with adjoints that the call wrote, as borrowed views */
     size_t written_count;
 } ad_recorded_call;
 
+/* Releases all that it holds. */
 void ad_recorded_call_drop(ad_recorded_call *recorded);
 
-/* Directly follows ad_callback_record. */
+/* Fills in `end` and `written`. It must come straight after ad_callback_record. */
 ad_status ad_recorded_call_close(ad_recorded_call *recorded);
 
+/* The state of a series of sweeps. */
 typedef struct ad_resweep ad_resweep;
 
-/* Runs `work`, which may call ad_resweep_once, and then puts back what was set aside. The adjoints
- * of x and of the result end as zeros. The first three arguments are the pullback's own. */
+/* Runs `work` on the node's data. That may call ad_resweep_once any number of times. Afterwards the
+ * adjoints that were moved aside are added back, and those of x and of the result are cleared. The
+ * first three arguments are those of the calling pullback. */
 ad_status ad_resweep_with(const ad_call *call, const ad_tape *tape, double *adjoints,
                           const ad_recorded_call *recorded,
                           ad_status (*work)(const ad_resweep *resweep, void *data));
 
-/* Sweeps the call with these seeds for its result, and overwrites the adjoint of x, in which the
- * seeds may lie. */
+/* Sweeps the call with these seeds for its result, and leaves the outcome as the adjoint of x. The
+ * seeds may themselves be that adjoint. */
 ad_status ad_resweep_once(const ad_resweep *resweep, const ad_view *seeds);
 
 #endif

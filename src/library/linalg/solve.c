@@ -1,9 +1,10 @@
-/* X = A^-1 B. The slopes for B are A^-T X', and those for A are minus these times X^T. */
+/* ad_solve, which computes X = A^-1 B. With a prime marking an adjoint, the pullback finds W = A^-T
+ * X' with the saved factors, adds W to B', and subtracts W X^T from A'. */
 #include "base/fpu.h"
 #include "library/linalg/node.h"
 #include "library/linalg/tangents.h"
 
-/* kept[1] is X^T. */
+/* saved[0] holds the factors, and saved[1] holds X^T. The seeds are overwritten with W. */
 static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, double seed)
 {
     (void)seed;
@@ -13,7 +14,8 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
     AD_TRY(ad_factors_solve(&factors, true, seeds));
     if (node->b.spec.adjoint) {
         AD_TRY(ad_adjoint_open(&node->b, &adjoint));
-        AD_TRY(ad_matrix_add(&adjoint, (ad_triangle_weights){1, 1, 1}, seeds));
+        AD_TRY(
+            ad_matrix_add(&adjoint, (ad_triangle_weights){.below = 1, .on = 1, .above = 1}, seeds));
     }
     if (!node->a.spec.adjoint)
         return AD_OK;
@@ -29,7 +31,8 @@ static ad_status pull_back(const ad_matrix_node *node, const ad_view *seeds, dou
     return ad_add_structured_adjoint(node->structure, &adjoint, &slopes);
 }
 
-/* A symmetric matrix is its own transpose, and its view must keep its lower triangle. */
+/* Makes the node stand for the transposed system. A symmetric matrix is its own transpose, and its
+ * view stays as it is, since only the lower triangle may be read. */
 static void transpose(ad_matrix_node *node)
 {
     node->a = ad_matrix_of(&node->a, node->structure != AD_POSITIVE_DEFINITE);
@@ -42,7 +45,8 @@ static void transpose(ad_matrix_node *node)
 static ad_status solve(const ad_view *x, const ad_view *a, const ad_view *b,
                        const ad_solve_options *options)
 {
-    static const ad_matrix_rule rule = {"ad_solve", pull_back, .overwrites_seeds = true};
+    static const ad_matrix_rule rule = {
+        .name = "ad_solve", .pull_back = pull_back, .overwrites_seeds = true};
     if (x->spec.tangents || a->spec.tangents || b->spec.tangents)
         return ad_solve_with_tangents(x, a, b, options);
     AD_SCOPED_MATRIX_NODE node = {.rule = &rule, .structure = options->structure};

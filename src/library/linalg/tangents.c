@@ -1,3 +1,4 @@
+/* In the formulas here, dA is the tangent of A in one direction. */
 #include "library/linalg/tangents.h"
 
 #include "library/array/operands.h"
@@ -9,10 +10,13 @@
 #include <adtape/branch.h>
 #include <adtape/ops.h>
 
-/* A pointer to a plane, which lasts as long as the enclosing block. */
+/* A pointer to one plane of a view, or to a view as a matrix that is transposed if asked. Both
+ * point to temporaries that last as long as the enclosing block. */
 #define PLANE(view, plane) ((ad_view[]){ad_view_plane_part(view, plane)})
 #define TRANSPOSED(view, transpose) ((ad_view[]){ad_matrix_of(view, transpose)})
 
+/* Checks an operand against the result. *apart is the operand, or a copy if the two overlap, since
+ * the result's planes are written one at a time. */
 static ad_status take_operand(const char *caller, const ad_view *result, const ad_view *operand,
                               ad_view *apart)
 {
@@ -22,6 +26,7 @@ static ad_status take_operand(const char *caller, const ad_view *result, const a
     return ad_view_unaliased(operand, result, apart);
 }
 
+/* Makes a zeroed matrix with the rows of `a`, which has an adjoint if `a` or `b` needs one. */
 static ad_status scratch(const ad_view *a, const ad_view *b, int64_t width, ad_view *made)
 {
     return ad_view_scratch(&(ad_view_spec){AD_SHAPE(ad_rows(a), width), .layout = AD_LAYOUT_LEFT,
@@ -30,10 +35,11 @@ static ad_status scratch(const ad_view *a, const ad_view *b, int64_t width, ad_v
                            made);
 }
 
+/* As ad_matrix_assign for square matrices, but recorded. */
 typedef struct masking {
     ad_view *to, *from;
     ad_triangle_weights weights;
-    bool mirrors; /* the lower triangle stands for the upper too */
+    bool mirrors; /* elements above the diagonal are read from their mirror images below it */
 } masking;
 
 static void mask_element(const ad_real *index, void *user)
@@ -53,12 +59,14 @@ static ad_status mask(masking m)
     return ad_parallel_for(AD_BOX({0, ad_rows(m.to)}, {0, ad_rows(m.to)}), mask_element, &m, NULL);
 }
 
-/* to = scale * the matrix that `from` stands for. */
+/* Sets `to` to `scale` times the full matrix that `from` stands for with this structure. */
 static ad_status expand_structure(ad_view *to, double scale, ad_view *from, ad_structure structure)
 {
-    const ad_triangle_weights weights = {structure == AD_UPPER_TRIANGULAR ? 0 : scale, scale,
-                                         structure == AD_LOWER_TRIANGULAR ? 0 : scale};
-    return mask((masking){to, from, weights, structure == AD_POSITIVE_DEFINITE});
+    const ad_triangle_weights weights = {.below = structure == AD_UPPER_TRIANGULAR ? 0 : scale,
+                                         .on = scale,
+                                         .above = structure == AD_LOWER_TRIANGULAR ? 0 : scale};
+    return mask((masking){
+        .to = to, .from = from, .weights = weights, .mirrors = structure == AD_POSITIVE_DEFINITE});
 }
 
 /* dC = dA B + A dB. */
@@ -83,6 +91,7 @@ ad_status ad_matmul_with_tangents(const ad_view *product, const ad_view *a, cons
     return AD_OK;
 }
 
+/* The columns of direction d, in a matrix that has `width` of them for each direction from 1 on. */
 static ad_view block_of(const ad_view *blocks, int d, int64_t width)
 {
     ad_view block = *blocks;
@@ -143,7 +152,7 @@ ad_status ad_cholesky_with_tangents(const ad_view *factor, const ad_view *a,
                                     AD_POSITIVE_DEFINITE));
             AD_TRY(ad_solve(&work, lower, &work, &forward));
             AD_TRY(ad_solve(&work, lower, TRANSPOSED(&work, true), &forward));
-            AD_TRY(mask((masking){&work, &work, {1, 0.5, 0}, false}));
+            AD_TRY(mask((masking){.to = &work, .from = &work, .weights = {.below = 1, .on = 0.5}}));
         }
         AD_TRY(ad_matmul(TRANSPOSED(PLANE(factor, d), options->upper), lower, &work, NULL));
     }
@@ -161,7 +170,7 @@ ad_status ad_logdet_with_tangents(ad_real *result, int *sign, const ad_view *a,
     AD_SCOPED_VIEW a_tangent = {0};
     AD_TRY(scratch(a, a, ad_rows(a), &inverse));
     AD_TRY(scratch(a, a, ad_rows(a), &a_tangent));
-    AD_TRY(mask((masking){&inverse, NULL, {0, 1, 0}, false}));
+    AD_TRY(mask((masking){.to = &inverse, .weights = {.on = 1}}));
     AD_TRY(ad_solve(&inverse, PLANE(a, 0), &inverse,
                     &(ad_solve_options){.structure = options->structure, .transpose = true}));
     ad_real tangents[AD_MAX_TANGENTS];

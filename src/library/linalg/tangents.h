@@ -1,5 +1,6 @@
-/* Dense linear algebra on views with tangents. Each rule is made of the public operations
- * on planes, so it is recorded, and has second derivatives. */
+/* Forward mode for dense linear algebra. A view with tangents has planes: plane 0 holds the values,
+ * and plane d the tangents in direction d. Each rule is written with the public operations on
+ * single planes, so it is recorded like a user's code, and a sweep gives second derivatives. */
 #ifndef AD_LIBRARY_LINALG_TANGENTS_H
 #define AD_LIBRARY_LINALG_TANGENTS_H
 
@@ -7,7 +8,8 @@
 
 #include <adtape/linalg.h>
 
-/* As the public calls, with no NULL among the views and options. */
+/* Each does as the public call of its name, for views of which at least one has tangents. The views
+ * and the options must not be NULL. */
 ad_status ad_matmul_with_tangents(const ad_view *product, const ad_view *a, const ad_view *b,
                                   const ad_matmul_options *options);
 ad_status ad_solve_with_tangents(const ad_view *x, const ad_view *a, const ad_view *b,
