@@ -29,6 +29,10 @@ typedef struct ad_blas {
 /* src/library/linalg implements it for AD_HOST, and gpu/ for AD_CUDA. */
 extern const ad_blas ad_host_blas, ad_cuda_blas;
 
+/* Loads the host's LAPACK if need be, and tells whether it can be used. It is for callers that can
+ * do without, so it leaves the thread's last error as it was. */
+bool ad_host_has_lapack(void);
+
 static inline const ad_blas *ad_blas_of(ad_space space)
 {
     return space == AD_CUDA ? &ad_cuda_blas : &ad_host_blas;

@@ -12,6 +12,7 @@
 #include "base/shared_library.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "an integer's low half must come first");
@@ -125,6 +126,17 @@ static ad_status load_lapack(void)
                    "linear algebra needs a LAPACK with integers of the size that this process's "
                    "BLAS has, 32 or 64 bits; link the LAPACK that belongs to that BLAS, or name it "
                    "in adtape's build option `blas`");
+}
+
+bool ad_host_has_lapack(void)
+{
+    if (library.loaded)
+        return lapack_bits != 0;
+    char message[AD_MESSAGE_SIZE];
+    (void)snprintf(message, sizeof message, "%s", ad_last_error());
+    const bool found = load_lapack() == AD_OK;
+    ad_error_set("%s", message);
+    return found;
 }
 
 static const char *letter(bool transpose)

@@ -177,7 +177,11 @@ static ad_status linearise_residual(const problem *p, const double *root, double
                            "solver must come close enough for Newton's method",
                            name, j, root[j], j, residual);
     }
-    AD_TRY(ad_eliminate(p->rows, p->m, p->m + p->n + RESIDUAL_COLUMNS, log_determinant));
+    /* A batch must give the same bits for any number of threads, and must find the root that the
+     * tape found. LAPACK promises neither, so a rule that batches may replay does not use it. */
+    const ad_elimination method =
+        p->spec->replayable ? AD_ELIMINATE_REPRODUCIBLY : AD_ELIMINATE_FAST;
+    AD_TRY(ad_eliminate(p->rows, p->m, p->m + p->n + RESIDUAL_COLUMNS, method, log_determinant));
     return isfinite(*log_determinant) ? AD_OK : fail_singular(p);
 }
 

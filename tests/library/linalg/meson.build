@@ -27,7 +27,7 @@ test(
   'without BLAS',
   executable(
     'without_blas',
-    files('without_blas.c', '../../../src/base/dense/host_blas.c'),
+    files('without_blas.c', '../../tape/rules/large_implicit.c', '../../../src/base/dense/host_blas.c'),
     c_args: ['-UAD_BLAS_FILES', '-DAD_BLAS_FILES='],
     dependencies: [test_support_dep, adtape_internal_dep],
   ),
