@@ -226,24 +226,25 @@ TEST(checkpoint_operations, a_value_kept_for_after_the_loop_can_only_be_read)
 
 TEST(checkpoint_operations, with_no_recording_a_kept_value_is_a_constant)
 {
-    plant p = {.operation = NORM};
-    run r = begin_run(&p, AD_HOST);
-    OK(ad_tape_end(r.tape));
-    r.x = ad_const(0.4);
-    OK(loop(&r, &p));
-    const double kept = ad_peek(p.term);
-    cr_assert_gt(kept, 1, "it is the norm of the field");
+    for (plant p = {0}; p.operation < OPERATION_COUNT; p.operation++) {
+        run r = begin_run(&p, AD_HOST);
+        OK(ad_tape_end(r.tape));
+        r.x = ad_const(0.4);
+        OK(loop(&r, &p));
+        const double kept = ad_peek(p.term);
+        cr_assert(isfinite(kept) && kept != 0, "%d: %g", p.operation, kept);
 
-    /* A later recording accepts it, records nothing for work on it alone, and has no derivative
-     * with respect to it. */
-    ad_tape *tape = begun_tape();
-    const ad_real x = ad_input(3), y = ad_mul(x, ad_neg(p.term));
-    OK(ad_tape_end(tape));
-    ad_stats stats;
-    OK(ad_tape_stats(tape, NULL, &stats));
-    cr_expect_eq(stats.nodes, 2);
-    SAME(slope(tape, y, x), -kept);
-    FAILS(ad_grad(tape, y, &p.term, 1, &(double){0}), AD_ERROR_ARGUMENT, "is a constant");
+        /* A later recording accepts it, records nothing for work on it alone, and has no derivative
+         * with respect to it. */
+        ad_tape *tape = begun_tape();
+        const ad_real x = ad_input(3), y = ad_mul(x, ad_neg(p.term));
+        OK(ad_tape_end(tape));
+        ad_stats stats;
+        OK(ad_tape_stats(tape, NULL, &stats));
+        cr_expect_eq(stats.nodes, 2);
+        SAME(slope(tape, y, x), -kept);
+        FAILS(ad_grad(tape, y, &p.term, 1, &(double){0}), AD_ERROR_ARGUMENT, "is a constant");
+    }
 }
 
 typedef struct batched {
