@@ -12,15 +12,16 @@
 namespace adtape::detail
 {
 
-template <class Plain> struct twin;
+template <class Plain> struct matrix_twin;
 
 } // namespace adtape::detail
 
-template <class Plain> struct Eigen::internal::traits<adtape::detail::twin<Plain>> : traits<Plain> {
+template <class Plain>
+struct Eigen::internal::traits<adtape::detail::matrix_twin<Plain>> : traits<Plain> {
 };
 
 template <class Plain>
-struct Eigen::internal::evaluator<adtape::detail::twin<Plain>> : evaluator<Plain> {
+struct Eigen::internal::evaluator<adtape::detail::matrix_twin<Plain>> : evaluator<Plain> {
     explicit evaluator(const Plain &a) : evaluator<Plain>(a)
     {
     }
@@ -29,22 +30,22 @@ struct Eigen::internal::evaluator<adtape::detail::twin<Plain>> : evaluator<Plain
 namespace adtape::detail
 {
 
-template <class Matrix> struct twin : Matrix {
+template <class Matrix> struct matrix_twin : Matrix {
     using Matrix::Matrix;
     using Matrix::operator=;
 
-    twin() = default;
+    matrix_twin() = default;
 
-    twin(const Matrix &a) : Matrix(a)
+    matrix_twin(const Matrix &a) : Matrix(a)
     {
     }
 
     /* A sequence of reflections expects the rest to keep the type that it was given. */
-    using Nested = const twin &;
+    using Nested = const matrix_twin &;
 
-    twin &const_cast_derived() const
+    matrix_twin &const_cast_derived() const
     {
-        return const_cast<twin &>(*this);
+        return const_cast<matrix_twin &>(*this);
     }
 
 #if EIGEN_MAJOR_VERSION >= 5
@@ -52,8 +53,8 @@ template <class Matrix> struct twin : Matrix {
 
     auto bottomRightCorner(Eigen::Index rows, Eigen::Index columns)
     {
-        return Eigen::Block<twin>(*this, this->rows() - rows, this->cols() - columns, rows,
-                                  columns);
+        return Eigen::Block<matrix_twin>(*this, this->rows() - rows, this->cols() - columns, rows,
+                                         columns);
     }
 #endif
 };
@@ -132,9 +133,9 @@ private:
     class Eigen::Name<AD_UNWRAP_ Matrix AD_UNWRAP_ arguments>                                      \
         : public adtape::detail::decomposition<                                                    \
               AD_UNWRAP_ Matrix,                                                                   \
-              adtape::detail::corrected<                                                           \
-                  typename AD_UNWRAP_ Matrix::PlainObject,                                         \
-                  Eigen::Name<adtape::detail::twin<AD_UNWRAP_ Matrix> AD_UNWRAP_ arguments>>>      \
+              adtape::detail::corrected<typename AD_UNWRAP_ Matrix::PlainObject,                   \
+                                        Eigen::Name<adtape::detail::matrix_twin<AD_UNWRAP_ Matrix> \
+                                                        AD_UNWRAP_ arguments>>>                    \
     {                                                                                              \
     public:                                                                                        \
         using Name::decomposition::decomposition;                                                  \

@@ -64,7 +64,7 @@ public:
         const Scalar value = Base::determinant();
         if (!is_active(matrix_) || !has_small_pivot())
             return value;
-        return stopped(value) + change(determinant_at_any_rank<Scalar>(matrix_));
+        return value_only(value) + slopes_only(determinant_at_any_rank<Scalar>(matrix_));
     }
 
 private:

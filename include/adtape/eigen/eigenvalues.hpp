@@ -27,9 +27,9 @@ template <class Scalar> void diagonalise(dense<Scalar> &t, dense<Scalar> &u)
                 }
                 const plane_rotation<Scalar> rotation(
                     p, q, t(q, p) / Eigen::numext::real(t(p, p) - t(q, q)));
-                rotation.turn_rows(t);
-                rotation.turn_columns(t);
-                rotation.turn_columns(u);
+                rotation.rotate_rows(t);
+                rotation.rotate_columns(t);
+                rotation.rotate_columns(u);
             }
     }
     for (const auto &[p, q] : ties)
@@ -50,13 +50,13 @@ public:
     {
         /* NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it may be an expression */
         const Matrix a = input.derived();
-        Base::compute(stopped(a), with_vectors(a, options));
+        Base::compute(value_only(a), with_vectors(a, options));
         return correct(a);
     }
 
     symmetric_eigen &computeDirect(const Matrix &a, int options = Eigen::ComputeEigenvectors)
     {
-        Base::computeDirect(stopped(a), with_vectors(a, options));
+        Base::computeDirect(value_only(a), with_vectors(a, options));
         return correct(a);
     }
 
@@ -67,7 +67,8 @@ public:
         Matrix a = diagonal.template cast<Scalar>().asDiagonal();
         for (Eigen::Index k = 0; k + 1 < a.rows(); k++)
             a(k + 1, k) = below(k);
-        Base::computeFromTridiagonal(stopped(diagonal), stopped(below), with_vectors(a, options));
+        Base::computeFromTridiagonal(value_only(diagonal), value_only(below),
+                                     with_vectors(a, options));
         return correct(a);
     }
 
@@ -100,7 +101,7 @@ public:
     dense<Scalar> s, t, q, z;
 
     /* Gives it the slopes of the matrices that it was computed from. */
-    void follow(const dense<Scalar> &a, const dense<Scalar> &b)
+    void attach_slopes(const dense<Scalar> &a, const dense<Scalar> &b)
     {
         std::vector<block> blocks;
         for (Eigen::Index k = 0; k < s.rows(); k += blocks.back().size)
@@ -139,12 +140,12 @@ private:
     {
         const plane_rotation<Scalar> rows(j, i, left), columns(j, i, right);
         for (dense<Scalar> *form : {&s, &t}) {
-            rows.turn_rows(*form);
-            columns.turn_columns(*form);
+            rows.rotate_rows(*form);
+            columns.rotate_columns(*form);
         }
-        rows.turn_columns(q);
+        rows.rotate_columns(q);
         if (is_pair())
-            columns.turn_columns(z);
+            columns.rotate_columns(z);
     }
 
     /* Removes the block (I, J) below the diagonal. The tangents L and R of the rotations solve
@@ -212,7 +213,7 @@ public:
     {
         /* NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it may be an expression */
         const Matrix a = input.derived();
-        Base::compute(stopped(a), with_u || is_active(a));
+        Base::compute(value_only(a), with_u || is_active(a));
         return correct(a);
     }
 
@@ -221,7 +222,7 @@ public:
     {
         using Form = typename std::decay_t<decltype(this->matrixT())>::PlainObject;
         const Form a = h;
-        Base::computeFromHessenberg(stopped(a), Form::Identity(a.rows(), a.cols()), true);
+        Base::computeFromHessenberg(value_only(a), Form::Identity(a.rows(), a.cols()), true);
         correct(a);
         if (with_u)
             writable(this->matrixU()) = Form(q) * this->matrixU();
@@ -237,7 +238,7 @@ private:
         schur_form<Entry> form;
         form.s = this->matrixT();
         form.q = form.z = this->matrixU();
-        form.follow(a.template cast<Entry>(), {});
+        form.attach_slopes(a.template cast<Entry>(), {});
         writable(this->matrixT()) = form.s;
         writable(this->matrixU()) = form.q;
         return *this;
@@ -250,7 +251,7 @@ public:
     qz &compute(const Matrix &a, const Matrix &b, bool with_bases = true)
     {
         const bool active = is_active(a) || is_active(b);
-        Base::compute(stopped(a), stopped(b), with_bases || active);
+        Base::compute(value_only(a), value_only(b), with_bases || active);
         if (!active || this->info() != Eigen::Success)
             return *this;
         schur_form<typename Matrix::Scalar> form;
@@ -258,7 +259,7 @@ public:
         form.t = this->matrixT();
         form.q = this->matrixQ();
         form.z = this->matrixZ().adjoint();
-        form.follow(a, b);
+        form.attach_slopes(a, b);
         writable(this->matrixS()) = form.s;
         writable(this->matrixT()) = form.t;
         writable(this->matrixQ()) = form.q;

@@ -11,8 +11,8 @@
 
 /* This takes blocks of the matrix, which have the type of the twin's base. */
 template <class Plain, class Taus, class Scalar, bool UnitStride>
-struct Eigen::internal::householder_qr_inplace_blocked<adtape::detail::twin<Plain>, Taus, Scalar,
-                                                       UnitStride>
+struct Eigen::internal::householder_qr_inplace_blocked<adtape::detail::matrix_twin<Plain>, Taus,
+                                                       Scalar, UnitStride>
     : householder_qr_inplace_blocked<Plain, Taus> {
 };
 
@@ -74,7 +74,7 @@ template <class Matrix, class Taus> void factor_qr(Matrix &a, Taus &taus)
 }
 
 /* What the classes below share. `Self::correct` does the work again. */
-template <class Self, class Matrix, class Base> class reflecting : public Base
+template <class Self, class Matrix, class Base> class householder_base : public Base
 {
 public:
     using Base::Base;
@@ -90,8 +90,8 @@ public:
     }
 };
 
-template <class Matrix, class Base> struct qr : reflecting<qr<Matrix, Base>, Matrix, Base> {
-    using qr::reflecting::reflecting;
+template <class Matrix, class Base> struct qr : householder_base<qr<Matrix, Base>, Matrix, Base> {
+    using qr::householder_base::householder_base;
 
     void correct(const Matrix &a)
     {
@@ -101,8 +101,8 @@ template <class Matrix, class Base> struct qr : reflecting<qr<Matrix, Base>, Mat
 };
 
 template <class Matrix, class Base>
-struct column_qr : reflecting<column_qr<Matrix, Base>, Matrix, Base> {
-    using column_qr::reflecting::reflecting;
+struct column_qr : householder_base<column_qr<Matrix, Base>, Matrix, Base> {
+    using column_qr::householder_base::householder_base;
 
     void correct(const Matrix &a)
     {
@@ -112,8 +112,8 @@ struct column_qr : reflecting<column_qr<Matrix, Base>, Matrix, Base> {
 };
 
 template <class Matrix, class Base>
-struct full_qr : reflecting<full_qr<Matrix, Base>, Matrix, Base> {
-    using full_qr::reflecting::reflecting;
+struct full_qr : householder_base<full_qr<Matrix, Base>, Matrix, Base> {
+    using full_qr::householder_base::householder_base;
 
     void correct(const Matrix &a)
     {
@@ -130,8 +130,8 @@ struct full_qr : reflecting<full_qr<Matrix, Base>, Matrix, Base> {
 
 /* After QR, reflections from the right clear the columns beyond the rank, from the last row up. */
 template <class Matrix, class Base>
-struct complete_qr : reflecting<complete_qr<Matrix, Base>, Matrix, Base> {
-    using complete_qr::reflecting::reflecting;
+struct complete_qr : householder_base<complete_qr<Matrix, Base>, Matrix, Base> {
+    using complete_qr::householder_base::householder_base;
 
     void correct(const Matrix &a)
     {
@@ -163,7 +163,7 @@ template <class Matrix, class Taus> void reduce_to_hessenberg(Matrix &a, Taus &t
 }
 
 template <class Matrix, class Base>
-struct hessenberg : reflecting<hessenberg<Matrix, Base>, Matrix, Base> {
+struct hessenberg : householder_base<hessenberg<Matrix, Base>, Matrix, Base> {
     void correct(const Matrix &a)
     {
         if (has_skipped(this->m_hCoeffs, a.rows() - 1))
@@ -172,7 +172,7 @@ struct hessenberg : reflecting<hessenberg<Matrix, Base>, Matrix, Base> {
 };
 
 template <class Matrix, class Base>
-struct tridiagonal : reflecting<tridiagonal<Matrix, Base>, Matrix, Base> {
+struct tridiagonal : householder_base<tridiagonal<Matrix, Base>, Matrix, Base> {
     void correct(const Matrix &a)
     {
         if (!has_skipped(this->m_hCoeffs, a.rows() - 1))

@@ -21,11 +21,11 @@ template <class, int, class> class MINRES;
 
 /* A solver refers to the user's matrix, not to a twin of it. */
 template <class Plain>
-struct internal::is_ref_compatible<adtape::detail::twin<Plain>> : std::true_type {
+struct internal::is_ref_compatible<adtape::detail::matrix_twin<Plain>> : std::true_type {
 };
 
 template <class Plain>
-class internal::generic_matrix_wrapper<adtape::detail::twin<Plain>, false>
+class internal::generic_matrix_wrapper<adtape::detail::matrix_twin<Plain>, false>
     : public generic_matrix_wrapper<Plain>
 {
 public:
@@ -44,7 +44,7 @@ template <template <class, int, class> class Solver, class Matrix, int UpLo, cla
 inline constexpr int triangles_read<Solver<Matrix, UpLo, Preconditioner>> = UpLo;
 
 /* Eigen's solve() with the slopes replaced. `Self` gives the matrix, and says if it converged. */
-template <class Self, class Base> class solving : public Base
+template <class Self, class Base> class solver_base : public Base
 {
 public:
     using typename Base::Scalar;
@@ -77,12 +77,13 @@ private:
         const Self &self = static_cast<const Self &>(*this);
         if (!self.has_converged())
             return x;
-        const dense<Scalar> value = stopped(x);
+        const dense<Scalar> value = value_only(x);
         return value + slopes_of_solution<Scalar>(self.whole_matrix(), b, value);
     }
 };
 
-template <class Matrix, class Base> class iterative : public solving<iterative<Matrix, Base>, Base>
+template <class Matrix, class Base>
+class iterative : public solver_base<iterative<Matrix, Base>, Base>
 {
 public:
 #define AD_CHAINED_(name)                                                                          \
@@ -118,7 +119,8 @@ public:
 };
 
 /* It leaves out reflections of zeros, both as it factors and as it solves. */
-template <class Matrix, class Base> class sparse_qr : public solving<sparse_qr<Matrix, Base>, Base>
+template <class Matrix, class Base>
+class sparse_qr : public solver_base<sparse_qr<Matrix, Base>, Base>
 {
 public:
     void compute(const Matrix &a)

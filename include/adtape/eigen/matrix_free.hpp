@@ -47,7 +47,7 @@ void solve_from_guess(const Solver &solver, const Sides &b, Solution &x)
         solver._solve_with_guess_impl(b, x);
         if (!has_converged(solver))
             return;
-        const dense<Scalar> value = stopped(x);
+        const dense<Scalar> value = value_only(x);
         if (solver.rows() * solver.cols() <= most_dense_entries) {
             x = value + slopes_of_solution<Scalar>(operator_of<Solver>::entries(solver), b, value);
             return;

@@ -25,25 +25,25 @@ public:
     {
     }
 
-    void turn_columns(dense<Scalar> &a) const
+    void rotate_columns(dense<Scalar> &a) const
     {
         for (Eigen::Index i = 0; i < a.rows(); i++)
-            turn(a(i, p_), a(i, q_), sine_);
+            rotate(a(i, p_), a(i, q_), sine_);
     }
 
     /* Applies its adjoint from the left. */
-    void turn_rows(dense<Scalar> &a) const
+    void rotate_rows(dense<Scalar> &a) const
     {
         for (Eigen::Index j = 0; j < a.cols(); j++)
-            turn(a(p_, j), a(q_, j), Eigen::numext::conj(sine_));
+            rotate(a(p_, j), a(q_, j), Eigen::numext::conj(sine_));
     }
 
 private:
-    void turn(Scalar &x, Scalar &y, const Scalar &sine) const
+    void rotate(Scalar &x, Scalar &y, const Scalar &sine) const
     {
-        const Scalar turned = cosine_ * x + sine * y;
+        const Scalar rotated = cosine_ * x + sine * y;
         y = cosine_ * y - Eigen::numext::conj(sine) * x;
-        x = turned;
+        x = rotated;
     }
 
     Eigen::Index p_, q_;
@@ -69,7 +69,7 @@ template <class Derived> real largest(const Eigen::MatrixBase<Derived> &entries)
     for (Eigen::Index j = 0; j < entries.cols(); j++)
         for (Eigen::Index i = 0; i < entries.rows(); i++)
             most = fmax(most, Eigen::numext::abs(entries(i, j)));
-    return stopped(most);
+    return value_only(most);
 }
 
 /* Tells which eigenvalues or singular values are too close for their vectors to have slopes. */
@@ -106,7 +106,7 @@ template <class Scalar>
 dense<Scalar> in_basis(const dense<Scalar> &value, const dense<Scalar> &u, const dense<Scalar> &a,
                        const dense<Scalar> &v)
 {
-    const dense<Scalar> moved = change(a).lazyProduct(v);
+    const dense<Scalar> moved = slopes_only(a).lazyProduct(v);
     return value + u.adjoint().lazyProduct(moved);
 }
 

@@ -45,25 +45,26 @@ template <class Scalar> bool is_constant_zero(const Scalar &x)
 }
 
 /* The value with no slopes. A replay computes it again. */
-inline real stopped(real x)
+inline real value_only(real x)
 {
     return stop_gradient(x);
 }
 
-inline complex stopped(const complex &z)
+inline complex value_only(const complex &z)
 {
-    return {stopped(z.real()), stopped(z.imag())};
+    return {value_only(z.real()), value_only(z.imag())};
 }
 
-template <class Derived> typename Derived::PlainObject stopped(const Eigen::MatrixBase<Derived> &a)
+template <class Derived>
+typename Derived::PlainObject value_only(const Eigen::MatrixBase<Derived> &a)
 {
-    return a.unaryExpr([](const typename Derived::Scalar &x) { return stopped(x); });
+    return a.unaryExpr([](const typename Derived::Scalar &x) { return value_only(x); });
 }
 
 /* Exactly 0, with the slopes of x. */
-template <class T> T change(const T &x)
+template <class T> T slopes_only(const T &x)
 {
-    return x - stopped(x);
+    return x - value_only(x);
 }
 
 /* Exactly 0, with a slope of NaN for x. Added to a result, it says that no derivative exists. */
@@ -82,7 +83,7 @@ inline complex undefined_slope(const complex &z)
 /* Exactly 0, with a slope of 0 for x and an infinite second derivative. */
 inline real undefined_curvature(real x)
 {
-    return pow(change(x), real(1.5));
+    return pow(slopes_only(x), real(1.5));
 }
 
 inline real undefined_curvature(const complex &z)

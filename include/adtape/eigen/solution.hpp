@@ -94,7 +94,7 @@ dense<Scalar> slopes_of_solution(const sparse<Scalar> &a, const dense<Scalar> &b
     const Eigen::ColPivHouseholderQR<dense<Scalar>> qr(a.toDense());
     if (!qr.isInjective())
         return dense<Scalar>::Constant(x.rows(), x.cols(), undefined_slope(residual.sum()));
-    return change<dense<Scalar>>(qr.solve(residual));
+    return slopes_only<dense<Scalar>>(qr.solve(residual));
 }
 
 } // namespace adtape::detail

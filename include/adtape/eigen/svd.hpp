@@ -12,7 +12,7 @@ namespace adtape::detail
 /* One Newton step towards orthonormal columns. */
 template <class Scalar> void orthonormalise(dense<Scalar> &u)
 {
-    const dense<Scalar> excess = change<dense<Scalar>>(u.adjoint().lazyProduct(u));
+    const dense<Scalar> excess = slopes_only<dense<Scalar>>(u.adjoint().lazyProduct(u));
     u -= dense<Scalar>(u.lazyProduct(excess)) / Scalar(2);
 }
 
@@ -24,32 +24,33 @@ public:
     Eigen::Matrix<real, Eigen::Dynamic, 1> sigma;
 
     /* Gives it the slopes of the matrix that it was computed from. */
-    void follow(const dense<Scalar> &a)
+    void attach_slopes(const dense<Scalar> &a)
     {
         const Eigen::Index n = a.cols();
         const tie_test tied(sigma);
-        dense<Scalar> beyond = u.rightCols(u.cols() - n), b, outside;
+        dense<Scalar> complement = u.rightCols(u.cols() - n), b, out_of_range;
         u.conservativeResize(Eigen::NoChange, n);
         for (int sweep = 0; sweep < newton_sweeps; sweep++) {
             const dense<Scalar> image = a.lazyProduct(v);
-            b = change<dense<Scalar>>(u.adjoint().lazyProduct(image));
+            b = slopes_only<dense<Scalar>>(u.adjoint().lazyProduct(image));
             b.diagonal() += sigma.template cast<Scalar>();
             rotate_pairs(b, tied);
             if (a.rows() == n)
                 continue;
             /* The columns of u must also follow the range of a. */
-            outside = change<dense<Scalar>>(a.lazyProduct(v) - u.lazyProduct(b));
+            out_of_range = slopes_only<dense<Scalar>>(a.lazyProduct(v) - u.lazyProduct(b));
             for (Eigen::Index k = 0; k < n; k++)
                 if (!tied(sigma(k), real(0)))
-                    u.col(k) += outside.col(k) / b(k, k);
+                    u.col(k) += out_of_range.col(k) / b(k, k);
             orthonormalise(u);
         }
-        beyond -= u.lazyProduct(change<dense<Scalar>>(u.adjoint().lazyProduct(beyond)));
-        orthonormalise(beyond);
+        complement -=
+            u.lazyProduct(slopes_only<dense<Scalar>>(u.adjoint().lazyProduct(complement)));
+        orthonormalise(complement);
         sigma = b.diagonal().real();
-        u.conservativeResize(Eigen::NoChange, n + beyond.cols());
-        u.rightCols(beyond.cols()) = beyond;
-        mark_ties(b, outside, tied);
+        u.conservativeResize(Eigen::NoChange, n + complement.cols());
+        u.rightCols(complement.cols()) = complement;
+        mark_ties(b, out_of_range, tied);
     }
 
 private:
@@ -67,16 +68,16 @@ private:
                     continue;
                 const auto [left, right] = two_sided_tangents(b, p, q);
                 const plane_rotation<Scalar> rows(p, q, left), columns(p, q, right);
-                rows.turn_rows(b);
-                rows.turn_columns(u);
-                columns.turn_columns(b);
-                columns.turn_columns(v);
+                rows.rotate_rows(b);
+                rows.rotate_columns(u);
+                columns.rotate_columns(b);
+                columns.rotate_columns(v);
             }
     }
 
     /* Equal singular values have no slopes for their vectors, and no second derivatives. Neither
      * has a singular value of 0 for the vectors that a tall matrix leaves free. */
-    void mark_ties(const dense<Scalar> &b, const dense<Scalar> &outside, const tie_test &tied)
+    void mark_ties(const dense<Scalar> &b, const dense<Scalar> &out_of_range, const tie_test &tied)
     {
         for (Eigen::Index p = 0; p < b.rows(); p++) {
             for (Eigen::Index q = 0; q < b.rows(); q++)
@@ -85,13 +86,13 @@ private:
                     mark_undefined(v, p, b(p, q) + b(q, p));
                     sigma(p) += undefined_curvature(b(p, q)) + undefined_curvature(b(q, p));
                 }
-            if (outside.size() == 0 || !tied(sigma(p), real(0)))
+            if (out_of_range.size() == 0 || !tied(sigma(p), real(0)))
                 continue;
             for (Eigen::Index k = 0; k < u.cols(); k++)
                 if (k == p || k >= b.rows())
-                    mark_undefined(u, k, outside.col(p).sum());
-            for (Eigen::Index i = 0; i < outside.rows(); i++)
-                sigma(p) += undefined_curvature(outside(i, p));
+                    mark_undefined(u, k, out_of_range.col(p).sum());
+            for (Eigen::Index i = 0; i < out_of_range.rows(); i++)
+                sigma(p) += undefined_curvature(out_of_range(i, p));
         }
     }
 };
@@ -101,12 +102,12 @@ template <class Svd, class Matrix> struct same_svd;
 
 template <class Old, int Options, class Matrix>
 struct same_svd<Eigen::JacobiSVD<Old, Options>, Matrix> {
-    using type = Eigen::JacobiSVD<twin<Matrix>>;
+    using type = Eigen::JacobiSVD<matrix_twin<Matrix>>;
 };
 
 template <class Old AD_IN_EIGEN_5_(, int Options), class Matrix>
 struct same_svd<Eigen::BDCSVD<Old AD_IN_EIGEN_5_(, Options)>, Matrix> {
-    using type = Eigen::BDCSVD<twin<Matrix>>;
+    using type = Eigen::BDCSVD<matrix_twin<Matrix>>;
 };
 
 /* Eigen 5 deprecates options at run time, but they are the only ones that 3.4 has. */
@@ -124,7 +125,7 @@ public:
         const Matrix a = input.derived();
         if (options_)
             return compute_as_asked(a);
-        Base::compute(twin<Matrix>(stopped(a)));
+        Base::compute(matrix_twin<Matrix>(value_only(a)));
         return correct(a);
     }
 
@@ -145,9 +146,9 @@ private:
     {
         if constexpr (!(false AD_IN_EIGEN_5_(|| Eigen::internal::get_computation_options(
                                                     Eigen::internal::traits<Base>::Options))))
-            Base::compute(twin<Matrix>(stopped(a)), options_);
+            Base::compute(matrix_twin<Matrix>(value_only(a)), options_);
         else
-            Base::compute(twin<Matrix>(stopped(a)));
+            Base::compute(matrix_twin<Matrix>(value_only(a)));
         return correct(a);
     }
 
@@ -156,17 +157,18 @@ private:
         if (!is_active(a) || this->info() != Eigen::Success)
             return *this;
         if (this->computeU() && this->computeV())
-            return take_from(*this, a);
+            return correct_from(*this, a);
         /* The steps need both bases. Only a matrix of run-time size can have thin ones. */
         constexpr bool fixed = Matrix::SizeAtCompileTime != Eigen::Dynamic;
         using Plain = std::conditional_t<fixed, Matrix, dense<Scalar>>;
         const unsigned options =
             (fixed || this->m_computeFullU ? Eigen::ComputeFullU : Eigen::ComputeThinU) |
             (fixed || this->m_computeFullV ? Eigen::ComputeFullV : Eigen::ComputeThinV);
-        return take_from(typename same_svd<Base, Plain>::type(twin<Plain>(stopped(a)), options), a);
+        return correct_from(
+            typename same_svd<Base, Plain>::type(matrix_twin<Plain>(value_only(a)), options), a);
     }
 
-    template <class Solved> svd &take_from(const Solved &solved, const Matrix &a)
+    template <class Solved> svd &correct_from(const Solved &solved, const Matrix &a)
     {
         const bool wide = a.cols() > a.rows();
         singular_triple<Scalar> triple;
@@ -174,7 +176,7 @@ private:
         u = solved.matrixU();
         v = solved.matrixV();
         triple.sigma = solved.singularValues();
-        triple.follow(wide ? dense<Scalar>(a.adjoint()) : dense<Scalar>(a));
+        triple.attach_slopes(wide ? dense<Scalar>(a.adjoint()) : dense<Scalar>(a));
         this->m_singularValues = triple.sigma;
         if (this->computeU())
             this->m_matrixU = u.leftCols(this->m_matrixU.cols());
