@@ -1,9 +1,15 @@
-/* How a decomposition of Eigen is extended for our scalars.
+/* The machinery that wraps one of Eigen's decompositions, so that its slopes can be corrected.
  *
- * We specialise Eigen::HouseholderQR<Matrix<real, ...>>, and the others likewise. The
- * specialisation derives from Eigen's own class, which does the work and keeps its interface, and
- * corrects the slopes after compute(). To name Eigen's own class, it gives it a twin of the matrix
- * type, which the specialisation does not match. */
+ * Eigen has no hook for that. So we specialise Eigen::HouseholderQR<Matrix<real, ...>>, and the
+ * others likewise. The specialisation derives from Eigen's own class, which does the work and
+ * supplies the interface. But once specialised, that class can no longer be named with this matrix
+ * type. It is therefore given a twin: a type that behaves the same, and that the specialisation
+ * does not match. For a matrix type M, the chain of bases is:
+ *
+ *     Eigen::HouseholderQR<M>                 our specialisation, which the user names
+ *     decomposition<M, ...>                   the constructors and setters, below
+ *     qr<M, ...>                              compute() with the correction, in householder.hpp
+ *     Eigen::HouseholderQR<matrix_twin<M>>    Eigen's own class */
 #ifndef ADTAPE_EIGEN_DECOMPOSITION_HPP
 #define ADTAPE_EIGEN_DECOMPOSITION_HPP
 
@@ -16,6 +22,7 @@ template <class Plain> struct matrix_twin;
 
 } // namespace adtape::detail
 
+/* A twin has the traits and the evaluator of its matrix type. */
 template <class Plain>
 struct Eigen::internal::traits<adtape::detail::matrix_twin<Plain>> : traits<Plain> {
 };
@@ -30,6 +37,7 @@ struct Eigen::internal::evaluator<adtape::detail::matrix_twin<Plain>> : evaluato
 namespace adtape::detail
 {
 
+/* A matrix that differs from `Matrix` only in its type. */
 template <class Matrix> struct matrix_twin : Matrix {
     using Matrix::Matrix;
     using Matrix::operator=;
@@ -40,7 +48,7 @@ template <class Matrix> struct matrix_twin : Matrix {
     {
     }
 
-    /* A sequence of reflections expects the rest to keep the type that it was given. */
+    /* Eigen's HouseholderSequence needs these members to return the twin, and not its base. */
     using Nested = const matrix_twin &;
 
     matrix_twin &const_cast_derived() const
@@ -59,13 +67,15 @@ template <class Matrix> struct matrix_twin : Matrix {
 #endif
 };
 
-/* A member of Eigen's class that only an accessor reaches. Its owner is not const. */
+/* Gives write access to a member of Eigen's class that only a const accessor reaches. That is sound
+ * because the object that owns it is not const. */
 template <class T> T &writable(const T &member)
 {
     return const_cast<T &>(member);
 }
 
-/* Adds the constructors to a class that corrects one of Eigen's. */
+/* Gives `Corrected` the constructors of Eigen's class. Inherited ones would call Eigen's compute(),
+ * which corrects nothing. */
 template <class Matrix, class Corrected> class decomposition : public Corrected
 {
 public:
@@ -73,7 +83,7 @@ public:
 
     decomposition() = default;
 
-    /* The sizes are hints. */
+    /* The sizes only let Eigen allocate early, so they are ignored. */
     explicit decomposition(Eigen::Index, Eigen::Index = 0)
     {
     }
@@ -89,7 +99,8 @@ public:
         this->compute(a.derived(), others...);
     }
 
-/* A setter of Eigen's class would return that class, whose compute() corrects nothing. */
+/* Eigen's setters return Eigen's class, so a chained call of compute() would correct nothing. These
+ * return ours. */
 #define AD_CHAINED_(name)                                                                          \
     template <class Value> decomposition &name(const Value &value)                                 \
     {                                                                                              \
@@ -104,7 +115,8 @@ public:
 #undef AD_CHAINED_
 };
 
-/* A decomposition that works in the memory of its matrix, which it must be given at once. */
+/* The same for a decomposition that works in place, in the memory of an Eigen::Ref. Eigen's
+ * constructor overwrites the matrix, so a copy is taken first and factorised again. */
 template <class Matrix, int Alignment, class Steps, class Corrected>
 class decomposition<Eigen::Ref<Matrix, Alignment, Steps>, Corrected> : public Corrected
 {
@@ -124,10 +136,13 @@ private:
 
 } // namespace adtape::detail
 
+/* Removes the parentheses that protect a macro argument with commas. */
 #define AD_UNWRAP_(...) __VA_ARGS__
 
-/* Specialises Eigen's class `Name`. `parameters` and `arguments` are those that follow the matrix
- * type, in parentheses, each after a comma. */
+/* Specialises Eigen's class `Name` for the type `Matrix`, whose template parameters are
+ * `matrix_parameters`. `corrected` is our class template that corrects the slopes. `parameters` and
+ * `arguments` are Name's further template parameters, as declared and as passed, each after a
+ * comma. All but `Name` and `corrected` are in parentheses. */
 #define AD_SPECIALISE_(matrix_parameters, Matrix, Name, corrected, parameters, arguments)          \
     template <AD_UNWRAP_ matrix_parameters AD_UNWRAP_ parameters>                                  \
     class Eigen::Name<AD_UNWRAP_ Matrix AD_UNWRAP_ arguments>                                      \
@@ -141,11 +156,12 @@ private:
         using Name::decomposition::decomposition;                                                  \
     };
 
+/* Specialises a class for every Eigen::Matrix of this scalar. */
 #define AD_SPECIALISE_DENSE_(Scalar, ...)                                                          \
     AD_SPECIALISE_((int Rows, int Cols, int Layout, int MostRows, int MostCols),                   \
                    (Eigen::Matrix<Scalar, Rows, Cols, Layout, MostRows, MostCols>), __VA_ARGS__)
 
-/* For a class that can also work in place. */
+/* Does so also for an Eigen::Ref of such a matrix, for a class that can work in place. */
 #define AD_SPECIALISE_FACTORS_(Scalar, ...)                                                        \
     AD_SPECIALISE_DENSE_(Scalar, __VA_ARGS__)                                                      \
     AD_SPECIALISE_(                                                                                \
@@ -154,7 +170,8 @@ private:
                     Steps>),                                                                       \
         __VA_ARGS__)
 
-/* For a class that Eigen 5 gives the type of its permutation's indices. */
+/* Does that for both of our scalars, for a class with pivoting. Eigen 5 gives those one more
+ * template parameter, the index type of the permutation. */
 #define AD_SPECIALISE_PIVOTED_(Name, corrected)                                                    \
     AD_FOR_EACH_SCALAR_(AD_SPECIALISE_FACTORS_, Name, corrected, (AD_IN_EIGEN_5_(, class Pivot)),  \
                         (AD_IN_EIGEN_5_(, Pivot)))

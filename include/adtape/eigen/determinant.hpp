@@ -1,5 +1,8 @@
-/* Determinants of singular matrices. The product of an LU's pivots has the right value, but where a
- * pivot is 0 its slopes are not the cofactors. */
+/* Determinants with the right derivatives at singular matrices.
+ *
+ * Eigen multiplies the pivots of an LU factorisation. That gives the right value, but where a pivot
+ * is 0 the elimination skips a step, and the slopes are not the cofactors. The slopes are then
+ * taken from a formula that does not divide by small pivots. */
 #ifndef ADTAPE_EIGEN_DETERMINANT_HPP
 #define ADTAPE_EIGEN_DETERMINANT_HPP
 
@@ -10,8 +13,8 @@
 namespace adtape::detail
 {
 
-/* Bird, "A simple division-free algorithm for computing determinants" (2011). It takes n^4 steps.
- */
+/* The algorithm of Bird, "A simple division-free algorithm for computing determinants" (2011). It
+ * takes n^4 steps, so it suits only small matrices. */
 template <class Scalar> Scalar determinant_without_division(const dense<Scalar> &a)
 {
     const Eigen::Index n = a.rows();
@@ -25,11 +28,13 @@ template <class Scalar> Scalar determinant_without_division(const dense<Scalar> 
     return n % 2 ? x(0, 0) : -x(0, 0);
 }
 
-/* Full pivoting leaves what is singular for the last corner, which needs no division. */
+/* Eliminates with full pivoting, which leaves the singular part of the matrix in a small corner.
+ * The determinant of that corner is found without division. */
 template <class Scalar> Scalar determinant_at_any_rank(dense<Scalar> a)
 {
-    /* The derivatives of a corner of zeros are 0 up to the order of its size. So one that is larger
-     * than this matters to no derivative that anyone takes, and any such product stands for it. */
+    /* The determinant of a k by k block of zeros has no derivatives but 0 below the order k. So a
+     * block of zeros that is larger than this affects no derivative that anyone takes, and the
+     * product of its diagonal can stand for it. */
     constexpr Eigen::Index corner = 6;
     Scalar product = 1;
     for (Eigen::Index n = a.rows(), row = 0, column = 0; n > corner; n--) {
@@ -46,6 +51,7 @@ template <class Scalar> Scalar determinant_at_any_rank(dense<Scalar> a)
     return product * determinant_without_division<Scalar>(a.topLeftCorner(rest, rest));
 }
 
+/* Corrects determinant() of PartialPivLU and FullPivLU. It keeps the matrix for that. */
 template <class Matrix, class Base> class lu : public Base
 {
 public:
@@ -68,7 +74,8 @@ public:
     }
 
 private:
-    /* A pivot that is p times the largest costs a second derivative 1 / p of its precision. */
+    /* A pivot that is p times the largest magnifies the rounding error of a second derivative by 1
+     * / p. The threshold thus keeps about ten digits. */
     bool has_small_pivot() const
     {
         real least = HUGE_VAL, most = 0;

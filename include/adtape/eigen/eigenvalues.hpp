@@ -1,5 +1,5 @@
-/* Eigenvalues and Schur forms, with slopes from Newton steps. Eigen's other eigensolvers, and its
- * functions of matrices, are built on these four classes. */
+/* Eigenvalues and Schur forms, with slopes from the Newton steps of newton.hpp. Eigen's other
+ * eigensolvers and its matrix functions are built on the four classes that are specialised here. */
 #ifndef ADTAPE_EIGEN_EIGENVALUES_HPP
 #define ADTAPE_EIGEN_EIGENVALUES_HPP
 
@@ -11,8 +11,9 @@
 namespace adtape::detail
 {
 
-/* Makes the Hermitian t diagonal, and turns its basis u along. At a repeated eigenvalue the vectors
- * have no derivatives, and the eigenvalues have the first that their sum needs, but no second. */
+/* Removes the slopes from the entries off the diagonal of the Hermitian t, and rotates its basis u
+ * to match. At a repeated eigenvalue the vectors have no derivatives, and are marked so. Those
+ * eigenvalues keep first derivatives, whose sum is right, but have no second ones. */
 template <class Scalar> void diagonalise(dense<Scalar> &t, dense<Scalar> &u)
 {
     const tie_test tied(t.diagonal());
@@ -39,6 +40,7 @@ template <class Scalar> void diagonalise(dense<Scalar> &t, dense<Scalar> &u)
         }
 }
 
+/* Corrects SelfAdjointEigenSolver. */
 template <class Matrix, class Base> class symmetric_eigen : public Base
 {
 public:
@@ -73,6 +75,7 @@ public:
     }
 
 private:
+    /* The Newton steps need the eigenvectors, even if the user did not ask for them. */
     static int with_vectors(const Matrix &a, int options)
     {
         return is_active(a) ? int(Eigen::ComputeEigenvectors) : options;
@@ -93,14 +96,16 @@ private:
     }
 };
 
-/* The pair (s, t) in Schur form, with its bases q on the left and z on the right. For one matrix, t
- * is empty and the bases are the same. A real s has a block of two rows for each complex pair. */
+/* A generalised Schur form, s = q* a z and t = q* b z, of the pair of matrices (a, b). For the
+ * Schur form of a single matrix, t is empty and q equals z. A real s has a 2 by 2 block on its
+ * diagonal for each pair of complex eigenvalues. */
 template <class Scalar> class schur_form
 {
 public:
     dense<Scalar> s, t, q, z;
 
-    /* Gives it the slopes of the matrices that it was computed from. */
+    /* Gives the form, which Eigen computed from the values alone, its slopes with respect to a and
+     * b. */
     void attach_slopes(const dense<Scalar> &a, const dense<Scalar> &b)
     {
         std::vector<block> blocks;
@@ -112,7 +117,8 @@ public:
             unit_of_t_ = largest(s) / largest(t);
             t = in_basis(t, q, b, z);
         }
-        /* In this order, no rotation brings back more than the square of what another removed. */
+        /* The blocks are cleared column by column, from the bottom up. In that order, a rotation
+         * disturbs the blocks that are already clear only to second order. */
         for (int sweep = 0; sweep < newton_sweeps; sweep++)
             for (size_t j = 0; j < blocks.size(); j++)
                 for (size_t i = blocks.size() - 1; i > j; i--)
@@ -127,6 +133,7 @@ public:
     }
 
 private:
+    /* The rows and columns of one block on the diagonal. */
     struct block {
         Eigen::Index first, size;
     };
@@ -136,6 +143,7 @@ private:
         return t.size() > 0;
     }
 
+    /* Rotates the rows i and j by the tangent `left`, and those columns by `right`. */
     void rotate(Eigen::Index i, Eigen::Index j, const Scalar &left, const Scalar &right)
     {
         const plane_rotation<Scalar> rows(j, i, left), columns(j, i, right);
@@ -148,9 +156,10 @@ private:
             columns.rotate_columns(z);
     }
 
-    /* Removes the block (I, J) below the diagonal. The tangents L and R of the rotations solve
-     * L s_JJ - s_II R = s_IJ, and the same for t, or L = R for one matrix. Where the two blocks
-     * share an eigenvalue there is no solution, and no derivative. */
+    /* Removes the slopes from the block (I, J) below the diagonal. The tangents L and R of the
+     * rotations solve the Sylvester equation L s_JJ - s_II R = s_IJ. A pair adds the same equation
+     * for t, and a single matrix has L = R. If the two diagonal blocks have an eigenvalue in
+     * common, there is no solution and no derivative. */
     void clear(block rows, block columns, const tie_test &tied)
     {
         const Eigen::Index count = rows.size * columns.size, right = is_pair() ? count : 0;
@@ -185,7 +194,8 @@ private:
                        tangents(right + at(i, j)));
     }
 
-    /* Eigen keeps t diagonal beside a block of s. */
+    /* Where s has a 2 by 2 block, Eigen makes that block of t diagonal. This does so for the
+     * slopes. */
     void diagonalise_block_of_t(Eigen::Index k)
     {
         const tie_test tied(t.diagonal());
@@ -201,11 +211,11 @@ private:
         t(k, k + 1) = 0;
     }
 
-    /* The units of t are its own. This factor brings its equations to the size of those of s. */
+    /* t may have other units than s. This factor brings its equations to the size of those of s. */
     real unit_of_t_;
 };
 
-/* RealSchur and ComplexSchur. */
+/* Corrects RealSchur and ComplexSchur. */
 template <class Matrix, class Base> class schur : public Base
 {
 public:
@@ -245,6 +255,7 @@ private:
     }
 };
 
+/* Corrects RealQZ. */
 template <class Matrix, class Base> class qz : public Base
 {
 public:

@@ -1,6 +1,8 @@
-/* Decompositions by Householder reflections. Eigen leaves out the reflection of a column that is
- * already 0 below its first entry. If those zeros are active, we factor again with the same
- * pivots, and reflect. That turns the sign of a row of R, as any change to the zeros would. */
+/* QR, Hessenberg and tridiagonal decompositions, which are made of Householder reflections.
+ *
+ * Eigen skips the reflection of a column that is already 0 below its first entry. If those zeros
+ * are active, their slopes are lost. We then factorise again with the same pivots, and do reflect.
+ * That changes the sign of a row of R, as any small change to the zeros would. */
 #ifndef ADTAPE_EIGEN_HOUSEHOLDER_HPP
 #define ADTAPE_EIGEN_HOUSEHOLDER_HPP
 
@@ -9,7 +11,8 @@
 #include <Eigen/Eigenvalues>
 #include <Eigen/QR>
 
-/* This takes blocks of the matrix, which have the type of the twin's base. */
+/* Eigen's blocked QR takes blocks of its matrix, and those of a twin have the plain matrix's type.
+ * So the twin uses the plain matrix's routine. */
 template <class Plain, class Taus, class Scalar, bool UnitStride>
 struct Eigen::internal::householder_qr_inplace_blocked<adtape::detail::matrix_twin<Plain>, Taus,
                                                        Scalar, UnitStride>
@@ -19,8 +22,9 @@ struct Eigen::internal::householder_qr_inplace_blocked<adtape::detail::matrix_tw
 namespace adtape::detail
 {
 
-/* Overwrites x with its image's first entry and then the rest of the reflection's vector, as Eigen
- * packs them. Returns the reflection's coefficient. */
+/* Finds the reflection that clears x below its first entry, and returns its coefficient tau. It
+ * overwrites x as Eigen does: with the first entry of the image, and then the rest of the
+ * reflection's vector. */
 template <class Vector> auto make_reflection(Vector &&x)
 {
     using Scalar = typename std::decay_t<Vector>::Scalar;
@@ -32,7 +36,8 @@ template <class Vector> auto make_reflection(Vector &&x)
     if (!is_active(rest) && !is_active(Eigen::numext::imag(first))) {
         x.makeHouseholderInPlace(tau, beta);
     } else if (squared <= DBL_MIN) {
-        /* A vector of zeros has no direction. Eigen would skip a coefficient of exactly 0. */
+        /* A vector of zeros has no direction, and so no derivative. Eigen would not apply a
+         * reflection whose coefficient is exactly 0, and the NaN slope would be lost. */
         tau = DBL_MIN + undefined_slope(rest.sum() + first);
         beta = Eigen::numext::real(first * (1 - tau));
         rest.setZero();
@@ -45,8 +50,8 @@ template <class Vector> auto make_reflection(Vector &&x)
     return tau;
 }
 
-/* Whether Eigen left out a reflection of columns of this length and shorter. The last column of a
- * real matrix has none. */
+/* Whether Eigen skipped a reflection, given its coefficients and the length of the first column. A
+ * last column of one real entry needs no reflection, so it does not count. */
 template <class Taus> bool has_skipped(const Taus &taus, Eigen::Index length)
 {
     const Eigen::Index count = is_complex<typename Taus::Scalar> ? length : length - 1;
@@ -56,7 +61,7 @@ template <class Taus> bool has_skipped(const Taus &taus, Eigen::Index length)
     return false;
 }
 
-/* One step of QR, on the corner whose first entry is (row, column). */
+/* One step of QR: clears the column below (row, column), and reflects the columns to its right. */
 template <class Matrix> auto reflect_column(Matrix &a, Eigen::Index row, Eigen::Index column)
 {
     const Eigen::Index length = a.rows() - row;
@@ -67,13 +72,15 @@ template <class Matrix> auto reflect_column(Matrix &a, Eigen::Index row, Eigen::
     return tau;
 }
 
+/* QR without pivoting, in place, packed as Eigen does. */
 template <class Matrix, class Taus> void factor_qr(Matrix &a, Taus &taus)
 {
     for (Eigen::Index k = 0; k < taus.size(); k++)
         taus(k) = reflect_column(a, k, k);
 }
 
-/* What the classes below share. `Self::correct` does the work again. */
+/* The base of the classes below. After Eigen's compute() on an active matrix, it calls
+ * Self::correct, which factorises again if a reflection was skipped. */
 template <class Self, class Matrix, class Base> class householder_base : public Base
 {
 public:
@@ -90,6 +97,7 @@ public:
     }
 };
 
+/* Corrects HouseholderQR. */
 template <class Matrix, class Base> struct qr : householder_base<qr<Matrix, Base>, Matrix, Base> {
     using qr::householder_base::householder_base;
 
@@ -100,6 +108,7 @@ template <class Matrix, class Base> struct qr : householder_base<qr<Matrix, Base
     }
 };
 
+/* Corrects ColPivHouseholderQR. */
 template <class Matrix, class Base>
 struct column_qr : householder_base<column_qr<Matrix, Base>, Matrix, Base> {
     using column_qr::householder_base::householder_base;
@@ -111,6 +120,7 @@ struct column_qr : householder_base<column_qr<Matrix, Base>, Matrix, Base> {
     }
 };
 
+/* Corrects FullPivHouseholderQR. */
 template <class Matrix, class Base>
 struct full_qr : householder_base<full_qr<Matrix, Base>, Matrix, Base> {
     using full_qr::householder_base::householder_base;
@@ -128,7 +138,8 @@ struct full_qr : householder_base<full_qr<Matrix, Base>, Matrix, Base> {
     }
 };
 
-/* After QR, reflections from the right clear the columns beyond the rank, from the last row up. */
+/* Corrects CompleteOrthogonalDecomposition. After QR, reflections from the right clear the columns
+ * beyond the rank, from the last row up. */
 template <class Matrix, class Base>
 struct complete_qr : householder_base<complete_qr<Matrix, Base>, Matrix, Base> {
     using complete_qr::householder_base::householder_base;
@@ -151,6 +162,7 @@ struct complete_qr : householder_base<complete_qr<Matrix, Base>, Matrix, Base> {
     }
 };
 
+/* Reduces `a` to Hessenberg form in place, packed as Eigen does. */
 template <class Matrix, class Taus> void reduce_to_hessenberg(Matrix &a, Taus &taus)
 {
     dense<typename Matrix::Scalar> scratch(a.rows(), 1);
@@ -162,6 +174,7 @@ template <class Matrix, class Taus> void reduce_to_hessenberg(Matrix &a, Taus &t
     }
 }
 
+/* Corrects HessenbergDecomposition. */
 template <class Matrix, class Base>
 struct hessenberg : householder_base<hessenberg<Matrix, Base>, Matrix, Base> {
     void correct(const Matrix &a)
@@ -171,6 +184,7 @@ struct hessenberg : householder_base<hessenberg<Matrix, Base>, Matrix, Base> {
     }
 };
 
+/* Corrects Tridiagonalization. The Hessenberg form of a Hermitian matrix is tridiagonal. */
 template <class Matrix, class Base>
 struct tridiagonal : householder_base<tridiagonal<Matrix, Base>, Matrix, Base> {
     void correct(const Matrix &a)

@@ -1,6 +1,9 @@
-/* The iterative solvers, and SparseQR. An iteration ends when the values have converged, and their
- * slopes need not have: from a right-hand side of 0 it takes no step at all. So a solution that has
- * converged gets the slopes of the exact one. One that was cut short keeps those of its steps. */
+/* Eigen's iterative solvers, and SparseQR, for matrices of our scalars.
+ *
+ * An iteration ends when the values have converged, but their slopes need not have: from a
+ * right-hand side of 0 it takes no step at all. So a solution that has converged is given the
+ * slopes of the exact solution (solution.hpp). One that was cut short keeps the slopes of the steps
+ * that were taken. */
 #ifndef ADTAPE_EIGEN_ITERATIVE_HPP
 #define ADTAPE_EIGEN_ITERATIVE_HPP
 
@@ -11,7 +14,8 @@
 namespace Eigen
 {
 
-/* From unsupported/Eigen/IterativeSolvers. */
+/* The solvers of unsupported/Eigen/IterativeSolvers are declared here, so that they can be
+ * specialised whether or not the user includes them. */
 template <class, class> class BiCGSTABL;
 template <class, class> class DGMRES;
 template <class, class> class GMRES;
@@ -19,7 +23,8 @@ template <class, class> class IDRS;
 template <class, class> class IDRSTABL;
 template <class, int, class> class MINRES;
 
-/* A solver refers to the user's matrix, not to a twin of it. */
+/* A solver keeps a reference to the user's matrix. These make a solver for the twin type
+ * (decomposition.hpp) accept the plain matrix without a copy. */
 template <class Plain>
 struct internal::is_ref_compatible<adtape::detail::matrix_twin<Plain>> : std::true_type {
 };
@@ -43,7 +48,8 @@ template <class Solver> inline constexpr int triangles_read = Eigen::Lower | Eig
 template <template <class, int, class> class Solver, class Matrix, int UpLo, class Preconditioner>
 inline constexpr int triangles_read<Solver<Matrix, UpLo, Preconditioner>> = UpLo;
 
-/* Eigen's solve() with the slopes replaced. `Self` gives the matrix, and says if it converged. */
+/* Wraps Eigen's solve() and solveWithGuess(), and replaces the slopes of their results. `Self`
+ * supplies whole_matrix() and has_converged(). */
 template <class Self, class Base> class solver_base : public Base
 {
 public:
@@ -82,10 +88,12 @@ private:
     }
 };
 
+/* Corrects any of the iterative solvers. */
 template <class Matrix, class Base>
 class iterative : public solver_base<iterative<Matrix, Base>, Base>
 {
 public:
+/* These return our class, so that a chained call of solve() is corrected too. */
 #define AD_CHAINED_(name)                                                                          \
     template <class Input> iterative &name(const Eigen::EigenBase<Input> &a)                       \
     {                                                                                              \
@@ -104,6 +112,7 @@ public:
         return detail::has_converged(*this);
     }
 
+    /* The matrix of the system, with both triangles even if the solver reads only one. */
     sparse<typename Matrix::Scalar> whole_matrix() const
     {
         sparse<typename Matrix::Scalar> stored;
@@ -118,7 +127,8 @@ public:
     }
 };
 
-/* It leaves out reflections of zeros, both as it factors and as it solves. */
+/* Corrects SparseQR. It is a direct method, but skips the reflections of zeros both as it
+ * factorises and as it solves. */
 template <class Matrix, class Base>
 class sparse_qr : public solver_base<sparse_qr<Matrix, Base>, Base>
 {
@@ -155,6 +165,7 @@ private:
     AD_SPECIALISE_((int Layout, class Stored), (Eigen::SparseMatrix<Scalar, Layout, Stored>),      \
                    __VA_ARGS__)
 
+/* Specialises a solver for dense matrices, for sparse ones, and for a user's operator. */
 #define AD_SPECIALISE_SOLVER_(Name, parameters, arguments)                                         \
     AD_FOR_EACH_SCALAR_(AD_SPECIALISE_DENSE_, Name, iterative, parameters, arguments)              \
     AD_FOR_EACH_SCALAR_(AD_SPECIALISE_SPARSE_, Name, iterative, parameters, arguments)             \

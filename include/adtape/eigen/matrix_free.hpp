@@ -1,5 +1,8 @@
-/* Iterative solvers whose matrix is the user's own operator. Their type does not show the scalar,
- * so the slopes are corrected where a solution is assigned or evaluated. */
+/* Eigen's iterative solvers with a user's own operator in place of a matrix.
+ *
+ * The type of such a solver does not name the scalar, so it cannot be specialised as in
+ * iterative.hpp. Instead we specialise the assignment and the evaluation of its solve() expression,
+ * whose types do name it. */
 #ifndef ADTAPE_EIGEN_MATRIX_FREE_HPP
 #define ADTAPE_EIGEN_MATRIX_FREE_HPP
 
@@ -10,13 +13,14 @@
 namespace adtape::detail
 {
 
-/* Rounding often keeps a solver from its default tolerance, which is the machine's epsilon. */
+/* Eigen's default tolerance is the machine epsilon, which rounding often keeps a solver from
+ * reaching. So half of the digits count as convergence too. */
 template <class Solver> bool has_converged(const Solver &solver)
 {
     return solver.info() == Eigen::Success || solver.error() <= std::sqrt(DBL_EPSILON);
 }
 
-/* Reaches a solver's operator, which is protected. */
+/* Gives access to a solver's operator, which is a protected member. */
 template <class Solver> struct operator_of : Eigen::IterativeSolverBase<Solver> {
     using column = Eigen::Matrix<typename Solver::Scalar, Eigen::Dynamic, 1>;
 
@@ -25,6 +29,7 @@ template <class Solver> struct operator_of : Eigen::IterativeSolverBase<Solver> 
         return (solver.*&operator_of::m_matrixWrapper).matrix() * x;
     }
 
+    /* Finds the operator's matrix, with one product for each column. */
     static sparse<typename Solver::Scalar> entries(const Solver &solver)
     {
         dense<typename Solver::Scalar> a(solver.rows(), solver.cols());
@@ -34,8 +39,9 @@ template <class Solver> struct operator_of : Eigen::IterativeSolverBase<Solver> 
     }
 };
 
-/* Solves from the guess in x. Finding the entries of a large operator would cost far more than the
- * solve, so its solution keeps the slopes of the steps, if there were any. */
+/* Solves from the guess in x. With a small operator, the solution gets the slopes of the exact one.
+ * Finding the matrix of a large operator would cost far more than the solve, so its solution keeps
+ * the slopes of the steps. If no step was taken, they are marked as undefined. */
 template <class Solver, class Sides, class Solution>
 void solve_from_guess(const Solver &solver, const Sides &b, Solution &x)
 {
@@ -59,6 +65,7 @@ void solve_from_guess(const Solver &solver, const Sides &b, Solution &x)
     }
 }
 
+/* Evaluates the expression that solve() or solveWithGuess() returns. */
 template <class Solver, class Sides> auto solution_of(const Eigen::Solve<Solver, Sides> &problem)
 {
     typename Eigen::Solve<Solver, Sides>::PlainObject x;
@@ -75,6 +82,7 @@ auto solution_of(const Eigen::SolveWithGuess<Solver, Sides, Guess> &problem)
     return x;
 }
 
+/* Implements `x = solver.solve(b)`. */
 struct solution_assignment {
     template <class Target, class Problem, class Operation>
     static void run(Target &x, const Problem &problem, const Operation &)
@@ -83,10 +91,12 @@ struct solution_assignment {
     }
 };
 
+/* A base class, so that the solution is constructed before the evaluator that refers to it. */
 template <class Plain> struct kept_solution {
     Plain solution;
 };
 
+/* Implements solver.solve(b) inside a larger expression. */
 template <class Problem, class Plain = typename Problem::PlainObject>
 struct solution_evaluator : kept_solution<Plain>, Eigen::internal::evaluator<Plain> {
     enum {
@@ -102,7 +112,8 @@ struct solution_evaluator : kept_solution<Plain>, Eigen::internal::evaluator<Pla
 
 } // namespace adtape::detail
 
-/* `problem` is a Solve or a SolveWithGuess of the right-hand sides `Sides`, in parentheses. */
+/* Specialises assignment. `problem` is a Solve or a SolveWithGuess of the right-hand sides `Sides`,
+ * in parentheses. */
 #define AD_ASSIGN_SOLUTION_(Scalar, parameters, problem)                                           \
     template <class Target, class Sides, AD_UNWRAP_ parameters>                                    \
     struct Eigen::internal::Assignment<Target, AD_UNWRAP_ problem,                                 \
@@ -111,7 +122,8 @@ struct solution_evaluator : kept_solution<Plain>, Eigen::internal::evaluator<Pla
         : adtape::detail::solution_assignment {                                                    \
     };
 
-/* Within an expression, only plain right-hand sides show the scalar. */
+/* Specialises evaluation. That can be done only if the right-hand sides are a plain matrix, since
+ * nothing else in the type names the scalar. */
 #define AD_EVALUATE_SOLUTION_(parameters, problem)                                                 \
     template <int R, int C, int O, int MR, int MC, AD_UNWRAP_ parameters>                          \
     struct Eigen::internal::evaluator<AD_UNWRAP_ problem>                                          \
@@ -119,7 +131,7 @@ struct solution_evaluator : kept_solution<Plain>, Eigen::internal::evaluator<Pla
         using evaluator::solution_evaluator::solution_evaluator;                                   \
     };
 
-/* The last argument is the solver's type. */
+/* Does both for one solver, whose type is the last argument. */
 #define AD_MATRIX_FREE_(Scalar, parameters, ...)                                                   \
     AD_ASSIGN_SOLUTION_(Scalar, parameters, (Eigen::Solve<__VA_ARGS__, Sides>))                    \
     AD_ASSIGN_SOLUTION_(Scalar, (class Guess, AD_UNWRAP_ parameters),                              \

@@ -1,9 +1,12 @@
-/* Slopes for the decompositions that iterate: eigenvalues, Schur forms and singular values.
+/* Newton steps that give slopes to the decompositions that iterate: eigenvalues, Schur forms and
+ * singular values.
  *
- * Eigen's iteration ends when the values have converged, which on a diagonal matrix is at once. So
- * it runs on the values alone. In the basis that it found, the matrix then has active zeros where
- * its form wants zeros, and Newton steps rotate those away. Every angle has the value 0, so the
- * steps change slopes and no value. */
+ * Eigen's iteration ends when the values have converged. For [1 e; e 2] at e = 0 that is at once,
+ * so the eigenvectors would get the slope 0 with respect to e, where the true one is 1 in size. So
+ * Eigen is run on the values alone, and the active matrix is then expressed in the basis that Eigen
+ * found. Entries that should vanish there have the value 0, but not yet the slope 0. Newton steps,
+ * in the form of plane rotations, remove those slopes. Every angle has the value 0, so the steps
+ * change no value. */
 #ifndef ADTAPE_EIGEN_NEWTON_HPP
 #define ADTAPE_EIGEN_NEWTON_HPP
 
@@ -12,11 +15,12 @@
 namespace adtape::detail
 {
 
-/* A sweep rotates each pair once, and doubles the order of what is left. Two make the derivatives
- * of the vectors exact up to the third. */
+/* A Newton sweep rotates each pair of rows and columns once, and doubles the order of the remaining
+ * error. Two make the derivatives of the vectors exact up to the third. */
 inline constexpr int newton_sweeps = 2;
 
-/* The rotation that adds `tangent` times column q to column p. */
+/* The rotation in the plane (p, q) whose angle has this tangent. To first order, it adds `tangent`
+ * times column q to column p. */
 template <class Scalar> class plane_rotation
 {
 public:
@@ -25,13 +29,14 @@ public:
     {
     }
 
+    /* Multiplies by the rotation from the right. */
     void rotate_columns(dense<Scalar> &a) const
     {
         for (Eigen::Index i = 0; i < a.rows(); i++)
             rotate(a(i, p_), a(i, q_), sine_);
     }
 
-    /* Applies its adjoint from the left. */
+    /* Multiplies by its conjugate transpose from the left. */
     void rotate_rows(dense<Scalar> &a) const
     {
         for (Eigen::Index j = 0; j < a.cols(); j++)
@@ -51,8 +56,9 @@ private:
     Scalar sine_;
 };
 
-/* The tangents of the rotations from the left and the right that remove the entries (p, q) and
- * (q, p). The two on the diagonal are real, and differ in size. */
+/* The tangents of the rotations from the left and from the right that together remove the entries
+ * (p, q) and (q, p), to first order. The entries (p, p) and (q, q) must be real, and differ in
+ * size. */
 template <class Scalar>
 std::pair<Scalar, Scalar> two_sided_tangents(const dense<Scalar> &b, Eigen::Index p, Eigen::Index q)
 {
@@ -62,7 +68,7 @@ std::pair<Scalar, Scalar> two_sided_tangents(const dense<Scalar> &b, Eigen::Inde
     return {(together + opposed) / 2, (together - opposed) / 2};
 }
 
-/* The largest absolute value, with no slope and no guard. */
+/* The largest absolute value of the entries. It has no slope, and records no branch. */
 template <class Derived> real largest(const Eigen::MatrixBase<Derived> &entries)
 {
     real most = 0;
@@ -72,11 +78,12 @@ template <class Derived> real largest(const Eigen::MatrixBase<Derived> &entries)
     return value_only(most);
 }
 
-/* Tells which eigenvalues or singular values are too close for their vectors to have slopes. */
+/* Tells whether two eigenvalues or singular values are too close for their vectors to have
+ * slopes. */
 class tie_test
 {
 public:
-    /* The noise is a few times what Eigen's iterations round away. */
+    /* The entries set the level of noise, which is a few times the error of Eigen's iterations. */
     template <class Derived>
     explicit tie_test(const Eigen::MatrixBase<Derived> &entries)
         : noise_(32 * DBL_EPSILON * largest(entries))
@@ -94,14 +101,14 @@ private:
     real noise_;
 };
 
-/* Marks a column as having no derivative with respect to whatever changes `cause`. */
+/* Marks a column as having no derivative with respect to whatever `cause` depends on. */
 template <class Scalar>
 void mark_undefined(dense<Scalar> &vectors, Eigen::Index column, const Scalar &cause)
 {
     vectors.col(column).array() += undefined_slope(cause);
 }
 
-/* The matrix a in the bases u and v, with the value that Eigen found for it. */
+/* Returns a matrix with the slopes of u* a v, and with the `value` that Eigen found for that. */
 template <class Scalar>
 dense<Scalar> in_basis(const dense<Scalar> &value, const dense<Scalar> &u, const dense<Scalar> &a,
                        const dense<Scalar> &v)

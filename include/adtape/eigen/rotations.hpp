@@ -1,4 +1,6 @@
-/* Plane rotations, which rank updates use, and the axis of a rotation in space. */
+/* Givens and Jacobi rotations, which rank updates use, and AngleAxis.
+ *
+ * Eigen treats an operand of 0 as a special case and returns constants, which have no slopes. */
 #ifndef ADTAPE_EIGEN_ROTATIONS_HPP
 #define ADTAPE_EIGEN_ROTATIONS_HPP
 
@@ -10,7 +12,7 @@
 namespace Eigen
 {
 
-/* These give Eigen's rotations by formulas that need no case for an operand of 0. */
+/* These three give the same rotations as Eigen, by formulas that also hold for an operand of 0. */
 template <>
 inline void JacobiRotation<adtape::real>::makeGivens(const adtape::real &p, const adtape::real &q,
                                                      adtape::real *r)
@@ -47,8 +49,8 @@ inline bool JacobiRotation<adtape::real>::makeJacobi(const adtape::real &x, cons
     return y != 0;
 }
 
-/* Eigen does not apply a rotation whose sine is exactly 0. The least normal number gets past that.
- */
+/* Eigen does not apply a rotation whose sine is exactly 0. So an active sine of 0 is replaced by
+ * the smallest normal number. */
 #define AD_SINE_(Type, ...)                                                                        \
     template <> inline Type JacobiRotation<Type>::s() const                                        \
     {                                                                                              \
@@ -61,8 +63,9 @@ AD_FOR_EACH_SCALAR_(AD_SINE_, )
 
 #undef AD_SINE_
 
-/* No rotation at all has no axis, and so no derivatives in this form. From a vector of zeros,
- * normalized() makes such an axis. The least angle lets the sweep reach the slope that says so. */
+/* The identity has no axis, and so no derivatives in this form. normalized() turns a vector of
+ * zeros into an axis of zeros, whose slopes are marked as undefined here. The angle is made the
+ * smallest normal number, since the sweep would not pass a factor of 0 to reach that mark. */
 template <>
 template <class Derived>
 AngleAxis<adtape::real>::AngleAxis(const Scalar &angle, const MatrixBase<Derived> &axis)
@@ -76,6 +79,7 @@ AngleAxis<adtape::real>::AngleAxis(const Scalar &angle, const MatrixBase<Derived
         part += adtape::detail::undefined_slope(part, none);
 }
 
+/* The conversion from a quaternion, which marks the identity in the same way. */
 template <>
 template <class Derived>
 AngleAxis<adtape::real> &AngleAxis<adtape::real>::operator=(const QuaternionBase<Derived> &q)

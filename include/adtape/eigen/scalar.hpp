@@ -1,4 +1,5 @@
-/* The traits of our scalars, and what the other headers here do with their slopes. */
+/* Eigen's traits for our scalars, and the helpers with which the other headers separate a value
+ * from its slopes. */
 #ifndef ADTAPE_EIGEN_SCALAR_HPP
 #define ADTAPE_EIGEN_SCALAR_HPP
 
@@ -6,19 +7,22 @@
 
 #include <Eigen/Core>
 
+/* Keeps its arguments for Eigen 5, and drops them for Eigen 3.4. */
 #if EIGEN_MAJOR_VERSION >= 5
 #define AD_IN_EIGEN_5_(...) __VA_ARGS__
 #else
 #define AD_IN_EIGEN_5_(...)
 #endif
 
-/* Expands a macro that takes a scalar type for each of ours. */
+/* Expands `macro` once for our real type and once for our complex type, given as its first
+ * argument. */
 #define AD_FOR_EACH_SCALAR_(macro, ...)                                                            \
     macro(adtape::real, __VA_ARGS__) macro(adtape::detail::complex, __VA_ARGS__)
 
 namespace adtape::detail
 {
 
+/* Whether a scalar, or any entry of a matrix, depends on the recording's inputs. */
 inline bool is_active(real x)
 {
     return x.id_ != 0;
@@ -38,13 +42,13 @@ template <class Derived> bool is_active(const Eigen::DenseBase<Derived> &a)
     return false;
 }
 
-/* Work on a 0 may be skipped only if this holds. */
+/* Whether x is 0 and has no slopes. Only then may work on it be skipped. */
 template <class Scalar> bool is_constant_zero(const Scalar &x)
 {
     return !is_active(x) && x == Scalar(0);
 }
 
-/* The value with no slopes. A replay computes it again. */
+/* The value of x, with no slopes. It is not a constant: a replay computes it again. */
 inline real value_only(real x)
 {
     return stop_gradient(x);
@@ -61,13 +65,15 @@ typename Derived::PlainObject value_only(const Eigen::MatrixBase<Derived> &a)
     return a.unaryExpr([](const typename Derived::Scalar &x) { return value_only(x); });
 }
 
-/* Exactly 0, with the slopes of x. */
+/* Exactly 0, with the slopes of x. So value_only(a) + slopes_only(b) has the value of a and the
+ * derivatives of b. */
 template <class T> T slopes_only(const T &x)
 {
     return x - value_only(x);
 }
 
-/* Exactly 0, with a slope of NaN for x. Added to a result, it says that no derivative exists. */
+/* Exactly 0, with a slope of NaN with respect to x wherever the condition holds. Adding it to a
+ * result says that the result has no derivative there. */
 inline real undefined_slope(real x, condition where = condition(real(1)))
 {
     const real partial = select(where, NAN, 0);
@@ -80,7 +86,8 @@ inline complex undefined_slope(const complex &z)
     return {both, both};
 }
 
-/* Exactly 0, with a slope of 0 for x and an infinite second derivative. */
+/* Exactly 0, with a slope of 0 and an infinite second derivative with respect to x. Adding it to a
+ * result says that only the first derivative exists. */
 inline real undefined_curvature(real x)
 {
     return pow(slopes_only(x), real(1.5));
@@ -91,6 +98,7 @@ inline real undefined_curvature(const complex &z)
     return undefined_curvature(z.real()) + undefined_curvature(z.imag());
 }
 
+/* The matrix type in which the corrections are computed. */
 template <class Scalar> using dense = Eigen::Matrix<Scalar, Eigen::Dynamic, Eigen::Dynamic>;
 
 } // namespace adtape::detail
@@ -112,6 +120,7 @@ template <> struct NumTraits<adtape::real> : GenericNumTraits<adtape::real> {
     }
 };
 
+/* These let an expression mix our scalars with doubles. */
 template <class Operation> struct ScalarBinaryOpTraits<adtape::real, double, Operation> {
     using ReturnType = adtape::real;
 };
@@ -120,8 +129,9 @@ template <class Operation> struct ScalarBinaryOpTraits<double, adtape::real, Ope
     using ReturnType = adtape::real;
 };
 
-/* Dense triangular solves ask these before they skip work on a 0, and Eigen 5 before it skips a
- * factor of 1. Its other exact tests also guard divisions, so they must go by the value. */
+/* Eigen's dense triangular solves call these tests before they skip work on a 0, and Eigen 5 before
+ * it skips a factor of 1. For an active number the answer must be no. Eigen's other exact tests
+ * also guard divisions, so they are left to go by the value. */
 #if EIGEN_MAJOR_VERSION >= 5
 #define AD_EXACT_TESTS_(Scalar, ...)                                                               \
     template <> struct internal::is_identically_zero_impl<Scalar> {                                \
@@ -142,7 +152,8 @@ template <class Operation> struct ScalarBinaryOpTraits<double, adtape::real, Ope
     }
 #endif
 
-/* sparseView() and prune() drop what is much smaller than a reference, by default 0. */
+/* sparseView() and prune() drop the entries that are much smaller than a reference value, which is
+ * 0 by default. With that default, an active 0 must be kept. */
 #define AD_FUZZY_TESTS_(Scalar, ...)                                                               \
     template <>                                                                                    \
     struct internal::scalar_fuzzy_impl<Scalar>                                                     \
@@ -163,7 +174,8 @@ AD_FOR_EACH_SCALAR_(AD_FUZZY_TESTS_, )
 #undef AD_EXACT_TESTS_
 #undef AD_FUZZY_TESTS_
 
-/* Eigen's own takes absolute values first, which loses the curvature at a 0. */
+/* Eigen's own hypot takes absolute values first, which loses the second derivative where an operand
+ * is 0. */
 template <> struct internal::hypot_impl<adtape::real> {
     static adtape::real run(const adtape::real &x, const adtape::real &y)
     {

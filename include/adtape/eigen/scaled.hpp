@@ -1,5 +1,9 @@
-/* Eigen takes a scalar factor out of a product's operand, and then corrects the diagonal of a unit
- * triangle. Eigen 3.4 skips that for a factor of 1, so there the factor stays in its operand. */
+/* Keeps the slope of a scalar factor whose value is 1, in products with Eigen 3.4.
+ *
+ * Eigen takes the factor s out of a product such as (s * A) * B. If the operand is a triangle with
+ * a unit diagonal, it must then correct for that diagonal, and Eigen 3.4 skips the correction when
+ * s is 1. These traits stop Eigen from taking out a factor of our scalars. Eigen 5 asks
+ * is_exactly_one instead, which scalar.hpp specialises. */
 #ifndef ADTAPE_EIGEN_SCALED_HPP
 #define ADTAPE_EIGEN_SCALED_HPP
 
@@ -10,7 +14,7 @@
 namespace adtape::detail
 {
 
-/* Eigen's traits for an operand that it must evaluate. */
+/* The blas_traits of an operand that Eigen must evaluate as it is. */
 template <class Operand> struct opaque_operand {
     using Scalar = typename Eigen::internal::traits<Operand>::Scalar;
     using ExtractType = const Operand &;
@@ -35,6 +39,7 @@ template <class Operand> struct opaque_operand {
     }
 };
 
+/* The types of Eigen's expressions for a scalar factor, and for an elementwise product. */
 template <class Scalar, class Plain>
 using factor = const Eigen::CwiseNullaryOp<Eigen::internal::scalar_constant_op<Scalar>, Plain>;
 
@@ -49,6 +54,7 @@ using scaled = Eigen::CwiseBinaryOp<Eigen::internal::scalar_product_op<Scalar>, 
         : adtape::detail::opaque_operand<adtape::detail::scaled<__VA_ARGS__>> {                    \
     };
 
+/* The factor may be on the left, on the right, or on both sides. */
 #define AD_SCALED_(Scalar, ...)                                                                    \
     AD_OPAQUE_(Scalar, adtape::detail::factor<Scalar, Left>, Right)                                \
     AD_OPAQUE_(Scalar, Left, adtape::detail::factor<Scalar, Right>)                                \

@@ -1,4 +1,8 @@
-/* The slopes of a solution of A x = b, or of its least-squares problem, however it was found. */
+/* The slopes of a solution of A x = b, or of its least-squares problem, however it was found.
+ *
+ * If x is the solution's value, with no slopes, then the Newton step A^-1 (b - A x) has the value 0
+ * and the slopes of the exact solution. A small system takes that step by a recorded QR. A large
+ * one takes it by an external function, whose pullback solves with the transpose of A. */
 #ifndef ADTAPE_EIGEN_SOLUTION_HPP
 #define ADTAPE_EIGEN_SOLUTION_HPP
 
@@ -11,13 +15,14 @@ namespace adtape::detail
 
 template <class Scalar> using sparse = Eigen::SparseMatrix<Scalar>;
 
-/* A recorded QR has derivatives of every order, and for this many entries a million nodes. */
+/* The largest matrix for the recorded QR. That has derivatives of every order, but takes about a
+ * million nodes at this size. */
 inline constexpr Eigen::Index most_dense_entries = 10000;
 
-/* A Newton step A^-1 r from a solution, as an external function. Its value is 0, and its pullback
- * solves with the transpose in plain numbers. The operands are the m numbers of r, and then the
- * row, column and value of each entry of A, so it needs no state. `Number` is double: as a
- * template, it is compiled only where it is used. */
+/* The callbacks of the external function for the step A^-1 r. Its value is 0, and its pullback
+ * solves with the transpose in plain doubles. The operands are the m entries of r, and then the
+ * row, column and value of each entry of A, so it needs no state. `Number` is always double: the
+ * struct is a template only so that it is not compiled where it is not used. */
 template <class Number> struct newton_step {
     static int forward(const double *, size_t, double *step, size_t m, void *)
     {
@@ -47,7 +52,8 @@ template <class Number> struct newton_step {
     }
 };
 
-/* A complex system is the real one in which each number is the block [re -im; im re]. */
+/* Records that external function for each column of the residual. A complex system is passed as the
+ * real one in which each number is the block [re -im; im re]. */
 template <class Scalar>
 dense<Scalar> step_by_adjoint(const sparse<Scalar> &a, const dense<Scalar> &residual)
 {
@@ -64,6 +70,7 @@ dense<Scalar> step_by_adjoint(const sparse<Scalar> &a, const dense<Scalar> &resi
                     operands.insert(operands.end(), {real(double(parts * entry.row() + r)),
                                                      real(double(parts * j + c)), block[r][c]});
         }
+    /* The type is double, spelled so that it depends on the template's parameter. */
     using callbacks = newton_step<std::conditional_t<sizeof(Scalar) != 0, double, void>>;
     ad_external_spec spec{};
     spec.name = "Eigen's solution of a large system, which must not be singular";
@@ -79,7 +86,8 @@ dense<Scalar> step_by_adjoint(const sparse<Scalar> &a, const dense<Scalar> &resi
     return steps;
 }
 
-/* Exactly 0, with the slopes of the exact solution. x is the solution's value. */
+/* Returns exactly 0, with the slopes of the exact solution. x is the solution's value, with no
+ * slopes. */
 template <class Scalar>
 dense<Scalar> slopes_of_solution(const sparse<Scalar> &a, const dense<Scalar> &b,
                                  const dense<Scalar> &x)

@@ -1,5 +1,6 @@
-/* The sparse kernels of Eigen that drop zeros: pruned products, and solves with a triangle that is
- * stored by columns, as the sparse Cholesky factors are. */
+/* Replacements for the sparse kernels of Eigen that drop zeros, and with them their slopes. These
+ * are pruned products, and solves with a triangle that is stored by columns, as the sparse Cholesky
+ * factors are. */
 #ifndef ADTAPE_EIGEN_SPARSE_HPP
 #define ADTAPE_EIGEN_SPARSE_HPP
 
@@ -10,6 +11,8 @@
 namespace adtape::detail
 {
 
+/* Forward or back substitution for dense right-hand sides, in place. It skips a column of the
+ * triangle only if its unknown is a constant 0. */
 template <int Mode> struct substitution {
     template <class Triangle, class Sides> static void run(const Triangle &triangle, Sides &x)
     {
@@ -33,6 +36,7 @@ template <int Mode> struct substitution {
     }
 };
 
+/* The same for sparse right-hand sides, through a dense copy of each column. */
 template <int Mode> struct sparse_substitution {
     template <class Triangle, class Sides> static void run(const Triangle &triangle, Sides &x)
     {
@@ -47,6 +51,8 @@ template <int Mode> struct sparse_substitution {
     }
 };
 
+/* Forms the whole product and then prunes it. With the default tolerance, prune() keeps active
+ * zeros: see scalar.hpp. */
 struct pruned_product {
     template <class Left, class Right, class Product>
     static void run(const Left &left, const Right &right, Product &product, const real &tolerance)
@@ -75,7 +81,9 @@ AD_PRUNED_PRODUCTS_(ColMajor, RowMajor)
 AD_PRUNED_PRODUCTS_(RowMajor, ColMajor)
 AD_PRUNED_PRODUCTS_(RowMajor, RowMajor)
 
-/* Only the type of the right-hand sides shows the scalar, so each such type needs a line. */
+/* Specialises one of Eigen's triangular solvers for one type of right-hand sides, the last
+ * argument. Only that type lets a specialisation match our scalars, so each such type must be
+ * listed. */
 #define AD_SUBSTITUTION_(selector, solver, UpLo, parameters, ...)                                  \
     template <class Triangle, int Mode, AD_UNWRAP_ parameters>                                     \
     struct Eigen::internal::selector<Triangle, __VA_ARGS__, Mode, Eigen::UpLo, Eigen::ColMajor>    \
@@ -90,7 +98,7 @@ AD_PRUNED_PRODUCTS_(RowMajor, RowMajor)
 #define AD_MAP_(View, Scalar) Eigen::View<AD_MATRIX_(Scalar), Alignment, Steps>
 #define AD_MAP_PARAMETERS_ , int Alignment, class Steps
 
-/* A dense type, its blocks, and their blocks. */
+/* Covers a dense type, its blocks, and the blocks of those. */
 #define AD_WITH_BLOCKS_(UpLo, parameters, ...)                                                     \
     AD_SIDES_(UpLo, parameters, __VA_ARGS__)                                                       \
     AD_SIDES_(UpLo, (AD_UNWRAP_ parameters, int BR, int BC, bool P),                               \

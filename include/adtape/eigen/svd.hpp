@@ -1,4 +1,4 @@
-/* Singular value decompositions, with slopes from Newton steps. */
+/* Singular value decompositions, with slopes from the Newton steps of newton.hpp. */
 #ifndef ADTAPE_EIGEN_SVD_HPP
 #define ADTAPE_EIGEN_SVD_HPP
 
@@ -9,21 +9,23 @@
 namespace adtape::detail
 {
 
-/* One Newton step towards orthonormal columns. */
+/* Takes one Newton step towards orthonormal columns. It changes their slopes, and no value. */
 template <class Scalar> void orthonormalise(dense<Scalar> &u)
 {
     const dense<Scalar> excess = slopes_only<dense<Scalar>>(u.adjoint().lazyProduct(u));
     u -= dense<Scalar>(u.lazyProduct(excess)) / Scalar(2);
 }
 
-/* a = u sigma v*, where a has no more columns than rows. u may have columns beyond those of a. */
+/* The decomposition a = u sigma v* of a matrix with no more columns than rows. If u is a full
+ * basis, it has more columns than a. */
 template <class Scalar> class singular_triple
 {
 public:
     dense<Scalar> u, v;
     Eigen::Matrix<real, Eigen::Dynamic, 1> sigma;
 
-    /* Gives it the slopes of the matrix that it was computed from. */
+    /* Gives the decomposition, which Eigen computed from the values alone, its slopes with respect
+     * to a. */
     void attach_slopes(const dense<Scalar> &a)
     {
         const Eigen::Index n = a.cols();
@@ -37,13 +39,14 @@ public:
             rotate_pairs(b, tied);
             if (a.rows() == n)
                 continue;
-            /* The columns of u must also follow the range of a. */
+            /* The range of a tall matrix can move out of the span of u, which must move with it. */
             out_of_range = slopes_only<dense<Scalar>>(a.lazyProduct(v) - u.lazyProduct(b));
             for (Eigen::Index k = 0; k < n; k++)
                 if (!tied(sigma(k), real(0)))
                     u.col(k) += out_of_range.col(k) / b(k, k);
             orthonormalise(u);
         }
+        /* The other columns of a full basis must stay orthogonal to those of the range. */
         complement -=
             u.lazyProduct(slopes_only<dense<Scalar>>(u.adjoint().lazyProduct(complement)));
         orthonormalise(complement);
@@ -54,6 +57,7 @@ public:
     }
 
 private:
+    /* One Newton sweep over b = u* a v. It makes the diagonal real, and removes the rest. */
     void rotate_pairs(dense<Scalar> &b, const tie_test &tied)
     {
         for (Eigen::Index p = 0; is_complex<Scalar> && p < b.rows(); p++)
@@ -75,8 +79,9 @@ private:
             }
     }
 
-    /* Equal singular values have no slopes for their vectors, and no second derivatives. Neither
-     * has a singular value of 0 for the vectors that a tall matrix leaves free. */
+    /* Marks the derivatives that do not exist. Equal singular values have none for their vectors,
+     * and no second derivatives themselves. In a tall matrix, the same holds for a singular value
+     * of 0, whose left vector cannot be told from those beyond the range. */
     void mark_ties(const dense<Scalar> &b, const dense<Scalar> &out_of_range, const tie_test &tied)
     {
         for (Eigen::Index p = 0; p < b.rows(); p++) {
@@ -97,7 +102,8 @@ private:
     }
 };
 
-/* The same algorithm for another matrix type, with its options left to run time. */
+/* Names Eigen's own class for the same algorithm and another matrix type, with its options left to
+ * run time. */
 template <class Svd, class Matrix> struct same_svd;
 
 template <class Old, int Options, class Matrix>
@@ -114,6 +120,7 @@ struct same_svd<Eigen::BDCSVD<Old AD_IN_EIGEN_5_(, Options)>, Matrix> {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
+/* Corrects JacobiSVD and BDCSVD. */
 template <class Matrix, class Base> class svd : public Base
 {
 public:
@@ -142,6 +149,7 @@ protected:
     }
 
 private:
+    /* Uses the options that were given at run time, unless the type has options of its own. */
     svd &compute_as_asked(const Matrix &a)
     {
         if constexpr (!(false AD_IN_EIGEN_5_(|| Eigen::internal::get_computation_options(
@@ -158,7 +166,8 @@ private:
             return *this;
         if (this->computeU() && this->computeV())
             return correct_from(*this, a);
-        /* The steps need both bases. Only a matrix of run-time size can have thin ones. */
+        /* The Newton steps need both bases, so the matrix is decomposed again. Only a matrix of
+         * run-time size can have thin ones. */
         constexpr bool fixed = Matrix::SizeAtCompileTime != Eigen::Dynamic;
         using Plain = std::conditional_t<fixed, Matrix, dense<Scalar>>;
         const unsigned options =
@@ -168,6 +177,7 @@ private:
             typename same_svd<Base, Plain>::type(matrix_twin<Plain>(value_only(a)), options), a);
     }
 
+    /* Takes the slopes from a decomposition that has both bases. A wide matrix is transposed. */
     template <class Solved> svd &correct_from(const Solved &solved, const Matrix &a)
     {
         const bool wide = a.cols() > a.rows();
