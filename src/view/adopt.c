@@ -89,7 +89,8 @@ static ad_view look_up(const ad_view_spec *spec, const void *data)
     if (buffer->whole.type != spec->type || buffer->space != spec->space ||
         (spec->adjoint && !buffer->adjoint) || (range.begin - found->begin) % size != 0)
         return (ad_view){0};
-    ad_view view = {*spec, buffer, (int64_t)((range.begin - found->begin) / size)};
+    ad_view view = {
+        .spec = *spec, .buffer = buffer, .offset = (int64_t)((range.begin - found->begin) / size)};
     view.spec.stable = buffer->whole.stable;
     return try_hold(buffer) ? view : (ad_view){0};
 }
@@ -112,14 +113,16 @@ ad_status ad_view_find(const ad_view_spec *spec, const void *data, ad_view **vie
  * anew. If not, a recording that meets both buffers refuses them. */
 static ad_status enlist(ad_adoption *adoption)
 {
-    for (ad_adoption *other; (other = overlapping(adoption)); unlist(other))
+    for (ad_adoption *other = overlapping(adoption); other; other = overlapping(adoption)) {
         if (atomic_load(&other->values->references) &&
             (other->promised || atomic_load(&other->values->handles)))
             return ad_fail(AD_ERROR_ARGUMENT,
                            "the memory overlaps some that is already wrapped, %s, but reaches "
                            "beyond it or differs in its type or in having an adjoint; wrap the "
                            "whole array first, with an adjoint if any part needs one",
-                           ad_view_to_text(&(ad_view){other->values->whole, NULL, 0}).text);
+                           ad_view_to_text(&(ad_view){.spec = other->values->whole}).text);
+        unlist(other);
+    }
     return tsearch(adoption, &index_root, compare) ? AD_OK : ad_fail_memory();
 }
 
@@ -168,7 +171,8 @@ static ad_status adopt(const ad_allocation *allocation, ad_view **whole, bool *k
     AD_TRY(ad_view_wrap(&spec, allocation->data, allocation->adjoint, &fresh));
     AD_SCOPED_VIEW shared = {0};
     const ad_status status = take_over(allocation, fresh, &shared);
-    if ((*kept = status == AD_OK && !shared.buffer)) {
+    *kept = status == AD_OK && !shared.buffer;
+    if (*kept) {
         *whole = fresh;
         return AD_OK;
     }

@@ -123,6 +123,14 @@ void ad_spec_order(const ad_view_spec *spec, int order[AD_MAX_RANK])
     }
 }
 
+bool ad_specs_match(const ad_view_spec *a, const ad_view_spec *b)
+{
+    bool same = a->rank == b->rank;
+    for (int d = 0; same && d < a->rank; d++)
+        same = a->extents[d] == b->extents[d] && a->strides[d] == b->strides[d];
+    return same;
+}
+
 bool ad_spec_is_nested(const ad_view_spec *spec)
 {
     int order[AD_MAX_RANK];
@@ -201,7 +209,8 @@ ad_view_spec ad_spec_flat(const ad_view_spec *spec)
     if (!spec->tangents)
         return flat;
     flat.extents[flat.rank] = spec->tangents + 1;
-    flat.strides[flat.rank++] = spec->tangent_stride;
+    flat.strides[flat.rank] = spec->tangent_stride;
+    flat.rank++;
     flat.tangents = 0;
     flat.tangent_layout = AD_TANGENTS_IN_PLANES;
     flat.tangent_stride = 0;

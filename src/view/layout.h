@@ -39,4 +39,7 @@ size_t ad_spec_span_bytes(const ad_view_spec *spec);
 /* Lists the dimensions by rising stride; of equals, the later comes first. */
 void ad_spec_order(const ad_view_spec *spec, int order[AD_MAX_RANK]);
 
+/* Whether two specs have the same rank, extents and strides. */
+bool ad_specs_match(const ad_view_spec *a, const ad_view_spec *b);
+
 #endif

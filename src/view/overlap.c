@@ -37,8 +37,10 @@ static int64_t extended_gcd(int64_t a, int64_t b, int64_t *factor)
     int64_t of_a = 1, of_b = 0;
     while (b) {
         const int64_t quotient = a / b, rest = a % b, of_rest = of_a - quotient * of_b;
-        a = b, of_a = of_b;
-        b = rest, of_b = of_rest;
+        a = b;
+        b = rest;
+        of_a = of_b;
+        of_b = of_rest;
     }
     *factor = of_a;
     return a;
@@ -67,8 +69,10 @@ static void simplify(equation *sum)
     sum->count = kept;
     int64_t largest = 0, divisor = 0, unused;
     for (term *t = sum->terms; t < sum->terms + kept; t++) {
-        t->largest = largest += t->stride * t->most;
-        t->divisor = divisor = extended_gcd(t->stride, divisor, &unused);
+        largest += t->stride * t->most;
+        divisor = extended_gcd(t->stride, divisor, &unused);
+        t->largest = largest;
+        t->divisor = divisor;
     }
 }
 

@@ -14,7 +14,8 @@ ad_view ad_view_plane_part(const ad_view *view, int plane)
 
 ad_view ad_view_flat_part(const ad_view *view)
 {
-    ad_view flat = {ad_spec_flat(&view->spec), view->buffer, view->offset};
+    ad_view flat = {
+        .spec = ad_spec_flat(&view->spec), .buffer = view->buffer, .offset = view->offset};
     if (view->spec.tangents)
         ad_spec_update_layout(&flat.spec);
     return flat;

@@ -19,7 +19,8 @@ ad_status ad_view_materialise_adjoint(const ad_view *view)
     pthread_mutex_lock(&adjoint->lock);
     if (adjoint->unwritten && adjoint->owned) {
         const ad_memory *memory = ad_memory_of(adjoint->space);
-        if ((status = memory->zero(adjoint->data, adjoint->bytes)) == AD_OK)
+        status = memory->zero(adjoint->data, adjoint->bytes);
+        if (status == AD_OK)
             status = memory->fence();
         adjoint->unwritten = status != AD_OK;
     }
@@ -81,7 +82,8 @@ static ad_status apply_slice(const ad_view_spec *whole, int d, ad_slice slice, a
     part->offset += slice.begin * stride;
     part->spec.extents[part->spec.rank] = kept;
     /* A step that is never taken may be of any size. */
-    part->spec.strides[part->spec.rank++] = kept > 1 ? stride * slice.step : stride;
+    part->spec.strides[part->spec.rank] = kept > 1 ? stride * slice.step : stride;
+    part->spec.rank++;
     return AD_OK;
 }
 

@@ -128,14 +128,19 @@ static inline char *ad_view_address(const ad_view *view)
 
 int64_t ad_view_size(const ad_view *view);
 
+/* The bytes that the elements take, without the gaps between them. */
+static inline size_t ad_view_bytes(const ad_view *view)
+{
+    return (size_t)ad_view_size(view) * ad_type_size(view->spec.type);
+}
+
 /* Whether the elements fill a range of memory, each once, in any order of dimensions. */
 bool ad_view_is_dense(const ad_view *view);
 
 /* Whether they so fill all of the buffer. */
 static inline bool ad_view_fills_buffer(const ad_view *view)
 {
-    return (size_t)ad_view_size(view) * ad_type_size(view->spec.type) == view->buffer->bytes &&
-           ad_view_is_dense(view);
+    return ad_view_bytes(view) == view->buffer->bytes && ad_view_is_dense(view);
 }
 
 /* Both go by address, so they see through separate wraps of one array. They are

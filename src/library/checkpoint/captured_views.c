@@ -89,8 +89,10 @@ static ad_status note_use(ad_captured_views *captured, ad_buffer *buffer, uint64
     forget(captured, captured->first_new, false);
     entry *e = malloc(sizeof *e);
     if (e)
-        *e = (entry){ad_buffer_view(buffer), .writes = writes,
-                     .when_used = atomic_load(&buffer->writes), .active = active};
+        *e = (entry){.whole = ad_buffer_view(buffer),
+                     .writes = writes,
+                     .when_used = atomic_load(&buffer->writes),
+                     .active = active};
     /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
     if (!e || !ad_vector_reserve(&captured->entries, captured->entries.count + 1) ||
         !tsearch(e, &captured->tree, compare)) {
@@ -125,7 +127,8 @@ ad_captured_views *ad_captured_observe(ad_captured_views *captured)
 
 void ad_captured_begin(ad_captured_views *captured)
 {
-    const ad_captured_views *enclosing = captured->enclosing = ad_captured_observe(NULL);
+    captured->enclosing = ad_captured_observe(NULL);
+    const ad_captured_views *enclosing = captured->enclosing;
     if (ad_tangents_exist())
         captured->with_tangents = ad_tape_current();
     else if (enclosing && ad_recording_is_open())
@@ -218,7 +221,8 @@ ad_status ad_captured_check_next(ad_captured_views *captured, bool due)
 
 static ad_status register_entry(entry *e)
 {
-    if (!(e->scratch = is_written(e)) && (e->active || e->whole.buffer->has_tangents))
+    e->scratch = is_written(e);
+    if (!e->scratch && (e->active || e->whole.buffer->has_tangents))
         return ad_track_use_and_access(&e->whole, AD_READS);
     if (!e->scratch || !ad_recording_is_open())
         return ad_track_use(&e->whole);

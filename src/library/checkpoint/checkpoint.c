@@ -168,7 +168,8 @@ static ad_status finish(ad_run **owned, ad_real *scalars, ad_checkpoint_result *
     }
     for (size_t i = 0; i <= run->n; i++) {
         const double value = run->final_scalars[i];
-        *(i < run->n ? &scalars[i] : &result->cost) =
+        ad_real *const output = i < run->n ? &scalars[i] : &result->cost;
+        *output =
             tape ? ad_record_leaf(AD_CODE_OUTPUT, value) : ad_result_without_node(value, true);
     }
     return tape ? ad_record_check() : AD_OK;

@@ -74,15 +74,15 @@ ad_status ad_compare_views(const ad_view *a, const ad_view *b, double tolerance,
                            ad_mismatch *mismatch)
 {
     const ad_view_spec *spec = &a->spec;
-    const size_t bytes = (size_t)ad_view_size(a) * ad_type_size(spec->type);
+    const size_t bytes = ad_view_bytes(a);
     if (!bytes ||
         (spec->space == AD_HOST && !memcmp(ad_view_address(a), ad_view_address(b), bytes)))
         return AD_OK;
     /* A double holds only half of a 64-bit integer exactly. */
     const ad_type type = spec->type == AD_INT64 ? AD_INT32 : spec->type;
-    const comparison key = {type, tolerance > 0 && type != AD_INT32};
-    ad_place places[3] = {{ad_view_address(a), .strides = {1}},
-                          {ad_view_address(b), .strides = {1}}};
+    const comparison key = {.type = type, .tolerant = tolerance > 0 && type != AD_INT32};
+    ad_place places[3] = {{.data = ad_view_address(a), .strides = {1}},
+                          {.data = ad_view_address(b), .strides = {1}}};
     AD_TRY(find_target(mismatch, spec->space, &places[2].data));
     AD_SCOPED_PLAN *plan = NULL;
     AD_TRY(ad_plans_get(&plans, spec->space, &key, sizeof key, write_comparison, NULL, &plan));

@@ -28,7 +28,8 @@ static ad_status seed_views(const ad_run *run)
         if (!view->spec.adjoint || seeds->buffer == view->buffer->adjoint)
             continue;
         const ad_view given = ad_view_adjoint_part(view);
-        if (!(seeds->buffer->unwritten = ad_adjoint_is_zero(view)))
+        seeds->buffer->unwritten = ad_adjoint_is_zero(view);
+        if (!seeds->buffer->unwritten)
             AD_TRY(ad_copy_values(seeds, &given));
     }
     return AD_OK;
@@ -183,7 +184,7 @@ ad_status ad_run_pull_back(const ad_call *call, const ad_tape *tape, double *adj
     if (!seeds)
         return ad_fail_memory();
     memcpy(seeds, adjoints + call->node + 1, (run->n + 1) * sizeof *seeds);
-    reversal r = {run, call->node, .seeds = seeds};
+    reversal r = {.run = run, .node = call->node, .seeds = seeds};
     ad_captured_views *const enclosing = ad_captured_observe(NULL);
     const ad_status status = reverse(&r);
     ad_captured_observe(enclosing);

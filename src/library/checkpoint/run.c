@@ -44,8 +44,12 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
         free(run);
         return ad_fail_memory();
     }
-    *run = (ad_run){
-        *spec, n, count, .key = ad_thread_draw_key, .steps = spec->steps, .total = spec->steps};
+    *run = (ad_run){.spec = *spec,
+                    .n = n,
+                    .count = count,
+                    .key = ad_thread_draw_key,
+                    .steps = spec->steps,
+                    .total = spec->steps};
     char *memory = (char *)(run + 1);
     run->initial = carve(&memory, room, sizeof(ad_real));
     run->scalars = carve(&memory, room, sizeof(ad_real));

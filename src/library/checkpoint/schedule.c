@@ -14,11 +14,14 @@ typedef struct level {
 static level level_of(int64_t steps, int64_t snapshots)
 {
     if (snapshots == 1)
-        return (level){steps - 1, steps - 1};
-    level found = {0, 0};
-    for (wide reversible = 1; reversible < steps;
-         reversible = reversible * (snapshots + found.rounds) / found.rounds)
-        found = (level){found.rounds + 1, reversible};
+        return (level){.rounds = steps - 1, .below = steps - 1};
+    level found = {.rounds = 0, .below = 0};
+    wide reversible = 1;
+    while (reversible < steps) {
+        found.below = reversible;
+        found.rounds++;
+        reversible = reversible * (snapshots + found.rounds) / found.rounds;
+    }
     return found;
 }
 

@@ -12,11 +12,6 @@ enum {
     HEAP_OVERHEAD = 64 /* of a block, with its alignment */
 };
 
-static size_t view_bytes(const ad_view *view)
-{
-    return (size_t)ad_view_size(view) * ad_type_size(view->spec.type);
-}
-
 static size_t header_bytes(const ad_state_pool *pool)
 {
     return sizeof(ad_loop_state) + (pool->n + 1) * sizeof(double) + pool->count * sizeof(ad_view);
@@ -26,7 +21,7 @@ static size_t state_bytes(const ad_state_pool *pool)
 {
     size_t bytes = header_bytes(pool) + HEAP_OVERHEAD + 2 * sizeof(ad_loop_state *);
     for (size_t v = 0; v < pool->count; v++) {
-        const size_t more = view_bytes(&pool->models[v]) + sizeof(ad_buffer) + HEAP_OVERHEAD;
+        const size_t more = ad_view_bytes(&pool->models[v]) + sizeof(ad_buffer) + HEAP_OVERHEAD;
         bytes = AD_MIN(bytes + more, SIZE_MAX / 16);
     }
     return bytes;
@@ -50,11 +45,13 @@ ad_status ad_state_pool_plan(ad_state_pool *pool, const ad_checkpoint_spec *spec
                        "the %zu bytes that \"%.100s\" may spill hold no snapshot; give at least "
                        "%zu bytes, or 0",
                        spec->spill.bytes, spec->name, each);
-    if (resident < !spilled)
+    const int least_resident = spilled ? 0 : 1; /* the initial state needs a snapshot somewhere */
+    if (resident < least_resident)
         return ad_fail(AD_ERROR_LIMIT,
                        "the budget of \"%.100s\", %zu bytes, is too small; give at least %zu "
                        "bytes, and %zu for each further snapshot%s",
-                       spec->name, spec->budget.bytes, (WORKING_COPIES + !spilled) * each, each,
+                       spec->name, spec->budget.bytes,
+                       (size_t)(WORKING_COPIES + least_resident) * each, each,
                        spec->budget.bytes ? "" : "; or give at least 1 snapshot");
     /* The state before the last step is never a snapshot, unless it is the first. */
     pool->snapshots = AD_MIN(resident + spilled, AD_MAX(spec->steps - 1, 1));
@@ -81,7 +78,8 @@ static void state_free(const ad_state_pool *pool, ad_loop_state *state)
         if (state->views)
             ad_view_drop(&state->views[v]);
         else if (state->spilled[v])
-            ad_memory_of(model->spec.space)->release_pinned(state->spilled[v], view_bytes(model));
+            ad_memory_of(model->spec.space)
+                ->release_pinned(state->spilled[v], ad_view_bytes(model));
     }
     free(state);
 }
@@ -95,12 +93,15 @@ static ad_status make_view(const ad_view *model, ad_view *made)
 
 ad_status ad_state_pool_take(ad_state_pool *pool, ad_loop_state **result)
 {
-    ad_loop_state *state = *result = pool->spare;
+    ad_loop_state *state = pool->spare;
+    *result = state;
     if (state) {
         pool->spare = state->next_spare;
         return AD_OK;
     }
-    if (!(state = *result = state_new(pool, false)))
+    state = state_new(pool, false);
+    *result = state;
+    if (!state)
         return ad_fail_memory();
     state->next_made = pool->made;
     pool->made = state;
@@ -126,7 +127,7 @@ static ad_status transfer(const ad_state_pool *pool, ad_loop_state *to, const ad
     memcpy(to->scalars, from->scalars, (pool->n + 1) * sizeof *to->scalars);
     for (size_t v = 0; v < pool->count; v++) {
         const ad_memory *memory = ad_memory_of(pool->models[v].spec.space);
-        const size_t bytes = view_bytes(&pool->models[v]);
+        const size_t bytes = ad_view_bytes(&pool->models[v]);
         if (!bytes)
             continue;
         if (back) {
@@ -147,10 +148,10 @@ ad_status ad_snapshot_push(ad_state_pool *pool, ad_loop_state *state)
         return ad_fail_memory();
     ad_loop_state *snapshot = state;
     if ((int64_t)pool->stack.count < pool->spills) {
-        if ((snapshot = pool->spare_spilled))
-            pool->spare_spilled = snapshot->next_spare;
-        else if (!(snapshot = state_new(pool, true)))
+        snapshot = pool->spare_spilled ? pool->spare_spilled : state_new(pool, true);
+        if (!snapshot)
             return ad_fail_memory();
+        pool->spare_spilled = snapshot->next_spare;
     }
     snapshot->stacked = true;
     pool->stack.items[pool->stack.count++] = snapshot;
@@ -159,7 +160,8 @@ ad_status ad_snapshot_push(ad_state_pool *pool, ad_loop_state *state)
 
 ad_status ad_snapshot_top(ad_state_pool *pool, ad_loop_state **state)
 {
-    const ad_loop_state *top = *state = pool->stack.items[pool->stack.count - 1];
+    *state = pool->stack.items[pool->stack.count - 1];
+    const ad_loop_state *top = *state;
     if (top->views)
         return AD_OK;
     AD_TRY(ad_state_pool_take(pool, state));
@@ -179,7 +181,8 @@ void ad_state_pool_trim(ad_state_pool *pool, size_t kept)
     while (pool->stack.count > kept)
         ad_snapshot_pop(pool, NULL);
     pool->spare = NULL;
-    for (ad_loop_state *state, **link = &pool->made; (state = *link);) {
+    for (ad_loop_state **link = &pool->made; *link;) {
+        ad_loop_state *state = *link;
         if (state->stacked) {
             link = &state->next_made;
             continue;
@@ -187,8 +190,11 @@ void ad_state_pool_trim(ad_state_pool *pool, size_t kept)
         *link = state->next_made;
         state_free(pool, state);
     }
-    for (ad_loop_state *state; (state = pool->spare_spilled); state_free(pool, state))
+    while (pool->spare_spilled) {
+        ad_loop_state *state = pool->spare_spilled;
         pool->spare_spilled = state->next_spare;
+        state_free(pool, state);
+    }
     if (kept)
         return;
     free(pool->stack.items);

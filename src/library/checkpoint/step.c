@@ -35,7 +35,8 @@ static void attach(ad_buffer *buffer, const ad_view *adjoint)
 static void unflatten(ad_view_spec *spec, int tangents)
 {
     spec->tangents = tangents;
-    spec->tangent_stride = spec->strides[--spec->rank];
+    spec->rank--;
+    spec->tangent_stride = spec->strides[spec->rank];
     spec->layout = AD_LAYOUT_STRIDED;
     (void)ad_spec_complete(spec);
 }
@@ -53,13 +54,15 @@ static void detach(const ad_run *run, const ad_loop_state *state)
 static void lend(ad_run *run, const ad_loop_state *state, size_t first)
 {
     for (size_t v = 0; v < run->count; v++) {
-        ad_view *lent = run->handles[first + v] = &run->lent[first + v];
+        ad_view *lent = &run->lent[first + v];
+        run->handles[first + v] = lent;
         *lent = state->views[v];
         if (run->tangents[v])
             unflatten(&lent->spec, run->tangents[v]);
         atomic_store(&lent->buffer->exposed, false);
         lent->buffer->unassigned = 0;
-        if ((lent->spec.adjoint = run->differentiated && run->views[v].spec.adjoint))
+        lent->spec.adjoint = run->differentiated && run->views[v].spec.adjoint;
+        if (lent->spec.adjoint)
             attach(lent->buffer, ad_run_adjoint(run, v, state->position));
     }
 }
@@ -70,9 +73,9 @@ static int call_user_step(void *context)
     AD_SCOPED_DRAW_KEY;
     ad_thread_draw_key = c->run->key;
     ad_captured_observe(&c->run->captured);
-    const bool orphans = ad_record_set_unrecorded_ids(c->run->differentiated && !c->recorded);
+    const bool outer_mode = ad_record_set_unrecorded_ids(c->run->differentiated && !c->recorded);
     const int returned = c->run->spec.step(&c->step, c->run->spec.user);
-    ad_record_set_unrecorded_ids(orphans);
+    ad_record_set_unrecorded_ids(outer_mode);
     ad_captured_observe(NULL);
     return returned;
 }
@@ -174,11 +177,15 @@ static ad_status take_step(ad_run *run, const ad_loop_state *from, ad_loop_state
     for (size_t v = 0; v < count; v++)
         AD_TRY(prepare_next(run, v));
 
-    call c = {
-        run,
-        recorded,
-        {from->position, run->sweeping, run->scalars, run->handles, .next = run->handles + count}};
-    const ad_invocation invocation = {run->spec.name, "step", call_user_step, &c};
+    call c = {.run = run,
+              .recorded = recorded,
+              .step = {.index = from->position,
+                       .repeated = run->sweeping,
+                       .scalars = run->scalars,
+                       .views = run->handles,
+                       .next = run->handles + count}};
+    const ad_invocation invocation = {
+        .name = run->spec.name, .role = "step", .function = call_user_step, .context = &c};
     const uint64_t writes = count_writes(run), at_roots = ad_loops_at_branch_points;
     ad_status status = recorded ? ad_invoke(&invocation) : ad_invoke_unrecorded(&invocation, true);
     run->became_steep |= ad_loops_at_branch_points != at_roots;
@@ -239,9 +246,10 @@ static ad_status record_step(ad_run *run)
     const size_t n = run->n;
     /* The first step starts from the user's own values, so that their adjoints grow in the
      * order of a plain recording. */
-    for (size_t i = 0; i < n; i++)
-        run->scalars[i] = run->inputs[i] =
-            run->from->position ? ad_input(run->from->scalars[i]) : run->initial[i];
+    for (size_t i = 0; i < n; i++) {
+        run->inputs[i] = run->from->position ? ad_input(run->from->scalars[i]) : run->initial[i];
+        run->scalars[i] = run->inputs[i];
+    }
     AD_TRY(ad_record_check());
     AD_TRY(take_step(run, run->from, run->to, true));
     for (size_t i = 0; i <= n; i++) {
@@ -254,7 +262,9 @@ static ad_status record_step(ad_run *run)
 
 ad_status ad_run_record(ad_run *run, ad_loop_state *from)
 {
-    if (!run->tape && !(run->tape = ad_tape_new()))
+    if (!run->tape)
+        run->tape = ad_tape_new();
+    if (!run->tape)
         return AD_ERROR_MEMORY;
     ad_loop_state *to;
     AD_TRY(ad_run_make_adjoints(run));

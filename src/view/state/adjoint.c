@@ -19,8 +19,10 @@ void ad_adjoint_drop_unrounded(ad_buffer *adjoint)
 
 static ad_status count_opening(ad_buffer *adjoint)
 {
-    if (adjoint->whole.type != AD_FLOAT32 || adjoint->unrounded ||
-        ++adjoint->openings < FLOAT_ROUNDINGS)
+    if (adjoint->whole.type != AD_FLOAT32 || adjoint->unrounded)
+        return AD_OK;
+    adjoint->openings++;
+    if (adjoint->openings < FLOAT_ROUNDINGS)
         return AD_OK;
     ad_view model = ad_buffer_view(adjoint), copy;
     model.spec.type = AD_FLOAT64;
@@ -53,7 +55,8 @@ ad_status ad_adjoint_open(const ad_view *view, ad_view *adjoint)
 
 ad_status ad_adjoint_open_fresh(const ad_view *view, ad_view *adjoint, bool *fresh)
 {
-    if ((*fresh = ad_adjoint_is_zero(view) && is_whole(view))) {
+    *fresh = ad_adjoint_is_zero(view) && is_whole(view);
+    if (*fresh) {
         ad_adjoint_drop_unrounded(view->buffer->adjoint);
         view->buffer->adjoint->unwritten = false;
     }

@@ -43,7 +43,7 @@ ad_status ad_refuse_parent_aliases(const ad_tape *tape, const ad_view *view, boo
 {
     if (!tape->parent || view->buffer->owned || !view->spec.adjoint || ad_view_is_tracked(view))
         return AD_OK;
-    while ((tape = tape->parent)) {
+    for (tape = tape->parent; tape; tape = tape->parent) {
         AD_TRY(ad_refuse_aliases(ad_view_state_of(tape), view));
         *reuses_memory |= tape->view_hooks && ad_rewrap_reuses_memory(ad_view_state_of(tape), view);
     }

@@ -66,8 +66,9 @@ static ad_status rearrange(const ad_view *destination, const ad_view *source, ac
 {
     ad_place places[] = {{.data = ad_view_address(destination)}, {.data = ad_view_address(source)}};
     ad_launch launch = {.extents = {1}, .places = places};
-    copy_key key = {plan_loops(&destination->spec, &source->spec, launch.extents, places),
-                    destination->spec.type, source->spec.type, what};
+    const int rank = plan_loops(&destination->spec, &source->spec, launch.extents, places);
+    copy_key key = {
+        .rank = rank, .to = destination->spec.type, .from = source->spec.type, .action = what};
     /* A double holds every 32-bit integer, and a move keeps all of its 64 bits. */
     if (key.to == AD_INT64)
         key.to = key.from = AD_FLOAT64;
@@ -91,11 +92,10 @@ static ad_status move(const ad_view *destination, const ad_view *source)
         return rearrange(destination, source, ASSIGN);
     const ad_space to = destination->spec.space, from = source->spec.space;
     const ad_memory *memory = ad_memory_of(to == AD_HOST ? from : to);
-    return (to == from      ? memory->copy
-            : to == AD_HOST ? memory->to_host
-                            : memory->from_host)(
-        ad_view_address(destination), ad_view_address(source),
-        (size_t)ad_view_size(source) * ad_type_size(source->spec.type));
+    ad_status (*const transfer)(void *, const void *, size_t) = to == from      ? memory->copy
+                                                                : to == AD_HOST ? memory->to_host
+                                                                                : memory->from_host;
+    return transfer(ad_view_address(destination), ad_view_address(source), ad_view_bytes(source));
 }
 
 ad_status ad_copy_check(const ad_view *destination, const ad_view *source)
@@ -146,7 +146,7 @@ ad_status ad_add_values(const ad_view *destination, const ad_view *source)
 
 ad_status ad_zero_values(const ad_view *view)
 {
-    const size_t bytes = (size_t)ad_view_size(view) * ad_type_size(view->spec.type);
+    const size_t bytes = ad_view_bytes(view);
     if (!bytes)
         return AD_OK;
     return ad_view_is_dense(view)

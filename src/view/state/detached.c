@@ -1,6 +1,7 @@
 #include "view/state/detached.h"
 
 #include "base/error.h"
+#include "view/layout.h"
 
 static void drop(ad_detached_result *entry)
 {
@@ -22,10 +23,7 @@ static bool meet(const ad_view *a, const ad_view *b)
 
 static bool is_same(const ad_view *a, const ad_view *b)
 {
-    bool same = a->buffer == b->buffer && a->offset == b->offset && a->spec.rank == b->spec.rank;
-    for (int d = 0; same && d < a->spec.rank; d++)
-        same = a->spec.extents[d] == b->spec.extents[d] && a->spec.strides[d] == b->spec.strides[d];
-    return same;
+    return a->buffer == b->buffer && a->offset == b->offset && ad_specs_match(&a->spec, &b->spec);
 }
 
 /* Drops what no later use can reach, so that a long run of batches keeps no memory alive. */

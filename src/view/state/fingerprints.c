@@ -90,7 +90,8 @@ static void plan_rows(const ad_fingerprints *fingerprints, const ad_view *part, 
         } else {
             scan->extents[scan->rank] = extent;
             scan->copy_strides[scan->rank] = copy_stride;
-            scan->strides[scan->rank++] = stride;
+            scan->strides[scan->rank] = stride;
+            scan->rank++;
             rows *= extent;
         }
     }
@@ -137,7 +138,7 @@ static ad_status make(ad_fingerprint_pool *pool, ad_fingerprints *fingerprints, 
     fingerprints->hashed = !exact && buffer->bytes > MOST_COPIED_BYTES && ad_view_is_dense(&whole);
     const size_t blocks = (size_t)ad_view_size(&whole) / AD_SCAN_BLOCK + 1;
     fingerprints->packed = !ad_view_is_dense(&whole) && ad_spec_is_nested(&whole.spec);
-    const size_t packed_bytes = (size_t)ad_view_size(&whole) * ad_type_size(whole.spec.type);
+    const size_t packed_bytes = ad_view_bytes(&whole);
     AD_TRY(allocate(pool, fingerprints, buffer->space,
                     fingerprints->hashed   ? 8 * blocks
                     : fingerprints->packed ? packed_bytes

@@ -45,8 +45,8 @@ ad_view ad_foreign_find(const void *address)
     if (adopted.buffer)
         return adopted;
     for (const ad_tape *tape = ad_tape_current(); tape; tape = tape->parent)
-        for (const ad_tracked_buffer *tracked =
-                 tape->view_hooks ? ((ad_view_state *)tape->view_hooks)->tracked : NULL;
+        for (const ad_tracked_buffer *tracked = tape->view_hooks ? ad_view_state_of(tape)->tracked
+                                                                 : NULL;
              tracked; tracked = tracked->next) {
             const ad_buffer *buffer = tracked->whole.buffer;
             if ((uintptr_t)address - (uintptr_t)buffer->data < buffer->bytes &&
@@ -95,7 +95,8 @@ ad_status ad_foreign_taint(const void *begin, size_t bytes, const ad_buffer *ori
     ad_foreign_work *work;
     AD_TRY(ad_foreign_work_open(&work));
     ad_foreign_allocated(begin, bytes);
-    const ad_tainted_range range = {(uintptr_t)begin, (uintptr_t)begin + bytes, origin};
+    const ad_tainted_range range = {
+        .begin = (uintptr_t)begin, .end = (uintptr_t)begin + bytes, .origin = origin};
     return ad_vector_push(&work->tainted, range) ? AD_OK : ad_fail_memory();
 }
 

@@ -40,7 +40,7 @@ static ad_status note_held(ad_view whole, int holders)
         return AD_OK;
     ad_foreign_work *work;
     AD_TRY(ad_foreign_work_open(&work));
-    if (!ad_vector_push(&work->held, (ad_held_allocation){whole, .holders = holders}))
+    if (!ad_vector_push(&work->held, (ad_held_allocation){.whole = whole, .holders = holders}))
         return ad_fail_memory();
     ad_view_hold(&whole);
     return AD_OK;
@@ -85,10 +85,11 @@ static ad_status suspect(ad_foreign_work *work, const ad_held_allocation *read,
             known->written.changed == written->changed)
             return AD_OK;
     }
-    const ad_suspicion made = {
-        .read = {read->whole, .holders = read->holders},
-        .written = {written->whole, .holders = written->holders, .changed = written->changed},
-        .kernel = work->kernel};
+    const ad_suspicion made = {.read = {.whole = read->whole, .holders = read->holders},
+                               .written = {.whole = written->whole,
+                                           .holders = written->holders,
+                                           .changed = written->changed},
+                               .kernel = work->kernel};
     if (!ad_vector_push(&work->suspicions, made))
         return ad_fail_memory();
     ad_view_hold(&read->whole);
@@ -112,9 +113,11 @@ static ad_status examine_kernel(ad_foreign_work *work, ad_foreign_fence fence)
         /* One that changed before the recording used it has been given its inputs. */
         if (!a->whole.spec.adjoint || (a->changed && !tracked))
             continue;
-        for (const ad_held_allocation *b = begin; b < end; b++)
-            if (a == b ? tracked && !work->reduces : b->changed || !work->reduces)
+        for (const ad_held_allocation *b = begin; b < end; b++) {
+            const bool may_lose = a == b ? tracked && !work->reduces : b->changed || !work->reduces;
+            if (may_lose)
                 AD_TRY(suspect(work, a, b));
+        }
     }
     return AD_OK;
 }

@@ -14,7 +14,10 @@ void ad_recording_resume(ad_tape **paused)
 bool ad_end_leaked_recordings(void)
 {
     const bool any = ad_tape_current();
-    for (ad_tape *open = NULL; ad_tape_current() && ad_tape_current() != open;)
-        ad_tape_end(open = ad_tape_current());
+    ad_tape *last = NULL; /* a tape that cannot be ended stays current, which ends the loop */
+    while (ad_tape_current() && ad_tape_current() != last) {
+        last = ad_tape_current();
+        ad_tape_end(last);
+    }
     return any;
 }

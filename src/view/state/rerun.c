@@ -7,9 +7,10 @@ ad_status ad_track_begin_rerun(void)
 {
     AD_TRY(ad_view_state_ensure(ad_tape_current()));
     ad_view_state *state = ad_view_state_current();
-    for (; !state->open_reruns && state->rerun_written;
-         state->rerun_written = state->rerun_written->next_rerun_written)
+    while (!state->open_reruns && state->rerun_written) {
         state->rerun_written->rerun_written = false;
+        state->rerun_written = state->rerun_written->next_rerun_written;
+    }
     state->open_reruns++;
     return AD_OK;
 }
@@ -36,7 +37,8 @@ ad_status ad_track_list_rerun_writes(ad_view **views, size_t *count)
 ad_status ad_track_end_rerun(void)
 {
     ad_view_state *state = ad_view_state_current();
-    if (--state->open_reruns || !state->awaiting_rewrite)
+    state->open_reruns--;
+    if (state->open_reruns || !state->awaiting_rewrite)
         return AD_OK;
     const ad_tracked_buffer *tracked = state->tracked;
     while (!tracked->awaits_rewrite)

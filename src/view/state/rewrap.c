@@ -3,8 +3,6 @@
 #include "view/layout.h"
 #include "view/state/copy.h"
 
-#include <string.h>
-
 /* The same elements, in two buffers that the ledger holds. */
 typedef struct ad_rewrap_link {
     ad_view earlier, later; /* `earlier` has no buffer if the link refuses derivatives */
@@ -56,9 +54,7 @@ bool ad_rewrap_reuses_memory(const ad_view_state *state, const ad_view *view)
 
 static bool have_same_elements(const ad_view *a, const ad_view *b)
 {
-    return ad_view_address(a) == ad_view_address(b) && a->spec.rank == b->spec.rank &&
-           !memcmp(a->spec.extents, b->spec.extents, sizeof a->spec.extents) &&
-           !memcmp(a->spec.strides, b->spec.strides, sizeof a->spec.strides);
+    return ad_view_address(a) == ad_view_address(b) && ad_specs_match(&a->spec, &b->spec);
 }
 
 static uintptr_t begin_of(const ad_view *view)
@@ -82,8 +78,9 @@ static bool covers(const ad_view *outer, const ad_view *inner)
 static ad_view within(ad_view view, ad_buffer *buffer)
 {
     const size_t size = ad_type_size(view.spec.type);
-    return (ad_view){view.spec, buffer,
-                     (int64_t)((begin_of(&view) - (uintptr_t)buffer->data) / size)};
+    return (ad_view){.spec = view.spec,
+                     .buffer = buffer,
+                     .offset = (int64_t)((begin_of(&view) - (uintptr_t)buffer->data) / size)};
 }
 
 /* False if their common elements are no view. */
@@ -95,10 +92,10 @@ static bool find_common(const ad_view *a, const ad_view *b, ad_view *common)
     }
     const uintptr_t begin = AD_MAX(begin_of(a), begin_of(b)), end = AD_MIN(end_of(a), end_of(b));
     const size_t size = ad_type_size(a->spec.type);
-    *common = (ad_view){{AD_SHAPE((int64_t)((end - begin) / size)), .strides = {1},
-                         .space = a->spec.space, .type = a->spec.type},
-                        a->buffer,
-                        (int64_t)((begin - begin_of(a)) / size)};
+    *common = (ad_view){.spec = {AD_SHAPE((int64_t)((end - begin) / size)), .strides = {1},
+                                 .space = a->spec.space, .type = a->spec.type},
+                        .buffer = a->buffer,
+                        .offset = (int64_t)((begin - begin_of(a)) / size)};
     return ad_view_is_dense(a) && ad_view_is_dense(b);
 }
 
@@ -136,7 +133,10 @@ static ad_status record(ad_view_state *state, ad_rewrap_link model)
     AD_TRY(ad_record_call(
         (ad_call){.name = "view_wrap", .pullback = pull_back, .release = free, .data = link},
         sizeof *link, NULL, 0));
-    *(state->last_link ? &state->last_link->next : &state->links) = link;
+    if (state->last_link)
+        state->last_link->next = link;
+    else
+        state->links = link;
     state->last_link = link;
     return AD_OK;
 }

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "view/layout.h"
 #include "view/state/copy.h"
+#include "view/state/list.h"
 
 struct ad_saved_values {
     ad_view live, copy;            /* `copy` is all zeros while the watch is on its buffer's list */
@@ -17,27 +18,22 @@ struct ad_saved_values {
 AD_GLOBAL_LOCK(stable_lock);
 static ad_buffer *stable_buffers;
 
-static void count_stable(ad_buffer *buffer, bool comes)
+static void count_stable(ad_buffer *buffer, bool added)
 {
     if (!buffer->whole.stable)
         return;
     pthread_mutex_lock(&stable_lock);
-    if (comes && buffer->saved_count++ == 0) {
-        if ((buffer->next_stable = stable_buffers))
-            stable_buffers->stable_link = &buffer->next_stable;
-        *(buffer->stable_link = &stable_buffers) = buffer;
-    } else if (!comes && --buffer->saved_count == 0) {
-        if ((*buffer->stable_link = buffer->next_stable))
-            buffer->next_stable->stable_link = buffer->stable_link;
-    }
+    buffer->saved_count = added ? buffer->saved_count + 1 : buffer->saved_count - 1;
+    if (added && buffer->saved_count == 1)
+        AD_LIST_PUSH(&stable_buffers, buffer, next_stable, stable_link);
+    else if (!buffer->saved_count)
+        AD_LIST_REMOVE(buffer, next_stable, stable_link);
     pthread_mutex_unlock(&stable_lock);
 }
 
 static void unlist(ad_saved_values *saved)
 {
-    if (saved->link && (*saved->link = saved->next))
-        saved->next->link = saved->link;
-    saved->link = NULL;
+    AD_LIST_REMOVE(saved, next, link);
 }
 
 static ad_status make_copy(ad_saved_values *saved)
@@ -57,12 +53,8 @@ static ad_status make_copy(ad_saved_values *saved)
 
 static bool can_share(const ad_saved_values *a, const ad_saved_values *b)
 {
-    const ad_view_spec *x = &a->live.spec, *y = &b->live.spec;
-    bool same = a->same_strides == b->same_strides && a->live.offset == b->live.offset &&
-                x->rank == y->rank;
-    for (int d = 0; same && d < x->rank; d++)
-        same = x->extents[d] == y->extents[d] && x->strides[d] == y->strides[d];
-    return same;
+    return a->same_strides == b->same_strides && a->live.offset == b->live.offset &&
+           ad_specs_match(&a->live.spec, &b->live.spec);
 }
 
 /* With `give_up`, a watch that cannot be saved is lost, and its sweep will fail. */
@@ -78,11 +70,14 @@ static ad_status copy_overlapping(ad_buffer *buffer, const ad_view *view, bool g
         next = saved->next;
         if (!ad_views_overlap(view, &saved->live))
             continue;
-        if (last && can_share(last, saved))
+        if (last && can_share(last, saved)) {
             saved->copy = ad_view_hold(&last->copy);
-        else if ((status = make_copy(saved)) == AD_OK)
-            last = saved;
-        if ((saved->lost = status != AD_OK && give_up))
+        } else {
+            status = make_copy(saved);
+            last = status == AD_OK ? saved : last;
+        }
+        saved->lost = status != AD_OK && give_up;
+        if (saved->lost)
             status = AD_OK;
         if (status == AD_OK)
             unlist(saved);
@@ -106,7 +101,8 @@ static ad_status copy_in_other_wraps(const ad_view *view)
 
 ad_status ad_saved_values_new(const ad_view *view, bool same_strides, ad_saved_values **result)
 {
-    ad_saved_values *saved = *result = malloc(sizeof *saved);
+    ad_saved_values *saved = malloc(sizeof *saved);
+    *result = saved;
     if (!saved)
         return ad_fail_memory();
     ad_buffer *buffer = view->buffer;
@@ -123,11 +119,9 @@ ad_status ad_saved_values_new(const ad_view *view, bool same_strides, ad_saved_v
     }
     const char *begin = ad_view_address(view), *end = begin + ad_spec_span_bytes(&view->spec);
     pthread_mutex_lock(&buffer->lock);
-    if ((saved->next = buffer->saved_values))
-        saved->next->link = &saved->next;
+    AD_LIST_PUSH(&buffer->saved_values, saved, next, link);
     buffer->saved_begin = saved->next ? AD_MIN(begin, buffer->saved_begin) : begin;
     buffer->saved_end = saved->next ? AD_MAX(end, buffer->saved_end) : end;
-    *(saved->link = &buffer->saved_values) = saved;
     pthread_mutex_unlock(&buffer->lock);
     return AD_OK;
 }
@@ -166,26 +160,35 @@ ad_status ad_view_will_write(const ad_view *view)
     return AD_OK;
 }
 
+/* Gives the buffer new memory, and leaves the old to its saved values. The caller holds its lock.
+ */
+static ad_status exchange_memory(ad_buffer *buffer, ad_view *old)
+{
+    const ad_view whole = ad_buffer_view(buffer);
+    AD_TRY(ad_view_temporary_same_strides(&whole, old));
+    char *const fresh = old->buffer->data;
+    old->buffer->data = buffer->data;
+    old->buffer->transient = buffer->transient;
+    buffer->data = fresh;
+    buffer->exchanged |= !buffer->transient;
+    buffer->transient = true;
+    while (buffer->saved_values) {
+        ad_saved_values *saved = buffer->saved_values;
+        saved->copy = ad_view_hold(&(ad_view){
+            .spec = saved->live.spec, .buffer = old->buffer, .offset = saved->live.offset});
+        unlist(saved);
+    }
+    return AD_OK;
+}
+
 ad_status ad_view_will_replace(const ad_view *view)
 {
     ad_buffer *buffer = view->buffer;
-    const ad_view whole = ad_buffer_view(buffer);
     AD_SCOPED_VIEW old = {0};
-    ad_status status = AD_OK;
     pthread_mutex_lock(&buffer->lock);
-    if (buffer->saved_values && !atomic_load(&buffer->exposed) && !buffer->adoption &&
-        ad_view_fills_buffer(view) &&
-        (status = ad_view_temporary_same_strides(&whole, &old)) == AD_OK) {
-        char *const fresh = old.buffer->data;
-        old.buffer->data = buffer->data;
-        old.buffer->transient = buffer->transient;
-        buffer->data = fresh;
-        buffer->exchanged |= !buffer->transient;
-        buffer->transient = true;
-        for (ad_saved_values *saved; (saved = buffer->saved_values); unlist(saved))
-            saved->copy =
-                ad_view_hold(&(ad_view){saved->live.spec, old.buffer, saved->live.offset});
-    }
+    const bool exchanges = buffer->saved_values && !atomic_load(&buffer->exposed) &&
+                           !buffer->adoption && ad_view_fills_buffer(view);
+    const ad_status status = exchanges ? exchange_memory(buffer, &old) : AD_OK;
     pthread_mutex_unlock(&buffer->lock);
     AD_TRY(status);
     return ad_view_will_write(view);

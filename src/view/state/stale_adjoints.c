@@ -104,7 +104,8 @@ void ad_swept_add(ad_swept_set *set, ad_buffer *buffer)
     pthread_mutex_lock(&lock);
     take_out(buffer);
     buffer->swept_ring = (ad_ring){.next = set->next ? set->next : set, .previous = set};
-    buffer->swept_ring.next->previous = set->next = &buffer->swept_ring;
+    buffer->swept_ring.next->previous = &buffer->swept_ring;
+    set->next = &buffer->swept_ring;
     buffer->swept_writes = atomic_load(&buffer->adjoint->writes);
     atomic_store(&buffer->adjoint->used_as_data, false);
     buffer->outlives_tape = false;

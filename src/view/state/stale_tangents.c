@@ -49,13 +49,15 @@ typedef struct touched {
 
 static touched touched_by(plane *p, const ad_view *part)
 {
-    const touched everything = {ad_buffer_view(&p->values), true, true};
+    const touched everything = {
+        .values = ad_buffer_view(&p->values), .has_first_tangents = true, .replaces_element = true};
     if (!p->nested)
         return everything;
     const ad_view_spec *flat = &p->whole.spec;
     const int64_t planes = flat->extents[flat->rank - 1], step = flat->strides[flat->rank - 1];
     const int64_t first = plane_at(flat, part->offset);
-    ad_view values = {part->spec, &p->values, part->offset - first * step};
+    ad_view values = {
+        .spec = part->spec, .buffer = &p->values, .offset = part->offset - first * step};
     int64_t last = first, end = part->offset;
     for (int d = 0; d < part->spec.rank; d++) {
         const int64_t steps = part->spec.extents[d] - 1, stride = part->spec.strides[d];
@@ -71,7 +73,9 @@ static touched touched_by(plane *p, const ad_view *part)
     if (last != plane_at(flat, end))
         return everything;
     const bool has_first = first <= 1 && last >= 1;
-    return (touched){values, has_first, first == 0 || (has_first && last == planes - 1)};
+    return (touched){.values = values,
+                     .has_first_tangents = has_first,
+                     .replaces_element = first == 0 || (has_first && last == planes - 1)};
 }
 
 /* On the way, it drops the planes that nothing else holds. */

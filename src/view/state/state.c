@@ -3,6 +3,7 @@
 
 #include "view/state/aliases.h"
 #include "view/state/foreign.h"
+#include "view/state/list.h"
 #include "view/state/rewrap.h"
 
 #include <search.h>
@@ -12,11 +13,6 @@ static int compare_buffers(const void *a, const void *b)
     const uintptr_t x = (uintptr_t)((const ad_tracked_buffer *)a)->whole.buffer,
                     y = (uintptr_t)((const ad_tracked_buffer *)b)->whole.buffer;
     return (x > y) - (x < y);
-}
-
-ad_view_state *ad_view_state_current(void)
-{
-    return ad_view_state_of(ad_tape_current());
 }
 
 static ad_tracked_buffer *find_tracked(const ad_view_state *state, const ad_view *view)
@@ -49,9 +45,7 @@ bool ad_buffer_is_visible(const ad_buffer *buffer)
 static void unlist(ad_tracked_buffer *tracked)
 {
     pthread_mutex_lock(&tracked->whole.buffer->lock);
-    if (tracked->open_link && (*tracked->open_link = tracked->next_open))
-        tracked->next_open->open_link = tracked->open_link;
-    tracked->open_link = NULL;
+    AD_LIST_REMOVE(tracked, next_open, open_link);
     pthread_mutex_unlock(&tracked->whole.buffer->lock);
 }
 
@@ -106,14 +100,16 @@ static ad_view_hooks *reset(ad_view_hooks *view_hooks, bool for_good)
 ad_status ad_view_state_ensure(ad_tape *tape)
 {
     ad_view_state *state = ad_view_state_current();
-    if (!state && (state = calloc(1, sizeof *state)))
+    if (!state) {
+        state = calloc(1, sizeof *state);
+        if (!state)
+            return ad_fail_memory();
         state->view_hooks = (ad_view_hooks){.before = ad_view_state_begin_sweep,
                                             .after = ad_view_state_end_sweep,
                                             .spoil = poison,
                                             .end = end_recording,
                                             .forget = reset};
-    if (!state)
-        return ad_fail_memory();
+    }
     state->has_parent = tape->parent != NULL;
     tape->view_hooks = &state->view_hooks;
     return AD_OK;
@@ -129,7 +125,8 @@ ad_status ad_view_state_add(ad_tape *tape, const ad_view *view)
     AD_TRY(ad_storage_charge(tape, sizeof(ad_tracked_buffer)));
     ad_tracked_buffer *tracked = malloc(sizeof *tracked);
     if (tracked)
-        *tracked = (ad_tracked_buffer){ad_buffer_view(buffer), atomic_load(&buffer->writes),
+        *tracked = (ad_tracked_buffer){.whole = ad_buffer_view(buffer),
+                                       .writes = atomic_load(&buffer->writes),
                                        .next = state->tracked};
     if (!tracked || !tsearch(tracked, &state->tree, compare_buffers)) {
         free(tracked);
@@ -141,9 +138,7 @@ ad_status ad_view_state_add(ad_tape *tape, const ad_view *view)
     state->tracked = tracked;
     atomic_store(&buffer->thread, pthread_self());
     pthread_mutex_lock(&buffer->lock);
-    if ((tracked->next_open = buffer->tracked))
-        tracked->next_open->open_link = &tracked->next_open;
-    *(tracked->open_link = &buffer->tracked) = tracked;
+    AD_LIST_PUSH(&buffer->tracked, tracked, next_open, open_link);
     pthread_mutex_unlock(&buffer->lock);
     return AD_OK;
 }

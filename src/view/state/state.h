@@ -64,8 +64,6 @@ typedef struct ad_view_state {
 /* Gives the current recording, whose tape this is, a ledger if it has none. */
 ad_status ad_view_state_ensure(ad_tape *tape);
 
-/* Both are of the current recording, and may be NULL. */
-ad_view_state *ad_view_state_current(void);
 ad_tracked_buffer *ad_tracked_buffer_of(const ad_view *view);
 
 ad_status ad_view_state_add(ad_tape *tape, const ad_view *view);
@@ -74,6 +72,12 @@ ad_status ad_view_state_add(ad_tape *tape, const ad_view *view);
 static inline ad_view_state *ad_view_state_of(const ad_tape *tape)
 {
     return tape ? (ad_view_state *)tape->view_hooks : NULL;
+}
+
+/* The view state of the current recording, or NULL if there is no recording or it has none. */
+static inline ad_view_state *ad_view_state_current(void)
+{
+    return ad_view_state_of(ad_tape_current());
 }
 
 /* Whether the user can still reach the buffer or its adjoint. */

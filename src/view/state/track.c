@@ -216,14 +216,12 @@ ad_status ad_refuse_tracked_view(const ad_view *view, const char *what)
 
 ad_status ad_input_view(ad_view *view)
 {
-    ad_status status = !view                    ? ad_fail_null("view")
-                       : ad_record_is_passive() ? AD_OK
-                                                : ad_record_check();
-    const ad_view flat = view ? ad_view_flat_part(view) : (ad_view){0};
-    if (status == AD_OK)
-        status = view->spec.adjoint
-                     ? register_view(&flat, false)
-                     : ad_fail(AD_ERROR_ARGUMENT,
-                               "the view has no adjoint; set `adjoint` in the spec that makes it");
-    return ad_tape_keep_error(status);
+    if (!view)
+        return ad_tape_keep_error(ad_fail_null("view"));
+    ad_status status = ad_record_is_passive() ? AD_OK : ad_record_check();
+    if (status == AD_OK && !view->spec.adjoint)
+        status = ad_fail(AD_ERROR_ARGUMENT,
+                         "the view has no adjoint; set `adjoint` in the spec that makes it");
+    const ad_view flat = ad_view_flat_part(view);
+    return ad_tape_keep_error(status == AD_OK ? register_view(&flat, false) : status);
 }
