@@ -1,3 +1,4 @@
+/* Large blocks of memory from jemalloc or mmap: see blocks.h. */
 #include "base/blocks.h"
 
 #include <pthread.h>
@@ -6,13 +7,14 @@
 #include <sys/mman.h>
 #include <sys/types.h>
 
-/* Weak, because linking jemalloc here would replace the program's malloc and
- * break dlopen. The flags are those of jemalloc's MALLOCX_ macros. */
+/* These references are weak, and so NULL in a program without jemalloc. Linking jemalloc here would
+ * replace the program's malloc, and break dlopen. */
 extern void *mallocx(size_t size, int flags) __attribute__((weak));
 extern void dallocx(void *pointer, int flags) __attribute__((weak));
 extern int mallctl(const char *name, void *old, size_t *old_size, void *value, size_t size)
     __attribute__((weak));
 
+/* The flags of mallocx, encoded as jemalloc's MALLOCX_ macros do. An alignment is a power of 2. */
 enum {
     ALIGN_TO_PAGE = 12,
     ALIGN_TO_HUGE_PAGE = 21,
@@ -24,17 +26,21 @@ enum {
  * is trimmed. jemalloc's own decay will not do: it drops blocks of 8 MiB or more at once, and its
  * clock stands still while an arena is not used. */
 enum {
-    KEPT_FOR_GOOD = 16 << 20 /* bytes; with these, small tapes can come and go without faults */
+    KEPT_FOR_GOOD =
+        16
+        << 20 /* bytes that need no trim, so that small tapes can come and go without page faults */
 };
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static unsigned arena;
 static int arena_flags; /* 0 if there is no arena */
 
-/* Threads that race on these only make a trim come sooner or later. */
+/* These counters decide when to trim. They are not updated together, but a race between threads
+ * only makes a trim come sooner or later. */
 static atomic_size_t used_bytes, largest_bytes;
 static atomic_size_t peak_bytes; /* the most in use since the last purge */
 
+/* Writes one of the arena's settings, or runs one of its commands. */
 static void control_arena(const char *setting, void *value, size_t size)
 {
     char name[64];
@@ -63,7 +69,8 @@ static void create_arena(void)
 
 static void *allocate_in_arena(size_t bytes)
 {
-    /* No freed block is large enough, so a problem that grows would hold all its earlier sizes. */
+    /* A block that is larger than all before it can reuse none of them. Without this trim, a
+     * problem that grows would keep the memory of all its earlier sizes. */
     if (bytes > largest_bytes)
         ad_blocks_trim();
     void *memory =

@@ -1,3 +1,4 @@
+/* Each thread's error message, and the library's version. */
 #include "base/error.h"
 
 #include <adtape/detail/extension.h>
@@ -9,9 +10,10 @@
 
 static _Thread_local char message[AD_MESSAGE_SIZE];
 
-/* Makes dlclose leave this module in place, be it the shared library or a plug-in that holds the
- * static one. Idle OpenMP workers run code that it brought in, threads call it as they exit, and
- * the loader cannot always reuse its thread-local storage. Every static link includes this file. */
+/* Keeps dlclose from unloading this module, which is either the shared library or a plug-in that
+ * holds the static one. Unloading would be unsafe: idle OpenMP workers run code that the module
+ * brought in, threads call into it as they exit, and the loader cannot always reuse its
+ * thread-local storage. The constructor is in this file because every static link includes it. */
 __attribute__((constructor)) static void stay_loaded(void)
 {
     Dl_info symbol;
@@ -22,6 +24,7 @@ __attribute__((constructor)) static void stay_loaded(void)
 
 void ad_error_set(const char *format, ...)
 {
+    /* An argument may point to `message`, so the text is formatted elsewhere first. */
     char text[AD_MESSAGE_SIZE];
     va_list arguments;
     va_start(arguments, format);

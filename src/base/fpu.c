@@ -1,6 +1,7 @@
+/* Holding and restoring floating-point traps: see fpu.h. */
 #include "base/fpu.h"
 
-/* This model spares each hold a call to the loader. */
+/* With the initial-exec model, an access needs no call to the dynamic loader. */
 static _Thread_local ad_fpu_thread thread __attribute__((tls_model("initial-exec")));
 
 void ad_fpu_hold(ad_fpu_scope *scope)
@@ -15,13 +16,14 @@ void ad_fpu_hold(ad_fpu_scope *scope)
         thread.trapping = &scope->mode;
         fedisableexcept(FE_ALL_EXCEPT);
 #ifdef __x86_64__
-        /* That leaves out the trap for subnormal operands, which C does not know. */
+        /* fedisableexcept leaves x86's trap for subnormal operands, which C has no name for. */
         __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | AD_TRAP_MASKS);
 #endif
     }
 }
 
-/* Reading the state takes some 25 ns, and one small loop passes several holds. */
+/* Skips a hold inside another. Reading the environment takes some 25 ns, and even one small loop
+ * passes through several holds. */
 void ad_fpu_hold_once(ad_fpu_scope *scope)
 {
     if (thread.is_holding)
@@ -50,7 +52,8 @@ void ad_fpu_resume(ad_fpu_scope *scope)
         ad_fpu_switch(scope, thread.trapping);
         return;
     }
-    /* The callback may turn traps on and call us again. */
+    /* No traps were held. But the callback may turn some on and call the library again, and that
+     * call must not skip its hold. */
     scope->outer = thread;
     scope->saved_flags = scope->saved_mode = false;
     thread.is_holding = false;

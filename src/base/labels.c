@@ -1,3 +1,4 @@
+/* The table of interned labels: see labels.h. */
 #include "base/labels.h"
 
 #include <search.h>

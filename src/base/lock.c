@@ -1,10 +1,11 @@
+/* The fork handlers that acquire and release the registered mutexes: see lock.h. */
 #include "base/lock.h"
 
 #include <stddef.h>
 
 static ad_lock_entry *entries;
 
-/* Unlocks the entries before `end`, except for one. */
+/* Unlocks the mutexes that come before `end` in the list, except for `skipped`. */
 static void give_back(const ad_lock_entry *end, const ad_lock_entry *skipped)
 {
     for (const ad_lock_entry *entry = entries; entry != end; entry = entry->next)
@@ -12,7 +13,8 @@ static void give_back(const ad_lock_entry *end, const ad_lock_entry *skipped)
             pthread_mutex_unlock(entry->mutex);
 }
 
-/* It waits for a lock only while it holds none, so other code may nest them in any order. */
+/* Acquires all the mutexes. It blocks on one only while it holds no other, and merely tries the
+ * rest. So it cannot deadlock, in whatever order other code nests them. */
 static void take_all(void)
 {
     for (const ad_lock_entry *first = entries; first;) {

@@ -1,9 +1,11 @@
+/* Allocation of heap arrays: see memory.h. */
 #include "base/memory.h"
 
 #include <stdint.h>
 #include <string.h>
 
-/* glibc serves blocks up to this size from a cache of the thread's own, though not for calloc. */
+/* glibc's malloc serves blocks up to this size from a fast per-thread cache, but its calloc does
+ * not. So small arrays are allocated with malloc, and zeroed separately. */
 enum {
     MOST_CACHED_BYTES = 1024
 };

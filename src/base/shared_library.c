@@ -1,3 +1,4 @@
+/* Opening optional libraries at run time: see shared_library.h. */
 #include "base/shared_library.h"
 
 #include "base/error.h"
@@ -20,6 +21,7 @@ bool ad_library_bind(void *handle, const ad_library_symbol *symbols)
     return true;
 }
 
+/* A failure gives the reason for the first file, which is the preferred one. */
 static ad_status bind_first(ad_library *library, const char *const *files)
 {
     char reason[200] = "this build of adtape names none";
@@ -39,7 +41,9 @@ ad_status ad_library_load(ad_library *library, const char *const *files)
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (library->loaded)
         return AD_OK;
-    /* A library built with fast math changes the mode as it loads, and its threads inherit ours. */
+    /* A library that was built with fast math changes the floating-point mode as it loads, and the
+     * threads that it starts inherit the mode. So it loads in the default mode, and the caller's is
+     * restored afterwards. */
     AD_USE_FPU_MODE(FE_DFL_MODE);
     pthread_mutex_lock(&lock);
     const ad_status status = library->loaded ? AD_OK : bind_first(library, files);

@@ -23,26 +23,33 @@ typedef struct tls_index {
     size_t module, offset;
 } tls_index;
 
-/* Only the runtimes of LLVM and Intel have this. Either can stand in for libgomp. */
+/* Only the OpenMP runtimes of LLVM and Intel have this function, so it tells them from libgomp.
+ * Either may be linked in libgomp's place, and both handle a fork themselves. */
 // NOLINTNEXTLINE(readability-redundant-declaration): their header does not make it weak.
 extern int kmp_get_stacksize(void) __attribute__((weak));
 
+/* A module's thread-local storage on one thread, and the image that initialises it. */
 typedef struct tls_block {
     void *address; /* NULL if there is none */
     const void *image;
     size_t image_bytes, bytes; /* the rest starts as zeros */
 } tls_block;
 
-/* It is found before a fork, since in the child another thread may have left the loader locked. */
+/* libgomp's storage on this thread. It is looked up before a fork, since in the child the loader's
+ * lock may be held by a thread that no longer exists. */
 static _Thread_local tls_block libgomp_block;
-static _Thread_local bool has_lost_team; /* in a child that cannot replace it, and so works alone */
 
+/* Set in a child that cannot replace libgomp's pointer. It then runs parallel regions on one
+ * thread. */
+static _Thread_local bool has_lost_team;
+
+/* A callback for dl_iterate_phdr. Sets libgomp_block if the module is the named file. */
 static int find_block(struct dl_phdr_info *module, size_t size, void *file)
 {
     (void)size;
     if (strcmp(module->dlpi_name, file) != 0)
         return 0;
-    /* It is looked up, since a static executable cannot link it. */
+    /* The function is looked up at run time, since a static executable cannot link it. */
     void *(*tls_address)(tls_index *);
     *(void **)&tls_address = dlsym(RTLD_DEFAULT, "__tls_get_addr");
     for (const ElfW(Phdr) *segment = module->dlpi_phdr;
@@ -67,9 +74,10 @@ static void before_fork(void)
         dl_iterate_phdr(find_block, (void *)runtime.dli_fname);
 }
 
-/* libgomp's layout is private, so the pointer is found by trial: it is what a region of one thread
- * leaves changed in the storage of a new thread. All else is put back, since it holds the program's
- * settings, and its place in any loop or task that it forked from. */
+/* Replaces libgomp's pointer to its team by one to a new, empty team. libgomp's layout is private,
+ * so the pointer is found by experiment: reset the storage to that of a new thread, run a region of
+ * one thread, and see which words change. All other words are restored, since they hold the
+ * program's OpenMP settings, and its place in any loop or task that it forked from. */
 static void renew_team(const tls_block *block)
 {
     const size_t count = block->bytes / sizeof(uintptr_t), bytes = count * sizeof(uintptr_t);
@@ -88,6 +96,7 @@ static void renew_team(const tls_block *block)
             words[i] = inherited[i];
 }
 
+/* Runs in the child after a fork. */
 static void forget_team(void)
 {
     if (!libgomp_block.address)
@@ -105,11 +114,12 @@ static bool has_lost_threads(void)
     return !__libc_single_threaded && stat("/proc/self/task", &tasks) == 0 && tasks.st_nlink == 3;
 }
 
-/* The program's own regions may start the team before any of ours, so this cannot wait for one. */
+/* The program's own parallel regions may start the team before any of ours. So the handlers are
+ * installed as the library loads, and not at its first region. */
 __attribute__((constructor)) static void prepare_for_forks(void)
 {
     pthread_atfork(before_fork, NULL, forget_team);
-    /* It may be a child that loads us. */
+    /* The process may already be a forked child, which loads the library with dlopen. */
     if (has_lost_threads()) {
         before_fork();
         if (libgomp_block.address)

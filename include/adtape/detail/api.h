@@ -1,5 +1,7 @@
-/* Linkage and list macros for the public headers. Names that end in an
- * underscore are not for users. */
+/* Macros for linkage and for argument lists, which all public headers use.
+ *
+ * Names that end in an underscore, as all in this folder do, are private. Inline functions and
+ * macros use them, but programs must not, since any release may change them. */
 #ifndef ADTAPE_DETAIL_API_H
 #define ADTAPE_DETAIL_API_H
 
@@ -7,6 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Declares something that the shared library exports, with C linkage. */
 #ifdef __cplusplus
 #define AD_API_ extern "C" __attribute__((visibility("default")))
 #else
@@ -16,13 +19,14 @@
 #define AD_INLINE_ static inline __attribute__((always_inline, unused))
 #define AD_MUST_USE_ __attribute__((warn_unused_result))
 
+/* AD_JOIN_ pastes two tokens, and AD_QUOTE_ makes a string of one, after expanding macros. */
 #define AD_JOIN_TOKENS_(a, b) a##b
 #define AD_JOIN_(a, b) AD_JOIN_TOKENS_(a, b)
 #define AD_QUOTE_TOKEN_(a) #a
 #define AD_QUOTE_(a) AD_QUOTE_TOKEN_(a)
 
-/* A list is two arguments: a pointer, then a count. The array lives at least
- * until the call that takes it returns. */
+/* AD_LIST_(type, a, b, ...) expands to two arguments: a pointer to an array of these values, and
+ * their count. The array lives at least until the call that takes it returns. */
 #ifdef __cplusplus
 #include <initializer_list>
 template <class T, size_t N> char (&ad_count_(const T (&list)[N]))[N];

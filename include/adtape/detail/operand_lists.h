@@ -1,13 +1,16 @@
-/* AD_REALS_(a, b, ...) is a list of up to nine operands as ad_real: a pointer, then
- * a count. Each operand is named once. Nothing here is for users. */
+/* AD_REALS_(a, b, ...) converts up to nine operands, each an ad_real or a C number, to an array of
+ * ad_real. It expands to two arguments: the pointer, then the count. Each operand is evaluated
+ * once. Nothing here is for users. */
 #ifndef ADTAPE_DETAIL_OPERAND_LISTS_H
 #define ADTAPE_DETAIL_OPERAND_LISTS_H
 
 #include <adtape/real.h>
 
+/* AD_ARITY_OF_ counts its arguments: they push the right number into the tenth place. */
 #define AD_TENTH_(a, b, c, d, e, f, g, h, i, tenth, ...) tenth
 #define AD_ARITY_OF_(...) AD_TENTH_(__VA_ARGS__, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)
 
+/* AD_EACH_n_ applies AD_REAL to each of n arguments. */
 #define AD_EACH_1_(a) AD_REAL(a)
 #define AD_EACH_2_(a, ...) AD_REAL(a), AD_EACH_1_(__VA_ARGS__)
 #define AD_EACH_3_(a, ...) AD_REAL(a), AD_EACH_2_(__VA_ARGS__)

@@ -1,35 +1,44 @@
-/* Inline recording: the part of the tape's layout that is compiled into users'
- * programs. Nothing here is for users.
+/* Inline recording of + - * / and negation. This is the part of the tape's layout that is compiled
+ * into users' programs, which must therefore be compiled again for each minor version. Nothing here
+ * is for users.
  *
- * The cursor's symbol carries the layout's version, so the linker and the
- * loader refuse a library that lays its tape out differently. */
+ * An operation computes its value and its partial derivatives, and appends one record through the
+ * thread's cursor. Anything unusual goes to a function of the library: a full block, a stale
+ * operand, or no recording. src/tape/records.h describes the rest of the format. */
 #ifndef ADTAPE_DETAIL_RECORD_H
 #define ADTAPE_DETAIL_RECORD_H
 
 #include <adtape/real.h>
 
-/* Operand k has the slope partial[k], and lies as many nodes earlier as half k of `backs` says,
- * the low half first. For a constant operand, that is 0 and partial[k] holds the constant. */
+/* One record of a tape, with up to two operands. Half k of `distances`, the low half first, says
+ * how many records earlier operand k lies, and partial[k] is the partial derivative with respect to
+ * it. For a constant operand the distance is 0, and partial[k] holds the constant. */
 typedef struct ad_tape_record_ {
     uint64_t backs;
     double partial[2];
 } ad_tape_record_;
 
-/* A struct, because a store through a plain byte pointer could alias the cursor. */
+/* The code byte of a record. It is a struct because the compiler would have to assume that a store
+ * through a plain byte pointer changes the cursor. */
 typedef struct ad_opcode_ {
     uint8_t op;
 } ad_opcode_;
 
-/* The recording's nodes have the ids first ... next - 1, and the current block has room for
- * those up to `limit`. With no recording, or after an error, there is no room. The addresses
- * are those that the id 0 would have if the block reached that far, modulo 2^64. */
+/* Where the next record goes. The recording's nodes have the ids from `first` up to `next`, and the
+ * current block has room for those up to `limit`. With no recording, or after an error, `limit`
+ * equals `next`.
+ *
+ * `records` and `codes` are biased addresses, so that they can be indexed by id: they say where the
+ * id 0 would lie if the block reached back that far, modulo 2^64. */
 typedef struct ad_cursor_ {
     uint64_t next, limit, first;
     uint64_t nodes, ops;
 } ad_cursor_;
 
+/* The cursor of this thread's current recording. */
 AD_API_ __thread ad_cursor_ ad_thread_cursor_ __attribute__((tls_model("initial-exec")));
 
+/* The codes of the inline operations, which are the first rows of the table of operations. */
 enum {
     AD_CODE_ADD_,
     AD_CODE_SUB_,
@@ -38,15 +47,18 @@ enum {
     AD_CODE_NEG_
 };
 
-/* Grows the tape, captures outer values or reports the error; returns the id. */
+/* Records an operation on the ids a and b in any case that ad_record_ leaves out: it grows the
+ * tape, captures values of an enclosing recording, or keeps an error. Returns the result's id. */
 AD_API_ __attribute__((cold)) uint64_t ad_record_slow_(int op, uint64_t a, double a_value,
                                                        double a_slope, uint64_t b, double b_value,
                                                        double b_slope);
 
-/* A quotient whose slope is not finite, which the tape must know of. */
+/* Records a quotient whose partial derivative is not finite, which the tape must list for the
+ * sweep. */
 AD_API_ __attribute__((cold)) ad_real ad_div_slow_(ad_real a, ad_real b);
 
-/* There must be room. */
+/* Appends a record, for which the block must have room, and returns its id. A slot is a partial
+ * derivative, or the constant if the distance is 0. */
 AD_INLINE_ uint64_t ad_append_(uint8_t op, uint64_t a_back, double a_slot, uint64_t b_back,
                                double b_slot)
 {
@@ -60,18 +72,22 @@ AD_INLINE_ uint64_t ad_append_(uint8_t op, uint64_t a_back, double a_slot, uint6
     node->partial[0] = a_slot;
     node->partial[1] = b_slot;
     ad_thread_cursor_.next = id + 1;
+    /* This tells the optimiser that the result is active, which spares its users a test. */
     if (id == 0)
         __builtin_unreachable();
     return id;
 }
 
-/* Whether an id is of the recording. One of any other gives a distance that reaches past the
- * first node, and so does a constant's, since `first` is never 0. */
+/* Whether the id belongs to the current recording, which has `used` nodes before the id `next`. One
+ * unsigned comparison does it: for any other id, a constant's 0 included, the distance from `next`
+ * reaches past the first node. */
 AD_INLINE_ bool ad_is_recorded_(uint64_t id, uint64_t next, uint64_t used)
 {
     return !(__builtin_constant_p(id) && id == 0) && __builtin_expect(next - id <= used, 1);
 }
 
+/* Records a binary operation with this value and these partial derivatives. If both operands are
+ * constants, it records nothing and returns a constant. */
 AD_INLINE_ ad_real ad_record_(uint8_t op, double value, ad_real a, double a_slope, ad_real b,
                               double b_slope)
 {
@@ -95,9 +111,11 @@ AD_INLINE_ ad_real ad_record_(uint8_t op, double value, ad_real a, double a_slop
                          ad_record_slow_(op, a.id_, a.value_, a_slope, b.id_, b.value_, b_slope));
 }
 
-/* A replay rounds after each operation, and guards must agree with it. So the caller's compiler
- * must not fuse, reorder or simplify recorded arithmetic, though its flags may allow that: no macro
- * tells of all such flags in clang, or of gcc's `optimize` attribute. */
+/* A replay rounds after each operation, and the recorded values must agree with it, or guards would
+ * fail. So the caller's compiler must not fuse, reorder or simplify recorded arithmetic, even if
+ * its flags allow that. No macro reveals all such flags in clang, or gcc's `optimize` attribute.
+ * The functions below therefore pass numbers through empty asm statements, with this constraint for
+ * a floating-point register. */
 #if defined(__x86_64__)
 #define AD_HIDDEN_ "+x"
 #elif defined(__aarch64__)
@@ -106,20 +124,22 @@ AD_INLINE_ ad_real ad_record_(uint8_t op, double value, ad_real a, double a_slop
 #define AD_HIDDEN_ "+m"
 #endif
 
-/* Hides where a number came from. */
+/* Returns the value, but hides how it was computed, so that it must be rounded here. */
 AD_INLINE_ double ad_rounded_(double value)
 {
     __asm__("" : AD_HIDDEN_(value));
     return value;
 }
 
-/* Hides a constant, for x + 0 is not x, nor x * 0 zero. */
+/* Returns an operand's value, and hides it if it is known at compile time. The compiler could
+ * otherwise simplify x + 0 or x * 0, which is wrong for -0, infinity and NaN. */
 AD_INLINE_ double ad_term_(ad_real x)
 {
     return __builtin_constant_p(x.value_) ? ad_rounded_(x.value_) : x.value_;
 }
 
-/* Hides even that two divisors are equal, or both quotients could use one reciprocal. */
+/* Returns a divisor, and hides even that it equals another. Two quotients could otherwise become
+ * products with one reciprocal. */
 AD_INLINE_ double ad_divisor_(double value)
 {
     __asm__ volatile("" : AD_HIDDEN_(value));
@@ -157,7 +177,8 @@ AD_INLINE_ ad_real ad_neg_(ad_real a)
     return ad_record_(AD_CODE_NEG_, -a.value_, a, -1, ad_from_number_(0), 0);
 }
 
-/* Where the caller's compiler says that it takes such liberties, the library computes instead. */
+/* Chooses the function behind ad_add and the like. Where the caller's compiler announces unsafe
+ * optimisations or excess precision, it is the library's own, and otherwise the inline one. */
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) ||     \
     defined(__NO_SIGNED_ZEROS__) || __FINITE_MATH_ONLY__ || __FLT_EVAL_METHOD__ == 2
 #define AD_ARITHMETIC_(name) (name)

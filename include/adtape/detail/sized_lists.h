@@ -1,17 +1,20 @@
-/* Lists of arrays that note how long each array is, where the compiler knows it. Nothing here is
- * for users. */
+/* The implementation of AD_ARGUMENTS and AD_RESULTS. They build a list of arrays, and also tell the
+ * library each array's size where the compiler knows it, so that ad_workspace_eval can refuse one
+ * that is too short. Nothing here is for users. */
 #ifndef ADTAPE_DETAIL_SIZED_LISTS_H
 #define ADTAPE_DETAIL_SIZED_LISTS_H
 
 #include <adtape/detail/api.h>
 
-/* Tells this thread's next ad_workspace_eval about a list of arguments or of results, and returns
- * the list. A room is one more than the array's bytes, so that 0 means unknown. SIZE_MAX ends the
- * rooms if there are fewer than `count`. */
+/* These give this thread's next ad_workspace_eval the sizes of its arguments or of its results, and
+ * return the list. Each size is the array's bytes plus one, so that 0 means unknown. If there are
+ * fewer than `count` sizes, SIZE_MAX follows the last. */
 AD_API_ const double *const *ad_note_arguments_(const size_t *rooms, const double *const *list,
                                                 size_t count);
 AD_API_ double *const *ad_note_results_(const size_t *rooms, double *const *list, size_t count);
 
+/* The bytes of an array plus one. The builtins give SIZE_MAX if they do not know, which wraps to
+ * 0. */
 #if defined(__clang__) || __GNUC__ >= 12
 #define AD_ROOM_(x) (__builtin_dynamic_object_size(x, 0) + 1)
 #else
@@ -22,7 +25,7 @@ AD_API_ double *const *ad_note_results_(const size_t *rooms, double *const *list
 #include <type_traits>
 #include <utility>
 
-/* A pointer, with the room that its array's type or the optimiser shows. */
+/* A pointer, with the size of its array if the array's type or the optimiser shows that. */
 template <class T> struct ad_measured_ {
     T *array;
     size_t room;
@@ -41,7 +44,8 @@ template <class T> struct ad_measured_ {
     }
 };
 
-/* Lives until the call that takes the list returns. */
+/* The storage of a list. It is a temporary, and so lives until the call that takes the list
+ * returns. */
 template <class T, size_t N> struct ad_measured_list_ {
     T *list[N];
     size_t rooms[N];
@@ -66,8 +70,8 @@ template <class T, size_t N> struct ad_measured_list_ {
     note((size_t[]){AD_ROOMS_(__VA_ARGS__) SIZE_MAX}, AD_LIST_(type *, __VA_ARGS__)),              \
         AD_COUNT_(type *, __VA_ARGS__)
 
-/* The rooms of a list's arrays, each with a comma after it. There is a line for each of the
- * AD_MAX_ARGUMENTS that a program may have. */
+/* Expands to the sizes of a list's arrays, each followed by a comma. Macros cannot recurse, so
+ * there is one for each of the AD_MAX_ARGUMENTS that a program may have. */
 #define AD_ROOMS_(...) AD_ROOMS_1_(__VA_ARGS__, , )
 #define AD_ROOMS_1_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_2_(__VA_ARGS__))
 #define AD_ROOMS_2_(x, ...) AD_IF_WHOLE_(x)(AD_ROOM_(x), AD_ROOMS_3_(__VA_ARGS__))

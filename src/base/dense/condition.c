@@ -1,4 +1,6 @@
-/* The usual condition number changes with the units of a matrix's rows and columns. Its minimum
+/* Equilibration, and a condition estimate that does not depend on scaling.
+ *
+ * The usual condition number changes with the units of a matrix's rows and columns. Its minimum
  * over all units is the spectral radius of |A^-1| |A| (Bauer). The computed factors are exact for a
  * matrix within a few eps |L| |U| of A, so the number that tells whether A could be singular is
  * the spectral radius of M = |L| |U| |A^-1|.
@@ -18,15 +20,18 @@
 #include <string.h>
 
 enum {
-    /* A dense matrix takes two sweeps. A sparse one may gain only a factor of 2 in each, so this
-     * many undo units that differ by 1e60. */
+    /* The sweeps of equilibration. A dense matrix takes two. A sparse one may gain only a factor of
+     * 2 in each, so this many undo scales that differ by 1e60. */
     MAX_SWEEPS = 200,
-    /* Pivots are at most this much worse if rows whose scales differ by less are left alone. */
+    /* Rows whose scales differ by at most 2 to this power are left alone. The pivots are then worse
+     * by no more than that factor. */
     HARMLESS_EXPONENT = 4,
-    /* A bound that is large because of the units has fallen after two. */
+    /* The rounds of the estimate. A bound that is large only because of scaling has fallen after
+     * two. */
     MAX_ROUNDS = 4,
-    /* Refinement must gain a factor of 32 a step. With a singular matrix, rounding may cancel the
-     * error by chance in one trial, but not in all. */
+    /* ad_refinement_converges requires the error to shrink by a factor of 32 a step, in each of
+     * several trials. With a singular matrix, rounding may cancel the error by chance in one trial,
+     * but not in all. */
     TRIALS = 5,
     STEPS_PER_TRIAL = 3,
     GAIN_PER_TRIAL = 32 * 32 * 32
@@ -76,7 +81,8 @@ ad_status ad_equilibrate(const void *matrix, size_t n, ad_vector_map magnitudes,
         AD_TRY(magnitudes(matrix, false, sums));
         if (!are_positive_and_finite(sums, n))
             return AD_OK;
-        /* Sums within a fifth of 1 leave no few rows that depend on fewer columns. */
+        /* The iteration stops once all row sums are within a fifth of 1. No small set of rows can
+         * then have nearly all its weight in fewer columns. */
         bool is_balanced = sweep > 0;
         for (size_t i = 0; i < n && is_balanced; i++)
             is_balanced = fabs(scales[i] * sums[i] - 1) < 0.2;
@@ -87,6 +93,7 @@ ad_status ad_equilibrate(const void *matrix, size_t n, ad_vector_map magnitudes,
         AD_TRY(magnitudes(matrix, true, sums));
         invert(sums, n, sums);
     }
+    /* Powers of two scale without rounding, and centring them on 1 avoids overflow. */
     const exponent_range range = range_of(scales, n);
     for (size_t i = 0; i < n; i++)
         scales[i] = ldexp(1, ilogb(scales[i]) - (range.lowest + range.highest) / 2);
@@ -103,7 +110,8 @@ static double draw_weight(uint64_t *state)
     return centred + copysign(0.5, centred);
 }
 
-/* On entry `signs` has those of the last solution, and on return the ones that raise it most. */
+/* One step of Hager's estimator. On entry `signs` has the signs of the last solution. On return it
+ * has those of the right-hand side that should make the next solution largest. */
 static ad_status find_worst_signs(const void *factors, size_t n, ad_vector_map magnitudes,
                                   ad_vector_map solve, const double *b, double *signs, double *work)
 {
@@ -118,7 +126,8 @@ static ad_status find_worst_signs(const void *factors, size_t n, ad_vector_map m
     return AD_OK;
 }
 
-/* b = |L| |U| 1, times a factor that keeps both b and the solutions far from overflow. */
+/* Sets the first b to the row sums of |L| |U|, times a factor that keeps both b and the solutions
+ * far from overflow. */
 static ad_status start(const void *factors, size_t n, ad_vector_map magnitudes, double *b)
 {
     for (size_t i = 0; i < n; i++)
@@ -166,7 +175,8 @@ ad_status ad_estimate_condition(const void *factors, size_t n, ad_vector_map mag
             bound = fmax(bound, x[i] / b[i]);
             b[i] = x[i];
         }
-        /* Random signs fall short by the remaining factor of 1e8 in one case of 1e8. */
+        /* Random signs may underestimate the bound. But to hide a singular matrix they would have
+         * to miss by a factor of 1e8, which happens about once in 1e8 cases. */
         if (bound < 1 / sqrt(DBL_EPSILON)) {
             *condition = AD_WELL_CONDITIONED;
             return AD_OK;
@@ -179,7 +189,7 @@ ad_status ad_estimate_condition(const void *factors, size_t n, ad_vector_map mag
     return AD_OK;
 }
 
-/* error -= A^-1 A error, some times over. */
+/* Takes the steps of one trial. Each subtracts (L U)^-1 A error from the error. */
 static ad_status refine_error(const void *factors, size_t n, ad_vector_map multiply,
                               ad_vector_map solve, double *error, double *work)
 {
@@ -203,7 +213,8 @@ ad_status ad_refinement_converges(const void *factors, size_t n, ad_vector_map m
     uint64_t state = 1;
     for (size_t i = 0; i < n; i++)
         first[i] = draw_weight(&state);
-    /* A solve brings out the null vector, if there is one, and gives each entry its units. */
+    /* A solve amplifies the null vector, if there is one, and gives each entry its natural
+     * scale. */
     AD_TRY(solve(factors, false, first));
     memcpy(error, first, n * sizeof *error);
     *converges = true;

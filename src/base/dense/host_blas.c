@@ -1,10 +1,12 @@
-/* BLAS and LAPACK, by their Fortran interface. They are opened rather than linked, because
- * OpenBLAS starts a spinning thread per core in every process that loads it. Each option is a
- * string, whose length Fortran takes as a last argument.
+/* The host's BLAS and LAPACK, called by their Fortran interface. The library is opened at run time
+ * rather than linked, because OpenBLAS starts a spinning thread per core in every process that
+ * loads it. Each option of a routine is a string, whose length Fortran takes as an extra, last
+ * argument.
  *
  * Builds with 32-bit integers (LP64) and with 64-bit ones (ILP64) export the same names. Integers
  * are passed by address, so a 64-bit one that is not negative serves both: an LP64 routine reads
- * its low half. Only the array of pivots differs, and a trial shows which kind it is. */
+ * its low half. Only the array of pivots differs, and a trial call shows which kind the library
+ * is. */
 #include "base/dense/blas.h"
 #include "base/error.h"
 #include "base/fpu.h"
@@ -50,7 +52,8 @@ static const ad_library_symbol symbols[] = {
 /* The size of LAPACK's integers in bits, or 0 if it cannot be used. */
 static int lapack_bits;
 
-/* Both pivots of this matrix lie in row 2. Returns 0 if the routine says otherwise. */
+/* Finds the size of a dgetrf's integers, by factorising a matrix whose two pivots both lie in row
+ * 2. Returns 0 if the result fits neither size. */
 static int bits_of_getrf(void *address)
 {
     getrf_function *getrf;
@@ -62,7 +65,8 @@ static int bits_of_getrf(void *address)
     return pivots[0] == ((int64_t)2 << 32 | 2) ? 32 : 0;
 }
 
-/* The length is 1 in its low half and negative as a whole, which stands for no elements. */
+/* Finds the size of a ddot's integers. The length that it passes is 1 in its low half, and negative
+ * as a whole. So a 32-bit routine sums one product, and a 64-bit one none. */
 static int bits_of_dot(void *address)
 {
     dot_function *dot;
@@ -71,16 +75,20 @@ static int bits_of_dot(void *address)
     return dot(INTEGER(1 - ((int64_t)1 << 32)), &one, INTEGER(1), &one, INTEGER(1)) == 0 ? 64 : 32;
 }
 
-/* Returns the routine of the process's global scope, unless it is the library's own. */
+/* Returns the routine of this name in the process's global scope, or NULL if there is none or it is
+ * the opened library's own. */
 static void *find_rival(void *process, void *library, const char *name)
 {
     void *const address = dlsym(process, name);
     return address == dlsym(library, name) ? NULL : address;
 }
 
-/* The dynamic linker binds the library's calls of its own routines to those of the global scope,
- * if that has them. With integers of another size there, the library's LAPACK would be wrong or
- * write past its arrays. The process's own LAPACK is then the one that is safe. */
+/* Chooses between the opened library and a BLAS that the process already has. Returns the size of
+ * the chosen LAPACK's integers, or 0 if neither is safe.
+ *
+ * The dynamic linker binds a library's calls of its own routines to those of the global scope, if
+ * that has them. If their integers have another size, the opened LAPACK would compute wrongly or
+ * write past its arrays. Only the process's own LAPACK is then safe. */
 static int choose_lapack(void *process, void *library)
 {
     void *const own_getrf = dlsym(library, "dgetrf_"), *const own_dot = dlsym(library, "ddot_");
