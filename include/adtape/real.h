@@ -11,7 +11,7 @@ typedef struct ad_real {
     uint64_t id_; /* 0 for a constant; else unique among all nodes of the process */
 } ad_real;
 
-/* The id of a failed operation's result. No recording has it. */
+/* Private: the id of a failed operation's result. No recording has it. */
 #define AD_FAILED_ID_ 1
 
 /* A constant. It needs no tape and is valid in every recording. */

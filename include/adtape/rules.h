@@ -51,13 +51,13 @@ typedef struct ad_implicit_spec {
 AD_API_ ad_status ad_implicit(const ad_implicit_spec *spec, const ad_real *x, size_t n,
                               ad_real *root, size_t m);
 
-/* Starts a stretch of the recording that is to be kept as its Jacobian alone.
- * It may use any value of the enclosing recording, and may nest. The Jacobian
- * holds only at the recorded point, so ad_compile refuses it by name. */
+/* Starts a preaccumulation: a part of the recording that is kept as its Jacobian alone. It may use
+ * any value of the enclosing recording, and may nest. The Jacobian holds only at the recorded
+ * point, so ad_compile refuses it by name. */
 AD_API_ ad_status ad_preaccumulate_begin(const char *name);
 
-/* Ends the stretch. Its results y are replaced, in place, by values of the
- * enclosing recording; all else that was computed in it becomes stale. */
+/* Ends the preaccumulation. Its results y are replaced, in place, by values of the enclosing
+ * recording; all else that was computed in it becomes stale. */
 AD_API_ ad_status ad_preaccumulate_end(ad_real *y, size_t m);
 
 #endif

@@ -1,5 +1,6 @@
-/* std::complex<adtape::real>: the class and its operators. The standard library's own template
- * takes no plain numbers, and its division overflows. */
+/* std::complex<adtape::real>: the class and its operators. It is a specialisation because the
+ * standard library's own template does not mix with plain numbers, and its division can
+ * overflow. */
 #ifndef ADTAPE_CPP_COMPLEX_HPP
 #define ADTAPE_CPP_COMPLEX_HPP
 
@@ -93,8 +94,8 @@ public:
         return *this = {re_ * z.real() - im_ * z.imag(), re_ * z.imag() + im_ * z.real()};
     }
 
-    /* Scaling keeps the squares in range. The quotient is the same for any scale, so the scale
-     * needs no slope. */
+    /* Dividing z by its larger part keeps the squares from overflowing. The quotient is the same
+     * for any scale, so no derivative need pass through the scale. */
     template <class T> complex &operator/=(const complex<T> &z)
     {
         const value_type scale =
@@ -131,7 +132,7 @@ using if_mixed =
                                                            std::is_convertible_v<B, real>),
                      int>;
 
-/* The operand as one of the two types that the standard's functions take. */
+/* Converts an operand to complex or to real, the two types that the standard's operators take. */
 template <class T> auto promoted(const T &x)
 {
     return std::conditional_t<is_complex<T>, complex, real>(x);

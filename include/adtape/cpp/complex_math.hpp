@@ -1,9 +1,10 @@
 /* The functions of <complex> for adtape::real. The standard library's templates take short cuts on
- * the axes, which give the value and lose the slope across the axis. These formulas are smooth
- * wherever the function is, and record no guard. On a branch cut, the sign of the zero chooses the
- * side, for the derivatives too.
+ * the axes, which give the right value but lose the derivative across the axis. These formulas are
+ * smooth wherever the function is, and record no guard. On a branch cut, the sign of the zero
+ * chooses the side, for the derivatives too.
  *
- * They are specialisations, so that a qualified call finds them whatever was included first. */
+ * They are specialisations and not overloads, so that a qualified call finds them whatever was
+ * included first. */
 #ifndef ADTAPE_CPP_COMPLEX_MATH_HPP
 #define ADTAPE_CPP_COMPLEX_MATH_HPP
 
@@ -12,22 +13,25 @@
 namespace adtape::detail
 {
 
-/* 1 or -1, also for a zero. Unlike fabs(x), side(x) * x keeps its slope at 0. */
+/* The sign of x as 1 or -1, also for a zero. side(x) * x is |x|, but unlike fabs(x) its derivative
+ * at 0 is not 0. */
 inline real side(real x)
 {
     return copysign(1, x);
 }
 
-/* |z|, for a root or a power of it. At 0 it has slopes, so that theirs can be infinite. */
+/* |x + i y|, as the operand of a root or a power. The derivatives of hypot at 0 are 0, which would
+ * hide the root's infinite derivative. So at 0 this uses a form whose derivatives are 1 or -1. */
 inline real modulus(real x, real y)
 {
     const real length = hypot(x, y);
     return select(length == 0, side(x) * x + side(y) * y, length);
 }
 
-/* The number z, whose size is a root of a modulus. A sweep takes limits through real roots, as in
- * sqrt(x)^2, but at 0 this one has lost its direction. There we lower its order a little, so that
- * what would have a finite, nonzero limit has none. */
+/* Returns z, whose absolute value `size` is a root of a modulus, with safe derivatives at 0. A
+ * sweep takes limits through real roots, as in sqrt(x)^2. But at 0 a complex root has no angle, so
+ * such a limit would be finite and wrong. Raising `size` to a power just below 1 makes it NaN
+ * instead. */
 inline complex at_branch_point(real size, const complex &z)
 {
     const real steeper = pow(size, 0.999);
@@ -44,6 +48,7 @@ inline complex over_i(const complex &z)
     return {z.imag(), -z.real()};
 }
 
+/* z to an integer power, by repeated squaring. */
 inline complex whole_power(complex z, int n)
 {
     complex product = 1;
@@ -56,6 +61,7 @@ inline complex whole_power(complex z, int n)
     return n < 0 ? 1 / product : product;
 }
 
+/* z to the power w, in polar form unless w is a constant integer. */
 inline complex power(const complex &z, const complex &w)
 {
     const real a = w.real(), b = w.imag();
@@ -70,13 +76,14 @@ inline complex power(const complex &z, const complex &w)
         at_branch_point(select(a < 1, size, 1), {size * cos(phase), size * sin(phase)});
     if (is_constant)
         return in_polar_form;
-    /* The origin has no angle. That matters to the first two derivatives of these powers alone. */
+    /* The polar form has no angle at the origin. That spoils the first or second derivatives only
+     * for the exponents 1 and 2, so these are written out. */
     const condition real_at_origin = origin & (b == 0);
     return select(real_at_origin & (a == 1), z,
                   select(real_at_origin & (a == 2), z * z, in_polar_form));
 }
 
-/* What std::pow and std::polar gain for operands of mixed types. Without these, a call with the
+/* Overloads of std::pow and std::polar for operands of mixed types. Without these, a call with the
  * exponent 1.5 would find libstdc++'s overload for an int. */
 namespace overloads
 {
@@ -145,7 +152,8 @@ AD_COMPLEX_FUNCTION_(complex<adtape::real>, exp)
 
 AD_COMPLEX_FUNCTION_(complex<adtape::real>, log)
 {
-    /* The root gives the angle infinite slopes at 0, where atan2 has none. */
+    /* At 0 the angle has no derivative, but atan2's are finite there. Subtracting sqrt(0) makes
+     * them infinite, and leaves the value alone. */
     const adtape::real length = adtape::detail::modulus(z.real(), z.imag());
     return {log(length), arg(z) - adtape::select(length == 0, sqrt(length), 0)};
 }
@@ -155,7 +163,8 @@ AD_COMPLEX_FUNCTION_(complex<adtape::real>, log10)
     return log(z) / log(10.0);
 }
 
-/* The larger part comes from a sum that cannot cancel, and the smaller from the larger. */
+/* Of the root's two parts, the larger comes from a sum that cannot cancel, and the smaller is
+ * derived from the larger. */
 AD_COMPLEX_FUNCTION_(complex<adtape::real>, sqrt)
 {
     using adtape::detail::side;

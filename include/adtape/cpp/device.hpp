@@ -1,8 +1,11 @@
-/* Our numbers in code that nvcc also compiles for the device. Nothing here is for users.
+/* Lets adtape::real appear in code that nvcc also compiles for the device. Nothing here is for
+ * users.
  *
- * A loop's body is __host__ __device__ so that plain Kokkos can run it, and so must be
- * all that it calls. We only ever run it on the host. A kernel that does reach one of
- * our operations fails to build, on the name of the function below. */
+ * A Kokkos loop's body is __host__ __device__, and so must be every function that it calls. Ours
+ * are marked AD_PORTABLE_ for that reason, although adtape runs a body only on the host, to trace
+ * it. AD_ON_HOST_ wraps each call into the library. In device code it becomes a call of an
+ * undefined function, so a plain kernel that reaches one of our operations fails to build, with
+ * that function's name as the explanation. */
 #ifndef ADTAPE_CPP_DEVICE_HPP
 #define ADTAPE_CPP_DEVICE_HPP
 

@@ -1,5 +1,6 @@
-/* The functions of <cmath> that read an integer or a bit pattern from a number. Each
- * records guards, so none can be used on what differs between a loop's items. */
+/* The functions of <cmath> that read an integer or a bit pattern from a number. Each records
+ * guards, which make a replay check that it would get the same answer. So in a loop's body, none
+ * can be used on a value that differs between items. */
 #ifndef ADTAPE_CPP_GUARDED_HPP
 #define ADTAPE_CPP_GUARDED_HPP
 
@@ -8,7 +9,7 @@
 namespace adtape
 {
 
-/* The guard holds for all inputs that round alike. */
+/* The guard is on the rounded value, so it holds for all inputs that round alike. */
 #define AD_TO_INTEGER_(type, name, rounding)                                                       \
     inline type name(real a)                                                                       \
     {                                                                                              \
@@ -53,7 +54,7 @@ inline int fpclassify(real a)
     return isnan(a) ? FP_NAN : FP_INFINITE;
 }
 
-/* These two hold at the recorded operands alone. */
+/* These two guard their operands' exact values, so a replay accepts no others. */
 inline real remquo(real a, real b, int *quotient)
 {
     std::remquo(a.value(), b.value(), quotient);

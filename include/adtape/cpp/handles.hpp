@@ -1,5 +1,6 @@
-/* Owners of tapes, recordings, programs and views. Each converts to its C handle, so
- * any C function can be called as check(ad_function(owner, ...)). */
+/* Classes that own tapes, recordings, programs and views, and that throw adtape::error on failure.
+ * The owners convert to their C handles, so any C function can be called as
+ * check(ad_function(owner, ...)). */
 #ifndef ADTAPE_CPP_HANDLES_HPP
 #define ADTAPE_CPP_HANDLES_HPP
 
@@ -71,6 +72,7 @@ public:
 namespace detail
 {
 
+/* Owns a C handle as std::unique_ptr would, but converts to it implicitly. */
 template <class Handle, void (*release)(Handle *)> class owner
 {
 public:
@@ -145,7 +147,7 @@ public:
         return gradient;
     }
 
-    /* One row after another, a row for each y. */
+    /* The Jacobian in row-major order, with a row for each y. */
     std::vector<double> jacobian(span y, span x)
     {
         std::vector<double> rows(y.width * x.width);

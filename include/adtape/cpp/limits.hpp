@@ -14,7 +14,7 @@
 template <> class std::numeric_limits<adtape::real> : public std::numeric_limits<double>
 {
 public:
-    /* Code may take this as leave to treat the bytes as a double's. */
+    /* Generic code may take true as permission to treat the bytes as those of a double. */
     static constexpr bool is_iec559 = false;
 
     AD_LIMIT_(min)

@@ -47,7 +47,8 @@ AD_PORTABLE_ inline real fma(real a, real b, real c)
     return AD_ON_HOST_(ad_fma(a, b, c));
 }
 
-/* An exponent of type int gives ad_powi. The templates keep plain numbers from matching. */
+/* An exponent of type int selects ad_powi. This is a template so that it matches those exact types
+ * alone, and takes over no call with plain numbers. */
 template <class Real, class Int,
           std::enable_if_t<std::is_base_of_v<real, Real> && std::is_same_v<Int, int>, int> = 0>
 AD_PORTABLE_ real pow(const Real &a, Int n)
@@ -80,7 +81,8 @@ AD_PORTABLE_ inline real rsqrt(real a)
     return 1 / sqrt(a);
 }
 
-/* One norm, since hypot(a, b) has no curvature on the third axis, where this has. */
+/* This is one norm and not two nested hypots. Those would give wrong second derivatives where a and
+ * b are 0, since the inner one has a kink there. */
 AD_PORTABLE_ inline real hypot(real a, real b, real c)
 {
     [[maybe_unused]] const ad_real sides[] = {a, b, c};
@@ -105,7 +107,7 @@ AD_PORTABLE_ inline real clamp(real x, real low, real high)
     return min(max(x, low), high);
 }
 
-/* Exact at both ends. */
+/* Linear interpolation, in a form that gives exactly a at t = 0 and exactly b at t = 1. */
 AD_PORTABLE_ inline real lerp(real a, real b, real t)
 {
     return (1 - t) * a + t * b;

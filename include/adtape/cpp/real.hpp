@@ -1,5 +1,6 @@
-/* The differentiable number, its operators and what its comparisons give. As in C,
- * a failed operation is kept on the tape: recording::end and the sweeps throw it. */
+/* adtape::real, the differentiable number, with its operators, and adtape::condition, which its
+ * comparisons return. As in C, an operation that fails throws nothing. Its error is kept on the
+ * tape, and recording::end and the sweeps throw it. */
 #ifndef ADTAPE_CPP_REAL_HPP
 #define ADTAPE_CPP_REAL_HPP
 
@@ -14,10 +15,12 @@ namespace adtape
 namespace detail
 {
 
-/* Set while a loop's body is traced, which follows both sides of a branch. It is visible so that
- * all of a program's shared libraries have the same one. */
+/* The Kokkos adapter sets this while it traces a loop's body, so that it can follow both sides of a
+ * branch. It has default visibility so that all of a program's shared libraries see the same
+ * variable. */
 __attribute__((visibility("default"))) inline thread_local bool (*choose_side)(ad_real condition);
 
+/* Converts a condition to a bool. Outside a traced body, that records a guard. */
 inline bool decide(ad_real condition)
 {
     return choose_side && condition.id_ ? choose_side(condition) : ad_value(condition) != 0;
@@ -53,7 +56,8 @@ private:
     ad_real holds_;
 };
 
-/* An ad_real with operators. Every C function takes one, and arrays of the two are alike. */
+/* An ad_real with operators. It can be passed to any C function that takes an ad_real, and so can
+ * an array of them. */
 class real : public ad_real
 {
 public:
@@ -81,7 +85,8 @@ public:
         return value_;
     }
 
-    /* The guard is on the result, so a cast to int holds for all inputs that truncate alike. */
+    /* A cast to a plain number records a guard. For an integer type the guard is on the truncated
+     * value, so a replay accepts all inputs that truncate alike. */
     template <class Number, detail::if_arithmetic<Number> = 0>
     AD_PORTABLE_ explicit operator Number() const
     {
@@ -178,7 +183,8 @@ AD_COUNTING_OPERATOR_(*)
 namespace detail
 {
 
-/* What two numbers become when the choice between them is recorded. */
+/* The type of a recorded select between an A and a B. Adapters specialise it for their own number
+ * types. */
 template <class A, class B, class = void> struct recorded_either {
     using type = real;
 };
