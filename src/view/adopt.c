@@ -12,10 +12,11 @@
 #include <search.h>
 #include <stdlib.h>
 
+/* One adopted allocation, which the buffers of its values and of its adjoint share. */
 typedef struct ad_adoption {
     uintptr_t begin, end;
-    ad_buffer *values; /* NULL once it has left the index */
-    bool promised;     /* recordings may rely on the memory, and not on copies of it */
+    ad_buffer *values; /* NULL once the adoption has left the index */
+    bool promised;     /* it is stable or hidden, so tapes may rely on it and not on copies */
     void *owner;
     void (*release)(void *owner);
     int (*count_holders)(void *owner); /* or NULL */
@@ -23,8 +24,9 @@ typedef struct ad_adoption {
 } ad_adoption;
 
 AD_GLOBAL_LOCK(lock);
-static void *index_root; /* of adoptions that do not overlap */
+static void *index_root; /* a search tree of adoptions, of which no two overlap */
 
+/* Orders ranges by address. Those that overlap count as equal, so a search finds an overlap. */
 static int compare(const void *a, const void *b)
 {
     const ad_adoption *x = a, *y = b;
@@ -49,7 +51,8 @@ static void unlist(ad_adoption *adoption)
     adoption->values = NULL;
 }
 
-/* Values hold their adjoint, so the buffer without one is the last to die. */
+/* The values hold a reference to their adjoint, so the buffer without an adjoint is the last of the
+ * two to die, and releases the allocation. */
 void ad_buffer_disown(ad_buffer *buffer)
 {
     ad_adoption *adoption = buffer->adoption;
@@ -69,7 +72,8 @@ static ad_adoption range_of(const ad_view_spec *spec, const void *data)
                          .end = (uintptr_t)data + ad_spec_span_bytes(spec)};
 }
 
-/* Under the lock. One whose count has reached 0 is on its way to this lock. */
+/* Takes a reference, unless the count has reached 0: that buffer is dying, and its thread is about
+ * to take it out of the index. The caller holds the lock. */
 static bool try_hold(ad_buffer *buffer)
 {
     size_t count = atomic_load(&buffer->references);
@@ -78,7 +82,8 @@ static bool try_hold(ad_buffer *buffer)
     return count != 0;
 }
 
-/* Under the lock. The result is held, or all zeros. */
+/* Returns a held view of the array, if it lies inside an adopted allocation that suits the spec;
+ * otherwise all zeros. The caller holds the lock. */
 static ad_view look_up(const ad_view_spec *spec, const void *data)
 {
     const ad_adoption range = range_of(spec, data), *found = overlapping(&range);
@@ -109,8 +114,9 @@ ad_status ad_view_find(const ad_view_spec *spec, const void *data, ad_view **vie
     return found.buffer ? ad_view_new_handle(&found, view) : AD_OK;
 }
 
-/* Under the lock. Memory that only a tape remembers may have been freed and allocated
- * anew. If not, a recording that meets both buffers refuses them. */
+/* Adds the adoption to the index, whose lock the caller holds. An older one that overlaps it is
+ * evicted if only tapes still refer to it, since its memory may have been freed and allocated anew.
+ * If it was not, a recording that meets both buffers refuses them. */
 static ad_status enlist(ad_adoption *adoption)
 {
     for (ad_adoption *other = overlapping(adoption); other; other = overlapping(adoption)) {
@@ -126,7 +132,8 @@ static ad_status enlist(ad_adoption *adoption)
     return tsearch(adoption, &index_root, compare) ? AD_OK : ad_fail_memory();
 }
 
-/* On success, either `fresh` has taken the owner, or `shared` is set. */
+/* Turns `fresh`, a plain wrap of the allocation, into its adoption. But if the memory is already
+ * adopted, leaves `fresh` alone and sets `shared` to a held view of that. */
 static ad_status take_over(const ad_allocation *allocation, ad_view *fresh, ad_view *shared)
 {
     ad_adoption *adoption = malloc(sizeof *adoption);
@@ -157,6 +164,7 @@ static ad_status take_over(const ad_allocation *allocation, ad_view *fresh, ad_v
     return status;
 }
 
+/* Sets *kept if the allocation's owner now belongs to a new adoption, which will release it. */
 static ad_status adopt(const ad_allocation *allocation, ad_view **whole, bool *kept)
 {
     if (!whole)
@@ -223,11 +231,14 @@ void ad_adoption_accept_holders(const ad_buffer *buffer)
                           memory_order_relaxed);
 }
 
+/* The allocations that have more holders than usual. */
 typedef struct gained_list {
     AD_VECTOR(ad_view) wholes; /* held */
-    bool incomplete;
+    bool incomplete;           /* memory ran out for the list */
 } gained_list;
 
+/* The callback for twalk_r, which visits an inner node three times and a leaf once. A count that
+ * has fallen becomes the usual one. */
 static void note_if_gained(const void *node, VISIT when, void *context)
 {
     gained_list *all = context;

@@ -1,4 +1,4 @@
-/* Scans of host memory. */
+/* Takes and checks the fingerprints of host memory, on several threads if there is enough of it. */
 #include "view/fingerprint_scan.h"
 
 #include "base/macros.h"
@@ -11,10 +11,12 @@
 
 enum {
     CACHE_LINE = 64,
-    PAGE = 4096, /* the hardware prefetches within one, so the hash asks for the next */
-    ELEMENTS_PER_THREAD = 1 << 15 /* about 10 microseconds, which pays for waking it */
+    PAGE = 4096, /* the hardware prefetches only within a page, so we ask for the next */
+    ELEMENTS_PER_THREAD = 1 << 15 /* about 10 microseconds, which pays for waking a thread */
 };
 
+/* What the threads of a scan share. The tasks are cut into `slices` ranges, which they take in
+ * turn. */
 typedef struct job {
     const ad_scan *scan;
     int slices;
@@ -30,6 +32,7 @@ static void make_keys(void)
         keys[place] = ad_scan_key(place);
 }
 
+/* The bits of element `at`, which has 8 bytes if `wide`, and otherwise 4. */
 static inline uint64_t load(const void *data, int64_t at, bool wide)
 {
     uint64_t eight;
@@ -41,8 +44,9 @@ static inline uint64_t load(const void *data, int64_t at, bool wide)
     return wide ? eight : four;
 }
 
-/* The sum of the products of pairs of keyed words, each folded from 128 bits. That takes one
- * scalar multiplication for 16 bytes, which keeps up with memory on any processor. */
+/* Hashes an even number of 64-bit words. Each is XORed with its key, pairs of them are multiplied
+ * to 128 bits, and the XORs of the products' halves are summed. That takes one scalar
+ * multiplication for 16 bytes, which keeps up with memory on any processor. */
 AD_INLINE_ uint64_t hash_words(const char *block, int words)
 {
     for (int line = 0; line < words * 8; line += CACHE_LINE)
@@ -58,6 +62,7 @@ AD_INLINE_ uint64_t hash_words(const char *block, int words)
     return sum;
 }
 
+/* The buffer's last block may be short, and is then padded with zeros. */
 static uint64_t hash_block(const ad_scan *scan, int64_t first, int64_t length)
 {
     const int64_t size = scan->wide ? 8 : 4;
@@ -89,6 +94,7 @@ static void scan_hashes(const ad_scan *scan, ad_scan_chunk chunk, bool *raised)
 static void scan_copies(const ad_scan *scan, ad_scan_chunk chunk, bool *raised)
 {
     const int64_t size = scan->wide ? 8 : 4;
+    /* Contiguous elements are handled all at once, unless each must be looked at. */
     const int64_t together =
         scan->step == 1 && scan->copy_step == 1 && scan->action != AD_SCAN_FIND_CHANGES
             ? chunk.length

@@ -1,8 +1,10 @@
-/* A scan compares memory with fingerprints that were taken of it earlier, or takes them. Each
- * space has its own routine, and this header, which NVRTC also reads, says what both do.
+/* A scan is one pass over part of a buffer, which takes its fingerprints or compares it with them
+ * (view/state/fingerprints.h). The host and CUDA each have a routine for it. This header has what
+ * they share, and NVRTC reads it too.
  *
- * A fingerprint is either a copy of one element, or a 64-bit hash of one block of the buffer.
- * A scan visits rows, each cut into chunks; a task is one chunk. */
+ * A fingerprint is either a *copy* of one element, or a 64-bit *hash* of one *block* of the buffer.
+ * The part is given as *rows* of equal length. Each row is cut into *chunks*, and one chunk is one
+ * *task* for a thread or a warp. */
 #ifndef AD_VIEW_FINGERPRINT_SCAN_H
 #define AD_VIEW_FINGERPRINT_SCAN_H
 
@@ -13,41 +15,49 @@
 #endif
 
 enum {
-    /* Elements in a block. The hashes then add 2% to the traffic, and the use of one element
-     * reads only eight cache lines. */
+    /* The elements in a block. The hashes then add 2% to the memory traffic, and checking one
+     * element reads only eight cache lines. */
     AD_SCAN_BLOCK = 64,
-    AD_SCAN_CHUNK = 16 * AD_SCAN_BLOCK, /* enough to hide the divisions that locate it */
-    AD_SCAN_RANK = 8
+    /* The elements in a chunk: enough to hide the cost of the divisions that locate it. */
+    AD_SCAN_CHUNK = 16 * AD_SCAN_BLOCK,
+    AD_SCAN_RANK = 8 /* AD_MAX_RANK, whose header NVRTC does not read */
 };
 
+/* What a scan does. To raise a flag is to make it at least the scan's stamp. */
 enum ad_scan_action {
-    AD_SCAN_TAKE,
-    AD_SCAN_POISON,      /* of copies: sets all their bits, which makes them NaN */
+    AD_SCAN_TAKE,        /* stores the fingerprints */
+    AD_SCAN_POISON,      /* for copies: sets all their bits, which makes them NaN */
     AD_SCAN_CHECK,       /* raises flags[0] if a fingerprint differs */
-    AD_SCAN_CHECK_EDGES, /* the same, for the blocks that also hold elements outside the rows */
-    AD_SCAN_FIND_CHANGES /* of copies: also raises flags[1] if an element is the same, and not 0 */
+    AD_SCAN_CHECK_EDGES, /* checks only the blocks that also have elements outside the row */
+    AD_SCAN_FIND_CHANGES /* for copies: checks, and raises flags[1] if an element is kept and not 0
+                          */
 };
 
+/* The arguments of a scan. Offsets, strides and steps count elements. */
 typedef struct ad_scan {
-    const void *data;
+    const void *data; /* the start of the buffer */
     void *fingerprints;
-    unsigned long long *flags, stamp; /* to raise a mark is to make it at least `stamp` */
-    long long count;                  /* of the buffer's elements */
-    long long offset, extents[AD_SCAN_RANK], strides[AD_SCAN_RANK]; /* of the rows' starts */
-    long long length, step; /* of a row; its step is 1 if the fingerprints are hashes */
-    long long copy_offset, copy_strides[AD_SCAN_RANK], copy_step; /* the same for the copies */
-    long long chunks, tasks;                                      /* in a row, and in all */
+    unsigned long long *flags, stamp;
+    long long count; /* the elements in the buffer */
+    /* The rows begin at the elements of an array with this offset, these extents and strides. */
+    long long offset, extents[AD_SCAN_RANK], strides[AD_SCAN_RANK];
+    long long length, step; /* of each row; the step is 1 if the fingerprints are hashes */
+    long long copy_offset, copy_strides[AD_SCAN_RANK], copy_step; /* where the rows' copies lie */
+    long long chunks, tasks; /* the chunks in one row, and in all rows */
     int rank, action;
-    int hashed, wide; /* wide: an element has 8 bytes, and not 4 */
+    int hashed; /* the fingerprints are hashes, and not copies */
+    int wide;   /* an element has 8 bytes, and not 4 */
 } ad_scan;
 
-/* A task's row, and its elements: `length` of them from `first` on, by the scan's step. Under
- * hashes they are whole blocks, but for the buffer's last. */
+/* The work of one task: `length` elements from the offset `first` on, by the scan's step. `row` is
+ * the offset at which their row begins, and `first_copy` that of the first element's copy. With
+ * hashes, the elements are whole blocks, except at the buffer's end. */
 typedef struct ad_scan_chunk {
     long long row, first, length;
     long long first_copy;
 } ad_scan_chunk;
 
+/* Finds the elements of a task, which is numbered from 0. */
 AD_SCAN_FUNCTION ad_scan_chunk ad_scan_locate(const ad_scan *scan, long long task)
 {
     long long rest = task / scan->chunks;
@@ -69,15 +79,16 @@ AD_SCAN_FUNCTION ad_scan_chunk ad_scan_locate(const ad_scan *scan, long long tas
     return chunk;
 }
 
-/* Whether the action passes over the block of elements from `first` up to `end`. */
+/* Whether the action leaves out the block from `first` up to `end`, in the row that begins at
+ * `row`. */
 AD_SCAN_FUNCTION int ad_scan_skips(const ad_scan *scan, long long row, long long first,
                                    long long end)
 {
     return scan->action == AD_SCAN_CHECK_EDGES && first >= row && end <= row + scan->length;
 }
 
-/* The key of a place in a block. It is not linear in the place, or changes to several elements
- * could cancel. The factor is 2^64 over the golden ratio. */
+/* The number that a hash mixes into the word at this place in a block. It is not linear in the
+ * place, or changes to several elements could cancel. The factor is 2^64 over the golden ratio. */
 AD_SCAN_FUNCTION unsigned long long ad_scan_key(int place)
 {
     unsigned long long key = ((unsigned long long)place + 1) * 0x9e3779b97f4a7c15ULL;
@@ -94,11 +105,13 @@ AD_SCAN_FUNCTION int ad_scan_is_nonzero(unsigned long long bits, int wide)
 #ifndef __CUDACC_RTC__
 #include <adtape/status.h>
 
-/* All addresses are in the routine's space. With 0 threads, OpenMP chooses. */
+/* Runs a scan of host memory. With 0 threads, OpenMP chooses how many. */
 void ad_host_scan(const ad_scan *scan, int threads);
 
-/* Only queues the scan, as a kernel with that source. gpu/ defines both. */
+/* Queues a scan of CUDA memory on the thread's stream. gpu/ defines it. */
 ad_status ad_cuda_scan(const ad_scan *scan);
+
+/* The source of that scan's kernel. */
 extern const char *const ad_cuda_scan_source;
 #endif
 

@@ -1,4 +1,4 @@
-/* The host's memory space. */
+/* The host's memory space: ad_memory over malloc, and over huge pages for large arrays. */
 #include "base/blocks.h"
 #include "base/error.h"
 #include "base/memory.h"
@@ -13,7 +13,9 @@
 enum {
     CACHE_LINE = 64,
     PAGE = 4096,
-    STAGGER = 25 * CACHE_LINE /* near the golden section, so that any few in a row are far apart */
+    /* How much further into its page each large array starts than the one before. It is near the
+     * golden section of a page, so that any few arrays in a row start far apart. */
+    STAGGER = 25 * CACHE_LINE
 };
 
 static ad_status describe(char *name, size_t size)
@@ -34,8 +36,8 @@ static ad_status check_pointer(const void *data, size_t bytes)
     return AD_OK;
 }
 
-/* Large arrays start at different places in a page. At the same place, a loop over several
- * would find all its lines in one set of the cache. */
+/* Large arrays start at different places in a page. If all started at the same place, a loop over
+ * several would find all its lines in one set of the cache. */
 static ad_status allocate_large(size_t bytes, bool transient, void **data)
 {
     static atomic_uint made;
@@ -71,7 +73,7 @@ static void release(void *data, size_t bytes, bool transient)
     else if (transient)
         ad_block_free(&block);
     else
-        ad_block_discard(&block); /* the next such view would drop the pages anyway */
+        ad_block_discard(&block); /* not worth caching: allocate_large would drop its pages */
 }
 
 static ad_status allocate_pinned(size_t bytes, void **data)

@@ -1,3 +1,4 @@
+/* Validates and completes specs, and answers questions about their strides. */
 #include "view/layout.h"
 
 #include "base/error.h"
@@ -107,6 +108,7 @@ static ad_status check_strides(const ad_view_spec *spec)
     return AD_OK;
 }
 
+/* Lists the dimensions of a left or right layout by rising stride. */
 static void order_of_layout(int rank, ad_layout layout, int *order)
 {
     for (int k = 0; k < rank; k++)
@@ -145,7 +147,8 @@ bool ad_spec_is_nested(const ad_view_spec *spec)
     return true;
 }
 
-/* The stride of a dimension that has no second element says nothing. */
+/* Whether the elements are contiguous with the dimensions in this order, the fastest first. The
+ * stride of a dimension with fewer than two elements does not matter. */
 static bool is_packed_in(const ad_view_spec *spec, const int *order)
 {
     int64_t stride = 1;
@@ -165,7 +168,9 @@ static bool has_layout(const ad_view_spec *spec, ad_layout layout)
     return is_packed_in(spec, order);
 }
 
-/* A hash of the strides, by the 64-bit prime of FNV. It is never 0. */
+/* A hash of the strides, by the 64-bit prime of FNV. It is never 0. A complete spec keeps it in
+ * `described_`, so a spec that comes back from the user shows whether its strides are still
+ * ours. */
 static uint64_t hash_strides(const ad_view_spec *spec)
 {
     uint64_t hash = 0;
@@ -217,7 +222,8 @@ ad_view_spec ad_spec_flat(const ad_view_spec *spec)
     return flat;
 }
 
-/* Tangents lie together if they are nearer than any two elements. */
+/* Sets the layout of the tangents from the strides: they lie together if they are nearer to their
+ * value than any two elements are to each other. */
 static void update_tangent_layout(ad_view_spec *spec)
 {
     int64_t nearest = INT64_MAX;
@@ -254,7 +260,10 @@ ad_status ad_spec_accept(ad_view_spec *spec, bool exists)
     AD_TRY(ad_spec_complete(spec));
     if (given.layout == AD_LAYOUT_STRIDED || given.described_ == hash_strides(&given))
         return AD_OK;
-    bool differs = false, gives = false, lacks = false, contradicts = false;
+    bool differs = false;     /* the user's strides are not those of the layout */
+    bool gives = false;       /* a stride that matters is set */
+    bool lacks = false;       /* a stride that matters is 0 */
+    bool contradicts = false; /* the strides do not rise, as AD_LAYOUT_LEFT says they do */
     for (int d = 0; d < given.rank; d++) {
         const bool matters = given.extents[d] > 1;
         differs |= matters && given.strides[d] && given.strides[d] != spec->strides[d];
@@ -270,7 +279,7 @@ ad_status ad_spec_accept(ad_view_spec *spec, bool exists)
                given.tangent_stride != spec->tangent_stride;
     if (!differs || (contradicts && !exists && given.described_))
         return AD_OK;
-    /* In a description that was edited, the others may be left over. */
+    /* If the user edited some strides of a description, the others may be leftovers. */
     if (lacks || contradicts || given.described_)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "the view has some strides that are not those of its layout; set "

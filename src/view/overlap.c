@@ -1,24 +1,32 @@
-/* Whether views share an element. Each question becomes: can whole numbers
- * 0 <= x[k] <= most[k] make the sum of stride[k] x[k] equal to a target? That is
- * a knapsack, but strides that come from slicing leave one or two candidates for
- * each term, taken from the largest stride down. */
+/* Decides whether strided views share an element.
+ *
+ * Comparing address ranges is not enough: a[2i] and a[2j + 1] interleave, and never meet. They
+ * would meet if 2i = 2j + 1 had a solution within the extents. Each question here becomes such an
+ * equation: can whole numbers 0 <= x[k] <= most[k] make the sum of stride[k] * x[k] equal to a
+ * target? In general that is a knapsack problem. But strides that come from slicing leave only one
+ * or two candidates for each term, if the terms are taken from the largest stride down. */
 #include "base/memory.h"
 #include "view/layout.h"
 
 enum {
+    /* The dimensions of two views, and one for an element that is wider than the other view's. */
     MOST_TERMS = 2 * AD_MAX_RANK + 1,
+    /* Bounds the time that odd strides can take. Past it the answer is "they overlap", which is
+     * safe. */
     MOST_STEPS = 1 << 16
 };
 
+/* stride * x, for 0 <= x <= most. */
 typedef struct term {
     int64_t stride, most;
-    int64_t largest, divisor; /* of this term and those before: the largest sum, the strides' gcd */
+    int64_t largest; /* the largest sum of this term and those before it */
+    int64_t divisor; /* the gcd of the strides of the same terms */
 } term;
 
 typedef struct equation {
     term terms[MOST_TERMS]; /* by rising stride */
     int count;
-    int steps;
+    int steps; /* that the search has taken */
 } equation;
 
 static void add_term(equation *sum, int64_t stride, int64_t most)
@@ -31,7 +39,7 @@ static void add_term(equation *sum, int64_t stride, int64_t most)
     sum->terms[k] = (term){.stride = stride, .most = most};
 }
 
-/* Returns the gcd, and sets `factor` so that a factor = gcd, modulo b. */
+/* Returns the gcd of a and b, and sets *factor so that a * factor equals the gcd, modulo b. */
 static int64_t extended_gcd(int64_t a, int64_t b, int64_t *factor)
 {
     int64_t of_a = 1, of_b = 0;
@@ -46,7 +54,8 @@ static int64_t extended_gcd(int64_t a, int64_t b, int64_t *factor)
     return a;
 }
 
-/* A term whose stride an earlier one reaches without a gap only extends that one. */
+/* Merges two terms into one, if together they make every multiple of the smaller stride up to their
+ * largest sum. For example, x + 4y with x <= 3 and y <= 2 is one term z <= 11. */
 static bool absorb(term *small, const term *large)
 {
     const int64_t ratio = large->stride / small->stride;
@@ -56,6 +65,7 @@ static bool absorb(term *small, const term *large)
     return true;
 }
 
+/* Merges the terms that can be merged, and fills in `largest` and `divisor`. */
 static void simplify(equation *sum)
 {
     int kept = 0;
@@ -84,8 +94,8 @@ static bool search(equation *sum, int last, int64_t target)
         return false;
     if (last == 0 || ++sum->steps > MOST_STEPS)
         return true;
-    /* What is left must be within the other terms' reach, and a multiple of their
-     * divisor, which holds for one x in each period. */
+    /* What this term leaves must be at most the other terms' largest sum, and a multiple of their
+     * divisor. The second holds for one x in each `period`. */
     const term *others = t - 1;
     const int64_t low = (AD_MAX(target - others->largest, 0) + t->stride - 1) / t->stride;
     const int64_t high = AD_MIN(t->most, target / t->stride);
@@ -99,13 +109,14 @@ static bool search(equation *sum, int last, int64_t target)
     return false;
 }
 
+/* Whether the equation has a solution for this target. */
 static bool can_make(equation *sum, int64_t target)
 {
     if (target < 0 || sum->count == 0)
         return target == 0;
     simplify(sum);
-    /* The terms from k on make multiples of their gcd, and those before must make
-     * the remainder. This parts columns however many rows there are. */
+    /* A quick test first. The terms from k on make multiples of their gcd, so those before k must
+     * make the remainder. This tells the columns of a matrix apart, however many rows it has. */
     int64_t divisor = 0, unused;
     for (int k = sum->count - 1; k > 0; k--) {
         divisor = extended_gcd(sum->terms[k].stride, divisor, &unused);
@@ -115,7 +126,8 @@ static bool can_make(equation *sum, int64_t target)
     return search(sum, sum->count - 1, target);
 }
 
-/* Counts in units of `unit` bytes, of which an element may cover several. */
+/* Adds a term for each dimension of the view. They count units of `unit` bytes, of which one
+ * element may cover several. */
 static void add_view(equation *sum, const ad_view_spec *spec, size_t unit)
 {
     const int64_t width = (int64_t)(ad_type_size(spec->type) / unit);
@@ -134,7 +146,8 @@ bool ad_views_overlap(const ad_view *a, const ad_view *b)
     const uintptr_t b_begin = (uintptr_t)ad_view_address(b), b_end = b_begin + b_bytes;
     if (a_begin >= b_end || b_begin >= a_begin + a_bytes)
         return false;
-    /* Walk up from a's first unit and down from b's last, until the two meet. */
+    /* The views meet if an offset up from a's first unit and an offset down from b's last unit add
+     * up to the distance between those two. */
     const size_t unit = AD_MIN(ad_type_size(a->spec.type), ad_type_size(b->spec.type));
     equation sum = {.count = 0};
     add_view(&sum, &a->spec, unit);
@@ -142,9 +155,9 @@ bool ad_views_overlap(const ad_view *a, const ad_view *b)
     return can_make(&sum, (int64_t)((b_end - a_begin) / unit) - 1);
 }
 
-/* Two indices with one address differ last in some dimension of the order. There
- * the difference is from 1 to extent - 1; in those before, it has either sign,
- * and is shifted by extent - 1 to start at 0. */
+/* Takes the dimensions by rising stride. If two different indices have one address, there is a last
+ * dimension in which they differ, by 1 to extent - 1. In each dimension before it their difference
+ * has either sign, and is shifted by extent - 1 so that it starts at 0. */
 bool ad_view_overlaps_itself(const ad_view *view)
 {
     const ad_view_spec flat = ad_spec_flat(&view->spec), *spec = &flat;

@@ -1,4 +1,5 @@
-/* A view with tangents, seen as ordinary views. */
+/* Gives the planes of a view with tangents as ordinary views: one plane alone, or all of them with
+ * a dimension that counts them. */
 #include "base/error.h"
 #include "view/layout.h"
 

@@ -1,4 +1,5 @@
-/* Asking about a space, and the thread's stream. */
+/* The public calls that check and name a memory space, and that set and wait for the thread's
+ * stream. */
 #include "base/error.h"
 #include "view/layout.h"
 

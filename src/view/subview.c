@@ -1,4 +1,5 @@
-/* Views that share another's memory. */
+/* Makes views of what another view already has: a slice of it, its values as constants, or its
+ * adjoint. */
 #include "base/error.h"
 #include "view/layout.h"
 

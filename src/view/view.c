@@ -1,4 +1,4 @@
-/* Making views, and the lifetime of their buffers. */
+/* Makes new, wrapped, mirrored and temporary views, and counts the references to their buffers. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "view/layout.h"
@@ -18,7 +18,7 @@ static void buffer_release(ad_buffer *buffer)
     }
 }
 
-/* A buffer that spans a complete spec: over `data`, or if that is NULL, over new memory. */
+/* Makes a buffer that spans a complete spec: over `data`, or if that is NULL, over new memory. */
 static ad_status buffer_new(const ad_view_spec *spec, void *data, bool transient, ad_buffer **made)
 {
     ad_buffer *buffer = ad_array_new(1, sizeof *buffer);
@@ -71,7 +71,8 @@ ad_status ad_view_new_handle(const ad_view *view, ad_view **handle)
     return AD_OK;
 }
 
-/* Memory that is not given is allocated. */
+/* Makes a view and its handle. Values or an adjoint whose address is NULL get new, zeroed
+ * memory. */
 static ad_status make_view(const ad_view_spec *spec, void *data, void *adjoint, ad_view **handle)
 {
     AD_SCOPED_VIEW view = {.spec = *spec};

@@ -1,5 +1,12 @@
-/* A view is a window on a buffer. The adjoint belongs to the buffer, so aliases
- * share it: it is a second buffer, in which elements have the same offsets. */
+/* Views and buffers, as the library sees them.
+ *
+ * A *buffer* is a counted block of memory in one space. A *view* is a window on a buffer: extents,
+ * strides and an offset. The adjoint belongs to the buffer, so that all aliases share it. It is a
+ * second buffer, in which each element has the same offset.
+ *
+ * The user has views through *handles*, on the heap. The library also passes them by value. Such a
+ * view is *held* if it counts as a reference to its buffer, and must then be dropped; a plain copy
+ * is *borrowed*, and lasts only as long as some reference does. */
 #ifndef AD_VIEW_VIEW_H
 #define AD_VIEW_VIEW_H
 
@@ -13,119 +20,132 @@ typedef struct ad_ring {
     struct ad_ring *next, *previous;
 } ad_ring;
 
+/* The memory behind views, and what recordings need to know of it (view/state/track.h). */
 typedef struct ad_buffer {
-    _Atomic size_t references;
+    _Atomic size_t references; /* handles and held views */
+    _Atomic size_t handles;    /* those of the references that are the user's */
     ad_space space;
-    bool owned, transient; /* not owned: the user can write it without our knowledge */
-    bool exchanged;        /* for transient memory, which any stream may so be using */
-    bool has_tangents;     /* the last dimension of `whole` counts its planes */
+    bool owned;        /* the memory lives as long as the buffer; false if the user wrapped it */
+    bool transient;    /* it was allocated as transient: see ad_memory */
+    bool exchanged;    /* transient memory has replaced other memory, so any stream may use it */
+    bool has_tangents; /* the last dimension of `whole` counts its planes */
     char *data;
     size_t bytes;
     struct ad_buffer *adjoint; /* a counted reference, or NULL */
     ad_view_spec whole;        /* the view that made it, flat; any gaps in that are the user's */
-    _Atomic size_t handles;    /* the references that the user holds */
-    _Atomic bool exposed;      /* the user has its address */
-    _Atomic bool exposing;     /* and recordings are still being prepared for that */
-    _Atomic uint64_t writes;   /* by the library */
+    _Atomic bool exposed;      /* the user has its address, and can write it unnoticed */
+    _Atomic bool exposing;     /* recordings are still being prepared for that */
+    _Atomic uint64_t writes;   /* how many times the library has written it */
 
-    /* 1 more than `writes`, until the first write, if the memory holds leftovers that must not be
-     * taken for values; see ad_buffer_mark_unassigned. */
-    uint64_t unassigned;
-
-    /* See tape/worker_tags.h. */
-    _Atomic pthread_t thread;    /* that made the buffer, or last began to record with it */
-    _Atomic uint32_t worker_tag; /* that its values carry, or 0 */
-
-    uint64_t
-        steep_since; /* the id of the node that made it steep, or 0: see kernel/reverse/steep.h */
-
-    _Atomic uint64_t last_recording; /* to use it unexposed; see view/state/stale_tangents.h */
-
-    /* Of adopted memory, which counts as owned but may never be exchanged for other memory. */
+    /* Set if the memory is another array library's (adopt.h). It then counts as owned, but can
+     * never be exchanged for other memory. */
     struct ad_adoption *adoption;
 
-    pthread_mutex_t lock;              /* of the watches and the accounts */
-    struct ad_tracked_buffer *tracked; /* in open recordings */
-    struct ad_saved_values *saved_values;
-    const char *saved_begin, *saved_end; /* around all of them */
+    /* The buffer holds leftovers while this is `writes` + 1: see view/state/unassigned.h. */
+    uint64_t unassigned;
 
-    /* Of a stable buffer, which is on a list of the process while it has watches. */
+    /* For tape/worker_tags.h. */
+    _Atomic pthread_t thread;    /* the thread that made the buffer, or last began to track it */
+    _Atomic uint32_t worker_tag; /* the tag that its values carry, or 0 */
+
+    /* The id of the node that made the buffer steep, or 0: see kernel/reverse/steep.h. */
+    uint64_t steep_since;
+
+    /* The serial of the last recording that used its tangents before it was exposed: see
+     * view/state/stale_tangents.h. */
+    _Atomic uint64_t last_recording;
+
+    pthread_mutex_t lock;                 /* guards the two lists below */
+    struct ad_tracked_buffer *tracked;    /* its record in each open recording */
+    struct ad_saved_values *saved_values; /* those that still refer to this memory */
+    const char *saved_begin, *saved_end;  /* a range that contains all of those */
+
+    /* A stable buffer is on a global list while it has saved values, which this counts. */
     size_t saved_count;
     struct ad_buffer *next_stable, **stable_link;
 
-    /* Of values whose adjoint a sweep has written; see view/state/stale_adjoints.h. */
+    /* For a buffer whose adjoint a sweep has written: see view/state/stale_adjoints.h. */
     _Atomic bool in_swept_set;
     bool outlives_tape; /* the set's tape has been freed */
     ad_ring swept_ring;
-    uint64_t swept_writes; /* the adjoint's, after that sweep */
+    uint64_t swept_writes; /* the adjoint's count of writes after that sweep */
 
-    /* Of an adjoint. */
+    /* The rest is for a buffer that is an adjoint. */
     _Atomic bool claimed;      /* a sweep is using it */
     bool unwritten;            /* it counts as zero, whatever its memory holds */
-    _Atomic bool used_as_data; /* a recording has used it as data since its last sweep */
+    _Atomic bool used_as_data; /* a recording has used it as an operand since its last sweep */
 
-    /* Of a float32 adjoint that a sweep has opened many times: doubles at the same offsets, in
-     * which loops keep their totals before rounding them. Any other writer may ignore the copy,
-     * since an element of it counts only while it rounds to the adjoint's. A counted reference, or
-     * NULL. */
+    /* A float32 adjoint that a sweep adds to many times would collect rounding errors. So it gets
+     * this copy in doubles, at the same offsets, in which loops keep their totals. Any other writer
+     * may ignore the copy, since an element of it counts only while it rounds to the adjoint's. It
+     * is a counted reference, or NULL. */
     struct ad_buffer *unrounded;
-    unsigned openings;
+    unsigned openings; /* how often the sweep has opened the adjoint, up to when it got the copy */
 } ad_buffer;
 
-/* The library also keeps views by value. A plain copy borrows the buffer. */
 struct ad_view {
-    ad_view_spec spec; /* with its strides, and the layout that they amount to */
+    ad_view_spec spec; /* complete, as layout.h defines that */
     ad_buffer *buffer;
-    int64_t offset; /* of the first element, in elements */
+    int64_t offset; /* of the first element in the buffer, in elements */
 };
 
-/* Borrows all of a buffer. */
+/* A borrowed view of all of a buffer. */
 static inline ad_view ad_buffer_view(ad_buffer *buffer)
 {
-    return (ad_view){buffer->whole, buffer, 0};
+    return (ad_view){.spec = buffer->whole, .buffer = buffer, .offset = 0};
 }
 
-/* A copy that keeps the buffer alive until it is dropped. */
+/* Returns a held copy of the view. */
 ad_view ad_view_hold(const ad_view *view);
 
-/* Leaves the view all zeros. Such a view is ignored. */
+/* Drops a held view, and leaves it all zeros. A view without a buffer is ignored. */
 void ad_view_drop(ad_view *view);
 
-/* Takes the place of releasing the memory of an adopted buffer. */
-void ad_buffer_disown(ad_buffer *buffer);
-
-/* A handle for the user, which holds the buffer. NULL on failure. */
-ad_status ad_view_new_handle(const ad_view *view, ad_view **handle);
-
+/* Declares a held view that is dropped at the end of its scope. */
 #define AD_SCOPED_VIEW __attribute__((cleanup(ad_view_drop))) ad_view
 
-/* Views of transient memory that is not zeroed, without adjoint or gaps. The
- * first takes a valid spec; the second has the view's order of dimensions. */
+/* Makes a handle of the view for the user. On failure, *handle is NULL. */
+ad_status ad_view_new_handle(const ad_view *view, ad_view **handle);
+
+/* Gives the memory of an adopted buffer back to its library, as the buffer dies. */
+void ad_buffer_disown(ad_buffer *buffer);
+
+/* Makes a held temporary with a valid spec's extents, type and space. A temporary lies in transient
+ * memory, is not zeroed, and has no adjoint. This one has no gaps. */
 ad_status ad_view_temporary(const ad_view_spec *spec, ad_view *view);
+
+/* Makes a temporary without gaps in the given space, with the model's extents, type and order of
+ * dimensions. */
 ad_status ad_view_temporary_like(const ad_view *model, ad_space space, ad_view *view);
 
-/* The same with the view's own strides, gaps and all. */
+/* Makes a temporary in the model's space and with its strides, gaps included. */
 ad_status ad_view_temporary_same_strides(const ad_view *model, ad_view *view);
 
-/* Outside a sweep, comes before any use of the view's adjoint: one that nobody could
- * see was left unwritten, and is zeroed now. */
+/* Zeroes the view's adjoint if it only counts as zero, as a sweep leaves one that the user cannot
+ * see. It must precede any use of an adjoint outside a sweep. */
 ad_status ad_view_materialise_adjoint(const ad_view *view);
 
-/* Borrows the adjoint of a view that has one, as a view without. */
+/* A borrowed view whose values are the adjoint of this one, which must have one. */
 ad_view ad_view_adjoint_part(const ad_view *view);
 
-/* Both borrow, and give a view without tangents; one that has none is its own plane 0,
- * and already flat. The functions below count only the values, but for the overlap tests. */
+/* A borrowed view, without tangents, of one plane: 0 for the values, and from 1 for the
+ * tangents. */
 ad_view ad_view_plane_part(const ad_view *view, int plane);
+
+/* A borrowed *flat* view: one without tangents, in which a last dimension counts this view's
+ * planes. A view without tangents is already flat. */
 ad_view ad_view_flat_part(const ad_view *view);
 
+/* The bytes in one element of the type. */
 size_t ad_type_size(ad_type type);
 
+/* The address of the first element. Unlike ad_view_data, this does not expose the buffer. */
 static inline char *ad_view_address(const ad_view *view)
 {
     return view->buffer->data + (size_t)view->offset * ad_type_size(view->spec.type);
 }
 
+/* The number of elements. Here and in the next three functions, tangents do not count. */
 int64_t ad_view_size(const ad_view *view);
 
 /* The bytes that the elements take, without the gaps between them. */
@@ -137,21 +157,26 @@ static inline size_t ad_view_bytes(const ad_view *view)
 /* Whether the elements fill a range of memory, each once, in any order of dimensions. */
 bool ad_view_is_dense(const ad_view *view);
 
-/* Whether they so fill all of the buffer. */
+/* Whether the view is dense and covers all of its buffer. */
 static inline bool ad_view_fills_buffer(const ad_view *view)
 {
     return ad_view_bytes(view) == view->buffer->bytes && ad_view_is_dense(view);
 }
 
-/* Both go by address, so they see through separate wraps of one array. They are
- * exact, but for rare strides where a bounded search gives up and answers true. */
+/* Whether two views share any memory, tangents included. It goes by address, so it sees through
+ * separate wraps of one array. It is exact, except for rare strides where a bounded search gives up
+ * and answers true. */
 bool ad_views_overlap(const ad_view *a, const ad_view *b);
+
+/* Whether two elements or tangents of the view share memory. It is as exact as ad_views_overlap. */
 bool ad_view_overlaps_itself(const ad_view *view);
 
-/* Such as "(3, 4) float64 in CUDA memory", for messages. */
+/* A string that can be returned by value. */
 typedef struct ad_view_text {
     char text[128];
 } ad_view_text;
+
+/* Describes the view for a message, as in "(3, 4) float64 in CUDA memory". */
 ad_view_text ad_view_to_text(const ad_view *view);
 
 #endif

@@ -1,11 +1,12 @@
-/* Adjoints during a sweep. One that is known to be zero is neither written nor read. */
+/* Lazy zeroing of adjoints, and the choice of when a float32 adjoint gets a copy in doubles. */
 #include "view/state/adjoint.h"
 
 #include "base/macros.h"
 #include "view/state/copy.h"
 
-/* Each rounding to a float errs by up to 6e-8, so this many stay within 1e-6. An adjoint that is
- * cleared at every time step thus never pays for an unrounded copy. */
+/* How often a sweep may add to a float32 adjoint before it gets a copy in doubles. Each rounding to
+ * a float errs by up to 6e-8, so this many stay within 1e-6. An adjoint that is cleared at every
+ * time step thus never pays for the copy. */
 enum {
     FLOAT_ROUNDINGS = 16
 };
@@ -17,6 +18,7 @@ void ad_adjoint_drop_unrounded(ad_buffer *adjoint)
     adjoint->openings = 0;
 }
 
+/* Counts one more use of a float32 adjoint, and makes its copy in doubles when that is due. */
 static ad_status count_opening(ad_buffer *adjoint)
 {
     if (adjoint->whole.type != AD_FLOAT32 || adjoint->unrounded)
@@ -31,6 +33,7 @@ static ad_status count_opening(ad_buffer *adjoint)
     return ad_memory_of(adjoint->space)->zero(copy.buffer->data, copy.buffer->bytes);
 }
 
+/* Whether the view has every element of its buffer, each once. */
 static bool is_whole(const ad_view *view)
 {
     const ad_view whole = ad_buffer_view(view->buffer);

@@ -1,23 +1,34 @@
-/* Adjoints during a sweep. */
+/* The adjoints of views, as pullbacks use them during a sweep.
+ *
+ * A sweep does not begin by zeroing the adjoints. It only flags each as `unwritten`, which means
+ * "counts as zero". A pullback can then skip an adjoint that nothing has reached, and the first
+ * pullback to reach one can assign to it, where it would have zeroed it and added.
+ *
+ * The functions take a view of values, and act on the adjoint of its buffer. A view from
+ * ad_view_passive has such an adjoint too, since a write through it ends the derivatives of what it
+ * overwrites. */
 #ifndef AD_VIEW_STATE_ADJOINT_H
 #define AD_VIEW_STATE_ADJOINT_H
 
 #include "view/view.h"
 
-/* True also if there is no adjoint. False promises nothing. */
+/* Whether the adjoint is known to be zero, or does not exist. False promises nothing. */
 bool ad_adjoint_is_zero(const ad_view *view);
 
-/* Borrows the adjoint as a view of its own, to read or to add to. */
+/* Sets *adjoint to a borrowed view of the adjoint, to read or to add to. An unwritten adjoint is
+ * zeroed first. */
 ad_status ad_adjoint_open(const ad_view *view, ad_view *adjoint);
 
-/* As ad_adjoint_open. But if the view is all of an adjoint that is still zero, sets
- * *fresh instead of zeroing it: the caller must then assign every element. */
+/* Does the same as ad_adjoint_open, unless the view covers all of an unwritten adjoint. Then it
+ * sets *fresh and zeroes nothing, and the caller must assign every element. */
 ad_status ad_adjoint_open_fresh(const ad_view *view, ad_view *adjoint, bool *fresh);
 
-/* Frees the unrounded copy of an adjoint's buffer, if it has one, as each sweep must at its end. */
-void ad_adjoint_drop_unrounded(ad_buffer *adjoint);
-
-/* Zeroes the adjoint, as the reverse of overwriting the view. With none it does nothing. */
+/* Zeroes the view's part of the adjoint, if there is one. This is the reverse of overwriting the
+ * view. */
 ad_status ad_adjoint_clear(const ad_view *view);
+
+/* Frees the copy in doubles that a float32 adjoint may have gained: see `unrounded` in ad_buffer.
+ * Each sweep must do this at its end. */
+void ad_adjoint_drop_unrounded(ad_buffer *adjoint);
 
 #endif

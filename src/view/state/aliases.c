@@ -3,6 +3,8 @@
 
 #include "view/state/rewrap.h"
 
+/* Whether the values or the adjoint of one buffer overlap those of another. Only memory whose
+ * address the user has can have been wrapped twice. */
 static bool share_memory(ad_buffer *a, ad_buffer *b)
 {
     for (ad_buffer *x = a; x; x = x->adjoint)
@@ -15,8 +17,9 @@ static bool share_memory(ad_buffer *a, ad_buffer *b)
     return false;
 }
 
-/* Whether an overlap with the view is no mere reuse of an address. The views that a checkpointed
- * step is lent have no handles, but the account keeps their memory alive. */
+/* Whether an overlap of a tracked buffer with the view is a real alias, and not the reuse of an
+ * address that the user has freed. The views that a checkpointed step is lent have no handles, but
+ * the recording keeps their memory alive. */
 static bool is_rival(const ad_buffer *buffer, const ad_view *view)
 {
     return ad_buffer_is_visible(buffer) || (buffer->owned && view->spec.adjoint);
@@ -38,7 +41,6 @@ ad_status ad_refuse_aliases(const ad_view_state *state, const ad_view *view)
     return AD_OK;
 }
 
-/* A step may wrap memory for itself, but no derivative passes from there to a parent's views. */
 ad_status ad_refuse_parent_aliases(const ad_tape *tape, const ad_view *view, bool *reuses_memory)
 {
     if (!tape->parent || view->buffer->owned || !view->spec.adjoint || ad_view_is_tracked(view))

@@ -1,4 +1,5 @@
-/* Copies between views. Bytes move between spaces; an executor changes layouts and types. */
+/* Copies between views. A memory space can only move contiguous bytes, so any change of layout or
+ * type is a small program that an executor runs, through temporaries if the spaces differ. */
 #include "view/state/copy.h"
 
 #include "backend/plans.h"
@@ -6,12 +7,14 @@
 
 #include <string.h>
 
+/* What such a program does with each element of the destination. */
 typedef enum action {
     ASSIGN,
     ADD,
     ZERO
 } action;
 
+/* All that the program's code depends on, and so the key under which its plan is cached. */
 typedef struct copy_key {
     int rank;
     ad_type to, from;
@@ -20,6 +23,7 @@ typedef struct copy_key {
 
 static ad_plans plans;
 
+/* Writes the IR for a copy_key: to = from, to += from, or to = 0. */
 static ad_status write_copy(const void *key, const void *context, ad_ir *ir, bool *relaxed)
 {
     const copy_key *copy = key;
@@ -38,7 +42,9 @@ static ad_status write_copy(const void *key, const void *context, ad_ir *ir, boo
     return ad_builder_finish(&builder, ir);
 }
 
-/* Orders the dimensions as the destination does, and merges those that run on in both. */
+/* Fills in the extents and strides of the loop nest, and returns its rank. The loops follow the
+ * destination's order in memory, and two dimensions that are contiguous in both views become one
+ * loop. */
 static int plan_loops(const ad_view_spec *to, const ad_view_spec *from, int64_t *extents,
                       ad_place places[2])
 {
@@ -62,6 +68,7 @@ static int plan_loops(const ad_view_spec *to, const ad_view_spec *from, int64_t 
     }
 }
 
+/* Applies the action element by element, to views in one space. */
 static ad_status rearrange(const ad_view *destination, const ad_view *source, action what)
 {
     ad_place places[] = {{.data = ad_view_address(destination)}, {.data = ad_view_address(source)}};
@@ -77,6 +84,8 @@ static ad_status rearrange(const ad_view *destination, const ad_view *source, ac
     return ad_plan_run(plan, &launch);
 }
 
+/* Whether the views are dense and laid out alike, so that copying their bytes copies the
+ * elements. */
 static bool have_same_bytes(const ad_view *a, const ad_view *b)
 {
     for (int d = 0; d < a->spec.rank; d++)
@@ -85,7 +94,8 @@ static bool have_same_bytes(const ad_view *a, const ad_view *b)
     return a->spec.type == b->spec.type && ad_view_is_dense(a);
 }
 
-/* For views that do not overlap, and have the same bytes or lie in one space. */
+/* Copies in one step. The views do not overlap, and either have the same bytes or lie in one
+ * space. */
 static ad_status move(const ad_view *destination, const ad_view *source)
 {
     if (!have_same_bytes(destination, source))
@@ -123,6 +133,7 @@ ad_status ad_copy_values(const ad_view *destination, const ad_view *source)
     const bool overlaps = ad_views_overlap(destination, source);
     if (!overlaps && (!crosses || have_same_bytes(destination, source)))
         return move(destination, source);
+    /* Otherwise go through up to two dense temporaries: one in each space. */
     AD_SCOPED_VIEW source_copy = {0};
     AD_SCOPED_VIEW staged = {0};
     if (!ad_view_is_dense(source) || overlaps) {

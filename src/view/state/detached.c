@@ -1,3 +1,4 @@
+/* The list of a recording's detached results. */
 #include "view/state/detached.h"
 
 #include "base/error.h"
@@ -16,6 +17,7 @@ void ad_detached_free(ad_detached_results *list)
     free(list->items);
 }
 
+/* Whether the views share an element of one buffer. */
 static bool meet(const ad_view *a, const ad_view *b)
 {
     return a->buffer == b->buffer && ad_views_overlap(a, b);
@@ -26,7 +28,8 @@ static bool is_same(const ad_view *a, const ad_view *b)
     return a->buffer == b->buffer && a->offset == b->offset && ad_specs_match(&a->spec, &b->spec);
 }
 
-/* Drops what no later use can reach, so that a long run of batches keeps no memory alive. */
+/* Drops the unused pairs whose result has been freed or is being overwritten, so that a long run of
+ * batches keeps no memory alive. */
 static void forget(ad_detached_results *list, const ad_view *overwritten)
 {
     size_t kept = 0;
@@ -42,6 +45,7 @@ static void forget(ad_detached_results *list, const ad_view *overwritten)
     list->count = kept;
 }
 
+/* Adds the pair, or merges it with one for the same result and source. */
 static ad_status add(ad_detached_results *list, ad_detached_result entry)
 {
     for (size_t k = 0; k < list->count; k++) {

@@ -1,18 +1,15 @@
-/* Writes that a recording did not see: through a pointer, or by a worker thread.
- *
- * A plain write may have assigned a constant, or something computed from active values, so the
- * derivatives of the element are unknown from then on. Memory whose address the user has is
- * therefore sealed, renewed where the library writes, and checked where derivatives pass. */
+/* When a tracked buffer's fingerprints are taken, updated and checked, and the tags of workers. */
 #include "view/state/external_writes.h"
 #include "tape/worker_tags.h"
 
-/* Stamps fall as the tape grows, so a mark keeps the earliest place of a difference. */
+/* The stamp of a check before this node. A flag keeps its largest stamp, and stamps fall as the
+ * tape grows, so the flag tells the earliest mismatch. */
 static uint64_t stamp_of(uint64_t node)
 {
     return UINT64_MAX - node;
 }
 
-/* The account is one of the current recording. */
+/* The buffer must be tracked by the current recording, whose pool is used. */
 static ad_status take_fingerprints(ad_tracked_buffer *tracked)
 {
     return ad_fingerprints_take_pooled(&ad_view_state_current()->pool, &tracked->fingerprints,
@@ -32,10 +29,11 @@ ad_status ad_external_writes_check(ad_tracked_buffer *tracked, const ad_view *pa
         return access & AD_READS
                    ? ad_fingerprints_check(&tracked->fingerprints, part, AD_FLAG_USED, stamp)
                    : ad_fingerprints_check_around(&tracked->fingerprints, part, stamp);
-    /* What is about to be written is sealed afterwards. */
+    /* A buffer that is about to be written gets its first fingerprints after the write. */
     return access & AD_OVERWRITES ? AD_OK : take_fingerprints(tracked);
 }
 
+/* Marks a buffer that has an adjoint as written by a worker, if this thread is one. */
 static void tag(ad_buffer *buffer)
 {
     const uint32_t own = buffer->adjoint ? ad_worker_tag() : 0;

@@ -1,3 +1,5 @@
+/* Lays out the fingerprints of a buffer, and turns each request about a part of it into a scan
+ * (view/fingerprint_scan.h), which the buffer's memory space runs. */
 #include "view/state/fingerprints.h"
 
 #include "base/error.h"
@@ -5,15 +7,16 @@
 #include "view/layout.h"
 
 enum {
-    /* Copies tell each element apart, where a hash blames a whole block. Up to this size they
-     * stay in the processor's cache, and cost no more. */
+    /* Larger buffers are hashed. A copy tells exactly which element changed, where a hash blames a
+     * whole block. Up to this size a copy stays in the processor's cache, and costs no more. */
     MOST_COPIED_BYTES = 1 << 18,
-    POOL_CAPACITY = 32, /* so that a tape keeps at most 8 MiB of them */
+    POOL_CAPACITY = 32, /* so that a tape's pool holds at most 8 MiB */
     FLAG_WORDS = 16     /* two flags, and padding that keeps the fingerprints aligned */
 };
 
 _Static_assert(AD_SCAN_RANK == AD_MAX_RANK, "a scan has room for every dimension");
 
+/* The 64-bit words that hold the flags and this many bytes of fingerprints. */
 static int64_t words_for(size_t bytes)
 {
     return FLAG_WORDS + (int64_t)(bytes + 7) / 8;
@@ -38,8 +41,8 @@ static unsigned long long *flags_of(const ad_fingerprints *fingerprints)
     return (unsigned long long *)ad_view_address(&fingerprints->memory);
 }
 
-/* Where the copy of an element lies. It is affine in the element's indices, so any part has
- * strides among the copies too. */
+/* The index among the copies of the element at this offset in the buffer. It is affine in the
+ * element's indices, so any part of the buffer has strides among the copies too. */
 static int64_t place_of_copy(const ad_fingerprints *fingerprints, const ad_buffer *buffer,
                              int64_t offset)
 {
@@ -59,14 +62,15 @@ static int64_t place_of_copy(const ad_fingerprints *fingerprints, const ad_buffe
     return place;
 }
 
-/* Makes rows of the part's densest dimensions. Under hashes, a row may pass over gaps that are
+/* Describes the part to the scan as rows. From the smallest stride up, a dimension joins the row if
+ * it continues it, and otherwise counts rows. With hashes, a row may also pass over gaps that are
  * shorter than a block, since those blocks are visited anyway. */
 static void plan_rows(const ad_fingerprints *fingerprints, const ad_view *part, ad_scan *scan)
 {
     int order[AD_MAX_RANK];
     ad_spec_order(&part->spec, order);
     int64_t rows = 1;
-    bool solid = true;
+    bool solid = true; /* every element of a row belongs to the part */
     scan->length = scan->step = scan->copy_step = 1;
     scan->offset = part->offset;
     scan->copy_offset = place_of_copy(fingerprints, part->buffer, part->offset);
@@ -97,13 +101,15 @@ static void plan_rows(const ad_fingerprints *fingerprints, const ad_view *part, 
     }
     if (!solid && scan->action == AD_SCAN_CHECK_EDGES)
         scan->action = AD_SCAN_CHECK;
-    const int64_t lead = scan->hashed ? AD_SCAN_BLOCK - 1 : 0; /* before a row, in its block */
+    /* A row may begin anywhere in a block, so this many elements before it may be scanned too. */
+    const int64_t lead = scan->hashed ? AD_SCAN_BLOCK - 1 : 0;
     scan->chunks = (lead + scan->length + AD_SCAN_CHUNK - 1) / AD_SCAN_CHUNK;
     scan->tasks = rows * scan->chunks;
 }
 
-/* The caller has set the action, and for a check the stamp. It may have set the fingerprints and
- * the flags. */
+/* Completes the scan and runs it over the part. The caller has set its action, and for a check its
+ * stamp. Its fingerprints and flags are those of the first argument, unless the caller has set
+ * others. */
 static ad_status run(ad_fingerprints *fingerprints, const ad_view *part, ad_scan scan)
 {
     if (!ad_view_size(part))
@@ -134,7 +140,8 @@ static ad_status make(ad_fingerprint_pool *pool, ad_fingerprints *fingerprints, 
                       bool exact)
 {
     const ad_view whole = ad_buffer_view(buffer);
-    /* A block would take in the gaps of a view, which are the user's. */
+    /* A view with gaps is not hashed: its blocks would include the gaps, which the user may
+     * write. */
     fingerprints->hashed = !exact && buffer->bytes > MOST_COPIED_BYTES && ad_view_is_dense(&whole);
     const size_t blocks = (size_t)ad_view_size(&whole) / AD_SCAN_BLOCK + 1;
     fingerprints->packed = !ad_view_is_dense(&whole) && ad_spec_is_nested(&whole.spec);
@@ -225,6 +232,7 @@ ad_status ad_fingerprints_read_flag(const ad_fingerprints *fingerprints, int whi
         ->to_host(stamp, flags_of(fingerprints) + which, sizeof *stamp);
 }
 
+/* Compares the part with the copies at `reference`, or if that is NULL, with the fingerprints. */
 static ad_status find_changes_against(ad_fingerprints *fingerprints, const ad_view *part,
                                       void *reference, ad_changes *changes)
 {
@@ -244,7 +252,8 @@ ad_status ad_fingerprints_find_changes(ad_fingerprints *fingerprints, const ad_v
     return find_changes_against(fingerprints, part, NULL, changes);
 }
 
-/* Against its own memory, every element that is not 0 has been kept. */
+/* Compares the view with its own memory. Nothing differs, so `kept` says whether an element is not
+ * 0. */
 ad_status ad_view_find_nonzero(const ad_view *view, bool *found)
 {
     __attribute__((cleanup(ad_fingerprints_drop))) ad_fingerprints flags = {0};
@@ -255,6 +264,7 @@ ad_status ad_view_find_nonzero(const ad_view *view, bool *found)
     return AD_OK;
 }
 
+/* The view's own memory stands in for the copies, which this action fills with NaN. */
 ad_status ad_poison_values(const ad_view *view)
 {
     return run(&(ad_fingerprints){0}, view,

@@ -1,4 +1,5 @@
-/* Foreign work. */
+/* The foreign work of a recording: its lifetime, the tainted memory, and the check at each use of a
+ * view. */
 #include "view/state/foreign.h"
 
 #include "view/adopt.h"
@@ -100,6 +101,7 @@ ad_status ad_foreign_taint(const void *begin, size_t bytes, const ad_buffer *ori
     return ad_vector_push(&work->tainted, range) ? AD_OK : ad_fail_memory();
 }
 
+/* Foreign work can reach only memory whose address the user has, so any other buffer passes. */
 static ad_status check_use(ad_foreign_work *work, const ad_buffer *buffer)
 {
     ad_foreign_kernels_judge(work);

@@ -1,4 +1,10 @@
-/* What a recording knows of an array library's own copies and kernels; see <adtape/foreign.h>. */
+/* What a recording knows of foreign work: the copies and kernels that another array library, such
+ * as Kokkos, runs by itself. The library's adapter reports them through <adtape/foreign.h>.
+ *
+ * A copy is recorded where that is possible (library/array/foreign_copy.c). Otherwise its
+ * destination is *tainted*: it holds active values without their derivatives. A kernel can never be
+ * recorded, so foreign_kernels.c works out whether it lost derivatives. Either loss is harmless in
+ * mere output, and is refused only when the recording next uses a view that it may have reached. */
 #ifndef AD_VIEW_STATE_FOREIGN_H
 #define AD_VIEW_STATE_FOREIGN_H
 
@@ -7,85 +13,93 @@
 
 #include <adtape/foreign.h>
 
-/* Memory that was given active values without their derivatives. */
+/* The addresses from `begin` up to `end` are tainted. */
 typedef struct ad_tainted_range {
     uintptr_t begin, end;
-    const ad_buffer *origin; /* of the values; not held, and only compared */
+    const ad_buffer *origin; /* where the values came from; it may be freed, so only compare it */
 } ad_tainted_range;
 
-/* A copy that has begun; all zeros if there is none. The views are held. */
+/* A foreign copy that has begun and not ended; all zeros if there is none. It keeps its views
+ * alive. */
 typedef struct ad_open_copy {
     const void *address; /* of the destination */
     size_t bytes;
-    bool by_elements;
-    bool taints;
-    const ad_buffer *origin; /* of the taint */
-    ad_view destination;     /* only if the recording follows the copy */
-    ad_view source;          /* only if it is active */
+    bool by_elements;        /* it goes element by element, with strides that we do not know */
+    bool taints;             /* its destination will be tainted */
+    const ad_buffer *origin; /* where the tainted values come from */
+    ad_view destination;     /* set only if the copy will be recorded */
+    ad_view source;          /* set only if the source is active */
     ad_view saved;           /* what the destination held, while that is filled with a sentinel */
     ad_foreign_kind kind;
     bool first_write; /* the recording had not used the destination */
 } ad_open_copy;
 
-/* An allocation that had gained holders when a kernel began. */
+/* An adopted allocation whose count of references had risen when a kernel began, and which the
+ * kernel may therefore be using. */
 typedef struct ad_held_allocation {
-    ad_view whole; /* held */
-    int holders;
-    ad_fingerprints fingerprints; /* from before the kernel, if it holds other allocations too */
-    bool changed;
+    ad_view whole;                /* all of it, which this keeps alive */
+    int holders;                  /* the count when the kernel began */
+    ad_fingerprints fingerprints; /* from before the kernel, if that holds other allocations too */
+    bool changed;                 /* it differed from those after the kernel */
 } ad_held_allocation;
 
+/* The start of a kernel's name, for messages. */
 typedef struct ad_kernel_name {
     char text[64];
 } ad_kernel_name;
 
-/* A kernel may have computed `written` from `read`. Both are held. */
+/* Says that a kernel may have computed `written` from `read`, which has an adjoint. */
 typedef struct ad_suspicion {
     ad_held_allocation read, written;
     ad_kernel_name kernel;
 } ad_suspicion;
 
-/* All-zero bytes are the state before any report. */
+/* The foreign work of one recording. All-zero bytes are the state before any report. */
 typedef struct ad_foreign_work {
     AD_VECTOR(ad_tainted_range) tainted;
     ad_open_copy copy;
-    bool copying; /* the library is using views to follow that copy */
+    bool copying; /* we are recording that copy, so the views in use are not the user's doing */
 
-    /* The kernel that has begun, if any. */
+    /* The kernel that has begun and not ended, if any. */
     AD_VECTOR(ad_held_allocation) held;
     ad_kernel_name kernel;
     bool reduces;
 
-    AD_VECTOR(ad_suspicion) suspicions;
-    bool lost;              /* a kernel has dropped derivatives */
-    ad_kernel_name culprit; /* that kernel */
+    AD_VECTOR(ad_suspicion) suspicions; /* of kernels since the recording last used a view */
+    bool lost;                          /* a kernel has lost derivatives */
+    ad_kernel_name culprit;             /* the name of that kernel */
 } ad_foreign_work;
 
-/* That of the current recording, which is made if need be. */
+/* Gives the foreign work of the current recording, which is made if it has none. */
 ad_status ad_foreign_work_open(ad_foreign_work **work);
 
-/* The same, or NULL if it has none. */
+/* The foreign work of the current recording, or NULL if it has none. */
 ad_foreign_work *ad_foreign_work_current(void);
 
-/* NULL is ignored. */
+/* Frees the work, and drops its views. NULL is ignored. */
 void ad_foreign_work_free(ad_foreign_work *work);
 
+/* Drops the copy's views, and leaves it all zeros. */
 void ad_open_copy_drop(ad_open_copy *copy);
 
-/* Comes at each use of a view by the current recording, whose `work` may be NULL. Refuses a view
- * that may lack derivatives. */
+/* Refuses a view that foreign work may have left without its derivatives. The current recording
+ * calls it at each use of a view, with its `work`, which may be NULL. */
 ad_status ad_foreign_use(ad_foreign_work *work, const ad_view *view);
 
-/* Holds all of the adopted allocation, or of the recording's buffer, that has the address. All
- * zeros if there is none. */
+/* Returns all of the adopted allocation, or of the tracked buffer, that contains the address. The
+ * caller drops the view, which is all zeros if there is none. */
 ad_view ad_foreign_find(const void *address);
 
-/* A tainted range that overlaps the bytes, or NULL. */
+/* Returns a tainted range of the current recording that overlaps the bytes, or NULL. */
 const ad_tainted_range *ad_foreign_find_taint(const void *begin, size_t bytes);
+
+/* Notes that the bytes were given active values of `origin`, without their derivatives. */
 ad_status ad_foreign_taint(const void *begin, size_t bytes, const ad_buffer *origin);
 
+/* Confirms or dismisses each suspicion, and sets `lost` if one is confirmed. */
 void ad_foreign_kernels_judge(ad_foreign_work *work);
 
+/* Drops the views that the open kernel and the suspicions keep alive. */
 void ad_foreign_kernels_drop(ad_foreign_work *work);
 
 #endif

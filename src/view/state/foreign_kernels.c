@@ -1,13 +1,14 @@
-/* Kernels of an array library, and memory that its copies have tainted.
+/* Works out whether a kernel of another array library has lost derivatives.
  *
- * The library tells us that a kernel begins, but not what it uses. Its closure shows that, by
- * holding a reference to each array: an allocation whose count has risen since the recording last
- * used it is a candidate. The count also rises when the user makes an alias, so we wait for the
- * recording's next use of a view. By then a closure is usually gone, and an alias usually is not.
+ * The library tells us that a kernel begins, but not which arrays it uses. Its closure shows that,
+ * since it holds a counted reference to each: an allocation whose count has risen since the
+ * recording last used it is a candidate. But the count also rises when the user makes an alias. So
+ * the end of the kernel only leaves *suspicions*, which are judged at the recording's next use of a
+ * view. By then a closure is usually gone, and an alias usually is not.
  *
  * Derivatives are taken to be lost in two cases:
- *   - a kernel that is no reduction held a view of the recording, and has let go of it;
- *   - a kernel held an allocation with an adjoint and another, which it changed, or could have. */
+ *   - a kernel that is not a reduction held a tracked view, and has since released it;
+ *   - a kernel held an allocation with an adjoint, and another that it changed or could have. */
 #include "view/adopt.h"
 #include "view/state/foreign.h"
 #include "view/state/state.h"
@@ -32,7 +33,8 @@ static void drop_suspicions(ad_foreign_work *work)
     work->suspicions.count = 0;
 }
 
-/* The kernels of other threads raise the counts of their own allocations. */
+/* Adds an allocation to those that the kernel may hold. One that belongs to another thread, and
+ * that this recording does not track, is left out: that thread's own kernels raise its count. */
 static ad_status note_held(ad_view whole, int holders)
 {
     if (!ad_view_is_tracked(&whole) &&
@@ -46,6 +48,8 @@ static ad_status note_held(ad_view whole, int holders)
     return AD_OK;
 }
 
+/* Lists the allocations that the kernel may hold. If it could compute one from another that has an
+ * adjoint, takes their fingerprints, to see afterwards which it wrote. */
 static ad_status begin_kernel(const char *name, bool reduces, ad_foreign_fence fence)
 {
     ad_foreign_kernel_end(fence); /* of one that an exception has left open, if any */
@@ -74,6 +78,7 @@ void ad_foreign_kernel_begin(const char *name, bool reduces, ad_foreign_fence fe
                                          : ad_fail_null("the name and the fence"));
 }
 
+/* Adds a suspicion, unless the same one is already listed. */
 static ad_status suspect(ad_foreign_work *work, const ad_held_allocation *read,
                          const ad_held_allocation *written)
 {
@@ -97,6 +102,8 @@ static ad_status suspect(ad_foreign_work *work, const ad_held_allocation *read,
     return AD_OK;
 }
 
+/* After the kernel, finds which allocations it changed, and suspects each pair between which it may
+ * have lost derivatives. */
 static ad_status examine_kernel(ad_foreign_work *work, ad_foreign_fence fence)
 {
     ad_held_allocation *const begin = work->held.items, *const end = begin + work->held.count;
@@ -110,7 +117,7 @@ static ad_status examine_kernel(ad_foreign_work *work, ad_foreign_fence fence)
     }
     for (const ad_held_allocation *a = begin; a < end; a++) {
         const bool tracked = ad_view_is_tracked(&a->whole);
-        /* One that changed before the recording used it has been given its inputs. */
+        /* If the kernel changed an allocation before the recording used it, it only set inputs. */
         if (!a->whole.spec.adjoint || (a->changed && !tracked))
             continue;
         for (const ad_held_allocation *b = begin; b < end; b++) {
@@ -131,12 +138,14 @@ void ad_foreign_kernel_end(ad_foreign_fence fence)
     drop_held(work);
 }
 
+/* Whether the allocation's count has fallen since the kernel began. */
 static bool was_released(const ad_held_allocation *allocation)
 {
     return ad_adoption_holders(allocation->whole.buffer) < allocation->holders;
 }
 
-/* One closure lets go of both allocations, or of neither. */
+/* One closure releases both allocations or neither. If it has released neither, it may be two
+ * aliases, so then only a change to the second allocation confirms the suspicion. */
 static bool is_confirmed(const ad_suspicion *s)
 {
     const bool released = was_released(&s->read),

@@ -1,13 +1,16 @@
-/* The two calls on views that end what we can know of their memory. */
+/* ad_view_data and ad_view_free. After the first, the user can write a view's memory without our
+ * knowledge. After the second, wrapped memory may be gone. So both first let the recordings copy or
+ * fingerprint what they need of it. */
 #include "base/lock.h"
 #include "view/memory.h"
 #include "view/state/external_writes.h"
 #include "view/state/rewrap.h"
 #include "view/state/state.h"
 
-/* A thread that asks for an address waits here while another is preparing for the same. */
+/* Held while a buffer is being exposed, so that no other thread gets its address too early. */
 AD_GLOBAL_LOCK(exposure_lock);
 
+/* Calls `tell` with each open recording's record of the buffer. */
 static void notify_recordings(ad_buffer *buffer, void (*tell)(ad_tracked_buffer *tracked))
 {
     pthread_mutex_lock(&buffer->lock);
@@ -16,6 +19,8 @@ static void notify_recordings(ad_buffer *buffer, void (*tell)(ad_tracked_buffer 
     pthread_mutex_unlock(&buffer->lock);
 }
 
+/* Prepares for the user to have the buffer's address. A `stable` buffer needs nothing, since the
+ * user has promised not to write it. */
 static void expose(ad_buffer *buffer)
 {
     pthread_mutex_lock(&exposure_lock);
@@ -46,8 +51,9 @@ static void copy_saved_values(void *buffer)
     ad_buffer_copy_saved_values(buffer);
 }
 
-/* The user's memory need not outlive the last view of it. An open recording keeps to the thread's
- * stream, on which its earlier work is queued. Otherwise any thread may be the one that frees. */
+/* Copies what tapes still need of the user's memory, which need not outlive its last view. While a
+ * recording is open, the copies go on this thread's stream, after its earlier work. Otherwise any
+ * thread may be the one that frees, even one with another GPU or none. */
 static void leave_wrapped_memory(ad_buffer *buffer)
 {
     const ad_memory *memory = ad_memory_of(buffer->space);

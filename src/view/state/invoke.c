@@ -1,3 +1,4 @@
+/* Calls of users' functions, and the checks after them. */
 #include "view/state/invoke.h"
 
 #include "base/fpu.h"
@@ -5,6 +6,7 @@
 
 ad_status ad_invoke(const ad_invocation *invocation)
 {
+    /* No two recordings have the same first id, so that identifies the current one. */
     const uint64_t recording = ad_thread_cursor_.first;
     ad_error_set("%s", "");
     int returned;

@@ -1,11 +1,13 @@
+/* Compares a new wrap with the abandoned buffers under it, and records the links between them. */
 #include "view/state/rewrap.h"
 
 #include "view/layout.h"
 #include "view/state/copy.h"
 
-/* The same elements, in two buffers that the ledger holds. */
+/* The data of a link node: the same elements, as views of an abandoned buffer and of a later one.
+ * The view state keeps both buffers alive. */
 typedef struct ad_rewrap_link {
-    ad_view earlier, later; /* `earlier` has no buffer if the link refuses derivatives */
+    ad_view earlier, later; /* in a failing link, `earlier` has no buffer */
     struct ad_rewrap_link *next;
 } ad_rewrap_link;
 
@@ -20,6 +22,8 @@ ad_status ad_rewrap_will_write(ad_tracked_buffer *tracked, bool reads)
     return reads ? ad_fingerprints_take(&tracked->first_values, buffer, false) : AD_OK;
 }
 
+/* Raises AD_FLAG_ABANDONED in the fingerprints, if there are any and the buffer differs from
+ * them. */
 static ad_status check_all(ad_fingerprints *fingerprints, const ad_tracked_buffer *tracked)
 {
     return ad_fingerprints_exist(fingerprints)
@@ -38,6 +42,7 @@ void ad_rewrap_abandon(ad_tracked_buffer *tracked)
         (void)ad_fingerprints_take(&tracked->last_values, tracked->whole.buffer, true);
 }
 
+/* Whether the tracked buffer is abandoned, and the view has some of its elements. */
 static bool abandoned_memory_of(const ad_tracked_buffer *tracked, const ad_view *view)
 {
     return tracked->abandoned && tracked->whole.spec.type == view->spec.type &&
@@ -67,6 +72,7 @@ static uintptr_t end_of(const ad_view *view)
     return begin_of(view) + ad_spec_span_bytes(&view->spec);
 }
 
+/* Whether `outer` is known to have all the elements of `inner`. */
 static bool covers(const ad_view *outer, const ad_view *inner)
 {
     return have_same_elements(outer, inner) ||
@@ -74,7 +80,7 @@ static bool covers(const ad_view *outer, const ad_view *inner)
             end_of(inner) <= end_of(outer));
 }
 
-/* The elements of a view, as a part of another buffer that has them too. */
+/* Describes the view's elements as a part of another buffer that has them too. */
 static ad_view within(ad_view view, ad_buffer *buffer)
 {
     const size_t size = ad_type_size(view.spec.type);
@@ -83,7 +89,7 @@ static ad_view within(ad_view view, ad_buffer *buffer)
                      .offset = (int64_t)((begin_of(&view) - (uintptr_t)buffer->data) / size)};
 }
 
-/* False if their common elements are no view. */
+/* Finds the elements that two overlapping views share. False if no view can describe them. */
 static bool find_common(const ad_view *a, const ad_view *b, ad_view *common)
 {
     if (covers(a, b) || covers(b, a)) {
@@ -99,6 +105,8 @@ static bool find_common(const ad_view *a, const ad_view *b, ad_view *common)
     return ad_view_is_dense(a) && ad_view_is_dense(b);
 }
 
+/* Moves the later view's adjoint to the earlier one. A failing link instead refuses any adjoint
+ * that is not 0. */
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     const ad_rewrap_link *link = call->data;
@@ -124,6 +132,7 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
                    ad_view_to_text(&link->later).text);
 }
 
+/* Records a link node, and appends the link to the state's list. */
 static ad_status record(ad_view_state *state, ad_rewrap_link model)
 {
     ad_rewrap_link *link = malloc(sizeof *link);
@@ -141,7 +150,8 @@ static ad_status record(ad_view_state *state, ad_rewrap_link model)
     return AD_OK;
 }
 
-/* With `from_parent`, the old account is a parent's, whose sweep cannot be given derivatives. */
+/* Applies the table in rewrap.h to one abandoned buffer. `from_parent` says that it is a parent
+ * tape's, to whose sweep this tape cannot pass derivatives. */
 static ad_status link_to(ad_view_state *state, ad_tracked_buffer *old, ad_tracked_buffer *later,
                          bool from_parent)
 {
@@ -157,6 +167,7 @@ static ad_status link_to(ad_view_state *state, ad_tracked_buffer *old, ad_tracke
         AD_TRY(
             ad_fingerprints_read_flag(&old->fingerprints, AD_FLAG_ABANDONED, &changed_before_free));
     }
+    /* `moved` is 0 if the array was abandoned with the values that it had before any write. */
     if (ad_fingerprints_exist(&old->first_values))
         AD_TRY(ad_fingerprints_read_flag(&old->first_values, AD_FLAG_ABANDONED, &moved));
     const bool same = !changes.changed && !changed_before_free;
@@ -179,7 +190,8 @@ static ad_status link_to_parent_tapes(ad_view_state *state, ad_tracked_buffer *l
     return AD_OK;
 }
 
-/* A sweep must meet the newest owner of each element first, so the oldest is recorded first. */
+/* Several abandoned buffers may have had one element. The sweep runs backwards and must meet the
+ * newest of them first, so the oldest is recorded first. */
 ad_status ad_rewrap_record_links(ad_view_state *state, ad_tracked_buffer *later)
 {
     if (!ad_rewrap_reuses_memory(state, &later->whole))

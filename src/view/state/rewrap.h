@@ -1,36 +1,42 @@
-/* Memory that is wrapped again in one recording, after its last view was freed.
+/* Memory that is wrapped again in one recording, after its last view was freed. A function that is
+ * given a plain array, wraps it and frees the view does this when it is called twice.
  *
- * It may be the same array, whose derivatives must go on, or another that has come to lie at the
- * same address. What it holds tells them apart, so it is copied when the last view is freed:
+ * The new view may be the same array, whose derivatives must go on. Or it may be another array that
+ * has come to lie at the same address. Only the values can tell, so they are copied when the last
+ * view is freed; the buffer is then *abandoned*. The new view is compared with that copy:
  *
- *   nothing has changed          the new view continues the old, through a node
- *   everything but zeros has     the new view is a new input
- *   some has                     a new input if the recording only read the old view; else a node
- *                                fails any sweep that brings derivatives to it
+ *   nothing has changed        it continues the old view: a *link* node passes its adjoint back
+ *   everything but zeros has   it is a new input
+ *   some elements have         it is a new input if the recording only read the old view; if not,
+ *                              a link node fails any sweep that brings derivatives to it
  *
- * Unchanged memory gets the failing node too if the new view is a step's and the old its parent's,
- * or if the recording's writes left the values as they were, so that a refill would not show. */
+ * Unchanged memory gets the failing link too in two cases. One is that the old view belongs to a
+ * parent tape. The other is that the recording's writes left the values as they first were, so that
+ * filling the array again with its inputs would not show. */
 #ifndef AD_VIEW_STATE_REWRAP_H
 #define AD_VIEW_STATE_REWRAP_H
 
 #include "view/state/state.h"
 
-/* Comes before each write to the account's buffer. With `reads`, that needs the old values. */
+/* Keeps fingerprints of wrapped memory from before the recording's first write to it. Call it
+ * before each write. `reads` says that the operation also reads the old values. */
 ad_status ad_rewrap_will_write(ad_tracked_buffer *tracked, bool reads);
 
-/* Comes as the last view of wrapped memory is freed, in an open recording. */
+/* Copies the values of wrapped memory as its last view is freed in an open recording. */
 void ad_rewrap_abandon(ad_tracked_buffer *tracked);
 
-/* Whether the view has memory that an account has abandoned. */
+/* Whether the view overlaps an abandoned buffer of the same element type. */
 bool ad_rewrap_reuses_memory(const ad_view_state *state, const ad_view *view);
 
-/* Comes before the first access to such a view, and records its nodes. */
+/* Records the links from a buffer to the abandoned ones that it overlaps. Call it before the first
+ * access to that buffer. */
 ad_status ad_rewrap_record_links(ad_view_state *state, ad_tracked_buffer *later);
 
-/* Forgets the abandoned memory that lies within the view. */
+/* Forgets the abandoned buffers that lie wholly within the view, whose memory it has taken over. */
 void ad_rewrap_supersede(const ad_view_state *state, const ad_view *view);
 
-/* At the end of a sweep, gives each later view the adjoints for what its memory first held. */
+/* At the end of a sweep, copies the adjoint of each abandoned buffer to the view that continues it.
+ * The user thus finds there the gradient for what the memory held when the recording began. */
 ad_status ad_rewrap_deliver(const ad_view_state *state);
 
 #endif

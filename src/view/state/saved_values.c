@@ -1,3 +1,4 @@
+/* Copy on write for saved values. Those that have no copy yet are on their buffer's list. */
 #include "view/state/saved_values.h"
 
 #include "base/error.h"
@@ -8,16 +9,21 @@
 #include "view/state/list.h"
 
 struct ad_saved_values {
-    ad_view live, copy;            /* `copy` is all zeros while the watch is on its buffer's list */
-    ad_saved_values *next, **link; /* `link` points at what points at this watch */
-    bool same_strides, lost;       /* lost: the values could not be saved */
+    ad_view live;                  /* the view that was saved */
+    ad_view copy;                  /* all zeros while `live` still holds the values */
+    ad_saved_values *next, **link; /* on the buffer's list, under its lock */
+    bool same_strides;
+    bool lost; /* memory ran out when the copy had to be made */
 };
 
-/* The library may write stable memory through another wrap of it, and must then find
- * the watches. This lock is taken before a buffer's. */
+/* The stable buffers that have saved values, and the lock of that list. The library may write
+ * stable memory through another wrap of it, and must then find those values. This lock is taken
+ * before a buffer's. */
 AD_GLOBAL_LOCK(stable_lock);
 static ad_buffer *stable_buffers;
 
+/* Counts saved values that are added to or removed from a stable buffer, which is listed while it
+ * has any. */
 static void count_stable(ad_buffer *buffer, bool added)
 {
     if (!buffer->whole.stable)
@@ -51,13 +57,15 @@ static ad_status make_copy(ad_saved_values *saved)
     return AD_OK;
 }
 
+/* Whether one copy can serve both, which are of the same buffer. */
 static bool can_share(const ad_saved_values *a, const ad_saved_values *b)
 {
     return a->same_strides == b->same_strides && a->live.offset == b->live.offset &&
            ad_specs_match(&a->live.spec, &b->live.spec);
 }
 
-/* With `give_up`, a watch that cannot be saved is lost, and its sweep will fail. */
+/* Copies those of the buffer's saved values that overlap the view. With `give_up`, values that
+ * cannot be copied are marked as lost, and the call succeeds. */
 static ad_status copy_overlapping(ad_buffer *buffer, const ad_view *view, bool give_up)
 {
     const char *begin = ad_view_address(view), *end = begin + ad_spec_span_bytes(&view->spec);
@@ -86,6 +94,7 @@ static ad_status copy_overlapping(ad_buffer *buffer, const ad_view *view, bool g
     return status;
 }
 
+/* Does the same for other stable buffers that wrap some of the view's memory. */
 static ad_status copy_in_other_wraps(const ad_view *view)
 {
     const uintptr_t begin = (uintptr_t)view->buffer->data, end = begin + view->buffer->bytes;

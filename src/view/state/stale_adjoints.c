@@ -1,3 +1,4 @@
+/* Swept sets, as rings of buffers under one lock. */
 #include "view/state/stale_adjoints.h"
 
 #include "base/lock.h"
@@ -8,7 +9,7 @@
 
 #include <stddef.h>
 
-/* Of all sets. While it is held, the last view of a member cannot be freed. */
+/* Guards all sets. While it is held, the last view of a member cannot be freed. */
 AD_GLOBAL_LOCK(lock);
 
 static ad_buffer *buffer_at(ad_ring *link)
@@ -34,7 +35,7 @@ static ad_status zero(ad_buffer *adjoint)
 {
     const ad_view all = ad_buffer_view(adjoint);
     AD_TRY(ad_view_will_write(&all));
-    /* One that no view shows is zeroed by ad_view_materialise_adjoint, if ever. */
+    /* If the user cannot see the adjoint, ad_view_materialise_adjoint zeroes it on demand. */
     adjoint->unwritten = !atomic_load(&adjoint->exposed) && !atomic_load(&adjoint->handles);
     if (adjoint->unwritten)
         return AD_OK;
@@ -51,8 +52,9 @@ static ad_status poison(ad_buffer *adjoint)
     return ad_memory_of(adjoint->space)->fence();
 }
 
-/* An adjoint is spared if a sweep has claimed it, or if since its own sweep it has become a
- * recording's data, or has been written, as by a batch or with seeds. */
+/* Zeroes or poisons the buffer's adjoint with `fill`, unless it is no longer the old gradient's
+ * alone. It is spared if a sweep has claimed it, if a recording has used it as data, or if the
+ * library has written it since, as a batch or a copy of seeds does. */
 static ad_status overwrite(ad_buffer *buffer, ad_status (*fill)(ad_buffer *adjoint))
 {
     ad_buffer *adjoint = buffer->adjoint;
@@ -66,7 +68,7 @@ static ad_status overwrite(ad_buffer *buffer, ad_status (*fill)(ad_buffer *adjoi
     return status;
 }
 
-/* Empties a ring, but for one link. */
+/* Zeroes the adjoints of all buffers in a ring and takes them out, except for the link `kept`. */
 static ad_status zero_others(const ad_ring *kept)
 {
     while (kept->next && kept->next != kept) {

@@ -1,14 +1,18 @@
+/* Keeps fingerprints of plane 0 of each exposed buffer with tangents. Operations see such a buffer
+ * as flat, with a last dimension that counts its planes, so most of the work is to find which
+ * values belong to the part that an operation touches. */
 #include "view/state/stale_tangents.h"
 
 #include "view/layout.h"
 #include "view/state/state.h"
 
+/* The fingerprints of one buffer's values. */
 typedef struct ad_value_plane {
-    ad_view whole;    /* held */
-    ad_buffer values; /* describes plane 0 as if it were a buffer, for the seal */
+    ad_view whole;    /* all of the buffer, which this keeps alive */
+    ad_buffer values; /* describes plane 0 as if it were a buffer, to take its fingerprints */
     ad_fingerprints fingerprints;
-    bool nested;     /* the buffer is, so an offset tells its plane */
-    uint64_t writes; /* of the buffer, when the seal was last renewed */
+    bool nested;     /* ad_spec_is_nested holds for the buffer, so an offset tells its plane */
+    uint64_t writes; /* the buffer's count of writes, when this recording last saw it */
 } plane;
 
 static void plane_free(plane *p)
@@ -42,11 +46,13 @@ static int64_t plane_at(const ad_view_spec *flat, int64_t offset)
 
 /* What a part of a buffer touches. */
 typedef struct touched {
-    ad_view values; /* of its elements */
-    bool has_first_tangents;
-    bool replaces_element; /* to assign it is to replace the values, or all of their tangents */
+    ad_view values;          /* the values of the elements that it has in any plane */
+    bool has_first_tangents; /* it includes plane 1 */
+    bool replaces_element;   /* it includes the values, or all of their tangents */
 } touched;
 
+/* Where the part cannot be taken apart into elements and planes, it counts as touching
+ * everything. */
 static touched touched_by(plane *p, const ad_view *part)
 {
     const touched everything = {
@@ -78,7 +84,8 @@ static touched touched_by(plane *p, const ad_view *part)
                      .replaces_element = first == 0 || (has_first && last == planes - 1)};
 }
 
-/* On the way, it drops the planes that nothing else holds. */
+/* Returns the buffer's entry, or NULL. On the way it drops the entries of buffers that nothing else
+ * keeps alive. */
 static plane *find(ad_value_planes *list, const ad_buffer *buffer)
 {
     for (size_t k = list->planes.count; k-- > 0;) {
@@ -93,6 +100,7 @@ static plane *find(ad_value_planes *list, const ad_buffer *buffer)
     return NULL;
 }
 
+/* Makes an entry for the buffer, with fingerprints of its present values. */
 static ad_status add(ad_value_planes *list, ad_buffer *buffer)
 {
     plane *p = calloc(1, sizeof *p);
@@ -117,7 +125,8 @@ static ad_status add(ad_value_planes *list, ad_buffer *buffer)
     return status;
 }
 
-/* The steps of a checkpointed loop are recorded again for a sweep, which needs no such check. */
+/* Whether the current recording checks this buffer. A child tape does not: it records a
+ * checkpointed step again for a sweep, which needs no such check. */
 static bool is_checked(const ad_buffer *buffer)
 {
     return ad_recording_is_open() && !ad_tape_current()->parent && !buffer->whole.stable &&
@@ -153,6 +162,7 @@ ad_status ad_value_planes_access(const ad_view *part, int access)
         return AD_OK;
     AD_TRY(ad_view_state_ensure(ad_tape_current()));
     ad_value_planes *list = &ad_view_state_current()->value_planes;
+    /* The user cannot write this buffer yet. Note the use, for ad_value_planes_expose. */
     if (!atomic_load(&buffer->exposed)) {
         if (!list->serial)
             list->serial = atomic_fetch_add(&last_serial, 1) + 1;
@@ -164,7 +174,7 @@ ad_status ad_value_planes_access(const ad_view *part, int access)
         return add(list, buffer);
     if (p->writes == atomic_load(&buffer->writes))
         return check(p, part, access);
-    /* The library has written it apart from this recording, tangents and all. */
+    /* The library wrote the buffer outside this recording, and so kept its tangents right. */
     const ad_view values = ad_buffer_view(&p->values);
     p->writes = atomic_load(&buffer->writes);
     return ad_fingerprints_update(&p->fingerprints, &values);

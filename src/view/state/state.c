@@ -42,6 +42,7 @@ bool ad_buffer_is_visible(const ad_buffer *buffer)
            atomic_load(&buffer->adjoint->handles);
 }
 
+/* Takes the record off its buffer's list of open recordings. */
 static void unlist(ad_tracked_buffer *tracked)
 {
     pthread_mutex_lock(&tracked->whole.buffer->lock);
@@ -49,6 +50,7 @@ static void unlist(ad_tracked_buffer *tracked)
     pthread_mutex_unlock(&tracked->whole.buffer->lock);
 }
 
+/* The hook for the end of the recording. It keeps only what the sweeps need. */
 static void end_recording(ad_view_hooks *view_hooks)
 {
     ad_view_state *state = (ad_view_state *)view_hooks;
@@ -57,6 +59,7 @@ static void end_recording(ad_view_hooks *view_hooks)
     ad_value_planes_free(&state->value_planes, &state->pool);
 }
 
+/* The hook for a failed sweep. No adjoint may then pass for a gradient, so all become NaN. */
 static void poison(ad_view_hooks *view_hooks)
 {
     ad_view_state *state = (ad_view_state *)view_hooks;
@@ -76,11 +79,13 @@ static void free_tracked(void *data)
     free(tracked);
 }
 
+/* The hook for a tape that is begun again, or with `for_good`, freed. Returns the state if it has
+ * something to keep for the next recording; otherwise frees it and returns NULL. */
 static ad_view_hooks *reset(ad_view_hooks *view_hooks, bool for_good)
 {
     ad_view_state *state = (ad_view_state *)view_hooks;
     ad_value_planes_free(&state->value_planes, &state->pool);
-    /* A recording of views has had its chance to use the old spares. */
+    /* What a whole recording of views has left in the pool is of sizes that are no longer used. */
     if (state->tracked || for_good)
         ad_fingerprint_pool_free(&state->pool);
     for (ad_tracked_buffer *tracked = state->tracked; tracked && !for_good; tracked = tracked->next)

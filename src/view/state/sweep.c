@@ -1,8 +1,14 @@
-/* What a sweep does with the adjoints of views, before and after its nodes. */
+/* What a sweep does with the adjoints of views, before and after it visits the nodes.
+ *
+ * Before, it *claims* the adjoint of each tracked buffer: it takes exclusive use of it, and flags
+ * it as zero (adjoint.h). After, it writes real zeros to those that no pullback reached, if the
+ * user can see them, and releases the claims. A child tape is swept in the middle of its parent's
+ * sweep, so it goes on with the adjoints that the parent has claimed. */
 #include "view/state/external_writes.h"
 #include "view/state/rewrap.h"
 #include "view/state/state.h"
 
+/* Claims a tracked buffer's adjoint. After a failure, this sweep has no claim on it. */
 static ad_status claim(const ad_tracked_buffer *tracked)
 {
     ad_buffer *adjoint = tracked->whole.buffer->adjoint;
@@ -23,8 +29,8 @@ static ad_status claim(const ad_tracked_buffer *tracked)
     return status;
 }
 
-/* Ends the sweep for the accounts before `end`. Even after a failure, an adjoint that the
- * user can write must not be left to be zeroed later. */
+/* Releases the claims on the list's buffers before `end`, and returns the sweep's status. Even
+ * after a failure, an adjoint that the user can see must not stay flagged as zero. */
 static ad_status release_claims(ad_view_state *state, const ad_tracked_buffer *end,
                                 ad_status status)
 {
@@ -35,7 +41,7 @@ static ad_status release_claims(ad_view_state *state, const ad_tracked_buffer *e
         if (tracked->claimed_by_parent)
             continue;
         ad_adjoint_drop_unrounded(adjoint);
-        /* One that no view shows yet is zeroed by ad_view_materialise_adjoint, if ever. */
+        /* If the user cannot see the adjoint, ad_view_materialise_adjoint zeroes it on demand. */
         if (atomic_load(&adjoint->exposed) || atomic_load(&adjoint->handles)) {
             const ad_status opened = ad_adjoint_open(&tracked->whole, &(ad_view){0});
             status = status == AD_OK ? opened : status;

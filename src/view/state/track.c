@@ -1,4 +1,5 @@
-/* The buffers with adjoints that a recording has used. */
+/* The calls by which operations report their views to the recording. track.h explains the scheme;
+ * each call here passes the report on to the parts of the view state that it concerns. */
 #include "tape/worker_tags.h"
 #include "view/state/aliases.h"
 #include "view/state/external_writes.h"
@@ -17,6 +18,7 @@ ad_access_observer *ad_access_observer_set(ad_access_observer *observer)
     return previous;
 }
 
+/* Sets the flag, and keeps the view state's count of such flags right. */
 static void set_awaits_rewrite(ad_tracked_buffer *tracked, bool awaits_rewrite)
 {
     ad_view_state_current()->awaiting_rewrite +=
@@ -34,7 +36,7 @@ ad_status ad_refuse_view_tangents(const ad_view *view, const char *what)
                    what, ad_view_to_text(view).text);
 }
 
-/* `used` is false if the view is only named as an input. */
+/* Does the work of ad_track_use. `used` is false if the view is only named by ad_input_view. */
 static ad_status register_view(const ad_view *view, bool used)
 {
     AD_TRY(ad_refuse_view_tangents(view, "this operation"));
@@ -48,13 +50,15 @@ static ad_status register_view(const ad_view *view, bool used)
         return ad_fail(AD_ERROR_STATE, "%s; call it before or after",
                        tape->symbolic ? "a loop's body cannot hold an operation on whole views"
                                       : "a preaccumulation cannot hold an operation on views");
-    /* A tape with a parent is freed at each new recording of the parent, which needs the pool. */
+    /* Freeing the tape will give the GPU's pool of memory back. A child tape must not do that: it
+     * is freed at each new recording of its parent, which needs the pool again. */
     if (view->spec.space == AD_CUDA && !tape->parent)
         tape->trim_pool = ad_cuda_memory.trim;
     if (ad_view_state_current())
         AD_TRY(ad_detached_use(&ad_view_state_current()->detached, view));
     AD_TRY(ad_foreign_use(ad_foreign_work_current(), view));
     ad_tracked_buffer *tracked = ad_tracked_buffer_of(view);
+    /* A count that differs means that the library wrote the buffer outside this recording. */
     if (tracked && tracked->writes != atomic_load(&view->buffer->writes)) {
         if (!ad_view_state_current()->open_reruns)
             return ad_refuse_external_write(view);
@@ -64,6 +68,7 @@ static ad_status register_view(const ad_view *view, bool used)
     if (!tracked) {
         AD_TRY(ad_refuse_aliases(ad_view_state_current(), view));
         if (!view->buffer->adjoint) {
+            /* The buffer may itself be an adjoint, which a later sweep must not zero as stale. */
             atomic_store_explicit(&view->buffer->used_as_data, true, memory_order_relaxed);
             return AD_OK;
         }
@@ -112,6 +117,7 @@ ad_status ad_track_access(const ad_view *part, int access, int threads)
         return AD_OK;
     const uint32_t tag = atomic_load(&buffer->worker_tag);
     if (!ad_recording_is_open()) {
+        /* This may be a worker that reads another thread's active view: see tape/worker_tags.h. */
         if (access & AD_READS) {
             ad_worker_inherit(tag);
             ad_worker_serve(atomic_load(&buffer->thread));
@@ -123,6 +129,7 @@ ad_status ad_track_access(const ad_view *part, int access, int threads)
         AD_TRY(ad_worker_refuse(tag, "what a view holds"));
     if (tag && replaces)
         atomic_store(&buffer->worker_tag, 0);
+    /* On the first access to memory that a freed view had, decide whether its derivatives go on. */
     if (tracked->reuses_memory) {
         tracked->reuses_memory = false;
         AD_TRY(replaces ? AD_OK : ad_rewrap_record_links(ad_view_state_current(), tracked));

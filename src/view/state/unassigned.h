@@ -1,12 +1,18 @@
-/* Buffers that hold leftovers. */
+/* Buffers that hold leftovers, which must not be taken for values.
+ *
+ * A checkpointed step may promise to assign all of its next state, which then gets no initial
+ * values. Filling that memory with NaN would expose a broken promise, but would cost a pass over
+ * it. So the fill is put off, and is left out if the first operation assigns the whole buffer. */
 #ifndef AD_VIEW_STATE_UNASSIGNED_H
 #define AD_VIEW_STATE_UNASSIGNED_H
 
 #include "view/view.h"
 
-/* Declares that a floating buffer holds leftovers. It is filled with NaN before its first access,
- * unless that assigns all of it, and otherwise by the second call, which ends the wait. */
+/* Declares that a floating buffer holds leftovers, until the library next writes it. */
 void ad_buffer_mark_unassigned(ad_buffer *buffer);
+
+/* Fills the buffer with NaN if it still holds leftovers. Call it before any access that does not
+ * assign all of the buffer, and when the assignment is due. */
 ad_status ad_buffer_poison_unassigned(ad_buffer *buffer);
 
 #endif
