@@ -1,5 +1,6 @@
 sources += files(
   'blocks.c',
+  'dump.c',
   'error.c',
   'fpu.c',
   'labels.c',
