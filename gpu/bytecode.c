@@ -7,17 +7,24 @@ enum {
 
 static ad_gpu_step encode(const ad_instr *instr, const ad_ir *ir)
 {
-    static const uint8_t actions[] = {
-        [AD_INDEX] = AD_STEP_INDEX,    [AD_NUMBER] = AD_STEP_NUMBER,   [AD_DRAW] = AD_STEP_DRAW,
-        [AD_UNIFORM] = AD_STEP_GATHER, [AD_LOAD] = AD_STEP_LOAD,       [AD_GATHER] = AD_STEP_GATHER,
-        [AD_STORE] = AD_STEP_STORE,    [AD_SCATTER] = AD_STEP_SCATTER, [AD_REDUCE] = AD_STEP_REDUCE,
-        [AD_TALLY] = AD_STEP_TALLY};
+    static const uint8_t actions[AD_KIND_COUNT] = {[AD_SCATTER_ADD] = AD_STEP_SCATTER_ADD,
+                                                   [AD_REDUCE_M2] = AD_STEP_REDUCE_M2,
+                                                   [AD_INDEX] = AD_STEP_INDEX,
+                                                   [AD_NUMBER] = AD_STEP_NUMBER,
+                                                   [AD_DRAW] = AD_STEP_DRAW,
+                                                   [AD_UNIFORM] = AD_STEP_GATHER,
+                                                   [AD_LOAD] = AD_STEP_LOAD,
+                                                   [AD_GATHER] = AD_STEP_GATHER,
+                                                   [AD_STORE] = AD_STEP_STORE,
+                                                   [AD_SCATTER] = AD_STEP_SCATTER,
+                                                   [AD_REDUCE] = AD_STEP_REDUCE,
+                                                   [AD_TALLY] = AD_STEP_TALLY};
     _Static_assert(AD_FLOAT64 == 0 && AD_FLOAT32 == 1 && AD_INT32 == 2 && AD_INT64 == 3,
                    "interpreter.cuh knows the types by number");
     ad_gpu_step step = {.action = actions[instr->kind], .op = instr->op, .bits = instr->bits};
     if (ad_is_exact(instr))
         step.action = AD_STEP_APPLY_EXACT;
-    if (step.action >= AD_STEP_LOAD && step.action <= AD_STEP_SCATTER)
+    if (ad_instr_has(instr, AD_READS_PORT | AD_WRITES_PORT))
         step.type = (uint8_t)ir->ports.items[instr->port].type;
     return step;
 }
@@ -65,7 +72,7 @@ ad_status ad_partition_encode(ad_ir *ir, ad_partition *partition)
         return ad_fail_memory();
     for (ad_ref i = 0; i < length; i++) {
         const ad_instr *instr = &ir->code.items[i];
-        partition->reductions += instr->kind == AD_REDUCE;
+        partition->reductions += ad_instr_has(instr, AD_REDUCES);
         partition->has_tallies |= instr->kind == AD_TALLY;
         if (is_step(instr) && !ad_has_effect(instr))
             partition->lifetimes[i] = (ad_lifetime){.born = i, .dies = i + 1};

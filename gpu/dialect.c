@@ -166,7 +166,7 @@ static void write_store(emitter *e, ad_ref i, const uint32_t *args)
             store_window(e, instr, w);
         return;
     }
-    const bool adds = instr->kind == AD_SCATTER && instr->op == AD_OP_ADD;
+    const bool adds = instr->kind == AD_SCATTER_ADD;
     fprintf(e->out, "if (item.live && v%u == 0) %s(", args[AD_SKIP], adds ? "atomicAdd" : "*");
     write_address(e, instr, args);
     fprintf(e->out, adds ? ", (%s)v%u);\n" : ") = (%s)v%u;\n", type_of(e, instr), args[AD_VALUE]);
@@ -175,7 +175,7 @@ static void write_store(emitter *e, ad_ref i, const uint32_t *args)
 /* Returns the number of the variable d<number> that holds both of the draw's pair. */
 static uint32_t provide_pair(emitter *e, const ad_instr *instr, uint32_t row)
 {
-    const uint64_t even = instr->bits - instr->bits % 2;
+    const uint64_t even = instr->draw - instr->draw % 2;
     for (size_t k = 0; k < RECENT_PAIRS; k++)
         if (e->pairs[k].name.piece_plus_one == e->piece + 1 && e->pairs[k].even == even)
             return e->pairs[k].name.number;
@@ -194,7 +194,7 @@ static void write_draw(emitter *e, const ad_instr *instr, const uint32_t *args)
 {
     const uint32_t pair = provide_pair(e, instr, args[AD_ROW]);
     define(e);
-    write_number(e, "d", pair, instr->bits % 2 ? ".odd;\n" : ".even;\n");
+    write_number(e, "d", pair, instr->draw % 2 ? ".odd;\n" : ".even;\n");
 }
 
 static void write_operation(emitter *e, const ad_instr *instr, const uint32_t *args)
@@ -238,21 +238,23 @@ static uint32_t write_instr(emitter *e, ad_ref i, const uint32_t *args)
         return write_load(e, instr, args);
     case AD_STORE:
     case AD_SCATTER:
+    case AD_SCATTER_ADD:
         write_store(e, i, args);
         break;
+    case AD_REDUCE_M2:
+        fprintf(e->out, "ad_reduce_spread(f, item, %u, v%u, v%u);\n", e->reductions++,
+                args[AD_VALUE], args[AD_SKIP]);
+        break;
     case AD_REDUCE:
-        if (instr->op == AD_OP_SPREAD)
-            fprintf(e->out, "ad_reduce_spread(f, item, %u, v%u, v%u);\n", e->reductions++,
-                    args[AD_VALUE], args[AD_SKIP]);
-        else
-            fprintf(e->out, "ad_reduce(f, item, %u, AD_OP_%s, v%u);\n", e->reductions++,
-                    op_names[instr->op], args[AD_VALUE]);
+        fprintf(e->out, "ad_reduce(f, item, %u, AD_OP_%s, v%u);\n", e->reductions++,
+                op_names[instr->op], args[AD_VALUE]);
         break;
     case AD_TALLY:
-        fprintf(e->out, "ad_tally(f, item, %u, v%u);\n", instr->column, args[AD_VALUE]);
+        fprintf(e->out, "ad_tally(f, item, %u, v%u);\n", instr->tally, args[AD_VALUE]);
         break;
     case AD_CALL_ARGUMENT:
     case AD_CALL:
+    case AD_CALL_PULLBACK:
     case AD_CALL_RESULT:
     case AD_GUARD:
     case AD_BEGIN_REVERSE:
@@ -379,14 +381,15 @@ static void write_fold(const emitter *e)
 {
     bool has_spreads = false;
     for (size_t i = 0; i < e->ir->code.count; i++)
-        has_spreads |=
-            e->ir->code.items[i].kind == AD_REDUCE && e->ir->code.items[i].op == AD_OP_SPREAD;
+        has_spreads |= e->ir->code.items[i].kind == AD_REDUCE_M2;
     fputs("static __device__ const ad_fold_target reductions[] = {\n", e->out);
     for (const ad_instr *instr = e->ir->code.items; instr < e->ir->code.items + e->ir->code.count;
          instr++)
-        if (instr->kind == AD_REDUCE)
-            fprintf(e->out, "{AD_OP_%s, %u, %u, %d},\n", op_names[instr->op], instr->port,
-                    instr->column, e->ir->ports.items[instr->port].type == AD_FLOAT32);
+        if (ad_instr_has(instr, AD_REDUCES))
+            fprintf(e->out, "{AD_OP_%s, %u, %u, %d, %d},\n",
+                    op_names[instr->kind == AD_REDUCE ? instr->op : AD_OP_ADD], instr->port,
+                    instr->column, e->ir->ports.items[instr->port].type == AD_FLOAT32,
+                    instr->kind == AD_REDUCE_M2);
     fprintf(e->out, "};\nAD_KERNEL_OF(AD_FOLD_BLOCK) { ad_fold<%d>(f, reductions); }\n",
             has_spreads);
 }

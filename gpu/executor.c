@@ -83,7 +83,7 @@ static ad_status make_plan(ad_ir *ir, bool interpreted, ad_gpu_plan **result)
                        .ops = (uint8_t *)(p->kernels + sources.count),
                        .count = sources.count};
     for (size_t i = 0, r = 0; i < ir->code.count; i++)
-        if (ir->code.items[i].kind == AD_REDUCE)
+        if (ad_instr_has(&ir->code.items[i], AD_REDUCES))
             p->ops[r++] = ir->code.items[i].op;
     ad_status status =
         ad_cuda_kernels_load((const char *const *)sources.items, sources.count, p->kernels);
@@ -151,11 +151,11 @@ static ad_status check_code(const ad_ir *ir)
                        "the loop",
                        ir->ports.count);
     for (size_t i = 0; i < ir->code.count; i++)
-        if (ir->code.items[i].kind == AD_CALL)
+        if (ad_instr_has(&ir->code.items[i], AD_CALLS))
             return ad_fail(AD_ERROR_UNSUPPORTED,
                            "\"%s\" is a C function, which the GPU cannot call; write it with "
                            "ad_rule, or run the batch on host views",
-                           ir->functions.items[ir->code.items[i].port]->spec.name);
+                           ir->functions.items[ir->code.items[i].function]->spec.name);
     return AD_OK;
 }
 

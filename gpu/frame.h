@@ -25,12 +25,14 @@ enum {
     AD_STEP_INDEX,
     AD_STEP_NUMBER,
     AD_STEP_DRAW,
-    /* These four touch a port. */
+    /* These five touch a port. */
     AD_STEP_LOAD,
     AD_STEP_GATHER,
     AD_STEP_STORE,
     AD_STEP_SCATTER,
+    AD_STEP_SCATTER_ADD,
     AD_STEP_REDUCE,
+    AD_STEP_REDUCE_M2,
     AD_STEP_TALLY,
     AD_STEP_STOP
 };

@@ -37,7 +37,7 @@ template <int OP> AD_SPECIAL double ad_repair(double a, double b, double y)
 #define PRIMITIVE(NAME, name, shape, ...)                                                          \
     static __device__ __noinline__ double CALL_##NAME(AD_BY_SHAPE(shape, AD_DOUBLES_))             \
     {                                                                                              \
-        return AD_CALL(NAME, shape, a, b, c);                                                      \
+        return AD_CALL_ROW(NAME, shape, a, b, c);                                                  \
     }
 #define COMPOSITE(...)
 #include "ops/table.def"

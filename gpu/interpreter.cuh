@@ -14,7 +14,7 @@ static __device__ __noinline__ double ad_apply_rare(int op, double a, double b, 
     switch (op) {
 #define PRIMITIVE(NAME, name, shape, ...)                                                          \
     case AD_OP_##NAME:                                                                             \
-        return AD_CALL(CALL_##NAME, shape, a, b, c);
+        return AD_CALL_ROW(CALL_##NAME, shape, a, b, c);
 #define COMPOSITE(...)
 #include "ops/table.def"
     }
@@ -47,7 +47,7 @@ AD_SPECIAL double ad_move(const ad_frame &f, const ad_item &item, const ad_gpu_s
                            : ad_row<T>(place, row, column);
     if (step.action == AD_STEP_LOAD || step.action == AD_STEP_GATHER)
         return *element;
-    if (step.action == AD_STEP_SCATTER && step.op == AD_OP_ADD)
+    if (step.action == AD_STEP_SCATTER_ADD)
         atomicAdd(element, (T)value);
     else
         *element = (T)value;
@@ -90,7 +90,7 @@ AD_KERNEL_OF(AD_BLOCK)
             item.slot(step.out) = ad_interpret_draw(f, item, step, b);
         } else if (step.action == AD_STEP_TALLY) {
             ad_tally(f, item, (int)column, a);
-        } else if (step.action == AD_STEP_REDUCE && step.op == AD_OP_SPREAD) {
+        } else if (step.action == AD_STEP_REDUCE_M2) {
             ad_reduce_spread(f, item, reductions++, a, c);
         } else if (step.action == AD_STEP_REDUCE) {
             ad_reduce(f, item, reductions++, step.op, a);
@@ -101,7 +101,7 @@ AD_KERNEL_OF(AD_BLOCK)
                                  : step.type == 1     ? ad_move<float>(f, item, step, a, b)
                                  : step.type == 2     ? ad_move<int>(f, item, step, a, b)
                                                       : ad_move<long long>(f, item, step, a, b);
-            if (step.action <= AD_STEP_GATHER)
+            if (step.action == AD_STEP_LOAD || step.action == AD_STEP_GATHER)
                 item.slot(step.out) = value;
         }
     }

@@ -60,7 +60,7 @@ static ad_status assign_slots(const ad_ir *ir, ad_partition *partition)
     ad_lifetime *lifetimes = partition->lifetimes;
     for (size_t i = 0; i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
-        partition->reductions += instr->kind == AD_REDUCE;
+        partition->reductions += ad_instr_has(instr, AD_REDUCES);
         partition->has_tallies |= instr->kind == AD_TALLY;
         for (int k = 0; k < 3; k++) {
             const ad_ref arg = instr->args[k];

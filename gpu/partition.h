@@ -4,6 +4,7 @@
 #define AD_GPU_PARTITION_H
 
 #include "gpu/frame.h"
+#include "ir/liveness.h"
 #include "ir/passes/passes.h"
 
 typedef struct ad_partition {

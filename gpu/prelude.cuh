@@ -267,7 +267,7 @@ struct ad_fold_sample {
     {
         const ad_moments both =
             ad_moments_merge({count, sum, value}, {right.count, right.sum, right.value});
-        return {both.count, both.sum, both.spread};
+        return {both.count, both.sum, both.m2};
     }
 
     __device__ ad_fold_sample across(int distance) const
@@ -316,6 +316,7 @@ AD_SPECIAL double ad_fold_group(const ad_partials &rows, int op, long long row, 
 
 struct ad_fold_target {
     int op, port, column, is_float;
+    int is_m2; /* it merges moments, and `op` is add */
 };
 
 /* Each block combines one group of one reduction's partial sums. */
@@ -325,7 +326,7 @@ AD_SPECIAL void ad_fold(const ad_frame &f, const ad_fold_target *reductions)
     const unsigned groups = max((f.partials.length + AD_FOLD_GROUP - 1) / AD_FOLD_GROUP, 1LL);
     const long long r = blockIdx.x / groups, group = blockIdx.x % groups;
     const ad_fold_target target = reductions[r];
-    double total = HAS_SPREADS && target.op == AD_OP_SPREAD
+    double total = HAS_SPREADS && target.is_m2
                        ? ad_fold_group<ad_fold_sample>(f.partials, target.op, r, group)
                        : ad_fold_group<ad_fold_value>(f.partials, target.op, r, group);
     if (threadIdx.x > 0)

@@ -14,6 +14,9 @@ test_base_dep = declare_dependency(
   dependencies: [cc.find_library('m'), dependency('dl'), dependency('threads')],
 )
 
+# Every test verifies the IR after each pass. The main test programs also do so when run by hand.
+add_test_setup('verified', env: {'ADTAPE_VERIFY': '1'}, is_default: true)
+
 subdir('support')
 subdir('base')
 subdir('ops')

@@ -22,7 +22,8 @@ typedef enum ad_status {
     AD_ERROR_CALLBACK = 11,   /* a function of yours reported failure */
     AD_ERROR_NUMERIC = 12,    /* a numerical check failed, such as a singular Jacobian */
     AD_ERROR_IO = 13,         /* a stream could not be written, or MPI failed */
-    AD_ERROR_CANCELLED = 14   /* your progress callback asked to stop */
+    AD_ERROR_CANCELLED = 14,  /* your progress callback asked to stop */
+    AD_ERROR_INTERNAL = 15    /* ADTAPE_VERIFY found a fault in the library itself */
 } ad_status;
 
 /* The cause and the remedy of this thread's latest failure; "" if there was

@@ -9,7 +9,6 @@
 #include "ops/moments.h"
 
 enum {
-    AD_MAX_TALLIES = 4,
     /* Code with tallies leaves the last to the executor, which counts there the reductions that
      * are not finite as their ports hold them. */
     AD_TALLY_NONFINITE_TOTALS = AD_MAX_TALLIES - 1
@@ -67,7 +66,7 @@ static inline const ad_executor *ad_executor_of(ad_space space)
 /* What a reduction by `op` starts from. NaN is what fmax and fmin ignore. */
 static inline double ad_reduction_start(ad_op op)
 {
-    return op == AD_OP_ADD || op == AD_OP_SPREAD ? 0.0 : __builtin_nan("");
+    return op == AD_OP_ADD ? 0.0 : __builtin_nan("");
 }
 
 #endif

@@ -47,7 +47,7 @@ ad_status ad_plans_get(ad_plans *plans, ad_space space, const void *key, size_t 
         executor->release(code);
         return ad_fail_memory();
     }
-    *plan = (ad_plan){.executor = executor, .code = code, .relaxed = relaxed};
+    *plan = (ad_plan){.executor = executor, .code = code, .relaxation = {.changed = relaxed}};
     *result = ad_cache_add(&plans->cache, &policy, hash, &plan->entry);
     return AD_OK;
 }

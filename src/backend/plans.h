@@ -5,6 +5,7 @@
 
 #include "backend/executor.h"
 #include "base/cache/cache.h"
+#include "ir/passes/relax.h"
 
 #include <stdatomic.h>
 
@@ -12,8 +13,7 @@ typedef struct ad_plan {
     ad_cache_entry entry;
     const ad_executor *executor;
     void *code;
-    bool relaxed;            /* see ad_ir_relax */
-    _Atomic bool distrusted; /* it is relaxed, and has given a NaN that zero would have beaten */
+    ad_relaxation relaxation;
 } ad_plan;
 
 /* A cache of plans, such as those of one program. All-zero bytes are the empty one. */

@@ -38,6 +38,34 @@ static void describe(const ad_binding *binding, ad_batch_signature *signature, a
     }
 }
 
+/* One launch of a batch, which may be run with and without the repairs of its products. */
+typedef struct attempt {
+    const ad_program *program;
+    ad_space space;
+    ad_batch_signature *signature;
+    size_t key_size;
+    ad_plan *relaxed;
+    const ad_launch *launch;
+} attempt;
+
+static ad_status find_plan(const attempt *a, bool relaxed, ad_plan **plan)
+{
+    a->signature->relax = relaxed;
+    return ad_plans_get(a->program->plans, a->space, a->signature, a->key_size, ad_batch_lower,
+                        a->program, plan);
+}
+
+static ad_status run_attempt(void *context, bool relaxed, int64_t *nonfinite)
+{
+    const attempt *a = context;
+    AD_SCOPED_PLAN *repaired = NULL;
+    if (!relaxed)
+        AD_TRY(find_plan(a, false, &repaired));
+    AD_TRY(ad_plan_run(relaxed ? a->relaxed : repaired, a->launch));
+    *nonfinite = a->launch->tallies[AD_TALLY_NONFINITE];
+    return AD_OK;
+}
+
 /* The row of sums may be NULL. */
 static ad_status replay(const ad_program *program, const ad_binding *binding, const ad_view *row,
                         ad_batch_report *report)
@@ -45,7 +73,6 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
     const size_t list_port = ad_status_port(binding->argument_count, binding->result_count) + 1;
     const ad_view *list = &binding->views[list_port];
     ad_batch_signature signature = {.differentiate = binding->differentiate,
-                                    .relax = true,
                                     .uncounted = binding->uncounted,
                                     .has_row = row != NULL,
                                     .has_moments = binding->sums.has_moments};
@@ -62,21 +89,15 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
                               .threads = binding->threads,
                               .tallies = tallies};
 
-    ad_plan *quick, *careful;
-    AD_TRY(ad_plans_get(program->plans, binding->space, &signature, key_size, ad_batch_lower,
-                        program, &quick));
-    const bool distrusted = atomic_load(&quick->distrusted);
-    if (!distrusted)
-        AD_TRY(ad_plan_run(quick, &launch));
-    const int64_t suspects = tallies[AD_TALLY_NONFINITE];
-    if (distrusted || (quick->relaxed && suspects)) {
-        signature.relax = false;
-        AD_TRY(ad_plans_get(program->plans, binding->space, &signature, key_size, ad_batch_lower,
-                            program, &careful));
-        AD_TRY(ad_plan_run(careful, &launch));
-        if (tallies[AD_TALLY_NONFINITE] < suspects)
-            atomic_store(&quick->distrusted, true);
-    }
+    attempt a = {.program = program,
+                 .space = binding->space,
+                 .signature = &signature,
+                 .key_size = key_size,
+                 .launch = &launch};
+    AD_SCOPED_PLAN *relaxed = NULL;
+    AD_TRY(find_plan(&a, true, &relaxed));
+    a.relaxed = relaxed;
+    AD_TRY(ad_run_with_repairs_if_needed(&relaxed->relaxation, run_attempt, &a));
     if (tallies[AD_TALLY_LONG_INTEGERS])
         return ad_fail_long_integer();
     *report = (ad_batch_report){.diverged = tallies[AD_TALLY_DIVERGED],

@@ -4,6 +4,7 @@
 #include "ir/builder.h"
 #include "ir/integers.h"
 #include "ir/passes/passes.h"
+#include "ir/passes/relax.h"
 
 #include <math.h>
 
@@ -39,11 +40,11 @@ static ad_ref load(writer *w, ad_instr instr)
     return value;
 }
 
-static void reduce(const writer *w, ad_op op, ad_ref value, ad_ref skip, uint32_t column)
+static void sum(const writer *w, ad_ref value, uint32_t column)
 {
     ad_emit(w->builder, (ad_instr){.kind = AD_REDUCE,
-                                   .op = op,
-                                   .args = {[AD_VALUE] = value, [AD_SKIP] = skip},
+                                   .op = AD_OP_ADD,
+                                   .args = {[AD_VALUE] = value},
                                    .port = w->row_port,
                                    .column = column});
 }
@@ -52,8 +53,7 @@ static void reduce(const writer *w, ad_op op, ad_ref value, ad_ref skip, uint32_
 static void count_items(writer *w)
 {
     if (w->signature->has_moments && !w->counted)
-        reduce(w, AD_OP_ADD, ad_emit_op(w->builder, AD_OP_NOT, w->diverged, 0, 0), 0,
-               2 * w->columns);
+        sum(w, ad_emit_op(w->builder, AD_OP_NOT, w->diverged, 0, 0), 2 * w->columns);
     w->counted = true;
 }
 
@@ -61,9 +61,13 @@ static void add_to_row(writer *w, const ad_instr *store)
 {
     const uint32_t column = w->starts[store->port] + store->column;
     count_items(w);
-    reduce(w, AD_OP_ADD, store->args[AD_VALUE], 0, column);
+    sum(w, store->args[AD_VALUE], column);
     if (w->signature->has_moments)
-        reduce(w, AD_OP_SPREAD, store->args[AD_VALUE], w->diverged, w->columns + column);
+        ad_emit(w->builder,
+                (ad_instr){.kind = AD_REDUCE_M2,
+                           .args = {[AD_VALUE] = store->args[AD_VALUE], [AD_SKIP] = w->diverged},
+                           .port = w->row_port,
+                           .column = w->columns + column});
 }
 
 static void lay_out_row(writer *w, const ad_program *program)
@@ -85,7 +89,6 @@ static void store(const writer *w, ad_instr instr)
         instr.op = AD_OP_ADD;
     } else if (w->listed) {
         instr.kind = AD_SCATTER;
-        instr.op = AD_OP_SELECT;
         instr.args[AD_ROW] = w->row;
     }
     ad_emit(w->builder, instr);
@@ -122,7 +125,7 @@ static void write_statuses(const writer *w, uint32_t port)
                             [AD_TALLY_LONG_INTEGERS] = w->rounded};
     for (uint32_t t = 0; t < AD_LENGTH(flags); t++)
         if (flags[t] || t == AD_TALLY_NONFINITE) /* without any, totals would go unchecked */
-            ad_emit(builder, (ad_instr){.kind = AD_TALLY, .args = {flags[t]}, .column = t});
+            ad_emit(builder, (ad_instr){.kind = AD_TALLY, .args = {flags[t]}, .tally = t});
     _Static_assert(AD_ITEM_OK == 0 && AD_ITEM_DIVERGED == 1, "a truth value is a status");
     const ad_ref status = ad_emit_op(builder, AD_OP_SELECT, nonfinite,
                                      ad_emit_constant(builder, AD_ITEM_NONFINITE), w->diverged);
@@ -146,7 +149,7 @@ static void write_instr(writer *w, const ad_instr *original, ad_ref *names, ad_r
     } else if (instr.kind == AD_GUARD) {
         w->diverged = ad_emit_op(builder, AD_OP_OR, w->diverged,
                                  ad_emit_op(builder, AD_OP_NOT, instr.args[AD_VALUE], 0, 0), 0);
-    } else if (instr.kind == AD_CALL) {
+    } else if (ad_instr_has(&instr, AD_CALLS)) {
         /* A guard may be what keeps a user's function within its domain. */
         instr.args[AD_SKIP] = w->diverged;
         *name = ad_emit(builder, instr);
@@ -164,7 +167,7 @@ static ad_status bind(const ad_program *program, const ad_ir *function,
     AD_SCOPED ad_ref *names = ad_array_new(function->code.count, sizeof *names);
     if (!names)
         return ad_fail_memory();
-    builder.lower = true;
+    builder.ir.form = AD_FORM_BOUND;
     builder.ir.ports.count = 0;
     for (size_t p = 0; p < status_port + 2; p++) {
         const uint32_t width = p < function->ports.count ? function->ports.items[p].width : 1;
@@ -180,7 +183,7 @@ static ad_status bind(const ad_program *program, const ad_ir *function,
         write_instr(&w, &function->code.items[i], names, &names[i]);
     count_items(&w);
     write_statuses(&w, status_port);
-    return ad_builder_finish(&builder, ir);
+    return ad_builder_finish(&builder, "bind_batch", ir);
 }
 
 static ad_status differentiate(const ad_program *program, const ad_batch_signature *signature,

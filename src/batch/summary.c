@@ -67,8 +67,8 @@ static ad_status describe(const ad_summary *summary, bool of_result, size_t inde
         if (means)
             means[c] = x.count > 0 ? x.sum / x.count : NAN;
         if (errors)
-            errors[c] = x.count > 1 ? sqrt(x.spread / (x.count - 1) / x.count) : NAN;
-        finite &= isfinite(x.sum) && (!errors || isfinite(x.spread));
+            errors[c] = x.count > 1 ? sqrt(x.m2 / (x.count - 1) / x.count) : NAN;
+        finite &= isfinite(x.sum) && (!errors || isfinite(x.m2));
     }
     return finite || summary->head.report.nonfinite ? AD_OK : ad_fail_overflow();
 }

@@ -19,8 +19,7 @@ void ad_sums_join(const ad_sums *sums, double *left, const double *right)
     for (size_t c = 0; c < columns; c++) {
         if (sums->has_moments)
             left[columns + c] =
-                ad_moments_merge(ad_sums_sample(sums, left, c), ad_sums_sample(sums, right, c))
-                    .spread;
+                ad_moments_merge(ad_sums_sample(sums, left, c), ad_sums_sample(sums, right, c)).m2;
         left[c] += right[c];
     }
     if (sums->has_moments)

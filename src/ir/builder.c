@@ -26,10 +26,10 @@ void ad_builder_free(ad_builder *builder)
     free(builder->table);
 }
 
-ad_status ad_builder_finish(ad_builder *builder, ad_ir *ir)
+ad_status ad_builder_finish(ad_builder *builder, const char *pass, ad_ir *ir)
 {
     AD_TRY(builder->status);
-    AD_TRY(ad_ir_prune(&builder->ir));
+    AD_TRY(ad_ir_finish_pass(&builder->ir, pass));
     ad_ir_move(&builder->ir, ir);
     return AD_OK;
 }
@@ -149,18 +149,16 @@ ad_ref ad_emit_copy(ad_builder *builder, const ad_instr *instr, const ad_ref *na
     return name;
 }
 
-void ad_emit_call(ad_builder *builder, uint32_t function, bool pullback, const ad_ref *operands,
+void ad_emit_call(ad_builder *builder, ad_kind kind, uint32_t function, const ad_ref *operands,
                   size_t operand_count, ad_ref *results, size_t result_count)
 {
     ad_ref last = 0;
     for (uint32_t k = 0; k < operand_count; k++)
-        last =
-            ad_emit(builder,
-                    (ad_instr){.kind = AD_CALL_ARGUMENT, .args = {operands[k], last}, .column = k});
-    last = ad_emit(
-        builder,
-        (ad_instr){.kind = AD_CALL, .args = {0, last}, .port = function, .column = pullback});
+        last = ad_emit(
+            builder,
+            (ad_instr){.kind = AD_CALL_ARGUMENT, .args = {operands[k], last}, .position = k});
+    last = ad_emit(builder, (ad_instr){.kind = kind, .args = {0, last}, .function = function});
     for (uint32_t k = 0; k < result_count; k++)
         results[k] =
-            ad_emit(builder, (ad_instr){.kind = AD_CALL_RESULT, .args = {0, last}, .column = k});
+            ad_emit(builder, (ad_instr){.kind = AD_CALL_RESULT, .args = {0, last}, .position = k});
 }

@@ -18,7 +18,6 @@ typedef struct ad_builder {
     ad_ref *table;
     size_t table_size, table_used;
     ad_status status;
-    bool lower; /* composites are rewritten into primitives */
     /* Stamped on what is written. */
     bool derived;
     uint32_t label;
@@ -30,8 +29,8 @@ ad_builder ad_builder_new(const ad_ir *model);
 void ad_builder_free(ad_builder *builder);
 #define AD_SCOPED_BUILDER __attribute__((cleanup(ad_builder_free))) ad_builder
 
-/* Drops dead code, and replaces *ir by the rest. */
-ad_status ad_builder_finish(ad_builder *builder, ad_ir *ir);
+/* Ends the pass with this name, as ad_ir_finish_pass does, and replaces *ir by its code. */
+ad_status ad_builder_finish(ad_builder *builder, const char *pass, ad_ir *ir);
 
 void ad_builder_fail(ad_builder *builder, ad_status status);
 uint32_t ad_builder_add_port(ad_builder *builder, ad_port port);
@@ -54,7 +53,7 @@ ad_ref ad_emit_op(ad_builder *builder, ad_op op, ad_ref a, ad_ref b, ad_ref c);
 ad_ref ad_emit_copy(ad_builder *builder, const ad_instr *instr, const ad_ref *names);
 
 /* Calls a function, or its pullback, and names the results. */
-void ad_emit_call(ad_builder *builder, uint32_t function, bool pullback, const ad_ref *operands,
+void ad_emit_call(ad_builder *builder, ad_kind kind, uint32_t function, const ad_ref *operands,
                   size_t operand_count, ad_ref *results, size_t result_count);
 
 /* From the table: a composite's value, and the slope of y = op(args) for operand k. */

@@ -146,7 +146,7 @@ static ad_ref draw(ad_builder *builder, ad_ref number, bool normal)
 {
     const ad_word bits = (ad_word)ad_builder_at(builder, number)->constant;
     return ad_emit(builder,
-                   (ad_instr){.kind = AD_DRAW, .bits = bits + (normal ? AD_DRAW_NORMAL : 0)});
+                   (ad_instr){.kind = AD_DRAW, .draw = bits + (normal ? AD_DRAW_NORMAL : 0)});
 }
 
 static ad_ref expand(ad_builder *builder, ad_fused op, const ad_ref *operands, size_t count)

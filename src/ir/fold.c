@@ -17,19 +17,12 @@ static bool is_constant(const ad_builder *builder, ad_ref ref, double value)
 static bool is_truth(const ad_builder *builder, ad_ref ref)
 {
     const ad_instr *instr = ad_builder_at(builder, ref);
-    return instr->kind == AD_APPLY &&
-           ((instr->op >= AD_OP_LT && instr->op <= AD_OP_NOT) || instr->op == AD_OP_SAME);
+    return instr->kind == AD_APPLY && ad_op_has(instr->op, AD_BOOLEAN);
 }
 
 static bool is_finite_and_not_zero(const ad_instr *instr)
 {
     return instr->kind == AD_CONSTANT && isfinite(instr->constant) && instr->constant != 0;
-}
-
-static bool commutes(ad_op op)
-{
-    return op == AD_OP_ADD || op == AD_OP_MUL || op == AD_OP_MULZ || op == AD_OP_EQ ||
-           op == AD_OP_NE || op == AD_OP_AND || op == AD_OP_OR || op == AD_OP_SAME;
 }
 
 static ad_ref fold_sum(ad_builder *builder, ad_op op, ad_ref a, ad_ref b)
@@ -115,7 +108,8 @@ static ad_ref fold_test(ad_builder *builder, ad_op op, ad_ref a, ad_ref b)
 static ad_ref fold_power(ad_builder *builder, ad_ref x, ad_ref exponent)
 {
     const ad_instr n = *ad_builder_at(builder, exponent);
-    if (!builder->lower || n.kind != AD_CONSTANT || !(fabs(n.constant) <= AD_SMALL_EXPONENT))
+    if (builder->ir.form == AD_FORM_FUNCTION || n.kind != AD_CONSTANT ||
+        !(fabs(n.constant) <= AD_SMALL_EXPONENT))
         return UNFOLDED;
     const ad_ref one = ad_emit_constant(builder, 1);
     ad_ref power = one;
@@ -157,7 +151,7 @@ ad_ref ad_emit_op(ad_builder *builder, ad_op op, ad_ref a, ad_ref b, ad_ref c)
     if (a_is_constant && b_is_constant && z->kind == AD_CONSTANT)
         return ad_emit_constant(builder, ad_op_value(op, x->constant, y->constant, z->constant));
     /* Constants go last, and other operands in order. */
-    const bool swap = commutes(op) && (a_is_constant || (!b_is_constant && a > b));
+    const bool swap = ad_op_has(op, AD_COMMUTES) && (a_is_constant || (!b_is_constant && a > b));
     const ad_instr instr = {.kind = AD_APPLY,
                             .op = op,
                             .args = {swap ? b : a, swap ? a : b, c},
@@ -165,7 +159,7 @@ ad_ref ad_emit_op(ad_builder *builder, ad_op op, ad_ref a, ad_ref b, ad_ref c)
     const ad_ref folded = fold(builder, op, instr.args[0], instr.args[1], c);
     if (folded != UNFOLDED)
         return folded;
-    if (builder->lower && ad_ops[op].composite)
+    if (builder->ir.form != AD_FORM_FUNCTION && ad_ops[op].composite)
         return ad_emit_composite(builder, op, instr.args);
     return ad_emit(builder, instr);
 }

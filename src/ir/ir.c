@@ -1,4 +1,16 @@
+/* The table of kinds, the life cycle of an ad_ir, and simple questions about its code. */
 #include "ir/ir.h"
+
+const ad_kind_info ad_kinds[AD_KIND_COUNT] = {
+#define ROLES(a, b, c) AD_OPERAND_##a, AD_OPERAND_##b, AD_OPERAND_##c
+#define KIND(NAME, its_name, its_cost, its_operands, its_immediate, its_flags)                     \
+    [AD_##NAME] = {.name = #its_name,                                                              \
+                   .cost = (its_cost),                                                             \
+                   .operands = {ROLES its_operands},                                               \
+                   .immediate = AD_IMMEDIATE_##its_immediate,                                      \
+                   .flags = (its_flags)},
+#include "ir/kinds.def"
+};
 
 void ad_ir_free(ad_ir *ir)
 {
@@ -12,8 +24,10 @@ void ad_ir_free(ad_ir *ir)
 
 ad_status ad_ir_copy_declarations(const ad_ir *ir, ad_ir *copy)
 {
-    *copy =
-        (ad_ir){.rank = ir->rank, .numbers = ir->numbers, .keep_duplicates = ir->keep_duplicates};
+    *copy = (ad_ir){.form = ir->form,
+                    .rank = ir->rank,
+                    .numbers = ir->numbers,
+                    .keep_duplicates = ir->keep_duplicates};
     for (size_t p = 0; p < ir->ports.count; p++)
         if (!ad_vector_push(&copy->ports, ir->ports.items[p]))
             return ad_fail_memory();
@@ -52,29 +66,28 @@ ad_status ad_ir_append(ad_ir *ir, ad_instr instr, ad_ref *ref)
 
 bool ad_is_rematerialisable(const ad_ir *ir, const ad_instr *instr)
 {
-    if (instr->kind == AD_LOAD || instr->kind == AD_UNIFORM)
-        return !instr->args[AD_SKIP] && !ir->ports.items[instr->port].rewritten;
-    return instr->kind == AD_CONSTANT || instr->kind == AD_INDEX || instr->kind == AD_NUMBER ||
-           instr->kind == AD_DRAW;
+    if (!ad_instr_has(instr, AD_REMATERIALISABLE))
+        return false;
+    if (!ad_instr_has(instr, AD_READS_PORT))
+        return true;
+    return instr->args[AD_SKIP] == AD_REF_UNUSED && !ir->ports.items[instr->port].rewritten;
 }
 
 unsigned ad_instr_cost(const ad_instr *instr)
 {
-    static const uint8_t costs[AD_OP_COUNT] = {
-        [AD_OP_ADD] = 1,      [AD_OP_SUB] = 1,      [AD_OP_MUL] = 1,    [AD_OP_NEG] = 1,
-        [AD_OP_FMA] = 1,      [AD_OP_MULADD] = 1,   [AD_OP_MULSUB] = 1, [AD_OP_MULZ] = 2,
-        [AD_OP_MULADDZ] = 2,  [AD_OP_MULSUBZ] = 2,  [AD_OP_FABS] = 1,   [AD_OP_COPYSIGN] = 1,
-        [AD_OP_FMAX] = 2,     [AD_OP_FMIN] = 2,     [AD_OP_LT] = 1,     [AD_OP_LE] = 1,
-        [AD_OP_EQ] = 1,       [AD_OP_NE] = 1,       [AD_OP_AND] = 1,    [AD_OP_OR] = 1,
-        [AD_OP_SELECT] = 1,   [AD_OP_SAME] = 2,     [AD_OP_SIGN] = 2,   [AD_OP_SHARE] = 2,
-        [AD_OP_DIV] = 10,     [AD_OP_SQRT] = 10,    [AD_OP_EXP] = 25,   [AD_OP_CHAIN] = 2,
-        [AD_OP_CHAINADD] = 2, [AD_OP_CHAINSUB] = 2, [AD_OP_MASK] = 2};
-    if (instr->kind == AD_APPLY)
-        return costs[instr->op] ? costs[instr->op] : 50;
-    /* Costs size the GPU's kernels and stretches, where a draw is no more than a call. */
-    if (instr->kind == AD_DRAW)
-        return 4;
-    return instr->kind == AD_REDUCE ? 15 : instr->kind != AD_CONSTANT;
+    return instr->kind == AD_APPLY ? ad_ops[instr->op].cost : ad_kinds[instr->kind].cost;
+}
+
+size_t ad_call_argument_count(const ad_ir *ir, const ad_instr *call)
+{
+    const ad_function *callee = ir->functions.items[call->function];
+    return call->kind == AD_CALL_PULLBACK ? callee->inputs + 2 * callee->outputs : callee->inputs;
+}
+
+size_t ad_call_result_count(const ad_ir *ir, const ad_instr *call)
+{
+    const ad_function *callee = ir->functions.items[call->function];
+    return call->kind == AD_CALL_PULLBACK ? callee->inputs : callee->outputs;
 }
 
 ad_ref ad_ir_reverse_start(const ad_ir *ir)
@@ -82,7 +95,7 @@ ad_ref ad_ir_reverse_start(const ad_ir *ir)
     for (ad_ref i = 0; i < ir->code.count; i++)
         if (ir->code.items[i].kind == AD_BEGIN_REVERSE)
             return i;
-    return 0;
+    return AD_REF_NONE;
 }
 
 ad_status ad_ir_check_no_draws(const ad_ir *ir, const char *user)
@@ -100,7 +113,7 @@ uint32_t *ad_ir_use_counts(const ad_ir *ir)
 {
     uint32_t *uses = ad_array_new(ir->code.count, sizeof *uses);
     for (size_t i = 0; uses && i < ir->code.count; i++)
-        for (int k = 0; k < 3; k++)
+        for (int k = 0; k < AD_MAX_OPERANDS; k++)
             uses[ir->code.items[i].args[k]]++;
     return uses;
 }
@@ -110,11 +123,10 @@ bool *ad_ir_uniform(const ad_ir *ir)
     bool *uniform = ad_array_new(ir->code.count, sizeof *uniform);
     for (size_t i = 0; uniform && i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
-        uniform[i] =
-            instr->kind == AD_APPLY
-                ? uniform[instr->args[0]] && uniform[instr->args[1]] && uniform[instr->args[2]]
-                : instr->kind == AD_CONSTANT || instr->kind == AD_NUMBER ||
-                      instr->kind == AD_UNIFORM;
+        const ad_ref *args = instr->args;
+        uniform[i] = instr->kind == AD_APPLY
+                         ? uniform[args[0]] && uniform[args[1]] && uniform[args[2]]
+                         : ad_instr_has(instr, AD_SHARED_VALUE);
     }
     return uniform;
 }

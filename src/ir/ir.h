@@ -1,12 +1,15 @@
-/* Linear SSA: an instruction's position is its value's name, and operands come
- * before their users. The code describes one item; executors run it for many.
+/* The intermediate representation: straight-line code on doubles, in static single assignment form.
  *
- * Instruction 0 is the constant 0, and every operand that is not used names it.
+ * Code describes the work of one *item*, such as a row of a batch or an index of a parallel loop,
+ * and executors run it for many. It reaches memory through *ports*: tables with a row for each item
+ * and a fixed number of columns. A value is named by the position of its instruction:
  *
- * Code is in *function form* while it has only constants, operations, draws,
- * loads, stores, guards and calls, each column is loaded or stored at most once,
- * and all guards come before all stores. Derivative passes map that form to itself.
- * A front end then binds it to memory, which leaves no guards or composites. */
+ *     v1 = load port0[0]
+ *     v2 = sin v1
+ *     v3 = mul v1, v2
+ *     store port1[0], v3
+ *
+ * kinds.def lists the kinds of instruction, and verify.c checks the rules that all code keeps. */
 #ifndef AD_IR_IR_H
 #define AD_IR_IR_H
 
@@ -16,148 +19,279 @@
 
 #include <adtape/view.h>
 
+/* The position of an instruction in its code, which also names its value. */
 typedef uint32_t ad_ref;
 
-/* Passes multiply the length, so programs start well below this. */
+/* Instruction 0 of all code is the constant +0. Its position stands in wherever there is no other,
+ * so zeroed memory is a valid default, and a walk may follow all three operands of any instruction.
+ * These names say which meaning is intended. */
+enum {
+    AD_REF_ZERO = 0,   /* the value +0 */
+    AD_REF_UNUSED = 0, /* an operand that the instruction does not take, or that is left out */
+    AD_REF_NONE = 0,   /* a search found no instruction, or a value has no name yet */
+    AD_REF_FAILED = 0  /* the builder has failed, and its status says why */
+};
+
+enum {
+    AD_MAX_OPERANDS = 3,
+    AD_MAX_TALLIES = 4 /* the counters that a launch returns: see AD_TALLY in kinds.def */
+};
+
+/* Passes multiply the length of code, so this leaves an ad_ref room to spare. */
 #define AD_MAX_INSTRUCTIONS (UINT32_C(1) << 30)
 
-/* Where the instructions that touch memory keep their operands. If the skip
- * operand is not 0, memory is left alone, and a load gives 0. */
-enum {
-    AD_VALUE,
-    AD_ROW,
-    AD_SKIP
-};
-
+/* The kinds of kinds.def: AD_CONSTANT, AD_APPLY, AD_LOAD and so on. */
 typedef enum ad_kind {
-    AD_CONSTANT,
-    AD_APPLY,   /* op(args) */
-    AD_INDEX,   /* the item's index in dimension `column` */
-    AD_NUMBER,  /* the launch's number `column` */
-    AD_UNIFORM, /* a column of a port that all items share */
-    AD_LOAD,    /* a column of the item's row */
-    AD_GATHER,  /* a column of the row that an operand names */
-    AD_DRAW, /* the random draw `bits` of ops/draws.h, for the item or for the row that an operand
-                names */
-    /* A call is a run of instructions that no pass reorders or merges. */
-    AD_CALL_ARGUMENT, /* makes args[0] operand `column` of the call; args[1] is the pass before */
-    AD_CALL, /* function `port`, or its pullback if `column` is 1; args[1] is the last pass */
-    AD_CALL_RESULT, /* result `column` of the call args[1] */
-    /* The rest have effects, and no value. */
-    AD_STORE,
-    AD_SCATTER, /* adds to the element if `op` is add, and assigns it if that is select */
-    AD_REDUCE,  /* combines the items' values by `op` into a column of a shared port; see moments.h
-                 */
-    AD_TALLY,   /* counts in tally `column` the items whose value is not 0 */
-    AD_GUARD,   /* the item has left the recorded path if the value is 0 */
-    AD_BEGIN_REVERSE /* the reverse sweep begins here */
+#define KIND(NAME, ...) AD_##NAME,
+#include "ir/kinds.def"
 } ad_kind;
 
-/* The marks of an operation. Two that differ in them are not merged. */
 enum {
-    AD_EXACT = 1,     /* a function whose last bits matter, so no faster version will do; see
-                         ir/passes/edges.c */
-    AD_CONTINUOUS = 2 /* a test or a root within a continuous function, so it makes no jump */
+    AD_KIND_COUNT = 0
+#define KIND(...) +1 /* NOLINT(bugprone-macro-parentheses): a term of the sum */
+#include "ir/kinds.def"
 };
 
+/* What an operand means to its instruction. */
+typedef enum ad_operand_role {
+    AD_OPERAND_UNUSED,      /* it must be AD_REF_UNUSED */
+    AD_OPERAND_OF_OP,       /* an operand of `op`; those past its arity are unused */
+    AD_OPERAND_VALUE,       /* what is stored, reduced, tested or passed */
+    AD_OPERAND_ROW,         /* the row to access, in place of the item's own */
+    AD_OPERAND_UNBOUND_ROW, /* the same, but it is unused in bound code */
+    AD_OPERAND_SKIP,        /* where its value is not 0, nothing is done, and a load gives 0 */
+    AD_OPERAND_LINK         /* an earlier part of the same call, which it keeps alive */
+} ad_operand_role;
+
+/* The index in ad_instr.args of the operand with each role. */
+enum {
+    AD_VALUE = 0,
+    AD_ROW = 1,
+    AD_LINK = 1,
+    AD_SKIP = 2
+};
+
+/* Which member of the union in ad_instr a kind uses. The bytes that it does not use are 0. */
+typedef enum ad_immediate {
+    AD_IMMEDIATE_NONE,
+    AD_IMMEDIATE_CONSTANT,
+    AD_IMMEDIATE_MARKS,
+    AD_IMMEDIATE_DRAW,
+    AD_IMMEDIATE_COLUMN, /* `port` and `column` */
+    AD_IMMEDIATE_DIMENSION,
+    AD_IMMEDIATE_NUMBER,
+    AD_IMMEDIATE_TALLY,
+    AD_IMMEDIATE_FUNCTION,
+    AD_IMMEDIATE_POSITION
+} ad_immediate;
+
+/* The flags of a kind. */
+enum {
+    AD_HAS_VALUE = 1 << 0,    /* other instructions may take it as an operand */
+    AD_HAS_EFFECT = 1 << 1,   /* it stays in the code even though nothing uses it */
+    AD_HAS_OP = 1 << 2,       /* it uses the field `op`, which is otherwise 0 */
+    AD_READS_PORT = 1 << 3,   /* it loads an element */
+    AD_WRITES_PORT = 1 << 4,  /* it stores or adds to an element for each item */
+    AD_SCATTERS = 1 << 5,     /* it does so in a row that an operand names */
+    AD_REDUCES = 1 << 6,      /* it writes one element for all items */
+    AD_PART_OF_CALL = 1 << 7, /* it belongs to a run that no pass may reorder, split or merge */
+    AD_CALLS = 1 << 8,        /* it is the part of that run that calls the function */
+    AD_SHARED_VALUE = 1 << 9, /* all items get the same value */
+    AD_REMATERIALISABLE = 1 << 10, /* it may be repeated: see ad_is_rematerialisable */
+    /* The forms that allow it: see ad_form. */
+    AD_IN_FUNCTIONS = 1 << 11,       /* function form and lowered form */
+    AD_IN_BOUND_CODE = 1 << 12,      /* bound form and speculative form */
+    AD_IN_SPECULATIVE_CODE = 1 << 13 /* speculative form, even if not bound form */
+};
+
+/* A row of kinds.def. */
+typedef struct ad_kind_info {
+    const char *name;
+    unsigned cost;
+    ad_operand_role operands[AD_MAX_OPERANDS];
+    ad_immediate immediate;
+    unsigned flags;
+} ad_kind_info;
+
+/* The table of kinds, indexed by ad_kind. */
+extern const ad_kind_info ad_kinds[AD_KIND_COUNT];
+
+/* The marks of an AD_APPLY. Two operations that differ in them are not merged. */
+enum {
+    /* The last bits of this approximate function can decide a comparison or a rounding, so an
+     * executor may not use a faster version of it. passes/edges.c sets this. */
+    AD_EXACT = 1,
+    /* This test or root lies inside a function that is continuous as a whole, such as a norm, so
+     * it is no reason to mark its operands AD_EXACT. */
+    AD_CONTINUOUS = 2
+};
+
+/* One instruction. */
 typedef struct ad_instr {
     ad_kind kind : 5;
     ad_op op : 7;
-    uint32_t derived : 1; /* serves derivatives alone, so its roundings may change */
-    uint32_t label : AD_LABEL_BITS;
-    ad_ref args[3];
+    uint32_t derived : 1; /* only derivatives depend on it, so passes may change its rounding */
+    uint32_t label : AD_LABEL_BITS; /* the user's label under which it was recorded */
+    ad_ref args[AD_MAX_OPERANDS];
+    /* The immediate. kinds.def says which member each kind uses. */
     union {
         double constant;
-        uint64_t bits;
-        uint64_t marks; /* of AD_APPLY */
+        uint64_t marks;
+        uint64_t draw; /* which of the item's draws: see ops/draws.h */
         struct {
-            uint32_t port, column;
+            union {
+                uint32_t port;
+                uint32_t function; /* in ad_ir.functions */
+            };
+            /* These indices lie in one place, so an executor's encoding of an instruction can
+             * hold any of them in one field. */
+            union {
+                uint32_t column;
+                uint32_t dimension; /* of the item's index */
+                uint32_t number;    /* among the launch's numbers */
+                uint32_t tally;
+                uint32_t position; /* among a call's arguments, or among its results */
+            };
         };
+        uint64_t bits; /* any of these, for copying, hashing and comparing */
     };
 } ad_instr;
 
 _Static_assert(sizeof(ad_instr) == 24, "an instruction is three words");
+_Static_assert(AD_KIND_COUNT <= 1 << 5 && AD_OP_COUNT <= 1 << 7, "the bit-fields are too narrow");
+_Static_assert(AD_CONSTANT == 0, "all-zero bytes must be the constant 0");
 
 /* What executors may assume of a port's strides. */
 typedef enum ad_order {
     AD_ORDER_ANY,
-    AD_ORDER_ITEMS,  /* neighbours in the last dimension lie together */
-    AD_ORDER_COLUMNS /* a row lies together; the rank is 1, and no access is skipped */
+    AD_ORDER_ITEMS,  /* within a column, neighbours in the last dimension are adjacent in memory */
+    AD_ORDER_COLUMNS /* the columns of a row are adjacent; the rank is 1 and no access is skipped */
 } ad_order;
 
-/* A table in memory, with a row for each item. */
+/* A table in memory, with a row for each item. Its address and strides come with each launch. */
 typedef struct ad_port {
-    uint32_t width;
-    ad_type type;
+    uint32_t width; /* the number of columns */
+    ad_type type;   /* of its elements, which loads and stores convert to and from doubles */
     ad_order order;
-    uint32_t same_strides_distance; /* how many ports earlier lies one with equal strides, or 0 */
-    bool rewritten; /* a store may change what was loaded, so loads cannot be repeated */
+    /* If not 0, the port this many places earlier has equal strides, so the two can share the
+     * arithmetic of their addresses. */
+    uint32_t same_strides_distance;
+    bool rewritten; /* a store may change what was loaded from it, so loads cannot be repeated */
 } ad_port;
 
-/* All-zero bytes can be freed. */
+/* How far code has come on its way to an executor. Each form allows other instructions. */
+typedef enum ad_form {
+    /* A mathematical function from the columns that it loads to those that it stores. It accesses
+     * each column at most once, and its guards come before its stores. Only this form can be
+     * differentiated, which gives this form again. */
+    AD_FORM_FUNCTION,
+    /* The same, with composites rewritten into primitives. Their derivative rules are lost. */
+    AD_FORM_LOWERED,
+    /* What executors run. It says how each port is accessed, and has no composites or guards. */
+    AD_FORM_BOUND,
+    /* Bound form with at most one guard, ahead of every other effect. Only the CPU executor makes
+     * and runs it. */
+    AD_FORM_SPECULATIVE
+} ad_form;
+
+/* Code, and the declarations of what it refers to. All-zero bytes can be freed. */
 typedef struct ad_ir {
     AD_VECTOR(ad_instr) code;
     AD_VECTOR(ad_port) ports;
-    AD_VECTOR(ad_function *) functions; /* counted references */
-    int rank;                           /* of the items' index */
-    uint32_t numbers;
-    bool keep_duplicates;
+    AD_VECTOR(ad_function *) functions; /* it holds a reference to each */
+    ad_form form;
+    int rank;             /* how many dimensions the items' index has */
+    uint32_t numbers;     /* how many numbers a launch supplies */
+    bool keep_duplicates; /* the user asked that equal operations of the function stay apart */
 } ad_ir;
 
+/* Frees the code and its declarations, and leaves all-zero bytes. */
 void ad_ir_free(ad_ir *ir);
+
+/* Declares an ad_ir that is freed at the end of its scope. */
 #define AD_SCOPED_IR __attribute__((cleanup(ad_ir_free))) ad_ir
 
-/* Copies all but the code. On failure the copy must still be freed. */
+/* Makes *copy hold the declarations of `ir`, and no instruction yet, with room for as many as `ir`
+ * has. The copy must be freed after a failure too. */
 ad_status ad_ir_copy_declarations(const ad_ir *ir, ad_ir *copy);
+
+/* Copies the declarations and the code. The copy must be freed after a failure too. */
 ad_status ad_ir_copy(const ad_ir *ir, ad_ir *copy);
 
-/* Frees the target and moves the source into it. */
+/* Frees the target and moves the source into it, which leaves the source empty. */
 void ad_ir_move(ad_ir *source, ad_ir *target);
 
-/* Appends the instruction as it is. */
+/* Appends an instruction, without folding or merging it, and gives its position. */
 ad_status ad_ir_append(ad_ir *ir, ad_instr instr, ad_ref *ref);
 
+/* Whether the instruction's kind has any of the flags. */
+static inline bool ad_instr_has(const ad_instr *instr, unsigned flags)
+{
+    return (ad_kinds[instr->kind].flags & flags) != 0;
+}
+
+/* Whether the instruction must run even though nothing uses it, as a store must. */
 static inline bool ad_has_effect(const ad_instr *instr)
 {
-    return instr->kind >= AD_STORE;
+    return ad_instr_has(instr, AD_HAS_EFFECT);
 }
 
+/* Whether the instruction is an argument of a call, the call itself, or one of its results. */
 static inline bool ad_is_call_part(const ad_instr *instr)
 {
-    return instr->kind >= AD_CALL_ARGUMENT && instr->kind <= AD_CALL_RESULT;
+    return ad_instr_has(instr, AD_PART_OF_CALL);
 }
 
+/* Whether the instruction's `port` and `column` name an element. */
+static inline bool ad_has_port(const ad_instr *instr)
+{
+    return ad_kinds[instr->kind].immediate == AD_IMMEDIATE_COLUMN;
+}
+
+/* Whether the instruction is an AD_APPLY of this operation. */
 static inline bool ad_applies(const ad_instr *instr, ad_op op)
 {
     return instr->kind == AD_APPLY && instr->op == op;
 }
 
+/* Whether the instruction is an operation with the mark AD_EXACT. */
 static inline bool ad_is_exact(const ad_instr *instr)
 {
     return instr->kind == AD_APPLY && instr->marks & AD_EXACT;
 }
 
+/* Returns the instruction with each operand x replaced by names[x]. A pass that writes new code
+ * keeps such an array, from each old position to the new one. */
 static inline ad_instr ad_instr_renamed(ad_instr instr, const ad_ref *names)
 {
-    for (int k = 0; k < 3; k++)
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
         instr.args[k] = names[instr.args[k]];
     return instr;
 }
 
-/* Whether the value can be had again anywhere, for the price of a load or a draw. */
+/* Whether the value can be had again at any later point by repeating this instruction, which is
+ * cheaper than keeping it. A load cannot if it may be skipped, or if its port is rewritten. */
 bool ad_is_rematerialisable(const ad_ir *ir, const ad_instr *instr);
 
-/* About how many multiplications the instruction is worth. */
+/* About how many multiplications the instruction takes as long as. */
 unsigned ad_instr_cost(const ad_instr *instr);
 
-/* The position of the first AD_BEGIN_REVERSE, or 0. */
+/* How many arguments an AD_CALL or AD_CALL_PULLBACK takes, and how many results it gives. */
+size_t ad_call_argument_count(const ad_ir *ir, const ad_instr *call);
+size_t ad_call_result_count(const ad_ir *ir, const ad_instr *call);
+
+/* The position of AD_BEGIN_REVERSE, or AD_REF_NONE if the code has no reverse sweep. */
 ad_ref ad_ir_reverse_start(const ad_ir *ir);
 
-/* Refuses code with random draws. `user` is the function that cannot make them. */
+/* Refuses code with random draws. `user` names, for the message, what cannot make them. */
 ad_status ad_ir_check_no_draws(const ad_ir *ir, const char *user);
 
-/* These return an entry per instruction, for the caller to free; NULL if memory is short. */
+/* For each instruction, how many operands name it. The caller frees the array, which is NULL if
+ * memory is short. */
 uint32_t *ad_ir_use_counts(const ad_ir *ir);
-bool *ad_ir_uniform(const ad_ir *ir); /* whether all items have the same value */
+
+/* For each instruction, whether all items get the same value from it. The caller frees the array,
+ * which is NULL if memory is short. */
+bool *ad_ir_uniform(const ad_ir *ir);
 
 #endif

@@ -3,6 +3,9 @@ sources += files(
   'expand.c',
   'fold.c',
   'ir.c',
+  'liveness.c',
+  'print.c',
   'rules.c',
   'singular.c',
+  'verify.c',
 )

@@ -5,7 +5,7 @@ ad_ref ad_emit_composite(ad_builder *builder, ad_op op, const ad_ref args[3])
 {
     const ad_expr a = AD_EXPR(args[0]), b = AD_EXPR(args[1]), c = AD_EXPR(args[2]);
 #define PRIMITIVE(...)
-#define COMPOSITE(NAME, name, shape, value, ...)                                                   \
+#define COMPOSITE(NAME, name, shape, cost, flags, value, ...)                                      \
     if (op == AD_OP_##NAME)                                                                        \
         return (value).ref;
 #include "ops/table.def"
@@ -20,7 +20,7 @@ typedef ad_expr slope_rule(ad_builder *builder, ad_expr a, ad_expr b, ad_expr y,
         (void)builder, (void)a, (void)b, (void)c, (void)y;                                         \
         return rule;                                                                               \
     }
-#define PRIMITIVE(NAME, name, shape, value, for_a, for_b, for_c)                                   \
+#define PRIMITIVE(NAME, name, shape, cost, flags, value, for_a, for_b, for_c)                      \
     SLOPE(name##_for_a, for_a) SLOPE(name##_for_b, for_b) SLOPE(name##_for_c, for_c)
 #define COMPOSITE PRIMITIVE
 #include "ops/table.def"

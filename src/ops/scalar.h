@@ -14,7 +14,7 @@
 #define AD_DOUBLES_3 double a, double b, double c
 
 /* Calls row NAME with as many of a, b, c as it takes. */
-#define AD_CALL(NAME, shape, a, b, c) AD_BY_SHAPE(shape, AD_CALL_)(NAME, a, b, c)
+#define AD_CALL_ROW(NAME, shape, a, b, c) AD_BY_SHAPE(shape, AD_CALL_)(NAME, a, b, c)
 #define AD_CALL_1(NAME, a, b, c) NAME(a)
 #define AD_CALL_2(NAME, a, b, c) NAME(a, b)
 #define AD_CALL_3(NAME, a, b, c) NAME(a, b, c)
@@ -23,7 +23,7 @@
 #define COMPOSITE PRIMITIVE
 #include "ops/table.def"
 
-#define PRIMITIVE(NAME, name, shape, value, ...)                                                   \
+#define PRIMITIVE(NAME, name, shape, cost, flags, value, ...)                                      \
     AD_SPECIAL double NAME(AD_BY_SHAPE(shape, AD_DOUBLES_))                                        \
     {                                                                                              \
         return value;                                                                              \

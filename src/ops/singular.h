@@ -77,7 +77,10 @@ ad_zero_kind ad_op_zero_kind(ad_op op, int k);
 bool ad_op_inverts_poles(ad_op op, int k, double exponent);
 
 /* Whether the row's value grows like a power of an operand that does. */
-bool ad_op_keeps_poles(ad_op op);
+static inline bool ad_op_keeps_poles(ad_op op)
+{
+    return !ad_op_has(op, AD_ABSORBS_POLES);
+}
 
 /* The power with which the row's value leaves 0, if that is below 1; else NaN. */
 double ad_op_root_order(ad_op op, double exponent);

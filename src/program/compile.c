@@ -117,7 +117,7 @@ static ad_status compile(const ad_tape *tape, const ad_span *arguments, const ad
                                          .column = column});
     for (size_t i = 1; i <= tape->labels.list.count; i++)
         AD_TRY(ad_labels_add(&program->labels, ad_labels_text(&tape->labels, i), &(uint32_t){0}));
-    AD_TRY(ad_builder_finish(&builder, &program->function));
+    AD_TRY(ad_builder_finish(&builder, "from_tape", &program->function));
     return ad_ir_mark_exact(&program->function);
 }
 

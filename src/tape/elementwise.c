@@ -19,7 +19,7 @@ ad_real ad_refuse_number_(const char *what, double n)
 /* Slopes are computed for active operands only: the others may cost a logarithm. */
 #define RECORD(NAME, shape, first, second, a_slope, b_slope)                                       \
     const ad_real left = (first), right = (second);                                                \
-    const double a = left.value_, b = right.value_, y = AD_CALL(NAME, shape, a, b, 0);             \
+    const double a = left.value_, b = right.value_, y = AD_CALL_ROW(NAME, shape, a, b, 0);         \
     (void)b;                                                                                       \
     const double slopes[] = {left.id_ ? (a_slope) : 0, right.id_ ? (b_slope) : 0};                 \
     const ad_real node = ad_record_(AD_OP_##NAME, y, left, slopes[0], right, slopes[1]);           \
@@ -101,6 +101,7 @@ AD_INLINE_ ad_real record_three(ad_op op, double y, const ad_real *x, const doub
 #define INNER_2_FUNCTION(...)
 #define INNER_3_FUNCTION(...)
 
-#define PRIMITIVE(NAME, name, shape, value, ...) shape##_FUNCTION(NAME, ad_##name, __VA_ARGS__)
+#define PRIMITIVE(NAME, name, shape, cost, flags, value, ...)                                      \
+    shape##_FUNCTION(NAME, ad_##name, __VA_ARGS__)
 #define COMPOSITE PRIMITIVE
 #include "ops/table.def"

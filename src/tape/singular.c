@@ -120,7 +120,8 @@ static bool is_plainly_flat(const ad_tape_record_ *record, const ad_opcode_ *cod
         if (back > earlier || !depth)
             return false;
         const int op = (code - back)->op;
-        if ((op > AD_OP_NEG && op != AD_OP_POWI && op != AD_OP_FMAX && op != AD_OP_FMIN) ||
+        if ((!ad_op_has(op, AD_BASIC) && op != AD_OP_POWI && op != AD_OP_FMAX &&
+             op != AD_OP_FMIN) ||
             !is_plainly_flat(record - back, code - back, earlier - back, depth - 1))
             return false;
     }

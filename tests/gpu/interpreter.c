@@ -10,6 +10,7 @@ TEST(gpu_interpreter, compiles_with_nvrtc)
 {
     require_nvrtc();
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
+    builder.ir.form = AD_FORM_BOUND;
     builder.ir.rank = 2;
     const uint32_t port = ad_builder_add_port(&builder, (ad_port){.width = 1});
     const ad_ref index = ad_emit(&builder, (ad_instr){.kind = AD_INDEX});

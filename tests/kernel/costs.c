@@ -22,7 +22,7 @@ static void note_code(const ad_ir *ir)
 {
     seen.compilations++;
     for (size_t i = 0; i < ir->code.count; i++)
-        seen.atomics += ir->code.items[i].kind == AD_SCATTER && ir->code.items[i].op == AD_OP_ADD;
+        seen.atomics += ir->code.items[i].kind == AD_SCATTER_ADD;
 }
 
 WRAP_CALL(ad_cpu_lower, ad_cpu_plan *plan, const uint32_t *kernel_of)

@@ -28,11 +28,12 @@ static double *element(machine *m, const ad_instr *instr)
 
 static void call(machine *m, const ad_instr *instr)
 {
-    const ad_function *f = m->ir->functions.items[instr->port];
+    const ad_function *f = m->ir->functions.items[instr->function];
     const double *x = m->passed, *y = x + f->inputs;
     AD_SCOPED double *kept = NULL;
-    if ((instr->column ? ad_function_pullback(f, x, m->returned, y, y + f->outputs, &kept)
-                       : ad_function_forward(f, x, m->returned)) != AD_OK)
+    if ((instr->kind == AD_CALL_PULLBACK
+             ? ad_function_pullback(f, x, m->returned, y, y + f->outputs, &kept)
+             : ad_function_forward(f, x, m->returned)) != AD_OK)
         m->fault = ad_last_error();
 }
 
@@ -47,20 +48,21 @@ static double execute(machine *m, const ad_instr *instr, const double x[3])
     case AD_LOAD:
         return *element(m, instr);
     case AD_CALL_ARGUMENT:
-        return m->passed[instr->column] = x[0];
+        return m->passed[instr->position] = x[0];
     case AD_CALL:
+    case AD_CALL_PULLBACK:
         if (x[AD_SKIP] == 0)
             call(m, instr);
         break;
     case AD_CALL_RESULT:
-        return m->returned[instr->column];
+        return m->returned[instr->position];
     case AD_STORE:
     case AD_REDUCE:
         if (*element(m, instr) != UNWRITTEN)
             m->fault = "an input is overwritten, or an output is stored twice";
         return *element(m, instr) = x[AD_VALUE];
     case AD_TALLY:
-        m->result->diverged |= instr->column == AD_TALLY_DIVERGED && x[AD_VALUE] != 0;
+        m->result->diverged |= instr->tally == AD_TALLY_DIVERGED && x[AD_VALUE] != 0;
         break;
     case AD_GUARD:
         m->result->diverged |= x[AD_VALUE] == 0;
@@ -72,6 +74,8 @@ static double execute(machine *m, const ad_instr *instr, const double x[3])
     case AD_GATHER:
     case AD_DRAW:
     case AD_SCATTER:
+    case AD_SCATTER_ADD:
+    case AD_REDUCE_M2:
         m->fault = "a whole batch has no use for indices";
     }
     return 0;

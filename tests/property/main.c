@@ -113,6 +113,7 @@ static bool parse(const char *text, uint64_t *number)
 
 int main(int argc, char **argv)
 {
+    setenv("ADTAPE_VERIFY", "1", 1);
     uint64_t programs = DEFAULT_COUNT, seed = 0;
     if (argc < 2 || argc > 4 || (strcmp(argv[1], "host") != 0 && strcmp(argv[1], "cuda") != 0) ||
         !parse(argc > 2 ? argv[2] : getenv("PROPERTY_COUNT"), &programs) || !programs ||

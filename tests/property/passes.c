@@ -1,7 +1,8 @@
 /* The code before and after every pass. A new derivative pass needs a level in
  * sample.h, its numbers from the oracle, and a function like check_adjoint. */
+#include "ir/passes/passes.h"
 #include "batch/lower.h"
-#include "ir/builder.h"
+#include "ir/passes/relax.h"
 #include "property/interpret.h"
 
 /* What one stage's code gives at each point. */
@@ -105,26 +106,15 @@ static bool check_prune(const trial *t, const ad_ir *ir, const stage *before)
     return is_unchanged(t, "prune", &padded, NULL, before);
 }
 
-static ad_status lower(ad_ir *ir)
-{
-    AD_SCOPED_BUILDER builder = ad_builder_new(ir);
-    AD_SCOPED ad_ref *names = ad_array_new(ir->code.count, sizeof *names);
-    if (!names)
-        return ad_fail_memory();
-    builder.lower = true;
-    for (size_t i = 1; i < ir->code.count; i++)
-        names[i] = ad_emit_copy(&builder, &ir->code.items[i], names);
-    return ad_builder_finish(&builder, ir);
-}
-
 /* What follows any derivative pass. It rewrites the code. */
 static bool check_function(trial *t, ad_ir *ir, const char *name, int levels)
 {
     stage first = {.name = name, .levels = levels};
     stage contracted = {.name = "contract", .levels = levels};
-    return is_right(t, ir, &first) && check_prune(t, ir, &first) && REQUIRE(t, lower(ir)) &&
-           is_unchanged(t, "lower", ir, NULL, &first) && REQUIRE(t, ad_ir_contract(ir)) &&
-           is_right(t, ir, &contracted) && check_relax(t, ir, &contracted);
+    return is_right(t, ir, &first) && check_prune(t, ir, &first) &&
+           REQUIRE(t, ad_ir_lower(ir, ir)) && is_unchanged(t, "lower", ir, NULL, &first) &&
+           REQUIRE(t, ad_ir_contract(ir)) && is_right(t, ir, &contracted) &&
+           check_relax(t, ir, &contracted);
 }
 
 static bool check_frozen(trial *t, const ad_program *program, const char *name)

@@ -1,5 +1,6 @@
 /* Runs Criterion with an empty kernel cache of its own, so that tests neither
- * depend on the user's cache nor fill it. The test processes inherit it.
+ * depend on the user's cache nor fill it. The test processes inherit it, and the setting that
+ * verifies the IR after each pass.
  *
  * Criterion passes a run in which nothing was tested. Here a filter that matches no test fails,
  * and a run whose tests all skip is reported as skipped. */
@@ -42,6 +43,7 @@ int main(int argc, char **argv)
         perror(cache);
         return EXIT_FAILURE;
     }
+    setenv("ADTAPE_VERIFY", "1", 1);
     struct criterion_test_set *tests = criterion_initialize();
     const bool passed = !criterion_handle_args(argc, argv, true) || criterion_run_all_tests(tests);
     criterion_finalize(tests);

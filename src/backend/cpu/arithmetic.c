@@ -99,7 +99,7 @@
     (NAME, exact_##name, shape) AD_BY_SHAPE(shape, MVEC_)(name) AD_BY_SHAPE(shape, VARIANTS_)(     \
         KERNEL, name, BY_VECTOR, AD_BY_SHAPE(shape, ), AD_BY_SHAPE(shape, MVEC_CALL_)(name))
 #define LANE_ROW(NAME, name, shape)                                                                \
-    AD_BY_SHAPE(shape, VARIANTS_)(KERNEL, name, BY_LANE, AD_CALL(NAME, shape, a, b, c))
+    AD_BY_SHAPE(shape, VARIANTS_)(KERNEL, name, BY_LANE, AD_CALL_ROW(NAME, shape, a, b, c))
 
 /* A listed name expands to a comma, which moves VECTOR_ROW into third place. */
 #define THIRD(first, second, third, ...) third

@@ -12,14 +12,14 @@ static double *row_of(const ad_tile *tile, size_t lane)
 
 static double *results_of(const ad_tile *tile, const ad_instr *call, size_t lane, size_t *count)
 {
-    const ad_function *function = tile->plan->ir.functions.items[call->port];
-    *count = call->column ? function->inputs : function->outputs;
+    const ad_function *function = tile->plan->ir.functions.items[call->function];
+    *count = call->kind == AD_CALL_PULLBACK ? function->inputs : function->outputs;
     return row_of(tile, lane + 1) - *count;
 }
 
 void ad_step_pass(AD_STEP_PARAMETERS)
 {
-    const uint32_t operand = tile->plan->ir.code.items[tile->step->instr].column;
+    const uint32_t operand = tile->plan->ir.code.items[tile->step->instr].position;
     for (size_t lane = 0; lane < tile->count; lane++)
         row_of(tile, lane)[operand] = first[lane];
 }
@@ -29,7 +29,7 @@ void ad_step_pass(AD_STEP_PARAMETERS)
 void ad_step_call(AD_STEP_PARAMETERS)
 {
     const ad_instr *call = &tile->plan->ir.code.items[tile->step->instr];
-    const ad_function *function = tile->plan->ir.functions.items[call->port];
+    const ad_function *function = tile->plan->ir.functions.items[call->function];
     const double *last_x = NULL, *last_results = NULL;
     AD_SCOPED double *kept = NULL;
     for (size_t lane = 0, count; lane < tile->count; lane++) {
@@ -45,7 +45,7 @@ void ad_step_call(AD_STEP_PARAMETERS)
             free(kept);
             kept = NULL;
         }
-        if (call->column)
+        if (call->kind == AD_CALL_PULLBACK)
             tile->status =
                 ad_function_pullback(function, x, results, y, y + function->outputs, &kept);
         else if (repeats)
@@ -61,6 +61,6 @@ void ad_step_take(AD_STEP_PARAMETERS)
 {
     const ad_instr *code = tile->plan->ir.code.items, *take = &code[tile->step->instr];
     for (size_t lane = 0, count; lane < lanes; lane++)
-        out[lane] = results_of(tile, &code[take->args[1]], lane < tile->count ? lane : 0,
-                               &count)[take->column];
+        out[lane] = results_of(tile, &code[take->args[AD_LINK]], lane < tile->count ? lane : 0,
+                               &count)[take->position];
 }

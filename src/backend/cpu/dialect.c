@@ -2,7 +2,7 @@
  * integers, so no label or locale can reach it. */
 #include "backend/cpu/kernels.h"
 #include "base/cache/embedded.h"
-#include "ir/passes/passes.h"
+#include "ir/passes/relax.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -68,7 +68,7 @@ static uint32_t mark_witnesses(const ad_line *lines, uint32_t count, bool *witne
         const ad_line *line = &lines[l - 1];
         const ad_op plain = line->kind == AD_LINE_APPLY ? ad_op_relaxed(line->op) : AD_OP_SELECT;
         suspect[l] = line->kind == AD_LINE_APPLY && plain != line->op;
-        for (int k = 0; k < 3 && ad_op_passes_nan(plain); k++) {
+        for (int k = 0; k < 3 && ad_op_has(plain, AD_PASSES_NAN); k++) {
             suspect[l] |= suspect[line->args[k]];
             witness[line->args[k]] = false;
         }

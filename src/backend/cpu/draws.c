@@ -53,7 +53,7 @@ static void make_normals(double *restrict even, double *restrict odd, size_t lan
 
 void AD_JOIN_(ad_step_draw_, AD_ISA)(AD_STEP_PARAMETERS)
 {
-    const ad_word draw = tile->plan->ir.code.items[tile->step->instr].bits;
+    const ad_word draw = tile->plan->ir.code.items[tile->step->instr].draw;
     const bool listed = tile->step->in[AD_ROW] != 0;
     const double start = (double)tile->index[0];
     for (int lane = 0; !listed && lane < (int)lanes; lane++)

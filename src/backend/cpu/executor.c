@@ -91,7 +91,7 @@ static ad_status compile(tiers *t, bool may_compile, size_t *lines)
         AD_TRY(ad_ir_recompute(&plan->ir, (ad_recompute_policy){.segment = 100, .keep = SLOW}));
     /* The width of a tile decides the order of scattered additions. */
     for (size_t i = 0; i < plan->ir.code.count; i++)
-        if (plan->ir.code.items[i].kind == AD_SCATTER)
+        if (ad_instr_has(&plan->ir.code.items[i], AD_SCATTERS))
             plan->lanes = t->interpreted.lanes;
     AD_SCOPED uint32_t *kernel_of = NULL;
     AD_SCOPED char *source = NULL;

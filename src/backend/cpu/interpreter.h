@@ -20,6 +20,8 @@ enum {
 enum {
     AD_ARITHMETIC = AD_OP_DIV + 1
 };
+_Static_assert(AD_OP_ADD == 0 && AD_OP_SUB == 1 && AD_OP_MUL == 2 && AD_OP_DIV == 3,
+               "the numbers of these four index the pairs");
 
 /* Arithmetic kernels come in 8 variants: bit k says that operand k is a scalar. */
 #define AD_OP_HANDLER(op) (8 * (op))

@@ -2,6 +2,7 @@
  * each odd one is a group. So most stretches are some loads, one group, and some stores. */
 #include "backend/cpu/kernels.h"
 #include "ir/passes/passes.h"
+#include "ir/verify.h"
 
 #include <dlfcn.h>
 
@@ -25,7 +26,7 @@ static bool can_join(const sorting *s, ad_ref i)
         [AD_OP_MULZ] = true,    [AD_OP_MULADD] = true,   [AD_OP_MULSUB] = true,
         [AD_OP_MULADDZ] = true, [AD_OP_MULSUBZ] = true,  [AD_OP_SAME] = true,
         [AD_OP_CHAIN] = true,   [AD_OP_CHAINADD] = true, [AD_OP_CHAINSUB] = true,
-        [AD_OP_MASK] = true,    [AD_OP_SIGN] = true,     [AD_OP_SHARE] = true};
+        [AD_OP_MASK] = true,    [AD_OP_SIGN] = true,     [AD_OP_FMAX_SLOPE] = true};
     const ad_instr *instr = &s->ir->code.items[i];
     if (instr->kind == AD_APPLY)
         return !s->uniform[i] && !ad_is_exact(instr) &&
@@ -46,10 +47,10 @@ static void assign_phases(const sorting *s)
         const ad_instr *instr = &s->ir->code.items[i];
         if (s->stretch[i] != s->stretch[i - 1])
             stores = reductions = guard = 0;
-        const bool writes = instr->kind == AD_STORE || instr->kind == AD_SCATTER;
+        const bool writes = ad_instr_has(instr, AD_WRITES_PORT);
         const bool reads_written = (instr->kind == AD_LOAD || instr->kind == AD_GATHER) &&
                                    s->ir->ports.items[instr->port].rewritten;
-        uint32_t phase = writes ? stores : instr->kind == AD_REDUCE ? reductions : 0;
+        uint32_t phase = writes ? stores : ad_instr_has(instr, AD_REDUCES) ? reductions : 0;
         if (ad_has_effect(instr))
             phase = AD_MAX(phase, guard);
         for (int k = 0; k < 3; k++)
@@ -58,7 +59,7 @@ static void assign_phases(const sorting *s)
         s->phase[i] = phase += phase % 2 != can_join(s, i);
         if (writes || reads_written)
             stores = AD_MAX(stores, phase);
-        if (instr->kind == AD_REDUCE)
+        if (ad_instr_has(instr, AD_REDUCES))
             reductions = phase;
         if (instr->kind == AD_GUARD)
             guard = phase;
@@ -104,7 +105,7 @@ ad_status ad_cpu_kernels_form(ad_ir *ir, ad_vector_math *const *math, uint32_t *
                             &names[order[i]]));
     }
     ad_ir_move(&sorted, ir);
-    return AD_OK;
+    return ad_ir_check_pass(ir, "form_kernels");
 }
 
 void ad_cpu_kernels_free(ad_cpu_kernels *groups)

@@ -59,7 +59,7 @@ static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer transfer, unsig
     l->plan->has_spreads |= transfer == AD_DO_DEVIATE;
     if (instr->kind == AD_GUARD)
         l->plan->guard = l->plan->steps.count;
-    if (instr->kind == AD_REDUCE)
+    if (ad_instr_has(instr, AD_REDUCES))
         l->failed |= !ad_vector_push(&l->plan->reductions, *instr);
     else if (!ad_has_effect(instr) && transfer != AD_DO_PASS && transfer != AD_DO_CALL)
         step.out = l->places[i] = ad_lowering_new_value(l);
@@ -112,9 +112,9 @@ static void lower_draw(ad_lowering *l, ad_ref i)
     uint32_t slots[2];
     for (int k = 0; k < 2; k++)
         slots[k] = ad_lowering_new_value(l);
-    l->places[i] = slots[instr->bits % 2];
+    l->places[i] = slots[instr->draw % 2];
     if (l->absorbed[i])
-        l->places[l->absorbed[i]] = slots[1 - instr->bits % 2];
+        l->places[l->absorbed[i]] = slots[1 - instr->draw % 2];
     ad_lowering_add_step(
         l, (ad_step){AD_ARITHMETIC_HANDLERS + AD_DO_DRAW, i, slots[0], {slots[1], [AD_ROW] = row}});
 }
@@ -128,12 +128,20 @@ static void lower_instr(ad_lowering *l, ad_ref i)
     static const struct {
         ad_transfer transfer;
         unsigned reads;
-    } by_kind[] = {[AD_INDEX] = {AD_DO_INDEX, 0},       [AD_LOAD] = {AD_DO_LOAD, 0},
-                   [AD_GATHER] = {AD_DO_GATHER, ROW},   [AD_CALL_ARGUMENT] = {AD_DO_PASS, VALUE},
-                   [AD_CALL] = {AD_DO_CALL, 0},         [AD_CALL_RESULT] = {AD_DO_TAKE, 0},
-                   [AD_STORE] = {AD_DO_STORE, VALUE},   [AD_SCATTER] = {AD_DO_SCATTER, VALUE | ROW},
-                   [AD_REDUCE] = {AD_DO_REDUCE, VALUE}, [AD_TALLY] = {AD_DO_TALLY, VALUE},
-                   [AD_GUARD] = {AD_DO_GUARD, VALUE}};
+    } by_kind[AD_KIND_COUNT] = {[AD_CALL_PULLBACK] = {AD_DO_CALL, 0},
+                                [AD_SCATTER_ADD] = {AD_DO_SCATTER, VALUE | ROW},
+                                [AD_REDUCE_M2] = {AD_DO_DEVIATE, VALUE},
+                                [AD_INDEX] = {AD_DO_INDEX, 0},
+                                [AD_LOAD] = {AD_DO_LOAD, 0},
+                                [AD_GATHER] = {AD_DO_GATHER, ROW},
+                                [AD_CALL_ARGUMENT] = {AD_DO_PASS, VALUE},
+                                [AD_CALL] = {AD_DO_CALL, 0},
+                                [AD_CALL_RESULT] = {AD_DO_TAKE, 0},
+                                [AD_STORE] = {AD_DO_STORE, VALUE},
+                                [AD_SCATTER] = {AD_DO_SCATTER, VALUE | ROW},
+                                [AD_REDUCE] = {AD_DO_REDUCE, VALUE},
+                                [AD_TALLY] = {AD_DO_TALLY, VALUE},
+                                [AD_GUARD] = {AD_DO_GUARD, VALUE}};
     const ad_kind kind = l->code[i].kind;
     if (l->uniform[i] || kind == AD_BEGIN_REVERSE || (kind == AD_APPLY && l->absorbed[i] > i))
         return;
@@ -141,8 +149,6 @@ static void lower_instr(ad_lowering *l, ad_ref i)
         lower_draw(l, i);
     else if (kind == AD_APPLY)
         lower_arithmetic(l, i);
-    else if (kind == AD_REDUCE && l->code[i].op == AD_OP_SPREAD)
-        lower_transfer(l, i, AD_DO_DEVIATE, VALUE);
     else if ((kind != AD_LOAD && kind != AD_STORE) || !lower_window(l, i))
         lower_transfer(l, i, by_kind[kind].transfer, by_kind[kind].reads);
 }
@@ -153,10 +159,10 @@ static bool can_pair(const ad_lowering *l, ad_ref i)
            !l->absorbed[i] && !l->kernel_of;
 }
 
-static int by_bits(const void *a, const void *b, void *code)
+static int by_draw(const void *a, const void *b, void *code)
 {
     const ad_instr *instrs = code;
-    const uint64_t x = instrs[*(const ad_ref *)a].bits, y = instrs[*(const ad_ref *)b].bits;
+    const uint64_t x = instrs[*(const ad_ref *)a].draw, y = instrs[*(const ad_ref *)b].draw;
     return (x > y) - (x < y);
 }
 
@@ -168,10 +174,10 @@ static void pair_draws(ad_lowering *l)
         if (l->code[i].kind == AD_DRAW)
             l->failed |= !ad_vector_push(&draws, i);
     if (draws.count)
-        qsort_r(draws.items, draws.count, sizeof *draws.items, by_bits, l->plan->ir.code.items);
+        qsort_r(draws.items, draws.count, sizeof *draws.items, by_draw, l->plan->ir.code.items);
     for (size_t d = 1; d < draws.count; d++) {
         const ad_ref even = draws.items[d - 1], odd = draws.items[d];
-        if ((l->code[even].bits ^ l->code[odd].bits) == 1) {
+        if ((l->code[even].draw ^ l->code[odd].draw) == 1) {
             l->absorbed[even] = odd;
             l->absorbed[odd] = even;
         }

@@ -4,7 +4,7 @@
 #define AD_BACKEND_CPU_LOWERING_H
 
 #include "backend/cpu/interpreter.h"
-#include "ir/passes/passes.h"
+#include "ir/liveness.h"
 
 typedef struct ad_lowering {
     ad_cpu_plan *plan;

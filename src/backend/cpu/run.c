@@ -32,7 +32,13 @@ typedef struct job {
 
 static inline double combine(ad_op op, double left, double right)
 {
-    return op == AD_OP_ADD || op == AD_OP_SPREAD ? left + right : ad_op_value(op, left, right, 0);
+    return op == AD_OP_ADD ? left + right : ad_op_value(op, left, right, 0);
+}
+
+/* How the lanes of a chunk are combined. For an M2 they hold sums of squared deviations. */
+static ad_op lane_op(const ad_instr *reduction)
+{
+    return reduction->kind == AD_REDUCE_M2 ? AD_OP_ADD : reduction->op;
 }
 
 static ad_moments sample_at(const double *row, size_t r)
@@ -44,10 +50,10 @@ static ad_moments sample_at(const double *row, size_t r)
 static void combine_rows(const ad_cpu_plan *plan, const double *left, double *right)
 {
     for (size_t r = plan->reductions.count; r-- > 0;) {
-        const ad_op op = plan->reductions.items[r].op;
-        right[r] = op == AD_OP_SPREAD
-                       ? ad_moments_merge(sample_at(left, r), sample_at(right, r)).spread
-                       : combine(op, left[r], right[r]);
+        const ad_instr *reduction = &plan->reductions.items[r];
+        right[r] = reduction->kind == AD_REDUCE_M2
+                       ? ad_moments_merge(sample_at(left, r), sample_at(right, r)).m2
+                       : combine(reduction->op, left[r], right[r]);
     }
 }
 
@@ -78,7 +84,7 @@ static void compute_scalars(const job *j, double *memory)
             AD_FOR_TYPE(plan->ir.ports.items[instr->port].type, READ)
         } else {
             memory[i] =
-                instr->kind == AD_NUMBER ? j->launch->numbers[instr->column] : instr->constant;
+                instr->kind == AD_NUMBER ? j->launch->numbers[instr->number] : instr->constant;
         }
     }
 }
@@ -196,7 +202,7 @@ static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
     for (int d = last; d-- > 0; row /= extents[d])
         tile->index[d] = row % extents[d];
     for (size_t i = 0; i < plan->reductions.count * AD_SUM_LANES; i++)
-        tile->sums[i] = ad_reduction_start(plan->reductions.items[i / AD_SUM_LANES].op);
+        tile->sums[i] = ad_reduction_start(lane_op(&plan->reductions.items[i / AD_SUM_LANES]));
     for (size_t r = 0; plan->has_spreads && r < plan->reductions.count; r++)
         tile->centres[r] = (ad_centre){.value = NAN};
     for (int64_t first = begin; first < end; first += (int64_t)plan->lanes) {
@@ -209,9 +215,9 @@ static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
             run_steps(tile, 0, plan->steps.count);
     }
     for (size_t r = 0; r < plan->reductions.count; r++) {
-        const ad_op op = plan->reductions.items[r].op;
-        sums[r] = combine_lanes(op, tile->sums + r * AD_SUM_LANES);
-        if (op == AD_OP_SPREAD)
+        const ad_instr *reduction = &plan->reductions.items[r];
+        sums[r] = combine_lanes(lane_op(reduction), tile->sums + r * AD_SUM_LANES);
+        if (reduction->kind == AD_REDUCE_M2)
             sums[r] = spread_of(&tile->centres[r], sums[r], sums[0]);
     }
 }

@@ -253,7 +253,7 @@ static ad_expr magnitude_of(speculation *s, const operation *o)
 {
     ad_builder *builder = s->builder;
     const ad_expr size =
-        ad_op_is_approximate(o->op) ? FMAX(FABS(o->y), K(SMALLEST_MAGNITUDE)) : FABS(o->y);
+        ad_op_has(o->op, AD_APPROXIMATE) ? FMAX(FABS(o->y), K(SMALLEST_MAGNITUDE)) : FABS(o->y);
     const ad_expr a = FABS(o->x[0]), b = FABS(o->x[1]), *m = o->m;
     if (!m[0].ref && !m[1].ref && !m[2].ref)
         return size;
@@ -358,6 +358,7 @@ static ad_status rewrite(ad_ir *ir, facts *known, size_t needed)
 {
     AD_SCOPED_BUILDER new = ad_builder_new(ir);
     ad_builder *builder = &new;
+    builder->ir.form = AD_FORM_SPECULATIVE;
     builder->derived = true;
     /* libm and libmvec are within 10 ULP of each other, and each product may add one. The rest is
      * a margin for terms of second order. An error that is too wide only sends more items to libm.
@@ -377,7 +378,7 @@ static ad_status rewrite(ad_ir *ir, facts *known, size_t needed)
     for (ad_ref i = 1; i < ir->code.count; i++)
         if (!known[i].name)
             copy(builder, ir->code.items[i], known, i);
-    return ad_builder_finish(builder, ir);
+    return ad_builder_finish(builder, "speculate", ir);
 }
 
 ad_status ad_cpu_speculate(ad_ir *ir, ad_vector_math *const *math)

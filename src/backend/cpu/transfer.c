@@ -142,7 +142,7 @@ static void scatter(AD_STEP_PARAMETERS)
 {
     const column c = column_of(tile, false);
     const double *value = first, *rows = second, *skip = third;
-    const bool adds = c.instr->op == AD_OP_ADD;
+    const bool adds = c.instr->kind == AD_SCATTER_ADD;
 #define SCATTER(T)                                                                                 \
     for (size_t i = 0; i < tile->count; i++) {                                                     \
         if (tile->step->in[AD_SKIP] && skip[i] != 0)                                               \

@@ -138,7 +138,7 @@ INLINE unsigned has_nan(vector a)
 #define mask_(a, b) pick(WHERE((b) == 0) & IS_NAN((a)*0), ALL(0.0), a)
 #define same_(a, b) NUMBER(((truth)(a) == (truth)(b)) | (IS_NAN(a) & IS_NAN(b)))
 #define sign_(a) pick(WHERE((a) > 0), ALL(1.0), pick(WHERE((a) < 0), ALL(-1.0), (a)*0))
-#define share_(a, b)                                                                               \
+#define fmax_slope_(a, b)                                                                          \
     pick(WHERE((a) > (b)) | IS_NAN(b), ALL(1.0), pick(WHERE((a) == (b)), ALL(0.5), ALL(0.0)))
 
 /* The parameters of ad_cpu_kernel_function, and how a group's lines use them. */

@@ -15,8 +15,9 @@
 extern const ad_embedded ad_export_headers; /* ops/special.h */
 
 static const char *const expressions[AD_OP_COUNT] = {
-#define PRIMITIVE(NAME, name, shape, value, ...) [AD_OP_##NAME] = #value,
+#define PRIMITIVE(NAME, name, shape, cost, flags, value, ...) [AD_OP_##NAME] = #value,
 #define COMPOSITE(...)
+#include "ir/passes/relax.h"
 #include "ops/table.def"
 };
 
@@ -207,11 +208,12 @@ static ad_status prepare(const ad_export_spec *functions, size_t index, ad_ir *i
     AD_TRY(ad_ir_check_no_draws(&function->program->function, "exported C"));
     AD_TRY(ad_ir_lower(&function->program->function, ir));
     for (size_t i = 0; i < ir->code.count; i++)
-        if (ir->code.items[i].kind == AD_CALL)
+        if (ad_instr_has(&ir->code.items[i], AD_CALLS))
             return ad_fail(AD_ERROR_UNSUPPORTED,
                            "\"%s\" calls \"%.100s\", which cannot be written as C; write it with "
                            "ad_rule",
-                           function->name, ir->functions.items[ir->code.items[i].port]->spec.name);
+                           function->name,
+                           ir->functions.items[ir->code.items[i].function]->spec.name);
     AD_TRY(ad_ir_contract(ir));
     if (!function->plain_products)
         return AD_OK;

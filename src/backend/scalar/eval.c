@@ -29,7 +29,7 @@ static ad_status run(const ad_workspace *w, bool relaxed)
     case AD_OP_##NAME:                                                                             \
         for (; count; count--, step += 1 + AD_BY_SHAPE(signature, ))                               \
             memory[step[0]] =                                                                      \
-                AD_CALL(NAME, signature, memory[step[1]], memory[step[2]], memory[step[3]]);       \
+                AD_CALL_ROW(NAME, signature, memory[step[1]], memory[step[2]], memory[step[3]]);   \
         break;
 #define COMPOSITE(...)
 #include "ops/table.def"
@@ -100,17 +100,29 @@ static ad_status replay(const ad_workspace *w, bool relaxed, double *const *resu
     return status;
 }
 
+/* One evaluation, which may be run with and without the repairs of its products. */
+typedef struct attempt {
+    const ad_workspace *workspace;
+    double *const *results;
+    ad_status status; /* of the latest run */
+} attempt;
+
+static ad_status run_attempt(void *context, bool relaxed, int64_t *nonfinite)
+{
+    attempt *a = context;
+    a->status = replay(a->workspace, relaxed, a->results);
+    *nonfinite = a->status == AD_ERROR_NUMERIC;
+    return *nonfinite ? AD_OK : a->status;
+}
+
 static ad_status evaluate(ad_workspace *workspace, const double *const *arguments,
                           double *const *results)
 {
     AD_HOLD_TRAPS_IF_ON;
     AD_TRY(read_arguments(workspace, arguments));
-    const ad_status quick = replay(workspace, workspace->relaxed, results);
-    if (quick != AD_ERROR_NUMERIC || !workspace->relaxed)
-        return quick;
-    const ad_status careful = replay(workspace, false, results);
-    workspace->relaxed = careful != AD_OK;
-    return careful;
+    attempt a = {.workspace = workspace, .results = results};
+    AD_TRY(ad_run_with_repairs_if_needed(&workspace->relaxation, run_attempt, &a));
+    return a.status;
 }
 
 ad_status ad_workspace_run(ad_workspace *workspace, const double *const *arguments,

@@ -2,6 +2,7 @@
 #include "backend/scalar/workspace.h"
 
 #include "base/fpu.h"
+#include "ir/liveness.h"
 #include "ir/passes/passes.h"
 
 /* The instructions that are reordered together. More give longer runs, but keep more
@@ -34,8 +35,10 @@ static int by_level(const void *a, const void *b)
 
 static uint32_t kind_of(const ad_instr *instr)
 {
+    if (ad_instr_has(instr, AD_CALLS))
+        return AD_RUN_CALL;
     if (ad_is_call_part(instr))
-        return AD_RUN_PASS + (instr->kind - AD_CALL_ARGUMENT);
+        return instr->kind == AD_CALL_ARGUMENT ? AD_RUN_PASS : AD_RUN_TAKE;
     return instr->kind == AD_GUARD ? AD_RUN_GUARD : instr->op;
 }
 
@@ -133,10 +136,12 @@ static uint32_t *write_step(const lowering *l, ad_ref i, uint32_t *words)
     const ad_instr instr = ad_instr_renamed(l->ir->code.items[i], l->places);
     if (instr.kind == AD_APPLY || instr.kind == AD_CALL_RESULT)
         *words++ = l->places[i];
-    if (instr.kind == AD_CALL)
-        *words++ = instr.port;
-    if (ad_is_call_part(&instr))
-        *words++ = instr.column;
+    if (ad_instr_has(&instr, AD_CALLS)) {
+        *words++ = instr.function;
+        *words++ = instr.kind == AD_CALL_PULLBACK;
+    } else if (ad_is_call_part(&instr)) {
+        *words++ = instr.position;
+    }
     if (instr.kind == AD_CALL_ARGUMENT || instr.kind == AD_GUARD)
         *words++ = instr.args[0];
     for (int k = 0; instr.kind == AD_APPLY && k < ad_ops[instr.op].arity; k++)
@@ -177,7 +182,7 @@ static ad_status prepare(const ad_program *program, ad_workspace *w)
         return ad_fail_memory();
     AD_SCOPED_IR relaxed = {0};
     AD_TRY(ad_ir_copy(&w->frame, &relaxed));
-    AD_TRY(ad_ir_relax(&relaxed, &w->relaxed));
+    AD_TRY(ad_ir_relax(&relaxed, &w->relaxation.changed));
     lowering l = {w, &w->frame, &relaxed, steps, 0, places};
     AD_TRY(order_steps(&l));
     AD_TRY(make_memory(&l));

@@ -5,6 +5,7 @@
 #ifndef AD_BACKEND_SCALAR_WORKSPACE_H
 #define AD_BACKEND_SCALAR_WORKSPACE_H
 
+#include "ir/passes/relax.h"
 #include "program/program.h"
 
 #include <adtape/derive.h>
@@ -36,7 +37,7 @@ struct ad_workspace {
     ad_program_signature signature;
     ad_ir frame; /* holds the functions */
     AD_VECTOR(uint32_t) runs;
-    bool relaxed;            /* some run's kinds differ, and zero has not yet had to win */
+    ad_relaxation relaxation;
     uint32_t *result_places; /* of all the results' columns */
     double *memory;
     double *call_operands, *call_results; /* in `memory` */

@@ -22,7 +22,7 @@ static bool is_approximate(const ad_tape *tape, const ad_entry *entry)
 {
     if (entry->code == AD_OP_POWI)
         return fabs(ad_entry_operand(tape, entry, 1).constant) > AD_SMALL_EXPONENT;
-    return entry->code < AD_OP_COUNT ? ad_op_is_approximate((ad_op)entry->code)
+    return entry->code < AD_OP_COUNT ? ad_op_has(entry->code, AD_APPROXIMATE)
                                      : entry->code == AD_CODE_FUSED + AD_FUSED_LOGSUMEXP;
 }
 

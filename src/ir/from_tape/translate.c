@@ -74,7 +74,7 @@ static void translate_call(const ad_translator *t, uint64_t node, const ad_ref *
         ad_builder_fail(t->builder, ad_fail_memory());
         return;
     }
-    ad_emit_call(t->builder, (uint32_t)ir->functions.count - 1, false, operands, function->inputs,
+    ad_emit_call(t->builder, AD_CALL, (uint32_t)ir->functions.count - 1, operands, function->inputs,
                  &t->refs[node + 1 - t->begin], function->outputs);
 }
 

@@ -122,7 +122,7 @@ static bool write_probes(const sweep *s, ad_ref first, size_t count, ad_ref *see
 static ad_status reverse_call(const sweep *s, ad_ref call)
 {
     const ad_instr *code = s->function->code.items;
-    const ad_function *callee = s->function->functions.items[code[call].port];
+    const ad_function *callee = s->function->functions.items[code[call].function];
     const size_t n = callee->inputs, m = callee->outputs;
     bool needed = false;
     ad_influence reach = 0;
@@ -135,7 +135,7 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
     }
     if (!needed)
         return AD_OK;
-    if (code[call].column)
+    if (code[call].kind == AD_CALL_PULLBACK)
         return ad_fail_second_order(callee);
     AD_SCOPED ad_ref *operands = ad_array_new(2 * (n + m), sizeof *operands);
     if (!operands)
@@ -148,14 +148,16 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
         operands[n + j] = s->names[call + 1 + j];
         operands[n + m + j] = ad_term_value(s->builder, s->adjoints[call + 1 + j].term);
     }
-    ad_emit_call(s->builder, code[call].port, true, operands, n + 2 * m, results, n);
+    ad_emit_call(s->builder, AD_CALL_PULLBACK, code[call].function, operands, n + 2 * m, results,
+                 n);
     for (size_t k = 0; k < n; k++)
         add(s, passes[k].args[0],
             (weight){.term.ref = results[k], .reach = reach, .incidental = true});
     if (!write_probes(s, call + 1, m, operands + n + m))
         return AD_OK;
     /* The plain product with 0 is NaN for an infinite slope, and otherwise adds nothing. */
-    ad_emit_call(s->builder, code[call].port, true, operands, n + 2 * m, results, n);
+    ad_emit_call(s->builder, AD_CALL_PULLBACK, code[call].function, operands, n + 2 * m, results,
+                 n);
     for (size_t k = 0; k < n; k++) {
         const ad_ref spoiled = ad_emit_op(s->builder, AD_OP_MUL, results[k], 0, 0);
         add(s, passes[k].args[0],
@@ -260,7 +262,7 @@ static ad_status reverse(const sweep *s)
             add(s, instr->args[AD_VALUE], seed(s, instr));
         else if (instr->kind == AD_APPLY && s->adjoints[i].term.ref)
             reverse_op(s, i);
-        else if (instr->kind == AD_CALL)
+        else if (ad_instr_has(instr, AD_CALLS))
             AD_TRY(reverse_call(s, i));
         else if (instr->kind == AD_LOAD)
             mirror(s, instr, adjoint_of_load(s, i));
@@ -321,5 +323,5 @@ ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_ir 
     for (uint32_t p = 0; p < function->ports.count; p++)
         if (is_wanted(roles[p]))
             AD_TRY(zero_unused(&s, p));
-    return ad_builder_finish(&builder, adjoint);
+    return ad_builder_finish(&builder, "adjoint", adjoint);
 }

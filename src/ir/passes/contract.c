@@ -1,4 +1,5 @@
 #include "ir/passes/passes.h"
+#include "ir/passes/relax.h"
 
 /* Further back, fusing would keep two values alive for long instead of one. */
 enum {
@@ -39,5 +40,5 @@ ad_status ad_ir_contract(ad_ir *ir)
             !absorb(code, i, 1, uses) && adds)
             absorb(code, i, 0, uses);
     }
-    return ad_ir_prune(ir);
+    return ad_ir_finish_pass(ir, "contract");
 }

@@ -1,44 +1,57 @@
+/* Cuts long code into segments of about equal cost, at the places where few values are live.
+ *
+ * Every value that crosses a cut must be kept in memory: between two GPU kernels, between two
+ * compiled segments on the CPU, or for the reverse sweep. So each cut goes where the fewest do,
+ * among the places that give its segment between 3/4 and 5/4 of the cost that was asked for:
+ *
+ *     v2 = sin v1
+ *     v3 = cos v1          a cut after this would keep v2 and v3
+ *     v4 = mul v2, v3      a cut after this keeps only v4
+ *     v5 = exp v4 */
+#include "ir/liveness.h"
 #include "ir/passes/passes.h"
 
-/* live[i - begin] is how many values from before i are used at i or later. */
-static void count_live(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ignored, bool *seen,
-                       uint32_t *live)
+/* For each i in [begin, end), at index i - begin: how many values of [begin, i) are used in
+ * [i, end). Returns NULL if memory is short. */
+static uint32_t *count_live_values(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ignored)
 {
-    uint32_t count = 0;
-    for (ad_ref i = end; i-- > begin;) {
-        const ad_instr *instr = &ir->code.items[i];
-        count -= seen[i];
-        for (int k = 0; !ignored[i] && k < 3; k++) {
-            const ad_ref arg = instr->args[k];
-            if (arg >= begin && !seen[arg] && !ignored[arg] &&
-                !ad_is_rematerialisable(ir, &ir->code.items[arg])) {
-                seen[arg] = true;
-                count++;
-            }
+    AD_SCOPED uint32_t *times = ad_array_new(ir->code.count, sizeof *times);
+    for (ad_ref i = begin; times && i < end; i++)
+        times[i] = ignored[i] ? 0 : i;
+    AD_SCOPED uint32_t *last_uses = times ? ad_ir_last_uses(ir, times) : NULL;
+    uint32_t *live = last_uses ? ad_array_new(end - begin + 1, sizeof *live) : NULL;
+    if (!live)
+        return NULL;
+    /* Each entry first holds the change in the count at its place, and then the running sum. */
+    for (ad_ref i = begin; i < end; i++)
+        if (last_uses[i] > i && !ignored[i] && !ad_is_rematerialisable(ir, &ir->code.items[i])) {
+            live[i + 1 - begin]++;
+            live[last_uses[i] + 1 - begin]--;
         }
-        live[i - begin] = count;
-    }
+    for (ad_ref i = 1; i < end - begin; i++)
+        live[i] += live[i - 1];
+    return live;
 }
 
 ad_status ad_ir_cut(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ignored, unsigned cost,
                     uint32_t *segment, uint32_t *count)
 {
-    AD_SCOPED bool *seen = ad_array_new(end, sizeof *seen);
-    AD_SCOPED uint32_t *live = ad_array_new(end - begin, sizeof *live);
-    if (!seen || !live)
+    AD_SCOPED uint32_t *live = count_live_values(ir, begin, end, ignored);
+    if (!live)
         return ad_fail_memory();
-    count_live(ir, begin, end, ignored, seen, live);
+    const uint64_t least = cost - cost / 4, most = cost + cost / 4;
     for (ad_ref first = begin; first < end; ++*count) {
         ad_ref cut = end, i = first;
-        for (uint64_t spent = 0; i < end && (cut == end || spent <= cost + cost / 4); i++) {
-            if (spent >= cost - cost / 4 && (cut == end || live[i - begin] <= live[cut - begin]))
+        for (uint64_t spent = 0; i < end && (cut == end || spent <= most); i++) {
+            if (spent >= least && (cut == end || live[i - begin] <= live[cut - begin]))
                 cut = i;
             spent += ignored[i] ? 0 : ad_instr_cost(&ir->code.items[i]);
         }
+        /* If all the rest fits, a cut would only leave a small last segment. */
         if (i == end)
             cut = end;
-        while (first < cut)
-            segment[first++] = *count;
+        for (; first < cut; first++)
+            segment[first] = *count;
     }
     return AD_OK;
 }

@@ -15,6 +15,7 @@
 #include "ir/passes/edges.h"
 
 #include "ir/passes/passes.h"
+#include "ir/verify.h"
 
 #include <math.h>
 
@@ -128,7 +129,7 @@ typedef struct walk {
 uint64_t ad_op_marks(ad_op op)
 {
     const bool has_edge = edges[op][0] > POLE || edges[op][1] > POLE;
-    return (ad_op_is_approximate(op) ? AD_EXACT : 0) | (has_edge ? AD_CONTINUOUS : 0);
+    return (ad_op_has(op, AD_APPROXIMATE) ? AD_EXACT : 0) | (has_edge ? AD_CONTINUOUS : 0);
 }
 
 static bool is_even_power(const walk *w, const ad_instr *instr)
@@ -156,7 +157,7 @@ static bool is_never_negative(const walk *w, const ad_instr *instr)
 
 static bool is_approximate(const ad_instr *instr)
 {
-    return instr->kind == AD_APPLY && ad_op_is_approximate(instr->op);
+    return instr->kind == AD_APPLY && ad_op_has(instr->op, AD_APPROXIMATE);
 }
 
 /* What a comparison asks of its operands. A few ULP change no test for a NaN or an infinity. */
@@ -238,7 +239,7 @@ uint8_t *ad_ir_edge_operands(const ad_ir *ir)
     const walk w = {.ir = ir, .never_negative = never_negative};
     for (ad_ref i = 1; operands && i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
-        const bool only_adds = instr->kind == AD_REDUCE || instr->kind == AD_SCATTER;
+        const bool only_adds = ad_instr_has(instr, AD_REDUCES | AD_SCATTERS);
         for (int k = only_adds; k < 3; k++) {
             const demand asked = asked_of_operand(&w, i, k, NOTHING);
             if (asked >= (never_negative[instr->args[k]] ? ZERO : POLE))
@@ -267,5 +268,5 @@ ad_status ad_ir_mark_exact(ad_ir *function)
             demands[operand] = (uint8_t)AD_MAX(demands[operand], asked);
         }
     }
-    return AD_OK;
+    return ad_ir_check_pass(function, "mark_exact");
 }

@@ -9,6 +9,5 @@ sources += files(
   'influence.c',
   'recompute.c',
   'relax.c',
-  'slots.c',
   'tangent.c',
 )

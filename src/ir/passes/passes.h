@@ -4,7 +4,11 @@
 
 #include "ir/ir.h"
 
-/* Drops what no effect depends on. */
+/* Ends a pass: drops what no effect depends on, then dumps and verifies the code under the pass's
+ * name, as ad_ir_check_pass does. */
+ad_status ad_ir_finish_pass(ad_ir *ir, const char *pass);
+
+/* Drops what no effect depends on, as a pass of its own. */
 ad_status ad_ir_prune(ad_ir *ir);
 
 /* Marks AD_EXACT the functions whose last bits may reach a discontinuity. The code is in function
@@ -36,16 +40,6 @@ ad_status ad_ir_lower(const ad_ir *function, ad_ir *lowered);
 /* Fuses products into the sums that use them, in derivative code. */
 ad_status ad_ir_contract(ad_ir *ir);
 
-/* Drops the repairs of products wherever the NaN that they would have removed must reach a
- * stored value. Items that then store no NaN have the same bits as before. The
- * code must test for that by a derived ne(x, x). *changed tells if any was dropped. The code keeps
- * its length, and may need pruning. */
-ad_status ad_ir_relax(ad_ir *ir, bool *changed);
-
-/* The operation without its repair, and whether a NaN in any operand then makes it NaN. */
-ad_op ad_op_relaxed(ad_op op);
-bool ad_op_passes_nan(ad_op op);
-
 typedef struct ad_recompute_policy {
     unsigned segment; /* the cost of forward code that is recomputed as one */
     unsigned keep;    /* values that cost this much are kept instead */
@@ -60,15 +54,5 @@ ad_status ad_ir_recompute(ad_ir *ir, ad_recompute_policy policy);
  * the stretches from *count on, in segment[begin ... end - 1], and advances it. */
 ad_status ad_ir_cut(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ignored, unsigned cost,
                     uint32_t *segment, uint32_t *count);
-
-/* A value that needs a slot from time `born` until time `dies`, when another may take it. */
-typedef struct ad_lifetime {
-    uint32_t born, dies;
-    uint32_t slot;
-} ad_lifetime;
-
-/* Gives a slot to each value with born < dies, reusing the last one freed. The
- * values are in the order of their births, and die at `end` or before. */
-ad_status ad_slots_assign(ad_lifetime *values, size_t count, uint32_t end, uint32_t *slots);
 
 #endif

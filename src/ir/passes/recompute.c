@@ -66,7 +66,7 @@ static ad_status rewrite_code(rewrite *r, ad_ref turn, const bool *kept)
                 r->names[j] = kept[j] ? r->names[j] : 0;
         AD_TRY(append_with_operands(r, i));
     }
-    return ad_ir_prune(r->new);
+    return ad_ir_finish_pass(r->new, "recompute");
 }
 
 ad_status ad_ir_recompute(ad_ir *ir, ad_recompute_policy policy)

@@ -1,38 +1,41 @@
-/* Repairing a product of 0 and infinity costs more than the product, and is seldom needed. This
- * pass writes code without the repairs, which its callers run first:
+/* Finds the products whose repairs can be dropped. relax.h gives the rule and an example.
  *
- *     x' = chain(r', mask(s, c))    ->    x' = r' * s
- *
- * That code gives the same bits wherever it gives no NaN. */
-#include "ir/passes/passes.h"
+ * One walk from the last instruction to the first marks a value *strict* if a NaN in it could go
+ * unseen, as it does under a comparison or an fmax. A strict product keeps its repair. */
+#include "ir/passes/relax.h"
 
-bool ad_op_passes_nan(ad_op op)
-{
-    return op <= AD_OP_FMA || (op >= AD_OP_MULZ && op <= AD_OP_MULSUBZ);
-}
-
-/* Whether a NaN in operand k either makes the instruction's value NaN, or has no
- * bearing on it. */
-static bool passes_nan_on(const ad_instr *instr, int k)
-{
-    return instr->kind == AD_APPLY &&
-           (ad_op_passes_nan(instr->op) || (instr->op == AD_OP_SELECT && k > 0));
-}
-
-static bool reports_nan(const ad_instr *instr, int k)
-{
-    if (instr->kind == AD_STORE || instr->kind == AD_SCATTER || instr->kind == AD_REDUCE)
-        return k == AD_VALUE;
-    return ad_applies(instr, AD_OP_NE) && instr->derived && instr->args[0] == instr->args[1];
-}
+#include "ir/verify.h"
 
 ad_op ad_op_relaxed(ad_op op)
 {
-    if (op == AD_OP_MULZ || op == AD_OP_CHAIN)
+    switch (op) {
+    case AD_OP_MULZ:
+    case AD_OP_CHAIN:
         return AD_OP_MUL;
-    if (op == AD_OP_MULADDZ || op == AD_OP_CHAINADD)
+    case AD_OP_MULADDZ:
+    case AD_OP_CHAINADD:
         return AD_OP_MULADD;
-    return op == AD_OP_MULSUBZ || op == AD_OP_CHAINSUB ? AD_OP_MULSUB : op;
+    case AD_OP_MULSUBZ:
+    case AD_OP_CHAINSUB:
+        return AD_OP_MULSUB;
+    default:
+        return op;
+    }
+}
+
+/* Whether a NaN in operand k either makes the instruction's value NaN, or has no bearing on it. */
+static bool passes_nan_on(const ad_instr *instr, int k)
+{
+    return instr->kind == AD_APPLY &&
+           (ad_op_has(instr->op, AD_PASSES_NAN) || (instr->op == AD_OP_SELECT && k > 0));
+}
+
+/* Whether the caller of the code gets to see a NaN in operand k. */
+static bool reports_nan(const ad_instr *instr, int k)
+{
+    if (ad_instr_has(instr, AD_WRITES_PORT | AD_REDUCES))
+        return k == AD_VALUE;
+    return ad_applies(instr, AD_OP_NE) && instr->derived && instr->args[0] == instr->args[1];
 }
 
 static bool has_square_root(const ad_ir *ir)
@@ -43,14 +46,24 @@ static bool has_square_root(const ad_ir *ir)
     return false;
 }
 
-/* Whether a factor of the product is the slope of fmax(x, 0). Under a square root, that product
- * needs its repair in the ordinary course of things. */
+/* Whether a factor of the product is the slope of fmax(x, 0). In sqrt(fmax(x, 0)) that product
+ * needs its repair for every negative x, so relaxing it would only cause second runs. */
 static bool has_clamp(const ad_instr *code, const ad_instr *product)
 {
-    for (int k = 0; k < 2; k++)
-        if (ad_applies(&code[product->args[k]], AD_OP_SHARE) && !code[product->args[k]].args[1])
+    for (int k = 0; k < 2; k++) {
+        const ad_instr *factor = &code[product->args[k]];
+        if (ad_applies(factor, AD_OP_FMAX_SLOPE) && factor->args[1] == AD_REF_ZERO)
             return true;
+    }
     return false;
+}
+
+static void drop_repair(const ad_instr *code, ad_instr *product)
+{
+    product->op = ad_op_relaxed(product->op);
+    const ad_instr *inner = &code[product->args[1]];
+    if (ad_applies(inner, AD_OP_MASK))
+        product->args[1] = inner->args[0];
 }
 
 ad_status ad_ir_relax(ad_ir *ir, bool *changed)
@@ -58,22 +71,20 @@ ad_status ad_ir_relax(ad_ir *ir, bool *changed)
     AD_SCOPED bool *strict = ad_array_new(ir->code.count, sizeof *strict);
     if (!strict)
         return ad_fail_memory();
+    ad_instr *code = ir->code.items;
     const bool keeps_clamps = has_square_root(ir);
     *changed = false;
     for (size_t i = ir->code.count; i-- > 0;) {
-        ad_instr *instr = &ir->code.items[i];
-        if (instr->kind == AD_APPLY && instr->derived && !strict[i] &&
-            ad_op_relaxed(instr->op) != instr->op &&
-            !(keeps_clamps && has_clamp(ir->code.items, instr))) {
+        ad_instr *instr = &code[i];
+        const bool has_repair =
+            instr->kind == AD_APPLY && instr->derived && ad_op_has(instr->op, AD_REPAIRED);
+        if (has_repair && !strict[i] && !(keeps_clamps && has_clamp(code, instr))) {
+            drop_repair(code, instr);
             *changed = true;
-            instr->op = ad_op_relaxed(instr->op);
-            const ad_instr *inner = &ir->code.items[instr->args[1]];
-            if (ad_applies(inner, AD_OP_MASK))
-                instr->args[1] = inner->args[0];
         }
-        for (int k = 0; k < 3; k++)
-            strict[instr->args[k]] |=
-                !reports_nan(instr, k) && (strict[i] || !passes_nan_on(instr, k));
+        for (int k = 0; k < AD_MAX_OPERANDS; k++)
+            if (!reports_nan(instr, k) && (strict[i] || !passes_nan_on(instr, k)))
+                strict[instr->args[k]] = true;
     }
-    return AD_OK;
+    return ad_ir_check_pass(ir, "relax");
 }

@@ -269,5 +269,5 @@ ad_status ad_ir_take_limits(const ad_ir *function, ad_ir *rewritten)
         const ad_ref root = root_under(code, i);
         names[i] = (root ? with_limit(&r, i, root) : with_undone_zeros(&r, i)).ref;
     }
-    return ad_builder_finish(&builder, rewritten);
+    return ad_builder_finish(&builder, "root_limits", rewritten);
 }

@@ -162,7 +162,8 @@ static const ad_tangents *passed(const sweep *s, const call_site *c, size_t k)
 
 static void pull(const sweep *s, const call_site *c)
 {
-    ad_emit_call(s->builder, c->function, true, c->operands, c->n + 2 * c->m, c->pulled, c->n);
+    ad_emit_call(s->builder, AD_CALL_PULLBACK, c->function, c->operands, c->n + 2 * c->m, c->pulled,
+                 c->n);
 }
 
 /* Only a pullback is given, so the Jacobian comes from it row by row. */
@@ -221,15 +222,17 @@ static ad_status forward_pullback(const sweep *s, const call_site *c)
 static ad_status forward_call(const sweep *s, ad_ref call)
 {
     const ad_instr *instr = &s->function->code.items[call];
-    const ad_function *callee = s->function->functions.items[instr->port];
-    const size_t n = callee->inputs, m = callee->outputs, count = instr->column ? n + 2 * m : n;
+    const ad_function *callee = s->function->functions.items[instr->function];
+    const size_t n = callee->inputs, m = callee->outputs,
+                 count = ad_call_argument_count(s->function, instr);
     AD_SCOPED ad_ref *operands = ad_array_new(2 * (n + m), sizeof *operands);
     if (!operands)
         return ad_fail_memory();
-    const call_site c = {instr - count, call, instr->port, n, m, operands, operands + n + 2 * m};
+    const call_site c = {instr - count,       call, instr->function, n, m, operands,
+                         operands + n + 2 * m};
     for (size_t k = 0; k < count; k++)
         operands[k] = s->names[c.passes[k].args[0]];
-    if (instr->column)
+    if (instr->kind == AD_CALL_PULLBACK)
         return forward_pullback(s, &c);
     forward_function(s, &c);
     return AD_OK;

@@ -78,7 +78,7 @@ static ad_body_value affine_result(const ad_analysis *a, ad_op op, const ad_body
  * for any other operation. */
 static bool compare_indices(ad_analysis *a, ad_op op, const ad_body_value *x, ad_ref *result)
 {
-    const bool compares = op >= AD_OP_LT && op <= AD_OP_NE;
+    const bool compares = ad_op_has(op, AD_COMPARISON);
     const ad_body_value above = compares ? combine(a, -1, &x[1], &x[0]) : (ad_body_value){0};
     if (!above.is_affine || ad_affine_dimension(&above.form) == AD_MANY_DIMENSIONS)
         return false;
@@ -248,6 +248,6 @@ ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *bod
     const ad_status status = translate_all(&a, trace);
     free(a.elements.items);
     AD_TRY(status);
-    AD_TRY(ad_builder_finish(&builder, &body->function));
+    AD_TRY(ad_builder_finish(&builder, "analyse_body", &body->function));
     return ad_ir_mark_exact(&body->function);
 }

@@ -120,10 +120,10 @@ static ad_ref depends_on_lost_bits(guard *g, const ad_instr *instr, ad_ref y, ad
 {
     const ad_op op = instr->op;
     /* Rounding keeps a zero, and an index that large is out of range either way. */
-    if (op == AD_OP_AND || op == AD_OP_OR || op == AD_OP_NOT || op == AD_OP_MULADD)
+    if (ad_op_has(op, AD_LOGICAL) || op == AD_OP_MULADD)
         return 0;
     /* It also keeps the order of two numbers, unless both are long and they are close. */
-    if (lost && op >= AD_OP_LT && op <= AD_OP_NE)
+    if (lost && ad_op_has(op, AD_COMPARISON))
         return AD_APPLY_OP(g, AND, long_if(g, long_if(g, lost, instr->args[0]), instr->args[1]),
                            are_close(g, instr->args[0], instr->args[1]));
     return op == AD_OP_FMIN || op == AD_OP_FMAX ? long_if(g, lost, y) : lost;

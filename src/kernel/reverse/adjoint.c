@@ -83,7 +83,7 @@ ad_status ad_body_census(const ad_body *body, uint32_t slot, uint32_t counts, ad
                       ad_emit_constant(&d.builder, 1), d.names[instr->args[AD_ROW]],
                       d.names[function->code.items[read ? read : i].args[AD_SKIP]]);
     }
-    return ad_builder_finish(&d.builder, &census->function);
+    return ad_builder_finish(&d.builder, "duplicate_check", &census->function);
 }
 
 static bool looks_up(const ad_body *body, const ad_instr *instr, uint32_t slot)
@@ -133,7 +133,7 @@ ad_status ad_body_lookups(const ad_body *body, uint32_t slot, const ad_view *vie
         ad_body_store(lookups, &d.builder, store, offset, 0, 0);
         entry.index[0].constant += items;
     }
-    return ad_builder_finish(&d.builder, &lookups->function);
+    return ad_builder_finish(&d.builder, "list_lookups", &lookups->function);
 }
 
 /* Seeds the terms and the active stores to seeded views; if `seeded` is NULL, the passive stores.
@@ -306,5 +306,5 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
             ad_body_store(reverse, &d.builder, in_adjoint(&r, AD_PORT_ADD, access),
                           share_of(&r, access), share.args[AD_ROW], share.args[AD_SKIP]);
     }
-    return ad_builder_finish(&d.builder, &reverse->function);
+    return ad_builder_finish(&d.builder, "reverse_body", &reverse->function);
 }

@@ -220,5 +220,5 @@ ad_status ad_loop_survey_roots(ad_cached_loop *loop, const ad_trace *trace, ad_b
                   (ad_body_port){.kind = AD_PORT_TERM, .which = body->results, .op = AD_OP_ADD},
                   any, 0, 0);
     loop->counts_roots = true;
-    return ad_builder_finish(&builder, &counting->function);
+    return ad_builder_finish(&builder, "count_roots", &counting->function);
 }

@@ -9,12 +9,6 @@
 
 static ad_plans plans[1024]; /* by hash, since a process may meet many thousands of loops */
 
-static bool has_port(const ad_instr *instr)
-{
-    return instr->kind == AD_LOAD || instr->kind == AD_GATHER || instr->kind == AD_STORE ||
-           instr->kind == AD_SCATTER || instr->kind == AD_REDUCE;
-}
-
 /* Renumbers the ports and numbers in use, in their old order. */
 static ad_status drop_unused(ad_ir *ir, ad_planned_launch *launch)
 {
@@ -25,8 +19,8 @@ static ad_status drop_unused(ad_ir *ir, ad_planned_launch *launch)
     uint32_t *numbers = ports + ir->ports.count, kept = 0;
     ad_instr *const end = ir->code.items + ir->code.count;
     for (const ad_instr *instr = ir->code.items; instr < end; instr++)
-        if (has_port(instr) || instr->kind == AD_NUMBER)
-            *(has_port(instr) ? &ports[instr->port] : &numbers[instr->column]) = 1;
+        if (ad_has_port(instr) || instr->kind == AD_NUMBER)
+            *(ad_has_port(instr) ? &ports[instr->port] : &numbers[instr->number]) = 1;
     for (size_t p = 0; p < ir->ports.count; p++)
         if (ports[p]) {
             ir->ports.items[kept] = ir->ports.items[p];
@@ -34,6 +28,7 @@ static ad_status drop_unused(ad_ir *ir, ad_planned_launch *launch)
             ports[p] = kept++;
         }
     ir->ports.count = launch->places.count = kept;
+    ir->numbers = 0;
     for (size_t k = 0; k < launch->numbers.count; k++)
         if (numbers[k]) {
             launch->numbers.items[ir->numbers] = launch->numbers.items[k];
@@ -41,10 +36,10 @@ static ad_status drop_unused(ad_ir *ir, ad_planned_launch *launch)
         }
     launch->numbers.count = ir->numbers;
     for (ad_instr *instr = ir->code.items; instr < end; instr++)
-        if (has_port(instr))
+        if (ad_has_port(instr))
             instr->port = ports[instr->port];
         else if (instr->kind == AD_NUMBER)
-            instr->column = numbers[instr->column];
+            instr->number = numbers[instr->number];
     return AD_OK;
 }
 
@@ -101,8 +96,7 @@ void ad_launch_mark_rewritten(const ad_planned_launch *launch, ad_ir *ir, const 
     const ad_planned_place *places = launch->places.items;
     const uint32_t first_spread = AD_SLOT_SPREAD((uint32_t)spreads);
     for (const ad_instr *store = ir->code.items; store < ir->code.items + ir->code.count; store++) {
-        if ((store->kind != AD_STORE && store->kind != AD_SCATTER) ||
-            places[store->port].slot > first_spread)
+        if (!ad_instr_has(store, AD_WRITES_PORT) || places[store->port].slot > first_spread)
             continue;
         const ad_buffer *x = slots[places[store->port].slot].buffer;
         for (size_t p = 0; p < ir->ports.count; p++)

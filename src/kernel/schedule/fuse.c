@@ -38,19 +38,19 @@ bool ad_launch_plan_can_wait(const ad_launch_plan *recipe)
         return false;
     const ad_ir *ir = &recipe->launches.items[0].code;
     for (size_t i = 0; i < ir->code.count; i++)
-        if (ir->code.items[i].kind > AD_STORE)
+        if (ad_has_effect(&ir->code.items[i]) && ir->code.items[i].kind != AD_STORE)
             return false;
     return true;
 }
 
 static bool reads(const ad_instr *instr)
 {
-    return instr->kind == AD_LOAD || instr->kind == AD_GATHER;
+    return ad_instr_has(instr, AD_READS_PORT);
 }
 
 static bool writes(const ad_instr *instr)
 {
-    return instr->kind == AD_STORE || instr->kind == AD_SCATTER;
+    return ad_instr_has(instr, AD_WRITES_PORT);
 }
 
 static const ad_planned_place *place_of(const side *s, const ad_instr *instr)
@@ -125,7 +125,8 @@ static ad_ref number(const fuser *f, ad_planned_number wanted)
         k++;
     if (k == launch->numbers.count && !ad_vector_push(&launch->numbers, wanted))
         ad_builder_fail(f->builder, ad_fail_memory());
-    return ad_emit(f->builder, (ad_instr){.kind = AD_NUMBER, .column = k});
+    f->builder->ir.numbers = (uint32_t)launch->numbers.count;
+    return ad_emit(f->builder, (ad_instr){.kind = AD_NUMBER, .number = k});
 }
 
 static ad_ref copy(const fuser *f, const side *s, const ad_instr *original, const ad_ref *names,
@@ -133,16 +134,18 @@ static ad_ref copy(const fuser *f, const side *s, const ad_instr *original, cons
 {
     ad_instr instr = ad_instr_renamed(*original, names);
     if (instr.kind == AD_NUMBER) {
-        ad_planned_number wanted = s->launch->numbers.items[instr.column];
+        ad_planned_number wanted = s->launch->numbers.items[instr.number];
         wanted.which += wanted.which == UINT32_MAX ? 0 : s->first_number;
         return number(f, wanted);
     }
-    if (reads(&instr) || writes(&instr) || instr.kind == AD_REDUCE) {
+    if (ad_has_port(&instr)) {
         ad_planned_place place = *place_of(s, original);
         place.slot += place.slot == AD_SLOT_RESULTS ? 0 : s->first_slot;
         place.offset += as.offset;
         instr.port = ad_launch_port(f->launch, f->builder, place,
                                     s->launch->code.ports.items[original->port].type);
+        if (instr.kind == AD_REDUCE && f->builder->status == AD_OK)
+            f->builder->ir.ports.items[instr.port].width = (uint32_t)f->launch->results.count;
         if (as.offset)
             instr.args[AD_SKIP] = ad_emit_op(f->builder, AD_OP_OR, instr.args[AD_SKIP], as.skip, 0);
     }
@@ -180,7 +183,7 @@ static bool write_code(const fuser *f)
         const ad_instr *instr = &c->code[i], *source = NULL;
         neighbour as = {0};
         /* On the CPU, the order of scattered additions depends on the code around them. */
-        if (instr->kind == AD_SCATTER)
+        if (ad_instr_has(instr, AD_SCATTERS))
             return false;
         if ((reads(instr) || writes(instr)) && !find_source(f, instr, &source, &as))
             return false;
@@ -242,11 +245,12 @@ ad_status ad_launch_plan_fuse(const ad_fusion *fusion, ad_launch_plan *fused)
             return ad_fail_memory();
 
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
+    builder.ir.form = AD_FORM_BOUND;
     builder.ir.rank = c.launch->code.rank;
     const fuser f = {fusion, p, c, &builder, launch};
     const bool written = write_code(&f);
     AD_SCOPED_IR ir = {0};
-    AD_TRY(ad_builder_finish(&builder, &ir));
+    AD_TRY(ad_builder_finish(&builder, "fuse", &ir));
     if (written && is_worthwhile(&f, &ir)) {
         ad_launch_mark_rewritten(launch, &ir, fusion->slots, 0);
         return ad_launch_finish(&ir, fused->space, launch);

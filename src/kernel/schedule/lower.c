@@ -48,7 +48,8 @@ static ad_ref number(writer *w, uint32_t which, double value)
         k++;
     if (k == w->launch->numbers.count)
         PUSH(&w->launch->numbers, (ad_planned_number){which, value});
-    return ad_emit(w->builder, (ad_instr){.kind = AD_NUMBER, .column = k});
+    w->builder->ir.numbers = (uint32_t)w->launch->numbers.count;
+    return ad_emit(w->builder, (ad_instr){.kind = AD_NUMBER, .number = k});
 }
 
 static ad_ref fixed(writer *w, double value)
@@ -59,9 +60,10 @@ static ad_ref fixed(writer *w, double value)
 /* Counted from the corner of the box. */
 static ad_ref own_index(const writer *w, int d)
 {
-    return w->position[d] < 0 ? 0
-                              : ad_emit(w->builder, (ad_instr){.kind = AD_INDEX,
-                                                               .column = (uint32_t)w->position[d]});
+    return w->position[d] < 0
+               ? 0
+               : ad_emit(w->builder,
+                         (ad_instr){.kind = AD_INDEX, .dimension = (uint32_t)w->position[d]});
 }
 
 static ad_ref from(writer *w, int d, int64_t value)
@@ -193,11 +195,12 @@ static ad_instr reduction(writer *w, ad_planned_result result, ad_ref value, ad_
     PUSH(&w->launch->results, result);
     const ad_ref start = ad_emit_constant(w->builder, ad_reduction_start(result.op));
     const ad_ref term = OP(SELECT, skip, start, value);
-    return (ad_instr){.kind = AD_REDUCE,
-                      .op = result.op,
-                      .args = {term},
-                      .port = port_at(w, (ad_planned_place){.slot = AD_SLOT_RESULTS}, AD_FLOAT64),
-                      .column = (uint32_t)w->launch->results.count - 1};
+    const uint32_t port = port_at(w, (ad_planned_place){.slot = AD_SLOT_RESULTS}, AD_FLOAT64);
+    const uint32_t results = (uint32_t)w->launch->results.count;
+    if (w->builder->status == AD_OK)
+        w->builder->ir.ports.items[port].width = results;
+    return (ad_instr){
+        .kind = AD_REDUCE, .op = result.op, .args = {term}, .port = port, .column = results - 1};
 }
 
 /* The temporary is dense, and turned round wherever the access's region is. */
@@ -263,7 +266,7 @@ static void tally_unless(writer *w, ad_ref skip, uint32_t fault, ad_ref conditio
 {
     w->launch->may_fault = true;
     const ad_ref commits = OP(SELECT, skip, 0, condition);
-    ad_emit(w->builder, (ad_instr){.kind = AD_TALLY, .args = {commits}, .column = fault});
+    ad_emit(w->builder, (ad_instr){.kind = AD_TALLY, .args = {commits}, .tally = fault});
 }
 
 /* Makes a store of old + sum into a view of integers a fault where it would not be exact. */
@@ -337,13 +340,15 @@ static ad_instr own_store(writer *w, const ad_output *output, const ad_ref *name
         w->launch->may_fault = true;
         return (ad_instr){.kind = AD_TALLY,
                           .args = {OP(SELECT, outside(w, &output->reach, no_shift), 0, value)},
-                          .column = t.which};
+                          .tally = t.which};
     }
     const bool atomic = output->manner == AD_STRATEGY_ATOMIC;
     ad_instr store =
         locate(w, &w->pass->body->accesses.items[t.which], output->store, names, no_shift, atomic);
-    store.kind = store.kind == AD_GATHER ? AD_SCATTER : AD_STORE;
-    store.op = atomic ? AD_OP_ADD : AD_OP_SELECT;
+    if (atomic)
+        store.kind = AD_SCATTER_ADD;
+    else
+        store.kind = store.kind == AD_GATHER ? AD_SCATTER : AD_STORE;
     store.args[AD_VALUE] = value;
     return store;
 }
@@ -447,7 +452,7 @@ ad_status ad_phase_lower(const ad_phase *pass, const ad_box *box, ad_launch_plan
                 &builder,
                 &recipe->launches.items[recipe->launches.count - 1],
                 .one = ad_emit_constant(&builder, 1)};
-    builder.lower = true;
+    builder.ir.form = AD_FORM_BOUND;
     builder.ir.rank = order_dimensions(&w);
     const ad_status status = write_code(&w);
     for (int d = 0; d < AD_MAX_RANK; d++)
@@ -455,7 +460,7 @@ ad_status ad_phase_lower(const ad_phase *pass, const ad_box *box, ad_launch_plan
     free(w.bounds.items);
     AD_TRY(status);
     AD_SCOPED_IR ir = {0};
-    AD_TRY(ad_builder_finish(&builder, &ir));
+    AD_TRY(ad_builder_finish(&builder, "bind_loop", &ir));
     AD_TRY(ad_ir_contract(&ir));
     ad_launch_mark_rewritten(w.launch, &ir, pass->slots, recipe->spreads.count);
     return ad_launch_finish(&ir, recipe->space, w.launch);

@@ -137,8 +137,8 @@ static flow flow_through(const step *s, const flow *flows)
 
 static bool only_orders(uint32_t code)
 {
-    return (code >= AD_OP_LT && code <= AD_OP_SELECT) || code == AD_OP_FMIN || code == AD_OP_FMAX ||
-           code >= AD_TRACED_INDEX;
+    return ad_op_has(code, AD_COMPARISON | AD_LOGICAL) || code == AD_OP_SELECT ||
+           code == AD_OP_FMIN || code == AD_OP_FMAX || code >= AD_TRACED_INDEX;
 }
 
 /* Also tells whether the body does arithmetic on an extreme, as in `step * speed > width`. */

@@ -18,7 +18,7 @@ typedef struct fact {
 
 static bool is_index_arithmetic(int code)
 {
-    return (code <= AD_OP_FMA && code != AD_OP_DIV) || (code >= AD_OP_LT && code <= AD_OP_NOT);
+    return ad_op_has(code, AD_POLYNOMIAL | AD_COMPARISON | AD_LOGICAL);
 }
 
 static bool is_literal(ad_traced_op mark, const ad_entry *entry, size_t k)

@@ -37,7 +37,7 @@ static ad_status write_comparison(const void *key, const void *context, ad_ir *i
     const comparison *kind = key;
     (void)context, (void)relaxed;
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
-    builder.lower = true;
+    builder.ir.form = AD_FORM_BOUND;
     builder.ir.rank = 1;
     builder.ir.numbers = NUMBERS;
     const ad_port elements = {.width = 1, .type = kind->type, .order = AD_ORDER_ITEMS};
@@ -47,7 +47,7 @@ static ad_status write_comparison(const void *key, const void *context, ad_ir *i
     const ad_ref a = ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = first});
     const ad_ref b = ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = second});
 #define OP(op, x, y) ad_emit_op(&builder, AD_OP_##op, x, y, 0)
-#define NUMBER(which) ad_emit(&builder, (ad_instr){.kind = AD_NUMBER, .column = (which)})
+#define NUMBER(which) ad_emit(&builder, (ad_instr){.kind = AD_NUMBER, .number = (which)})
     ad_ref agree = OP(OR, OP(EQ, a, b), OP(AND, OP(NE, a, a), OP(NE, b, b)));
     if (kind->tolerant) {
         const ad_ref smaller = OP(FMIN, OP(FABS, a, 0), OP(FABS, b, 0));
@@ -57,7 +57,7 @@ static ad_status write_comparison(const void *key, const void *context, ad_ir *i
     ad_emit(&builder, (ad_instr){.kind = AD_STORE,
                                  .args = {[AD_VALUE] = NUMBER(CODE), [AD_SKIP] = agree},
                                  .port = target});
-    return ad_builder_finish(&builder, ir);
+    return ad_builder_finish(&builder, "compare_views", ir);
 }
 
 static ad_status find_target(ad_mismatch *mismatch, ad_space space, char **target)

@@ -119,7 +119,7 @@ static ad_status arrange(const ad_derivative_builder *draft, ad_ir *function)
         if (result == draft->results.count)
             *instr = (ad_instr){0};
     }
-    return ad_ir_prune(function);
+    return ad_ir_finish_pass(function, "arrange_ports");
 }
 
 ad_status ad_derivative_finish(ad_derivative_builder *draft, ad_program **result)

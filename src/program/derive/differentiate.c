@@ -118,7 +118,7 @@ ad_status ad_derivative_tangents(ad_derivative_builder *draft)
     AD_TRY(ad_emit_tangents(&builder, &draft->ir,
                             &(ad_tangent_callbacks){is_output, load_directions, store_directions,
                                                     &f, .transposed = draft->transposed}));
-    return ad_builder_finish(&builder, &draft->ir);
+    return ad_builder_finish(&builder, "tangent", &draft->ir);
 }
 
 static void seed_colour(ad_builder *builder, const ad_instr *load, ad_tangents *tangents,
@@ -160,5 +160,5 @@ ad_status ad_derivative_matrix(ad_derivative_builder *draft, const uint32_t *col
     AD_TRY(ad_emit_tangents(&builder, &draft->ir,
                             &(ad_tangent_callbacks){is_output, seed_colour, store_picks, &f,
                                                     .transposed = draft->transposed}));
-    return ad_builder_finish(&builder, &draft->ir);
+    return ad_builder_finish(&builder, "tangent", &draft->ir);
 }

@@ -32,9 +32,9 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
         break;
     case AD_DRAW:
         node.name =
-            ad_fused_ops[instr->bits & AD_DRAW_NORMAL ? AD_FUSED_NORMAL : AD_FUSED_UNIFORM].name;
+            ad_fused_ops[instr->draw & AD_DRAW_NORMAL ? AD_FUSED_NORMAL : AD_FUSED_UNIFORM].name;
         node.operand_count = 0;
-        snprintf(node.place, sizeof node.place, "%llu", instr->bits % AD_DRAW_NORMAL);
+        snprintf(node.place, sizeof node.place, "%llu", instr->draw % AD_DRAW_NORMAL);
         break;
     case AD_STORE:
         node.name = "result";
@@ -49,13 +49,14 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
         node.operand_count += instr->args[1] != 0;
         break;
     case AD_CALL:
+    case AD_CALL_PULLBACK:
         node.name = "call";
-        node.subject = program->function.functions.items[instr->port]->spec.name;
+        node.subject = program->function.functions.items[instr->function]->spec.name;
         node.operand_count = instr->args[1] != 0;
         break;
     case AD_CALL_RESULT:
         node.name = "output";
-        snprintf(node.place, sizeof node.place, "%u", instr->column);
+        snprintf(node.place, sizeof node.place, "%u", instr->position);
         break;
     case AD_CONSTANT: /* shown where it is used */
     case AD_INDEX:    /* the rest are not in function form */
@@ -63,7 +64,9 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
     case AD_UNIFORM:
     case AD_GATHER:
     case AD_SCATTER:
+    case AD_SCATTER_ADD:
     case AD_REDUCE:
+    case AD_REDUCE_M2:
     case AD_TALLY:
     case AD_BEGIN_REVERSE:
         node.role = AD_GRAPH_PADDING;
@@ -75,7 +78,8 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
 static ad_operand operand_of(const ad_graph *graph, uint64_t number, size_t k)
 {
     const ad_instr *instr = instruction(graph, number);
-    const ad_ref ref = instr->args[instr->kind == AD_CALL || instr->kind == AD_CALL_RESULT ? 1 : k];
+    const ad_ref ref =
+        instr->args[ad_kinds[instr->kind].operands[0] == AD_OPERAND_UNUSED ? AD_LINK : k];
     const ad_instr *operand = instruction(graph, ref);
     if (operand->kind == AD_CONSTANT)
         return (ad_operand){.constant = operand->constant};

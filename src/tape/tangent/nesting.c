@@ -23,23 +23,7 @@ ad_nesting_stamp ad_nesting_merge(ad_nesting_stamp a, ad_nesting_stamp b)
 
 bool ad_nesting_passes(int code)
 {
-    switch (code) {
-    case AD_OP_STOP_GRADIENT:
-    case AD_OP_FLOOR:
-    case AD_OP_CEIL:
-    case AD_OP_TRUNC:
-    case AD_OP_ROUND:
-    case AD_OP_RINT:
-    case AD_OP_LT:
-    case AD_OP_LE:
-    case AD_OP_GT:
-    case AD_OP_GE:
-    case AD_OP_EQ:
-    case AD_OP_NE:
-        return false;
-    default:
-        return true;
-    }
+    return code != AD_OP_STOP_GRADIENT && !ad_op_has(code, AD_ROUNDS | AD_COMPARISON);
 }
 
 bool ad_nesting_has_earlier_seed(ad_nesting_stamp lineage)

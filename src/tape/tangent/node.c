@@ -4,6 +4,7 @@
 
 #include "ir/from_tape/translate.h"
 #include "ir/passes/tangent.h"
+#include "ir/verify.h"
 #include "ops/scalar.h"
 #include "ops/singular.h"
 #include "tape/record.h"
@@ -12,7 +13,8 @@
 
 #include <adtape/branch.h>
 
-/* Port 0 holds the operands, and port d their tangents in direction d - 1. */
+/* Port 0 holds the operands, and port d their tangents in direction d - 1. The value
+ * is stored to the port after those. */
 typedef struct operands {
     const ad_dual *x;
     size_t k;
@@ -55,6 +57,13 @@ static void sink(ad_builder *builder, const ad_instr *store, const ad_tangents *
         o->results[tangents->items[t].direction] = ad_term_value(builder, tangents->items[t].term);
 }
 
+/* This runs for every node, and only the verifier reads the declarations. */
+static void declare_ports(const ad_entry *entry, const operands *o, ad_builder *builder)
+{
+    for (size_t p = 0; ad_ir_verifying() && p < o->k + 2; p++)
+        ad_builder_add_port(builder, (ad_port){.width = (uint32_t)entry->count});
+}
+
 static ad_ref load_operand(const ad_translator *t, const ad_entry *user, size_t k,
                            ad_operand operand)
 {
@@ -74,7 +83,7 @@ static ad_status write_function(uint64_t node, operands *o, ad_builder *builder)
                                       .leaf = load_operand,
                                       .context = o};
     AD_TRY(ad_translate(&translator, NULL));
-    ad_emit(builder, (ad_instr){.kind = AD_STORE, .args = {y}});
+    ad_emit(builder, (ad_instr){.kind = AD_STORE, .args = {y}, .port = (uint32_t)o->k + 1});
     return builder->status;
 }
 
@@ -91,7 +100,7 @@ static ad_real record_slopes(ad_op op, const ad_real *x, double y, const double 
 static ad_real record(ad_op op, const ad_real *x)
 {
     const double a = x[0].value_, b = x[1].value_, c = x[2].value_, y = ad_op_value(op, a, b, c);
-#define PRIMITIVE(NAME, name, shape, value, ...)                                                   \
+#define PRIMITIVE(NAME, name, shape, cost, flags, value, ...)                                      \
     if (op == AD_OP_##NAME)                                                                        \
         return record_slopes(op, x, y, (double[]){__VA_ARGS__});
 #define COMPOSITE PRIMITIVE
@@ -171,11 +180,15 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
     operands o = {.x = x, .k = k, .results = results};
     AD_SCOPED_BUILDER function = ad_builder_new(NULL);
     AD_SCOPED_BUILDER derivative = ad_builder_new(NULL);
+    declare_ports(entry, &o, &function);
+    declare_ports(entry, &o, &derivative);
     AD_TRY(write_function(entry->node, &o, &function));
     /* Nothing is known of where the operands' tangents come from. */
     const ad_tangent_callbacks ends = {is_wanted, seed, sink, &o,
                                        .singularities = AD_ROOT | AD_QUANTILE};
     AD_TRY(ad_emit_tangents(&derivative, &function.ir, &ends));
+    if (ad_ir_verifying())
+        AD_TRY(ad_ir_verify(&derivative.ir, "tangent of a node"));
     AD_TRY(record_code(&derivative.ir, &o, y, tangents));
     return spoil_undone_zeros(entry->node, y, k, tangents);
 }

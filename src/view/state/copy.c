@@ -29,6 +29,7 @@ static ad_status write_copy(const void *key, const void *context, ad_ir *ir, boo
     const copy_key *copy = key;
     (void)context, (void)relaxed;
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
+    builder.ir.form = AD_FORM_BOUND;
     builder.ir.rank = copy->rank;
     const uint32_t to = ad_builder_add_port(
         &builder, (ad_port){.width = 1, .type = copy->to, .rewritten = copy->action == ADD});
@@ -39,7 +40,7 @@ static ad_status write_copy(const void *key, const void *context, ad_ir *ir, boo
         value = ad_emit_op(&builder, AD_OP_ADD,
                            ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = to}), value, 0);
     ad_emit(&builder, (ad_instr){.kind = AD_STORE, .args = {value}, .port = to});
-    return ad_builder_finish(&builder, ir);
+    return ad_builder_finish(&builder, "copy_view", ir);
 }
 
 /* Fills in the extents and strides of the loop nest, and returns its rank. The loops follow the

@@ -54,7 +54,7 @@ static bool takes_integer(ad_op op)
 static const double *apply_all(const char *when)
 {
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
-    builder.ir.rank = 1;
+    builder.ir.form = AD_FORM_BOUND;
     ad_builder_add_port(&builder, (ad_port){.width = 3, .order = AD_ORDER_ITEMS});
     ad_builder_add_port(&builder, (ad_port){.width = AD_OP_COUNT, .order = AD_ORDER_ITEMS});
     ad_ref x[3];
@@ -68,7 +68,7 @@ static const double *apply_all(const char *when)
         ad_emit(&builder, (ad_instr){.kind = AD_STORE, .args = {y}, .port = 1, .column = op});
     }
     AD_SCOPED_IR ir = {0};
-    OK(ad_builder_finish(&builder, &ir));
+    OK(ad_builder_finish(&builder, "apply_all", &ir));
 
     double *operands = filled(3 * (size_t)ITEMS, 0);
     double *results = filled(AD_OP_COUNT * (size_t)(ITEMS + 1), 77);

@@ -133,6 +133,7 @@ static bool parse(const char *text, uint64_t *number)
 
 int main(int argc, char **argv)
 {
+    setenv("ADTAPE_VERIFY", "1", 1);
     if (argc < 3 || argc > 4 || (strcmp(argv[1], "host") != 0 && strcmp(argv[1], "cuda") != 0) ||
         !parse(argv[2], &count) || !count || (argc == 4 && !parse(argv[3], &first_seed))) {
         fprintf(stderr, "usage: %s host|cuda COUNT [SEED]\n", argv[0]);
