@@ -46,9 +46,11 @@ def scene(p: int, rotation: list[float]) -> Input:
 class Session(unittest.TestCase):
     """Each test has one process, which must answer every line before it gets the next."""
 
+    command: tuple[str, ...] = (TOOL,)
+
     def setUp(self) -> None:
         random.seed(1)
-        self.tool = subprocess.Popen(TOOL, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.tool = subprocess.Popen(self.command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.sent = 0
 
     def tearDown(self) -> None:
@@ -113,7 +115,7 @@ class Outputs(Session):
     def test_gmm(self) -> None:
         self.check(oracle.gmm, mixture(1, 2, 1), mixture(2, 1, 3), mixture(5, 3, 20))
 
-    def test_lstm_with_whole_and_partial_stretches(self) -> None:
+    def test_lstm_with_whole_and_partial_segments(self) -> None:
         self.check(oracle.lstm, network(3, 1, 2), network(1, 3, 33), network(2, 2, 70))
 
     def test_ba_with_and_without_rotation(self) -> None:
@@ -123,6 +125,10 @@ class Outputs(Session):
         points = matrix(300, 3)
         tie = {"points": [[0.0], [1.0], [2.5]], "centroids": [[0.0], [2.0]]}
         self.check(oracle.kmeans, {"points": points, "centroids": points[-5:]}, tie)
+
+
+class NaturalOutputs(Outputs):
+    command = (TOOL, "--natural")
 
 
 class Protocol(Session):
@@ -191,9 +197,10 @@ class CommandLine(unittest.TestCase):
 
     def test_a_ratio_is_that_of_its_times(self) -> None:
         name, size, *numbers = self.run_tool("--ratios lse 5000").stdout.splitlines()[1].split()
-        plain, derivative, _, ratio = map(float, numbers)
+        plain, tuned, tuned_ratio, _, natural, natural_ratio, _ = map(float, numbers)
         self.assertEqual((name, size), ("lse", "n=5000"))
-        self.assertAlmostEqual(ratio, derivative / plain, delta=0.01 + 0.02 * ratio)
+        for time, ratio in [(tuned, tuned_ratio), (natural, natural_ratio)]:
+            self.assertAlmostEqual(ratio, time / plain, delta=0.01 + 0.02 * ratio)
 
     def test_bad_arguments_fail(self) -> None:
         for words in ["--fast", "--ratios ht", "--ratios lse 0", "--ratios lse 1 2"]:

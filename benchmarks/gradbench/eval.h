@@ -1,4 +1,6 @@
-/* An eval has a plain function, in ordinary C, and a derivative of it, from adtape. */
+/* An eval has a plain function, in ordinary C, and two forms of its derivative, from adtape. The
+ * tuned form is the fastest that we found. The natural form is what a user would first write: the
+ * plain function with ad_real for double, recorded and swept in every run. */
 #ifndef GRADBENCH_EVAL_H
 #define GRADBENCH_EVAL_H
 
@@ -21,7 +23,7 @@ typedef struct gb_function {
 typedef struct gb_eval {
     const char *name;
     void *(*read)(gb_job *job, const json_t *input); /* returns the state */
-    gb_function plain, derivative;
+    gb_function plain, tuned, natural;
     /* A random input like GradBench's own, and the sizes in the middle of its workloads. */
     json_t *(*sample)(gb_job *job, const int64_t *sizes);
     const char *size_names[GB_SIZES];

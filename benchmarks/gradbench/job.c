@@ -19,6 +19,7 @@ typedef struct holding {
 struct gb_job {
     jmp_buf failure;
     holding *latest;
+    ad_tape *natural; /* see gb_begin */
 };
 
 static char reason[1024];
@@ -86,6 +87,11 @@ double *gb_doubles(gb_job *job, int64_t count)
     return gb_array(job, count, sizeof(double));
 }
 
+ad_real *gb_reals(gb_job *job, int64_t count)
+{
+    return gb_array(job, count, sizeof(ad_real));
+}
+
 json_t *gb_hold_json(gb_job *job, json_t *json)
 {
     if (!json)
@@ -130,6 +136,20 @@ ad_workspace *gb_workspace(gb_job *job, const ad_program *program)
     return held->workspace;
 }
 
+ad_tape *gb_begin(gb_job *job)
+{
+    if (!job->natural)
+        job->natural = gb_tape(job);
+    gb_check(job, ad_tape_begin(job->natural));
+    return job->natural;
+}
+
+void gb_gradient(gb_job *job, ad_real y, const ad_real *x, int64_t n, double *gradient)
+{
+    gb_check(job, ad_tape_end(job->natural));
+    gb_check(job, ad_grad(job->natural, y, x, n, gradient));
+}
+
 ad_tape *gb_record(gb_job *job)
 {
     ad_tape *tape = gb_tape(job);
@@ -139,7 +159,7 @@ ad_tape *gb_record(gb_job *job)
 
 ad_real *gb_inputs(gb_job *job, int64_t count)
 {
-    ad_real *inputs = gb_array(job, count, sizeof *inputs);
+    ad_real *inputs = gb_reals(job, count);
     for (int64_t i = 0; i < count; i++)
         inputs[i] = ad_input(1);
     return inputs;

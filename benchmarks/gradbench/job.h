@@ -20,6 +20,7 @@ void gb_check(gb_job *job, ad_status status);
 /* The job frees what these return. Arrays and new views start as zeros. */
 void *gb_array(gb_job *job, int64_t count, size_t size) __attribute__((returns_nonnull));
 double *gb_doubles(gb_job *job, int64_t count) __attribute__((returns_nonnull));
+ad_real *gb_reals(gb_job *job, int64_t count) __attribute__((returns_nonnull));
 json_t *gb_hold_json(gb_job *job, json_t *json);
 ad_tape *gb_tape(gb_job *job);
 ad_view *gb_view(gb_job *job, ad_view_spec spec);
@@ -28,6 +29,12 @@ ad_workspace *gb_workspace(gb_job *job, const ad_program *program);
 
 /* A view of the job's arrays. It is differentiated if `adjoint` is not NULL. */
 ad_view *gb_wrap(gb_job *job, ad_view_spec spec, void *values, double *adjoint);
+
+/* Begins a recording on a tape that the job keeps for its natural form, and reuses in each run. */
+ad_tape *gb_begin(gb_job *job);
+
+/* Ends that recording, and writes the gradient of y for the n inputs x. */
+void gb_gradient(gb_job *job, ad_real y, const ad_real *x, int64_t n, double *gradient);
 
 /* Begins a recording for gb_compile. */
 ad_tape *gb_record(gb_job *job);

@@ -9,6 +9,8 @@
 
 static const char usage[] =
     "usage: gradbench                             serves GradBench's protocol\n"
+    "       gradbench --natural                   likewise, with the forms that a user first "
+    "writes\n"
     "       gradbench --ratios [EVAL [SIZE...]]   times derivatives against plain functions\n"
     "It uses one thread, unless OMP_NUM_THREADS is set.\n";
 
@@ -22,7 +24,9 @@ int main(int argc, char **argv)
     /* Left alone, the library would compile once the code is hot, inside a timed run. */
     setenv("ADTAPE_COMPILE", "always", false);
     if (argc == 1)
-        return !gb_serve();
+        return !gb_serve(false);
+    if (argc == 2 && !strcmp(argv[1], "--natural"))
+        return !gb_serve(true);
     if (!strcmp(argv[1], "--ratios"))
         return !gb_print_ratios(argv + 2, argc - 2);
     const bool asked = !strcmp(argv[1], "--help");

@@ -1,6 +1,8 @@
 # As for the other plain functions, GNU C lets the compiler fuse products and sums.
 gradbench = executable(
   'gradbench',
+  '../harness/bench.c',
+  '../harness/cache.c',
   'eval.c',
   'evals/ba.c',
   'evals/det.c',
@@ -16,7 +18,7 @@ gradbench = executable(
   'main.c',
   'ratios.c',
   'serve.c',
-  c_args: cc.get_supported_arguments('-march=native'),
+  c_args: ['-D_GNU_SOURCE'] + cc.get_supported_arguments('-march=native'),
   dependencies: bench_dependencies,
   include_directories: '..',
   link_args: bench_link_args,

@@ -1,17 +1,24 @@
+/* Times each eval's tuned and natural derivatives against its plain function. */
 #include "gradbench/ratios.h"
 
 #include "gradbench/eval.h"
+#include "harness/bench.h"
+#include "harness/cache.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 
 enum {
+    FORMS = 3, /* plain, tuned and natural */
     LEAST_ROUNDS = 5,
     MOST_ROUNDS = 101,
     SAMPLE_NANOSECONDS = 2000000,
-    EVAL_NANOSECONDS = 1000000000
+    EVAL_NANOSECONDS = 2000000000
 };
+
+/* A natural form whose first run takes longer is timed by that run alone. It compiles nothing. */
+#define SLOW_NANOSECONDS INT64_C(10000000000)
 
 typedef struct request {
     const char *name;
@@ -68,20 +75,30 @@ static void print_row(gb_job *job, void *user)
     char label[64];
     choose_sizes(job, asked, eval, sizes, label, sizeof label);
     const json_t *input = eval->sample(job, sizes);
-    void *plain = eval->read(job, input), *derivative = eval->read(job, input);
-    gb_prepare(job, &eval->plain, plain);
-    const int64_t preparation = gb_prepare(job, &eval->derivative, derivative);
+    const gb_function *const functions[FORMS] = {&eval->plain, &eval->tuned, &eval->natural};
+    void *states[FORMS];
+    int64_t first_results[FORMS];
+    for (int f = 0; f < FORMS; f++) {
+        states[f] = eval->read(job, input);
+        first_results[f] = gb_prepare(job, functions[f], states[f]);
+    }
 
-    double plain_times[MOST_ROUNDS], derivative_times[MOST_ROUNDS];
+    double times[FORMS][MOST_ROUNDS];
     size_t rounds = 0;
     for (int64_t spent = 0;
-         rounds < LEAST_ROUNDS || (rounds < MOST_ROUNDS && spent < EVAL_NANOSECONDS); rounds++) {
-        plain_times[rounds] = sample(job, &eval->plain, plain, &spent);
-        derivative_times[rounds] = sample(job, &eval->derivative, derivative, &spent);
+         rounds < LEAST_ROUNDS || (rounds < MOST_ROUNDS && spent < EVAL_NANOSECONDS); rounds++)
+        for (int f = 0; f < FORMS; f++)
+            times[f][rounds] = first_results[f] > SLOW_NANOSECONDS && functions[f] == &eval->natural
+                                   ? (double)first_results[f]
+                                   : sample(job, functions[f], states[f], &spent);
+    const double plain = median(times[0], rounds);
+    printf("%-7s%-24s%10.4f", eval->name, label, 1e-6 * plain);
+    for (int f = 1; f < FORMS; f++) {
+        const double time = median(times[f], rounds);
+        const double preparation = fmax((double)first_results[f] - time, 0);
+        printf("%12.4f%8.2f%12.1f", 1e-6 * time, time / plain, 1e-6 * preparation);
     }
-    const double below = median(plain_times, rounds), above = median(derivative_times, rounds);
-    printf("%-7s%-28s%12.4f%15.4f%12.1f%8.2f\n", eval->name, label, 1e-6 * below, 1e-6 * above,
-           1e-6 * (double)preparation, above / below);
+    putchar('\n');
     fflush(stdout);
 }
 
@@ -95,8 +112,13 @@ static bool report(request asked)
 
 bool gb_print_ratios(char *const *words, int count)
 {
-    printf("%-7s%-28s%12s%15s%12s%8s\n", "eval", "sizes", "plain ms", "derivative ms", "prepare ms",
-           "ratio");
+    /* With an empty kernel cache, preparing counts the compiler's time. */
+    if (!cache_create()) {
+        fprintf(stderr, "gradbench: %s\n", bench_failure());
+        return false;
+    }
+    printf("%-7s%-24s%10s%12s%8s%12s%12s%8s%12s\n", "eval", "sizes", "plain ms", "tuned ms",
+           "ratio", "prepare ms", "natural ms", "ratio", "prepare ms");
     if (count)
         return report((request){words[0], words + 1, count - 1});
     bool succeeded = true;

@@ -12,6 +12,7 @@
 #define MEMBERS (JSON_COMPACT | JSON_EMBED | JSON_REAL_PRECISION(17))
 
 typedef struct exchange {
+    bool natural; /* derivatives come from the natural form, and not from the tuned one */
     const char *line;
     size_t length;
     json_t *response;
@@ -29,14 +30,15 @@ static const char *text_of(gb_job *job, const json_t *message, const char *key)
     return text;
 }
 
-static const gb_function *function_named(gb_job *job, const gb_eval *eval, const char *name)
+static const gb_function *function_named(gb_job *job, const gb_eval *eval, const char *name,
+                                         bool natural)
 {
     if (!strcmp(name, eval->plain.name))
         return &eval->plain;
-    if (!strcmp(name, eval->derivative.name))
-        return &eval->derivative;
+    if (!strcmp(name, eval->tuned.name))
+        return natural ? &eval->natural : &eval->tuned;
     gb_fail(job, "unknown function: %s has %s and %s", eval->name, eval->plain.name,
-            eval->derivative.name);
+            eval->tuned.name);
 }
 
 static void add_time(gb_job *job, exchange *e, int64_t time)
@@ -54,7 +56,8 @@ static void add_time(gb_job *job, exchange *e, int64_t time)
 static void evaluate(gb_job *job, exchange *e, const json_t *message)
 {
     const gb_eval *eval = gb_eval_named(job, text_of(job, message, "module"));
-    const gb_function *function = function_named(job, eval, text_of(job, message, "function"));
+    const gb_function *function =
+        function_named(job, eval, text_of(job, message, "function"), e->natural);
     const json_t *input = json_object_get(message, "input");
     size_t min_runs = 1;
     double min_seconds = json_is_object(input) ? 1 : 0;
@@ -107,9 +110,10 @@ static void print_timings(const exchange *e)
                i + 1 < e->runs ? ',' : ']');
 }
 
-static bool respond(const char *line, size_t length)
+static bool respond(const char *line, size_t length, bool natural)
 {
-    exchange e = {line, length, .response = json_pack("{sn}", "id")};
+    exchange e = {
+        .natural = natural, .line = line, .length = length, .response = json_pack("{sn}", "id")};
     const char *failure = gb_attempt(answer, &e);
     if (failure) {
         json_object_set_new(e.response, "success", json_false());
@@ -125,13 +129,13 @@ static bool respond(const char *line, size_t length)
     return written && !fflush(stdout) && !ferror(stdout);
 }
 
-bool gb_serve(void)
+bool gb_serve(bool natural)
 {
     char *line = NULL;
     size_t capacity = 0;
     bool sound = true;
     for (ssize_t length; sound && (length = getline(&line, &capacity, stdin)) >= 0;)
-        sound = respond(line, length);
+        sound = respond(line, length, natural);
     free(line);
     return sound && feof(stdin);
 }

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 
 /* Answers each line of standard input with one line of standard output. Returns false if
- * either stream fails. */
-bool gb_serve(void);
+ * either stream fails. Derivatives come from the natural forms if asked, else the tuned ones. */
+bool gb_serve(bool natural);
 
 #endif

@@ -1,4 +1,4 @@
-/* The residuals of a bundle adjustment. Their sparse Jacobian comes from a batch with an
+/* The residuals of a bundle adjustment. The tuned sparse Jacobian comes from a batch with an
  * item for each observation, whose results are the matrix's stored values. */
 #include "gradbench/eval.h"
 
@@ -113,13 +113,10 @@ static void record_rotate(const ad_real *r, const ad_real *v, ad_real *y)
     }
 }
 
-/* Its one result is the 2 by ROW Jacobian of an observation's error. */
-static ad_program *compile_reprojection(gb_job *job)
+static void record_error(const ad_real *camera, const ad_real *point, ad_real weight,
+                         const ad_real *feature, ad_real *error)
 {
-    ad_tape *tape = gb_record(job);
-    const ad_real *camera = gb_inputs(job, CAMERA), *point = gb_inputs(job, 3);
-    const ad_real *weight = gb_inputs(job, 1), *feature = gb_inputs(job, 2);
-    ad_real v[3], y[3], error[2];
+    ad_real v[3], y[3];
     for (int k = 0; k < 3; k++)
         v[k] = ad_sub(point[k], camera[CENTRE + k]);
     record_rotate(camera + ROTATION, v, y);
@@ -129,7 +126,17 @@ static ad_program *compile_reprojection(gb_job *job)
         ad_mul(camera[FOCAL_LENGTH], ad_polynomial(ad_squared_norm(u, 2), distortion, 3));
     for (int k = 0; k < 2; k++)
         error[k] = ad_mul(
-            *weight, ad_sub(ad_add(ad_mul(u[k], scale), camera[PRINCIPAL_POINT + k]), feature[k]));
+            weight, ad_sub(ad_add(ad_mul(u[k], scale), camera[PRINCIPAL_POINT + k]), feature[k]));
+}
+
+/* Its one result is the 2 by ROW Jacobian of an observation's error. */
+static ad_program *compile_reprojection(gb_job *job)
+{
+    ad_tape *tape = gb_record(job);
+    const ad_real *camera = gb_inputs(job, CAMERA), *point = gb_inputs(job, 3);
+    const ad_real *weight = gb_inputs(job, 1), *feature = gb_inputs(job, 2);
+    ad_real error[2];
+    record_error(camera, point, *weight, feature, error);
     const ad_program *errors =
         gb_compile(job, tape, AD_SPANS({camera, CAMERA}, {point, 3}, {weight, 1}, {feature, 2}),
                    AD_SPANS({error, 2}), NULL);
@@ -144,17 +151,24 @@ static ad_program *compile_weight_error(gb_job *job)
     return gb_compile(job, tape, AD_SPANS({&weight, 1}), AD_SPANS({&error, 1}), NULL);
 }
 
+static void allocate_matrix(gb_job *job, void *state)
+{
+    ba *b = state;
+    const int64_t p = b->p;
+    b->row_starts = gb_array(job, 3 * p + 1, sizeof(int));
+    b->columns = gb_array(job, OBSERVATION * p, sizeof(int));
+    b->values = gb_doubles(job, OBSERVATION * p);
+    b->camera_of = gb_array(job, p, sizeof(int));
+    b->point_of = gb_array(job, p, sizeof(int));
+}
+
 static void prepare(gb_job *job, void *state)
 {
     ba *b = state;
     const int64_t p = b->p;
     b->reprojection = compile_reprojection(job);
     b->weight_error = compile_weight_error(job);
-    b->row_starts = gb_array(job, 3 * p + 1, sizeof(int));
-    b->columns = gb_array(job, OBSERVATION * p, sizeof(int));
-    b->values = gb_doubles(job, OBSERVATION * p);
-    b->camera_of = gb_array(job, p, sizeof(int));
-    b->point_of = gb_array(job, p, sizeof(int));
+    allocate_matrix(job, b);
 
     const ad_view_spec indices = {AD_SHAPE(p), .type = AD_INT32}, column = {AD_SHAPE(p, 1)};
     b->camera_indices = gb_wrap(job, indices, b->camera_of, NULL);
@@ -203,6 +217,26 @@ static void jacobian(gb_job *job, void *state)
                                 AD_VIEWS(b->weight_error_view), NULL));
 }
 
+/* One recording for each observation. */
+static void natural(gb_job *job, void *state)
+{
+    const ba *b = state;
+    write_pattern(b);
+    for (int64_t i = 0; i < b->p; i++) {
+        ad_real x[ROW], feature[2], error[2];
+        ad_tape *tape = gb_begin(job);
+        ad_inputs(x, b->cameras + (int64_t)b->camera_of[i] * CAMERA, CAMERA);
+        ad_inputs(x + CAMERA, b->points + (int64_t)b->point_of[i] * 3, 3);
+        ad_real *weight = &x[ROW - 1];
+        *weight = ad_input(b->weights[i]);
+        ad_consts(feature, b->features + 2 * i, 2);
+        record_error(x, x + CAMERA, *weight, feature, error);
+        gb_gradient(job, ad_sub(1, ad_mul(*weight, *weight)), weight, 1,
+                    b->values + 2 * b->p * ROW + i);
+        gb_check(job, ad_jacobian(tape, error, 2, x, ROW, b->values + 2 * i * ROW));
+    }
+}
+
 static json_t *objective_output(gb_job *job, const void *state)
 {
     const ba *b = state;
@@ -242,7 +276,8 @@ static json_t *sample(gb_job *job, const int64_t *sizes)
 const gb_eval gb_ba = {.name = "ba",
                        .read = read_input,
                        .plain = {"objective", NULL, objective, objective_output},
-                       .derivative = {"jacobian", prepare, jacobian, jacobian_output},
+                       .tuned = {"jacobian", prepare, jacobian, jacobian_output},
+                       .natural = {"jacobian", allocate_matrix, natural, jacobian_output},
                        .sample = sample,
                        .size_names = {"n", "m", "p"},
                        .middle = {93, 61203, 287451}};

@@ -1,5 +1,5 @@
 /* A determinant by cofactor expansion, which must compute equal minors again each time.
- * The gradient replays a program that keeps its duplicates. Where that would be too long,
+ * The tuned gradient replays a program that keeps its duplicates. Where that would be too long,
  * every run records the expansion, with the smaller minors on a second tape that stays in
  * the cache. */
 #include "gradbench/eval.h"
@@ -129,6 +129,22 @@ static void gradient(gb_job *job, void *state)
         differentiate(job, d, d->outer, d->order, d->gradient);
 }
 
+static void prepare_natural(gb_job *job, void *state)
+{
+    det *d = state;
+    d->gradient = gb_doubles(job, (int64_t)d->order * d->order);
+}
+
+static void natural(gb_job *job, void *state)
+{
+    det *d = state;
+    const int count = d->order * d->order;
+    ad_real entries[MAX_ENTRIES];
+    gb_begin(job);
+    ad_inputs(entries, d->matrix, count);
+    gb_gradient(job, record_minor(NULL, d, entries, d->order), entries, count, d->gradient);
+}
+
 static json_t *primal_output(gb_job *job, const void *state)
 {
     const det *d = state;
@@ -150,7 +166,8 @@ static json_t *sample(gb_job *job, const int64_t *sizes)
 const gb_eval gb_det = {.name = "det",
                         .read = read_input,
                         .plain = {"primal", NULL, primal, primal_output},
-                        .derivative = {"gradient", prepare, gradient, gradient_output},
+                        .tuned = {"gradient", prepare, gradient, gradient_output},
+                        .natural = {"gradient", prepare_natural, natural, gradient_output},
                         .sample = sample,
                         .size_names = {"ell"},
                         .middle = {8}};

@@ -1,4 +1,4 @@
-/* The log posterior of a Gaussian mixture. Every gradient records it anew, as loops over
+/* The log posterior of a Gaussian mixture. The tuned gradient records it as loops over
  * views and one matrix product for each component. */
 #include "gradbench/eval.h"
 
@@ -8,7 +8,8 @@
 typedef struct parameter {
     int64_t width;
     double *values, *gradient;
-    ad_view *view;
+    ad_view *view;   /* in the tuned form */
+    ad_real *inputs; /* in the natural form */
 } parameter;
 
 /* Slices for one component. A constant index in their place would give each its own loops. */
@@ -30,6 +31,8 @@ typedef struct gmm {
     ad_view *log_weights;     /* k */
     ad_view *gaps, *products; /* d by n */
     ad_view *betas, *totals;  /* k by n, and n */
+
+    ad_real *reals; /* the natural form's counterpart of the plain function's arrays */
 } gmm;
 
 static parameter read_rows(gb_job *job, const json_t *input, const char *key, int64_t k,
@@ -220,6 +223,71 @@ static void jacobian(gb_job *job, void *state)
     gb_check(job, ad_grad(g->tape, value, NULL, 0, NULL));
 }
 
+static void prepare_natural(gb_job *job, void *state)
+{
+    gmm *g = state;
+    parameter *const parameters[] = {&g->alpha, &g->mu, &g->q, &g->l};
+    int64_t count = 0;
+    for (int p = 0; p < 4; p++)
+        count += g->k * parameters[p]->width;
+    /* One sweep writes the four gradients, so they lie end to end, as do the inputs. */
+    ad_real *inputs = gb_reals(job, count);
+    double *gradient = gb_doubles(job, count);
+    for (int p = 0; p < 4; p++) {
+        parameters[p]->inputs = inputs;
+        parameters[p]->gradient = gradient;
+        inputs += g->k * parameters[p]->width;
+        gradient += g->k * parameters[p]->width;
+    }
+    g->reals = gb_reals(job, g->k * g->d + 2 * g->k + 2 * g->d);
+}
+
+/* As squared_distance. `centred` has room for 2 d values. */
+static ad_real record_distance(const gmm *g, const double *x, int64_t c, const ad_real *diagonals,
+                               ad_real *centred)
+{
+    const int64_t d = g->d;
+    const ad_real *below = g->l.inputs + c * g->l.width;
+    ad_real *scaled = centred + d;
+    for (int64_t j = 0; j < d; j++) {
+        centred[j] = ad_sub(x[j], g->mu.inputs[c * d + j]);
+        scaled[j] = ad_mul(diagonals[c * d + j], centred[j]);
+    }
+    for (int64_t j = 0; j < d; j++)
+        for (int64_t r = j + 1; r < d; r++)
+            scaled[r] = ad_add(scaled[r], ad_mul(*below++, centred[j]));
+    return ad_squared_norm(scaled, d);
+}
+
+static void natural(gb_job *job, void *state)
+{
+    const gmm *g = state;
+    const int64_t d = g->d, k = g->k;
+    ad_real *diagonals = g->reals, *offsets = diagonals + k * d, *terms = offsets + k;
+    const parameter *const parameters[] = {&g->alpha, &g->mu, &g->q, &g->l};
+    gb_begin(job);
+    for (int p = 0; p < 4; p++)
+        ad_inputs(parameters[p]->inputs, parameters[p]->values, k * parameters[p]->width);
+    ad_real total = ad_sub(constant(g), ad_mul(g->n, ad_logsumexp(g->alpha.inputs, k)));
+    for (int64_t c = 0; c < k; c++) {
+        for (int64_t j = c * d; j < (c + 1) * d; j++)
+            diagonals[j] = ad_exp(g->q.inputs[j]);
+        const ad_real log_determinant = ad_sum(g->q.inputs + c * d, d);
+        offsets[c] = ad_add(g->alpha.inputs[c], log_determinant);
+        const ad_real frobenius = ad_add(ad_squared_norm(diagonals + c * d, d),
+                                         ad_squared_norm(g->l.inputs + c * g->l.width, g->l.width));
+        total = ad_sub(total, ad_sub(ad_mul(g->gamma * g->gamma / 2, frobenius),
+                                     ad_mul(g->m, log_determinant)));
+    }
+    for (int64_t i = 0; i < g->n; i++) {
+        for (int64_t c = 0; c < k; c++)
+            terms[c] = ad_sub(offsets[c],
+                              ad_div(record_distance(g, g->x + i * d, c, diagonals, terms + k), 2));
+        total = ad_add(total, ad_logsumexp(terms, k));
+    }
+    gb_gradient(job, total, g->alpha.inputs, k * (1 + 2 * d + g->l.width), g->alpha.gradient);
+}
+
 static json_t *objective_output(gb_job *job, const void *state)
 {
     const gmm *g = state;
@@ -249,7 +317,8 @@ static json_t *sample(gb_job *job, const int64_t *sizes)
 const gb_eval gb_gmm = {.name = "gmm",
                         .read = read_input,
                         .plain = {"objective", NULL, objective, objective_output},
-                        .derivative = {"jacobian", prepare, jacobian, jacobian_output},
+                        .tuned = {"jacobian", prepare, jacobian, jacobian_output},
+                        .natural = {"jacobian", prepare_natural, natural, jacobian_output},
                         .sample = sample,
                         .size_names = {"d", "k", "n"},
                         .middle = {20, 25, 1000}};

@@ -40,4 +40,5 @@ static json_t *output(gb_job *job, const void *state)
 const gb_eval gb_hello = {.name = "hello",
                           .read = read_input,
                           .plain = {"square", NULL, square, output},
-                          .derivative = {"double", NULL, slope, output}};
+                          .tuned = {"double", NULL, slope, output},
+                          .natural = {"double", NULL, slope, output}};

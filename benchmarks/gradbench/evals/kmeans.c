@@ -1,5 +1,5 @@
-/* The cost of a clustering, and Newton's step for it. The gradient and a Hessian-vector
- * product come from one batch, with an item for each point. */
+/* The cost of a clustering, and Newton's step for it. In the tuned form, the gradient and a
+ * Hessian-vector product come from one batch, with an item for each point. */
 #include "gradbench/eval.h"
 
 typedef struct kmeans {
@@ -8,6 +8,7 @@ typedef struct kmeans {
     double *gradient, *curvature, *step;
     ad_program *product;
     ad_view *point_view, *centroid_view, *ones, *total, *gradient_view, *curvature_view;
+    ad_real *inputs, *directed; /* the natural form's centroids, and those with tangents */
 } kmeans;
 
 static void *read_input(gb_job *job, const json_t *input)
@@ -40,6 +41,20 @@ static void cost(gb_job *job, void *state)
     m->value = total;
 }
 
+static void allocate_results(gb_job *job, kmeans *m)
+{
+    m->gradient = gb_doubles(job, m->k * m->d);
+    m->curvature = gb_doubles(job, m->k * m->d);
+    m->step = gb_doubles(job, m->k * m->d);
+}
+
+/* Newton's step, for a Hessian that is diagonal. */
+static void divide(const kmeans *m)
+{
+    for (int64_t i = 0; i < m->k * m->d; i++)
+        m->step[i] = m->gradient[i] / m->curvature[i];
+}
+
 /* The first of equal distances takes the whole slope, where ad_fmin would split it. */
 static ad_program *compile_term(gb_job *job, int64_t k, int64_t d)
 {
@@ -62,9 +77,7 @@ static void prepare(gb_job *job, void *state)
     const int64_t count = m->k * m->d;
     m->product = gb_derive(job, ad_program_hvp, compile_term(job, m->k, m->d),
                            (ad_derive_options){.passive_arguments = 1 << 0});
-    m->gradient = gb_doubles(job, count);
-    m->curvature = gb_doubles(job, count);
-    m->step = gb_doubles(job, count);
+    allocate_results(job, m);
     const ad_view_spec shared = {AD_SHAPE(count)};
     m->point_view = gb_wrap(job, (ad_view_spec){AD_SHAPE(m->n, m->d)}, m->points, NULL);
     m->centroid_view = gb_wrap(job, shared, m->centroids, NULL);
@@ -80,8 +93,44 @@ static void direction(gb_job *job, void *state)
     const kmeans *m = state;
     gb_check(job, ad_batch_eval(m->product, AD_VIEWS(m->point_view, m->centroid_view, m->ones),
                                 AD_VIEWS(m->total, m->gradient_view, m->curvature_view), NULL));
-    for (int64_t i = 0; i < m->k * m->d; i++)
-        m->step[i] = m->gradient[i] / m->curvature[i];
+    divide(m);
+}
+
+static void prepare_natural(gb_job *job, void *state)
+{
+    kmeans *m = state;
+    allocate_results(job, m);
+    m->inputs = gb_reals(job, m->k * m->d);
+    m->directed = gb_reals(job, m->k * m->d);
+}
+
+/* A sweep from the cost gives the gradient, and one from its tangent the Hessian's product. */
+static void natural(gb_job *job, void *state)
+{
+    const kmeans *m = state;
+    const int64_t d = m->d, count = m->k * d;
+    ad_tape *tape = gb_begin(job);
+    ad_inputs(m->inputs, m->centroids, count);
+    const ad_real one = ad_const(1);
+    for (int64_t i = 0; i < count; i++)
+        m->directed[i] = ad_tangents_attach(m->inputs[i], &one, 1);
+    ad_real total = ad_const(0), tangent;
+    for (int64_t i = 0; i < m->n; i++) {
+        ad_real nearest = ad_const(INFINITY);
+        for (int64_t j = 0; j < m->k; j++) {
+            ad_real distance = ad_const(0);
+            for (int64_t e = 0; e < d; e++) {
+                const ad_real gap = ad_sub(m->points[i * d + e], m->directed[j * d + e]);
+                distance = ad_add(distance, ad_mul(gap, gap));
+            }
+            nearest = ad_is_lt(distance, nearest) ? distance : nearest;
+        }
+        total = ad_add(total, nearest);
+    }
+    ad_tangents_read(total, &tangent, 1);
+    gb_gradient(job, total, m->inputs, count, m->gradient);
+    gb_check(job, ad_grad(tape, tangent, m->inputs, count, m->curvature));
+    divide(m);
 }
 
 static json_t *cost_output(gb_job *job, const void *state)
@@ -107,7 +156,8 @@ static json_t *sample(gb_job *job, const int64_t *sizes)
 const gb_eval gb_kmeans = {.name = "kmeans",
                            .read = read_input,
                            .plain = {"cost", NULL, cost, cost_output},
-                           .derivative = {"dir", prepare, direction, direction_output},
+                           .tuned = {"dir", prepare, direction, direction_output},
+                           .natural = {"dir", prepare_natural, natural, direction_output},
                            .sample = sample,
                            .size_names = {"k", "n", "d"},
                            .middle = {100, 10000, 8}};

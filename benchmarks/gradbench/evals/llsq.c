@@ -1,4 +1,4 @@
-/* The least-squares error of a polynomial against the sign function. The gradient is a
+/* The least-squares error of a polynomial against the sign function. The tuned gradient is a
  * batch with an item for each point, in which the coefficients are shared. */
 #include "gradbench/eval.h"
 
@@ -9,6 +9,7 @@ typedef struct llsq {
     double *x, value, *gradient, *points;
     ad_program *term;
     ad_view *x_view, *point_view, *total;
+    ad_real *inputs; /* of the natural form */
 } llsq;
 
 static void *read_input(gb_job *job, const json_t *input)
@@ -70,6 +71,32 @@ static void gradient(gb_job *job, void *state)
              ad_batch_grad(q->term, AD_VIEWS(q->x_view, q->point_view), AD_VIEWS(q->total), NULL));
 }
 
+static void prepare_natural(gb_job *job, void *state)
+{
+    llsq *q = state;
+    q->inputs = gb_reals(job, q->m);
+    q->gradient = gb_doubles(job, q->m);
+}
+
+static void natural(gb_job *job, void *state)
+{
+    const llsq *q = state;
+    gb_begin(job);
+    ad_inputs(q->inputs, q->x, q->m);
+    ad_real total = ad_const(0);
+    for (int64_t i = 0; i < q->n; i++) {
+        const double t = point(i, q->n);
+        ad_real residual = ad_const((t > 0) - (t < 0));
+        double power = 1;
+        for (int64_t j = 0; j < q->m; j++) {
+            residual = ad_sub(residual, ad_mul(q->inputs[j], power));
+            power *= t;
+        }
+        total = ad_add(total, ad_mul(residual, residual));
+    }
+    gb_gradient(job, ad_div(total, 2), q->inputs, q->m, q->gradient);
+}
+
 static json_t *primal_output(gb_job *job, const void *state)
 {
     const llsq *q = state;
@@ -91,7 +118,8 @@ static json_t *sample(gb_job *job, const int64_t *sizes)
 const gb_eval gb_llsq = {.name = "llsq",
                          .read = read_input,
                          .plain = {"primal", NULL, primal, primal_output},
-                         .derivative = {"gradient", prepare, gradient, gradient_output},
+                         .tuned = {"gradient", prepare, gradient, gradient_output},
+                         .natural = {"gradient", prepare_natural, natural, gradient_output},
                          .sample = sample,
                          .size_names = {"n", "m"},
                          .middle = {512, 128}};

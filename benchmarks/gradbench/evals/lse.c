@@ -1,4 +1,4 @@
-/* The log of a sum of exponentials. Every gradient records it anew, as one node on a view. */
+/* The log of a sum of exponentials. The tuned gradient records it as one node on a view. */
 #include "gradbench/eval.h"
 
 typedef struct lse {
@@ -6,6 +6,7 @@ typedef struct lse {
     double *x, value, *gradient;
     ad_tape *tape;
     ad_view *view;
+    ad_real *inputs; /* of the natural form */
 } lse;
 
 static void *read_input(gb_job *job, const json_t *input)
@@ -51,6 +52,21 @@ static void gradient(gb_job *job, void *state)
     gb_check(job, ad_grad(l->tape, value, NULL, 0, NULL));
 }
 
+static void prepare_natural(gb_job *job, void *state)
+{
+    lse *l = state;
+    l->inputs = gb_reals(job, l->n);
+    l->gradient = gb_doubles(job, l->n);
+}
+
+static void natural(gb_job *job, void *state)
+{
+    const lse *l = state;
+    gb_begin(job);
+    ad_inputs(l->inputs, l->x, l->n);
+    gb_gradient(job, ad_logsumexp(l->inputs, l->n), l->inputs, l->n, l->gradient);
+}
+
 static json_t *primal_output(gb_job *job, const void *state)
 {
     const lse *l = state;
@@ -71,7 +87,8 @@ static json_t *sample(gb_job *job, const int64_t *sizes)
 const gb_eval gb_lse = {.name = "lse",
                         .read = read_input,
                         .plain = {"primal", NULL, primal, primal_output},
-                        .derivative = {"gradient", prepare, gradient, gradient_output},
+                        .tuned = {"gradient", prepare, gradient, gradient_output},
+                        .natural = {"gradient", prepare_natural, natural, gradient_output},
                         .sample = sample,
                         .size_names = {"n"},
                         .middle = {80000}};

@@ -1,8 +1,8 @@
 /* The loss of an LSTM whose weights act elementwise.
  *
- * Only the loss mixes elements, so the embedding and the loss are batches with an item for each
- * time. Between them, the layers advance in waves: wave k is a batch with an item for each
- * element of each layer, in which layer j does stretch k - j of the steps. The gradient runs
+ * Only the loss mixes elements, so in the tuned form the embedding and the loss are batches with an
+ * item for each time. Between them, the layers advance in waves: wave k is a batch with an item for
+ * each element of each layer, in which layer j does segment k - j of the steps. The gradient runs
  * all of these forward and then backward, where each batch's adjoints seed the one before. */
 #include "gradbench/eval.h"
 
@@ -18,7 +18,7 @@ enum {
 };
 
 enum {
-    STRETCH = 32 /* steps; the last stretch is padded with some that the loss does not see */
+    SEGMENT = 32 /* steps; the last segment is padded with some that the loss does not see */
 };
 
 typedef struct table {
@@ -39,11 +39,13 @@ typedef struct lstm {
     ad_program *embed, *advance, *loss;
     table weights; /* LAYER_ROWS rows, with all layers side by side */
     table states;  /* likewise; two rows before each wave */
-    table signals; /* STRETCH rows before each wave: the layers' inputs, then the last's output */
+    table signals; /* SEGMENT rows before each wave: the layers' inputs, then the last's output */
     double *weight_slopes; /* the sum of the waves' adjoints for `weights` */
     wave *waves;
     int64_t wave_count;
     ad_view *embedding, *symbols, *bottom, *readout, *top, *targets, *total;
+
+    ad_real *parameters, *reals; /* of the natural form; the second is laid out as `work` */
 } lstm;
 
 static void *read_input(gb_job *job, const json_t *input)
@@ -107,9 +109,27 @@ static void objective(gb_job *job, void *state)
     l->value = -total / (double)(b * l->steps);
 }
 
-static ad_real affine(const ad_real *weights, int gate, ad_real x)
+static int64_t parameter_count(const lstm *l)
 {
-    return ad_add(ad_mul(x, weights[gate]), weights[GATES + gate]);
+    return (LAYER_ROWS * l->layers + 3) * l->b;
+}
+
+static ad_real affine(const ad_real *weights, int64_t stride, int gate, ad_real x)
+{
+    return ad_add(ad_mul(x, weights[gate * stride]), weights[(GATES + gate) * stride]);
+}
+
+/* One step of one element of a layer, whose weights lie `stride` apart. Returns its output. */
+static ad_real record_cell(const ad_real *weights, int64_t stride, ad_real u, ad_real *hidden,
+                           ad_real *cell)
+{
+    const ad_real forget = ad_sigmoid(affine(weights, stride, FORGET, u));
+    const ad_real input = ad_sigmoid(affine(weights, stride, INPUT, *hidden));
+    const ad_real output = ad_sigmoid(affine(weights, stride, OUTPUT, u));
+    const ad_real change = ad_tanh(affine(weights, stride, CHANGE, *hidden));
+    *cell = ad_add(ad_mul(*cell, forget), ad_mul(input, change));
+    *hidden = ad_mul(output, ad_tanh(*cell));
+    return *hidden;
 }
 
 static ad_program *compile_embed(gb_job *job, int64_t b)
@@ -126,19 +146,13 @@ static ad_program *compile_advance(gb_job *job)
 {
     ad_tape *tape = gb_record(job);
     const ad_real *weights = gb_inputs(job, LAYER_ROWS), *before = gb_inputs(job, 2);
-    const ad_real *u = gb_inputs(job, STRETCH);
-    ad_real hidden = before[0], cell = before[1], outputs[STRETCH];
-    for (int t = 0; t < STRETCH; t++) {
-        const ad_real forget = ad_sigmoid(affine(weights, FORGET, u[t]));
-        const ad_real input = ad_sigmoid(affine(weights, INPUT, hidden));
-        const ad_real output = ad_sigmoid(affine(weights, OUTPUT, u[t]));
-        const ad_real change = ad_tanh(affine(weights, CHANGE, hidden));
-        cell = ad_add(ad_mul(cell, forget), ad_mul(input, change));
-        outputs[t] = hidden = ad_mul(output, ad_tanh(cell));
-    }
+    const ad_real *u = gb_inputs(job, SEGMENT);
+    ad_real hidden = before[0], cell = before[1], outputs[SEGMENT];
+    for (int t = 0; t < SEGMENT; t++)
+        outputs[t] = record_cell(weights, 1, u[t], &hidden, &cell);
     const ad_real after[] = {hidden, cell};
-    return gb_compile(job, tape, AD_SPANS({weights, LAYER_ROWS}, {before, 2}, {u, STRETCH}),
-                      AD_SPANS({after, 2}, {outputs, STRETCH}), NULL);
+    return gb_compile(job, tape, AD_SPANS({weights, LAYER_ROWS}, {before, 2}, {u, SEGMENT}),
+                      AD_SPANS({after, 2}, {outputs, SEGMENT}), NULL);
 }
 
 static ad_program *compile_loss(gb_job *job, int64_t b, int64_t steps)
@@ -178,7 +192,7 @@ static ad_view *wave_part(gb_job *job, const wave *w, const table *t, int64_t ro
 static ad_view *signal_into(gb_job *job, const lstm *l, int64_t j)
 {
     const table *t = &l->signals;
-    const int64_t start = j * (STRETCH * t->width + l->b);
+    const int64_t start = j * (SEGMENT * t->width + l->b);
     return gb_wrap(job,
                    (ad_view_spec){AD_SHAPE(l->steps, l->b), .strides = {t->width, 1},
                                   .layout = AD_LAYOUT_STRIDED},
@@ -187,22 +201,22 @@ static ad_view *signal_into(gb_job *job, const lstm *l, int64_t j)
 
 static void prepare_waves(gb_job *job, lstm *l)
 {
-    const int64_t width = l->layers * l->b, stretches = (l->steps + STRETCH - 1) / STRETCH;
-    l->wave_count = stretches + l->layers - 1;
+    const int64_t width = l->layers * l->b, segments = (l->steps + SEGMENT - 1) / SEGMENT;
+    l->wave_count = segments + l->layers - 1;
     l->waves = gb_array(job, l->wave_count, sizeof *l->waves);
     l->weights = new_table(job, LAYER_ROWS, width);
     l->states = new_table(job, 2 * (l->wave_count + 1), width);
-    l->signals = new_table(job, STRETCH * (l->wave_count + 1), width + l->b);
+    l->signals = new_table(job, SEGMENT * (l->wave_count + 1), width + l->b);
     l->weight_slopes = gb_doubles(job, LAYER_ROWS * width);
     for (int64_t k = 0; k < l->wave_count; k++) {
         wave *w = &l->waves[k];
-        w->first = k < stretches ? 0 : (k - stretches + 1) * l->b;
+        w->first = k < segments ? 0 : (k - segments + 1) * l->b;
         w->end = k < l->layers ? (k + 1) * l->b : width;
         w->weights = wave_part(job, w, &l->weights, 0, LAYER_ROWS, 0);
         w->before = wave_part(job, w, &l->states, 2 * k, 2, 0);
         w->after = wave_part(job, w, &l->states, 2 * (k + 1), 2, 0);
-        w->inputs = wave_part(job, w, &l->signals, STRETCH * k, STRETCH, 0);
-        w->outputs = wave_part(job, w, &l->signals, STRETCH * (k + 1), STRETCH, l->b);
+        w->inputs = wave_part(job, w, &l->signals, SEGMENT * k, SEGMENT, 0);
+        w->outputs = wave_part(job, w, &l->signals, SEGMENT * (k + 1), SEGMENT, l->b);
     }
 }
 
@@ -214,7 +228,7 @@ static void prepare(gb_job *job, void *state)
     l->advance = compile_advance(job);
     l->loss = compile_loss(job, b, l->steps);
     prepare_waves(job, l);
-    l->gradient = gb_doubles(job, main_count + 3 * b);
+    l->gradient = gb_doubles(job, parameter_count(l));
     double *extra_slopes = l->gradient + main_count;
     l->embedding = gb_wrap(job, (ad_view_spec){AD_SHAPE(b)}, l->extra, extra_slopes);
     l->readout = gb_wrap(job, (ad_view_spec){AD_SHAPE(2 * b)}, l->extra + b, extra_slopes + b);
@@ -266,6 +280,43 @@ static void jacobian(gb_job *job, void *state)
                    b * sizeof(double));
 }
 
+static void prepare_natural(gb_job *job, void *state)
+{
+    lstm *l = state;
+    l->parameters = gb_reals(job, parameter_count(l));
+    l->reals = gb_reals(job, (2 * l->layers + 1) * l->b);
+    l->gradient = gb_doubles(job, parameter_count(l));
+}
+
+static void natural(gb_job *job, void *state)
+{
+    const lstm *l = state;
+    const int64_t b = l->b, main_count = LAYER_ROWS * l->layers * b;
+    ad_real *extra = l->parameters + main_count, *u = l->reals, *states = u + b;
+    gb_begin(job);
+    ad_inputs(l->parameters, l->main, main_count);
+    ad_inputs(extra, l->extra, 3 * b);
+    ad_consts(states, l->state, 2 * l->layers * b);
+    ad_real total = ad_const(0);
+    for (const double *z = l->sequence; z < l->sequence + l->steps * b; z += b) {
+        for (int64_t e = 0; e < b; e++)
+            u[e] = ad_mul(z[e], extra[e]);
+        for (int64_t j = 0; j < l->layers; j++)
+            for (int64_t e = 0; e < b; e++)
+                u[e] = record_cell(l->parameters + j * LAYER_ROWS * b + e, b, u[e],
+                                   &states[2 * j * b + e], &states[(2 * j + 1) * b + e]);
+        ad_real sum = ad_const(2);
+        for (int64_t e = 0; e < b; e++) {
+            u[e] = ad_add(ad_mul(u[e], extra[b + e]), extra[2 * b + e]);
+            sum = ad_add(sum, ad_exp(u[e]));
+        }
+        const ad_real normaliser = ad_log(sum);
+        for (int64_t e = 0; e < b; e++)
+            total = ad_add(total, ad_mul(z[b + e], ad_sub(u[e], normaliser)));
+    }
+    gb_gradient(job, ad_div(total, -b * l->steps), l->parameters, parameter_count(l), l->gradient);
+}
+
 static json_t *objective_output(gb_job *job, const void *state)
 {
     const lstm *l = state;
@@ -275,7 +326,7 @@ static json_t *objective_output(gb_job *job, const void *state)
 static json_t *jacobian_output(gb_job *job, const void *state)
 {
     const lstm *l = state;
-    return gb_vector(job, l->gradient, (LAYER_ROWS * l->layers + 3) * l->b);
+    return gb_vector(job, l->gradient, parameter_count(l));
 }
 
 static double random_bit(uint64_t stream, uint64_t index)
@@ -296,7 +347,8 @@ static json_t *sample(gb_job *job, const int64_t *sizes)
 const gb_eval gb_lstm = {.name = "lstm",
                          .read = read_input,
                          .plain = {"objective", NULL, objective, objective_output},
-                         .derivative = {"jacobian", prepare, jacobian, jacobian_output},
+                         .tuned = {"jacobian", prepare, jacobian, jacobian_output},
+                         .natural = {"jacobian", prepare_natural, natural, jacobian_output},
                          .sample = sample,
                          .size_names = {"l", "c", "b"},
                          .middle = {4, 4096, 14}};

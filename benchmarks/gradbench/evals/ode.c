@@ -1,5 +1,5 @@
-/* Runge-Kutta steps for y'[i] = x[i] y[i - 1], with y[-1] = 1. Every gradient records the
- * steps anew, as two loops each. Of the slopes a, b, c and d only b is stored: the others
+/* Runge-Kutta steps for y'[i] = x[i] y[i - 1], with y[-1] = 1. The tuned gradient records the
+ * steps as two loops each. Of the slopes a, b, c and d only b is stored: the others
  * are cheaper to compute again for a neighbour. */
 #include "gradbench/eval.h"
 
@@ -11,6 +11,7 @@ typedef struct ode {
     double h, *x, *work, *gradient;
     ad_tape *tape;
     ad_view *x_view, *y, *next, *b;
+    ad_real *reals; /* of the natural form: x, y and the four slopes */
 } ode;
 
 static void *read_input(gb_job *job, const json_t *input)
@@ -110,6 +111,47 @@ static void gradient(gb_job *job, void *state)
     gb_check(job, ad_grad(o->tape, last, NULL, 0, NULL));
 }
 
+static void prepare_natural(gb_job *job, void *state)
+{
+    ode *o = state;
+    o->reals = gb_reals(job, 6 * o->n);
+    o->gradient = gb_doubles(job, o->n);
+}
+
+/* As `stage`. */
+static void record_stage(int64_t n, const ad_real *x, const ad_real *y, double scale,
+                         const ad_real *previous, ad_real *slope)
+{
+    slope[0] = x[0];
+    for (int64_t i = 1; i < n; i++)
+        slope[i] = ad_mul(x[i], ad_add(y[i - 1], ad_mul(scale, previous[i - 1])));
+}
+
+static void natural(gb_job *job, void *state)
+{
+    const ode *o = state;
+    const int64_t n = o->n;
+    const double h = o->h;
+    ad_real *x = o->reals, *y = x + n, *a = y + n, *b = a + n, *c = b + n, *d = c + n;
+    gb_begin(job);
+    ad_inputs(x, o->x, n);
+    for (int64_t i = 0; i < n; i++)
+        y[i] = ad_const(0);
+    for (int64_t step = 0; step < o->steps; step++) {
+        a[0] = x[0];
+        for (int64_t i = 1; i < n; i++)
+            a[i] = ad_mul(x[i], y[i - 1]);
+        record_stage(n, x, y, h / 2, a, b);
+        record_stage(n, x, y, h / 2, b, c);
+        record_stage(n, x, y, h, c, d);
+        for (int64_t i = 0; i < n; i++) {
+            const ad_real slopes = ad_add(ad_add(a[i], ad_mul(2, ad_add(b[i], c[i]))), d[i]);
+            y[i] = ad_add(y[i], ad_mul(h / 6, slopes));
+        }
+    }
+    gb_gradient(job, y[n - 1], x, n, o->gradient);
+}
+
 static json_t *primal_output(gb_job *job, const void *state)
 {
     const ode *o = state;
@@ -131,7 +173,8 @@ static json_t *sample(gb_job *job, const int64_t *sizes)
 const gb_eval gb_ode = {.name = "ode",
                         .read = read_input,
                         .plain = {"primal", NULL, primal, primal_output},
-                        .derivative = {"gradient", prepare, gradient, gradient_output},
+                        .tuned = {"gradient", prepare, gradient, gradient_output},
+                        .natural = {"gradient", prepare_natural, natural, gradient_output},
                         .sample = sample,
                         .size_names = {"n", "s"},
                         .middle = {10000, 10}};
