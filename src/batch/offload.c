@@ -13,7 +13,7 @@ static size_t port_count(const ad_binding *b)
     return ad_status_port(b->argument_count, b->result_count) + 1;
 }
 
-static bool is_carried(const ad_binding *b, size_t port)
+static bool is_staged(const ad_binding *b, size_t port)
 {
     return b->offloaded[port] && ad_binding_has_rows(b, port);
 }
@@ -29,130 +29,131 @@ static ad_view rows_of(const ad_view *view, ad_row_range rows)
 }
 
 /* The rows lie without gaps at its start, so that one copy moves them. */
-static ad_view in_berth(const ad_view *berth, int64_t count)
+static ad_view staged_rows(const ad_view *staging, int64_t count)
 {
-    ad_view part = rows_of(berth, (ad_row_range){0, count});
+    ad_view part = rows_of(staging, (ad_row_range){0, count});
     if (part.spec.rank == 2 && part.spec.strides[1] > part.spec.strides[0])
         part.spec.strides[1] = count;
     return part;
 }
 
-static ad_status carry(const ad_offload *ferry, ad_row_range rows, bool outputs)
+static ad_status copy_rows(const ad_offload *offload, ad_row_range rows, bool outputs)
 {
-    const ad_binding *b = ferry->binding;
+    const ad_binding *b = offload->binding;
     for (size_t p = 0; rows.count && p < port_count(b); p++) {
-        if (!is_carried(b, p) || ad_binding_is_output(b, p) != outputs)
+        if (!is_staged(b, p) || ad_binding_is_output(b, p) != outputs)
             continue;
-        const ad_view home = rows_of(&b->views[p], rows);
-        const ad_view away = in_berth(&ferry->berths[p][ferry->berth], rows.count);
-        AD_TRY(outputs ? ad_copy_values(&home, &away) : ad_copy_values(&away, &home));
+        const ad_view original = rows_of(&b->views[p], rows);
+        const ad_view staged = staged_rows(&offload->staging[p][offload->copy_side], rows.count);
+        AD_TRY(outputs ? ad_copy_values(&original, &staged) : ad_copy_values(&staged, &original));
     }
     return AD_OK;
 }
 
-static ad_status make_trip(const ad_offload *ferry)
+static ad_status copy_out_and_in(const ad_offload *offload)
 {
-    if (ferry->binding->space == AD_CUDA)
-        AD_TRY(ad_side_stream_enter(&ferry->side));
-    AD_TRY(carry(ferry, ferry->back, true));
-    return carry(ferry, ferry->out, false);
+    if (offload->binding->space == AD_CUDA)
+        AD_TRY(ad_side_stream_enter(&offload->stream));
+    AD_TRY(copy_rows(offload, offload->to_host, true));
+    return copy_rows(offload, offload->to_device, false);
 }
 
-static void *sail(void *argument)
+static void *copy_thread(void *argument)
 {
-    ad_offload *ferry = argument;
-    if ((ferry->status = make_trip(ferry)) != AD_OK)
-        memcpy(ferry->message, ad_last_error(), sizeof ferry->message);
+    ad_offload *offload = argument;
+    if ((offload->status = copy_out_and_in(offload)) != AD_OK)
+        memcpy(offload->message, ad_last_error(), sizeof offload->message);
     return NULL;
 }
 
-void ad_offload_start(ad_offload *ferry, ad_row_range back, ad_row_range out)
+void ad_offload_start(ad_offload *offload, ad_row_range to_host, ad_row_range to_device)
 {
-    ferry->berth = !ferry->berth;
-    ferry->back = back;
-    ferry->out = out;
-    ferry->under_way = ferry->has_rows && pthread_create(&ferry->thread, NULL, sail, ferry) == 0;
+    offload->copy_side = !offload->copy_side;
+    offload->to_host = to_host;
+    offload->to_device = to_device;
+    offload->thread_started =
+        offload->stages_rows && pthread_create(&offload->thread, NULL, copy_thread, offload) == 0;
 }
 
-ad_status ad_offload_wait(ad_offload *ferry, ad_status status)
+ad_status ad_offload_wait(ad_offload *offload, ad_status status)
 {
-    if (ferry->under_way)
-        pthread_join(ferry->thread, NULL);
+    if (offload->thread_started)
+        pthread_join(offload->thread, NULL);
     AD_TRY(status);
-    if (ferry->has_rows && !ferry->under_way)
+    if (offload->stages_rows && !offload->thread_started)
         return ad_fail(AD_ERROR_MEMORY, "no thread could be started for the copies to the GPU; "
                                         "free some memory, or raise the limit on threads");
-    if (ferry->status != AD_OK)
-        return ad_fail(ferry->status, "%s", ferry->message);
+    if (offload->status != AD_OK)
+        return ad_fail(offload->status, "%s", offload->message);
     /* The next trip is on another stream, which does not wait for this thread's. */
-    return ferry->has_rows ? ad_memory_of(ferry->binding->space)->fence() : AD_OK;
+    return offload->stages_rows ? ad_memory_of(offload->binding->space)->fence() : AD_OK;
 }
 
-void ad_offload_bind(const ad_offload *ferry, ad_row_range rows, ad_binding *part)
+void ad_offload_bind(const ad_offload *offload, ad_row_range rows, ad_binding *part)
 {
-    const ad_binding *b = ferry->binding;
+    const ad_binding *b = offload->binding;
     *part = *b;
     part->first_item += rows.first;
     part->items = rows.count;
     for (size_t p = 0; p < port_count(b); p++)
-        if (is_carried(b, p))
-            part->views[p] = in_berth(&ferry->berths[p][!ferry->berth], rows.count);
+        if (is_staged(b, p))
+            part->views[p] = staged_rows(&offload->staging[p][!offload->copy_side], rows.count);
         else if (ad_binding_has_rows(b, p))
             part->views[p] = rows_of(&b->views[p], rows);
-        else if (ferry->berths[p][0].buffer)
-            part->views[p] = ferry->berths[p][0];
+        else if (offload->staging[p][0].buffer)
+            part->views[p] = offload->staging[p][0];
 }
 
-static ad_status choose_capacity(ad_offload *ferry, int64_t grain)
+static ad_status choose_capacity(ad_offload *offload, int64_t grain)
 {
-    const ad_binding *b = ferry->binding;
+    const ad_binding *b = offload->binding;
     size_t bytes = 0; /* for an item, in both berths */
     for (size_t p = 0; p < port_count(b); p++) {
-        if (!is_carried(b, p))
+        if (!is_staged(b, p))
             continue;
         const ad_view_spec *spec = &b->views[p].spec;
         bytes += 2 * ad_type_size(spec->type) * (size_t)(spec->rank == 2 ? spec->extents[1] : 1);
-        ferry->has_rows = true;
+        offload->stages_rows = true;
     }
     const size_t least = bytes * (size_t)AD_MIN(grain, b->items);
     if (b->offload_bytes && b->offload_bytes < least)
         return ad_fail(AD_ERROR_LIMIT, "offload_bytes is %zu, and this batch needs at least %zu",
                        b->offload_bytes, least);
     const size_t budget = b->offload_bytes ? b->offload_bytes : DEFAULT_BYTES;
-    for (ferry->capacity = grain; ferry->capacity < AD_MAX_ITEMS; ferry->capacity *= 2)
-        if (bytes > budget / 2 / (size_t)ferry->capacity)
+    for (offload->capacity = grain; offload->capacity < AD_MAX_ITEMS; offload->capacity *= 2)
+        if (bytes > budget / 2 / (size_t)offload->capacity)
             break;
     return AD_OK;
 }
 
-ad_status ad_offload_open(ad_offload *ferry, const ad_binding *b, int64_t grain)
+ad_status ad_offload_open(ad_offload *offload, const ad_binding *b, int64_t grain)
 {
-    ferry->binding = b;
-    AD_TRY(choose_capacity(ferry, grain));
+    offload->binding = b;
+    AD_TRY(choose_capacity(offload, grain));
     for (size_t p = 0; p < port_count(b); p++) {
-        ad_view *berths = ferry->berths[p];
-        if (is_carried(b, p)) {
+        ad_view *staging = offload->staging[p];
+        if (is_staged(b, p)) {
             const ad_view rows =
-                rows_of(&b->views[p], (ad_row_range){0, AD_MIN(ferry->capacity, b->items)});
-            AD_TRY(ad_view_temporary_like(&rows, b->space, &berths[0]));
-            AD_TRY(ad_view_temporary_like(&rows, b->space, &berths[1]));
+                rows_of(&b->views[p], (ad_row_range){0, AD_MIN(offload->capacity, b->items)});
+            AD_TRY(ad_view_temporary_like(&rows, b->space, &staging[0]));
+            AD_TRY(ad_view_temporary_like(&rows, b->space, &staging[1]));
         } else if (b->offloaded[p] && !ad_binding_is_output(b, p)) {
-            AD_TRY(ad_view_temporary_like(&b->views[p], b->space, &berths[0]));
-            AD_TRY(ad_copy_values(&berths[0], &b->views[p]));
+            AD_TRY(ad_view_temporary_like(&b->views[p], b->space, &staging[0]));
+            AD_TRY(ad_copy_values(&staging[0], &b->views[p]));
         }
     }
-    if (!ferry->has_rows || b->space != AD_CUDA)
+    if (!offload->stages_rows || b->space != AD_CUDA)
         return AD_OK;
     /* Only then may another stream use the berths. */
     AD_TRY(ad_cuda_memory.fence());
-    return ad_side_stream_open(&ferry->side);
+    return ad_side_stream_open(&offload->stream);
 }
 
-void ad_offload_close(ad_offload *ferry)
+void ad_offload_close(ad_offload *offload)
 {
-    ad_side_stream_close(&ferry->side);
+    ad_side_stream_close(&offload->stream);
     for (size_t p = 0; p < AD_MAX_BATCH_PORTS; p++) {
-        ad_view_drop(&ferry->berths[p][0]);
-        ad_view_drop(&ferry->berths[p][1]);
+        ad_view_drop(&offload->staging[p][0]);
+        ad_view_drop(&offload->staging[p][1]);
     }
 }

@@ -16,29 +16,29 @@ typedef struct ad_row_range {
 /* It starts as all-zero bytes. */
 typedef struct ad_offload {
     const ad_binding *binding;
-    int64_t capacity;                      /* the most items in a part; a power of two */
-    ad_view berths[AD_MAX_BATCH_PORTS][2]; /* a shared input has only the first */
-    bool has_rows;                         /* to carry */
-    int berth;                             /* that the ferry is at */
-    ad_row_range back, out;
-    ad_side_stream side;
+    int64_t capacity;                       /* the most items in a part; a power of two */
+    ad_view staging[AD_MAX_BATCH_PORTS][2]; /* a shared input has only the first */
+    bool stages_rows;                       /* to carry */
+    int copy_side;                          /* that the ferry is at */
+    ad_row_range to_host, to_device;
+    ad_side_stream stream;
     pthread_t thread;
-    bool under_way;
+    bool thread_started;
     ad_status status;
     char message[AD_MESSAGE_SIZE];
 } ad_offload;
 
 /* Sends out the shared inputs. Parts of `grain` items will fit. Close it also on failure. */
-ad_status ad_offload_open(ad_offload *ferry, const ad_binding *binding, int64_t grain);
-void ad_offload_close(ad_offload *ferry);
+ad_status ad_offload_open(ad_offload *offload, const ad_binding *binding, int64_t grain);
+void ad_offload_close(ad_offload *offload);
 
 /* Goes to the other berth, and begins to bring back its outputs and then to fill it. */
-void ad_offload_start(ad_offload *ferry, ad_row_range back, ad_row_range out);
+void ad_offload_start(ad_offload *offload, ad_row_range to_host, ad_row_range to_device);
 
 /* Follows every start. Returns `status` if that is a failure, and else the ferry's. */
-ad_status ad_offload_wait(ad_offload *ferry, ad_status status);
+ad_status ad_offload_wait(ad_offload *offload, ad_status status);
 
 /* The binding of the rows that the start before the last sent out. */
-void ad_offload_bind(const ad_offload *ferry, ad_row_range rows, ad_binding *part);
+void ad_offload_bind(const ad_offload *offload, ad_row_range rows, ad_binding *part);
 
 #endif

@@ -14,8 +14,8 @@ typedef struct job {
     const ad_part_runner *runner;
     const ad_binding *binding;
     ad_summary *summary;
-    ad_offload ferry;
-    int64_t longest; /* of the parts, for now; a power of two */
+    ad_offload offload;
+    int64_t size_limit; /* of the parts, for now; a power of two */
     ad_binding part;
     double node[];
 } job;
@@ -35,7 +35,7 @@ static ad_row_range part_after(const job *j, ad_row_range before)
     const int64_t item = j->binding->first_item + row;
     int64_t size = j->runner->block ? j->runner->block : AD_BATCH_GRAIN;
     while (!j->runner->block && item % (2 * size) == 0 &&
-           2 * size <= AD_MIN(left, AD_MIN(j->longest, j->ferry.capacity)))
+           2 * size <= AD_MIN(left, AD_MIN(j->size_limit, j->offload.capacity)))
         size *= 2;
     return (ad_row_range){row, AD_MIN(size - item % size, left)};
 }
@@ -45,12 +45,12 @@ static ad_status run_part(job *j, ad_row_range rows)
     ad_summary *summary = j->summary;
     if (!ad_vector_reserve(&summary->nodes, summary->nodes.count + ad_node_length(&summary->head)))
         return ad_fail_memory();
-    ad_offload_bind(&j->ferry, rows, &j->part);
+    ad_offload_bind(&j->offload, rows, &j->part);
     ad_batch_report counts = {0};
     const double start = omp_get_wtime();
     AD_TRY(j->runner->run(j->runner->context, &j->part, j->node + AD_NODE_ROW, &counts));
-    if (rows.count == j->longest && omp_get_wtime() - start < SECONDS_PER_PART)
-        j->longest *= 2;
+    if (rows.count == j->size_limit && omp_get_wtime() - start < SECONDS_PER_PART)
+        j->size_limit *= 2;
     j->node[AD_NODE_FIRST] = (double)j->part.first_item;
     j->node[AD_NODE_END] = (double)(j->part.first_item + rows.count);
     ad_tree_push(summary, j->node);
@@ -63,23 +63,23 @@ static ad_status run_part(job *j, ad_row_range rows)
 static ad_status run_parts(job *j)
 {
     const ad_binding *b = j->binding;
-    ad_row_range done = {0}, now = part_after(j, done);
-    ad_offload_start(&j->ferry, done, now);
-    AD_TRY(ad_offload_wait(&j->ferry, AD_OK));
+    ad_row_range done = {0}, current = part_after(j, done);
+    ad_offload_start(&j->offload, done, current);
+    AD_TRY(ad_offload_wait(&j->offload, AD_OK));
     bool cancelled = false;
-    while (now.count && !cancelled) {
-        const ad_row_range next = part_after(j, now);
-        ad_offload_start(&j->ferry, done, next);
-        AD_TRY(ad_offload_wait(&j->ferry, run_part(j, now)));
+    while (current.count && !cancelled) {
+        const ad_row_range next = part_after(j, current);
+        ad_offload_start(&j->offload, done, next);
+        AD_TRY(ad_offload_wait(&j->offload, run_part(j, current)));
         if (b->progress) {
             AD_RESUME_TRAPS;
-            cancelled = b->progress(now.first + now.count, b->items, b->user);
+            cancelled = b->progress(current.first + current.count, b->items, b->user);
         }
-        done = now;
-        now = next;
+        done = current;
+        current = next;
     }
-    ad_offload_start(&j->ferry, done, (ad_row_range){0});
-    AD_TRY(ad_offload_wait(&j->ferry, AD_OK));
+    ad_offload_start(&j->offload, done, (ad_row_range){0});
+    AD_TRY(ad_offload_wait(&j->offload, AD_OK));
     if (cancelled)
         return ad_fail(AD_ERROR_CANCELLED,
                        "the progress callback cancelled the batch after %" PRId64 " of %" PRId64
@@ -110,12 +110,12 @@ ad_status ad_parts_run(const ad_part_runner *runner, const ad_binding *binding,
     j->runner = runner;
     j->binding = binding;
     j->summary = summary;
-    j->longest = binding->progress ? AD_BATCH_GRAIN : AD_MAX_ITEMS;
+    j->size_limit = binding->progress ? AD_BATCH_GRAIN : AD_MAX_ITEMS;
     summary->head = head;
-    ad_status status = ad_offload_open(&j->ferry, binding, head.grain);
+    ad_status status = ad_offload_open(&j->offload, binding, head.grain);
     if (status == AD_OK)
         status = run_parts(j);
-    ad_offload_close(&j->ferry);
+    ad_offload_close(&j->offload);
     if (status == AD_OK)
         status = write_sums(binding, summary);
     *report = summary->head.report;

@@ -1,5 +1,6 @@
-/* Offloading: rows pass through two berths, and no bit differs from a batch that holds them all.
- * On the host the berths are host memory, which only the library's insides can ask for. */
+/* Offloading: rows pass through two staging buffers, and no bit differs from a batch that holds
+ * them all. On the host the staging buffers are host memory, which only the library's insides can
+ * ask for. */
 #include "batch/model/model.h"
 #include "batch/parts.h"
 #include "support/check.h"
@@ -8,7 +9,7 @@ EXECUTOR_SUITE(batch_offload)
 
 enum {
     ITEMS = 5003,
-    /* In two berths: x and its adjoint, y and its seeds as floats, and a status. */
+    /* In two staging buffers: x and its adjoint, y and its seeds as floats, and a status. */
     ITEM_BYTES = 2 * (2 * 3 * 8 + 2 * 2 * 4 + 4)
 };
 
@@ -80,8 +81,9 @@ static ad_status run_offloaded(ad_space space, const problem *p, ad_model *model
     for (size_t port = 0; port <= ad_status_port(2, 1); port++)
         binding.offloaded[port] = binding.views[port].buffer != NULL;
     ad_batch_report spare;
-    const ad_part_runner runner = model ? (ad_part_runner){ad_model_run, model, AD_MODEL_GRAIN}
-                                        : (ad_part_runner){replay_part, (void *)new_program(), 0};
+    const ad_part_runner runner = model
+                                      ? (ad_part_runner){ad_model_run_block, model, AD_MODEL_GRAIN}
+                                      : (ad_part_runner){replay_part, (void *)new_program(), 0};
     return ad_parts_run(&runner, &binding, ad_batch_begin(&options, &spare));
 }
 

@@ -23,20 +23,20 @@ int MPI_Isend(const void *buf, int count, MPI_Datatype datatype, int dest, int t
     return PMPI_Isend(buf, count, datatype, dest, tag, comm, request);
 }
 
-static void check_traffic(int64_t parcels)
+static void check_traffic(int64_t transfers)
 {
     MPI_Allreduce(MPI_IN_PLACE, &traffic, 2, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
-    SAME((double)traffic.messages, 2 * (double)parcels);
-    SAME((double)traffic.bytes, (double)parcels * (ENVELOPE + BYTES));
+    SAME((double)traffic.messages, 2 * (double)transfers);
+    SAME((double)traffic.bytes, (double)transfers * (ENVELOPE + BYTES));
     traffic.messages = traffic.bytes = 0;
 }
 
-#define COSTS(call, parcels, in_sweep)                                                             \
+#define COSTS(call, transfers, in_sweep)                                                           \
     do {                                                                                           \
         ad_tape *tape_ = joined_tape();                                                            \
         OK(call);                                                                                  \
         OK(ad_tape_end(tape_));                                                                    \
-        check_traffic(parcels);                                                                    \
+        check_traffic(transfers);                                                                  \
         OK(ad_grad(tape_, ad_const(0), NULL, 0, NULL));                                            \
         check_traffic(in_sweep);                                                                   \
     } while (0)

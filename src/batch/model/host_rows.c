@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "view/state/copy.h"
 
-ad_status ad_table_fetch(const ad_view *view, ad_view *host)
+ad_status ad_host_copy_open(const ad_view *view, ad_view *host)
 {
     if (view->spec.space == AD_HOST) {
         *host = ad_view_hold(view);
@@ -13,12 +13,12 @@ ad_status ad_table_fetch(const ad_view *view, ad_view *host)
     return ad_copy_values(host, view);
 }
 
-ad_status ad_table_return(const ad_view *view, const ad_view *host)
+ad_status ad_host_copy_write_back(const ad_view *view, const ad_view *host)
 {
     return view->spec.space == AD_HOST ? AD_OK : ad_copy_values(view, host);
 }
 
-ad_view ad_table_row(const ad_view *view, int64_t item)
+ad_view ad_item_row(const ad_view *view, int64_t item)
 {
     const ad_view_spec *spec = &view->spec;
     if (spec->rank == 1)

@@ -54,9 +54,9 @@ static bool has_draws(const ad_tape *tape)
 ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t item)
 {
     for (size_t a = 0; a < model->argument_count; a++) {
-        const ad_view row = ad_table_row(&binding->views[a], item);
+        const ad_view row = ad_item_row(&binding->views[a], item);
         AD_SCOPED_VIEW host = {0};
-        AD_TRY(ad_table_fetch(&row, &host));
+        AD_TRY(ad_host_copy_open(&row, &host));
         ad_row_read(&host, model->inputs + model->starts[a]);
     }
     AD_SCOPED_DRAW_KEY;
@@ -74,30 +74,30 @@ ad_status ad_model_compile(const ad_model *model, ad_program **program)
 }
 
 /* The views of a binding, on the host. */
-typedef struct mirrors {
+typedef struct host_copies {
     ad_view views[AD_MAX_BATCH_PORTS];
-} mirrors;
+} host_copies;
 
-static void drop_mirrors(mirrors *host)
+static void drop_host_copies(host_copies *host)
 {
     for (size_t v = 0; v < AD_LENGTH(host->views); v++)
         ad_view_drop(&host->views[v]);
 }
 
 /* Reads the inputs that have the given rank: those that all items share, or one item's. */
-static void read_inputs(ad_model *model, const mirrors *host, int rank, int64_t item)
+static void read_inputs(ad_model *model, const host_copies *host, int rank, int64_t item)
 {
     for (size_t p = 0; p < model->port_count; p++) {
         const ad_view *view = &host->views[ad_model_input(model, p)];
         if (view->spec.rank == rank) {
-            const ad_view row = ad_table_row(view, item);
+            const ad_view row = ad_item_row(view, item);
             ad_row_read(&row, model->inputs + model->starts[p]);
         }
     }
 }
 
 /* Leaves the summed ones in the model's row. Returns whether all were finite. */
-static bool write_outputs(ad_model *model, const ad_binding *binding, const mirrors *host,
+static bool write_outputs(ad_model *model, const ad_binding *binding, const host_copies *host,
                           int64_t item)
 {
     bool finite = true;
@@ -114,7 +114,7 @@ static bool write_outputs(ad_model *model, const ad_binding *binding, const mirr
             memcpy(sums, model->outputs + model->starts[p], model->widths[p] * sizeof *sums);
             sums += model->widths[p];
         } else {
-            const ad_view row = ad_table_row(&host->views[v], item);
+            const ad_view row = ad_item_row(&host->views[v], item);
             ad_row_write(&row, model->outputs + model->starts[p]);
         }
     }
@@ -152,7 +152,7 @@ static bool any_adjoint(const ad_model *model, const ad_binding *binding, size_t
     return begin < end;
 }
 
-static ad_status run_items(ad_model *model, const ad_binding *binding, const mirrors *host,
+static ad_status run_items(ad_model *model, const ad_binding *binding, const host_copies *host,
                            const int64_t *items, int64_t count, double *row,
                            ad_batch_report *report)
 {
@@ -184,19 +184,19 @@ ad_status ad_model_run_scalar(ad_model *model, const ad_binding *binding, const 
 {
     const ad_view *views = binding->views;
     const size_t status = ad_status_port(binding->argument_count, binding->result_count);
-    __attribute__((cleanup(drop_mirrors))) mirrors host = {0};
+    __attribute__((cleanup(drop_host_copies))) host_copies host = {0};
     for (size_t p = 0; p < model->port_count; p++) {
         const size_t in = ad_model_input(model, p), out = ad_model_output(model, p);
-        AD_TRY(ad_table_fetch(&views[in], &host.views[in]));
+        AD_TRY(ad_host_copy_open(&views[in], &host.views[in]));
         if (views[out].spec.rank == 2)
-            AD_TRY(ad_table_fetch(&views[out], &host.views[out]));
+            AD_TRY(ad_host_copy_open(&views[out], &host.views[out]));
     }
-    AD_TRY(ad_table_fetch(&views[status], &host.views[status]));
+    AD_TRY(ad_host_copy_open(&views[status], &host.views[status]));
     AD_TRY(run_items(model, binding, &host, items, count, row, report));
     for (size_t p = 0; p < model->port_count; p++) {
         const size_t out = ad_model_output(model, p);
         if (views[out].spec.rank == 2)
-            AD_TRY(ad_table_return(&views[out], &host.views[out]));
+            AD_TRY(ad_host_copy_write_back(&views[out], &host.views[out]));
     }
-    return ad_table_return(&views[status], &host.views[status]);
+    return ad_host_copy_write_back(&views[status], &host.views[status]);
 }

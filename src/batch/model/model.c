@@ -89,8 +89,8 @@ static ad_status run(ad_model *model, const ad_batch_call *call)
     if (atomic_exchange(&model->running, true))
         return ad_fail(AD_ERROR_STATE, "the model is already running, on another thread or "
                                        "around this call; give each its own model");
-    const ad_status status =
-        ad_parts_run(&(ad_part_runner){ad_model_run, model, AD_MODEL_GRAIN}, &binding, report);
+    const ad_status status = ad_parts_run(
+        &(ad_part_runner){ad_model_run_block, model, AD_MODEL_GRAIN}, &binding, report);
     atomic_store(&model->running, false);
     return status;
 }

@@ -56,7 +56,7 @@ ad_status ad_model_run_scalar(ad_model *model, const ad_binding *binding, const 
                               int64_t count, double *row, ad_batch_report *report);
 
 /* Runs one block of a batch, as an ad_part_runner. */
-ad_status ad_model_run(void *context, const ad_binding *binding, double *row,
-                       ad_batch_report *report);
+ad_status ad_model_run_block(void *context, const ad_binding *binding, double *row,
+                             ad_batch_report *report);
 
 #endif

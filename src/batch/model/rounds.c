@@ -12,7 +12,7 @@
 
 /* The rounds end when this many in a row were not worth making a program for. */
 enum {
-    PATIENCE = 4
+    MAX_POOR_ROUNDS = 4
 };
 
 typedef struct rounds {
@@ -80,7 +80,7 @@ static ad_status keep_diverged(rounds *r, int64_t diverged)
         return AD_OK;
     }
     AD_SCOPED_VIEW host = {0};
-    AD_TRY(ad_table_fetch(&r->binding.views[status_port(r)], &host));
+    AD_TRY(ad_host_copy_open(&r->binding.views[status_port(r)], &host));
     const int32_t *statuses = (const int32_t *)ad_view_address(&host);
     int64_t *kept = r->items ? r->items : ad_array_new((size_t)diverged, sizeof *kept);
     if (!kept)
@@ -107,7 +107,7 @@ static ad_status set_lowest_aside(rounds *r)
 }
 
 /* Replays the last recording. A program that is refused serves no item. */
-static ad_status serve(rounds *r)
+static ad_status run_recorded_path(rounds *r)
 {
     ad_model *model = r->model;
     ad_program *program;
@@ -138,11 +138,11 @@ static bool is_poor(const rounds *r, int64_t served, int64_t pending)
 
 static ad_status run_rounds(rounds *r)
 {
-    for (int poor = 0;
-         r->set_aside < r->count && r->report->paths < r->model->max_paths && poor < PATIENCE;) {
+    for (int poor = 0; r->set_aside < r->count && r->report->paths < r->model->max_paths &&
+                       poor < MAX_POOR_ROUNDS;) {
         const int64_t lowest = item_at(r, r->set_aside), before = r->count;
         AD_TRY(ad_model_record(r->model, &r->binding, lowest));
-        AD_TRY(serve(r));
+        AD_TRY(run_recorded_path(r));
         poor = is_poor(r, before - r->count, before - r->set_aside) ? poor + 1 : 0;
         if (r->set_aside < r->count && item_at(r, r->set_aside) == lowest)
             AD_TRY(set_lowest_aside(r));
@@ -150,8 +150,8 @@ static ad_status run_rounds(rounds *r)
     return AD_OK;
 }
 
-ad_status ad_model_run(void *context, const ad_binding *binding, double *row,
-                       ad_batch_report *report)
+ad_status ad_model_run_block(void *context, const ad_binding *binding, double *row,
+                             ad_batch_report *report)
 {
     ad_model *model = context;
     __attribute__((cleanup(end_rounds))) rounds r = {
