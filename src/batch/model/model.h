@@ -23,7 +23,7 @@ struct ad_model {
 
     atomic_bool running;
     uint64_t blocks; /* that have begun */
-    ad_paths paths;
+    ad_cache paths;
     ad_tape *tape; /* made on first use */
 
     /* An entry per column. */

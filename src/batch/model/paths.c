@@ -1,65 +1,58 @@
+/* Keys a model's programs by a hash of their code. */
 #include "batch/model/paths.h"
 
-#include <string.h>
-
-static size_t code_bytes(const ad_ir *ir)
+/* Each recording makes its own ad_function, so functions are told apart by their contents. The
+ * extra bytes hold the name and, for a wrapped function, what its `user` points to. */
+static ad_hash hash_function(ad_hash hash, const ad_function *function)
 {
-    return ir->code.count * sizeof *ir->code.items;
+    const uintptr_t identity[] = {(uintptr_t)function->spec.forward,
+                                  (uintptr_t)function->spec.pullback,
+                                  function->wrapped ? 0 : (uintptr_t)function->spec.user,
+                                  function->inputs,
+                                  function->outputs,
+                                  function->wrapped};
+    hash = ad_hash_add(hash, identity, sizeof identity);
+    return ad_hash_add(hash, function->extra, function->bytes - sizeof *function);
 }
 
-/* The extra bytes hold the name, and what a wrapped function's `user` points to. */
-static bool same_function(const ad_function *a, const ad_function *b)
+/* The ports are left out, since all programs of a model have the same. */
+static ad_hash hash_code(const ad_ir *ir)
 {
-    return a->spec.forward == b->spec.forward && a->spec.pullback == b->spec.pullback &&
-           a->inputs == b->inputs && a->outputs == b->outputs && a->wrapped == b->wrapped &&
-           (a->wrapped || a->spec.user == b->spec.user) && a->bytes == b->bytes &&
-           memcmp(a->extra, b->extra, a->bytes - sizeof *a) == 0;
+    ad_hash hash =
+        ad_hash_add((ad_hash){0}, ir->code.items, ir->code.count * sizeof *ir->code.items);
+    for (size_t f = 0; f < ir->functions.count; f++)
+        hash = hash_function(hash, ir->functions.items[f]);
+    return hash;
 }
 
-/* All programs of a model have the same ports. */
-static bool same_code(const ad_ir *a, const ad_ir *b)
+static void destroy(void *entry)
 {
-    if (a->code.count != b->code.count || a->functions.count != b->functions.count)
-        return false;
-    for (size_t f = 0; f < a->functions.count; f++)
-        if (!same_function(a->functions.items[f], b->functions.items[f]))
-            return false;
-    return memcmp(a->code.items, b->code.items, code_bytes(a)) == 0;
+    ad_path *path = entry;
+    ad_program_free(path->program);
+    free(path);
 }
 
-static ad_path take_out(ad_paths *paths, size_t index)
+ad_status ad_paths_adopt(ad_cache *paths, size_t limit, ad_program *program, ad_path **path)
 {
-    const ad_path path = paths->items[index];
-    memmove(&paths->items[index], &paths->items[index + 1], (--paths->count - index) * sizeof path);
-    return path;
-}
-
-ad_status ad_paths_adopt(ad_paths *paths, size_t limit, ad_program *program, ad_path **path)
-{
-    const ad_ir *code = &program->function;
-    ad_path newest = {.program = program,
-                      .hash = ad_hash_add((ad_hash){0}, code->code.items, code_bytes(code))};
-    for (size_t p = paths->count; p-- > 0;)
-        if (ad_hash_compare(paths->items[p].hash, newest.hash) == 0 &&
-            same_code(&paths->items[p].program->function, code)) {
-            ad_program_free(program);
-            newest = take_out(paths, p);
-            break;
-        }
-    if (paths->count == limit)
-        ad_program_free(take_out(paths, 0).program);
-    if (!ad_vector_push(paths, newest)) {
-        ad_program_free(newest.program);
+    ad_path *made = malloc(sizeof *made);
+    if (!made) {
+        ad_program_free(program);
         return ad_fail_memory();
     }
-    *path = &paths->items[paths->count - 1];
+    *made = (ad_path){.program = program};
+    /* If the cache has this code already, it returns that path and destroys the new one. */
+    const ad_cache_policy policy = {.capacity = limit, .destroy = destroy};
+    *path = ad_cache_add(paths, &policy, hash_code(&program->function), &made->entry);
     return AD_OK;
 }
 
-void ad_paths_free(ad_paths *paths)
+void ad_path_release(ad_path **path)
 {
-    for (size_t p = 0; p < paths->count; p++)
-        ad_program_free(paths->items[p].program);
-    free(paths->items);
-    *paths = (ad_paths){0};
+    if (*path)
+        ad_cache_release(&(*path)->entry);
+}
+
+void ad_paths_free(ad_cache *paths)
+{
+    ad_cache_clear(paths, destroy);
 }

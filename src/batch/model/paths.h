@@ -1,25 +1,30 @@
-/* The programs that a model keeps, known by their code. A recording is frozen
- * anew in every batch, so a kept program is never stale: all it saves is the
- * making of plans. */
+/* The programs that a model keeps between batches, one for each path through its function.
+ *
+ * The function may depend on the user's data, so every batch records and compiles its paths again.
+ * The new program is then looked up here by its code. A kept program is thus never stale, and what
+ * it saves is the cost of preparing its plans, which may include JIT compilation. */
 #ifndef AD_BATCH_MODEL_PATHS_H
 #define AD_BATCH_MODEL_PATHS_H
 
-#include "base/cache/hash.h"
+#include "base/cache/cache.h"
 #include "program/program.h"
 
+/* An entry of a model's cache. */
 typedef struct ad_path {
+    ad_cache_entry entry;
     ad_program *program;
-    ad_hash hash;
-    uint64_t last_block; /* that ran it, counting from 1 */
+    uint64_t last_block; /* the last block that ran it, counting from 1; 0 if none has */
 } ad_path;
 
-/* All-zero bytes are the empty list. The most recently used is last. */
-typedef AD_VECTOR(ad_path) ad_paths;
+/* Finds the path that has the program's code, or adds one and keeps at most `limit`. It takes
+ * ownership of the program, also on failure. The caller must release *path. */
+ad_status ad_paths_adopt(ad_cache *paths, size_t limit, ad_program *program, ad_path **path);
 
-/* Takes the program, also on failure, and finds the path with the same code or
- * adds one, keeping at most `limit`. *path is valid until the next call. */
-ad_status ad_paths_adopt(ad_paths *paths, size_t limit, ad_program *program, ad_path **path);
+/* Drops the reference that ad_paths_adopt gave. NULL is ignored. */
+void ad_path_release(ad_path **path);
+#define AD_SCOPED_PATH __attribute__((cleanup(ad_path_release))) ad_path
 
-void ad_paths_free(ad_paths *paths);
+/* Frees all paths. */
+void ad_paths_free(ad_cache *paths);
 
 #endif

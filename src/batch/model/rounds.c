@@ -114,7 +114,7 @@ static ad_status run_recorded_path(rounds *r)
     ad_status status = ad_model_compile(model, &program);
     if (status != AD_OK)
         return status == AD_ERROR_UNSUPPORTED || status == AD_ERROR_LIMIT ? AD_OK : status;
-    ad_path *path;
+    AD_SCOPED_PATH *path = NULL;
     AD_TRY(ad_paths_adopt(&model->paths, (size_t)model->max_paths, program, &path));
     /* All that is pending has already failed it. */
     if (path->last_block == model->blocks)
