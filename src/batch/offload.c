@@ -1,3 +1,4 @@
+/* The staging buffers and the copying thread that offload.h describes. */
 #include "batch/offload.h"
 
 #include "view/state/copy.h"
@@ -5,14 +6,16 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* The default of the option `offload_bytes`, which adtape/batch.h documents. */
 #define DEFAULT_BYTES ((size_t)512 << 20)
 
-/* Up to the statuses. */
+/* The ports that can be offloaded: all up to the status view, inclusive. */
 static size_t port_count(const ad_binding *b)
 {
     return ad_status_port(b->argument_count, b->result_count) + 1;
 }
 
+/* Whether the port's rows pass through staging buffers. */
 static bool is_staged(const ad_binding *b, size_t port)
 {
     return b->offloaded[port] && ad_binding_has_rows(b, port);
@@ -28,7 +31,8 @@ static ad_view rows_of(const ad_view *view, ad_row_range rows)
     return part;
 }
 
-/* The rows lie without gaps at its start, so that one copy moves them. */
+/* Views the start of a staging buffer as `count` rows without gaps, so that one copy moves them.
+ * For a column-major buffer, that shortens the stride between columns. */
 static ad_view staged_rows(const ad_view *staging, int64_t count)
 {
     ad_view part = rows_of(staging, (ad_row_range){0, count});
@@ -37,6 +41,7 @@ static ad_view staged_rows(const ad_view *staging, int64_t count)
     return part;
 }
 
+/* Copies these rows of all staged outputs to the host, or of all staged inputs to the device. */
 static ad_status copy_rows(const ad_offload *offload, ad_row_range rows, bool outputs)
 {
     const ad_binding *b = offload->binding;
@@ -61,7 +66,8 @@ static ad_status copy_out_and_in(const ad_offload *offload)
 static void *copy_thread(void *argument)
 {
     ad_offload *offload = argument;
-    if ((offload->status = copy_out_and_in(offload)) != AD_OK)
+    offload->status = copy_out_and_in(offload);
+    if (offload->status != AD_OK)
         memcpy(offload->message, ad_last_error(), sizeof offload->message);
     return NULL;
 }
@@ -85,7 +91,8 @@ ad_status ad_offload_wait(ad_offload *offload, ad_status status)
                                         "free some memory, or raise the limit on threads");
     if (offload->status != AD_OK)
         return ad_fail(offload->status, "%s", offload->message);
-    /* The next trip is on another stream, which does not wait for this thread's. */
+    /* The next copy runs on the other stream, which would not wait for the part that ran on this
+     * one. */
     return offload->stages_rows ? ad_memory_of(offload->binding->space)->fence() : AD_OK;
 }
 
@@ -104,10 +111,11 @@ void ad_offload_bind(const ad_offload *offload, ad_row_range rows, ad_binding *p
             part->views[p] = offload->staging[p][0];
 }
 
+/* Finds the largest power of two of items that fits the budget, but at least `grain`. */
 static ad_status choose_capacity(ad_offload *offload, int64_t grain)
 {
     const ad_binding *b = offload->binding;
-    size_t bytes = 0; /* for an item, in both berths */
+    size_t bytes = 0; /* that one item takes, in both staging buffers */
     for (size_t p = 0; p < port_count(b); p++) {
         if (!is_staged(b, p))
             continue;
@@ -144,7 +152,8 @@ ad_status ad_offload_open(ad_offload *offload, const ad_binding *b, int64_t grai
     }
     if (!offload->stages_rows || b->space != AD_CUDA)
         return AD_OK;
-    /* Only then may another stream use the berths. */
+    /* The buffers were allocated on this thread's stream, which must finish before another uses
+     * them. */
     AD_TRY(ad_cuda_memory.fence());
     return ad_side_stream_open(&offload->stream);
 }

@@ -1,44 +1,60 @@
-/* Gives each part of a batch its views. Those that are offloaded have two berths on the
- * device: a part runs in one while another thread, on a stream of its own, empties and
- * refills the other. A thread is needed since CUDA's copies of pageable memory hold up
- * their caller. */
+/* Gives each part of a batch (parts.h) its rows of the views, and streams host rows through the
+ * GPU.
+ *
+ * A view in the space where the batch runs is just sliced. An offloaded view, one in host memory,
+ * gets two staging buffers on the device. While a part runs in one, a second thread with a stream
+ * of its own empties and refills the other:
+ *
+ *     caller's thread              run part 0    run part 1           run part 2
+ *     copying thread    0 in       1 in          0 out, then 2 in     1 out          2 out
+ *
+ * The thread is needed because CUDA's copies of pageable memory block their caller. */
 #ifndef AD_BATCH_OFFLOAD_H
 #define AD_BATCH_OFFLOAD_H
 
 #include "batch/binding.h"
 #include "gpu/runtime/side_stream.h"
 
-/* Counted within the views. */
+/* A range of rows, counted from the first row of the batch's views. */
 typedef struct ad_row_range {
     int64_t first, count;
 } ad_row_range;
 
-/* It starts as all-zero bytes. */
+/* The staging buffers and the copying thread of one batch. It must start as all-zero bytes. */
 typedef struct ad_offload {
     const ad_binding *binding;
-    int64_t capacity;                       /* the most items in a part; a power of two */
-    ad_view staging[AD_MAX_BATCH_PORTS][2]; /* a shared input has only the first */
-    bool stages_rows;                       /* to carry */
-    int copy_side;                          /* that the ferry is at */
+    int64_t capacity; /* the most items in a part; a power of two */
+    /* By port. An offloaded input that all items share is copied once, to the first of its two. */
+    ad_view staging[AD_MAX_BATCH_PORTS][2];
+    bool stages_rows; /* some view with rows is offloaded; otherwise no thread is started */
+
+    /* The copy that ad_offload_start began last. */
+    int copy_side; /* which staging buffer of each port it uses */
     ad_row_range to_host, to_device;
     ad_side_stream stream;
     pthread_t thread;
     bool thread_started;
     ad_status status;
-    char message[AD_MESSAGE_SIZE];
+    char message[AD_MESSAGE_SIZE]; /* the thread's ad_last_error, if it failed */
 } ad_offload;
 
-/* Sends out the shared inputs. Parts of `grain` items will fit. Close it also on failure. */
+/* Allocates staging buffers for at least `grain` items, and copies the shared inputs to the device.
+ * It must be closed, also after a failure. */
 ad_status ad_offload_open(ad_offload *offload, const ad_binding *binding, int64_t grain);
+
+/* Frees the staging buffers and the stream. */
 void ad_offload_close(ad_offload *offload);
 
-/* Goes to the other berth, and begins to bring back its outputs and then to fill it. */
+/* Switches to the other staging buffers, and starts to copy in the background: first their outputs
+ * to the rows `to_host`, and then the inputs of the rows `to_device` into them. */
 void ad_offload_start(ad_offload *offload, ad_row_range to_host, ad_row_range to_device);
 
-/* Follows every start. Returns `status` if that is a failure, and else the ferry's. */
+/* Waits for that copy, and must follow every start. Returns `status` if that is a failure, and
+ * otherwise the status of the copy. */
 ad_status ad_offload_wait(ad_offload *offload, ad_status status);
 
-/* The binding of the rows that the start before the last sent out. */
+/* Makes the binding of one part. Its rows must be those that the start before the last copied
+ * in. */
 void ad_offload_bind(const ad_offload *offload, ad_row_range rows, ad_binding *part);
 
 #endif

@@ -1,3 +1,4 @@
+/* Chooses the parts of a batch, runs them in order, and adds their sums to a summary. */
 #include "batch/parts.h"
 
 #include "base/fpu.h"
@@ -7,17 +8,19 @@
 #include <inttypes.h>
 #include <omp.h>
 
-/* While progress is watched, parts grow until one takes this long. */
+/* With a progress callback, parts start at one grain and double until one takes this long. A
+ * cancellation then seems immediate to a person, and the cost of starting a part stays small. */
 #define SECONDS_PER_PART 0.05
 
+/* One call of ad_parts_run. */
 typedef struct job {
     const ad_part_runner *runner;
     const ad_binding *binding;
-    ad_summary *summary;
+    ad_summary *summary; /* the user's, or a temporary one */
     ad_offload offload;
-    int64_t size_limit; /* of the parts, for now; a power of two */
-    ad_binding part;
-    double node[];
+    int64_t size_limit; /* the most items in the next part, for the sake of progress reports */
+    ad_binding part;    /* the views of the part that is running */
+    double node[];      /* its range and sums, laid out as a subtree of sum_tree.h */
 } job;
 
 ad_batch_report *ad_batch_begin(const ad_batch_options *options, ad_batch_report *spare)
@@ -28,7 +31,8 @@ ad_batch_report *ad_batch_begin(const ad_batch_options *options, ad_batch_report
     return report;
 }
 
-/* The largest subtree that fits, but no less than the rest of a grain. */
+/* The part that follows `before`: the largest subtree that starts there and fits the limits. If the
+ * batch starts within a grain, its first part is the rest of that grain. */
 static ad_row_range part_after(const job *j, ad_row_range before)
 {
     const int64_t row = before.first + before.count, left = j->binding->items - row;
@@ -59,7 +63,8 @@ static ad_status run_part(job *j, ad_row_range rows)
     return AD_OK;
 }
 
-/* While one part runs, the ferry brings back the one before and sends out the next. */
+/* While one part runs, the outputs of the one before and the inputs of the next are being
+ * copied. */
 static ad_status run_parts(job *j)
 {
     const ad_binding *b = j->binding;

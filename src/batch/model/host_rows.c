@@ -1,3 +1,4 @@
+/* Host access to the rows of a batch's views. */
 #include "batch/model/host_rows.h"
 
 #include "base/error.h"
@@ -25,10 +26,11 @@ ad_view ad_item_row(const ad_view *view, int64_t item)
         return *view;
     /* An empty view has no memory for an offset to lie in. */
     const int64_t skipped = spec->extents[1] ? item * spec->strides[0] : 0;
-    return (ad_view){{AD_SHAPE(spec->extents[1]), .strides = {spec->strides[1]},
-                      .layout = AD_LAYOUT_STRIDED, .space = spec->space, .type = spec->type},
-                     view->buffer,
-                     view->offset + skipped};
+    return (ad_view){.spec = {AD_SHAPE(spec->extents[1]), .strides = {spec->strides[1]},
+                              .layout = AD_LAYOUT_STRIDED, .space = spec->space,
+                              .type = spec->type},
+                     .buffer = view->buffer,
+                     .offset = view->offset + skipped};
 }
 
 static double element(const void *data, ad_type type, int64_t index)

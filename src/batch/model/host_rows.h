@@ -1,20 +1,21 @@
-/* Reaches the elements of a batch's views from the host. */
+/* Lets a model read and write single items' rows from the host, in views of any space and type. */
 #ifndef AD_BATCH_MODEL_HOST_ROWS_H
 #define AD_BATCH_MODEL_HOST_ROWS_H
 
 #include "view/view.h"
 
-/* The view itself, held, if it is on the host; else a copy there. The caller
- * drops it, also on failure. A view of all zeros gives one. */
+/* Sets *host to the view itself, held, if that is in host memory or absent, and otherwise to a copy
+ * in host memory. The caller drops it, also on failure. */
 ad_status ad_host_copy_open(const ad_view *view, ad_view *host);
 
-/* Brings the view up to date with what ad_host_copy_open gave for it. */
+/* Copies what ad_host_copy_open gave back to the view, if it was a copy. */
 ad_status ad_host_copy_write_back(const ad_view *view, const ad_view *host);
 
-/* Borrows one item's row of a view of rank 2, or all of a shared one. */
+/* Borrows one item's row of a view of rank 2, or the whole of a view that all items share. */
 ad_view ad_item_row(const ad_view *view, int64_t item);
 
-/* For views of rank 1 on the host. Only floating views are written. */
+/* Copy between an array of doubles and a host view of rank 1. A view that is written must have a
+ * floating type. */
 void ad_row_read(const ad_view *row, double *values);
 void ad_row_write(const ad_view *row, const double *values);
 

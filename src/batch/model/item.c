@@ -1,4 +1,5 @@
-/* One item of a model, on the scalar tape. */
+/* Calls a model's function for one item, on the scalar tape: either to record a path that will be
+ * replayed, or to compute the results and adjoints of an item that no program serves. */
 #include "base/fpu.h"
 #include "batch/model/host_rows.h"
 #include "batch/model/model.h"
@@ -10,7 +11,8 @@
 #include <math.h>
 #include <string.h>
 
-/* Records the function at model->inputs. The thread keeps the item's key, for the sweep. */
+/* Records the function at model->inputs. It sets the thread's draw key to that of the item, and
+ * leaves it so for the sweep. The caller restores it. */
 static ad_status record(ad_model *model, const ad_binding *binding, int64_t item)
 {
     const size_t n = model->starts[model->argument_count];
@@ -18,10 +20,12 @@ static ad_status record(ad_model *model, const ad_binding *binding, int64_t item
     ad_real *ports[AD_MAX_MODEL_PORTS];
     for (size_t p = 0; p < model->port_count; p++)
         ports[p] = model->reals + model->starts[p];
-    if (!model->tape && !(model->tape = ad_tape_new()))
+    if (!model->tape)
+        model->tape = ad_tape_new();
+    if (!model->tape)
         return AD_ERROR_MEMORY;
-    ad_thread_draw_key =
-        (ad_draw_key){binding->seed, binding->first_item + item, .model_tape = model->tape};
+    ad_thread_draw_key = (ad_draw_key){
+        .seed = binding->seed, .item = binding->first_item + item, .model_tape = model->tape};
     AD_TRY(ad_tape_begin(model->tape));
     memset(model->reals + n, 0, m * sizeof *model->reals);
     if (ad_inputs(model->reals, model->inputs, n) == AD_OK) {
@@ -30,11 +34,13 @@ static ad_status record(ad_model *model, const ad_binding *binding, int64_t item
     }
     const ad_status status = ad_tape_end(model->tape);
     if (model->tape->recording) {
-        /* The function left a recording of its own open. Ours must not stay under it. */
+        /* The function left a recording of its own open, so ours could not end. Freeing ours takes
+         * it off the thread's stack of recordings. */
         ad_tape_free(model->tape);
         model->tape = NULL;
     }
     AD_TRY(status);
+    /* Refuses a result that belongs to another recording. */
     for (size_t j = 0; j < m; j++)
         if (model->reals[n + j].id_)
             AD_TRY(ad_tape_locate(model->tape, model->reals[n + j], "result", j, &(uint64_t){0}));
@@ -73,7 +79,7 @@ ad_status ad_model_compile(const ad_model *model, ad_program **program)
                            model->port_count - model->argument_count, program);
 }
 
-/* The views of a binding, on the host. */
+/* The views of a binding as ad_host_copy_open gives them, at the same indices. */
 typedef struct host_copies {
     ad_view views[AD_MAX_BATCH_PORTS];
 } host_copies;
@@ -84,7 +90,8 @@ static void drop_host_copies(host_copies *host)
         ad_view_drop(&host->views[v]);
 }
 
-/* Reads the inputs that have the given rank: those that all items share, or one item's. */
+/* Fills model->inputs from the views of one rank: 1 for those that all items share, and 2 for this
+ * item's rows. */
 static void read_inputs(ad_model *model, const host_copies *host, int rank, int64_t item)
 {
     for (size_t p = 0; p < model->port_count; p++) {
@@ -96,7 +103,8 @@ static void read_inputs(ad_model *model, const host_copies *host, int rank, int6
     }
 }
 
-/* Leaves the summed ones in the model's row. Returns whether all were finite. */
+/* Writes model->outputs to the item's rows, or to the model's row of sums if they are summed.
+ * Returns whether all are finite in the type in which they are stored. */
 static bool write_outputs(ad_model *model, const ad_binding *binding, const host_copies *host,
                           int64_t item)
 {
@@ -131,6 +139,7 @@ static ad_status check_integers(const ad_model *model, const ad_binding *binding
     return AD_OK;
 }
 
+/* Computes model->outputs from model->inputs. */
 static ad_status evaluate(ad_model *model, const ad_binding *binding, int64_t item,
                           bool differentiate)
 {
@@ -145,6 +154,7 @@ static ad_status evaluate(ad_model *model, const ad_binding *binding, int64_t it
                          : AD_OK;
 }
 
+/* Whether any of the ports from `begin` up to `end` has an adjoint. */
 static bool any_adjoint(const ad_model *model, const ad_binding *binding, size_t begin, size_t end)
 {
     while (begin < end && !binding->views[model->port_count + begin].buffer)
@@ -159,8 +169,11 @@ static ad_status run_items(ad_model *model, const ad_binding *binding, const hos
     const ad_view *statuses = &host->views[2 * model->port_count];
     const bool active = any_adjoint(model, binding, 0, model->argument_count);
     const bool seeded = any_adjoint(model, binding, model->argument_count, model->port_count);
+    /* Without seeds, the sum of all results is differentiated. With them, a result that has none
+     * gets 0. */
     for (size_t c = model->starts[model->argument_count]; c < model->starts[model->port_count]; c++)
         model->inputs[c] = seeded ? 0 : 1;
+    /* The row of a single item: its M2 are 0, and its count is 1. */
     memset(model->sums, 0, 2 * (size_t)binding->sums.columns * sizeof *model->sums);
     model->sums[2 * (size_t)binding->sums.columns] = 1;
     read_inputs(model, host, 1, 0);

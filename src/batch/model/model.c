@@ -1,4 +1,4 @@
-/* A model's life, and the checks on a call. */
+/* The public calls of adtape/model.h: making and freeing a model, and starting its batches. */
 #include "batch/model/model.h"
 
 #include "base/fpu.h"
@@ -6,10 +6,12 @@
 #include "batch/parts.h"
 #include "tape/tape.h"
 
+/* The default of the option `max_paths`, which adtape/model.h documents. */
 enum {
     DEFAULT_MAX_PATHS = 64
 };
 
+/* Appends the arguments or the results to the model's ports. `what` names them in messages. */
 static ad_status add_ports(ad_model *model, const char *what, const size_t *widths, size_t count)
 {
     if (count > AD_MAX_ARGUMENTS)
@@ -18,10 +20,12 @@ static ad_status add_ports(ad_model *model, const char *what, const size_t *widt
                        what, AD_MAX_ARGUMENTS);
     if (count && !widths)
         return ad_fail(AD_ERROR_ARGUMENT, "ad_model_new: the %s widths must not be NULL", what);
-    for (size_t i = 0, columns = 0; i < count; columns += widths[i++]) {
+    size_t columns = 0;
+    for (size_t i = 0; i < count; i++) {
         if (widths[i] > AD_MAX_COLUMNS - columns)
             return ad_fail(AD_ERROR_LIMIT, "the %ss hold more than the limit of %d values", what,
                            AD_MAX_COLUMNS);
+        columns += widths[i];
         const size_t port = model->port_count++;
         model->widths[port] = widths[i];
         model->starts[port + 1] = model->starts[port] + widths[i];
@@ -52,6 +56,7 @@ ad_status ad_model_new(ad_model_function function, void *user, const size_t *arg
     AD_TRY(add_ports(&shape, "argument", argument_widths, argument_count));
     AD_TRY(add_ports(&shape, "result", result_widths, result_count));
 
+    /* The doubles are `inputs` and `outputs`, and a row of up to 2 * columns + 1 for `sums`. */
     const size_t columns = shape.starts[shape.port_count];
     ad_model *model =
         malloc(sizeof *model + columns * sizeof(ad_real) + (4 * columns + 1) * sizeof(double));
@@ -90,7 +95,8 @@ static ad_status run(ad_model *model, const ad_batch_call *call)
         return ad_fail(AD_ERROR_STATE, "the model is already running, on another thread or "
                                        "around this call; give each its own model");
     const ad_status status = ad_parts_run(
-        &(ad_part_runner){ad_model_run_block, model, AD_MODEL_GRAIN}, &binding, report);
+        &(ad_part_runner){.run = ad_model_run_block, .context = model, .block = AD_MODEL_GRAIN},
+        &binding, report);
     atomic_store(&model->running, false);
     return status;
 }
@@ -99,7 +105,7 @@ static ad_status run_and_keep(ad_model *model, const ad_batch_call *call)
 {
     const ad_tape *const caller = ad_tape_current();
     const ad_status status = run(model, call);
-    /* A recording that the function left open is not the caller's. */
+    /* If the function left a recording of its own open, the failure must not be kept on that. */
     return ad_tape_current() == caller ? ad_batch_keep(status) : status;
 }
 
@@ -107,14 +113,22 @@ ad_status ad_model_eval(ad_model *model, ad_view *const *arguments, size_t argum
                         ad_view *const *results, size_t result_count,
                         const ad_batch_options *options)
 {
-    return run_and_keep(
-        model, &(ad_batch_call){arguments, results, argument_count, result_count, options, false});
+    return run_and_keep(model, &(ad_batch_call){.arguments = arguments,
+                                                .results = results,
+                                                .argument_count = argument_count,
+                                                .result_count = result_count,
+                                                .options = options,
+                                                .differentiate = false});
 }
 
 ad_status ad_model_grad(ad_model *model, ad_view *const *arguments, size_t argument_count,
                         ad_view *const *results, size_t result_count,
                         const ad_batch_options *options)
 {
-    return run_and_keep(
-        model, &(ad_batch_call){arguments, results, argument_count, result_count, options, true});
+    return run_and_keep(model, &(ad_batch_call){.arguments = arguments,
+                                                .results = results,
+                                                .argument_count = argument_count,
+                                                .result_count = result_count,
+                                                .options = options,
+                                                .differentiate = true});
 }

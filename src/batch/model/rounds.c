@@ -1,28 +1,37 @@
-/* A block of a model's batch, in rounds. Each records the lowest pending item, and replays
- * that path for all that are pending. Rows are written in place, since a later
- * round overwrites the NaN of an item that diverged. Sums are added up on the host.
+/* Runs one block of a model's batch, in rounds. Each round records the function at the first item
+ * that has no result yet, and replays that path for all such items. For example, with `if (x > 0)`:
  *
- * What runs in which round depends on the data alone, never on which programs
- * are kept, so a batch gives the same bits each time. */
+ *     x          3    -1     2    -4
+ *     round 1    ok   NaN    ok   NaN     recorded at 3; two items diverge
+ *     round 2         ok          ok      recorded at -1; replayed for those two
+ *
+ * Rows are written in place, since a later round overwrites the NaN of an item that diverged. The
+ * rounds' sums are added up on the host. Items that are left when the rounds end run on the scalar
+ * tape.
+ *
+ * Which items run in which round depends only on the data, and never on which programs the model
+ * has kept. So a batch gives the same bits each time. */
 #include "batch/model/host_rows.h"
 #include "batch/model/model.h"
 #include "view/state/copy.h"
 
 #include <string.h>
 
-/* The rounds end when this many in a row were not worth making a program for. */
+/* The rounds end after this many in a row that served too few items to be worth compiling.
+ * adtape/model.h documents the number. */
 enum {
     MAX_POOR_ROUNDS = 4
 };
 
+/* The state of one block. */
 typedef struct rounds {
     ad_model *model;
     ad_batch_report *report;
-    ad_binding binding; /* the user's, with a temporary for the statuses */
-    ad_view statuses;
-    double *row; /* of the sums so far */
-    /* The items that have no result yet, rising; NULL while that is all of them.
-     * The first `set_aside` are left to the tape, and the others are pending. */
+    ad_binding binding; /* the block's, and always with a status view */
+    ad_view statuses;   /* a temporary for that, if the user gave none */
+    double *row;        /* the sums so far */
+    /* The `count` items that have no result yet, in rising order; NULL while that is all of them.
+     * The first `set_aside` are left for the scalar tape, and the others are pending. */
     int64_t *items;
     int64_t count, set_aside;
 } rounds;
@@ -55,6 +64,7 @@ static ad_status provide_statuses(rounds *r)
     return AD_OK;
 }
 
+/* Replays the program for the pending items. Their sums go to the model's row. */
 static ad_status replay_pending(rounds *r, const ad_program *program, ad_batch_report *counts)
 {
     if (!r->items)
@@ -73,6 +83,7 @@ static ad_status replay_pending(rounds *r, const ad_program *program, ad_batch_r
     return status;
 }
 
+/* After a replay, removes from the pending items all but those that diverged. */
 static ad_status keep_diverged(rounds *r, int64_t diverged)
 {
     if (!diverged) {
@@ -94,10 +105,12 @@ static ad_status keep_diverged(rounds *r, int64_t diverged)
     return AD_OK;
 }
 
+/* Leaves the first pending item for the scalar tape. */
 static ad_status set_lowest_aside(rounds *r)
 {
     if (!r->items) {
-        if (!(r->items = ad_array_new((size_t)r->count, sizeof *r->items)))
+        r->items = ad_array_new((size_t)r->count, sizeof *r->items);
+        if (!r->items)
             return ad_fail_memory();
         for (int64_t i = 0; i < r->count; i++)
             r->items[i] = i;
@@ -106,7 +119,8 @@ static ad_status set_lowest_aside(rounds *r)
     return AD_OK;
 }
 
-/* Replays the last recording. A program that is refused serves no item. */
+/* Compiles the last recording and replays it for the pending items. If the path cannot be compiled,
+ * or cannot run in this space, that is no failure: it just serves no item. */
 static ad_status run_recorded_path(rounds *r)
 {
     ad_model *model = r->model;
@@ -116,12 +130,13 @@ static ad_status run_recorded_path(rounds *r)
         return status == AD_ERROR_UNSUPPORTED || status == AD_ERROR_LIMIT ? AD_OK : status;
     AD_SCOPED_PATH *path = NULL;
     AD_TRY(ad_paths_adopt(&model->paths, (size_t)model->max_paths, program, &path));
-    /* All that is pending has already failed it. */
+    /* If this block has run the path before, every pending item has diverged from it already. */
     if (path->last_block == model->blocks)
         return AD_OK;
     path->last_block = model->blocks;
     ad_batch_report counts;
-    if ((status = replay_pending(r, path->program, &counts)) != AD_OK)
+    status = replay_pending(r, path->program, &counts);
+    if (status != AD_OK)
         return status == AD_ERROR_UNSUPPORTED ? AD_OK : status;
     r->report->paths++;
     r->report->nonfinite += counts.nonfinite;
@@ -129,8 +144,8 @@ static ad_status run_recorded_path(rounds *r)
     return keep_diverged(r, counts.diverged);
 }
 
-/* A round is poor if it serves a single item, or so few that all the rounds
- * allowed would not serve a quarter of those pending. */
+/* A round is poor if it serves at most one item, or so few that max_paths such rounds would not
+ * serve a quarter of the pending items. */
 static bool is_poor(const rounds *r, int64_t served, int64_t pending)
 {
     return served <= 1 || served < pending / 4 / r->model->max_paths;
@@ -144,6 +159,8 @@ static ad_status run_rounds(rounds *r)
         AD_TRY(ad_model_record(r->model, &r->binding, lowest));
         AD_TRY(run_recorded_path(r));
         poor = is_poor(r, before - r->count, before - r->set_aside) ? poor + 1 : 0;
+        /* An item can fail the path that was recorded at it, as when the executor rounds a function
+         * differently from the tape. Recording it again would not help. */
         if (r->set_aside < r->count && item_at(r, r->set_aside) == lowest)
             AD_TRY(set_lowest_aside(r));
     }
