@@ -1,3 +1,4 @@
+/* The helpers that ranks.h declares. */
 #include "ranks.h"
 
 ad_tape *joined_tape(void)

@@ -1,3 +1,4 @@
+/* ad_fixed_point: its values and derivatives, and the iterations that it refuses. */
 #include "oracle.h"
 
 EXECUTOR_SUITE(linalg_fixed_point)

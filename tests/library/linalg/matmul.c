@@ -1,3 +1,4 @@
+/* ad_matmul: its values and derivatives, and the operands that it refuses. */
 #include "oracle.h"
 
 EXECUTOR_SUITE(linalg_matmul)

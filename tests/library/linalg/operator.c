@@ -1,3 +1,4 @@
+/* ad_solve_operator: derivatives through a user's own solvers, and the checks of their results. */
 #include "oracle.h"
 
 EXECUTOR_SUITE(linalg_operator)

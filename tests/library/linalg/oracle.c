@@ -1,3 +1,4 @@
+/* The comparison with the scalar tape that oracle.h declares. */
 #include "oracle.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Linear algebra when an allocation fails. */
 #include "base/faulty_memory.h"
 #include "support/check.h"
 

@@ -1,3 +1,4 @@
+/* Linear algebra on several threads at once. */
 #include "support/check.h"
 
 #include <pthread.h>
