@@ -14,12 +14,12 @@
 typedef enum ad_body_port_kind {
     AD_PORT_NONE,
     /* Loaded. */
-    AD_PORT_INDEX,   /* in dimension `which` */
-    AD_PORT_FROM,    /* whether that index is `value` or more */
-    AD_PORT_NUMBER,  /* number `which` */
-    AD_PORT_FIXED,   /* `value`, kept out of the compiled code */
-    AD_PORT_STRIDE,  /* in dimension `which`; for a row's chain alone */
-    AD_PORT_ELEMENT, /* access `which`, as are the next two */
+    AD_PORT_INDEX,          /* in dimension `which` */
+    AD_PORT_INDEX_AT_LEAST, /* whether that index is `value` or more */
+    AD_PORT_NUMBER,         /* number `which` */
+    AD_PORT_LITERAL,        /* `value`, kept out of the compiled code */
+    AD_PORT_STRIDE,         /* in dimension `which`; for a row's chain alone */
+    AD_PORT_ELEMENT,        /* access `which`, as are the next two */
     /* Stored. Only the item itself may load what it assigns, and none what it adds to. */
     AD_PORT_ASSIGN,
     AD_PORT_ADD,
@@ -47,7 +47,7 @@ typedef struct ad_body_port {
 /* All-zero bytes can be freed. */
 typedef struct ad_body {
     ad_ir function;
-    AD_VECTOR(ad_body_port) terminals; /* by port */
+    AD_VECTOR(ad_body_port) ports; /* by port */
     AD_VECTOR(ad_access) accesses;
     ad_box box;
     uint32_t results;
@@ -57,25 +57,24 @@ void ad_body_free(ad_body *body);
 #define AD_SCOPED_BODY __attribute__((cleanup(ad_body_free))) ad_body
 
 /* Each adds a port. Failures go to the builder. */
-ad_ref ad_body_load(ad_body *body, ad_builder *builder, ad_body_port terminal, ad_ref row,
-                    ad_ref skip);
-void ad_body_store(ad_body *body, ad_builder *builder, ad_body_port terminal, ad_ref value,
-                   ad_ref row, ad_ref skip);
+ad_ref ad_body_load(ad_body *body, ad_builder *builder, ad_body_port port, ad_ref row, ad_ref skip);
+void ad_body_store(ad_body *body, ad_builder *builder, ad_body_port port, ad_ref value, ad_ref row,
+                   ad_ref skip);
 uint32_t ad_body_add_access(ad_body *body, ad_builder *builder, ad_access access);
 
 /* What an instruction of the body's code loads or stores, or a terminal of no kind. */
 ad_body_port ad_body_port_of(const ad_body *body, const ad_instr *instr);
 
-static inline bool ad_body_port_is_access(ad_body_port terminal)
+static inline bool ad_body_port_is_access(ad_body_port port)
 {
-    return terminal.kind >= AD_PORT_ELEMENT && terminal.kind <= AD_PORT_ADD;
+    return port.kind >= AD_PORT_ELEMENT && port.kind <= AD_PORT_ADD;
 }
 
 /* The slots are the trace's views. Refuses what is sure to be out of range. */
 ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *body);
 
 /* Refuses a body whose items could conflict, but for scattered assignments to one element. */
-ad_status ad_body_check_conflicts(const ad_body *body, const ad_view *views);
+ad_status ad_body_check_races(const ad_body *body, const ad_view *views);
 
 /* Whether the access is affine, and touches no element twice. */
 bool ad_access_is_exclusive(const ad_access *access, const ad_view *view);
@@ -84,12 +83,13 @@ bool ad_access_is_exclusive(const ad_access *access, const ad_view *view);
 bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view *views);
 
 /* A body that adds 1 to slot `counts` wherever this one assigns a scattered element of `slot`. */
-ad_status ad_body_census(const ad_body *body, uint32_t slot, uint32_t counts, ad_body *census);
+ad_status ad_body_count_assignments(const ad_body *body, uint32_t slot, uint32_t counts,
+                                    ad_body *duplicate_check);
 
 /* A body that lists what this one loads from scattered elements of `slot`, which holds `view`. For
  * each such load, slot `list` gets an entry per item: the element's offset, or -1 for none. */
-ad_status ad_body_lookups(const ad_body *body, uint32_t slot, const ad_view *view, uint32_t list,
-                          ad_body *lookups);
+ad_status ad_body_list_indirect_loads(const ad_body *body, uint32_t slot, const ad_view *view,
+                                      uint32_t list, ad_body *lookups);
 
 /* The reverse of a body with n views and m numbers. Slot v holds the values that view v
  * had before the loop, and slot n + v its adjoint, which is zero or absent unless
@@ -101,6 +101,6 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
                           const bool *seeded, bool steep, bool *cleared, ad_body *reverse);
 
 /* Finds a view without an adjoint into which the body stores active values: its slot, or -1. */
-ad_status ad_body_find_leak(const ad_body *body, int64_t *slot);
+ad_status ad_body_find_passive_store(const ad_body *body, int64_t *slot);
 
 #endif

@@ -20,10 +20,10 @@ void ad_cached_loop_release(ad_cached_loop **variable)
     if (!loop || atomic_fetch_sub(&loop->references, 1) > 1)
         return;
     for (size_t v = 0; v < loop->view_count; v++) {
-        ad_launch_plan_free(&loop->uses[v].census);
+        ad_launch_plan_free(&loop->uses[v].duplicate_check);
         free(loop->uses[v].reads.items);
     }
-    ad_launch_plan_free(&loop->recipe);
+    ad_launch_plan_free(&loop->plan);
     ad_body_free(&loop->body);
     free(loop);
 }

@@ -9,14 +9,14 @@ typedef struct ad_view_use {
     bool written;
     bool replaced; /* all of its buffer is assigned, and none read; in reverse, `cleared` */
     bool receives; /* the reverse may add to its adjoint */
-    bool kept;     /* the reverse may read its values, within `part` */
-    ad_box part;
-    AD_VECTOR(ad_box) reads; /* around its affine loads */
-    int64_t lookups;         /* how many scattered loads an item makes */
-    bool stores_roots;       /* it becomes steep if an item is at a branch point: see
-                                kernel/reverse/steep.h */
-    bool inherits_roots;     /* it becomes steep since it is computed from a view that is */
-    ad_launch_plan census;   /* has launches if the loop assigns scattered elements */
+    bool saved;    /* the reverse may read its values, within `part` */
+    ad_box saved_box;
+    AD_VECTOR(ad_box) reads;        /* around its affine loads */
+    int64_t indirect_loads;         /* how many scattered loads an item makes */
+    bool may_become_steep;          /* it becomes steep if an item is at a branch point: see
+                                   kernel/reverse/steep.h */
+    bool inherits_steep;            /* it becomes steep since it is computed from a view that is */
+    ad_launch_plan duplicate_check; /* has launches if the loop assigns scattered elements */
 } ad_view_use;
 
 typedef struct ad_loop_key {
@@ -28,10 +28,10 @@ typedef struct ad_cached_loop {
     _Atomic size_t references;
     ad_loop_key key;
     ad_body body;
-    ad_launch_plan recipe;
-    int64_t leak; /* see ad_body_find_leak */
+    ad_launch_plan plan;
+    int64_t passive_store; /* see ad_body_find_leak */
     bool has_roots;
-    bool counts_roots; /* the recipe has one more result than the body */
+    bool counts_branch_points; /* the recipe has one more result than the body */
     size_t view_count;
     ad_view_use uses[];
 } ad_cached_loop;

@@ -14,13 +14,13 @@ int64_t ad_box_size(const ad_box *box)
     return size;
 }
 
-ad_box ad_box_meet(const ad_box *a, const ad_box *b)
+ad_box ad_box_intersection(const ad_box *a, const ad_box *b)
 {
-    ad_box meet;
+    ad_box common;
     for (int d = 0; d < AD_MAX_RANK; d++)
-        meet.along[d] = (ad_range){AD_MAX(a->along[d].begin, b->along[d].begin),
-                                   AD_MIN(a->along[d].end, b->along[d].end)};
-    return meet;
+        common.along[d] = (ad_range){AD_MAX(a->along[d].begin, b->along[d].begin),
+                                     AD_MIN(a->along[d].end, b->along[d].end)};
+    return common;
 }
 
 ad_box ad_box_hull(const ad_box *a, const ad_box *b)
@@ -46,7 +46,7 @@ int ad_affine_dimension(const ad_affine *form)
 {
     int found = AD_NO_DIMENSION;
     for (int d = 0; d < AD_MAX_RANK; d++)
-        if (form->slopes[d])
+        if (form->coefficients[d])
             found = found == AD_NO_DIMENSION ? d : AD_MANY_DIMENSIONS;
     return found;
 }
@@ -55,8 +55,8 @@ ad_range ad_affine_range(const ad_affine *form, const ad_box *box)
 {
     ad_range range = {form->constant, form->constant + 1};
     for (int d = 0; d < AD_MAX_RANK; d++) {
-        const int64_t first = form->slopes[d] * box->along[d].begin;
-        const int64_t last = form->slopes[d] * (box->along[d].end - 1);
+        const int64_t first = form->coefficients[d] * box->along[d].begin;
+        const int64_t last = form->coefficients[d] * (box->along[d].end - 1);
         range.begin += AD_MIN(first, last);
         range.end += AD_MAX(first, last);
     }
@@ -65,31 +65,32 @@ ad_range ad_affine_range(const ad_affine *form, const ad_box *box)
 
 ad_range ad_affine_solve(const ad_affine *form)
 {
-    const int64_t slope = form->slopes[ad_affine_dimension(form)], size = llabs(slope);
+    const int64_t coefficient = form->coefficients[ad_affine_dimension(form)],
+                  size = llabs(coefficient);
     const int64_t steps = form->constant / size - (form->constant % size < 0);
-    return slope > 0 ? (ad_range){-steps, INT64_MAX} : (ad_range){INT64_MIN, steps + 1};
+    return coefficient > 0 ? (ad_range){-steps, INT64_MAX} : (ad_range){INT64_MIN, steps + 1};
 }
 
 /* Unsigned, since the terms for an item outside the domain may be of any size. */
 ad_affine ad_access_offset(const ad_access *access, const ad_view *view)
 {
-    uint64_t constant = 0, slopes[AD_MAX_RANK] = {0};
+    uint64_t constant = 0, coefficients[AD_MAX_RANK] = {0};
     for (int v = 0; v < view->spec.rank; v++) {
         const uint64_t stride = (uint64_t)view->spec.strides[v];
         constant += stride * (uint64_t)access->index[v].constant;
         for (int d = 0; d < AD_MAX_RANK; d++)
-            slopes[d] += stride * (uint64_t)access->index[v].slopes[d];
+            coefficients[d] += stride * (uint64_t)access->index[v].coefficients[d];
     }
     ad_affine offset = {.constant = (int64_t)constant};
     for (int d = 0; d < AD_MAX_RANK; d++)
-        offset.slopes[d] = (int64_t)slopes[d];
+        offset.coefficients[d] = (int64_t)coefficients[d];
     return offset;
 }
 
 ad_view ad_access_region(const ad_access *access, const ad_view *view)
 {
     ad_view region = *view;
-    if (access->scattered)
+    if (access->indirect)
         return region;
     const ad_affine offset = ad_access_offset(access, view);
     const bool empty = !ad_box_size(&access->domain);
@@ -99,9 +100,9 @@ ad_view ad_access_region(const ad_access *access, const ad_view *view)
     for (int d = 0; d < AD_MAX_RANK; d++) {
         const ad_range range = access->domain.along[d];
         region.spec.extents[d] = empty ? 0 : range.end - range.begin;
-        region.spec.strides[d] = region.spec.extents[d] > 1 ? llabs(offset.slopes[d]) : 0;
-        first += (uint64_t)offset.slopes[d] *
-                 (uint64_t)(offset.slopes[d] < 0 ? range.end - 1 : range.begin);
+        region.spec.strides[d] = region.spec.extents[d] > 1 ? llabs(offset.coefficients[d]) : 0;
+        first += (uint64_t)offset.coefficients[d] *
+                 (uint64_t)(offset.coefficients[d] < 0 ? range.end - 1 : range.begin);
     }
     region.offset += empty ? 0 : (int64_t)first;
     return region;

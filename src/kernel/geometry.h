@@ -13,13 +13,13 @@ typedef struct ad_box {
 
 /* 0 if any range is empty. */
 int64_t ad_box_size(const ad_box *box);
-ad_box ad_box_meet(const ad_box *a, const ad_box *b);
+ad_box ad_box_intersection(const ad_box *a, const ad_box *b);
 ad_box ad_box_hull(const ad_box *a, const ad_box *b);
 ad_box ad_box_shifted(const ad_box *box, const int64_t *shift);
 
 /* constant + the sum of slopes[d] * index[d]. */
 typedef struct ad_affine {
-    int64_t constant, slopes[AD_MAX_RANK];
+    int64_t constant, coefficients[AD_MAX_RANK];
 } ad_affine;
 
 /* The one dimension that it depends on; AD_NO_DIMENSION or AD_MANY_DIMENSIONS. */
@@ -37,8 +37,8 @@ ad_range ad_affine_solve(const ad_affine *form);
 
 /* One element for each item. */
 typedef struct ad_access {
-    uint32_t slot;  /* numbers the view */
-    bool scattered; /* the code computes where; else `index` says */
+    uint32_t slot; /* numbers the view */
+    bool indirect; /* the code computes where; else `index` says */
     ad_affine index[AD_MAX_RANK];
     ad_box domain; /* holds every item that needs it; unless scattered, all of them are in range */
 } ad_access;

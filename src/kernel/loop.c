@@ -13,13 +13,13 @@
 
 #include <string.h>
 
-typedef struct request {
+typedef struct ad_loop_request {
     const ad_loop *loop;
     ad_trace trace;
     ad_box box;
     bool recorded;
-    bool followed; /* it is recorded, now or when its checkpointed step is repeated */
-} request;
+    bool needs_derivatives; /* it is recorded, now or when its checkpointed step is repeated */
+} ad_loop_request;
 
 /* A view of counts with the extents of another, and no memory yet. */
 static ad_view counts_for(const ad_view *view, ad_buffer *buffer)
@@ -33,65 +33,67 @@ static ad_view counts_for(const ad_view *view, ad_buffer *buffer)
 }
 
 /* The trace's views, and room for one more. */
-static ad_view *extend_views(const ad_trace *trace)
+static ad_view *ad_trace_views_with_room(const ad_trace *trace)
 {
     ad_view *slots = ad_array_new(trace->views.count + 1, sizeof *slots);
     return slots ? memcpy(slots, trace->views.items, trace->views.count * sizeof *slots) : NULL;
 }
 
-static ad_status write_census(ad_cached_loop *loop, const ad_trace *trace, uint32_t v)
+static ad_status ad_duplicate_check_plan(ad_cached_loop *loop, const ad_trace *trace, uint32_t v)
 {
     const size_t n = loop->view_count;
-    AD_SCOPED_BODY census = {0};
-    AD_TRY(ad_body_census(&loop->body, v, (uint32_t)n, &census));
-    AD_SCOPED ad_view *slots = extend_views(trace);
+    AD_SCOPED_BODY duplicate_check = {0};
+    AD_TRY(ad_body_count_assignments(&loop->body, v, (uint32_t)n, &duplicate_check));
+    AD_SCOPED ad_view *slots = ad_trace_views_with_room(trace);
     if (!slots)
         return ad_fail_memory();
     ad_buffer none = {0};
     slots[n] = counts_for(&slots[v], &none);
-    return ad_schedule_body(&census, slots, n + 1, NULL, &loop->uses[v].census);
+    return ad_schedule_body(&duplicate_check, slots, n + 1, NULL, &loop->uses[v].duplicate_check);
 }
 
 static bool is_loaded(const ad_body *body, const ad_view *views, const ad_buffer *buffer)
 {
     for (size_t i = 0; i < body->function.code.count; i++) {
-        const ad_body_port t = ad_body_port_of(body, &body->function.code.items[i]);
-        if (t.kind == AD_PORT_ELEMENT && views[body->accesses.items[t.which].slot].buffer == buffer)
+        const ad_body_port port = ad_body_port_of(body, &body->function.code.items[i]);
+        if (port.kind == AD_PORT_ELEMENT &&
+            views[body->accesses.items[port.which].slot].buffer == buffer)
             return true;
     }
     return false;
 }
 
-static ad_status write_loop(ad_cached_loop *loop, const void *context)
+static ad_status ad_loop_prepare(ad_cached_loop *loop, const void *context)
 {
-    const request *r = context;
+    const ad_loop_request *r = context;
     const ad_view *views = r->trace.views.items;
     const ad_loop *closure = r->loop->closure;
     if (closure)
         AD_TRY(ad_closure_check(closure, closure == r->loop ? &r->trace : NULL));
     AD_TRY(ad_body_analyse(&r->trace, &r->box, &loop->body));
-    AD_TRY(ad_body_check_conflicts(&loop->body, views));
+    AD_TRY(ad_body_check_races(&loop->body, views));
     for (size_t i = 0; i < loop->body.function.code.count; i++) {
         const ad_instr *store = &loop->body.function.code.items[i];
-        const ad_body_port t = ad_body_port_of(&loop->body, store);
-        if (store->kind != AD_STORE || !ad_body_port_is_access(t))
+        const ad_body_port port = ad_body_port_of(&loop->body, store);
+        if (store->kind != AD_STORE || !ad_body_port_is_access(port))
             continue;
-        const uint32_t v = loop->body.accesses.items[t.which].slot;
+        const uint32_t v = loop->body.accesses.items[port.which].slot;
         loop->uses[v].written = true;
         loop->uses[v].replaced |= ad_body_replaces(&loop->body, store, views) &&
                                   !is_loaded(&loop->body, views, views[v].buffer);
-        if (t.kind == AD_PORT_ASSIGN && store->args[AD_ROW] && !loop->uses[v].census.launches.count)
-            AD_TRY(write_census(loop, &r->trace, v));
+        if (port.kind == AD_PORT_ASSIGN && store->args[AD_ROW] &&
+            !loop->uses[v].duplicate_check.launches.count)
+            AD_TRY(ad_duplicate_check_plan(loop, &r->trace, v));
     }
-    AD_TRY(ad_footprint_survey(loop, views));
-    loop->leak = -1;
+    AD_TRY(ad_footprint_find_reads(loop, views));
+    loop->passive_store = -1;
     AD_SCOPED_BODY counting = {0};
-    if (r->followed)
-        AD_TRY(ad_loop_survey_roots(loop, &r->trace, &counting));
+    if (r->needs_derivatives)
+        AD_TRY(ad_loop_find_branch_points(loop, &r->trace, &counting));
     if (r->recorded)
-        AD_TRY(ad_loop_survey_reverse(loop, &r->trace));
-    return ad_schedule_body(loop->counts_roots ? &counting : &loop->body, views, loop->view_count,
-                            NULL, &loop->recipe);
+        AD_TRY(ad_loop_find_reverse_uses(loop, &r->trace));
+    return ad_schedule_body(loop->counts_branch_points ? &counting : &loop->body, views,
+                            loop->view_count, NULL, &loop->plan);
 }
 
 static void load_count(const ad_real *index, ad_real *terms, void *counts)
@@ -99,20 +101,21 @@ static void load_count(const ad_real *index, ad_real *terms, void *counts)
     terms[0] = ad_load_at(counts, index, 1);
 }
 
-static ad_status take_census(const ad_launch_plan *census, const ad_trace *trace, size_t v,
-                             int threads)
+static ad_status ad_duplicate_check_run(const ad_launch_plan *duplicate_check,
+                                        const ad_trace *trace, size_t v, int threads)
 {
     AD_PAUSE_RECORDING;
     const size_t n = trace->views.count;
-    AD_SCOPED ad_view *slots = extend_views(trace);
+    AD_SCOPED ad_view *slots = ad_trace_views_with_room(trace);
     if (!slots)
         return ad_fail_memory();
     const int64_t size = ad_view_size(&slots[v]);
     AD_SCOPED_VIEW counts;
-    AD_TRY(ad_view_temporary(&(ad_view_spec){AD_SHAPE(size), .space = census->space}, &counts));
+    AD_TRY(ad_view_temporary(&(ad_view_spec){AD_SHAPE(size), .space = duplicate_check->space},
+                             &counts));
     AD_TRY(ad_zero_values(&counts));
     slots[n] = counts_for(&slots[v], counts.buffer);
-    AD_TRY(ad_launch_plan_run(census, slots, trace->numbers.items, threads, NULL, 0));
+    AD_TRY(ad_launch_plan_run(duplicate_check, slots, trace->numbers.items, threads, NULL, 0));
     ad_real most;
     AD_TRY(ad_loop_run(&(ad_loop){&(ad_range){0, size}, 1, load_count, &counts,
                                   &(ad_op){AD_OP_FMAX}, 1, .threads = threads},
@@ -134,46 +137,47 @@ static bool uses_active_values(const ad_trace *trace)
     return active;
 }
 
-static ad_status compute(const ad_cached_loop *known, const ad_trace *trace, const ad_loop *loop,
-                         ad_real *results, bool *at_root)
+static ad_status compute(const ad_cached_loop *cached, const ad_trace *trace, const ad_loop *loop,
+                         ad_real *results, bool *at_branch_point)
 {
     const ad_view *views = trace->views.items;
-    for (size_t v = 0; v < known->view_count; v++)
-        if (known->uses[v].census.launches.count)
-            AD_TRY(take_census(&known->uses[v].census, trace, v, loop->threads));
-    for (size_t v = 0; v < known->view_count; v++)
-        if (known->uses[v].written)
+    for (size_t v = 0; v < cached->view_count; v++)
+        if (cached->uses[v].duplicate_check.launches.count)
             AD_TRY(
-                (known->uses[v].replaced ? ad_view_will_replace : ad_view_will_write)(&views[v]));
+                ad_duplicate_check_run(&cached->uses[v].duplicate_check, trace, v, loop->threads));
+    for (size_t v = 0; v < cached->view_count; v++)
+        if (cached->uses[v].written)
+            AD_TRY(
+                (cached->uses[v].replaced ? ad_view_will_replace : ad_view_will_write)(&views[v]));
     double totals[AD_MAX_TERMS + 1];
-    AD_TRY(ad_launch_plan_run(&known->recipe, views, trace->numbers.items, loop->threads, totals,
-                              trace->terms + known->counts_roots));
-    *at_root = known->counts_roots && totals[trace->terms] != 0;
-    ad_loops_at_branch_points += *at_root;
-    ad_footprint_wrote(known, views);
-    if (trace->terms && known->view_count)
+    AD_TRY(ad_launch_plan_run(&cached->plan, views, trace->numbers.items, loop->threads, totals,
+                              trace->terms + cached->counts_branch_points));
+    *at_branch_point = cached->counts_branch_points && totals[trace->terms] != 0;
+    ad_loops_at_branch_points += *at_branch_point;
+    ad_footprint_track_writes(cached, views);
+    if (trace->terms && cached->view_count)
         ad_track_scalar_results();
     for (size_t k = 0; k < trace->terms; k++)
         results[k] = ad_result_without_node(totals[k], uses_active_values(trace));
     return AD_OK;
 }
 
-static ad_status run_and_record(ad_cached_loop *known, const ad_trace *trace, const ad_loop *loop,
+static ad_status run_and_record(ad_cached_loop *cached, const ad_trace *trace, const ad_loop *loop,
                                 ad_real *results)
 {
-    AD_TRY(ad_footprint_access(known, trace, loop->threads));
+    AD_TRY(ad_footprint_track_access(cached, trace, loop->threads));
     ad_loop_node *node;
-    bool at_root = false;
-    ad_status status = ad_loop_node_new(known, trace, loop->threads, &node);
+    bool at_branch_point = false;
+    ad_status status = ad_loop_node_new(cached, trace, loop->threads, &node);
     if (status == AD_OK)
-        status = compute(known, trace, loop, results, &at_root);
+        status = compute(cached, trace, loop, results, &at_branch_point);
     if (status == AD_OK && node)
-        return ad_loop_node_record(node, trace, at_root, results);
+        return ad_loop_node_record(node, trace, at_branch_point, results);
     ad_loop_node_free(node);
     return status;
 }
 
-static void free_request(request *r)
+static void free_request(ad_loop_request *r)
 {
     ad_trace_free(&r->trace);
 }
@@ -192,8 +196,8 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
 {
     AD_HOLD_TRAPS;
     __attribute__((cleanup(free_request)))
-    request r = {.loop = loop, .recorded = ad_recording_is_open()};
-    r.followed = r.recorded || ad_record_makes_unrecorded_ids();
+    ad_loop_request r = {.loop = loop, .recorded = ad_recording_is_open()};
+    r.needs_derivatives = r.recorded || ad_record_makes_unrecorded_ids();
     const ad_trace *trace = &r.trace;
     for (size_t d = 0; d < AD_MAX_RANK; d++)
         r.box.along[d] = d < loop->rank ? loop->box[d] : (ad_range){0, 1};
@@ -210,19 +214,19 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
         return AD_OK;
 
     /* Each type of closure misses the cache once, and is checked then. */
-    ad_loop_key key = {r.recorded + r.followed, (uintptr_t)loop->closure_type};
+    ad_loop_key key = {r.recorded + r.needs_derivatives, (uintptr_t)loop->closure_type};
     key = ad_loop_key_add(key, &r.box, sizeof r.box);
-    key = ad_loop_key_add(key, trace->marks.items, trace->marks.count * sizeof(ad_traced_op));
+    key = ad_loop_key_add(key, trace->ops.items, trace->ops.count * sizeof(ad_traced_op));
     AD_TRY(ad_loop_key_add_views(&key, trace->views.items, trace->views.count));
     for (size_t v = 0; v < trace->views.count; v++)
         if (ad_view_is_steep(&trace->views.items[v]))
             key = ad_loop_key_add(key, &v, sizeof v);
-    AD_SCOPED_LOOP *known;
-    AD_TRY(ad_cached_loop_get(key, trace->views.count, write_loop, &r, &known));
-    if (known->leak >= 0)
-        AD_TRY(ad_track_check_active_store(&trace->views.items[known->leak], "a store"));
+    AD_SCOPED_LOOP *cached;
+    AD_TRY(ad_cached_loop_get(key, trace->views.count, ad_loop_prepare, &r, &cached));
+    if (cached->passive_store >= 0)
+        AD_TRY(ad_track_check_active_store(&trace->views.items[cached->passive_store], "a store"));
     ad_real terms[AD_MAX_TERMS];
-    AD_TRY(run_and_record(known, trace, loop, terms));
+    AD_TRY(run_and_record(cached, trace, loop, terms));
     if (trace->with_tangents)
         AD_TRY(ad_trace_result_tangents(trace, terms, loop->count));
     for (size_t k = 0; k < loop->count; k++)

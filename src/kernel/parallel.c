@@ -120,7 +120,7 @@ static ad_status attach_ties(extremes *e, ad_real *result)
     return ad_record_check();
 }
 
-static ad_status run_with_extremes(const ad_loop *loop, ad_real *results)
+static ad_status ad_loop_run_with_extremes(const ad_loop *loop, ad_real *results)
 {
     extremes e = {.loop = loop};
     ad_loop keeping = *loop;
@@ -160,7 +160,7 @@ static ad_status reduce(ad_loop *loop, const ad_reduction *reductions, ad_real *
     ad_real totals[AD_MAX_REDUCTIONS];
     complete.reductions = ops;
     complete.closure = loop->closure_type ? &complete : NULL;
-    AD_TRY((has_extremes && !is_empty && ad_recording_is_open() ? run_with_extremes
+    AD_TRY((has_extremes && !is_empty && ad_recording_is_open() ? ad_loop_run_with_extremes
                                                                 : ad_loop_run)(&complete, totals));
     for (size_t k = 0; k < loop->count; k++)
         results[k] = is_empty && reductions[k] != AD_SUM

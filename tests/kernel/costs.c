@@ -38,11 +38,11 @@ WRAP_CALL(ad_partition_cut, ad_ir *ir, ad_partition *partition)
     return real_ad_partition_cut(ir, partition);
 }
 
-WRAP_CALL(ad_launch_plan_run, const ad_launch_plan *recipe, const ad_view *slots,
+WRAP_CALL(ad_launch_plan_run, const ad_launch_plan *plan, const ad_view *slots,
           const double *numbers, int threads, double *results, size_t count)
 {
     seen.runs++;
-    return real_ad_launch_plan_run(recipe, slots, numbers, threads, results, count);
+    return real_ad_launch_plan_run(plan, slots, numbers, threads, results, count);
 }
 
 WRAP_CALL(ad_view_temporary_like, const ad_view *model, ad_space space, ad_view *view)

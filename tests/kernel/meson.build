@@ -11,7 +11,7 @@ test_sources += loop_support + files(
   'workloads.c',
 )
 
-watched = []
+wrapped_calls = []
 foreach name : [
   'ad_cpu_lower',
   'ad_partition_cut',
@@ -19,12 +19,12 @@ foreach name : [
   'ad_view_temporary_like',
   'ad_view_temporary_same_strides',
 ]
-  watched += '-Wl,--wrap=' + name
+  wrapped_calls += '-Wl,--wrap=' + name
 endforeach
 loop_costs = executable(
   'loop_costs',
   loop_support + files('costs.c'),
-  link_args: watched,
+  link_args: wrapped_calls,
   dependencies: [test_support_dep, adtape_internal_dep],
 )
 foreach suite, filter : {'host': '*/!(*_on_cuda)', 'cuda': '*/*_on_cuda'}

@@ -9,9 +9,9 @@
 /* Up to here, doubles and integers agree. */
 #define EXACT 0x1p53
 
-static ad_ref leaf(ad_analysis *a, ad_body_port terminal)
+static ad_ref leaf(ad_analysis *a, ad_body_port port)
 {
-    return ad_body_load(a->body, a->builder, terminal, 0, 0);
+    return ad_body_load(a->body, a->builder, port, 0, 0);
 }
 
 ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *form)
@@ -22,10 +22,10 @@ ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *form)
     const ad_range solution = ad_affine_solve(form);
     const bool rises = solution.end == INT64_MAX;
     const ad_ref from =
-        leaf(a, (ad_body_port){.kind = AD_PORT_FROM,
+        leaf(a, (ad_body_port){.kind = AD_PORT_INDEX_AT_LEAST,
                                .which = (uint32_t)d,
                                .value = (double)(rises ? solution.begin : solution.end)});
-    return rises ? AD_APPLY_OP(a, NE, from) : AD_APPLY_OP(a, EQ, from);
+    return rises ? AD_EMIT_OP(a, NE, from) : AD_EMIT_OP(a, EQ, from);
 }
 
 void ad_analysis_add_fault(ad_analysis *a, uint32_t fault, ad_ref condition)
@@ -40,7 +40,7 @@ static double magnitude(const ad_analysis *a, const ad_affine *form)
     double sum = fabs((double)form->constant);
     for (int d = 0; d < AD_MAX_RANK; d++) {
         const ad_range range = a->body->box.along[d];
-        sum += fabs((double)form->slopes[d]) *
+        sum += fabs((double)form->coefficients[d]) *
                (double)(AD_MAX(llabs(range.begin), llabs(range.end)) + 1);
     }
     return sum;
@@ -57,11 +57,11 @@ static ad_body_value combine(const ad_analysis *a, int64_t scale, const ad_body_
     sum.is_affine = true;
     sum.form.constant = scale * x->form.constant + y->form.constant;
     for (int d = 0; d < AD_MAX_RANK; d++)
-        sum.form.slopes[d] = scale * x->form.slopes[d] + y->form.slopes[d];
+        sum.form.coefficients[d] = scale * x->form.coefficients[d] + y->form.coefficients[d];
     return sum;
 }
 
-static ad_body_value affine_result(const ad_analysis *a, ad_op op, const ad_body_value *x)
+static ad_body_value ad_affine_result(const ad_analysis *a, ad_op op, const ad_body_value *x)
 {
     const ad_body_value zero = {.is_affine = true};
     if (op == AD_OP_ADD || op == AD_OP_SUB)
@@ -76,7 +76,7 @@ static ad_body_value affine_result(const ad_analysis *a, ad_op op, const ad_body
 
 /* An affine comparison along one dimension becomes a condition that boxes can decide. Returns false
  * for any other operation. */
-static bool compare_indices(ad_analysis *a, ad_op op, const ad_body_value *x, ad_ref *result)
+static bool ad_compare_indices(ad_analysis *a, ad_op op, const ad_body_value *x, ad_ref *result)
 {
     const bool compares = ad_op_has(op, AD_COMPARISON);
     const ad_body_value above = compares ? combine(a, -1, &x[1], &x[0]) : (ad_body_value){0};
@@ -87,37 +87,39 @@ static bool compare_indices(ad_analysis *a, ad_op op, const ad_body_value *x, ad
     if (op != AD_OP_LE && op != AD_OP_GT)
         holds = ad_analysis_not_negative(a, &above.form);
     if (op != AD_OP_GE && op != AD_OP_LT)
-        holds = AD_APPLY_OP(a, AND, holds, ad_analysis_not_negative(a, &below.form));
+        holds = AD_EMIT_OP(a, AND, holds, ad_analysis_not_negative(a, &below.form));
     const bool negated = op == AD_OP_LT || op == AD_OP_GT || op == AD_OP_NE;
-    *result = negated ? AD_APPLY_OP(a, NOT, holds) : holds;
+    *result = negated ? AD_EMIT_OP(a, NOT, holds) : holds;
     return true;
 }
 
 /* Translates a node that only a loop's body has. */
-static ad_body_value translate_loop_node(ad_analysis *a, ad_traced_op mark, const ad_body_value *x)
+static ad_body_value translate_loop_node(ad_analysis *a, ad_traced_op traced,
+                                         const ad_body_value *x)
 {
     ad_body_value y = {0};
-    if (mark.code == AD_TRACED_INDEX) {
-        y.ref = leaf(a, (ad_body_port){.kind = AD_PORT_INDEX, .which = mark.which});
+    if (traced.code == AD_TRACED_INDEX) {
+        y.ref = leaf(a, (ad_body_port){.kind = AD_PORT_INDEX, .which = traced.which});
         y.is_affine = true;
-        y.form.slopes[mark.which] = 1;
-    } else if (mark.code == AD_TRACED_CAPTURE) {
+        y.form.coefficients[traced.which] = 1;
+    } else if (traced.code == AD_TRACED_CAPTURE) {
         y.ref =
-            leaf(a, (ad_body_port){.kind = AD_PORT_NUMBER, .which = mark.which, .active = true});
-    } else if (mark.code == AD_TRACED_LOAD) {
-        y.ref = ad_element_load(a, mark.which, x);
-    } else if (mark.code == AD_TRACED_EXACT) {
+            leaf(a, (ad_body_port){.kind = AD_PORT_NUMBER, .which = traced.which, .active = true});
+    } else if (traced.code == AD_TRACED_LOAD) {
+        y.ref = ad_element_load(a, traced.which, x);
+    } else if (traced.code == AD_TRACED_EXACT) {
         const ad_ref is_long =
-            AD_APPLY_OP(a, LE, ad_emit_constant(a->builder, EXACT), AD_APPLY_OP(a, FABS, x[0].ref));
-        a->misfit = AD_APPLY_OP(a, OR, a->misfit, AD_APPLY_OP(a, AND, x[1].ref, is_long));
-    } else if (mark.code == AD_TRACED_TERM) {
+            AD_EMIT_OP(a, LE, ad_emit_constant(a->builder, EXACT), AD_EMIT_OP(a, FABS, x[0].ref));
+        a->inexact_integer =
+            AD_EMIT_OP(a, OR, a->inexact_integer, AD_EMIT_OP(a, AND, x[1].ref, is_long));
+    } else if (traced.code == AD_TRACED_TERM) {
         const ad_body_port term = {.kind = AD_PORT_TERM,
                                    .which = a->body->results++,
-                                   .op = (ad_op)mark.which,
-                                   .active = mark.which == AD_OP_ADD};
+                                   .op = (ad_op)traced.which,
+                                   .active = traced.which == AD_OP_ADD};
         ad_body_store(a->body, a->builder, term, x[0].ref, 0, 0);
     } else {
-        ad_element_store(a, mark.which, x, mark.code == AD_TRACED_ADD);
+        ad_element_store(a, traced.which, x, traced.code == AD_TRACED_ADD);
     }
     return y;
 }
@@ -171,8 +173,9 @@ static ad_ref translate_leaf(const ad_translator *t, const ad_entry *user, size_
         (user->code == AD_OP_SELECT && k == 0) ||
         (is_last && (user->code == AD_OP_POWI || user->code == AD_TRACED_ASSIGN ||
                      user->code == AD_TRACED_ADD));
-    return shapes_code ? ad_emit_constant(a->builder, operand.constant)
-                       : leaf(a, (ad_body_port){.kind = AD_PORT_FIXED, .value = operand.constant});
+    return shapes_code
+               ? ad_emit_constant(a->builder, operand.constant)
+               : leaf(a, (ad_body_port){.kind = AD_PORT_LITERAL, .value = operand.constant});
 }
 
 /* Pairs the operand's value in the IR with its affine form, if it has one. */
@@ -201,17 +204,17 @@ static ad_ref translate_node(const ad_translator *t, const ad_entry *entry, cons
     } else {
         const bool is_elementwise = entry->code < AD_OP_COUNT;
         if (is_elementwise)
-            y = affine_result(a, (ad_op)entry->code, x);
-        if (!is_elementwise || !compare_indices(a, (ad_op)entry->code, x, &y.ref))
+            y = ad_affine_result(a, (ad_op)entry->code, x);
+        if (!is_elementwise || !ad_compare_indices(a, (ad_op)entry->code, x, &y.ref))
             y.ref = ad_translate_node(t, entry, operands);
     }
     walk->values[entry->node] = y;
     return y.ref;
 }
 
-static ad_status translate_all(ad_analysis *a, const ad_trace *trace)
+static ad_status ad_analysis_translate(ad_analysis *a, const ad_trace *trace)
 {
-    const size_t length = trace->marks.count;
+    const size_t length = trace->ops.count;
     AD_SCOPED size_t *starts = ad_array_new(length + 1, sizeof *starts);
     AD_SCOPED ad_body_value *values = ad_array_new(length + 3, sizeof *values);
     AD_SCOPED ad_ref *refs = ad_array_new(length, sizeof *refs);
@@ -220,10 +223,10 @@ static ad_status translate_all(ad_analysis *a, const ad_trace *trace)
         return ad_fail_memory();
     size_t nodes = 0;
     for (size_t i = 0; i < length; i++)
-        if (trace->marks.items[i].code < AD_TRACED_NODE)
+        if (trace->ops.items[i].code < AD_TRACED_NODE)
             starts[++nodes] = i + 1;
     trace_walk walk = {
-        .analysis = a, .ops = trace->marks.items, .starts = starts, .used = used, .values = values};
+        .analysis = a, .ops = trace->ops.items, .starts = starts, .used = used, .values = values};
     const ad_translator translator = {
         .builder = a->builder,
         .reader = &(ad_node_reader){.entry = read_entry, .operand = read_operand},
@@ -236,7 +239,7 @@ static ad_status translate_all(ad_analysis *a, const ad_trace *trace)
     AD_TRY(ad_translate(&translator, NULL));
     ad_elements_flush(a);
     AD_TRY(a->builder->status);
-    AD_TRY(ad_analysis_find_needs(a));
+    AD_TRY(ad_analysis_check_bounds(a));
     return ad_analysis_guard_integers(a);
 }
 
@@ -245,7 +248,7 @@ ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *bod
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
     *body = (ad_body){.box = *box};
     ad_analysis a = {&builder, body, trace->views.items, .one = ad_emit_constant(&builder, 1)};
-    const ad_status status = translate_all(&a, trace);
+    const ad_status status = ad_analysis_translate(&a, trace);
     free(a.elements.items);
     AD_TRY(status);
     AD_TRY(ad_builder_finish(&builder, "analyse_body", &body->function));

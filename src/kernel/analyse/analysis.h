@@ -28,11 +28,12 @@ typedef struct ad_analysis {
     const ad_view *views;
     AD_VECTOR(ad_element) elements; /* by access */
     ad_ref one;
-    ad_ref misfit; /* whether a result that the body marked as an exact integer reaches 2^53 */
+    ad_ref inexact_integer; /* whether a result that the body marked as an exact integer reaches
+                               2^53 */
 } ad_analysis;
 
-#define AD_APPLY_OP(a, OP, ...) AD_APPLY_PADDED(a, OP, __VA_ARGS__, 0, 0, 0)
-#define AD_APPLY_PADDED(a, OP, x, y, z, ...) ad_emit_op((a)->builder, AD_OP_##OP, x, y, z)
+#define AD_EMIT_OP(a, OP, ...) AD_EMIT_PADDED(a, OP, __VA_ARGS__, 0, 0, 0)
+#define AD_EMIT_PADDED(a, OP, x, y, z, ...) ad_emit_op((a)->builder, AD_OP_##OP, x, y, z)
 
 /* Whether the form, which depends on one dimension at most, is not negative. */
 ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *form);
@@ -48,6 +49,6 @@ void ad_elements_flush(ad_analysis *a);
 void ad_analysis_add_fault(ad_analysis *a, uint32_t fault, ad_ref condition);
 
 /* Narrows each access's domain to where it is needed, and deals with indices out of range. */
-ad_status ad_analysis_find_needs(ad_analysis *a);
+ad_status ad_analysis_check_bounds(ad_analysis *a);
 
 #endif

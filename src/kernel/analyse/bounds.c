@@ -15,12 +15,12 @@ enum {
 
 static void demand(ad_analysis *a, ad_ref *needs, ad_ref value, ad_ref where)
 {
-    needs[value] = value ? AD_APPLY_OP(a, OR, needs[value], where) : 0;
+    needs[value] = value ? AD_EMIT_OP(a, OR, needs[value], where) : 0;
 }
 
 typedef struct origin {
-    uint32_t depth; /* how many loads lie behind the value, one through another */
-    ad_ref premise; /* needs no load, and is 0 only where the value is */
+    uint32_t depth;      /* how many loads lie behind the value, one through another */
+    ad_ref precondition; /* needs no load, and is 0 only where the value is */
 } origin;
 
 static origin origin_of(ad_analysis *a, ad_ref i, const origin *origins)
@@ -32,8 +32,8 @@ static origin origin_of(ad_analysis *a, ad_ref i, const origin *origins)
     depth += ad_body_port_of(a->body, &instr).kind == AD_PORT_ELEMENT;
     if (!depth || !ad_applies(&instr, AD_OP_AND))
         return (origin){depth, depth ? a->one : i};
-    return (origin){
-        depth, AD_APPLY_OP(a, AND, origins[instr.args[0]].premise, origins[instr.args[1]].premise)};
+    return (origin){depth, AD_EMIT_OP(a, AND, origins[instr.args[0]].precondition,
+                                      origins[instr.args[1]].precondition)};
 }
 
 /* The shallower side of an `and` or `or` is taken to protect the deeper. Between equals, a chain
@@ -52,26 +52,27 @@ static void pass_need_on(ad_analysis *a, ad_ref i, ad_ref *needs, const origin *
     const ad_instr instr = *ad_builder_at(a->builder, i);
     ad_ref wheres[3] = {needs[i], needs[i], needs[i]};
     if (instr.kind == AD_STORE) {
-        wheres[AD_VALUE] = wheres[AD_ROW] = AD_APPLY_OP(a, NOT, instr.args[AD_SKIP]);
+        wheres[AD_VALUE] = wheres[AD_ROW] = AD_EMIT_OP(a, NOT, instr.args[AD_SKIP]);
         wheres[AD_SKIP] = a->one;
-        const ad_body_port terminal = ad_body_port_of(a->body, &instr);
-        if (ad_body_port_is_access(terminal)) {
+        const ad_body_port port = ad_body_port_of(a->body, &instr);
+        if (ad_body_port_is_access(port)) {
             /* The skip also holds the test of the row, which counts only where it is written. */
-            const ad_element *element = &a->elements.items[terminal.which];
+            const ad_element *element = &a->elements.items[port.which];
             demand(a, needs, element->written, a->one);
             wheres[AD_ROW] = element->written;
             wheres[AD_SKIP] = 0;
         }
     } else if (needs[i] && ad_applies(&instr, AD_OP_SELECT)) {
-        wheres[1] = AD_APPLY_OP(a, AND, needs[i], instr.args[0]);
-        wheres[2] = AD_APPLY_OP(a, AND, needs[i], AD_APPLY_OP(a, NOT, instr.args[0]));
+        wheres[1] = AD_EMIT_OP(a, AND, needs[i], instr.args[0]);
+        wheres[2] = AD_EMIT_OP(a, AND, needs[i], AD_EMIT_OP(a, NOT, instr.args[0]));
     } else if (needs[i] && (ad_applies(&instr, AD_OP_AND) || ad_applies(&instr, AD_OP_OR))) {
         const int deeper = protected_side(a, &instr, origins);
         const ad_ref other = instr.args[1 - deeper];
-        wheres[deeper] = AD_APPLY_OP(a, AND, needs[i],
-                                     instr.op == AD_OP_AND ? other : AD_APPLY_OP(a, NOT, other));
+        wheres[deeper] =
+            AD_EMIT_OP(a, AND, needs[i], instr.op == AD_OP_AND ? other : AD_EMIT_OP(a, NOT, other));
         if (instr.op == AD_OP_AND && origins[other].depth)
-            wheres[1 - deeper] = AD_APPLY_OP(a, AND, needs[i], origins[instr.args[deeper]].premise);
+            wheres[1 - deeper] =
+                AD_EMIT_OP(a, AND, needs[i], origins[instr.args[deeper]].precondition);
     }
     for (int k = 0; k < 3; k++)
         demand(a, needs, instr.args[k], wheres[k]);
@@ -91,8 +92,8 @@ static ad_status write_needs(ad_analysis *a, ad_ref *wanted, ad_ref *faulty)
         pass_need_on(a, i, needs, origins);
     for (size_t e = 0; e < a->elements.count; e++) {
         const ad_element *element = &a->elements.items[e];
-        wanted[e] = AD_APPLY_OP(a, OR, needs[element->loaded], element->written);
-        faulty[e] = AD_APPLY_OP(a, AND, wanted[e], AD_APPLY_OP(a, NOT, element->inside));
+        wanted[e] = AD_EMIT_OP(a, OR, needs[element->loaded], element->written);
+        faulty[e] = AD_EMIT_OP(a, AND, wanted[e], AD_EMIT_OP(a, NOT, element->inside));
     }
     return a->builder->status;
 }
@@ -100,12 +101,12 @@ static ad_status write_needs(ad_analysis *a, ad_ref *wanted, ad_ref *faulty)
 static double evaluate(const ad_body *body, const ad_instr *instr, const double *values,
                        const ad_box *cell)
 {
-    const ad_body_port terminal = ad_body_port_of(body, instr);
-    if (terminal.kind == AD_PORT_FROM) {
-        const ad_range range = cell->along[terminal.which];
-        return (double)range.begin >= terminal.value ? 1
-               : (double)range.end <= terminal.value ? 0
-                                                     : UNKNOWN;
+    const ad_body_port port = ad_body_port_of(body, instr);
+    if (port.kind == AD_PORT_INDEX_AT_LEAST) {
+        const ad_range range = cell->along[port.which];
+        return (double)range.begin >= port.value ? 1
+               : (double)range.end <= port.value ? 0
+                                                 : UNKNOWN;
     }
     if (instr->kind != AD_APPLY)
         return instr->kind == AD_CONSTANT ? instr->constant : UNKNOWN;
@@ -123,11 +124,11 @@ static double evaluate(const ad_body *body, const ad_instr *instr, const double 
 static int64_t cell_end(const ad_body *body, int d, int64_t begin)
 {
     int64_t end = body->box.along[d].end;
-    for (size_t p = 0; p < body->terminals.count; p++) {
-        const ad_body_port *terminal = &body->terminals.items[p];
-        if (terminal->kind == AD_PORT_FROM && terminal->which == (uint32_t)d &&
-            terminal->value > (double)begin)
-            end = AD_MIN(end, (int64_t)terminal->value);
+    for (size_t p = 0; p < body->ports.count; p++) {
+        const ad_body_port *port = &body->ports.items[p];
+        if (port->kind == AD_PORT_INDEX_AT_LEAST && port->which == (uint32_t)d &&
+            port->value > (double)begin)
+            end = AD_MIN(end, (int64_t)port->value);
     }
     return end;
 }
@@ -175,7 +176,7 @@ static ad_status fail_range(const ad_analysis *a, const ad_access *access, const
                    range.begin < 0 ? range.begin : range.end - 1, v, ad_view_to_text(view).text);
 }
 
-ad_status ad_analysis_find_needs(ad_analysis *a)
+ad_status ad_analysis_check_bounds(ad_analysis *a)
 {
     const size_t count = a->elements.count;
     AD_SCOPED ad_ref *wanted = ad_array_new(2 * count, sizeof *wanted);
@@ -216,8 +217,8 @@ ad_status ad_analysis_find_needs(ad_analysis *a)
 
     ad_ref fault = 0;
     for (size_t e = 0; e < count; e++) {
-        accesses[e].domain = ad_box_meet(&accesses[e].domain, &hulls[e]);
-        fault = AD_APPLY_OP(a, OR, fault, doubtful[e] ? faulty[e] : 0);
+        accesses[e].domain = ad_box_intersection(&accesses[e].domain, &hulls[e]);
+        fault = AD_EMIT_OP(a, OR, fault, doubtful[e] ? faulty[e] : 0);
     }
     ad_analysis_add_fault(a, AD_FAULT_INDEX, fault);
     return a->builder->status;

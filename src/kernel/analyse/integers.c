@@ -17,20 +17,20 @@
 #include <float.h>
 
 typedef struct facts {
-    ad_ref moved;   /* whether the value is an element of an int64 view, unchanged */
-    ad_ref raw;     /* if so, its bits */
-    ad_ref counted; /* whether it comes from integers, so that its last unit matters */
-    ad_ref spoiled; /* whether it was computed from an element that had lost bits */
-    ad_ref lossy;   /* whether arithmetic on integers reached 2^53 on the way to it */
-    bool real;      /* whether it may come from a floating view, which has no last unit */
+    ad_ref is_copy;            /* whether the value is an element of an int64 view, unchanged */
+    ad_ref raw;                /* if so, its bits */
+    ad_ref from_integers;      /* whether it comes from integers, so that its last unit matters */
+    ad_ref rounded_load;       /* whether it was computed from an element that had lost bits */
+    ad_ref rounded_arithmetic; /* whether arithmetic on integers reached 2^53 on the way to it */
+    bool from_floats; /* whether it may come from a floating view, which has no last unit */
 } facts;
 
-typedef struct guard {
+typedef struct integer_pass {
     ad_analysis *analysis;
     ad_builder *builder;
     facts *of;                /* by instruction */
     ad_ref overflow, rounded; /* the item's faults */
-} guard;
+} integer_pass;
 
 ad_status ad_fail_integer_overflow(void)
 {
@@ -57,66 +57,68 @@ ad_ref ad_emit_overflows(ad_builder *builder, ad_ref value, ad_type type)
     return ad_emit_op(builder, AD_OP_NOT, ad_emit_op(builder, AD_OP_AND, above, below, 0), 0, 0);
 }
 
-static ad_ref long_if(guard *g, ad_ref condition, ad_ref value)
+static ad_ref is_large_if(integer_pass *g, ad_ref condition, ad_ref value)
 {
     return condition
-               ? AD_APPLY_OP(g, AND, condition, ad_emit_exceeds_exact_integers(g->builder, value))
+               ? AD_EMIT_OP(g, AND, condition, ad_emit_exceeds_exact_integers(g->builder, value))
                : 0;
 }
 
 /* Whether the value, taken as a number, may differ from what exact loads would give. */
-static ad_ref is_inexact(guard *g, ad_ref value)
+static ad_ref is_inexact(integer_pass *g, ad_ref value)
 {
-    return AD_APPLY_OP(g, OR, g->of[value].spoiled, long_if(g, g->of[value].moved, value));
+    return AD_EMIT_OP(g, OR, g->of[value].rounded_load,
+                      is_large_if(g, g->of[value].is_copy, value));
 }
 
-static const ad_view *view_of(const guard *g, ad_body_port terminal)
+static const ad_view *view_of(const integer_pass *g, ad_body_port port)
 {
-    return &g->analysis->views[g->analysis->body->accesses.items[terminal.which].slot];
+    return &g->analysis->views[g->analysis->body->accesses.items[port.which].slot];
 }
 
-static facts of_load(guard *g, const ad_instr *load)
+static facts of_load(integer_pass *g, const ad_instr *load)
 {
     const ad_analysis *a = g->analysis;
-    ad_body_port terminal = ad_body_port_of(a->body, load);
-    if (terminal.kind != AD_PORT_ELEMENT)
-        return (facts){.counted = terminal.kind == AD_PORT_INDEX ? a->one : 0};
-    const ad_view *view = view_of(g, terminal);
-    facts y = {.counted = ad_holds_integers(view) ? a->one : 0,
-               .spoiled = g->of[load->args[AD_ROW]].spoiled,
-               .real = !ad_holds_integers(view)};
+    ad_body_port port = ad_body_port_of(a->body, load);
+    if (port.kind != AD_PORT_ELEMENT)
+        return (facts){.from_integers = port.kind == AD_PORT_INDEX ? a->one : 0};
+    const ad_view *view = view_of(g, port);
+    facts y = {.from_integers = ad_holds_integers(view) ? a->one : 0,
+               .rounded_load = g->of[load->args[AD_ROW]].rounded_load,
+               .from_floats = !ad_holds_integers(view)};
     if (view->spec.type == AD_INT64) {
-        terminal.raw = true;
-        y.moved = a->one;
-        y.raw =
-            ad_body_load(a->body, g->builder, terminal, load->args[AD_ROW], load->args[AD_SKIP]);
+        port.raw = true;
+        y.is_copy = a->one;
+        y.raw = ad_body_load(a->body, g->builder, port, load->args[AD_ROW], load->args[AD_SKIP]);
     }
     return y;
 }
 
-static facts of_select(guard *g, const ad_ref *args)
+static facts of_select(integer_pass *g, const ad_ref *args)
 {
     const facts a = g->of[args[1]], b = g->of[args[2]];
-    const ad_ref c = args[0], chosen = AD_APPLY_OP(g, SELECT, c, a.spoiled, b.spoiled);
-    const ad_ref lossy = AD_APPLY_OP(g, SELECT, c, a.lossy, b.lossy);
-    return (facts){.moved = AD_APPLY_OP(g, SELECT, c, a.moved, b.moved),
-                   .raw = AD_APPLY_OP(g, SELECT, c, a.raw, b.raw),
-                   .counted = AD_APPLY_OP(g, SELECT, c, a.counted, b.counted),
-                   .spoiled = AD_APPLY_OP(g, OR, g->of[c].spoiled, chosen),
-                   .lossy = AD_APPLY_OP(g, OR, g->of[c].lossy, lossy),
-                   .real = a.real || b.real};
+    const ad_ref c = args[0], chosen = AD_EMIT_OP(g, SELECT, c, a.rounded_load, b.rounded_load);
+    const ad_ref rounded_arithmetic =
+        AD_EMIT_OP(g, SELECT, c, a.rounded_arithmetic, b.rounded_arithmetic);
+    return (facts){.is_copy = AD_EMIT_OP(g, SELECT, c, a.is_copy, b.is_copy),
+                   .raw = AD_EMIT_OP(g, SELECT, c, a.raw, b.raw),
+                   .from_integers = AD_EMIT_OP(g, SELECT, c, a.from_integers, b.from_integers),
+                   .rounded_load = AD_EMIT_OP(g, OR, g->of[c].rounded_load, chosen),
+                   .rounded_arithmetic =
+                       AD_EMIT_OP(g, OR, g->of[c].rounded_arithmetic, rounded_arithmetic),
+                   .from_floats = a.from_floats || b.from_floats};
 }
 
 /* Whether a few roundings could have changed the order of the two. */
-static ad_ref are_close(guard *g, ad_ref a, ad_ref b)
+static ad_ref are_close(integer_pass *g, ad_ref a, ad_ref b)
 {
-    const ad_ref gap = AD_APPLY_OP(g, FABS, AD_APPLY_OP(g, SUB, a, b));
+    const ad_ref gap = AD_EMIT_OP(g, FABS, AD_EMIT_OP(g, SUB, a, b));
     const ad_ref units = ad_emit_constant(g->builder, 4 * DBL_EPSILON);
-    return AD_APPLY_OP(g, LE, gap, AD_APPLY_OP(g, MUL, AD_APPLY_OP(g, FABS, a), units));
+    return AD_EMIT_OP(g, LE, gap, AD_EMIT_OP(g, MUL, AD_EMIT_OP(g, FABS, a), units));
 }
 
 /* Whether the result depends on bits that one of the operands may have lost, if `lost` holds. */
-static ad_ref depends_on_lost_bits(guard *g, const ad_instr *instr, ad_ref y, ad_ref lost)
+static ad_ref depends_on_lost_bits(integer_pass *g, const ad_instr *instr, ad_ref y, ad_ref lost)
 {
     const ad_op op = instr->op;
     /* Rounding keeps a zero, and an index that large is out of range either way. */
@@ -124,14 +126,15 @@ static ad_ref depends_on_lost_bits(guard *g, const ad_instr *instr, ad_ref y, ad
         return 0;
     /* It also keeps the order of two numbers, unless both are long and they are close. */
     if (lost && ad_op_has(op, AD_COMPARISON))
-        return AD_APPLY_OP(g, AND, long_if(g, long_if(g, lost, instr->args[0]), instr->args[1]),
-                           are_close(g, instr->args[0], instr->args[1]));
-    return op == AD_OP_FMIN || op == AD_OP_FMAX ? long_if(g, lost, y) : lost;
+        return AD_EMIT_OP(g, AND,
+                          is_large_if(g, is_large_if(g, lost, instr->args[0]), instr->args[1]),
+                          are_close(g, instr->args[0], instr->args[1]));
+    return op == AD_OP_FMIN || op == AD_OP_FMAX ? is_large_if(g, lost, y) : lost;
 }
 
 /* Whether the operation takes its operand k as a real number, as C does for t * 1e-9 or sqrt(t), so
  * that rounding it is right. */
-static ad_ref takes_as_real(guard *g, const ad_instr *instr, int k)
+static ad_ref takes_as_real(integer_pass *g, const ad_instr *instr, int k)
 {
     const ad_op op = instr->op;
     if (op == AD_OP_SQRT || op == AD_OP_LOG || op == AD_OP_LOG2 || op == AD_OP_LOG10)
@@ -139,7 +142,7 @@ static ad_ref takes_as_real(guard *g, const ad_instr *instr, int k)
     if (op != AD_OP_MUL)
         return 0;
     const ad_ref factor = instr->args[1 - k];
-    return AD_APPLY_OP(g, NE, factor, AD_APPLY_OP(g, TRUNC, factor));
+    return AD_EMIT_OP(g, NE, factor, AD_EMIT_OP(g, TRUNC, factor));
 }
 
 static bool can_grow(ad_op op)
@@ -148,7 +151,7 @@ static bool can_grow(ad_op op)
            op == AD_OP_POW || op == AD_OP_POWI;
 }
 
-static facts of_operation(guard *g, const ad_instr *instr, ad_ref y)
+static facts of_operation(integer_pass *g, const ad_instr *instr, ad_ref y)
 {
     const ad_op op = instr->op;
     if (op == AD_OP_SELECT)
@@ -156,108 +159,109 @@ static facts of_operation(guard *g, const ad_instr *instr, ad_ref y)
     if (op == AD_OP_TRUNC || op == AD_OP_STOP_GRADIENT)
         return g->of[instr->args[0]];
     facts result = {0};
-    ad_ref was_long = 0, was_lossy = 0;
+    ad_ref was_large = 0, was_rounded = 0;
     for (int k = 0; k < 3; k++) {
         const facts x = g->of[instr->args[k]];
         const ad_ref whole =
-            x.moved ? AD_APPLY_OP(g, SELECT, takes_as_real(g, instr, k), 0, x.moved) : 0;
-        was_long = AD_APPLY_OP(g, OR, was_long, long_if(g, whole, instr->args[k]));
-        result.real |= x.real;
-        was_lossy = AD_APPLY_OP(g, OR, was_lossy, x.lossy);
-        result.counted = AD_APPLY_OP(g, OR, result.counted, x.counted);
-        result.spoiled = AD_APPLY_OP(g, OR, result.spoiled, x.spoiled);
+            x.is_copy ? AD_EMIT_OP(g, SELECT, takes_as_real(g, instr, k), 0, x.is_copy) : 0;
+        was_large = AD_EMIT_OP(g, OR, was_large, is_large_if(g, whole, instr->args[k]));
+        result.from_floats |= x.from_floats;
+        was_rounded = AD_EMIT_OP(g, OR, was_rounded, x.rounded_arithmetic);
+        result.from_integers = AD_EMIT_OP(g, OR, result.from_integers, x.from_integers);
+        result.rounded_load = AD_EMIT_OP(g, OR, result.rounded_load, x.rounded_load);
     }
-    result.spoiled =
-        AD_APPLY_OP(g, OR, result.spoiled, depends_on_lost_bits(g, instr, y, was_long));
-    result.lossy = depends_on_lost_bits(g, instr, y, was_lossy);
-    if (can_grow(op) && !result.real)
-        result.lossy = AD_APPLY_OP(g, OR, result.lossy, long_if(g, result.counted, y));
+    result.rounded_load =
+        AD_EMIT_OP(g, OR, result.rounded_load, depends_on_lost_bits(g, instr, y, was_large));
+    result.rounded_arithmetic = depends_on_lost_bits(g, instr, y, was_rounded);
+    if (can_grow(op) && !result.from_floats)
+        result.rounded_arithmetic =
+            AD_EMIT_OP(g, OR, result.rounded_arithmetic, is_large_if(g, result.from_integers, y));
     if (op == AD_OP_FMOD || op == AD_OP_REMAINDER)
-        result.spoiled = AD_APPLY_OP(g, OR, result.spoiled, was_lossy);
+        result.rounded_load = AD_EMIT_OP(g, OR, result.rounded_load, was_rounded);
     return result;
 }
 
-static void fault_if(guard *g, ad_ref *fault, ad_ref where, ad_ref condition)
+static void fault_if(integer_pass *g, ad_ref *fault, ad_ref where, ad_ref condition)
 {
-    *fault = AD_APPLY_OP(g, OR, *fault, AD_APPLY_OP(g, AND, where, condition));
+    *fault = AD_EMIT_OP(g, OR, *fault, AD_EMIT_OP(g, AND, where, condition));
 }
 
 /* A store cannot take operands that come after it, so it is written anew. */
-static void drop_store(guard *g, ad_ref at)
+static void drop_store(integer_pass *g, ad_ref at)
 {
     g->builder->ir.code.items[at] = (ad_instr){.kind = AD_CONSTANT};
 }
 
 /* Returns where the store still converts a double. */
-static ad_ref split_store(guard *g, ad_ref at, ad_body_port terminal, ad_ref done)
+static ad_ref split_store(integer_pass *g, ad_ref at, ad_body_port port, ad_ref done)
 {
     const ad_instr store = *ad_builder_at(g->builder, at);
     const facts value = g->of[store.args[AD_VALUE]];
-    if (!value.moved)
+    if (!value.is_copy)
         return done;
-    const ad_ref moves = AD_APPLY_OP(g, AND, done, value.moved);
-    const ad_ref converts = AD_APPLY_OP(g, AND, done, AD_APPLY_OP(g, NOT, value.moved));
+    const ad_ref copies = AD_EMIT_OP(g, AND, done, value.is_copy);
+    const ad_ref converts = AD_EMIT_OP(g, AND, done, AD_EMIT_OP(g, NOT, value.is_copy));
     drop_store(g, at);
-    ad_body_store(g->analysis->body, g->builder, terminal, store.args[AD_VALUE], store.args[AD_ROW],
-                  AD_APPLY_OP(g, NOT, converts));
-    terminal.raw = true;
-    ad_body_store(g->analysis->body, g->builder, terminal, value.raw, store.args[AD_ROW],
-                  AD_APPLY_OP(g, NOT, moves));
+    ad_body_store(g->analysis->body, g->builder, port, store.args[AD_VALUE], store.args[AD_ROW],
+                  AD_EMIT_OP(g, NOT, converts));
+    port.raw = true;
+    ad_body_store(g->analysis->body, g->builder, port, value.raw, store.args[AD_ROW],
+                  AD_EMIT_OP(g, NOT, copies));
     return converts;
 }
 
 /* A sum may pass 2^53 on the way to a short total, so the halves of its terms are summed apart. */
-static void split_addition(guard *g, ad_ref at, ad_body_port terminal)
+static void split_addition(integer_pass *g, ad_ref at, ad_body_port port)
 {
     ad_body *body = g->analysis->body;
     const ad_instr store = *ad_builder_at(g->builder, at);
     const ad_ref value = store.args[AD_VALUE], row = store.args[AD_ROW], skip = store.args[AD_SKIP];
     const ad_ref unit = ad_emit_constant(g->builder, AD_INTEGER_SPLIT);
-    const ad_ref units = AD_APPLY_OP(g, TRUNC, AD_APPLY_OP(g, DIV, value, unit));
-    const ad_ref high = AD_APPLY_OP(g, MUL, units, unit);
+    const ad_ref units = AD_EMIT_OP(g, TRUNC, AD_EMIT_OP(g, DIV, value, unit));
+    const ad_ref high = AD_EMIT_OP(g, MUL, units, unit);
     if (!high)
         return;
     drop_store(g, at);
-    ad_body_store(body, g->builder, terminal, AD_APPLY_OP(g, SUB, value, high), row, skip);
-    terminal.which = ad_body_add_access(body, g->builder, body->accesses.items[terminal.which]);
-    terminal.high = true;
-    ad_body_store(body, g->builder, terminal, high, row,
-                  AD_APPLY_OP(g, OR, skip, AD_APPLY_OP(g, NOT, high)));
+    ad_body_store(body, g->builder, port, AD_EMIT_OP(g, SUB, value, high), row, skip);
+    port.which = ad_body_add_access(body, g->builder, body->accesses.items[port.which]);
+    port.high = true;
+    ad_body_store(body, g->builder, port, high, row,
+                  AD_EMIT_OP(g, OR, skip, AD_EMIT_OP(g, NOT, high)));
 }
 
-static void guard_store(guard *g, ad_ref at)
+static void guard_store(integer_pass *g, ad_ref at)
 {
     const ad_analysis *a = g->analysis;
     const ad_instr store = *ad_builder_at(g->builder, at);
-    const ad_body_port terminal = ad_body_port_of(a->body, &store);
-    const ad_ref value = store.args[AD_VALUE], done = AD_APPLY_OP(g, NOT, store.args[AD_SKIP]);
-    if (terminal.kind == AD_PORT_TERM)
+    const ad_body_port port = ad_body_port_of(a->body, &store);
+    const ad_ref value = store.args[AD_VALUE], done = AD_EMIT_OP(g, NOT, store.args[AD_SKIP]);
+    if (port.kind == AD_PORT_TERM)
         fault_if(g, &g->rounded, a->one, is_inexact(g, value));
-    if (!ad_body_port_is_access(terminal))
+    if (!ad_body_port_is_access(port))
         return;
-    const ad_view *view = view_of(g, terminal);
-    fault_if(g, &g->rounded, a->one, g->of[a->elements.items[terminal.which].written].spoiled);
-    fault_if(g, &g->rounded, done, g->of[store.args[AD_ROW]].spoiled);
+    const ad_view *view = view_of(g, port);
+    fault_if(g, &g->rounded, a->one, g->of[a->elements.items[port.which].written].rounded_load);
+    fault_if(g, &g->rounded, done, g->of[store.args[AD_ROW]].rounded_load);
     if (ad_holds_integers(view))
-        fault_if(g, &g->rounded, done, g->of[value].lossy);
-    if (view->spec.type == AD_INT64 && terminal.kind == AD_PORT_ASSIGN) {
-        const ad_ref converts = split_store(g, at, terminal, done);
+        fault_if(g, &g->rounded, done, g->of[value].rounded_arithmetic);
+    if (view->spec.type == AD_INT64 && port.kind == AD_PORT_ASSIGN) {
+        const ad_ref converts = split_store(g, at, port, done);
         fault_if(g, &g->overflow, converts, ad_emit_overflows(g->builder, value, AD_INT64));
-        fault_if(g, &g->rounded, converts, long_if(g, g->of[value].counted, value));
-        fault_if(g, &g->rounded, done, g->of[value].spoiled);
+        fault_if(g, &g->rounded, converts, is_large_if(g, g->of[value].from_integers, value));
+        fault_if(g, &g->rounded, done, g->of[value].rounded_load);
         return;
     }
     fault_if(g, &g->rounded, done, is_inexact(g, value));
     /* Whether a total fits is checked where it is formed, in kernel/schedule/lower.c. */
-    if (ad_holds_integers(view) && terminal.kind == AD_PORT_ADD)
+    if (ad_holds_integers(view) && port.kind == AD_PORT_ADD)
         fault_if(g, &g->rounded, done, ad_emit_exceeds_exact_integers(g->builder, value));
     if (ad_holds_integers(view))
         fault_if(g, &g->overflow, done,
                  ad_emit_overflows(g->builder, value,
-                                   terminal.kind == AD_PORT_ADD ? AD_INT64 : view->spec.type));
-    if (terminal.kind == AD_PORT_ADD &&
-        (view->spec.type == AD_INT64 || (view->spec.type == AD_INT32 && g->of[value].moved)))
-        split_addition(g, at, terminal);
+                                   port.kind == AD_PORT_ADD ? AD_INT64 : view->spec.type));
+    if (port.kind == AD_PORT_ADD &&
+        (view->spec.type == AD_INT64 || (view->spec.type == AD_INT32 && g->of[value].is_copy)))
+        split_addition(g, at, port);
 }
 
 static bool uses_integers(const ad_analysis *a)
@@ -274,7 +278,8 @@ ad_status ad_analysis_guard_integers(ad_analysis *a)
     AD_SCOPED facts *of = ad_array_new(length, sizeof *of);
     if (!of)
         return ad_fail_memory();
-    guard g = {.analysis = a, .builder = a->builder, .of = of, .rounded = a->misfit};
+    integer_pass g = {
+        .analysis = a, .builder = a->builder, .of = of, .rounded = a->inexact_integer};
     const bool follows_values = uses_integers(a);
     for (ad_ref i = 1; i < length && a->builder->status == AD_OK; i++) {
         const ad_instr instr = *ad_builder_at(a->builder, i);

@@ -4,17 +4,17 @@
 bool ad_access_is_exclusive(const ad_access *access, const ad_view *view)
 {
     const ad_view region = ad_access_region(access, view);
-    return !access->scattered && !ad_view_overlaps_itself(&region);
+    return !access->indirect && !ad_view_overlaps_itself(&region);
 }
 
 bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view *views)
 {
-    const ad_body_port terminal = ad_body_port_of(body, store);
-    if (terminal.kind != AD_PORT_ASSIGN || store->args[AD_SKIP])
+    const ad_body_port port = ad_body_port_of(body, store);
+    if (port.kind != AD_PORT_ASSIGN || store->args[AD_SKIP])
         return false;
-    const ad_access *access = &body->accesses.items[terminal.which];
+    const ad_access *access = &body->accesses.items[port.which];
     const ad_view whole = ad_buffer_view(views[access->slot].buffer);
-    return !access->scattered && ad_box_size(&access->domain) == ad_view_size(&whole);
+    return !access->indirect && ad_box_size(&access->domain) == ad_view_size(&whole);
 }
 
 static bool may_meet(const ad_body *body, ad_body_port store, ad_body_port other,
@@ -27,11 +27,11 @@ static bool may_meet(const ad_body *body, ad_body_port store, ad_body_port other
         return false;
     /* A census finds these when the loop runs. */
     if (other.kind == AD_PORT_ELEMENT)
-        for (size_t p = 0; p < body->terminals.count; p++)
-            if (body->terminals.items[p].kind == AD_PORT_ASSIGN &&
-                body->terminals.items[p].which == other.which)
+        for (size_t p = 0; p < body->ports.count; p++)
+            if (body->ports.items[p].kind == AD_PORT_ASSIGN &&
+                body->ports.items[p].which == other.which)
                 other.kind = AD_PORT_ASSIGN;
-    if (store.kind == other.kind && x->slot == y->slot && x->scattered && y->scattered)
+    if (store.kind == other.kind && x->slot == y->slot && x->indirect && y->indirect)
         return false;
     const ad_view first = ad_access_region(x, &views[x->slot]);
     const ad_view second = ad_access_region(y, &views[y->slot]);
@@ -59,10 +59,10 @@ static ad_status check_store(const ad_body *body, ad_body_port store, const ad_v
     return AD_OK;
 }
 
-ad_status ad_body_check_conflicts(const ad_body *body, const ad_view *views)
+ad_status ad_body_check_races(const ad_body *body, const ad_view *views)
 {
-    for (size_t p = 0; p < body->terminals.count; p++) {
-        const ad_body_port store = body->terminals.items[p];
+    for (size_t p = 0; p < body->ports.count; p++) {
+        const ad_body_port store = body->ports.items[p];
         if (store.kind == AD_PORT_ASSIGN || store.kind == AD_PORT_ADD)
             AD_TRY(check_store(body, store, views));
     }

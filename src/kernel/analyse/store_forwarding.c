@@ -16,16 +16,16 @@ static ad_ref locate_affine(ad_analysis *a, ad_access *access, const ad_view_spe
         const int d = ad_affine_dimension(index);
         ad_affine sides[2] = {*index, {spec->extents[v] - 1 - index->constant, {0}}};
         for (int e = 0; e < AD_MAX_RANK; e++)
-            sides[1].slopes[e] = -index->slopes[e];
+            sides[1].coefficients[e] = -index->coefficients[e];
         for (int side = 0; side < 2; side++) {
             if (side ? range.end <= spec->extents[v] : range.begin >= 0)
                 continue;
-            if ((access->scattered = d == AD_MANY_DIMENSIONS))
+            if ((access->indirect = d == AD_MANY_DIMENSIONS))
                 return 0;
-            inside = AD_APPLY_OP(a, AND, inside, ad_analysis_not_negative(a, &sides[side]));
+            inside = AD_EMIT_OP(a, AND, inside, ad_analysis_not_negative(a, &sides[side]));
             ad_box allowed = a->body->box;
             allowed.along[AD_MAX(d, 0)] = d < 0 ? (ad_range){0} : ad_affine_solve(&sides[side]);
-            access->domain = ad_box_meet(&access->domain, &allowed);
+            access->domain = ad_box_intersection(&access->domain, &allowed);
         }
     }
     return inside;
@@ -36,21 +36,21 @@ static ad_ref chain_row(ad_analysis *a, const ad_view_spec *spec, const ad_body_
     ad_ref row = 0;
     for (uint32_t v = 0; v < (uint32_t)spec->rank; v++) {
         const ad_body_port stride = {.kind = AD_PORT_STRIDE, .which = v};
-        row = AD_APPLY_OP(a, MULADD, index[v].ref, ad_body_load(a->body, a->builder, stride, 0, 0),
-                          row);
+        row = AD_EMIT_OP(a, MULADD, index[v].ref, ad_body_load(a->body, a->builder, stride, 0, 0),
+                         row);
     }
     return row;
 }
 
-static ad_ref check_scattered(ad_analysis *a, const ad_view_spec *spec, const ad_body_value *index)
+static ad_ref check_indirect(ad_analysis *a, const ad_view_spec *spec, const ad_body_value *index)
 {
     ad_ref inside = a->one;
     for (int v = 0; v < spec->rank; v++) {
-        const ad_body_port fixed = {.kind = AD_PORT_FIXED, .value = (double)spec->extents[v]};
+        const ad_body_port fixed = {.kind = AD_PORT_LITERAL, .value = (double)spec->extents[v]};
         const ad_ref i = index[v].ref, extent = ad_body_load(a->body, a->builder, fixed, 0, 0);
-        inside = AD_APPLY_OP(a, AND, inside, AD_APPLY_OP(a, LE, 0, i));
-        inside = AD_APPLY_OP(a, AND, inside, AD_APPLY_OP(a, LT, i, extent));
-        inside = AD_APPLY_OP(a, AND, inside, AD_APPLY_OP(a, EQ, i, AD_APPLY_OP(a, FLOOR, i)));
+        inside = AD_EMIT_OP(a, AND, inside, AD_EMIT_OP(a, LE, 0, i));
+        inside = AD_EMIT_OP(a, AND, inside, AD_EMIT_OP(a, LT, i, extent));
+        inside = AD_EMIT_OP(a, AND, inside, AD_EMIT_OP(a, EQ, i, AD_EMIT_OP(a, FLOOR, i)));
     }
     return inside;
 }
@@ -70,7 +70,7 @@ static bool is_same(const ad_analysis *a, uint32_t known, const ad_access *acces
     if (x == y && !memcmp(access->index, other->index, sizeof access->index) &&
         !memcmp(element.indices, a->elements.items[known].indices, sizeof element.indices))
         return true;
-    if (access->scattered || other->scattered)
+    if (access->indirect || other->indirect)
         return false;
     ad_affine first = ad_access_offset(access, x), second = ad_access_offset(other, y);
     first.constant = (int64_t)((uint64_t)first.constant + (uint64_t)(x->offset - y->offset));
@@ -86,20 +86,20 @@ static ad_element *element_at(ad_analysis *a, uint32_t slot, const ad_body_value
     ad_access access = {.slot = slot, .domain = a->body->box};
     ad_element element = {0};
     for (int v = 0; v < spec->rank; v++) {
-        access.scattered |= !index[v].is_affine;
+        access.indirect |= !index[v].is_affine;
         access.index[v] = index[v].form;
         element.indices[v] = index[v].is_affine ? 0 : index[v].ref;
     }
-    element.inside = access.scattered ? 0 : locate_affine(a, &access, spec);
-    if (access.scattered) {
+    element.inside = access.indirect ? 0 : locate_affine(a, &access, spec);
+    if (access.indirect) {
         access.domain = a->body->box;
         element.row = chain_row(a, spec, index);
     }
     for (uint32_t known = 0; known < a->elements.count; known++)
         if (is_same(a, known, &access, element))
             return &a->elements.items[known];
-    if (access.scattered)
-        element.inside = check_scattered(a, spec, index);
+    if (access.indirect)
+        element.inside = check_indirect(a, spec, index);
     ad_body_add_access(a->body, a->builder, access);
     if (a->builder->status == AD_OK && ad_vector_push(&a->elements, element))
         return &a->elements.items[a->elements.count - 1];
@@ -107,8 +107,8 @@ static ad_element *element_at(ad_analysis *a, uint32_t slot, const ad_body_value
     return NULL;
 }
 
-static ad_body_port terminal_of(const ad_analysis *a, const ad_element *element,
-                                ad_body_port_kind kind)
+static ad_body_port element_port(const ad_analysis *a, const ad_element *element,
+                                 ad_body_port_kind kind)
 {
     const uint32_t which = (uint32_t)(element - a->elements.items);
     const ad_view *view = &a->views[a->body->accesses.items[which].slot];
@@ -119,13 +119,13 @@ static ad_ref current_value(ad_analysis *a, ad_element *element)
 {
     if (!element->loaded)
         element->loaded =
-            ad_body_load(a->body, a->builder, terminal_of(a, element, AD_PORT_ELEMENT),
-                         element->row, element->row ? AD_APPLY_OP(a, NOT, element->inside) : 0);
+            ad_body_load(a->body, a->builder, element_port(a, element, AD_PORT_ELEMENT),
+                         element->row, element->row ? AD_EMIT_OP(a, NOT, element->inside) : 0);
     if (element->adds)
-        element->value = AD_APPLY_OP(a, ADD, element->loaded, element->value);
+        element->value = AD_EMIT_OP(a, ADD, element->loaded, element->value);
     element->adds = false;
     return element->written
-               ? AD_APPLY_OP(a, SELECT, element->written, element->value, element->loaded)
+               ? AD_EMIT_OP(a, SELECT, element->written, element->value, element->loaded)
                : element->loaded;
 }
 
@@ -144,8 +144,8 @@ static void peel_selects(ad_analysis *a, ad_ref current, ad_ref *value, ad_ref *
             (select.args[1] != current && select.args[2] != current))
             return;
         const bool keeps_if_true = select.args[1] == current;
-        *mask = AD_APPLY_OP(a, AND, *mask,
-                            keeps_if_true ? AD_APPLY_OP(a, NOT, select.args[0]) : select.args[0]);
+        *mask = AD_EMIT_OP(a, AND, *mask,
+                           keeps_if_true ? AD_EMIT_OP(a, NOT, select.args[0]) : select.args[0]);
         *value = select.args[keeps_if_true ? 2 : 1];
     }
 }
@@ -160,11 +160,11 @@ void ad_element_store(ad_analysis *a, uint32_t slot, const ad_body_value *operan
     element->has_added |= adds;
     if (adds && !element->loaded && (element->adds || !element->written)) {
         if (ad_holds_integers(view))
-            value = AD_APPLY_OP(a, TRUNC, value);
+            value = AD_EMIT_OP(a, TRUNC, value);
         element->value =
             element->written
-                ? AD_APPLY_OP(a, ADD, AD_APPLY_OP(a, SELECT, element->written, element->value),
-                              AD_APPLY_OP(a, SELECT, mask, value))
+                ? AD_EMIT_OP(a, ADD, AD_EMIT_OP(a, SELECT, element->written, element->value),
+                             AD_EMIT_OP(a, SELECT, mask, value))
                 : value;
         element->adds = true;
     } else {
@@ -172,13 +172,13 @@ void ad_element_store(ad_analysis *a, uint32_t slot, const ad_body_value *operan
         if (!adds && !hides_adjoint(view))
             peel_selects(a, current, &value, &mask);
         if (ad_holds_integers(view))
-            value = AD_APPLY_OP(a, TRUNC, value);
+            value = AD_EMIT_OP(a, TRUNC, value);
         if (adds)
-            value = AD_APPLY_OP(a, ADD, current, value);
+            value = AD_EMIT_OP(a, ADD, current, value);
         element->value =
-            element->written ? AD_APPLY_OP(a, SELECT, mask, value, element->value) : value;
+            element->written ? AD_EMIT_OP(a, SELECT, mask, value, element->value) : value;
     }
-    element->written = AD_APPLY_OP(a, OR, element->written, mask);
+    element->written = AD_EMIT_OP(a, OR, element->written, mask);
 }
 
 static ad_status refuse_hidden_addition(const ad_view *view)
@@ -199,9 +199,9 @@ void ad_elements_flush(ad_analysis *a)
         if (element->has_added && !element->adds && hides_adjoint(view))
             ad_builder_fail(a->builder, refuse_hidden_addition(view));
         const ad_ref done =
-            AD_APPLY_OP(a, AND, element->written, element->row ? element->inside : a->one);
+            AD_EMIT_OP(a, AND, element->written, element->row ? element->inside : a->one);
         ad_body_store(a->body, a->builder,
-                      terminal_of(a, element, element->adds ? AD_PORT_ADD : AD_PORT_ASSIGN),
-                      element->value, element->row, AD_APPLY_OP(a, NOT, done));
+                      element_port(a, element, element->adds ? AD_PORT_ADD : AD_PORT_ASSIGN),
+                      element->value, element->row, AD_EMIT_OP(a, NOT, done));
     }
 }

@@ -14,21 +14,21 @@ struct ad_loop_node {
     int threads;
     bool steep; /* it wrote a steep view */
     ad_view *views;
-    ad_saved_values **watches;
+    ad_saved_values **saved_values;
     double *numbers;            /* with room for the seeds */
-    ad_pending_launch *backlog; /* during a sweep, what the node after it has left to do */
+    ad_pending_launch *pending; /* during a sweep, what the node after it has left to do */
 };
 
-static void keep_part(ad_view_use *use, const ad_access *access, const ad_view_spec *spec)
+static void note_reverse_read(ad_view_use *use, const ad_access *access, const ad_view_spec *spec)
 {
     if (!ad_box_size(&access->domain))
         return;
-    const ad_box part = ad_footprint_box(access, spec);
-    use->part = ad_box_hull(&use->part, &part);
-    use->kept = ad_box_size(&use->part) > 0;
+    const ad_box saved_box = ad_footprint_box(access, spec);
+    use->saved_box = ad_box_hull(&use->saved_box, &saved_box);
+    use->saved = ad_box_size(&use->saved_box) > 0;
 }
 
-ad_status ad_loop_survey_reverse(ad_cached_loop *loop, const ad_trace *trace)
+ad_status ad_loop_find_reverse_uses(ad_cached_loop *loop, const ad_trace *trace)
 {
     const size_t n = loop->view_count;
     AD_SCOPED bool *seeded = ad_array_new(2 * n, sizeof *seeded);
@@ -40,26 +40,27 @@ ad_status ad_loop_survey_reverse(ad_cached_loop *loop, const ad_trace *trace)
     AD_TRY(ad_body_reverse(&loop->body, trace->views.items, n, trace->numbers.count, seeded,
                            loop->has_roots, seeded + n, &reverse));
     for (size_t i = 0; i < reverse.function.code.count; i++) {
-        const ad_body_port t = ad_body_port_of(&reverse, &reverse.function.code.items[i]);
+        const ad_body_port port = ad_body_port_of(&reverse, &reverse.function.code.items[i]);
         const ad_access *access =
-            ad_body_port_is_access(t) ? &reverse.accesses.items[t.which] : NULL;
+            ad_body_port_is_access(port) ? &reverse.accesses.items[port.which] : NULL;
         if (access && access->slot < n)
-            keep_part(&loop->uses[access->slot], access, &trace->views.items[access->slot].spec);
+            note_reverse_read(&loop->uses[access->slot], access,
+                              &trace->views.items[access->slot].spec);
     }
     for (size_t i = 0; i < loop->body.function.code.count; i++) {
         const ad_instr *instr = &loop->body.function.code.items[i];
-        const ad_body_port t = ad_body_port_of(&loop->body, instr);
-        if (t.kind == AD_PORT_ELEMENT && t.active)
-            loop->uses[loop->body.accesses.items[t.which].slot].receives = true;
+        const ad_body_port port = ad_body_port_of(&loop->body, instr);
+        if (port.kind == AD_PORT_ELEMENT && port.active)
+            loop->uses[loop->body.accesses.items[port.which].slot].receives = true;
     }
-    return ad_body_find_leak(&loop->body, &loop->leak);
+    return ad_body_find_passive_store(&loop->body, &loop->passive_store);
 }
 
 void ad_loop_node_free(void *data)
 {
     ad_loop_node *node = data;
     for (size_t v = 0; node && v < node->loop->view_count; v++) {
-        ad_saved_values_free(node->watches[v]);
+        ad_saved_values_free(node->saved_values[v]);
         ad_view_drop(&node->views[v]);
     }
     if (node)
@@ -67,10 +68,10 @@ void ad_loop_node_free(void *data)
     free(node);
 }
 
-static ad_status watch_part(const ad_view *view, const ad_box *part, ad_saved_values **watch)
+static ad_status save_box(const ad_view *view, const ad_box *saved_box, ad_saved_values **saved)
 {
-    const ad_view window = ad_footprint_window(view, part);
-    return ad_saved_values_new(&window, false, watch);
+    const ad_view window = ad_footprint_window(view, saved_box);
+    return ad_saved_values_new(&window, false, saved);
 }
 
 ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int threads,
@@ -94,14 +95,14 @@ ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int thre
         return ad_fail_memory();
     atomic_fetch_add(&loop->references, 1);
     *node = (ad_loop_node){loop, m, bytes, threads, .views = (ad_view *)(node + 1)};
-    node->watches = (ad_saved_values **)(node->views + n);
-    node->numbers = (double *)(node->watches + n);
+    node->saved_values = (ad_saved_values **)(node->views + n);
+    node->numbers = (double *)(node->saved_values + n);
     if (m)
         memcpy(node->numbers, trace->numbers.items, m * sizeof(double));
     for (size_t v = 0; v < n; v++) {
         node->views[v] = ad_view_hold(&trace->views.items[v]);
-        if (loop->uses[v].kept)
-            AD_TRY(watch_part(&node->views[v], &loop->uses[v].part, &node->watches[v]));
+        if (loop->uses[v].saved)
+            AD_TRY(save_box(&node->views[v], &loop->uses[v].saved_box, &node->saved_values[v]));
     }
     return AD_OK;
 }
@@ -124,7 +125,7 @@ static ad_status write_reverse(ad_cached_loop *reverse, const void *context)
                            r->seeded, r->node->steep, cleared, &body));
     for (size_t v = 0; v < n; v++)
         reverse->uses[v].replaced = cleared[v];
-    return ad_schedule_body(&body, r->slots, 2 * n, r->fresh, &reverse->recipe);
+    return ad_schedule_body(&body, r->slots, 2 * n, r->fresh, &reverse->plan);
 }
 
 /* A saved part stands in for the whole view, of which nothing else is read. */
@@ -134,10 +135,10 @@ static ad_status bind_view(const reversal *r, size_t v)
     const ad_view_use *use = &r->node->loop->uses[v];
     const size_t n = r->node->loop->view_count;
     r->slots[v] = r->slots[n + v] = *view;
-    if (use->kept) {
-        AD_TRY(ad_saved_values_get(r->node->watches[v], &r->slots[v]));
+    if (use->saved) {
+        AD_TRY(ad_saved_values_get(r->node->saved_values[v], &r->slots[v]));
         for (int d = 0; d < view->spec.rank; d++) {
-            r->slots[v].offset -= use->part.along[d].begin * r->slots[v].spec.strides[d];
+            r->slots[v].offset -= use->saved_box.along[d].begin * r->slots[v].spec.strides[d];
             r->slots[v].spec.extents[d] = view->spec.extents[d];
         }
     }
@@ -147,7 +148,7 @@ static ad_status bind_view(const reversal *r, size_t v)
 }
 
 static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *adjoints,
-                              ad_pending_launch **backlog)
+                              ad_pending_launch **pending)
 {
     const ad_loop_node *node = call->data;
     const ad_cached_loop *loop = node->loop;
@@ -157,8 +158,8 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
         malloc(2 * n * sizeof *slots + (entry.count + 1) * sizeof(double) + 3 * n);
     if (!slots)
         return ad_fail_memory();
-    double *slopes = (double *)(slots + 2 * n);
-    bool *flags = memset(slopes + entry.count, 0, 3 * n), needed = false;
+    double *operand_adjoints = (double *)(slots + 2 * n);
+    bool *flags = memset(operand_adjoints + entry.count, 0, 3 * n), needed = false;
     const reversal r = {node, slots, flags, flags + n};
     for (size_t k = 0; k < loop->body.results; k++) {
         const double seed = adjoints[call->node + 1 + k];
@@ -173,8 +174,8 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
     for (size_t v = 0; v < n; v++) {
         /* Binding may fill an adjoint that counts as zero. */
         const ad_buffer *adjoint = node->views[v].buffer->adjoint;
-        if (adjoint && adjoint->unwritten && ad_pending_uses(*backlog, adjoint))
-            AD_TRY(ad_pending_flush(backlog));
+        if (adjoint && adjoint->unwritten && ad_pending_uses(*pending, adjoint))
+            AD_TRY(ad_pending_flush(pending));
         AD_TRY(bind_view(&r, v));
     }
     ad_loop_key key = ad_loop_key_add(loop->key, flags, 3 * n);
@@ -183,44 +184,45 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
     AD_TRY(ad_loop_key_add_views(&key, slots, 2 * n));
     AD_SCOPED_LOOP *reverse;
     AD_TRY(ad_cached_loop_get(key, n, write_reverse, &r, &reverse));
-    const ad_pending_launch errand = {
+    const ad_pending_launch launch = {
         reverse,      slots, node->numbers, 2 * n, node->number_count + loop->body.results,
         node->threads};
-    AD_TRY(ad_pending_submit(backlog, &errand, call->successor, slopes, entry.count));
+    AD_TRY(ad_pending_submit(pending, &launch, call->successor, operand_adjoints, entry.count));
     for (size_t v = 0; v < n; v++)
         if (reverse->uses[v].replaced)
             AD_TRY(ad_adjoint_clear(&node->views[v]));
     for (size_t k = 0; k < entry.count; k++)
-        adjoints[ad_entry_operand(tape, &entry, k).node] += slopes[k];
+        adjoints[ad_entry_operand(tape, &entry, k).node] += operand_adjoints[k];
     return AD_OK;
 }
 
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     ad_loop_node *node = call->data, *successor = call->successor;
-    AD_SCOPED_PENDING *backlog = node->backlog;
-    node->backlog = NULL;
-    AD_TRY(reverse_loop(call, tape, adjoints, &backlog));
+    AD_SCOPED_PENDING *pending = node->pending;
+    node->pending = NULL;
+    AD_TRY(reverse_loop(call, tape, adjoints, &pending));
     if (!successor)
-        return ad_pending_flush(&backlog);
-    successor->backlog = backlog;
-    backlog = NULL;
+        return ad_pending_flush(&pending);
+    successor->pending = pending;
+    pending = NULL;
     return AD_OK;
 }
 
-static void mark_steep_views(ad_loop_node *node, bool at_root)
+static void mark_steep_views(ad_loop_node *node, bool at_branch_point)
 {
     for (size_t v = 0; v < node->loop->view_count; v++) {
         const ad_view_use *use = &node->loop->uses[v];
         if (!use->written)
             continue;
-        ad_view_set_steep(&node->views[v], use->inherits_roots || (use->stores_roots && at_root),
+        ad_view_set_steep(&node->views[v],
+                          use->inherits_steep || (use->may_become_steep && at_branch_point),
                           use->replaced);
         node->steep |= ad_view_is_steep(&node->views[v]);
     }
 }
 
-ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, bool at_root,
+ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, bool at_branch_point,
                               ad_real *results)
 {
     const size_t count = node->loop->body.results;
@@ -238,7 +240,7 @@ ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, bool at
                           .handles_roots = true,
                           .carries_tangents = true};
     AD_TRY(ad_record_call(call, node->bytes, captured, trace->captures.count));
-    mark_steep_views(node, at_root);
+    mark_steep_views(node, at_branch_point);
     for (size_t k = 0; k < count; k++) {
         results[k] = ad_record_leaf(AD_CODE_OUTPUT, results[k].value_);
         if (node->loop->has_roots)

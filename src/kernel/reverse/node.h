@@ -7,7 +7,7 @@
 typedef struct ad_loop_node ad_loop_node;
 
 /* Fills in what the reverse of a new loop does with each view. */
-ad_status ad_loop_survey_reverse(ad_cached_loop *loop, const ad_trace *trace);
+ad_status ad_loop_find_reverse_uses(ad_cached_loop *loop, const ad_trace *trace);
 
 /* Comes before the loop runs. *result is NULL if there is nothing to record. */
 ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int threads,
@@ -18,7 +18,7 @@ void ad_loop_node_free(void *data);
 
 /* Gives the node to the tape, also on failure, and makes the sums active. `at_root` tells
  * whether the loop counted any item at a branch point. */
-ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, bool at_root,
+ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, bool at_branch_point,
                               ad_real *results);
 
 #endif

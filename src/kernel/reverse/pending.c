@@ -8,31 +8,32 @@ enum {
     MAX_SLOTS = 48 /* since each errand hashes all that came before */
 };
 
-void ad_pending_free(ad_pending_launch **backlog)
+void ad_pending_free(ad_pending_launch **pending)
 {
-    if (*backlog)
-        ad_cached_loop_release(&(*backlog)->loop);
-    free(*backlog);
-    *backlog = NULL;
+    if (*pending)
+        ad_cached_loop_release(&(*pending)->loop);
+    free(*pending);
+    *pending = NULL;
 }
 
-static ad_status run(const ad_pending_launch *e, double *results, size_t count)
+static ad_status run(const ad_pending_launch *launch, double *results, size_t count)
 {
-    return ad_launch_plan_run(&e->loop->recipe, e->slots, e->numbers, e->threads, results, count);
+    return ad_launch_plan_run(&launch->loop->plan, launch->slots, launch->numbers, launch->threads,
+                              results, count);
 }
 
-ad_status ad_pending_flush(ad_pending_launch **backlog)
+ad_status ad_pending_flush(ad_pending_launch **pending)
 {
-    const ad_status status = *backlog ? run(*backlog, NULL, 0) : AD_OK;
-    ad_pending_free(backlog);
+    const ad_status status = *pending ? run(*pending, NULL, 0) : AD_OK;
+    ad_pending_free(pending);
     return status;
 }
 
-bool ad_pending_uses(const ad_pending_launch *backlog, const ad_buffer *buffer)
+bool ad_pending_uses(const ad_pending_launch *pending, const ad_buffer *buffer)
 {
-    const ad_planned_launch *launch = backlog ? backlog->loop->recipe.launches.items : NULL;
+    const ad_planned_launch *launch = pending ? pending->loop->plan.launches.items : NULL;
     for (size_t p = 0; launch && p < launch->places.count; p++)
-        if (ad_buffers_may_share(backlog->slots[launch->places.items[p].slot].buffer, buffer))
+        if (ad_buffers_may_share(pending->slots[launch->places.items[p].slot].buffer, buffer))
             return true;
     return false;
 }
@@ -71,58 +72,58 @@ static ad_status write_fused(ad_cached_loop *fused, const void *context)
     for (size_t v = 0; v < second->view_count; v++)
         if (second->uses[v].replaced)
             dropped[count++] = p->second->slots[second->view_count + v].buffer;
-    const ad_fusion fusion = {&p->first->loop->recipe,
-                              &second->recipe,
+    const ad_fusion fusion = {&p->first->loop->plan,
+                              &second->plan,
                               p->both->slots,
                               (uint32_t)p->first->slot_count,
                               (uint32_t)p->first->number_count,
                               dropped,
                               count};
-    return ad_launch_plan_fuse(&fusion, &fused->recipe);
+    return ad_launch_plan_fuse(&fusion, &fused->plan);
 }
 
 /* Replaces the backlog by both as one, if they can be. */
-static ad_status try_fusing(ad_pending_launch **backlog, const ad_pending_launch *errand,
+static ad_status try_fusing(ad_pending_launch **pending, const ad_pending_launch *launch,
                             bool *fused)
 {
-    const ad_pending_launch *first = *backlog;
-    if (!first || first->threads != errand->threads ||
-        first->slot_count + errand->slot_count > MAX_SLOTS)
+    const ad_pending_launch *first = *pending;
+    if (!first || first->threads != launch->threads ||
+        first->slot_count + launch->slot_count > MAX_SLOTS)
         return AD_OK;
-    AD_SCOPED_PENDING *both = join(first, errand);
+    AD_SCOPED_PENDING *both = join(first, launch);
     if (!both)
         return ad_fail_memory();
-    ad_loop_key key = ad_loop_key_add(first->loop->key, &errand->loop->key, sizeof key);
+    ad_loop_key key = ad_loop_key_add(first->loop->key, &launch->loop->key, sizeof key);
     AD_TRY(ad_loop_key_add_views(&key, both->slots, both->slot_count));
-    AD_TRY(ad_cached_loop_get(key, 0, write_fused, &(pair){first, errand, both}, &both->loop));
-    if ((*fused = both->loop->recipe.launches.count > 0)) {
-        ad_pending_free(backlog);
-        *backlog = both;
+    AD_TRY(ad_cached_loop_get(key, 0, write_fused, &(pair){first, launch, both}, &both->loop));
+    if ((*fused = both->loop->plan.launches.count > 0)) {
+        ad_pending_free(pending);
+        *pending = both;
         both = NULL;
     }
     return AD_OK;
 }
 
-ad_status ad_pending_submit(ad_pending_launch **backlog, const ad_pending_launch *errand,
+ad_status ad_pending_submit(ad_pending_launch **pending, const ad_pending_launch *launch,
                             bool may_wait, double *results, size_t count)
 {
     bool fused = false;
-    AD_TRY(try_fusing(backlog, errand, &fused));
+    AD_TRY(try_fusing(pending, launch, &fused));
     if (fused)
-        errand = *backlog;
+        launch = *pending;
     else
-        AD_TRY(ad_pending_flush(backlog));
-    if (!may_wait || !ad_launch_plan_can_wait(&errand->loop->recipe)) {
-        const ad_status status = run(errand, results, count);
-        ad_pending_free(backlog);
+        AD_TRY(ad_pending_flush(pending));
+    if (!may_wait || !ad_launch_plan_can_wait(&launch->loop->plan)) {
+        const ad_status status = run(launch, results, count);
+        ad_pending_free(pending);
         return status;
     }
     memset(results, 0, count * sizeof *results);
     if (fused)
         return AD_OK;
-    if (!(*backlog = join(&(ad_pending_launch){0}, errand)))
+    if (!(*pending = join(&(ad_pending_launch){0}, launch)))
         return ad_fail_memory();
-    atomic_fetch_add(&errand->loop->references, 1);
-    (*backlog)->loop = errand->loop;
+    atomic_fetch_add(&launch->loop->references, 1);
+    (*pending)->loop = launch->loop;
     return AD_OK;
 }

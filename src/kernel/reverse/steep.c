@@ -4,7 +4,7 @@
 #include "tape/record.h"
 
 enum {
-    MOST_DEPTH = 4 /* enough for a sum of four squares, or a bound under a few factors */
+    MAX_DEPTH = 4 /* enough for a sum of four squares, or a bound under a few factors */
 };
 
 _Thread_local uint64_t ad_loops_at_branch_points;
@@ -62,20 +62,20 @@ typedef struct fact {
     ad_ref steep;  /* in the new code: whether it follows a root at its branch point */
 } fact;
 
-typedef struct survey {
+typedef struct root_pass {
     ad_builder *builder;
     const ad_instr *code;
     bool with_tangents;
     ad_ref *names;
     fact *facts;
-} survey;
+} root_pass;
 
-static ad_ref either(const survey *s, ad_ref a, ad_ref b)
+static ad_ref either(const root_pass *s, ad_ref a, ad_ref b)
 {
     return a && b ? ad_emit_op(s->builder, AD_OP_OR, a, b, 0) : a | b;
 }
 
-static ad_ref equals(const survey *s, ad_ref a, double number)
+static ad_ref equals(const root_pass *s, ad_ref a, double number)
 {
     return ad_emit_op(s->builder, AD_OP_EQ, a, ad_emit_constant(s->builder, number), 0);
 }
@@ -93,12 +93,12 @@ static bool is_sum_of_squares(const ad_instr *code, ad_ref i, int depth)
 }
 
 /* Whether the operand of a root is 0 and has a slope, which it lacks below a bound. */
-static ad_ref leaves_zero(const survey *s, ad_ref operand, int depth)
+static ad_ref leaves_zero(const root_pass *s, ad_ref operand, int depth)
 {
     const ad_instr *instr = &s->code[operand];
     const ad_ref *x = instr->args;
     if (!s->facts[operand].active ||
-        (!s->with_tangents && is_sum_of_squares(s->code, operand, MOST_DEPTH)))
+        (!s->with_tangents && is_sum_of_squares(s->code, operand, MAX_DEPTH)))
         return 0;
     if (depth && ad_applies(instr, AD_OP_MUL))
         return either(s, leaves_zero(s, x[0], depth - 1), leaves_zero(s, x[1], depth - 1));
@@ -113,7 +113,7 @@ static ad_ref leaves_zero(const survey *s, ad_ref operand, int depth)
 }
 
 /* Whether the operation itself is at a branch point. */
-static ad_ref at_branch_point(const survey *s, ad_ref i)
+static ad_ref at_branch_point(const root_pass *s, ad_ref i)
 {
     const ad_ref operand = s->code[i].args[0], a = s->names[operand];
     /* A norm has finite slopes, but those of its tangents are not. */
@@ -139,13 +139,13 @@ static ad_ref at_branch_point(const survey *s, ad_ref i)
                                      ad_emit_constant(s->builder, 1), 0),
                           0);
     case AD_OP_SQRT:
-        return leaves_zero(s, operand, MOST_DEPTH);
+        return leaves_zero(s, operand, MAX_DEPTH);
     default:
         return equals(s, a, 0);
     }
 }
 
-static fact fact_of_operation(const survey *s, ad_ref i)
+static fact fact_of_operation(const root_pass *s, ad_ref i)
 {
     const ad_instr *instr = &s->code[i];
     fact own = {0};
@@ -165,23 +165,23 @@ static fact fact_of_operation(const survey *s, ad_ref i)
 }
 
 /* Copies the body, and returns whether an item stores what follows a root at its branch point. */
-static ad_ref follow_values(const survey *s, ad_cached_loop *loop)
+static ad_ref follow_values(const root_pass *s, ad_cached_loop *loop)
 {
     const ad_body *body = &loop->body;
     ad_ref any = 0;
     for (ad_ref i = 1; i < body->function.code.count; i++) {
         const ad_instr *instr = &s->code[i];
-        const ad_body_port t = ad_body_port_of(body, instr);
+        const ad_body_port port = ad_body_port_of(body, instr);
         s->names[i] = ad_emit_copy(s->builder, instr, s->names);
         if (instr->kind == AD_LOAD) {
-            s->facts[i] = (fact){.active = t.active, .inherits = t.steep};
+            s->facts[i] = (fact){.active = port.active, .inherits = port.steep};
         } else if (instr->kind == AD_APPLY) {
             s->facts[i] = fact_of_operation(s, i);
-        } else if (t.active && ad_body_port_is_access(t)) {
+        } else if (port.active && ad_body_port_is_access(port)) {
             const fact stored = s->facts[instr->args[AD_VALUE]];
-            ad_view_use *use = &loop->uses[body->accesses.items[t.which].slot];
-            use->inherits_roots |= stored.inherits;
-            use->stores_roots |= stored.steep != 0;
+            ad_view_use *use = &loop->uses[body->accesses.items[port.which].slot];
+            use->inherits_steep |= stored.inherits;
+            use->may_become_steep |= stored.steep != 0;
             any = either(s, any,
                          ad_emit_op(s->builder, AD_OP_SELECT, s->names[instr->args[AD_SKIP]], 0,
                                     stored.steep));
@@ -190,13 +190,13 @@ static ad_ref follow_values(const survey *s, ad_cached_loop *loop)
     return any;
 }
 
-ad_status ad_loop_survey_roots(ad_cached_loop *loop, const ad_trace *trace, ad_body *counting)
+ad_status ad_loop_find_branch_points(ad_cached_loop *loop, const ad_trace *trace, ad_body *counting)
 {
     ad_body *body = &loop->body;
-    for (size_t p = 0; p < body->terminals.count; p++) {
-        ad_body_port *t = &body->terminals.items[p];
-        t->steep = t->kind == AD_PORT_ELEMENT && t->active &&
-                   ad_view_is_steep(&trace->views.items[body->accesses.items[t->which].slot]);
+    for (size_t p = 0; p < body->ports.count; p++) {
+        ad_body_port *port = &body->ports.items[p];
+        port->steep = port->kind == AD_PORT_ELEMENT && port->active &&
+                      ad_view_is_steep(&trace->views.items[body->accesses.items[port->which].slot]);
     }
     loop->has_roots = ad_body_has_roots(body);
     if (!loop->has_roots)
@@ -206,19 +206,19 @@ ad_status ad_loop_survey_roots(ad_cached_loop *loop, const ad_trace *trace, ad_b
     AD_SCOPED fact *facts = ad_array_new(body->function.code.count, sizeof *facts);
     if (!names || !facts)
         return ad_fail_memory();
-    const survey s = {&builder, body->function.code.items, trace->has_derivatives, names, facts};
+    const root_pass s = {&builder, body->function.code.items, trace->has_derivatives, names, facts};
     const ad_ref any = follow_values(&s, loop);
     if (!any)
         return builder.status;
     *counting = (ad_body){.box = body->box, .results = body->results + 1};
     for (size_t k = 0; k < body->accesses.count; k++)
         ad_body_add_access(counting, &builder, body->accesses.items[k]);
-    for (size_t p = 0; p < body->terminals.count; p++)
-        if (!ad_vector_push(&counting->terminals, body->terminals.items[p]))
+    for (size_t p = 0; p < body->ports.count; p++)
+        if (!ad_vector_push(&counting->ports, body->ports.items[p]))
             return ad_fail_memory();
     ad_body_store(counting, &builder,
                   (ad_body_port){.kind = AD_PORT_TERM, .which = body->results, .op = AD_OP_ADD},
                   any, 0, 0);
-    loop->counts_roots = true;
+    loop->counts_branch_points = true;
     return ad_builder_finish(&builder, "count_roots", &counting->function);
 }

@@ -44,6 +44,7 @@ bool ad_body_has_roots(const ad_body *body);
 /* Marks the loads of steep views in the loop's body, and fills in which views it may make steep. If
  * that depends on the values, *counting is the body with one more result, the count of the items at
  * a branch point; it must be freed in any case. */
-ad_status ad_loop_survey_roots(ad_cached_loop *loop, const ad_trace *trace, ad_body *counting);
+ad_status ad_loop_find_branch_points(ad_cached_loop *loop, const ad_trace *trace,
+                                     ad_body *counting);
 
 #endif

@@ -11,40 +11,40 @@ enum {
     RADIX = 16
 };
 
-typedef struct fold {
+typedef struct view_pair {
     ad_view to, from;
     int dimension;
-} fold;
+} view_pair;
 
-static ad_status over_target(ad_loop_function body, fold *f)
+static ad_status over_target(ad_loop_function body, view_pair *pair)
 {
     ad_range box[AD_MAX_RANK];
-    for (int d = 0; d < f->to.spec.rank; d++)
-        box[d] = (ad_range){0, f->to.spec.extents[d]};
-    return ad_parallel_for(box, (size_t)f->to.spec.rank, body, f, NULL);
+    for (int d = 0; d < pair->to.spec.rank; d++)
+        box[d] = (ad_range){0, pair->to.spec.extents[d]};
+    return ad_parallel_for(box, (size_t)pair->to.spec.rank, body, pair, NULL);
 }
 
 /* Neighbouring items read neighbouring elements, whichever dimension shrinks. */
 static void shrink(const ad_real *index, void *user)
 {
-    fold *f = user;
-    const int d = f->dimension;
-    const size_t rank = (size_t)f->to.spec.rank;
-    const int64_t extent = f->from.spec.extents[d], step = f->to.spec.extents[d];
-    ad_real at[AD_MAX_RANK], sum = ad_load_at(&f->from, index, rank);
+    view_pair *pair = user;
+    const int d = pair->dimension;
+    const size_t rank = (size_t)pair->to.spec.rank;
+    const int64_t extent = pair->from.spec.extents[d], step = pair->to.spec.extents[d];
+    ad_real at[AD_MAX_RANK], sum = ad_load_at(&pair->from, index, rank);
     memcpy(at, index, rank * sizeof *at);
     for (int64_t offset = step; offset < extent; offset += step) {
         at[d] = ad_add(index[d], offset);
-        sum = ad_add(sum, ad_select(ad_lt(at[d], extent), ad_load_at(&f->from, at, rank), 0));
+        sum = ad_add(sum, ad_select(ad_lt(at[d], extent), ad_load_at(&pair->from, at, rank), 0));
     }
-    ad_store_at(&f->to, index, rank, sum);
+    ad_store_at(&pair->to, index, rank, sum);
 }
 
 static void add(const ad_real *index, void *user)
 {
-    fold *f = user;
-    const size_t rank = (size_t)f->to.spec.rank;
-    ad_store_add_at(&f->to, index, rank, ad_load_at(&f->from, index, rank));
+    view_pair *pair = user;
+    const size_t rank = (size_t)pair->to.spec.rank;
+    ad_store_add_at(&pair->to, index, rank, ad_load_at(&pair->from, index, rank));
 }
 
 ad_status ad_view_accumulate(const ad_view *target, const ad_view *source)
@@ -59,10 +59,10 @@ ad_status ad_view_accumulate(const ad_view *target, const ad_view *source)
             memcpy(shape.extents, to.spec.extents, sizeof shape.extents);
             AD_SCOPED_VIEW longer = rest;
             AD_TRY(ad_view_temporary(&shape, &rest));
-            AD_TRY(over_target(shrink, &(fold){rest, longer, d}));
+            AD_TRY(over_target(shrink, &(view_pair){rest, longer, d}));
         }
     }
-    return over_target(add, &(fold){to, rest, 0});
+    return over_target(add, &(view_pair){to, rest, 0});
 }
 
 ad_status ad_view_add_to_first(const ad_view *target, double value)

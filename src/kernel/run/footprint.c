@@ -7,9 +7,9 @@ ad_box ad_footprint_box(const ad_access *access, const ad_view_spec *spec)
 {
     ad_box box;
     for (int v = 0; v < AD_MAX_RANK; v++)
-        box.along[v] = v >= spec->rank     ? (ad_range){0, 1}
-                       : access->scattered ? (ad_range){0, spec->extents[v]}
-                                           : ad_affine_range(&access->index[v], &access->domain);
+        box.along[v] = v >= spec->rank    ? (ad_range){0, 1}
+                       : access->indirect ? (ad_range){0, spec->extents[v]}
+                                          : ad_affine_range(&access->index[v], &access->domain);
     return box;
 }
 
@@ -27,23 +27,23 @@ ad_view ad_footprint_window(const ad_view *view, const ad_box *box)
 /* What instruction i does to view v, or NULL. */
 static const ad_access *access_at(const ad_body *body, size_t i, size_t v)
 {
-    const ad_body_port terminal = ad_body_port_of(body, &body->function.code.items[i]);
+    const ad_body_port port = ad_body_port_of(body, &body->function.code.items[i]);
     const ad_access *access =
-        ad_body_port_is_access(terminal) ? &body->accesses.items[terminal.which] : NULL;
+        ad_body_port_is_access(port) ? &body->accesses.items[port.which] : NULL;
     return access && access->slot == v ? access : NULL;
 }
 
 /* Loads that lie near each other, as a stencil's do, are read as one box. */
-static ad_status survey_loads(const ad_body *body, const ad_view_spec *spec, size_t v,
-                              ad_view_use *use)
+static ad_status find_reads(const ad_body *body, const ad_view_spec *spec, size_t v,
+                            ad_view_use *use)
 {
     for (size_t i = 0; i < body->function.code.count; i++) {
         const ad_instr *load = &body->function.code.items[i];
         const ad_access *access = access_at(body, i, v);
         if (!access || load->kind == AD_STORE)
             continue;
-        use->lookups += access->scattered;
-        if (access->scattered || !ad_box_size(&access->domain))
+        use->indirect_loads += access->indirect;
+        if (access->indirect || !ad_box_size(&access->domain))
             continue;
         const ad_box box = ad_footprint_box(access, spec);
         ad_box *open = use->reads.count ? &use->reads.items[use->reads.count - 1] : NULL;
@@ -56,21 +56,21 @@ static ad_status survey_loads(const ad_body *body, const ad_view_spec *spec, siz
     return AD_OK;
 }
 
-ad_status ad_footprint_survey(ad_cached_loop *loop, const ad_view *views)
+ad_status ad_footprint_find_reads(ad_cached_loop *loop, const ad_view *views)
 {
     for (size_t v = 0; v < loop->view_count; v++)
-        AD_TRY(survey_loads(&loop->body, &views[v].spec, v, &loop->uses[v]));
+        AD_TRY(find_reads(&loop->body, &views[v].spec, v, &loop->uses[v]));
     return AD_OK;
 }
 
-static ad_status access_loads(const ad_cached_loop *loop, const ad_trace *trace, size_t v,
-                              int threads)
+static ad_status track_loads(const ad_cached_loop *loop, const ad_trace *trace, size_t v,
+                             int threads)
 {
     const ad_view *view = &trace->views.items[v];
     const ad_view_use *use = &loop->uses[v];
-    if (use->lookups) {
+    if (use->indirect_loads) {
         bool listed;
-        AD_TRY(ad_lookups_access(loop, trace, (uint32_t)v, &listed));
+        AD_TRY(ad_track_indirect_loads(loop, trace, (uint32_t)v, &listed));
         if (!listed)
             return ad_track_access(view, AD_READS, threads);
     }
@@ -81,7 +81,7 @@ static ad_status access_loads(const ad_cached_loop *loop, const ad_trace *trace,
     return AD_OK;
 }
 
-static ad_status access_stores(const ad_body *body, const ad_view *view, size_t v, int threads)
+static ad_status track_stores(const ad_body *body, const ad_view *view, size_t v, int threads)
 {
     for (size_t i = 0; i < body->function.code.count; i++) {
         const ad_instr *store = &body->function.code.items[i];
@@ -89,7 +89,7 @@ static ad_status access_stores(const ad_body *body, const ad_view *view, size_t 
         if (!access || store->kind != AD_STORE || !ad_box_size(&access->domain))
             continue;
         const bool assigns_all = ad_body_port_of(body, store).kind == AD_PORT_ASSIGN &&
-                                 !store->args[AD_SKIP] && !access->scattered;
+                                 !store->args[AD_SKIP] && !access->indirect;
         const ad_view region = ad_access_region(access, view);
         AD_TRY(ad_track_access(&region, assigns_all ? AD_OVERWRITES : AD_UPDATES, threads));
     }
@@ -97,19 +97,19 @@ static ad_status access_stores(const ad_body *body, const ad_view *view, size_t 
 }
 
 /* All loads come first, since two views may share a buffer. */
-ad_status ad_footprint_access(const ad_cached_loop *loop, const ad_trace *trace, int threads)
+ad_status ad_footprint_track_access(const ad_cached_loop *loop, const ad_trace *trace, int threads)
 {
     const ad_view *views = trace->views.items;
     for (size_t v = 0; v < loop->view_count; v++)
         if (ad_track_needs_parts(&views[v]))
-            AD_TRY(access_loads(loop, trace, v, threads));
+            AD_TRY(track_loads(loop, trace, v, threads));
     for (size_t v = 0; v < loop->view_count; v++)
         if (loop->uses[v].written && ad_track_needs_parts(&views[v]))
-            AD_TRY(access_stores(&loop->body, &views[v], v, threads));
+            AD_TRY(track_stores(&loop->body, &views[v], v, threads));
     return AD_OK;
 }
 
-static void wrote_stores(const ad_body *body, const ad_view *view, size_t v)
+static void track_written(const ad_body *body, const ad_view *view, size_t v)
 {
     for (size_t i = 0; i < body->function.code.count; i++) {
         const ad_access *access = access_at(body, i, v);
@@ -120,13 +120,13 @@ static void wrote_stores(const ad_body *body, const ad_view *view, size_t v)
     }
 }
 
-void ad_footprint_wrote(const ad_cached_loop *loop, const ad_view *views)
+void ad_footprint_track_writes(const ad_cached_loop *loop, const ad_view *views)
 {
     for (size_t v = 0; v < loop->view_count; v++) {
         if (!loop->uses[v].written)
             continue;
         if (ad_track_needs_parts(&views[v]))
-            wrote_stores(&loop->body, &views[v], v);
+            track_written(&loop->body, &views[v], v);
         else
             ad_track_wrote(&views[v]);
     }

@@ -17,13 +17,13 @@ typedef struct listing {
     uint32_t v;
 } listing;
 
-static ad_status write_listing(ad_cached_loop *known, const void *context)
+static ad_status write_listing(ad_cached_loop *cached, const void *context)
 {
     const listing *l = context;
     const size_t n = l->loop->view_count;
     AD_SCOPED_BODY body = {0};
-    AD_TRY(ad_body_lookups(&l->loop->body, l->v, &l->slots[l->v], (uint32_t)n, &body));
-    return ad_schedule_body(&body, l->slots, n + 1, NULL, &known->recipe);
+    AD_TRY(ad_body_list_indirect_loads(&l->loop->body, l->v, &l->slots[l->v], (uint32_t)n, &body));
+    return ad_schedule_body(&body, l->slots, n + 1, NULL, &cached->plan);
 }
 
 static ad_status fill(const ad_cached_loop *loop, const ad_trace *trace, uint32_t v,
@@ -35,10 +35,10 @@ static ad_status fill(const ad_cached_loop *loop, const ad_trace *trace, uint32_
         return ad_fail_memory();
     memcpy(slots, trace->views.items, n * sizeof *slots);
     slots[n] = *list;
-    AD_SCOPED_LOOP *known;
+    AD_SCOPED_LOOP *cached;
     AD_TRY(ad_cached_loop_get(ad_loop_key_add(loop->key, &v, sizeof v), 0, write_listing,
-                              &(listing){loop, slots, v}, &known));
-    return ad_launch_plan_run(&known->recipe, slots, trace->numbers.items, 1, NULL, 0);
+                              &(listing){loop, slots, v}, &cached));
+    return ad_launch_plan_run(&cached->plan, slots, trace->numbers.items, 1, NULL, 0);
 }
 
 /* Where the run of adjacent offsets that begins at `first` ends. */
@@ -50,8 +50,8 @@ static int64_t end_of_run(const double *offsets, int64_t count, int64_t first)
     return end;
 }
 
-ad_status ad_lookups_access(const ad_cached_loop *loop, const ad_trace *trace, uint32_t v,
-                            bool *listed)
+ad_status ad_track_indirect_loads(const ad_cached_loop *loop, const ad_trace *trace, uint32_t v,
+                                  bool *listed)
 {
     const ad_view *view = &trace->views.items[v];
     const ad_body *body = &loop->body;
@@ -59,7 +59,7 @@ ad_status ad_lookups_access(const ad_cached_loop *loop, const ad_trace *trace, u
     *listed = false;
     if (budget <= 0 || view->spec.space != AD_HOST || view->spec.stable)
         return AD_OK;
-    const int64_t loads = loop->uses[v].lookups;
+    const int64_t loads = loop->uses[v].indirect_loads;
     if (ad_box_size(&body->box) > budget / ENTRY_COST / loads ||
         !ad_track_checks_fingerprints(view))
         return AD_OK;

@@ -7,7 +7,7 @@
 
 /* Where that pays, tells the ledger of the scattered loads from view v, which has some,
  * and sets *listed. */
-ad_status ad_lookups_access(const ad_cached_loop *loop, const ad_trace *trace, uint32_t v,
-                            bool *listed);
+ad_status ad_track_indirect_loads(const ad_cached_loop *loop, const ad_trace *trace, uint32_t v,
+                                  bool *listed);
 
 #endif

@@ -16,32 +16,32 @@ void ad_planned_launch_free(ad_planned_launch *launch)
     ad_ir_free(&launch->code);
 }
 
-void ad_launch_plan_free(ad_launch_plan *recipe)
+void ad_launch_plan_free(ad_launch_plan *plan)
 {
-    for (size_t l = 0; l < recipe->launches.count; l++)
-        ad_planned_launch_free(&recipe->launches.items[l]);
-    free(recipe->launches.items);
-    free(recipe->spreads.items);
-    free(recipe->shadows.items);
-    free(recipe->zeroed.items);
+    for (size_t l = 0; l < plan->launches.count; l++)
+        ad_planned_launch_free(&plan->launches.items[l]);
+    free(plan->launches.items);
+    free(plan->partials.items);
+    free(plan->wides.items);
+    free(plan->zeroed.items);
 }
 
 typedef struct run {
-    const ad_launch_plan *recipe;
+    const ad_launch_plan *plan;
     const ad_view *slots;
     const double *numbers;
     int threads;
-    ad_view *spreads, *shadows;
+    ad_view *partials, *wides;
     double *totals;
     bool *started; /* by result */
 } run;
 
 static const ad_view *view_in(const run *r, uint32_t slot)
 {
-    const uint32_t spread = AD_SLOT_SPREAD(0) - slot, shadow = slot - r->recipe->slot_count;
-    if (spread < r->recipe->spreads.count)
-        return &r->spreads[spread];
-    return shadow < r->recipe->shadows.count ? &r->shadows[shadow] : &r->slots[slot];
+    const uint32_t partial = AD_SLOT_PARTIAL_SUMS(0) - slot, wide = slot - r->plan->slot_count;
+    if (partial < r->plan->partials.count)
+        return &r->partials[partial];
+    return wide < r->plan->wides.count ? &r->wides[wide] : &r->slots[slot];
 }
 
 static char *address_of(const run *r, const ad_planned_place *place)
@@ -56,16 +56,16 @@ static char *address_of(const run *r, const ad_planned_place *place)
     return (char *)((uintptr_t)buffer->data + bytes); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static ad_status run_launch(const run *r, const ad_planned_launch *step, ad_place *places,
+static ad_status run_launch(const run *r, const ad_planned_launch *planned, ad_place *places,
                             double *numbers, double *results)
 {
-    for (size_t p = 0; p < step->places.count; p++) {
-        places[p].data = address_of(r, &step->places.items[p]);
+    for (size_t p = 0; p < planned->places.count; p++) {
+        places[p].data = address_of(r, &planned->places.items[p]);
         places[p].column_stride = 0;
-        memcpy(places[p].strides, step->places.items[p].strides, sizeof places->strides);
+        memcpy(places[p].strides, planned->places.items[p].strides, sizeof places->strides);
     }
-    for (size_t k = 0; k < step->numbers.count; k++) {
-        const ad_planned_number *number = &step->numbers.items[k];
+    for (size_t k = 0; k < planned->numbers.count; k++) {
+        const ad_planned_number *number = &planned->numbers.items[k];
         numbers[k] = number->which == UINT32_MAX ? number->value : r->numbers[number->which];
     }
     int64_t tallies[AD_MAX_TALLIES] = {0};
@@ -73,9 +73,9 @@ static ad_status run_launch(const run *r, const ad_planned_launch *step, ad_plac
                         .numbers = numbers,
                         .totals = results,
                         .threads = r->threads,
-                        .tallies = step->may_fault ? tallies : NULL};
-    memcpy(launch.extents, step->extents, sizeof launch.extents);
-    AD_TRY(ad_plan_run(step->plan, &launch));
+                        .tallies = planned->may_fault ? tallies : NULL};
+    memcpy(launch.extents, planned->extents, sizeof launch.extents);
+    AD_TRY(ad_plan_run(planned->compiled, &launch));
     if (tallies[AD_FAULT_INDEX])
         return ad_fail(AD_ERROR_ARGUMENT,
                        "an index is out of range, or is not a whole number; check the indices, or "
@@ -87,18 +87,18 @@ static ad_status run_launch(const run *r, const ad_planned_launch *step, ad_plac
     return AD_OK;
 }
 
-static ad_status run_and_collect(const run *r, const ad_planned_launch *step)
+static ad_status run_and_collect(const run *r, const ad_planned_launch *planned)
 {
-    const size_t count = step->results.count;
-    AD_SCOPED ad_place *places = malloc(step->places.count * sizeof *places +
-                                        (step->numbers.count + count + 1) * sizeof(double));
+    const size_t count = planned->results.count;
+    AD_SCOPED ad_place *places = malloc(planned->places.count * sizeof *places +
+                                        (planned->numbers.count + count + 1) * sizeof(double));
     if (!places)
         return ad_fail_memory();
-    double *numbers = (double *)(places + step->places.count),
-           *results = numbers + step->numbers.count;
-    AD_TRY(run_launch(r, step, places, numbers, count ? results : NULL));
+    double *numbers = (double *)(places + planned->places.count),
+           *results = numbers + planned->numbers.count;
+    AD_TRY(run_launch(r, planned, places, numbers, count ? results : NULL));
     for (size_t k = 0; k < count; k++) {
-        const ad_planned_result result = step->results.items[k];
+        const ad_planned_result result = planned->results.items[k];
         double *total = &r->totals[result.which];
         *total =
             r->started[result.which] ? ad_op_value(result.op, *total, results[k], 0) : results[k];
@@ -116,66 +116,66 @@ static ad_view span_of(const ad_view *view)
     return (ad_view){spec, view->buffer, view->offset};
 }
 
-static ad_status add_shadow(const run *r, size_t k)
+static ad_status add_wide_temporary(const run *r, size_t k)
 {
-    const ad_shadow *kind = &r->recipe->shadows.items[k];
-    const ad_view *view = &r->slots[kind->slot], *shadow = &r->shadows[k];
+    const ad_wide_temporary *kind = &r->plan->wides.items[k];
+    const ad_view *view = &r->slots[kind->slot], *wide = &r->wides[k];
     if (kind->sparse)
-        return ad_add_sparse(view, (const ad_sparse_term *)shadow->buffer->data,
-                             (size_t)shadow->spec.extents[0]);
+        return ad_add_sparse(view, (const ad_sparse_term *)wide->buffer->data,
+                             (size_t)wide->spec.extents[0]);
     if (!ad_view_overlaps_itself(view))
-        return ad_view_accumulate(view, shadow);
+        return ad_view_accumulate(view, wide);
     /* Elements that share memory in the view share it in the shadow too, and are added once. */
-    const ad_view to = span_of(view), from = span_of(shadow);
+    const ad_view to = span_of(view), from = span_of(wide);
     return ad_view_accumulate(&to, &from);
 }
 
 static ad_status run_all(const run *r)
 {
-    const ad_launch_plan *recipe = r->recipe;
-    for (size_t z = 0; z < recipe->zeroed.count; z++)
-        AD_TRY(ad_zero_values(&r->slots[recipe->zeroed.items[z]]));
-    for (size_t s = 0; s < recipe->spreads.count; s++)
-        if (recipe->spreads.items[s].result == UINT32_MAX)
-            AD_TRY(ad_view_temporary(&recipe->spreads.items[s].shape, &r->spreads[s]));
-    for (size_t s = 0; s < recipe->shadows.count; s++) {
-        ad_view *shadow = &r->shadows[s];
-        AD_TRY(ad_view_temporary_same_strides(&(ad_view){.spec = recipe->shadows.items[s].shape},
-                                              shadow));
-        AD_TRY(ad_memory_of(recipe->space)->zero(shadow->buffer->data, shadow->buffer->bytes));
+    const ad_launch_plan *plan = r->plan;
+    for (size_t z = 0; z < plan->zeroed.count; z++)
+        AD_TRY(ad_zero_values(&r->slots[plan->zeroed.items[z]]));
+    for (size_t s = 0; s < plan->partials.count; s++)
+        if (plan->partials.items[s].result == UINT32_MAX)
+            AD_TRY(ad_view_temporary(&plan->partials.items[s].shape, &r->partials[s]));
+    for (size_t s = 0; s < plan->wides.count; s++) {
+        ad_view *wide = &r->wides[s];
+        AD_TRY(
+            ad_view_temporary_same_strides(&(ad_view){.spec = plan->wides.items[s].shape}, wide));
+        AD_TRY(ad_memory_of(plan->space)->zero(wide->buffer->data, wide->buffer->bytes));
     }
-    for (size_t l = 0; l < recipe->launches.count; l++)
-        AD_TRY(run_and_collect(r, &recipe->launches.items[l]));
-    for (size_t s = 0; s < recipe->shadows.count; s++)
-        AD_TRY(add_shadow(r, s));
-    for (size_t s = 0; s < recipe->spreads.count; s++) {
-        const ad_spread *spread = &recipe->spreads.items[s];
-        const ad_view region = ad_access_region(&spread->access, &r->slots[spread->access.slot]);
-        AD_TRY(spread->result == UINT32_MAX
-                   ? ad_view_accumulate(&region, &r->spreads[s])
-                   : ad_view_add_to_first(&region, r->totals[spread->result]));
+    for (size_t l = 0; l < plan->launches.count; l++)
+        AD_TRY(run_and_collect(r, &plan->launches.items[l]));
+    for (size_t s = 0; s < plan->wides.count; s++)
+        AD_TRY(add_wide_temporary(r, s));
+    for (size_t s = 0; s < plan->partials.count; s++) {
+        const ad_partial_sums *partial = &plan->partials.items[s];
+        const ad_view region = ad_access_region(&partial->access, &r->slots[partial->access.slot]);
+        AD_TRY(partial->result == UINT32_MAX
+                   ? ad_view_accumulate(&region, &r->partials[s])
+                   : ad_view_add_to_first(&region, r->totals[partial->result]));
     }
     return AD_OK;
 }
 
-ad_status ad_launch_plan_run(const ad_launch_plan *recipe, const ad_view *slots,
+ad_status ad_launch_plan_run(const ad_launch_plan *plan, const ad_view *slots,
                              const double *numbers, int threads, double *results, size_t count)
 {
-    const size_t temporaries = recipe->spreads.count + recipe->shadows.count;
-    AD_SCOPED ad_view *spreads = ad_array_new(temporaries, sizeof *spreads);
-    AD_SCOPED double *totals = ad_array_new(recipe->results, sizeof *totals + sizeof(bool));
-    if (!spreads || !totals)
+    const size_t temporaries = plan->partials.count + plan->wides.count;
+    AD_SCOPED ad_view *partials = ad_array_new(temporaries, sizeof *partials);
+    AD_SCOPED double *totals = ad_array_new(plan->results, sizeof *totals + sizeof(bool));
+    if (!partials || !totals)
         return ad_fail_memory();
-    const ad_status status = run_all(&(run){.recipe = recipe,
+    const ad_status status = run_all(&(run){.plan = plan,
                                             .slots = slots,
                                             .numbers = numbers,
                                             .threads = threads,
-                                            .spreads = spreads,
-                                            .shadows = spreads + recipe->spreads.count,
+                                            .partials = partials,
+                                            .wides = partials + plan->partials.count,
                                             .totals = totals,
-                                            .started = (bool *)(totals + recipe->results)});
+                                            .started = (bool *)(totals + plan->results)});
     for (size_t s = 0; s < temporaries; s++)
-        ad_view_drop(&spreads[s]);
+        ad_view_drop(&partials[s]);
     if (count)
         memcpy(results, totals, count * sizeof *results);
     return status;

@@ -43,7 +43,7 @@ static ad_status drop_unused(ad_ir *ir, ad_planned_launch *launch)
     return AD_OK;
 }
 
-static void find_twins(const ad_ir *ir, const ad_planned_place *places)
+static void find_equal_strides(const ad_ir *ir, const ad_planned_place *places)
 {
     for (uint32_t p = 0; p < ir->ports.count; p++) {
         uint32_t first = 0;
@@ -91,29 +91,29 @@ uint32_t ad_launch_port(ad_planned_launch *launch, ad_builder *builder, ad_plann
 
 /* An item never loads through one buffer what it stores through another. */
 void ad_launch_mark_rewritten(const ad_planned_launch *launch, ad_ir *ir, const ad_view *slots,
-                              size_t spreads)
+                              size_t partials)
 {
     const ad_planned_place *places = launch->places.items;
-    const uint32_t first_spread = AD_SLOT_SPREAD((uint32_t)spreads);
+    const uint32_t last_view_slot = AD_SLOT_PARTIAL_SUMS((uint32_t)partials);
     for (const ad_instr *store = ir->code.items; store < ir->code.items + ir->code.count; store++) {
-        if (!ad_instr_has(store, AD_WRITES_PORT) || places[store->port].slot > first_spread)
+        if (!ad_instr_has(store, AD_WRITES_PORT) || places[store->port].slot > last_view_slot)
             continue;
         const ad_buffer *x = slots[places[store->port].slot].buffer;
         for (size_t p = 0; p < ir->ports.count; p++)
             ir->ports.items[p].rewritten |=
-                places[p].slot <= first_spread && slots[places[p].slot].buffer == x;
+                places[p].slot <= last_view_slot && slots[places[p].slot].buffer == x;
     }
 }
 
 ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_planned_launch *launch)
 {
     AD_TRY(drop_unused(ir, launch));
-    find_twins(ir, launch->places.items);
+    find_equal_strides(ir, launch->places.items);
     const XXH128_hash_t key = hash_of(ir);
-    ad_plan *plan;
+    ad_plan *compiled;
     AD_TRY(ad_plans_get(&plans[key.low64 % AD_LENGTH(plans)], space, &key, sizeof key, copy_code,
-                        ir, &plan));
-    launch->plan = plan;
+                        ir, &compiled));
+    launch->compiled = compiled;
     if (ir->code.count <= AD_FUSIBLE_LENGTH)
         ad_ir_move(ir, &launch->code);
     return AD_OK;

@@ -26,17 +26,17 @@ typedef struct neighbour {
     ad_ref skip;
 } neighbour;
 
-static bool is_single(const ad_launch_plan *recipe)
+static bool is_single(const ad_launch_plan *plan)
 {
-    return recipe->launches.count == 1 && !recipe->spreads.count && !recipe->zeroed.count &&
-           !recipe->shadows.count && recipe->launches.items[0].code.code.count;
+    return plan->launches.count == 1 && !plan->partials.count && !plan->zeroed.count &&
+           !plan->wides.count && plan->launches.items[0].code.code.count;
 }
 
-bool ad_launch_plan_can_wait(const ad_launch_plan *recipe)
+bool ad_launch_plan_can_wait(const ad_launch_plan *plan)
 {
-    if (!is_single(recipe))
+    if (!is_single(plan))
         return false;
-    const ad_ir *ir = &recipe->launches.items[0].code;
+    const ad_ir *ir = &plan->launches.items[0].code;
     for (size_t i = 0; i < ir->code.count; i++)
         if (ad_has_effect(&ir->code.items[i]) && ir->code.items[i].kind != AD_STORE)
             return false;
@@ -219,9 +219,9 @@ static bool is_worthwhile(const fuser *f, const ad_ir *fused)
     return added <= SPARE && fused->code.count <= AD_FUSIBLE_LENGTH;
 }
 
-static side side_of(const ad_launch_plan *recipe, uint32_t first_slot, uint32_t first_number)
+static side side_of(const ad_launch_plan *plan, uint32_t first_slot, uint32_t first_number)
 {
-    const ad_planned_launch *launch = &recipe->launches.items[0];
+    const ad_planned_launch *launch = &plan->launches.items[0];
     return (side){launch, launch->code.code.items, (ad_ref)launch->code.code.count, first_slot,
                   first_number};
 }

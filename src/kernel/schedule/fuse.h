@@ -16,7 +16,7 @@ typedef struct ad_fusion {
 } ad_fusion;
 
 /* Whether the recipe is one short launch, that only stores to its items' own elements. */
-bool ad_launch_plan_can_wait(const ad_launch_plan *recipe);
+bool ad_launch_plan_can_wait(const ad_launch_plan *plan);
 
 /* The first must be able to wait. If the two cannot be one, the result has no launches. */
 ad_status ad_launch_plan_fuse(const ad_fusion *fusion, ad_launch_plan *fused);

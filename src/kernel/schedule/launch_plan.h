@@ -11,7 +11,7 @@ enum {
 
 /* Slots beyond the body's. */
 #define AD_SLOT_RESULTS UINT32_MAX
-#define AD_SLOT_SPREAD(k) (UINT32_MAX - 1 - (k))
+#define AD_SLOT_PARTIAL_SUMS(k) (UINT32_MAX - 1 - (k))
 
 typedef struct ad_planned_place {
     uint32_t slot;
@@ -30,7 +30,7 @@ typedef struct ad_planned_result {
 } ad_planned_result;
 
 typedef struct ad_planned_launch {
-    const ad_plan *plan;
+    const ad_plan *compiled;
     int64_t extents[AD_MAX_RANK];
     AD_VECTOR(ad_planned_place) places;
     AD_VECTOR(ad_planned_number) numbers;
@@ -41,42 +41,42 @@ typedef struct ad_planned_launch {
 
 /* Additions of many items to one element. Each item's part is spread into a temporary,
  * or for a single element summed into a result, and added once the launches are done. */
-typedef struct ad_spread {
+typedef struct ad_partial_sums {
     ad_access access;
     ad_view_spec shape; /* of the temporary */
     uint32_t result;    /* or UINT32_MAX */
-} ad_spread;
+} ad_partial_sums;
 
 /* Atomic additions to a narrow type would round or wrap at each term. So they go to a zeroed
  * temporary of doubles, which is added to the view once the launches are done. */
-typedef struct ad_shadow {
+typedef struct ad_wide_temporary {
     uint32_t slot; /* of the view */
     bool
         sparse; /* it is a list of terms, as in kernel/run/sparse.h, and not shaped like the view */
     ad_view_spec shape;
-} ad_shadow;
+} ad_wide_temporary;
 
 /* All-zero bytes can be freed. */
 typedef struct ad_launch_plan {
     AD_VECTOR(ad_planned_launch) launches;
-    AD_VECTOR(ad_spread) spreads;
-    AD_VECTOR(ad_shadow) shadows; /* shadow k has the slot slot_count + k */
+    AD_VECTOR(ad_partial_sums) partials;
+    AD_VECTOR(ad_wide_temporary) wides; /* shadow k has the slot slot_count + k */
     uint32_t slot_count;
     AD_VECTOR(uint32_t) zeroed; /* the slots to zero first */
     ad_space space;
     uint32_t results; /* the body's, then the spreads' */
 } ad_launch_plan;
 
-void ad_launch_plan_free(ad_launch_plan *recipe);
+void ad_launch_plan_free(ad_launch_plan *plan);
 
 /* Slots that are `fresh` count as zero but hold junk; the recipe leaves all of them
  * written. `fresh` may be NULL. On failure the recipe must still be freed. */
 ad_status ad_schedule_body(const ad_body *body, const ad_view *slots, size_t count,
-                           const bool *fresh, ad_launch_plan *recipe);
+                           const bool *fresh, ad_launch_plan *plan);
 
 /* The slots have the shapes, and overlap as those that the recipe was written for.
  * The first `count` results are returned; one without terms is 0. */
-ad_status ad_launch_plan_run(const ad_launch_plan *recipe, const ad_view *slots,
+ad_status ad_launch_plan_run(const ad_launch_plan *plan, const ad_view *slots,
                              const double *numbers, int threads, double *results, size_t count);
 
 #endif

@@ -14,31 +14,29 @@ enum {
     SHORT_ROW = 16
 };
 
-typedef struct bound {
+typedef struct ad_index_bound {
     int dimension;
     int64_t value;
     ad_ref holds;
-} bound;
+} ad_index_bound;
 
-typedef struct writer {
-    const ad_phase *pass;
-    const ad_launch_plan *recipe;
+typedef struct ad_launch_writer {
+    const ad_phase *phase;
+    const ad_launch_plan *plan;
     const ad_box *box;
     ad_builder *builder;
     ad_planned_launch *launch;
     int position[AD_MAX_RANK]; /* of each dimension in the launch, or -1 */
-    AD_VECTOR(bound) bounds;
+    AD_VECTOR(ad_index_bound) bounds;
     ad_ref one;
-} writer;
+} ad_launch_writer;
 
-#define OP(OP, ...) OP_PADDED(OP, __VA_ARGS__, 0, 0, 0)
-#define OP_PADDED(OP, x, y, z, ...) ad_emit_op(w->builder, AD_OP_##OP, x, y, z)
 #define PUSH(vector, ...)                                                                          \
     ad_builder_fail(w->builder, ad_vector_push(vector, __VA_ARGS__) ? AD_OK : ad_fail_memory())
 
-static const int64_t no_shift[AD_MAX_RANK];
+static const int64_t AD_NO_SHIFT[AD_MAX_RANK];
 
-static ad_ref number(writer *w, uint32_t which, double value)
+static ad_ref ad_lower_number(ad_launch_writer *w, uint32_t which, double value)
 {
     uint32_t k = 0;
     if (which == UINT32_MAX && w->launch->numbers.count >= MAX_NUMBERS)
@@ -52,13 +50,13 @@ static ad_ref number(writer *w, uint32_t which, double value)
     return ad_emit(w->builder, (ad_instr){.kind = AD_NUMBER, .number = k});
 }
 
-static ad_ref fixed(writer *w, double value)
+static ad_ref ad_lower_literal(ad_launch_writer *w, double value)
 {
-    return number(w, UINT32_MAX, value);
+    return ad_lower_number(w, UINT32_MAX, value);
 }
 
 /* Counted from the corner of the box. */
-static ad_ref own_index(const writer *w, int d)
+static ad_ref ad_lower_index(const ad_launch_writer *w, int d)
 {
     return w->position[d] < 0
                ? 0
@@ -66,7 +64,7 @@ static ad_ref own_index(const writer *w, int d)
                          (ad_instr){.kind = AD_INDEX, .dimension = (uint32_t)w->position[d]});
 }
 
-static ad_ref from(writer *w, int d, int64_t value)
+static ad_ref ad_lower_index_at_least(ad_launch_writer *w, int d, int64_t value)
 {
     const ad_range range = w->box->along[d];
     if (value <= range.begin || value >= range.end)
@@ -74,53 +72,57 @@ static ad_ref from(writer *w, int d, int64_t value)
     for (size_t b = 0; b < w->bounds.count; b++)
         if (w->bounds.items[b].dimension == d && w->bounds.items[b].value == value)
             return w->bounds.items[b].holds;
-    const ad_ref limit = fixed(w, (double)(value - range.begin)),
-                 holds = OP(LE, limit, own_index(w, d));
-    PUSH(&w->bounds, (bound){d, value, holds});
+    const ad_ref limit = ad_lower_literal(w, (double)(value - range.begin)),
+                 holds = AD_EMIT_OP(w, LE, limit, ad_lower_index(w, d));
+    PUSH(&w->bounds, (ad_index_bound){d, value, holds});
     return holds;
 }
 
 /* Whether the item, less the shift, is outside the domain. */
-static ad_ref outside(writer *w, const ad_box *domain, const int64_t *shift)
+static ad_ref ad_lower_is_outside(ad_launch_writer *w, const ad_box *domain, const int64_t *shift)
 {
-    const ad_box moved = ad_box_shifted(domain, shift), common = ad_box_meet(&moved, w->box);
+    const ad_box moved = ad_box_shifted(domain, shift),
+                 common = ad_box_intersection(&moved, w->box);
     ad_ref result = ad_box_size(&common) ? 0 : w->one;
     for (int d = 0; d < AD_MAX_RANK && result != w->one; d++) {
-        result = OP(OR, result, OP(NOT, from(w, d, moved.along[d].begin)));
-        result = OP(OR, result, from(w, d, moved.along[d].end));
+        result = AD_EMIT_OP(
+            w, OR, result, AD_EMIT_OP(w, NOT, ad_lower_index_at_least(w, d, moved.along[d].begin)));
+        result = AD_EMIT_OP(w, OR, result, ad_lower_index_at_least(w, d, moved.along[d].end));
     }
     return result;
 }
 
-static uint32_t port_at(writer *w, ad_planned_place place, ad_type type)
+static uint32_t ad_lower_port(ad_launch_writer *w, ad_planned_place place, ad_type type)
 {
     return ad_launch_port(w->launch, w->builder, place, type);
 }
 
-static ad_planned_place place_of(const writer *w, uint32_t slot, const ad_affine *offset,
-                                 const int64_t *shift)
+static ad_planned_place ad_lower_place(const ad_launch_writer *w, uint32_t slot,
+                                       const ad_affine *offset, const int64_t *shift)
 {
     ad_planned_place place = {.slot = slot};
     uint64_t corner = (uint64_t)offset->constant;
     for (int d = 0; d < AD_MAX_RANK; d++) {
-        corner += (uint64_t)offset->slopes[d] * (uint64_t)(w->box->along[d].begin - shift[d]);
+        corner += (uint64_t)offset->coefficients[d] * (uint64_t)(w->box->along[d].begin - shift[d]);
         if (w->position[d] >= 0)
-            place.strides[w->position[d]] = offset->slopes[d];
+            place.strides[w->position[d]] = offset->coefficients[d];
     }
     place.offset = (int64_t)corner;
     return place;
 }
 
-static ad_ref scattered_row(writer *w, ad_ref chain, const ad_view *view, const ad_ref *names)
+static ad_ref indirect_row(ad_launch_writer *w, ad_ref chain, const ad_view *view,
+                           const ad_ref *names)
 {
     ad_ref row = 0;
     for (int v = view->spec.rank; v-- > 0;) {
-        const ad_instr *link = &w->pass->body->function.code.items[chain];
+        const ad_instr *link = &w->phase->body->function.code.items[chain];
         const ad_ref index = names[link->args[0]];
-        const ad_ref part = view->spec.strides[v] == 1
-                                ? index
-                                : OP(MUL, index, fixed(w, (double)view->spec.strides[v]));
-        row = row ? OP(ADD, row, part) : part;
+        const ad_ref part =
+            view->spec.strides[v] == 1
+                ? index
+                : AD_EMIT_OP(w, MUL, index, ad_lower_literal(w, (double)view->spec.strides[v]));
+        row = row ? AD_EMIT_OP(w, ADD, row, part) : part;
         chain = link->args[2];
     }
     return row;
@@ -128,56 +130,61 @@ static ad_ref scattered_row(writer *w, ad_ref chain, const ad_view *view, const 
 
 /* A load of the element, which the caller may turn into a store. With `by_row`, even
  * an affine element is named by a row. */
-static ad_instr locate(writer *w, const ad_access *access, const ad_instr *original,
-                       const ad_ref *names, const int64_t *shift, bool by_row)
+static ad_instr ad_lower_element(ad_launch_writer *w, const ad_access *access,
+                                 const ad_instr *original, const ad_ref *names,
+                                 const int64_t *shift, bool by_row)
 {
-    const ad_view *view = &w->pass->slots[access->slot];
-    ad_instr load = {.kind = access->scattered || by_row ? AD_GATHER : AD_LOAD};
+    const ad_view *view = &w->phase->slots[access->slot];
+    ad_instr load = {.kind = access->indirect || by_row ? AD_GATHER : AD_LOAD};
     ad_planned_place place = {.slot = access->slot, .strides = {1}};
-    if (access->scattered) {
-        load.args[AD_ROW] = scattered_row(w, original->args[AD_ROW], view, names);
+    if (access->indirect) {
+        load.args[AD_ROW] = indirect_row(w, original->args[AD_ROW], view, names);
     } else {
         const ad_affine offset = ad_access_offset(access, view);
-        const ad_planned_place affine = place_of(w, access->slot, &offset, shift);
+        const ad_planned_place affine = ad_lower_place(w, access->slot, &offset, shift);
         for (int d = 0; by_row && d < AD_MAX_RANK; d++)
             if (w->position[d] >= 0)
                 load.args[AD_ROW] =
-                    OP(ADD, load.args[AD_ROW],
-                       OP(MUL, own_index(w, d), fixed(w, (double)offset.slopes[d])));
+                    AD_EMIT_OP(w, ADD, load.args[AD_ROW],
+                               AD_EMIT_OP(w, MUL, ad_lower_index(w, d),
+                                          ad_lower_literal(w, (double)offset.coefficients[d])));
         place.offset = affine.offset;
         place = by_row ? place : affine;
     }
-    load.args[AD_SKIP] = OP(OR, outside(w, &access->domain, shift), names[original->args[AD_SKIP]]);
-    const bool raw = ad_body_port_of(w->pass->body, original).raw;
-    load.port = port_at(w, place, raw ? AD_FLOAT64 : view->spec.type);
+    load.args[AD_SKIP] = AD_EMIT_OP(w, OR, ad_lower_is_outside(w, &access->domain, shift),
+                                    names[original->args[AD_SKIP]]);
+    const bool raw = ad_body_port_of(w->phase->body, original).raw;
+    load.port = ad_lower_port(w, place, raw ? AD_FLOAT64 : view->spec.type);
     return load;
 }
 
-static ad_ref inline_load(writer *w, const ad_instr *instr, const ad_ref *names,
+static ad_ref inline_load(ad_launch_writer *w, const ad_instr *instr, const ad_ref *names,
                           const int64_t *shift)
 {
-    const ad_body_port t = ad_body_port_of(w->pass->body, instr);
-    if (t.kind == AD_PORT_INDEX)
-        return OP(ADD, own_index(w, (int)t.which),
-                  fixed(w, (double)(w->box->along[t.which].begin - shift[t.which])));
-    if (t.kind == AD_PORT_FROM)
-        return from(w, (int)t.which, (int64_t)t.value + shift[t.which]);
-    if (t.kind != AD_PORT_ELEMENT)
-        return number(w, t.kind == AD_PORT_NUMBER ? t.which : UINT32_MAX, t.value);
-    const ad_instr load =
-        locate(w, &w->pass->body->accesses.items[t.which], instr, names, shift, false);
+    const ad_body_port port = ad_body_port_of(w->phase->body, instr);
+    if (port.kind == AD_PORT_INDEX)
+        return AD_EMIT_OP(
+            w, ADD, ad_lower_index(w, (int)port.which),
+            ad_lower_literal(w, (double)(w->box->along[port.which].begin - shift[port.which])));
+    if (port.kind == AD_PORT_INDEX_AT_LEAST)
+        return ad_lower_index_at_least(w, (int)port.which, (int64_t)port.value + shift[port.which]);
+    if (port.kind != AD_PORT_ELEMENT)
+        return ad_lower_number(w, port.kind == AD_PORT_NUMBER ? port.which : UINT32_MAX,
+                               port.value);
+    const ad_instr load = ad_lower_element(w, &w->phase->body->accesses.items[port.which], instr,
+                                           names, shift, false);
     return load.args[AD_SKIP] == w->one ? 0 : ad_emit(w->builder, load);
 }
 
 /* Writes the body as the item less the shift, but only what the outputs with that shift need. */
-static void inline_body(writer *w, const int64_t *shift, bool *needed, ad_ref *names)
+static void inline_body(ad_launch_writer *w, const int64_t *shift, bool *needed, ad_ref *names)
 {
-    const ad_instr *code = w->pass->body->function.code.items;
-    const size_t length = w->pass->body->function.code.count;
+    const ad_instr *code = w->phase->body->function.code.items;
+    const size_t length = w->phase->body->function.code.count;
     memset(needed, 0, length * sizeof *needed);
-    for (const ad_output *o = w->pass->outputs; o < w->pass->outputs + w->pass->count; o++)
+    for (const ad_output *o = w->phase->outputs; o < w->phase->outputs + w->phase->count; o++)
         needed[o->store - code] =
-            o->pass == w->pass->number && !memcmp(o->shift, shift, sizeof o->shift);
+            o->phase == w->phase->number && !memcmp(o->shift, shift, sizeof o->shift);
     for (size_t i = length; i-- > 1;)
         for (int k = 0; needed[i] && k < 3; k++)
             needed[code[i].args[k]] = true;
@@ -190,12 +197,12 @@ static void inline_body(writer *w, const int64_t *shift, bool *needed, ad_ref *n
     }
 }
 
-static ad_instr reduction(writer *w, ad_planned_result result, ad_ref value, ad_ref skip)
+static ad_instr reduction(ad_launch_writer *w, ad_planned_result result, ad_ref value, ad_ref skip)
 {
     PUSH(&w->launch->results, result);
     const ad_ref start = ad_emit_constant(w->builder, ad_reduction_start(result.op));
-    const ad_ref term = OP(SELECT, skip, start, value);
-    const uint32_t port = port_at(w, (ad_planned_place){.slot = AD_SLOT_RESULTS}, AD_FLOAT64);
+    const ad_ref term = AD_EMIT_OP(w, SELECT, skip, start, value);
+    const uint32_t port = ad_lower_port(w, (ad_planned_place){.slot = AD_SLOT_RESULTS}, AD_FLOAT64);
     const uint32_t results = (uint32_t)w->launch->results.count;
     if (w->builder->status == AD_OK)
         w->builder->ir.ports.items[port].width = results;
@@ -204,73 +211,81 @@ static ad_instr reduction(writer *w, ad_planned_result result, ad_ref value, ad_
 }
 
 /* The temporary is dense, and turned round wherever the access's region is. */
-static ad_instr spread_store(writer *w, const ad_output *output, ad_ref value, ad_ref skip)
+static ad_instr partial_sum_store(ad_launch_writer *w, const ad_output *output, ad_ref value,
+                                  ad_ref skip)
 {
-    const ad_spread *spread = &w->recipe->spreads.items[output->spread];
-    const ad_ref away = outside(w, &output->reach, no_shift);
-    if (spread->result != UINT32_MAX)
-        return reduction(w, (ad_planned_result){spread->result, AD_OP_ADD}, value,
-                         OP(OR, away, skip));
-    ad_affine offset = ad_access_offset(&spread->access, &w->pass->slots[spread->access.slot]);
+    const ad_partial_sums *partial = &w->plan->partials.items[output->partial];
+    const ad_ref away = ad_lower_is_outside(w, &output->domain, AD_NO_SHIFT);
+    if (partial->result != UINT32_MAX)
+        return reduction(w, (ad_planned_result){partial->result, AD_OP_ADD}, value,
+                         AD_EMIT_OP(w, OR, away, skip));
+    ad_affine offset = ad_access_offset(&partial->access, &w->phase->slots[partial->access.slot]);
     offset.constant = 0;
-    for (int64_t d = AD_MAX_RANK, stride = 1; d-- > 0; stride *= spread->shape.extents[d]) {
-        const ad_range range = output->reach.along[d];
-        offset.constant += offset.slopes[d] < 0 ? stride * (range.end - 1) : -stride * range.begin;
-        offset.slopes[d] = offset.slopes[d] < 0 ? -stride : stride;
+    for (int64_t d = AD_MAX_RANK, stride = 1; d-- > 0; stride *= partial->shape.extents[d]) {
+        const ad_range range = output->domain.along[d];
+        offset.constant +=
+            offset.coefficients[d] < 0 ? stride * (range.end - 1) : -stride * range.begin;
+        offset.coefficients[d] = offset.coefficients[d] < 0 ? -stride : stride;
     }
-    const ad_ref part = OP(SELECT, skip, 0, value);
-    return (ad_instr){
-        .kind = AD_STORE,
-        .args = {part, 0, away},
-        .port =
-            port_at(w, place_of(w, AD_SLOT_SPREAD(output->spread), &offset, no_shift), AD_FLOAT64)};
+    const ad_ref part = AD_EMIT_OP(w, SELECT, skip, 0, value);
+    return (ad_instr){.kind = AD_STORE,
+                      .args = {part, 0, away},
+                      .port = ad_lower_port(w,
+                                            ad_lower_place(w, AD_SLOT_PARTIAL_SUMS(output->partial),
+                                                           &offset, AD_NO_SHIFT),
+                                            AD_FLOAT64)};
 }
 
 /* Stores the item's term in a sparse shadow, where the output's items have a place each. */
-static void list_term(writer *w, const ad_output *output, const ad_ref *names, ad_instr *offset,
-                      ad_instr *value)
+static void ad_lower_sparse_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
+                                 ad_instr *offset, ad_instr *value)
 {
-    const ad_access *access = &w->pass->body->accesses.items[output->terminal.which];
-    const ad_instr element = locate(w, access, output->store, names, no_shift, true);
+    const ad_access *access = &w->phase->body->accesses.items[output->port.which];
+    const ad_instr element = ad_lower_element(w, access, output->store, names, AD_NO_SHIFT, true);
     if (w->builder->status != AD_OK)
         return;
-    const ad_ref corner = fixed(w, (double)w->launch->places.items[element.port].offset);
-    const ad_ref skip = element.args[AD_SKIP], row = OP(ADD, element.args[AD_ROW], corner);
+    const ad_ref corner = ad_lower_literal(w, (double)w->launch->places.items[element.port].offset);
+    const ad_ref skip = element.args[AD_SKIP],
+                 row = AD_EMIT_OP(w, ADD, element.args[AD_ROW], corner);
     ad_affine position = {.constant = 2 * output->first_term};
     int64_t begins[AD_MAX_RANK];
     for (int64_t d = AD_MAX_RANK, stride = 2; d-- > 0;) {
-        const ad_range range = output->reach.along[d];
+        const ad_range range = output->domain.along[d];
         begins[d] = range.begin;
-        position.slopes[d] = stride;
+        position.coefficients[d] = stride;
         stride *= range.end - range.begin;
     }
-    ad_planned_place place = place_of(w, w->recipe->slot_count + output->shadow, &position, begins);
-    *offset =
-        (ad_instr){.kind = AD_STORE, .args = {row, 0, skip}, .port = port_at(w, place, AD_FLOAT64)};
+    ad_planned_place place =
+        ad_lower_place(w, w->plan->slot_count + output->wide, &position, begins);
+    *offset = (ad_instr){
+        .kind = AD_STORE, .args = {row, 0, skip}, .port = ad_lower_port(w, place, AD_FLOAT64)};
     place.offset++;
     *value = (ad_instr){.kind = AD_STORE,
                         .args = {names[output->store->args[AD_VALUE]], 0, skip},
-                        .port = port_at(w, place, AD_FLOAT64)};
+                        .port = ad_lower_port(w, place, AD_FLOAT64)};
 }
 
-static void add_to_group(writer *w, const ad_output *output, const ad_ref *names, ad_instr *store)
+static void ad_lower_group_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
+                                ad_instr *store)
 {
     const ad_instr own = ad_instr_renamed(*output->store, names);
-    const ad_access *access = &w->pass->body->accesses.items[output->terminal.which];
-    const ad_ref skip = OP(OR, outside(w, &access->domain, output->shift), own.args[AD_SKIP]);
-    const ad_ref part = OP(SELECT, skip, 0, own.args[AD_VALUE]), sum = store->args[AD_VALUE];
-    store->args[AD_VALUE] = sum && part ? OP(ADD, sum, part) : sum | part;
+    const ad_access *access = &w->phase->body->accesses.items[output->port.which];
+    const ad_ref skip = AD_EMIT_OP(w, OR, ad_lower_is_outside(w, &access->domain, output->shift),
+                                   own.args[AD_SKIP]);
+    const ad_ref part = AD_EMIT_OP(w, SELECT, skip, 0, own.args[AD_VALUE]),
+                 sum = store->args[AD_VALUE];
+    store->args[AD_VALUE] = sum && part ? AD_EMIT_OP(w, ADD, sum, part) : sum | part;
 }
 
-static void tally_unless(writer *w, ad_ref skip, uint32_t fault, ad_ref condition)
+static void tally_unless(ad_launch_writer *w, ad_ref skip, uint32_t fault, ad_ref condition)
 {
     w->launch->may_fault = true;
-    const ad_ref commits = OP(SELECT, skip, 0, condition);
+    const ad_ref commits = AD_EMIT_OP(w, SELECT, skip, 0, condition);
     ad_emit(w->builder, (ad_instr){.kind = AD_TALLY, .args = {commits}, .tally = fault});
 }
 
 /* Makes a store of old + sum into a view of integers a fault where it would not be exact. */
-static void check_total(writer *w, ad_instr *store, ad_ref old, ad_type type)
+static void check_total(ad_launch_writer *w, ad_instr *store, ad_ref old, ad_type type)
 {
     const ad_ref total = store->args[AD_VALUE], skip = store->args[AD_SKIP];
     const ad_ref overflows = ad_emit_overflows(w->builder, total, type);
@@ -278,45 +293,48 @@ static void check_total(writer *w, ad_instr *store, ad_ref old, ad_type type)
     if (type == AD_INT64) {
         const ad_ref was_long = ad_emit_exceeds_exact_integers(w->builder, old);
         const ad_ref is_long = ad_emit_exceeds_exact_integers(w->builder, total);
-        tally_unless(w, skip, AD_FAULT_ROUNDED, OP(OR, was_long, is_long));
+        tally_unless(w, skip, AD_FAULT_ROUNDED, AD_EMIT_OP(w, OR, was_long, is_long));
     }
-    store->args[AD_SKIP] = OP(OR, skip, overflows);
+    store->args[AD_SKIP] = AD_EMIT_OP(w, OR, skip, overflows);
 }
 
 /* The element's value before it was rounded to a float, if nothing has written it since. Turns
  * `copy` from the element's load into that of its unrounded copy. */
-static ad_ref unrounded_value(writer *w, ad_instr *copy, ad_ref rounded)
+static ad_ref unrounded_value(ad_launch_writer *w, ad_instr *copy, ad_ref rounded)
 {
     if (w->builder->status != AD_OK)
         return 0;
     ad_planned_place place = w->launch->places.items[copy->port];
     place.unrounded = true;
-    copy->port = port_at(w, place, AD_FLOAT64);
-    const ad_ref kept = ad_emit(w->builder, *copy), gap = OP(FABS, OP(SUB, kept, rounded));
+    copy->port = ad_lower_port(w, place, AD_FLOAT64);
+    const ad_ref kept = ad_emit(w->builder, *copy),
+                 gap = AD_EMIT_OP(w, FABS, AD_EMIT_OP(w, SUB, kept, rounded));
     const ad_ref unit = ad_emit_constant(w->builder, FLT_EPSILON);
-    const ad_ref agrees = OP(LT, gap, OP(MUL, OP(FABS, rounded), unit));
-    return OP(SELECT, agrees, kept, rounded);
+    const ad_ref agrees =
+        AD_EMIT_OP(w, LT, gap, AD_EMIT_OP(w, MUL, AD_EMIT_OP(w, FABS, rounded), unit));
+    return AD_EMIT_OP(w, SELECT, agrees, kept, rounded);
 }
 
 /* Turns the group's sum into the store of the element, and into `second` if there must be two. */
-static void finish_group(writer *w, const ad_output *leader, ad_instr *store, ad_instr *second)
+static void ad_lower_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr *store,
+                                 ad_instr *second)
 {
-    ad_access access = w->pass->body->accesses.items[leader->terminal.which];
-    access.domain = leader->reach;
+    ad_access access = w->phase->body->accesses.items[leader->port.which];
+    access.domain = leader->domain;
     const ad_ref sum = store->args[AD_VALUE];
-    *store = locate(w, &access, &(ad_instr){0}, &(ad_ref){0}, no_shift, false);
-    const ad_view *view = &w->pass->slots[access.slot];
-    const bool adds = leader->manner != AD_STRATEGY_FRESH,
+    *store = ad_lower_element(w, &access, &(ad_instr){0}, &(ad_ref){0}, AD_NO_SHIFT, false);
+    const ad_view *view = &w->phase->slots[access.slot];
+    const bool adds = leader->strategy != AD_STRATEGY_GATHER_FRESH,
                has_copy = adds && view->buffer->unrounded;
     ad_ref old = adds ? ad_emit(w->builder, *store) : 0;
     ad_instr copy = *store;
     if (has_copy)
         old = unrounded_value(w, &copy, old);
-    store->args[AD_VALUE] = adds ? OP(ADD, old, sum) : sum;
+    store->args[AD_VALUE] = adds ? AD_EMIT_OP(w, ADD, old, sum) : sum;
     store->kind = AD_STORE;
     /* What gains nothing keeps its bits: it may be a long integer, or a gap in a shadowed view. */
     if (adds && view->spec.type != AD_FLOAT64)
-        store->args[AD_SKIP] = OP(OR, store->args[AD_SKIP], OP(NOT, sum));
+        store->args[AD_SKIP] = AD_EMIT_OP(w, OR, store->args[AD_SKIP], AD_EMIT_OP(w, NOT, sum));
     if (ad_holds_integers(view))
         check_total(w, store, old, view->spec.type);
     if (has_copy) {
@@ -326,25 +344,28 @@ static void finish_group(writer *w, const ad_output *leader, ad_instr *store, ad
 }
 
 /* The output's store, to be written once all loads have been. */
-static ad_instr own_store(writer *w, const ad_output *output, const ad_ref *names)
+static ad_instr ad_lower_single_store(ad_launch_writer *w, const ad_output *output,
+                                      const ad_ref *names)
 {
     const ad_instr own = ad_instr_renamed(*output->store, names);
-    const ad_body_port t = output->terminal;
+    const ad_body_port port = output->port;
     const ad_ref value = own.args[AD_VALUE];
-    if (output->manner == AD_STRATEGY_SPREAD)
-        return spread_store(w, output, value, own.args[AD_SKIP]);
-    if (t.kind == AD_PORT_TERM)
-        return reduction(w, (ad_planned_result){t.which, t.op}, value,
-                         outside(w, &output->reach, no_shift));
-    if (t.kind == AD_PORT_FAULT) {
+    if (output->strategy == AD_STRATEGY_PARTIAL_SUMS)
+        return partial_sum_store(w, output, value, own.args[AD_SKIP]);
+    if (port.kind == AD_PORT_TERM)
+        return reduction(w, (ad_planned_result){port.which, port.op}, value,
+                         ad_lower_is_outside(w, &output->domain, AD_NO_SHIFT));
+    if (port.kind == AD_PORT_FAULT) {
         w->launch->may_fault = true;
-        return (ad_instr){.kind = AD_TALLY,
-                          .args = {OP(SELECT, outside(w, &output->reach, no_shift), 0, value)},
-                          .tally = t.which};
+        return (ad_instr){
+            .kind = AD_TALLY,
+            .args = {AD_EMIT_OP(w, SELECT, ad_lower_is_outside(w, &output->domain, AD_NO_SHIFT), 0,
+                                value)},
+            .tally = port.which};
     }
-    const bool atomic = output->manner == AD_STRATEGY_ATOMIC;
-    ad_instr store =
-        locate(w, &w->pass->body->accesses.items[t.which], output->store, names, no_shift, atomic);
+    const bool atomic = output->strategy == AD_STRATEGY_ATOMIC;
+    ad_instr store = ad_lower_element(w, &w->phase->body->accesses.items[port.which], output->store,
+                                      names, AD_NO_SHIFT, atomic);
     if (atomic)
         store.kind = AD_SCATTER_ADD;
     else
@@ -353,63 +374,64 @@ static ad_instr own_store(writer *w, const ad_output *output, const ad_ref *name
     return store;
 }
 
-static ad_status write_code(writer *w)
+static ad_status write_code(ad_launch_writer *w)
 {
-    const ad_phase *pass = w->pass;
-    const size_t length = pass->body->function.code.count;
+    const ad_phase *phase = w->phase;
+    const size_t length = phase->body->function.code.count;
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
     AD_SCOPED bool *needed = ad_array_new(length, sizeof *needed);
-    AD_SCOPED bool *done = ad_array_new(pass->count, sizeof *done);
-    AD_SCOPED ad_instr *stores = ad_array_new(2 * pass->count, sizeof *stores);
+    AD_SCOPED bool *done = ad_array_new(phase->count, sizeof *done);
+    AD_SCOPED ad_instr *stores = ad_array_new(2 * phase->count, sizeof *stores);
     if (!names || !needed || !done || !stores)
         return ad_fail_memory();
-    for (size_t first = 0; first < pass->count; first++) {
-        if (done[first] || pass->outputs[first].pass != pass->number)
+    for (size_t first = 0; first < phase->count; first++) {
+        if (done[first] || phase->outputs[first].phase != phase->number)
             continue;
-        inline_body(w, pass->outputs[first].shift, needed, names);
-        for (size_t o = first; o < pass->count; o++) {
-            const ad_output *output = &pass->outputs[o];
-            if (!needed[output->store - pass->body->function.code.items])
+        inline_body(w, phase->outputs[first].shift, needed, names);
+        for (size_t o = first; o < phase->count; o++) {
+            const ad_output *output = &phase->outputs[o];
+            if (!needed[output->store - phase->body->function.code.items])
                 continue;
             done[o] = true;
             w->builder->derived = output->store->derived;
-            if (output->manner == AD_STRATEGY_GATHERED || output->manner == AD_STRATEGY_FRESH)
-                add_to_group(w, output, names, &stores[output->leader]);
-            else if (output->manner == AD_STRATEGY_SPARSE)
-                list_term(w, output, names, &stores[o], &stores[pass->count + o]);
+            if (output->strategy == AD_STRATEGY_GATHER ||
+                output->strategy == AD_STRATEGY_GATHER_FRESH)
+                ad_lower_group_term(w, output, names, &stores[output->leader]);
+            else if (output->strategy == AD_STRATEGY_SPARSE)
+                ad_lower_sparse_term(w, output, names, &stores[o], &stores[phase->count + o]);
             else
-                stores[o] = own_store(w, output, names);
+                stores[o] = ad_lower_single_store(w, output, names);
         }
     }
-    for (size_t o = 0; o < pass->count; o++)
-        if (done[o] && pass->outputs[o].leader == o && !ad_has_effect(&stores[o]))
-            finish_group(w, &pass->outputs[o], &stores[o], &stores[pass->count + o]);
-    for (size_t o = 0; o < 2 * pass->count; o++)
+    for (size_t o = 0; o < phase->count; o++)
+        if (done[o] && phase->outputs[o].leader == o && !ad_has_effect(&stores[o]))
+            ad_lower_group_store(w, &phase->outputs[o], &stores[o], &stores[phase->count + o]);
+    for (size_t o = 0; o < 2 * phase->count; o++)
         if (ad_has_effect(&stores[o]) && stores[o].args[AD_SKIP] != w->one)
             ad_emit(w->builder, stores[o]);
     return w->builder->status;
 }
 
 /* Returns the launch's rank. */
-static int order_dimensions(writer *w)
+static int ad_lower_order_dimensions(ad_launch_writer *w)
 {
     double weights[AD_MAX_RANK] = {0};
-    const ad_body *body = w->pass->body;
+    const ad_body *body = w->phase->body;
     for (size_t i = 0; i < body->function.code.count; i++) {
-        const ad_body_port t = ad_body_port_of(body, &body->function.code.items[i]);
-        if (!ad_body_port_is_access(t) || body->accesses.items[t.which].scattered)
+        const ad_body_port port = ad_body_port_of(body, &body->function.code.items[i]);
+        if (!ad_body_port_is_access(port) || body->accesses.items[port.which].indirect)
             continue;
-        const ad_access *access = &body->accesses.items[t.which];
-        const ad_affine offset = ad_access_offset(access, &w->pass->slots[access->slot]);
+        const ad_access *access = &body->accesses.items[port.which];
+        const ad_affine offset = ad_access_offset(access, &w->phase->slots[access->slot]);
         for (int d = 0; d < AD_MAX_RANK; d++)
-            weights[d] +=
-                log2(fmax(fabs((double)offset.slopes[d]), 1)) * (t.kind == AD_PORT_ELEMENT ? 1 : 2);
+            weights[d] += log2(fmax(fabs((double)offset.coefficients[d]), 1)) *
+                          (port.kind == AD_PORT_ELEMENT ? 1 : 2);
     }
     int64_t extents[AD_MAX_RANK];
     for (int d = 0; d < AD_MAX_RANK; d++) {
         extents[d] = w->box->along[d].end - w->box->along[d].begin;
         /* The CPU's tiles end with each row. */
-        if (w->recipe->space == AD_HOST && extents[d] < SHORT_ROW)
+        if (w->plan->space == AD_HOST && extents[d] < SHORT_ROW)
             weights[d] = 1e9 - (double)extents[d];
     }
     int rank = 0;
@@ -426,7 +448,7 @@ static int order_dimensions(writer *w)
     return AD_MAX(rank, 1);
 }
 
-static ad_range longest_stretch(const writer *w, int d)
+static ad_range longest_uncut_range(const ad_launch_writer *w, int d)
 {
     ad_range best = {0};
     for (int64_t begin = w->box->along[d].begin, end; begin < w->box->along[d].end; begin = end) {
@@ -440,28 +462,28 @@ static ad_range longest_stretch(const writer *w, int d)
     return best;
 }
 
-ad_status ad_phase_lower(const ad_phase *pass, const ad_box *box, ad_launch_plan *recipe,
+ad_status ad_phase_lower(const ad_phase *phase, const ad_box *box, ad_launch_plan *plan,
                          ad_box *interior)
 {
-    if (!ad_vector_push(&recipe->launches, (ad_planned_launch){0}))
+    if (!ad_vector_push(&plan->launches, (ad_planned_launch){0}))
         return ad_fail_memory();
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
-    writer w = {pass,
-                recipe,
-                box,
-                &builder,
-                &recipe->launches.items[recipe->launches.count - 1],
-                .one = ad_emit_constant(&builder, 1)};
+    ad_launch_writer w = {phase,
+                          plan,
+                          box,
+                          &builder,
+                          &plan->launches.items[plan->launches.count - 1],
+                          .one = ad_emit_constant(&builder, 1)};
     builder.ir.form = AD_FORM_BOUND;
-    builder.ir.rank = order_dimensions(&w);
+    builder.ir.rank = ad_lower_order_dimensions(&w);
     const ad_status status = write_code(&w);
     for (int d = 0; d < AD_MAX_RANK; d++)
-        interior->along[d] = longest_stretch(&w, d);
+        interior->along[d] = longest_uncut_range(&w, d);
     free(w.bounds.items);
     AD_TRY(status);
     AD_SCOPED_IR ir = {0};
     AD_TRY(ad_builder_finish(&builder, "bind_loop", &ir));
     AD_TRY(ad_ir_contract(&ir));
-    ad_launch_mark_rewritten(w.launch, &ir, pass->slots, recipe->spreads.count);
-    return ad_launch_finish(&ir, recipe->space, w.launch);
+    ad_launch_mark_rewritten(w.launch, &ir, phase->slots, plan->partials.count);
+    return ad_launch_finish(&ir, plan->space, w.launch);
 }

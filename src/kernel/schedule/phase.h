@@ -8,10 +8,10 @@
 #include "kernel/schedule/launch_plan.h"
 
 typedef enum ad_store_strategy {
-    AD_STRATEGY_OWN,      /* made by the item itself: an assignment, a term or a fault */
-    AD_STRATEGY_GATHERED, /* the owner adds the sum of its group */
-    AD_STRATEGY_FRESH,    /* likewise, but it assigns the sum */
-    AD_STRATEGY_SPREAD,
+    AD_STRATEGY_DIRECT,       /* made by the item itself: an assignment, a term or a fault */
+    AD_STRATEGY_GATHER,       /* the owner adds the sum of its group */
+    AD_STRATEGY_GATHER_FRESH, /* likewise, but it assigns the sum */
+    AD_STRATEGY_PARTIAL_SUMS,
     AD_STRATEGY_ATOMIC,
     AD_STRATEGY_SPARSE /* listed in a sparse shadow */
 } ad_store_strategy;
@@ -19,15 +19,15 @@ typedef enum ad_store_strategy {
 /* One store of the body. */
 typedef struct ad_output {
     const ad_instr *store;
-    ad_body_port terminal;
-    ad_store_strategy manner;
-    uint32_t pass;
+    ad_body_port port;
+    ad_store_strategy strategy;
+    uint32_t phase;
     uint32_t leader;            /* the output whose access places the group's owners */
-    uint32_t spread;            /* its number, in that manner */
-    uint32_t shadow;            /* its number, if the output has one */
+    uint32_t partial;           /* its number, in that manner */
+    uint32_t wide;              /* its number, if the output has one */
     int64_t first_term;         /* where the output's part of a sparse shadow begins */
     int64_t shift[AD_MAX_RANK]; /* from the item that adds to the one that owns */
-    ad_box reach;               /* the items that store; of a leader, for all its group */
+    ad_box domain;              /* the items that store; of a leader, for all its group */
 } ad_output;
 
 typedef struct ad_phase {
@@ -40,7 +40,7 @@ typedef struct ad_phase {
 
 /* Adds a launch of the pass over a box. Conditions on indices that are constant there
  * vanish; the box is narrowed, in `interior`, to the longest part where all are. */
-ad_status ad_phase_lower(const ad_phase *pass, const ad_box *box, ad_launch_plan *recipe,
+ad_status ad_phase_lower(const ad_phase *phase, const ad_box *box, ad_launch_plan *plan,
                          ad_box *interior);
 
 /* Completes a launch whose places and numbers are those of the code, which it may take: drops
@@ -49,7 +49,7 @@ ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_planned_launch *launch)
 
 /* Marks the ports that the code may both load and store. The recipe has this many spreads. */
 void ad_launch_mark_rewritten(const ad_planned_launch *launch, ad_ir *ir, const ad_view *slots,
-                              size_t spreads);
+                              size_t partials);
 
 /* The port at a place, which is added to the launch and the code if they lack it. */
 uint32_t ad_launch_port(ad_planned_launch *launch, ad_builder *builder, ad_planned_place place,

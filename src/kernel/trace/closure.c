@@ -27,12 +27,11 @@ static bool same_bytes(const void *a, const void *b, size_t bytes)
 
 static bool traces_agree(const ad_trace *a, const ad_trace *b)
 {
-    bool same = a->marks.count == b->marks.count && a->numbers.count == b->numbers.count &&
+    bool same = a->ops.count == b->ops.count && a->numbers.count == b->numbers.count &&
                 a->views.count == b->views.count;
     for (size_t v = 0; same && v < a->views.count; v++)
         same = ad_view_address(&a->views.items[v]) == ad_view_address(&b->views.items[v]);
-    return same &&
-           same_bytes(a->marks.items, b->marks.items, a->marks.count * sizeof(ad_traced_op)) &&
+    return same && same_bytes(a->ops.items, b->ops.items, a->ops.count * sizeof(ad_traced_op)) &&
            same_bytes(a->numbers.items, b->numbers.items, a->numbers.count * sizeof(double));
 }
 
@@ -69,21 +68,21 @@ static void with_accumulators(const ad_real *index, ad_real *terms, void *contex
 }
 
 /* One node of a trace. */
-typedef struct step {
-    ad_traced_op mark;
+typedef struct trace_node {
+    ad_traced_op op;
     const ad_traced_op *operands;
     size_t count;
-} step;
+} trace_node;
 
 /* Start from all zeros. False after the last node. */
-static bool next_step(const ad_trace *trace, step *s)
+static bool next_node(const ad_trace *trace, trace_node *s)
 {
-    s->operands = s->operands ? s->operands + s->count + 1 : trace->marks.items;
-    if (s->operands == trace->marks.items + trace->marks.count)
+    s->operands = s->operands ? s->operands + s->count + 1 : trace->ops.items;
+    if (s->operands == trace->ops.items + trace->ops.count)
         return false;
     for (s->count = 0; s->operands[s->count].code >= AD_TRACED_NODE;)
         s->count++;
-    s->mark = s->operands[s->count];
+    s->op = s->operands[s->count];
     return true;
 }
 
@@ -111,7 +110,7 @@ typedef struct flow {
     bool is_total;     /* it is one sum, plus something that depends on none */
 } flow;
 
-static flow flow_through(const step *s, const flow *flows)
+static flow flow_through(const trace_node *s, const flow *flows)
 {
     flow x[3] = {0}, y = {0};
     size_t dependent = 0;
@@ -124,13 +123,13 @@ static flow flow_through(const step *s, const flow *flows)
         y.sums |= each.sums;
         y.extremes |= each.extremes;
     }
-    if (s->mark.code == AD_OP_ADD)
+    if (s->op.code == AD_OP_ADD)
         y.is_total = dependent == 1 && (x[0].is_total || x[1].is_total);
-    else if (s->mark.code == AD_OP_SUB || s->mark.code == AD_TRACED_TERM)
+    else if (s->op.code == AD_OP_SUB || s->op.code == AD_TRACED_TERM)
         y.is_total = dependent == 1 && x[0].is_total;
-    else if (s->mark.code == AD_OP_FMA)
+    else if (s->op.code == AD_OP_FMA)
         y.is_total = dependent == 1 && x[2].is_total;
-    else if (s->mark.code == AD_OP_SELECT)
+    else if (s->op.code == AD_OP_SELECT)
         y.is_total = !x[0].sums && x[1].is_total && x[2].is_total && x[1].sums == x[2].sums;
     return y;
 }
@@ -144,23 +143,23 @@ static bool only_orders(uint32_t code)
 /* Also tells whether the body does arithmetic on an extreme, as in `step * speed > width`. */
 static ad_status check_sums(const ad_loop *loop, const ad_trace *trace, bool *has_arithmetic)
 {
-    AD_SCOPED flow *flows = ad_array_new(trace->marks.count, sizeof *flows);
+    AD_SCOPED flow *flows = ad_array_new(trace->ops.count, sizeof *flows);
     if (!flows)
         return ad_fail_memory();
     size_t node = 0, term = 0;
-    for (step s = {0}; term < loop->count && next_step(trace, &s); node++) {
+    for (trace_node s = {0}; term < loop->count && next_node(trace, &s); node++) {
         const flow *y = &flows[node];
         flows[node] = flow_through(&s, flows);
-        *has_arithmetic |= y->extremes && !only_orders(s.mark.code);
+        *has_arithmetic |= y->extremes && !only_orders(s.op.code);
         if (is_accumulator(loop, node)) {
             const uint32_t bit = UINT32_C(1) << (node - loop->rank);
             flows[node] = loop->reductions[node - loop->rank] == AD_OP_ADD
                               ? (flow){.sums = bit, .is_total = true}
                               : (flow){.extremes = bit};
-        } else if (s.mark.code == AD_TRACED_TERM && loop->reductions[term++] == AD_OP_ADD) {
+        } else if (s.op.code == AD_TRACED_TERM && loop->reductions[term++] == AD_OP_ADD) {
             if (!y->is_total || y->sums != UINT32_C(1) << (term - 1))
                 return refuse_accumulator(loop, term - 1);
-        } else if (s.mark.code >= AD_TRACED_LOAD && y->sums) {
+        } else if (s.op.code >= AD_TRACED_LOAD && y->sums) {
             return refuse_accumulator(loop, (size_t)__builtin_ctz(y->sums));
         }
     }
@@ -196,10 +195,10 @@ static void evaluate(const ad_loop *loop, const ad_trace *trace, double *values,
 {
     size_t node = 0, term = 0;
     t->stores = 0;
-    for (step s = {0}; term < loop->count && next_step(trace, &s); node++) {
-        const uint32_t code = s.mark.code;
+    for (trace_node s = {0}; term < loop->count && next_node(trace, &s); node++) {
+        const uint32_t code = s.op.code;
         double x[3] = {0}, last = 0;
-        uint64_t hash = t->seed + ((uint64_t)code << 32) + s.mark.which * UINT64_C(2) * TRIALS;
+        uint64_t hash = t->seed + ((uint64_t)code << 32) + s.op.which * UINT64_C(2) * TRIALS;
         for (size_t k = 0; k < s.count; k++) {
             last = operand_value(trace, s.operands[k], values);
             hash = code < AD_OP_COUNT ? hash : mix(hash, last);
@@ -212,17 +211,17 @@ static void evaluate(const ad_loop *loop, const ad_trace *trace, double *values,
         } else if (code < AD_OP_COUNT) {
             values[node] = ad_op_value((ad_op)code, x[0], x[1], x[2]);
         } else if (code == AD_TRACED_INDEX) {
-            const ad_range range = loop->box[s.mark.which];
+            const ad_range range = loop->box[s.op.which];
             values[node] = (double)range.begin + floor(u * (double)(range.end - range.begin));
         } else if (code == AD_TRACED_CAPTURE) {
-            values[node] = trace->numbers.items[s.mark.which];
+            values[node] = trace->numbers.items[s.op.which];
         } else if (code == AD_TRACED_TERM) {
             t->terms[term++] = x[0];
         } else if (code == AD_TRACED_ASSIGN || code == AD_TRACED_ADD) {
             t->stores += last != 0 ? hash : 0;
         } else {
             const ad_type type =
-                code == AD_TRACED_LOAD ? trace->views.items[s.mark.which].spec.type : AD_FLOAT64;
+                code == AD_TRACED_LOAD ? trace->views.items[s.op.which].spec.type : AD_FLOAT64;
             const double datum = t->positive ? 2 * u : 4 * u - 2;
             values[node] = type == AD_INT32 || type == AD_INT64 ? floor(datum) : datum;
         }
@@ -237,7 +236,7 @@ static bool differ(double a, double b)
 
 static ad_status check_extreme(const ad_loop *loop, const ad_trace *trace, size_t k, bool positive)
 {
-    AD_SCOPED double *values = ad_array_new(trace->marks.count, sizeof *values);
+    AD_SCOPED double *values = ad_array_new(trace->ops.count, sizeof *values);
     if (!values)
         return ad_fail_memory();
     for (trial alone = {.positive = positive}; alone.seed < TRIALS; alone.seed++) {

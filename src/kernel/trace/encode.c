@@ -10,47 +10,48 @@ enum {
     MAX_NUMBERS = 1024
 };
 
-typedef struct fact {
+typedef struct node_facts {
     uint32_t node;
-    bool varies;  /* with the item */
-    bool indexed; /* it is whole-number arithmetic or logic on the indices alone */
-} fact;
+    bool varies;              /* with the item */
+    bool is_index_arithmetic; /* it is whole-number arithmetic or logic on the indices alone */
+} node_facts;
 
-static bool is_index_arithmetic(int code)
+static bool keeps_whole_numbers(int code)
 {
     return ad_op_has(code, AD_POLYNOMIAL | AD_COMPARISON | AD_LOGICAL);
 }
 
-static bool is_literal(ad_traced_op mark, const ad_entry *entry, size_t k)
+static bool is_literal(ad_traced_op traced, const ad_entry *entry, size_t k)
 {
-    if (mark.code == AD_TRACED_ASSIGN || mark.code == AD_TRACED_ADD)
+    if (traced.code == AD_TRACED_ASSIGN || traced.code == AD_TRACED_ADD)
         return k != entry->count - 2;
-    return mark.code == AD_TRACED_LOAD || mark.code == AD_OP_AND || mark.code == AD_OP_OR ||
-           (mark.code == AD_OP_SELECT && k == 0) ||
-           ((mark.code == AD_OP_POWI || mark.code == AD_OP_LDEXP) && k == 1);
+    return traced.code == AD_TRACED_LOAD || traced.code == AD_OP_AND || traced.code == AD_OP_OR ||
+           (traced.code == AD_OP_SELECT && k == 0) ||
+           ((traced.code == AD_OP_POWI || traced.code == AD_OP_LDEXP) && k == 1);
 }
 
-static ad_status mark_operands(const ad_tape *tape, const ad_entry *entry, ad_traced_op mark,
-                               fact *facts, ad_trace *trace)
+static ad_status encode_operands(const ad_tape *tape, const ad_entry *entry, ad_traced_op traced,
+                                 node_facts *facts, ad_trace *trace)
 {
-    fact *own = &facts[entry->node];
-    ad_traced_op *marks = trace->marks.items + trace->marks.count;
+    node_facts *own = &facts[entry->node];
+    ad_traced_op *ops = trace->ops.items + trace->ops.count;
     for (size_t k = 0; k < entry->count; k++) {
         const ad_operand x = ad_entry_operand(tape, entry, k);
         own->varies |= x.active && facts[x.node].varies;
-        own->indexed &= x.active ? facts[x.node].indexed : x.constant == floor(x.constant);
-        marks[k] = x.active ? (ad_traced_op){AD_TRACED_NODE, facts[x.node].node, 0}
-                            : (ad_traced_op){AD_TRACED_LITERAL, 0, x.constant};
+        own->is_index_arithmetic &=
+            x.active ? facts[x.node].is_index_arithmetic : x.constant == floor(x.constant);
+        ops[k] = x.active ? (ad_traced_op){AD_TRACED_NODE, facts[x.node].node, 0}
+                          : (ad_traced_op){AD_TRACED_LITERAL, 0, x.constant};
     }
-    for (size_t k = 0; k < entry->count && !own->indexed; k++) {
-        if (marks[k].code == AD_TRACED_NODE || is_literal(mark, entry, k) ||
+    for (size_t k = 0; k < entry->count && !own->is_index_arithmetic; k++) {
+        if (ops[k].code == AD_TRACED_NODE || is_literal(traced, entry, k) ||
             trace->numbers.count >= MAX_NUMBERS)
             continue;
-        if (!ad_vector_push(&trace->numbers, marks[k].literal))
+        if (!ad_vector_push(&trace->numbers, ops[k].literal))
             return ad_fail_memory();
-        marks[k] = (ad_traced_op){AD_TRACED_NUMBER, (uint32_t)trace->numbers.count - 1, 0};
+        ops[k] = (ad_traced_op){AD_TRACED_NUMBER, (uint32_t)trace->numbers.count - 1, 0};
     }
-    trace->marks.count += entry->count;
+    trace->ops.count += entry->count;
     return AD_OK;
 }
 
@@ -68,7 +69,7 @@ static ad_status capture(const ad_entry *entry, ad_trace *trace, uint32_t *numbe
                : ad_fail_memory();
 }
 
-static ad_status check_guard(const ad_tape *tape, const ad_entry *guard, const fact *facts)
+static ad_status check_guard(const ad_tape *tape, const ad_entry *guard, const node_facts *facts)
 {
     const uint64_t node = ad_entry_operand(tape, guard, 0).node;
     if (!facts[node].varies &&
@@ -81,12 +82,12 @@ static ad_status check_guard(const ad_tape *tape, const ad_entry *guard, const f
 }
 
 /* See kernel/reverse/steep.h. */
-static void mark_steep(ad_trace *trace, uint32_t node)
+static void encode_singular(ad_trace *trace, uint32_t node)
 {
-    const ad_traced_op marks[] = {
+    const ad_traced_op ops[] = {
         {AD_TRACED_NODE, node, 0}, {AD_TRACED_LITERAL, 0, 1}, {AD_OP_SINGULAR_IF, 0, 0}};
-    for (size_t m = 0; m < AD_LENGTH(marks); m++)
-        trace->marks.items[trace->marks.count++] = marks[m];
+    for (size_t m = 0; m < AD_LENGTH(ops); m++)
+        trace->ops.items[trace->ops.count++] = ops[m];
 }
 
 ad_status ad_trace_encode(const ad_tape *tape, size_t rank, ad_trace *trace)
@@ -97,9 +98,9 @@ ad_status ad_trace_encode(const ad_tape *tape, size_t rank, ad_trace *trace)
                        "kernel of your own",
                        tape->calls.items[0].name);
     const uint64_t length = ad_tape_length(tape);
-    AD_SCOPED fact *facts = ad_array_new(length, sizeof *facts);
+    AD_SCOPED node_facts *facts = ad_array_new(length, sizeof *facts);
     /* A record holds at most two operands and one node; a capture may become two nodes. */
-    if (!facts || !ad_vector_reserve(&trace->marks, 4 * length))
+    if (!facts || !ad_vector_reserve(&trace->ops, 4 * length))
         return ad_fail_memory();
     uint32_t nodes = 0, accesses = 0;
     for (uint64_t node = 0; node < length; node++) {
@@ -108,23 +109,24 @@ ad_status ad_trace_encode(const ad_tape *tape, size_t rank, ad_trace *trace)
             AD_TRY(check_guard(tape, &entry, facts));
         if (entry.code == AD_CODE_GUARD || entry.code == AD_CODE_EXTRA_OPERANDS)
             continue;
-        ad_traced_op mark = {.code = (uint32_t)entry.code};
+        ad_traced_op traced = {.code = (uint32_t)entry.code};
         if (entry.code == AD_CODE_INPUT && node >= rank)
             return ad_fail(AD_ERROR_STATE, "a loop's body called ad_input; make inputs before it");
         if (entry.code == AD_CODE_INPUT) {
-            mark = (ad_traced_op){AD_TRACED_INDEX, (uint32_t)node, 0};
+            traced = (ad_traced_op){AD_TRACED_INDEX, (uint32_t)node, 0};
         } else if (entry.code == AD_CODE_LINEAR) {
-            mark = trace->accesses.items[accesses++];
+            traced = trace->accesses.items[accesses++];
         } else if (entry.code == AD_CODE_CAPTURE) {
-            mark.code = AD_TRACED_CAPTURE;
-            AD_TRY(capture(&entry, trace, &mark.which));
+            traced.code = AD_TRACED_CAPTURE;
+            AD_TRY(capture(&entry, trace, &traced.which));
         }
-        facts[node] = (fact){nodes++, mark.code == AD_TRACED_INDEX || mark.code == AD_TRACED_LOAD,
-                             mark.code == AD_TRACED_INDEX || is_index_arithmetic(entry.code)};
-        AD_TRY(mark_operands(tape, &entry, mark, facts, trace));
-        trace->marks.items[trace->marks.count++] = mark;
+        facts[node] =
+            (node_facts){nodes++, traced.code == AD_TRACED_INDEX || traced.code == AD_TRACED_LOAD,
+                         traced.code == AD_TRACED_INDEX || keeps_whole_numbers(entry.code)};
+        AD_TRY(encode_operands(tape, &entry, traced, facts, trace));
+        trace->ops.items[trace->ops.count++] = traced;
         if (entry.code == AD_CODE_CAPTURE && ad_depends_on_root(tape->outer, entry.origin)) {
-            mark_steep(trace, facts[node].node);
+            encode_singular(trace, facts[node].node);
             facts[node].node = nodes++;
         }
     }

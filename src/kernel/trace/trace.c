@@ -46,7 +46,7 @@ void ad_trace_free(ad_trace *trace)
 {
     for (size_t v = 0; v < trace->views.count; v++)
         ad_view_drop(&trace->views.items[v]);
-    free(trace->marks.items);
+    free(trace->ops.items);
     free(trace->numbers.items);
     free(trace->captures.items);
     free(trace->views.items);

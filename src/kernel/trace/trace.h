@@ -41,7 +41,7 @@ typedef struct ad_capture {
 } ad_capture;
 
 typedef struct ad_trace {
-    AD_VECTOR(ad_traced_op) marks;
+    AD_VECTOR(ad_traced_op) ops;
     AD_VECTOR(double) numbers;
     AD_VECTOR(ad_capture) captures;
     AD_VECTOR(ad_view) views;         /* held, and all different */

@@ -17,11 +17,11 @@ void allow_fusing(bool allowed)
     forbidden = !allowed;
 }
 
-WRAP_CALL(ad_pending_submit, ad_pending_launch **backlog, const ad_pending_launch *errand,
+WRAP_CALL(ad_pending_submit, ad_pending_launch **pending, const ad_pending_launch *launch,
           bool may_wait, double *results, size_t count)
 {
-    was_fused = *backlog && !(*backlog)->loop->view_count;
-    return real_ad_pending_submit(backlog, errand, may_wait && !forbidden, results, count);
+    was_fused = *pending && !(*pending)->loop->view_count;
+    return real_ad_pending_submit(pending, launch, may_wait && !forbidden, results, count);
 }
 
 static bool has_place(const ad_planned_launch *launch, const ad_planned_place *place)
