@@ -29,12 +29,13 @@ enum {
     /* The rounds of the estimate. A bound that is large only because of scaling has fallen after
      * two. */
     MAX_ROUNDS = 4,
-    /* ad_refinement_converges requires the error to shrink by a factor of 32 a step, in each of
+    /* ad_refinement_converges requires the error to shrink by a factor of 16 a step, in each of
      * several trials. With a singular matrix, rounding may cancel the error by chance in one trial,
-     * but not in all. */
-    TRIALS = 5,
+     * but not in all. A Gaussian kernel of order 1,000 with a jitter of 1e-12 gains about 30 a
+     * step, more or less with the BLAS and its threads, and must pass. */
+    TRIALS = 6,
     STEPS_PER_TRIAL = 3,
-    GAIN_PER_TRIAL = 32 * 32 * 32
+    GAIN_PER_TRIAL = 16 * 16 * 16
 };
 
 static bool are_positive_and_finite(const double *x, size_t n)
