@@ -2,7 +2,7 @@
 #include "ir/from_tape/translate.h"
 #include "ir/passes/passes.h"
 #include "kernel/analyse/analysis.h"
-#include "kernel/analyse/integers.h"
+#include "kernel/integers.h"
 
 #include <math.h>
 

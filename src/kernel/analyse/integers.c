@@ -10,7 +10,7 @@
  *
  * Each fact below is a value of the code, since selects make it differ between items. Those that
  * are constant fold away, and those that no store asks for are pruned. */
-#include "kernel/analyse/integers.h"
+#include "kernel/integers.h"
 
 #include "ir/integers.h"
 
@@ -252,7 +252,7 @@ static void guard_store(integer_pass *g, ad_ref at)
         return;
     }
     fault_if(g, &g->rounded, done, is_inexact(g, value));
-    /* Whether a total fits is checked where it is formed, in kernel/schedule/lower.c. */
+    /* Whether a total fits is checked where it is formed, in kernel/lower/lower.c. */
     if (ad_holds_integers(view) && port.kind == AD_PORT_ADD)
         fault_if(g, &g->rounded, done, ad_emit_exceeds_exact_integers(g->builder, value));
     if (ad_holds_integers(view))

@@ -1,7 +1,7 @@
 /* An item's loads and stores, in order. A load sees the item's own earlier stores,
  * so that the body can load everything first and store everything last. */
 #include "kernel/analyse/analysis.h"
-#include "kernel/analyse/integers.h"
+#include "kernel/integers.h"
 
 #include <string.h>
 

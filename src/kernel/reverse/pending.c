@@ -1,6 +1,6 @@
 #include "kernel/reverse/pending.h"
 
-#include "kernel/schedule/fuse.h"
+#include "kernel/lower/fuse.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Runs a recipe. */
-#include "kernel/analyse/integers.h"
+#include "kernel/integers.h"
 #include "kernel/run/accumulate.h"
 #include "kernel/run/sparse.h"
 #include "kernel/schedule/phase.h"

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "ir/integers.h"
-#include "kernel/analyse/integers.h"
+#include "kernel/integers.h"
 
 #include <float.h>
 #include <math.h>

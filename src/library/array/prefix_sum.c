@@ -9,7 +9,7 @@
  *     destination              1  3 | 6  10 | 15 21
  *
  * The pullback is the same scan from the other end, so no values are saved. */
-#include "kernel/analyse/integers.h"
+#include "kernel/integers.h"
 #include "library/array/blocks.h"
 #include "library/array/linear.h"
 #include "library/array/operands.h"

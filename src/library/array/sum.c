@@ -2,7 +2,7 @@
  * loops, and differentiated as any loop is. A sum has one factor in each term, a dot product
  * two. */
 #include "base/fpu.h"
-#include "kernel/analyse/integers.h"
+#include "kernel/integers.h"
 #include "library/array/operands.h"
 #include "library/array/walk.h"
 #include "tape/rules/call.h"

@@ -2,7 +2,7 @@
  * the box that are not flat, reordered so that the last runs along memory. */
 #include "ir/integers.h"
 #include "ir/passes/passes.h"
-#include "kernel/analyse/integers.h"
+#include "kernel/integers.h"
 #include "kernel/schedule/phase.h"
 
 #include <float.h>

@@ -1,7 +1,7 @@
 /* Code computes in doubles, but views may hold integers. This keeps them exact, or makes the loop
  * fail. */
-#ifndef AD_KERNEL_ANALYSE_INTEGERS_H
-#define AD_KERNEL_ANALYSE_INTEGERS_H
+#ifndef AD_KERNEL_INTEGERS_H
+#define AD_KERNEL_INTEGERS_H
 
 #include "kernel/analyse/analysis.h"
 

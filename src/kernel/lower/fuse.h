@@ -1,8 +1,8 @@
 /* Two launches as one. What the second loads of the first's stores, it computes instead, so
  * an adjoint that passes from one reverse loop to the next need not touch memory. The code is
  * copied as it is, so no bit changes. */
-#ifndef AD_KERNEL_SCHEDULE_FUSE_H
-#define AD_KERNEL_SCHEDULE_FUSE_H
+#ifndef AD_KERNEL_LOWER_FUSE_H
+#define AD_KERNEL_LOWER_FUSE_H
 
 #include "kernel/schedule/launch_plan.h"
 

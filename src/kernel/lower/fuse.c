@@ -1,4 +1,4 @@
-#include "kernel/schedule/fuse.h"
+#include "kernel/lower/fuse.h"
 
 #include "kernel/cache.h"
 #include "kernel/schedule/phase.h"
