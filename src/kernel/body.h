@@ -9,7 +9,6 @@
 
 #include "ir/builder.h"
 #include "kernel/geometry.h"
-#include "kernel/trace/trace.h"
 
 typedef enum ad_body_port_kind {
     AD_PORT_NONE,
@@ -65,42 +64,12 @@ uint32_t ad_body_add_access(ad_body *body, ad_builder *builder, ad_access access
 /* What an instruction of the body's code loads or stores, or a terminal of no kind. */
 ad_body_port ad_body_port_of(const ad_body *body, const ad_instr *instr);
 
+#define AD_EMIT_OP(a, OP, ...) AD_EMIT_PADDED(a, OP, __VA_ARGS__, 0, 0, 0)
+#define AD_EMIT_PADDED(a, OP, x, y, z, ...) ad_emit_op((a)->builder, AD_OP_##OP, x, y, z)
+
 static inline bool ad_body_port_is_access(ad_body_port port)
 {
     return port.kind >= AD_PORT_ELEMENT && port.kind <= AD_PORT_ADD;
 }
-
-/* The slots are the trace's views. Refuses what is sure to be out of range. */
-ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *body);
-
-/* Refuses a body whose items could conflict, but for scattered assignments to one element. */
-ad_status ad_body_check_races(const ad_body *body, const ad_view *views);
-
-/* Whether the access is affine, and touches no element twice. */
-bool ad_access_is_exclusive(const ad_access *access, const ad_view *view);
-
-/* Whether the store assigns every element of its view's buffer. */
-bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view *views);
-
-/* A body that adds 1 to slot `counts` wherever this one assigns a scattered element of `slot`. */
-ad_status ad_body_count_assignments(const ad_body *body, uint32_t slot, uint32_t counts,
-                                    ad_body *duplicate_check);
-
-/* A body that lists what this one loads from scattered elements of `slot`, which holds `view`. For
- * each such load, slot `list` gets an entry per item: the element's offset, or -1 for none. */
-ad_status ad_body_list_indirect_loads(const ad_body *body, uint32_t slot, const ad_view *view,
-                                      uint32_t list, ad_body *lookups);
-
-/* The reverse of a body with n views and m numbers. Slot v holds the values that view v
- * had before the loop, and slot n + v its adjoint, which is zero or absent unless
- * seeded[v]. The results' seeds follow the numbers. Result k is the slope for the k-th
- * active number. Where ad_body_replaces holds and the elements are not also loaded,
- * clearing the adjoint is left to the caller, and cleared[v] is set. If `steep`, seeds may be
- * the tokens of kernel/reverse/steep.h. */
-ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, size_t m,
-                          const bool *seeded, bool steep, bool *cleared, ad_body *reverse);
-
-/* Finds a view without an adjoint into which the body stores active values: its slot, or -1. */
-ad_status ad_body_find_passive_store(const ad_body *body, int64_t *slot);
 
 #endif

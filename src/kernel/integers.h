@@ -3,7 +3,8 @@
 #ifndef AD_KERNEL_INTEGERS_H
 #define AD_KERNEL_INTEGERS_H
 
-#include "kernel/analyse/analysis.h"
+#include "ir/builder.h"
+#include "view/view.h"
 
 /* Cuts a term in the middle of its 53 bits. The sums of both halves are exact for 2^26 terms. */
 #define AD_INTEGER_SPLIT 0x1p27
@@ -20,9 +21,5 @@ ad_ref ad_emit_overflows(ad_builder *builder, ad_ref value, ad_type type);
 /* The errors for AD_FAULT_INTEGER and AD_FAULT_ROUNDED. */
 ad_status ad_fail_integer_overflow(void);
 ad_status ad_fail_integer_rounded(void);
-
-/* Adds the faults for integers that do not fit or would be rounded, and moves those that are only
- * copied as bits. It comes last, since what it writes must not count as a need for any element. */
-ad_status ad_analysis_guard_integers(ad_analysis *a);
 
 #endif

@@ -1,133 +1,14 @@
 /* One loop, from its body to its node. */
 #include "kernel/loop.h"
-
 #include "base/fpu.h"
+#include "kernel/prepare.h"
 #include "kernel/reverse/node.h"
 #include "kernel/reverse/steep.h"
+#include "kernel/run/duplicate_check.h"
 #include "kernel/run/footprint.h"
-#include "kernel/trace/closure.h"
 #include "kernel/trace/tangents.h"
 #include "tape/tangent/table.h"
-#include "view/state/copy.h"
 #include "view/state/track.h"
-
-#include <string.h>
-
-typedef struct ad_loop_request {
-    const ad_loop *loop;
-    ad_trace trace;
-    ad_box box;
-    bool recorded;
-    bool needs_derivatives; /* it is recorded, now or when its checkpointed step is repeated */
-} ad_loop_request;
-
-/* A view of counts with the extents of another, and no memory yet. */
-static ad_view counts_for(const ad_view *view, ad_buffer *buffer)
-{
-    ad_view counts = {{.rank = view->spec.rank, .space = view->spec.space}, buffer, 0};
-    for (int64_t d = view->spec.rank, stride = 1; d-- > 0; stride *= view->spec.extents[d]) {
-        counts.spec.extents[d] = view->spec.extents[d];
-        counts.spec.strides[d] = stride;
-    }
-    return counts;
-}
-
-/* The trace's views, and room for one more. */
-static ad_view *ad_trace_views_with_room(const ad_trace *trace)
-{
-    ad_view *slots = ad_array_new(trace->views.count + 1, sizeof *slots);
-    return slots ? memcpy(slots, trace->views.items, trace->views.count * sizeof *slots) : NULL;
-}
-
-static ad_status ad_duplicate_check_plan(ad_cached_loop *loop, const ad_trace *trace, uint32_t v)
-{
-    const size_t n = loop->view_count;
-    AD_SCOPED_BODY duplicate_check = {0};
-    AD_TRY(ad_body_count_assignments(&loop->body, v, (uint32_t)n, &duplicate_check));
-    AD_SCOPED ad_view *slots = ad_trace_views_with_room(trace);
-    if (!slots)
-        return ad_fail_memory();
-    ad_buffer none = {0};
-    slots[n] = counts_for(&slots[v], &none);
-    return ad_schedule_body(&duplicate_check, slots, n + 1, NULL, &loop->uses[v].duplicate_check);
-}
-
-static bool is_loaded(const ad_body *body, const ad_view *views, const ad_buffer *buffer)
-{
-    for (size_t i = 0; i < body->function.code.count; i++) {
-        const ad_body_port port = ad_body_port_of(body, &body->function.code.items[i]);
-        if (port.kind == AD_PORT_ELEMENT &&
-            views[body->accesses.items[port.which].slot].buffer == buffer)
-            return true;
-    }
-    return false;
-}
-
-static ad_status ad_loop_prepare(ad_cached_loop *loop, const void *context)
-{
-    const ad_loop_request *r = context;
-    const ad_view *views = r->trace.views.items;
-    const ad_loop *closure = r->loop->closure;
-    if (closure)
-        AD_TRY(ad_closure_check(closure, closure == r->loop ? &r->trace : NULL));
-    AD_TRY(ad_body_analyse(&r->trace, &r->box, &loop->body));
-    AD_TRY(ad_body_check_races(&loop->body, views));
-    for (size_t i = 0; i < loop->body.function.code.count; i++) {
-        const ad_instr *store = &loop->body.function.code.items[i];
-        const ad_body_port port = ad_body_port_of(&loop->body, store);
-        if (store->kind != AD_STORE || !ad_body_port_is_access(port))
-            continue;
-        const uint32_t v = loop->body.accesses.items[port.which].slot;
-        loop->uses[v].written = true;
-        loop->uses[v].replaced |= ad_body_replaces(&loop->body, store, views) &&
-                                  !is_loaded(&loop->body, views, views[v].buffer);
-        if (port.kind == AD_PORT_ASSIGN && store->args[AD_ROW] &&
-            !loop->uses[v].duplicate_check.launches.count)
-            AD_TRY(ad_duplicate_check_plan(loop, &r->trace, v));
-    }
-    AD_TRY(ad_footprint_find_reads(loop, views));
-    loop->passive_store = -1;
-    AD_SCOPED_BODY counting = {0};
-    if (r->needs_derivatives)
-        AD_TRY(ad_loop_find_branch_points(loop, &r->trace, &counting));
-    if (r->recorded)
-        AD_TRY(ad_loop_find_reverse_uses(loop, &r->trace));
-    return ad_schedule_body(loop->counts_branch_points ? &counting : &loop->body, views,
-                            loop->view_count, NULL, &loop->plan);
-}
-
-static void load_count(const ad_real *index, ad_real *terms, void *counts)
-{
-    terms[0] = ad_load_at(counts, index, 1);
-}
-
-static ad_status ad_duplicate_check_run(const ad_launch_plan *duplicate_check,
-                                        const ad_trace *trace, size_t v, int threads)
-{
-    AD_PAUSE_RECORDING;
-    const size_t n = trace->views.count;
-    AD_SCOPED ad_view *slots = ad_trace_views_with_room(trace);
-    if (!slots)
-        return ad_fail_memory();
-    const int64_t size = ad_view_size(&slots[v]);
-    AD_SCOPED_VIEW counts;
-    AD_TRY(ad_view_temporary(&(ad_view_spec){AD_SHAPE(size), .space = duplicate_check->space},
-                             &counts));
-    AD_TRY(ad_zero_values(&counts));
-    slots[n] = counts_for(&slots[v], counts.buffer);
-    AD_TRY(ad_launch_plan_run(duplicate_check, slots, trace->numbers.items, threads, NULL, 0));
-    ad_real most;
-    AD_TRY(ad_loop_run(&(ad_loop){&(ad_range){0, size}, 1, load_count, &counts,
-                                  &(ad_op){AD_OP_FMAX}, 1, .threads = threads},
-                       &most));
-    if (most.value_ > 1)
-        return ad_fail(
-            AD_ERROR_ARGUMENT,
-            "the loop is a race: one element of a view, %s, is assigned %.0f times; make "
-            "the indices differ, or use ad_store_add without loading the element",
-            ad_view_to_text(&slots[v]).text, most.value_);
-    return AD_OK;
-}
 
 static bool uses_active_values(const ad_trace *trace)
 {

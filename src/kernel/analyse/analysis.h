@@ -3,6 +3,7 @@
 #define AD_KERNEL_ANALYSE_ANALYSIS_H
 
 #include "kernel/body.h"
+#include "kernel/trace/trace.h"
 
 /* A traced value, and what it is in terms of the indices. */
 typedef struct ad_body_value {
@@ -32,8 +33,16 @@ typedef struct ad_analysis {
                                2^53 */
 } ad_analysis;
 
-#define AD_EMIT_OP(a, OP, ...) AD_EMIT_PADDED(a, OP, __VA_ARGS__, 0, 0, 0)
-#define AD_EMIT_PADDED(a, OP, x, y, z, ...) ad_emit_op((a)->builder, AD_OP_##OP, x, y, z)
+static inline ad_ref ad_analysis_input(ad_analysis *a, ad_body_port port)
+{
+    return ad_body_load(a->body, a->builder, port, 0, 0);
+}
+
+ad_status ad_analysis_translate(ad_analysis *a, const ad_trace *trace);
+
+ad_body_value ad_affine_result(const ad_analysis *a, ad_op op, const ad_body_value *x);
+
+bool ad_compare_indices(ad_analysis *a, ad_op op, const ad_body_value *x, ad_ref *result);
 
 /* Whether the form, which depends on one dimension at most, is not negative. */
 ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *form);
@@ -50,5 +59,7 @@ void ad_analysis_add_fault(ad_analysis *a, uint32_t fault, ad_ref condition);
 
 /* Narrows each access's domain to where it is needed, and deals with indices out of range. */
 ad_status ad_analysis_check_bounds(ad_analysis *a);
+
+ad_status ad_analysis_guard_integers(ad_analysis *a);
 
 #endif

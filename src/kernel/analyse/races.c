@@ -1,5 +1,5 @@
 /* Whether a loop's items can run in any order. */
-#include "kernel/body.h"
+#include "kernel/analyse/races.h"
 
 bool ad_access_is_exclusive(const ad_access *access, const ad_view *view)
 {

@@ -1,6 +1,6 @@
 /* Compiled code for launches, found by a hash of the code. It holds no address,
  * extent or number, so loops that differ only in those share it. */
-#include "kernel/schedule/phase.h"
+#include "kernel/lower/compile.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "kernel/lower/fuse.h"
 
 #include "kernel/cache.h"
-#include "kernel/schedule/phase.h"
+#include "kernel/lower/compile.h"
 
 #include <string.h>
 

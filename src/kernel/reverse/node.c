@@ -1,5 +1,6 @@
 #include "kernel/reverse/node.h"
 
+#include "kernel/reverse/adjoint.h"
 #include "kernel/reverse/pending.h"
 #include "kernel/reverse/steep.h"
 #include "kernel/run/footprint.h"
@@ -18,43 +19,6 @@ struct ad_loop_node {
     double *numbers;            /* with room for the seeds */
     ad_pending_launch *pending; /* during a sweep, what the node after it has left to do */
 };
-
-static void note_reverse_read(ad_view_use *use, const ad_access *access, const ad_view_spec *spec)
-{
-    if (!ad_box_size(&access->domain))
-        return;
-    const ad_box saved_box = ad_footprint_box(access, spec);
-    use->saved_box = ad_box_hull(&use->saved_box, &saved_box);
-    use->saved = ad_box_size(&use->saved_box) > 0;
-}
-
-ad_status ad_loop_find_reverse_uses(ad_cached_loop *loop, const ad_trace *trace)
-{
-    const size_t n = loop->view_count;
-    AD_SCOPED bool *seeded = ad_array_new(2 * n, sizeof *seeded);
-    if (!seeded)
-        return ad_fail_memory();
-    for (size_t v = 0; v < n; v++)
-        seeded[v] = trace->views.items[v].buffer->adjoint != NULL;
-    AD_SCOPED_BODY reverse = {0};
-    AD_TRY(ad_body_reverse(&loop->body, trace->views.items, n, trace->numbers.count, seeded,
-                           loop->has_roots, seeded + n, &reverse));
-    for (size_t i = 0; i < reverse.function.code.count; i++) {
-        const ad_body_port port = ad_body_port_of(&reverse, &reverse.function.code.items[i]);
-        const ad_access *access =
-            ad_body_port_is_access(port) ? &reverse.accesses.items[port.which] : NULL;
-        if (access && access->slot < n)
-            note_reverse_read(&loop->uses[access->slot], access,
-                              &trace->views.items[access->slot].spec);
-    }
-    for (size_t i = 0; i < loop->body.function.code.count; i++) {
-        const ad_instr *instr = &loop->body.function.code.items[i];
-        const ad_body_port port = ad_body_port_of(&loop->body, instr);
-        if (port.kind == AD_PORT_ELEMENT && port.active)
-            loop->uses[loop->body.accesses.items[port.which].slot].receives = true;
-    }
-    return ad_body_find_passive_store(&loop->body, &loop->passive_store);
-}
 
 void ad_loop_node_free(void *data)
 {

@@ -3,11 +3,9 @@
 #define AD_KERNEL_REVERSE_NODE_H
 
 #include "kernel/cache.h"
+#include "kernel/trace/trace.h"
 
 typedef struct ad_loop_node ad_loop_node;
-
-/* Fills in what the reverse of a new loop does with each view. */
-ad_status ad_loop_find_reverse_uses(ad_cached_loop *loop, const ad_trace *trace);
 
 /* Comes before the loop runs. *result is NULL if there is nothing to record. */
 ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int threads,

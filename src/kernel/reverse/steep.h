@@ -15,7 +15,7 @@
 #ifndef AD_KERNEL_REVERSE_STEEP_H
 #define AD_KERNEL_REVERSE_STEEP_H
 
-#include "kernel/cache.h"
+#include "view/view.h"
 
 /* For the adjoints of a view of this type. Those below `most` are sums or multiples of tokens. */
 typedef struct ad_effect_marker {
@@ -37,14 +37,5 @@ void ad_view_set_steep(const ad_view *view, bool steep, bool replaced);
 /* How many of this thread's loops have had an item at a branch point. Checkpointed steps are
  * recorded from last to first, so their loops count even while they run unrecorded. */
 extern _Thread_local uint64_t ad_loops_at_branch_points;
-
-/* Whether the body's slopes can be infinite, or those of its slopes. */
-bool ad_body_has_roots(const ad_body *body);
-
-/* Marks the loads of steep views in the loop's body, and fills in which views it may make steep. If
- * that depends on the values, *counting is the body with one more result, the count of the items at
- * a branch point; it must be freed in any case. */
-ad_status ad_loop_find_branch_points(ad_cached_loop *loop, const ad_trace *trace,
-                                     ad_body *counting);
 
 #endif

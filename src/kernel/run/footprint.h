@@ -4,6 +4,7 @@
 #define AD_KERNEL_RUN_FOOTPRINT_H
 
 #include "kernel/cache.h"
+#include "kernel/trace/trace.h"
 
 /* Notes what the loop loads from each view, so that its runs need not work that out. */
 ad_status ad_footprint_find_reads(ad_cached_loop *loop, const ad_view *views);

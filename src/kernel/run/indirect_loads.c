@@ -1,5 +1,5 @@
 #include "kernel/run/indirect_loads.h"
-
+#include "kernel/body_copy.h"
 #include "view/state/track.h"
 
 #include <string.h>
@@ -11,18 +11,68 @@ enum {
     RUN_COST = 256 /* of checking adjacent elements, besides their number */
 };
 
-typedef struct listing {
+static bool loads_indirectly(const ad_body *body, const ad_instr *instr, uint32_t slot)
+{
+    if (instr->kind != AD_LOAD || !instr->args[AD_ROW])
+        return false;
+    return body->accesses.items[body->ports.items[instr->port].which].slot == slot;
+}
+
+/* The offset that a scattered load reads, or -1 if it is skipped. */
+static ad_ref offset_of(ad_body_copy *copy, const ad_instr *instr, const ad_view_spec *spec)
+{
+    ad_ref offset = 0, chain = instr->args[AD_ROW];
+    for (int v = spec->rank; v-- > 0;) {
+        const ad_instr *link = &copy->body->function.code.items[chain];
+        const ad_body_port stride = {.kind = AD_PORT_LITERAL, .value = (double)spec->strides[v]};
+        offset = ad_emit_op(&copy->builder, AD_OP_MULADD, copy->names[link->args[0]],
+                            ad_body_load(copy->target, &copy->builder, stride, 0, 0), offset);
+        chain = link->args[2];
+    }
+    return ad_emit_op(&copy->builder, AD_OP_SELECT, copy->names[instr->args[AD_SKIP]],
+                      ad_emit_constant(&copy->builder, -1), offset);
+}
+
+static ad_status write_listing_body(const ad_body *body, uint32_t slot, const ad_view *view,
+                                    uint32_t list, ad_body *listing)
+{
+    AD_SCOPED_BODY_COPY copy;
+    const ad_ir *function = &body->function;
+    AD_TRY(ad_body_copy_begin(&copy, body, function, listing));
+    ad_access entry = {.slot = list, .domain = body->box};
+    int64_t items = 1;
+    for (int k = AD_MAX_RANK; k-- > 0;) {
+        const ad_range range = body->box.along[k];
+        entry.index[0].coefficients[k] = range.end - range.begin > 1 ? items : 0;
+        entry.index[0].constant -= entry.index[0].coefficients[k] * range.begin;
+        items *= range.end - range.begin;
+    }
+    for (ad_ref i = 1; i < function->code.count; i++)
+        ad_body_copy_value(&copy, &function->code.items[i], &copy.names[i]);
+    for (ad_ref i = 1; i < function->code.count; i++) {
+        if (!loads_indirectly(body, &function->code.items[i], slot))
+            continue;
+        const ad_body_port store = {.kind = AD_PORT_ASSIGN,
+                                    .which = ad_body_add_access(listing, &copy.builder, entry)};
+        const ad_ref offset = offset_of(&copy, &function->code.items[i], &view->spec);
+        ad_body_store(listing, &copy.builder, store, offset, 0, 0);
+        entry.index[0].constant += items;
+    }
+    return ad_builder_finish(&copy.builder, "list_lookups", &listing->function);
+}
+
+typedef struct listing_request {
     const ad_cached_loop *loop;
     const ad_view *slots; /* the loop's views, and then the list */
     uint32_t v;
-} listing;
+} listing_request;
 
 static ad_status write_listing(ad_cached_loop *cached, const void *context)
 {
-    const listing *l = context;
+    const listing_request *l = context;
     const size_t n = l->loop->view_count;
     AD_SCOPED_BODY body = {0};
-    AD_TRY(ad_body_list_indirect_loads(&l->loop->body, l->v, &l->slots[l->v], (uint32_t)n, &body));
+    AD_TRY(write_listing_body(&l->loop->body, l->v, &l->slots[l->v], (uint32_t)n, &body));
     return ad_schedule_body(&body, l->slots, n + 1, NULL, &cached->plan);
 }
 
@@ -37,7 +87,7 @@ static ad_status fill(const ad_cached_loop *loop, const ad_trace *trace, uint32_
     slots[n] = *list;
     AD_SCOPED_LOOP *cached;
     AD_TRY(ad_cached_loop_get(ad_loop_key_add(loop->key, &v, sizeof v), 0, write_listing,
-                              &(listing){loop, slots, v}, &cached));
+                              &(listing_request){loop, slots, v}, &cached));
     return ad_launch_plan_run(&cached->plan, slots, trace->numbers.items, 1, NULL, 0);
 }
 

@@ -4,6 +4,7 @@
 #define AD_KERNEL_RUN_INDIRECT_LOADS_H
 
 #include "kernel/cache.h"
+#include "kernel/trace/trace.h"
 
 /* Where that pays, tells the ledger of the scattered loads from view v, which has some,
  * and sets *listed. */

@@ -2,29 +2,11 @@
 #include "kernel/integers.h"
 #include "kernel/run/accumulate.h"
 #include "kernel/run/sparse.h"
-#include "kernel/schedule/phase.h"
+#include "kernel/schedule/launch_plan.h"
 #include "view/layout.h"
 #include "view/state/copy.h"
 
 #include <string.h>
-
-void ad_planned_launch_free(ad_planned_launch *launch)
-{
-    free(launch->places.items);
-    free(launch->numbers.items);
-    free(launch->results.items);
-    ad_ir_free(&launch->code);
-}
-
-void ad_launch_plan_free(ad_launch_plan *plan)
-{
-    for (size_t l = 0; l < plan->launches.count; l++)
-        ad_planned_launch_free(&plan->launches.items[l]);
-    free(plan->launches.items);
-    free(plan->partials.items);
-    free(plan->wides.items);
-    free(plan->zeroed.items);
-}
 
 typedef struct run {
     const ad_launch_plan *plan;

@@ -67,6 +67,7 @@ typedef struct ad_launch_plan {
     uint32_t results; /* the body's, then the spreads' */
 } ad_launch_plan;
 
+void ad_planned_launch_free(ad_planned_launch *launch);
 void ad_launch_plan_free(ad_launch_plan *plan);
 
 /* Slots that are `fresh` count as zero but hold junk; the recipe leaves all of them

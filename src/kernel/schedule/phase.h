@@ -38,23 +38,4 @@ typedef struct ad_phase {
     uint32_t number;
 } ad_phase;
 
-/* Adds a launch of the pass over a box. Conditions on indices that are constant there
- * vanish; the box is narrowed, in `interior`, to the longest part where all are. */
-ad_status ad_phase_lower(const ad_phase *phase, const ad_box *box, ad_launch_plan *plan,
-                         ad_box *interior);
-
-/* Completes a launch whose places and numbers are those of the code, which it may take: drops
- * the unused ones, and finds the compiled code. */
-ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_planned_launch *launch);
-
-/* Marks the ports that the code may both load and store. The recipe has this many spreads. */
-void ad_launch_mark_rewritten(const ad_planned_launch *launch, ad_ir *ir, const ad_view *slots,
-                              size_t partials);
-
-/* The port at a place, which is added to the launch and the code if they lack it. */
-uint32_t ad_launch_port(ad_planned_launch *launch, ad_builder *builder, ad_planned_place place,
-                        ad_type type);
-
-void ad_planned_launch_free(ad_planned_launch *launch);
-
 #endif

@@ -54,6 +54,13 @@ void ad_trace_free(ad_trace *trace)
     free(trace->conditions.items);
 }
 
+/* The trace's views, and room for one more. */
+ad_view *ad_trace_views_with_room(const ad_trace *trace)
+{
+    ad_view *slots = ad_array_new(trace->views.count + 1, sizeof *slots);
+    return slots ? memcpy(slots, trace->views.items, trace->views.count * sizeof *slots) : NULL;
+}
+
 ad_trace *ad_trace_current(void)
 {
     return open_trace;

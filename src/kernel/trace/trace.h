@@ -63,6 +63,8 @@ void ad_trace_free(ad_trace *trace);
 ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const ad_op *reductions,
                         size_t count, ad_trace *trace);
 
+ad_view *ad_trace_views_with_room(const ad_trace *trace);
+
 /* The trace of the body that this thread is in, or NULL. The next two functions need one. */
 ad_trace *ad_trace_current(void);
 

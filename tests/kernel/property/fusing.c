@@ -1,6 +1,6 @@
 /* Counts fusions, and prevents them. The linker's --wrap sends the library's calls here. */
-#include "kernel/reverse/pending.h"
 #include "kernel/lower/fuse.h"
+#include "kernel/reverse/pending.h"
 #include "script.h"
 
 #define WRAP_CALL(name, ...)                                                                       \

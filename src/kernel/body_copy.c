@@ -1,0 +1,43 @@
+#include "kernel/body_copy.h"
+
+void ad_body_copy_free(ad_body_copy *copy)
+{
+    ad_builder_free(&copy->builder);
+    free(copy->names);
+}
+
+/* Starts a body with the same accesses, for code that will be copied from `function`. */
+ad_status ad_body_copy_begin(ad_body_copy *copy, const ad_body *body, const ad_ir *function,
+                             ad_body *target)
+{
+    *target = (ad_body){.box = body->box};
+    *copy = (ad_body_copy){body, target, ad_builder_new(NULL),
+                           ad_array_new(function->code.count, sizeof(ad_ref))};
+    for (size_t k = 0; k < body->accesses.count; k++)
+        ad_body_add_access(target, &copy->builder, body->accesses.items[k]);
+    return copy->names ? copy->builder.status : ad_fail_memory();
+}
+
+ad_ref ad_body_copy_load(ad_body_copy *copy, ad_body_port port, const ad_instr *instr)
+{
+    return ad_body_load(copy->target, &copy->builder, port, copy->names[instr->args[AD_ROW]],
+                        copy->names[instr->args[AD_SKIP]]);
+}
+
+/* Copies an instruction of the body, unless it is a store. */
+void ad_body_copy_value(ad_body_copy *copy, const ad_instr *instr, ad_ref *name)
+{
+    if (instr->kind == AD_LOAD)
+        *name = ad_body_copy_load(copy, copy->body->ports.items[instr->port], instr);
+    else if (!ad_has_effect(instr))
+        *name = ad_emit_copy(&copy->builder, instr, copy->names);
+}
+
+ad_body_port ad_body_copy_access(ad_body_copy *copy, ad_body_port_kind kind, uint32_t access,
+                                 uint32_t slot)
+{
+    ad_access moved = copy->body->accesses.items[access];
+    moved.slot = slot;
+    return (ad_body_port){.kind = kind,
+                          .which = ad_body_add_access(copy->target, &copy->builder, moved)};
+}

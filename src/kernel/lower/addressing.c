@@ -1,0 +1,127 @@
+#include "kernel/lower/compile.h"
+#include "kernel/lower/writer.h"
+
+enum {
+    MAX_NUMBERS = 2048
+};
+
+ad_ref ad_lower_number(ad_launch_writer *w, uint32_t which, double value)
+{
+    uint32_t k = 0;
+    if (which == UINT32_MAX && w->launch->numbers.count >= MAX_NUMBERS)
+        return ad_emit_constant(w->builder, value);
+    while (k < w->launch->numbers.count &&
+           (which == UINT32_MAX || w->launch->numbers.items[k].which != which))
+        k++;
+    if (k == w->launch->numbers.count)
+        AD_LOWER_PUSH(w, &w->launch->numbers, (ad_planned_number){which, value});
+    w->builder->ir.numbers = (uint32_t)w->launch->numbers.count;
+    return ad_emit(w->builder, (ad_instr){.kind = AD_NUMBER, .number = k});
+}
+
+ad_ref ad_lower_literal(ad_launch_writer *w, double value)
+{
+    return ad_lower_number(w, UINT32_MAX, value);
+}
+
+/* Counted from the corner of the box. */
+ad_ref ad_lower_index(const ad_launch_writer *w, int d)
+{
+    return w->position[d] < 0
+               ? 0
+               : ad_emit(w->builder,
+                         (ad_instr){.kind = AD_INDEX, .dimension = (uint32_t)w->position[d]});
+}
+
+ad_ref ad_lower_index_at_least(ad_launch_writer *w, int d, int64_t value)
+{
+    const ad_range range = w->box->along[d];
+    if (value <= range.begin || value >= range.end)
+        return value <= range.begin ? w->one : 0;
+    for (size_t b = 0; b < w->bounds.count; b++)
+        if (w->bounds.items[b].dimension == d && w->bounds.items[b].value == value)
+            return w->bounds.items[b].holds;
+    const ad_ref limit = ad_lower_literal(w, (double)(value - range.begin)),
+                 holds = AD_EMIT_OP(w, LE, limit, ad_lower_index(w, d));
+    AD_LOWER_PUSH(w, &w->bounds, (ad_index_bound){d, value, holds});
+    return holds;
+}
+
+/* Whether the item, less the shift, is outside the domain. */
+ad_ref ad_lower_is_outside(ad_launch_writer *w, const ad_box *domain, const int64_t *shift)
+{
+    const ad_box moved = ad_box_shifted(domain, shift),
+                 common = ad_box_intersection(&moved, w->box);
+    ad_ref result = ad_box_size(&common) ? 0 : w->one;
+    for (int d = 0; d < AD_MAX_RANK && result != w->one; d++) {
+        result = AD_EMIT_OP(
+            w, OR, result, AD_EMIT_OP(w, NOT, ad_lower_index_at_least(w, d, moved.along[d].begin)));
+        result = AD_EMIT_OP(w, OR, result, ad_lower_index_at_least(w, d, moved.along[d].end));
+    }
+    return result;
+}
+
+uint32_t ad_lower_port(ad_launch_writer *w, ad_planned_place place, ad_type type)
+{
+    return ad_launch_port(w->launch, w->builder, place, type);
+}
+
+ad_planned_place ad_lower_place(const ad_launch_writer *w, uint32_t slot, const ad_affine *offset,
+                                const int64_t *shift)
+{
+    ad_planned_place place = {.slot = slot};
+    uint64_t corner = (uint64_t)offset->constant;
+    for (int d = 0; d < AD_MAX_RANK; d++) {
+        corner += (uint64_t)offset->coefficients[d] * (uint64_t)(w->box->along[d].begin - shift[d]);
+        if (w->position[d] >= 0)
+            place.strides[w->position[d]] = offset->coefficients[d];
+    }
+    place.offset = (int64_t)corner;
+    return place;
+}
+
+static ad_ref indirect_row(ad_launch_writer *w, ad_ref chain, const ad_view *view,
+                           const ad_ref *names)
+{
+    ad_ref row = 0;
+    for (int v = view->spec.rank; v-- > 0;) {
+        const ad_instr *link = &w->phase->body->function.code.items[chain];
+        const ad_ref index = names[link->args[0]];
+        const ad_ref part =
+            view->spec.strides[v] == 1
+                ? index
+                : AD_EMIT_OP(w, MUL, index, ad_lower_literal(w, (double)view->spec.strides[v]));
+        row = row ? AD_EMIT_OP(w, ADD, row, part) : part;
+        chain = link->args[2];
+    }
+    return row;
+}
+
+/* A load of the element, which the caller may turn into a store. With `by_row`, even
+ * an affine element is named by a row. */
+ad_instr ad_lower_element(ad_launch_writer *w, const ad_access *access, const ad_instr *original,
+                          const ad_ref *names, const int64_t *shift, bool by_row)
+{
+    const ad_view *view = &w->phase->slots[access->slot];
+    ad_instr load = {.kind = access->indirect || by_row ? AD_GATHER : AD_LOAD};
+    ad_planned_place place = {.slot = access->slot, .strides = {1}};
+    if (access->indirect) {
+        load.args[AD_ROW] = indirect_row(w, original->args[AD_ROW], view, names);
+    } else {
+        const ad_affine offset = ad_access_offset(access, view);
+        const ad_planned_place affine = ad_lower_place(w, access->slot, &offset, shift);
+        for (int d = 0; by_row && d < AD_MAX_RANK; d++)
+            if (w->position[d] >= 0)
+                load.args[AD_ROW] =
+                    AD_EMIT_OP(w, ADD, load.args[AD_ROW],
+                               AD_EMIT_OP(w, MUL, ad_lower_index(w, d),
+                                          ad_lower_literal(w, (double)offset.coefficients[d])));
+        place.offset = affine.offset;
+        place = by_row ? place : affine;
+    }
+    load.args[AD_SKIP] = AD_EMIT_OP(w, OR, ad_lower_is_outside(w, &access->domain, shift),
+                                    names[original->args[AD_SKIP]]);
+    const bool raw = ad_body_port_of(w->phase->body, original).raw;
+    load.port = ad_lower_port(w, place, raw ? AD_FLOAT64 : view->spec.type);
+    return load;
+}

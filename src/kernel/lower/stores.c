@@ -1,0 +1,181 @@
+#include "ir/integers.h"
+#include "kernel/integers.h"
+#include "kernel/lower/writer.h"
+
+#include <float.h>
+
+static ad_instr reduction(ad_launch_writer *w, ad_planned_result result, ad_ref value, ad_ref skip)
+{
+    AD_LOWER_PUSH(w, &w->launch->results, result);
+    const ad_ref start = ad_emit_constant(w->builder, ad_reduction_start(result.op));
+    const ad_ref term = AD_EMIT_OP(w, SELECT, skip, start, value);
+    const uint32_t port = ad_lower_port(w, (ad_planned_place){.slot = AD_SLOT_RESULTS}, AD_FLOAT64);
+    const uint32_t results = (uint32_t)w->launch->results.count;
+    if (w->builder->status == AD_OK)
+        w->builder->ir.ports.items[port].width = results;
+    return (ad_instr){
+        .kind = AD_REDUCE, .op = result.op, .args = {term}, .port = port, .column = results - 1};
+}
+
+/* The temporary is dense, and turned round wherever the access's region is. */
+static ad_instr partial_sum_store(ad_launch_writer *w, const ad_output *output, ad_ref value,
+                                  ad_ref skip)
+{
+    const ad_partial_sums *partial = &w->plan->partials.items[output->partial];
+    const ad_ref away = ad_lower_is_outside(w, &output->domain, AD_NO_SHIFT);
+    if (partial->result != UINT32_MAX)
+        return reduction(w, (ad_planned_result){partial->result, AD_OP_ADD}, value,
+                         AD_EMIT_OP(w, OR, away, skip));
+    ad_affine offset = ad_access_offset(&partial->access, &w->phase->slots[partial->access.slot]);
+    offset.constant = 0;
+    for (int64_t d = AD_MAX_RANK, stride = 1; d-- > 0; stride *= partial->shape.extents[d]) {
+        const ad_range range = output->domain.along[d];
+        offset.constant +=
+            offset.coefficients[d] < 0 ? stride * (range.end - 1) : -stride * range.begin;
+        offset.coefficients[d] = offset.coefficients[d] < 0 ? -stride : stride;
+    }
+    const ad_ref part = AD_EMIT_OP(w, SELECT, skip, 0, value);
+    return (ad_instr){.kind = AD_STORE,
+                      .args = {part, 0, away},
+                      .port = ad_lower_port(w,
+                                            ad_lower_place(w, AD_SLOT_PARTIAL_SUMS(output->partial),
+                                                           &offset, AD_NO_SHIFT),
+                                            AD_FLOAT64)};
+}
+
+/* Stores the item's term in a sparse shadow, where the output's items have a place each. */
+void ad_lower_sparse_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
+                          ad_instr *offset, ad_instr *value)
+{
+    const ad_access *access = &w->phase->body->accesses.items[output->port.which];
+    const ad_instr element = ad_lower_element(w, access, output->store, names, AD_NO_SHIFT, true);
+    if (w->builder->status != AD_OK)
+        return;
+    const ad_ref corner = ad_lower_literal(w, (double)w->launch->places.items[element.port].offset);
+    const ad_ref skip = element.args[AD_SKIP],
+                 row = AD_EMIT_OP(w, ADD, element.args[AD_ROW], corner);
+    ad_affine position = {.constant = 2 * output->first_term};
+    int64_t begins[AD_MAX_RANK];
+    for (int64_t d = AD_MAX_RANK, stride = 2; d-- > 0;) {
+        const ad_range range = output->domain.along[d];
+        begins[d] = range.begin;
+        position.coefficients[d] = stride;
+        stride *= range.end - range.begin;
+    }
+    ad_planned_place place =
+        ad_lower_place(w, w->plan->slot_count + output->wide, &position, begins);
+    *offset = (ad_instr){
+        .kind = AD_STORE, .args = {row, 0, skip}, .port = ad_lower_port(w, place, AD_FLOAT64)};
+    place.offset++;
+    *value = (ad_instr){.kind = AD_STORE,
+                        .args = {names[output->store->args[AD_VALUE]], 0, skip},
+                        .port = ad_lower_port(w, place, AD_FLOAT64)};
+}
+
+void ad_lower_group_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
+                         ad_instr *store)
+{
+    const ad_instr own = ad_instr_renamed(*output->store, names);
+    const ad_access *access = &w->phase->body->accesses.items[output->port.which];
+    const ad_ref skip = AD_EMIT_OP(w, OR, ad_lower_is_outside(w, &access->domain, output->shift),
+                                   own.args[AD_SKIP]);
+    const ad_ref part = AD_EMIT_OP(w, SELECT, skip, 0, own.args[AD_VALUE]),
+                 sum = store->args[AD_VALUE];
+    store->args[AD_VALUE] = sum && part ? AD_EMIT_OP(w, ADD, sum, part) : sum | part;
+}
+
+static void tally_unless(ad_launch_writer *w, ad_ref skip, uint32_t fault, ad_ref condition)
+{
+    w->launch->may_fault = true;
+    const ad_ref commits = AD_EMIT_OP(w, SELECT, skip, 0, condition);
+    ad_emit(w->builder, (ad_instr){.kind = AD_TALLY, .args = {commits}, .tally = fault});
+}
+
+/* Makes a store of old + sum into a view of integers a fault where it would not be exact. */
+static void check_total(ad_launch_writer *w, ad_instr *store, ad_ref old, ad_type type)
+{
+    const ad_ref total = store->args[AD_VALUE], skip = store->args[AD_SKIP];
+    const ad_ref overflows = ad_emit_overflows(w->builder, total, type);
+    tally_unless(w, skip, AD_FAULT_INTEGER, overflows);
+    if (type == AD_INT64) {
+        const ad_ref was_long = ad_emit_exceeds_exact_integers(w->builder, old);
+        const ad_ref is_long = ad_emit_exceeds_exact_integers(w->builder, total);
+        tally_unless(w, skip, AD_FAULT_ROUNDED, AD_EMIT_OP(w, OR, was_long, is_long));
+    }
+    store->args[AD_SKIP] = AD_EMIT_OP(w, OR, skip, overflows);
+}
+
+/* The element's value before it was rounded to a float, if nothing has written it since. Turns
+ * `copy` from the element's load into that of its unrounded copy. */
+static ad_ref unrounded_value(ad_launch_writer *w, ad_instr *copy, ad_ref rounded)
+{
+    if (w->builder->status != AD_OK)
+        return 0;
+    ad_planned_place place = w->launch->places.items[copy->port];
+    place.unrounded = true;
+    copy->port = ad_lower_port(w, place, AD_FLOAT64);
+    const ad_ref kept = ad_emit(w->builder, *copy),
+                 gap = AD_EMIT_OP(w, FABS, AD_EMIT_OP(w, SUB, kept, rounded));
+    const ad_ref unit = ad_emit_constant(w->builder, FLT_EPSILON);
+    const ad_ref agrees =
+        AD_EMIT_OP(w, LT, gap, AD_EMIT_OP(w, MUL, AD_EMIT_OP(w, FABS, rounded), unit));
+    return AD_EMIT_OP(w, SELECT, agrees, kept, rounded);
+}
+
+/* Turns the group's sum into the store of the element, and into `second` if there must be two. */
+void ad_lower_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr *store,
+                          ad_instr *second)
+{
+    ad_access access = w->phase->body->accesses.items[leader->port.which];
+    access.domain = leader->domain;
+    const ad_ref sum = store->args[AD_VALUE];
+    *store = ad_lower_element(w, &access, &(ad_instr){0}, &(ad_ref){0}, AD_NO_SHIFT, false);
+    const ad_view *view = &w->phase->slots[access.slot];
+    const bool adds = leader->strategy != AD_STRATEGY_GATHER_FRESH,
+               has_copy = adds && view->buffer->unrounded;
+    ad_ref old = adds ? ad_emit(w->builder, *store) : 0;
+    ad_instr copy = *store;
+    if (has_copy)
+        old = unrounded_value(w, &copy, old);
+    store->args[AD_VALUE] = adds ? AD_EMIT_OP(w, ADD, old, sum) : sum;
+    store->kind = AD_STORE;
+    /* What gains nothing keeps its bits: it may be a long integer, or a gap in a shadowed view. */
+    if (adds && view->spec.type != AD_FLOAT64)
+        store->args[AD_SKIP] = AD_EMIT_OP(w, OR, store->args[AD_SKIP], AD_EMIT_OP(w, NOT, sum));
+    if (ad_holds_integers(view))
+        check_total(w, store, old, view->spec.type);
+    if (has_copy) {
+        *second = *store;
+        second->port = copy.port;
+    }
+}
+
+/* The output's store, to be written once all loads have been. */
+ad_instr ad_lower_single_store(ad_launch_writer *w, const ad_output *output, const ad_ref *names)
+{
+    const ad_instr own = ad_instr_renamed(*output->store, names);
+    const ad_body_port port = output->port;
+    const ad_ref value = own.args[AD_VALUE];
+    if (output->strategy == AD_STRATEGY_PARTIAL_SUMS)
+        return partial_sum_store(w, output, value, own.args[AD_SKIP]);
+    if (port.kind == AD_PORT_TERM)
+        return reduction(w, (ad_planned_result){port.which, port.op}, value,
+                         ad_lower_is_outside(w, &output->domain, AD_NO_SHIFT));
+    if (port.kind == AD_PORT_FAULT) {
+        w->launch->may_fault = true;
+        return (ad_instr){
+            .kind = AD_TALLY,
+            .args = {AD_EMIT_OP(w, SELECT, ad_lower_is_outside(w, &output->domain, AD_NO_SHIFT), 0,
+                                value)},
+            .tally = port.which};
+    }
+    const bool atomic = output->strategy == AD_STRATEGY_ATOMIC;
+    ad_instr store = ad_lower_element(w, &w->phase->body->accesses.items[port.which], output->store,
+                                      names, AD_NO_SHIFT, atomic);
+    if (atomic)
+        store.kind = AD_SCATTER_ADD;
+    else
+        store.kind = store.kind == AD_GATHER ? AD_SCATTER : AD_STORE;
+    store.args[AD_VALUE] = value;
+    return store;
+}

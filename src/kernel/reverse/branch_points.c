@@ -1,0 +1,188 @@
+#include "kernel/reverse/branch_points.h"
+#include "ir/singular.h"
+#include "kernel/reverse/steep.h"
+
+enum {
+    MAX_DEPTH = 4 /* enough for a sum of four squares, or a bound under a few factors */
+};
+
+static bool has_roots(const ad_body *body)
+{
+    const ad_instr *code = body->function.code.items;
+    for (ad_ref i = 1; i < body->function.code.count; i++) {
+        if (ad_body_port_of(body, &code[i]).steep)
+            return true;
+        for (int k = 0; code[i].kind == AD_APPLY && k < 2; k++)
+            if (ad_use_singularities((ad_use){code, i, k}) & ~AD_POLE)
+                return true;
+    }
+    return false;
+}
+
+/* What is known of one of the body's values. */
+typedef struct fact {
+    bool active;
+    bool inherits; /* it follows a steep view */
+    ad_ref steep;  /* in the new code: whether it follows a root at its branch point */
+} fact;
+
+typedef struct root_pass {
+    ad_builder *builder;
+    const ad_instr *code;
+    bool with_tangents;
+    ad_ref *names;
+    fact *facts;
+} root_pass;
+
+static ad_ref either(const root_pass *s, ad_ref a, ad_ref b)
+{
+    return a && b ? ad_emit_op(s->builder, AD_OP_OR, a, b, 0) : a | b;
+}
+
+static ad_ref equals(const root_pass *s, ad_ref a, double number)
+{
+    return ad_emit_op(s->builder, AD_OP_EQ, a, ad_emit_constant(s->builder, number), 0);
+}
+
+/* Such a value has the slope 0 where it is 0. */
+static bool is_sum_of_squares(const ad_instr *code, ad_ref i, int depth)
+{
+    const ad_ref *x = code[i].args;
+    if (ad_applies(&code[i], AD_OP_ADD))
+        return depth && is_sum_of_squares(code, x[0], depth - 1) &&
+               is_sum_of_squares(code, x[1], depth - 1);
+    if (ad_applies(&code[i], AD_OP_POWI))
+        return code[x[1]].kind == AD_CONSTANT && code[x[1]].constant == 2;
+    return ad_applies(&code[i], AD_OP_MUL) && x[0] == x[1];
+}
+
+/* Whether the operand of a root is 0 and has a slope, which it lacks below a bound. */
+static ad_ref leaves_zero(const root_pass *s, ad_ref operand, int depth)
+{
+    const ad_instr *instr = &s->code[operand];
+    const ad_ref *x = instr->args;
+    if (!s->facts[operand].active ||
+        (!s->with_tangents && is_sum_of_squares(s->code, operand, MAX_DEPTH)))
+        return 0;
+    if (depth && ad_applies(instr, AD_OP_MUL))
+        return either(s, leaves_zero(s, x[0], depth - 1), leaves_zero(s, x[1], depth - 1));
+    if (depth && ad_applies(instr, AD_OP_DIV))
+        return leaves_zero(s, x[0], depth - 1);
+    if (depth && ad_applies(instr, AD_OP_SELECT))
+        return ad_emit_op(s->builder, AD_OP_SELECT, s->names[x[0]], leaves_zero(s, x[1], depth - 1),
+                          leaves_zero(s, x[2], depth - 1));
+    if (ad_applies(instr, AD_OP_FMAX) && s->facts[x[0]].active != s->facts[x[1]].active)
+        operand = x[s->facts[x[1]].active];
+    return equals(s, s->names[operand], 0);
+}
+
+/* Whether the operation itself is at a branch point. */
+static ad_ref at_branch_point(const root_pass *s, ad_ref i)
+{
+    const ad_ref operand = s->code[i].args[0], a = s->names[operand];
+    /* A norm has finite slopes, but those of its tangents are not. */
+    if (s->code[i].op == AD_OP_HYPOT || ad_is_norm(s->code, i))
+        return s->with_tangents ? equals(s, s->names[i], 0) : 0;
+    if (!s->facts[operand].active || !(ad_use_singularities((ad_use){s->code, i, 0}) & AD_ROOT))
+        return 0;
+    switch (s->code[i].op) {
+    case AD_OP_SINGULAR_IF:
+        return ad_emit_constant(s->builder, 1);
+    case AD_OP_ASIN:
+    case AD_OP_ACOS:
+    case AD_OP_ACOSH:
+    case AD_OP_ATANH:
+        return equals(s, ad_emit_op(s->builder, AD_OP_FABS, a, 0, 0), 1);
+    case AD_OP_LOG1P:
+        return equals(s, a, -1);
+    case AD_OP_NORMCDFINV:
+        return either(s, equals(s, a, 0), equals(s, a, 1));
+    case AD_OP_POW:
+        return ad_emit_op(s->builder, AD_OP_AND, equals(s, a, 0),
+                          ad_emit_op(s->builder, AD_OP_LT, s->names[s->code[i].args[1]],
+                                     ad_emit_constant(s->builder, 1), 0),
+                          0);
+    case AD_OP_SQRT:
+        return leaves_zero(s, operand, MAX_DEPTH);
+    default:
+        return equals(s, a, 0);
+    }
+}
+
+static fact fact_of_operation(const root_pass *s, ad_ref i)
+{
+    const ad_instr *instr = &s->code[i];
+    fact own = {0};
+    for (int k = 0; k < 3; k++) {
+        if (ad_op_zero_kind(instr->op, k) == AD_ZERO_ALWAYS)
+            continue;
+        const fact x = s->facts[instr->args[k]];
+        own = (fact){own.active || x.active, own.inherits || x.inherits,
+                     either(s, own.steep, x.steep)};
+    }
+    if (instr->op == AD_OP_SELECT && own.steep)
+        own.steep = ad_emit_op(s->builder, AD_OP_SELECT, s->names[instr->args[0]],
+                               s->facts[instr->args[1]].steep, s->facts[instr->args[2]].steep);
+    else if (own.active)
+        own.steep = either(s, own.steep, at_branch_point(s, i));
+    return own;
+}
+
+/* Copies the body, and returns whether an item stores what follows a root at its branch point. */
+static ad_ref follow_values(const root_pass *s, ad_cached_loop *loop)
+{
+    const ad_body *body = &loop->body;
+    ad_ref any = 0;
+    for (ad_ref i = 1; i < body->function.code.count; i++) {
+        const ad_instr *instr = &s->code[i];
+        const ad_body_port port = ad_body_port_of(body, instr);
+        s->names[i] = ad_emit_copy(s->builder, instr, s->names);
+        if (instr->kind == AD_LOAD) {
+            s->facts[i] = (fact){.active = port.active, .inherits = port.steep};
+        } else if (instr->kind == AD_APPLY) {
+            s->facts[i] = fact_of_operation(s, i);
+        } else if (port.active && ad_body_port_is_access(port)) {
+            const fact stored = s->facts[instr->args[AD_VALUE]];
+            ad_view_use *use = &loop->uses[body->accesses.items[port.which].slot];
+            use->inherits_steep |= stored.inherits;
+            use->may_become_steep |= stored.steep != 0;
+            any = either(s, any,
+                         ad_emit_op(s->builder, AD_OP_SELECT, s->names[instr->args[AD_SKIP]], 0,
+                                    stored.steep));
+        }
+    }
+    return any;
+}
+
+ad_status ad_loop_find_branch_points(ad_cached_loop *loop, const ad_trace *trace, ad_body *counting)
+{
+    ad_body *body = &loop->body;
+    for (size_t p = 0; p < body->ports.count; p++) {
+        ad_body_port *port = &body->ports.items[p];
+        port->steep = port->kind == AD_PORT_ELEMENT && port->active &&
+                      ad_view_is_steep(&trace->views.items[body->accesses.items[port->which].slot]);
+    }
+    loop->has_roots = has_roots(body);
+    if (!loop->has_roots)
+        return AD_OK;
+    AD_SCOPED_BUILDER builder = ad_builder_new(&body->function);
+    AD_SCOPED ad_ref *names = ad_array_new(body->function.code.count, sizeof *names);
+    AD_SCOPED fact *facts = ad_array_new(body->function.code.count, sizeof *facts);
+    if (!names || !facts)
+        return ad_fail_memory();
+    const root_pass s = {&builder, body->function.code.items, trace->has_derivatives, names, facts};
+    const ad_ref any = follow_values(&s, loop);
+    if (!any)
+        return builder.status;
+    *counting = (ad_body){.box = body->box, .results = body->results + 1};
+    for (size_t k = 0; k < body->accesses.count; k++)
+        ad_body_add_access(counting, &builder, body->accesses.items[k]);
+    for (size_t p = 0; p < body->ports.count; p++)
+        if (!ad_vector_push(&counting->ports, body->ports.items[p]))
+            return ad_fail_memory();
+    ad_body_store(counting, &builder,
+                  (ad_body_port){.kind = AD_PORT_TERM, .which = body->results, .op = AD_OP_ADD},
+                  any, 0, 0);
+    loop->counts_branch_points = true;
+    return ad_builder_finish(&builder, "count_roots", &counting->function);
+}

@@ -1,0 +1,51 @@
+#include "kernel/schedule/steps.h"
+
+#include <string.h>
+
+/* Whether item i of `access` touches what item i + shift of `leader` would. */
+static bool find_shift(const ad_access *leader, const ad_access *access, const ad_view *view,
+                       int64_t *shift)
+{
+    unsigned seen = 0;
+    if (leader->slot != access->slot || ad_view_overlaps_itself(view))
+        return false;
+    for (int v = 0; v < view->spec.rank; v++) {
+        const ad_affine *own = &access->index[v];
+        const int d = ad_affine_dimension(own);
+        const int64_t gap = own->constant - leader->index[v].constant;
+        if (d == AD_MANY_DIMENSIONS ||
+            memcmp(own->coefficients, leader->index[v].coefficients, sizeof own->coefficients) != 0)
+            return false;
+        if (d == AD_NO_DIMENSION ? gap != 0 : seen >> d & 1 || gap % own->coefficients[d] != 0)
+            return false;
+        if (d != AD_NO_DIMENSION) {
+            shift[d] = gap / own->coefficients[d];
+            seen |= 1U << d;
+        }
+    }
+    for (int d = 0; d < AD_MAX_RANK; d++)
+        if (!(seen >> d & 1) && leader->domain.along[d].begin != access->domain.along[d].begin)
+            return false;
+    return true;
+}
+
+void ad_schedule_form_groups(const ad_schedule *s)
+{
+    for (uint32_t o = 0; o < s->count; o++) {
+        ad_output *output = &s->outputs[o];
+        output->leader = o;
+        for (uint32_t l = 0; l < o && output->strategy == AD_STRATEGY_GATHER && output->leader == o;
+             l++) {
+            ad_output *leader = &s->outputs[l];
+            int64_t shift[AD_MAX_RANK] = {0};
+            if (leader->leader != l || leader->strategy != AD_STRATEGY_GATHER ||
+                !find_shift(ad_output_access(s, leader), ad_output_access(s, output),
+                            &s->slots[ad_output_access(s, output)->slot], shift))
+                continue;
+            const ad_box owners = ad_box_shifted(&output->domain, shift);
+            leader->domain = ad_box_hull(&leader->domain, &owners);
+            output->leader = l;
+            memcpy(output->shift, shift, sizeof shift);
+        }
+    }
+}

@@ -1,0 +1,19 @@
+#include "kernel/schedule/launch_plan.h"
+
+void ad_planned_launch_free(ad_planned_launch *launch)
+{
+    free(launch->places.items);
+    free(launch->numbers.items);
+    free(launch->results.items);
+    ad_ir_free(&launch->code);
+}
+
+void ad_launch_plan_free(ad_launch_plan *plan)
+{
+    for (size_t l = 0; l < plan->launches.count; l++)
+        ad_planned_launch_free(&plan->launches.items[l]);
+    free(plan->launches.items);
+    free(plan->partials.items);
+    free(plan->wides.items);
+    free(plan->zeroed.items);
+}

@@ -1,0 +1,37 @@
+#include "kernel/lower/lower.h"
+#include "kernel/schedule/steps.h"
+
+/* Below this many items, launches for the border cost more than its conditions. */
+enum {
+    WORTH_SPLITTING = 2048
+};
+
+/* A GPU pays little for conditions and much for launches. The CPU runs the interior
+ * without conditions, and the border in slabs. */
+ad_status ad_phase_add_launches(const ad_phase *phase, ad_launch_plan *plan)
+{
+    ad_box box = {0}, interior;
+    for (size_t o = 0; o < phase->count; o++)
+        if (phase->outputs[o].phase == phase->number && phase->outputs[o].leader == o)
+            box = ad_box_hull(&box, &phase->outputs[o].domain);
+    if (!ad_box_size(&box))
+        return AD_OK;
+    AD_TRY(ad_phase_lower(phase, &box, plan, &interior));
+    const int64_t size = ad_box_size(&box), inner = ad_box_size(&interior);
+    if (plan->space != AD_HOST || size < WORTH_SPLITTING || inner == size || inner < size / 4)
+        return AD_OK;
+    ad_planned_launch_free(&plan->launches.items[--plan->launches.count]);
+    /* It goes first, and brings into the cache what the slabs would wait for. */
+    AD_TRY(ad_phase_lower(phase, &interior, plan, &(ad_box){0}));
+    for (int d = 0; d < AD_MAX_RANK; d++) {
+        const ad_range sides[] = {{box.along[d].begin, interior.along[d].begin},
+                                  {interior.along[d].end, box.along[d].end}};
+        for (int side = 0; side < 2; side++) {
+            box.along[d] = sides[side];
+            if (ad_box_size(&box))
+                AD_TRY(ad_phase_lower(phase, &box, plan, &(ad_box){0}));
+        }
+        box.along[d] = interior.along[d];
+    }
+    return AD_OK;
+}

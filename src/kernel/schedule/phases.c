@@ -1,0 +1,46 @@
+#include "kernel/schedule/steps.h"
+
+/* Whether the view gains the output's terms only once the launches are done. */
+static bool is_deferred(const ad_output *output)
+{
+    return output->strategy == AD_STRATEGY_PARTIAL_SUMS || output->strategy == AD_STRATEGY_SPARSE;
+}
+
+static bool is_blocked(const ad_schedule *s, uint32_t o)
+{
+    const ad_output *output = &s->outputs[o];
+    const ad_view region = ad_output_region(s, output);
+    for (uint32_t l = 0; l < o; l++) {
+        const ad_output *other = &s->outputs[l];
+        if (other->leader != l || other->phase != output->phase || is_deferred(other) ||
+            (other->strategy == AD_STRATEGY_ATOMIC && output->strategy == AD_STRATEGY_ATOMIC))
+            continue;
+        const ad_view others = ad_output_region(s, other);
+        if (ad_views_overlap(&region, &others))
+            return true;
+    }
+    return false;
+}
+
+/* Assignments come last, since a neighbour may load what they overwrite. Returns the last pass. */
+uint32_t ad_schedule_assign_phases(const ad_schedule *s)
+{
+    uint32_t last = 0;
+    bool assigns = false, shifts = false;
+    for (uint32_t o = 0; o < s->count; o++) {
+        ad_output *output = &s->outputs[o];
+        output->phase = s->outputs[output->leader].phase;
+        while (output->leader == o && output->strategy != AD_STRATEGY_DIRECT &&
+               !is_deferred(output) && is_blocked(s, o))
+            output->phase++;
+        last = AD_MAX(last, output->phase);
+        assigns |= output->port.kind == AD_PORT_ASSIGN;
+    }
+    for (size_t o = 0; o < s->count; o++)
+        shifts |= s->outputs[o].phase == last && s->outputs[o].leader != o;
+    last += assigns && shifts;
+    for (size_t o = 0; o < s->count; o++)
+        if (s->outputs[o].strategy == AD_STRATEGY_DIRECT)
+            s->outputs[o].phase = last;
+    return last;
+}
