@@ -16,10 +16,10 @@ using tracker = Kokkos::Impl::SharedAllocationTracker;
 
 /* All wrapped Views of an allocation share one reference to it, so that Kokkos's count shows
  * when plain Views of it come and go. */
-using keeper = std::shared_ptr<const tracker>;
+using shared_tracker = std::shared_ptr<const tracker>;
 
 struct trackers {
-    keeper values;
+    shared_tracker values;
     tracker adjoint;
 };
 
@@ -91,13 +91,13 @@ template <class Plain> void *address_of(const Plain &plain)
 }
 
 /* Who else may write the memory. */
-enum class custody {
+enum class writers {
     anyone,
-    promised, /* nobody, by the user's word */
-    ours      /* nobody, until we hand out the plain View */
+    nobody,     /* nobody, by the user's word */
+    adtape_only /* nobody, until we hand out the plain View */
 };
 
-template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, custody held)
+template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, writers who)
 {
     using element = typename Plain::non_const_value_type;
     using memory = typename Plain::memory_space;
@@ -116,8 +116,8 @@ template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, c
     if (const auto *record = owner->values->template get_record<void>()) {
         allocation.data = record->data();
         allocation.count = static_cast<int64_t>(record->size() / sizeof(element));
-        allocation.stable = held == custody::promised;
-        allocation.hidden = held == custody::ours;
+        allocation.stable = who == writers::nobody;
+        allocation.hidden = who == writers::adtape_only;
         allocation.count_holders = [](void *kept) {
             return static_cast<trackers *>(kept)->values->use_count();
         };
@@ -148,19 +148,19 @@ template <class Plain> view find(const ad_view_spec &spec, const Plain &plain)
 }
 
 /* All Views of one allocation share one buffer, and so one adjoint. */
-template <class Plain> view adopt(const Plain &plain, bool adjoint, custody held)
+template <class Plain> view adopt(const Plain &plain, bool adjoint, writers who)
 {
     hooks::install();
     ad_view_spec spec = spec_of(plain);
     spec.adjoint = adjoint && std::is_floating_point_v<typename Plain::value_type>;
     if (view found = find(spec, plain); found.get())
         return found;
-    const view whole = adopt_allocation(plain, spec.adjoint, held);
+    const view whole = adopt_allocation(plain, spec.adjoint, who);
     return find(spec, plain);
 }
 
 /* What keeps a plain View alive, for a handle that `adopt` gave for it. */
-template <class Plain> keeper keeper_of(const Plain &plain, const ad_view *handle)
+template <class Plain> shared_tracker shared_tracker_of(const Plain &plain, const ad_view *handle)
 {
     const tracker &own = underlying(plain).impl_track();
     const auto *owner = static_cast<const trackers *>(ad_view_owner(handle));
@@ -269,7 +269,7 @@ template <class Plain> std::pair<Plain, view> allocate(const std::string &label,
         count *= static_cast<size_t>(spec.extents[d]);
     const Kokkos::View<typename Plain::non_const_value_type *, typename Plain::memory_space> room(
         label, count);
-    const view whole = adopt(room, spec.adjoint, custody::ours);
+    const view whole = adopt(room, spec.adjoint, writers::adtape_only);
     view handle = find(spec, room);
     return {plain_over<Plain>(handle.spec(), room.data(), room.impl_track()), std::move(handle)};
 }

@@ -87,7 +87,7 @@ public:
     }
 
     /* Both copies have `count` words. `frame` lies below the stack of the loop's callers. */
-    void watch(uintptr_t *counted, const uintptr_t *uncounted, size_t count, const void *frame)
+    void inspect(uintptr_t *counted, const uintptr_t *uncounted, size_t count, const void *frame)
     {
         const auto bottom = reinterpret_cast<uintptr_t>(frame);
         for (size_t k = 0, ours_end = 0; k < count; k++) {
@@ -96,23 +96,23 @@ public:
             if (word == wrapped_tag)
                 ours_end = k + 4;
             if (uncounted[k] == word + 1 && uncounted[k] & 1)
-                watch_view(*reinterpret_cast<allocation_record *>(word), counted, count);
+                guard_view(*reinterpret_cast<allocation_record *>(word), counted, count);
             else if (k < ours_end || !may_be_address(word))
                 continue;
             else if (word & 1 && is_record(word - 1)) /* an unmanaged View of a managed one */
-                watch_view(*reinterpret_cast<allocation_record *>(word - 1), counted, count);
+                guard_view(*reinterpret_cast<allocation_record *>(word - 1), counted, count);
             else if (!hide_if_active(counted + k, word) && word > bottom && word < stack_end(frame))
-                watch_variable(word);
+                guard_variable(word);
         }
     }
 
-    /* Comes after `watch`. A View begins with its record and its data pointer. */
-    void survey(const void *frame)
+    /* Comes after `inspect`. A View begins with its record and its data pointer. */
+    void scan_stack(const void *frame)
     {
         if (variables_.empty())
             return;
         stack_begin_ = reinterpret_cast<uintptr_t>(frame);
-        stack_.resize(std::min(stack_end(frame) - stack_begin_, most_surveyed) / sizeof(uintptr_t));
+        stack_.resize(std::min(stack_end(frame) - stack_begin_, most_scanned) / sizeof(uintptr_t));
         const std::vector<uintptr_t> words = read_stack();
         for (size_t k = 0; k + 1 < words.size(); k++) {
             const uintptr_t address = words[k] & ~uintptr_t(1);
@@ -120,7 +120,7 @@ public:
             const bool is_wrapped = k >= 2 && words[k - 2] == wrapped_tag;
             if (!is_wrapped && may_be_address(address) && may_be_address(words[k + 1]) &&
                 is_record(address))
-                watch_view(*record, reinterpret_cast<uintptr_t *>(stack_begin_) + k + 1, 1);
+                guard_view(*record, reinterpret_cast<uintptr_t *>(stack_begin_) + k + 1, 1);
         }
     }
 
@@ -169,7 +169,7 @@ private:
     static constexpr size_t small = 1 << 16;
 
     /* Callers' frames are seldom larger, and this many bytes take a few milliseconds. */
-    static constexpr uintptr_t most_surveyed = 1 << 18;
+    static constexpr uintptr_t most_scanned = 1 << 18;
 
     [[noreturn]] static void refuse_view(const std::string &use, const allocation_record *record)
     {
@@ -260,19 +260,19 @@ private:
     }
 
     /* A View begins with its record and its data pointer. */
-    void watch_variable(uintptr_t address)
+    void guard_variable(uintptr_t address)
     {
         const uintptr_t word = word_at(address), record = word & ~uintptr_t(1);
         auto *const words = reinterpret_cast<uintptr_t *>(address);
         if (address % sizeof word == 0 && may_be_address(word) && !hide_if_active(words, word) &&
             is_record(record))
-            watch_view(*reinterpret_cast<allocation_record *>(record), words + 1, 1);
+            guard_view(*reinterpret_cast<allocation_record *>(record), words + 1, 1);
         variables_.emplace_back(address, word);
     }
 
     /* A small View of constants may be read. For any other, those of the words that point into
      * it are sent to a decoy, so that it may at least be a member that the body leaves alone. */
-    void watch_view(const allocation_record &record, uintptr_t *words, size_t count)
+    void guard_view(const allocation_record &record, uintptr_t *words, size_t count)
     {
         const auto *data = static_cast<const char *>(record.data());
         if (!record.size())
@@ -351,10 +351,10 @@ private:
 /* The body to trace, with checks around each run. One that cannot be copied whole is
  * traced as it is. */
 template <class Body, bool = std::is_copy_constructible_v<Body> && !std::is_polymorphic_v<Body>>
-class watched_body
+class checked_body
 {
 public:
-    watched_body(const Body &body, const void * /* frame */, bool /* surveys */) : body_(body)
+    checked_body(const Body &body, const void * /* frame */, bool /* surveys */) : body_(body)
     {
     }
 
@@ -367,14 +367,14 @@ private:
     const Body &body_;
 };
 
-template <class Body> class watched_body<Body, true>
+template <class Body> class checked_body<Body, true>
 {
 public:
-    watched_body(const Body &body, const void *frame, bool surveys) : copy_(body, true)
+    checked_body(const Body &body, const void *frame, bool scans_stack) : copy_(body, true)
     {
-        captures_.watch(copy_.words, closure_copy<Body>(body, false).words, copy_.count, frame);
-        if (surveys)
-            captures_.survey(frame);
+        captures_.inspect(copy_.words, closure_copy<Body>(body, false).words, copy_.count, frame);
+        if (scans_stack)
+            captures_.scan_stack(frame);
         captures_.redirect();
         std::memcpy(before_, copy_.words, sizeof before_);
     }

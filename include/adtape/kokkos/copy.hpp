@@ -29,12 +29,12 @@ Wrapped<Plain> packed_like(const Model &model, const std::string &label, ad_view
 
 /* New memory with the model's label and tangents, and other extents. */
 template <class Plain, class... Extents>
-Wrapped<Plain> renewed(const Wrapped<Plain> &model, const Extents &...extents)
+Wrapped<Plain> reallocated(const Wrapped<Plain> &model, const Extents &...extents)
 {
     if constexpr (!is_strided<Plain> || !(std::is_integral_v<Extents> && ...))
         if (!model.tangents())
             return {Plain(model.label(), extents...), !model.get() || model.has_adjoint(),
-                    custody::ours};
+                    writers::adtape_only};
     return packed_like<Plain>(model, model.label(), packed_spec<Plain>(extents...));
 }
 
@@ -49,16 +49,16 @@ bool has_shape(const Wrapped<Plain> &wrapped, const Extents &...extents)
     else if constexpr (numbers)
         return wrapped.get() && ((wrapped.extent(d++) == static_cast<size_t>(extents)) && ...);
     else
-        return wrapped.get() && ((inside::plain(wrapped).layout() == extents) && ...);
+        return wrapped.get() && ((wrapped_access::plain(wrapped).layout() == extents) && ...);
 }
 
 /* Wraps a mirror that Kokkos made, which is new memory or the model's own. */
 template <class Model, class Plain> Wrapped<Plain> mirrored(const Model &model, const Plain &plain)
 {
-    if (model.get() && plain.data() == inside::plain(model).data() && plain.data())
-        return inside::alias(model, plain, share(model.get()));
+    if (model.get() && plain.data() == wrapped_access::plain(model).data() && plain.data())
+        return wrapped_access::alias(model, plain, share(model.get()));
     if (!model.tangents())
-        return {plain, model.has_adjoint(), custody::ours};
+        return {plain, model.has_adjoint(), writers::adtape_only};
     ad_view_spec spec = spec_of(plain);
     spec.layout = packed_layout<Plain>;
     return packed_like<Plain>(model, plain.label(), spec);
@@ -130,8 +130,8 @@ template <class Plain, class... Slices> auto subview(const Wrapped<Plain> &whole
     std::vector<ad_slice> ours = {detail::slice_of(slices)...};
     ours.resize(static_cast<size_t>(whole.rank()), AD_AT(0)); /* as a DynRankView does */
     view part(adtape::detail::make<ad_view>(ad_subview, whole.get(), ours.data(), ours.size()));
-    return detail::inside::alias(whole, subview(detail::inside::plain(whole), slices...),
-                                 std::move(part));
+    return detail::wrapped_access::alias(
+        whole, subview(detail::wrapped_access::plain(whole), slices...), std::move(part));
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
@@ -139,12 +139,12 @@ template <class Plain, class... Slices> auto subview(const Wrapped<Plain> &whole
     template <class Plain> auto name(const Wrapped<Plain> &model)                                  \
     {                                                                                              \
         using Kokkos::name;                                                                        \
-        return detail::mirrored(model, name(detail::inside::plain(model)));                        \
+        return detail::mirrored(model, name(detail::wrapped_access::plain(model)));                \
     }                                                                                              \
     template <class Space, class Plain> auto name(const Space &space, const Wrapped<Plain> &model) \
     {                                                                                              \
         using Kokkos::name;                                                                        \
-        return detail::mirrored(model, name(space, detail::inside::plain(model)));                 \
+        return detail::mirrored(model, name(space, detail::wrapped_access::plain(model)));         \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -158,7 +158,8 @@ auto create_mirror_view_and_copy(const Space &space, const Wrapped<Plain> &model
 {
     auto mirror = kokkos::create_mirror_view(space, model);
     if constexpr (!std::is_const_v<typename decltype(mirror)::value_type>)
-        if (detail::inside::plain(mirror).data() != detail::inside::plain(model).data())
+        if (detail::wrapped_access::plain(mirror).data() !=
+            detail::wrapped_access::plain(model).data())
             kokkos::deep_copy(mirror, model);
     return mirror;
 }
@@ -175,7 +176,7 @@ void resize(Wrapped<Plain> &wrapped, const Extents &...extents)
             throw error(AD_ERROR_SHAPE, "resize cannot change a View's rank; use realloc");
     if (detail::has_shape(wrapped, extents...))
         return;
-    const Wrapped<Plain> fresh = detail::renewed(wrapped, extents...);
+    const Wrapped<Plain> fresh = detail::reallocated(wrapped, extents...);
     if (wrapped.get()) {
         std::vector<ad_slice> corner(static_cast<size_t>(wrapped.rank()));
         for (int d = 0; d < wrapped.rank(); d++)
@@ -200,7 +201,7 @@ void realloc(Wrapped<Plain> &wrapped, const Extents &...extents)
     if (KOKKOS_VERSION >= reused_since && detail::has_shape(wrapped, extents...))
         kokkos::deep_copy(wrapped, 0);
     else
-        wrapped = detail::renewed(wrapped, extents...);
+        wrapped = detail::reallocated(wrapped, extents...);
 }
 
 } // namespace adtape::kokkos

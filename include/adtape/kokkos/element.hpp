@@ -16,7 +16,7 @@ namespace detail
 __attribute__((visibility("default"))) inline std::mutex element_lock;
 
 /* Where an element is. It borrows the view. */
-template <class Space> struct place {
+template <class Space> struct element_address {
     ad_view *view = nullptr;
     size_t rank = 0;
     real index[AD_MAX_RANK];
@@ -89,7 +89,7 @@ template <class Number, class Space> class element : public Number
 {
 public:
     /* What atomic_add takes. */
-    using address = detail::place<Space>;
+    using address = detail::element_address<Space>;
 
     AD_PORTABLE_ explicit element(const address &at)
         : Number(detail::as_number<Number>(AD_ON_HOST_(at.load()))), at_(at)

@@ -38,7 +38,7 @@ template <class Plain> struct view_operand {
     int access;
     size_t slot;
 
-    void enlist(operands &all)
+    void add_to(operands &all)
     {
         slot = all.views.size();
         all.views.push_back({wrapped.get(), access});
@@ -46,14 +46,14 @@ template <class Plain> struct view_operand {
 
     Plain forward(const ad_user_call &call) const
     {
-        return moved_to(inside::plain(wrapped), call.arrays[slot].values);
+        return moved_to(wrapped_access::plain(wrapped), call.arrays[slot].values);
     }
 
     view_record<Plain> pullback(const ad_user_call &call) const
     {
         using writable = typename view_record<Plain>::writable;
         const ad_user_array &array = call.arrays[slot];
-        const Plain &model = inside::plain(wrapped);
+        const Plain &model = wrapped_access::plain(wrapped);
         const Plain before = moved_to(model, array.before), after = moved_to(model, array.after);
         if constexpr (std::is_same_v<writable, Plain>)
             return {before, after, moved_to(model, array.adjoint)};
@@ -66,7 +66,7 @@ struct input_operand {
     real value;
     size_t slot;
 
-    void enlist(operands &all)
+    void add_to(operands &all)
     {
         slot = all.inputs.size();
         all.inputs.push_back(value);
@@ -87,7 +87,7 @@ struct output_operand {
     real *result;
     size_t slot;
 
-    void enlist(operands &all)
+    void add_to(operands &all)
     {
         slot = all.outputs.size();
         all.outputs.push_back(result);
@@ -178,7 +178,7 @@ void kernel(const std::string &label, const Space &space, Forward forward, Pullb
 {
     using node = detail::kernel_node<Space, Forward, Pullback, Operands...>;
     detail::operands all;
-    (each.enlist(all), ...);
+    (each.add_to(all), ...);
     std::vector<real> results(all.outputs.size());
     std::exception_ptr thrown;
     detail::fence_if_on_host(space, !all.views.empty() && detail::is_on_host(all.views[0].view));

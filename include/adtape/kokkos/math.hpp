@@ -37,13 +37,15 @@ AD_STANDARD_FUNCTIONS_(AD_USE_OURS_, AD_USE_OURS_)
 #endif
 
 template <class Space, class Value>
-AD_PORTABLE_ void atomic_add(const adtape::kokkos::detail::place<Space> &at, const Value &value)
+AD_PORTABLE_ void atomic_add(const adtape::kokkos::detail::element_address<Space> &at,
+                             const Value &value)
 {
     AD_ON_HOST_(at.add_atomically(adtape::real(value)));
 }
 
 template <class Space, class Value>
-AD_PORTABLE_ void atomic_sub(const adtape::kokkos::detail::place<Space> &at, const Value &value)
+AD_PORTABLE_ void atomic_sub(const adtape::kokkos::detail::element_address<Space> &at,
+                             const Value &value)
 {
     atomic_add(at, -adtape::real(value));
 }

@@ -63,17 +63,17 @@ template <class Body, class... Traits> auto domain_of(const Kokkos::MDRangePolic
 }
 
 /* Naming one of these through both bases is ambiguous if the body has it too. */
-struct own_reduction {
+struct reduction_names {
     int init, join, final;
 };
 
-template <class Body> struct with_hooks : Body, own_reduction {
+template <class Body> struct with_reduction_names : Body, reduction_names {
 };
 
-template <class Both, class = void> inline constexpr bool lacks_hooks = false;
+template <class Both, class = void> inline constexpr bool lacks_own_reduction = false;
 
 template <class Both>
-inline constexpr bool lacks_hooks<
+inline constexpr bool lacks_own_reduction<
     Both, std::void_t<decltype(&Both::init), decltype(&Both::join), decltype(&Both::final)>> = true;
 
 /* Where a reduction's result goes, and how its terms are combined. */
@@ -280,28 +280,29 @@ __attribute__((noinline)) void loop(const char *label, const domain<Space, Tag, 
                                     const Body &body, Results &...results)
 {
     if constexpr (sizeof...(Results) > 0 && !std::is_final_v<Body>)
-        static_assert(lacks_hooks<with_hooks<Body>>,
+        static_assert(lacks_own_reduction<with_reduction_names<Body>>,
                       "adtape cannot follow a functor's own init, join or final; pass "
                       "Kokkos::Sum, Min or Max of adtape::real as the result");
     static_assert(sizeof...(Results) == 0 || !std::is_final_v<Body>,
                   "adtape cannot tell whether a final functor has its own join; remove `final`");
     /* Views are active only in a recording, so a survey outside one does not count there. The
      * address also names the closure's type. */
-    static bool surveyed[2];
-    bool *const passed = __libc_single_threaded ? &surveyed[ad_foreign_is_recording()] : nullptr;
+    static bool stack_scanned[2];
+    bool *const passed =
+        __libc_single_threaded ? &stack_scanned[ad_foreign_is_recording()] : nullptr;
     const void *const frame = __builtin_frame_address(0);
-    std::optional<watched_body<Body>> watched;
+    std::optional<checked_body<Body>> checked_copy;
     const auto run = [&](const ad_real *index, real *accumulators) {
-        if (!watched)
-            watched.emplace(body, frame, passed && !*passed);
-        watched->run([&](const Body &copy) {
+        if (!checked_copy)
+            checked_copy.emplace(body, frame, passed && !*passed);
+        checked_copy->run([&](const Body &copy) {
             run_item<Tag, typename decltype(target_of(results))::accumulator...>(
                 copy, all.box.data(), index, accumulators, std::make_index_sequence<rank>());
         });
         fence_if_on_host(all.space, paths::open->on_host());
     };
     run_on(all.space, [&](int threads) {
-        return tracing{std::cref(run), {}, {}}.launch(surveyed, label, all.box.data(), rank,
+        return tracing{std::cref(run), {}, {}}.launch(stack_scanned, label, all.box.data(), rank,
                                                       threads, {target_of(results)...});
     });
     if (passed)

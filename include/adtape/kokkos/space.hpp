@@ -29,12 +29,12 @@ template <class Memory> constexpr ad_space space_of()
 /* For its lifetime, our work is ordered with that of an execution space. One on the
  * host has no queue, so work there must be complete when a call returns. Only HPX's needs a
  * fence; inside a plain kernel, that of any other would wait for the kernel itself. */
-template <class Space> class ordered
+template <class Space> class stream_order
 {
     static_assert(space_of<typename Space::memory_space>() == AD_HOST);
 
 public:
-    explicit ordered([[maybe_unused]] const Space &space)
+    explicit stream_order([[maybe_unused]] const Space &space)
     {
 #ifdef KOKKOS_ENABLE_HPX
         space.fence();
@@ -57,10 +57,10 @@ public:
 /* We run on the space's stream. But sweeps, and the release of what a tape has saved in
  * stream-ordered memory, happen later on the thread's own stream. So each of the two
  * waits for the other as we change over, and no stream of Kokkos is kept past a call. */
-template <> class ordered<Kokkos::Cuda>
+template <> class stream_order<Kokkos::Cuda>
 {
 public:
-    explicit ordered(const Kokkos::Cuda &space) : stream_(space.cuda_stream())
+    explicit stream_order(const Kokkos::Cuda &space) : stream_(space.cuda_stream())
     {
         static thread_local cudaStream_t last;
         unsigned flags = 0;
@@ -77,10 +77,10 @@ public:
         ad_stream_set(stream_);
     }
 
-    ordered(const ordered &) = delete;
-    ordered &operator=(const ordered &) = delete;
+    stream_order(const stream_order &) = delete;
+    stream_order &operator=(const stream_order &) = delete;
 
-    ~ordered()
+    ~stream_order()
     {
         ad_stream_set(own_);
         if (!joined_ && wait(own_, stream_) != cudaSuccess)
@@ -139,7 +139,7 @@ inline bool is_on_host(const ad_view *ours)
 template <class Space, class Work> void run_on(const Space &space, const Work &work)
 {
     hooks::install();
-    const ordered<Space> order(space);
+    const stream_order<Space> order(space);
     check(work(order.threads(space)));
     order.finish();
 }
@@ -148,7 +148,7 @@ template <class Space, class Work> void run_on(const Space &space, const Work &w
 template <class Space, class Work> void run_for_element(const Work &work)
 {
     try {
-        const ordered<Space> order{Space()};
+        const stream_order<Space> order{Space()};
         check(work());
         order.finish();
     } catch (const error &) {

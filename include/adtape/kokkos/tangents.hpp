@@ -20,10 +20,10 @@ template <class Element> struct with_rank<Element, 0> {
 };
 
 /* A strided View like Plain, with `more` dimensions. */
-template <class Plain, int more> struct restrided;
+template <class Plain, int more> struct strided_type;
 
 template <template <class, class...> class Kind, class Data, class... Properties, int more>
-struct restrided<Kind<Data, Properties...>, more> {
+struct strided_type<Kind<Data, Properties...>, more> {
     using Plain = Kind<Data, Properties...>;
 
     static constexpr int rank()
@@ -43,15 +43,15 @@ struct restrided<Kind<Data, Properties...>, more> {
 };
 
 /* The model's memory, from its first element on, as the handle describes it. */
-template <int more, class Plain> auto regrouped(const Wrapped<Plain> &model, view handle)
+template <int more, class Plain> auto reinterpreted(const Wrapped<Plain> &model, view handle)
 {
-    const Plain &plain = inside::plain(model);
+    const Plain &plain = wrapped_access::plain(model);
     if (!handle.get())
         throw error(AD_ERROR_UNSUPPORTED, "this View lies over an ad_view, whose tangents are "
                                           "fixed; set them in the spec that makes it");
-    const auto made = plain_over<typename restrided<Plain, more>::type>(
+    const auto made = plain_over<typename strided_type<Plain, more>::type>(
         handle.spec(), address_of(plain), underlying(plain).impl_track());
-    return inside::alias(model, made, std::move(handle));
+    return wrapped_access::alias(model, made, std::move(handle));
 }
 
 } // namespace detail
@@ -60,9 +60,9 @@ template <int more, class Plain> auto regrouped(const Wrapped<Plain> &model, vie
 template <class Plain> Wrapped<Plain> plane(const Wrapped<Plain> &whole, int which)
 {
     view part(adtape::detail::make<ad_view>(ad_view_plane, whole.get(), which));
-    const Plain &values = detail::inside::plain(whole);
+    const Plain &values = detail::wrapped_access::plain(whole);
     const int64_t offset = values.size() ? which * detail::describe(whole).tangent_stride : 0;
-    return detail::inside::alias(
+    return detail::wrapped_access::alias(
         whole,
         detail::moved_to(values, values.data() + offset, detail::underlying(values).impl_track()),
         std::move(part));
@@ -72,13 +72,14 @@ template <class Plain> Wrapped<Plain> plane(const Wrapped<Plain> &whole, int whi
 template <class Plain> auto flat(const Wrapped<Plain> &whole)
 {
     if (whole.tangents())
-        return detail::regrouped<1>(whole,
-                                    view(adtape::detail::make<ad_view>(ad_view_flat, whole.get())));
+        return detail::reinterpreted<1>(
+            whole, view(adtape::detail::make<ad_view>(ad_view_flat, whole.get())));
     ad_view_spec spec = detail::describe(whole);
     spec.layout = AD_LAYOUT_STRIDED;
     spec.strides[spec.rank] = spec.extents[spec.rank] = 1;
     spec.rank++;
-    return detail::regrouped<1>(whole, detail::find(spec, detail::inside::plain(whole)));
+    return detail::reinterpreted<1>(whole,
+                                    detail::find(spec, detail::wrapped_access::plain(whole)));
 }
 
 /* The reverse, for memory of your own: the last dimension, of extent k + 1, becomes each
@@ -96,7 +97,8 @@ template <class Plain> auto with_tangents(const Wrapped<Plain> &planes)
     spec.rank--;
     spec.tangents = static_cast<int>(spec.extents[spec.rank] - 1);
     spec.tangent_stride = spec.strides[spec.rank];
-    return detail::regrouped<-1>(planes, detail::find(spec, detail::inside::plain(planes)));
+    return detail::reinterpreted<-1>(planes,
+                                     detail::find(spec, detail::wrapped_access::plain(planes)));
 }
 
 } // namespace adtape::kokkos

@@ -31,7 +31,7 @@ class shared_view
 public:
     shared_view() = default;
 
-    shared_view(view handle, keeper memory)
+    shared_view(view handle, shared_tracker memory)
         : state_(new state{std::move(handle), std::move(memory), {1}})
     {
     }
@@ -68,7 +68,7 @@ public:
     }
 
     /* Null if the memory is not Kokkos's. */
-    keeper memory() const
+    shared_tracker memory() const
     {
         return state_ ? state_->memory : nullptr;
     }
@@ -76,7 +76,7 @@ public:
 private:
     struct state {
         view handle;
-        keeper memory;
+        shared_tracker memory;
         std::atomic<size_t> count;
     };
     [[maybe_unused]] uintptr_t tag_ = wrapped_tag;
@@ -84,7 +84,7 @@ private:
 };
 
 /* Reaches a wrapped View's plain one without giving up custody. */
-struct inside {
+struct wrapped_access {
     template <class Wrapped> static const auto &plain(const Wrapped &wrapped)
     {
         return wrapped.plain_;
@@ -150,7 +150,7 @@ public:
     /* A new, zeroed View, from a label and what else Kokkos's constructor takes. */
     template <class... Extents>
     explicit Wrapped(const std::string &label, const Extents &...extents)
-        : Wrapped(Plain(label, extents...), true, detail::custody::ours)
+        : Wrapped(Plain(label, extents...), true, detail::writers::adtape_only)
     {
     }
 
@@ -158,7 +158,7 @@ public:
     template <class... Properties, class... Extents>
     explicit Wrapped(const Kokkos::Impl::ViewCtorProp<Properties...> &how,
                      const Extents &...extents)
-        : Wrapped(Plain(how, extents...), true, detail::custody::ours)
+        : Wrapped(Plain(how, extents...), true, detail::writers::adtape_only)
     {
     }
 
@@ -177,14 +177,14 @@ public:
     }
 
     /* Not for users, who have `wrap`. */
-    Wrapped(const Plain &plain, bool adjoint, detail::custody held)
-        : Wrapped(std::pair<Plain, view>(plain, detail::adopt(plain, adjoint, held)))
+    Wrapped(const Plain &plain, bool adjoint, detail::writers who)
+        : Wrapped(std::pair<Plain, view>(plain, detail::adopt(plain, adjoint, who)))
     {
     }
 
     explicit Wrapped(std::pair<Plain, view> made) : plain_(detail::uncounted(made.first))
     {
-        detail::keeper memory = detail::keeper_of(made.first, made.second);
+        detail::shared_tracker memory = detail::shared_tracker_of(made.first, made.second);
         handle_ = detail::shared_view(std::move(made.second), std::move(memory));
     }
 
@@ -196,7 +196,7 @@ public:
         if constexpr (!detail::has_dynamic_rank<Plain>)
             static_assert(sizeof...(Index) == size_t(Plain::rank), "give one index per dimension");
         using number = typename detail::number_for<non_const_value_type>::type;
-        const detail::place<execution_space> at{
+        const detail::element_address<execution_space> at{
             AD_ON_HOST_(get()), sizeof...(Index), {real(integer(index))...}};
         if constexpr (std::is_const_v<value_type>)
             return detail::as_number<number>(AD_ON_HOST_(at.load()));
@@ -260,7 +260,7 @@ public:
         detail::run_on(execution_space(), [&](int) {
             return !get() || ad_view_data(get()) ? AD_OK : AD_ERROR_ARGUMENT;
         });
-        const detail::keeper memory = handle_.memory();
+        const detail::shared_tracker memory = handle_.memory();
         return memory ? detail::moved_to(plain_, plain_.data(), *memory) : plain_;
     }
 
@@ -282,7 +282,7 @@ public:
 
 private:
     template <class> friend class Wrapped;
-    friend struct detail::inside;
+    friend struct detail::wrapped_access;
 
     detail::shared_view handle_;
     Plain plain_; /* uncounted: the handle keeps its memory alive */
@@ -299,30 +299,31 @@ inline constexpr struct stable_t {
 /* A View that is differentiated, unless it holds integers. Nothing is copied. */
 template <class Plain> Wrapped<Plain> wrap(const Plain &plain)
 {
-    return {plain, true, detail::custody::anyone};
+    return {plain, true, detail::writers::anyone};
 }
 
 template <class Plain> Wrapped<Plain> wrap(const Plain &plain, stable_t)
 {
-    return {plain, true, detail::custody::promised};
+    return {plain, true, detail::writers::nobody};
 }
 
 /* One of our views, with its own adjoint, as a View of the given type; see view_of. The
  * plain Views that it gives are valid as long as it or any other view of the memory. */
 template <class Plain> Wrapped<Plain> wrap(ad_view *ours)
 {
-    return detail::inside::alias(Wrapped<Plain>(), view_of<Plain>(ours), detail::share(ours));
+    return detail::wrapped_access::alias(Wrapped<Plain>(), view_of<Plain>(ours),
+                                         detail::share(ours));
 }
 
 /* A View of constants, which needs no memory for an adjoint. */
 template <class Plain> Wrapped<Plain> wrap_passive(const Plain &plain)
 {
-    return {plain, false, detail::custody::anyone};
+    return {plain, false, detail::writers::anyone};
 }
 
 template <class Plain> Wrapped<Plain> wrap_passive(const Plain &plain, stable_t)
 {
-    return {plain, false, detail::custody::promised};
+    return {plain, false, detail::writers::nobody};
 }
 
 /* As ad_input_view: sweeps of this recording write the adjoint even if no loop uses the View. */
