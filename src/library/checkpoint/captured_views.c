@@ -1,3 +1,5 @@
+/* The table of a loop's captured views. A buffer's count of writes is what tells whether the steps
+ * wrote it. */
 #include "library/checkpoint/captured_views.h"
 
 #include "library/array/measure.h"
@@ -8,17 +10,22 @@
 
 #include <search.h>
 
+/* One captured buffer. */
 typedef struct ad_captured_view {
-    ad_view whole;
-    uint64_t writes;    /* of the buffer, before the loop; later, before the sweep */
-    uint64_t when_used; /* the buffer's writes, before the last operation on it */
-    bool active;        /* a step used it with its adjoint */
-    bool scratch, rewound;
-    bool rewritten;        /* by a step that every sweep repeats */
-    bool used;             /* by a step of this sweep */
-    uint64_t when_rewound; /* the buffer's writes */
-    ad_saved_values *kept; /* the values as the loop left them */
-    ad_view before_sweep;  /* those that the sweep met, if they may be others */
+    ad_view whole; /* held */
+
+    /* The buffer's count of writes at three moments. */
+    uint64_t writes;       /* before the loop used it, and later, before the sweep */
+    uint64_t when_used;    /* before the latest operation on it */
+    uint64_t when_rewound; /* after this sweep rewound it */
+
+    bool active;           /* a step used it with its adjoint */
+    bool scratch;          /* the forward pass wrote it */
+    bool rewritten;        /* a step that every sweep repeats wrote it */
+    bool rewound;          /* this sweep must restore it */
+    bool used;             /* a step of this sweep has used it */
+    ad_saved_values *kept; /* its values as the loop left them */
+    ad_view before_sweep;  /* its values as this sweep found them, if those were different */
 } entry;
 
 static int compare(const void *a, const void *b)
@@ -33,13 +40,16 @@ static bool is_written(const entry *e)
     return atomic_load(&e->whole.buffer->writes) != e->writes;
 }
 
-/* The user's memory need not outlive the last view of it. */
+/* Whether the buffer wraps memory of the user's that may no longer exist, since its last view has
+ * been freed. */
 static bool is_gone(const entry *e)
 {
     return !e->whole.buffer->owned && !atomic_load(&e->whole.buffer->handles);
 }
 
-/* A view without an adjoint cannot stand for one that has: it is for output. */
+/* If the steps wrote this buffer, notes that for each view of the state that it could have been
+ * meant to replace. A buffer used without an adjoint cannot replace a view that has one: it is for
+ * output. */
 static void compare_with_state(const ad_captured_views *captured, const entry *e)
 {
     for (size_t v = 0; captured->state && v < captured->count && is_written(e); v++) {
@@ -52,7 +62,7 @@ static void compare_with_state(const ad_captured_views *captured, const entry *e
     }
 }
 
-/* Forgets entries from `first` on: all, or those that no later step can use. */
+/* Forgets entries from `first` on: all of them, or only those that no later step can use. */
 static void forget(ad_captured_views *captured, size_t first, bool all)
 {
     size_t count = first;
@@ -71,6 +81,8 @@ static void forget(ad_captured_views *captured, size_t first, bool all)
     captured->entries.count = count;
 }
 
+/* Notes a use of the buffer, unless it is one that the step was lent. `writes` is its count of
+ * writes before the loop's first use of it. */
 static ad_status note_use(ad_captured_views *captured, ad_buffer *buffer, uint64_t writes,
                           bool active)
 {
@@ -104,6 +116,8 @@ static ad_status note_use(ad_captured_views *captured, ad_buffer *buffer, uint64
     return AD_OK;
 }
 
+/* The access observer's callback. A step may not use the user's own views of the state, in this
+ * loop or an enclosing one, since they do not follow the steps. */
 static ad_status on_use(ad_access_observer *observer, const ad_view *view)
 {
     ad_captured_views *captured = (ad_captured_views *)observer;
@@ -158,6 +172,8 @@ ad_status ad_captured_refuse_tangents(const ad_captured_views *captured, const a
 
 void ad_captured_end_step(ad_captured_views *captured)
 {
+    /* The step's new entries are checked each time, and all entries only when their number has
+     * doubled. That keeps the cost per step constant on average. */
     const bool doubled = captured->entries.count > 2 * captured->reviewed;
     forget(captured, doubled ? 0 : captured->first_new, false);
     captured->first_new = captured->entries.count;
@@ -219,6 +235,8 @@ ad_status ad_captured_check_next(ad_captured_views *captured, bool due)
     return AD_OK;
 }
 
+/* Reports one captured buffer to the current recording: a parameter as read, and scratch space as
+ * written. A rerun lets the recording accept the unrecorded writes. */
 static ad_status register_entry(entry *e)
 {
     e->scratch = is_written(e);
@@ -238,7 +256,8 @@ ad_status ad_captured_register(ad_captured_views *captured)
     captured->first_new = captured->entries.count;
     captured->state = NULL;
     captured->with_tangents = NULL;
-    /* An enclosing loop's witness is told directly, since the writes have been made. */
+    /* An enclosing loop is told directly, with each count of writes from before this loop. As the
+     * observer, it would see the present count and miss those writes. */
     captured->enclosing = NULL;
     ad_captured_views *const enclosing = ad_captured_observe(NULL);
     ad_status status = AD_OK;
@@ -262,12 +281,14 @@ ad_status ad_captured_save(ad_captured_views *captured)
     return AD_OK;
 }
 
+/* Overwrites the captured buffer with the values. */
 static ad_status put(const entry *e, const ad_view *values)
 {
     AD_TRY(ad_view_will_write(&e->whole));
     return ad_copy_values(&e->whole, values);
 }
 
+/* Refuses scratch space that has an adjoint other than 0. */
 static ad_status check_unseeded(const ad_captured_views *captured, const entry *e)
 {
     double largest;
@@ -280,7 +301,8 @@ static ad_status check_unseeded(const ad_captured_views *captured, const entry *
                    captured->name, ad_view_to_text(&e->whole).text);
 }
 
-/* The user's memory is written only if it really differs, since it may be read-only. */
+/* Gives the buffer its saved values. It is written only if they differ from what it holds, since
+ * the user's memory may be read-only. */
 static ad_status rewind_values(entry *e)
 {
     ad_view kept;
@@ -317,7 +339,8 @@ ad_status ad_captured_rewind(ad_captured_views *captured)
     return AD_OK;
 }
 
-/* With the values, the count of writes goes back, so that an open recording can go on. */
+/* Undoes the sweep's writes to the buffer. Its count of writes goes back too, or a recording that
+ * is still open would take them for external writes. */
 static ad_status restore(const entry *e)
 {
     ad_view values = e->before_sweep;

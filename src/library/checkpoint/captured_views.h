@@ -1,71 +1,90 @@
-/* The views that a loop's steps use besides their state: parameters, which they only read,
- * and scratch space. Steps are not recorded at first, so a witness finds them. The sweep must
- * meet them as the loop left them, and leave them as it met them. */
+/* The views that a loop's steps capture: those that they use besides their state. One that they
+ * only read is a *parameter*, and one that they write is *scratch space*.
+ *
+ * The outer recording must track the parameters, or they would get no adjoints. But steps are not
+ * recorded at first, so an access observer finds which views they use. A sweep calls the steps
+ * again, perhaps after the user has changed those views. So it first rewinds them to the values
+ * that the loop left, and at its end restores what it found. */
 #ifndef AD_LIBRARY_CHECKPOINT_CAPTURED_VIEWS_H
 #define AD_LIBRARY_CHECKPOINT_CAPTURED_VIEWS_H
 
 #include "view/state/track.h"
 
-/* What the steps have done about one view of the state. */
+/* What the forward steps have done about one view of the state. It serves to catch a step that
+ * computes its result in another view and swaps pointers, where it should write `next`. */
 typedef struct ad_state_use {
-    uint64_t writes_before; /* to its `next`, as the latest began */
-    bool written;           /* one of them wrote its `next` */
-    bool other_written;     /* one wrote an outside view of the same size and type */
-    bool other_discarded;   /* and no later operation used that */
+    uint64_t writes_before; /* the count of writes to its `next` when the latest step began */
+    bool written;           /* a step wrote its `next` */
+    bool other_written;     /* a step wrote a captured view of the same size and type */
+    bool other_discarded;   /* no later operation used what was written there */
 } ad_state_use;
 
+/* The captured views of one loop. `name`, `state`, `lent` and `uses` point into its run. */
 typedef struct ad_captured_views {
-    ad_access_observer observer;
-    const char *name; /* borrowed, like the next two */
-    size_t count;
-    const ad_view *state; /* the user's `count` views, which steps may not use; or NULL */
-    const ad_view *lent;  /* twice as many, which are not outside */
-    ad_state_use *uses;   /* `count` of them; borrowed */
-    struct ad_captured_views *enclosing; /* of the loop whose step is running this one, or NULL */
-    /* During the loop, the open recording if any of its scalars has tangents. A step cannot
-     * carry those, and only a recording shows which scalars it uses, so then each is recorded. */
+    ad_access_observer observer; /* comes first, since its callback casts it to this struct */
+    const char *name;            /* of the loop, for messages */
+    size_t count;                /* of the views in the state */
+    const ad_view *state; /* the user's own views, which steps may not use; NULL after the loop */
+    const ad_view *lent;  /* the 2 * count views that a step is given, which are not captured */
+    ad_state_use *uses;   /* one for each view of the state */
+    struct ad_captured_views *enclosing; /* of the loop whose step is running this loop, or NULL */
+    /* During the loop, the open recording if any of its scalars has tangents; otherwise NULL. A
+     * step cannot carry those tangents, and only a recording shows which scalars a step uses. So
+     * while this is set, every step is recorded. */
     ad_tape *with_tangents;
 
-    void *tree; /* the entries, by buffer */
-    AD_VECTOR(struct ad_captured_view *) entries;
-    size_t first_new; /* those from here on are new in this step */
-    size_t reviewed;  /* how many there were when all were last checked for life */
+    AD_VECTOR(struct ad_captured_view *) entries; /* one for each captured buffer */
+    void *tree;                                   /* the same entries in a search tree, by buffer */
+    size_t first_new; /* the entries from here on were added by the present step */
+    size_t reviewed;  /* how many there were when all were last checked for freed views */
 } ad_captured_views;
 
-/* Makes it the thread's witness, and returns the previous one. Either may be NULL. */
+/* Makes `captured` this thread's access observer, and returns the previous one. Either may be
+ * NULL. */
 ad_captured_views *ad_captured_observe(ad_captured_views *captured);
 
-/* Comes before the loop, and leaves the thread without a witness. */
+/* Prepares for the forward pass. It notes the enclosing loop, and leaves the thread without an
+ * access observer. */
 void ad_captured_begin(ad_captured_views *captured);
 
-/* Refuses the recording of a step that uses a scalar with tangents. */
+/* Refuses the recording of a step that uses an outer scalar with tangents. */
 ad_status ad_captured_refuse_tangents(const ad_captured_views *captured, const ad_tape *step);
 
-/* Comes after each step of the loop, and forgets the views that have been freed. */
+/* Ends a forward step. It forgets the views that have been freed. */
 void ad_captured_end_step(ad_captured_views *captured);
 
-/* Comes after each step of a sweep, and refuses parameters that the loop never used. */
-ad_status ad_captured_end_repeated_step(ad_captured_views *captured);
-
-/* The first comes after the steps that every sweep repeats. The second comes after a sweep, and
- * refuses a view that they have used but not written again, since its slopes would be lost. */
+/* Notes which views have been written so far. Call it after the steps that every sweep will repeat,
+ * which must then write them again. */
 void ad_captured_expect_writes(ad_captured_views *captured);
-ad_status ad_captured_check_writes(const ad_captured_views *captured);
 
-/* After the loop: refuses steps that computed a view of the state elsewhere, and never wrote its
- * `next`. If a change was `due` and they wrote no `next` at all, reading that work is no excuse. */
+/* After the forward pass, refuses steps that never wrote the `next` of some view, but wrote a
+ * captured view of its size and did not use that again. If a change of state was `due` and they
+ * wrote no `next` at all, they are refused even if they did use it. */
 ad_status ad_captured_check_next(ad_captured_views *captured, bool due);
 
-/* After that: tells the enclosing loop, if any, and the current recording, if any. */
+/* After that check, reports the captured views to the enclosing loop and to the current recording,
+ * if there are any. */
 ad_status ad_captured_register(ad_captured_views *captured);
 
-/* After that, and after the last write: keeps the values for the sweeps. */
+/* After the loop's last write, saves the values of the captured views for the sweeps. */
 ad_status ad_captured_save(ad_captured_views *captured);
 
-/* Around a sweep. The second is due even if the first failed, and returns the sweep's status. */
+/* Before a sweep, gives the captured views their saved values. It refuses scratch space that has an
+ * adjoint other than 0, since the result then depends on something outside the state. */
 ad_status ad_captured_rewind(ad_captured_views *captured);
+
+/* Ends a step that a sweep has repeated. It refuses a parameter that the loop never used. */
+ad_status ad_captured_end_repeated_step(ad_captured_views *captured);
+
+/* After a sweep, refuses scratch space that the repeated steps used but did not write again. The
+ * derivatives of what it holds would be lost. */
+ad_status ad_captured_check_writes(const ad_captured_views *captured);
+
+/* After a sweep that came to `status`, gives the views the values that they had before it, and
+ * returns the final status. Call it even if ad_captured_rewind failed. */
 ad_status ad_captured_restore(ad_captured_views *captured, ad_status status);
 
+/* Frees the entries, and drops their views. */
 void ad_captured_free(ad_captured_views *captured);
 
 #endif

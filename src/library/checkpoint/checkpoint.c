@@ -1,4 +1,5 @@
-/* A checkpointed loop, from its arguments to its node. */
+/* ad_checkpoint_loop: checks the arguments, runs the forward pass, and records the loop as one
+ * node. run.h explains the scheme. */
 #include "base/fpu.h"
 #include "kernel/reverse/steep.h"
 #include "library/checkpoint/run.h"
@@ -62,6 +63,7 @@ static ad_status check_views(ad_view *const *views, size_t count)
     return AD_OK;
 }
 
+/* Copies the user's initial state into a working copy. */
 static ad_status load(ad_run *run, ad_loop_state **state)
 {
     AD_TRY(ad_state_pool_take(&run->pool, state));
@@ -72,11 +74,13 @@ static ad_status load(ad_run *run, ad_loop_state **state)
     return AD_OK;
 }
 
-/* The snapshots were placed for a longer loop. Those stay that save the sweep most. */
+/* After a step has stopped the loop early, its snapshots are those of a longer loop. This keeps as
+ * many of the oldest as make the sweep shortest, and frees the rest for the sweep to place. */
 static void replan(ad_run *run)
 {
     size_t best = 1;
-    int64_t fewest = INT64_MAX, below = 0; /* the advances under the snapshot that is tried */
+    int64_t fewest = INT64_MAX;
+    int64_t below = 0; /* the advances that reverse the steps before the snapshot being tried */
     for (size_t depth = 0; depth < run->pool.stack.count; depth++) {
         ad_loop_state *const *snapshot = &run->pool.stack.items[depth];
         const int64_t left = run->pool.snapshots - (int64_t)depth, begin = (*snapshot)->position;
@@ -93,7 +97,8 @@ static void replan(ad_run *run)
         ad_snapshot_pop(&run->pool, NULL);
 }
 
-/* With no tape to lend its values, there will be no sweep. */
+/* The forward pass, which sets *state to the final state. Outside a recording there will be no
+ * sweep, so it takes no snapshots. */
 static ad_status take_steps(ad_run *run, ad_loop_state **state)
 {
     AD_PAUSE_RECORDING;
@@ -115,6 +120,7 @@ static ad_status take_steps(ad_run *run, ad_loop_state **state)
     return AD_OK;
 }
 
+/* Copies the final state into the user's views, and keeps its scalars in the run. */
 static ad_status unload(ad_run *run, const ad_loop_state *state)
 {
     memcpy(run->final_scalars, state->scalars, (run->n + 1) * sizeof(double));
@@ -127,6 +133,7 @@ static ad_status unload(ad_run *run, const ad_loop_state *state)
     return AD_OK;
 }
 
+/* Saves what the sweeps will need: the final state, and the captured views. */
 static ad_status prepare_sweeps(ad_run *run, ad_loop_state *last)
 {
     if (last != run->to)
@@ -137,7 +144,8 @@ static ad_status prepare_sweeps(ad_run *run, ad_loop_state *last)
     return ad_captured_save(&run->captured);
 }
 
-/* Sets *owned to NULL once the tape has the run. */
+/* Runs the loop, records its node, and sets the scalars and the result. Sets *owned to NULL once
+ * the tape owns the run. */
 static ad_status finish(ad_run **owned, ad_real *scalars, ad_checkpoint_result *result)
 {
     ad_run *run = *owned;

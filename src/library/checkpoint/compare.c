@@ -1,3 +1,4 @@
+/* Comparisons of numbers, and of views by a small program that runs in their own space. */
 #include "library/checkpoint/compare.h"
 
 #include "backend/plans.h"
@@ -7,11 +8,13 @@
 #include <math.h>
 #include <string.h>
 
+/* All that the program's code depends on, and so the key under which its plan is cached. */
 typedef struct comparison {
     ad_type type;
     int tolerant;
 } comparison;
 
+/* The numbers that a launch passes to the program. */
 enum {
     CODE,
     TOLERANCE,
@@ -31,7 +34,8 @@ bool ad_numbers_agree(double a, double b, double tolerance)
            fabs(a - b) <= tolerance * fmax(1, fmin(fabs(a), fabs(b)));
 }
 
-/* The same test. Items that race to store the mark all store one value. */
+/* Writes the test of ad_numbers_agree as IR. Items may race to store the code, but all store the
+ * same value. */
 static ad_status write_comparison(const void *key, const void *context, ad_ir *ir, bool *relaxed)
 {
     const comparison *kind = key;
@@ -60,6 +64,7 @@ static ad_status write_comparison(const void *key, const void *context, ad_ir *i
     return ad_builder_finish(&builder, "compare_views", ir);
 }
 
+/* Gives the address in this space at which a comparison stores its code. */
 static ad_status find_target(ad_mismatch *mismatch, ad_space space, char **target)
 {
     if (space == AD_CUDA && !mismatch->on_gpu.buffer) {
@@ -78,7 +83,7 @@ ad_status ad_compare_views(const ad_view *a, const ad_view *b, double tolerance,
     if (!bytes ||
         (spec->space == AD_HOST && !memcmp(ad_view_address(a), ad_view_address(b), bytes)))
         return AD_OK;
-    /* A double holds only half of a 64-bit integer exactly. */
+    /* The program computes in doubles, so a 64-bit integer is compared as two halves. */
     const ad_type type = spec->type == AD_INT64 ? AD_INT32 : spec->type;
     const comparison key = {.type = type, .tolerant = tolerance > 0 && type != AD_INT32};
     ad_place places[3] = {{.data = ad_view_address(a), .strides = {1}},

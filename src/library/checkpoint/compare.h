@@ -1,27 +1,32 @@
-/* Comparing views without waiting for a GPU. A difference leaves a mark, to be read later. */
+/* Compares the state that a repeated step gives with the one that it gave before. Waiting for a GPU
+ * after each step would be slow, so a comparison of views returns no verdict. A difference stores a
+ * code, which the caller reads later. */
 #ifndef AD_LIBRARY_CHECKPOINT_COMPARE_H
 #define AD_LIBRARY_CHECKPOINT_COMPARE_H
 
 #include "view/view.h"
 
-/* All-zero bytes hold no mark. */
+/* Where comparisons store their codes. All-zero bytes mean that no difference has been found. */
 typedef struct ad_mismatch {
     double on_host;
-    ad_view on_gpu; /* of one element; made when first needed */
+    ad_view on_gpu; /* one double, made when it is first needed */
 } ad_mismatch;
 
+/* Frees the memory on the GPU, if there is any. */
 void ad_mismatch_drop(ad_mismatch *mismatch);
+
+/* Declares an ad_mismatch that is dropped at the end of its scope. */
 #define AD_SCOPED_MISMATCH __attribute__((cleanup(ad_mismatch_drop))) ad_mismatch
 
-/* Whether the numbers are equal, both NaN, or within tolerance * max(1, the smaller size). */
+/* Whether the numbers are equal, both NaN, or within tolerance * max(1, min(|a|, |b|)). */
 bool ad_numbers_agree(double a, double b, double tolerance);
 
-/* Leaves the mark, which is not 0, unless all elements agree. The views are dense, and alike
- * in all but their memory. Integers get no tolerance. */
+/* Stores `code`, which is not 0, unless all elements agree. The views are dense, and alike in all
+ * but their memory. Integers get no tolerance. */
 ad_status ad_compare_views(const ad_view *a, const ad_view *b, double tolerance, double code,
                            ad_mismatch *mismatch);
 
-/* One of the marks that were left, or 0. It waits for the GPU. */
+/* Reads one of the codes that have been stored, or 0 if there is none. It waits for the GPU. */
 ad_status ad_mismatch_read(const ad_mismatch *mismatch, double *code);
 
 #endif

@@ -1,4 +1,6 @@
-/* The sweep of a checkpointed loop. */
+/* The sweep of a checkpointed loop. From the last step to the first, it records the step again,
+ * checks that it repeated itself, and sweeps that recording. The adjoint of the state before one
+ * step is the seed for the step before that. */
 #include "library/array/measure.h"
 #include "library/checkpoint/compare.h"
 #include "library/checkpoint/run.h"
@@ -10,17 +12,21 @@
 #include <string.h>
 
 enum {
-    STEPS_PER_WAIT = 256 /* for a GPU's word on whether they repeated themselves */
+    /* How often the sweep waits for a GPU to learn whether the steps repeated themselves. Seldom
+     * enough that the wait costs little, and often enough that a failing sweep ends soon. */
+    STEPS_PER_WAIT = 256
 };
 
+/* The state of one sweep of a run. */
 typedef struct reversal {
     ad_run *run;
-    uint64_t node;
-    double *seeds;        /* of the run's results */
-    ad_loop_state *later; /* from which the step after this one was recorded */
-    ad_mismatch mismatch; /* a step's index, plus 1 */
+    uint64_t node;        /* the run's node on its parent tape */
+    double *seeds;        /* one for each of the run's `results` */
+    ad_loop_state *later; /* the state from which the step after this one was recorded */
+    ad_mismatch mismatch; /* its code is 1 more than the index of a step that differed */
 } reversal;
 
+/* Copies the adjoints of the user's views, which are those of the final state, into the run's. */
 static ad_status seed_views(const ad_run *run)
 {
     for (size_t v = 0; v < run->count; v++) {
@@ -35,6 +41,7 @@ static ad_status seed_views(const ad_run *run)
     return AD_OK;
 }
 
+/* Copies the adjoints of the initial state back to those of the user's views. */
 static ad_status deliver_views(const ad_run *run)
 {
     for (size_t v = 0; v < run->count; v++) {
@@ -50,6 +57,7 @@ static ad_status deliver_views(const ad_run *run)
     return AD_OK;
 }
 
+/* Makes `later` the state that the loop ended in. */
 static ad_status load_final_state(reversal *r)
 {
     ad_run *run = r->run;
@@ -63,6 +71,7 @@ static ad_status load_final_state(reversal *r)
     return AD_OK;
 }
 
+/* Checks that the step which was just recorded has arrived at the state `later`. */
 static ad_status check_repeated(reversal *r, int64_t index)
 {
     const ad_run *run = r->run;
@@ -79,7 +88,8 @@ static ad_status check_repeated(reversal *r, int64_t index)
     return code == 0 ? AD_OK : ad_run_fail_to_repeat(run, (int64_t)code - 1, "a view");
 }
 
-/* The value is of the tape that is being swept, or of one that lent it its own values. */
+/* Adds to the adjoint of an outer scalar that a step used. The scalar belongs to the parent tape or
+ * to one of its own parents, and must be older than the loop. */
 static ad_status add_to_captured(const ad_run *run, uint64_t id, double adjoint)
 {
     const ad_tape *child = run->tape;
@@ -95,8 +105,8 @@ static ad_status add_to_captured(const ad_run *run, uint64_t id, double adjoint)
     return AD_OK;
 }
 
-/* Each use of an outer value has its own node. From last to first, they add up as they would
- * have on the outer tape. */
+/* Passes on the adjoints of all outer scalars that the step used. Each use has a node of its own.
+ * Taken from last to first, they add up in the same order as on a plain recording. */
 static ad_status pass_to_captured(const ad_run *run, const double *adjoints)
 {
     for (uint64_t end = ad_tape_length(run->tape); end > 0;) {
@@ -109,7 +119,8 @@ static ad_status pass_to_captured(const ad_run *run, const double *adjoints)
     return AD_OK;
 }
 
-/* Assigning an element clears its adjoint. */
+/* Refuses a step whose result depends on what `next` held before it. The reverse of an assignment
+ * clears the adjoint, so after the step's sweep all of it must be 0. */
 static ad_status check_assigned(const ad_run *run, int64_t index)
 {
     for (size_t v = 0; v < run->count; v++) {
@@ -124,6 +135,7 @@ static ad_status check_assigned(const ad_run *run, int64_t index)
     return AD_OK;
 }
 
+/* Sweeps the recorded step, and leaves the seeds for the step before it. */
 static ad_status sweep_step(reversal *r, int64_t index)
 {
     const ad_run *run = r->run;
@@ -139,6 +151,8 @@ static ad_status sweep_step(reversal *r, int64_t index)
     return check_assigned(run, index);
 }
 
+/* Advances from the newest snapshot to the step, and records and checks it. A snapshot is dropped
+ * when its own step is reached, except the first, which later sweeps need. */
 static ad_status record_again(reversal *r, int64_t index)
 {
     ad_run *run = r->run;
@@ -162,6 +176,7 @@ static ad_status reverse(reversal *r)
     AD_TRY(ad_run_make_adjoints(run));
     AD_TRY(seed_views(run));
     for (int64_t index = run->steps; index-- > 0;) {
+        /* In the first sweep, the last step may still be on the tape from the forward pass. */
         if (!run->from)
             AD_TRY(record_again(r, index));
         AD_TRY(sweep_step(r, index));
@@ -174,7 +189,7 @@ static ad_status reverse(reversal *r)
     return deliver_views(run);
 }
 
-/* It runs even where no seed reaches it, since steps may owe slopes to other processes. */
+/* It runs even if no seed reaches the loop, since its steps may owe adjoints to other MPI ranks. */
 ad_status ad_run_pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     ad_run *run = call->data;

@@ -1,4 +1,4 @@
-/* A run's memory, and its way through the schedule. */
+/* Allocates and frees a run, and advances it by the schedule. */
 #include "library/checkpoint/run.h"
 
 #include "library/checkpoint/schedule.h"
@@ -24,6 +24,8 @@ void ad_run_free(void *data)
     free(run);
 }
 
+/* Takes an array from the front of *memory. A run and all its arrays are one allocation, in which
+ * they lie by falling alignment. */
 static void *carve(char **memory, size_t count, size_t size)
 {
     void *part = *memory;
@@ -98,7 +100,7 @@ ad_status ad_run_make_adjoints(ad_run *run)
             continue;
         }
         AD_TRY(ad_view_temporary_like(view, view->spec.space, adjoint));
-        /* As with the user's, the sweep of a step then goes on from what it holds. */
+        /* Claimed like the user's adjoint, so that a step's sweep goes on from what it holds. */
         atomic_store(&adjoint->buffer->claimed, true);
     }
     return AD_OK;

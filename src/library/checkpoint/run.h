@@ -1,10 +1,20 @@
-/* A checkpointed loop, from its first step to its last sweep.
+/* A *run* is one checkpointed loop, from its first step to its last sweep. Read this first.
  *
- * The loop runs its steps unrecorded, and takes the snapshots that the schedule wants first.
- * Its last step, if that is known beforehand, is recorded on a tape of the loop's own. A sweep
- * then takes the steps from last to first: it advances from the newest snapshot to the step,
- * records it, and sweeps that recording. Each step so recorded must arrive at the state from
- * which the one after it was, so the slopes are those of one unbroken path to the result. */
+ * A plain recording of n steps needs memory for all of them. A run records one step at a time.
+ * Going forward, it takes its steps unrecorded, and keeps a few *snapshots* of the state, where
+ * schedule.h says. Its last step, if it knows which that is, is recorded on a child tape of the
+ * run's own. A sweep then takes the steps from last to first. For each, it advances unrecorded from
+ * the newest snapshot to the state before the step, records the step, and sweeps that recording.
+ *
+ * Each step that is recorded again must arrive at the state from which the step after it was
+ * recorded. So the derivatives are those of one unbroken path to the result, or the sweep fails.
+ *
+ *   checkpoint.c      the public call: checks, the forward pass, and the node
+ *   step.c            one call of the user's step, recorded or not
+ *   reverse.c         the sweep
+ *   state_pool.h      the memory of snapshots and working copies
+ *   captured_views.h  the views that steps use besides their state
+ *   compare.h         the comparison of two states */
 #ifndef AD_LIBRARY_CHECKPOINT_RUN_H
 #define AD_LIBRARY_CHECKPOINT_RUN_H
 
@@ -12,80 +22,90 @@
 #include "library/checkpoint/state_pool.h"
 #include "ops/draw_key.h"
 
+/* The data of a checkpointed loop's node. */
 typedef struct ad_run {
     ad_checkpoint_spec spec; /* with the run's own name, and its own `user` if that is copied */
-    size_t n, count;
-    ad_real *initial;   /* the scalars before the loop */
-    ad_view *views;     /* the user's, flat; held */
-    int *tangents;      /* that each had before */
-    ad_state_use *uses; /* of each, by the steps of the loop itself */
+    size_t n, count;         /* the numbers of scalars and of views in the state */
+    ad_real *initial;        /* the scalars before the loop */
+    ad_view *views;          /* the user's views of the state, flat and held */
+    int *tangents;           /* how many tangents each had before it was flattened */
+    ad_state_use *uses;      /* what the forward steps did about each */
     ad_state_pool pool;
     ad_captured_views captured;
     const ad_tape *parent; /* the recording that holds the node, or NULL */
-    bool differentiated;   /* by that recording, or by the one of an enclosing loop */
+    bool differentiated;   /* that recording, or the one of an enclosing loop, will sweep the run */
     bool began_steep;      /* a view was steep before the loop: see kernel/reverse/steep.h */
     bool became_steep;     /* a step has met a root at its branch point */
-    ad_draw_key key;       /* of the draws, with which every call of the step begins */
+    ad_draw_key key;       /* every call of the step begins with this key for its draws */
 
-    int64_t steps;       /* the limit, until a step has stopped the loop */
-    bool stopped;        /* by its last step */
-    bool sweeping;       /* the loop itself has ended */
+    int64_t steps;       /* the limit, or once a step has stopped the loop, the number taken */
+    bool stopped;        /* a step has set `last` */
+    bool sweeping;       /* the forward pass has ended */
     int64_t done, total; /* for the progress callback */
 
     /* What a step is given. */
-    ad_real *scalars; /* then the cost so far */
-    ad_view *lent;    /* its views, then the next ones */
-    ad_view **handles;
+    ad_real *scalars;  /* n scalars, and then the cost so far */
+    ad_view *lent;     /* `count` views before the step, and then `count` views after it */
+    ad_view **handles; /* a pointer to each of those */
 
-    /* One step's recording. */
+    /* The recording of one step. */
     ad_tape *tape;
-    ad_loop_state *from, *to; /* NULL while the tape is empty */
-    ad_real *inputs;
-    ad_real *results; /* the scalars, the cost so far, and the tape's last node */
-    /* Two for each view that has one: a step's seeds, and its slopes, in turn. Where it can be,
-     * the one for the last step's seeds is the user's own. */
+    ad_loop_state *from, *to; /* the states before and after it; NULL while the tape is empty */
+    ad_real *inputs;          /* the scalars before it */
+    /* The scalars after it, the cost so far, and the tape's last node. That has the seed 0, and
+     * makes the sweep start after all nodes of views. */
+    ad_real *results;
+    /* Two adjoints for each view that has one: of the state after a step, and before it. They swap
+     * roles at each step. Where it can be, the one for the final state is the user's own. */
     ad_view *adjoints;
 
-    /* The state after the loop. */
+    /* The state after the loop, which the last step must arrive at when it is recorded again. */
     double *final_scalars;
     ad_saved_values **final_views;
 } ad_run;
 
-/* Copies what it needs, and allocates no state yet. */
+/* Makes a run, with copies of what it needs of the arguments. It allocates no state yet. */
 ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, size_t count,
                      const ad_checkpoint_spec *spec, ad_run **result);
+
+/* Frees a run. NULL is ignored. */
 void ad_run_free(void *data);
 
-/* Where view v of the state after `position` steps has its adjoint. */
+/* The adjoint of view v of the state after `position` steps. */
 static inline ad_view *ad_run_adjoint(const ad_run *run, size_t v, int64_t position)
 {
     return &run->adjoints[2 * v + (size_t)((run->steps - position) & 1)];
 }
 
-/* Makes the adjoints that are missing, and frees them. */
+/* Makes those of the run's `adjoints` that are missing. */
 ad_status ad_run_make_adjoints(ad_run *run);
+
+/* Drops all of the run's `adjoints`. */
 void ad_run_drop_adjoints(ad_run *run);
 
-/* The calls of the step that a sweep would make from the oldest `depth` snapshots. */
+/* How many calls of the step a sweep would make, starting with the oldest `depth` snapshots. */
 int64_t ad_run_count_repeats(const ad_run *run, size_t depth);
 
-/* The next four need the recording paused, and the thread without a witness. */
+/* The next four functions need the recording paused, and the thread without an access observer. */
 
-/* Replaces a working copy by the one after a step, and keeps no recording of it. */
+/* Replaces the working copy *state by the state one step later. No recording of the step is
+ * kept. */
 ad_status ad_run_advance(ad_run *run, ad_loop_state **state);
 
-/* Advances the working copy of the newest snapshot to `position`, or until a step stops the
- * loop, and takes the snapshots that are best for reversing the step from there. */
+/* Advances *state, a working copy of the newest snapshot, to `position`, or until a step stops the
+ * loop. On the way it takes the snapshots that are best for a reversal from that position. */
 ad_status ad_run_advance_to(ad_run *run, ad_loop_state **state, int64_t position);
 
-/* Records the step from a working copy, and sets `from` and `to`. */
+/* Records the step from a working copy on the run's tape, and sets the run's `from` and `to`. */
 ad_status ad_run_record(ad_run *run, ad_loop_state *from);
 
-/* Empties the tape. The two working copies stay the caller's. */
+/* Empties the run's tape. The caller must still give the two working copies back to the pool. */
 void ad_run_clear_tape(ad_run *run);
 
+/* Fails with the message for a step that gave another result when repeated. `what` differed. */
 ad_status ad_run_fail_to_repeat(const ad_run *run, int64_t step, const char *what);
 
+/* The pullback of the run's node, which sweeps all of its steps. */
 ad_status ad_run_pull_back(const ad_call *call, const ad_tape *tape, double *adjoints);
 
 #endif

@@ -1,14 +1,15 @@
-/* With s snapshots, and no step advanced more than r times, reach(s, r) = (s + r)! / (s! r!)
- * steps can be reversed. */
+/* The closed forms of the binomial schedule. With s snapshots, and no step advanced more than r
+ * times, the most steps that can be reversed are B(s, r) = (s + r)! / (s! r!). */
 #include "library/checkpoint/schedule.h"
 
 #include "base/memory.h"
 
 __extension__ typedef __int128 wide;
 
+/* Where a number of steps lies among the B(s, r). */
 typedef struct level {
-    wide rounds; /* the least r that reaches the steps */
-    wide below;  /* reach(s, r - 1) */
+    wide rounds; /* the least r for which B(s, r) is at least the steps */
+    wide below;  /* B(s, r - 1) */
 } level;
 
 static level level_of(int64_t steps, int64_t snapshots)
@@ -33,7 +34,7 @@ int64_t ad_schedule_split(int64_t steps, int64_t snapshots)
     return (int64_t)AD_MIN(at.below, steps - shortest_rest);
 }
 
-/* r steps - reach(s + 1, r - 1) */
+/* The count is r * steps - B(s + 1, r - 1). */
 int64_t ad_schedule_advances(int64_t steps, int64_t snapshots)
 {
     if (steps < 2)

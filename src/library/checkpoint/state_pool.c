@@ -1,3 +1,5 @@
+/* Turns the budgets into a number of snapshots, and makes, reuses and spills copies of the
+ * state. */
 #include "library/checkpoint/state_pool.h"
 
 #include "base/error.h"
@@ -7,16 +9,19 @@
 #include <string.h>
 
 enum {
-    /* Two to step between, one to check a step against, two adjoints, and the final state. */
+    /* The copies that a sweep needs beside its snapshots: two to step between, one to check a step
+     * against, two adjoints, and the final state. */
     WORKING_COPIES = 6,
-    HEAP_OVERHEAD = 64 /* of a block, with its alignment */
+    HEAP_OVERHEAD = 64 /* the bytes allowed for the header and alignment of each allocation */
 };
 
+/* The size of an ad_loop_state with its arrays, but without the memory of its views. */
 static size_t header_bytes(const ad_state_pool *pool)
 {
     return sizeof(ad_loop_state) + (pool->n + 1) * sizeof(double) + pool->count * sizeof(ad_view);
 }
 
+/* What one copy counts against a budget. It saturates, so that a few copies cannot overflow. */
 static size_t state_bytes(const ad_state_pool *pool)
 {
     size_t bytes = header_bytes(pool) + HEAP_OVERHEAD + 2 * sizeof(ad_loop_state *);
@@ -27,6 +32,8 @@ static size_t state_bytes(const ad_state_pool *pool)
     return bytes;
 }
 
+/* How many snapshots of `each` bytes the budget allows, beside this many other copies. It is
+ * negative if even those do not fit. */
 static int64_t snapshots_within(ad_budget budget, size_t each, size_t others)
 {
     if (!budget.bytes)
@@ -119,7 +126,8 @@ void ad_state_pool_give(ad_state_pool *pool, ad_loop_state *state)
     *spare = state;
 }
 
-/* From a working copy to a spilled snapshot, or `back`. */
+/* Copies a working copy to a spilled snapshot, or with `back`, a spilled snapshot to a working
+ * copy. */
 static ad_status transfer(const ad_state_pool *pool, ad_loop_state *to, const ad_loop_state *from,
                           bool back)
 {

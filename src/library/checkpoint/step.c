@@ -1,4 +1,5 @@
-/* One call of the user's step, recorded or not. */
+/* Makes one call of the user's step, recorded or not. It lends the step two working copies of the
+ * state, and afterwards checks that the step kept the rules of <adtape/checkpoint.h>. */
 #include "base/fpu.h"
 #include "kernel/reverse/steep.h"
 #include "library/checkpoint/compare.h"
@@ -9,6 +10,7 @@
 #include <adtape/ops.h>
 #include <inttypes.h>
 
+/* The context of one call of the step. */
 typedef struct call {
     ad_run *run;
     bool recorded;
@@ -41,7 +43,8 @@ static void unflatten(ad_view_spec *spec, int tangents)
     (void)ad_spec_complete(spec);
 }
 
-/* A subview that a step has wrongly kept must not lose its adjoint. */
+/* Takes the adjoints away from a working copy. A buffer of which a step has wrongly kept a subview
+ * keeps its adjoint, since that subview still says that it has one. */
 static void detach(const ad_run *run, const ad_loop_state *state)
 {
     for (size_t v = 0; v < run->count; v++)
@@ -49,8 +52,9 @@ static void detach(const ad_run *run, const ad_loop_state *state)
             attach(state->views[v].buffer, NULL);
 }
 
-/* They have adjoints even if the step is not recorded, so that its mirrors of them do too, and
- * what it computes from them is known to be active. */
+/* Puts the state's views into run->lent from index `first` on. They have adjoints even if the step
+ * is not recorded, so that its mirrors of them do too, and so that what it computes from them is
+ * known to be active. */
 static void lend(ad_run *run, const ad_loop_state *state, size_t first)
 {
     for (size_t v = 0; v < run->count; v++) {
@@ -67,6 +71,8 @@ static void lend(ad_run *run, const ad_loop_state *state, size_t first)
     }
 }
 
+/* An unrecorded step gives unrecorded ids to the active values that it computes. One that it keeps
+ * outside the state is then refused as stale, and cannot pass for a constant. */
 static int call_user_step(void *context)
 {
     call *c = context;
@@ -80,6 +86,7 @@ static int call_user_step(void *context)
     return returned;
 }
 
+/* The library's writes so far to the views before the step, which the step must not write. */
 static uint64_t count_writes(const ad_run *run)
 {
     uint64_t writes = 0;
@@ -88,7 +95,8 @@ static uint64_t count_writes(const ad_run *run)
     return writes;
 }
 
-/* Integers have no NaN to show a broken promise, so they are always copied. */
+/* Starts next[v] as a copy of views[v], unless the step has promised to assign all of it. Integers
+ * are always copied, since they have no NaN to show a broken promise. */
 static ad_status prepare_next(const ad_run *run, size_t v)
 {
     ad_view *next = &run->lent[run->count + v];
@@ -100,7 +108,8 @@ static ad_status prepare_next(const ad_run *run, size_t v)
     return AD_OK;
 }
 
-/* A step that has the address of a `next` may have written it, which only its values show. */
+/* Notes whether the step wrote next[v]. If it took the address, it may have written through that,
+ * which only the values show. */
 static ad_status note_written(const ad_run *run, size_t v, const ad_view *next)
 {
     ad_state_use *use = &run->uses[v];
@@ -116,7 +125,8 @@ static ad_status note_written(const ad_run *run, size_t v, const ad_view *next)
     return AD_OK;
 }
 
-/* The sweep of a recorded step reads its `next`, which the step may have written unseen. */
+/* Ends the step's use of next[v]. Its adjoint will seed the step's sweep, so a recording counts it
+ * as read, which checks it for external writes. */
 static ad_status finish_next(const ad_run *run, size_t v, bool recorded)
 {
     const ad_view next = ad_view_flat_part(&run->lent[run->count + v]);
@@ -125,6 +135,7 @@ static ad_status finish_next(const ad_run *run, size_t v, bool recorded)
     return recorded ? ad_track_use_and_access(&next, AD_READS) : AD_OK;
 }
 
+/* Refuses a step that wrote the views before it, or kept a handle of any view that it was lent. */
 static ad_status check_lent(const ad_run *run, uint64_t writes)
 {
     if (count_writes(run) != writes)
@@ -140,6 +151,7 @@ static ad_status check_lent(const ad_run *run, uint64_t writes)
     return AD_OK;
 }
 
+/* Ends the loop if the step set `last`. A repeated step must set it just as it first did. */
 static ad_status note_stop(ad_run *run, const ad_checkpoint_step *step, int64_t index)
 {
     if (run->sweeping && step->last != (run->stopped && index + 1 == run->steps))
@@ -151,15 +163,17 @@ static ad_status note_stop(ad_run *run, const ad_checkpoint_step *step, int64_t 
     return AD_OK;
 }
 
-/* Which of the views an earlier step has left steep is not known, so all count. */
+/* Marks all views before the step as steep, since we do not know which of them an earlier step left
+ * so. */
 static void mark_steep(const ad_run *run)
 {
-    (void)ad_input(0); /* a view is steep since some node */
+    (void)ad_input(0); /* the mark names the tape's last node, so there must be one */
     for (size_t v = 0; v < run->count; v++)
         ad_view_set_steep(&run->lent[v], true, false);
 }
 
-/* From the run's scalars and the views of `from`, to the run's scalars and all of `to`. */
+/* Calls the step on the run's scalars and the views of `from`. It updates the run's scalars, and
+ * fills all of `to`. */
 static ad_status take_step(ad_run *run, const ad_loop_state *from, ad_loop_state *to, bool recorded)
 {
     const size_t n = run->n, count = run->count;
@@ -206,6 +220,7 @@ static ad_status take_step(ad_run *run, const ad_loop_state *from, ad_loop_state
     return note_stop(run, &c.step, from->position);
 }
 
+/* Counts a call of the step, and tells the progress callback. */
 static ad_status report(ad_run *run)
 {
     run->done++;
@@ -221,6 +236,7 @@ static ad_status report(ad_run *run)
 ad_status ad_run_advance(ad_run *run, ad_loop_state **state)
 {
     ad_loop_state *from = *state;
+    /* The step is recorded only to check which scalars it uses. */
     if (run->captured.with_tangents) {
         AD_TRY(ad_run_record(run, from));
         *state = run->to;
@@ -253,6 +269,7 @@ static ad_status record_step(ad_run *run)
     AD_TRY(ad_record_check());
     AD_TRY(take_step(run, run->from, run->to, true));
     for (size_t i = 0; i <= n; i++) {
+        /* A result that is an outer tape's value gets a node on this tape, so it can be seeded. */
         const ad_real x = run->scalars[i];
         run->results[i] = !x.id_ || ad_tape_owns(run->tape, x.id_) ? x : ad_mul(x, 1);
     }
