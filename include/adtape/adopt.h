@@ -7,6 +7,7 @@
 
 #include <adtape/view.h>
 
+/* Describes one allocation of the array library, and how to give it back. */
 typedef struct ad_allocation {
     void *data;
     /* NULL, or room for as many elements, which need not be zeroed. Reach it through

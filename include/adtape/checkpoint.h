@@ -33,13 +33,13 @@ typedef struct ad_checkpoint_step {
  * that has some is refused. */
 typedef int (*ad_checkpoint_function)(ad_checkpoint_step *step, void *user);
 
-/* Give either limit, or both. */
+/* The memory that a loop may use for snapshots. Give either limit, or both. */
 typedef struct ad_budget {
     int64_t snapshots; /* of the state; the first holds it as it was before the loop */
     size_t bytes;
 } ad_budget;
 
-/* The struct and the name are copied. */
+/* Describes a loop. The struct and the name are copied. */
 typedef struct ad_checkpoint_spec {
     const char *name; /* for messages */
     ad_checkpoint_function step;
@@ -64,6 +64,7 @@ typedef struct ad_checkpoint_spec {
     ad_progress_function progress;
 } ad_checkpoint_spec;
 
+/* What a loop reports when it has ended. */
 typedef struct ad_checkpoint_result {
     ad_real cost;      /* the sum of the steps' costs, in order */
     int64_t steps;     /* that were taken */

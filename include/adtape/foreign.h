@@ -10,6 +10,7 @@
 
 #include <adtape/adopt.h>
 
+/* Waits for all work that the array library has queued. */
 typedef void (*ad_foreign_fence)(void);
 
 /* These enclose a kernel, which is taken to use the adopted allocations that have gained a holder;
@@ -17,6 +18,7 @@ typedef void (*ad_foreign_fence)(void);
 AD_API_ void ad_foreign_kernel_begin(const char *name, bool reduces, ad_foreign_fence fence);
 AD_API_ void ad_foreign_kernel_end(ad_foreign_fence fence);
 
+/* What a copy goes from and to. */
 typedef enum ad_foreign_kind {
     AD_FOREIGN_COPY = 0,
     AD_FOREIGN_FILL = 1, /* the source is one number */

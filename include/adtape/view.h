@@ -8,13 +8,16 @@
 
 typedef struct ad_view ad_view;
 
+/* The most dimensions of a view. */
 #define AD_MAX_RANK 8
 
+/* Where a view's memory lies, and so where operations on it run. */
 typedef enum ad_space {
     AD_HOST = 0,
     AD_CUDA = 1 /* device or managed memory of the thread's current GPU */
 } ad_space;
 
+/* How the indices of a view map to its memory. */
 typedef enum ad_layout {
     AD_LAYOUT_RIGHT = 0, /* the last index is contiguous, as in C */
     AD_LAYOUT_LEFT = 1,  /* the first index is contiguous, as in Fortran */
@@ -35,8 +38,11 @@ typedef enum ad_tangent_layout {
     AD_TANGENTS_TOGETHER = 1   /* each value is followed by its tangents */
 } ad_tangent_layout;
 
+/* The most tangents of an element. */
 #define AD_MAX_TANGENTS 255
 
+/* Describes a view. A field that is left 0 has its default: doubles on the host, laid out as in
+ * C. */
 typedef struct ad_view_spec {
     int rank; /* 0 to AD_MAX_RANK */
     int64_t extents[AD_MAX_RANK];

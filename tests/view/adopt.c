@@ -1,3 +1,4 @@
+/* Adopting another array library's allocations, and giving them back. */
 #include "support/check.h"
 
 #include <adtape/adopt.h>

@@ -1,4 +1,4 @@
-/* Parts of views. */
+/* Which elements a subview has, and what it shares with the whole view. */
 #include "support/check.h"
 
 #include <sys/mman.h>

@@ -1,4 +1,8 @@
-/* From Kokkos Views to views of ours, and back. Only view_of is for users. */
+/* Converts between Kokkos Views and our own views. Only view_of is for users.
+ *
+ * A *plain* View is Kokkos's own type, and a *wrapped* one is the adtape::kokkos::Wrapped that
+ * stands in for it. The allocation behind a plain View is adopted once (<adtape/adopt.h>), so that
+ * all Views of it share one buffer and one adjoint. */
 #ifndef ADTAPE_KOKKOS_ADOPT_HPP
 #define ADTAPE_KOKKOS_ADOPT_HPP
 
@@ -11,13 +15,14 @@ namespace adtape::kokkos
 namespace detail
 {
 
-/* Kokkos has no public way to name a View's allocation. */
+/* A counted reference to a View's allocation. Kokkos has no public type for that. */
 using tracker = Kokkos::Impl::SharedAllocationTracker;
 
 /* All wrapped Views of an allocation share one reference to it, so that Kokkos's count shows
  * when plain Views of it come and go. */
 using shared_tracker = std::shared_ptr<const tracker>;
 
+/* The owner of an adopted allocation, which keeps its values and its adjoint alive. */
 struct trackers {
     shared_tracker values;
     tracker adjoint;
@@ -30,6 +35,7 @@ template <class Owner> void release(void *owner)
         delete static_cast<Owner *>(owner);
 }
 
+/* Whether the type is a DynRankView. */
 template <class Plain, class = void> inline constexpr bool has_dynamic_rank = false;
 
 template <class Plain>
@@ -39,12 +45,13 @@ template <class Plain>
 inline constexpr bool is_strided =
     std::is_same_v<typename Plain::array_layout, Kokkos::LayoutStride>;
 
+/* The layout of new memory for a View of this type. */
 template <class Plain>
 inline constexpr ad_layout packed_layout =
     std::is_same_v<typename Plain::array_layout, Kokkos::LayoutLeft> ? AD_LAYOUT_LEFT
                                                                      : AD_LAYOUT_RIGHT;
 
-/* A DynRankView is a View of rank 7 underneath. */
+/* The View itself, or for a DynRankView, the View of rank 7 underneath it. */
 template <class Plain> decltype(auto) underlying(Plain &plain)
 {
     if constexpr (has_dynamic_rank<std::remove_const_t<Plain>>)
@@ -71,6 +78,7 @@ template <class T> constexpr ad_type type_of()
     return sizeof(T) == 4 ? AD_FLOAT32 : AD_FLOAT64;
 }
 
+/* Describes a plain View, with explicit strides and no adjoint. */
 template <class Plain> ad_view_spec spec_of(const Plain &plain)
 {
     ad_view_spec spec{};
@@ -90,13 +98,15 @@ template <class Plain> void *address_of(const Plain &plain)
     return const_cast<typename Plain::non_const_value_type *>(plain.data());
 }
 
-/* Who else may write the memory. */
+/* Who may write a View's memory, besides adtape. */
 enum class writers {
     anyone,
-    nobody,     /* nobody, by the user's word */
-    adtape_only /* nobody, until we hand out the plain View */
+    nobody,     /* the user has promised so, with `stable` */
+    adtape_only /* we made the memory, and have not handed out its plain View yet */
 };
 
+/* Adopts all of the allocation that the View lies in, and allocates its adjoint if asked. Returns a
+ * view of the whole. */
 template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, writers who)
 {
     using element = typename Plain::non_const_value_type;
@@ -136,8 +146,8 @@ template <class Plain> view adopt_allocation(const Plain &plain, bool adjoint, w
     return view(adtape::detail::make<ad_view>(ad_view_adopt, &allocation));
 }
 
-/* The view that a spec describes, from the plain one's first element on. It is null unless
- * that is empty, or lies in an adopted allocation. */
+/* Returns the view that the spec describes, starting at the plain View's first element. It is null
+ * if the View has elements but lies in no adopted allocation. */
 template <class Plain> view find(const ad_view_spec &spec, const Plain &plain)
 {
     if (plain.size() == 0)
@@ -147,7 +157,8 @@ template <class Plain> view find(const ad_view_spec &spec, const Plain &plain)
     return view(adtape::detail::make<ad_view>(ad_view_find, &spec, plain.data()));
 }
 
-/* All Views of one allocation share one buffer, and so one adjoint. */
+/* Returns our view of a plain View's elements. Its allocation is adopted if that has not been
+ * done. */
 template <class Plain> view adopt(const Plain &plain, bool adjoint, writers who)
 {
     hooks::install();
@@ -159,7 +170,8 @@ template <class Plain> view adopt(const Plain &plain, bool adjoint, writers who)
     return find(spec, plain);
 }
 
-/* What keeps a plain View alive, for a handle that `adopt` gave for it. */
+/* Returns a reference that keeps the plain View's memory alive: the adoption's own, if `handle` was
+ * adopted from the same allocation. */
 template <class Plain> shared_tracker shared_tracker_of(const Plain &plain, const ad_view *handle)
 {
     const tracker &own = underlying(plain).impl_track();
@@ -169,7 +181,7 @@ template <class Plain> shared_tracker shared_tracker_of(const Plain &plain, cons
     return std::make_shared<tracker>(own);
 }
 
-/* A copy that has the label, but that Kokkos does not count. */
+/* Returns a copy of the View that has its label, but that Kokkos does not count as a reference. */
 template <class Plain> Plain uncounted(Plain plain)
 {
     if constexpr (!Plain::memory_traits::is_unmanaged) {
@@ -179,7 +191,8 @@ template <class Plain> Plain uncounted(Plain plain)
     return plain;
 }
 
-/* The same type, extents and strides over other memory, which `holder` keeps alive. */
+/* Returns a View of the model's type, extents and strides over other memory, which `holder` keeps
+ * alive. */
 template <class Plain> Plain moved_to(Plain model, const void *data, const tracker &holder = {})
 {
     auto &inner = underlying(model);
@@ -203,7 +216,8 @@ template <class Layout>
 inline constexpr bool
     can_be_padded<Layout, std::enable_if_t<std::is_integral_v<decltype(Layout::stride)>>> = true;
 
-/* A View of the values that a spec describes, which `holder` keeps alive. */
+/* Returns a plain View of the memory that a spec describes, which `holder` keeps alive. It throws
+ * if the type cannot describe that memory. */
 template <class Plain>
 Plain plain_over(const ad_view_spec &spec, void *data, const tracker &holder = {})
 {
@@ -236,8 +250,8 @@ Plain plain_over(const ad_view_spec &spec, void *data, const tracker &holder = {
     return moved_to(plain, data, holder);
 }
 
-/* The extents that Kokkos's constructor would make of these arguments, and their order in
- * memory. Unlike Kokkos, it takes plain numbers for a strided View too, and packs that. */
+/* Returns the spec of a View without gaps that Kokkos's constructor would make of these arguments.
+ * Unlike Kokkos, it also takes plain extents for a strided View. */
 template <class Plain, class... Extents> ad_view_spec packed_spec(const Extents &...extents)
 {
     ad_view_spec spec = spec_of(Plain());
@@ -257,7 +271,8 @@ template <class Plain, class... Extents> ad_view_spec packed_spec(const Extents 
     return spec;
 }
 
-/* A new, zeroed allocation for all planes of a packed spec, and a View of its values. */
+/* Allocates zeroed memory for the values and tangents of a spec without gaps. Returns a plain View
+ * of the values, and our view of it all. */
 template <class Plain> std::pair<Plain, view> allocate(const std::string &label, ad_view_spec spec)
 {
     for (int64_t &stride : spec.strides)

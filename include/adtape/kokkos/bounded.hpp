@@ -14,11 +14,12 @@
 namespace adtape::detail
 {
 
-/* A whole number, never -0, between `low` and `high`. */
+/* A whole number, never -0, that lies between `low` and `high` for every item. */
 struct bounded {
     real value;
     double low = 0, high = 0;
 
+    /* A bound on the magnitude. */
     double size() const
     {
         return std::max(-low, high);
@@ -33,6 +34,7 @@ struct bounded {
 /* Below this, doubles hold every integer. */
 inline constexpr double exact_limit = 0x1p53;
 
+/* Fails if the value reaches 2^53: in a loop's body when the items run, and elsewhere at once. */
 inline void require_exact(real value)
 {
     if (choose_side)
@@ -42,6 +44,7 @@ inline void require_exact(real value)
                                        "cannot keep it exact; use plain integers");
 }
 
+/* Returns the number with bounds below 2^53, and adds a check unless its own bounds prove that. */
 inline bounded checked(const bounded &a)
 {
     if (a.size() < exact_limit)
@@ -51,7 +54,8 @@ inline bounded checked(const bounded &a)
     return {a.value, std::clamp(a.low, -most, most), std::clamp(a.high, -most, most)};
 }
 
-/* A uint64_t that has wrapped around is 2^63 or more. */
+/* For an operation that needs the true value and not just its bits. A uint64_t that is kept as a
+ * negative number is 2^63 or more, so it fails the check. */
 template <class Int> bounded checked_as(const bounded &a)
 {
     if (!std::is_same_v<Int, uint64_t> || a.low >= 0)
@@ -60,12 +64,13 @@ template <class Int> bounded checked_as(const bounded &a)
     return {a.value, 0, std::max(a.high, 0.0)};
 }
 
-/* The sum of -0 and +0 is +0. */
+/* Turns -0 into +0, which is what adding +0 does. */
 inline real without_negative_zero(real a)
 {
     return a + 0;
 }
 
+/* Converts a real to an integer, towards zero. Only a constant gets finite bounds. */
 inline bounded truncated(real a)
 {
     const real whole = without_negative_zero(trunc(a));
@@ -73,19 +78,19 @@ inline bounded truncated(real a)
                                          : bounded{whole, whole.peek(), whole.peek()};
 }
 
-/* The bits of a in two's complement from bit k up, shifted down. */
+/* a >> k, in two's complement. */
 inline real bits_from(real a, int k)
 {
     return k ? floor(a * std::ldexp(1.0, -k)) : a;
 }
 
-/* Its bits k to end - 1, in their places. */
+/* Bits k to end - 1 of a, left in their places. */
 inline real bit_field(real a, int k, int end)
 {
     return bits_from(a, k) * std::ldexp(1.0, k) - bits_from(a, end) * std::ldexp(1.0, end);
 }
 
-/* The conversion to Int, which keeps the low bits. */
+/* Converts to Int, which for a type of 32 bits keeps the low bits. */
 template <class Int> bounded wrapped(const bounded &a)
 {
     const double least = std::is_signed_v<Int> ? -0x1p31 : 0, most = least + 0x1p32 - 1;
@@ -104,7 +109,7 @@ template <class Int> bounded result_as(const bounded &a)
     return std::is_signed_v<Int> ? checked(a) : wrapped<Int>(checked(a));
 }
 
-/* The operations take operands that are checked, and converted to Int. */
+/* The operations below take operands that have been checked, and converted to Int. */
 
 template <class Int> bounded plus(const bounded &a, const bounded &b)
 {
@@ -158,7 +163,7 @@ template <class Int> bounded modulo(const bounded &a, const bounded &divisor)
     return {select(a.value < 0, unsigned_rest, signed_rest), 0, most};
 }
 
-/* How many bits lie below those that only repeat the sign. */
+/* The bits that either number needs, without those that only repeat its sign. */
 inline int width_of(const bounded &a, const bounded &b)
 {
     int width = 0;
@@ -166,7 +171,7 @@ inline int width_of(const bounded &a, const bounded &b)
     return width;
 }
 
-/* One field for each run of ones. */
+/* a & mask for a constant mask, as a sum of one bit field for each run of ones in the mask. */
 inline real masked(real a, int64_t mask)
 {
     real sum = 0;
@@ -180,6 +185,7 @@ inline real masked(real a, int64_t mask)
     return mask < 0 ? a - sum : sum;
 }
 
+/* a & b. Unless one is a constant, it is computed bit by bit. */
 inline real common_bits(const bounded &a, const bounded &b)
 {
     if (a.low == a.high)
@@ -193,6 +199,7 @@ inline real common_bits(const bounded &a, const bounded &b)
     return sum;
 }
 
+/* Gives the result of a bitwise operation on a and b its bounds. */
 inline bounded bitwise_result(real value, const bounded &a, const bounded &b)
 {
     const double end = std::ldexp(1.0, width_of(a, b));
@@ -218,7 +225,7 @@ template <class Int> bounded bit_xor(const bounded &a, const bounded &b)
     return bitwise_result((a.value - both) + (b.value - both), a, b);
 }
 
-/* For 0 <= n < 64. It is built from n's bits, since no library promises an exact exp2. */
+/* 2^n, for 0 <= n < 64. It is built from n's bits, since no library promises an exact exp2. */
 inline bounded power_of_two(const bounded &n)
 {
     const auto power = [](double k) { return std::ldexp(1.0, int(std::clamp(k, 0.0, 63.0))); };
@@ -256,6 +263,7 @@ template <class Int> condition precedes(const bounded &a, const bounded &b, bool
     return ((a.value < 0) != (b.value < 0)) != holds;
 }
 
+/* The greater or the lesser of two numbers, compared as Int. */
 template <class Int> bounded extreme(const bounded &a, const bounded &b, bool greater)
 {
     if (std::is_unsigned_v<Int> && (a.low < 0 || b.low < 0))
@@ -272,6 +280,7 @@ inline bounded magnitude(const bounded &a)
     return {fabs(a.value), 0, a.size()};
 }
 
+/* Converts to a real. A uint64_t that is kept as a negative number stands for 2^64 more. */
 template <class Int> real as_real(const bounded &a)
 {
     if (!std::is_same_v<Int, uint64_t> || a.low >= 0)

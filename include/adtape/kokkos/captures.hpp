@@ -1,17 +1,22 @@
-/* Finds what a loop's body does behind our back, through what it captured. Nothing here is for
- * users.
+/* Catches a loop's body that uses its captures in ways that tracing cannot follow. Nothing here is
+ * for users.
  *
- * A body is traced, not run for each item. So a write to anything but a wrapped View would happen
- * once for each path, taken or not, and a read of an active View's plain twin would be a constant.
+ * A body is traced, and not run for each item. So a write to anything but a wrapped View would
+ * happen once for each path, taken or not. And a read of active values through a plain View or a
+ * pointer would be taken for a constant. C++ cannot list a closure's captures, so we inspect its
+ * bytes, word by word:
  *
- * The closure is copied twice, once with Kokkos's reference counting off. Kokkos notes that in the
- * lowest bit of each View's pointer to its allocation, so the words that differ in that bit alone
- * are the plain Views. Words that point into the callers' stack are captures by reference, and
- * any word that points into active values is a way around their wrapped View.
+ *   - It is copied twice, once with Kokkos's reference counting off. Kokkos notes that in the
+ *     lowest bit of each View's pointer to its allocation record, so the words that differ in that
+ *     bit alone are the plain Views.
+ *   - A word that points into the callers' stack is a capture by reference.
+ *   - A word that points into active values is a way around their wrapped View.
  *
- * Behind a reference, such as `this`, lies an object of unknown size. A survey therefore watches
- * all of the callers' stack, and the plain Views on it. That is slow, so each type of closure gets
- * one only until it has passed. It is sound only while the process has no other thread. */
+ * What the body may read is compared before and after each run. What it may not even read is
+ * replaced by a decoy. Behind a reference, such as `this`, lies an object of unknown size. A *stack
+ * scan* therefore guards all of the callers' stack, and the plain Views on it. That is slow, so a
+ * type of closure is scanned only until it has passed once. It is sound only while the process has
+ * no other thread. */
 #ifndef ADTAPE_KOKKOS_CAPTURES_HPP
 #define ADTAPE_KOKKOS_CAPTURES_HPP
 
@@ -30,8 +35,8 @@ namespace adtape::kokkos::detail
 
 using allocation_record = Kokkos::Impl::SharedAllocationRecord<void, void>;
 
-/* Memory that stands in for an allocation while the body is traced. It has no pages until
- * something reads or writes it, which is how we know. */
+/* Memory that stands in for an allocation while the body is traced. It has no pages until something
+ * reads or writes it, so mincore tells whether the body did. */
 class decoy
 {
 public:
@@ -72,7 +77,8 @@ private:
 
 /* NOLINTBEGIN(performance-no-int-to-ptr): a closure's words are all that we have of it */
 
-/* What the body can reach, and may not change. */
+/* The variables and plain Views that a body can reach, and must not change. While this object
+ * lives, pointers to what the body must not use lead to decoys. */
 class captures
 {
 public:
@@ -86,13 +92,15 @@ public:
             exchange_word(patch->first, patch->second);
     }
 
-    /* Both copies have `count` words. `frame` lies below the stack of the loop's callers. */
+    /* Finds the captures, from the two copies of the closure, which have `count` words each.
+     * `frame` lies below the stack of the loop's callers. */
     void inspect(uintptr_t *counted, const uintptr_t *uncounted, size_t count, const void *frame)
     {
         const auto bottom = reinterpret_cast<uintptr_t>(frame);
         for (size_t k = 0, ours_end = 0; k < count; k++) {
             const uintptr_t word = counted[k];
-            /* The tag is followed by the handle, the record and the data pointer. */
+            /* A wrapped View is its tag, its handle, and its plain View's record and data
+             * pointer. */
             if (word == wrapped_tag)
                 ours_end = k + 4;
             if (uncounted[k] == word + 1 && uncounted[k] & 1)
@@ -106,7 +114,8 @@ public:
         }
     }
 
-    /* Comes after `inspect`. A View begins with its record and its data pointer. */
+    /* After `inspect`, finds the plain Views on the callers' stack, if the closure refers to that
+     * at all. A View begins with its record and its data pointer. */
     void scan_stack(const void *frame)
     {
         if (variables_.empty())
@@ -124,7 +133,8 @@ public:
         }
     }
 
-    /* Comes last, since looking for Views follows pointers, which would touch the decoys. */
+    /* Points the chosen words at their decoys. It must be the last step before the runs, since
+     * looking for Views follows pointers, which would touch the decoys. */
     void redirect()
     {
         patches_.reserve(planned_.size());
@@ -134,13 +144,14 @@ public:
             value = word_at(address);
     }
 
-    /* These enclose each run of the body. */
+    /* Call this before each run of the body. */
     void prepare()
     {
         if (!stack_.empty())
             try_read(stack_.data(), stack_begin_, stack_.size() * sizeof(uintptr_t));
     }
 
+    /* Call this after each run. It throws if the body changed or touched what it must not. */
     void check() const
     {
         if (!stack_.empty() && read_stack() != stack_ && __libc_single_threaded)
@@ -165,10 +176,12 @@ public:
     }
 
 private:
-    /* Comparing this many bytes costs about as much as the system calls of a decoy. */
+    /* A View of constants up to this size is compared, and may be read. Comparing this many bytes
+     * costs about as much as the system calls of a decoy. */
     static constexpr size_t small = 1 << 16;
 
-    /* Callers' frames are seldom larger, and this many bytes take a few milliseconds. */
+    /* The most bytes in a stack scan. Callers' frames are seldom larger, and this many take a few
+     * milliseconds. */
     static constexpr uintptr_t most_scanned = 1 << 18;
 
     [[noreturn]] static void refuse_view(const std::string &use, const allocation_record *record)
@@ -181,7 +194,7 @@ private:
                         "body a wrapped View, and draw random numbers into one before the loop");
     }
 
-    /* 0 if the frame is on a stack of the user's own making. */
+    /* The end of this thread's stack, or 0 if the frame is on a stack of the user's own making. */
     static uintptr_t stack_end(const void *frame)
     {
         static thread_local const auto stack = [] {
@@ -198,14 +211,15 @@ private:
         return inside ? stack.first + stack.second : 0;
     }
 
-    /* A variable's size is unknown, so this may read a few bytes beside it. */
+    /* Reads the bytes from the address to the end of its word. A variable's size is unknown, so
+     * that may include a few bytes beside it. */
     __attribute__((no_sanitize_address, noinline)) static uintptr_t word_at(uintptr_t address)
     {
         const size_t skipped = address % sizeof(uintptr_t);
         return *reinterpret_cast<const volatile uintptr_t *>(address - skipped) >> 8 * skipped;
     }
 
-    /* The word may belong to a variable whose scope has ended. */
+    /* Stores a word and returns the old one. It may belong to a variable whose scope has ended. */
     __attribute__((no_sanitize_address, noinline)) static uintptr_t exchange_word(uintptr_t *word,
                                                                                   uintptr_t value)
     {
@@ -214,14 +228,15 @@ private:
         return old;
     }
 
-    /* False if there is no such memory. */
+    /* Copies from an address that may be invalid, without a fault. False if there is no such
+     * memory. */
     static bool try_read(void *into, uintptr_t address, size_t bytes)
     {
         const iovec local{into, bytes}, remote{reinterpret_cast<void *>(address), bytes};
         return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(bytes);
     }
 
-    /* All zeros if the system does not allow it. */
+    /* A copy of the scanned stack, or all zeros if the system does not allow the read. */
     std::vector<uintptr_t> read_stack() const
     {
         std::vector<uintptr_t> words(stack_.size());
@@ -248,7 +263,8 @@ private:
                std::launder(reinterpret_cast<const allocation_record *>(words))->use_count() > 0;
     }
 
-    /* The pointer may lie anywhere in its allocation, so the decoy has room on both sides. */
+    /* If the address lies in active values, plans to send the pointer to a decoy, and returns true.
+     * The address may lie anywhere in its allocation, so the decoy has room on both sides. */
     bool hide_if_active(uintptr_t *pointer, uintptr_t address)
     {
         const size_t bytes = ad_foreign_active_bytes(reinterpret_cast<const void *>(address));
@@ -259,7 +275,8 @@ private:
         return bytes != 0;
     }
 
-    /* A View begins with its record and its data pointer. */
+    /* Guards a variable that was captured by reference, which may itself be a pointer or a plain
+     * View. */
     void guard_variable(uintptr_t address)
     {
         const uintptr_t word = word_at(address), record = word & ~uintptr_t(1);
@@ -270,8 +287,9 @@ private:
         variables_.emplace_back(address, word);
     }
 
-    /* A small View of constants may be read. For any other, those of the words that point into
-     * it are sent to a decoy, so that it may at least be a member that the body leaves alone. */
+    /* Guards a plain View. A small one of constants may be read, and is compared after each run.
+     * For any other, those of the words that point into it are sent to a decoy. The body may then
+     * hold it, say as a member, as long as it leaves it alone. */
     void guard_view(const allocation_record &record, uintptr_t *words, size_t count)
     {
         const auto *data = static_cast<const char *>(record.data());
@@ -305,12 +323,13 @@ private:
     std::vector<std::pair<uintptr_t *, uintptr_t>> planned_; /* words and their decoys */
     std::vector<std::pair<uintptr_t *, uintptr_t>> patches_; /* words and what they held */
     uintptr_t stack_begin_ = 0;
-    std::vector<uintptr_t> stack_; /* as it was before this run; empty without a survey */
+    std::vector<uintptr_t> stack_; /* as it was before this run; empty without a stack scan */
 };
 
 /* NOLINTEND(performance-no-int-to-ptr) */
 
-/* A copy of a closure, in words that start as zeros. */
+/* A copy of a closure, made with or without Kokkos's reference counting. Its words start as zeros,
+ * so that padding is the same in two copies. */
 template <class Body> class closure_copy
 {
 public:
@@ -354,7 +373,7 @@ template <class Body, bool = std::is_copy_constructible_v<Body> && !std::is_poly
 class checked_body
 {
 public:
-    checked_body(const Body &body, const void * /* frame */, bool /* surveys */) : body_(body)
+    checked_body(const Body &body, const void * /* frame */, bool /* scans_stack */) : body_(body)
     {
     }
 

@@ -1,4 +1,5 @@
-/* Kokkos's operations on whole Views, differentiated. */
+/* deep_copy, subview, mirrors, resize and realloc for wrapped Views. They have Kokkos's call
+ * shapes, and derivatives pass through them. */
 #ifndef ADTAPE_KOKKOS_COPY_HPP
 #define ADTAPE_KOKKOS_COPY_HPP
 
@@ -14,7 +15,8 @@ namespace detail
 template <class Space>
 using if_execution_space = std::enable_if_t<Kokkos::is_execution_space<Space>::value, int>;
 
-/* New memory for a packed spec. The model gives its tangents, and if strided, its order. */
+/* Makes a new View for a spec without gaps. It takes its tangents from the model, and if its type
+ * is strided, its order of dimensions too. */
 template <class Plain, class Model>
 Wrapped<Plain> packed_like(const Model &model, const std::string &label, ad_view_spec spec)
 {
@@ -27,7 +29,7 @@ Wrapped<Plain> packed_like(const Model &model, const std::string &label, ad_view
     return Wrapped<Plain>(allocate<Plain>(label, with(spec, each, !model.get() || old.adjoint)));
 }
 
-/* New memory with the model's label and tangents, and other extents. */
+/* Makes a new View with the model's label and tangents, and with other extents. */
 template <class Plain, class... Extents>
 Wrapped<Plain> reallocated(const Wrapped<Plain> &model, const Extents &...extents)
 {
@@ -38,7 +40,8 @@ Wrapped<Plain> reallocated(const Wrapped<Plain> &model, const Extents &...extent
     return packed_like<Plain>(model, model.label(), packed_spec<Plain>(extents...));
 }
 
-/* Kokkos never asks this of a DynRankView, and gives that new memory each time. */
+/* Whether Kokkos's resize would find that the View already has these extents, and keep its memory.
+ * It never does for a DynRankView. */
 template <class Plain, class... Extents>
 bool has_shape(const Wrapped<Plain> &wrapped, const Extents &...extents)
 {
@@ -64,6 +67,7 @@ template <class Model, class Plain> Wrapped<Plain> mirrored(const Model &model, 
     return packed_like<Plain>(model, plain.label(), spec);
 }
 
+/* Converts an argument of Kokkos::subview. */
 template <class Slice> ad_slice slice_of([[maybe_unused]] const Slice &slice)
 {
     if constexpr (std::is_integral_v<Slice>)
@@ -76,7 +80,8 @@ template <class Slice> ad_slice slice_of([[maybe_unused]] const Slice &slice)
 
 } // namespace detail
 
-/* Ordered with the space's other work. Any layouts and memory spaces may be mixed. */
+/* Copies one View to another, in order with the space's other work. Any layouts and memory spaces
+ * may be mixed. */
 template <class Space, class To, class From, detail::if_execution_space<Space> = 0>
 void deep_copy(const Space &space, const Wrapped<To> &destination, const Wrapped<From> &source)
 {
@@ -86,6 +91,7 @@ void deep_copy(const Space &space, const Wrapped<To> &destination, const Wrapped
     detail::run_on(space, [&](int) { return ad_deep_copy(destination.get(), source.get()); });
 }
 
+/* Fills a View with a number, in order with the space's other work. */
 template <class Space, class To, detail::if_execution_space<Space> = 0>
 void deep_copy(const Space &space, const Wrapped<To> &destination, real value)
 {
@@ -94,7 +100,7 @@ void deep_copy(const Space &space, const Wrapped<To> &destination, real value)
     detail::run_on(space, [&](int) { return ad_view_fill(destination.get(), value); });
 }
 
-/* From a View or a number. As in Kokkos, it fences before and after. */
+/* Copies from a View or a number. As in Kokkos, it fences before and after. */
 template <class To, class Source>
 void deep_copy(const Wrapped<To> &destination, const Source &source)
 {
@@ -107,7 +113,7 @@ void deep_copy(const Wrapped<To> &destination, const Source &source)
     fence();
 }
 
-/* From a View of rank 0. */
+/* Reads a View of rank 0. */
 template <class From> void deep_copy(real &destination, const Wrapped<From> &source)
 {
     fence();
@@ -121,7 +127,8 @@ void deep_copy(const Space &space, real &destination, const Wrapped<From> &sourc
     destination = source();
 }
 
-/* The arguments are Kokkos's own: indices, pairs and Kokkos::ALL. */
+/* A part of the View, which shares its values and its adjoint. The arguments are Kokkos's own:
+ * indices, pairs and Kokkos::ALL. */
 template <class Plain, class... Slices> auto subview(const Wrapped<Plain> &whole, Slices... slices)
 {
     using Kokkos::subview;

@@ -12,10 +12,12 @@ namespace adtape::kokkos
 namespace detail
 {
 
-/* Outside a body, an atomic addition excludes all others. */
+/* Makes atomic_add atomic outside a traced body, where a plain kernel's threads may call it at
+ * once. */
 __attribute__((visibility("default"))) inline std::mutex element_lock;
 
-/* Where an element is. It borrows the view. */
+/* A view, which it borrows, and the indices of one element. Inside a body its loads and stores are
+ * traced, and outside one each runs as a loop of one item. */
 template <class Space> struct element_address {
     ad_view *view = nullptr;
     size_t rank = 0;
@@ -27,7 +29,7 @@ template <class Space> struct element_address {
             throw error(AD_ERROR_ARGUMENT, "the View has no memory; assign a wrapped one to it");
         if (paths::open)
             return paths::open->load(view, index, rank);
-        /* A failed load has no status of its own to throw. */
+        /* ad_load_at returns no status, so the one to throw is worked out here. */
         const ad_view_spec *spec = ad_view_describe(view);
         bool inside = rank == static_cast<size_t>(spec->rank);
         for (size_t d = 0; inside && d < rank; d++)
@@ -59,6 +61,7 @@ template <class Space> struct element_address {
     }
 };
 
+/* Gives a loaded value its C++ type, and if that is an integer, the bounds of the type. */
 template <class Number> AD_PORTABLE_ Number as_number(real value)
 {
     if constexpr (adtape::detail::is_integer<Number>) {
@@ -69,7 +72,8 @@ template <class Number> AD_PORTABLE_ Number as_number(real value)
     }
 }
 
-/* What a body computes with, for elements of this type. */
+/* For elements of this type, the `type` of a loaded value, and that of a `variable` to keep one
+ * in. */
 template <class Element, bool = std::is_integral_v<Element>> struct number_for {
     using type = real;
     using variable = real;

@@ -33,8 +33,8 @@ inline void fence_kokkos() noexcept
     Kokkos::fence();
 }
 
-/* Unless told otherwise as it starts, Kokkos fences everything before each hook of a kernel, which
- * would take the asynchrony from all plain kernels. A tool that is set by then keeps its say. */
+/* Unless it is told otherwise as it starts, Kokkos fences before each hook of a kernel, which would
+ * make all plain kernels synchronous. We ask it not to, unless a tool has set hooks by then. */
 inline std::atomic<bool> fences_waived;
 
 /* NOLINTNEXTLINE(cert-err58-cpp): it only copies the table of hooks */
@@ -52,8 +52,8 @@ inline const bool asks_to_waive_fences = []() noexcept {
     return true;
 }();
 
-/* The hook in one member of Kokkos's table. `report` is our part of it, and `fenced` says whether
- * the function that we replaced may count on Kokkos's fence. */
+/* Manages one member of Kokkos's table of hooks. Our function there calls `report`, and then the
+ * function that it replaced. `fenced` says that the replaced one may count on a fence by Kokkos. */
 template <auto member, auto report, bool fenced, class = decltype(report)> class hook;
 
 template <auto member, auto report, bool fenced, class... Arguments>
@@ -89,14 +89,16 @@ public:
     }
 
 private:
-    /* Each replaced function has its own link, so a saved table means the same when restored. A
-     * program has few tools. */
+    /* Each function that we have replaced is called by a function of its own, a *link*. So a table
+     * that the user saves means the same when it is restored. A program has few tools, so few links
+     * do. */
     static constexpr size_t links = 8;
     static inline function replaced[links];
     static inline size_t used;
     static inline thread_local bool reported;
 
-    /* The replaced function may in turn call an earlier link. */
+    /* The replaced function may in turn call an earlier link, which must not report the event
+     * again. */
     template <size_t link> static void call(Arguments... arguments)
     {
         const bool again = reported;
@@ -150,7 +152,8 @@ public:
             std::rethrow_exception(std::exchange(thrown_, nullptr));
     }
 
-    /* For a handler. */
+    /* Call it in a catch block. It keeps the exception for `end` inside a plain kernel, and
+     * otherwise throws it on. */
     static void defer_or_rethrow()
     {
 #ifdef KOKKOS_ENABLE_OPENMP
@@ -226,6 +229,8 @@ inline void report_allocation(Kokkos::Tools::SpaceHandle /* space */, const char
     ad_foreign_allocated(begin, bytes + sizeof(Kokkos::Impl::SharedAllocationHeader));
 }
 
+/* Installs all of our hooks together, and removes them when the program or its library is
+ * unloaded. */
 template <class... Hook> class hook_set
 {
 public:
@@ -241,7 +246,7 @@ public:
         tools::set_callbacks(events);
     }
 
-    /* This code may be unloaded while Kokkos goes on. */
+    /* Kokkos may go on after this code has been unloaded, so it must not keep our functions. */
     ~hook_set()
     {
         tools::EventSet events = tools::get_callbacks();

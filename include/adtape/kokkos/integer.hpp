@@ -1,4 +1,6 @@
-/* A loop's index, an element of a View of integers, and what C++'s operators make of them. */
+/* The integers of a loop's body: its indices, the elements of Views of integers, and what C++'s
+ * operators make of them. This file gives them C++'s types and conversions; bounded.hpp computes
+ * their values. */
 #ifndef ADTAPE_KOKKOS_INTEGER_HPP
 #define ADTAPE_KOKKOS_INTEGER_HPP
 
@@ -59,7 +61,7 @@ public:
         return number_.value != 0;
     }
 
-    /* As those of real. */
+    /* This and `peek` give the number, as the functions of `real` with the same names do. */
     AD_PORTABLE_ double value() const
     {
         return number_.value.value();
@@ -85,6 +87,8 @@ namespace detail
 
 template <class T> inline constexpr bool is_integer = std::is_base_of_v<integer, T>;
 
+/* Whether T acts as an integer in an expression: one of ours, a plain one, a condition or an
+ * enum. */
 template <class T>
 inline constexpr bool is_whole = is_integer<T> || std::is_integral_v<T> ||
                                  std::is_same_v<T, condition> ||
@@ -107,12 +111,14 @@ template <class T> constexpr auto promote()
     }
 }
 
+/* The type in which C++ would compute with operands of these types. */
 template <class... T> using arithmetic_type = std::common_type_t<decltype(promote<T>())...>;
 
 template <class A, class B>
 using if_integers =
     std::enable_if_t<is_whole<A> && is_whole<B> && (is_integer<A> || is_integer<B>), int>;
 
+/* Converts a number to Int, as C++ would. */
 template <class Int, class T> bounded converted(const T &value)
 {
     const bounded number = integer(value).number();
@@ -124,8 +130,8 @@ template <class Int, class T> bounded converted(const T &value)
 
 } // namespace detail
 
-/* What stands for an int32_t, a uint32_t or a uint64_t: an element of a View of int, or an
- * expression that C++ would make unsigned. */
+/* An integer that acts as an int32_t, a uint32_t or a uint64_t, such as an element of a View of
+ * int, or an expression that C++ would make unsigned. */
 template <class Int> class typed_integer : public integer
 {
 public:
@@ -188,7 +194,8 @@ public:
     }
 };
 
-/* An element is an integer too, but has assignments of its own. */
+/* Whether T is a variable that the operators below may assign to. An element of a View is an
+ * integer too, but has assignments of its own. */
 template <class T> inline constexpr bool is_assignable_integer = std::is_same_v<T, integer>;
 template <class Int> inline constexpr bool is_assignable_integer<typed_integer<Int>> = true;
 template <class Int> inline constexpr bool is_assignable_integer<integer_variable<Int>> = true;
@@ -198,6 +205,7 @@ struct recorded_either<A, B, std::enable_if_t<is_whole<A> && is_whole<B>>> {
     using type = integer_for<arithmetic_type<A, B>>;
 };
 
+/* Prepares an operand for the operations of bounded.hpp. */
 template <class Int, class T> bounded operand(const T &value)
 {
     return checked(converted<Int>(value));

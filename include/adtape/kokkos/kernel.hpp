@@ -27,12 +27,15 @@ template <class Adjoint> struct scalar_record {
 namespace detail
 {
 
+/* The operands of a kernel, sorted into the three arrays that ad_user_kernel takes. */
 struct operands {
     std::vector<ad_user_view> views;
     std::vector<real> inputs;
     std::vector<real *> outputs;
 };
 
+/* Each of the three kinds of operand adds itself to those arrays, at `slot`. It then turns the C
+ * call into its argument for the user's forward function, or for the pullback. */
 template <class Plain> struct view_operand {
     Wrapped<Plain> wrapped;
     int access;

@@ -21,11 +21,14 @@ namespace adtape::kokkos
 namespace detail
 {
 
+/* What a policy says of a loop: its execution space, its work tag, and the ranges of its
+ * indices. */
 template <class Space, class Tag, size_t rank> struct domain {
     Space space;
     std::array<ad_range, rank> box;
 };
 
+/* The execution space for a loop that is given only a count: the functor's own, or the default. */
 template <class Body, class = void> struct preferred_space {
     using type = Kokkos::DefaultExecutionSpace;
 };
@@ -62,7 +65,8 @@ template <class Body, class... Traits> auto domain_of(const Kokkos::MDRangePolic
     return all;
 }
 
-/* Naming one of these through both bases is ambiguous if the body has it too. */
+/* Detects a functor with its own init, join or final. In a class derived from both the functor and
+ * this struct, such a name is ambiguous. */
 struct reduction_names {
     int init, join, final;
 };
@@ -83,7 +87,7 @@ struct target {
     ad_status (*deliver)(void *result, real value);
 };
 
-/* The same, with the type of the body's accumulator. */
+/* A target, together with the type of the accumulator that the body gets for it. */
 template <class Number> struct typed_target : target {
     using accumulator = Number;
 };
@@ -142,6 +146,7 @@ auto target_of(const Kokkos::Max<Number, Space> &reducer)
     return scalar_target(AD_MAXIMUM, reducer.reference());
 }
 
+/* Calls the body, with a helpful message if it does not take our types. */
 template <class Body, class... Arguments> void invoke(const Body &body, Arguments &&...arguments)
 {
     constexpr bool fits = std::is_invocable_v<const Body &, Arguments...>;
@@ -152,13 +157,15 @@ template <class Body, class... Arguments> void invoke(const Body &body, Argument
         body(std::forward<Arguments>(arguments)...);
 }
 
-/* What the C loop calls back. `run` passes indices and accumulators to the body. */
+/* Runs a C++ body as a loop of the C interface. `run` passes indices and accumulators to the
+ * body. */
 struct tracing {
     std::function<void(const ad_real *index, real *accumulators)> run;
     std::vector<ad_reduction> operations;
     std::exception_ptr thrown;
 
-    /* An active `start` is the library's stand-in for what earlier items have accumulated. */
+    /* Runs the body once for each of its paths, and returns the item's term for each reduction. An
+     * active `start` is the library's stand-in for what earlier items have accumulated. */
     std::vector<real> trace_paths(const ad_real *index, const ad_real *start) const
     {
         paths all;
@@ -178,7 +185,8 @@ struct tracing {
         return terms;
     }
 
-    /* No exception may pass through the library. */
+    /* The body that the C loop calls. No exception may pass through the library, so one is kept
+     * here and fails the trace. */
     static void trace(const ad_real *index, ad_real *terms, void *user) noexcept
     {
         auto &self = *static_cast<tracing *>(user);
@@ -194,6 +202,8 @@ struct tracing {
         }
     }
 
+    /* Runs the loop, delivers its results, and throws its failure. `type` identifies the closure's
+     * type. */
     ad_status launch(const void *type, const char *label, const ad_range *box, size_t rank,
                      int threads, std::initializer_list<target> targets)
     {
@@ -231,7 +241,8 @@ struct tracing {
     }
 };
 
-/* Its bounds are those of its start, so that only the item's own term is checked for size. */
+/* Gives an accumulator its C++ type. An integer gets the bounds of its starting value, 0, so that
+ * only the item's own term is checked for size. */
 template <class Number> Number as_accumulator(real value)
 {
     if constexpr (std::is_same_v<Number, real>)
@@ -246,8 +257,8 @@ inline integer as_index(ad_real index, ad_range range)
     return integer(adtape::detail::bounded{index, first, std::fmax(first, end - 1)});
 }
 
-/* `leading` is the tag, if any, and the indices. A body may declare real accumulators for integer
- * results. */
+/* Calls the body with accumulators of the types that it takes: it may declare real ones for integer
+ * results. `leading` is the work tag, if any, and the indices. */
 template <class... Numbers, class Body, size_t... k, class... Leading>
 void run_body(const Body &body, [[maybe_unused]] real *accumulators, std::index_sequence<k...>,
               Leading... leading)
@@ -274,7 +285,8 @@ void run_item(const Body &body, const ad_range *box, const ad_real *index, real 
         run_body<Numbers...>(body, accumulators, results, Tag{}, as_index(index[d], box[d])...);
 }
 
-/* It has a frame of its own, above which the stack is its callers'. */
+/* Runs any parallel_for or parallel_reduce. It is not inlined, so that all of the stack above its
+ * frame belongs to its callers: see captures.hpp. */
 template <class Space, class Tag, size_t rank, class Body, class... Results>
 __attribute__((noinline)) void loop(const char *label, const domain<Space, Tag, rank> &all,
                                     const Body &body, Results &...results)
@@ -285,8 +297,9 @@ __attribute__((noinline)) void loop(const char *label, const domain<Space, Tag, 
                       "Kokkos::Sum, Min or Max of adtape::real as the result");
     static_assert(sizeof...(Results) == 0 || !std::is_final_v<Body>,
                   "adtape cannot tell whether a final functor has its own join; remove `final`");
-    /* Views are active only in a recording, so a survey outside one does not count there. The
-     * address also names the closure's type. */
+    /* Whether this type of closure has passed a stack scan, outside a recording and inside one.
+     * Views are active only inside, so the two count apart. The array's address also identifies the
+     * type. */
     static bool stack_scanned[2];
     bool *const passed =
         __libc_single_threaded ? &stack_scanned[ad_foreign_is_recording()] : nullptr;

@@ -1,9 +1,15 @@
-/* Tracing a body that branches. Nothing here is for users.
+/* Traces a body that branches. Nothing here is for users.
  *
- * The body runs once for each path through its branches, depth first. A run repeats
- * the one before up to that one's last open fork, and takes the other side there.
- * While it repeats, loads and decisions come from a log and stores are dropped, so
- * each reaches the loop once, under the conditions that lead to it. Loading again
+ * A C++ `if` on a traced value can take only one side, so the body is run once for each path
+ * through its branches, depth first. For `t = x(i); if (t > 0) y(i) = t; else y(i) = 0;` the loop
+ * gets:
+ *
+ *     first run:    t = load x[i];  where (t > 0)   store y[i] = t
+ *     second run:                   where !(t > 0)  store y[i] = 0
+ *
+ * Each run repeats the one before, up to the last branch that has an untried side, and takes that
+ * side. While it repeats, loads and decisions come from a log, and stores are dropped. So each
+ * reaches the loop once, under the conditions that lead to it. Loading again would be wrong: it
  * would see stores that, for the item, lie in the future. */
 #ifndef ADTAPE_KOKKOS_PATHS_HPP
 #define ADTAPE_KOKKOS_PATHS_HPP
@@ -13,12 +19,16 @@
 namespace adtape::kokkos::detail
 {
 
+/* The search through one body's paths. While it lives, it decides this thread's branches on traced
+ * values. */
 class paths
 {
 public:
+    /* The most paths in a body. Every item computes all of them, and a loop with a traced bound has
+     * no end of paths, so there must be a limit. */
     static constexpr int most = 256;
 
-    /* This thread's, or null outside a body. */
+    /* The search that this thread has under way, or null outside a body. */
     __attribute__((visibility("default"))) static inline thread_local paths *open;
 
     paths()
@@ -58,7 +68,7 @@ public:
         return false;
     }
 
-    /* Holds for the items that take the path of the last run. */
+    /* The condition that holds for the items that take the path of the last run. */
     real taken() const
     {
         real all = 1;
@@ -68,6 +78,7 @@ public:
         return all;
     }
 
+    /* Traces a load, or gives the value from the log if this run is repeating one. */
     real load(ad_view *view, const real *index, size_t rank)
     {
         on_host_ = is_on_host(view);
@@ -98,6 +109,8 @@ private:
         fork
     };
 
+    /* One entry of the log. `value` is what was loaded, or a fork's condition; `side` is the one
+     * taken. */
     struct event {
         action kind;
         ad_real value;
@@ -111,6 +124,7 @@ private:
                     "else the second time; it must change nothing but Views and its own variables");
     }
 
+    /* The next event of the log, or null once the run has gone past what it repeats. */
     const event *repeat(action kind)
     {
         if (position_ == log_.size())
@@ -127,6 +141,7 @@ private:
         return value;
     }
 
+    /* Chooses the side of a branch: the logged one, or at a new branch, the true one. */
     bool fork(ad_real holds)
     {
         if (const event *past = repeat(action::fork))

@@ -1,4 +1,4 @@
-/* Kokkos's memory and execution spaces, in our terms. */
+/* Maps Kokkos's memory spaces to ours, and orders our work with that of its execution spaces. */
 #ifndef ADTAPE_KOKKOS_SPACE_HPP
 #define ADTAPE_KOKKOS_SPACE_HPP
 
@@ -10,6 +10,7 @@ namespace adtape::kokkos
 namespace detail
 {
 
+/* A false that depends on a type, for a static_assert that fails only if it is instantiated. */
 template <class> inline constexpr bool never = false;
 
 template <class Memory> constexpr ad_space space_of()
@@ -26,9 +27,9 @@ template <class Memory> constexpr ad_space space_of()
     return device ? AD_CUDA : AD_HOST;
 }
 
-/* For its lifetime, our work is ordered with that of an execution space. One on the
- * host has no queue, so work there must be complete when a call returns. Only HPX's needs a
- * fence; inside a plain kernel, that of any other would wait for the kernel itself. */
+/* While this lives, our work is ordered with that of an execution space. A space on the host has no
+ * queue, so work there is complete when a call returns. Only HPX needs a fence; with any other back
+ * end, a fence inside a plain kernel would wait for the kernel itself. */
 template <class Space> class stream_order
 {
     static_assert(space_of<typename Space::memory_space>() == AD_HOST);
@@ -123,7 +124,8 @@ private:
 };
 #endif
 
-/* We work on host memory at once, even for a space whose queued kernels may be using it. */
+/* Waits for a GPU's space if the work is on host memory. We do such work at once, while the space's
+ * queued kernels may still be using the memory. */
 template <class Space> void fence_if_on_host(const Space &space, bool on_host)
 {
     if (on_host && space_of<typename Space::memory_space>() != AD_HOST)
@@ -135,7 +137,8 @@ inline bool is_on_host(const ad_view *ours)
     return ours && ad_view_describe(ours)->space == AD_HOST;
 }
 
-/* Runs `work`, which gets the number of host threads and returns a status. */
+/* Runs `work` in order with the space, and throws its failure. It is given the number of host
+ * threads, and returns a status. */
 template <class Space, class Work> void run_on(const Space &space, const Work &work)
 {
     hooks::install();
@@ -144,7 +147,8 @@ template <class Space, class Work> void run_on(const Space &space, const Work &w
     order.finish();
 }
 
-/* The same for one element, which a plain kernel's threads may all ask for at once. */
+/* Does the same for the load or store of one element, which all threads of a plain kernel may ask
+ * for at once. */
 template <class Space, class Work> void run_for_element(const Work &work)
 {
     try {

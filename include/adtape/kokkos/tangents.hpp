@@ -11,6 +11,7 @@ namespace adtape::kokkos
 namespace detail
 {
 
+/* Kokkos's data type for a rank: the element type followed by that many stars. */
 template <class Element, int rank> struct with_rank {
     using type = typename with_rank<Element, rank - 1>::type *;
 };
@@ -19,7 +20,7 @@ template <class Element> struct with_rank<Element, 0> {
     using type = Element;
 };
 
-/* A strided View like Plain, with `more` dimensions. */
+/* The type of a strided View like Plain, with `more` further dimensions. */
 template <class Plain, int more> struct strided_type;
 
 template <template <class, class...> class Kind, class Data, class... Properties, int more>
@@ -42,7 +43,8 @@ struct strided_type<Kind<Data, Properties...>, more> {
                       Kokkos::LayoutStride, typename Plain::device_type>;
 };
 
-/* The model's memory, from its first element on, as the handle describes it. */
+/* Returns a strided View of the model's memory, from its first element on, as the handle describes
+ * it. */
 template <int more, class Plain> auto reinterpreted(const Wrapped<Plain> &model, view handle)
 {
     const Plain &plain = wrapped_access::plain(model);
@@ -82,9 +84,9 @@ template <class Plain> auto flat(const Wrapped<Plain> &whole)
                                     detail::find(spec, detail::wrapped_access::plain(whole)));
 }
 
-/* The reverse, for memory of your own: the last dimension, of extent k + 1, becomes each
- * element's value and tangents. With LayoutRight they lie together, with LayoutLeft in
- * planes. The result is strided. */
+/* The reverse of `flat`, for memory of your own: the last dimension, of extent k + 1, becomes each
+ * element's value and tangents. With LayoutRight they lie together, and with LayoutLeft in planes.
+ * The result is strided. */
 template <class Plain> auto with_tangents(const Wrapped<Plain> &planes)
 {
     ad_view_spec spec = detail::describe(planes);

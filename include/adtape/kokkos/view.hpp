@@ -1,4 +1,5 @@
-/* Kokkos Views that a recording can follow. */
+/* Wrapped, which stands in for a Kokkos View so that a recording can follow it, and the functions
+ * that make one. */
 #ifndef ADTAPE_KOKKOS_VIEW_HPP
 #define ADTAPE_KOKKOS_VIEW_HPP
 
@@ -25,7 +26,8 @@ namespace detail
  * no address. */
 inline constexpr uintptr_t wrapped_tag = 0xffff616474617065;
 
-/* A shared_ptr that __host__ __device__ code may copy. */
+/* A counted reference to our view and to Kokkos's memory. It acts as a shared_ptr, but __host__
+ * __device__ code may copy it. */
 class shared_view
 {
 public:
@@ -83,7 +85,8 @@ private:
     state *state_ = nullptr;
 };
 
-/* Reaches a wrapped View's plain one without giving up custody. */
+/* The adapter's own access to a wrapped View's plain one. Unlike values(), it does not tell the
+ * library that the user can write the memory. */
 struct wrapped_access {
     template <class Wrapped> static const auto &plain(const Wrapped &wrapped)
     {
@@ -106,6 +109,8 @@ template <class Plain> const ad_view_spec &describe(const Wrapped<Plain> &wrappe
     return adtape::detail::describe(wrapped.get());
 }
 
+/* Returns the spec with these tangents, and with an adjoint if that is asked for and the type
+ * allows. */
 inline ad_view_spec with(ad_view_spec spec, Tangents each, bool adjoint)
 {
     spec.tangents = each.count;

@@ -5,7 +5,7 @@ EXECUTOR_SUITE(view_external_writes)
 
 #define UNSEEN(tape, y) FAILS(ad_grad(tape, y, NULL, 0, NULL), AD_ERROR_STATE, "through a pointer")
 
-/* The first is compared element by element, and the second by hashes. */
+/* Fingerprints of the first size are copies, and of the second are hashes. */
 static const int64_t sizes[] = {5, 70001};
 
 static ad_view *wrapped(ad_space space, double *array, int64_t count)

@@ -1,4 +1,4 @@
-/* Seals, against the places of the elements as index arithmetic gives them. */
+/* Checks that fingerprints show a change in just those parts that index arithmetic says hold it. */
 #include "view/state/fingerprints.h"
 #include "base/macros.h"
 #include "support/check.h"

@@ -1,3 +1,4 @@
+/* Plain reads and writes of memory in either space, for the tests of this folder. */
 #include "view/state/plain.h"
 
 double *array_in(ad_space space, const double *values, int64_t count)

@@ -8,10 +8,10 @@
 /* An array of the user's in the space, which lasts until the test ends. */
 double *array_in(ad_space space, const double *values, int64_t count);
 
-/* Assigns elements of such an array, unseen by the open recording. */
+/* Assigns elements of such an array, without the open recording's knowledge. */
 void write_plainly(ad_space space, double *at, const double *values, int64_t count);
 
-/* Copies them to the host. */
+/* Copies elements of such an array to the host. */
 double *read_plainly(ad_space space, double *at, int64_t count);
 
 #endif

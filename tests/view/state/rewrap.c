@@ -102,7 +102,7 @@ EXECUTOR_TEST(view_rewrap, a_write_just_before_the_free_is_not_taken_for_the_lib
 
 EXECUTOR_TEST(view_rewrap, memory_that_was_left_as_it_was_found_may_have_been_filled_anew)
 {
-    /* The first is compared element by element, and the second by hashes. */
+    /* Fingerprints of the first size are copies, and of the second are hashes. */
     for (int64_t count = 2; count < 100000; count *= 35000)
         for (int factor = 1; factor <= 2; factor++) {
             double *array = array_in(space, filled((size_t)count, 1), count);

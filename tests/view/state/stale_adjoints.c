@@ -1,4 +1,4 @@
-/* Adjoints that an earlier sweep wrote. */
+/* What becomes of adjoints that an earlier sweep wrote, when a later sweep does not write them. */
 #include "view/state/plain.h"
 
 EXECUTOR_SUITE(view_stale_adjoints)
