@@ -145,34 +145,35 @@ TEST(checkpoint_budgets, the_process_grows_by_no_more_than_the_budget_and_one_st
     SAME(((double *)adjoints_of(x))[5], ldexp(1, -24));
 }
 
-typedef struct watched {
+typedef struct progress_log {
     physics system;
     int64_t reports, done, total, cancel_at;
-} watched;
+} progress_log;
 
-static int watch(int64_t done, int64_t total, void *user)
+static int log_progress(int64_t done, int64_t total, void *user)
 {
-    watched *w = user;
+    progress_log *w = user;
     cr_expect(done == 1 || (done == w->done + 1 && total == w->total));
     w->done = done;
     w->total = total;
     return ++w->reports == w->cancel_at;
 }
 
-static ad_status watched_loop(trial *t, watched *w, int64_t cancel_at)
+static ad_status logged_loop(trial *t, progress_log *w, int64_t cancel_at)
 {
     OK(trial_begin(t));
-    *w = (watched){t->system, .cancel_at = cancel_at};
-    return trial_loop(
-        t, (ad_checkpoint_spec){.user = w, .steps = 10, .budget.snapshots = 3, .progress = watch});
+    *w = (progress_log){t->system, .cancel_at = cancel_at};
+    return trial_loop(t,
+                      (ad_checkpoint_spec){
+                          .user = w, .steps = 10, .budget.snapshots = 3, .progress = log_progress});
 }
 
 TEST(checkpoint_budgets, progress_counts_the_loop_and_then_each_sweep_to_its_end)
 {
     trial t = trial_new(AD_HOST, COUPLED);
-    watched w;
+    progress_log w;
     outcome found;
-    OK(watched_loop(&t, &w, 0));
+    OK(logged_loop(&t, &w, 0));
     cr_expect(w.done == 10 && w.total == 10);
     OK(trial_end(&t));
     OK(trial_sweep(&t, &found));
@@ -186,16 +187,16 @@ TEST(checkpoint_budgets, cancelling_stops_at_once_and_spoils_nothing)
     trial t = trial_new(AD_HOST, COUPLED);
     t.system.spare = rod_view(AD_HOST, 0, 1);
     const outcome want = stored_outcome(&t, 10);
-    watched w;
+    progress_log w;
     outcome got;
     for (int64_t at = 1; at <= 10; at++) {
-        FAILS(watched_loop(&t, &w, at), AD_ERROR_CANCELLED, "of 10 steps");
+        FAILS(logged_loop(&t, &w, at), AD_ERROR_CANCELLED, "of 10 steps");
         FAILS(ad_tape_end(t.tape), AD_ERROR_CANCELLED, "\"physics\" was cancelled");
         cr_expect(w.system.calls == at && isnan(ad_peek(t.result.cost)));
         SAME(((double *)values_of(t.field))[2], sin(4));
     }
     for (int64_t at = 11; at <= 25; at++) {
-        OK(watched_loop(&t, &w, at));
+        OK(logged_loop(&t, &w, at));
         OK(trial_end(&t));
         FAILS(trial_sweep(&t, &got), AD_ERROR_CANCELLED, "the sweep of");
         cr_expect_eq(w.system.calls, at);

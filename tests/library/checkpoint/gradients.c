@@ -37,7 +37,7 @@ EXECUTOR_TEST(checkpoint_gradients, views_get_the_bits_of_the_stored_loop)
     check_same_bits(&t, (ad_checkpoint_spec){.assigns_next = true});
 }
 
-EXECUTOR_TEST(checkpoint_gradients, scalars_and_views_together_get_those_bits)
+EXECUTOR_TEST(checkpoint_gradients, scalars_and_views_together_get_the_bits_of_the_stored_loop)
 {
     trial t = trial_new(space, COUPLED);
     check_same_bits(&t, (ad_checkpoint_spec){.assigns_next = true});

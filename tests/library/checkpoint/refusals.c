@@ -279,7 +279,7 @@ static int decay_elsewhere_and_count(ad_checkpoint_step *step, void *user)
     return decay_elsewhere(step, user);
 }
 
-EXECUTOR_TEST(checkpoint_refusals, so_are_those_that_read_it_and_update_a_scalar_or_stop)
+EXECUTOR_TEST(checkpoint_refusals, steps_that_only_read_the_state_they_computed_are_refused)
 {
     for (int k = 0; k < 4; k++) {
         ad_view *x = VIEW(DOUBLES(1, 3), AD_SHAPE(2), .space = space, .adjoint = true);

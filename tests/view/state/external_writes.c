@@ -3,7 +3,8 @@
 
 EXECUTOR_SUITE(view_external_writes)
 
-#define UNSEEN(tape, y) FAILS(ad_grad(tape, y, NULL, 0, NULL), AD_ERROR_STATE, "through a pointer")
+#define FINDS_WRITE(tape, y)                                                                       \
+    FAILS(ad_grad(tape, y, NULL, 0, NULL), AD_ERROR_STATE, "through a pointer")
 
 /* Fingerprints of the first size are copies, and of the second are hashes. */
 static const int64_t sizes[] = {5, 70001};
@@ -24,7 +25,7 @@ EXECUTOR_TEST(view_external_writes, a_write_to_any_element_of_wrapped_memory_fai
             write_plainly(space, array + at, DOUBLES(5), 1);
             const ad_real y = total(u);
             OK(ad_tape_end(tape));
-            UNSEEN(tape, y);
+            FINDS_WRITE(tape, y);
         }
 }
 
@@ -40,7 +41,7 @@ EXECUTOR_TEST(view_external_writes, a_write_to_an_address_given_out_during_the_r
         const ad_real y = total(copy);
         OK(ad_tape_end(tape));
         if (writes)
-            UNSEEN(tape, y);
+            FINDS_WRITE(tape, y);
         else
             SAME(slope(tape, y, k), 3);
     }
@@ -59,7 +60,7 @@ EXECUTOR_TEST(view_external_writes, a_write_is_found_though_it_is_undone_or_adde
         const ad_real y = total(u);
         write_plainly(space, array, DOUBLES(1), !adds);
         OK(ad_tape_end(tape));
-        UNSEEN(tape, y);
+        FINDS_WRITE(tape, y);
     }
 }
 
@@ -74,7 +75,7 @@ EXECUTOR_TEST(view_external_writes, an_assignment_beside_a_write_does_not_hide_i
         OK(ad_view_fill(PART(u, AD_SLICE(1, sizes[s])), ad_input(2)));
         const ad_real y = total(u);
         OK(ad_tape_end(tape));
-        UNSEEN(tape, y);
+        FINDS_WRITE(tape, y);
     }
 }
 
@@ -88,7 +89,7 @@ EXECUTOR_TEST(view_external_writes, linear_algebra_finds_a_write_too)
     OK(ad_matmul(b, a, ACTIVE(1, 1), NULL));
     const ad_real y = total(b);
     OK(ad_tape_end(tape));
-    UNSEEN(tape, y);
+    FINDS_WRITE(tape, y);
 }
 
 EXECUTOR_TEST(view_external_writes, writes_that_no_derivative_passes_through_are_allowed)
@@ -110,7 +111,7 @@ EXECUTOR_TEST(view_external_writes, writes_that_no_derivative_passes_through_are
         const ad_real logged = total(work);
         OK(ad_tape_end(tape));
         SAME(slope(tape, y, k), 6 * (double)n);
-        UNSEEN(tape, logged);
+        FINDS_WRITE(tape, logged);
     }
 }
 
@@ -149,7 +150,7 @@ EXECUTOR_TEST(view_external_writes, a_checkpointed_step_may_write_plainly_only_w
         const ad_real y = ad_mul(k, total(u));
         OK(ad_tape_end(tape));
         if (active)
-            UNSEEN(tape, y);
+            FINDS_WRITE(tape, y);
         else
             SAME(slope(tape, y, k), 8);
     }
@@ -176,7 +177,7 @@ TEST(view_external_writes, a_gather_of_few_rows_minds_writes_to_those_rows_alone
         if (changed == 8)
             SAME(slope(tape, y, k), 2 * COLUMNS);
         else
-            UNSEEN(tape, y);
+            FINDS_WRITE(tape, y);
     }
 }
 
@@ -214,7 +215,7 @@ TEST(view_external_writes, a_loop_with_few_indices_from_data_minds_writes_to_tho
                               AD_REDUCTIONS(AD_SUM), NULL, &y));
         OK(ad_tape_end(tape));
         if (writes[w].is_read)
-            UNSEEN(tape, y);
+            FINDS_WRITE(tape, y);
         else
             SAME(slope(tape, y, k), 6);
     }

@@ -4,7 +4,7 @@
 
 EXECUTOR_SUITE(view_stale_tangents)
 
-#define UNSEEN(call) FAILS(call, AD_ERROR_STATE, "through a pointer")
+#define FINDS_WRITE(call) FAILS(call, AD_ERROR_STATE, "through a pointer")
 
 /* A view whose values are all 1, and whose tangents are 2 and 3. */
 typedef struct dual {
@@ -49,8 +49,8 @@ EXECUTOR_TEST(view_stale_tangents, a_write_to_a_value_fails_the_next_use_of_its_
         OK(for_each(square, (operands){u.view, u.view}));
         write_element(space, u.planes[0], n - 1, 5);
         ad_real y;
-        UNSEEN(k & 4 ? ad_deep_copy(copy, u.view) : ad_view_sum(u.view, &y));
-        UNSEEN(ad_tape_end(tape));
+        FINDS_WRITE(k & 4 ? ad_deep_copy(copy, u.view) : ad_view_sum(u.view, &y));
+        FINDS_WRITE(ad_tape_end(tape));
     }
 }
 
@@ -64,7 +64,7 @@ EXECUTOR_TEST(view_stale_tangents, a_write_to_an_address_given_out_during_the_re
         write_element(space, u.planes[0], 1, 5);
         ad_real y;
         if (used)
-            UNSEEN(ad_view_sum(u.view, &y));
+            FINDS_WRITE(ad_view_sum(u.view, &y));
         else
             SAME(first_tangent(total(u.view)), 8);
         ad_tape_end(tape);
