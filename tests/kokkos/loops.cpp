@@ -1,4 +1,5 @@
-/* Expected values are worked by hand, or come from the same body under plain Kokkos. */
+/* parallel_for and parallel_reduce. Expected values come from the same body under plain Kokkos, or
+ * are worked out from calculus and are model-labelled. */
 #include "kokkos/residual.hpp"
 #include "kokkos/support.hpp"
 

@@ -1,3 +1,4 @@
+/* Runs the Kokkos tests, between the start and the end of Kokkos. */
 #include "cpp/check.hpp"
 
 #include <Kokkos_Core.hpp>

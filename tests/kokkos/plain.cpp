@@ -1,4 +1,5 @@
-/* Plain Kokkos during a recording. Expected values are worked by hand. */
+/* Plain Kokkos during a recording. Expected values are worked out from calculus, and are
+ * model-labelled. */
 #include "kokkos/support.hpp"
 
 #include <thread>

@@ -1,4 +1,5 @@
-/* Views whose elements carry tangents. Expected values are worked by hand. */
+/* Views whose elements carry tangents. Expected values are worked out from calculus, and are
+ * model-labelled. */
 #include "kokkos/support.hpp"
 
 #include <Kokkos_DynRankView.hpp>

@@ -1,4 +1,5 @@
-/* Wrapping Views, and operations on whole ones. Expected values are worked by hand. */
+/* Wrapping Views, and operations on whole ones. Expected values are worked out from calculus, and
+ * are model-labelled. */
 #include "kokkos/support.hpp"
 
 #include <Kokkos_DynRankView.hpp>

@@ -1,3 +1,4 @@
+/* The values and gradients of checkpointed loops, against the same steps on a plain recording. */
 #include "system.h"
 
 #include <inttypes.h>

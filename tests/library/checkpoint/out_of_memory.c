@@ -1,3 +1,4 @@
+/* A checkpointed loop and its sweep when each allocation in turn fails. */
 #include "base/faulty_memory.h"
 #include "system.h"
 

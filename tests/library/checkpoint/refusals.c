@@ -1,3 +1,4 @@
+/* Steps that break the rules of a checkpointed loop, and bad arguments to it. */
 #include "system.h"
 
 EXECUTOR_SUITE(checkpoint_refusals)

@@ -1,3 +1,4 @@
+/* The system that the tests of this folder step, and the two ways to run it. */
 #include "system.h"
 
 typedef struct rod {
