@@ -19,7 +19,8 @@ static ad_order order_of(const ad_view_spec *spec)
                                                                             : AD_ORDER_ANY;
 }
 
-static void describe(const ad_binding *binding, ad_batch_signature *signature, ad_place *places)
+static void describe_views(const ad_binding *binding, ad_batch_signature *signature,
+                           ad_place *places)
 {
     const size_t status_port = ad_status_port(binding->argument_count, binding->result_count);
     for (size_t p = 0; p < status_port + 2; p++) {
@@ -79,7 +80,7 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
     const size_t key_size =
         offsetof(ad_batch_signature, ports) + (list_port + 1) * sizeof *signature.ports;
     ad_place places[AD_MAX_BATCH_PORTS];
-    describe(binding, &signature, places);
+    describe_views(binding, &signature, places);
     places[list_port + 1] = (ad_place){row ? ad_view_address(row) : NULL, .column_stride = 1};
     int64_t tallies[AD_MAX_TALLIES] = {0};
     const ad_launch launch = {.extents = {list->buffer ? list->spec.extents[0] : binding->items},
@@ -98,8 +99,8 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
     AD_TRY(find_plan(&a, true, &relaxed));
     a.relaxed = relaxed;
     AD_TRY(ad_run_with_repairs_if_needed(&relaxed->relaxation, run_attempt, &a));
-    if (tallies[AD_TALLY_LONG_INTEGERS])
-        return ad_fail_long_integer();
+    if (tallies[AD_TALLY_INEXACT_INTEGERS])
+        return ad_fail_inexact_integer();
     *report = (ad_batch_report){.diverged = tallies[AD_TALLY_DIVERGED],
                                 .nonfinite = tallies[AD_TALLY_NONFINITE],
                                 .paths = 1,
@@ -116,14 +117,14 @@ ad_status ad_replay(const ad_program *program, const ad_binding *binding, double
     if (!row)
         return replay(program, binding, NULL, report);
     ad_buffer buffer;
-    const ad_view home =
-        ad_row_over(row, (int64_t)ad_sums_length(&binding->sums), AD_FLOAT64, &buffer);
-    if (binding->space == AD_HOST || !home.spec.extents[0])
-        return replay(program, binding, &home, report);
-    AD_SCOPED_VIEW away = {0};
-    AD_TRY(ad_view_temporary_like(&home, binding->space, &away));
-    AD_TRY(replay(program, binding, &away, report));
-    return ad_copy_values(&home, &away);
+    const ad_view on_host =
+        ad_view_of_array(row, (int64_t)ad_sums_length(&binding->sums), AD_FLOAT64, &buffer);
+    if (binding->space == AD_HOST || !on_host.spec.extents[0])
+        return replay(program, binding, &on_host, report);
+    AD_SCOPED_VIEW on_device = {0};
+    AD_TRY(ad_view_temporary_like(&on_host, binding->space, &on_device));
+    AD_TRY(replay(program, binding, &on_device, report));
+    return ad_copy_values(&on_host, &on_device);
 }
 
 static ad_status replay_part(void *program, const ad_binding *part, double *row,
@@ -169,7 +170,7 @@ static ad_status run(const ad_program *program, const ad_batch_call *call)
     if (ad_batch_is_node(&binding))
         return ad_tape_keep_error(ad_batch_record(program, &binding, report));
     AD_TRY(ad_tape_keep_error(ad_batch_detach(&binding)));
-    return ad_batch_keep(ad_batch_run(program, &binding, report));
+    return ad_batch_keep_error(ad_batch_run(program, &binding, report));
 }
 
 ad_status ad_batch_eval(const ad_program *program, ad_view *const *arguments, size_t argument_count,

@@ -110,9 +110,10 @@ static ad_status bind_options(ad_binding *b, const ad_batch_options *options)
 
 void ad_binding_lay_out(ad_binding *b, const size_t *widths)
 {
-    ad_sums *sums = &b->sums;
-    *sums = (ad_sums){(uint32_t)b->argument_count, (uint32_t)(b->argument_count + b->result_count),
-                      .has_moments = b->summary != NULL};
+    ad_sum_layout *sums = &b->sums;
+    *sums = (ad_sum_layout){(uint32_t)b->argument_count,
+                            (uint32_t)(b->argument_count + b->result_count),
+                            .has_moments = b->summary != NULL};
     for (size_t p = 0; p < sums->port_count; p++) {
         sums->widths[p] = (uint32_t)widths[p];
         sums->summed[p] = ad_binding_output(b, p)->spec.rank == 1;
@@ -137,7 +138,7 @@ ad_status ad_fail_uncounted(void)
                    "`items` in the options to the number of samples");
 }
 
-ad_status ad_fail_long_integer(void)
+ad_status ad_fail_inexact_integer(void)
 {
     return ad_fail(AD_ERROR_ARGUMENT,
                    "an int64 argument of the batch is 2^53 or more in size, where doubles skip "
@@ -163,21 +164,21 @@ static ad_status check_overlaps(const ad_binding *b)
 static ad_status check_seeds(const ad_binding *b)
 {
     const size_t count = b->argument_count + b->result_count;
-    size_t blank = 0;
+    size_t unwritten = 0;
     for (size_t p = count + b->argument_count; p < 2 * count; p++) {
         const ad_buffer *seeds = b->views[p].buffer;
         if (!seeds)
             continue;
         if (!seeds->owned || seeds->exposed || seeds->writes || !ad_view_size(&b->views[p]))
             return AD_OK;
-        blank = p;
+        unwritten = p;
     }
-    if (!blank)
+    if (!unwritten)
         return AD_OK;
     return ad_fail(AD_ERROR_ARGUMENT,
                    "%s holds the seeds, but was never written; write it, or give the results no "
                    "adjoints to differentiate their sum",
-                   name_of(b, blank).text);
+                   name_of(b, unwritten).text);
 }
 
 ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argument_count,

@@ -20,7 +20,7 @@ typedef struct ad_binding {
     ad_space space;
     int64_t first_item, items;
     uint64_t seed;
-    ad_sums sums;
+    ad_sum_layout sums;
     ad_summary *summary;
     ad_progress_function progress;
     void *user;
@@ -49,7 +49,7 @@ ad_status ad_binding_will_write(const ad_binding *binding);
 
 /* The failures that the code of a program and the scalar tape of a model both find. */
 ad_status ad_fail_uncounted(void);
-ad_status ad_fail_long_integer(void);
+ad_status ad_fail_inexact_integer(void);
 
 static inline size_t ad_status_port(size_t argument_count, size_t result_count)
 {

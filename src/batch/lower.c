@@ -122,7 +122,7 @@ static void write_statuses(const writer *w, uint32_t port)
                                         ad_emit_op(builder, AD_OP_NE, w->poison, w->poison, 0));
     const ad_ref flags[] = {[AD_TALLY_DIVERGED] = w->diverged,
                             [AD_TALLY_NONFINITE] = nonfinite,
-                            [AD_TALLY_LONG_INTEGERS] = w->rounded};
+                            [AD_TALLY_INEXACT_INTEGERS] = w->rounded};
     for (uint32_t t = 0; t < AD_LENGTH(flags); t++)
         if (flags[t] || t == AD_TALLY_NONFINITE) /* without any, totals would go unchecked */
             ad_emit(builder, (ad_instr){.kind = AD_TALLY, .args = {flags[t]}, .tally = t});

@@ -7,7 +7,7 @@
 enum {
     AD_TALLY_DIVERGED,
     AD_TALLY_NONFINITE,
-    AD_TALLY_LONG_INTEGERS /* the items that load one that a double may not hold */
+    AD_TALLY_INEXACT_INTEGERS /* the items that load one that a double may not hold */
 };
 
 /* All that the code depends on, besides the program. It has no padding, and

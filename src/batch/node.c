@@ -14,7 +14,7 @@ typedef struct batch_node {
 } batch_node;
 
 /* Whether the port holds what a recording would have to follow, if it has used the view. */
-static bool matters(const ad_binding *b, size_t port)
+static bool carries_derivatives(const ad_binding *b, size_t port)
 {
     return port >= b->argument_count || b->views[port].spec.adjoint;
 }
@@ -31,7 +31,7 @@ bool ad_batch_is_node(const ad_binding *b)
             return false;
         /* The adjoints of ad_batch_grad's views are its own, unless the recording has them. */
         related |= p < b->argument_count && view->spec.adjoint && !b->differentiate;
-        related |= matters(b, p) && ad_view_is_tracked(view);
+        related |= carries_derivatives(b, p) && ad_view_is_tracked(view);
     }
     return related;
 }
@@ -43,11 +43,11 @@ static ad_status forward(ad_operation *operation)
 }
 
 /* A batch overwrites adjoints and a pullback adds to them, so they pass through temporaries. */
-typedef struct slopes {
+typedef struct argument_adjoints {
     ad_view views[AD_MAX_ARGUMENTS];
-} slopes;
+} argument_adjoints;
 
-static void drop_slopes(slopes *s)
+static void drop_adjoints(argument_adjoints *s)
 {
     for (size_t a = 0; a < AD_LENGTH(s->views); a++)
         ad_view_drop(&s->views[a]);
@@ -58,7 +58,7 @@ static ad_status pullback(ad_operation *operation)
     const batch_node *node = operation->spec.user;
     const ad_operation_view *views = operation->views;
     const size_t arguments = node->program->argument_count, count = operation->count;
-    __attribute__((cleanup(drop_slopes))) slopes shares = {0};
+    __attribute__((cleanup(drop_adjoints))) argument_adjoints temporaries = {0};
     ad_binding b = {.argument_count = arguments,
                     .result_count = count - arguments,
                     .space = node->options.offload ? AD_CUDA : views[0].values.spec.space,
@@ -75,15 +75,15 @@ static ad_status pullback(ad_operation *operation)
         widths[p] = (size_t)spec.extents[spec.rank - 1];
         spec.type = AD_FLOAT64;
         if (p < arguments && views[p].adjoint.buffer)
-            AD_TRY(ad_view_temporary(&spec, &shares.views[p]));
+            AD_TRY(ad_view_temporary(&spec, &temporaries.views[p]));
         b.views[p] = views[p].before;
-        b.views[count + p] = p < arguments ? shares.views[p] : views[p].adjoint;
+        b.views[count + p] = p < arguments ? temporaries.views[p] : views[p].adjoint;
     }
     ad_binding_lay_out(&b, widths);
     AD_TRY(ad_batch_run(node->program, &b, &(ad_batch_report){0}));
     for (size_t a = 0; a < arguments; a++)
-        if (shares.views[a].buffer)
-            AD_TRY(ad_view_accumulate(&views[a].adjoint, &shares.views[a]));
+        if (temporaries.views[a].buffer)
+            AD_TRY(ad_view_accumulate(&views[a].adjoint, &temporaries.views[a]));
     return AD_OK;
 }
 
@@ -124,7 +124,7 @@ ad_status ad_batch_detach(const ad_binding *b)
                                        "and not for each item; call it before or after");
     const size_t count = b->argument_count + b->result_count;
     for (size_t p = 0; p < count; p++)
-        if (matters(b, p))
+        if (carries_derivatives(b, p))
             AD_TRY(ad_refuse_tracked_view(&b->views[p], "a batch"));
     for (size_t p = b->argument_count; p < count; p++)
         AD_TRY(
@@ -132,7 +132,7 @@ ad_status ad_batch_detach(const ad_binding *b)
     return AD_OK;
 }
 
-ad_status ad_batch_keep(ad_status status)
+ad_status ad_batch_keep_error(ad_status status)
 {
     return status == AD_ERROR_DIVERGED || status == AD_ERROR_CANCELLED ? status
                                                                        : ad_tape_keep_error(status);

@@ -18,6 +18,6 @@ ad_status ad_batch_detach(const ad_binding *binding);
 
 /* Keeps the failure of such a batch on the tape, unless it leaves results that the caller may
  * go on with. Returns the status. */
-ad_status ad_batch_keep(ad_status status);
+ad_status ad_batch_keep_error(ad_status status);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct job {
     ad_offload offload;
     int64_t size_limit; /* the most items in the next part, for the sake of progress reports */
     ad_binding part;    /* the views of the part that is running */
-    double node[];      /* its range and sums, laid out as a subtree of sum_tree.h */
+    double subtree[];   /* its range and sums, laid out as a subtree of sum_tree.h */
 } job;
 
 ad_batch_report *ad_batch_begin(const ad_batch_options *options, ad_batch_report *spare)
@@ -47,17 +47,18 @@ static ad_row_range part_after(const job *j, ad_row_range before)
 static ad_status run_part(job *j, ad_row_range rows)
 {
     ad_summary *summary = j->summary;
-    if (!ad_vector_reserve(&summary->nodes, summary->nodes.count + ad_node_length(&summary->head)))
+    if (!ad_vector_reserve(&summary->subtrees,
+                           summary->subtrees.count + ad_subtree_length(&summary->head)))
         return ad_fail_memory();
     ad_offload_bind(&j->offload, rows, &j->part);
     ad_batch_report counts = {0};
     const double start = omp_get_wtime();
-    AD_TRY(j->runner->run(j->runner->context, &j->part, j->node + AD_NODE_ROW, &counts));
+    AD_TRY(j->runner->run(j->runner->context, &j->part, j->subtree + AD_SUBTREE_ROW, &counts));
     if (rows.count == j->size_limit && omp_get_wtime() - start < SECONDS_PER_PART)
         j->size_limit *= 2;
-    j->node[AD_NODE_FIRST] = (double)j->part.first_item;
-    j->node[AD_NODE_END] = (double)(j->part.first_item + rows.count);
-    ad_tree_push(summary, j->node);
+    j->subtree[AD_SUBTREE_FIRST] = (double)j->part.first_item;
+    j->subtree[AD_SUBTREE_END] = (double)(j->part.first_item + rows.count);
+    ad_sum_tree_push(summary, j->subtree);
     counts.items = rows.count;
     ad_report_add(&summary->head.report, &counts);
     return AD_OK;
@@ -98,7 +99,7 @@ static ad_status write_sums(const ad_binding *binding, const ad_summary *summary
     const ad_view *outputs[2 * AD_MAX_ARGUMENTS];
     for (size_t p = 0; p < binding->sums.port_count; p++)
         outputs[p] = ad_binding_output(binding, p);
-    return ad_tree_write(summary, outputs);
+    return ad_sum_tree_write(summary, outputs);
 }
 
 ad_status ad_parts_run(const ad_part_runner *runner, const ad_binding *binding,
@@ -109,7 +110,7 @@ ad_status ad_parts_run(const ad_part_runner *runner, const ad_binding *binding,
                                   .grain = runner->block ? runner->block : AD_BATCH_GRAIN,
                                   .sums = binding->sums,
                                   .report.first_item = binding->first_item};
-    AD_SCOPED job *j = calloc(1, sizeof *j + ad_node_length(&head) * sizeof(double));
+    AD_SCOPED job *j = calloc(1, sizeof *j + ad_subtree_length(&head) * sizeof(double));
     if (!j)
         return ad_fail_memory();
     j->runner = runner;
@@ -126,6 +127,6 @@ ad_status ad_parts_run(const ad_part_runner *runner, const ad_binding *binding,
     *report = summary->head.report;
     if (status != AD_OK && status != AD_ERROR_CANCELLED)
         ad_summary_clear(summary);
-    free(own.nodes.items);
+    free(own.subtrees.items);
     return status;
 }

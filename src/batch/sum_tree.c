@@ -6,32 +6,32 @@
 
 static void absorb(const ad_summary_head *head, double *left, const double *right)
 {
-    ad_sums_join(&head->sums, left + AD_NODE_ROW, right + AD_NODE_ROW);
-    left[AD_NODE_END] = right[AD_NODE_END];
+    ad_sums_join(&head->sums, left + AD_SUBTREE_ROW, right + AD_SUBTREE_ROW);
+    left[AD_SUBTREE_END] = right[AD_SUBTREE_END];
 }
 
 /* The size of the largest subtree that begins with the node, which must not be the first. */
-static int64_t height_before(const double *node)
+static int64_t largest_size_at(const double *subtree)
 {
-    const int64_t first = (int64_t)node[AD_NODE_FIRST];
+    const int64_t first = (int64_t)subtree[AD_SUBTREE_FIRST];
     return first & -first;
 }
 
 static bool are_siblings(const double *left, const double *right)
 {
-    const double size = (double)height_before(right);
-    return right[AD_NODE_FIRST] - left[AD_NODE_FIRST] == size &&
-           right[AD_NODE_END] - right[AD_NODE_FIRST] == size;
+    const double size = (double)largest_size_at(right);
+    return right[AD_SUBTREE_FIRST] - left[AD_SUBTREE_FIRST] == size &&
+           right[AD_SUBTREE_END] - right[AD_SUBTREE_FIRST] == size;
 }
 
-void ad_tree_push(ad_summary *summary, const double *node)
+void ad_sum_tree_push(ad_summary *summary, const double *subtree)
 {
-    const size_t length = ad_node_length(&summary->head);
-    double *last = summary->nodes.items + summary->nodes.count;
-    memcpy(last, node, length * sizeof *node);
-    for (; last > summary->nodes.items && are_siblings(last - length, last); last -= length)
+    const size_t length = ad_subtree_length(&summary->head);
+    double *last = summary->subtrees.items + summary->subtrees.count;
+    memcpy(last, subtree, length * sizeof *subtree);
+    for (; last > summary->subtrees.items && are_siblings(last - length, last); last -= length)
         absorb(&summary->head, last - length, last);
-    summary->nodes.count = (size_t)(last - summary->nodes.items) + length;
+    summary->subtrees.count = (size_t)(last - summary->subtrees.items) + length;
 }
 
 void ad_report_add(ad_batch_report *report, const ad_batch_report *next)
@@ -44,30 +44,31 @@ void ad_report_add(ad_batch_report *report, const ad_batch_report *next)
 }
 
 /* Neighbours that meet lower in the tree are joined first. */
-double *ad_tree_total(const ad_summary *summary)
+double *ad_sum_tree_total(const ad_summary *summary)
 {
-    const size_t length = ad_node_length(&summary->head);
-    size_t count = summary->nodes.count;
-    double *nodes = ad_array_new(AD_MAX(count, length), sizeof *nodes);
-    if (!nodes || !count)
-        return nodes;
-    memcpy(nodes, summary->nodes.items, count * sizeof *nodes);
-    for (int64_t height = 1; count > length; height *= 2) {
-        double *last = nodes;
-        for (const double *next = nodes + length; next < nodes + count; next += length)
-            if (height_before(next) == height)
+    const size_t length = ad_subtree_length(&summary->head);
+    size_t count = summary->subtrees.count;
+    double *subtrees = ad_array_new(AD_MAX(count, length), sizeof *subtrees);
+    if (!subtrees || !count)
+        return subtrees;
+    memcpy(subtrees, summary->subtrees.items, count * sizeof *subtrees);
+    for (int64_t size = 1; count > length; size *= 2) {
+        double *last = subtrees;
+        for (const double *next = subtrees + length; next < subtrees + count; next += length)
+            if (largest_size_at(next) == size)
                 absorb(&summary->head, last, next);
             else
                 memmove(last += length, next, length * sizeof *next);
-        count = (size_t)(last - nodes) + length;
+        count = (size_t)(last - subtrees) + length;
     }
-    return memmove(nodes, nodes + AD_NODE_ROW, (length - AD_NODE_ROW) * sizeof *nodes);
+    return memmove(subtrees, subtrees + AD_SUBTREE_ROW,
+                   (length - AD_SUBTREE_ROW) * sizeof *subtrees);
 }
 
-ad_status ad_tree_write(const ad_summary *summary, const ad_view *const *outputs)
+ad_status ad_sum_tree_write(const ad_summary *summary, const ad_view *const *outputs)
 {
-    const ad_sums *sums = &summary->head.sums;
-    AD_SCOPED double *row = ad_tree_total(summary);
+    const ad_sum_layout *sums = &summary->head.sums;
+    AD_SCOPED double *row = ad_sum_tree_total(summary);
     if (!row)
         return ad_fail_memory();
     for (size_t p = 0; p < sums->port_count; p++)

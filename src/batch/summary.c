@@ -20,7 +20,7 @@ ad_status ad_summary_new(ad_summary **summary)
 void ad_summary_free(ad_summary *summary)
 {
     if (summary)
-        free(summary->nodes.items);
+        free(summary->subtrees.items);
     free(summary);
 }
 
@@ -29,7 +29,7 @@ void ad_summary_clear(ad_summary *summary)
     if (!summary)
         return;
     summary->head = (ad_summary_head){0};
-    summary->nodes.count = 0;
+    summary->subtrees.count = 0;
 }
 
 static ad_status check_filled(const ad_summary *summary)
@@ -42,11 +42,11 @@ static ad_status check_filled(const ad_summary *summary)
     return AD_OK;
 }
 
-static ad_status describe(const ad_summary *summary, bool of_result, size_t index, double *means,
-                          double *errors)
+static ad_status write_statistics(const ad_summary *summary, bool of_result, size_t index,
+                                  double *means, double *errors)
 {
     AD_TRY(check_filled(summary));
-    const ad_sums *sums = &summary->head.sums;
+    const ad_sum_layout *sums = &summary->head.sums;
     const size_t count = of_result ? sums->port_count - sums->argument_count : sums->argument_count;
     const size_t port = of_result ? sums->argument_count + index : index;
     if (index >= count)
@@ -58,12 +58,12 @@ static ad_status describe(const ad_summary *summary, bool of_result, size_t inde
                                  : "the adjoint of argument %zu was not summed; give it a view of "
                                    "rank 1 with an adjoint, and ask for the gradient",
                        index);
-    AD_SCOPED double *row = ad_tree_total(summary);
+    AD_SCOPED double *row = ad_sum_tree_total(summary);
     if (!row)
         return ad_fail_memory();
     bool finite = true;
     for (size_t c = 0, start = ad_sums_start(sums, port); c < sums->widths[port]; c++) {
-        const ad_moments x = ad_sums_sample(sums, row, start + c);
+        const ad_moments x = ad_sums_moments(sums, row, start + c);
         if (means)
             means[c] = x.count > 0 ? x.sum / x.count : NAN;
         if (errors)
@@ -76,17 +76,17 @@ static ad_status describe(const ad_summary *summary, bool of_result, size_t inde
 ad_status ad_summary_result(const ad_summary *summary, size_t result, double *means, double *errors)
 {
     AD_HOLD_TRAPS;
-    return describe(summary, true, result, means, errors);
+    return write_statistics(summary, true, result, means, errors);
 }
 
 ad_status ad_summary_adjoint(const ad_summary *summary, size_t argument, double *means,
                              double *errors)
 {
     AD_HOLD_TRAPS;
-    return describe(summary, false, argument, means, errors);
+    return write_statistics(summary, false, argument, means, errors);
 }
 
-static ad_status open_output(const ad_sums *sums, size_t port, ad_view *const *list,
+static ad_status open_output(const ad_sum_layout *sums, size_t port, ad_view *const *list,
                              ad_view *output)
 {
     const bool is_result = port >= sums->argument_count;
@@ -109,7 +109,7 @@ static ad_status open_output(const ad_sums *sums, size_t port, ad_view *const *l
 }
 
 /* The sums are as much a function of the arguments as those of the batch itself. */
-static ad_status detach(const ad_view *result, const ad_sums *sums, ad_view *const *arguments)
+static ad_status detach(const ad_view *result, const ad_sum_layout *sums, ad_view *const *arguments)
 {
     ad_view given[AD_MAX_ARGUMENTS];
     size_t count = 0;
@@ -129,7 +129,7 @@ static ad_status write_sums(const ad_summary *summary, ad_view *const *arguments
                             size_t argument_count, ad_view *const *results, size_t result_count)
 {
     AD_TRY(check_filled(summary));
-    const ad_sums *sums = &summary->head.sums;
+    const ad_sum_layout *sums = &summary->head.sums;
     if (argument_count != sums->argument_count || result_count != sums->port_count - argument_count)
         return ad_fail(AD_ERROR_SHAPE,
                        "%zu argument and %zu result views were given, but the batch had %u and %u",
@@ -150,7 +150,7 @@ static ad_status write_sums(const ad_summary *summary, ad_view *const *arguments
     for (size_t r = 0; r < result_count; r++)
         if (sums->summed[argument_count + r])
             AD_TRY(detach(results[r], sums, arguments));
-    return ad_tree_write(summary, list);
+    return ad_sum_tree_write(summary, list);
 }
 
 ad_status ad_summary_sums(const ad_summary *summary, ad_view *const *arguments,
@@ -175,7 +175,7 @@ ad_status ad_summary_pack(const ad_summary *summary, void *bytes, size_t capacit
         return ad_fail_null("the summary and the size");
     ad_summary_head head = summary->head;
     head.format = FORMAT;
-    *size = sizeof head + summary->nodes.count * sizeof(double);
+    *size = sizeof head + summary->subtrees.count * sizeof(double);
     if (!bytes)
         return AD_OK;
     if (capacity < *size)
@@ -184,18 +184,18 @@ ad_status ad_summary_pack(const ad_summary *summary, void *bytes, size_t capacit
                        "bytes to learn the size",
                        *size, capacity);
     memcpy(bytes, &head, sizeof head);
-    if (summary->nodes.count)
-        memcpy((char *)bytes + sizeof head, summary->nodes.items, *size - sizeof head);
+    if (summary->subtrees.count)
+        memcpy((char *)bytes + sizeof head, summary->subtrees.items, *size - sizeof head);
     return AD_OK;
 }
 
 /* Whether the other functions can rely on it. */
-static bool is_sound(const ad_summary *summary)
+static bool is_consistent(const ad_summary *summary)
 {
     const ad_summary_head *head = &summary->head;
     const ad_batch_report *report = &head->report;
     if (!head->grain)
-        return !summary->nodes.count;
+        return !summary->subtrees.count;
     if (head->grain < 0 || head->sums.port_count > 2 * AD_MAX_ARGUMENTS ||
         head->sums.argument_count > head->sums.port_count || head->sums.has_moments != 1 ||
         report->first_item < 0 || report->items < 0 ||
@@ -204,14 +204,14 @@ static bool is_sound(const ad_summary *summary)
     uint64_t columns = 0;
     for (size_t p = 0; p < head->sums.port_count; p++)
         columns += head->sums.summed[p] ? head->sums.widths[p] : 0;
-    if (columns != head->sums.columns || summary->nodes.count % ad_node_length(head))
+    if (columns != head->sums.columns || summary->subtrees.count % ad_subtree_length(head))
         return false;
     double end = (double)report->first_item;
-    for (size_t at = 0; at < summary->nodes.count; at += ad_node_length(head)) {
-        const double *node = summary->nodes.items + at;
-        if (node[AD_NODE_FIRST] != end || !(floor(node[AD_NODE_END]) >= end + 1))
+    for (size_t at = 0; at < summary->subtrees.count; at += ad_subtree_length(head)) {
+        const double *subtree = summary->subtrees.items + at;
+        if (subtree[AD_SUBTREE_FIRST] != end || !(floor(subtree[AD_SUBTREE_END]) >= end + 1))
             return false;
-        end = floor(node[AD_NODE_END]);
+        end = floor(subtree[AD_SUBTREE_END]);
     }
     return end == (double)(report->first_item + report->items);
 }
@@ -220,20 +220,20 @@ static ad_status unpack(const char *bytes, size_t size, ad_summary *summary)
 {
     if (size >= sizeof summary->head && size % sizeof(double) == 0) {
         memcpy(&summary->head, bytes, sizeof summary->head);
-        summary->nodes.count = (size - sizeof summary->head) / sizeof(double);
+        summary->subtrees.count = (size - sizeof summary->head) / sizeof(double);
     }
     if (summary->head.format == FORMAT) {
-        if (!ad_vector_reserve(&summary->nodes, summary->nodes.count + 1))
+        if (!ad_vector_reserve(&summary->subtrees, summary->subtrees.count + 1))
             return ad_fail_memory();
-        memcpy(summary->nodes.items, bytes + sizeof summary->head, size - sizeof summary->head);
-        if (is_sound(summary))
+        memcpy(summary->subtrees.items, bytes + sizeof summary->head, size - sizeof summary->head);
+        if (is_consistent(summary))
             return AD_OK;
     }
     return ad_fail(AD_ERROR_ARGUMENT, "the bytes are not a summary; pass all that ad_summary_pack "
                                       "wrote, with this version of the library");
 }
 
-static ad_status check_sequel(const ad_summary_head *head, const ad_summary_head *next)
+static ad_status check_continues(const ad_summary_head *head, const ad_summary_head *next)
 {
     if (head->grain != next->grain || head->seed != next->seed ||
         memcmp(&head->sums, &next->sums, sizeof head->sums) != 0)
@@ -260,15 +260,15 @@ static ad_status append(ad_summary *summary, const ad_summary *next)
     if (!next->head.grain)
         return AD_OK;
     if (summary->head.grain)
-        AD_TRY(check_sequel(&summary->head, &next->head));
-    if (!ad_vector_reserve(&summary->nodes, summary->nodes.count + next->nodes.count + 1))
+        AD_TRY(check_continues(&summary->head, &next->head));
+    if (!ad_vector_reserve(&summary->subtrees, summary->subtrees.count + next->subtrees.count + 1))
         return ad_fail_memory();
-    if (summary->nodes.count)
+    if (summary->subtrees.count)
         ad_report_add(&summary->head.report, &next->head.report);
     else
         summary->head = next->head;
-    for (size_t at = 0; at < next->nodes.count; at += ad_node_length(&next->head))
-        ad_tree_push(summary, next->nodes.items + at);
+    for (size_t at = 0; at < next->subtrees.count; at += ad_subtree_length(&next->head))
+        ad_sum_tree_push(summary, next->subtrees.items + at);
     return AD_OK;
 }
 
@@ -281,6 +281,6 @@ ad_status ad_summary_merge(ad_summary *summary, const void *bytes, size_t size)
     ad_status status = unpack(bytes, size, &next);
     if (status == AD_OK)
         status = append(summary, &next);
-    free(next.nodes.items);
+    free(next.subtrees.items);
     return status;
 }

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-uint32_t ad_sums_start(const ad_sums *sums, size_t port)
+uint32_t ad_sums_start(const ad_sum_layout *sums, size_t port)
 {
     uint32_t start = 0;
     for (size_t p = 0; p < port; p++)
@@ -13,13 +13,14 @@ uint32_t ad_sums_start(const ad_sums *sums, size_t port)
     return start;
 }
 
-void ad_sums_join(const ad_sums *sums, double *left, const double *right)
+void ad_sums_join(const ad_sum_layout *sums, double *left, const double *right)
 {
     const size_t columns = sums->columns;
     for (size_t c = 0; c < columns; c++) {
         if (sums->has_moments)
             left[columns + c] =
-                ad_moments_merge(ad_sums_sample(sums, left, c), ad_sums_sample(sums, right, c)).m2;
+                ad_moments_merge(ad_sums_moments(sums, left, c), ad_sums_moments(sums, right, c))
+                    .m2;
         left[c] += right[c];
     }
     if (sums->has_moments)
@@ -33,7 +34,7 @@ ad_status ad_fail_overflow(void)
                    "function down, or if the sum's view is float32, make it float64");
 }
 
-ad_status ad_sums_check(const ad_sums *sums, const double *row, size_t port, ad_type type)
+ad_status ad_sums_check(const ad_sum_layout *sums, const double *row, size_t port, ad_type type)
 {
     const double *totals = row + ad_sums_start(sums, port);
     for (size_t c = 0; c < sums->widths[port]; c++)
@@ -42,15 +43,15 @@ ad_status ad_sums_check(const ad_sums *sums, const double *row, size_t port, ad_
     return AD_OK;
 }
 
-ad_status ad_sums_write(const ad_sums *sums, double *row, size_t port, const ad_view *view)
+ad_status ad_sums_write(const ad_sum_layout *sums, double *row, size_t port, const ad_view *view)
 {
     ad_buffer buffer;
     const ad_view totals =
-        ad_row_over(row + ad_sums_start(sums, port), sums->widths[port], AD_FLOAT64, &buffer);
+        ad_view_of_array(row + ad_sums_start(sums, port), sums->widths[port], AD_FLOAT64, &buffer);
     return ad_copy_values(view, &totals);
 }
 
-ad_view ad_row_over(void *array, int64_t length, ad_type type, ad_buffer *buffer)
+ad_view ad_view_of_array(void *array, int64_t length, ad_type type, ad_buffer *buffer)
 {
     *buffer =
         (ad_buffer){.references = 1, .data = array, .bytes = (size_t)length * ad_type_size(type)};

@@ -135,7 +135,7 @@ static ad_status check_integers(const ad_model *model, const ad_binding *binding
         for (size_t c = model->starts[a];
              binding->views[a].spec.type == AD_INT64 && c < model->starts[a + 1]; c++)
             if (fabs(model->inputs[c]) >= AD_EXACT_INTEGER_LIMIT)
-                return ad_fail_long_integer();
+                return ad_fail_inexact_integer();
     return AD_OK;
 }
 

@@ -106,7 +106,7 @@ static ad_status run_and_keep(ad_model *model, const ad_batch_call *call)
     const ad_tape *const caller = ad_tape_current();
     const ad_status status = run(model, call);
     /* If the function left a recording of its own open, the failure must not be kept on that. */
-    return ad_tape_current() == caller ? ad_batch_keep(status) : status;
+    return ad_tape_current() == caller ? ad_batch_keep_error(status) : status;
 }
 
 ad_status ad_model_eval(ad_model *model, ad_view *const *arguments, size_t argument_count,

@@ -71,7 +71,7 @@ static ad_status replay_pending(rounds *r, const ad_program *program, ad_batch_r
         return ad_replay(program, &r->binding, r->model->sums, counts);
     ad_buffer buffer;
     const ad_view list =
-        ad_row_over(r->items + r->set_aside, r->count - r->set_aside, AD_INT64, &buffer);
+        ad_view_of_array(r->items + r->set_aside, r->count - r->set_aside, AD_INT64, &buffer);
     AD_SCOPED_VIEW copy = {0};
     if (r->binding.space != AD_HOST) {
         AD_TRY(ad_view_temporary_like(&list, r->binding.space, &copy));
