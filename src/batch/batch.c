@@ -2,130 +2,15 @@
  *
  * A batch first runs without the repairs of products that are 0 times infinity, which are seldom
  * needed, and again with them if any item came out as NaN. */
+#include "batch/batch.h"
+
 #include "base/fpu.h"
-#include "batch/lower.h"
 #include "batch/node.h"
 #include "batch/parts.h"
+#include "batch/replay.h"
 #include "tape/tape.h"
-#include "view/state/copy.h"
 
 #include <inttypes.h>
-
-static ad_order order_of(const ad_view_spec *spec)
-{
-    if (spec->strides[0] == 1)
-        return AD_ORDER_ITEMS;
-    return spec->rank == 2 && spec->strides[1] == 1 && spec->extents[1] > 1 ? AD_ORDER_COLUMNS
-                                                                            : AD_ORDER_ANY;
-}
-
-static void describe_views(const ad_binding *binding, ad_batch_signature *signature,
-                           ad_place *places)
-{
-    const size_t status_port = ad_status_port(binding->argument_count, binding->result_count);
-    for (size_t p = 0; p < status_port + 2; p++) {
-        const ad_view *view = &binding->views[p];
-        const ad_view_spec *spec = &view->spec;
-        places[p] = (ad_place){0};
-        if (!view->buffer)
-            continue;
-        const bool shared = p < status_port && spec->rank == 1;
-        signature->ports[p].present = true;
-        signature->ports[p].shared = shared;
-        signature->ports[p].type = (uint8_t)spec->type;
-        signature->ports[p].order = shared ? AD_ORDER_ANY : order_of(spec);
-        places[p] =
-            (ad_place){ad_view_address(view), spec->strides[spec->rank - 1], {spec->strides[0]}};
-    }
-}
-
-/* One launch of a batch, which may be run with and without the repairs of its products. */
-typedef struct attempt {
-    const ad_program *program;
-    ad_space space;
-    ad_batch_signature *signature;
-    size_t key_size;
-    ad_plan *relaxed;
-    const ad_launch *launch;
-} attempt;
-
-static ad_status find_plan(const attempt *a, bool relaxed, ad_plan **plan)
-{
-    a->signature->relax = relaxed;
-    return ad_plans_get(a->program->plans, a->space, a->signature, a->key_size, ad_batch_lower,
-                        a->program, plan);
-}
-
-static ad_status run_attempt(void *context, bool relaxed, int64_t *nonfinite)
-{
-    const attempt *a = context;
-    AD_SCOPED_PLAN *repaired = NULL;
-    if (!relaxed)
-        AD_TRY(find_plan(a, false, &repaired));
-    AD_TRY(ad_plan_run(relaxed ? a->relaxed : repaired, a->launch));
-    *nonfinite = a->launch->tallies[AD_TALLY_NONFINITE];
-    return AD_OK;
-}
-
-/* The row of sums may be NULL. */
-static ad_status replay(const ad_program *program, const ad_binding *binding, const ad_view *row,
-                        ad_batch_report *report)
-{
-    const size_t list_port = ad_status_port(binding->argument_count, binding->result_count) + 1;
-    const ad_view *list = &binding->views[list_port];
-    ad_batch_signature signature = {.differentiate = binding->differentiate,
-                                    .uncounted = binding->uncounted,
-                                    .has_row = row != NULL,
-                                    .has_moments = binding->sums.has_moments};
-    const size_t key_size =
-        offsetof(ad_batch_signature, ports) + (list_port + 1) * sizeof *signature.ports;
-    ad_place places[AD_MAX_BATCH_PORTS];
-    describe_views(binding, &signature, places);
-    places[list_port + 1] = (ad_place){row ? ad_view_address(row) : NULL, .column_stride = 1};
-    int64_t tallies[AD_MAX_TALLIES] = {0};
-    const ad_launch launch = {.extents = {list->buffer ? list->spec.extents[0] : binding->items},
-                              .places = places,
-                              .seed = binding->seed,
-                              .first_item = binding->first_item,
-                              .threads = binding->threads,
-                              .tallies = tallies};
-
-    attempt a = {.program = program,
-                 .space = binding->space,
-                 .signature = &signature,
-                 .key_size = key_size,
-                 .launch = &launch};
-    AD_SCOPED_PLAN *relaxed = NULL;
-    AD_TRY(find_plan(&a, true, &relaxed));
-    a.relaxed = relaxed;
-    AD_TRY(ad_run_with_repairs_if_needed(&relaxed->relaxation, run_attempt, &a));
-    if (tallies[AD_TALLY_INEXACT_INTEGERS])
-        return ad_fail_inexact_integer();
-    *report = (ad_batch_report){.diverged = tallies[AD_TALLY_DIVERGED],
-                                .nonfinite = tallies[AD_TALLY_NONFINITE],
-                                .paths = 1,
-                                .first_item = binding->first_item,
-                                .items = binding->items};
-    /* A row is checked when it is written to the views, after all parts have been added. */
-    return !row && tallies[AD_TALLY_NONFINITE_TOTALS] && !report->nonfinite ? ad_fail_overflow()
-                                                                            : AD_OK;
-}
-
-ad_status ad_replay(const ad_program *program, const ad_binding *binding, double *row,
-                    ad_batch_report *report)
-{
-    if (!row)
-        return replay(program, binding, NULL, report);
-    ad_buffer buffer;
-    const ad_view on_host =
-        ad_view_of_array(row, (int64_t)ad_sums_length(&binding->sums), AD_FLOAT64, &buffer);
-    if (binding->space == AD_HOST || !on_host.spec.extents[0])
-        return replay(program, binding, &on_host, report);
-    AD_SCOPED_VIEW on_device = {0};
-    AD_TRY(ad_view_temporary_like(&on_host, binding->space, &on_device));
-    AD_TRY(replay(program, binding, &on_device, report));
-    return ad_copy_values(&on_host, &on_device);
-}
 
 static ad_status replay_part(void *program, const ad_binding *part, double *row,
                              ad_batch_report *report)

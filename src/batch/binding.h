@@ -75,15 +75,4 @@ static inline const ad_view *ad_binding_output(const ad_binding *b, size_t port)
     return &b->views[port < b->argument_count ? b->argument_count + b->result_count + port : port];
 }
 
-/* Runs the program, and counts in `report` the items of each status; to diverge
- * is no failure here. If the port after the statuses has a view (AD_INT64, rank 1),
- * only the items that it lists are run, and only their rows are written. Unless `row`
- * is NULL, the sums go there, on the host, and their views are not touched. */
-ad_status ad_replay(const ad_program *program, const ad_binding *binding, double *row,
-                    ad_batch_report *report);
-
-/* Runs all of a batch, in parts if it needs them, unseen by any recording. */
-ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
-                       ad_batch_report *report);
-
 #endif

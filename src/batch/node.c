@@ -1,5 +1,6 @@
 #include "batch/node.h"
 
+#include "batch/batch.h"
 #include "kernel/run/accumulate.h"
 #include "library/array/operation.h"
 #include "view/state/track.h"

@@ -3,6 +3,7 @@
  * ask for. */
 #include "batch/model/model.h"
 #include "batch/parts.h"
+#include "batch/replay.h"
 #include "support/check.h"
 
 EXECUTOR_SUITE(batch_offload)

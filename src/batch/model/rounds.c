@@ -13,6 +13,7 @@
  * has kept. So a batch gives the same bits each time. */
 #include "batch/model/host_rows.h"
 #include "batch/model/model.h"
+#include "batch/replay.h"
 #include "view/state/copy.h"
 
 #include <string.h>
