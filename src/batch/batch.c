@@ -1,7 +1,4 @@
-/* Replays a program over views.
- *
- * A batch first runs without the repairs of products that are 0 times infinity, which are seldom
- * needed, and again with them if any item came out as NaN. */
+/* The public calls of adtape/batch.h. */
 #include "batch/batch.h"
 
 #include "base/fpu.h"
@@ -24,7 +21,8 @@ ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
     AD_HOLD_TRAPS;
     AD_TRY(ad_binding_will_write(binding));
     if (binding->summary || binding->progress || binding->first_item || binding->offload)
-        AD_TRY(ad_parts_run(&(ad_part_runner){replay_part, (void *)program, 0}, binding, report));
+        AD_TRY(ad_parts_run(&(ad_part_runner){.run = replay_part, .context = (void *)program},
+                            binding, report));
     else
         AD_TRY(ad_replay(program, binding, NULL, report));
     if (report->diverged)
@@ -62,14 +60,22 @@ ad_status ad_batch_eval(const ad_program *program, ad_view *const *arguments, si
                         ad_view *const *results, size_t result_count,
                         const ad_batch_options *options)
 {
-    return run(program,
-               &(ad_batch_call){arguments, results, argument_count, result_count, options, false});
+    return run(program, &(ad_batch_call){.arguments = arguments,
+                                         .results = results,
+                                         .argument_count = argument_count,
+                                         .result_count = result_count,
+                                         .options = options,
+                                         .differentiate = false});
 }
 
 ad_status ad_batch_grad(const ad_program *program, ad_view *const *arguments, size_t argument_count,
                         ad_view *const *results, size_t result_count,
                         const ad_batch_options *options)
 {
-    return run(program,
-               &(ad_batch_call){arguments, results, argument_count, result_count, options, true});
+    return run(program, &(ad_batch_call){.arguments = arguments,
+                                         .results = results,
+                                         .argument_count = argument_count,
+                                         .result_count = result_count,
+                                         .options = options,
+                                         .differentiate = true});
 }

@@ -1,9 +1,15 @@
+/* Runs a whole batch of a program. A call of ad_batch_eval or ad_batch_grad takes these steps:
+ *
+ * 1. The views are checked and gathered into a binding (binding.h).
+ * 2. If a recording is open, the batch becomes a node of it, or is detached from it (node.h).
+ * 3. The items are cut into parts, if the options need that (parts.h).
+ * 4. Each part is one launch (replay.h) of code that was lowered for such views (lower.h). */
 #ifndef AD_BATCH_BATCH_H
 #define AD_BATCH_BATCH_H
 
 #include "batch/binding.h"
 
-/* Runs all of a batch, in parts if it needs them, unseen by any recording. */
+/* Takes steps 3 and 4, and records nothing. It gives AD_ERROR_DIVERGED if any item diverged. */
 ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
                        ad_batch_report *report);
 

@@ -1,3 +1,4 @@
+/* The checks on a batch's views and options. Each error names the view at fault. */
 #include "batch/binding.h"
 
 #include "view/state/track.h"
@@ -9,6 +10,7 @@ typedef struct name {
     char text[48];
 } name;
 
+/* Names a port for a message, as in "the adjoint of argument 2". */
 static name name_of(const ad_binding *b, size_t port)
 {
     const size_t count = b->argument_count + b->result_count;
@@ -22,6 +24,8 @@ static name name_of(const ad_binding *b, size_t port)
     return result;
 }
 
+/* Unless the batch is offloaded, the first view decides where it runs, and all others must be
+ * there. */
 static ad_status check_space(ad_binding *b, size_t port, bool offload)
 {
     if (port == 0 && !offload)
@@ -35,6 +39,8 @@ static ad_status check_space(ad_binding *b, size_t port, bool offload)
                    name_of(b, 0).text, ad_space_to_text(b->space));
 }
 
+/* Checks a view's shape and type. The first view that has rows sets the number of items, and
+ * *first_with_rows is its port, or SIZE_MAX while there is none. */
 static ad_status check_view(ad_binding *b, size_t port, size_t width, size_t *first_with_rows)
 {
     const ad_view_spec *spec = &b->views[port].spec;
@@ -93,7 +99,8 @@ static ad_status bind_options(ad_binding *b, const ad_batch_options *options)
     b->offload_bytes = options->offload_bytes;
     if (options->offload)
         AD_TRY(ad_space_check(AD_CUDA));
-    if ((b->threads = options->threads) < 0)
+    b->threads = options->threads;
+    if (b->threads < 0)
         return ad_fail(AD_ERROR_ARGUMENT, "%d threads; ask for 1 or more, or 0 for the default",
                        options->threads);
     if (!options->status)
@@ -111,8 +118,8 @@ static ad_status bind_options(ad_binding *b, const ad_batch_options *options)
 void ad_binding_lay_out(ad_binding *b, const size_t *widths)
 {
     ad_sum_layout *sums = &b->sums;
-    *sums = (ad_sum_layout){(uint32_t)b->argument_count,
-                            (uint32_t)(b->argument_count + b->result_count),
+    *sums = (ad_sum_layout){.argument_count = (uint32_t)b->argument_count,
+                            .port_count = (uint32_t)(b->argument_count + b->result_count),
                             .has_moments = b->summary != NULL};
     for (size_t p = 0; p < sums->port_count; p++) {
         sums->widths[p] = (uint32_t)widths[p];
@@ -160,7 +167,8 @@ static ad_status check_overlaps(const ad_binding *b)
     return AD_OK;
 }
 
-/* A result that has an adjoint by oversight would make every slope 0. */
+/* Refuses seeds if it is certain that none of them was ever written. A result that has an adjoint
+ * only by oversight would otherwise make every derivative 0 in silence. */
 static ad_status check_seeds(const ad_binding *b)
 {
     const size_t count = b->argument_count + b->result_count;

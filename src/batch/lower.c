@@ -1,4 +1,5 @@
-/* Statuses are computed like any other value, so executors know nothing of guards. */
+/* Copies the code instruction by instruction, and rewrites its accesses and guards as lower.h
+ * shows. */
 #include "batch/lower.h"
 
 #include "ir/builder.h"
@@ -8,21 +9,22 @@
 
 #include <math.h>
 
-/* Times this, exactly those doubles overflow that would as floats. */
+/* A double times this overflows exactly if the double would overflow when rounded to a float. */
 #define FLOAT_SCALE 0x1.0000008000004p896
 
+/* The state of the copy. A flag that is still the reference 0 is the constant 0, or false. */
 typedef struct writer {
     ad_builder *builder;
     const ad_batch_signature *signature;
-    bool listed;     /* the items' rows come from a list */
-    ad_ref row;      /* if so */
+    bool listed;     /* the batch has a list of the items to run */
+    ad_ref row;      /* the item's entry in that list, if so */
     ad_ref diverged; /* whether a guard has failed so far */
     ad_ref poison;   /* 0, or NaN once a value that is not finite has been stored */
     ad_ref rounded;  /* whether an integer that was loaded may have lost bits */
-    /* For a row of sums: */
+    /* The row of sums, as sums.h lays it out. */
     uint32_t row_port, columns;
-    uint32_t starts[AD_MAX_BATCH_PORTS]; /* by port */
-    bool counted;
+    uint32_t starts[AD_MAX_BATCH_PORTS]; /* each summed port's first column */
+    bool counted;                        /* count_items has run */
 } writer;
 
 static ad_ref load(writer *w, ad_instr instr)
@@ -49,7 +51,9 @@ static void sum(const writer *w, ad_ref value, uint32_t column)
                                    .column = column});
 }
 
-/* It must be the first reduction, and follow all guards. */
+/* For moments, sums 1 over the items that have not diverged. AD_REDUCE_M2 needs this count to be
+ * the code's first reduction. It must also follow all guards, so it is written just before the
+ * first sum. */
 static void count_items(writer *w)
 {
     if (w->signature->has_moments && !w->counted)
@@ -57,6 +61,7 @@ static void count_items(writer *w)
     w->counted = true;
 }
 
+/* Sends a summed output to the row of sums, with its M2 if moments are wanted. */
 static void add_to_row(writer *w, const ad_instr *store)
 {
     const uint32_t column = w->starts[store->port] + store->column;
@@ -94,6 +99,8 @@ static void store(const writer *w, ad_instr instr)
     ad_emit(w->builder, instr);
 }
 
+/* Stores a result or an adjoint, if it has a view. An item that has diverged stores NaN in a row,
+ * and adds 0 to a sum. */
 static void store_output(writer *w, ad_instr instr)
 {
     ad_builder *builder = w->builder;
@@ -105,6 +112,7 @@ static void store_output(writer *w, ad_instr instr)
     const ad_ref tested =
         narrowed ? ad_emit_op(builder, AD_OP_MUL, value, ad_emit_constant(builder, FLOAT_SCALE), 0)
                  : value;
+    /* The product with 0 is NaN exactly if the value is not finite. */
     w->poison = ad_emit_op(builder, AD_OP_MULADD, tested, 0, w->poison);
     instr.args[AD_VALUE] = ad_emit_op(builder, AD_OP_SELECT, w->diverged,
                                       ad_emit_constant(builder, summed ? 0 : NAN), value);
@@ -114,6 +122,7 @@ static void store_output(writer *w, ad_instr instr)
         store(w, instr);
 }
 
+/* Tallies the items of each status, and stores the status if it has a view. */
 static void write_statuses(const writer *w, uint32_t port)
 {
     ad_builder *builder = w->builder;
@@ -124,7 +133,9 @@ static void write_statuses(const writer *w, uint32_t port)
                             [AD_TALLY_NONFINITE] = nonfinite,
                             [AD_TALLY_INEXACT_INTEGERS] = w->rounded};
     for (uint32_t t = 0; t < AD_LENGTH(flags); t++)
-        if (flags[t] || t == AD_TALLY_NONFINITE) /* without any, totals would go unchecked */
+        /* One tally is always written: executors check the sums for overflow only if there is one.
+         */
+        if (flags[t] || t == AD_TALLY_NONFINITE)
             ad_emit(builder, (ad_instr){.kind = AD_TALLY, .args = {flags[t]}, .tally = t});
     _Static_assert(AD_ITEM_OK == 0 && AD_ITEM_DIVERGED == 1, "a truth value is a status");
     const ad_ref status = ad_emit_op(builder, AD_OP_SELECT, nonfinite,
@@ -133,6 +144,8 @@ static void write_statuses(const writer *w, uint32_t port)
         store(w, (ad_instr){.kind = AD_STORE, .args = {status}, .port = port});
 }
 
+/* `names` maps the references of the original code to those of the copy, and *name receives this
+ * instruction's. */
 static void write_instr(writer *w, const ad_instr *original, ad_ref *names, ad_ref *name)
 {
     ad_builder *builder = w->builder;
@@ -150,7 +163,8 @@ static void write_instr(writer *w, const ad_instr *original, ad_ref *names, ad_r
         w->diverged = ad_emit_op(builder, AD_OP_OR, w->diverged,
                                  ad_emit_op(builder, AD_OP_NOT, instr.args[AD_VALUE], 0, 0), 0);
     } else if (ad_instr_has(&instr, AD_CALLS)) {
-        /* A guard may be what keeps a user's function within its domain. */
+        /* A user's function is not called for an item that has diverged, since the guard may be
+         * what keeps it within its domain. */
         instr.args[AD_SKIP] = w->diverged;
         *name = ad_emit(builder, instr);
     } else {
@@ -158,6 +172,7 @@ static void write_instr(writer *w, const ad_instr *original, ad_ref *names, ad_r
     }
 }
 
+/* Rewrites `function`, which is the program's code or its adjoint, in bound form. */
 static ad_status bind(const ad_program *program, const ad_ir *function,
                       const ad_batch_signature *signature, ad_ir *ir)
 {
@@ -175,7 +190,9 @@ static ad_status bind(const ad_program *program, const ad_ir *function,
                                                 .type = signature->ports[p].type,
                                                 .order = signature->ports[p].order});
     }
-    writer w = {&builder, signature, .listed = signature->ports[status_port + 1].present};
+    writer w = {.builder = &builder,
+                .signature = signature,
+                .listed = signature->ports[status_port + 1].present};
     lay_out_row(&w, program);
     if (w.listed)
         w.row = ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = status_port + 1});
@@ -186,6 +203,8 @@ static ad_status bind(const ad_program *program, const ad_ir *function,
     return ad_builder_finish(&builder, "bind_batch", ir);
 }
 
+/* Differentiates for the arguments that have adjoints. The results' adjoints are the seeds. If no
+ * result has one, the sum of all results is differentiated. */
 static ad_status differentiate(const ad_program *program, const ad_batch_signature *signature,
                                ad_ir *adjoint)
 {

@@ -1,27 +1,48 @@
-/* The code that a batch runs: a program or its adjoint, bound to views. */
+/* Lowers a program to the code that an executor runs for a batch.
+ *
+ * A program loads arguments, checks guards and stores results, and knows nothing of views. Lowering
+ * differentiates it if asked, and chooses the kind of each access from its view. It also turns the
+ * guards into a status that is computed like any other value, so executors need not know of them.
+ * With a shared argument a, rows x and a summed result y:
+ *
+ *     a = load 0                a = uniform 0
+ *     x = load 1                x = load 1
+ *     guard c           ->      d = not c                        the item has diverged
+ *     y = mul a, x              y = mul a, x
+ *     store 2, y                reduce add 2, (select d, 0, y)   a row would get NaN in place of 0
+ *                               tally d
+ *
+ * A similar tally counts the items that have an output that is not finite. */
 #ifndef AD_BATCH_LOWER_H
 #define AD_BATCH_LOWER_H
 
 #include "batch/binding.h"
 
+/* What the lowered code counts, as indices of a launch's tallies. Each is a number of items. */
 enum {
     AD_TALLY_DIVERGED,
     AD_TALLY_NONFINITE,
-    AD_TALLY_INEXACT_INTEGERS /* the items that load one that a double may not hold */
+    AD_TALLY_INEXACT_INTEGERS /* those that load an int64 which a double may not hold */
 };
 
-/* All that the code depends on, besides the program. It has no padding, and
- * only the ports in use are compared. */
+/* All that the lowered code depends on, besides the program. It is the key of the program's cache
+ * of plans, so it must have no padding. The key ends after the last port that is in use. */
 typedef struct ad_batch_signature {
-    bool differentiate, relax, uncounted;
-    bool has_row, has_moments; /* the sums go to a row, as batch/sums.h lays it out */
+    bool differentiate;
+    bool relax;       /* leave out the repairs of products: see ir/passes/relax.h */
+    bool uncounted;   /* as in ad_binding */
+    bool has_row;     /* the sums go to a row (sums.h), and not to their views */
+    bool has_moments; /* as in ad_sum_layout */
     struct {
-        bool present, shared;
-        uint8_t type, order;
+        bool present;
+        bool shared;   /* the view has rank 1: all items read it, or are summed into it */
+        uint8_t type;  /* an ad_type */
+        uint8_t order; /* an ad_order */
     } ports[AD_MAX_BATCH_PORTS];
 } ad_batch_signature;
 
-/* The key is an ad_batch_signature, and the context the program. */
+/* Writes the code for ad_plans_get. The key is an ad_batch_signature, and the context is the
+ * program. */
 ad_plan_writer ad_batch_lower;
 
 #endif

@@ -1,3 +1,4 @@
+/* Records a batch as an operation on views (library/array/operation.h), or detaches it. */
 #include "batch/node.h"
 
 #include "batch/batch.h"
@@ -5,16 +6,17 @@
 #include "library/array/operation.h"
 #include "view/state/track.h"
 
-/* The operation's views are the arguments, then the results. */
+/* The data of the node. The operation's views are the batch's arguments, and then its results. */
 typedef struct batch_node {
     ad_program *program; /* held, since the user may free it before the sweep */
     ad_batch_options options;
-    /* Of the call, and so valid only while it lasts. */
+    /* These two belong to the call, so only `forward` may use them. */
     const ad_binding *binding;
     ad_batch_report *report;
 } batch_node;
 
-/* Whether the port holds what a recording would have to follow, if it has used the view. */
+/* Whether derivatives could pass through the port: it is a result, or an argument with an
+ * adjoint. */
 static bool carries_derivatives(const ad_binding *b, size_t port)
 {
     return port >= b->argument_count || b->views[port].spec.adjoint;
@@ -22,7 +24,8 @@ static bool carries_derivatives(const ad_binding *b, size_t port)
 
 bool ad_batch_is_node(const ad_binding *b)
 {
-    /* A checkpointed step that runs unrecorded must show the views that it will record later. */
+    /* A checkpointed step that runs unrecorded takes this route too, so that the checkpointed loop
+     * sees the views that the step will use when it is recorded. */
     if (!ad_recording_is_open() && !ad_record_is_passive())
         return false;
     bool related = false;
@@ -30,7 +33,8 @@ bool ad_batch_is_node(const ad_binding *b)
         const ad_view *view = &b->views[p];
         if (p >= b->argument_count && !view->spec.adjoint)
             return false;
-        /* The adjoints of ad_batch_grad's views are its own, unless the recording has them. */
+        /* ad_batch_grad writes the arguments' adjoints itself, so for that call an adjoint alone
+         * does not make the batch a part of the recording. */
         related |= p < b->argument_count && view->spec.adjoint && !b->differentiate;
         related |= carries_derivatives(b, p) && ad_view_is_tracked(view);
     }
@@ -43,7 +47,8 @@ static ad_status forward(ad_operation *operation)
     return ad_batch_run(node->program, node->binding, node->report);
 }
 
-/* A batch overwrites adjoints and a pullback adds to them, so they pass through temporaries. */
+/* A batch overwrites adjoints, but a pullback must add to them. So the batch writes to these
+ * temporaries. */
 typedef struct argument_adjoints {
     ad_view views[AD_MAX_ARGUMENTS];
 } argument_adjoints;

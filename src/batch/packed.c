@@ -1,3 +1,8 @@
+/* Packs a summary into bytes, and merges packed summaries.
+ *
+ * The bytes are an ad_summary_head and then the subtrees, exactly as they lie in memory. Users
+ * store them, so the format must not change. They may also be damaged, so they are checked before
+ * use. */
 #include "base/error.h"
 #include "base/fpu.h"
 #include "batch/sum_tree.h"
@@ -7,7 +12,8 @@
 #include <math.h>
 #include <string.h>
 
-/* "adsums", and a number that changes with the layout or with the order of any sum. */
+/* The letters "adsums" and a version, which must change if the layout or the order of any sum
+ * does. */
 #define FORMAT UINT64_C(0x616473756d730001)
 
 ad_status ad_summary_pack(const ad_summary *summary, void *bytes, size_t capacity, size_t *size)
@@ -30,7 +36,8 @@ ad_status ad_summary_pack(const ad_summary *summary, void *bytes, size_t capacit
     return AD_OK;
 }
 
-/* Whether the other functions can rely on it. */
+/* Whether an unpacked summary can be used safely: its counts are in range and agree with each
+ * other, and its subtrees cover its items in order. */
 static bool is_consistent(const ad_summary *summary)
 {
     const ad_summary_head *head = &summary->head;
@@ -74,6 +81,7 @@ static ad_status unpack(const char *bytes, size_t size, ad_summary *summary)
                                       "wrote, with this version of the library");
 }
 
+/* Checks that `next` is of the same batch as `head`, and begins where that ends. */
 static ad_status check_continues(const ad_summary_head *head, const ad_summary_head *next)
 {
     if (head->grain != next->grain || head->seed != next->seed ||

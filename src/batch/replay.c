@@ -1,8 +1,12 @@
+/* Finds the program's plan for the views' types and layouts, and runs it. The code runs without the
+ * repairs of 0 times infinity first, and again with them only if an item comes out as NaN: see
+ * ir/passes/relax.h. */
 #include "batch/replay.h"
 
 #include "batch/lower.h"
 #include "view/state/copy.h"
 
+/* Which index of a view with rows is contiguous in memory, if either is. */
 static ad_order order_of(const ad_view_spec *spec)
 {
     if (spec->strides[0] == 1)
@@ -11,6 +15,8 @@ static ad_order order_of(const ad_view_spec *spec)
                                                                             : AD_ORDER_ANY;
 }
 
+/* Splits what is known of each view in two: what the code depends on goes into the signature, and
+ * the addresses and strides go into the launch's places. */
 static void describe_views(const ad_binding *binding, ad_batch_signature *signature,
                            ad_place *places)
 {
@@ -26,8 +32,9 @@ static void describe_views(const ad_binding *binding, ad_batch_signature *signat
         signature->ports[p].shared = shared;
         signature->ports[p].type = (uint8_t)spec->type;
         signature->ports[p].order = shared ? AD_ORDER_ANY : order_of(spec);
-        places[p] =
-            (ad_place){ad_view_address(view), spec->strides[spec->rank - 1], {spec->strides[0]}};
+        places[p] = (ad_place){.data = ad_view_address(view),
+                               .column_stride = spec->strides[spec->rank - 1],
+                               .strides = {spec->strides[0]}};
     }
 }
 
@@ -59,7 +66,8 @@ static ad_status run_attempt(void *context, bool relaxed, int64_t *nonfinite)
     return AD_OK;
 }
 
-/* The row of sums may be NULL. */
+/* As ad_replay, but the row of sums, if there is one, is a view in the space where the batch
+ * runs. */
 static ad_status replay(const ad_program *program, const ad_binding *binding, const ad_view *row,
                         ad_batch_report *report)
 {
@@ -73,7 +81,8 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
         offsetof(ad_batch_signature, ports) + (list_port + 1) * sizeof *signature.ports;
     ad_place places[AD_MAX_BATCH_PORTS];
     describe_views(binding, &signature, places);
-    places[list_port + 1] = (ad_place){row ? ad_view_address(row) : NULL, .column_stride = 1};
+    places[list_port + 1] =
+        (ad_place){.data = row ? ad_view_address(row) : NULL, .column_stride = 1};
     int64_t tallies[AD_MAX_TALLIES] = {0};
     const ad_launch launch = {.extents = {list->buffer ? list->spec.extents[0] : binding->items},
                               .places = places,
@@ -98,7 +107,7 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
                                 .paths = 1,
                                 .first_item = binding->first_item,
                                 .items = binding->items};
-    /* A row is checked when it is written to the views, after all parts have been added. */
+    /* Sums that go to a row are checked for overflow later, when all parts have been added. */
     return !row && tallies[AD_TALLY_NONFINITE_TOTALS] && !report->nonfinite ? ad_fail_overflow()
                                                                             : AD_OK;
 }

@@ -1,12 +1,14 @@
+/* One launch of a program over the views of a binding. */
 #ifndef AD_BATCH_REPLAY_H
 #define AD_BATCH_REPLAY_H
 
 #include "batch/binding.h"
 
-/* Runs the program, and counts in `report` the items of each status; to diverge
- * is no failure here. If the port after the statuses has a view (AD_INT64, rank 1),
- * only the items that it lists are run, and only their rows are written. Unless `row`
- * is NULL, the sums go there, on the host, and their views are not touched. */
+/* Runs the program for the binding's items, and counts those of each status in `report`. Items that
+ * diverge are no failure here.
+ *
+ * If the binding has a list of items, only those are run, and only their rows are written. Unless
+ * `row` is NULL, the sums go to that host array (sums.h), and their views are left alone. */
 ad_status ad_replay(const ad_program *program, const ad_binding *binding, double *row,
                     ad_batch_report *report);
 

@@ -1,22 +1,27 @@
+/* A complete subtree has 2^k items, and starts at a multiple of 2^k. Only those at the two ends of
+ * a summary can be incomplete. */
 #include "batch/sum_tree.h"
 
 #include "base/error.h"
 
 #include <string.h>
 
+/* Extends the subtree `left` by its neighbour `right`. */
 static void absorb(const ad_summary_head *head, double *left, const double *right)
 {
     ad_sums_join(&head->sums, left + AD_SUBTREE_ROW, right + AD_SUBTREE_ROW);
     left[AD_SUBTREE_END] = right[AD_SUBTREE_END];
 }
 
-/* The size of the largest subtree that begins with the node, which must not be the first. */
+/* The size of the largest complete subtree that could start where this one does, which must not be
+ * at item 0. The larger it is, the higher in the tree this subtree meets the one before it. */
 static int64_t largest_size_at(const double *subtree)
 {
     const int64_t first = (int64_t)subtree[AD_SUBTREE_FIRST];
     return first & -first;
 }
 
+/* Whether the two are complete, and are the halves of one subtree. */
 static bool are_siblings(const double *left, const double *right)
 {
     const double size = (double)largest_size_at(right);
@@ -29,8 +34,10 @@ void ad_sum_tree_push(ad_summary *summary, const double *subtree)
     const size_t length = ad_subtree_length(&summary->head);
     double *last = summary->subtrees.items + summary->subtrees.count;
     memcpy(last, subtree, length * sizeof *subtree);
-    for (; last > summary->subtrees.items && are_siblings(last - length, last); last -= length)
+    while (last > summary->subtrees.items && are_siblings(last - length, last)) {
         absorb(&summary->head, last - length, last);
+        last -= length;
+    }
     summary->subtrees.count = (size_t)(last - summary->subtrees.items) + length;
 }
 
@@ -43,7 +50,7 @@ void ad_report_add(ad_batch_report *report, const ad_batch_report *next)
     report->items += next->items;
 }
 
-/* Neighbours that meet lower in the tree are joined first. */
+/* Works on a copy, one level of the tree at a time: neighbours that meet lower are joined first. */
 double *ad_sum_tree_total(const ad_summary *summary)
 {
     const size_t length = ad_subtree_length(&summary->head);
@@ -54,11 +61,14 @@ double *ad_sum_tree_total(const ad_summary *summary)
     memcpy(subtrees, summary->subtrees.items, count * sizeof *subtrees);
     for (int64_t size = 1; count > length; size *= 2) {
         double *last = subtrees;
-        for (const double *next = subtrees + length; next < subtrees + count; next += length)
-            if (largest_size_at(next) == size)
+        for (const double *next = subtrees + length; next < subtrees + count; next += length) {
+            if (largest_size_at(next) == size) {
                 absorb(&summary->head, last, next);
-            else
-                memmove(last += length, next, length * sizeof *next);
+            } else {
+                last += length;
+                memmove(last, next, length * sizeof *next);
+            }
+        }
         count = (size_t)(last - subtrees) + length;
     }
     return memmove(subtrees, subtrees + AD_SUBTREE_ROW,

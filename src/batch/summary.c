@@ -1,4 +1,4 @@
-/* What users do with a summary. */
+/* The public calls that make a summary and read it: means, standard errors, sums and counts. */
 #include "base/fpu.h"
 #include "batch/binding.h"
 #include "batch/sum_tree.h"
@@ -10,7 +10,8 @@ ad_status ad_summary_new(ad_summary **summary)
 {
     if (!summary)
         return ad_fail_null("summary");
-    return (*summary = calloc(1, sizeof **summary)) ? AD_OK : ad_fail_memory();
+    *summary = calloc(1, sizeof **summary);
+    return *summary ? AD_OK : ad_fail_memory();
 }
 
 void ad_summary_free(ad_summary *summary)
@@ -38,6 +39,7 @@ static ad_status check_filled(const ad_summary *summary)
     return AD_OK;
 }
 
+/* Finds the means and standard errors of a result, or of an argument's adjoint. */
 static ad_status write_statistics(const ad_summary *summary, bool of_result, size_t index,
                                   double *means, double *errors)
 {
@@ -82,6 +84,8 @@ ad_status ad_summary_adjoint(const ad_summary *summary, size_t argument, double 
     return write_statistics(summary, false, argument, means, errors);
 }
 
+/* Checks the user's view for a summed port, and prepares to write it. `list` is the arguments or
+ * the results. *output is the result itself, or the argument's adjoint. */
 static ad_status open_output(const ad_sum_layout *sums, size_t port, ad_view *const *list,
                              ad_view *output)
 {
@@ -104,7 +108,8 @@ static ad_status open_output(const ad_sum_layout *sums, size_t port, ad_view *co
     return ad_view_will_write(output);
 }
 
-/* The sums are as much a function of the arguments as those of the batch itself. */
+/* Tells an open recording that the result depends on the arguments, as the batch itself would have
+ * (ad_batch_detach). */
 static ad_status detach(const ad_view *result, const ad_sum_layout *sums, ad_view *const *arguments)
 {
     ad_view given[AD_MAX_ARGUMENTS];

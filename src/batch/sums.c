@@ -1,3 +1,4 @@
+/* Joining, checking and writing out rows of sums. */
 #include "batch/sums.h"
 
 #include "base/error.h"
@@ -55,5 +56,5 @@ ad_view ad_view_of_array(void *array, int64_t length, ad_type type, ad_buffer *b
 {
     *buffer =
         (ad_buffer){.references = 1, .data = array, .bytes = (size_t)length * ad_type_size(type)};
-    return (ad_view){{AD_SHAPE(length), .strides = {1}, .type = type}, buffer, 0};
+    return (ad_view){.spec = {AD_SHAPE(length), .strides = {1}, .type = type}, .buffer = buffer};
 }
