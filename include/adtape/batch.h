@@ -26,12 +26,14 @@
 /* A batch that is cut into parts at multiples of this keeps every bit of its sums. */
 #define AD_BATCH_GRAIN 256
 
+/* What became of one item. */
 typedef enum ad_item_status {
     AD_ITEM_OK = 0,
     AD_ITEM_DIVERGED = 1, /* failed a guard: its rows are NaN, and no sum counts it */
     AD_ITEM_NONFINITE = 2 /* has a NaN or infinite result or adjoint, which sums do count */
 } ad_item_status;
 
+/* A field that is zero takes its default. */
 typedef struct ad_batch_options {
     ad_view *status;         /* receives each item's ad_item_status: AD_INT32, rank 1 */
     ad_batch_report *report; /* receives the counts */

@@ -81,7 +81,7 @@ typedef struct ad_operator_spec {
     /* Each row's residual is brought below tolerance times the size of that row's own
      * terms, and of the right-hand side. The default is 1e-6. */
     double tolerance;
-    /* Saves solves where all rows have the same units: residuals below this share of the
+    /* Saves solves where all rows have the same units: residuals below this fraction of the
      * right-hand side's largest entry are left as they are. The default is 0. */
     double negligible;
 } ad_operator_spec;
@@ -105,7 +105,7 @@ typedef struct ad_fixed_point_spec {
     /* Within these, the largest entries of each must settle. The default is 10000. Smaller
      * entries may take four times as many, and at least 1000. */
     int64_t max_iterations;
-    /* Saves iterations where all entries have the same units: those below this share of the
+    /* Saves iterations where all entries have the same units: those below this fraction of the
      * largest need not settle. The default is 0. */
     double negligible;
 } ad_fixed_point_spec;

@@ -29,13 +29,14 @@ typedef struct ad_model_options {
     int max_paths;
 } ad_model_options;
 
-/* `options` may be NULL. On failure *model is NULL. */
+/* Makes a model of a function whose arguments and results have these widths. `user` is passed to
+ * the function. `options` may be NULL. On failure *model is NULL. */
 AD_API_ ad_status ad_model_new(ad_model_function function, void *user,
                                const size_t *argument_widths, size_t argument_count,
                                const size_t *result_widths, size_t result_count,
                                const ad_model_options *options, ad_model **model);
 
-/* NULL is ignored. */
+/* Frees a model and the programs that it keeps. NULL is ignored. */
 AD_API_ void ad_model_free(ad_model *model);
 
 /* As ad_batch_eval and ad_batch_grad, but no item diverges: the function is

@@ -60,6 +60,7 @@ typedef struct ad_mpi_buffer {
     bool scalars_;
 } ad_mpi_buffer;
 
+/* Describe a view, or an array of scalars, as a buffer. They copy nothing. */
 AD_API_ ad_mpi_buffer ad_mpi_view(ad_view *view);
 AD_API_ ad_mpi_buffer ad_mpi_reals(ad_real *x, size_t count);
 AD_API_ ad_mpi_buffer ad_mpi_const_reals(const ad_real *x, size_t count); /* only to send */
@@ -116,9 +117,9 @@ AD_API_ ad_status ad_mpi_gather(ad_mpi_communicator *communicator, ad_mpi_buffer
 AD_API_ ad_status ad_mpi_scatter(ad_mpi_communicator *communicator, ad_mpi_buffer part,
                                  ad_mpi_buffer whole, const int64_t *extents, int root);
 
-/* This rank's share of the items 0 to items - 1, cut as evenly as multiples of `grain` allow:
- * AD_BATCH_GRAIN for a program, and AD_MODEL_GRAIN for a model. It may be empty. It does not wait.
- */
+/* This rank's range of the items 0 to items - 1, cut as evenly as multiples of `grain` allow:
+ * AD_BATCH_GRAIN for a program, and AD_MODEL_GRAIN for a model. The range may be empty. The call
+ * does not communicate. */
 AD_API_ ad_status ad_mpi_shard(const ad_mpi_communicator *communicator, int64_t items,
                                int64_t grain, ad_range *shard);
 

@@ -10,20 +10,20 @@
  * options. Threads may share one, as long as none is changing it. */
 typedef struct ad_summary ad_summary;
 
-/* An empty summary. On failure *summary is NULL. */
+/* Makes an empty summary. On failure *summary is NULL. */
 AD_API_ ad_status ad_summary_new(ad_summary **summary);
 
-/* NULL is ignored. */
+/* Frees a summary. NULL is ignored. */
 AD_API_ void ad_summary_free(ad_summary *summary);
 
-/* Makes it empty again. NULL is ignored. */
+/* Makes a summary empty again. NULL is ignored. */
 AD_API_ void ad_summary_clear(ad_summary *summary);
 
-/* Write, for each column of a result or of an argument's adjoint, the mean over the items
- * that did not diverge, and its standard error: the samples' standard deviation, with n - 1
- * below the line, over the root of n. With one item the error is NaN, and with none the mean
- * is too. Each array has the width of the result or argument, or is NULL. A sum, or a sum
- * of squares, that overflowed although no item did is an AD_ERROR_NUMERIC. */
+/* Write, for each column of a result or of an argument's adjoint, the mean over the n items that
+ * did not diverge, and its standard error: the sample standard deviation, with the divisor n - 1,
+ * over the square root of n. With one item the error is NaN, and with none the mean is too. Each
+ * array has the width of the result or argument, or is NULL. A sum, or a sum of squares, that
+ * overflowed although no item did is an AD_ERROR_NUMERIC. */
 AD_API_ ad_status ad_summary_result(const ad_summary *summary, size_t result, double *means,
                                     double *errors);
 AD_API_ ad_status ad_summary_adjoint(const ad_summary *summary, size_t argument, double *means,
@@ -36,6 +36,7 @@ AD_API_ ad_status ad_summary_sums(const ad_summary *summary, ad_view *const *arg
                                   size_t argument_count, ad_view *const *results,
                                   size_t result_count);
 
+/* What became of the items of a batch. */
 typedef struct ad_batch_report {
     int64_t diverged, nonfinite; /* the items with each status */
     int64_t paths;               /* the programs that ran: 1, except for an ad_model */
@@ -43,7 +44,7 @@ typedef struct ad_batch_report {
     int64_t first_item, items;   /* the range that was run, diverged items included */
 } ad_batch_report;
 
-/* The counts over all of its items. `paths` is the most of any part. */
+/* Gives the counts over all of the summary's items. `paths` is the largest of any part. */
 AD_API_ ad_status ad_summary_report(const ad_summary *summary, ad_batch_report *report);
 
 /* Sets *size to the size of the summary as bytes, and unless `bytes` is NULL writes them

@@ -20,8 +20,8 @@ ad_status ad_callback_check(const char *caller, const ad_view *x, const char *na
                        caller, tolerance);
     if (!(negligible >= 0 && negligible < 1))
         return ad_fail(AD_ERROR_ARGUMENT,
-                       "%s: the negligible share is %g; make it at least 0 and less than 1", caller,
-                       negligible);
+                       "%s: the negligible fraction is %g; make it at least 0 and less than 1",
+                       caller, negligible);
     AD_TRY(ad_check_floating_destination(caller, x));
     AD_TRY(ad_refuse_view_tangents(x, caller));
     return ad_track_use(x);
