@@ -2,9 +2,9 @@
 #include "batch/batch.h"
 
 #include "base/fpu.h"
+#include "batch/launch.h"
 #include "batch/node.h"
 #include "batch/parts.h"
-#include "batch/replay.h"
 #include "tape/tape.h"
 
 #include <inttypes.h>

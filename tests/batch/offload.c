@@ -1,9 +1,9 @@
 /* Offloading: rows pass through two staging buffers, and no bit differs from a batch that holds
  * them all. On the host the staging buffers are host memory, which only the library's insides can
  * ask for. */
+#include "batch/launch.h"
 #include "batch/model/model.h"
 #include "batch/parts.h"
-#include "batch/replay.h"
 #include "support/check.h"
 
 EXECUTOR_SUITE(batch_offload)

@@ -11,9 +11,9 @@
  *
  * Which items run in which round depends only on the data, and never on which programs the model
  * has kept. So a batch gives the same bits each time. */
+#include "batch/launch.h"
 #include "batch/model/host_rows.h"
 #include "batch/model/model.h"
-#include "batch/replay.h"
 #include "view/state/copy.h"
 
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Finds the program's plan for the views' types and layouts, and runs it. The code runs without the
  * repairs of 0 times infinity first, and again with them only if an item comes out as NaN: see
  * ir/passes/relax.h. */
-#include "batch/replay.h"
+#include "batch/launch.h"
 
 #include "batch/lower.h"
 #include "view/state/copy.h"

@@ -1,6 +1,6 @@
 /* One launch of a program over the views of a binding. */
-#ifndef AD_BATCH_REPLAY_H
-#define AD_BATCH_REPLAY_H
+#ifndef AD_BATCH_LAUNCH_H
+#define AD_BATCH_LAUNCH_H
 
 #include "batch/binding.h"
 
