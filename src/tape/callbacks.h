@@ -31,11 +31,11 @@ typedef struct ad_view_hooks {
      * returns the sweep's status. */
     ad_status (*before)(struct ad_view_hooks *view_hooks, uint64_t end);
     ad_status (*after)(struct ad_view_hooks *view_hooks, ad_status status);
-    void (*spoil)(
+    void (*poison)(
         struct ad_view_hooks *view_hooks); /* comes after any sweep that fails or is refused */
     void (*end)(struct ad_view_hooks *view_hooks); /* of the recording */
     /* Returns the view_hooks that stays for the next recording, which is NULL if `for_good`. */
-    struct ad_view_hooks *(*forget)(struct ad_view_hooks *view_hooks, bool for_good);
+    struct ad_view_hooks *(*reset)(struct ad_view_hooks *view_hooks, bool is_freeing);
 } ad_view_hooks;
 
 /* What keeps the tangents of a recording's scalars. */

@@ -72,19 +72,19 @@ ad_real ad_refuse_number_(const char *what, double n)
 AD_INLINE_ ad_real record_three(ad_op op, double y, const ad_real *x, const double *slopes)
 {
     const uint64_t next = ad_thread_cursor_.next, used = next - ad_thread_cursor_.first;
-    uint64_t backs[3];
+    uint64_t distances[3];
     double slots[3];
     bool plain = ad_thread_cursor_.limit - next >= 2;
 #pragma GCC unroll 3
     for (size_t k = 0; k < 3; k++) {
         plain &= !x[k].id_ || ad_is_recorded_(x[k].id_, next, used);
-        backs[k] = x[k].id_ ? next + k / 2 - x[k].id_ : 0;
+        distances[k] = x[k].id_ ? next + k / 2 - x[k].id_ : 0;
         slots[k] = x[k].id_ ? slopes[k] : x[k].value_;
     }
     if (!plain)
         return ad_record_node((int)op, y, &(ad_operands){x, 3}, 1, slopes);
-    ad_append_(AD_CODE_EXTRA_OPERANDS, backs[0], slots[0], backs[1], slots[1]);
-    return ad_make_real_(y, ad_append_((uint8_t)op, backs[2], slots[2], 0, 0));
+    ad_append_(AD_CODE_EXTRA_OPERANDS, distances[0], slots[0], distances[1], slots[1]);
+    return ad_make_real_(y, ad_append_((uint8_t)op, distances[2], slots[2], 0, 0));
 }
 
 #define TERNARY_FUNCTION(NAME, name, ...)                                                          \

@@ -4,24 +4,24 @@
 
 /* A node's mark has these bits, and the singularities between the inputs and the node. */
 enum {
-    HAS_EFFECT = 1 << 6,
+    HAS_INFLUENCE = 1 << 6,
     INVERTED = 1 << 7 /* a pole in its value would have a finite effect */
 };
 
-_Static_assert((int)AD_QUANTILE < (int)HAS_EFFECT, "the bits of a mark overlap");
+_Static_assert((int)AD_QUANTILE < (int)HAS_INFLUENCE, "the bits of a mark overlap");
 
-void ad_tape_influence_free(ad_tape_influence *effects)
+void ad_tape_influence_free(ad_tape_influence *influence)
 {
-    free(effects->marks);
+    free(influence->marks);
 }
 
-ad_status ad_tape_influence_open(ad_tape_influence *effects)
+ad_status ad_tape_influence_open(ad_tape_influence *influence)
 {
-    if (effects->marks)
+    if (influence->marks)
         return AD_OK;
-    effects->known = effects->end;
-    effects->marks = ad_array_new(effects->end, sizeof *effects->marks);
-    return effects->marks ? AD_OK : ad_fail_memory();
+    influence->known = influence->end;
+    influence->marks = ad_array_new(influence->end, sizeof *influence->marks);
+    return influence->marks ? AD_OK : ad_fail_memory();
 }
 
 static ad_zero_kind zero_kind_of(const ad_tape *tape, const ad_entry *entry, size_t k)
@@ -58,7 +58,7 @@ static void find_singularities(ad_tape_influence *e)
         unsigned inherited = entry.code == AD_CODE_OUTPUT ? e->marks[node - 1] : 0;
         for (size_t k = 0; k < entry.count; k++) {
             const ad_operand operand = ad_entry_operand(tape, &entry, k);
-            if (!operand.active || !(e->marks[operand.node] & (HAS_EFFECT - 1)))
+            if (!operand.active || !(e->marks[operand.node] & (HAS_INFLUENCE - 1)))
                 continue;
             const ad_zero_kind kind = zero_kind_of(tape, &entry, k);
             if (operand.slope != 0 || (kind != AD_ZERO_ALWAYS && kind != AD_ZERO_STRUCTURAL))
@@ -66,7 +66,7 @@ static void find_singularities(ad_tape_influence *e)
         }
         if (entry.code < AD_OP_COUNT && !ad_op_keeps_poles((ad_op)entry.code))
             inherited &= ~(unsigned)AD_POLE;
-        e->marks[node] |= inherited & (HAS_EFFECT - 1);
+        e->marks[node] |= inherited & (HAS_INFLUENCE - 1);
     }
 }
 
@@ -78,7 +78,7 @@ static unsigned singularities_of(ad_tape_influence *e, ad_operand operand)
         return AD_SMOOTH;
     if (!e->has_singularities)
         find_singularities(e);
-    return e->marks[operand.node] & (HAS_EFFECT - 1);
+    return e->marks[operand.node] & (HAS_INFLUENCE - 1);
 }
 
 /* Whether a factor of operand k, which makes its slope 0, is a constant or moves at a finite rate.
@@ -106,18 +106,18 @@ static bool has_steady_zero(ad_tape_influence *e, const ad_entry *entry, size_t 
     return steady;
 }
 
-static ad_zero_slope judge(ad_tape_influence *e, const ad_entry *entry, size_t k,
-                           ad_limit_edge *limit)
+static ad_zero_slope classify(ad_tape_influence *e, const ad_entry *entry, size_t k,
+                              ad_limit_edge *limit)
 {
     const ad_operand operand = ad_entry_operand(e->tape, entry, k);
     const ad_zero_kind kind = zero_kind_of(e->tape, entry, k);
     if (kind == AD_ZERO_ALWAYS || kind == AD_ZERO_STRUCTURAL ||
         (kind == AD_ZERO_TAIL && !(singularities_of(e, operand) & AD_QUANTILE)))
-        return AD_SLOPE_STANDS;
+        return AD_ZERO_IS_FINAL;
     if (ad_singular_limit(e->tape, entry, k, limit))
-        return AD_SLOPE_HAS_LIMIT;
-    return kind == AD_ZERO_FACTOR && has_steady_zero(e, entry, k) ? AD_SLOPE_STANDS
-                                                                  : AD_SLOPE_IS_INCIDENTAL;
+        return AD_ZERO_HAS_LIMIT;
+    return kind == AD_ZERO_FACTOR && has_steady_zero(e, entry, k) ? AD_ZERO_IS_FINAL
+                                                                  : AD_ZERO_GIVES_NAN;
 }
 
 /* What a call or a rule does with a pole is not known. */
@@ -128,13 +128,14 @@ static bool inverts_poles(const ad_tape *tape, const ad_entry *entry, size_t k)
     return ad_op_inverts_poles((ad_op)entry->code, (int)k, ad_entry_exponent(tape, entry));
 }
 
-ad_zero_slope ad_judge_zero_slope(ad_tape_influence *effects, const ad_entry *entry, size_t k,
-                                  ad_limit_edge *limit)
+ad_zero_slope ad_classify_zero_slope(ad_tape_influence *influence, const ad_entry *entry, size_t k,
+                                     ad_limit_edge *limit)
 {
-    const unsigned before = singularities_of(effects, ad_entry_operand(effects->tape, entry, k));
-    if (!before || (before == AD_POLE && !inverts_poles(effects->tape, entry, k)))
-        return AD_SLOPE_STANDS;
-    return judge(effects, entry, k, limit);
+    const unsigned before =
+        singularities_of(influence, ad_entry_operand(influence->tape, entry, k));
+    if (!before || (before == AD_POLE && !inverts_poles(influence->tape, entry, k)))
+        return AD_ZERO_IS_FINAL;
+    return classify(influence, entry, k, limit);
 }
 
 static void mark_operands(ad_tape_influence *e, double *adjoints, uint64_t node)
@@ -142,7 +143,7 @@ static void mark_operands(ad_tape_influence *e, double *adjoints, uint64_t node)
     const ad_entry entry = ad_tape_entry(e->tape, node);
     const ad_call *call = entry.code == AD_CODE_OUTPUT ? ad_tape_call_at(e->tape, node) : NULL;
     if (call && !call->handles_roots)
-        e->marks[call->node] |= HAS_EFFECT;
+        e->marks[call->node] |= HAS_INFLUENCE;
     const bool keeps = entry.code >= AD_OP_COUNT || ad_op_keeps_poles((ad_op)entry.code);
     for (size_t k = 0; k < entry.count; k++) {
         const ad_operand operand = ad_entry_operand(e->tape, &entry, k);
@@ -150,14 +151,14 @@ static void mark_operands(ad_tape_influence *e, double *adjoints, uint64_t node)
             continue;
         ad_limit_edge limit;
         const ad_zero_slope slope =
-            operand.slope == 0 ? judge(e, &entry, k, &limit) : AD_SLOPE_IS_INCIDENTAL;
-        if (slope == AD_SLOPE_HAS_LIMIT && limit.slope != 0) {
+            operand.slope == 0 ? classify(e, &entry, k, &limit) : AD_ZERO_GIVES_NAN;
+        if (slope == AD_ZERO_HAS_LIMIT && limit.slope != 0) {
             adjoints[limit.node] += adjoints[node] * limit.slope;
-            e->marks[limit.node] |= HAS_EFFECT;
+            e->marks[limit.node] |= HAS_INFLUENCE;
         }
-        if (slope != AD_SLOPE_IS_INCIDENTAL)
+        if (slope != AD_ZERO_GIVES_NAN)
             continue;
-        e->marks[operand.node] |= HAS_EFFECT;
+        e->marks[operand.node] |= HAS_INFLUENCE;
         if (inverts_poles(e->tape, &entry, k) || (keeps && e->marks[node] & INVERTED))
             e->marks[operand.node] |= INVERTED;
     }
@@ -168,10 +169,10 @@ static void mark_operands(ad_tape_influence *e, double *adjoints, uint64_t node)
 static inline bool mark_record(uint8_t *mark, const ad_tape_record_ *record, ad_op op, int k)
 {
     for (int half = 0; half < 2; half++) {
-        const size_t back = ad_operand_distance(record, (size_t)half);
-        if (back && record->partial[half] != 0) {
-            *(mark - back) |= HAS_EFFECT;
-        } else if (back && op != AD_OP_SELECT) {
+        const size_t distance = ad_operand_distance(record, (size_t)half);
+        if (distance && record->partial[half] != 0) {
+            *(mark - distance) |= HAS_INFLUENCE;
+        } else if (distance && op != AD_OP_SELECT) {
             const ad_zero_kind kind = ad_op_zero_kind(op, k + half);
             if (kind != AD_ZERO_ALWAYS && kind != AD_ZERO_STRUCTURAL)
                 return false;
@@ -194,30 +195,30 @@ static inline bool mark_in_place(uint8_t *mark, const ad_tape_block *block, size
            mark_record(mark - 1, record - 1, (ad_op)code, 0);
 }
 
-bool ad_node_has_influence(ad_tape_influence *effects, double *adjoints, uint64_t node,
+bool ad_node_has_influence(ad_tape_influence *influence, double *adjoints, uint64_t node,
                            unsigned kind)
 {
-    uint8_t *marks = effects->marks;
+    uint8_t *marks = influence->marks;
     const ad_tape_block *block = NULL;
-    for (uint64_t user = effects->known; user-- > node + 1;) {
+    for (uint64_t user = influence->known; user-- > node + 1;) {
         const bool has_adjoint = adjoints[user] != 0;
-        if (!has_adjoint && !(marks[user] & HAS_EFFECT))
+        if (!has_adjoint && !(marks[user] & HAS_INFLUENCE))
             continue;
         if (!block || user < block->first)
-            block = ad_storage_block_of(effects->tape, user);
+            block = ad_storage_block_of(influence->tape, user);
         if (!has_adjoint || !mark_in_place(&marks[user], block, user - block->first))
-            mark_operands(effects, adjoints, user);
+            mark_operands(influence, adjoints, user);
     }
-    effects->known = AD_MIN(effects->known, node + 1);
-    return marks[node] & (kind == AD_POLE ? INVERTED : HAS_EFFECT);
+    influence->known = AD_MIN(influence->known, node + 1);
+    return marks[node] & (kind == AD_POLE ? INVERTED : HAS_INFLUENCE);
 }
 
 /* Whether one of the record's operands follows a root, and passes that on. */
 static bool passes_root_on(const uint8_t *follows, const ad_tape_record_ *record, int code, int k)
 {
     for (int half = 0; half < 2; half++) {
-        const size_t back = ad_operand_distance(record, (size_t)half);
-        if (!back || !*(follows - back))
+        const size_t distance = ad_operand_distance(record, (size_t)half);
+        if (!distance || !*(follows - distance))
             continue;
         if (record->partial[half] != 0 || code >= AD_OP_COUNT)
             return true;

@@ -16,15 +16,15 @@ typedef struct ad_tape_influence {
     bool has_singularities; /* whether the marks hold those too */
 } ad_tape_influence;
 
-void ad_tape_influence_free(ad_tape_influence *effects);
+void ad_tape_influence_free(ad_tape_influence *influence);
 #define AD_SCOPED_TAPE_INFLUENCE __attribute__((cleanup(ad_tape_influence_free))) ad_tape_influence
 
 /* Must come before the functions below, and may be repeated. */
-ad_status ad_tape_influence_open(ad_tape_influence *effects);
+ad_status ad_tape_influence_open(ad_tape_influence *influence);
 
 /* Whether the node has an effect. For AD_POLE, that is one which makes a pole finite. The adjoints
  * after the node must be whole. Limits that are found on the way are added to earlier adjoints. */
-bool ad_node_has_influence(ad_tape_influence *effects, double *adjoints, uint64_t node,
+bool ad_node_has_influence(ad_tape_influence *influence, double *adjoints, uint64_t node,
                            unsigned kind);
 
 /* Whether every infinite slope before `end` is cut off from the seeds among the adjoints, as on the
@@ -33,13 +33,13 @@ bool ad_node_has_influence(ad_tape_influence *effects, double *adjoints, uint64_
 bool ad_roots_are_cut_off(const ad_tape *tape, const double *adjoints, uint64_t end);
 
 typedef enum ad_zero_slope {
-    AD_SLOPE_STANDS,       /* it gives 0, whatever it meets */
-    AD_SLOPE_HAS_LIMIT,    /* a shortcut replaces it */
-    AD_SLOPE_IS_INCIDENTAL /* it gives NaN against an infinite tangent */
+    AD_ZERO_IS_FINAL,  /* it gives 0, whatever it meets */
+    AD_ZERO_HAS_LIMIT, /* a shortcut replaces it */
+    AD_ZERO_GIVES_NAN  /* it gives NaN against an infinite tangent */
 } ad_zero_slope;
 
 /* For forward mode: what the slope 0 of the entry's operand k means. */
-ad_zero_slope ad_judge_zero_slope(ad_tape_influence *effects, const ad_entry *entry, size_t k,
-                                  ad_limit_edge *limit);
+ad_zero_slope ad_classify_zero_slope(ad_tape_influence *influence, const ad_entry *entry, size_t k,
+                                     ad_limit_edge *limit);
 
 #endif

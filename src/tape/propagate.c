@@ -34,7 +34,7 @@ typedef struct position {
 
 /* A constant's share lands on the node's own adjoint, which the caller then sets. That costs
  * less than a branch around it. */
-AD_INLINE_ void pass_on(const position *at, size_t k)
+AD_INLINE_ void propagate_operand(const position *at, size_t k)
 {
     *(at->adjoint - ad_operand_distance(at->record, k)) += at->weight * at->record->partial[k];
 }
@@ -47,20 +47,20 @@ AD_INLINE_ double follow_link(position *at, size_t link, const double *stop, boo
     const ad_tape_record_ *record = at->record;
     double *adjoint = at->adjoint;
     const size_t other = ad_operand_distance(record, !link);
-    const double share = at->weight * record->partial[!link];
+    const double contribution = at->weight * record->partial[!link];
     const double linked = adjoint[-1] + at->weight * record->partial[link];
     if (other == 2 && __builtin_expect(adjoint > stop, 1) &&
         ad_operand_distance(record - 1, 0) != 1 && ad_operand_distance(record - 1, 1) != 1 &&
         is_finite_and_not_zero(linked)) {
         *adjoint = clear ? 0 : at->weight;
         *at = (position){record - 1, adjoint - 1, linked};
-        pass_on(at, 1);
-        pass_on(at, 0);
-        return adjoint[-2] + share;
+        propagate_operand(at, 1);
+        propagate_operand(at, 0);
+        return adjoint[-2] + contribution;
     }
     if (__builtin_expect(other == 1, 0))
-        return linked + share;
-    *(adjoint - other) += share;
+        return linked + contribution;
+    *(adjoint - other) += contribution;
     return linked;
 }
 
@@ -80,8 +80,8 @@ AD_INLINE_ void sweep_ordinary(position *at, const double *stop, bool clear)
         } else if (ad_operand_distance(at->record, 0) == 1) {
             next = follow_link(at, 0, stop, clear);
         } else {
-            pass_on(at, 1);
-            pass_on(at, 0);
+            propagate_operand(at, 1);
+            propagate_operand(at, 0);
             next = at->adjoint[-1];
         }
         *at->adjoint = clear ? 0 : at->weight;
@@ -120,7 +120,7 @@ AD_INLINE_ void sweep_carefully(position *at, double weight, bool clear)
 }
 
 /* Sweeps the AD_CODE_EXTRA_OPERANDS records that end at `code`, with their node's weight. */
-AD_INLINE_ void sweep_leading(position *at, const ad_opcode_ *code, const double *stop)
+AD_INLINE_ void sweep_extra_operands(position *at, const ad_opcode_ *code, const double *stop)
 {
     const bool ordinary = is_finite_and_not_zero(at->weight);
     do {
@@ -129,8 +129,8 @@ AD_INLINE_ void sweep_leading(position *at, const ad_opcode_ *code, const double
             continue;
         }
         *at = (position){at->record - 1, at->adjoint - 1, at->weight};
-        pass_on(at, 1);
-        pass_on(at, 0);
+        propagate_operand(at, 1);
+        propagate_operand(at, 0);
         *at->adjoint = 0;
     } while (at->adjoint != stop && (--code)->op == AD_CODE_EXTRA_OPERANDS);
 }
@@ -169,7 +169,7 @@ AD_INLINE_ void sweep_nodes(const ad_tape *tape, double *adjoints, uint64_t begi
                 sweep_carefully(&at, weight, clear);
             /* An AD_CODE_EXTRA_OPERANDS record is no operand, so its own adjoint is 0. */
             else if (at.weight != 0 && code->op == AD_CODE_EXTRA_OPERANDS)
-                sweep_leading(&at, code, stop);
+                sweep_extra_operands(&at, code, stop);
             else
                 skip_zeros(&at, stop);
         }

@@ -31,9 +31,9 @@ ad_operand ad_entry_operand(const ad_tape *tape, const ad_entry *entry, size_t k
     const uint64_t at = entry->node - leading + k / 2;
     int code;
     const ad_tape_record_ *record = record_at(tape, at, &code);
-    const size_t back = ad_operand_distance(record, k % 2);
+    const size_t distance = ad_operand_distance(record, k % 2);
     const double slot = record->partial[k % 2];
-    return back ? (ad_operand){true, at - back, slot, 0} : (ad_operand){.constant = slot};
+    return distance ? (ad_operand){true, at - distance, slot, 0} : (ad_operand){.constant = slot};
 }
 
 size_t ad_count_up_to(const void *items, size_t count, size_t size, uint64_t node)

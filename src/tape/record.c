@@ -6,38 +6,38 @@
 #include <string.h>
 
 /* An unrecorded step comes here for each operation on an orphan. */
-#define NEAR_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
-static NEAR_THREAD_LOCAL bool muted, orphans;
-static NEAR_THREAD_LOCAL uint32_t orphan_count;
+#define FAST_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+static FAST_THREAD_LOCAL bool passive, unrecorded_ids;
+static FAST_THREAD_LOCAL uint32_t unrecorded_count;
 
-bool ad_record_set_passive(bool mute)
+bool ad_record_set_passive(bool on)
 {
-    const bool previous = muted;
-    muted = mute;
+    const bool previous = passive;
+    passive = on;
     return previous;
 }
 
 bool ad_record_is_passive(void)
 {
-    return muted && ad_thread_cursor_.first == AD_IDLE_ID;
+    return passive && ad_thread_cursor_.first == AD_IDLE_ID;
 }
 
 bool ad_record_set_unrecorded_ids(bool on)
 {
-    const bool previous = orphans;
-    orphans = on;
+    const bool previous = unrecorded_ids;
+    unrecorded_ids = on;
     return previous;
 }
 
 bool ad_record_makes_unrecorded_ids(void)
 {
-    return orphans && ad_record_is_passive();
+    return unrecorded_ids && ad_record_is_passive();
 }
 
 /* Their ids differ, since a loop's body tells outer values apart by them. */
 ad_real ad_with_unrecorded_id(double value)
 {
-    return ad_make_real_(value, AD_FIRST_UNRECORDED_ID + orphan_count++);
+    return ad_make_real_(value, AD_FIRST_UNRECORDED_ID + unrecorded_count++);
 }
 
 ad_real ad_result_without_node(double value, bool active)
@@ -95,7 +95,7 @@ AD_INLINE_ uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, doub
     return ad_append_((uint8_t)code, a ? id - a : 0, a_slot, b ? id - b : 0, b_slot);
 }
 
-static inline bool is_foreign(uint64_t id)
+static inline bool is_from_elsewhere(uint64_t id)
 {
     return id && id - ad_thread_cursor_.first >= ad_thread_cursor_.next - ad_thread_cursor_.first;
 }
@@ -104,7 +104,7 @@ bool ad_record_can_capture(uint64_t id)
 {
     for (const ad_tape *tape = ad_tape_current(); tape->captures;) {
         if (!(tape = tape->parent ? tape->parent : tape->outer))
-            return muted;
+            return passive;
         if (ad_tape_owns(tape, id))
             return true;
     }
@@ -122,7 +122,7 @@ static bool accepts_worker_id(uint64_t id)
 
 /* With no recording, what is computed from constants and workers' results alone carries the newest
  * of their tags. Returns that id, or 0 if the operands are others. */
-static uint64_t pass_tag_on(const ad_operands *groups, size_t group_count)
+static uint64_t newest_worker_id(const ad_operands *groups, size_t group_count)
 {
     uint64_t newest = 0;
     for (size_t g = 0; g < group_count; g++)
@@ -170,15 +170,15 @@ __attribute__((noinline)) static uint64_t append_captured(int op, uint64_t a, do
 {
     if (ad_is_worker_id(a) || ad_is_worker_id(b)) {
         const ad_real both[] = {ad_make_real_(a_value, a), ad_make_real_(b_value, b)};
-        const uint64_t id = pass_tag_on(&(ad_operands){both, 2}, 1);
+        const uint64_t id = newest_worker_id(&(ad_operands){both, 2}, 1);
         if (id && !ad_tape_current())
             return id;
         if (id)
             return (!a || accepts_worker_id(a)) && (!b || accepts_worker_id(b)) ? 0 : AD_FAILED_ID;
     }
-    if (is_foreign(a))
+    if (is_from_elsewhere(a))
         a = capture(ad_make_real_(a_value, a));
-    if (is_foreign(b))
+    if (is_from_elsewhere(b))
         b = capture(ad_make_real_(b_value, b));
     return append(op, a, a ? a_slope : a_value, b, b ? b_slope : b_value);
 }
@@ -186,8 +186,8 @@ __attribute__((noinline)) static uint64_t append_captured(int op, uint64_t a, do
 uint64_t ad_record_slow_(int op, uint64_t a, double a_value, double a_slope, uint64_t b,
                          double b_value, double b_slope)
 {
-    if (orphans && muted && ad_thread_cursor_.first == AD_IDLE_ID)
-        return AD_FIRST_UNRECORDED_ID + orphan_count++;
+    if (unrecorded_ids && passive && ad_thread_cursor_.first == AD_IDLE_ID)
+        return AD_FIRST_UNRECORDED_ID + unrecorded_count++;
     return append_captured(op, a, a_value, a_slope, b, b_value, b_slope);
 }
 
@@ -200,7 +200,7 @@ ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t
                        const double *slopes)
 {
     const uint64_t tagged =
-        ad_thread_cursor_.first == AD_IDLE_ID ? pass_tag_on(groups, group_count) : 0;
+        ad_thread_cursor_.first == AD_IDLE_ID ? newest_worker_id(groups, group_count) : 0;
     if (tagged)
         return ad_make_real_(value, tagged);
     /* Captures come first, since nothing may lie between a node's records. */
@@ -260,7 +260,7 @@ ad_status ad_record_call(ad_call call, size_t bytes, const ad_real *x, size_t n)
 }
 
 /* Makes replays check that x has the value it has now. */
-static void guard(ad_real x)
+static void record_guard(ad_real x)
 {
     ad_tape *owner = x.id_ ? ad_tape_current() : NULL;
     while (owner && !ad_tape_owns(owner, x.id_))
@@ -302,7 +302,7 @@ ad_status ad_inputs(ad_real *x, const double *values, size_t count)
 
 double ad_value(ad_real x)
 {
-    guard(x);
+    record_guard(x);
     /* The guard will fail the loop, but first the body may index an array with the number. */
     const ad_tape *tape = isnan(x.value_) ? ad_tape_current() : NULL;
     return tape && tape->symbolic && ad_tape_owns(tape, x.id_) ? 0 : x.value_;

@@ -16,7 +16,7 @@ ad_status ad_record_check(void);
 
 /* While this thread is muted and no recording is current, the values of any recording count
  * as constants, also in a loop's body. Returns the previous setting. */
-bool ad_record_set_passive(bool mute);
+bool ad_record_set_passive(bool on);
 bool ad_record_is_passive(void);
 
 /* Makes what the muted thread then computes from active values orphans, and not constants.

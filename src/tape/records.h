@@ -46,9 +46,9 @@ static inline size_t ad_operand_distance(const ad_tape_record_ *record, size_t k
 {
     /* Loading a half costs the sweep less than cutting it from the whole. */
     const size_t half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? !k : k;
-    uint32_t back;
-    memcpy(&back, (const char *)&record->backs + half * sizeof back, sizeof back);
-    return back;
+    uint32_t distance;
+    memcpy(&distance, (const char *)&record->distances + half * sizeof distance, sizeof distance);
+    return distance;
 }
 
 static inline ad_tape_record_ *ad_block_records(const ad_tape_block *block)

@@ -103,8 +103,9 @@ static bool is_flat(search *s, uint64_t node)
         return flat;
     const monomial power = monomial_of(s->tape, node, MOST_DEPTH);
     if (ad_root_undoes_power(s->order, power.degree))
-        list(s->tape, (ad_singular_slope){
-                          .node = s->root, .operand = power.base, .kind = AD_ROOT, .hidden = true});
+        list(s->tape,
+             (ad_singular_slope){
+                 .node = s->root, .operand = power.base, .kind = AD_ROOT, .is_indirect = true});
     return true;
 }
 
@@ -114,15 +115,15 @@ static bool is_plainly_flat(const ad_tape_record_ *record, const ad_opcode_ *cod
                             int depth)
 {
     for (size_t k = 0; k < 2; k++) {
-        const size_t back = ad_operand_distance(record, k);
-        if (!back || record->partial[k] == 0)
+        const size_t distance = ad_operand_distance(record, k);
+        if (!distance || record->partial[k] == 0)
             continue;
-        if (back > earlier || !depth)
+        if (distance > earlier || !depth)
             return false;
-        const int op = (code - back)->op;
+        const int op = (code - distance)->op;
         if ((!ad_op_has(op, AD_BASIC) && op != AD_OP_POWI && op != AD_OP_FMAX &&
              op != AD_OP_FMIN) ||
-            !is_plainly_flat(record - back, code - back, earlier - back, depth - 1))
+            !is_plainly_flat(record - distance, code - distance, earlier - distance, depth - 1))
             return false;
     }
     return true;

@@ -63,15 +63,15 @@ static ad_status add_block(ad_tape *tape, uint64_t first)
 }
 
 /* Points the cursor at what is left of the last block in use. */
-static void aim(const ad_tape *tape, ad_cursor_ *cursor)
+static void point_cursor(const ad_tape *tape, ad_cursor_ *cursor)
 {
     const ad_tape_block *block = &tape->blocks.items[tape->blocks_used - 1];
     const uint64_t end = AD_MIN(block->first + block->capacity, nodes_allowed(tape));
     ad_unpoison(block->block.memory, block->block.bytes);
     cursor->limit = cursor->first + end;
     const uint64_t id = cursor->first + block->first;
-    cursor->nodes = (uintptr_t)ad_block_records(block) - id * sizeof(ad_tape_record_);
-    cursor->ops = (uintptr_t)ad_block_codes(block) - id;
+    cursor->records = (uintptr_t)ad_block_records(block) - id * sizeof(ad_tape_record_);
+    cursor->codes = (uintptr_t)ad_block_codes(block) - id;
 }
 
 ad_status ad_storage_grow(ad_tape *tape)
@@ -88,7 +88,7 @@ ad_status ad_storage_grow(ad_tape *tape)
     if (tape->blocks_used == tape->blocks.count)
         AD_TRY(add_block(tape, length));
     tape->blocks_used++;
-    aim(tape, &ad_thread_cursor_);
+    point_cursor(tape, &ad_thread_cursor_);
     return AD_OK;
 }
 
@@ -99,7 +99,7 @@ ad_status ad_storage_charge(ad_tape *tape, size_t bytes)
         return fail_memory_cap(tape);
     tape->call_bytes += bytes;
     if (tape->blocks_used && tape->blocks.items[tape->blocks_used - 1].first <= nodes_allowed(tape))
-        aim(tape, &ad_thread_cursor_);
+        point_cursor(tape, &ad_thread_cursor_);
     return AD_OK;
 }
 
@@ -120,7 +120,7 @@ void ad_storage_rewind(ad_tape *tape)
         ad_poison(tape->blocks.items[i].block.memory, tape->blocks.items[i].block.bytes);
     tape->blocks_used = AD_MIN(tape->blocks.count, 1);
     if (tape->blocks_used)
-        aim(tape, &tape->cursor);
+        point_cursor(tape, &tape->cursor);
 }
 
 void ad_storage_free(ad_tape *tape)
@@ -139,8 +139,8 @@ ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints)
     if (tape->adjoints.bytes < needed) {
         block_free(&tape->adjoints);
         tape->cleared = (ad_node_range){0};
-        const uint64_t room = AD_MIN(length + length / 4 + 512, nodes_allowed(tape));
-        tape->adjoints = block_new(AD_MAX(room, length) * sizeof(double));
+        const uint64_t capacity = AD_MIN(length + length / 4 + 512, nodes_allowed(tape));
+        tape->adjoints = block_new(AD_MAX(capacity, length) * sizeof(double));
         if (!tape->adjoints.memory)
             return ad_fail_memory();
     }

@@ -10,22 +10,22 @@
 
 /* Sweeps nodes among which no call has a pullback. The inner loops pass over an adjoint of 0, so
  * they stop at each infinite slope, where that may be wrong. */
-static ad_status sweep_between_calls(ad_tape_influence *effects, double *adjoints, uint64_t begin,
+static ad_status sweep_between_calls(ad_tape_influence *influence, double *adjoints, uint64_t begin,
                                      uint64_t end)
 {
-    const ad_tape *tape = effects->tape;
+    const ad_tape *tape = influence->tape;
     for (size_t i = ad_singular_count_before(tape, end);
          i-- > 0 && tape->singular.items[i].node >= begin;) {
         const ad_singular_slope *slope = &tape->singular.items[i];
         ad_propagate(tape, adjoints, slope->node + 1, end);
         end = slope->node + 1;
         if (adjoints[slope->node] != 0) {
-            if (slope->hidden)
+            if (slope->is_indirect)
                 adjoints[slope->operand] = NAN;
             continue;
         }
-        AD_TRY(ad_tape_influence_open(effects));
-        if (ad_node_has_influence(effects, adjoints, slope->node, slope->kind))
+        AD_TRY(ad_tape_influence_open(influence));
+        if (ad_node_has_influence(influence, adjoints, slope->node, slope->kind))
             adjoints[slope->operand] = slope->operand == slope->node ? -0.0 : NAN;
     }
     ad_propagate(tape, adjoints, begin, end);
@@ -34,7 +34,7 @@ static ad_status sweep_between_calls(ad_tape_influence *effects, double *adjoint
 
 ad_status ad_sweep_range(const ad_tape *tape, double *adjoints, uint64_t begin, uint64_t end)
 {
-    AD_SCOPED_TAPE_INFLUENCE effects = {.tape = tape, .end = end};
+    AD_SCOPED_TAPE_INFLUENCE influence = {.tape = tape, .end = end};
     size_t c = tape->calls.count;
     if (c && tape->calls.items[0].node < end)
         c = (size_t)(ad_tape_call_at(tape, end - 1) - tape->calls.items) + 1;
@@ -46,11 +46,11 @@ ad_status ad_sweep_range(const ad_tape *tape, double *adjoints, uint64_t begin, 
         const ad_call *next = c ? &tape->calls.items[c - 1] : NULL;
         if (next && next->node >= begin && next->pullback == call.pullback)
             call.successor = next->data;
-        AD_TRY(sweep_between_calls(&effects, adjoints, call.node + 1, end));
+        AD_TRY(sweep_between_calls(&influence, adjoints, call.node + 1, end));
         AD_TRY(call.pullback(&call, tape, adjoints));
         end = call.node + 1;
     }
-    return sweep_between_calls(&effects, adjoints, begin, end);
+    return sweep_between_calls(&influence, adjoints, begin, end);
 }
 
 /* Only the adjoints before `wanted` are kept. The sweep clears the others as it passes them,
@@ -134,7 +134,7 @@ static ad_status vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_
     return status;
 }
 
-static ad_status spoil_on_failure(ad_status status, double *output, size_t count)
+static ad_status poison_on_failure(ad_status status, double *output, size_t count)
 {
     for (size_t i = 0; status != AD_OK && output && i < count; i++)
         output[i] = NAN;
@@ -142,22 +142,22 @@ static ad_status spoil_on_failure(ad_status status, double *output, size_t count
 }
 
 /* The adjoints of views are outputs too. */
-static ad_status spoil_views_on_failure(const ad_tape *tape, ad_status status)
+static ad_status poison_views_on_failure(const ad_tape *tape, ad_status status)
 {
     if (status == AD_OK)
         return AD_OK;
     char message[AD_MESSAGE_SIZE];
     snprintf(message, sizeof message, "%s", ad_last_error());
     if (ad_tape_check_readable(tape) == AD_OK && tape->view_hooks)
-        tape->view_hooks->spoil(tape->view_hooks);
+        tape->view_hooks->poison(tape->view_hooks);
     return ad_fail(status, "%s", message);
 }
 
 ad_status ad_vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_t m, const ad_real *x,
                  size_t n, size_t k, double *gradients)
 {
-    return spoil_views_on_failure(
-        tape, k == 1 ? spoil_on_failure(vjp(tape, y, seeds, m, x, n, gradients), gradients, n)
+    return poison_views_on_failure(
+        tape, k == 1 ? poison_on_failure(vjp(tape, y, seeds, m, x, n, gradients), gradients, n)
                      : ad_vector_vjp(tape, y, seeds, m, x, n, k, gradients));
 }
 
@@ -173,5 +173,5 @@ ad_status ad_jacobian(ad_tape *tape, const ad_real *y, size_t m, const ad_real *
     for (size_t j = 0; j < m && status == AD_OK; j++)
         status =
             vjp(tape, y ? &y[j] : NULL, &(double){1}, 1, x, n, jacobian ? jacobian + j * n : NULL);
-    return spoil_views_on_failure(tape, spoil_on_failure(status, jacobian, m * n));
+    return poison_views_on_failure(tape, poison_on_failure(status, jacobian, m * n));
 }

@@ -25,7 +25,7 @@ static void drop_tangent_table(ad_tape *tape)
     tape->tangent_table = NULL;
 }
 
-static void forget(ad_tape *tape, bool for_good)
+static void reset(ad_tape *tape, bool is_freeing)
 {
     ad_tape_notify(tape, AD_TAPE_FORGETS_, AD_OK);
     tape->extension.notify = NULL;
@@ -35,7 +35,7 @@ static void forget(ad_tape *tape, bool for_good)
         call->release(call->data);
     }
     if (tape->view_hooks)
-        tape->view_hooks = tape->view_hooks->forget(tape->view_hooks, for_good);
+        tape->view_hooks = tape->view_hooks->reset(tape->view_hooks, is_freeing);
     drop_tangent_table(tape);
     if (tape->labels.list.count)
         ad_labels_clear(&tape->labels);
@@ -58,8 +58,8 @@ void ad_tape_free(ad_tape *tape)
     const bool trims = !tape->captures && (tape->view_hooks || tape->blocks.count > 1);
     while (tape) {
         ad_tape *inner = tape->inner;
-        ad_workers_dismiss(tape);
-        forget(tape, true);
+        ad_worker_tags_unregister(tape);
+        reset(tape, true);
         if (tape->trim_pool)
             tape->trim_pool();
         ad_labels_clear(&tape->labels);
@@ -85,9 +85,9 @@ ad_status ad_tape_set_limits(ad_tape *tape, uint64_t max_nodes, size_t max_bytes
 ad_status ad_tape_begin(ad_tape *tape)
 {
     AD_TRY(ad_tape_acquire(tape));
-    forget(tape, false);
+    reset(tape, false);
     if (!tape->captures)
-        ad_workers_admit(tape);
+        ad_worker_tags_register(tape);
     uint64_t first = tape->cursor.next;
     if (tape->ids_end - first <= AD_MAX_NODES)
         first = ad_ids_lease(tape);

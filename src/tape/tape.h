@@ -31,8 +31,8 @@ typedef struct ad_singular_slope {
     uint64_t node, operand; /* the same, for the output of a call */
     /* At the branch point of a square root or the like, the slope of the node's squared change. */
     double slope_of_square;
-    uint8_t kind; /* a set of ad_singularity */
-    bool hidden;  /* the operand lies further back, behind a slope of 0 that the root undoes */
+    uint8_t kind;     /* a set of ad_singularity */
+    bool is_indirect; /* the operand lies further back, behind a slope of 0 that the root undoes */
 } ad_singular_slope;
 
 /* The nodes from `first` up to the next span have this label. */

@@ -11,19 +11,19 @@ typedef struct sweep {
     size_t k;
     bool forward;
     double *rows;
-    double *scratch;            /* one adjoint for each node, which is what a pullback works on */
-    ad_tape_influence *effects; /* in forward mode, if the tape has infinite slopes */
+    double *scratch;              /* one adjoint for each node, which is what a pullback works on */
+    ad_tape_influence *influence; /* in forward mode, if the tape has infinite slopes */
 } sweep;
 
 /* The values that a sweep starts from, or is read at. */
-typedef struct sweep_end {
+typedef struct endpoints {
     const ad_real *values;
     size_t count;
     bool is_y; /* so it may hold constants */
-} sweep_end;
+} endpoints;
 
 /* Adds along the edge from an operand to its user, or against it. */
-static inline void carry(const sweep *s, uint64_t operand, uint64_t user, double slope)
+static inline void propagate_edge(const sweep *s, uint64_t operand, uint64_t user, double slope)
 {
     const double *restrict from = s->rows + (s->forward ? operand : user) * s->k;
     double *restrict to = s->rows + (s->forward ? user : operand) * s->k;
@@ -37,7 +37,7 @@ static inline void carry(const sweep *s, uint64_t operand, uint64_t user, double
 
 /* Adds NaN in each direction where the operand's tangent is not 0, or only where it is not finite.
  */
-static void spoil(const sweep *s, uint64_t operand, uint64_t user, bool unless_finite)
+static void poison(const sweep *s, uint64_t operand, uint64_t user, bool unless_finite)
 {
     for (size_t d = 0; d < s->k; d++) {
         const double tangent = s->rows[operand * s->k + d];
@@ -47,7 +47,7 @@ static void spoil(const sweep *s, uint64_t operand, uint64_t user, bool unless_f
 }
 
 /* Forward mode passes over slopes of 0. This adds what they give against infinite tangents. */
-static void carry_zeros(const sweep *s, uint64_t node)
+static void propagate_zero_slopes(const sweep *s, uint64_t node)
 {
     const ad_entry entry = ad_tape_entry(s->tape, node);
     for (size_t k = 0; k < entry.count && entry.code != AD_CODE_CALL; k++) {
@@ -55,16 +55,16 @@ static void carry_zeros(const sweep *s, uint64_t node)
         if (!operand.active || operand.slope != 0)
             continue;
         ad_limit_edge limit;
-        const ad_zero_slope slope = ad_judge_zero_slope(s->effects, &entry, k, &limit);
-        if (slope == AD_SLOPE_HAS_LIMIT)
-            carry(s, limit.node, node, limit.slope);
-        else if (slope == AD_SLOPE_IS_INCIDENTAL)
-            spoil(s, operand.node, node, true);
+        const ad_zero_slope slope = ad_classify_zero_slope(s->influence, &entry, k, &limit);
+        if (slope == AD_ZERO_HAS_LIMIT)
+            propagate_edge(s, limit.node, node, limit.slope);
+        else if (slope == AD_ZERO_GIVES_NAN)
+            poison(s, operand.node, node, true);
     }
     const ad_singular_slope *slopes = s->tape->singular.items;
     for (size_t i = ad_singular_count_before(s->tape, node + 1); i-- > 0 && slopes[i].node == node;)
-        if (slopes[i].hidden)
-            spoil(s, slopes[i].operand, node, false);
+        if (slopes[i].is_indirect)
+            poison(s, slopes[i].operand, node, false);
 }
 
 /* An AD_CODE_EXTRA_OPERANDS record is an operand of the next, with slope 1. */
@@ -78,14 +78,14 @@ static void sweep_range(const sweep *s, uint64_t begin, uint64_t end)
         const ad_tape_record_ *record = &ad_block_records(block)[node - block->first];
         const bool more = ad_block_codes(block)[node - block->first].op == AD_CODE_EXTRA_OPERANDS;
         if (more && !s->forward)
-            carry(s, node, node + 1, 1);
+            propagate_edge(s, node, node + 1, 1);
         for (size_t k = 0; k < 2; k++)
             if (ad_operand_distance(record, k))
-                carry(s, node - ad_operand_distance(record, k), node, record->partial[k]);
+                propagate_edge(s, node - ad_operand_distance(record, k), node, record->partial[k]);
         if (more && s->forward)
-            carry(s, node, node + 1, 1);
-        if (s->effects)
-            carry_zeros(s, node);
+            propagate_edge(s, node, node + 1, 1);
+        if (s->influence)
+            propagate_zero_slopes(s, node);
     }
 }
 
@@ -109,10 +109,10 @@ static ad_status sweep_call(const sweep *s, ad_call call)
         AD_TRY(call.pullback(&call, s->tape, s->scratch));
         for (size_t i = 0; i < entry.count; i++) {
             const ad_operand operand = ad_entry_operand(s->tape, &entry, i);
-            if (operand.active && s->effects && call.operand_adjoints[i] == 0)
-                spoil(s, operand.node, first + pass, true);
+            if (operand.active && s->influence && call.operand_adjoints[i] == 0)
+                poison(s, operand.node, first + pass, true);
             else if (operand.active && s->forward)
-                carry(s, operand.node, first + pass, call.operand_adjoints[i]);
+                propagate_edge(s, operand.node, first + pass, call.operand_adjoints[i]);
             else if (operand.active)
                 s->rows[operand.node * s->k + pass] += call.operand_adjoints[i];
         }
@@ -155,7 +155,7 @@ static ad_status check_calls(const ad_tape *tape, bool *any)
 }
 
 /* Sets *node to UINT64_MAX for a constant y. */
-static ad_status locate(const sweep *s, const sweep_end *end, size_t i, uint64_t *node)
+static ad_status locate(const sweep *s, const endpoints *end, size_t i, uint64_t *node)
 {
     *node = UINT64_MAX;
     if (end->is_y && !end->values[i].id_)
@@ -163,11 +163,11 @@ static ad_status locate(const sweep *s, const sweep_end *end, size_t i, uint64_t
     return ad_tape_locate(s->tape, end->values[i], end->is_y ? "y" : "x", i, node);
 }
 
-static ad_status seed_and_sweep(const sweep *s, const sweep_end *from, const double *seeds,
-                                const sweep_end *to, double *results)
+static ad_status seed_and_sweep(const sweep *s, const endpoints *from, const double *seeds,
+                                const endpoints *to, double *results)
 {
     uint64_t node, end = 0;
-    const sweep_end *y = s->forward ? to : from;
+    const endpoints *y = s->forward ? to : from;
     for (size_t j = 0; j < y->count; j++) {
         AD_TRY(locate(s, y, j, &node));
         end = node == UINT64_MAX ? end : AD_MAX(end, node + 1);
@@ -195,8 +195,8 @@ static ad_status seed_and_sweep(const sweep *s, const sweep_end *from, const dou
 }
 
 /* Whether an adjoint of 0 has an effect depends on the seeds, so each set is swept by itself. */
-static ad_status sweep_one_by_one(const sweep *s, const sweep_end *y, const double *seeds,
-                                  const sweep_end *x, double *results)
+static ad_status sweep_one_by_one(const sweep *s, const endpoints *y, const double *seeds,
+                                  const endpoints *x, double *results)
 {
     s->tape->swept_while_open |= s->tape->recording;
     for (size_t d = 0; d < s->k; d++) {
@@ -211,8 +211,8 @@ static ad_status sweep_one_by_one(const sweep *s, const sweep_end *y, const doub
     return AD_OK;
 }
 
-static ad_status sweep_claimed(ad_tape *tape, size_t k, const sweep_end *from, const double *seeds,
-                               const sweep_end *to, double *results)
+static ad_status sweep_claimed(ad_tape *tape, size_t k, const endpoints *from, const double *seeds,
+                               const endpoints *to, double *results)
 {
     const uint64_t length = ad_tape_length(tape);
     bool calls = false;
@@ -224,9 +224,9 @@ static ad_status sweep_claimed(ad_tape *tape, size_t k, const sweep_end *from, c
                        k, length);
     if (tape->singular.count && !to->is_y)
         return sweep_one_by_one(&(sweep){.tape = tape, .k = k}, from, seeds, to, results);
-    AD_SCOPED_TAPE_INFLUENCE effects = {.tape = tape, .end = length};
+    AD_SCOPED_TAPE_INFLUENCE influence = {.tape = tape, .end = length};
     if (tape->singular.count)
-        AD_TRY(ad_tape_influence_open(&effects));
+        AD_TRY(ad_tape_influence_open(&influence));
     AD_SCOPED double *rows = ad_array_new(length * k, sizeof *rows);
     AD_SCOPED double *scratch = ad_array_new(calls ? length : 0, sizeof *scratch);
     if (!rows || !scratch)
@@ -236,12 +236,12 @@ static ad_status sweep_claimed(ad_tape *tape, size_t k, const sweep_end *from, c
                      .forward = to->is_y,
                      .rows = rows,
                      .scratch = scratch,
-                     .effects = tape->singular.count ? &effects : NULL};
+                     .influence = tape->singular.count ? &influence : NULL};
     return seed_and_sweep(&s, from, seeds, to, results);
 }
 
-static ad_status sweep_many(ad_tape *tape, size_t k, sweep_end from, const double *seeds,
-                            sweep_end to, double *results)
+static ad_status sweep_many(ad_tape *tape, size_t k, endpoints from, const double *seeds,
+                            endpoints to, double *results)
 {
     ad_status status;
     if ((from.count && (!from.values || (k && !seeds))) ||
@@ -260,7 +260,7 @@ ad_status ad_jvp(ad_tape *tape, const ad_real *x, const double *directions, size
                  const ad_real *y, size_t m, size_t k, double *tangents)
 {
     AD_HOLD_TRAPS_IF_ON;
-    return sweep_many(tape, k, (sweep_end){x, n, false}, directions, (sweep_end){y, m, true},
+    return sweep_many(tape, k, (endpoints){x, n, false}, directions, (endpoints){y, m, true},
                       tangents);
 }
 
@@ -268,5 +268,5 @@ ad_status ad_vector_vjp(ad_tape *tape, const ad_real *y, const double *seeds, si
                         const ad_real *x, size_t n, size_t k, double *gradients)
 {
     AD_HOLD_TRAPS_IF_ON;
-    return sweep_many(tape, k, (sweep_end){y, m, true}, seeds, (sweep_end){x, n, false}, gradients);
+    return sweep_many(tape, k, (endpoints){y, m, true}, seeds, (endpoints){x, n, false}, gradients);
 }

@@ -7,7 +7,7 @@ static ad_tape *tapes; /* all that the user has begun and not freed */
 static uint32_t last_tag;
 static _Thread_local uint32_t own_tag;
 
-void ad_workers_admit(ad_tape *tape)
+void ad_worker_tags_register(ad_tape *tape)
 {
     atomic_store_explicit(&tape->thread, pthread_self(), memory_order_relaxed);
     atomic_store_explicit(&tape->tag, 0, memory_order_relaxed);
@@ -21,7 +21,7 @@ void ad_workers_admit(ad_tape *tape)
     pthread_mutex_unlock(&lock);
 }
 
-void ad_workers_dismiss(ad_tape *tape)
+void ad_worker_tags_unregister(ad_tape *tape)
 {
     if (!tape->listed)
         return;

@@ -12,8 +12,8 @@
 #include "tape/tape.h"
 
 /* The first comes as a recording of the user's begins, and the second before any tape is freed. */
-void ad_workers_admit(ad_tape *tape);
-void ad_workers_dismiss(ad_tape *tape);
+void ad_worker_tags_register(ad_tape *tape);
+void ad_worker_tags_unregister(ad_tape *tape);
 
 /* This thread has read a differentiated view of `thread`. If that has a recording open and this
  * one has none, this thread's results carry the recording's tag for as long as it is open. If

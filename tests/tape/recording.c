@@ -166,10 +166,10 @@ TEST(tape_recording, freeing_an_outer_tape_leaves_the_inner_recording_open)
 
 TEST(tape_recording, an_input_without_a_tape_is_an_error_and_so_is_its_use)
 {
-    const ad_real orphan = ad_input(2);
+    const ad_real unrecorded = ad_input(2);
     CONTAINS(ad_last_error(), "ad_tape_begin");
     ad_tape *tape = begun_tape();
-    ad_mul(ad_input(1), orphan);
+    ad_mul(ad_input(1), unrecorded);
     cr_expect_neq(ad_tape_end(tape), AD_OK);
 }
 

@@ -14,7 +14,7 @@
  * how many records earlier operand k lies, and partial[k] is the partial derivative with respect to
  * it. For a constant operand the distance is 0, and partial[k] holds the constant. */
 typedef struct ad_tape_record_ {
-    uint64_t backs;
+    uint64_t distances;
     double partial[2];
 } ad_tape_record_;
 
@@ -32,7 +32,7 @@ typedef struct ad_opcode_ {
  * id 0 would lie if the block reached back that far, modulo 2^64. */
 typedef struct ad_cursor_ {
     uint64_t next, limit, first;
-    uint64_t nodes, ops;
+    uint64_t records, codes;
 } ad_cursor_;
 
 /* The cursor of this thread's current recording. */
@@ -59,18 +59,18 @@ AD_API_ __attribute__((cold)) ad_real ad_div_slow_(ad_real a, ad_real b);
 
 /* Appends a record, for which the block must have room, and returns its id. A slot is a partial
  * derivative, or the constant if the distance is 0. */
-AD_INLINE_ uint64_t ad_append_(uint8_t op, uint64_t a_back, double a_slot, uint64_t b_back,
+AD_INLINE_ uint64_t ad_append_(uint8_t op, uint64_t a_distance, double a_slot, uint64_t b_distance,
                                double b_slot)
 {
     const uint64_t id = ad_thread_cursor_.next;
     // NOLINTBEGIN(performance-no-int-to-ptr): no pointer may lie outside its block.
-    ad_tape_record_ *node =
-        (ad_tape_record_ *)(uintptr_t)(ad_thread_cursor_.nodes + id * sizeof(ad_tape_record_));
-    ((ad_opcode_ *)(uintptr_t)(ad_thread_cursor_.ops + id))->op = op;
+    ad_tape_record_ *record =
+        (ad_tape_record_ *)(uintptr_t)(ad_thread_cursor_.records + id * sizeof(ad_tape_record_));
+    ((ad_opcode_ *)(uintptr_t)(ad_thread_cursor_.codes + id))->op = op;
     // NOLINTEND(performance-no-int-to-ptr)
-    node->backs = a_back | b_back << 32;
-    node->partial[0] = a_slot;
-    node->partial[1] = b_slot;
+    record->distances = a_distance | b_distance << 32;
+    record->partial[0] = a_slot;
+    record->partial[1] = b_slot;
     ad_thread_cursor_.next = id + 1;
     /* This tells the optimiser that the result is active, which spares its users a test. */
     if (id == 0)

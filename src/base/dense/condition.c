@@ -221,11 +221,12 @@ ad_status ad_refinement_converges(const void *factors, size_t n, ad_vector_map m
     *converges = true;
     for (int trial = 0; trial < TRIALS && *converges; trial++) {
         AD_TRY(refine_error(factors, n, multiply, solve, error, work));
-        double share = 0;
+        double fraction = 0;
         for (size_t i = 0; i < n; i++)
-            share = fmax(share, isnan(error[i] / first[i]) ? INFINITY : fabs(error[i] / first[i]));
-        *converges = share > 0 && share * GAIN_PER_TRIAL < previous;
-        previous = share;
+            fraction =
+                fmax(fraction, isnan(error[i] / first[i]) ? INFINITY : fabs(error[i] / first[i]));
+        *converges = fraction > 0 && fraction * GAIN_PER_TRIAL < previous;
+        previous = fraction;
     }
     return AD_OK;
 }

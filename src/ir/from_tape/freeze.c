@@ -101,7 +101,7 @@ static ad_ref freeze_node(const ad_translator *t, const ad_entry *entry, const a
         entry->code == AD_CODE_FUSED + AD_FUSED_NORMAL)
         ad_builder_fail(t->builder, check_key(f, x + 1));
     const ad_ref value = ad_translate_node(t, entry, x);
-    const bool *overridden = f->overrides->pinned;
+    const bool *overridden = f->overrides->overridden;
     return overridden && overridden[entry->node] ? override_value(t, entry, x, value) : value;
 }
 

@@ -40,7 +40,7 @@ static double error_of(double value)
 }
 
 /* Evaluates the operation at each corner of its operands' intervals. */
-static double spread_through_operation(const intervals *in, const ad_entry *entry)
+static double radius_through_operation(const intervals *in, const ad_entry *entry)
 {
     double x[3] = {0}, radii[3] = {0};
     unsigned uncertain = 0; /* a bit for each operand */
@@ -69,7 +69,7 @@ static double spread_through_operation(const intervals *in, const ad_entry *entr
 }
 
 /* These are continuous, so their slopes serve. The 1 is for a rule's value, which has no slope. */
-static double spread_through_fused(const intervals *in, const ad_entry *entry)
+static double radius_through_fused(const intervals *in, const ad_entry *entry)
 {
     double radius = 0;
     for (size_t k = 0; k < entry->count; k++) {
@@ -90,22 +90,23 @@ static double radius_of(const intervals *in, const ad_entry *entry)
         return tested.active ? in->radii[tested.node] : 0;
     }
     const double own = is_approximate(in->tape, entry) ? error_of(in->values[entry->node]) : 0;
-    return own + (entry->code < AD_OP_COUNT ? spread_through_operation(in, entry)
-                                            : spread_through_fused(in, entry));
+    return own + (entry->code < AD_OP_COUNT ? radius_through_operation(in, entry)
+                                            : radius_through_fused(in, entry));
 }
 
 /* Walks back from the guards at risk, as far as values are uncertain. */
-static void pin_functions(const intervals *in, bool *pinned)
+static void mark_functions(const intervals *in, bool *overridden)
 {
     for (uint64_t node = ad_tape_length(in->tape); node-- > 0;) {
         const ad_entry entry = ad_tape_entry(in->tape, node);
-        const bool reached = (pinned[node] || entry.code == AD_CODE_GUARD) && in->radii[node] > 0;
+        const bool reached =
+            (overridden[node] || entry.code == AD_CODE_GUARD) && in->radii[node] > 0;
         for (size_t k = 0; reached && k < entry.count; k++) {
             const ad_operand operand = ad_entry_operand(in->tape, &entry, k);
             if (operand.active)
-                pinned[operand.node] = true;
+                overridden[operand.node] = true;
         }
-        pinned[node] = reached && is_approximate(in->tape, &entry);
+        overridden[node] = reached && is_approximate(in->tape, &entry);
     }
 }
 
@@ -118,29 +119,29 @@ static uint64_t guarded_length(const ad_tape *tape)
     return length;
 }
 
-ad_status ad_overrides_find(const ad_tape *tape, ad_overrides *pins)
+ad_status ad_overrides_find(const ad_tape *tape, ad_overrides *overrides)
 {
-    *pins = (ad_overrides){0};
+    *overrides = (ad_overrides){0};
     const uint64_t guarded = guarded_length(tape);
     if (!guarded)
         return AD_OK;
     AD_HOLD_TRAPS;
-    AD_TRY(ad_tape_values(tape, &pins->values));
+    AD_TRY(ad_tape_values(tape, &overrides->values));
     AD_SCOPED double *radii = ad_array_new(ad_tape_length(tape), sizeof *radii);
-    pins->pinned = ad_array_new(ad_tape_length(tape), sizeof *pins->pinned);
-    if (!radii || !pins->pinned)
+    overrides->overridden = ad_array_new(ad_tape_length(tape), sizeof *overrides->overridden);
+    if (!radii || !overrides->overridden)
         return ad_fail_memory();
-    const intervals in = {.tape = tape, .values = pins->values, .radii = radii};
+    const intervals in = {.tape = tape, .values = overrides->values, .radii = radii};
     for (uint64_t node = 0; node < guarded; node++) {
         const ad_entry entry = ad_tape_entry(tape, node);
         radii[node] = radius_of(&in, &entry);
     }
-    pin_functions(&in, pins->pinned);
+    mark_functions(&in, overrides->overridden);
     return AD_OK;
 }
 
-void ad_overrides_free(ad_overrides *pins)
+void ad_overrides_free(ad_overrides *overrides)
 {
-    free(pins->pinned);
-    free(pins->values);
+    free(overrides->overridden);
+    free(overrides->values);
 }

@@ -15,11 +15,11 @@
 
 /* Both arrays are by node, and NULL if the tape has no guard. All-zero bytes can be freed. */
 typedef struct ad_overrides {
-    bool *pinned;
+    bool *overridden;
     double *values;
 } ad_overrides;
 
-ad_status ad_overrides_find(const ad_tape *tape, ad_overrides *pins);
-void ad_overrides_free(ad_overrides *pins);
+ad_status ad_overrides_find(const ad_tape *tape, ad_overrides *overrides);
+void ad_overrides_free(ad_overrides *overrides);
 
 #endif

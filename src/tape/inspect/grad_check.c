@@ -13,7 +13,7 @@ enum {
 };
 
 /* Not 2, so that the steps do not all hit the same phase of a periodic function. */
-#define RUNG_RATIO 1.7
+#define STEP_RATIO 1.7
 
 typedef struct checker {
     ad_scalar_function function;
@@ -76,7 +76,7 @@ static ad_status value_at(const checker *c, size_t i, double x, double *value)
 }
 
 /* Adds a rung to Richardson's table, of which `row` is the last row. */
-static ad_status descend(const checker *c, size_t i, double step, double *row, estimate *next)
+static ad_status extrapolate(const checker *c, size_t i, double step, double *row, estimate *next)
 {
     const double right = c->point[i] + step, left = c->point[i] - step;
     double high, low, weight = 1, above = NAN;
@@ -86,7 +86,7 @@ static ad_status descend(const checker *c, size_t i, double step, double *row, e
     for (int order = 0; order < ORDERS - 1; order++) {
         above = row[order];
         row[order] = slope;
-        weight *= RUNG_RATIO * RUNG_RATIO;
+        weight *= STEP_RATIO * STEP_RATIO;
         slope += (slope - above) / (weight - 1);
     }
     const double noise = c->noise + DBL_EPSILON * fmax(fabs(high), fabs(low));
@@ -102,14 +102,14 @@ static ad_status estimate_slope(const checker *c, size_t i, double claimed, esti
     *best = (estimate){NAN, INFINITY};
     while (step >= least) {
         estimate next;
-        AD_TRY(descend(c, i, step, row, &next));
+        AD_TRY(extrapolate(c, i, step, row, &next));
         /* Where two rungs contradict each other, the wider stepped over something. */
         if (next.error < best->error ||
             fabs(next.slope - best->slope) > 10 * (next.error + best->error))
             *best = next;
         if (best->error + fabs(best->slope - claimed) < allowed)
             break;
-        step /= RUNG_RATIO;
+        step /= STEP_RATIO;
     }
     return AD_OK;
 }

@@ -15,7 +15,7 @@ typedef enum ad_graph_node_kind {
 } ad_graph_node_kind;
 
 typedef struct ad_graph_node {
-    ad_graph_node_kind role;
+    ad_graph_node_kind kind;
     const char *name;    /* ours, so it needs no escapes */
     const char *subject; /* the name of a user's function, or NULL */
     char place[48];      /* what the node reads or writes, such as "0[3]", or "" */

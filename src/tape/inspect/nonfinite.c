@@ -74,7 +74,7 @@ static uint64_t trace_value(const search *s)
 }
 
 /* Whether the sweep passed something that is not finite from the entry to `target`. */
-static bool spoils(const search *s, const ad_entry *entry, uint64_t target)
+static bool passes_nonfinite(const search *s, const ad_entry *entry, uint64_t target)
 {
     const double *operand_adjoints = entry->code == AD_CODE_CALL
                                          ? ad_tape_call_at(s->tape, entry->node)->operand_adjoints
@@ -106,7 +106,7 @@ static uint64_t trace_adjoint(const search *s, uint64_t target)
 {
     for (uint64_t node = target + 1; node <= s->result && !isfinite(s->adjoints[target]); node++) {
         const ad_entry entry = ad_tape_entry(s->tape, node);
-        if (spoils(s, &entry, target))
+        if (passes_nonfinite(s, &entry, target))
             target = entry.code == AD_CODE_CALL ? leading_output(s, node) : node;
     }
     return target;
@@ -124,20 +124,20 @@ typedef enum cause {
 /* Of the infinite slopes that lead to the node, finds one that has an effect, or else any. */
 static ad_status blame_root(const search *s, uint64_t *node, cause *why)
 {
-    AD_SCOPED_TAPE_INFLUENCE effects = {.tape = s->tape, .end = s->length};
+    AD_SCOPED_TAPE_INFLUENCE influence = {.tape = s->tape, .end = s->length};
     AD_SCOPED double *adjoints = ad_array_new(s->length, sizeof *adjoints);
     if (!adjoints)
         return ad_fail_memory();
     memcpy(adjoints, s->adjoints, s->length * sizeof *adjoints);
-    AD_TRY(ad_tape_influence_open(&effects));
+    AD_TRY(ad_tape_influence_open(&influence));
     const uint64_t target = *node;
     for (size_t i = s->tape->singular.count; i-- > 0;) {
         const ad_singular_slope *slope = &s->tape->singular.items[i];
         if (slope->operand != target || slope->node == target)
             continue;
         *node = slope->node;
-        *why = slope->hidden ? ZERO_SLOPE : ZERO_ADJOINT;
-        if (ad_node_has_influence(&effects, adjoints, slope->node, slope->kind))
+        *why = slope->is_indirect ? ZERO_SLOPE : ZERO_ADJOINT;
+        if (ad_node_has_influence(&influence, adjoints, slope->node, slope->kind))
             break;
     }
     return AD_OK;
@@ -159,7 +159,8 @@ static void blame_call(const search *s, uint64_t *node, cause *why)
     }
 }
 
-__attribute__((format(printf, 2, 3))) static void say(ad_finding *finding, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static void append_text(ad_finding *finding,
+                                                              const char *format, ...)
 {
     const size_t used = strlen(finding->text);
     va_list arguments;
@@ -168,33 +169,36 @@ __attribute__((format(printf, 2, 3))) static void say(ad_finding *finding, const
     va_end(arguments);
 }
 
-static void narrate(ad_finding *finding, cause why)
+static void describe(ad_finding *finding, cause why)
 {
-    say(finding, "node %" PRIu64, finding->node);
+    append_text(finding, "node %" PRIu64, finding->node);
     if (*finding->label)
-        say(finding, " in \"%.80s\"", finding->label);
-    say(finding, ": %.40s", finding->operation);
+        append_text(finding, " in \"%.80s\"", finding->label);
+    append_text(finding, ": %.40s", finding->operation);
     for (size_t k = 0; k < AD_MIN(finding->operand_count, AD_LENGTH(finding->operands)); k++)
-        say(finding, "%s%s", k ? ", " : "(", ad_digits_of(finding->operands[k]).text);
+        append_text(finding, "%s%s", k ? ", " : "(", ad_digits_of(finding->operands[k]).text);
     if (finding->operand_count)
-        say(finding, finding->operand_count > AD_LENGTH(finding->operands) ? ", ...)" : ")");
-    say(finding, " = %s", ad_digits_of(finding->value).text);
+        append_text(finding,
+                    finding->operand_count > AD_LENGTH(finding->operands) ? ", ...)" : ")");
+    append_text(finding, " = %s", ad_digits_of(finding->value).text);
     if (finding->kind == AD_FOUND_IN_VALUE)
-        say(finding, ", which reaches the result");
+        append_text(finding, ", which reaches the result");
     else if (finding->kind == AD_FOUND_DROPPED)
-        say(finding, ", which fmax, fmin, a comparison or a select drops, or nothing uses");
+        append_text(finding, ", which fmax, fmin, a comparison or a select drops, or nothing uses");
     else if (why == ZERO_ADJOINT)
-        say(finding, " has an infinite slope, and the adjoint 0 by chance; use a series near here, "
-                     "chosen by ad_select");
+        append_text(finding,
+                    " has an infinite slope, and the adjoint 0 by chance; use a series near here, "
+                    "chosen by ad_select");
     else if (why == ZERO_SLOPE)
-        say(finding, " has an infinite slope, after a power with the slope 0; simplify the two");
+        append_text(finding,
+                    " has an infinite slope, after a power with the slope 0; simplify the two");
     else if (why == PULLBACK)
-        say(finding, " passes on an adjoint that is not finite");
+        append_text(finding, " passes on an adjoint that is not finite");
     else if (why == PRODUCT)
-        say(finding, " has the adjoint %s, but passes on one that is not finite",
-            ad_digits_of(finding->adjoint).text);
+        append_text(finding, " has the adjoint %s, but passes on one that is not finite",
+                    ad_digits_of(finding->adjoint).text);
     else
-        say(finding, " has adjoints whose sum overflows");
+        append_text(finding, " has adjoints whose sum overflows");
 }
 
 static ad_status report(const search *s, ad_finding_kind kind, uint64_t node, ad_finding *finding)
@@ -215,7 +219,7 @@ static ad_status report(const search *s, ad_finding_kind kind, uint64_t node, ad
     };
     for (size_t k = 0; k < AD_MIN(entry.count, AD_LENGTH(finding->operands)); k++)
         finding->operands[k] = operand_value(s, &entry, k);
-    narrate(finding, why);
+    describe(finding, why);
     return AD_OK;
 }
 
@@ -226,8 +230,9 @@ static ad_status find(ad_tape *tape, ad_real y, ad_finding *finding)
         AD_TRY(ad_tape_locate(tape, y, "y", 0, &s.result));
     if (!y.id_ && !isfinite(y.value_)) {
         *finding = (ad_finding){AD_FOUND_IN_VALUE, UINT64_MAX, "constant", "", .value = y.value_};
-        say(finding, "the result is the constant %s; operations on constants are not recorded",
-            ad_digits_of(y.value_).text);
+        append_text(finding,
+                    "the result is the constant %s; operations on constants are not recorded",
+                    ad_digits_of(y.value_).text);
         return AD_OK;
     }
     AD_SCOPED double *values = NULL;
@@ -244,7 +249,7 @@ static ad_status find(ad_tape *tape, ad_real y, ad_finding *finding)
     for (uint64_t node = 0; node < s.length; node++)
         if (!isfinite(values[node]))
             return report(&s, AD_FOUND_DROPPED, node, finding);
-    say(finding, "every value, and the gradient, is finite");
+    append_text(finding, "every value, and the gradient, is finite");
     return AD_OK;
 }
 

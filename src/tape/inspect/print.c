@@ -70,8 +70,8 @@ static void write_box(const ad_graph *graph, uint64_t number, const ad_graph_nod
     fprintf(stream, "  v%" PRIu64 " [label=\"", number);
     write_line(graph, number, node, AD_FORMAT_GRAPHVIZ, stream);
     fputc('"', stream);
-    if (node->role != AD_GRAPH_OPERATION)
-        fprintf(stream, ", shape=%s", node->role == AD_GRAPH_INPUT ? "ellipse" : "octagon");
+    if (node->kind != AD_GRAPH_OPERATION)
+        fprintf(stream, ", shape=%s", node->kind == AD_GRAPH_INPUT ? "ellipse" : "octagon");
     if (node->value && !isfinite(*node->value))
         fputs(", color=red", stream);
     fputs("];\n", stream);
@@ -94,7 +94,7 @@ ad_status ad_graph_write(const ad_graph *graph, ad_format format, FILE *stream)
         fputs("digraph adtape {\n  node [shape=box];\n", stream);
     for (uint64_t i = 0; i < graph->length && !ferror(stream); i++) {
         const ad_graph_node node = graph->node(graph, i);
-        if (node.role == AD_GRAPH_PADDING)
+        if (node.kind == AD_GRAPH_PADDING)
             continue;
         if (format == AD_FORMAT_GRAPHVIZ) {
             write_box(graph, i, &node, stream);

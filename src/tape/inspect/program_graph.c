@@ -26,7 +26,7 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
         break;
     case AD_LOAD:
         node.name = "argument";
-        node.role = AD_GRAPH_INPUT;
+        node.kind = AD_GRAPH_INPUT;
         node.operand_count = 0;
         place_in_port(program, instr, &node);
         break;
@@ -42,7 +42,7 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
         break;
     case AD_GUARD:
         node.name = "guard";
-        node.role = AD_GRAPH_GUARD;
+        node.kind = AD_GRAPH_GUARD;
         break;
     case AD_CALL_ARGUMENT:
         node.name = "pass";
@@ -69,7 +69,7 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
     case AD_REDUCE_M2:
     case AD_TALLY:
     case AD_BEGIN_REVERSE:
-        node.role = AD_GRAPH_PADDING;
+        node.kind = AD_GRAPH_PADDING;
         break;
     }
     return node;

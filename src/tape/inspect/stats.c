@@ -26,9 +26,9 @@ ad_status ad_graph_stats(const ad_graph *graph, const char *label, ad_stats *sta
         const ad_graph_node node = graph->node(graph, i);
         if (label && node.label != wanted)
             continue;
-        stats->nodes += node.role != AD_GRAPH_PADDING;
-        stats->inputs += node.role == AD_GRAPH_INPUT;
-        stats->guards += node.role == AD_GRAPH_GUARD;
+        stats->nodes += node.kind != AD_GRAPH_PADDING;
+        stats->inputs += node.kind == AD_GRAPH_INPUT;
+        stats->guards += node.kind == AD_GRAPH_GUARD;
         stats->bytes += node.bytes;
     }
     return AD_OK;

@@ -27,15 +27,15 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
                           .operand_count = entry.count,
                           .bytes = AD_NODE_BYTES};
     if (entry.code == AD_CODE_EXTRA_OPERANDS)
-        node.role = AD_GRAPH_PADDING;
+        node.kind = AD_GRAPH_PADDING;
     else if (entry.code >= AD_CODE_CALL)
         describe_call(tape, &entry, &node);
     else
         node.name = ad_entry_name(tape, &entry);
     if (entry.code == AD_CODE_INPUT)
-        node.role = AD_GRAPH_INPUT;
+        node.kind = AD_GRAPH_INPUT;
     if (entry.code == AD_CODE_GUARD) {
-        node.role = AD_GRAPH_GUARD;
+        node.kind = AD_GRAPH_GUARD;
         node.value = NULL;
     }
     return node;

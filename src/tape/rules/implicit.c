@@ -227,13 +227,13 @@ static newton_step measure_step(const problem *p, const double *root, double pre
     newton_step step = {0};
     for (size_t j = 0; j < p->m; j++) {
         const double move = fabs(residuals_of(p, j)[SIGNIFICANT]);
-        const double share = move < DBL_MIN ? 0 : move / fabs(root[j]);
-        if (!(share <= step.size)) {
-            step.size = share;
+        const double fraction = move < DBL_MIN ? 0 : move / fabs(root[j]);
+        if (!(fraction <= step.size)) {
+            step.size = fraction;
             step.largest = j;
         }
         /* Newton's method gains far more than this factor, and noise seldom does. */
-        step.has_shrunk |= share > precision && move < lowest[j] / 16;
+        step.has_shrunk |= fraction > precision && move < lowest[j] / 16;
         lowest[j] = fmin(lowest[j], move > 0 ? move : INFINITY);
     }
     return step;

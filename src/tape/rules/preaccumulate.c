@@ -15,13 +15,13 @@ typedef struct use {
     uint32_t node, operand;
 } use;
 
-typedef struct stretch {
+typedef struct preaccumulation {
     ad_tape *tape;
     AD_VECTOR(use) uses;
     AD_VECTOR(ad_real) operands; /* the outer values, in the order of their first uses */
     uint32_t *table;             /* their numbers plus one, by a hash of their ids */
     size_t table_size;
-} stretch;
+} preaccumulation;
 
 static ad_status begin(const char *name)
 {
@@ -46,7 +46,7 @@ ad_status ad_preaccumulate_begin(const char *name)
 }
 
 /* The entry that holds the value, or the empty one where it belongs. */
-static uint32_t *find(const stretch *inner, uint64_t id)
+static uint32_t *find(const preaccumulation *inner, uint64_t id)
 {
     for (uint64_t hash = id * UINT64_C(0x9e3779b97f4a7c15) >> 30;; hash++) {
         uint32_t *entry = &inner->table[hash & (inner->table_size - 1)];
@@ -55,7 +55,7 @@ static uint32_t *find(const stretch *inner, uint64_t id)
     }
 }
 
-static bool add_use(stretch *inner, ad_real value, uint64_t node)
+static bool add_use(preaccumulation *inner, ad_real value, uint64_t node)
 {
     if (2 * inner->operands.count >= inner->table_size) {
         free(inner->table);
@@ -74,7 +74,7 @@ static bool add_use(stretch *inner, ad_real value, uint64_t node)
     return ad_vector_push(&inner->uses, (use){(uint32_t)node, *entry - 1});
 }
 
-static ad_status survey(stretch *inner)
+static ad_status find_captures(preaccumulation *inner)
 {
     const uint64_t length = ad_tape_length(inner->tape);
     for (uint64_t node = 0; node < length; node++) {
@@ -93,26 +93,28 @@ static ad_status survey(stretch *inner)
 
 /* A slope of 0 may meet an infinite one on the enclosing tape. This finds the outer values that
  * have an effect on the result, whatever their slopes. */
-static ad_status find_effects(const stretch *inner, const double *adjoints, bool *has_effect)
+static ad_status find_influence(const preaccumulation *inner, const double *adjoints,
+                                bool *has_influence)
 {
     const uint64_t length = ad_tape_length(inner->tape);
-    AD_SCOPED_TAPE_INFLUENCE effects = {.tape = inner->tape, .end = length, .captures_roots = true};
-    AD_TRY(ad_tape_influence_open(&effects));
+    AD_SCOPED_TAPE_INFLUENCE influence = {
+        .tape = inner->tape, .end = length, .captures_roots = true};
+    AD_TRY(ad_tape_influence_open(&influence));
     /* The sweep has added the limits already, so the search gets a copy to add them to. */
     AD_SCOPED double *copy = ad_array_new(length, sizeof *copy);
     if (!copy)
         return ad_fail_memory();
     memcpy(copy, adjoints, length * sizeof *copy);
-    memset(has_effect, 0, inner->operands.count * sizeof *has_effect);
+    memset(has_influence, 0, inner->operands.count * sizeof *has_influence);
     for (size_t u = inner->uses.count; u-- > 0;)
-        has_effect[inner->uses.items[u].operand] |=
-            ad_node_has_influence(&effects, copy, inner->uses.items[u].node, AD_ROOT);
+        has_influence[inner->uses.items[u].operand] |=
+            ad_node_has_influence(&influence, copy, inner->uses.items[u].node, AD_ROOT);
     return AD_OK;
 }
 
 /* Merges the uses of each outer value, and leaves out those with slope 0 and no effect. */
-static size_t gather_row(const stretch *inner, const double *adjoints, const bool *has_effect,
-                         ad_real *operands, double *slopes)
+static size_t gather_row(const preaccumulation *inner, const double *adjoints,
+                         const bool *has_influence, ad_real *operands, double *slopes)
 {
     memset(slopes, 0, inner->operands.count * sizeof *slopes);
     for (size_t u = 0; u < inner->uses.count; u++)
@@ -121,14 +123,14 @@ static size_t gather_row(const stretch *inner, const double *adjoints, const boo
     for (size_t k = 0; k < inner->operands.count; k++) {
         operands[count] = inner->operands.items[k];
         slopes[count] = slopes[k];
-        count += slopes[k] != 0 || has_effect[k];
+        count += slopes[k] != 0 || has_influence[k];
     }
     return count;
 }
 
 /* The call keeps the whole recording from being compiled. It is needed even if
  * there is no row, because the stretch's guards are lost. */
-static ad_status record_name(const stretch *inner)
+static ad_status record_name(const preaccumulation *inner)
 {
     char *name = strdup(inner->tape->preaccumulation);
     if (!name)
@@ -137,12 +139,12 @@ static ad_status record_name(const stretch *inner)
                           NULL, 0);
 }
 
-static ad_status record_rows(const stretch *inner, ad_real *y, size_t m)
+static ad_status record_rows(const preaccumulation *inner, ad_real *y, size_t m)
 {
     AD_SCOPED ad_real *operands = ad_array_new(inner->operands.count, sizeof *operands);
     AD_SCOPED double *slopes = ad_array_new(inner->operands.count, sizeof *slopes);
-    AD_SCOPED bool *has_effect = ad_array_new(inner->operands.count, sizeof *has_effect);
-    if (!operands || !slopes || !has_effect)
+    AD_SCOPED bool *has_influence = ad_array_new(inner->operands.count, sizeof *has_influence);
+    if (!operands || !slopes || !has_influence)
         return ad_fail_memory();
     for (size_t j = 0; j < m; j++) {
         if (!ad_tape_owns(inner->tape, y[j].id_))
@@ -150,9 +152,9 @@ static ad_status record_rows(const stretch *inner, ad_real *y, size_t m)
         const double *adjoints;
         AD_TRY(ad_sweep(inner->tape, &y[j], &(double){1}, 1, &adjoints));
         if (ad_singularity_is_in_scope(ad_tape_current()))
-            AD_TRY(find_effects(inner, adjoints, has_effect));
+            AD_TRY(find_influence(inner, adjoints, has_influence));
         const ad_operands row = {operands,
-                                 gather_row(inner, adjoints, has_effect, operands, slopes)};
+                                 gather_row(inner, adjoints, has_influence, operands, slopes)};
         y[j] = ad_singular_check(ad_record_node(AD_CODE_LINEAR, y[j].value_, &row, 1, slopes),
                                  slopes, row.count);
         AD_TRY(ad_record_check());
@@ -171,13 +173,13 @@ static ad_status check_results(const ad_tape *inner, const ad_real *y, size_t m)
     return AD_OK;
 }
 
-static ad_status condense(stretch *inner, ad_real *y, size_t m)
+static ad_status replace_by_jacobian(preaccumulation *inner, ad_real *y, size_t m)
 {
     ad_tape_keep_error(check_results(inner->tape, y, m));
     AD_TRY(ad_tape_end(inner->tape));
     if (ad_tape_length(inner->tape) == 0)
         return AD_OK;
-    AD_TRY(survey(inner));
+    AD_TRY(find_captures(inner));
     AD_TRY(record_name(inner));
     return record_rows(inner, y, m);
 }
@@ -186,14 +188,14 @@ static ad_status end(ad_real *y, size_t m)
 {
     if (ad_record_is_passive())
         return AD_OK;
-    stretch inner = {.tape = ad_tape_current()};
+    preaccumulation inner = {.tape = ad_tape_current()};
     if (!inner.tape || !inner.tape->preaccumulation) {
         AD_TRY(ad_record_check());
         return ad_fail(AD_ERROR_STATE,
                        "the innermost recording is not a preaccumulation; call "
                        "ad_preaccumulate_begin first, and end what was begun after it");
     }
-    const ad_status status = condense(&inner, y, m);
+    const ad_status status = replace_by_jacobian(&inner, y, m);
     free(inner.uses.items);
     free(inner.operands.items);
     free(inner.table);

@@ -21,19 +21,19 @@ ad_nesting_stamp ad_nesting_merge(ad_nesting_stamp a, ad_nesting_stamp b)
                               .newest_read = AD_MAX(a.newest_read, b.newest_read)};
 }
 
-bool ad_nesting_passes(int code)
+bool ad_nesting_propagates(int code)
 {
     return code != AD_OP_STOP_GRADIENT && !ad_op_has(code, AD_ROUNDS | AD_COMPARISON);
 }
 
-bool ad_nesting_has_earlier_seed(ad_nesting_stamp lineage)
+bool ad_nesting_has_earlier_seed(ad_nesting_stamp stamp)
 {
-    return lineage.oldest_seed && lineage.oldest_seed != latest_seed;
+    return stamp.oldest_seed && stamp.oldest_seed != latest_seed;
 }
 
-ad_status ad_nesting_check(ad_nesting_stamp lineage)
+ad_status ad_nesting_check(ad_nesting_stamp stamp)
 {
-    if (lineage.oldest_seed >= lineage.newest_read)
+    if (stamp.oldest_seed >= stamp.newest_read)
         return AD_OK;
     return ad_fail(AD_ERROR_UNSUPPORTED,
                    "forward mode does not nest, but this value depends on a tangent that was read "

@@ -23,13 +23,13 @@ ad_nesting_stamp ad_nesting_read(void);
 ad_nesting_stamp ad_nesting_merge(ad_nesting_stamp a, ad_nesting_stamp b);
 
 /* Whether a node with this code has a slope for its operands, and so takes their lineages. */
-bool ad_nesting_passes(int code);
+bool ad_nesting_propagates(int code);
 
 /* Whether the value depends on another seed than the latest. Its tangent may then mix an outer
  * derivative with an inner one, even if it is a constant. */
-bool ad_nesting_has_earlier_seed(ad_nesting_stamp lineage);
+bool ad_nesting_has_earlier_seed(ad_nesting_stamp stamp);
 
 /* Refuses a value whose tangents would be those of a tangent. */
-ad_status ad_nesting_check(ad_nesting_stamp lineage);
+ad_status ad_nesting_check(ad_nesting_stamp stamp);
 
 #endif

@@ -154,12 +154,12 @@ static ad_status record_selects(const ad_dual *x, size_t k, ad_real *tangents)
 
 /* The chain rule gives cbrt(x^3) the tangent 0 at 0. The tape has listed such roots, and this makes
  * their tangents NaN in each direction that moves x. */
-static ad_status spoil_undone_zeros(uint64_t node, ad_real y, size_t k, ad_real *tangents)
+static ad_status poison_undone_zeros(uint64_t node, ad_real y, size_t k, ad_real *tangents)
 {
     const ad_tape *tape = ad_tape_current();
     for (size_t i = ad_singular_count_before(tape, node + 1);
          i-- > 0 && tape->singular.items[i].node == node;) {
-        if (!tape->singular.items[i].hidden)
+        if (!tape->singular.items[i].is_indirect)
             continue;
         const ad_real base = ad_make_real_(0, y.id_ - node + tape->singular.items[i].operand);
         ad_real moves[AD_MAX_TANGENTS];
@@ -190,5 +190,5 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
     if (ad_ir_verifying())
         AD_TRY(ad_ir_verify(&derivative.ir, "tangent of a node"));
     AD_TRY(record_code(&derivative.ir, &o, y, tangents));
-    return spoil_undone_zeros(entry->node, y, k, tangents);
+    return poison_undone_zeros(entry->node, y, k, tangents);
 }

@@ -12,7 +12,7 @@
 typedef struct visited {
     double value;
     size_t end; /* of its tangents in `rows`, or 0 if it has none */
-    ad_nesting_stamp lineage;
+    ad_nesting_stamp stamp;
 } visited;
 
 typedef struct table {
@@ -52,7 +52,7 @@ static ad_status check_count(const table *t, size_t k)
     return AD_OK;
 }
 
-static ad_status keep_row(table *t, uint64_t node, const ad_real *tangents, size_t k)
+static ad_status store_row(table *t, uint64_t node, const ad_real *tangents, size_t k)
 {
     AD_TRY(check_count(t, k));
     t->k = k;
@@ -75,24 +75,24 @@ static ad_status refuse(const char *name)
                    name);
 }
 
-static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *lineage);
+static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *stamp);
 
 /* The results of a call stem from all of its operands. */
 static ad_nesting_stamp inherited(const table *t, const ad_tape *tape, const ad_entry *entry)
 {
     if (entry->code == AD_CODE_OUTPUT)
-        return t->nodes.items[entry->node - 1].lineage;
-    ad_nesting_stamp lineage = {0};
-    for (size_t i = 0; i < entry->count && ad_nesting_passes(entry->code); i++) {
+        return t->nodes.items[entry->node - 1].stamp;
+    ad_nesting_stamp stamp = {0};
+    for (size_t i = 0; i < entry->count && ad_nesting_propagates(entry->code); i++) {
         const ad_operand operand = ad_entry_operand(tape, entry, i);
         if (operand.active)
-            lineage = ad_nesting_merge(lineage, t->nodes.items[operand.node].lineage);
+            stamp = ad_nesting_merge(stamp, t->nodes.items[operand.node].stamp);
     }
-    return lineage;
+    return stamp;
 }
 
 /* Finds the next node's value and, if it is the user's work, its tangents. */
-static ad_status visit(table *t, const ad_tape *tape, bool follow)
+static ad_status visit(table *t, const ad_tape *tape, bool is_users_node)
 {
     const uint64_t node = t->nodes.count, first = ad_tape_cursor(tape)->first;
     const ad_entry entry = ad_tape_entry(tape, node);
@@ -117,22 +117,22 @@ static ad_status visit(table *t, const ad_tape *tape, bool follow)
 
     ad_real tangents[AD_MAX_TANGENTS];
     size_t k = 0;
-    ad_nesting_stamp *lineage = &t->nodes.items[node].lineage;
-    if (follow && entry.code == AD_CODE_CAPTURE)
-        AD_TRY(find(ad_make_real_(*value, entry.origin), tangents, &k, lineage));
-    else if (follow)
-        *lineage = inherited(t, tape, &entry);
+    ad_nesting_stamp *stamp = &t->nodes.items[node].stamp;
+    if (is_users_node && entry.code == AD_CODE_CAPTURE)
+        AD_TRY(find(ad_make_real_(*value, entry.origin), tangents, &k, stamp));
+    else if (is_users_node)
+        *stamp = inherited(t, tape, &entry);
     /* In a loop's body such a node is an access, whose tangents the loop sees to. */
-    if (follow && reached && entry.code == AD_CODE_LINEAR && !tape->symbolic)
+    if (is_users_node && reached && entry.code == AD_CODE_LINEAR && !tape->symbolic)
         return refuse(ad_entry_name(tape, &entry));
-    if (follow && reached && entry.code != AD_CODE_GUARD && entry.code < AD_CODE_INPUT)
+    if (is_users_node && reached && entry.code != AD_CODE_GUARD && entry.code < AD_CODE_INPUT)
         AD_TRY(
             ad_record_tangents(&entry, ad_make_real_(*value, first + node), x, k = t->k, tangents));
-    return k ? keep_row(t, node, tangents, k) : AD_OK;
+    return k ? store_row(t, node, tangents, k) : AD_OK;
 }
 
 /* Visits all nodes of the current recording, the tangents that this records included. */
-static ad_status catch_up(table *t)
+static ad_status visit_new_nodes(table *t)
 {
     AD_HOLD_TRAPS_IF_ON;
     ad_tape *tape = ad_tape_current();
@@ -196,10 +196,10 @@ size_t ad_tangent_count_(void)
 }
 
 /* The lineage of a node of the current recording that has been visited. */
-static ad_nesting_stamp *lineage_of(ad_real x)
+static ad_nesting_stamp *stamp_of(ad_real x)
 {
     const ad_tape *tape = ad_tape_current();
-    return &table_of(tape)->nodes.items[x.id_ - ad_tape_cursor(tape)->first].lineage;
+    return &table_of(tape)->nodes.items[x.id_ - ad_tape_cursor(tape)->first].stamp;
 }
 
 static ad_status replace_row(ad_real x, const ad_real *tangents, size_t k)
@@ -211,14 +211,14 @@ static ad_status replace_row(ad_real x, const ad_real *tangents, size_t k)
                        "a scalar cannot take tangents inside a preaccumulation or a step that the "
                        "library records; keep them in a view with tangents");
     AD_TRY(open_table(tape));
-    AD_TRY(catch_up(table_of(tape)));
-    return keep_row(table_of(tape), x.id_ - ad_tape_cursor(tape)->first, tangents, k);
+    AD_TRY(visit_new_nodes(table_of(tape)));
+    return store_row(table_of(tape), x.id_ - ad_tape_cursor(tape)->first, tangents, k);
 }
 
 ad_status ad_tangents_set(ad_real x, const ad_real *tangents, size_t k)
 {
     AD_TRY(replace_row(x, tangents, k));
-    *lineage_of(x) = ad_nesting_merge(*lineage_of(x), ad_nesting_seed());
+    *stamp_of(x) = ad_nesting_merge(*stamp_of(x), ad_nesting_seed());
     return AD_OK;
 }
 
@@ -230,7 +230,7 @@ ad_status ad_tangents_refuse_unrecorded(void)
                    "add into a view with tangents, or use ad_view_plane 0");
 }
 
-static ad_status read_row(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *lineage)
+static ad_status read_row(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *stamp)
 {
     ad_tape *tape = ad_tape_current();
     if (!ad_tangents_exist() || (tape->captures && !tape->symbolic))
@@ -239,42 +239,42 @@ static ad_status read_row(ad_real x, ad_real *tangents, size_t *k, ad_nesting_st
     table *t = table_of(tape);
     const uint64_t node = x.id_ - ad_tape_cursor(tape)->first;
     if (node >= t->nodes.count)
-        AD_TRY(catch_up(t));
-    *lineage = t->nodes.items[node].lineage;
+        AD_TRY(visit_new_nodes(t));
+    *stamp = t->nodes.items[node].stamp;
     if (row_of(t, node))
         memcpy(tangents, row_of(t, node), (*k = t->k) * sizeof *tangents);
     return AD_OK;
 }
 
 /* Only a loop's body has tangents of its own and captures others, so this recurs once. */
-static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *lineage)
+static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *stamp)
 {
     *k = 0;
-    *lineage = (ad_nesting_stamp){0};
+    *stamp = (ad_nesting_stamp){0};
     ad_tape *owner = x.id_ ? ad_tape_current() : NULL;
     while (owner && !ad_tape_owns(owner, x.id_))
         owner = owner->captures ? owner->outer : NULL;
     if (!owner)
         return AD_OK;
     ad_tape *innermost = ad_tape_switch(owner);
-    const ad_status status = read_row(x, tangents, k, lineage);
+    const ad_status status = read_row(x, tangents, k, stamp);
     ad_tape_switch(innermost);
     return status;
 }
 
 ad_status ad_tangents_of(ad_real x, ad_real *tangents, size_t *k)
 {
-    ad_nesting_stamp lineage;
-    return find(x, tangents, k, &lineage);
+    ad_nesting_stamp stamp;
+    return find(x, tangents, k, &stamp);
 }
 
 ad_status ad_tangents_check_nesting(ad_real x)
 {
     ad_real tangents[AD_MAX_TANGENTS];
     size_t k;
-    ad_nesting_stamp lineage;
-    AD_TRY(find(x, tangents, &k, &lineage));
-    return ad_nesting_check(lineage);
+    ad_nesting_stamp stamp;
+    AD_TRY(find(x, tangents, &k, &stamp));
+    return ad_nesting_check(stamp);
 }
 
 static ad_status check_arguments(const ad_real *tangents, size_t k)
@@ -289,7 +289,7 @@ static ad_status check_arguments(const ad_real *tangents, size_t k)
 
 /* A node with x's value and slope 1, even if x is a constant. Recording it checks that x
  * is not stale. */
-static ad_real copy_of(ad_real x)
+static ad_real identity_node(ad_real x)
 {
     return ad_make_real_(x.value_, ad_record_slow_(AD_OP_MUL, x.id_, x.value_, 1, 0, 1, 0));
 }
@@ -299,9 +299,9 @@ ad_real ad_tangents_give(ad_real x, const ad_real *tangents, size_t k)
     ad_status status = check_arguments(tangents, k);
     ad_real own[AD_MAX_TANGENTS];
     for (size_t d = 0; status == AD_OK && d < k; d++)
-        own[d] = tangents[d].id_ ? copy_of(tangents[d]) : tangents[d];
+        own[d] = tangents[d].id_ ? identity_node(tangents[d]) : tangents[d];
     if (status == AD_OK)
-        status = ad_tangents_set(x = copy_of(x), own, k);
+        status = ad_tangents_set(x = identity_node(x), own, k);
     return status == AD_OK ? x : ad_record_failure(status, NAN);
 }
 
@@ -309,33 +309,33 @@ ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k)
 {
     x = ad_tangents_give(x, tangents, k);
     if (x.id_ != AD_FAILED_ID)
-        *lineage_of(x) = are_zero(tangents, k) ? (ad_nesting_stamp){0} : ad_nesting_seed();
+        *stamp_of(x) = are_zero(tangents, k) ? (ad_nesting_stamp){0} : ad_nesting_seed();
     return x;
 }
 
 /* Makes the tangent a node of its own that has no tangents. It may have been one of the user's
  * nodes, as that of exp(x) is. */
-static ad_status set_apart(ad_real *tangent, size_t k, ad_nesting_stamp lineage)
+static ad_status detach(ad_real *tangent, size_t k, ad_nesting_stamp stamp)
 {
     static const ad_real zeros[AD_MAX_TANGENTS];
-    AD_TRY(replace_row(*tangent = copy_of(*tangent), zeros, k));
-    *lineage_of(*tangent) = lineage;
+    AD_TRY(replace_row(*tangent = identity_node(*tangent), zeros, k));
+    *stamp_of(*tangent) = stamp;
     return AD_OK;
 }
 
-static ad_status fetch(ad_real y, ad_real *tangents, size_t k, ad_nesting_stamp *lineage)
+static ad_status fetch(ad_real y, ad_real *tangents, size_t k, ad_nesting_stamp *stamp)
 {
     AD_TRY(check_arguments(tangents, k));
     const ad_tape *tape = ad_tape_current();
     if (y.id_ && !ad_tape_owns(tape, y.id_))
-        y = copy_of(y);
+        y = identity_node(y);
     AD_TRY(ad_record_check());
     if (tape->captures && !tape->symbolic)
         return ad_fail(AD_ERROR_UNSUPPORTED, "a step that the library records cannot read "
                                              "tangents; read them before or after it");
     ad_real found[AD_MAX_TANGENTS];
     size_t count;
-    AD_TRY(find(y, found, &count, lineage));
+    AD_TRY(find(y, found, &count, stamp));
     AD_TRY(check_count(table_of(tape), k));
     for (size_t d = 0; d < k; d++)
         tangents[d] = count ? found[d] : ad_const(0);
@@ -344,13 +344,13 @@ static ad_status fetch(ad_real y, ad_real *tangents, size_t k, ad_nesting_stamp 
 
 static ad_status read_tangents(ad_real y, ad_real *tangents, size_t k)
 {
-    ad_nesting_stamp lineage;
-    AD_TRY(fetch(y, tangents, k, &lineage));
-    AD_TRY(ad_nesting_check(lineage));
-    const bool may_be_confused = ad_tangents_exist() && ad_nesting_has_earlier_seed(lineage);
+    ad_nesting_stamp stamp;
+    AD_TRY(fetch(y, tangents, k, &stamp));
+    AD_TRY(ad_nesting_check(stamp));
+    const bool may_be_confused = ad_tangents_exist() && ad_nesting_has_earlier_seed(stamp);
     for (size_t d = 0; d < k; d++)
         if (tangents[d].id_ || may_be_confused)
-            AD_TRY(set_apart(&tangents[d], k, ad_nesting_read()));
+            AD_TRY(detach(&tangents[d], k, ad_nesting_read()));
     return AD_OK;
 }
 
@@ -364,10 +364,10 @@ ad_status ad_tangents_read(ad_real y, ad_real *tangents, size_t k)
 
 ad_status ad_tangents_to_send_(ad_real y, ad_real *tangents, size_t k)
 {
-    ad_nesting_stamp lineage;
-    AD_TRY(ad_tape_keep_error(fetch(y, tangents, k, &lineage)));
+    ad_nesting_stamp stamp;
+    AD_TRY(ad_tape_keep_error(fetch(y, tangents, k, &stamp)));
     for (size_t d = 0; d < k; d++)
         if (tangents[d].id_)
-            AD_TRY(ad_tape_keep_error(set_apart(&tangents[d], k, (ad_nesting_stamp){0})));
+            AD_TRY(ad_tape_keep_error(detach(&tangents[d], k, (ad_nesting_stamp){0})));
     return AD_OK;
 }

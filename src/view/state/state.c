@@ -111,9 +111,9 @@ ad_status ad_view_state_ensure(ad_tape *tape)
             return ad_fail_memory();
         state->view_hooks = (ad_view_hooks){.before = ad_view_state_begin_sweep,
                                             .after = ad_view_state_end_sweep,
-                                            .spoil = poison,
+                                            .poison = poison,
                                             .end = end_recording,
-                                            .forget = reset};
+                                            .reset = reset};
     }
     state->has_parent = tape->parent != NULL;
     tape->view_hooks = &state->view_hooks;
