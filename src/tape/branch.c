@@ -1,4 +1,5 @@
-/* Tests that record a guard, and their smooth stand-ins. */
+/* The functions of adtape/branch.h that are not rows of the table of operations: the tests for C's
+ * `if`, which record a guard, and the smooth step and maximum. */
 #include "base/fpu.h"
 #include "ops/scalar.h"
 #include "tape/record.h"
@@ -7,6 +8,7 @@
 #include <adtape/ops.h>
 #include <math.h>
 
+/* Defines ad_is_lt or the like. Reading the comparison with ad_value records the guard. */
 #define GUARDED(name)                                                                              \
     bool(ad_is_##name)(ad_real a, ad_real b)                                                       \
     {                                                                                              \
@@ -56,8 +58,8 @@ ad_real(ad_smooth_max)(ad_real a, ad_real b, double width)
     const ad_status status = check_width(width);
     if (status != AD_OK)
         return ad_record_failure(status, NAN);
-    /* Only the gap is divided by the width, so nothing overflows. Unlike fmax,
-     * a select keeps the second derivatives right at a tie. */
+    /* This is high + width * softplus((low - high) / width). Only the gap is divided by the width,
+     * so nothing overflows. Unlike fmax, a select keeps the second derivatives right at a tie. */
     const ad_real first = ad_gt(a, b), high = ad_select(first, a, b), low = ad_select(first, b, a);
     const ad_real gap = ad_record_(AD_OP_GAP, GAP(low.value_, high.value_), low, 1, high, -1);
     return ad_add(high, ad_mul(width, ad_softplus(ad_div(gap, width))));

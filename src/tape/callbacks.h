@@ -1,4 +1,5 @@
-/* The code that a tape calls. */
+/* The ways in which a tape calls the layers above it, which it knows only through these tables of
+ * functions. */
 #ifndef AD_TAPE_CALLBACKS_H
 #define AD_TAPE_CALLBACKS_H
 
@@ -6,41 +7,55 @@
 
 #include <adtape/tape.h>
 
-/* A node that the sweep hands to other code. Its outputs are the nodes after it. */
+/* A node whose derivative is computed by other code: a user's function, a loop, an array operation.
+ * Its scalar results are the AD_CODE_OUTPUT nodes that follow it. */
 typedef struct ad_call {
-    uint64_t node;
-    const char *name; /* owned by `data`, or static */
-    /* Adds to the adjoints of earlier nodes. May be NULL. */
+    uint64_t node;    /* its number; set by ad_record_call */
+    const char *name; /* for messages; owned by `data`, or static */
+    /* Reads the adjoints of the call's outputs, and adds to those of earlier nodes. `adjoints` is
+     * indexed by node. It is NULL for a call that only holds a name or data. */
     ad_status (*pullback)(const struct ad_call *call, const ad_tape *tape, double *adjoints);
-    void (*release)(void *data);
+    void (*release)(void *data); /* called once, when the recording is discarded */
     void *data;
-    ad_function *function;          /* how a program can make the call, or NULL; `data` holds it */
-    const double *operand_adjoints; /* what the last pullback added to each operand, or NULL */
-    bool scalar_only; /* the pullback adds its operand_adjoints to its operands, and does no more */
-    bool handles_roots;    /* the pullback gives NaN for an operand's share that merely is 0, if it
-                              must */
-    bool carries_tangents; /* those of its operands have been dealt with */
-    size_t bytes;          /* that it counts against the memory cap; set by ad_record_call */
-    /* For the pullback: the data of a call with the same one, if that is sure to come next. */
+    /* The function by which a program can replay the call, or NULL if none can. `data` holds it. */
+    ad_function *function;
+    /* What the last pullback added to the adjoint of each operand, or NULL if that is not kept. */
+    const double *operand_adjoints;
+    /* The pullback touches no view: it only adds `operand_adjoints` to its operands' adjoints. */
+    bool scalar_only;
+    /* The pullback itself deals with operands that depend on a root at its branch point. So an
+     * output with influence does not make the sweep assume that all operands have it: see
+     * influence.h. */
+    bool handles_roots;
+    /* The caller has propagated its operands' tangents. Otherwise operands with tangents are
+     * refused. */
+    bool carries_tangents;
+    /* The memory that it counts against the tape's cap. ad_record_call sets this. */
+    size_t bytes;
+    /* The sweep sets this for the pullback. If the next call to be swept has the same pullback, it
+     * is that call's `data`, so that the two can be fused. Otherwise it is NULL. */
     void *successor;
 } ad_call;
 
-/* State that a recording has beyond its nodes, and that takes part in its sweeps. */
+/* How the view state, which is what a recording knows of views, takes part in the tape's life. */
 typedef struct ad_view_hooks {
-    /* The sweep visits the nodes before `end`. `after` is called only if `before` succeeded, and
-     * returns the sweep's status. */
+    /* These come before and after a reverse sweep, which visits the nodes before `end`. `after` is
+     * called only if `before` succeeded. It gets the sweep's status, and returns the final one. */
     ad_status (*before)(struct ad_view_hooks *view_hooks, uint64_t end);
     ad_status (*after)(struct ad_view_hooks *view_hooks, ad_status status);
-    void (*poison)(
-        struct ad_view_hooks *view_hooks); /* comes after any sweep that fails or is refused */
-    void (*end)(struct ad_view_hooks *view_hooks); /* of the recording */
-    /* Returns the view_hooks that stays for the next recording, which is NULL if `for_good`. */
+    /* Fills the views' adjoints with NaN. It comes after any sweep that fails or is refused. */
+    void (*poison)(struct ad_view_hooks *view_hooks);
+    /* Comes as the recording ends. */
+    void (*end)(struct ad_view_hooks *view_hooks);
+    /* Discards the recording's state, as the tape begins again or is freed. Returns the hooks that
+     * stay for the next recording, or NULL, as it must if `is_freeing`. */
     struct ad_view_hooks *(*reset)(struct ad_view_hooks *view_hooks, bool is_freeing);
 } ad_view_hooks;
 
-/* What keeps the tangents of a recording's scalars. */
+/* The part of a recording's table of tangents that the tape calls: see tangent/table.h. */
 typedef struct ad_tangent_table {
-    /* May refuse a call that is about to be recorded. */
+    /* Comes before a call on the operands x is recorded, and fails if their tangents would be
+     * lost. */
     ad_status (*check_call)(const ad_call *call, const ad_real *x, size_t n);
     void (*release)(struct ad_tangent_table *tangent_table);
 } ad_tangent_table;

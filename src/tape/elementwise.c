@@ -1,4 +1,6 @@
-/* The exported function of each public row of the table. */
+/* Defines ad_sin, ad_pow and the other public elementwise functions, by expanding ops/table.def.
+ * Each computes the value and the partial derivatives that its row gives, and records a node. The
+ * row's shape, such as UNARY, picks one of the macros whose names end in _FUNCTION. */
 #include "ops/scalar.h"
 #include "ops/singular.h"
 #include "tape/record.h"
@@ -16,7 +18,8 @@ ad_real ad_refuse_number_(const char *what, double n)
         NAN);
 }
 
-/* Slopes are computed for active operands only: the others may cost a logarithm. */
+/* The body of a function with one or two operands. The row's formulas refer to a, b and y. A
+ * derivative is computed only for an active operand, since it may cost as much as a logarithm. */
 #define RECORD(NAME, shape, first, second, a_slope, b_slope)                                       \
     const ad_real left = (first), right = (second);                                                \
     const double a = left.value_, b = right.value_, y = AD_CALL_ROW(NAME, shape, a, b, 0);         \
@@ -27,7 +30,7 @@ ad_real ad_refuse_number_(const char *what, double n)
                ? ad_singular_check(node, slopes, 2)                                                \
                : node
 
-/* Defines name_held, which calls the function again with traps off. */
+/* Defines name_held, the slow path that calls the function again with traps held: see traps.h. */
 #define HELD_FUNCTION(NAME, name, ...)                                                             \
     __attribute__((cold, noinline)) static ad_real name##_held(ad_real first, ad_real second)      \
     {                                                                                              \
@@ -68,7 +71,8 @@ ad_real ad_refuse_number_(const char *what, double n)
         RECORD(NAME, BINARY, operand, ad_const(n), a_slope, 0);                                    \
     }
 
-/* ad_record_node, at a fifth of its cost where nothing is captured and the block has room. */
+/* Records an operation with three operands. Where nothing is captured and the block has room, it
+ * does what ad_record_node would at a fifth of the cost. */
 AD_INLINE_ ad_real record_three(ad_op op, double y, const ad_real *x, const double *slopes)
 {
     const uint64_t next = ad_thread_cursor_.next, used = next - ad_thread_cursor_.first;
@@ -97,6 +101,7 @@ AD_INLINE_ ad_real record_three(ad_op op, double y, const ad_real *x, const doub
                             (double[]){__VA_ARGS__});                                              \
     }
 
+/* Rows of these shapes are used only inside derivative rules, and have no public function. */
 #define INNER_1_FUNCTION(...)
 #define INNER_2_FUNCTION(...)
 #define INNER_3_FUNCTION(...)

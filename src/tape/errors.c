@@ -1,4 +1,4 @@
-/* A recording's first error. */
+/* A recording's first error: see errors.h. */
 #include "tape/tape.h"
 
 static _Thread_local ad_failure *caught;
@@ -14,6 +14,7 @@ ad_status ad_tape_keep_error(ad_status status)
     if (status != AD_OK && current && current->status == AD_OK) {
         current->status = status;
         memcpy(current->message, ad_last_error(), AD_MESSAGE_SIZE);
+        /* With no room left, inline recording comes to the library, which sees the error. */
         ad_thread_cursor_.limit = ad_thread_cursor_.next;
     } else if (status != AD_OK && !current && caught && caught->status == AD_OK) {
         caught->status = status;

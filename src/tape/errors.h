@@ -1,4 +1,5 @@
-/* A recording's first error. */
+/* Sticky errors. An operation on numbers returns no status. Instead the recording keeps its first
+ * error and records nothing more, and ad_tape_end and every sweep report that error. */
 #ifndef AD_TAPE_ERRORS_H
 #define AD_TAPE_ERRORS_H
 
@@ -6,17 +7,18 @@
 
 #include <adtape/tape.h>
 
-/* Keeps a failure, with the last message, on the current recording if it is the
- * first there. Returns the status. */
+/* Makes a failure, with the text of ad_last_error, the current recording's error, unless it has one
+ * already. AD_OK is ignored. Returns the status. */
 ad_status ad_tape_keep_error(ad_status status);
 
+/* A status with its message. */
 typedef struct ad_failure {
     ad_status status;
     char message[AD_MESSAGE_SIZE];
 } ad_failure;
 
-/* Makes `first`, which may be NULL, the place where ad_tape_keep_error keeps this thread's first
- * failure while no recording is current. Returns the previous place. */
+/* While no recording is current, ad_tape_keep_error has nowhere to keep an error. This gives it a
+ * place, or with NULL takes that away, for this thread. Returns the previous place. */
 ad_failure *ad_tape_catch_errors(ad_failure *first);
 
 #endif

@@ -1,4 +1,5 @@
-/* Records the operations of ops/fused.h. */
+/* Records the fused operations, such as ad_sum and ad_dot, each as one node with any number of
+ * operands. ops/fused.h computes their values and partial derivatives. */
 #include "base/fpu.h"
 #include "tape/record.h"
 #include "tape/singular.h"
@@ -7,6 +8,7 @@
 #include <adtape/rules.h>
 #include <math.h>
 
+/* Up to this many operands, their values and derivatives (4 KiB) need no allocation. */
 enum {
     ON_STACK = 256
 };
@@ -26,8 +28,9 @@ static ad_status count_operands(ad_fused op, const ad_operands *groups, size_t g
     return AD_OK;
 }
 
-/* What a loop's body loads or computes has no value while the body is traced. Such knots are left
- * to the kernel, which gives NaN for a bad table. `known` is scratch for the others. */
+/* Checks the knots of an interpolation as far as their values are known. Those that a loop's body
+ * loads or computes have none while it is traced. They are left to the kernel, which gives NaN for
+ * a bad table. `known` is scratch with room for all the knots. */
 static bool could_be_valid(const ad_operands *knots, double *known)
 {
     const ad_tape *tape = ad_tape_current();
@@ -53,12 +56,13 @@ static ad_real record(ad_fused op, const ad_operands *groups, size_t group_count
     if (!values)
         return ad_record_failure(ad_fail_memory(), NAN);
     uint64_t active = 0;
-    double *slopes = values;
+    double *next = values;
     for (size_t g = 0; g < group_count; g++)
         for (size_t i = 0; i < groups[g].count; i++) {
-            *slopes++ = groups[g].values[i].value_;
+            *next++ = groups[g].values[i].value_;
             active |= groups[g].values[i].id_;
         }
+    double *slopes = values + count;
 
     if (op == AD_FUSED_INTERPOLATE && !could_be_valid(&groups[1], slopes))
         return ad_record_failure(ad_fail(AD_ERROR_ARGUMENT,

@@ -1,12 +1,13 @@
-/* Leases of ids, and the search for a value's node. */
+/* Giving out ids, and finding the node of one: see ids.h. */
 #include "tape/tape.h"
 
-/* No id is given out twice, so a stale value can never pass for a new one.
- * Tapes lease ids in ranges that hold any recording. A freed tape leaves the
- * rest of its lease to the thread's next one. */
+/* Tapes lease ids in ranges of this size, so that recording needs no atomic operation. A range
+ * holds the longest recording twice over. There are only 2^31 ranges, so a freed tape leaves the
+ * rest of its own to the thread's next tape. */
 #define LEASE (UINT64_C(1) << 33)
 static _Atomic uint64_t leased = LEASE;
-_Static_assert(AD_FIRST_UNRECORDED_ID + UINT32_MAX < LEASE, "no recording has an orphan's id");
+_Static_assert(AD_FIRST_UNRECORDED_ID + UINT32_MAX < LEASE,
+               "leases start above the unrecorded ids");
 static _Thread_local struct {
     uint64_t next, end;
 } spare_ids;

@@ -1,11 +1,13 @@
+/* The analysis of influence: see influence.h. */
 #include "tape/influence.h"
 
 #include "ops/singular.h"
 
-/* A node's mark has these bits, and the singularities between the inputs and the node. */
+/* A node's mark has these bits. Its lower bits are the ad_singularity set of all that the node
+ * depends on. */
 enum {
     HAS_INFLUENCE = 1 << 6,
-    INVERTED = 1 << 7 /* a pole in its value would have a finite effect */
+    INVERTED = 1 << 7 /* if its value were infinite, a later node would make that finite again */
 };
 
 _Static_assert((int)AD_QUANTILE < (int)HAS_INFLUENCE, "the bits of a mark overlap");
@@ -24,6 +26,7 @@ ad_status ad_tape_influence_open(ad_tape_influence *influence)
     return influence->marks ? AD_OK : ad_fail_memory();
 }
 
+/* ad_op_zero_kind for any kind of node. */
 static ad_zero_kind zero_kind_of(const ad_tape *tape, const ad_entry *entry, size_t k)
 {
     if (entry->code < AD_OP_COUNT)
@@ -36,16 +39,17 @@ static ad_zero_kind zero_kind_of(const ad_tape *tape, const ad_entry *entry, siz
     case AD_FUSED_INTERPOLATE:
         return AD_ZERO_STRUCTURAL;
     case AD_FUSED_POLYNOMIAL:
-        /* With one coefficient it is a constant. */
+        /* With only one coefficient it is a constant. */
         return entry->count <= 2 ? AD_ZERO_ALWAYS : k ? AD_ZERO_FACTOR : AD_ZERO_INCIDENTAL;
     case AD_FUSED_RULE:
-        /* Neither the value nor the partials pass on a derivative. */
+        /* The operands are the value, x and the partials. Derivatives pass only through x. */
         return k == 0 || k > entry->count / 2 ? AD_ZERO_ALWAYS : AD_ZERO_INCIDENTAL;
     default:
         return entry->code == AD_CODE_GUARD ? AD_ZERO_ALWAYS : AD_ZERO_INCIDENTAL;
     }
 }
 
+/* A forward pass that marks each node with the kinds of singularity that it depends on. */
 static void find_singularities(ad_tape_influence *e)
 {
     const ad_tape *tape = e->tape;
@@ -70,6 +74,8 @@ static void find_singularities(ad_tape_influence *e)
     }
 }
 
+/* The set of singularities that the operand depends on. The first call that needs them runs the
+ * pass. */
 static unsigned singularities_of(ad_tape_influence *e, ad_operand operand)
 {
     if (operand.active && e->captures_roots)
@@ -81,8 +87,9 @@ static unsigned singularities_of(ad_tape_influence *e, ad_operand operand)
     return e->marks[operand.node] & (HAS_INFLUENCE - 1);
 }
 
-/* Whether a factor of operand k, which makes its slope 0, is a constant or moves at a finite rate.
- */
+/* For a product or a quotient whose derivative for operand k is 0 because another factor is 0.
+ * Tells whether that factor depends on no root, and so leaves 0 at a finite rate if at all. The 0
+ * is then final. */
 static bool has_steady_zero(ad_tape_influence *e, const ad_entry *entry, size_t k)
 {
     if (entry->code == AD_OP_DIV) {
@@ -120,7 +127,8 @@ static ad_zero_slope classify(ad_tape_influence *e, const ad_entry *entry, size_
                                                                   : AD_ZERO_GIVES_NAN;
 }
 
-/* What a call or a rule does with a pole is not known. */
+/* Whether the entry can turn an infinite operand k into a finite value. A call or a preaccumulation
+ * is opaque, so it is assumed to. */
 static bool inverts_poles(const ad_tape *tape, const ad_entry *entry, size_t k)
 {
     if (entry->code >= AD_OP_COUNT)
@@ -138,6 +146,7 @@ ad_zero_slope ad_classify_zero_slope(ad_tape_influence *influence, const ad_entr
     return classify(influence, entry, k, limit);
 }
 
+/* Passes influence from a node that has it to its operands, and adds any limits to the adjoints. */
 static void mark_operands(ad_tape_influence *e, double *adjoints, uint64_t node)
 {
     const ad_entry entry = ad_tape_entry(e->tape, node);
@@ -164,8 +173,8 @@ static void mark_operands(ad_tape_influence *e, double *adjoints, uint64_t node)
     }
 }
 
-/* Marks the operands in one record, the first of which is operand k of the row. Returns false at a
- * slope of 0 that needs judging. */
+/* A fast mark_operands for one record of the operation `op`, whose first slot is operand k. `mark`
+ * is the record's own. Returns false at a derivative of 0 that mark_operands must classify. */
 static inline bool mark_record(uint8_t *mark, const ad_tape_record_ *record, ad_op op, int k)
 {
     for (int half = 0; half < 2; half++) {
@@ -181,8 +190,9 @@ static inline bool mark_record(uint8_t *mark, const ad_tape_record_ *record, ad_
     return true;
 }
 
-/* Most nodes are rows with an adjoint. No pole lies just behind those, so their records are read in
- * place. */
+/* The fast path for a node whose adjoint is not 0, which reads its records in place. No pole lies
+ * just behind such a node, so INVERTED need not be passed on. Returns false if mark_operands must
+ * do the work. */
 static inline bool mark_in_place(uint8_t *mark, const ad_tape_block *block, size_t position)
 {
     const ad_tape_record_ *record = &ad_block_records(block)[position];
@@ -213,7 +223,8 @@ bool ad_node_has_influence(ad_tape_influence *influence, double *adjoints, uint6
     return marks[node] & (kind == AD_POLE ? INVERTED : HAS_INFLUENCE);
 }
 
-/* Whether one of the record's operands follows a root, and passes that on. */
+/* Whether one of the record's operands depends on a root, through a derivative that is not a final
+ * 0. `follows` is the record's own flag, in an array of such flags. */
 static bool passes_root_on(const uint8_t *follows, const ad_tape_record_ *record, int code, int k)
 {
     for (int half = 0; half < 2; half++) {
@@ -229,8 +240,9 @@ static bool passes_root_on(const uint8_t *follows, const ad_tape_record_ *record
     return false;
 }
 
-/* Marks the node of a record that has a mark, or an operand with one. A record that comes before
- * its node's own marks the next. Returns whether the record is a marked node's own. */
+/* Updates the flag of a record that has it set, or has an operand that does. A record of extra
+ * operands sets that of the next record instead. Returns whether this is a node's own record, and
+ * it depends on a root. */
 static bool follow_root(uint8_t *follows, const ad_tape_block *block, size_t position, size_t count)
 {
     const ad_opcode_ *code = &ad_block_codes(block)[position];

@@ -1,8 +1,11 @@
-/* Labelled regions of a recording. */
+/* ad_region_begin and ad_region_end, which label parts of a recording. Nodes hold no label
+ * themselves. Instead the tape lists the spans of nodes between changes of the innermost open
+ * label. */
 #include "tape/storage.h"
 
 #include <adtape/inspect.h>
 
+/* Starts a span with the innermost open label. It replaces the last span if that has no nodes. */
 static ad_status start_span(ad_tape *tape)
 {
     const size_t depth = tape->open_labels.count;

@@ -1,11 +1,12 @@
-/* Each thread's stack of recordings. */
+/* Thread ownership of tapes, and the stack of recordings: see ownership.h. */
 #include "tape/tape.h"
 
 __thread ad_cursor_ ad_thread_cursor_ __attribute__((tls_model("initial-exec"))) = {
     .next = AD_IDLE_ID, .limit = AD_IDLE_ID, .first = AD_IDLE_ID};
-/* The cursor already puts this library's thread-local storage at a fixed offset. Saying so here
- * spares a small recording and its sweep a dozen calls to the loader. */
+/* The cursor already puts this library's thread-local storage at a fixed offset. Using the same
+ * model here spares a small recording and its sweep a dozen calls to the dynamic loader. */
 _Thread_local ad_tape *ad_current_tape __attribute__((tls_model("initial-exec")));
+
 const ad_cursor_ *ad_tape_cursor(const ad_tape *tape)
 {
     return tape == ad_current_tape ? &ad_thread_cursor_ : &tape->cursor;
@@ -42,8 +43,6 @@ ad_status ad_tape_check_idle(const ad_tape *tape)
     return AD_OK;
 }
 
-/* A tape that seems this thread's may be missing from its stack: the library sets the
- * stack aside around some callbacks, and a thread may get the address of one that ended. */
 ad_status ad_tape_check_on_stack(const ad_tape *tape)
 {
     for (const ad_tape *open = ad_current_tape; open; open = open->outer)
@@ -53,7 +52,9 @@ ad_status ad_tape_check_on_stack(const ad_tape *tape)
                                    "that never called ad_tape_end; use another tape");
 }
 
-/* Takes the tape off this thread's stack, with the library's recordings inside it. */
+/* The tape's open preaccumulations lie above it on the stack, perhaps with the user's other
+ * recordings between them. One walk down the stack unlinks each in turn, innermost first. `top` is
+ * the next to go. */
 void ad_tape_unbind(ad_tape *tape)
 {
     ad_tape *top = tape;

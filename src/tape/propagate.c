@@ -1,18 +1,27 @@
+/* The inner loops of the reverse sweep: see propagate.h. A node's adjoint is called its *weight*
+ * while the node is swept. sweep_nodes chooses among four loops by the next weight:
+ *
+ *     finite and not 0                     sweep_ordinary, where nearly all the time goes
+ *     infinite or NaN                      sweep_carefully, which tests for derivatives of 0
+ *     0, in a record of extra operands     sweep_extra_operands, with the weight of their node
+ *     0 otherwise                          skip_zeros */
 #include "tape/propagate.h"
 
 #include <string.h>
 
-/* Whether a weight can be multiplied by any slope, and a slope of 0 then gives 0. */
+/* Whether the weight needs no care: it is worth propagating, and times a derivative of 0 it gives
+ * 0. */
 static inline bool is_finite_and_not_zero(double weight)
 {
-    /* Of a hidden copy, or gcc would keep the weight itself in an integer register. */
+    /* The bits come from an opaque copy, or gcc would keep the weight itself in an integer
+     * register. */
     const double copy = ad_rounded_(weight);
     uint64_t bits;
     memcpy(&bits, &copy, sizeof bits);
     return __builtin_expect((bits << 1) - 1 < UINT64_C(0xffe0000000000000) - 1, 1);
 }
 
-/* Of either sign. */
+/* Whether all the weights are 0 or -0. */
 static inline bool are_zero(const double *weights, int count)
 {
     uint64_t any = 0;
@@ -28,20 +37,23 @@ static inline bool are_zero(const double *weights, int count)
 typedef struct position {
     const ad_tape_record_ *record;
     double *adjoint;
-    double weight; /* what that adjoint was, which the AD_CODE_EXTRA_OPERANDS records before it
-                      share */
+    double weight; /* that adjoint before any clearing; the node's extra operands use it too */
 } position;
 
-/* A constant's share lands on the node's own adjoint, which the caller then sets. That costs
- * less than a branch around it. */
+/* Adds to the adjoint of the operand in slot k. A constant's distance is 0, so its meaningless
+ * product lands on the node's own adjoint, which the caller then overwrites. That costs less than a
+ * branch. */
 AD_INLINE_ void propagate_operand(const position *at, size_t k)
 {
     *(at->adjoint - ad_operand_distance(at->record, k)) += at->weight * at->record->partial[k];
 }
 
-/* Sweeps a node whose operand `link` is the node before it, and returns the next adjoint. If its
- * other operand lies just before that, and the two are independent, they are a term and a running
- * total: then the term is swept too. */
+/* Sweeps a node whose operand in slot `link` is the node just before it. Returns the adjoint of the
+ * next node to sweep, without storing it.
+ *
+ * If the other operand lies two records back, and the node between does not use it, the pattern is
+ * `total = total + term`. Then the term is swept here too, and the adjoint returned is the earlier
+ * total's. */
 AD_INLINE_ double follow_link(position *at, size_t link, const double *stop, bool clear)
 {
     const ad_tape_record_ *record = at->record;
@@ -64,12 +76,13 @@ AD_INLINE_ double follow_link(position *at, size_t link, const double *stop, boo
     return linked;
 }
 
-/* Sweeps while the adjoints are finite and not zero, as the first must be. An adjoint must lie
- * before `stop`.
+/* Sweeps down to `stop` for as long as the weights are finite and not 0, as the first must be.
+ * There must be an adjoint before `stop`, since the loop reads one ahead.
  *
- * In memory, a chain or a running total would wait for each store to be read back. So what a node
- * owes the one before it stays in a register, and so does a total's adjoint while its term is
- * swept. The loop is bound by the branches that it takes, so it knows no more cases than these. */
+ * If all adjoints went through memory, a chain or a running total would wait for each store to be
+ * read back. So a node's contribution to the node before it stays in a register, and so does a
+ * total's adjoint while its term is swept. The branches that the loop takes limit its speed, so it
+ * has no more special cases than these. */
 AD_INLINE_ void sweep_ordinary(position *at, const double *stop, bool clear)
 {
     double next = at->adjoint[-1];
@@ -89,7 +102,8 @@ AD_INLINE_ void sweep_ordinary(position *at, const double *stop, bool clear)
     at->adjoint[-1] = next;
 }
 
-/* Apart from their callers, so that the loop has all the registers. */
+/* The two instances of sweep_ordinary. They are not inlined, so that the loop has all the
+ * registers. */
 __attribute__((noinline)) static position sweep_keeping(const ad_tape_record_ *record,
                                                         double *adjoint, const double *stop)
 {
@@ -135,7 +149,7 @@ AD_INLINE_ void sweep_extra_operands(position *at, const ad_opcode_ *code, const
     } while (at->adjoint != stop && (--code)->op == AD_CODE_EXTRA_OPERANDS);
 }
 
-/* Passes the nodes that no seed depends on, without reading their records. */
+/* Skips the nodes whose adjoints are 0, without reading their records. */
 AD_INLINE_ void skip_zeros(position *at, const double *stop)
 {
     double *adjoint = at->adjoint - 1;
@@ -167,7 +181,7 @@ AD_INLINE_ void sweep_nodes(const ad_tape *tape, double *adjoints, uint64_t begi
                 at = (clear ? sweep_clearing : sweep_keeping)(at.record, at.adjoint, ordinary_stop);
             else if (weight != 0)
                 sweep_carefully(&at, weight, clear);
-            /* An AD_CODE_EXTRA_OPERANDS record is no operand, so its own adjoint is 0. */
+            /* A record of extra operands is nobody's operand, so its own adjoint is 0. */
             else if (at.weight != 0 && code->op == AD_CODE_EXTRA_OPERANDS)
                 sweep_extra_operands(&at, code, stop);
             else

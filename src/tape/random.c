@@ -1,4 +1,5 @@
-/* Records a draw, as a fused node whose constant operands say which it is. */
+/* Random draws on the tape. A draw is recorded as a fused node whose four constant operands
+ * identify it: its number, the item, and the two halves of the seed. */
 #include "ops/draw_key.h"
 #include "ops/draws.h"
 #include "tape/record.h"
@@ -8,6 +9,8 @@
 #include <adtape/random.h>
 #include <inttypes.h>
 
+/* Computes a draw as the executors do: see ops/draws.h. One call of Philox gives a pair of
+ * draws. */
 static double value_of(const ad_draw_key *key, ad_word draw)
 {
     const ad_word item = (ad_word)key->item, pair = draw / 2;

@@ -1,3 +1,4 @@
+/* Decoding a tape's records: see reader.h, and records.h for the format. */
 #include "tape/reader.h"
 
 #include <string.h>
@@ -27,13 +28,15 @@ ad_entry ad_tape_entry(const ad_tape *tape, uint64_t node)
 
 ad_operand ad_entry_operand(const ad_tape *tape, const ad_entry *entry, size_t k)
 {
+    /* The records before the node's own. An elementwise node keeps its last operands in its own. */
     const size_t leading = (entry->code < AD_CODE_FUSED ? entry->count - 1 : entry->count + 1) / 2;
     const uint64_t at = entry->node - leading + k / 2;
     int code;
     const ad_tape_record_ *record = record_at(tape, at, &code);
     const size_t distance = ad_operand_distance(record, k % 2);
     const double slot = record->partial[k % 2];
-    return distance ? (ad_operand){true, at - distance, slot, 0} : (ad_operand){.constant = slot};
+    return distance ? (ad_operand){.active = true, .node = at - distance, .slope = slot}
+                    : (ad_operand){.constant = slot};
 }
 
 size_t ad_count_up_to(const void *items, size_t count, size_t size, uint64_t node)

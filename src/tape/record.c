@@ -1,3 +1,5 @@
+/* Writing nodes to the current recording (see record.h), and the public functions that make and
+ * read numbers. */
 #include "tape/record.h"
 
 #include "tape/worker_tags.h"
@@ -5,7 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-/* An unrecorded step comes here for each operation on an orphan. */
+/* An unrecorded step reads these for each operation, so they must need no call to the dynamic
+ * loader. */
 #define FAST_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 static FAST_THREAD_LOCAL bool passive, unrecorded_ids;
 static FAST_THREAD_LOCAL uint32_t unrecorded_count;
@@ -34,7 +37,7 @@ bool ad_record_makes_unrecorded_ids(void)
     return unrecorded_ids && ad_record_is_passive();
 }
 
-/* Their ids differ, since a loop's body tells outer values apart by them. */
+/* Each gets a different id, since a loop's body tells captured values apart by their ids. */
 ad_real ad_with_unrecorded_id(double value)
 {
     return ad_make_real_(value, AD_FIRST_UNRECORDED_ID + unrecorded_count++);
@@ -71,7 +74,8 @@ ad_real ad_record_failure(ad_status status, double value)
     return ad_make_real_(value, AD_FAILED_ID);
 }
 
-/* Makes room for one more record, or else gives the id that stands for it. */
+/* Makes room for one more record. If nothing can be recorded, it returns false, and *id is the id
+ * that the result gets instead. */
 __attribute__((cold, noinline)) static bool make_room(uint64_t *id)
 {
     if (ad_record_is_passive()) {
@@ -83,9 +87,11 @@ __attribute__((cold, noinline)) static bool make_room(uint64_t *id)
            ad_tape_keep_error(ad_storage_grow(ad_tape_current())) == AD_OK;
 }
 
-/* Appends a record whose operands have been checked. Ids of 0 are constants.
- * The cursor is named each time: gcc's UBSan tests a pointer to it for NULL
- * with an instruction that static linking rewrites, and then always fails. */
+/* Appends a record whose operands, the ids a and b, are of this recording or are 0 for constants.
+ *
+ * This file names the cursor in full each time, and takes no pointer to it. gcc's UBSan would test
+ * that pointer for NULL with an instruction that static linking rewrites, and the test would always
+ * fail. */
 AD_INLINE_ uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, double b_slot)
 {
     uint64_t stand_in;
@@ -95,6 +101,7 @@ AD_INLINE_ uint64_t append(int code, uint64_t a, double a_slot, uint64_t b, doub
     return ad_append_((uint8_t)code, a ? id - a : 0, a_slot, b ? id - b : 0, b_slot);
 }
 
+/* Whether the id is neither a constant's nor of the current recording. */
 static inline bool is_from_elsewhere(uint64_t id)
 {
     return id && id - ad_thread_cursor_.first >= ad_thread_cursor_.next - ad_thread_cursor_.first;
@@ -103,7 +110,8 @@ static inline bool is_from_elsewhere(uint64_t id)
 bool ad_record_can_capture(uint64_t id)
 {
     for (const ad_tape *tape = ad_tape_current(); tape->captures;) {
-        if (!(tape = tape->parent ? tape->parent : tape->outer))
+        tape = tape->parent ? tape->parent : tape->outer;
+        if (!tape)
             return passive;
         if (ad_tape_owns(tape, id))
             return true;
@@ -111,8 +119,9 @@ bool ad_record_can_capture(uint64_t id)
     return false;
 }
 
-/* Whether the current recording may take a worker's result for a constant. A loop's body passes
- * the tag on to the loop's results. */
+/* Whether the current recording may take a worker's result for a constant. If not, the recording
+ * fails. This thread inherits the tag, so that a loop whose body uses the value passes it to its
+ * results. */
 static bool accepts_worker_id(uint64_t id)
 {
     const uint32_t tag = (uint32_t)(id - AD_FIRST_WORKER_ID);
@@ -120,8 +129,8 @@ static bool accepts_worker_id(uint64_t id)
     return ad_tape_keep_error(ad_worker_refuse(tag, "an operand")) == AD_OK;
 }
 
-/* With no recording, what is computed from constants and workers' results alone carries the newest
- * of their tags. Returns that id, or 0 if the operands are others. */
+/* If every operand is a constant or a worker's result, returns the id with the newest tag among
+ * them, which their result inherits when nothing is recording. Otherwise returns 0. */
 static uint64_t newest_worker_id(const ad_operands *groups, size_t group_count)
 {
     uint64_t newest = 0;
@@ -135,15 +144,17 @@ static uint64_t newest_worker_id(const ad_operands *groups, size_t group_count)
     return newest;
 }
 
-/* The id, in the current recording, of a value that is not of it. Each use of an
- * outer value is captured anew; whoever opened the recording merges them. */
+/* Makes a value from elsewhere an operand of the current recording, and returns its id there. That
+ * is 0 in passive mode, and AD_FAILED_ID if the value is stale. Each use is captured anew, and
+ * whoever opened the recording merges the duplicates. */
 static uint64_t capture(ad_real x)
 {
     if (ad_record_is_passive())
         return 0;
     if (ad_record_check() != AD_OK)
         return AD_FAILED_ID;
-    if (ad_is_worker_id(x.id_)) /* a node of constants stands for it */
+    /* The caller needs a node, so a worker's result becomes a product of two constants. */
+    if (ad_is_worker_id(x.id_))
         return accepts_worker_id(x.id_) ? append(AD_OP_MUL, 0, x.value_, 0, 1) : AD_FAILED_ID;
     if (ad_record_can_capture(x.id_)) {
         double bits;
@@ -164,6 +175,7 @@ static uint64_t capture(ad_real x)
     return AD_FAILED_ID;
 }
 
+/* Appends a binary operation whose operands may come from elsewhere. */
 __attribute__((noinline)) static uint64_t append_captured(int op, uint64_t a, double a_value,
                                                           double a_slope, uint64_t b,
                                                           double b_value, double b_slope)
@@ -186,6 +198,7 @@ __attribute__((noinline)) static uint64_t append_captured(int op, uint64_t a, do
 uint64_t ad_record_slow_(int op, uint64_t a, double a_value, double a_slope, uint64_t b,
                          double b_value, double b_slope)
 {
+    /* A short cut for unrecorded steps, all of whose active operations come here. */
     if (unrecorded_ids && passive && ad_thread_cursor_.first == AD_IDLE_ID)
         return AD_FIRST_UNRECORDED_ID + unrecorded_count++;
     return append_captured(op, a, a_value, a_slope, b, b_value, b_slope);
@@ -203,7 +216,8 @@ ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t
         ad_thread_cursor_.first == AD_IDLE_ID ? newest_worker_id(groups, group_count) : 0;
     if (tagged)
         return ad_make_real_(value, tagged);
-    /* Captures come first, since nothing may lie between a node's records. */
+    /* All captures come first, since nothing may lie between a node's records. They get consecutive
+     * ids, from `captured` on. */
     uint64_t captured = ad_thread_cursor_.next;
     const uint64_t first = ad_thread_cursor_.first, known = captured - first;
     for (size_t g = 0; g < group_count; g++)
@@ -212,7 +226,7 @@ ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t
             if (x.id_ && x.id_ - first >= known && capture(x) == AD_FAILED_ID)
                 return ad_make_real_(value, AD_FAILED_ID);
         }
-    /* Two operands share a record, so every other one waits for the next. */
+    /* Two operands share a record, so each one at an even position waits for the next. */
     uint64_t waiting = 0;
     double waiting_slot = 0;
     size_t count = 0;
@@ -259,7 +273,8 @@ ad_status ad_record_call(ad_call call, size_t bytes, const ad_real *x, size_t n)
     return status;
 }
 
-/* Makes replays check that x has the value it has now. */
+/* Makes replays check that x has the value that it has now. The guard goes on the recording that x
+ * belongs to, which need not be the current one. */
 static void record_guard(ad_real x)
 {
     ad_tape *owner = x.id_ ? ad_tape_current() : NULL;
@@ -303,7 +318,8 @@ ad_status ad_inputs(ad_real *x, const double *values, size_t count)
 double ad_value(ad_real x)
 {
     record_guard(x);
-    /* The guard will fail the loop, but first the body may index an array with the number. */
+    /* In a traced body, what depends on the item is NaN. The guard will make the loop fail, but
+     * first the body may index an array with the number, so it gets 0. */
     const ad_tape *tape = isnan(x.value_) ? ad_tape_current() : NULL;
     return tape && tape->symbolic && ad_tape_owns(tape, x.id_) ? 0 : x.value_;
 }

@@ -1,4 +1,20 @@
-/* How nodes are stored. */
+/* How a tape stores its nodes.
+ *
+ * A recording is a sequence of 24-byte records (ad_tape_record_), each with a code byte that says
+ * what kind of node it is. A node's number is the position of its record. A record has two *slots*,
+ * each of which describes an operand: by its distance back and the partial derivative with respect
+ * to it, or by the distance 0 and a constant.
+ *
+ * A node with more operands puts the leading ones in AD_CODE_EXTRA_OPERANDS records just before its
+ * own. For example, y = fma(x, 5, sin(x)) at x = 2 is stored as:
+ *
+ *     number  code            distances  partial
+ *     0       INPUT           0, 0       0, 2        (no operands; the value is 2)
+ *     1       SIN             1, 0       cos(2), 0
+ *     2       EXTRA_OPERANDS  2, 0       5, 5        (x with the derivative 5; the constant 5)
+ *     3       FMA             2, 0       1, 0        (sin(x))
+ *
+ * The values of elementwise nodes are not stored. ad_tape_values computes them again. */
 #ifndef AD_TAPE_RECORDS_H
 #define AD_TAPE_RECORDS_H
 
@@ -9,18 +25,20 @@
 #include <adtape/detail/record.h>
 #include <string.h>
 
-/* Codes below AD_CODE_FUSED are ad_op. The record of a node with a code from
- * AD_CODE_FUSED on has no operands: partial[0] holds their count, and
- * partial[1] the node's value. */
+/* The kinds of node. A code below AD_OP_COUNT is an ad_op.
+ *
+ * A node with a code from AD_CODE_FUSED on keeps all its operands in the records before its own. In
+ * its own, partial[0] is the number of operands, and partial[1] is the node's value. */
 enum {
-    AD_CODE_FUSED = 128, /* plus an ad_fused */
-    AD_CODE_INPUT = AD_CODE_FUSED + AD_FUSED_COUNT,
+    AD_CODE_FUSED = 128,                            /* plus an ad_fused */
+    AD_CODE_INPUT = AD_CODE_FUSED + AD_FUSED_COUNT, /* an independent variable */
     AD_CODE_CAPTURE, /* a value of an enclosing recording; partial[0] holds the bits of its id */
-    AD_CODE_CALL,    /* see ad_call; its operands' slopes are 0 */
+    AD_CODE_CALL,    /* an ad_call; its partial derivatives are stored as 0 */
     AD_CODE_OUTPUT,  /* one result of the call before it */
-    AD_CODE_LINEAR,  /* known only by its slopes; a call before it has its name */
-    AD_CODE_EXTRA_OPERANDS,
-    AD_CODE_GUARD = AD_CODE_FUSED - 1 /* holds while operand 0 is the constant operand 1 */
+    AD_CODE_LINEAR,  /* a row of a preaccumulated Jacobian, or an access in a loop's body */
+    AD_CODE_EXTRA_OPERANDS, /* no node, but two operands of a later one */
+    AD_CODE_GUARD =
+        AD_CODE_FUSED - 1 /* a replay must check that operand 0 equals the constant operand 1 */
 };
 
 _Static_assert((int)AD_OP_COUNT <= (int)AD_CODE_GUARD, "codes overlap");
@@ -29,28 +47,32 @@ _Static_assert((int)AD_OP_ADD == (int)AD_CODE_ADD_ && (int)AD_OP_SUB == (int)AD_
                    (int)AD_OP_NEG == (int)AD_CODE_NEG_,
                "inline recording numbers the table's first rows");
 _Static_assert(sizeof(ad_real) == 16 && sizeof(ad_tape_record_) == 24,
-               "the public layout is fixed");
+               "inline recording and the sweep count on these sizes");
 
+/* The memory that a record takes with its code, and with its adjoint too. */
 enum {
     AD_RECORD_BYTES = sizeof(ad_tape_record_) + sizeof(ad_opcode_),
-    AD_NODE_BYTES = AD_RECORD_BYTES + sizeof(double) /* with its adjoint */
+    AD_NODE_BYTES = AD_RECORD_BYTES + sizeof(double)
 };
 
+/* Room for `capacity` consecutive records, of which the first is number `first`. A block never
+ * moves, so a growing tape copies nothing. */
 typedef struct ad_tape_block {
     ad_block block; /* the records, then their codes */
     uint64_t first, capacity;
 } ad_tape_block;
 
-/* How far back operand k lies; 0 for a constant. */
+/* How many records earlier the operand in slot k lies, or 0 for a constant. */
 static inline size_t ad_operand_distance(const ad_tape_record_ *record, size_t k)
 {
-    /* Loading a half costs the sweep less than cutting it from the whole. */
+    /* Loading one half costs the sweep less than loading the word and then shifting it. */
     const size_t half = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? !k : k;
     uint32_t distance;
     memcpy(&distance, (const char *)&record->distances + half * sizeof distance, sizeof distance);
     return distance;
 }
 
+/* The block's two arrays: its records, and their codes. */
 static inline ad_tape_record_ *ad_block_records(const ad_tape_block *block)
 {
     return block->block.memory;

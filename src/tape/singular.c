@@ -1,3 +1,4 @@
+/* Listing infinite partial derivatives, and finding their limits: see singular.h. */
 #include "tape/singular.h"
 
 #include "base/fpu.h"
@@ -6,7 +7,9 @@
 #include <adtape/ops.h>
 
 enum {
-    /* Searches from a singular node read this many nodes, which holds a short sum of squares. */
+    /* Searches from a singular node are bounded, so that recording stays linear in time. They read
+     * at most this many nodes, which is enough for a short sum of squares, and go at most this
+     * deep. */
     MOST_NODES = 24,
     MOST_DEPTH = 6
 };
@@ -48,6 +51,8 @@ typedef struct monomial {
     double degree;
 } monomial;
 
+/* Recognises the node as a power of an earlier one, such as 2 * x * x. Failing that, it is its own
+ * first power. */
 static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth)
 {
     const ad_entry entry = ad_tape_entry(tape, node);
@@ -58,7 +63,8 @@ static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth)
         return (monomial){node, 1};
     const ad_operand a = ad_entry_operand(tape, &entry, 0), b = ad_entry_operand(tape, &entry, 1);
     if (!a.active || !b.active) {
-        /* A product with 1 is how a value gets tangents of its own, so it is a base. */
+        /* ad_tangents_attach records a product with 1, whose tangents are not those of its factor.
+         * So the search stops there. */
         const double factor = (a.active ? b : a).constant;
         return factor == 0 || factor == 1 || (!a.active && !b.active)
                    ? (monomial){node, 1}
@@ -70,6 +76,7 @@ static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth)
                                    : (monomial){node, 1};
 }
 
+/* A search backwards from a root whose derivative is infinite. */
 typedef struct search {
     ad_tape *tape;
     uint64_t root;
@@ -83,13 +90,14 @@ static void list(ad_tape *tape, ad_singular_slope slope)
         ad_tape_keep_error(ad_fail_memory());
 }
 
-/* Whether a slope of 0 lies on each way from the node to the inputs, as in x^2 + y^2 at the origin.
- * The root's infinite slope then reaches no input. On the way, this lists the zeros that the root
- * undoes, as that of x^3 under cbrt. */
+/* Whether every path from the node to the inputs has a derivative of 0 on it, as for x^2 + y^2 at
+ * the origin. The root's infinite derivative then reaches no input, and need not be listed. But
+ * where the root cancels such a 0, as cbrt does that of x^3, this lists an indirect entry for x. */
 static bool is_flat(search *s, uint64_t node)
 {
     const ad_entry entry = ad_tape_entry(s->tape, node);
-    if (s->nodes_left-- <= 0 || (entry.code >= AD_CODE_INPUT && entry.code != AD_CODE_LINEAR))
+    s->nodes_left--;
+    if (s->nodes_left < 0 || (entry.code >= AD_CODE_INPUT && entry.code != AD_CODE_LINEAR))
         return false;
     bool flat = true, level = true;
     for (size_t k = 0; k < entry.count; k++) {
@@ -109,8 +117,9 @@ static bool is_flat(search *s, uint64_t node)
     return true;
 }
 
-/* The same for the commonest cases under a square root: sums, products and bounds. It reads the
- * records in place, of which `earlier` lie before this one in its block. False settles nothing. */
+/* A fast is_flat for the commonest operands of a square root: arithmetic, integer powers, fmax and
+ * fmin. It reads the records in place, of which `earlier` lie before this one in its block. False
+ * means only that is_flat must decide. */
 static bool is_plainly_flat(const ad_tape_record_ *record, const ad_opcode_ *code, size_t earlier,
                             int depth)
 {
@@ -129,8 +138,8 @@ static bool is_plainly_flat(const ad_tape_record_ *record, const ad_opcode_ *cod
     return true;
 }
 
-/* Near a branch point of order one half, the square of the change in y is this multiple of the
- * change in the operand. 0 for any other singularity. */
+/* Near the branch point of a square root, acos and the like, the squared change in y is
+ * proportional to the change in the operand. Returns that ratio, or 0 for any other singularity. */
 static double slope_of_square(int code, double order, double y)
 {
     if (code == AD_OP_ACOSH)
@@ -170,7 +179,7 @@ ad_real ad_singular_note(ad_real y)
     if (!tape || tape->symbolic || y.id_ != ad_thread_cursor_.next - 1 ||
         y.id_ < ad_thread_cursor_.first)
         return y;
-    /* Square roots at 0 can be common, so those of a level operand take no search. */
+    /* Square roots at 0 can be common, as in distances, so they first get the fast test. */
     const uint64_t node = y.id_ - ad_thread_cursor_.first;
     const ad_tape_block *block = &tape->blocks.items[tape->blocks_used - 1];
     const size_t earlier = node - block->first;
@@ -194,8 +203,9 @@ void ad_singular_note_output(ad_real y)
 static bool follows_root(const ad_tape *tape, uint64_t node, int *nodes_left)
 {
     const size_t listed = ad_singular_count_before(tape, node + 1);
-    if (!listed || (*nodes_left)-- <= 0)
+    if (!listed || *nodes_left <= 0)
         return false;
+    --*nodes_left;
     const ad_singular_slope *last = &tape->singular.items[listed - 1];
     if (last->node == node)
         return last->operand != node && last->kind & AD_ROOT;
@@ -219,8 +229,9 @@ ad_real ad_div_slow_(ad_real a, ad_real b)
     return (ad_div)(a, b);
 }
 
-/* Follows the only slope that is not 0, from an operand back to a branch point of order one half.
- * Returns that or NULL, and multiplies *factor by the slopes on the way. */
+/* Walks back from an operand to a root like sqrt at its branch point, through nodes that have just
+ * one derivative that is not 0. Returns the root's entry in the list, or NULL. It multiplies
+ * *factor by the derivatives on the way. */
 static const ad_singular_slope *root_behind(const ad_tape *tape, ad_operand from, double *factor)
 {
     for (int depth = 0; from.active && depth < MOST_DEPTH; depth++) {

@@ -4,7 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Blocks double, so a small tape stays small and a large one wastes little. */
+/* Each block is twice as large as the one before, up to 32 MiB. So a small tape stays small, and a
+ * large one wastes little. */
 enum {
     FIRST_BLOCK_BYTES = 32 << 10,
     DOUBLINGS = 10
@@ -18,7 +19,7 @@ static ad_block block_new(size_t bytes)
     if (bytes > FIRST_BLOCK_BYTES)
         return ad_block_new(bytes);
     void *memory = malloc(bytes);
-    return (ad_block){memory, memory ? bytes : 0};
+    return (ad_block){.memory = memory, .bytes = memory ? bytes : 0};
 }
 
 static void block_free(ad_block *block)
@@ -32,11 +33,13 @@ static void block_free(ad_block *block)
     *block = (ad_block){0};
 }
 
+/* How many nodes the cap on bytes allows, beside what has been charged to it. */
 static uint64_t nodes_within_bytes(const ad_tape *tape)
 {
     return tape->max_bytes ? (tape->max_bytes - tape->call_bytes) / AD_NODE_BYTES : UINT64_MAX;
 }
 
+/* How many nodes both caps allow. */
 static uint64_t nodes_allowed(const ad_tape *tape)
 {
     const uint64_t cap = tape->max_nodes ? AD_MIN(tape->max_nodes, AD_MAX_NODES) : AD_MAX_NODES;
@@ -55,7 +58,8 @@ static ad_status add_block(ad_tape *tape, uint64_t first)
 {
     const size_t wanted = (size_t)FIRST_BLOCK_BYTES << AD_MIN(tape->blocks.count, DOUBLINGS);
     const size_t bytes = AD_MIN(wanted, (nodes_allowed(tape) - first) * AD_RECORD_BYTES);
-    ad_tape_block block = {block_new(bytes), first, bytes / AD_RECORD_BYTES};
+    ad_tape_block block = {
+        .block = block_new(bytes), .first = first, .capacity = bytes / AD_RECORD_BYTES};
     if (block.block.memory && ad_vector_push(&tape->blocks, block))
         return AD_OK;
     block_free(&block.block);
@@ -98,6 +102,7 @@ ad_status ad_storage_charge(ad_tape *tape, size_t bytes)
         bytes > tape->max_bytes - tape->call_bytes - ad_tape_length(tape) * AD_NODE_BYTES)
         return fail_memory_cap(tape);
     tape->call_bytes += bytes;
+    /* Fewer nodes are allowed after the charge, so the cursor's limit may have to come down. */
     if (tape->blocks_used && tape->blocks.items[tape->blocks_used - 1].first <= nodes_allowed(tape))
         point_cursor(tape, &ad_thread_cursor_);
     return AD_OK;
@@ -139,6 +144,7 @@ ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints)
     if (tape->adjoints.bytes < needed) {
         block_free(&tape->adjoints);
         tape->cleared = (ad_node_range){0};
+        /* The margin lets a slightly longer recording reuse the array. */
         const uint64_t capacity = AD_MIN(length + length / 4 + 512, nodes_allowed(tape));
         tape->adjoints = block_new(AD_MAX(capacity, length) * sizeof(double));
         if (!tape->adjoints.memory)
@@ -147,6 +153,7 @@ ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints)
     ad_poison(tape->adjoints.memory, tape->adjoints.bytes);
     ad_unpoison(tape->adjoints.memory, needed);
     *adjoints = tape->adjoints.memory;
+    /* The last sweep left this range at 0, so only the rest needs clearing. */
     const uint64_t begin = AD_MIN(tape->cleared.begin, length),
                    end = AD_MIN(tape->cleared.end, length);
     memset(*adjoints, 0, begin * sizeof(double));

@@ -1,4 +1,8 @@
-/* The reverse sweep, and the calls that return its results. */
+/* The reverse sweep, and the public functions that return its results.
+ *
+ * Most nodes are swept by the tight loops of propagate.c. This file cuts the tape into ranges for
+ * them, and handles what lies between: calls, whose pullbacks it runs, and infinite partial
+ * derivatives (see singular.h). */
 #include "tape/sweep.h"
 
 #include "base/fpu.h"
@@ -8,8 +12,9 @@
 
 #include <stdio.h>
 
-/* Sweeps nodes among which no call has a pullback. The inner loops pass over an adjoint of 0, so
- * they stop at each infinite slope, where that may be wrong. */
+/* Sweeps a range in which no call has a pullback. The inner loops skip a node whose adjoint is 0,
+ * which is wrong if its partial derivative is infinite and it has influence. So they are stopped at
+ * each such node, and its operand gets NaN if need be. */
 static ad_status sweep_between_calls(ad_tape_influence *influence, double *adjoints, uint64_t begin,
                                      uint64_t end)
 {
@@ -25,6 +30,7 @@ static ad_status sweep_between_calls(ad_tape_influence *influence, double *adjoi
             continue;
         }
         AD_TRY(ad_tape_influence_open(influence));
+        /* An output of a call gets -0 instead, which tells its pullback to look for a root. */
         if (ad_node_has_influence(influence, adjoints, slope->node, slope->kind))
             adjoints[slope->operand] = slope->operand == slope->node ? -0.0 : NAN;
     }
@@ -53,8 +59,8 @@ ad_status ad_sweep_range(const ad_tape *tape, double *adjoints, uint64_t begin, 
     return sweep_between_calls(&influence, adjoints, begin, end);
 }
 
-/* Only the adjoints before `wanted` are kept. The sweep clears the others as it passes them,
- * which spares the next one a pass over their memory. */
+/* Seeds and sweeps. Only the adjoints of the nodes before `wanted` are sure to be kept. The sweep
+ * may clear the others as it passes them, which spares the next sweep a pass over their memory. */
 static ad_status sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
                        uint64_t wanted, const double **result)
 {
@@ -74,8 +80,8 @@ static ad_status sweep(ad_tape *tape, const ad_real *y, const double *seeds, siz
     ad_view_hooks *view_hooks = tape->view_hooks;
     ad_status status = view_hooks ? view_hooks->before(view_hooks, end) : AD_OK;
     if (status == AD_OK) {
-        /* A pullback reads the adjoints of nodes that come after it, and so does the search for
-         * the effect of an infinite slope. */
+        /* Adjoints can be cleared only if nothing reads them afterwards, as pullbacks and the
+         * analysis of influence do. */
         const bool plain = tape->calls.count == 0 && ad_roots_are_cut_off(tape, adjoints, end);
         if (plain && wanted < end) {
             ad_propagate_and_clear(tape, adjoints, wanted, end);
@@ -134,6 +140,7 @@ static ad_status vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_
     return status;
 }
 
+/* Fills the output of a failed sweep with NaN, so that it cannot pass for a gradient. */
 static ad_status poison_on_failure(ad_status status, double *output, size_t count)
 {
     for (size_t i = 0; status != AD_OK && output && i < count; i++)
@@ -141,7 +148,7 @@ static ad_status poison_on_failure(ad_status status, double *output, size_t coun
     return status;
 }
 
-/* The adjoints of views are outputs too. */
+/* Does the same to the adjoints of the tape's views, and preserves the error's message. */
 static ad_status poison_views_on_failure(const ad_tape *tape, ad_status status)
 {
     if (status == AD_OK)

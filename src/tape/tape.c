@@ -1,4 +1,4 @@
-/* A tape's life, and each thread's stack of recordings. */
+/* A tape's life cycle: creating and freeing it, and beginning and ending its recordings. */
 #include "tape/tape.h"
 
 #include "tape/storage.h"
@@ -17,7 +17,7 @@ ad_tape *ad_tape_new(void)
     return tape;
 }
 
-/* Only an open recording has use for it. */
+/* Tangents can be read only while a recording is open, so their table goes as soon as it ends. */
 static void drop_tangent_table(ad_tape *tape)
 {
     if (tape->tangent_table)
@@ -25,6 +25,7 @@ static void drop_tangent_table(ad_tape *tape)
     tape->tangent_table = NULL;
 }
 
+/* Discards all that the last recording attached to the tape, apart from its records. */
 static void reset(ad_tape *tape, bool is_freeing)
 {
     ad_tape_notify(tape, AD_TAPE_FORGETS_, AD_OK);
@@ -54,7 +55,8 @@ void ad_tape_free(ad_tape *tape)
     if (tape->recording)
         ad_tape_unbind(tape);
     ad_ids_leave_spare(tape);
-    /* Small tapes, and those that work for another, come and go while its pages are in demand. */
+    /* Only a large tape of the user's returns memory to the system. Small tapes and the library's
+     * own come and go often, while those pages are still in demand. */
     const bool trims = !tape->captures && (tape->view_hooks || tape->blocks.count > 1);
     while (tape) {
         ad_tape *inner = tape->inner;
@@ -105,7 +107,9 @@ ad_status ad_tape_begin(ad_tape *tape)
 ad_status ad_tape_begin_inner(ad_tape **inner)
 {
     ad_tape *current = ad_tape_current();
-    if (!current->inner && !(current->inner = ad_tape_new()))
+    if (!current->inner)
+        current->inner = ad_tape_new();
+    if (!current->inner)
         return AD_ERROR_MEMORY;
     *inner = current->inner;
     (*inner)->captures = true;
@@ -128,10 +132,11 @@ ad_status ad_tape_end(ad_tape *tape)
         return ad_fail(AD_ERROR_STATE, "a recording begun after this one is still open; end "
                                        "recordings in the reverse order of their beginning");
     }
-    if (tape->extension.notify &&
-        (tape->status = ad_tape_notify(tape, AD_RECORDING_ENDS_, ad_tape_first_error(tape))) !=
-            AD_OK)
-        memcpy(tape->message, ad_last_error(), AD_MESSAGE_SIZE);
+    if (tape->extension.notify) {
+        tape->status = ad_tape_notify(tape, AD_RECORDING_ENDS_, ad_tape_first_error(tape));
+        if (tape->status != AD_OK)
+            memcpy(tape->message, ad_last_error(), AD_MESSAGE_SIZE);
+    }
     if (tape->view_hooks)
         tape->view_hooks->end(tape->view_hooks);
     ad_tape_unbind(tape);

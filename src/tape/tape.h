@@ -1,9 +1,15 @@
-/* The tape's representation.
+/* The tape: the state of one recording, and what the rest of the library needs to use it.
  *
- * A recording is a run of records (ad_tape_record_), each with a code byte beside it,
- * in blocks that never move. A record's position is its node's number. A node
- * with more than two operands puts the leading ones into AD_CODE_EXTRA_OPERANDS records
- * just before its own; the sweep gives those the node's adjoint. */
+ * Each part has its own header, which this one includes:
+ *
+ *     records.h      how nodes are stored
+ *     ids.h          the ids by which an ad_real names a node
+ *     callbacks.h    the nodes and hooks through which a sweep calls other code
+ *     ownership.h    each thread's stack of recordings, and who may use a tape
+ *     errors.h       a recording's first error
+ *
+ * record.h writes nodes, reader.h decodes them, and sweep.h differentiates. In names, a *slope* is
+ * the partial derivative of a node with respect to one of its operands. */
 #ifndef AD_TAPE_TAPE_H
 #define AD_TAPE_TAPE_H
 
@@ -22,17 +28,22 @@
 #include <stdatomic.h>
 #include <string.h>
 
+/* The nodes from `begin` up to, but without, `end`. */
 typedef struct ad_node_range {
     uint64_t begin, end;
 } ad_node_range;
 
-/* A slope that is not finite: see singular.h. */
+/* A partial derivative that is not finite: that of `node` with respect to `operand`. See
+ * singular.h. */
 typedef struct ad_singular_slope {
-    uint64_t node, operand; /* the same, for the output of a call */
-    /* At the branch point of a square root or the like, the slope of the node's squared change. */
+    uint64_t node, operand; /* equal, for the output of a call that may be a root */
+    /* For a square root or the like at its branch point, the derivative of (y - y0)^2 with respect
+     * to the operand, which is finite. y is the node, and y0 its value. It is 0 for other nodes. */
     double slope_of_square;
-    uint8_t kind;     /* a set of ad_singularity */
-    bool is_indirect; /* the operand lies further back, behind a slope of 0 that the root undoes */
+    uint8_t kind; /* a set of ad_singularity */
+    /* `operand` is not the node's own, but lies behind a power whose derivative of 0 the root
+     * cancels, as x does in cbrt(x^3). */
+    bool is_indirect;
 } ad_singular_slope;
 
 /* The nodes from `first` up to the next span have this label. */
@@ -42,49 +53,61 @@ typedef struct ad_label_span {
 } ad_label_span;
 
 struct ad_tape {
-    ad_cursor_ cursor;           /* out of date while this is a thread's innermost recording */
+    /* While this is a thread's current recording, the live copy is ad_thread_cursor_. Read it
+     * through ad_tape_cursor. */
+    ad_cursor_ cursor;
     uint64_t ids_end;            /* the ids up to here are this tape's to give out */
     _Atomic(const void *) owner; /* the thread that is recording or sweeping, or NULL */
-    bool begun, recording, sweeping;
-    bool captures;          /* the library opened it, and it may use the outer recording's values */
-    bool swept_while_open;  /* derivatives may have flowed back in as constants */
-    bool symbolic;          /* it traces a loop's body, so its values mean nothing */
-    bool swept_whole;       /* it has nodes that must run even where no seed reaches them */
+    bool begun;                  /* it holds a recording, open or ended */
+    bool recording;              /* that recording is open */
+    bool sweeping;
+    bool captures;          /* the library opened it, and it may use an enclosing one's values */
+    bool swept_while_open;  /* so derivatives may have been recorded as constants */
+    bool symbolic;          /* it traces a loop's body, so its values are placeholders */
+    bool swept_whole;       /* sweeps start at its last node, even if no seed reaches that */
     bool holds_view_values; /* some of its constants were computed from views */
+
+    /* Other parts of the library that take part in this recording. */
     ad_extension_ extension;         /* all zeros if it has none */
     ad_view_hooks *view_hooks;       /* owned, or NULL */
     ad_tangent_table *tangent_table; /* owned, or NULL */
-    ad_tape *outer;                  /* the recording that this one suspended */
-    ad_tape *inner;        /* kept for the recordings that the library opens inside this one */
-    char *preaccumulation; /* its name, while this recording is one; owned */
 
-    /* Gives back the GPU memory that was pooled for the tape's next recording, or NULL. It is
-     * called when the tape is freed. */
+    ad_tape *outer;        /* the next recording down its thread's stack */
+    ad_tape *inner;        /* owned; reused for each preaccumulation inside this recording */
+    char *preaccumulation; /* its name if this recording is one, else NULL; owned */
+
+    /* If set, this is called when the tape is freed. It returns the GPU memory that was pooled for
+     * the tape's next recording. */
     void (*trim_pool)(void);
 
-    /* Of a tape that is recorded and swept within a node of another, whose values it captures
-     * instead of the outer recording's: that tape, and the node. */
+    /* A checkpointed loop records its steps on a tape of its own, within one node of the user's
+     * tape. That tape is then the `parent`, and this one captures its values and not those of
+     * `outer`. It is NULL for any other tape. */
     const ad_tape *parent;
     uint64_t parent_node;
 
-    /* See worker_tags.h. Other threads read these while the tape is on its list. */
+    /* The tape's place in the process-wide list of worker_tags.h, through which other threads read
+     * these fields. */
     bool listed;
     ad_tape *next_listed, **listed_link;
     _Atomic pthread_t thread; /* that last began it */
     _Atomic uint32_t tag;     /* of the recording, or 0 */
 
+    /* The memory of the recording: see storage.h. */
     AD_VECTOR(ad_tape_block) blocks;
-    size_t blocks_used;
+    size_t blocks_used; /* the others are kept from an earlier recording */
     ad_block adjoints;
-    ad_node_range cleared; /* of the adjoints: those that the last sweep left at 0 */
-    AD_VECTOR(ad_call) calls;
-    size_t call_bytes;
+    ad_node_range cleared;                 /* the adjoints that the last sweep left at 0 */
+    AD_VECTOR(ad_call) calls;              /* in the order of their nodes */
+    size_t call_bytes;                     /* all that ad_storage_charge has counted */
     AD_VECTOR(ad_singular_slope) singular; /* in the order of their nodes */
 
+    /* The regions of ad_region_begin. `open_labels` is the stack of those that have not ended. */
     ad_labels labels;
     AD_VECTOR(ad_label_span) spans;
     AD_VECTOR(uint32_t) open_labels;
 
+    /* The caps of this recording and of the next, from ad_tape_set_limits. 0 means none. */
     uint64_t max_nodes, next_max_nodes;
     size_t max_bytes, next_max_bytes;
 
@@ -92,27 +115,32 @@ struct ad_tape {
     char message[AD_MESSAGE_SIZE];
 };
 
+/* The number of records in the recording so far. Nodes are numbered by their records, from 0. */
 static inline uint64_t ad_tape_length(const ad_tape *tape)
 {
     const ad_cursor_ *cursor = ad_tape_cursor(tape);
     return cursor->next - cursor->first;
 }
 
+/* Whether the id is that of a node of the tape's recording. */
 static inline bool ad_tape_owns(const ad_tape *tape, uint64_t id)
 {
     const ad_cursor_ *cursor = ad_tape_cursor(tape);
     return id - cursor->first < cursor->next - cursor->first;
 }
 
-/* Opens a capturing recording inside the current one, which must exist. */
+/* Begins a recording inside the current one, which must exist. It may use the current one's values,
+ * and has the same caps. Its tape belongs to the current one. */
 ad_status ad_tape_begin_inner(ad_tape **inner);
 
+/* Returns the recording's first error, if any, and makes its message the thread's last error. */
 static inline ad_status ad_tape_first_error(const ad_tape *tape)
 {
     return tape->status == AD_OK ? AD_OK : ad_fail(tape->status, "%s", tape->message);
 }
 
-/* Tells the tape's extension, if it has one. Returns the status that stands. */
+/* Tells the tape's extension, if it has one, of an event. Returns `status`, or the one that the
+ * extension puts in its place. */
 static inline ad_status ad_tape_notify(const ad_tape *tape, ad_event_ event, ad_status status)
 {
     const ad_extension_ *extension = &tape->extension;

@@ -1,9 +1,11 @@
-/* Scalar operations while the program has floating-point traps on.
+/* Makes scalar operations behave while the program has floating-point traps on: see base/fpu.h.
  *
- * An operation should trap where its value would in plain C, and nowhere else. But a slope can
- * raise an exception that the value does not, as sqrt's does at 0, and so can a step on the way to
- * a value, as the last squaring in a power does. Reading the trap mask would add a third to the
- * cost of exp, so common operations first look at their operands. */
+ * An operation should trap where its value would in plain C, and nowhere else. But a derivative can
+ * raise an exception that the value does not, as that of sqrt does at 0. So can a step on the way
+ * to a value, as the last squaring in a power does. Such operations must run with traps held.
+ *
+ * Finding out whether traps are on would add a third to the cost of exp. So common operations first
+ * check that their operands lie in a range where nothing extra can be raised. */
 #ifndef AD_TAPE_TRAPS_H
 #define AD_TAPE_TRAPS_H
 
@@ -14,7 +16,8 @@
 #include <math.h>
 #include <string.h>
 
-/* Each class is of the numbers from 2^-32 up to, but without, 2 to this power. */
+/* Classes of safe magnitudes. Each holds the numbers from 2^-32 up to, but without, 2 to this
+ * power. */
 enum {
     AD_FRACTION = 0,
     AD_SMALL = 4,    /* exp(-x * x) is a normal number */
@@ -23,10 +26,11 @@ enum {
 };
 
 enum {
-    AD_MODERATE_POWER = 15 /* repeated squaring goes no further than the 16th power for this one */
+    AD_MODERATE_POWER = 15 /* up to this exponent, repeated squaring stops by the 16th power */
 };
 
-/* By the bits of the exponent, since comparing a NaN could itself trap. The sign is ignored. */
+/* Whether |x| is in the class. It tests the bits of the exponent, since comparing a NaN could
+ * itself trap. */
 AD_INLINE_ bool ad_is_in_class(double x, unsigned top)
 {
     uint64_t bits;
@@ -119,12 +123,15 @@ AD_INLINE_ bool ad_is_quiet(ad_op op, double a, double b)
     }
 }
 
+/* Whether the operation on a and b must run with traps held. */
 AD_INLINE_ bool ad_must_hold_traps(ad_op op, double a, double b)
 {
     return __builtin_expect(!ad_is_quiet(op, a, b) && ad_fpu_traps_are_on(), 0);
 }
 
-/* If the value `y` is the first that is NaN or infinite, computes it again, so that it traps. */
+/* Comes after an operation that ran with traps held, once they are on again. If its value y is NaN
+ * or infinite though its operands are not, this computes it again, so that it traps as plain C
+ * would. */
 static inline void ad_trap_for_value(ad_op op, double y, double a, double b)
 {
     if (isnan(y) ? !isunordered(a, b) : isinf(y) && isfinite(a) && isfinite(b)) {

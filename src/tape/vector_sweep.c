@@ -1,4 +1,6 @@
-/* Sweeps in either direction with k numbers for each record, which lie together. */
+/* Sweeps in vector mode, which carry k numbers for each node: tangents from first to last for
+ * ad_jvp, or adjoints from last to first for ad_vjp with several sets of seeds. Both use the
+ * partial derivatives on the tape, so one set of functions serves the two directions. */
 #include "base/fpu.h"
 #include "ops/scalar.h"
 #include "tape/influence.h"
@@ -6,23 +8,25 @@
 
 #include <inttypes.h>
 
+/* The state of one sweep. */
 typedef struct sweep {
     ad_tape *tape;
     size_t k;
     bool forward;
-    double *rows;
+    double *rows;                 /* k numbers for each node */
     double *scratch;              /* one adjoint for each node, which is what a pullback works on */
     ad_tape_influence *influence; /* in forward mode, if the tape has infinite slopes */
 } sweep;
 
-/* The values that a sweep starts from, or is read at. */
+/* The values that a sweep is seeded at, or is read at: either the inputs x or the results y. */
 typedef struct endpoints {
     const ad_real *values;
     size_t count;
-    bool is_y; /* so it may hold constants */
+    bool is_y; /* only y may hold constants */
 } endpoints;
 
-/* Adds along the edge from an operand to its user, or against it. */
+/* Adds `slope` times the operand's row to the user's in forward mode, and the other way in
+ * reverse. */
 static inline void propagate_edge(const sweep *s, uint64_t operand, uint64_t user, double slope)
 {
     const double *restrict from = s->rows + (s->forward ? operand : user) * s->k;
@@ -35,8 +39,8 @@ static inline void propagate_edge(const sweep *s, uint64_t operand, uint64_t use
             to[d] += MULZ(slope, from[d]);
 }
 
-/* Adds NaN in each direction where the operand's tangent is not 0, or only where it is not finite.
- */
+/* Makes the user's tangent NaN in each direction where the operand's is not 0. With
+ * `unless_finite`, it does so only where the operand's is infinite or NaN. */
 static void poison(const sweep *s, uint64_t operand, uint64_t user, bool unless_finite)
 {
     for (size_t d = 0; d < s->k; d++) {
@@ -46,7 +50,8 @@ static void poison(const sweep *s, uint64_t operand, uint64_t user, bool unless_
     }
 }
 
-/* Forward mode passes over slopes of 0. This adds what they give against infinite tangents. */
+/* propagate_edge skips partial derivatives of 0. In forward mode, this adds what they give against
+ * infinite tangents, which is a limit or NaN: see influence.h. */
 static void propagate_zero_slopes(const sweep *s, uint64_t node)
 {
     const ad_entry entry = ad_tape_entry(s->tape, node);
@@ -67,7 +72,8 @@ static void propagate_zero_slopes(const sweep *s, uint64_t node)
             poison(s, slopes[i].operand, node, false);
 }
 
-/* An AD_CODE_EXTRA_OPERANDS record is an operand of the next, with slope 1. */
+/* Sweeps the nodes from `begin` up to `end`, without running pullbacks. A record of extra operands
+ * is treated as a node that the next record uses, with the derivative 1. */
 static void sweep_range(const sweep *s, uint64_t begin, uint64_t end)
 {
     const ad_tape_block *block = NULL;
@@ -97,7 +103,8 @@ static size_t output_count(const ad_tape *tape, const ad_call *call)
     return end - call->node - 1;
 }
 
-/* A pullback gives a row of the Jacobian for each output, or the adjoints for one direction. */
+/* A call has only a pullback. In reverse, that runs once for each set of seeds. Forward, it runs
+ * once for each output, and gives a row of the call's Jacobian. */
 static ad_status sweep_call(const sweep *s, ad_call call)
 {
     const ad_entry entry = ad_tape_entry(s->tape, call.node);
@@ -120,7 +127,7 @@ static ad_status sweep_call(const sweep *s, ad_call call)
     return AD_OK;
 }
 
-/* Calls from `end` on have no bearing on the result. */
+/* Sweeps the nodes before `end`, as ranges between the calls. */
 static ad_status sweep_all(const sweep *s, uint64_t end)
 {
     const size_t count = s->tape->calls.count;
@@ -132,13 +139,17 @@ static ad_status sweep_all(const sweep *s, uint64_t end)
             continue;
         sweep_range(s, s->forward ? begin : call.node + 1, s->forward ? call.node + 1 : end);
         AD_TRY(sweep_call(s, call));
-        *(s->forward ? &begin : &end) = call.node + 1;
+        if (s->forward)
+            begin = call.node + 1;
+        else
+            end = call.node + 1;
     }
     sweep_range(s, begin, end);
     return AD_OK;
 }
 
-/* A view's adjoint has room for one direction. */
+/* Refuses calls that touch views, since a view's adjoint has room for only one direction. Sets *any
+ * if the tape has a pullback to run. */
 static ad_status check_calls(const ad_tape *tape, bool *any)
 {
     for (size_t c = 0; c < tape->calls.count; c++) {
@@ -154,7 +165,7 @@ static ad_status check_calls(const ad_tape *tape, bool *any)
     return AD_OK;
 }
 
-/* Sets *node to UINT64_MAX for a constant y. */
+/* Finds the node of value i, or gives UINT64_MAX for a constant y. */
 static ad_status locate(const sweep *s, const endpoints *end, size_t i, uint64_t *node)
 {
     *node = UINT64_MAX;
@@ -179,7 +190,8 @@ static ad_status seed_and_sweep(const sweep *s, const endpoints *from, const dou
     }
     s->tape->swept_while_open |= s->tape->recording;
     s->tape->sweeping = true;
-    /* No node reaches a view, but the adjoints that an earlier sweep left must go. */
+    /* No node here touches a view, but the hooks must still clear the adjoints of an earlier
+     * sweep. */
     ad_view_hooks *view_hooks = s->forward ? NULL : s->tape->view_hooks;
     ad_status status = view_hooks ? view_hooks->before(view_hooks, end) : AD_OK;
     if (status == AD_OK)
@@ -194,7 +206,8 @@ static ad_status seed_and_sweep(const sweep *s, const endpoints *from, const dou
     return AD_OK;
 }
 
-/* Whether an adjoint of 0 has an effect depends on the seeds, so each set is swept by itself. */
+/* Reverse mode for a tape with infinite derivatives. Which nodes have influence depends on the
+ * seeds, so each set gets a sweep of its own. */
 static ad_status sweep_one_by_one(const sweep *s, const endpoints *y, const double *seeds,
                                   const endpoints *x, double *results)
 {
@@ -243,11 +256,12 @@ static ad_status sweep_claimed(ad_tape *tape, size_t k, const endpoints *from, c
 static ad_status sweep_many(ad_tape *tape, size_t k, endpoints from, const double *seeds,
                             endpoints to, double *results)
 {
-    ad_status status;
-    if ((from.count && (!from.values || (k && !seeds))) ||
-        (to.count && (!to.values || (k && !results)))) {
-        status = ad_fail(AD_ERROR_ARGUMENT, "the arrays given to a sweep must not be NULL");
-    } else if ((status = ad_tape_claim(tape)) == AD_OK) {
+    const bool lacking = (from.count && (!from.values || (k && !seeds))) ||
+                         (to.count && (!to.values || (k && !results)));
+    ad_status status =
+        lacking ? ad_fail(AD_ERROR_ARGUMENT, "the arrays given to a sweep must not be NULL")
+                : ad_tape_claim(tape);
+    if (status == AD_OK) {
         status = sweep_claimed(tape, k, &from, seeds, &to, results);
         ad_tape_unclaim(tape);
     }
@@ -260,13 +274,14 @@ ad_status ad_jvp(ad_tape *tape, const ad_real *x, const double *directions, size
                  const ad_real *y, size_t m, size_t k, double *tangents)
 {
     AD_HOLD_TRAPS_IF_ON;
-    return sweep_many(tape, k, (endpoints){x, n, false}, directions, (endpoints){y, m, true},
-                      tangents);
+    return sweep_many(tape, k, (endpoints){.values = x, .count = n}, directions,
+                      (endpoints){.values = y, .count = m, .is_y = true}, tangents);
 }
 
 ad_status ad_vector_vjp(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
                         const ad_real *x, size_t n, size_t k, double *gradients)
 {
     AD_HOLD_TRAPS_IF_ON;
-    return sweep_many(tape, k, (endpoints){y, m, true}, seeds, (endpoints){x, n, false}, gradients);
+    return sweep_many(tape, k, (endpoints){.values = y, .count = m, .is_y = true}, seeds,
+                      (endpoints){.values = x, .count = n}, gradients);
 }

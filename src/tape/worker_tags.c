@@ -1,11 +1,13 @@
+/* The list of tapes through which a worker finds the recording that it reads from: see
+ * worker_tags.h. */
 #include "tape/worker_tags.h"
 
 #include "base/lock.h"
 
 AD_GLOBAL_LOCK(lock);
-static ad_tape *tapes; /* all that the user has begun and not freed */
-static uint32_t last_tag;
-static _Thread_local uint32_t own_tag;
+static ad_tape *tapes;    /* all that the user has begun and not freed */
+static uint32_t last_tag; /* the latest that was given out; the lock guards it and the list */
+static _Thread_local uint32_t own_tag; /* that this thread's results carry, or 0 */
 
 void ad_worker_tags_register(ad_tape *tape)
 {
@@ -15,9 +17,11 @@ void ad_worker_tags_register(ad_tape *tape)
         return;
     tape->listed = true;
     pthread_mutex_lock(&lock);
-    if ((tape->next_listed = tapes))
+    tape->next_listed = tapes;
+    if (tapes)
         tapes->listed_link = &tape->next_listed;
-    *(tape->listed_link = &tapes) = tape;
+    tape->listed_link = &tapes;
+    tapes = tape;
     pthread_mutex_unlock(&lock);
 }
 
@@ -26,7 +30,8 @@ void ad_worker_tags_unregister(ad_tape *tape)
     if (!tape->listed)
         return;
     pthread_mutex_lock(&lock);
-    if ((*tape->listed_link = tape->next_listed))
+    *tape->listed_link = tape->next_listed;
+    if (tape->next_listed)
         tape->next_listed->listed_link = tape->listed_link;
     pthread_mutex_unlock(&lock);
 }
@@ -36,7 +41,8 @@ static bool is_open_on(const ad_tape *tape, pthread_t thread)
     return atomic_load(&tape->owner) && pthread_equal(atomic_load(&tape->thread), thread);
 }
 
-/* The library pauses a thread's recordings, so one may be open though none is current. */
+/* Whether this thread has a recording open. The library may have paused it, so it need not be
+ * current. */
 static bool has_own_recording(void)
 {
     const ad_tape *tape = tapes;

@@ -119,6 +119,7 @@ using complex = std::complex<real>;
 template <class T> inline constexpr bool is_complex = false;
 template <class T> inline constexpr bool is_complex<std::complex<T>> = true;
 
+/* Whether T is our complex number, or a class that converts to real. */
 template <class T>
 inline constexpr bool is_ours = std::is_same_v<T, complex> ||
                                 (std::is_class_v<T> && std::is_convertible_v<T, real>);
