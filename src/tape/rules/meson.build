@@ -1,1 +1,1 @@
-sources += files('call.c', 'external.c', 'implicit.c', 'preaccumulate.c')
+sources += files('call.c', 'external.c', 'implicit.c', 'newton.c', 'preaccumulate.c', 'residual.c')
