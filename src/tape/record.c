@@ -65,7 +65,7 @@ ad_status ad_record_check(void)
     if (!tape)
         return ad_fail(AD_ERROR_STATE, "no tape is recording on this thread; make inputs and "
                                        "compute with them between ad_tape_begin and ad_tape_end");
-    return tape->status == AD_OK ? AD_OK : ad_fail(tape->status, "%s", tape->message);
+    return ad_tape_first_error(tape);
 }
 
 ad_real ad_record_failure(ad_status status, double value)
@@ -144,6 +144,20 @@ static uint64_t newest_worker_id(const ad_operands *groups, size_t group_count)
     return newest;
 }
 
+static ad_status fail_stale_operand(uint64_t id)
+{
+    if (ad_is_unrecorded_id(id))
+        return ad_fail_unrecorded_id();
+    if (id == AD_FAILED_ID)
+        return ad_fail(AD_ERROR_STALE, "an operand is stale: it was made while no tape was "
+                                       "recording, or by an operation that failed; only "
+                                       "the thread that began a tape records on it");
+    return ad_fail(AD_ERROR_STALE, "an operand is stale: it is from another recording or a loop's "
+                                   "body, before the last ad_tape_begin or on another thread's "
+                                   "tape; make it again with ad_input, or pass its ad_value as a "
+                                   "constant");
+}
+
 /* Makes a value from elsewhere an operand of the current recording, and returns its id there. That
  * is 0 in passive mode, and AD_FAILED_ID if the value is stale. Each use is captured anew, and
  * whoever opened the recording merges the duplicates. */
@@ -161,17 +175,7 @@ static uint64_t capture(ad_real x)
         memcpy(&bits, &x.id_, sizeof bits);
         return append(AD_CODE_CAPTURE, 0, bits, 0, x.value_);
     }
-    ad_tape_keep_error(
-        ad_is_unrecorded_id(x.id_) ? ad_fail_unrecorded_id()
-        : x.id_ == AD_FAILED_ID
-            ? ad_fail(AD_ERROR_STALE, "an operand is stale: it was made while no tape was "
-                                      "recording, or by an operation that failed; only "
-                                      "the thread that began a tape records on it")
-            : ad_fail(AD_ERROR_STALE,
-                      "an operand is stale: it is from another recording or a loop's "
-                      "body, before the last "
-                      "ad_tape_begin or on another thread's tape; make it again with "
-                      "ad_input, or pass its ad_value as a constant"));
+    ad_tape_keep_error(fail_stale_operand(x.id_));
     return AD_FAILED_ID;
 }
 

@@ -17,7 +17,8 @@ typedef struct freezer {
 
 static ad_status check_replayable(const ad_tape *tape, bool lasting)
 {
-    /* Passes make code several times as long. */
+    /* Later passes make code several times as long, so a recording must stay well below the IR's
+     * limit. */
     if (ad_tape_length(tape) > AD_MAX_INSTRUCTIONS / 8)
         return ad_fail(AD_ERROR_LIMIT,
                        "a program holds at most %u nodes, and the recording has %" PRIu64

@@ -1,4 +1,5 @@
-/* From a tape to function form: the one place where programs see a tape. */
+/* *Freezes* a recording: translates it to IR that can be replayed at other inputs, as ad_compile
+ * needs. It refuses recordings that hold only at the recorded point. */
 #ifndef AD_IR_FROM_TAPE_FREEZE_H
 #define AD_IR_FROM_TAPE_FREEZE_H
 
@@ -7,23 +8,24 @@
 
 #include <adtape/program.h>
 
-/* Says what the leaves of a recording mean. Failures go to the builder. */
+/* How the caller turns the recording's inputs into IR. Failures go to the builder. */
 typedef struct ad_leaves {
-    /* An input or a capture, asked for at its first use. */
+    /* Returns the value of an input or a capture. It is called once for each, at its first use. */
     ad_ref (*variable)(ad_builder *builder, const ad_entry *entry, void *context);
     void *context;
 } ad_leaves;
 
-/* Writes the tape's guards, and what they and the results depend on. Then
- * result_refs[i] is the value of results[i], which must be constant or of the tape.
- * A `lasting` program is replayed with no new recording. It gets the pins of
- * ir/from_tape/overrides.h, and may hold no numbers from views. */
+/* Writes the code for the tape's guards and results, and for all that they depend on.
+ * result_refs[i] receives the value of results[i], which must be a constant or of this tape.
+ *
+ * A `lasting` program is one that is replayed without recording again. It gets the overrides of
+ * overrides.h, and may not hold numbers that were read from views. */
 ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, bool lasting,
                     const ad_real *results, size_t count, ad_builder *builder, ad_ref *result_refs);
 
-/* Like ad_compile, for a caller that records again before each batch, so numbers from views are
- * current. There are no pins, so that all recordings of one path give the same code. On a GPU the
- * recorded input itself may then diverge. */
+/* Like ad_compile, but the program is not lasting: it is for a model, which records again before
+ * each batch. It has no overrides, so that all recordings of one path give the same code. On a GPU,
+ * even the recorded input may therefore fail a guard. src/program defines this. */
 ad_status ad_compile_path(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
                           const ad_span *results, size_t result_count, ad_program **program);
 

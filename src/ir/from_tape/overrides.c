@@ -1,5 +1,6 @@
-/* Interval arithmetic on the recording. A node's radius bounds how far its value may lie from the
- * tape's on another executor, at the recorded input. A guard is at risk if its radius is not 0. */
+/* Finds the overrides of overrides.h by interval arithmetic on the recording. A node's *radius*
+ * bounds how far its value on another executor may lie from the tape's, at the recorded input. A
+ * guard is at risk if the radius of what it tests is not 0. */
 #include "ir/from_tape/overrides.h"
 
 #include "base/fpu.h"
@@ -8,8 +9,8 @@
 
 #include <float.h>
 
-/* The relative error that is allowed to a function: 4,096 ULP or more, where the worst of CUDA's
- * has 10. A bound that is too wide costs only a needless pin. */
+/* The relative error that is assumed of a function. It is 4,096 ULP or more, where the worst of
+ * CUDA's functions has 10. A bound that is too wide costs only a needless override. */
 #define FUNCTION_ERROR 0x1p-40
 
 typedef struct intervals {
@@ -18,6 +19,7 @@ typedef struct intervals {
     double *radii;
 } intervals;
 
+/* Whether executors may round the node differently. */
 static bool is_approximate(const ad_tape *tape, const ad_entry *entry)
 {
     if (entry->code == AD_OP_POWI)
@@ -26,7 +28,7 @@ static bool is_approximate(const ad_tape *tape, const ad_entry *entry)
                                      : entry->code == AD_CODE_FUSED + AD_FUSED_LOGSUMEXP;
 }
 
-/* It is 0 only if no guard could tell the two apart. */
+/* The distance between two values. It is 0 only if no guard could tell them apart. */
 static double distance(double a, double b)
 {
     if (ad_op_value(AD_OP_SAME, a, b, 0) != 0)
@@ -39,7 +41,8 @@ static double error_of(double value)
     return isfinite(value) ? FUNCTION_ERROR * fabs(value) + DBL_MIN : 0;
 }
 
-/* Evaluates the operation at each corner of its operands' intervals. */
+/* The radius that an elementwise node gets from its operands. It evaluates the operation at each
+ * corner of their intervals. */
 static double radius_through_operation(const intervals *in, const ad_entry *entry)
 {
     double x[3] = {0}, radii[3] = {0};
@@ -68,7 +71,9 @@ static double radius_through_operation(const intervals *in, const ad_entry *entr
     return radius;
 }
 
-/* These are continuous, so their slopes serve. The 1 is for a rule's value, which has no slope. */
+/* The same for a fused node. These are continuous, so their partial derivatives bound the change.
+ * The 1 allows for the value operand of ad_rule, which moves the result but has the derivative
+ * 0. */
 static double radius_through_fused(const intervals *in, const ad_entry *entry)
 {
     double radius = 0;
@@ -80,7 +85,8 @@ static double radius_through_fused(const intervals *in, const ad_entry *entry)
     return isnan(radius) ? INFINITY : radius;
 }
 
-/* Inputs are exact. So are calls, since only the host can make them. */
+/* The node's whole radius. Inputs are exact, and so are calls, since only the host can make
+ * them. */
 static double radius_of(const intervals *in, const ad_entry *entry)
 {
     if (entry->code >= AD_CODE_INPUT)
@@ -94,7 +100,8 @@ static double radius_of(const intervals *in, const ad_entry *entry)
                                             : radius_through_fused(in, entry));
 }
 
-/* Walks back from the guards at risk, as far as values are uncertain. */
+/* Walks back from the guards at risk, for as long as radii are not 0, and marks the approximate
+ * functions on the way. Until a node is visited, its flag says that the walk has reached it. */
 static void mark_functions(const intervals *in, bool *overridden)
 {
     for (uint64_t node = ad_tape_length(in->tape); node-- > 0;) {

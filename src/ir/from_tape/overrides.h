@@ -1,25 +1,30 @@
-/* Finds the functions that must keep their recorded values, for a replay at the recorded input to
- * pass its guards.
+/* Finds the functions that must return their recorded values, so that a replay at the recorded
+ * input passes its guards.
  *
- * The tape calls libm, which a GPU cannot. A guard that was recorded at its very edge, as that of
- * ad_value(exp(x)) always is, could therefore fail there. So the program pins each function that
- * such a guard depends on:
+ * The tape computes exp and the like with libm, and a GPU may round them differently. A guard that
+ * was recorded at its very edge, as that of ad_value(exp(x)) always is, could therefore fail there
+ * even at the recorded x. So the program *overrides* each function that such a guard depends on:
  *
  *     y = exp(x)     becomes     y = x is the recorded x ? the recorded y : exp(x)
  *
- * Pins tie code to one point, so guards that are far from their edges get none. */
+ * An override puts the recorded point into the code, which then shares no compiled kernel with
+ * other recordings. So guards that are far from their edges get none. */
 #ifndef AD_IR_FROM_TAPE_OVERRIDES_H
 #define AD_IR_FROM_TAPE_OVERRIDES_H
 
 #include "tape/reader.h"
 
-/* Both arrays are by node, and NULL if the tape has no guard. All-zero bytes can be freed. */
+/* The result of the analysis. Both arrays are indexed by node, and are NULL if the tape has no
+ * guard. */
 typedef struct ad_overrides {
     bool *overridden;
-    double *values;
+    double *values; /* as recorded */
 } ad_overrides;
 
+/* Analyses the tape. The result must be freed even after a failure. */
 ad_status ad_overrides_find(const ad_tape *tape, ad_overrides *overrides);
+
+/* Frees the arrays. All-zero bytes may be freed too. */
 void ad_overrides_free(ad_overrides *overrides);
 
 #endif

@@ -1,6 +1,8 @@
-/* The check of a gradient against central differences. No one step suits every
- * function, so each entry walks down a ladder of steps, extrapolating to 0 from
- * the last few, and trusts the rung with the least error. */
+/* ad_grad_check, which compares a gradient with central differences.
+ *
+ * No one step size suits every function. So for each input it tries a sequence of shrinking steps,
+ * and applies Richardson extrapolation to the last few. It trusts the estimate with the smallest
+ * error, which counts both truncation and rounding. */
 #include "base/fpu.h"
 #include "tape/inspect/graph.h"
 #include "tape/sweep.h"
@@ -9,10 +11,11 @@
 #include <math.h>
 
 enum {
-    ORDERS = 4 /* the rungs in one extrapolation */
+    ORDERS = 4 /* the steps that one extrapolation uses */
 };
 
-/* Not 2, so that the steps do not all hit the same phase of a periodic function. */
+/* The factor by which each step is smaller than the last. It is not 2, so that the steps do not all
+ * hit the same phase of a periodic function. */
 #define STEP_RATIO 1.7
 
 typedef struct checker {
@@ -26,6 +29,7 @@ typedef struct checker {
     double noise; /* a bound on the rounding error of one evaluation */
 } checker;
 
+/* A derivative by differences, and an estimate of its error. */
 typedef struct estimate {
     double slope, error;
 } estimate;
@@ -41,8 +45,9 @@ static ad_status evaluate(const checker *c, ad_real *y)
     return ad_tape_end(c->tape);
 }
 
-/* Each node's rounding reaches y times its adjoint. Unlike the size of y, the
- * sum sees what cancels on the way. */
+/* Computes the gradient, and bounds the rounding error of y. Each node's rounding error reaches y
+ * multiplied by its adjoint. Unlike the size of y alone, the sum of those accounts for
+ * cancellation. */
 static ad_status differentiate(checker *c, double *gradient)
 {
     ad_real y;
@@ -63,7 +68,8 @@ static ad_status differentiate(checker *c, double *gradient)
     return AD_OK;
 }
 
-/* A wide step may leave the domain of a user's solver. That spoils the rung only. */
+/* The function's value with input i set to x. A wide step may leave the domain of a user's solver.
+ * That gives NaN, so that only the estimates which use this step are lost. */
 static ad_status value_at(const checker *c, size_t i, double x, double *value)
 {
     const double kept = c->point[i];
@@ -75,7 +81,8 @@ static ad_status value_at(const checker *c, size_t i, double x, double *value)
     return status == AD_ERROR_CALLBACK || status == AD_ERROR_NUMERIC ? AD_OK : status;
 }
 
-/* Adds a rung to Richardson's table, of which `row` is the last row. */
+/* Takes the central difference for input i with this step, and adds it to Richardson's table. `row`
+ * is the table's last row. */
 static ad_status extrapolate(const checker *c, size_t i, double step, double *row, estimate *next)
 {
     const double right = c->point[i] + step, left = c->point[i] - step;
@@ -94,6 +101,8 @@ static ad_status extrapolate(const checker *c, size_t i, double step, double *ro
     return AD_OK;
 }
 
+/* Estimates the derivative for input i. It stops early once the estimate confirms the `claimed`
+ * one. */
 static ad_status estimate_slope(const checker *c, size_t i, double claimed, estimate *best)
 {
     const double size = fabs(c->point[i]), allowed = c->tolerance * fabs(claimed);
@@ -103,7 +112,7 @@ static ad_status estimate_slope(const checker *c, size_t i, double claimed, esti
     while (step >= least) {
         estimate next;
         AD_TRY(extrapolate(c, i, step, row, &next));
-        /* Where two rungs contradict each other, the wider stepped over something. */
+        /* If two estimates contradict each other, the wider step crossed a kink or a jump. */
         if (next.error < best->error ||
             fabs(next.slope - best->slope) > 10 * (next.error + best->error))
             *best = next;
@@ -164,8 +173,13 @@ ad_status ad_grad_check(ad_scalar_function function, void *user, const double *x
                            x[i]);
         point[i] = x[i];
     }
-    checker c = {function, user, ad_tape_new(), n, point, inputs, tolerance == 0 ? 1e-6 : tolerance,
-                 0};
+    checker c = {.function = function,
+                 .user = user,
+                 .tape = ad_tape_new(),
+                 .n = n,
+                 .point = point,
+                 .inputs = inputs,
+                 .tolerance = tolerance == 0 ? 1e-6 : tolerance};
     const ad_status status = c.tape ? compare(&c, point + n) : AD_ERROR_MEMORY;
     ad_tape_free(c.tape);
     return status;

@@ -1,5 +1,6 @@
-/* A tape or a program as statistics and listings see it: numbered nodes, each
- * with a name, a label and operands. */
+/* A common form for tapes and programs, so that their statistics and listings are written once. A
+ * graph is a sequence of numbered nodes, each with a name, a label and operands. tape_graph.c and
+ * program_graph.c provide it, and stats.c and print.c read it. */
 #ifndef AD_TAPE_INSPECT_GRAPH_H
 #define AD_TAPE_INSPECT_GRAPH_H
 
@@ -7,16 +8,18 @@
 
 #include <adtape/inspect.h>
 
+/* How a node is counted and drawn. */
 typedef enum ad_graph_node_kind {
     AD_GRAPH_OPERATION,
     AD_GRAPH_INPUT,
     AD_GRAPH_GUARD,
-    AD_GRAPH_PADDING /* takes room, but is no node */
+    AD_GRAPH_PADDING /* takes memory, but is neither counted nor shown */
 } ad_graph_node_kind;
 
+/* The description of one node. */
 typedef struct ad_graph_node {
     ad_graph_node_kind kind;
-    const char *name;    /* ours, so it needs no escapes */
+    const char *name;    /* of its operation; the library's own text, which needs no escapes */
     const char *subject; /* the name of a user's function, or NULL */
     char place[48];      /* what the node reads or writes, such as "0[3]", or "" */
     const double *value; /* or NULL */
@@ -24,8 +27,10 @@ typedef struct ad_graph_node {
     size_t operand_count, bytes;
 } ad_graph_node;
 
+/* The nodes are numbered from 0 up to `length`. The two functions describe a node, and its operand
+ * k. */
 typedef struct ad_graph {
-    const void *source;
+    const void *source;   /* the tape or the program */
     const double *values; /* of a tape's nodes, or NULL */
     uint64_t length;
     const ad_labels *labels;
@@ -33,16 +38,19 @@ typedef struct ad_graph {
     ad_operand (*operand)(const struct ad_graph *graph, uint64_t node, size_t k);
 } ad_graph;
 
-/* Fills all of the statistics but bytes_held. */
+/* Counts the nodes with this label, or all if it is NULL. It leaves bytes_held at 0. */
 ad_status ad_graph_stats(const ad_graph *graph, const char *label, ad_stats *stats);
 
+/* Writes the graph as a listing or for Graphviz, and flushes the stream. */
 ad_status ad_graph_write(const ad_graph *graph, ad_format format, FILE *stream);
 
+/* A number as text. It is a struct so that it can be returned. */
 typedef struct ad_digits {
     char text[32];
 } ad_digits;
 
-/* Short where that loses nothing, else all 17 digits. */
+/* Formats a number so that it reads back exactly: with up to 15 digits if that is enough, and
+ * otherwise with 17. */
 ad_digits ad_digits_of(double value);
 
 #endif

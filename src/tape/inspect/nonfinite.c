@@ -1,6 +1,8 @@
-/* Where a NaN or an infinity arose. The first one on a tape is often harmless,
- * such as the unused side of a select, so the search follows the chain that
- * reached the result: backward through values, or forward through adjoints. */
+/* ad_tape_find_nonfinite, which finds the node where a NaN or an infinity arose.
+ *
+ * The first such value on a tape is often harmless, as on the unused side of a select. So the
+ * search follows the chain that reached the result. If y is not finite, it walks back from y
+ * through values. If only the gradient is not, it walks forward from the input through adjoints. */
 #include "base/fpu.h"
 #include "ops/scalar.h"
 #include "tape/influence.h"
@@ -17,7 +19,8 @@ typedef struct search {
     uint64_t length, result;
 } search;
 
-/* The node whose operands gave this one its value. */
+/* The entry whose operands gave the node its value: its call if it is an output, and otherwise its
+ * own. */
 static ad_entry source_of(const search *s, uint64_t node)
 {
     const ad_entry entry = ad_tape_entry(s->tape, node);
@@ -32,7 +35,8 @@ static double operand_value(const search *s, const ad_entry *entry, size_t k)
     return operand.active ? s->values[operand.node] : operand.constant;
 }
 
-/* False for an operand that the node only steers by, or passes over. */
+/* Whether operand k flows into the node's value. One that only chooses, or that was not chosen,
+ * does not. */
 static bool feeds_value(const search *s, const ad_entry *entry, size_t k)
 {
     if (entry->code == AD_OP_SELECT)
@@ -46,7 +50,8 @@ static bool feeds_value(const search *s, const ad_entry *entry, size_t k)
     return true;
 }
 
-/* How likely it is that an operand caused a value that is not finite. */
+/* Ranks an operand as the cause of a value that is not finite: 2 if it is the same infinity or also
+ * NaN, 1 if it is otherwise not finite, and 0 if it is finite. */
 static int suspicion(double operand, double value)
 {
     if (isfinite(operand))
@@ -54,6 +59,8 @@ static int suspicion(double operand, double value)
     return operand == value || (isnan(operand) && isnan(value)) ? 2 : 1;
 }
 
+/* Walks back from the result, and returns the first node of the chain of values that are not
+ * finite. */
 static uint64_t trace_value(const search *s)
 {
     for (uint64_t node = s->result;;) {
@@ -89,7 +96,8 @@ static bool passes_nonfinite(const search *s, const ad_entry *entry, uint64_t ta
     return false;
 }
 
-/* A call has no adjoint, so its output with the largest, or a NaN, speaks for it. */
+/* A call has no adjoint of its own. Returns the output that stands for it: one whose adjoint is
+ * NaN, or else the largest. */
 static uint64_t leading_output(const search *s, uint64_t call)
 {
     uint64_t leader = call + 1;
@@ -100,8 +108,9 @@ static uint64_t leading_output(const search *s, uint64_t call)
     return leader;
 }
 
-/* Users come after their operands, so one pass climbs from a spoiled adjoint to
- * the node that had a sound one, or for whose adjoint no user's product is to blame. */
+/* Walks forward from a node whose adjoint is not finite, to the user that made it so, and repeats.
+ * It stops at a node whose own adjoint is finite, or for which no single user is to blame. One pass
+ * is enough, since users come after their operands. */
 static uint64_t trace_adjoint(const search *s, uint64_t target)
 {
     for (uint64_t node = target + 1; node <= s->result && !isfinite(s->adjoints[target]); node++) {
@@ -112,16 +121,17 @@ static uint64_t trace_adjoint(const search *s, uint64_t target)
     return target;
 }
 
-/* How a sweep came by what is not finite. */
+/* How a sweep produced an adjoint that is not finite. */
 typedef enum cause {
-    PRODUCT,
-    SUM,
-    ZERO_ADJOINT, /* it met an infinite slope */
-    ZERO_SLOPE,   /* further back, which a root undid */
-    PULLBACK      /* of a call that keeps no account of its operand_adjoints */
+    PRODUCT,      /* a finite adjoint times a partial derivative */
+    SUM,          /* finite contributions overflowed */
+    ZERO_ADJOINT, /* an adjoint of 0 met an infinite derivative */
+    ZERO_SLOPE,   /* a root cancelled an earlier derivative of 0 */
+    PULLBACK      /* a call that does not keep its operand_adjoints */
 } cause;
 
-/* Of the infinite slopes that lead to the node, finds one that has an effect, or else any. */
+/* Moves the blame from *node to a root that has an infinite derivative with respect to it, if there
+ * is one. It prefers a root with influence. */
 static ad_status blame_root(const search *s, uint64_t *node, cause *why)
 {
     AD_SCOPED_TAPE_INFLUENCE influence = {.tape = s->tape, .end = s->length};
@@ -143,6 +153,8 @@ static ad_status blame_root(const search *s, uint64_t *node, cause *why)
     return AD_OK;
 }
 
+/* If nothing else explains the adjoint of *node, moves the blame to a call that uses the node and
+ * whose contributions are not known. */
 static void blame_call(const search *s, uint64_t *node, cause *why)
 {
     for (size_t c = s->tape->calls.count; c-- > 0 && *why == SUM;) {
@@ -229,7 +241,11 @@ static ad_status find(ad_tape *tape, ad_real y, ad_finding *finding)
     if (y.id_)
         AD_TRY(ad_tape_locate(tape, y, "y", 0, &s.result));
     if (!y.id_ && !isfinite(y.value_)) {
-        *finding = (ad_finding){AD_FOUND_IN_VALUE, UINT64_MAX, "constant", "", .value = y.value_};
+        *finding = (ad_finding){.kind = AD_FOUND_IN_VALUE,
+                                .node = UINT64_MAX,
+                                .operation = "constant",
+                                .label = "",
+                                .value = y.value_};
         append_text(finding,
                     "the result is the constant %s; operations on constants are not recorded",
                     ad_digits_of(y.value_).text);

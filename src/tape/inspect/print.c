@@ -1,4 +1,7 @@
-/* Listings and Graphviz. Both show a node as the same line of text. */
+/* Writes a tape or a program as a listing, or as a graph for Graphviz. Both show a node as the same
+ * line of text, such as
+ *
+ *     v2 = mul(v0, 3) = 6  in "payoff" */
 #include "tape/inspect/graph.h"
 
 #include <inttypes.h>
@@ -39,7 +42,7 @@ static void write_quoted(const char *text, ad_format format, FILE *stream)
 static void write_line(const ad_graph *graph, uint64_t number, const ad_graph_node *node,
                        ad_format format, FILE *stream)
 {
-    /* A picture has arrows for the rest, and no room for them in a box. */
+    /* A box in a picture has room for only a few operands, and its arrows show the rest. */
     const size_t shown = AD_MIN(node->operand_count, format == AD_FORMAT_GRAPHVIZ ? 8 : SIZE_MAX);
     fprintf(stream, "v%" PRIu64 " = %s", number, node->name);
     if (node->subject)

@@ -1,4 +1,5 @@
-/* A program as a graph: its function, before any derivative is taken. */
+/* ad_program_stats and ad_program_print, which present a program as an ad_graph. Its nodes are the
+ * instructions of the function as compiled, before any derivative is taken. */
 #include "ops/draws.h"
 #include "program/program.h"
 #include "tape/inspect/graph.h"
@@ -8,6 +9,8 @@ static const ad_instr *instruction(const ad_graph *graph, uint64_t number)
     return &((const ad_program *)graph->source)->function.code.items[number];
 }
 
+/* Names the column that a load or a store touches, as "2[0]". Results are numbered apart from
+ * arguments. */
 static void place_in_port(const ad_program *program, const ad_instr *instr, ad_graph_node *node)
 {
     const size_t skipped = instr->port < program->argument_count ? 0 : program->argument_count;
@@ -88,8 +91,11 @@ static ad_operand operand_of(const ad_graph *graph, uint64_t number, size_t k)
 
 static ad_graph graph_of(const ad_program *program)
 {
-    return (ad_graph){program,          NULL,    program->function.code.count,
-                      &program->labels, node_of, operand_of};
+    return (ad_graph){.source = program,
+                      .length = program->function.code.count,
+                      .labels = &program->labels,
+                      .node = node_of,
+                      .operand = operand_of};
 }
 
 const char *ad_program_label(const ad_program *program, size_t index)

@@ -1,3 +1,4 @@
+/* Counts the nodes and bytes of a tape or a program, for ad_tape_stats and ad_program_stats. */
 #include "tape/inspect/graph.h"
 
 #include <string.h>

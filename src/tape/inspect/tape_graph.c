@@ -1,4 +1,5 @@
-/* A tape as a graph. Failed and open recordings can be read too. */
+/* ad_tape_stats and ad_tape_print, which present a tape as an ad_graph. They also work on a
+ * recording that is open or has failed. */
 #include "base/fpu.h"
 #include "tape/inspect/graph.h"
 
@@ -53,9 +54,15 @@ static ad_operand operand_of(const ad_graph *graph, uint64_t number, size_t k)
 
 static ad_graph graph_of(const ad_tape *tape, const double *values)
 {
-    return (ad_graph){tape, values, ad_tape_length(tape), &tape->labels, node_of, operand_of};
+    return (ad_graph){.source = tape,
+                      .values = values,
+                      .length = ad_tape_length(tape),
+                      .labels = &tape->labels,
+                      .node = node_of,
+                      .operand = operand_of};
 }
 
+/* All the memory of the tape, and of the inner ones that it owns. */
 static uint64_t bytes_held(const ad_tape *tape)
 {
     uint64_t bytes = 0;

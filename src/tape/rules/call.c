@@ -1,3 +1,4 @@
+/* Recording a call of a user's function, and its pullback: see call.h. */
 #include "tape/rules/call.h"
 
 #include "tape/record.h"
@@ -39,6 +40,8 @@ static void release(void *data)
     free(applied);
 }
 
+/* Computes the adjoints of x from those of y, by the kept Jacobian or else by the user's
+ * pullback. */
 static ad_status pull(const application *applied, const double *y_adjoint, double *x_adjoint)
 {
     const ad_function *function = applied->function;
@@ -55,8 +58,10 @@ static bool is_negative_zero(double x)
     return x == 0 && signbit(x);
 }
 
-/* A result of 0 may be a root at its branch point. If it has an effect and the adjoint 0, which the
- * sweep writes as -0, this pulls back 1 instead, and gives NaN where that slope is infinite. */
+/* An output of 0 may be a root at its branch point, whose infinite derivative an adjoint of 0 would
+ * hide. The sweep gives such an output the adjoint -0 if it has influence: see tape/singular.h.
+ * This pulls back 1 for those outputs, and makes the adjoint of x NaN wherever the result is not
+ * finite. */
 static ad_status probe_roots(const application *applied, const double *y_adjoint)
 {
     const size_t n = applied->function->inputs, m = applied->function->outputs;
@@ -94,7 +99,7 @@ static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjo
     return AD_OK;
 }
 
-/* A preaccumulation may lie between the current recording and the body's. */
+/* Whether a loop's body is being traced, perhaps with preaccumulations open inside it. */
 static bool is_in_loop_body(void)
 {
     const ad_tape *tape = ad_tape_current();
@@ -123,7 +128,7 @@ static ad_status run(const application *applied, ad_linearise linearise, bool ac
     return AD_OK;
 }
 
-/* Takes the application. */
+/* Records the call and its outputs. The tape takes over the application, even on failure. */
 static ad_status record(application *applied, const ad_real *x, ad_real *y)
 {
     ad_function *function = applied->function;

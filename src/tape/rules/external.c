@@ -1,4 +1,5 @@
-/* A user's function with a pullback written in C. */
+/* ad_external, which records a user's C function together with a pullback that the user also
+ * wrote. */
 #include "base/error.h"
 #include "tape/rules/call.h"
 

@@ -1,13 +1,9 @@
-/* The implicit-function rule: where F(root, x) = 0, the root's Jacobian is
- * -(dF/droot)^-1 dF/dx. Programs see it as an external function.
+/* ad_implicit, which differentiates the root of m equations F(root, x) = 0 without recording the
+ * user's solver. By the implicit function theorem, the root's Jacobian is -(dF/droot)^-1 dF/dx.
  *
- * The residual is recorded on a tape of its own, which captures nothing. It can
- * therefore run on any thread, and an active value that it takes from elsewhere
- * is an error and not a lost derivative.
- *
- * A solver's tolerance is often absolute, so its root may be wrong many times over in small units,
- * and no test can tell a tiny root from an inexact 0. Newton's method therefore refines the root
- * until each entry is right relative to itself. */
+ * The user's solver gives a root, newton.c checks and refines it, and residual.c finds the Jacobian
+ * there. This file wraps all that as an external function, which is how tapes and programs see
+ * it. */
 #include "base/error.h"
 #include "base/fpu.h"
 #include "base/memory.h"
@@ -17,10 +13,11 @@
 #include <math.h>
 
 enum {
-    /* The elimination is dense. */
+    /* The Jacobian is dense, so at this size dF/droot alone takes 128 MiB. */
     MAX_EQUATIONS = 4096
 };
 
+/* Copies the root's Jacobian out of the solved rows. Unlike a negation, 0 - x never gives -0. */
 static void copy_jacobian(const ad_implicit_system *p, double *jacobian)
 {
     for (size_t j = 0; j < p->m; j++)
@@ -28,7 +25,7 @@ static void copy_jacobian(const ad_implicit_system *p, double *jacobian)
             jacobian[j * p->n + i] = 0 - ad_implicit_row(p, j)[p->m + i];
 }
 
-/* For a program, at a root that `solve` has returned. */
+/* Finds the Jacobian for a program's pullback, at a root that `solve` has returned. */
 static ad_status find_jacobian(const void *spec, const double *x, size_t n, const double *root,
                                size_t m, double *jacobian)
 {
@@ -42,7 +39,8 @@ static ad_status find_jacobian(const void *spec, const double *x, size_t n, cons
     return AD_OK;
 }
 
-/* `jacobian` may be NULL. */
+/* Runs the user's solver, and refines its root. It also writes the root's Jacobian, unless
+ * `jacobian` is NULL. */
 static ad_status solve(const ad_implicit_spec *spec, const double *x, size_t n, double *root,
                        size_t m, double *jacobian)
 {
@@ -68,18 +66,22 @@ static ad_status solve(const ad_implicit_spec *spec, const double *x, size_t n, 
     return AD_OK;
 }
 
-/* The tape keeps the Jacobian, so that a later change to the user's data cannot reach it. */
+/* The ad_linearise of a recorded call. The tape keeps the Jacobian, so that a later change to the
+ * user's data cannot alter it. */
 static ad_status linearise(const ad_function *function, const double *x, double *root,
                            double *jacobian)
 {
     return solve(function->spec.user, x, function->inputs, root, function->outputs, jacobian);
 }
 
+/* The forward callback that a program replays. */
 static int forward(const double *x, size_t n, double *root, size_t m, void *spec)
 {
     return (int)solve(spec, x, n, root, m, NULL);
 }
 
+/* Makes the external function, which holds its own copy of the spec. Returns NULL if memory is
+ * short. */
 static ad_function *wrap(const ad_implicit_spec *spec, size_t n, size_t m)
 {
     const ad_external_spec external = {

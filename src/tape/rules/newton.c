@@ -1,4 +1,6 @@
-/* Newton's method. */
+/* Newton's method for ad_implicit: see newton.h. A step is called *unsteady* if it changes the
+ * Jacobian's determinant by more than a factor of sqrt(2). The determinant shows, in any units,
+ * whether the Jacobian is still changing. */
 #include "tape/rules/newton.h"
 
 #include "base/error.h"
@@ -10,7 +12,7 @@
 enum {
     /* Far from a root, each step may only halve an entry. This many span a factor of 1e60. */
     MAX_NEWTON_STEPS = 200,
-    /* Kinks may change the Jacobian in a few steps. Near a multiple root, every step does. */
+    /* Kinks may make a few steps in a row unsteady. Near a multiple root, every step is. */
     MAX_UNSTEADY_STEPS = 8
 };
 
@@ -38,13 +40,15 @@ static ad_status check_solver(const ad_implicit_system *p, const double *root)
     return AD_OK;
 }
 
+/* What the next step would do. */
 typedef struct newton_step {
-    double size;    /* its largest share of an entry */
-    size_t largest; /* that entry */
-    bool has_shrunk;
+    double size;     /* its largest move, relative to the entry that it moves */
+    size_t largest;  /* that entry */
+    bool has_shrunk; /* an entry that is still inexact moves far less than ever before */
 } newton_step;
 
-/* `lowest` holds the smallest move that each entry has made. */
+/* Measures the step that the rows hold. `lowest` has the smallest move of each entry so far, and is
+ * updated. */
 static newton_step measure_step(const ad_implicit_system *p, const double *root, double precision,
                                 double *lowest)
 {
@@ -89,9 +93,10 @@ static bool is_unsteady(double log_determinant, double previous)
     return fabs(log_determinant - previous) > log(2) / 2;
 }
 
-/* Rounding leaves a double root uncertain by 1e-8 of itself, and its Jacobian is then mere noise.
- * If an entry is nearly so uncertain, the Jacobian is taken again at 16 and 256 times that
- * distance. A kink changes it only once. `point` is scratch for m numbers. */
+/* Refuses a multiple root. Rounding leaves a double root uncertain by 1e-8 of itself, and its
+ * Jacobian is then mere noise. So if an entry is nearly that uncertain, the Jacobian is taken again
+ * at 16 and at 256 times the uncertainty. At a multiple root it changes both times, and at a kink
+ * only once. `point` is scratch for m numbers. */
 static ad_status check_simple(const ad_implicit_system *p, const double *root,
                               double log_determinant, double *point)
 {
@@ -118,8 +123,6 @@ static ad_status check_simple(const ad_implicit_system *p, const double *root,
     return ad_implicit_fail_singular(p);
 }
 
-/* Leaves the rows as they are at the refined root. The determinant shows, in any units, whether the
- * Jacobian is still changing. */
 ad_status ad_implicit_refine(const ad_implicit_system *p, double *root)
 {
     AD_SCOPED double *lowest = ad_array_new(2 * p->m, sizeof *lowest);

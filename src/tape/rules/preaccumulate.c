@@ -1,6 +1,11 @@
-/* Preaccumulation. The stretch is an inner recording. When it ends, one sweep
- * per result gives a row of its Jacobian, and the enclosing recording gets a
- * call that bears the name, then an AD_CODE_LINEAR node for each row. */
+/* Preaccumulation, which replaces a part of a recording by its Jacobian.
+ *
+ * The part is recorded on an inner tape, which captures the outer values that it uses. When it
+ * ends, one sweep for each result gives a row of the Jacobian. The outer recording then gets a call
+ * that only holds the name, and an AD_CODE_LINEAR node for each row:
+ *
+ *     inner:  a = capture(x), b = sin(a), c = capture(x), y = b * c
+ *     outer:  call "name", y = linear(x), with the derivative x cos(x) + sin(x) */
 #include "base/fpu.h"
 #include "ops/singular.h"
 #include "tape/influence.h"
@@ -10,16 +15,18 @@
 
 #include <string.h>
 
-/* One use, by the inner recording, of an outer value. */
+/* One capture of an outer value: its node on the inner tape, and the value's position in
+ * `operands`. */
 typedef struct use {
     uint32_t node, operand;
 } use;
 
+/* An inner recording that has ended, and the outer values that it used. */
 typedef struct preaccumulation {
     ad_tape *tape;
     AD_VECTOR(use) uses;
     AD_VECTOR(ad_real) operands; /* the outer values, in the order of their first uses */
-    uint32_t *table;             /* their numbers plus one, by a hash of their ids */
+    uint32_t *table;             /* a hash table from their ids to their positions plus one */
     size_t table_size;
 } preaccumulation;
 
@@ -45,7 +52,8 @@ ad_status ad_preaccumulate_begin(const char *name)
     return ad_tape_keep_error(begin(name));
 }
 
-/* The entry that holds the value, or the empty one where it belongs. */
+/* Returns the hash table's entry for the id, or the empty one where it belongs. It uses Fibonacci
+ * hashing and linear probing. */
 static uint32_t *find(const preaccumulation *inner, uint64_t id)
 {
     for (uint64_t hash = id * UINT64_C(0x9e3779b97f4a7c15) >> 30;; hash++) {
@@ -55,12 +63,14 @@ static uint32_t *find(const preaccumulation *inner, uint64_t id)
     }
 }
 
+/* Notes that the node captures the value. Returns false if memory is short. */
 static bool add_use(preaccumulation *inner, ad_real value, uint64_t node)
 {
     if (2 * inner->operands.count >= inner->table_size) {
         free(inner->table);
         inner->table_size = AD_MAX(4 * inner->table_size, 64);
-        if (!(inner->table = ad_array_new(inner->table_size, sizeof *inner->table)))
+        inner->table = ad_array_new(inner->table_size, sizeof *inner->table);
+        if (!inner->table)
             return false;
         for (uint32_t k = 0; k < inner->operands.count; k++)
             *find(inner, inner->operands.items[k].id_) = k + 1;
@@ -71,7 +81,7 @@ static bool add_use(preaccumulation *inner, ad_real value, uint64_t node)
             return false;
         *entry = (uint32_t)inner->operands.count;
     }
-    return ad_vector_push(&inner->uses, (use){(uint32_t)node, *entry - 1});
+    return ad_vector_push(&inner->uses, (use){.node = (uint32_t)node, .operand = *entry - 1});
 }
 
 static ad_status find_captures(preaccumulation *inner)
@@ -91,8 +101,8 @@ static ad_status find_captures(preaccumulation *inner)
     return AD_OK;
 }
 
-/* A slope of 0 may meet an infinite one on the enclosing tape. This finds the outer values that
- * have an effect on the result, whatever their slopes. */
+/* Finds which outer values have influence on the result, even if its derivative for them is 0. Such
+ * a 0 must stay in the row, since it may meet an infinite derivative on the outer tape. */
 static ad_status find_influence(const preaccumulation *inner, const double *adjoints,
                                 bool *has_influence)
 {
@@ -112,7 +122,8 @@ static ad_status find_influence(const preaccumulation *inner, const double *adjo
     return AD_OK;
 }
 
-/* Merges the uses of each outer value, and leaves out those with slope 0 and no effect. */
+/* Makes a row of the Jacobian by summing the adjoints of each outer value's captures. It leaves out
+ * the values with the derivative 0 and no influence, and returns how many remain. */
 static size_t gather_row(const preaccumulation *inner, const double *adjoints,
                          const bool *has_influence, ad_real *operands, double *slopes)
 {
@@ -128,8 +139,8 @@ static size_t gather_row(const preaccumulation *inner, const double *adjoints,
     return count;
 }
 
-/* The call keeps the whole recording from being compiled. It is needed even if
- * there is no row, because the stretch's guards are lost. */
+/* Records the call that holds the name. It also makes ad_compile refuse the outer recording. So it
+ * is needed even if there is no row, because the inner tape's guards are lost. */
 static ad_status record_name(const preaccumulation *inner)
 {
     char *name = strdup(inner->tape->preaccumulation);

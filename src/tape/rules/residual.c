@@ -1,4 +1,4 @@
-/* The linearised residual. */
+/* Recording and differentiating the residual of ad_implicit: see residual.h. */
 #include "tape/rules/residual.h"
 
 #include "base/dense/eliminate.h"
@@ -9,6 +9,7 @@
 #include <math.h>
 #include <string.h>
 
+/* Whether the node may vary with the inputs, unlike a comparison or a floor. */
 static bool has_slope(const ad_tape *tape, uint64_t node)
 {
     const ad_entry entry = ad_tape_entry(tape, node);
@@ -20,8 +21,9 @@ static bool has_slope(const ad_tape *tape, uint64_t node)
     return any;
 }
 
-/* A residual that does part of its work on doubles still vanishes at the root, so nothing else
- * would show that its slopes are wrong. The recording begins with the root, then x. */
+/* Refuses a residual that does part of its work on plain doubles. It would still vanish at the
+ * root, so nothing else would show that its derivatives are wrong. The recording's first nodes are
+ * the m entries of the root, and then the n of x. */
 static ad_status check_recorded(const ad_tape *tape, size_t n, size_t m)
 {
     bool could_use_x = n == 0;
@@ -44,8 +46,8 @@ static ad_status check_recorded(const ad_tape *tape, size_t n, size_t m)
                                  "the parameters from x, and not from plain doubles");
 }
 
-/* Each node is rounded by up to eps / 2 of its value, and its adjoint carries that to a residual.
- */
+/* Bounds the rounding error of a residual. Each node is rounded by up to eps / 2 of its value, and
+ * its adjoint says how much of that reaches the residual. */
 static double rounding_bound(const double *values, const double *adjoints, size_t count)
 {
     double terms = 0;
@@ -56,6 +58,8 @@ static double rounding_bound(const double *values, const double *adjoints, size_
     return isfinite(terms) ? DBL_EPSILON * terms : 0;
 }
 
+/* One sweep for each equation gives its row. It reads the adjoints of all nodes, for the rounding
+ * bound. */
 static ad_status fill_rows(ad_tape *tape, const ad_implicit_system *p, const ad_real *residuals)
 {
     const size_t length = ad_tape_length(tape);
@@ -109,7 +113,6 @@ ad_status ad_implicit_fail_singular(const ad_implicit_system *p)
                    p->spec->name);
 }
 
-/* Fills the rows at `root`, and eliminates. */
 ad_status ad_implicit_linearise(const ad_implicit_system *p, const double *root,
                                 double *log_determinant)
 {

@@ -1,6 +1,8 @@
+/* The stamps that detect nested forward mode: see nesting.h. */
 #include "tape/tangent/nesting.h"
 
-/* A recording, and the loops' bodies within it, stay on one thread. */
+/* A clock for each thread is enough, since a recording and the loop bodies within it stay on one
+ * thread. */
 static _Thread_local uint64_t now, latest_seed;
 
 ad_nesting_stamp ad_nesting_seed(void)

@@ -1,5 +1,13 @@
-/* One node becomes code, the tangent pass runs over that, and the result is recorded.
- * So forward mode has no rules of its own. */
+/* The tangents of one node. Forward mode on the tape has no derivative rules of its own. Instead
+ * the node is translated to IR, the tangent pass runs over that, and the new instructions are
+ * recorded:
+ *
+ *     node          IR after the tangent pass      recorded
+ *     y = sin(x)    v1 = load x                    c = cos(x)
+ *                   v2 = load dx                   dy = c * dx
+ *                   v3 = sin(v1)
+ *                   v4 = cos(v1)
+ *                   v5 = v4 * v2 */
 #include "tape/tangent/node.h"
 
 #include "ir/from_tape/translate.h"
@@ -26,6 +34,7 @@ static ad_real loaded(const operands *o, uint32_t port, uint32_t column)
     return port ? o->x[column].tangents[port - 1] : o->x[column].value;
 }
 
+/* A constant goes into the code as such, so that the builder can fold it. */
 static ad_ref load(ad_builder *builder, const operands *o, uint32_t port, uint32_t column)
 {
     const ad_real x = loaded(o, port, column);
@@ -33,6 +42,7 @@ static ad_ref load(ad_builder *builder, const operands *o, uint32_t port, uint32
                  : ad_emit_constant(builder, x.value_);
 }
 
+/* This and the next two functions are the tangent pass's ad_tangent_ends. */
 static bool is_wanted(const ad_instr *store, const void *context)
 {
     (void)store, (void)context;
@@ -97,6 +107,7 @@ static ad_real record_slopes(ad_op op, const ad_real *x, double y, const double 
     return ad_singular_check(node, slopes, 3);
 }
 
+/* Records any row of the table of operations, including those that have no public function. */
 static ad_real record(ad_op op, const ad_real *x)
 {
     const double a = x[0].value_, b = x[1].value_, c = x[2].value_, y = ad_op_value(op, a, b, c);
@@ -108,7 +119,8 @@ static ad_real record(ad_op op, const ad_real *x)
     return ad_const(y);
 }
 
-/* Records what the results need. What the function stores is on the tape already, as y. */
+/* Runs the code on the tape, as far as the tangents need it. The value that it stores is not
+ * recorded again, since it is y. */
 static ad_status record_code(const ad_ir *ir, const operands *o, ad_real y, ad_real *tangents)
 {
     const ad_instr *code = ir->code.items;
@@ -141,7 +153,8 @@ static ad_status record_code(const ad_ir *ir, const operands *o, ad_real y, ad_r
     return ad_record_check();
 }
 
-/* In a loop a select also masks loads, so its tangent must be one too. */
+/* The tangent of a select is recorded as a select. In a loop's body, that keeps the loads on its
+ * unused side masked. */
 static ad_status record_selects(const ad_dual *x, size_t k, ad_real *tangents)
 {
     for (size_t d = 0; d < k; d++) {
@@ -152,8 +165,8 @@ static ad_status record_selects(const ad_dual *x, size_t k, ad_real *tangents)
     return ad_record_check();
 }
 
-/* The chain rule gives cbrt(x^3) the tangent 0 at 0. The tape has listed such roots, and this makes
- * their tangents NaN in each direction that moves x. */
+/* The chain rule gives cbrt(x^3) the tangent 0 at 0, which is wrong. The tape has listed such roots
+ * (see tape/singular.h), and this makes their tangents NaN in each direction that moves x. */
 static ad_status poison_undone_zeros(uint64_t node, ad_real y, size_t k, ad_real *tangents)
 {
     const ad_tape *tape = ad_tape_current();
@@ -183,7 +196,7 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
     declare_ports(entry, &o, &function);
     declare_ports(entry, &o, &derivative);
     AD_TRY(write_function(entry->node, &o, &function));
-    /* Nothing is known of where the operands' tangents come from. */
+    /* The operands' tangents may have come through any root. */
     const ad_tangent_callbacks ends = {is_wanted, seed, sink, &o,
                                        .singularities = AD_ROOT | AD_QUANTILE};
     AD_TRY(ad_emit_tangents(&derivative, &function.ir, &ends));

@@ -1,3 +1,4 @@
+/* The tangent table, and the public functions that attach and read tangents: see table.h. */
 #include "tape/tangent/table.h"
 
 #include "base/fpu.h"
@@ -9,18 +10,20 @@
 #include <math.h>
 #include <string.h>
 
+/* What the table knows of a node. */
 typedef struct visited {
     double value;
     size_t end; /* of its tangents in `rows`, or 0 if it has none */
     ad_nesting_stamp stamp;
 } visited;
 
+/* A recording's tangent table. The tape points to its first field. */
 typedef struct table {
     ad_tangent_table tangent_table;
-    size_t k; /* 0 until a scalar has tangents */
-    AD_VECTOR(visited) nodes;
-    AD_VECTOR(ad_real) rows;
-    AD_VECTOR(ad_dual) operands;
+    size_t k;                    /* the number of directions; 0 until a scalar has tangents */
+    AD_VECTOR(visited) nodes;    /* by node, as far as the table has caught up */
+    AD_VECTOR(ad_real) rows;     /* k tangents for each node that has any */
+    AD_VECTOR(ad_dual) operands; /* scratch for the node being visited */
 } table;
 
 static table *table_of(const ad_tape *tape)
@@ -52,6 +55,7 @@ static ad_status check_count(const table *t, size_t k)
     return AD_OK;
 }
 
+/* Sets the tangents of a visited node. Tangents that are all the constant 0 are stored as none. */
 static ad_status store_row(table *t, uint64_t node, const ad_real *tangents, size_t k)
 {
     AD_TRY(check_count(t, k));
@@ -63,7 +67,8 @@ static ad_status store_row(table *t, uint64_t node, const ad_real *tangents, siz
     if (!ad_vector_reserve(&t->rows, t->rows.count + k))
         return ad_fail_memory();
     memcpy(t->rows.items + t->rows.count, tangents, k * sizeof *tangents);
-    t->nodes.items[node].end = t->rows.count += k;
+    t->rows.count += k;
+    t->nodes.items[node].end = t->rows.count;
     return AD_OK;
 }
 
@@ -77,7 +82,8 @@ static ad_status refuse(const char *name)
 
 static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *stamp);
 
-/* The results of a call stem from all of its operands. */
+/* The nesting stamp that a node gets from its operands. An output has that of the node before it,
+ * and so of its call. */
 static ad_nesting_stamp inherited(const table *t, const ad_tape *tape, const ad_entry *entry)
 {
     if (entry->code == AD_CODE_OUTPUT)
@@ -91,7 +97,8 @@ static ad_nesting_stamp inherited(const table *t, const ad_tape *tape, const ad_
     return stamp;
 }
 
-/* Finds the next node's value and, if it is the user's work, its tangents. */
+/* Visits the next node, and computes its value. If it is one of the user's nodes, and not one that
+ * was recorded to compute a tangent, this also records its tangents. */
 static ad_status visit(table *t, const ad_tape *tape, bool is_users_node)
 {
     const uint64_t node = t->nodes.count, first = ad_tape_cursor(tape)->first;
@@ -103,11 +110,11 @@ static ad_status visit(table *t, const ad_tape *tape, bool is_users_node)
     bool reached = false;
     for (size_t i = 0; i < entry.count; i++) {
         const ad_operand operand = ad_entry_operand(tape, &entry, i);
-        x[i] =
-            !operand.active
-                ? (ad_dual){ad_const(operand.constant), NULL}
-                : (ad_dual){ad_make_real_(t->nodes.items[operand.node].value, first + operand.node),
-                            row_of(t, operand.node)};
+        x[i] = !operand.active
+                   ? (ad_dual){.value = ad_const(operand.constant)}
+                   : (ad_dual){.value = ad_make_real_(t->nodes.items[operand.node].value,
+                                                      first + operand.node),
+                               .tangents = row_of(t, operand.node)};
         reached |= x[i].tangents != NULL;
     }
     double *value = &t->nodes.items[node].value;
@@ -122,16 +129,18 @@ static ad_status visit(table *t, const ad_tape *tape, bool is_users_node)
         AD_TRY(find(ad_make_real_(*value, entry.origin), tangents, &k, stamp));
     else if (is_users_node)
         *stamp = inherited(t, tape, &entry);
-    /* In a loop's body such a node is an access, whose tangents the loop sees to. */
+    /* A preaccumulated row has no rule for tangents. In a loop's body, a node with that code is an
+     * access to a view, whose tangents the loop handles. */
     if (is_users_node && reached && entry.code == AD_CODE_LINEAR && !tape->symbolic)
         return refuse(ad_entry_name(tape, &entry));
-    if (is_users_node && reached && entry.code != AD_CODE_GUARD && entry.code < AD_CODE_INPUT)
-        AD_TRY(
-            ad_record_tangents(&entry, ad_make_real_(*value, first + node), x, k = t->k, tangents));
+    if (is_users_node && reached && entry.code != AD_CODE_GUARD && entry.code < AD_CODE_INPUT) {
+        k = t->k;
+        AD_TRY(ad_record_tangents(&entry, ad_make_real_(*value, first + node), x, k, tangents));
+    }
     return k ? store_row(t, node, tangents, k) : AD_OK;
 }
 
-/* Visits all nodes of the current recording, the tangents that this records included. */
+/* Catches up with the current recording. The nodes that this itself records are visited too. */
 static ad_status visit_new_nodes(table *t)
 {
     AD_HOLD_TRAPS_IF_ON;
@@ -166,11 +175,12 @@ static void release(ad_tangent_table *tangent_table)
 
 static ad_status open_table(ad_tape *tape)
 {
-    table *t = table_of(tape);
-    if (!t && (t = calloc(1, sizeof *t)))
-        t->tangent_table = (ad_tangent_table){check_call, release};
+    if (tape->tangent_table)
+        return AD_OK;
+    table *t = calloc(1, sizeof *t);
     if (!t)
         return ad_fail_memory();
+    t->tangent_table = (ad_tangent_table){.check_call = check_call, .release = release};
     tape->tangent_table = &t->tangent_table;
     return AD_OK;
 }
@@ -195,7 +205,7 @@ size_t ad_tangent_count_(void)
     return table_of(tape) && !tape->captures ? table_of(tape)->k : 0;
 }
 
-/* The lineage of a node of the current recording that has been visited. */
+/* The nesting stamp of a node of the current recording that has been visited. */
 static ad_nesting_stamp *stamp_of(ad_real x)
 {
     const ad_tape *tape = ad_tape_current();
@@ -241,12 +251,16 @@ static ad_status read_row(ad_real x, ad_real *tangents, size_t *k, ad_nesting_st
     if (node >= t->nodes.count)
         AD_TRY(visit_new_nodes(t));
     *stamp = t->nodes.items[node].stamp;
-    if (row_of(t, node))
-        memcpy(tangents, row_of(t, node), (*k = t->k) * sizeof *tangents);
+    if (row_of(t, node)) {
+        *k = t->k;
+        memcpy(tangents, row_of(t, node), t->k * sizeof *tangents);
+    }
     return AD_OK;
 }
 
-/* Only a loop's body has tangents of its own and captures others, so this recurs once. */
+/* Finds the tangents and the stamp of x, in the table of whichever open recording x belongs to. It
+ * recurses through `visit` at most once, since only a loop's body both has a table and captures
+ * values. */
 static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *stamp)
 {
     *k = 0;
@@ -287,8 +301,8 @@ static ad_status check_arguments(const ad_real *tangents, size_t k)
     return ad_record_check();
 }
 
-/* A node with x's value and slope 1, even if x is a constant. Recording it checks that x
- * is not stale. */
+/* Records x * 1, which is a new node even if x is a constant. Recording it also checks that x is
+ * not stale. */
 static ad_real identity_node(ad_real x)
 {
     return ad_make_real_(x.value_, ad_record_slow_(AD_OP_MUL, x.id_, x.value_, 1, 0, 1, 0));
@@ -300,8 +314,10 @@ ad_real ad_tangents_give(ad_real x, const ad_real *tangents, size_t k)
     ad_real own[AD_MAX_TANGENTS];
     for (size_t d = 0; status == AD_OK && d < k; d++)
         own[d] = tangents[d].id_ ? identity_node(tangents[d]) : tangents[d];
-    if (status == AD_OK)
-        status = ad_tangents_set(x = identity_node(x), own, k);
+    if (status == AD_OK) {
+        x = identity_node(x);
+        status = ad_tangents_set(x, own, k);
+    }
     return status == AD_OK ? x : ad_record_failure(status, NAN);
 }
 
@@ -313,16 +329,19 @@ ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k)
     return x;
 }
 
-/* Makes the tangent a node of its own that has no tangents. It may have been one of the user's
- * nodes, as that of exp(x) is. */
+/* Replaces a tangent that is about to be handed out by a copy that has no tangents itself. The
+ * original may have some, since it may be one of the user's nodes, as the tangent of exp(x) is. */
 static ad_status detach(ad_real *tangent, size_t k, ad_nesting_stamp stamp)
 {
     static const ad_real zeros[AD_MAX_TANGENTS];
-    AD_TRY(replace_row(*tangent = identity_node(*tangent), zeros, k));
+    *tangent = identity_node(*tangent);
+    AD_TRY(replace_row(*tangent, zeros, k));
     *stamp_of(*tangent) = stamp;
     return AD_OK;
 }
 
+/* Checks the arguments of a public read, and gets the k tangents of y, which are zeros if it has
+ * none. */
 static ad_status fetch(ad_real y, ad_real *tangents, size_t k, ad_nesting_stamp *stamp)
 {
     AD_TRY(check_arguments(tangents, k));
