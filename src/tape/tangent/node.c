@@ -11,6 +11,7 @@
 #include "tape/tangent/node.h"
 
 #include "ir/from_tape/translate.h"
+#include "ir/liveness.h"
 #include "ir/passes/tangent.h"
 #include "ir/verify.h"
 #include "ops/scalar.h"
@@ -42,7 +43,7 @@ static ad_ref load(ad_builder *builder, const operands *o, uint32_t port, uint32
                  : ad_emit_constant(builder, x.value_);
 }
 
-/* This and the next two functions are the tangent pass's ad_tangent_ends. */
+/* This and the next two functions are the tangent pass's ad_tangent_hooks. */
 static bool is_wanted(const ad_instr *store, const void *context)
 {
     (void)store, (void)context;
@@ -121,9 +122,9 @@ static ad_real record(ad_op op, const ad_real *x)
 
 /* Runs the code on the tape, as far as the tangents need it. The value that it stores is not
  * recorded again, since it is y. */
-static ad_status record_code(const ad_ir *ir, const operands *o, ad_real y, ad_real *tangents)
+static ad_status record_code(ad_ir *ir, const operands *o, ad_real y, ad_real *tangents)
 {
-    const ad_instr *code = ir->code.items;
+    ad_instr *code = ir->code.items;
     AD_SCOPED ad_real *values = ad_array_new(ir->code.count, sizeof *values);
     AD_SCOPED bool *needed = ad_array_new(ir->code.count, sizeof *needed);
     if (!values || !needed)
@@ -131,11 +132,12 @@ static ad_status record_code(const ad_ir *ir, const operands *o, ad_real y, ad_r
     for (size_t d = 0; d < o->k; d++)
         needed[o->results[d]] = true;
     ad_ref stored = 0;
-    for (ad_ref i = (ad_ref)ir->code.count; i-- > 1;) {
-        stored = code[i].kind == AD_STORE ? code[i].args[AD_VALUE] : stored;
-        for (int k = 0; needed[i] && i != stored && k < 3; k++)
-            needed[code[i].args[k]] = true;
-    }
+    for (ad_ref i = 1; i < ir->code.count; i++)
+        if (code[i].kind == AD_STORE)
+            stored = code[i].args[AD_VALUE];
+    /* Cutting y from its operands keeps the steps that computed it from being needed. */
+    memset(code[stored].args, 0, sizeof code[stored].args);
+    ad_ir_mark_needed(ir, needed);
     for (ad_ref i = 1; i < ir->code.count; i++) {
         const ad_ref *args = code[i].args;
         if (code[i].kind == AD_CONSTANT)
