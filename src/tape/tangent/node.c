@@ -43,7 +43,7 @@ static ad_ref load(ad_builder *builder, const operands *o, uint32_t port, uint32
                  : ad_emit_constant(builder, x.value_);
 }
 
-/* This and the next two functions are the tangent pass's ad_tangent_hooks. */
+/* This and the next two functions are the tangent pass's ad_tangent_callbacks. */
 static bool is_wanted(const ad_instr *store, const void *context)
 {
     (void)store, (void)context;
@@ -199,9 +199,12 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
     declare_ports(entry, &o, &derivative);
     AD_TRY(write_function(entry->node, &o, &function));
     /* The operands' tangents may have come through any root. */
-    const ad_tangent_callbacks ends = {is_wanted, seed, sink, &o,
-                                       .singularities = AD_ROOT | AD_QUANTILE};
-    AD_TRY(ad_emit_tangents(&derivative, &function.ir, &ends));
+    const ad_tangent_callbacks callbacks = {.is_wanted = is_wanted,
+                                            .seed = seed,
+                                            .sink = sink,
+                                            .context = &o,
+                                            .singularities = AD_ROOT | AD_QUANTILE};
+    AD_TRY(ad_emit_tangents(&derivative, &function.ir, &callbacks));
     if (ad_ir_verifying())
         AD_TRY(ad_ir_verify(&derivative.ir, "tangent of a node"));
     AD_TRY(record_code(&derivative.ir, &o, y, tangents));
