@@ -73,6 +73,7 @@ typedef struct bench_job {
 struct bench_tool {
     const char *name;
     const char *layout; /* of a batch's rows: "right" or "left" */
+    const char *form;   /* how the case is written, where one name stands for several ways */
     bool value_only;    /* it computes no gradient */
     bool first_order;   /* it leaves out output 2, where that holds second derivatives */
     bool all_threads;   /* else one */
@@ -94,6 +95,9 @@ struct bench_tool {
     bool (*read)(bench_job *job);    /* fills the problem's outputs, unless `run` does */
     void (*describe)(const bench_job *job, double seconds, json_t *row); /* adds its own figures */
     void (*close)(bench_job *job); /* also after any failure */
+
+    /* Replaces the family's `solve`, for a tool that does the same work on other random draws. */
+    void (*solve)(const bench_problem *problem);
 };
 
 typedef struct bench_family {

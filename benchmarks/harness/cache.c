@@ -25,7 +25,9 @@ static int remove_file(const char *path, const struct stat *info, int kind, stru
 
 void cache_empty(void)
 {
-    nftw(folder, remove_file, 16, FTW_PHYS);
+    char kernels[sizeof folder + sizeof "/adtape"];
+    snprintf(kernels, sizeof kernels, "%s/adtape", folder);
+    nftw(kernels, remove_file, 16, FTW_PHYS);
 }
 
 static void remove_cache(void)

@@ -12,7 +12,7 @@ bool cache_create(void);
  * removed even if the child is killed. */
 bool cache_create_private(void);
 
-/* Removes every kernel from the cache that cache_create made. */
+/* Removes the library's kernels from the cache that cache_create made. */
 void cache_empty(void);
 
 #endif

@@ -93,7 +93,7 @@ static bool await_output(const bench_child *child, double seconds)
 {
     const double installed = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     const double gigabytes = bench_setting("ADTAPE_BENCH_GIGABYTES", installed / 2e9);
-    const double deadline = bench_now() + seconds;
+    const double deadline = child->asked + seconds;
     struct pollfd output = {.fd = fileno(child->replies), .events = POLLIN};
     while (poll(&output, 1, WATCH_MILLISECONDS) <= 0) {
         if (bench_now() > deadline)
@@ -102,6 +102,12 @@ static bool await_output(const bench_child *child, double seconds)
             return bench_cannot_run("needs more than %.3g GB of memory", gigabytes);
     }
     return true;
+}
+
+void child_send(bench_child *child, json_t *request)
+{
+    child->asked = bench_now();
+    message_send(child->requests, request);
 }
 
 json_t *child_receive(bench_child *child, double seconds)

@@ -10,12 +10,16 @@
 typedef struct bench_child {
     pid_t id; /* 0 if there is none */
     FILE *requests, *replies;
+    double asked; /* when the latest request was sent, by bench_now */
 } bench_child;
 
 /* Returns 0, or the errno of the failure. The command is looked up in PATH. */
 int child_start(bench_child *child, char *const *command);
 
-/* The child's next reply. Returns NULL after bench_cannot_run if the child takes more than
+/* Sends the request, and frees it. If the child has gone, child_receive says so. */
+void child_send(bench_child *child, json_t *request);
+
+/* The reply to the latest request. Returns NULL after bench_cannot_run if the child takes more than
  * `seconds`, holds more memory than ADTAPE_BENCH_GIGABYTES, or is killed as the system kills a
  * process when memory runs out. Returns NULL after bench_fail if it ends in any other way. Either
  * way the child, and all that it started, is then gone. */

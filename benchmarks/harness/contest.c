@@ -34,8 +34,9 @@ static const char *const start_keys[STARTS] = {"cold_seconds", "cached_seconds"}
 
 typedef struct contestant {
     bench_entrant entrant, starts[STARTS];
-    double first;    /* the time of the first run */
-    double estimate; /* of one run */
+    bench_problem variant; /* the problem with its own solution, if the tool has a `solve` */
+    double first;          /* the time of the first run */
+    double estimate;       /* of one run */
     double samples[MAX_ROUNDS];
     int sample_count;
     double spent; /* the time of all the runs that were sampled */
@@ -52,15 +53,41 @@ static bool read_and_check(bench_entrant *entrant)
            (problem_check(entrant->job.problem, entrant->job.tool) || entrant_fail(entrant));
 }
 
+/* The child that has the tool's compiling to do, or NULL if the tool compiles in this process. */
+static bench_entrant *compiler_of(contestant *self)
+{
+    if (start_count(self) > 0)
+        return &self->starts[0];
+    return self->entrant.child.id ? &self->entrant : NULL;
+}
+
+static void ask_to_compile(contestant *self)
+{
+    if (start_count(self) > 0)
+        cache_empty();
+    if (compiler_of(self))
+        entrant_ask_to_compile(compiler_of(self));
+}
+
+static void wait_for_compiler(contestant *self)
+{
+    if (compiler_of(self))
+        entrant_wait(compiler_of(self), &self->first);
+}
+
+/* The first of the two processes has compiled and run. Other children may have
+ * written the outputs meanwhile, so each process runs again to be checked. */
 static void time_first_results(contestant *self)
 {
     for (int k = 0; k < start_count(self); k++) {
-        if (k == 0)
-            cache_empty();
         bench_entrant *start = &self->starts[k];
+        double seconds = self->first, again;
+        if (k > 0) {
+            entrant_ask_to_compile(start);
+            entrant_wait(start, &seconds);
+        }
         problem_poison(start->job.problem, start->job.tool);
-        double seconds;
-        if (entrant_prepare(start) && entrant_run(start, 1, &seconds) && read_and_check(start)) {
+        if (entrant_run(start, 1, &again) && read_and_check(start)) {
             seconds += json_number_value(json_object_get(start->row, "prepare_seconds"));
             json_object_set_new(self->entrant.row, start_keys[k], json_real(seconds));
         } else {
@@ -70,15 +97,28 @@ static void time_first_results(contestant *self)
     }
 }
 
+static void compile_together(contestant *field, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        ask_to_compile(&field[i]);
+    for (size_t i = 0; i < count; i++)
+        wait_for_compiler(&field[i]);
+    for (size_t i = 0; i < count; i++)
+        time_first_results(&field[i]);
+}
+
 /* It is the second run that is checked, since the timed ones also follow another. */
 static void qualify(contestant *self)
 {
     bench_entrant *entrant = &self->entrant;
     const bench_tool *tool = entrant->job.tool;
     /* The time to prepare must not profit from another tool's kernels. */
-    if (tool->compiles && !tool->alone && !tool->first_result && !entrant->job.problem->check_only)
+    if (tool->compiles && !compiler_of(self) && !entrant->job.problem->check_only)
         cache_empty();
-    if (!entrant_prepare(entrant) || !entrant_run(entrant, 1, &self->first))
+    const bool has_run = entrant->child.id && !entrant_is_script(entrant);
+    if (!has_run && entrant_prepare(entrant))
+        entrant_run(entrant, 1, &self->first);
+    if (!entrant_active(entrant))
         return;
     problem_poison(entrant->job.problem, tool);
     entrant_run(entrant, 1, &self->estimate);
@@ -164,6 +204,7 @@ static void retire(contestant *self, bench_report *report)
     }
     report_row(report, row);
     entrant_close(&self->entrant);
+    problem_free_solution(&self->variant);
 }
 
 static void race(contestant *field, size_t count, ad_space space)
@@ -193,23 +234,34 @@ static void gather(contestant *field, const bench_tool *const *tools, size_t cou
         if (tools[i]->peer || tools[i]->alone)
             entrant_open(&field[i].entrant, problem, tools[i], true);
     }
-    problem_solve(problem, family);
+    problem_solve(problem, family->solve);
     for (size_t i = 0; i < count; i++) {
         if (!tools[i]->peer && !tools[i]->alone)
             entrant_open(&field[i].entrant, problem, tools[i], false);
+        if (tools[i]->solve) {
+            field[i].variant = *problem;
+            problem_solve(&field[i].variant, tools[i]->solve);
+            field[i].entrant.job.problem = &field[i].variant;
+        }
     }
     for (size_t i = 0; i < count; i++) {
-        entrant_wait(&field[i].entrant);
+        entrant_wait(&field[i].entrant, NULL);
         for (int k = 0; k < start_count(&field[i]); k++)
-            entrant_wait(&field[i].starts[k]);
+            entrant_wait(&field[i].starts[k], NULL);
     }
 }
 
 static void compete(contestant *field, size_t count, const bench_problem *problem,
                     bench_report *report)
 {
+    /* A GPU's host has cores to spare, so there the children compile side by side. On the CPU they
+     * take turns, or each would add to the others' time to prepare. */
+    const bool side_by_side = problem->space != AD_HOST;
+    if (side_by_side)
+        compile_together(field, count);
     for (size_t i = 0; i < count; i++) {
-        time_first_results(&field[i]);
+        if (!side_by_side)
+            compile_together(&field[i], 1);
         qualify(&field[i]);
         if (!is_racing(&field[i]))
             retire(&field[i], report);

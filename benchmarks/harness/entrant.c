@@ -17,9 +17,9 @@ static int thread_count(const bench_tool *tool)
 
 json_t *entrant_row(const bench_problem *problem, const bench_tool *tool)
 {
-    return json_pack("{ss ss ss si ss* sb}", "case", problem->name, "tool", tool->name, "device",
-                     bench_device_names[problem->space], "threads", thread_count(tool), "layout",
-                     tool->layout, "gradient", !tool->value_only);
+    return json_pack("{ss ss ss si ss* ss* sb}", "case", problem->name, "tool", tool->name,
+                     "device", bench_device_names[problem->space], "threads", thread_count(tool),
+                     "layout", tool->layout, "form", tool->form, "gradient", !tool->value_only);
 }
 
 bool entrant_active(const bench_entrant *entrant)
@@ -70,6 +70,11 @@ static bool is_script(const char *peer)
     return peer && strstr(peer, ".py");
 }
 
+bool entrant_is_script(const bench_entrant *entrant)
+{
+    return is_script(entrant->job.tool->peer);
+}
+
 /* The build puts the peers in peers/, beside this program. */
 static int start_process(bench_child *child, const char *peer)
 {
@@ -95,8 +100,7 @@ static void open_child(bench_entrant *entrant)
         bench_fail("cannot start a process: %s", strerror(error));
         entrant_fail(entrant);
     } else {
-        /* If the child has gone, waiting for its reply says so. */
-        message_send(entrant->child.requests, opening_request(entrant));
+        child_send(&entrant->child, opening_request(entrant));
     }
 }
 
@@ -145,13 +149,19 @@ static bool receive(bench_entrant *entrant, double *seconds)
 
 static bool ask(bench_entrant *entrant, json_t *request, double *seconds)
 {
-    message_send(entrant->child.requests, request);
+    child_send(&entrant->child, request);
     return receive(entrant, seconds);
 }
 
-bool entrant_wait(bench_entrant *entrant)
+void entrant_ask_to_compile(bench_entrant *entrant)
 {
-    return entrant_active(entrant) && (!entrant->child.id || receive(entrant, NULL));
+    if (entrant_active(entrant))
+        child_send(&entrant->child, json_pack("{ss}", "do", "compile"));
+}
+
+bool entrant_wait(bench_entrant *entrant, double *seconds)
+{
+    return entrant_active(entrant) && (!entrant->child.id || receive(entrant, seconds));
 }
 
 bool entrant_prepare(bench_entrant *entrant)

@@ -2,9 +2,14 @@
  *
  * A child's first request describes the problem. The later ones, and their replies:
  *
+ *   {"do": "compile"}              {"seconds": of the first run, if there was one}
  *   {"do": "prepare"}              any keys for the tool's row
  *   {"do": "run", "repeats": N}    {"seconds": for all N}
  *   {"do": "read"}                 {}, once the outputs are in the shared memory
+ *
+ * On the GPU all children are asked to compile at once, so a peer times nothing until it is asked
+ * to prepare. A tool in C answers the first by preparing and running once, and is not sent the
+ * second.
  *
  * Any reply may instead be {"error": text}, {"cannot_run": text} or {"missing": text}. */
 #ifndef HARNESS_ENTRANT_H
@@ -26,13 +31,21 @@ json_t *entrant_row(const bench_problem *problem, const bench_tool *tool);
 void entrant_open(bench_entrant *entrant, const bench_problem *problem, const bench_tool *tool,
                   bool apart);
 
+/* Whether the tool is a peer in Python. */
+bool entrant_is_script(const bench_entrant *entrant);
+
 bool entrant_active(const bench_entrant *entrant);
 
 /* Puts bench_failure() in the row, as "error" or "cannot_run", and returns false. */
 bool entrant_fail(bench_entrant *entrant);
 
+/* Asks an active child to compile while we go on, until entrant_wait. */
+void entrant_ask_to_compile(bench_entrant *entrant);
+
+/* Waits for a child to have opened or compiled. `seconds` may be NULL. */
+bool entrant_wait(bench_entrant *entrant, double *seconds);
+
 /* Each does nothing for an entrant that is not active, and returns whether it still is. */
-bool entrant_wait(bench_entrant *entrant);
 bool entrant_prepare(bench_entrant *entrant);
 bool entrant_run(bench_entrant *entrant, int repeats, double *seconds);
 bool entrant_read(bench_entrant *entrant);

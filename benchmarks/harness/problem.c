@@ -74,11 +74,17 @@ bool problem_create(bench_problem *problem, const bench_family *family)
     return true;
 }
 
-void problem_solve(bench_problem *problem, const bench_family *family)
+void problem_solve(bench_problem *problem, void (*solve)(const bench_problem *))
 {
     for (int k = 0; k < BENCH_OUTPUTS; k++)
         problem->expected[k] = bench_allocate(bench_length(&problem->outputs[k]), sizeof(double));
-    family->solve(problem);
+    solve(problem);
+}
+
+void problem_free_solution(bench_problem *problem)
+{
+    for (int k = 0; k < BENCH_OUTPUTS; k++)
+        free(problem->expected[k]);
 }
 
 static int output_count(const bench_tool *tool)
@@ -138,8 +144,7 @@ bool problem_check(const bench_problem *problem, const bench_tool *tool)
 
 void problem_free(bench_problem *problem)
 {
-    for (int k = 0; k < BENCH_OUTPUTS; k++)
-        free(problem->expected[k]);
+    problem_free_solution(problem);
     if (problem->inputs[0].data)
         munmap(problem->inputs[0].data, problem->bytes);
     if (problem->file >= 0)

@@ -69,12 +69,15 @@ static void answer(bench_entrant *entrant, json_t *request)
     int repeats = 0;
     double seconds = 0;
     json_unpack(request, "{ss s?i}", "do", &action, "repeats", &repeats);
-    if (strcmp(action, "prepare") == 0)
-        entrant_prepare(entrant);
-    else if (strcmp(action, "run") == 0)
+    const bench_tool *tool = entrant->job.tool;
+    if (strcmp(action, "compile") == 0) {
+        if (entrant_prepare(entrant))
+            entrant_run(entrant, 1, &seconds);
+    } else if (strcmp(action, "run") == 0) {
         entrant_run(entrant, repeats, &seconds);
-    else if (entrant_read(entrant) && entrant->job.tool->alone && entrant->job.tool->describe)
-        entrant->job.tool->describe(&entrant->job, 0, entrant->row);
+    } else if (entrant_read(entrant) && tool->alone && tool->describe) {
+        tool->describe(&entrant->job, 0, entrant->row);
+    }
     json_object_set_new(entrant->row, "seconds", json_real(seconds));
     message_send(stdout, json_incref(entrant->row));
 }

@@ -58,21 +58,24 @@ def lj13(*x: Array) -> Array:
 
 
 class Paths:
-    """Reads by a computed index. The normals lie column after column in one array."""
+    """Reads by a computed index. The items, if given, lie column after column in one array."""
 
-    def __init__(self, p: Array, z: Array, width: int) -> None:
-        self.p, self.z, self.items = p, z, dr.width(z) // width
+    def __init__(self, p: Array, items: int, columns: Array = None) -> None:
+        self.p, self.items, self.columns = p, items, columns
         self.item = dr.arange(UInt32, self.items)
 
     def wide(self, value: Any, kind: Any = Float64) -> Array:
         return dr.full(kind, value, self.items)
 
+    def zeros(self, count: int) -> list[Array]:
+        return [self.wide(0) for _ in range(count)]
+
     def parameter(self, k: Any) -> Array:
         """A copy for each item, so that its adjoint is summed once, at the end."""
         return dr.gather(Float64, self.p, self.wide(0, UInt32) + k)
 
-    def normal(self, k: Any) -> Array:
-        return dr.gather(Float64, self.z, self.item + k * self.items)
+    def column(self, k: Any) -> Array:
+        return dr.gather(Float64, self.columns, self.item + k * self.items)
 
     def repeat(self, count: Any, body: Callable[..., Sequence[Any]], *state: Any) -> Any:
         """A symbolic loop. The body takes the turn's number and the state."""
@@ -93,14 +96,14 @@ def summed(values: Array, adjoints: list[Array], atomic: bool) -> Results:
     return values, [totals], []
 
 
-def heston_step(z: tuple[Array, Array], x: Array, v: Array, *p: Array) -> tuple[Array, Array]:
+def heston_step(dt: float, z: Sequence[Array], x: Array, v: Array, *p: Array) -> list[Array]:
     kappa, theta, xi, rho, rho_bar, rate = p
-    dt, w = 1 / 128, dr.fmax(v, 1e-8)
+    w = dr.fmax(v, 1e-8)
     s = dr.sqrt(w * dt)
-    return (
+    return [
         x + (rate - 0.5 * w) * dt + s * z[0],
         v + kappa * (theta - w) * dt + xi * s * (rho * z[0] + rho_bar * z[1]),
-    )
+    ]
 
 
 def heston_start(*p: Array) -> list[Array]:
@@ -113,41 +116,51 @@ def heston_payoff(x: Array, rate: Array) -> list[Array]:
 
 
 def heston_unrolled(atomic: bool, p: Array, z: Array) -> Results:
-    paths = Paths(p, z, 256)
+    paths = Paths(p, dr.width(z) // 256, z)
 
     def path(*parameters: Array) -> list[Array]:
         x, v, *rest = heston_start(*parameters)
         for k in range(0, 256, 2):
-            x, v = heston_step((paths.normal(k), paths.normal(k + 1)), x, v, *rest)
+            x, v = heston_step(1 / 128, (paths.column(k), paths.column(k + 1)), x, v, *rest)
         return heston_payoff(x, rest[-1])
 
     (values,), adjoints = pullback(path, [paths.parameter(k) for k in range(7)], [1])
     return summed(values, adjoints, atomic)
 
 
-def heston_reversed(atomic: bool, p: Array, z: Array) -> Results:
+def heston_reversed_paths(
+    paths: Paths, steps: int, normals_of: Callable[[Array], Sequence[Array]], atomic: bool
+) -> Results:
     """Dr.Jit differentiates one step, and the loop is reversed by hand."""
-    paths = Paths(p, z, 256)
     parameters = [paths.parameter(k) for k in range(7)]
     x, v, *rest = heston_start(*parameters)
 
-    def step(k: Array) -> Callable[..., tuple[Array, Array]]:
-        return partial(heston_step, (paths.normal(2 * k), paths.normal(2 * k + 1)))
+    def step(k: Array) -> Callable[..., list[Array]]:
+        return partial(heston_step, 1 / steps, normals_of(k))
 
     def forward(k: Array, x: Array, v: Array, variances: Any) -> Any:
         variances[k] = v
         return *step(k)(x, v, *rest), variances
 
-    x, _, variances = paths.repeat(128, forward, x, v, dr.alloc_local(Float64, 128))
+    x, _, variances = paths.repeat(steps, forward, x, v, dr.alloc_local(Float64, steps))
     (values,), (x_bar, rate_bar) = pullback(heston_payoff, [x, rest[-1]], [1])
 
     def backward(turn: Array, v_bar: Array, *sums: Array) -> Any:
-        k = 127 - turn
+        k = steps - 1 - turn
         _, (_, v_bar, *terms) = pullback(step(k), [x, variances[k], *rest], [x_bar, v_bar])
         return v_bar, *(total + term for total, term in zip(sums, terms, strict=True))
 
-    bars = paths.repeat(128, backward, *(paths.wide(0) for _ in range(6)), rate_bar)
+    bars = paths.repeat(steps, backward, *paths.zeros(6), rate_bar)
     return summed(values, pullback(heston_start, parameters, [x_bar, *bars])[1], atomic)
+
+
+def heston_reversed(atomic: bool, p: Array, z: Array) -> Results:
+    paths = Paths(p, dr.width(z) // 256, z)
+
+    def normals_of(k: Array) -> list[Array]:
+        return [paths.column(2 * k), paths.column(2 * k + 1)]
+
+    return heston_reversed_paths(paths, 128, normals_of, atomic)
 
 
 def swaption_portfolio(*rates: Array) -> list[Array]:
@@ -172,7 +185,7 @@ def libor_step(normal: Array, rate: Array, volatility: Array, u: Array) -> tuple
 
 def libor_reversed(atomic: bool, p: Array, z: Array) -> Results:
     """Dr.Jit differentiates the move of one rate, and the two loops are reversed by hand."""
-    paths = Paths(p, z, 40)
+    paths = Paths(p, dr.width(z) // 40, z)
 
     def local(values: list[Array]) -> Any:
         array = dr.alloc_local(Float64, len(values))
@@ -185,7 +198,7 @@ def libor_reversed(atomic: bool, p: Array, z: Array) -> Results:
         return 80 * n - (n * (n - 1) >> 1)
 
     def forward(n: Array, rates: Any, history: Any) -> Any:
-        normal, first = paths.normal(n), row(n)
+        normal, first = paths.column(n), row(n)
 
         def move(j: Array, u: Array, rates: Any, history: Any) -> Any:
             rate = history[first + j] = rates[n + 1 + j]
@@ -202,7 +215,7 @@ def libor_reversed(atomic: bool, p: Array, z: Array) -> Results:
 
     def backward(turn: Array, bars: Any) -> Any:
         n = 39 - turn
-        normal, first = paths.normal(n), row(n)
+        normal, first = paths.column(n), row(n)
 
         def move_back(turn: Array, u: Array, u_bar: Array, bars: Any) -> Any:
             j = 78 - n - turn
@@ -233,11 +246,13 @@ FORMS: dict[str, dict[str, Form]] = {
 }
 
 
-def start(opening: protocol.Message) -> tuple[dict[str, Any], tuple[Any, Any]]:
-    """The case's forms, and the two arguments that they take."""
+def arguments(opening: protocol.Message) -> tuple[Any, Any]:
+    """The two arguments that a case's forms take. Items that are differentiated have an array for
+    each column, and others have one array for all."""
     shared, rows = protocol.arrays(opening, "inputs")
-    items = Float64(rows.T.ravel()) if shared.size else [Float64(x.copy()) for x in rows.T]
-    return FORMS[protocol.workload(opening)], (Float64(shared.ravel() if shared.size else 0), items)
+    if not shared.size:
+        return Float64(0), [Float64(x.copy()) for x in rows.T]
+    return Float64(shared.ravel()), Float64(rows.T.ravel() if rows.size else 0)
 
 
 def read(results: Results, outputs: list[Any]) -> None:

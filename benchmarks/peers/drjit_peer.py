@@ -2,19 +2,23 @@
 
 import os
 import sys
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import protocol
 from protocol import Message
 
-# How often each form is tried, after the run that compiles it.
-TRIALS = 3
+# How often each form is tried, after the run that compiles it. A slow one stops at the time.
+TRIALS, TRIAL_SECONDS = 3, 1.0
 
 
 class Peer:
     def __init__(self, opening: Message) -> None:
         protocol.require("drjit")
+        # As for the other tools, the time to prepare is that from an empty cache.
+        os.environ["DRJIT_CACHE_DIR"] = str(Path(os.environ["XDG_CACHE_HOME"]) / "drjit")
         import drjit as dr
 
         on_gpu = opening["row"]["device"] == "cuda"
@@ -25,12 +29,22 @@ class Peer:
         # With it, doubles on CUDA are good to 1e-7 alone, and fail the check.
         dr.set_flag(dr.JitFlag.FastMath, not on_gpu)
         import drjit_batch
+        import drjit_batch_stepped
         import drjit_view
 
         self.opening, self.sync, self.freeze = opening, dr.sync_thread, dr.freeze
-        self.family = drjit_view if opening["row"]["case"].startswith("view/") else drjit_batch
-        self.forms, self.inputs = self.family.start(opening)
+        self.write_outputs: Callable[[Any, list[Any]], None]
+        if opening["row"]["case"].startswith("view/"):
+            self.forms, self.inputs = drjit_view.start(opening)
+            self.write_outputs = drjit_view.read
+        else:
+            batches = drjit_batch.FORMS | drjit_batch_stepped.forms(opening["n"], opening["steps"])
+            self.forms = batches[protocol.case_name(opening)]
+            self.inputs = drjit_batch.arguments(opening)
+            self.write_outputs = drjit_batch.read
         self.results: Any = None
+        # Each form's run, and the time of its first, which traces and compiles.
+        self.compiled: dict[str, tuple[Callable[[], None], float]] = {}
 
     def once(self, frozen: Any) -> None:
         # Freed first, so that the allocator hands out the same memory.
@@ -38,23 +52,38 @@ class Peer:
         self.results = frozen(*self.inputs)
         self.sync()
 
-    def prepare(self) -> Message:
-        seconds, runs = {}, {}
-        first: list[Any] = []
+    def compile(self) -> None:
         for name, form in self.forms.items():
-            run = runs[name] = partial(self.once, self.freeze(lambda p, z, f=form: f(p, z)))
-            run()
-            seconds[name] = min(protocol.timed(run, 1) for _ in range(TRIALS))
+            run = partial(self.once, self.freeze(lambda p, z, f=form: f(p, z)))
+            try:
+                self.compiled[name] = run, protocol.timed(run, 1)
+            except RuntimeError as error:
+                if not protocol.is_out_of_memory(error):
+                    raise
+                case = self.opening["row"]["case"]
+                print(f"bench: {case}: drjit: {name}: {error}", file=sys.stderr, flush=True)
+        if not self.compiled:
+            raise protocol.CannotRun("every form ran out of memory")
+
+    def prepare(self) -> Message:
+        seconds = {}
+        first: list[Any] = []
+        for name, (run, _) in self.compiled.items():
+            trials = [protocol.timed(run, 1)]
+            while len(trials) < TRIALS and sum(trials) < TRIAL_SECONDS:
+                trials.append(protocol.timed(run, 1))
+            seconds[name] = min(trials)
             if self.opening["check"]:
                 first = first or self.host_results()
                 protocol.require_equal(name, self.host_results(), first)
         row, best = self.opening["row"], min(seconds, key=seconds.__getitem__)
         notes = "; ".join(f"{name}: {1e3 * time:.4g} ms" for name, time in seconds.items())
         print(f"bench: {row['case']}: drjit: {notes}", file=sys.stderr, flush=True)
-        self.best = runs[best]
+        self.best, first_seconds = self.compiled[best]
+        details = {"form": best, "prepare_seconds": max(first_seconds - seconds[best], 0)}
         threads = {"threads": len(os.sched_getaffinity(0))} if row["device"] == "cpu" else {}
         layout = {"layout": "left"} if row["case"].startswith("batch/") else {}
-        return {"form": best} | layout | threads
+        return details | layout | threads
 
     def run(self, repeats: int) -> float:
         return protocol.timed(self.best, repeats)
@@ -64,7 +93,7 @@ class Peer:
         return [output.copy() for output in protocol.arrays(self.opening, "outputs")]
 
     def read(self) -> None:
-        self.family.read(self.results, protocol.arrays(self.opening, "outputs"))
+        self.write_outputs(self.results, protocol.arrays(self.opening, "outputs"))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,10 @@ from jax_form import Array, Form, Layout
 # The values of all paths, from parameters and normals that have a column per path.
 Paths = Callable[[Array, Array], Array]
 Mode = Callable[[Paths, Array, Array], tuple[Array, Array, Array]]
+# A state and a row, to the next state and an output, as jax.lax.scan wants.
+Step = Callable[[Array, Array], Array]
+# Takes heston's first state to its last, by a step whose row is a few even and a few odd normals.
+Walk = Callable[[Step, Array], Array]
 # Rates, their volatilities and some steps' normals, to the rates after those steps.
 Stage = Callable[[Array, Array, Array], Array]
 
@@ -98,27 +102,38 @@ def forward(paths: Paths, p: Array, z: Array) -> tuple[Array, Array, Array]:
     return values, gradient, None
 
 
-def scan(step: Callable[[Array, Array], Array], start: Array, rows: Array) -> Array:
+def scan(step: Step, start: Array, rows: Array) -> Array:
     """Each step is computed again on the way back, which is cheaper than storing it."""
     return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), start, rows)
 
 
-def heston(p: Array, z: Array, unroll: int) -> Array:
+def heston_paths(p: Array, items: int, steps: int, walk: Walk) -> Array:
     spot, variance, kappa, theta, xi, rho, rate = jnp.unstack(p)
-    dt, rho_bar, items = 1 / 128, jnp.sqrt(1 - rho * rho), z.shape[1]
+    dt, rho_bar = 1 / steps, jnp.sqrt(1 - rho * rho)
 
-    def steps(state: Array, normals: Array) -> Array:
+    def advance(state: Array, normals: Array) -> Array:
         x, v = state
-        for k in range(0, 2 * unroll, 2):
+        for z0, z1 in zip(*normals, strict=True):
             w = jnp.maximum(v, 1e-8)
             s = jnp.sqrt(w * dt)
-            x += (rate - 0.5 * w) * dt + s * normals[k]
-            v += kappa * (theta - w) * dt + xi * s * (rho * normals[k] + rho_bar * normals[k + 1])
+            x += (rate - 0.5 * w) * dt + s * z0
+            v += kappa * (theta - w) * dt + xi * s * (rho * z0 + rho_bar * z1)
         return (x, v), None
 
     start = jnp.broadcast_to(jnp.log(spot), items), jnp.broadcast_to(variance, items)
-    (x, _), _ = scan(steps, start, z.reshape(-1, 2 * unroll, items))
+    x, _ = walk(advance, start)
     return jnp.exp(-rate) * jnp.maximum(jnp.exp(x) - 100, 0)
+
+
+def heston(p: Array, z: Array, unroll: int) -> Array:
+    def walk(advance: Step, start: Array) -> Array:
+        def step(state: Array, block: Array) -> Array:
+            rows = [block[k] for k in range(2 * unroll)]
+            return advance(state, (rows[::2], rows[1::2]))
+
+        return scan(step, start, z.reshape(-1, 2 * unroll, z.shape[1]))[0]
+
+    return heston_paths(p, z.shape[1], 128, walk)
 
 
 def swaption_portfolio(rates: Array) -> Array:

@@ -45,31 +45,45 @@ class Peer:
         configure(opening["row"]["device"])
         require_device(opening["row"]["device"])
         import jax_batch
+        import jax_batch_stepped
         import jax_search
         import jax_view
 
         self.opening = opening
-        is_view = opening["row"]["case"].startswith("view/")
-        forms = jax_view.forms(opening) if is_view else jax_batch.FORMS[protocol.workload(opening)]
+        if opening["row"]["case"].startswith("view/"):
+            forms = jax_view.forms(opening)
+        else:
+            batches = jax_batch.FORMS | jax_batch_stepped.forms(opening["steps"])
+            forms = batches[protocol.case_name(opening)]
+        # What an earlier process of ours chose, if this one was started again.
+        self.chosen: Message | None = opening.get("chosen")
+        forms = [form for form in forms if not self.chosen or form.name == self.chosen["form"]]
         self.search = jax_search.Search(forms, protocol.arrays(opening, "inputs"))
+        if self.chosen:
+            self.compile()
+
+    def compile(self) -> None:
+        self.search.compile(protocol.PATIENCE)
 
     def prepare(self) -> Message:
-        row, only = self.opening["row"], self.opening.get("form")
-        self.best, notes = self.search.run(only, protocol.PATIENCE, compare=self.opening["check"])
-        if only is None:
-            print(f"bench: {row['case']}: jax: {'; '.join(notes)}", file=sys.stderr, flush=True)
-        if self.search.is_compiling():
-            self.restart(self.best.form.name)
-        details: Message = {"form": self.best.form.name}
+        row = self.opening["row"]
+        self.best, notes = self.search.choose(compare=self.opening["check"])
+        if self.chosen:
+            return self.chosen
+        print(f"bench: {row['case']}: jax: {'; '.join(notes)}", file=sys.stderr, flush=True)
+        name = self.best.form.name
+        details: Message = {"form": name, "prepare_seconds": self.search.compile_seconds[name]}
         if self.best.form.layout:
             details["layout"] = "right" if self.best.form.layout == "right" else "left"
         if row["device"] == "cpu":
             details["threads"] = len(os.sched_getaffinity(0))
+        if self.search.is_compiling():
+            self.restart(details)
         return details
 
-    def restart(self, form: str) -> NoReturn:
+    def restart(self, chosen: Message) -> NoReturn:
         """A compilation cannot be cancelled, and it would disturb every tool's timing."""
-        resume = json.dumps(self.opening | {"form": form})
+        resume = json.dumps(self.opening | {"chosen": chosen})
         os.execv(sys.executable, [sys.executable, __file__, resume])
 
     def run(self, repeats: int) -> float:

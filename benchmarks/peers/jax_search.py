@@ -57,6 +57,8 @@ class Search:
         )
         self.arranged: dict[Layout | None, Array] = {}
         self.compilations: list[Future[Any]] = []
+        # By form, with its tracing.
+        self.compile_seconds: dict[str, float] = {}
 
     def arrange(self, layout: Layout | None) -> tuple[Array, Array]:
         if layout not in self.arranged:
@@ -73,31 +75,39 @@ class Search:
     def is_compiling(self) -> bool:
         return not all(compilation.done() for compilation in self.compilations)
 
-    def compile(self, forms: list[Form], patience: float) -> None:
+    def compile(self, patience: float) -> None:
         """Gives each form `patience` seconds, and the first as long as it takes. Tracing
         holds the interpreter's lock, so only the compilations run side by side."""
-        pool = ThreadPoolExecutor(len(forms))
-        for form in forms:
-            lowered = jax.jit(form.function).lower(*self.arguments(form))
-            self.compilations.append(pool.submit(lowered.compile))
+        pool = ThreadPoolExecutor(len(self.forms))
+        for form in self.forms:
+            arguments = self.arguments(form)
+            start = time.perf_counter()
+            lowered = jax.jit(form.function).lower(*arguments)
+            self.compilations.append(pool.submit(self.finish_compiling, form, lowered, start))
         wait(self.compilations, patience)
         wait(self.compilations[:1])
 
-    def run(self, only: str | None, patience: float, compare: bool) -> tuple[Compiled, list[str]]:
-        """The fastest form, and a note on each. With `compare`, all must agree."""
-        forms = [form for form in self.forms if only in (None, form.name)]
-        self.compile(forms, patience)
-        notes = {form.name: f"not compiled in {patience:g} s" for form in forms}
+    def finish_compiling(self, form: Form, lowered: Any, start: float) -> Any:
+        executable = lowered.compile()
+        self.compile_seconds[form.name] = time.perf_counter() - start
+        return executable
+
+    def choose(self, compare: bool) -> tuple[Compiled, list[str]]:
+        """The fastest form, and a note on each. With `compare`, all must run and agree."""
+        notes = {form.name: "not compiled in time" for form in self.forms}
         timed: list[tuple[float, Compiled]] = []
         first: list[Any] = []
-        for form, compilation in zip(forms, self.compilations, strict=True):
+        has_failed = False
+        for form, compilation in zip(self.forms, self.compilations, strict=True):
             if not compilation.done():
                 continue
             try:
                 compiled = Compiled(form, compilation.result(), self.arguments(form))
                 seconds = compiled.trial()
-            # Such as a form that needs more memory than there is.
             except (RuntimeError, ValueError) as error:
+                if compare:
+                    raise
+                has_failed |= not protocol.is_out_of_memory(error)
                 notes[form.name] = str(error).splitlines()[0][:100]
                 continue
             if compare:
@@ -108,5 +118,6 @@ class Search:
             timed.append((seconds, compiled))
         lines = [f"{name}: {note}" for name, note in notes.items()]
         if not timed:
-            raise RuntimeError(f"no form ran: {'; '.join(lines)}")
+            kind = RuntimeError if has_failed else protocol.CannotRun
+            raise kind(f"no form ran: {'; '.join(lines)}")
         return min(timed, key=lambda entry: entry[0])[1], lines

@@ -8,7 +8,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 Message = dict[str, Any]
 
@@ -35,8 +35,22 @@ class Peer(Protocol):
         """Fills the outputs."""
 
 
+@runtime_checkable
+class Compiles(Protocol):
+    """A peer with work that may go on beside the other tools' compiling."""
+
+    def compile(self) -> None:
+        """Comes before `prepare`, and must compare no times."""
+
+
+def case_name(opening: Message) -> str:
+    """Without its family."""
+    return str(opening["row"]["case"].split("/")[1])
+
+
 def workload(opening: Message) -> str:
-    return str(opening["row"]["case"].split("/")[1].split("-")[0])
+    """The case's name up to any hyphen, which leaves out a size."""
+    return case_name(opening).split("-")[0]
 
 
 def arrays(opening: Message, kind: str) -> list[Any]:
@@ -59,6 +73,11 @@ def require_equal(form: str, results: list[Any], expected: list[Any]) -> None:
             raise RuntimeError(f"the form '{form}' disagrees with the first")
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """JAX and Dr.Jit say so only in a RuntimeError's message."""
+    return "out of memory" in str(error).lower() or "RESOURCE_EXHAUSTED" in str(error)
+
+
 def timed(call: Callable[[], object], repeats: int) -> float:
     start = time.perf_counter()
     for _ in range(repeats):
@@ -71,6 +90,10 @@ def send(reply: Message) -> None:
 
 
 def answer(peer: Peer, request: Message) -> Message:
+    if request["do"] == "compile":
+        if isinstance(peer, Compiles):
+            peer.compile()
+        return {}
     if request["do"] == "prepare":
         return peer.prepare()
     if request["do"] == "run":

@@ -68,11 +68,12 @@ class Peer:
             raise protocol.Missing("PyTorch has no cuda device")
         forms = torch_forms.forms(opening["steps"])[protocol.workload(opening)]
         self.remotes = [Remote(opening, form) for form in forms]
+        self.ready = self.remotes[:1]
         self.notes: dict[str, str] = {}
 
-    def compile(self) -> list[Remote]:
+    def compile(self) -> None:
         """The first form is eager, and runs alone because it needs the most memory."""
-        ready, deadline = self.remotes[:1], time.monotonic() + PATIENCE
+        deadline = time.monotonic() + PATIENCE
         for remote in self.remotes[1:]:
             remote.pipe.send(("compile",))
         for remote in self.remotes[1:]:
@@ -80,11 +81,10 @@ class Peer:
                 if not remote.pipe.poll(max(deadline - time.monotonic(), 0)):
                     raise RuntimeError(f"not compiled in {PATIENCE:g} s")
                 remote.receive()
-                ready.append(remote)
+                self.ready.append(remote)
             except RuntimeError as error:
                 self.notes[remote.name] = str(error)
                 remote.stop()
-        return ready
 
     def trials(self, remote: Remote) -> tuple[float, list[float]]:
         seconds, sizes = remote.ask("trial")
@@ -101,7 +101,7 @@ class Peer:
 
     def prepare(self) -> Message:
         best, fastest, expected = None, math.inf, None
-        for remote in self.compile():
+        for remote in self.ready:
             loser: Remote | None = remote
             try:
                 seconds, sizes = self.trials(remote)
