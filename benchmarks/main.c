@@ -17,22 +17,23 @@
 #include <string.h>
 
 static const bench_family *const families[] = {
-    &scalar_family,  &batch_family,     &curvature_family, VIEW_FAMILIES,
-    &control_family, &long_tape_family, &unrolled_family,  NULL};
+    &scalar_family,    BATCH_FAMILIES,   VIEW_FAMILIES, &control_family,
+    &long_tape_family, &unrolled_family, NULL};
 
 static const char usage[] =
-    "usage: bench [--json] [--check] [--device cpu|cuda] [--tool NAME] [PREFIX]\n"
+    "usage: bench [--json] [--check] [--device cpu|cuda] [--tool NAME] [--skip NAME] [PREFIX]\n"
     "\n"
     "Runs the cases whose name starts with PREFIX: scalar/, batch/, view/, control/ or scale/.\n"
     "  --json     one line of JSON per case and tool, in place of the table\n"
     "  --check    small sizes; results are checked and nothing is timed\n"
     "  --device   only this device\n"
-    "  --tool     only this tool: plain, simd, adtape, adtape-natural, or a peer such as jax\n";
+    "  --tool     only this tool: plain, simd, adtape, adtape-natural, or a peer such as jax\n"
+    "  --skip     every tool but this one\n";
 
 typedef struct run_options {
     bool as_json, check_only, serve;
     bool spaces[BENCH_SPACES];
-    const char *tool, *prefix;
+    const char *tool, *skipped, *prefix;
 } run_options;
 
 static bool starts_with(const char *text, const char *prefix)
@@ -49,13 +50,11 @@ static bool choose_device(run_options *options, const char *name)
 
 static bool parse(int count, char **words, run_options *options)
 {
-    static const struct option known[] = {{"json", no_argument, NULL, 'j'},
-                                          {"check", no_argument, NULL, 'c'},
-                                          {"device", required_argument, NULL, 'd'},
-                                          {"tool", required_argument, NULL, 't'},
-                                          {"serve", no_argument, NULL, 's'},
-                                          {"help", no_argument, NULL, 'h'},
-                                          {0}};
+    static const struct option known[] = {
+        {"json", no_argument, NULL, 'j'},         {"check", no_argument, NULL, 'c'},
+        {"device", required_argument, NULL, 'd'}, {"tool", required_argument, NULL, 't'},
+        {"skip", required_argument, NULL, 'k'},   {"serve", no_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},         {0}};
     *options = (run_options){.spaces = {true, true}};
     for (int option; (option = getopt_long(count, words, "", known, NULL)) != -1;) {
         if (option == '?' || (option == 'd' && !choose_device(options, optarg)))
@@ -66,9 +65,23 @@ static bool parse(int count, char **words, run_options *options)
         options->check_only |= option == 'c';
         options->serve |= option == 's';
         options->tool = option == 't' ? optarg : options->tool;
+        options->skipped = option == 'k' ? optarg : options->skipped;
     }
     options->prefix = optind < count ? words[optind] : "";
     return count - optind <= 1;
+}
+
+static bool is_tool(const char *name)
+{
+    for (const bench_family *const *family = families; *family; family++) {
+        for (int space = 0; space < BENCH_SPACES; space++) {
+            for (const bench_tool *const *tool = (*family)->tools[space]; tool && *tool; tool++) {
+                if (strcmp((*tool)->name, name) == 0)
+                    return true;
+            }
+        }
+    }
+    return false;
 }
 
 static size_t choose_tools(const run_options *options, ad_space space,
@@ -78,7 +91,9 @@ static size_t choose_tools(const run_options *options, ad_space space,
     for (; *offered && count < CONTEST_MAX_TOOLS; offered++) {
         const bool duplicate = (*offered)->all_threads && omp_get_max_threads() == 1;
         const bool usual = !(*offered)->gpu_rival || (space == AD_CUDA && !options->check_only);
-        if (!duplicate && (options->tool ? strcmp(options->tool, (*offered)->name) == 0 : usual))
+        const bool wanted = options->tool ? strcmp(options->tool, (*offered)->name) == 0 : usual;
+        const bool skipped = options->skipped && strcmp(options->skipped, (*offered)->name) == 0;
+        if (wanted && !skipped && !duplicate)
             chosen[count++] = *offered;
     }
     return count;
@@ -147,6 +162,10 @@ int main(int count, char **words)
     signal(SIGPIPE, SIG_IGN);
     if (options.serve)
         return serve(families) ? EXIT_SUCCESS : complain(EXIT_FAILURE);
+    if (options.skipped && !is_tool(options.skipped)) {
+        bench_fail("no tool is called %s; see --help", options.skipped);
+        return complain(BENCH_EXIT_USAGE);
+    }
     if (!cache_create())
         return complain(EXIT_FAILURE);
 

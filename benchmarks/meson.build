@@ -22,6 +22,20 @@ bench_plain = static_library(
   override_options: ['c_std=gnu11', 'optimization=3'],
 )
 
+# The baseline gets all that the compiler has: libmvec's functions, and the widest vectors.
+bench_simd = static_library(
+  'simd',
+  'batch/simd.c',
+  c_args: bench_args + cc.get_supported_arguments(
+    '-march=native',
+    '-mprefer-vector-width=512',
+    '-ffast-math',
+    cc.get_id() == 'clang' and host_machine.cpu_family() == 'x86_64' ? ['-fveclib=libmvec', '-Wno-pass-failed'] : [],
+  ),
+  dependencies: bench_dependencies,
+  override_options: ['c_std=gnu11', 'optimization=3'],
+)
+
 bench_harness = static_library(
   'harness',
   'harness/bench.c',
@@ -39,10 +53,15 @@ bench_harness = static_library(
 subdir('peers')
 
 bench_sources = files(
+  'batch/autocall_loops.c',
+  'batch/chain.c',
   'batch/curvature.c',
   'batch/family.c',
+  'batch/plain_cuda.c',
   'batch/reference.c',
   'batch/replay.c',
+  'batch/stepped_family.c',
+  'batch/stepped_reference.c',
   'control/adtape.c',
   'control/family.c',
   'control/reference.c',
@@ -57,7 +76,9 @@ bench_sources = files(
   'view/checkpointed.c',
   'view/family.c',
   'view/plain_cuda.c',
+  'workloads/autocall.c',
   'workloads/batch.c',
+  'workloads/stepped.c',
   'workloads/view.c',
 )
 foreach workload : ['diffusion', 'md', 'pairs', 'residual', 'small', 'spmv', 'statements', 'wave']
@@ -75,15 +96,17 @@ if bench_nvcc.found()
   if bench_cudart.found()
     bench_args += '-DBENCH_HAS_KERNELS'
     bench_dependencies += [bench_cudart, cc.find_library('rt'), dependency('threads')]
-    foreach stem : ['harness/rates', 'view/kernels']
+    foreach stem : ['batch/kernels', 'harness/rates', 'view/kernels']
       bench_sources += custom_target(
         input: stem + '.cu',
-        output: '@BASENAME@.o',
-        depfile: '@BASENAME@.d',
+        output: stem.underscorify() + '.o',
+        depfile: stem.underscorify() + '.d',
         command: [
           bench_nvcc,
           ['-O3', '-arch=all-major', '-Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics'],
-          ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+          ['-I', meson.current_source_dir(), '-I', meson.project_source_root() / 'include'],
+          ['-MMD', '-MF', '@DEPFILE@'],
+          ['-c', '@INPUT@', '-o', '@OUTPUT@'],
         ],
       )
     endforeach
@@ -103,7 +126,7 @@ bench = executable(
   dependencies: bench_dependencies,
   link_args: bench_link_args,
   link_depends: bench_peers + colpack_module,
-  link_with: [bench_plain, bench_harness],
+  link_with: [bench_plain, bench_simd, bench_harness],
 )
 
 foreach suite, device : {'benchmarks': 'cpu', 'cuda': 'cuda'}

@@ -153,6 +153,7 @@ static void close_all(bench_job *job)
 
 #define TOOL(...)                                                                                  \
     (&(const bench_tool){.layout = "left",                                                         \
+                         .compiles = true,                                                         \
                          .state_size = sizeof(state),                                              \
                          .open = open_all,                                                         \
                          .run = run,                                                               \

@@ -27,7 +27,7 @@ static bool prepare(bench_job *job)
 {
     replay_state *state = job->state;
     const batch_workload *workload = &batch_workloads[job->problem->workload];
-    return bench_ok(batch_workload_compile(workload, &state->program)) && replay_derive(job);
+    return bench_ok(batch_workload_compile(workload, &state->program));
 }
 
 static const bench_case cases[] = {
@@ -39,6 +39,7 @@ static const bench_case cases[] = {
 
 static const bench_tool *const cpu_tools[] = {
     &batch_plain,
+    &batch_simd,
     REPLAY_TOOL(prepare, .layout = "right"),
     REPLAY_TOOL(prepare, .layout = "left"),
     REPLAY_TOOL(prepare, .layout = "right", .all_threads = true),
@@ -50,8 +51,9 @@ static const bench_tool *const cpu_tools[] = {
 };
 
 static const bench_tool *const cuda_tools[] = {
+    &batch_plain_cuda,
     REPLAY_TOOL(prepare, .layout = "right", .first_result = true),
-    REPLAY_TOOL(prepare, .layout = "left"),
+    REPLAY_TOOL(prepare, .layout = "left", .alone = true), /* so that it compiles meanwhile */
     &bench_jax,
     &bench_pytorch,
     &bench_drjit,

@@ -1,16 +1,33 @@
-/* batch/: the workloads of workloads/batch.h over many items.
+/* batch/: the workloads of workloads/batch.h and workloads/stepped.h over many items.
  *
- * Input 0 is the one shared row, which may be empty, and input 1 has a row per
- * item. There is a value per item, and a gradient for one of the two inputs. */
+ * Input 0 is the one shared row, and input 1 has a row per item; either may have no columns. There
+ * is a value per item, and a gradient for one of the two inputs. */
 #ifndef BATCH_FAMILY_H
 #define BATCH_FAMILY_H
 
 #include "harness/bench.h"
 
+/* The four workloads of workloads/batch.h, and a Hessian-vector product of one. */
 extern const bench_family batch_family, curvature_family;
-extern const bench_tool batch_plain;
 
+/* The workloads of workloads/stepped.h, each with tools of its own. */
+extern const bench_family autocall_family, heston_long_family, rollout_family, adaptive_family;
+
+/* All of those, for the program's list. */
+#define BATCH_FAMILIES                                                                             \
+    &batch_family, &autocall_family, &heston_long_family, &rollout_family, &adaptive_family,       \
+        &curvature_family
+
+/* The function alone, for any workload: item by item, vectorised over items, and in CUDA. */
+extern const bench_tool batch_plain, batch_simd, batch_plain_cuda;
+
+/* What a family's `solve` does, for the workloads of each header. */
 void batch_solve(const bench_problem *problem);
+void stepped_solve(const bench_problem *problem);
+
+/* Solves heston-long for a tool that, every `segment` steps, adds 1 to the seed and numbers its
+ * draws from 0 again. */
+void stepped_solve_in_segments(const bench_problem *problem, int64_t segment);
 
 /* One path, for the scalar family. The reference adds its gradient to `gradient`. */
 double plain_libor(const double *p, const double *z);

@@ -2,6 +2,7 @@
 
 #include "harness/floor.h"
 #include "harness/problem.h"
+#include "workloads/stepped.h"
 
 #include <string.h>
 
@@ -20,48 +21,41 @@ static bool open_input(bench_job *job, int input, ad_view_spec spec)
                                   bench_bytes(&job->problem->inputs[input])));
 }
 
-bool replay_open(bench_job *job)
+static bool open_views(bench_job *job, bool values_have_adjoint)
 {
     replay_state *state = job->state;
     const bench_array *shared = &job->problem->inputs[0], *items = &job->problem->inputs[1];
     const ad_layout layout = strcmp(job->tool->layout, "left") ? AD_LAYOUT_RIGHT : AD_LAYOUT_LEFT;
     const ad_view_spec rows = {AD_SHAPE(items->rows, items->columns), .layout = layout};
     const ad_view_spec values = {AD_SHAPE(items->rows, 1), .layout = layout,
-                                 .space = job->problem->space};
+                                 .space = job->problem->space, .adjoint = values_have_adjoint};
     if (shared->columns > 0 && !open_input(job, 0, (ad_view_spec){AD_SHAPE(shared->columns)}))
         return false;
-    return open_input(job, 1, rows) && bench_ok(ad_view_new(&values, &state->values)) &&
+    if (items->columns > 0 && !open_input(job, 1, rows))
+        return false;
+    return bench_ok(ad_view_new(&values, &state->values)) &&
            (job->problem->space == AD_HOST || bench_ok(ad_fence()));
 }
 
-static bool replay(const bench_job *job, ad_view *items, ad_view *values)
+bool replay_open(bench_job *job)
 {
-    const replay_state *state = job->state;
-    ad_view *const arguments[] = {state->inputs[0], items};
-    const size_t first = arguments[0] ? 0 : 1;
-    return bench_ok(ad_batch_grad(state->program, arguments + first, 2 - first, AD_VIEWS(values),
-                                  &(ad_batch_options){.threads = job->threads}));
+    return open_views(job, false);
 }
 
-bool replay_derive(bench_job *job)
+bool replay_open_for_recording(bench_job *job)
 {
-    if (job->problem->space != AD_HOST)
-        return true;
-    const replay_state *state = job->state;
-    ad_view *item = NULL, *value = NULL;
-    const bool done =
-        bench_ok(ad_subview(state->inputs[1], AD_SLICES(AD_SLICE(0, 1), AD_ALL), &item)) &&
-        bench_ok(ad_subview(state->values, AD_SLICES(AD_SLICE(0, 1), AD_ALL), &value)) &&
-        replay(job, item, value);
-    ad_view_free(item);
-    ad_view_free(value);
-    return done;
+    return open_views(job, true);
 }
 
 bool replay_run(bench_job *job)
 {
     const replay_state *state = job->state;
-    return replay(job, state->inputs[1], state->values);
+    const size_t first = state->inputs[0] ? 0 : 1, count = (state->inputs[1] ? 2 : 1) - first;
+    ad_view *const *arguments = state->inputs + first;
+    const ad_batch_options options = {.threads = job->threads, .seed = STEPPED_SEED};
+    if (state->model)
+        return bench_ok(ad_model_grad(state->model, arguments, count, &state->values, 1, &options));
+    return bench_ok(ad_batch_grad(state->program, arguments, count, &state->values, 1, &options));
 }
 
 bool replay_read(bench_job *job)
@@ -124,6 +118,7 @@ void replay_close(bench_job *job)
 {
     const replay_state *state = job->state;
     ad_program_free(state->program);
+    ad_model_free(state->model);
     for (int k = 0; k < BENCH_INPUTS; k++)
         ad_view_free(state->inputs[k]);
     ad_view_free(state->values);

@@ -6,8 +6,9 @@
 #include "harness/bench.h"
 
 typedef struct replay_state {
-    ad_program *program; /* of the inputs that are not empty, with one result */
-    ad_view *inputs[BENCH_INPUTS], *values;
+    ad_program *program;                    /* of the inputs that are not empty, with one result */
+    ad_model *model;                        /* if it is set, it runs in place of the program */
+    ad_view *inputs[BENCH_INPUTS], *values; /* an empty input is NULL */
 } replay_state;
 
 bool replay_open(bench_job *job);
@@ -16,13 +17,12 @@ bool replay_read(bench_job *job);
 void replay_describe(const bench_job *job, double seconds, json_t *row);
 void replay_close(bench_job *job);
 
-/* The first replay derives the adjoint. On the CPU this runs one item, so that
- * the time to prepare counts that. */
-bool replay_derive(bench_job *job);
+/* As replay_open, for a tool that computes the values in a recording: they have an adjoint too. */
+bool replay_open_for_recording(bench_job *job);
 
-/* `prepare_function` sets the state's program. */
-#define REPLAY_TOOL(prepare_function, ...)                                                         \
-    (&(const bench_tool){.name = "adtape",                                                         \
+/* `prepare_function` sets the state's program or its model. */
+#define NAMED_REPLAY_TOOL(tool_name, prepare_function, ...)                                        \
+    (&(const bench_tool){.name = (tool_name),                                                      \
                          .compiles = true,                                                         \
                          .state_size = sizeof(replay_state),                                       \
                          .open = replay_open,                                                      \
@@ -32,5 +32,6 @@ bool replay_derive(bench_job *job);
                          .describe = replay_describe,                                              \
                          .close = replay_close,                                                    \
                          __VA_ARGS__})
+#define REPLAY_TOOL(...) NAMED_REPLAY_TOOL("adtape", __VA_ARGS__)
 
 #endif

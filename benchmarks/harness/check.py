@@ -48,11 +48,13 @@ class Filters(unittest.TestCase):
     def test_a_filter_that_matches_nothing_fails(self) -> None:
         self.assertEqual(bench("batch/no-such-case"), (2, ""))
         self.assertEqual(bench("--tool", "no-such-tool"), (2, ""))
+        self.assertEqual(bench("--skip", "no-such-tool"), (2, ""))
         self.assertEqual(bench("--device", "no-such-device"), (2, ""))
 
     def test_filters_that_match_only_apart_fail(self) -> None:
         self.assertEqual(bench("--device", "cuda", "scalar/"), (2, ""))
         self.assertEqual(bench("--tool", "adept", "batch/"), (2, ""))
+        self.assertEqual(bench("--tool", "plain", "--skip", "plain"), (2, ""))
 
     def test_a_filter_that_matches_runs_its_case(self) -> None:
         status, output = bench("--json", "--tool", "plain", *CASE)

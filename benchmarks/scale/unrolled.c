@@ -20,7 +20,7 @@ static bool prepare(bench_job *job)
     ad_tape *tape = ad_tape_new();
     const bool compiled = compile(tape, job->problem, &state->program);
     ad_tape_free(tape);
-    return compiled && replay_derive(job);
+    return compiled;
 }
 
 static void shape(bench_problem *problem)
