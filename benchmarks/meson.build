@@ -132,7 +132,7 @@ bench = executable(
 foreach suite, device : {'benchmarks': 'cpu', 'cuda': 'cuda'}
   test('bench-' + device, bench, args: ['--check', '--device', device], suite: suite, timeout: 900)
 endforeach
-test('bench-harness', find_program('harness/check.py'), args: bench, suite: 'benchmarks', timeout: 120)
+test('bench-harness', find_program('harness/test_harness.py'), args: bench, suite: 'benchmarks', timeout: 120)
 
 if kokkos_dep.found()
   bench_kokkos = executable(

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Tests what the benchmark program says when a filter matches nothing or a tool gives no time.
 
-usage: check.py BENCH
+usage: test_harness.py BENCH
 
 The peer in these tests is a shell script that stands first in PATH under the name python3.
 """
