@@ -2,6 +2,7 @@
 #ifndef AD_KERNEL_CACHE_H
 #define AD_KERNEL_CACHE_H
 
+#include "base/cache/cache.h"
 #include "kernel/schedule/launch_plan.h"
 
 /* What a loop, or its reverse, does with one of its views. */
@@ -19,14 +20,9 @@ typedef struct ad_view_use {
     ad_launch_plan duplicate_check; /* has launches if the loop assigns scattered elements */
 } ad_view_use;
 
-typedef struct ad_loop_key {
-    uint64_t low, high;
-} ad_loop_key;
-
 /* Immutable once it is in the cache. */
 typedef struct ad_cached_loop {
-    _Atomic size_t references;
-    ad_loop_key key;
+    ad_cache_entry entry;
     ad_body body;
     ad_launch_plan plan;
     int64_t passive_store; /* see ad_body_find_leak */
@@ -39,7 +35,7 @@ typedef struct ad_cached_loop {
 typedef ad_status ad_loop_writer(ad_cached_loop *loop, const void *context);
 
 /* The loop for a key, made by `write` from zeros if the cache lacks it. */
-ad_status ad_cached_loop_get(ad_loop_key key, size_t view_count, ad_loop_writer *write,
+ad_status ad_cached_loop_get(ad_hash key, size_t view_count, ad_loop_writer *write,
                              const void *context, ad_cached_loop **result);
 
 /* Takes the address of a pointer, which may be NULL. */
@@ -50,7 +46,7 @@ bool ad_buffers_may_share(const ad_buffer *a, const ad_buffer *b);
 
 /* Extend a key by bytes; or by the shapes of views, how they share memory, and what would run them.
  */
-ad_loop_key ad_loop_key_add(ad_loop_key key, const void *bytes, size_t size);
-ad_status ad_loop_key_add_views(ad_loop_key *key, const ad_view *views, size_t count);
+
+ad_status ad_loop_key_add_views(ad_hash *key, const ad_view *views, size_t count);
 
 #endif

@@ -95,13 +95,13 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
         return AD_OK;
 
     /* Each type of closure misses the cache once, and is checked then. */
-    ad_loop_key key = {r.recorded + r.needs_derivatives, (uintptr_t)loop->closure_type};
-    key = ad_loop_key_add(key, &r.box, sizeof r.box);
-    key = ad_loop_key_add(key, trace->ops.items, trace->ops.count * sizeof(ad_traced_op));
+    ad_hash key = {.high = (uintptr_t)loop->closure_type, .low = r.recorded + r.needs_derivatives};
+    key = ad_hash_add(key, &r.box, sizeof r.box);
+    key = ad_hash_add(key, trace->ops.items, trace->ops.count * sizeof(ad_traced_op));
     AD_TRY(ad_loop_key_add_views(&key, trace->views.items, trace->views.count));
     for (size_t v = 0; v < trace->views.count; v++)
         if (ad_view_is_steep(&trace->views.items[v]))
-            key = ad_loop_key_add(key, &v, sizeof v);
+            key = ad_hash_add(key, &v, sizeof v);
     AD_SCOPED_LOOP *cached;
     AD_TRY(ad_cached_loop_get(key, trace->views.count, ad_loop_prepare, &r, &cached));
     if (cached->passive_store >= 0)

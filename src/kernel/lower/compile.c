@@ -2,12 +2,11 @@
  * extent or number, so loops that differ only in those share it. */
 #include "kernel/lower/compile.h"
 
+#include "ir/verify.h"
+
 #include <string.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-static ad_plans plans[1024]; /* by hash, since a process may meet many thousands of loops */
+static ad_plans plans; /* of all loops in the process */
 
 /* Renumbers the ports and numbers in use, in their old order. */
 static ad_status drop_unused(ad_ir *ir, ad_planned_launch *launch)
@@ -53,15 +52,14 @@ static void find_equal_strides(const ad_ir *ir, const ad_planned_place *places)
     }
 }
 
-static XXH128_hash_t hash_of(const ad_ir *ir)
+static ad_hash hash_of(const ad_ir *ir)
 {
-    XXH128_hash_t hash = XXH3_128bits_withSeed(
-        ir->code.items, ir->code.count * sizeof *ir->code.items, (uint64_t)ir->rank);
+    ad_hash hash = {.low = (uint64_t)ir->rank};
+    hash = ad_hash_add(hash, ir->code.items, ir->code.count * sizeof *ir->code.items);
     for (const ad_port *port = ir->ports.items; port < ir->ports.items + ir->ports.count; port++) {
-        const uint64_t words[] = {
-            hash.low64,     hash.high64, port->type, port->order, port->same_strides_distance,
-            port->rewritten};
-        hash = XXH3_128bits(words, sizeof words);
+        const uint64_t words[] = {port->type, port->order, port->same_strides_distance,
+                                  port->rewritten};
+        hash = ad_hash_add(hash, words, sizeof words);
     }
     return hash;
 }
@@ -109,11 +107,9 @@ ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_planned_launch *launch)
 {
     AD_TRY(drop_unused(ir, launch));
     find_equal_strides(ir, launch->places.items);
-    const XXH128_hash_t key = hash_of(ir);
-    ad_plan *compiled;
-    AD_TRY(ad_plans_get(&plans[key.low64 % AD_LENGTH(plans)], space, &key, sizeof key, copy_code,
-                        ir, &compiled));
-    launch->compiled = compiled;
+    AD_TRY(ad_ir_check_pass(ir, "finish_launch"));
+    const ad_hash key = hash_of(ir);
+    AD_TRY(ad_plans_get(&plans, space, &key, sizeof key, copy_code, ir, &launch->compiled));
     if (ir->code.count <= AD_FUSIBLE_LENGTH)
         ad_ir_move(ir, &launch->code);
     return AD_OK;

@@ -57,7 +57,7 @@ ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int thre
     ad_loop_node *node = *result = calloc(1, bytes);
     if (!node)
         return ad_fail_memory();
-    atomic_fetch_add(&loop->references, 1);
+    ad_cache_retain(&loop->entry);
     *node = (ad_loop_node){loop, m, bytes, threads, .views = (ad_view *)(node + 1)};
     node->saved_values = (ad_saved_values **)(node->views + n);
     node->numbers = (double *)(node->saved_values + n);
@@ -142,9 +142,9 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
             AD_TRY(ad_pending_flush(pending));
         AD_TRY(bind_view(&r, v));
     }
-    ad_loop_key key = ad_loop_key_add(loop->key, flags, 3 * n);
+    ad_hash key = ad_hash_add(loop->entry.key, flags, 3 * n);
     if (node->steep)
-        key = ad_loop_key_add(key, &node->steep, sizeof node->steep);
+        key = ad_hash_add(key, &node->steep, sizeof node->steep);
     AD_TRY(ad_loop_key_add_views(&key, slots, 2 * n));
     AD_SCOPED_LOOP *reverse;
     AD_TRY(ad_cached_loop_get(key, n, write_reverse, &r, &reverse));

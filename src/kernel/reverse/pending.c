@@ -93,7 +93,7 @@ static ad_status try_fusing(ad_pending_launch **pending, const ad_pending_launch
     AD_SCOPED_PENDING *both = join(first, launch);
     if (!both)
         return ad_fail_memory();
-    ad_loop_key key = ad_loop_key_add(first->loop->key, &launch->loop->key, sizeof key);
+    ad_hash key = ad_hash_add(first->loop->entry.key, &launch->loop->entry.key, sizeof key);
     AD_TRY(ad_loop_key_add_views(&key, both->slots, both->slot_count));
     AD_TRY(ad_cached_loop_get(key, 0, write_fused, &(pair){first, launch, both}, &both->loop));
     if ((*fused = both->loop->plan.launches.count > 0)) {
@@ -123,7 +123,7 @@ ad_status ad_pending_submit(ad_pending_launch **pending, const ad_pending_launch
         return AD_OK;
     if (!(*pending = join(&(ad_pending_launch){0}, launch)))
         return ad_fail_memory();
-    atomic_fetch_add(&launch->loop->references, 1);
+    ad_cache_retain(&launch->loop->entry);
     (*pending)->loop = launch->loop;
     return AD_OK;
 }

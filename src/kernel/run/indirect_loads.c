@@ -86,7 +86,7 @@ static ad_status fill(const ad_cached_loop *loop, const ad_trace *trace, uint32_
     memcpy(slots, trace->views.items, n * sizeof *slots);
     slots[n] = *list;
     AD_SCOPED_LOOP *cached;
-    AD_TRY(ad_cached_loop_get(ad_loop_key_add(loop->key, &v, sizeof v), 0, write_listing,
+    AD_TRY(ad_cached_loop_get(ad_hash_add(loop->entry.key, &v, sizeof v), 0, write_listing,
                               &(listing_request){loop, slots, v}, &cached));
     return ad_launch_plan_run(&cached->plan, slots, trace->numbers.items, 1, NULL, 0);
 }

@@ -2,6 +2,7 @@
 
 void ad_planned_launch_free(ad_planned_launch *launch)
 {
+    ad_plan_release(&launch->compiled);
     free(launch->places.items);
     free(launch->numbers.items);
     free(launch->results.items);

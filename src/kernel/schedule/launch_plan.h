@@ -30,7 +30,7 @@ typedef struct ad_planned_result {
 } ad_planned_result;
 
 typedef struct ad_planned_launch {
-    const ad_plan *compiled;
+    ad_plan *compiled;
     int64_t extents[AD_MAX_RANK];
     AD_VECTOR(ad_planned_place) places;
     AD_VECTOR(ad_planned_number) numbers;

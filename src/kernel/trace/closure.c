@@ -9,7 +9,7 @@
  * ways for that, so its trace is evaluated on made-up data, with and without earlier items. */
 #include "kernel/trace/closure.h"
 
-#include "kernel/cache.h"
+#include "base/cache/hash.h"
 
 #include <adtape/ops.h>
 #include <math.h>
@@ -176,7 +176,7 @@ typedef struct trial {
 
 static uint64_t mix(uint64_t hash, double value)
 {
-    return ad_loop_key_add((ad_loop_key){hash, 0}, &value, sizeof value).low;
+    return ad_hash_add((ad_hash){.low = hash}, &value, sizeof value).low;
 }
 
 static double unit_interval(uint64_t hash)
