@@ -1,3 +1,4 @@
+/* Adds ports and accesses to a body while its code is being written. */
 #include "kernel/body.h"
 
 void ad_body_free(ad_body *body)
@@ -20,7 +21,7 @@ ad_ref ad_body_load(ad_body *body, ad_builder *builder, ad_body_port port, ad_re
 {
     for (uint32_t p = 0; port.kind != AD_PORT_ELEMENT && p < body->ports.count; p++) {
         const ad_body_port *known = &body->ports.items[p];
-        /* Fixed values stay apart, or the code would depend on which of them are equal. */
+        /* Literals are not shared, or the code would depend on which of them happen to be equal. */
         if (known->kind == port.kind && known->which == port.which && known->value == port.value &&
             port.kind != AD_PORT_LITERAL)
             return ad_emit(builder, (ad_instr){.kind = AD_LOAD, .port = p});

@@ -1,75 +1,103 @@
-/* What one item of a loop does: code in function form, and the meaning of each of
- * its ports. A body knows its box and the shapes of its views, but neither their
- * addresses nor its numbers.
+/* A body is what one item of a loop does: IR in function form, together with the meaning of each of
+ * its ports. For y[i] = s * x[i + 1], where s is a scalar of the recording:
  *
- * The row of a scattered access is a chain of muladd(index, stride, rest), so
- * that it can be written again for a copy of the view with other strides. */
+ *     v1 = load port0          port 0: number 0, active
+ *     v2 = load port1          port 1: element of access 0       access 0: slot 0, index i + 1
+ *     v3 = mul v1, v2
+ *     store port2, v3          port 2: assign to access 1        access 1: slot 1, index i
+ *
+ * A body knows its box and the extents of its views, but neither their addresses nor the values of
+ * its numbers. An item loads first and stores last, so a load never sees a store of the same loop.
+ *
+ * The row operand of an indirect access is a chain of muladd(index, stride, rest), with one link
+ * for each dimension of the view, the last outermost. Lowering takes the chain apart and supplies
+ * the strides, so the body also serves a saved copy of the view that has other strides. */
 #ifndef AD_KERNEL_BODY_H
 #define AD_KERNEL_BODY_H
 
 #include "ir/builder.h"
 #include "kernel/geometry.h"
 
+/* What a port stands for. `which` and `value` are fields of ad_body_port. */
 typedef enum ad_body_port_kind {
     AD_PORT_NONE,
-    /* Loaded. */
-    AD_PORT_INDEX,          /* in dimension `which` */
+    /* Ports that are loaded. */
+    AD_PORT_INDEX,          /* the item's index in dimension `which` */
     AD_PORT_INDEX_AT_LEAST, /* whether that index is `value` or more */
-    AD_PORT_NUMBER,         /* number `which` */
-    AD_PORT_LITERAL,        /* `value`, kept out of the compiled code */
-    AD_PORT_STRIDE,         /* in dimension `which`; for a row's chain alone */
-    AD_PORT_ELEMENT,        /* access `which`, as are the next two */
-    /* Stored. Only the item itself may load what it assigns, and none what it adds to. */
-    AD_PORT_ASSIGN,
-    AD_PORT_ADD,
-    AD_PORT_TERM, /* of result `which` */
-    AD_PORT_FAULT /* whether the item commits the fault `which` */
+    AD_PORT_NUMBER,         /* the loop's number `which` */
+    AD_PORT_LITERAL,        /* the constant `value`, which is kept out of the compiled code */
+    AD_PORT_STRIDE,         /* stands for the stride of dimension `which`, in a row's chain */
+    AD_PORT_ELEMENT,        /* the element of access `which`, as it was before the loop */
+    /* Ports that are stored. Only the item itself may load an element that it assigns, and no item
+     * may load one that is added to. */
+    AD_PORT_ASSIGN, /* assigns the element of access `which` */
+    AD_PORT_ADD,    /* adds to it */
+    AD_PORT_TERM,   /* the item's term of the reduction `which` */
+    AD_PORT_FAULT   /* whether the item commits the fault `which` */
 } ad_body_port_kind;
 
+/* Errors that can only be found while the loop runs. A launch counts each in the tally of that
+ * number, and fails if any item commits one. */
 enum {
     AD_FAULT_INDEX,   /* it needs an element that is out of range */
     AD_FAULT_INTEGER, /* it stores what the view's integers cannot hold */
     AD_FAULT_ROUNDED  /* it computes with an integer that a double may not hold */
 };
 
+/* The meaning of one port of a body's code. */
 typedef struct ad_body_port {
     ad_body_port_kind kind;
     uint32_t which;
     double value;
-    ad_op op;    /* of a term */
+    ad_op op;    /* how terms are combined: add, fmin or fmax */
     bool active; /* a load that has an adjoint, or a store that passes one on */
-    bool steep;  /* a load from a steep view: see kernel/reverse/steep.h */
-    bool raw;    /* the element's 64 bits are moved as if they were a double's */
+    bool steep;  /* a load from a steep view; see reverse/steep.h */
+    bool raw;    /* the 64 bits of an integer are moved as they are, without conversion */
     bool high;   /* it adds the upper bits of an integer, which are summed apart from the lower */
 } ad_body_port;
 
-/* All-zero bytes can be freed. */
+/* All-zero bytes are a body that can be freed. */
 typedef struct ad_body {
     ad_ir function;
-    AD_VECTOR(ad_body_port) ports; /* by port */
+    AD_VECTOR(ad_body_port) ports; /* parallel to function.ports */
     AD_VECTOR(ad_access) accesses;
     ad_box box;
-    uint32_t results;
+    uint32_t results; /* the number of reductions */
 } ad_body;
 
+/* Frees what the body owns, and leaves it all zeros. */
 void ad_body_free(ad_body *body);
 #define AD_SCOPED_BODY __attribute__((cleanup(ad_body_free))) ad_body
 
-/* Each adds a port. Failures go to the builder. */
+/* Writes a load from a port with this meaning, into the builder of the body's code. The port is
+ * added unless an equal one can be shared. Here and below, failures go to the builder. */
 ad_ref ad_body_load(ad_body *body, ad_builder *builder, ad_body_port port, ad_ref row, ad_ref skip);
+
+/* Adds a port with this meaning, and writes a store to it. */
 void ad_body_store(ad_body *body, ad_builder *builder, ad_body_port port, ad_ref value, ad_ref row,
                    ad_ref skip);
+
+/* Adds an access, and returns its number. */
 uint32_t ad_body_add_access(ad_body *body, ad_builder *builder, ad_access access);
 
-/* What an instruction of the body's code loads or stores, or a terminal of no kind. */
+/* Returns the port that an instruction of the body loads or stores, or one of kind AD_PORT_NONE. */
 ad_body_port ad_body_port_of(const ad_body *body, const ad_instr *instr);
 
+/* AD_EMIT_OP(state, ADD, x, y) writes an operation into state->builder, and returns its value. */
 #define AD_EMIT_OP(a, OP, ...) AD_EMIT_PADDED(a, OP, __VA_ARGS__, 0, 0, 0)
 #define AD_EMIT_PADDED(a, OP, x, y, z, ...) ad_emit_op((a)->builder, AD_OP_##OP, x, y, z)
 
+/* Whether the port touches a view, so that `which` is the number of an access. */
 static inline bool ad_body_port_is_access(ad_body_port port)
 {
-    return port.kind >= AD_PORT_ELEMENT && port.kind <= AD_PORT_ADD;
+    return port.kind == AD_PORT_ELEMENT || port.kind == AD_PORT_ASSIGN || port.kind == AD_PORT_ADD;
+}
+
+/* Whether the code stores to the port. */
+static inline bool ad_body_port_is_output(ad_body_port port)
+{
+    return port.kind == AD_PORT_ASSIGN || port.kind == AD_PORT_ADD || port.kind == AD_PORT_TERM ||
+           port.kind == AD_PORT_FAULT;
 }
 
 #endif

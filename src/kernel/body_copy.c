@@ -1,3 +1,4 @@
+/* Copies instructions from one body into another, and adds the ports that they need. */
 #include "kernel/body_copy.h"
 
 void ad_body_copy_free(ad_body_copy *copy)
@@ -6,13 +7,14 @@ void ad_body_copy_free(ad_body_copy *copy)
     free(copy->names);
 }
 
-/* Starts a body with the same accesses, for code that will be copied from `function`. */
 ad_status ad_body_copy_begin(ad_body_copy *copy, const ad_body *body, const ad_ir *function,
                              ad_body *target)
 {
     *target = (ad_body){.box = body->box};
-    *copy = (ad_body_copy){body, target, ad_builder_new(NULL),
-                           ad_array_new(function->code.count, sizeof(ad_ref))};
+    *copy = (ad_body_copy){.body = body,
+                           .target = target,
+                           .builder = ad_builder_new(NULL),
+                           .names = ad_array_new(function->code.count, sizeof(ad_ref))};
     for (size_t k = 0; k < body->accesses.count; k++)
         ad_body_add_access(target, &copy->builder, body->accesses.items[k]);
     return copy->names ? copy->builder.status : ad_fail_memory();
@@ -24,7 +26,6 @@ ad_ref ad_body_copy_load(ad_body_copy *copy, ad_body_port port, const ad_instr *
                         copy->names[instr->args[AD_SKIP]]);
 }
 
-/* Copies an instruction of the body, unless it is a store. */
 void ad_body_copy_value(ad_body_copy *copy, const ad_instr *instr, ad_ref *name)
 {
     if (instr->kind == AD_LOAD)

@@ -1,4 +1,4 @@
-/* Keys are 128-bit hashes, which are taken to be unique. Each set keeps its newest loops. */
+/* Keeps analysed loops in the bounded cache of base/cache, and hashes views for their keys. */
 #include "kernel/cache.h"
 
 #define XXH_INLINE_ALL
@@ -62,7 +62,7 @@ ad_status ad_loop_key_add_views(ad_hash *key, const ad_view *views, size_t count
         const ad_view *view = &views[v], whole = ad_buffer_view(view->buffer);
         const size_t rank = (size_t)view->spec.rank;
         const int extras = (view->buffer->adjoint != NULL) + 2 * (view->buffer->unrounded != NULL);
-        /* With the key among the words, a view takes one hash and not two. */
+        /* ad_hash_add would hash twice. With the key among the words, once is enough. */
         uint64_t words[4 + 2 * AD_MAX_RANK];
         words[0] = key->low;
         words[1] = key->high;
@@ -74,6 +74,7 @@ ad_status ad_loop_key_add_views(ad_hash *key, const ad_view *views, size_t count
         }
         const XXH128_hash_t hash = XXH3_128bits(words, (4 + 2 * rank) * sizeof *words);
         *key = (ad_hash){.high = hash.high64, .low = hash.low64};
+        /* For each earlier view that may alias this one, add the distance between them in bytes. */
         for (size_t earlier = 0; earlier < v; earlier++) {
             const ad_view *other = &views[earlier];
             if (!ad_buffers_may_share(view->buffer, other->buffer))

@@ -1,4 +1,9 @@
-/* Loops that have been analysed, so that one that comes again costs its trace and a lookup. */
+/* The cache of analysed loops, which all threads share. A loop that comes again costs only its
+ * trace, a hash and a lookup.
+ *
+ * The launch plans that derive from a loop are cached here too, under keys that extend the loop's:
+ * its reverse, the fusion of two reverses, and the list of its indirect loads. Those entries use
+ * only `plan`, and a reverse also uses[v].replaced. */
 #ifndef AD_KERNEL_CACHE_H
 #define AD_KERNEL_CACHE_H
 
@@ -7,46 +12,50 @@
 
 /* What a loop, or its reverse, does with one of its views. */
 typedef struct ad_view_use {
-    bool written;
-    bool replaced; /* all of its buffer is assigned, and none read; in reverse, `cleared` */
+    bool written; /* the loop assigns or adds to it */
+    /* The loop assigns all of its buffer and reads none of it. In the entry of a reverse: the
+     * caller must clear its adjoint after the launch. */
+    bool replaced;
     bool receives; /* the reverse may add to its adjoint */
-    bool saved;    /* the reverse may read its values, within `part` */
+    bool saved;    /* the reverse may read its values within `saved_box` */
     ad_box saved_box;
-    AD_VECTOR(ad_box) reads;        /* around its affine loads */
-    int64_t indirect_loads;         /* how many scattered loads an item makes */
-    bool may_become_steep;          /* it becomes steep if an item is at a branch point: see
-                                   kernel/reverse/steep.h */
-    bool inherits_steep;            /* it becomes steep since it is computed from a view that is */
-    ad_launch_plan duplicate_check; /* has launches if the loop assigns scattered elements */
+    AD_VECTOR(ad_box) reads;        /* boxes of elements that cover its affine loads */
+    int64_t indirect_loads;         /* how many indirect loads an item makes from it */
+    bool may_become_steep;          /* it becomes steep if an item is at a branch point */
+    bool inherits_steep;            /* it is computed from a steep view; see reverse/steep.h */
+    ad_launch_plan duplicate_check; /* has launches if the loop assigns to it indirectly */
 } ad_view_use;
 
-/* Immutable once it is in the cache. */
+/* All that is known of a loop but its addresses and numbers. It never changes once it is cached. */
 typedef struct ad_cached_loop {
     ad_cache_entry entry;
     ad_body body;
     ad_launch_plan plan;
-    int64_t passive_store; /* see ad_body_find_leak */
-    bool has_roots;
-    bool counts_branch_points; /* the recipe has one more result than the body */
+    int64_t passive_store;     /* a slot with no adjoint that is given active values, or -1 */
+    bool has_roots;            /* the body's derivatives can be infinite */
+    bool counts_branch_points; /* the plan has that count as one more result than the body */
     size_t view_count;
-    ad_view_use uses[];
+    ad_view_use uses[]; /* by slot */
 } ad_cached_loop;
 
+/* Fills in a new entry, which is all zeros but for its view_count. */
 typedef ad_status ad_loop_writer(ad_cached_loop *loop, const void *context);
 
-/* The loop for a key, made by `write` from zeros if the cache lacks it. */
+/* Gives a reference to the entry with this key. If there is none, `write` makes it. On failure
+ * *result is NULL. */
 ad_status ad_cached_loop_get(ad_hash key, size_t view_count, ad_loop_writer *write,
                              const void *context, ad_cached_loop **result);
 
-/* Takes the address of a pointer, which may be NULL. */
+/* Drops the reference in a variable, which may hold NULL. */
 void ad_cached_loop_release(ad_cached_loop **variable);
 #define AD_SCOPED_LOOP __attribute__((cleanup(ad_cached_loop_release))) ad_cached_loop
 
+/* Whether two buffers are the same, or overlap in memory. */
 bool ad_buffers_may_share(const ad_buffer *a, const ad_buffer *b);
 
-/* Extend a key by bytes; or by the shapes of views, how they share memory, and what would run them.
- */
-
+/* Extends a key by all that a launch plan assumes of its views: their types, extents and strides,
+ * how they alias each other, and the device that would run the code. Their addresses are left
+ * out. */
 ad_status ad_loop_key_add_views(ad_hash *key, const ad_view *views, size_t count);
 
 #endif

@@ -1,10 +1,13 @@
-/* Loads and stores. Outside a body, each is a loop of one item over a view of one element. */
+/* ad_load, ad_store and ad_store_add. Inside a loop's body they add an access to the trace. Outside
+ * one, each runs as a loop of one item over a view of one element, so it works in any memory space
+ * and is differentiated as any loop is. */
 #include "kernel/loop.h"
 #include "kernel/trace/tangents.h"
 #include "tape/record.h"
 
 #include <math.h>
 
+/* An access outside a body. `code` is AD_TRACED_LOAD, AD_TRACED_ASSIGN or AD_TRACED_ADD. */
 typedef struct single {
     int code;
     ad_view element;
@@ -17,9 +20,10 @@ static void touch(const ad_real *index, ad_real *terms, void *context)
     terms[0] = ad_trace_element(s->code, &s->element, index, s->value);
 }
 
+/* Makes the access as a loop of its own. A load's value is that loop's one reduction. */
 static ad_status access_now(int code, const ad_view *view, const ad_real *index, ad_real *value)
 {
-    single s = {code, *view, *value};
+    single s = {.code = code, .element = *view, .value = *value};
     s.element.spec.rank = 0;
     for (int d = 0; d < view->spec.rank; d++) {
         const double i = ad_value(index[d]);
@@ -31,11 +35,15 @@ static ad_status access_now(int code, const ad_view *view, const ad_real *index,
         s.element.offset += (int64_t)i * view->spec.strides[d];
         s.element.spec.extents[d] = s.element.spec.strides[d] = 0;
     }
-    /* Of one term, the maximum is that term to the bit; but only a sum has a slope. */
+    /* The maximum of one term has exactly that term's bits, but only a sum is differentiated. */
     const bool has_slope = view->spec.adjoint || view->spec.tangents;
     const ad_op op = has_slope && ad_tape_current() ? AD_OP_ADD : AD_OP_FMAX;
-    return ad_loop_run(&(ad_loop){NULL, 0, touch, &s, &op, code == AD_TRACED_LOAD, .threads = 1},
-                       value);
+    const ad_loop loop = {.body = touch,
+                          .user = &s,
+                          .reductions = &op,
+                          .count = code == AD_TRACED_LOAD,
+                          .threads = 1};
+    return ad_loop_run(&loop, value);
 }
 
 static ad_status access(int code, const ad_view *view, const ad_real *index, size_t rank,

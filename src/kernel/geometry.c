@@ -1,3 +1,4 @@
+/* Arithmetic on boxes, affine forms and accesses. */
 #include "kernel/geometry.h"
 
 #include "base/memory.h"
@@ -71,7 +72,8 @@ ad_range ad_affine_solve(const ad_affine *form)
     return coefficient > 0 ? (ad_range){-steps, INT64_MAX} : (ad_range){INT64_MIN, steps + 1};
 }
 
-/* Unsigned, since the terms for an item outside the domain may be of any size. */
+/* The arithmetic is unsigned so that it may wrap: the terms can overflow for items outside the
+ * domain, while their sum is right for those inside. */
 ad_affine ad_access_offset(const ad_access *access, const ad_view *view)
 {
     uint64_t constant = 0, coefficients[AD_MAX_RANK] = {0};

@@ -1,4 +1,5 @@
-/* The geometry of a loop: boxes of items, and the elements that they touch. */
+/* The geometry of a loop: boxes of items, affine functions of their indices, and the elements of a
+ * view that an access touches. */
 #ifndef AD_KERNEL_GEOMETRY_H
 #define AD_KERNEL_GEOMETRY_H
 
@@ -6,48 +7,61 @@
 
 #include <adtape/loop.h>
 
-/* Dimensions beyond a loop's rank have the range [0, 1). */
+/* A rectangular set of indices. Dimensions beyond a loop's rank have the range [0, 1). */
 typedef struct ad_box {
     ad_range along[AD_MAX_RANK];
 } ad_box;
 
-/* 0 if any range is empty. */
+/* Returns the number of indices in the box: 0 if any range is empty, and at most INT64_MAX. */
 int64_t ad_box_size(const ad_box *box);
+
+/* Returns the indices that lie in both boxes. */
 ad_box ad_box_intersection(const ad_box *a, const ad_box *b);
+
+/* Returns the smallest box that contains both. An empty box adds nothing. */
 ad_box ad_box_hull(const ad_box *a, const ad_box *b);
+
+/* Returns the box, moved by shift[d] in each dimension d. */
 ad_box ad_box_shifted(const ad_box *box, const int64_t *shift);
 
-/* constant + the sum of slopes[d] * index[d]. */
+/* An affine function of an item's index: constant + the sum of coefficients[d] * index[d]. */
 typedef struct ad_affine {
     int64_t constant, coefficients[AD_MAX_RANK];
 } ad_affine;
 
-/* The one dimension that it depends on; AD_NO_DIMENSION or AD_MANY_DIMENSIONS. */
+/* What ad_affine_dimension returns for a form that does not depend on exactly one dimension. */
 enum {
     AD_NO_DIMENSION = -1,
     AD_MANY_DIMENSIONS = -2
 };
+
+/* Returns the one dimension on which the form depends, or one of the two values above. */
 int ad_affine_dimension(const ad_affine *form);
 
-/* Around its values in a box that is not empty. */
+/* Returns the smallest range that holds the form's values over a box, which must not be empty. */
 ad_range ad_affine_range(const ad_affine *form, const ad_box *box);
 
-/* The indices in its one dimension at which the form is not negative. */
+/* For a form that depends on one dimension, returns the indices there at which it is not negative.
+ * One end of the range is INT64_MIN or INT64_MAX. */
 ad_range ad_affine_solve(const ad_affine *form);
 
-/* One element for each item. */
+/* Says which element of a view each item touches, as x[i + 1] or x[indices[i]] does. */
 typedef struct ad_access {
-    uint32_t slot; /* numbers the view */
-    bool indirect; /* the code computes where; else `index` says */
-    ad_affine index[AD_MAX_RANK];
-    ad_box domain; /* holds every item that needs it; unless scattered, all of them are in range */
+    uint32_t slot; /* the position of the view among the loop's */
+    bool indirect; /* the body's code computes the element, and `index` is not used */
+    ad_affine index[AD_MAX_RANK]; /* the element's index in each dimension of the view */
+    /* Holds every item that needs the element. If the access is affine, it is in range for all of
+     * these. */
+    ad_box domain;
 } ad_access;
 
-/* The element's offset in the view. Dimensions in which the domain is flat may have any slope. */
+/* Returns the offset in the view, in elements, of an affine access. The coefficient of a dimension
+ * in which the domain has a single index may be anything. */
 ad_affine ad_access_offset(const ad_access *access, const ad_view *view);
 
-/* Borrows the elements touched, as a view with a dimension for each of the box's,
- * turned round where the offset falls. For a scattered access it is the whole view. */
+/* Borrows the elements that the access touches, as a view with one element for each item of its
+ * domain. Strides are never negative, so a dimension in which the offset falls is reversed. For an
+ * indirect access, this is the whole view. */
 ad_view ad_access_region(const ad_access *access, const ad_view *view);
 
 #endif

@@ -1,5 +1,7 @@
-/* One loop, from its body to its node. */
+/* Takes one loop through its stages: traces it, finds it in the cache or prepares it, runs it, and
+ * records it. This is the path of every call, so it does no analysis itself. See loop.h. */
 #include "kernel/loop.h"
+
 #include "base/fpu.h"
 #include "kernel/prepare.h"
 #include "kernel/reverse/node.h"
@@ -18,6 +20,7 @@ static bool uses_active_values(const ad_trace *trace)
     return active;
 }
 
+/* Runs the loop's launches. The results are not yet nodes of the tape. */
 static ad_status compute(const ad_cached_loop *cached, const ad_trace *trace, const ad_loop *loop,
                          ad_real *results, bool *at_branch_point)
 {
@@ -30,7 +33,7 @@ static ad_status compute(const ad_cached_loop *cached, const ad_trace *trace, co
         if (cached->uses[v].written)
             AD_TRY(
                 (cached->uses[v].replaced ? ad_view_will_replace : ad_view_will_write)(&views[v]));
-    double totals[AD_MAX_TERMS + 1];
+    double totals[AD_MAX_TERMS + 1]; /* the last may be the count of items at a branch point */
     AD_TRY(ad_launch_plan_run(&cached->plan, views, trace->numbers.items, loop->threads, totals,
                               trace->terms + cached->counts_branch_points));
     *at_branch_point = cached->counts_branch_points && totals[trace->terms] != 0;
@@ -43,6 +46,7 @@ static ad_status compute(const ad_cached_loop *cached, const ad_trace *trace, co
     return AD_OK;
 }
 
+/* The node is made before the loop runs, since it must save the values that the loop overwrites. */
 static ad_status run_and_record(ad_cached_loop *cached, const ad_trace *trace, const ad_loop *loop,
                                 ad_real *results)
 {
@@ -63,7 +67,8 @@ static void free_request(ad_loop_request *r)
     ad_trace_free(&r->trace);
 }
 
-/* A body fails on a worker thread if it uses the recording thread's active values. */
+/* Traces the body. One that uses another thread's active values fails as stale, and a worker thread
+ * has no tape to keep that error. So it is noted on the views, where the recording will find it. */
 static ad_status trace_body(const ad_loop *loop, ad_trace *trace)
 {
     const ad_status status =
@@ -71,6 +76,22 @@ static ad_status trace_body(const ad_loop *loop, ad_trace *trace)
     for (size_t v = 0; status == AD_ERROR_STALE && v < trace->views.count; v++)
         ad_track_failed_write(&trace->views.items[v]);
     return status;
+}
+
+/* Hashes all that ad_loop_prepare depends on. The type of a closure is included, so that each type
+ * misses the cache once, and is checked then. */
+static ad_status make_key(const ad_loop_request *r, ad_hash *key)
+{
+    const ad_trace *trace = &r->trace;
+    *key = (ad_hash){.high = (uintptr_t)r->loop->closure_type,
+                     .low = r->recorded + r->needs_derivatives};
+    *key = ad_hash_add(*key, &r->box, sizeof r->box);
+    *key = ad_hash_add(*key, trace->ops.items, trace->ops.count * sizeof(ad_traced_op));
+    AD_TRY(ad_loop_key_add_views(key, trace->views.items, trace->views.count));
+    for (size_t v = 0; v < trace->views.count; v++)
+        if (ad_view_is_steep(&trace->views.items[v]))
+            *key = ad_hash_add(*key, &v, sizeof v);
+    return AD_OK;
 }
 
 ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
@@ -94,15 +115,9 @@ ad_status ad_loop_run(const ad_loop *loop, ad_real *results)
     if (!ad_box_size(&r.box))
         return AD_OK;
 
-    /* Each type of closure misses the cache once, and is checked then. */
-    ad_hash key = {.high = (uintptr_t)loop->closure_type, .low = r.recorded + r.needs_derivatives};
-    key = ad_hash_add(key, &r.box, sizeof r.box);
-    key = ad_hash_add(key, trace->ops.items, trace->ops.count * sizeof(ad_traced_op));
-    AD_TRY(ad_loop_key_add_views(&key, trace->views.items, trace->views.count));
-    for (size_t v = 0; v < trace->views.count; v++)
-        if (ad_view_is_steep(&trace->views.items[v]))
-            key = ad_hash_add(key, &v, sizeof v);
-    AD_SCOPED_LOOP *cached;
+    ad_hash key;
+    AD_TRY(make_key(&r, &key));
+    AD_SCOPED_LOOP *cached = NULL;
     AD_TRY(ad_cached_loop_get(key, trace->views.count, ad_loop_prepare, &r, &cached));
     if (cached->passive_store >= 0)
         AD_TRY(ad_track_check_active_store(&trace->views.items[cached->passive_store], "a store"));

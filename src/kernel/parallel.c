@@ -1,4 +1,4 @@
-/* The public loops. */
+/* ad_parallel_for and ad_parallel_reduce: checks their arguments, and hands them to ad_loop_run. */
 #include "base/fpu.h"
 #include "kernel/geometry.h"
 #include "kernel/loop.h"
@@ -9,6 +9,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+/* Indices are computed in doubles. This leaves room below 2^53 for arithmetic on them. */
 #define MAX_INDEX (INT64_C(1) << 48)
 
 static ad_status check_loop(const ad_range *box, size_t rank, const ad_loop_options *options,
@@ -20,7 +21,8 @@ static ad_status check_loop(const ad_range *box, size_t rank, const ad_loop_opti
         return ad_fail(AD_ERROR_ARGUMENT, "the box is NULL; make it with AD_BOX");
     ad_box all;
     for (size_t d = 0; d < AD_MAX_RANK; d++) {
-        const ad_range range = all.along[d] = d < rank ? box[d] : (ad_range){0, 1};
+        const ad_range range = d < rank ? box[d] : (ad_range){0, 1};
+        all.along[d] = range;
         if (AD_MIN(range.begin, range.end) < -MAX_INDEX ||
             AD_MAX(range.begin, range.end) > MAX_INDEX)
             return ad_fail(AD_ERROR_LIMIT,
@@ -29,12 +31,14 @@ static ad_status check_loop(const ad_range *box, size_t rank, const ad_loop_opti
     }
     if (ad_box_size(&all) > MAX_INDEX)
         return ad_fail(AD_ERROR_LIMIT, "the box has more items than the limit of 2^48");
-    if ((*threads = options ? options->threads : 0) < 0)
+    *threads = options ? options->threads : 0;
+    if (*threads < 0)
         return ad_fail(AD_ERROR_ARGUMENT, "%d threads; ask for 1 or more, or 0 for the default",
                        *threads);
     return AD_OK;
 }
 
+/* The body of ad_parallel_for, which is run as that of a loop with no reductions. */
 typedef struct plain_body {
     ad_loop_function body;
     void *user;
@@ -50,12 +54,16 @@ static void without_terms(const ad_real *index, ad_real *terms, void *context)
 ad_status ad_parallel_for(const ad_range *box, size_t rank, ad_loop_function body, void *user,
                           const ad_loop_options *options)
 {
-    ad_loop loop = {box, rank, without_terms, .user = &(plain_body){body, user}};
+    ad_loop loop = {.box = box,
+                    .rank = rank,
+                    .body = without_terms,
+                    .user = &(plain_body){.body = body, .user = user}};
     const ad_status status =
         body ? check_loop(box, rank, options, &loop.threads) : ad_fail_null("body");
     return ad_tape_keep_error(status == AD_OK ? ad_loop_run(&loop, NULL) : status);
 }
 
+/* Checks the reductions, and runs the loop with them. */
 static ad_status reduce(ad_loop *loop, const ad_reduction *reductions, ad_real *results)
 {
     AD_HOLD_TRAPS;
@@ -81,8 +89,10 @@ static ad_status reduce(ad_loop *loop, const ad_reduction *reductions, ad_real *
     ad_real totals[AD_MAX_REDUCTIONS];
     complete.reductions = ops;
     complete.closure = loop->closure_type ? &complete : NULL;
-    AD_TRY((has_extremes && !is_empty && ad_recording_is_open() ? ad_loop_run_with_extremes
-                                                                : ad_loop_run)(&complete, totals));
+    if (has_extremes && !is_empty && ad_recording_is_open())
+        AD_TRY(ad_loop_run_with_extremes(&complete, totals));
+    else
+        AD_TRY(ad_loop_run(&complete, totals));
     for (size_t k = 0; k < loop->count; k++)
         results[k] = is_empty && reductions[k] != AD_SUM
                          ? ad_const(reductions[k] == AD_MINIMUM ? INFINITY : -INFINITY)
@@ -94,7 +104,8 @@ ad_status ad_closure_reduce(const void *type, const ad_range *box, size_t rank,
                             ad_reduce_function body, void *user, const ad_reduction *reductions,
                             size_t count, const ad_loop_options *options, ad_real *results)
 {
-    ad_loop loop = {box, rank, body, user, .count = count, .closure_type = type};
+    ad_loop loop = {
+        .box = box, .rank = rank, .body = body, .user = user, .count = count, .closure_type = type};
     ad_status status = check_loop(box, rank, options, &loop.threads);
     if (status == AD_OK)
         status = reduce(&loop, reductions, results);

@@ -1,4 +1,7 @@
+/* Calls the stages that turn a trace into a launch plan, and notes what the loop and its reverse do
+ * with each view, so that later runs need not look at the code. */
 #include "kernel/prepare.h"
+
 #include "kernel/analyse/analyse.h"
 #include "kernel/analyse/races.h"
 #include "kernel/reverse/adjoint.h"
@@ -7,6 +10,7 @@
 #include "kernel/run/footprint.h"
 #include "kernel/trace/closure.h"
 
+/* Extends the box of values that the tape node must save by those of one access. */
 static void note_reverse_read(ad_view_use *use, const ad_access *access, const ad_view_spec *spec)
 {
     if (!ad_box_size(&access->domain))
@@ -16,17 +20,20 @@ static void note_reverse_read(ad_view_use *use, const ad_access *access, const a
     use->saved = ad_box_size(&use->saved_box) > 0;
 }
 
+/* Finds which values the reverse may read, and which adjoints it may add to. It is not yet known
+ * which outputs a sweep will seed, so this differentiates the body as if all were. */
 static ad_status find_reverse_uses(ad_cached_loop *loop, const ad_trace *trace)
 {
     const size_t n = loop->view_count;
-    AD_SCOPED bool *seeded = ad_array_new(2 * n, sizeof *seeded);
-    if (!seeded)
+    AD_SCOPED bool *seeded = ad_array_new(n, sizeof *seeded);
+    AD_SCOPED bool *cleared = ad_array_new(n, sizeof *cleared);
+    if (!seeded || !cleared)
         return ad_fail_memory();
     for (size_t v = 0; v < n; v++)
         seeded[v] = trace->views.items[v].buffer->adjoint != NULL;
     AD_SCOPED_BODY reverse = {0};
     AD_TRY(ad_body_reverse(&loop->body, trace->views.items, n, trace->numbers.count, seeded,
-                           loop->has_roots, seeded + n, &reverse));
+                           loop->has_roots, cleared, &reverse));
     for (size_t i = 0; i < reverse.function.code.count; i++) {
         const ad_body_port port = ad_body_port_of(&reverse, &reverse.function.code.items[i]);
         const ad_access *access =
@@ -55,15 +62,10 @@ static bool is_loaded(const ad_body *body, const ad_view *views, const ad_buffer
     return false;
 }
 
-ad_status ad_loop_prepare(ad_cached_loop *loop, const void *context)
+/* Notes which views the loop writes or replaces, and plans the checks of indirect assignments. */
+static ad_status find_writes(ad_cached_loop *loop, const ad_trace *trace)
 {
-    const ad_loop_request *r = context;
-    const ad_view *views = r->trace.views.items;
-    const ad_loop *closure = r->loop->closure;
-    if (closure)
-        AD_TRY(ad_closure_check(closure, closure == r->loop ? &r->trace : NULL));
-    AD_TRY(ad_body_analyse(&r->trace, &r->box, &loop->body));
-    AD_TRY(ad_body_check_races(&loop->body, views));
+    const ad_view *views = trace->views.items;
     for (size_t i = 0; i < loop->body.function.code.count; i++) {
         const ad_instr *store = &loop->body.function.code.items[i];
         const ad_body_port port = ad_body_port_of(&loop->body, store);
@@ -75,8 +77,21 @@ ad_status ad_loop_prepare(ad_cached_loop *loop, const void *context)
                                   !is_loaded(&loop->body, views, views[v].buffer);
         if (port.kind == AD_PORT_ASSIGN && store->args[AD_ROW] &&
             !loop->uses[v].duplicate_check.launches.count)
-            AD_TRY(ad_duplicate_check_plan(loop, &r->trace, v));
+            AD_TRY(ad_duplicate_check_plan(loop, trace, v));
     }
+    return AD_OK;
+}
+
+ad_status ad_loop_prepare(ad_cached_loop *loop, const void *context)
+{
+    const ad_loop_request *r = context;
+    const ad_view *views = r->trace.views.items;
+    const ad_loop *closure = r->loop->closure;
+    if (closure)
+        AD_TRY(ad_closure_check(closure, closure == r->loop ? &r->trace : NULL));
+    AD_TRY(ad_body_analyse(&r->trace, &r->box, &loop->body));
+    AD_TRY(ad_body_check_races(&loop->body, views));
+    AD_TRY(find_writes(loop, &r->trace));
     AD_TRY(ad_footprint_find_reads(loop, views));
     loop->passive_store = -1;
     AD_SCOPED_BODY counting = {0};

@@ -172,7 +172,8 @@ TERMS(squares)
     t[0] = ad_mul(ad_load(o->in, i[0]), ad_load(o->in, i[0]));
 }
 
-/* Returns the recipes that the sweep ran. Loops that ask for different threads are not fused. */
+/* Returns the launch plans that the sweep ran. Loops that ask for different threads are not fused.
+ */
 static int sweep_chain(ad_view *x, ad_view *w, int64_t n, int middle_threads)
 {
     const ad_space space = ad_view_describe(x)->space;

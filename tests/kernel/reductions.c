@@ -1,3 +1,4 @@
+/* Sums, minima and maxima over the items of a loop: their values, ties and derivatives. */
 #include "shorthand.h"
 
 EXECUTOR_SUITE(loop_reductions)

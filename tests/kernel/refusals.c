@@ -1,3 +1,5 @@
+/* Loops that must be refused, such as races and indices out of range, and the advice that they
+ * get. */
 #include "shorthand.h"
 
 EXECUTOR_SUITE(loop_refusals)

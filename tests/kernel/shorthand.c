@@ -1,3 +1,4 @@
+/* The helpers of shorthand.h, which make views, compare their contents and run sweeps. */
 #include "shorthand.h"
 
 static size_t rank_of(const ad_view *view)

@@ -1,3 +1,14 @@
+/* Recognises values that are affine in the item's index. An access at such an index needs no index
+ * arithmetic at run time, only a base and strides, and its range and races can be decided in
+ * advance.
+ *
+ *     2 * (i + 1) - j      has the form      2 + 2 i - j
+ *
+ * A comparison of affine values along one dimension becomes a test of the index against a bound,
+ * which is constant over whole boxes of items:
+ *
+ *     2 * i + 1 < 10       becomes           not (i >= 5)
+ */
 #include "ir/integers.h"
 #include "kernel/analyse/analysis.h"
 
@@ -17,6 +28,7 @@ ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *form)
     return rises ? AD_EMIT_OP(a, NE, from) : AD_EMIT_OP(a, EQ, from);
 }
 
+/* Returns a bound on the form's size, and on that of each partial sum, over the loop's box. */
 static double magnitude(const ad_analysis *a, const ad_affine *form)
 {
     double sum = fabs((double)form->constant);
@@ -28,7 +40,8 @@ static double magnitude(const ad_analysis *a, const ad_affine *form)
     return sum;
 }
 
-/* scale * x + y. The result's ref is not set. */
+/* Returns the form of scale * x + y. It counts as affine only if it stays below 2^53, where the
+ * body's arithmetic in doubles is exact. */
 static ad_body_value combine(const ad_analysis *a, int64_t scale, const ad_body_value *x,
                              const ad_body_value *y)
 {
@@ -57,8 +70,7 @@ ad_body_value ad_affine_result(const ad_analysis *a, ad_op op, const ad_body_val
     return (ad_body_value){0};
 }
 
-/* An affine comparison along one dimension becomes a condition that boxes can decide. Returns false
- * for any other operation. */
+/* Each comparison is made from x - y >= 0 and y - x >= 0, by conjunction and negation. */
 bool ad_compare_indices(ad_analysis *a, ad_op op, const ad_body_value *x, ad_ref *result)
 {
     const bool compares = ad_op_has(op, AD_COMPARISON);

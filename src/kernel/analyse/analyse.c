@@ -1,5 +1,6 @@
-/* Turns marks into code, and finds which values are affine in the indices. */
+/* Runs the steps of analysis in order. They are described in analysis.h. */
 #include "kernel/analyse/analyse.h"
+
 #include "ir/passes/passes.h"
 #include "kernel/analyse/analysis.h"
 
@@ -23,7 +24,10 @@ ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *bod
 {
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
     *body = (ad_body){.box = *box};
-    ad_analysis a = {&builder, body, trace->views.items, .one = ad_emit_constant(&builder, 1)};
+    ad_analysis a = {.builder = &builder,
+                     .body = body,
+                     .views = trace->views.items,
+                     .one = ad_emit_constant(&builder, 1)};
     const ad_status status = run_steps(&a, trace);
     free(a.elements.items);
     AD_TRY(status);

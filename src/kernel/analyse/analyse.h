@@ -1,9 +1,14 @@
+/* Analysis: the stage that turns a trace into a body, and finds which elements each item
+ * touches. */
 #ifndef AD_KERNEL_ANALYSE_ANALYSE_H
 #define AD_KERNEL_ANALYSE_ANALYSE_H
 
 #include "kernel/body.h"
 #include "kernel/trace/trace.h"
 
+/* Writes the body of a traced loop over a box that is not empty. Its slots are the trace's views.
+ * Refuses an access that is sure to be out of range. The body must be freed, also after a
+ * failure. */
 ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *body);
 
 #endif

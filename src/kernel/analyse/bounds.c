@@ -1,26 +1,40 @@
-/* Where each element is needed. A load on the unused side of a select is not, and
- * may be out of range.
+/* Bounds-check elimination. An index out of range is an error only if the item needs the element,
+ * and a load on the unused side of a select is not needed:
  *
- * The conditions on indices cut the box into cells, in each of which they are
- * constant. Most loops are thus known to be in range before they run. */
+ *     for i in [0, 100):    y[i] = select(i > 0, x[i - 1], 0)
+ *
+ * First, a backward pass writes for each value the condition under which it is needed; for x[i - 1]
+ * that is i >= 1. Then the tests of indices cut the box into *cells*, here [0, 1) and [1, 100), in
+ * each of which they are constant. The code is evaluated once for each cell, with everything else
+ * unknown. For each access, "needed and out of range" is then one of:
+ *
+ *     false in every cell    no check is left, as here
+ *     true in some cell      the loop is refused before it runs
+ *     otherwise unknown      the code checks it at run time, as a fault
+ */
 #include "kernel/analyse/analysis.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-#define UNKNOWN NAN
-enum {
-    MAX_WORK = 1 << 24
-}; /* cells times instructions */
+#define UNKNOWN NAN /* the value of what is not constant within a cell */
 
+enum {
+    /* Bounds cells times instructions, and so the time of this pass. Past it, a dimension is left
+     * uncut, and its checks are made at run time. */
+    MAX_WORK = 1 << 24
+};
+
+/* Notes that a value is also needed where this condition holds. */
 static void demand(ad_analysis *a, ad_ref *needs, ad_ref value, ad_ref where)
 {
     needs[value] = value ? AD_EMIT_OP(a, OR, needs[value], where) : 0;
 }
 
+/* How a value depends on memory. This tells which side of an `and` guards the other. */
 typedef struct origin {
-    uint32_t depth;      /* how many loads lie behind the value, one through another */
-    ad_ref precondition; /* needs no load, and is 0 only where the value is */
+    uint32_t depth;      /* the longest chain of loads behind the value */
+    ad_ref precondition; /* needs no load, and holds wherever the value is not 0 */
 } origin;
 
 static origin origin_of(ad_analysis *a, ad_ref i, const origin *origins)
@@ -31,13 +45,16 @@ static origin origin_of(ad_analysis *a, ad_ref i, const origin *origins)
         depth = AD_MAX(depth, origins[instr.args[k]].depth);
     depth += ad_body_port_of(a->body, &instr).kind == AD_PORT_ELEMENT;
     if (!depth || !ad_applies(&instr, AD_OP_AND))
-        return (origin){depth, depth ? a->one : i};
-    return (origin){depth, AD_EMIT_OP(a, AND, origins[instr.args[0]].precondition,
-                                      origins[instr.args[1]].precondition)};
+        return (origin){.depth = depth, .precondition = depth ? a->one : i};
+    return (origin){.depth = depth,
+                    .precondition = AD_EMIT_OP(a, AND, origins[instr.args[0]].precondition,
+                                               origins[instr.args[1]].precondition)};
 }
 
-/* The shallower side of an `and` or `or` is taken to protect the deeper. Between equals, a chain
- * of such conditions protects its new link, which merging may have put first. */
+/* Returns which operand of an `and` or `or` is needed only if the other does not decide the result,
+ * as with short-circuit evaluation in `i > 0 && x[i - 1] > 0`. The builder may have swapped the
+ * operands, so this is the side with more loads behind it. Between equals, a chain of such
+ * conditions protects its newest link. */
 static int protected_side(const ad_analysis *a, const ad_instr *instr, const origin *origins)
 {
     const ad_ref *sides = instr->args;
@@ -47,6 +64,7 @@ static int protected_side(const ad_analysis *a, const ad_instr *instr, const ori
            !ad_applies(ad_builder_at(a->builder, sides[1]), instr->op);
 }
 
+/* Given where instruction i is needed, notes where each of its operands is. */
 static void pass_need_on(ad_analysis *a, ad_ref i, ad_ref *needs, const origin *origins)
 {
     const ad_instr instr = *ad_builder_at(a->builder, i);
@@ -78,7 +96,8 @@ static void pass_need_on(ad_analysis *a, ad_ref i, ad_ref *needs, const origin *
         demand(a, needs, instr.args[k], wheres[k]);
 }
 
-/* For each access: whether the item needs it, then whether it needs it out of range. */
+/* Writes two conditions for each access: that the item needs it, and that it does so out of
+ * range. */
 static ad_status write_needs(ad_analysis *a, ad_ref *wanted, ad_ref *faulty)
 {
     const ad_ref length = (ad_ref)a->builder->ir.code.count;
@@ -98,6 +117,7 @@ static ad_status write_needs(ad_analysis *a, ad_ref *wanted, ad_ref *faulty)
     return a->builder->status;
 }
 
+/* Returns the value that the instruction has for all items of the cell, or UNKNOWN. */
 static double evaluate(const ad_body *body, const ad_instr *instr, const double *values,
                        const ad_box *cell)
 {
@@ -120,7 +140,8 @@ static double evaluate(const ad_body *body, const ad_instr *instr, const double 
     return isnan(x) || isnan(y) || isnan(z) ? UNKNOWN : ad_op_value(instr->op, x, y, z);
 }
 
-/* The end of the cell that begins at `begin` in dimension d. */
+/* Returns the end of the cell that begins at `begin` in dimension d: the next bound that the code
+ * tests. */
 static int64_t cell_end(const ad_body *body, int d, int64_t begin)
 {
     int64_t end = body->box.along[d].end;
@@ -133,7 +154,8 @@ static int64_t cell_end(const ad_body *body, int d, int64_t begin)
     return end;
 }
 
-/* Dimensions that would make too many cells are left whole. */
+/* Chooses the dimensions to cut, within MAX_WORK for code of this length, and returns the first
+ * cell. */
 static ad_box first_cell(const ad_body *body, size_t length, bool *is_cut)
 {
     ad_box cell = body->box;
@@ -141,7 +163,8 @@ static ad_box first_cell(const ad_body *body, size_t length, bool *is_cut)
         size_t cells = 0;
         for (int64_t i = cell.along[d].begin; i < cell.along[d].end; i = cell_end(body, d, i))
             cells++;
-        if ((is_cut[d] = cells > 1 && length * cells <= MAX_WORK)) {
+        is_cut[d] = cells > 1 && length * cells <= MAX_WORK;
+        if (is_cut[d]) {
             length *= cells;
             cell.along[d].end = cell_end(body, d, cell.along[d].begin);
         }
@@ -149,6 +172,7 @@ static ad_box first_cell(const ad_body *body, size_t length, bool *is_cut)
     return cell;
 }
 
+/* Moves to the next cell in row-major order. Returns false after the last. */
 static bool next_cell(const ad_body *body, const bool *is_cut, ad_box *cell)
 {
     for (int d = AD_MAX_RANK; d-- > 0;) {
@@ -163,6 +187,7 @@ static bool next_cell(const ad_body *body, const bool *is_cut, ad_box *cell)
     return false;
 }
 
+/* Reports an index of the access that is out of range in the cell. */
 static ad_status fail_range(const ad_analysis *a, const ad_access *access, const ad_box *cell)
 {
     const ad_view *view = &a->views[access->slot];
@@ -188,7 +213,7 @@ ad_status ad_analysis_check_bounds(ad_analysis *a)
     AD_TRY(write_needs(a, wanted, faulty));
     const size_t length = a->builder->ir.code.count;
     AD_SCOPED double *values = ad_array_new(length, sizeof *values);
-    AD_SCOPED bool *holds = ad_array_new(length, sizeof *holds); /* in some cell, perhaps */
+    AD_SCOPED bool *holds = ad_array_new(length, sizeof *holds); /* may be true in some cell */
     if (!values || !holds)
         return ad_fail_memory();
 
@@ -209,7 +234,8 @@ ad_status ad_analysis_check_bounds(ad_analysis *a)
         }
     } while (next_cell(a->body, is_cut, &cell));
 
-    /* Stores on all sides of a branch are one that is always made, and may replace its view. */
+    /* Drop each skip that is false in all cells, as when both sides of a branch store. A store that
+     * is always made may replace its view, which is cheaper. */
     for (ad_instr *store = a->builder->ir.code.items; store < a->builder->ir.code.items + length;
          store++)
         if (store->kind == AD_STORE && !holds[store->args[AD_SKIP]])

@@ -1,28 +1,33 @@
-/* An int64 of 2^53 or more loses bits when it is loaded as a double. If it only passes through
- * selects into another int64 view, it is loaded again as raw bits, and the store is split:
+/* Keeps integers exact in code that computes in doubles, or makes the loop fail.
+ *
+ * An int64 of 2^53 or more, called *large* here, may lose bits when it is loaded as a double. If it
+ * only passes through selects into another int64 view, it is loaded again as raw bits, and the
+ * store is split:
  *
  *     out[i] = c ? in[k] : -1     becomes     if (c) raw out[i] = raw in[k]
  *                                             if (!c) out[i] = -1
  *
  * Most other uses of it are a fault, if the outcome reaches a store or a term. A sum or product of
- * short integers that reaches 2^53 is still a good double. It is a fault only where its last unit
+ * small integers that reaches 2^53 is still a good double. It is a fault only where its last unit
  * matters: in a remainder, or on its way to a view of integers.
  *
- * Each fact below is a value of the code, since selects make it differ between items. Those that
- * are constant fold away, and those that no store asks for are pruned. */
+ * The pass is a forward dataflow analysis whose facts are themselves values of the code, since
+ * selects make them differ between items. Those that are constant fold away, and those that no
+ * store asks for are dropped, so a loop without integers pays nothing. */
 #include "ir/integers.h"
 #include "kernel/analyse/analysis.h"
 #include "kernel/integers.h"
 
 #include <float.h>
 
+/* What is known of one value. The reference 0 means false. */
 typedef struct facts {
     ad_ref is_copy;            /* whether the value is an element of an int64 view, unchanged */
     ad_ref raw;                /* if so, its bits */
-    ad_ref from_integers;      /* whether it comes from integers, so that its last unit matters */
-    ad_ref rounded_load;       /* whether it was computed from an element that had lost bits */
-    ad_ref rounded_arithmetic; /* whether arithmetic on integers reached 2^53 on the way to it */
-    bool from_floats; /* whether it may come from a floating view, which has no last unit */
+    ad_ref from_integers;      /* whether it comes from integers, so its last unit matters */
+    ad_ref rounded_load;       /* whether it was computed from an element that lost bits */
+    ad_ref rounded_arithmetic; /* whether integer arithmetic reached 2^53 on the way to it */
+    bool from_floats;          /* it may come from a floating view, so no unit is exact */
 } facts;
 
 typedef struct integer_pass {
@@ -32,6 +37,7 @@ typedef struct integer_pass {
     ad_ref overflow, rounded; /* the item's faults */
 } integer_pass;
 
+/* Writes the test that the condition holds and the value is 2^53 or more in size. */
 static ad_ref is_large_if(integer_pass *g, ad_ref condition, ad_ref value)
 {
     return condition
@@ -99,7 +105,7 @@ static ad_ref depends_on_lost_bits(integer_pass *g, const ad_instr *instr, ad_re
     /* Rounding keeps a zero, and an index that large is out of range either way. */
     if (ad_op_has(op, AD_LOGICAL) || op == AD_OP_MULADD)
         return 0;
-    /* It also keeps the order of two numbers, unless both are long and they are close. */
+    /* It also keeps the order of two numbers, unless both are large and they are close. */
     if (lost && ad_op_has(op, AD_COMPARISON))
         return AD_EMIT_OP(g, AND,
                           is_large_if(g, is_large_if(g, lost, instr->args[0]), instr->args[1]),
@@ -156,18 +162,21 @@ static facts of_operation(integer_pass *g, const ad_instr *instr, ad_ref y)
     return result;
 }
 
+/* Adds to a fault the case that both `where` and the condition hold. */
 static void fault_if(integer_pass *g, ad_ref *fault, ad_ref where, ad_ref condition)
 {
     *fault = AD_EMIT_OP(g, OR, *fault, AD_EMIT_OP(g, AND, where, condition));
 }
 
-/* A store cannot take operands that come after it, so it is written anew. */
+/* Replaces a store by a dead constant. It is written again at the end of the code, since its new
+ * operands come after its old position. */
 static void drop_store(integer_pass *g, ad_ref at)
 {
     g->builder->ir.code.items[at] = (ad_instr){.kind = AD_CONSTANT};
 }
 
-/* Returns where the store still converts a double. */
+/* Splits an assignment to an int64 view into one of raw bits and one that converts a double.
+ * Returns the condition of the latter. */
 static ad_ref split_store(integer_pass *g, ad_ref at, ad_body_port port, ad_ref done)
 {
     const ad_instr store = *ad_builder_at(g->builder, at);
@@ -185,7 +194,8 @@ static ad_ref split_store(integer_pass *g, ad_ref at, ad_body_port port, ad_ref 
     return converts;
 }
 
-/* A sum may pass 2^53 on the way to a short total, so the halves of its terms are summed apart. */
+/* Splits an addition into two, of the term's upper and lower bits. A sum may pass 2^53 on the way
+ * to a small total, but the sums of the two parts are exact. */
 static void split_addition(integer_pass *g, ad_ref at, ad_body_port port)
 {
     ad_body *body = g->analysis->body;
@@ -204,6 +214,7 @@ static void split_addition(integer_pass *g, ad_ref at, ad_body_port port)
                   AD_EMIT_OP(g, OR, skip, AD_EMIT_OP(g, NOT, high)));
 }
 
+/* Adds the faults that one store can commit, and splits it if need be. */
 static void guard_store(integer_pass *g, ad_ref at)
 {
     const ad_analysis *a = g->analysis;
@@ -227,7 +238,7 @@ static void guard_store(integer_pass *g, ad_ref at)
         return;
     }
     fault_if(g, &g->rounded, done, is_inexact(g, value));
-    /* Whether a total fits is checked where it is formed, in kernel/lower/lower.c. */
+    /* Whether the total of additions fits is checked where it is formed, in lower/stores.c. */
     if (ad_holds_integers(view) && port.kind == AD_PORT_ADD)
         fault_if(g, &g->rounded, done, ad_emit_exceeds_exact_integers(g->builder, value));
     if (ad_holds_integers(view))

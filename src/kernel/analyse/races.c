@@ -1,4 +1,4 @@
-/* Whether a loop's items can run in any order. */
+/* Tests each store of a body against all of its accesses. See races.h. */
 #include "kernel/analyse/races.h"
 
 bool ad_access_is_exclusive(const ad_access *access, const ad_view *view)
@@ -17,6 +17,7 @@ bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view 
     return !access->indirect && ad_box_size(&access->domain) == ad_view_size(&whole);
 }
 
+/* Whether a store and another access could conflict, in a way that no later check would find. */
 static bool may_meet(const ad_body *body, ad_body_port store, ad_body_port other,
                      const ad_view *views)
 {
@@ -25,7 +26,8 @@ static bool may_meet(const ad_body *body, ad_body_port store, ad_body_port other
     if (x == y || !ad_box_size(&x->domain) || !ad_box_size(&y->domain) ||
         (store.kind == AD_PORT_ADD && other.kind == AD_PORT_ADD))
         return false;
-    /* A census finds these when the loop runs. */
+    /* Indirect assignments to one view are left to the duplicate check. That covers the load of an
+     * element which the item also assigns, so such a load counts as an assignment. */
     if (other.kind == AD_PORT_ELEMENT)
         for (size_t p = 0; p < body->ports.count; p++)
             if (body->ports.items[p].kind == AD_PORT_ASSIGN &&

@@ -1,12 +1,26 @@
+/* Race detection: whether the items of a loop can run in any order. Each access is taken as the
+ * region of memory that all items touch through it, and the regions are tested for overlap:
+ *
+ *     y[i] = x[i + 1]          accepted, if x and y do not overlap
+ *     y[i] = y[i] + 1          accepted: the load and the store are one access, so one item
+ *     y[i] = y[i + 1]          refused: an item reads what its neighbour writes
+ *     y[0] = x[i]              refused: the region overlaps itself
+ *     y[i] += a; y[0] += b     accepted: additions commute, and the schedule orders them
+ *     y[k[i]] = x[i]           accepted here; run/duplicate_check.h tests the indices
+ */
 #ifndef AD_KERNEL_ANALYSE_RACES_H
 #define AD_KERNEL_ANALYSE_RACES_H
 
 #include "kernel/body.h"
 
+/* Refuses a body whose items could race, except through duplicate indices of indirect
+ * assignments. */
 ad_status ad_body_check_races(const ad_body *body, const ad_view *views);
 
+/* Whether the access is affine, and no two items touch the same element through it. */
 bool ad_access_is_exclusive(const ad_access *access, const ad_view *view);
 
+/* Whether the store, in a body without races, always assigns every element of its view's buffer. */
 bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view *views);
 
 #endif

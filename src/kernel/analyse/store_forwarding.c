@@ -1,12 +1,24 @@
-/* An item's loads and stores, in order. A load sees the item's own earlier stores,
- * so that the body can load everything first and store everything last. */
+/* Store-to-load forwarding within one item. A user's body may load and store an element many times,
+ * in any order. Later stages want at most one load of each element, which sees its value from
+ * before the loop, and one store at the end. So this file keeps the current value of each element,
+ * and the condition under which the item has written it:
+ *
+ *     y[i] = a                          old = load y[i]
+ *     where c: y[i] += b        =>      new = select(c, a + b, a)
+ *     z[i] = y[i]                       store y[i], new
+ *                                       store z[i], new
+ *
+ * Loads that nothing needs, such as `old` here, are dropped later. An element that the item only
+ * adds to stays an addition, which other items may make too. Accesses that cannot be shown to be
+ * the same element stay separate, and races.c refuses them if they could conflict. */
 #include "kernel/analyse/analysis.h"
 #include "kernel/integers.h"
 
 #include <string.h>
 
-/* Returns whether the element is in range, and narrows the domain to where it is.
- * Sets `scattered` where no box can say. */
+/* Writes the test of whether an affine element is in range, and narrows the access's domain to
+ * where it is. If an index that may be out of range depends on several dimensions, those items are
+ * not a box, and the access is made indirect instead. */
 static ad_ref locate_affine(ad_analysis *a, ad_access *access, const ad_view_spec *spec)
 {
     ad_ref inside = a->one;
@@ -14,14 +26,17 @@ static ad_ref locate_affine(ad_analysis *a, ad_access *access, const ad_view_spe
         const ad_affine *index = &access->index[v];
         const ad_range range = ad_affine_range(index, &a->body->box);
         const int d = ad_affine_dimension(index);
-        ad_affine sides[2] = {*index, {spec->extents[v] - 1 - index->constant, {0}}};
+        /* The index is in range where both forms are not negative: index and extent - 1 - index. */
+        ad_affine sides[2] = {*index, {.constant = spec->extents[v] - 1 - index->constant}};
         for (int e = 0; e < AD_MAX_RANK; e++)
             sides[1].coefficients[e] = -index->coefficients[e];
         for (int side = 0; side < 2; side++) {
             if (side ? range.end <= spec->extents[v] : range.begin >= 0)
                 continue;
-            if ((access->indirect = d == AD_MANY_DIMENSIONS))
-                return 0;
+            if (d == AD_MANY_DIMENSIONS) {
+                access->indirect = true;
+                return AD_REF_NONE;
+            }
             inside = AD_EMIT_OP(a, AND, inside, ad_analysis_not_negative(a, &sides[side]));
             ad_box allowed = a->body->box;
             allowed.along[AD_MAX(d, 0)] = d < 0 ? (ad_range){0} : ad_affine_solve(&sides[side]);
@@ -31,6 +46,7 @@ static ad_ref locate_affine(ad_analysis *a, ad_access *access, const ad_view_spe
     return inside;
 }
 
+/* Writes the row of an indirect access, as the chain that body.h describes. */
 static ad_ref chain_row(ad_analysis *a, const ad_view_spec *spec, const ad_body_value *index)
 {
     ad_ref row = 0;
@@ -42,6 +58,7 @@ static ad_ref chain_row(ad_analysis *a, const ad_view_spec *spec, const ad_body_
     return row;
 }
 
+/* Writes the test of whether all indices of an indirect access are whole numbers in range. */
 static ad_ref check_indirect(ad_analysis *a, const ad_view_spec *spec, const ad_body_value *index)
 {
     ad_ref inside = a->one;
@@ -55,13 +72,15 @@ static ad_ref check_indirect(ad_analysis *a, const ad_view_spec *spec, const ad_
     return inside;
 }
 
-/* Whether an assignment through the view ends derivatives that its loads do not carry. */
+/* Whether this is a passive view of a buffer that has an adjoint. Loading an element through it and
+ * assigning the same value back is then not a no-op: it cuts off the element's derivative. */
 static bool hides_adjoint(const ad_view *view)
 {
     return !view->spec.adjoint && view->buffer->adjoint;
 }
 
-/* Through two views, elements are known to be the same only if neither can be out of range. */
+/* Whether the access is sure to touch the same element as the earlier access `known`. Through two
+ * different views, that is so only if neither can be out of range. */
 static bool is_same(const ad_analysis *a, uint32_t known, const ad_access *access,
                     ad_element element)
 {
@@ -79,7 +98,8 @@ static bool is_same(const ad_analysis *a, uint32_t known, const ad_access *acces
            !memcmp(&first, &second, sizeof first);
 }
 
-/* NULL after a failure. */
+/* Finds the state of the element at these indices, or adds an access for it. Returns NULL after a
+ * failure. */
 static ad_element *element_at(ad_analysis *a, uint32_t slot, const ad_body_value *index)
 {
     const ad_view_spec *spec = &a->views[slot].spec;
@@ -115,6 +135,8 @@ static ad_body_port element_port(const ad_analysis *a, const ad_element *element
     return (ad_body_port){.kind = kind, .which = which, .active = view->spec.adjoint};
 }
 
+/* Returns the element's value after the item's stores so far. Any additions become an
+ * assignment. */
 static ad_ref current_value(ad_analysis *a, ad_element *element)
 {
     if (!element->loaded)
@@ -135,7 +157,8 @@ ad_ref ad_element_load(ad_analysis *a, uint32_t slot, const ad_body_value *opera
     return element ? current_value(a, element) : 0;
 }
 
-/* Storing select(c, x, what is there) is storing x where c holds. */
+/* Turns the assignment y = select(c, x, y) into one of x where c holds, so that y need not be
+ * loaded. */
 static void peel_selects(ad_analysis *a, ad_ref current, ad_ref *value, ad_ref *mask)
 {
     for (;;) {

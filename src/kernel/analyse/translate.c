@@ -1,3 +1,12 @@
+/* Translates a trace to IR, as a client of ir/from_tape/translate.h. That translator writes the
+ * arithmetic. This file reads the trace for it, carries the affine form of each value alongside,
+ * and handles the nodes that only a loop has:
+ *
+ *     n0 = index 0                      v1 = load (index 0)            form i
+ *     n1 = n0, 1, add           =>      v2 = add v1, (literal 1)       form i + 1
+ *     n2 = n1, load slot 0              v3 = load (element of slot 0 at i + 1)
+ *
+ * Nothing uses v2, since the access holds the form, so it is later dropped. */
 #include "ir/from_tape/translate.h"
 #include "ir/integers.h"
 #include "kernel/analyse/analysis.h"
@@ -23,11 +32,9 @@ static ad_body_value translate_loop_node(ad_analysis *a, ad_traced_op traced,
     } else if (traced.code == AD_TRACED_LOAD) {
         y.ref = ad_element_load(a, traced.which, x);
     } else if (traced.code == AD_TRACED_EXACT) {
-        const ad_ref is_long =
-            AD_EMIT_OP(a, LE, ad_emit_constant(a->builder, AD_EXACT_INTEGER_LIMIT),
-                       AD_EMIT_OP(a, FABS, x[0].ref));
+        const ad_ref is_large = ad_emit_exceeds_exact_integers(a->builder, x[0].ref);
         a->inexact_integer =
-            AD_EMIT_OP(a, OR, a->inexact_integer, AD_EMIT_OP(a, AND, x[1].ref, is_long));
+            AD_EMIT_OP(a, OR, a->inexact_integer, AD_EMIT_OP(a, AND, x[1].ref, is_large));
     } else if (traced.code == AD_TRACED_TERM) {
         const ad_body_port term = {.kind = AD_PORT_TERM,
                                    .which = a->body->results++,
@@ -137,7 +144,7 @@ ad_status ad_analysis_translate(ad_analysis *a, const ad_trace *trace)
         return ad_fail_memory();
     size_t nodes = 0;
     for (size_t i = 0; i < length; i++)
-        if (trace->ops.items[i].code < AD_TRACED_NODE)
+        if (!ad_traced_is_operand(trace->ops.items[i]))
             starts[++nodes] = i + 1;
     trace_walk walk = {
         .analysis = a, .ops = trace->ops.items, .starts = starts, .used = used, .values = values};

@@ -1,30 +1,39 @@
+/* Lowers what an item reads: numbers, indices, tests of indices, and the addresses of elements. An
+ * affine access becomes a port with an offset and strides, and needs no code. An indirect one
+ * becomes a port with the stride 1, and code that computes the row:
+ *
+ *     x[i + 1][j]     =>     load, at offset s0 with strides (s0, s1)
+ *     x[k][j]         =>     gather, at row k * s0 + j * s1
+ *
+ * The functions are described in writer.h. */
 #include "kernel/lower/compile.h"
 #include "kernel/lower/writer.h"
 
 enum {
+    /* Bounds the arguments of a launch. Further literals are compiled into the code. */
     MAX_NUMBERS = 2048
 };
 
 ad_ref ad_lower_number(ad_launch_writer *w, uint32_t which, double value)
 {
     uint32_t k = 0;
-    if (which == UINT32_MAX && w->launch->numbers.count >= MAX_NUMBERS)
+    if (which == AD_NUMBER_LITERAL && w->launch->numbers.count >= MAX_NUMBERS)
         return ad_emit_constant(w->builder, value);
+    /* Literals are not shared, or the code would depend on which of them happen to be equal. */
     while (k < w->launch->numbers.count &&
-           (which == UINT32_MAX || w->launch->numbers.items[k].which != which))
+           (which == AD_NUMBER_LITERAL || w->launch->numbers.items[k].which != which))
         k++;
     if (k == w->launch->numbers.count)
-        AD_LOWER_PUSH(w, &w->launch->numbers, (ad_planned_number){which, value});
+        AD_LOWER_PUSH(w, &w->launch->numbers, (ad_planned_number){.which = which, .value = value});
     w->builder->ir.numbers = (uint32_t)w->launch->numbers.count;
     return ad_emit(w->builder, (ad_instr){.kind = AD_NUMBER, .number = k});
 }
 
 ad_ref ad_lower_literal(ad_launch_writer *w, double value)
 {
-    return ad_lower_number(w, UINT32_MAX, value);
+    return ad_lower_number(w, AD_NUMBER_LITERAL, value);
 }
 
-/* Counted from the corner of the box. */
 ad_ref ad_lower_index(const ad_launch_writer *w, int d)
 {
     return w->position[d] < 0
@@ -41,13 +50,12 @@ ad_ref ad_lower_index_at_least(ad_launch_writer *w, int d, int64_t value)
     for (size_t b = 0; b < w->bounds.count; b++)
         if (w->bounds.items[b].dimension == d && w->bounds.items[b].value == value)
             return w->bounds.items[b].holds;
-    const ad_ref limit = ad_lower_literal(w, (double)(value - range.begin)),
-                 holds = AD_EMIT_OP(w, LE, limit, ad_lower_index(w, d));
-    AD_LOWER_PUSH(w, &w->bounds, (ad_index_bound){d, value, holds});
+    const ad_ref limit = ad_lower_literal(w, (double)(value - range.begin));
+    const ad_ref holds = AD_EMIT_OP(w, LE, limit, ad_lower_index(w, d));
+    AD_LOWER_PUSH(w, &w->bounds, (ad_index_bound){.dimension = d, .value = value, .holds = holds});
     return holds;
 }
 
-/* Whether the item, less the shift, is outside the domain. */
 ad_ref ad_lower_is_outside(ad_launch_writer *w, const ad_box *domain, const int64_t *shift)
 {
     const ad_box moved = ad_box_shifted(domain, shift),
@@ -80,6 +88,7 @@ ad_planned_place ad_lower_place(const ad_launch_writer *w, uint32_t slot, const 
     return place;
 }
 
+/* Writes the row of an indirect access from the body's chain of indices and the view's strides. */
 static ad_ref indirect_row(ad_launch_writer *w, ad_ref chain, const ad_view *view,
                            const ad_ref *names)
 {
@@ -97,8 +106,6 @@ static ad_ref indirect_row(ad_launch_writer *w, ad_ref chain, const ad_view *vie
     return row;
 }
 
-/* A load of the element, which the caller may turn into a store. With `by_row`, even
- * an affine element is named by a row. */
 ad_instr ad_lower_element(ad_launch_writer *w, const ad_access *access, const ad_instr *original,
                           const ad_ref *names, const int64_t *shift, bool by_row)
 {

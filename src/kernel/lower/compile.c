@@ -1,5 +1,5 @@
-/* Compiled code for launches, found by a hash of the code. It holds no address,
- * extent or number, so loops that differ only in those share it. */
+/* Gets compiled code for a launch, from a cache whose key is a hash of the IR. The IR holds no
+ * address, extent or number, so loops that differ only in those share their compiled code. */
 #include "kernel/lower/compile.h"
 
 #include "ir/verify.h"
@@ -8,18 +8,21 @@
 
 static ad_plans plans; /* of all loops in the process */
 
-/* Renumbers the ports and numbers in use, in their old order. */
+/* Removes the ports and numbers that the code does not use, and renumbers the rest in order. */
 static ad_status drop_unused(ad_ir *ir, ad_planned_launch *launch)
 {
     AD_SCOPED uint32_t *ports =
         ad_array_new(ir->ports.count + launch->numbers.count, sizeof *ports);
     if (!ports)
         return ad_fail_memory();
+    /* An entry of these two is first 1 for what is used, and then becomes its new number. */
     uint32_t *numbers = ports + ir->ports.count, kept = 0;
     ad_instr *const end = ir->code.items + ir->code.count;
     for (const ad_instr *instr = ir->code.items; instr < end; instr++)
-        if (ad_has_port(instr) || instr->kind == AD_NUMBER)
-            *(ad_has_port(instr) ? &ports[instr->port] : &numbers[instr->number]) = 1;
+        if (ad_has_port(instr))
+            ports[instr->port] = 1;
+        else if (instr->kind == AD_NUMBER)
+            numbers[instr->number] = 1;
     for (size_t p = 0; p < ir->ports.count; p++)
         if (ports[p]) {
             ir->ports.items[kept] = ir->ports.items[p];
@@ -42,6 +45,7 @@ static ad_status drop_unused(ad_ir *ir, ad_planned_launch *launch)
     return AD_OK;
 }
 
+/* Tells executors which ports have equal strides, so that they compute an item's offset once. */
 static void find_equal_strides(const ad_ir *ir, const ad_planned_place *places)
 {
     for (uint32_t p = 0; p < ir->ports.count; p++) {
@@ -87,7 +91,8 @@ uint32_t ad_launch_port(ad_planned_launch *launch, ad_builder *builder, ad_plann
         (ad_port){.width = 1, .type = type, .order = adjacent ? AD_ORDER_ITEMS : AD_ORDER_ANY});
 }
 
-/* An item never loads through one buffer what it stores through another. */
+/* It is enough to compare buffers: an item never loads through one what it stores through
+ * another. */
 void ad_launch_mark_rewritten(const ad_planned_launch *launch, ad_ir *ir, const ad_view *slots,
                               size_t partials)
 {

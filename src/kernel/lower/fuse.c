@@ -1,3 +1,5 @@
+/* Writes the code of a fused launch. The first launch is the producer, and the second the consumer.
+ * See fuse.h. */
 #include "kernel/lower/fuse.h"
 
 #include "kernel/cache.h"
@@ -5,7 +7,7 @@
 
 #include <string.h>
 
-/* One of the two launches. */
+/* One of the two launches, and where its slots and numbers begin in the fused one. */
 typedef struct side {
     const ad_planned_launch *launch;
     const ad_instr *code;
@@ -20,12 +22,15 @@ typedef struct fuser {
     ad_planned_launch *launch;
 } fuser;
 
-/* Another item's view of the producer. */
+/* The item of the producer that stored what an item of the consumer loads. All zeros is the same
+ * item. */
 typedef struct neighbour {
-    int64_t offset, items; /* in elements; and along the one dimension, if it is asked for */
-    ad_ref skip;
+    int64_t offset; /* its distance in elements */
+    int64_t items;  /* its distance in items; set only for a launch of rank 1 */
+    ad_ref skip;    /* where the consumer skips the load, so that the neighbour may not exist */
 } neighbour;
 
+/* Whether the plan is one launch, with no temporaries or zeroing, whose code has been kept. */
 static bool is_single(const ad_launch_plan *plan)
 {
     return plan->launches.count == 1 && !plan->partials.count && !plan->zeroed.count &&
@@ -68,7 +73,9 @@ static bool same_strides(const ad_planned_place *a, const ad_planned_place *b)
     return !memcmp(a->strides, b->strides, sizeof a->strides);
 }
 
-/* Whether the item that made the store is the same distance away for all items. */
+/* Finds which item of the producer stored what the load reads. That works if the store fills its
+ * buffer, and that item is the same distance away for all loads. To be run as another item, the
+ * producer must also load only with the store's strides, and from memory that it does not write. */
 static bool find_neighbour(const fuser *f, const ad_instr *store, const ad_instr *load,
                            neighbour *found)
 {
@@ -115,6 +122,7 @@ static bool find_source(const fuser *f, const ad_instr *access, const ad_instr *
     return true;
 }
 
+/* Returns a number of the fused launch, which is added if it is new. */
 static ad_ref number(const fuser *f, ad_planned_number wanted)
 {
     ad_planned_launch *launch = f->launch;
@@ -129,13 +137,15 @@ static ad_ref number(const fuser *f, ad_planned_number wanted)
     return ad_emit(f->builder, (ad_instr){.kind = AD_NUMBER, .number = k});
 }
 
+/* Copies an instruction of one side into the fused code, as the item `as` would run it. */
 static ad_ref copy(const fuser *f, const side *s, const ad_instr *original, const ad_ref *names,
                    neighbour as)
 {
     ad_instr instr = ad_instr_renamed(*original, names);
     if (instr.kind == AD_NUMBER) {
         ad_planned_number wanted = s->launch->numbers.items[instr.number];
-        wanted.which += wanted.which == UINT32_MAX ? 0 : s->first_number;
+        if (wanted.which != AD_NUMBER_LITERAL)
+            wanted.which += s->first_number;
         return number(f, wanted);
     }
     if (ad_has_port(&instr)) {
@@ -152,10 +162,12 @@ static ad_ref copy(const fuser *f, const side *s, const ad_instr *original, cons
     const ad_ref name = ad_emit(f->builder, instr);
     if (instr.kind != AD_INDEX || !as.items)
         return name;
-    const ad_ref distance = number(f, (ad_planned_number){UINT32_MAX, (double)as.items});
+    const ad_ref distance =
+        number(f, (ad_planned_number){.which = AD_NUMBER_LITERAL, .value = (double)as.items});
     return ad_emit_op(f->builder, AD_OP_ADD, name, distance, 0);
 }
 
+/* Copies all of the producer but its stores, as the item `as` would run it. */
 static void copy_values(const fuser *f, ad_ref *names, neighbour as)
 {
     for (ad_ref i = 1; i < f->producer.length; i++)
@@ -171,10 +183,13 @@ static bool is_dropped(const fuser *f, const ad_instr *store)
     return false;
 }
 
-/* All loads come before all stores. Returns false if the two cannot be one. */
+/* Writes the fused code, with all loads before all stores. Returns false if the launches cannot be
+ * fused, or if the consumer loads nothing that the producer stores. */
 static bool write_code(const fuser *f)
 {
     const side *p = &f->producer, *c = &f->consumer;
+    /* The fused values of the producer as this item, of the producer as a neighbour, and of the
+     * consumer. */
     ad_ref own[AD_FUSIBLE_LENGTH] = {0}, other[AD_FUSIBLE_LENGTH] = {0},
            names[AD_FUSIBLE_LENGTH] = {0};
     bool forwards = false;
@@ -182,7 +197,7 @@ static bool write_code(const fuser *f)
     for (ad_ref i = 1; i < c->length; i++) {
         const ad_instr *instr = &c->code[i], *source = NULL;
         neighbour as = {0};
-        /* On the CPU, the order of scattered additions depends on the code around them. */
+        /* On the CPU, the order of atomic additions depends on the code around them. */
         if (ad_instr_has(instr, AD_SCATTERS))
             return false;
         if ((reads(instr) || writes(instr)) && !find_source(f, instr, &source, &as))
@@ -205,10 +220,12 @@ static bool write_code(const fuser *f)
     return forwards;
 }
 
-/* A GPU has this much arithmetic to spare for each element that it moves. */
+/* Whether the fused code is short, and the arithmetic that it repeats costs less than it saves. */
 static bool is_worthwhile(const fuser *f, const ad_ir *fused)
 {
     enum {
+        /* About how many multiplications a GPU can do in the time that it takes to move one
+         * element. */
         SPARE = 24
     };
     int64_t added = 0;
@@ -222,8 +239,11 @@ static bool is_worthwhile(const fuser *f, const ad_ir *fused)
 static side side_of(const ad_launch_plan *plan, uint32_t first_slot, uint32_t first_number)
 {
     const ad_planned_launch *launch = &plan->launches.items[0];
-    return (side){launch, launch->code.code.items, (ad_ref)launch->code.code.count, first_slot,
-                  first_number};
+    return (side){.launch = launch,
+                  .code = launch->code.code.items,
+                  .length = (ad_ref)launch->code.code.count,
+                  .first_slot = first_slot,
+                  .first_number = first_number};
 }
 
 ad_status ad_launch_plan_fuse(const ad_fusion *fusion, ad_launch_plan *fused)
@@ -247,7 +267,8 @@ ad_status ad_launch_plan_fuse(const ad_fusion *fusion, ad_launch_plan *fused)
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
     builder.ir.form = AD_FORM_BOUND;
     builder.ir.rank = c.launch->code.rank;
-    const fuser f = {fusion, p, c, &builder, launch};
+    const fuser f = {
+        .fusion = fusion, .producer = p, .consumer = c, .builder = &builder, .launch = launch};
     const bool written = write_code(&f);
     AD_SCOPED_IR ir = {0};
     AD_TRY(ad_builder_finish(&builder, "fuse", &ir));

@@ -1,12 +1,18 @@
+/* Loop interchange: orders the dimensions of a launch so that the innermost runs along memory.
+ *
+ * Each dimension gets a weight, the sum of the logarithms of its strides in all affine accesses, in
+ * which a store counts twice as much as a load. The heaviest goes outermost. So a loop over (i, j)
+ * on column-major views is launched over (j, i). Dimensions with a single index are left out. */
 #include "kernel/lower/writer.h"
 
 #include <math.h>
 
 enum {
+    /* The CPU's vectors and tiles end with each row, so a row shorter than this leaves them mostly
+     * empty. */
     SHORT_ROW = 16
 };
 
-/* Returns the launch's rank. */
 int ad_lower_order_dimensions(ad_launch_writer *w)
 {
     double weights[AD_MAX_RANK] = {0};
@@ -24,10 +30,11 @@ int ad_lower_order_dimensions(ad_launch_writer *w)
     int64_t extents[AD_MAX_RANK];
     for (int d = 0; d < AD_MAX_RANK; d++) {
         extents[d] = w->box->along[d].end - w->box->along[d].begin;
-        /* The CPU's tiles end with each row. */
+        /* On the CPU, short dimensions go outermost whatever their strides, the shortest first. */
         if (w->plan->space == AD_HOST && extents[d] < SHORT_ROW)
             weights[d] = 1e9 - (double)extents[d];
     }
+    /* A dimension's position is the number of those that are heavier, or as heavy and earlier. */
     int rank = 0;
     w->launch->extents[0] = 1;
     for (int d = 0; d < AD_MAX_RANK; d++) {

@@ -1,6 +1,7 @@
-/* Writes the code of one pass over one box. The launch's dimensions are those of
- * the box that are not flat, reordered so that the last runs along memory. */
+/* Writes the code of one launch. The body is inlined once for each distinct shift among the phase's
+ * outputs, which for a gather means once for each neighbour. All stores are written last. */
 #include "kernel/lower/lower.h"
+
 #include "ir/liveness.h"
 #include "ir/passes/passes.h"
 #include "kernel/lower/compile.h"
@@ -8,6 +9,7 @@
 
 #include <string.h>
 
+/* Writes the value of a body's port, as the item at the launch's index minus the shift sees it. */
 static ad_ref inline_load(ad_launch_writer *w, const ad_instr *instr, const ad_ref *names,
                           const int64_t *shift)
 {
@@ -19,14 +21,15 @@ static ad_ref inline_load(ad_launch_writer *w, const ad_instr *instr, const ad_r
     if (port.kind == AD_PORT_INDEX_AT_LEAST)
         return ad_lower_index_at_least(w, (int)port.which, (int64_t)port.value + shift[port.which]);
     if (port.kind != AD_PORT_ELEMENT)
-        return ad_lower_number(w, port.kind == AD_PORT_NUMBER ? port.which : UINT32_MAX,
+        return ad_lower_number(w, port.kind == AD_PORT_NUMBER ? port.which : AD_NUMBER_LITERAL,
                                port.value);
     const ad_instr load = ad_lower_element(w, &w->phase->body->accesses.items[port.which], instr,
                                            names, shift, false);
     return load.args[AD_SKIP] == w->one ? 0 : ad_emit(w->builder, load);
 }
 
-/* Writes the body as the item less the shift, but only what the outputs with that shift need. */
+/* Writes the body's values for the item at the launch's index minus the shift, but only those that
+ * the outputs with this shift need. Sets needed[i] for them and for those outputs' stores. */
 static void inline_body(ad_launch_writer *w, const int64_t *shift, bool *needed, ad_ref *names)
 {
     const ad_instr *code = w->phase->body->function.code.items;
@@ -35,9 +38,7 @@ static void inline_body(ad_launch_writer *w, const int64_t *shift, bool *needed,
     for (const ad_output *o = w->phase->outputs; o < w->phase->outputs + w->phase->count; o++)
         needed[o->store - code] =
             o->phase == w->phase->number && !memcmp(o->shift, shift, sizeof o->shift);
-    for (size_t i = length; i-- > 1;)
-        for (int k = 0; needed[i] && k < 3; k++)
-            needed[code[i].args[k]] = true;
+    ad_ir_mark_needed(&w->phase->body->function, needed);
     for (size_t i = 1; i < length; i++) {
         if (!needed[i] || ad_has_effect(&code[i]))
             continue;
@@ -54,6 +55,7 @@ static ad_status write_code(ad_launch_writer *w)
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
     AD_SCOPED bool *needed = ad_array_new(length, sizeof *needed);
     AD_SCOPED bool *done = ad_array_new(phase->count, sizeof *done);
+    /* Output o has stores[o], and stores[count + o] if it needs a second instruction. */
     AD_SCOPED ad_instr *stores = ad_array_new(2 * phase->count, sizeof *stores);
     if (!names || !needed || !done || !stores)
         return ad_fail_memory();
@@ -76,6 +78,7 @@ static ad_status write_code(ad_launch_writer *w)
                 stores[o] = ad_lower_single_store(w, output, names);
         }
     }
+    /* The entry of a group's leader holds only the sum so far, and has yet to become a store. */
     for (size_t o = 0; o < phase->count; o++)
         if (done[o] && phase->outputs[o].leader == o && !ad_has_effect(&stores[o]))
             ad_lower_group_store(w, &phase->outputs[o], &stores[o], &stores[phase->count + o]);
@@ -85,6 +88,7 @@ static ad_status write_code(ad_launch_writer *w)
     return w->builder->status;
 }
 
+/* Returns the longest range of dimension d with no bound inside it that the code tests. */
 static ad_range longest_uncut_range(const ad_launch_writer *w, int d)
 {
     ad_range best = {0};
@@ -105,11 +109,11 @@ ad_status ad_phase_lower(const ad_phase *phase, const ad_box *box, ad_launch_pla
     if (!ad_vector_push(&plan->launches, (ad_planned_launch){0}))
         return ad_fail_memory();
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
-    ad_launch_writer w = {phase,
-                          plan,
-                          box,
-                          &builder,
-                          &plan->launches.items[plan->launches.count - 1],
+    ad_launch_writer w = {.phase = phase,
+                          .plan = plan,
+                          .box = box,
+                          .builder = &builder,
+                          .launch = &plan->launches.items[plan->launches.count - 1],
                           .one = ad_emit_constant(&builder, 1)};
     builder.ir.form = AD_FORM_BOUND;
     builder.ir.rank = ad_lower_order_dimensions(&w);

@@ -1,9 +1,19 @@
+/* Lowers what an item writes, by the strategy of each output:
+ *
+ *     direct          a store or scatter; a reduction for a term; a tally for a fault
+ *     gather          the sum of the group's terms, and one store of old + sum
+ *     partial sums    a store of the term to a temporary, or a reduction
+ *     atomic          a scatter that adds
+ *     sparse          two stores, of the element's offset and of the term
+ *
+ * The functions that other files call are described in writer.h. */
 #include "ir/integers.h"
 #include "kernel/integers.h"
 #include "kernel/lower/writer.h"
 
 #include <float.h>
 
+/* Adds a result to the launch, and returns the instruction that reduces the value into it. */
 static ad_instr reduction(ad_launch_writer *w, ad_planned_result result, ad_ref value, ad_ref skip)
 {
     AD_LOWER_PUSH(w, &w->launch->results, result);
@@ -17,14 +27,15 @@ static ad_instr reduction(ad_launch_writer *w, ad_planned_result result, ad_ref 
         .kind = AD_REDUCE, .op = result.op, .args = {term}, .port = port, .column = results - 1};
 }
 
-/* The temporary is dense, and turned round wherever the access's region is. */
+/* Returns the store of an item's term of partial sums. The temporary is dense, and is reversed in
+ * the same dimensions as ad_access_region, so that the two line up when they are added. */
 static ad_instr partial_sum_store(ad_launch_writer *w, const ad_output *output, ad_ref value,
                                   ad_ref skip)
 {
     const ad_partial_sums *partial = &w->plan->partials.items[output->partial];
     const ad_ref away = ad_lower_is_outside(w, &output->domain, AD_NO_SHIFT);
-    if (partial->result != UINT32_MAX)
-        return reduction(w, (ad_planned_result){partial->result, AD_OP_ADD}, value,
+    if (partial->result != AD_NO_RESULT)
+        return reduction(w, (ad_planned_result){.which = partial->result, .op = AD_OP_ADD}, value,
                          AD_EMIT_OP(w, OR, away, skip));
     ad_affine offset = ad_access_offset(&partial->access, &w->phase->slots[partial->access.slot]);
     offset.constant = 0;
@@ -35,15 +46,13 @@ static ad_instr partial_sum_store(ad_launch_writer *w, const ad_output *output, 
         offset.coefficients[d] = offset.coefficients[d] < 0 ? -stride : stride;
     }
     const ad_ref part = AD_EMIT_OP(w, SELECT, skip, 0, value);
+    const ad_planned_place place =
+        ad_lower_place(w, AD_SLOT_PARTIAL_SUMS(output->partial), &offset, AD_NO_SHIFT);
     return (ad_instr){.kind = AD_STORE,
-                      .args = {part, 0, away},
-                      .port = ad_lower_port(w,
-                                            ad_lower_place(w, AD_SLOT_PARTIAL_SUMS(output->partial),
-                                                           &offset, AD_NO_SHIFT),
-                                            AD_FLOAT64)};
+                      .args = {part, AD_REF_UNUSED, away},
+                      .port = ad_lower_port(w, place, AD_FLOAT64)};
 }
 
-/* Stores the item's term in a sparse shadow, where the output's items have a place each. */
 void ad_lower_sparse_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
                           ad_instr *offset, ad_instr *value)
 {
@@ -54,6 +63,7 @@ void ad_lower_sparse_term(ad_launch_writer *w, const ad_output *output, const ad
     const ad_ref corner = ad_lower_literal(w, (double)w->launch->places.items[element.port].offset);
     const ad_ref skip = element.args[AD_SKIP],
                  row = AD_EMIT_OP(w, ADD, element.args[AD_ROW], corner);
+    /* Each item of the output's domain has a pair of doubles in the list, in row-major order. */
     ad_affine position = {.constant = 2 * output->first_term};
     int64_t begins[AD_MAX_RANK];
     for (int64_t d = AD_MAX_RANK, stride = 2; d-- > 0;) {
@@ -79,11 +89,13 @@ void ad_lower_group_term(ad_launch_writer *w, const ad_output *output, const ad_
     const ad_access *access = &w->phase->body->accesses.items[output->port.which];
     const ad_ref skip = AD_EMIT_OP(w, OR, ad_lower_is_outside(w, &access->domain, output->shift),
                                    own.args[AD_SKIP]);
-    const ad_ref part = AD_EMIT_OP(w, SELECT, skip, 0, own.args[AD_VALUE]),
-                 sum = store->args[AD_VALUE];
-    store->args[AD_VALUE] = sum && part ? AD_EMIT_OP(w, ADD, sum, part) : sum | part;
+    const ad_ref part = AD_EMIT_OP(w, SELECT, skip, 0, own.args[AD_VALUE]);
+    const ad_ref sum = store->args[AD_VALUE];
+    if (part)
+        store->args[AD_VALUE] = sum ? AD_EMIT_OP(w, ADD, sum, part) : part;
 }
 
+/* Counts a fault for the items where the condition holds and `skip` does not. */
 static void tally_unless(ad_launch_writer *w, ad_ref skip, uint32_t fault, ad_ref condition)
 {
     w->launch->may_fault = true;
@@ -91,22 +103,25 @@ static void tally_unless(ad_launch_writer *w, ad_ref skip, uint32_t fault, ad_re
     ad_emit(w->builder, (ad_instr){.kind = AD_TALLY, .args = {commits}, .tally = fault});
 }
 
-/* Makes a store of old + sum into a view of integers a fault where it would not be exact. */
+/* For a store of old + sum into a view of integers, adds the faults for a total that is not
+ * exact. */
 static void check_total(ad_launch_writer *w, ad_instr *store, ad_ref old, ad_type type)
 {
     const ad_ref total = store->args[AD_VALUE], skip = store->args[AD_SKIP];
     const ad_ref overflows = ad_emit_overflows(w->builder, total, type);
     tally_unless(w, skip, AD_FAULT_INTEGER, overflows);
     if (type == AD_INT64) {
-        const ad_ref was_long = ad_emit_exceeds_exact_integers(w->builder, old);
-        const ad_ref is_long = ad_emit_exceeds_exact_integers(w->builder, total);
-        tally_unless(w, skip, AD_FAULT_ROUNDED, AD_EMIT_OP(w, OR, was_long, is_long));
+        const ad_ref was_large = ad_emit_exceeds_exact_integers(w->builder, old);
+        const ad_ref is_large = ad_emit_exceeds_exact_integers(w->builder, total);
+        tally_unless(w, skip, AD_FAULT_ROUNDED, AD_EMIT_OP(w, OR, was_large, is_large));
     }
     store->args[AD_SKIP] = AD_EMIT_OP(w, OR, skip, overflows);
 }
 
-/* The element's value before it was rounded to a float, if nothing has written it since. Turns
- * `copy` from the element's load into that of its unrounded copy. */
+/* A float32 adjoint that many loops add to has a copy in doubles, so that it is not rounded at
+ * each. Returns the element of that copy if it still agrees with `rounded`, which shows that
+ * nothing else has written the adjoint since; otherwise `rounded`. Turns *copy from the element's
+ * load into the load of its copy. */
 static ad_ref unrounded_value(ad_launch_writer *w, ad_instr *copy, ad_ref rounded)
 {
     if (w->builder->status != AD_OK)
@@ -122,7 +137,6 @@ static ad_ref unrounded_value(ad_launch_writer *w, ad_instr *copy, ad_ref rounde
     return AD_EMIT_OP(w, SELECT, agrees, kept, rounded);
 }
 
-/* Turns the group's sum into the store of the element, and into `second` if there must be two. */
 void ad_lower_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr *store,
                           ad_instr *second)
 {
@@ -139,7 +153,8 @@ void ad_lower_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr
         old = unrounded_value(w, &copy, old);
     store->args[AD_VALUE] = adds ? AD_EMIT_OP(w, ADD, old, sum) : sum;
     store->kind = AD_STORE;
-    /* What gains nothing keeps its bits: it may be a long integer, or a gap in a shadowed view. */
+    /* An element that gains 0 is not written. It may be an integer that a double would round, or a
+     * gap between the elements of a view to which a wide temporary is being added. */
     if (adds && view->spec.type != AD_FLOAT64)
         store->args[AD_SKIP] = AD_EMIT_OP(w, OR, store->args[AD_SKIP], AD_EMIT_OP(w, NOT, sum));
     if (ad_holds_integers(view))
@@ -150,7 +165,6 @@ void ad_lower_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr
     }
 }
 
-/* The output's store, to be written once all loads have been. */
 ad_instr ad_lower_single_store(ad_launch_writer *w, const ad_output *output, const ad_ref *names)
 {
     const ad_instr own = ad_instr_renamed(*output->store, names);
@@ -159,7 +173,7 @@ ad_instr ad_lower_single_store(ad_launch_writer *w, const ad_output *output, con
     if (output->strategy == AD_STRATEGY_PARTIAL_SUMS)
         return partial_sum_store(w, output, value, own.args[AD_SKIP]);
     if (port.kind == AD_PORT_TERM)
-        return reduction(w, (ad_planned_result){port.which, port.op}, value,
+        return reduction(w, (ad_planned_result){.which = port.which, .op = port.op}, value,
                          ad_lower_is_outside(w, &output->domain, AD_NO_SHIFT));
     if (port.kind == AD_PORT_FAULT) {
         w->launch->may_fault = true;

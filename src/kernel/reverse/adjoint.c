@@ -1,12 +1,15 @@
-/* Bodies made from bodies: the reverse of a loop, and lists of its scattered accesses. */
+/* Differentiates a body's code, and binds the adjoint's ports to adjoint views. See adjoint.h.
+ *
+ * If the body has p ports, the adjoint code has 2 p: port p + k is the adjoint of port k. */
 #include "kernel/reverse/adjoint.h"
+
 #include "ir/passes/passes.h"
 #include "kernel/analyse/races.h"
 #include "kernel/body_copy.h"
 #include "kernel/reverse/steep.h"
 
-/* Seeds the terms and the active stores to seeded views; if `seeded` is NULL, the passive stores.
- */
+/* Writes the adjoint code, with seeds for the sums and for the active stores to seeded views. If
+ * `seeded` is NULL, the seeds are for the stores to passive views instead. */
 static ad_status differentiate(const ad_body *body, const bool *seeded, bool steep, ad_ir *adjoint)
 {
     AD_SCOPED ad_port_role *roles = ad_array_new(body->ports.count, sizeof *roles);
@@ -14,7 +17,7 @@ static ad_status differentiate(const ad_body *body, const bool *seeded, bool ste
         return ad_fail_memory();
     for (size_t p = 0; p < body->ports.count; p++) {
         const ad_body_port port = body->ports.items[p];
-        if (port.kind < AD_PORT_ASSIGN)
+        if (!ad_body_port_is_output(port))
             roles[p] = port.steep    ? AD_ROLE_ACTIVE_SINGULAR
                        : port.active ? AD_ROLE_ACTIVE
                                      : AD_ROLE_NONE;
@@ -42,21 +45,25 @@ ad_status ad_body_find_passive_store(const ad_body *body, int64_t *slot)
     return AD_OK;
 }
 
+/* A reverse body that is being written. */
 typedef struct reversal {
     ad_body_copy *copy;
     const ad_ir *adjoint;
     const ad_view *views;
     bool steep;
-    uint32_t n, m;
-    ad_ref *contributions; /* by access: the store of what its load adds to the adjoint, or 0 */
+    uint32_t n, m; /* how many views and numbers the body has */
+    /* By access: the instruction of the adjoint code that stores the adjoint of its load, or 0. */
+    ad_ref *contributions;
 } reversal;
 
+/* Returns a port for the same elements as the access, in the adjoint of its view. */
 static ad_body_port in_adjoint(const reversal *r, ad_body_port_kind kind, uint32_t access)
 {
     return ad_body_copy_access(r->copy, kind, access,
                                r->n + r->copy->body->accesses.items[access].slot);
 }
 
+/* Counts the active numbers below this one, which gives the result that holds its adjoint. */
 static uint32_t active_numbers_before(const ad_body *body, uint32_t number)
 {
     uint32_t count = 0;
@@ -72,7 +79,8 @@ static ad_effect_marker marker_for(const reversal *r, uint32_t access)
     return ad_effect_marker_of(r->views[r->copy->body->accesses.items[access].slot].spec.type);
 }
 
-/* Memory has a token where the adjoint code has -0. */
+/* Loads the adjoint of a stored element. An effect marker becomes -0, which is what the adjoint
+ * code takes for a 0 with an effect. */
 static ad_ref load_seed(const reversal *r, uint32_t access, const ad_instr *instr)
 {
     ad_builder *builder = &r->copy->builder;
@@ -86,7 +94,8 @@ static ad_ref load_seed(const reversal *r, uint32_t access, const ad_instr *inst
     return ad_emit_op(builder, AD_OP_SELECT, is_tiny, zero, seed);
 }
 
-/* What the store of the adjoint code adds to the adjoint of an element. */
+/* Returns what the item adds to the adjoint of an element that it loaded. For a steep view, -0
+ * becomes an effect marker. */
 static ad_ref contribution_of(const reversal *r, uint32_t access)
 {
     ad_builder *builder = &r->copy->builder;
@@ -100,6 +109,8 @@ static ad_ref contribution_of(const reversal *r, uint32_t access)
                       ad_emit_constant(builder, marker_for(r, access).value), contribution);
 }
 
+/* Copies the adjoint code, with its seeds and the scalars' adjoints bound to ports of the reverse.
+ * The stores to the adjoints of elements are only noted in `contributions`. */
 static void copy_adjoint_code(const reversal *r)
 {
     ad_body_copy *copy = r->copy;
@@ -128,7 +139,9 @@ static void copy_adjoint_code(const reversal *r)
     }
 }
 
-/* What was assigned loses its adjoint. If it was also loaded, it gains its share at once. */
+/* Zeroes the adjoint of an assigned element. If the item also loaded the element, the same store
+ * gives it that load's contribution, and where the assignment was skipped it keeps its old adjoint
+ * too. */
 static void undo_assignment(const reversal *r, const ad_instr *store, uint32_t access)
 {
     ad_body_copy *copy = r->copy;
@@ -158,7 +171,13 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
     AD_SCOPED ad_ref *contributions = ad_array_new(body->accesses.count, sizeof *contributions);
     if (!contributions)
         return ad_fail_memory();
-    const reversal r = {&copy, &adjoint, views, steep, (uint32_t)n, (uint32_t)m, contributions};
+    const reversal r = {.copy = &copy,
+                        .adjoint = &adjoint,
+                        .views = views,
+                        .steep = steep,
+                        .n = (uint32_t)n,
+                        .m = (uint32_t)m,
+                        .contributions = contributions};
     reverse->results = active_numbers_before(body, UINT32_MAX);
     copy_adjoint_code(&r);
     copy.builder.derived = true;

@@ -1,11 +1,17 @@
+/* A forward dataflow analysis over a copy of the body. For each value it writes the condition under
+ * which that depends on a root at its branch point. See branch_points.h. */
 #include "kernel/reverse/branch_points.h"
+
 #include "ir/singular.h"
 #include "kernel/reverse/steep.h"
 
 enum {
-    MAX_DEPTH = 4 /* enough for a sum of four squares, or a bound under a few factors */
+    /* How far patterns are followed: enough for a sum of four squares, or a bound under a few
+     * factors. */
+    MAX_DEPTH = 4
 };
 
+/* Whether the body's first or second derivatives can be infinite, other than at a pole. */
 static bool has_roots(const ad_body *body)
 {
     const ad_instr *code = body->function.code.items;
@@ -21,22 +27,25 @@ static bool has_roots(const ad_body *body)
 
 /* What is known of one of the body's values. */
 typedef struct fact {
-    bool active;
-    bool inherits; /* it follows a steep view */
-    ad_ref steep;  /* in the new code: whether it follows a root at its branch point */
+    bool active;   /* it depends on something that has an adjoint */
+    bool inherits; /* it depends on a steep view */
+    ad_ref steep;  /* in the new code: whether it depends on a root at its branch point */
 } fact;
 
 typedef struct root_pass {
     ad_builder *builder;
     const ad_instr *code;
-    bool with_tangents;
-    ad_ref *names;
+    bool with_tangents; /* the sweep will give second derivatives */
+    ad_ref *names;      /* by instruction of the body, as are the facts */
     fact *facts;
 } root_pass;
 
+/* Writes a or b, where the reference 0 means false. */
 static ad_ref either(const root_pass *s, ad_ref a, ad_ref b)
 {
-    return a && b ? ad_emit_op(s->builder, AD_OP_OR, a, b, 0) : a | b;
+    if (!a || !b)
+        return a ? a : b;
+    return ad_emit_op(s->builder, AD_OP_OR, a, b, 0);
 }
 
 static ad_ref equals(const root_pass *s, ad_ref a, double number)
@@ -44,7 +53,8 @@ static ad_ref equals(const root_pass *s, ad_ref a, double number)
     return ad_emit_op(s->builder, AD_OP_EQ, a, ad_emit_constant(s->builder, number), 0);
 }
 
-/* Such a value has the slope 0 where it is 0. */
+/* Whether value i is a sum of squares. Its derivative is 0 wherever its value is, so its square
+ * root is a norm, whose first derivative is finite. */
 static bool is_sum_of_squares(const ad_instr *code, ad_ref i, int depth)
 {
     const ad_ref *x = code[i].args;
@@ -56,7 +66,8 @@ static bool is_sum_of_squares(const ad_instr *code, ad_ref i, int depth)
     return ad_applies(&code[i], AD_OP_MUL) && x[0] == x[1];
 }
 
-/* Whether the operand of a root is 0 and has a slope, which it lacks below a bound. */
+/* Writes the test of whether the operand of a square root is 0 and can move away from 0. One that
+ * is clamped, as in sqrt(fmax(x, 0)) for a negative x, cannot. */
 static ad_ref leaves_zero(const root_pass *s, ad_ref operand, int depth)
 {
     const ad_instr *instr = &s->code[operand];
@@ -76,7 +87,7 @@ static ad_ref leaves_zero(const root_pass *s, ad_ref operand, int depth)
     return equals(s, s->names[operand], 0);
 }
 
-/* Whether the operation itself is at a branch point. */
+/* Writes the test of whether operation i is itself at a branch point. Returns 0 if it never is. */
 static ad_ref at_branch_point(const root_pass *s, ad_ref i)
 {
     const ad_ref operand = s->code[i].args[0], a = s->names[operand];
@@ -117,8 +128,9 @@ static fact fact_of_operation(const root_pass *s, ad_ref i)
         if (ad_op_zero_kind(instr->op, k) == AD_ZERO_ALWAYS)
             continue;
         const fact x = s->facts[instr->args[k]];
-        own = (fact){own.active || x.active, own.inherits || x.inherits,
-                     either(s, own.steep, x.steep)};
+        own.active |= x.active;
+        own.inherits |= x.inherits;
+        own.steep = either(s, own.steep, x.steep);
     }
     if (instr->op == AD_OP_SELECT && own.steep)
         own.steep = ad_emit_op(s->builder, AD_OP_SELECT, s->names[instr->args[0]],
@@ -128,7 +140,8 @@ static fact fact_of_operation(const root_pass *s, ad_ref i)
     return own;
 }
 
-/* Copies the body, and returns whether an item stores what follows a root at its branch point. */
+/* Copies the body, notes which views may become steep, and returns the condition that an item
+ * stores a value which depends on a root at its branch point. */
 static ad_ref follow_values(const root_pass *s, ad_cached_loop *loop)
 {
     const ad_body *body = &loop->body;
@@ -170,7 +183,11 @@ ad_status ad_loop_find_branch_points(ad_cached_loop *loop, const ad_trace *trace
     AD_SCOPED fact *facts = ad_array_new(body->function.code.count, sizeof *facts);
     if (!names || !facts)
         return ad_fail_memory();
-    const root_pass s = {&builder, body->function.code.items, trace->has_derivatives, names, facts};
+    const root_pass s = {.builder = &builder,
+                         .code = body->function.code.items,
+                         .with_tangents = trace->has_derivatives,
+                         .names = names,
+                         .facts = facts};
     const ad_ref any = follow_values(&s, loop);
     if (!any)
         return builder.status;

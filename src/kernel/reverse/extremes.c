@@ -1,4 +1,7 @@
+/* Wraps a loop's body so that it stores the terms of its extremes, and runs the loops that sum
+ * their ties. See extremes.h. */
 #include "kernel/reverse/extremes.h"
+
 #include "kernel/trace/trace.h"
 #include "tape/record.h"
 #include "tape/tangent/table.h"
@@ -8,13 +11,12 @@
 #include <adtape/rules.h>
 #include <math.h>
 
-/* To differentiate an extreme, its terms are stored, and the ties found among those
- * very bits. The view is made once the body has shown in which space it runs. */
+/* What the two bodies below are given. */
 typedef struct extremes {
     const ad_loop *loop;
-    ad_view *terms[AD_MAX_REDUCTIONS];
-    size_t current;
-    double extreme;
+    ad_view *terms[AD_MAX_REDUCTIONS]; /* by reduction; NULL for a sum */
+    size_t current;                    /* the reduction whose ties are being summed */
+    double extreme;                    /* its value */
 } extremes;
 
 static void from_corner(const ad_loop *loop, const ad_real *index, ad_real *at)
@@ -23,6 +25,8 @@ static void from_corner(const ad_loop *loop, const ad_real *index, ad_real *at)
         at[d] = ad_sub(index[d], loop->box[d].begin);
 }
 
+/* Calls the user's body, and stores the terms of its extremes. Their views are made here, since
+ * only the body's own views show in which memory space the loop runs. */
 static void keep_terms(const ad_real *index, ad_real *terms, void *context)
 {
     extremes *e = context;
@@ -54,6 +58,7 @@ static void sum_ties(const ad_real *index, ad_real *sums, void *context)
     sums[0] = ad_select(sums[1], term, 0);
 }
 
+/* Gives the current extreme the derivatives of the mean of its ties. */
 static ad_status attach_ties(extremes *e, ad_real *result)
 {
     ad_loop ties = *e->loop;

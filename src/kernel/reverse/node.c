@@ -1,3 +1,7 @@
+/* Records a loop as one node, and runs its reverse when a sweep reaches it.
+ *
+ * The reverse depends on which outputs have seeds and which adjoints are still zero, so it is made
+ * during the sweep, and cached under a key that includes those facts. */
 #include "kernel/reverse/node.h"
 
 #include "kernel/reverse/adjoint.h"
@@ -11,13 +15,13 @@
 
 struct ad_loop_node {
     ad_cached_loop *loop;
-    size_t number_count, bytes;
+    size_t number_count, bytes; /* `bytes` is the size of this allocation */
     int threads;
-    bool steep; /* it wrote a steep view */
-    ad_view *views;
-    ad_saved_values **saved_values;
-    double *numbers;            /* with room for the seeds */
-    ad_pending_launch *pending; /* during a sweep, what the node after it has left to do */
+    bool steep;                     /* it wrote a steep view */
+    ad_view *views;                 /* by slot; they are held */
+    ad_saved_values **saved_values; /* by slot; NULL if the reverse does not read it */
+    double *numbers;                /* the loop's, and then room for the results' seeds */
+    ad_pending_launch *pending;     /* in a sweep, what the previous pullback left to be run */
 };
 
 void ad_loop_node_free(void *data)
@@ -42,8 +46,8 @@ ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int thre
                            ad_loop_node **result)
 {
     const size_t n = loop->view_count, m = trace->numbers.count;
-    /* A scalar that reaches a view without any slope still needs the node, or ad_compile
-     * would take what is loaded from there for a constant. */
+    /* A loop that stores anything computed from an active scalar needs a node even if no derivative
+     * passes. Otherwise ad_compile would take what is loaded from that view for a constant. */
     bool matters = false;
     for (size_t v = 0; v < n; v++)
         matters |= (loop->uses[v].written &&
@@ -54,11 +58,16 @@ ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int thre
         return AD_OK;
     const size_t bytes = sizeof **result + n * (sizeof(ad_view) + sizeof(ad_saved_values *)) +
                          (m + loop->body.results) * sizeof(double);
-    ad_loop_node *node = *result = calloc(1, bytes);
+    ad_loop_node *node = calloc(1, bytes);
     if (!node)
         return ad_fail_memory();
     ad_cache_retain(&loop->entry);
-    *node = (ad_loop_node){loop, m, bytes, threads, .views = (ad_view *)(node + 1)};
+    *result = node;
+    *node = (ad_loop_node){.loop = loop,
+                           .number_count = m,
+                           .bytes = bytes,
+                           .threads = threads,
+                           .views = (ad_view *)(node + 1)};
     node->saved_values = (ad_saved_values **)(node->views + n);
     node->numbers = (double *)(node->saved_values + n);
     if (m)
@@ -71,12 +80,15 @@ ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int thre
     return AD_OK;
 }
 
+/* The arguments of one run of a node's reverse. */
 typedef struct reversal {
     const ad_loop_node *node;
-    ad_view *slots;
-    bool *seeded, *fresh; /* by view, and by slot; they lie together */
+    ad_view *slots; /* the n views' saved values, and then their adjoints */
+    bool *seeded;   /* by view: the loop wrote it, and its adjoint may be nonzero */
+    bool *fresh;    /* by slot: an adjoint that counts as zero, and is not initialised */
 } reversal;
 
+/* Makes the cache's entry for a reverse. */
 static ad_status write_reverse(ad_cached_loop *reverse, const void *context)
 {
     const reversal *r = context;
@@ -92,7 +104,8 @@ static ad_status write_reverse(ad_cached_loop *reverse, const void *context)
     return ad_schedule_body(&body, r->slots, 2 * n, r->fresh, &reverse->plan);
 }
 
-/* A saved part stands in for the whole view, of which nothing else is read. */
+/* Fills in the slots of view v and of its adjoint. The saved box is given the extents and origin of
+ * the whole view, which is safe since the reverse reads nothing outside it. */
 static ad_status bind_view(const reversal *r, size_t v)
 {
     const ad_view *view = &r->node->views[v];
@@ -111,6 +124,7 @@ static ad_status bind_view(const reversal *r, size_t v)
     return use->receives ? ad_adjoint_open_fresh(view, &r->slots[n + v], &r->fresh[n + v]) : AD_OK;
 }
 
+/* Runs the node's reverse, or leaves it in *pending, and adds to the adjoints of the scalars. */
 static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *adjoints,
                               ad_pending_launch **pending)
 {
@@ -118,25 +132,30 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
     const ad_cached_loop *loop = node->loop;
     const ad_entry entry = ad_tape_entry(tape, call->node);
     const size_t n = loop->view_count;
+    /* One allocation holds the slots, the scalars' adjoints, and the flags `seeded` and `fresh`. */
     AD_SCOPED ad_view *slots =
         malloc(2 * n * sizeof *slots + (entry.count + 1) * sizeof(double) + 3 * n);
     if (!slots)
         return ad_fail_memory();
     double *operand_adjoints = (double *)(slots + 2 * n);
-    bool *flags = memset(operand_adjoints + entry.count, 0, 3 * n), needed = false;
-    const reversal r = {node, slots, flags, flags + n};
+    bool *flags = memset(operand_adjoints + entry.count, 0, 3 * n);
+    const reversal r = {.node = node, .slots = slots, .seeded = flags, .fresh = flags + n};
+    bool needed = false;
     for (size_t k = 0; k < loop->body.results; k++) {
         const double seed = adjoints[call->node + 1 + k];
         node->numbers[node->number_count + k] = seed;
-        needed |= seed != 0 || signbit(seed);
+        needed |= seed != 0 || signbit(seed); /* -0 is a 0 with an effect; see steep.h */
     }
-    for (size_t v = 0; v < n; v++)
-        needed |= r.seeded[v] = loop->uses[v].written && !ad_adjoint_is_zero(&node->views[v]);
+    for (size_t v = 0; v < n; v++) {
+        r.seeded[v] = loop->uses[v].written && !ad_adjoint_is_zero(&node->views[v]);
+        needed |= r.seeded[v];
+    }
     if (!needed)
         return AD_OK;
 
     for (size_t v = 0; v < n; v++) {
-        /* Binding may fill an adjoint that counts as zero. */
+        /* Binding may zero the memory of an adjoint that has been cleared, so a pending launch
+         * that still uses it must run first. */
         const ad_buffer *adjoint = node->views[v].buffer->adjoint;
         if (adjoint && adjoint->unwritten && ad_pending_uses(*pending, adjoint))
             AD_TRY(ad_pending_flush(pending));
@@ -148,9 +167,12 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
     AD_TRY(ad_loop_key_add_views(&key, slots, 2 * n));
     AD_SCOPED_LOOP *reverse;
     AD_TRY(ad_cached_loop_get(key, n, write_reverse, &r, &reverse));
-    const ad_pending_launch launch = {
-        reverse,      slots, node->numbers, 2 * n, node->number_count + loop->body.results,
-        node->threads};
+    const ad_pending_launch launch = {.loop = reverse,
+                                      .slots = slots,
+                                      .numbers = node->numbers,
+                                      .slot_count = 2 * n,
+                                      .number_count = node->number_count + loop->body.results,
+                                      .threads = node->threads};
     AD_TRY(ad_pending_submit(pending, &launch, call->successor, operand_adjoints, entry.count));
     for (size_t v = 0; v < n; v++)
         if (reverse->uses[v].replaced)
@@ -160,6 +182,8 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
     return AD_OK;
 }
 
+/* The node's pullback. If the sweep goes straight on to another loop, what is pending is handed to
+ * that. */
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
 {
     ad_loop_node *node = call->data, *successor = call->successor;
@@ -173,6 +197,7 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
     return AD_OK;
 }
 
+/* Updates the steepness of each view that the loop wrote. */
 static void mark_steep_views(ad_loop_node *node, bool at_branch_point)
 {
     for (size_t v = 0; v < node->loop->view_count; v++) {

@@ -1,4 +1,6 @@
-/* A loop on the tape. */
+/* The tape node of a loop. Its operands are the active scalars that the body uses, and its outputs
+ * are the loop's reductions. It holds the views, and saves the values that its reverse will
+ * read. */
 #ifndef AD_KERNEL_REVERSE_NODE_H
 #define AD_KERNEL_REVERSE_NODE_H
 
@@ -7,15 +9,16 @@
 
 typedef struct ad_loop_node ad_loop_node;
 
-/* Comes before the loop runs. *result is NULL if there is nothing to record. */
+/* Makes the node, before the loop runs. *result is NULL if there is nothing to record. Otherwise it
+ * must be recorded or freed, also after a failure. */
 ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int threads,
                            ad_loop_node **result);
 
-/* NULL is ignored. */
+/* Frees a node that the tape does not own. NULL is ignored. */
 void ad_loop_node_free(void *data);
 
-/* Gives the node to the tape, also on failure, and makes the sums active. `at_root` tells
- * whether the loop counted any item at a branch point. */
+/* After the loop has run, gives the node to the tape, also on failure, and makes the results its
+ * outputs. `at_branch_point` tells whether any item was at one; see steep.h. */
 ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, bool at_branch_point,
                               ad_real *results);
 

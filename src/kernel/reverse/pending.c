@@ -1,3 +1,5 @@
+/* Keeps the pending launch of a sweep, and fuses each new reverse loop with it where it can. A
+ * fused launch can wait in its turn, so a whole chain may become one. */
 #include "kernel/reverse/pending.h"
 
 #include "kernel/lower/fuse.h"
@@ -5,7 +7,9 @@
 #include <string.h>
 
 enum {
-    MAX_SLOTS = 48 /* since each errand hashes all that came before */
+    /* Ends a chain of fusions. Each step hashes the slots of all before it, so the cost is
+     * quadratic. */
+    MAX_SLOTS = 48
 };
 
 void ad_pending_free(ad_pending_launch **pending)
@@ -38,7 +42,8 @@ bool ad_pending_uses(const ad_pending_launch *pending, const ad_buffer *buffer)
     return false;
 }
 
-/* The slots and numbers of both, without a loop. */
+/* Allocates a launch with the slots and numbers of both, and no loop yet. NULL if memory is
+ * short. */
 static ad_pending_launch *join(const ad_pending_launch *first, const ad_pending_launch *second)
 {
     const size_t slots = first->slot_count + second->slot_count;
@@ -63,6 +68,8 @@ typedef struct pair {
     const ad_pending_launch *first, *second, *both;
 } pair;
 
+/* Makes the cache's entry for a fusion. The adjoints that the second reverse has cleared after its
+ * launch need not be stored at all. */
 static ad_status write_fused(ad_cached_loop *fused, const void *context)
 {
     const pair *p = context;
@@ -72,17 +79,18 @@ static ad_status write_fused(ad_cached_loop *fused, const void *context)
     for (size_t v = 0; v < second->view_count; v++)
         if (second->uses[v].replaced)
             dropped[count++] = p->second->slots[second->view_count + v].buffer;
-    const ad_fusion fusion = {&p->first->loop->plan,
-                              &second->plan,
-                              p->both->slots,
-                              (uint32_t)p->first->slot_count,
-                              (uint32_t)p->first->number_count,
-                              dropped,
-                              count};
+    const ad_fusion fusion = {.first = &p->first->loop->plan,
+                              .second = &second->plan,
+                              .slots = p->both->slots,
+                              .first_slots = (uint32_t)p->first->slot_count,
+                              .first_numbers = (uint32_t)p->first->number_count,
+                              .dropped = dropped,
+                              .dropped_count = count};
     return ad_launch_plan_fuse(&fusion, &fused->plan);
 }
 
-/* Replaces the backlog by both as one, if they can be. */
+/* Replaces the pending launch by its fusion with this one, if there is such a fusion. That there is
+ * none is cached too, as a plan without launches. */
 static ad_status try_fusing(ad_pending_launch **pending, const ad_pending_launch *launch,
                             bool *fused)
 {
@@ -95,8 +103,10 @@ static ad_status try_fusing(ad_pending_launch **pending, const ad_pending_launch
         return ad_fail_memory();
     ad_hash key = ad_hash_add(first->loop->entry.key, &launch->loop->entry.key, sizeof key);
     AD_TRY(ad_loop_key_add_views(&key, both->slots, both->slot_count));
-    AD_TRY(ad_cached_loop_get(key, 0, write_fused, &(pair){first, launch, both}, &both->loop));
-    if ((*fused = both->loop->plan.launches.count > 0)) {
+    const pair launches = {.first = first, .second = launch, .both = both};
+    AD_TRY(ad_cached_loop_get(key, 0, write_fused, &launches, &both->loop));
+    *fused = both->loop->plan.launches.count > 0;
+    if (*fused) {
         ad_pending_free(pending);
         *pending = both;
         both = NULL;
@@ -121,7 +131,8 @@ ad_status ad_pending_submit(ad_pending_launch **pending, const ad_pending_launch
     memset(results, 0, count * sizeof *results);
     if (fused)
         return AD_OK;
-    if (!(*pending = join(&(ad_pending_launch){0}, launch)))
+    *pending = join(&(ad_pending_launch){0}, launch);
+    if (!*pending)
         return ad_fail_memory();
     ad_cache_retain(&launch->loop->entry);
     (*pending)->loop = launch->loop;

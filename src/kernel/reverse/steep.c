@@ -1,16 +1,19 @@
+/* Notes which buffers are steep, and defines the effect markers. A buffer holds the id of the node
+ * that made it steep, so it stops being steep when another recording begins. */
 #include "kernel/reverse/steep.h"
+
 #include "tape/record.h"
 
 #include <math.h>
 
 _Thread_local uint64_t ad_loops_at_branch_points;
 
-/* A double's token is the least normal number, and may grow four million times. A float has no
- * range to spare, so its token lies amid the subnormal numbers. */
+/* The marker of a double is the least normal number, and may grow four million times. A float has
+ * no range to spare, so its marker lies amid the subnormal numbers. */
 ad_effect_marker ad_effect_marker_of(ad_type type)
 {
-    return type == AD_FLOAT32 ? (ad_effect_marker){0x1p-138, 0x1p-126}
-                              : (ad_effect_marker){0x1p-1022, 0x1p-1000};
+    return type == AD_FLOAT32 ? (ad_effect_marker){.value = 0x1p-138, .most = 0x1p-126}
+                              : (ad_effect_marker){.value = 0x1p-1022, .most = 0x1p-1000};
 }
 
 double ad_seed_with_effect_marker(double seed)

@@ -1,3 +1,5 @@
+/* Adds views with parallel loops. A dimension that must be summed is reduced by a tree, with one
+ * loop for each level: 1,000 terms shrink to 63, then 4, then 1. */
 #include "kernel/run/accumulate.h"
 
 #include "view/state/track.h"
@@ -8,12 +10,15 @@
 #include <string.h>
 
 enum {
+    /* The terms that one item sums, in unrolled code. More would mean fewer launches but a longer
+     * body. It fixes the order of the additions, so changing it changes the last bits of
+     * results. */
     RADIX = 16
 };
 
 typedef struct view_pair {
     ad_view to, from;
-    int dimension;
+    int dimension; /* the one that is being summed */
 } view_pair;
 
 static ad_status over_target(ad_loop_function body, view_pair *pair)
@@ -24,7 +29,8 @@ static ad_status over_target(ad_loop_function body, view_pair *pair)
     return ad_parallel_for(box, (size_t)pair->to.spec.rank, body, pair, NULL);
 }
 
-/* Neighbouring items read neighbouring elements, whichever dimension shrinks. */
+/* One level of the tree. Item k sums the elements k, k + step, k + 2 step and so on, so that
+ * neighbouring items read neighbouring elements whichever dimension shrinks. */
 static void shrink(const ad_real *index, void *user)
 {
     view_pair *pair = user;
@@ -59,10 +65,10 @@ ad_status ad_view_accumulate(const ad_view *target, const ad_view *source)
             memcpy(shape.extents, to.spec.extents, sizeof shape.extents);
             AD_SCOPED_VIEW longer = rest;
             AD_TRY(ad_view_temporary(&shape, &rest));
-            AD_TRY(over_target(shrink, &(view_pair){rest, longer, d}));
+            AD_TRY(over_target(shrink, &(view_pair){.to = rest, .from = longer, .dimension = d}));
         }
     }
-    return over_target(add, &(view_pair){to, rest, 0});
+    return over_target(add, &(view_pair){.to = to, .from = rest});
 }
 
 ad_status ad_view_add_to_first(const ad_view *target, double value)

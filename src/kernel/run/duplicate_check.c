@@ -1,10 +1,12 @@
+/* Writes and runs the loop that counts indirect assignments. See duplicate_check.h. */
 #include "kernel/run/duplicate_check.h"
+
 #include "kernel/body_copy.h"
 #include "kernel/loop.h"
 #include "view/state/copy.h"
 #include "view/state/track.h"
 
-/* The position of the load of an access in the body's code, or 0. */
+/* Returns the position of the load of an access in the body's code, or 0 if it has none. */
 static ad_ref load_of(const ad_body *body, const ad_ir *function, uint32_t access)
 {
     for (ad_ref i = 0; i < function->code.count; i++) {
@@ -17,6 +19,7 @@ static ad_ref load_of(const ad_body *body, const ad_ir *function, uint32_t acces
     return 0;
 }
 
+/* Writes a body that adds 1 to slot `counts` wherever this one assigns indirectly to `slot`. */
 static ad_status write_counting_body(const ad_body *body, uint32_t slot, uint32_t counts,
                                      ad_body *counting)
 {
@@ -30,10 +33,11 @@ static ad_status write_counting_body(const ad_body *body, uint32_t slot, uint32_
         if (port.kind != AD_PORT_ASSIGN || !instr->args[AD_ROW] ||
             body->accesses.items[port.which].slot != slot)
             continue;
-        /* An item that only reads the element would race with one that writes it. */
+        /* If the element is also loaded, count every item that loads it: one that only reads would
+         * race with one that writes. */
         const ad_ref read = load_of(body, function, port.which);
         if (read && port.raw)
-            continue; /* the other half of its store has counted the item */
+            continue; /* the converting half of this split store has counted the item */
         ad_body_store(counting, &copy.builder,
                       ad_body_copy_access(&copy, AD_PORT_ADD, port.which, counts),
                       ad_emit_constant(&copy.builder, 1), copy.names[instr->args[AD_ROW]],
@@ -42,10 +46,11 @@ static ad_status write_counting_body(const ad_body *body, uint32_t slot, uint32_
     return ad_builder_finish(&copy.builder, "duplicate_check", &counting->function);
 }
 
-/* A view of counts with the extents of another, and no memory yet. */
+/* Returns a dense view of doubles in the buffer, with the extents of the given view. */
 static ad_view counts_for(const ad_view *view, ad_buffer *buffer)
 {
-    ad_view counts = {{.rank = view->spec.rank, .space = view->spec.space}, buffer, 0};
+    ad_view counts = {.spec = {.rank = view->spec.rank, .space = view->spec.space},
+                      .buffer = buffer};
     for (int64_t d = view->spec.rank, stride = 1; d-- > 0; stride *= view->spec.extents[d]) {
         counts.spec.extents[d] = view->spec.extents[d];
         counts.spec.strides[d] = stride;
@@ -87,9 +92,14 @@ ad_status ad_duplicate_check_run(const ad_launch_plan *duplicate_check, const ad
     slots[n] = counts_for(&slots[v], counts.buffer);
     AD_TRY(ad_launch_plan_run(duplicate_check, slots, trace->numbers.items, threads, NULL, 0));
     ad_real most;
-    AD_TRY(ad_loop_run(&(ad_loop){&(ad_range){0, size}, 1, load_count, &counts,
-                                  &(ad_op){AD_OP_FMAX}, 1, .threads = threads},
-                       &most));
+    const ad_loop maximum = {.box = &(ad_range){0, size},
+                             .rank = 1,
+                             .body = load_count,
+                             .user = &counts,
+                             .reductions = &(ad_op){AD_OP_FMAX},
+                             .count = 1,
+                             .threads = threads};
+    AD_TRY(ad_loop_run(&maximum, &most));
     if (most.value_ > 1)
         return ad_fail(
             AD_ERROR_ARGUMENT,

@@ -1,3 +1,4 @@
+/* Reports to the recording which parts of its views a loop reads and writes. */
 #include "kernel/run/footprint.h"
 
 #include "kernel/run/indirect_loads.h"
@@ -24,7 +25,7 @@ ad_view ad_footprint_window(const ad_view *view, const ad_box *box)
     return window;
 }
 
-/* What instruction i does to view v, or NULL. */
+/* Returns the access of instruction i if it touches slot v, and otherwise NULL. */
 static const ad_access *access_at(const ad_body *body, size_t i, size_t v)
 {
     const ad_body_port port = ad_body_port_of(body, &body->function.code.items[i]);
@@ -33,7 +34,8 @@ static const ad_access *access_at(const ad_body *body, size_t i, size_t v)
     return access && access->slot == v ? access : NULL;
 }
 
-/* Loads that lie near each other, as a stencil's do, are read as one box. */
+/* Lists boxes that cover the affine loads from slot v, and counts the indirect ones. A load joins
+ * the box before it if their hull is no larger than the two together, as in a stencil. */
 static ad_status find_reads(const ad_body *body, const ad_view_spec *spec, size_t v,
                             ad_view_use *use)
 {
@@ -96,7 +98,7 @@ static ad_status track_stores(const ad_body *body, const ad_view *view, size_t v
     return AD_OK;
 }
 
-/* All loads come first, since two views may share a buffer. */
+/* All loads are reported before any store, since two views may share a buffer. */
 ad_status ad_footprint_track_access(const ad_cached_loop *loop, const ad_trace *trace, int threads)
 {
     const ad_view *views = trace->views.items;

@@ -1,14 +1,15 @@
+/* Writes and runs the loop that lists the offsets of indirect loads, and reports them in runs of
+ * adjacent elements. See indirect_loads.h. */
 #include "kernel/run/indirect_loads.h"
+
 #include "kernel/body_copy.h"
 #include "view/state/track.h"
 
-#include <string.h>
-
-/* Costs, as the number of elements that a scan checks in the same time. */
+/* Estimated costs, in elements that a scan of the whole view compares in the same time. */
 enum {
-    LAUNCH_COST = 4096,
-    ENTRY_COST = 16,
-    RUN_COST = 256 /* of checking adjacent elements, besides their number */
+    LAUNCH_COST = 4096, /* of running the listing loop at all */
+    ENTRY_COST = 16,    /* of one entry of the list */
+    RUN_COST = 256      /* of reporting one run of adjacent elements, whatever its length */
 };
 
 static bool loads_indirectly(const ad_body *body, const ad_instr *instr, uint32_t slot)
@@ -18,7 +19,7 @@ static bool loads_indirectly(const ad_body *body, const ad_instr *instr, uint32_
     return body->accesses.items[body->ports.items[instr->port].which].slot == slot;
 }
 
-/* The offset that a scattered load reads, or -1 if it is skipped. */
+/* Writes the offset that an indirect load reads, or -1 where it is skipped. */
 static ad_ref offset_of(ad_body_copy *copy, const ad_instr *instr, const ad_view_spec *spec)
 {
     ad_ref offset = 0, chain = instr->args[AD_ROW];
@@ -33,6 +34,8 @@ static ad_ref offset_of(ad_body_copy *copy, const ad_instr *instr, const ad_view
                       ad_emit_constant(&copy->builder, -1), offset);
 }
 
+/* Writes a body that stores the offsets of this one's indirect loads from `slot`, which holds
+ * `view`. For each such load, slot `list` gets one entry for each item, in row-major order. */
 static ad_status write_listing_body(const ad_body *body, uint32_t slot, const ad_view *view,
                                     uint32_t list, ad_body *listing)
 {
@@ -76,22 +79,21 @@ static ad_status write_listing(ad_cached_loop *cached, const void *context)
     return ad_schedule_body(&body, l->slots, n + 1, NULL, &cached->plan);
 }
 
+/* Runs the listing loop, which is cached under a key that extends the loop's own. */
 static ad_status fill(const ad_cached_loop *loop, const ad_trace *trace, uint32_t v,
                       const ad_view *list)
 {
-    const size_t n = loop->view_count;
-    AD_SCOPED ad_view *slots = ad_array_new(n + 1, sizeof *slots);
+    AD_SCOPED ad_view *slots = ad_trace_views_with_room(trace);
     if (!slots)
         return ad_fail_memory();
-    memcpy(slots, trace->views.items, n * sizeof *slots);
-    slots[n] = *list;
+    slots[loop->view_count] = *list;
     AD_SCOPED_LOOP *cached;
     AD_TRY(ad_cached_loop_get(ad_hash_add(loop->entry.key, &v, sizeof v), 0, write_listing,
-                              &(listing_request){loop, slots, v}, &cached));
+                              &(listing_request){.loop = loop, .slots = slots, .v = v}, &cached));
     return ad_launch_plan_run(&cached->plan, slots, trace->numbers.items, 1, NULL, 0);
 }
 
-/* Where the run of adjacent offsets that begins at `first` ends. */
+/* Returns the end of the run of adjacent offsets that begins at position `first` of the list. */
 static int64_t end_of_run(const double *offsets, int64_t count, int64_t first)
 {
     int64_t end = first + 1;
@@ -122,7 +124,8 @@ ad_status ad_track_indirect_loads(const ad_cached_loop *loop, const ad_trace *tr
     int64_t runs = 0;
     for (int64_t k = 0; k < count; k = end_of_run(offsets, count, k))
         runs += offsets[k] >= 0;
-    if (!(*listed = runs <= budget / RUN_COST))
+    *listed = runs <= budget / RUN_COST;
+    if (!*listed)
         return AD_OK;
 
     ad_view run = *view;

@@ -1,13 +1,18 @@
-/* A few loads from a large sealed view, at indices from data. Checking all of the view would cost
- * far more than they do, so a launch lists their elements, and only those are checked. */
+/* Keeps a few indirect loads from a large view cheap. They could touch any element, so the
+ * recording would compare the whole view with its fingerprints, at far more than the cost of the
+ * loop. Instead, a second loop lists the offsets, and only those elements are compared:
+ *
+ *     y[i] = x[k[i]]       is preceded by       list[i] = offset of x[k[i]]
+ */
 #ifndef AD_KERNEL_RUN_INDIRECT_LOADS_H
 #define AD_KERNEL_RUN_INDIRECT_LOADS_H
 
 #include "kernel/cache.h"
 #include "kernel/trace/trace.h"
 
-/* Where that pays, tells the ledger of the scattered loads from view v, which has some,
- * and sets *listed. */
+/* Reports to the recording the elements that the loop loads indirectly from slot v, if that is
+ * cheaper than reporting the whole view. *listed tells whether it did. The loop must have such
+ * loads. */
 ad_status ad_track_indirect_loads(const ad_cached_loop *loop, const ad_trace *trace, uint32_t v,
                                   bool *listed);
 

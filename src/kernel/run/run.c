@@ -1,4 +1,5 @@
-/* Runs a recipe. */
+/* Runs a launch plan. It makes the temporaries, fills in the addresses and numbers of each launch
+ * and runs it, turns faults into errors, and at the end adds the temporaries to their views. */
 #include "kernel/integers.h"
 #include "kernel/run/accumulate.h"
 #include "kernel/run/sparse.h"
@@ -8,16 +9,18 @@
 
 #include <string.h>
 
+/* One run of a plan. */
 typedef struct run {
     const ad_launch_plan *plan;
     const ad_view *slots;
     const double *numbers;
     int threads;
-    ad_view *partials, *wides;
-    double *totals;
-    bool *started; /* by result */
+    ad_view *partials, *wides; /* the temporaries */
+    double *totals;            /* by result, over the launches so far */
+    bool *started;             /* by result: whether any launch has given it a value */
 } run;
 
+/* Returns the view or temporary in a slot. The differences wrap for a slot of another kind. */
 static const ad_view *view_in(const run *r, uint32_t slot)
 {
     const uint32_t partial = AD_SLOT_PARTIAL_SUMS(0) - slot, wide = slot - r->plan->slot_count;
@@ -38,6 +41,7 @@ static char *address_of(const run *r, const ad_planned_place *place)
     return (char *)((uintptr_t)buffer->data + bytes); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* Fills the arrays `places` and `numbers` with the launch's arguments, and runs it. */
 static ad_status run_launch(const run *r, const ad_planned_launch *planned, ad_place *places,
                             double *numbers, double *results)
 {
@@ -48,7 +52,7 @@ static ad_status run_launch(const run *r, const ad_planned_launch *planned, ad_p
     }
     for (size_t k = 0; k < planned->numbers.count; k++) {
         const ad_planned_number *number = &planned->numbers.items[k];
-        numbers[k] = number->which == UINT32_MAX ? number->value : r->numbers[number->which];
+        numbers[k] = number->which == AD_NUMBER_LITERAL ? number->value : r->numbers[number->which];
     }
     int64_t tallies[AD_MAX_TALLIES] = {0};
     ad_launch launch = {.places = places,
@@ -69,6 +73,7 @@ static ad_status run_launch(const run *r, const ad_planned_launch *planned, ad_p
     return AD_OK;
 }
 
+/* Runs a launch, and combines its reductions into the plan's results. */
 static ad_status run_and_collect(const run *r, const ad_planned_launch *planned)
 {
     const size_t count = planned->results.count;
@@ -89,13 +94,13 @@ static ad_status run_and_collect(const run *r, const ad_planned_launch *planned)
     return AD_OK;
 }
 
-/* All the memory from a view's first element to its last, as a vector. */
+/* Borrows all the memory from a view's first element to its last, as a vector. */
 static ad_view span_of(const ad_view *view)
 {
     const size_t count = ad_spec_span_bytes(&view->spec) / ad_type_size(view->spec.type);
     const ad_view_spec spec = {AD_SHAPE((int64_t)count), .strides = {1}, .space = view->spec.space,
                                .type = view->spec.type};
-    return (ad_view){spec, view->buffer, view->offset};
+    return (ad_view){.spec = spec, .buffer = view->buffer, .offset = view->offset};
 }
 
 static ad_status add_wide_temporary(const run *r, size_t k)
@@ -107,7 +112,7 @@ static ad_status add_wide_temporary(const run *r, size_t k)
                              (size_t)wide->spec.extents[0]);
     if (!ad_view_overlaps_itself(view))
         return ad_view_accumulate(view, wide);
-    /* Elements that share memory in the view share it in the shadow too, and are added once. */
+    /* Elements that share memory in the view share it in the temporary too, and are added once. */
     const ad_view to = span_of(view), from = span_of(wide);
     return ad_view_accumulate(&to, &from);
 }
@@ -118,7 +123,7 @@ static ad_status run_all(const run *r)
     for (size_t z = 0; z < plan->zeroed.count; z++)
         AD_TRY(ad_zero_values(&r->slots[plan->zeroed.items[z]]));
     for (size_t s = 0; s < plan->partials.count; s++)
-        if (plan->partials.items[s].result == UINT32_MAX)
+        if (plan->partials.items[s].result == AD_NO_RESULT)
             AD_TRY(ad_view_temporary(&plan->partials.items[s].shape, &r->partials[s]));
     for (size_t s = 0; s < plan->wides.count; s++) {
         ad_view *wide = &r->wides[s];
@@ -133,7 +138,7 @@ static ad_status run_all(const run *r)
     for (size_t s = 0; s < plan->partials.count; s++) {
         const ad_partial_sums *partial = &plan->partials.items[s];
         const ad_view region = ad_access_region(&partial->access, &r->slots[partial->access.slot]);
-        AD_TRY(partial->result == UINT32_MAX
+        AD_TRY(partial->result == AD_NO_RESULT
                    ? ad_view_accumulate(&region, &r->partials[s])
                    : ad_view_add_to_first(&region, r->totals[partial->result]));
     }

@@ -1,3 +1,4 @@
+/* Sums a list of terms by element in a hash table, and adds each total to its element. */
 #include "kernel/run/sparse.h"
 
 #include "base/error.h"
@@ -14,6 +15,8 @@ typedef struct total {
     double sum;
 } total;
 
+/* Returns the entry with this key, or the free one where it belongs. The table has 2^bits
+ * entries. */
 static total *find(total *table, int bits, int64_t key)
 {
     /* The factor is 2^64 over the golden ratio, which spreads keys of any stride evenly. */
@@ -23,6 +26,8 @@ static total *find(total *table, int bits, int64_t key)
     return &table[k];
 }
 
+/* Adds to a float, and keeps its unrounded copy in step as unrounded_value in lower/stores.c
+ * does. */
 static void add_to_float(const ad_buffer *buffer, int64_t at, double sum)
 {
     float *element = (float *)buffer->data + at;

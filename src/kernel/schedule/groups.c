@@ -1,8 +1,21 @@
+/* Turns additions at neighbouring elements from a scatter into a gather. The adjoint of every
+ * stencil has such additions, and made as written they would need atomics:
+ *
+ *     item i:    y[i] += f(i);    y[i + 1] += g(i)
+ *
+ * Additions whose indices differ by a constant form a *group*. The first is its *leader*, and the
+ * item that touches an element through the leader's access is that element's *owner*. The owner
+ * runs the body again as each neighbour that adds to the element, and makes one store:
+ *
+ *     item j:    y[j] += f(j) + g(j - 1)
+ *
+ * Here the second addition has the shift 1. The leader's domain grows to hold all the owners. */
 #include "kernel/schedule/steps.h"
 
 #include <string.h>
 
-/* Whether item i of `access` touches what item i + shift of `leader` would. */
+/* Looks for a shift such that item i of `access` touches what item i + shift of `leader` would.
+ * Each index must depend on at most one dimension of the loop, and no two on the same. */
 static bool find_shift(const ad_access *leader, const ad_access *access, const ad_view *view,
                        int64_t *shift)
 {

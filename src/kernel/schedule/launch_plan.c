@@ -1,3 +1,4 @@
+/* Frees launch plans. schedule.c makes them, and run/run.c runs them. */
 #include "kernel/schedule/launch_plan.h"
 
 void ad_planned_launch_free(ad_planned_launch *launch)

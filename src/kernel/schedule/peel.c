@@ -1,3 +1,9 @@
+/* Loop peeling. A stencil's code tests each item for being at the border, though few are. On the
+ * CPU it pays to launch the interior, where those tests fold away, and then the borders in slabs:
+ *
+ *     [0, 100) x [0, 100)     =>     [1, 99) x [1, 99),  then two rows and two columns
+ *
+ * A GPU pays little for the tests and much for launches, so there the box stays whole. */
 #include "kernel/lower/lower.h"
 #include "kernel/schedule/steps.h"
 
@@ -6,8 +12,8 @@ enum {
     WORTH_SPLITTING = 2048
 };
 
-/* A GPU pays little for conditions and much for launches. The CPU runs the interior
- * without conditions, and the border in slabs. */
+/* Lowering the whole box is what finds the interior. That launch is discarded if the box is split,
+ * which is not done for an interior of less than a quarter of the items. */
 ad_status ad_phase_add_launches(const ad_phase *phase, ad_launch_plan *plan)
 {
     ad_box box = {0}, interior;
@@ -21,7 +27,7 @@ ad_status ad_phase_add_launches(const ad_phase *phase, ad_launch_plan *plan)
     if (plan->space != AD_HOST || size < WORTH_SPLITTING || inner == size || inner < size / 4)
         return AD_OK;
     ad_planned_launch_free(&plan->launches.items[--plan->launches.count]);
-    /* It goes first, and brings into the cache what the slabs would wait for. */
+    /* The interior goes first, and brings into the CPU's cache the memory that the slabs need. */
     AD_TRY(ad_phase_lower(phase, &interior, plan, &(ad_box){0}));
     for (int d = 0; d < AD_MAX_RANK; d++) {
         const ad_range sides[] = {{box.along[d].begin, interior.along[d].begin},

@@ -1,35 +1,36 @@
-/* The stores of a body that one launch can make without a race.
- *
- * Additions at neighbouring elements are turned into a gather: one item owns each
- * element, and runs the body again as each of the neighbours that add to it. */
+/* What scheduling decides and lowering carries out: a strategy for each store of a body, and the
+ * *phases*, which are the sets of stores that one launch can make without a race. */
 #ifndef AD_KERNEL_SCHEDULE_PHASE_H
 #define AD_KERNEL_SCHEDULE_PHASE_H
 
 #include "kernel/schedule/launch_plan.h"
 
+/* How a store is made. All but the first are for additions, which several items may make to one
+ * element. */
 typedef enum ad_store_strategy {
-    AD_STRATEGY_DIRECT,       /* made by the item itself: an assignment, a term or a fault */
-    AD_STRATEGY_GATHER,       /* the owner adds the sum of its group */
-    AD_STRATEGY_GATHER_FRESH, /* likewise, but it assigns the sum */
-    AD_STRATEGY_PARTIAL_SUMS,
-    AD_STRATEGY_ATOMIC,
-    AD_STRATEGY_SPARSE /* listed in a sparse shadow */
+    AD_STRATEGY_DIRECT,       /* by the item itself: an assignment, a term or a fault */
+    AD_STRATEGY_GATHER,       /* the element's owner adds the sum of a group; see groups.c */
+    AD_STRATEGY_GATHER_FRESH, /* the same, but it assigns the sum to a fresh slot */
+    AD_STRATEGY_PARTIAL_SUMS, /* through an ad_partial_sums */
+    AD_STRATEGY_ATOMIC,       /* by an atomic addition, perhaps to a wide temporary */
+    AD_STRATEGY_SPARSE        /* as an entry in a sparse wide temporary */
 } ad_store_strategy;
 
-/* One store of the body. */
+/* One store of the body, and how it is scheduled. */
 typedef struct ad_output {
     const ad_instr *store;
     ad_body_port port;
     ad_store_strategy strategy;
     uint32_t phase;
-    uint32_t leader;            /* the output whose access places the group's owners */
-    uint32_t partial;           /* its number, in that manner */
-    uint32_t wide;              /* its number, if the output has one */
-    int64_t first_term;         /* where the output's part of a sparse shadow begins */
-    int64_t shift[AD_MAX_RANK]; /* from the item that adds to the one that owns */
-    ad_box domain;              /* the items that store; of a leader, for all its group */
+    uint32_t leader;            /* the first output of its group, which may be itself */
+    uint32_t partial;           /* the number of its ad_partial_sums, if it has one */
+    uint32_t wide;              /* the number of its wide temporary, if it has one */
+    int64_t first_term;         /* where its entries begin, if that is sparse */
+    int64_t shift[AD_MAX_RANK]; /* from the item that adds to the item that owns the element */
+    ad_box domain; /* the items that store; for a leader, the owners of all its group */
 } ad_output;
 
+/* One phase: those of the `count` outputs whose phase is `number`. */
 typedef struct ad_phase {
     const ad_body *body;
     const ad_view *slots;

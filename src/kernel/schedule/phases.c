@@ -1,3 +1,11 @@
+/* Puts outputs that could race with each other into different phases, which run one after another.
+ * These two additions are not neighbours, so they form two groups, and their regions overlap:
+ *
+ *     y[i] += a;    y[2 * i] += b       =>       phase 0:  y[i] += a
+ *                                                phase 1:  y[2 * i] += b
+ *
+ * Each group takes the first phase in which it overlaps no earlier group. Atomic additions may
+ * overlap each other. */
 #include "kernel/schedule/steps.h"
 
 /* Whether the view gains the output's terms only once the launches are done. */
@@ -6,6 +14,7 @@ static bool is_deferred(const ad_output *output)
     return output->strategy == AD_STRATEGY_PARTIAL_SUMS || output->strategy == AD_STRATEGY_SPARSE;
 }
 
+/* Whether leader o overlaps an earlier group in the phase that it has now. */
 static bool is_blocked(const ad_schedule *s, uint32_t o)
 {
     const ad_output *output = &s->outputs[o];
@@ -22,7 +31,9 @@ static bool is_blocked(const ad_schedule *s, uint32_t o)
     return false;
 }
 
-/* Assignments come last, since a neighbour may load what they overwrite. Returns the last pass. */
+/* Direct stores go into the last phase, since every phase runs the body again and may load what
+ * they overwrite. If items of that phase also run the body as their neighbours, assignments need a
+ * phase of their own after it. */
 uint32_t ad_schedule_assign_phases(const ad_schedule *s)
 {
     uint32_t last = 0;

@@ -1,7 +1,20 @@
-/* Groups a body's stores, and puts the groups into passes. */
+/* Scheduling: turns a body into a launch plan in which no two items write one element at once.
+ *
+ * Assignments need no care, since analysis has refused those that race. But any number of items may
+ * add to an element, and the reverse of every load is such an addition. The steps are:
+ *
+ *     strategy.c    chooses how each addition is made
+ *     wide.c        sends atomic additions to narrow types through a temporary of doubles
+ *     groups.c      joins additions at neighbouring elements into one gather
+ *     phases.c      puts groups that overlap into different phases
+ *     peel.c        cuts each phase's box into launches, and has them lowered
+ *
+ * This file calls them, and plans the zeroing of fresh slots and the temporaries of partial
+ * sums. */
 #include "kernel/schedule/steps.h"
 
-/* A fresh slot needs no zeroing if a group of the first pass covers it. */
+/* Looks for a group of the first phase that covers all of a fresh slot. That group can assign its
+ * sums, and the slot then needs no zeroing. Returns whether there is one. */
 static bool claim_fresh(const ad_schedule *s, uint32_t slot)
 {
     for (size_t o = 0; o < s->count; o++) {
@@ -16,10 +29,12 @@ static bool claim_fresh(const ad_schedule *s, uint32_t slot)
     return false;
 }
 
+/* Adds the output's temporary to the plan, or a reduction if all items add to one element. */
 static ad_status add_partial_sums(const ad_schedule *s, ad_output *output, ad_launch_plan *plan)
 {
-    ad_partial_sums partial = {
-        *ad_output_access(s, output), {.rank = AD_MAX_RANK, .space = plan->space}, UINT32_MAX};
+    ad_partial_sums partial = {.access = *ad_output_access(s, output),
+                               .shape = {.rank = AD_MAX_RANK, .space = plan->space},
+                               .result = AD_NO_RESULT};
     const ad_view region = ad_output_region(s, output);
     bool is_single = true;
     for (int d = 0; d < AD_MAX_RANK; d++) {
@@ -41,7 +56,7 @@ ad_status ad_schedule_body(const ad_body *body, const ad_view *slots, size_t cou
     AD_SCOPED ad_output *outputs = ad_array_new(body->ports.count, sizeof *outputs);
     if (!outputs)
         return ad_fail_memory();
-    ad_schedule s = {body, slots, outputs, 0};
+    ad_schedule s = {.body = body, .slots = slots, .outputs = outputs};
     ad_schedule_list_outputs(&s);
     __attribute__((cleanup(ad_redirection_free))) ad_redirection redirection = {0};
     AD_TRY(ad_schedule_widen(&s, plan, &redirection));
@@ -54,6 +69,11 @@ ad_status ad_schedule_body(const ad_body *body, const ad_view *slots, size_t cou
         if (outputs[o].strategy == AD_STRATEGY_PARTIAL_SUMS)
             AD_TRY(add_partial_sums(&s, &outputs[o], plan));
     for (uint32_t number = 0; number <= last; number++)
-        AD_TRY(ad_phase_add_launches(&(ad_phase){s.body, s.slots, outputs, s.count, number}, plan));
+        AD_TRY(ad_phase_add_launches(&(ad_phase){.body = s.body,
+                                                 .slots = s.slots,
+                                                 .outputs = outputs,
+                                                 .count = s.count,
+                                                 .number = number},
+                                     plan));
     return AD_OK;
 }

@@ -1,10 +1,18 @@
+/* Wide temporaries. Atomic additions straight to a float32 or integer view would round or wrap at
+ * each term. So they go to a zeroed temporary of doubles, which is added to the view once:
+ *
+ *     y[k[i]] += t       =>       wide[k[i]] += t;    and after the launches, y += wide
+ *
+ * A dense temporary has the view's shape, and costs a pass over all of it. On the host, a few terms
+ * for a large view are instead listed as pairs of an offset and a value, and summed by
+ * run/sparse.c. */
 #include "kernel/schedule/steps.h"
 #include "view/layout.h"
 
 #include <string.h>
 
 /* Listing a term and summing it in a hash table costs about as much as clearing and adding this
- * many elements of a dense shadow. */
+ * many elements of a dense temporary. */
 enum {
     ELEMENTS_PER_SPARSE_TERM = 8
 };
@@ -15,6 +23,8 @@ static bool needs_wide(const ad_schedule *s, const ad_output *output)
            s->slots[ad_output_access(s, output)->slot].spec.type != AD_FLOAT64;
 }
 
+/* Returns the shape of a dense temporary. If elements of the view share memory, it keeps the view's
+ * strides, so that they share it there too. */
 static ad_view_spec dense_shape_for(const ad_view *view)
 {
     ad_view_spec shape = view->spec;
@@ -25,13 +35,16 @@ static ad_view_spec dense_shape_for(const ad_view *view)
     return shape;
 }
 
+/* Whether output b uses the same temporary as a. The upper and lower bits of integers have one
+ * each. */
 static bool shares_wide(const ad_schedule *s, const ad_output *a, const ad_output *b)
 {
     return needs_wide(s, b) && ad_output_access(s, a)->slot == ad_output_access(s, b)->slot &&
            a->port.high == b->port.high;
 }
 
-/* Makes the shadow of this output and of all later ones that share it. */
+/* Adds the temporary of this output and of all later ones that share it, and chooses between dense
+ * and sparse. */
 static ad_status add_wide(const ad_schedule *s, ad_output *first, ad_launch_plan *plan)
 {
     const uint32_t slot = ad_output_access(s, first)->slot;
@@ -89,7 +102,8 @@ ad_status ad_schedule_widen(ad_schedule *s, ad_launch_plan *plan, ad_redirection
     memcpy(accesses, s->body->accesses.items, r->body.accesses.count * sizeof *accesses);
     memcpy(r->slots, s->slots, count * sizeof *r->slots);
     for (size_t k = 0; k < wides; k++)
-        r->slots[count + k] = (ad_view){plan->wides.items[k].shape, &r->buffers[k], 0};
+        r->slots[count + k] =
+            (ad_view){.spec = plan->wides.items[k].shape, .buffer = &r->buffers[k]};
     for (ad_output *output = s->outputs; output < s->outputs + s->count; output++) {
         if (!needs_wide(s, output))
             continue;

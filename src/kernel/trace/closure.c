@@ -1,15 +1,20 @@
-/* We trace a body once and start each item's accumulators afresh. That is right only if the body
+/* Refuses a closure that cannot be run from a single trace.
+ *
+ * We trace a body once and start each item's accumulators afresh. That is right only if the body
  * has no state, and if it treats an accumulator as its reduction does:
  *
  *     sum += x(i);                     if (x(i) > most) most = x(i);      are right
  *     sum = x(i);    sum *= x(i);      y(i) = most;                       are not
  *
- * State shows as traces that differ. For the accumulators, the body is traced with a node in the
- * place of each. A sum must flow through additions alone. An extreme can be written in too many
- * ways for that, so its trace is evaluated on made-up data, with and without earlier items. */
+ * There are three checks. State shows as traces that differ. For the other two, the body is traced
+ * with a node in the place of each accumulator. A sum must flow to its own term through additions
+ * alone, which a dataflow analysis decides. A minimum or maximum (an *extreme*) can be written in
+ * too many ways for that, so the trace is evaluated on pseudo-random data, with and without the
+ * effect of earlier items. */
 #include "kernel/trace/closure.h"
 
 #include "base/cache/hash.h"
+#include "kernel/integers.h"
 
 #include <adtape/ops.h>
 #include <math.h>
@@ -58,7 +63,7 @@ static ad_status check_stateless(const ad_loop *loop, const ad_trace *first)
     return AD_OK;
 }
 
-/* Accumulator k becomes node rank + k. */
+/* Calls the user's body with a placeholder node for each accumulator: number k is node rank + k. */
 static void with_accumulators(const ad_real *index, ad_real *terms, void *context)
 {
     const ad_loop *loop = context;
@@ -74,13 +79,13 @@ typedef struct trace_node {
     size_t count;
 } trace_node;
 
-/* Start from all zeros. False after the last node. */
+/* Moves to the next node of the trace, starting from all zeros. Returns false after the last. */
 static bool next_node(const ad_trace *trace, trace_node *s)
 {
     s->operands = s->operands ? s->operands + s->count + 1 : trace->ops.items;
     if (s->operands == trace->ops.items + trace->ops.count)
         return false;
-    for (s->count = 0; s->operands[s->count].code >= AD_TRACED_NODE;)
+    for (s->count = 0; ad_traced_is_operand(s->operands[s->count]);)
         s->count++;
     s->op = s->operands[s->count];
     return true;
@@ -103,10 +108,10 @@ static ad_status refuse_accumulator(const ad_loop *loop, size_t k)
                    k, use);
 }
 
-/* What a node has of the accumulators, each of which is a bit. */
+/* How a node depends on the accumulators. A set has a bit for each. */
 typedef struct flow {
-    uint32_t sums;     /* those that it depends on */
-    uint32_t extremes; /* likewise */
+    uint32_t sums;     /* the sums that it depends on */
+    uint32_t extremes; /* the extremes that it depends on */
     bool is_total;     /* it is one sum, plus something that depends on none */
 } flow;
 
@@ -134,13 +139,16 @@ static flow flow_through(const trace_node *s, const flow *flows)
     return y;
 }
 
+/* Whether a node with this code only compares, chooses or moves its operands. */
 static bool only_orders(uint32_t code)
 {
     return ad_op_has(code, AD_COMPARISON | AD_LOGICAL) || code == AD_OP_SELECT ||
            code == AD_OP_FMIN || code == AD_OP_FMAX || code >= AD_TRACED_INDEX;
 }
 
-/* Also tells whether the body does arithmetic on an extreme, as in `step * speed > width`. */
+/* Refuses a body in which a sum reaches anything but its own term, or does so other than by
+ * addition. Also tells whether the body does arithmetic on an extreme, as in `step * speed >
+ * width`. */
 static ad_status check_sums(const ad_loop *loop, const ad_trace *trace, bool *has_arithmetic)
 {
     AD_SCOPED flow *flows = ad_array_new(trace->ops.count, sizeof *flows);
@@ -156,22 +164,23 @@ static ad_status check_sums(const ad_loop *loop, const ad_trace *trace, bool *ha
             flows[node] = loop->reductions[node - loop->rank] == AD_OP_ADD
                               ? (flow){.sums = bit, .is_total = true}
                               : (flow){.extremes = bit};
-        } else if (s.op.code == AD_TRACED_TERM && loop->reductions[term++] == AD_OP_ADD) {
-            if (!y->is_total || y->sums != UINT32_C(1) << (term - 1))
-                return refuse_accumulator(loop, term - 1);
+        } else if (s.op.code == AD_TRACED_TERM && loop->reductions[term] == AD_OP_ADD) {
+            if (!y->is_total || y->sums != UINT32_C(1) << term)
+                return refuse_accumulator(loop, term);
         } else if (s.op.code >= AD_TRACED_LOAD && y->sums) {
             return refuse_accumulator(loop, (size_t)__builtin_ctz(y->sums));
         }
+        term += s.op.code == AD_TRACED_TERM;
     }
     return AD_OK;
 }
 
-/* One item on made-up data. */
+/* The inputs and outputs of one item, evaluated on pseudo-random data. */
 typedef struct trial {
     uint64_t seed;
-    bool positive; /* all loads are, since arithmetic on an extreme may rely on that */
+    bool positive; /* loads are positive, as arithmetic on an extreme may assume */
     double accumulators[AD_MAX_REDUCTIONS], terms[AD_MAX_REDUCTIONS];
-    uint64_t stores; /* a hash of them, in any order */
+    uint64_t stores; /* a hash of the stores made, whatever their order */
 } trial;
 
 static uint64_t mix(uint64_t hash, double value)
@@ -191,6 +200,8 @@ static double operand_value(const ad_trace *trace, ad_traced_op operand, const d
                                               : operand.literal;
 }
 
+/* Interprets the trace for one trial. An index or a load gets a value that is hashed from the seed
+ * and its operands, so that the same element always has the same value. */
 static void evaluate(const ad_loop *loop, const ad_trace *trace, double *values, trial *t)
 {
     size_t node = 0, term = 0;
@@ -220,20 +231,22 @@ static void evaluate(const ad_loop *loop, const ad_trace *trace, double *values,
         } else if (code == AD_TRACED_ASSIGN || code == AD_TRACED_ADD) {
             t->stores += last != 0 ? hash : 0;
         } else {
-            const ad_type type =
-                code == AD_TRACED_LOAD ? trace->views.items[s.op.which].spec.type : AD_FLOAT64;
+            const bool is_integer =
+                code == AD_TRACED_LOAD && ad_holds_integers(&trace->views.items[s.op.which]);
             const double datum = t->positive ? 2 * u : 4 * u - 2;
-            values[node] = type == AD_INT32 || type == AD_INT64 ? floor(datum) : datum;
+            values[node] = is_integer ? floor(datum) : datum;
         }
     }
 }
 
-/* The margin allows for arithmetic that rounds otherwise on the two sides of a branch. */
+/* Compares with a margin, since arithmetic may round differently on the two sides of a branch. */
 static bool differ(double a, double b)
 {
     return a != b && !isnan(a) && !isnan(b) && !(fabs(a - b) <= 1e-9 * fmin(fabs(a), fabs(b)));
 }
 
+/* Runs an item alone, and again after earlier items have left a value in accumulator k. The second
+ * run must give the extreme of that value and the first run's term, and change nothing else. */
 static ad_status check_extreme(const ad_loop *loop, const ad_trace *trace, size_t k, bool positive)
 {
     AD_SCOPED double *values = ad_array_new(trace->ops.count, sizeof *values);

@@ -1,4 +1,5 @@
-/* Checks of a body that was written to be called once for each item, as a C++ closure is. */
+/* Checks of a body that its author expects to be called once for each item, as a Kokkos closure is.
+ * We call it only once, so we must refuse any body for which that makes a difference. */
 #ifndef AD_KERNEL_TRACE_CLOSURE_H
 #define AD_KERNEL_TRACE_CLOSURE_H
 

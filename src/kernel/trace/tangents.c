@@ -1,5 +1,7 @@
+/* Expands an access to a view with tangents into one access for each plane. */
 #include "kernel/trace/tangents.h"
 
+#include "kernel/integers.h"
 #include "tape/record.h"
 #include "tape/tangent/table.h"
 
@@ -24,6 +26,7 @@ static ad_status load(const ad_view *view, const ad_real *index, ad_real *value)
     return ad_tangents_set(*value, tangents, (size_t)view->spec.tangents);
 }
 
+/* Stores the value and its tangents. Assigning a value without tangents zeroes the element's. */
 static ad_status store(int code, const ad_view *view, const ad_real *index, ad_real value)
 {
     ad_real tangents[AD_MAX_TANGENTS];
@@ -43,7 +46,7 @@ static ad_status store(int code, const ad_view *view, const ad_real *index, ad_r
 
 ad_real ad_trace_element(int code, const ad_view *view, const ad_real *index, ad_real value)
 {
-    const bool whole_numbers = view->spec.type == AD_INT32 || view->spec.type == AD_INT64;
+    const bool whole_numbers = ad_holds_integers(view);
     if (!view->spec.tangents && (code == AD_TRACED_LOAD || whole_numbers || !ad_tangents_exist()))
         return ad_trace_access(code, view, index, value);
     ad_trace_current()->has_derivatives |= view->spec.tangents > 0;
@@ -61,7 +64,7 @@ ad_status ad_trace_term_tangents(ad_trace *trace, const ad_op *reductions, ad_re
         AD_TRY(ad_tangents_of(terms[r], tangents, &k));
         if (k && !ad_tape_current()->outer)
             return ad_tangents_refuse_unrecorded();
-        /* Those of an extreme are found with its ties. */
+        /* The tangents of a minimum or a maximum come from reverse/extremes.c. */
         if (!k || reductions[r] != AD_OP_ADD)
             continue;
         if (trace->terms + k > AD_MAX_TERMS)
@@ -70,7 +73,8 @@ ad_status ad_trace_term_tangents(ad_trace *trace, const ad_op *reductions, ad_re
                            AD_MAX_TERMS);
         memcpy(terms + trace->terms, tangents, k * sizeof *tangents);
         trace->with_tangents |= UINT32_C(1) << r;
-        trace->terms += trace->tangents = k;
+        trace->tangents = k;
+        trace->terms += k;
     }
     return AD_OK;
 }

@@ -1,5 +1,9 @@
-/* Runs a body on a tape of the thread's own. An access is a node there, which
- * `accesses` explains. */
+/* Calls a loop's body while a private tape of the thread is recording, and implements what only a
+ * body can call: accesses to views, ad_where_begin and ad_require_exact.
+ *
+ * The indices are inputs of that tape, with the value NaN. Arithmetic is recorded as on any tape.
+ * The tape has no code for an access, so each is recorded as an AD_CODE_LINEAR node that only holds
+ * its operands, and trace->accesses says what it is. encode.c then reads the tape. */
 #include "kernel/trace/trace.h"
 
 #include "base/fpu.h"
@@ -11,7 +15,7 @@
 #include <string.h>
 
 enum {
-    MAX_BODY_NODES = 1 << 22
+    MAX_BODY_NODES = 1 << 22 /* stops a runaway C loop in a body before it exhausts memory */
 };
 
 static _Thread_local ad_trace *open_trace;
@@ -28,12 +32,16 @@ static void make_key(void)
     pthread_key_create(&tape_key, free_tape);
 }
 
+/* Returns this thread's tape for bodies, which is made at first use; NULL if memory is short. */
 static ad_tape *thread_tape(void)
 {
     pthread_once(&once, make_key);
     ad_tape *tape = pthread_getspecific(tape_key);
-    if (tape || !(tape = ad_tape_new()))
+    if (tape)
         return tape;
+    tape = ad_tape_new();
+    if (!tape)
+        return NULL;
     tape->captures = tape->symbolic = true;
     ad_tape_set_limits(tape, MAX_BODY_NODES, 0);
     if (pthread_setspecific(tape_key, tape) == 0)
@@ -54,7 +62,6 @@ void ad_trace_free(ad_trace *trace)
     free(trace->conditions.items);
 }
 
-/* The trace's views, and room for one more. */
 ad_view *ad_trace_views_with_room(const ad_trace *trace)
 {
     ad_view *slots = ad_array_new(trace->views.count + 1, sizeof *slots);
@@ -79,6 +86,7 @@ static bool is_same_view(const ad_view *a, const ad_view *b)
            !memcmp(a->spec.strides, b->spec.strides, bytes);
 }
 
+/* Finds the view's slot, and adds one if the view is new. */
 static ad_status add_view(ad_trace *trace, const ad_view *view, uint32_t *which)
 {
     for (*which = 0; *which < trace->views.count; ++*which)
@@ -95,6 +103,7 @@ static ad_status add_view(ad_trace *trace, const ad_view *view, uint32_t *which)
     return AD_OK;
 }
 
+/* Records a node that the tape has no code for, and notes its meaning in the trace. */
 static ad_real record(ad_traced_op access, const ad_operands *groups, size_t group_count)
 {
     if (!ad_tape_current() || !ad_tape_current()->symbolic)
@@ -106,6 +115,7 @@ static ad_real record(ad_traced_op access, const ad_operands *groups, size_t gro
     return ad_record_node(AD_CODE_LINEAR, NAN, groups, group_count, NULL);
 }
 
+/* Returns the condition under which a store at this point of the body happens. */
 static ad_real condition(const ad_trace *trace)
 {
     return trace->conditions.count ? trace->conditions.items[trace->conditions.count - 1]
@@ -148,6 +158,7 @@ void(ad_where_begin)(ad_real holds)
         ad_tape_keep_error(ad_fail_memory());
 }
 
+/* Whether a reduction's term has changed since the outermost open condition began. */
 static bool has_masked_a_term(const ad_trace *trace)
 {
     for (size_t r = 0; r < trace->reductions; r++) {
@@ -160,10 +171,13 @@ static bool has_masked_a_term(const ad_trace *trace)
 
 void ad_where_end(void)
 {
-    if (!open_trace || !open_trace->conditions.count)
+    if (!open_trace || !open_trace->conditions.count) {
         ad_tape_keep_error(
             ad_fail(AD_ERROR_STATE, "no condition is open; call ad_where_begin first"));
-    else if (!--open_trace->conditions.count && has_masked_a_term(open_trace))
+        return;
+    }
+    open_trace->conditions.count--;
+    if (!open_trace->conditions.count && has_masked_a_term(open_trace))
         ad_tape_keep_error(
             ad_fail(AD_ERROR_UNSUPPORTED,
                     "a reduction's term was set under ad_where_begin, which masks only "
@@ -201,6 +215,8 @@ ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const 
             &(ad_operands){&terms[r], 1}, 1);
     open_trace = NULL;
     const ad_status status = ad_tape_end(tape);
+    /* A tape cannot end while the body has left another recording open above it. Beginning it again
+     * makes it the innermost, so that it can be ended, and the next loop is not affected. */
     if (status != AD_OK && tape->recording)
         ad_tape_end(ad_tape_begin(tape) == AD_OK ? tape : NULL);
     return status == AD_OK ? ad_trace_encode(tape, rank, trace) : status;

@@ -1,4 +1,4 @@
-/* Runs a measuring pass as one parallel loop with maximum reductions. */
+/* Runs the callback of an ad_measuring as the body of a parallel loop with maximum reductions. */
 #include "library/array/measure.h"
 
 #include "library/array/walk.h"
@@ -14,7 +14,7 @@ ad_real ad_size_of(ad_real x)
 }
 
 typedef struct measuring_loop {
-    const ad_measuring *pass;
+    const ad_measuring *spec;
     ad_walk walk;
 } measuring_loop;
 
@@ -27,26 +27,26 @@ static void run_element(const ad_real *index, ad_real *terms, void *user)
         values[k] = ad_walk_load(walk, k, index);
     for (size_t d = 0; d < walk->rank; d++)
         position = ad_fma(position, (double)walk->box[d].end, index[d]);
-    r->pass->measure(&(ad_measured){.values = values, .sizes = terms, .position = position},
-                     r->pass->user);
+    r->spec->measure(&(ad_measured){.values = values, .sizes = terms, .position = position},
+                     r->spec->user);
     for (size_t k = 0; k < walk->count; k++)
-        if (r->pass->written >> k & 1)
+        if (r->spec->written >> k & 1)
             ad_walk_store(walk, k, index, values[k]);
 }
 
-ad_status ad_measure_elements(const ad_measuring *pass, const ad_view *views, size_t count,
+ad_status ad_measure_elements(const ad_measuring *spec, const ad_view *views, size_t count,
                               double *largest)
 {
     AD_PAUSE_RECORDING;
-    measuring_loop r = {.pass = pass};
+    measuring_loop r = {.spec = spec};
     ad_walk_plan(&r.walk, views, count, AD_NO_AXIS);
     ad_reduction maxima[AD_MAX_MEASURES];
     ad_real results[AD_MAX_MEASURES];
     for (size_t k = 0; k < AD_MAX_MEASURES; k++)
         maxima[k] = AD_MAXIMUM;
-    AD_TRY(ad_parallel_reduce(r.walk.box, r.walk.rank, run_element, &r, maxima, pass->sizes, NULL,
+    AD_TRY(ad_parallel_reduce(r.walk.box, r.walk.rank, run_element, &r, maxima, spec->sizes, NULL,
                               results));
-    for (size_t k = 0; k < pass->sizes; k++)
+    for (size_t k = 0; k < spec->sizes; k++)
         largest[k] = fmax(ad_peek(results[k]), 0);
     return AD_OK;
 }

@@ -1,4 +1,4 @@
-/* Unrecorded passes over views that find largest magnitudes. Iterative solvers and checkpointed
+/* Unrecorded loops over views that find largest magnitudes. Iterative solvers and checkpointed
  * loops use them to test convergence, and to see whether an adjoint is zero. */
 #ifndef AD_LIBRARY_ARRAY_MEASURE_H
 #define AD_LIBRARY_ARRAY_MEASURE_H
@@ -11,17 +11,17 @@
 ad_real ad_size_of(ad_real x);
 
 enum {
-    AD_MAX_MEASURES = 4 /* the most maxima that one pass can find */
+    AD_MAX_MEASURES = 4 /* the most maxima that one loop can find */
 };
 
-/* One element of a measuring pass, as the pass's callback sees it. */
+/* One element of a measuring loop, as the loop's callback sees it. */
 typedef struct ad_measured {
     ad_real *values;  /* the element of each view */
     ad_real *sizes;   /* the element's term of each maximum, for the callback to set from 0 */
     ad_real position; /* a number that no other element has */
 } ad_measured;
 
-/* Describes a measuring pass over views that have equal extents and lie in one space. */
+/* Describes a measuring loop over views that have equal extents and lie in one space. */
 typedef struct ad_measuring {
     void (*measure)(const ad_measured *element, const void *user); /* traced as a loop's body */
     const void *user;
@@ -29,9 +29,9 @@ typedef struct ad_measuring {
     size_t sizes;     /* the number of maxima, from 1 to AD_MAX_MEASURES */
 } ad_measuring;
 
-/* Runs the pass, and sets largest[k] to the maximum of sizes[k] over all elements, or to 0 if that
+/* Runs the loop, and sets largest[k] to the maximum of sizes[k] over all elements, or to 0 if that
  * is larger. */
-ad_status ad_measure_elements(const ad_measuring *pass, const ad_view *views, size_t count,
+ad_status ad_measure_elements(const ad_measuring *spec, const ad_view *views, size_t count,
                               double *largest);
 
 /* The maximum norms of a view a, and of its difference a - b from another. */

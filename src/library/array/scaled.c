@@ -1,4 +1,4 @@
-/* Runs the two passes of a scaled reduction, and its pullback: first for a reduction over all
+/* Runs the two loops of a scaled reduction, and its pullback: first for a reduction over all
  * elements, then for one along an axis. */
 #include "library/array/scaled.h"
 
@@ -87,7 +87,7 @@ static ad_view passive_values(const ad_view *x)
     return values;
 }
 
-/* Runs both passes over all of x. The largest element is only a scale, so it is a constant. */
+/* Runs both loops over all of x. The largest element is only a scale, so it is a constant. */
 static ad_status compute_sums(reduction *reduced, const ad_view *x)
 {
     ad_scaled_sums *sums = &reduced->sums;
@@ -205,7 +205,7 @@ static ad_status run_along(const reduction *reduced, ad_loop_function body, cons
     return ad_parallel_for(along.walk.box, along.walk.rank, body, &along, NULL);
 }
 
-/* Runs both passes along the axis, and stores the results. */
+/* Runs both loops along the axis, and stores the results. */
 static ad_status reduce_along(reduction *reduced, const ad_view *x, const ad_view *result)
 {
     AD_TRY(ad_blocks_reduce_all((ad_view[]){passive_values(x)}, reduced->axis,

@@ -1,11 +1,11 @@
 /* Reductions that avoid overflow by finding the largest element first: the Euclidean norm and
  * logsumexp. For logsumexp, say:
  *
- *     pass 1     largest = max x[i]
- *     pass 2     total = sum exp(x[i] - largest)
+ *     loop 1     largest = max x[i]
+ *     loop 2     total = sum exp(x[i] - largest)
  *     result     largest + log(total)
  *
- * A rule gives the formulas, and this file's functions run the passes and record the node. The
+ * A rule gives the formulas, and this file's functions run the loops and record the node. The
  * rules are in norms.c, and follow the conventions of the scalar forms in ops/fused.c. */
 #ifndef AD_LIBRARY_ARRAY_SCALED_H
 #define AD_LIBRARY_ARRAY_SCALED_H
@@ -13,10 +13,10 @@
 #include "library/array/blocks.h"
 
 enum {
-    AD_SCALED_TOTALS = 4 /* the most sums that a rule can ask of the second pass */
+    AD_SCALED_TOTALS = 4 /* the most sums that a rule can ask of the second loop */
 };
 
-/* What the two passes have found out about the elements that go into one result. */
+/* What the two loops have found out about the elements that go into one result. */
 typedef struct ad_scaled_sums {
     ad_real largest; /* -inf if there are no elements */
     ad_real totals[AD_SCALED_TOTALS];
@@ -24,8 +24,8 @@ typedef struct ad_scaled_sums {
 
 /* The formulas of one reduction. They are traced as parts of loops' bodies. */
 typedef struct ad_scaled_rule {
-    ad_combine larger; /* the step of the first pass; also applied to its own results */
-    size_t totals;     /* how many sums the second pass forms */
+    ad_combine larger; /* the step of the first loop; also applied to its own results */
+    size_t totals;     /* how many sums the second loop forms */
     bool is_root;      /* the result's curvature is infinite where its value is 0 */
     /* Gives an element's term of each sum. */
     void (*terms)(ad_real x, ad_real largest, ad_real *terms);

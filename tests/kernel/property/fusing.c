@@ -10,7 +10,7 @@
 
 fusions fused;
 static _Thread_local bool forbidden;
-static _Thread_local bool was_fused; /* the backlog, which then has no views of its own */
+static _Thread_local bool was_fused; /* the pending launch; its entry then has no views */
 
 void allow_fusing(bool allowed)
 {

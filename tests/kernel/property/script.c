@@ -1,3 +1,4 @@
+/* The parts of running a script that the views and the scalar oracle have in common. */
 #include "script.h"
 
 #include "workloads/random.h"

@@ -1,3 +1,5 @@
+/* Makes twins, and compares a view's values and derivatives with those of its scalars. See
+ * twin.h. */
 #include "twin.h"
 
 #include <string.h>
