@@ -1,4 +1,4 @@
-/* Decoding a tape's records: see reader.h, and records.h for the format. */
+/* Decoding a tape's records: see reader.h, and format.h for the format. */
 #include "tape/reader.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
  *
  * Each part has its own header, which this one includes:
  *
- *     records.h      how nodes are stored
+ *     format.h       how nodes are stored
  *     ids.h          the ids by which an ad_real names a node
  *     callbacks.h    the nodes and hooks through which a sweep calls other code
  *     ownership.h    each thread's stack of recordings, and who may use a tape
@@ -17,9 +17,9 @@
 #include "base/labels.h"
 #include "tape/callbacks.h"
 #include "tape/errors.h"
+#include "tape/format.h"
 #include "tape/ids.h"
 #include "tape/ownership.h"
-#include "tape/records.h"
 
 #include <adtape/detail/extension.h>
 #include <adtape/detail/record.h>

@@ -4,7 +4,7 @@
  *
  * An operation computes its value and its partial derivatives, and appends one record through the
  * thread's cursor. Anything unusual goes to a function of the library: a full block, a stale
- * operand, or no recording. src/tape/records.h describes the rest of the format. */
+ * operand, or no recording. src/tape/format.h describes the rest of the format. */
 #ifndef ADTAPE_DETAIL_RECORD_H
 #define ADTAPE_DETAIL_RECORD_H
 

@@ -15,8 +15,8 @@
  *     3       FMA             2, 0       1, 0        (sin(x))
  *
  * The values of elementwise nodes are not stored. ad_tape_values computes them again. */
-#ifndef AD_TAPE_RECORDS_H
-#define AD_TAPE_RECORDS_H
+#ifndef AD_TAPE_FORMAT_H
+#define AD_TAPE_FORMAT_H
 
 #include "base/blocks.h"
 #include "ops/fused.h"
