@@ -1,3 +1,4 @@
+/* The wrappers of malloc and its kin that fail on demand: see faulty_memory.h. */
 #include "faulty_memory.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Recording from a file that is compiled with unsafe floating-point optimisations. */
 #ifndef TESTS_TAPE_REORDERED_H
 #define TESTS_TAPE_REORDERED_H
 

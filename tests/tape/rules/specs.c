@@ -1,3 +1,4 @@
+/* The users' functions of specs.h. */
 #include "specs.h"
 
 static int polar(const double *x, size_t n, double *y, size_t m, void *user)

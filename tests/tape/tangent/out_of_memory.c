@@ -1,3 +1,4 @@
+/* Forward mode when allocations fail. */
 #include "base/faulty_memory.h"
 #include "support/check.h"
 

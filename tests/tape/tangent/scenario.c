@@ -1,3 +1,4 @@
+/* Runs a scenario with and without tangents, and compares the two: see scenario.h. */
 #include "scenario.h"
 
 enum {
