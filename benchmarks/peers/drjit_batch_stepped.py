@@ -231,7 +231,8 @@ def rollout(items: int, steps: int, hoisted: bool, p: Array, first: Array) -> Re
     return summed(values, weights_bar, atomic=True)
 
 
-def adaptive_step(a: Array, b: Array, t: Array, h: Array, mu: Array) -> list[Array]:
+def adaptive_step(*inputs: Array) -> list[Array]:
+    a, b, t, h, mu = inputs
     h = dr.fmin(h, 5 - t)
     p = 3 * mu * b * (1 - a * a) - a
     a1, b1 = a + h * b, b + h * p
