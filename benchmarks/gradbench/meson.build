@@ -1,8 +1,6 @@
 # As for the other plain functions, GNU C lets the compiler fuse products and sums.
 gradbench = executable(
   'gradbench',
-  '../harness/bench.c',
-  '../harness/cache.c',
   'eval.c',
   'evals/ba.c',
   'evals/det.c',
@@ -22,6 +20,7 @@ gradbench = executable(
   dependencies: bench_dependencies,
   include_directories: '..',
   link_args: bench_link_args,
+  link_with: bench_harness,
   override_options: ['c_std=gnu11', 'optimization=3'],
 )
 
