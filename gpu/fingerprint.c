@@ -1,4 +1,4 @@
-/* Scans of device memory. */
+/* Launches the kernel of fingerprint.cuh, which takes and checks fingerprints of device memory. */
 #include "view/fingerprint_scan.h"
 
 #include "base/macros.h"

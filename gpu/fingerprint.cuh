@@ -1,22 +1,25 @@
-/* The kernel that scans device memory. A warp takes one task at a time. */
+/* The kernel that scans device memory for writes that a recording did not see: it takes or checks
+ * fingerprints, as view/fingerprint_scan.h describes. A warp takes one task at a time. */
 #include "view/fingerprint_scan.h"
 
 typedef unsigned long long ad_bits;
 
+/* Reads element `at` of an array whose elements have 8 bytes if `wide`, and otherwise 4. */
 static __device__ __forceinline__ ad_bits ad_bits_at(const void *data, long long at, int wide)
 {
     return wide ? ((const ad_bits *)data)[at] : ((const unsigned *)data)[at];
 }
 
-/* A block's hash is the sum of these over its elements. It is the NH family, which misses a
- * change with a chance of 2^-32. */
+/* A block's hash is the sum of this term over its elements. Such a hash is of the NH family, and
+ * misses a change with a chance of 2^-32. */
 static __device__ __forceinline__ ad_bits ad_scan_term(ad_bits bits, ad_bits key)
 {
     const ad_bits keyed = bits ^ key;
     return (keyed & 0xffffffffULL) * (keyed >> 32);
 }
 
-/* Both return a set of bits: bit k asks for mark k to be raised. */
+/* Takes or checks the hashes of one chunk's blocks. Bit k of the result asks for flag k to be
+ * raised. */
 static __device__ __forceinline__ int ad_scan_hashes(const ad_scan &scan, ad_scan_chunk chunk,
                                                      int lane)
 {
@@ -61,6 +64,8 @@ static __device__ __forceinline__ int ad_scan_hashes(const ad_scan &scan, ad_sca
     return 0;
 }
 
+/* Takes, poisons or checks the copies of one chunk's elements. Bit k of the result asks for flag k
+ * to be raised. */
 static __device__ __forceinline__ int ad_scan_copies(const ad_scan &scan, ad_scan_chunk chunk,
                                                      int lane)
 {

@@ -1,5 +1,6 @@
-/* Double-double arithmetic, with about 104 bits. This is plain C, so that it can be tested without
- * a GPU. It needs AD_SPECIAL, and a compiler that fuses no operations by itself. */
+/* Double-double arithmetic: a number is the sum of two doubles, and has about 104 significant bits.
+ * This is plain C, so that it can be tested without a GPU. The includer must define AD_SPECIAL, and
+ * the compiler must not fuse operations by itself. */
 #ifndef AD_GPU_PAIRS_H
 #define AD_GPU_PAIRS_H
 
@@ -8,42 +9,48 @@ typedef struct ad_pair {
     double high, low;
 } ad_pair;
 
+/* Makes a pair from its parts, which C and CUDA spell differently. */
 AD_SPECIAL ad_pair ad_pair_of(double high, double low)
 {
     const ad_pair pair = {high, low};
     return pair;
 }
 
-/* The sum and the product of two doubles, with no error. */
+/* The sum of two doubles, with no error. This is Knuth's TwoSum. */
 AD_SPECIAL ad_pair ad_exact_sum(double a, double b)
 {
     const double sum = a + b, from_b = sum - a;
     return ad_pair_of(sum, (a - (sum - from_b)) + (b - from_b));
 }
 
+/* The product of two doubles, with no error unless it underflows. */
 AD_SPECIAL ad_pair ad_exact_product(double a, double b)
 {
     const double product = a * b;
     return ad_pair_of(product, fma(a, b, -product));
 }
 
+/* The pair with the opposite sign. */
 AD_SPECIAL ad_pair ad_pair_negate(ad_pair a)
 {
     return ad_pair_of(-a.high, -a.low);
 }
 
-/* The error is small against the operands, though not against a sum that cancels. */
+/* The sum of two pairs. The error is small beside the operands, but not beside a sum that
+ * cancels. */
 AD_SPECIAL ad_pair ad_pair_add(ad_pair a, ad_pair b)
 {
     const ad_pair sum = ad_exact_sum(a.high, b.high);
     return ad_exact_sum(sum.high, sum.low + (a.low + b.low));
 }
 
+/* The sum of a pair and a double. */
 AD_SPECIAL ad_pair ad_pair_plus(ad_pair a, double b)
 {
     return ad_pair_add(a, ad_pair_of(b, 0));
 }
 
+/* The product of two pairs. The product of their low parts is too small to matter. */
 AD_SPECIAL ad_pair ad_pair_multiply(ad_pair a, ad_pair b)
 {
     const ad_pair product = ad_exact_product(a.high, b.high);
@@ -52,17 +59,20 @@ AD_SPECIAL ad_pair ad_pair_multiply(ad_pair a, ad_pair b)
     return ad_pair_of(high, rest - (high - product.high));
 }
 
+/* The product of a pair and a double. */
 AD_SPECIAL ad_pair ad_pair_times(ad_pair a, double b)
 {
     return ad_pair_multiply(a, ad_pair_of(b, 0));
 }
 
+/* The quotient of two pairs: that of their high parts, corrected by its remainder. */
 AD_SPECIAL ad_pair ad_pair_divide(ad_pair a, ad_pair b)
 {
     const double quotient = a.high / b.high;
     return ad_exact_sum(quotient, ad_pair_add(a, ad_pair_times(b, -quotient)).high / b.high);
 }
 
+/* The square root of a pair: that of its high part, corrected by a step of Newton's method. */
 AD_SPECIAL ad_pair ad_pair_sqrt(ad_pair a)
 {
     const double root = sqrt(a.high);

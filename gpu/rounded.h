@@ -1,14 +1,17 @@
-/* Correctly rounded functions, for a GPU that cannot call libm.
+/* Correctly rounded elementary functions, by which the GPU matches the host's libm where the last
+ * bit matters, such as before a comparison.
  *
  * glibc rounds exp, log, pow and the circular functions correctly for all but about one argument in
- * a thousand, so the correct rounding is the best guess at its result. Each is computed to 70 bits
- * or more, and rounded once. Like pairs.h, this is plain C. */
+ * a thousand, so the correct rounding is the best guess at its result. Each function is computed to
+ * 70 bits or more in double-double arithmetic, and rounded once. The entry point is
+ * ad_round_correctly, at the end. This is plain C, so that it can be tested without a GPU. */
 #ifndef AD_GPU_ROUNDED_H
 #define AD_GPU_ROUNDED_H
 
 #include "ops/ops.h"
 #include "pairs.h"
 
+/* ln(2), 1 / ln(2) and 1 / ln(10). */
 #define AD_LN_2 ad_pair_of(0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56)
 #define AD_OVER_LN_2 ad_pair_of(0x1.71547652b82fep+0, 0x1.777d0ffda0d24p-56)
 #define AD_OVER_LN_10 ad_pair_of(0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57)
@@ -33,13 +36,13 @@ AD_SPECIAL ad_pair ad_taylor_sum(ad_pair z, int first, int stride)
     return ad_pair_divide(sum, ad_pair_of(coefficient, 0));
 }
 
-/* For |x| up to ln(2) / 2. */
+/* exp(x) - 1, for |x| up to ln(2) / 2. */
 AD_SPECIAL ad_pair ad_pair_expm1(ad_pair x)
 {
     return ad_pair_multiply(x, ad_taylor_sum(x, 1, 1));
 }
 
-/* The result must be finite. One that is subnormal is rounded twice. */
+/* exp(x), which must be finite. A subnormal result is rounded twice. */
 AD_SPECIAL double ad_rounded_exp(ad_pair x)
 {
     const double doublings = rint(x.high * AD_OVER_LN_2.high);
@@ -47,7 +50,7 @@ AD_SPECIAL double ad_rounded_exp(ad_pair x)
     return ldexp(ad_pair_plus(ad_pair_expm1(rest), 1).high, (int)doublings);
 }
 
-/* One step of Newton's method, from the logarithm of a significand near 1. */
+/* log(x). The logarithm of a significand near 1 is refined by one step of Newton's method. */
 AD_SPECIAL ad_pair ad_pair_log(double x)
 {
     int exponent;
@@ -62,7 +65,7 @@ AD_SPECIAL ad_pair ad_pair_log(double x)
                        ad_exact_sum(guess, ad_pair_plus(change, significand - 1).high));
 }
 
-/* Up to here, a rounded quotient finds the nearest multiple of pi / 2. */
+/* For angles up to this, a rounded quotient finds the nearest multiple of pi / 2. */
 #define AD_LARGEST_ANGLE 0x1p45
 
 /* sin(x + quarters pi / 2), so one quarter gives the cosine. */
@@ -80,7 +83,8 @@ AD_SPECIAL ad_pair ad_pair_sin(double x, int quarters)
     return quadrant & 2 ? ad_pair_negate(value) : value;
 }
 
-/* Turned back by a close guess at its angle, the point (x, y) has what is left as its slope. */
+/* atan2(y, x), from a close guess. Rotating the point (x, y) back by the guess leaves a tiny angle,
+ * which equals its own tangent. */
 AD_SPECIAL double ad_rounded_angle(ad_pair y, ad_pair x, double guess)
 {
     const ad_pair sine = ad_pair_sin(guess, 0), cosine = ad_pair_sin(guess, 1);
@@ -89,12 +93,13 @@ AD_SPECIAL double ad_rounded_angle(ad_pair y, ad_pair x, double guess)
     return guess + across.high / (x.high * cosine.high + y.high * sine.high);
 }
 
-/* sqrt(1 - x^2) */
+/* sqrt(1 - x^2): the other leg of a right triangle whose hypotenuse is 1. */
 AD_SPECIAL ad_pair ad_other_leg(double x)
 {
     return ad_pair_sqrt(ad_pair_multiply(ad_exact_sum(1, -x), ad_exact_sum(1, x)));
 }
 
+/* The cube root of x, by one step of Newton's method from a close guess. */
 AD_SPECIAL double ad_rounded_cbrt(double x, double guess)
 {
     const ad_pair square = ad_exact_product(guess, guess);
@@ -110,7 +115,7 @@ AD_SPECIAL double ad_rounded_gamma(int n)
     return product.high;
 }
 
-/* Whether the low part of its square is still a normal number. */
+/* Whether x can be squared as a pair: nothing overflows, and the low part is a normal number. */
 AD_SPECIAL bool ad_is_moderate(double x)
 {
     return fabs(x) > 0x1p-450 && fabs(x) < 0x1p450;

@@ -1,5 +1,6 @@
-/* The bits of libm's exp, on vectors, in about a third of its time. It is the function that most
- * often lies upstream of a comparison, as on every step of a barrier option's path.
+/* A vector exp that gives the same bits as libm's scalar one, in about a third of its time. The
+ * bits matter where a comparison depends on them (see ir/passes/edges.c), and exp is the function
+ * for which that is most common, as on every step of a barrier option's path.
  *
  * glibc's exp errs by at most 0.511 ULP. So wherever the true value is not within 0.011 ULP of
  * halfway between two doubles, it returns the nearest one. This file computes the value with a few
@@ -13,6 +14,7 @@
 
 #include <string.h>
 
+/* A vector with x in every lane, and the absolute values of a vector. */
 #define ALL(x) ((x) - (vector){0})
 #define ABSOLUTE(x) ((vector)((words)(x) << 1 >> 1))
 
@@ -42,7 +44,7 @@ static inline vector exp_series(vector r, vector r_squared)
  * error, as high + lost. Only the tail, which is below 0.008, is left to plain doubles. */
 static inline unsigned store_nearest_exp(double *out, vector x)
 {
-    /* Adding the first rounds to an integer, and leaves that in the last bits. */
+    /* Adding `rounder` rounds to an integer, and leaves that integer in the last bits. */
     const double rounder = 0x1.8p52, rest_of_ln_2 = 0x1.abc9e3b39803fp-56;
     const vector shifted = VECTOR_FMA(x, ALL(M_LOG2E), ALL(rounder)), k = shifted - rounder;
     const vector r = VECTOR_FMA(k, ALL(-M_LN2), x), rest_of_r = k * -rest_of_ln_2;
@@ -63,7 +65,8 @@ static inline unsigned store_nearest_exp(double *out, vector x)
     return LANE_BITS(high + (low - margin) == high + (low + margin)) & LANE_BITS(ABSOLUTE(x) < 700);
 }
 
-/* A block's doubtful lanes are taken together, which spares most mispredicted branches. */
+/* The handler of an exact exp. The doubtful lanes of a block go to libm together, which avoids most
+ * mispredicted branches. */
 static void exact_exp_0(AD_STEP_PARAMETERS)
 {
     _Static_assert(AD_LANE_BLOCK == 32, "a block's lanes are the bits of a uint32_t");

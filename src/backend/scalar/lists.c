@@ -1,24 +1,27 @@
-/* Checks the lists of arrays that a workspace is given against its program's widths. */
+/* The two entry points that evaluate a workspace. They check the caller's lists of arrays against
+ * the program's signature, so that an array that is too short is refused and not overrun. */
 #include "backend/scalar/workspace.h"
 
-/* What AD_ARGUMENTS or AD_RESULTS saw of a list. A list is only a pointer and a count, which
- * callers may also write themselves or pass through their own functions, so this travels beside
- * it. It applies only to the very list and arrays that it names, and only to the next call. */
+/* The sizes of a list's arrays, as far as the macros AD_ARGUMENTS and AD_RESULTS could see them.
+ * The list itself is only a pointer and a count, which callers may also write by hand or pass
+ * through their own functions, so the sizes travel beside it in a thread-local note. A note applies
+ * only to the very list and arrays that it names, and only to the next call. */
 typedef struct note {
     const double *const *list;
-    uint64_t arrays; /* their fingerprint */
-    size_t measured;
-    uint32_t lengths[AD_MAX_ARGUMENTS]; /* in doubles, or UINT32_MAX for any */
+    uint64_t arrays;                    /* the hash of their addresses */
+    size_t measured;                    /* how many of the lengths are known */
+    uint32_t lengths[AD_MAX_ARGUMENTS]; /* in doubles, and capped at UINT32_MAX */
 } note;
 
-/* This model spares each run a dozen calls to the loader. It has little room in a library that
- * is opened late, so a note is kept small. */
+/* The initial-exec model spares each evaluation a dozen calls to the dynamic loader. It has little
+ * room in a library that is opened by dlopen, so a note is kept small. */
 static _Thread_local struct {
     note arguments, results;
 } notes __attribute__((tls_model("initial-exec")));
 
-/* The factor is odd, so a change to any one array changes the result. */
-static uint64_t fingerprint(const double *const *list, size_t count)
+/* Hashes the addresses in a list. The factor is odd, so changing any one address changes the
+ * hash. */
+static uint64_t hash_addresses(const double *const *list, size_t count)
 {
     uint64_t sum = count;
     for (size_t i = 0; i < count; i++)
@@ -26,26 +29,28 @@ static uint64_t fingerprint(const double *const *list, size_t count)
     return sum;
 }
 
-static void take_note(note *n, const size_t *rooms, const double *const *list, size_t count)
+/* Notes the sizes of the list's arrays, up to the first that is SIZE_MAX. Each is given as one more
+ * than the array's bytes. */
+static void take_note(note *n, const size_t *sizes, const double *const *list, size_t count)
 {
     size_t i = 0;
-    for (; i < count && i < AD_MAX_ARGUMENTS && rooms[i] != SIZE_MAX; i++)
-        n->lengths[i] = (uint32_t)AD_MIN((rooms[i] - 1) / sizeof(double), (size_t)UINT32_MAX);
+    for (; i < count && i < AD_MAX_ARGUMENTS && sizes[i] != SIZE_MAX; i++)
+        n->lengths[i] = (uint32_t)AD_MIN((sizes[i] - 1) / sizeof(double), (size_t)UINT32_MAX);
     n->measured = i;
     n->list = list;
-    n->arrays = fingerprint(list, count);
+    n->arrays = hash_addresses(list, count);
 }
 
-const double *const *ad_note_arguments_(const size_t *rooms, const double *const *list,
+const double *const *ad_note_arguments_(const size_t *sizes, const double *const *list,
                                         size_t count)
 {
-    take_note(&notes.arguments, rooms, list, count);
+    take_note(&notes.arguments, sizes, list, count);
     return list;
 }
 
-double *const *ad_note_results_(const size_t *rooms, double *const *list, size_t count)
+double *const *ad_note_results_(const size_t *sizes, double *const *list, size_t count)
 {
-    take_note(&notes.results, rooms, (const double *const *)list, count);
+    take_note(&notes.results, sizes, (const double *const *)list, count);
     return list;
 }
 
@@ -57,10 +62,10 @@ static ad_status refuse_width(const char *kind, size_t index, size_t given, size
                    kind, index, given, width);
 }
 
-static ad_status check_rooms(const note *n, const char *kind, const size_t *widths, size_t count)
+static ad_status check_lengths(const note *n, const char *kind, const size_t *widths, size_t count)
 {
     for (size_t i = 0; i < AD_MIN(count, n->measured); i++)
-        if (n->lengths[i] < widths[i] && n->list[i] && n->arrays == fingerprint(n->list, count))
+        if (n->lengths[i] < widths[i] && n->list[i] && n->arrays == hash_addresses(n->list, count))
             return refuse_width(kind, i, n->lengths[i], widths[i]);
     return AD_OK;
 }
@@ -86,10 +91,10 @@ static ad_status check_lists(const ad_workspace *workspace, const double *const 
     AD_TRY(check_counts(workspace, argument_count, results, result_count));
     const ad_program_signature *signature = &workspace->signature;
     if (arguments && notes.arguments.list == arguments)
-        AD_TRY(
-            check_rooms(&notes.arguments, "argument", signature->argument_widths, argument_count));
+        AD_TRY(check_lengths(&notes.arguments, "argument", signature->argument_widths,
+                             argument_count));
     if (results && notes.results.list == (const double *const *)results)
-        AD_TRY(check_rooms(&notes.results, "result", signature->result_widths, result_count));
+        AD_TRY(check_lengths(&notes.results, "result", signature->result_widths, result_count));
     return AD_OK;
 }
 
@@ -98,7 +103,8 @@ ad_status ad_workspace_eval(ad_workspace *workspace, const double *const *argume
 {
     const ad_status status =
         check_lists(workspace, arguments, argument_count, results, result_count);
-    notes.arguments.list = notes.results.list = NULL;
+    notes.arguments.list = NULL;
+    notes.results.list = NULL;
     return status == AD_OK ? ad_workspace_run(workspace, arguments, results) : status;
 }
 
