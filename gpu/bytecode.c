@@ -2,7 +2,7 @@
 #include "gpu/partition.h"
 
 enum {
-    STRETCH = 1000 /* long, since it is the kept values that fill the scratch */
+    SEGMENT_COST = 1000 /* long, since it is the kept values that fill the scratch */
 };
 
 static ad_gpu_step encode(const ad_instr *instr, const ad_ir *ir)
@@ -48,7 +48,7 @@ static ad_status write_steps(const ad_ir *ir, ad_partition *partition)
     steps[end++] = (ad_gpu_step){.action = AD_STEP_STOP};
     for (size_t i = 0; i < ir->code.count; i++) {
         if (!is_step(&code[i])) {
-            places[i] = AD_IN_STEPS | (uint32_t)end;
+            places[i] = AD_CONSTANT_OPERAND | (uint32_t)end;
             steps[end++] = (ad_gpu_step){.bits = code[i].bits};
             continue;
         }
@@ -65,8 +65,8 @@ static ad_status write_steps(const ad_ir *ir, ad_partition *partition)
 
 ad_status ad_partition_encode(ad_ir *ir, ad_partition *partition)
 {
-    *partition = (ad_partition){.count = 1, .repeats = 1};
-    AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){STRETCH, UINT32_MAX, true}));
+    *partition = (ad_partition){.count = 1, .items_per_thread = 1};
+    AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){SEGMENT_COST, UINT32_MAX, true}));
     const ad_ref length = (ad_ref)ir->code.count;
     if (!(partition->lifetimes = ad_array_new(length, sizeof *partition->lifetimes)))
         return ad_fail_memory();

@@ -204,7 +204,7 @@ static void write_operation(emitter *e, const ad_instr *instr, const uint32_t *a
     define(e);
     if (exact)
         write_number(e, "EXACT_", (uint32_t)arity, "(");
-    else if (ad_instr_cost(instr) >= e->partition->called)
+    else if (ad_instr_cost(instr) >= e->partition->call_threshold)
         fputs_unlocked("CALL_", e->out);
     fputs_unlocked(op_names[instr->op], e->out);
     for (int k = 0; k < arity; k++)
@@ -242,8 +242,8 @@ static uint32_t write_instr(emitter *e, ad_ref i, const uint32_t *args)
         write_store(e, i, args);
         break;
     case AD_REDUCE_M2:
-        fprintf(e->out, "ad_reduce_spread(f, item, %u, v%u, v%u);\n", e->reductions++,
-                args[AD_VALUE], args[AD_SKIP]);
+        fprintf(e->out, "ad_reduce_m2(f, item, %u, v%u, v%u);\n", e->reductions++, args[AD_VALUE],
+                args[AD_SKIP]);
         break;
     case AD_REDUCE:
         fprintf(e->out, "ad_reduce(f, item, %u, AD_OP_%s, v%u);\n", e->reductions++,
@@ -317,12 +317,12 @@ static int survey_windows(const emitter *e, const ad_ref *members, size_t count)
 static void write_repeated(emitter *e, const ad_ref *members, size_t count)
 {
     const ad_instr *code = e->ir->code.items;
-    const uint32_t repeats = e->partition->repeats;
-    fprintf(e->out, "double kept[%u][%zu][3];\n", repeats, count + 1);
+    const uint32_t items_per_thread = e->partition->items_per_thread;
+    fprintf(e->out, "double kept[%u][%zu][3];\n", items_per_thread, count + 1);
     for (int stores = 0; stores < 2; stores++) {
         fprintf(e->out,
                 "#pragma unroll\nfor (int k = 0; k < %u; k++) {\nconst ad_item item(f, k, %u);\n",
-                repeats, repeats);
+                items_per_thread, items_per_thread);
         for (size_t m = 0; m < count; m++) {
             const ad_instr *instr = &code[members[m]];
             uint32_t args[3] = {0};
@@ -350,7 +350,7 @@ static void write_piece(emitter *e, const ad_ref *members, size_t count)
     fprintf(e->out, "AD_KERNEL_OF(AD_BLOCK, %u) {\n", widest ? 2U : 4U);
     fputs("const double v0 = 0;\n", e->out);
     e->variables = 0;
-    if (e->piece >= e->partition->hoisted && e->partition->repeats > 1) {
+    if (e->piece >= e->partition->hoisted && e->partition->items_per_thread > 1) {
         write_repeated(e, members, count);
         return;
     }
@@ -382,7 +382,7 @@ static void write_fold(const emitter *e)
     bool has_spreads = false;
     for (size_t i = 0; i < e->ir->code.count; i++)
         has_spreads |= e->ir->code.items[i].kind == AD_REDUCE_M2;
-    fputs("static __device__ const ad_fold_target reductions[] = {\n", e->out);
+    fputs("static __device__ const ad_reduction_target reductions[] = {\n", e->out);
     for (const ad_instr *instr = e->ir->code.items; instr < e->ir->code.items + e->ir->code.count;
          instr++)
         if (ad_instr_has(instr, AD_REDUCES))
@@ -390,7 +390,7 @@ static void write_fold(const emitter *e)
                     op_names[instr->kind == AD_REDUCE ? instr->op : AD_OP_ADD], instr->port,
                     instr->column, e->ir->ports.items[instr->port].type == AD_FLOAT32,
                     instr->kind == AD_REDUCE_M2);
-    fprintf(e->out, "};\nAD_KERNEL_OF(AD_FOLD_BLOCK) { ad_fold<%d>(f, reductions); }\n",
+    fprintf(e->out, "};\nAD_KERNEL_OF(AD_FINAL_BLOCK) { ad_final_reduction<%d>(f, reductions); }\n",
             has_spreads);
 }
 

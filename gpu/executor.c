@@ -144,8 +144,9 @@ static ad_status start(tiers *t)
 static ad_status check_code(const ad_ir *ir)
 {
     const size_t rank = (size_t)ir->rank;
-    if (sizeof(ad_header) / 8 + 2 * rank + ir->numbers + 1 + (ir->ports.count + 1) * (2 + rank) >
-        AD_MAX_FRAME_WORDS)
+    if (sizeof(ad_launch_header) / 8 + 2 * rank + ir->numbers + 1 +
+            (ir->ports.count + 1) * (2 + rank) >
+        AD_MAX_PARAMETER_WORDS)
         return ad_fail(AD_ERROR_LIMIT,
                        "%zu different accesses to views are more than one kernel can take; split "
                        "the loop",

@@ -2,7 +2,7 @@
 #include "view/fingerprint_scan.h"
 
 #include "base/macros.h"
-#include "gpu/frame.h"
+#include "gpu/parameters.h"
 #include "gpu/runtime/kernel.h"
 
 enum {

@@ -4,8 +4,8 @@
 #ifndef AD_GPU_FUNCTIONS_CUH
 #define AD_GPU_FUNCTIONS_CUH
 
+#include "correct_rounding.h"
 #include "ops/few_digits.h"
-#include "rounded.h"
 
 template <int OP> static __device__ __noinline__ double ad_refine(double a, double b, double y)
 {
@@ -14,7 +14,7 @@ template <int OP> static __device__ __noinline__ double ad_refine(double a, doub
 
 /* CUDA's functions may miss an exact case by an ULP or two, and a later loop may round it up. So a
  * result y is refined if it is just off a short number, or is a power or factorial of integers. */
-template <int OP> AD_SPECIAL double ad_repair(double a, double b, double y)
+template <int OP> AD_SPECIAL double ad_correct_if_exact(double a, double b, double y)
 {
     const unsigned bits = __double2loint(y);
     const bool of_integers =
@@ -25,13 +25,13 @@ template <int OP> AD_SPECIAL double ad_repair(double a, double b, double y)
 }
 
 /* These are the functions with exact cases other than at 0 and 1. */
-#define exp2(a) ad_repair<AD_OP_EXP2>(a, 0, exp2(a))
-#define log2(a) ad_repair<AD_OP_LOG2>(a, 0, log2(a))
-#define log10(a) ad_repair<AD_OP_LOG10>(a, 0, log10(a))
-#define cbrt(a) ad_repair<AD_OP_CBRT>(a, 0, cbrt(a))
-#define tgamma(a) ad_repair<AD_OP_TGAMMA>(a, 0, tgamma(a))
-#define hypot(a, b) ad_repair<AD_OP_HYPOT>(a, b, hypot(a, b))
-#define pow(a, b) ad_repair<AD_OP_POW>(a, b, pow(a, b))
+#define exp2(a) ad_correct_if_exact<AD_OP_EXP2>(a, 0, exp2(a))
+#define log2(a) ad_correct_if_exact<AD_OP_LOG2>(a, 0, log2(a))
+#define log10(a) ad_correct_if_exact<AD_OP_LOG10>(a, 0, log10(a))
+#define cbrt(a) ad_correct_if_exact<AD_OP_CBRT>(a, 0, cbrt(a))
+#define tgamma(a) ad_correct_if_exact<AD_OP_TGAMMA>(a, 0, tgamma(a))
+#define hypot(a, b) ad_correct_if_exact<AD_OP_HYPOT>(a, b, hypot(a, b))
+#define pow(a, b) ad_correct_if_exact<AD_OP_POW>(a, b, pow(a, b))
 #include "ops/scalar.h"
 
 #define PRIMITIVE(NAME, name, shape, ...)                                                          \

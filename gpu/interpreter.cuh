@@ -3,10 +3,11 @@
 #ifndef AD_GPU_INTERPRETER_CUH
 #define AD_GPU_INTERPRETER_CUH
 
-AD_SPECIAL double ad_operand(const ad_frame &f, const ad_item &item, unsigned place)
+AD_SPECIAL double ad_operand(const ad_parameters &f, const ad_item &item, unsigned place)
 {
-    return place & AD_IN_STEPS ? ad_double_of(__ldg(&f.steps[place ^ AD_IN_STEPS].bits))
-                               : item.slot(place);
+    return place & AD_CONSTANT_OPERAND
+               ? ad_double_of(__ldg(&f.steps[place ^ AD_CONSTANT_OPERAND].bits))
+               : item.slot(place);
 }
 
 static __device__ __noinline__ double ad_apply_rare(int op, double a, double b, double c)
@@ -37,7 +38,7 @@ AD_SPECIAL double ad_apply(int op, double a, double b, double c)
 
 /* A load gives its value, and a store 0. */
 template <class T>
-AD_SPECIAL double ad_move(const ad_frame &f, const ad_item &item, const ad_gpu_step &step,
+AD_SPECIAL double ad_move(const ad_parameters &f, const ad_item &item, const ad_gpu_step &step,
                           double value, double row)
 {
     const ad_place &place = f.places[(unsigned)step.bits];
@@ -54,8 +55,8 @@ AD_SPECIAL double ad_move(const ad_frame &f, const ad_item &item, const ad_gpu_s
     return 0;
 }
 
-AD_SPECIAL double ad_interpret_draw(const ad_frame &f, const ad_item &item, const ad_gpu_step &step,
-                                    double row)
+AD_SPECIAL double ad_interpret_draw(const ad_parameters &f, const ad_item &item,
+                                    const ad_gpu_step &step, double row)
 {
     const ad_word number = f.first_item + (step.has_row ? (long long)row : item.index[0]);
     const ad_draws pair = step.bits & AD_DRAW_NORMAL
@@ -91,7 +92,7 @@ AD_KERNEL_OF(AD_BLOCK)
         } else if (step.action == AD_STEP_TALLY) {
             ad_tally(f, item, (int)column, a);
         } else if (step.action == AD_STEP_REDUCE_M2) {
-            ad_reduce_spread(f, item, reductions++, a, c);
+            ad_reduce_m2(f, item, reductions++, a, c);
         } else if (step.action == AD_STEP_REDUCE) {
             ad_reduce(f, item, reductions++, step.op, a);
         } else {

@@ -4,12 +4,12 @@
 enum {
     WORTH_HOISTING = 24,
     SHORT_ITEM = 32,
-    ONE_PIECE = 1200, /* up to here, what the sweep needs stays in registers */
-    /* Each warp runs each instruction once, so a piece should fit the instruction cache.
+    ONE_KERNEL = 1200, /* up to here, what the sweep needs stays in registers */
+    /* Each warp runs each instruction once, so a kernel_cost should fit the instruction cache.
      * But where cutting would only halve the code, its scratch traffic costs more. */
-    PIECE = 2000,
-    FEW_PIECES = 3 * PIECE,
-    STRETCH = 120,
+    KERNEL_COST = 2000,
+    FEW_KERNELS = 3 * KERNEL_COST,
+    SEGMENT_COST = 120,
     WORTH_CALLING = 50 /* in long code, which it keeps small and quick to compile */
 };
 
@@ -24,7 +24,7 @@ static uint64_t cost_of(const ad_ir *ir, const bool *uniform, bool of_uniform)
 }
 
 /* With one short item per thread, too few loads are under way to fill the memory bus. */
-static uint32_t choose_repeats(const ad_ir *ir, uint64_t cost)
+static uint32_t choose_items_per_thread(const ad_ir *ir, uint64_t cost)
 {
     for (size_t p = 0; p < ir->ports.count; p++)
         if (ir->ports.items[p].order == AD_ORDER_COLUMNS)
@@ -42,7 +42,7 @@ static ad_status hoist(const ad_ir *ir, ad_partition *partition)
     for (ad_ref i = 0; i < length; i++)
         varying[i] = !partition->uniform[i];
     if (cost_of(ir, partition->uniform, true) > WORTH_HOISTING)
-        AD_TRY(ad_ir_cut(ir, 0, length, varying, PIECE, home, &partition->hoisted));
+        AD_TRY(ad_ir_cut(ir, 0, length, varying, KERNEL_COST, home, &partition->hoisted));
     for (ad_ref i = 0; i < length; i++)
         if (ad_is_rematerialisable(ir, &ir->code.items[i]) ||
             (partition->uniform[i] && !partition->hoisted))
@@ -54,7 +54,7 @@ static ad_status hoist(const ad_ir *ir, ad_partition *partition)
     return AD_OK;
 }
 
-/* A slot is taken again only by a later piece than the last one that reads it. */
+/* A slot is taken again only by a later kernel_cost than the last one that reads it. */
 static ad_status assign_slots(const ad_ir *ir, ad_partition *partition)
 {
     ad_lifetime *lifetimes = partition->lifetimes;
@@ -87,11 +87,11 @@ ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition)
     if (!uniform)
         return ad_fail_memory();
     const uint64_t cost = cost_of(ir, uniform, false);
-    const bool is_long = cost > ONE_PIECE;
-    partition->called = is_long ? WORTH_CALLING : UINT32_MAX;
-    partition->repeats = choose_repeats(ir, cost);
+    const bool is_long = cost > ONE_KERNEL;
+    partition->call_threshold = is_long ? WORTH_CALLING : UINT32_MAX;
+    partition->items_per_thread = choose_items_per_thread(ir, cost);
     if (is_long)
-        AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){STRETCH, UINT32_MAX, true}));
+        AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){SEGMENT_COST, UINT32_MAX, true}));
 
     const ad_ref length = (ad_ref)ir->code.count;
     partition->uniform = ad_ir_uniform(ir);
@@ -101,10 +101,11 @@ ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition)
         return ad_fail_memory();
     /* Within one kernel, the compiler would merge what is recomputed with its original. */
     const ad_ref turn = is_long ? ad_ir_reverse_start(ir) : 0;
-    const unsigned piece = cost <= FEW_PIECES ? 2 * PIECE : PIECE;
-    AD_TRY(ad_ir_cut(ir, 0, turn, partition->uniform, piece, partition->home, &partition->count));
-    AD_TRY(
-        ad_ir_cut(ir, turn, length, partition->uniform, piece, partition->home, &partition->count));
+    const unsigned kernel_cost = cost <= FEW_KERNELS ? 2 * KERNEL_COST : KERNEL_COST;
+    AD_TRY(ad_ir_cut(ir, 0, turn, partition->uniform, kernel_cost, partition->home,
+                     &partition->count));
+    AD_TRY(ad_ir_cut(ir, turn, length, partition->uniform, kernel_cost, partition->home,
+                     &partition->count));
     AD_TRY(hoist(ir, partition));
     return assign_slots(ir, partition);
 }

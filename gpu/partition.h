@@ -3,7 +3,7 @@
 #ifndef AD_GPU_PARTITION_H
 #define AD_GPU_PARTITION_H
 
-#include "gpu/frame.h"
+#include "gpu/parameters.h"
 #include "ir/liveness.h"
 #include "ir/passes/passes.h"
 
@@ -12,12 +12,13 @@ typedef struct ad_partition {
      * With none, each piece computes the few that it needs. */
     uint32_t count, hoisted;
     uint32_t slots, uniforms, reductions;
-    uint32_t repeats; /* the items that each thread takes; more than 1 only in one short piece */
-    unsigned called;  /* operations that cost this much are not inlined */
+    uint32_t items_per_thread; /* the items that each thread takes; more than 1 only in one short
+                                  piece */
+    unsigned call_threshold;   /* operations that cost this much are not inlined */
     bool has_tallies;
     /* By instruction: */
     bool *uniform;
-    uint32_t *home; /* its piece, or AD_NO_HOME if every piece that needs it repeats it */
+    uint32_t *home; /* its piece, or AD_NO_HOME if every piece that needs it items_per_thread it */
     /* born < dies if it crosses; its slot is then in scratch, or among the uniforms */
     ad_lifetime *lifetimes;
     AD_VECTOR(ad_gpu_step) steps; /* if there are any, the one piece is the interpreter */

@@ -3,12 +3,12 @@
 #define AD_GPU_PLAN_H
 
 #include "backend/executor.h"
-#include "gpu/frame.h"
+#include "gpu/parameters.h"
 #include "gpu/partition.h"
 #include "gpu/runtime/kernel.h"
 
 enum {
-    AD_MAX_FRAME_WORDS = 32760 / 8 /* CUDA's limit on a kernel's parameters */
+    AD_MAX_PARAMETER_WORDS = 32760 / 8 /* CUDA's limit on a kernel's parameters */
 };
 
 typedef struct ad_gpu_plan {

@@ -8,10 +8,10 @@
 #define NAN AD_BITS(0x7ff8000000000000)
 #define INFINITY AD_BITS(0x7ff0000000000000)
 
-#include "frame.h"
 #include "functions.cuh"
 #include "ops/draws.h"
 #include "ops/moments.h"
+#include "parameters.h"
 
 #define AD_WHOLE_WARP 0xffffffffu
 
@@ -21,7 +21,7 @@ struct ad_place {
 };
 
 /* Each array has a spare entry, since none may be empty. */
-struct ad_frame : ad_header {
+struct ad_parameters : ad_launch_header {
     long long extents[AD_RANK];
     unsigned long long reciprocals[AD_RANK]; /* (2^64 - 1) / extent */
     double numbers[AD_NUMBERS + 1];
@@ -30,7 +30,7 @@ struct ad_frame : ad_header {
 
 #define AD_KERNEL_OF(...)                                                                          \
     extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                                      \
-        AD_KERNEL(const __grid_constant__ ad_frame f)
+        AD_KERNEL(const __grid_constant__ ad_parameters f)
 
 /* A thread past the end repeats the last item, and is not `live`. */
 struct ad_item {
@@ -40,7 +40,7 @@ struct ad_item {
     double *scratch;
 
     /* The thread takes `repeats` items, of which this is number `repeat`. */
-    __device__ explicit ad_item(const ad_frame &f, int repeat = 0, int repeats = 1)
+    __device__ explicit ad_item(const ad_parameters &f, int repeat = 0, int repeats = 1)
     {
         const long long own =
             f.first + ((long long)blockIdx.x * repeats + repeat) * AD_BLOCK + threadIdx.x;
@@ -82,12 +82,12 @@ template <class T> AD_SPECIAL T *ad_row(const ad_place &place, double row, long 
     return (T *)place.data + (long long)row * place.strides[0] + column * place.column_stride;
 }
 
-static __device__ long long ad_nothing;
+static __device__ long long ad_zero_word;
 
 /* A load that is skipped reads a zero, since a branch would hold up the loads after it. */
 template <class T> AD_SPECIAL const T *ad_unless(bool skipped, const T *element)
 {
-    return skipped ? (const T *)&ad_nothing : element;
+    return skipped ? (const T *)&ad_zero_word : element;
 }
 
 /* A load that the compiler does not sink towards its use. */
@@ -112,7 +112,7 @@ template <class T, int COUNT> struct ad_window {
     double *tile;
     int lane, rows;
 
-    __device__ ad_window(const ad_frame &f, const ad_place &place, const ad_item &item,
+    __device__ ad_window(const ad_parameters &f, const ad_place &place, const ad_item &item,
                          long long first_column, double *warp_tile)
         : corner((T *)place.data + item.warp_first * place.strides[0] + first_column),
           stride(place.strides[0]), tile(warp_tile), lane(item.lane),
@@ -161,7 +161,7 @@ static __device__ __noinline__ ad_draws ad_draw_pair(ad_word seed, ad_word item,
     return NORMAL ? ad_normals_of(uniforms) : uniforms;
 }
 
-template <ad_word DRAW> AD_SPECIAL ad_draws ad_draw(const ad_frame &f, long long row)
+template <ad_word DRAW> AD_SPECIAL ad_draws ad_draw(const ad_parameters &f, long long row)
 {
     return ad_draw_pair<(DRAW & AD_DRAW_NORMAL) != 0>(f.seed, f.first_item + row, DRAW / 2);
 }
@@ -171,7 +171,7 @@ AD_SPECIAL void atomicAdd(long long *element, long long value)
     atomicAdd((unsigned long long *)element, (unsigned long long)value);
 }
 
-AD_SPECIAL void ad_tally(const ad_frame &f, const ad_item &item, int tally, double value)
+AD_SPECIAL void ad_tally(const ad_parameters &f, const ad_item &item, int tally, double value)
 {
     const int count = __popc(__ballot_sync(AD_WHOLE_WARP, item.live && value != 0));
     if (count && item.lane == 0)
@@ -200,7 +200,7 @@ AD_SPECIAL double ad_combine_warp(int op, double value)
     return value;
 }
 
-AD_SPECIAL void ad_write_partial(const ad_frame &f, const ad_item &item, long long reduction,
+AD_SPECIAL void ad_write_partial(const ad_parameters &f, const ad_item &item, long long reduction,
                                  double value)
 {
     if (item.lane == 0 && item.live)
@@ -208,15 +208,15 @@ AD_SPECIAL void ad_write_partial(const ad_frame &f, const ad_item &item, long lo
             value;
 }
 
-AD_SPECIAL void ad_reduce(const ad_frame &f, const ad_item &item, long long reduction, int op,
+AD_SPECIAL void ad_reduce(const ad_parameters &f, const ad_item &item, long long reduction, int op,
                           double value)
 {
     ad_write_partial(f, item, reduction, ad_combine_warp(op, item.live ? value : ad_start(op)));
 }
 
 /* A warp has all its items at hand, so it takes their deviations from their mean. */
-AD_SPECIAL void ad_reduce_spread(const ad_frame &f, const ad_item &item, long long reduction,
-                                 double value, double skip)
+AD_SPECIAL void ad_reduce_m2(const ad_parameters &f, const ad_item &item, long long reduction,
+                             double value, double skip)
 {
     const bool counts = item.live && skip == 0;
     const int count = __popc(__ballot_sync(AD_WHOLE_WARP, counts));
@@ -226,51 +226,51 @@ AD_SPECIAL void ad_reduce_spread(const ad_frame &f, const ad_item &item, long lo
 }
 
 /* What a fold combines is a value or a sample. Each knows the operation's start and its leaves. */
-struct ad_fold_value {
+struct ad_tree_value {
     double value;
 
-    static __device__ ad_fold_value start(int op)
+    static __device__ ad_tree_value start(int op)
     {
         return {ad_start(op)};
     }
 
-    static __device__ ad_fold_value leaf(const double *at, long long, long long)
+    static __device__ ad_tree_value leaf(const double *at, long long, long long)
     {
         return {*at};
     }
 
-    __device__ ad_fold_value joined(int op, ad_fold_value right) const
+    __device__ ad_tree_value merged(int op, ad_tree_value right) const
     {
         return {ad_combine(op, value, right.value)};
     }
 
-    __device__ ad_fold_value across(int distance) const
+    __device__ ad_tree_value across(int distance) const
     {
         return {__shfl_xor_sync(AD_WHOLE_WARP, value, distance)};
     }
 };
 
-struct ad_fold_sample {
+struct ad_tree_moments {
     double count, sum, value;
 
-    static __device__ ad_fold_sample start(int)
+    static __device__ ad_tree_moments start(int)
     {
         return {0, 0, 0};
     }
 
-    static __device__ ad_fold_sample leaf(const double *at, long long row, long long stride)
+    static __device__ ad_tree_moments leaf(const double *at, long long row, long long stride)
     {
         return {at[-row * stride], at[-stride], *at};
     }
 
-    __device__ ad_fold_sample joined(int, ad_fold_sample right) const
+    __device__ ad_tree_moments merged(int, ad_tree_moments right) const
     {
         const ad_moments both =
             ad_moments_merge({count, sum, value}, {right.count, right.sum, right.value});
         return {both.count, both.sum, both.m2};
     }
 
-    __device__ ad_fold_sample across(int distance) const
+    __device__ ad_tree_moments across(int distance) const
     {
         return {__shfl_xor_sync(AD_WHOLE_WARP, count, distance),
                 __shfl_xor_sync(AD_WHOLE_WARP, sum, distance),
@@ -278,68 +278,68 @@ struct ad_fold_sample {
     }
 };
 
-template <class T> AD_SPECIAL T ad_fold_warp(int op, T x)
+template <class T> AD_SPECIAL T ad_merge_warp(int op, T x)
 {
 #pragma unroll
     for (int distance = 1; distance < AD_WARP; distance *= 2)
-        x = x.joined(op, x.across(distance));
+        x = x.merged(op, x.across(distance));
     return x;
 }
 
 /* The total of one group of one row, in thread 0. The whole block must call it. */
 template <class T>
-AD_SPECIAL double ad_fold_group(const ad_partials &rows, int op, long long row, long long group)
+AD_SPECIAL double ad_merge_group(const ad_partials &rows, int op, long long row, long long group)
 {
-    const long long first = group * AD_FOLD_GROUP + threadIdx.x * AD_FOLD_RUN;
-    T run[AD_FOLD_RUN];
+    const long long first = group * AD_FINAL_GROUP + threadIdx.x * AD_FINAL_RUN;
+    T run[AD_FINAL_RUN];
 #pragma unroll
-    for (int k = 0; k < AD_FOLD_RUN; k++)
+    for (int k = 0; k < AD_FINAL_RUN; k++)
         run[k] = first + k < rows.length
                      ? T::leaf(rows.data + row * rows.stride + first + k, row, rows.stride)
                      : T::start(op);
 #pragma unroll
-    for (int distance = 1; distance < AD_FOLD_RUN; distance *= 2)
+    for (int distance = 1; distance < AD_FINAL_RUN; distance *= 2)
 #pragma unroll
-        for (int k = 0; k < AD_FOLD_RUN; k += 2 * distance)
-            run[k] = run[k].joined(op, run[k + distance]);
+        for (int k = 0; k < AD_FINAL_RUN; k += 2 * distance)
+            run[k] = run[k].merged(op, run[k + distance]);
 
-    constexpr int warps = AD_FOLD_BLOCK / AD_WARP;
+    constexpr int warps = AD_FINAL_BLOCK / AD_WARP;
     __shared__ T by_warp[warps];
-    const T warp_total = ad_fold_warp(op, run[0]);
+    const T warp_total = ad_merge_warp(op, run[0]);
     if (threadIdx.x % AD_WARP == 0)
         by_warp[threadIdx.x / AD_WARP] = warp_total;
     __syncthreads();
     if (threadIdx.x >= AD_WARP)
         return 0;
-    return ad_fold_warp(op, threadIdx.x < warps ? by_warp[threadIdx.x] : T::start(op)).value;
+    return ad_merge_warp(op, threadIdx.x < warps ? by_warp[threadIdx.x] : T::start(op)).value;
 }
 
-struct ad_fold_target {
+struct ad_reduction_target {
     int op, port, column, is_float;
     int is_m2; /* it merges moments, and `op` is add */
 };
 
 /* Each block combines one group of one reduction's partial sums. */
-template <bool HAS_SPREADS>
-AD_SPECIAL void ad_fold(const ad_frame &f, const ad_fold_target *reductions)
+template <bool HAS_M2>
+AD_SPECIAL void ad_final_reduction(const ad_parameters &f, const ad_reduction_target *reductions)
 {
-    const unsigned groups = max((f.partials.length + AD_FOLD_GROUP - 1) / AD_FOLD_GROUP, 1LL);
+    const unsigned groups = max((f.partials.length + AD_FINAL_GROUP - 1) / AD_FINAL_GROUP, 1LL);
     const long long r = blockIdx.x / groups, group = blockIdx.x % groups;
-    const ad_fold_target target = reductions[r];
-    double total = HAS_SPREADS && target.is_m2
-                       ? ad_fold_group<ad_fold_sample>(f.partials, target.op, r, group)
-                       : ad_fold_group<ad_fold_value>(f.partials, target.op, r, group);
+    const ad_reduction_target target = reductions[r];
+    double total = HAS_M2 && target.is_m2
+                       ? ad_merge_group<ad_tree_moments>(f.partials, target.op, r, group)
+                       : ad_merge_group<ad_tree_value>(f.partials, target.op, r, group);
     if (threadIdx.x > 0)
         return;
     /* Else a sum would be -0 only where no leaf is missing. */
     if (target.op == AD_OP_ADD)
         total += 0.0;
-    if (f.folded.data) {
-        f.folded.data[r * f.folded.stride + group] = total;
+    if (f.combined.data) {
+        f.combined.data[r * f.combined.stride + group] = total;
         return;
     }
     if (f.tallies && !(fabs(target.is_float ? (double)(float)total : total) < INFINITY))
-        atomicAdd(&f.tallies[AD_FOLD_TALLY], 1ULL);
+        atomicAdd(&f.tallies[AD_NONFINITE_TOTALS_TALLY], 1ULL);
     if (target.is_float)
         *ad_row<float>(f.places[target.port], 0, target.column) = (float)total;
     else

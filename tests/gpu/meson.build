@@ -1,7 +1,7 @@
 # These call what the library does not export. More files may join the list.
 gpu_test_sources = files(
   'interpreter.c',
-  'rounded.c',
+  'correct_rounding.c',
   'runtime_capture.c',
   'runtime_disk.c',
   'runtime_kernels.c',

@@ -8,7 +8,7 @@
 #define OPERAND(k, variant, lane) ((variant) >> (k)&1 ? scalar[k] : in[k][lane])
 
 /* The output may be one of the operands, but overlaps none in part. */
-#define KERNEL(name, variant, LOOP, ...)                                                           \
+#define HANDLER(name, variant, LOOP, ...)                                                          \
     static void name##_##variant(AD_STEP_PARAMETERS)                                               \
     {                                                                                              \
         const double *const in[] = {first, second, third};                                         \
@@ -76,9 +76,9 @@
 
 /* These rows have versions of their own in the headers above. */
 #define OWN_EXACT_exp ,
-#define REPAIRS_log10 ,
-#define REPAIRS_cbrt ,
-#define MVEC_FUNCTION(name) CHOOSE(REPAIRS_##name, repaired_##name, mvec_##name, )
+#define CORRECTS_log10 ,
+#define CORRECTS_cbrt ,
+#define MVEC_FUNCTION(name) CHOOSE(CORRECTS_##name, corrected_##name, mvec_##name, )
 
 #define BY_VECTOR(variant, arity, call)                                                            \
     for (size_t lane = 0; lane < lanes; lane += AD_VECTOR_WIDTH) {                                 \
@@ -97,9 +97,9 @@
 #define VECTOR_ROW(NAME, name, shape)                                                              \
     CHOOSE(OWN_EXACT_##name, NOTHING, LANE_ROW, )                                                  \
     (NAME, exact_##name, shape) AD_BY_SHAPE(shape, MVEC_)(name) AD_BY_SHAPE(shape, VARIANTS_)(     \
-        KERNEL, name, BY_VECTOR, AD_BY_SHAPE(shape, ), AD_BY_SHAPE(shape, MVEC_CALL_)(name))
+        HANDLER, name, BY_VECTOR, AD_BY_SHAPE(shape, ), AD_BY_SHAPE(shape, MVEC_CALL_)(name))
 #define LANE_ROW(NAME, name, shape)                                                                \
-    AD_BY_SHAPE(shape, VARIANTS_)(KERNEL, name, BY_LANE, AD_CALL_ROW(NAME, shape, a, b, c))
+    AD_BY_SHAPE(shape, VARIANTS_)(HANDLER, name, BY_LANE, AD_CALL_ROW(NAME, shape, a, b, c))
 
 /* A listed name expands to a comma, which moves VECTOR_ROW into third place. */
 #define THIRD(first, second, third, ...) third
@@ -115,7 +115,7 @@
 #define PAIRS(DO) PAIRS_WITH(DO, ADD) PAIRS_WITH(DO, SUB) PAIRS_WITH(DO, MUL) PAIRS_WITH(DO, DIV)
 
 #define PAIR(FIRST, SECOND, reversed)                                                              \
-    VARIANTS_3(KERNEL, FIRST##_##SECOND##_##reversed, BY_LANE,                                     \
+    VARIANTS_3(HANDLER, FIRST##_##SECOND##_##reversed, BY_LANE,                                    \
                (reversed) ? SECOND(c, FIRST(a, b)) : SECOND(FIRST(a, b), c))
 PAIRS(PAIR)
 

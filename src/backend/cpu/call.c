@@ -17,7 +17,7 @@ static double *results_of(const ad_tile *tile, const ad_instr *call, size_t lane
     return row_of(tile, lane + 1) - *count;
 }
 
-void ad_step_pass(AD_STEP_PARAMETERS)
+void ad_step_call_argument(AD_STEP_PARAMETERS)
 {
     const uint32_t operand = tile->plan->ir.code.items[tile->step->instr].position;
     for (size_t lane = 0; lane < tile->count; lane++)
@@ -57,7 +57,7 @@ void ad_step_call(AD_STEP_PARAMETERS)
     }
 }
 
-void ad_step_take(AD_STEP_PARAMETERS)
+void ad_step_call_result(AD_STEP_PARAMETERS)
 {
     const ad_instr *code = tile->plan->ir.code.items, *take = &code[tile->step->instr];
     for (size_t lane = 0, count; lane < lanes; lane++)

@@ -30,9 +30,9 @@ static const char *const fixed_flags[] = {"-Og",
                                           "-pipe",
                                           "-o"};
 
-typedef struct workshop {
+typedef struct temporary_folder {
     char folder[PATH_MAX - 64], source[PATH_MAX], library[PATH_MAX];
-} workshop;
+} temporary_folder;
 
 static ad_status refuse(const char *cause)
 {
@@ -43,19 +43,19 @@ static ad_status refuse(const char *cause)
 }
 
 /* dlopen knows a library by its name, so none is used twice. */
-static ad_status open_workshop(workshop *w)
+static ad_status open_folder(temporary_folder *w)
 {
     static atomic_ulong opened;
     const char *root = secure_getenv("TMPDIR");
     snprintf(w->folder, sizeof w->folder, "%s/adtape-XXXXXX", root && *root == '/' ? root : "/tmp");
     if (!mkdtemp(w->folder))
         return refuse("no temporary folder");
-    snprintf(w->source, sizeof w->source, "%s/groups.c", w->folder);
-    snprintf(w->library, sizeof w->library, "%s/groups-%lu.so", w->folder, opened++);
+    snprintf(w->source, sizeof w->source, "%s/kernels.c", w->folder);
+    snprintf(w->library, sizeof w->library, "%s/kernels-%lu.so", w->folder, opened++);
     return AD_OK;
 }
 
-static void close_workshop(const workshop *w)
+static void close_folder(const temporary_folder *w)
 {
     unlink(w->source);
     unlink(w->library);
@@ -67,7 +67,7 @@ static bool create(const char *path, ad_binary contents)
     return ad_binary_write(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRWXU), &contents, 1);
 }
 
-static ad_status run_compiler(const workshop *w, const char *const *flags)
+static ad_status run_compiler(const temporary_folder *w, const char *const *flags)
 {
     const char *name = secure_getenv("ADTAPE_CC");
     const char *words[MAX_FLAGS + AD_LENGTH(fixed_flags) + 4] = {name ? name : "cc", w->source};
@@ -97,27 +97,27 @@ static ad_status run_compiler(const workshop *w, const char *const *flags)
     return outcome == 0 ? AD_OK : refuse("the compiler is missing, or failed");
 }
 
-static ad_status bind(ad_cpu_kernels *groups, const workshop *w)
+static ad_status bind(ad_cpu_kernels *kernels, const temporary_folder *w)
 {
-    if (!(groups->library = dlopen(w->library, RTLD_NOW | RTLD_LOCAL)))
+    if (!(kernels->library = dlopen(w->library, RTLD_NOW | RTLD_LOCAL)))
         return refuse(dlerror());
-    for (ad_cpu_kernel *group = groups->list.items; group < groups->list.items + groups->list.count;
-         group++) {
+    for (ad_cpu_kernel *kernel = kernels->list.items;
+         kernel < kernels->list.items + kernels->list.count; kernel++) {
         char name[32];
-        snprintf(name, sizeof name, "group_%zu", group->function);
-        if (!(*(void **)&group->code = dlsym(groups->library, name)))
+        snprintf(name, sizeof name, "group_%zu", kernel->function);
+        if (!(*(void **)&kernel->code = dlsym(kernels->library, name)))
             return refuse("a function is missing");
     }
     return AD_OK;
 }
 
-static ad_status compile(ad_cpu_kernels *groups, const workshop *w, const char *source,
+static ad_status compile(ad_cpu_kernels *kernels, const temporary_folder *w, const char *source,
                          const char *const *flags)
 {
     if (!create(w->source, (ad_binary){(char *)source, strlen(source)}))
         return refuse("no room for its source");
     AD_TRY(run_compiler(w, flags));
-    return bind(groups, w);
+    return bind(kernels, w);
 }
 
 static ad_hash key_of(const char *source, const char *const *flags)
@@ -130,7 +130,7 @@ static ad_hash key_of(const char *source, const char *const *flags)
     return key;
 }
 
-ad_status ad_cpu_kernels_load(ad_cpu_kernels *groups, const char *source, const char *const *flags,
+ad_status ad_cpu_kernels_load(ad_cpu_kernels *kernels, const char *source, const char *const *flags,
                               bool may_compile)
 {
     const ad_hash key = key_of(source, flags);
@@ -139,20 +139,20 @@ ad_status ad_cpu_kernels_load(ad_cpu_kernels *groups, const char *source, const 
     ad_binary binary = ad_disk_read(&disk, key);
     if (!binary.data && !may_compile)
         return AD_ERROR_UNSUPPORTED;
-    workshop w;
-    ad_status status = open_workshop(&w);
+    temporary_folder w;
+    ad_status status = open_folder(&w);
     if (status != AD_OK) {
         free(binary.data);
         return status;
     }
     if (binary.data) {
-        status = create(w.library, binary) ? bind(groups, &w) : refuse("no room for it");
-    } else if ((status = compile(groups, &w, source, flags)) == AD_OK &&
+        status = create(w.library, binary) ? bind(kernels, &w) : refuse("no room for it");
+    } else if ((status = compile(kernels, &w, source, flags)) == AD_OK &&
                (binary = ad_binary_read(w.library)).data) {
         ad_disk_write(&disk, key, binary);
         ad_disk_trim(&disk);
     }
     free(binary.data);
-    close_workshop(&w);
+    close_folder(&w);
     return status;
 }

@@ -1,4 +1,4 @@
-/* Writes groups as C in the terms of vectors.h. The text holds only the table's names and
+/* Writes kernels as C in the terms of vectors.h. The text holds only the table's names and
  * integers, so no label or locale can reach it. */
 #include "backend/cpu/kernels.h"
 #include "base/cache/embedded.h"
@@ -92,61 +92,61 @@ static void write_lines(FILE *out, const ad_line *lines, uint32_t count, unsigne
     }
 }
 
-static void write_group(FILE *out, const ad_cpu_kernels *groups, const ad_cpu_kernel *group)
+static void write_group(FILE *out, const ad_cpu_kernels *kernels, const ad_cpu_kernel *kernel)
 {
     enum {
         SCALARS = 1 << AD_LINE_SCALAR,
         EFFECTS = 1 << AD_LINE_WRITE | 1 << AD_LINE_STORE
     };
-    const ad_line *lines = groups->lines.items + group->first_line;
+    const ad_line *lines = kernels->lines.items + kernel->first_line;
     bool witness[AD_GROUP_LINES + 1] = {0};
-    const bool may_redo = mark_witnesses(lines, group->lines, witness) > 0;
-    fprintf(out, "GROUP(group_%zu) {\nconst vector v0 = {0};\n", group->function);
-    write_lines(out, lines, group->lines, SCALARS);
+    const bool may_redo = mark_witnesses(lines, kernel->lines, witness) > 0;
+    fprintf(out, "KERNEL(group_%zu) {\nconst vector v0 = {0};\n", kernel->function);
+    write_lines(out, lines, kernel->lines, SCALARS);
     fputs("EACH_VECTOR\n", out);
-    write_lines(out, lines, group->lines, ~(unsigned)(may_redo ? SCALARS | EFFECTS : SCALARS));
+    write_lines(out, lines, kernel->lines, ~(unsigned)(may_redo ? SCALARS | EFFECTS : SCALARS));
     if (may_redo) {
         fputs("REDO_IF_NAN(", out);
-        for (uint32_t l = 1; l <= group->lines; l++)
+        for (uint32_t l = 1; l <= kernel->lines; l++)
             if (witness[l])
                 fprintf(out, "+v%u", l);
         fputs(")\n", out);
-        write_lines(out, lines, group->lines, EFFECTS);
+        write_lines(out, lines, kernel->lines, EFFECTS);
     }
     fputs("}\nLEAVE\n}\n", out);
 }
 
 static int by_lines(const void *a, const void *b, void *context)
 {
-    const ad_cpu_kernels *groups = context;
-    const ad_cpu_kernel *x = &groups->list.items[*(const size_t *)a],
-                        *y = &groups->list.items[*(const size_t *)b];
+    const ad_cpu_kernels *kernels = context;
+    const ad_cpu_kernel *x = &kernels->list.items[*(const size_t *)a],
+                        *y = &kernels->list.items[*(const size_t *)b];
     if (x->lines != y->lines)
         return x->lines < y->lines ? -1 : 1;
-    return memcmp(groups->lines.items + x->first_line, groups->lines.items + y->first_line,
+    return memcmp(kernels->lines.items + x->first_line, kernels->lines.items + y->first_line,
                   x->lines * sizeof(ad_line));
 }
 
-ad_status ad_cpu_kernels_emit(ad_cpu_kernels *groups, char **source, size_t *lines)
+ad_status ad_cpu_kernels_emit(ad_cpu_kernels *kernels, char **source, size_t *lines)
 {
-    AD_SCOPED size_t *order = ad_array_new(groups->list.count, sizeof *order);
+    AD_SCOPED size_t *order = ad_array_new(kernels->list.count, sizeof *order);
     size_t size;
     FILE *out = order ? open_memstream(source, &size) : NULL;
     if (!out)
         return ad_fail_memory();
-    for (size_t g = 0; g < groups->list.count; g++)
+    for (size_t g = 0; g < kernels->list.count; g++)
         order[g] = g;
-    qsort_r(order, groups->list.count, sizeof *order, by_lines, groups);
+    qsort_r(order, kernels->list.count, sizeof *order, by_lines, kernels);
     fputs(exact_arithmetic, out);
     fputs(ad_cpu_headers.texts[0], out);
     *lines = 0;
-    for (size_t g = 0, functions = 0; g < groups->list.count; g++) {
-        ad_cpu_kernel *group = &groups->list.items[order[g]];
-        const bool is_new = !g || by_lines(&order[g - 1], &order[g], groups) != 0;
-        group->function = functions += is_new;
+    for (size_t g = 0, functions = 0; g < kernels->list.count; g++) {
+        ad_cpu_kernel *kernel = &kernels->list.items[order[g]];
+        const bool is_new = !g || by_lines(&order[g - 1], &order[g], kernels) != 0;
+        kernel->function = functions += is_new;
         if (is_new) {
-            write_group(out, groups, group);
-            *lines += group->lines;
+            write_group(out, kernels, kernel);
+            *lines += kernel->lines;
         }
     }
     const bool written = !ferror(out);

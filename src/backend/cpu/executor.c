@@ -20,22 +20,22 @@ enum {
 #define WORK_TO_SEARCH(instructions) (1e7 + 1e4 * (double)(instructions))
 #define WORK_TO_COMPILE(lines) (4e8 + 1e6 * (double)(lines))
 
-#define KERNELS(isa)                                                                               \
+#define HANDLERS(isa)                                                                              \
     {                                                                                              \
         ad_arithmetic_##isa, ad_transfers_##isa, ad_math_##isa, ad_scalar_##isa                    \
     }
 
 typedef struct instruction_set {
     const char *name;
-    ad_handler_set kernels;
-    const char *flags[5]; /* for compiling groups; none if vectors.h does not serve it */
+    ad_handler_set handlers;
+    const char *flags[5]; /* for compiling kernels; none if vectors.h does not serve it */
 } instruction_set;
 
 static const instruction_set sets[] = {
-    {"portable", KERNELS(portable), {NULL}},
+    {"portable", HANDLERS(portable), {NULL}},
 #ifdef __x86_64__
-    {"avx2", KERNELS(avx2), {"-mavx2", "-mfma", "-mno-avx512f"}},
-    {"avx512", KERNELS(avx512), {"-mavx2", "-mfma", "-mavx512f", "-mavx512dq"}},
+    {"avx2", HANDLERS(avx2), {"-mavx2", "-mfma", "-mno-avx512f"}},
+    {"avx512", HANDLERS(avx512), {"-mavx2", "-mfma", "-mavx512f", "-mavx512dq"}},
 #endif
 };
 
@@ -67,7 +67,7 @@ static ad_status target(uint64_t *set)
 static void clear(ad_cpu_plan *plan)
 {
     ad_ir_free(&plan->ir);
-    ad_cpu_kernels_free(&plan->groups);
+    ad_cpu_kernels_free(&plan->kernels);
     free(plan->scalars.items);
     free(plan->steps.items);
     free(plan->reductions.items);
@@ -85,7 +85,7 @@ static void release(void *code)
 static ad_status compile(tiers *t, bool may_compile, size_t *lines)
 {
     ad_cpu_plan *plan = &t->compiled;
-    plan->kernels = &t->set->kernels;
+    plan->handlers = &t->set->handlers;
     AD_TRY(ad_ir_copy(&t->interpreted.ir, &plan->ir));
     if (!t->recomputes && plan->ir.code.count > LONG_COMPILED)
         AD_TRY(ad_ir_recompute(&plan->ir, (ad_recompute_policy){.segment = 100, .keep = SLOW}));
@@ -95,12 +95,12 @@ static ad_status compile(tiers *t, bool may_compile, size_t *lines)
             plan->lanes = t->interpreted.lanes;
     AD_SCOPED uint32_t *kernel_of = NULL;
     AD_SCOPED char *source = NULL;
-    AD_TRY(ad_cpu_kernels_form(&plan->ir, plan->kernels->math, &kernel_of));
+    AD_TRY(ad_cpu_kernels_form(&plan->ir, plan->handlers->math, &kernel_of));
     AD_TRY(ad_cpu_lower(plan, kernel_of));
-    AD_TRY(ad_cpu_kernels_emit(&plan->groups, &source, lines));
+    AD_TRY(ad_cpu_kernels_emit(&plan->kernels, &source, lines));
     if (!*lines)
         return AD_OK;
-    AD_TRY(ad_cpu_kernels_load(&plan->groups, source, t->set->flags, may_compile));
+    AD_TRY(ad_cpu_kernels_load(&plan->kernels, source, t->set->flags, may_compile));
     atomic_store(&t->is_compiled, true);
     return AD_OK;
 }
@@ -127,7 +127,7 @@ static void warm(tiers *t, const ad_launch *launch)
 static ad_status start(tiers *t)
 {
     ad_ir *ir = &t->interpreted.ir;
-    AD_TRY(ad_cpu_speculate(ir, t->set->kernels.math));
+    AD_TRY(ad_cpu_speculate(ir, t->set->handlers.math));
     if ((t->recomputes = ir->code.count > LONG_INTERPRETED))
         AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){.segment = 200, .keep = SLOW}));
     AD_TRY(ad_cpu_lower(&t->interpreted, NULL));
@@ -148,7 +148,7 @@ static ad_status prepare(ad_ir *ir, void **code)
     tiers *t = malloc(sizeof *t);
     if (!t)
         return ad_fail_memory();
-    *t = (tiers){.interpreted.kernels = &sets[set].kernels,
+    *t = (tiers){.interpreted.handlers = &sets[set].handlers,
                  .set = &sets[set],
                  .is_busy = ATOMIC_FLAG_INIT,
                  .due = INFINITY};
@@ -169,7 +169,7 @@ static ad_status run(const void *code, const ad_launch *launch)
      * in the third digit. The portable kernels call libm, which is right in all. */
     if (!ad_fpu_rounds_to_nearest()) {
         ad_cpu_plan portable = t->interpreted;
-        portable.kernels = &sets[0].kernels;
+        portable.handlers = &sets[0].handlers;
         return ad_cpu_run(&portable, launch);
     }
     if (!atomic_load(&t->is_compiled))

@@ -34,45 +34,45 @@ enum {
 };
 
 /* The other kernels read slots alone. */
-typedef enum ad_transfer {
+typedef enum ad_transfer_kind {
     AD_DO_SPLAT, /* but for this one, which fills a slot from a scalar */
     AD_DO_INDEX,
     AD_DO_LOAD,
     AD_DO_GATHER,
-    AD_DO_PACK, /* loads a window of columns into out and in[] */
-    AD_DO_DRAW, /* makes an even draw in out, and the next in in[0] */
+    AD_DO_LOAD_WINDOW, /* loads a window of columns into out and in[] */
+    AD_DO_DRAW,        /* makes an even draw in out, and the next in in[0] */
     AD_DO_STORE,
     AD_DO_SCATTER,
-    AD_DO_UNPACK, /* stores a window of columns from out and in[] */
+    AD_DO_STORE_WINDOW, /* stores a window of columns from out and in[] */
     AD_DO_REDUCE,
-    AD_DO_DEVIATE,
+    AD_DO_REDUCE_M2,
     AD_DO_TALLY,
-    AD_DO_PASS,
+    AD_DO_CALL_ARGUMENT,
     AD_DO_CALL,
-    AD_DO_TAKE,
-    AD_DO_KERNEL, /* its `instr` is the number of the group */
+    AD_DO_CALL_RESULT,
+    AD_DO_KERNEL, /* its `instr` is the number of the kernel */
     AD_DO_GUARD,  /* has no kernel, since run.c stops at it */
     AD_TRANSFERS
-} ad_transfer;
+} ad_transfer_kind;
 
 typedef struct ad_step {
-    uint32_t kernel; /* transfers follow the arithmetic kernels */
+    uint32_t handler; /* transfers follow the arithmetic kernels */
     ad_ref instr;
     uint32_t out, in[3]; /* offsets into memory; 0 is the constant 0 */
 } ad_step;
 
 typedef struct ad_cpu_plan {
     ad_ir ir;
-    const struct ad_handler_set *kernels;
+    const struct ad_handler_set *handlers;
     AD_VECTOR(ad_instr) scalars; /* code whose operands are offsets */
     AD_VECTOR(ad_step) steps;
     AD_VECTOR(ad_instr) reductions;
-    ad_cpu_kernels groups;
+    ad_cpu_kernels kernels;
     size_t lanes, memory_size; /* in doubles */
     /* Loads may leave their values in the views' memory, and operands are found through
      * a table. That spares short code a copy for each load, and would slow long code down. */
-    bool borrows;
-    bool has_spreads;
+    bool loads_in_place;
+    bool has_m2;
     size_t guard;      /* the number of the step that speculate.c added, or 0 */
     size_t call_width; /* the most operands and results of a call */
 } ad_cpu_plan;
@@ -89,11 +89,11 @@ typedef struct ad_tile {
     const ad_launch *launch;
     int64_t index[AD_MAX_RANK]; /* of the first item */
     size_t count;               /* of items; the lanes beyond them compute junk */
-    bool shared;                /* other threads are running too */
+    bool is_threaded;           /* other threads are running too */
     const ad_step *step;        /* the transfer that is running */
     double *result;             /* where it left its value */
     double *memory;
-    double **where;     /* by offset, if the plan borrows */
+    double **addresses; /* by offset, if the plan loads_in_place */
     size_t reductions;  /* done so far for this tile */
     double *sums;       /* AD_SUM_LANES for each reduction */
     ad_centre *centres; /* for each reduction, if the plan has spreads */
@@ -128,13 +128,13 @@ AD_DECLARE_HANDLERS(portable);
 AD_DECLARE_HANDLERS(avx2);
 AD_DECLARE_HANDLERS(avx512);
 
-ad_handler ad_step_pass, ad_step_call, ad_step_take;
+ad_handler ad_step_call_argument, ad_step_call, ad_step_call_result;
 
 /* Adds a guard that holds for the items at which libmvec takes libm's side of every edge. Leaves
  * the code as it is where that cannot be known, or would not pay. */
 ad_status ad_cpu_speculate(ad_ir *ir, ad_vector_math *const *math);
 
-/* Fills in all of a plan that has its code, and may have its lanes, but for its groups' code.
+/* Fills in all of a plan that has its code, and may have its lanes, but for its kernels' code.
  * `kernel_of` is from ad_cpu_kernels_form, or NULL. */
 ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of);
 

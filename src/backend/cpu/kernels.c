@@ -1,5 +1,5 @@
 /* Code is cut into stretches, and each is sorted into phases. Even phases are interpreted, and
- * each odd one is a group. So most stretches are some loads, one group, and some stores. */
+ * each odd one is a kernel. So most stretches are some loads, one kernel, and some stores. */
 #include "backend/cpu/kernels.h"
 #include "ir/passes/passes.h"
 #include "ir/verify.h"
@@ -10,7 +10,7 @@ typedef struct sorting {
     const ad_ir *ir;
     ad_vector_math *const *math;
     const bool *uniform;
-    const uint32_t *stretch;
+    const uint32_t *segment;
     uint32_t *phase;
 } sorting;
 
@@ -45,7 +45,7 @@ static void assign_phases(const sorting *s)
     uint32_t stores = 0, reductions = 0, guard = 0;
     for (ad_ref i = 1; i < s->ir->code.count; i++) {
         const ad_instr *instr = &s->ir->code.items[i];
-        if (s->stretch[i] != s->stretch[i - 1])
+        if (s->segment[i] != s->segment[i - 1])
             stores = reductions = guard = 0;
         const bool writes = ad_instr_has(instr, AD_WRITES_PORT);
         const bool reads_written = (instr->kind == AD_LOAD || instr->kind == AD_GATHER) &&
@@ -54,7 +54,7 @@ static void assign_phases(const sorting *s)
         if (ad_has_effect(instr))
             phase = AD_MAX(phase, guard);
         for (int k = 0; k < 3; k++)
-            if (s->stretch[instr->args[k]] == s->stretch[i])
+            if (s->segment[instr->args[k]] == s->segment[i])
                 phase = AD_MAX(phase, s->phase[instr->args[k]]);
         s->phase[i] = phase += phase % 2 != can_join(s, i);
         if (writes || reads_written)
@@ -68,7 +68,7 @@ static void assign_phases(const sorting *s)
 
 static uint64_t rank_of(const sorting *s, ad_ref i)
 {
-    return (uint64_t)s->stretch[i] << 32 | s->phase[i];
+    return (uint64_t)s->segment[i] << 32 | s->phase[i];
 }
 
 static int by_phase(const void *a, const void *b, void *s)
@@ -82,15 +82,15 @@ ad_status ad_cpu_kernels_form(ad_ir *ir, ad_vector_math *const *math, uint32_t *
 {
     const ad_ref length = (ad_ref)ir->code.count;
     AD_SCOPED bool *uniform = ad_ir_uniform(ir);
-    AD_SCOPED uint32_t *stretch = ad_array_new(length, sizeof *stretch);
+    AD_SCOPED uint32_t *segment = ad_array_new(length, sizeof *segment);
     AD_SCOPED uint32_t *phase = ad_array_new(length, sizeof *phase);
     AD_SCOPED ad_ref *order = ad_array_new(length, sizeof *order);
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
-    uint32_t *groups = *kernel_of = ad_array_new(length, sizeof *groups), count = 0;
-    if (!uniform || !stretch || !phase || !order || !names || !groups)
+    uint32_t *kernels = *kernel_of = ad_array_new(length, sizeof *kernels), count = 0;
+    if (!uniform || !segment || !phase || !order || !names || !kernels)
         return ad_fail_memory();
-    AD_TRY(ad_ir_cut(ir, 0, length, uniform, AD_GROUP_COST, stretch, &count));
-    sorting s = {ir, math, uniform, stretch, phase};
+    AD_TRY(ad_ir_cut(ir, 0, length, uniform, AD_CPU_KERNEL_COST, segment, &count));
+    sorting s = {ir, math, uniform, segment, phase};
     assign_phases(&s);
     for (ad_ref i = 0; i < length; i++)
         order[i] = i;
@@ -100,7 +100,7 @@ ad_status ad_cpu_kernels_form(ad_ir *ir, ad_vector_math *const *math, uint32_t *
     AD_TRY(ad_ir_copy_declarations(ir, &sorted));
     for (ad_ref i = 0; i < length; i++) {
         count += i && rank_of(&s, order[i]) != rank_of(&s, order[i - 1]);
-        groups[i] = phase[order[i]] % 2 ? count : 0;
+        kernels[i] = phase[order[i]] % 2 ? count : 0;
         AD_TRY(ad_ir_append(&sorted, ad_instr_renamed(ir->code.items[order[i]], names),
                             &names[order[i]]));
     }
@@ -108,12 +108,12 @@ ad_status ad_cpu_kernels_form(ad_ir *ir, ad_vector_math *const *math, uint32_t *
     return ad_ir_check_pass(ir, "form_kernels");
 }
 
-void ad_cpu_kernels_free(ad_cpu_kernels *groups)
+void ad_cpu_kernels_free(ad_cpu_kernels *kernels)
 {
-    free(groups->list.items);
-    free(groups->lines.items);
-    free(groups->offsets.items);
-    free(groups->rows.items);
-    if (groups->library)
-        dlclose(groups->library);
+    free(kernels->list.items);
+    free(kernels->lines.items);
+    free(kernels->offsets.items);
+    free(kernels->rows.items);
+    if (kernels->library)
+        dlclose(kernels->library);
 }

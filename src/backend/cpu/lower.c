@@ -10,59 +10,59 @@ typedef struct ad_window {
     ad_ref columns[AD_WINDOW];
 } window;
 
-/* The place of a slot that holds the value. */
+/* The location of a slot that holds the value. */
 static uint32_t in_slot(ad_lowering *l, ad_ref ref)
 {
     if (!l->uniform[ref])
-        return l->places[ref];
+        return l->locations[ref];
     const uint32_t slot = ad_lowering_new_value(l);
     ad_lowering_add_step(
-        l, (ad_step){AD_ARITHMETIC_HANDLERS + AD_DO_SPLAT, ref, slot, {l->places[ref]}});
+        l, (ad_step){AD_ARITHMETIC_HANDLERS + AD_DO_SPLAT, ref, slot, {l->locations[ref]}});
     return slot;
 }
 
 static void lower_arithmetic(ad_lowering *l, ad_ref i)
 {
-    const ad_instr *instr = &l->code[i], *first = &l->code[l->absorbed[i]];
+    const ad_instr *instr = &l->code[i], *first = &l->code[l->paired_with[i]];
     ad_ref args[] = {instr->args[0], instr->args[1], instr->args[2]};
-    ad_step step = {.kernel = AD_OP_HANDLER(instr->op), .instr = i};
-    if (ad_is_exact(instr) && l->plan->kernels->math[instr->op] && !l->speculates)
-        step.kernel = AD_EXACT_HANDLER(instr->op);
+    ad_step step = {.handler = AD_OP_HANDLER(instr->op), .instr = i};
+    if (ad_is_exact(instr) && l->plan->handlers->math[instr->op] && !l->speculates)
+        step.handler = AD_EXACT_HANDLER(instr->op);
     int arity = AD_MIN(ad_ops[instr->op].arity, 3);
-    if (l->absorbed[i]) {
-        const bool right = instr->args[1] == l->absorbed[i];
-        step.kernel = AD_PAIR_HANDLER(first->op, instr->op,
-                                      right && (instr->op == AD_OP_SUB || instr->op == AD_OP_DIV));
+    if (l->paired_with[i]) {
+        const bool right = instr->args[1] == l->paired_with[i];
+        step.handler = AD_PAIR_HANDLER(first->op, instr->op,
+                                       right && (instr->op == AD_OP_SUB || instr->op == AD_OP_DIV));
         args[0] = first->args[0];
         args[1] = first->args[1];
         args[2] = instr->args[!right];
         arity = 3;
     }
     for (int k = 0; k < arity; k++) {
-        step.in[k] = ad_lowering_use(l, l->places[args[k]]);
-        step.kernel += (uint32_t)l->uniform[args[k]] << k;
+        step.in[k] = ad_lowering_use(l, l->locations[args[k]]);
+        step.handler += (uint32_t)l->uniform[args[k]] << k;
     }
-    step.out = l->places[i] = ad_lowering_new_value(l);
+    step.out = l->locations[i] = ad_lowering_new_value(l);
     ad_lowering_add_step(l, step);
 }
 
 /* `reads` has a bit for each operand that must be in a slot even if it is the constant 0. */
-static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer transfer, unsigned reads)
+static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer_kind transfer, unsigned reads)
 {
     const ad_instr *instr = &l->code[i];
-    ad_step step = {.kernel = AD_ARITHMETIC_HANDLERS + transfer, .instr = i};
+    ad_step step = {.handler = AD_ARITHMETIC_HANDLERS + transfer, .instr = i};
     for (int k = 0; k < 3; k++)
         if (reads >> k & 1 || (k == AD_SKIP && instr->args[k]))
             step.in[k] = in_slot(l, instr->args[k]);
     for (int k = 0; k < 3; k++)
         ad_lowering_use(l, step.in[k]);
-    l->plan->has_spreads |= transfer == AD_DO_DEVIATE;
+    l->plan->has_m2 |= transfer == AD_DO_REDUCE_M2;
     if (instr->kind == AD_GUARD)
         l->plan->guard = l->plan->steps.count;
     if (ad_instr_has(instr, AD_REDUCES))
         l->failed |= !ad_vector_push(&l->plan->reductions, *instr);
-    else if (!ad_has_effect(instr) && transfer != AD_DO_PASS && transfer != AD_DO_CALL)
-        step.out = l->places[i] = ad_lowering_new_value(l);
+    else if (!ad_has_effect(instr) && transfer != AD_DO_CALL_ARGUMENT && transfer != AD_DO_CALL)
+        step.out = l->locations[i] = ad_lowering_new_value(l);
     ad_lowering_add_step(l, step);
 }
 
@@ -91,30 +91,31 @@ static bool lower_window(ad_lowering *l, ad_ref i)
         return true;
     uint32_t slots[AD_WINDOW];
     for (int k = 0; k < AD_WINDOW; k++)
-        slots[k] = loads ? l->places[w->columns[k]] = ad_lowering_new_value(l)
+        slots[k] = loads ? l->locations[w->columns[k]] = ad_lowering_new_value(l)
                          : in_slot(l, l->code[w->columns[k]].args[AD_VALUE]);
     for (int k = 0; !loads && k < AD_WINDOW; k++)
         ad_lowering_use(l, slots[k]);
-    ad_lowering_add_step(l, (ad_step){AD_ARITHMETIC_HANDLERS + (loads ? AD_DO_PACK : AD_DO_UNPACK),
-                                      w->columns[0],
-                                      slots[0],
-                                      {slots[1], slots[2], slots[3]}});
+    ad_lowering_add_step(
+        l, (ad_step){AD_ARITHMETIC_HANDLERS + (loads ? AD_DO_LOAD_WINDOW : AD_DO_STORE_WINDOW),
+                     w->columns[0],
+                     slots[0],
+                     {slots[1], slots[2], slots[3]}});
     return true;
 }
 
 /* Both of a pair are made at the first. One that is not wanted dies at once. */
 static void lower_draw(ad_lowering *l, ad_ref i)
 {
-    if (l->places[i])
+    if (l->locations[i])
         return;
     const ad_instr *instr = &l->code[i];
-    const uint32_t row = ad_lowering_use(l, l->places[instr->args[AD_ROW]]);
+    const uint32_t row = ad_lowering_use(l, l->locations[instr->args[AD_ROW]]);
     uint32_t slots[2];
     for (int k = 0; k < 2; k++)
         slots[k] = ad_lowering_new_value(l);
-    l->places[i] = slots[instr->draw % 2];
-    if (l->absorbed[i])
-        l->places[l->absorbed[i]] = slots[1 - instr->draw % 2];
+    l->locations[i] = slots[instr->draw % 2];
+    if (l->paired_with[i])
+        l->locations[l->paired_with[i]] = slots[1 - instr->draw % 2];
     ad_lowering_add_step(
         l, (ad_step){AD_ARITHMETIC_HANDLERS + AD_DO_DRAW, i, slots[0], {slots[1], [AD_ROW] = row}});
 }
@@ -126,24 +127,24 @@ static void lower_instr(ad_lowering *l, ad_ref i)
         ROW = 1 << AD_ROW
     };
     static const struct {
-        ad_transfer transfer;
+        ad_transfer_kind transfer;
         unsigned reads;
     } by_kind[AD_KIND_COUNT] = {[AD_CALL_PULLBACK] = {AD_DO_CALL, 0},
                                 [AD_SCATTER_ADD] = {AD_DO_SCATTER, VALUE | ROW},
-                                [AD_REDUCE_M2] = {AD_DO_DEVIATE, VALUE},
+                                [AD_REDUCE_M2] = {AD_DO_REDUCE_M2, VALUE},
                                 [AD_INDEX] = {AD_DO_INDEX, 0},
                                 [AD_LOAD] = {AD_DO_LOAD, 0},
                                 [AD_GATHER] = {AD_DO_GATHER, ROW},
-                                [AD_CALL_ARGUMENT] = {AD_DO_PASS, VALUE},
+                                [AD_CALL_ARGUMENT] = {AD_DO_CALL_ARGUMENT, VALUE},
                                 [AD_CALL] = {AD_DO_CALL, 0},
-                                [AD_CALL_RESULT] = {AD_DO_TAKE, 0},
+                                [AD_CALL_RESULT] = {AD_DO_CALL_RESULT, 0},
                                 [AD_STORE] = {AD_DO_STORE, VALUE},
                                 [AD_SCATTER] = {AD_DO_SCATTER, VALUE | ROW},
                                 [AD_REDUCE] = {AD_DO_REDUCE, VALUE},
                                 [AD_TALLY] = {AD_DO_TALLY, VALUE},
                                 [AD_GUARD] = {AD_DO_GUARD, VALUE}};
     const ad_kind kind = l->code[i].kind;
-    if (l->uniform[i] || kind == AD_BEGIN_REVERSE || (kind == AD_APPLY && l->absorbed[i] > i))
+    if (l->uniform[i] || kind == AD_BEGIN_REVERSE || (kind == AD_APPLY && l->paired_with[i] > i))
         return;
     if (kind == AD_DRAW)
         lower_draw(l, i);
@@ -156,7 +157,7 @@ static void lower_instr(ad_lowering *l, ad_ref i)
 static bool can_pair(const ad_lowering *l, ad_ref i)
 {
     return l->code[i].kind == AD_APPLY && l->code[i].op < (int)AD_ARITHMETIC && !l->uniform[i] &&
-           !l->absorbed[i] && !l->kernel_of;
+           !l->paired_with[i] && !l->kernel_of;
 }
 
 static int by_draw(const void *a, const void *b, void *code)
@@ -178,8 +179,8 @@ static void pair_draws(ad_lowering *l)
     for (size_t d = 1; d < draws.count; d++) {
         const ad_ref even = draws.items[d - 1], odd = draws.items[d];
         if ((l->code[even].draw ^ l->code[odd].draw) == 1) {
-            l->absorbed[even] = odd;
-            l->absorbed[odd] = even;
+            l->paired_with[even] = odd;
+            l->paired_with[odd] = even;
         }
     }
     free(draws.items);
@@ -195,18 +196,18 @@ static void survey(ad_lowering *l, const uint32_t *uses)
         const ad_instr *instr = &l->code[i];
         l->speculates |= instr->kind == AD_GUARD;
         if (l->uniform[i]) {
-            l->places[i] = (uint32_t)l->plan->scalars.count;
-            l->failed |= !ad_vector_push(&l->plan->scalars, ad_instr_renamed(*instr, l->places));
+            l->locations[i] = (uint32_t)l->plan->scalars.count;
+            l->failed |= !ad_vector_push(&l->plan->scalars, ad_instr_renamed(*instr, l->locations));
         }
         for (int k = 0; k < 2 && can_pair(l, i); k++) {
             const ad_ref first = instr->args[k];
             if (uses[first] == 1 && i - first <= REACH && can_pair(l, first)) {
-                l->absorbed[first] = i;
-                l->absorbed[i] = first;
+                l->paired_with[first] = i;
+                l->paired_with[i] = first;
             }
         }
         for (int k = 0; k < 3 && l->kernel_of; k++)
-            l->escapes[instr->args[k]] |= l->kernel_of[instr->args[k]] != l->kernel_of[i];
+            l->live_out[instr->args[k]] |= l->kernel_of[instr->args[k]] != l->kernel_of[i];
         window *w = instr->kind == AD_LOAD || instr->kind == AD_STORE ? window_of(l, instr) : NULL;
         if (w && !w->columns[instr->column % AD_WINDOW])
             w->columns[instr->column % AD_WINDOW] = i;
@@ -215,11 +216,11 @@ static void survey(ad_lowering *l, const uint32_t *uses)
 
 /* Wide tiles spread the cost of dispatch; narrow ones keep the slots in cache. A reduction
  * needs a slot, so its tiles are never wider than a chunk. */
-static size_t choose_lanes(size_t slots, bool has_groups)
+static size_t choose_lanes(size_t slots, bool has_kernels)
 {
     if (slots <= 16)
         return slots ? AD_CHUNK : 8 * AD_CHUNK;
-    return slots <= (has_groups ? 64 : 1024) ? 128 : slots <= 16384 ? 64 : AD_LANE_BLOCK;
+    return slots <= (has_kernels ? 64 : 1024) ? 128 : slots <= 16384 ? 64 : AD_LANE_BLOCK;
 }
 
 static size_t first_slot(const ad_cpu_plan *plan)
@@ -227,13 +228,13 @@ static size_t first_slot(const ad_cpu_plan *plan)
     return (plan->scalars.count + 7) / 8 * 8;
 }
 
-static uint32_t offset_of(const ad_lowering *l, uint32_t place)
+static uint32_t offset_of(const ad_lowering *l, uint32_t location)
 {
     const ad_cpu_plan *plan = l->plan;
-    if (place < plan->scalars.count)
-        return place;
+    if (location < plan->scalars.count)
+        return location;
     return (uint32_t)(first_slot(plan) +
-                      l->values.items[place - plan->scalars.count].slot * plan->lanes);
+                      l->values.items[location - plan->scalars.count].slot * plan->lanes);
 }
 
 static ad_status assign_slots(ad_lowering *l)
@@ -242,7 +243,7 @@ static ad_status assign_slots(ad_lowering *l)
     uint32_t slots;
     AD_TRY(ad_slots_assign(l->values.items, l->values.count, l->clock, &slots));
     plan->lanes = plan->lanes ? plan->lanes : choose_lanes(slots, l->kernel_of);
-    plan->borrows = l->clock <= SHORT_CODE && !l->kernel_of;
+    plan->loads_in_place = l->clock <= SHORT_CODE && !l->kernel_of;
     plan->memory_size = first_slot(plan) + slots * plan->lanes;
     if (plan->memory_size > UINT32_MAX)
         return ad_fail(AD_ERROR_LIMIT,
@@ -253,12 +254,12 @@ static ad_status assign_slots(ad_lowering *l)
         uint32_t *const fields[] = {&step->out, &step->in[0], &step->in[1], &step->in[2]};
         for (size_t k = 0; k < AD_LENGTH(fields); k++)
             *fields[k] = offset_of(l, *fields[k]);
-        plan->borrows &= step->kernel != AD_ARITHMETIC_HANDLERS + AD_DO_PACK &&
-                         step->kernel != AD_ARITHMETIC_HANDLERS + AD_DO_DRAW &&
-                         step->kernel != AD_ARITHMETIC_HANDLERS + AD_DO_UNPACK;
+        plan->loads_in_place &= step->handler != AD_ARITHMETIC_HANDLERS + AD_DO_LOAD_WINDOW &&
+                                step->handler != AD_ARITHMETIC_HANDLERS + AD_DO_DRAW &&
+                                step->handler != AD_ARITHMETIC_HANDLERS + AD_DO_STORE_WINDOW;
     }
-    for (size_t k = 0; k < plan->groups.offsets.count; k++)
-        plan->groups.offsets.items[k] = offset_of(l, plan->groups.offsets.items[k]);
+    for (size_t k = 0; k < plan->kernels.offsets.count; k++)
+        plan->kernels.offsets.items[k] = offset_of(l, plan->kernels.offsets.items[k]);
     return AD_OK;
 }
 
@@ -276,23 +277,23 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of)
     AD_SCOPED window *windows = ad_array_new(first_window[ir->ports.count], sizeof *windows);
     AD_SCOPED bool *uniform = ad_ir_uniform(ir);
     AD_SCOPED uint32_t *uses = ad_ir_use_counts(ir);
-    AD_SCOPED ad_ref *absorbed = ad_array_new(ir->code.count, sizeof *absorbed);
-    AD_SCOPED uint32_t *places = ad_array_new(ir->code.count, sizeof *places);
+    AD_SCOPED ad_ref *paired_with = ad_array_new(ir->code.count, sizeof *paired_with);
+    AD_SCOPED uint32_t *locations = ad_array_new(ir->code.count, sizeof *locations);
     const size_t grouped = kernel_of ? ir->code.count : 0;
-    AD_SCOPED bool *escapes = ad_array_new(grouped, sizeof *escapes);
+    AD_SCOPED bool *live_out = ad_array_new(grouped, sizeof *live_out);
     AD_SCOPED size_t *line_end = ad_array_new(grouped, sizeof *line_end);
-    if (!windows || !uniform || !uses || !absorbed || !places || !escapes || !line_end)
+    if (!windows || !uniform || !uses || !paired_with || !locations || !live_out || !line_end)
         return ad_fail_memory();
 
     ad_lowering l = {plan,
                      ir->code.items,
                      uniform,
-                     absorbed,
-                     places,
+                     paired_with,
+                     locations,
                      windows,
                      first_window,
                      .kernel_of = kernel_of,
-                     .escapes = escapes,
+                     .live_out = live_out,
                      .line_end = line_end};
     l.failed = !ad_vector_reserve(&l.values, 1);
     survey(&l, uses);

@@ -1,4 +1,4 @@
-/* Code on its way to steps. Operands are first given as places: a scalar's offset, or
+/* Code on its way to steps. Operands are first given as locations: a scalar's offset, or
  * the number of scalars plus a value's number. Slots replace the values at the end. */
 #ifndef AD_BACKEND_CPU_LOWERING_H
 #define AD_BACKEND_CPU_LOWERING_H
@@ -10,17 +10,17 @@ typedef struct ad_lowering {
     ad_cpu_plan *plan;
     const ad_instr *code;
     const bool *uniform;
-    ad_ref *absorbed; /* the first of a pair names the second, and the second the first */
-    uint32_t *places; /* by instruction; 0 until it has one */
+    ad_ref *paired_with; /* the first of a pair names the second, and the second the first */
+    uint32_t *locations; /* by instruction; 0 until it has one */
     struct ad_window *windows;
     size_t *first_window; /* by port */
     AD_VECTOR(ad_lifetime) values;
-    uint32_t clock; /* counts steps, and the slots that groups write */
+    uint32_t clock; /* counts steps, and the slots that kernels write */
     bool failed;
     bool speculates; /* the code has a guard, so exact functions start on libmvec too */
-    /* By instruction, if there are groups: */
+    /* By instruction, if there are kernels: */
     const uint32_t *kernel_of;
-    bool *escapes;    /* from its group */
+    bool *live_out;   /* from its kernel */
     size_t *line_end; /* past the last line that has its value */
 } ad_lowering;
 
@@ -30,12 +30,12 @@ static inline uint32_t ad_lowering_new_value(ad_lowering *l)
     return (uint32_t)(l->plan->scalars.count + l->values.count - 1);
 }
 
-/* Keeps the value alive until now, and returns its place. */
-static inline uint32_t ad_lowering_use(ad_lowering *l, uint32_t place)
+/* Keeps the value alive until now, and returns its location. */
+static inline uint32_t ad_lowering_use(ad_lowering *l, uint32_t location)
 {
-    if (place >= l->plan->scalars.count && !l->failed)
-        l->values.items[place - l->plan->scalars.count].dies = l->clock;
-    return place;
+    if (location >= l->plan->scalars.count && !l->failed)
+        l->values.items[location - l->plan->scalars.count].dies = l->clock;
+    return location;
 }
 
 static inline void ad_lowering_add_step(ad_lowering *l, ad_step step)
@@ -44,7 +44,7 @@ static inline void ad_lowering_add_step(ad_lowering *l, ad_step step)
     l->clock++;
 }
 
-/* Adds the group that starts at `first` as one step, and returns its last instruction. */
+/* Adds the kernel that starts at `first` as one step, and returns its last instruction. */
 ad_ref ad_lower_kernel(ad_lowering *l, ad_ref first);
 
 #endif

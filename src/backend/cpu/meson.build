@@ -30,7 +30,7 @@ endif
 
 foreach name, flags : instruction_sets
   objects += static_library(
-    'kernels-' + name,
+    'handlers-' + name,
     'arithmetic.c',
     'draws.c',
     'transfer.c',

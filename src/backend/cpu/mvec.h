@@ -30,12 +30,12 @@ typedef unsigned long long words __attribute__((vector_size(sizeof(vector))));
 #define MVEC_2(name) MVEC("vv", name, vector, vector)
 
 /* libmvec's log10 and cbrt miss some exact results: log10(1e7) is not quite 7, and a floor or a
- * ceiling taken later would then be off by one. So REPAIRED(f) defines repaired_f, which calls libm
- * for each lane whose result is close to a number with few digits. libmvec's other functions miss
- * no exact case. */
-#define REPAIRED(name)                                                                             \
+ * ceiling taken later would then be off by one. So CORRECTED(f) defines corrected_f, which calls
+ * libm for each lane whose result is close to a number with few digits. libmvec's other functions
+ * miss no exact case. */
+#define CORRECTED(name)                                                                            \
     MVEC_1(name)                                                                                   \
-    static inline vector repaired_##name(vector x)                                                 \
+    static inline vector corrected_##name(vector x)                                                \
     {                                                                                              \
         vector y = mvec_##name(x);                                                                 \
         for (unsigned left = LANE_BITS(AD_NEARLY_HAS_FEW_DIGITS((words)y)); left;                  \
@@ -43,7 +43,7 @@ typedef unsigned long long words __attribute__((vector_size(sizeof(vector))));
             y[__builtin_ctz(left)] = name(x[__builtin_ctz(left)]);                                 \
         return y;                                                                                  \
     }
-REPAIRED(log10)
-REPAIRED(cbrt)
+CORRECTED(log10)
+CORRECTED(cbrt)
 
 #endif

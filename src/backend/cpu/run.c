@@ -24,7 +24,7 @@ typedef struct job {
     int unit_levels; /* a unit has 2^unit_levels chunks */
     double *unit_sums;
     ad_status status;
-    bool shared; /* among several threads */
+    bool is_threaded; /* among several threads */
     char message[AD_MESSAGE_SIZE];
     int64_t
         next_unit; /* after the message, so that it shares no cache line with what is only read */
@@ -41,18 +41,18 @@ static ad_op lane_op(const ad_instr *reduction)
     return reduction->kind == AD_REDUCE_M2 ? AD_OP_ADD : reduction->op;
 }
 
-static ad_moments sample_at(const double *row, size_t r)
+static ad_moments moments_at(const double *row, size_t r)
 {
     return (ad_moments){row[0], row[r - 1], row[r]};
 }
 
-/* From the last, since a spread needs the sum and the count that were. */
+/* From the last, since a m2 needs the sum and the count that were. */
 static void combine_rows(const ad_cpu_plan *plan, const double *left, double *right)
 {
     for (size_t r = plan->reductions.count; r-- > 0;) {
         const ad_instr *reduction = &plan->reductions.items[r];
         right[r] = reduction->kind == AD_REDUCE_M2
-                       ? ad_moments_merge(sample_at(left, r), sample_at(right, r)).m2
+                       ? ad_moments_merge(moments_at(left, r), moments_at(right, r)).m2
                        : combine(reduction->op, left[r], right[r]);
     }
 }
@@ -76,8 +76,8 @@ static void compute_scalars(const job *j, double *memory)
     for (size_t i = 0; i < plan->scalars.count; i++) {
         const ad_instr *instr = &plan->scalars.items[i];
         if (instr->kind == AD_APPLY) {
-            memory[i] = plan->kernels->scalar(instr->op, memory[instr->args[0]],
-                                              memory[instr->args[1]], memory[instr->args[2]]);
+            memory[i] = plan->handlers->scalar(instr->op, memory[instr->args[0]],
+                                               memory[instr->args[1]], memory[instr->args[2]]);
         } else if (instr->kind == AD_UNIFORM) {
             const ad_place *place = &j->launch->places[instr->port];
 #define READ(T) memory[i] = (double)((const T *)place->data)[instr->column * place->column_stride];
@@ -89,34 +89,35 @@ static void compute_scalars(const job *j, double *memory)
     }
 }
 
-static inline __attribute__((always_inline)) void
-run_steps_inline(const ad_cpu_plan *plan, ad_tile *tile, size_t begin, size_t end, bool borrows)
+static inline __attribute__((always_inline)) void run_steps_inline(const ad_cpu_plan *plan,
+                                                                   ad_tile *tile, size_t begin,
+                                                                   size_t end, bool loads_in_place)
 {
-    const ad_handler_set kernels = *plan->kernels;
+    const ad_handler_set handlers = *plan->handlers;
     const size_t lanes = (tile->count + AD_LANE_BLOCK - 1) / AD_LANE_BLOCK * AD_LANE_BLOCK;
-    double *const memory = tile->memory, **const where = tile->where;
+    double *const memory = tile->memory, **const addresses = tile->addresses;
     for (size_t s = begin; s < end; s++) {
         const ad_step *step = &plan->steps.items[s];
         double *out = memory + step->out, *in[3];
         for (int k = 0; k < 3; k++)
-            in[k] = borrows ? where[step->in[k]] : memory + step->in[k];
-        if (step->kernel < AD_ARITHMETIC_HANDLERS) {
-            kernels.arithmetic[step->kernel](out, in[0], in[1], in[2], lanes, tile);
+            in[k] = loads_in_place ? addresses[step->in[k]] : memory + step->in[k];
+        if (step->handler < AD_ARITHMETIC_HANDLERS) {
+            handlers.arithmetic[step->handler](out, in[0], in[1], in[2], lanes, tile);
         } else {
             tile->step = step;
             tile->result = out;
-            kernels.transfers[step->kernel - AD_ARITHMETIC_HANDLERS](out, in[0], in[1], in[2],
-                                                                     lanes, tile);
+            handlers.transfers[step->handler - AD_ARITHMETIC_HANDLERS](out, in[0], in[1], in[2],
+                                                                       lanes, tile);
             out = tile->result;
         }
-        if (borrows)
-            where[step->out] = out;
+        if (loads_in_place)
+            addresses[step->out] = out;
     }
 }
 
 static void run_steps(ad_tile *tile, size_t begin, size_t end)
 {
-    if (tile->plan->borrows)
+    if (tile->plan->loads_in_place)
         run_steps_inline(tile->plan, tile, begin, end, true);
     else
         run_steps_inline(tile->plan, tile, begin, end, false);
@@ -124,7 +125,7 @@ static void run_steps(ad_tile *tile, size_t begin, size_t end)
 
 static const double *operand_of(const ad_tile *tile, const ad_step *step, int k)
 {
-    return tile->plan->borrows ? tile->where[step->in[k]] : tile->memory + step->in[k];
+    return tile->plan->loads_in_place ? tile->addresses[step->in[k]] : tile->memory + step->in[k];
 }
 
 /* Runs the whole tile, with libm for the exact functions of the listed lanes. The other lanes keep
@@ -139,15 +140,15 @@ static void run_with_libm(ad_tile *tile, const uint16_t *lanes, size_t count)
             run_steps(tile, done, s);
             done = s + 1;
         }
-        if (step->kernel >= AD_ARITHMETIC_HANDLERS ||
+        if (step->handler >= AD_ARITHMETIC_HANDLERS ||
             !ad_is_exact(&plan->ir.code.items[step->instr]))
             continue;
         run_steps(tile, done, s);
         done = s + 1;
         const ad_op op = plan->ir.code.items[step->instr].op;
         const double *a = operand_of(tile, step, 0), *b = operand_of(tile, step, 1);
-        const bool a_varies = !(step->kernel & 1);
-        const bool b_varies = ad_ops[op].arity > 1 && !(step->kernel & 2);
+        const bool a_varies = !(step->handler & 1);
+        const bool b_varies = ad_ops[op].arity > 1 && !(step->handler & 2);
         double exact[AD_CHUNK]; /* kept apart, since the result may replace an operand */
         for (size_t k = 0; k < count; k++)
             exact[k] = ad_op_value(op, a[a_varies ? lanes[k] : 0], b[b_varies ? lanes[k] : 0], 0);
@@ -184,11 +185,11 @@ static double combine_lanes(ad_op op, double *partial)
 }
 
 /* The centre is one of the items, so at most 8 bits cancel. */
-static double spread_of(ad_centre *centre, double squares, double count)
+static double m2_of(ad_centre *centre, double squares, double count)
 {
     const double excess = combine_lanes(AD_OP_ADD, centre->deviations);
-    const double spread = count > 0 ? squares - excess * (excess / count) : 0;
-    return spread < 0 ? 0 : spread;
+    const double m2 = count > 0 ? squares - excess * (excess / count) : 0;
+    return m2 < 0 ? 0 : m2;
 }
 
 static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
@@ -203,7 +204,7 @@ static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
         tile->index[d] = row % extents[d];
     for (size_t i = 0; i < plan->reductions.count * AD_SUM_LANES; i++)
         tile->sums[i] = ad_reduction_start(lane_op(&plan->reductions.items[i / AD_SUM_LANES]));
-    for (size_t r = 0; plan->has_spreads && r < plan->reductions.count; r++)
+    for (size_t r = 0; plan->has_m2 && r < plan->reductions.count; r++)
         tile->centres[r] = (ad_centre){.value = NAN};
     for (int64_t first = begin; first < end; first += (int64_t)plan->lanes) {
         tile->index[last] = first;
@@ -218,7 +219,7 @@ static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
         const ad_instr *reduction = &plan->reductions.items[r];
         sums[r] = combine_lanes(lane_op(reduction), tile->sums + r * AD_SUM_LANES);
         if (reduction->kind == AD_REDUCE_M2)
-            sums[r] = spread_of(&tile->centres[r], sums[r], sums[0]);
+            sums[r] = m2_of(&tile->centres[r], sums[r], sums[0]);
     }
 }
 
@@ -238,17 +239,17 @@ static void work(void *context)
     job *j = context;
     const ad_cpu_plan *plan = j->plan;
     const size_t reductions = plan->reductions.count, calls = plan->call_width * plan->lanes;
-    const size_t table = plan->borrows ? plan->memory_size : 0;
-    const size_t centres = plan->has_spreads ? reductions * sizeof(ad_centre) / sizeof(double) : 0;
+    const size_t table = plan->loads_in_place ? plan->memory_size : 0;
+    const size_t centres = plan->has_m2 ? reductions * sizeof(ad_centre) / sizeof(double) : 0;
     const size_t bytes = sizeof(double) * (table + plan->memory_size + centres + calls +
                                            reductions * (size_t)(AD_SUM_LANES + j->unit_levels));
     void *memory = NULL;
-    ad_tile tile = {.plan = plan, .launch = j->launch, .shared = j->shared};
+    ad_tile tile = {.plan = plan, .launch = j->launch, .is_threaded = j->is_threaded};
     if ((tile.status = ad_host_memory.allocate(bytes, true, &memory)) == AD_OK) {
         tile.memory = memory;
-        tile.where = (double **)((double *)memory + plan->memory_size);
-        for (size_t i = 0; plan->borrows && i < plan->scalars.count; i++)
-            tile.where[i] = (double *)memory + i;
+        tile.addresses = (double **)((double *)memory + plan->memory_size);
+        for (size_t i = 0; plan->loads_in_place && i < plan->scalars.count; i++)
+            tile.addresses[i] = (double *)memory + i;
         tile.sums = (double *)memory + plan->memory_size + table;
         tile.centres = (ad_centre *)(tile.sums + reductions * AD_SUM_LANES);
         tile.calls = (double *)tile.centres + centres;
@@ -315,7 +316,7 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
         j.chunks *= launch->extents[d];
     const double worth = (double)j.chunks *
                          (double)AD_MIN(j.chunk_length, launch->extents[last] + AD_LANE_BLOCK) *
-                         ((double)plan->steps.count + (double)plan->groups.lines.count / 4) /
+                         ((double)plan->steps.count + (double)plan->kernels.lines.count / 4) /
                          (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
     const int threads = choose_threads(launch->threads, AD_MIN(worth, (double)j.chunks));
     while (j.chunks >> j.unit_levels > (int64_t)UNITS_PER_THREAD * threads)
@@ -328,8 +329,8 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
     if (launch->tallies)
         memset(launch->tallies, 0, AD_MAX_TALLIES * sizeof *launch->tallies);
 
-    j.shared = threads > 1;
-    if (j.shared)
+    j.is_threaded = threads > 1;
+    if (j.is_threaded)
         ad_threads_run(threads, work, &j);
     else if (j.units)
         work(&j);

@@ -47,14 +47,14 @@ static inline void prefetch(const char *data, int64_t offset, size_t bytes)
         __builtin_prefetch(data + offset + done, 0, 2);
 }
 
-static void spread(AD_STEP_PARAMETERS)
+static void splat(AD_STEP_PARAMETERS)
 {
     const double value = *first;
     for (size_t lane = 0; lane < lanes; lane++)
         out[lane] = value;
 }
 
-static void count_up(AD_STEP_PARAMETERS)
+static void write_indices(AD_STEP_PARAMETERS)
 {
     const ad_ir *ir = &tile->plan->ir;
     const int dimension = (int)ir->code.items[tile->step->instr].column;
@@ -77,9 +77,9 @@ static void count_up(AD_STEP_PARAMETERS)
     }
 
 /* Spare lanes may read on past the tile, where the launch's next row is known to follow. */
-static inline bool can_borrow(const column *c, const ad_tile *tile, size_t lanes)
+static inline bool can_load_in_place(const column *c, const ad_tile *tile, size_t lanes)
 {
-    if (!tile->plan->borrows || c->stride != 1 || c->port->type != AD_FLOAT64 ||
+    if (!tile->plan->loads_in_place || c->stride != 1 || c->port->type != AD_FLOAT64 ||
         c->port->rewritten || c->port->width > AD_FEW_COLUMNS || tile->step->in[AD_SKIP])
         return false;
     const int outer = tile->plan->ir.rank - 2;
@@ -91,7 +91,7 @@ static inline bool can_borrow(const column *c, const ad_tile *tile, size_t lanes
 static void load(AD_STEP_PARAMETERS)
 {
     const column c = column_of(tile, true);
-    if (can_borrow(&c, tile, lanes)) {
+    if (can_load_in_place(&c, tile, lanes)) {
         tile->result = (double *)c.place->data + c.offset;
         return;
     }
@@ -148,7 +148,7 @@ static void scatter(AD_STEP_PARAMETERS)
         if (tile->step->in[AD_SKIP] && skip[i] != 0)                                               \
             continue;                                                                              \
         __typeof__(T) *element = &ROW(T, i);                                                       \
-        if (adds && tile->shared) {                                                                \
+        if (adds && tile->is_threaded) {                                                           \
             _Pragma("omp atomic") *element += (T)value[i];                                         \
         } else {                                                                                   \
             *element = adds ? *element + (T)value[i] : (T)value[i];                                \
@@ -197,12 +197,12 @@ move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, b
         pad(slots[k], count, lanes);
 }
 
-static void pack(AD_STEP_PARAMETERS)
+static void load_window(AD_STEP_PARAMETERS)
 {
     move_window((double *[]){out, first, second, third}, lanes, tile, true);
 }
 
-static void unpack(AD_STEP_PARAMETERS)
+static void store_window(AD_STEP_PARAMETERS)
 {
     move_window((double *[]){out, first, second, third}, lanes, tile, false);
 }
@@ -228,7 +228,7 @@ static void reduce(AD_STEP_PARAMETERS)
         sums[i % AD_SUM_LANES] = ad_op_value(op, sums[i % AD_SUM_LANES], value[i], 0);
 }
 
-static void deviate(AD_STEP_PARAMETERS)
+static void reduce_m2(AD_STEP_PARAMETERS)
 {
     const size_t reduction = tile->reductions++;
     const double *value = first, *skip = tile->step->in[AD_SKIP] ? third : NULL;
@@ -264,30 +264,38 @@ static void tally(AD_STEP_PARAMETERS)
     tile->tallies[tile->plan->ir.code.items[tile->step->instr].column] += count;
 }
 
-static void run_group(AD_STEP_PARAMETERS)
+static void run_kernel(AD_STEP_PARAMETERS)
 {
-    const ad_cpu_kernels *groups = &tile->plan->groups;
-    const ad_cpu_kernel *group = &groups->list.items[tile->step->instr];
-    double *rows[AD_GROUP_ROWS];
-    for (uint32_t r = 0; r < group->rows; r++) {
-        const column c = column_at(tile, groups->rows.items[group->first_row + r], true);
+    const ad_cpu_kernels *kernels = &tile->plan->kernels;
+    const ad_cpu_kernel *kernel = &kernels->list.items[tile->step->instr];
+    double *rows[AD_CPU_KERNEL_ACCESSES];
+    for (uint32_t r = 0; r < kernel->rows; r++) {
+        const column c = column_at(tile, kernels->rows.items[kernel->first_row + r], true);
         rows[r] = (double *)c.place->data + c.offset;
     }
     /* With no slots to suit, the vectors of the last row are made to start on lines of the cache.
      */
-    const bool is_free = tile->plan->lanes > AD_CHUNK && group->rows;
-    const long early = is_free ? (long)((uintptr_t)rows[group->rows - 1] % CACHE_LINE / 8) : 0;
-    group->code(tile->memory, groups->offsets.items + group->first_offset, rows, -early,
-                (long)tile->count, (long)(group->writes_slots ? lanes : tile->count),
-                tile->plan->kernels->math);
+    const bool is_free = tile->plan->lanes > AD_CHUNK && kernel->rows;
+    const long early = is_free ? (long)((uintptr_t)rows[kernel->rows - 1] % CACHE_LINE / 8) : 0;
+    kernel->code(tile->memory, kernels->offsets.items + kernel->first_offset, rows, -early,
+                 (long)tile->count, (long)(kernel->writes_slots ? lanes : tile->count),
+                 tile->plan->handlers->math);
 }
 
-ad_handler *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
-    [AD_DO_SPLAT] = spread,      [AD_DO_INDEX] = count_up,
-    [AD_DO_LOAD] = load,         [AD_DO_GATHER] = gather,
-    [AD_DO_PACK] = pack,         [AD_DO_STORE] = store,
-    [AD_DO_SCATTER] = scatter,   [AD_DO_UNPACK] = unpack,
-    [AD_DO_REDUCE] = reduce,     [AD_DO_TALLY] = tally,
-    [AD_DO_PASS] = ad_step_pass, [AD_DO_CALL] = ad_step_call,
-    [AD_DO_TAKE] = ad_step_take, [AD_DO_DEVIATE] = deviate,
-    [AD_DO_KERNEL] = run_group,  [AD_DO_DRAW] = AD_JOIN_(ad_step_draw_, AD_ISA)};
+ad_handler *const AD_JOIN_(ad_transfers_,
+                           AD_ISA)[AD_TRANSFERS] = {[AD_DO_SPLAT] = splat,
+                                                    [AD_DO_INDEX] = write_indices,
+                                                    [AD_DO_LOAD] = load,
+                                                    [AD_DO_GATHER] = gather,
+                                                    [AD_DO_LOAD_WINDOW] = load_window,
+                                                    [AD_DO_STORE] = store,
+                                                    [AD_DO_SCATTER] = scatter,
+                                                    [AD_DO_STORE_WINDOW] = store_window,
+                                                    [AD_DO_REDUCE] = reduce,
+                                                    [AD_DO_TALLY] = tally,
+                                                    [AD_DO_CALL_ARGUMENT] = ad_step_call_argument,
+                                                    [AD_DO_CALL] = ad_step_call,
+                                                    [AD_DO_CALL_RESULT] = ad_step_call_result,
+                                                    [AD_DO_REDUCE_M2] = reduce_m2,
+                                                    [AD_DO_KERNEL] = run_kernel,
+                                                    [AD_DO_DRAW] = AD_JOIN_(ad_step_draw_, AD_ISA)};

@@ -1,4 +1,4 @@
-/* What compiled groups are written in: a vector of AVX2 or AVX-512, and the table's cheap
+/* What compiled kernels are written in: a vector of AVX2 or AVX-512, and the table's cheap
  * rows on it. Each must give the bits of its row. This file is compiled at run time, where
  * reading <immintrin.h> would take longer than all the rest, so a few instructions are named. */
 #ifndef AD_BACKEND_CPU_VECTORS_H
@@ -141,8 +141,8 @@ INLINE unsigned has_nan(vector a)
 #define fmax_slope_(a, b)                                                                          \
     pick(WHERE((a) > (b)) | IS_NAN(b), ALL(1.0), pick(WHERE((a) == (b)), ALL(0.5), ALL(0.0)))
 
-/* The parameters of ad_cpu_kernel_function, and how a group's lines use them. */
-#define GROUP(name)                                                                                \
+/* The parameters of ad_cpu_kernel_function, and how a kernel's lines use them. */
+#define KERNEL(name)                                                                               \
     void name(double *memory, const unsigned *restrict offsets, double *const *restrict rows,      \
               long first, long count, long lanes, void (*const *restrict math)(void))
 #define EACH_VECTOR                                                                                \
@@ -159,7 +159,7 @@ INLINE unsigned has_nan(vector a)
     }
 /* At -Og gcc leaves this out, and all later SSE code of the thread then runs several times slower.
  */
-#define LEAVE __builtin_ia32_vzeroupper();
+#define CLEAR_UPPER_HALVES __builtin_ia32_vzeroupper();
 #define SCALAR(k) ALL(memory[offsets[k]])
 #define SLOT(k) (*(vector *)(slots + offsets[k]))
 #define ROW(k) ((vector *)(rows[k] + i))
@@ -169,8 +169,9 @@ INLINE unsigned has_nan(vector a)
 #define STORE(k, value) store(ROW(k), value, items, i >= 0 && count - i >= WIDTH)
 #define STORE_UNLESS(k, value, skip) store(ROW(k), value, UNLESS(skip), 0)
 /* A spare lane must not send the function down a slow path. */
-#define TAME(a) pick(live, a, ALL(0.5))
-#define CALL_1(op, a) ((vector(*)(vector))math[op])(TAME(a))
-#define CALL_2(op, a, b) ((vector(*)(vector, vector))math[op])(TAME(a), TAME(b))
+#define FILL_SPARE_LANES(a) pick(live, a, ALL(0.5))
+#define CALL_1(op, a) ((vector(*)(vector))math[op])(FILL_SPARE_LANES(a))
+#define CALL_2(op, a, b)                                                                           \
+    ((vector(*)(vector, vector))math[op])(FILL_SPARE_LANES(a), FILL_SPARE_LANES(b))
 
 #endif

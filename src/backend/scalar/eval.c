@@ -8,7 +8,7 @@
 
 static ad_status call(const ad_workspace *w, uint32_t index, bool pullback)
 {
-    const ad_function *function = w->frame.functions.items[index];
+    const ad_function *function = w->declarations.functions.items[index];
     const double *x = w->call_operands, *y = x + function->inputs;
     AD_SCOPED double *kept = NULL;
     return pullback
@@ -40,7 +40,7 @@ static ad_status run(const ad_workspace *w, bool relaxed)
                                    "the point left the recorded path; use ad_select instead of the "
                                    "branch, or record again at this point");
             break;
-        case AD_RUN_PASS:
+        case AD_RUN_CALL_ARGUMENT:
             for (; count; count--, step += 2)
                 w->call_operands[step[0]] = memory[step[1]];
             break;
@@ -48,7 +48,7 @@ static ad_status run(const ad_workspace *w, bool relaxed)
             for (; count; count--, step += 2)
                 AD_TRY(call(w, step[0], step[1]));
             break;
-        case AD_RUN_TAKE:
+        case AD_RUN_CALL_RESULT:
             for (; count; count--, step += 2)
                 memory[step[0]] = w->call_results[step[1]];
             break;
@@ -76,10 +76,10 @@ static ad_status read_arguments(const ad_workspace *w, const double *const *argu
 static ad_status write_results(const ad_workspace *w, double *const *results)
 {
     ad_status status = AD_OK;
-    const uint32_t *places = w->result_places;
-    for (size_t r = 0; r < w->signature.result_count; places += w->signature.result_widths[r++])
+    const uint32_t *offsets = w->result_offsets;
+    for (size_t r = 0; r < w->signature.result_count; offsets += w->signature.result_widths[r++])
         for (size_t c = 0; results[r] && c < w->signature.result_widths[r]; c++) {
-            const double value = results[r][c] = w->memory[places[c]];
+            const double value = results[r][c] = w->memory[offsets[c]];
             if (!isfinite(value) && status == AD_OK)
                 status = ad_fail(AD_ERROR_NUMERIC,
                                  "value %zu of result %zu is %g; the point may be outside the "

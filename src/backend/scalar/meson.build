@@ -1,1 +1,1 @@
-sources += files('eval.c', 'lists.c', 'workspace.c')
+sources += files('eval.c', 'entry_points.c', 'workspace.c')

@@ -22,7 +22,7 @@ typedef struct lowering {
     const ad_ir *ir, *relaxed;
     step *steps;
     uint32_t step_count;
-    uint32_t *places; /* by instruction */
+    uint32_t *offsets; /* by instruction */
 } lowering;
 
 static int by_level(const void *a, const void *b)
@@ -38,7 +38,7 @@ static uint32_t kind_of(const ad_instr *instr)
     if (ad_instr_has(instr, AD_CALLS))
         return AD_RUN_CALL;
     if (ad_is_call_part(instr))
-        return instr->kind == AD_CALL_ARGUMENT ? AD_RUN_PASS : AD_RUN_TAKE;
+        return instr->kind == AD_CALL_ARGUMENT ? AD_RUN_CALL_ARGUMENT : AD_RUN_CALL_RESULT;
     return instr->kind == AD_GUARD ? AD_RUN_GUARD : instr->op;
 }
 
@@ -72,7 +72,7 @@ static ad_status order_steps(lowering *l)
 }
 
 /* Places the steps' values from `first` on. What is stored lives to the end. */
-static ad_status place_steps(const lowering *l, uint32_t first, uint32_t *slots)
+static ad_status assign_offsets(const lowering *l, uint32_t first, uint32_t *slots)
 {
     const ad_instr *code = l->ir->code.items;
     AD_SCOPED uint32_t *last_use = ad_array_new(l->ir->code.count, sizeof *last_use);
@@ -89,7 +89,7 @@ static ad_status place_steps(const lowering *l, uint32_t first, uint32_t *slots)
         values[s] = (ad_lifetime){s, AD_MAX(last_use[l->steps[s].instr], s + 1), 0};
     AD_TRY(ad_slots_assign(values, l->step_count, l->step_count, slots));
     for (uint32_t s = 0; s < l->step_count; s++)
-        l->places[l->steps[s].instr] = first + values[s].slot;
+        l->offsets[l->steps[s].instr] = first + values[s].slot;
     return AD_OK;
 }
 
@@ -106,26 +106,26 @@ static ad_status make_memory(const lowering *l)
     for (size_t i = 1; i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
         if (instr->kind == AD_CONSTANT || instr->kind == AD_LOAD)
-            l->places[i] = instr->kind == AD_LOAD ? starts[instr->port] + instr->column : size++;
+            l->offsets[i] = instr->kind == AD_LOAD ? starts[instr->port] + instr->column : size++;
     }
-    AD_TRY(place_steps(l, size, &slots));
+    AD_TRY(assign_offsets(l, size, &slots));
     size_t call_width = 0;
     for (size_t f = 0; f < ir->functions.count; f++) {
         const ad_function *function = ir->functions.items[f];
         call_width = AD_MAX(call_width, function->inputs + 2 * function->outputs);
     }
     w->memory = ad_array_new((size_t)size + slots + 2 * call_width, sizeof *w->memory);
-    w->result_places = ad_array_new(results, sizeof *w->result_places);
-    if (!w->memory || !w->result_places)
+    w->result_offsets = ad_array_new(results, sizeof *w->result_offsets);
+    if (!w->memory || !w->result_offsets)
         return ad_fail_memory();
     w->call_operands = w->memory + size + slots;
     w->call_results = w->call_operands + call_width;
     for (size_t i = 1; i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
         if (instr->kind == AD_CONSTANT)
-            w->memory[l->places[i]] = instr->constant;
+            w->memory[l->offsets[i]] = instr->constant;
         else if (instr->kind == AD_STORE)
-            w->result_places[starts[instr->port] + instr->column] = l->places[instr->args[0]];
+            w->result_offsets[starts[instr->port] + instr->column] = l->offsets[instr->args[0]];
     }
     return AD_OK;
 }
@@ -133,9 +133,9 @@ static ad_status make_memory(const lowering *l)
 /* Returns the end of what it wrote. */
 static uint32_t *write_step(const lowering *l, ad_ref i, uint32_t *words)
 {
-    const ad_instr instr = ad_instr_renamed(l->ir->code.items[i], l->places);
+    const ad_instr instr = ad_instr_renamed(l->ir->code.items[i], l->offsets);
     if (instr.kind == AD_APPLY || instr.kind == AD_CALL_RESULT)
-        *words++ = l->places[i];
+        *words++ = l->offsets[i];
     if (ad_instr_has(&instr, AD_CALLS)) {
         *words++ = instr.function;
         *words++ = instr.kind == AD_CALL_PULLBACK;
@@ -174,21 +174,21 @@ static ad_status prepare(const ad_program *program, ad_workspace *w)
 {
     AD_TRY(ad_program_describe(program, &w->signature));
     AD_TRY(ad_ir_check_no_draws(&program->function, "a workspace"));
-    AD_TRY(ad_ir_lower(&program->function, &w->frame));
-    AD_TRY(ad_ir_contract(&w->frame));
-    AD_SCOPED step *steps = ad_array_new(w->frame.code.count, sizeof *steps);
-    AD_SCOPED uint32_t *places = ad_array_new(w->frame.code.count, sizeof *places);
-    if (!steps || !places)
+    AD_TRY(ad_ir_lower(&program->function, &w->declarations));
+    AD_TRY(ad_ir_contract(&w->declarations));
+    AD_SCOPED step *steps = ad_array_new(w->declarations.code.count, sizeof *steps);
+    AD_SCOPED uint32_t *offsets = ad_array_new(w->declarations.code.count, sizeof *offsets);
+    if (!steps || !offsets)
         return ad_fail_memory();
     AD_SCOPED_IR relaxed = {0};
-    AD_TRY(ad_ir_copy(&w->frame, &relaxed));
+    AD_TRY(ad_ir_copy(&w->declarations, &relaxed));
     AD_TRY(ad_ir_relax(&relaxed, &w->relaxation.changed));
-    lowering l = {w, &w->frame, &relaxed, steps, 0, places};
+    lowering l = {w, &w->declarations, &relaxed, steps, 0, offsets};
     AD_TRY(order_steps(&l));
     AD_TRY(make_memory(&l));
     AD_TRY(write_runs(&l));
-    free(w->frame.code.items);
-    w->frame.code = (__typeof__(w->frame.code)){0};
+    free(w->declarations.code.items);
+    w->declarations.code = (__typeof__(w->declarations.code)){0};
     return AD_OK;
 }
 
@@ -215,9 +215,9 @@ void ad_workspace_free(ad_workspace *workspace)
 {
     if (!workspace)
         return;
-    ad_ir_free(&workspace->frame);
+    ad_ir_free(&workspace->declarations);
     free(workspace->runs.items);
-    free(workspace->result_places);
+    free(workspace->result_offsets);
     free(workspace->memory);
     free(workspace);
 }

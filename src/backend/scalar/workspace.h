@@ -16,17 +16,17 @@
  *
  *   an ad_op       the result's place, then the operands'
  *   AD_RUN_GUARD   the condition's place
- *   AD_RUN_PASS    the operand's number in the call, and its place
+ *   AD_RUN_CALL_ARGUMENT    the operand's number in the call, and its place
  *   AD_RUN_CALL    the function, and whether it is its pullback
- *   AD_RUN_TAKE    the result's place, and its number in the call
+ *   AD_RUN_CALL_RESULT    the result's place, and its number in the call
  *
  * The first word holds two kinds: the run's own, and above it the one that ad_ir_relax
  * allows. A replay tries those first, and runs again with the repairs after a NaN. */
 enum {
     AD_RUN_GUARD = AD_OP_COUNT,
-    AD_RUN_PASS,
+    AD_RUN_CALL_ARGUMENT,
     AD_RUN_CALL,
-    AD_RUN_TAKE
+    AD_RUN_CALL_RESULT
 };
 
 enum {
@@ -35,10 +35,10 @@ enum {
 
 struct ad_workspace {
     ad_program_signature signature;
-    ad_ir frame; /* holds the functions */
+    ad_ir declarations; /* holds the functions */
     AD_VECTOR(uint32_t) runs;
     ad_relaxation relaxation;
-    uint32_t *result_places; /* of all the results' columns */
+    uint32_t *result_offsets; /* of all the results' columns */
     double *memory;
     double *call_operands, *call_results; /* in `memory` */
     atomic_bool running;

@@ -1,16 +1,16 @@
 /* What the host and the kernels agree on. A kernel's one parameter is a header,
  * the extents and their reciprocals, the numbers and the places, all in 8-byte words. */
-#ifndef AD_GPU_FRAME_H
-#define AD_GPU_FRAME_H
+#ifndef AD_GPU_PARAMETERS_H
+#define AD_GPU_PARAMETERS_H
 
 enum {
     AD_WARP = 32,
-    AD_BLOCK = 128,      /* threads */
-    AD_FOLD_BLOCK = 256, /* threads that combine partial sums */
-    AD_FOLD_RUN = 8,     /* the partial sums that each of them takes */
-    AD_STEPS_AHEAD = 16, /* that the interpreter prefetches */
-    AD_FOLD_TALLY = 3,   /* counts the totals that are not finite */
-    AD_FOLD_GROUP = AD_FOLD_BLOCK * AD_FOLD_RUN
+    AD_BLOCK = 128,                /* threads */
+    AD_FINAL_BLOCK = 256,          /* threads that combine partial sums */
+    AD_FINAL_RUN = 8,              /* the partial sums that each of them takes */
+    AD_STEPS_AHEAD = 16,           /* that the interpreter prefetches */
+    AD_NONFINITE_TOTALS_TALLY = 3, /* counts the totals that are not finite */
+    AD_FINAL_GROUP = AD_FINAL_BLOCK * AD_FINAL_RUN
 };
 
 /* A row of partial sums for each reduction. */
@@ -38,7 +38,7 @@ enum {
 };
 
 /* An operand is a slot, or with this bit a step whose `bits` are its value. */
-#define AD_IN_STEPS 0x80000000U
+#define AD_CONSTANT_OPERAND 0x80000000U
 
 /* One instruction, for the interpreter. */
 typedef struct ad_gpu_step {
@@ -47,7 +47,7 @@ typedef struct ad_gpu_step {
     unsigned long long bits; /* as in the instruction: the port is the low half */
 } ad_gpu_step;
 
-typedef struct ad_header {
+typedef struct ad_launch_header {
     long long first, end; /* the items of this launch, counted through the whole box */
     unsigned long long seed;
     long long first_item; /* as draws count them, of index 0 */
@@ -57,7 +57,7 @@ typedef struct ad_header {
     const ad_gpu_step *steps;
     unsigned long long *tallies; /* NULL if the code has none */
     ad_partials partials;        /* one per warp, or what a fold reads */
-    ad_partials folded;          /* what a fold writes; with no data, it writes the ports */
-} ad_header;
+    ad_partials combined;        /* what a fold writes; with no data, it writes the ports */
+} ad_launch_header;
 
 #endif

@@ -3,7 +3,7 @@
 #include "ops/special.h"
 #include "support/check.h"
 
-#include "gpu/rounded.h"
+#include "gpu/correct_rounding.h"
 
 #include <float.h>
 
