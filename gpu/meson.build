@@ -1,4 +1,13 @@
-sources += files('dialect.c', 'executor.c', 'fingerprint.c', 'launch.c', 'linalg.c', 'partition.c', 'bytecode.c')
+sources += files(
+  'bytecode.c',
+  'dialect.c',
+  'executor.c',
+  'fingerprint.c',
+  'launch.c',
+  'linalg.c',
+  'partition.c',
+  'source.c',
+)
 subdir('runtime')
 
 # Meson makes a target depend on each file in its command.

@@ -1,1 +1,1 @@
-sources += files('plans.c')
+sources += files('plans.c', 'printer.c')

@@ -104,8 +104,8 @@ static ad_status bind(ad_cpu_kernels *kernels, const temporary_folder *w)
     for (ad_cpu_kernel *kernel = kernels->list.items;
          kernel < kernels->list.items + kernels->list.count; kernel++) {
         char name[32];
-        snprintf(name, sizeof name, "group_%zu", kernel->function);
-        if (!(*(void **)&kernel->code = dlsym(kernels->library, name)))
+        snprintf(name, sizeof name, "kernel_%zu", kernel->function_number);
+        if (!(*(void **)&kernel->function = dlsym(kernels->library, name)))
             return refuse("a function is missing");
     }
     return AD_OK;
@@ -131,14 +131,14 @@ static ad_hash key_of(const char *source, const char *const *flags)
 }
 
 ad_status ad_cpu_kernels_load(ad_cpu_kernels *kernels, const char *source, const char *const *flags,
-                              bool may_compile)
+                              bool only_if_cached)
 {
     const ad_hash key = key_of(source, flags);
     ad_disk disk;
     ad_disk_locate(&disk);
     ad_binary binary = ad_disk_read(&disk, key);
-    if (!binary.data && !may_compile)
-        return AD_ERROR_UNSUPPORTED;
+    if (!binary.data && only_if_cached)
+        return AD_OK;
     temporary_folder w;
     ad_status status = open_folder(&w);
     if (status != AD_OK) {

@@ -1,154 +1,224 @@
-/* Writes kernels as C in the terms of vectors.h. The text holds only the table's names and
- * integers, so no label or locale can reach it. */
+/* The printer's dialect for the CPU's kernels: C on SIMD vectors, in the macros of vectors.h. A
+ * kernel that multiplies a column by a scalar and leaves the result in a slot reads:
+ *
+ *     KERNEL(kernel_1) {
+ *     const vector v0 = {0};
+ *     const vector v1 = SCALAR(0);
+ *     EACH_VECTOR
+ *     const vector v2 = LOAD(0);
+ *     const vector v3 = mul_(v2, v1);
+ *     SLOT(1) = v3;
+ *     }
+ *     CLEAR_UPPER_HALVES
+ *     }
+ *
+ * The numbers in parentheses index the kernel's own lists of values and of accesses. The text holds
+ * nothing else but the names of operations, so nothing that a user wrote reaches the compiler.
+ *
+ * Kernels follow the rule of ir/passes/relax.h, one vector at a time: they leave out the repairs of
+ * products, test for a NaN, and only after that test store anything. */
 #include "backend/cpu/kernels.h"
+#include "backend/printer.h"
 #include "base/cache/embedded.h"
 #include "ir/passes/relax.h"
 
-#include <stdio.h>
 #include <string.h>
 
 extern const ad_embedded ad_cpu_headers; /* vectors.h */
 
-/* The compiler may be a site's wrapper that adds fast math after our own flags, and its code would
- * stay in the cache. Pragmas prevail over all flags. clang's -ffp-contract=fast and -fno-honor-nans
- * yield only where operations may trap. */
-static const char exact_arithmetic[] =
-    "#ifdef __clang__\n"
-    "#pragma float_control(precise, on)\n"
-    "#pragma clang fp contract(off) exceptions(maytrap)\n"
-    "#else\n"
-    "#pragma GCC optimize(\"fp-contract=off\", \"no-unsafe-math-optimizations\")\n"
-    "#pragma GCC optimize(\"no-associative-math\", \"no-reciprocal-math\")\n"
-    "#pragma GCC optimize(\"no-finite-math-only\", \"signed-zeros\")\n"
-    "#endif\n";
+/* What the printing of a kernel knows of one instruction. */
+typedef struct facts {
+    bool is_listed;       /* it is among the kernel's values: live-in or live-out */
+    uint32_t value;       /* its index there */
+    uint32_t access;      /* its index among the kernel's accesses, if it is a load or a store */
+    bool may_need_repair; /* it is a relaxed product, or a NaN of one is sure to reach it */
+    bool is_tested;       /* the same, and no other instruction of the kernel passes its NaN on */
+} facts;
 
-static void write_line(FILE *out, const ad_line *line, uint32_t number, uint32_t place)
+typedef struct kernel_printing {
+    const ad_cpu_kernel *kernel;
+    ad_vector_math *const *math;
+    const bool *uniform; /* by instruction */
+    facts *known;        /* by instruction */
+    bool defers_effects; /* until after the test for a NaN */
+} kernel_printing;
+
+static void print_callee(ad_printer *printer, const ad_instr *instr)
 {
-    const unsigned value = line->args[AD_VALUE], skip = line->args[AD_SKIP];
-    switch ((ad_line_kind)line->kind) {
-    case AD_LINE_SCALAR:
-    case AD_LINE_READ:
-        fprintf(out, "const vector v%u = %s(%u);\n", number,
-                line->kind == AD_LINE_READ ? "SLOT" : "SCALAR", place);
-        break;
-    case AD_LINE_WRITE:
-        fprintf(out, "SLOT(%u) = v%u;\n", place, value);
-        break;
-    case AD_LINE_LOAD:
-        if (skip)
-            fprintf(out, "const vector v%u = LOAD_UNLESS(%u, v%u);\n", number, place, skip);
-        else
-            fprintf(out, "const vector v%u = LOAD(%u);\n", number, place);
-        break;
-    case AD_LINE_STORE:
-        if (skip)
-            fprintf(out, "STORE_UNLESS(%u, v%u, v%u);\n", place, value, skip);
-        else
-            fprintf(out, "STORE(%u, v%u);\n", place, value);
-        break;
-    case AD_LINE_APPLY:
-    case AD_LINE_CALL:
-        if (line->kind == AD_LINE_APPLY)
-            fprintf(out, "const vector v%u = %s_(", number, ad_ops[line->op].name);
-        else
-            fprintf(out, "const vector v%u = CALL_%d(%d, ", number, ad_ops[line->op].arity,
-                    line->op);
-        for (int k = 0; k < ad_ops[line->op].arity; k++)
-            fprintf(out, k ? ", v%u" : "v%u", line->args[k]);
-        fputs(");\n", out);
-        break;
-    }
+    const kernel_printing *state = printer->state;
+    if (state->math[instr->op])
+        ad_print(printer, "CALL_%d(%d, ", ad_ops[instr->op].arity, (int)instr->op);
+    else
+        ad_print(printer, "%s_(", ad_ops[instr->op].name);
 }
 
-/* Marks the lines where a NaN must show if zero should have won anywhere. Returns their number. */
-static uint32_t mark_witnesses(const ad_line *lines, uint32_t count, bool *witness)
+static void print_load(ad_printer *printer, ad_ref ref)
 {
-    bool suspect[AD_GROUP_LINES + 1] = {0};
-    for (uint32_t l = 1; l <= count; l++) {
-        const ad_line *line = &lines[l - 1];
-        const ad_op plain = line->kind == AD_LINE_APPLY ? ad_op_relaxed(line->op) : AD_OP_SELECT;
-        suspect[l] = line->kind == AD_LINE_APPLY && plain != line->op;
-        for (int k = 0; k < 3 && ad_op_has(plain, AD_PASSES_NAN); k++) {
-            suspect[l] |= suspect[line->args[k]];
-            witness[line->args[k]] = false;
+    const kernel_printing *state = printer->state;
+    const ad_ref skip = printer->ir->code.items[ref].args[AD_SKIP];
+    ad_print_definition(printer, ref);
+    if (skip)
+        ad_print(printer, "LOAD_UNLESS(%u, %v);\n", state->known[ref].access, skip);
+    else
+        ad_print(printer, "LOAD(%u);\n", state->known[ref].access);
+}
+
+static void print_store(ad_printer *printer, ad_ref ref)
+{
+    const kernel_printing *state = printer->state;
+    const ad_ref *args = printer->ir->code.items[ref].args;
+    const uint32_t access = state->known[ref].access;
+    if (args[AD_SKIP])
+        ad_print(printer, "STORE_UNLESS(%u, %v, %v);\n", access, args[AD_VALUE], args[AD_SKIP]);
+    else
+        ad_print(printer, "STORE(%u, %v);\n", access, args[AD_VALUE]);
+}
+
+static bool read_live_in(ad_printer *printer, ad_ref ref)
+{
+    const kernel_printing *state = printer->state;
+    if (ref >= state->kernel->begin)
+        return false;
+    ad_print_definition(printer, ref);
+    ad_print(printer, state->uniform[ref] ? "SCALAR(%u);\n" : "SLOT(%u);\n",
+             state->known[ref].value);
+    return true;
+}
+
+static void write_live_out(ad_printer *printer, ad_ref ref)
+{
+    const kernel_printing *state = printer->state;
+    if (state->known[ref].is_listed && !state->defers_effects)
+        ad_print(printer, "SLOT(%u) = %v;\n", state->known[ref].value, ref);
+}
+
+static const ad_dialect vector_c = {.value_type = "vector",
+                                    .indent = "",
+                                    .zero = "{0}",
+                                    .callee = print_callee,
+                                    .by_kind = {[AD_LOAD] = print_load, [AD_STORE] = print_store},
+                                    .read_live_in = read_live_in,
+                                    .write_live_out = write_live_out};
+
+/* Finds the fewest values that show a NaN whenever one of the kernel's relaxed products gives one.
+ * In `a * b + c` that is the sum alone. Returns whether there are any. */
+static bool find_values_to_test(const ad_ir *ir, const ad_cpu_kernel *kernel, facts *known)
+{
+    bool has_relaxed_product = false;
+    for (ad_ref i = kernel->begin; i < kernel->end; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        if (instr->kind != AD_APPLY)
+            continue;
+        known[i].may_need_repair = ad_op_has(instr->op, AD_REPAIRED);
+        has_relaxed_product |= known[i].may_need_repair;
+        const bool passes_nan = ad_op_has(ad_op_relaxed(instr->op), AD_PASSES_NAN);
+        for (int k = 0; k < AD_MAX_OPERANDS && passes_nan; k++) {
+            const ad_ref operand = instr->args[k];
+            known[i].may_need_repair |= operand >= kernel->begin && known[operand].may_need_repair;
+            known[operand].is_tested = false;
         }
-        witness[l] = suspect[l];
+        known[i].is_tested = known[i].may_need_repair;
     }
-    uint32_t witnesses = 0;
-    for (uint32_t l = 1; l <= count; l++)
-        witnesses += witness[l];
-    return witnesses;
+    return has_relaxed_product;
 }
 
-/* `kinds` has a bit for each kind of line to write. */
-static void write_lines(FILE *out, const ad_line *lines, uint32_t count, unsigned kinds)
+/* Prints the test for a NaN, and then the effects that have waited for it. */
+static void print_test_and_effects(ad_printer *printer)
 {
-    for (uint32_t l = 0, offsets = 0, rows = 0; l < count; l++) {
-        const uint32_t place = lines[l].kind <= AD_LINE_WRITE   ? offsets++
-                               : lines[l].kind <= AD_LINE_STORE ? rows++
-                                                                : 0;
-        if (kinds >> lines[l].kind & 1)
-            write_line(out, &lines[l], l + 1, place);
+    kernel_printing *state = printer->state;
+    const ad_cpu_kernel *kernel = state->kernel;
+    ad_print(printer, "REDO_IF_NAN(");
+    for (ad_ref i = kernel->begin; i < kernel->end; i++)
+        if (state->known[i].is_tested)
+            ad_print(printer, "+%v", i);
+    ad_print(printer, ")\n");
+    state->defers_effects = false;
+    for (ad_ref i = kernel->begin; i < kernel->end; i++)
+        if (printer->ir->code.items[i].kind == AD_STORE)
+            ad_print_instr(printer, i);
+        else
+            write_live_out(printer, i);
+}
+
+/* Prints all of a kernel's function but its name. */
+static void print_body(ad_printer *printer, const ad_cpu_kernels *kernels,
+                       const ad_cpu_kernel *kernel)
+{
+    kernel_printing *state = printer->state;
+    const ad_ir *ir = printer->ir;
+    state->kernel = kernel;
+    state->defers_effects = find_values_to_test(ir, kernel, state->known);
+    for (uint32_t a = 0; a < kernel->access_count; a++)
+        state->known[kernels->accesses.items[kernel->first_access + a]].access = a;
+    ad_print_begin_body(printer);
+    for (uint32_t v = 0; v < kernel->value_count; v++) {
+        const ad_ref ref = kernels->values.items[kernel->first_value + v];
+        state->known[ref].is_listed = true;
+        state->known[ref].value = v;
+        /* A scalar is the same for every vector, so it is read before the loop. */
+        if (state->uniform[ref])
+            ad_print_instr(printer, ref);
     }
+    ad_print(printer, "EACH_VECTOR\n");
+    for (ad_ref i = kernel->begin; i < kernel->end; i++)
+        if (state->defers_effects && ir->code.items[i].kind == AD_STORE)
+            ad_print_operands(printer, i);
+        else
+            ad_print_instr(printer, i);
+    if (state->defers_effects)
+        print_test_and_effects(printer);
+    ad_print(printer, "}\nCLEAR_UPPER_HALVES\n}\n");
 }
 
-static void write_group(FILE *out, const ad_cpu_kernels *kernels, const ad_cpu_kernel *kernel)
+typedef struct body {
+    char *text;
+    ad_cpu_kernel *kernel;
+} body;
+
+static int by_text(const void *a, const void *b)
 {
-    enum {
-        SCALARS = 1 << AD_LINE_SCALAR,
-        EFFECTS = 1 << AD_LINE_WRITE | 1 << AD_LINE_STORE
-    };
-    const ad_line *lines = kernels->lines.items + kernel->first_line;
-    bool witness[AD_GROUP_LINES + 1] = {0};
-    const bool may_redo = mark_witnesses(lines, kernel->lines, witness) > 0;
-    fprintf(out, "KERNEL(group_%zu) {\nconst vector v0 = {0};\n", kernel->function);
-    write_lines(out, lines, kernel->lines, SCALARS);
-    fputs("EACH_VECTOR\n", out);
-    write_lines(out, lines, kernel->lines, ~(unsigned)(may_redo ? SCALARS | EFFECTS : SCALARS));
-    if (may_redo) {
-        fputs("REDO_IF_NAN(", out);
-        for (uint32_t l = 1; l <= kernel->lines; l++)
-            if (witness[l])
-                fprintf(out, "+v%u", l);
-        fputs(")\n", out);
-        write_lines(out, lines, kernel->lines, EFFECTS);
+    return strcmp(((const body *)a)->text, ((const body *)b)->text);
+}
+
+/* Sorting brings equal bodies together, and each is printed once. */
+static ad_status print_file(ad_printer *printer, body *bodies, size_t count, char **source,
+                            size_t *statements)
+{
+    qsort(bodies, count, sizeof *bodies, by_text);
+    ad_print(printer, "%s%s", ad_strict_arithmetic, ad_cpu_headers.texts[0]);
+    *statements = 0;
+    uint64_t functions = 0;
+    for (size_t k = 0; k < count; k++) {
+        if (k == 0 || by_text(&bodies[k - 1], &bodies[k]) != 0) {
+            functions++;
+            ad_print(printer, "KERNEL(kernel_%U) {\n%s", functions, bodies[k].text);
+            *statements += ad_cpu_kernel_statements(bodies[k].kernel);
+        }
+        bodies[k].kernel->function_number = functions;
     }
-    fputs("}\nLEAVE\n}\n", out);
+    return ad_printer_take(printer, source);
 }
 
-static int by_lines(const void *a, const void *b, void *context)
+ad_status ad_cpu_kernels_print(ad_cpu_kernels *kernels, const ad_ir *ir,
+                               ad_vector_math *const *math, char **source, size_t *statements)
 {
-    const ad_cpu_kernels *kernels = context;
-    const ad_cpu_kernel *x = &kernels->list.items[*(const size_t *)a],
-                        *y = &kernels->list.items[*(const size_t *)b];
-    if (x->lines != y->lines)
-        return x->lines < y->lines ? -1 : 1;
-    return memcmp(kernels->lines.items + x->first_line, kernels->lines.items + y->first_line,
-                  x->lines * sizeof(ad_line));
-}
-
-ad_status ad_cpu_kernels_emit(ad_cpu_kernels *kernels, char **source, size_t *lines)
-{
-    AD_SCOPED size_t *order = ad_array_new(kernels->list.count, sizeof *order);
-    size_t size;
-    FILE *out = order ? open_memstream(source, &size) : NULL;
-    if (!out)
+    const size_t count = kernels->list.count;
+    AD_SCOPED body *bodies = ad_array_new(count, sizeof *bodies);
+    AD_SCOPED bool *uniform = ad_ir_uniform(ir);
+    AD_SCOPED facts *known = ad_array_new(ir->code.count, sizeof *known);
+    if (!bodies || !uniform || !known)
         return ad_fail_memory();
-    for (size_t g = 0; g < kernels->list.count; g++)
-        order[g] = g;
-    qsort_r(order, kernels->list.count, sizeof *order, by_lines, kernels);
-    fputs(exact_arithmetic, out);
-    fputs(ad_cpu_headers.texts[0], out);
-    *lines = 0;
-    for (size_t g = 0, functions = 0; g < kernels->list.count; g++) {
-        ad_cpu_kernel *kernel = &kernels->list.items[order[g]];
-        const bool is_new = !g || by_lines(&order[g - 1], &order[g], kernels) != 0;
-        kernel->function = functions += is_new;
-        if (is_new) {
-            write_group(out, kernels, kernel);
-            *lines += kernel->lines;
-        }
+    kernel_printing state = {.math = math, .uniform = uniform, .known = known};
+    AD_SCOPED_PRINTER printer = {.dialect = &vector_c, .state = &state, .ir = ir};
+    ad_status status = AD_OK;
+    for (size_t k = 0; k < count && status == AD_OK; k++) {
+        bodies[k].kernel = &kernels->list.items[k];
+        print_body(&printer, kernels, bodies[k].kernel);
+        status = ad_printer_take(&printer, &bodies[k].text);
     }
-    const bool written = !ferror(out);
-    return fclose(out) == 0 && written && *source ? AD_OK : ad_fail_memory();
+    if (status == AD_OK)
+        status = print_file(&printer, bodies, count, source, statements);
+    for (size_t k = 0; k < count; k++)
+        free(bodies[k].text);
+    return status;
 }

@@ -97,10 +97,12 @@ static ad_status compile(tiers *t, bool may_compile, size_t *lines)
     AD_SCOPED char *source = NULL;
     AD_TRY(ad_cpu_kernels_form(&plan->ir, plan->handlers->math, &kernel_of));
     AD_TRY(ad_cpu_lower(plan, kernel_of));
-    AD_TRY(ad_cpu_kernels_emit(&plan->kernels, &source, lines));
+    AD_TRY(ad_cpu_kernels_print(&plan->kernels, &plan->ir, plan->handlers->math, &source, lines));
     if (!*lines)
         return AD_OK;
-    AD_TRY(ad_cpu_kernels_load(&plan->kernels, source, t->set->flags, may_compile));
+    AD_TRY(ad_cpu_kernels_load(&plan->kernels, source, t->set->flags, !may_compile));
+    if (!plan->kernels.library)
+        return AD_ERROR_UNSUPPORTED;
     atomic_store(&t->is_compiled, true);
     return AD_OK;
 }

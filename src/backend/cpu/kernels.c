@@ -111,9 +111,9 @@ ad_status ad_cpu_kernels_form(ad_ir *ir, ad_vector_math *const *math, uint32_t *
 void ad_cpu_kernels_free(ad_cpu_kernels *kernels)
 {
     free(kernels->list.items);
-    free(kernels->lines.items);
+    free(kernels->values.items);
     free(kernels->offsets.items);
-    free(kernels->rows.items);
+    free(kernels->accesses.items);
     if (kernels->library)
         dlclose(kernels->library);
 }

@@ -206,8 +206,6 @@ static void survey(ad_lowering *l, const uint32_t *uses)
                 l->paired_with[i] = first;
             }
         }
-        for (int k = 0; k < 3 && l->kernel_of; k++)
-            l->live_out[instr->args[k]] |= l->kernel_of[instr->args[k]] != l->kernel_of[i];
         window *w = instr->kind == AD_LOAD || instr->kind == AD_STORE ? window_of(l, instr) : NULL;
         if (w && !w->columns[instr->column % AD_WINDOW])
             w->columns[instr->column % AD_WINDOW] = i;
@@ -279,30 +277,34 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of)
     AD_SCOPED uint32_t *uses = ad_ir_use_counts(ir);
     AD_SCOPED ad_ref *paired_with = ad_array_new(ir->code.count, sizeof *paired_with);
     AD_SCOPED uint32_t *locations = ad_array_new(ir->code.count, sizeof *locations);
-    const size_t grouped = kernel_of ? ir->code.count : 0;
-    AD_SCOPED bool *live_out = ad_array_new(grouped, sizeof *live_out);
-    AD_SCOPED size_t *line_end = ad_array_new(grouped, sizeof *line_end);
-    if (!windows || !uniform || !uses || !paired_with || !locations || !live_out || !line_end)
+    AD_SCOPED uint32_t *last_uses = kernel_of ? ad_ir_last_uses(ir, NULL) : NULL;
+    AD_SCOPED ad_ref *last_reader =
+        kernel_of ? ad_array_new(ir->code.count, sizeof *last_reader) : NULL;
+    if (!windows || !uniform || !uses || !paired_with || !locations ||
+        (kernel_of && (!last_uses || !last_reader)))
         return ad_fail_memory();
 
-    ad_lowering l = {plan,
-                     ir->code.items,
-                     uniform,
-                     paired_with,
-                     locations,
-                     windows,
-                     first_window,
+    ad_lowering l = {.plan = plan,
+                     .code = ir->code.items,
+                     .uniform = uniform,
+                     .paired_with = paired_with,
+                     .locations = locations,
+                     .windows = windows,
+                     .first_window = first_window,
                      .kernel_of = kernel_of,
-                     .live_out = live_out,
-                     .line_end = line_end};
+                     .last_uses = last_uses,
+                     .last_reader = last_reader};
     l.failed = !ad_vector_reserve(&l.values, 1);
     survey(&l, uses);
     pair_draws(&l);
-    for (ad_ref i = 0; i < ir->code.count && !l.failed; i++)
-        if (kernel_of && kernel_of[i])
+    for (ad_ref i = 0; i < ir->code.count && !l.failed;) {
+        if (kernel_of && kernel_of[i]) {
             i = ad_lower_kernel(&l, i);
-        else
+        } else {
             lower_instr(&l, i);
+            i++;
+        }
+    }
     const ad_status status = l.failed ? ad_fail_memory() : assign_slots(&l);
     free(l.values.items);
     return status;

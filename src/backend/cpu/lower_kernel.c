@@ -1,62 +1,64 @@
-/* From a kernel's instructions to its lines. Values that come from outside are read where they
- * are first used, and those that are needed outside are written to slots. */
+/* Lowers a kernel to one step, and lists what it exchanges with the interpreter's steps. A value
+ * that is computed before the kernel is *live-in*, and is read from its scalar or slot. A value
+ * that is used after it is *live-out*, and is written to a slot. All others need no memory:
+ *
+ *     v3 = gather port1[0], v2
+ *     v4 = load port0[0]      \
+ *     v5 = mul v4, v3          > kernel     values: v3 (live-in), v6 (live-out)
+ *     v6 = add v5, v4         /             accesses: v4
+ *     reduce add port2[0], v6 */
 #include "backend/cpu/lowering.h"
 
-static uint16_t add_line(ad_lowering *l, ad_cpu_kernel *kernel, ad_line line)
+static void add_value(ad_lowering *l, ad_cpu_kernel *kernel, ad_ref ref)
 {
-    l->failed |= !ad_vector_push(&l->plan->kernels.lines, line);
-    return (uint16_t)++kernel->lines;
+    l->failed |= !ad_vector_push(&l->plan->kernels.values, ref);
+    l->failed |= !ad_vector_push(&l->plan->kernels.offsets, l->locations[ref]);
+    kernel->value_count++;
 }
 
-static void add_offset(ad_lowering *l, uint32_t location)
+/* The kernel reads a live-in value once, at its first use. Its slot is free from then on. */
+static void add_live_in_operands(ad_lowering *l, ad_cpu_kernel *kernel, const ad_instr *instr)
 {
-    l->failed |= !ad_vector_push(&l->plan->kernels.offsets, location);
-}
-
-static uint16_t line_of(ad_lowering *l, ad_cpu_kernel *kernel, ad_ref ref)
-{
-    if (ref && l->line_end[ref] <= kernel->first_line) {
-        add_offset(l, ad_lowering_use(l, l->locations[ref]));
-        add_line(l, kernel, (ad_line){.kind = l->uniform[ref] ? AD_LINE_SCALAR : AD_LINE_READ});
-        l->line_end[ref] = kernel->first_line + kernel->lines;
+    for (int k = 0; k < AD_MAX_OPERANDS; k++) {
+        const ad_ref operand = instr->args[k];
+        if (!operand || operand >= kernel->begin || l->last_reader[operand] == kernel->begin)
+            continue;
+        l->last_reader[operand] = kernel->begin;
+        ad_lowering_use(l, l->locations[operand]);
+        add_value(l, kernel, operand);
     }
-    return ref ? (uint16_t)(l->line_end[ref] - kernel->first_line) : 0;
 }
 
 static void lower_member(ad_lowering *l, ad_cpu_kernel *kernel, ad_ref i)
 {
-    const ad_instr *instr = &l->code[i];
-    ad_line line = {.kind = instr->kind == AD_LOAD ? AD_LINE_LOAD : AD_LINE_STORE};
-    if (instr->kind == AD_APPLY) {
-        line.kind = l->plan->handlers->math[instr->op] ? AD_LINE_CALL : AD_LINE_APPLY;
-        line.op = instr->op;
-    } else {
-        l->failed |= !ad_vector_push(&l->plan->kernels.rows, i);
-        kernel->rows++;
+    if (ad_has_port(&l->code[i])) {
+        l->failed |= !ad_vector_push(&l->plan->kernels.accesses, i);
+        kernel->access_count++;
     }
-    for (int k = 0; k < 3; k++)
-        line.args[k] = line_of(l, kernel, instr->args[k]);
-    const uint16_t number = add_line(l, kernel, line);
-    l->line_end[i] = kernel->first_line + number;
-    if (l->live_out[i]) {
-        add_offset(l, l->locations[i] = ad_lowering_new_value(l));
-        add_line(l, kernel, (ad_line){.kind = AD_LINE_WRITE, .args = {number}});
+    add_live_in_operands(l, kernel, &l->code[i]);
+    if (l->last_uses[i] >= kernel->end) {
+        l->locations[i] = ad_lowering_new_value(l);
+        add_value(l, kernel, i);
         kernel->writes_slots = true;
+        /* Time passes, so that this slot is not one that a later instruction has yet to read. */
         l->clock++;
     }
 }
 
-ad_ref ad_lower_kernel(ad_lowering *l, ad_ref first)
+ad_ref ad_lower_kernel(ad_lowering *l, ad_ref begin)
 {
     ad_cpu_kernels *kernels = &l->plan->kernels;
-    ad_cpu_kernel kernel = {.first_line = kernels->lines.count,
-                            .first_offset = kernels->offsets.count,
-                            .first_row = kernels->rows.count};
-    ad_ref i = first;
-    for (; i < l->plan->ir.code.count && l->kernel_of[i] == l->kernel_of[first]; i++)
+    ad_cpu_kernel kernel = {.begin = begin,
+                            .end = begin,
+                            .first_value = kernels->values.count,
+                            .first_access = kernels->accesses.count};
+    while (kernel.end < l->plan->ir.code.count && l->kernel_of[kernel.end] == l->kernel_of[begin])
+        kernel.end++;
+    for (ad_ref i = begin; i < kernel.end; i++)
         lower_member(l, &kernel, i);
     ad_lowering_add_step(l, (ad_step){.handler = AD_ARITHMETIC_HANDLERS + AD_DO_KERNEL,
                                       .instr = (ad_ref)kernels->list.count});
     l->failed |= !ad_vector_push(&kernels->list, kernel);
-    return i - 1;
+    kernels->statement_count += ad_cpu_kernel_statements(&kernel);
+    return kernel.end;
 }

@@ -18,10 +18,10 @@ typedef struct ad_lowering {
     uint32_t clock; /* counts steps, and the slots that kernels write */
     bool failed;
     bool speculates; /* the code has a guard, so exact functions start on libmvec too */
-    /* By instruction, if there are kernels: */
-    const uint32_t *kernel_of;
-    bool *live_out;   /* from its kernel */
-    size_t *line_end; /* past the last line that has its value */
+    /* These three are by instruction, and are NULL if the code has no kernels. */
+    const uint32_t *kernel_of; /* from ad_cpu_kernels_form */
+    const uint32_t *last_uses; /* from ad_ir_last_uses */
+    ad_ref *last_reader;       /* the beginning of the latest kernel to which it was live-in */
 } ad_lowering;
 
 static inline uint32_t ad_lowering_new_value(ad_lowering *l)
@@ -44,7 +44,7 @@ static inline void ad_lowering_add_step(ad_lowering *l, ad_step step)
     l->clock++;
 }
 
-/* Adds the kernel that starts at `first` as one step, and returns its last instruction. */
-ad_ref ad_lower_kernel(ad_lowering *l, ad_ref first);
+/* Adds the kernel that starts at `begin` as one step, and returns the position after it. */
+ad_ref ad_lower_kernel(ad_lowering *l, ad_ref begin);
 
 #endif

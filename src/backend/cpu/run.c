@@ -316,7 +316,7 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
         j.chunks *= launch->extents[d];
     const double worth = (double)j.chunks *
                          (double)AD_MIN(j.chunk_length, launch->extents[last] + AD_LANE_BLOCK) *
-                         ((double)plan->steps.count + (double)plan->kernels.lines.count / 4) /
+                         ((double)plan->steps.count + (double)plan->kernels.statement_count / 4) /
                          (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
     const int threads = choose_threads(launch->threads, AD_MIN(worth, (double)j.chunks));
     while (j.chunks >> j.unit_levels > (int64_t)UNITS_PER_THREAD * threads)

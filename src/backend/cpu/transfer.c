@@ -268,18 +268,20 @@ static void run_kernel(AD_STEP_PARAMETERS)
 {
     const ad_cpu_kernels *kernels = &tile->plan->kernels;
     const ad_cpu_kernel *kernel = &kernels->list.items[tile->step->instr];
-    double *rows[AD_CPU_KERNEL_ACCESSES];
-    for (uint32_t r = 0; r < kernel->rows; r++) {
-        const column c = column_at(tile, kernels->rows.items[kernel->first_row + r], true);
-        rows[r] = (double *)c.place->data + c.offset;
+    const uint32_t accesses = kernel->access_count;
+    double *columns[AD_CPU_KERNEL_ACCESSES];
+    for (uint32_t a = 0; a < accesses; a++) {
+        const column c = column_at(tile, kernels->accesses.items[kernel->first_access + a], true);
+        columns[a] = (double *)c.place->data + c.offset;
     }
-    /* With no slots to suit, the vectors of the last row are made to start on lines of the cache.
-     */
-    const bool is_free = tile->plan->lanes > AD_CHUNK && kernel->rows;
-    const long early = is_free ? (long)((uintptr_t)rows[kernel->rows - 1] % CACHE_LINE / 8) : 0;
-    kernel->code(tile->memory, kernels->offsets.items + kernel->first_offset, rows, -early,
-                 (long)tile->count, (long)(kernel->writes_slots ? lanes : tile->count),
-                 tile->plan->handlers->math);
+    /* Only a plan without slots has tiles wider than a chunk. Its vectors may start anywhere, so
+     * they start a few lanes early, where those of the last access are aligned with cache lines. */
+    const bool can_align = tile->plan->lanes > AD_CHUNK && accesses;
+    const long early =
+        can_align ? (long)((uintptr_t)columns[accesses - 1] % CACHE_LINE / sizeof(double)) : 0;
+    kernel->function(tile->memory, kernels->offsets.items + kernel->first_value, columns, -early,
+                     (long)tile->count, (long)(kernel->writes_slots ? lanes : tile->count),
+                     tile->plan->handlers->math);
 }
 
 ad_handler *const AD_JOIN_(ad_transfers_,

@@ -85,11 +85,12 @@ ad_status ad_export_check_name(const ad_export_spec *functions, size_t index)
 }
 
 /* Question marks are not among the plain characters, because they make trigraphs. */
-void ad_export_escape(const char *text, FILE *stream)
+void ad_export_escape(ad_printer *printer, const char *text)
 {
-    for (; *text; text++)
-        if (strchr(LETTERS DIGITS " _-+=.,:;()[]<>", *text))
-            fputc(*text, stream);
-        else
-            fprintf(stream, "%%%02X", (unsigned char)*text);
+    for (; *text; text++) {
+        char spelled[sizeof "%FF"] = {*text};
+        if (!strchr(LETTERS DIGITS " _-+=.,:;()[]<>", *text))
+            snprintf(spelled, sizeof spelled, "%%%02X", (unsigned char)*text);
+        ad_print(printer, "%s", spelled);
+    }
 }

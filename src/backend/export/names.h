@@ -3,13 +3,15 @@
 #ifndef AD_BACKEND_EXPORT_NAMES_H
 #define AD_BACKEND_EXPORT_NAMES_H
 
+#include "backend/printer.h"
+
 #include <adtape/export.h>
 
 /* Refuses the name of functions[index] unless it is a free identifier, also among the
  * names that the functions before it define. */
 ad_status ad_export_check_name(const ad_export_spec *functions, size_t index);
 
-/* Writes any text so that it cannot end or extend the comment that it stands in. */
-void ad_export_escape(const char *text, FILE *stream);
+/* Prints any text so that it cannot end or extend the comment that it stands in. */
+void ad_export_escape(ad_printer *printer, const char *text);
 
 #endif

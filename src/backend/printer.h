@@ -1,0 +1,104 @@
+/* The C printer: it writes IR as straight-line C, for the CPU's JIT (cpu/dialect.c), for CUDA
+ * (gpu/dialect.c) and for ad_export (export/dialect.c). The same instructions read:
+ *
+ *     IR               vector C                        CUDA
+ *     r4 = load x      const vector v1 = LOAD(0);      const double v1 = __ldg(...);
+ *     r7 = mul r4 r2   const vector v2 = SLOT(0);      const double v2 = ad_load_now(...);
+ *                      const vector v3 = mul_(v1, v2); const double v3 = MUL(v1, v2);
+ *
+ * The printer decides what is written and in which order. It writes each instruction once per
+ * function, after its operands, and declares the variables. Those are numbered anew in each
+ * function, so that equal code gives equal text and is compiled only once. Long code is cut into
+ * several functions, so a value may be *live-in* (computed by an earlier function, as r2 is above)
+ * or *live-out* (needed by a later one).
+ *
+ * A dialect decides how each thing is spelled, and writes the function around the statements.
+ * Numbers are formatted here and not by printf, so no locale can change the text. */
+#ifndef AD_BACKEND_PRINTER_H
+#define AD_BACKEND_PRINTER_H
+
+#include "ir/ir.h"
+
+typedef struct ad_printer ad_printer;
+
+/* Writes the statements of one instruction, whose operands have been written. If the instruction
+ * has a value, it must name it by ad_print_definition or ad_printer_bind. */
+typedef void ad_instr_printer(ad_printer *printer, ad_ref ref);
+
+/* How one kind of C spells the IR. */
+typedef struct ad_dialect {
+    const char *value_type; /* of every variable */
+    const char *indent;     /* before each definition */
+    /* The initialiser of v0, which holds instruction 0. If it is NULL, constants get no variables,
+     * and are written where they are used. */
+    const char *zero;
+    /* Writes a constant as an expression. May be NULL if all constants are live-in. */
+    void (*constant)(ad_printer *printer, const ad_instr *constant);
+    /* Writes the start of an operation's call, up to its first operand: "add_(", for example. */
+    void (*callee)(ad_printer *printer, const ad_instr *operation);
+    /* For every other kind of instruction. A kind without an entry is written as nothing. */
+    ad_instr_printer *by_kind[AD_KIND_COUNT];
+    /* If the value is live-in, defines it by reading it, and returns true. May be NULL. */
+    bool (*read_live_in)(ad_printer *printer, ad_ref ref);
+    /* Follows each instruction, and saves its value if that is live-out. May be NULL. */
+    ad_instr_printer *write_live_out;
+} ad_dialect;
+
+/* Whether, and as which variable, an instruction has been written. */
+typedef struct ad_printed {
+    uint32_t function; /* the last one in which it was written, counted from 1 */
+    uint32_t variable;
+} ad_printed;
+
+/* The printing of one ad_ir. Set its first three members, and leave the rest zero. Once memory runs
+ * short it writes nothing more, and ad_printer_take reports that. */
+struct ad_printer {
+    const ad_dialect *dialect;
+    void *state; /* the dialect's own */
+    const ad_ir *ir;
+    AD_VECTOR(char) text;
+    ad_printed *printed; /* by instruction */
+    uint32_t function_count, variable_count;
+    bool failed;
+};
+
+/* Frees the printer's memory. AD_SCOPED_PRINTER does so at the end of the block. */
+void ad_printer_free(ad_printer *printer);
+#define AD_SCOPED_PRINTER __attribute__((cleanup(ad_printer_free))) ad_printer
+
+/* Appends text. The format may have these conversions, without flags or widths:
+ *
+ *     %s  a string       %d  an int       %U  a uint64_t       %X  a uint64_t, in hexadecimal
+ *     %u  an unsigned    %v  an ad_ref, whose instruction has been written: its variable or
+ * constant
+ */
+void ad_print(ad_printer *printer, const char *format, ...);
+
+/* Begins the body of a function. The variables of earlier ones go out of scope. */
+void ad_print_begin_body(ad_printer *printer);
+
+/* Writes the instruction, unless this function already has it. Operands that the function lacks are
+ * read or written first, by recursion, so callers ask for long chains in their order. */
+void ad_print_instr(ad_printer *printer, ad_ref ref);
+
+/* Writes the operands of the instruction, but not the instruction itself. */
+void ad_print_operands(ad_printer *printer, ad_ref ref);
+
+/* Writes the start of a definition, "const double v7 = ", and returns the variable's number. From
+ * here on the variable stands for the instruction `ref`, unless that is AD_REF_NONE. */
+uint32_t ad_print_definition(ad_printer *printer, ad_ref ref);
+
+/* Lets a variable that is already defined stand for an instruction. */
+void ad_printer_bind(ad_printer *printer, ad_ref ref, uint32_t variable);
+
+/* Returns an unused number, for a variable of another type that the dialect declares itself. */
+uint32_t ad_printer_new_number(ad_printer *printer);
+
+/* Moves the text so far to a string that the caller frees, and starts an empty one. */
+ad_status ad_printer_take(ad_printer *printer, char **text);
+
+/* Pragmas for the top of a C file, which forbid the compiler to fuse or reorder arithmetic whatever
+ * its flags are. Without them, generated code could round differently from the interpreter. */
+extern const char ad_strict_arithmetic[];
+
+#endif
