@@ -1,28 +1,31 @@
-/* The CUDA executor's plans, and when it compiles. */
+/* The CUDA executor: its two tiers, and what they cost. The compiled tier is the code cut into
+ * kernels. The interpreted tier is one fixed kernel that reads the code as bytecode. */
 #include "base/cache/disk.h"
 #include "gpu/plan.h"
 #include "view/memory.h"
 
 #include <omp.h>
-#include <stdatomic.h>
 
 enum {
-    MEMORY_FRACTION = 16, /* of the device's memory, for one launch's own use */
-    LONG_CODE = 100000    /* which takes ten seconds to compile, even on many cores */
+    /* A launch may take one part in this many of the device's memory, for its scratch space. The
+     * rest is left to the application's views. */
+    MEMORY_FRACTION = 16,
+    /* Code of this many instructions takes ten seconds to compile, even on many cores. Up to here,
+     * compiling counts as free, so it comes before the first launch: the interpreter is much
+     * slower, and is itself a kernel that must be compiled. */
+    LONG_CODE = 100000
 };
 
-/* Long code is compiled once the interpreter has lost half the time that compiling takes. These
- * are seconds per instruction. */
-#define TIME_TO_INTERPRET(items) (3e-7 + 3e-12 * (items))
-#define TIME_TO_COMPILE (1.3e-3 / omp_get_max_threads())
+/* The costs of long code for the JIT, in seconds per instruction. NVRTC takes about 1.3 ms of one
+ * core, and runs on all of them. Half of that is counted, which favours long runs over short ones.
+ */
+#define SECONDS_TO_INTERPRET(items) (3e-7 + 3e-12 * (items))
+#define SECONDS_TO_COMPILE (1.3e-3 / 2 / omp_get_max_threads())
 
-/* Both plans give the same bits, so a thread may take either. */
+/* What this executor gives the JIT as `code`. A tier that is not ready is NULL. */
 typedef struct tiers {
-    ad_gpu_plan *interpreted;
-    _Atomic(ad_gpu_plan *) compiled;
-    atomic_flag is_busy; /* held while the rest is used */
-    ad_ir ir;            /* while it may yet be compiled */
-    double lost;
+    ad_gpu_plan *interpreted, *compiled;
+    ad_ir ir; /* until it is compiled, and then empty */
 } tiers;
 
 static ad_status target(uint64_t *id)
@@ -46,12 +49,13 @@ static void release(void *code)
 {
     tiers *t = code;
     free_plan(t->interpreted);
-    free_plan(atomic_load(&t->compiled));
+    free_plan(t->compiled);
     ad_ir_free(&t->ir);
     free(t);
-    ad_cuda_memory.trim(); /* of the scratch memory that its launches used */
+    ad_cuda_memory.trim(); /* gives back the scratch memory that its launches used */
 }
 
+/* Copies the bytecode, if there is any, to the device, with room for prefetches past its end. */
 static ad_status upload_steps(ad_gpu_plan *p)
 {
     p->step_bytes = p->partition.steps.count * sizeof(ad_gpu_step);
@@ -62,14 +66,14 @@ static ad_status upload_steps(ad_gpu_plan *p)
     return ad_cuda_memory.from_host(p->steps, p->partition.steps.items, p->step_bytes);
 }
 
-/* Rewrites the code. */
-static ad_status make_plan(ad_ir *ir, bool interpreted, ad_gpu_plan **result)
+/* Partitions the code for one tier, which rewrites it, and loads the kernels. */
+static ad_status make_plan(ad_ir *ir, ad_tier tier, ad_gpu_plan **result)
 {
     ad_device device;
     AD_TRY(ad_device_enter(&device));
     __attribute__((cleanup(ad_partition_free))) ad_partition partition;
     __attribute__((cleanup(ad_cuda_sources_free))) ad_cuda_sources sources = {0};
-    AD_TRY((interpreted ? ad_partition_encode : ad_partition_cut)(ir, &partition));
+    AD_TRY((tier == AD_TIER_INTERPRETED ? ad_partition_encode : ad_partition_cut)(ir, &partition));
     AD_TRY(ad_partition_print(ir, &partition, &sources));
     ad_gpu_plan *p =
         malloc(sizeof *p + sources.count * sizeof(ad_cuda_kernel *) + partition.reductions);
@@ -96,51 +100,55 @@ static ad_status make_plan(ad_ir *ir, bool interpreted, ad_gpu_plan **result)
     return status;
 }
 
-/* An entry under this key says that the kernels of long code were put in the cache. */
-static ad_hash key_of(const ad_ir *ir)
+/* The keys of kernels are known only once their sources are printed, and a plan needs all of them.
+ * So compiling long code leaves a one-byte marker in the disk cache, under this key. If kernels are
+ * evicted and the marker is not, a lookup compiles them again. */
+static ad_hash marker_key(const ad_ir *ir)
 {
     return ad_hash_add((ad_hash){0}, ir->code.items, ir->code.count * sizeof *ir->code.items);
 }
 
-static bool was_compiled(const ad_ir *ir)
+static bool has_marker(ad_hash key)
 {
     ad_disk disk;
     ad_disk_locate(&disk);
-    AD_SCOPED char *mark = ad_disk_read(&disk, key_of(ir)).data;
-    return mark != NULL;
+    AD_SCOPED char *marker = ad_disk_read(&disk, key).data;
+    return marker != NULL;
 }
 
-static ad_status compile(tiers *t)
+static void write_marker(ad_hash key)
 {
+    ad_disk disk;
+    ad_disk_locate(&disk);
+    ad_disk_write(&disk, key, (ad_binary){.data = &(char){1}, .bytes = 1});
+}
+
+static ad_status compile(void *code, bool only_if_cached, ad_jit_costs *costs, bool *compiled)
+{
+    (void)costs;
+    tiers *t = code;
+    const bool is_long = t->ir.code.count > LONG_CODE;
+    const ad_hash key = is_long ? marker_key(&t->ir) : (ad_hash){0};
+    if (only_if_cached && !(is_long && has_marker(key)))
+        return AD_OK;
     AD_SCOPED_IR ir = {0};
     ad_ir_move(&t->ir, &ir);
-    const bool is_long = ir.code.count > LONG_CODE;
-    const ad_hash key = is_long ? key_of(&ir) : (ad_hash){0};
-    ad_gpu_plan *plan;
-    AD_TRY(make_plan(&ir, false, &plan));
-    atomic_store(&t->compiled, plan);
-    if (is_long) {
-        ad_disk disk;
-        ad_disk_locate(&disk);
-        ad_disk_write(&disk, key, (ad_binary){&(char){1}, 1});
-    }
+    AD_TRY(make_plan(&ir, AD_TIER_COMPILED, &t->compiled));
+    *compiled = true;
+    if (is_long)
+        write_marker(key);
     return AD_OK;
 }
 
-static ad_status start(tiers *t)
+static ad_status prepare_interpreter(void *code)
 {
-    const ad_when when = ad_when_to_compile();
-    if (when == AD_ALWAYS ||
-        (when == AD_WHEN_HOT && (t->ir.code.count <= LONG_CODE || was_compiled(&t->ir))))
-        return compile(t);
+    tiers *t = code;
     AD_SCOPED_IR ir = {0};
-    if (when == AD_NEVER)
-        ad_ir_move(&t->ir, &ir);
-    else
-        AD_TRY(ad_ir_copy(&t->ir, &ir));
-    return make_plan(&ir, true, &t->interpreted);
+    AD_TRY(ad_ir_copy(&t->ir, &ir));
+    return make_plan(&ir, AD_TIER_INTERPRETED, &t->interpreted);
 }
 
+/* Refuses code that no kernel can run. The words that it counts are those of ad_parameters. */
 static ad_status check_code(const ad_ir *ir)
 {
     const size_t rank = (size_t)ir->rank;
@@ -160,43 +168,39 @@ static ad_status check_code(const ad_ir *ir)
     return AD_OK;
 }
 
-static ad_status prepare(ad_ir *ir, void **code)
+static ad_status prepare(ad_ir *ir, void **code, ad_jit_costs *costs)
 {
     AD_TRY(check_code(ir));
-    tiers *t = malloc(sizeof *t);
+    tiers *t = ad_array_new(1, sizeof *t);
     if (!t)
         return ad_fail_memory();
-    *t = (tiers){.is_busy = ATOMIC_FLAG_INIT};
+    const size_t length = ir->code.count;
+    *costs = (ad_jit_costs){
+        .lookup = 0, .compile = length > LONG_CODE ? (double)length * SECONDS_TO_COMPILE : 0};
     ad_ir_move(ir, &t->ir);
-    const ad_status status = start(t);
-    if (status == AD_OK)
-        *code = t;
-    else
-        release(t);
-    return status;
+    *code = t;
+    return AD_OK;
 }
 
-/* Whatever goes wrong, the interpreter goes on. */
-static void warm(tiers *t, const ad_launch *launch)
+static double seconds_to_interpret(const void *code, const ad_launch *launch)
 {
-    if (atomic_flag_test_and_set(&t->is_busy))
-        return;
+    const tiers *t = code;
     double items = 1;
     for (size_t d = 0; d < t->interpreted->rank; d++)
         items *= (double)launch->extents[d];
-    t->lost += TIME_TO_INTERPRET(items);
-    if (t->ir.code.count && t->lost >= TIME_TO_COMPILE / 2)
-        compile(t);
-    atomic_flag_clear(&t->is_busy);
+    return (double)t->ir.code.count * SECONDS_TO_INTERPRET(items);
 }
 
-static ad_status run(const void *code, const ad_launch *launch)
+static ad_status run(const void *code, ad_tier tier, const ad_launch *launch)
 {
-    tiers *t = (tiers *)code;
-    if (!atomic_load(&t->compiled))
-        warm(t, launch);
-    const ad_gpu_plan *compiled = atomic_load(&t->compiled);
-    return ad_gpu_run(compiled ? compiled : t->interpreted, launch);
+    const tiers *t = code;
+    return ad_gpu_run(tier == AD_TIER_COMPILED ? t->compiled : t->interpreted, launch);
 }
 
-const ad_executor ad_cuda_executor = {target, prepare, run, release};
+const ad_executor ad_cuda_executor = {.target = target,
+                                      .prepare = prepare,
+                                      .prepare_interpreter = prepare_interpreter,
+                                      .compile = compile,
+                                      .seconds_to_interpret = seconds_to_interpret,
+                                      .run = run,
+                                      .release = release};

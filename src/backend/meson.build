@@ -1,1 +1,1 @@
-sources += files('plans.c', 'printer.c')
+sources += files('jit.c', 'plans.c', 'printer.c')

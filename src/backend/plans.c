@@ -3,20 +3,10 @@
 
 #include "base/fpu.h"
 
-#include <string.h>
-
-ad_when ad_when_to_compile(void)
-{
-    const char *when = getenv("ADTAPE_COMPILE");
-    if (when && !strcmp(when, "never"))
-        return AD_NEVER;
-    return when && !strcmp(when, "always") ? AD_ALWAYS : AD_WHEN_HOT;
-}
-
 static void destroy(void *entry)
 {
     ad_plan *plan = entry;
-    plan->executor->release(plan->code);
+    ad_jit_free(&plan->jit);
     free(plan);
 }
 
@@ -39,15 +29,16 @@ ad_status ad_plans_get(ad_plans *plans, ad_space space, const void *key, size_t 
     AD_HOLD_TRAPS;
     AD_SCOPED_IR ir = {0};
     bool relaxed = false;
-    void *code;
     AD_TRY(write(key, context, &ir, &relaxed));
-    AD_TRY(executor->prepare(&ir, &code));
     ad_plan *plan = malloc(sizeof *plan);
-    if (!plan) {
-        executor->release(code);
+    if (!plan)
         return ad_fail_memory();
+    *plan = (ad_plan){.relaxation = {.changed = relaxed}};
+    const ad_status status = ad_jit_start(&plan->jit, executor, &ir);
+    if (status != AD_OK) {
+        free(plan);
+        return status;
     }
-    *plan = (ad_plan){.executor = executor, .code = code, .relaxation = {.changed = relaxed}};
     *result = ad_cache_add(&plans->cache, &policy, hash, &plan->entry);
     return AD_OK;
 }

@@ -3,17 +3,15 @@
 #ifndef AD_BACKEND_PLANS_H
 #define AD_BACKEND_PLANS_H
 
-#include "backend/executor.h"
+#include "backend/jit.h"
 #include "base/cache/cache.h"
 #include "ir/passes/relax.h"
 
-#include <stdatomic.h>
-
+/* One plan. It is reference-counted through its entry in the cache. */
 typedef struct ad_plan {
     ad_cache_entry entry;
-    const ad_executor *executor;
-    void *code;
-    ad_relaxation relaxation;
+    ad_jit jit;
+    ad_relaxation relaxation; /* whether its code is relaxed, and how that has fared */
 } ad_plan;
 
 /* A cache of plans, such as those of one program. All-zero bytes are the empty one. */
@@ -37,10 +35,11 @@ void ad_plan_release(ad_plan **variable);
 /* Frees all the plans. None may be in use. */
 void ad_plans_free(ad_plans *plans);
 
-/* Runs the plan over the launch's items. Any number of threads may run one plan at once. */
+/* Runs the plan over the launch's items. Any number of threads may run one plan at once, so to
+ * them it is constant, though the JIT may change its tier. */
 static inline ad_status ad_plan_run(const ad_plan *plan, const ad_launch *launch)
 {
-    return plan->executor->run(plan->code, launch);
+    return ad_jit_run((ad_jit *)&plan->jit, launch);
 }
 
 #endif

@@ -1,61 +1,78 @@
-/* The CPU executor's plans, its choice of instruction set, and when it compiles. */
+/* The CPU executor: its choice of instruction set, its two tiers, and what they cost. Each tier is
+ * an ad_cpu_plan that the interpreter runs. In the compiled tier, most of the steps are kernels. */
 #include "backend/cpu/interpreter.h"
 #include "base/fpu.h"
 #include "ir/passes/passes.h"
 
 #include <math.h>
 #include <omp.h>
-#include <stdatomic.h>
 #include <string.h>
 
 enum {
-    /* From these lengths on, what a sweep needs would not stay in the cache. */
+    /* From these numbers of instructions on, the values that a reverse sweep needs would not stay
+     * in the processor's cache, so it computes them again. Kernels do that so cheaply that it pays
+     * for shorter code, and in shorter segments. */
     LONG_INTERPRETED = 10000,
     LONG_COMPILED = 1000,
-    SLOW = 10 /* operations that cost this much are kept, not computed again */
+    INTERPRETED_SEGMENT_COST = 200,
+    COMPILED_SEGMENT_COST = 100,
+    /* The result of an operation that costs this much is kept all the same. */
+    WORTH_KEEPING = 10
 };
 
-/* Code is compiled once the interpreter has lost about the time that compiling takes, or will
- * in the launch at hand. Work counts one thread's steps times items, about 8 in a nanosecond. */
-#define WORK_TO_SEARCH(instructions) (1e7 + 1e4 * (double)(instructions))
-#define WORK_TO_COMPILE(lines) (4e8 + 1e6 * (double)(lines))
+/* The costs for the JIT. The interpreter does one step for about 8 items in a nanosecond. A lookup
+ * has to form and print the kernels, whose text is its key. The compiler takes time to start, and
+ * then time for each statement of the distinct kernels. */
+#define SECONDS_PER_STEP_AND_ITEM 1.25e-10
+#define SECONDS_TO_LOOK_UP(instructions) (1.25e-3 + 1.25e-6 * (double)(instructions))
+#define SECONDS_TO_COMPILE(statements) (0.05 + 1.25e-4 * (double)(statements))
 
 #define HANDLERS(isa)                                                                              \
     {                                                                                              \
-        ad_arithmetic_##isa, ad_transfers_##isa, ad_math_##isa, ad_scalar_##isa                    \
+        .arithmetic = ad_arithmetic_##isa, .transfers = ad_transfers_##isa, .math = ad_math_##isa, \
+        .scalar = ad_scalar_##isa                                                                  \
     }
 
 typedef struct instruction_set {
-    const char *name;
+    const char *name; /* as in ADTAPE_ISA */
     ad_handler_set handlers;
-    const char *flags[5]; /* for compiling kernels; none if vectors.h does not serve it */
+    const char *flags[5]; /* for compiling kernels, up to a NULL; none if it has no kernels */
 } instruction_set;
 
+/* The executor's targets, from the narrowest to the widest. */
+enum {
+    PORTABLE,
+    AVX2,
+    AVX512
+};
+
 static const instruction_set sets[] = {
-    {"portable", HANDLERS(portable), {NULL}},
+    [PORTABLE] = {.name = "portable", .handlers = HANDLERS(portable)},
 #ifdef __x86_64__
-    {"avx2", HANDLERS(avx2), {"-mavx2", "-mfma", "-mno-avx512f"}},
-    {"avx512", HANDLERS(avx512), {"-mavx2", "-mfma", "-mavx512f", "-mavx512dq"}},
+    [AVX2] = {.name = "avx2",
+              .handlers = HANDLERS(avx2),
+              .flags = {"-mavx2", "-mfma", "-mno-avx512f"}},
+    [AVX512] = {.name = "avx512",
+                .handlers = HANDLERS(avx512),
+                .flags = {"-mavx2", "-mfma", "-mavx512f", "-mavx512dq"}},
 #endif
 };
 
-/* Both plans give the same bits, so a thread may take either. */
+/* What this executor gives the JIT as `code`. */
 typedef struct tiers {
     ad_cpu_plan interpreted, compiled;
     const instruction_set *set;
-    bool recomputes;
-    atomic_bool is_compiled;
-    atomic_flag is_busy; /* held while the rest is used */
-    double work, due;
-    bool searched; /* the disk cache did not have it */
+    bool recomputes; /* the interpreted code has already been through ad_ir_recompute */
 } tiers;
 
+/* The widest set that the processor has, unless ADTAPE_ISA names a narrower one. */
 static ad_status target(uint64_t *set)
 {
-    *set = 0;
+    *set = PORTABLE;
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        *set = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") ? 2 : 1;
+        *set =
+            __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") ? AVX512 : AVX2;
 #endif
     const char *cap = getenv("ADTAPE_ISA");
     for (uint64_t s = 0; cap && s < *set; s++)
@@ -82,101 +99,111 @@ static void release(void *code)
     free(t);
 }
 
-static ad_status compile(tiers *t, bool may_compile, size_t *lines)
+static ad_status recompute(ad_ir *ir, unsigned segment_cost)
 {
-    ad_cpu_plan *plan = &t->compiled;
-    plan->handlers = &t->set->handlers;
-    AD_TRY(ad_ir_copy(&t->interpreted.ir, &plan->ir));
-    if (!t->recomputes && plan->ir.code.count > LONG_COMPILED)
-        AD_TRY(ad_ir_recompute(&plan->ir, (ad_recompute_policy){.segment = 100, .keep = SLOW}));
-    /* The width of a tile decides the order of scattered additions. */
-    for (size_t i = 0; i < plan->ir.code.count; i++)
-        if (ad_instr_has(&plan->ir.code.items[i], AD_SCATTERS))
-            plan->lanes = t->interpreted.lanes;
-    AD_SCOPED uint32_t *kernel_of = NULL;
-    AD_SCOPED char *source = NULL;
-    AD_TRY(ad_cpu_kernels_form(&plan->ir, plan->handlers->math, &kernel_of));
-    AD_TRY(ad_cpu_lower(plan, kernel_of));
-    AD_TRY(ad_cpu_kernels_print(&plan->kernels, &plan->ir, plan->handlers->math, &source, lines));
-    if (!*lines)
-        return AD_OK;
-    AD_TRY(ad_cpu_kernels_load(&plan->kernels, source, t->set->flags, !may_compile));
-    if (!plan->kernels.library)
-        return AD_ERROR_UNSUPPORTED;
-    atomic_store(&t->is_compiled, true);
-    return AD_OK;
+    return ad_ir_recompute(ir,
+                           (ad_recompute_policy){.segment = segment_cost, .keep = WORTH_KEEPING});
 }
 
-/* Whatever goes wrong, the interpreter goes on. */
-static void warm(tiers *t, const ad_launch *launch)
-{
-    if (atomic_flag_test_and_set(&t->is_busy))
-        return;
-    double work = (double)t->interpreted.steps.count /
-                  (launch->threads ? launch->threads : omp_get_max_threads());
-    for (int d = 0; d < t->interpreted.ir.rank; d++)
-        work *= (double)launch->extents[d];
-    for (t->work += work; t->work >= t->due; t->searched = true) {
-        size_t lines = 0;
-        const bool missed = compile(t, t->searched, &lines) == AD_ERROR_UNSUPPORTED && !t->searched;
-        t->due = missed ? WORK_TO_COMPILE(lines) : INFINITY;
-        if (!atomic_load(&t->is_compiled))
-            clear(&t->compiled);
-    }
-    atomic_flag_clear(&t->is_busy);
-}
-
-static ad_status start(tiers *t)
+static ad_status build_interpreted_plan(tiers *t)
 {
     ad_ir *ir = &t->interpreted.ir;
     AD_TRY(ad_cpu_speculate(ir, t->set->handlers.math));
-    if ((t->recomputes = ir->code.count > LONG_INTERPRETED))
-        AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){.segment = 200, .keep = SLOW}));
-    AD_TRY(ad_cpu_lower(&t->interpreted, NULL));
-    const ad_when when = ad_when_to_compile();
-    /* Nothing may come between the parts of a call. */
-    if (!t->set->flags[0] || ir->functions.count || when == AD_NEVER)
-        return AD_OK;
-    if (when == AD_ALWAYS)
-        return compile(t, true, &(size_t){0});
-    t->due = WORK_TO_SEARCH(ir->code.count);
-    return AD_OK;
+    t->recomputes = ir->code.count > LONG_INTERPRETED;
+    if (t->recomputes)
+        AD_TRY(recompute(ir, INTERPRETED_SEGMENT_COST));
+    return ad_cpu_lower(&t->interpreted, NULL);
 }
 
-static ad_status prepare(ad_ir *ir, void **code)
+static ad_status prepare(ad_ir *ir, void **code, ad_jit_costs *costs)
 {
     uint64_t set;
     AD_TRY(target(&set));
     tiers *t = malloc(sizeof *t);
     if (!t)
         return ad_fail_memory();
-    *t = (tiers){.interpreted.handlers = &sets[set].handlers,
-                 .set = &sets[set],
-                 .is_busy = ATOMIC_FLAG_INIT,
-                 .due = INFINITY};
+    *t = (tiers){.interpreted.handlers = &sets[set].handlers, .set = &sets[set]};
     ad_ir_move(ir, &t->interpreted.ir);
-    const ad_status status = start(t);
-    if (status == AD_OK)
-        *code = t;
-    else
+    const ad_status status = build_interpreted_plan(t);
+    if (status != AD_OK) {
         release(t);
+        return status;
+    }
+    *code = t;
+    /* Forming kernels reorders the code, and nothing may come between the parts of a call. */
+    if (!t->set->flags[0] || t->interpreted.ir.functions.count)
+        *costs = (ad_jit_costs){.lookup = INFINITY, .compile = INFINITY};
+    else
+        *costs = (ad_jit_costs){.lookup = SECONDS_TO_LOOK_UP(t->interpreted.ir.code.count),
+                                .compile = SECONDS_TO_COMPILE(0)};
+    return AD_OK;
+}
+
+/* The plan is complete if this succeeds and its kernels have a library. */
+static ad_status build_compiled_plan(tiers *t, bool only_if_cached, ad_jit_costs *costs)
+{
+    ad_cpu_plan *plan = &t->compiled;
+    ad_vector_math *const *math = t->set->handlers.math;
+    plan->handlers = &t->set->handlers;
+    AD_TRY(ad_ir_copy(&t->interpreted.ir, &plan->ir));
+    if (!t->recomputes && plan->ir.code.count > LONG_COMPILED)
+        AD_TRY(recompute(&plan->ir, COMPILED_SEGMENT_COST));
+    /* The width of a tile decides the order of scattered additions, so both tiers need the same. */
+    for (size_t i = 0; i < plan->ir.code.count; i++)
+        if (ad_instr_has(&plan->ir.code.items[i], AD_SCATTERS))
+            plan->lanes = t->interpreted.lanes;
+    AD_SCOPED uint32_t *kernel_of = NULL;
+    AD_TRY(ad_cpu_kernels_form(&plan->ir, math, &kernel_of));
+    AD_TRY(ad_cpu_lower(plan, kernel_of));
+    if (!plan->kernels.list.count) {
+        costs->compile = INFINITY;
+        return AD_OK;
+    }
+    AD_SCOPED char *source = NULL;
+    size_t statements;
+    AD_TRY(ad_cpu_kernels_print(&plan->kernels, &plan->ir, math, &source, &statements));
+    costs->compile = SECONDS_TO_COMPILE(statements);
+    return ad_cpu_kernels_load(&plan->kernels, source, t->set->flags, only_if_cached);
+}
+
+static ad_status compile(void *code, bool only_if_cached, ad_jit_costs *costs, bool *compiled)
+{
+    tiers *t = code;
+    const ad_status status = build_compiled_plan(t, only_if_cached, costs);
+    *compiled = status == AD_OK && t->compiled.kernels.library;
+    if (!*compiled)
+        clear(&t->compiled);
     return status;
 }
 
-static ad_status run(const void *code, const ad_launch *launch)
+/* A launch that could not use the compiled tier (see `run`) is no reason to compile. */
+static double seconds_to_interpret(const void *code, const ad_launch *launch)
 {
-    AD_HOLD_TRAPS;
-    tiers *t = (tiers *)code;
-    /* libmvec reduces its arguments by rounding to nearest; in another direction, its sine is wrong
-     * in the third digit. The portable kernels call libm, which is right in all. */
-    if (!ad_fpu_rounds_to_nearest()) {
-        ad_cpu_plan portable = t->interpreted;
-        portable.handlers = &sets[0].handlers;
-        return ad_cpu_run(&portable, launch);
-    }
-    if (!atomic_load(&t->is_compiled))
-        warm(t, launch);
-    return ad_cpu_run(atomic_load(&t->is_compiled) ? &t->compiled : &t->interpreted, launch);
+    const ad_cpu_plan *plan = &((const tiers *)code)->interpreted;
+    if (!ad_fpu_rounds_to_nearest())
+        return 0;
+    double seconds = SECONDS_PER_STEP_AND_ITEM * (double)plan->steps.count;
+    for (int d = 0; d < plan->ir.rank; d++)
+        seconds *= (double)launch->extents[d];
+    return seconds / (launch->threads ? launch->threads : omp_get_max_threads());
 }
 
-const ad_executor ad_cpu_executor = {target, prepare, run, release};
+static ad_status run(const void *code, ad_tier tier, const ad_launch *launch)
+{
+    const tiers *t = code;
+    /* libmvec reduces its arguments by rounding to nearest; in another direction, its sine is wrong
+     * in the third digit. The portable handlers call libm, which is right in all directions. */
+    if (!ad_fpu_rounds_to_nearest()) {
+        ad_cpu_plan portable = t->interpreted;
+        portable.handlers = &sets[PORTABLE].handlers;
+        return ad_cpu_run(&portable, launch);
+    }
+    return ad_cpu_run(tier == AD_TIER_COMPILED ? &t->compiled : &t->interpreted, launch);
+}
+
+const ad_executor ad_cpu_executor = {.target = target,
+                                     .prepare = prepare,
+                                     .compile = compile,
+                                     .seconds_to_interpret = seconds_to_interpret,
+                                     .run = run,
+                                     .release = release};

@@ -1,5 +1,5 @@
-/* Compiled groups against the interpreter, and when the executor turns to them. */
-#include "backend/executor.h"
+/* The CPU's compiled kernels against its interpreter, and when the JIT turns to them. */
+#include "backend/jit.h"
 #include "gpu/runtime_support.h"
 #include "ir/builder.h"
 
@@ -76,11 +76,11 @@ static const double *apply_all(const char *when)
         for (int k = 0, rest = i; k < 3; k++, rest /= SPECIALS)
             operands[k * ITEMS + i] = special[rest % SPECIALS];
     const ad_place places[] = {{(char *)operands, ITEMS, {1}}, {(char *)results, ITEMS + 1, {1}}};
-    void *plan = NULL;
+    ad_jit jit;
     set("ADTAPE_COMPILE", when);
-    OK(ad_cpu_executor.prepare(&ir, &plan));
-    OK(ad_cpu_executor.run(plan, &(ad_launch){.extents = {ITEMS}, .places = places}));
-    ad_cpu_executor.release(plan);
+    OK(ad_jit_start(&jit, &ad_cpu_executor, &ir));
+    OK(ad_jit_run(&jit, &(ad_launch){.extents = {ITEMS}, .places = places}));
+    ad_jit_free(&jit);
     return results;
 }
 

@@ -1,0 +1,48 @@
+/* The JIT's tiering policy: when to interpret code, and when to compile it. It is the same for
+ * every executor, which supplies only the two tiers and their costs.
+ *
+ * Compiling takes from tens of milliseconds to minutes, and nobody knows in advance how often code
+ * will run. So code starts in the interpreter, and the JIT adds up the time that it spends there,
+ * including the launch that is about to begin:
+ *
+ *     time spent >= cost of a lookup     take the compiled code from the disk cache, if it is there
+ *     time spent >= cost of compiling    compile it
+ *
+ * Each step is thus paid for by the time that has already been lost, as in the ski-rental problem.
+ * A step that costs 0 is taken before the first launch. Times are the executor's estimates and not
+ * readings of a clock, so a program compiles at the same points in every run. Both tiers give the
+ * same bits, so a thread that finds another one compiling just goes on interpreting.
+ *
+ * ADTAPE_COMPILE=always compiles before the first launch, and ADTAPE_COMPILE=never only interprets.
+ */
+#ifndef AD_BACKEND_JIT_H
+#define AD_BACKEND_JIT_H
+
+#include "backend/executor.h"
+
+#include <stdatomic.h>
+
+/* Code in an executor's hands, and its progress from the interpreter to machine code. */
+typedef struct ad_jit {
+    const ad_executor *executor;
+    void *code; /* from the executor's `prepare` */
+    _Atomic ad_tier tier;
+    atomic_flag is_busy; /* a thread that sets it may use the members below */
+    ad_jit_costs costs;
+    double seconds_interpreted;
+    bool has_looked_up;
+} ad_jit;
+
+/* Hands bound code to an executor, which may rewrite or take it; the caller still frees `ir`. If
+ * the code is to be compiled before its first launch, a failure to compile is returned. After any
+ * failure there is nothing to free. */
+ad_status ad_jit_start(ad_jit *jit, const ad_executor *executor, ad_ir *ir);
+
+/* Runs a launch, and first compiles the code if that is due. If compiling fails, the code is
+ * interpreted from then on. Any number of threads may call it at once. */
+ad_status ad_jit_run(ad_jit *jit, const ad_launch *launch);
+
+/* Frees the code of both tiers. */
+void ad_jit_free(ad_jit *jit);
+
+#endif
