@@ -68,18 +68,15 @@ ad_status ad_partition_encode(ad_ir *ir, ad_partition *partition)
     *partition = (ad_partition){.count = 1, .items_per_thread = 1};
     AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){SEGMENT_COST, UINT32_MAX, true}));
     const ad_ref length = (ad_ref)ir->code.count;
-    if (!(partition->lifetimes = ad_array_new(length, sizeof *partition->lifetimes)))
+    AD_SCOPED uint32_t *last_uses = ad_ir_last_uses(ir, NULL);
+    partition->lifetimes = ad_array_new(length, sizeof *partition->lifetimes);
+    if (!last_uses || !partition->lifetimes)
         return ad_fail_memory();
-    for (ad_ref i = 0; i < length; i++) {
-        const ad_instr *instr = &ir->code.items[i];
-        partition->reductions += ad_instr_has(instr, AD_REDUCES);
-        partition->has_tallies |= instr->kind == AD_TALLY;
-        if (is_step(instr) && !ad_has_effect(instr))
-            partition->lifetimes[i] = (ad_lifetime){.born = i, .dies = i + 1};
-        for (int k = 0; k < 3; k++)
-            if (is_step(&ir->code.items[instr->args[k]]))
-                partition->lifetimes[instr->args[k]].dies = i;
-    }
+    /* A step reads its operands before it writes, so its result may take the slot of one. */
+    for (ad_ref i = 0; i < length; i++)
+        if (is_step(&ir->code.items[i]) && !ad_has_effect(&ir->code.items[i]))
+            partition->lifetimes[i] = (ad_lifetime){.born = i, .dies = AD_MAX(last_uses[i], i + 1)};
+    ad_partition_count_outputs(ir, partition);
     AD_TRY(ad_slots_assign(partition->lifetimes, length, length, &partition->slots));
     return write_steps(ir, partition);
 }

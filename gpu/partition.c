@@ -54,30 +54,48 @@ static ad_status hoist(const ad_ir *ir, ad_partition *partition)
     return AD_OK;
 }
 
-/* A slot is taken again only by a later kernel_cost than the last one that reads it. */
-static ad_status assign_slots(const ad_ir *ir, ad_partition *partition)
+/* Gives a slot of scratch memory to each value that a later kernel uses. Time counts kernels. The
+ * slot is free only after the last kernel that reads it, so no kernel both reads and rewrites it.
+ */
+static ad_status assign_scratch_slots(const ad_ir *ir, ad_partition *partition)
 {
-    ad_lifetime *lifetimes = partition->lifetimes;
-    for (size_t i = 0; i < ir->code.count; i++) {
-        const ad_instr *instr = &ir->code.items[i];
-        partition->reductions += ad_instr_has(instr, AD_REDUCES);
-        partition->has_tallies |= instr->kind == AD_TALLY;
-        for (int k = 0; k < 3; k++) {
-            const ad_ref arg = instr->args[k];
-            const uint32_t home = partition->home[arg];
-            if (!partition->uniform[arg] && home != AD_NO_HOME && home != partition->home[i])
-                lifetimes[arg] = (ad_lifetime){.born = home, .dies = partition->home[i] + 1};
-        }
-    }
-    AD_TRY(ad_slots_assign(lifetimes, ir->code.count, partition->count, &partition->slots));
+    const uint32_t *home = partition->home;
+    AD_SCOPED uint32_t *ends = ad_array_new(ir->code.count, sizeof *ends);
+    for (size_t i = 0; ends && i < ir->code.count; i++)
+        ends[i] = home[i] == AD_NO_HOME ? 0 : home[i] + 1;
+    AD_SCOPED uint32_t *last_uses = ends ? ad_ir_last_uses(ir, ends) : NULL;
+    if (!last_uses)
+        return ad_fail_memory();
     for (size_t i = 0; i < ir->code.count; i++)
-        for (int k = 0; k < 3; k++) {
-            const ad_ref arg = ir->code.items[i].args[k];
-            const uint32_t home = partition->home[arg];
-            if (home < partition->hoisted && home != partition->home[i] && !lifetimes[arg].dies)
-                lifetimes[arg] = (ad_lifetime){home, partition->count, partition->uniforms++};
+        if (!partition->uniform[i] && home[i] != AD_NO_HOME && last_uses[i] > ends[i])
+            partition->lifetimes[i] = (ad_lifetime){.born = home[i], .dies = last_uses[i]};
+    return ad_slots_assign(partition->lifetimes, ir->code.count, partition->count,
+                           &partition->slots);
+}
+
+/* Gives an entry among the uniforms to each hoisted value that another kernel uses. They last for
+ * the whole launch, and lie in the order in which they are first read. */
+static void assign_uniforms(const ad_ir *ir, ad_partition *partition)
+{
+    for (size_t i = 0; i < ir->code.count; i++)
+        for (int k = 0; k < AD_MAX_OPERANDS; k++) {
+            const ad_ref operand = ir->code.items[i].args[k];
+            const uint32_t home = partition->home[operand];
+            ad_lifetime *lifetime = &partition->lifetimes[operand];
+            if (home >= partition->hoisted || home == partition->home[i] || lifetime->dies)
+                continue;
+            *lifetime =
+                (ad_lifetime){.born = home, .dies = partition->count, .slot = partition->uniforms};
+            partition->uniforms++;
         }
-    return AD_OK;
+}
+
+void ad_partition_count_outputs(const ad_ir *ir, ad_partition *partition)
+{
+    for (size_t i = 0; i < ir->code.count; i++) {
+        partition->reductions += ad_instr_has(&ir->code.items[i], AD_REDUCES);
+        partition->has_tallies |= ir->code.items[i].kind == AD_TALLY;
+    }
 }
 
 ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition)
@@ -107,7 +125,10 @@ ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition)
     AD_TRY(ad_ir_cut(ir, turn, length, partition->uniform, kernel_cost, partition->home,
                      &partition->count));
     AD_TRY(hoist(ir, partition));
-    return assign_slots(ir, partition);
+    AD_TRY(assign_scratch_slots(ir, partition));
+    assign_uniforms(ir, partition);
+    ad_partition_count_outputs(ir, partition);
+    return AD_OK;
 }
 
 void ad_partition_free(ad_partition *partition)

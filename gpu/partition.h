@@ -30,6 +30,7 @@ typedef struct ad_partition {
  */
 ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition);
 ad_status ad_partition_encode(ad_ir *ir, ad_partition *partition);
+void ad_partition_count_outputs(const ad_ir *ir, ad_partition *partition);
 void ad_partition_free(ad_partition *partition);
 
 /* The source of each piece and, if there are reductions, of the fold after them. */

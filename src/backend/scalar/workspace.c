@@ -71,22 +71,24 @@ static ad_status order_steps(lowering *l)
     return AD_OK;
 }
 
-/* Places the steps' values from `first` on. What is stored lives to the end. */
+/* Gives the steps' values slots, which begin at the offset `first`. Time counts steps in their new
+ * order. Results are copied out after the last step, so stores run then. */
 static ad_status assign_offsets(const lowering *l, uint32_t first, uint32_t *slots)
 {
-    const ad_instr *code = l->ir->code.items;
-    AD_SCOPED uint32_t *last_use = ad_array_new(l->ir->code.count, sizeof *last_use);
+    AD_SCOPED uint32_t *times = ad_array_new(l->ir->code.count, sizeof *times);
     AD_SCOPED ad_lifetime *values = ad_array_new(l->step_count, sizeof *values);
-    if (!last_use || !values)
+    if (!times || !values)
         return ad_fail_memory();
     for (uint32_t s = 0; s < l->step_count; s++)
-        for (int k = 0; k < 3; k++)
-            last_use[code[l->steps[s].instr].args[k]] = s;
+        times[l->steps[s].instr] = s;
     for (size_t i = 0; i < l->ir->code.count; i++)
-        if (code[i].kind == AD_STORE)
-            last_use[code[i].args[AD_VALUE]] = l->step_count;
+        if (l->ir->code.items[i].kind == AD_STORE)
+            times[i] = l->step_count;
+    AD_SCOPED uint32_t *last_uses = ad_ir_last_uses(l->ir, times);
+    if (!last_uses)
+        return ad_fail_memory();
     for (uint32_t s = 0; s < l->step_count; s++)
-        values[s] = (ad_lifetime){s, AD_MAX(last_use[l->steps[s].instr], s + 1), 0};
+        values[s] = (ad_lifetime){.born = s, .dies = AD_MAX(last_uses[l->steps[s].instr], s + 1)};
     AD_TRY(ad_slots_assign(values, l->step_count, l->step_count, slots));
     for (uint32_t s = 0; s < l->step_count; s++)
         l->offsets[l->steps[s].instr] = first + values[s].slot;
