@@ -1,6 +1,7 @@
 /* Removes duplicates from a list of CUDA sources, and reads or compiles their cubins. */
 #include "gpu/runtime/build.h"
 
+#include "base/dump.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "gpu/runtime/loader.h"
@@ -62,9 +63,12 @@ static bool is_waiting(const ad_job *job)
 
 void ad_build_read(ad_build *build)
 {
-    for (ad_job *job = build->jobs; job < build->jobs + build->job_count; job++)
-        if (is_waiting(job))
-            job->cubin = ad_disk_read(&build->disk, job->key);
+    for (ad_job *job = build->jobs; job < build->jobs + build->job_count; job++) {
+        if (!is_waiting(job))
+            continue;
+        ad_dump_text(ad_cuda_kernel_name_of(job->key).text, "cu", job->source);
+        job->cubin = ad_disk_read(&build->disk, job->key);
+    }
 }
 
 ad_status ad_build_compile(ad_build *build)

@@ -35,7 +35,7 @@ ad_status ad_build_plan(ad_build *build, const char *const *sources, size_t coun
 /* Frees the jobs' cubins and releases their kernels. */
 void ad_build_free(ad_build *build);
 
-/* Gives each waiting job its cubin, if the disk cache has it. */
+/* Gives each waiting job its cubin, if the disk cache has it, and dumps its source either way. */
 void ad_build_read(ad_build *build);
 
 /* Compiles the waiting jobs on OpenMP threads, and writes their cubins to the disk cache. */

@@ -2,6 +2,7 @@
 #include "gpu/runtime/compile.h"
 
 #include "base/cache/embedded.h"
+#include "base/dump.h"
 #include "base/error.h"
 #include "base/fpu.h"
 #include "base/memory.h"
@@ -45,6 +46,13 @@ ad_hash ad_compile_key(const char *source, int architecture)
     return add_text(ad_hash_add(setting, &architecture, sizeof architecture), source);
 }
 
+ad_cuda_kernel_name ad_cuda_kernel_name_of(ad_hash key)
+{
+    ad_cuda_kernel_name name;
+    snprintf(name.text, sizeof name.text, "ad_%s", ad_hash_digits(key).text);
+    return name;
+}
+
 ad_status ad_compile_check(int architecture, int driver_version)
 {
     if (architecture < OLDEST_ARCHITECTURE)
@@ -82,18 +90,25 @@ static const char *first_error(const char *log)
     return line ? line : log;
 }
 
+/* Returns NVRTC's messages, for the caller to free, or NULL if memory is short. */
+static char *read_log(void *program)
+{
+    size_t size = 0;
+    if (program)
+        ad_nvrtc.nvrtcGetProgramLogSize(program, &size);
+    char *log = ad_array_new(size + 1, 1);
+    if (log && size > 0)
+        ad_nvrtc.nvrtcGetProgramLog(program, log);
+    return log;
+}
+
 static ad_status explain(void *program, int result, int architecture)
 {
     if (result == NVRTC_ERROR_OUT_OF_MEMORY)
         return ad_fail_memory();
-    size_t size = 0;
-    if (program)
-        ad_nvrtc.nvrtcGetProgramLogSize(program, &size);
-    AD_SCOPED char *log = ad_array_new(size + 1, 1);
+    AD_SCOPED char *log = read_log(program);
     if (!log)
         return ad_fail_memory();
-    if (size > 0)
-        ad_nvrtc.nvrtcGetProgramLog(program, log);
     if (result == NVRTC_ERROR_INVALID_OPTION || result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE)
         return ad_fail(AD_ERROR_UNAVAILABLE,
                        "NVRTC %d.%d cannot compile for sm_%d; install a complete CUDA toolkit "
@@ -105,11 +120,24 @@ static ad_status explain(void *program, int result, int architecture)
                    first_error(log));
 }
 
+/* Dumps NVRTC's options, and what it said. */
+static void dump_log(void *program, ad_hash key, const char *const *options, int count)
+{
+    FILE *dump = ad_dump_open(ad_cuda_kernel_name_of(key).text, "log");
+    if (!dump)
+        return;
+    for (int i = 0; i < count; i++)
+        fprintf(dump, "%s%c", options[i], i < count - 1 ? ' ' : '\n');
+    AD_SCOPED char *log = read_log(program);
+    fputs(log ? log : "", dump);
+    fclose(dump);
+}
+
 static int run_compiler(void *program, ad_hash key, int architecture)
 {
     char target[32], name[64];
     snprintf(target, sizeof target, "-arch=sm_%d", architecture);
-    snprintf(name, sizeof name, "-DAD_KERNEL=" AD_KERNEL_PREFIX "%s", ad_hash_digits(key).text);
+    snprintf(name, sizeof name, "-DAD_KERNEL=%s", ad_cuda_kernel_name_of(key).text);
     const char *options[AD_LENGTH(fixed_options) + 3] = {target, name};
     int count = 2;
     for (size_t i = 0; i < AD_LENGTH(fixed_options); i++)
@@ -117,7 +145,9 @@ static int run_compiler(void *program, ad_hash key, int architecture)
     /* From 12.9 NVRTC would start the driver, to keep a second copy in a cache of its own. */
     if (ad_nvrtc.version >= 12090)
         options[count++] = "--no-cache";
-    return ad_nvrtc.nvrtcCompileProgram(program, count, options);
+    const int result = ad_nvrtc.nvrtcCompileProgram(program, count, options);
+    dump_log(program, key, options, count);
+    return result;
 }
 
 static int take_cubin(void *program, ad_binary *cubin)

@@ -11,8 +11,13 @@
  */
 ad_hash ad_compile_key(const char *source, int architecture);
 
-/* A kernel's function is named by this prefix and the digits of its key. */
-#define AD_KERNEL_PREFIX "ad_"
+/* The name of a kernel's function, which profilers show and dumps bear. */
+typedef struct ad_cuda_kernel_name {
+    char text[sizeof "ad_" + AD_HASH_DIGITS];
+} ad_cuda_kernel_name;
+
+/* Names a kernel "ad_" and the digits of its key. */
+ad_cuda_kernel_name ad_cuda_kernel_name_of(ad_hash key);
 
 /* Loads NVRTC, and fails with AD_ERROR_UNAVAILABLE unless it can compile our kernels for that
  * architecture, and a driver of that version can run what it makes. */

@@ -10,7 +10,6 @@
 
 #include <limits.h>
 #include <pthread.h>
-#include <stdio.h>
 
 struct ad_cuda_kernel {
     ad_cache_entry entry; /* in its context's cache */
@@ -38,13 +37,12 @@ ad_cuda_kernel *ad_module_find(ad_context *context, ad_hash key)
 /* Gives the kernel its module and function, and returns the driver's result. */
 static int open_module(ad_cuda_kernel *kernel, ad_hash key, ad_binary cubin)
 {
-    char name[sizeof AD_KERNEL_PREFIX + AD_HASH_DIGITS];
-    snprintf(name, sizeof name, AD_KERNEL_PREFIX "%s", ad_hash_digits(key).text);
+    const ad_cuda_kernel_name name = ad_cuda_kernel_name_of(key);
     int result = ad_driver.cuModuleLoadData(&kernel->module, cubin.data);
     if (result != CUDA_SUCCESS)
         return result;
     int shared_bytes = 0;
-    result = ad_driver.cuModuleGetFunction(&kernel->function, kernel->module, name);
+    result = ad_driver.cuModuleGetFunction(&kernel->function, kernel->module, name.text);
     if (result == CUDA_SUCCESS)
         result = ad_driver.cuFuncGetAttribute(
             &shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel->function);

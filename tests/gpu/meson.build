@@ -1,5 +1,6 @@
 # These call what the library does not export. More files may join the list.
 gpu_test_sources = files(
+  '../backend/dump.c',
   'interpreter.c',
   'correct_rounding.c',
   'runtime_capture.c',

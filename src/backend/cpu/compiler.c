@@ -1,7 +1,9 @@
-/* From source to loaded code, through the disk cache and the system's C compiler. Both pass
- * through a private folder, so no file changes while it is mapped. */
+/* Turns the kernels' source into functions in this process: it takes a shared library from the disk
+ * cache or from the system's C compiler, and opens it with dlopen. The library is always opened as
+ * a copy in a private temporary folder, so no file changes while it is mapped. */
 #include "backend/cpu/kernels.h"
 #include "base/cache/disk.h"
+#include "base/dump.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -16,10 +18,11 @@
 #include <unistd.h>
 
 enum {
-    MAX_FLAGS = 8
+    MAX_FLAGS = 8 /* more than any instruction set adds */
 };
 
-/* The code is already in vectors and in order: -O2 takes five times as long, and gains nothing. */
+/* The source is already vectorised and scheduled, so -O2 would take five times as long as -Og and
+ * gain nothing. The path of the output follows the last flag. */
 static const char *const fixed_flags[] = {"-Og",
                                           "-ffp-contract=off",
                                           "-fno-stack-protector",
@@ -30,8 +33,9 @@ static const char *const fixed_flags[] = {"-Og",
                                           "-pipe",
                                           "-o"};
 
+/* The paths of a temporary folder and of the files in it. */
 typedef struct temporary_folder {
-    char folder[PATH_MAX - 64], source[PATH_MAX], library[PATH_MAX];
+    char path[PATH_MAX - 64], source[PATH_MAX], messages[PATH_MAX], library[PATH_MAX];
 } temporary_folder;
 
 static ad_status refuse(const char *cause)
@@ -42,24 +46,27 @@ static ad_status refuse(const char *cause)
                    cause);
 }
 
-/* dlopen knows a library by its name, so none is used twice. */
-static ad_status open_folder(temporary_folder *w)
+/* dlopen returns a library that is already open under the same path, so each gets a new name. */
+static ad_status open_folder(temporary_folder *folder)
 {
     static atomic_ulong opened;
     const char *root = secure_getenv("TMPDIR");
-    snprintf(w->folder, sizeof w->folder, "%s/adtape-XXXXXX", root && *root == '/' ? root : "/tmp");
-    if (!mkdtemp(w->folder))
+    snprintf(folder->path, sizeof folder->path, "%s/adtape-XXXXXX",
+             root && *root == '/' ? root : "/tmp");
+    if (!mkdtemp(folder->path))
         return refuse("no temporary folder");
-    snprintf(w->source, sizeof w->source, "%s/kernels.c", w->folder);
-    snprintf(w->library, sizeof w->library, "%s/kernels-%lu.so", w->folder, opened++);
+    snprintf(folder->source, sizeof folder->source, "%s/kernels.c", folder->path);
+    snprintf(folder->messages, sizeof folder->messages, "%s/messages", folder->path);
+    snprintf(folder->library, sizeof folder->library, "%s/kernels-%lu.so", folder->path, opened++);
     return AD_OK;
 }
 
-static void close_folder(const temporary_folder *w)
+static void close_folder(const temporary_folder *folder)
 {
-    unlink(w->source);
-    unlink(w->library);
-    rmdir(w->folder);
+    unlink(folder->source);
+    unlink(folder->messages);
+    unlink(folder->library);
+    rmdir(folder->path);
 }
 
 static bool create(const char *path, ad_binary contents)
@@ -67,59 +74,95 @@ static bool create(const char *path, ad_binary contents)
     return ad_binary_write(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRWXU), &contents, 1);
 }
 
-static ad_status run_compiler(const temporary_folder *w, const char *const *flags)
+/* Starts a program that reads nothing and writes both of its streams to a file, so that it leaves
+ * the application's own streams alone. */
+static bool spawn(const char *const *words, const char *output, pid_t *child)
+{
+    posix_spawn_file_actions_t streams;
+    /* A program with raised privileges must not run what its caller's PATH names. */
+    if (getauxval(AT_SECURE) || posix_spawn_file_actions_init(&streams) != 0)
+        return false;
+    const bool started =
+        posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0 &&
+        posix_spawn_file_actions_addopen(&streams, STDOUT_FILENO, output, O_WRONLY | O_CREAT,
+                                         S_IRUSR | S_IWUSR) == 0 &&
+        posix_spawn_file_actions_adddup2(&streams, STDOUT_FILENO, STDERR_FILENO) == 0 &&
+        posix_spawnp(child, words[0], &streams, NULL, (char *const *)words, environ) == 0;
+    posix_spawn_file_actions_destroy(&streams);
+    return started;
+}
+
+/* Dumps the compiler's command line, and what it said. */
+static void dump_messages(const char *const *words, const char *path)
+{
+    FILE *dump = ad_dump_open("cc", "log");
+    if (!dump)
+        return;
+    for (; *words; words++)
+        fprintf(dump, "%s%c", *words, words[1] ? ' ' : '\n');
+    const ad_binary messages = ad_binary_read(path);
+    if (messages.data)
+        fwrite(messages.data, 1, messages.bytes, dump);
+    free(messages.data);
+    fclose(dump);
+}
+
+static ad_status run_compiler(const temporary_folder *folder, const char *const *flags)
 {
     const char *name = secure_getenv("ADTAPE_CC");
-    const char *words[MAX_FLAGS + AD_LENGTH(fixed_flags) + 4] = {name ? name : "cc", w->source};
+    /* The other four words are the compiler, the source, the output and a NULL. */
+    const char *words[MAX_FLAGS + AD_LENGTH(fixed_flags) + 4] = {name ? name : "cc",
+                                                                 folder->source};
     size_t count = 2;
-    while (*flags)
-        words[count++] = *flags++;
+    for (; *flags; flags++)
+        words[count++] = *flags;
     for (size_t f = 0; f < AD_LENGTH(fixed_flags); f++)
         words[count++] = fixed_flags[f];
-    words[count] = w->library;
+    words[count] = folder->library;
 
-    posix_spawn_file_actions_t quiet;
-    int error = posix_spawn_file_actions_init(&quiet), outcome = -1;
-    for (int stream = 0; stream < 3 && !error; stream++)
-        error = posix_spawn_file_actions_addopen(&quiet, stream, "/dev/null", O_RDWR, 0);
+    int error = 0, outcome = -1;
     pid_t child;
-    /* A program with raised privileges must not run what its caller's PATH names. */
-    if (!error && !getauxval(AT_SECURE) &&
-        posix_spawnp(&child, words[0], &quiet, NULL, (char *const *)words, environ) == 0)
+    if (spawn(words, folder->messages, &child))
         do
             error = waitpid(child, &outcome, 0) < 0 ? errno : 0;
         while (error == EINTR);
-    posix_spawn_file_actions_destroy(&quiet);
-    /* A linker that was killed may have left half a library. */
+    dump_messages(words, folder->messages);
+    /* The output is not trusted without the exit status: a killed linker leaves half a library. */
     if (error == ECHILD)
         return refuse("the compiler's outcome is lost if SIGCHLD is ignored, or a handler waits "
                       "for any child");
-    return outcome == 0 ? AD_OK : refuse("the compiler is missing, or failed");
+    if (outcome != 0)
+        return refuse("the compiler is missing, or failed; ADTAPE_DUMP keeps its messages");
+    return AD_OK;
 }
 
-static ad_status bind(ad_cpu_kernels *kernels, const temporary_folder *w)
+/* Opens the folder's library, and finds each kernel's function in it. */
+static ad_status open_library(ad_cpu_kernels *kernels, const temporary_folder *folder)
 {
-    if (!(kernels->library = dlopen(w->library, RTLD_NOW | RTLD_LOCAL)))
+    kernels->library = dlopen(folder->library, RTLD_NOW | RTLD_LOCAL);
+    if (!kernels->library)
         return refuse(dlerror());
-    for (ad_cpu_kernel *kernel = kernels->list.items;
-         kernel < kernels->list.items + kernels->list.count; kernel++) {
+    for (size_t k = 0; k < kernels->list.count; k++) {
+        ad_cpu_kernel *kernel = &kernels->list.items[k];
         char name[32];
         snprintf(name, sizeof name, "kernel_%zu", kernel->function_number);
-        if (!(*(void **)&kernel->function = dlsym(kernels->library, name)))
+        *(void **)&kernel->function = dlsym(kernels->library, name);
+        if (!kernel->function)
             return refuse("a function is missing");
     }
     return AD_OK;
 }
 
-static ad_status compile(ad_cpu_kernels *kernels, const temporary_folder *w, const char *source,
-                         const char *const *flags)
+static ad_status compile(ad_cpu_kernels *kernels, const temporary_folder *folder,
+                         const char *source, const char *const *flags)
 {
-    if (!create(w->source, (ad_binary){(char *)source, strlen(source)}))
+    if (!create(folder->source, (ad_binary){.data = (char *)source, .bytes = strlen(source)}))
         return refuse("no room for its source");
-    AD_TRY(run_compiler(w, flags));
-    return bind(kernels, w);
+    AD_TRY(run_compiler(folder, flags));
+    return open_library(kernels, folder);
 }
 
+/* The compiler is left out of the key, so cached code serves on a machine that has none. */
 static ad_hash key_of(const char *source, const char *const *flags)
 {
     ad_hash key = ad_hash_add((ad_hash){0}, source, strlen(source));
@@ -130,29 +173,38 @@ static ad_hash key_of(const char *source, const char *const *flags)
     return key;
 }
 
+static void add_to_disk_cache(const ad_disk *disk, ad_hash key, const char *library)
+{
+    const ad_binary binary = ad_binary_read(library);
+    if (!binary.data)
+        return;
+    ad_disk_write(disk, key, binary);
+    ad_disk_trim(disk);
+    free(binary.data);
+}
+
 ad_status ad_cpu_kernels_load(ad_cpu_kernels *kernels, const char *source, const char *const *flags,
                               bool only_if_cached)
 {
     const ad_hash key = key_of(source, flags);
     ad_disk disk;
     ad_disk_locate(&disk);
-    ad_binary binary = ad_disk_read(&disk, key);
-    if (!binary.data && only_if_cached)
+    const ad_binary cached = ad_disk_read(&disk, key);
+    AD_SCOPED char *cached_data = cached.data;
+    if (!cached_data && only_if_cached)
         return AD_OK;
-    temporary_folder w;
-    ad_status status = open_folder(&w);
-    if (status != AD_OK) {
-        free(binary.data);
-        return status;
+    ad_dump_text("cpu_kernels", "c", source);
+    temporary_folder folder;
+    AD_TRY(open_folder(&folder));
+    ad_status status;
+    if (cached_data) {
+        status = create(folder.library, cached) ? open_library(kernels, &folder)
+                                                : refuse("no room for it");
+    } else {
+        status = compile(kernels, &folder, source, flags);
+        if (status == AD_OK)
+            add_to_disk_cache(&disk, key, folder.library);
     }
-    if (binary.data) {
-        status = create(w.library, binary) ? bind(kernels, &w) : refuse("no room for it");
-    } else if ((status = compile(kernels, &w, source, flags)) == AD_OK &&
-               (binary = ad_binary_read(w.library)).data) {
-        ad_disk_write(&disk, key, binary);
-        ad_disk_trim(&disk);
-    }
-    free(binary.data);
-    close_folder(&w);
+    close_folder(&folder);
     return status;
 }
