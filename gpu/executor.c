@@ -40,7 +40,7 @@ static void free_plan(ad_gpu_plan *p)
 {
     for (size_t k = 0; p && k < p->count; k++)
         ad_cuda_kernel_release(p->kernels[k]);
-    if (p && p->steps)
+    if (p && p->steps && !atomic_load(&p->steps_are_captured))
         ad_cuda_memory.release(p->steps, p->step_bytes, false);
     free(p);
 }

@@ -1,6 +1,7 @@
 /* Queues a plan's kernels for one slice of the items after another. A slice is a power of two,
  * so it is a subtree of every sum. */
 #include "gpu/plan.h"
+#include "gpu/runtime/capture.h"
 #include "view/memory.h"
 
 #include <string.h>
@@ -158,7 +159,7 @@ static bool is_small(const ad_gpu_plan *p, int64_t items)
                AD_STAGING_BYTES / sizeof(double);
 }
 
-ad_status ad_gpu_run(const ad_gpu_plan *p, const ad_launch *launch)
+ad_status ad_gpu_run(ad_gpu_plan *p, const ad_launch *launch)
 {
     parameters f;
     f.header = (ad_launch_header){.seed = launch->seed,
@@ -185,6 +186,8 @@ ad_status ad_gpu_run(const ad_gpu_plan *p, const ad_launch *launch)
         staged ? run_small(p, &f, items, staged, launch->totals) : allocate(p, items, &w);
     if (!staged && status == AD_OK)
         status = queue(p, &f, &w, items, launch);
+    if (p->steps && status == AD_OK && ad_stream_capture() == AD_CAPTURED)
+        atomic_store(&p->steps_are_captured, true);
     ad_staging_return(staged);
     if (w.data)
         ad_cuda_memory.release(w.data, w.bytes, true);

@@ -1,8 +1,11 @@
 /* The library beside a stream capture of the program's own. */
+#include "backend/jit.h"
 #include "gpu/runtime/context.h"
+#include "ir/builder.h"
 #include "runtime_support.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 enum {
     ITEMS = 1000,
@@ -224,4 +227,30 @@ TEST(gpu_capture, loops_on_the_captured_stream_join_the_graph_on_cuda)
     const double *sums = values_of(y);
     for (int i = 0; i < ITEMS; i++)
         SAME(sums[i], 9 * (i + 1));
+}
+
+TEST(gpu_capture, a_graph_can_run_interpreted_code_that_has_been_freed_on_cuda)
+{
+    require_gpu();
+    cr_assert_eq(setenv("ADTAPE_COMPILE", "never", 1), 0);
+    AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
+    builder.ir.form = AD_FORM_BOUND;
+    builder.ir.rank = 1;
+    const uint32_t port = ad_builder_add_port(&builder, (ad_port){.width = 1});
+    const ad_ref index = ad_emit(&builder, (ad_instr){.kind = AD_INDEX});
+    ad_emit(&builder, (ad_instr){.kind = AD_STORE, .args = {index}, .port = port});
+    ad_jit jit;
+    OK(ad_jit_start(&jit, &ad_cuda_executor, &builder.ir));
+    ad_view *indices = VIEW(NULL, AD_SHAPE(ITEMS), .space = AD_CUDA);
+    const ad_place place = {.data = ad_view_data(indices), .strides = {1}};
+
+    const capture c = begin_capture(CU_STREAM_NON_BLOCKING);
+    ad_stream_set(c.stream);
+    OK(ad_jit_run(&jit, &(ad_launch){.extents = {ITEMS}, .places = &place}));
+    ad_stream_set(NULL);
+    ad_jit_free(&jit);
+    /* If the bytecode had been freed, this would take its memory and zero it. */
+    (void)VIEW(NULL, AD_SHAPE(8), .space = AD_CUDA);
+    end_and_launch(c);
+    SAME(((const double *)values_of(indices))[ITEMS - 1], ITEMS - 1);
 }
