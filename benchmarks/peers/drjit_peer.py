@@ -53,8 +53,13 @@ class Peer:
         self.sync()
 
     def compile(self) -> None:
+        from drjit_stepping import Stepwise
+
         for name, form in self.forms.items():
-            run = partial(self.once, self.freeze(lambda p, z, f=form: f(p, z)))
+            stepwise = isinstance(form, Stepwise)
+            run = partial(
+                self.once, form if stepwise else self.freeze(lambda p, z, f=form: f(p, z))
+            )
             try:
                 self.compiled[name] = run, protocol.timed(run, 1)
             except RuntimeError as error:

@@ -188,41 +188,38 @@ def pair_term(*both: Array) -> list[Array]:
     return [both[3] * both[7] * dr.exp(-10 * squared)]
 
 
-def pairs_reversed(inputs: list[Array], _: list[Array], both_ways: bool) -> Results:
-    """An item is a point, and carries its own adjoint. With `both_ways` it meets each other point
-    as a row and as a column; else it meets it as a row, and adds to the other's adjoint."""
+def pairs_reversed(inputs: list[Array], _: list[Array], parts: int) -> Results:
+    """An item takes one point and a part of all the others, and meets each both as a row and as a
+    column. So it carries its point's adjoint, and adds to memory only at the end."""
     x, w = inputs
     n = dr.width(w)
-    item, gradients = dr.arange(UInt32, n), [dr.zeros(Float64, 3 * n), dr.zeros(Float64, n)]
+    item = dr.arange(UInt32, parts * n)
+    i, begin = item % n, item // n * (n // parts)
 
-    def point(i: Array) -> list[Array]:
-        return [*dr.gather(Array3f64, x, i), dr.gather(Float64, w, i)]
+    def point(index: Array) -> list[Array]:
+        return [*dr.gather(Array3f64, x, index), dr.gather(Float64, w, index)]
 
-    def add_to_gradients(i: Array, bars: Sequence[Array]) -> None:
-        dr.scatter_add(gradients[0], Array3f64(bars[:3]), i)
-        dr.scatter_add(gradients[1], bars[3], i)
+    own = point(i)
 
-    own = point(item)
-
-    def meet(j: Array, total: Array, *sums: Array) -> list[Array]:
+    def meet(j: Array, total: Array, *bars: Array) -> list[Array]:
         other = point(j)
-        (term,), bars = pullback(pair_term, own + other, [1])
-        if both_ways:
-            as_column = pullback(pair_term, other + own, [1])[1][4:]
-            bars = [a + b for a, b in zip(bars[:4], as_column, strict=True)]
-        else:
-            add_to_gradients(j, bars[4:])
-        return [total + term, *(a + b for a, b in zip(sums, bars[:4], strict=True))]
+        (term,), as_row = pullback(pair_term, own + other, [1])
+        as_column = pullback(pair_term, other + own, [1])[1]
+        return [total + term, *(bars[k] + as_row[k] + as_column[4 + k] for k in range(4))]
 
-    totals, *sums = repeat(dr.zeros(UInt32, n), n, meet, *(dr.zeros(Float64, n) for _ in range(5)))
-    add_to_gradients(item, sums)
+    zeros = (dr.zeros(Float64, parts * n) for _ in range(5))
+    totals, *bars = repeat(begin, begin + n // parts, meet, *zeros)
+    gradients = [dr.zeros(Float64, 3 * n), dr.zeros(Float64, n)]
+    dr.scatter_add(gradients[0], Array3f64(bars[:3]), i)
+    dr.scatter_add(gradients[1], bars[3], i)
     return summed(totals, gradients, atomic=False)
 
 
 def pairs_case(_: Problem) -> Case:
+    """One item for each point does not fill a GPU."""
     return [], {
-        "reversed by hand, both ways": partial(pairs_reversed, both_ways=True),
-        "reversed by hand, atomic": partial(pairs_reversed, both_ways=False),
+        "reversed by hand": partial(pairs_reversed, parts=1),
+        "reversed by hand, 16 items a point": partial(pairs_reversed, parts=16),
     }
 
 

@@ -118,13 +118,16 @@ def wave_forms(problem: Problem) -> list[Form]:
     sources = numpy.array([wave_source(step) for step in range(problem.steps)])
     inner = damping.reshape(n, n, n)[h:-h, h:-h, h:-h]
     tables = jax.device_put((receivers, inner, observed, sources))
-    stencils = {"automatic": wave_laplacian, "self-adjoint": self_adjoint_laplacian}
+    choices = [
+        ("automatic", wave_laplacian, 1),
+        ("self-adjoint", self_adjoint_laplacian, 1),
+        ("self-adjoint", self_adjoint_laplacian, 3),
+    ]
     return [
         differentiate(
             f"{name}, unroll {unroll}", partial(wave, laplacian=laplacian, unroll=unroll), *tables
         )
-        for name, laplacian in stencils.items()
-        for unroll in (1, 3)
+        for name, laplacian, unroll in choices
     ]
 
 
