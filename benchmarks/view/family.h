@@ -19,6 +19,9 @@ extern const bench_family view_residual_family, view_diffusion_family, view_long
 
 extern const bench_tool view_plain, view_plain_cuda, view_fused, view_fused_cuda, view_checkpointed;
 
+/* The peers of a workload that is not written in PyTorch. */
+#define VIEW_PEERS &bench_jax, &bench_drjit, BENCH_UNWRITTEN("pytorch")
+
 #define VIEW_TOOL_LIST(...) ((const bench_tool *const[]){__VA_ARGS__, NULL})
 
 /* A family's tools in both spaces: that space's plain function, and then those given. */

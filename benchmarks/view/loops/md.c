@@ -108,7 +108,7 @@ static ad_status by_slots(view_state *state, ad_real *value)
 }
 
 const view_form md_slots = {.tool =
-                                VIEW_FORM_TOOL(.name = "adtape", .layout = "slots", .alone = true),
+                                VIEW_FORM_TOOL(.name = "adtape", .form = "slots", .alone = true),
                             .open = open_lists,
                             .compute = by_slots};
 
@@ -145,6 +145,6 @@ static ad_status by_pairs(view_state *state, ad_real *value)
 }
 
 const view_form md_pairs = {.tool =
-                                VIEW_FORM_TOOL(.name = "adtape", .layout = "pairs", .alone = true),
+                                VIEW_FORM_TOOL(.name = "adtape", .form = "pairs", .alone = true),
                             .open = open_pairs,
                             .compute = by_pairs};

@@ -100,7 +100,7 @@ static ad_status small_tiles(view_state *state, ad_real *value)
 }
 
 const view_form pairs_small_tiles = {
-    .tool = VIEW_FORM_TOOL(.name = "adtape", .layout = "4x4", .alone = true),
+    .tool = VIEW_FORM_TOOL(.name = "adtape", .form = "tiles of 4", .alone = true),
     .open = open_views,
     .compute = small_tiles};
 
@@ -110,6 +110,6 @@ static ad_status large_tiles(view_state *state, ad_real *value)
 }
 
 const view_form pairs_large_tiles = {
-    .tool = VIEW_FORM_TOOL(.name = "adtape", .layout = "8x8", .alone = true),
+    .tool = VIEW_FORM_TOOL(.name = "adtape", .form = "tiles of 8", .alone = true),
     .open = open_views,
     .compute = large_tiles};

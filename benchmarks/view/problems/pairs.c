@@ -43,11 +43,11 @@ static const bench_case cases[] = {
     {"view/pairs", VIEW_PAIRS, {4096, 0}, {1 << 16, 0}, {64, 0}},
 };
 
-const bench_family view_pairs_family = {
-    .cases = cases,
-    .case_count = BENCH_COUNT(cases),
-    .tools = VIEW_TOOLS(&pairs_small_tiles.tool, &pairs_large_tiles.tool, &pairs_one_loop.tool,
-                        &bench_jax, &bench_drjit),
-    .shape = shape,
-    .fill = fill,
-    .solve = solve};
+const bench_family view_pairs_family = {.cases = cases,
+                                        .case_count = BENCH_COUNT(cases),
+                                        .tools = VIEW_TOOLS(&pairs_small_tiles.tool,
+                                                            &pairs_large_tiles.tool,
+                                                            &pairs_one_loop.tool, VIEW_PEERS),
+                                        .shape = shape,
+                                        .fill = fill,
+                                        .solve = solve};

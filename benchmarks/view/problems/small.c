@@ -62,8 +62,7 @@ static const bench_case cases[] = {
 
 const bench_family view_small_family = {.cases = cases,
                                         .case_count = BENCH_COUNT(cases),
-                                        .tools =
-                                            VIEW_TOOLS(&small_loops.tool, &bench_jax, &bench_drjit),
+                                        .tools = VIEW_TOOLS(&small_loops.tool, VIEW_PEERS),
                                         .shape = shape,
                                         .fill = fill,
                                         .solve = solve};

@@ -89,14 +89,14 @@ static void solve(const bench_problem *problem)
 }
 
 static const bench_case cases[] = {
-    {"view/spmv", VIEW_SPMV, {48, 0}, {128, 0}, {2, 0}},
-    {"view/spmv-long-row", VIEW_SPMV, {48, 1000}, {128, 1000}, {4, 37}},
+    {"view/spmv", VIEW_SPMV, {64, 0}, {128, 0}, {2, 0}},
+    {"view/spmv-long-row", VIEW_SPMV, {64, 1000}, {128, 1000}, {4, 37}},
 };
 
 const bench_family view_spmv_family = {
     .cases = cases,
     .case_count = BENCH_COUNT(cases),
-    .tools = VIEW_TOOLS(&spmv_entries.tool, &spmv_padded.tool, &bench_jax, &bench_drjit),
+    .tools = VIEW_TOOLS(&spmv_entries.tool, &spmv_padded.tool, VIEW_PEERS),
     .shape = shape,
     .fill = fill,
     .solve = solve};

@@ -35,10 +35,9 @@ static const bench_case cases[] = {
 const bench_family view_statements_family = {
     .cases = cases,
     .case_count = BENCH_COUNT(cases),
-    .tools = {VIEW_TOOL_LIST(&view_plain, &view_fused, &statements_loops.tool, &bench_jax,
-                             &bench_drjit),
-              VIEW_TOOL_LIST(&view_plain_cuda, &view_fused_cuda, &statements_loops.tool, &bench_jax,
-                             &bench_drjit)},
+    .tools = {VIEW_TOOL_LIST(&view_plain, &view_fused, &statements_loops.tool, VIEW_PEERS),
+              VIEW_TOOL_LIST(&view_plain_cuda, &view_fused_cuda, &statements_loops.tool,
+                             VIEW_PEERS)},
     .shape = shape,
     .fill = fill,
     .solve = solve};
