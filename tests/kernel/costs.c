@@ -1,6 +1,7 @@
 /* What loops compile and save. The linker's --wrap sends the library's calls here. */
 #include "backend/cpu/interpreter.h"
 #include "gpu/partition.h"
+#include "kernel/analyse/analyse.h"
 #include "kernel/schedule/launch_plan.h"
 #include "shorthand.h"
 #include "view/state/saved_values.h"
@@ -9,7 +10,7 @@
 EXECUTOR_SUITE(loop_costs)
 
 static struct {
-    int compilations, atomics, runs;
+    int analyses, compilations, atomics, runs;
     int64_t copied, exchanged; /* elements */
 } seen;
 
@@ -36,6 +37,12 @@ WRAP_CALL(ad_partition_cut, ad_ir *ir, ad_partition *partition)
 {
     note_code(ir);
     return real_ad_partition_cut(ir, partition);
+}
+
+WRAP_CALL(ad_body_analyse, const ad_trace *trace, const ad_box *box, ad_body *body)
+{
+    seen.analyses++;
+    return real_ad_body_analyse(trace, box, body);
 }
 
 WRAP_CALL(ad_launch_plan_run, const ad_launch_plan *plan, const ad_view *slots,
@@ -71,6 +78,24 @@ static void take_a_step(ad_space space, int64_t n, double time)
     ad_tape *tape = begun_tape();
     OK(FOR(n, step_in_time, out, BLANK(n), BLANK(2 * n), ad_const(time)));
     end_and_sweep(tape, total(out));
+}
+
+static void run_unrecorded(ad_space space, int64_t n)
+{
+    OK(FOR(n, step_in_time, BLANK(n), BLANK(n), BLANK(2 * n), ad_const(0.5)));
+}
+
+/* Each size takes one of the loop cache's 512 entries. */
+TEST(loop_costs, a_loop_that_was_evicted_finds_its_compiled_code_again)
+{
+    for (int64_t n = 100; n < 700; n++)
+        run_unrecorded(AD_HOST, n);
+    seen.compilations = seen.analyses = 0;
+    run_unrecorded(AD_HOST, 699);
+    cr_expect_eq(seen.analyses, 0);
+    run_unrecorded(AD_HOST, 100);
+    cr_expect_eq(seen.analyses, 1);
+    cr_expect_eq(seen.compilations, 0);
 }
 
 EXECUTOR_TEST(loop_costs, a_stencil_needs_no_atomics_and_a_new_time_or_size_compiles_nothing)

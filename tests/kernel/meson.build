@@ -13,6 +13,7 @@ test_sources += loop_support + files(
 
 wrapped_calls = []
 foreach name : [
+  'ad_body_analyse',
   'ad_cpu_lower',
   'ad_partition_cut',
   'ad_launch_plan_run',
