@@ -28,13 +28,13 @@ ad_function *ad_function_new(const ad_external_spec *spec, size_t inputs, size_t
 ad_function *ad_function_retain(ad_function *function)
 {
     if (function)
-        atomic_fetch_add(&function->holders, 1);
+        atomic_fetch_add(&function->references, 1);
     return function;
 }
 
 void ad_function_release(ad_function *function)
 {
-    if (function && atomic_fetch_sub(&function->holders, 1) == 1)
+    if (function && atomic_fetch_sub(&function->references, 1) == 1)
         free(function);
 }
 

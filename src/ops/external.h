@@ -1,4 +1,4 @@
-/* A user's function of plain doubles. It is immutable and counts its holders,
+/* A user's function of plain doubles. It is immutable and counts its references,
  * because tapes and programs share it and are freed in any order. */
 #ifndef AD_OPS_EXTERNAL_H
 #define AD_OPS_EXTERNAL_H
@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 typedef struct ad_function {
-    atomic_size_t holders;
+    atomic_size_t references;
     ad_external_spec spec; /* its name lives as long as the function */
     size_t inputs, outputs;
     bool wrapped; /* the callbacks are the library's: they return an ad_status, with a message */

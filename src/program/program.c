@@ -17,13 +17,13 @@ ad_status ad_program_describe(const ad_program *program, ad_program_signature *s
 ad_program *ad_program_retain(const ad_program *program)
 {
     ad_program *held = (ad_program *)program;
-    atomic_fetch_add(&held->holds, 1);
+    atomic_fetch_add(&held->extra_references, 1);
     return held;
 }
 
 void ad_program_free(ad_program *program)
 {
-    if (!program || atomic_fetch_sub(&program->holds, 1) > 0)
+    if (!program || atomic_fetch_sub(&program->extra_references, 1) > 0)
         return;
     ad_plans_free(program->plans);
     ad_ir_free(&program->function);

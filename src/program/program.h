@@ -16,7 +16,7 @@ struct ad_program {
     ad_labels labels;
     /* The parts that change. */
     ad_plans *plans;
-    _Atomic size_t holds; /* the references besides that of its maker */
+    _Atomic size_t extra_references; /* the references besides that of its maker */
 };
 
 /* A reference for ad_program_free to drop. */

@@ -43,13 +43,13 @@ static bool chance(generator *g, double probability)
 #define ONE_OF(g, array) (array)[below(g, AD_LENGTH(array))]
 
 /* Round numbers make ties, and give the folding rules something to do. */
-static double number(generator *g, double round_share)
+static double number(generator *g, double round_fraction)
 {
     static const double round[] = {0, -0.0, 1, 1, -1, 2, -2, 0.5, 3};
     static const double special[] = {0, -0.0, INFINITY, -INFINITY, NAN, DBL_MAX, 5e-324, 40, -750};
     if (g->s->special && chance(g, 0.2))
         return ONE_OF(g, special);
-    return chance(g, round_share) ? ONE_OF(g, round) : 4 * uniform(g) - 2;
+    return chance(g, round_fraction) ? ONE_OF(g, round) : 4 * uniform(g) - 2;
 }
 
 static int append(generator *g, node n)
@@ -115,8 +115,8 @@ static int pick(generator *g)
 {
     if (chance(g, 0.15))
         return constant(g, number(g, 0.6));
-    const int reach = chance(g, 0.5) ? AD_MIN(g->pool_size, 3) : g->pool_size;
-    return g->pool[g->pool_size - 1 - below(g, (size_t)reach)];
+    const int recent = chance(g, 0.5) ? AD_MIN(g->pool_size, 3) : g->pool_size;
+    return g->pool[g->pool_size - 1 - below(g, (size_t)recent)];
 }
 
 static int operand_count(generator *g, shape kind)
@@ -188,11 +188,11 @@ static int condition(generator *g)
     return test;
 }
 
-static operation draw_operation(generator *g, double guard_share)
+static operation draw_operation(generator *g, double guard_fraction)
 {
     if (g->s->pure || chance(g, 0.25))
         return between(g, OP_add, OP_sqrt);
-    if (g->guards && chance(g, guard_share))
+    if (g->guards && chance(g, guard_fraction))
         return chance(g, 0.7) ? OP_branch : between(g, OP_is_lt, OP_value);
     if (g->s->calls && chance(g, 0.2))
         return between(g, OP_external, OP_implicit);
@@ -201,9 +201,9 @@ static operation draw_operation(generator *g, double guard_share)
     return chance(g, 0.08) ? OP_select : between(g, OP_fma, OP_rule);
 }
 
-static int step(generator *g, double guard_share)
+static int step(generator *g, double guard_fraction)
 {
-    node n = draw_node(g, draw_operation(g, guard_share));
+    node n = draw_node(g, draw_operation(g, guard_fraction));
     if (n.op == OP_branch)
         n.operands[0] = append(g, draw_node(g, between(g, OP_is_lt, OP_value)));
     else if (n.op == OP_select && chance(g, 0.8))

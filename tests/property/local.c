@@ -137,23 +137,23 @@ static bool is_first_use(const node *n, int k)
 
 /* Moves one operand, wherever the node uses it, to the ends of its range, and to
  * the places within it where something may happen. */
-static double reach_of(const box *b, measure *f, int k, estimate centre, int moved)
+static double variation_of(const box *b, measure *f, int k, estimate centre, int moved)
 {
     const estimate range = b->operands[moved];
     double places[5 + MAX_OPERANDS] = {range.value - range.radius, range.value + range.radius, 0,
                                        -0.0, rint(range.value)};
     for (int j = 0; j < b->n->count; j++)
         places[5 + j] = b->operands[j].value;
-    double reach = 0, x[MAX_OPERANDS];
+    double variation = 0, x[MAX_OPERANDS];
     for (int p = 0; p < 5 + b->n->count; p++) {
         if (!(places[p] >= places[0] && places[p] <= places[1]) ||
             same_bits(places[p], range.value))
             continue;
         for (int j = 0; j < b->n->count; j++)
             x[j] = b->n->operands[j] == b->n->operands[moved] ? places[p] : b->operands[j].value;
-        reach = fmax(reach, distance(centre, f(b, x, k)));
+        variation = fmax(variation, distance(centre, f(b, x, k)));
     }
-    return reach;
+    return variation;
 }
 
 static estimate over_box(const box *b, measure *f, int k)
@@ -165,23 +165,24 @@ static estimate over_box(const box *b, measure *f, int k)
         x[j] = b->operands[j].value;
     }
     const estimate centre = f(b, x, k);
-    double reach = 0, whole[MAX_OPERANDS] = {0};
+    double variation = 0, whole[MAX_OPERANDS] = {0};
     int moved = 0;
     for (int j = 0; j < b->n->count && is_known(centre); j++) {
         whole[j] = fabs(rint(x[j]) - x[j]) <= b->operands[j].radius ? rint(x[j]) : x[j];
         x[j] += b->operands[j].radius > 0 ? b->operands[j].radius : -0.0;
         if (b->operands[j].radius > 0 && is_first_use(b->n, j)) {
-            reach += reach_of(b, f, k, centre, j);
+            variation += variation_of(b, f, k, centre, j);
             moved++;
         }
     }
     /* A product of zeros, or a logical operation, may move only if all operands do. */
     if (moved > 1)
-        reach = fmax(reach, fmax(distance(centre, f(b, x, k)), distance(centre, f(b, whole, k))));
-    if (reach > 0)
-        reach += 0x1p-50 * fabs(centre.value);
-    const estimate result = {centre.value, fmax(centre.radius, reach)};
-    return result.radius < INFINITY && !isnan(reach) ? result : UNKNOWN;
+        variation =
+            fmax(variation, fmax(distance(centre, f(b, x, k)), distance(centre, f(b, whole, k))));
+    if (variation > 0)
+        variation += 0x1p-50 * fabs(centre.value);
+    const estimate result = {centre.value, fmax(centre.radius, variation)};
+    return result.radius < INFINITY && !isnan(variation) ? result : UNKNOWN;
 }
 
 static box box_of(const node *n, const estimate *values)

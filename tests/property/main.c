@@ -18,7 +18,7 @@
 
 enum {
     DEFAULT_COUNT = 1000,
-    ENOUGH_FOR_SHARES = 500, /* fewer programs are not held to the limits on what is tested */
+    ENOUGH_FOR_FRACTIONS = 500, /* fewer programs are not held to the limits on what is tested */
     ENOUGH_FOR_OPERATIONS = 1000,
     MAX_FAILURES = 10,
     EXIT_USAGE = 2,
@@ -65,7 +65,7 @@ static bool report(const int64_t *counts, uint64_t programs)
         const char *what;
         count part, whole;
         double least, most; /* in percent */
-    } shares[] = {
+    } fractions[] = {
         {"values set aside", COUNT_VALUES_ASIDE, COUNT_VALUES, 0, 3},
         {"values compared bit for bit", COUNT_VALUES_EXACT, COUNT_VALUES, 40, 100},
         {"adjoints set aside", COUNT_SLOPES_ASIDE, COUNT_SLOPES, 0, 10},
@@ -79,12 +79,13 @@ static bool report(const int64_t *counts, uint64_t programs)
         {"points that diverge", COUNT_PATHS_DIVERGED, COUNT_PATHS, 1, 20},
     };
     bool enough = counts[COUNT_SEVERAL_KERNELS] > 0 && counts[COUNT_RELAXED_TO_NAN] > 0;
-    for (size_t i = 0; i < sizeof shares / sizeof *shares; i++) {
-        const double share =
-            100.0 * (double)counts[shares[i].part] / fmax((double)counts[shares[i].whole], 1);
-        printf("%5.1f%% of %" PRId64 " %s (%g to %g allowed)\n", share, counts[shares[i].whole],
-               shares[i].what, shares[i].least, shares[i].most);
-        enough &= share >= shares[i].least && share <= shares[i].most;
+    for (size_t i = 0; i < sizeof fractions / sizeof *fractions; i++) {
+        const double percent =
+            100.0 * (double)counts[fractions[i].part] / fmax((double)counts[fractions[i].whole], 1);
+        printf("%5.1f%% of %" PRId64 " %s (%g to %g allowed)\n", percent,
+               counts[fractions[i].whole], fractions[i].what, fractions[i].least,
+               fractions[i].most);
+        enough &= percent >= fractions[i].least && percent <= fractions[i].most;
     }
     printf("%" PRId64 " programs are more than two kernels; %" PRId64
            " runs needed their repairs\n",
@@ -97,7 +98,7 @@ static bool report(const int64_t *counts, uint64_t programs)
             printf("no result depended on %s\n", definitions[op].name);
             enough = false;
         }
-    return enough || programs < ENOUGH_FOR_SHARES;
+    return enough || programs < ENOUGH_FOR_FRACTIONS;
 }
 
 /* Leaves the number alone if there is no text. */

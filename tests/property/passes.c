@@ -15,7 +15,7 @@ typedef struct stage {
 /* Questions for sample_choice, past those that pick the items' points. */
 enum {
     ASK_PRUNED = 1 << 20,
-    ASK_STRETCH,
+    ASK_SEGMENT,
     ASK_KEEP,
     ASK_RELOAD,
     ASK_CUT
@@ -163,8 +163,8 @@ static ad_status cut(const ad_ir *ir, unsigned cost, ad_partition *pieces)
 static bool check_schedule(const trial *t, const ad_ir *bound, const stage *before)
 {
     const sample *s = &t->sample;
-    const unsigned stretches[] = {1, 5, 30, 200}, keeps[] = {1, 10, 25, UINT32_MAX};
-    const ad_recompute_policy policy = {.segment = stretches[sample_choice(s, ASK_STRETCH, 4)],
+    const unsigned segment_costs[] = {1, 5, 30, 200}, keeps[] = {1, 10, 25, UINT32_MAX};
+    const ad_recompute_policy policy = {.segment = segment_costs[sample_choice(s, ASK_SEGMENT, 4)],
                                         .keep = keeps[sample_choice(s, ASK_KEEP, 4)],
                                         .reload = sample_choice(s, ASK_RELOAD, 2)};
     const unsigned cost = 1 + (unsigned)sample_choice(s, ASK_CUT, 60) + bound->code.count / 8;

@@ -4,8 +4,8 @@
  * is 0 where the root has no effect on a seeded result, and NaN where its adjoint merely is 0:
  *
  *     y = select(c, sin(r), 0), r = sqrt(x)    ->    x' = chain(r', mask(0.5 / r, c)) */
-#include "ir/passes/influence.h"
 #include "ir/passes/passes.h"
+#include "ir/passes/influence.h"
 #include "ir/singular.h"
 
 /* Beside the singularities: a value follows a pole that is made finite, there or later. */
@@ -13,13 +13,13 @@ enum {
     AFTER_POLE = 1 << 7
 };
 
-/* A value's adjoint, or one use's share of it. */
-typedef struct weight {
+/* A value's adjoint, or one use's passed_on of it. */
+typedef struct contribution {
     ad_term term; /* 0 until something is added */
     /* The rest is kept only for values that follow a singularity. */
-    ad_influence reach;
+    ad_influence influence;
     bool incidental; /* the term can be 0 where the value has an effect */
-} weight;
+} contribution;
 
 typedef struct sweep {
     ad_builder *builder;
@@ -29,44 +29,46 @@ typedef struct sweep {
     bool *active;           /* whether a value depends on an active argument */
     bool *inverted;         /* whether a later operation can make a pole in the value finite */
     uint8_t *singularities; /* between the active arguments and a value; poles only if inverted */
-    weight *adjoints;
-    ad_influence_tree *reaches;
+    contribution *adjoints;
+    ad_influence_tree *influences;
 } sweep;
 
-static void add(const sweep *s, ad_ref target, weight x)
+static void add(const sweep *s, ad_ref target, contribution x)
 {
-    weight *sum = &s->adjoints[target];
+    contribution *sum = &s->adjoints[target];
     if (!s->active[target] || !x.term.ref)
         return;
     if (sum->term.ref && s->singularities[target]) {
-        x.reach = ad_influence_join(s->reaches, sum->reach, x.reach);
+        x.influence = ad_influence_join(s->influences, sum->influence, x.influence);
         x.incidental = true; /* the two may cancel */
     }
     x.term = ad_term_sum(s->builder, sum->term, x.term);
     *sum = x;
 }
 
-/* Passes on to the operand's share where it has an effect, and whether a 0 says that it has none.
+/* Passes on to the operand's passed_on where it has an effect, and whether a 0 says that it has
+ * none.
  */
-static void follow_effect(const sweep *s, ad_use use, ad_ref slope, weight *share)
+static void follow_influence(const sweep *s, ad_use use, ad_ref slope, contribution *passed_on)
 {
     if (ad_builder_at(s->builder, slope)->kind == AD_CONSTANT)
         return;
     const ad_zero_kind kind = ad_use_zero_kind(use, s->singularities);
     if (kind == AD_ZERO_STRUCTURAL) {
-        share->reach = ad_influence_narrow(s->reaches, share->reach, slope, false);
+        passed_on->influence =
+            ad_influence_narrow(s->influences, passed_on->influence, slope, false);
     } else if (kind == AD_ZERO_FACTOR) {
         const ad_ref factor = use.code[use.user].args[1 - use.k];
-        share->reach =
-            ad_influence_narrow(s->reaches, share->reach, s->names[factor], s->active[factor]);
+        passed_on->influence = ad_influence_narrow(s->influences, passed_on->influence,
+                                                   s->names[factor], s->active[factor]);
     }
     /* A quotient's slope is also 0 where the divisor is infinite. */
-    share->incidental |= kind == AD_ZERO_INCIDENTAL || use.code[use.user].op == AD_OP_DIV;
+    passed_on->incidental |= kind == AD_ZERO_INCIDENTAL || use.code[use.user].op == AD_OP_DIV;
 }
 
 /* The infinite slope itself is in other code, to which an adjoint of 0 would mean no effect. So it
  * is applied here, to that adjoint alone. */
-static ad_term steep_slope(const sweep *s, ad_ref i, ad_term adjoint)
+static ad_term singular_slope(const sweep *s, ad_ref i, ad_term adjoint)
 {
     ad_builder *builder = s->builder;
     const ad_ref applies =
@@ -79,23 +81,23 @@ static ad_term steep_slope(const sweep *s, ad_ref i, ad_term adjoint)
 
 static void reverse_op(const sweep *s, ad_ref i)
 {
-    const weight own = s->adjoints[i];
+    const contribution own = s->adjoints[i];
     for (int k = 0; k < 3; k++) {
         const ad_use use = {s->function->code.items, i, k};
         const ad_ref operand = ad_use_operand(use);
         if (!s->active[operand])
             continue;
         const ad_term slope = use.code[i].op == AD_OP_SINGULAR_IF && k == 0 && own.incidental
-                                  ? steep_slope(s, i, own.term)
+                                  ? singular_slope(s, i, own.term)
                                   : ad_use_slope(s->builder, use, s->names);
-        weight share = own;
-        share.term = own.incidental && ad_use_singularities(use) & s->singularities[i]
-                         ? ad_term_chain(s->builder, own.term, slope,
-                                         ad_influence_value(s->reaches, own.reach))
-                         : ad_term_product(s->builder, own.term, slope);
+        contribution passed_on = own;
+        passed_on.term = own.incidental && ad_use_singularities(use) & s->singularities[i]
+                             ? ad_term_chain(s->builder, own.term, slope,
+                                             ad_influence_value(s->influences, own.influence))
+                             : ad_term_product(s->builder, own.term, slope);
         if (s->singularities[operand])
-            follow_effect(s, use, slope.ref, &share);
-        add(s, operand, share);
+            follow_influence(s, use, slope.ref, &passed_on);
+        add(s, operand, passed_on);
     }
 }
 
@@ -106,12 +108,12 @@ static bool write_probes(const sweep *s, ad_ref first, size_t count, ad_ref *see
     ad_builder *builder = s->builder;
     bool any = false;
     for (size_t j = 0; j < count; j++) {
-        const weight own = s->adjoints[first + j];
+        const contribution own = s->adjoints[first + j];
         seeds[j] = 0;
         if (!own.term.ref || !own.incidental)
             continue;
         const ad_ref either = ad_emit_op(builder, AD_OP_OR, s->names[first + j], own.term.ref, 0);
-        seeds[j] = ad_emit_op(builder, AD_OP_AND, ad_influence_value(s->reaches, own.reach),
+        seeds[j] = ad_emit_op(builder, AD_OP_AND, ad_influence_value(s->influences, own.influence),
                               ad_emit_op(builder, AD_OP_EQ, either, 0, 0), 0);
         any |= seeds[j] != 0;
     }
@@ -125,12 +127,12 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
     const ad_function *callee = s->function->functions.items[code[call].function];
     const size_t n = callee->inputs, m = callee->outputs;
     bool needed = false;
-    ad_influence reach = 0;
+    ad_influence influence = 0;
     for (size_t j = call + 1; j < s->function->code.count && code[j].kind == AD_CALL_RESULT; j++) {
         if (!s->adjoints[j].term.ref)
             continue;
-        reach = needed ? ad_influence_join(s->reaches, reach, s->adjoints[j].reach)
-                       : s->adjoints[j].reach;
+        influence = needed ? ad_influence_join(s->influences, influence, s->adjoints[j].influence)
+                           : s->adjoints[j].influence;
         needed = true;
     }
     if (!needed)
@@ -140,10 +142,10 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
     AD_SCOPED ad_ref *operands = ad_array_new(2 * (n + m), sizeof *operands);
     if (!operands)
         return ad_fail_memory();
-    const ad_instr *passes = &code[call - n];
+    const ad_instr *arguments = &code[call - n];
     ad_ref *results = operands + n + 2 * m;
     for (size_t k = 0; k < n; k++)
-        operands[k] = s->names[passes[k].args[0]];
+        operands[k] = s->names[arguments[k].args[0]];
     for (size_t j = 0; j < m; j++) {
         operands[n + j] = s->names[call + 1 + j];
         operands[n + m + j] = ad_term_value(s->builder, s->adjoints[call + 1 + j].term);
@@ -151,17 +153,17 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
     ad_emit_call(s->builder, AD_CALL_PULLBACK, code[call].function, operands, n + 2 * m, results,
                  n);
     for (size_t k = 0; k < n; k++)
-        add(s, passes[k].args[0],
-            (weight){.term.ref = results[k], .reach = reach, .incidental = true});
+        add(s, arguments[k].args[0],
+            (contribution){.term.ref = results[k], .influence = influence, .incidental = true});
     if (!write_probes(s, call + 1, m, operands + n + m))
         return AD_OK;
     /* The plain product with 0 is NaN for an infinite slope, and otherwise adds nothing. */
     ad_emit_call(s->builder, AD_CALL_PULLBACK, code[call].function, operands, n + 2 * m, results,
                  n);
     for (size_t k = 0; k < n; k++) {
-        const ad_ref spoiled = ad_emit_op(s->builder, AD_OP_MUL, results[k], 0, 0);
-        add(s, passes[k].args[0],
-            (weight){.term.ref = spoiled, .reach = reach, .incidental = true});
+        const ad_ref poison = ad_emit_op(s->builder, AD_OP_MUL, results[k], 0, 0);
+        add(s, arguments[k].args[0],
+            (contribution){.term.ref = poison, .influence = influence, .incidental = true});
     }
     return AD_OK;
 }
@@ -176,19 +178,19 @@ static ad_ref mirror(const sweep *s, const ad_instr *access, ad_ref value)
     return ad_emit(s->builder, instr);
 }
 
-static weight seed(const sweep *s, const ad_instr *store)
+static contribution seed(const sweep *s, const ad_instr *store)
 {
     const ad_port_role role = s->roles[store->port];
     if (role != AD_ROLE_SEEDED && role != AD_ROLE_SIGNED)
-        return (weight){.term.ref = ad_emit_constant(s->builder, role == AD_ROLE_SUMMED)};
-    weight given = {.term.ref = mirror(s, store, 0), .incidental = role == AD_ROLE_SIGNED};
+        return (contribution){.term.ref = ad_emit_constant(s->builder, role == AD_ROLE_SUMMED)};
+    contribution given = {.term.ref = mirror(s, store, 0), .incidental = role == AD_ROLE_SIGNED};
     if (!s->singularities[store->args[AD_VALUE]])
         return given;
     ad_ref has_effect = given.term.ref;
     if (role == AD_ROLE_SIGNED)
         has_effect = ad_emit_op(s->builder, AD_OP_NOT,
                                 ad_emit_op(s->builder, AD_OP_SAME, has_effect, 0, 0), 0, 0);
-    given.reach = ad_influence_narrow(s->reaches, 0, has_effect, false);
+    given.influence = ad_influence_narrow(s->influences, 0, has_effect, false);
     return given;
 }
 
@@ -197,7 +199,7 @@ static bool is_wanted(ad_port_role role)
     return role == AD_ROLE_ACTIVE || role == AD_ROLE_ACTIVE_SINGULAR;
 }
 
-static bool is_steep_load(const sweep *s, const ad_instr *instr)
+static bool is_singular_load(const sweep *s, const ad_instr *instr)
 {
     return instr->kind == AD_LOAD && s->roles[instr->port] == AD_ROLE_ACTIVE_SINGULAR;
 }
@@ -206,11 +208,11 @@ static ad_ref adjoint_of_load(const sweep *s, ad_ref i)
 {
     ad_builder *builder = s->builder;
     const ad_ref value = ad_term_value(builder, s->adjoints[i].term);
-    if (!value || !is_steep_load(s, &s->function->code.items[i]))
+    if (!value || !is_singular_load(s, &s->function->code.items[i]))
         return value;
-    const ad_ref zero =
-        ad_emit_op(builder, AD_OP_SELECT, ad_influence_value(s->reaches, s->adjoints[i].reach),
-                   ad_emit_constant(builder, -0.0), 0);
+    const ad_ref zero = ad_emit_op(builder, AD_OP_SELECT,
+                                   ad_influence_value(s->influences, s->adjoints[i].influence),
+                                   ad_emit_constant(builder, -0.0), 0);
     return ad_emit_op(builder, AD_OP_SELECT, value, value, zero);
 }
 
@@ -223,7 +225,7 @@ static void find_singularities(const sweep *s)
             s->inverted[code[i].args[k]] |= ad_use_inverts_poles((ad_use){code, i, k}) ||
                                             (s->inverted[i] && ad_op_keeps_poles(code[i].op));
     for (ad_ref i = 1; i < length; i++) {
-        const bool is_unknown = code[i].kind == AD_CALL_RESULT || is_steep_load(s, &code[i]);
+        const bool is_unknown = code[i].kind == AD_CALL_RESULT || is_singular_load(s, &code[i]);
         unsigned all = is_unknown && s->active[i] ? AD_ROOT : AD_SMOOTH;
         for (int k = 0; k < 3; k++) {
             const unsigned inherited = s->singularities[code[i].args[k]];
@@ -299,11 +301,11 @@ ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_ir 
     AD_SCOPED bool *active = ad_array_new(length, sizeof *active);
     AD_SCOPED bool *inverted = ad_array_new(length, sizeof *inverted);
     AD_SCOPED uint8_t *singularities = ad_array_new(length, sizeof *singularities);
-    AD_SCOPED weight *adjoints = ad_array_new(length, sizeof *adjoints);
+    AD_SCOPED contribution *adjoints = ad_array_new(length, sizeof *adjoints);
     if (!names || !active || !inverted || !singularities || !adjoints)
         return ad_fail_memory();
     __attribute__((cleanup(ad_influence_tree_free)))
-    ad_influence_tree reaches = {.builder = &builder};
+    ad_influence_tree influences = {.builder = &builder};
     const sweep s = {.builder = &builder,
                      .function = function,
                      .roles = roles,
@@ -312,7 +314,7 @@ ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_ir 
                      .inverted = inverted,
                      .singularities = singularities,
                      .adjoints = adjoints,
-                     .reaches = &reaches};
+                     .influences = &influences};
     for (size_t p = 0; p < function->ports.count; p++)
         ad_builder_add_port(&builder, function->ports.items[p]);
     copy_forward(&s);

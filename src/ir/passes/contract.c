@@ -3,7 +3,7 @@
 
 /* Further back, fusing would keep two values alive for long instead of one. */
 enum {
-    REACH = 32
+    MAX_DISTANCE = 32
 };
 
 /* Tries to absorb operand k of a sum or difference. */
@@ -14,7 +14,7 @@ static bool absorb(ad_instr *code, ad_ref i, int k, const uint32_t *uses)
     const ad_instr *product = &code[ref];
     const bool subtracts = sum->op == AD_OP_SUB;
     if (product->kind != AD_APPLY || ad_op_relaxed(product->op) != AD_OP_MUL || !product->derived ||
-        uses[ref] != 1 || i - ref > REACH)
+        uses[ref] != 1 || i - ref > MAX_DISTANCE)
         return false;
     if (product->op == AD_OP_CHAIN)
         sum->op = subtracts ? AD_OP_CHAINSUB : AD_OP_CHAINADD;

@@ -7,72 +7,70 @@ enum {
     MOST_STEPS = 64
 };
 
-void ad_influence_tree_free(ad_influence_tree *reaches)
+void ad_influence_tree_free(ad_influence_tree *tree)
 {
-    free(reaches->nodes.items);
+    free(tree->nodes.items);
 }
 
-static ad_influence_node node_of(const ad_influence_tree *reaches, ad_influence reach)
+static ad_influence_node node_of(const ad_influence_tree *tree, ad_influence condition)
 {
-    return reach ? reaches->nodes.items[reach - 1] : (ad_influence_node){0};
+    return condition ? tree->nodes.items[condition - 1] : (ad_influence_node){0};
 }
 
-ad_ref ad_influence_value(const ad_influence_tree *reaches, ad_influence reach)
+ad_ref ad_influence_value(const ad_influence_tree *tree, ad_influence condition)
 {
-    return reach ? node_of(reaches, reach).holds : ad_emit_constant(reaches->builder, 1);
+    return condition ? node_of(tree, condition).holds : ad_emit_constant(tree->builder, 1);
 }
 
-static ad_influence add_child(ad_influence_tree *reaches, ad_influence parent, ad_ref holds,
+static ad_influence add_child(ad_influence_tree *tree, ad_influence parent, ad_ref holds,
                               bool optional)
 {
-    if (holds == ad_influence_value(reaches, parent))
+    if (holds == ad_influence_value(tree, parent))
         return parent;
-    const ad_influence_node above = node_of(reaches, parent);
+    const ad_influence_node above = node_of(tree, parent);
     const ad_influence_node child = {.parent = parent,
                                      .depth = above.depth + 1,
                                      .optional = above.optional + optional,
                                      .holds = holds};
-    if (ad_vector_push(&reaches->nodes, child))
-        return (ad_influence)reaches->nodes.count;
-    ad_builder_fail(reaches->builder, ad_fail_memory());
+    if (ad_vector_push(&tree->nodes, child))
+        return (ad_influence)tree->nodes.count;
+    ad_builder_fail(tree->builder, ad_fail_memory());
     return 0;
 }
 
-ad_influence ad_influence_narrow(ad_influence_tree *reaches, ad_influence reach, ad_ref gate,
+ad_influence ad_influence_narrow(ad_influence_tree *tree, ad_influence condition, ad_ref gate,
                                  bool optional)
 {
-    if (optional && node_of(reaches, reach).optional == MOST_OPTIONAL)
-        return reach;
+    if (optional && node_of(tree, condition).optional == MOST_OPTIONAL)
+        return condition;
     const ad_ref both =
-        ad_emit_op(reaches->builder, AD_OP_AND, ad_influence_value(reaches, reach), gate, 0);
-    return add_child(reaches, reach, both, optional);
+        ad_emit_op(tree->builder, AD_OP_AND, ad_influence_value(tree, condition), gate, 0);
+    return add_child(tree, condition, both, optional);
 }
 
-static ad_influence common_ancestor(const ad_influence_tree *reaches, ad_influence a,
-                                    ad_influence b)
+static ad_influence common_ancestor(const ad_influence_tree *tree, ad_influence a, ad_influence b)
 {
     for (int step = 0; a != b && step < MOST_STEPS; step++) {
-        ad_influence *deeper = node_of(reaches, a).depth > node_of(reaches, b).depth ? &a : &b;
-        *deeper = node_of(reaches, *deeper).parent;
+        ad_influence *deeper = node_of(tree, a).depth > node_of(tree, b).depth ? &a : &b;
+        *deeper = node_of(tree, *deeper).parent;
     }
     return a == b ? a : 0;
 }
 
 /* Whether only optional gates lie between the two. */
-static bool may_widen(const ad_influence_tree *reaches, ad_influence reach, ad_influence ancestor)
+static bool may_widen(const ad_influence_tree *tree, ad_influence condition, ad_influence ancestor)
 {
-    const ad_influence_node low = node_of(reaches, reach), high = node_of(reaches, ancestor);
+    const ad_influence_node low = node_of(tree, condition), high = node_of(tree, ancestor);
     return low.depth - high.depth == low.optional - high.optional;
 }
 
-ad_influence ad_influence_join(ad_influence_tree *reaches, ad_influence a, ad_influence b)
+ad_influence ad_influence_join(ad_influence_tree *tree, ad_influence a, ad_influence b)
 {
-    const ad_ref left = ad_influence_value(reaches, a), right = ad_influence_value(reaches, b);
+    const ad_ref left = ad_influence_value(tree, a), right = ad_influence_value(tree, b);
     if (left == right)
         return a;
-    const ad_influence ancestor = common_ancestor(reaches, a, b);
-    if (may_widen(reaches, a, ancestor) || may_widen(reaches, b, ancestor))
+    const ad_influence ancestor = common_ancestor(tree, a, b);
+    if (may_widen(tree, a, ancestor) || may_widen(tree, b, ancestor))
         return ancestor;
-    return add_child(reaches, ancestor, ad_emit_op(reaches->builder, AD_OP_OR, left, right, 0),
-                     false);
+    return add_child(tree, ancestor, ad_emit_op(tree->builder, AD_OP_OR, left, right, 0), false);
 }

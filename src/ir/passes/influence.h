@@ -25,17 +25,17 @@ typedef struct ad_influence_tree {
     AD_VECTOR(ad_influence_node) nodes; /* condition c is item c - 1 */
 } ad_influence_tree;
 
-void ad_influence_tree_free(ad_influence_tree *reaches);
+void ad_influence_tree_free(ad_influence_tree *tree);
 
-/* Holds where `reach` does and `gate` is not 0. An optional gate is dropped where keeping it would
- * take much code, which turns some derivatives of 0 into NaN. */
-ad_influence ad_influence_narrow(ad_influence_tree *reaches, ad_influence reach, ad_ref gate,
+/* Holds where `condition` does and `gate` is not 0. An optional gate is dropped where keeping it
+ * would take much code, which turns some derivatives of 0 into NaN. */
+ad_influence ad_influence_narrow(ad_influence_tree *tree, ad_influence condition, ad_ref gate,
                                  bool optional);
 
 /* Holds where either does. */
-ad_influence ad_influence_join(ad_influence_tree *reaches, ad_influence a, ad_influence b);
+ad_influence ad_influence_join(ad_influence_tree *tree, ad_influence a, ad_influence b);
 
 /* A value that is not 0 where the condition holds. */
-ad_ref ad_influence_value(const ad_influence_tree *reaches, ad_influence reach);
+ad_ref ad_influence_value(const ad_influence_tree *tree, ad_influence condition);
 
 #endif

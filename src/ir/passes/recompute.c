@@ -37,14 +37,15 @@ static ad_status append_with_operands(rewrite *r, ad_ref root)
     }
 }
 
-static ad_status mark_kept(const ad_ir *ir, ad_ref turn, ad_recompute_policy policy, bool *kept)
+static ad_status mark_kept(const ad_ir *ir, ad_ref reverse_start, ad_recompute_policy policy,
+                           bool *kept)
 {
-    AD_SCOPED uint32_t *segment = ad_array_new(turn, sizeof *segment);
+    AD_SCOPED uint32_t *segment = ad_array_new(reverse_start, sizeof *segment);
     uint32_t count = 0;
     if (!segment)
         return ad_fail_memory();
-    AD_TRY(ad_ir_cut(ir, 0, turn, kept, policy.segment, segment, &count));
-    for (ad_ref i = 1; i < turn; i++) {
+    AD_TRY(ad_ir_cut(ir, 0, reverse_start, kept, policy.segment, segment, &count));
+    for (ad_ref i = 1; i < reverse_start; i++) {
         const ad_instr *instr = &ir->code.items[i];
         if (instr->kind == AD_APPLY ? ad_instr_cost(instr) >= policy.keep
                                     : !policy.reload || !ad_is_rematerialisable(ir, instr))
@@ -58,11 +59,11 @@ static ad_status mark_kept(const ad_ir *ir, ad_ref turn, ad_recompute_policy pol
     return AD_OK;
 }
 
-static ad_status rewrite_code(rewrite *r, ad_ref turn, const bool *kept)
+static ad_status rewrite_code(rewrite *r, ad_ref reverse_start, const bool *kept)
 {
     for (ad_ref i = 0; i < r->old->code.count; i++) {
-        if (i == turn)
-            for (ad_ref j = 0; j < turn; j++)
+        if (i == reverse_start)
+            for (ad_ref j = 0; j < reverse_start; j++)
                 r->names[j] = kept[j] ? r->names[j] : 0;
         AD_TRY(append_with_operands(r, i));
     }
@@ -71,19 +72,19 @@ static ad_status rewrite_code(rewrite *r, ad_ref turn, const bool *kept)
 
 ad_status ad_ir_recompute(ad_ir *ir, ad_recompute_policy policy)
 {
-    const ad_ref turn = ad_ir_reverse_start(ir);
+    const ad_ref reverse_start = ad_ir_reverse_start(ir);
     /* Nothing may come between the parts of a call. */
-    if (!turn || ir->functions.count)
+    if (!reverse_start || ir->functions.count)
         return AD_OK;
     AD_SCOPED bool *kept = ad_ir_uniform(ir);
     AD_SCOPED ad_ref *names = ad_array_new(ir->code.count, sizeof *names);
     if (!kept || !names)
         return ad_fail_memory();
-    AD_TRY(mark_kept(ir, turn, policy, kept));
+    AD_TRY(mark_kept(ir, reverse_start, policy, kept));
     AD_SCOPED_IR new = {0};
     AD_TRY(ad_ir_copy_declarations(ir, &new));
     rewrite r = {.old = ir, .new = &new, .names = names};
-    const ad_status status = rewrite_code(&r, turn, kept);
+    const ad_status status = rewrite_code(&r, reverse_start, kept);
     free(r.pending.items);
     if (status == AD_OK)
         ad_ir_move(&new, ir);

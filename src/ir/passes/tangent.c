@@ -5,7 +5,7 @@
 typedef struct sweep {
     ad_builder *builder;
     const ad_ir *function;
-    const ad_tangent_callbacks *ends;
+    const ad_tangent_callbacks *callbacks;
     ad_ref *names;    /* of the function's values, in the new code */
     ad_ref *last_use; /* by a value whose tangents are wanted; 0 if there is none */
     ad_tangents *tangents;
@@ -95,7 +95,7 @@ static void forward_op(const sweep *s, ad_ref i)
         if (!s->tangents[operand].count)
             continue;
         add_scaled(s->builder, &s->tangents[i], factor_of(s, use), &s->tangents[operand]);
-        if (!s->ends->transposed)
+        if (!s->callbacks->transposed)
             s->singularities[i] |= ad_use_passes_on(use, s->singularities[operand]);
     }
 }
@@ -147,7 +147,7 @@ static void repeat_op(const sweep *s, ad_ref i)
 
 /* One call of a user's function from n values to m, or of its pullback. */
 typedef struct call_site {
-    const ad_instr *passes;
+    const ad_instr *arguments;
     ad_ref call;
     uint32_t function;
     size_t n, m;
@@ -157,7 +157,7 @@ typedef struct call_site {
 
 static const ad_tangents *passed(const sweep *s, const call_site *c, size_t k)
 {
-    return &s->tangents[c->passes[k].args[0]];
+    return &s->tangents[c->arguments[k].args[0]];
 }
 
 static void pull(const sweep *s, const call_site *c)
@@ -179,7 +179,7 @@ static void forward_function(const sweep *s, const call_site *c)
         pull(s, c);
         seeds[j] = 0;
         for (size_t k = 0; k < c->n; k++) {
-            const uint8_t before = s->singularities[c->passes[k].args[0]];
+            const uint8_t before = s->singularities[c->arguments[k].args[0]];
             const factor by = {.slope.ref = c->pulled[k],
                                .mask = before ? ad_emit_constant(s->builder, 1) : 0};
             add_scaled(s->builder, &s->tangents[c->call + 1 + j], by, passed(s, c, k));
@@ -231,7 +231,7 @@ static ad_status forward_call(const sweep *s, ad_ref call)
     const call_site c = {instr - count,       call, instr->function, n, m, operands,
                          operands + n + 2 * m};
     for (size_t k = 0; k < count; k++)
-        operands[k] = s->names[c.passes[k].args[0]];
+        operands[k] = s->names[c.arguments[k].args[0]];
     if (instr->kind == AD_CALL_PULLBACK)
         return forward_pullback(s, &c);
     forward_function(s, &c);
@@ -242,7 +242,7 @@ static void mark_uses(const sweep *s)
 {
     for (ad_ref i = (ad_ref)s->function->code.count; i-- > 1;) {
         const ad_instr *instr = &s->function->code.items[i];
-        if (instr->kind == AD_STORE && s->ends->is_wanted(instr, s->ends->context))
+        if (instr->kind == AD_STORE && s->callbacks->is_wanted(instr, s->callbacks->context))
             s->last_use[i] = i;
         for (int k = 0; s->last_use[i] && k < 3; k++)
             s->last_use[instr->args[k]] = AD_MAX(s->last_use[instr->args[k]], i);
@@ -266,12 +266,13 @@ static ad_status forward(const sweep *s)
         if (!s->last_use[i] || ad_is_call_part(instr))
             continue;
         if (instr->kind == AD_LOAD) {
-            s->ends->seed(s->builder, instr, &s->tangents[i], s->ends->context);
+            s->callbacks->seed(s->builder, instr, &s->tangents[i], s->callbacks->context);
             s->seeded[i] = s->tangents[i].count > 0;
-            s->singularities[i] = s->seeded[i] ? s->ends->singularities : AD_SMOOTH;
+            s->singularities[i] = s->seeded[i] ? s->callbacks->singularities : AD_SMOOTH;
         } else if (instr->kind == AD_STORE) {
-            s->ends->sink(s->builder, instr, &s->tangents[instr->args[AD_VALUE]], s->ends->context);
-        } else if (instr->kind == AD_APPLY && s->ends->transposed && tests_seeds(instr)) {
+            s->callbacks->sink(s->builder, instr, &s->tangents[instr->args[AD_VALUE]],
+                               s->callbacks->context);
+        } else if (instr->kind == AD_APPLY && s->callbacks->transposed && tests_seeds(instr)) {
             repeat_op(s, i);
         } else if (instr->kind == AD_APPLY) {
             forward_op(s, i);
@@ -284,7 +285,7 @@ static ad_status forward(const sweep *s)
 }
 
 ad_status ad_emit_tangents(ad_builder *builder, const ad_ir *function,
-                           const ad_tangent_callbacks *ends)
+                           const ad_tangent_callbacks *callbacks)
 {
     AD_SCOPED_IR with_limits = {0};
     AD_TRY(ad_ir_take_limits(function, &with_limits));
@@ -298,7 +299,8 @@ ad_status ad_emit_tangents(ad_builder *builder, const ad_ir *function,
     AD_SCOPED bool *seeded = ad_array_new(length, sizeof *seeded);
     if (!names || !last_use || !tangents || !singularities || !seeded)
         return ad_fail_memory();
-    const sweep s = {builder, function, ends, names, last_use, tangents, singularities, seeded};
+    const sweep s = {builder,  function, callbacks,     names,
+                     last_use, tangents, singularities, seeded};
     mark_uses(&s);
     const ad_status status = forward(&s);
     for (size_t i = 0; i < length; i++)

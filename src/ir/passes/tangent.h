@@ -28,7 +28,7 @@ typedef struct ad_tangent_callbacks {
 /* Copies function form, with each value's tangents right after it. A turn keeps its
  * place, so the tangents of forward code are forward code. */
 ad_status ad_emit_tangents(ad_builder *builder, const ad_ir *function,
-                           const ad_tangent_callbacks *ends);
+                           const ad_tangent_callbacks *callbacks);
 
 /* Appends a tangent, unless it is 0. */
 void ad_tangents_push(ad_builder *builder, ad_tangents *tangents, uint32_t direction, ad_term term);

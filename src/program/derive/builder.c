@@ -1,4 +1,4 @@
-/* From a program to a draft, and back. */
+/* From a program to a derivation, and back. */
 #include "program/derive/builder.h"
 
 #include "ir/passes/passes.h"
@@ -28,51 +28,51 @@ static ad_status check_options(const ad_program *program, const ad_derive_option
 }
 
 ad_status ad_derivative_open(const ad_program *program, const ad_derive_options *options,
-                             unsigned takes, ad_derivative_builder *draft)
+                             unsigned takes, ad_derivative_builder *derivation)
 {
     if (!program)
         return ad_fail(AD_ERROR_ARGUMENT, "the program is NULL; make one with ad_compile");
-    draft->source = program;
+    derivation->source = program;
     if (options)
-        draft->options = *options;
-    options = &draft->options;
+        derivation->options = *options;
+    options = &derivation->options;
     AD_TRY(check_options(program, options, takes));
     for (uint32_t a = 0; a < program->argument_count; a++) {
-        ad_ports_add(&draft->arguments, a);
+        ad_ports_add(&derivation->arguments, a);
         if (!(options->passive_arguments >> a & 1))
-            ad_ports_add(&draft->inputs, a);
+            ad_ports_add(&derivation->inputs, a);
     }
     for (uint32_t r = 0; r < program->result_count; r++) {
         const uint32_t port = (uint32_t)program->argument_count + r;
         if (!options->highest_only)
-            ad_ports_add(&draft->results, port);
+            ad_ports_add(&derivation->results, port);
         if (!(options->passive_results >> r & 1))
-            ad_ports_add(&draft->outputs, port);
+            ad_ports_add(&derivation->outputs, port);
     }
-    return ad_ir_copy(&program->function, &draft->ir);
+    return ad_ir_copy(&program->function, &derivation->ir);
 }
 
-void ad_derivative_free(ad_derivative_builder *draft)
+void ad_derivative_free(ad_derivative_builder *derivation)
 {
-    ad_ir_free(&draft->ir);
+    ad_ir_free(&derivation->ir);
 }
 
-size_t ad_derivative_width(const ad_derivative_builder *draft, const ad_ports *ports)
+size_t ad_derivative_width(const ad_derivative_builder *derivation, const ad_ports *ports)
 {
     size_t width = 0;
     for (size_t i = 0; i < ports->count; i++)
-        width += draft->ir.ports.items[ports->items[i]].width;
+        width += derivation->ir.ports.items[ports->items[i]].width;
     return width;
 }
 
-int64_t ad_derivative_place(const ad_derivative_builder *draft, const ad_ports *ports,
+int64_t ad_derivative_place(const ad_derivative_builder *derivation, const ad_ports *ports,
                             const ad_instr *access)
 {
     int64_t first = 0;
     for (size_t i = 0; i < ports->count; i++) {
         if (ports->items[i] == access->port)
             return first + access->column;
-        first += draft->ir.ports.items[ports->items[i]].width;
+        first += derivation->ir.ports.items[ports->items[i]].width;
     }
     return -1;
 }
@@ -87,7 +87,7 @@ ad_status ad_derivative_check_size(size_t rows, size_t columns)
     return AD_OK;
 }
 
-static ad_status add_ports(const ad_derivative_builder *draft, const char *what,
+static ad_status add_ports(const ad_derivative_builder *derivation, const char *what,
                            const ad_ports *ports, ad_ir *function)
 {
     if (ports->count > AD_MAX_ARGUMENTS)
@@ -96,42 +96,42 @@ static ad_status add_ports(const ad_derivative_builder *draft, const char *what,
                        "values into one span, or make some passive",
                        ports->count, what, AD_MAX_ARGUMENTS);
     for (size_t i = 0; i < ports->count; i++)
-        if (!ad_vector_push(&function->ports, draft->ir.ports.items[ports->items[i]]))
+        if (!ad_vector_push(&function->ports, derivation->ir.ports.items[ports->items[i]]))
             return ad_fail_memory();
-    return ad_derivative_check_size(ad_derivative_width(draft, ports), 1);
+    return ad_derivative_check_size(ad_derivative_width(derivation, ports), 1);
 }
 
 /* Numbers the ports as a program's. What serves only the others is dead, their loads too. */
-static ad_status arrange(const ad_derivative_builder *draft, ad_ir *function)
+static ad_status arrange(const ad_derivative_builder *derivation, ad_ir *function)
 {
-    AD_TRY(ad_ir_copy(&draft->ir, function));
+    AD_TRY(ad_ir_copy(&derivation->ir, function));
     function->ports.count = 0;
-    AD_TRY(add_ports(draft, "argument", &draft->arguments, function));
-    AD_TRY(add_ports(draft, "result", &draft->results, function));
+    AD_TRY(add_ports(derivation, "argument", &derivation->arguments, function));
+    AD_TRY(add_ports(derivation, "result", &derivation->results, function));
     for (size_t i = 0; i < function->code.count; i++) {
         ad_instr *instr = &function->code.items[i];
         if (instr->kind == AD_LOAD)
-            instr->port = (uint32_t)ad_ports_find(&draft->arguments, instr->port);
+            instr->port = (uint32_t)ad_ports_find(&derivation->arguments, instr->port);
         if (instr->kind != AD_STORE)
             continue;
-        const size_t result = ad_ports_find(&draft->results, instr->port);
-        instr->port = (uint32_t)(draft->arguments.count + result);
-        if (result == draft->results.count)
+        const size_t result = ad_ports_find(&derivation->results, instr->port);
+        instr->port = (uint32_t)(derivation->arguments.count + result);
+        if (result == derivation->results.count)
             *instr = (ad_instr){0};
     }
     return ad_ir_finish_pass(function, "arrange_ports");
 }
 
-ad_status ad_derivative_finish(ad_derivative_builder *draft, ad_program **result)
+ad_status ad_derivative_finish(ad_derivative_builder *derivation, ad_program **result)
 {
     ad_program *program = calloc(1, sizeof *program + sizeof *program->plans);
     if (!program)
         return ad_fail_memory();
-    program->argument_count = draft->arguments.count;
-    program->result_count = draft->results.count;
+    program->argument_count = derivation->arguments.count;
+    program->result_count = derivation->results.count;
     program->plans = (ad_plans *)(program + 1);
-    ad_status status = arrange(draft, &program->function);
-    const ad_labels *labels = &draft->source->labels;
+    ad_status status = arrange(derivation, &program->function);
+    const ad_labels *labels = &derivation->source->labels;
     for (size_t i = 1; i <= labels->list.count && status == AD_OK; i++)
         status = ad_labels_add(&program->labels, ad_labels_text(labels, i), &(uint32_t){0});
     if (status == AD_OK)

@@ -27,32 +27,32 @@ enum {
     AD_TAKES_WEIGHTS = 2
 };
 
-/* The draft starts as all-zero bytes, and must be freed after a failure too. */
+/* The derivation starts as all-zero bytes, and must be freed after a failure too. */
 ad_status ad_derivative_open(const ad_program *program, const ad_derive_options *options,
-                             unsigned takes, ad_derivative_builder *draft);
-void ad_derivative_free(ad_derivative_builder *draft);
+                             unsigned takes, ad_derivative_builder *derivation);
+void ad_derivative_free(ad_derivative_builder *derivation);
 #define AD_SCOPED_DERIVATIVE_BUILDER                                                               \
     __attribute__((cleanup(ad_derivative_free))) ad_derivative_builder
 
-ad_status ad_derivative_finish(ad_derivative_builder *draft, ad_program **result);
+ad_status ad_derivative_finish(ad_derivative_builder *derivation, ad_program **result);
 
 /* The values that the ports hold together, and the place of an access among them or -1. */
-size_t ad_derivative_width(const ad_derivative_builder *draft, const ad_ports *ports);
-int64_t ad_derivative_place(const ad_derivative_builder *draft, const ad_ports *ports,
+size_t ad_derivative_width(const ad_derivative_builder *derivation, const ad_ports *ports);
+int64_t ad_derivative_place(const ad_derivative_builder *derivation, const ad_ports *ports,
                             const ad_instr *access);
 
 /* Refuses a result of rows * columns values if it is too wide. */
 ad_status ad_derivative_check_size(size_t rows, size_t columns);
 
 /* The outputs become the gradient of their sum, weighted if the options say so. */
-ad_status ad_derivative_gradient(ad_derivative_builder *draft);
+ad_status ad_derivative_gradient(ad_derivative_builder *derivation);
 
 /* The inputs become seeds and the outputs adjoints, which are linear in them. So the next
  * pass, in forward mode, gives products with the transposed Jacobian. */
-ad_status ad_derivative_transpose(ad_derivative_builder *draft);
+ad_status ad_derivative_transpose(ad_derivative_builder *derivation);
 
 /* Adds an argument for the directions of each input, and a result for each output. */
-ad_status ad_derivative_tangents(ad_derivative_builder *draft);
+ad_status ad_derivative_tangents(ad_derivative_builder *derivation);
 
 /* The tangent of one output in one direction. */
 typedef struct ad_pick {
@@ -61,7 +61,7 @@ typedef struct ad_pick {
 
 /* Seeds input i with 1 in direction colours[i], or in direction i if that is NULL, and
  * adds one result with a column for each pick. */
-ad_status ad_derivative_matrix(ad_derivative_builder *draft, const uint32_t *colours,
+ad_status ad_derivative_matrix(ad_derivative_builder *derivation, const uint32_t *colours,
                                const ad_pick *picks, size_t count);
 
 static inline void ad_ports_add(ad_ports *ports, uint32_t port)

@@ -2,22 +2,22 @@
 #include "base/fpu.h"
 #include "program/derive/builder.h"
 
-static ad_status vjp(ad_derivative_builder *draft)
+static ad_status vjp(ad_derivative_builder *derivation)
 {
-    AD_TRY(ad_derivative_transpose(draft));
-    return ad_derivative_tangents(draft);
+    AD_TRY(ad_derivative_transpose(derivation));
+    return ad_derivative_tangents(derivation);
 }
 
-static ad_status hvp(ad_derivative_builder *draft)
+static ad_status hvp(ad_derivative_builder *derivation)
 {
-    AD_TRY(ad_derivative_gradient(draft));
-    return ad_derivative_tangents(draft);
+    AD_TRY(ad_derivative_gradient(derivation));
+    return ad_derivative_tangents(derivation);
 }
 
-static ad_status dense(ad_derivative_builder *draft, bool symmetric)
+static ad_status dense(ad_derivative_builder *derivation, bool symmetric)
 {
-    const size_t n = ad_derivative_width(draft, &draft->inputs);
-    const size_t m = ad_derivative_width(draft, &draft->outputs);
+    const size_t n = ad_derivative_width(derivation, &derivation->inputs);
+    const size_t m = ad_derivative_width(derivation, &derivation->outputs);
     AD_TRY(ad_derivative_check_size(m, n));
     AD_SCOPED ad_pick *picks = ad_array_new(m * n, sizeof *picks);
     if (!picks)
@@ -28,19 +28,19 @@ static ad_status dense(ad_derivative_builder *draft, bool symmetric)
             picks[j * n + i] =
                 transposed || (symmetric && i > j) ? (ad_pick){i, j} : (ad_pick){j, i};
     if (transposed)
-        AD_TRY(ad_derivative_transpose(draft));
-    return ad_derivative_matrix(draft, NULL, picks, m * n);
+        AD_TRY(ad_derivative_transpose(derivation));
+    return ad_derivative_matrix(derivation, NULL, picks, m * n);
 }
 
-static ad_status jacobian(ad_derivative_builder *draft)
+static ad_status jacobian(ad_derivative_builder *derivation)
 {
-    return dense(draft, false);
+    return dense(derivation, false);
 }
 
-static ad_status hessian(ad_derivative_builder *draft)
+static ad_status hessian(ad_derivative_builder *derivation)
 {
-    AD_TRY(ad_derivative_gradient(draft));
-    return dense(draft, true);
+    AD_TRY(ad_derivative_gradient(derivation));
+    return dense(derivation, true);
 }
 
 static ad_status derive(const ad_program *program, const ad_derive_options *options, unsigned takes,
@@ -50,10 +50,10 @@ static ad_status derive(const ad_program *program, const ad_derive_options *opti
     if (!derivative)
         return ad_fail_null("derivative");
     *derivative = NULL;
-    AD_SCOPED_DERIVATIVE_BUILDER draft = {0};
-    AD_TRY(ad_derivative_open(program, options, takes, &draft));
-    AD_TRY(passes(&draft));
-    return ad_derivative_finish(&draft, derivative);
+    AD_SCOPED_DERIVATIVE_BUILDER derivation = {0};
+    AD_TRY(ad_derivative_open(program, options, takes, &derivation));
+    AD_TRY(passes(&derivation));
+    return ad_derivative_finish(&derivation, derivative);
 }
 
 ad_status ad_program_jvp(const ad_program *program, const ad_derive_options *options,

@@ -1,54 +1,54 @@
-/* The derivative passes, applied to a draft. */
+/* The derivative passes, applied to a derivation. */
 #include "program/derive/builder.h"
 
 #include "ir/passes/passes.h"
 #include "ir/passes/tangent.h"
 
 /* Lists the ports that the pass adds for the seeds and for the adjoints. */
-static ad_status reverse(ad_derivative_builder *draft, ad_port_role role, ad_ports *seeds,
+static ad_status reverse(ad_derivative_builder *derivation, ad_port_role role, ad_ports *seeds,
                          ad_ports *adjoints)
 {
-    const uint32_t count = (uint32_t)draft->ir.ports.count;
+    const uint32_t count = (uint32_t)derivation->ir.ports.count;
     ad_port_role roles[2 * AD_MAX_ARGUMENTS] = {0};
-    for (size_t i = 0; i < draft->inputs.count; i++) {
-        roles[draft->inputs.items[i]] = AD_ROLE_ACTIVE;
-        ad_ports_add(adjoints, count + draft->inputs.items[i]);
+    for (size_t i = 0; i < derivation->inputs.count; i++) {
+        roles[derivation->inputs.items[i]] = AD_ROLE_ACTIVE;
+        ad_ports_add(adjoints, count + derivation->inputs.items[i]);
     }
-    for (size_t j = 0; j < draft->outputs.count; j++) {
-        roles[draft->outputs.items[j]] = role;
-        ad_ports_add(seeds, count + draft->outputs.items[j]);
+    for (size_t j = 0; j < derivation->outputs.count; j++) {
+        roles[derivation->outputs.items[j]] = role;
+        ad_ports_add(seeds, count + derivation->outputs.items[j]);
     }
     AD_SCOPED_IR adjoint = {0};
-    AD_TRY(ad_ir_adjoint(&draft->ir, roles, &adjoint));
-    ad_ir_move(&adjoint, &draft->ir);
+    AD_TRY(ad_ir_adjoint(&derivation->ir, roles, &adjoint));
+    ad_ir_move(&adjoint, &derivation->ir);
     return AD_OK;
 }
 
-ad_status ad_derivative_gradient(ad_derivative_builder *draft)
+ad_status ad_derivative_gradient(ad_derivative_builder *derivation)
 {
-    const bool weighted = draft->options.weighted;
+    const bool weighted = derivation->options.weighted;
     ad_ports weights = {0}, gradient = {0};
-    AD_TRY(reverse(draft, weighted ? AD_ROLE_SEEDED : AD_ROLE_SUMMED, &weights, &gradient));
+    AD_TRY(reverse(derivation, weighted ? AD_ROLE_SEEDED : AD_ROLE_SUMMED, &weights, &gradient));
     for (size_t j = 0; weighted && j < weights.count; j++)
-        ad_ports_add(&draft->arguments, weights.items[j]);
-    for (size_t i = 0; !draft->options.highest_only && i < gradient.count; i++)
-        ad_ports_add(&draft->results, gradient.items[i]);
-    draft->outputs = gradient;
+        ad_ports_add(&derivation->arguments, weights.items[j]);
+    for (size_t i = 0; !derivation->options.highest_only && i < gradient.count; i++)
+        ad_ports_add(&derivation->results, gradient.items[i]);
+    derivation->outputs = gradient;
     return AD_OK;
 }
 
-ad_status ad_derivative_transpose(ad_derivative_builder *draft)
+ad_status ad_derivative_transpose(ad_derivative_builder *derivation)
 {
     ad_ports seeds = {0}, adjoints = {0};
-    AD_TRY(reverse(draft, AD_ROLE_SEEDED, &seeds, &adjoints));
-    draft->inputs = seeds;
-    draft->outputs = adjoints;
-    draft->transposed = true;
+    AD_TRY(reverse(derivation, AD_ROLE_SEEDED, &seeds, &adjoints));
+    derivation->inputs = seeds;
+    derivation->outputs = adjoints;
+    derivation->transposed = true;
     return AD_OK;
 }
 
 typedef struct forward {
-    const ad_derivative_builder *draft;
+    const ad_derivative_builder *derivation;
     uint32_t first_port; /* of those that the pass adds */
     /* For a matrix. Each output has a list of picks; links hold an index plus one. */
     const uint32_t *colours, *first_pick, *next_pick;
@@ -57,7 +57,7 @@ typedef struct forward {
 
 static bool is_output(const ad_instr *store, const void *context)
 {
-    const ad_ports *outputs = &((const forward *)context)->draft->outputs;
+    const ad_ports *outputs = &((const forward *)context)->derivation->outputs;
     return ad_ports_find(outputs, store->port) < outputs->count;
 }
 
@@ -67,18 +67,19 @@ static void store_term(ad_builder *builder, uint32_t port, uint32_t column, ad_t
     ad_emit(builder, (ad_instr){.kind = AD_STORE, .args = {value}, .port = port, .column = column});
 }
 
-static uint32_t direction_count(const ad_derivative_builder *draft)
+static uint32_t direction_count(const ad_derivative_builder *derivation)
 {
-    return (uint32_t)AD_MAX(draft->options.directions, 1);
+    return (uint32_t)AD_MAX(derivation->options.directions, 1);
 }
 
 static void load_directions(ad_builder *builder, const ad_instr *load, ad_tangents *tangents,
                             const void *context)
 {
     const forward *f = context;
-    const size_t input = ad_ports_find(&f->draft->inputs, load->port);
-    const uint32_t width = f->draft->ir.ports.items[load->port].width;
-    for (uint32_t d = 0; input < f->draft->inputs.count && d < direction_count(f->draft); d++) {
+    const size_t input = ad_ports_find(&f->derivation->inputs, load->port);
+    const uint32_t width = f->derivation->ir.ports.items[load->port].width;
+    for (uint32_t d = 0; input < f->derivation->inputs.count && d < direction_count(f->derivation);
+         d++) {
         const ad_instr direction = {.kind = AD_LOAD,
                                     .port = f->first_port + (uint32_t)input,
                                     .column = d * width + load->column};
@@ -90,42 +91,43 @@ static void store_directions(ad_builder *builder, const ad_instr *store,
                              const ad_tangents *tangents, const void *context)
 {
     const forward *f = context;
-    const size_t added = f->draft->inputs.count + ad_ports_find(&f->draft->outputs, store->port);
-    const uint32_t width = f->draft->ir.ports.items[store->port].width;
-    for (uint32_t d = 0; d < direction_count(f->draft); d++)
+    const size_t added =
+        f->derivation->inputs.count + ad_ports_find(&f->derivation->outputs, store->port);
+    const uint32_t width = f->derivation->ir.ports.items[store->port].width;
+    for (uint32_t d = 0; d < direction_count(f->derivation); d++)
         store_term(builder, f->first_port + (uint32_t)added, d * width + store->column,
                    ad_tangents_find(tangents, d));
 }
 
-static ad_status widen(const ad_derivative_builder *draft, const ad_ports *ports,
+static ad_status widen(const ad_derivative_builder *derivation, const ad_ports *ports,
                        ad_builder *builder, ad_ports *added)
 {
-    const uint32_t k = direction_count(draft);
-    AD_TRY(ad_derivative_check_size(k, ad_derivative_width(draft, ports)));
+    const uint32_t k = direction_count(derivation);
+    AD_TRY(ad_derivative_check_size(k, ad_derivative_width(derivation, ports)));
     for (size_t i = 0; i < ports->count; i++) {
-        const uint32_t width = draft->ir.ports.items[ports->items[i]].width;
+        const uint32_t width = derivation->ir.ports.items[ports->items[i]].width;
         ad_ports_add(added, ad_builder_add_port(builder, (ad_port){.width = k * width}));
     }
     return AD_OK;
 }
 
-ad_status ad_derivative_tangents(ad_derivative_builder *draft)
+ad_status ad_derivative_tangents(ad_derivative_builder *derivation)
 {
-    AD_SCOPED_BUILDER builder = ad_builder_new(&draft->ir);
-    const forward f = {draft, .first_port = (uint32_t)draft->ir.ports.count};
-    AD_TRY(widen(draft, &draft->inputs, &builder, &draft->arguments));
-    AD_TRY(widen(draft, &draft->outputs, &builder, &draft->results));
-    AD_TRY(ad_emit_tangents(&builder, &draft->ir,
+    AD_SCOPED_BUILDER builder = ad_builder_new(&derivation->ir);
+    const forward f = {derivation, .first_port = (uint32_t)derivation->ir.ports.count};
+    AD_TRY(widen(derivation, &derivation->inputs, &builder, &derivation->arguments));
+    AD_TRY(widen(derivation, &derivation->outputs, &builder, &derivation->results));
+    AD_TRY(ad_emit_tangents(&builder, &derivation->ir,
                             &(ad_tangent_callbacks){is_output, load_directions, store_directions,
-                                                    &f, .transposed = draft->transposed}));
-    return ad_builder_finish(&builder, "tangent", &draft->ir);
+                                                    &f, .transposed = derivation->transposed}));
+    return ad_builder_finish(&builder, "tangent", &derivation->ir);
 }
 
 static void seed_colour(ad_builder *builder, const ad_instr *load, ad_tangents *tangents,
                         const void *context)
 {
     const forward *f = context;
-    const int64_t input = ad_derivative_place(f->draft, &f->draft->inputs, load);
+    const int64_t input = ad_derivative_place(f->derivation, &f->derivation->inputs, load);
     if (input >= 0)
         ad_tangents_push(builder, tangents, f->colours ? f->colours[input] : (uint32_t)input,
                          (ad_term){ad_emit_constant(builder, 1), false});
@@ -135,17 +137,17 @@ static void store_picks(ad_builder *builder, const ad_instr *store, const ad_tan
                         const void *context)
 {
     const forward *f = context;
-    const int64_t output = ad_derivative_place(f->draft, &f->draft->outputs, store);
+    const int64_t output = ad_derivative_place(f->derivation, &f->derivation->outputs, store);
     for (uint32_t link = f->first_pick[output]; link; link = f->next_pick[link - 1])
         store_term(builder, f->first_port, link - 1,
                    ad_tangents_find(tangents, f->picks[link - 1].direction));
 }
 
-ad_status ad_derivative_matrix(ad_derivative_builder *draft, const uint32_t *colours,
+ad_status ad_derivative_matrix(ad_derivative_builder *derivation, const uint32_t *colours,
                                const ad_pick *picks, size_t count)
 {
     AD_SCOPED uint32_t *first =
-        ad_array_new(ad_derivative_width(draft, &draft->outputs), sizeof *first);
+        ad_array_new(ad_derivative_width(derivation, &derivation->outputs), sizeof *first);
     AD_SCOPED uint32_t *next = ad_array_new(count, sizeof *next);
     if (!first || !next)
         return ad_fail_memory();
@@ -153,12 +155,12 @@ ad_status ad_derivative_matrix(ad_derivative_builder *draft, const uint32_t *col
         next[link - 1] = first[picks[link - 1].output];
         first[picks[link - 1].output] = link;
     }
-    AD_SCOPED_BUILDER builder = ad_builder_new(&draft->ir);
+    AD_SCOPED_BUILDER builder = ad_builder_new(&derivation->ir);
     const uint32_t port = ad_builder_add_port(&builder, (ad_port){.width = (uint32_t)count});
-    ad_ports_add(&draft->results, port);
-    const forward f = {draft, port, colours, first, next, picks};
-    AD_TRY(ad_emit_tangents(&builder, &draft->ir,
+    ad_ports_add(&derivation->results, port);
+    const forward f = {derivation, port, colours, first, next, picks};
+    AD_TRY(ad_emit_tangents(&builder, &derivation->ir,
                             &(ad_tangent_callbacks){is_output, seed_colour, store_picks, &f,
-                                                    .transposed = draft->transposed}));
-    return ad_builder_finish(&builder, "tangent", &draft->ir);
+                                                    .transposed = derivation->transposed}));
+    return ad_builder_finish(&builder, "tangent", &derivation->ir);
 }

@@ -19,8 +19,8 @@ typedef struct set {
     uint32_t of[2];
 } set;
 
-typedef struct tracer {
-    const ad_derivative_builder *draft;
+typedef struct detector {
+    const ad_derivative_builder *derivation;
     bool has_slope[AD_OP_COUNT][3];
     AD_VECTOR(set) sets;
     AD_VECTOR(int32_t) members; /* sorted within each set */
@@ -28,10 +28,10 @@ typedef struct tracer {
     AD_VECTOR(ad_position) positions;
     uint32_t *listed; /* by input: the last output that has it, plus one */
     bool failed;
-} tracer;
+} detector;
 
 /* Asks the rules which slopes are 0 whatever the operands. */
-static ad_status survey_rules(tracer *t)
+static ad_status find_zero_slopes(detector *t)
 {
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
     ad_ref any[4];
@@ -43,7 +43,7 @@ static ad_status survey_rules(tracer *t)
     return builder.status;
 }
 
-static uint32_t add_set(tracer *t, set new, const int32_t *members)
+static uint32_t add_set(detector *t, set new, const int32_t *members)
 {
     new.first = t->members.count;
     for (uint32_t i = 0; i < new.count; i++)
@@ -52,7 +52,7 @@ static uint32_t add_set(tracer *t, set new, const int32_t *members)
     return t->failed ? 0 : (uint32_t)t->sets.count - 1;
 }
 
-static uint32_t unite(tracer *t, uint32_t a, uint32_t b)
+static uint32_t unite(detector *t, uint32_t a, uint32_t b)
 {
     if (!a || !b || a == b)
         return a ? a : b;
@@ -71,7 +71,7 @@ static uint32_t unite(tracer *t, uint32_t a, uint32_t b)
     return add_set(t, (set){.count = count <= SMALL ? count : 0, .of = {a, b}}, merged);
 }
 
-static void list_row(tracer *t, int32_t output, uint32_t root)
+static void list_row(detector *t, int32_t output, uint32_t root)
 {
     const uint32_t mark = (uint32_t)output + 1;
     t->failed |= root && !ad_vector_push(&t->pending, root);
@@ -92,21 +92,21 @@ static void list_row(tracer *t, int32_t output, uint32_t root)
 }
 
 /* The parts of a call are chained, so each of its results varies with each operand. */
-static ad_status trace(tracer *t, uint32_t *set_of)
+static ad_status detect(detector *t, uint32_t *set_of)
 {
-    const ad_derivative_builder *draft = t->draft;
-    AD_TRY(survey_rules(t));
+    const ad_derivative_builder *derivation = t->derivation;
+    AD_TRY(find_zero_slopes(t));
     add_set(t, (set){0}, NULL);
-    for (size_t i = 1; i < draft->ir.code.count && !t->failed; i++) {
-        const ad_instr *instr = &draft->ir.code.items[i];
+    for (size_t i = 1; i < derivation->ir.code.count && !t->failed; i++) {
+        const ad_instr *instr = &derivation->ir.code.items[i];
         for (int k = 0; k < 3; k++)
             if (instr->kind != AD_APPLY || t->has_slope[instr->op][k])
                 set_of[i] = unite(t, set_of[i], set_of[instr->args[k]]);
         if (instr->kind != AD_LOAD && instr->kind != AD_STORE)
             continue;
         const bool loads = instr->kind == AD_LOAD;
-        const int32_t place =
-            (int32_t)ad_derivative_place(draft, loads ? &draft->inputs : &draft->outputs, instr);
+        const int32_t place = (int32_t)ad_derivative_place(
+            derivation, loads ? &derivation->inputs : &derivation->outputs, instr);
         if (place >= 0 && loads)
             set_of[i] = add_set(t, (set){.count = 1}, &place);
         else if (place >= 0)
@@ -120,18 +120,18 @@ static ad_status trace(tracer *t, uint32_t *set_of)
     return t->failed ? ad_fail_memory() : AD_OK;
 }
 
-ad_status ad_pattern_detect(const ad_derivative_builder *draft, ad_pattern **pattern)
+ad_status ad_pattern_detect(const ad_derivative_builder *derivation, ad_pattern **pattern)
 {
-    const size_t n = ad_derivative_width(draft, &draft->inputs);
-    AD_SCOPED uint32_t *set_of = ad_array_new(draft->ir.code.count, sizeof *set_of);
+    const size_t n = ad_derivative_width(derivation, &derivation->inputs);
+    AD_SCOPED uint32_t *set_of = ad_array_new(derivation->ir.code.count, sizeof *set_of);
     AD_SCOPED uint32_t *listed = ad_array_new(n, sizeof *listed);
     if (!set_of || !listed)
         return ad_fail_memory();
-    tracer t = {.draft = draft, .listed = listed};
-    ad_status status = trace(&t, set_of);
+    detector t = {.derivation = derivation, .listed = listed};
+    ad_status status = detect(&t, set_of);
     if (status == AD_OK)
-        status = ad_pattern_new(ad_derivative_width(draft, &draft->outputs), n, t.positions.items,
-                                t.positions.count, pattern);
+        status = ad_pattern_new(ad_derivative_width(derivation, &derivation->outputs), n,
+                                t.positions.items, t.positions.count, pattern);
     free(t.sets.items);
     free(t.members.items);
     free(t.pending.items);

@@ -22,7 +22,7 @@ typedef enum ad_reflection {
 
 ad_status ad_pattern_reflect(const ad_pattern *pattern, ad_reflection how, ad_pattern **result);
 
-/* Which of the draft's outputs can vary with which of its inputs. */
-ad_status ad_pattern_detect(const ad_derivative_builder *draft, ad_pattern **pattern);
+/* Which of the derivation's outputs can vary with which of its inputs. */
+ad_status ad_pattern_detect(const ad_derivative_builder *derivation, ad_pattern **pattern);
 
 #endif

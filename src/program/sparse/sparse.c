@@ -59,7 +59,7 @@ static ad_status recover(const compression *c, const uint32_t *colours, ad_pick 
     return AD_OK;
 }
 
-static ad_status compress(ad_derivative_builder *draft, const compression *c)
+static ad_status compress(ad_derivative_builder *derivation, const compression *c)
 {
     AD_SCOPED uint32_t *colours = ad_array_new(c->coloured->column_count, sizeof *colours);
     AD_SCOPED ad_pick *picks = ad_array_new(c->pattern->entry_count, sizeof *picks);
@@ -70,8 +70,8 @@ static ad_status compress(ad_derivative_builder *draft, const compression *c)
         c->pattern->directions = AD_MAX(c->pattern->directions, (size_t)colours[i] + 1);
     AD_TRY(recover(c, colours, picks));
     if (c->transposed)
-        AD_TRY(ad_derivative_transpose(draft));
-    return ad_derivative_matrix(draft, colours, picks, c->pattern->entry_count);
+        AD_TRY(ad_derivative_transpose(derivation));
+    return ad_derivative_matrix(derivation, colours, picks, c->pattern->entry_count);
 }
 
 static int32_t longest_row(const ad_pattern *pattern)
@@ -83,22 +83,22 @@ static int32_t longest_row(const ad_pattern *pattern)
 }
 
 /* A row needs a colour for each of its entries, so the longest decides between the modes. */
-static ad_status add_values(ad_derivative_builder *draft, bool hessian, ad_pattern *pattern)
+static ad_status add_values(ad_derivative_builder *derivation, bool hessian, ad_pattern *pattern)
 {
     AD_SCOPED ad_pattern *reflected = NULL;
     AD_TRY(ad_pattern_reflect(pattern, hessian ? AD_SYMMETRIC : AD_TRANSPOSED, &reflected));
     const bool transposed = !hessian && longest_row(reflected) < longest_row(pattern);
     const ad_pattern *coloured = hessian || transposed ? reflected : pattern;
-    return compress(draft, &(compression){pattern, coloured, transposed, hessian});
+    return compress(derivation, &(compression){pattern, coloured, transposed, hessian});
 }
 
-static ad_status find_pattern(ad_derivative_builder *draft, bool hessian, ad_pattern **pattern)
+static ad_status find_pattern(ad_derivative_builder *derivation, bool hessian, ad_pattern **pattern)
 {
     if (!hessian)
-        return ad_pattern_detect(draft, pattern);
+        return ad_pattern_detect(derivation, pattern);
     AD_SCOPED ad_pattern *whole = NULL;
-    AD_TRY(ad_derivative_gradient(draft));
-    AD_TRY(ad_pattern_detect(draft, &whole));
+    AD_TRY(ad_derivative_gradient(derivation));
+    AD_TRY(ad_pattern_detect(derivation, &whole));
     return ad_pattern_reflect(whole, AD_LOWER, pattern);
 }
 
@@ -112,13 +112,13 @@ static ad_status derive(const ad_program *program, const ad_derive_options *opti
     if (!result)
         return ad_fail_null("pattern");
     *result = NULL;
-    AD_SCOPED_DERIVATIVE_BUILDER draft = {0};
+    AD_SCOPED_DERIVATIVE_BUILDER derivation = {0};
     AD_SCOPED ad_pattern *pattern = NULL;
-    AD_TRY(ad_derivative_open(program, options, hessian ? AD_TAKES_WEIGHTS : 0, &draft));
-    AD_TRY(find_pattern(&draft, hessian, &pattern));
+    AD_TRY(ad_derivative_open(program, options, hessian ? AD_TAKES_WEIGHTS : 0, &derivation));
+    AD_TRY(find_pattern(&derivation, hessian, &pattern));
     if (derivative) {
-        AD_TRY(add_values(&draft, hessian, pattern));
-        AD_TRY(ad_derivative_finish(&draft, derivative));
+        AD_TRY(add_values(&derivation, hessian, pattern));
+        AD_TRY(ad_derivative_finish(&derivation, derivative));
     }
     *result = pattern;
     pattern = NULL;
