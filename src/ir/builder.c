@@ -1,4 +1,10 @@
-/* Value numbering: equal instructions are written once. */
+/* The builder's life cycle, and its value numbering: an instruction that equals an earlier one is
+ * not written again.
+ *
+ * Probing a hash table for every instruction of a long program would miss the cache each time. But
+ * an instruction's newest operand was usually written a moment ago. So each value has room for the
+ * first three instructions of which it is the newest operand, and only the others, and those with
+ * no operand, go into the hash table. */
 #include "ir/builder.h"
 
 #include "ir/passes/passes.h"
@@ -15,7 +21,7 @@ ad_builder ad_builder_new(const ad_ir *model)
     if (model)
         builder.status = ad_ir_copy_declarations(model, &builder.ir);
     if (builder.status == AD_OK)
-        builder.status = ad_ir_append(&builder.ir, (ad_instr){0}, &(ad_ref){0});
+        builder.status = ad_ir_append(&builder.ir, (ad_instr){0}, &(ad_ref){AD_REF_ZERO});
     return builder;
 }
 
@@ -53,45 +59,55 @@ static ad_ref newest_operand(const ad_instr *instr)
     return AD_MAX(AD_MAX(instr->args[0], instr->args[1]), instr->args[2]);
 }
 
-/* Both finds return the entry that holds the instruction, or the empty one where it belongs. */
+/* Returns the entry of the hash table that holds the instruction, or the empty one where it
+ * belongs. The table has open addressing with linear probing, and is at most half full. */
 static ad_ref *find_in_table(const ad_builder *builder, const ad_instr *instr)
 {
     const uint64_t words[] = {instr->bits, (uint64_t)instr->args[0] << 32 | instr->args[1],
                               (uint64_t)instr->args[2] << 32 | instr->op << 5 | instr->kind};
+    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15); /* for Fibonacci hashing */
     uint64_t hash = 0;
     for (size_t w = 0; w < AD_LENGTH(words); w++) {
-        hash = (hash ^ words[w]) * UINT64_C(0x9e3779b97f4a7c15);
+        hash = (hash ^ words[w]) * golden_ratio;
         hash ^= hash >> 32;
     }
-    /* An equal one follows these operands, which spares most collisions a cache miss. */
+    /* An equal instruction must come after these operands. Testing that first rules out most
+     * collisions without reading their instructions. */
     const ad_ref newest = newest_operand(instr);
-    for (hash = hash * UINT64_C(0x9e3779b97f4a7c15) >> 30;; hash++) {
+    for (hash = hash * golden_ratio >> 30;; hash++) {
         ad_ref *entry = &builder->table[hash & (builder->table_size - 1)];
-        if (!*entry || (*entry > newest && is_same(&builder->ir.code.items[*entry], instr)))
+        if (*entry == AD_REF_NONE ||
+            (*entry > newest && is_same(&builder->ir.code.items[*entry], instr)))
             return entry;
     }
 }
 
+/* The same, but it looks among the users of the newest operand first. The caller fills an empty
+ * entry. */
 static ad_ref *find(ad_builder *builder, const ad_instr *instr)
 {
     const ad_ref newest = newest_operand(instr);
     ad_users *users = &builder->users.items[newest];
-    for (size_t k = 0; newest && k < AD_LENGTH(users->first); k++)
-        if (!users->first[k] || is_same(&builder->ir.code.items[users->first[k]], instr))
+    for (size_t k = 0; newest != AD_REF_ZERO && k < AD_LENGTH(users->first); k++)
+        if (users->first[k] == AD_REF_NONE ||
+            is_same(&builder->ir.code.items[users->first[k]], instr))
             return &users->first[k];
     ad_ref *entry = find_in_table(builder, instr);
-    builder->table_used += !*entry;
+    builder->table_used += *entry == AD_REF_NONE;
     return entry;
 }
 
+/* Whether an equal instruction may stand for this one. Of the effects, only a guard does nothing
+ * more the second time. */
 static bool is_merged(const ad_builder *builder, const ad_instr *instr)
 {
     if (instr->kind == AD_APPLY)
         return instr->derived || !builder->ir.keep_duplicates;
-    return instr->kind != AD_BEGIN_REVERSE && !ad_is_call_part(instr) &&
-           (!ad_has_effect(instr) || instr->kind == AD_GUARD);
+    return instr->kind == AD_GUARD || !ad_instr_has(instr, AD_HAS_EFFECT | AD_PART_OF_CALL);
 }
 
+/* Gives every instruction its list of users, and the hash table room for one more entry. Returns
+ * false if memory is short. */
 static bool make_room(ad_builder *builder)
 {
     while (builder->users.count < builder->ir.code.count)
@@ -107,7 +123,7 @@ static bool make_room(ad_builder *builder)
     builder->table = table;
     builder->table_size = size;
     for (size_t e = 0; e < old_size; e++)
-        if (old[e])
+        if (old[e] != AD_REF_NONE)
             *find_in_table(builder, &builder->ir.code.items[old[e]]) = old[e];
     return true;
 }
@@ -116,19 +132,25 @@ ad_ref ad_emit(ad_builder *builder, ad_instr instr)
 {
     if (builder->status == AD_OK && !make_room(builder))
         builder->status = ad_fail_memory();
-    if (builder->status != AD_OK || (instr.kind == AD_CONSTANT && !instr.bits))
-        return 0;
+    if (builder->status != AD_OK)
+        return AD_REF_FAILED;
+    if (instr.kind == AD_CONSTANT && instr.bits == 0)
+        return AD_REF_ZERO;
     instr.derived = builder->derived;
     instr.label = builder->label;
-    ad_ref unlisted = 0, *entry = is_merged(builder, &instr) ? find(builder, &instr) : &unlisted;
-    if (*entry) {
+    ad_ref unlisted = AD_REF_NONE;
+    ad_ref *entry = is_merged(builder, &instr) ? find(builder, &instr) : &unlisted;
+    if (*entry != AD_REF_NONE) {
+        /* Once the function itself uses a value, its rounding may not change. */
         builder->ir.code.items[*entry].derived &= instr.derived;
         return *entry;
     }
-    ad_ref ref = 0;
-    if ((builder->status = ad_ir_append(&builder->ir, instr, &ref)) != AD_OK)
-        return 0;
-    return *entry = ref;
+    ad_ref ref;
+    builder->status = ad_ir_append(&builder->ir, instr, &ref);
+    if (builder->status != AD_OK)
+        return AD_REF_FAILED;
+    *entry = ref;
+    return ref;
 }
 
 ad_ref ad_emit_constant(ad_builder *builder, double value)
@@ -149,16 +171,17 @@ ad_ref ad_emit_copy(ad_builder *builder, const ad_instr *instr, const ad_ref *na
     return name;
 }
 
-void ad_emit_call(ad_builder *builder, ad_kind kind, uint32_t function, const ad_ref *operands,
-                  size_t operand_count, ad_ref *results, size_t result_count)
+void ad_emit_call(ad_builder *builder, ad_kind kind, uint32_t function, const ad_ref *arguments,
+                  size_t argument_count, ad_ref *results, size_t result_count)
 {
-    ad_ref last = 0;
-    for (uint32_t k = 0; k < operand_count; k++)
-        last = ad_emit(
-            builder,
-            (ad_instr){.kind = AD_CALL_ARGUMENT, .args = {operands[k], last}, .position = k});
-    last = ad_emit(builder, (ad_instr){.kind = kind, .args = {0, last}, .function = function});
+    ad_ref last = AD_REF_UNUSED;
+    for (uint32_t k = 0; k < argument_count; k++)
+        last = ad_emit(builder, (ad_instr){.kind = AD_CALL_ARGUMENT,
+                                           .args = {[AD_VALUE] = arguments[k], [AD_LINK] = last},
+                                           .position = k});
+    const ad_ref call = ad_emit(
+        builder, (ad_instr){.kind = kind, .args = {[AD_LINK] = last}, .function = function});
     for (uint32_t k = 0; k < result_count; k++)
-        results[k] =
-            ad_emit(builder, (ad_instr){.kind = AD_CALL_RESULT, .args = {0, last}, .position = k});
+        results[k] = ad_emit(
+            builder, (ad_instr){.kind = AD_CALL_RESULT, .args = {[AD_LINK] = call}, .position = k});
 }

@@ -1,8 +1,16 @@
-/* Rewrites the operations of ops/fused.h into elementwise ones. The values have
- * the tape's roundings, so that guards on them agree. */
+/* Rewrites the tape's operations with many operands (ops/fused.h) into elementwise instructions:
+ *
+ *     dot(x0, x1; y0, y1)    ->    (0 + x0 * y0) + x1 * y1
+ *
+ * Each function here mirrors the one in ops/fused.c. It must round in the same order, so that a
+ * guard which held on the tape holds in the program.
+ *
+ * Where differentiating the steps would overflow or cancel, the value goes through stop_gradient,
+ * and `attach` gives it each operand's slope directly. */
 #include "ir/symbolic.h"
 #include "ops/draws.h"
 
+/* Operand i of the operation at hand. */
 #define X(i) AD_EXPR(operands[i])
 
 static ad_expr sum(ad_builder *builder, const ad_ref *operands, size_t n)
@@ -13,6 +21,7 @@ static ad_expr sum(ad_builder *builder, const ad_ref *operands, size_t n)
     return total;
 }
 
+/* The sum of operand i times operand distance + i. With a distance of 0 it is the squared norm. */
 static ad_expr dot(ad_builder *builder, const ad_ref *operands, size_t n, size_t distance)
 {
     ad_expr total = K(0);
@@ -31,14 +40,14 @@ static ad_expr product(ad_builder *builder, const ad_ref *operands, size_t n)
 
 /* One operand of a norm or of logsumexp. */
 typedef struct element {
-    ad_expr term;    /* scaled, or its exponential */
+    ad_expr term;    /* the operand once it is scaled, or its exponential */
     ad_expr summand; /* what it adds to the total */
-    ad_expr others;  /* the total of the others; at first, of those before it */
+    ad_expr others;  /* the others' total; until attach_slopes, only of those before it */
 } element;
 
-/* Attaches to y, for each operand, the slope `row`(its term, the sum of the other terms, whole).
- * Only second derivatives use those sums. They are added up, since subtracting a term from the
- * total would cancel. */
+/* Gives y, for each operand, the slope row(its term, the total of the others, whole). Only second
+ * derivatives use the totals of the others. They are added up from both ends, since subtracting a
+ * term from the whole total would cancel. */
 static ad_expr attach_slopes(ad_expr y, const ad_ref *operands, element *elements, size_t n,
                              ad_op row, ad_expr whole)
 {
@@ -107,6 +116,8 @@ static ad_expr polynomial(ad_builder *builder, const ad_ref *operands, size_t n)
     return value;
 }
 
+/* Code cannot search, so a chain of selects over all the knots finds the interval. The tape refuses
+ * knots that are not finite and rising; here they give NaN. */
 static ad_expr interpolate(ad_builder *builder, const ad_ref *operands, size_t n)
 {
     const size_t count = n / 2, knots = 1, values = 1 + count;
@@ -133,6 +144,7 @@ static ad_expr interpolate(ad_builder *builder, const ad_ref *operands, size_t n
     return MUL(y, IF(valid, K(1), K(NAN)));
 }
 
+/* A user's ad_rule: the value, with the partial derivative that was given for each operand. */
 static ad_expr rule(ad_builder *builder, const ad_ref *operands, size_t n)
 {
     const size_t count = n / 2;
@@ -142,11 +154,12 @@ static ad_expr rule(ad_builder *builder, const ad_ref *operands, size_t n)
     return y;
 }
 
+/* Only the draw's number goes into the code. The seed and the item come with each launch. */
 static ad_ref draw(ad_builder *builder, ad_ref number, bool normal)
 {
-    const ad_word bits = (ad_word)ad_builder_at(builder, number)->constant;
+    const ad_word which = (ad_word)ad_builder_at(builder, number)->constant;
     return ad_emit(builder,
-                   (ad_instr){.kind = AD_DRAW, .draw = bits + (normal ? AD_DRAW_NORMAL : 0)});
+                   (ad_instr){.kind = AD_DRAW, .draw = which + (normal ? AD_DRAW_NORMAL : 0)});
 }
 
 static ad_ref expand(ad_builder *builder, ad_fused op, const ad_ref *operands, size_t count)
@@ -176,11 +189,12 @@ static ad_ref expand(ad_builder *builder, ad_fused op, const ad_ref *operands, s
     case AD_FUSED_COUNT:
         break;
     }
-    return 0;
+    return AD_REF_FAILED;
 }
 
 ad_ref ad_emit_fused(ad_builder *builder, ad_fused op, const ad_ref *operands, size_t count)
 {
+    /* These functions are continuous, whatever tests and roots they are written with. */
     builder->marks = AD_CONTINUOUS;
     const ad_ref value = expand(builder, op, operands, count);
     builder->marks = 0;

@@ -1,4 +1,5 @@
-/* The table's composites and slopes, as instructions. */
+/* Turns the rules of table.def into instructions: the value of each composite, and each slope of
+ * every operation. symbolic.h makes a rule such as MUL(K(2), a) a C expression that writes code. */
 #include "ir/symbolic.h"
 
 ad_ref ad_emit_composite(ad_builder *builder, ad_op op, const ad_ref args[3])
@@ -9,9 +10,10 @@ ad_ref ad_emit_composite(ad_builder *builder, ad_op op, const ad_ref args[3])
     if (op == AD_OP_##NAME)                                                                        \
         return (value).ref;
 #include "ops/table.def"
-    return 0;
+    return AD_REF_NONE;
 }
 
+/* Writes one slope of y = op(a, b, c). Each row gets three such functions, name_for_a and so on. */
 typedef ad_expr slope_rule(ad_builder *builder, ad_expr a, ad_expr b, ad_expr y, ad_expr c);
 
 #define SLOPE(function, rule)                                                                      \

@@ -1,12 +1,18 @@
+/* Refines the answers of ops/singular.h by what the code shows: constants, and nearby operations.
+ */
 #include "ir/singular.h"
 
 #include <math.h>
 
-/* The second operand if it is a constant, which for a power is the exponent. */
+double ad_constant_exponent(const ad_instr *code, ad_ref power)
+{
+    const ad_instr *second = &code[code[power].args[1]];
+    return second->kind == AD_CONSTANT ? second->constant : NAN;
+}
+
 static double exponent_of(ad_use use)
 {
-    const ad_instr *second = &use.code[use.code[use.user].args[1]];
-    return second->kind == AD_CONSTANT ? second->constant : NAN;
+    return ad_constant_exponent(use.code, use.user);
 }
 
 unsigned ad_use_singularities(ad_use use)
@@ -37,16 +43,18 @@ ad_zero_kind ad_use_zero_kind(ad_use use, const uint8_t *singularities)
 {
     const ad_instr *user = &use.code[use.user];
     const ad_ref operand = ad_use_operand(use);
-    /* A square root's cube is flat at 0. */
+    /* A power above 2 of a square root has the slope 0 at 0, however steep the root is. */
     if ((user->op == AD_OP_POW || user->op == AD_OP_POWI) && use.k == 0 && exponent_of(use) > 2 &&
-        ad_root_within(use.code, operand))
+        ad_root_within(use.code, operand) != AD_REF_NONE)
         return AD_ZERO_STRUCTURAL;
     const ad_zero_kind kind = ad_op_zero_kind(user->op, use.k);
     if (kind == AD_ZERO_TAIL)
         return singularities[operand] & AD_QUANTILE ? AD_ZERO_INCIDENTAL : AD_ZERO_STRUCTURAL;
+    /* A factor that is 0 because it is itself a root does not rule an influence out: the product
+     * sqrt(x) sqrt(x) has the slope 1. */
     if (kind == AD_ZERO_FACTOR && singularities[user->args[1 - use.k]] & (AD_ROOT | AD_CONE))
         return AD_ZERO_INCIDENTAL;
-    /* The slope of a masked product is taken without the mask, so its zeros are the factor's. */
+    /* ad_use_slope leaves a chain's mask out, so a slope of 0 says nothing about that mask. */
     if (user->op == AD_OP_CHAIN && ad_applies(&use.code[user->args[1]], AD_OP_MASK))
         return AD_ZERO_INCIDENTAL;
     return kind == AD_ZERO_ALWAYS ? AD_ZERO_STRUCTURAL : kind;
@@ -56,8 +64,9 @@ ad_term ad_use_slope(ad_builder *builder, ad_use use, const ad_ref *names)
 {
     const ad_instr *user = &use.code[use.user];
     ad_instr renamed = ad_instr_renamed(*user, names);
-    /* A mask holds where the outer derivative is 0. How that derivative varies is not masked:
-     * y sqrt(x) has the slope 0 for x at the origin, but an infinite mixed derivative. */
+    /* A chain's mask says where its outer derivative is 0 for a reason. How that derivative varies
+     * must not be masked: y sqrt(x) has the slope 0 for x at the origin, but an infinite mixed
+     * derivative. */
     if (user->op == AD_OP_CHAIN && ad_applies(&use.code[user->args[1]], AD_OP_MASK))
         renamed.args[1] = names[use.code[user->args[1]].args[0]];
     return ad_term_of(builder,

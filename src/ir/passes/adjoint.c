@@ -1,26 +1,46 @@
-/* Reverse mode: the function's code, a turn, then its rules from last to first.
+/* The adjoint pass: reverse mode, from code to code.
  *
- * An adjoint of 0 times a slope is 0, unless the slope is that of a root or the like. That product
- * is 0 where the root has no effect on a seeded result, and NaN where its adjoint merely is 0:
+ * It copies the function, and then visits its instructions from last to first. Each passes its
+ * adjoint, times its slopes, on to its operands. A store of a result becomes a load of its seed,
+ * and a load of an argument becomes a store of its adjoint:
+ *
+ *     v1 = load port0[0]             v1 = load port0[0]
+ *     v2 = sin v1                    v2 = sin v1
+ *     store port1[0], v2       ->    store port1[0], v2
+ *                                    begin_reverse
+ *                                    v5 = load port3[0]
+ *                                    v6 = cos v1
+ *                                    v7 = mulz v5, v6
+ *                                    store port2[0], v7
+ *
+ * The rest of this file is about 0 times infinity (see ops/singular.h). The product mulz takes an
+ * adjoint of 0 to mean that a value has no influence. That is wrong at a root, whose slope may be
+ * infinite, if its adjoint is 0 only by chance. There the product must be NaN unless the influence
+ * condition of influence.h is false:
  *
  *     y = select(c, sin(r), 0), r = sqrt(x)    ->    x' = chain(r', mask(0.5 / r, c)) */
 #include "ir/passes/passes.h"
 #include "ir/passes/influence.h"
 #include "ir/singular.h"
 
-/* Beside the singularities: a value follows a pole that is made finite, there or later. */
+/* A bit for sweep.singularities, beside those of ad_singularity: the value follows a pole that some
+ * operation makes finite again. It outlives AD_POLE, so that the adjoints of all later values keep
+ * track of their influence. */
 enum {
     AFTER_POLE = 1 << 7
 };
+_Static_assert((int)AFTER_POLE > (int)AD_QUANTILE, "the bit must be free");
 
-/* A value's adjoint, or one use's passed_on of it. */
+/* What one use adds to a value's adjoint, or the sum of all that has been added. */
 typedef struct contribution {
     ad_term term; /* 0 until something is added */
-    /* The rest is kept only for values that follow a singularity. */
+    /* These two mean something only for a value that has singularities. */
     ad_influence influence;
-    bool incidental; /* the term can be 0 where the value has an effect */
+    bool incidental; /* the term can be 0 by chance, where the value has an influence */
 } contribution;
 
+/* The state of the pass. The arrays after `roles` have an entry for each instruction of the
+ * function. */
 typedef struct sweep {
     ad_builder *builder;
     const ad_ir *function;
@@ -28,17 +48,18 @@ typedef struct sweep {
     ad_ref *names;          /* of the function's values, in the new code */
     bool *active;           /* whether a value depends on an active argument */
     bool *inverted;         /* whether a later operation can make a pole in the value finite */
-    uint8_t *singularities; /* between the active arguments and a value; poles only if inverted */
+    uint8_t *singularities; /* the set that lies between the active arguments and the value */
     contribution *adjoints;
     ad_influence_tree *influences;
 } sweep;
 
+/* Adds to the adjoint of the function's value `target`. */
 static void add(const sweep *s, ad_ref target, contribution x)
 {
     contribution *sum = &s->adjoints[target];
-    if (!s->active[target] || !x.term.ref)
+    if (!s->active[target] || ad_term_is_zero(x.term))
         return;
-    if (sum->term.ref && s->singularities[target]) {
+    if (!ad_term_is_zero(sum->term) && s->singularities[target]) {
         x.influence = ad_influence_join(s->influences, sum->influence, x.influence);
         x.incidental = true; /* the two may cancel */
     }
@@ -46,9 +67,8 @@ static void add(const sweep *s, ad_ref target, contribution x)
     *sum = x;
 }
 
-/* Passes on to the operand's passed_on where it has an effect, and whether a 0 says that it has
- * none.
- */
+/* Updates what is passed on to an operand for the slope that it was multiplied by. If a slope of 0
+ * means no influence, the condition is narrowed. If it may be 0 by chance, so may the term. */
 static void follow_influence(const sweep *s, ad_use use, ad_ref slope, contribution *passed_on)
 {
     if (ad_builder_at(s->builder, slope)->kind == AD_CONSTANT)
@@ -66,24 +86,26 @@ static void follow_influence(const sweep *s, ad_use use, ad_ref slope, contribut
     passed_on->incidental |= kind == AD_ZERO_INCIDENTAL || use.code[use.user].op == AD_OP_DIV;
 }
 
-/* The infinite slope itself is in other code, to which an adjoint of 0 would mean no effect. So it
- * is applied here, to that adjoint alone. */
+/* The slope of singular_if(a, b) for a. It is 1, but infinite where b holds and the adjoint is 0.
+ * The infinite slope that b stands for is in other code, which would take an adjoint of 0 to mean
+ * no influence. So it is applied here, and only to that adjoint. */
 static ad_term singular_slope(const sweep *s, ad_ref i, ad_term adjoint)
 {
     ad_builder *builder = s->builder;
     const ad_ref applies =
-        ad_emit_op(builder, AD_OP_AND, s->names[s->function->code.items[i].args[1]],
-                   ad_emit_op(builder, AD_OP_EQ, adjoint.ref, 0, 0), 0);
+        ad_emit_binary(builder, AD_OP_AND, s->names[s->function->code.items[i].args[1]],
+                       ad_emit_binary(builder, AD_OP_EQ, adjoint.ref, AD_REF_ZERO));
     return (ad_term){.ref = ad_emit_op(builder, AD_OP_SELECT, applies,
                                        ad_emit_constant(builder, INFINITY),
                                        ad_emit_constant(builder, 1))};
 }
 
+/* Passes the adjoint of the operation i on to its active operands. */
 static void reverse_op(const sweep *s, ad_ref i)
 {
     const contribution own = s->adjoints[i];
-    for (int k = 0; k < 3; k++) {
-        const ad_use use = {s->function->code.items, i, k};
+    for (int k = 0; k < AD_MAX_OPERANDS; k++) {
+        const ad_use use = {.code = s->function->code.items, .user = i, .k = k};
         const ad_ref operand = ad_use_operand(use);
         if (!s->active[operand])
             continue;
@@ -91,45 +113,51 @@ static void reverse_op(const sweep *s, ad_ref i)
                                   ? singular_slope(s, i, own.term)
                                   : ad_use_slope(s->builder, use, s->names);
         contribution passed_on = own;
-        passed_on.term = own.incidental && ad_use_singularities(use) & s->singularities[i]
-                             ? ad_term_chain(s->builder, own.term, slope,
-                                             ad_influence_value(s->influences, own.influence))
-                             : ad_term_product(s->builder, own.term, slope);
+        const bool may_be_infinite = (ad_use_singularities(use) & s->singularities[i]) != 0;
+        if (own.incidental && may_be_infinite)
+            passed_on.term = ad_term_chain(s->builder, own.term, slope,
+                                           ad_influence_value(s->influences, own.influence));
+        else
+            passed_on.term = ad_term_product(s->builder, own.term, slope);
         if (s->singularities[operand])
             follow_influence(s, use, slope.ref, &passed_on);
         add(s, operand, passed_on);
     }
 }
 
-/* A result of 0 may be a root at its branch point. Writes the seeds that ask for the slopes of each
- * such result which has an effect and the adjoint 0. Returns false if there can be none. */
+/* A user's function may hide a root, which is at its branch point where a result is 0. If that
+ * result has an influence but the adjoint 0, the pullback never shows the infinite slope. This
+ * writes seeds for a second call, which are 1 for just such results among the `count` from `first`
+ * on. Returns false if all the seeds are the constant 0. */
 static bool write_probes(const sweep *s, ad_ref first, size_t count, ad_ref *seeds)
 {
     ad_builder *builder = s->builder;
     bool any = false;
     for (size_t j = 0; j < count; j++) {
         const contribution own = s->adjoints[first + j];
-        seeds[j] = 0;
-        if (!own.term.ref || !own.incidental)
+        seeds[j] = AD_REF_ZERO;
+        if (ad_term_is_zero(own.term) || !own.incidental)
             continue;
-        const ad_ref either = ad_emit_op(builder, AD_OP_OR, s->names[first + j], own.term.ref, 0);
-        seeds[j] = ad_emit_op(builder, AD_OP_AND, ad_influence_value(s->influences, own.influence),
-                              ad_emit_op(builder, AD_OP_EQ, either, 0, 0), 0);
-        any |= seeds[j] != 0;
+        const ad_ref either = ad_emit_binary(builder, AD_OP_OR, s->names[first + j], own.term.ref);
+        seeds[j] =
+            ad_emit_binary(builder, AD_OP_AND, ad_influence_value(s->influences, own.influence),
+                           ad_emit_binary(builder, AD_OP_EQ, either, AD_REF_ZERO));
+        any |= seeds[j] != AD_REF_ZERO;
     }
     return any;
 }
 
-/* A pullback takes the operands, the results and the results' adjoints. */
+/* Passes the adjoints of a call's results on to its arguments, by calling its pullback. That takes
+ * the n arguments, the m results and their m adjoints. */
 static ad_status reverse_call(const sweep *s, ad_ref call)
 {
     const ad_instr *code = s->function->code.items;
     const ad_function *callee = s->function->functions.items[code[call].function];
     const size_t n = callee->inputs, m = callee->outputs;
     bool needed = false;
-    ad_influence influence = 0;
-    for (size_t j = call + 1; j < s->function->code.count && code[j].kind == AD_CALL_RESULT; j++) {
-        if (!s->adjoints[j].term.ref)
+    ad_influence influence = AD_INFLUENCE_ALWAYS;
+    for (size_t j = call + 1; j <= call + ad_call_result_count(s->function, &code[call]); j++) {
+        if (ad_term_is_zero(s->adjoints[j].term))
             continue;
         influence = needed ? ad_influence_join(s->influences, influence, s->adjoints[j].influence)
                            : s->adjoints[j].influence;
@@ -145,7 +173,7 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
     const ad_instr *arguments = &code[call - n];
     ad_ref *results = operands + n + 2 * m;
     for (size_t k = 0; k < n; k++)
-        operands[k] = s->names[arguments[k].args[0]];
+        operands[k] = s->names[arguments[k].args[AD_VALUE]];
     for (size_t j = 0; j < m; j++) {
         operands[n + j] = s->names[call + 1 + j];
         operands[n + m + j] = ad_term_value(s->builder, s->adjoints[call + 1 + j].term);
@@ -153,22 +181,24 @@ static ad_status reverse_call(const sweep *s, ad_ref call)
     ad_emit_call(s->builder, AD_CALL_PULLBACK, code[call].function, operands, n + 2 * m, results,
                  n);
     for (size_t k = 0; k < n; k++)
-        add(s, arguments[k].args[0],
+        add(s, arguments[k].args[AD_VALUE],
             (contribution){.term.ref = results[k], .influence = influence, .incidental = true});
     if (!write_probes(s, call + 1, m, operands + n + m))
         return AD_OK;
-    /* The plain product with 0 is NaN for an infinite slope, and otherwise adds nothing. */
+    /* The probe's slopes are multiplied by a plain 0. That is NaN for an infinite slope, and
+     * otherwise adds nothing. */
     ad_emit_call(s->builder, AD_CALL_PULLBACK, code[call].function, operands, n + 2 * m, results,
                  n);
     for (size_t k = 0; k < n; k++) {
-        const ad_ref poison = ad_emit_op(s->builder, AD_OP_MUL, results[k], 0, 0);
-        add(s, arguments[k].args[0],
+        const ad_ref poison = ad_emit_binary(s->builder, AD_OP_MUL, results[k], AD_REF_ZERO);
+        add(s, arguments[k].args[AD_VALUE],
             (contribution){.term.ref = poison, .influence = influence, .incidental = true});
     }
     return AD_OK;
 }
 
-/* Turns a load into a store, or a store into a load, at the same place of the adjoint's port. */
+/* Writes the counterpart of an access, at the same place of the port's adjoint: for a load, a store
+ * of `value`; for a store, a load, whose `value` is AD_REF_UNUSED. */
 static ad_ref mirror(const sweep *s, const ad_instr *access, ad_ref value)
 {
     ad_instr instr = ad_instr_renamed(*access, s->names);
@@ -178,19 +208,22 @@ static ad_ref mirror(const sweep *s, const ad_instr *access, ad_ref value)
     return ad_emit(s->builder, instr);
 }
 
+/* What the store of a result adds to the adjoint of the stored value. */
 static contribution seed(const sweep *s, const ad_instr *store)
 {
     const ad_port_role role = s->roles[store->port];
     if (role != AD_ROLE_SEEDED && role != AD_ROLE_SIGNED)
         return (contribution){.term.ref = ad_emit_constant(s->builder, role == AD_ROLE_SUMMED)};
-    contribution given = {.term.ref = mirror(s, store, 0), .incidental = role == AD_ROLE_SIGNED};
+    contribution given = {.term.ref = mirror(s, store, AD_REF_UNUSED),
+                          .incidental = role == AD_ROLE_SIGNED};
     if (!s->singularities[store->args[AD_VALUE]])
         return given;
-    ad_ref has_effect = given.term.ref;
+    ad_ref has_influence = given.term.ref;
     if (role == AD_ROLE_SIGNED)
-        has_effect = ad_emit_op(s->builder, AD_OP_NOT,
-                                ad_emit_op(s->builder, AD_OP_SAME, has_effect, 0, 0), 0, 0);
-    given.influence = ad_influence_narrow(s->influences, 0, has_effect, false);
+        has_influence =
+            ad_emit_unary(s->builder, AD_OP_NOT,
+                          ad_emit_binary(s->builder, AD_OP_SAME, has_influence, AD_REF_ZERO));
+    given.influence = ad_influence_narrow(s->influences, AD_INFLUENCE_ALWAYS, has_influence, false);
     return given;
 }
 
@@ -204,34 +237,41 @@ static bool is_singular_load(const sweep *s, const ad_instr *instr)
     return instr->kind == AD_LOAD && s->roles[instr->port] == AD_ROLE_ACTIVE_SINGULAR;
 }
 
+/* The adjoint to store for the load i. For AD_ROLE_ACTIVE_SINGULAR, a 0 becomes -0 where the value
+ * has an influence, and +0 elsewhere. */
 static ad_ref adjoint_of_load(const sweep *s, ad_ref i)
 {
     ad_builder *builder = s->builder;
     const ad_ref value = ad_term_value(builder, s->adjoints[i].term);
-    if (!value || !is_singular_load(s, &s->function->code.items[i]))
+    if (value == AD_REF_ZERO || !is_singular_load(s, &s->function->code.items[i]))
         return value;
     const ad_ref zero = ad_emit_op(builder, AD_OP_SELECT,
                                    ad_influence_value(s->influences, s->adjoints[i].influence),
-                                   ad_emit_constant(builder, -0.0), 0);
+                                   ad_emit_constant(builder, -0.0), AD_REF_ZERO);
     return ad_emit_op(builder, AD_OP_SELECT, value, value, zero);
 }
 
+/* Fills `inverted` by a walk back, and then `singularities` by a walk forward. A pole that nothing
+ * inverts is left out, since any slope of 0 that follows it outweighs it. */
 static void find_singularities(const sweep *s)
 {
     const ad_instr *code = s->function->code.items;
     const ad_ref length = (ad_ref)s->function->code.count;
     for (ad_ref i = length; i-- > 1;)
-        for (int k = 0; code[i].kind == AD_APPLY && k < 3 && s->active[i]; k++)
-            s->inverted[code[i].args[k]] |= ad_use_inverts_poles((ad_use){code, i, k}) ||
-                                            (s->inverted[i] && ad_op_keeps_poles(code[i].op));
+        for (int k = 0; code[i].kind == AD_APPLY && k < AD_MAX_OPERANDS && s->active[i]; k++)
+            s->inverted[code[i].args[k]] |=
+                ad_use_inverts_poles((ad_use){.code = code, .user = i, .k = k}) ||
+                (s->inverted[i] && ad_op_keeps_poles(code[i].op));
     for (ad_ref i = 1; i < length; i++) {
+        /* What other code has computed may have come through a root. */
         const bool is_unknown = code[i].kind == AD_CALL_RESULT || is_singular_load(s, &code[i]);
         unsigned all = is_unknown && s->active[i] ? AD_ROOT : AD_SMOOTH;
-        for (int k = 0; k < 3; k++) {
+        for (int k = 0; k < AD_MAX_OPERANDS; k++) {
             const unsigned inherited = s->singularities[code[i].args[k]];
             if (s->active[code[i].args[k]])
-                all |= code[i].kind == AD_APPLY ? ad_use_passes_on((ad_use){code, i, k}, inherited)
-                                                : inherited;
+                all |= code[i].kind == AD_APPLY
+                           ? ad_use_passes_on((ad_use){.code = code, .user = i, .k = k}, inherited)
+                           : inherited;
         }
         if (all & AD_POLE && s->inverted[i])
             all |= AFTER_POLE;
@@ -239,6 +279,8 @@ static void find_singularities(const sweep *s)
     }
 }
 
+/* Copies the function, and finds its active values. If the function is itself a derivative, its
+ * reverse sweep becomes part of the forward code. */
 static void copy_forward(const sweep *s)
 {
     for (ad_ref i = 1; i < s->function->code.count; i++) {
@@ -252,7 +294,8 @@ static void copy_forward(const sweep *s)
     }
 }
 
-/* A load stands just before its first use, so its adjoint is stored as soon as it is whole. */
+/* Writes the reverse sweep. A load comes before all its users, so its adjoint is complete when the
+ * sweep gets to it. */
 static ad_status reverse(const sweep *s)
 {
     for (ad_ref i = (ad_ref)s->function->code.count; i-- > 1;) {
@@ -262,7 +305,7 @@ static ad_status reverse(const sweep *s)
         s->builder->label = instr->label;
         if (instr->kind == AD_STORE)
             add(s, instr->args[AD_VALUE], seed(s, instr));
-        else if (instr->kind == AD_APPLY && s->adjoints[i].term.ref)
+        else if (instr->kind == AD_APPLY && !ad_term_is_zero(s->adjoints[i].term))
             reverse_op(s, i);
         else if (ad_instr_has(instr, AD_CALLS))
             AD_TRY(reverse_call(s, i));
@@ -272,6 +315,7 @@ static ad_status reverse(const sweep *s)
     return AD_OK;
 }
 
+/* Stores the adjoint 0 for each column of an argument that the function never loads. */
 static ad_status zero_unused(const sweep *s, uint32_t port)
 {
     const uint32_t width = s->function->ports.items[port].width;
@@ -285,7 +329,7 @@ static ad_status zero_unused(const sweep *s, uint32_t port)
     }
     for (uint32_t column = 0; column < width; column++)
         if (!loaded[column])
-            mirror(s, &(ad_instr){.kind = AD_LOAD, .port = port, .column = column}, 0);
+            mirror(s, &(ad_instr){.kind = AD_LOAD, .port = port, .column = column}, AD_REF_ZERO);
     return AD_OK;
 }
 

@@ -1,31 +1,49 @@
+/* Contraction: fuses a product into the one sum or difference that uses it.
+ *
+ * Adjoint code is mostly of the form x' += y' * slope, and processors do that in one instruction:
+ *
+ *     v4 = mul v1, v2
+ *     v5 = add v3, v4          ->    v4 = muladd v1, v2, v3
+ *
+ * The fused form may round once where the two rounded twice. So only derived instructions are
+ * fused, and a function's own values keep the bits that they had on the tape. */
 #include "ir/passes/passes.h"
 #include "ir/passes/relax.h"
 
-/* Further back, fusing would keep two values alive for long instead of one. */
+/* In instructions. Fusing keeps the two factors alive until the sum, in place of the one product,
+ * which does not pay over a longer distance. */
 enum {
     MAX_DISTANCE = 32
 };
 
-/* Tries to absorb operand k of a sum or difference. */
-static bool absorb(ad_instr *code, ad_ref i, int k, const uint32_t *uses)
+/* The operation that adds or subtracts this kind of product, and repairs it in the same way. */
+static ad_op fused_op(ad_op product, bool subtracts)
+{
+    if (product == AD_OP_CHAIN)
+        return subtracts ? AD_OP_CHAINSUB : AD_OP_CHAINADD;
+    if (product == AD_OP_MULZ)
+        return subtracts ? AD_OP_MULSUBZ : AD_OP_MULADDZ;
+    return subtracts ? AD_OP_MULSUB : AD_OP_MULADD;
+}
+
+/* Whether operand k of instruction i is a product that can move into it. */
+static bool can_fuse(const ad_instr *code, ad_ref i, int k, const uint32_t *uses)
+{
+    const ad_ref ref = code[i].args[k];
+    const ad_instr *product = &code[ref];
+    return product->kind == AD_APPLY && ad_op_relaxed(product->op) == AD_OP_MUL &&
+           product->derived && uses[ref] == 1 && i - ref <= MAX_DISTANCE;
+}
+
+/* Rewrites the sum or difference i in place. The product, its operand k, is left dead. */
+static void fuse(ad_instr *code, ad_ref i, int k)
 {
     ad_instr *sum = &code[i];
-    const ad_ref ref = sum->args[k];
-    const ad_instr *product = &code[ref];
-    const bool subtracts = sum->op == AD_OP_SUB;
-    if (product->kind != AD_APPLY || ad_op_relaxed(product->op) != AD_OP_MUL || !product->derived ||
-        uses[ref] != 1 || i - ref > MAX_DISTANCE)
-        return false;
-    if (product->op == AD_OP_CHAIN)
-        sum->op = subtracts ? AD_OP_CHAINSUB : AD_OP_CHAINADD;
-    else if (product->op == AD_OP_MULZ)
-        sum->op = subtracts ? AD_OP_MULSUBZ : AD_OP_MULADDZ;
-    else
-        sum->op = subtracts ? AD_OP_MULSUB : AD_OP_MULADD;
+    const ad_instr *product = &code[sum->args[k]];
+    sum->op = fused_op(product->op, sum->op == AD_OP_SUB);
     sum->args[2] = sum->args[1 - k];
     sum->args[0] = product->args[0];
     sum->args[1] = product->args[1];
-    return true;
 }
 
 ad_status ad_ir_contract(ad_ir *ir)
@@ -36,9 +54,13 @@ ad_status ad_ir_contract(ad_ir *ir)
     ad_instr *code = ir->code.items;
     for (ad_ref i = 0; i < ir->code.count; i++) {
         const bool adds = ad_applies(&code[i], AD_OP_ADD);
-        if (code[i].derived && (adds || ad_applies(&code[i], AD_OP_SUB)) &&
-            !absorb(code, i, 1, uses) && adds)
-            absorb(code, i, 0, uses);
+        if (!code[i].derived || !(adds || ad_applies(&code[i], AD_OP_SUB)))
+            continue;
+        /* There are operations for c + a b and c - a b, but none for a b - c. */
+        if (can_fuse(code, i, 1, uses))
+            fuse(code, i, 1);
+        else if (adds && can_fuse(code, i, 0, uses))
+            fuse(code, i, 0);
     }
     return ad_ir_finish_pass(ir, "contract");
 }

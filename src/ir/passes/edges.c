@@ -9,9 +9,10 @@
  *     v3 = exp(y)            not marked: fmax is continuous, and the operand of sqrt is positive
  *     v4 = fmax(v2, sqrt(v3))
  *
- * One walk back from the effects finds how much of each value must be as libm would have it. The
- * pass runs before differentiation, so a sweep that computes a value again takes the same side of
- * each edge. */
+ * One walk back from the effects finds the *demand* on each value: how much of it must be as libm
+ * would give it. An approximate function is marked if all its bits are demanded. Rules about signs
+ * keep demands from spreading, as at v3. The pass runs before differentiation, so a sweep that
+ * computes a value again takes the same side of each edge. */
 #include "ir/passes/edges.h"
 
 #include "ir/passes/passes.h"
@@ -19,17 +20,19 @@
 
 #include <math.h>
 
-/* Each asks for more than the one before. */
+/* How much of a value must be right. Each includes the ones before it, so they are compared. */
 typedef enum demand {
     NOTHING,
-    /* A pole lies at 0. Few programs go there, so only f(x) - y is expected to cancel. */
+    /* Whether it is exactly 0, because a pole lies there. Few programs go there, so this is taken
+     * seriously only for a difference such as f(x) - y, which is expected to cancel. */
     POLE,
     SIGN, /* whether it is negative */
-    ZERO, /* that, and whether it is 0 */
-    BITS
+    ZERO, /* whether it is negative, and whether it is 0 */
+    BITS  /* every bit */
 } demand;
+_Static_assert(NOTHING < POLE && POLE < SIGN && SIGN < ZERO && ZERO < BITS, "demands are ordered");
 
-/* What an operation asks of its first two operands, whatever becomes of its value. */
+/* What an operation's own edges demand of its first two operands, however its value is used. */
 static const demand edges[AD_OP_COUNT][2] = {[AD_OP_LT] = {BITS, BITS},
                                              [AD_OP_LE] = {BITS, BITS},
                                              [AD_OP_GT] = {BITS, BITS},
@@ -69,13 +72,13 @@ static const demand edges[AD_OP_COUNT][2] = {[AD_OP_LT] = {BITS, BITS},
 /* How the sign of a value follows from those of its operands. */
 typedef enum sign_rule {
     UNKNOWN,
-    POSITIVE,
-    MAGNITUDE, /* never negative, and 0 where they are */
-    TRUTH,     /* 0 or 1 */
-    SAME_AS_FIRST,
-    PRODUCT,     /* their signs decide it, and it is negative only if one of them is */
-    SIGNS_ALONE, /* their signs decide it */
-    SUM          /* it is negative only if one of them is */
+    POSITIVE,      /* it is positive, whatever they are */
+    MAGNITUDE,     /* it is never negative, and is 0 where they are */
+    TRUTH,         /* it is 0 or 1; sign_rule_of gives this for every AD_BOOLEAN */
+    SAME_AS_FIRST, /* the first one's sign decides it, and it is negative only if that is */
+    PRODUCT,       /* their signs decide it, and it is negative only if one of them is */
+    SIGNS_ALONE,   /* their signs decide it */
+    SUM            /* it is negative only if one of them is */
 } sign_rule;
 
 static const sign_rule signs[AD_OP_COUNT] = {[AD_OP_EXP] = POSITIVE,
@@ -108,19 +111,15 @@ static const sign_rule signs[AD_OP_COUNT] = {[AD_OP_EXP] = POSITIVE,
                                              [AD_OP_FMIN] = PRODUCT,
                                              [AD_OP_NEG] = SIGNS_ALONE,
                                              [AD_OP_SELECT] = SIGNS_ALONE,
-                                             [AD_OP_LT] = TRUTH,
-                                             [AD_OP_LE] = TRUTH,
-                                             [AD_OP_GT] = TRUTH,
-                                             [AD_OP_GE] = TRUTH,
-                                             [AD_OP_EQ] = TRUTH,
-                                             [AD_OP_NE] = TRUTH,
-                                             [AD_OP_SAME] = TRUTH,
-                                             [AD_OP_AND] = TRUTH,
-                                             [AD_OP_OR] = TRUTH,
-                                             [AD_OP_NOT] = TRUTH,
                                              [AD_OP_ADD] = SUM,
                                              [AD_OP_FMA] = SUM};
 
+static sign_rule sign_rule_of(ad_op op)
+{
+    return ad_op_has(op, AD_BOOLEAN) ? TRUTH : signs[op];
+}
+
+/* The code, and what is known of its signs. */
 typedef struct walk {
     const ad_ir *ir;
     const bool *never_negative; /* by instruction */
@@ -140,6 +139,7 @@ static bool is_even_power(const walk *w, const ad_instr *instr)
     return instr->op == AD_OP_MUL && instr->args[0] == instr->args[1];
 }
 
+/* Whether the value is known not to be negative, given that for the instructions before it. */
 static bool is_never_negative(const walk *w, const ad_instr *instr)
 {
     if (instr->kind != AD_APPLY)
@@ -150,7 +150,7 @@ static bool is_never_negative(const walk *w, const ad_instr *instr)
         return a || b;
     if (instr->op == AD_OP_SELECT)
         return b && c;
-    const sign_rule rule = signs[instr->op];
+    const sign_rule rule = sign_rule_of(instr->op);
     return rule == POSITIVE || rule == MAGNITUDE || rule == TRUTH || is_even_power(w, instr) ||
            (rule == SAME_AS_FIRST && a) || ((rule == PRODUCT || rule == SUM) && a && b && c);
 }
@@ -160,7 +160,8 @@ static bool is_approximate(const ad_instr *instr)
     return instr->kind == AD_APPLY && ad_op_has(instr->op, AD_APPROXIMATE);
 }
 
-/* What a comparison asks of its operands. A few ULP change no test for a NaN or an infinity. */
+/* What a comparison demands of its operands. An error of a few ULP changes no test for a NaN or an
+ * infinity, and a comparison with 0 needs only the sign. */
 static demand asked_by_comparison(const walk *w, const ad_instr *instr)
 {
     if (instr->args[0] == instr->args[1])
@@ -173,7 +174,8 @@ static demand asked_by_comparison(const walk *w, const ad_instr *instr)
     return BITS;
 }
 
-/* What the operation's own edges ask of operand k. */
+/* What the operation's own edges demand of operand k. It is nothing if they are out of reach, or
+ * lie within a continuous function. */
 static demand asked_by_edge(const walk *w, const ad_instr *instr, int k)
 {
     const bool is_far_from_edge =
@@ -182,11 +184,12 @@ static demand asked_by_edge(const walk *w, const ad_instr *instr, int k)
                                                                       : edges[instr->op][k];
 }
 
-/* What operand k of instruction i must have, for the value to have what is `wanted`. */
+/* What operand k of instruction i must have right, for the value to have what its users demand,
+ * which is `wanted`. */
 static demand asked_by_users(const walk *w, ad_ref i, int k, demand wanted)
 {
     const ad_instr *code = w->ir->code.items, *instr = &code[i];
-    const sign_rule rule = signs[instr->op];
+    const sign_rule rule = sign_rule_of(instr->op);
     if (wanted == NOTHING || (instr->op == AD_OP_ATTACH && k > 0))
         return NOTHING;
     if (instr->op == AD_OP_SELECT && k == 0)
@@ -204,17 +207,18 @@ static demand asked_by_users(const walk *w, ad_ref i, int k, demand wanted)
     return cancels ? BITS : NOTHING;
 }
 
+/* The whole demand of instruction i on its operand k, if `wanted` is that on its own value. */
 static demand asked_of_operand(const walk *w, ad_ref i, int k, demand wanted)
 {
     const ad_instr *instr = &w->ir->code.items[i];
-    /* A loop's body truncates what it stores to integers, so no store is an edge by itself. */
+    /* A store is no edge. If a loop stores to integers, its body has a trunc of its own. */
     if (instr->kind == AD_STORE && k == AD_VALUE)
         return NOTHING;
-    /* This leaves rows, masks, guards, and the operands of users' functions, which may branch. */
+    /* This leaves rows, skips, guards, and the arguments of users' functions, which may branch. */
     if (instr->kind != AD_APPLY)
         return BITS;
     /* A truth value is settled by its own edge, whatever its users want. */
-    if (signs[instr->op] == TRUTH) {
+    if (sign_rule_of(instr->op) == TRUTH) {
         if (instr->marks & AD_CONTINUOUS && wanted == NOTHING)
             return NOTHING;
         return edges[instr->op][0] == BITS ? asked_by_comparison(w, instr) : ZERO;
@@ -239,8 +243,9 @@ uint8_t *ad_ir_edge_operands(const ad_ir *ir)
     const walk w = {.ir = ir, .never_negative = never_negative};
     for (ad_ref i = 1; operands && i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
-        const bool only_adds = ad_instr_has(instr, AD_REDUCES | AD_SCATTERS);
-        for (int k = only_adds; k < 3; k++) {
+        /* What is reduced or scattered is only stored, so the walk starts past that operand. */
+        const bool only_stores = ad_instr_has(instr, AD_REDUCES | AD_SCATTERS);
+        for (int k = only_stores ? AD_VALUE + 1 : 0; k < AD_MAX_OPERANDS; k++) {
             const demand asked = asked_of_operand(&w, i, k, NOTHING);
             if (asked >= (never_negative[instr->args[k]] ? ZERO : POLE))
                 operands[i] |= (uint8_t)(1 << k);
@@ -262,9 +267,10 @@ ad_status ad_ir_mark_exact(ad_ir *function)
         const demand wanted = demands[i];
         if (wanted == BITS && is_approximate(&code[i]))
             code[i].marks |= AD_EXACT;
-        for (int k = 0; k < 3; k++) {
+        for (int k = 0; k < AD_MAX_OPERANDS; k++) {
             const ad_ref operand = code[i].args[k];
-            const demand asked = operand ? asked_of_operand(&w, i, k, wanted) : NOTHING;
+            const demand asked =
+                operand != AD_REF_ZERO ? asked_of_operand(&w, i, k, wanted) : NOTHING;
             demands[operand] = (uint8_t)AD_MAX(demands[operand], asked);
         }
     }

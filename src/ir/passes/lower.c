@@ -1,3 +1,12 @@
+/* Lowering: rewrites composite operations into the primitives that executors implement.
+ *
+ *     v2 = normcdf v1          ->    v3 = mul v1, -0.7071067811865476
+ *                                    v4 = erfc v3
+ *                                    v6 = mul v4, 0.5
+ *
+ * A composite has a derivative rule of its own, which is lost here, so this comes after all
+ * differentiation. The builder does the work, as it does for any code that is not in function form.
+ * Batches and loops therefore lower while they bind, and need not run this pass. */
 #include "ir/builder.h"
 #include "ir/passes/passes.h"
 

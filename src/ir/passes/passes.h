@@ -1,57 +1,69 @@
-/* The passes, one file each. After a failure the code can only be freed. */
+/* The passes over the IR. Each has a file in this folder, which opens with an example. tangent.h
+ * and relax.h declare two more. docs/contributing.md tells how to add one.
+ *
+ * A pass that fails may leave its code half rewritten, so the code can then only be freed. */
 #ifndef AD_IR_PASSES_PASSES_H
 #define AD_IR_PASSES_PASSES_H
 
 #include "ir/ir.h"
 
-/* Ends a pass: drops what no effect depends on, then dumps and verifies the code under the pass's
- * name, as ad_ir_check_pass does. */
+/* Ends a pass that has rewritten its code in place: drops what no effect depends on, and then dumps
+ * and verifies the code under the pass's name, as ad_ir_check_pass does. */
 ad_status ad_ir_finish_pass(ad_ir *ir, const char *pass);
 
 /* Drops what no effect depends on, as a pass of its own. */
 ad_status ad_ir_prune(ad_ir *ir);
 
-/* Marks AD_EXACT the functions whose last bits may reach a discontinuity. The code is in function
- * form, and still has its composites. */
+/* Marks AD_EXACT the approximate functions whose last bits may reach a discontinuity. The code is
+ * in function form. */
 ad_status ad_ir_mark_exact(ad_ir *function);
 
-/* The marks that mean something for the operation. */
+/* The marks that an AD_APPLY of this operation may have. */
 uint64_t ad_op_marks(ad_op op);
 
-/* What a port of the function means to its adjoint. */
+/* What the adjoint pass does with one port of a function.
+ *
+ * Two of the roles let separate pieces of code, such as two loops, tell each other which adjoints
+ * of 0 still have an influence (see influence.h). Such an adjoint is -0, and one without is +0. */
 typedef enum ad_port_role {
-    AD_ROLE_NONE,
-    AD_ROLE_ACTIVE,          /* an argument whose adjoint is wanted */
-    AD_ROLE_ACTIVE_SINGULAR, /* the same, but it may follow a root; an adjoint of 0 with an effect
-                                is -0 */
-    AD_ROLE_SEEDED,          /* a result whose seeds are given */
-    AD_ROLE_SIGNED,          /* the same, but one with the seed -0 has an effect, as +0 has not */
-    AD_ROLE_SUMMED           /* a result whose seeds are 1 */
+    AD_ROLE_NONE,   /* a passive argument, or a result whose seeds are 0 */
+    AD_ROLE_ACTIVE, /* an argument whose adjoint is wanted */
+    /* The same, for an argument that other code may have computed with an infinite slope. Its
+     * adjoint is -0 where it is 0 but has an influence. */
+    AD_ROLE_ACTIVE_SINGULAR,
+    AD_ROLE_SEEDED, /* a result whose seeds are loaded */
+    AD_ROLE_SIGNED, /* the same, and a seed of -0 counts as having an influence */
+    AD_ROLE_SUMMED  /* a result whose seeds are 1 */
 } ad_port_role;
 
-/* Function form to function form. The ports double: with n of them before, port
- * n + p receives all of the adjoint of argument p, or holds the seeds of result p. */
+/* Reverse mode, from function form to function form. `roles` has an entry for each port.
+ *
+ * The result computes the function, and then its adjoint. It has twice the ports: if there were n,
+ * port n + p receives every column of the adjoint of argument p, or holds the seeds of result p. */
 ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_ir *adjoint);
 
-/* Rewrites composites into primitives. The result is still in function form, but has lost
- * the rules that composites carry, so it must not be differentiated. */
+/* Rewrites composites into primitives, which turns function form into lowered form. `lowered` may
+ * be the function itself. */
 ad_status ad_ir_lower(const ad_ir *function, ad_ir *lowered);
 
 /* Fuses products into the sums that use them, in derivative code. */
 ad_status ad_ir_contract(ad_ir *ir);
 
+/* How an executor wants memory traded for arithmetic. Costs are those of ad_instr_cost. */
 typedef struct ad_recompute_policy {
-    unsigned segment; /* the cost of forward code that is recomputed as one */
-    unsigned keep;    /* values that cost this much are kept instead */
-    bool reload;      /* loads are repeated too */
+    unsigned segment; /* the cost of each segment of forward code that is computed again */
+    unsigned keep;    /* an operation that costs this much or more is kept, not repeated */
+    bool reload;      /* rematerialisable instructions, such as loads, are repeated too */
 } ad_recompute_policy;
 
-/* Makes the reverse sweep recompute forward values instead of keeping them. */
+/* Makes the reverse sweep compute forward values again, where it would otherwise keep them. Code
+ * that has no reverse sweep, or that calls a user's function, is left as it is. */
 ad_status ad_ir_recompute(ad_ir *ir, ad_recompute_policy policy);
 
-/* Cuts [begin, end) into stretches of about `cost`, where the fewest values are
- * live within that range. Instructions marked `ignored` count for nothing. Numbers
- * the stretches from *count on, in segment[begin ... end - 1], and advances it. */
+/* Cuts the instructions [begin, end) into segments that cost about `cost` each, at places where few
+ * of their values are live. It changes no code. An instruction i with ignored[i] has no cost and
+ * keeps nothing alive. The segments are numbered from *count on, which is advanced past them, and
+ * segment[i] receives the number of instruction i's. */
 ad_status ad_ir_cut(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ignored, unsigned cost,
                     uint32_t *segment, uint32_t *count);
 

@@ -5,13 +5,17 @@
  *     r = sqrt(q)                r = sqrt(q)
  *     y = r * r          ->      y = attach(stop_gradient(r * r), q, 1)
  *
- * Values keep their bits. The roots are sqrt, acos, acosh, and fabs, hypot and norms, whose slopes
- * are finite but whose curvatures are not. The outer functions are squares, cos and cosh. Factors
- * may stand between the two. tape/singular.c takes the same limits for first derivatives. */
+ * Values keep their bits. The roots are sqrt, acos and acosh, and also fabs, hypot and norms, whose
+ * slopes are finite but whose curvatures are not. The outer functions are squares, cos and cosh.
+ * Factors may stand between the two, as in cos(k * r). tape/singular.c takes the same limits for
+ * the tape's first derivatives.
+ *
+ * The second half of the file handles the opposite order. In cbrt(x^3) the inner slope is 0 at 0,
+ * so the chain rule gives 0 where the derivative is 1. There the pass attaches a slope of NaN. */
 #include "ir/singular.h"
 #include "ir/symbolic.h"
 
-/* The searches are exponential in these depths. */
+/* How deep the patterns are searched. The time is exponential in these depths. */
 enum {
     MOST_FACTORS = 3,    /* enough for 0.5 * k * r / s */
     MOST_TERMS_DEPTH = 4 /* enough for x^5, or a sum of four cubes with coefficients */
@@ -30,11 +34,11 @@ bool ad_is_norm(const ad_instr *code, ad_ref i)
 
 static bool is_power(const ad_instr *code, ad_ref i, double exponent)
 {
-    const ad_instr *second = &code[code[i].args[1]];
     return (ad_applies(&code[i], AD_OP_POW) || ad_applies(&code[i], AD_OP_POWI)) &&
-           second->kind == AD_CONSTANT && second->constant == exponent;
+           ad_constant_exponent(code, i) == exponent;
 }
 
+/* Whether instruction i is one of the roots that the top of this file lists. */
 static bool is_root(const ad_instr *code, ad_ref i)
 {
     const ad_op op = code[i].op;
@@ -43,7 +47,8 @@ static bool is_root(const ad_instr *code, ad_ref i)
             op == AD_OP_HYPOT || is_power(code, i, 0.5) || ad_is_norm(code, i));
 }
 
-/* How many leading operands the value is proportional to. */
+/* How many of its leading operands the value is proportional to: both of a product, and the first
+ * of a quotient or a negation. */
 static int factor_count(const ad_instr *instr)
 {
     if (ad_applies(instr, AD_OP_MUL))
@@ -51,67 +56,73 @@ static int factor_count(const ad_instr *instr)
     return ad_applies(instr, AD_OP_DIV) || ad_applies(instr, AD_OP_NEG);
 }
 
-/* Two roots may be equal but apart, in code that keeps its duplicates. */
+/* Whether two instructions apply one operation to the same operands. Equal roots are not merged in
+ * code that keeps its duplicates. */
 static bool is_same(const ad_instr *a, const ad_instr *b)
 {
     return ad_applies(a, b->op) && a->args[0] == b->args[0] && a->args[1] == b->args[1] &&
            a->args[2] == b->args[2];
 }
 
-/* A root among the value's factors, which must equal `wanted` unless that is 0. */
+/* Looks for a root among the factors of a value, through at most `factors` operations. Unless
+ * `wanted` is AD_REF_NONE, the root must equal that one. Returns it, or AD_REF_NONE. */
 static ad_ref find_root(const ad_instr *code, ad_ref value, ad_ref wanted, int factors)
 {
-    if (wanted ? is_same(&code[value], &code[wanted]) : is_root(code, value))
+    if (wanted != AD_REF_NONE ? is_same(&code[value], &code[wanted]) : is_root(code, value))
         return value;
-    ad_ref root = 0;
-    for (int k = 0; factors && !root && k < factor_count(&code[value]); k++)
+    ad_ref root = AD_REF_NONE;
+    for (int k = 0; factors && root == AD_REF_NONE && k < factor_count(&code[value]); k++)
         root = find_root(code, code[value].args[k], wanted, factors - 1);
     return root;
 }
 
 ad_ref ad_root_within(const ad_instr *code, ad_ref value)
 {
-    return find_root(code, value, 0, MOST_FACTORS);
+    return find_root(code, value, AD_REF_NONE, MOST_FACTORS);
 }
 
-/* The root of which instruction i is an even function, or 0. */
+/* The root of which instruction i is an even function, or AD_REF_NONE. */
 static ad_ref root_under(const ad_instr *code, ad_ref i)
 {
     const ad_instr *instr = &code[i];
     if (instr->kind != AD_APPLY || instr->derived)
-        return 0;
+        return AD_REF_NONE;
     if (instr->op == AD_OP_COS || instr->op == AD_OP_COSH || is_power(code, i, 2))
         return ad_root_within(code, instr->args[0]);
     for (int k = 0; (instr->op == AD_OP_MUL || instr->op == AD_OP_FMA) && k < 2; k++) {
         const ad_ref root = ad_root_within(code, instr->args[k]);
-        if (root && find_root(code, instr->args[1 - k], root, MOST_FACTORS))
+        if (root != AD_REF_NONE &&
+            find_root(code, instr->args[1 - k], root, MOST_FACTORS) != AD_REF_NONE)
             return root;
     }
-    return 0;
+    return AD_REF_NONE;
 }
 
+/* A value of the old code, as an expression of the new. */
 #define NAMED(ref) AD_EXPR(r->names[ref])
 
-/* The value, which is a multiple of the root, with `instead` in the root's place. */
+/* Writes a value that is a multiple of the root again, with `instead` in the root's place. */
 static ad_expr substitute(const rewrite *r, ad_ref value, ad_ref root, ad_expr instead, int factors)
 {
     ad_builder *builder = r->builder;
     const ad_instr *instr = &r->code[value];
     if (is_same(instr, &r->code[root]))
         return instead;
-    const int k = !find_root(r->code, instr->args[0], root, factors - 1);
+    const int k = find_root(r->code, instr->args[0], root, factors - 1) != AD_REF_NONE ? 0 : 1;
     ad_instr renamed = ad_instr_renamed(*instr, r->names);
     renamed.args[k] = substitute(r, instr->args[k], root, instead, factors - 1).ref;
-    return AD_EXPR(ad_emit_op(builder, instr->op, renamed.args[0], renamed.args[1], 0));
+    return AD_EXPR(ad_emit_op(builder, instr->op, renamed.args[0], renamed.args[1], AD_REF_UNUSED));
 }
 
-/* A slope at one point of x, and how it varies there. Higher derivatives are NaN. */
+/* A slope that is known only at one point of x, with its own derivative `curvature` there. Higher
+ * derivatives are NaN. */
 static ad_expr limit(ad_expr x, double slope, double curvature)
 {
     ad_builder *builder = x.builder;
     return ATTACH(K(slope), x, ATTACH(K(curvature), x, K(NAN)));
 }
 
+/* Writes the square of a root in a form that is smooth where the root is 0. */
 static ad_expr square_of_root(const rewrite *r, ad_ref root)
 {
     ad_builder *builder = r->builder;
@@ -131,26 +142,29 @@ static ad_expr square_of_root(const rewrite *r, ad_ref root)
     }
     /* With h = a - 1, acosh(a)^2 is 2 h - h^2 / 3 + ..., and acos(a)^2 is its negative. */
     const double sign = instr->op == AD_OP_ACOSH ? 1 : -1;
-    const ad_expr slope =
-        AD_EXPR(ad_emit_slope(builder, instr->op, (ad_ref[]){a.ref, 0, 0}, y.ref, 0));
+    const ad_expr slope = AD_EXPR(ad_emit_slope(
+        builder, instr->op, (ad_ref[]){a.ref, AD_REF_UNUSED, AD_REF_UNUSED}, y.ref, 0));
     return ATTACH(STOP_GRADIENT(MUL(y, y)), a,
                   IF(EQ(a, K(1)), limit(a, 2 * sign, -2 * sign / 3), MUL(ADD(y, y), slope)));
 }
 
+/* Gives instruction i, an even function of the root, its derivatives by way of the root's
+ * square. */
 static ad_expr with_limit(const rewrite *r, ad_ref i, ad_ref root)
 {
     ad_builder *builder = r->builder;
     const ad_instr *instr = &r->code[i];
     const bool is_product = instr->op == AD_OP_MUL || instr->op == AD_OP_FMA;
     ad_expr square = square_of_root(r, root);
+    /* (a r) (b r) is b (a r^2), and the operand a r of a square, cos or cosh counts twice. */
     square = substitute(r, instr->args[0], root, square, MOST_FACTORS);
-    square = substitute(r, instr->args[is_product], root, square, MOST_FACTORS);
+    square = substitute(r, instr->args[is_product ? 1 : 0], root, square, MOST_FACTORS);
     if (instr->op == AD_OP_FMA)
         square = ADD(square, NAMED(instr->args[2]));
     ad_expr slope = K(1);
     if (instr->op == AD_OP_COS || instr->op == AD_OP_COSH) {
-        /* In the square s of its operand, cosh is 1 + s / 2 + s^2 / 24 + ..., and cos alternates.
-         */
+        /* If s is the square of the operand, cosh is 1 + s / 2 + s^2 / 24 + ..., and cos is the
+         * same with alternating signs. */
         const ad_expr a = NAMED(instr->args[0]);
         const double half = instr->op == AD_OP_COS ? -0.5 : 0.5;
         slope = IF(EQ(a, K(0)), limit(square, half, 1.0 / 12),
@@ -159,42 +173,42 @@ static ad_expr with_limit(const rewrite *r, ad_ref i, ad_ref root)
     return ATTACH(STOP_GRADIENT(NAMED(i)), square, slope);
 }
 
-/* A power of one value, up to a factor that is no power of it. */
+/* A value that has the form c * base^degree, for a constant c. */
 typedef struct monomial {
     ad_ref base;
     double degree;
-    ad_ref exponent; /* if the degree is NaN: the value that gives it, as a loop's argument does */
+    ad_ref exponent; /* if the degree is NaN, because it is no constant: the value that gives it */
 } monomial;
 
-/* NaN unless the second operand is a constant. */
-static double exponent_of(const ad_instr *code, ad_ref power)
-{
-    const ad_instr *second = &code[code[power].args[1]];
-    return second->kind == AD_CONSTANT ? second->constant : NAN;
-}
-
+/* Reads a value as a monomial, through at most `depth` products. Anything else is its own first
+ * power. */
 static monomial monomial_of(const ad_instr *code, ad_ref value, int depth)
 {
     const ad_instr *instr = &code[value];
     if (ad_applies(instr, AD_OP_POW) || ad_applies(instr, AD_OP_POWI))
-        return (monomial){instr->args[0], exponent_of(code, value), instr->args[1]};
+        return (monomial){.base = instr->args[0],
+                          .degree = ad_constant_exponent(code, value),
+                          .exponent = instr->args[1]};
     if (!ad_applies(instr, AD_OP_MUL) || !depth)
-        return (monomial){value, 1, 0};
+        return (monomial){.base = value, .degree = 1};
     const monomial left = monomial_of(code, instr->args[0], depth - 1);
-    if (exponent_of(code, value) != 0 && code[instr->args[1]].kind == AD_CONSTANT)
+    if (code[instr->args[1]].kind == AD_CONSTANT && code[instr->args[1]].constant != 0)
         return left;
     const monomial right = monomial_of(code, instr->args[1], depth - 1);
     const double degree = left.degree + right.degree;
-    return left.base == right.base && !isnan(degree) ? (monomial){left.base, degree, 0}
-                                                     : (monomial){value, 1, 0};
+    return left.base == right.base && !isnan(degree)
+               ? (monomial){.base = left.base, .degree = degree}
+               : (monomial){.base = value, .degree = 1};
 }
 
+/* The monomials that find_undone has found: at most one for each leaf of its search. */
 typedef struct powers {
     size_t count;
     monomial items[1 << MOST_TERMS_DEPTH];
 } powers;
 
-/* Lists the powers, among the value's terms and factors, that a root may undo. */
+/* Lists the powers, among a value's terms and factors, whose slope of 0 a root of this order may
+ * undo: see ad_root_undoes_power. */
 static void find_undone(const ad_instr *code, ad_ref value, double order, int depth, powers *found)
 {
     const monomial power = monomial_of(code, value, MOST_TERMS_DEPTH);
@@ -205,15 +219,17 @@ static void find_undone(const ad_instr *code, ad_ref value, double order, int de
         find_undone(code, code[value].args[k], order, depth - 1, found);
 }
 
-/* The order of a power whose exponent is not known may be as low as 0. NaN for no root. */
+/* The order of the root that instruction i takes, such as 1/3 for cbrt, or NaN if it takes none.
+ * That of a pow whose exponent is no constant may be as low as 0. */
 static double least_order(const ad_instr *code, ad_ref i)
 {
     if (code[i].kind != AD_APPLY || code[i].derived)
         return NAN;
-    const double exponent = exponent_of(code, i);
+    const double exponent = ad_constant_exponent(code, i);
     return code[i].op == AD_OP_POW && isnan(exponent) ? 0 : ad_op_root_order(code[i].op, exponent);
 }
 
+/* Lists the powers that instruction i may undo, which are none unless it is a root. */
 static void find_undone_by(const ad_instr *code, ad_ref i, powers *found)
 {
     const double order = least_order(code, i);
@@ -222,7 +238,7 @@ static void find_undone_by(const ad_instr *code, ad_ref i, powers *found)
         find_undone(code, code[i].args[0], order, MOST_TERMS_DEPTH, found);
 }
 
-/* The chain rule gives cbrt(x^3) the slope 0 at 0. This makes it NaN. */
+/* Gives instruction i the slope NaN for the base of each power that it undoes, where both are 0. */
 static ad_expr with_undone_zeros(const rewrite *r, ad_ref i)
 {
     ad_builder *builder = r->builder;
@@ -247,7 +263,7 @@ static bool needs_rewriting(const ad_instr *code, size_t length)
     powers found;
     for (ad_ref i = 1; i < length; i++) {
         find_undone_by(code, i, &found);
-        if (found.count || root_under(code, i))
+        if (found.count || root_under(code, i) != AD_REF_NONE)
             return true;
     }
     return false;
@@ -267,7 +283,7 @@ ad_status ad_ir_take_limits(const ad_ir *function, ad_ir *rewritten)
     for (ad_ref i = 1; i < length; i++) {
         names[i] = ad_emit_copy(&builder, &code[i], names);
         const ad_ref root = root_under(code, i);
-        names[i] = (root ? with_limit(&r, i, root) : with_undone_zeros(&r, i)).ref;
+        names[i] = (root != AD_REF_NONE ? with_limit(&r, i, root) : with_undone_zeros(&r, i)).ref;
     }
     return ad_builder_finish(&builder, "root_limits", rewritten);
 }

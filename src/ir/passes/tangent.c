@@ -1,21 +1,27 @@
+/* The tangent pass, which tangent.h describes: first its operations, then its calls of users'
+ * functions, then the walk over the code. */
 #include "ir/passes/tangent.h"
 
+#include "ir/liveness.h"
 #include "ir/singular.h"
 
+/* The state of the pass. The arrays have an entry for each instruction of the function. */
 typedef struct sweep {
     ad_builder *builder;
     const ad_ir *function;
     const ad_tangent_callbacks *callbacks;
-    ad_ref *names;    /* of the function's values, in the new code */
-    ad_ref *last_use; /* by a value whose tangents are wanted; 0 if there is none */
+    const bool *wanted;        /* whether a wanted store depends on the value */
+    const uint32_t *last_uses; /* among the wanted instructions; the tangents are freed there */
+    ad_ref *names;             /* of the function's values, in the new code */
     ad_tangents *tangents;
-    uint8_t *singularities; /* between the seeds and a value */
-    bool *seeded;           /* whether a value depends on a seed, even if its tangents cancel */
+    uint8_t *singularities; /* the set that lies between the seeds and the value */
+    bool *seeded;           /* whether the value depends on a seed, even if its tangents cancel */
 } sweep;
 
 void ad_tangents_push(ad_builder *builder, ad_tangents *tangents, uint32_t direction, ad_term term)
 {
-    if (term.ref && !ad_vector_push(tangents, (ad_tangent){direction, term}))
+    if (!ad_term_is_zero(term) &&
+        !ad_vector_push(tangents, (ad_tangent){.direction = direction, .term = term}))
         ad_builder_fail(builder, ad_fail_memory());
 }
 
@@ -43,27 +49,34 @@ static void clear(ad_tangents *tangents)
 /* What a tangent is multiplied by. */
 typedef struct factor {
     ad_term slope;
-    /* Unless this is 0, the slope can be 0 by chance and the tangent infinite. That gives NaN,
-     * except where the value of `mask` is 0. */
+    /* This is AD_REF_ZERO if a slope of 0 always gives 0. Otherwise the slope can be 0 by chance
+     * while the tangent is infinite, which gives NaN except where this value is 0. */
     ad_ref mask;
 } factor;
 
 static ad_term scaled(ad_builder *builder, factor by, ad_term tangent)
 {
-    return by.mask ? ad_term_chain(builder, by.slope, tangent, by.mask)
-                   : ad_term_product(builder, tangent, by.slope);
+    return by.mask != AD_REF_ZERO ? ad_term_chain(builder, by.slope, tangent, by.mask)
+                                  : ad_term_product(builder, tangent, by.slope);
 }
 
-/* sum += by * x, by merging the two lists. */
+/* The direction of entry i of a list, or UINT32_MAX past its end. */
+static uint32_t direction_at(const ad_tangents *tangents, size_t i)
+{
+    return i < tangents->count ? tangents->items[i].direction : UINT32_MAX;
+}
+
+/* Computes sum += by * x, by merging the two lists. */
 static void add_scaled(ad_builder *builder, ad_tangents *sum, factor by, const ad_tangents *x)
 {
-    if (!by.slope.ref)
+    if (ad_term_is_zero(by.slope))
         return;
     ad_tangents merged = {0};
     for (size_t i = 0, j = 0; i < sum->count || j < x->count;) {
-        const uint32_t left = i < sum->count ? sum->items[i].direction : UINT32_MAX;
-        const uint32_t right = j < x->count ? x->items[j].direction : UINT32_MAX;
-        ad_term term = i < sum->count && left <= right ? sum->items[i++].term : (ad_term){0};
+        const uint32_t left = direction_at(sum, i), right = direction_at(x, j);
+        ad_term term = {0};
+        if (i < sum->count && left <= right)
+            term = sum->items[i++].term;
         if (j < x->count && right <= left)
             term = ad_term_sum(builder, term, scaled(builder, by, x->items[j++].term));
         ad_tangents_push(builder, &merged, AD_MIN(left, right), term);
@@ -72,6 +85,8 @@ static void add_scaled(ad_builder *builder, ad_tangents *sum, factor by, const a
     *sum = merged;
 }
 
+/* The slope for one operand. It needs a mask only if the operand's tangent can be infinite, and a
+ * slope of 0 would not settle the product. */
 static factor factor_of(const sweep *s, ad_use use)
 {
     const ad_instr *user = &use.code[use.user];
@@ -87,10 +102,12 @@ static factor factor_of(const sweep *s, ad_use use)
     return by;
 }
 
+/* Writes the tangents of the operation i: the sum of its slopes times the tangents of its
+ * operands. */
 static void forward_op(const sweep *s, ad_ref i)
 {
-    for (int k = 0; k < 3; k++) {
-        const ad_use use = {s->function->code.items, i, k};
+    for (int k = 0; k < AD_MAX_OPERANDS; k++) {
+        const ad_use use = {.code = s->function->code.items, .user = i, .k = k};
         const ad_ref operand = ad_use_operand(use);
         if (!s->tangents[operand].count)
             continue;
@@ -100,44 +117,46 @@ static void forward_op(const sweep *s, ad_ref i)
     }
 }
 
-/* The operations by which adjoint code tells where a seed has an effect: see influence.h. */
+/* Whether this is one of the operations by which adjoint code tells where a seed has an influence
+ * (see influence.h). They are not linear in the seeds, so their slopes are of no use. */
 static bool tests_seeds(const ad_instr *instr)
 {
     const ad_op op = instr->op;
     /* The tangent of a plain product with 0 would lose the NaN that it is there to give. */
     if (op == AD_OP_MUL)
-        return !instr->args[1];
+        return instr->args[1] == AD_REF_ZERO;
     return op == AD_OP_EQ || op == AD_OP_NE || op == AD_OP_AND || op == AD_OP_OR ||
            op == AD_OP_MASK || op == AD_OP_CHAIN;
 }
 
+/* Applies such an operation to the seeds of one direction. An operand that depends on no seed keeps
+ * its value. */
 static ad_term repeated(const sweep *s, const ad_instr *instr, uint32_t direction)
 {
     ad_term x[2];
     for (int k = 0; k < 2; k++) {
         const ad_tangents *given = &s->tangents[instr->args[k]];
         x[k] = s->seeded[instr->args[k]] ? ad_tangents_find(given, direction)
-                                         : (ad_term){s->names[instr->args[k]], false};
+                                         : (ad_term){.ref = s->names[instr->args[k]]};
     }
     if (instr->op == AD_OP_CHAIN)
         return ad_term_chain(s->builder, x[0], x[1], ad_emit_constant(s->builder, 1));
     if (instr->op == AD_OP_MUL)
-        return (ad_term){ad_emit_op(s->builder, AD_OP_MUL, x[0].ref, x[1].ref, 0),
-                         x[0].negative != x[1].negative};
+        return (ad_term){.ref = ad_emit_binary(s->builder, AD_OP_MUL, x[0].ref, x[1].ref),
+                         .negative = x[0].negative != x[1].negative};
     if (instr->op == AD_OP_MASK && ad_builder_at(s->builder, x[1].ref)->kind == AD_CONSTANT)
-        return x[1].ref ? x[0] : (ad_term){0};
-    return (ad_term){ad_emit_op(s->builder, instr->op, x[0].ref, x[1].ref, 0), false};
+        return ad_term_is_zero(x[1]) ? (ad_term){0} : x[0];
+    return (ad_term){.ref = ad_emit_binary(s->builder, instr->op, x[0].ref, x[1].ref)};
 }
 
-/* Such an operation is not linear in the seeds, so it is done again with those of each direction.
- */
+/* Stands in for forward_op where tests_seeds holds: the operation i is done again for each
+ * direction in which an operand has a tangent. */
 static void repeat_op(const sweep *s, ad_ref i)
 {
     const ad_instr *instr = &s->function->code.items[i];
     const ad_tangents *a = &s->tangents[instr->args[0]], *b = &s->tangents[instr->args[1]];
     for (size_t m = 0, n = 0; m < a->count || n < b->count;) {
-        const uint32_t left = m < a->count ? a->items[m].direction : UINT32_MAX;
-        const uint32_t right = n < b->count ? b->items[n].direction : UINT32_MAX;
+        const uint32_t left = direction_at(a, m), right = direction_at(b, n);
         const uint32_t direction = AD_MIN(left, right);
         ad_tangents_push(s->builder, &s->tangents[i], direction, repeated(s, instr, direction));
         m += left == direction;
@@ -151,71 +170,73 @@ typedef struct call_site {
     ad_ref call;
     uint32_t function;
     size_t n, m;
-    ad_ref *operands; /* for a pullback: x, y and the seeds */
-    ad_ref *pulled;   /* what that gives */
+    ad_ref *operands; /* room for the arguments of a pullback: x, y and the adjoints of y */
+    ad_ref *pulled;   /* room for its results, the adjoints of x */
 } call_site;
 
+/* The tangents of the call's argument k. */
 static const ad_tangents *passed(const sweep *s, const call_site *c, size_t k)
 {
-    return &s->tangents[c->arguments[k].args[0]];
+    return &s->tangents[c->arguments[k].args[AD_VALUE]];
 }
 
+/* Writes a call of the pullback, from c->operands to c->pulled. */
 static void pull(const sweep *s, const call_site *c)
 {
     ad_emit_call(s->builder, AD_CALL_PULLBACK, c->function, c->operands, c->n + 2 * c->m, c->pulled,
                  c->n);
 }
 
-/* Only a pullback is given, so the Jacobian comes from it row by row. */
+/* Writes the tangents of a function's results. The user gives only a pullback, so the Jacobian
+ * comes from that, by one call for each wanted row. */
 static void forward_function(const sweep *s, const call_site *c)
 {
     ad_ref *seeds = c->operands + c->n + c->m;
     for (size_t j = 0; j < c->m; j++)
         c->operands[c->n + j] = s->names[c->call + 1 + j];
     for (size_t j = 0; j < c->m; j++) {
-        if (!s->last_use[c->call + 1 + j])
+        if (!s->wanted[c->call + 1 + j])
             continue;
         seeds[j] = ad_emit_constant(s->builder, 1);
         pull(s, c);
-        seeds[j] = 0;
+        seeds[j] = AD_REF_ZERO;
         for (size_t k = 0; k < c->n; k++) {
-            const uint8_t before = s->singularities[c->arguments[k].args[0]];
+            const uint8_t before = s->singularities[c->arguments[k].args[AD_VALUE]];
             const factor by = {.slope.ref = c->pulled[k],
-                               .mask = before ? ad_emit_constant(s->builder, 1) : 0};
+                               .mask = before ? ad_emit_constant(s->builder, 1) : AD_REF_ZERO};
             add_scaled(s->builder, &s->tangents[c->call + 1 + j], by, passed(s, c, k));
             s->singularities[c->call + 1 + j] |= before | AD_ROOT;
         }
     }
 }
 
-/* A pullback is linear in its seeds. How it varies with the point is not known. */
+/* Writes the tangents of a pullback's results. It is linear in its seeds, so it is called again for
+ * each direction in which they vary. How it varies with the point is not known, and is refused. */
 static ad_status forward_pullback(const sweep *s, const call_site *c)
 {
     const size_t first_seed = c->n + c->m;
     for (size_t k = 0; k < first_seed; k++)
         if (passed(s, c, k)->count)
             return ad_fail_second_order(s->function->functions.items[c->function]);
+    /* For each seed, how many of its tangents have been used. */
     AD_SCOPED size_t *done = ad_array_new(c->m, sizeof *done);
     if (!done)
         return ad_fail_memory();
     for (;;) {
         uint32_t direction = UINT32_MAX;
-        for (size_t j = 0; j < c->m; j++) {
-            const ad_tangents *seed = passed(s, c, first_seed + j);
-            if (done[j] < seed->count)
-                direction = AD_MIN(direction, seed->items[done[j]].direction);
-        }
+        for (size_t j = 0; j < c->m; j++)
+            direction = AD_MIN(direction, direction_at(passed(s, c, first_seed + j), done[j]));
         if (direction == UINT32_MAX)
             return AD_OK;
         for (size_t j = 0; j < c->m; j++) {
             const ad_term seed = ad_tangents_find(passed(s, c, first_seed + j), direction);
-            done[j] += seed.ref != 0;
+            done[j] += !ad_term_is_zero(seed);
             c->operands[first_seed + j] = ad_term_value(s->builder, seed);
         }
         pull(s, c);
         for (size_t k = 0; k < c->n; k++)
             ad_tangents_push(s->builder, &s->tangents[c->call + 1 + k], direction,
-                             (ad_term){c->pulled[k], false});
+                             (ad_term){.ref = c->pulled[k]});
     }
 }
 
@@ -228,27 +249,36 @@ static ad_status forward_call(const sweep *s, ad_ref call)
     AD_SCOPED ad_ref *operands = ad_array_new(2 * (n + m), sizeof *operands);
     if (!operands)
         return ad_fail_memory();
-    const call_site c = {instr - count,       call, instr->function, n, m, operands,
-                         operands + n + 2 * m};
+    const call_site c = {.arguments = instr - count,
+                         .call = call,
+                         .function = instr->function,
+                         .n = n,
+                         .m = m,
+                         .operands = operands,
+                         .pulled = operands + n + 2 * m};
     for (size_t k = 0; k < count; k++)
-        operands[k] = s->names[c.arguments[k].args[0]];
+        operands[k] = s->names[c.arguments[k].args[AD_VALUE]];
     if (instr->kind == AD_CALL_PULLBACK)
         return forward_pullback(s, &c);
     forward_function(s, &c);
     return AD_OK;
 }
 
-static void mark_uses(const sweep *s)
+/* Marks the instructions whose tangents are wanted, and returns each value's last use among them.
+ * The caller frees that array, which is NULL if memory is short. `times` is room to work in. */
+static uint32_t *find_wanted(const ad_ir *function, const ad_tangent_callbacks *callbacks,
+                             bool *wanted, uint32_t *times)
 {
-    for (ad_ref i = (ad_ref)s->function->code.count; i-- > 1;) {
-        const ad_instr *instr = &s->function->code.items[i];
-        if (instr->kind == AD_STORE && s->callbacks->is_wanted(instr, s->callbacks->context))
-            s->last_use[i] = i;
-        for (int k = 0; s->last_use[i] && k < 3; k++)
-            s->last_use[instr->args[k]] = AD_MAX(s->last_use[instr->args[k]], i);
-    }
+    const ad_instr *code = function->code.items;
+    for (ad_ref i = 1; i < function->code.count; i++)
+        wanted[i] = code[i].kind == AD_STORE && callbacks->is_wanted(&code[i], callbacks->context);
+    ad_ir_mark_needed(function, wanted);
+    for (ad_ref i = 1; i < function->code.count; i++)
+        times[i] = wanted[i] ? i : 0;
+    return ad_ir_last_uses(function, times);
 }
 
+/* Copies each instruction, and writes its tangents if they are wanted. */
 static ad_status forward(const sweep *s)
 {
     const ad_instr *code = s->function->code.items;
@@ -257,13 +287,14 @@ static ad_status forward(const sweep *s)
         const ad_instr *instr = &code[i];
         s->names[i] = ad_emit_copy(s->builder, instr, s->names);
         s->builder->derived = true;
-        for (int k = 0; k < 3; k++)
+        for (int k = 0; k < AD_MAX_OPERANDS; k++)
             s->seeded[i] |= s->seeded[instr->args[k]];
         /* Nothing may come between the parts of a call, so its tangents follow the last. */
         if (instr->kind == AD_CALL_RESULT &&
-            (i + 1 == length || code[i + 1].kind != AD_CALL_RESULT) && s->last_use[instr->args[1]])
-            AD_TRY(forward_call(s, instr->args[1]));
-        if (!s->last_use[i] || ad_is_call_part(instr))
+            (i + 1 == length || code[i + 1].kind != AD_CALL_RESULT) &&
+            s->wanted[instr->args[AD_LINK]])
+            AD_TRY(forward_call(s, instr->args[AD_LINK]));
+        if (!s->wanted[i] || ad_is_call_part(instr))
             continue;
         if (instr->kind == AD_LOAD) {
             s->callbacks->seed(s->builder, instr, &s->tangents[i], s->callbacks->context);
@@ -277,8 +308,8 @@ static ad_status forward(const sweep *s)
         } else if (instr->kind == AD_APPLY) {
             forward_op(s, i);
         }
-        for (int k = 0; k < 3; k++)
-            if (s->last_use[instr->args[k]] == i)
+        for (int k = 0; k < AD_MAX_OPERANDS; k++)
+            if (s->last_uses[instr->args[k]] == i)
                 clear(&s->tangents[instr->args[k]]);
     }
     return s->builder->status;
@@ -292,16 +323,27 @@ ad_status ad_emit_tangents(ad_builder *builder, const ad_ir *function,
     if (with_limits.code.count)
         function = &with_limits;
     const size_t length = function->code.count;
-    AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
-    AD_SCOPED ad_ref *last_use = ad_array_new(length, sizeof *last_use);
+    /* Forward mode on the tape comes here for every node, so arrays share their allocations. */
+    AD_SCOPED ad_ref *names = ad_array_new(2 * length, sizeof *names);
+    AD_SCOPED bool *wanted = ad_array_new(2 * length, sizeof *wanted);
     AD_SCOPED ad_tangents *tangents = ad_array_new(length, sizeof *tangents);
     AD_SCOPED uint8_t *singularities = ad_array_new(length, sizeof *singularities);
-    AD_SCOPED bool *seeded = ad_array_new(length, sizeof *seeded);
-    if (!names || !last_use || !tangents || !singularities || !seeded)
+    if (!names || !wanted || !tangents || !singularities)
         return ad_fail_memory();
-    const sweep s = {builder,  function, callbacks,     names,
-                     last_use, tangents, singularities, seeded};
-    mark_uses(&s);
+    uint32_t *times = names + length;
+    bool *seeded = wanted + length;
+    AD_SCOPED uint32_t *last_uses = find_wanted(function, callbacks, wanted, times);
+    if (!last_uses)
+        return ad_fail_memory();
+    const sweep s = {.builder = builder,
+                     .function = function,
+                     .callbacks = callbacks,
+                     .wanted = wanted,
+                     .last_uses = last_uses,
+                     .names = names,
+                     .tangents = tangents,
+                     .singularities = singularities,
+                     .seeded = seeded};
     const ad_status status = forward(&s);
     for (size_t i = 0; i < length; i++)
         free(tangents[i].items);

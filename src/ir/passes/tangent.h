@@ -1,38 +1,58 @@
-/* Forward mode in any number of directions. A value has a tangent only in the directions
- * that can reach it, so unit seeds give code in proportion to the sparsity. */
+/* The tangent pass: forward mode in any number of directions.
+ *
+ * It copies a function, and writes each value's tangents right after the value:
+ *
+ *     v1 = load port0[0]             v1 = load port0[0]
+ *                                    t1 = ...                  from the callback `seed`
+ *     v2 = sin v1              ->    v2 = sin v1
+ *                                    t2 = mulz t1, (cos v1)
+ *     store port1[0], v2             store port1[0], v2
+ *                                    ...                       `sink` is given t2
+ *
+ * A value has a tangent only in the directions that can reach it. So with a unit vector for each
+ * direction, the code for a Jacobian is as sparse as the Jacobian. */
 #ifndef AD_IR_PASSES_TANGENT_H
 #define AD_IR_PASSES_TANGENT_H
 
 #include "ir/passes/terms.h"
 
+/* A value's derivative in one direction. */
 typedef struct ad_tangent {
     uint32_t direction;
     ad_term term;
 } ad_tangent;
 
-/* Of one value, in rising order of direction. */
+/* The tangents of one value that are not known to be 0, in rising order of direction. */
 typedef AD_VECTOR(ad_tangent) ad_tangents;
 
-/* Where tangents come from and go to. Failures go to the builder. */
+/* How the caller supplies the tangents of what the function loads, and receives those of what it
+ * stores. The callbacks may write code, and report failures to the builder. */
 typedef struct ad_tangent_callbacks {
+    /* Whether the tangents of this store's value are wanted. */
     bool (*is_wanted)(const ad_instr *store, const void *context);
+    /* Pushes the tangents of a load that a wanted store depends on. */
     void (*seed)(ad_builder *builder, const ad_instr *load, ad_tangents *tangents,
                  const void *context);
+    /* Receives the tangents of a wanted store. */
     void (*sink)(ad_builder *builder, const ad_instr *store, const ad_tangents *tangents,
                  const void *context);
     const void *context;
-    uint8_t singularities; /* those of ops/singular.h that the seeds may have come through */
-    bool transposed;       /* the function is adjoint code, and what varies is its seeds */
+    /* The set of ad_singularity that the seeded tangents may already have come through. */
+    uint8_t singularities;
+    /* The function is adjoint code, and only its seeds vary. It is linear in them, so the tangents
+     * are the adjoints for several seeds at once. */
+    bool transposed;
 } ad_tangent_callbacks;
 
-/* Copies function form, with each value's tangents right after it. A turn keeps its
- * place, so the tangents of forward code are forward code. */
+/* Writes the function, which is in function form, and its tangents to the builder. AD_BEGIN_REVERSE
+ * keeps its place, so the tangents of forward code are forward code. The caller ends the pass. */
 ad_status ad_emit_tangents(ad_builder *builder, const ad_ir *function,
                            const ad_tangent_callbacks *callbacks);
 
-/* Appends a tangent, unless it is 0. */
+/* Appends a tangent, unless it is 0. Its direction must be past all those in the list. */
 void ad_tangents_push(ad_builder *builder, ad_tangents *tangents, uint32_t direction, ad_term term);
 
+/* The tangent in one direction, which is the term 0 if the list has none. */
 ad_term ad_tangents_find(const ad_tangents *tangents, uint32_t direction);
 
 #endif
