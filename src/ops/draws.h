@@ -1,21 +1,26 @@
-/* From a counter to a pair of draws. This file is also compiled for the GPU.
+/* Random draws as the executors compute them, from a counter and with no state.
  *
- * The logarithm, sine and cosine are spelled out in operations that round alike everywhere,
- * so that normal draws too have the same bits on every executor. */
+ * The generator Philox turns a seed and a 128-bit counter into 128 random bits. Those make a pair
+ * of uniform draws, and the transform of Box and Muller makes a pair of normal draws from them. Its
+ * logarithm, sine and cosine are spelled out in operations that round alike everywhere, so normal
+ * draws too have the same bits on every executor. This file is also compiled for the GPU. */
 #ifndef AD_OPS_DRAWS_H
 #define AD_OPS_DRAWS_H
 
 #include "ops/special.h"
 
+/* An unsigned integer of 64 bits. Device code has no stdint.h. */
 typedef unsigned long long ad_word;
 
-/* A draw is known by its number, plus this if it is normal. Half of that is the second half of
- * the generator's counter, and the last bit picks one of the pair. The first half is the item. */
+/* An instruction names a draw by its number, plus this if the draw is normal. The last bit of that
+ * name picks one of a pair, and the other bits are the second half of the counter. The first half
+ * is the item. */
 #define AD_DRAW_NORMAL (1ULL << 48)
 
-/* Philox4x32-10 for executors: Random123's own code neither fills SIMD lanes, nor compiles
- * without headers. T is ad_word or a vector of it. Only the low half of each of x[0 ... 3] counts,
- * before and after, and PRODUCT(x, m) must ignore the other. */
+/* Runs the ten rounds of Philox4x32 on the counter x[0 ... 3], in place. The tape calls Random123
+ * for this, but that code neither fills SIMD lanes nor compiles without headers. T is ad_word or a
+ * vector of it. Only the low 32 bits of each x count, before and after, and PRODUCT(x, m) must
+ * ignore the others. */
 #define AD_PHILOX(T, PRODUCT, x, seed)                                                             \
     _Pragma("GCC unroll 10") for (unsigned round = 0; round < 10; round++)                         \
     {                                                                                              \
@@ -26,18 +31,22 @@ typedef unsigned long long ad_word;
         (x)[3] = left;                                                                             \
     }
 
+/* The PRODUCT for a T that is one word. */
 #define AD_WORD_PRODUCT(x, m) ((ad_word)(unsigned)(x) * (m))
 
-/* The bits of a double in [1, 2), from the top 52 of two words. Less AD_BELOW_ONE, that is
- * exactly the middle of one of 2^52 equal parts of (0, 1). */
+/* Makes the bits of a double in [1, 2) from two 32-bit outputs of the generator, of which it keeps
+ * the top 52 bits. Subtracting AD_BELOW_ONE from that double gives exactly the middle of one of
+ * 2^52 equal parts of (0, 1), so a uniform draw is never 0 or 1. */
 #define AD_FROM_ONE_TO_TWO(low, high)                                                              \
     (((high) << 32 | ((low)&0xffffffffULL)) >> 12 | 0x3ffULL << 52)
 #define AD_BELOW_ONE (1 - 0x1p-53)
 
+/* The pair of draws that one counter gives: that with an even number, and the next. */
 typedef struct ad_draws {
     double even, odd;
 } ad_draws;
 
+/* The bits of a double, and the double with given bits. */
 #ifdef __CUDACC__
 #define ad_bits_of(x) ((ad_word)__double_as_longlong(x))
 #define ad_double_of(bits) __longlong_as_double((long long)(bits))
@@ -57,13 +66,14 @@ AD_SPECIAL double ad_double_of(ad_word bits)
 }
 #endif
 
-/* c0 + c1 x + ..., of four terms and a rest. */
+/* Gives c0 + c1 x + c2 x^2 + c3 x^3 + rest x^4, by Horner's rule. */
 AD_SPECIAL double ad_terms(double x, double c0, double c1, double c2, double c3, double rest)
 {
     return fma(fma(fma(fma(rest, x, c3), x, c2), x, c1), x, c0);
 }
 
-/* sqrt(-2 log u). With u = 2^e m and m near 1, log m is twice atanh((m - 1) / (m + 1)). */
+/* Gives sqrt(-2 log u). It writes u as 2^e m, with m between sqrt(1/2) and sqrt(2), and sums the
+ * series of log m = 2 atanh((m - 1) / (m + 1)). */
 AD_SPECIAL double ad_radius_of(double u)
 {
     const ad_word root_of_half = 0x3fe6a09e667f3bcdULL, fraction = (1ULL << 52) - 1;
@@ -76,8 +86,10 @@ AD_SPECIAL double ad_radius_of(double u)
     return sqrt(fma(e, -1.3862943611198906, -s * ad_terms(z, 4, 4.0 / 3, 4.0 / 5, 4.0 / 7, tail)));
 }
 
-/* The transform of Box and Muller: that radius of the first, times the cosine and the sine of
- * 2 pi times the second. Whole quarter turns come off exactly, and Taylor's series do the rest. */
+/* The transform of Box and Muller: the radius of the first draw, times the cosine and the sine of 2
+ * pi times the second. The nearest number of quarter turns is taken off the angle exactly, and
+ * Taylor's series give the sine and cosine of what is left. The quarter turns then only swap the
+ * two and set their signs. */
 AD_SPECIAL ad_draws ad_normals_of(ad_draws uniforms)
 {
     const double rounded = fma(uniforms.odd, 4, 0x1p52);

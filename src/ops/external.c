@@ -1,3 +1,5 @@
+/* Makes users' functions, and calls them safely: with the caller's floating-point traps, with no
+ * key for draws, and with NaN in whatever a failed callback was to write. */
 #include "ops/external.h"
 
 #include "base/error.h"
@@ -18,7 +20,12 @@ ad_function *ad_function_new(const ad_external_spec *spec, size_t inputs, size_t
     ad_function *function = malloc(bytes);
     if (!function)
         return NULL;
-    *function = (ad_function){1, *spec, inputs, outputs, wrapper != NULL, bytes, NULL};
+    *function = (ad_function){.references = 1,
+                              .spec = *spec,
+                              .inputs = inputs,
+                              .outputs = outputs,
+                              .wrapped = wrapper != NULL,
+                              .bytes = bytes};
     function->spec.name = memcpy((char *)function->extra + wrapper_bytes, spec->name, name_bytes);
     if (wrapper)
         function->spec.user = memcpy(function->extra, wrapper, wrapper_bytes);
@@ -44,6 +51,7 @@ static void fill(double *x, size_t count, double value)
         x[i] = value;
 }
 
+/* Turns the code that a callback returned into a status. A failure fills `written` with NaN. */
 static ad_status outcome(const ad_function *function, const char *callback, int code,
                          double *written, size_t count)
 {
@@ -83,7 +91,8 @@ static ad_status pull_through_jacobian(const ad_function *function, const double
 {
     const size_t n = function->inputs, m = function->outputs;
     if (!*kept) {
-        if (!(*kept = ad_array_new(m * n, sizeof **kept)))
+        *kept = ad_array_new(m * n, sizeof **kept);
+        if (!*kept)
             return ad_fail_memory();
         AD_TRY(function->jacobian(function->spec.user, x, n, y, m, *kept));
     }

@@ -1,3 +1,5 @@
+/* The value and the slopes of each operation in fused.h. A change to the order of the arithmetic
+ * here needs the same change in ir/expand.c. */
 #include "ops/fused.h"
 
 #include "ops/scalar.h"
@@ -26,7 +28,8 @@ static double dot(const double *x, size_t n, double *slopes)
     return total;
 }
 
-/* Each slope is the product before times the product after: nothing is divided. */
+/* Each slope is the product of the operands before it times that of those after it. Dividing the
+ * whole product by the operand would fail at 0. */
 static double product(const double *x, size_t n, double *slopes)
 {
     double before = 1, after = 1;
@@ -51,6 +54,7 @@ static double squared_norm(const double *x, size_t n, double *slopes)
     return total;
 }
 
+/* The Euclidean norm. At the origin its slopes are 0, as that of fabs is. */
 static double norm(const double *x, size_t n, double *slopes)
 {
     double largest = 0, total = 0;
@@ -84,6 +88,7 @@ static double logsumexp(const double *x, size_t n, double *slopes)
     return largest + log1p(excess);
 }
 
+/* Horner's rule in x[0], for the coefficients x[1], x[2] ... of the rising powers. */
 static double polynomial(const double *x, size_t n, double *slopes)
 {
     double value = n > 1 ? x[n - 1] : 0, slope = 0, power = 1;
@@ -107,6 +112,7 @@ bool ad_knots_are_valid(const double *knots, size_t n)
     return n > 0 && isfinite(knots[0]) && isfinite(knots[n - 1]);
 }
 
+/* Linear interpolation, which is constant beyond the first and the last knot. */
 static double interpolate(const double *x, size_t n, double *slopes)
 {
     const size_t count = n / 2;
@@ -130,6 +136,8 @@ static double interpolate(const double *x, size_t n, double *slopes)
     return MULZ(1 - t, values[k]) + MULZ(t, values[k + 1]);
 }
 
+/* A user's ad_rule. The slopes of its operands are the given partials; the value and the partials
+ * themselves have none. */
 static double rule(const double *x, size_t n, double *slopes)
 {
     const size_t count = n / 2;
@@ -139,15 +147,15 @@ static double rule(const double *x, size_t n, double *slopes)
 }
 
 const ad_fused_info ad_fused_ops[AD_FUSED_COUNT] = {
-    [AD_FUSED_SUM] = {"sum", sum},
-    [AD_FUSED_DOT] = {"dot", dot},
-    [AD_FUSED_PRODUCT] = {"product", product},
-    [AD_FUSED_SQUARED_NORM] = {"squared_norm", squared_norm},
-    [AD_FUSED_NORM] = {"norm", norm},
-    [AD_FUSED_LOGSUMEXP] = {"logsumexp", logsumexp},
-    [AD_FUSED_POLYNOMIAL] = {"polynomial", polynomial},
-    [AD_FUSED_INTERPOLATE] = {"interpolate", interpolate},
-    [AD_FUSED_RULE] = {"rule", rule},
-    [AD_FUSED_UNIFORM] = {"random_uniform", NULL},
-    [AD_FUSED_NORMAL] = {"random_normal", NULL},
+    [AD_FUSED_SUM] = {.name = "sum", .evaluate = sum},
+    [AD_FUSED_DOT] = {.name = "dot", .evaluate = dot},
+    [AD_FUSED_PRODUCT] = {.name = "product", .evaluate = product},
+    [AD_FUSED_SQUARED_NORM] = {.name = "squared_norm", .evaluate = squared_norm},
+    [AD_FUSED_NORM] = {.name = "norm", .evaluate = norm},
+    [AD_FUSED_LOGSUMEXP] = {.name = "logsumexp", .evaluate = logsumexp},
+    [AD_FUSED_POLYNOMIAL] = {.name = "polynomial", .evaluate = polynomial},
+    [AD_FUSED_INTERPOLATE] = {.name = "interpolate", .evaluate = interpolate},
+    [AD_FUSED_RULE] = {.name = "rule", .evaluate = rule},
+    [AD_FUSED_UNIFORM] = {.name = "random_uniform", .evaluate = NULL},
+    [AD_FUSED_NORMAL] = {.name = "random_normal", .evaluate = NULL},
 };

@@ -1,3 +1,5 @@
+/* The facts about single operands of table.def's rows that singular.h asks for. Those that hold for
+ * a whole row are flags in the table. */
 #include "ops/singular.h"
 
 #include <math.h>
@@ -8,6 +10,7 @@ ad_zero_kind ad_op_zero_kind(ad_op op, int k)
         return AD_ZERO_ALWAYS;
     if (ad_op_has(op, AD_GAUSSIAN_TAIL))
         return AD_ZERO_TAIL;
+    /* An operand that only steers, or is only a helper for the slopes, has AD_ZERO_ALWAYS. */
     switch (op) {
     case AD_OP_SELECT:
         return k == 0 ? AD_ZERO_ALWAYS : AD_ZERO_STRUCTURAL;

@@ -1,7 +1,7 @@
 /* Where the slopes of the table's rows can be infinite, and what their zeros mean.
  *
  * The chain rule multiplies slopes, and 0 times infinity has no value of its own. In
- * select(x > 0, sqrt(x), 0) at 0 the product must be 0, since the root has no effect. In
+ * select(x > 0, sqrt(x), 0) at 0 the product must be 0, since the root has no influence. In
  * cos(sqrt(x)) at 0 the same two numbers meet, and the derivative is -1/2. The tape and the
  * derivative passes tell such cases apart by the properties below. */
 #ifndef AD_OPS_SINGULAR_H
@@ -18,17 +18,18 @@ typedef enum ad_singularity {
     AD_QUANTILE = 8 /* a root that grows slowly enough to undo the tail of normcdf */
 } ad_singularity;
 
-/* What a slope of 0 says about the operand's effect on the result. */
+/* What a slope of 0 says about the operand's influence on the result. */
 typedef enum ad_zero_kind {
-    AD_ZERO_INCIDENTAL, /* nothing: the effect may be of second order */
+    AD_ZERO_INCIDENTAL, /* nothing: the influence may be of second order */
     AD_ZERO_ALWAYS,     /* the slope is 0 everywhere */
-    AD_ZERO_STRUCTURAL, /* the operand has no effect, as on the unused side of a select */
+    AD_ZERO_STRUCTURAL, /* the operand has no influence, as on the unused side of a select */
     AD_ZERO_FACTOR,     /* it has none if the other operand is 0, and is not itself at a root */
     AD_ZERO_TAIL        /* the slope has died out like exp(-x^2), which only AD_QUANTILE undoes */
 } ad_zero_kind;
 
-/* The set of singularities that the row can have in operand k. `exponent` is that of a power,
- * or NaN if it is not known. It is inline, so that recording a smooth row tests nothing. */
+/* The set of singularities that the operation can have in operand k. `exponent` is that of a power,
+ * or NaN if it is not known. This is a switch, and inline, so that it folds to a constant where the
+ * tape records a known operation. */
 static inline unsigned ad_op_singularities(ad_op op, int k, double exponent)
 {
     switch (op) {
@@ -69,27 +70,32 @@ static inline unsigned ad_op_singularities(ad_op op, int k, double exponent)
     }
 }
 
+/* What it means if the operation's slope for operand k is 0. */
 ad_zero_kind ad_op_zero_kind(ad_op op, int k);
 
-/* Whether the row takes an infinite operand k to a finite value at the rate of a power, as
- * 1 / x does. The slope 0 there, times that of a pole, has a limit that need not be 0. A slope that
- * dies out exponentially, as that of tanh does, outweighs every pole. */
+/* Whether the operation takes an infinite operand k to a finite value at the rate of a power, as 1
+ * / x does. Its slope of 0 there, times the infinite slope of a pole, has a limit that need not be
+ * 0. By contrast, a slope that dies out exponentially, as that of tanh does, outweighs every
+ * pole. */
 bool ad_op_inverts_poles(ad_op op, int k, double exponent);
 
-/* Whether the row's value grows like a power of an operand that does. */
+/* Whether a pole in an operand can still be a pole in the operation's value. */
 static inline bool ad_op_keeps_poles(ad_op op)
 {
     return !ad_op_has(op, AD_ABSORBS_POLES);
 }
 
-/* The power with which the row's value leaves 0, if that is below 1; else NaN. */
+/* The order of the root that the operation takes: 1/2 for sqrt, 1/3 for cbrt, and the exponent of a
+ * pow if that is between 0 and 1. For any other it is NaN. */
 double ad_op_root_order(ad_op op, double exponent);
 
-/* The margin takes in three times an order such as 0.3333333334. */
+/* A little more than 1, so that three times an order that was written as 0.3333333334 counts as
+ * 1. */
 #define AD_ABOUT_ONE (1 + 1e-9)
 
-/* An inner slope of 0 makes the product with an infinite one 0. That is the limit for sqrt(x^3),
- * and the slope at a kink for sqrt(x^2). This tells where it is neither, as for cbrt(x^3). */
+/* Whether a root of this order, applied to a power of this degree, makes the chain rule wrong at 0.
+ * The inner slope of 0 gives the product 0. That is the limit for sqrt(x^3), and the slope at a
+ * kink for sqrt(x^2), but it is wrong for cbrt(x^3). */
 bool ad_root_undoes_power(double order, double degree);
 
 #endif

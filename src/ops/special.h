@@ -1,6 +1,8 @@
-/* The functions of the table that libm lacks. This file is also compiled for
- * the GPU, where the prelude defines AD_SPECIAL and there are no headers, and it is
- * copied into exported C99, which defines AD_SPECIAL and AD_STANDALONE. */
+/* The functions behind table.def's rows that libm lacks.
+ *
+ * Every executor uses this one text, so it has no dependencies and is valid C99 and C++. It is
+ * compiled for the GPU, where there are no headers, and copied into exported C. Those two define
+ * AD_SPECIAL, the specifiers of each function, and exported C also defines AD_STANDALONE. */
 #ifndef AD_OPS_SPECIAL_H
 #define AD_OPS_SPECIAL_H
 
@@ -9,6 +11,8 @@
 #define AD_SPECIAL static inline __attribute__((unused))
 #endif
 
+/* Gives a b + c, with one rounding if the processor has an instruction for that, and else with
+ * two. */
 AD_SPECIAL double ad_multiply_add(double a, double b, double c)
 {
 #if defined(__CUDACC__) || defined(__FMA__) || defined(FP_FAST_FMA)
@@ -18,13 +22,15 @@ AD_SPECIAL double ad_multiply_add(double a, double b, double c)
 #endif
 }
 
-/* Repairs a result that has the product a b in it. Only a NaN is ever changed,
- * so code without the repair gives the same bits wherever it gives no NaN. */
+/* Repairs a `result` that has the product a b in it: if it is NaN and a factor is 0, this gives
+ * what it would be without the product. Nothing but a NaN is ever changed, so code without the
+ * repair has the same bits wherever it gives no NaN. */
 AD_SPECIAL double ad_repaired(double result, double a, double b, double without_product)
 {
     return result != result && (a == 0 || b == 0) ? without_product : result;
 }
 
+/* lgamma, in a form that is safe on several threads where the C library has one. */
 AD_SPECIAL double ad_log_gamma(double x)
 {
 #if defined(__CUDACC__) || defined(AD_STANDALONE)
@@ -35,9 +41,11 @@ AD_SPECIAL double ad_log_gamma(double x)
 #endif
 }
 
-/* The error of repeated squaring grows with the exponent. */
+/* The largest exponent for repeated squaring, whose error grows with it. Beyond it, pow is
+ * called. */
 #define AD_SMALL_EXPONENT 32
 
+/* Gives x^n, for an n that is an integer. */
 AD_SPECIAL double ad_power(double x, double n)
 {
     /* A square and its slope are the commonest by far. */
@@ -54,6 +62,7 @@ AD_SPECIAL double ad_power(double x, double n)
     return n < 0 ? 1 / power : power;
 }
 
+/* Evaluates a polynomial, given the coefficients of its rising powers. */
 AD_SPECIAL double ad_horner(double x, const double *coefficients, int count)
 {
     double sum = coefficients[count - 1];
@@ -63,9 +72,13 @@ AD_SPECIAL double ad_horner(double x, const double *coefficients, int count)
 }
 
 #define AD_PI 3.141592653589793
+
+/* The highest derivative of digamma that there is room for below. Higher ones are NaN. */
 #define AD_MAX_POLYGAMMA 12
 
-/* For x > 0: step up by the recurrence, then sum the asymptotic series. */
+/* The n-th derivative of digamma, for x > 0. It steps x up by the recurrence until the asymptotic
+ * series is accurate, and sums that. Near the zero of digamma the two parts would cancel, so a
+ * Taylor series is used there. */
 AD_SPECIAL double ad_polygamma_positive(double x, int n)
 {
     const double from_root = x - 1.4616321449683622 - 9.549995429965697e-17;
@@ -114,7 +127,7 @@ AD_SPECIAL double ad_cotangent_derivative(double x, int n)
     return ad_power(AD_PI, n + 1) * ad_horner(cotangent, terms, n + 2);
 }
 
-/* The n-th derivative of digamma. */
+/* The n-th derivative of digamma. An x that is not positive goes through the reflection formula. */
 AD_SPECIAL double ad_polygamma(double x, int n)
 {
     if (n > AD_MAX_POLYGAMMA || x != x)
@@ -125,7 +138,8 @@ AD_SPECIAL double ad_polygamma(double x, int n)
     return (n % 2 ? -mirrored : mirrored) - ad_cotangent_derivative(x, n);
 }
 
-/* The coefficients are those of Wichura, Applied Statistics 37 (1988), AS 241. */
+/* The inverse of the normal CDF, as a rational function in each of three ranges. The coefficients
+ * are those of Wichura, Applied Statistics 37 (1988), AS 241. */
 AD_SPECIAL double ad_normal_quantile(double p)
 {
     const double centre[2][8] = {
@@ -158,14 +172,17 @@ AD_SPECIAL double ad_normal_quantile(double p)
                     q);
 }
 
-/* Below this, the normal CDF is taken from Laplace's continued fraction. */
+/* Below this, the density over the CDF is taken from Laplace's continued fraction, which still
+ * works where both underflow. */
 #define AD_LEFT_TAIL (-5.0)
 
+/* The CDF of the standard normal distribution. */
 AD_SPECIAL double ad_normal_cdf(double x)
 {
     return 0.5 * erfc(-0.7071067811865476 * x);
 }
 
+/* That continued fraction, to 32 terms. It gives ad_mills_excess for x in the left tail. */
 AD_SPECIAL double ad_mills_fraction(double x)
 {
     double rest = 0;
@@ -174,6 +191,7 @@ AD_SPECIAL double ad_mills_fraction(double x)
     return rest;
 }
 
+/* The normal density over the CDF, which is the slope of the CDF's logarithm. */
 AD_SPECIAL double ad_mills_ratio(double x)
 {
     if (x < AD_LEFT_TAIL)
@@ -181,11 +199,13 @@ AD_SPECIAL double ad_mills_ratio(double x)
     return 0.3989422804014327 * exp(-0.5 * x * x) / ad_normal_cdf(x);
 }
 
+/* That ratio plus x, without the cancellation that the sum has in the left tail. */
 AD_SPECIAL double ad_mills_excess(double x)
 {
     return x < AD_LEFT_TAIL ? ad_mills_fraction(x) : ad_mills_ratio(x) + x;
 }
 
+/* The logarithm of the normal CDF, accurate in both tails. */
 AD_SPECIAL double ad_normal_log_cdf(double x)
 {
     if (x < AD_LEFT_TAIL)
