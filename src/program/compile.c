@@ -1,4 +1,7 @@
-/* ad_compile: names a recording's arguments and results, and freezes it. */
+/* ad_compile: makes a program from a recording.
+ *
+ * The user names which inputs are the arguments and which values the results. This file checks
+ * those lists, makes a port of each span, and has ir/from_tape write the code between them. */
 #include "base/fpu.h"
 #include "ir/from_tape/freeze.h"
 #include "ir/passes/passes.h"
@@ -6,15 +9,21 @@
 
 #include <inttypes.h>
 
-/* Where an input is found among the arguments. */
+/* Where an input of the tape is found among the arguments. All-zero bytes say that it is not. */
 typedef struct binding {
     uint32_t argument_plus_one, column;
 } binding;
 
-typedef struct choices {
-    bool keep_duplicates, lasting;
-} choices;
+/* What the caller asks for. */
+typedef struct request {
+    const ad_tape *tape;
+    const ad_span *arguments, *results;
+    size_t argument_count, result_count;
+    bool keep_duplicates;
+    bool lasting; /* the program is replayed with no new recording: see ad_freeze */
+} request;
 
+/* Declares a port for each span, and counts their columns. `what` is "argument" or "result". */
 static ad_status add_ports(ad_builder *builder, const char *what, const ad_span *spans,
                            size_t count, size_t *columns)
 {
@@ -35,6 +44,7 @@ static ad_status add_ports(ad_builder *builder, const char *what, const ad_span 
     return builder->status;
 }
 
+/* Finds the node of one value in span s, or says in which span the bad value is. */
 static ad_status locate(const ad_tape *tape, const char *what, const ad_span *spans, size_t s,
                         size_t column, uint64_t *node)
 {
@@ -44,6 +54,7 @@ static ad_status locate(const ad_tape *tape, const char *what, const ad_span *sp
                    what, s, ad_last_error());
 }
 
+/* Fills in the binding of each input that is an argument. `bindings` has an entry for each node. */
 static ad_status bind_inputs(const ad_tape *tape, const ad_span *arguments, size_t count,
                              binding *bindings)
 {
@@ -60,11 +71,13 @@ static ad_status bind_inputs(const ad_tape *tape, const ad_span *arguments, size
                 return ad_fail(AD_ERROR_ARGUMENT,
                                "argument %u: value[%u] is given twice; list each input once", a,
                                column);
-            bindings[node] = (binding){a + 1, column};
+            bindings[node] = (binding){.argument_plus_one = a + 1, .column = column};
         }
     return AD_OK;
 }
 
+/* Called for each input that the program depends on, at its first use. The context is the
+ * bindings. */
 static ad_ref load_argument(ad_builder *builder, const ad_entry *entry, void *context)
 {
     const binding found = ((const binding *)context)[entry->node];
@@ -78,6 +91,7 @@ static ad_ref load_argument(ad_builder *builder, const ad_entry *entry, void *co
         (ad_instr){.kind = AD_LOAD, .port = found.argument_plus_one - 1, .column = found.column});
 }
 
+/* Checks that each result is a constant or of this tape, and lays them end to end in `list`. */
 static ad_status list_results(const ad_tape *tape, const ad_span *results, size_t count,
                               ad_real *list)
 {
@@ -90,57 +104,44 @@ static ad_status list_results(const ad_tape *tape, const ad_span *results, size_
     return AD_OK;
 }
 
-static ad_status compile(const ad_tape *tape, const ad_span *arguments, const ad_span *results,
-                         choices chosen, ad_program *program)
+static ad_status write_function(const request *r, ad_ir *function)
 {
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
-    builder.ir.keep_duplicates = chosen.keep_duplicates;
-    size_t columns;
-    AD_TRY(add_ports(&builder, "argument", arguments, program->argument_count, &columns));
-    AD_TRY(add_ports(&builder, "result", results, program->result_count, &columns));
-    AD_SCOPED binding *bindings = ad_array_new(ad_tape_length(tape), sizeof *bindings);
+    builder.ir.keep_duplicates = r->keep_duplicates;
+    size_t argument_columns, columns;
+    AD_TRY(add_ports(&builder, "argument", r->arguments, r->argument_count, &argument_columns));
+    AD_TRY(add_ports(&builder, "result", r->results, r->result_count, &columns));
+    AD_SCOPED binding *bindings = ad_array_new(ad_tape_length(r->tape), sizeof *bindings);
     AD_SCOPED ad_real *list = ad_array_new(columns, sizeof *list);
-    AD_SCOPED ad_ref *names = ad_array_new(columns, sizeof *names);
-    if (!bindings || !list || !names)
+    AD_SCOPED ad_ref *values = ad_array_new(columns, sizeof *values);
+    if (!bindings || !list || !values)
         return ad_fail_memory();
-    AD_TRY(bind_inputs(tape, arguments, program->argument_count, bindings));
-    AD_TRY(list_results(tape, results, program->result_count, list));
-    AD_TRY(ad_freeze(tape, &(ad_leaves){load_argument, bindings}, chosen.lasting, list, columns,
-                     &builder, names));
+    AD_TRY(bind_inputs(r->tape, r->arguments, r->argument_count, bindings));
+    AD_TRY(list_results(r->tape, r->results, r->result_count, list));
+    const ad_leaves leaves = {.variable = load_argument, .context = bindings};
+    AD_TRY(ad_freeze(r->tape, &leaves, r->lasting, list, columns, &builder, values));
 
     builder.label = 0;
-    for (uint32_t r = 0, i = 0; r < program->result_count; r++)
-        for (uint32_t column = 0; column < results[r].width; column++)
+    const ad_ref *value = values;
+    for (uint32_t result = 0; result < r->result_count; result++)
+        for (uint32_t column = 0; column < r->results[result].width; column++, value++)
             ad_emit(&builder, (ad_instr){.kind = AD_STORE,
-                                         .args = {names[i++]},
-                                         .port = (uint32_t)program->argument_count + r,
+                                         .args = {[AD_VALUE] = *value},
+                                         .port = (uint32_t)r->argument_count + result,
                                          .column = column});
-    for (size_t i = 1; i <= tape->labels.list.count; i++)
-        AD_TRY(ad_labels_add(&program->labels, ad_labels_text(&tape->labels, i), &(uint32_t){0}));
-    AD_TRY(ad_builder_finish(&builder, "from_tape", &program->function));
-    return ad_ir_mark_exact(&program->function);
+    return ad_builder_finish(&builder, "from_tape", function);
 }
 
-static ad_status new_program(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
-                             const ad_span *results, size_t result_count, choices chosen,
-                             ad_program **result)
+static ad_status compile(const request *r, ad_program **result)
 {
     AD_HOLD_TRAPS;
-    AD_TRY(ad_tape_check_no_error(tape));
-    if (tape->recording)
+    AD_TRY(ad_tape_check_no_error(r->tape));
+    if (r->tape->recording)
         return ad_fail(AD_ERROR_STATE, "the tape is still recording; call ad_tape_end first");
-    ad_program *program = calloc(1, sizeof *program + sizeof *program->plans);
-    if (!program)
-        return ad_fail_memory();
-    program->argument_count = argument_count;
-    program->result_count = result_count;
-    program->plans = (ad_plans *)(program + 1);
-    const ad_status status = compile(tape, arguments, results, chosen, program);
-    if (status == AD_OK)
-        *result = program;
-    else
-        ad_program_free(program);
-    return status;
+    AD_SCOPED_IR function = {0};
+    AD_TRY(write_function(r, &function));
+    AD_TRY(ad_ir_mark_exact(&function));
+    return ad_program_new(&function, r->argument_count, &r->tape->labels, result);
 }
 
 ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
@@ -150,14 +151,23 @@ ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argum
     if (!result)
         return ad_fail_null("program");
     *result = NULL;
-    const choices chosen = {.keep_duplicates = options && options->keep_duplicates,
-                            .lasting = true};
-    return new_program(tape, arguments, argument_count, results, result_count, chosen, result);
+    const request r = {.tape = tape,
+                       .arguments = arguments,
+                       .argument_count = argument_count,
+                       .results = results,
+                       .result_count = result_count,
+                       .keep_duplicates = options && options->keep_duplicates,
+                       .lasting = true};
+    return compile(&r, result);
 }
 
 ad_status ad_compile_path(const ad_tape *tape, const ad_span *arguments, size_t argument_count,
                           const ad_span *results, size_t result_count, ad_program **program)
 {
-    return new_program(tape, arguments, argument_count, results, result_count, (choices){0},
-                       program);
+    const request r = {.tape = tape,
+                       .arguments = arguments,
+                       .argument_count = argument_count,
+                       .results = results,
+                       .result_count = result_count};
+    return compile(&r, program);
 }

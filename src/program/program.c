@@ -1,4 +1,29 @@
+/* A program's life cycle and its signature. */
 #include "program/program.h"
+
+ad_status ad_program_new(ad_ir *function, size_t argument_count, const ad_labels *labels,
+                         ad_program **result)
+{
+    /* The plans follow the program in its allocation. It reaches them through a pointer, so that
+     * they can change while it is const. */
+    ad_program *program = calloc(1, sizeof *program + sizeof *program->plans);
+    if (!program)
+        return ad_fail_memory();
+    program->plans = (ad_plans *)(program + 1);
+    program->argument_count = argument_count;
+    program->result_count = function->ports.count - argument_count;
+    for (size_t i = 1; i <= labels->list.count; i++) {
+        const ad_status status =
+            ad_labels_add(&program->labels, ad_labels_text(labels, i), &(uint32_t){0});
+        if (status != AD_OK) {
+            ad_program_free(program);
+            return status;
+        }
+    }
+    ad_ir_move(function, &program->function);
+    *result = program;
+    return AD_OK;
+}
 
 ad_status ad_program_describe(const ad_program *program, ad_program_signature *signature)
 {

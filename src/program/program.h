@@ -1,3 +1,5 @@
+/* The inside of an ad_program: a function in the IR, which ad_compile makes from a recording or
+ * derive/ makes from another program, and the plans that executors have prepared from it. */
 #ifndef AD_PROGRAM_PROGRAM_H
 #define AD_PROGRAM_PROGRAM_H
 
@@ -5,21 +7,26 @@
 
 #include <adtape/program.h>
 
-/* The most values in all arguments, and in all results. */
+/* The most values in all of a program's arguments together, and likewise in its results. */
 enum {
     AD_MAX_COLUMNS = 1 << 26
 };
 
 struct ad_program {
-    ad_ir function; /* its ports are the arguments, then the results */
+    ad_ir function; /* in function form; its ports are the arguments, then the results */
     size_t argument_count, result_count;
-    ad_labels labels;
-    /* The parts that change. */
+    ad_labels labels; /* the texts of the instructions' labels */
+    /* The rest changes even in a const program, and is safe to use from several threads. */
     ad_plans *plans;
-    _Atomic size_t extra_references; /* the references besides that of its maker */
+    _Atomic size_t extra_references; /* besides the one that its maker was given */
 };
 
-/* A reference for ad_program_free to drop. */
+/* Makes a program with a copy of the labels, and moves the function into it. The first
+ * `argument_count` of its ports are the arguments. After a failure the caller still owns it. */
+ad_status ad_program_new(ad_ir *function, size_t argument_count, const ad_labels *labels,
+                         ad_program **result);
+
+/* Takes another reference to the program, which ad_program_free drops. */
 ad_program *ad_program_retain(const ad_program *program);
 
 #endif

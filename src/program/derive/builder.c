@@ -1,8 +1,10 @@
-/* From a program to a derivation, and back. */
+/* The two ends of the derivative builder: opening a program, with a check of the options, and
+ * making the new program. The steps between are in differentiate.c. */
 #include "program/derive/builder.h"
 
 #include "ir/passes/passes.h"
 
+/* Refuses a set of passive arguments or results that has a bit past the `count` that there are. */
 static ad_status check_mask(const char *what, uint64_t mask, size_t count)
 {
     if (mask >> count)
@@ -87,6 +89,8 @@ ad_status ad_derivative_check_size(size_t rows, size_t columns)
     return AD_OK;
 }
 
+/* Appends the declarations of the listed ports to the new function. `what` is "argument" or
+ * "result". */
 static ad_status add_ports(const ad_derivative_builder *derivation, const char *what,
                            const ad_ports *ports, ad_ir *function)
 {
@@ -101,7 +105,9 @@ static ad_status add_ports(const ad_derivative_builder *derivation, const char *
     return ad_derivative_check_size(ad_derivative_width(derivation, ports), 1);
 }
 
-/* Numbers the ports as a program's. What serves only the others is dead, their loads too. */
+/* Copies the code with a program's ports: the listed arguments, then the listed results. A store to
+ * any other port is dropped. So is all that only such stores need, which includes every load from a
+ * port that is no argument. */
 static ad_status arrange(const ad_derivative_builder *derivation, ad_ir *function)
 {
     AD_TRY(ad_ir_copy(&derivation->ir, function));
@@ -117,26 +123,15 @@ static ad_status arrange(const ad_derivative_builder *derivation, ad_ir *functio
         const size_t result = ad_ports_find(&derivation->results, instr->port);
         instr->port = (uint32_t)(derivation->arguments.count + result);
         if (result == derivation->results.count)
-            *instr = (ad_instr){0};
+            *instr = (ad_instr){.kind = AD_CONSTANT}; /* which nothing uses */
     }
     return ad_ir_finish_pass(function, "arrange_ports");
 }
 
 ad_status ad_derivative_finish(ad_derivative_builder *derivation, ad_program **result)
 {
-    ad_program *program = calloc(1, sizeof *program + sizeof *program->plans);
-    if (!program)
-        return ad_fail_memory();
-    program->argument_count = derivation->arguments.count;
-    program->result_count = derivation->results.count;
-    program->plans = (ad_plans *)(program + 1);
-    ad_status status = arrange(derivation, &program->function);
-    const ad_labels *labels = &derivation->source->labels;
-    for (size_t i = 1; i <= labels->list.count && status == AD_OK; i++)
-        status = ad_labels_add(&program->labels, ad_labels_text(labels, i), &(uint32_t){0});
-    if (status == AD_OK)
-        *result = program;
-    else
-        ad_program_free(program);
-    return status;
+    AD_SCOPED_IR function = {0};
+    AD_TRY(arrange(derivation, &function));
+    return ad_program_new(&function, derivation->arguments.count, &derivation->source->labels,
+                          result);
 }

@@ -1,5 +1,14 @@
-/* A derivative program in the making. Passes only add ports; the lists say what each
- * port is for, and those that end up in neither `arguments` nor `results` are dropped. */
+/* The derivative builder, which turns a program into a program for one of its derivatives.
+ *
+ * It starts from a copy of the program's function. Each step below differentiates that once, which
+ * adds ports and never removes any. Lists of ports say what each is for. At the end, the ports that
+ * are listed as arguments and results become those of the new program, and the rest are dropped.
+ * For a Hessian-vector product of y = f(x):
+ *
+ *     after the step     arguments    results       inputs    outputs
+ *     open               x            y             x         y
+ *     gradient           x            y, g          x         g
+ *     tangents           x, v         y, g, H v                          */
 #ifndef AD_PROGRAM_DERIVE_BUILDER_H
 #define AD_PROGRAM_DERIVE_BUILDER_H
 
@@ -7,69 +16,85 @@
 
 #include <adtape/derive.h>
 
+/* A list of port numbers. It has room for a program's own, and for as many from each of two steps.
+ * Where its values are numbered, the columns of the ports are laid end to end. */
 typedef struct ad_ports {
     size_t count;
-    uint32_t items[3 * AD_MAX_ARGUMENTS]; /* a program's, and as many for each of two passes */
+    uint32_t items[3 * AD_MAX_ARGUMENTS];
 } ad_ports;
 
+/* A derivative program that is being made. */
 typedef struct ad_derivative_builder {
     const ad_program *source;
     ad_derive_options options;
     ad_ir ir;
-    ad_ports arguments, results;
-    ad_ports inputs, outputs; /* the next pass differentiates these by those */
-    bool transposed;          /* the inputs are seeds */
+    ad_ports arguments, results; /* of the new program */
+    ad_ports inputs, outputs;    /* the next step differentiates the outputs by the inputs */
+    bool transposed;             /* the inputs are the seeds of adjoint code */
 } ad_derivative_builder;
 
-/* The options that a kind of derivative has a use for. */
+/* The options that a kind of derivative accepts, as bits of a set. */
 enum {
     AD_TAKES_DIRECTIONS = 1,
     AD_TAKES_WEIGHTS = 2
 };
 
-/* The derivation starts as all-zero bytes, and must be freed after a failure too. */
+/* Checks the options, which may be NULL, against the set `takes`, and starts from the program. The
+ * builder must be all-zero bytes, and must be freed after a failure too. */
 ad_status ad_derivative_open(const ad_program *program, const ad_derive_options *options,
                              unsigned takes, ad_derivative_builder *derivation);
+
+/* Frees the builder's code. */
 void ad_derivative_free(ad_derivative_builder *derivation);
+
+/* Declares a derivative builder that is freed at the end of its scope. */
 #define AD_SCOPED_DERIVATIVE_BUILDER                                                               \
     __attribute__((cleanup(ad_derivative_free))) ad_derivative_builder
 
+/* Makes the new program, for the caller to free. */
 ad_status ad_derivative_finish(ad_derivative_builder *derivation, ad_program **result);
 
-/* The values that the ports hold together, and the place of an access among them or -1. */
+/* How many values the ports hold together. */
 size_t ad_derivative_width(const ad_derivative_builder *derivation, const ad_ports *ports);
+
+/* The number, among the values of these ports, of the one that a load or store accesses. It is -1
+ * if that lies in another port. */
 int64_t ad_derivative_place(const ad_derivative_builder *derivation, const ad_ports *ports,
                             const ad_instr *access);
 
-/* Refuses a result of rows * columns values if it is too wide. */
+/* Refuses a matrix of rows * columns values if no program could return so many. */
 ad_status ad_derivative_check_size(size_t rows, size_t columns);
 
-/* The outputs become the gradient of their sum, weighted if the options say so. */
+/* A step in reverse mode: the outputs become the gradient of their sum. If the options ask for
+ * weights in that sum, those become arguments. */
 ad_status ad_derivative_gradient(ad_derivative_builder *derivation);
 
-/* The inputs become seeds and the outputs adjoints, which are linear in them. So the next
- * pass, in forward mode, gives products with the transposed Jacobian. */
+/* A step in reverse mode: the inputs become the seeds, and the outputs the adjoints, which are
+ * linear in them. So a step in forward mode then gives products with the transposed Jacobian. */
 ad_status ad_derivative_transpose(ad_derivative_builder *derivation);
 
-/* Adds an argument for the directions of each input, and a result for each output. */
+/* A step in forward mode: adds an argument with the directions for each input, and a result with
+ * the tangents of each output. */
 ad_status ad_derivative_tangents(ad_derivative_builder *derivation);
 
-/* The tangent of one output in one direction. */
+/* Where an entry of a matrix is found: it is the tangent of one output value in one direction. */
 typedef struct ad_pick {
     uint32_t output, direction;
 } ad_pick;
 
-/* Seeds input i with 1 in direction colours[i], or in direction i if that is NULL, and
- * adds one result with a column for each pick. */
+/* A step in forward mode with constant directions. It seeds input value i with 1 in direction
+ * colours[i], or in direction i if `colours` is NULL, and adds one result with a column for each
+ * of the `count` picks. */
 ad_status ad_derivative_matrix(ad_derivative_builder *derivation, const uint32_t *colours,
                                const ad_pick *picks, size_t count);
 
+/* Appends a port to the list. */
 static inline void ad_ports_add(ad_ports *ports, uint32_t port)
 {
     ports->items[ports->count++] = port;
 }
 
-/* The port's position in the list, or the list's length. */
+/* The port's position in the list, or the list's length if it is not there. */
 static inline size_t ad_ports_find(const ad_ports *ports, uint32_t port)
 {
     size_t i = 0;

@@ -1,4 +1,5 @@
-/* Each kind of derivative is at most one reverse pass, and then one forward pass. */
+/* The public calls that make dense derivatives of a program: ad_program_jvp, ad_program_hessian and
+ * the rest. Each is at most one step in reverse mode, and then one in forward mode. */
 #include "base/fpu.h"
 #include "program/derive/builder.h"
 
@@ -14,6 +15,9 @@ static ad_status hvp(ad_derivative_builder *derivation)
     return ad_derivative_tangents(derivation);
 }
 
+/* Adds the whole Jacobian of the outputs, row by row. That takes a direction for each input; if
+ * there are fewer outputs, it transposes first and takes one for each of those. A symmetric matrix
+ * is read from its lower triangle, so the two halves have the same bits. */
 static ad_status dense(ad_derivative_builder *derivation, bool symmetric)
 {
     const size_t n = ad_derivative_width(derivation, &derivation->inputs);
@@ -25,8 +29,9 @@ static ad_status dense(ad_derivative_builder *derivation, bool symmetric)
     const bool transposed = m < n;
     for (uint32_t j = 0; j < m; j++)
         for (uint32_t i = 0; i < n; i++)
-            picks[j * n + i] =
-                transposed || (symmetric && i > j) ? (ad_pick){i, j} : (ad_pick){j, i};
+            picks[j * n + i] = transposed || (symmetric && i > j)
+                                   ? (ad_pick){.output = i, .direction = j}
+                                   : (ad_pick){.output = j, .direction = i};
     if (transposed)
         AD_TRY(ad_derivative_transpose(derivation));
     return ad_derivative_matrix(derivation, NULL, picks, m * n);
@@ -43,8 +48,9 @@ static ad_status hessian(ad_derivative_builder *derivation)
     return dense(derivation, true);
 }
 
+/* Opens the program, applies the steps, and makes the new program. */
 static ad_status derive(const ad_program *program, const ad_derive_options *options, unsigned takes,
-                        ad_status (*passes)(ad_derivative_builder *), ad_program **derivative)
+                        ad_status (*steps)(ad_derivative_builder *), ad_program **derivative)
 {
     AD_HOLD_TRAPS;
     if (!derivative)
@@ -52,7 +58,7 @@ static ad_status derive(const ad_program *program, const ad_derive_options *opti
     *derivative = NULL;
     AD_SCOPED_DERIVATIVE_BUILDER derivation = {0};
     AD_TRY(ad_derivative_open(program, options, takes, &derivation));
-    AD_TRY(passes(&derivation));
+    AD_TRY(steps(&derivation));
     return ad_derivative_finish(&derivation, derivative);
 }
 

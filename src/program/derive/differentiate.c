@@ -1,10 +1,12 @@
-/* The derivative passes, applied to a derivation. */
+/* The steps of the derivative builder. Each runs the adjoint or the tangent pass over its code, and
+ * lists the ports that the pass has added. */
 #include "program/derive/builder.h"
 
 #include "ir/passes/passes.h"
 #include "ir/passes/tangent.h"
 
-/* Lists the ports that the pass adds for the seeds and for the adjoints. */
+/* Runs the adjoint pass, with this role for the outputs. It lists the new ports that hold the
+ * outputs' seeds, and those that receive the inputs' adjoints. */
 static ad_status reverse(ad_derivative_builder *derivation, ad_port_role role, ad_ports *seeds,
                          ad_ports *adjoints)
 {
@@ -47,12 +49,16 @@ ad_status ad_derivative_transpose(ad_derivative_builder *derivation)
     return AD_OK;
 }
 
+/* The context of the tangent pass's callbacks. */
 typedef struct forward {
     const ad_derivative_builder *derivation;
     uint32_t first_port; /* of those that the pass adds */
-    /* For a matrix. Each output has a list of picks; links hold an index plus one. */
-    const uint32_t *colours, *first_pick, *next_pick;
+    /* The rest is for a matrix. */
+    const uint32_t *colours;
     const ad_pick *picks;
+    /* The picks of each output value form a linked list. A link is an index plus one, or 0 at the
+     * end. */
+    const uint32_t *first_pick, *next_pick;
 } forward;
 
 static bool is_output(const ad_instr *store, const void *context)
@@ -72,6 +78,7 @@ static uint32_t direction_count(const ad_derivative_builder *derivation)
     return (uint32_t)AD_MAX(derivation->options.directions, 1);
 }
 
+/* Seeds a load from the port of its input's directions, which holds them one after another. */
 static void load_directions(ad_builder *builder, const ad_instr *load, ad_tangents *tangents,
                             const void *context)
 {
@@ -83,10 +90,11 @@ static void load_directions(ad_builder *builder, const ad_instr *load, ad_tangen
         const ad_instr direction = {.kind = AD_LOAD,
                                     .port = f->first_port + (uint32_t)input,
                                     .column = d * width + load->column};
-        ad_tangents_push(builder, tangents, d, (ad_term){ad_emit(builder, direction), false});
+        ad_tangents_push(builder, tangents, d, (ad_term){.ref = ad_emit(builder, direction)});
     }
 }
 
+/* Stores an output's tangents, laid out likewise. Their ports follow those of the directions. */
 static void store_directions(ad_builder *builder, const ad_instr *store,
                              const ad_tangents *tangents, const void *context)
 {
@@ -99,6 +107,8 @@ static void store_directions(ad_builder *builder, const ad_instr *store,
                    ad_tangents_find(tangents, d));
 }
 
+/* For each listed port, declares one with room for all its directions, and appends that to
+ * `added`. */
 static ad_status widen(const ad_derivative_builder *derivation, const ad_ports *ports,
                        ad_builder *builder, ad_ports *added)
 {
@@ -114,7 +124,8 @@ static ad_status widen(const ad_derivative_builder *derivation, const ad_ports *
 ad_status ad_derivative_tangents(ad_derivative_builder *derivation)
 {
     AD_SCOPED_BUILDER builder = ad_builder_new(&derivation->ir);
-    const forward f = {derivation, .first_port = (uint32_t)derivation->ir.ports.count};
+    const forward f = {.derivation = derivation,
+                       .first_port = (uint32_t)derivation->ir.ports.count};
     AD_TRY(widen(derivation, &derivation->inputs, &builder, &derivation->arguments));
     AD_TRY(widen(derivation, &derivation->outputs, &builder, &derivation->results));
     AD_TRY(ad_emit_tangents(&builder, &derivation->ir,
@@ -123,6 +134,7 @@ ad_status ad_derivative_tangents(ad_derivative_builder *derivation)
     return ad_builder_finish(&builder, "tangent", &derivation->ir);
 }
 
+/* Gives an input value the tangent 1 in the direction of its colour. */
 static void seed_colour(ad_builder *builder, const ad_instr *load, ad_tangents *tangents,
                         const void *context)
 {
@@ -130,9 +142,10 @@ static void seed_colour(ad_builder *builder, const ad_instr *load, ad_tangents *
     const int64_t input = ad_derivative_place(f->derivation, &f->derivation->inputs, load);
     if (input >= 0)
         ad_tangents_push(builder, tangents, f->colours ? f->colours[input] : (uint32_t)input,
-                         (ad_term){ad_emit_constant(builder, 1), false});
+                         (ad_term){.ref = ad_emit_constant(builder, 1)});
 }
 
+/* Stores the entries of the matrix that are tangents of this output value. */
 static void store_picks(ad_builder *builder, const ad_instr *store, const ad_tangents *tangents,
                         const void *context)
 {
@@ -158,9 +171,17 @@ ad_status ad_derivative_matrix(ad_derivative_builder *derivation, const uint32_t
     AD_SCOPED_BUILDER builder = ad_builder_new(&derivation->ir);
     const uint32_t port = ad_builder_add_port(&builder, (ad_port){.width = (uint32_t)count});
     ad_ports_add(&derivation->results, port);
-    const forward f = {derivation, port, colours, first, next, picks};
-    AD_TRY(ad_emit_tangents(&builder, &derivation->ir,
-                            &(ad_tangent_callbacks){is_output, seed_colour, store_picks, &f,
-                                                    .transposed = derivation->transposed}));
+    const forward f = {.derivation = derivation,
+                       .first_port = port,
+                       .colours = colours,
+                       .picks = picks,
+                       .first_pick = first,
+                       .next_pick = next};
+    const ad_tangent_callbacks callbacks = {.is_wanted = is_output,
+                                            .seed = seed_colour,
+                                            .sink = store_picks,
+                                            .context = &f,
+                                            .transposed = derivation->transposed};
+    AD_TRY(ad_emit_tangents(&builder, &derivation->ir, &callbacks));
     return ad_builder_finish(&builder, "tangent", &derivation->ir);
 }

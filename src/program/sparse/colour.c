@@ -1,3 +1,4 @@
+/* Loads the ColPack module at the first colouring, and calls it under a lock. */
 #include "program/sparse/colour.h"
 
 #include "base/error.h"
@@ -12,7 +13,7 @@
 static const char module_name[] = "libadtape-colpack-" AD_VERSION ".so";
 
 static __typeof__(ad_colpack_colour) *module_colour;
-static char reason[160];
+static char reason[160]; /* why the module could not be loaded */
 
 /* The module is installed beside the shared library. A program that has the static
  * library finds it as it finds any other. */
@@ -27,7 +28,9 @@ static void load(void)
                  module_name);
         module = dlopen(path, RTLD_NOW);
     }
-    if (!module && !(module = dlopen(module_name, RTLD_NOW)))
+    if (!module)
+        module = dlopen(module_name, RTLD_NOW);
+    if (!module)
         snprintf(reason, sizeof reason, "%s", dlerror());
     else
         *(void **)&module_colour = dlsym(module, "ad_colpack_colour");

@@ -1,4 +1,4 @@
-/* The module that program/sparse/colour.c loads. */
+/* The module through which the library calls ColPack. program/sparse/colour.c loads it. */
 #include "program/sparse/colour.h"
 
 #include <ColPack/ColPackHeaders.h>
@@ -6,7 +6,8 @@
 #include <omp.h>
 #include <vector>
 
-/* ColPack takes each row as its length, then its columns. A graph has no diagonal. */
+/* ColPack takes each row as its length and then its columns. A star colouring takes a graph, which
+ * has no diagonal. A pattern with no entries left needs only the colour 0. */
 static std::vector<int> colour(const ad_pattern &pattern, bool star)
 {
     std::vector<unsigned> numbers;

@@ -1,36 +1,46 @@
-/* Finds the inputs that each value can vary with.
+/* Finds the sparsity pattern of a Jacobian, by working out the set of inputs that each value can
+ * vary with. A value's set is the union of its operands' sets, except where their slope is always
+ * 0:
  *
- * Small sets are written out. A larger one is only known as the union of its operands'
- * sets, and is searched when an output needs it: writing out each partial sum of a long
- * sum would take quadratic time. */
+ *     v1 = load port0[0]       {0}
+ *     v2 = load port0[1]       {1}
+ *     v3 = floor v2            {}
+ *     v4 = mul v1, v3          {0}
+ *     store port1[0], v4       row 0 has an entry in column 0
+ *
+ * Small sets are written out. A larger one is only known as the union of two others, and is
+ * searched when an output needs it: writing out each partial sum of a long sum would take quadratic
+ * time. */
 #include "program/sparse/pattern.h"
 
 #include "ir/builder.h"
 
+/* The most members of a set that is written out. It bounds the work for each instruction. */
 enum {
     SMALL = 16
 };
 
-/* Set 0 is the empty one. */
+/* A set of inputs. Sets are known by their index in detector.sets, and set 0 is the empty one. */
 typedef struct set {
-    size_t first;   /* in `members` */
-    uint32_t count; /* 0 for a union */
-    uint32_t seen;  /* by the search for this output, plus one */
-    uint32_t of[2];
+    size_t first;   /* the position of its first member in detector.members */
+    uint32_t count; /* of its members, or 0 if it is not written out */
+    uint32_t seen;  /* the last output whose search came here, plus one */
+    uint32_t of[2]; /* the sets that it is the union of */
 } set;
 
 typedef struct detector {
     const ad_derivative_builder *derivation;
-    bool has_slope[AD_OP_COUNT][3];
+    bool has_slope[AD_OP_COUNT][AD_MAX_OPERANDS];
     AD_VECTOR(set) sets;
-    AD_VECTOR(int32_t) members; /* sorted within each set */
-    AD_VECTOR(uint32_t) pending;
-    AD_VECTOR(ad_position) positions;
-    uint32_t *listed; /* by input: the last output that has it, plus one */
-    bool failed;
+    AD_VECTOR(int32_t) members;       /* sorted within each set */
+    AD_VECTOR(uint32_t) pending;      /* the sets that a search has yet to visit */
+    AD_VECTOR(ad_position) positions; /* of the entries that have been found */
+    uint32_t *listed;                 /* by input: the last output that has it, plus one */
+    bool failed;                      /* memory ran short */
 } detector;
 
-/* Asks the rules which slopes are 0 whatever the operands. */
+/* Fills in has_slope. It writes each rule of the table for operands that are not constants, and
+ * sees which fold to 0. */
 static ad_status find_zero_slopes(detector *t)
 {
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
@@ -38,11 +48,12 @@ static ad_status find_zero_slopes(detector *t)
     for (uint32_t k = 0; k < AD_LENGTH(any); k++)
         any[k] = ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .column = k});
     for (int op = 0; op < AD_OP_COUNT; op++)
-        for (int k = 0; k < 3; k++)
-            t->has_slope[op][k] = ad_emit_slope(&builder, (ad_op)op, any, any[3], k) != 0;
+        for (int k = 0; k < AD_MAX_OPERANDS; k++)
+            t->has_slope[op][k] = ad_emit_slope(&builder, (ad_op)op, any, any[3], k) != AD_REF_ZERO;
     return builder.status;
 }
 
+/* Stores a set with its members, and returns its index. */
 static uint32_t add_set(detector *t, set new, const int32_t *members)
 {
     new.first = t->members.count;
@@ -52,6 +63,7 @@ static uint32_t add_set(detector *t, set new, const int32_t *members)
     return t->failed ? 0 : (uint32_t)t->sets.count - 1;
 }
 
+/* Returns the union of two sets. That is one of the two, if it is seen to hold the other. */
 static uint32_t unite(detector *t, uint32_t a, uint32_t b)
 {
     if (!a || !b || a == b)
@@ -71,6 +83,7 @@ static uint32_t unite(detector *t, uint32_t a, uint32_t b)
     return add_set(t, (set){.count = count <= SMALL ? count : 0, .of = {a, b}}, merged);
 }
 
+/* Adds a position in the row `output` for each member of the set `root`. */
 static void list_row(detector *t, int32_t output, uint32_t root)
 {
     const uint32_t mark = (uint32_t)output + 1;
@@ -85,13 +98,15 @@ static void list_row(detector *t, int32_t output, uint32_t root)
         for (size_t i = s->first; i < s->first + s->count; i++) {
             const int32_t input = t->members.items[i];
             if (t->listed[input] != mark)
-                t->failed |= !ad_vector_push(&t->positions, (ad_position){output, input});
+                t->failed |=
+                    !ad_vector_push(&t->positions, (ad_position){.row = output, .column = input});
             t->listed[input] = mark;
         }
     }
 }
 
-/* The parts of a call are chained, so each of its results varies with each operand. */
+/* Walks the code, and gives each instruction its set. The parts of a call are linked by their
+ * operands, so each of its results varies with each of its arguments. */
 static ad_status detect(detector *t, uint32_t *set_of)
 {
     const ad_derivative_builder *derivation = t->derivation;
@@ -99,7 +114,7 @@ static ad_status detect(detector *t, uint32_t *set_of)
     add_set(t, (set){0}, NULL);
     for (size_t i = 1; i < derivation->ir.code.count && !t->failed; i++) {
         const ad_instr *instr = &derivation->ir.code.items[i];
-        for (int k = 0; k < 3; k++)
+        for (int k = 0; k < AD_MAX_OPERANDS; k++)
             if (instr->kind != AD_APPLY || t->has_slope[instr->op][k])
                 set_of[i] = unite(t, set_of[i], set_of[instr->args[k]]);
         if (instr->kind != AD_LOAD && instr->kind != AD_STORE)

@@ -1,4 +1,5 @@
-/* A pattern is one allocation: the struct, then its arrays. */
+/* Makes patterns from lists of positions. A pattern is one allocation: the struct, then its arrays.
+ */
 #include "program/sparse/pattern.h"
 
 static int by_position(const void *a, const void *b)
@@ -29,7 +30,12 @@ ad_status ad_pattern_new(size_t row_count, size_t column_count, ad_position *pos
     }
     for (size_t row = 0; row < row_count; row++)
         starts[row + 1] += starts[row];
-    *pattern = (ad_pattern){row_count, column_count, entries, rows, columns, starts, 0};
+    *pattern = (ad_pattern){.row_count = row_count,
+                            .column_count = column_count,
+                            .entry_count = entries,
+                            .rows = rows,
+                            .columns = columns,
+                            .row_starts = starts};
     *result = pattern;
     return AD_OK;
 }
@@ -43,9 +49,9 @@ ad_status ad_pattern_reflect(const ad_pattern *pattern, ad_reflection how, ad_pa
     for (size_t e = 0; e < pattern->entry_count; e++) {
         const int32_t row = pattern->rows[e], column = pattern->columns[e];
         if (how == AD_SYMMETRIC || (how == AD_LOWER && row >= column))
-            positions[count++] = (ad_position){row, column};
+            positions[count++] = (ad_position){.row = row, .column = column};
         if (how != AD_LOWER || row < column)
-            positions[count++] = (ad_position){column, row};
+            positions[count++] = (ad_position){.row = column, .column = row};
     }
     return ad_pattern_new(pattern->column_count, pattern->row_count, positions, count, result);
 }

@@ -1,4 +1,4 @@
-/* Making patterns. */
+/* Making an ad_pattern, which says where a sparse matrix can have entries other than 0. */
 #ifndef AD_PROGRAM_SPARSE_PATTERN_H
 #define AD_PROGRAM_SPARSE_PATTERN_H
 
@@ -6,23 +6,28 @@
 
 #include <adtape/sparse.h>
 
+/* Where one entry of a matrix is. */
 typedef struct ad_position {
     int32_t row, column;
 } ad_position;
 
-/* Sorts the positions, and takes each once. */
+/* Makes a pattern from positions in any order, with or without repeats. It sorts the caller's
+ * array. The caller frees the pattern, as it does those below. */
 ad_status ad_pattern_new(size_t row_count, size_t column_count, ad_position *positions,
                          size_t count, ad_pattern **result);
 
+/* How a new pattern follows from the mirror images of an old one's entries in the diagonal. */
 typedef enum ad_reflection {
-    AD_TRANSPOSED,
-    AD_LOWER,    /* each entry, or its mirror image if that is in the lower triangle */
-    AD_SYMMETRIC /* each entry and its mirror image */
+    AD_TRANSPOSED, /* the mirror image of each entry */
+    AD_LOWER,      /* each entry, or its mirror image if that is in the lower triangle */
+    AD_SYMMETRIC   /* each entry and its mirror image */
 } ad_reflection;
 
+/* Makes such a pattern. Except for AD_TRANSPOSED, the old one must be square. */
 ad_status ad_pattern_reflect(const ad_pattern *pattern, ad_reflection how, ad_pattern **result);
 
-/* Which of the derivation's outputs can vary with which of its inputs. */
+/* Finds the pattern of the Jacobian of the builder's outputs by its inputs. It holds at every
+ * point. */
 ad_status ad_pattern_detect(const ad_derivative_builder *derivation, ad_pattern **pattern);
 
 #endif

@@ -1,17 +1,24 @@
-/* Sparse matrices by compression: the columns of one colour share a direction, and each
- * entry is read where no other has been added to it. */
+/* The public calls for sparse Jacobians and Hessians, which are computed by compression.
+ *
+ * Columns that share no row get one colour, and one direction of forward mode serves them all. Each
+ * entry is then read from the tangent of its row in the direction of its colour:
+ *
+ *     a . b                    a b       columns 0 and 1 have the first colour,
+ *     . c d          ->        c d       and column 2 has the second */
 #include "base/fpu.h"
 #include "program/sparse/colour.h"
 #include "program/sparse/pattern.h"
 
-/* Finds a direction for each input, and for each entry of `pattern` the tangent that holds
- * it. `coloured` has the outputs for rows: it is the pattern, transposed or made symmetric. */
+/* How one matrix is compressed. */
 typedef struct compression {
-    ad_pattern *pattern;
+    ad_pattern *pattern; /* of the entries that are wanted; it receives the number of directions */
+    /* The matrix whose columns are coloured: the pattern itself, its transpose, or for a Hessian
+     * both of its triangles. */
     const ad_pattern *coloured;
     bool transposed, symmetric;
 } compression;
 
+/* The index of an entry that the pattern has, by a binary search of its row. */
 static size_t entry_at(const ad_pattern *pattern, int32_t row, int32_t column)
 {
     int32_t low = pattern->row_starts[row], high = pattern->row_starts[row + 1];
@@ -25,7 +32,8 @@ static size_t entry_at(const ad_pattern *pattern, int32_t row, int32_t column)
     return (size_t)low;
 }
 
-/* Counting the colours in each row also checks the colouring, which is not our own. */
+/* Finds, for each wanted entry, a tangent that holds it alone: one where no other entry of the row
+ * has its colour. That also checks the colouring, which comes from another library. */
 static ad_status recover(const compression *c, const uint32_t *colours, ad_pick *picks)
 {
     const ad_pattern *seen = c->coloured;
@@ -44,7 +52,7 @@ static ad_status recover(const compression *c, const uint32_t *colours, ad_pick 
             const size_t entry = c->transposed || (c->symmetric && *column > row)
                                      ? entry_at(c->pattern, *column, row)
                                      : entry_at(c->pattern, row, *column);
-            picks[entry] = (ad_pick){(uint32_t)row, colours[*column]};
+            picks[entry] = (ad_pick){.output = (uint32_t)row, .direction = colours[*column]};
             found[entry] = true;
         }
         for (const int32_t *column = begin; column < end; column++)
@@ -59,6 +67,7 @@ static ad_status recover(const compression *c, const uint32_t *colours, ad_pick 
     return AD_OK;
 }
 
+/* Colours the columns, and adds the result that holds the entries. */
 static ad_status compress(ad_derivative_builder *derivation, const compression *c)
 {
     AD_SCOPED uint32_t *colours = ad_array_new(c->coloured->column_count, sizeof *colours);
@@ -82,16 +91,23 @@ static int32_t longest_row(const ad_pattern *pattern)
     return longest;
 }
 
-/* A row needs a colour for each of its entries, so the longest decides between the modes. */
+/* Adds the result that holds the pattern's entries. A row needs a colour for each of its entries,
+ * so a Jacobian is transposed, and computed in reverse mode, if that makes its longest row
+ * shorter. */
 static ad_status add_values(ad_derivative_builder *derivation, bool hessian, ad_pattern *pattern)
 {
     AD_SCOPED ad_pattern *reflected = NULL;
     AD_TRY(ad_pattern_reflect(pattern, hessian ? AD_SYMMETRIC : AD_TRANSPOSED, &reflected));
     const bool transposed = !hessian && longest_row(reflected) < longest_row(pattern);
     const ad_pattern *coloured = hessian || transposed ? reflected : pattern;
-    return compress(derivation, &(compression){pattern, coloured, transposed, hessian});
+    return compress(derivation, &(compression){.pattern = pattern,
+                                               .coloured = coloured,
+                                               .transposed = transposed,
+                                               .symmetric = hessian});
 }
 
+/* For a Hessian, this differentiates once, and gives the lower triangle of the gradient's
+ * Jacobian. */
 static ad_status find_pattern(ad_derivative_builder *derivation, bool hessian, ad_pattern **pattern)
 {
     if (!hessian)
@@ -102,7 +118,8 @@ static ad_status find_pattern(ad_derivative_builder *derivation, bool hessian, a
     return ad_pattern_reflect(whole, AD_LOWER, pattern);
 }
 
-/* With no `derivative`, it stops at the pattern. */
+/* Finds the pattern and, unless `derivative` is NULL, makes the program that computes its
+ * entries. */
 static ad_status derive(const ad_program *program, const ad_derive_options *options, bool hessian,
                         ad_program **derivative, ad_pattern **result)
 {
