@@ -9,7 +9,7 @@ enum {
 typedef struct machine {
     const sample *s;
     const ad_ir *ir;
-    const ad_partition *pieces;
+    const ad_partition *partition;
     outcome *result;
     double *values, *slots;
     double passed[MAX_CALL_NUMBERS], returned[MAX_CALL_NUMBERS];
@@ -83,61 +83,61 @@ static double execute(machine *m, const ad_instr *instr, const double x[3])
 
 static uint32_t home_of(const machine *m, ad_ref i)
 {
-    return m->pieces ? m->pieces->home[i] : AD_NO_HOME;
+    return m->partition ? m->partition->home[i] : AD_NO_HOME;
 }
 
 /* NULL if the value has none. */
 static double *slot_of(const machine *m, ad_ref i)
 {
-    const ad_partition *pieces = m->pieces;
-    if (!pieces || pieces->lifetimes[i].born >= pieces->lifetimes[i].dies)
+    const ad_partition *partition = m->partition;
+    if (!partition || partition->lifetimes[i].born >= partition->lifetimes[i].dies)
         return NULL;
-    const uint32_t slot = pieces->lifetimes[i].slot;
-    if (pieces->home[i] < pieces->hoisted)
-        return slot < pieces->uniforms ? &m->slots[pieces->slots + slot] : NULL;
-    return slot < pieces->slots ? &m->slots[slot] : NULL;
+    const uint32_t slot = partition->lifetimes[i].slot;
+    if (partition->home[i] < partition->hoisted)
+        return slot < partition->uniforms ? &m->slots[partition->slots + slot] : NULL;
+    return slot < partition->slots ? &m->slots[slot] : NULL;
 }
 
-static double operand(machine *m, uint32_t piece, ad_ref user, ad_ref i)
+static double operand(machine *m, uint32_t kernel, ad_ref user, ad_ref i)
 {
     if (i && i >= user)
         m->fault = "an operand comes after its user";
-    else if (home_of(m, i) == AD_NO_HOME || home_of(m, i) == piece)
+    else if (home_of(m, i) == AD_NO_HOME || home_of(m, i) == kernel)
         return m->values[i];
-    else if (home_of(m, i) > piece || !slot_of(m, i))
-        m->fault = "a value of another piece is not in a slot";
+    else if (home_of(m, i) > kernel || !slot_of(m, i))
+        m->fault = "a value of another kernel is not in a slot";
     else
         return *slot_of(m, i);
     return 0;
 }
 
-static void run_piece(machine *m, uint32_t piece)
+static void run_kernel(machine *m, uint32_t kernel)
 {
     for (ad_ref i = 0; i < m->ir->code.count && !m->fault; i++) {
-        if (home_of(m, i) != AD_NO_HOME && home_of(m, i) != piece)
+        if (home_of(m, i) != AD_NO_HOME && home_of(m, i) != kernel)
             continue;
         const ad_instr *instr = &m->ir->code.items[i];
         double x[3];
         for (int k = 0; k < 3; k++)
-            x[k] = operand(m, piece, i, instr->args[k]);
+            x[k] = operand(m, kernel, i, instr->args[k]);
         m->values[i] = execute(m, instr, x);
         if (slot_of(m, i))
             *slot_of(m, i) = m->values[i];
     }
 }
 
-const char *interpret(const sample *s, const ad_ir *ir, const ad_partition *pieces, int at,
+const char *interpret(const sample *s, const ad_ir *ir, const ad_partition *partition, int at,
                       outcome *result)
 {
-    const size_t slots = pieces ? (size_t)pieces->slots + pieces->uniforms : 0;
+    const size_t slots = partition ? (size_t)partition->slots + partition->uniforms : 0;
     AD_SCOPED double *values = ad_array_new(ir->code.count + slots, sizeof *values);
     if (!values)
         return "out of memory";
     *result = (outcome){.memory = s->points[at]};
     for (int c = 0; c < s->column_count; c++)
         result->memory.numbers[c < s->input_count ? ADJOINT : PRIMAL][c] = UNWRITTEN;
-    machine m = {s, ir, pieces, result, values, .slots = values + ir->code.count};
-    for (uint32_t piece = 0; piece < (pieces ? pieces->count : 1); piece++)
-        run_piece(&m, piece);
+    machine m = {s, ir, partition, result, values, .slots = values + ir->code.count};
+    for (uint32_t kernel = 0; kernel < (partition ? partition->count : 1); kernel++)
+        run_kernel(&m, kernel);
     return m.fault;
 }

@@ -9,11 +9,11 @@
 #define UNWRITTEN (-7777.0)
 
 /* Runs function form, or a batch's bound code, at one of the sample's points. The
- * item's term of a sum is stored like a row. With `pieces`, they run one after
+ * item's term of a sum is stored like a row. With a partition, its kernels run one after
  * another, and values pass between them through their slots alone.
  *
  * Returns NULL, or what is wrong with the code. */
-const char *interpret(const sample *s, const ad_ir *ir, const ad_partition *pieces, int at,
+const char *interpret(const sample *s, const ad_ir *ir, const ad_partition *partition, int at,
                       outcome *result);
 
 #endif

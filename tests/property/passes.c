@@ -22,11 +22,11 @@ enum {
 };
 
 /* Here all functions are the host's, so values and guards are the tape's, bit for bit. */
-static bool run(const trial *t, const ad_ir *ir, const ad_partition *pieces, stage *result)
+static bool run(const trial *t, const ad_ir *ir, const ad_partition *partition, stage *result)
 {
     for (int at = 0; at < t->sample.point_count; at++) {
         outcome *got = &result->outcomes[at];
-        const char *fault = interpret(&t->sample, ir, pieces, at, got);
+        const char *fault = interpret(&t->sample, ir, partition, at, got);
         if (fault)
             return trial_fail(t, at, "%s: %s", result->name, fault);
         if (got->diverged != t->tape[at].diverged)
@@ -50,10 +50,10 @@ static bool is_right(const trial *t, const ad_ir *ir, stage *result)
 
 /* For a pass that may change nothing. */
 static bool is_unchanged(const trial *t, const char *name, const ad_ir *ir,
-                         const ad_partition *pieces, const stage *before)
+                         const ad_partition *partition, const stage *before)
 {
     stage after = {.name = name};
-    bool passed = run(t, ir, pieces, &after);
+    bool passed = run(t, ir, partition, &after);
     for (int at = 0; passed && at < t->sample.point_count; at++)
         passed = after.outcomes[at].diverged ||
                  check_same(t, name, at, before->levels, &before->outcomes[at].memory,
@@ -139,26 +139,27 @@ static bool check_adjoint(trial *t, const ad_program *program, const char *name)
                                  check_function(t, &adjoint, name, ADJOINT + 1));
 }
 
-/* Pieces of any size, so that short programs too have values that wait in slots. */
-static ad_status cut(const ad_ir *ir, unsigned cost, ad_partition *pieces)
+/* Kernels of any size, so that short programs too have values that wait in slots. */
+static ad_status cut(const ad_ir *ir, unsigned cost, ad_partition *partition)
 {
     const ad_ref length = (ad_ref)ir->code.count;
-    pieces->uniform = ad_array_new(length, sizeof *pieces->uniform);
-    pieces->home = ad_array_new(length, sizeof *pieces->home);
-    pieces->lifetimes = ad_array_new(length, sizeof *pieces->lifetimes);
-    if (!pieces->uniform || !pieces->home || !pieces->lifetimes)
+    partition->uniform = ad_array_new(length, sizeof *partition->uniform);
+    partition->home = ad_array_new(length, sizeof *partition->home);
+    partition->lifetimes = ad_array_new(length, sizeof *partition->lifetimes);
+    if (!partition->uniform || !partition->home || !partition->lifetimes)
         return ad_fail_memory();
-    AD_TRY(ad_ir_cut(ir, 0, length, pieces->uniform, cost, pieces->home, &pieces->count));
+    AD_TRY(ad_ir_cut(ir, 0, length, partition->uniform, cost, partition->home, &partition->count));
     for (ad_ref i = 0; i < length; i++)
         for (int k = 0; k < 3; k++) {
             const ad_ref arg = ir->code.items[i].args[k];
-            if (pieces->home[arg] != pieces->home[i])
-                pieces->lifetimes[arg] = (ad_lifetime){pieces->home[arg], pieces->home[i] + 1, 0};
+            if (partition->home[arg] != partition->home[i])
+                partition->lifetimes[arg] =
+                    (ad_lifetime){partition->home[arg], partition->home[i] + 1, 0};
         }
-    return ad_slots_assign(pieces->lifetimes, length, pieces->count, &pieces->slots);
+    return ad_slots_assign(partition->lifetimes, length, partition->count, &partition->slots);
 }
 
-#define SCOPED_PIECES __attribute__((cleanup(ad_partition_free))) ad_partition
+#define SCOPED_PARTITION __attribute__((cleanup(ad_partition_free))) ad_partition
 
 static bool check_schedule(const trial *t, const ad_ir *bound, const stage *before)
 {
@@ -169,19 +170,20 @@ static bool check_schedule(const trial *t, const ad_ir *bound, const stage *befo
                                         .reload = sample_choice(s, ASK_RELOAD, 2)};
     const unsigned cost = 1 + (unsigned)sample_choice(s, ASK_CUT, 60) + bound->code.count / 8;
     AD_SCOPED_IR ir = {0};
-    SCOPED_PIECES pieces = {0};
+    SCOPED_PARTITION partition = {0};
     return REQUIRE(t, ad_ir_copy(bound, &ir)) && REQUIRE(t, ad_ir_recompute(&ir, policy)) &&
-           is_unchanged(t, "recompute", &ir, NULL, before) && REQUIRE(t, cut(&ir, cost, &pieces)) &&
-           is_unchanged(t, "cut and slots", &ir, &pieces, before);
+           is_unchanged(t, "recompute", &ir, NULL, before) &&
+           REQUIRE(t, cut(&ir, cost, &partition)) &&
+           is_unchanged(t, "cut and slots", &ir, &partition, before);
 }
 
 static bool check_kernels(trial *t, ad_ir *bound, const stage *before)
 {
-    SCOPED_PIECES pieces = {0};
-    if (!REQUIRE(t, ad_partition_cut(bound, &pieces)))
+    SCOPED_PARTITION partition = {0};
+    if (!REQUIRE(t, ad_partition_cut(bound, &partition)))
         return false;
-    t->counts[COUNT_SEVERAL_KERNELS] += pieces.count - pieces.hoisted > 2;
-    return is_unchanged(t, "the GPU's pieces", bound, &pieces, before);
+    t->counts[COUNT_SEVERAL_KERNELS] += partition.count - partition.hoisted > 2;
+    return is_unchanged(t, "the GPU's kernels", bound, &partition, before);
 }
 
 static bool check_bound(trial *t)

@@ -19,8 +19,8 @@
  * condition of influence.h is false:
  *
  *     y = select(c, sin(r), 0), r = sqrt(x)    ->    x' = chain(r', mask(0.5 / r, c)) */
-#include "ir/passes/passes.h"
 #include "ir/passes/influence.h"
+#include "ir/passes/passes.h"
 #include "ir/singular.h"
 
 /* A bit for sweep.singularities, beside those of ad_singularity: the value follows a pole that some
