@@ -7,7 +7,7 @@
  *     v1 = load port0[0]
  *     v2 = sin v1
  *     v3 = mul v1, v2
- *     store port1[0], v3
+ *     v4:  store port1[0], v3
  *
  * kinds.def lists the kinds of instruction, and verify.c checks the rules that all code keeps. */
 #ifndef AD_IR_IR_H

@@ -1,7 +1,9 @@
-/* A sample as a batch or a model, through the public interface alone.
+/* Runs a sample as a batch or as a model, through the public interface alone, and checks every
+ * output and status against the oracle.
  *
- * Every view is wrapped around a plain array of the space, which moves as bytes.
- * So the test makes no kernels but the program's, and can look into the gaps. */
+ * Every view is wrapped around a plain array in the host's or the GPU's memory, which is moved as
+ * bytes. So the test compiles no kernel but the program's, and can check that the gaps between a
+ * view's elements were not written. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "property/trial.h"
@@ -9,8 +11,10 @@
 
 #include <stdio.h>
 
+/* What every element holds until the library writes it. */
 #define UNTOUCHED (-77.0)
 
+/* The memory behind a view's values or adjoints, with a copy on the host. */
 typedef struct array {
     ad_type type;
     int64_t length, item_stride, column_stride;
@@ -21,7 +25,7 @@ typedef struct array {
 typedef struct batch {
     trial *t;
     ad_space space;
-    bool is_model; /* every item is then served, on its own path */
+    bool is_model; /* no item diverges then, since the model records each path */
     char name[32];
     array arrays[LEVELS][MAX_PORTS], statuses;
     ad_view *views[MAX_PORTS];
@@ -61,6 +65,7 @@ static ad_status allocate(array *a, ad_space space)
                        &a->memory);
 }
 
+/* Chooses the strides for a port's layout, with room to spare after the last element. */
 static array lay_out(const port *view, int64_t items)
 {
     const bool left = view->layout == AD_LAYOUT_LEFT, gaps = view->layout == AD_LAYOUT_STRIDED;
@@ -132,6 +137,7 @@ static ad_item_status status_of(const batch *b, int item)
     return (ad_item_status)((const int32_t *)b->statuses.host)[item];
 }
 
+/* The estimate of a number once it has been stored in an element of this type. */
 static estimate as_stored(estimate x, ad_type type)
 {
     if (type != AD_FLOAT32 || !is_known(x))
@@ -180,6 +186,7 @@ static bool check_statuses(const batch *b, ad_status returned)
     return true;
 }
 
+/* Checks one column of a port's output: each item's entry, or for a shared port their sum. */
 static bool check_column(batch *b, int p, int column)
 {
     const sample *s = &b->t->sample;
@@ -211,6 +218,7 @@ static bool check_column(batch *b, int p, int column)
     return check_number(b->t, b->name, 0, c, false, as_stored(sum, a->type), got);
 }
 
+/* Checks a port's output, and then that nothing else in its memory has changed. */
 static bool check_port(batch *b, int p)
 {
     const sample *s = &b->t->sample;

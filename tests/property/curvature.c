@@ -1,10 +1,11 @@
-/* Second differences of the whole program, in higher precision. Each node follows the
- * smooth piece that holds at the point, so steps and kinks do not get in the way. */
+/* Finds second derivatives as second differences of the whole sample, in higher precision. Each
+ * node follows the smooth piece that holds at the point, so steps and kinks do not get in the way.
+ */
 #include "property/curvature.h"
 
 #include <stdlib.h>
 
-/* How far the node moves when the nodes before it move so far. */
+/* How far the node's value moves, if those of the nodes before it move by `shifts`. */
 static wide shift_of(const node *n, const estimate *values, const wide *shifts)
 {
     if (n->op == OP_CONSTANT || definitions[n->op].form == FLAT)
@@ -32,6 +33,7 @@ static wide shift_of(const node *n, const estimate *values, const wide *shifts)
                  : 0;
 }
 
+/* The central difference along u and along v, from the four corners at this step. */
 static wide difference(const sample *s, const point *at, const estimate *values, const double *u,
                        const double *v, wide step, wide *shifts)
 {

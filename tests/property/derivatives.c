@@ -1,5 +1,5 @@
-/* Derivative programs, at one point and exported, and the tape's sweeps in k directions.
- * Arguments without an adjoint are passive. */
+/* Checks every kind of derivative program of a sample, in a workspace and as exported C, and the
+ * tape's sweeps in several directions. The sample's arguments that have no adjoint are passive. */
 #include "base/error.h"
 #include "base/memory.h"
 #include "property/curvature.h"
@@ -10,13 +10,14 @@
 #include <string.h>
 
 enum {
-    K = 2,
-    MOST = MAX_COLUMNS * MAX_COLUMNS,
-    ASK_DIRECTION = 1 << 21,
-    EXPORT_EVERY = 47,
-    LONGEST = 600 /* nodes; longer samples would take most of the time */
+    K = 2,                            /* the directions of each product */
+    MOST = MAX_COLUMNS * MAX_COLUMNS, /* the most numbers that a derivative gives */
+    ASK_DIRECTION = 1 << 21,          /* the first of this file's questions for sample_choice */
+    EXPORT_EVERY = 47,                /* seeds, since each export runs the C compiler */
+    LONGEST = 600                     /* nodes; longer samples would take most of the time */
 };
 
+/* The second derivatives come last, and each sparse kind follows its dense one. */
 typedef enum kind {
     JVP,
     VJP,
@@ -28,12 +29,18 @@ typedef enum kind {
     KINDS
 } kind;
 
+_Static_assert(SPARSE_JACOBIAN == JACOBIAN + 1 && SPARSE_HESSIAN == HESSIAN + 1 &&
+                   HVP == SPARSE_JACOBIAN + 1,
+               "the code below relies on this order");
+
 static const char *const names[] = {"jvp", "vjp",     "jacobian",      "sparse_jacobian",
                                     "hvp", "hessian", "sparse_hessian"};
 
+/* The derivative programs of one sample, and what they gave at one of its points. */
 typedef struct suite {
     trial *t;
-    int n, m, at;
+    int n, m; /* how many inputs are differentiated, and how many results there are */
+    int at;   /* the point */
     int inputs[MAX_COLUMNS];           /* the columns that are differentiated */
     double directions[K][MAX_COLUMNS]; /* by column; 0 at the others */
     ad_program *programs[KINDS];
@@ -80,7 +87,8 @@ static double seed(const suite *u, int j)
     return u->t->sample.points[u->at].numbers[ADJOINT][u->t->sample.input_count + j];
 }
 
-/* Direction 0 of the seeds is the oracle's, and direction 1 is -2 times that. */
+/* Lists a derivative's arguments and returns their count. Seeds and directions are written from
+ * `next` on. Direction 0 of the seeds is the oracle's, and direction 1 is -2 times that. */
 static size_t list_arguments(const suite *u, kind which, double *next, const double **list)
 {
     const sample *s = &u->t->sample;
@@ -112,7 +120,8 @@ static int place(const sample *s, int column, int d)
     return first + d * s->ports[p].width + column - s->ports[p].first;
 }
 
-/* The ABIs that we test on let a function ignore the pointers beyond its own. */
+/* The exported function must give the workspace's bits. It is called with the most pointers that
+ * any could take, since the ABIs that we test on let a function ignore those beyond its own. */
 static bool check_exported(const suite *u, kind which, const double **arguments, size_t count,
                            double **results, size_t result_count, size_t width, ad_status want)
 {
@@ -189,7 +198,8 @@ static bool sweep_tape(const suite *u, double *tangents, double *gradients)
     return passed;
 }
 
-/* seeds' (J v), by each way to tangents, must be (J' seeds)' v, by the oracle. */
+/* The dot-product test: seeds' (J v), with J v from the tape, from the jvp and from the Jacobian,
+ * must equal the oracle's (J' seeds)' v. */
 static bool check_dot_product(const suite *u, int d, const double *on_tape)
 {
     const sample *s = &u->t->sample;
@@ -248,7 +258,8 @@ static double largest(const double *x, int count)
     return size;
 }
 
-/* What the pattern leaves out must be exactly 0. */
+/* The sparse matrix must have the dense one's entries, if `compare` is set. What its pattern leaves
+ * out must always be exactly 0. */
 static bool check_sparse(const suite *u, kind dense, bool compare)
 {
     const ad_pattern *pattern = u->patterns[dense + 1];
@@ -282,7 +293,8 @@ static bool is_first_order_known(const suite *u)
     return known;
 }
 
-/* The two products are each other's mirror image, so they also test symmetry. */
+/* Checks u' H v, found in three ways, against the oracle. The two by way of products are each
+ * other's mirror image, so they also test symmetry. */
 static bool check_second_order(const suite *u)
 {
     const sample *s = &u->t->sample;

@@ -1,6 +1,8 @@
-/* Draws a sample from its seed.
+/* Makes a random sample from a seed: its ports, its points, and a program of the operations in
+ * operations.def.
  *
- * No argument list holds two draws, or compilers could differ in their order. */
+ * No argument list here holds two random draws, since compilers could differ in their order, and a
+ * seed must give the same sample everywhere. */
 #include "base/memory.h"
 #include "property/sample.h"
 #include "workloads/random.h"
@@ -8,9 +10,9 @@
 #include <string.h>
 
 enum {
-    LONG_EVERY = 64, /* seeds; the one half way between is of middling length */
+    LONG_EVERY = 64, /* one seed in this many gives a long program, and one a middling one */
     MAX_POOL = 64,
-    NODES_PER_STEP = 128
+    NODES_PER_STEP = 128 /* the room that is left for one more step of a long program */
 };
 
 typedef struct generator {
@@ -42,7 +44,8 @@ static bool chance(generator *g, double probability)
 
 #define ONE_OF(g, array) (array)[below(g, AD_LENGTH(array))]
 
-/* Round numbers make ties, and give the folding rules something to do. */
+/* A random input or constant. Some are round numbers, which make ties and give the folding rules
+ * something to do. */
 static double number(generator *g, double round_fraction)
 {
     static const double round[] = {0, -0.0, 1, 1, -1, 2, -2, 0.5, 3};
@@ -71,19 +74,21 @@ static int with_constant(generator *g, operation op, int x, double value)
     return append(g, (node){op, 2, {x, constant(g, value)}, 0});
 }
 
-/* At least `least`. */
+/* Appends nodes that turn x into a value of `least` or more. */
 static int lifted(generator *g, int x, double least)
 {
     const int size = g->s->pure || chance(g, 0.5) ? APPLY(g, mul, x, x) : APPLY(g, fabs, x);
     return with_constant(g, OP_add, size, least);
 }
 
-/* Between -1 and 1. */
+/* Appends nodes that turn x into a value between -1 and 1. */
 static int squashed(generator *g, int x)
 {
     return APPLY(g, div, x, lifted(g, x, 1));
 }
 
+/* Appends nodes that bring x into a domain. A sample with special values often leaves it
+ * outside. */
 static int confined(generator *g, int x, domain where)
 {
     if (where < NOT_NAN && g->s->special && chance(g, 0.6))
@@ -111,6 +116,7 @@ static int confined(generator *g, int x, domain where)
     return x;
 }
 
+/* Chooses an operand: a new constant, or a node from the pool, with a bias towards the latest. */
 static int pick(generator *g)
 {
     if (chance(g, 0.15))
@@ -155,6 +161,7 @@ static void place_knots(generator *g, int *knots, int count)
     }
 }
 
+/* A node with random operands, each within the operation's domain. The caller appends it. */
 static node draw_node(generator *g, operation op)
 {
     const definition *d = &definitions[op];
@@ -172,11 +179,13 @@ static node draw_node(generator *g, operation op)
     return n;
 }
 
+/* A random row of operations.def, from `first` to `last`. */
 static operation between(generator *g, operation first, operation last)
 {
     return (operation)((int)first + below(g, (size_t)last - first + 1));
 }
 
+/* Appends a comparison, perhaps with some logic after it. */
 static int condition(generator *g)
 {
     int test = append(g, draw_node(g, between(g, OP_lt, OP_ne))), depth = 0;
@@ -201,6 +210,7 @@ static operation draw_operation(generator *g, double guard_fraction)
     return chance(g, 0.08) ? OP_select : between(g, OP_fma, OP_rule);
 }
 
+/* Appends one random operation, with the nodes that its operands need. */
 static int step(generator *g, double guard_fraction)
 {
     node n = draw_node(g, draw_operation(g, guard_fraction));
@@ -211,6 +221,7 @@ static int step(generator *g, double guard_fraction)
     return append(g, n);
 }
 
+/* A short program. Some steps repeat an earlier node, for value numbering to merge. */
 static void write_short(generator *g)
 {
     for (int steps = 1 + below(g, 14); steps > 0; steps--) {
@@ -220,7 +231,7 @@ static void write_short(generator *g)
     }
 }
 
-/* Like a time stepper, it nudges a state, so that neither values nor errors explode. */
+/* A long program. Like a time stepper, it nudges a state, so neither values nor errors explode. */
 static void write_long(generator *g, int steps)
 {
     for (const int size = 8 + below(g, 24); g->pool_size < size; g->pool_size++)

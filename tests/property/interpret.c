@@ -1,3 +1,4 @@
+/* An interpreter of the IR that shares no code with the executors. See interpret.h. */
 #include "property/interpret.h"
 
 #include "batch/lower.h"

@@ -1,4 +1,7 @@
-/* One operation's value and slopes, over the box that its operands may lie in. */
+/* The oracle's estimates of one operation's value and slopes.
+ *
+ * Each operand is known only within its radius, so together they lie in a box. The operation is
+ * evaluated at the centre, and at the places in the box where it could differ most. */
 #include "property/oracle.h"
 
 #include <string.h>
@@ -12,6 +15,7 @@ typedef struct box {
     estimate operands[MAX_OPERANDS];
 } box;
 
+/* Evaluates the value, or the slope for operand k, at the point x of the box. */
 typedef estimate measure(const box *b, const double *x, int k);
 
 static bool is_ordinary(double x)
@@ -34,7 +38,7 @@ static void widen(const box *b, const double *x, wide *at)
         at[k] = k < b->n->count ? x[k] : 0;
 }
 
-/* The piece that holds at `at`, with operand k of `from` set to `to`. */
+/* Evaluates the smooth piece that holds at `at`, at the point `from` with operand k set to `to`. */
 static wide piece_with(const box *b, const wide *at, const wide *from, int k, wide to)
 {
     wide x[MAX_OPERANDS];
@@ -57,7 +61,8 @@ static estimate value_at(const box *b, const double *x, int unused)
     return (estimate){value, ACCURACY * (fabs(value) + hidden_size(b, x, value)) + TINY_NUMBER};
 }
 
-/* Any step will do along a line, and one this long drowns the other operands. */
+/* The slope of an operation that is linear in operand k. Any step will do along a line, and a very
+ * long one makes the rounding of the other operands negligible. */
 static estimate straight_slope(const box *b, const wide *at, int k)
 {
     static const wide zeros[MAX_OPERANDS];
@@ -71,7 +76,7 @@ static estimate straight_slope(const box *b, const wide *at, int k)
                                      : UNKNOWN;
 }
 
-/* Central differences with two steps, which must agree. */
+/* A slope by central differences with two steps, which must agree. */
 static estimate difference(const box *b, const wide *at, int k, double scale, double hidden)
 {
     const double step = ldexp(scale, -WIDE_DIGITS / 3 - 2);
@@ -89,7 +94,8 @@ static estimate difference(const box *b, const wide *at, int k, double scale, do
     return (estimate){slope, gap + noise};
 }
 
-/* A short step is safe near a pole at 0. Where there is none, a long one is more precise. */
+/* The slope of any other operation. A step that shrinks with the operand is safe near a pole at 0.
+ * Where there is no pole, a longer one is more precise. */
 static estimate curved_slope(const box *b, const double *x, const wide *at, int k)
 {
     /* The rule for the one pole that arithmetic alone can reach. */
@@ -118,7 +124,7 @@ static estimate slope_at(const box *b, const double *x, int k)
     return b->d->form >= CURVED ? curved_slope(b, x, at, k) : straight_slope(b, at, k);
 }
 
-/* How far from `centre` the other may be. */
+/* How far the other estimate's true value may be from the centre's value. */
 static double distance(estimate centre, estimate other)
 {
     if (same_bits(centre.value, other.value))
@@ -135,8 +141,8 @@ static bool is_first_use(const node *n, int k)
     return true;
 }
 
-/* Moves one operand, wherever the node uses it, to the ends of its range, and to
- * the places within it where something may happen. */
+/* How much f varies as operand `moved` goes, wherever the node uses it, to the ends of its range,
+ * and to the places within it where something may happen: 0, an integer, or another operand. */
 static double variation_of(const box *b, measure *f, int k, estimate centre, int moved)
 {
     const estimate range = b->operands[moved];
@@ -156,6 +162,7 @@ static double variation_of(const box *b, measure *f, int k, estimate centre, int
     return variation;
 }
 
+/* An estimate of f that holds over the whole box. */
 static estimate over_box(const box *b, measure *f, int k)
 {
     double x[MAX_OPERANDS] = {0};

@@ -18,7 +18,7 @@
 
 enum {
     DEFAULT_COUNT = 1000,
-    ENOUGH_FOR_FRACTIONS = 500, /* fewer programs are not held to the limits on what is tested */
+    ENOUGH_FOR_FRACTIONS = 500, /* a run of fewer programs need not meet the limits in `report` */
     ENOUGH_FOR_OPERATIONS = 1000,
     MAX_FAILURES = 10,
     EXIT_USAGE = 2,

@@ -1,4 +1,5 @@
-/* The meaning of each operation, written without the library. */
+/* Turns the rows of operations.def into functions, with the helpers that they call. None of this
+ * uses the library. */
 #include "property/operations.h"
 
 /* A new public operation does not compile until operations.def has it. */
@@ -52,7 +53,7 @@
 DEFINE_LOOPS(double)
 DEFINE_LOOPS(wide)
 
-/* A tie follows the mean of both sides. */
+/* The piece for left > right, or that for left < right. At a tie it is the mean of the two. */
 static wide choose(wide left, wide right, wide if_above, wide if_below)
 {
     if (left == right)
@@ -90,7 +91,7 @@ static wide log_gamma(wide x)
     return y;
 }
 
-/* Every argument takes the same number of steps, so the result has no seams. */
+/* Every argument takes the same number of steps, so the result has no jumps. */
 static wide digamma(wide x)
 {
     if (x <= 0 && x == WIDE(rint)(x))

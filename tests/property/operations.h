@@ -1,4 +1,5 @@
-/* The rows of operations.def, by number. */
+/* The operations that random programs are made of: the rows of operations.def, by number, with what
+ * the generator and the oracle need to know of each. */
 #ifndef TESTS_PROPERTY_OPERATIONS_H
 #define TESTS_PROPERTY_OPERATIONS_H
 
@@ -35,7 +36,8 @@ typedef enum shape {
     OWN
 } shape;
 
-/* Where an operand is usually put. From NOT_NAN on, it always is. */
+/* The range that the generator brings an operand into. Samples with special values often skip that,
+ * except for the domains from NOT_NAN on. */
 typedef enum domain {
     ANY,
     SMALL,
@@ -57,6 +59,7 @@ typedef enum form {
     CANCELLING /* curved, and accurate only in relation to its operands */
 } form;
 
+/* One row. operations.def explains `exact` and `piece`. */
 typedef struct definition {
     const char *name;
     shape shape;
@@ -68,6 +71,7 @@ typedef struct definition {
 
 extern const definition definitions[OPERATIONS];
 
+/* Whether the operation reads a value into C, which records a guard. */
 static inline bool is_guard(operation op)
 {
     return op >= OP_is_lt && op <= OP_value;

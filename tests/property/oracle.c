@@ -1,10 +1,11 @@
-/* The chain rule, on estimates. */
+/* The oracle's forward and reverse walks over a sample. They apply the chain rule to the estimates
+ * of local.c, and carry the error bounds along. */
 #include "property/oracle.h"
 
 #include <string.h>
 
-/* Two infinities of opposite sign may or may not cancel before they arise, so a
- * derivative is never known to be NaN. */
+/* The estimate, unless it is huge or NaN. Two infinities of opposite sign may or may not cancel
+ * before they arise, so a derivative is never known to be NaN. */
 static estimate checked(double value, double radius)
 {
     return fabs(value) + radius < HUGE_NUMBER ? (estimate){value, radius} : UNKNOWN;
@@ -23,7 +24,8 @@ estimate estimate_add(estimate a, estimate b, int roundings)
                    a.radius + b.radius + roundings * DBL_EPSILON * (fabs(a.value) + fabs(b.value)));
 }
 
-/* A factor of exactly 0 gives 0, even against what is unknown. The caller sees to roots. */
+/* A factor of exactly 0 gives 0, even against what is unknown. The caller handles infinite
+ * slopes. */
 static estimate multiply(estimate a, estimate b)
 {
     if (is_exactly_zero(a) || is_exactly_zero(b))
@@ -73,7 +75,8 @@ static bool may_be_singular(const node *n, const estimate *values, int k)
     return !is_known(slope) || !isfinite(slope.value);
 }
 
-/* Whether operand k has no effect on the node: it is passed over, or its factor is a constant 0. */
+/* Whether operand k has no influence on the node: it is passed over, or its factor is a constant 0.
+ */
 static bool is_ignored(const sample *s, const node *n, const estimate *values, int k)
 {
     const form kind = definitions[n->op].form;
@@ -84,7 +87,7 @@ static bool is_ignored(const sample *s, const node *n, const estimate *values, i
     }
     if (n->op == OP_rule)
         return k == 0 || k > n->count / 2;
-    /* At its kink the magnitude has the slope 0, and still an effect. */
+    /* At its kink the magnitude has the slope 0, and still an influence. */
     if (n->op == OP_fabs || n->op == OP_copysign)
         return k == 1;
     return (kind == FLAT || kind == PIECEWISE) && is_exactly_zero(local_slope(n, values, k));
@@ -92,7 +95,7 @@ static bool is_ignored(const sample *s, const node *n, const estimate *values, i
 
 void oracle_judge(const sample *s, const point *at, verdict *v)
 {
-    bool active[MAX_NODES] = {0}, has_effect[MAX_NODES] = {0};
+    bool active[MAX_NODES] = {0}, has_influence[MAX_NODES] = {0};
     estimate adjoints[MAX_NODES];
     memset(adjoints, 0, (size_t)s->node_count * sizeof *adjoints);
     memset(v->bears, 0, sizeof v->bears);
@@ -100,16 +103,16 @@ void oracle_judge(const sample *s, const point *at, verdict *v)
     for (int c = s->input_count; c < s->column_count; c++) {
         v->numbers[PRIMAL][c] = v->values[s->results[c]];
         add_to(&adjoints[s->results[c]], (estimate){at->numbers[ADJOINT][c], 0});
-        has_effect[s->results[c]] |= at->numbers[ADJOINT][c] != 0;
+        has_influence[s->results[c]] |= at->numbers[ADJOINT][c] != 0;
     }
     for (int i = s->node_count; i-- > s->input_count;) {
         const node *n = &s->nodes[i];
-        if (!active[i] || !has_effect[i])
+        if (!active[i] || !has_influence[i])
             continue;
         for (int k = 0; k < n->count; k++) {
             if (!active[n->operands[k]])
                 continue;
-            has_effect[n->operands[k]] |= !is_ignored(s, n, v->values, k);
+            has_influence[n->operands[k]] |= !is_ignored(s, n, v->values, k);
             /* A zero that merely happened gives a limit here, or NaN. */
             if (is_exactly_zero(adjoints[i]) && may_be_singular(n, v->values, k))
                 adjoints[n->operands[k]] = UNKNOWN;

@@ -9,7 +9,8 @@
 
 #include "property/sample.h"
 
-/* With radius 0 the value is exact, and may be infinite or NaN. */
+/* A number that correct code must match within `radius`. With the radius 0 the value is exact, and
+ * may be infinite or NaN. */
 typedef struct estimate {
     double value, radius;
 } estimate;
@@ -30,31 +31,34 @@ static inline bool is_exactly_zero(estimate x)
     return x.value == 0 && x.radius == 0;
 }
 
-/* Whether no code but copysign could tell the numbers apart. */
+/* Whether the numbers are equal, with zeros of one sign, or are both NaN. */
 static inline bool same_bits(double a, double b)
 {
     return a == b ? !signbit(a) == !signbit(b) : isnan(a) && isnan(b);
 }
 
-/* Unknown, unless the bound is tight enough to be a test. */
+/* The estimate if its bound is tight enough to be a test, and otherwise UNKNOWN. */
 static inline estimate if_tight(estimate x)
 {
     return x.radius <= 1e-6 * fmax(1, fabs(x.value)) ? x : UNKNOWN;
 }
 
-/* In any order of summation, with up to `roundings` of them. */
+/* The sum, with room for `roundings` rounding errors, so that it holds in any order of
+ * summation. */
 estimate estimate_add(estimate a, estimate b, int roundings);
 
 /* One node's value, and its slope for operand k, from the values of the nodes before. */
 estimate local_value(const node *n, const estimate *values);
 estimate local_slope(const node *n, const estimate *values, int k);
 
+/* What the oracle expects of a sample at one point. */
 typedef struct verdict {
     estimate numbers[LEVELS][MAX_COLUMNS]; /* of the outputs */
     estimate values[MAX_NODES];
-    bool bears[OPERATIONS]; /* whether one had a known value, and a known adjoint other than 0 */
+    bool bears[OPERATIONS]; /* whether a node of each had a known value and adjoint, not 0 */
 } verdict;
 
+/* Finds the verdict for one point. */
 void oracle_judge(const sample *s, const point *at, verdict *v);
 
 #endif

@@ -1,5 +1,7 @@
-/* The code before and after every pass. A new derivative pass needs a level in
- * sample.h, its numbers from the oracle, and a function like check_adjoint. */
+/* Runs each pass over a sample's code, and checks the result with the interpreter of interpret.c.
+ *
+ * A pass that must keep every bit is checked by is_unchanged, and one that may round derivatives
+ * differently by is_right, against the oracle. */
 #include "ir/passes/passes.h"
 #include "batch/lower.h"
 #include "ir/passes/relax.h"
@@ -21,7 +23,8 @@ enum {
     ASK_CUT
 };
 
-/* Here all functions are the host's, so values and guards are the tape's, bit for bit. */
+/* Interprets the code at each point. It calls the same libm as the tape, so values and guards must
+ * have the tape's bits. */
 static bool run(const trial *t, const ad_ir *ir, const ad_partition *partition, stage *result)
 {
     for (int at = 0; at < t->sample.point_count; at++) {
@@ -69,6 +72,7 @@ static bool has_nan_output(const sample *s, const point *memory)
     return false;
 }
 
+/* Relaxed code must have the same bits at each point where it gives no NaN. */
 static bool check_relax(trial *t, const ad_ir *ir, const stage *before)
 {
     AD_SCOPED_IR relaxed = {0};
@@ -106,7 +110,8 @@ static bool check_prune(const trial *t, const ad_ir *ir, const stage *before)
     return is_unchanged(t, "prune", &padded, NULL, before);
 }
 
-/* What follows any derivative pass. It rewrites the code. */
+/* Checks code in function form, and then the passes that prepare it for an executor. It rewrites
+ * the code. */
 static bool check_function(trial *t, ad_ir *ir, const char *name, int levels)
 {
     stage first = {.name = name, .levels = levels};

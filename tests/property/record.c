@@ -1,4 +1,5 @@
-/* A sample, as a user would write it. */
+/* Runs a sample's nodes through the public interface, as a user's code would. The first part is the
+ * user's own functions for the rows `external`, `implicit` and `preaccumulated`. */
 #include "property/sample.h"
 
 static int forward(const double *x, size_t n, double *y, size_t m, void *user)
@@ -19,7 +20,7 @@ static int pullback(const double *x, double *x_adjoint, size_t n, const double *
     return 0;
 }
 
-/* One of its results is left unused. */
+/* It leaves one of the function's results unused, which passes must not lose track of. */
 static ad_real own_external(const ad_real *x)
 {
     const ad_external_spec spec = {

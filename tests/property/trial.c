@@ -1,4 +1,6 @@
-/* Setting a trial up, the tape's part in it, and comparisons. */
+/* Begins a trial: makes the sample, asks the oracle, checks the tape at each point, and compiles
+ * the first recording. The comparisons and the failure report that all checks share are here too.
+ */
 #include "property/trial.h"
 
 #include <inttypes.h>
@@ -67,7 +69,7 @@ bool check_number(const trial *t, const char *stage, int at, int column, bool si
                       want.value, want.radius);
 }
 
-/* Against the oracle, unless there is a point to compare with. */
+/* Compares the outputs with those of `want`, or with the oracle's if that is NULL. */
 static bool check_columns(const trial *t, const char *stage, int at, int levels, const point *want,
                           const point *got)
 {
@@ -97,7 +99,8 @@ bool check_same(const trial *t, const char *stage, int at, int levels, const poi
     return check_columns(t, stage, at, levels, want, got);
 }
 
-/* A guard that certainly fails decides, whatever the others do. */
+/* Finds whether a point leaves the path that was recorded at the first: on the tape, and by the
+ * oracle. For the oracle, a guard that certainly fails decides, even if others are in doubt. */
 static void follow_guards(trial *t, int at)
 {
     t->paths[at] = PATH_KEPT;

@@ -1,4 +1,4 @@
-/* One sample, with what the oracle and the tape make of it. Every check returns
+/* A *trial* is one sample, with what the oracle and the tape make of it. Every check returns
  * whether it passed, and prints the seed and a listing if not. */
 #ifndef TESTS_PROPERTY_TRIAL_H
 #define TESTS_PROPERTY_TRIAL_H
@@ -11,7 +11,8 @@ typedef struct outcome {
     bool diverged;
 } outcome;
 
-/* How much was really tested, so that a run cannot pass by setting all aside. */
+/* How much was really tested. A number that the oracle does not know is *set aside*, and a run must
+ * not pass by setting too many aside. */
 typedef enum count {
     COUNT_VALUES,
     COUNT_VALUES_ASIDE,
@@ -39,6 +40,7 @@ typedef enum count {
     COUNTS = COUNT_BY_OPERATION + OPERATIONS
 } count;
 
+/* Whether a point passes the guards of the first point's recording. */
 typedef enum path {
     PATH_KEPT,
     PATH_LEFT,
@@ -48,9 +50,10 @@ typedef enum path {
 typedef struct trial {
     sample sample;
     verdict verdicts[MAX_POINTS];
-    path paths[MAX_POINTS];   /* whether the oracle has the point pass the first one's guards */
-    outcome tape[MAX_POINTS]; /* each on its own path */
-    ad_program *program, *unmerged; /* NULL if the sample cannot be replayed */
+    path paths[MAX_POINTS];   /* by the oracle */
+    outcome tape[MAX_POINTS]; /* from a recording of its own at each point */
+    /* Compiled without and with keep_duplicates. Both are NULL if the sample cannot be replayed. */
+    ad_program *program, *unmerged;
     int64_t counts[COUNTS];
 
     /* Room for one recording, and the values of the first. */
@@ -60,21 +63,25 @@ typedef struct trial {
 
 /* Draws the sample, consults the oracle, checks the tape and compiles. */
 bool trial_begin(trial *t, uint64_t seed);
+
+/* Frees the programs. */
 void trial_end(trial *t);
 
+/* The checks of passes.c, derivatives.c and batches.c. */
 bool check_passes(trial *t);
 bool check_derivatives(trial *t);
 bool check_batch(trial *t, ad_space space);
 bool check_model(trial *t, ad_space space);
 
-/* Returns false. `at` is the point to list the values of. */
+/* Prints a failure, with the sample's values at the point `at`, and returns false. */
 __attribute__((format(printf, 3, 4))) bool trial_fail(const trial *t, int at, const char *format,
                                                       ...);
 
 #define REQUIRE(t, call)                                                                           \
     ((call) == AD_OK || trial_fail(t, 0, "%s failed: %s", #call, ad_last_error()))
 
-/* The sign of a zero counts for a value of one item, and not for an adjoint or a sum. */
+/* Checks one number against an estimate. `signed_zero` says that the sign of a zero counts, as it
+ * does for a value of one item, but not for an adjoint or a sum. */
 bool check_number(const trial *t, const char *stage, int at, int column, bool signed_zero,
                   estimate want, double got);
 
