@@ -77,7 +77,8 @@ def main() -> int:
     for page in read_manual():
         faults += code_faults(page, sys.argv[1:])
         faults += link_faults(page)
-        faults += name_faults(page, internal if page.path.stem == "architecture" else public)
+        is_about_internals = page.path.stem in ("architecture", "contributing")
+        faults += name_faults(page, internal if is_about_internals else public)
     print(*faults, sep="\n", file=sys.stderr)
     return 1 if faults else 0
 
