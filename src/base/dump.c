@@ -14,11 +14,6 @@ static const char *dump_folder(void)
     return folder && *folder ? folder : NULL;
 }
 
-bool ad_dump_enabled(void)
-{
-    return dump_folder() != NULL;
-}
-
 FILE *ad_dump_open(const char *name, const char *extension)
 {
     static atomic_uint dumps;

@@ -6,11 +6,7 @@
 #ifndef AD_BASE_DUMP_H
 #define AD_BASE_DUMP_H
 
-#include <stdbool.h>
 #include <stdio.h>
-
-/* Whether ADTAPE_DUMP is set. Ask this before doing work that only a dump needs. */
-bool ad_dump_enabled(void);
 
 /* Creates the next file, for the caller to write and fclose. Returns NULL if dumps are off or the
  * file cannot be created. `name` says what is dumped, and holds no slash. */

@@ -9,7 +9,7 @@
  * A repair changes nothing but a NaN. So a relaxed product either has the same bits, or is NaN. If
  * that NaN is sure to reach a value that someone tests, then a run in which none shows has the bits
  * of the repaired code, and any other run can be done again with the repairs. The rule has three
- * parts, and who uses each is told below. */
+ * parts. */
 #ifndef AD_IR_PASSES_RELAX_H
 #define AD_IR_PASSES_RELAX_H
 
