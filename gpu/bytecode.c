@@ -1,24 +1,33 @@
-/* Code as steps for interpreter.cuh. Every value but a constant has a slot in scratch memory. */
+/* Encodes code as bytecode for the GPU's interpreter (interpreter.cuh). Each instruction becomes a
+ * step, and each value gets a slot of scratch memory. Constants follow the last step:
+ *
+ *     v1 = load port0[0]        0: LOAD   slot 0 <- port 0, column 0
+ *     v2 = constant 2           1: APPLY  slot 0 <- mul slot 0, entry 5
+ *     v3 = mul v1, v2           2: STORE  port 1, column 0 <- slot 0
+ *     store port1[0], v3        3: STOP
+ *                               4: the constant 0, which all unused operands name
+ *                               5: the constant 2 */
 #include "gpu/partition.h"
 
 enum {
-    SEGMENT_COST = 1000 /* long, since it is the kept values that fill the scratch */
+    /* The forward code that the reverse sweep computes again at a time, in units of ad_instr_cost.
+     * Interpreted code is so long that the values kept between segments take most of the scratch
+     * memory, so few and long segments take the least. */
+    SEGMENT_COST = 1000
 };
 
+/* Fills in all of a step but its result and its operands. */
 static ad_gpu_step encode(const ad_instr *instr, const ad_ir *ir)
 {
-    static const uint8_t actions[AD_KIND_COUNT] = {[AD_SCATTER_ADD] = AD_STEP_SCATTER_ADD,
-                                                   [AD_REDUCE_M2] = AD_STEP_REDUCE_M2,
-                                                   [AD_INDEX] = AD_STEP_INDEX,
-                                                   [AD_NUMBER] = AD_STEP_NUMBER,
-                                                   [AD_DRAW] = AD_STEP_DRAW,
-                                                   [AD_UNIFORM] = AD_STEP_GATHER,
-                                                   [AD_LOAD] = AD_STEP_LOAD,
-                                                   [AD_GATHER] = AD_STEP_GATHER,
-                                                   [AD_STORE] = AD_STEP_STORE,
-                                                   [AD_SCATTER] = AD_STEP_SCATTER,
-                                                   [AD_REDUCE] = AD_STEP_REDUCE,
-                                                   [AD_TALLY] = AD_STEP_TALLY};
+    /* A uniform load is a gather whose row is the constant 0. */
+    static const uint8_t actions[AD_KIND_COUNT] = {
+        [AD_APPLY] = AD_STEP_APPLY,     [AD_INDEX] = AD_STEP_INDEX,
+        [AD_NUMBER] = AD_STEP_NUMBER,   [AD_DRAW] = AD_STEP_DRAW,
+        [AD_UNIFORM] = AD_STEP_GATHER,  [AD_LOAD] = AD_STEP_LOAD,
+        [AD_GATHER] = AD_STEP_GATHER,   [AD_STORE] = AD_STEP_STORE,
+        [AD_SCATTER] = AD_STEP_SCATTER, [AD_SCATTER_ADD] = AD_STEP_SCATTER_ADD,
+        [AD_REDUCE] = AD_STEP_REDUCE,   [AD_REDUCE_M2] = AD_STEP_REDUCE_M2,
+        [AD_TALLY] = AD_STEP_TALLY};
     _Static_assert(AD_FLOAT64 == 0 && AD_FLOAT32 == 1 && AD_INT32 == 2 && AD_INT64 == 3,
                    "interpreter.cuh knows the types by number");
     ad_gpu_step step = {.action = actions[instr->kind], .op = instr->op, .bits = instr->bits};
@@ -34,12 +43,12 @@ static bool is_step(const ad_instr *instr)
     return instr->kind != AD_CONSTANT && instr->kind != AD_BEGIN_REVERSE;
 }
 
-/* The steps, one that stops, and then the constants. */
+/* Writes the steps, one more that stops, and then the constants. */
 static ad_status write_steps(const ad_ir *ir, ad_partition *partition)
 {
     const ad_instr *code = ir->code.items;
-    AD_SCOPED uint32_t *places = ad_array_new(ir->code.count, sizeof *places);
-    if (!places || !ad_vector_reserve(&partition->steps, ir->code.count + 1))
+    AD_SCOPED uint32_t *operands = ad_array_new(ir->code.count, sizeof *operands);
+    if (!operands || !ad_vector_reserve(&partition->steps, ir->code.count + 1))
         return ad_fail_memory();
     size_t end = 0;
     for (size_t i = 0; i < ir->code.count; i++)
@@ -48,15 +57,16 @@ static ad_status write_steps(const ad_ir *ir, ad_partition *partition)
     steps[end++] = (ad_gpu_step){.action = AD_STEP_STOP};
     for (size_t i = 0; i < ir->code.count; i++) {
         if (!is_step(&code[i])) {
-            places[i] = AD_CONSTANT_OPERAND | (uint32_t)end;
+            operands[i] = AD_CONSTANT_OPERAND | (uint32_t)end;
             steps[end++] = (ad_gpu_step){.bits = code[i].bits};
             continue;
         }
         *next = encode(&code[i], ir);
-        next->out = places[i] = partition->lifetimes[i].slot;
-        for (int k = 0; k < 3; k++)
-            next->in[k] = places[code[i].args[k]];
-        next->has_row = code[i].args[AD_ROW] != 0;
+        operands[i] = partition->lifetimes[i].slot;
+        next->out = operands[i];
+        for (int k = 0; k < AD_MAX_OPERANDS; k++)
+            next->in[k] = operands[code[i].args[k]];
+        next->has_row = code[i].args[AD_ROW] != AD_REF_UNUSED;
         next++;
     }
     partition->steps.count = end;
@@ -66,7 +76,8 @@ static ad_status write_steps(const ad_ir *ir, ad_partition *partition)
 ad_status ad_partition_encode(ad_ir *ir, ad_partition *partition)
 {
     *partition = (ad_partition){.count = 1, .items_per_thread = 1};
-    AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){SEGMENT_COST, UINT32_MAX, true}));
+    AD_TRY(ad_ir_recompute(
+        ir, (ad_recompute_policy){.segment = SEGMENT_COST, .keep = UINT32_MAX, .reload = true}));
     const ad_ref length = (ad_ref)ir->code.count;
     AD_SCOPED uint32_t *last_uses = ad_ir_last_uses(ir, NULL);
     partition->lifetimes = ad_array_new(length, sizeof *partition->lifetimes);

@@ -1,19 +1,25 @@
-/* The table's operations on the GPU, each in three forms: NAME is inlined, CALL_NAME is not, and
- * EXACT_1 or EXACT_2 serves an instruction that is marked AD_EXACT. This comes before
- * ops/special.h. */
+/* The operations of ops/table.def as device functions. Each has three forms:
+ *
+ *     SIN(a)            inlined
+ *     CALL_SIN(a)       not inlined, which keeps long kernels small and quick to compile
+ *     EXACT_1(SIN, a)   correctly rounded, for an instruction that is marked AD_EXACT
+ *
+ * This file redefines some of CUDA's functions as macros, so it must come before ops/special.h. */
 #ifndef AD_GPU_FUNCTIONS_CUH
 #define AD_GPU_FUNCTIONS_CUH
 
 #include "correct_rounding.h"
 #include "ops/few_digits.h"
 
+/* Rounds OP(a, b) correctly, given CUDA's result y. */
 template <int OP> static __device__ __noinline__ double ad_refine(double a, double b, double y)
 {
     return ad_round_correctly(OP, a, b, y);
 }
 
-/* CUDA's functions may miss an exact case by an ULP or two, and a later loop may round it up. So a
- * result y is refined if it is just off a short number, or is a power or factorial of integers. */
+/* CUDA's functions may miss an exact result, such as log10(1000), by an ULP or two, and a floor or
+ * a ceiling taken later would then be off by one. So a result y is rounded correctly if it is just
+ * beside a number with few digits, or is a power or a factorial of integers. */
 template <int OP> AD_SPECIAL double ad_correct_if_exact(double a, double b, double y)
 {
     const unsigned bits = __double2loint(y);
@@ -24,7 +30,7 @@ template <int OP> AD_SPECIAL double ad_correct_if_exact(double a, double b, doub
                : y;
 }
 
-/* These are the functions with exact cases other than at 0 and 1. */
+/* These are the functions that have exact results at other points than 0 and 1. */
 #define exp2(a) ad_correct_if_exact<AD_OP_EXP2>(a, 0, exp2(a))
 #define log2(a) ad_correct_if_exact<AD_OP_LOG2>(a, 0, log2(a))
 #define log10(a) ad_correct_if_exact<AD_OP_LOG10>(a, 0, log10(a))

@@ -1,15 +1,18 @@
-/* One kernel for any code, in the terms of prelude.cuh, which comes first. It calls the
- * functions that compiled partition call, so it gives their bits. */
+/* The GPU's interpreted tier: one kernel that runs any code, given as the bytecode of bytecode.c.
+ * Each thread steps through it for its own item, with every value in scratch memory. It calls the
+ * same functions as compiled kernels do, so it gives the same bits. prelude.cuh must come first. */
 #ifndef AD_GPU_INTERPRETER_CUH
 #define AD_GPU_INTERPRETER_CUH
 
-AD_SPECIAL double ad_operand(const ad_parameters &f, const ad_item &item, unsigned place)
+/* The value of a step's operand: a constant, or one of the item's slots. */
+AD_SPECIAL double ad_operand(const ad_parameters &f, const ad_item &item, unsigned operand)
 {
-    return place & AD_CONSTANT_OPERAND
-               ? ad_double_of(__ldg(&f.steps[place ^ AD_CONSTANT_OPERAND].bits))
-               : item.slot(place);
+    return operand & AD_CONSTANT_OPERAND
+               ? ad_double_of(__ldg(&f.steps[operand ^ AD_CONSTANT_OPERAND].bits))
+               : item.slot(operand);
 }
 
+/* Applies any operation. It is not inlined, so that the interpreter's loop stays small. */
 static __device__ __noinline__ double ad_apply_rare(int op, double a, double b, double c)
 {
     switch (op) {
@@ -22,11 +25,13 @@ static __device__ __noinline__ double ad_apply_rare(int op, double a, double b, 
     return NAN;
 }
 
+/* Applies an operation that is marked AD_EXACT. */
 static __device__ __noinline__ double ad_apply_exact(int op, double a, double b)
 {
     return ad_round_correctly(op, a, b, ad_apply_rare(op, a, b, 0));
 }
 
+/* Applies an operation, without a call for the four that most code consists of. */
 AD_SPECIAL double ad_apply(int op, double a, double b, double c)
 {
     return op == AD_OP_ADD      ? ADD(a, b)
@@ -36,7 +41,7 @@ AD_SPECIAL double ad_apply(int op, double a, double b, double c)
                                 : ad_apply_rare(op, a, b, c);
 }
 
-/* A load gives its value, and a store 0. */
+/* Runs a step that accesses a port of T. It returns what a load has read, and 0 for a store. */
 template <class T>
 AD_SPECIAL double ad_move(const ad_parameters &f, const ad_item &item, const ad_gpu_step &step,
                           double value, double row)
@@ -55,6 +60,7 @@ AD_SPECIAL double ad_move(const ad_parameters &f, const ad_item &item, const ad_
     return 0;
 }
 
+/* Makes the step's pair of draws, and keeps the half that it asks for. */
 AD_SPECIAL double ad_interpret_draw(const ad_parameters &f, const ad_item &item,
                                     const ad_gpu_step &step, double row)
 {
@@ -74,7 +80,7 @@ AD_KERNEL_OF(AD_BLOCK)
     const ad_gpu_step *at = f.steps;
     for (ad_gpu_step step = *at, next; step.action != AD_STEP_STOP; step = next) {
         next = *++at;
-        /* With few warps, nothing else hides the wait for the steps. */
+        /* When there are few warps, nothing else hides the latency of reading the bytecode. */
         asm volatile("prefetch.global.L1 [%0];" : : "l"(at + AD_STEPS_AHEAD));
         const double a = ad_operand(f, item, step.in[0]), b = ad_operand(f, item, step.in[1]),
                      c = ad_operand(f, item, step.in[2]);
@@ -96,7 +102,8 @@ AD_KERNEL_OF(AD_BLOCK)
         } else if (step.action == AD_STEP_REDUCE) {
             ad_reduce(f, item, reductions++, step.op, a);
         } else {
-            /* A thread past the end would race with the last item's stores. */
+            /* A load or a store, which c may skip. A thread past the end skips them all, since it
+             * would race with the last item's stores. */
             const double value = !item.live || c != 0 ? 0
                                  : step.type == 0     ? ad_move<double>(f, item, step, a, b)
                                  : step.type == 1     ? ad_move<float>(f, item, step, a, b)

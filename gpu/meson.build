@@ -10,7 +10,8 @@ sources += files(
 )
 subdir('runtime')
 
-# Meson makes a target depend on each file in its command.
+# The headers that kernels may include are built into the library, for NVRTC to read. They are given
+# in the command, since Meson makes a target depend on each file there.
 command = [find_program('python3', native: true), files('../src/base/cache/embed.py'), '@OUTPUT@', 'ad_cuda_headers']
 foreach name : ['ops/draws.h', 'ops/ops.h', 'ops/scalar.h', 'ops/few_digits.h', 'ops/special.h', 'ops/moments.h', 'ops/table.def', 'view/fingerprint_scan.h']
   command += [name, files('../src' / name)]

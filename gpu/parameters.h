@@ -1,31 +1,37 @@
-/* What the host and the kernels agree on. A kernel's one parameter is a header,
- * the extents and their reciprocals, the numbers and the places, all in 8-byte words. */
+/* What the host and the kernels must agree on: the sizes of blocks, the interpreter's bytecode and
+ * the start of a kernel's parameters. Both the C compiler and NVRTC read this file. */
 #ifndef AD_GPU_PARAMETERS_H
 #define AD_GPU_PARAMETERS_H
 
 enum {
     AD_WARP = 32,
-    AD_BLOCK = 128,                /* threads */
-    AD_FINAL_BLOCK = 256,          /* threads that combine partial sums */
-    AD_FINAL_RUN = 8,              /* the partial sums that each of them takes */
-    AD_STEPS_AHEAD = 16,           /* that the interpreter prefetches */
-    AD_NONFINITE_TOTALS_TALLY = 3, /* counts the totals that are not finite */
-    AD_FINAL_GROUP = AD_FINAL_BLOCK * AD_FINAL_RUN
+    /* The threads of a block. Warps work alone, so blocks can be small, which packs them well onto
+     * multiprocessors when each thread takes many registers. */
+    AD_BLOCK = 128,
+    /* The threads of a block of the final reduction, and the partial results that each of them
+     * takes. One launch of it thus serves 65,536 items, and two serve 2^27. */
+    AD_FINAL_BLOCK = 256,
+    AD_FINAL_RUN = 8,
+    AD_FINAL_GROUP = AD_FINAL_BLOCK * AD_FINAL_RUN,
+    /* How far ahead the interpreter prefetches its bytecode: four lines of the cache. */
+    AD_STEPS_AHEAD = 16,
+    /* AD_TALLY_NONFINITE_TOTALS of backend/executor.h, which kernels cannot include. */
+    AD_NONFINITE_TOTALS_TALLY = 3
 };
 
-/* A row of partial sums for each reduction. */
+/* Partial results: `length` of them for each reduction, in rows that lie `stride` apart. */
 typedef struct ad_partials {
     double *data;
     long long length, stride;
 } ad_partials;
 
+/* The interpreter's actions, which follow the kinds of instruction in ir/kinds.def. */
 enum {
     AD_STEP_APPLY,
     AD_STEP_APPLY_EXACT,
     AD_STEP_INDEX,
     AD_STEP_NUMBER,
     AD_STEP_DRAW,
-    /* These five touch a port. */
     AD_STEP_LOAD,
     AD_STEP_GATHER,
     AD_STEP_STORE,
@@ -37,27 +43,34 @@ enum {
     AD_STEP_STOP
 };
 
-/* An operand is a slot, or with this bit a step whose `bits` are its value. */
+/* An operand of a step is the number of a slot of scratch memory. With this bit set, it is instead
+ * the index of an entry after the last step, whose `bits` are a constant. */
 #define AD_CONSTANT_OPERAND 0x80000000U
 
-/* One instruction, for the interpreter. */
+/* One instruction of the interpreter's bytecode. */
 typedef struct ad_gpu_step {
-    unsigned char action, op, type, has_row;
+    unsigned char action, op;
+    unsigned char type;    /* of the port that it accesses, as an ad_type */
+    unsigned char has_row; /* it has a row operand, which matters to a draw */
     unsigned out, in[3];
-    unsigned long long bits; /* as in the instruction: the port is the low half */
+    unsigned long long
+        bits; /* the instruction's immediate: a port in the low half, a column above */
 } ad_gpu_step;
 
+/* The part of a kernel's parameters that is the same for all code. The rest follows it in 8-byte
+ * words: see ad_parameters in prelude.cuh. */
 typedef struct ad_launch_header {
-    long long first, end; /* the items of this launch, counted through the whole box */
-    unsigned long long seed;
-    long long first_item; /* as draws count them, of index 0 */
-    double *uniforms;
-    double *scratch; /* by block, slot and thread */
-    long long slots;
-    const ad_gpu_step *steps;
+    long long first,
+        end; /* the slice's items, numbered through the whole box, last index fastest */
+    unsigned long long seed;  /* of the draws */
+    long long first_item;     /* the number that draws give the item with index 0 */
+    double *uniforms;         /* the values that hoisted kernels leave for the others */
+    double *scratch;          /* the values that cross between kernels, by block, slot and thread */
+    long long slots;          /* of scratch memory for each item */
+    const ad_gpu_step *steps; /* for the interpreter */
     unsigned long long *tallies; /* NULL if the code has none */
-    ad_partials partials;        /* one per warp, or what a fold reads */
-    ad_partials combined;        /* what a fold writes; with no data, it writes the ports */
+    ad_partials partials;        /* what warps write, and the final reduction reads */
+    ad_partials combined; /* what the final reduction writes; without data, it writes the ports */
 } ad_launch_header;
 
 #endif

@@ -1,18 +1,39 @@
+/* Divides code among CUDA kernels. One long kernel would compile slowly and overflow the GPU's
+ * instruction cache, and would repeat for every item the work that they all share. So each
+ * instruction is given a *home*, which is the kernel that computes it:
+ *
+ *                                  home   kept in
+ *     v1 = uniform port0[0]        none                 each kernel that needs it loads it
+ *     v2 = exp v1                  0      uniforms[0]   hoisted: one thread computes it
+ *     v3 = load port1[0]           none
+ *     v4 = mul v3, v2              1      slot 0        crosses the cut, through scratch memory
+ *     v5 = add v4, v3              2
+ *     store port2[0], v5           2
+ *
+ * The cuts go where the fewest values cross (see ir/passes/cut.c). The reverse sweep of long code
+ * computes forward values again, since arithmetic is cheaper than scratch memory. */
 #include "gpu/partition.h"
 
-/* In units of ad_instr_cost. */
+/* All are in units of ad_instr_cost. */
 enum {
+    /* Shared work up to this costs each item less than one more launch would. */
     WORTH_HOISTING = 24,
+    /* Code up to this waits for memory and not for arithmetic. */
     SHORT_ITEM = 32,
-    ONE_KERNEL = 1200, /* up to here, what the sweep needs stays in registers */
-    /* Each warp runs each instruction once, so a kernel_cost should fit the instruction cache.
-     * But where cutting would only halve the code, its scratch traffic costs more. */
+    /* Up to this, all that the reverse sweep needs stays in registers. Longer code is *long*. */
+    ONE_KERNEL = 1200,
+    /* Each warp runs each instruction only once, so a kernel should fit the instruction cache. */
     KERNEL_COST = 2000,
+    /* Code up to this gets kernels of twice that size. It would be cut only once or twice, and the
+     * traffic to scratch memory would cost more than the misses in the cache. */
     FEW_KERNELS = 3 * KERNEL_COST,
+    /* The forward code that is computed again at a time. Its values must all fit in registers. */
     SEGMENT_COST = 120,
-    WORTH_CALLING = 50 /* in long code, which it keeps small and quick to compile */
+    /* Long code calls operations that cost this much, which keeps it small and quick to compile. */
+    WORTH_CALLING = 50
 };
 
+/* The cost of the shared work, or of one item's. Loads and constants are left out. */
 static uint64_t cost_of(const ad_ir *ir, const bool *uniform, bool of_uniform)
 {
     uint64_t cost = 0;
@@ -23,7 +44,8 @@ static uint64_t cost_of(const ad_ir *ir, const bool *uniform, bool of_uniform)
     return cost;
 }
 
-/* With one short item per thread, too few loads are under way to fill the memory bus. */
+/* With one short item per thread, too few loads are under way to fill the memory bus. Code that may
+ * stage windows is left alone, since those assume one item for each lane. */
 static uint32_t choose_items_per_thread(const ad_ir *ir, uint64_t cost)
 {
     for (size_t p = 0; p < ir->ports.count; p++)
@@ -32,6 +54,8 @@ static uint32_t choose_items_per_thread(const ad_ir *ir, uint64_t cost)
     return cost <= SHORT_ITEM ? 2 : 1;
 }
 
+/* Puts the shared work in kernels of its own, ahead of the others, if there is enough of it. It
+ * also takes their homes from the instructions that are to be repeated. */
 static ad_status hoist(const ad_ir *ir, ad_partition *partition)
 {
     const ad_ref length = (ad_ref)ir->code.count;
@@ -109,7 +133,9 @@ ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition)
     partition->call_threshold = is_long ? WORTH_CALLING : UINT32_MAX;
     partition->items_per_thread = choose_items_per_thread(ir, cost);
     if (is_long)
-        AD_TRY(ad_ir_recompute(ir, (ad_recompute_policy){SEGMENT_COST, UINT32_MAX, true}));
+        AD_TRY(ad_ir_recompute(
+            ir,
+            (ad_recompute_policy){.segment = SEGMENT_COST, .keep = UINT32_MAX, .reload = true}));
 
     const ad_ref length = (ad_ref)ir->code.count;
     partition->uniform = ad_ir_uniform(ir);
@@ -117,12 +143,13 @@ ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition)
     partition->lifetimes = ad_array_new(length, sizeof *partition->lifetimes);
     if (!partition->uniform || !partition->home || !partition->lifetimes)
         return ad_fail_memory();
-    /* Within one kernel, the compiler would merge what is recomputed with its original. */
-    const ad_ref turn = is_long ? ad_ir_reverse_start(ir) : 0;
+    /* Long code is also cut where its reverse sweep begins. Within one kernel, the compiler would
+     * merge each recomputed value with its original, and keep it alive after all. */
+    const ad_ref reverse = is_long ? ad_ir_reverse_start(ir) : 0;
     const unsigned kernel_cost = cost <= FEW_KERNELS ? 2 * KERNEL_COST : KERNEL_COST;
-    AD_TRY(ad_ir_cut(ir, 0, turn, partition->uniform, kernel_cost, partition->home,
+    AD_TRY(ad_ir_cut(ir, 0, reverse, partition->uniform, kernel_cost, partition->home,
                      &partition->count));
-    AD_TRY(ad_ir_cut(ir, turn, length, partition->uniform, kernel_cost, partition->home,
+    AD_TRY(ad_ir_cut(ir, reverse, length, partition->uniform, kernel_cost, partition->home,
                      &partition->count));
     AD_TRY(hoist(ir, partition));
     AD_TRY(assign_scratch_slots(ir, partition));

@@ -1,5 +1,6 @@
-/* Code, cut into kernels. NVRTC takes minutes over one long kernel, and seconds
- * over its partition. Values cross from piece to piece through scratch memory. */
+/* A partition is code that has been divided among CUDA kernels, which run one after another. NVRTC
+ * takes minutes over one very long kernel, but seconds over the same code in short ones, which it
+ * compiles in parallel. partition.c shows how the code is divided. */
 #ifndef AD_GPU_PARTITION_H
 #define AD_GPU_PARTITION_H
 
@@ -7,36 +8,55 @@
 #include "ir/liveness.h"
 #include "ir/passes/passes.h"
 
+/* The kernels of some code, and the memory through which values pass between them. */
 typedef struct ad_partition {
-    /* The first `hoisted` partition compute the uniform values, once for all items.
-     * With none, each piece computes the few that it needs. */
-    uint32_t count, hoisted;
-    uint32_t slots, uniforms, reductions;
-    uint32_t items_per_thread; /* the items that each thread takes; more than 1 only in one short
-                                  piece */
-    unsigned call_threshold;   /* operations that cost this much are not inlined */
+    uint32_t count; /* of kernels, without the final reduction */
+    /* The first `hoisted` kernels run on one thread, and compute the values that all items share.
+     * If there are none, each kernel computes those that it needs. */
+    uint32_t hoisted;
+    uint32_t slots;            /* the doubles of scratch memory that each item needs */
+    uint32_t uniforms;         /* the doubles that the hoisted kernels leave for others */
+    uint32_t reductions;       /* in the code */
+    uint32_t items_per_thread; /* more than 1 only if the items' code is one short kernel */
+    unsigned call_threshold;   /* operations that cost this much are called, and not inlined */
     bool has_tallies;
-    /* By instruction: */
-    bool *uniform;
-    uint32_t *home; /* its piece, or AD_NO_HOME if every piece that needs it items_per_thread it */
-    /* born < dies if it crosses; its slot is then in scratch, or among the uniforms */
+
+    /* These three have an entry for each instruction. */
+    bool *uniform;  /* whether all items share its value */
+    uint32_t *home; /* the kernel that computes it, or AD_NO_HOME */
+    /* If another kernel uses it, born < dies, and `slot` is where it is kept: in the item's scratch
+     * memory, or among the uniforms. */
     ad_lifetime *lifetimes;
-    AD_VECTOR(ad_gpu_step) steps; /* if there are any, the one piece is the interpreter */
+
+    /* The bytecode, if the one kernel is the interpreter. `uniform` and `home` are then NULL. */
+    AD_VECTOR(ad_gpu_step) steps;
 } ad_partition;
 
+/* The home of an instruction that is repeated in each kernel that needs it, such as a load. */
 #define AD_NO_HOME UINT32_MAX
 
-/* Both rewrite the code, which must call no function. On failure the partition must still be freed.
- */
+/* Divides bound code among compiled kernels. The code must call no function, and may be rewritten.
+ * The partition must be freed after a failure too. */
 ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition);
+
+/* The same for the interpreted tier: it makes one kernel, and the bytecode for it to run. */
 ad_status ad_partition_encode(ad_ir *ir, ad_partition *partition);
+
+/* Sets `reductions` and `has_tallies`, for the two functions above. */
 void ad_partition_count_outputs(const ad_ir *ir, ad_partition *partition);
+
+/* Frees the arrays. The counts stay valid. */
 void ad_partition_free(ad_partition *partition);
 
-/* The source of each piece and, if there are reductions, of the fold after them. */
+/* A list of CUDA sources, which owns its strings. All-zero bytes are the empty one. */
 typedef AD_VECTOR(char *) ad_cuda_sources;
+
+/* Appends the source of each kernel and, if the code has reductions, that of the final reduction.
+ * `ir` is the code as the partitioning left it. */
 ad_status ad_partition_print(const ad_ir *ir, const ad_partition *partition,
                              ad_cuda_sources *sources);
+
+/* Frees the list and its strings. */
 void ad_cuda_sources_free(ad_cuda_sources *sources);
 
 #endif

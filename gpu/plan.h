@@ -1,4 +1,5 @@
-/* Code that is ready to be launched: its compiled partition, or the interpreter and its steps. */
+/* One tier of code on the GPU, loaded and ready to be launched. executor.c makes it, and launch.c
+ * runs it. */
 #ifndef AD_GPU_PLAN_H
 #define AD_GPU_PLAN_H
 
@@ -10,21 +11,25 @@
 #include <stdatomic.h>
 
 enum {
-    AD_MAX_PARAMETER_WORDS = 32760 / 8 /* CUDA's limit on a kernel's parameters */
+    AD_MAX_PARAMETER_WORDS = 32760 / 8 /* CUDA's limit on a kernel's parameters, in 8-byte words */
 };
 
+/* The kernels of one tier, and what a launch must know of their code. */
 typedef struct ad_gpu_plan {
-    ad_partition partition; /* without its arrays */
-    size_t rank, numbers, ports, memory_budget;
-    void *steps; /* on the device, or NULL */
+    ad_partition partition;      /* only its counts may be read, since its arrays have been freed */
+    size_t rank, numbers, ports; /* as in the ad_ir */
+    size_t memory_budget;        /* the most bytes that a launch should allocate */
+    void *steps;                 /* the bytecode, on the device; NULL in the compiled tier */
     size_t step_bytes;
     atomic_bool
-        steps_are_captured; /* a CUDA graph may read them at any time, so they are never freed */
-    uint8_t *ops;           /* of the reductions; they follow the kernels */
-    size_t count;
-    ad_cuda_kernel *kernels[]; /* the partition, then the fold */
+        steps_are_captured;    /* a CUDA graph may read them at any time, so they are never freed */
+    uint8_t *ops;              /* the operation of each reduction; the array lies after `kernels` */
+    size_t count;              /* of kernels */
+    ad_cuda_kernel *kernels[]; /* those of the partition, and then the final reduction if any */
 } ad_gpu_plan;
 
+/* Queues a launch on the thread's stream. It waits only if the launch asks for totals or tallies.
+ */
 ad_status ad_gpu_run(ad_gpu_plan *plan, const ad_launch *launch);
 
 #endif

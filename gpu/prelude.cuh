@@ -1,8 +1,12 @@
-/* What generated kernels are written in. They define AD_RANK, AD_NUMBERS and
- * AD_PORTS first. Warps work alone: only a fold synchronises a block. */
+/* The types and functions that generated kernels are written in: the parameters, a thread's item,
+ * access to memory and random draws. NVRTC compiles it at run time, with no system headers. A
+ * kernel defines AD_RANK, AD_NUMBERS and AD_PORTS before it includes this.
+ *
+ * Each warp works alone. Only the final reduction synchronises a whole block. */
 #ifndef AD_GPU_PRELUDE_CUH
 #define AD_GPU_PRELUDE_CUH
 
+/* What the headers of ops/ need from their includer, and math.h would otherwise supply. */
 #define AD_SPECIAL static __device__ inline
 #define AD_BITS(bits) __longlong_as_double((long long)bits##ULL)
 #define NAN AD_BITS(0x7ff8000000000000)
@@ -12,12 +16,14 @@
 #include "ops/draws.h"
 #include "parameters.h"
 
+/* Where a port lies: the ad_place of backend/executor.h, with only the strides that are used. */
 struct ad_place {
     char *data;
     long long column_stride, strides[AD_RANK];
 };
 
-/* Each array has a spare entry, since none may be empty. */
+/* A kernel's one parameter, as launch.c fills it in. The last two arrays have a spare entry, since
+ * an array may not be empty. */
 struct ad_parameters : ad_launch_header {
     long long extents[AD_RANK];
     unsigned long long reciprocals[AD_RANK]; /* (2^64 - 1) / extent */
@@ -25,18 +31,22 @@ struct ad_parameters : ad_launch_header {
     ad_place places[AD_PORTS + 1];
 };
 
+/* The head of a kernel, given the threads of a block and, optionally, how many blocks must fit on a
+ * multiprocessor. The compiler's command line defines AD_KERNEL as the kernel's name. */
 #define AD_KERNEL_OF(...)                                                                          \
     extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                                      \
         AD_KERNEL(const __grid_constant__ ad_parameters f)
 
-/* A thread past the end repeats the last item, and is not `live`. */
+/* The item that a thread works on. A thread past the end of the slice repeats the last item, so
+ * that it can take part in shuffles, but is not `live` and must have no effect. */
 struct ad_item {
-    long long index[AD_RANK], warp_first;
+    long long index[AD_RANK];
+    long long warp_first; /* the number of the item of the warp's lane 0 */
     int lane;
     bool live;
     double *scratch;
 
-    /* The thread takes `repeats` items, of which this is number `repeat`. */
+    /* Item number `repeat` of a thread that takes `repeats` items. */
     __device__ explicit ad_item(const ad_parameters &f, int repeat = 0, int repeats = 1)
     {
         const long long own =
@@ -45,6 +55,8 @@ struct ad_item {
         warp_first = own - lane;
         live = own < f.end;
         scratch = f.scratch + blockIdx.x * f.slots * AD_BLOCK + threadIdx.x;
+        /* Dividing 64-bit integers is slow. A product with the reciprocal is at most 1 too small.
+         */
         long long rest = live ? own : f.end - 1;
 #pragma unroll
         for (int d = AD_RANK - 1; d > 0; d--) {
@@ -56,13 +68,17 @@ struct ad_item {
         index[0] = rest;
     }
 
+    /* The item's slot of scratch memory. The threads of a block are adjacent, so accesses
+     * coalesce. */
     __device__ double &slot(long long number) const
     {
         return scratch[number * AD_BLOCK];
     }
 };
 
-/* `shape` is the place itself, or one with equal strides, whose products are then shared. */
+/* The address of a column in the item's row. ADJACENT says that the last stride is 1. `shape` is
+ * the place itself or one with equal strides, which lets the compiler compute the offset once for
+ * both. */
 template <class T, bool ADJACENT>
 AD_SPECIAL T *ad_element(const ad_place &place, const ad_place &shape, const ad_item &item,
                          long long column)
@@ -74,20 +90,24 @@ AD_SPECIAL T *ad_element(const ad_place &place, const ad_place &shape, const ad_
     return (T *)place.data + offset + column * place.column_stride;
 }
 
+/* The address of a column in the row that a value names. */
 template <class T> AD_SPECIAL T *ad_row(const ad_place &place, double row, long long column)
 {
     return (T *)place.data + (long long)row * place.strides[0] + column * place.column_stride;
 }
 
+/* It is never written, and so reads as 0 in any type. */
 static __device__ long long ad_zero_word;
 
-/* A load that is skipped reads a zero, since a branch would hold up the loads after it. */
+/* The address for a load that may be skipped. A skipped load reads a zero elsewhere, since a branch
+ * around it would hold up the loads that follow. */
 template <class T> AD_SPECIAL const T *ad_unless(bool skipped, const T *element)
 {
     return skipped ? (const T *)&ad_zero_word : element;
 }
 
-/* A load that the compiler does not sink towards its use. */
+/* A read-only load. For doubles it is volatile, so that it stays where source.c put it: the
+ * compiler would otherwise move it down to its use, and expose its latency. */
 template <class T> AD_SPECIAL double ad_load_now(const T *element)
 {
     return __ldg(element);
@@ -100,11 +120,13 @@ AD_SPECIAL double ad_load_now(const double *element)
     return value;
 }
 
-/* Where rows lie together, a warp moves COUNT columns of its rows through shared
- * memory, so that its accesses coalesce. The odd pitch avoids bank conflicts. */
+/* COUNT neighbouring columns of the rows of a warp's items, staged in shared memory. Where each row
+ * lies together, the lanes' own elements are far apart. So the warp copies the window in the order
+ * of memory, which coalesces, and each lane then uses its row of the copy. The odd pitch of those
+ * rows avoids bank conflicts. */
 template <class T, int COUNT> struct ad_window {
     static constexpr int pitch = COUNT | 1;
-    T *corner;
+    T *corner; /* the window's first element in global memory */
     long long stride;
     double *tile;
     int lane, rows;
@@ -118,11 +140,13 @@ template <class T, int COUNT> struct ad_window {
         __syncwarp();
     }
 
+    /* This lane's element in a column of the window. */
     __device__ double &operator[](int column) const
     {
         return tile[lane * pitch + column];
     }
 
+    /* Copies the window in. Rows past the last item repeat it. */
     __device__ void load() const
     {
         T values[COUNT];
@@ -135,6 +159,7 @@ template <class T, int COUNT> struct ad_window {
         __syncwarp();
     }
 
+    /* Copies out the columns that have a bit in COLUMNS. */
     template <unsigned COLUMNS> __device__ void store() const
     {
         __syncwarp();
@@ -147,7 +172,8 @@ template <class T, int COUNT> struct ad_window {
     }
 };
 
-/* Not inlined, since a kernel may make hundreds. */
+/* Makes one of an item's pairs of draws (see ops/draws.h). It is not inlined, since a kernel may
+ * make hundreds. */
 template <bool NORMAL>
 static __device__ __noinline__ ad_draws ad_draw_pair(ad_word seed, ad_word item, ad_word pair)
 {
@@ -158,11 +184,13 @@ static __device__ __noinline__ ad_draws ad_draw_pair(ad_word seed, ad_word item,
     return NORMAL ? ad_normals_of(uniforms) : uniforms;
 }
 
+/* The pair to which a draw belongs, for the item in this row of the launch. */
 template <ad_word DRAW> AD_SPECIAL ad_draws ad_draw(const ad_parameters &f, long long row)
 {
     return ad_draw_pair<(DRAW & AD_DRAW_NORMAL) != 0>(f.seed, f.first_item + row, DRAW / 2);
 }
 
+/* CUDA has this only for unsigned integers, whose sums have the same bits. */
 AD_SPECIAL void atomicAdd(long long *element, long long value)
 {
     atomicAdd((unsigned long long *)element, (unsigned long long)value);

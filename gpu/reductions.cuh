@@ -1,11 +1,19 @@
-/* Tallies and reductions. prelude.cuh includes this last. */
+/* Tallies and reductions on the GPU. prelude.cuh includes this after its own definitions.
+ *
+ * A reduction follows one binary tree over the items' indices, so its bits depend on nothing else.
+ * Each warp combines its 32 items by shuffles, and writes a *partial* result. The *final reduction*
+ * is a kernel of its own, which combines groups of AD_FINAL_GROUP partials, and is launched again
+ * on its own results until one is left. A leaf past the last item holds the operation's identity.
+ */
 #ifndef AD_GPU_REDUCTIONS_CUH
 #define AD_GPU_REDUCTIONS_CUH
 
 #include "ops/moments.h"
 
+/* The mask of all lanes, for shuffles and votes. */
 #define AD_WHOLE_WARP 0xffffffffu
 
+/* Adds to a tally the warp's items whose value is not 0. The whole warp must call it. */
 AD_SPECIAL void ad_tally(const ad_parameters &f, const ad_item &item, int tally, double value)
 {
     const int count = __popc(__ballot_sync(AD_WHOLE_WARP, item.live && value != 0));
@@ -13,13 +21,13 @@ AD_SPECIAL void ad_tally(const ad_parameters &f, const ad_item &item, int tally,
         atomicAdd(&f.tallies[tally], (unsigned long long)count);
 }
 
-/* Reductions follow one binary tree over the items' indices: first within each
- * warp, then in folds. Missing leaves hold the start value, which changes nothing. */
+/* The identity of a reduction: 0 for a sum, and NaN for fmax and fmin, which ignore it. */
 AD_SPECIAL double ad_start(int op)
 {
     return op == AD_OP_ADD ? 0 : NAN;
 }
 
+/* One node of the tree. `op` is add, fmax or fmin. */
 AD_SPECIAL double ad_combine(int op, double left, double right)
 {
     return op == AD_OP_ADD    ? left + right
@@ -27,6 +35,7 @@ AD_SPECIAL double ad_combine(int op, double left, double right)
                               : FMIN(left, right);
 }
 
+/* Combines the values of the warp's lanes, and gives the result to each of them. */
 AD_SPECIAL double ad_combine_warp(int op, double value)
 {
 #pragma unroll
@@ -35,6 +44,7 @@ AD_SPECIAL double ad_combine_warp(int op, double value)
     return value;
 }
 
+/* Stores lane 0's value as the warp's partial result of a reduction. */
 AD_SPECIAL void ad_write_partial(const ad_parameters &f, const ad_item &item, long long reduction,
                                  double value)
 {
@@ -43,13 +53,15 @@ AD_SPECIAL void ad_write_partial(const ad_parameters &f, const ad_item &item, lo
             value;
 }
 
+/* The instruction AD_REDUCE. `reduction` counts the code's reductions from 0. */
 AD_SPECIAL void ad_reduce(const ad_parameters &f, const ad_item &item, long long reduction, int op,
                           double value)
 {
     ad_write_partial(f, item, reduction, ad_combine_warp(op, item.live ? value : ad_start(op)));
 }
 
-/* A warp has all its items at hand, so it takes their deviations from their mean. */
+/* The instruction AD_REDUCE_M2. A warp has all its items at hand, so it finds their mean first, and
+ * then sums the squares of their deviations from it. */
 AD_SPECIAL void ad_reduce_m2(const ad_parameters &f, const ad_item &item, long long reduction,
                              double value, double skip)
 {
@@ -60,7 +72,9 @@ AD_SPECIAL void ad_reduce_m2(const ad_parameters &f, const ad_item &item, long l
     ad_write_partial(f, item, reduction, ad_combine_warp(AD_OP_ADD, deviation * deviation));
 }
 
-/* What a fold combines is a value or a sample. Each knows the operation's start and its leaves. */
+/* A node of the final reduction's tree, for a plain reduction. `start` is the identity, `leaf`
+ * reads a partial result, `merged` is the parent of two nodes, and `across` is the node of the lane
+ * whose number differs by `distance`. */
 struct ad_tree_value {
     double value;
 
@@ -85,6 +99,8 @@ struct ad_tree_value {
     }
 };
 
+/* The same for an M2, which is in `value`. Merging needs the count and the sum too. The counts are
+ * the partials of reduction 0, and the sums those of the reduction before this one. */
 struct ad_tree_moments {
     double count, sum, value;
 
@@ -113,6 +129,7 @@ struct ad_tree_moments {
     }
 };
 
+/* Merges the nodes of the warp's lanes. Lane 0 gets the root. */
 template <class T> AD_SPECIAL T ad_merge_warp(int op, T x)
 {
 #pragma unroll
@@ -121,7 +138,9 @@ template <class T> AD_SPECIAL T ad_merge_warp(int op, T x)
     return x;
 }
 
-/* The total of one group of one row, in thread 0. The whole block must call it. */
+/* Combines one group of the partial results of reduction `row`: each thread a run of them, then
+ * each warp its threads, then the first warp the warps. The whole block must call it, and thread 0
+ * gets the total. */
 template <class T>
 AD_SPECIAL double ad_merge_group(const ad_partials &rows, int op, long long row, long long group)
 {
@@ -149,12 +168,15 @@ AD_SPECIAL double ad_merge_group(const ad_partials &rows, int op, long long row,
     return ad_merge_warp(op, threadIdx.x < warps ? by_warp[threadIdx.x] : T::start(op)).value;
 }
 
+/* How one reduction combines, and the element that receives its total. source.c prints a table of
+ * these. */
 struct ad_reduction_target {
     int op, port, column, is_float;
     int is_m2; /* it merges moments, and `op` is add */
 };
 
-/* Each block combines one group of one reduction's partial sums. */
+/* The body of the final reduction. Each block combines one group of one reduction's partial
+ * results. */
 template <bool HAS_M2>
 AD_SPECIAL void ad_final_reduction(const ad_parameters &f, const ad_reduction_target *reductions)
 {
@@ -166,7 +188,8 @@ AD_SPECIAL void ad_final_reduction(const ad_parameters &f, const ad_reduction_ta
                        : ad_merge_group<ad_tree_value>(f.partials, target.op, r, group);
     if (threadIdx.x > 0)
         return;
-    /* Else a sum would be -0 only where no leaf is missing. */
+    /* A missing leaf is +0, which turns a sum of -0 into +0. Adding +0 does the same where no leaf
+     * is missing, so the sign does not depend on the number of items. */
     if (target.op == AD_OP_ADD)
         total += 0.0;
     if (f.combined.data) {

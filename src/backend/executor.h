@@ -47,7 +47,7 @@ typedef enum ad_tier {
     AD_TIER_COMPILED
 } ad_tier;
 
-/* An executor's estimates for one piece of code, in seconds, by which jit.h decides when to compile
+/* An executor's estimates for some code, in seconds, by which jit.h decides when to compile
  * it. Both are infinite if the code cannot be compiled. */
 typedef struct ad_jit_costs {
     double lookup;  /* to find out whether the disk cache has the machine code */

@@ -1,4 +1,4 @@
-/* The interpreter kernel against compiled pieces. Meson also runs the tests of replays on it. */
+/* The interpreter kernel against compiled kernels. Meson also runs the tests of replays on it. */
 #include "gpu/partition.h"
 #include "gpu/runtime/kernel.h"
 #include "ir/builder.h"
@@ -15,15 +15,15 @@ TEST(gpu_interpreter, compiles_with_nvrtc)
     const uint32_t port = ad_builder_add_port(&builder, (ad_port){.width = 1});
     const ad_ref index = ad_emit(&builder, (ad_instr){.kind = AD_INDEX});
     ad_emit(&builder, (ad_instr){.kind = AD_REDUCE, .args = {index}, .port = port});
-    ad_partition pieces;
+    ad_partition partition;
     ad_cuda_sources sources = {0};
-    OK(ad_partition_encode(&builder.ir, &pieces));
-    OK(ad_partition_print(&builder.ir, &pieces, &sources));
+    OK(ad_partition_encode(&builder.ir, &partition));
+    OK(ad_partition_print(&builder.ir, &partition, &sources));
     cr_assert_eq(sources.count, 2);
     CONTAINS(sources.items[0], "interpreter.cuh");
     OK(ad_cuda_kernels_compile((const char *const *)sources.items, sources.count, 75));
     ad_cuda_sources_free(&sources);
-    ad_partition_free(&pieces);
+    ad_partition_free(&partition);
 }
 
 static ad_real wander(const ad_real *x)
