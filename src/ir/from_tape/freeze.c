@@ -101,7 +101,7 @@ static ad_ref freeze_node(const ad_translator *t, const ad_entry *entry, const a
     if (entry->code == AD_CODE_FUSED + AD_FUSED_UNIFORM ||
         entry->code == AD_CODE_FUSED + AD_FUSED_NORMAL)
         ad_builder_fail(t->builder, check_key(f, x + 1));
-    const ad_ref value = ad_translate_node(t, entry, x);
+    const ad_ref value = ad_translate_operation(t->builder, entry, x);
     const bool *overridden = f->overrides->overridden;
     return overridden && overridden[entry->node] ? override_value(t, entry, x, value) : value;
 }
@@ -122,7 +122,7 @@ ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, bool lasting,
     freezer f = {.leaves = leaves, .overrides = &overrides};
     const ad_translator translator = {.builder = builder,
                                       .tape = tape,
-                                      .end = length,
+                                      .length = length,
                                       .refs = refs,
                                       .leaf = freeze_leaf,
                                       .node = freeze_node,

@@ -23,24 +23,23 @@ static void use_label_of(const ad_translator *t, uint64_t node)
         t->builder->label = ad_tape_label_at(t->tape, node);
 }
 
-static bool is_live(const ad_translator *t, const ad_entry *entry, const bool *used)
+static bool is_live(const ad_entry *entry, const bool *used)
 {
-    return used[entry->node - t->begin] || entry->code == AD_CODE_GUARD ||
-           entry->code >= AD_FIRST_CLIENT_CODE;
+    return used[entry->node] || entry->code == AD_CODE_GUARD || entry->code >= AD_FIRST_CLIENT_CODE;
 }
 
 void ad_translator_find_used(const ad_translator *t, bool *used)
 {
-    for (uint64_t node = t->end; node-- > t->begin;) {
+    for (uint64_t node = t->length; node-- > 0;) {
         const ad_entry entry = read_entry(t, node);
-        if (!is_live(t, &entry, used))
+        if (!is_live(&entry, used))
             continue;
         if (entry.code == AD_CODE_OUTPUT)
-            used[ad_tape_call_at(t->tape, node)->node - t->begin] = true;
+            used[ad_tape_call_at(t->tape, node)->node] = true;
         for (size_t k = 0; k < entry.count; k++) {
             const ad_operand operand = read_operand(t, &entry, k);
-            if (operand.active && operand.node >= t->begin)
-                used[operand.node - t->begin] = true;
+            if (operand.active)
+                used[operand.node] = true;
         }
     }
 }
@@ -48,9 +47,9 @@ void ad_translator_find_used(const ad_translator *t, bool *used)
 static ad_ref translate_operand(const ad_translator *t, const ad_entry *user, size_t k,
                                 ad_operand operand)
 {
-    if (!operand.active || operand.node < t->begin)
+    if (!operand.active)
         return t->leaf(t, user, k, operand);
-    ad_ref *ref = &t->refs[operand.node - t->begin];
+    ad_ref *ref = &t->refs[operand.node];
     if (*ref == PENDING_LEAF) {
         const uint32_t users_label = t->builder->label;
         use_label_of(t, operand.node);
@@ -75,7 +74,7 @@ static void translate_call(const ad_translator *t, uint64_t node, const ad_ref *
         return;
     }
     ad_emit_call(t->builder, AD_CALL, (uint32_t)ir->functions.count - 1, operands, function->inputs,
-                 &t->refs[node + 1 - t->begin], function->outputs);
+                 &t->refs[node + 1], function->outputs);
 }
 
 static void translate_guard(ad_builder *builder, ad_ref value, ad_ref recorded)
@@ -84,58 +83,41 @@ static void translate_guard(ad_builder *builder, ad_ref value, ad_ref recorded)
     ad_emit(builder, (ad_instr){.kind = AD_GUARD, .args = {holds}});
 }
 
-ad_ref ad_translate_node(const ad_translator *t, const ad_entry *entry, const ad_ref *operands)
+ad_ref ad_translate_operation(ad_builder *builder, const ad_entry *entry, const ad_ref *operands)
 {
-    switch (entry->code) {
-    case AD_CODE_CALL:
-        translate_call(t, entry->node, operands);
-        return 0;
-    case AD_CODE_GUARD:
-        translate_guard(t->builder, operands[0], operands[1]);
-        return 0;
-    default:
-        if (entry->code < AD_OP_COUNT)
-            return ad_emit_op(t->builder, (ad_op)entry->code, operands[0], operands[1],
-                              operands[2]);
-        return ad_emit_fused(t->builder, (ad_fused)(entry->code - AD_CODE_FUSED), operands,
-                             entry->count);
-    }
+    if (entry->code < AD_OP_COUNT)
+        return ad_emit_op(builder, (ad_op)entry->code, operands[0], operands[1], operands[2]);
+    return ad_emit_fused(builder, (ad_fused)(entry->code - AD_CODE_FUSED), operands, entry->count);
 }
 
 /* `operands` is scratch with room for the entry's operands, and for at least three. */
 static void translate_entry(const ad_translator *t, const ad_entry *entry, ad_ref *operands)
 {
-    ad_ref *ref = &t->refs[entry->node - t->begin];
-    switch (entry->code) {
-    case AD_CODE_INPUT:
-    case AD_CODE_CAPTURE:
-        *ref = PENDING_LEAF;
+    if (entry->code == AD_CODE_INPUT || entry->code == AD_CODE_CAPTURE) {
+        t->refs[entry->node] = PENDING_LEAF;
         return;
-    case AD_CODE_OUTPUT:         /* translated with its call */
-    case AD_CODE_EXTRA_OPERANDS: /* part of a later node */
-        return;
-    case AD_CODE_LINEAR:
-        ad_builder_fail(
-            t->builder,
-            ad_fail(AD_ERROR_UNSUPPORTED,
-                    "\"%.100s\" holds only at the recorded point, and cannot be replayed",
-                    ad_entry_name(t->tape, entry)));
-        return;
-    default:
-        use_label_of(t, entry->node);
-        memset(operands, 0, 3 * sizeof *operands);
-        for (size_t k = 0; k < entry->count; k++)
-            operands[k] = translate_operand(t, entry, k, read_operand(t, entry, k));
-        *ref = t->node ? t->node(t, entry, operands) : ad_translate_node(t, entry, operands);
     }
+    /* An output is translated with its call, and extra operands with their node. */
+    if (entry->code == AD_CODE_OUTPUT || entry->code == AD_CODE_EXTRA_OPERANDS)
+        return;
+    use_label_of(t, entry->node);
+    memset(operands, 0, 3 * sizeof *operands);
+    for (size_t k = 0; k < entry->count; k++)
+        operands[k] = translate_operand(t, entry, k, read_operand(t, entry, k));
+    if (entry->code == AD_CODE_CALL)
+        translate_call(t, entry->node, operands);
+    else if (entry->code == AD_CODE_GUARD)
+        translate_guard(t->builder, operands[0], operands[1]);
+    else
+        t->refs[entry->node] = t->node(t, entry, operands);
 }
 
 ad_status ad_translate(const ad_translator *t, const bool *used)
 {
     AD_VECTOR(ad_ref) operands = {0};
-    for (uint64_t node = t->begin; node < t->end && t->builder->status == AD_OK; node++) {
+    for (uint64_t node = 0; node < t->length && t->builder->status == AD_OK; node++) {
         const ad_entry entry = read_entry(t, node);
-        if (used && !is_live(t, &entry, used))
+        if (used && !is_live(&entry, used))
             continue;
         if (ad_vector_reserve(&operands, AD_MAX(entry.count, 3)))
             translate_entry(t, &entry, operands.items);

@@ -7,13 +7,13 @@
  *                                           guard v3
  *     n3 = dot(n0, 3)                  v4 = mul(v1, 3)        (a fused node is expanded)
  *
- * It has three clients, which supply hooks for what differs between them:
+ * The walk has two clients, which supply hooks for what differs between them:
  *
  *     client                     nodes                  a leaf becomes
  *     ir/from_tape/freeze.c      a whole recording      a constant, or a load of an argument
- *     tape/tangent/node.c        one node               a constant, or a load of that operand
  *     kernel/analyse             a loop body's trace    a constant, or a number of the launch
  *
+ * tape/tangent/node.c translates one node at a time, so it needs only ad_translate_operation.
  * Failures, those of hooks included, go to the builder. */
 #ifndef AD_IR_FROM_TAPE_TRANSLATE_H
 #define AD_IR_FROM_TAPE_TRANSLATE_H
@@ -38,28 +38,28 @@ typedef struct ad_node_reader {
 struct ad_translator {
     ad_builder *builder;
 
-    /* Where the nodes come from. Exactly one of the two is set. */
+    /* Where the nodes come from. Exactly one of the two is set. A tape must be one that can be
+     * replayed: it has no preaccumulation, and each of its calls has a function. */
     const ad_tape *tape;
     const ad_node_reader *reader;
 
-    /* The nodes from `begin` up to `end` are translated. refs[node - begin] receives the value of
-     * each in the IR. */
-    uint64_t begin, end;
-    ad_ref *refs;
+    uint64_t length; /* the number of nodes */
+    ad_ref *refs;    /* receives the value of each in the IR */
 
     /* Returns the value of a leaf, which is operand k of `user`. A leaf is an operand that no
-     * translated node computes: a constant, a node before `begin`, an input or a capture. The last
-     * two are asked for once, at their first use. */
+     * translated node computes: a constant, an input or a capture. The last two
+     * are asked for once, at their first use. */
     ad_ref (*leaf)(const ad_translator *translator, const ad_entry *user, size_t k,
                    ad_operand operand);
 
-    /* If set, this is called in place of ad_translate_node, and may itself call that. */
+    /* Returns the value of an operation, a fused operation or a node of the client's own. For the
+     * first two it may call ad_translate_operation. */
     ad_ref (*node)(const ad_translator *translator, const ad_entry *entry, const ad_ref *operands);
 
     void *context; /* for the hooks and the reader */
 };
 
-/* Liveness. On entry, used[node - begin] is true for the nodes whose values the client wants. This
+/* Liveness. On entry, used[node] is true for the nodes whose values the client wants. This
  * also sets it for every node that those, a guard or a node of the client's own depend on. */
 void ad_translator_find_used(const ad_translator *translator, bool *used);
 
@@ -67,10 +67,9 @@ void ad_translator_find_used(const ad_translator *translator, bool *used);
  * dead nodes are left out. Returns the builder's status. */
 ad_status ad_translate(const ad_translator *translator, const bool *used);
 
-/* Writes the instructions for one operation, fused operation, guard or call, and returns its
- * value, or 0 if it has none. `operands` is padded with zeros to at least three. */
-ad_ref ad_translate_node(const ad_translator *translator, const ad_entry *entry,
-                         const ad_ref *operands);
+/* Writes the instructions for one operation or fused operation, and returns its value. `operands`
+ * is padded with zeros to at least three. */
+ad_ref ad_translate_operation(ad_builder *builder, const ad_entry *entry, const ad_ref *operands);
 
 /* After ad_translate, returns the value of a constant or of a node that was marked as used. If
  * that takes the `leaf` hook, its `user` is NULL. */

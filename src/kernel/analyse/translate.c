@@ -127,7 +127,7 @@ static ad_ref translate_node(const ad_translator *t, const ad_entry *entry, cons
         if (is_elementwise)
             y = ad_affine_result(a, (ad_op)entry->code, x);
         if (!is_elementwise || !ad_compare_indices(a, (ad_op)entry->code, x, &y.ref))
-            y.ref = ad_translate_node(t, entry, operands);
+            y.ref = ad_translate_operation(a->builder, entry, operands);
     }
     walk->values[entry->node] = y;
     return y.ref;
@@ -151,7 +151,7 @@ ad_status ad_analysis_translate(ad_analysis *a, const ad_trace *trace)
     const ad_translator translator = {
         .builder = a->builder,
         .reader = &(ad_node_reader){.entry = read_entry, .operand = read_operand},
-        .end = nodes,
+        .length = nodes,
         .refs = refs,
         .leaf = translate_leaf,
         .node = translate_node,

@@ -22,8 +22,8 @@
 
 #include <adtape/branch.h>
 
-/* Port 0 holds the operands, and port d their tangents in direction d - 1. The value
- * is stored to the port after those. */
+/* Port 0 holds the operands, and port d their tangents in direction d - 1. The value is stored to
+ * the port after those. */
 typedef struct operands {
     const ad_dual *x;
     size_t k;
@@ -75,25 +75,15 @@ static void declare_ports(const ad_entry *entry, const operands *o, ad_builder *
         ad_builder_add_port(builder, (ad_port){.width = (uint32_t)entry->count});
 }
 
-static ad_ref load_operand(const ad_translator *t, const ad_entry *user, size_t k,
-                           ad_operand operand)
-{
-    (void)user, (void)operand;
-    return load(t->builder, t->context, 0, (uint32_t)k);
-}
-
 /* Writes a function that loads the node's operands and stores its value. */
-static ad_status write_function(uint64_t node, operands *o, ad_builder *builder)
+static ad_status write_function(const ad_entry *entry, const operands *o, ad_builder *builder)
 {
-    ad_ref y = 0;
-    const ad_translator translator = {.builder = builder,
-                                      .tape = ad_tape_current(),
-                                      .begin = node,
-                                      .end = node + 1,
-                                      .refs = &y,
-                                      .leaf = load_operand,
-                                      .context = o};
-    AD_TRY(ad_translate(&translator, NULL));
+    AD_SCOPED ad_ref *x = ad_array_new(AD_MAX(entry->count, 3), sizeof *x);
+    if (!x)
+        return ad_fail_memory();
+    for (uint32_t k = 0; k < entry->count; k++)
+        x[k] = load(builder, o, 0, k);
+    const ad_ref y = ad_translate_operation(builder, entry, x);
     ad_emit(builder, (ad_instr){.kind = AD_STORE, .args = {y}, .port = (uint32_t)o->k + 1});
     return builder->status;
 }
@@ -192,12 +182,12 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
     if (entry->code == AD_OP_SELECT)
         return record_selects(x, k, tangents);
     ad_ref results[AD_MAX_TANGENTS] = {0};
-    operands o = {.x = x, .k = k, .results = results};
+    const operands o = {.x = x, .k = k, .results = results};
     AD_SCOPED_BUILDER function = ad_builder_new(NULL);
     AD_SCOPED_BUILDER derivative = ad_builder_new(NULL);
     declare_ports(entry, &o, &function);
     declare_ports(entry, &o, &derivative);
-    AD_TRY(write_function(entry->node, &o, &function));
+    AD_TRY(write_function(entry, &o, &function));
     /* The operands' tangents may have come through any root. */
     const ad_tangent_callbacks callbacks = {.is_wanted = is_wanted,
                                             .seed = seed,
