@@ -138,12 +138,17 @@ static ad_status load_lapack(void)
 
 bool ad_host_has_lapack(void)
 {
+    /* A search that failed is not repeated, since each one takes a lock and scans the disk. */
+    static _Atomic bool is_missing;
     if (library.loaded)
         return lapack_bits != 0;
+    if (is_missing)
+        return false;
     char message[AD_MESSAGE_SIZE];
     (void)snprintf(message, sizeof message, "%s", ad_last_error());
     const bool found = load_lapack() == AD_OK;
     ad_error_set("%s", message);
+    is_missing = !found;
     return found;
 }
 
