@@ -1,5 +1,6 @@
 loop_support = files('shorthand.c', '../../benchmarks/workloads/view.c')
 test_sources += loop_support + files(
+  'closures.c',
   'faults.c',
   'indices.c',
   'integers.c',
