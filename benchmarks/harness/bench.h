@@ -85,6 +85,9 @@ struct bench_tool {
      * and memory. There `describe` follows `read`, and is given no time. */
     bool alone;
 
+    /* It measures the whole device's memory in use, so no other tool may compile beside it. */
+    bool counts_device_memory;
+
     const char *missing; /* why this build does not have the tool */
     const char *peer;    /* a program in peers/, which stands in for the functions below */
 

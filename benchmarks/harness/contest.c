@@ -251,12 +251,21 @@ static void gather(contestant *field, const bench_tool *const *tools, size_t cou
     }
 }
 
+/* A GPU's host has cores to spare, so there the children compile side by side. On the CPU they take
+ * turns, or each would add to the others' time to prepare. */
+static bool may_compile_side_by_side(const contestant *field, size_t count, ad_space space)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (field[i].entrant.job.tool->counts_device_memory)
+            return false;
+    }
+    return space != AD_HOST;
+}
+
 static void compete(contestant *field, size_t count, const bench_problem *problem,
                     bench_report *report)
 {
-    /* A GPU's host has cores to spare, so there the children compile side by side. On the CPU they
-     * take turns, or each would add to the others' time to prepare. */
-    const bool side_by_side = problem->space != AD_HOST;
+    const bool side_by_side = may_compile_side_by_side(field, count, problem->space);
     if (side_by_side)
         compile_together(field, count);
     for (size_t i = 0; i < count; i++) {

@@ -78,7 +78,7 @@ static bool run(bench_job *job)
     long_state *state = job->state;
     const ad_checkpoint_spec spec = {.steps = job->problem->size.steps,
                                      .budget = {SNAPSHOTS, state->budget}};
-    /* By now the other tools have taken their share of the device. This run is not timed. */
+    /* The other tools are idle, and stay so until the growth has been checked. */
     if (!state->before && !count_bytes(job->problem->space, "VmRSS", &state->before))
         return false;
     ad_real value = {0};
@@ -137,6 +137,7 @@ static void close_views(bench_job *job)
 const bench_tool view_checkpointed = {.name = "adtape",
                                       .compiles = true,
                                       .alone = true,
+                                      .counts_device_memory = true,
                                       .state_size = sizeof(long_state),
                                       .open = open_views,
                                       .run = run,
