@@ -111,12 +111,11 @@ static bool open_views(bench_job *job)
                                   bench_bytes(&problem->inputs[1])));
 }
 
-static bool open_all(bench_job *job)
+static bool prepare(bench_job *job)
 {
     state *s = job->state;
     const ad_derive_options options = {.passive_arguments = 1 << 1};
-    return open_views(job) &&
-           bench_ok(batch_workload_compile(&batch_workloads[BATCH_HESTON], &s->price)) &&
+    return bench_ok(batch_workload_compile(&batch_workloads[BATCH_HESTON], &s->price)) &&
            (job->tool->first_order || bench_ok(ad_program_hvp(s->price, &options, &s->hvp)));
 }
 
@@ -154,8 +153,10 @@ static void close_all(bench_job *job)
 #define TOOL(...)                                                                                  \
     (&(const bench_tool){.layout = "left",                                                         \
                          .compiles = true,                                                         \
+                         .alone = true,                                                            \
                          .state_size = sizeof(state),                                              \
-                         .open = open_all,                                                         \
+                         .open = open_views,                                                       \
+                         .prepare = prepare,                                                       \
                          .run = run,                                                               \
                          .read = read_results,                                                     \
                          .close = close_all,                                                       \

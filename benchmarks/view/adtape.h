@@ -48,12 +48,13 @@ bool view_form_read(bench_job *job);
 void view_form_describe(const bench_job *job, double seconds, json_t *row);
 void view_form_close(bench_job *job);
 
-/* A form's tool, from the fields that set it apart: VIEW_FORM_TOOL(.name = "adtape"). */
+/* A form's tool, from the fields that set it apart: VIEW_FORM_TOOL(.name = "adtape"). It has a
+ * process of its own, since the library would remember the loops that another tool had compiled. */
 #define VIEW_FORM_TOOL(...)                                                                        \
     {                                                                                              \
-        __VA_ARGS__, .compiles = true, .state_size = sizeof(view_state), .open = view_form_open,   \
-                     .run = view_form_run, .read = view_form_read, .describe = view_form_describe, \
-                     .close = view_form_close                                                      \
+        __VA_ARGS__, .compiles = true, .alone = true, .state_size = sizeof(view_state),            \
+                     .open = view_form_open, .run = view_form_run, .read = view_form_read,         \
+                     .describe = view_form_describe, .close = view_form_close                      \
     }
 
 #endif

@@ -80,9 +80,8 @@ static ad_status padded(view_state *state, ad_real *value)
     return ad_view_dot(state->scratch[0], state->scratch[0], value);
 }
 
-const view_form md_padded = {.tool = VIEW_FORM_TOOL(.name = "adtape-natural", .alone = true),
-                             .open = open_lists,
-                             .compute = padded};
+const view_form md_padded = {
+    .tool = VIEW_FORM_TOOL(.name = "adtape-natural"), .open = open_lists, .compute = padded};
 
 static void add_force(const view_state *state, ad_real atom, ad_real other, ad_real listed)
 {
@@ -107,8 +106,7 @@ static ad_status by_slots(view_state *state, ad_real *value)
     return ad_view_dot(state->scratch[0], state->scratch[0], value);
 }
 
-const view_form md_slots = {.tool =
-                                VIEW_FORM_TOOL(.name = "adtape", .form = "slots", .alone = true),
+const view_form md_slots = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "slots"),
                             .open = open_lists,
                             .compute = by_slots};
 
@@ -144,7 +142,6 @@ static ad_status by_pairs(view_state *state, ad_real *value)
     return ad_view_dot(state->scratch[0], state->scratch[0], value);
 }
 
-const view_form md_pairs = {.tool =
-                                VIEW_FORM_TOOL(.name = "adtape", .form = "pairs", .alone = true),
+const view_form md_pairs = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "pairs"),
                             .open = open_pairs,
                             .compute = by_pairs};

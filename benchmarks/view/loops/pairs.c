@@ -49,9 +49,8 @@ static ad_status one_loop(view_state *state, ad_real *value)
                               AD_REDUCTIONS(AD_SUM), NULL, value);
 }
 
-const view_form pairs_one_loop = {.tool = VIEW_FORM_TOOL(.name = "adtape-natural", .alone = true),
-                                  .open = open_views,
-                                  .compute = one_loop};
+const view_form pairs_one_loop = {
+    .tool = VIEW_FORM_TOOL(.name = "adtape-natural"), .open = open_views, .compute = one_loop};
 
 /* The positions and weights of some rows' points, and of all points. */
 typedef struct band {
@@ -99,17 +98,15 @@ static ad_status small_tiles(view_state *state, ad_real *value)
     return tiled(state, LARGEST_TILE / 2, value);
 }
 
-const view_form pairs_small_tiles = {
-    .tool = VIEW_FORM_TOOL(.name = "adtape", .form = "tiles of 4", .alone = true),
-    .open = open_views,
-    .compute = small_tiles};
+const view_form pairs_small_tiles = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "tiles of 4"),
+                                     .open = open_views,
+                                     .compute = small_tiles};
 
 static ad_status large_tiles(view_state *state, ad_real *value)
 {
     return tiled(state, LARGEST_TILE, value);
 }
 
-const view_form pairs_large_tiles = {
-    .tool = VIEW_FORM_TOOL(.name = "adtape", .form = "tiles of 8", .alone = true),
-    .open = open_views,
-    .compute = large_tiles};
+const view_form pairs_large_tiles = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "tiles of 8"),
+                                     .open = open_views,
+                                     .compute = large_tiles};

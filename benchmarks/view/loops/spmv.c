@@ -55,9 +55,8 @@ static ad_status padded(view_state *state, ad_real *value)
     return ad_view_dot(state->scratch[0], state->scratch[0], value);
 }
 
-const view_form spmv_padded = {.tool = VIEW_FORM_TOOL(.name = "adtape-natural", .alone = true),
-                               .open = open_padded,
-                               .compute = padded};
+const view_form spmv_padded = {
+    .tool = VIEW_FORM_TOOL(.name = "adtape-natural"), .open = open_padded, .compute = padded};
 
 static bool open_entries(view_state *state)
 {
@@ -89,6 +88,5 @@ static ad_status by_entries(view_state *state, ad_real *value)
     return ad_view_dot(state->scratch[0], state->scratch[0], value);
 }
 
-const view_form spmv_entries = {.tool = VIEW_FORM_TOOL(.name = "adtape", .alone = true),
-                                .open = open_entries,
-                                .compute = by_entries};
+const view_form spmv_entries = {
+    .tool = VIEW_FORM_TOOL(.name = "adtape"), .open = open_entries, .compute = by_entries};

@@ -45,6 +45,5 @@ static ad_status compute(view_state *state, ad_real *value)
     return ad_view_sum(f, value);
 }
 
-const view_form statements_loops = {.tool = VIEW_FORM_TOOL(.name = "adtape", .alone = true),
-                                    .open = open_views,
-                                    .compute = compute};
+const view_form statements_loops = {
+    .tool = VIEW_FORM_TOOL(.name = "adtape"), .open = open_views, .compute = compute};

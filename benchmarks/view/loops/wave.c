@@ -109,9 +109,8 @@ static ad_status one_loop(view_state *state, ad_real *value)
     return propagate(state, (ad_loop_function[]){whole_update, NULL}, value);
 }
 
-const view_form wave_one_loop = {.tool = VIEW_FORM_TOOL(.name = "adtape-natural", .alone = true),
-                                 .open = open_one_loop,
-                                 .compute = one_loop};
+const view_form wave_one_loop = {
+    .tool = VIEW_FORM_TOOL(.name = "adtape-natural"), .open = open_one_loop, .compute = one_loop};
 
 static bool open_split(view_state *state)
 {
@@ -127,4 +126,4 @@ static ad_status split(view_state *state, ad_real *value)
 }
 
 const view_form wave_split = {
-    .tool = VIEW_FORM_TOOL(.name = "adtape", .alone = true), .open = open_split, .compute = split};
+    .tool = VIEW_FORM_TOOL(.name = "adtape"), .open = open_split, .compute = split};
