@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import protocol
@@ -17,8 +16,7 @@ TRIALS, TRIAL_SECONDS = 3, 1.0
 class Peer:
     def __init__(self, opening: Message) -> None:
         protocol.require("drjit")
-        # As for the other tools, the time to prepare is that from an empty cache.
-        os.environ["DRJIT_CACHE_DIR"] = str(Path(os.environ["XDG_CACHE_HOME"]) / "drjit")
+        os.environ["DRJIT_CACHE_DIR"] = protocol.cache_folder(opening)
         import drjit as dr
 
         on_gpu = opening["row"]["device"] == "cuda"

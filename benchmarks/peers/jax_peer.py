@@ -6,20 +6,18 @@ It is started again, with a JSON argument, to be rid of compilations that ran ou
 import json
 import os
 import sys
-from pathlib import Path
 from typing import NoReturn
 
 import protocol
 from protocol import Message
 
 
-def configure(device: str) -> None:
+def configure(opening: Message) -> None:
     """Sets what JAX reads when it is imported."""
-    cache = Path(os.environ["XDG_CACHE_HOME"]) / "jax"
     os.environ.update(
-        JAX_PLATFORMS=device,
+        JAX_PLATFORMS=opening["row"]["device"],
         JAX_ENABLE_X64="1",
-        JAX_COMPILATION_CACHE_DIR=str(cache),
+        JAX_COMPILATION_CACHE_DIR=protocol.cache_folder(opening),
         JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
         # The other tools need some of the GPU's memory.
         XLA_PYTHON_CLIENT_PREALLOCATE="false",
@@ -42,7 +40,7 @@ def require_device(device: str) -> None:
 
 class Peer:
     def __init__(self, opening: Message) -> None:
-        configure(opening["row"]["device"])
+        configure(opening)
         require_device(opening["row"]["device"])
         import jax_batch
         import jax_batch_stepped

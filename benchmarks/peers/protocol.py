@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 Message = dict[str, Any]
@@ -51,6 +52,13 @@ def case_name(opening: Message) -> str:
 def workload(opening: Message) -> str:
     """The case's name up to any hyphen, which leaves out a size."""
     return case_name(opening).split("-")[0]
+
+
+def cache_folder(opening: Message) -> str:
+    """An empty place for compiled code, so that no case profits from an earlier one's."""
+    row = opening["row"]
+    name = f"{row['tool']}-{row['device']}-{case_name(opening)}"
+    return str(Path(os.environ["XDG_CACHE_HOME"]) / name)
 
 
 def arrays(opening: Message, kind: str) -> list[Any]:
