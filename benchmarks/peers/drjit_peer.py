@@ -51,8 +51,11 @@ class Peer:
         self.sync()
 
     def compile(self) -> None:
+        """A form that fails is left out, but under --check all must run."""
+        import drjit as dr
         from drjit_stepping import Stepwise
 
+        errors = []
         for name, form in self.forms.items():
             stepwise = isinstance(form, Stepwise)
             run = partial(
@@ -61,12 +64,20 @@ class Peer:
             try:
                 self.compiled[name] = run, protocol.timed(run, 1)
             except RuntimeError as error:
-                if not protocol.is_out_of_memory(error):
+                if self.opening["check"]:
                     raise
+                errors.append(error)
                 case = self.opening["row"]["case"]
                 print(f"bench: {case}: drjit: {name}: {error}", file=sys.stderr, flush=True)
-        if not self.compiled:
-            raise protocol.CannotRun("every form ran out of memory")
+            # The allocator would keep this form's memory from the tools that compile beside us.
+            self.results = None
+            dr.flush_malloc_cache()
+        if self.compiled:
+            return
+        for failure in errors:
+            if not protocol.is_out_of_memory(failure):
+                raise failure
+        raise protocol.CannotRun("every form ran out of memory")
 
     def prepare(self) -> Message:
         seconds = {}
@@ -86,7 +97,7 @@ class Peer:
         details = {"form": best, "prepare_seconds": max(first_seconds - seconds[best], 0)}
         threads = {"threads": len(os.sched_getaffinity(0))} if row["device"] == "cpu" else {}
         layout = {"layout": "left"} if row["case"].startswith("batch/") else {}
-        return details | layout | threads
+        return details | layout | threads | protocol.left_out(self.forms, seconds)
 
     def run(self, repeats: int) -> float:
         return protocol.timed(self.best, repeats)

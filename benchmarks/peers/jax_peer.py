@@ -71,6 +71,7 @@ class Peer:
         print(f"bench: {row['case']}: jax: {'; '.join(notes)}", file=sys.stderr, flush=True)
         name = self.best.form.name
         details: Message = {"form": name, "prepare_seconds": self.search.compile_seconds[name]}
+        details |= protocol.left_out((f.name for f in self.search.forms), self.search.timed_forms)
         if self.best.form.layout:
             details["layout"] = "right" if self.best.form.layout == "right" else "left"
         if row["device"] == "cpu":

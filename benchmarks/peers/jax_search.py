@@ -59,6 +59,7 @@ class Search:
         self.compilations: list[Future[Any]] = []
         # By form, with its tracing.
         self.compile_seconds: dict[str, float] = {}
+        self.timed_forms: set[str] = set()
 
     def arrange(self, layout: Layout | None) -> tuple[Array, Array]:
         if layout not in self.arranged:
@@ -115,6 +116,7 @@ class Search:
                 protocol.require_equal(form.name, compiled.host_results(), first)
             notes[form.name] = f"{1e3 * seconds:.4g} ms"
             compiled.results = None
+            self.timed_forms.add(form.name)
             timed.append((seconds, compiled))
         lines = [f"{name}: {note}" for name, note in notes.items()]
         if not timed:

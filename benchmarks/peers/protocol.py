@@ -7,7 +7,7 @@ import os
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -79,6 +79,12 @@ def require_equal(form: str, results: list[Any], expected: list[Any]) -> None:
         tolerance = 1e-10 * abs(wanted).max(initial=0)
         if actual.shape != wanted.shape or not (abs(actual - wanted) <= tolerance).all():
             raise RuntimeError(f"the form '{form}' disagrees with the first")
+
+
+def left_out(forms: Iterable[str], timed_forms: Container[str]) -> Message:
+    """The row's key for the forms that got no time, since one of them may have been the fastest."""
+    names = [name for name in forms if name not in timed_forms]
+    return {"left_out": "; ".join(names)} if names else {}
 
 
 def is_out_of_memory(error: Exception) -> bool:
