@@ -134,15 +134,15 @@ json_t *child_receive(bench_child *child, double seconds)
     return NULL;
 }
 
-void child_stop(bench_child *child)
+bool child_stop(bench_child *child)
 {
     if (child->requests)
         fclose(child->requests);
-    if (child->id)
-        reap(child);
+    const int status = child->id ? reap(child) : 0;
     if (child->replies)
         fclose(child->replies);
     *child = (bench_child){0};
+    return status == 0 || bench_fail("its process failed as it ended; see standard error");
 }
 
 bool message_send(FILE *stream, json_t *message)

@@ -25,8 +25,9 @@ void child_send(bench_child *child, json_t *request);
  * way the child, and all that it started, is then gone. */
 json_t *child_receive(bench_child *child, double seconds);
 
-/* Closes the child's input, which tells it to end, and waits for that. */
-void child_stop(bench_child *child);
+/* Closes the child's input, which tells it to end, and waits for that. Returns false after
+ * bench_fail if it then crashes, or exits with a failure as a sanitizer does on finding a leak. */
+bool child_stop(bench_child *child);
 
 /* Writes the message as one line, and frees it. */
 bool message_send(FILE *stream, json_t *message);

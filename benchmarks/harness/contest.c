@@ -202,6 +202,7 @@ static void retire(contestant *self, bench_report *report)
     } else if (is_racing(self)) {
         summarise(self);
     }
+    entrant_stop(&self->entrant);
     report_row(report, row);
     entrant_close(&self->entrant);
     problem_free_solution(&self->variant);

@@ -202,6 +202,13 @@ bool entrant_read(bench_entrant *entrant)
     return call(entrant, entrant->job.tool->read);
 }
 
+void entrant_stop(bench_entrant *entrant)
+{
+    if (!child_stop(&entrant->child) && !entrant->job.tool->peer &&
+        !json_object_get(entrant->row, "error"))
+        entrant_fail(entrant);
+}
+
 void entrant_close(bench_entrant *entrant)
 {
     child_stop(&entrant->child);

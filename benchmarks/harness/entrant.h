@@ -50,6 +50,9 @@ bool entrant_prepare(bench_entrant *entrant);
 bool entrant_run(bench_entrant *entrant, int repeats, double *seconds);
 bool entrant_read(bench_entrant *entrant);
 
+/* Ends the child, if there is one. If it is ours and fails as it ends, the row gets an error. */
+void entrant_stop(bench_entrant *entrant);
+
 /* Frees all, the row too. */
 void entrant_close(bench_entrant *entrant);
 
