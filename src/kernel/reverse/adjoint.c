@@ -74,13 +74,13 @@ static uint32_t active_numbers_before(const ad_body *body, uint32_t number)
     return count;
 }
 
-static ad_effect_marker marker_for(const reversal *r, uint32_t access)
+static ad_influence_marker marker_for(const reversal *r, uint32_t access)
 {
-    return ad_effect_marker_of(r->views[r->copy->body->accesses.items[access].slot].spec.type);
+    return ad_influence_marker_of(r->views[r->copy->body->accesses.items[access].slot].spec.type);
 }
 
-/* Loads the adjoint of a stored element. An effect marker becomes -0, which is what the adjoint
- * code takes for a 0 with an effect. */
+/* Loads the adjoint of a stored element. An influence marker becomes -0, which is what the adjoint
+ * code takes for a 0 with an influence. */
 static ad_ref load_seed(const reversal *r, uint32_t access, const ad_instr *instr)
 {
     ad_builder *builder = &r->copy->builder;
@@ -95,7 +95,7 @@ static ad_ref load_seed(const reversal *r, uint32_t access, const ad_instr *inst
 }
 
 /* Returns what the item adds to the adjoint of an element that it loaded. For a steep view, -0
- * becomes an effect marker. */
+ * becomes an influence marker. */
 static ad_ref contribution_of(const reversal *r, uint32_t access)
 {
     ad_builder *builder = &r->copy->builder;
@@ -103,9 +103,9 @@ static ad_ref contribution_of(const reversal *r, uint32_t access)
     const ad_ref contribution = r->copy->names[store->args[AD_VALUE]];
     if (!r->copy->body->ports.items[store->port - r->copy->body->ports.count].steep)
         return contribution;
-    const ad_ref has_effect =
+    const ad_ref has_influence =
         ad_emit_op(builder, AD_OP_SAME, contribution, ad_emit_constant(builder, -0.0), 0);
-    return ad_emit_op(builder, AD_OP_SELECT, has_effect,
+    return ad_emit_op(builder, AD_OP_SELECT, has_influence,
                       ad_emit_constant(builder, marker_for(r, access).value), contribution);
 }
 

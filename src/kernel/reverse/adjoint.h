@@ -24,7 +24,7 @@
  *
  * If the body replaces all of view v and no adjoint flows back to it, the reverse does not zero
  * that adjoint, but sets cleared[v] for the caller to do so, which costs nothing. If `steep`, seeds
- * may be the effect markers of steep.h. */
+ * may be the influence markers of steep.h. */
 ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, size_t m,
                           const bool *seeded, bool steep, bool *cleared, ad_body *reverse);
 

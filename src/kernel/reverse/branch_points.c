@@ -201,5 +201,5 @@ ad_status ad_loop_find_branch_points(ad_cached_loop *loop, const ad_trace *trace
                   (ad_body_port){.kind = AD_PORT_TERM, .which = body->results, .op = AD_OP_ADD},
                   any, 0, 0);
     loop->counts_branch_points = true;
-    return ad_builder_finish(&builder, "count_roots", &counting->function);
+    return ad_builder_finish(&builder, "count_branch_points", &counting->function);
 }

@@ -144,7 +144,7 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
     for (size_t k = 0; k < loop->body.results; k++) {
         const double seed = adjoints[call->node + 1 + k];
         node->numbers[node->number_count + k] = seed;
-        needed |= seed != 0 || signbit(seed); /* -0 is a 0 with an effect; see steep.h */
+        needed |= seed != 0 || signbit(seed); /* -0 is a 0 with an influence; see steep.h */
     }
     for (size_t v = 0; v < n; v++) {
         r.seeded[v] = loop->uses[v].written && !ad_adjoint_is_zero(&node->views[v]);

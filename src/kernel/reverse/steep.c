@@ -1,5 +1,5 @@
-/* Notes which buffers are steep, and defines the effect markers. A buffer holds the id of the node
- * that made it steep, so it stops being steep when another recording begins. */
+/* Notes which buffers are steep, and defines the influence markers. A buffer holds the id of the
+ * node that made it steep, so it stops being steep when another recording begins. */
 #include "kernel/reverse/steep.h"
 
 #include "tape/record.h"
@@ -10,15 +10,15 @@ _Thread_local uint64_t ad_loops_at_branch_points;
 
 /* The marker of a double is the least normal number, and may grow four million times. A float has
  * no range to spare, so its marker lies amid the subnormal numbers. */
-ad_effect_marker ad_effect_marker_of(ad_type type)
+ad_influence_marker ad_influence_marker_of(ad_type type)
 {
-    return type == AD_FLOAT32 ? (ad_effect_marker){.value = 0x1p-138, .most = 0x1p-126}
-                              : (ad_effect_marker){.value = 0x1p-1022, .most = 0x1p-1000};
+    return type == AD_FLOAT32 ? (ad_influence_marker){.value = 0x1p-138, .most = 0x1p-126}
+                              : (ad_influence_marker){.value = 0x1p-1022, .most = 0x1p-1000};
 }
 
-double ad_seed_with_effect_marker(double seed)
+double ad_seed_with_influence_marker(double seed)
 {
-    return seed == 0 && signbit(seed) ? ad_effect_marker_of(AD_FLOAT64).value : seed;
+    return seed == 0 && signbit(seed) ? ad_influence_marker_of(AD_FLOAT64).value : seed;
 }
 
 bool ad_view_is_steep(const ad_view *view)

@@ -10,12 +10,12 @@
  *   see branch_points.h.
  * - If there are any, the views that it wrote become *steep*, as do all that are later computed
  *   from them. A steep view is one that may hold singular values, in the sense of ops/singular.h.
- * - The reverse of whatever reads a steep view adds an *effect marker* to the adjoint of each
- *   element that has an effect on a seeded result. That is a number so small that any other adjoint
- *   absorbs it. Unlike a NaN or the sign of a zero, it passes harmlessly through sums, copies and
- *   BLAS.
+ * - The reverse of whatever reads a steep view adds an *influence marker* to the adjoint of each
+ *   element that has an influence on a seeded result. That is a number so small that any other
+ *   adjoint absorbs it. Unlike a NaN or the sign of a zero, it passes harmlessly through sums,
+ *   copies and BLAS.
  * - The reverse of a loop that wrote a steep view takes an adjoint of about that size for a 0 with
- *   an effect, which gives NaN against an infinite derivative.
+ *   an influence, which gives NaN against an infinite derivative.
  *
  * A recording that meets no branch point pays only for the count. */
 #ifndef AD_KERNEL_REVERSE_STEEP_H
@@ -25,16 +25,16 @@
 
 /* The marker for one element type. Adjoints smaller than `most` are taken for sums or multiples of
  * it. */
-typedef struct ad_effect_marker {
+typedef struct ad_influence_marker {
     double value, most;
-} ad_effect_marker;
+} ad_influence_marker;
 
 /* Returns the marker for the adjoints of a view of this type. */
-ad_effect_marker ad_effect_marker_of(ad_type type);
+ad_influence_marker ad_influence_marker_of(ad_type type);
 
 /* Returns the seed of a scalar result, with a marker in place of -0, which is how the scalar sweep
- * writes a 0 with an effect. */
-double ad_seed_with_effect_marker(double seed);
+ * writes a 0 with an influence. */
+double ad_seed_with_influence_marker(double seed);
 
 /* Whether the view is steep in the current recording. */
 bool ad_view_is_steep(const ad_view *view);

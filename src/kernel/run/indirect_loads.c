@@ -61,7 +61,7 @@ static ad_status write_listing_body(const ad_body *body, uint32_t slot, const ad
         ad_body_store(listing, &copy.builder, store, offset, 0, 0);
         entry.index[0].constant += items;
     }
-    return ad_builder_finish(&copy.builder, "list_lookups", &listing->function);
+    return ad_builder_finish(&copy.builder, "list_indirect_loads", &listing->function);
 }
 
 typedef struct listing_request {

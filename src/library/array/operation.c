@@ -92,9 +92,9 @@ static ad_status run_pullback(ad_operation *operation)
     return operation->kind->pullback(operation);
 }
 
-/* Clears the adjoints of the views that the operation wrote, since their old values had no effect.
- * The exception is a differentiated update, whose pullback has left the old values' adjoint
- * there. */
+/* Clears the adjoints of the views that the operation wrote, since their old values had no
+ * influence. The exception is a differentiated update, whose pullback has left the old values'
+ * adjoint there. */
 static ad_status clear_overwritten(const ad_operation *operation)
 {
     for (size_t k = 0; k < operation->count; k++) {
@@ -110,7 +110,7 @@ static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjo
     ad_operation *operation = call->data;
     operation->y_adjoint = adjoints + call->node + 1;
     for (size_t j = 0; operation->steep && j < operation->m; j++)
-        adjoints[call->node + 1 + j] = ad_seed_with_effect_marker(operation->y_adjoint[j]);
+        adjoints[call->node + 1 + j] = ad_seed_with_influence_marker(operation->y_adjoint[j]);
     memset(operation->x_adjoint, 0, operation->n * sizeof *operation->x_adjoint);
     if (operation->active && has_seeds(operation))
         AD_TRY(run_pullback(operation));

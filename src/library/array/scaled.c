@@ -29,7 +29,7 @@ enum {
 typedef struct reduction {
     const ad_scaled_rule *rule;
     int axis;
-    double marker;       /* the effect marker of kernel/reverse/steep.h if x is steep, else 0 */
+    double marker;       /* the influence marker of kernel/reverse/steep.h if x is steep, else 0 */
     ad_scaled_sums sums; /* of a reduction over all elements */
     ad_view largest, totals[AD_SCALED_TOTALS]; /* of one along an axis; they are held */
 } reduction;
@@ -51,11 +51,11 @@ typedef struct loop_context {
 
 static double marker_for(const ad_view *x)
 {
-    return ad_view_is_steep(x) ? ad_effect_marker_of(x->spec.type).value : 0;
+    return ad_view_is_steep(x) ? ad_influence_marker_of(x->spec.type).value : 0;
 }
 
 /* Returns what the element x adds to its adjoint. A slope of 0 gives 0 whatever the seed, or the
- * effect marker if x is steep. The slope is used as a truth value, because comparing it with a
+ * influence marker if x is steep. The slope is used as a truth value, because comparing it with a
  * number would force the exp in it to use its slow, exact version. */
 static ad_real contribution(const reduction *reduced, ad_real seed, ad_real x,
                             const ad_scaled_sums *sums)

@@ -3,7 +3,7 @@
 
 #include "kernel/reverse/steep.h"
 #include "library/array/operands.h"
-#include "library/linalg/effect_markers.h"
+#include "library/linalg/influence_markers.h"
 
 #include <limits.h>
 #include <math.h>
@@ -95,7 +95,7 @@ ad_status ad_matrix_node_factors(const ad_matrix_node *node, ad_factors *factors
     return ad_saved_values_get(node->saved[0], &factors->matrix);
 }
 
-/* Runs the rule, and adds effect markers if an operand is steep. */
+/* Runs the rule, and adds influence markers if an operand is steep. */
 static ad_status apply_rule(const ad_matrix_node *node, const ad_view *seeds, double seed)
 {
     if (!node->steep_a && !node->steep_b)
@@ -104,7 +104,7 @@ static ad_status apply_rule(const ad_matrix_node *node, const ad_view *seeds, do
     if (seeds)
         AD_TRY(ad_count_seeds(seeds, &counts));
     AD_TRY(node->rule->pull_back(node, seeds, seed));
-    return ad_matrix_node_add_effect_markers(node, &counts);
+    return ad_matrix_node_add_influence_markers(node, &counts);
 }
 
 static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adjoints)
@@ -114,7 +114,7 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
     (void)tape;
     if (!result->buffer) {
         const double seed = adjoints[call->node + 1];
-        /* A seed of -0 stands for a 0 that has an effect, which matters to a steep operand. */
+        /* A seed of -0 stands for a 0 that has an influence, which matters to a steep operand. */
         return seed == 0 && !(node->steep_a && signbit(seed)) ? AD_OK
                                                               : apply_rule(node, NULL, seed);
     }

@@ -27,7 +27,7 @@ struct ad_matrix_node {
     const ad_matrix_rule *rule;
     ad_view result, a, b;   /* held, as matrices; all-zero bytes if the operation has none */
     bool adds;              /* the operation adds to `result`, whose adjoint is thus not cleared */
-    bool steep_a, steep_b;  /* see effect_markers.h */
+    bool steep_a, steep_b;  /* see influence_markers.h */
     ad_structure structure; /* of `a` */
     ad_saved_values *saved[2];  /* each rule says what these hold */
     ad_view pivots, row_scales; /* belong to the factors, if saved[0] holds those */

@@ -1,6 +1,6 @@
-/* In a product A B, a row of A has an effect if that row of the result has a seed, and likewise a
- * column of B. In the other operations, every element of A that is read has one. */
-#include "library/linalg/effect_markers.h"
+/* In a product A B, a row of A has an influence if that row of the result has a seed, and likewise
+ * a column of B. In the other operations, every element of A that is read has one. */
+#include "library/linalg/influence_markers.h"
 
 #include "kernel/reverse/steep.h"
 #include "view/state/copy.h"
@@ -29,7 +29,7 @@ static void count_seed(const ad_real *index, ad_real *any, void *user)
     ad_store_add(&c->counts->columns, j, *any);
     /* The factor lies between 1 and 3, and has no pattern that a simple stencil would cancel. */
     const ad_real factor = ad_add(2, ad_sin(ad_add(i, ad_mul(2, j))));
-    const ad_real is_marker = ad_lt(ad_fabs(seed), ad_effect_marker_of(c->seeds.spec.type).most);
+    const ad_real is_marker = ad_lt(ad_fabs(seed), ad_influence_marker_of(c->seeds.spec.type).most);
     ad_store(&c->seeds, i, j, ad_select(is_marker, ad_mul(seed, factor), seed));
 }
 
@@ -51,48 +51,50 @@ ad_status ad_count_seeds(const ad_view *seeds, ad_seed_counts *counts)
     return AD_OK;
 }
 
-/* Which elements of an operand have an effect. */
-typedef struct effect {
+/* Which elements of an operand have an influence. */
+typedef struct influence {
     ad_view adjoint;   /* of the operand */
     bool below, above; /* whether those on that side of the diagonal can have one */
     ad_view counts;    /* if present, only rows or columns whose count is not 0 have one */
     int axis;          /* 0 if the counts are of rows, and 1 if of columns */
-} effect;
+} influence;
 
 static void add_marker(const ad_real *index, void *user)
 {
-    effect *e = user;
+    influence *which = user;
     const ad_real i = index[0], j = index[1];
-    ad_real has_effect = ad_and(ad_or(e->below, ad_le(i, j)), ad_or(e->above, ad_ge(i, j)));
-    if (e->counts.buffer)
-        has_effect = ad_and(has_effect, ad_load(&e->counts, index[e->axis]));
-    ad_store_add(&e->adjoint, i, j,
-                 ad_select(has_effect, ad_effect_marker_of(e->adjoint.spec.type).value, 0));
+    ad_real has_influence =
+        ad_and(ad_or(which->below, ad_le(i, j)), ad_or(which->above, ad_ge(i, j)));
+    if (which->counts.buffer)
+        has_influence = ad_and(has_influence, ad_load(&which->counts, index[which->axis]));
+    ad_store_add(
+        &which->adjoint, i, j,
+        ad_select(has_influence, ad_influence_marker_of(which->adjoint.spec.type).value, 0));
 }
 
-static ad_status add_markers(const ad_view *operand, effect e)
+static ad_status add_markers(const ad_view *operand, influence which)
 {
-    AD_TRY(ad_adjoint_open(operand, &e.adjoint));
-    return ad_parallel_for(AD_BOX({0, ad_rows(operand)}, {0, ad_width(operand)}), add_marker, &e,
-                           NULL);
+    AD_TRY(ad_adjoint_open(operand, &which.adjoint));
+    return ad_parallel_for(AD_BOX({0, ad_rows(operand)}, {0, ad_width(operand)}), add_marker,
+                           &which, NULL);
 }
 
-ad_status ad_matrix_node_add_effect_markers(const ad_matrix_node *node,
-                                            const ad_seed_counts *counts)
+ad_status ad_matrix_node_add_influence_markers(const ad_matrix_node *node,
+                                               const ad_seed_counts *counts)
 {
     if (!counts->any || !node->steep_a || (node->rule->is_product && !node->steep_b))
         return AD_OK;
     if (node->rule->is_product) {
-        effect e = {.below = true, .above = true, .counts = counts->rows};
-        AD_TRY(add_markers(&node->a, e));
-        e.counts = counts->columns;
-        e.axis = 1;
-        return add_markers(&node->b, e);
+        influence which = {.below = true, .above = true, .counts = counts->rows};
+        AD_TRY(add_markers(&node->a, which));
+        which.counts = counts->columns;
+        which.axis = 1;
+        return add_markers(&node->b, which);
     }
     /* The determinant of a triangular matrix depends on its diagonal alone. */
     const bool diagonal = !node->result.buffer && ad_is_triangular(node->structure);
     return add_markers(&node->a,
-                       (effect){.below = !diagonal && node->structure != AD_UPPER_TRIANGULAR,
-                                .above = !diagonal && (node->structure == AD_GENERAL ||
-                                                       node->structure == AD_UPPER_TRIANGULAR)});
+                       (influence){.below = !diagonal && node->structure != AD_UPPER_TRIANGULAR,
+                                   .above = !diagonal && (node->structure == AD_GENERAL ||
+                                                          node->structure == AD_UPPER_TRIANGULAR)});
 }

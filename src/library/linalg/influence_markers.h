@@ -1,11 +1,12 @@
-/* Effect markers in dense linear algebra. kernel/reverse/steep.h explains them: a tiny adjoint that
- * tells the loop which wrote a steep view that an element has an effect, though its adjoint is 0.
+/* Influence markers in dense linear algebra. kernel/reverse/steep.h explains them: a tiny adjoint
+ * that tells the loop which wrote a steep view that an element has an influence, though its adjoint
+ * is 0.
  *
  * A rule passes on the markers in its seeds as it does any number, and for an operation that is
  * linear in its steep operand that is enough. Otherwise the rule may multiply them by 0: in A A at
- * A = 0, every element has an effect and gets the adjoint 0. Markers are then added here. */
-#ifndef AD_LIBRARY_LINALG_EFFECT_MARKERS_H
-#define AD_LIBRARY_LINALG_EFFECT_MARKERS_H
+ * A = 0, every element has an influence and gets the adjoint 0. Markers are then added here. */
+#ifndef AD_LIBRARY_LINALG_INFLUENCE_MARKERS_H
+#define AD_LIBRARY_LINALG_INFLUENCE_MARKERS_H
 
 #include "library/linalg/node.h"
 
@@ -23,8 +24,8 @@ void ad_seed_counts_drop(ad_seed_counts *counts);
 ad_status ad_count_seeds(const ad_view *seeds, ad_seed_counts *counts);
 
 /* After the rule has run, adds a marker to the adjoint of each element of a steep operand that has
- * an effect on a seeded result. */
-ad_status ad_matrix_node_add_effect_markers(const ad_matrix_node *node,
-                                            const ad_seed_counts *counts);
+ * an influence on a seeded result. */
+ad_status ad_matrix_node_add_influence_markers(const ad_matrix_node *node,
+                                               const ad_seed_counts *counts);
 
 #endif
