@@ -1,8 +1,8 @@
 /* Finds out whether a loop makes its views steep; steep.h says why that matters. It may depend on
- * the data, so this pass adds a reduction that counts the items which store a singular value:
+ * the data, so this pass adds a reduction that counts the items which store a value that was
+ * computed at a branch point:
  *
- *     y[i] = 2 * sqrt(x[i])       =>       y[i] = 2 * sqrt(x[i]);    count += x[i] == 0
- */
+ *     y[i] = 2 * sqrt(x[i])       =>       y[i] = 2 * sqrt(x[i]);    count += x[i] == 0 */
 #ifndef AD_KERNEL_REVERSE_BRANCH_POINTS_H
 #define AD_KERNEL_REVERSE_BRANCH_POINTS_H
 

@@ -9,7 +9,7 @@
  * - A loop that stores what depends on a root also counts the items that are at its branch point;
  *   see branch_points.h.
  * - If there are any, the views that it wrote become *steep*, as do all that are later computed
- *   from them. A steep view is one that may hold singular values, in the sense of ops/singular.h.
+ *   from them.
  * - The reverse of whatever reads a steep view adds an *influence marker* to the adjoint of each
  *   element that has an influence on a seeded result. That is a number so small that any other
  *   adjoint absorbs it. Unlike a NaN or the sign of a zero, it passes harmlessly through sums,
@@ -17,7 +17,11 @@
  * - The reverse of a loop that wrote a steep view takes an adjoint of about that size for a 0 with
  *   an influence, which gives NaN against an infinite derivative.
  *
- * A recording that meets no branch point pays only for the count. */
+ * A recording that meets no branch point pays only for the count.
+ *
+ * Steep is not another word for singular. A value in the IR is singular if its derivative can be
+ * infinite at some input, which is known from the code alone (ir/singular.h). A view is steep only
+ * once a run has met such an input. Loads from a steep view are then singular values of the IR. */
 #ifndef AD_KERNEL_REVERSE_STEEP_H
 #define AD_KERNEL_REVERSE_STEEP_H
 
