@@ -98,6 +98,26 @@ TEST(loop_costs, a_loop_that_was_evicted_finds_its_compiled_code_again)
     cr_expect_eq(seen.compilations, 0);
 }
 
+TEST(loop_costs, a_loop_on_a_tape_is_not_evicted)
+{
+    const ad_space space = AD_HOST;
+    ad_view *x = ACTIVE(1, 2, 3), *out = BLANK(3);
+    ad_tape *tape = begun_tape();
+    OK(for_each(square, (operands){out, x}));
+    const ad_real y = total(out);
+    OK(ad_tape_end(tape));
+    for (int64_t n = 100; n < 700; n++)
+        run_unrecorded(space, n);
+    OK(ad_grad(tape, y, NULL, 0, NULL));
+    ALL_SAME(adjoints_of(x), 2, 4, 6);
+
+    seen.analyses = 0;
+    ad_tape *again = begun_tape();
+    OK(for_each(square, (operands){out, x}));
+    OK(ad_tape_end(again));
+    cr_expect_eq(seen.analyses, 0);
+}
+
 EXECUTOR_TEST(loop_costs, a_stencil_needs_no_atomics_and_a_new_time_or_size_compiles_nothing)
 {
     seen.compilations = seen.atomics = 0;
