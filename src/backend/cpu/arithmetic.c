@@ -1,13 +1,20 @@
-/* A kernel for each primitive of the table and for each pair, compiled for the
- * instruction set AD_ISA. */
+/* The handlers of arithmetic steps, generated from ops/table.def. This file is compiled once for
+ * each instruction set, whose name is in AD_ISA.
+ *
+ * Each primitive of the table and each pair gets a handler NAME_VARIANT for every way in which its
+ * operands can be scalars or slots (see interpreter.h). For example, mul_2 multiplies a slot by a
+ * scalar. A handler is a loop of one of two kinds: BY_LANE evaluates the table's own expression,
+ * and leaves it to the compiler to vectorise that; BY_VECTOR calls libmvec. */
 #include "backend/cpu/interpreter.h"
 #include "ops/scalar.h"
 
 #include <string.h>
 
+/* Operand k of a variant, in one lane. */
 #define OPERAND(k, variant, lane) ((variant) >> (k)&1 ? scalar[k] : in[k][lane])
 
-/* The output may be one of the operands, but overlaps none in part. */
+/* Defines a handler, whose body is LOOP(variant, ...). The output may be the slot of an operand,
+ * but never overlaps one in part. */
 #define HANDLER(name, variant, LOOP, ...)                                                          \
     static void name##_##variant(AD_STEP_PARAMETERS)                                               \
     {                                                                                              \
@@ -29,7 +36,8 @@
         }                                                                                          \
     } while ((block += AD_LANE_BLOCK) < lanes);
 
-/* With all operands scalar, the result would be a scalar too. */
+/* Applies DO to each variant of a handler with 1, 2 or 3 operands. There is none whose operands are
+ * all scalars, since its result would be a scalar too. */
 #define VARIANTS_1(DO, name, ...) DO(name, 0, __VA_ARGS__)
 #define VARIANTS_2(DO, name, ...)                                                                  \
     VARIANTS_1(DO, name, __VA_ARGS__) DO(name, 1, __VA_ARGS__) DO(name, 2, __VA_ARGS__)
@@ -45,7 +53,7 @@
 #define MVEC_CALL_1(name) MVEC_FUNCTION(name)(x[0])
 #define MVEC_CALL_2(name) MVEC_FUNCTION(name)(x[0], x[1])
 
-/* A row that is listed here calls libmvec; any other is left to the compiler. */
+/* The rows that call libmvec, as a list for CHOOSE. */
 /* clang-format off */
 #define MVEC_HAS_sin ,
 #define MVEC_HAS_cos ,
@@ -74,7 +82,7 @@
 #define MVEC_HAS_erfc ,
 /* clang-format on */
 
-/* These rows have versions of their own in the headers above. */
+/* exp has its own exact handler in exact_exp.h, and mvec.h corrects log10 and cbrt. */
 #define OWN_EXACT_exp ,
 #define CORRECTS_log10 ,
 #define CORRECTS_cbrt ,
@@ -93,6 +101,7 @@
     }
 #endif
 
+/* The handlers of a row. VECTOR_ROW gives two sets: one on libmvec, and an exact one on libm. */
 #define NOTHING(...)
 #define VECTOR_ROW(NAME, name, shape)                                                              \
     CHOOSE(OWN_EXACT_##name, NOTHING, LANE_ROW, )                                                  \
@@ -101,7 +110,8 @@
 #define LANE_ROW(NAME, name, shape)                                                                \
     AD_BY_SHAPE(shape, VARIANTS_)(HANDLER, name, BY_LANE, AD_CALL_ROW(NAME, shape, a, b, c))
 
-/* A listed name expands to a comma, which moves VECTOR_ROW into third place. */
+/* CHOOSE(NAME, yes, no, ) gives `yes` if NAME is defined as a comma, which moves `yes` into third
+ * place, and otherwise gives `no`. It lets the preprocessor ask whether a row is in a list. */
 #define THIRD(first, second, third, ...) third
 #define CHOOSE(...) THIRD(__VA_ARGS__)
 #define PRIMITIVE(NAME, name, shape, ...)                                                          \
@@ -109,6 +119,7 @@
 #define COMPOSITE(...)
 #include "ops/table.def"
 
+/* Applies DO to each pair. Addition and multiplication commute, so they need no reversed form. */
 #define PAIRS_WITH(DO, FIRST)                                                                      \
     DO(FIRST, ADD, 0)                                                                              \
     DO(FIRST, SUB, 0) DO(FIRST, SUB, 1) DO(FIRST, MUL, 0) DO(FIRST, DIV, 0) DO(FIRST, DIV, 1)
@@ -119,6 +130,7 @@
                (reversed) ? SECOND(c, FIRST(a, b)) : SECOND(FIRST(a, b), c))
 PAIRS(PAIR)
 
+/* The table of libmvec's functions, which compiled kernels call. */
 #define VECTOR_ENTRY(NAME, name) [AD_OP_##NAME] = (ad_vector_math *)MVEC_FUNCTION(name),
 
 ad_vector_math *const AD_JOIN_(ad_math_, AD_ISA)[AD_OP_COUNT] = {
@@ -128,11 +140,12 @@ ad_vector_math *const AD_JOIN_(ad_math_, AD_ISA)[AD_OP_COUNT] = {
 #include "ops/table.def"
 };
 
+/* The table of handlers, by the numbers that interpreter.h defines. */
 #define ENTRY(name, variant, base) [(base) + (variant)] = name##_##variant,
 #define EXACT_ENTRIES(NAME, name, shape)                                                           \
     AD_BY_SHAPE(shape, VARIANTS_)(ENTRY, exact_##name, AD_EXACT_HANDLER(AD_OP_##NAME))
-/* A row that does not call libmvec is exact as it is. With these entries, the portable kernels can
- * run the steps of any instruction set. */
+/* A row that does not call libmvec is exact as it is, so its handlers also serve as its exact ones.
+ * The portable handlers can thus run steps that were lowered for any instruction set. */
 #define SAME_ENTRIES(NAME, name, shape) AD_BY_SHAPE(shape, SAME_ENTRIES_)(NAME, name)
 #define SAME_ENTRIES_1(NAME, name) VARIANTS_1(ENTRY, name, AD_EXACT_HANDLER(AD_OP_##NAME))
 #define SAME_ENTRIES_2(NAME, name) VARIANTS_2(ENTRY, name, AD_EXACT_HANDLER(AD_OP_##NAME))
@@ -150,8 +163,8 @@ ad_handler *const AD_JOIN_(ad_arithmetic_, AD_ISA)[AD_ARITHMETIC_HANDLERS] = {
 #include "ops/table.def"
     PAIRS(PAIR_ENTRIES)};
 
-/* Whether these six are fused depends on the instruction set, and must not also depend on
- * whether all items share the operands. */
+/* Computes a scalar. These six operations are fused multiply-adds on some instruction sets and not
+ * on others. They are compiled here, so that a scalar is rounded just as a slot would be. */
 double AD_JOIN_(ad_scalar_, AD_ISA)(ad_op op, double a, double b, double c)
 {
     return op == AD_OP_MULADD     ? MULADD(a, b, c)

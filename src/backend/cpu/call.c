@@ -1,5 +1,6 @@
-/* Calls users' functions, item by item. Each lane has a row, which starts with
- * a call's operands and ends with its results. */
+/* The handlers that call a user's function, one item at a time. Each lane has a row of the tile's
+ * `calls`. The steps of the arguments fill it from its start, the call writes the results at its
+ * end, and the steps of the results copy those to slots. */
 #include "backend/cpu/interpreter.h"
 
 #include <math.h>
@@ -10,6 +11,7 @@ static double *row_of(const ad_tile *tile, size_t lane)
     return tile->calls + lane * tile->plan->call_width;
 }
 
+/* Returns where the call's results lie in a lane's row, and sets *count to their number. */
 static double *results_of(const ad_tile *tile, const ad_instr *call, size_t lane, size_t *count)
 {
     const ad_function *function = tile->plan->ir.functions.items[call->function];
@@ -24,8 +26,9 @@ void ad_step_call_argument(AD_STEP_PARAMETERS)
         row_of(tile, lane)[operand] = first[lane];
 }
 
-/* A replayable function depends on its operands alone. So where those are shared, as a calibrated
- * curve's are, one lane's work serves the lanes after it. */
+/* A function in a program depends on its arguments alone. So when a lane has the same ones as the
+ * lane before, it copies that lane's results, or its pullback reuses what that one has kept. A lane
+ * that is skipped, or that follows a failure, gets NaN. */
 void ad_step_call(AD_STEP_PARAMETERS)
 {
     const ad_instr *call = &tile->plan->ir.code.items[tile->step->instr];
@@ -57,10 +60,11 @@ void ad_step_call(AD_STEP_PARAMETERS)
     }
 }
 
+/* Spare lanes get the result of lane 0. */
 void ad_step_call_result(AD_STEP_PARAMETERS)
 {
-    const ad_instr *code = tile->plan->ir.code.items, *take = &code[tile->step->instr];
+    const ad_instr *code = tile->plan->ir.code.items, *result = &code[tile->step->instr];
     for (size_t lane = 0, count; lane < lanes; lane++)
-        out[lane] = results_of(tile, &code[take->args[AD_LINK]], lane < tile->count ? lane : 0,
-                               &count)[take->position];
+        out[lane] = results_of(tile, &code[result->args[AD_LINK]], lane < tile->count ? lane : 0,
+                               &count)[result->position];
 }

@@ -1,10 +1,12 @@
-/* The kernel that makes a pair of draws for each lane, compiled for the instruction set AD_ISA. */
+/* The handler that makes a pair of random draws for each lane, by the generator of ops/draws.h.
+ * This file is compiled once for each instruction set, whose name is in AD_ISA. */
 #include "ops/draws.h"
 #include "backend/cpu/interpreter.h"
 
 #include <string.h>
 
-/* No compiler finds the widening product by itself. */
+/* PRODUCT multiplies the low 32 bits of each lane by m, and gives all 64 bits. No compiler finds
+ * that instruction by itself. */
 #ifdef __AVX2__
 #include <immintrin.h>
 #ifdef __AVX512F__
@@ -22,12 +24,13 @@
 typedef ad_word words __attribute__((vector_size(WIDTH * sizeof(ad_word))));
 typedef double doubles __attribute__((vector_size(WIDTH * sizeof(double))));
 
-/* `rows` may be either output. */
+/* Makes one pair of uniform draws for the items in the given rows. `rows` may be either output. */
 static void make_uniforms(const ad_launch *launch, ad_word pair, const double *rows, double *even,
                           double *odd, size_t lanes)
 {
     const ad_word seed = launch->seed;
-    /* Added to a row, it leaves the item in the low bits. */
+    /* Adding 2^52 to a whole number leaves it in the low bits of the double. That converts each row
+     * to its item's number without a conversion instruction, which AVX2 lacks. */
     const double offset = 0x1p52 + (double)launch->first_item;
     for (size_t lane = 0; lane < lanes; lane += WIDTH) {
         doubles row;
@@ -42,6 +45,7 @@ static void make_uniforms(const ad_launch *launch, ad_word pair, const double *r
     }
 }
 
+/* Turns each pair of uniform draws into a pair of normal ones. */
 static void make_normals(double *restrict even, double *restrict odd, size_t lanes)
 {
     for (size_t lane = 0; lane < lanes; lane++) {
@@ -51,6 +55,7 @@ static void make_normals(double *restrict even, double *restrict odd, size_t lan
     }
 }
 
+/* A draw without a row operand is for the lane's own item. */
 void AD_JOIN_(ad_step_draw_, AD_ISA)(AD_STEP_PARAMETERS)
 {
     const ad_word draw = tile->plan->ir.code.items[tile->step->instr].draw;

@@ -1,26 +1,46 @@
-/* From code to steps, and from values to slots. */
+/* Lowers bound code to the interpreter's steps, and assigns slots to its values.
+ *
+ * Each step costs a dispatch and a trip through memory, so lowering makes as few as it can. Values
+ * that all items share become scalars, two operations become one step, and so do two draws or four
+ * neighbouring loads. A slot is used again as soon as its value is dead:
+ *
+ *     v1 = uniform port0[0]       scalar 1
+ *     v2 = load port1[0]          LOAD      slot 0
+ *     v3 = mul v2, v1
+ *     v4 = add v3, v2             MUL, ADD  slot 0 <- slot 0, scalar 1, slot 0
+ *     store port2[0], v4          STORE     slot 0 */
 #include "backend/cpu/lowering.h"
 
 enum {
-    SHORT_CODE = 512
+    /* Plans of up to this many steps load in place. Longer ones have few loads among their steps,
+     * and every step would pay for the table of addresses. */
+    SHORT_CODE = 512,
+    /* The two operations of a pair are at most this many instructions apart. The pair runs in the
+     * place of the second, so it keeps the operands of the first alive until then. */
+    PAIR_DISTANCE = 16,
+    DOUBLES_PER_CACHE_LINE = 8
 };
 
-/* The loads or stores of AD_WINDOW neighbouring columns; 0 where there is none. */
-typedef struct ad_window {
+/* The loads or the stores of AD_WINDOW neighbouring columns; AD_REF_NONE where there is none. */
+typedef struct ad_cpu_window {
     ad_ref columns[AD_WINDOW];
 } window;
 
-/* The location of a slot that holds the value. */
+/* Returns the location of a slot that holds the value. For a scalar, it adds a step that fills
+ * one. */
 static uint32_t in_slot(ad_lowering *l, ad_ref ref)
 {
     if (!l->uniform[ref])
         return l->locations[ref];
     const uint32_t slot = ad_lowering_new_value(l);
-    ad_lowering_add_step(
-        l, (ad_step){AD_ARITHMETIC_HANDLERS + AD_DO_SPLAT, ref, slot, {l->locations[ref]}});
+    ad_lowering_add_step(l, (ad_step){.handler = AD_ARITHMETIC_HANDLERS + AD_DO_SPLAT,
+                                      .instr = ref,
+                                      .out = slot,
+                                      .in = {l->locations[ref]}});
     return slot;
 }
 
+/* Lowers an operation, or the pair whose second operation it is. */
 static void lower_arithmetic(ad_lowering *l, ad_ref i)
 {
     const ad_instr *instr = &l->code[i], *first = &l->code[l->paired_with[i]];
@@ -28,7 +48,7 @@ static void lower_arithmetic(ad_lowering *l, ad_ref i)
     ad_step step = {.handler = AD_OP_HANDLER(instr->op), .instr = i};
     if (ad_is_exact(instr) && l->plan->handlers->math[instr->op] && !l->speculates)
         step.handler = AD_EXACT_HANDLER(instr->op);
-    int arity = AD_MIN(ad_ops[instr->op].arity, 3);
+    int arity = AD_MIN(ad_ops[instr->op].arity, AD_MAX_OPERANDS);
     if (l->paired_with[i]) {
         const bool right = instr->args[1] == l->paired_with[i];
         step.handler = AD_PAIR_HANDLER(first->op, instr->op,
@@ -42,30 +62,42 @@ static void lower_arithmetic(ad_lowering *l, ad_ref i)
         step.in[k] = ad_lowering_use(l, l->locations[args[k]]);
         step.handler += (uint32_t)l->uniform[args[k]] << k;
     }
-    step.out = l->locations[i] = ad_lowering_new_value(l);
+    l->locations[i] = ad_lowering_new_value(l);
+    step.out = l->locations[i];
     ad_lowering_add_step(l, step);
 }
 
-/* `reads` has a bit for each operand that must be in a slot even if it is the constant 0. */
-static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer_kind transfer, unsigned reads)
+/* Whether a transfer reads operand k from a slot. A value or a row is read even if it is the
+ * constant 0. A skip operand that is left out stays 0, by which the handler knows it. */
+static bool reads_operand(const ad_instr *instr, int k)
+{
+    const ad_operand_role role = ad_kinds[instr->kind].operands[k];
+    return role == AD_OPERAND_VALUE || role == AD_OPERAND_ROW ||
+           (role == AD_OPERAND_SKIP && instr->args[k]);
+}
+
+static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer_kind transfer)
 {
     const ad_instr *instr = &l->code[i];
     ad_step step = {.handler = AD_ARITHMETIC_HANDLERS + transfer, .instr = i};
-    for (int k = 0; k < 3; k++)
-        if (reads >> k & 1 || (k == AD_SKIP && instr->args[k]))
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
+        if (reads_operand(instr, k))
             step.in[k] = in_slot(l, instr->args[k]);
-    for (int k = 0; k < 3; k++)
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
         ad_lowering_use(l, step.in[k]);
     l->plan->has_m2 |= transfer == AD_DO_REDUCE_M2;
     if (instr->kind == AD_GUARD)
         l->plan->guard = l->plan->steps.count;
     if (ad_instr_has(instr, AD_REDUCES))
         l->failed |= !ad_vector_push(&l->plan->reductions, *instr);
-    else if (!ad_has_effect(instr) && transfer != AD_DO_CALL_ARGUMENT && transfer != AD_DO_CALL)
-        step.out = l->locations[i] = ad_lowering_new_value(l);
+    if (ad_instr_has(instr, AD_HAS_VALUE)) {
+        l->locations[i] = ad_lowering_new_value(l);
+        step.out = l->locations[i];
+    }
     ad_lowering_add_step(l, step);
 }
 
+/* The window of a load or a store, or NULL if its port is not moved in windows. */
 static window *window_of(const ad_lowering *l, const ad_instr *instr)
 {
     const ad_port *port = &l->plan->ir.ports.items[instr->port];
@@ -74,7 +106,8 @@ static window *window_of(const ad_lowering *l, const ad_instr *instr)
     return &l->windows[l->first_window[instr->port] + instr->column / AD_WINDOW];
 }
 
-/* A whole window is loaded at its first load, and stored at its last store. */
+/* Returns whether the load or store belongs to a window that is accessed in full. Such a window is
+ * one step, which takes the place of its first load or of its last store. */
 static bool lower_window(ad_lowering *l, ad_ref i)
 {
     const window *w = window_of(l, &l->code[i]);
@@ -90,20 +123,24 @@ static bool lower_window(ad_lowering *l, ad_ref i)
     if (!due)
         return true;
     uint32_t slots[AD_WINDOW];
-    for (int k = 0; k < AD_WINDOW; k++)
-        slots[k] = loads ? l->locations[w->columns[k]] = ad_lowering_new_value(l)
-                         : in_slot(l, l->code[w->columns[k]].args[AD_VALUE]);
+    for (int k = 0; k < AD_WINDOW; k++) {
+        const ad_ref access = w->columns[k];
+        if (loads)
+            l->locations[access] = ad_lowering_new_value(l);
+        slots[k] = loads ? l->locations[access] : in_slot(l, l->code[access].args[AD_VALUE]);
+    }
     for (int k = 0; !loads && k < AD_WINDOW; k++)
         ad_lowering_use(l, slots[k]);
-    ad_lowering_add_step(
-        l, (ad_step){AD_ARITHMETIC_HANDLERS + (loads ? AD_DO_LOAD_WINDOW : AD_DO_STORE_WINDOW),
-                     w->columns[0],
-                     slots[0],
-                     {slots[1], slots[2], slots[3]}});
+    const ad_transfer_kind transfer = loads ? AD_DO_LOAD_WINDOW : AD_DO_STORE_WINDOW;
+    ad_lowering_add_step(l, (ad_step){.handler = AD_ARITHMETIC_HANDLERS + transfer,
+                                      .instr = w->columns[0],
+                                      .out = slots[0],
+                                      .in = {slots[1], slots[2], slots[3]}});
     return true;
 }
 
-/* Both of a pair are made at the first. One that is not wanted dies at once. */
+/* The generator makes two draws at once, so both are made at the first. If the code uses only one
+ * of them, the other's slot is free again at once. */
 static void lower_draw(ad_lowering *l, ad_ref i)
 {
     if (l->locations[i])
@@ -116,34 +153,31 @@ static void lower_draw(ad_lowering *l, ad_ref i)
     l->locations[i] = slots[instr->draw % 2];
     if (l->paired_with[i])
         l->locations[l->paired_with[i]] = slots[1 - instr->draw % 2];
-    ad_lowering_add_step(
-        l, (ad_step){AD_ARITHMETIC_HANDLERS + AD_DO_DRAW, i, slots[0], {slots[1], [AD_ROW] = row}});
+    ad_lowering_add_step(l, (ad_step){.handler = AD_ARITHMETIC_HANDLERS + AD_DO_DRAW,
+                                      .instr = i,
+                                      .out = slots[0],
+                                      .in = {slots[1], [AD_ROW] = row}});
 }
 
 static void lower_instr(ad_lowering *l, ad_ref i)
 {
-    enum {
-        VALUE = 1 << AD_VALUE,
-        ROW = 1 << AD_ROW
-    };
-    static const struct {
-        ad_transfer_kind transfer;
-        unsigned reads;
-    } by_kind[AD_KIND_COUNT] = {[AD_CALL_PULLBACK] = {AD_DO_CALL, 0},
-                                [AD_SCATTER_ADD] = {AD_DO_SCATTER, VALUE | ROW},
-                                [AD_REDUCE_M2] = {AD_DO_REDUCE_M2, VALUE},
-                                [AD_INDEX] = {AD_DO_INDEX, 0},
-                                [AD_LOAD] = {AD_DO_LOAD, 0},
-                                [AD_GATHER] = {AD_DO_GATHER, ROW},
-                                [AD_CALL_ARGUMENT] = {AD_DO_CALL_ARGUMENT, VALUE},
-                                [AD_CALL] = {AD_DO_CALL, 0},
-                                [AD_CALL_RESULT] = {AD_DO_CALL_RESULT, 0},
-                                [AD_STORE] = {AD_DO_STORE, VALUE},
-                                [AD_SCATTER] = {AD_DO_SCATTER, VALUE | ROW},
-                                [AD_REDUCE] = {AD_DO_REDUCE, VALUE},
-                                [AD_TALLY] = {AD_DO_TALLY, VALUE},
-                                [AD_GUARD] = {AD_DO_GUARD, VALUE}};
+    static const ad_transfer_kind transfers[AD_KIND_COUNT] = {[AD_INDEX] = AD_DO_INDEX,
+                                                              [AD_LOAD] = AD_DO_LOAD,
+                                                              [AD_GATHER] = AD_DO_GATHER,
+                                                              [AD_STORE] = AD_DO_STORE,
+                                                              [AD_SCATTER] = AD_DO_SCATTER,
+                                                              [AD_SCATTER_ADD] = AD_DO_SCATTER,
+                                                              [AD_REDUCE] = AD_DO_REDUCE,
+                                                              [AD_REDUCE_M2] = AD_DO_REDUCE_M2,
+                                                              [AD_TALLY] = AD_DO_TALLY,
+                                                              [AD_GUARD] = AD_DO_GUARD,
+                                                              [AD_CALL_ARGUMENT] =
+                                                                  AD_DO_CALL_ARGUMENT,
+                                                              [AD_CALL] = AD_DO_CALL,
+                                                              [AD_CALL_PULLBACK] = AD_DO_CALL,
+                                                              [AD_CALL_RESULT] = AD_DO_CALL_RESULT};
     const ad_kind kind = l->code[i].kind;
+    /* The first operation of a pair is lowered with the second. */
     if (l->uniform[i] || kind == AD_BEGIN_REVERSE || (kind == AD_APPLY && l->paired_with[i] > i))
         return;
     if (kind == AD_DRAW)
@@ -151,9 +185,10 @@ static void lower_instr(ad_lowering *l, ad_ref i)
     else if (kind == AD_APPLY)
         lower_arithmetic(l, i);
     else if ((kind != AD_LOAD && kind != AD_STORE) || !lower_window(l, i))
-        lower_transfer(l, i, by_kind[kind].transfer, by_kind[kind].reads);
+        lower_transfer(l, i, transfers[kind]);
 }
 
+/* Whether the instruction is free to become half of a pair. Code with kernels has no pairs. */
 static bool can_pair(const ad_lowering *l, ad_ref i)
 {
     return l->code[i].kind == AD_APPLY && l->code[i].op < (int)AD_ARITHMETIC && !l->uniform[i] &&
@@ -167,7 +202,7 @@ static int by_draw(const void *a, const void *b, void *code)
     return (x > y) - (x < y);
 }
 
-/* Draws were merged like other values, so each is there once. */
+/* Pairs each draw 2k with the draw 2k + 1. Equal draws have been merged, so each occurs once. */
 static void pair_draws(ad_lowering *l)
 {
     AD_VECTOR(ad_ref) draws = {0};
@@ -186,12 +221,9 @@ static void pair_draws(ad_lowering *l)
     free(draws.items);
 }
 
-/* Finds the scalars, the pairs and the windows. */
+/* Finds the scalars, the pairs of operations and the windows, before any step is made. */
 static void survey(ad_lowering *l, const uint32_t *uses)
 {
-    enum {
-        REACH = 16
-    };
     for (ad_ref i = 0; i < l->plan->ir.code.count; i++) {
         const ad_instr *instr = &l->code[i];
         l->speculates |= instr->kind == AD_GUARD;
@@ -201,7 +233,7 @@ static void survey(ad_lowering *l, const uint32_t *uses)
         }
         for (int k = 0; k < 2 && can_pair(l, i); k++) {
             const ad_ref first = instr->args[k];
-            if (uses[first] == 1 && i - first <= REACH && can_pair(l, first)) {
+            if (uses[first] == 1 && i - first <= PAIR_DISTANCE && can_pair(l, first)) {
                 l->paired_with[first] = i;
                 l->paired_with[i] = first;
             }
@@ -212,8 +244,10 @@ static void survey(ad_lowering *l, const uint32_t *uses)
     }
 }
 
-/* Wide tiles spread the cost of dispatch; narrow ones keep the slots in cache. A reduction
- * needs a slot, so its tiles are never wider than a chunk. */
+/* Chooses the width of a tile. A wide one shares each dispatch among more items, and a narrow one
+ * keeps the slots in cache. The first bound keeps them within 32 KiB, which fits the first level,
+ * the next within 1 MiB, and the last within 8 MiB. Kernels have few dispatches to share, so they
+ * narrow the tile sooner. A reduction needs a slot, so its tiles are never wider than a chunk. */
 static size_t choose_lanes(size_t slots, bool has_kernels)
 {
     if (slots <= 16)
@@ -221,9 +255,11 @@ static size_t choose_lanes(size_t slots, bool has_kernels)
     return slots <= (has_kernels ? 64 : 1024) ? 128 : slots <= 16384 ? 64 : AD_LANE_BLOCK;
 }
 
+/* The offset of slot 0, which starts a cache line. */
 static size_t first_slot(const ad_cpu_plan *plan)
 {
-    return (plan->scalars.count + 7) / 8 * 8;
+    return (plan->scalars.count + DOUBLES_PER_CACHE_LINE - 1) / DOUBLES_PER_CACHE_LINE *
+           DOUBLES_PER_CACHE_LINE;
 }
 
 static uint32_t offset_of(const ad_lowering *l, uint32_t location)
@@ -235,6 +271,7 @@ static uint32_t offset_of(const ad_lowering *l, uint32_t location)
                       l->values.items[location - plan->scalars.count].slot * plan->lanes);
 }
 
+/* Assigns slots and chooses the tile's width, and then replaces all locations with offsets. */
 static ad_status assign_slots(ad_lowering *l)
 {
     ad_cpu_plan *plan = l->plan;
@@ -252,6 +289,7 @@ static ad_status assign_slots(ad_lowering *l)
         uint32_t *const fields[] = {&step->out, &step->in[0], &step->in[1], &step->in[2]};
         for (size_t k = 0; k < AD_LENGTH(fields); k++)
             *fields[k] = offset_of(l, *fields[k]);
+        /* These steps do not keep the table of addresses, which has one result for each step. */
         plan->loads_in_place &= step->handler != AD_ARITHMETIC_HANDLERS + AD_DO_LOAD_WINDOW &&
                                 step->handler != AD_ARITHMETIC_HANDLERS + AD_DO_DRAW &&
                                 step->handler != AD_ARITHMETIC_HANDLERS + AD_DO_STORE_WINDOW;

@@ -1,36 +1,44 @@
-/* Code on its way to steps. Operands are first given as locations: a scalar's offset, or
- * the number of scalars plus a value's number. Slots replace the values at the end. */
+/* The state of lowering, which lower.c and lower_kernel.c share.
+ *
+ * Slots can be assigned only once the lifetimes of all values are known. So steps are first written
+ * with *locations* in place of offsets. The location of a scalar is its offset. That of any other
+ * value is the number of scalars plus its index in `values`. */
 #ifndef AD_BACKEND_CPU_LOWERING_H
 #define AD_BACKEND_CPU_LOWERING_H
 
 #include "backend/cpu/interpreter.h"
 #include "ir/liveness.h"
 
+/* The lowering of one plan. */
 typedef struct ad_lowering {
     ad_cpu_plan *plan;
     const ad_instr *code;
-    const bool *uniform;
-    ad_ref *paired_with; /* the first of a pair names the second, and the second the first */
-    uint32_t *locations; /* by instruction; 0 until it has one */
-    struct ad_window *windows;
-    size_t *first_window; /* by port */
-    AD_VECTOR(ad_lifetime) values;
-    uint32_t clock; /* counts steps, and the slots that kernels write */
-    bool failed;
-    bool speculates; /* the code has a guard, so exact functions start on libmvec too */
+    /* These three are by instruction. */
+    const bool *uniform; /* it is a scalar */
+    ad_ref *paired_with; /* the other operation or draw that shares its step, or AD_REF_NONE */
+    uint32_t *locations; /* 0 until it has one */
+
+    struct ad_cpu_window *windows;
+    size_t *first_window;          /* for each port, an index into `windows` */
+    AD_VECTOR(ad_lifetime) values; /* that need a slot */
+    uint32_t clock;  /* the time in lifetimes: it counts steps, and the slots that kernels write */
+    bool failed;     /* memory ran short */
+    bool speculates; /* the code has a guard, so even functions marked AD_EXACT start on libmvec */
+
     /* These three are by instruction, and are NULL if the code has no kernels. */
     const uint32_t *kernel_of; /* from ad_cpu_kernels_form */
     const uint32_t *last_uses; /* from ad_ir_last_uses */
     ad_ref *last_reader;       /* the beginning of the latest kernel to which it was live-in */
 } ad_lowering;
 
+/* Returns the location of a new value, which the next step writes. */
 static inline uint32_t ad_lowering_new_value(ad_lowering *l)
 {
     l->failed |= !ad_vector_push(&l->values, (ad_lifetime){.born = l->clock, .dies = l->clock + 1});
     return (uint32_t)(l->plan->scalars.count + l->values.count - 1);
 }
 
-/* Keeps the value alive until now, and returns its location. */
+/* Keeps a value alive until the next step, which reads it, and returns its location. */
 static inline uint32_t ad_lowering_use(ad_lowering *l, uint32_t location)
 {
     if (location >= l->plan->scalars.count && !l->failed)
@@ -38,6 +46,7 @@ static inline uint32_t ad_lowering_use(ad_lowering *l, uint32_t location)
     return location;
 }
 
+/* Appends a step, and advances the clock. */
 static inline void ad_lowering_add_step(ad_lowering *l, ad_step step)
 {
     l->failed |= !ad_vector_push(&l->plan->steps, step);

@@ -9,11 +9,13 @@ sources += files(
   'run.c',
   'speculate.c',
 )
+# vectors.h is built into the library as text, since kernels are compiled at run time.
 sources += custom_target(output: 'headers.c', command: [embed, 'ad_cpu_headers', 'vectors.h', files('vectors.h')])
 
 # A loop that calls libm, or that a sanitizer instruments, stays scalar; clang warns of it.
 simd_args = cc.get_supported_arguments('-Wno-pass-failed')
 
+# The interpreter's handlers are compiled for each instruction set, and executor.c chooses one.
 instruction_sets = {'portable': []}
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma']

@@ -1,8 +1,10 @@
-/* Runs a plan's steps over all tiles, on OpenMP threads.
+/* Runs a plan's steps for all the items of a launch, on OpenMP threads.
  *
- * Each row of the box is cut into chunks, and the chunks' sums are combined in
- * one binary tree. A thread's unit of work is a whole subtree, so the number of
- * threads changes no bit. */
+ * The items are divided at three levels. A *tile* is what the steps run on at once. A *chunk* is
+ * one or more tiles along the last dimension, and is a leaf of the binary tree in which each
+ * reduction is combined. A *unit* is a whole subtree of chunks, and is what a thread takes at a
+ * time. The tree is the same whatever the size of a unit, so the number of threads changes no bit.
+ */
 #include "backend/cpu/interpreter.h"
 #include "base/threads.h"
 #include "view/memory.h"
@@ -12,22 +14,34 @@
 #include <string.h>
 
 enum {
+    /* With up to this many units each, a thread that is held up delays the end only a little. */
     UNITS_PER_THREAD = 32,
-    THREADS_PER_CORE = 8,      /* at most, since OpenMP exits if it cannot start a thread */
-    STEPS_PER_THREAD = 1 << 16 /* times items; less is not worth waking a thread for */
+    /* The most that a caller may ask for, since OpenMP exits if it cannot start a thread. */
+    THREADS_PER_CORE = 8,
+    /* The least work, in steps times items, that is worth waking a thread for: about 8
+     * microseconds.
+     */
+    STEPS_PER_THREAD = 1 << 16,
+    /* A kernel's statements stay in registers, so about this many of them cost as much as a step.
+     */
+    STATEMENTS_PER_STEP = 4
 };
 
+/* What the threads of one launch share. */
 typedef struct job {
     const ad_cpu_plan *plan;
     const ad_launch *launch;
-    int64_t chunk_length, chunks, chunks_per_row, units;
-    int unit_levels; /* a unit has 2^unit_levels chunks */
-    double *unit_sums;
-    ad_status status;
-    bool is_threaded; /* among several threads */
-    char message[AD_MESSAGE_SIZE];
-    int64_t
-        next_unit; /* after the message, so that it shares no cache line with what is only read */
+    int64_t chunk_length; /* in items */
+    int64_t chunks, units;
+    int64_t chunks_per_row; /* where a row is all the items along the last dimension */
+    int unit_levels;        /* a unit has 2^unit_levels chunks */
+    double *unit_sums;      /* for each unit, its result of each reduction */
+    ad_status status;       /* of the first thread to fail */
+    bool is_threaded;
+    char message[AD_MESSAGE_SIZE]; /* that thread's last error */
+    /* The next unit to take. It follows the message, so that it shares no cache line with the
+     * members that threads keep reading. */
+    int64_t next_unit;
 } job;
 
 static inline double combine(ad_op op, double left, double right)
@@ -41,12 +55,15 @@ static ad_op lane_op(const ad_instr *reduction)
     return reduction->kind == AD_REDUCE_M2 ? AD_OP_ADD : reduction->op;
 }
 
+/* The moments that go with the M2 in reduction r. See AD_REDUCE_M2 in ir/kinds.def for their
+ * places. */
 static ad_moments moments_at(const double *row, size_t r)
 {
-    return (ad_moments){row[0], row[r - 1], row[r]};
+    return (ad_moments){.count = row[0], .sum = row[r - 1], .m2 = row[r]};
 }
 
-/* From the last, since a m2 needs the sum and the count that were. */
+/* Combines the results of two sibling subtrees, and leaves them in `right`. It goes from the last
+ * reduction to the first, since an M2 needs the count and the sum as they were before. */
 static void combine_rows(const ad_cpu_plan *plan, const double *left, double *right)
 {
     for (size_t r = plan->reductions.count; r-- > 0;) {
@@ -57,8 +74,9 @@ static void combine_rows(const ad_cpu_plan *plan, const double *left, double *ri
     }
 }
 
-/* `pending` has a row for each set bit of the number of leaves so far. Adds the
- * next leaf; if it is the last, it becomes the tree's total. */
+/* Adds a leaf to a tree that has `before` leaves, as one adds 1 to a binary counter. Row k of
+ * `pending` holds a complete subtree of 2^k leaves if bit k of `before` is set. If this is the last
+ * leaf, all that is pending is combined, and `leaf` receives the tree's total. */
 static void add_leaf(const ad_cpu_plan *plan, double *pending, int64_t before, bool last,
                      double *leaf)
 {
@@ -70,6 +88,7 @@ static void add_leaf(const ad_cpu_plan *plan, double *pending, int64_t before, b
         memcpy(pending, leaf, width * sizeof *leaf);
 }
 
+/* Computes the values that all items share, at the start of a thread's memory. */
 static void compute_scalars(const job *j, double *memory)
 {
     const ad_cpu_plan *plan = j->plan;
@@ -89,6 +108,7 @@ static void compute_scalars(const job *j, double *memory)
     }
 }
 
+/* The interpreter's loop. It is inlined once for each value of `loads_in_place`. */
 static inline __attribute__((always_inline)) void run_steps_inline(const ad_cpu_plan *plan,
                                                                    ad_tile *tile, size_t begin,
                                                                    size_t end, bool loads_in_place)
@@ -128,8 +148,8 @@ static const double *operand_of(const ad_tile *tile, const ad_step *step, int k)
     return tile->plan->loads_in_place ? tile->addresses[step->in[k]] : tile->memory + step->in[k];
 }
 
-/* Runs the whole tile, with libm for the exact functions of the listed lanes. The other lanes keep
- * libmvec, so an item's bits do not depend on its neighbours. */
+/* Runs the tile again from its start, with libm for the functions marked AD_EXACT in the listed
+ * lanes. The other lanes keep libmvec, so an item's bits do not depend on its neighbours. */
 static void run_with_libm(ad_tile *tile, const uint16_t *lanes, size_t count)
 {
     const ad_cpu_plan *plan = tile->plan;
@@ -149,7 +169,7 @@ static void run_with_libm(ad_tile *tile, const uint16_t *lanes, size_t count)
         const double *a = operand_of(tile, step, 0), *b = operand_of(tile, step, 1);
         const bool a_varies = !(step->handler & 1);
         const bool b_varies = ad_ops[op].arity > 1 && !(step->handler & 2);
-        double exact[AD_CHUNK]; /* kept apart, since the result may replace an operand */
+        double exact[AD_CHUNK]; /* computed first, since the step may overwrite an operand */
         for (size_t k = 0; k < count; k++)
             exact[k] = ad_op_value(op, a[a_varies ? lanes[k] : 0], b[b_varies ? lanes[k] : 0], 0);
         run_steps(tile, s, done);
@@ -159,7 +179,8 @@ static void run_with_libm(ad_tile *tile, const uint16_t *lanes, size_t count)
     run_steps(tile, done, plan->steps.count);
 }
 
-/* The steps before a guard have no effects, so they can run twice. */
+/* Runs a tile of code that has speculate.c's guard. The steps before the guard have no effects, so
+ * they can be run again if it fails in some lane. */
 static void run_guarded(ad_tile *tile)
 {
     const ad_cpu_plan *plan = tile->plan;
@@ -176,6 +197,7 @@ static void run_guarded(ad_tile *tile)
         run_steps(tile, plan->guard + 1, plan->steps.count);
 }
 
+/* Combines a chunk's AD_SUM_LANES partial results, in a binary tree. */
 static double combine_lanes(ad_op op, double *partial)
 {
     for (size_t half = AD_SUM_LANES / 2; half; half /= 2)
@@ -184,7 +206,8 @@ static double combine_lanes(ad_op op, double *partial)
     return partial[0];
 }
 
-/* The centre is one of the items, so at most 8 bits cancel. */
+/* Finds a chunk's M2 from its sum of squared deviations from the centre. The centre is one of at
+ * most 256 items, so the subtraction cancels at most 8 bits. */
 static double m2_of(ad_centre *centre, double squares, double count)
 {
     const double excess = combine_lanes(AD_OP_ADD, centre->deviations);
@@ -192,6 +215,7 @@ static double m2_of(ad_centre *centre, double squares, double count)
     return m2 < 0 ? 0 : m2;
 }
 
+/* Runs the tiles of a chunk, and puts its result of each reduction in `sums`. */
 static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
 {
     const ad_cpu_plan *plan = j->plan;
@@ -234,6 +258,9 @@ static void run_unit(const job *j, int64_t unit, ad_tile *tile, double *pending)
     }
 }
 
+/* What each thread does: it allocates its memory, and takes units until none is left or a thread
+ * has failed. The memory holds the scalars and slots, the table of addresses, the partial sums, the
+ * centres, the rows for calls, and the pending subtrees of add_leaf. */
 static void work(void *context)
 {
     job *j = context;
@@ -245,7 +272,8 @@ static void work(void *context)
                                            reductions * (size_t)(AD_SUM_LANES + j->unit_levels));
     void *memory = NULL;
     ad_tile tile = {.plan = plan, .launch = j->launch, .is_threaded = j->is_threaded};
-    if ((tile.status = ad_host_memory.allocate(bytes, true, &memory)) == AD_OK) {
+    tile.status = ad_host_memory.allocate(bytes, true, &memory);
+    if (tile.status == AD_OK) {
         tile.memory = memory;
         tile.addresses = (double **)((double *)memory + plan->memory_size);
         for (size_t i = 0; plan->loads_in_place && i < plan->scalars.count; i++)
@@ -254,10 +282,12 @@ static void work(void *context)
         tile.centres = (ad_centre *)(tile.sums + reductions * AD_SUM_LANES);
         tile.calls = (double *)tile.centres + centres;
         compute_scalars(j, memory);
-        for (int64_t unit;
-             tile.status == AD_OK &&
-             (unit = __atomic_fetch_add(&j->next_unit, 1, __ATOMIC_RELAXED)) < j->units;)
+        while (tile.status == AD_OK) {
+            const int64_t unit = __atomic_fetch_add(&j->next_unit, 1, __ATOMIC_RELAXED);
+            if (unit >= j->units)
+                break;
             run_unit(j, unit, &tile, tile.calls + calls);
+        }
         ad_host_memory.release(memory, bytes, true);
     }
     for (int t = 0; j->launch->tallies && t < AD_MAX_TALLIES; t++)
@@ -270,6 +300,7 @@ static void work(void *context)
     }
 }
 
+/* Combines the units' results, which completes the tree, and stores the totals. */
 static void write_reductions(const job *j)
 {
     const ad_cpu_plan *plan = j->plan;
@@ -296,6 +327,7 @@ static void write_reductions(const job *j)
     }
 }
 
+/* As many threads as the caller asked for, or as OpenMP would take, but no more than are useful. */
 static int choose_threads(int asked, double useful)
 {
     const int usual = omp_get_max_threads(), wanted = asked ? asked : usual;
@@ -311,21 +343,25 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
     const int last = plan->ir.rank - 1;
     job j = {
         .plan = plan, .launch = launch, .chunk_length = AD_MAX((int64_t)plan->lanes, AD_CHUNK)};
-    j.chunks = j.chunks_per_row = (launch->extents[last] + j.chunk_length - 1) / j.chunk_length;
+    j.chunks_per_row = (launch->extents[last] + j.chunk_length - 1) / j.chunk_length;
+    j.chunks = j.chunks_per_row;
     for (int d = 0; d < last; d++)
         j.chunks *= launch->extents[d];
-    const double worth = (double)j.chunks *
-                         (double)AD_MIN(j.chunk_length, launch->extents[last] + AD_LANE_BLOCK) *
-                         ((double)plan->steps.count + (double)plan->kernels.statement_count / 4) /
-                         (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
+    /* How many threads the work would keep busy. A user's function may take any time, so code that
+     * calls one is always worth threads. */
+    const double worth =
+        (double)j.chunks * (double)AD_MIN(j.chunk_length, launch->extents[last] + AD_LANE_BLOCK) *
+        ((double)plan->steps.count + (double)plan->kernels.statement_count / STATEMENTS_PER_STEP) /
+        (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
     const int threads = choose_threads(launch->threads, AD_MIN(worth, (double)j.chunks));
     while (j.chunks >> j.unit_levels > (int64_t)UNITS_PER_THREAD * threads)
         j.unit_levels++;
     j.units = (j.chunks + (INT64_C(1) << j.unit_levels) - 1) >> j.unit_levels;
-    AD_SCOPED double *unit_sums = j.unit_sums =
+    AD_SCOPED double *unit_sums =
         ad_array_new((size_t)j.units * plan->reductions.count, sizeof *unit_sums);
     if (!unit_sums)
         return ad_fail_memory();
+    j.unit_sums = unit_sums;
     if (launch->tallies)
         memset(launch->tallies, 0, AD_MAX_TALLIES * sizeof *launch->tallies);
 

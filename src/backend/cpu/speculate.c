@@ -1,7 +1,10 @@
-/* Lets the functions that are marked AD_EXACT run on libmvec, for the items far from every edge.
+/* Lets functions that are marked AD_EXACT run on the fast libmvec, for the items where that is
+ * safe.
  *
- * libm is up to fifteen times slower, and hardly any item comes within a few ULP of an edge. So
- * this pass adds a running error bound, and one guard ahead of all effects:
+ * Such a function must give libm's bits, because they may decide on which side of an *edge* an item
+ * falls: a discontinuity, such as that of a comparison or of floor. But libm is up to fifteen times
+ * slower than libmvec, and hardly any item comes within a few ULP of an edge. So this pass adds a
+ * running bound on the error, and one guard ahead of all effects:
  *
  *     v1 = log(x), exact          v1 = log(x), exact
  *     v2 = v1 * a                 m1 = |v1|
@@ -13,9 +16,10 @@
  *
  * The items that fail the guard are computed again with libm; see run.c.
  *
- * A value is *uncertain* if libmvec's last bits can change it. Its *magnitude*, times the relative
- * error, bounds that change. A magnitude is 0 or at least the absolute value, so it also covers the
- * rounding of a product. A NaN fails the guard. */
+ * A value is *uncertain* if libmvec's last bits can change it. Its *magnitude* (m1 and m2 above),
+ * times one relative error for the whole code, bounds that change. A magnitude is either 0 or at
+ * least the value's own size, so it also covers the rounding of a product. A NaN fails the guard.
+ */
 #include "backend/cpu/interpreter.h"
 #include "ir/passes/edges.h"
 #include "ir/symbolic.h"
@@ -40,16 +44,16 @@ typedef enum edge {
 
 /* How errors pass through an operation, away from its edge. */
 typedef enum growth {
-    UNKNOWN,
-    FLAT,
-    UNCHANGED,
-    BOUNDED, /* no slope is above 1 */
-    GAUSSIAN,
-    PRODUCT, /* plus a third operand, if there is one */
+    UNKNOWN,   /* there is no rule, so the code is left as it is */
+    FLAT,      /* the result is constant there, so it has no error */
+    UNCHANGED, /* only the sign may change */
+    BOUNDED,   /* no slope is above 1 */
+    GAUSSIAN,  /* no slope is above that of erf at 0 */
+    PRODUCT,   /* plus a third operand, if there is one */
     QUOTIENT,
-    RESIDUE,
-    CHOICE,
-    EXTREME,
+    RESIDUE, /* a remainder */
+    CHOICE,  /* a select */
+    EXTREME, /* fmax or fmin */
     EXPONENTIAL,
     HYPERBOLIC,
     TANGENT,
@@ -59,6 +63,7 @@ typedef enum growth {
     LOGARITHMIC /* the slope is at most 2 over the distance to the edge */
 } growth;
 
+/* The rule for each operation. */
 static const struct {
     growth growth;
     edge edge;
@@ -128,24 +133,28 @@ static const struct {
 /* What is known of an instruction. */
 typedef struct facts {
     bool uncertain;
-    bool needed;  /* the guard depends on its value */
-    bool checked; /* the guard tests that it is far from its edge */
-    ad_ref name;  /* in the new code */
-    ad_ref magnitude;
+    bool needed;      /* the guard depends on its value */
+    bool checked;     /* the guard tests that it is far from its edge */
+    ad_ref name;      /* in the new code */
+    ad_ref magnitude; /* in the new code; AD_REF_ZERO if it is certain */
 } facts;
 
+/* The state of the rewriting. */
 typedef struct speculation {
     ad_builder *builder;
     ad_expr error; /* relative to a magnitude */
     ad_expr safe;  /* whether all checks so far hold */
 } speculation;
 
-/* An operation in the new code. A magnitude that is the constant 0 is that of a certain value. */
+/* An operation y = op(x...) in the new code, with the magnitudes m of its operands. That of a
+ * certain value is the constant 0. */
 typedef struct operation {
     ad_op op;
     ad_expr y, x[3], m[3];
 } operation;
 
+/* The sum of two magnitudes, and below it a multiple of one. Neither writes code for a magnitude of
+ * 0. */
 static ad_expr plus(ad_expr m, ad_expr n)
 {
     return !m.ref ? n : !n.ref ? m : ADD(m, n);
@@ -156,12 +165,14 @@ static ad_expr times(ad_expr m, ad_expr factor)
     return m.ref ? MUL(m, factor) : m;
 }
 
+/* Adds a condition to the guard. */
 static void require(speculation *s, ad_expr condition)
 {
     s->safe = s->safe.ref ? AND(s->safe, condition) : condition;
 }
 
-/* The difference is NaN if both have overflowed. */
+/* Requires that the error of a magnitude be at most `limit`. It tests their difference, which is
+ * NaN and so fails if both have overflowed. */
 static void require_error_below(speculation *s, ad_expr m, ad_expr limit)
 {
     ad_builder *builder = s->builder;
@@ -174,6 +185,7 @@ static ad_expr distance_to_integer(ad_expr x)
     return FABS(SUB(x, RINT(x)));
 }
 
+/* How far the first operand is from the operation's nearest edge. */
 static ad_expr distance_to_edge(const operation *o)
 {
     ad_builder *builder = o->y.builder;
@@ -194,6 +206,7 @@ static ad_expr distance_to_edge(const operation *o)
     }
 }
 
+/* Requires that the errors of the operands cannot carry the operation across its edge. */
 static void check_edge(speculation *s, const operation *o)
 {
     ad_builder *builder = s->builder;
@@ -225,7 +238,7 @@ static void check_edge(speculation *s, const operation *o)
         require(s, LT(K(0), a));
 }
 
-/* The operand that loses by more than both errors passes none on. */
+/* The magnitude of fmax or fmin. An operand that loses by more than both errors adds nothing. */
 static ad_expr magnitude_of_extreme(const speculation *s, const operation *o)
 {
     ad_builder *builder = s->builder;
@@ -239,16 +252,18 @@ static ad_expr magnitude_of_extreme(const speculation *s, const operation *o)
     return total;
 }
 
-/* The magnitude of a function whose slope changes by at most a small factor while the error in
- * `reach` stays below 1. */
-static ad_expr while_linear(speculation *s, ad_expr reach, ad_expr scale, ad_expr size)
+/* The magnitude of a function whose slope is about `scale`, and changes by at most a small factor
+ * as long as the error of the magnitude `m` stays below 1. That becomes a condition of the
+ * guard. */
+static ad_expr while_linear(speculation *s, ad_expr m, ad_expr scale, ad_expr size)
 {
     ad_builder *builder = s->builder;
-    require_error_below(s, reach, K(1));
-    return plus(times(reach, scale), size);
+    require_error_below(s, m, K(1));
+    return plus(times(m, scale), size);
 }
 
-/* Whatever is not used here is pruned. */
+/* The magnitude of an operation's result: what its operands' errors grow to, plus `size` for its
+ * own rounding. The code for terms that a case does not use is pruned later. */
 static ad_expr magnitude_of(speculation *s, const operation *o)
 {
     ad_builder *builder = s->builder;
@@ -296,7 +311,8 @@ static ad_expr magnitude_of(speculation *s, const operation *o)
     }
 }
 
-/* Returns whether a function other than exp is marked. exact_exp.h is about as fast as a guard. */
+/* Marks the uncertain values, and returns whether a guard would pay. It would not if the only
+ * marked function is exp, since exact_exp.h is about as fast as a guard. */
 static bool find_uncertain(const ad_ir *ir, ad_vector_math *const *math, const bool *uniform,
                            facts *known)
 {
@@ -307,43 +323,48 @@ static bool find_uncertain(const ad_ir *ir, ad_vector_math *const *math, const b
             continue;
         known[i].uncertain = ad_is_exact(instr) && math[instr->op];
         pays |= known[i].uncertain && instr->op != AD_OP_EXP;
-        for (int k = instr->op == AD_OP_SELECT; k < 3; k++)
+        /* A select's condition decides only at its edge, and adds no error away from it. */
+        for (int k = instr->op == AD_OP_SELECT ? 1 : 0; k < AD_MAX_OPERANDS; k++)
             known[i].uncertain |= known[instr->args[k]].uncertain;
     }
     return pays;
 }
 
-/* Returns the number of instructions that the guard needs, or 0 if one of them has no rule. */
+/* Marks the operations whose edges must be checked, and the instructions that those checks need.
+ * Returns the number of the latter, or 0 if an operation has no rule. `edge_operands` has a bit for
+ * each operand in which an instruction has an edge. */
 static size_t find_needed(const ad_ir *ir, const uint8_t *edge_operands, facts *known)
 {
     size_t count = 0;
     for (ad_ref i = (ad_ref)ir->code.count; i-- > 1;) {
         const ad_instr *instr = &ir->code.items[i];
-        const unsigned operands = known[i].needed ? 7 : edge_operands[i];
-        for (int k = 0; k < 3; k++)
+        const unsigned operands = known[i].needed ? (1U << AD_MAX_OPERANDS) - 1 : edge_operands[i];
+        for (int k = 0; k < AD_MAX_OPERANDS; k++)
             known[i].checked |= operands >> k & 1 && known[instr->args[k]].uncertain;
         if (known[i].checked && (instr->kind != AD_APPLY || rules[instr->op].growth == UNKNOWN))
             return 0;
-        for (int k = 0; k < 3 && (known[i].needed || known[i].checked); k++)
+        for (int k = 0; k < AD_MAX_OPERANDS && (known[i].needed || known[i].checked); k++)
             known[instr->args[k]].needed |= operands >> k & 1;
         count += known[i].needed;
     }
     return count;
 }
 
+/* Copies instruction i to the new code. */
 static void copy(ad_builder *builder, ad_instr instr, facts *known, ad_ref i)
 {
-    for (int k = 0; k < 3; k++)
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
         instr.args[k] = known[instr.args[k]].name;
     /* Nothing is merged or folded, since the code is already bound to memory. */
     ad_builder_fail(builder, ad_ir_append(&builder->ir, instr, &known[i].name));
 }
 
+/* Writes the check and the magnitude of instruction i, if the guard needs them. */
 static void add_bounds(speculation *s, const ad_instr *instr, facts *known, ad_ref i)
 {
     ad_builder *builder = s->builder;
     operation o = {.op = instr->op, .y = AD_EXPR(known[i].name)};
-    for (int k = 0; k < 3; k++) {
+    for (int k = 0; k < AD_MAX_OPERANDS; k++) {
         o.x[k] = AD_EXPR(known[instr->args[k]].name);
         o.m[k] = AD_EXPR(known[instr->args[k]].magnitude);
     }
@@ -353,7 +374,9 @@ static void add_bounds(speculation *s, const ad_instr *instr, facts *known, ad_r
         known[i].magnitude = magnitude_of(s, &o).ref;
 }
 
-/* What the guard needs moves ahead of the first effect. No load depends on a store of its item. */
+/* Writes the new code: all that precedes the first effect or that the guard needs, then the guard,
+ * then the rest. A load may move ahead of a store, since no load depends on a store of its own
+ * item. */
 static ad_status rewrite(ad_ir *ir, facts *known, size_t needed)
 {
     AD_SCOPED_BUILDER new = ad_builder_new(ir);

@@ -1,5 +1,5 @@
-/* The kernels that move values between slots and memory, compiled for the
- * instruction set AD_ISA. */
+/* The handlers of transfers: the steps that load, store and reduce, or that call a kernel. This
+ * file is compiled once for each instruction set, whose name is in AD_ISA. */
 #include "backend/cpu/interpreter.h"
 #include "ops/scalar.h"
 
@@ -9,7 +9,9 @@ enum {
     CACHE_LINE = 64
 };
 
-/* Where a step's column lies for the tile's first item. Offsets count elements. */
+/* The column that a load or a store accesses. `offset` is that of the tile's first item, and
+ * `stride` leads to the next item. For a gather or a scatter, they are those of row 0 and of the
+ * next row. Both count elements. */
 typedef struct column {
     const ad_instr *instr;
     const ad_port *port;
@@ -17,24 +19,30 @@ typedef struct column {
     int64_t offset, stride;
 } column;
 
+/* The column of an instruction. `by_item` is false for a gather or a scatter. */
 static inline column column_at(const ad_tile *tile, ad_ref ref, bool by_item)
 {
     const ad_ir *ir = &tile->plan->ir;
     const ad_instr *instr = &ir->code.items[ref];
     const ad_place *place = &tile->launch->places[instr->port];
-    column c = {instr, &ir->ports.items[instr->port], place, instr->column * place->column_stride,
-                place->strides[by_item ? ir->rank - 1 : 0]};
+    column c = {.instr = instr,
+                .port = &ir->ports.items[instr->port],
+                .place = place,
+                .offset = instr->column * place->column_stride,
+                .stride = place->strides[by_item ? ir->rank - 1 : 0]};
     for (int d = 0; by_item && d < ir->rank; d++)
         c.offset += tile->index[d] * place->strides[d];
     return c;
 }
 
+/* The column of the step that is running. */
 static inline column column_of(const ad_tile *tile, bool by_item)
 {
     return column_at(tile, tile->step->instr, by_item);
 }
 
-/* Spare lanes repeat a real item, so that they take no slow path of their own. */
+/* Fills the spare lanes with a real item's value. Junk could send later steps down the slow paths
+ * for subnormal numbers or huge arguments. */
 static inline void pad(double *slot, size_t count, size_t lanes)
 {
     for (size_t lane = count; lane < lanes; lane++)
@@ -54,6 +62,7 @@ static void splat(AD_STEP_PARAMETERS)
         out[lane] = value;
 }
 
+/* The instruction AD_INDEX. Only the index of the last dimension rises from lane to lane. */
 static void write_indices(AD_STEP_PARAMETERS)
 {
     const ad_ir *ir = &tile->plan->ir;
@@ -63,7 +72,8 @@ static void write_indices(AD_STEP_PARAMETERS)
         out[lane] = start + rise * lane;
 }
 
-/* Written out for a stride of 1, which the compiler can then vectorise. */
+/* Runs a statement for each item i, whose element of the column c is `at`. A stride of 1 gets a
+ * loop of its own, which the compiler can vectorise. */
 #define EACH_ITEM(...)                                                                             \
     if (c.stride == 1) {                                                                           \
         _Pragma("omp simd") for (int64_t i = 0; i < count; i++)                                    \
@@ -76,7 +86,8 @@ static void write_indices(AD_STEP_PARAMETERS)
             __VA_ARGS__;                                                                           \
     }
 
-/* Spare lanes may read on past the tile, where the launch's next row is known to follow. */
+/* Whether later steps can read the column where it lies. They read whole blocks of lanes, so there
+ * must be no spare lanes, or else another row of the launch must follow in memory. */
 static inline bool can_load_in_place(const column *c, const ad_tile *tile, size_t lanes)
 {
     if (!tile->plan->loads_in_place || c->stride != 1 || c->port->type != AD_FLOAT64 ||
@@ -125,6 +136,7 @@ static void store(AD_STEP_PARAMETERS)
     AD_FOR_TYPE(c.port->type, STORE)
 }
 
+/* The element in the row that lane i names. */
 #define ROW(T, i) ((T *)c.place->data)[c.offset + (int64_t)rows[i] * c.stride]
 
 static void gather(AD_STEP_PARAMETERS)
@@ -157,9 +169,11 @@ static void scatter(AD_STEP_PARAMETERS)
     AD_FOR_TYPE(c.port->type, SCATTER)
 }
 
+/* Four doubles at any address. */
 typedef double window
     __attribute__((vector_size(AD_WINDOW * sizeof(double)), aligned(8), may_alias));
 
+/* Transposes a block of 4 x 4 doubles, given the addresses of its rows. */
 static inline void transpose(double *const from[AD_WINDOW], double *const to[AD_WINDOW])
 {
     const window a = *(window *)from[0], b = *(window *)from[1], c = *(window *)from[2],
@@ -172,6 +186,7 @@ static inline void transpose(double *const from[AD_WINDOW], double *const to[AD_
     *(window *)to[3] = __builtin_shufflevector(ab_odd, cd_odd, 2, 3, 6, 7);
 }
 
+/* Moves a window between the tile's rows and four slots: into the slots if `inward`. */
 static inline __attribute__((always_inline)) void
 move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, bool inward)
 {
@@ -179,7 +194,8 @@ move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, b
 
     double *row = (double *)c.place->data + c.offset;
     const size_t count = tile->count;
-    /* Each window asks for its share of the next tile, in the order of memory. */
+    /* Each window prefetches a part of the next tile, so that together they fetch all of it, in the
+     * order of memory. */
     if (c.port->width > AD_FEW_COLUMNS && c.stride < 2 * (int64_t)c.port->width)
         prefetch((const char *)(row - c.instr->column),
                  (c.stride + c.instr->column) * (int64_t)(count * sizeof *row),
@@ -192,7 +208,10 @@ move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, b
     }
     for (; i < count; i++, row += c.stride)
         for (int k = 0; k < AD_WINDOW; k++)
-            *(inward ? &slots[k][i] : &row[k]) = inward ? row[k] : slots[k][i];
+            if (inward)
+                slots[k][i] = row[k];
+            else
+                row[k] = slots[k][i];
     for (int k = 0; inward && k < AD_WINDOW; k++)
         pad(slots[k], count, lanes);
 }
@@ -207,6 +226,8 @@ static void store_window(AD_STEP_PARAMETERS)
     move_window((double *[]){out, first, second, third}, lanes, tile, false);
 }
 
+/* Adds the tile's values to the chunk's partial results. A loop is written out for each operation,
+ * so that the compiler can vectorise it. */
 static void reduce(AD_STEP_PARAMETERS)
 {
     const size_t reduction = tile->reductions++;
@@ -228,6 +249,8 @@ static void reduce(AD_STEP_PARAMETERS)
         sums[i % AD_SUM_LANES] = ad_op_value(op, sums[i % AD_SUM_LANES], value[i], 0);
 }
 
+/* Adds the tile's deviations from the chunk's centre, and their squares, to their partial sums.
+ * Skipped items and spare lanes deviate by 0. */
 static void reduce_m2(AD_STEP_PARAMETERS)
 {
     const size_t reduction = tile->reductions++;

@@ -1,6 +1,9 @@
-/* What compiled kernels are written in: a vector of AVX2 or AVX-512, and the table's cheap
- * rows on it. Each must give the bits of its row. This file is compiled at run time, where
- * reading <immintrin.h> would take longer than all the rest, so a few instructions are named. */
+/* What the CPU's compiled kernels are written in (dialect.c shows one): a vector of AVX2 or
+ * AVX-512, the cheap operations of ops/table.def on it, and the kernel's loop. Each operation must
+ * give the same bits as its row of the table.
+ *
+ * The text of this file is put before every generated source, and compiled at run time. Reading
+ * <immintrin.h> would then take longer than all the rest, so it uses inline assembly instead. */
 #ifndef AD_BACKEND_CPU_VECTORS_H
 #define AD_BACKEND_CPU_VECTORS_H
 
@@ -14,23 +17,28 @@
 #define LANE_NUMBERS ((truth){0, 1, 2, 3})
 #endif
 
+/* A vector of doubles at any address, the result of comparing two, and one of unsigned integers. */
 typedef double vector __attribute__((vector_size(WIDTH * 8), aligned(8)));
-typedef long long truth __attribute__((vector_size(WIDTH * 8))); /* all bits or none */
+typedef long long truth __attribute__((vector_size(WIDTH * 8))); /* all bits set, or none */
 typedef unsigned long counts __attribute__((vector_size(WIDTH * 8)));
 
+/* ALL(x) has x in every lane. WHERE gives a comparison the type `truth`. */
 #define ALL(x) ((x) - (vector){0})
 #define WHERE(comparison) ((truth)(comparison))
 #define IS_NAN(x) WHERE((x) != (x))
 #define SIGN_BIT ((truth)ALL(-0.0))
 
+/* condition ? then : otherwise, lane by lane. */
 INLINE vector pick(truth condition, vector then, vector otherwise)
 {
     return (vector)((condition & (truth)then) | (~condition & (truth)otherwise));
 }
 
+/* A comparison as the doubles 1 and 0. */
 #define NUMBER(comparison) ((vector)(WHERE(comparison) & (truth)ALL(1.0)))
 
-/* A mask picks lanes. The others touch no memory, and load 0. */
+/* Masked loads and stores. The lanes that are not wanted touch no memory, and load 0. `whole` says
+ * that all lanes are wanted. */
 #ifdef __AVX512F__
 typedef unsigned char mask;
 
@@ -91,6 +99,8 @@ INLINE vector mulsub_(vector a, vector b, vector c)
     return c;
 }
 
+/* A product with its repair (see AD_REPAIRED in ops/ops.h), which is left out unless the kernel is
+ * `careful`. Where the result is NaN and a or b is 0, the product is dropped. */
 INLINE vector repaired(int careful, vector result, vector a, vector b, vector without_product)
 {
     if (__builtin_expect(careful, 0))
@@ -98,6 +108,7 @@ INLINE vector repaired(int careful, vector result, vector a, vector b, vector wi
     return result;
 }
 
+/* Not 0 if any lane is NaN. */
 INLINE unsigned has_nan(vector a)
 {
     unsigned lanes;
@@ -111,7 +122,7 @@ INLINE unsigned has_nan(vector a)
     return lanes;
 }
 
-/* A row is its name and an underscore. kernels.c lists the same ones. */
+/* Each operation is its name in the table and an underscore. kernels.c lists the same ones. */
 #define add_(a, b) ((a) + (b))
 #define sub_(a, b) ((a) - (b))
 #define mul_(a, b) ((a) * (b))
@@ -141,34 +152,39 @@ INLINE unsigned has_nan(vector a)
 #define fmax_slope_(a, b)                                                                          \
     pick(WHERE((a) > (b)) | IS_NAN(b), ALL(1.0), pick(WHERE((a) == (b)), ALL(0.5), ALL(0.0)))
 
-/* The parameters of ad_cpu_kernel_function, and how a kernel's lines use them. */
+/* The head of a kernel's function, which is an ad_cpu_kernel_function of kernels.h. */
 #define KERNEL(name)                                                                               \
-    void name(double *memory, const unsigned *restrict offsets, double *const *restrict rows,      \
+    void name(double *memory, const unsigned *restrict offsets, double *const *restrict columns,   \
               long first, long count, long lanes, void (*const *restrict math)(void))
+/* Opens the loop over the tile, which the kernel closes. `live` and `items` mark the lanes that are
+ * items. Negative lanes wrap around to huge numbers, so one comparison finds both ends. */
 #define EACH_VECTOR                                                                                \
     for (long i = first, careful = 0; i < lanes; i += WIDTH) {                                     \
         double *const slots = memory + i;                                                          \
         const truth live = WHERE((counts)(LANE_NUMBERS + i) < (unsigned long)count);               \
         const mask items = mask_of(live);
-/* Products are not repaired until a NaN shows. The vector is then done again, with care. */
+/* Given the sum of the values to test: if it has a NaN, this vector is done again, and from then on
+ * products are repaired. */
 #define REDO_IF_NAN(sum)                                                                           \
     if (__builtin_expect(!careful && has_nan(sum), 0)) {                                           \
         careful = 1;                                                                               \
         i -= WIDTH;                                                                                \
         continue;                                                                                  \
     }
-/* At -Og gcc leaves this out, and all later SSE code of the thread then runs several times slower.
- */
+/* At -Og, gcc leaves out vzeroupper. Without it, all later SSE code of the thread runs several
+ * times slower. */
 #define CLEAR_UPPER_HALVES __builtin_ia32_vzeroupper();
+/* The kernel's k-th value, and its k-th load or store. Those with UNLESS take a skip operand. */
 #define SCALAR(k) ALL(memory[offsets[k]])
 #define SLOT(k) (*(vector *)(slots + offsets[k]))
-#define ROW(k) ((vector *)(rows[k] + i))
+#define COLUMN(k) ((vector *)(columns[k] + i))
 #define UNLESS(skip) mask_of(live &WHERE((skip) == 0))
-#define LOAD(k) load(ROW(k), items)
-#define LOAD_UNLESS(k, skip) load(ROW(k), UNLESS(skip))
-#define STORE(k, value) store(ROW(k), value, items, i >= 0 && count - i >= WIDTH)
-#define STORE_UNLESS(k, value, skip) store(ROW(k), value, UNLESS(skip), 0)
-/* A spare lane must not send the function down a slow path. */
+#define LOAD(k) load(COLUMN(k), items)
+#define LOAD_UNLESS(k, skip) load(COLUMN(k), UNLESS(skip))
+#define STORE(k, value) store(COLUMN(k), value, items, i >= 0 && count - i >= WIDTH)
+#define STORE_UNLESS(k, value, skip) store(COLUMN(k), value, UNLESS(skip), 0)
+/* Calls of libmvec. Junk in a spare lane could send the function down a slow path, so such lanes
+ * get an argument that is ordinary for most functions. */
 #define FILL_SPARE_LANES(a) pick(live, a, ALL(0.5))
 #define CALL_1(op, a) ((vector(*)(vector))math[op])(FILL_SPARE_LANES(a))
 #define CALL_2(op, a, b)                                                                           \

@@ -1,4 +1,5 @@
-/* Runs a workspace. */
+/* Interprets a workspace's runs (see workspace.h): it copies the arguments in, does the runs, and
+ * copies the results out. */
 #include "backend/scalar/workspace.h"
 #include "base/fpu.h"
 
@@ -6,6 +7,7 @@
 
 #include <string.h>
 
+/* Calls a user's function or its pullback, on the arguments that earlier steps have gathered. */
 static ad_status call(const ad_workspace *w, uint32_t index, bool pullback)
 {
     const ad_function *function = w->declarations.functions.items[index];
@@ -16,6 +18,7 @@ static ad_status call(const ad_workspace *w, uint32_t index, bool pullback)
                : ad_function_forward(function, x, w->call_results);
 }
 
+/* Does all the runs, with relaxed or with repaired products. It stops at a guard that fails. */
 static ad_status run(const ad_workspace *w, bool relaxed)
 {
     const int shift = relaxed ? AD_KIND_BITS : 0;
@@ -73,13 +76,15 @@ static ad_status read_arguments(const ad_workspace *w, const double *const *argu
     return AD_OK;
 }
 
+/* Stores all the results that are wanted, and reports the first value that is not finite. */
 static ad_status write_results(const ad_workspace *w, double *const *results)
 {
     ad_status status = AD_OK;
     const uint32_t *offsets = w->result_offsets;
     for (size_t r = 0; r < w->signature.result_count; offsets += w->signature.result_widths[r++])
         for (size_t c = 0; results[r] && c < w->signature.result_widths[r]; c++) {
-            const double value = results[r][c] = w->memory[offsets[c]];
+            const double value = w->memory[offsets[c]];
+            results[r][c] = value;
             if (!isfinite(value) && status == AD_OK)
                 status = ad_fail(AD_ERROR_NUMERIC,
                                  "value %zu of result %zu is %g; the point may be outside the "
@@ -89,6 +94,7 @@ static ad_status write_results(const ad_workspace *w, double *const *results)
     return status;
 }
 
+/* Does the runs and stores the results. If the runs fail, all the results are NaN. */
 static ad_status replay(const ad_workspace *w, bool relaxed, double *const *results)
 {
     const ad_status status = run(w, relaxed);

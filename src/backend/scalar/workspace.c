@@ -1,4 +1,14 @@
-/* Orders a program's code into runs, and gives each value a place. */
+/* Makes a workspace: it reorders a program's code into runs, and gives each value an offset.
+ *
+ * Neighbouring instructions seldom have the same operation, so the code is sorted, a block at a
+ * time. An instruction's *level* is one more than the highest level of its operands. Instructions
+ * of one level do not depend on one another, so they can be grouped by operation:
+ *
+ *                     level
+ *     v3 = mul v1, v1   1          mul x 2:  v3, v5
+ *     v4 = sin v3       2    ->    sin x 2:  v4, v6
+ *     v5 = mul v2, v2   1
+ *     v6 = sin v5       2 */
 #include "backend/scalar/workspace.h"
 
 #include "base/fpu.h"
@@ -11,9 +21,10 @@ enum {
     BLOCK = 4096
 };
 
+/* An instruction that does work at run time. Constants, loads and stores only name offsets. */
 typedef struct step {
     uint32_t level; /* the longest chain of operands within its block */
-    uint32_t kind;
+    uint32_t kind;  /* both kinds, as in the first word of a run */
     ad_ref instr;
 } step;
 
@@ -42,7 +53,8 @@ static uint32_t kind_of(const ad_instr *instr)
     return instr->kind == AD_GUARD ? AD_RUN_GUARD : instr->op;
 }
 
-/* Each part of a call is a block of its own, so it stays after the guards before it. */
+/* Lists the steps, and sorts each block of them. Each part of a call is a block of its own, so the
+ * parts keep their order, and a function is not called if a guard before it has failed. */
 static ad_status order_steps(lowering *l)
 {
     AD_SCOPED uint32_t *levels = ad_array_new(l->ir->code.count, sizeof *levels);
@@ -61,10 +73,11 @@ static ad_status order_steps(lowering *l)
             qsort(l->steps + first, l->step_count - first, sizeof *l->steps, by_level);
             first = l->step_count;
         }
-        for (int k = 0; k < 3; k++)
+        for (int k = 0; k < AD_MAX_OPERANDS; k++)
             levels[i] = AD_MAX(levels[i], levels[instr->args[k]] + 1);
-        const uint32_t quick = kind_of(&l->relaxed->code.items[i]);
-        l->steps[l->step_count++] = (step){levels[i], quick << AD_KIND_BITS | kind_of(instr), i};
+        const uint32_t relaxed = kind_of(&l->relaxed->code.items[i]);
+        l->steps[l->step_count++] = (step){
+            .level = levels[i], .kind = relaxed << AD_KIND_BITS | kind_of(instr), .instr = i};
         after_call = calls;
     }
     qsort(l->steps + first, l->step_count - first, sizeof *l->steps, by_level);
@@ -95,10 +108,12 @@ static ad_status assign_offsets(const lowering *l, uint32_t first, uint32_t *slo
     return AD_OK;
 }
 
+/* Lays out the workspace's memory, and fills in the constants and the offsets of the results. */
 static ad_status make_memory(const lowering *l)
 {
     ad_workspace *w = l->workspace;
     const ad_ir *ir = l->ir;
+    /* An argument starts at an offset into memory, and a result at an index into result_offsets. */
     uint32_t starts[2 * AD_MAX_ARGUMENTS], size = 1, results = 0, slots;
     for (size_t p = 0; p < ir->ports.count; p++) {
         uint32_t *next = p < w->signature.argument_count ? &size : &results;
@@ -107,8 +122,10 @@ static ad_status make_memory(const lowering *l)
     }
     for (size_t i = 1; i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
-        if (instr->kind == AD_CONSTANT || instr->kind == AD_LOAD)
-            l->offsets[i] = instr->kind == AD_LOAD ? starts[instr->port] + instr->column : size++;
+        if (instr->kind == AD_LOAD)
+            l->offsets[i] = starts[instr->port] + instr->column;
+        else if (instr->kind == AD_CONSTANT)
+            l->offsets[i] = size++;
     }
     AD_TRY(assign_offsets(l, size, &slots));
     size_t call_width = 0;
@@ -132,7 +149,7 @@ static ad_status make_memory(const lowering *l)
     return AD_OK;
 }
 
-/* Returns the end of what it wrote. */
+/* Writes the words of one step, and returns their end. */
 static uint32_t *write_step(const lowering *l, ad_ref i, uint32_t *words)
 {
     const ad_instr instr = ad_instr_renamed(l->ir->code.items[i], l->offsets);
@@ -151,20 +168,22 @@ static uint32_t *write_step(const lowering *l, ad_ref i, uint32_t *words)
     return words;
 }
 
+/* Encodes the sorted steps, starting a new run wherever the kind changes. */
 static ad_status write_runs(const lowering *l)
 {
     enum {
-        MOST_WORDS = 6
+        MOST_WORDS = 2 + 1 + AD_MAX_OPERANDS /* a run's head, a result and its operands */
     };
     ad_workspace *w = l->workspace;
-    size_t counter = 0;
+    size_t counter = 0; /* the index of the current run's count */
     for (uint32_t s = 0; s < l->step_count; s++) {
         if (!ad_vector_reserve(&w->runs, w->runs.count + MOST_WORDS))
             return ad_fail_memory();
         uint32_t *words = w->runs.items;
         if (!s || l->steps[s].kind != l->steps[s - 1].kind) {
             words[w->runs.count++] = l->steps[s].kind;
-            words[counter = w->runs.count++] = 0;
+            counter = w->runs.count++;
+            words[counter] = 0;
         }
         words[counter]++;
         w->runs.count = (size_t)(write_step(l, l->steps[s].instr, words + w->runs.count) - words);
@@ -185,7 +204,11 @@ static ad_status prepare(const ad_program *program, ad_workspace *w)
     AD_SCOPED_IR relaxed = {0};
     AD_TRY(ad_ir_copy(&w->declarations, &relaxed));
     AD_TRY(ad_ir_relax(&relaxed, &w->relaxation.changed));
-    lowering l = {w, &w->declarations, &relaxed, steps, 0, offsets};
+    lowering l = {.workspace = w,
+                  .ir = &w->declarations,
+                  .relaxed = &relaxed,
+                  .steps = steps,
+                  .offsets = offsets};
     AD_TRY(order_steps(&l));
     AD_TRY(make_memory(&l));
     AD_TRY(write_runs(&l));
