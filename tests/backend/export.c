@@ -1,3 +1,4 @@
+/* ad_export: the file that it writes is compiled with the system's compiler, loaded and called. */
 #include "program/derived.h"
 #include "support/edges.h"
 #include "support/exported.h"

@@ -1,3 +1,4 @@
+/* Workspaces, which evaluate a program at one point. */
 #include "program/derived.h"
 #include "tape/rules/specs.h"
 

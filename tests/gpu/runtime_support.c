@@ -1,3 +1,4 @@
+/* Private disk caches, kernels that count, and other helpers for the tests of the CUDA runtime. */
 #include "runtime_support.h"
 
 #include "gpu/runtime/loader.h"

@@ -1,3 +1,4 @@
+/* The CPU executor and the library's locks in a process that forks. */
 #include "base/lock.h"
 #include "support/check.h"
 
