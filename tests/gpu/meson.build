@@ -7,7 +7,7 @@ gpu_test_sources = files(
   'runtime_disk.c',
   'runtime_kernels.c',
   'runtime_memory.c',
-  'runtime_overlap.c',
+  '../view/overlap.c',
   'runtime_pool.c',
   'runtime_support.c',
 )
