@@ -30,10 +30,11 @@ PEERS = {
     "pytorch": "PyTorch",
     "sacado": "Sacado",
 }
-# A scalar case records on every call, which CasADi does not.
+# A scalar case records on every call, which CasADi does not. There it is shown beside the others.
 REPLAYS_ONLY = {"casadi"}
 # The keys that say why a row has no time, and how the tables put it.
 OUTCOMES = {"error": "failed", "cannot_run": "cannot run", "missing": "missing"}
+LEFT_OUT = "These forms did not compile in time, or did not run"
 WIN, LOSS = "#2a6fb0", "#c0492f"
 
 
@@ -62,8 +63,11 @@ class Case:
         return sorted(filter(None, map(self.best, PEERS)), key=lambda row: row["seconds"])
 
     def rival(self) -> Row | None:
-        unlike = REPLAYS_ONLY if self.name.startswith("scalar/") else set()
-        return next((row for row in self.peers() if row["tool"] not in unlike), None)
+        """The fastest peer that does the same work as we do."""
+        return next((row for row in self.peers() if row is not self.replaying_peer()), None)
+
+    def replaying_peer(self) -> Row | None:
+        return self.best(*REPLAYS_ONLY) if self.name.startswith("scalar/") else None
 
     def label(self) -> list[str]:
         return [f"`{self.name}`", DEVICES[self.device]]
@@ -118,11 +122,17 @@ def ratio(row: Row | None, base: Row | None) -> str:
     return figure(row["seconds"] / base["seconds"]) if row and base else ""
 
 
+def peer_name(row: Row, ours: Row | None) -> str:
+    """With its threads, if it had another number than we had."""
+    differs = row["threads"] != (ours["threads"] if ours else 1)
+    return PEERS[row["tool"]] + (f" ({row['threads']} threads)" if differs else "")
+
+
 def peer_cell(row: Row, ours: Row | None) -> str:
     """The peer's time over ours, in bold if we lose; its own time if we have none."""
     if not ours:
-        return f"**{PEERS[row['tool']]} {time_of(row)}**"
-    cell = f"{PEERS[row['tool']]} {ratio(row, ours)}"
+        return f"**{peer_name(row, ours)} {time_of(row)}**"
+    cell = f"{peer_name(row, ours)} {ratio(row, ours)}"
     return f"**{cell}**" if row["seconds"] < ours["seconds"] else cell
 
 
@@ -175,6 +185,12 @@ def print_rows_without_a_time(cases: list[Case]) -> None:
         return [*case.label(), tool + form, f"{OUTCOMES[key].capitalize()}: {reason}"]
 
     lines = [line(c, row, key) for c in cases for row in c.rows if (key := outcome_of(row))]
+    lines += [
+        [*case.label(), f"{PEERS[row['tool']]} ({row['left_out']})", LEFT_OUT]
+        for case in cases
+        for row in case.rows
+        if "left_out" in row
+    ]
     unique = [cells for k, cells in enumerate(lines) if cells not in lines[:k]]
     print_table(dict.fromkeys(("Case", "On", "Tool", "Why it has no time"), "---"), unique)
 
@@ -201,12 +217,13 @@ def print_gpu_figures(cases: list[Case]) -> None:
 
 
 def draw_panel(axes: Axes, cases: list[Case], height: int) -> list[float]:
-    """Draws a bar for each case, and a ring for its natural form. Returns the ratios drawn."""
+    """Draws a bar for each case, a ring for its natural form, and a cross for a peer that only
+    replays. Returns the ratios drawn."""
     labels, drawn = [], []
     for y, case in enumerate(cases):
         ours, natural, rival = case.ours(), case.best(NATURAL), case.rival()
         assert rival
-        labels.append(f"{case.name} ({PEERS[rival['tool']]})")
+        labels.append(f"{case.name}: {peer_name(rival, ours)}")
         if not ours:
             axes.text(1, y, "adtape has no time ", color=LOSS, fontsize=8, ha="right", va="center")
             continue
@@ -219,6 +236,9 @@ def draw_panel(axes: Axes, cases: list[Case], height: int) -> list[float]:
         if natural and natural is not ours:
             drawn.append(rival["seconds"] / natural["seconds"])
             axes.plot(drawn[-1], y, "o", color="black", markerfacecolor="white", markersize=4)
+        if replaying := case.replaying_peer():
+            drawn.append(replaying["seconds"] / ours["seconds"])
+            axes.plot(drawn[-1], y, "x", color="black", markersize=4)
     axes.set_yticks(range(len(labels)), labels, fontsize=8)
     axes.set_ylim(height - 0.3, -0.7)
     axes.axvline(1, color="black", linewidth=0.8)
@@ -252,7 +272,8 @@ def draw_chart(cases: list[Case], path: str) -> None:
         axes.set_xlim(low, high)
     chart.supxlabel(
         "The fastest peer's time over adtape's, for value and gradient. Below 1, adtape loses.\n"
-        "A ring is the same for the form that a user would first write.",
+        "A ring is the same for the form that a user would first write.\n"
+        "A cross is for CasADi, which replays a graph where the others record on every call.",
         fontsize=9,
     )
     chart.savefig(path, dpi=110)
