@@ -1,7 +1,7 @@
 /* ADTAPE_DUMP keeps the generated C and CUDA, and what the compilers said of them. */
 #include "backend/executor.h"
 #include "gpu/runtime/kernel.h"
-#include "gpu/runtime_support.h"
+#include "gpu/runtime/support.h"
 
 #include <glob.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 test_sources += files('blocks.c')
-test_internal_sources += files('cache.c', 'modes.c', 'traps.c')
+test_internal_sources += files('cache.c', 'forks.c', 'modes.c', 'traps.c')
 
 # The sanitizers replace malloc themselves, and cannot share a process with jemalloc.
 if not test_sanitized

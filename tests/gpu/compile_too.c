@@ -4,7 +4,7 @@
 #include "gpu/partition.h"
 #include "gpu/runtime/kernel.h"
 #include "gpu/runtime/loader.h"
-#include "runtime_support.h"
+#include "gpu/runtime/support.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 /* The interpreter kernel against compiled kernels. Meson also runs the tests of replays on it. */
 #include "gpu/partition.h"
 #include "gpu/runtime/kernel.h"
+#include "gpu/runtime/support.h"
 #include "ir/builder.h"
-#include "runtime_support.h"
 
 #include <stdlib.h>
 

@@ -3,13 +3,12 @@ gpu_test_sources = files(
   '../backend/dump.c',
   'interpreter.c',
   'correct_rounding.c',
-  'runtime_capture.c',
-  'runtime_disk.c',
-  'runtime_kernels.c',
-  'runtime_memory.c',
-  '../view/overlap.c',
-  'runtime_pool.c',
-  'runtime_support.c',
+  'runtime/capture.c',
+  'runtime/disk.c',
+  'runtime/kernels.c',
+  'runtime/memory.c',
+  'runtime/pool.c',
+  'runtime/support.c',
 )
 
 gpu_tests = executable(
@@ -37,7 +36,7 @@ test(
 # The tests of the public API again, with every program also compiled for the GPU.
 kernel_tests = executable(
   'kernels',
-  test_sources + files('compile_too.c', 'runtime_support.c'),
+  test_sources + files('compile_too.c', 'runtime/support.c'),
   link_args: '-Wl,--wrap=ad_cpu_lower',
   link_with: test_libraries,
   dependencies: [test_support_dep, adtape_internal_dep, dependency('jansson')],

@@ -1,11 +1,9 @@
-test_sources += files('passes.c')
 test_internal_sources += files(
-  'contract.c',
-  'edges.c',
   'liveness.c',
-  'locale.c',
+  'passes/contract.c',
+  'passes/edges.c',
+  'passes/relax.c',
+  'passes/second_order.c',
   'print.c',
-  'relax.c',
-  'second_order.c',
   'verify.c',
 )

@@ -1,4 +1,4 @@
-test_sources += files('compile.c')
+test_sources += files('compile.c', 'passes.c')
 
 exported_dep = declare_dependency(
   link_with: static_library(
@@ -12,7 +12,7 @@ colpack_args = colpack_module.length() > 0 ? ['-DHAVE_COLPACK'] : []
 
 derive_tests = executable(
   'derive',
-  files('batches.c', 'curvatures.c', 'derived.c', 'directions.c', '../backend/export.c', '../backend/scalar.c'),
+  files('batches.c', 'curvatures.c', 'derived.c', '../backend/export.c', '../backend/scalar.c'),
   files('programs.c', 'roots.c', 'sparse.c', '../tape/rules/specs.c', '../tape/tangent/scenario.c'),
   c_args: colpack_args,
   link_depends: colpack_module,

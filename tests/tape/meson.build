@@ -1,4 +1,4 @@
-test_sources += files('inline.c', 'limits.c', 'recording.c', 'sweep.c')
+test_sources += files('directions.c', 'inline.c', 'limits.c', 'recording.c', 'sweep.c')
 
 fusing_args = ['-O2', '-ffp-contract=fast'] + cc.get_supported_arguments('-march=native')
 foreach name, arguments : {'contracted': [], 'fast_math': ['-ffast-math']}

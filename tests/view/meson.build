@@ -1,1 +1,2 @@
-test_sources += files('adopt.c', 'copy.c', 'planes.c', 'subview.c', 'view.c')
+test_sources += files('adopt.c', 'planes.c', 'subview.c', 'view.c')
+test_internal_sources += files('overlap.c')

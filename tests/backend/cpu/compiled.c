@@ -1,6 +1,6 @@
 /* The CPU's compiled kernels against its interpreter, and when the JIT turns to them. */
 #include "backend/jit.h"
-#include "gpu/runtime_support.h"
+#include "gpu/runtime/support.h"
 #include "ir/builder.h"
 
 #include <dirent.h>

@@ -1,1 +1,1 @@
-test_internal_sources += files('compiled.c', 'forks.c', 'instruction_sets.c', '../jit.c', '../plans.c', '../../gpu/runtime_support.c')
+test_internal_sources += files('compiled.c', 'instruction_sets.c')

@@ -1,5 +1,6 @@
 test_sources += files(
   'aliases.c',
+  'copy.c',
   'gather.c',
   'map.c',
   'prefix_sum.c',

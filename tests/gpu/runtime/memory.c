@@ -1,7 +1,7 @@
 /* The memory spaces, below the views. */
-#include "gpu/runtime/context.h"
-#include "runtime_support.h"
 #include "view/memory.h"
+#include "gpu/runtime/context.h"
+#include "support.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "backend/jit.h"
 #include "gpu/runtime/context.h"
 #include "ir/builder.h"
-#include "runtime_support.h"
+#include "support.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Compiling into the disk cache, which needs no GPU. */
 #include "gpu/runtime/kernel.h"
-#include "runtime_support.h"
+#include "support.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

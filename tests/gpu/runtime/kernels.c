@@ -1,6 +1,6 @@
 /* Loading and launching kernels. */
 #include "gpu/runtime/module.h"
-#include "runtime_support.h"
+#include "support.h"
 #include "view/fingerprint_scan.h"
 #include "view/memory.h"
 

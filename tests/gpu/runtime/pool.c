@@ -1,6 +1,6 @@
 /* When the pool of transient memory gives memory back, and in which context. */
 #include "gpu/runtime/context.h"
-#include "runtime_support.h"
+#include "support.h"
 #include "view/memory.h"
 
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* Private disk caches, kernels that count, and other helpers for the tests of the CUDA runtime. */
-#include "runtime_support.h"
+#include "support.h"
 
 #include "gpu/runtime/loader.h"
 
