@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "base/memory.h"
-#include "view/layout.h"
+#include "view/spec.h"
 
 #include <adtape/adopt.h>
 #include <inttypes.h>

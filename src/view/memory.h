@@ -44,6 +44,9 @@ typedef struct ad_memory {
 /* The two spaces. */
 extern const ad_memory ad_host_memory, ad_cuda_memory;
 
+/* Refuses a number that is not an ad_space. */
+ad_status ad_space_validate(ad_space space);
+
 /* The functions of a valid space. */
 static inline const ad_memory *ad_memory_of(ad_space space)
 {

@@ -1,7 +1,7 @@
 /* The public calls that check and name a memory space, and that set and wait for the thread's
  * stream. */
 #include "base/error.h"
-#include "view/layout.h"
+#include "view/memory.h"
 
 static _Thread_local void *current_stream;
 
@@ -25,6 +25,14 @@ ad_status ad_fence(void)
 const char *ad_space_to_text(ad_space space)
 {
     return space == AD_CUDA ? "CUDA" : "host";
+}
+
+ad_status ad_space_validate(ad_space space)
+{
+    if (space != AD_HOST && space != AD_CUDA)
+        return ad_fail(AD_ERROR_ARGUMENT, "%d is not a memory space; use AD_HOST or AD_CUDA",
+                       (int)space);
+    return AD_OK;
 }
 
 ad_status ad_space_check(ad_space space)

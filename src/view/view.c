@@ -1,7 +1,11 @@
-/* Makes new, wrapped, mirrored and temporary views, and counts the references to their buffers. */
+/* Makes new, wrapped, mirrored and temporary views, counts the references to their buffers, and
+ * describes them for messages. */
 #include "base/error.h"
 #include "base/memory.h"
-#include "view/layout.h"
+#include "view/spec.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 
 static void buffer_release(ad_buffer *buffer)
 {
@@ -184,4 +188,22 @@ const ad_view_spec *ad_view_describe(const ad_view *view)
         return &view->spec;
     (void)ad_fail_null("view");
     return NULL;
+}
+
+/* The limit on elements keeps the extents to 25 digits in all, so the text fits. */
+ad_view_text ad_view_to_text(const ad_view *view)
+{
+    const ad_view_spec *spec = &view->spec;
+    ad_view_text result = {"("};
+    size_t length = 1;
+    for (int d = 0; d < spec->rank; d++)
+        length += (size_t)snprintf(result.text + length, sizeof result.text - length, "%s%" PRId64,
+                                   d ? ", " : "", spec->extents[d]);
+    length +=
+        (size_t)snprintf(result.text + length, sizeof result.text - length, ") %s in %s memory",
+                         ad_type_to_text(spec->type), ad_space_to_text(spec->space));
+    if (spec->tangents)
+        snprintf(result.text + length, sizeof result.text - length, " with %d tangent%s",
+                 spec->tangents, spec->tangents > 1 ? "s" : "");
+    return result;
 }

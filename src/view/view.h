@@ -84,7 +84,7 @@ typedef struct ad_buffer {
 } ad_buffer;
 
 struct ad_view {
-    ad_view_spec spec; /* complete, as layout.h defines that */
+    ad_view_spec spec; /* complete, as spec.h defines that */
     ad_buffer *buffer;
     int64_t offset; /* of the first element in the buffer, in elements */
 };
@@ -138,6 +138,9 @@ ad_view ad_view_flat_part(const ad_view *view);
 
 /* The bytes in one element of the type. */
 size_t ad_type_size(ad_type type);
+
+/* The name of the type, such as "float64", or NULL for a number that is not an ad_type. */
+const char *ad_type_to_text(ad_type type);
 
 /* The address of the first element. Unlike ad_view_data, this does not expose the buffer. */
 static inline char *ad_view_address(const ad_view *view)

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "view/layout.h"
+#include "view/spec.h"
 
 #include <adtape/branch.h>
 #include <adtape/ops.h>

@@ -1,7 +1,7 @@
 /* ad_view_resize: a new view, and a recorded copy of the elements whose indices both views have. */
 #include "base/memory.h"
 #include "tape/tape.h"
-#include "view/layout.h"
+#include "view/spec.h"
 
 #include <adtape/array.h>
 

@@ -4,7 +4,7 @@
 #include "kernel/reverse/steep.h"
 #include "library/checkpoint/compare.h"
 #include "library/checkpoint/run.h"
-#include "view/layout.h"
+#include "view/spec.h"
 #include "view/state/invoke.h"
 
 #include <adtape/ops.h>
