@@ -1,4 +1,5 @@
-"""Checks every #include against the table of layers in docs/architecture.md.
+"""Checks every #include against the table of layers in docs/architecture.md, and that no
+two headers can be included by the same name.
 
 usage: layers.py ROOT
 """
@@ -7,12 +8,14 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from itertools import combinations
 from pathlib import Path
 
 TABLE = "docs/architecture.md"
 CHECKED = ("include", "src", "gpu", "examples", "benchmarks")
 SEARCHED = ("include", "src", ".", "benchmarks", "tests")
-SUFFIXES = (".c", ".h", ".cpp", ".hpp", ".cu", ".cuh", ".def")
+HEADERS = (".h", ".hpp", ".cuh", ".def")
+SUFFIXES = (".c", ".cpp", ".cu", *HEADERS)
 PUBLIC, DETAIL = "include", "include/adtape/detail/"
 
 
@@ -53,8 +56,22 @@ def uses(root: Path, file: Path) -> Iterator[tuple[int, str]]:
                 yield number, os.path.relpath(found[0], root)
 
 
+def clashes(root: Path) -> Iterator[str]:
+    """Headers with one name on the include path, as src/batch/x.h and benchmarks/batch/x.h have.
+
+    Tests search all those folders, and the compiler would silently take the first.
+    """
+    # The repository's root also holds builds, so it is sorted last, and is never walked.
+    for folder, other in combinations(sorted(SEARCHED, reverse=True), 2):
+        for file in sorted((root / folder).rglob("*")):
+            name = file.relative_to(root / folder)
+            if file.suffix in HEADERS and (root / other / name).is_file():
+                yield f"{folder}/{name}: {Path(other, name)} is also included as {name}; rename one"
+
+
 def violations(root: Path) -> Iterator[str]:
     layers = read_table(root)
+    yield from clashes(root)
     for file in sorted(file for top in CHECKED for file in (root / top).rglob("*")):
         path = os.path.relpath(file, root)
         if path == "src/meson.build" or not path.endswith((*SUFFIXES, "/meson.build")):

@@ -40,6 +40,14 @@ class Refusals(unittest.TestCase):
         named = [violation.split(":")[0] for violation in layers.violations(self.root)]
         self.assertCountEqual(named, [path for path, _ in cases])
 
+    def test_two_headers_with_one_name_are_both_named(self) -> None:
+        pairs = [("src/batch/new.h", "benchmarks/batch/new.h"), ("tests/gpu/new.h", "gpu/new.h")]
+        for path in (path for pair in pairs for path in pair):
+            (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / path).touch()
+        named = [tuple(line.replace(":", "").split()[:2]) for line in layers.violations(self.root)]
+        self.assertCountEqual(named, pairs)
+
     def test_the_table_cannot_hold_a_cycle(self) -> None:
         table = self.root / layers.TABLE
         table.write_text(table.read_text().replace("| `base` |", "| `kernel` |", 1))
