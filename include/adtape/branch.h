@@ -4,7 +4,7 @@
 
 #include <adtape/real.h>
 
-/* Active comparisons and logic: 1 where true and 0 where false, with slope 0.
+/* Active comparisons and logic: 1 where true and 0 where false, with derivative 0.
  * A replay recomputes them, so they need no guard. NaN compares as in C, so
  * ad_ne(x, x) tests for it. As a condition, all but 0 is true. */
 AD_API_ ad_real ad_lt(ad_real a, ad_real b);

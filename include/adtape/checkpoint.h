@@ -53,8 +53,8 @@ typedef struct ad_checkpoint_spec {
     ad_budget budget;
     ad_budget spill; /* for more snapshots in host memory, pinned for CUDA views; or zeros */
     /* Your promise that each step assigns every element of `next` before reading it. The
-     * copy into it is then left out. An unassigned element is NaN, and a sweep fails if slopes
-     * reach it. */
+     * copy into it is then left out. An unassigned element is NaN, and a sweep fails if
+     * derivatives reach it. */
     bool assigns_next;
     /* How far a repeated step's results may differ, times max(1, their size). By default
      * they must be equal, which atomic additions do not ensure. */

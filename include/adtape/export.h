@@ -16,7 +16,7 @@ typedef struct ad_export_spec {
      * pattern's entries, or its whole matrix. */
     const ad_pattern *pattern;
     /* Multiplies without testing for zero times infinity, for smaller and faster code. Where the
-     * test would have given a slope of 0, the function gives NaN and AD_ITEM_NONFINITE. */
+     * test would have given a derivative of 0, the function gives NaN and AD_ITEM_NONFINITE. */
     bool plain_products;
 } ad_export_spec;
 

@@ -11,14 +11,14 @@ AD_API_ ad_real ad_sum(const ad_real *x, size_t n);
 /* The sum of x[i] * y[i]. */
 AD_API_ ad_real ad_dot(const ad_real *x, const ad_real *y, size_t n);
 
-/* The product; 1 if n is 0. Its slopes are right where factors are 0. */
+/* The product; 1 if n is 0. Its derivatives are right where factors are 0. */
 AD_API_ ad_real ad_product(const ad_real *x, size_t n);
 
 /* The sum of squares. */
 AD_API_ ad_real ad_squared_norm(const ad_real *x, size_t n);
 
-/* The Euclidean norm, without overflow or underflow. Its slopes at 0 are 0, and its
- * curvature there is NaN. */
+/* The Euclidean norm, without overflow or underflow. At 0 its first derivatives are 0, and its
+ * second ones NaN. */
 AD_API_ ad_real ad_norm(const ad_real *x, size_t n);
 
 /* The log of the sum of exp(x[i]), without overflow; -inf if n is 0. */

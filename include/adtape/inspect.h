@@ -20,6 +20,7 @@ AD_API_ void ad_region_end(void);
 AD_API_ const char *ad_tape_label(const ad_tape *tape, size_t index);
 AD_API_ const char *ad_program_label(const ad_program *program, size_t index);
 
+/* The size of a recording or a program, or of one of its regions. */
 typedef struct ad_stats {
     uint64_t nodes; /* of a tape, with inputs and guards; of a program, its instructions */
     uint64_t inputs, guards;
@@ -36,6 +37,7 @@ typedef enum ad_format {
     AD_FORMAT_GRAPHVIZ = 1
 } ad_format;
 
+/* Write every node of a recording, or every instruction of a program, to the stream. */
 AD_API_ ad_status ad_tape_print(const ad_tape *tape, ad_format format, FILE *stream);
 AD_API_ ad_status ad_program_print(const ad_program *program, ad_format format, FILE *stream);
 
@@ -46,6 +48,7 @@ typedef enum ad_finding_kind {
     AD_FOUND_DROPPED = 3   /* y and its gradient are finite; this is the first value that is not */
 } ad_finding_kind;
 
+/* The node at which ad_tape_find_nonfinite found a NaN or an infinity to begin. */
 typedef struct ad_finding {
     ad_finding_kind kind;
     uint64_t node;         /* its number in the listing */

@@ -15,6 +15,7 @@ enum ad_user_access {
     AD_STOPS_GRADIENT = 16 /* the values count as constants, so the view needs no adjoint */
 };
 
+/* One view that a kernel uses, and how it does. */
 typedef struct ad_user_view {
     ad_view *view;
     int access; /* of enum ad_user_access */

@@ -36,7 +36,7 @@ typedef enum ad_structure {
     AD_LOWER_TRIANGULAR = 1,
     AD_UPPER_TRIANGULAR = 2,
     /* Only the lower triangle is read. An element below the diagonal also stands for
-     * its mirror image, and gets the slopes of both. */
+     * its mirror image, and gets the adjoints of both. */
     AD_POSITIVE_DEFINITE = 3
 } ad_structure;
 

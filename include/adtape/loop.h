@@ -5,8 +5,8 @@
  * With no recording open, a loop just computes.
  *
  * A sweep, such as ad_grad, overwrites the adjoint of every view that the
- * recording used with the slopes for what the view held when the recording began.
- * It zeroes those that only the tape's earlier sweeps wrote. */
+ * recording used with the gradient with respect to what the view held when the recording
+ * began. It zeroes the adjoints that only the tape's earlier sweeps wrote. */
 #ifndef ADTAPE_LOOP_H
 #define ADTAPE_LOOP_H
 
@@ -41,7 +41,7 @@ typedef void (*ad_loop_function)(const ad_real *index, void *user);
 AD_API_ ad_status ad_parallel_for(const ad_range *box, size_t rank, ad_loop_function body,
                                   void *user, const ad_loop_options *options);
 
-/* As fmin and fmax do, the extremes ignore NaN and split the slope evenly among
+/* As fmin and fmax do, the extremes ignore NaN and split the derivative evenly among
  * ties. Over no items they are infinite. */
 typedef enum ad_reduction {
     AD_SUM = 0,

@@ -49,9 +49,9 @@ AD_API_ ad_status ad_mpi_select_device(ad_mpi_communicator *communicator);
 /* What is sent or received. Make it with the functions below; the fields are private.
  *
  * Both ends have the same extents, type and tangents; layouts and spaces may differ. Scalars
- * count as a float64 view of rank 1. They are sent with as many tangents as their recording
- * has tangents, and receive any number. Active values need a destination with an adjoint. After
- * a failure, received scalars are NaN and received views hold nothing of use. */
+ * count as a float64 view of rank 1. They are sent with as many tangents as the scalars of their
+ * recording have, and can receive any number. Active values need a destination with an adjoint.
+ * After a failure, received scalars are NaN and received views hold nothing of use. */
 typedef struct ad_mpi_buffer {
     ad_view *view_;
     const ad_real *from_;
@@ -81,11 +81,12 @@ AD_API_ ad_status ad_mpi_send_receive(ad_mpi_communicator *communicator, ad_mpi_
                                       int destination, int send_tag, ad_mpi_buffer received,
                                       int source, int receive_tag, ad_mpi_origin *origin);
 
+/* A send or a receive that has begun, and that ad_mpi_wait completes. */
+typedef struct ad_mpi_request ad_mpi_request;
+
 /* The non-blocking forms. What is sent is read here, and may be changed at once. What is
  * received is written by ad_mpi_wait; scalars must last until then, but a view's handle need
  * not. On failure the request is NULL. */
-typedef struct ad_mpi_request ad_mpi_request;
-
 AD_API_ ad_status ad_mpi_send_begin(ad_mpi_communicator *communicator, ad_mpi_buffer buffer,
                                     int destination, int tag, ad_mpi_request **request);
 AD_API_ ad_status ad_mpi_receive_begin(ad_mpi_communicator *communicator, ad_mpi_buffer buffer,
@@ -104,7 +105,7 @@ AD_API_ ad_status ad_mpi_broadcast(ad_mpi_communicator *communicator, ad_mpi_buf
                                    int root);
 
 /* Element by element, in double precision, for floating types. Sums follow one binary tree
- * over the ranks. Extremes ignore NaN, and split the slope evenly among the ranks that tie. */
+ * over the ranks. Extremes ignore NaN, and split the derivative evenly among tied ranks. */
 AD_API_ ad_status ad_mpi_reduce(ad_mpi_communicator *communicator, ad_mpi_buffer result,
                                 ad_mpi_buffer x, ad_reduction reduction, int root);
 AD_API_ ad_status ad_mpi_allreduce(ad_mpi_communicator *communicator, ad_mpi_buffer result,

@@ -51,8 +51,9 @@ AD_API_ ad_real ad_atanh(ad_real a);
 #define ad_acosh(a) ad_acosh(AD_REAL(a))
 #define ad_atanh(a) ad_atanh(AD_REAL(a))
 
-/* Exponentials, logarithms and powers. The slope of sqrt at 0 is infinite. An exponent n is never
- * cut short: with a fraction, ad_powi is ad_pow, and any other that is no int is an error. */
+/* Exponentials, logarithms and powers. The derivative of sqrt at 0 is infinite. An exponent n is
+ * never truncated: ad_powi with a fraction is ad_pow, and any other n that is not an int is an
+ * error. */
 AD_API_ ad_real ad_exp(ad_real a);
 AD_API_ ad_real ad_exp2(ad_real a);
 AD_API_ ad_real ad_expm1(ad_real a);
@@ -106,7 +107,7 @@ AD_API_ ad_real ad_digamma(ad_real a);
 #define ad_tgamma(a) ad_tgamma(AD_REAL(a))
 #define ad_digamma(a) ad_digamma(AD_REAL(a))
 
-/* Functions with kinks. The slope of fabs at 0 is 0; ties split the slope evenly.
+/* Functions with kinks. The derivative of fabs at 0 is 0, and a tie splits a derivative evenly.
  * The sign of a NaN may differ between executors, and so may ad_copysign(a, NaN). */
 AD_API_ ad_real ad_fabs(ad_real a);
 AD_API_ ad_real ad_copysign(ad_real a, ad_real b);
@@ -123,7 +124,7 @@ AD_API_ ad_real ad_remainder(ad_real a, ad_real b);
 #define ad_fmod(a, b) ad_fmod(AD_REAL(a), AD_REAL(b))
 #define ad_remainder(a, b) ad_remainder(AD_REAL(a), AD_REAL(b))
 
-/* Steps, whose slope is 0 everywhere. */
+/* Steps, whose derivative is 0 everywhere. */
 AD_API_ ad_real ad_floor(ad_real a);
 AD_API_ ad_real ad_ceil(ad_real a);
 AD_API_ ad_real ad_trunc(ad_real a);
@@ -153,7 +154,7 @@ AD_API_ ad_real ad_normlogcdf(ad_real a);
 #define ad_normcdfinv(a) ad_normcdfinv(AD_REAL(a))
 #define ad_normlogcdf(a) ad_normlogcdf(AD_REAL(a))
 
-/* The value of a, with slope 0. A replay recomputes it. */
+/* The value of a, with derivative 0. A replay recomputes it. */
 AD_API_ ad_real ad_stop_gradient(ad_real a);
 #define ad_stop_gradient(a) ad_stop_gradient(AD_REAL(a))
 

@@ -30,6 +30,7 @@ AD_API_ ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size
                              const ad_span *results, size_t result_count,
                              const ad_compile_options *options, ad_program **program);
 
+/* The counts and widths of a program's arguments and results. */
 typedef struct ad_program_signature {
     size_t argument_count, result_count;
     size_t argument_widths[AD_MAX_ARGUMENTS], result_widths[AD_MAX_ARGUMENTS];

@@ -4,7 +4,7 @@
 
 #include <adtape/real.h>
 
-/* `value`, with the slope partials[i] for x[i] and no other. Compute the value
+/* Returns `value`, with the derivative partials[i] for x[i] and no other. Compute the value
  * and the partials with our operations, and the rule replays on every executor. */
 AD_API_ ad_real ad_rule(ad_real value, const ad_real *x, const ad_real *partials, size_t n);
 

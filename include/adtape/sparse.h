@@ -35,7 +35,7 @@ AD_API_ ad_status ad_program_sparse_hessian(const ad_program *program,
                                             const ad_derive_options *options,
                                             ad_program **derivative, ad_pattern **pattern);
 
-/* NULL is ignored. */
+/* Frees a pattern. NULL is ignored. */
 AD_API_ void ad_pattern_free(ad_pattern *pattern);
 
 #endif

@@ -7,6 +7,7 @@
 
 #include <adtape/detail/api.h>
 
+/* What a call returns: AD_OK, or the kind of failure. ad_last_error gives the details. */
 typedef enum ad_status {
     AD_OK = 0,
     AD_ERROR_ARGUMENT = 1,    /* NULL, out of range, or outputs that overlap */

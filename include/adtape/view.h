@@ -6,6 +6,7 @@
 
 #include <adtape/status.h>
 
+/* A handle to an array. It counts as one reference to the array's memory. */
 typedef struct ad_view ad_view;
 
 /* The most dimensions of a view. */

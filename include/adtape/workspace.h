@@ -9,10 +9,10 @@
  * program. One thread may use it at a time; give each thread its own. */
 typedef struct ad_workspace ad_workspace;
 
-/* On failure *workspace is NULL. */
+/* Makes a workspace for the program. On failure *workspace is NULL. */
 AD_API_ ad_status ad_workspace_new(const ad_program *program, ad_workspace **workspace);
 
-/* NULL is ignored. */
+/* Frees a workspace. NULL is ignored. */
 AD_API_ void ad_workspace_free(ad_workspace *workspace);
 
 /* Lists of arrays, as a pointer and a count: AD_ARGUMENTS(x, p), AD_RESULTS(&f, g). Where the
