@@ -149,7 +149,7 @@ typedef struct watcher {
     int64_t done, total, calls, cancel_from;
 } watcher;
 
-static int watch(int64_t done, int64_t total, void *user)
+static int on_progress(int64_t done, int64_t total, void *user)
 {
     watcher *w = user;
     cr_expect(done > w->done && done <= total && total == w->total);
@@ -168,7 +168,7 @@ EXECUTOR_TEST(batch_parts, progress_changes_no_bit_and_a_cancelled_batch_can_be_
     const figures whole = figures_of(&p, summary);
 
     watcher w = {.total = items, .cancel_from = INT64_MAX};
-    OK(run(&p, 0, items, (ad_batch_options){.progress = watch, .user = &w}));
+    OK(run(&p, 0, items, (ad_batch_options){.progress = on_progress, .user = &w}));
     cr_expect(same_bits(figures_of(&p, NULL).sums, whole.sums, 3));
     cr_expect(w.done == items && w.calls > 4);
 
@@ -176,7 +176,7 @@ EXECUTOR_TEST(batch_parts, progress_changes_no_bit_and_a_cancelled_batch_can_be_
     w = (watcher){.total = items, .cancel_from = 5000};
     FAILS(run(&p, 0, items,
               (ad_batch_options){
-                  .summary = summary, .report = &report, .progress = watch, .user = &w}),
+                  .summary = summary, .report = &report, .progress = on_progress, .user = &w}),
           AD_ERROR_CANCELLED, "cancelled");
     cr_expect(report.items == w.done && w.done < items);
     OK(run(&p, report.items, items, (ad_batch_options){.summary = rest}));

@@ -147,7 +147,7 @@ EXECUTOR_TEST(mpi_messages, passive_values_end_the_derivatives_of_what_they_over
     ALL_SAME(adjoints_of(x), 0, 4);
 }
 
-/* Over 16 MiB, it goes in two pieces. All ranks send before any receives. */
+/* Over 16 MiB, it goes in two fragments. All ranks send before any receives. */
 EXECUTOR_TEST(mpi_messages, a_large_message_arrives_whole)
 {
     const int64_t n = (2 << 20) + 5;

@@ -34,10 +34,10 @@ ad_status ad_invoke_unrecorded(const ad_invocation *invocation, bool strict)
     ad_failure first;
     first.status = AD_OK;
     ad_failure *const outer = ad_tape_catch_errors(strict ? &first : NULL);
-    const bool muted = ad_record_set_passive(true);
+    const bool was_passive = ad_record_set_passive(true);
     const ad_status status = ad_invoke(invocation);
     ad_end_leaked_recordings();
-    ad_record_set_passive(muted);
+    ad_record_set_passive(was_passive);
     ad_tape_catch_errors(outer);
     return first.status == AD_OK ? status : ad_fail(first.status, "%s", first.message);
 }

@@ -3,14 +3,14 @@
 
 #include <pthread.h>
 
-typedef struct errand {
+typedef struct job {
     operands o;
     ad_real result;
     double slope;
     ad_status status;
-} errand;
+} job;
 
-static void on_worker(void *(*work)(void *), errand *e)
+static void on_worker(void *(*work)(void *), job *e)
 {
     pthread_t thread;
     cr_assert(pthread_create(&thread, NULL, work, e) == 0);
@@ -19,21 +19,21 @@ static void on_worker(void *(*work)(void *), errand *e)
 
 static void *loop_over_views(void *context)
 {
-    errand *e = context;
+    job *e = context;
     e->status = ad_parallel_for(AD_BOX({0, 2}), square, &e->o, NULL);
     return NULL;
 }
 
 static void *copy_views(void *context)
 {
-    errand *e = context;
+    job *e = context;
     e->status = ad_deep_copy(e->o.out, e->o.in);
     return NULL;
 }
 
 static void *store_a_load(void *context)
 {
-    errand *e = context;
+    job *e = context;
     const ad_real x = ad_load(e->o.in, 1);
     e->status = ad_store(e->o.out, 1, ad_fma(x, ad_sin(x), 1));
     return NULL;
@@ -41,14 +41,14 @@ static void *store_a_load(void *context)
 
 static void *store_an_active_scalar(void *context)
 {
-    errand *e = context;
+    job *e = context;
     e->status = ad_store(e->o.out, 1, ad_mul(2, e->o.s));
     return NULL;
 }
 
 static void *halve_the_sum(void *context)
 {
-    errand *e = context;
+    job *e = context;
     e->status = ad_view_sum(e->o.in, &e->result);
     e->result = ad_mul(0.5, e->result);
     return NULL;
@@ -61,7 +61,7 @@ TEST(view_workers, a_view_that_a_worker_computed_for_the_recording_is_refused)
                                       store_an_active_scalar};
     for (size_t k = 0; k < COUNT(works); k++) {
         ad_tape *tape = begun_tape();
-        errand e = {.o = {BLANK(2), ACTIVE(1, 2), .s = ad_input(3)}};
+        job e = {.o = {BLANK(2), ACTIVE(1, 2), .s = ad_input(3)}};
         on_worker(works[k], &e);
         cr_assert(e.status == (works[k] == store_an_active_scalar ? AD_ERROR_STALE : AD_OK));
         ad_view_sum(e.o.out, &e.result);
@@ -76,7 +76,7 @@ TEST(view_workers, a_view_that_a_worker_computed_for_the_recording_is_refused)
 TEST(view_workers, a_workers_scalar_is_refused_by_that_recording_and_a_constant_to_others)
 {
     const ad_space space = AD_HOST;
-    errand e = {.o.in = ACTIVE(2, 4)};
+    job e = {.o.in = ACTIVE(2, 4)};
     ad_tape *tape = begun_tape();
     on_worker(halve_the_sum, &e);
     SAME(ad_value(e.result), 3);
@@ -95,7 +95,7 @@ TEST(view_workers, a_workers_scalar_is_refused_by_that_recording_and_a_constant_
 
 static void *record_with_a_worker(void *context)
 {
-    errand *e = context;
+    job *e = context;
     ad_tape *tape = ad_tape_new();
     ad_tape_begin(tape);
     on_worker(loop_over_views, e);
@@ -108,14 +108,14 @@ static void *record_with_a_worker(void *context)
 TEST(view_workers, a_worker_is_noticed_though_a_third_thread_made_the_views)
 {
     const ad_space space = AD_HOST;
-    errand e = {.o = {BLANK(2), ACTIVE(1, 2)}};
+    job e = {.o = {BLANK(2), ACTIVE(1, 2)}};
     on_worker(record_with_a_worker, &e);
     cr_assert(e.status == AD_ERROR_STATE);
 }
 
 static void *compute_for_itself(void *context)
 {
-    errand *e = context;
+    job *e = context;
     halve_the_sum(e);
     loop_over_views(e);
     ad_tape *tape = ad_tape_new();
@@ -132,7 +132,7 @@ static void *compute_for_itself(void *context)
 TEST(view_workers, a_thread_may_read_the_recordings_views_for_its_own_ends)
 {
     const ad_space space = AD_HOST;
-    errand e = {.o = {BLANK(2), ACTIVE(2, 4)}};
+    job e = {.o = {BLANK(2), ACTIVE(2, 4)}};
     ad_tape *tape = begun_tape();
     const ad_real before = total(e.o.in);
     on_worker(compute_for_itself, &e);
@@ -145,7 +145,7 @@ TEST(view_workers, a_thread_may_read_the_recordings_views_for_its_own_ends)
 TEST(view_workers, a_worker_may_prepare_inputs_from_passive_views)
 {
     const ad_space space = AD_HOST;
-    errand e = {.o = {BLANK(2), passive(ACTIVE(2, 4))}};
+    job e = {.o = {BLANK(2), passive(ACTIVE(2, 4))}};
     ad_tape *tape = begun_tape();
     on_worker(loop_over_views, &e);
     on_worker(halve_the_sum, &e);
