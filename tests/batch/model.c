@@ -88,6 +88,47 @@ TEST(batch_model, a_change_in_the_users_data_is_followed)
     }
 }
 
+static int scale(const double *x, size_t n, double *y, size_t m, void *user)
+{
+    (void)n, (void)m;
+    y[0] = *(const double *)user * x[0];
+    return 0;
+}
+
+static int pull_back_scale(const double *x, double *x_adjoint, size_t n, const double *y,
+                           const double *y_adjoint, size_t m, void *user)
+{
+    (void)x, (void)n, (void)y, (void)m;
+    x_adjoint[0] = *(const double *)user * y_adjoint[0];
+    return 0;
+}
+
+static void call_external(const ad_real *const *arguments, ad_real *const *results, void *user)
+{
+    OK(ad_external(user, arguments[0], 1, results[0], 1));
+}
+
+/* The three paths have the same instructions. The model keeps two, so it both finds and evicts. */
+TEST(batch_model, paths_that_differ_only_in_an_external_functions_data_are_told_apart)
+{
+    double factors[] = {2, 3, 5};
+    ad_external_spec spec = {
+        .name = "scale", .forward = scale, .pullback = pull_back_scale, .replayable = true};
+    ad_model *model = new_model(call_external, &spec, AD_WIDTHS(1), 1, 2);
+    ad_view *x = VIEW(DOUBLES(1, 10), AD_SHAPE(2, 1), .adjoint = true);
+    ad_view *y = VIEW(NULL, AD_SHAPE(2, 1));
+    const int order[] = {0, 1, 0, 2, 1, 0, 0};
+    for (size_t k = 0; k < COUNT(order); k++) {
+        const double factor = factors[order[k]];
+        spec.user = &factors[order[k]];
+        ad_batch_report report;
+        OK(ad_model_grad(model, AD_VIEWS(x), AD_VIEWS(y), &(ad_batch_options){.report = &report}));
+        cr_expect(report.paths == 1 && report.scalar_items == 0);
+        ALL_SAME(values_of(y), factor, 10 * factor);
+        ALL_SAME(adjoints_of(x), factor, factor);
+    }
+}
+
 static void ramp(const ad_real *const *arguments, ad_real *const *results, void *user)
 {
     (void)user;
