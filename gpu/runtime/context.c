@@ -65,7 +65,8 @@ static ad_status add_context(uint64_t id)
 {
     const char *const action = "start on the GPU";
     AD_RELAX_CAPTURE_MODE;
-    ad_context found = {.device.id = id, .next = contexts};
+    ad_context found = {
+        .device.id = id, .kernels.capacity = AD_MOST_IDLE_KERNELS, .next = contexts};
     int has_pools = 0;
     AD_TRY(query_device(&found, &has_pools));
     ad_context *context = malloc(sizeof *context);

@@ -12,7 +12,10 @@
 
 enum {
     /* How many threads can use staging memory at once. Any more take a slower path. */
-    AD_STAGING_SLOTS = 16
+    AD_STAGING_SLOTS = 16,
+    /* The most kernels without a reference that a context keeps. It only bounds the device memory
+     * of unused code: an evicted kernel is loaded again from the disk cache. */
+    AD_MOST_IDLE_KERNELS = 512
 };
 
 /* The record of one context. */

@@ -52,19 +52,14 @@ static int open_module(ad_cuda_kernel *kernel, ad_hash key, ad_binary cubin)
     return result;
 }
 
+/* An idle kernel may still have launches queued, so this waits for the device. */
 static void unload(void *entry)
 {
     ad_cuda_kernel *kernel = entry;
+    ad_context_drain();
     ad_driver.cuModuleUnload(kernel->module);
     free(kernel);
 }
-
-/* An idle kernel may still have launches queued, so eviction waits for the device. Evicting half of
- * the idle kernels at once makes that wait rare. */
-static const ad_cache_policy policy = {.capacity = AD_MOST_IDLE_KERNELS,
-                                       .destroy = unload,
-                                       .extra_evictions = AD_MOST_IDLE_KERNELS / 2,
-                                       .before_evicting = ad_context_drain};
 
 ad_status ad_module_load(ad_context *context, ad_hash key, ad_binary cubin, ad_cuda_kernel **kernel)
 {
@@ -77,7 +72,7 @@ ad_status ad_module_load(ad_context *context, ad_hash key, ad_binary cubin, ad_c
         free(made);
         return ad_driver_status(result, "load a kernel");
     }
-    *kernel = ad_cache_add(&context->kernels, &policy, key, &made->entry);
+    *kernel = ad_cache_add(&context->kernels, key, &made->entry, unload);
     return AD_OK;
 }
 

@@ -6,19 +6,11 @@
 #include "gpu/runtime/compile.h"
 #include "gpu/runtime/context.h"
 
-enum {
-    /* The most kernels without a reference that a context keeps. It only bounds the device memory
-     * of unused code: an evicted kernel is loaded again from the disk cache. */
-    AD_MOST_IDLE_KERNELS = 512
-};
-
 /* Returns a reference to the context's kernel with this key, or NULL if it is not loaded. */
 ad_cuda_kernel *ad_module_find(ad_context *context, ad_hash key);
 
 /* Loads a cubin into the context, which must be current, and gives a reference to its kernel. It
- * may unload idle kernels, and then waits for the device. The thread's capture mode must be
- * relaxed.
- */
+ * may unload others, and then waits for the device. The thread's capture mode must be relaxed. */
 ad_status ad_module_load(ad_context *context, ad_hash key, ad_binary cubin,
                          ad_cuda_kernel **kernel);
 

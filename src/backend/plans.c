@@ -10,11 +10,6 @@ static void destroy(void *entry)
     free(plan);
 }
 
-/* A program needs a plan for each combination of its views' types and layouts, and an application
- * one for each distinct loop. Only generated code has thousands of either, and an evicted plan
- * finds its machine code again in the disk cache. */
-static const ad_cache_policy policy = {.capacity = 4096, .destroy = destroy};
-
 ad_status ad_plans_get(ad_plans *plans, ad_space space, const void *key, size_t key_size,
                        ad_plan_writer *write, const void *context, ad_plan **result)
 {
@@ -39,7 +34,7 @@ ad_status ad_plans_get(ad_plans *plans, ad_space space, const void *key, size_t 
         free(plan);
         return status;
     }
-    *result = ad_cache_add(&plans->cache, &policy, hash, &plan->entry);
+    *result = ad_cache_add(&plans->cache, hash, &plan->entry, destroy);
     return AD_OK;
 }
 

@@ -14,7 +14,8 @@ typedef struct ad_plan {
     ad_relaxation relaxation; /* whether its code is relaxed, and how that has fared */
 } ad_plan;
 
-/* A cache of plans, such as those of one program. All-zero bytes are the empty one. */
+/* A cache of plans. All-zero bytes are an empty one without a bound. That suits an owner with few
+ * keys, such as a program, which has one for each combination of its views' types and layouts. */
 typedef struct ad_plans {
     ad_cache cache;
 } ad_plans;

@@ -19,8 +19,7 @@ static void destroy(void *entry)
 /* A loop takes one entry, its reverse another, and each fusion one more, so this holds the loops of
  * a large application. Those on a tape are in use and do not count. An evicted loop is analysed
  * again, but usually finds its compiled code, which is cached separately. */
-static const ad_cache_policy policy = {.capacity = 512, .destroy = destroy};
-static ad_cache loops;
+static ad_cache loops = {.capacity = 512};
 
 void ad_cached_loop_release(ad_cached_loop **variable)
 {
@@ -40,7 +39,7 @@ ad_status ad_cached_loop_get(ad_hash key, size_t view_count, ad_loop_writer *wri
     loop->view_count = view_count;
     const ad_status status = write(loop, context);
     if (status == AD_OK)
-        *result = ad_cache_add(&loops, &policy, key, &loop->entry);
+        *result = ad_cache_add(&loops, key, &loop->entry, destroy);
     else
         destroy(loop);
     return status;

@@ -39,9 +39,9 @@ static void run_plan(ad_plans *plans, int key)
 TEST(plans, old_plans_are_evicted_and_made_again_unless_they_are_in_use)
 {
     enum {
-        MANY = 5000
+        MANY = 100
     };
-    ad_plans plans = {0};
+    ad_plans plans = {.cache.capacity = MANY / 2};
     ad_plan *held = NULL;
     const int held_key = -1;
     OK(ad_plans_get(&plans, AD_HOST, &held_key, sizeof held_key, write_store, NULL, &held));

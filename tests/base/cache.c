@@ -14,7 +14,7 @@ typedef struct thing {
 } thing;
 
 static ad_cache things;
-static atomic_int alive, waits;
+static atomic_int alive;
 
 static void destroy(void *entry)
 {
@@ -27,26 +27,25 @@ static ad_hash key_of(int number)
     return ad_hash_add((ad_hash){0}, &number, sizeof number);
 }
 
-static thing *add_under(ad_hash key, int number, const ad_cache_policy *policy)
+static thing *add_under(ad_hash key, int number)
 {
     thing *made = malloc(sizeof *made);
     if (!made)
         abort();
     made->number = number;
     alive++;
-    return ad_cache_add(&things, policy, key, &made->entry);
+    return ad_cache_add(&things, key, &made->entry, destroy);
 }
 
-static thing *get(int number, size_t capacity)
+static thing *get(int number)
 {
-    const ad_cache_policy policy = {.capacity = capacity, .destroy = destroy};
     thing *found = ad_cache_find(&things, key_of(number));
-    return found ? found : add_under(key_of(number), number, &policy);
+    return found ? found : add_under(key_of(number), number);
 }
 
-static void use(int number, size_t capacity)
+static void use(int number)
 {
-    ad_cache_release(&get(number, capacity)->entry);
+    ad_cache_release(&get(number)->entry);
 }
 
 /* Counts as a use. */
@@ -68,10 +67,11 @@ static void expect_clearing_to_free_all(void)
 
 TEST(cache, the_least_recently_used_entry_is_evicted)
 {
+    things.capacity = 3;
     for (int number = 0; number < 3; number++)
-        use(number, 3);
-    use(0, 3);
-    use(3, 3);
+        use(number);
+    use(0);
+    use(3);
     cr_expect_eq(alive, 3);
     cr_expect_not(is_cached(1));
     cr_expect(is_cached(0) && is_cached(2) && is_cached(3));
@@ -81,15 +81,16 @@ TEST(cache, the_least_recently_used_entry_is_evicted)
 
 TEST(cache, an_entry_stays_until_its_last_reference_is_dropped_and_another_is_added)
 {
-    thing *held = get(-1, 1);
+    things.capacity = 1;
+    thing *held = get(-1);
     ad_cache_retain(&held->entry);
     ad_cache_release(&held->entry);
     for (int number = 0; number < 10; number++)
-        use(number, 1);
+        use(number);
     cr_expect(is_cached(-1));
     ad_cache_release(&held->entry);
     cr_expect_eq(alive, 2);
-    use(10, 1);
+    use(10);
     cr_expect_eq(alive, 1);
     cr_expect_not(is_cached(-1));
     expect_clearing_to_free_all();
@@ -97,8 +98,9 @@ TEST(cache, an_entry_stays_until_its_last_reference_is_dropped_and_another_is_ad
 
 TEST(cache, evictions_lose_no_other_entry)
 {
+    things.capacity = 300;
     for (int number = 0; number < 5000; number++)
-        use(number, 300);
+        use(number);
     for (int number = 0; number < 5000; number++)
         cr_assert_eq(is_cached(number), number >= 4700, "entry %d", number);
     expect_clearing_to_free_all();
@@ -106,10 +108,10 @@ TEST(cache, evictions_lose_no_other_entry)
 
 TEST(cache, keys_that_differ_only_in_their_high_word_are_distinct)
 {
-    const ad_cache_policy policy = {.capacity = 50, .destroy = destroy};
+    things.capacity = 50;
     for (int number = 0; number < 100; number++) {
         const ad_hash key = {.high = (uint64_t)number, .low = UINT64_MAX};
-        ad_cache_release(&add_under(key, number, &policy)->entry);
+        ad_cache_release(&add_under(key, number)->entry);
     }
     for (int number = 0; number < 100; number++) {
         thing *found =
@@ -123,8 +125,8 @@ TEST(cache, keys_that_differ_only_in_their_high_word_are_distinct)
 
 TEST(cache, of_two_additions_under_one_key_the_first_is_kept)
 {
-    const ad_cache_policy policy = {.capacity = 8, .destroy = destroy};
-    thing *first = add_under(key_of(1), 1, &policy), *second = add_under(key_of(1), 2, &policy);
+    things.capacity = 8;
+    thing *first = add_under(key_of(1), 1), *second = add_under(key_of(1), 2);
     cr_expect_eq(second, first);
     cr_expect_eq(second->number, 1);
     cr_expect_eq(alive, 1);
@@ -133,23 +135,18 @@ TEST(cache, of_two_additions_under_one_key_the_first_is_kept)
     expect_clearing_to_free_all();
 }
 
-static void count_wait(void)
+TEST(cache, without_a_capacity_nothing_is_evicted)
 {
-    cr_expect_eq(alive, 9, "an entry was destroyed before the wait");
-    cr_expect_not(is_cached(-1)); /* which would hang if the lock were held */
-    waits++;
-}
-
-TEST(cache, extra_evictions_share_one_wait)
-{
-    const ad_cache_policy policy = {
-        .capacity = 8, .destroy = destroy, .extra_evictions = 3, .before_evicting = count_wait};
-    for (int number = 0; number < 12; number++)
-        ad_cache_release(&add_under(key_of(number), number, &policy)->entry);
-    cr_expect_eq(waits, 1);
-    cr_expect(!is_cached(3) && is_cached(4));
+    for (int number = 0; number < 1000; number++)
+        use(number);
+    for (int number = 0; number < 1000; number++)
+        cr_assert(is_cached(number), "entry %d", number);
     expect_clearing_to_free_all();
 }
+
+enum {
+    THREADS = 4
+};
 
 static atomic_bool stop;
 static atomic_int mix_ups;
@@ -158,36 +155,50 @@ static void *churn(void *unused)
 {
     for (int turn = 0; turn < 20000 || !stop; turn++) {
         const int number = turn % 23;
-        thing *found = get(number, 16);
+        thing *found = get(number);
         mix_ups += found->number != number;
         ad_cache_release(&found->entry);
     }
     return unused;
 }
 
-TEST(cache, threads_share_entries_while_others_are_evicted)
+static void churn_on_threads(void)
 {
     stop = true;
-    pthread_t threads[4];
+    pthread_t threads[THREADS];
     for (size_t t = 0; t < COUNT(threads); t++)
         cr_assert_eq(pthread_create(&threads[t], NULL, churn, NULL), 0);
     for (size_t t = 0; t < COUNT(threads); t++)
         cr_assert_eq(pthread_join(threads[t], NULL), 0);
     cr_expect_eq(mix_ups, 0);
-    cr_expect_leq(alive, 16 + (int)COUNT(threads));
+}
+
+TEST(cache, threads_share_entries_while_others_are_evicted)
+{
+    things.capacity = 16;
+    churn_on_threads();
+    cr_expect_leq(alive, 16 + THREADS);
+    expect_clearing_to_free_all();
+}
+
+TEST(cache, threads_search_a_cache_without_a_capacity_while_it_grows)
+{
+    churn_on_threads();
+    cr_expect_eq(alive, 23);
     expect_clearing_to_free_all();
 }
 
 static void *hit(void *unused)
 {
     while (!stop)
-        use(0, 16);
+        use(0);
     return unused;
 }
 
 TEST(cache, a_child_can_use_a_cache_that_another_thread_was_using_at_the_fork)
 {
-    use(0, 16);
+    things.capacity = 16;
+    use(0);
     pthread_t thread;
     cr_assert_eq(pthread_create(&thread, NULL, hit, NULL), 0);
     for (int round = 0; round < 50; round++) {

@@ -1,76 +1,47 @@
 /* The entries of a cache form a digital search tree: every node holds a key, and at depth d the
  * search for another key goes to the child named by that key's digit d. Keys are hashes, so the
- * tree is balanced without rotations: 1,000 entries lie about five levels deep. */
+ * tree is balanced without rotations: 1,000 entries lie about five levels deep. An addition only
+ * sets one empty link, so a tree from which nothing is evicted can be searched without the lock. */
 #include "base/cache/cache.h"
 
 #include "base/lock.h"
-#include "base/macros.h"
 
 enum {
-    RADIX = 1 << AD_CACHE_DIGIT_BITS,
-    /* Enough that threads in different caches seldom meet, and few enough for a fork to take. */
-    LOCK_BITS = 4,
-    CACHE_LINE = 64
+    RADIX = 1 << AD_CACHE_DIGIT_BITS
 };
 
-/* Caches come and go, but a lock that a fork waits for must last as long as the process. So each
- * cache uses one of a fixed set of locks, chosen by its address. */
-static struct {
-    _Alignas(CACHE_LINE) pthread_mutex_t mutex;
-    ad_lock_entry registration;
-} locks[1 << LOCK_BITS];
+/* Caches come and go, but a lock that a fork waits for must last as long as the process. */
+AD_GLOBAL_LOCK(lock);
 
-__attribute__((constructor)) static void register_locks(void)
-{
-    for (size_t k = 0; k < AD_LENGTH(locks); k++) {
-        pthread_mutex_init(&locks[k].mutex, NULL);
-        locks[k].registration.mutex = &locks[k].mutex;
-        ad_lock_enlist(&locks[k].registration);
-    }
-}
-
-/* Locks the cache, and returns the mutex to unlock. The factor is that of Fibonacci hashing. */
-static pthread_mutex_t *lock(const ad_cache *cache)
-{
-    const uint64_t scrambled = (uintptr_t)cache * UINT64_C(0x9e3779b97f4a7c15);
-    pthread_mutex_t *mutex = &locks[scrambled >> (64 - LOCK_BITS)].mutex;
-    pthread_mutex_lock(mutex);
-    return mutex;
-}
-
-/* Returns the link to the entry with this key, or else the empty link where it belongs. Keys that
+/* Returns the entry with this key, or NULL, and gives the link where it is or belongs. Keys that
  * agree in all of their low word end up in a chain of first children. */
-static ad_cache_entry **link_to(ad_cache *cache, ad_hash key)
+static ad_cache_entry *search(ad_cache *cache, ad_hash key, ad_cache_link **link)
 {
-    ad_cache_entry **link = &cache->root;
-    uint64_t digits = key.low;
-    while (*link && ((*link)->key.low != key.low || (*link)->key.high != key.high)) {
-        link = &(*link)->children[digits % RADIX];
-        digits /= RADIX;
+    *link = &cache->root;
+    for (uint64_t digits = key.low;; digits /= RADIX) {
+        ad_cache_entry *entry = **link;
+        if (!entry || (entry->key.low == key.low && entry->key.high == key.high))
+            return entry;
+        *link = &entry->children[digits % RADIX];
     }
-    return link;
 }
 
 /* Unlinks some leaf of the subtree, which must not be empty, and returns it. */
-static ad_cache_entry *take_leaf(ad_cache_entry **link)
+static ad_cache_entry *take_leaf(ad_cache_link *link)
 {
-    for (int digit = 0; digit < RADIX;) {
-        if ((*link)->children[digit]) {
-            link = &(*link)->children[digit];
-            digit = 0;
-        } else {
-            digit++;
-        }
-    }
-    ad_cache_entry *leaf = *link;
+    ad_cache_entry *entry = *link;
+    for (int digit = 0; digit < RADIX; digit++)
+        if (entry->children[digit])
+            return take_leaf(&entry->children[digit]);
     *link = NULL;
-    return leaf;
+    return entry;
 }
 
 /* Every key below an entry has the digits that lead to it, so any leaf can take its place. */
-static void remove_from_tree(ad_cache *cache, ad_cache_entry *entry)
+static void remove_from_tree(ad_cache *cache, const ad_cache_entry *entry)
 {
-    ad_cache_entry **link = link_to(cache, entry->key);
+    ad_cache_link *link;
+    search(cache, entry->key, &link);
     ad_cache_entry *leaf = take_leaf(link);
     if (leaf == entry)
         return;
@@ -79,110 +50,90 @@ static void remove_from_tree(ad_cache *cache, ad_cache_entry *entry)
     *link = leaf;
 }
 
-static void add_to_idle_list(ad_cache *cache, ad_cache_entry *entry)
+static void remove_from_idle_list(ad_cache *cache, ad_cache_entry *entry)
 {
-    entry->newer = NULL;
-    entry->older = cache->newest;
-    if (cache->newest)
-        cache->newest->newer = entry;
-    else
-        cache->oldest = entry;
-    cache->newest = entry;
-    cache->idle_count++;
-}
-
-static void remove_from_idle_list(ad_cache *cache, const ad_cache_entry *entry)
-{
-    if (entry->newer)
-        entry->newer->older = entry->older;
-    else
-        cache->newest = entry->older;
-    if (entry->older)
-        entry->older->newer = entry->newer;
-    else
-        cache->oldest = entry->newer;
+    TAILQ_REMOVE(&cache->idle, entry, neighbours);
     cache->idle_count--;
 }
 
-static void add_reference(ad_cache_entry *entry)
+/* The caller holds the lock. The entry may be NULL. */
+static ad_cache_entry *take_reference(ad_cache_entry *entry)
 {
-    if (entry->references == 0)
+    if (entry && atomic_fetch_add(&entry->references, 1) == 0)
         remove_from_idle_list(entry->cache, entry);
-    entry->references++;
+    return entry;
 }
 
-/* Makes room for one entry. Returns the evicted ones, as a list that is linked by `older`. */
-static ad_cache_entry *evict(ad_cache *cache, const ad_cache_policy *policy)
+/* Removes and returns the least recently used entry, or NULL if there is room for one more. */
+static ad_cache_entry *evict(ad_cache *cache)
 {
-    if (cache->idle_count < policy->capacity)
-        return NULL;
-    ad_cache_entry *evicted = NULL;
-    while (cache->oldest && cache->idle_count + policy->extra_evictions >= policy->capacity) {
-        ad_cache_entry *entry = cache->oldest;
+    pthread_mutex_lock(&lock);
+    ad_cache_entry *entry = cache->idle_count >= cache->capacity ? TAILQ_FIRST(&cache->idle) : NULL;
+    if (entry) {
         remove_from_idle_list(cache, entry);
         remove_from_tree(cache, entry);
-        entry->older = evicted;
-        evicted = entry;
     }
-    return evicted;
+    pthread_mutex_unlock(&lock);
+    return entry;
 }
 
 void *ad_cache_find(ad_cache *cache, ad_hash key)
 {
-    pthread_mutex_t *mutex = lock(cache);
-    ad_cache_entry *found = *link_to(cache, key);
-    if (found)
-        add_reference(found);
-    pthread_mutex_unlock(mutex);
+    ad_cache_link *link;
+    if (!cache->capacity)
+        return search(cache, key, &link);
+    pthread_mutex_lock(&lock);
+    ad_cache_entry *found = take_reference(search(cache, key, &link));
+    pthread_mutex_unlock(&lock);
     return found;
 }
 
-void *ad_cache_add(ad_cache *cache, const ad_cache_policy *policy, ad_hash key,
-                   ad_cache_entry *entry)
+void *ad_cache_add(ad_cache *cache, ad_hash key, ad_cache_entry *entry,
+                   ad_cache_destructor *destroy)
 {
     *entry = (ad_cache_entry){.key = key, .cache = cache, .references = 1};
-    pthread_mutex_t *mutex = lock(cache);
-    ad_cache_entry **link = link_to(cache, key);
-    ad_cache_entry *rival = *link;
+    ad_cache_link *link;
+    pthread_mutex_lock(&lock);
+    ad_cache_entry *rival = take_reference(search(cache, key, &link));
+    if (!rival)
+        *link = entry;
+    pthread_mutex_unlock(&lock);
     if (rival) {
-        add_reference(rival);
-        pthread_mutex_unlock(mutex);
-        policy->destroy(entry);
+        destroy(entry);
         return rival;
     }
-    *link = entry;
-    ad_cache_entry *evicted = evict(cache, policy);
-    pthread_mutex_unlock(mutex);
-
-    if (evicted && policy->before_evicting)
-        policy->before_evicting();
-    while (evicted) {
-        ad_cache_entry *next = evicted->older;
-        policy->destroy(evicted);
-        evicted = next;
-    }
+    for (ad_cache_entry *evicted = evict(cache); evicted; evicted = evict(cache))
+        destroy(evicted);
     return entry;
 }
 
 void ad_cache_retain(ad_cache_entry *entry)
 {
-    pthread_mutex_t *mutex = lock(entry->cache);
-    entry->references++;
-    pthread_mutex_unlock(mutex);
+    atomic_fetch_add(&entry->references, 1);
 }
 
 void ad_cache_release(ad_cache_entry *entry)
 {
-    pthread_mutex_t *mutex = lock(entry->cache);
-    entry->references--;
-    if (entry->references == 0)
-        add_to_idle_list(entry->cache, entry);
-    pthread_mutex_unlock(mutex);
+    ad_cache *cache = entry->cache;
+    if (!cache->capacity)
+        return;
+    /* Only the last reference needs the lock. */
+    for (size_t count = entry->references; count > 1;)
+        if (atomic_compare_exchange_weak(&entry->references, &count, count - 1))
+            return;
+    pthread_mutex_lock(&lock);
+    if (atomic_fetch_sub(&entry->references, 1) == 1) {
+        if (cache->idle_count == 0)
+            TAILQ_INIT(&cache->idle);
+        TAILQ_INSERT_TAIL(&cache->idle, entry, neighbours);
+        cache->idle_count++;
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 void ad_cache_clear(ad_cache *cache, ad_cache_destructor *destroy)
 {
     while (cache->root)
         destroy(take_leaf(&cache->root));
-    *cache = (ad_cache){0};
+    *cache = (ad_cache){.capacity = cache->capacity};
 }

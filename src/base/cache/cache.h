@@ -6,11 +6,14 @@
  * evicts the least recently used idle ones beyond the capacity. Nothing else evicts, so an entry
  * is never destroyed by a thread that only releases it.
  *
+ * A cache without a capacity evicts nothing, so it need not count references. Finding and releasing
+ * its entries takes no lock and writes no memory, however many threads do so at once.
+ *
  * A cached struct begins with an ad_cache_entry, so the cache allocates nothing and cannot fail:
  *
  *     thing *found = ad_cache_find(&things, key);
  *     if (!found)
- *         found = ad_cache_add(&things, &policy, key, &make_thing()->entry);
+ *         found = ad_cache_add(&things, key, &make_thing()->entry, destroy);
  *     use(found);
  *     ad_cache_release(&found->entry);
  *
@@ -20,50 +23,47 @@
 
 #include "base/cache/hash.h"
 
+#include <stdatomic.h>
+#include <sys/queue.h>
+
 enum {
     AD_CACHE_DIGIT_BITS = 2 /* of a key, that choose the child at each level of the search tree */
 };
+
+/* An edge of the search tree. NULL if there is no entry at its end. */
+typedef _Atomic(struct ad_cache_entry *) ad_cache_link;
 
 /* The cache's part of a cached struct, of which it must be the first member. ad_cache_add fills it
  * in. Whoever has a reference may read the key; the rest is private. */
 typedef struct ad_cache_entry {
     ad_hash key;
-    struct ad_cache_entry *children[1 << AD_CACHE_DIGIT_BITS];
+    ad_cache_link children[1 << AD_CACHE_DIGIT_BITS];
     struct ad_cache *cache;
-    size_t references;
-    struct ad_cache_entry *newer, *older; /* its neighbours in the list of idle entries */
+    atomic_size_t references;
+    TAILQ_ENTRY(ad_cache_entry) neighbours; /* in the list of idle entries */
 } ad_cache_entry;
 
-/* All-zero bytes are an empty cache. It must not move while it has entries. */
+/* Its owner may set the capacity before the first use, and leaves the rest zero. It must not move
+ * while it has entries. */
 typedef struct ad_cache {
-    ad_cache_entry *root;
-    ad_cache_entry *newest, *oldest; /* the ends of the list of idle entries */
+    /* After an addition, the new entry and the idle ones number at most this. 0 means no bound. */
+    size_t capacity;
+    ad_cache_link root;
+    TAILQ_HEAD(, ad_cache_entry) idle; /* the least recently used first */
     size_t idle_count;
 } ad_cache;
 
 /* Frees a cached struct, which the cache has already forgotten. */
 typedef void ad_cache_destructor(void *entry);
 
-/* How many entries a cache keeps, and how it disposes of the others. */
-typedef struct ad_cache_policy {
-    /* After an addition, the new entry and the idle ones number at most this. At least 1. */
-    size_t capacity;
-    ad_cache_destructor *destroy;
-    /* The last two are optional, and serve entries whose eviction needs a wait. An addition that
-     * must evict takes `extra_evictions` more entries than it has to, and calls `before_evicting`
-     * once before it destroys them. */
-    size_t extra_evictions;
-    void (*before_evicting)(void);
-} ad_cache_policy;
-
 /* Returns a new reference to the struct that has this key, or NULL if there is none. */
 void *ad_cache_find(ad_cache *cache, ad_hash key);
 
 /* Takes ownership of the struct that begins with `entry`, and returns a new reference to the one
  * that is cached under the key. If another thread added the key first, that is the other thread's
- * struct, and this one is destroyed. */
-void *ad_cache_add(ad_cache *cache, const ad_cache_policy *policy, ad_hash key,
-                   ad_cache_entry *entry);
+ * struct, and this one is destroyed. Evicted ones are destroyed too. */
+void *ad_cache_add(ad_cache *cache, ad_hash key, ad_cache_entry *entry,
+                   ad_cache_destructor *destroy);
 
 /* Adds a reference to an entry to which the caller already has one. */
 void ad_cache_retain(ad_cache_entry *entry);

@@ -40,6 +40,7 @@ static ad_status set_options(ad_model *model, const ad_model_options *options)
                        "max_paths is %d; ask for 1 or more, or 0 for the default",
                        options->max_paths);
     model->max_paths = options->max_paths ? options->max_paths : DEFAULT_MAX_PATHS;
+    model->paths.capacity = (size_t)model->max_paths;
     return AD_OK;
 }
 

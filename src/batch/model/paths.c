@@ -32,7 +32,7 @@ static void destroy(void *entry)
     free(path);
 }
 
-ad_status ad_paths_adopt(ad_cache *paths, size_t limit, ad_program *program, ad_path **path)
+ad_status ad_paths_adopt(ad_cache *paths, ad_program *program, ad_path **path)
 {
     ad_path *made = malloc(sizeof *made);
     if (!made) {
@@ -41,8 +41,7 @@ ad_status ad_paths_adopt(ad_cache *paths, size_t limit, ad_program *program, ad_
     }
     *made = (ad_path){.program = program};
     /* If the cache has this code already, it returns that path and destroys the new one. */
-    const ad_cache_policy policy = {.capacity = limit, .destroy = destroy};
-    *path = ad_cache_add(paths, &policy, hash_code(&program->function), &made->entry);
+    *path = ad_cache_add(paths, hash_code(&program->function), &made->entry, destroy);
     return AD_OK;
 }
 

@@ -16,9 +16,9 @@ typedef struct ad_path {
     uint64_t last_block; /* the last block that ran it, counting from 1; 0 if none has */
 } ad_path;
 
-/* Finds the path that has the program's code, or adds one and keeps at most `limit`. It takes
+/* Finds the path that has the program's code, or adds one, which may evict another. It takes
  * ownership of the program, also on failure. The caller must release *path. */
-ad_status ad_paths_adopt(ad_cache *paths, size_t limit, ad_program *program, ad_path **path);
+ad_status ad_paths_adopt(ad_cache *paths, ad_program *program, ad_path **path);
 
 /* Drops the reference that ad_paths_adopt gave. NULL is ignored. */
 void ad_path_release(ad_path **path);

@@ -6,7 +6,9 @@
 
 #include <string.h>
 
-static ad_plans plans; /* of all loops in the process */
+/* The plans of all loops in the process. Only generated code has thousands of distinct loops, and
+ * an evicted plan finds its machine code again in the disk cache. */
+static ad_plans plans = {.cache.capacity = 4096};
 
 /* Removes the ports and numbers that the code does not use, and renumbers the rest in order. */
 static ad_status drop_unused(ad_ir *ir, ad_planned_launch *launch)
