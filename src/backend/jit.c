@@ -57,21 +57,23 @@ ad_status ad_jit_start(ad_jit *jit, const ad_executor *executor, ad_ir *ir)
     return status;
 }
 
-/* A launch that comes while another thread is in here goes uncounted. */
-static void count_launch(ad_jit *jit, const ad_launch *launch)
+/* A launch that comes while another thread is in here goes uncounted. The interpreter can
+ * stand in for code that fails to compile, but a fault that the verifier finds must be seen. */
+static ad_status count_launch(ad_jit *jit, const ad_launch *launch)
 {
     if (atomic_flag_test_and_set(&jit->is_busy))
-        return;
+        return AD_OK;
     jit->seconds_interpreted += jit->executor->seconds_to_interpret(jit->code, launch);
-    (void)take_due_steps(jit);
+    const ad_status status = take_due_steps(jit);
     atomic_flag_clear(&jit->is_busy);
+    return status == AD_ERROR_INTERNAL ? status : AD_OK;
 }
 
 ad_status ad_jit_run(ad_jit *jit, const ad_launch *launch)
 {
     AD_HOLD_TRAPS;
     if (atomic_load(&jit->tier) == AD_TIER_INTERPRETED)
-        count_launch(jit, launch);
+        AD_TRY(count_launch(jit, launch));
     return jit->executor->run(jit->code, atomic_load(&jit->tier), launch);
 }
 

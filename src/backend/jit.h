@@ -39,7 +39,8 @@ typedef struct ad_jit {
 ad_status ad_jit_start(ad_jit *jit, const ad_executor *executor, ad_ir *ir);
 
 /* Runs a launch, and first compiles the code if that is due. If compiling fails, the code is
- * interpreted from then on. Any number of threads may call it at once. */
+ * interpreted from then on, and only a failure of the verifier is returned. Any number of threads
+ * may call it at once. */
 ad_status ad_jit_run(ad_jit *jit, const ad_launch *launch);
 
 /* Frees the code of both tiers. */

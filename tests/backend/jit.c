@@ -6,11 +6,12 @@
 #include <string.h>
 
 /* What the executor claims, and what it has done: L for a lookup, C for compiling, P for preparing
- * the interpreter, i and c for a launch in either tier, and F for freeing. */
+ * the interpreter, i and c for a launch in either tier, ! for one that fails, and F for
+ * freeing. */
 static struct {
     ad_jit_costs costs;
     double compile_cost_after_lookup;
-    bool is_cached, has_no_compiler;
+    bool is_cached, has_no_compiler, has_broken_pass;
     char log[64];
 } mock;
 
@@ -37,6 +38,8 @@ static ad_status compile(void *code, bool only_if_cached, ad_jit_costs *costs, b
 {
     (void)code;
     note(only_if_cached ? 'L' : 'C');
+    if (mock.has_broken_pass)
+        return AD_ERROR_INTERNAL;
     costs->compile = fmax(costs->compile, mock.compile_cost_after_lookup);
     *compiled = mock.is_cached || (!only_if_cached && !mock.has_no_compiler);
     return *compiled || only_if_cached ? AD_OK : AD_ERROR_UNAVAILABLE;
@@ -79,7 +82,8 @@ static const char *history(const char *setting, double lookup_cost, double compi
     if (ad_jit_start(&jit, &executor, NULL) != AD_OK)
         return mock.log;
     for (int k = 0; k < 6; k++)
-        OK(ad_jit_run(&jit, &(ad_launch){.extents = {items}}));
+        if (ad_jit_run(&jit, &(ad_launch){.extents = {items}}) != AD_OK)
+            note('!');
     ad_jit_free(&jit);
     return mock.log;
 }
@@ -114,6 +118,12 @@ TEST(jit, a_failure_to_compile_is_reported_at_the_start_and_survived_later)
     cr_expect_str_eq(history(NULL, 0, 0, 1), "LCF");
     cr_expect_str_eq(history("always", 2, 5, 1), "CF");
     cr_expect_str_eq(history(NULL, 1, 2, 1), "PLiCiiiiiF");
+}
+
+TEST(jit, a_fault_that_the_verifier_finds_fails_the_launch_that_was_to_compile)
+{
+    mock.has_broken_pass = true;
+    cr_expect_str_eq(history(NULL, 2, 5, 1), "PiL!iiiiF");
 }
 
 TEST(jit, the_setting_overrides_the_costs_of_code_that_can_be_compiled)
