@@ -25,10 +25,7 @@
 #include <adtape/detail/record.h>
 #include <string.h>
 
-/* The kinds of node. A code below AD_OP_COUNT is an ad_op.
- *
- * A node with a code from AD_CODE_FUSED on keeps all its operands in the records before its own. In
- * its own, partial[0] is the number of operands, and partial[1] is the node's value. */
+/* The kinds of node. A code below AD_OP_COUNT is an ad_op. */
 enum {
     AD_CODE_FUSED = 128,                            /* plus an ad_fused */
     AD_CODE_INPUT = AD_CODE_FUSED + AD_FUSED_COUNT, /* an independent variable */
@@ -48,6 +45,32 @@ _Static_assert((int)AD_OP_ADD == (int)AD_CODE_ADD_ && (int)AD_OP_SUB == (int)AD_
                "inline recording numbers the table's first rows");
 _Static_assert(sizeof(ad_real) == 16 && sizeof(ad_tape_record_) == 24,
                "inline recording and the sweep count on these sizes");
+
+/* Whether the code is AD_CODE_FUSED plus an ad_fused. */
+static inline bool ad_code_is_fused(int code)
+{
+    return code >= AD_CODE_FUSED && code < AD_CODE_FUSED + AD_FUSED_COUNT;
+}
+
+/* Whether the node is an elementwise or a fused operation, and so a known function of its
+ * operands. */
+static inline bool ad_code_is_operation(int code)
+{
+    return code < AD_OP_COUNT || ad_code_is_fused(code);
+}
+
+/* Whether the node is a random draw. */
+static inline bool ad_code_is_draw(int code)
+{
+    return code == AD_CODE_FUSED + AD_FUSED_UNIFORM || code == AD_CODE_FUSED + AD_FUSED_NORMAL;
+}
+
+/* Whether the node keeps all its operands in the records before its own. In its own, partial[0] is
+ * then the number of operands, and partial[1] is the node's value. */
+static inline bool ad_code_stores_value(int code)
+{
+    return code >= AD_OP_COUNT && code != AD_CODE_GUARD;
+}
 
 /* The memory that a record takes with its code, and with its adjoint too. */
 enum {

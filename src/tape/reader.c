@@ -29,7 +29,8 @@ ad_entry ad_tape_entry(const ad_tape *tape, uint64_t node)
 ad_operand ad_entry_operand(const ad_tape *tape, const ad_entry *entry, size_t k)
 {
     /* The records before the node's own. An elementwise node keeps its last operands in its own. */
-    const size_t leading = (entry->code < AD_CODE_FUSED ? entry->count - 1 : entry->count + 1) / 2;
+    const size_t leading =
+        (ad_code_stores_value(entry->code) ? entry->count + 1 : entry->count - 1) / 2;
     const uint64_t at = entry->node - leading + k / 2;
     int code;
     const ad_tape_record_ *record = record_at(tape, at, &code);
@@ -71,7 +72,7 @@ const char *ad_entry_name(const ad_tape *tape, const ad_entry *entry)
         return ad_ops[entry->code].name;
     if (entry->code == AD_CODE_GUARD)
         return "guard";
-    if (entry->code < AD_CODE_INPUT)
+    if (ad_code_is_fused(entry->code))
         return ad_fused_ops[entry->code - AD_CODE_FUSED].name;
     if (entry->code == AD_CODE_INPUT || entry->code == AD_CODE_CAPTURE)
         return "input";

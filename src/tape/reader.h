@@ -10,7 +10,7 @@ typedef struct ad_entry {
     uint64_t node;   /* its number */
     int code;        /* its kind: see format.h */
     size_t count;    /* of operands */
-    double value;    /* valid only if the code is AD_CODE_FUSED or above */
+    double value;    /* valid only if ad_code_stores_value */
     uint64_t origin; /* the id that an AD_CODE_CAPTURE stands for */
 } ad_entry;
 

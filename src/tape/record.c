@@ -244,7 +244,7 @@ ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t
             waiting = id;
             waiting_slot = slot;
         }
-    if (code < AD_CODE_FUSED)
+    if (!ad_code_stores_value(code))
         return ad_make_real_(value, append(code, waiting, waiting_slot, 0, 0));
     if (count % 2)
         append(AD_CODE_EXTRA_OPERANDS, waiting, waiting_slot, 0, 0);

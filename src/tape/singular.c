@@ -97,7 +97,7 @@ static bool is_flat(search *s, uint64_t node)
 {
     const ad_entry entry = ad_tape_entry(s->tape, node);
     s->nodes_left--;
-    if (s->nodes_left < 0 || (entry.code >= AD_CODE_INPUT && entry.code != AD_CODE_LINEAR))
+    if (s->nodes_left < 0 || (!ad_code_is_operation(entry.code) && entry.code != AD_CODE_LINEAR))
         return false;
     bool flat = true, level = true;
     for (size_t k = 0; k < entry.count; k++) {

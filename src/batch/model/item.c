@@ -49,11 +49,9 @@ static ad_status record(ad_model *model, const ad_binding *binding, int64_t item
 
 static bool has_draws(const ad_tape *tape)
 {
-    for (uint64_t node = 0; node < ad_tape_length(tape); node++) {
-        const int op = ad_tape_entry(tape, node).code - AD_CODE_FUSED;
-        if (op == AD_FUSED_UNIFORM || op == AD_FUSED_NORMAL)
+    for (uint64_t node = 0; node < ad_tape_length(tape); node++)
+        if (ad_code_is_draw(ad_tape_entry(tape, node).code))
             return true;
-    }
     return false;
 }
 

@@ -98,8 +98,7 @@ static ad_ref freeze_node(const ad_translator *t, const ad_entry *entry, const a
     freezer *f = t->context;
     if (t->builder->status != AD_OK)
         return 0;
-    if (entry->code == AD_CODE_FUSED + AD_FUSED_UNIFORM ||
-        entry->code == AD_CODE_FUSED + AD_FUSED_NORMAL)
+    if (ad_code_is_draw(entry->code))
         ad_builder_fail(t->builder, check_key(f, x + 1));
     const ad_ref value = ad_translate_operation(t->builder, entry, x);
     const bool *overridden = f->overrides->overridden;

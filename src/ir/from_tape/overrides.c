@@ -89,12 +89,12 @@ static double radius_through_fused(const intervals *in, const ad_entry *entry)
  * them. */
 static double radius_of(const intervals *in, const ad_entry *entry)
 {
-    if (entry->code >= AD_CODE_INPUT)
-        return 0;
     if (entry->code == AD_CODE_GUARD) {
         const ad_operand tested = ad_entry_operand(in->tape, entry, 0);
         return tested.active ? in->radii[tested.node] : 0;
     }
+    if (!ad_code_is_operation(entry->code))
+        return 0;
     const double own = is_approximate(in->tape, entry) ? error_of(in->values[entry->node]) : 0;
     return own + (entry->code < AD_OP_COUNT ? radius_through_operation(in, entry)
                                             : radius_through_fused(in, entry));

@@ -41,7 +41,7 @@ static origin origin_of(ad_analysis *a, ad_ref i, const origin *origins)
 {
     const ad_instr instr = *ad_builder_at(a->builder, i);
     uint32_t depth = 0;
-    for (int k = 0; k < 3; k++)
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
         depth = AD_MAX(depth, origins[instr.args[k]].depth);
     depth += ad_body_port_of(a->body, &instr).kind == AD_PORT_ELEMENT;
     if (!depth || !ad_applies(&instr, AD_OP_AND))
@@ -92,7 +92,7 @@ static void pass_need_on(ad_analysis *a, ad_ref i, ad_ref *needs, const origin *
             wheres[1 - deeper] =
                 AD_EMIT_OP(a, AND, needs[i], origins[instr.args[deeper]].precondition);
     }
-    for (int k = 0; k < 3; k++)
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
         demand(a, needs, instr.args[k], wheres[k]);
 }
 

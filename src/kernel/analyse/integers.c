@@ -102,7 +102,8 @@ static ad_ref are_close(integer_pass *g, ad_ref a, ad_ref b)
 static ad_ref depends_on_lost_bits(integer_pass *g, const ad_instr *instr, ad_ref y, ad_ref lost)
 {
     const ad_op op = instr->op;
-    /* Rounding keeps a zero, and an index that large is out of range either way. */
+    /* Rounding keeps a zero. In a body, muladd occurs only in the row of an indirect access (see
+     * body.h), and an index that large is out of range either way. */
     if (ad_op_has(op, AD_LOGICAL) || op == AD_OP_MULADD)
         return 0;
     /* It also keeps the order of two numbers, unless both are large and they are close. */
@@ -141,7 +142,7 @@ static facts of_operation(integer_pass *g, const ad_instr *instr, ad_ref y)
         return g->of[instr->args[0]];
     facts result = {0};
     ad_ref was_large = 0, was_rounded = 0;
-    for (int k = 0; k < 3; k++) {
+    for (int k = 0; k < AD_MAX_OPERANDS; k++) {
         const facts x = g->of[instr->args[k]];
         const ad_ref whole =
             x.is_copy ? AD_EMIT_OP(g, SELECT, takes_as_real(g, instr, k), 0, x.is_copy) : 0;

@@ -124,7 +124,7 @@ static fact fact_of_operation(const root_pass *s, ad_ref i)
 {
     const ad_instr *instr = &s->code[i];
     fact own = {0};
-    for (int k = 0; k < 3; k++) {
+    for (int k = 0; k < AD_MAX_OPERANDS; k++) {
         if (ad_op_zero_kind(instr->op, k) == AD_ZERO_ALWAYS)
             continue;
         const fact x = s->facts[instr->args[k]];

@@ -139,11 +139,18 @@ static flow flow_through(const trace_node *s, const flow *flows)
     return y;
 }
 
+/* Whether a node with this code touches memory or gives a result. */
+static bool is_access_or_result(uint32_t code)
+{
+    return code == AD_TRACED_LOAD || code == AD_TRACED_ASSIGN || code == AD_TRACED_ADD ||
+           code == AD_TRACED_EXACT || code == AD_TRACED_TERM;
+}
+
 /* Whether a node with this code only compares, chooses or moves its operands. */
 static bool only_orders(uint32_t code)
 {
     return ad_op_has(code, AD_COMPARISON | AD_LOGICAL) || code == AD_OP_SELECT ||
-           code == AD_OP_FMIN || code == AD_OP_FMAX || code >= AD_TRACED_INDEX;
+           code == AD_OP_FMIN || code == AD_OP_FMAX || is_access_or_result(code);
 }
 
 /* Refuses a body in which a sum reaches anything but its own term, or does so other than by
@@ -167,7 +174,7 @@ static ad_status check_sums(const ad_loop *loop, const ad_trace *trace, bool *ha
         } else if (s.op.code == AD_TRACED_TERM && loop->reductions[term] == AD_OP_ADD) {
             if (!y->is_total || y->sums != UINT32_C(1) << term)
                 return refuse_accumulator(loop, term);
-        } else if (s.op.code >= AD_TRACED_LOAD && y->sums) {
+        } else if (is_access_or_result(s.op.code) && y->sums) {
             return refuse_accumulator(loop, (size_t)__builtin_ctz(y->sums));
         }
         term += s.op.code == AD_TRACED_TERM;

@@ -17,11 +17,10 @@ enum {
     AD_MAX_TERMS = 1024     /* the reductions and their tangents together */
 };
 
-/* The codes of traced operations. Those below 256 are the tape's own, for arithmetic.
+/* The codes of traced operations. Those that fit a byte are the tape's own, for arithmetic.
  *
  * A trace is a list of nodes in postfix: the operands of each, and then the node's own code. Nodes
- * are numbered from 0, and the loop's indices come first. Readers rely on the order of the three
- * groups below. */
+ * are numbered from 0, and the loop's indices come first. */
 enum {
     /* Nodes without operands. */
     AD_TRACED_INDEX = 256, /* the item's index in dimension `which` */
@@ -47,7 +46,7 @@ typedef struct ad_traced_op {
 /* Whether this is an operand of the next node, and not itself a node. */
 static inline bool ad_traced_is_operand(ad_traced_op op)
 {
-    return op.code >= AD_TRACED_NODE;
+    return op.code == AD_TRACED_NODE || op.code == AD_TRACED_NUMBER || op.code == AD_TRACED_LITERAL;
 }
 
 /* An active scalar that the body uses, and the number that holds its value. */

@@ -29,7 +29,8 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
                           .bytes = AD_NODE_BYTES};
     if (entry.code == AD_CODE_EXTRA_OPERANDS)
         node.kind = AD_GRAPH_PADDING;
-    else if (entry.code >= AD_CODE_CALL)
+    else if (entry.code == AD_CODE_CALL || entry.code == AD_CODE_OUTPUT ||
+             entry.code == AD_CODE_LINEAR)
         describe_call(tape, &entry, &node);
     else
         node.name = ad_entry_name(tape, &entry);

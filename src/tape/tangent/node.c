@@ -195,6 +195,7 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
                                             .context = &o,
                                             .singularities = AD_ROOT | AD_QUANTILE};
     AD_TRY(ad_emit_tangents(&derivative, &function.ir, &callbacks));
+    /* This code is not dumped, since that would make a file for every node. */
     if (ad_ir_verifying())
         AD_TRY(ad_ir_verify(&derivative.ir, "tangent of a node"));
     AD_TRY(record_code(&derivative.ir, &o, y, tangents));

@@ -133,7 +133,7 @@ static ad_status visit(table *t, const ad_tape *tape, bool is_users_node)
      * access to a view, whose tangents the loop handles. */
     if (is_users_node && reached && entry.code == AD_CODE_LINEAR && !tape->symbolic)
         return refuse(ad_entry_name(tape, &entry));
-    if (is_users_node && reached && entry.code != AD_CODE_GUARD && entry.code < AD_CODE_INPUT) {
+    if (is_users_node && reached && ad_code_is_operation(entry.code)) {
         k = t->k;
         AD_TRY(ad_record_tangents(&entry, ad_make_real_(*value, first + node), x, k, tangents));
     }
