@@ -128,9 +128,12 @@ ad_status ad_derivative_tangents(ad_derivative_builder *derivation)
                        .first_port = (uint32_t)derivation->ir.ports.count};
     AD_TRY(widen(derivation, &derivation->inputs, &builder, &derivation->arguments));
     AD_TRY(widen(derivation, &derivation->outputs, &builder, &derivation->results));
-    AD_TRY(ad_emit_tangents(&builder, &derivation->ir,
-                            &(ad_tangent_callbacks){is_output, load_directions, store_directions,
-                                                    &f, .transposed = derivation->transposed}));
+    const ad_tangent_callbacks callbacks = {.is_wanted = is_output,
+                                            .seed = load_directions,
+                                            .sink = store_directions,
+                                            .context = &f,
+                                            .transposed = derivation->transposed};
+    AD_TRY(ad_emit_tangents(&builder, &derivation->ir, &callbacks));
     return ad_builder_finish(&builder, "tangent", &derivation->ir);
 }
 
