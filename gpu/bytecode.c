@@ -31,7 +31,7 @@ static ad_gpu_step encode(const ad_instr *instr, const ad_ir *ir)
     _Static_assert(AD_FLOAT64 == 0 && AD_FLOAT32 == 1 && AD_INT32 == 2 && AD_INT64 == 3,
                    "interpreter.cuh knows the types by number");
     ad_gpu_step step = {.action = actions[instr->kind], .op = instr->op, .bits = instr->bits};
-    if (ad_is_exact(instr))
+    if (ad_is_bit_exact(instr))
         step.action = AD_STEP_APPLY_EXACT;
     if (ad_instr_has(instr, AD_READS_PORT | AD_WRITES_PORT))
         step.type = (uint8_t)ir->ports.items[instr->port].type;

@@ -246,7 +246,7 @@ static void print_callee(ad_printer *printer, const ad_instr *instr)
 {
     const ad_cuda_printing *state = printer->state;
     const char *name = ad_cuda_op_name(instr->op);
-    if (ad_is_exact(instr))
+    if (ad_is_bit_exact(instr))
         ad_print(printer, "EXACT_%d(%s, ", ad_ops[instr->op].arity, name);
     else if (ad_instr_cost(instr) >= state->partition->call_threshold)
         ad_print(printer, "CALL_%s(", name);

@@ -2,7 +2,7 @@
  *
  *     SIN(a)            inlined
  *     CALL_SIN(a)       not inlined, which keeps long kernels small and quick to compile
- *     EXACT_1(SIN, a)   correctly rounded, for an instruction that is marked AD_EXACT
+ *     EXACT_1(SIN, a)   correctly rounded, for an instruction that is marked AD_BIT_EXACT
  *
  * This file redefines some of CUDA's functions as macros, so it must come before ops/special.h. */
 #ifndef AD_GPU_FUNCTIONS_CUH

@@ -25,7 +25,7 @@ static __device__ __noinline__ double ad_apply_rare(int op, double a, double b, 
     return NAN;
 }
 
-/* Applies an operation that is marked AD_EXACT. */
+/* Applies an operation that is marked AD_BIT_EXACT. */
 static __device__ __noinline__ double ad_apply_exact(int op, double a, double b)
 {
     return ad_round_correctly(op, a, b, ad_apply_rare(op, a, b, 0));

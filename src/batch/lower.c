@@ -126,7 +126,7 @@ static void store_output(writer *w, ad_instr instr)
 static void write_statuses(const writer *w, uint32_t port)
 {
     ad_builder *builder = w->builder;
-    builder->derived = true;
+    builder->derivative_only = true;
     const ad_ref nonfinite = ad_emit_op(builder, AD_OP_SELECT, w->diverged, 0,
                                         ad_emit_op(builder, AD_OP_NE, w->poison, w->poison, 0));
     const ad_ref flags[] = {[AD_TALLY_DIVERGED] = w->diverged,
@@ -150,7 +150,7 @@ static void write_instr(writer *w, const ad_instr *original, ad_ref *names, ad_r
 {
     ad_builder *builder = w->builder;
     ad_instr instr = ad_instr_renamed(*original, names);
-    builder->derived = instr.derived;
+    builder->derivative_only = instr.derivative_only;
     builder->label = instr.label;
     if (instr.kind == AD_LOAD) {
         *name = load(w, instr);

@@ -102,7 +102,7 @@ static ad_ref *find(ad_builder *builder, const ad_instr *instr)
 static bool is_merged(const ad_builder *builder, const ad_instr *instr)
 {
     if (instr->kind == AD_APPLY)
-        return instr->derived || !builder->ir.keep_duplicates;
+        return instr->derivative_only || !builder->ir.keep_duplicates;
     return instr->kind == AD_GUARD || !ad_instr_has(instr, AD_HAS_EFFECT | AD_PART_OF_CALL);
 }
 
@@ -136,13 +136,13 @@ ad_ref ad_emit(ad_builder *builder, ad_instr instr)
         return AD_REF_FAILED;
     if (instr.kind == AD_CONSTANT && instr.bits == 0)
         return AD_REF_ZERO;
-    instr.derived = builder->derived;
+    instr.derivative_only = builder->derivative_only;
     instr.label = builder->label;
     ad_ref unlisted = AD_REF_NONE;
     ad_ref *entry = is_merged(builder, &instr) ? find(builder, &instr) : &unlisted;
     if (*entry != AD_REF_NONE) {
         /* Once the function itself uses a value, its rounding may not change. */
-        builder->ir.code.items[*entry].derived &= instr.derived;
+        builder->ir.code.items[*entry].derivative_only &= instr.derivative_only;
         return *entry;
     }
     ad_ref ref;
@@ -161,7 +161,7 @@ ad_ref ad_emit_constant(ad_builder *builder, double value)
 ad_ref ad_emit_copy(ad_builder *builder, const ad_instr *instr, const ad_ref *names)
 {
     const ad_instr copy = ad_instr_renamed(*instr, names);
-    builder->derived = copy.derived;
+    builder->derivative_only = copy.derivative_only;
     builder->label = copy.label;
     if (copy.kind != AD_APPLY)
         return ad_emit(builder, copy);

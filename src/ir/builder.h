@@ -22,7 +22,7 @@ typedef struct ad_builder {
     ad_ir ir; /* unless its form is AD_FORM_FUNCTION, composites are written as primitives */
     ad_status status;
     /* The caller sets these, and they are stamped on every instruction that is written. */
-    bool derived;
+    bool derivative_only;
     uint32_t label;
     /* These marks go on the operations that can have them. They are 0 between calls. */
     uint64_t marks;
@@ -81,8 +81,8 @@ static inline ad_ref ad_emit_binary(ad_builder *builder, ad_op op, ad_ref a, ad_
     return ad_emit_op(builder, op, a, b, AD_REF_UNUSED);
 }
 
-/* Copies an instruction of other code, whose value v is names[v] here. The instruction's `derived`
- * and `label` become the builder's, so what is written next inherits them. */
+/* Copies an instruction of other code, whose value v is names[v] here. The instruction's
+ * `derivative_only` and `label` become the builder's, so what is written next inherits them. */
 ad_ref ad_emit_copy(ad_builder *builder, const ad_instr *instr, const ad_ref *names);
 
 /* Writes a whole call of a user's function, and fills `results` with its values. `kind` is AD_CALL

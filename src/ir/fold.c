@@ -60,7 +60,7 @@ static ad_ref fold_product(ad_builder *builder, ad_op op, ad_ref a, ad_ref b)
     if (is_finite_and_not_zero(ad_builder_at(builder, a)) ||
         is_finite_and_not_zero(ad_builder_at(builder, b)))
         return ad_emit_binary(builder, AD_OP_MUL, a, b);
-    if (!builder->derived)
+    if (!builder->derivative_only)
         return UNFOLDED;
     if (is_constant(builder, b, 0))
         return AD_REF_ZERO;

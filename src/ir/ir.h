@@ -120,9 +120,9 @@ extern const ad_kind_info ad_kinds[AD_KIND_COUNT];
 enum {
     /* The last bits of this approximate function can decide a comparison or a rounding, so an
      * executor may not use a faster version of it. passes/edges.c sets this. */
-    AD_EXACT = 1,
+    AD_BIT_EXACT = 1,
     /* This test or root lies inside a function that is continuous as a whole, such as a norm, so
-     * it is no reason to mark its operands AD_EXACT. */
+     * it is no reason to mark its operands AD_BIT_EXACT. */
     AD_CONTINUOUS = 2
 };
 
@@ -130,7 +130,7 @@ enum {
 typedef struct ad_instr {
     ad_kind kind : 5;
     ad_op op : 7;
-    uint32_t derived : 1; /* only derivatives depend on it, so passes may change its rounding */
+    uint32_t derivative_only : 1;   /* no value of the function needs it; its rounding may change */
     uint32_t label : AD_LABEL_BITS; /* the user's label under which it was recorded */
     ad_ref args[AD_MAX_OPERANDS];
     /* The immediate. kinds.def says which member each kind uses. */
@@ -254,10 +254,10 @@ static inline bool ad_applies(const ad_instr *instr, ad_op op)
     return instr->kind == AD_APPLY && instr->op == op;
 }
 
-/* Whether the instruction is an operation with the mark AD_EXACT. */
-static inline bool ad_is_exact(const ad_instr *instr)
+/* Whether the instruction is an operation with the mark AD_BIT_EXACT. */
+static inline bool ad_is_bit_exact(const ad_instr *instr)
 {
-    return instr->kind == AD_APPLY && instr->marks & AD_EXACT;
+    return instr->kind == AD_APPLY && instr->marks & AD_BIT_EXACT;
 }
 
 /* Returns the instruction with each operand x replaced by names[x]. A pass that writes new code

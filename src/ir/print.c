@@ -5,9 +5,9 @@
  *     port1: 1 x float64
  *
  *     v1 = load port0[1]
- *     v2 = exp v1  ; exact
+ *     v2 = exp v1  ; bit-exact
  *     v3 = lt v2, 0
- *     v4:  store port1[0], v2, skip v3  ; derived */
+ *     v4:  store port1[0], v2, skip v3  ; derivative-only */
 #include "ir/print.h"
 
 #include "ops/draws.h"
@@ -121,10 +121,10 @@ static void print_operands(const ad_instr *instr, bool follows_immediate, FILE *
 static void print_notes(const ad_instr *instr, FILE *stream)
 {
     const uint64_t marks = instr->kind == AD_APPLY ? instr->marks : 0;
-    if (!marks && !instr->derived && !instr->label)
+    if (!marks && !instr->derivative_only && !instr->label)
         return;
-    fprintf(stream, "  ;%s%s%s", instr->derived ? " derived" : "", marks & AD_EXACT ? " exact" : "",
-            marks & AD_CONTINUOUS ? " continuous" : "");
+    fprintf(stream, "  ;%s%s%s", instr->derivative_only ? " derivative-only" : "",
+            marks & AD_BIT_EXACT ? " bit-exact" : "", marks & AD_CONTINUOUS ? " continuous" : "");
     if (instr->label)
         fprintf(stream, " label %u", (unsigned)instr->label);
 }

@@ -52,7 +52,8 @@ ad_zero_kind ad_use_zero_kind(ad_use use, const uint8_t *singularities)
         return singularities[operand] & AD_QUANTILE ? AD_ZERO_INCIDENTAL : AD_ZERO_STRUCTURAL;
     /* A factor that is 0 because it is itself a root does not rule an influence out: the product
      * sqrt(x) sqrt(x) has the slope 1. */
-    if (kind == AD_ZERO_FACTOR && singularities[user->args[1 - use.k]] & (AD_ROOT | AD_CONE))
+    if (kind == AD_ZERO_FACTOR &&
+        singularities[user->args[1 - use.k]] & (AD_BRANCH_POINT | AD_CONE))
         return AD_ZERO_INCIDENTAL;
     /* ad_use_slope leaves a chain's mask out, so a slope of 0 says nothing about that mask. */
     if (user->op == AD_OP_CHAIN && ad_applies(&use.code[user->args[1]], AD_OP_MASK))

@@ -12,7 +12,8 @@
 /* The ways in which a function can fail to be smooth, as bits of a set. */
 typedef enum ad_singularity {
     AD_SMOOTH = 0,
-    AD_ROOT = 1,    /* a root or a logarithm: the slope is infinite at the edge of the domain */
+    AD_BRANCH_POINT =
+        1,          /* a root or a logarithm: the slope is infinite at the edge of the domain */
     AD_POLE = 2,    /* the value grows like a negative power */
     AD_CONE = 4,    /* the slope is bounded but the curvature is not, as for a norm at 0 */
     AD_QUANTILE = 8 /* a root that grows slowly enough to undo the tail of normcdf */
@@ -44,13 +45,13 @@ static inline unsigned ad_op_singularities(ad_op op, int k, double exponent)
     case AD_OP_LOG10:
     case AD_OP_LOG1P:
     case AD_OP_LGAMMA:
-        return AD_ROOT;
+        return AD_BRANCH_POINT;
     case AD_OP_NORMCDFINV:
-        return AD_ROOT | AD_QUANTILE;
+        return AD_BRANCH_POINT | AD_QUANTILE;
     case AD_OP_SINGULAR_IF:
-        return k == 0 ? AD_ROOT : AD_SMOOTH;
+        return k == 0 ? AD_BRANCH_POINT : AD_SMOOTH;
     case AD_OP_POW:
-        return k == 1 || exponent >= 1 ? AD_SMOOTH : AD_ROOT;
+        return k == 1 || exponent >= 1 ? AD_SMOOTH : AD_BRANCH_POINT;
     case AD_OP_POWI:
         return k == 1 || exponent >= 0 ? AD_SMOOTH : AD_POLE;
     case AD_OP_DIV:

@@ -26,7 +26,7 @@ ad_real ad_refuse_number_(const char *what, double n)
     (void)b;                                                                                       \
     const double slopes[] = {left.id_ ? (a_slope) : 0, right.id_ ? (b_slope) : 0};                 \
     const ad_real node = ad_record_(AD_OP_##NAME, y, left, slopes[0], right, slopes[1]);           \
-    return ad_op_singularities(AD_OP_##NAME, 0, NAN) & (AD_ROOT | AD_POLE)                         \
+    return ad_op_singularities(AD_OP_##NAME, 0, NAN) & (AD_BRANCH_POINT | AD_POLE)                 \
                ? ad_singular_check(node, slopes, 2)                                                \
                : node
 

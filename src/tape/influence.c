@@ -79,7 +79,7 @@ static void find_singularities(ad_tape_influence *e)
 static unsigned singularities_of(ad_tape_influence *e, ad_operand operand)
 {
     if (operand.active && e->captures_roots)
-        return AD_ROOT;
+        return AD_BRANCH_POINT;
     if (!operand.active || !ad_singular_count_before(e->tape, operand.node + 1))
         return AD_SMOOTH;
     if (!e->has_singularities)
@@ -96,19 +96,19 @@ static bool has_steady_zero(ad_tape_influence *e, const ad_entry *entry, size_t 
         /* The divisor may be infinite instead, and then the numerator's slope is 0 too. */
         const ad_operand numerator = ad_entry_operand(e->tape, entry, 0);
         return numerator.active
-                   ? numerator.slope != 0 && !(singularities_of(e, numerator) & AD_ROOT)
+                   ? numerator.slope != 0 && !(singularities_of(e, numerator) & AD_BRANCH_POINT)
                    : numerator.constant == 0;
     }
     const size_t other = ad_entry_cofactor(entry, k);
     if (other != SIZE_MAX)
-        return !(singularities_of(e, ad_entry_operand(e->tape, entry, other)) & AD_ROOT);
+        return !(singularities_of(e, ad_entry_operand(e->tape, entry, other)) & AD_BRANCH_POINT);
     bool steady = true;
     for (size_t j = 0; j < entry->count; j++) {
         const ad_operand factor = ad_entry_operand(e->tape, entry, j);
         if (!factor.active && factor.constant == 0 &&
             entry->code == AD_CODE_FUSED + AD_FUSED_PRODUCT)
             return true;
-        steady &= j == k || !(singularities_of(e, factor) & AD_ROOT);
+        steady &= j == k || !(singularities_of(e, factor) & AD_BRANCH_POINT);
     }
     return steady;
 }

@@ -111,9 +111,10 @@ static bool is_flat(search *s, uint64_t node)
         return flat;
     const monomial power = monomial_of(s->tape, node, MOST_DEPTH);
     if (ad_root_undoes_power(s->order, power.degree))
-        list(s->tape,
-             (ad_singular_slope){
-                 .node = s->root, .operand = power.base, .kind = AD_ROOT, .is_indirect = true});
+        list(s->tape, (ad_singular_slope){.node = s->root,
+                                          .operand = power.base,
+                                          .kind = AD_BRANCH_POINT,
+                                          .is_indirect = true});
     return true;
 }
 
@@ -161,7 +162,7 @@ static void note_slopes(ad_tape *tape, uint64_t node, double y)
     for (size_t k = 0; k < entry.count; k++) {
         const ad_operand operand = ad_entry_operand(tape, &entry, k);
         const unsigned kind =
-            is_row ? ad_op_singularities((ad_op)entry.code, (int)k, exponent) : AD_ROOT;
+            is_row ? ad_op_singularities((ad_op)entry.code, (int)k, exponent) : AD_BRANCH_POINT;
         search s = {.tape = tape, .root = node, .order = order, .nodes_left = MOST_NODES};
         if (operand.active && !isfinite(operand.slope) && kind && !is_flat(&s, operand.node))
             list(tape, (ad_singular_slope){.node = node,
@@ -197,7 +198,7 @@ void ad_singular_note_output(ad_real y)
     if (!tape || !ad_tape_owns(tape, y.id_))
         return;
     const uint64_t node = y.id_ - ad_tape_cursor(tape)->first;
-    list(tape, (ad_singular_slope){.node = node, .operand = node, .kind = AD_ROOT});
+    list(tape, (ad_singular_slope){.node = node, .operand = node, .kind = AD_BRANCH_POINT});
 }
 
 static bool follows_root(const ad_tape *tape, uint64_t node, int *nodes_left)
@@ -208,7 +209,7 @@ static bool follows_root(const ad_tape *tape, uint64_t node, int *nodes_left)
     --*nodes_left;
     const ad_singular_slope *last = &tape->singular.items[listed - 1];
     if (last->node == node)
-        return last->operand != node && last->kind & AD_ROOT;
+        return last->operand != node && last->kind & AD_BRANCH_POINT;
     const ad_entry entry = ad_tape_entry(tape, node);
     for (size_t k = 0; k < entry.count; k++) {
         const ad_operand operand = ad_entry_operand(tape, &entry, k);

@@ -19,8 +19,8 @@ TEST(ir_print, a_listing_shows_the_declarations_and_every_field)
         {.kind = AD_NUMBER, .number = 1},
         {.kind = AD_DRAW, .draw = AD_DRAW_NORMAL + 7},
         {.kind = AD_GATHER, .args = {[AD_ROW] = 2, [AD_SKIP] = 3}, .column = 1},
-        {.kind = AD_APPLY, .op = AD_OP_POW, .args = {4, 0}, .marks = AD_EXACT, .label = 3},
-        {.kind = AD_REDUCE, .op = AD_OP_FMAX, .args = {5}, .port = 1, .derived = true},
+        {.kind = AD_APPLY, .op = AD_OP_POW, .args = {4, 0}, .marks = AD_BIT_EXACT, .label = 3},
+        {.kind = AD_REDUCE, .op = AD_OP_FMAX, .args = {5}, .port = 1, .derivative_only = true},
         /* These two are malformed, which is when a listing is needed most. */
         {.kind = AD_TALLY, .args = {99, 1}, .tally = 2},
         {.kind = (ad_kind)AD_KIND_COUNT}};
@@ -34,8 +34,8 @@ TEST(ir_print, a_listing_shows_the_declarations_and_every_field)
                                               "v2 = number 1\n"
                                               "v3 = draw normal 7\n"
                                               "v4 = gather port0[1], row v2, skip v3\n"
-                                              "v5 = pow v4, 0  ; exact label 3\n"
-                                              "v6:  reduce fmax port1[0], v5  ; derived\n"
+                                              "v5 = pow v4, 0  ; bit-exact label 3\n"
+                                              "v6:  reduce fmax port1[0], v5  ; derivative-only\n"
                                               "v7:  tally 2, v99, unused v1\n"
                                               "v8 = ?\n");
 }
@@ -61,7 +61,7 @@ TEST(ir_dump, each_pass_leaves_a_numbered_file_in_the_folder)
     OK(ad_program_vjp(compiled_at(sine, DOUBLES(0.5), 1), NULL, &gradient));
     ad_program_free(gradient);
 
-    const char *const passes[] = {"from_tape", "mark_exact", "adjoint", "tangent", "arrange_ports"};
+    const char *const passes[] = {"from_tape", "edges", "adjoint", "tangent", "arrange_ports"};
     char path[4200], text[1024] = "";
     snprintf(path, sizeof path, "%s/*", folder);
     glob_t files;
@@ -76,7 +76,7 @@ TEST(ir_dump, each_pass_leaves_a_numbered_file_in_the_folder)
     fclose(adjoint);
     globfree(&files);
     CONTAINS(text, "begin_reverse");
-    CONTAINS(text, "= cos v1  ; derived");
+    CONTAINS(text, "= cos v1  ; derivative-only");
 }
 
 TEST(ir_dump, a_folder_that_cannot_be_made_fails_no_call)

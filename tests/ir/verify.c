@@ -108,9 +108,10 @@ TEST(ir_verify, accesses_keep_what_their_ports_promise)
 
 TEST(ir_verify, a_mark_needs_an_operation_that_can_have_it)
 {
-    ACCEPTS(FUNCTION, OF_KIND(APPLY, .op = AD_OP_EXP, .marks = AD_EXACT),
+    ACCEPTS(FUNCTION, OF_KIND(APPLY, .op = AD_OP_EXP, .marks = AD_BIT_EXACT),
             OF_KIND(APPLY, .op = AD_OP_LT, .marks = AD_CONTINUOUS));
-    REFUSES("cannot have this mark", FUNCTION, OF_KIND(APPLY, .op = AD_OP_MUL, .marks = AD_EXACT));
+    REFUSES("cannot have this mark", FUNCTION,
+            OF_KIND(APPLY, .op = AD_OP_MUL, .marks = AD_BIT_EXACT));
     REFUSES("cannot have this mark", FUNCTION,
             OF_KIND(APPLY, .op = AD_OP_EXP, .marks = AD_CONTINUOUS));
 }

@@ -39,7 +39,7 @@ _Static_assert(AD_OP_ADD == 0 && AD_OP_SUB == 1 && AD_OP_MUL == 2 && AD_OP_DIV =
 /* These give the number of an operation's first handler. It has up to 8 *variants*, which follow:
  * bit k of the variant says that operand k is a scalar and not a slot. */
 #define AD_OP_HANDLER(op) (8 * (op))
-/* The handler that gives libm's bits, for an instruction that is marked AD_EXACT. A function of
+/* The handler that gives libm's bits, for an instruction that is marked AD_BIT_EXACT. A function of
  * libmvec has at most two operands, so its variants 4 to 7 are free for this. */
 #define AD_EXACT_HANDLER(op) (AD_OP_HANDLER(op) + 4)
 /* The handler of a pair. If it is `reversed`, it computes c SECOND (a FIRST b). */

@@ -48,7 +48,7 @@ static bool can_be_compiled(const sorting *s, ad_ref i)
         [AD_OP_MASK] = true,    [AD_OP_SIGN] = true,     [AD_OP_FMAX_SLOPE] = true};
     const ad_instr *instr = &s->ir->code.items[i];
     if (instr->kind == AD_APPLY)
-        return !s->uniform[i] && !ad_is_exact(instr) &&
+        return !s->uniform[i] && !ad_is_bit_exact(instr) &&
                (in_vectors_h[instr->op] || s->math[instr->op]);
     if (instr->kind != AD_LOAD && instr->kind != AD_STORE)
         return false;

@@ -46,7 +46,7 @@ static void lower_arithmetic(ad_lowering *l, ad_ref i)
     const ad_instr *instr = &l->code[i], *first = &l->code[l->paired_with[i]];
     ad_ref args[] = {instr->args[0], instr->args[1], instr->args[2]};
     ad_step step = {.handler = AD_OP_HANDLER(instr->op), .instr = i};
-    if (ad_is_exact(instr) && l->plan->handlers->math[instr->op] && !l->speculates)
+    if (ad_is_bit_exact(instr) && l->plan->handlers->math[instr->op] && !l->speculates)
         step.handler = AD_EXACT_HANDLER(instr->op);
     int arity = AD_MIN(ad_ops[instr->op].arity, AD_MAX_OPERANDS);
     if (l->paired_with[i]) {

@@ -23,7 +23,8 @@ typedef struct ad_lowering {
     AD_VECTOR(ad_lifetime) values; /* that need a slot */
     uint32_t clock;  /* the time in lifetimes: it counts steps, and the slots that kernels write */
     bool failed;     /* memory ran short */
-    bool speculates; /* the code has a guard, so even functions marked AD_EXACT start on libmvec */
+    bool speculates; /* the code has a guard, so even functions marked AD_BIT_EXACT start on libmvec
+                      */
 
     /* These three are by instruction, and are NULL if the code has no kernels. */
     const uint32_t *kernel_of; /* from ad_cpu_kernels_form */

@@ -148,7 +148,7 @@ static const double *operand_of(const ad_tile *tile, const ad_step *step, int k)
     return tile->plan->loads_in_place ? tile->addresses[step->in[k]] : tile->memory + step->in[k];
 }
 
-/* Runs the tile again from its start, with libm for the functions marked AD_EXACT in the listed
+/* Runs the tile again from its start, with libm for the functions marked AD_BIT_EXACT in the listed
  * lanes. The other lanes keep libmvec, so an item's bits do not depend on its neighbours. */
 static void run_with_libm(ad_tile *tile, const uint16_t *lanes, size_t count)
 {
@@ -161,7 +161,7 @@ static void run_with_libm(ad_tile *tile, const uint16_t *lanes, size_t count)
             done = s + 1;
         }
         if (step->handler >= AD_ARITHMETIC_HANDLERS ||
-            !ad_is_exact(&plan->ir.code.items[step->instr]))
+            !ad_is_bit_exact(&plan->ir.code.items[step->instr]))
             continue;
         run_steps(tile, done, s);
         done = s + 1;

@@ -1,4 +1,4 @@
-/* Lets functions that are marked AD_EXACT run on the fast libmvec, for the items where that is
+/* Lets functions that are marked AD_BIT_EXACT run on the fast libmvec, for the items where that is
  * safe.
  *
  * Such a function must give libm's bits, because they may decide on which side of an *edge* an item
@@ -321,7 +321,7 @@ static bool find_uncertain(const ad_ir *ir, ad_vector_math *const *math, const b
         const ad_instr *instr = &ir->code.items[i];
         if (instr->kind != AD_APPLY || uniform[i] || rules[instr->op].growth == FLAT)
             continue;
-        known[i].uncertain = ad_is_exact(instr) && math[instr->op];
+        known[i].uncertain = ad_is_bit_exact(instr) && math[instr->op];
         pays |= known[i].uncertain && instr->op != AD_OP_EXP;
         /* A select's condition decides only at its edge, and adds no error away from it. */
         for (int k = instr->op == AD_OP_SELECT ? 1 : 0; k < AD_MAX_OPERANDS; k++)
@@ -382,7 +382,7 @@ static ad_status rewrite(ad_ir *ir, facts *known, size_t needed)
     AD_SCOPED_BUILDER new = ad_builder_new(ir);
     ad_builder *builder = &new;
     builder->ir.form = AD_FORM_SPECULATIVE;
-    builder->derived = true;
+    builder->derivative_only = true;
     /* libm and libmvec are within 10 ULP of each other, and each product may add one. The rest is
      * a margin for terms of second order. An error that is too wide only sends more items to libm.
      */

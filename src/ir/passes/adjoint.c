@@ -265,7 +265,7 @@ static void find_singularities(const sweep *s)
     for (ad_ref i = 1; i < length; i++) {
         /* What other code has computed may have come through a root. */
         const bool is_unknown = code[i].kind == AD_CALL_RESULT || is_singular_load(s, &code[i]);
-        unsigned all = is_unknown && s->active[i] ? AD_ROOT : AD_SMOOTH;
+        unsigned all = is_unknown && s->active[i] ? AD_BRANCH_POINT : AD_SMOOTH;
         for (int k = 0; k < AD_MAX_OPERANDS; k++) {
             const unsigned inherited = s->singularities[code[i].args[k]];
             if (s->active[code[i].args[k]])
@@ -363,7 +363,7 @@ ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_ir 
         ad_builder_add_port(&builder, function->ports.items[p]);
     copy_forward(&s);
     find_singularities(&s);
-    builder.derived = true;
+    builder.derivative_only = true;
     ad_emit(&builder, (ad_instr){.kind = AD_BEGIN_REVERSE});
     AD_TRY(reverse(&s));
     for (uint32_t p = 0; p < function->ports.count; p++)

@@ -5,7 +5,7 @@
  *     v4 = mul v1, v2
  *     v5 = add v3, v4          ->    v4 = muladd v1, v2, v3
  *
- * The fused form may round once where the two rounded twice. So only derived instructions are
+ * The fused form may round once where the two rounded twice. So only derivative code is
  * fused, and a function's own values keep the bits that they had on the tape. */
 #include "ir/passes/passes.h"
 #include "ir/passes/relax.h"
@@ -32,7 +32,7 @@ static bool can_fuse(const ad_instr *code, ad_ref i, int k, const uint32_t *uses
     const ad_ref ref = code[i].args[k];
     const ad_instr *product = &code[ref];
     return product->kind == AD_APPLY && ad_op_relaxed(product->op) == AD_OP_MUL &&
-           product->derived && uses[ref] == 1 && i - ref <= MAX_DISTANCE;
+           product->derivative_only && uses[ref] == 1 && i - ref <= MAX_DISTANCE;
 }
 
 /* Rewrites the sum or difference i in place. The product, its operand k, is left dead. */
@@ -54,7 +54,7 @@ ad_status ad_ir_contract(ad_ir *ir)
     ad_instr *code = ir->code.items;
     for (ad_ref i = 0; i < ir->code.count; i++) {
         const bool adds = ad_applies(&code[i], AD_OP_ADD);
-        if (!code[i].derived || !(adds || ad_applies(&code[i], AD_OP_SUB)))
+        if (!code[i].derivative_only || !(adds || ad_applies(&code[i], AD_OP_SUB)))
             continue;
         /* There are operations for c + a b and c - a b, but none for a b - c. */
         if (can_fuse(code, i, 1, uses))

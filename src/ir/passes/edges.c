@@ -1,4 +1,4 @@
-/* Finds the functions whose last bits decide something, and marks them AD_EXACT.
+/* Finds the functions whose last bits decide something, and marks them AD_BIT_EXACT.
  *
  * Executors have fast versions of exp, log10 and the like, which may be a few ULP from libm's. That
  * is harmless until the value meets an edge: a step, a comparison, an integer, or the end of a
@@ -128,7 +128,7 @@ typedef struct walk {
 uint64_t ad_op_marks(ad_op op)
 {
     const bool has_edge = edges[op][0] > POLE || edges[op][1] > POLE;
-    return (ad_op_has(op, AD_APPROXIMATE) ? AD_EXACT : 0) | (has_edge ? AD_CONTINUOUS : 0);
+    return (ad_op_has(op, AD_APPROXIMATE) ? AD_BIT_EXACT : 0) | (has_edge ? AD_CONTINUOUS : 0);
 }
 
 static bool is_even_power(const walk *w, const ad_instr *instr)
@@ -254,7 +254,7 @@ uint8_t *ad_ir_edge_operands(const ad_ir *ir)
     return operands;
 }
 
-ad_status ad_ir_mark_exact(ad_ir *function)
+ad_status ad_ir_mark_bit_exact(ad_ir *function)
 {
     ad_instr *code = function->code.items;
     const size_t length = function->code.count;
@@ -266,7 +266,7 @@ ad_status ad_ir_mark_exact(ad_ir *function)
     for (ad_ref i = (ad_ref)length; i-- > 1;) {
         const demand wanted = demands[i];
         if (wanted == BITS && is_approximate(&code[i]))
-            code[i].marks |= AD_EXACT;
+            code[i].marks |= AD_BIT_EXACT;
         for (int k = 0; k < AD_MAX_OPERANDS; k++) {
             const ad_ref operand = code[i].args[k];
             const demand asked =
@@ -274,5 +274,5 @@ ad_status ad_ir_mark_exact(ad_ir *function)
             demands[operand] = (uint8_t)AD_MAX(demands[operand], asked);
         }
     }
-    return ad_ir_check_pass(function, "mark_exact");
+    return ad_ir_check_pass(function, "edges");
 }

@@ -14,9 +14,9 @@ ad_status ad_ir_finish_pass(ad_ir *ir, const char *pass);
 /* Drops what no effect depends on, as a pass of its own. */
 ad_status ad_ir_prune(ad_ir *ir);
 
-/* Marks AD_EXACT the approximate functions whose last bits may reach a discontinuity. The code is
- * in function form. */
-ad_status ad_ir_mark_exact(ad_ir *function);
+/* Marks AD_BIT_EXACT the approximate functions whose last bits may reach a discontinuity. The code
+ * is in function form. */
+ad_status ad_ir_mark_bit_exact(ad_ir *function);
 
 /* The marks that an AD_APPLY of this operation may have. */
 uint64_t ad_op_marks(ad_op op);

@@ -35,7 +35,8 @@ static bool reports_nan(const ad_instr *instr, int k)
 {
     if (ad_instr_has(instr, AD_WRITES_PORT | AD_REDUCES))
         return k == AD_VALUE;
-    return ad_applies(instr, AD_OP_NE) && instr->derived && instr->args[0] == instr->args[1];
+    return ad_applies(instr, AD_OP_NE) && instr->derivative_only &&
+           instr->args[0] == instr->args[1];
 }
 
 static bool has_square_root(const ad_ir *ir)
@@ -77,7 +78,7 @@ ad_status ad_ir_relax(ad_ir *ir, bool *changed)
     for (size_t i = ir->code.count; i-- > 0;) {
         ad_instr *instr = &code[i];
         const bool has_repair =
-            instr->kind == AD_APPLY && instr->derived && ad_op_has(instr->op, AD_REPAIRED);
+            instr->kind == AD_APPLY && instr->derivative_only && ad_op_has(instr->op, AD_REPAIRED);
         if (has_repair && !strict[i] && !(keeps_clamps && has_clamp(code, instr))) {
             drop_repair(code, instr);
             *changed = true;

@@ -26,8 +26,8 @@
 ad_op ad_op_relaxed(ad_op op);
 
 /* Part 2: relaxes each product whose NaN, where it matters, must reach a value that is stored or
- * reduced, or a derived test ne(x, x). *changed tells whether there was one. Instructions keep
- * their positions, so masks that are no longer used stay until the code is pruned.
+ * reduced, or a derivative-only test ne(x, x). *changed tells whether there was one. Instructions
+ * keep their positions, so masks that are no longer used stay until the code is pruned.
  *
  * Exported C with `plain_products` stops here: it reports the NaN, and has no second run. */
 ad_status ad_ir_relax(ad_ir *ir, bool *changed);

@@ -85,7 +85,7 @@ ad_ref ad_root_within(const ad_instr *code, ad_ref value)
 static ad_ref root_under(const ad_instr *code, ad_ref i)
 {
     const ad_instr *instr = &code[i];
-    if (instr->kind != AD_APPLY || instr->derived)
+    if (instr->kind != AD_APPLY || instr->derivative_only)
         return AD_REF_NONE;
     if (instr->op == AD_OP_COS || instr->op == AD_OP_COSH || is_power(code, i, 2))
         return ad_root_within(code, instr->args[0]);
@@ -223,7 +223,7 @@ static void find_undone(const ad_instr *code, ad_ref value, double order, int de
  * That of a pow whose exponent is no constant may be as low as 0. */
 static double least_order(const ad_instr *code, ad_ref i)
 {
-    if (code[i].kind != AD_APPLY || code[i].derived)
+    if (code[i].kind != AD_APPLY || code[i].derivative_only)
         return NAN;
     const double exponent = ad_constant_exponent(code, i);
     return code[i].op == AD_OP_POW && isnan(exponent) ? 0 : ad_op_root_order(code[i].op, exponent);

@@ -92,7 +92,7 @@ static factor factor_of(const sweep *s, ad_use use)
     const ad_instr *user = &use.code[use.user];
     const unsigned before = s->singularities[ad_use_operand(use)];
     factor by = {.slope = ad_use_slope(s->builder, use, s->names)};
-    if (!(before & (AD_ROOT | AD_CONE)) && !(before & AD_POLE && ad_use_inverts_poles(use)))
+    if (!(before & (AD_BRANCH_POINT | AD_CONE)) && !(before & AD_POLE && ad_use_inverts_poles(use)))
         return by;
     const ad_zero_kind kind = ad_use_zero_kind(use, s->singularities);
     if (kind == AD_ZERO_INCIDENTAL)
@@ -205,7 +205,7 @@ static void forward_function(const sweep *s, const call_site *c)
             const factor by = {.slope.ref = c->pulled[k],
                                .mask = before ? ad_emit_constant(s->builder, 1) : AD_REF_ZERO};
             add_scaled(s->builder, &s->tangents[c->call + 1 + j], by, passed(s, c, k));
-            s->singularities[c->call + 1 + j] |= before | AD_ROOT;
+            s->singularities[c->call + 1 + j] |= before | AD_BRANCH_POINT;
         }
     }
 }
@@ -286,7 +286,7 @@ static ad_status forward(const sweep *s)
     for (ad_ref i = 1; i < length && s->builder->status == AD_OK; i++) {
         const ad_instr *instr = &code[i];
         s->names[i] = ad_emit_copy(s->builder, instr, s->names);
-        s->builder->derived = true;
+        s->builder->derivative_only = true;
         for (int k = 0; k < AD_MAX_OPERANDS; k++)
             s->seeded[i] |= s->seeded[instr->args[k]];
         /* Nothing may come between the parts of a call, so its tangents follow the last. */

@@ -32,5 +32,5 @@ ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *bod
     free(a.elements.items);
     AD_TRY(status);
     AD_TRY(ad_builder_finish(&builder, "analyse_body", &body->function));
-    return ad_ir_mark_exact(&body->function);
+    return ad_ir_mark_bit_exact(&body->function);
 }

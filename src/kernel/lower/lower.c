@@ -42,7 +42,7 @@ static void inline_body(ad_launch_writer *w, const int64_t *shift, bool *needed,
     for (size_t i = 1; i < length; i++) {
         if (!needed[i] || ad_has_effect(&code[i]))
             continue;
-        w->builder->derived = false;
+        w->builder->derivative_only = false;
         names[i] = code[i].kind == AD_LOAD ? inline_load(w, &code[i], names, shift)
                                            : ad_emit_copy(w->builder, &code[i], names);
     }
@@ -68,7 +68,7 @@ static ad_status write_code(ad_launch_writer *w)
             if (!needed[output->store - phase->body->function.code.items])
                 continue;
             done[o] = true;
-            w->builder->derived = output->store->derived;
+            w->builder->derivative_only = output->store->derivative_only;
             if (output->strategy == AD_STRATEGY_GATHER ||
                 output->strategy == AD_STRATEGY_GATHER_FRESH)
                 ad_lower_group_term(w, output, names, &stores[output->leader]);

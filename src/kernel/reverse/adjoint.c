@@ -180,7 +180,7 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
                         .contributions = contributions};
     reverse->results = active_numbers_before(body, UINT32_MAX);
     copy_adjoint_code(&r);
-    copy.builder.derived = true;
+    copy.builder.derivative_only = true;
     for (size_t i = 0; i < adjoint.code.count; i++) {
         const ad_instr *store = &adjoint.code.items[i];
         if (store->kind != AD_STORE || store->port >= body->ports.count)

@@ -94,7 +94,8 @@ static ad_ref at_branch_point(const root_pass *s, ad_ref i)
     /* A norm has finite slopes, but those of its tangents are not. */
     if (s->code[i].op == AD_OP_HYPOT || ad_is_norm(s->code, i))
         return s->with_tangents ? equals(s, s->names[i], 0) : 0;
-    if (!s->facts[operand].active || !(ad_use_singularities((ad_use){s->code, i, 0}) & AD_ROOT))
+    if (!s->facts[operand].active ||
+        !(ad_use_singularities((ad_use){s->code, i, 0}) & AD_BRANCH_POINT))
         return 0;
     switch (s->code[i].op) {
     case AD_OP_SINGULAR_IF:

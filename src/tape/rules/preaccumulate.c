@@ -118,7 +118,7 @@ static ad_status find_influence(const preaccumulation *inner, const double *adjo
     memset(has_influence, 0, inner->operands.count * sizeof *has_influence);
     for (size_t u = inner->uses.count; u-- > 0;)
         has_influence[inner->uses.items[u].operand] |=
-            ad_node_has_influence(&influence, copy, inner->uses.items[u].node, AD_ROOT);
+            ad_node_has_influence(&influence, copy, inner->uses.items[u].node, AD_BRANCH_POINT);
     return AD_OK;
 }
 

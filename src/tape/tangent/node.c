@@ -193,7 +193,7 @@ ad_status ad_record_tangents(const ad_entry *entry, ad_real y, const ad_dual *x,
                                             .seed = seed,
                                             .sink = sink,
                                             .context = &o,
-                                            .singularities = AD_ROOT | AD_QUANTILE};
+                                            .singularities = AD_BRANCH_POINT | AD_QUANTILE};
     AD_TRY(ad_emit_tangents(&derivative, &function.ir, &callbacks));
     /* This code is not dumped, since that would make a file for every node. */
     if (ad_ir_verifying())

@@ -3,14 +3,14 @@
 #include "ir/passes/passes.h"
 
 /* Stores x0 * x1 + x2, and the product too if it `is_used_twice`. */
-static void write_multiply_add(bool derived, bool is_used_twice, ad_ir *ir)
+static void write_multiply_add(bool derivative_only, bool is_used_twice, ad_ir *ir)
 {
     ad_ref x[3];
     AD_SCOPED_BUILDER builder = begin_function(x, 3);
-    builder.derived = derived;
+    builder.derivative_only = derivative_only;
     const ad_ref product = ad_emit_binary(&builder, AD_OP_MUL, x[0], x[1]);
     const ad_ref sum = ad_emit_binary(&builder, AD_OP_ADD, product, x[2]);
-    builder.derived = false;
+    builder.derivative_only = false;
     store_result(&builder, 0, sum);
     if (is_used_twice)
         store_result(&builder, 1, product);
@@ -25,7 +25,7 @@ TEST(ir_contract, a_product_in_derivative_code_is_fused_into_its_sum)
     cr_assert_str_eq(instructions_of(&ir), "v1 = load port0[0]\n"
                                            "v2 = load port0[1]\n"
                                            "v3 = load port0[2]\n"
-                                           "v4 = muladd v1, v2, v3  ; derived\n"
+                                           "v4 = muladd v1, v2, v3  ; derivative-only\n"
                                            "v5:  store port1[0], v4\n");
 }
 

@@ -7,7 +7,7 @@ static size_t exact_functions(scalar_function function)
     const ad_ir *ir = &compiled_at(function, DOUBLES(0.3, 0.4, 0.5), 3)->function;
     size_t count = 0;
     for (size_t i = 0; i < ir->code.count; i++)
-        count += ad_is_exact(&ir->code.items[i]);
+        count += ad_is_bit_exact(&ir->code.items[i]);
     return count;
 }
 

@@ -6,7 +6,7 @@ TEST(ir_relax, a_repair_is_dropped_only_if_its_nan_would_be_seen)
 {
     ad_ref x[3];
     AD_SCOPED_BUILDER builder = begin_function(x, 3);
-    builder.derived = true;
+    builder.derivative_only = true;
     store_result(&builder, 0, ad_emit_binary(&builder, AD_OP_MULZ, x[0], x[1]));
     const ad_ref hidden = ad_emit_binary(&builder, AD_OP_MULZ, x[0], x[2]);
     store_result(&builder, 1, ad_emit_binary(&builder, AD_OP_FMAX, hidden, x[1]));
