@@ -42,7 +42,8 @@ static ad_status bind_program(const ad_program *program, const ad_batch_call *ca
     size_t widths[2 * AD_MAX_ARGUMENTS];
     for (size_t p = 0; p < program->function.ports.count; p++)
         widths[p] = program->function.ports.items[p].width;
-    return ad_bind(call, widths, program->argument_count, program->result_count, binding);
+    return ad_binding_from_call(call, widths, program->argument_count, program->result_count,
+                                binding);
 }
 
 static ad_status run(const ad_program *program, const ad_batch_call *call)

@@ -3,7 +3,7 @@
  * 1. The views are checked and gathered into a binding (binding.h).
  * 2. If a recording is open, the batch becomes a node of it, or is detached from it (node.h).
  * 3. The items are cut into parts, if the options need that (parts.h).
- * 4. Each part is one launch (launch.h) of code that was lowered for such views (lower.h). */
+ * 4. Each part is one launch (launch.h) of code that was bound to such views (bind_batch.h). */
 #ifndef AD_BATCH_BATCH_H
 #define AD_BATCH_BATCH_H
 

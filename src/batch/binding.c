@@ -189,8 +189,8 @@ static ad_status check_seeds(const ad_binding *b)
                    name_of(b, unwritten).text);
 }
 
-ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argument_count,
-                  size_t result_count, ad_binding *b)
+ad_status ad_binding_from_call(const ad_batch_call *call, const size_t *widths,
+                               size_t argument_count, size_t result_count, ad_binding *b)
 {
     if (call->argument_count != argument_count || call->result_count != result_count)
         return ad_fail(AD_ERROR_SHAPE,

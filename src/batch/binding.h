@@ -1,7 +1,7 @@
 /* Checks the views and options of one batch call, and gathers them into a binding, which is all
  * that the rest of a batch needs to know of the call.
  *
- * A view's index in the binding is its port in the lowered code. With n arguments and results in
+ * A view's index in the binding is its port in the bound code. With n arguments and results in
  * all:
  *
  *     0 ... n - 1      the arguments, then the results
@@ -54,17 +54,17 @@ typedef struct ad_batch_call {
 
 /* Checks the call against a function with these counts of arguments and results, and fills in the
  * binding. `widths` has the widths of the arguments, and then those of the results. */
-ad_status ad_bind(const ad_batch_call *call, const size_t *widths, size_t argument_count,
-                  size_t result_count, ad_binding *binding);
+ad_status ad_binding_from_call(const ad_batch_call *call, const size_t *widths,
+                               size_t argument_count, size_t result_count, ad_binding *binding);
 
-/* Fills in `sums` and `offloaded` from the views. Only a binding that ad_bind did not make needs
- * it. */
+/* Fills in `sums` and `offloaded` from the views. Only a binding that ad_binding_from_call did not
+ * make needs it. */
 void ad_binding_lay_out(ad_binding *binding, const size_t *widths);
 
 /* Must come before the outputs are written. It saves the values that a recording still needs. */
 ad_status ad_binding_will_write(const ad_binding *binding);
 
-/* Two errors that both lowered code and a model's scalar tape can find: random draws in an
+/* Two errors that both bound code and a model's scalar tape can find: random draws in an
  * uncounted batch, and an int64 argument that a double may not hold exactly. */
 ad_status ad_fail_uncounted(void);
 ad_status ad_fail_inexact_integer(void);

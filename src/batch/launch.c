@@ -3,7 +3,7 @@
  * ir/passes/relax.h. */
 #include "batch/launch.h"
 
-#include "batch/lower.h"
+#include "batch/bind_batch.h"
 #include "view/state/copy.h"
 
 /* Which index of a view with rows is contiguous in memory, if either is. */
@@ -51,7 +51,7 @@ typedef struct attempt {
 static ad_status find_plan(const attempt *a, bool relaxed, ad_plan **plan)
 {
     a->signature->relax = relaxed;
-    return ad_plans_get(a->program->plans, a->space, a->signature, a->key_size, ad_batch_lower,
+    return ad_plans_get(a->program->plans, a->space, a->signature, a->key_size, ad_bind_batch,
                         a->program, plan);
 }
 

@@ -1,8 +1,8 @@
 sources += files(
   'batch.c',
+  'bind_batch.c',
   'binding.c',
   'launch.c',
-  'lower.c',
   'node.c',
   'offload.c',
   'packed.c',

@@ -99,7 +99,7 @@ enum {
     AD_SHARED_VALUE = 1 << 9, /* all items get the same value */
     AD_REMATERIALISABLE = 1 << 10, /* it may be repeated: see ad_is_rematerialisable */
     /* The forms that allow it: see ad_form. */
-    AD_IN_FUNCTIONS = 1 << 11,       /* function form and lowered form */
+    AD_IN_FUNCTIONS = 1 << 11,       /* function form and primitive form */
     AD_IN_BOUND_CODE = 1 << 12,      /* bound form and speculative form */
     AD_IN_SPECULATIVE_CODE = 1 << 13 /* speculative form, even if not bound form */
 };
@@ -186,7 +186,7 @@ typedef enum ad_form {
      * differentiated, which gives this form again. */
     AD_FORM_FUNCTION,
     /* The same, with composites rewritten into primitives. Their derivative rules are lost. */
-    AD_FORM_LOWERED,
+    AD_FORM_PRIMITIVE,
     /* What executors run. It says how each port is accessed, and has no composites or guards. */
     AD_FORM_BOUND,
     /* Bound form with at most one guard, ahead of every other effect. Only the CPU executor makes

@@ -32,7 +32,7 @@ const char *ad_instr_name(const ad_instr *instr)
 static void print_declarations(const ad_ir *ir, FILE *stream)
 {
     static const char *const forms[] = {[AD_FORM_FUNCTION] = "function",
-                                        [AD_FORM_LOWERED] = "lowered",
+                                        [AD_FORM_PRIMITIVE] = "primitive",
                                         [AD_FORM_BOUND] = "bound",
                                         [AD_FORM_SPECULATIVE] = "speculative"};
     static const char *const types[] = {[AD_FLOAT64] = "float64",

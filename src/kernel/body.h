@@ -10,7 +10,7 @@
  * its numbers. An item loads first and stores last, so a load never sees a store of the same loop.
  *
  * The row operand of an indirect access is a chain of muladd(index, stride, rest), with one link
- * for each dimension of the view, the last outermost. Lowering takes the chain apart and supplies
+ * for each dimension of the view, the last outermost. Binding takes the chain apart and supplies
  * the strides, so the body also serves a saved copy of the view that has other strides. */
 #ifndef AD_KERNEL_BODY_H
 #define AD_KERNEL_BODY_H

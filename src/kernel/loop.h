@@ -22,7 +22,7 @@
  * launches. Here each item assigns an element of its own, so one launch will do. The result is a
  * launch plan, which lacks only addresses and numbers (schedule/launch_plan.h).
  *
- * lower/ writes the IR of each launch, with base offsets and strides in place of indices, and has
+ * bind/ writes the IR of each launch, with base offsets and strides in place of indices, and has
  * an executor prepare it for the CPU or the GPU.
  *
  * run/ tells the recording what the loop touches, fills in the addresses and numbers, and launches.
@@ -32,7 +32,7 @@
  *
  *     x_adj[i] += 0.5 * x[i + 1] * y_adj[i]          x_adj[i + 1] += 0.5 * x[i] * y_adj[i]
  *
- * That one is scheduled, lowered, cached and run like the first. Its items would race, since
+ * That one is scheduled, bound, cached and run like the first. Its items would race, since
  * neighbours add to the same element, so the schedule turns the additions into a gather:
  *
  *     for j in [0, 100):    x_adj[j] += (j < 99 ? 0.5 * x[j + 1] * y_adj[j]     : 0)

@@ -77,8 +77,8 @@ static ad_status run_offloaded(ad_space space, const problem *p, ad_model *model
         return run(p, model, options);
     options.status = p->status;
     ad_binding binding;
-    OK(ad_bind(&(ad_batch_call){p->arguments, &p->y, 2, 1, &options, true}, (size_t[]){1, 3, 2}, 2,
-               1, &binding));
+    OK(ad_binding_from_call(&(ad_batch_call){p->arguments, &p->y, 2, 1, &options, true},
+                            (size_t[]){1, 3, 2}, 2, 1, &binding));
     for (size_t port = 0; port <= ad_status_port(2, 1); port++)
         binding.offloaded[port] = binding.views[port].buffer != NULL;
     ad_batch_report spare;

@@ -138,12 +138,12 @@ TEST(ir_verify, function_form_keeps_its_rules)
 {
     ACCEPTS(FUNCTION, APPLY(SIGMOID, 0), OF_KIND(GUARD, .args = {1}), STORE(1));
     REFUSES("form does not allow", FUNCTION, OF_KIND(GATHER, .port = 0));
-    REFUSES("form does not allow", LOWERED, SUM);
-    REFUSES("only function form has composite", LOWERED, APPLY(SIGMOID, 0));
+    REFUSES("form does not allow", PRIMITIVE, SUM);
+    REFUSES("only function form has composite", PRIMITIVE, APPLY(SIGMOID, 0));
     REFUSES("guards must come before stores", FUNCTION, STORE(0), OF_KIND(GUARD, .args = {0}));
     REFUSES("v3 (load) breaks a rule of the IR: a function accesses each column at most once",
             FUNCTION, LOAD(0, 1), LOAD(1, 1), LOAD(0, 1));
-    REFUSES("each column at most once", LOWERED, LOAD(1, 0), STORE(1));
+    REFUSES("each column at most once", PRIMITIVE, LOAD(1, 0), STORE(1));
     REFUSES("at most one reverse sweep", FUNCTION, OF_KIND(BEGIN_REVERSE, .bits = 0),
             OF_KIND(BEGIN_REVERSE, .bits = 0));
 }
@@ -181,7 +181,7 @@ TEST(ir_verify, tests_verify_the_passes_behind_a_public_call)
     cr_assert_eq(load->kind, AD_LOAD);
     load->column = 1;
     ad_workspace *workspace;
-    FAILS(ad_workspace_new(program, &workspace), AD_ERROR_INTERNAL, "\"lower\", v1 (load)");
+    FAILS(ad_workspace_new(program, &workspace), AD_ERROR_INTERNAL, "\"primitives\", v1 (load)");
 }
 
 TEST(ir_verify, nothing_is_verified_without_the_setting)

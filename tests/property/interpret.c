@@ -1,7 +1,7 @@
 /* An interpreter of the IR that shares no code with the executors. See interpret.h. */
 #include "property/interpret.h"
 
-#include "batch/lower.h"
+#include "batch/bind_batch.h"
 
 enum {
     MAX_CALL_NUMBERS = 16

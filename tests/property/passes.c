@@ -3,7 +3,7 @@
  * A pass that must keep every bit is checked by is_unchanged, and one that may round derivatives
  * differently by is_right, against the oracle. */
 #include "ir/passes/passes.h"
-#include "batch/lower.h"
+#include "batch/bind_batch.h"
 #include "ir/passes/relax.h"
 #include "property/interpret.h"
 
@@ -117,9 +117,9 @@ static bool check_function(trial *t, ad_ir *ir, const char *name, int levels)
     stage first = {.name = name, .levels = levels};
     stage contracted = {.name = "contract", .levels = levels};
     return is_right(t, ir, &first) && check_prune(t, ir, &first) &&
-           REQUIRE(t, ad_ir_lower(ir, ir)) && is_unchanged(t, "lower", ir, NULL, &first) &&
-           REQUIRE(t, ad_ir_contract(ir)) && is_right(t, ir, &contracted) &&
-           check_relax(t, ir, &contracted);
+           REQUIRE(t, ad_ir_to_primitives(ir, ir)) &&
+           is_unchanged(t, "primitives", ir, NULL, &first) && REQUIRE(t, ad_ir_contract(ir)) &&
+           is_right(t, ir, &contracted) && check_relax(t, ir, &contracted);
 }
 
 static bool check_frozen(trial *t, const ad_program *program, const char *name)
@@ -202,7 +202,7 @@ static bool check_bound(trial *t)
         }
     AD_SCOPED_IR ir = {0};
     stage bound = {.name = "bind", .levels = ADJOINT + 1};
-    return REQUIRE(t, ad_batch_lower(&signature, t->program, &ir, &(bool){0})) &&
+    return REQUIRE(t, ad_bind_batch(&signature, t->program, &ir, &(bool){0})) &&
            is_right(t, &ir, &bound) && check_relax(t, &ir, &bound) &&
            check_schedule(t, &ir, &bound) && (s->calls || check_kernels(t, &ir, &bound));
 }

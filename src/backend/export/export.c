@@ -96,7 +96,7 @@ static ad_status prepare(const ad_export_spec *functions, size_t index, ad_ir *i
     if (function->pattern)
         AD_TRY(check_pattern(function));
     AD_TRY(ad_ir_check_no_draws(&function->program->function, "exported C"));
-    AD_TRY(ad_ir_lower(&function->program->function, ir));
+    AD_TRY(ad_ir_to_primitives(&function->program->function, ir));
     for (size_t i = 0; i < ir->code.count; i++)
         if (ad_instr_has(&ir->code.items[i], AD_CALLS))
             return ad_fail(AD_ERROR_UNSUPPORTED,

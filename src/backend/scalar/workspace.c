@@ -195,7 +195,7 @@ static ad_status prepare(const ad_program *program, ad_workspace *w)
 {
     AD_TRY(ad_program_describe(program, &w->signature));
     AD_TRY(ad_ir_check_no_draws(&program->function, "a workspace"));
-    AD_TRY(ad_ir_lower(&program->function, &w->declarations));
+    AD_TRY(ad_ir_to_primitives(&program->function, &w->declarations));
     AD_TRY(ad_ir_contract(&w->declarations));
     AD_SCOPED step *steps = ad_array_new(w->declarations.code.count, sizeof *steps);
     AD_SCOPED uint32_t *offsets = ad_array_new(w->declarations.code.count, sizeof *offsets);

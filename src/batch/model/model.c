@@ -88,8 +88,8 @@ static ad_status run(ad_model *model, const ad_batch_call *call)
     if (!model)
         return ad_fail(AD_ERROR_ARGUMENT, "the model is NULL; make one with ad_model_new");
     ad_binding binding;
-    AD_TRY(ad_bind(call, model->widths, model->argument_count,
-                   model->port_count - model->argument_count, &binding));
+    AD_TRY(ad_binding_from_call(call, model->widths, model->argument_count,
+                                model->port_count - model->argument_count, &binding));
     AD_TRY(ad_batch_detach(&binding));
     AD_TRY(ad_binding_will_write(&binding));
     if (atomic_exchange(&model->running, true))

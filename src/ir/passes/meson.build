@@ -4,7 +4,7 @@ sources += files(
   'cut.c',
   'edges.c',
   'root_limits.c',
-  'lower.c',
+  'primitives.c',
   'prune.c',
   'influence.c',
   'recompute.c',

@@ -42,9 +42,9 @@ typedef enum ad_port_role {
  * port n + p receives every column of the adjoint of argument p, or holds the seeds of result p. */
 ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_ir *adjoint);
 
-/* Rewrites composites into primitives, which turns function form into lowered form. `lowered` may
- * be the function itself. */
-ad_status ad_ir_lower(const ad_ir *function, ad_ir *lowered);
+/* Rewrites composites into primitives, which turns function form into primitive form. `primitive`
+ * may be the function itself. */
+ad_status ad_ir_to_primitives(const ad_ir *function, ad_ir *primitive);
 
 /* Fuses products into the sums that use them, in derivative code. */
 ad_status ad_ir_contract(ad_ir *ir);

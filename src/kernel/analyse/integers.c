@@ -239,7 +239,7 @@ static void guard_store(integer_pass *g, ad_ref at)
         return;
     }
     fault_if(g, &g->rounded, done, is_inexact(g, value));
-    /* Whether the total of additions fits is checked where it is formed, in lower/stores.c. */
+    /* Whether the total of additions fits is checked where it is formed, in bind/stores.c. */
     if (ad_holds_integers(view) && port.kind == AD_PORT_ADD)
         fault_if(g, &g->rounded, done, ad_emit_exceeds_exact_integers(g->builder, value));
     if (ad_holds_integers(view))

@@ -2,7 +2,7 @@
  * fused launch can wait in its turn, so a whole chain may become one. */
 #include "kernel/reverse/pending.h"
 
-#include "kernel/lower/fuse.h"
+#include "kernel/bind/fuse.h"
 
 #include <string.h>
 

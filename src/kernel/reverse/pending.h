@@ -2,7 +2,7 @@
  * chain of loops would otherwise write each intermediate adjoint only to read it back and clear it.
  *
  * At most one launch is pending. It is held in a variable that is NULL if there is none, and that
- * is handed from each loop's node to the next. lower/fuse.h does the fusing. */
+ * is handed from each loop's node to the next. bind/fuse.h does the fusing. */
 #ifndef AD_KERNEL_REVERSE_PENDING_H
 #define AD_KERNEL_REVERSE_PENDING_H
 

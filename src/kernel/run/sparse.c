@@ -26,7 +26,7 @@ static total *find(total *table, int bits, int64_t key)
     return &table[k];
 }
 
-/* Adds to a float, and keeps its unrounded copy in step as unrounded_value in lower/stores.c
+/* Adds to a float, and keeps its unrounded copy in step as unrounded_value in bind/stores.c
  * does. */
 static void add_to_float(const ad_buffer *buffer, int64_t at, double sum)
 {

@@ -1,4 +1,4 @@
-/* What scheduling decides and lowering carries out: a strategy for each store of a body, and the
+/* What scheduling decides and binding carries out: a strategy for each store of a body, and the
  * *phases*, which are the sets of stores that one launch can make without a race. */
 #ifndef AD_KERNEL_SCHEDULE_PHASE_H
 #define AD_KERNEL_SCHEDULE_PHASE_H

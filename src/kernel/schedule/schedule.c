@@ -7,7 +7,7 @@
  *     wide.c        sends atomic additions to narrow types through a temporary of doubles
  *     groups.c      joins additions at neighbouring elements into one gather
  *     phases.c      puts groups that overlap into different phases
- *     peel.c        cuts each phase's box into launches, and has them lowered
+ *     peel.c        cuts each phase's box into launches, and has them bound
  *
  * This file calls them, and plans the zeroing of fresh slots and the temporaries of partial
  * sums. */

@@ -1,5 +1,5 @@
 /* Counts fusions, and prevents them. The linker's --wrap sends the library's calls here. */
-#include "kernel/lower/fuse.h"
+#include "kernel/bind/fuse.h"
 #include "kernel/reverse/pending.h"
 #include "script.h"
 

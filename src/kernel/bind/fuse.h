@@ -7,8 +7,8 @@
  *
  * The store to t is left out if nothing needs it afterwards. Finished code is copied as it is, so
  * fusing changes no bit of any result. */
-#ifndef AD_KERNEL_LOWER_FUSE_H
-#define AD_KERNEL_LOWER_FUSE_H
+#ifndef AD_KERNEL_BIND_FUSE_H
+#define AD_KERNEL_BIND_FUSE_H
 
 #include "kernel/schedule/launch_plan.h"
 

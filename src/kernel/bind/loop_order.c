@@ -3,7 +3,7 @@
  * Each dimension gets a weight, the sum of the logarithms of its strides in all affine accesses, in
  * which a store counts twice as much as a load. The heaviest goes outermost. So a loop over (i, j)
  * on column-major views is launched over (j, i). Dimensions with a single index are left out. */
-#include "kernel/lower/writer.h"
+#include "kernel/bind/writer.h"
 
 #include <math.h>
 
@@ -13,7 +13,7 @@ enum {
     SHORT_ROW = 16
 };
 
-int ad_lower_order_dimensions(ad_launch_writer *w)
+int ad_bind_order_dimensions(ad_launch_writer *w)
 {
     double weights[AD_MAX_RANK] = {0};
     const ad_body *body = w->phase->body;

@@ -1,4 +1,4 @@
-/* Lowering: writes the IR of one launch from a scheduled body, and has an executor prepare it.
+/* Binding: writes the IR of one launch from a scheduled body, and has an executor prepare it.
  *
  * A body speaks of indices and views. A launch has only ports, each with an offset and strides, and
  * items that are counted from 0. For y[i] = select(i > 0, x[i - 1], 0) over the box [0, 100):
@@ -10,14 +10,14 @@
  * Over the box [1, 100) the test is constant, and only a load and a store are left. Offsets,
  * extents and bounds are arguments of the launch, so a loop of another size uses the same compiled
  * code. */
-#ifndef AD_KERNEL_LOWER_LOWER_H
-#define AD_KERNEL_LOWER_LOWER_H
+#ifndef AD_KERNEL_BIND_BIND_LOOP_H
+#define AD_KERNEL_BIND_BIND_LOOP_H
 
 #include "kernel/schedule/phase.h"
 
 /* Appends to the plan a launch of the phase over a box. *interior becomes the part of the box that
  * is longest in each dimension among those in which every test of an index is constant. */
-ad_status ad_phase_lower(const ad_phase *phase, const ad_box *box, ad_launch_plan *plan,
-                         ad_box *interior);
+ad_status ad_bind_phase(const ad_phase *phase, const ad_box *box, ad_launch_plan *plan,
+                        ad_box *interior);
 
 #endif

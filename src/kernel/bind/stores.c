@@ -1,4 +1,4 @@
-/* Lowers what an item writes, by the strategy of each output:
+/* Binds what an item writes, by the strategy of each output:
  *
  *     direct          a store or scatter; a reduction for a term; a tally for a fault
  *     gather          the sum of the group's terms, and one store of old + sum
@@ -8,18 +8,18 @@
  *
  * The functions that other files call are described in writer.h. */
 #include "ir/integers.h"
+#include "kernel/bind/writer.h"
 #include "kernel/integers.h"
-#include "kernel/lower/writer.h"
 
 #include <float.h>
 
 /* Adds a result to the launch, and returns the instruction that reduces the value into it. */
 static ad_instr reduction(ad_launch_writer *w, ad_planned_result result, ad_ref value, ad_ref skip)
 {
-    AD_LOWER_PUSH(w, &w->launch->results, result);
+    AD_BIND_PUSH(w, &w->launch->results, result);
     const ad_ref start = ad_emit_constant(w->builder, ad_reduction_start(result.op));
     const ad_ref term = AD_EMIT_OP(w, SELECT, skip, start, value);
-    const uint32_t port = ad_lower_port(w, (ad_planned_place){.slot = AD_SLOT_RESULTS}, AD_FLOAT64);
+    const uint32_t port = ad_bind_port(w, (ad_planned_place){.slot = AD_SLOT_RESULTS}, AD_FLOAT64);
     const uint32_t results = (uint32_t)w->launch->results.count;
     if (w->builder->status == AD_OK)
         w->builder->ir.ports.items[port].width = results;
@@ -33,7 +33,7 @@ static ad_instr partial_sum_store(ad_launch_writer *w, const ad_output *output, 
                                   ad_ref skip)
 {
     const ad_partial_sums *partial = &w->plan->partials.items[output->partial];
-    const ad_ref away = ad_lower_is_outside(w, &output->domain, AD_NO_SHIFT);
+    const ad_ref away = ad_bind_is_outside(w, &output->domain, AD_NO_SHIFT);
     if (partial->result != AD_NO_RESULT)
         return reduction(w, (ad_planned_result){.which = partial->result, .op = AD_OP_ADD}, value,
                          AD_EMIT_OP(w, OR, away, skip));
@@ -47,20 +47,20 @@ static ad_instr partial_sum_store(ad_launch_writer *w, const ad_output *output, 
     }
     const ad_ref part = AD_EMIT_OP(w, SELECT, skip, 0, value);
     const ad_planned_place place =
-        ad_lower_place(w, AD_SLOT_PARTIAL_SUMS(output->partial), &offset, AD_NO_SHIFT);
+        ad_bind_place(w, AD_SLOT_PARTIAL_SUMS(output->partial), &offset, AD_NO_SHIFT);
     return (ad_instr){.kind = AD_STORE,
                       .args = {part, AD_REF_UNUSED, away},
-                      .port = ad_lower_port(w, place, AD_FLOAT64)};
+                      .port = ad_bind_port(w, place, AD_FLOAT64)};
 }
 
-void ad_lower_sparse_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
-                          ad_instr *offset, ad_instr *value)
+void ad_bind_sparse_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
+                         ad_instr *offset, ad_instr *value)
 {
     const ad_access *access = &w->phase->body->accesses.items[output->port.which];
-    const ad_instr element = ad_lower_element(w, access, output->store, names, AD_NO_SHIFT, true);
+    const ad_instr element = ad_bind_element(w, access, output->store, names, AD_NO_SHIFT, true);
     if (w->builder->status != AD_OK)
         return;
-    const ad_ref corner = ad_lower_literal(w, (double)w->launch->places.items[element.port].offset);
+    const ad_ref corner = ad_bind_literal(w, (double)w->launch->places.items[element.port].offset);
     const ad_ref skip = element.args[AD_SKIP],
                  row = AD_EMIT_OP(w, ADD, element.args[AD_ROW], corner);
     /* Each item of the output's domain has a pair of doubles in the list, in row-major order. */
@@ -73,22 +73,22 @@ void ad_lower_sparse_term(ad_launch_writer *w, const ad_output *output, const ad
         stride *= range.end - range.begin;
     }
     ad_planned_place place =
-        ad_lower_place(w, w->plan->slot_count + output->wide, &position, begins);
+        ad_bind_place(w, w->plan->slot_count + output->wide, &position, begins);
     *offset = (ad_instr){
-        .kind = AD_STORE, .args = {row, 0, skip}, .port = ad_lower_port(w, place, AD_FLOAT64)};
+        .kind = AD_STORE, .args = {row, 0, skip}, .port = ad_bind_port(w, place, AD_FLOAT64)};
     place.offset++;
     *value = (ad_instr){.kind = AD_STORE,
                         .args = {names[output->store->args[AD_VALUE]], 0, skip},
-                        .port = ad_lower_port(w, place, AD_FLOAT64)};
+                        .port = ad_bind_port(w, place, AD_FLOAT64)};
 }
 
-void ad_lower_group_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
-                         ad_instr *store)
+void ad_bind_group_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
+                        ad_instr *store)
 {
     const ad_instr own = ad_instr_renamed(*output->store, names);
     const ad_access *access = &w->phase->body->accesses.items[output->port.which];
-    const ad_ref skip = AD_EMIT_OP(w, OR, ad_lower_is_outside(w, &access->domain, output->shift),
-                                   own.args[AD_SKIP]);
+    const ad_ref skip =
+        AD_EMIT_OP(w, OR, ad_bind_is_outside(w, &access->domain, output->shift), own.args[AD_SKIP]);
     const ad_ref part = AD_EMIT_OP(w, SELECT, skip, 0, own.args[AD_VALUE]);
     const ad_ref sum = store->args[AD_VALUE];
     if (part)
@@ -128,7 +128,7 @@ static ad_ref unrounded_value(ad_launch_writer *w, ad_instr *copy, ad_ref rounde
         return 0;
     ad_planned_place place = w->launch->places.items[copy->port];
     place.unrounded = true;
-    copy->port = ad_lower_port(w, place, AD_FLOAT64);
+    copy->port = ad_bind_port(w, place, AD_FLOAT64);
     const ad_ref kept = ad_emit(w->builder, *copy),
                  gap = AD_EMIT_OP(w, FABS, AD_EMIT_OP(w, SUB, kept, rounded));
     const ad_ref unit = ad_emit_constant(w->builder, FLT_EPSILON);
@@ -137,13 +137,13 @@ static ad_ref unrounded_value(ad_launch_writer *w, ad_instr *copy, ad_ref rounde
     return AD_EMIT_OP(w, SELECT, agrees, kept, rounded);
 }
 
-void ad_lower_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr *store,
-                          ad_instr *second)
+void ad_bind_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr *store,
+                         ad_instr *second)
 {
     ad_access access = w->phase->body->accesses.items[leader->port.which];
     access.domain = leader->domain;
     const ad_ref sum = store->args[AD_VALUE];
-    *store = ad_lower_element(w, &access, &(ad_instr){0}, &(ad_ref){0}, AD_NO_SHIFT, false);
+    *store = ad_bind_element(w, &access, &(ad_instr){0}, &(ad_ref){0}, AD_NO_SHIFT, false);
     const ad_view *view = &w->phase->slots[access.slot];
     const bool adds = leader->strategy != AD_STRATEGY_GATHER_FRESH,
                has_copy = adds && view->buffer->unrounded;
@@ -165,7 +165,7 @@ void ad_lower_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr
     }
 }
 
-ad_instr ad_lower_single_store(ad_launch_writer *w, const ad_output *output, const ad_ref *names)
+ad_instr ad_bind_single_store(ad_launch_writer *w, const ad_output *output, const ad_ref *names)
 {
     const ad_instr own = ad_instr_renamed(*output->store, names);
     const ad_body_port port = output->port;
@@ -174,18 +174,18 @@ ad_instr ad_lower_single_store(ad_launch_writer *w, const ad_output *output, con
         return partial_sum_store(w, output, value, own.args[AD_SKIP]);
     if (port.kind == AD_PORT_TERM)
         return reduction(w, (ad_planned_result){.which = port.which, .op = port.op}, value,
-                         ad_lower_is_outside(w, &output->domain, AD_NO_SHIFT));
+                         ad_bind_is_outside(w, &output->domain, AD_NO_SHIFT));
     if (port.kind == AD_PORT_FAULT) {
         w->launch->may_fault = true;
         return (ad_instr){
             .kind = AD_TALLY,
-            .args = {AD_EMIT_OP(w, SELECT, ad_lower_is_outside(w, &output->domain, AD_NO_SHIFT), 0,
+            .args = {AD_EMIT_OP(w, SELECT, ad_bind_is_outside(w, &output->domain, AD_NO_SHIFT), 0,
                                 value)},
             .tally = port.which};
     }
     const bool atomic = output->strategy == AD_STRATEGY_ATOMIC;
-    ad_instr store = ad_lower_element(w, &w->phase->body->accesses.items[port.which], output->store,
-                                      names, AD_NO_SHIFT, atomic);
+    ad_instr store = ad_bind_element(w, &w->phase->body->accesses.items[port.which], output->store,
+                                     names, AD_NO_SHIFT, atomic);
     if (atomic)
         store.kind = AD_SCATTER_ADD;
     else

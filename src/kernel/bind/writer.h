@@ -1,11 +1,11 @@
-/* The state of lowering one launch, and the functions that the files of this folder share. Failures
+/* The state of binding one launch, and the functions that the files of this folder share. Failures
  * go to the builder.
  *
  * A `shift` argument means that the body is being written for the item at the launch's index minus
  * that shift; see schedule/groups.c. `names` gives the launch's value for each instruction of the
  * body. */
-#ifndef AD_KERNEL_LOWER_WRITER_H
-#define AD_KERNEL_LOWER_WRITER_H
+#ifndef AD_KERNEL_BIND_WRITER_H
+#define AD_KERNEL_BIND_WRITER_H
 
 #include "kernel/schedule/phase.h"
 
@@ -29,60 +29,60 @@ typedef struct ad_launch_writer {
 } ad_launch_writer;
 
 /* Appends to a vector, and fails the builder if memory is short. */
-#define AD_LOWER_PUSH(w, vector, ...)                                                              \
+#define AD_BIND_PUSH(w, vector, ...)                                                               \
     ad_builder_fail((w)->builder, ad_vector_push(vector, __VA_ARGS__) ? AD_OK : ad_fail_memory())
 
 /* The shift of an item that runs the body as itself. */
 #define AD_NO_SHIFT ((const int64_t[AD_MAX_RANK]){0})
 
 /* Sets `position` and the launch's extents, and returns its rank. See loop_order.c. */
-int ad_lower_order_dimensions(ad_launch_writer *w);
+int ad_bind_order_dimensions(ad_launch_writer *w);
 
 /* Returns the body's number `which`, or `value` if that is AD_NUMBER_LITERAL. */
-ad_ref ad_lower_number(ad_launch_writer *w, uint32_t which, double value);
+ad_ref ad_bind_number(ad_launch_writer *w, uint32_t which, double value);
 
 /* Returns a constant as a number of the launch, so that the compiled code does not depend on it. */
-ad_ref ad_lower_literal(ad_launch_writer *w, double value);
+ad_ref ad_bind_literal(ad_launch_writer *w, double value);
 
 /* Returns the item's index in the loop's dimension d, counted from the corner of the launch's
  * box. */
-ad_ref ad_lower_index(const ad_launch_writer *w, int d);
+ad_ref ad_bind_index(const ad_launch_writer *w, int d);
 
 /* Returns whether the loop's index d is at least `value`. That is a constant if the box decides
  * it. */
-ad_ref ad_lower_index_at_least(ad_launch_writer *w, int d, int64_t value);
+ad_ref ad_bind_index_at_least(ad_launch_writer *w, int d, int64_t value);
 
 /* Returns whether the item's index minus the shift lies outside the domain. */
-ad_ref ad_lower_is_outside(ad_launch_writer *w, const ad_box *domain, const int64_t *shift);
+ad_ref ad_bind_is_outside(ad_launch_writer *w, const ad_box *domain, const int64_t *shift);
 
 /* Returns the launch's port at this place, which is added if it is new. */
-uint32_t ad_lower_port(ad_launch_writer *w, ad_planned_place place, ad_type type);
+uint32_t ad_bind_port(ad_launch_writer *w, ad_planned_place place, ad_type type);
 
 /* Returns the place of the elements of a slot that lie at an affine offset. */
-ad_planned_place ad_lower_place(const ad_launch_writer *w, uint32_t slot, const ad_affine *offset,
-                                const int64_t *shift);
+ad_planned_place ad_bind_place(const ad_launch_writer *w, uint32_t slot, const ad_affine *offset,
+                               const int64_t *shift);
 
 /* Returns a load of the access's element, for the caller to emit or to turn into a store.
  * `original` is the body's instruction, which gives the row and the skip. With `by_row`, even an
  * affine element is addressed by a computed row, as an atomic addition must be. */
-ad_instr ad_lower_element(ad_launch_writer *w, const ad_access *access, const ad_instr *original,
-                          const ad_ref *names, const int64_t *shift, bool by_row);
+ad_instr ad_bind_element(ad_launch_writer *w, const ad_access *access, const ad_instr *original,
+                         const ad_ref *names, const int64_t *shift, bool by_row);
 
 /* Returns the instruction for an output that is direct, atomic or a partial sum. Like the stores
  * below, it is not emitted, since it must follow all loads. */
-ad_instr ad_lower_single_store(ad_launch_writer *w, const ad_output *output, const ad_ref *names);
+ad_instr ad_bind_single_store(ad_launch_writer *w, const ad_output *output, const ad_ref *names);
 
 /* Makes the two stores that list the item's offset and value in a sparse wide temporary. */
-void ad_lower_sparse_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
-                          ad_instr *offset, ad_instr *value);
+void ad_bind_sparse_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
+                         ad_instr *offset, ad_instr *value);
 
 /* Adds the output's term to its group's sum, which is kept as the value operand of *store. */
-void ad_lower_group_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
-                         ad_instr *store);
+void ad_bind_group_term(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
+                        ad_instr *store);
 
 /* Turns a group's finished sum, in *store, into the store that adds it to the element. If the view
  * has an unrounded copy, *second becomes the store to that. */
-void ad_lower_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr *store,
-                          ad_instr *second);
+void ad_bind_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr *store,
+                         ad_instr *second);
 
 #endif

@@ -1,6 +1,6 @@
-/* Lowers a program to the code that an executor runs for a batch.
+/* Binds a program to the code that an executor runs for a batch.
  *
- * A program loads arguments, checks guards and stores results, and knows nothing of views. Lowering
+ * A program loads arguments, checks guards and stores results, and knows nothing of views. Binding
  * differentiates it if asked, and chooses the kind of each access from its view. It also turns the
  * guards into a status that is computed like any other value, so executors need not know of them.
  * With a shared argument a, rows x and a summed result y:
@@ -13,19 +13,19 @@
  *                               tally d
  *
  * A similar tally counts the items that have an output that is not finite. */
-#ifndef AD_BATCH_LOWER_H
-#define AD_BATCH_LOWER_H
+#ifndef AD_BATCH_BIND_BATCH_H
+#define AD_BATCH_BIND_BATCH_H
 
 #include "batch/binding.h"
 
-/* What the lowered code counts, as indices of a launch's tallies. Each is a number of items. */
+/* What the bound code counts, as indices of a launch's tallies. Each is a number of items. */
 enum {
     AD_TALLY_DIVERGED,
     AD_TALLY_NONFINITE,
     AD_TALLY_INEXACT_INTEGERS /* those that load an int64 which a double may not hold */
 };
 
-/* All that the lowered code depends on, besides the program. It is the key of the program's cache
+/* All that the bound code depends on, besides the program. It is the key of the program's cache
  * of plans, so it must have no padding. The key ends after the last port that is in use. */
 typedef struct ad_batch_signature {
     bool differentiate;
@@ -43,6 +43,6 @@ typedef struct ad_batch_signature {
 
 /* Writes the code for ad_plans_get. The key is an ad_batch_signature, and the context is the
  * program. */
-ad_plan_writer ad_batch_lower;
+ad_plan_writer ad_bind_batch;
 
 #endif

@@ -1,9 +1,9 @@
 /* Writes the code of a fused launch. The first launch is the producer, and the second the consumer.
  * See fuse.h. */
-#include "kernel/lower/fuse.h"
+#include "kernel/bind/fuse.h"
 
+#include "kernel/bind/compile.h"
 #include "kernel/cache.h"
-#include "kernel/lower/compile.h"
 
 #include <string.h>
 

@@ -1,11 +1,11 @@
 /* Writes the code of one launch. The body is inlined once for each distinct shift among the phase's
  * outputs, which for a gather means once for each neighbour. All stores are written last. */
-#include "kernel/lower/lower.h"
+#include "kernel/bind/bind_loop.h"
 
 #include "ir/liveness.h"
 #include "ir/passes/passes.h"
-#include "kernel/lower/compile.h"
-#include "kernel/lower/writer.h"
+#include "kernel/bind/compile.h"
+#include "kernel/bind/writer.h"
 
 #include <string.h>
 
@@ -16,15 +16,15 @@ static ad_ref inline_load(ad_launch_writer *w, const ad_instr *instr, const ad_r
     const ad_body_port port = ad_body_port_of(w->phase->body, instr);
     if (port.kind == AD_PORT_INDEX)
         return AD_EMIT_OP(
-            w, ADD, ad_lower_index(w, (int)port.which),
-            ad_lower_literal(w, (double)(w->box->along[port.which].begin - shift[port.which])));
+            w, ADD, ad_bind_index(w, (int)port.which),
+            ad_bind_literal(w, (double)(w->box->along[port.which].begin - shift[port.which])));
     if (port.kind == AD_PORT_INDEX_AT_LEAST)
-        return ad_lower_index_at_least(w, (int)port.which, (int64_t)port.value + shift[port.which]);
+        return ad_bind_index_at_least(w, (int)port.which, (int64_t)port.value + shift[port.which]);
     if (port.kind != AD_PORT_ELEMENT)
-        return ad_lower_number(w, port.kind == AD_PORT_NUMBER ? port.which : AD_NUMBER_LITERAL,
-                               port.value);
-    const ad_instr load = ad_lower_element(w, &w->phase->body->accesses.items[port.which], instr,
-                                           names, shift, false);
+        return ad_bind_number(w, port.kind == AD_PORT_NUMBER ? port.which : AD_NUMBER_LITERAL,
+                              port.value);
+    const ad_instr load =
+        ad_bind_element(w, &w->phase->body->accesses.items[port.which], instr, names, shift, false);
     return load.args[AD_SKIP] == w->one ? 0 : ad_emit(w->builder, load);
 }
 
@@ -71,17 +71,17 @@ static ad_status write_code(ad_launch_writer *w)
             w->builder->derivative_only = output->store->derivative_only;
             if (output->strategy == AD_STRATEGY_GATHER ||
                 output->strategy == AD_STRATEGY_GATHER_FRESH)
-                ad_lower_group_term(w, output, names, &stores[output->leader]);
+                ad_bind_group_term(w, output, names, &stores[output->leader]);
             else if (output->strategy == AD_STRATEGY_SPARSE)
-                ad_lower_sparse_term(w, output, names, &stores[o], &stores[phase->count + o]);
+                ad_bind_sparse_term(w, output, names, &stores[o], &stores[phase->count + o]);
             else
-                stores[o] = ad_lower_single_store(w, output, names);
+                stores[o] = ad_bind_single_store(w, output, names);
         }
     }
     /* The entry of a group's leader holds only the sum so far, and has yet to become a store. */
     for (size_t o = 0; o < phase->count; o++)
         if (done[o] && phase->outputs[o].leader == o && !ad_has_effect(&stores[o]))
-            ad_lower_group_store(w, &phase->outputs[o], &stores[o], &stores[phase->count + o]);
+            ad_bind_group_store(w, &phase->outputs[o], &stores[o], &stores[phase->count + o]);
     for (size_t o = 0; o < 2 * phase->count; o++)
         if (ad_has_effect(&stores[o]) && stores[o].args[AD_SKIP] != w->one)
             ad_emit(w->builder, stores[o]);
@@ -103,8 +103,8 @@ static ad_range longest_uncut_range(const ad_launch_writer *w, int d)
     return best;
 }
 
-ad_status ad_phase_lower(const ad_phase *phase, const ad_box *box, ad_launch_plan *plan,
-                         ad_box *interior)
+ad_status ad_bind_phase(const ad_phase *phase, const ad_box *box, ad_launch_plan *plan,
+                        ad_box *interior)
 {
     if (!ad_vector_push(&plan->launches, (ad_planned_launch){0}))
         return ad_fail_memory();
@@ -116,7 +116,7 @@ ad_status ad_phase_lower(const ad_phase *phase, const ad_box *box, ad_launch_pla
                           .launch = &plan->launches.items[plan->launches.count - 1],
                           .one = ad_emit_constant(&builder, 1)};
     builder.ir.form = AD_FORM_BOUND;
-    builder.ir.rank = ad_lower_order_dimensions(&w);
+    builder.ir.rank = ad_bind_order_dimensions(&w);
     const ad_status status = write_code(&w);
     for (int d = 0; d < AD_MAX_RANK; d++)
         interior->along[d] = longest_uncut_range(&w, d);

@@ -1,7 +1,7 @@
-/* The last steps for a launch's code, which lowering and fusion share: naming its ports, and
+/* The last steps for a launch's code, which binding and fusion share: naming its ports, and
  * getting compiled code for it. */
-#ifndef AD_KERNEL_LOWER_COMPILE_H
-#define AD_KERNEL_LOWER_COMPILE_H
+#ifndef AD_KERNEL_BIND_COMPILE_H
+#define AD_KERNEL_BIND_COMPILE_H
 
 #include "kernel/schedule/launch_plan.h"
 

@@ -1,6 +1,6 @@
-/* Copies the code instruction by instruction, and rewrites its accesses and guards as lower.h
+/* Copies the code instruction by instruction, and rewrites its accesses and guards as bind_batch.h
  * shows. */
-#include "batch/lower.h"
+#include "batch/bind_batch.h"
 
 #include "ir/builder.h"
 #include "ir/integers.h"
@@ -221,7 +221,7 @@ static ad_status differentiate(const ad_program *program, const ad_batch_signatu
     return ad_ir_adjoint(&program->function, roles, adjoint);
 }
 
-ad_status ad_batch_lower(const void *key, const void *context, ad_ir *ir, bool *relaxed)
+ad_status ad_bind_batch(const void *key, const void *context, ad_ir *ir, bool *relaxed)
 {
     const ad_batch_signature *signature = key;
     const ad_program *program = context;
