@@ -6,9 +6,10 @@
  *
  *     v1 = load port0[0]
  *     v2 = sin v1
- *     v3 = mul v1, v2
- *     v4:  store port1[0], v3
+ *     v4 = mul v2, 0.5
+ *     v5:  store port1[0], v4
  *
+ * A constant is an instruction too, here v3, but listings show its value where it is used.
  * kinds.def lists the kinds of instruction, and verify.c checks the rules that all code keeps. */
 #ifndef AD_IR_IR_H
 #define AD_IR_IR_H

@@ -1,17 +1,18 @@
 /* The listing of code, which looks like this:
  *
- *     bound form, rank 1, 0 numbers
+ *     bound form, rank 1
  *     port0: 2 x float64, items adjacent
  *     port1: 1 x float64
  *
  *     v1 = load port0[1]
  *     v2 = exp v1  ; bit-exact
- *     v3 = lt v2, 0
- *     v4:  store port1[0], v2, skip v3  ; derivative-only */
+ *     v4 = lt v2, 0.5
+ *     v5:  store port1[0], v2, skip v4  ; derivative-only */
 #include "ir/print.h"
 
 #include "ops/draws.h"
 
+#include <float.h>
 #include <inttypes.h>
 
 /* Entry `index` of an array of names, or "?" if it has none. */
@@ -22,11 +23,16 @@ static const char *op_name(unsigned op)
     return op < AD_OP_COUNT ? ad_ops[op].name : "?";
 }
 
-const char *ad_instr_name(const ad_instr *instr)
+/* Writes no more digits than it takes to read the same number back. */
+static void print_number(double value, FILE *stream)
 {
-    if (instr->kind == AD_APPLY)
-        return op_name(instr->op);
-    return (unsigned)instr->kind < AD_KIND_COUNT ? ad_kinds[instr->kind].name : "?";
+    char text[32];
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strtod(text, NULL) == value)
+            break;
+    }
+    fputs(text, stream);
 }
 
 static void print_declarations(const ad_ir *ir, FILE *stream)
@@ -42,8 +48,9 @@ static void print_declarations(const ad_ir *ir, FILE *stream)
     static const char *const orders[] = {[AD_ORDER_ANY] = "",
                                          [AD_ORDER_ITEMS] = ", items adjacent",
                                          [AD_ORDER_COLUMNS] = ", columns adjacent"};
-    fprintf(stream, "%s form, rank %d, %u numbers\n", NAME_IN(forms, ir->form), ir->rank,
-            ir->numbers);
+    fprintf(stream, "%s form, rank %d\n", NAME_IN(forms, ir->form), ir->rank);
+    if (ir->numbers)
+        fprintf(stream, "numbers given with each launch: %u\n", ir->numbers);
     for (uint32_t p = 0; p < ir->ports.count; p++) {
         const ad_port *port = &ir->ports.items[p];
         fprintf(stream, "port%u: %u x %s%s%s", p, port->width, NAME_IN(types, port->type),
@@ -67,7 +74,8 @@ static bool print_immediate(const ad_instr *instr, FILE *stream)
     case AD_IMMEDIATE_MARKS:
         return false;
     case AD_IMMEDIATE_CONSTANT:
-        fprintf(stream, " %.17g", instr->constant);
+        fputc(' ', stream);
+        print_number(instr->constant, stream);
         break;
     case AD_IMMEDIATE_DRAW:
         fprintf(stream, " %s %" PRIu64, instr->draw & AD_DRAW_NORMAL ? "normal" : "uniform",
@@ -96,7 +104,8 @@ static bool print_immediate(const ad_instr *instr, FILE *stream)
 }
 
 /* An operand that may be left out, or that should not be there, shows only if it is there. */
-static void print_operands(const ad_instr *instr, bool follows_immediate, FILE *stream)
+static void print_operands(const ad_ir *ir, const ad_instr *instr, bool follows_immediate,
+                           FILE *stream)
 {
     static const char *const labels[] = {
         [AD_OPERAND_UNUSED] = "unused ",   [AD_OPERAND_OF_OP] = "",
@@ -108,12 +117,14 @@ static void print_operands(const ad_instr *instr, bool follows_immediate, FILE *
     for (int k = 0; k < AD_MAX_OPERANDS; k++) {
         const ad_operand_role role = ad_kinds[instr->kind].operands[k];
         const bool is_required = role == AD_OPERAND_OF_OP ? k < arity : role == AD_OPERAND_VALUE;
-        if (instr->args[k] != AD_REF_ZERO)
-            fprintf(stream, "%s%sv%u", separator, labels[role], instr->args[k]);
-        else if (is_required)
-            fprintf(stream, "%s0", separator);
-        else
+        const ad_ref operand = instr->args[k];
+        if (operand == AD_REF_UNUSED && !is_required)
             continue;
+        fprintf(stream, "%s%s", separator, labels[role]);
+        if (operand < ir->code.count && ir->code.items[operand].kind == AD_CONSTANT)
+            print_number(ir->code.items[operand].constant, stream);
+        else
+            fprintf(stream, "v%u", operand);
         separator = ", ";
     }
 }
@@ -129,25 +140,29 @@ static void print_notes(const ad_instr *instr, FILE *stream)
         fprintf(stream, " label %u", (unsigned)instr->label);
 }
 
-static void print_instr(const ad_instr *instr, ad_ref position, FILE *stream)
+void ad_ir_print_instr(const ad_ir *ir, ad_ref position, FILE *stream)
 {
+    const ad_instr *instr = &ir->code.items[position];
     if ((unsigned)instr->kind >= AD_KIND_COUNT) {
-        fprintf(stream, "v%u = ?\n", position);
+        fprintf(stream, "v%u = ?", position);
         return;
     }
     /* An effect has no value to name, but the verifier's messages give its position. */
-    fprintf(stream, ad_has_effect(instr) ? "v%u:  %s" : "v%u = %s", position, ad_instr_name(instr));
+    fprintf(stream, ad_has_effect(instr) ? "v%u:  %s" : "v%u = %s", position,
+            instr->kind == AD_APPLY ? op_name(instr->op) : ad_kinds[instr->kind].name);
     if (instr->kind != AD_APPLY && ad_instr_has(instr, AD_HAS_OP))
         fprintf(stream, " %s", op_name(instr->op));
-    print_operands(instr, print_immediate(instr, stream), stream);
+    print_operands(ir, instr, print_immediate(instr, stream), stream);
     print_notes(instr, stream);
-    fputc('\n', stream);
 }
 
 void ad_ir_print(const ad_ir *ir, FILE *stream)
 {
     print_declarations(ir, stream);
     fputc('\n', stream);
-    for (ad_ref i = 1; i < ir->code.count; i++)
-        print_instr(&ir->code.items[i], i, stream);
+    for (ad_ref i = 0; i < ir->code.count; i++)
+        if (ir->code.items[i].kind != AD_CONSTANT) {
+            ad_ir_print_instr(ir, i, stream);
+            fputc('\n', stream);
+        }
 }

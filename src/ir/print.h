@@ -7,12 +7,11 @@
 
 #include <stdio.h>
 
-/* Writes the declarations, then a line for each instruction but the constant at position 0. The
- * code may be malformed: no operand or index is followed. */
+/* Writes the declarations, and then a line for each instruction. A constant has no line: its value
+ * is written where it is used, so the positions have gaps. The code may be malformed. */
 void ad_ir_print(const ad_ir *ir, FILE *stream);
 
-/* The name of the instruction's operation if it is an AD_APPLY, else that of its kind. It is "?"
- * if the tables have no such row. */
-const char *ad_instr_name(const ad_instr *instr);
+/* Writes the instruction at this position as the listing does, without a newline. */
+void ad_ir_print_instr(const ad_ir *ir, ad_ref position, FILE *stream);
 
 #endif

@@ -23,11 +23,16 @@ typedef struct column_access {
 
 static ad_status fail_at(const ad_ir *ir, const char *pass, ad_ref i, const char *rule)
 {
+    char instruction[128] = "";
+    FILE *stream = i < ir->code.count ? fmemopen(instruction, sizeof instruction - 1, "w") : NULL;
+    if (stream) {
+        ad_ir_print_instr(ir, i, stream);
+        fclose(stream);
+    }
     return ad_fail(AD_ERROR_INTERNAL,
-                   "after the pass \"%s\", v%u (%s) breaks a rule of the IR: %s; this is a fault "
-                   "in adtape, and ADTAPE_DUMP shows the code",
-                   pass, i, i < ir->code.count ? ad_instr_name(&ir->code.items[i]) : "missing",
-                   rule);
+                   "after the pass \"%s\", \"%s\" breaks a rule of the IR: %s; this is a fault in "
+                   "adtape, and ADTAPE_DUMP shows the code",
+                   pass, instruction, rule);
 }
 
 static bool is_bound(const ad_ir *ir)

@@ -15,7 +15,7 @@ TEST(ir_print, a_listing_shows_the_declarations_and_every_field)
         &builder,
         (ad_port){.width = 1, .type = AD_INT32, .same_strides_distance = 1, .rewritten = true});
     const ad_instr instrs[] = {
-        {.kind = AD_CONSTANT, .constant = -0.25},
+        {.kind = AD_CONSTANT, .constant = -0.1},
         {.kind = AD_NUMBER, .number = 1},
         {.kind = AD_DRAW, .draw = AD_DRAW_NORMAL + 7},
         {.kind = AD_GATHER, .args = {[AD_ROW] = 2, [AD_SKIP] = 3}, .column = 1},
@@ -26,17 +26,17 @@ TEST(ir_print, a_listing_shows_the_declarations_and_every_field)
         {.kind = (ad_kind)AD_KIND_COUNT}};
     for (size_t i = 0; i < COUNT(instrs); i++)
         OK(ad_ir_append(&builder.ir, instrs[i], &(ad_ref){0}));
-    cr_assert_str_eq(listing_of(&builder.ir), "bound form, rank 1, 2 numbers\n"
+    cr_assert_str_eq(listing_of(&builder.ir), "bound form, rank 1\n"
+                                              "numbers given with each launch: 2\n"
                                               "port0: 2 x float64, items adjacent\n"
                                               "port1: 1 x int32, rewritten, strides of port0\n"
                                               "\n"
-                                              "v1 = constant -0.25\n"
                                               "v2 = number 1\n"
                                               "v3 = draw normal 7\n"
                                               "v4 = gather port0[1], row v2, skip v3\n"
                                               "v5 = pow v4, 0  ; bit-exact label 3\n"
                                               "v6:  reduce fmax port1[0], v5  ; derivative-only\n"
-                                              "v7:  tally 2, v99, unused v1\n"
+                                              "v7:  tally 2, v99, unused -0.1\n"
                                               "v8 = ?\n");
 }
 

@@ -45,9 +45,10 @@ static ad_status verify(ad_ir ir)
 
 TEST(ir_verify, a_failure_names_the_pass_the_instruction_and_the_rule)
 {
-    REFUSES("after the pass \"test\", v2 (sin) breaks a rule of the IR: an operand must come "
-            "before its user",
-            FUNCTION, LOAD(0, 0), APPLY(SIN, 3), APPLY(COS, 1));
+    REFUSES(
+        "after the pass \"test\", \"v2 = sin v3\" breaks a rule of the IR: an operand must come "
+        "before its user",
+        FUNCTION, LOAD(0, 0), APPLY(SIN, 3), APPLY(COS, 1));
 }
 
 TEST(ir_verify, the_constant_zero_is_first_and_nowhere_else)
@@ -141,7 +142,7 @@ TEST(ir_verify, function_form_keeps_its_rules)
     REFUSES("form does not allow", PRIMITIVE, SUM);
     REFUSES("only function form has composite", PRIMITIVE, APPLY(SIGMOID, 0));
     REFUSES("guards must come before stores", FUNCTION, STORE(0), OF_KIND(GUARD, .args = {0}));
-    REFUSES("v3 (load) breaks a rule of the IR: a function accesses each column at most once",
+    REFUSES("\"v3 = load port0[1]\" breaks a rule of the IR: a function accesses each column",
             FUNCTION, LOAD(0, 1), LOAD(1, 1), LOAD(0, 1));
     REFUSES("each column at most once", PRIMITIVE, LOAD(1, 0), STORE(1));
     REFUSES("at most one reverse sweep", FUNCTION, OF_KIND(BEGIN_REVERSE, .bits = 0),
@@ -166,7 +167,8 @@ TEST(ir_verify, bound_form_keeps_its_rules)
 TEST(ir_verify, a_pass_whose_operands_are_out_of_range_is_refused_before_it_is_pruned)
 {
     AD_SCOPED_IR ir = CODE(FUNCTION, STORE(1 << 30));
-    FAILS(ad_ir_finish_pass(&ir, "wild"), AD_ERROR_INTERNAL, "\"wild\", v1 (store)");
+    FAILS(ad_ir_finish_pass(&ir, "wild"), AD_ERROR_INTERNAL,
+          "\"wild\", \"v1:  store port1[0], v1073741824");
 }
 
 static ad_real sine(const ad_real *x)
@@ -181,7 +183,8 @@ TEST(ir_verify, tests_verify_the_passes_behind_a_public_call)
     cr_assert_eq(load->kind, AD_LOAD);
     load->column = 1;
     ad_workspace *workspace;
-    FAILS(ad_workspace_new(program, &workspace), AD_ERROR_INTERNAL, "\"primitives\", v1 (load)");
+    FAILS(ad_workspace_new(program, &workspace), AD_ERROR_INTERNAL,
+          "\"primitives\", \"v1 = load port0[1]");
 }
 
 TEST(ir_verify, nothing_is_verified_without_the_setting)
