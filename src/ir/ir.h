@@ -119,8 +119,9 @@ extern const ad_kind_info ad_kinds[AD_KIND_COUNT];
 
 /* The marks of an AD_APPLY. Two operations that differ in them are not merged. */
 enum {
-    /* The last bits of this approximate function can decide a comparison or a rounding, so an
-     * executor may not use a faster version of it. passes/edges.c sets this. */
+    /* This call of a function such as exp must give libm's bits, or on the GPU be rounded
+     * correctly, because its last bits can decide a comparison or a rounding. So an executor may
+     * not use its faster version of the function. passes/edges.c sets this. */
     AD_BIT_EXACT = 1,
     /* This test or root lies inside a function that is continuous as a whole, such as a norm, so
      * it is no reason to mark its operands AD_BIT_EXACT. */

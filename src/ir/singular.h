@@ -45,10 +45,6 @@ ad_term ad_use_slope(ad_builder *builder, ad_use use, const ad_ref *names);
 
 /* The rest is in passes/root_limits.c. */
 
-/* Writes a function with the same values, in which a root that is squared again has the finite
- * derivatives of the two together. If there is nothing to rewrite, *rewritten is left empty. */
-ad_status ad_ir_take_limits(const ad_ir *function, ad_ir *rewritten);
-
 /* Whether instruction i gives the value of an ad_norm, as expand.c writes it. */
 bool ad_is_norm(const ad_instr *code, ad_ref i);
 

@@ -9,23 +9,35 @@
 
 #include "ops/ops.h"
 
-/* The ways in which a function can fail to be smooth, as bits of a set. */
+/* The ways in which a function can fail to be smooth, as bits of a set. In this library a *root* is
+ * a function such as sqrt or cbrt, and not a zero. */
 typedef enum ad_singularity {
     AD_SMOOTH = 0,
-    AD_BRANCH_POINT =
-        1,          /* a root or a logarithm: the slope is infinite at the edge of the domain */
-    AD_POLE = 2,    /* the value grows like a negative power */
-    AD_CONE = 4,    /* the slope is bounded but the curvature is not, as for a norm at 0 */
-    AD_QUANTILE = 8 /* a root that grows slowly enough to undo the tail of normcdf */
+    /* The slope is infinite at a point, as that of sqrt, log or acos is at the edge of its domain.
+     */
+    AD_BRANCH_POINT = 1,
+    /* The value grows like a negative power, as 1 / x does at 0. */
+    AD_POLE = 2,
+    /* The slope is bounded but the curvature is not, as for a norm at 0. */
+    AD_CONE = 4,
+    /* The slope grows as fast as a Gaussian tail dies out. In normcdf(normcdfinv(p)) at p = 0, the
+     * slopes are 0 and infinity, and the derivative is 1. */
+    AD_QUANTILE = 8
 } ad_singularity;
 
 /* What a slope of 0 says about the operand's influence on the result. */
 typedef enum ad_zero_kind {
-    AD_ZERO_INCIDENTAL, /* nothing: the influence may be of second order */
-    AD_ZERO_ALWAYS,     /* the slope is 0 everywhere */
-    AD_ZERO_STRUCTURAL, /* the operand has no influence, as on the unused side of a select */
-    AD_ZERO_FACTOR,     /* it has none if the other operand is 0, and is not itself at a root */
-    AD_ZERO_TAIL        /* the slope has died out like exp(-x^2), which only AD_QUANTILE undoes */
+    /* Nothing. In cos(r) at r = 0, r has an influence of second order. */
+    AD_ZERO_INCIDENTAL,
+    /* The slope is 0 everywhere, as that of floor is. */
+    AD_ZERO_ALWAYS,
+    /* The operand has no influence, as on the unused side of a select. */
+    AD_ZERO_STRUCTURAL,
+    /* In x * y at y = 0, x has no influence, unless y is at a branch point too: the derivative of
+     * sqrt(t) * sqrt(t) at 0 is 1. */
+    AD_ZERO_FACTOR,
+    /* The slope has died out like exp(-x^2), which outweighs every singularity but AD_QUANTILE. */
+    AD_ZERO_TAIL
 } ad_zero_kind;
 
 /* The set of singularities that the operation can have in operand k. `exponent` is that of a power,
@@ -74,9 +86,9 @@ static inline unsigned ad_op_singularities(ad_op op, int k, double exponent)
 /* What it means if the operation's slope for operand k is 0. */
 ad_zero_kind ad_op_zero_kind(ad_op op, int k);
 
-/* Whether the operation takes an infinite operand k to a finite value at the rate of a power, as 1
- * / x does. Its slope of 0 there, times the infinite slope of a pole, has a limit that need not be
- * 0. By contrast, a slope that dies out exponentially, as that of tanh does, outweighs every
+/* Whether the operation takes an infinite operand k to a finite value at the rate of a power, as a
+ * reciprocal does. Its slope of 0 there, times the infinite slope of a pole, has a limit that need
+ * not be 0. By contrast, a slope that dies out exponentially, as that of tanh does, outweighs every
  * pole. */
 bool ad_op_inverts_poles(ad_op op, int k, double exponent);
 

@@ -6,7 +6,7 @@
  * slower than libmvec, and hardly any item comes within a few ULP of an edge. So this pass adds a
  * running bound on the error, and one guard ahead of all effects:
  *
- *     v1 = log(x), exact          v1 = log(x), exact
+ *     v1 = log(x), bit-exact      v1 = log(x), bit-exact
  *     v2 = v1 * a                 m1 = |v1|
  *     v3 = v2 < b        becomes  v2 = v1 * a
  *     store v3                    m2 = m1 * |a|

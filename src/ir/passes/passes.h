@@ -21,6 +21,11 @@ ad_status ad_ir_mark_bit_exact(ad_ir *function);
 /* The marks that an AD_APPLY of this operation may have. */
 uint64_t ad_op_marks(ad_op op);
 
+/* Writes a function with the same values, in which a root that is squared again has the finite
+ * derivatives of the two together. If there is nothing to rewrite, *rewritten is left empty. The
+ * adjoint and tangent passes begin with this one, root_limits.c. */
+ad_status ad_ir_take_limits(const ad_ir *function, ad_ir *rewritten);
+
 /* What the adjoint pass does with one port of a function.
  *
  * Two of the roles let separate pieces of code, such as two loops, tell each other which adjoints

@@ -12,6 +12,7 @@
  *
  * The second half of the file handles the opposite order. In cbrt(x^3) the inner slope is 0 at 0,
  * so the chain rule gives 0 where the derivative is 1. There the pass attaches a slope of NaN. */
+#include "ir/passes/passes.h"
 #include "ir/singular.h"
 #include "ir/symbolic.h"
 

@@ -3,6 +3,7 @@
 #include "ir/passes/tangent.h"
 
 #include "ir/liveness.h"
+#include "ir/passes/passes.h"
 #include "ir/singular.h"
 
 /* The state of the pass. The arrays have an entry for each instruction of the function. */
