@@ -43,32 +43,32 @@ ad_box ad_box_shifted(const ad_box *box, const int64_t *shift)
     return moved;
 }
 
-int ad_affine_dimension(const ad_affine *form)
+int ad_affine_dimension(const ad_affine *affine)
 {
     int found = AD_NO_DIMENSION;
     for (int d = 0; d < AD_MAX_RANK; d++)
-        if (form->coefficients[d])
+        if (affine->coefficients[d])
             found = found == AD_NO_DIMENSION ? d : AD_MANY_DIMENSIONS;
     return found;
 }
 
-ad_range ad_affine_range(const ad_affine *form, const ad_box *box)
+ad_range ad_affine_range(const ad_affine *affine, const ad_box *box)
 {
-    ad_range range = {form->constant, form->constant + 1};
+    ad_range range = {affine->constant, affine->constant + 1};
     for (int d = 0; d < AD_MAX_RANK; d++) {
-        const int64_t first = form->coefficients[d] * box->along[d].begin;
-        const int64_t last = form->coefficients[d] * (box->along[d].end - 1);
+        const int64_t first = affine->coefficients[d] * box->along[d].begin;
+        const int64_t last = affine->coefficients[d] * (box->along[d].end - 1);
         range.begin += AD_MIN(first, last);
         range.end += AD_MAX(first, last);
     }
     return range;
 }
 
-ad_range ad_affine_solve(const ad_affine *form)
+ad_range ad_affine_where_not_negative(const ad_affine *affine)
 {
-    const int64_t coefficient = form->coefficients[ad_affine_dimension(form)],
+    const int64_t coefficient = affine->coefficients[ad_affine_dimension(affine)],
                   size = llabs(coefficient);
-    const int64_t steps = form->constant / size - (form->constant % size < 0);
+    const int64_t steps = affine->constant / size - (affine->constant % size < 0);
     return coefficient > 0 ? (ad_range){-steps, INT64_MAX} : (ad_range){INT64_MIN, steps + 1};
 }
 

@@ -36,14 +36,14 @@ enum {
 };
 
 /* Returns the one dimension on which the form depends, or one of the two values above. */
-int ad_affine_dimension(const ad_affine *form);
+int ad_affine_dimension(const ad_affine *affine);
 
 /* Returns the smallest range that holds the form's values over a box, which must not be empty. */
-ad_range ad_affine_range(const ad_affine *form, const ad_box *box);
+ad_range ad_affine_range(const ad_affine *affine, const ad_box *box);
 
 /* For a form that depends on one dimension, returns the indices there at which it is not negative.
  * One end of the range is INT64_MIN or INT64_MAX. */
-ad_range ad_affine_solve(const ad_affine *form);
+ad_range ad_affine_where_not_negative(const ad_affine *affine);
 
 /* Says which element of a view each item touches, as x[i + 1] or x[indices[i]] does. */
 typedef struct ad_access {

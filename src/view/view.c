@@ -157,17 +157,17 @@ ad_status ad_view_mirror(const ad_view *view, ad_space space, ad_view **mirror)
 
 ad_status ad_view_temporary(const ad_view_spec *spec, ad_view *view)
 {
-    ad_view model = {.spec = *spec};
+    ad_view prototype = {.spec = *spec};
     *view = (ad_view){0};
-    model.spec.adjoint = false;
-    AD_TRY(ad_spec_complete(&model.spec));
-    ad_spec_pack(&model.spec);
-    return ad_view_temporary_same_strides(&model, view);
+    prototype.spec.adjoint = false;
+    AD_TRY(ad_spec_complete(&prototype.spec));
+    ad_spec_pack(&prototype.spec);
+    return ad_view_temporary_same_strides(&prototype, view);
 }
 
-ad_status ad_view_temporary_same_strides(const ad_view *model, ad_view *view)
+ad_status ad_view_temporary_same_strides(const ad_view *prototype, ad_view *view)
 {
-    ad_view made = {.spec = model->spec};
+    ad_view made = {.spec = prototype->spec};
     *view = (ad_view){0};
     made.spec.adjoint = false;
     AD_TRY(buffer_new(&made.spec, NULL, true, &made.buffer));
@@ -175,9 +175,9 @@ ad_status ad_view_temporary_same_strides(const ad_view *model, ad_view *view)
     return AD_OK;
 }
 
-ad_status ad_view_temporary_like(const ad_view *model, ad_space space, ad_view *view)
+ad_status ad_view_temporary_like(const ad_view *prototype, ad_space space, ad_view *view)
 {
-    ad_view_spec spec = model->spec;
+    ad_view_spec spec = prototype->spec;
     spec.space = space;
     return ad_view_temporary(&spec, view);
 }

@@ -114,12 +114,12 @@ void ad_buffer_disown(ad_buffer *buffer);
  * memory, is not zeroed, and has no adjoint. This one has no gaps. */
 ad_status ad_view_temporary(const ad_view_spec *spec, ad_view *view);
 
-/* Makes a temporary without gaps in the given space, with the model's extents, type and order of
- * dimensions. */
-ad_status ad_view_temporary_like(const ad_view *model, ad_space space, ad_view *view);
+/* Makes a temporary without gaps in the given space, with the prototype's extents, type and order
+ * of dimensions. */
+ad_status ad_view_temporary_like(const ad_view *prototype, ad_space space, ad_view *view);
 
-/* Makes a temporary in the model's space and with its strides, gaps included. */
-ad_status ad_view_temporary_same_strides(const ad_view *model, ad_view *view);
+/* Makes a temporary in the prototype's space and with its strides, gaps included. */
+ad_status ad_view_temporary_same_strides(const ad_view *prototype, ad_view *view);
 
 /* Zeroes the view's adjoint if it only counts as zero, as a sweep leaves one that the user cannot
  * see. It must precede any use of an adjoint outside a sweep. */

@@ -22,7 +22,7 @@
 enum {
     /* The sweeps of equilibration. A dense matrix takes two. A sparse one may gain only a factor of
      * 2 in each, so this many undo scales that differ by 1e60. */
-    MAX_SWEEPS = 200,
+    MAX_SCALINGS = 200,
     /* Rows whose scales differ by at most 2 to this power are left alone. The pivots are then worse
      * by no more than that factor. */
     HARMLESS_EXPONENT = 4,
@@ -78,13 +78,13 @@ ad_status ad_equilibrate(const void *matrix, size_t n, ad_vector_map magnitudes,
         return ad_fail_memory();
     for (size_t i = 0; i < n; i++)
         sums[i] = 1;
-    for (int sweep = 0; sweep < MAX_SWEEPS; sweep++) {
+    for (int scaling = 0; scaling < MAX_SCALINGS; scaling++) {
         AD_TRY(magnitudes(matrix, false, sums));
         if (!are_positive_and_finite(sums, n))
             return AD_OK;
         /* The iteration stops once all row sums are within a fifth of 1. No small set of rows can
          * then have nearly all its weight in fewer columns. */
-        bool is_balanced = sweep > 0;
+        bool is_balanced = scaling > 0;
         for (size_t i = 0; i < n && is_balanced; i++)
             is_balanced = fabs(scales[i] * sums[i] - 1) < 0.2;
         invert(sums, n, scales);

@@ -32,7 +32,7 @@ static void destroy(void *entry)
     free(path);
 }
 
-ad_status ad_paths_adopt(ad_cache *paths, ad_program *program, ad_path **path)
+ad_status ad_paths_intern(ad_cache *paths, ad_program *program, ad_path **path)
 {
     ad_path *made = malloc(sizeof *made);
     if (!made) {

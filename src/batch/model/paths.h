@@ -18,9 +18,9 @@ typedef struct ad_path {
 
 /* Finds the path that has the program's code, or adds one, which may evict another. It takes
  * ownership of the program, also on failure. The caller must release *path. */
-ad_status ad_paths_adopt(ad_cache *paths, ad_program *program, ad_path **path);
+ad_status ad_paths_intern(ad_cache *paths, ad_program *program, ad_path **path);
 
-/* Drops the reference that ad_paths_adopt gave. NULL is ignored. */
+/* Drops the reference that ad_paths_intern gave. NULL is ignored. */
 void ad_path_release(ad_path **path);
 #define AD_SCOPED_PATH __attribute__((cleanup(ad_path_release))) ad_path
 

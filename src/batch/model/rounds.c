@@ -130,7 +130,7 @@ static ad_status run_recorded_path(rounds *r)
     if (status != AD_OK)
         return status == AD_ERROR_UNSUPPORTED || status == AD_ERROR_LIMIT ? AD_OK : status;
     AD_SCOPED_PATH *path = NULL;
-    AD_TRY(ad_paths_adopt(&model->paths, program, &path));
+    AD_TRY(ad_paths_intern(&model->paths, program, &path));
     /* If this block has run the path before, every pending item has diverged from it already. */
     if (path->last_block == model->blocks)
         return AD_OK;

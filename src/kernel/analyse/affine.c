@@ -14,12 +14,12 @@
 
 #include <math.h>
 
-ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *form)
+ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *affine)
 {
-    const int d = ad_affine_dimension(form);
+    const int d = ad_affine_dimension(affine);
     if (d == AD_NO_DIMENSION)
-        return form->constant >= 0 ? a->one : 0;
-    const ad_range solution = ad_affine_solve(form);
+        return affine->constant >= 0 ? a->one : 0;
+    const ad_range solution = ad_affine_where_not_negative(affine);
     const bool rises = solution.end == INT64_MAX;
     const ad_ref from = ad_analysis_input(
         a, (ad_body_port){.kind = AD_PORT_INDEX_AT_LEAST,
@@ -29,12 +29,12 @@ ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *form)
 }
 
 /* Returns a bound on the form's size, and on that of each partial sum, over the loop's box. */
-static double magnitude(const ad_analysis *a, const ad_affine *form)
+static double magnitude(const ad_analysis *a, const ad_affine *affine)
 {
-    double sum = fabs((double)form->constant);
+    double sum = fabs((double)affine->constant);
     for (int d = 0; d < AD_MAX_RANK; d++) {
         const ad_range range = a->body->box.along[d];
-        sum += fabs((double)form->coefficients[d]) *
+        sum += fabs((double)affine->coefficients[d]) *
                (double)(AD_MAX(llabs(range.begin), llabs(range.end)) + 1);
     }
     return sum;
@@ -47,13 +47,13 @@ static ad_body_value combine(const ad_analysis *a, int64_t scale, const ad_body_
 {
     ad_body_value sum = {0};
     if (!x->is_affine || !y->is_affine ||
-        fabs((double)scale) * magnitude(a, &x->form) + magnitude(a, &y->form) >=
+        fabs((double)scale) * magnitude(a, &x->affine) + magnitude(a, &y->affine) >=
             AD_EXACT_INTEGER_LIMIT)
         return sum;
     sum.is_affine = true;
-    sum.form.constant = scale * x->form.constant + y->form.constant;
+    sum.affine.constant = scale * x->affine.constant + y->affine.constant;
     for (int d = 0; d < AD_MAX_RANK; d++)
-        sum.form.coefficients[d] = scale * x->form.coefficients[d] + y->form.coefficients[d];
+        sum.affine.coefficients[d] = scale * x->affine.coefficients[d] + y->affine.coefficients[d];
     return sum;
 }
 
@@ -65,8 +65,8 @@ ad_body_value ad_affine_result(const ad_analysis *a, ad_op op, const ad_body_val
     if (op == AD_OP_NEG)
         return combine(a, -1, &x[0], &zero);
     for (int k = 0; k < 2 && (op == AD_OP_MUL || op == AD_OP_FMA); k++)
-        if (x[k].is_affine && ad_affine_dimension(&x[k].form) == AD_NO_DIMENSION)
-            return combine(a, x[k].form.constant, &x[1 - k], op == AD_OP_FMA ? &x[2] : &zero);
+        if (x[k].is_affine && ad_affine_dimension(&x[k].affine) == AD_NO_DIMENSION)
+            return combine(a, x[k].affine.constant, &x[1 - k], op == AD_OP_FMA ? &x[2] : &zero);
     return (ad_body_value){0};
 }
 
@@ -75,14 +75,14 @@ bool ad_compare_indices(ad_analysis *a, ad_op op, const ad_body_value *x, ad_ref
 {
     const bool compares = ad_op_has(op, AD_COMPARISON);
     const ad_body_value above = compares ? combine(a, -1, &x[1], &x[0]) : (ad_body_value){0};
-    if (!above.is_affine || ad_affine_dimension(&above.form) == AD_MANY_DIMENSIONS)
+    if (!above.is_affine || ad_affine_dimension(&above.affine) == AD_MANY_DIMENSIONS)
         return false;
     const ad_body_value below = combine(a, -1, &x[0], &x[1]);
     ad_ref holds = a->one;
     if (op != AD_OP_LE && op != AD_OP_GT)
-        holds = ad_analysis_not_negative(a, &above.form);
+        holds = ad_analysis_not_negative(a, &above.affine);
     if (op != AD_OP_GE && op != AD_OP_LT)
-        holds = AD_EMIT_OP(a, AND, holds, ad_analysis_not_negative(a, &below.form));
+        holds = AD_EMIT_OP(a, AND, holds, ad_analysis_not_negative(a, &below.affine));
     const bool negated = op == AD_OP_LT || op == AD_OP_GT || op == AD_OP_NE;
     *result = negated ? AD_EMIT_OP(a, NOT, holds) : holds;
     return true;

@@ -17,7 +17,7 @@ static ad_status run_steps(ad_analysis *a, const ad_trace *trace)
     ad_elements_flush(a);
     AD_TRY(a->builder->status);
     AD_TRY(ad_analysis_check_bounds(a));
-    return ad_analysis_guard_integers(a);
+    return ad_analysis_check_integers(a);
 }
 
 ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *body)

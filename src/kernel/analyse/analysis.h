@@ -16,7 +16,7 @@
 typedef struct ad_body_value {
     ad_ref ref;
     bool is_affine;
-    ad_affine form;
+    ad_affine affine;
 } ad_body_value;
 
 /* What an item has done so far to the element of one access. */
@@ -58,7 +58,7 @@ ad_body_value ad_affine_result(const ad_analysis *a, ad_op op, const ad_body_val
 bool ad_compare_indices(ad_analysis *a, ad_op op, const ad_body_value *x, ad_ref *result);
 
 /* Writes the test form >= 0, for a form that depends on at most one dimension. */
-ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *form);
+ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *affine);
 
 /* Returns the value of the element at the indices in `operands`, as the item sees it at this
  * point. */
@@ -80,6 +80,6 @@ ad_status ad_analysis_check_bounds(ad_analysis *a);
 /* Adds the faults for integers that do not fit or would be rounded, and moves those that are only
  * copied as raw bits. It must follow the check of bounds, which would take its tests for real uses
  * of the elements. */
-ad_status ad_analysis_guard_integers(ad_analysis *a);
+ad_status ad_analysis_check_integers(ad_analysis *a);
 
 #endif

@@ -216,7 +216,7 @@ static void split_addition(integer_pass *g, ad_ref at, ad_body_port port)
 }
 
 /* Adds the faults that one store can commit, and splits it if need be. */
-static void guard_store(integer_pass *g, ad_ref at)
+static void check_store(integer_pass *g, ad_ref at)
 {
     const ad_analysis *a = g->analysis;
     const ad_instr store = *ad_builder_at(g->builder, at);
@@ -259,7 +259,7 @@ static bool uses_integers(const ad_analysis *a)
     return false;
 }
 
-ad_status ad_analysis_guard_integers(ad_analysis *a)
+ad_status ad_analysis_check_integers(ad_analysis *a)
 {
     const ad_ref length = (ad_ref)a->builder->ir.code.count;
     AD_SCOPED facts *of = ad_array_new(length, sizeof *of);
@@ -271,7 +271,7 @@ ad_status ad_analysis_guard_integers(ad_analysis *a)
     for (ad_ref i = 1; i < length && a->builder->status == AD_OK; i++) {
         const ad_instr instr = *ad_builder_at(a->builder, i);
         if (instr.kind == AD_STORE)
-            guard_store(&g, i);
+            check_store(&g, i);
         else if (follows_values && instr.kind == AD_LOAD)
             of[i] = of_load(&g, &instr);
         else if (follows_values && instr.kind == AD_APPLY)

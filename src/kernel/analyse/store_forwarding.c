@@ -39,7 +39,8 @@ static ad_ref locate_affine(ad_analysis *a, ad_access *access, const ad_view_spe
             }
             inside = AD_EMIT_OP(a, AND, inside, ad_analysis_not_negative(a, &sides[side]));
             ad_box allowed = a->body->box;
-            allowed.along[AD_MAX(d, 0)] = d < 0 ? (ad_range){0} : ad_affine_solve(&sides[side]);
+            allowed.along[AD_MAX(d, 0)] =
+                d < 0 ? (ad_range){0} : ad_affine_where_not_negative(&sides[side]);
             access->domain = ad_box_intersection(&access->domain, &allowed);
         }
     }
@@ -107,7 +108,7 @@ static ad_element *element_at(ad_analysis *a, uint32_t slot, const ad_body_value
     ad_element element = {0};
     for (int v = 0; v < spec->rank; v++) {
         access.indirect |= !index[v].is_affine;
-        access.index[v] = index[v].form;
+        access.index[v] = index[v].affine;
         element.indices[v] = index[v].is_affine ? 0 : index[v].ref;
     }
     element.inside = access.indirect ? 0 : locate_affine(a, &access, spec);

@@ -25,7 +25,7 @@ static ad_body_value translate_loop_node(ad_analysis *a, ad_traced_op traced,
     if (traced.code == AD_TRACED_INDEX) {
         y.ref = ad_analysis_input(a, (ad_body_port){.kind = AD_PORT_INDEX, .which = traced.which});
         y.is_affine = true;
-        y.form.coefficients[traced.which] = 1;
+        y.affine.coefficients[traced.which] = 1;
     } else if (traced.code == AD_TRACED_CAPTURE) {
         y.ref = ad_analysis_input(
             a, (ad_body_port){.kind = AD_PORT_NUMBER, .which = traced.which, .active = true});
@@ -106,7 +106,7 @@ static ad_body_value operand_value(const trace_walk *walk, ad_traced_op operand,
     const double value = operand.literal;
     if (operand.code == AD_TRACED_LITERAL && fabs(value) < AD_EXACT_INTEGER_LIMIT &&
         value == floor(value))
-        return (ad_body_value){.ref = ref, .is_affine = true, .form.constant = (int64_t)value};
+        return (ad_body_value){.ref = ref, .is_affine = true, .affine.constant = (int64_t)value};
     return (ad_body_value){.ref = ref};
 }
 

@@ -226,14 +226,14 @@ static bool is_worthwhile(const fuser *f, const ad_ir *fused)
     enum {
         /* About how many multiplications a GPU can do in the time that it takes to move one
          * element. */
-        SPARE = 24
+        MOST_ADDED_COST = 24
     };
     int64_t added = 0;
     const ad_ir *const codes[] = {fused, &f->producer.launch->code, &f->consumer.launch->code};
     for (size_t k = 0; k < AD_LENGTH(codes); k++)
         for (size_t i = 0; i < codes[k]->code.count; i++)
             added += (k ? -1 : 1) * (int64_t)ad_instr_cost(&codes[k]->code.items[i]);
-    return added <= SPARE && fused->code.count <= AD_FUSIBLE_LENGTH;
+    return added <= MOST_ADDED_COST && fused->code.count <= AD_FUSIBLE_LENGTH;
 }
 
 static side side_of(const ad_launch_plan *plan, uint32_t first_slot, uint32_t first_number)

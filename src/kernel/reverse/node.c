@@ -106,7 +106,7 @@ static ad_status write_reverse(ad_cached_loop *reverse, const void *context)
 
 /* Fills in the slots of view v and of its adjoint. The saved box is given the extents and origin of
  * the whole view, which is safe since the reverse reads nothing outside it. */
-static ad_status bind_view(const reversal *r, size_t v)
+static ad_status fill_slots(const reversal *r, size_t v)
 {
     const ad_view *view = &r->node->views[v];
     const ad_view_use *use = &r->node->loop->uses[v];
@@ -159,7 +159,7 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
         const ad_buffer *adjoint = node->views[v].buffer->adjoint;
         if (adjoint && adjoint->unwritten && ad_pending_uses(*pending, adjoint))
             AD_TRY(ad_pending_flush(pending));
-        AD_TRY(bind_view(&r, v));
+        AD_TRY(fill_slots(&r, v));
     }
     ad_hash key = ad_hash_add(loop->entry.key, flags, 3 * n);
     if (node->steep)

@@ -88,7 +88,7 @@ static const ad_scaled_rule norm = {.larger = larger_magnitude,
                                     .terms = norm_terms,
                                     .value = norm_value,
                                     .slope = norm_slope,
-                                    .is_root = true,
+                                    .has_cone = true,
                                     .recorded = &recorded_norm};
 
 ad_status ad_view_norm(ad_view *x, ad_real *result)

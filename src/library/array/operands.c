@@ -80,8 +80,8 @@ ad_status ad_check_reduction(const char *caller, const ad_view *destination, con
     AD_TRY(ad_check_destination(caller, destination));
     AD_TRY(ad_check_axis(caller, x, axis));
     AD_TRY(ad_check_same_space(caller, destination, x));
-    const ad_view layer = ad_view_layer(x, axis);
-    if (!have_same_extents(&destination->spec, &layer.spec, AD_NO_AXIS))
+    const ad_view slice = ad_view_first_slice(x, axis);
+    if (!have_same_extents(&destination->spec, &slice.spec, AD_NO_AXIS))
         return mismatch(caller, destination, x,
                         "give the destination the source's extents without the axis");
     return AD_OK;

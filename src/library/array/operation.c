@@ -125,7 +125,7 @@ static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjo
 
 /* Copies the scalars, holds the views, reports their use to the recording, and finds whether the
  * operation is active. */
-static ad_status bind_arguments(ad_operation *operation, const ad_user_view *views,
+static ad_status take_arguments(ad_operation *operation, const ad_user_view *views,
                                 const ad_real *x)
 {
     for (size_t i = 0; i < operation->n; i++) {
@@ -157,7 +157,7 @@ static ad_status bind_arguments(ad_operation *operation, const ad_user_view *vie
 }
 
 /* Whether the operation writes differentiable values to the view. */
-static bool takes_slopes(const ad_operation_view *view)
+static bool gets_active_values(const ad_operation_view *view)
 {
     const ad_type type = view->values.spec.type;
     return ad_access_writes(view->access) && !(view->access & AD_STOPS_GRADIENT) &&
@@ -179,7 +179,7 @@ static ad_status run_and_save(ad_operation *operation)
     const bool same_strides = operation->kind->same_strides;
     for (size_t k = 0; k < operation->count && operation->active; k++) {
         ad_operation_view *view = &operation->views[k];
-        if (takes_slopes(view))
+        if (gets_active_values(view))
             AD_TRY(ad_track_check_active_store(&view->values, operation->spec.name));
         if (view->access & AD_SAVES_BEFORE)
             AD_TRY(ad_saved_values_new(&view->values, same_strides, &view->saved_before));
@@ -226,7 +226,7 @@ static ad_status record(ad_operation *operation, const ad_real *x, ad_real *y)
                           .operand_adjoints = operation->x_adjoint};
     AD_TRY(ad_record_call(call, operation->bytes, x, operation->n));
     for (size_t k = 0; k < operation->count; k++)
-        if (takes_slopes(&operation->views[k]))
+        if (gets_active_values(&operation->views[k]))
             ad_view_set_steep(&operation->views[k].values, operation->steep, false);
     for (size_t j = 0; j < operation->m; j++) {
         y[j] = operation->active ? ad_record_leaf(AD_CODE_OUTPUT, operation->y[j])
@@ -249,7 +249,7 @@ ad_status ad_operation_run(const ad_operation_kind *kind, const ad_user_kernel_s
         return ad_fail_memory();
     }
     operation->kind = kind;
-    ad_status status = bind_arguments(operation, views, x);
+    ad_status status = take_arguments(operation, views, x);
     if (status == AD_OK)
         status = run_and_save(operation);
     if (status == AD_OK && needs_node(operation))

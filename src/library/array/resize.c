@@ -5,10 +5,10 @@
 
 #include <adtape/array.h>
 
-/* Makes a view with the order of dimensions of `model`. */
-static ad_status new_like(const ad_view *model, const int64_t *extents, ad_view **view)
+/* Makes a view with the order of dimensions of `prototype`. */
+static ad_status new_like(const ad_view *prototype, const int64_t *extents, ad_view **view)
 {
-    ad_view_spec spec = model->spec;
+    ad_view_spec spec = prototype->spec;
     spec.stable = false;
     for (int d = 0; d < spec.rank; d++)
         spec.extents[d] = extents[d];

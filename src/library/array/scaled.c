@@ -210,7 +210,7 @@ static ad_status reduce_along(reduction *reduced, const ad_view *x, const ad_vie
 {
     AD_TRY(ad_blocks_reduce_all((ad_view[]){passive_values(x)}, reduced->axis,
                                 reduced->rule->larger, -INFINITY, &reduced->largest));
-    reduced->largest = ad_view_layer(&reduced->largest, reduced->axis);
+    reduced->largest = ad_view_first_slice(&reduced->largest, reduced->axis);
     ad_view_spec totals = reduced->largest.spec;
     totals.tangents = x->spec.tangents;
     totals.adjoint = x->spec.adjoint && ad_recording_is_open();
@@ -250,7 +250,7 @@ ad_status ad_scaled_along(const char *caller, const ad_scaled_rule *rule, ad_vie
         ad_status status = ad_check_tangent_counts(caller, destination, x);
         if (status == AD_OK)
             status = reduce_along(&reduced, &source, destination);
-        if (status == AD_OK && rule->is_root)
+        if (status == AD_OK && rule->has_cone)
             ad_view_set_steep(destination, true, false);
         reduction_release(&reduced);
         return status;

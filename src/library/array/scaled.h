@@ -26,7 +26,7 @@ typedef struct ad_scaled_sums {
 typedef struct ad_scaled_rule {
     ad_combine larger; /* the step of the first loop; also applied to its own results */
     size_t totals;     /* how many sums the second loop forms */
-    bool is_root;      /* the result's curvature is infinite where its value is 0 */
+    bool has_cone;     /* the result's curvature is infinite where its value is 0 */
     /* Gives an element's term of each sum. */
     void (*terms)(ad_real x, ad_real largest, ad_real *terms);
     /* Gives the result. */

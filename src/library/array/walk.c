@@ -115,10 +115,10 @@ ad_view ad_view_repeated(const ad_view *view, int axis, int64_t extent)
     return repeated;
 }
 
-ad_view ad_view_layer(const ad_view *view, int axis)
+ad_view ad_view_first_slice(const ad_view *view, int axis)
 {
-    ad_view layer = *view;
-    ad_view_spec *spec = &layer.spec;
+    ad_view slice = *view;
+    ad_view_spec *spec = &slice.spec;
     spec->rank--;
     for (int d = axis; d < spec->rank; d++) {
         spec->extents[d] = spec->extents[d + 1];
@@ -126,5 +126,5 @@ ad_view ad_view_layer(const ad_view *view, int axis)
     }
     spec->extents[spec->rank] = spec->strides[spec->rank] = 0;
     ad_spec_update_layout(spec);
-    return layer;
+    return slice;
 }

@@ -48,6 +48,6 @@ ad_walk_index ad_walk_moved(const ad_walk *walk, const ad_real *index, ad_real p
 ad_view ad_view_repeated(const ad_view *view, int axis, int64_t extent);
 
 /* Borrows the slice at position 0 of the axis, without that dimension. */
-ad_view ad_view_layer(const ad_view *view, int axis);
+ad_view ad_view_first_slice(const ad_view *view, int axis);
 
 #endif

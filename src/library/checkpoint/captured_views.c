@@ -216,16 +216,16 @@ ad_status ad_captured_end_repeated_step(ad_captured_views *captured)
     return status;
 }
 
-ad_status ad_captured_check_next(ad_captured_views *captured, bool due)
+ad_status ad_captured_check_next(ad_captured_views *captured, bool must_advance)
 {
-    bool idle = due;
+    bool stood_still = must_advance;
     for (size_t k = 0; k < captured->entries.count; k++)
         compare_with_state(captured, captured->entries.items[k]);
     for (size_t v = 0; v < captured->count; v++)
-        idle = idle && !captured->uses[v].written;
+        stood_still = stood_still && !captured->uses[v].written;
     for (size_t v = 0; v < captured->count; v++) {
         const ad_state_use *use = &captured->uses[v];
-        if (!use->written && (idle ? use->other_written : use->other_discarded))
+        if (!use->written && (stood_still ? use->other_written : use->other_discarded))
             return ad_fail(AD_ERROR_ARGUMENT,
                            "no step of \"%.100s\" wrote next[%zu], but one wrote another view of "
                            "its size; store the new state in `next`, since a swap does not reach "

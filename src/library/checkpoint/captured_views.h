@@ -60,7 +60,7 @@ void ad_captured_expect_writes(ad_captured_views *captured);
 /* After the forward pass, refuses steps that never wrote the `next` of some view, but wrote a
  * captured view of its size and did not use that again. If a change of state was `due` and they
  * wrote no `next` at all, they are refused even if they did use it. */
-ad_status ad_captured_check_next(ad_captured_views *captured, bool due);
+ad_status ad_captured_check_next(ad_captured_views *captured, bool must_advance);
 
 /* After that check, reports the captured views to the enclosing loop and to the current recording,
  * if there are any. */

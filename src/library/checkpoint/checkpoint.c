@@ -64,7 +64,7 @@ static ad_status check_views(ad_view *const *views, size_t count)
 }
 
 /* Copies the user's initial state into a working copy. */
-static ad_status load(ad_run *run, ad_loop_state **state)
+static ad_status load(ad_run *run, ad_state_copy **state)
 {
     AD_TRY(ad_state_pool_take(&run->pool, state));
     for (size_t i = 0; i < run->n; i++)
@@ -82,7 +82,7 @@ static void replan(ad_run *run)
     int64_t fewest = INT64_MAX;
     int64_t below = 0; /* the advances that reverse the steps before the snapshot being tried */
     for (size_t depth = 0; depth < run->pool.stack.count; depth++) {
-        ad_loop_state *const *snapshot = &run->pool.stack.items[depth];
+        ad_state_copy *const *snapshot = &run->pool.stack.items[depth];
         const int64_t left = run->pool.snapshots - (int64_t)depth, begin = (*snapshot)->position;
         if (depth)
             below =
@@ -99,7 +99,7 @@ static void replan(ad_run *run)
 
 /* The forward pass, which sets *state to the final state. Outside a recording there will be no
  * sweep, so it takes no snapshots. */
-static ad_status take_steps(ad_run *run, ad_loop_state **state)
+static ad_status take_steps(ad_run *run, ad_state_copy **state)
 {
     AD_PAUSE_RECORDING;
     AD_TRY(load(run, state));
@@ -121,7 +121,7 @@ static ad_status take_steps(ad_run *run, ad_loop_state **state)
 }
 
 /* Copies the final state into the user's views, and keeps its scalars in the run. */
-static ad_status unload(ad_run *run, const ad_loop_state *state)
+static ad_status unload(ad_run *run, const ad_state_copy *state)
 {
     memcpy(run->final_scalars, state->scalars, (run->n + 1) * sizeof(double));
     for (size_t v = 0; v < run->count; v++)
@@ -134,7 +134,7 @@ static ad_status unload(ad_run *run, const ad_loop_state *state)
 }
 
 /* Saves what the sweeps will need: the final state, and the captured views. */
-static ad_status prepare_sweeps(ad_run *run, ad_loop_state *last)
+static ad_status prepare_sweeps(ad_run *run, ad_state_copy *last)
 {
     if (last != run->to)
         ad_state_pool_give(&run->pool, last);
@@ -150,7 +150,7 @@ static ad_status finish(ad_run **owned, ad_real *scalars, ad_checkpoint_result *
 {
     ad_run *run = *owned;
     const ad_tape *tape = run->parent;
-    ad_loop_state *last;
+    ad_state_copy *last;
     for (size_t v = 0; v < run->count; v++)
         run->began_steep |= ad_view_is_steep(&run->views[v]);
     ad_captured_begin(&run->captured);

@@ -22,7 +22,7 @@ typedef struct reversal {
     ad_run *run;
     uint64_t node;        /* the run's node on its parent tape */
     double *seeds;        /* one for each of the run's `results` */
-    ad_loop_state *later; /* the state from which the step after this one was recorded */
+    ad_state_copy *later; /* the state from which the step after this one was recorded */
     ad_mismatch mismatch; /* its code is 1 more than the index of a step that differed */
 } reversal;
 
@@ -158,7 +158,7 @@ static ad_status record_again(reversal *r, int64_t index)
     ad_run *run = r->run;
     if (!r->later)
         AD_TRY(load_final_state(r));
-    ad_loop_state *state;
+    ad_state_copy *state;
     AD_TRY(ad_snapshot_top(&run->pool, &state));
     if (state->position == index && index > 0)
         ad_snapshot_pop(&run->pool, state);

@@ -77,7 +77,7 @@ ad_status ad_run_new(const ad_real *scalars, size_t n, ad_view *const *views, si
         run->views[v] = ad_view_hold(&flat);
         run->tangents[v] = views[v]->spec.tangents;
     }
-    run->pool = (ad_state_pool){.n = n, .count = count, .models = run->views};
+    run->pool = (ad_state_pool){.n = n, .count = count, .prototypes = run->views};
     run->captured = (ad_captured_views){.name = run->spec.name,
                                         .count = count,
                                         .state = run->views,
@@ -124,7 +124,7 @@ int64_t ad_run_count_repeats(const ad_run *run, size_t depth)
     return count;
 }
 
-ad_status ad_run_advance_to(ad_run *run, ad_loop_state **state, int64_t position)
+ad_status ad_run_advance_to(ad_run *run, ad_state_copy **state, int64_t position)
 {
     ad_state_pool *pool = &run->pool;
     while ((*state)->position < position) {

@@ -50,7 +50,7 @@ typedef struct ad_run {
 
     /* The recording of one step. */
     ad_tape *tape;
-    ad_loop_state *from, *to; /* the states before and after it; NULL while the tape is empty */
+    ad_state_copy *from, *to; /* the states before and after it; NULL while the tape is empty */
     ad_real *inputs;          /* the scalars before it */
     /* The scalars after it, the cost so far, and the tape's last node. That has the seed 0, and
      * makes the sweep start after all nodes of views. */
@@ -90,14 +90,14 @@ int64_t ad_run_count_repeats(const ad_run *run, size_t depth);
 
 /* Replaces the working copy *state by the state one step later. No recording of the step is
  * kept. */
-ad_status ad_run_advance(ad_run *run, ad_loop_state **state);
+ad_status ad_run_advance(ad_run *run, ad_state_copy **state);
 
 /* Advances *state, a working copy of the newest snapshot, to `position`, or until a step stops the
  * loop. On the way it takes the snapshots that are best for a reversal from that position. */
-ad_status ad_run_advance_to(ad_run *run, ad_loop_state **state, int64_t position);
+ad_status ad_run_advance_to(ad_run *run, ad_state_copy **state, int64_t position);
 
 /* Records the step from a working copy on the run's tape, and sets the run's `from` and `to`. */
-ad_status ad_run_record(ad_run *run, ad_loop_state *from);
+ad_status ad_run_record(ad_run *run, ad_state_copy *from);
 
 /* Empties the run's tape. The caller must still give the two working copies back to the pool. */
 void ad_run_clear_tape(ad_run *run);

@@ -15,18 +15,18 @@ enum {
     HEAP_OVERHEAD = 64 /* the bytes allowed for the header and alignment of each allocation */
 };
 
-/* The size of an ad_loop_state with its arrays, but without the memory of its views. */
+/* The size of an ad_state_copy with its arrays, but without the memory of its views. */
 static size_t header_bytes(const ad_state_pool *pool)
 {
-    return sizeof(ad_loop_state) + (pool->n + 1) * sizeof(double) + pool->count * sizeof(ad_view);
+    return sizeof(ad_state_copy) + (pool->n + 1) * sizeof(double) + pool->count * sizeof(ad_view);
 }
 
 /* What one copy counts against a budget. It saturates, so that a few copies cannot overflow. */
 static size_t state_bytes(const ad_state_pool *pool)
 {
-    size_t bytes = header_bytes(pool) + HEAP_OVERHEAD + 2 * sizeof(ad_loop_state *);
+    size_t bytes = header_bytes(pool) + HEAP_OVERHEAD + 2 * sizeof(ad_state_copy *);
     for (size_t v = 0; v < pool->count; v++) {
-        const size_t more = ad_view_bytes(&pool->models[v]) + sizeof(ad_buffer) + HEAP_OVERHEAD;
+        const size_t more = ad_view_bytes(&pool->prototypes[v]) + sizeof(ad_buffer) + HEAP_OVERHEAD;
         bytes = AD_MIN(bytes + more, SIZE_MAX / 16);
     }
     return bytes;
@@ -66,9 +66,9 @@ ad_status ad_state_pool_plan(ad_state_pool *pool, const ad_checkpoint_spec *spec
     return AD_OK;
 }
 
-static ad_loop_state *state_new(const ad_state_pool *pool, bool spilled)
+static ad_state_copy *state_new(const ad_state_pool *pool, bool spilled)
 {
-    ad_loop_state *state = ad_array_new(1, header_bytes(pool));
+    ad_state_copy *state = ad_array_new(1, header_bytes(pool));
     if (!state)
         return NULL;
     state->scalars = (double *)(state + 1);
@@ -78,29 +78,29 @@ static ad_loop_state *state_new(const ad_state_pool *pool, bool spilled)
     return state;
 }
 
-static void state_free(const ad_state_pool *pool, ad_loop_state *state)
+static void state_free(const ad_state_pool *pool, ad_state_copy *state)
 {
     for (size_t v = 0; v < pool->count; v++) {
-        const ad_view *model = &pool->models[v];
+        const ad_view *prototype = &pool->prototypes[v];
         if (state->views)
             ad_view_drop(&state->views[v]);
         else if (state->spilled[v])
-            ad_memory_of(model->spec.space)
-                ->release_pinned(state->spilled[v], ad_view_bytes(model));
+            ad_memory_of(prototype->spec.space)
+                ->release_pinned(state->spilled[v], ad_view_bytes(prototype));
     }
     free(state);
 }
 
-static ad_status make_view(const ad_view *model, ad_view *made)
+static ad_status make_view(const ad_view *prototype, ad_view *made)
 {
-    ad_view_spec spec = model->spec;
+    ad_view_spec spec = prototype->spec;
     spec.stable = false;
     return ad_view_temporary(&spec, made);
 }
 
-ad_status ad_state_pool_take(ad_state_pool *pool, ad_loop_state **result)
+ad_status ad_state_pool_take(ad_state_pool *pool, ad_state_copy **result)
 {
-    ad_loop_state *state = pool->spare;
+    ad_state_copy *state = pool->spare;
     *result = state;
     if (state) {
         pool->spare = state->next_spare;
@@ -113,29 +113,29 @@ ad_status ad_state_pool_take(ad_state_pool *pool, ad_loop_state **result)
     state->next_made = pool->made;
     pool->made = state;
     for (size_t v = 0; v < pool->count; v++)
-        AD_TRY(make_view(&pool->models[v], &state->views[v]));
+        AD_TRY(make_view(&pool->prototypes[v], &state->views[v]));
     return AD_OK;
 }
 
-void ad_state_pool_give(ad_state_pool *pool, ad_loop_state *state)
+void ad_state_pool_give(ad_state_pool *pool, ad_state_copy *state)
 {
     if (!state || state->stacked)
         return;
-    ad_loop_state **spare = state->views ? &pool->spare : &pool->spare_spilled;
+    ad_state_copy **spare = state->views ? &pool->spare : &pool->spare_spilled;
     state->next_spare = *spare;
     *spare = state;
 }
 
 /* Copies a working copy to a spilled snapshot, or with `back`, a spilled snapshot to a working
  * copy. */
-static ad_status transfer(const ad_state_pool *pool, ad_loop_state *to, const ad_loop_state *from,
+static ad_status transfer(const ad_state_pool *pool, ad_state_copy *to, const ad_state_copy *from,
                           bool back)
 {
     to->position = from->position;
     memcpy(to->scalars, from->scalars, (pool->n + 1) * sizeof *to->scalars);
     for (size_t v = 0; v < pool->count; v++) {
-        const ad_memory *memory = ad_memory_of(pool->models[v].spec.space);
-        const size_t bytes = ad_view_bytes(&pool->models[v]);
+        const ad_memory *memory = ad_memory_of(pool->prototypes[v].spec.space);
+        const size_t bytes = ad_view_bytes(&pool->prototypes[v]);
         if (!bytes)
             continue;
         if (back) {
@@ -149,12 +149,12 @@ static ad_status transfer(const ad_state_pool *pool, ad_loop_state *to, const ad
     return AD_OK;
 }
 
-ad_status ad_snapshot_push(ad_state_pool *pool, ad_loop_state *state)
+ad_status ad_snapshot_push(ad_state_pool *pool, ad_state_copy *state)
 {
     /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
     if (!ad_vector_reserve(&pool->stack, pool->stack.count + 1))
         return ad_fail_memory();
-    ad_loop_state *snapshot = state;
+    ad_state_copy *snapshot = state;
     if ((int64_t)pool->stack.count < pool->spills) {
         snapshot = pool->spare_spilled ? pool->spare_spilled : state_new(pool, true);
         if (!snapshot)
@@ -166,19 +166,19 @@ ad_status ad_snapshot_push(ad_state_pool *pool, ad_loop_state *state)
     return snapshot == state ? AD_OK : transfer(pool, snapshot, state, false);
 }
 
-ad_status ad_snapshot_top(ad_state_pool *pool, ad_loop_state **state)
+ad_status ad_snapshot_top(ad_state_pool *pool, ad_state_copy **state)
 {
     *state = pool->stack.items[pool->stack.count - 1];
-    const ad_loop_state *top = *state;
+    const ad_state_copy *top = *state;
     if (top->views)
         return AD_OK;
     AD_TRY(ad_state_pool_take(pool, state));
     return transfer(pool, *state, top, true);
 }
 
-void ad_snapshot_pop(ad_state_pool *pool, const ad_loop_state *in_use)
+void ad_snapshot_pop(ad_state_pool *pool, const ad_state_copy *in_use)
 {
-    ad_loop_state *top = pool->stack.items[--pool->stack.count];
+    ad_state_copy *top = pool->stack.items[--pool->stack.count];
     top->stacked = false;
     if (top != in_use)
         ad_state_pool_give(pool, top);
@@ -189,8 +189,8 @@ void ad_state_pool_trim(ad_state_pool *pool, size_t kept)
     while (pool->stack.count > kept)
         ad_snapshot_pop(pool, NULL);
     pool->spare = NULL;
-    for (ad_loop_state **link = &pool->made; *link;) {
-        ad_loop_state *state = *link;
+    for (ad_state_copy **link = &pool->made; *link;) {
+        ad_state_copy *state = *link;
         if (state->stacked) {
             link = &state->next_made;
             continue;
@@ -199,7 +199,7 @@ void ad_state_pool_trim(ad_state_pool *pool, size_t kept)
         state_free(pool, state);
     }
     while (pool->spare_spilled) {
-        ad_loop_state *state = pool->spare_spilled;
+        ad_state_copy *state = pool->spare_spilled;
         pool->spare_spilled = state->next_spare;
         state_free(pool, state);
     }

@@ -45,7 +45,7 @@ static void unflatten(ad_view_spec *spec, int tangents)
 
 /* Takes the adjoints away from a working copy. A buffer of which a step has wrongly kept a subview
  * keeps its adjoint, since that subview still says that it has one. */
-static void detach(const ad_run *run, const ad_loop_state *state)
+static void detach(const ad_run *run, const ad_state_copy *state)
 {
     for (size_t v = 0; v < run->count; v++)
         if (!atomic_load(&state->views[v].buffer->handles))
@@ -55,7 +55,7 @@ static void detach(const ad_run *run, const ad_loop_state *state)
 /* Puts the state's views into run->lent from index `first` on. They have adjoints even if the step
  * is not recorded, so that its mirrors of them do too, and so that what it computes from them is
  * known to be active. */
-static void lend(ad_run *run, const ad_loop_state *state, size_t first)
+static void lend(ad_run *run, const ad_state_copy *state, size_t first)
 {
     for (size_t v = 0; v < run->count; v++) {
         ad_view *lent = &run->lent[first + v];
@@ -174,7 +174,7 @@ static void mark_steep(const ad_run *run)
 
 /* Calls the step on the run's scalars and the views of `from`. It updates the run's scalars, and
  * fills all of `to`. */
-static ad_status take_step(ad_run *run, const ad_loop_state *from, ad_loop_state *to, bool recorded)
+static ad_status take_step(ad_run *run, const ad_state_copy *from, ad_state_copy *to, bool recorded)
 {
     const size_t n = run->n, count = run->count;
     to->position = from->position + 1;
@@ -233,9 +233,9 @@ static ad_status report(ad_run *run)
                    run->sweeping ? "the sweep of " : "", run->spec.name, run->done, run->total);
 }
 
-ad_status ad_run_advance(ad_run *run, ad_loop_state **state)
+ad_status ad_run_advance(ad_run *run, ad_state_copy **state)
 {
-    ad_loop_state *from = *state;
+    ad_state_copy *from = *state;
     /* The step is recorded only to check which scalars it uses. */
     if (run->captured.with_tangents) {
         AD_TRY(ad_run_record(run, from));
@@ -277,13 +277,13 @@ static ad_status record_step(ad_run *run)
     return ad_record_check();
 }
 
-ad_status ad_run_record(ad_run *run, ad_loop_state *from)
+ad_status ad_run_record(ad_run *run, ad_state_copy *from)
 {
     if (!run->tape)
         run->tape = ad_tape_new();
     if (!run->tape)
         return AD_ERROR_MEMORY;
-    ad_loop_state *to;
+    ad_state_copy *to;
     AD_TRY(ad_run_make_adjoints(run));
     AD_TRY(ad_state_pool_take(&run->pool, &to));
     run->from = from;

@@ -79,9 +79,9 @@ ad_status ad_callback_record(const ad_callback *callback, ad_view *result, ad_vi
     return ad_track_end_rerun();
 }
 
-static ad_view_spec callback_view_spec(const ad_view *model)
+static ad_view_spec callback_view_spec(const ad_view *prototype)
 {
-    ad_view_spec spec = model->spec;
+    ad_view_spec spec = prototype->spec;
     spec.type = AD_FLOAT64;
     spec.adjoint = spec.adjoint && ad_recording_is_open();
     spec.stable = false;
@@ -89,21 +89,21 @@ static ad_view_spec callback_view_spec(const ad_view *model)
     return spec;
 }
 
-ad_status ad_callback_temporary(const ad_view *model, ad_view *made)
+ad_status ad_callback_temporary(const ad_view *prototype, ad_view *made)
 {
-    const ad_view_spec spec = callback_view_spec(model);
+    const ad_view_spec spec = callback_view_spec(prototype);
     return ad_view_temporary(&spec, made);
 }
 
-ad_status ad_callback_zeros(const ad_view *model, ad_view *made)
+ad_status ad_callback_zeros(const ad_view *prototype, ad_view *made)
 {
-    AD_TRY(ad_callback_temporary(model, made));
+    AD_TRY(ad_callback_temporary(prototype, made));
     return ad_zero_values(made);
 }
 
-ad_status ad_callback_variable(const ad_view *model, ad_view *made)
+ad_status ad_callback_variable(const ad_view *prototype, ad_view *made)
 {
-    const ad_view_spec spec = callback_view_spec(model);
+    const ad_view_spec spec = callback_view_spec(prototype);
     ad_view *handle;
     AD_TRY(ad_view_new(&spec, &handle));
     *made = ad_view_hold(handle);

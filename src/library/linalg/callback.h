@@ -40,14 +40,14 @@ ad_status ad_callback_overwrite(const ad_callback *callback, ad_view *result, ad
 ad_status ad_callback_record(const ad_callback *callback, ad_view *result, ad_view *x);
 
 /* Makes an uninitialised view for unrecorded calls: float64, without gaps, and with the extents,
- * space and order of dimensions of `model`. */
-ad_status ad_callback_temporary(const ad_view *model, ad_view *made);
+ * space and order of dimensions of `prototype`. */
+ad_status ad_callback_temporary(const ad_view *prototype, ad_view *made);
 
 /* As ad_callback_temporary, but filled with zeros. */
-ad_status ad_callback_zeros(const ad_view *model, ad_view *made);
+ad_status ad_callback_zeros(const ad_view *prototype, ad_view *made);
 
 /* Makes a zeroed view of the same form for the recorded call. It may stay on a tape, and has an
- * adjoint if `model` has one and a recording is open. */
-ad_status ad_callback_variable(const ad_view *model, ad_view *made);
+ * adjoint if `prototype` has one and a recording is open. */
+ad_status ad_callback_variable(const ad_view *prototype, ad_view *made);
 
 #endif

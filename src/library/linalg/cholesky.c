@@ -36,8 +36,8 @@ static ad_status cholesky(const ad_view *factor, const ad_view *a,
         return ad_cholesky_with_tangents(factor, a, options);
     AD_SCOPED_MATRIX_NODE node = {.rule = &rule, .structure = AD_POSITIVE_DEFINITE};
     AD_TRY(ad_matrix_node_open(&node, factor, a, NULL));
-    if (ad_rows(factor) != ad_rows(a) || ad_width(factor) != ad_rows(a) ||
-        ad_width(a) != ad_rows(a))
+    if (ad_rows(factor) != ad_rows(a) || ad_columns(factor) != ad_rows(a) ||
+        ad_columns(a) != ad_rows(a))
         return ad_fail(AD_ERROR_SHAPE,
                        "ad_cholesky: the matrix is %s and the factor %s; they must be square, and "
                        "of one size",

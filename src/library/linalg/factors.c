@@ -77,8 +77,8 @@ static ad_status scale_rows(const ad_factors *factors, const ad_view *temporary)
         return AD_OK;
     AD_PAUSE_RECORDING;
     ad_view views[] = {ad_matrix_of(temporary, true), factors->row_scales};
-    return ad_parallel_for(AD_BOX({0, ad_width(temporary)}, {0, ad_rows(temporary)}), scale_element,
-                           views, NULL);
+    return ad_parallel_for(AD_BOX({0, ad_columns(temporary)}, {0, ad_rows(temporary)}),
+                           scale_element, views, NULL);
 }
 
 /* Replaces the copy of the matrix in `factors` by its LU or Cholesky factors. */
@@ -255,7 +255,7 @@ ad_status ad_factors_solve(const ad_factors *factors, bool transpose, const ad_v
         if (!transpose)
             AD_TRY(scale_rows(factors, x));
         AD_TRY(ad_blas_of(x->spec.space)
-                   ->getrs(transpose, (int)ad_rows(x), (int)ad_width(x), columns_of(matrix),
+                   ->getrs(transpose, (int)ad_rows(x), (int)ad_columns(x), columns_of(matrix),
                            pivots_of(factors), columns_of(x)));
         return transpose ? scale_rows(factors, x) : AD_OK;
     }

@@ -42,9 +42,9 @@ static ad_status zeros(ad_space space, int64_t count, ad_view *vector)
 ad_status ad_count_seeds(const ad_view *seeds, ad_seed_counts *counts)
 {
     AD_TRY(zeros(seeds->spec.space, ad_rows(seeds), &counts->rows));
-    AD_TRY(zeros(seeds->spec.space, ad_width(seeds), &counts->columns));
+    AD_TRY(zeros(seeds->spec.space, ad_columns(seeds), &counts->columns));
     ad_real any;
-    AD_TRY(ad_parallel_reduce(AD_BOX({0, ad_rows(seeds)}, {0, ad_width(seeds)}), count_seed,
+    AD_TRY(ad_parallel_reduce(AD_BOX({0, ad_rows(seeds)}, {0, ad_columns(seeds)}), count_seed,
                               &(counting){.seeds = *seeds, .counts = counts}, AD_REDUCTIONS(AD_SUM),
                               NULL, &any));
     counts->any = ad_peek(any) != 0;
@@ -75,7 +75,7 @@ static void add_marker(const ad_real *index, void *user)
 static ad_status add_markers(const ad_view *operand, influence which)
 {
     AD_TRY(ad_adjoint_open(operand, &which.adjoint));
-    return ad_parallel_for(AD_BOX({0, ad_rows(operand)}, {0, ad_width(operand)}), add_marker,
+    return ad_parallel_for(AD_BOX({0, ad_rows(operand)}, {0, ad_columns(operand)}), add_marker,
                            &which, NULL);
 }
 

@@ -54,8 +54,8 @@ static ad_status matmul(const ad_view *product, const ad_view *a, const ad_view 
     const bool transpose_b = options->transpose_b && b->spec.rank == 2;
     node.a = ad_matrix_of(&node.a, options->transpose_a);
     node.b = ad_matrix_of(&node.b, transpose_b);
-    if (ad_width(&node.a) != ad_rows(&node.b) || ad_rows(&node.result) != ad_rows(&node.a) ||
-        ad_width(&node.result) != ad_width(&node.b))
+    if (ad_columns(&node.a) != ad_rows(&node.b) || ad_rows(&node.result) != ad_rows(&node.a) ||
+        ad_columns(&node.result) != ad_columns(&node.b))
         return ad_fail(AD_ERROR_SHAPE,
                        "ad_matmul: %s%s times %s%s does not give %s; check the extents",
                        options->transpose_a ? "the transpose of " : "", ad_view_to_text(a).text,

@@ -44,7 +44,7 @@ ad_status ad_matrix_temporary(ad_space space, int64_t rows, int64_t width, ad_vi
 
 ad_status ad_matrix_copy(const ad_view *matrix, ad_view *copy)
 {
-    AD_TRY(ad_matrix_temporary(matrix->spec.space, ad_rows(matrix), ad_width(matrix), copy));
+    AD_TRY(ad_matrix_temporary(matrix->spec.space, ad_rows(matrix), ad_columns(matrix), copy));
     return ad_copy_values(copy, matrix);
 }
 
@@ -76,7 +76,7 @@ static ad_status apply_weights(const ad_view *to, bool add, ad_triangle_weights 
                                const ad_view *from)
 {
     const bool flip =
-        ad_width(to) == 1 || (ad_rows(to) > 1 && to->spec.strides[0] < to->spec.strides[1]);
+        ad_columns(to) == 1 || (ad_rows(to) > 1 && to->spec.strides[0] < to->spec.strides[1]);
     ad_view destination = ad_matrix_of(to, flip), source = ad_matrix_of(from ? from : to, flip);
     weighting w = {.to = &destination,
                    .from = from ? &source : NULL,
@@ -85,7 +85,8 @@ static ad_status apply_weights(const ad_view *to, bool add, ad_triangle_weights 
                                                            .above = weights.below}
                                    : weights,
                    .add = add};
-    return ad_parallel_for(AD_BOX({0, ad_rows(w.to)}, {0, ad_width(w.to)}), apply_weight, &w, NULL);
+    return ad_parallel_for(AD_BOX({0, ad_rows(w.to)}, {0, ad_columns(w.to)}), apply_weight, &w,
+                           NULL);
 }
 
 ad_status ad_matrix_assign(const ad_view *to, ad_triangle_weights weights, const ad_view *from)
@@ -168,9 +169,9 @@ static ad_status call_product(const ad_blas *blas, blas_matrix to, double beta, 
 ad_status ad_matrix_multiply(const ad_view *to, bool add, double scale, const ad_view *a,
                              const ad_view *b)
 {
-    if (ad_view_size(to) == 0 || (add && ad_width(a) == 0))
+    if (ad_view_size(to) == 0 || (add && ad_columns(a) == 0))
         return AD_OK;
-    if (ad_width(a) == 0)
+    if (ad_columns(a) == 0)
         return ad_matrix_assign(to, (ad_triangle_weights){0}, NULL);
     const ad_blas *blas = ad_blas_of(to->spec.space);
     AD_SCOPED_VIEW a_copy = {0};
@@ -184,7 +185,7 @@ ad_status ad_matrix_multiply(const ad_view *to, bool add, double scale, const ad
         AD_TRY(ad_view_will_write(to));
         return call_product(blas, destination, add, scale, left, right);
     }
-    AD_TRY(ad_matrix_temporary(to->spec.space, ad_rows(to), ad_width(to), &product));
+    AD_TRY(ad_matrix_temporary(to->spec.space, ad_rows(to), ad_columns(to), &product));
     describe_for_blas(&product, &destination);
     AD_TRY(call_product(blas, destination, 0, scale, left, right));
     return add ? ad_matrix_add(to, (ad_triangle_weights){.below = 1, .on = 1, .above = 1}, &product)

@@ -13,7 +13,7 @@ static inline int64_t ad_rows(const ad_view *matrix)
 }
 
 /* The number of columns. */
-static inline int64_t ad_width(const ad_view *matrix)
+static inline int64_t ad_columns(const ad_view *matrix)
 {
     return matrix->spec.extents[1];
 }

@@ -75,7 +75,7 @@ ad_status ad_matrix_node_factorise(ad_matrix_node *node, ad_factors *factors,
     if ((unsigned)node->structure > AD_POSITIVE_DEFINITE)
         return ad_fail(AD_ERROR_ARGUMENT, "%s: %d is not a structure; use one of ad_structure",
                        caller, (int)node->structure);
-    if (ad_rows(&node->a) != ad_width(&node->a))
+    if (ad_rows(&node->a) != ad_columns(&node->a))
         return ad_fail(AD_ERROR_SHAPE, "%s: the matrix is %s; it must be square", caller,
                        ad_view_to_text(&node->a).text);
     const bool needed = ad_needs_adjoint(&node->a) || ad_needs_adjoint(&node->b);

@@ -1,11 +1,12 @@
 /* ad_solve_operator, which differentiates the solution of A z = b through a user's own solvers. The
  * solution is found unrecorded and checked (refine.h). The tape then gets:
  *
- *     the checking node,   image = A z,   the solving node,   x = z
+ *     the checking node,   product = A z,   the solving node,   x = z
  *
  * With a prime marking an adjoint, the sweep meets these from right to left:
  *
- * 1. The solving node solves A^T w = z' for the multipliers w, and gives the image the adjoint -w.
+ * 1. The solving node solves A^T w = z' for the multipliers w, and gives the product the adjoint
+ * -w.
  * 2. The operator's recorded nodes carry that to the coefficients of A, which is all that they are
  *    due. They also carry it to z, whose adjoint becomes z' - A^T w.
  * 3. That is the residual of the transposed solve, so the checking node can test it at no cost. If
@@ -26,7 +27,7 @@
 
 /* What the two nodes share. The checking node owns it. */
 typedef struct solve_state {
-    ad_recorded_call apply; /* image = A z */
+    ad_recorded_call apply; /* product = A z */
     ad_view b;              /* held only if it has an adjoint */
     ad_callback transposed; /* the user's solver for A^T */
     double tolerance, negligible;
@@ -57,9 +58,9 @@ static void release_nothing(void *data)
     (void)data;
 }
 
-static ad_status temporary_copy(const ad_view *model, const ad_view *values, ad_view *made)
+static ad_status temporary_copy(const ad_view *prototype, const ad_view *values, ad_view *made)
 {
-    AD_TRY(ad_callback_temporary(model, made));
+    AD_TRY(ad_callback_temporary(prototype, made));
     return ad_copy_values(made, values);
 }
 
@@ -74,10 +75,10 @@ typedef struct transposed_operator {
     bool has_swept_again;
 } transposed_operator;
 
-/* Sets image = A^T x. A solver that diverges may return a huge x, whose rounding errors would stay
- * in the coefficients' adjoints after the last sweep. So x is scaled down to the size of the
+/* Sets product = A^T x. A solver that diverges may return a huge x, whose rounding errors would
+ * stay in the coefficients' adjoints after the last sweep. So x is scaled down to the size of the
  * multipliers for the sweep, and the result is scaled up again. */
-static ad_status apply_transposed(void *context, ad_view *image, ad_view *x)
+static ad_status apply_transposed(void *context, ad_view *product, ad_view *x)
 {
     transposed_operator *t = context;
     ad_view adjoint;
@@ -86,12 +87,12 @@ static ad_status apply_transposed(void *context, ad_view *image, ad_view *x)
     AD_TRY(ad_measure(x, x, &sizes));
     const double excess = t->largest_multiplier > 0 ? sizes.of_a / t->largest_multiplier : 1;
     const double scale = ad_power_of_two_below(fmax(excess, 1));
-    AD_TRY(ad_copy_values(image, x));
-    AD_TRY(ad_linear_combination(1 / scale, image, 0, image));
-    AD_TRY(ad_linear_combination(1, &t->swept, 1, image));
-    AD_TRY(ad_resweep_once(t->resweep, image));
+    AD_TRY(ad_copy_values(product, x));
+    AD_TRY(ad_linear_combination(1 / scale, product, 0, product));
+    AD_TRY(ad_linear_combination(1, &t->swept, 1, product));
+    AD_TRY(ad_resweep_once(t->resweep, product));
     AD_TRY(ad_adjoint_open(&t->solve_state->apply.x, &adjoint));
-    return ad_linear_combination(0, image, scale, &adjoint);
+    return ad_linear_combination(0, product, scale, &adjoint);
 }
 
 /* If the solving node found no adjoint for z, the checking node must find none either. One can only
@@ -114,13 +115,13 @@ static ad_status refine_multipliers(const ad_resweep *resweep, void *data)
     solve_state *s = data;
     if (!s->seeds.buffer)
         return check_unseeded(s);
-    AD_SCOPED_VIEW image = {0};
+    AD_SCOPED_VIEW product = {0};
     AD_SCOPED_VIEW swept = {0};
     ad_view adjoint;
     AD_TRY(ad_adjoint_open(&s->apply.x, &adjoint));
     /* A^T w is z' less the residual that the sweep has left in the adjoint of z. */
-    AD_TRY(temporary_copy(&s->seeds, &s->seeds, &image));
-    AD_TRY(ad_linear_combination(1, &image, -1, &adjoint));
+    AD_TRY(temporary_copy(&s->seeds, &s->seeds, &product));
+    AD_TRY(ad_linear_combination(1, &product, -1, &adjoint));
     AD_TRY(temporary_copy(&s->multipliers, &s->multipliers, &swept));
     AD_TRY(ad_linear_combination(-1, &swept, 0, &swept));
     ad_sizes first;
@@ -135,7 +136,7 @@ static ad_status refine_multipliers(const ad_resweep *resweep, void *data)
         .negligible = s->negligible,
         .advice = "check that it solves with the transpose of the operator as that was when "
                   "recorded, and that the operator is linear"};
-    AD_TRY(ad_refine(&system, &s->seeds, &s->multipliers, &image));
+    AD_TRY(ad_refine(&system, &s->seeds, &s->multipliers, &product));
     if (t.has_swept_again) {
         AD_TRY(ad_linear_combination(-1, &swept, -1, &s->multipliers));
         AD_TRY(ad_resweep_once(resweep, &swept));
@@ -181,14 +182,14 @@ static ad_status solve_pullback(const ad_call *call, const ad_tape *tape, double
 }
 
 static ad_status record_check(const ad_operator_spec *spec, const ad_view *solution,
-                              const ad_view *image, const ad_view *b, solve_state **made)
+                              const ad_view *product, const ad_view *b, solve_state **made)
 {
     const size_t name_bytes = strlen(spec->name) + 1;
     solve_state *s = malloc(sizeof *s + name_bytes);
     *made = s;
     if (!s)
         return ad_fail_memory();
-    *s = (solve_state){.apply = {.x = ad_view_hold(solution), .result = ad_view_hold(image)},
+    *s = (solve_state){.apply = {.x = ad_view_hold(solution), .result = ad_view_hold(product)},
                        .transposed = {.name = s->name,
                                       .role = "transposed solver",
                                       .function = spec->solve_transposed,
@@ -203,9 +204,9 @@ static ad_status record_check(const ad_operator_spec *spec, const ad_view *solut
         sizeof *s + name_bytes, NULL, 0);
 }
 
-static ad_status apply_unrecorded(void *apply, ad_view *image, ad_view *x)
+static ad_status apply_unrecorded(void *apply, ad_view *product, ad_view *x)
 {
-    return ad_callback_overwrite(apply, image, x);
+    return ad_callback_overwrite(apply, product, x);
 }
 
 /* Runs the user's solver from the guess in x, and checks its result. The solver gets copies that no
@@ -215,14 +216,14 @@ static ad_status find_solution(const ad_operator_spec *spec, ad_callback *apply,
 {
     AD_SCOPED_VIEW guess = {0};
     AD_SCOPED_VIEW given = {0};
-    AD_SCOPED_VIEW image = {0};
+    AD_SCOPED_VIEW product = {0};
     AD_TRY(temporary_copy(x, x, &guess));
     AD_TRY(temporary_copy(x, b, &given));
-    AD_TRY(ad_callback_temporary(x, &image));
+    AD_TRY(ad_callback_temporary(x, &product));
     const ad_callback solver = {
         .name = spec->name, .role = "solver", .function = spec->solve, .user = spec->user};
     AD_TRY(ad_callback_run(&solver, &guess, &given));
-    AD_TRY(apply_unrecorded(apply, &image, &guess));
+    AD_TRY(apply_unrecorded(apply, &product, &guess));
     const ad_linear_system system = {
         .solver = &solver,
         .apply = apply_unrecorded,
@@ -230,7 +231,7 @@ static ad_status find_solution(const ad_operator_spec *spec, ad_callback *apply,
         .tolerance = spec->tolerance,
         .negligible = spec->negligible,
         .advice = "check that it solves with the operator, and let it converge"};
-    AD_TRY(ad_refine(&system, &given, &guess, &image));
+    AD_TRY(ad_refine(&system, &given, &guess, &product));
     return ad_copy_values(solution, &guess);
 }
 
@@ -256,15 +257,15 @@ static ad_status solve_operator(ad_view *x, ad_operator_spec spec, const ad_view
     ad_callback apply = {
         .name = spec.name, .role = "operator", .function = spec.apply, .user = spec.user};
     AD_SCOPED_VIEW solution = {0};
-    AD_SCOPED_VIEW image = {0};
+    AD_SCOPED_VIEW product = {0};
     AD_TRY(ad_callback_variable(x, &solution));
-    AD_TRY(ad_callback_variable(x, &image));
+    AD_TRY(ad_callback_variable(x, &product));
     AD_TRY(find_solution(&spec, &apply, x, b, &solution));
 
     solve_state *s = NULL;
     if (solution.spec.adjoint)
-        AD_TRY(record_check(&spec, &solution, &image, b, &s));
-    AD_TRY(ad_callback_record(&apply, &image, &solution));
+        AD_TRY(record_check(&spec, &solution, &product, b, &s));
+    AD_TRY(ad_callback_record(&apply, &product, &solution));
     if (s)
         AD_TRY(ad_recorded_call_close(&s->apply));
     AD_TRY(ad_track_use(b));

@@ -55,8 +55,8 @@ typedef struct refinement {
     const ad_view *b;
     double largest_b;
     bool is_first_check;
-    ad_view *image; /* A times the solution that was last measured */
-    ad_view terms;  /* the estimate of |A| |x| */
+    ad_view *product; /* A times the solution that was last measured */
+    ad_view terms;    /* the estimate of |A| |x| */
     ad_view residual;
     ad_view candidate; /* a correction, and then the corrected solution */
     ad_view scratch;
@@ -84,7 +84,7 @@ typedef struct residual_sizes {
     double largest[ROW_SETS];
 } residual_sizes;
 
-/* Classifies one row. The views are the residual, b, the image and the terms. The residual is
+/* Classifies one row. The views are the residual, b, the product and the terms. The residual is
  * written, as 0 if the row is solved. */
 static void measure_row(const ad_measured *element, const void *user)
 {
@@ -124,7 +124,7 @@ static void scramble(const ad_measured *element, const void *probe)
     element->values[0] = ad_mul(weight, element->values[1]);
 }
 
-/* Raises the estimate of a row's terms to the size of a probe's image, if that is finite. */
+/* Raises the estimate of a row's terms to the size of a probe's product, if that is finite. */
 static void raise_terms(const ad_measured *element, const void *user)
 {
     (void)user;
@@ -135,7 +135,7 @@ static void raise_terms(const ad_measured *element, const void *user)
 static ad_status measure_rows(const refinement *r, residual_sizes *found)
 {
     const ad_measuring pass = {.measure = measure_row, .user = r, .written = 1, .sizes = ROW_SETS};
-    return ad_measure_elements(&pass, (ad_view[]){r->residual, *r->b, *r->image, r->terms}, 4,
+    return ad_measure_elements(&pass, (ad_view[]){r->residual, *r->b, *r->product, r->terms}, 4,
                                found->largest);
 }
 
@@ -146,7 +146,7 @@ static ad_status apply_scrambled(refinement *r, const ad_view *x, int probe)
     return r->system->apply(r->system->context, &r->residual, &r->scratch);
 }
 
-/* Classifies the rows for x, whose image must be in `image`. The terms cost products with A, so
+/* Classifies the rows for x, whose product must be in `product`. The terms cost products with A, so
  * they are estimated only if some row does not pass without them. */
 static ad_status measure_residuals(refinement *r, const ad_view *x, residual_sizes *found)
 {
@@ -183,7 +183,7 @@ static void add_correction(const ad_measured *element, const void *tolerance)
 static ad_status take_whole_residual(refinement *r)
 {
     AD_TRY(ad_copy_values(&r->residual, r->b));
-    return ad_linear_combination(1, &r->residual, -1, r->image);
+    return ad_linear_combination(1, &r->residual, -1, r->product);
 }
 
 static ad_status add_up(ad_view *view, double *total)
@@ -195,8 +195,8 @@ static ad_status add_up(ad_view *view, double *total)
     return AD_OK;
 }
 
-/* Chooses BALANCED if the operator conserves a quantity, which shows as a probe whose image sums to
- * 0. It overwrites `residual`. */
+/* Chooses BALANCED if the operator conserves a quantity, which shows as a probe whose product sums
+ * to 0. It overwrites `residual`. */
 static ad_status choose_first_form(refinement *r, const ad_view *x, residual_form *first)
 {
     double sum, terms;
@@ -265,7 +265,7 @@ static ad_status try_correction(refinement *r, ad_view *x, residual_form given,
         return AD_OK;
     residual_sizes next;
     AD_TRY(ad_update_elements(add_correction, &system->tolerance, &r->candidate, x));
-    AD_TRY(system->apply(system->context, r->image, &r->candidate));
+    AD_TRY(system->apply(system->context, r->product, &r->candidate));
     AD_TRY(measure_residuals(r, &r->candidate, &next));
     *helps = next.largest[UNSOLVED] <= found->largest[UNSOLVED] / 2;
     if (!*helps)
@@ -290,7 +290,7 @@ static ad_status correct(refinement *r, ad_view *x, residual_sizes *found, doubl
         bool helps;
         AD_TRY(try_correction(r, x, given, found, &helps));
         if (!helps) {
-            AD_TRY(system->apply(system->context, r->image, x));
+            AD_TRY(system->apply(system->context, r->product, x));
             AD_TRY(measure_residuals(r, x, found));
             const bool needs_more = found->largest[WRONG] > *negligible || given == BALANCED;
             if (!needs_more || given == BLENDED)
@@ -329,12 +329,12 @@ static ad_status refuse(const refinement *r, double residual)
                    is_small ? "`negligible` or " : "", system->tolerance);
 }
 
-ad_status ad_refine(const ad_linear_system *system, const ad_view *b, ad_view *x, ad_view *image)
+ad_status ad_refine(const ad_linear_system *system, const ad_view *b, ad_view *x, ad_view *product)
 {
     ad_sizes sizes;
     AD_TRY(ad_measure(b, b, &sizes));
     __attribute__((cleanup(refinement_drop)))
-    refinement r = {.system = system, .b = b, .largest_b = sizes.of_a, .image = image};
+    refinement r = {.system = system, .b = b, .largest_b = sizes.of_a, .product = product};
     ad_view *const temporaries[] = {&r.terms, &r.residual, &r.candidate, &r.scratch};
     for (size_t t = 0; t < AD_LENGTH(temporaries); t++)
         AD_TRY(ad_callback_temporary(x, temporaries[t]));

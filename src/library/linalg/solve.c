@@ -51,8 +51,8 @@ static ad_status solve(const ad_view *x, const ad_view *a, const ad_view *b,
         return ad_solve_with_tangents(x, a, b, options);
     AD_SCOPED_MATRIX_NODE node = {.rule = &rule, .structure = options->structure};
     AD_TRY(ad_matrix_node_open(&node, x, a, b));
-    if (ad_rows(a) != ad_width(a) || ad_rows(b) != ad_rows(a) || ad_rows(x) != ad_rows(a) ||
-        ad_width(&node.result) != ad_width(&node.b))
+    if (ad_rows(a) != ad_columns(a) || ad_rows(b) != ad_rows(a) || ad_rows(x) != ad_rows(a) ||
+        ad_columns(&node.result) != ad_columns(&node.b))
         return ad_fail(AD_ERROR_SHAPE,
                        "ad_solve: a is %s, b is %s and x is %s; a must be square, and the others "
                        "alike, with its number of rows",

@@ -111,7 +111,7 @@ ad_status ad_solve_with_tangents(const ad_view *x, const ad_view *a, const ad_vi
     AD_TRY(take_operand("ad_solve", x, b, &right_sides));
     AD_TRY(ad_solve(PLANE(x, 0), PLANE(&matrix, 0), PLANE(&right_sides, 0), options));
     ad_view *solution = TRANSPOSED(PLANE(x, 0), false);
-    const int64_t width = ad_width(solution);
+    const int64_t width = ad_columns(solution);
     AD_SCOPED_VIEW blocks = {0};
     AD_SCOPED_VIEW a_tangent = {0};
     AD_TRY(scratch(a, b, width * x->spec.tangents, &blocks));

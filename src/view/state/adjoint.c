@@ -26,9 +26,9 @@ static ad_status count_opening(ad_buffer *adjoint)
     adjoint->openings++;
     if (adjoint->openings < FLOAT_ROUNDINGS)
         return AD_OK;
-    ad_view model = ad_buffer_view(adjoint), copy;
-    model.spec.type = AD_FLOAT64;
-    AD_TRY(ad_view_temporary_same_strides(&model, &copy));
+    ad_view prototype = ad_buffer_view(adjoint), copy;
+    prototype.spec.type = AD_FLOAT64;
+    AD_TRY(ad_view_temporary_same_strides(&prototype, &copy));
     adjoint->unrounded = copy.buffer;
     return ad_memory_of(adjoint->space)->zero(copy.buffer->data, copy.buffer->bytes);
 }

@@ -156,11 +156,11 @@ static ad_status make(ad_fingerprint_pool *pool, ad_fingerprints *fingerprints, 
     return status;
 }
 
-ad_status ad_fingerprints_clone(ad_fingerprints *fingerprints, const ad_fingerprints *model)
+ad_status ad_fingerprints_clone(ad_fingerprints *fingerprints, const ad_fingerprints *prototype)
 {
-    const ad_buffer *source = model->memory.buffer;
-    *fingerprints = (ad_fingerprints){.hashed = model->hashed, .packed = model->packed};
-    AD_TRY(ad_view_temporary(&model->memory.spec, &fingerprints->memory));
+    const ad_buffer *source = prototype->memory.buffer;
+    *fingerprints = (ad_fingerprints){.hashed = prototype->hashed, .packed = prototype->packed};
+    AD_TRY(ad_view_temporary(&prototype->memory.spec, &fingerprints->memory));
     return ad_memory_of(source->space)->copy(flags_of(fingerprints), source->data, source->bytes);
 }
 

@@ -29,8 +29,8 @@ static inline bool ad_fingerprints_exist(const ad_fingerprints *fingerprints)
  * A `part` in the functions below is a view of the same buffer. */
 ad_status ad_fingerprints_take(ad_fingerprints *fingerprints, ad_buffer *buffer, bool exact);
 
-/* Copies the model's fingerprints. The copy's flags are not raised. */
-ad_status ad_fingerprints_clone(ad_fingerprints *fingerprints, const ad_fingerprints *model);
+/* Copies the prototype's fingerprints. The copy's flags are not raised. */
+ad_status ad_fingerprints_clone(ad_fingerprints *fingerprints, const ad_fingerprints *prototype);
 
 /* Frees the fingerprints, if there are any. */
 void ad_fingerprints_drop(ad_fingerprints *fingerprints);

@@ -35,7 +35,7 @@ void ad_foreign_work_free(ad_foreign_work *work)
     ad_open_copy_drop(&work->copy);
     ad_foreign_kernels_drop(work);
     free(work->tainted.items);
-    free(work->held.items);
+    free(work->candidates.items);
     free(work->suspicions.items);
     free(work);
 }

@@ -36,12 +36,12 @@ typedef struct ad_open_copy {
 
 /* An adopted allocation whose count of references had risen when a kernel began, and which the
  * kernel may therefore be using. */
-typedef struct ad_held_allocation {
+typedef struct ad_candidate {
     ad_view whole;                /* all of it, which this keeps alive */
     int holders;                  /* the count when the kernel began */
     ad_fingerprints fingerprints; /* from before the kernel, if that holds other allocations too */
     bool changed;                 /* it differed from those after the kernel */
-} ad_held_allocation;
+} ad_candidate;
 
 /* The start of a kernel's name, for messages. */
 typedef struct ad_kernel_name {
@@ -50,7 +50,7 @@ typedef struct ad_kernel_name {
 
 /* Says that a kernel may have computed `written` from `read`, which has an adjoint. */
 typedef struct ad_suspicion {
-    ad_held_allocation read, written;
+    ad_candidate read, written;
     ad_kernel_name kernel;
 } ad_suspicion;
 
@@ -61,7 +61,7 @@ typedef struct ad_foreign_work {
     bool copying; /* we are recording that copy, so the views in use are not the user's doing */
 
     /* The kernel that has begun and not ended, if any. */
-    AD_VECTOR(ad_held_allocation) held;
+    AD_VECTOR(ad_candidate) candidates;
     ad_kernel_name kernel;
     bool reduces;
 

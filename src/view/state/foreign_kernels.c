@@ -15,13 +15,13 @@
 
 #include <stdio.h>
 
-static void drop_held(ad_foreign_work *work)
+static void drop_candidates(ad_foreign_work *work)
 {
-    for (size_t k = 0; k < work->held.count; k++) {
-        ad_fingerprints_drop(&work->held.items[k].fingerprints);
-        ad_view_drop(&work->held.items[k].whole);
+    for (size_t k = 0; k < work->candidates.count; k++) {
+        ad_fingerprints_drop(&work->candidates.items[k].fingerprints);
+        ad_view_drop(&work->candidates.items[k].whole);
     }
-    work->held.count = 0;
+    work->candidates.count = 0;
 }
 
 static void drop_suspicions(ad_foreign_work *work)
@@ -35,14 +35,14 @@ static void drop_suspicions(ad_foreign_work *work)
 
 /* Adds an allocation to those that the kernel may hold. One that belongs to another thread, and
  * that this recording does not track, is left out: that thread's own kernels raise its count. */
-static ad_status note_held(ad_view whole, int holders)
+static ad_status note_candidate(ad_view whole, int holders)
 {
     if (!ad_view_is_tracked(&whole) &&
         !pthread_equal(atomic_load(&whole.buffer->thread), pthread_self()))
         return AD_OK;
     ad_foreign_work *work;
     AD_TRY(ad_foreign_work_open(&work));
-    if (!ad_vector_push(&work->held, (ad_held_allocation){.whole = whole, .holders = holders}))
+    if (!ad_vector_push(&work->candidates, (ad_candidate){.whole = whole, .holders = holders}))
         return ad_fail_memory();
     ad_view_hold(&whole);
     return AD_OK;
@@ -53,7 +53,7 @@ static ad_status note_held(ad_view whole, int holders)
 static ad_status begin_kernel(const char *name, bool reduces, ad_foreign_fence fence)
 {
     ad_foreign_kernel_end(fence); /* of one that an exception has left open, if any */
-    AD_TRY(ad_adoptions_visit_gained(note_held));
+    AD_TRY(ad_adoptions_visit_gained(note_candidate));
     ad_foreign_work *work = ad_foreign_work_current();
     if (!work)
         return AD_OK;
@@ -61,12 +61,13 @@ static ad_status begin_kernel(const char *name, bool reduces, ad_foreign_fence f
     snprintf(work->kernel.text, sizeof work->kernel.text, "%s", name);
     work->reduces = reduces;
     bool has_adjoint = false;
-    for (size_t k = 0; k < work->held.count; k++)
-        has_adjoint |= work->held.items[k].whole.spec.adjoint;
-    if (!has_adjoint || work->held.count < 2 || work->lost)
+    for (size_t k = 0; k < work->candidates.count; k++)
+        has_adjoint |= work->candidates.items[k].whole.spec.adjoint;
+    if (!has_adjoint || work->candidates.count < 2 || work->lost)
         return AD_OK;
     fence();
-    for (ad_held_allocation *a = work->held.items; a < work->held.items + work->held.count; a++)
+    for (ad_candidate *a = work->candidates.items;
+         a < work->candidates.items + work->candidates.count; a++)
         AD_TRY(ad_fingerprints_take(&a->fingerprints, a->whole.buffer, false));
     return ad_fence();
 }
@@ -79,8 +80,8 @@ void ad_foreign_kernel_begin(const char *name, bool reduces, ad_foreign_fence fe
 }
 
 /* Adds a suspicion, unless the same one is already listed. */
-static ad_status suspect(ad_foreign_work *work, const ad_held_allocation *read,
-                         const ad_held_allocation *written)
+static ad_status suspect(ad_foreign_work *work, const ad_candidate *read,
+                         const ad_candidate *written)
 {
     for (size_t k = 0; k < work->suspicions.count; k++) {
         ad_suspicion *known = &work->suspicions.items[k];
@@ -106,21 +107,21 @@ static ad_status suspect(ad_foreign_work *work, const ad_held_allocation *read,
  * have lost derivatives. */
 static ad_status examine_kernel(ad_foreign_work *work, ad_foreign_fence fence)
 {
-    ad_held_allocation *const begin = work->held.items, *const end = begin + work->held.count;
+    ad_candidate *const begin = work->candidates.items, *const end = begin + work->candidates.count;
     if (ad_fingerprints_exist(&begin->fingerprints))
         fence();
-    for (ad_held_allocation *a = begin; a < end && ad_fingerprints_exist(&a->fingerprints); a++) {
+    for (ad_candidate *a = begin; a < end && ad_fingerprints_exist(&a->fingerprints); a++) {
         uint64_t flag;
         AD_TRY(ad_fingerprints_check(&a->fingerprints, &a->whole, 0, 1));
         AD_TRY(ad_fingerprints_read_flag(&a->fingerprints, 0, &flag));
         a->changed = flag != 0;
     }
-    for (const ad_held_allocation *a = begin; a < end; a++) {
+    for (const ad_candidate *a = begin; a < end; a++) {
         const bool tracked = ad_view_is_tracked(&a->whole);
         /* If the kernel changed an allocation before the recording used it, it only set inputs. */
         if (!a->whole.spec.adjoint || (a->changed && !tracked))
             continue;
-        for (const ad_held_allocation *b = begin; b < end; b++) {
+        for (const ad_candidate *b = begin; b < end; b++) {
             const bool may_lose = a == b ? tracked && !work->reduces : b->changed || !work->reduces;
             if (may_lose)
                 AD_TRY(suspect(work, a, b));
@@ -132,14 +133,14 @@ static ad_status examine_kernel(ad_foreign_work *work, ad_foreign_fence fence)
 void ad_foreign_kernel_end(ad_foreign_fence fence)
 {
     ad_foreign_work *work = ad_foreign_work_current();
-    if (!work || !work->held.count)
+    if (!work || !work->candidates.count)
         return;
     ad_tape_keep_error(fence ? examine_kernel(work, fence) : ad_fail_null("fence"));
-    drop_held(work);
+    drop_candidates(work);
 }
 
 /* Whether the allocation's count has fallen since the kernel began. */
-static bool was_released(const ad_held_allocation *allocation)
+static bool was_released(const ad_candidate *allocation)
 {
     return ad_adoption_holders(allocation->whole.buffer) < allocation->holders;
 }
@@ -164,6 +165,6 @@ void ad_foreign_kernels_judge(ad_foreign_work *work)
 
 void ad_foreign_kernels_drop(ad_foreign_work *work)
 {
-    drop_held(work);
+    drop_candidates(work);
     drop_suspicions(work);
 }

@@ -133,12 +133,12 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
 }
 
 /* Records a link node, and appends the link to the state's list. */
-static ad_status record(ad_view_state *state, ad_rewrap_link model)
+static ad_status record(ad_view_state *state, ad_rewrap_link prototype)
 {
     ad_rewrap_link *link = malloc(sizeof *link);
     if (!link)
         return ad_fail_memory();
-    *link = model;
+    *link = prototype;
     AD_TRY(ad_record_call(
         (ad_call){.name = "view_wrap", .pullback = pull_back, .release = free, .data = link},
         sizeof *link, NULL, 0));
@@ -158,7 +158,7 @@ static ad_status link_to(ad_view_state *state, ad_tracked_buffer *old, ad_tracke
     const ad_view *whole = &later->whole;
     ad_rewrap_link link = {.later = *whole};
     ad_changes changes = {.changed = true, .kept = true};
-    uint64_t changed_before_free = 0, moved = 1;
+    uint64_t changed_before_free = 0, differs_from_first = 1;
     ad_view common;
     if (ad_fingerprints_exist(&old->last_values) && find_common(&old->whole, whole, &common)) {
         link.later = within(common, whole->buffer);
@@ -167,11 +167,13 @@ static ad_status link_to(ad_view_state *state, ad_tracked_buffer *old, ad_tracke
         AD_TRY(
             ad_fingerprints_read_flag(&old->fingerprints, AD_FLAG_ABANDONED, &changed_before_free));
     }
-    /* `moved` is 0 if the array was abandoned with the values that it had before any write. */
+    /* `differs_from_first` is 0 if the array was abandoned with the values that it had before any
+     * write. */
     if (ad_fingerprints_exist(&old->first_values))
-        AD_TRY(ad_fingerprints_read_flag(&old->first_values, AD_FLAG_ABANDONED, &moved));
+        AD_TRY(
+            ad_fingerprints_read_flag(&old->first_values, AD_FLAG_ABANDONED, &differs_from_first));
     const bool same = !changes.changed && !changed_before_free;
-    if (same && moved && !from_parent) {
+    if (same && differs_from_first && !from_parent) {
         link.earlier = common;
         later->continues = true;
     } else if (!old->written || !(same || changes.kept)) {
