@@ -101,42 +101,26 @@ static ad_status make_plan(ad_ir *ir, ad_tier tier, ad_gpu_plan **result)
 }
 
 /* The keys of kernels are known only once their sources are printed, and a plan needs all of them.
- * So compiling long code leaves a one-byte marker in the disk cache, under this key. If kernels are
- * evicted and the marker is not, a lookup compiles them again. */
-static ad_hash marker_key(const ad_ir *ir)
-{
-    return ad_hash_add((ad_hash){0}, ir->code.items, ir->code.count * sizeof *ir->code.items);
-}
-
-static bool has_marker(ad_hash key)
-{
-    ad_disk disk;
-    ad_disk_locate(&disk);
-    AD_SCOPED char *marker = ad_disk_read(&disk, key).data;
-    return marker != NULL;
-}
-
-static void write_marker(ad_hash key)
-{
-    ad_disk disk;
-    ad_disk_locate(&disk);
-    ad_disk_write(&disk, key, (ad_binary){.data = &(char){1}, .bytes = 1});
-}
-
+ * So compiling long code leaves a one-byte marker in the disk cache, under a hash of the IR. If
+ * kernels are evicted and the marker is not, a lookup compiles them again. */
 static ad_status compile(void *code, bool only_if_cached, ad_jit_costs *costs, bool *compiled)
 {
     (void)costs;
     tiers *t = code;
-    const bool is_long = t->ir.code.count > LONG_CODE;
-    const ad_hash key = is_long ? marker_key(&t->ir) : (ad_hash){0};
-    if (only_if_cached && !(is_long && has_marker(key)))
+    ad_disk markers = {0}; /* it stays off for short code */
+    ad_hash key = {0};
+    if (t->ir.code.count > LONG_CODE) {
+        ad_disk_locate(&markers);
+        key = ad_hash_add(key, t->ir.code.items, t->ir.code.count * sizeof *t->ir.code.items);
+    }
+    AD_SCOPED char *marker = ad_disk_read(&markers, key).data;
+    if (only_if_cached && !marker)
         return AD_OK;
     AD_SCOPED_IR ir = {0};
     ad_ir_move(&t->ir, &ir);
     AD_TRY(make_plan(&ir, AD_TIER_COMPILED, &t->compiled));
     *compiled = true;
-    if (is_long)
-        write_marker(key);
+    ad_disk_write(&markers, key, (ad_binary){.data = &(char){1}, .bytes = 1});
     return AD_OK;
 }
 

@@ -10,8 +10,8 @@
  *
  * Each step is thus paid for by the time that has already been lost, as in the ski-rental problem.
  * A step that costs 0 is taken before the first launch. Times are the executor's estimates and not
- * readings of a clock, so a program compiles at the same points in every run. Both tiers give the
- * same bits, so a thread that finds another one compiling just goes on interpreting.
+ * readings of a clock, so the machine's load does not change when code is compiled. Both tiers
+ * give the same bits, so a thread that finds another one compiling just goes on interpreting.
  *
  * ADTAPE_COMPILE=always compiles before the first launch, and ADTAPE_COMPILE=never only interprets.
  */
