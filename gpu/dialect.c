@@ -101,10 +101,9 @@ static void print_staged_load(ad_printer *printer, ad_ref ref)
         const uint32_t number = declare_window(printer, load);
         ad_print(printer, "w%u.load();\n", number);
         for (int k = 0; k < AD_WINDOW_COLUMNS; k++)
-            if (window->columns >> k & 1) {
-                window->loaded[k] = ad_print_definition(printer, AD_REF_NONE);
-                ad_print(printer, "w%u[%d];\n", number, k - first_column(window));
-            }
+            if (window->columns >> k & 1)
+                window->loaded[k] = ad_print_definition(printer, AD_REF_NONE, "w%u[%d];\n", number,
+                                                        k - first_column(window));
     }
     ad_printer_bind(printer, ref, window->loaded[load->column % AD_WINDOW_COLUMNS]);
 }
@@ -153,8 +152,7 @@ static void print_load(ad_printer *printer, ad_ref ref)
         start = "*(ad_unless(!item.live || ";
     else if (load->kind == AD_LOAD && state->partition->count > 1)
         start = "ad_load_now(ad_unless(";
-    ad_print_definition(printer, ref);
-    ad_print(printer, "%s%v != 0, ", start, load->args[AD_SKIP]);
+    ad_print_definition(printer, ref, "%s%v != 0, ", start, load->args[AD_SKIP]);
     print_address(printer, load);
     ad_print(printer, "));\n");
 }
@@ -179,19 +177,17 @@ static uint32_t provide_pair(ad_printer *printer, const ad_instr *draw)
 {
     ad_cuda_printing *state = printer->state;
     const uint64_t even = draw->draw - draw->draw % 2;
-    for (size_t k = 0; k < AD_RECENT_DRAW_PAIRS; k++) {
-        const ad_recent_draws *pair = &state->recent_pairs[k];
-        if (pair->kernel_plus_one == state->kernel + 1 && pair->even_draw == even)
-            return pair->variable;
-    }
+    for (size_t k = 0; k < AD_MIN(state->pair_count, AD_RECENT_DRAW_PAIRS); k++)
+        if (state->recent_pairs[k].even_draw == even)
+            return state->recent_pairs[k].variable;
     const uint32_t number = ad_printer_new_number(printer);
     ad_print(printer, "const ad_draws d%u = ad_draw<%UULL>(f, ", number, even);
     if (draw->args[AD_ROW])
         ad_print(printer, "(long long)%v);\n", draw->args[AD_ROW]);
     else
         ad_print(printer, "item.index[0]);\n");
-    state->recent_pairs[state->pair_count % AD_RECENT_DRAW_PAIRS] = (ad_recent_draws){
-        .kernel_plus_one = state->kernel + 1, .variable = number, .even_draw = even};
+    state->recent_pairs[state->pair_count % AD_RECENT_DRAW_PAIRS] =
+        (ad_recent_draws){.variable = number, .even_draw = even};
     state->pair_count++;
     return number;
 }
@@ -200,20 +196,17 @@ static void print_draw(ad_printer *printer, ad_ref ref)
 {
     const ad_instr *draw = &printer->ir->code.items[ref];
     const uint32_t pair = provide_pair(printer, draw);
-    ad_print_definition(printer, ref);
-    ad_print(printer, draw->draw % 2 ? "d%u.odd;\n" : "d%u.even;\n", pair);
+    ad_print_definition(printer, ref, draw->draw % 2 ? "d%u.odd;\n" : "d%u.even;\n", pair);
 }
 
 static void print_index(ad_printer *printer, ad_ref ref)
 {
-    ad_print_definition(printer, ref);
-    ad_print(printer, "item.index[%u];\n", printer->ir->code.items[ref].dimension);
+    ad_print_definition(printer, ref, "item.index[%u];\n", printer->ir->code.items[ref].dimension);
 }
 
 static void print_number(ad_printer *printer, ad_ref ref)
 {
-    ad_print_definition(printer, ref);
-    ad_print(printer, "f.numbers[%u];\n", printer->ir->code.items[ref].number);
+    ad_print_definition(printer, ref, "f.numbers[%u];\n", printer->ir->code.items[ref].number);
 }
 
 static void print_reduction(ad_printer *printer, ad_ref ref)
@@ -236,9 +229,9 @@ static void print_tally(ad_printer *printer, ad_ref ref)
 }
 
 /* A bit pattern is exact for every double, infinities and NaNs included. */
-static void print_constant(ad_printer *printer, const ad_instr *instr)
+static void print_constant(ad_printer *printer, ad_ref ref)
 {
-    ad_print(printer, "AD_BITS(0x%X)", instr->bits);
+    ad_print_definition(printer, ref, "AD_BITS(0x%X);\n", printer->ir->code.items[ref].bits);
 }
 
 /* Chooses among the three forms of an operation that functions.cuh defines. */
@@ -261,11 +254,10 @@ static bool read_live_in(ad_printer *printer, ad_ref ref)
     const ad_partition *partition = state->partition;
     if (partition->home[ref] == state->kernel || partition->home[ref] == AD_NO_HOME)
         return false;
-    ad_print_definition(printer, ref);
-    ad_print(printer,
-             partition->uniform[ref] ? "__ldg(&f.uniforms[%u]);\n"
-                                     : "ad_load_now(&item.slot(%u));\n",
-             partition->lifetimes[ref].slot);
+    ad_print_definition(printer, ref,
+                        partition->uniform[ref] ? "__ldg(&f.uniforms[%u]);\n"
+                                                : "ad_load_now(&item.slot(%u));\n",
+                        partition->lifetimes[ref].slot);
     return true;
 }
 
@@ -280,12 +272,10 @@ static void write_live_out(ad_printer *printer, ad_ref ref)
 }
 
 /* Code for the GPU has no guards and no calls. */
-const ad_dialect ad_cuda_dialect = {.value_type = "double",
-                                    .indent = "",
-                                    .zero = "0",
-                                    .constant = print_constant,
+const ad_dialect ad_cuda_dialect = {.declaration = "const double",
                                     .callee = print_callee,
-                                    .by_kind = {[AD_INDEX] = print_index,
+                                    .by_kind = {[AD_CONSTANT] = print_constant,
+                                                [AD_INDEX] = print_index,
                                                 [AD_NUMBER] = print_number,
                                                 [AD_DRAW] = print_draw,
                                                 [AD_UNIFORM] = print_load,

@@ -25,9 +25,8 @@ typedef struct ad_window_use {
     ad_ref stored[AD_WINDOW_COLUMNS];   /* the value for each column */
 } ad_window_use;
 
-/* A pair of draws that a kernel has made. */
+/* A pair of draws that the current kernel has made. */
 typedef struct ad_recent_draws {
-    uint32_t kernel_plus_one;
     uint32_t variable; /* the pair is d<variable> */
     uint64_t even_draw;
 } ad_recent_draws;
@@ -40,7 +39,7 @@ typedef struct ad_cuda_printing {
     ad_window_use *windows;
     const size_t *first_window;                         /* for each port, an index into `windows` */
     ad_recent_draws recent_pairs[AD_RECENT_DRAW_PAIRS]; /* a ring */
-    size_t pair_count;                                  /* made so far */
+    size_t pair_count;                                  /* made so far in this kernel */
 } ad_cuda_printing;
 
 /* CUDA C++, in the terms of prelude.cuh. */

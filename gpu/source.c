@@ -63,10 +63,8 @@ static void print_several_items(ad_printer *printer, const ad_ref *members, uint
         if (!ad_has_effect(instr))
             continue;
         for (int a = 0; a < AD_MAX_OPERANDS; a++)
-            if (instr->args[a]) {
-                ad_print_definition(printer, instr->args[a]);
-                ad_print(printer, "kept[k][%u][%d];\n", m, a);
-            }
+            if (instr->args[a])
+                ad_print_definition(printer, instr->args[a], "kept[k][%u][%d];\n", m, a);
         ad_print_instr(printer, members[m]);
     }
     ad_print(printer, "}\n");
@@ -108,11 +106,13 @@ static void print_one_item(ad_printer *printer, const ad_ref *members, uint32_t 
 
 static void print_kernel(ad_printer *printer, const ad_ref *members, uint32_t count)
 {
-    const ad_cuda_printing *state = printer->state;
+    ad_cuda_printing *state = printer->state;
+    state->pair_count = 0;
     const int widest = ad_cuda_survey_windows(printer, members, count);
     ad_print(printer, "AD_KERNEL_OF(AD_BLOCK, %d) {\n",
              widest ? RESIDENT_BLOCKS_WITH_WINDOWS : RESIDENT_BLOCKS);
     ad_print_begin_body(printer);
+    ad_print(printer, "const double v0 = 0;\n");
     if (state->kernel >= state->partition->hoisted && state->partition->items_per_thread > 1)
         print_several_items(printer, members, count);
     else
@@ -183,7 +183,8 @@ ad_status ad_partition_print(const ad_ir *ir, const ad_partition *partition,
         return ad_fail_memory();
     ad_cuda_printing state = {
         .partition = partition, .windows = windows, .first_window = first_window};
-    AD_SCOPED_PRINTER printer = {.dialect = &ad_cuda_dialect, .state = &state, .ir = ir};
+    AD_SCOPED_PRINTER printer = {0};
+    ad_printer_start(&printer, &ad_cuda_dialect, &state, ir);
     const uint32_t source_count = partition->count + (partition->reductions > 0);
     for (ad_ref next = 0; state.kernel < source_count; state.kernel++) {
         ad_print(&printer,

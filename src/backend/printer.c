@@ -23,6 +23,16 @@ const char ad_strict_arithmetic[] =
     "#pragma STDC FP_CONTRACT OFF\n"
     "#endif\n";
 
+void ad_printer_start(ad_printer *printer, const ad_dialect *dialect, void *state, const ad_ir *ir)
+{
+    printer->dialect = dialect;
+    printer->state = state;
+    printer->ir = ir;
+    free(printer->printed);
+    printer->printed = ad_array_new(ir->code.count, sizeof *printer->printed);
+    printer->failed |= !printer->printed;
+}
+
 void ad_printer_free(ad_printer *printer)
 {
     free(printer->text.items);
@@ -54,13 +64,13 @@ static inline void append_number(ad_printer *printer, uint64_t number, unsigned 
 
 static bool is_written_in_place(const ad_printer *printer, ad_ref ref)
 {
-    return !printer->dialect->zero && printer->ir->code.items[ref].kind == AD_CONSTANT;
+    return printer->dialect->constant_in_place && printer->ir->code.items[ref].kind == AD_CONSTANT;
 }
 
 static void append_value(ad_printer *printer, ad_ref ref)
 {
     if (is_written_in_place(printer, ref)) {
-        printer->dialect->constant(printer, &printer->ir->code.items[ref]);
+        printer->dialect->constant_in_place(printer, &printer->ir->code.items[ref]);
     } else {
         append(printer, "v", 1);
         append_number(printer, printer->printed[ref].variable, 10);
@@ -85,18 +95,23 @@ static void append_conversion(ad_printer *printer, char conversion, va_list *arg
     }
 }
 
-void ad_print(ad_printer *printer, const char *format, ...)
+static void append_formatted(ad_printer *printer, const char *format, va_list *arguments)
 {
-    va_list arguments;
-    va_start(arguments, format);
     while (!printer->failed) {
         const char *percent = strchrnul(format, '%');
         append(printer, format, (size_t)(percent - format));
         if (!*percent)
             break;
-        append_conversion(printer, percent[1], &arguments);
+        append_conversion(printer, percent[1], arguments);
         format = percent + 2;
     }
+}
+
+void ad_print(ad_printer *printer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    append_formatted(printer, format, &arguments);
     va_end(arguments);
 }
 
@@ -112,48 +127,32 @@ uint32_t ad_printer_new_number(ad_printer *printer)
     return ++printer->variable_count;
 }
 
-static void print_declarator(ad_printer *printer, uint32_t variable)
-{
-    ad_print(printer, "%sconst %s v%u = ", printer->dialect->indent, printer->dialect->value_type,
-             variable);
-}
-
-uint32_t ad_print_definition(ad_printer *printer, ad_ref ref)
+uint32_t ad_print_definition(ad_printer *printer, ad_ref ref, const char *format, ...)
 {
     const uint32_t variable = ad_printer_new_number(printer);
-    print_declarator(printer, variable);
     ad_printer_bind(printer, ref, variable);
+    ad_print(printer, "%s v%u = ", printer->dialect->declaration, variable);
+    va_list arguments;
+    va_start(arguments, format);
+    append_formatted(printer, format, &arguments);
+    va_end(arguments);
     return variable;
 }
 
 void ad_print_begin_body(ad_printer *printer)
 {
-    if (!printer->printed)
-        printer->printed = ad_array_new(printer->ir->code.count, sizeof *printer->printed);
-    printer->failed |= !printer->printed;
     printer->function_count++;
     printer->variable_count = 0;
-    if (printer->dialect->zero) {
-        print_declarator(printer, 0);
-        ad_print(printer, "%s;\n", printer->dialect->zero);
-    }
 }
 
 static void print_operation(ad_printer *printer, ad_ref ref)
 {
     const ad_instr *instr = &printer->ir->code.items[ref];
-    ad_print_definition(printer, ref);
+    ad_print_definition(printer, ref, "");
     printer->dialect->callee(printer, instr);
     for (int k = 0; k < AD_MIN(ad_ops[instr->op].arity, AD_MAX_OPERANDS); k++)
         ad_print(printer, k ? ", %v" : "%v", instr->args[k]);
     ad_print(printer, ");\n");
-}
-
-static void print_constant(ad_printer *printer, ad_ref ref)
-{
-    ad_print_definition(printer, ref);
-    printer->dialect->constant(printer, &printer->ir->code.items[ref]);
-    ad_print(printer, ";\n");
 }
 
 void ad_print_operands(ad_printer *printer, ad_ref ref)
@@ -175,8 +174,6 @@ void ad_print_instr(ad_printer *printer, ad_ref ref)
     const ad_kind kind = printer->ir->code.items[ref].kind;
     if (kind == AD_APPLY)
         print_operation(printer, ref);
-    else if (kind == AD_CONSTANT)
-        print_constant(printer, ref);
     else if (dialect->by_kind[kind])
         dialect->by_kind[kind](printer, ref);
     if (dialect->write_live_out)

@@ -27,13 +27,9 @@ typedef void ad_instr_printer(ad_printer *printer, ad_ref ref);
 
 /* How one kind of C spells the IR. */
 typedef struct ad_dialect {
-    const char *value_type; /* of every variable */
-    const char *indent;     /* before each definition */
-    /* The initialiser of v0, which holds instruction 0. If it is NULL, constants get no variables,
-     * and are written where they are used. */
-    const char *zero;
-    /* Writes a constant as an expression. May be NULL if all constants are live-in. */
-    void (*constant)(ad_printer *printer, const ad_instr *constant);
+    const char *declaration; /* what precedes a new variable's name, such as "const double" */
+    /* If set, constants get no variables, and this writes one as an expression where it is used. */
+    void (*constant_in_place)(ad_printer *printer, const ad_instr *constant);
     /* Writes the start of an operation's call, up to its first operand: "add_(", for example. */
     void (*callee)(ad_printer *printer, const ad_instr *operation);
     /* For every other kind of instruction. A kind without an entry is written as nothing. */
@@ -50,8 +46,8 @@ typedef struct ad_printed {
     uint32_t variable;
 } ad_printed;
 
-/* The printing of one ad_ir. Set its first three members, and leave the rest zero. Once memory runs
- * short it writes nothing more, and ad_printer_take reports that. */
+/* Text that is being written. All-zero bytes are the empty one. Once memory runs short, a printer
+ * writes nothing more, and ad_printer_take reports that. */
 struct ad_printer {
     const ad_dialect *dialect;
     void *state; /* the dialect's own */
@@ -62,6 +58,9 @@ struct ad_printer {
     bool failed;
 };
 
+/* Names the code whose instructions are to be written, and their dialect. The text so far stays. */
+void ad_printer_start(ad_printer *printer, const ad_dialect *dialect, void *state, const ad_ir *ir);
+
 /* Frees the printer's memory. AD_SCOPED_PRINTER does so at the end of the block. */
 void ad_printer_free(ad_printer *printer);
 #define AD_SCOPED_PRINTER __attribute__((cleanup(ad_printer_free))) ad_printer
@@ -69,12 +68,11 @@ void ad_printer_free(ad_printer *printer);
 /* Appends text. The format may have these conversions, without flags or widths:
  *
  *     %s  a string       %d  an int       %U  a uint64_t       %X  a uint64_t, in hexadecimal
- *     %u  an unsigned    %v  an ad_ref, whose instruction has been written: its variable or
- * constant
- */
+ *     %u  an unsigned    %v  the value of an ad_ref whose instruction has been written */
 void ad_print(ad_printer *printer, const char *format, ...);
 
-/* Begins the body of a function. The variables of earlier ones go out of scope. */
+/* Begins the body of a function. The variables of earlier ones go out of scope. Instruction 0 is
+ * never written: unless constants are in place, the dialect defines v0 to stand for it. */
 void ad_print_begin_body(ad_printer *printer);
 
 /* Writes the instruction, unless this function already has it. Operands that the function lacks are
@@ -84,9 +82,10 @@ void ad_print_instr(ad_printer *printer, ad_ref ref);
 /* Writes the operands of the instruction, but not the instruction itself. */
 void ad_print_operands(ad_printer *printer, ad_ref ref);
 
-/* Writes the start of a definition, "const double v7 = ", and returns the variable's number. From
- * here on the variable stands for the instruction `ref`, unless that is AD_REF_NONE. */
-uint32_t ad_print_definition(ad_printer *printer, ad_ref ref);
+/* As ad_print, but first writes the start of a definition, "const double v7 = ". Returns the number
+ * of the variable, which from here on stands for the instruction `ref`, unless that is AD_REF_NONE.
+ */
+uint32_t ad_print_definition(ad_printer *printer, ad_ref ref, const char *format, ...);
 
 /* Lets a variable that is already defined stand for an instruction. */
 void ad_printer_bind(ad_printer *printer, ad_ref ref, uint32_t variable);

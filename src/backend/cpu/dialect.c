@@ -56,11 +56,10 @@ static void print_load(ad_printer *printer, ad_ref ref)
 {
     const kernel_printing *state = printer->state;
     const ad_ref skip = printer->ir->code.items[ref].args[AD_SKIP];
-    ad_print_definition(printer, ref);
     if (skip)
-        ad_print(printer, "LOAD_UNLESS(%u, %v);\n", state->known[ref].access, skip);
+        ad_print_definition(printer, ref, "LOAD_UNLESS(%u, %v);\n", state->known[ref].access, skip);
     else
-        ad_print(printer, "LOAD(%u);\n", state->known[ref].access);
+        ad_print_definition(printer, ref, "LOAD(%u);\n", state->known[ref].access);
 }
 
 static void print_store(ad_printer *printer, ad_ref ref)
@@ -79,9 +78,8 @@ static bool read_live_in(ad_printer *printer, ad_ref ref)
     const kernel_printing *state = printer->state;
     if (ref >= state->kernel->begin)
         return false;
-    ad_print_definition(printer, ref);
-    ad_print(printer, state->uniform[ref] ? "SCALAR(%u);\n" : "SLOT(%u);\n",
-             state->known[ref].value);
+    ad_print_definition(printer, ref, state->uniform[ref] ? "SCALAR(%u);\n" : "SLOT(%u);\n",
+                        state->known[ref].value);
     return true;
 }
 
@@ -92,9 +90,7 @@ static void write_live_out(ad_printer *printer, ad_ref ref)
         ad_print(printer, "SLOT(%u) = %v;\n", state->known[ref].value, ref);
 }
 
-static const ad_dialect vector_c = {.value_type = "vector",
-                                    .indent = "",
-                                    .zero = "{0}",
+static const ad_dialect vector_c = {.declaration = "const vector",
                                     .callee = print_callee,
                                     .by_kind = {[AD_LOAD] = print_load, [AD_STORE] = print_store},
                                     .read_live_in = read_live_in,
@@ -151,6 +147,7 @@ static void print_body(ad_printer *printer, const ad_cpu_kernels *kernels,
     for (uint32_t a = 0; a < kernel->access_count; a++)
         state->known[kernels->accesses.items[kernel->first_access + a]].access = a;
     ad_print_begin_body(printer);
+    ad_print(printer, "const vector v0 = {0};\n");
     for (uint32_t v = 0; v < kernel->value_count; v++) {
         const ad_ref ref = kernels->values.items[kernel->first_value + v];
         state->known[ref].is_listed = true;
@@ -209,7 +206,8 @@ ad_status ad_cpu_kernels_print(ad_cpu_kernels *kernels, const ad_ir *ir,
     if (!bodies || !uniform || !known)
         return ad_fail_memory();
     kernel_printing state = {.math = math, .uniform = uniform, .known = known};
-    AD_SCOPED_PRINTER printer = {.dialect = &vector_c, .state = &state, .ir = ir};
+    AD_SCOPED_PRINTER printer = {0};
+    ad_printer_start(&printer, &vector_c, &state, ir);
     ad_status status = AD_OK;
     for (size_t k = 0; k < count && status == AD_OK; k++) {
         bodies[k].kernel = &kernels->list.items[k];

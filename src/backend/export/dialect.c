@@ -37,8 +37,7 @@ static void print_callee(ad_printer *printer, const ad_instr *instr)
 static void print_load(ad_printer *printer, ad_ref ref)
 {
     const ad_instr *load = &printer->ir->code.items[ref];
-    ad_print_definition(printer, ref);
-    ad_print(printer, "argument_%u[%u];\n", load->port, load->column);
+    ad_print_definition(printer, ref, "argument_%u[%u];\n", load->port, load->column);
 }
 
 /* A program's ports are its arguments and then its results. */
@@ -56,9 +55,8 @@ static void print_guard(ad_printer *printer, ad_ref ref)
 }
 
 static const ad_dialect exported_c = {
-    .value_type = "double",
-    .indent = "    ",
-    .constant = print_constant,
+    .declaration = "    const double",
+    .constant_in_place = print_constant,
     .callee = print_callee,
     .by_kind = {[AD_LOAD] = print_load, [AD_STORE] = print_store, [AD_GUARD] = print_guard}};
 
@@ -108,18 +106,17 @@ static void print_return(ad_printer *printer, const ad_program *program, const a
              AD_ITEM_NONFINITE, AD_ITEM_OK);
 }
 
-ad_status ad_export_print_function(const ad_export_spec *function, const ad_ir *ir, char **text)
+void ad_export_print_function(ad_printer *printer, const ad_export_spec *function, const ad_ir *ir)
 {
     const ad_program *program = function->program;
-    AD_SCOPED_PRINTER printer = {.dialect = &exported_c, .state = (void *)program, .ir = ir};
+    ad_printer_start(printer, &exported_c, (void *)program, ir);
     /* The declaration and the casts to void keep the user's compiler from warning. */
-    print_signature(&printer, function, ir);
-    ad_print(&printer, ";\n");
-    print_signature(&printer, function, ir);
-    ad_print(&printer, "\n{\n    int diverged = 0, nonfinite = 0;\n");
+    print_signature(printer, function, ir);
+    ad_print(printer, ";\n");
+    print_signature(printer, function, ir);
+    ad_print(printer, "\n{\n    int diverged = 0, nonfinite = 0;\n");
     for (uint32_t a = 0; a < program->argument_count; a++)
-        ad_print(&printer, "    (void)argument_%u;\n", a);
-    print_statements(&printer, program, ir);
-    print_return(&printer, program, ir);
-    return ad_printer_take(&printer, text);
+        ad_print(printer, "    (void)argument_%u;\n", a);
+    print_statements(printer, program, ir);
+    print_return(printer, program, ir);
 }

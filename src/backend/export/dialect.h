@@ -2,13 +2,13 @@
 #ifndef AD_BACKEND_EXPORT_DIALECT_H
 #define AD_BACKEND_EXPORT_DIALECT_H
 
-#include "ir/ir.h"
+#include "backend/printer.h"
 
 #include <adtape/export.h>
 
-/* Gives the declaration and the definition of the function, as a string that the caller frees. `ir`
- * is its program's code in primitive form, without draws or calls. The text calls ad_op_NAME for
- * each operation, which the file must define first. */
-ad_status ad_export_print_function(const ad_export_spec *function, const ad_ir *ir, char **text);
+/* Prints the declaration and the definition of the function. `ir` is its program's code in
+ * primitive form, without draws or calls. The text calls ad_op_NAME for each operation, which the
+ * file must define first. */
+void ad_export_print_function(ad_printer *printer, const ad_export_spec *function, const ad_ir *ir);
 
 #endif

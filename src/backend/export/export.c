@@ -9,8 +9,6 @@
 #include "ir/passes/relax.h"
 #include "program/program.h"
 
-#include <inttypes.h>
-
 extern const ad_embedded ad_export_headers; /* ops/special.h */
 
 /* The value of each primitive as the table writes it: C in terms of a, b and c. */
@@ -51,22 +49,22 @@ static void write_head(const bool used[AD_OP_COUNT], FILE *stream)
                     parameters[ad_ops[op].arity], expressions[op]);
 }
 
-/* Writes the array NAME_PART. C has no empty arrays, so one without entries holds a 0. */
-static void write_array(const char *name, const char *part, const int32_t *items, size_t count,
-                        FILE *stream)
+/* Prints the array NAME_PART. C has no empty arrays, so one without entries holds a 0. */
+static void print_array(ad_printer *printer, const char *name, const char *part,
+                        const int32_t *items, size_t count)
 {
-    fprintf(stream, "const long %s_%s[] = {", name, part);
+    ad_print(printer, "const long %s_%s[] = {", name, part);
     for (size_t i = 0; i < AD_MAX(count, 1); i++)
-        fprintf(stream, "%s%" PRId32 ",", i % 16 ? " " : "\n    ", count ? items[i] : 0);
-    fputs("\n};\n", stream);
+        ad_print(printer, "%s%d,", i % 16 ? " " : "\n    ", count ? items[i] : 0);
+    ad_print(printer, "\n};\n");
 }
 
-static void write_pattern(const char *name, const ad_pattern *pattern, FILE *stream)
+static void print_pattern(ad_printer *printer, const char *name, const ad_pattern *pattern)
 {
-    fprintf(stream, "\nconst long %s_entry_count = %zu;\n", name, pattern->entry_count);
-    write_array(name, "rows", pattern->rows, pattern->entry_count, stream);
-    write_array(name, "columns", pattern->columns, pattern->entry_count, stream);
-    write_array(name, "row_starts", pattern->row_starts, pattern->row_count + 1, stream);
+    ad_print(printer, "\nconst long %s_entry_count = %U;\n", name, (uint64_t)pattern->entry_count);
+    print_array(printer, name, "rows", pattern->rows, pattern->entry_count);
+    print_array(printer, name, "columns", pattern->columns, pattern->entry_count);
+    print_array(printer, name, "row_starts", pattern->row_starts, pattern->row_count + 1);
 }
 
 /* The pattern describes the function's last result, which holds either its entries or the dense
@@ -111,40 +109,28 @@ static ad_status prepare(const ad_export_spec *functions, size_t index, ad_ir *i
     return ad_ir_prune(ir);
 }
 
-/* `texts` receives the text of each function, for the caller to free. */
-static ad_status write_file(const ad_export_spec *functions, size_t count, char **texts,
-                            FILE *stream)
-{
-    bool used[AD_OP_COUNT] = {0};
-    for (size_t f = 0; f < count; f++) {
-        AD_SCOPED_IR ir = {0};
-        AD_TRY(prepare(functions, f, &ir));
-        AD_TRY(ad_export_print_function(&functions[f], &ir, &texts[f]));
-        for (size_t i = 0; i < ir.code.count; i++)
-            used[ir.code.items[i].op] |= ir.code.items[i].kind == AD_APPLY;
-    }
-    write_head(used, stream);
-    for (size_t f = 0; f < count; f++) {
-        fputs(texts[f], stream);
-        if (functions[f].pattern)
-            write_pattern(functions[f].name, functions[f].pattern, stream);
-    }
-    if (fflush(stream) != 0 || ferror(stream))
-        return ad_fail(AD_ERROR_IO, "the stream could not be written; check that it is open for "
-                                    "writing, and has room");
-    return AD_OK;
-}
-
 ad_status ad_export(const ad_export_spec *functions, size_t count, FILE *stream)
 {
     AD_HOLD_TRAPS;
     if (!stream || (count && !functions))
         return ad_fail_null("the functions and the stream");
-    AD_SCOPED char **texts = ad_array_new(count, sizeof *texts);
-    if (!texts)
-        return ad_fail_memory();
-    const ad_status status = write_file(functions, count, texts, stream);
-    for (size_t f = 0; f < count; f++)
-        free(texts[f]);
-    return status;
+    AD_SCOPED_PRINTER printer = {0};
+    bool used[AD_OP_COUNT] = {0};
+    for (size_t f = 0; f < count; f++) {
+        AD_SCOPED_IR ir = {0};
+        AD_TRY(prepare(functions, f, &ir));
+        ad_export_print_function(&printer, &functions[f], &ir);
+        if (functions[f].pattern)
+            print_pattern(&printer, functions[f].name, functions[f].pattern);
+        for (size_t i = 0; i < ir.code.count; i++)
+            used[ir.code.items[i].op] |= ir.code.items[i].kind == AD_APPLY;
+    }
+    AD_SCOPED char *text = NULL;
+    AD_TRY(ad_printer_take(&printer, &text));
+    write_head(used, stream);
+    fputs(text, stream);
+    if (fflush(stream) != 0 || ferror(stream))
+        return ad_fail(AD_ERROR_IO, "the stream could not be written; check that it is open for "
+                                    "writing, and has room");
+    return AD_OK;
 }
