@@ -28,13 +28,15 @@ static ad_gpu_step encode(const ad_instr *instr, const ad_ir *ir)
         [AD_SCATTER] = AD_STEP_SCATTER, [AD_SCATTER_ADD] = AD_STEP_SCATTER_ADD,
         [AD_REDUCE] = AD_STEP_REDUCE,   [AD_REDUCE_M2] = AD_STEP_REDUCE_M2,
         [AD_TALLY] = AD_STEP_TALLY};
-    _Static_assert(AD_FLOAT64 == 0 && AD_FLOAT32 == 1 && AD_INT32 == 2 && AD_INT64 == 3,
-                   "interpreter.cuh knows the types by number");
+    static const uint8_t types[] = {[AD_FLOAT64] = AD_STEP_FLOAT64,
+                                    [AD_FLOAT32] = AD_STEP_FLOAT32,
+                                    [AD_INT32] = AD_STEP_INT32,
+                                    [AD_INT64] = AD_STEP_INT64};
     ad_gpu_step step = {.action = actions[instr->kind], .op = instr->op, .bits = instr->bits};
     if (ad_is_bit_exact(instr))
         step.action = AD_STEP_APPLY_EXACT;
     if (ad_instr_has(instr, AD_READS_PORT | AD_WRITES_PORT))
-        step.type = (uint8_t)ir->ports.items[instr->port].type;
+        step.type = types[ir->ports.items[instr->port].type];
     return step;
 }
 

@@ -20,7 +20,7 @@ template <int OP> static __device__ __noinline__ double ad_refine(double a, doub
 /* CUDA's functions may miss an exact result, such as log10(1000), by an ULP or two, and a floor or
  * a ceiling taken later would then be off by one. So a result y is rounded correctly if it is just
  * beside a number with few digits, or is a power or a factorial of integers. */
-template <int OP> AD_SPECIAL double ad_correct_if_exact(double a, double b, double y)
+template <int OP> AD_DEVICE double ad_correct_if_exact(double a, double b, double y)
 {
     const unsigned bits = __double2loint(y);
     const bool of_integers =

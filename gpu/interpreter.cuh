@@ -5,7 +5,7 @@
 #define AD_GPU_INTERPRETER_CUH
 
 /* The value of a step's operand: a constant, or one of the item's slots. */
-AD_SPECIAL double ad_operand(const ad_parameters &f, const ad_item &item, unsigned operand)
+AD_DEVICE double ad_operand(const ad_parameters &f, const ad_item &item, unsigned operand)
 {
     return operand & AD_CONSTANT_OPERAND
                ? ad_double_of(__ldg(&f.steps[operand ^ AD_CONSTANT_OPERAND].bits))
@@ -32,7 +32,7 @@ static __device__ __noinline__ double ad_apply_exact(int op, double a, double b)
 }
 
 /* Applies an operation, without a call for the four that most code consists of. */
-AD_SPECIAL double ad_apply(int op, double a, double b, double c)
+AD_DEVICE double ad_apply(int op, double a, double b, double c)
 {
     return op == AD_OP_ADD      ? ADD(a, b)
            : op == AD_OP_MUL    ? MUL(a, b)
@@ -43,8 +43,8 @@ AD_SPECIAL double ad_apply(int op, double a, double b, double c)
 
 /* Runs a step that accesses a port of T. It returns what a load has read, and 0 for a store. */
 template <class T>
-AD_SPECIAL double ad_move(const ad_parameters &f, const ad_item &item, const ad_gpu_step &step,
-                          double value, double row)
+AD_DEVICE double ad_move(const ad_parameters &f, const ad_item &item, const ad_gpu_step &step,
+                         double value, double row)
 {
     const ad_place &place = f.places[(unsigned)step.bits];
     const long long column = step.bits >> 32;
@@ -61,8 +61,8 @@ AD_SPECIAL double ad_move(const ad_parameters &f, const ad_item &item, const ad_
 }
 
 /* Makes the step's pair of draws, and keeps the half that it asks for. */
-AD_SPECIAL double ad_interpret_draw(const ad_parameters &f, const ad_item &item,
-                                    const ad_gpu_step &step, double row)
+AD_DEVICE double ad_interpret_draw(const ad_parameters &f, const ad_item &item,
+                                   const ad_gpu_step &step, double row)
 {
     const ad_word number = f.first_item + (step.has_row ? (long long)row : item.index[0]);
     const ad_draws pair = step.bits & AD_DRAW_NORMAL
@@ -71,6 +71,7 @@ AD_SPECIAL double ad_interpret_draw(const ad_parameters &f, const ad_item &item,
     return step.bits % 2 ? pair.odd : pair.even;
 }
 
+/* The interpreter's kernel. The macro declares its parameter, `const ad_parameters f`. */
 AD_KERNEL_OF(AD_BLOCK)
 {
     const ad_item item(f);
@@ -104,11 +105,12 @@ AD_KERNEL_OF(AD_BLOCK)
         } else {
             /* A load or a store, which c may skip. A thread past the end skips them all, since it
              * would race with the last item's stores. */
-            const double value = !item.live || c != 0 ? 0
-                                 : step.type == 0     ? ad_move<double>(f, item, step, a, b)
-                                 : step.type == 1     ? ad_move<float>(f, item, step, a, b)
-                                 : step.type == 2     ? ad_move<int>(f, item, step, a, b)
-                                                      : ad_move<long long>(f, item, step, a, b);
+            const double value =
+                !item.live || c != 0           ? 0
+                : step.type == AD_STEP_FLOAT64 ? ad_move<double>(f, item, step, a, b)
+                : step.type == AD_STEP_FLOAT32 ? ad_move<float>(f, item, step, a, b)
+                : step.type == AD_STEP_INT32   ? ad_move<int>(f, item, step, a, b)
+                                               : ad_move<long long>(f, item, step, a, b);
             if (step.action == AD_STEP_LOAD || step.action == AD_STEP_GATHER)
                 item.slot(step.out) = value;
         }

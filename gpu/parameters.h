@@ -43,6 +43,14 @@ enum {
     AD_STEP_STOP
 };
 
+/* The type of a port's elements. Kernels cannot include ad_type. */
+enum {
+    AD_STEP_FLOAT64,
+    AD_STEP_FLOAT32,
+    AD_STEP_INT32,
+    AD_STEP_INT64
+};
+
 /* An operand of a step is the number of a slot of scratch memory. With this bit set, it is instead
  * the index of an entry after the last step, whose `bits` are a constant. */
 #define AD_CONSTANT_OPERAND 0x80000000U
@@ -50,18 +58,20 @@ enum {
 /* One instruction of the interpreter's bytecode. */
 typedef struct ad_gpu_step {
     unsigned char action, op;
-    unsigned char type;    /* of the port that it accesses, as an ad_type */
+    unsigned char type;    /* of the port that it accesses */
     unsigned char has_row; /* it has a row operand, which matters to a draw */
     unsigned out, in[3];
-    unsigned long long
-        bits; /* the instruction's immediate: a port in the low half, a column above */
+    /* The instruction's immediate. An access has its port in the low half and its column in the
+     * high half, where an index, a number or a tally also has its own position. A draw has its name
+     * (see AD_DRAW_NORMAL in ops/draws.h): bits / 2 names a pair, and bits % 2 picks one of it. */
+    unsigned long long bits;
 } ad_gpu_step;
 
 /* The part of a kernel's parameters that is the same for all code. The rest follows it in 8-byte
  * words: see ad_parameters in prelude.cuh. */
 typedef struct ad_launch_header {
-    long long first,
-        end; /* the slice's items, numbered through the whole box, last index fastest */
+    /* The slice's items, numbered through the whole box, last index fastest. */
+    long long first, end;
     unsigned long long seed;  /* of the draws */
     long long first_item;     /* the number that draws give the item with index 0 */
     double *uniforms;         /* the values that hoisted kernels leave for the others */

@@ -21,8 +21,8 @@ typedef struct ad_gpu_plan {
     size_t memory_budget;        /* the most bytes that a launch should allocate */
     void *steps;                 /* the bytecode, on the device; NULL in the compiled tier */
     size_t step_bytes;
-    atomic_bool
-        steps_are_captured;    /* a CUDA graph may read them at any time, so they are never freed */
+    /* A CUDA graph may read the steps at any time, so they are then never freed. */
+    atomic_bool steps_are_captured;
     uint8_t *ops;              /* the operation of each reduction; the array lies after `kernels` */
     size_t count;              /* of kernels */
     ad_cuda_kernel *kernels[]; /* those of the partition, and then the final reduction if any */

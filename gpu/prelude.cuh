@@ -6,8 +6,12 @@
 #ifndef AD_GPU_PRELUDE_CUH
 #define AD_GPU_PRELUDE_CUH
 
-/* What the headers of ops/ need from their includer, and math.h would otherwise supply. */
-#define AD_SPECIAL static __device__ inline
+/* Begins a function that runs on the GPU. */
+#define AD_DEVICE static __device__ inline
+
+/* What the headers that are also plain C need from their includer: how their functions begin, and
+ * what math.h would otherwise supply. */
+#define AD_SPECIAL AD_DEVICE
 #define AD_BITS(bits) __longlong_as_double((long long)bits##ULL)
 #define NAN AD_BITS(0x7ff8000000000000)
 #define INFINITY AD_BITS(0x7ff0000000000000)
@@ -32,7 +36,8 @@ struct ad_parameters : ad_launch_header {
 };
 
 /* The head of a kernel, given the threads of a block and, optionally, how many blocks must fit on a
- * multiprocessor. The compiler's command line defines AD_KERNEL as the kernel's name. */
+ * multiprocessor. The compiler's command line defines AD_KERNEL as the kernel's name. Its one
+ * parameter is named `f`. */
 #define AD_KERNEL_OF(...)                                                                          \
     extern "C" __global__ void __launch_bounds__(__VA_ARGS__)                                      \
         AD_KERNEL(const __grid_constant__ ad_parameters f)
@@ -80,8 +85,8 @@ struct ad_item {
  * the place itself or one with equal strides, which lets the compiler compute the offset once for
  * both. */
 template <class T, bool ADJACENT>
-AD_SPECIAL T *ad_element(const ad_place &place, const ad_place &shape, const ad_item &item,
-                         long long column)
+AD_DEVICE T *ad_element(const ad_place &place, const ad_place &shape, const ad_item &item,
+                        long long column)
 {
     long long offset = 0;
 #pragma unroll
@@ -91,7 +96,7 @@ AD_SPECIAL T *ad_element(const ad_place &place, const ad_place &shape, const ad_
 }
 
 /* The address of a column in the row that a value names. */
-template <class T> AD_SPECIAL T *ad_row(const ad_place &place, double row, long long column)
+template <class T> AD_DEVICE T *ad_row(const ad_place &place, double row, long long column)
 {
     return (T *)place.data + (long long)row * place.strides[0] + column * place.column_stride;
 }
@@ -101,19 +106,19 @@ static __device__ long long ad_zero_word;
 
 /* The address for a load that may be skipped. A skipped load reads a zero elsewhere, since a branch
  * around it would hold up the loads that follow. */
-template <class T> AD_SPECIAL const T *ad_unless(bool skipped, const T *element)
+template <class T> AD_DEVICE const T *ad_unless(bool skipped, const T *element)
 {
     return skipped ? (const T *)&ad_zero_word : element;
 }
 
 /* A read-only load. For doubles it is volatile, so that it stays where source.c put it: the
  * compiler would otherwise move it down to its use, and expose its latency. */
-template <class T> AD_SPECIAL double ad_load_now(const T *element)
+template <class T> AD_DEVICE double ad_load_now(const T *element)
 {
     return __ldg(element);
 }
 
-AD_SPECIAL double ad_load_now(const double *element)
+AD_DEVICE double ad_load_now(const double *element)
 {
     double value;
     asm volatile("ld.global.nc.f64 %0, [%1];" : "=d"(value) : "l"(element));
@@ -185,13 +190,13 @@ static __device__ __noinline__ ad_draws ad_draw_pair(ad_word seed, ad_word item,
 }
 
 /* The pair to which a draw belongs, for the item in this row of the launch. */
-template <ad_word DRAW> AD_SPECIAL ad_draws ad_draw(const ad_parameters &f, long long row)
+template <ad_word DRAW> AD_DEVICE ad_draws ad_draw(const ad_parameters &f, long long row)
 {
     return ad_draw_pair<(DRAW & AD_DRAW_NORMAL) != 0>(f.seed, f.first_item + row, DRAW / 2);
 }
 
 /* CUDA has this only for unsigned integers, whose sums have the same bits. */
-AD_SPECIAL void atomicAdd(long long *element, long long value)
+AD_DEVICE void atomicAdd(long long *element, long long value)
 {
     atomicAdd((unsigned long long *)element, (unsigned long long)value);
 }

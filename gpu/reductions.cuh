@@ -14,7 +14,7 @@
 #define AD_WHOLE_WARP 0xffffffffu
 
 /* Adds to a tally the warp's items whose value is not 0. The whole warp must call it. */
-AD_SPECIAL void ad_tally(const ad_parameters &f, const ad_item &item, int tally, double value)
+AD_DEVICE void ad_tally(const ad_parameters &f, const ad_item &item, int tally, double value)
 {
     const int count = __popc(__ballot_sync(AD_WHOLE_WARP, item.live && value != 0));
     if (count && item.lane == 0)
@@ -22,13 +22,13 @@ AD_SPECIAL void ad_tally(const ad_parameters &f, const ad_item &item, int tally,
 }
 
 /* The identity of a reduction: 0 for a sum, and NaN for fmax and fmin, which ignore it. */
-AD_SPECIAL double ad_start(int op)
+AD_DEVICE double ad_start(int op)
 {
     return op == AD_OP_ADD ? 0 : NAN;
 }
 
 /* One node of the tree. `op` is add, fmax or fmin. */
-AD_SPECIAL double ad_combine(int op, double left, double right)
+AD_DEVICE double ad_combine(int op, double left, double right)
 {
     return op == AD_OP_ADD    ? left + right
            : op == AD_OP_FMAX ? FMAX(left, right)
@@ -36,7 +36,7 @@ AD_SPECIAL double ad_combine(int op, double left, double right)
 }
 
 /* Combines the values of the warp's lanes, and gives the result to each of them. */
-AD_SPECIAL double ad_combine_warp(int op, double value)
+AD_DEVICE double ad_combine_warp(int op, double value)
 {
 #pragma unroll
     for (int distance = 1; distance < AD_WARP; distance *= 2)
@@ -45,8 +45,8 @@ AD_SPECIAL double ad_combine_warp(int op, double value)
 }
 
 /* Stores lane 0's value as the warp's partial result of a reduction. */
-AD_SPECIAL void ad_write_partial(const ad_parameters &f, const ad_item &item, long long reduction,
-                                 double value)
+AD_DEVICE void ad_write_partial(const ad_parameters &f, const ad_item &item, long long reduction,
+                                double value)
 {
     if (item.lane == 0 && item.live)
         f.partials.data[reduction * f.partials.stride + (item.warp_first - f.first) / AD_WARP] =
@@ -54,16 +54,16 @@ AD_SPECIAL void ad_write_partial(const ad_parameters &f, const ad_item &item, lo
 }
 
 /* The instruction AD_REDUCE. `reduction` counts the code's reductions from 0. */
-AD_SPECIAL void ad_reduce(const ad_parameters &f, const ad_item &item, long long reduction, int op,
-                          double value)
+AD_DEVICE void ad_reduce(const ad_parameters &f, const ad_item &item, long long reduction, int op,
+                         double value)
 {
     ad_write_partial(f, item, reduction, ad_combine_warp(op, item.live ? value : ad_start(op)));
 }
 
 /* The instruction AD_REDUCE_M2. A warp has all its items at hand, so it finds their mean first, and
  * then sums the squares of their deviations from it. */
-AD_SPECIAL void ad_reduce_m2(const ad_parameters &f, const ad_item &item, long long reduction,
-                             double value, double skip)
+AD_DEVICE void ad_reduce_m2(const ad_parameters &f, const ad_item &item, long long reduction,
+                            double value, double skip)
 {
     const bool counts = item.live && skip == 0;
     const int count = __popc(__ballot_sync(AD_WHOLE_WARP, counts));
@@ -130,7 +130,7 @@ struct ad_tree_moments {
 };
 
 /* Merges the nodes of the warp's lanes. Lane 0 gets the root. */
-template <class T> AD_SPECIAL T ad_merge_warp(int op, T x)
+template <class T> AD_DEVICE T ad_merge_warp(int op, T x)
 {
 #pragma unroll
     for (int distance = 1; distance < AD_WARP; distance *= 2)
@@ -142,7 +142,7 @@ template <class T> AD_SPECIAL T ad_merge_warp(int op, T x)
  * each warp its threads, then the first warp the warps. The whole block must call it, and thread 0
  * gets the total. */
 template <class T>
-AD_SPECIAL double ad_merge_group(const ad_partials &rows, int op, long long row, long long group)
+AD_DEVICE double ad_merge_group(const ad_partials &rows, int op, long long row, long long group)
 {
     const long long first = group * AD_FINAL_GROUP + threadIdx.x * AD_FINAL_RUN;
     T run[AD_FINAL_RUN];
@@ -178,7 +178,7 @@ struct ad_reduction_target {
 /* The body of the final reduction. Each block combines one group of one reduction's partial
  * results. */
 template <bool HAS_M2>
-AD_SPECIAL void ad_final_reduction(const ad_parameters &f, const ad_reduction_target *reductions)
+AD_DEVICE void ad_final_reduction(const ad_parameters &f, const ad_reduction_target *reductions)
 {
     const unsigned groups = max((f.partials.length + AD_FINAL_GROUP - 1) / AD_FINAL_GROUP, 1LL);
     const long long r = blockIdx.x / groups, group = blockIdx.x % groups;
