@@ -14,10 +14,11 @@
 typedef struct ad_captured_view {
     ad_view whole; /* held */
 
-    /* The buffer's count of writes at three moments. */
-    uint64_t writes;       /* before the loop used it, and later, before the sweep */
-    uint64_t when_used;    /* before the latest operation on it */
-    uint64_t when_rewound; /* after this sweep rewound it */
+    /* The buffer's count of writes at four moments. */
+    uint64_t when_captured;    /* before the loop first used it */
+    uint64_t when_used;        /* before the latest operation on it */
+    uint64_t when_sweep_began; /* before this sweep rewound it */
+    uint64_t when_rewound;     /* after this sweep rewound it */
 
     bool active;           /* a step used it with its adjoint */
     bool scratch;          /* the forward pass wrote it */
@@ -35,9 +36,10 @@ static int compare(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
+/* Whether a step has written the buffer since the loop first used it. */
 static bool is_written(const entry *e)
 {
-    return atomic_load(&e->whole.buffer->writes) != e->writes;
+    return atomic_load(&e->whole.buffer->writes) != e->when_captured;
 }
 
 /* Whether the buffer wraps memory of the user's that may no longer exist, since its last view has
@@ -102,7 +104,7 @@ static ad_status note_use(ad_captured_views *captured, ad_buffer *buffer, uint64
     entry *e = malloc(sizeof *e);
     if (e)
         *e = (entry){.whole = ad_buffer_view(buffer),
-                     .writes = writes,
+                     .when_captured = writes,
                      .when_used = atomic_load(&buffer->writes),
                      .active = active};
     /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
@@ -264,7 +266,7 @@ ad_status ad_captured_register(ad_captured_views *captured)
     for (size_t k = 0; k < captured->entries.count && status == AD_OK; k++) {
         entry *e = captured->entries.items[k];
         if (enclosing)
-            status = note_use(enclosing, e->whole.buffer, e->writes, e->active);
+            status = note_use(enclosing, e->whole.buffer, e->when_captured, e->active);
         if (status == AD_OK)
             status = register_entry(e);
     }
@@ -331,7 +333,7 @@ ad_status ad_captured_rewind(ad_captured_views *captured)
         if (is_gone(e))
             continue;
         e->rewound = true;
-        e->writes = atomic_load(&e->whole.buffer->writes);
+        e->when_sweep_began = atomic_load(&e->whole.buffer->writes);
         AD_TRY(rewind_values(e));
         e->when_rewound = atomic_load(&e->whole.buffer->writes);
         e->used = false;
@@ -348,7 +350,7 @@ static ad_status restore(const entry *e)
         AD_TRY(ad_saved_values_get(e->kept, &values));
     if (values.buffer != e->whole.buffer)
         AD_TRY(put(e, &values));
-    atomic_store(&e->whole.buffer->writes, e->writes);
+    atomic_store(&e->whole.buffer->writes, e->when_sweep_began);
     return AD_OK;
 }
 
@@ -356,7 +358,9 @@ ad_status ad_captured_restore(ad_captured_views *captured, ad_status status)
 {
     for (size_t k = 0; k < captured->entries.count; k++) {
         entry *e = captured->entries.items[k];
-        const ad_status restored = e->rewound && is_written(e) && !is_gone(e) ? restore(e) : AD_OK;
+        const bool sweep_wrote =
+            e->rewound && atomic_load(&e->whole.buffer->writes) != e->when_sweep_began;
+        const ad_status restored = sweep_wrote && !is_gone(e) ? restore(e) : AD_OK;
         status = restored == AD_OK ? status : restored;
         e->rewound = false;
         ad_view_drop(&e->before_sweep);
