@@ -1,4 +1,5 @@
-/* Runs a whole batch of a program. A call of ad_batch_eval or ad_batch_grad takes these steps:
+/* Runs a whole batch, which replays a program for many *items*, each with its own row of the views.
+ * A call of ad_batch_eval or ad_batch_grad takes these steps:
  *
  * 1. The views are checked and gathered into a binding (binding.h).
  * 2. If a recording is open, the batch becomes a node of it, or is detached from it (node.h).
@@ -9,7 +10,8 @@
 
 #include "batch/binding.h"
 
-/* Takes steps 3 and 4, and records nothing. It gives AD_ERROR_DIVERGED if any item diverged. */
+/* Takes steps 3 and 4, and records nothing. It gives AD_ERROR_DIVERGED if any item *diverged*, by
+ * failing one of the program's guards. */
 ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
                        ad_batch_report *report);
 

@@ -1,4 +1,5 @@
-/* Binds a program to the code that an executor runs for a batch.
+/* Binds a program to a batch's views: writes the code, in bound form (ir/ir.h), that an executor
+ * runs for the batch.
  *
  * A program loads arguments, checks guards and stores results, and knows nothing of views. Binding
  * differentiates it if asked, and chooses the kind of each access from its view. It also turns the
@@ -12,7 +13,8 @@
  *     store 2, y                reduce add 2, (select d, 0, y)   a row would get NaN in place of 0
  *                               tally d
  *
- * A similar tally counts the items that have an output that is not finite. */
+ * A *tally* counts the items for which its operand is true. Another one counts the items that have
+ * an output that is not finite. */
 #ifndef AD_BATCH_BIND_BATCH_H
 #define AD_BATCH_BIND_BATCH_H
 

@@ -1,8 +1,8 @@
-/* Checks the views and options of one batch call, and gathers them into a binding, which is all
+/* Checks the views and options of one batch call, and gathers them into a *binding*, which is all
  * that the rest of a batch needs to know of the call.
  *
- * A view's index in the binding is its port in the bound code. With n arguments and results in
- * all:
+ * A view's index in the binding is its port (ir/ir.h) in the code of bind_batch.h. With n arguments
+ * and results in all:
  *
  *     0 ... n - 1      the arguments, then the results
  *     n ... 2n - 1     the adjoint of each, in the same order, as in ad_ir_adjoint
@@ -26,11 +26,11 @@ enum {
 typedef struct ad_binding {
     size_t argument_count, result_count;
     ad_view views[AD_MAX_BATCH_PORTS];  /* borrowed; all-zero bytes where there is none */
-    bool offloaded[AD_MAX_BATCH_PORTS]; /* the view is not in `space` */
+    bool offloaded[AD_MAX_BATCH_PORTS]; /* the view is not in `space`: see offload.h */
     ad_space space;                     /* where the batch runs */
     int64_t first_item, items;          /* the views' row 0 is the item `first_item` */
-    uint64_t seed;
-    ad_sum_layout sums;
+    uint64_t seed;                      /* of the random draws */
+    ad_sum_layout sums;                 /* which outputs are summed over the items */
     /* From `summary` to `offload`, these are copies of the options. */
     ad_summary *summary;
     ad_progress_function progress;
@@ -64,8 +64,8 @@ void ad_binding_lay_out(ad_binding *binding, const size_t *widths);
 /* Must come before the outputs are written. It saves the values that a recording still needs. */
 ad_status ad_binding_will_write(const ad_binding *binding);
 
-/* Two errors that both bound code and a model's scalar tape can find: random draws in an
- * uncounted batch, and an int64 argument that a double may not hold exactly. */
+/* Two errors that both bound code and a model's scalar tape can find: random draws in a batch that
+ * is `uncounted`, and an int64 argument that a double may not hold exactly. */
 ad_status ad_fail_uncounted(void);
 ad_status ad_fail_inexact_integer(void);
 

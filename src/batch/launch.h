@@ -1,11 +1,11 @@
-/* One launch of a program over the views of a binding. */
+/* One launch of a program over the views of a batch (binding.h). */
 #ifndef AD_BATCH_LAUNCH_H
 #define AD_BATCH_LAUNCH_H
 
 #include "batch/binding.h"
 
-/* Runs the program for the binding's items, and counts those of each status in `report`. Items that
- * diverge are no failure here.
+/* Runs the program for the binding's items, and counts those of each status in `report`. An item
+ * that diverges, by failing a guard, is counted and does not fail the call.
  *
  * If the binding has a list of items, only those are run, and only their rows are written. Unless
  * `row` is NULL, the sums go to that host array (sums.h), and their views are left alone. */

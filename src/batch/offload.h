@@ -1,9 +1,9 @@
 /* Gives each part of a batch (parts.h) its rows of the views, and streams host rows through the
  * GPU.
  *
- * A view in the space where the batch runs is just sliced. An offloaded view, one in host memory,
- * gets two staging buffers on the device. While a part runs in one, a second thread with a stream
- * of its own empties and refills the other:
+ * A view in the space where the batch runs is just sliced. If the batch runs on the GPU, a view in
+ * host memory is *offloaded*: it gets two staging buffers on the device. While a part runs in one,
+ * a second thread with a stream of its own empties and refills the other:
  *
  *     caller's thread              run part 0    run part 1           run part 2
  *     copying thread    0 in       1 in          0 out, then 2 in     1 out          2 out
@@ -34,12 +34,12 @@ typedef struct ad_offload {
     ad_side_stream stream;
     pthread_t thread;
     bool thread_started;
-    ad_status status;
+    ad_status status;              /* of the copy */
     char message[AD_MESSAGE_SIZE]; /* the thread's ad_last_error, if it failed */
 } ad_offload;
 
-/* Allocates staging buffers for at least `grain` items, and copies the shared inputs to the device.
- * It must be closed, also after a failure. */
+/* Allocates staging buffers for at least `grain` items, which is the size of the smallest whole
+ * part, and copies the shared inputs to the device. It must be closed, also after a failure. */
 ad_status ad_offload_open(ad_offload *offload, const ad_binding *binding, int64_t grain);
 
 /* Frees the staging buffers and the stream. */
@@ -53,8 +53,8 @@ void ad_offload_start(ad_offload *offload, ad_row_range to_host, ad_row_range to
  * otherwise the status of the copy. */
 ad_status ad_offload_wait(ad_offload *offload, ad_status status);
 
-/* Makes the binding of one part. Its rows must be those that the start before the last copied
- * in. */
+/* Makes the binding of one part. Its rows must be in the staging buffers that are not being copied:
+ * those that the last call but one of ad_offload_start filled. */
 void ad_offload_bind(const ad_offload *offload, ad_row_range rows, ad_binding *part);
 
 #endif

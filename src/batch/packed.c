@@ -1,4 +1,4 @@
-/* Packs a summary into bytes, and merges packed summaries.
+/* Packs a summary (sum_tree.h) into bytes, and merges packed summaries.
  *
  * The bytes are an ad_summary_head and then the subtrees, exactly as they lie in memory. Users
  * store them, so the format must not change. They may also be damaged, so they are checked before

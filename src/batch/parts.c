@@ -1,4 +1,6 @@
-/* Chooses the parts of a batch, runs them in order, and adds their sums to a summary. */
+/* Chooses the parts of a batch, runs them in order, and adds their sums to a summary. See parts.h.
+ * A *grain* is the number of items in the smallest whole part: AD_BATCH_GRAIN, or the runner's
+ * `block`. */
 #include "batch/parts.h"
 
 #include "base/fpu.h"

@@ -1,6 +1,7 @@
-/* Runs a batch in parts: consecutive ranges of its items, each of which is one subtree of its sums
- * (sum_tree.h). So the cuts change no bit of any sum. Summaries, progress callbacks, offloading and
- * models all need parts. A batch with none of them runs as a single launch instead. */
+/* Runs a batch in *parts*: consecutive ranges of its items, each of which is one subtree of its
+ * sums (sum_tree.h). So the cuts change no bit of any sum. Summaries, progress callbacks,
+ * offloading and models all need parts. A batch with none of them runs as a single launch
+ * instead. */
 #ifndef AD_BATCH_PARTS_H
 #define AD_BATCH_PARTS_H
 
@@ -8,8 +9,8 @@
 
 /* What runs each part: a program, or a model. */
 typedef struct ad_part_runner {
-    /* Writes the part's rows, its row of sums and its counts, as ad_replay does when it is given a
-     * row. The report starts as zeros. */
+    /* Writes the part's rows, its row of sums (sums.h) and its counts, as ad_replay does when it is
+     * given a row of sums. The report starts as zeros. */
     ad_status (*run)(void *context, const ad_binding *part, double *row, ad_batch_report *report);
     void *context;
     /* If not 0, parts end at the multiples of this and nowhere else. That is for a runner whose own

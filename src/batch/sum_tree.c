@@ -1,5 +1,5 @@
-/* A complete subtree has 2^k items, and starts at a multiple of 2^k. Only those at the two ends of
- * a summary can be incomplete. */
+/* The tree of a batch's sums: see sum_tree.h. A *complete* subtree has 2^k items, and starts at a
+ * multiple of 2^k. Only those at the two ends of a summary can be incomplete. */
 #include "batch/sum_tree.h"
 
 #include "base/error.h"

@@ -1,9 +1,10 @@
-/* Adds up the sums of a batch's parts, in an order that does not depend on where the parts were
- * cut.
+/* Adds up the sums of a batch's parts (parts.h), in an order that does not depend on where the
+ * parts were cut.
  *
  * Floating-point addition is not associative, so every sum over the items follows one binary tree
  * over their indices. An executor sums one subtree, and this file continues the tree above that. A
- * summary holds the subtrees that still lack their sibling, like the digits of a binary counter:
+ * *summary* holds the sums of the subtrees that still lack their sibling, like the digits of a
+ * binary counter:
  *
  *     holds [0, 512) [512, 768)     push [768, 1024)     ->     holds [0, 1024) */
 #ifndef AD_BATCH_SUM_TREE_H

@@ -1,4 +1,5 @@
-/* The public calls that make a summary and read it: means, standard errors, sums and counts. */
+/* The public calls that make a summary (sum_tree.h) and read it: means, standard errors, sums and
+ * counts. */
 #include "base/fpu.h"
 #include "batch/binding.h"
 #include "batch/sum_tree.h"

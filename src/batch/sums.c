@@ -1,4 +1,4 @@
-/* Joining, checking and writing out rows of sums. */
+/* Joining, checking and writing out rows of sums. See sums.h. */
 #include "batch/sums.h"
 
 #include "base/error.h"

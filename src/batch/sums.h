@@ -1,6 +1,6 @@
-/* A row of sums: all that a range of items adds up, as one array of doubles. It holds the columns
- * of every summed output, end to end. With moments, from which standard errors are found, it goes
- * on:
+/* A *row of sums*: all that a range of a batch's items adds up, as one array of doubles. It holds
+ * the columns of every summed output, end to end. If it has *moments*, from which standard errors
+ * are found, two more parts follow:
  *
  *     sum of each column | M2 of each column | count of the items
  *

@@ -1,4 +1,4 @@
-/* Adds ports and accesses to a body while its code is being written. */
+/* Adds ports and accesses to a parallel loop's body (body.h) while its code is being written. */
 #include "kernel/body.h"
 
 void ad_body_free(ad_body *body)

@@ -1,17 +1,20 @@
-/* A body is what one item of a loop does: IR in function form, together with the meaning of each of
- * its ports. For y[i] = s * x[i + 1], where s is a scalar of the recording:
+/* A *body* is what one item of a parallel loop (loop.h) does: IR in function form, together with
+ * the meaning of each of its ports. For y[i] = s * x[i + 1], where s is a scalar of the recording:
  *
  *     v1 = load port0          port 0: number 0, active
  *     v2 = load port1          port 1: element of access 0       access 0: slot 0, index i + 1
  *     v3 = mul v1, v2
  *     store port2, v3          port 2: assign to access 1        access 1: slot 1, index i
  *
- * A body knows its box and the extents of its views, but neither their addresses nor the values of
- * its numbers. An item loads first and stores last, so a load never sees a store of the same loop.
+ * Its views are known by their *slots*, or positions in the loop's list of them, and its scalar
+ * arguments are its *numbers*. A body knows its box and the extents of its views, but neither their
+ * addresses nor the values of its numbers. An item loads first and stores last, so a load never
+ * sees a store of the same loop.
  *
- * The row operand of an indirect access is a chain of muladd(index, stride, rest), with one link
- * for each dimension of the view, the last outermost. Binding takes the chain apart and supplies
- * the strides, so the body also serves a saved copy of the view that has other strides. */
+ * An access is *indirect* if the code computes its indices, as in x[k[i]]. Its row operand is a
+ * chain of muladd(index, stride, rest), with one link for each dimension of the view, the last
+ * outermost. Binding takes the chain apart and supplies the strides, so the body also serves a
+ * saved copy of the view that has other strides. */
 #ifndef AD_KERNEL_BODY_H
 #define AD_KERNEL_BODY_H
 
@@ -36,8 +39,8 @@ typedef enum ad_body_port_kind {
     AD_PORT_FAULT   /* whether the item commits the fault `which` */
 } ad_body_port_kind;
 
-/* Errors that can only be found while the loop runs. A launch counts each in the tally of that
- * number, and fails if any item commits one. */
+/* *Faults*: errors that can only be found while the loop runs. A launch counts each in the tally,
+ * or counter, of that number, and fails if any item commits one. */
 enum {
     AD_FAULT_INDEX,   /* it needs an element that is out of range */
     AD_FAULT_INTEGER, /* it stores what the view's integers cannot hold */
@@ -58,11 +61,11 @@ typedef struct ad_body_port {
 
 /* All-zero bytes are a body that can be freed. */
 typedef struct ad_body {
-    ad_ir function;
+    ad_ir function;                /* the code */
     AD_VECTOR(ad_body_port) ports; /* parallel to function.ports */
-    AD_VECTOR(ad_access) accesses;
-    ad_box box;
-    uint32_t results; /* the number of reductions */
+    AD_VECTOR(ad_access) accesses; /* the elements of views that an item touches */
+    ad_box box;                    /* the items */
+    uint32_t results;              /* the number of reductions */
 } ad_body;
 
 /* Frees what the body owns, and leaves it all zeros. */

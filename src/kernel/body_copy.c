@@ -1,4 +1,5 @@
-/* Copies instructions from one body into another, and adds the ports that they need. */
+/* Copies instructions from one body into another, and adds the ports that they need. See
+ * body_copy.h. */
 #include "kernel/body_copy.h"
 
 void ad_body_copy_free(ad_body_copy *copy)

@@ -1,6 +1,6 @@
-/* Writes a new body that computes some of the values of an old one and stores other things. The
- * reverse of a loop, its duplicate check and the list of its indirect loads are made in this
- * way. */
+/* Writes a new body (body.h) that computes some of the values of an old one and stores other
+ * things. The reverse of a parallel loop, its duplicate check and the list of its indirect loads
+ * are made in this way. */
 #ifndef AD_KERNEL_BODY_COPY_H
 #define AD_KERNEL_BODY_COPY_H
 

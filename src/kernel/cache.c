@@ -1,4 +1,5 @@
-/* Keeps analysed loops in the bounded cache of base/cache, and hashes views for their keys. */
+/* Keeps analysed parallel loops (cache.h) in the bounded cache of base/cache, and hashes views for
+ * their keys. */
 #include "kernel/cache.h"
 
 #define XXH_INLINE_ALL

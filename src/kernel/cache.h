@@ -1,9 +1,9 @@
-/* The cache of analysed loops, which all threads share. A loop that comes again costs only its
- * trace, a hash and a lookup.
+/* The cache of analysed parallel loops (loop.h), which all threads share. A loop that comes again
+ * costs only its trace, a hash and a lookup.
  *
  * The launch plans that derive from a loop are cached here too, under keys that extend the loop's:
- * its reverse, the fusion of two reverses, and the list of its indirect loads. Those entries use
- * only `plan`, and a reverse also uses[v].replaced. */
+ * its reverse, the fusion of two reverses, and the list of its indirect loads. Those entries fill
+ * in only the field `plan`, and for a reverse also `replaced` in each ad_view_use. */
 #ifndef AD_KERNEL_CACHE_H
 #define AD_KERNEL_CACHE_H
 
@@ -21,7 +21,7 @@ typedef struct ad_view_use {
     ad_box saved_box;
     AD_VECTOR(ad_box) reads;        /* boxes of elements that cover its affine loads */
     int64_t indirect_loads;         /* how many indirect loads an item makes from it */
-    bool may_become_steep;          /* it becomes steep if an item is at a branch point */
+    bool may_become_steep;          /* it is computed from a root, so it may become steep */
     bool inherits_steep;            /* it is computed from a steep view; see reverse/steep.h */
     ad_launch_plan duplicate_check; /* has launches if the loop assigns to it indirectly */
 } ad_view_use;
@@ -30,10 +30,10 @@ typedef struct ad_view_use {
 typedef struct ad_cached_loop {
     ad_cache_entry entry;
     ad_body body;
-    ad_launch_plan plan;
+    ad_launch_plan plan;       /* how to run the body */
     int64_t passive_store;     /* a slot with no adjoint that is given active values, or -1 */
-    bool has_roots;            /* the body's derivatives can be infinite */
-    bool counts_branch_points; /* the plan has that count as one more result than the body */
+    bool has_roots;            /* the body's derivatives can be infinite, as sqrt's is at 0 */
+    bool counts_branch_points; /* the plan's last result is the count of reverse/branch_points.h */
     size_t view_count;
     ad_view_use uses[]; /* by slot */
 } ad_cached_loop;

@@ -1,6 +1,6 @@
-/* ad_load, ad_store and ad_store_add. Inside a loop's body they add an access to the trace. Outside
- * one, each runs as a loop of one item over a view of one element, so it works in any memory space
- * and is differentiated as any loop is. */
+/* ad_load, ad_store and ad_store_add. Inside a parallel loop's body they add an access to its trace
+ * (loop.h). Outside one, each runs as a loop of one item over a view of one element, so it works in
+ * any memory space and is differentiated as any loop is. */
 #include "kernel/loop.h"
 #include "kernel/trace/tangents.h"
 #include "tape/record.h"

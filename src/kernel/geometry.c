@@ -1,4 +1,4 @@
-/* Arithmetic on boxes, affine forms and accesses. */
+/* Arithmetic on boxes, affine functions and accesses. See geometry.h. */
 #include "kernel/geometry.h"
 
 #include "base/memory.h"

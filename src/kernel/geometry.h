@@ -1,5 +1,5 @@
-/* The geometry of a loop: boxes of items, affine functions of their indices, and the elements of a
- * view that an access touches. */
+/* The geometry of a parallel loop (loop.h): boxes of items, which are its iterations, affine
+ * functions of their indices, and the elements of a view that an access touches. */
 #ifndef AD_KERNEL_GEOMETRY_H
 #define AD_KERNEL_GEOMETRY_H
 
@@ -29,29 +29,30 @@ typedef struct ad_affine {
     int64_t constant, coefficients[AD_MAX_RANK];
 } ad_affine;
 
-/* What ad_affine_dimension returns for a form that does not depend on exactly one dimension. */
+/* What ad_affine_dimension returns for a function that does not depend on exactly one dimension. */
 enum {
     AD_NO_DIMENSION = -1,
     AD_MANY_DIMENSIONS = -2
 };
 
-/* Returns the one dimension on which the form depends, or one of the two values above. */
+/* Returns the one dimension on which the function depends, or one of the two values above. */
 int ad_affine_dimension(const ad_affine *affine);
 
-/* Returns the smallest range that holds the form's values over a box, which must not be empty. */
+/* Returns the smallest range that holds the function's values over a box, which must not be
+ * empty. */
 ad_range ad_affine_range(const ad_affine *affine, const ad_box *box);
 
-/* For a form that depends on one dimension, returns the indices there at which it is not negative.
- * One end of the range is INT64_MIN or INT64_MAX. */
+/* For a function that depends on one dimension, returns the indices in that dimension at which it
+ * is not negative. One end of the range is INT64_MIN or INT64_MAX. */
 ad_range ad_affine_where_not_negative(const ad_affine *affine);
 
 /* Says which element of a view each item touches, as x[i + 1] or x[indices[i]] does. */
 typedef struct ad_access {
-    uint32_t slot; /* the position of the view among the loop's */
+    uint32_t slot; /* which view: its position in the loop's list of views */
     bool indirect; /* the body's code computes the element, and `index` is not used */
     ad_affine index[AD_MAX_RANK]; /* the element's index in each dimension of the view */
-    /* Holds every item that needs the element. If the access is affine, it is in range for all of
-     * these. */
+    /* A box that contains every item which needs the element. If the access is affine, its element
+     * is in range for every item of this box. */
     ad_box domain;
 } ad_access;
 
@@ -59,9 +60,9 @@ typedef struct ad_access {
  * in which the domain has a single index may be anything. */
 ad_affine ad_access_offset(const ad_access *access, const ad_view *view);
 
-/* Borrows the elements that the access touches, as a view with one element for each item of its
- * domain. Strides are never negative, so a dimension in which the offset falls is reversed. For an
- * indirect access, this is the whole view. */
+/* Returns the elements that the access touches, as a borrowed view with one element for each item
+ * of its domain. Strides are never negative, so a dimension in which the offset falls is reversed.
+ * For an indirect access, this is the whole view. */
 ad_view ad_access_region(const ad_access *access, const ad_view *view);
 
 #endif

@@ -1,4 +1,4 @@
-/* The range test and the error messages for integers that a loop stores. */
+/* The range test and the error messages for integers that a parallel loop stores. */
 #include "kernel/integers.h"
 
 ad_status ad_fail_integer_overflow(void)

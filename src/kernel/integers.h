@@ -1,14 +1,14 @@
-/* Views of integers in loops. Code computes in doubles, which hold every integer only up to 2^53,
- * so a loop either stores exact integers or fails. These are the parts that several stages share;
- * the pass that finds what to check is analyse/integers.c. */
+/* Views of integers in parallel loops. Code computes in doubles, which hold every integer only up
+ * to 2^53, so a loop either stores exact integers or fails. These are the parts that several stages
+ * share; the pass that finds what to check is analyse/integers.c. */
 #ifndef AD_KERNEL_INTEGERS_H
 #define AD_KERNEL_INTEGERS_H
 
 #include "ir/builder.h"
 #include "view/view.h"
 
-/* Cuts an integer term in the middle of its 53 bits. If the upper and the lower parts are summed
- * separately, both sums are exact for up to 2^26 terms. */
+/* The unit at which an integer term is cut in two, in the middle of its 53 bits. If the upper and
+ * the lower parts are summed separately, both sums are exact for up to 2^26 terms. */
 #define AD_INTEGER_SPLIT 0x1p27
 
 /* Whether the view's elements are integers. */
@@ -21,7 +21,7 @@ static inline bool ad_holds_integers(const ad_view *view)
  * conversion of such a value undefined, and executors differ on it. */
 ad_ref ad_emit_overflows(ad_builder *builder, ad_ref value, ad_type type);
 
-/* These set and return the errors for AD_FAULT_INTEGER and AD_FAULT_ROUNDED. */
+/* These set and return the errors for AD_FAULT_INTEGER and AD_FAULT_ROUNDED of body.h. */
 ad_status ad_fail_integer_overflow(void);
 ad_status ad_fail_integer_rounded(void);
 

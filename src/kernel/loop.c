@@ -1,5 +1,5 @@
-/* Takes one loop through its stages: traces it, finds it in the cache or prepares it, runs it, and
- * records it. This is the path of every call, so it does no analysis itself. See loop.h. */
+/* Takes one parallel loop through its stages: traces it, finds it in the cache or prepares it, runs
+ * it, and records it. This is the path of every call, so it does no analysis itself. See loop.h. */
 #include "kernel/loop.h"
 
 #include "base/fpu.h"
@@ -33,7 +33,7 @@ static ad_status compute(const ad_cached_loop *cached, const ad_trace *trace, co
         if (cached->uses[v].written)
             AD_TRY(
                 (cached->uses[v].replaced ? ad_view_will_replace : ad_view_will_write)(&views[v]));
-    double totals[AD_MAX_TERMS + 1]; /* the last may be the count of items at a branch point */
+    double totals[AD_MAX_TERMS + 1]; /* the last may be the count of reverse/branch_points.h */
     AD_TRY(ad_launch_plan_run(&cached->plan, views, trace->numbers.items, loop->threads, totals,
                               trace->terms + cached->counts_branch_points));
     *at_branch_point = cached->counts_branch_points && totals[trace->terms] != 0;
@@ -67,8 +67,9 @@ static void free_request(ad_loop_request *r)
     ad_trace_free(&r->trace);
 }
 
-/* Traces the body. One that uses another thread's active values fails as stale, and a worker thread
- * has no tape to keep that error. So it is noted on the views, where the recording will find it. */
+/* Traces the body. A body that uses another thread's active values fails as stale, and a worker
+ * thread (tape/worker_tags.h) has no tape to keep that error. So the error is noted on the views,
+ * where the recording will find it. */
 static ad_status trace_body(const ad_loop *loop, ad_trace *trace)
 {
     const ad_status status =

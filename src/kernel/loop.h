@@ -1,5 +1,6 @@
-/* Parallel loops over views. This comment follows one loop through all the stages, each of which is
- * a folder. An *item* is one iteration, and the *box* is the set of all items.
+/* Parallel loops over views, on the CPU or the GPU. This folder's name is Kokkos's word for such a
+ * loop; CUDA's own code is in gpu/. This comment follows one loop through all the stages, each of
+ * which is a folder. An *item* is one iteration, and the *box* is the set of all items.
  *
  *     for i in [0, 99):    y[i] = 0.5 * x[i] * x[i + 1]          x has 100 elements, and y has 99
  *
@@ -22,8 +23,8 @@
  * launches. Here each item assigns an element of its own, so one launch will do. The result is a
  * launch plan, which lacks only addresses and numbers (schedule/launch_plan.h).
  *
- * bind/ writes the IR of each launch, with base offsets and strides in place of indices, and has
- * an executor prepare it for the CPU or the GPU.
+ * bind/ writes the IR of each launch in bound form (ir/ir.h), with base offsets and strides in
+ * place of indices, and has an executor prepare it for the CPU or the GPU.
  *
  * run/ tells the recording what the loop touches, fills in the addresses and numbers, and launches.
  *
@@ -56,7 +57,7 @@ typedef struct ad_loop {
     size_t count;                  /* of the reductions */
     int threads;                   /* 0 for the default */
     const void *closure_type;      /* identifies the type of a C++ closure, or is NULL */
-    const struct ad_loop *closure; /* then the user's own loop, which this one may wrap */
+    const struct ad_loop *closure; /* if it is set, the user's own loop, which this one may wrap */
 } ad_loop;
 
 /* Traces, runs and records a loop whose arguments are valid. `results` gets one value for each

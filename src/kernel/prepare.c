@@ -1,5 +1,5 @@
-/* Calls the stages that turn a trace into a launch plan, and notes what the loop and its reverse do
- * with each view, so that later runs need not look at the code. */
+/* Calls the stages that turn a parallel loop's trace into a launch plan (loop.h), and notes what
+ * the loop and its reverse do with each view, so that later runs need not look at the code. */
 #include "kernel/prepare.h"
 
 #include "kernel/analyse/analyse.h"

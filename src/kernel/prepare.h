@@ -1,5 +1,5 @@
-/* The work that is done once for each distinct loop, when the cache lacks it: checks, analysis and
- * scheduling. */
+/* The work that is done once for each distinct parallel loop (loop.h), when the cache lacks it:
+ * checks, analysis and scheduling. */
 #ifndef AD_KERNEL_PREPARE_H
 #define AD_KERNEL_PREPARE_H
 

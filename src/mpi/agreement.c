@@ -1,5 +1,5 @@
-/* An agreement takes two allreduces. Only if they show that something is still under way are the
- * queues drained, and only after a failure is its text broadcast. */
+/* An error agreement (agreement.h) takes two allreduces. Only if they show that something is still
+ * under way are the queues drained, and only after a failure is its text broadcast. */
 #include "mpi/agreement.h"
 
 #include "mpi/matching.h"

@@ -4,8 +4,9 @@
 
 #include "mpi/endpoint.h"
 
-/* Either the whole, which ad_mpi_communicator_new makes, or a part of it. All of them send
- * through the whole's endpoint, and the context keeps their messages apart. */
+/* Either the *whole* communicator, which ad_mpi_communicator_new makes, or a *part*, which has some
+ * of its ranks. All of them send through the whole's endpoint (endpoint.h). Each has a different
+ * *context*, a number that keeps their messages apart. */
 struct ad_mpi_communicator {
     ad_endpoint *endpoint;
     size_t references; /* the user's, and one for each open request */
@@ -14,12 +15,13 @@ struct ad_mpi_communicator {
     int members[]; /* for each rank of this communicator, its rank in the whole */
 };
 
-/* The first step of each public call that communicates. It fails if the epoch or the recording has
- * failed, or if the recording has not joined. *recorded tells whether a recording is open. */
+/* The first step of each public call that communicates. It fails if this rank has met or heard of a
+ * failure since the last error agreement, if the recording has failed, or if ad_mpi_join was not
+ * called for the recording. *recorded tells whether a recording is open. */
 ad_status ad_communication_begin(const ad_mpi_communicator *communicator, bool *recorded);
 
 /* The last step of such a call. It reports a failure to all ranks and keeps it on the tape, and
- * returns the failure that stands. The communicator may be NULL. */
+ * returns the first failure that this rank knows of. The communicator may be NULL. */
 ad_status ad_communication_end(const ad_mpi_communicator *communicator, ad_status status);
 
 /* Fails unless the communicator is the whole, and no recording or sweep is using it. */

@@ -1,4 +1,4 @@
-/* The lifetime of an endpoint, and how a rank reports a failure to the others. */
+/* The lifetime of an endpoint (endpoint.h), and how a rank reports a failure to the others. */
 #include "mpi/endpoint.h"
 
 #include "mpi/matching.h"
@@ -91,8 +91,8 @@ void ad_endpoint_drop(ad_endpoint *endpoint)
     free(endpoint);
 }
 
-/* It grows with the ranks, so that the cost of a notice to each of them stays small beside the time
- * already waited. */
+/* The timeout grows with the ranks, so that the cost of a notice to each of them stays small beside
+ * the time already waited. */
 double ad_endpoint_timeout(const ad_endpoint *endpoint)
 {
     return 0.1 + 0.001 * endpoint->size;

@@ -1,10 +1,10 @@
-/* One rank's state for a whole communicator and all of its parts: the queues of messages, and the
- * failure that is known so far.
+/* An *endpoint* is one rank's state for a whole communicator and all of its parts (communicator.h):
+ * the queues of messages, and the failure that is known so far.
  *
  * MPI cannot end a wait because another rank has failed, so this library does that itself. A rank
- * that fails sends every other rank a notice. A rank that receives one stops sending and waiting,
+ * that fails sends every other rank a *notice*. A rank that receives one stops sending and waiting,
  * and returns the failure from each call until the next error agreement (agreement.h) clears it.
- * The time between two agreements is called an epoch. */
+ * The time between two agreements is called an *epoch*. */
 #ifndef AD_MPI_ENDPOINT_H
 #define AD_MPI_ENDPOINT_H
 
@@ -23,8 +23,8 @@ typedef enum ad_epoch_kind {
     AD_EPOCH_FREED      /* the communicator is freed, but tapes or parts still hold the endpoint */
 } ad_epoch_kind;
 
-/* The first field of both an ad_notice and an ad_envelope, by which the receiver tells them apart.
- * Messages of different kinds never match each other's receives. */
+/* The first field of both an ad_notice and an ad_envelope (matching.h), by which the receiver tells
+ * them apart. Messages of different kinds never match each other's receives. */
 typedef enum ad_envelope_kind {
     AD_ENVELOPE_NOTICE,
     AD_ENVELOPE_POINT_TO_POINT,
@@ -69,7 +69,9 @@ typedef struct ad_endpoint {
     TAILQ_HEAD(, ad_message) unexpected; /* arrived before any receive that matches them */
     TAILQ_HEAD(, ad_message) in_flight;  /* nobody waits for them, but MPI may still use them */
     TAILQ_HEAD(, ad_pending) pending;    /* the open sends and receives, oldest first */
-    void *discard_buffer; /* for one fragment; made ahead, so that discarding needs no memory */
+    /* Room for one fragment of a payload (matching.h). It is made ahead, so that discarding needs
+     * no memory. */
+    void *discard_buffer;
 } ad_endpoint;
 
 /* Sets the text of ad_last_error. The macro ad_fail calls it in place of the core library's
@@ -94,7 +96,7 @@ void ad_endpoint_drop(ad_endpoint *endpoint);
 ad_status ad_endpoint_check(const ad_endpoint *endpoint);
 
 /* Makes `status` the epoch's failure and tells all ranks, unless a failure is known already.
- * Returns the failure that stands. Given AD_OK, it does nothing and returns AD_OK. */
+ * Returns the epoch's failure. Given AD_OK, it does nothing and returns AD_OK. */
 ad_status ad_endpoint_fail(ad_endpoint *endpoint, ad_status status);
 
 /* Sends this rank's notice to all others, at most once in an epoch. It does not wait. */

@@ -3,8 +3,8 @@
 #include "mpi/agreement.h"
 #include "mpi/communicator.h"
 
-/* `key` is the number of the epoch in which the tape was recorded, so it tells the recording that
- * is open on the communicator from earlier ones. */
+/* `key` is the number of the epoch (endpoint.h) in which the tape was recorded, so it tells the
+ * recording that is open on the communicator from earlier ones. */
 static ad_status on_tape_event(void *user, uint64_t key, ad_event_ event, ad_status status)
 {
     ad_endpoint *endpoint = user;

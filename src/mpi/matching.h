@@ -1,12 +1,13 @@
 /* Sending messages, and matching them to receives.
  *
- * A message travels as a small envelope and then a payload, which is cut into fragments. We match
- * messages ourselves instead of posting MPI receives: a wait inside MPI could not be ended by
- * another rank's failure, and could not learn that the sender has finished or has sent another
- * shape. Envelopes share one MPI tag with notices (endpoint.h), so both arrive in the order sent,
- * and every wait receives whatever arrives, from any rank.
+ * A message travels as a small *envelope*, which describes it, and then its values, the *payload*,
+ * which is cut into *fragments*. We match messages ourselves instead of posting MPI receives: a
+ * wait inside MPI could not be ended by another rank's failure, and could not learn that the sender
+ * has finished or has sent another shape. Envelopes share one MPI tag with notices (endpoint.h), so
+ * both arrive in the order sent, and every wait receives whatever arrives, from any rank.
  *
- * Ranks in this file are those of the whole communicator, unless a comment says otherwise. */
+ * Ranks in this file are those of the whole communicator (communicator.h), unless a comment says
+ * otherwise. */
 #ifndef AD_MPI_MATCHING_H
 #define AD_MPI_MATCHING_H
 

@@ -1,5 +1,5 @@
-/* A view is packed by ad_deep_copy. Scalars go through a temporary table, which sets each one's
- * tangents beside its value. */
+/* Packs and unpacks messages: see packing.h. A view is packed by ad_deep_copy. Scalars go through a
+ * temporary table, which sets each one's tangents beside its value. */
 #include "mpi/packing.h"
 
 #include <adtape/tangent.h>

@@ -1,5 +1,5 @@
-/* Copies between a user's buffer and the payload of a message. A buffer is a view or an array of
- * scalars, and these functions hide the difference. */
+/* Copies between a user's buffer and the payload of a message (matching.h). A buffer here is a view
+ * or an array of scalars, and these functions hide the difference. */
 #ifndef AD_MPI_PACKING_H
 #define AD_MPI_PACKING_H
 
@@ -32,8 +32,8 @@ ad_payload_format ad_user_buffer_format(const ad_user_buffer *data);
 /* Copies the values into the message's payload. Nothing is recorded. */
 ad_status ad_user_buffer_pack(const ad_user_buffer *data, ad_message *message);
 
-/* Records a node through which the hook can add to the buffer's adjoint in the sweep. The hook is
- * released on failure. */
+/* Records a node through which the hook, a callback of the sweep (adtape/detail/extension.h), can
+ * add to the buffer's adjoint. The hook is released on failure. */
 ad_status ad_user_buffer_add_hook(const ad_user_buffer *data, const ad_adjoint_hook_ *hook);
 
 /* Overwrites the buffer with the message's payload. Unless `hook` is NULL, it also records a node

@@ -12,9 +12,10 @@ typedef struct transfer_end {
 
 struct ad_mpi_request {
     ad_mpi_communicator *communicator; /* held; NULL if the request failed before it started */
-    uint64_t epoch;                    /* the number of the one in which it started */
-    ad_mpi_buffer buffer;              /* the destination, as given */
-    ad_user_buffer received;           /* the destination, opened */
+    /* the number of the epoch (endpoint.h) in which it started */
+    uint64_t epoch;
+    ad_mpi_buffer buffer;    /* the destination, as given */
+    ad_user_buffer received; /* the destination, opened */
     ad_pending out, in;
 };
 

@@ -1,4 +1,4 @@
-/* Batches over all ranks. Each rank runs its shard, a range of the items, into a summary. The
+/* Batches over all ranks. Each rank runs its *shard*, a range of the items, into a summary. The
  * summaries are merged up a binomial tree, in which neighbouring subtrees hold neighbouring items,
  * and the summary of the whole batch is sent back down. Merging keeps the order of every sum
  * (batch/sum_tree.h), so the number of ranks changes no bit. */
@@ -24,8 +24,8 @@ typedef struct batch {
     const ad_batch_options *options;
 } batch;
 
-/* Deals whole grains of items to the ranks. The first ranks get one more if they do not divide
- * evenly. */
+/* Deals the items to the ranks in whole *grains*, since summaries can be joined only at multiples
+ * of the grain. The first ranks get one more if they do not divide evenly. */
 static ad_range shard_of(const ad_mpi_communicator *communicator, int64_t items, int64_t grain)
 {
     const int64_t grains = (items + grain - 1) / grain, rank = communicator->rank;

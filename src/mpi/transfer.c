@@ -1,4 +1,5 @@
-/* The two nodes of a recorded message, and the sends and receives that collective calls use. */
+/* The two nodes of a recorded message, and the sends and receives that collective calls use. See
+ * transfer.h. */
 #include "mpi/transfer.h"
 
 /* What the node at either end of a message keeps for the sweep. */

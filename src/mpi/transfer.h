@@ -14,7 +14,7 @@
 
 #include "mpi/packing.h"
 
-/* What the messages of one call have in common. */
+/* A *route*: what the messages of one public call have in common. */
 typedef struct ad_route {
     ad_mpi_communicator *communicator;
     ad_envelope_kind kind;
@@ -22,15 +22,15 @@ typedef struct ad_route {
     bool recorded; /* a recording is open */
 } ad_route;
 
-/* Identifies an active message to the sweep: the other rank, as the whole communicator numbers it,
- * and the serial number that the sender gave it. */
+/* Identifies to the sweep a message that is *active*, so that its adjoint must go back: the other
+ * rank, as the whole communicator numbers it, and the serial number that the sender gave it. */
 typedef struct ad_remote_end {
     int peer;
     uint64_t serial;
 } ad_remote_end;
 
-/* The kinds of collective call. Each of the two reductions has a kind for every ad_reduction, which
- * is added to its first. */
+/* The kinds of collective call. A reduction's kind is AD_COLLECTIVE_REDUCE or
+ * AD_COLLECTIVE_ALLREDUCE, plus its ad_reduction. */
 typedef enum ad_collective {
     AD_COLLECTIVE_BROADCAST,
     AD_COLLECTIVE_GATHER,

@@ -7,13 +7,13 @@
 
 #include <adtape/tape.h>
 
-/* A node whose derivative is computed by other code: a user's function, a loop, an array operation.
- * Its scalar results are the AD_CODE_OUTPUT nodes that follow it. */
+/* A node whose derivative is computed by other code: a user's function, a parallel loop, an array
+ * operation. Its scalar results are the AD_CODE_OUTPUT nodes that follow it. */
 typedef struct ad_call {
     uint64_t node;    /* its number; set by ad_record_call */
     const char *name; /* for messages; owned by `data`, or static */
     /* Reads the adjoints of the call's outputs, and adds to those of earlier nodes. `adjoints` is
-     * indexed by node. It is NULL for a call that only holds a name or data. */
+     * indexed by node. The pullback is NULL for a call that only holds a name or data. */
     ad_status (*pullback)(const struct ad_call *call, const ad_tape *tape, double *adjoints);
     void (*release)(void *data); /* called once, when the recording is discarded */
     void *data;
@@ -23,9 +23,9 @@ typedef struct ad_call {
     const double *operand_adjoints;
     /* The pullback touches no view: it only adds `operand_adjoints` to its operands' adjoints. */
     bool scalar_only;
-    /* The pullback itself deals with operands that depend on a root at its branch point. So an
-     * output with influence does not make the sweep assume that all operands have it: see
-     * influence.h. */
+    /* The pullback itself deals with operands that depend on an infinite derivative, such as that
+     * of sqrt at 0. So if an output has influence (influence.h), the sweep does not assume that all
+     * operands have it too. */
     bool handles_roots;
     /* The caller has propagated its operands' tangents. Otherwise operands with tangents are
      * refused. */

@@ -32,7 +32,7 @@ enum {
     AD_CODE_CAPTURE, /* a value of an enclosing recording; partial[0] holds the bits of its id */
     AD_CODE_CALL,    /* an ad_call; its partial derivatives are stored as 0 */
     AD_CODE_OUTPUT,  /* one result of the call before it */
-    AD_CODE_LINEAR,  /* a row of a preaccumulated Jacobian, or an access in a loop's body */
+    AD_CODE_LINEAR,  /* a row of a preaccumulated Jacobian, or an access in a parallel loop */
     AD_CODE_EXTRA_OPERANDS, /* no node, but two operands of a later one */
     AD_CODE_GUARD =
         AD_CODE_FUSED - 1 /* a replay must check that operand 0 equals the constant operand 1 */

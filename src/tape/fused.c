@@ -28,9 +28,9 @@ static ad_status count_operands(ad_fused op, const ad_operands *groups, size_t g
     return AD_OK;
 }
 
-/* Checks the knots of an interpolation as far as their values are known. Those that a loop's body
- * loads or computes have none while it is traced. They are left to the kernel, which gives NaN for
- * a bad table. `known` is scratch with room for all the knots. */
+/* Checks the knots of an interpolation as far as their values are known. Those that a parallel
+ * loop's body loads or computes have none while it is traced. They are left to the loop's own code,
+ * which gives NaN for a bad table. `known` is scratch with room for all the knots. */
 static bool could_be_valid(const ad_operands *knots, double *known)
 {
     const ad_tape *tape = ad_tape_current();

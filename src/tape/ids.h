@@ -29,8 +29,8 @@ static inline bool ad_is_unrecorded_id(uint64_t id)
 /* The failure for a recording that meets an unrecorded id. */
 ad_status ad_fail_unrecorded_id(void);
 
-/* The cursor's `first`, `next` and `limit` when nothing is recording. If they were 0, a constant's
- * id would seem to be that of a node. */
+/* The thread's cursor (adtape/detail/record.h) has this id as its `first`, `next` and `limit` when
+ * nothing is recording. If they were 0, a constant's id would seem to be that of a node. */
 #define AD_IDLE_ID 2
 
 /* A worker's result has this id plus its tag, which is not 0. */

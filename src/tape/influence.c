@@ -88,8 +88,8 @@ static unsigned singularities_of(ad_tape_influence *e, ad_operand operand)
 }
 
 /* For a product or a quotient whose derivative for operand k is 0 because another factor is 0.
- * Tells whether that factor depends on no root, and so leaves 0 at a finite rate if at all. The 0
- * is then final. */
+ * Tells whether that factor depends on no root (singular.h), so that its own derivative is finite.
+ * The 0 is then final. */
 static bool has_steady_zero(ad_tape_influence *e, const ad_entry *entry, size_t k)
 {
     if (entry->code == AD_OP_DIV) {

@@ -6,9 +6,10 @@
  *     y = select(x > 0, r, 0)    r has no influence, so dy/dx is 0
  *     y = r * sin(r)             the 0 is incidental, so dy/dx is a limit, or NaN if none is known
  *
- * A node has influence if its adjoint is not 0, or if a node with influence uses it, unless that
- * user's derivative is a 0 that is final, as on the unused side of a select. The analysis runs from
- * the last node down, alongside the sweep, and only as far as it is asked. */
+ * A node has influence if its adjoint is not 0, or if a node with influence uses it. The exception
+ * is a use whose partial derivative is a *final* 0, one that means no dependence at all, as on the
+ * unused side of a select. The analysis runs from the last node down, alongside the sweep, and only
+ * as far as it is asked. */
 #ifndef AD_TAPE_INFLUENCE_H
 #define AD_TAPE_INFLUENCE_H
 
@@ -34,9 +35,10 @@ void ad_tape_influence_free(ad_tape_influence *influence);
  * ad_classify_zero_slope. */
 ad_status ad_tape_influence_open(ad_tape_influence *influence);
 
-/* Whether the node, which has a singularity of this kind, has influence. A pole counts only if
- * something brings its infinite value back to a finite one, as 1 / y does. The adjoints of all
- * later nodes must be final. Limits that are found on the way are added to earlier adjoints. */
+/* Whether the node, which has a singularity of this kind (ops/singular.h), has influence. A pole
+ * counts only if something brings its infinite value back to a finite one, as 1 / y does. The
+ * adjoints of all later nodes must be final. Limits that are found on the way are added to earlier
+ * adjoints. */
 bool ad_node_has_influence(ad_tape_influence *influence, double *adjoints, uint64_t node,
                            unsigned kind);
 

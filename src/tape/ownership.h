@@ -20,7 +20,8 @@ static inline ad_tape *ad_tape_current(void)
     return ad_current_tape;
 }
 
-/* The up-to-date cursor of a tape that this thread may use. */
+/* The up-to-date cursor of a tape that this thread may use. A cursor (adtape/detail/record.h) says
+ * where the next record goes. */
 const ad_cursor_ *ad_tape_cursor(const ad_tape *tape);
 
 /* Makes one of this thread's open recordings current, or with NULL pauses recording. Returns the
@@ -51,8 +52,8 @@ ad_status ad_tape_check_idle(const ad_tape *tape);
  * address of one that has exited. */
 ad_status ad_tape_check_on_stack(const ad_tape *tape);
 
-/* Takes ownership of the tape for a new recording. If this thread has one open on it, that is
- * dropped. */
+/* Takes ownership of the tape for a new recording. If this thread already has a recording open on
+ * the tape, that recording is dropped. */
 ad_status ad_tape_acquire(ad_tape *tape);
 
 /* Takes the tape off this thread's stack, with any preaccumulations that are open inside it, and

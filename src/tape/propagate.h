@@ -2,8 +2,8 @@
  *
  *     adjoint[operand] += adjoint[node] * partial derivative
  *
- * for each active operand. A product with a factor 0 is 0, even against infinity or NaN. They know
- * nothing of calls. */
+ * for each active operand. A product with a factor 0 is 0, even against infinity or NaN. They run
+ * no pullbacks: sweep.c does that between ranges. */
 #ifndef AD_TAPE_PROPAGATE_H
 #define AD_TAPE_PROPAGATE_H
 

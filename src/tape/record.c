@@ -7,8 +7,8 @@
 #include <math.h>
 #include <string.h>
 
-/* An unrecorded step reads these for each operation, so they must need no call to the dynamic
- * loader. */
+/* An unrecorded step of a checkpointed loop reads these for each operation, so they must need no
+ * call to the dynamic loader. */
 #define FAST_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 static FAST_THREAD_LOCAL bool passive, unrecorded_ids;
 static FAST_THREAD_LOCAL uint32_t unrecorded_count;
@@ -37,7 +37,8 @@ bool ad_record_makes_unrecorded_ids(void)
     return unrecorded_ids && ad_record_is_passive();
 }
 
-/* Each gets a different id, since a loop's body tells captured values apart by their ids. */
+/* Each gets a different id, since a parallel loop's body tells captured values apart by their
+ * ids. */
 ad_real ad_with_unrecorded_id(double value)
 {
     return ad_make_real_(value, AD_FIRST_UNRECORDED_ID + unrecorded_count++);

@@ -2,9 +2,9 @@
  * handle inline. If a function here fails, the error is kept on the tape and its result has
  * AD_FAILED_ID.
  *
- * A recording that the library opens inside another, such as a loop's body, may use the enclosing
- * one's values. Each use is *captured*: it gets an AD_CODE_CAPTURE node that holds the value's
- * id. */
+ * A recording that the library opens inside another, such as that of a parallel loop's body, may
+ * use the enclosing one's values. Each use is *captured*: it gets an AD_CODE_CAPTURE node that
+ * holds the value's id. */
 #ifndef AD_TAPE_RECORD_H
 #define AD_TAPE_RECORD_H
 
@@ -21,8 +21,8 @@ ad_status ad_record_check(void);
 
 /* Turns this thread's *passive mode* on or off, and returns the previous setting. The library uses
  * it to run a callback without recording it. While it is on and no recording is current, an
- * operation on active values is not an error, but gives a constant. A loop's body may then capture
- * any value. */
+ * operation on active values is not an error, but gives a constant. A parallel loop's body may then
+ * capture any value. */
 bool ad_record_set_passive(bool on);
 
 /* Whether passive mode is on and no recording is current. */
@@ -39,7 +39,8 @@ bool ad_record_makes_unrecorded_ids(void);
 ad_real ad_with_unrecorded_id(double value);
 
 /* Makes the result of work that was not recorded. `active` says whether a recording would have had
- * a node for it. The result is a constant, unless it needs an unrecorded id or a worker's tag. */
+ * a node for it. The result is a constant, unless it needs an unrecorded id (ids.h) or a worker's
+ * tag (worker_tags.h). */
 ad_real ad_result_without_node(double value, bool active);
 
 /* Whether work on x needs a recording, as it does unless x is a constant. If none is current, a

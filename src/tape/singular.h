@@ -46,11 +46,11 @@ bool ad_singularity_is_in_scope(const ad_tape *tape);
 /* The number of entries in the tape's list that belong to nodes before this one. */
 size_t ad_singular_count_before(const ad_tape *tape, uint64_t node);
 
-/* The entry's exponent if it is a power with a constant one, and otherwise NaN. */
+/* The entry's exponent if it is a power with a constant exponent, and otherwise NaN. */
 double ad_entry_exponent(const ad_tape *tape, const ad_entry *entry);
 
-/* If the entry multiplies operand k by one other operand, returns the position of that. For a sum
- * of squares it is k itself. Otherwise returns SIZE_MAX. */
+/* If the entry multiplies operand k by one other operand, returns the position of that other
+ * operand. For a sum of squares it is k itself. Otherwise returns SIZE_MAX. */
 size_t ad_entry_cofactor(const ad_entry *entry, size_t k);
 
 /* A finite derivative with respect to an earlier node, which replaces a path of 0 times

@@ -5,8 +5,8 @@
 #include "tape/storage.h"
 
 /* Gives the m values y their seeds, and all other nodes the adjoint 0, and sweeps. The tape must be
- * claimed, or be private to the caller. *result receives the adjoints of all nodes, which are valid
- * until the tape is next swept or begun. */
+ * claimed (ad_tape_claim), or be private to the caller. *result receives the adjoints of all nodes,
+ * which are valid until the tape is next swept or begun. */
 ad_status ad_sweep(ad_tape *tape, const ad_real *y, const double *seeds, size_t m,
                    const double **result);
 

@@ -36,11 +36,11 @@ typedef struct ad_node_range {
 /* A partial derivative that is not finite: that of `node` with respect to `operand`. See
  * singular.h. */
 typedef struct ad_singular_slope {
-    uint64_t node, operand; /* equal, for the output of a call that may be a root */
+    uint64_t node, operand; /* equal, for a call's output whose derivative may be infinite */
     /* For a square root or the like at its branch point, the derivative of (y - y0)^2 with respect
      * to the operand, which is finite. y is the node, and y0 its value. It is 0 for other nodes. */
     double slope_of_square;
-    uint8_t kind; /* a set of ad_singularity */
+    uint8_t kind; /* a set of ad_singularity: see ops/singular.h */
     /* `operand` is not the node's own, but lies behind a power whose derivative of 0 the root
      * cancels, as x does in cbrt(x^3). */
     bool is_indirect;
@@ -60,10 +60,10 @@ struct ad_tape {
     _Atomic(const void *) owner; /* the thread that is recording or sweeping, or NULL */
     bool begun;                  /* it holds a recording, open or ended */
     bool recording;              /* that recording is open */
-    bool sweeping;
+    bool sweeping;               /* a sweep is under way */
     bool captures;          /* the library opened it, and it may use an enclosing one's values */
-    bool swept_while_open;  /* so derivatives may have been recorded as constants */
-    bool symbolic;          /* it traces a loop's body, so its values are placeholders */
+    bool swept_while_open;  /* it was swept while open, so its constants may be derivatives */
+    bool symbolic;          /* it traces a parallel loop's body, so its values are placeholders */
     bool swept_whole;       /* sweeps start at its last node, even if no seed reaches that */
     bool holds_view_values; /* some of its constants were computed from views */
 
@@ -81,8 +81,9 @@ struct ad_tape {
     void (*trim_pool)(void);
 
     /* A checkpointed loop records its steps on a tape of its own, within one node of the user's
-     * tape. That tape is then the `parent`, and this one captures its values and not those of
-     * `outer`. It is NULL for any other tape. */
+     * tape. On that *child tape*, `parent` is the user's tape, whose values it captures in place of
+     * those of `outer`, and `parent_node` is the loop's node there. On any other tape, `parent` is
+     * NULL. */
     const ad_tape *parent;
     uint64_t parent_node;
 

@@ -2,7 +2,8 @@
  *
  * An operation should trap where its value would in plain C, and nowhere else. But a derivative can
  * raise an exception that the value does not, as that of sqrt does at 0. So can a step on the way
- * to a value, as the last squaring in a power does. Such operations must run with traps held.
+ * to a value, as the last squaring in a power does. Such operations must run with traps *held*,
+ * which means turned off for the time being.
  *
  * Finding out whether traps are on would add a third to the cost of exp. So common operations first
  * check that their operands lie in a range where nothing extra can be raised. */
@@ -16,8 +17,8 @@
 #include <math.h>
 #include <string.h>
 
-/* Classes of safe magnitudes. Each holds the numbers from 2^-32 up to, but without, 2 to this
- * power. */
+/* Classes of safe magnitudes. The class with the value p holds those from 2^-32 up to, but without,
+ * 2^p. */
 enum {
     AD_FRACTION = 0,
     AD_SMALL = 4,    /* exp(-x * x) is a normal number */

@@ -1,4 +1,4 @@
-/* Adopted allocations, and the index that finds them by address. The index holds no
+/* Adopted allocations (adopt.h), and the index that finds them by address. The index holds no
  * references: a buffer leaves it when it dies. */
 #include "view/adopt.h"
 
@@ -16,11 +16,13 @@
 typedef struct ad_adoption {
     uintptr_t begin, end;
     ad_buffer *values; /* NULL once the adoption has left the index */
-    bool promised;     /* it is stable or hidden, so tapes may rely on it and not on copies */
+    /* `stable` or `hidden` was set, so tapes may read it later in place of a copy */
+    bool promised;
+    /* The next three are those of the ad_allocation. */
     void *owner;
     void (*release)(void *owner);
     int (*count_holders)(void *owner); /* or NULL */
-    _Atomic int usual_holders;
+    _Atomic int usual_holders;         /* the count of holders while no kernel is using it */
 } ad_adoption;
 
 AD_GLOBAL_LOCK(lock);
@@ -133,7 +135,7 @@ static ad_status enlist(ad_adoption *adoption)
 }
 
 /* Turns `fresh`, a plain wrap of the allocation, into its adoption. But if the memory is already
- * adopted, leaves `fresh` alone and sets `shared` to a held view of that. */
+ * adopted, leaves `fresh` alone and sets `shared` to a held view of the existing adoption. */
 static ad_status take_over(const ad_allocation *allocation, ad_view *fresh, ad_view *shared)
 {
     ad_adoption *adoption = malloc(sizeof *adoption);

@@ -1,4 +1,5 @@
-/* Takes and checks the fingerprints of host memory, on several threads if there is enough of it. */
+/* Takes and checks the fingerprints of host memory, on several threads if there is enough of it.
+ * fingerprint_scan.h defines the terms. */
 #include "view/fingerprint_scan.h"
 
 #include "base/macros.h"

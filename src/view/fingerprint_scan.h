@@ -23,30 +23,31 @@ enum {
     AD_SCAN_RANK = 8 /* AD_MAX_RANK, whose header NVRTC does not read */
 };
 
-/* What a scan does. To raise a flag is to make it at least the scan's stamp. */
+/* What a scan does. A check gives its verdict in two *flags*, which are numbers in memory. To
+ * *raise* a flag is to make it at least the scan's `stamp`, a number that the caller chooses. */
 enum ad_scan_action {
     AD_SCAN_TAKE,        /* stores the fingerprints */
     AD_SCAN_POISON,      /* for copies: sets all their bits, which makes them NaN */
     AD_SCAN_CHECK,       /* raises flags[0] if a fingerprint differs */
     AD_SCAN_CHECK_EDGES, /* checks only the blocks that also have elements outside the row */
-    AD_SCAN_FIND_CHANGES /* for copies: checks, and raises flags[1] if an element is kept and not 0
-                          */
+    /* for copies: checks, and raises flags[1] if an element is unchanged and not 0 */
+    AD_SCAN_FIND_CHANGES
 };
 
 /* The arguments of a scan. Offsets, strides and steps count elements. */
 typedef struct ad_scan {
-    const void *data; /* the start of the buffer */
-    void *fingerprints;
-    unsigned long long *flags, stamp;
-    long long count; /* the elements in the buffer */
+    const void *data;                 /* the start of the buffer */
+    void *fingerprints;               /* the start of the copies or hashes */
+    unsigned long long *flags, stamp; /* see ad_scan_action */
+    long long count;                  /* the elements in the buffer */
     /* The rows begin at the elements of an array with this offset, these extents and strides. */
     long long offset, extents[AD_SCAN_RANK], strides[AD_SCAN_RANK];
     long long length, step; /* of each row; the step is 1 if the fingerprints are hashes */
     long long copy_offset, copy_strides[AD_SCAN_RANK], copy_step; /* where the rows' copies lie */
     long long chunks, tasks; /* the chunks in one row, and in all rows */
-    int rank, action;
-    int hashed; /* the fingerprints are hashes, and not copies */
-    int wide;   /* an element has 8 bytes, and not 4 */
+    int rank, action;        /* the rank of the array of rows, and an ad_scan_action */
+    int hashed;              /* the fingerprints are hashes, and not copies */
+    int wide;                /* an element has 8 bytes, and not 4 */
 } ad_scan;
 
 /* The work of one task: `length` elements from the offset `first` on, by the scan's step. `row` is
@@ -111,7 +112,7 @@ void ad_host_scan(const ad_scan *scan, int threads);
 /* Queues a scan of CUDA memory on the thread's stream. gpu/ defines it. */
 ad_status ad_cuda_scan(const ad_scan *scan);
 
-/* The source of that scan's kernel. */
+/* The source of the CUDA kernel that ad_cuda_scan launches. */
 extern const char *const ad_cuda_scan_source;
 #endif
 

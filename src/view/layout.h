@@ -8,10 +8,12 @@
  * if the spec has it. */
 void ad_spec_update_layout(ad_view_spec *spec);
 
-/* Whether the strides are still those of the complete spec from which the user copied this one. */
+/* Whether the user copied this spec from ad_view_describe, and has not changed its strides
+ * since. */
 bool ad_spec_has_described_strides(const ad_view_spec *spec);
 
-/* Closes the gaps of a complete spec, and keeps the order of its dimensions. */
+/* Gives a complete spec strides that leave no gaps between elements, and keeps the order of its
+ * dimensions. */
 void ad_spec_pack(ad_view_spec *spec);
 
 /* Whether each dimension's stride exceeds the span of all dimensions with smaller strides. The

@@ -25,8 +25,8 @@ typedef struct term {
 
 typedef struct equation {
     term terms[MOST_TERMS]; /* by rising stride */
-    int count;
-    int steps; /* that the search has taken */
+    int count;              /* of the terms */
+    int steps;              /* that the search has taken */
 } equation;
 
 static void add_term(equation *sum, int64_t stride, int64_t most)

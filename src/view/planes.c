@@ -1,5 +1,5 @@
-/* Gives the planes of a view with tangents as ordinary views: one plane alone, or all of them with
- * a dimension that counts them. */
+/* Gives the planes of a view with tangents (its values, and each tangent) as ordinary views: one
+ * plane alone, or all of them with a dimension that counts them. */
 #include "base/error.h"
 #include "view/layout.h"
 

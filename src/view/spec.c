@@ -1,4 +1,4 @@
-/* Refuses invalid specs, and fills in what valid ones leave out. */
+/* Refuses invalid specs, and fills in what valid ones leave out. See spec.h. */
 #include "view/spec.h"
 
 #include "base/error.h"

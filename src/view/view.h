@@ -6,7 +6,8 @@
  *
  * The user has views through *handles*, on the heap. The library also passes them by value. Such a
  * view is *held* if it counts as a reference to its buffer, and must then be dropped; a plain copy
- * is *borrowed*, and lasts only as long as some reference does. */
+ * is *borrowed*, and lasts only as long as some reference does. A function that *borrows* a view
+ * returns such a copy. */
 #ifndef AD_VIEW_VIEW_H
 #define AD_VIEW_VIEW_H
 
@@ -20,21 +21,23 @@ typedef struct ad_ring {
     struct ad_ring *next, *previous;
 } ad_ring;
 
-/* The memory behind views, and what recordings need to know of it (view/state/track.h). */
+/* The memory behind views, and what recordings need to know of it (view/state/track.h). A view with
+ * tangents has several *planes*: one of values, and one for each tangent. A buffer is *stable* if
+ * the user has promised, by that flag of its spec, that only the library writes it. */
 typedef struct ad_buffer {
     _Atomic size_t references; /* handles and held views */
     _Atomic size_t handles;    /* those of the references that are the user's */
     ad_space space;
     bool owned;        /* the memory lives as long as the buffer; false if the user wrapped it */
     bool transient;    /* it was allocated as transient: see ad_memory */
-    bool exchanged;    /* transient memory has replaced other memory, so any stream may use it */
+    bool exchanged;    /* ad_view_will_replace gave it transient memory, which any stream may use */
     bool has_tangents; /* the last dimension of `whole` counts its planes */
     char *data;
     size_t bytes;
     struct ad_buffer *adjoint; /* a counted reference, or NULL */
-    ad_view_spec whole;        /* the view that made it, flat; any gaps in that are the user's */
+    ad_view_spec whole;        /* the flat spec of the view that made it; its gaps are the user's */
     _Atomic bool exposed;      /* the user has its address, and can write it unnoticed */
-    _Atomic bool exposing;     /* recordings are still being prepared for that */
+    _Atomic bool exposing;     /* the recordings are still being told that it is exposed */
     _Atomic uint64_t writes;   /* how many times the library has written it */
 
     /* Set if the memory is another array library's (adopt.h). It then counts as owned, but can
@@ -56,22 +59,22 @@ typedef struct ad_buffer {
     _Atomic uint64_t last_recording;
 
     pthread_mutex_t lock;                 /* guards the two lists below */
-    struct ad_tracked_buffer *tracked;    /* its record in each open recording */
-    struct ad_saved_values *saved_values; /* those that still refer to this memory */
-    const char *saved_begin, *saved_end;  /* a range that contains all of those */
+    struct ad_tracked_buffer *tracked;    /* a list of its records in the open recordings */
+    struct ad_saved_values *saved_values; /* a list of those that have no copy yet */
+    const char *saved_begin, *saved_end;  /* a range that contains all of their elements */
 
-    /* A stable buffer is on a global list while it has saved values, which this counts. */
+    /* A stable buffer is on a global list while its count of saved values is not 0. */
     size_t saved_count;
     struct ad_buffer *next_stable, **stable_link;
 
     /* For a buffer whose adjoint a sweep has written: see view/state/stale_adjoints.h. */
     _Atomic bool in_swept_set;
-    bool outlives_tape; /* the set's tape has been freed */
-    ad_ring swept_ring;
+    bool outlives_tape;    /* the set's tape has been freed */
+    ad_ring swept_ring;    /* its link in the set */
     uint64_t swept_writes; /* the adjoint's count of writes after that sweep */
 
     /* The rest is for a buffer that is an adjoint. */
-    _Atomic bool claimed;      /* a sweep is using it */
+    _Atomic bool claimed;      /* a sweep has exclusive use of it */
     bool unwritten;            /* it counts as zero, whatever its memory holds */
     _Atomic bool used_as_data; /* a recording has used it as an operand since its last sweep */
 
@@ -80,7 +83,7 @@ typedef struct ad_buffer {
      * may ignore the copy, since an element of it counts only while it rounds to the adjoint's. It
      * is a counted reference, or NULL. */
     struct ad_buffer *unrounded;
-    unsigned openings; /* how often the sweep has opened the adjoint, up to when it got the copy */
+    unsigned openings; /* the sweep's calls of ad_adjoint_open, until the copy is made */
 } ad_buffer;
 
 struct ad_view {
@@ -107,7 +110,8 @@ void ad_view_drop(ad_view *view);
 /* Makes a handle of the view for the user. On failure, *handle is NULL. */
 ad_status ad_view_new_handle(const ad_view *view, ad_view **handle);
 
-/* Gives the memory of an adopted buffer back to its library, as the buffer dies. */
+/* Gives the memory of an adopted buffer (adopt.h) back to the array library that owns it, as the
+ * buffer dies. */
 void ad_buffer_disown(ad_buffer *buffer);
 
 /* Makes a held temporary with a valid spec's extents, type and space. A temporary lies in transient
@@ -121,8 +125,8 @@ ad_status ad_view_temporary_like(const ad_view *prototype, ad_space space, ad_vi
 /* Makes a temporary in the prototype's space and with its strides, gaps included. */
 ad_status ad_view_temporary_same_strides(const ad_view *prototype, ad_view *view);
 
-/* Zeroes the view's adjoint if it only counts as zero, as a sweep leaves one that the user cannot
- * see. It must precede any use of an adjoint outside a sweep. */
+/* Zeroes the view's adjoint if it only counts as zero, as it may after a sweep if the user had no
+ * view or address of it. This call must precede any use of an adjoint outside a sweep. */
 ad_status ad_view_materialise_adjoint(const ad_view *view);
 
 /* A borrowed view whose values are the adjoint of this one, which must have one. */

@@ -20,8 +20,9 @@
 #include <string.h>
 
 enum {
-    /* The sweeps of equilibration. A dense matrix takes two. A sparse one may gain only a factor of
-     * 2 in each, so this many undo scales that differ by 1e60. */
+    /* How often equilibration may scale the rows and the columns. A dense matrix takes two. A
+     * sparse one may gain only a factor of 2 in each, so this many undo scales that differ by
+     * 1e60. */
     MAX_SCALINGS = 200,
     /* Rows whose scales differ by at most 2 to this power are left alone. The pivots are then worse
      * by no more than that factor. */
@@ -31,8 +32,8 @@ enum {
     MAX_ROUNDS = 4,
     /* ad_refinement_converges requires the error to shrink by a factor of 16 a step, in each of
      * several trials. With a singular matrix, rounding may cancel the error by chance in one trial,
-     * but not in all. A Gaussian kernel of order 1,000 with a jitter of 1e-12 gains about 30 a
-     * step, more or less with the BLAS and its threads, and must pass. */
+     * but not in all. A Gaussian covariance matrix of order 1,000 with a jitter of 1e-12 gains
+     * about 30 a step, more or less with the BLAS and its threads, and must pass. */
     TRIALS = 6,
     STEPS_PER_TRIAL = 3,
     GAIN_PER_TRIAL = 16 * 16 * 16

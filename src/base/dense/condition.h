@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* Replaces x by its image under a linear map, or under the transpose of that. */
+/* Replaces x by M x, or by M^T x, for some matrix M that `matrix` describes. */
 typedef ad_status (*ad_vector_map)(const void *matrix, bool transpose, double *x);
 
 /* Finds a power of two for each row, such that partial pivoting is stable once the rows are

@@ -1,4 +1,4 @@
-/* Host access to the rows of a batch's views. */
+/* Host access to the rows of a batch's views. See host_rows.h. */
 #include "batch/model/host_rows.h"
 
 #include "base/error.h"

@@ -1,4 +1,5 @@
-/* Lets a model read and write single items' rows from the host, in views of any space and type. */
+/* Lets a model (model.h) read and write single items' rows from the host, in views of any space and
+ * type. */
 #ifndef AD_BATCH_MODEL_HOST_ROWS_H
 #define AD_BATCH_MODEL_HOST_ROWS_H
 
@@ -11,7 +12,8 @@ ad_status ad_host_copy_open(const ad_view *view, ad_view *host);
 /* Copies what ad_host_copy_open gave back to the view, if it was a copy. */
 ad_status ad_host_copy_write_back(const ad_view *view, const ad_view *host);
 
-/* Borrows one item's row of a view of rank 2, or the whole of a view that all items share. */
+/* Returns a borrowed view of one item's row of a view of rank 2, or of the whole of a view that all
+ * items share. */
 ad_view ad_item_row(const ad_view *view, int64_t item);
 
 /* Copy between an array of doubles and a host view of rank 1. A view that is written must have a

@@ -1,5 +1,6 @@
-/* Calls a model's function for one item, on the scalar tape: either to record a path that will be
- * replayed, or to compute the results and adjoints of an item that no program serves. */
+/* Calls the function of a model (model.h) for one item, on the scalar tape: either to record a path
+ * that will be replayed, or to compute the results and adjoints of an item that no program
+ * serves. */
 #include "base/fpu.h"
 #include "batch/model/host_rows.h"
 #include "batch/model/model.h"

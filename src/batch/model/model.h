@@ -1,6 +1,7 @@
 /* The insides of an ad_model, which runs a batch whose items take different branches of a C
  * function. It records the function at one item, replays that path for all items, and repeats with
- * those that diverged (rounds.c). Items on rare paths run one by one on the scalar tape (item.c).
+ * those that diverged from it (rounds.c). Items on rare paths run one by one on the scalar tape
+ * (item.c).
  *
  * A model numbers its arguments and then its results as ports, and lays all their columns end to
  * end. Each port has an input view, which is an argument or a result's seeds, and an output view,
@@ -23,10 +24,10 @@ struct ad_model {
     size_t argument_count, port_count;
     size_t widths[AD_MAX_MODEL_PORTS];
     size_t starts[AD_MAX_MODEL_PORTS + 1]; /* each port's first column, then the count of all */
-    int max_paths;
+    int max_paths;                         /* the option of that name */
 
     atomic_bool running; /* to refuse a second call at the same time */
-    uint64_t blocks;     /* how many have begun, in all batches so far */
+    uint64_t blocks;     /* how many calls of ad_model_run_block have begun, in all batches */
     ad_cache paths;      /* of ad_path */
     ad_tape *tape;       /* made on first use */
 

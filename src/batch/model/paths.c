@@ -1,4 +1,4 @@
-/* Keys a model's programs by a hash of their code. */
+/* Keys a model's programs by a hash of their code. See paths.h. */
 #include "batch/model/paths.h"
 
 /* Each recording makes its own ad_function, so functions are told apart by their contents. The

@@ -1,4 +1,5 @@
-/* The programs that a model keeps between batches, one for each path through its function.
+/* The programs that a model (model.h) keeps between batches, one for each *path*, or sequence of
+ * branches, through its function.
  *
  * The function may depend on the user's data, so every batch records and compiles its paths again.
  * The new program is then looked up here by its code. A kept program is thus never stale, and what
@@ -13,7 +14,7 @@
 typedef struct ad_path {
     ad_cache_entry entry;
     ad_program *program;
-    uint64_t last_block; /* the last block that ran it, counting from 1; 0 if none has */
+    uint64_t last_block; /* the model's `blocks` when it was last run; 0 if it has not been */
 } ad_path;
 
 /* Finds the path that has the program's code, or adds one, which may evict another. It takes

@@ -1,5 +1,6 @@
-/* Runs one block of a model's batch, in rounds. Each round records the function at the first item
- * that has no result yet, and replays that path for all such items. For example, with `if (x > 0)`:
+/* Runs one *block* of a model's batch (model.h), which is at most AD_MODEL_GRAIN items, in
+ * *rounds*. Each round records the function at the first item that has no result yet, and replays
+ * that path for all such items. For example, with `if (x > 0)`:
  *
  *     x          3    -1     2    -4
  *     round 1    ok   NaN    ok   NaN     recorded at 3; two items diverge

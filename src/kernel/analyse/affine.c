@@ -1,8 +1,8 @@
-/* Recognises values that are affine in the item's index. An access at such an index needs no index
- * arithmetic at run time, only a base and strides, and its range and races can be decided in
- * advance.
+/* Recognises values of a parallel loop's body that are affine in the item's index. An access at
+ * such an index needs no index arithmetic at run time, only a base and strides, and its range and
+ * races can be decided in advance.
  *
- *     2 * (i + 1) - j      has the form      2 + 2 i - j
+ *     2 * (i + 1) - j      is the function   2 + 2 i - j
  *
  * A comparison of affine values along one dimension becomes a test of the index against a bound,
  * which is constant over whole boxes of items:
@@ -28,7 +28,7 @@ ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *affine)
     return rises ? AD_EMIT_OP(a, NE, from) : AD_EMIT_OP(a, EQ, from);
 }
 
-/* Returns a bound on the form's size, and on that of each partial sum, over the loop's box. */
+/* Returns a bound on the function's size, and on that of each partial sum, over the loop's box. */
 static double magnitude(const ad_analysis *a, const ad_affine *affine)
 {
     double sum = fabs((double)affine->constant);
@@ -40,8 +40,8 @@ static double magnitude(const ad_analysis *a, const ad_affine *affine)
     return sum;
 }
 
-/* Returns the form of scale * x + y. It counts as affine only if it stays below 2^53, where the
- * body's arithmetic in doubles is exact. */
+/* Returns scale * x + y. It counts as affine only if it stays below 2^53, where the body's
+ * arithmetic in doubles is exact. */
 static ad_body_value combine(const ad_analysis *a, int64_t scale, const ad_body_value *x,
                              const ad_body_value *y)
 {

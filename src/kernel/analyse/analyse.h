@@ -1,5 +1,5 @@
-/* Analysis: the stage that turns a trace into a body, and finds which elements each item
- * touches. */
+/* Analysis: the stage that turns the trace of a parallel loop into a body (kernel/loop.h), and
+ * finds which elements each item touches. */
 #ifndef AD_KERNEL_ANALYSE_ANALYSE_H
 #define AD_KERNEL_ANALYSE_ANALYSE_H
 

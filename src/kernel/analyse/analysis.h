@@ -1,4 +1,5 @@
-/* The state that the steps of analysis share. All write into one builder, in this order:
+/* Analysis turns the trace of a parallel loop into a body (kernel/loop.h). This is the state that
+ * its steps share. All write into one builder, in this order:
  *
  *     translate.c           writes IR for each node of the trace, with the help of
  *       affine.c            which recognises indices such as 2 * i + 1, and
@@ -12,7 +13,8 @@
 #include "kernel/body.h"
 #include "kernel/trace/trace.h"
 
-/* A value of the body: its name in the IR, and its form if it is affine in the item's index. */
+/* A value of the body: its name in the IR and, if it is affine in the item's index, that
+ * function. */
 typedef struct ad_body_value {
     ad_ref ref;
     bool is_affine;
@@ -50,14 +52,14 @@ static inline ad_ref ad_analysis_input(ad_analysis *a, ad_body_port port)
 /* Writes the code for all nodes of the trace. Stores to views wait for ad_elements_flush. */
 ad_status ad_analysis_translate(ad_analysis *a, const ad_trace *trace);
 
-/* Returns the affine form of op(x[0], x[1], x[2]), if it has one. The result's ref is not set. */
+/* Returns op(x[0], x[1], x[2]) as an affine function, if it is one. The result's ref is not set. */
 ad_body_value ad_affine_result(const ad_analysis *a, ad_op op, const ad_body_value *x);
 
 /* If the operation compares affine values whose difference depends on at most one dimension, writes
  * it as a test of that index against a bound, and returns true. */
 bool ad_compare_indices(ad_analysis *a, ad_op op, const ad_body_value *x, ad_ref *result);
 
-/* Writes the test form >= 0, for a form that depends on at most one dimension. */
+/* Writes the test affine >= 0, for a function that depends on at most one dimension. */
 ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *affine);
 
 /* Returns the value of the element at the indices in `operands`, as the item sees it at this
@@ -70,7 +72,8 @@ void ad_element_store(ad_analysis *a, uint32_t slot, const ad_body_value *operan
 /* Writes one store for each element that the item has changed. */
 void ad_elements_flush(ad_analysis *a);
 
-/* Makes the loop fail if the condition holds for any item. */
+/* Makes the loop fail if the condition holds for any item. `fault` is one of those in
+ * kernel/body.h. */
 void ad_analysis_add_fault(ad_analysis *a, uint32_t fault, ad_ref condition);
 
 /* Narrows each access's domain to the items that need it. Refuses an index that is sure to be out
@@ -78,8 +81,8 @@ void ad_analysis_add_fault(ad_analysis *a, uint32_t fault, ad_ref condition);
 ad_status ad_analysis_check_bounds(ad_analysis *a);
 
 /* Adds the faults for integers that do not fit or would be rounded, and moves those that are only
- * copied as raw bits. It must follow the check of bounds, which would take its tests for real uses
- * of the elements. */
+ * copied as raw bits. It must follow the check of bounds, which would otherwise take these tests
+ * for real uses of the elements. */
 ad_status ad_analysis_check_integers(ad_analysis *a);
 
 #endif

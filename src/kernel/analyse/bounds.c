@@ -1,5 +1,6 @@
-/* Bounds-check elimination. An index out of range is an error only if the item needs the element,
- * and a load on the unused side of a select is not needed:
+/* Bounds-check elimination for a parallel loop's body (kernel/body.h). An index out of range is an
+ * error only if the item needs the element, and a load on the unused side of a select is not
+ * needed:
  *
  *     for i in [0, 100):    y[i] = select(i > 0, x[i - 1], 0)
  *
@@ -31,7 +32,7 @@ static void demand(ad_analysis *a, ad_ref *needs, ad_ref value, ad_ref where)
     needs[value] = value ? AD_EMIT_OP(a, OR, needs[value], where) : 0;
 }
 
-/* How a value depends on memory. This tells which side of an `and` guards the other. */
+/* How a value depends on memory. This tells which side of an `and` protects the other. */
 typedef struct origin {
     uint32_t depth;      /* the longest chain of loads behind the value */
     ad_ref precondition; /* needs no load, and holds wherever the value is not 0 */
@@ -74,7 +75,8 @@ static void pass_need_on(ad_analysis *a, ad_ref i, ad_ref *needs, const origin *
         wheres[AD_SKIP] = a->one;
         const ad_body_port port = ad_body_port_of(a->body, &instr);
         if (ad_body_port_is_access(port)) {
-            /* The skip also holds the test of the row, which counts only where it is written. */
+            /* The skip also tests whether the indices are in range. They are needed only where the
+             * item writes the element. */
             const ad_element *element = &a->elements.items[port.which];
             demand(a, needs, element->written, a->one);
             wheres[AD_ROW] = element->written;

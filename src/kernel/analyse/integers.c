@@ -1,4 +1,5 @@
-/* Keeps integers exact in code that computes in doubles, or makes the loop fail.
+/* Keeps integers exact in a parallel loop's body (kernel/body.h), which computes in doubles, or
+ * makes the loop fail with a *fault*, an error at run time.
  *
  * An int64 of 2^53 or more, called *large* here, may lose bits when it is loaded as a double. If it
  * only passes through selects into another int64 view, it is loaded again as raw bits, and the

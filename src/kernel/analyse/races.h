@@ -1,5 +1,6 @@
-/* Race detection: whether the items of a loop can run in any order. Each access is taken as the
- * region of memory that all items touch through it, and the regions are tested for overlap:
+/* Race detection: whether the items of a parallel loop (kernel/loop.h) can run in any order. Each
+ * access is taken as the region of memory that all items touch through it, and the regions are
+ * tested for overlap:
  *
  *     y[i] = x[i + 1]          accepted, if x and y do not overlap
  *     y[i] = y[i] + 1          accepted: the load and the store are one access, so one item

@@ -1,7 +1,7 @@
-/* Store-to-load forwarding within one item. A user's body may load and store an element many times,
- * in any order. Later stages want at most one load of each element, which sees its value from
- * before the loop, and one store at the end. So this file keeps the current value of each element,
- * and the condition under which the item has written it:
+/* Store-to-load forwarding within one item of a parallel loop (kernel/loop.h). A user's body may
+ * load and store an element many times, in any order. Later stages want at most one load of each
+ * element, which sees its value from before the loop, and one store at the end. So this file keeps
+ * the current value of each element, and the condition under which the item has written it:
  *
  *     y[i] = a                          old = load y[i]
  *     where c: y[i] += b        =>      new = select(c, a + b, a)

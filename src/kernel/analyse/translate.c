@@ -1,12 +1,13 @@
-/* Translates a trace to IR, as a client of ir/from_tape/translate.h. That translator writes the
- * arithmetic. This file reads the trace for it, carries the affine form of each value alongside,
- * and handles the nodes that only a loop has:
+/* Translates the trace of a parallel loop (kernel/loop.h) to IR, as a client of
+ * ir/from_tape/translate.h. That translator writes the arithmetic. This file reads the trace for
+ * it, notes which values are affine functions of the index, and handles the nodes that only a loop
+ * has:
  *
- *     n0 = index 0                      v1 = load (index 0)            form i
- *     n1 = n0, 1, add           =>      v2 = add v1, (literal 1)       form i + 1
+ *     n0 = index 0                      v1 = load (index 0)            affine: i
+ *     n1 = n0, 1, add           =>      v2 = add v1, (literal 1)       affine: i + 1
  *     n2 = n1, load slot 0              v3 = load (element of slot 0 at i + 1)
  *
- * Nothing uses v2, since the access holds the form, so it is later dropped. */
+ * Nothing uses v2, since the access holds the affine function, so it is later dropped. */
 #include "ir/from_tape/translate.h"
 #include "ir/integers.h"
 #include "kernel/analyse/analysis.h"
@@ -98,7 +99,7 @@ static ad_ref translate_leaf(const ad_translator *t, const ad_entry *user, size_
                              a, (ad_body_port){.kind = AD_PORT_LITERAL, .value = operand.constant});
 }
 
-/* Pairs the operand's value in the IR with its affine form, if it has one. */
+/* Pairs the operand's value in the IR with its affine function, if it is one. */
 static ad_body_value operand_value(const trace_walk *walk, ad_traced_op operand, ad_ref ref)
 {
     if (operand.code == AD_TRACED_NODE)

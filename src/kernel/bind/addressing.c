@@ -1,6 +1,6 @@
-/* Binds what an item reads: numbers, indices, tests of indices, and the addresses of elements. An
- * affine access becomes a port with an offset and strides, and needs no code. An indirect one
- * becomes a port with the stride 1, and code that computes the row:
+/* Writes the bound code (bind_loop.h) for what an item reads: numbers, indices, tests of indices,
+ * and the addresses of elements. An affine access becomes a port with an offset and strides, and
+ * needs no code. An indirect one becomes a port with the stride 1, and code that computes the row:
  *
  *     x[i + 1][j]     =>     load, at offset s0 with strides (s0, s1)
  *     x[k][j]         =>     gather, at row k * s0 + j * s1

@@ -1,5 +1,6 @@
-/* Writes the code of one launch. The body is inlined once for each distinct shift among the phase's
- * outputs, which for a gather means once for each neighbour. All stores are written last. */
+/* Writes the code of one launch: see bind_loop.h. The body is inlined once for each distinct shift
+ * (kernel/schedule/groups.c) among the phase's outputs, which for a gather means once for each
+ * neighbour. All stores are written last. */
 #include "kernel/bind/bind_loop.h"
 
 #include "ir/liveness.h"

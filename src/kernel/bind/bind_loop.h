@@ -1,4 +1,5 @@
-/* Binding: writes the IR of one launch from a scheduled body, and has an executor prepare it.
+/* Binding: the stage of a parallel loop (kernel/loop.h) that writes the IR of one launch, in bound
+ * form, from a scheduled body. An executor then prepares that IR.
  *
  * A body speaks of indices and views. A launch has only ports, each with an offset and strides, and
  * items that are counted from 0. For y[i] = select(i > 0, x[i - 1], 0) over the box [0, 100):
@@ -15,8 +16,9 @@
 
 #include "kernel/schedule/phase.h"
 
-/* Appends to the plan a launch of the phase over a box. *interior becomes the part of the box that
- * is longest in each dimension among those in which every test of an index is constant. */
+/* Appends to the plan a launch of the phase over a box. The code's tests of indices cut each
+ * dimension of the box into ranges. *interior becomes the box of the longest such ranges, in which
+ * all those tests are constant. */
 ad_status ad_bind_phase(const ad_phase *phase, const ad_box *box, ad_launch_plan *plan,
                         ad_box *interior);
 

@@ -1,5 +1,6 @@
-/* Gets compiled code for a launch, from a cache whose key is a hash of the IR. The IR holds no
- * address, extent or number, so loops that differ only in those share their compiled code. */
+/* Gets compiled code for a launch of a parallel loop, from a cache whose key is a hash of the IR.
+ * The IR holds no address, extent or number, so loops that differ only in those share their
+ * compiled code. */
 #include "kernel/bind/compile.h"
 
 #include "ir/verify.h"

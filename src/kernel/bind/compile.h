@@ -1,5 +1,5 @@
-/* The last steps for a launch's code, which binding and fusion share: naming its ports, and
- * getting compiled code for it. */
+/* The last steps for the code of one launch of a parallel loop (kernel/schedule/launch_plan.h),
+ * which binding and fusion share: naming its ports, and getting compiled code for it. */
 #ifndef AD_KERNEL_BIND_COMPILE_H
 #define AD_KERNEL_BIND_COMPILE_H
 

@@ -1,6 +1,6 @@
-/* Producer-consumer fusion of two launches over the same box. Where the second loads what the first
- * stores, it computes that value instead. So an adjoint that passes from one reverse loop to the
- * next need not go through memory:
+/* Producer-consumer fusion of two launches of parallel loops (kernel/loop.h) over the same box.
+ * Where the second loads what the first stores, it computes that value instead. So an adjoint that
+ * passes from one reverse loop to the next need not go through memory:
  *
  *     first:     t[i] = 2 * a[i]
  *     second:    b[i] += t[i] + t[i + 1]       =>       b[i] += 2 * a[i] + 2 * a[i + 1]

@@ -1,4 +1,5 @@
-/* Loop interchange: orders the dimensions of a launch so that the innermost runs along memory.
+/* Loop interchange: orders the dimensions of a parallel loop's launch so that the innermost runs
+ * along memory.
  *
  * Each dimension gets a weight, the sum of the logarithms of its strides in all affine accesses, in
  * which a store counts twice as much as a load. The heaviest goes outermost. So a loop over (i, j)

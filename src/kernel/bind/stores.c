@@ -1,4 +1,5 @@
-/* Binds what an item writes, by the strategy of each output:
+/* Writes the bound code (bind_loop.h) for what an item stores, by the strategy of each output
+ * (kernel/schedule/phase.h):
  *
  *     direct          a store or scatter; a reduction for a term; a tally for a fault
  *     gather          the sum of the group's terms, and one store of old + sum

@@ -1,5 +1,5 @@
-/* The state of binding one launch, and the functions that the files of this folder share. Failures
- * go to the builder.
+/* The state of writing one launch's code (bind_loop.h), and the functions that the files of this
+ * folder share. Failures go to the builder.
  *
  * A `shift` argument means that the body is being written for the item at the launch's index minus
  * that shift; see schedule/groups.c. `names` gives the launch's value for each instruction of the
@@ -24,8 +24,8 @@ typedef struct ad_launch_writer {
     ad_builder *builder;
     ad_planned_launch *launch;
     int position[AD_MAX_RANK]; /* where each of the loop's dimensions went, or -1 if nowhere */
-    AD_VECTOR(ad_index_bound) bounds;
-    ad_ref one; /* the constant 1, which also means true */
+    AD_VECTOR(ad_index_bound) bounds; /* the tests that have been written so far */
+    ad_ref one;                       /* the constant 1, which also means true */
 } ad_launch_writer;
 
 /* Appends to a vector, and fails the builder if memory is short. */

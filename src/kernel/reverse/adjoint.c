@@ -1,4 +1,4 @@
-/* Differentiates a body's code, and binds the adjoint's ports to adjoint views. See adjoint.h.
+/* Differentiates a body's code, and maps the adjoint's ports to adjoint views. See adjoint.h.
  *
  * If the body has p ports, the adjoint code has 2 p: port p + k is the adjoint of port k. */
 #include "kernel/reverse/adjoint.h"
@@ -79,8 +79,8 @@ static ad_influence_marker marker_for(const reversal *r, uint32_t access)
     return ad_influence_marker_of(r->views[r->copy->body->accesses.items[access].slot].spec.type);
 }
 
-/* Loads the adjoint of a stored element. An influence marker becomes -0, which is what the adjoint
- * code takes for a 0 with an influence. */
+/* Loads the adjoint of a stored element. An influence marker (steep.h) becomes -0, which is what
+ * the adjoint code takes for a 0 with an influence. */
 static ad_ref load_seed(const reversal *r, uint32_t access, const ad_instr *instr)
 {
     ad_builder *builder = &r->copy->builder;
@@ -109,7 +109,7 @@ static ad_ref contribution_of(const reversal *r, uint32_t access)
                       ad_emit_constant(builder, marker_for(r, access).value), contribution);
 }
 
-/* Copies the adjoint code, with its seeds and the scalars' adjoints bound to ports of the reverse.
+/* Copies the adjoint code, with its seeds and the scalars' adjoints mapped to ports of the reverse.
  * The stores to the adjoints of elements are only noted in `contributions`. */
 static void copy_adjoint_code(const reversal *r)
 {

@@ -1,5 +1,5 @@
-/* Reverse-mode differentiation of a loop's body. The result is another body over the same box,
- * which is scheduled and run like any other.
+/* Reverse-mode differentiation of a parallel loop's body (kernel/body.h). The result is another
+ * body over the same box, which is scheduled and run like any other.
  *
  * ad_ir_adjoint does the calculus. This pass says where the adjoints lie in memory:
  *

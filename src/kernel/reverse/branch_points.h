@@ -1,6 +1,7 @@
-/* Finds out whether a loop makes its views steep; steep.h says why that matters. It may depend on
- * the data, so this pass adds a reduction that counts the items which store a value that was
- * computed at a branch point:
+/* Finds out whether a parallel loop makes its views *steep*, by storing a value that was computed
+ * at a *branch point*, where a function such as sqrt has an infinite derivative. steep.h says why
+ * that matters. The answer may depend on the data, so this pass adds a reduction that counts the
+ * items which store such a value:
  *
  *     y[i] = 2 * sqrt(x[i])       =>       y[i] = 2 * sqrt(x[i]);    count += x[i] == 0 */
 #ifndef AD_KERNEL_REVERSE_BRANCH_POINTS_H

@@ -1,5 +1,5 @@
-/* Derivatives of minimum and maximum reductions, which are called extremes here. Only sums have a
- * reverse, so a recorded extreme takes two loops:
+/* Derivatives of a parallel loop's minimum and maximum reductions, which are called *extremes*
+ * here. Only sums have a reverse, so a recorded extreme takes two loops:
  *
  *     m = max f(i)       =>       first:     t[i] = f(i);    m = max t[i]
  *                                 second:    s = sum of the t[i] that equal m;    n = their number

@@ -1,4 +1,4 @@
-/* Records a loop as one node, and runs its reverse when a sweep reaches it.
+/* Records a parallel loop as one node, and runs its reverse (adjoint.h) when a sweep reaches it.
  *
  * The reverse depends on which outputs have seeds and which adjoints are still zero, so it is made
  * during the sweep, and cached under a key that includes those facts. */
@@ -17,7 +17,7 @@ struct ad_loop_node {
     ad_cached_loop *loop;
     size_t number_count, bytes; /* `bytes` is the size of this allocation */
     int threads;
-    bool steep;                     /* it wrote a steep view */
+    bool steep;                     /* it wrote a steep view; see steep.h */
     ad_view *views;                 /* by slot; they are held */
     ad_saved_values **saved_values; /* by slot; NULL if the reverse does not read it */
     double *numbers;                /* the loop's, and then room for the results' seeds */
@@ -154,7 +154,7 @@ static ad_status reverse_loop(const ad_call *call, const ad_tape *tape, double *
         return AD_OK;
 
     for (size_t v = 0; v < n; v++) {
-        /* Binding may zero the memory of an adjoint that has been cleared, so a pending launch
+        /* fill_slots may zero the memory of an adjoint that has been cleared, so a pending launch
          * that still uses it must run first. */
         const ad_buffer *adjoint = node->views[v].buffer->adjoint;
         if (adjoint && adjoint->unwritten && ad_pending_uses(*pending, adjoint))

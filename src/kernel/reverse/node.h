@@ -1,6 +1,6 @@
-/* The tape node of a loop. Its operands are the active scalars that the body uses, and its outputs
- * are the loop's reductions. It holds the views, and saves the values that its reverse will
- * read. */
+/* The tape node of a parallel loop (kernel/loop.h). Its operands are the active scalars that the
+ * body uses, and its outputs are the loop's reductions. It holds the views, and saves the values
+ * that its reverse will read. */
 #ifndef AD_KERNEL_REVERSE_NODE_H
 #define AD_KERNEL_REVERSE_NODE_H
 

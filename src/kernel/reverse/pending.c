@@ -1,5 +1,5 @@
-/* Keeps the pending launch of a sweep, and fuses each new reverse loop with it where it can. A
- * fused launch can wait in its turn, so a whole chain may become one. */
+/* Keeps the pending launch of a sweep (pending.h), and fuses each new reverse loop with it where it
+ * can. A fused launch can wait in its turn, so a whole chain may become one. */
 #include "kernel/reverse/pending.h"
 
 #include "kernel/bind/fuse.h"

@@ -1,5 +1,6 @@
-/* Delays the launch of a reverse loop, so that it can be fused with the next one in the sweep. A
- * chain of loops would otherwise write each intermediate adjoint only to read it back and clear it.
+/* Delays the launch of a parallel loop's reverse (kernel/loop.h), so that it can be fused with the
+ * next one in the sweep. A chain of loops would otherwise write each intermediate adjoint only to
+ * read it back and clear it.
  *
  * At most one launch is pending. It is held in a variable that is NULL if there is none, and that
  * is handed from each loop's node to the next. bind/fuse.h does the fusing. */

@@ -1,5 +1,5 @@
-/* Notes which buffers are steep, and defines the influence markers. A buffer holds the id of the
- * node that made it steep, so it stops being steep when another recording begins. */
+/* Notes which buffers are steep, and defines the influence markers: see steep.h. A buffer holds the
+ * id of the node that made it steep, so it stops being steep when another recording begins. */
 #include "kernel/reverse/steep.h"
 
 #include "tape/record.h"
@@ -8,8 +8,8 @@
 
 _Thread_local uint64_t ad_loops_at_branch_points;
 
-/* The marker of a double is the least normal number, and may grow four million times. A float has
- * no range to spare, so its marker lies amid the subnormal numbers. */
+/* The marker of a double is the least normal number, and is still recognised when it has grown four
+ * million times. A float has no range to spare, so its marker lies amid the subnormal numbers. */
 ad_influence_marker ad_influence_marker_of(ad_type type)
 {
     return type == AD_FLOAT32 ? (ad_influence_marker){.value = 0x1p-138, .most = 0x1p-126}

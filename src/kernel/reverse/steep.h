@@ -1,4 +1,4 @@
-/* Keeps derivatives right when an infinite one in one loop meets a zero in another.
+/* Keeps derivatives right when an infinite one in one parallel loop meets a zero in another.
  *
  * A root, such as sqrt or acos, has an infinite derivative at its *branch point*. Suppose that one
  * loop stores y = acos(x), and the next squares y. Where x is 1, y is 0 and so is its adjoint, but

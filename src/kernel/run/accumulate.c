@@ -1,5 +1,5 @@
-/* Adds views with parallel loops. A dimension that must be summed is reduced by a tree, with one
- * loop for each level: 1,000 terms shrink to 63, then 4, then 1. */
+/* Adds views with parallel loops: see accumulate.h. A dimension that must be summed is reduced by a
+ * tree, with one loop for each level: 1,000 terms shrink to 63, then 4, then 1. */
 #include "kernel/run/accumulate.h"
 
 #include "view/state/track.h"

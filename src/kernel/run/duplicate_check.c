@@ -37,7 +37,8 @@ static ad_status write_counting_body(const ad_body *body, uint32_t slot, uint32_
          * race with one that writes. */
         const ad_ref read = load_of(body, function, port.which);
         if (read && port.raw)
-            continue; /* the converting half of this split store has counted the item */
+            /* analyse/integers.c split the store, and its other half has counted the item */
+            continue;
         ad_body_store(counting, &copy.builder,
                       ad_body_copy_access(&copy, AD_PORT_ADD, port.which, counts),
                       ad_emit_constant(&copy.builder, 1), copy.names[instr->args[AD_ROW]],

@@ -1,6 +1,6 @@
-/* Finds races between indirect assignments, which depend on the data and so cannot be found by
- * analysis. Before such a loop runs, a second loop with the same indices counts the assignments to
- * each element, and any count above 1 is an error:
+/* Finds races between a parallel loop's indirect assignments, whose indices depend on the data and
+ * so cannot be checked by analysis. Before such a loop runs, a second loop with the same indices
+ * counts the assignments to each element, and any count above 1 is an error:
  *
  *     y[k[i]] = f(i)       is preceded by       counts[k[i]] += 1;    then max(counts) must be <= 1
  */

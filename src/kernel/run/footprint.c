@@ -1,4 +1,5 @@
-/* Reports to the recording which parts of its views a loop reads and writes. */
+/* Reports to the recording which parts of its views a parallel loop reads and writes. See
+ * footprint.h. */
 #include "kernel/run/footprint.h"
 
 #include "kernel/run/indirect_loads.h"

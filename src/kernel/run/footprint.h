@@ -1,6 +1,7 @@
-/* A loop's footprint is the parts of its views that it touches. The recording detects external
- * writes by comparing memory with fingerprints, and updates those where a loop writes. It is told
- * only of the footprint, so a small loop over a large view stays cheap. */
+/* A parallel loop's *footprint* is the parts of its views that it touches. The recording detects
+ * external writes by comparing memory with fingerprints (view/state/external_writes.h), and updates
+ * those where a loop writes. The recording is told only of the footprint, so a small loop over a
+ * large view stays cheap. */
 #ifndef AD_KERNEL_RUN_FOOTPRINT_H
 #define AD_KERNEL_RUN_FOOTPRINT_H
 
@@ -21,7 +22,7 @@ void ad_footprint_track_writes(const ad_cached_loop *loop, const ad_view *views)
  * domain must not be empty. For an indirect access, that is all of the view. */
 ad_box ad_footprint_box(const ad_access *access, const ad_view_spec *spec);
 
-/* Borrows the part of a view that lies in such a box. */
+/* Returns a borrowed view of the part of a view that lies in such a box. */
 ad_view ad_footprint_window(const ad_view *view, const ad_box *box);
 
 #endif

@@ -1,6 +1,7 @@
-/* Keeps a few indirect loads from a large view cheap. They could touch any element, so the
- * recording would compare the whole view with its fingerprints, at far more than the cost of the
- * loop. Instead, a second loop lists the offsets, and only those elements are compared:
+/* Keeps a parallel loop cheap if it makes a few indirect loads from a large view. They could touch
+ * any element, so the recording would compare the whole view with its fingerprints
+ * (view/state/external_writes.h), at far more than the cost of the loop. Instead, a second loop
+ * lists the offsets, and only those elements are compared:
  *
  *     y[i] = x[k[i]]       is preceded by       list[i] = offset of x[k[i]]
  */

@@ -1,5 +1,6 @@
-/* Runs a launch plan. It makes the temporaries, fills in the addresses and numbers of each launch
- * and runs it, turns faults into errors, and at the end adds the temporaries to their views. */
+/* Runs the launch plan of a parallel loop (kernel/schedule/launch_plan.h). It makes the
+ * temporaries, fills in the addresses and numbers of each launch and runs it, turns faults into
+ * errors, and at the end adds the temporaries to their views. */
 #include "kernel/integers.h"
 #include "kernel/run/accumulate.h"
 #include "kernel/run/sparse.h"
@@ -20,7 +21,8 @@ typedef struct run {
     bool *started;             /* by result: whether any launch has given it a value */
 } run;
 
-/* Returns the view or temporary in a slot. The differences wrap for a slot of another kind. */
+/* Returns the view or temporary in a slot. The subtractions are unsigned, so a slot of another kind
+ * gives a position that is out of range. */
 static const ad_view *view_in(const run *r, uint32_t slot)
 {
     const uint32_t partial = AD_SLOT_PARTIAL_SUMS(0) - slot, wide = slot - r->plan->slot_count;

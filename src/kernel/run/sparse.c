@@ -1,4 +1,5 @@
-/* Sums a list of terms by element in a hash table, and adds each total to its element. */
+/* Sums a list of terms by element in a hash table, and adds each total to its element. See
+ * sparse.h. */
 #include "kernel/run/sparse.h"
 
 #include "base/error.h"

@@ -1,5 +1,5 @@
-/* Turns additions at neighbouring elements from a scatter into a gather. The adjoint of every
- * stencil has such additions, and made as written they would need atomics:
+/* Turns a parallel loop's additions at neighbouring elements from a scatter into a gather. The
+ * adjoint of every stencil has such additions, and made as written they would need atomics:
  *
  *     item i:    y[i] += f(i);    y[i + 1] += g(i)
  *
@@ -9,7 +9,8 @@
  *
  *     item j:    y[j] += f(j) + g(j - 1)
  *
- * Here the second addition has the shift 1. The leader's domain grows to hold all the owners. */
+ * An addition's *shift* is the distance from the item that makes it to the owner; here the second
+ * has the shift 1. The leader's domain grows to hold all the owners. */
 #include "kernel/schedule/steps.h"
 
 #include <string.h>

@@ -1,9 +1,10 @@
-/* A launch plan is a body made ready to run: a list of launches of compiled code, and the
- * temporaries that they need. It lacks only the addresses of the views and the values of the
- * numbers, so it can be cached and run many times.
+/* A *launch plan* is the body of a parallel loop (kernel/loop.h) made ready to run: a list of
+ * launches of compiled code, and the temporaries that they need. It lacks only the addresses of the
+ * views and the values of the numbers, so it can be cached and run many times.
  *
  * A plan names memory by *slot*. The first slots are the body's views, and the wide temporaries
- * follow them. Partial sums and results count down from the top of the range. */
+ * (ad_wide_temporary, below) follow them. Partial sums and results count down from the top of the
+ * range. */
 #ifndef AD_KERNEL_SCHEDULE_LAUNCH_PLAN_H
 #define AD_KERNEL_SCHEDULE_LAUNCH_PLAN_H
 
@@ -88,9 +89,9 @@ void ad_planned_launch_free(ad_planned_launch *launch);
 /* Frees what the plan owns. */
 void ad_launch_plan_free(ad_launch_plan *plan);
 
-/* Makes the plan for a body that has no races, and for `count` slots. If fresh[s] is set, slot s
- * counts as zero although its memory is not initialised, and the plan writes all of it. `fresh` may
- * be NULL. The plan must be freed, also after a failure. */
+/* Makes the plan for a body that has no races, and for `count` slots. If fresh[s] is set, slot s is
+ * *fresh*: it counts as zero although its memory is not initialised, and the plan writes all of it.
+ * `fresh` may be NULL. The plan must be freed, also after a failure. */
 ad_status ad_schedule_body(const ad_body *body, const ad_view *slots, size_t count,
                            const bool *fresh, ad_launch_plan *plan);
 

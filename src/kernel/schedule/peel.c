@@ -1,5 +1,6 @@
-/* Loop peeling. A stencil's code tests each item for being at the border, though few are. On the
- * CPU it pays to launch the interior, where those tests fold away, and then the borders in slabs:
+/* Peeling of a parallel loop. A stencil's code tests each item for being at the border, though few
+ * are. On the CPU it pays to launch the interior, where those tests fold away, and then the borders
+ * in slabs:
  *
  *     [0, 100) x [0, 100)     =>     [1, 99) x [1, 99),  then two rows and two columns
  *

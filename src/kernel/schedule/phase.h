@@ -1,5 +1,6 @@
-/* What scheduling decides and binding carries out: a strategy for each store of a body, and the
- * *phases*, which are the sets of stores that one launch can make without a race. */
+/* What scheduling decides and binding carries out: a strategy for each store of a parallel loop's
+ * body (kernel/loop.h), and the *phases*, which are the sets of stores that one launch can make
+ * without a race. Slots, fresh slots and wide temporaries are defined in launch_plan.h. */
 #ifndef AD_KERNEL_SCHEDULE_PHASE_H
 #define AD_KERNEL_SCHEDULE_PHASE_H
 
@@ -21,7 +22,7 @@ typedef struct ad_output {
     const ad_instr *store;
     ad_body_port port;
     ad_store_strategy strategy;
-    uint32_t phase;
+    uint32_t phase;             /* the number of its phase */
     uint32_t leader;            /* the first output of its group, which may be itself */
     uint32_t partial;           /* the number of its ad_partial_sums, if it has one */
     uint32_t wide;              /* the number of its wide temporary, if it has one */

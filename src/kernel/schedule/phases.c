@@ -1,5 +1,6 @@
-/* Puts outputs that could race with each other into different phases, which run one after another.
- * These two additions are not neighbours, so they form two groups, and their regions overlap:
+/* Puts the stores of a parallel loop that could race with each other into different phases
+ * (phase.h), which run one after another. These two additions are not neighbours, so they form two
+ * groups (groups.c), and their regions overlap:
  *
  *     y[i] += a;    y[2 * i] += b       =>       phase 0:  y[i] += a
  *                                                phase 1:  y[2 * i] += b

@@ -1,4 +1,5 @@
-/* Scheduling: turns a body into a launch plan in which no two items write one element at once.
+/* Scheduling: turns the body of a parallel loop (kernel/loop.h) into a launch plan in which no two
+ * items write one element at once.
  *
  * Assignments need no care, since analysis has refused those that race. But any number of items may
  * add to an element, and the reverse of every load is such an addition. The steps are:

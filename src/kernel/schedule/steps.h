@@ -1,5 +1,6 @@
-/* The steps of scheduling, in the order in which schedule.c calls them, and the state that they
- * share. */
+/* The steps of scheduling a parallel loop, in the order in which schedule.c calls them, and the
+ * state that they share. Outputs and phases are defined in phase.h, and leaders and their groups in
+ * groups.c. */
 #ifndef AD_KERNEL_SCHEDULE_STEPS_H
 #define AD_KERNEL_SCHEDULE_STEPS_H
 
@@ -19,7 +20,7 @@ static inline const ad_access *ad_output_access(const ad_schedule *s, const ad_o
     return &s->body->accesses.items[output->port.which];
 }
 
-/* Borrows the elements that a leader and its group write. */
+/* Returns a borrowed view of the elements that a leader and its group write. */
 static inline ad_view ad_output_region(const ad_schedule *s, const ad_output *leader)
 {
     ad_access access = *ad_output_access(s, leader);

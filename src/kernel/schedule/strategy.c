@@ -1,5 +1,5 @@
 /* Chooses how each addition is made free of races, from the way in which its items share elements.
- * For a loop over i and j:
+ * phase.h lists the strategies. For a parallel loop over i and j:
  *
  *     y[i][j] += t      each item has an element of its own            gather
  *     y[i] += t         the items along a dimension share one          partial sums

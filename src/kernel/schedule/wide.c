@@ -1,5 +1,6 @@
-/* Wide temporaries. Atomic additions straight to a float32 or integer view would round or wrap at
- * each term. So they go to a zeroed temporary of doubles, which is added to the view once:
+/* *Wide temporaries*. A parallel loop's atomic additions straight to a float32 or integer view
+ * would round or wrap at each term. So they go to a zeroed temporary of doubles, which is added to
+ * the view once:
  *
  *     y[k[i]] += t       =>       wide[k[i]] += t;    and after the launches, y += wide
  *

@@ -1,4 +1,5 @@
-/* Refuses a closure that cannot be run from a single trace.
+/* Refuses a C++ closure that is the body of a parallel loop, if it cannot be run from a single
+ * trace (trace.h).
  *
  * We trace a body once and start each item's accumulators afresh. That is right only if the body
  * has no state, and if it treats an accumulator as its reduction does:

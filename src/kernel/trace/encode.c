@@ -1,4 +1,4 @@
-/* Encodes a body's tape as a trace, whose bytes can be hashed.
+/* Encodes the tape of a parallel loop's body as a trace (trace.h), whose bytes can be hashed.
  *
  * The problem is which constants belong to the body's structure. Most become numbers, which are
  * arguments, so that a body that differs only in them has the same trace. Those that say where the

@@ -1,4 +1,4 @@
-/* Expands an access to a view with tangents into one access for each plane. */
+/* Expands an access to a view with tangents into one access for each plane. See tangents.h. */
 #include "kernel/trace/tangents.h"
 
 #include "kernel/integers.h"

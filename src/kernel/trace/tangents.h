@@ -1,11 +1,11 @@
-/* Forward mode through a loop, which is done while tracing. A view with tangents has one *plane*
- * for its values and one for each tangent. The trace gets an access for each plane, and a sum for
- * each tangent of a term:
+/* Forward mode through a parallel loop, which is done while tracing. A view with tangents has one
+ * *plane* for its values and one for each tangent. The trace gets an access for each plane, and a
+ * sum for each tangent of a term:
  *
  *     y[i] = x[i] * x[i]       =>       y[i]  = x[i] * x[i]
  *                                       y'[i] = 2 * x[i] * x'[i]
  *
- * The later stages see an ordinary body with more views. So one kernel computes the values and all
+ * The later stages see an ordinary body with more views. So one loop computes the values and all
  * tangents, and the loop's adjoint gives second derivatives. */
 #ifndef AD_KERNEL_TRACE_TANGENTS_H
 #define AD_KERNEL_TRACE_TANGENTS_H

@@ -1,5 +1,5 @@
-/* Calls a loop's body while a private tape of the thread is recording, and implements what only a
- * body can call: accesses to views, ad_where_begin and ad_require_exact.
+/* Calls a parallel loop's body while a private tape of the thread is recording, and implements what
+ * only a body can call: accesses to views, ad_where_begin and ad_require_exact.
  *
  * The indices are inputs of that tape, with the value NaN. Arithmetic is recorded as on any tape.
  * The tape has no code for an access, so each is recorded as an AD_CODE_LINEAR node that only holds

@@ -1,5 +1,5 @@
-/* Tracing: the first stage of a loop. The user's body is called once, with symbolic indices, and
- * the trace says what it did.
+/* Tracing: the first stage of a parallel loop. The user's body is called once, with symbolic
+ * indices, and the trace says what it did.
  *
  * A trace separates the structure of a body, `ops`, from its arguments, `numbers` and `views`. Two
  * calls that differ only in a time step or in which arrays they use have the same ops, and so share
@@ -59,8 +59,8 @@ typedef struct ad_capture {
 typedef struct ad_trace {
     AD_VECTOR(ad_traced_op) ops;
     AD_VECTOR(double) numbers;
-    AD_VECTOR(ad_capture) captures;
-    AD_VECTOR(ad_view) views; /* by slot; they are held, and all different */
+    AD_VECTOR(ad_capture) captures; /* the numbers that are active */
+    AD_VECTOR(ad_view) views;       /* by slot; they are held, and all different */
     /* The meaning of each AD_CODE_LINEAR node on the body's tape, in order. */
     AD_VECTOR(ad_traced_op) accesses;
     AD_VECTOR(ad_real) conditions; /* for each open ad_where_begin, all conditions so far */

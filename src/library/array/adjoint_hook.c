@@ -10,8 +10,8 @@ typedef struct hook_node {
     ad_adjoint_hook_ hook;
     ad_view view;    /* has no buffer if the hook is on scalars, or on a view without an adjoint */
     bool scalars;    /* the hook is on scalars, not on a view */
-    bool results;    /* those are the node's outputs, not its operands */
-    size_t count, k; /* each scalar has k tangents, which the count includes */
+    bool results;    /* the scalars are the node's outputs, not its operands */
+    size_t count, k; /* each scalar has k tangents; `count` counts the scalars and their tangents */
     double adjoints[];
 } hook_node;
 

@@ -1,4 +1,5 @@
-/* Reduces an axis block by block, with one parallel loop for each level of the tree. */
+/* Reduces an axis block by block, with one parallel loop for each level of the tree. See
+ * blocks.h. */
 #include "library/array/blocks.h"
 
 #include "base/error.h"

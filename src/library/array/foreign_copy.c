@@ -72,7 +72,8 @@ static void classify(ad_open_copy *copy, const void *source)
     const bool fills = copy->kind == AD_FOREIGN_FILL;
     const ad_tainted_range *taint = ad_foreign_find_taint(source, fills ? 1 : bytes);
     const bool is_input = to.buffer && ad_track_can_write_inputs(&to);
-    /* An input may be fetched, changed and put back before its first use. */
+    /* The user may copy an input out, change it, and copy it back before its first use. The taint
+     * that it gave to that copy does not count. */
     const bool tainted = taint && !(is_input && taint->origin == to.buffer);
     const bool active = tainted || has_adjoint(&from);
     /* Forward mode's tangents lie elsewhere in the allocation, and would be left as they were. */
@@ -90,7 +91,7 @@ static void classify(ad_open_copy *copy, const void *source)
     }
 }
 
-/* Runs one step of following the open copy, with the work of both libraries fenced around it.
+/* Calls `step` on the open copy, and waits for the queued work of both libraries around it.
  * Meanwhile `copying` tells the recording that uses of views are ours, not the user's. */
 static ad_status run_step(ad_foreign_work *work, ad_status (*step)(ad_open_copy *),
                           ad_foreign_fence fence)
@@ -109,7 +110,7 @@ static ad_status begin_copy(ad_open_copy *copy, const void *source, ad_foreign_f
 {
     ad_foreign_work *work = ad_foreign_work_current();
     if (work)
-        ad_open_copy_drop(&work->copy); /* which an exception has left open, if any */
+        ad_open_copy_drop(&work->copy); /* a C++ exception may have left one open */
     if (copy->address == source || !copy->address || !copy->bytes)
         return AD_OK;
     classify(copy, source);
@@ -141,7 +142,8 @@ static ad_status fill_with_sentinel(ad_open_copy *copy)
 {
     AD_PAUSE_RECORDING;
     ad_view *part = &copy->destination;
-    /* Of a copy, the bytes may be the source's span, which is shorter. */
+    /* Unless it is a fill, the reported bytes may be the source's span, which can be shorter than
+     * the destination's. So all the rest of the buffer is taken. */
     if (copy->kind == AD_FOREIGN_COPY) {
         AD_SCOPED_VIEW reported = *part;
         *part = part_of(&reported, copy->address, SIZE_MAX);

@@ -7,7 +7,7 @@
 
 #include <adtape/array.h>
 
-/* The walk's views. */
+/* Positions among the views of the walk (walk.h). */
 enum {
     DIRECT,  /* has an element for each index */
     INDEXED, /* the indices point into it */
@@ -66,9 +66,10 @@ static ad_view broadcast_indices(const ad_view *indices, const ad_view_spec *dir
 }
 
 /* Makes a small gather from a large view cheap. Before a loop loads at indices from data, the
- * recording compares the whole view with its fingerprints, to detect external writes. Where it
- * costs less, this compares only the slices at the indices, and marks the borrowed source as stable
- * so that the loop skips its own comparison. */
+ * recording compares the whole view with its fingerprints, to detect external writes
+ * (view/state/external_writes.h). Where it costs less, this compares only the slices at the
+ * indices, and sets `stable` in its own copy of the source's spec, so that the loop skips its own
+ * comparison. */
 static ad_status check_slices(ad_view *source, const ad_view *indices, int axis)
 {
     enum {

@@ -1,4 +1,4 @@
-/* Applies a linear operation to all planes of views with tangents. */
+/* Applies a linear operation to the values and all tangents of views. See linear.h. */
 #include "library/array/linear.h"
 
 #include "base/error.h"

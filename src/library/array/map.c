@@ -46,7 +46,7 @@ ad_status(ad_view_fill)(ad_view *destination, ad_real value)
     return map_views(destination, 1, the_value, &value, NULL);
 }
 
-/* Whether the source is the destination itself. Each item then reads only the element that it
+/* Whether the source is the destination itself. Each iteration then reads only the element that it
  * writes, which a loop allows, so no copy is needed. */
 static bool is_in_place(const ad_view *source, const ad_view *destination)
 {

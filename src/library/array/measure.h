@@ -1,5 +1,6 @@
-/* Unrecorded loops over views that find largest magnitudes. Iterative solvers and checkpointed
- * loops use them to test convergence, and to see whether an adjoint is zero. */
+/* *Measuring loops*: unrecorded parallel loops over views that find largest magnitudes. Iterative
+ * solvers and checkpointed loops use them to test convergence, and to see whether an adjoint is
+ * zero. */
 #ifndef AD_LIBRARY_ARRAY_MEASURE_H
 #define AD_LIBRARY_ARRAY_MEASURE_H
 
@@ -16,8 +17,9 @@ enum {
 
 /* One element of a measuring loop, as the loop's callback sees it. */
 typedef struct ad_measured {
-    ad_real *values;  /* the element of each view */
-    ad_real *sizes;   /* the element's term of each maximum, for the callback to set from 0 */
+    ad_real *values; /* the element of each view */
+    /* the element's term of each maximum; they start as 0, and the callback sets them */
+    ad_real *sizes;
     ad_real position; /* a number that no other element has */
 } ad_measured;
 

@@ -29,7 +29,8 @@ ad_status ad_check_tangent_counts(const char *caller, const ad_view *destination
 ad_status ad_check_reduction(const char *caller, const ad_view *destination, const ad_view *x,
                              int axis);
 
-/* Makes a dense, zeroed view for the caller to drop. Unlike a temporary, it may have an adjoint. */
+/* Makes a dense, zeroed view for the caller to drop. Unlike one from ad_view_temporary, it may have
+ * an adjoint. */
 ad_status ad_view_scratch(const ad_view_spec *spec, ad_view *scratch);
 
 /* Gives a view of the source's values that writes to the destination cannot change: the source

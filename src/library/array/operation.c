@@ -1,5 +1,5 @@
-/* Runs, records and reverses an operation with a hand-written pullback, by the steps that
- * view/state/track.h asks of every operation on views. */
+/* Runs, records and reverses an operation with a hand-written pullback (operation.h), by the steps
+ * that view/state/track.h asks of every operation on views. */
 #include "library/array/operation.h"
 
 #include "base/fpu.h"
@@ -73,7 +73,8 @@ static bool has_seeds(const ad_operation *operation)
 /* Opens the adjoints and the saved values, and calls the operation's own pullback. */
 static ad_status run_pullback(ad_operation *operation)
 {
-    /* The view state pauses recording for a sweep, but a tape with only passive views has none. */
+    /* The view state pauses recording for a sweep, but a tape whose views have no adjoints has no
+     * view state. */
     AD_PAUSE_RECORDING;
     for (size_t k = 0; k < operation->count; k++) {
         ad_operation_view *view = &operation->views[k];

@@ -1,5 +1,5 @@
 /* The common frame of operations on views that are one tape node with a hand-written pullback:
- * prefix sums, norms, batches and users' kernels.
+ * prefix sums, norms, batches and ad_user_kernel.
  *
  * An operation supplies a forward function and a pullback, and says how it accesses each view. The
  * frame reports those accesses to the recording, saves the values that the pullback asks for,
@@ -19,7 +19,8 @@ typedef struct ad_operation_view {
     /* During the pullback: the values from before and after the operation, and the adjoint. They
      * are borrowed, and have no buffer if the access did not ask for them. */
     ad_view before, after, adjoint;
-    ad_saved_values *saved_before, *saved_after; /* own what `before` and `after` show */
+    /* the owners of the memory of `before` and `after` */
+    ad_saved_values *saved_before, *saved_after;
 } ad_operation_view;
 
 typedef struct ad_operation ad_operation;
@@ -39,7 +40,7 @@ struct ad_operation {
     bool active;              /* something that it reads is differentiated */
     bool steep;               /* it reads a steep view; see kernel/reverse/steep.h */
     ad_operation_view *views;
-    size_t count;
+    size_t count;              /* of the views */
     double *x, *x_adjoint, *y; /* n scalar inputs, their adjoints, and m scalar outputs */
     const double *y_adjoint;   /* during the pullback, points into the sweep's adjoints */
     size_t n, m;

@@ -26,8 +26,9 @@ typedef struct scan {
     bool adds; /* the sums are added to the destination, not assigned */
 } scan;
 
-/* Positions among the views of a walk; the first two are also those of the operation. BEFORE holds
- * the sum of all that precedes each block, and is absent if there is only one block. */
+/* Positions among the views of a walk (walk.h). The first two are also positions among the views of
+ * the ad_operation. BEFORE holds the sum of all that precedes each block, and is absent if there is
+ * only one block. */
 enum {
     DESTINATION,
     SOURCE,

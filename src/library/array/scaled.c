@@ -1,5 +1,5 @@
-/* Runs the two loops of a scaled reduction, and its pullback: first for a reduction over all
- * elements, then for one along an axis. */
+/* Runs the two parallel loops of a scaled reduction (scaled.h), and its pullback: first for a
+ * reduction over all elements, then for one along an axis. */
 #include "library/array/scaled.h"
 
 #include "base/error.h"
@@ -15,8 +15,9 @@
 #include <adtape/ops.h>
 #include <math.h>
 
-/* Positions among the views of a walk; the first two are also those of the operation. A reduction
- * over all elements has only X, since its result and its sums are scalars. */
+/* Positions among the views of a walk (walk.h). The first two are also positions among the views of
+ * the ad_operation. A reduction over all elements has only X, since its result and its sums are
+ * scalars. */
 enum {
     X,
     RESULT,
@@ -56,7 +57,7 @@ static double marker_for(const ad_view *x)
 
 /* Returns what the element x adds to its adjoint. A slope of 0 gives 0 whatever the seed, or the
  * influence marker if x is steep. The slope is used as a truth value, because comparing it with a
- * number would force the exp in it to use its slow, exact version. */
+ * number would mark the exp in it AD_BIT_EXACT, which is slow. */
 static ad_real contribution(const reduction *reduced, ad_real seed, ad_real x,
                             const ad_scaled_sums *sums)
 {

@@ -1,5 +1,5 @@
-/* Reductions that avoid overflow by finding the largest element first: the Euclidean norm and
- * logsumexp. For logsumexp, say:
+/* *Scaled reductions*, which avoid overflow by finding the largest element first: the Euclidean
+ * norm and logsumexp. For logsumexp, say:
  *
  *     loop 1     largest = max x[i]
  *     loop 2     total = sum exp(x[i] - largest)
@@ -22,11 +22,11 @@ typedef struct ad_scaled_sums {
     ad_real totals[AD_SCALED_TOTALS];
 } ad_scaled_sums;
 
-/* The formulas of one reduction. They are traced as parts of loops' bodies. */
+/* The formulas of one reduction. They are traced as parts of the bodies of parallel loops. */
 typedef struct ad_scaled_rule {
     ad_combine larger; /* the step of the first loop; also applied to its own results */
     size_t totals;     /* how many sums the second loop forms */
-    bool has_cone;     /* the result's curvature is infinite where its value is 0 */
+    bool has_cone;     /* where the result is 0 its curvature is infinite, as a norm's is */
     /* Gives an element's term of each sum. */
     void (*terms)(ad_real x, ad_real largest, ad_real *terms);
     /* Gives the result. */

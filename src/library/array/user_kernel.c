@@ -1,5 +1,5 @@
-/* ad_user_kernel: checks a user's kernel and its views, and runs it as an operation of operation.h
- * whose callbacks see addresses in place of views. */
+/* ad_user_kernel: checks a user's own code on views, which may be a C loop or a CUDA launch, and
+ * runs it as an operation of operation.h whose callbacks see addresses in place of views. */
 #include "kernel/run/accumulate.h"
 #include "library/array/operands.h"
 #include "library/array/operation.h"
@@ -64,10 +64,10 @@ static ad_status call_forward(ad_operation *operation)
     return call_back(operation, true);
 }
 
-/* Calls the user's pullback. A float32 adjoint may have an unrounded copy in doubles, which the
- * user's code would not update. So each such adjoint among the first `count` views is replaced by a
- * zeroed temporary, which a loop adds to the adjoint and its copy afterwards. The function recurses
- * once for each. */
+/* Calls the user's pullback. A float32 adjoint may have a copy in doubles (`unrounded` in
+ * view/view.h), which the user's code would not update. So each such adjoint among the first
+ * `count` views is replaced by a zeroed temporary, which a loop adds to the adjoint and its copy
+ * afterwards. The function recurses once for each. */
 static ad_status pull_back_through_temporaries(ad_operation *operation, size_t count)
 {
     ad_operation_view *view = operation->views + count;

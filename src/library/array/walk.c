@@ -1,4 +1,4 @@
-/* Reorders and merges the dimensions of views for an elementwise loop. */
+/* Reorders and merges the dimensions of views for an elementwise parallel loop. See walk.h. */
 #include "library/array/walk.h"
 
 #include "view/layout.h"

@@ -1,8 +1,8 @@
-/* A walk is the iteration space of one elementwise loop over several views.
+/* A *walk* is the iteration space of one elementwise parallel loop over several views.
  *
  * Dimensions are put in the first view's memory order, and merged where all views allow it. Two
  * dense 20 x 30 matrices of the same layout become vectors of 600, for example. So views of
- * different layouts and ranks share compiled kernels, and neighbouring items touch neighbouring
+ * different layouts and ranks share compiled code, and neighbouring iterations touch neighbouring
  * memory. A dimension with the stride 0 is a broadcast, and is left out of that view's index. */
 #ifndef AD_LIBRARY_ARRAY_WALK_H
 #define AD_LIBRARY_ARRAY_WALK_H
@@ -20,14 +20,15 @@ enum {
 typedef struct ad_walk {
     ad_range box[AD_MAX_RANK];
     size_t rank;
-    int axis; /* the dimension of the box that the given axis became, or AD_NO_AXIS */
-    size_t count;
+    int axis;     /* the dimension of the box that ad_walk_plan's `axis` became, or AD_NO_AXIS */
+    size_t count; /* of the views */
     ad_view views[AD_WALK_VIEWS];    /* borrowed, and without their broadcast dimensions */
     unsigned indexed[AD_WALK_VIEWS]; /* a bit for each dimension of the box that the view has */
 } ad_walk;
 
-/* Plans a walk over the extents of the first view. The others have the same extents, except along
- * `axis`, which is never merged with another dimension. It may be AD_NO_AXIS. */
+/* Plans a walk over the extents of the first view. `axis` is the dimension along which the caller
+ * reduces, scans or gathers, or AD_NO_AXIS. The caller computes positions along it, so it is never
+ * merged with another dimension. In all other dimensions, the views have the same extents. */
 void ad_walk_plan(ad_walk *walk, const ad_view *views, size_t count, int axis);
 
 /* In the body of a loop over the walk's box, these load, assign and add to the element of view k at
@@ -44,10 +45,11 @@ typedef struct ad_walk_index {
 /* Returns the index with its position along the walk's axis replaced. */
 ad_walk_index ad_walk_moved(const ad_walk *walk, const ad_real *index, ad_real position);
 
-/* Borrows the view, broadcast along a new dimension of this extent at `axis`. */
+/* Returns the view, broadcast along a new dimension of this extent at `axis`. Here and below, the
+ * result is borrowed: it has no reference to the buffer, and must not be dropped. */
 ad_view ad_view_repeated(const ad_view *view, int axis, int64_t extent);
 
-/* Borrows the slice at position 0 of the axis, without that dimension. */
+/* Returns the slice at position 0 of the axis, without that dimension. */
 ad_view ad_view_first_slice(const ad_view *view, int axis);
 
 #endif

@@ -1,5 +1,5 @@
-/* The table of a loop's captured views. A buffer's count of writes is what tells whether the steps
- * wrote it. */
+/* The table of the views that a checkpointed loop's steps capture: see captured_views.h for the
+ * terms. A buffer's count of writes (view/view.h) is what tells whether the steps wrote it. */
 #include "library/checkpoint/captured_views.h"
 
 #include "library/array/measure.h"
@@ -12,7 +12,7 @@
 
 /* One captured buffer. */
 typedef struct ad_captured_view {
-    ad_view whole; /* held */
+    ad_view whole; /* all of the buffer, which this keeps alive */
 
     /* The buffer's count of writes at four moments. */
     uint64_t when_captured;    /* before the loop first used it */
@@ -49,9 +49,9 @@ static bool is_gone(const entry *e)
     return !e->whole.buffer->owned && !atomic_load(&e->whole.buffer->handles);
 }
 
-/* If the steps wrote this buffer, notes that for each view of the state that it could have been
- * meant to replace. A buffer used without an adjoint cannot replace a view that has one: it is for
- * output. */
+/* If the steps wrote this buffer, says so in the ad_state_use of each view of the state whose
+ * `next` the buffer could have been meant to replace. A buffer used without an adjoint cannot
+ * replace a view that has one: it is for output. */
 static void compare_with_state(const ad_captured_views *captured, const entry *e)
 {
     for (size_t v = 0; captured->state && v < captured->count && is_written(e); v++) {
@@ -238,7 +238,8 @@ ad_status ad_captured_check_next(ad_captured_views *captured, bool must_advance)
 }
 
 /* Reports one captured buffer to the current recording: a parameter as read, and scratch space as
- * written. A rerun lets the recording accept the unrecorded writes. */
+ * written. The steps' writes were not recorded, so the recording would refuse them, except in a
+ * rerun (view/state/rerun.h). */
 static ad_status register_entry(entry *e)
 {
     e->scratch = is_written(e);

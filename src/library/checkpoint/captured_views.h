@@ -1,10 +1,12 @@
-/* The views that a loop's steps capture: those that they use besides their state. One that they
- * only read is a *parameter*, and one that they write is *scratch space*.
+/* The views that the steps of a checkpointed loop (run.h) *capture*: those that they use besides
+ * their state. One that they only read is a *parameter*, and one that they write is *scratch
+ * space*. The state itself is *lent* to a step as two sets of views: `views`, which it reads, and
+ * `next`, in which it writes the new state (<adtape/checkpoint.h>).
  *
  * The outer recording must track the parameters, or they would get no adjoints. But steps are not
- * recorded at first, so an access observer finds which views they use. A sweep calls the steps
- * again, perhaps after the user has changed those views. So it first rewinds them to the values
- * that the loop left, and at its end restores what it found. */
+ * recorded at first, so an access observer (view/state/track.h) finds which views they use. A sweep
+ * calls the steps again, perhaps after the user has changed those views. So it first *rewinds* the
+ * views to the values that the loop left, and at its end restores what it found. */
 #ifndef AD_LIBRARY_CHECKPOINT_CAPTURED_VIEWS_H
 #define AD_LIBRARY_CHECKPOINT_CAPTURED_VIEWS_H
 
@@ -19,7 +21,8 @@ typedef struct ad_state_use {
     bool other_discarded;   /* no later operation used what was written there */
 } ad_state_use;
 
-/* The captured views of one loop. `name`, `state`, `lent` and `uses` point into its run. */
+/* The captured views of one loop. `name`, `state`, `lent` and `uses` point into the loop's
+ * ad_run. */
 typedef struct ad_captured_views {
     ad_access_observer observer; /* comes first, since its callback casts it to this struct */
     const char *name;            /* of the loop, for messages */
@@ -47,7 +50,7 @@ ad_captured_views *ad_captured_observe(ad_captured_views *captured);
  * access observer. */
 void ad_captured_begin(ad_captured_views *captured);
 
-/* Refuses the recording of a step that uses an outer scalar with tangents. */
+/* Fails if the step that is recorded on the tape `step` used an outer scalar with tangents. */
 ad_status ad_captured_refuse_tangents(const ad_captured_views *captured, const ad_tape *step);
 
 /* Ends a forward step. It forgets the views that have been freed. */
@@ -58,12 +61,13 @@ void ad_captured_end_step(ad_captured_views *captured);
 void ad_captured_expect_writes(ad_captured_views *captured);
 
 /* After the forward pass, refuses steps that never wrote the `next` of some view, but wrote a
- * captured view of its size and did not use that again. If a change of state was `due` and they
- * wrote no `next` at all, they are refused even if they did use it. */
+ * captured view of its size and did not use that again. With `must_advance`, steps that wrote no
+ * `next` at all are refused even if they did use the captured view again. It is false only for a
+ * loop that its first step stopped, which may have had nothing to store. */
 ad_status ad_captured_check_next(ad_captured_views *captured, bool must_advance);
 
-/* After that check, reports the captured views to the enclosing loop and to the current recording,
- * if there are any. */
+/* After ad_captured_check_next, reports the captured views to the enclosing loop and to the current
+ * recording, if there are any. */
 ad_status ad_captured_register(ad_captured_views *captured);
 
 /* After the loop's last write, saves the values of the captured views for the sweeps. */
@@ -73,7 +77,8 @@ ad_status ad_captured_save(ad_captured_views *captured);
  * adjoint other than 0, since the result then depends on something outside the state. */
 ad_status ad_captured_rewind(ad_captured_views *captured);
 
-/* Ends a step that a sweep has repeated. It refuses a parameter that the loop never used. */
+/* Ends a step that a sweep has repeated. It refuses a parameter that the forward pass never
+ * used. */
 ad_status ad_captured_end_repeated_step(ad_captured_views *captured);
 
 /* After a sweep, refuses scratch space that the repeated steps used but did not write again. The

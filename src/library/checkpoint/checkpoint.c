@@ -74,7 +74,7 @@ static ad_status load(ad_run *run, ad_state_copy **state)
     return AD_OK;
 }
 
-/* After a step has stopped the loop early, its snapshots are those of a longer loop. This keeps as
+/* After a step has stopped the loop early, the snapshots are those of a longer loop. This keeps as
  * many of the oldest as make the sweep shortest, and frees the rest for the sweep to place. */
 static void replan(ad_run *run)
 {

@@ -1,4 +1,5 @@
-/* Comparisons of numbers, and of views by a small program that runs in their own space. */
+/* Comparisons of numbers, and of views by a few instructions of IR that an executor runs in the
+ * views' own space. See compare.h. */
 #include "library/checkpoint/compare.h"
 
 #include "backend/plans.h"
@@ -8,13 +9,13 @@
 #include <math.h>
 #include <string.h>
 
-/* All that the program's code depends on, and so the key under which its plan is cached. */
+/* All that the IR depends on, and so the key under which its plan is cached. */
 typedef struct comparison {
     ad_type type;
     int tolerant;
 } comparison;
 
-/* The numbers that a launch passes to the program. */
+/* The numbers that a launch passes to the IR. */
 enum {
     CODE,
     TOLERANCE,
@@ -83,7 +84,7 @@ ad_status ad_compare_views(const ad_view *a, const ad_view *b, double tolerance,
     if (!bytes ||
         (spec->space == AD_HOST && !memcmp(ad_view_address(a), ad_view_address(b), bytes)))
         return AD_OK;
-    /* The program computes in doubles, so a 64-bit integer is compared as two halves. */
+    /* The IR computes in doubles, so a 64-bit integer is compared as two halves. */
     const ad_type type = spec->type == AD_INT64 ? AD_INT32 : spec->type;
     const comparison key = {.type = type, .tolerant = tolerance > 0 && type != AD_INT32};
     ad_place places[3] = {{.data = ad_view_address(a), .strides = {1}},

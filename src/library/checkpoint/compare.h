@@ -1,6 +1,7 @@
-/* Compares the state that a repeated step gives with the one that it gave before. Waiting for a GPU
- * after each step would be slow, so a comparison of views returns no verdict. A difference stores a
- * code, which the caller reads later. */
+/* Compares the state that a step of a checkpointed loop (run.h) gives when it is repeated with the
+ * one that it gave before. Waiting for a GPU after each step would be slow, so a comparison of
+ * views returns no verdict. A difference stores a *code*, a number that the caller chooses and
+ * reads back later. */
 #ifndef AD_LIBRARY_CHECKPOINT_COMPARE_H
 #define AD_LIBRARY_CHECKPOINT_COMPARE_H
 
@@ -8,7 +9,7 @@
 
 /* Where comparisons store their codes. All-zero bytes mean that no difference has been found. */
 typedef struct ad_mismatch {
-    double on_host;
+    double on_host; /* for views in host memory */
     ad_view on_gpu; /* one double, made when it is first needed */
 } ad_mismatch;
 

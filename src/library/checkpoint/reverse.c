@@ -1,6 +1,6 @@
-/* The sweep of a checkpointed loop. From the last step to the first, it records the step again,
- * checks that it repeated itself, and sweeps that recording. The adjoint of the state before one
- * step is the seed for the step before that. */
+/* The sweep of a checkpointed loop (run.h). From the last step to the first, it records the step
+ * again, checks that it repeated itself, and sweeps that recording. The adjoint of the state before
+ * one step is the seed for the step before that. */
 #include "library/array/measure.h"
 #include "library/checkpoint/compare.h"
 #include "library/checkpoint/run.h"

@@ -1,4 +1,5 @@
-/* Allocates and frees a run, and advances it by the schedule. */
+/* Allocates and frees the run of a checkpointed loop, and advances it by the schedule. See
+ * run.h. */
 #include "library/checkpoint/run.h"
 
 #include "library/checkpoint/schedule.h"
@@ -100,7 +101,8 @@ ad_status ad_run_make_adjoints(ad_run *run)
             continue;
         }
         AD_TRY(ad_view_temporary_like(view, view->spec.space, adjoint));
-        /* Claimed like the user's adjoint, so that a step's sweep goes on from what it holds. */
+        /* Claimed like the user's adjoint (view/state/sweep.c), so that a step's sweep goes on from
+         * what it holds. */
         atomic_store(&adjoint->buffer->claimed, true);
     }
     return AD_OK;

@@ -2,9 +2,10 @@
  *
  * A plain recording of n steps needs memory for all of them. A run records one step at a time.
  * Going forward, it takes its steps unrecorded, and keeps a few *snapshots* of the state, where
- * schedule.h says. Its last step, if it knows which that is, is recorded on a child tape of the
- * run's own. A sweep then takes the steps from last to first. For each, it advances unrecorded from
- * the newest snapshot to the state before the step, records the step, and sweeps that recording.
+ * schedule.h says. Its last step, if it knows which that is, is recorded on a *child tape*: one of
+ * the run's own, whose `parent` is the tape that holds the run's node. A sweep then takes the steps
+ * from last to first. For each, it advances unrecorded from the newest snapshot to the state before
+ * the step, records the step, and sweeps that recording.
  *
  * Each step that is recorded again must arrive at the state from which the step after it was
  * recorded. So the derivatives are those of one unbroken path to the result, or the sweep fails.
@@ -24,24 +25,24 @@
 
 /* The data of a checkpointed loop's node. */
 typedef struct ad_run {
-    ad_checkpoint_spec spec; /* with the run's own name, and its own `user` if that is copied */
-    size_t n, count;         /* the numbers of scalars and of views in the state */
-    ad_real *initial;        /* the scalars before the loop */
-    ad_view *views;          /* the user's views of the state, flat and held */
-    int *tangents;           /* how many tangents each had before it was flattened */
-    ad_state_use *uses;      /* what the forward steps did about each */
-    ad_state_pool pool;
-    ad_captured_views captured;
-    const ad_tape *parent; /* the recording that holds the node, or NULL */
-    bool differentiated;   /* that recording, or the one of an enclosing loop, will sweep the run */
-    bool began_steep;      /* a view was steep before the loop: see kernel/reverse/steep.h */
-    bool became_steep;     /* a step has met a root at its branch point */
-    ad_draw_key key;       /* every call of the step begins with this key for its draws */
+    ad_checkpoint_spec spec;    /* with the run's own name, and its own `user` if that is copied */
+    size_t n, count;            /* the numbers of scalars and of views in the state */
+    ad_real *initial;           /* the scalars before the loop */
+    ad_view *views;             /* the user's views of the state, flat and held: see view/view.h */
+    int *tangents;              /* how many tangents each had before it was flattened */
+    ad_state_use *uses;         /* whether the forward steps wrote each one's `next` */
+    ad_state_pool pool;         /* the snapshots and working copies of the state */
+    ad_captured_views captured; /* the other views that the steps use */
+    const ad_tape *parent;      /* the recording that holds the node, or NULL */
+    bool differentiated; /* that recording, or the one of an enclosing loop, will sweep the run */
+    bool began_steep;    /* a view was steep before the loop: see kernel/reverse/steep.h */
+    bool became_steep;   /* a step has made some view steep */
+    ad_draw_key key;     /* every call of the step begins with this key for its draws */
 
     int64_t steps;       /* the limit, or once a step has stopped the loop, the number taken */
-    bool stopped;        /* a step has set `last` */
+    bool stopped;        /* a step has set `last` in its ad_checkpoint_step */
     bool sweeping;       /* the forward pass has ended */
-    int64_t done, total; /* for the progress callback */
+    int64_t done, total; /* calls of the step, for the progress callback */
 
     /* What a step is given. */
     ad_real *scalars;  /* n scalars, and then the cost so far */
@@ -52,11 +53,13 @@ typedef struct ad_run {
     ad_tape *tape;
     ad_state_copy *from, *to; /* the states before and after it; NULL while the tape is empty */
     ad_real *inputs;          /* the scalars before it */
-    /* The scalars after it, the cost so far, and the tape's last node. That has the seed 0, and
-     * makes the sweep start after all nodes of views. */
+    /* The scalars after it, the cost so far, and a dummy input that is the tape's last node. The
+     * dummy gets the seed 0. A sweep starts at its last seeded node, so this one makes it visit all
+     * operations on views. */
     ad_real *results;
     /* Two adjoints for each view that has one: of the state after a step, and before it. They swap
-     * roles at each step. Where it can be, the one for the final state is the user's own. */
+     * roles at each step. For the final state, a view that fills its buffer uses the user's own
+     * adjoint. */
     ad_view *adjoints;
 
     /* The state after the loop, which the last step must arrive at when it is recorded again. */
@@ -77,7 +80,7 @@ static inline ad_view *ad_run_adjoint(const ad_run *run, size_t v, int64_t posit
     return &run->adjoints[2 * v + (size_t)((run->steps - position) & 1)];
 }
 
-/* Makes those of the run's `adjoints` that are missing. */
+/* Allocates those of the run's `adjoints` that are missing. */
 ad_status ad_run_make_adjoints(ad_run *run);
 
 /* Drops all of the run's `adjoints`. */
@@ -86,7 +89,8 @@ void ad_run_drop_adjoints(ad_run *run);
 /* How many calls of the step a sweep would make, starting with the oldest `depth` snapshots. */
 int64_t ad_run_count_repeats(const ad_run *run, size_t depth);
 
-/* The next four functions need the recording paused, and the thread without an access observer. */
+/* The next four functions need the recording paused, and the thread without an access observer
+ * (view/state/track.h). */
 
 /* Replaces the working copy *state by the state one step later. No recording of the step is
  * kept. */

@@ -1,5 +1,5 @@
-/* The closed forms of the binomial schedule. With s snapshots, and no step advanced more than r
- * times, the most steps that can be reversed are B(s, r) = (s + r)! / (s! r!). */
+/* The closed forms of the binomial schedule of schedule.h. With s snapshots, and no step advanced
+ * more than r times, the most steps that can be reversed are B(s, r) = (s + r)! / (s! r!). */
 #include "library/checkpoint/schedule.h"
 
 #include "base/memory.h"
@@ -26,7 +26,8 @@ static level level_of(int64_t steps, int64_t snapshots)
     return found;
 }
 
-/* Any split is best whose first part needs r - 1 rounds, and whose second needs r. */
+/* Let r be the `rounds` of all the steps. A split is optimal if its first part can be reversed with
+ * r - 1, and its second with r. */
 int64_t ad_schedule_split(int64_t steps, int64_t snapshots)
 {
     const level at = level_of(steps, snapshots);

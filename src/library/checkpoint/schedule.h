@@ -1,5 +1,5 @@
-/* Where to take snapshots, so that a sweep repeats the fewest steps: the binomial schedule
- * (Griewank, 1992).
+/* Where a checkpointed loop (run.h) takes snapshots of its state, so that a sweep repeats the
+ * fewest steps: the binomial schedule (Griewank, 1992).
  *
  * To reverse a range of steps whose first state is a snapshot, advance part of the way and take
  * another snapshot. Reverse the rest with one snapshot fewer, and then reverse the first part. To

@@ -1,5 +1,5 @@
-/* Turns the budgets into a number of snapshots, and makes, reuses and spills copies of the
- * state. */
+/* Turns a checkpointed loop's budgets into a number of snapshots, and makes, reuses and spills
+ * copies of its state. See state_pool.h. */
 #include "library/checkpoint/state_pool.h"
 
 #include "base/error.h"

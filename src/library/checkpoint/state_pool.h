@@ -1,5 +1,5 @@
-/* The memory for copies of a loop's state: a stack of snapshots, and the *working copies* that
- * steps read and write.
+/* The memory for copies of the state of a checkpointed loop (run.h): a stack of snapshots, and the
+ * *working copies* that steps read and write.
  *
  * A step writes a new copy and leaves the old one unchanged. So a working copy can itself be a
  * snapshot, and taking or using one moves no data. The exception is a *spilled* snapshot, which
@@ -17,7 +17,7 @@
 typedef struct ad_state_copy {
     int64_t position;                             /* how many steps lead to it */
     bool stacked;                                 /* it is a snapshot on the stack */
-    struct ad_state_copy *next_made, *next_spare; /* on the pool's lists */
+    struct ad_state_copy *next_made, *next_spare; /* on the pool's lists `made` and `spare` */
     double *scalars;                              /* n scalars, and then the cost so far */
     ad_view *views; /* dense temporaries; NULL if the copy is spilled */
     void **spilled; /* if it is, the bytes of each view, in pinned host memory */
@@ -35,7 +35,8 @@ typedef struct ad_state_pool {
     ad_state_copy *spare_spilled;     /* a list of the spilled copies that are not in use */
 } ad_state_pool;
 
-/* Sets `snapshots` and `spills` from the spec's budgets, or refuses budgets that are too small. */
+/* Sets the pool's `snapshots` and `spills` from the spec's budgets, or refuses budgets that are too
+ * small. */
 ad_status ad_state_pool_plan(ad_state_pool *pool, const ad_checkpoint_spec *spec);
 
 /* Takes a working copy from the pool. Its contents are arbitrary. */

@@ -1,5 +1,6 @@
-/* Makes one call of the user's step, recorded or not. It lends the step two working copies of the
- * state, and afterwards checks that the step kept the rules of <adtape/checkpoint.h>. */
+/* Makes one call of the user's step in a checkpointed loop (run.h), recorded or not. It lends the
+ * step two working copies of the state, and afterwards checks that the step kept the rules of
+ * <adtape/checkpoint.h>. */
 #include "base/fpu.h"
 #include "kernel/reverse/steep.h"
 #include "library/checkpoint/compare.h"
@@ -53,8 +54,8 @@ static void detach(const ad_run *run, const ad_state_copy *state)
 }
 
 /* Puts the state's views into run->lent from index `first` on. They have adjoints even if the step
- * is not recorded, so that its mirrors of them do too, and so that what it computes from them is
- * known to be active. */
+ * is not recorded, so that any view which the step makes of them with ad_view_mirror has one too,
+ * and so that what the step computes from them is known to be active. */
 static void lend(ad_run *run, const ad_state_copy *state, size_t first)
 {
     for (size_t v = 0; v < run->count; v++) {
@@ -71,8 +72,9 @@ static void lend(ad_run *run, const ad_state_copy *state, size_t first)
     }
 }
 
-/* An unrecorded step gives unrecorded ids to the active values that it computes. One that it keeps
- * outside the state is then refused as stale, and cannot pass for a constant. */
+/* An unrecorded step gives unrecorded ids (tape/ids.h) to the active values that it computes. A
+ * value that it keeps outside the state is then refused as stale, and cannot pass for a
+ * constant. */
 static int call_user_step(void *context)
 {
     call *c = context;
@@ -108,8 +110,8 @@ static ad_status prepare_next(const ad_run *run, size_t v)
     return AD_OK;
 }
 
-/* Notes whether the step wrote next[v]. If it took the address, it may have written through that,
- * which only the values show. */
+/* Notes whether the step wrote next[v]. If the step took the view's address, it may have written
+ * through the pointer, which only a comparison of the values shows. */
 static ad_status note_written(const ad_run *run, size_t v, const ad_view *next)
 {
     ad_state_use *use = &run->uses[v];
@@ -126,7 +128,7 @@ static ad_status note_written(const ad_run *run, size_t v, const ad_view *next)
 }
 
 /* Ends the step's use of next[v]. Its adjoint will seed the step's sweep, so a recording counts it
- * as read, which checks it for external writes. */
+ * as read, which checks it for external writes (view/state/external_writes.h). */
 static ad_status finish_next(const ad_run *run, size_t v, bool recorded)
 {
     const ad_view next = ad_view_flat_part(&run->lent[run->count + v]);
@@ -163,8 +165,8 @@ static ad_status note_stop(ad_run *run, const ad_checkpoint_step *step, int64_t 
     return AD_OK;
 }
 
-/* Marks all views before the step as steep, since we do not know which of them an earlier step left
- * so. */
+/* Marks all views before the step as steep (kernel/reverse/steep.h), since we do not know which of
+ * them an earlier step left so. */
 static void mark_steep(const ad_run *run)
 {
     (void)ad_input(0); /* the mark names the tape's last node, so there must be one */
@@ -236,7 +238,7 @@ static ad_status report(ad_run *run)
 ad_status ad_run_advance(ad_run *run, ad_state_copy **state)
 {
     ad_state_copy *from = *state;
-    /* The step is recorded only to check which scalars it uses. */
+    /* The step is recorded only to check that it uses no outer scalar with tangents. */
     if (run->captured.with_tangents) {
         AD_TRY(ad_run_record(run, from));
         *state = run->to;

@@ -1,4 +1,5 @@
-/* Calls go through view/state/invoke.h, which guards the library against what a callback may do. */
+/* Calls a user's function for a solver: see callback.h. Calls go through view/state/invoke.h, which
+ * guards the library against what a callback may do. */
 #include "library/linalg/callback.h"
 
 #include "library/linalg/node.h"

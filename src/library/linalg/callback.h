@@ -18,14 +18,15 @@ typedef struct ad_callback {
     void *user;
 } ad_callback;
 
-/* Checks the fields that the two specs have in common, and lets the recording track the solution x.
- * `caller` is the public function, for messages. */
+/* Checks the fields that ad_operator_spec and ad_fixed_point_spec have in common, and lets the
+ * recording track the solution x. `caller` is the public function, for messages. */
 ad_status ad_callback_check(const char *caller, const ad_view *x, const char *name,
                             double tolerance, double negligible);
 
 /* The size below which an entry need not converge, given a spec's `negligible` and the largest
- * entry. The far tail of a field may outlast any number of iterations. So on the last chance, when
- * the iterations have run out, the size is at least DBL_EPSILON^2 times the largest entry. */
+ * entry. Tiny entries, such as those in the far tail of a field, may not converge in any number of
+ * iterations. So on the last chance, when the iterations have run out, the size is at least
+ * DBL_EPSILON^2 times the largest entry. */
 double ad_negligible_size(double negligible, bool is_last_chance, double largest);
 
 /* Calls the function with no recording current, and with every ad_real taken as a constant. It
@@ -46,8 +47,8 @@ ad_status ad_callback_temporary(const ad_view *prototype, ad_view *made);
 /* As ad_callback_temporary, but filled with zeros. */
 ad_status ad_callback_zeros(const ad_view *prototype, ad_view *made);
 
-/* Makes a zeroed view of the same form for the recorded call. It may stay on a tape, and has an
- * adjoint if `prototype` has one and a recording is open. */
+/* Makes a zeroed view like that of ad_callback_temporary, for the recorded call. It may stay on a
+ * tape, and has an adjoint if `prototype` has one and a recording is open. */
 ad_status ad_callback_variable(const ad_view *prototype, ad_view *made);
 
 #endif

@@ -1,5 +1,6 @@
-/* The estimates need only products and solves with vectors. So the matrices stay in their space,
- * and only vectors are copied between that and the host. */
+/* Equilibration and condition estimates for views: see conditioning.h. The estimates need only
+ * products and solves with vectors. So the matrices stay in their space, and only vectors are
+ * copied between that and the host. */
 #include "library/linalg/conditioning.h"
 
 #include "base/error.h"
@@ -16,7 +17,7 @@ typedef struct workspace {
     ad_view left, right;       /* `multiply` applies left * right; `right` may be absent */
     ad_view on_host;           /* a column through which vectors are copied */
     ad_view columns[2];        /* in the matrices' space: the operand and the result of a product */
-    const ad_factors *factors; /* that `solve` uses */
+    const ad_factors *factors; /* those that `solve` uses */
 } workspace;
 
 static void workspace_drop(workspace *w)
@@ -73,8 +74,8 @@ static ad_status solve(const void *context, bool transpose, double *x)
     return download(w, &w->columns[0], x);
 }
 
-/* The views of fill_magnitudes. They are transposed, since a loop's last index runs fastest and
- * temporaries are column-major. */
+/* The views of fill_magnitudes. They are transposed, since a parallel loop's last index runs
+ * fastest and temporaries are column-major. */
 typedef struct splitting {
     ad_view from, left, right;
 } splitting;

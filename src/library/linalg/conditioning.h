@@ -14,7 +14,7 @@ ad_status ad_find_row_scales(const ad_view *a, ad_view *scales);
 ad_status ad_factors_condition(const ad_factors *factors, ad_condition *condition);
 
 /* A second test for factors whose estimate is AD_SINGULAR. Sets *are to whether iterative
- * refinement with them converges, which shows that `a` is not singular after all. */
+ * refinement with them converges, which shows that their matrix `a` is not singular after all. */
 ad_status ad_factors_are_accurate(const ad_factors *factors, const ad_view *a, bool *are);
 
 #endif

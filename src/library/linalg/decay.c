@@ -21,7 +21,8 @@
 /* The size at which decaying entries are held. A million can be divided by it without overflow. */
 #define FLOOR 0x1p-1000
 
-/* The views of the passes below. The last three are the arguments of ad_skip_decay. */
+/* The views of the measuring loops below (library/array/measure.h). The last three are the
+ * arguments of ad_skip_decay. */
 enum {
     PROBE,  /* the current iterate, with its decaying entries scaled */
     RESULT, /* the step's result for the probe */

@@ -1,10 +1,11 @@
 /* A short cut for the entries of a fixed-point iteration that decay to 0.
  *
  * Judged against its own size, such an entry never converges: x = x / 2 changes by half in every
- * step. It looks like an entry on its way to a tiny value until it underflows, which takes 30 times
- * as many steps as gaining 10 digits does. But the step can be probed. If scaling the decaying
- * entries of its argument by 2^-16 scales their results alike, nothing stops them at that scale.
- * Ever smaller scales are tried, until one shows a source term or a nonlinearity. */
+ * step. It looks like an entry on its way to a tiny value until it underflows, and waiting for that
+ * takes 30 times as many steps as gaining 10 digits does. But the user's step can be *probed*, by
+ * calling it on a scaled iterate. If scaling the decaying entries of its argument by 2^-16 scales
+ * their results alike, nothing stops them at that scale. Ever smaller scales are tried, until one
+ * shows a source term or a nonlinearity. */
 #ifndef AD_LIBRARY_LINALG_DECAY_H
 #define AD_LIBRARY_LINALG_DECAY_H
 

@@ -1,4 +1,5 @@
-/* Each operation is a measuring pass (library/array/measure.h) whose maximum is ignored. */
+/* Each operation of elementwise.h is a measuring loop (library/array/measure.h) whose maximum is
+ * ignored. */
 #include "library/linalg/elementwise.h"
 
 #include <adtape/ops.h>

@@ -1,7 +1,7 @@
-/* LAPACK and cuSOLVER report only a pivot that is exactly zero or not positive. A singular matrix
- * usually gives one of the size of a rounding error instead, and then a finite but meaningless
- * solution. So the factors are checked here, by tests that do not depend on the units of the rows
- * and columns. */
+/* Factorises matrices: see factors.h. LAPACK and cuSOLVER report only a pivot that is exactly zero
+ * or not positive. A singular matrix usually gives one of the size of a rounding error instead, and
+ * then a finite but meaningless solution. So the factors are checked here, by tests that do not
+ * depend on the units of the rows and columns. */
 #include "library/linalg/factors.h"
 
 #include "base/dense/blas.h"

@@ -4,7 +4,8 @@
  *     the series node,   next = step(z),   x = next
  *
  * Let J be the step's Jacobian with respect to z, and x' the adjoint of the result. By the implicit
- * function theorem, the step's parameters are due what a sweep of the step gives them for the seed
+ * function theorem, the adjoints of the step's parameters are what a sweep of the step gives them
+ * for the seed
  *
  *     x' + J^T x' + (J^T)^2 x' + ...
  *

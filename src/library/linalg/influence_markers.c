@@ -1,5 +1,6 @@
-/* In a product A B, a row of A has an influence if that row of the result has a seed, and likewise
- * a column of B. In the other operations, every element of A that is read has one. */
+/* Adds the markers of influence_markers.h. In a product A B, a row of A has an influence if that
+ * row of the result has a seed, and likewise a column of B. In the other operations, every element
+ * of A that is read has one. */
 #include "library/linalg/influence_markers.h"
 
 #include "kernel/reverse/steep.h"

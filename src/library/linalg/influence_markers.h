@@ -1,10 +1,13 @@
-/* Influence markers in dense linear algebra. kernel/reverse/steep.h explains them: a tiny adjoint
- * that tells the loop which wrote a steep view that an element has an influence, though its adjoint
- * is 0.
+/* Influence markers in dense linear algebra. A view is *steep* if it was computed from a function,
+ * such as sqrt at 0, at a point where the derivative is infinite. The reverse of that function must
+ * know whether an element whose adjoint is 0 has an influence on the result all the same. So such
+ * an element gets a tiny adjoint, the *influence marker*, in place of 0. kernel/reverse/steep.h has
+ * the whole scheme.
  *
- * A rule passes on the markers in its seeds as it does any number, and for an operation that is
- * linear in its steep operand that is enough. Otherwise the rule may multiply them by 0: in A A at
- * A = 0, every element has an influence and gets the adjoint 0. Markers are then added here. */
+ * An adjoint rule (node.h) passes on the markers in its seeds as it does any number, and for an
+ * operation that is linear in its steep operand that is enough. Otherwise the rule may multiply
+ * them by 0: in the product A A at A = 0, every element has an influence and gets the adjoint 0.
+ * Markers are then added here. */
 #ifndef AD_LIBRARY_LINALG_INFLUENCE_MARKERS_H
 #define AD_LIBRARY_LINALG_INFLUENCE_MARKERS_H
 

@@ -1,6 +1,6 @@
-/* The test of convergence. A norm would be decided by the entries with the largest units: it would
- * accept (1e6, 1e-9) while the second entry is still doubling. So each entry is compared with
- * itself. Its change in one step is called its move.
+/* The test of convergence for ad_fixed_point. A norm would be decided by the entries with the
+ * largest units: it would accept (1e6, 1e-9) while the second entry is still doubling. So each
+ * entry is compared with itself. Its change in one step is called its *move*.
  *
  * 1. While any move is large, only norms are looked at (`approach`).
  * 2. From then on, an entry has settled if its error, estimated from its last two moves, is within
@@ -39,12 +39,12 @@
 /* Moves that grow give no rate of convergence. 1 - rate is then taken to be at most this. */
 #define SLOWEST_GAIN 1e-4
 
-/* The views of an iteration. The pass after each step needs only the first four. */
+/* The views of an iteration. The measuring loop after each step needs only the first four. */
 enum {
-    LAST_MOVE,
+    LAST_MOVE,   /* each entry's move in the step before */
     WINDOW_MOVE, /* each entry's largest move in this window */
     NEXT,        /* the step's result for CURRENT */
-    CURRENT,
+    CURRENT,     /* the iterate */
     STEP_VIEWS,
     EARLIER_WINDOW_MOVE = STEP_VIEWS, /* the same as WINDOW_MOVE, for the window before */
     WINDOW_START,                     /* the iterate at which this window began */
@@ -57,9 +57,9 @@ typedef struct iteration {
     const ad_fixed_point_spec *spec;
     ad_callback step;
     ad_view views[VIEWS];
-    ad_sizes sizes; /* the norms of the last step's result and of its moves */
-    double peak;    /* the largest entry of any step */
-    int64_t steps, window_length;
+    ad_sizes sizes;               /* the norms of the last step's result and of its moves */
+    double peak;                  /* the largest entry of any step */
+    int64_t steps, window_length; /* the steps taken so far, and those in this window */
     bool is_last_window;
     double suspects_move; /* the largest move of any suspect in the window before */
 } iteration;

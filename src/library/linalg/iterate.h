@@ -1,4 +1,5 @@
-/* Runs a fixed-point iteration until every entry has converged, whatever its units. */
+/* Runs the iteration z = step(z) of ad_fixed_point until every entry has converged, whatever its
+ * units. */
 #ifndef AD_LIBRARY_LINALG_ITERATE_H
 #define AD_LIBRARY_LINALG_ITERATE_H
 

@@ -63,7 +63,7 @@ static ad_status logdet(ad_real *result, int *sign, const ad_view *a,
     *result = ad_result_without_node(determinant.logarithm, a->spec.adjoint);
     if (!ad_needs_adjoint(a))
         return AD_OK;
-    /* Recording empties the node. */
+    /* The flag is read first, since recording empties the node. */
     const bool steep = node.steep_a;
     AD_TRY(ad_matrix_node_record(&node));
     *result = ad_record_leaf(AD_CODE_OUTPUT, determinant.logarithm);

@@ -70,8 +70,8 @@ static void apply_weight(const ad_real *index, void *user)
     (w->add ? ad_store_add_at : ad_store_at)(w->to, index, 2, value);
 }
 
-/* A loop's last index runs fastest, so the matrices are transposed if that makes it go along the
- * destination's memory. */
+/* A parallel loop's last index runs fastest, so the matrices are transposed if that makes it go
+ * along the destination's memory. */
 static ad_status apply_weights(const ad_view *to, bool add, ad_triangle_weights weights,
                                const ad_view *from)
 {

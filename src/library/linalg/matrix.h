@@ -1,6 +1,7 @@
 /* Matrix arithmetic on views of rank 2, of any type, strides and space. It calls BLAS, and copies
  * what BLAS cannot take as it is. Nothing here is recorded, so call it with the recording paused,
- * or from a pullback. A view that is returned by value borrows its operand's buffer. */
+ * or from a pullback. A view that is returned by value shares its operand's buffer, and must not be
+ * dropped. */
 #ifndef AD_LIBRARY_LINALG_MATRIX_H
 #define AD_LIBRARY_LINALG_MATRIX_H
 
@@ -30,7 +31,8 @@ ad_status ad_matrix_temporary(ad_space space, int64_t rows, int64_t width, ad_vi
 /* Makes such a temporary with the values of `matrix`, in the same space. */
 ad_status ad_matrix_copy(const ad_view *matrix, ad_view *copy);
 
-/* Copies `from` to a user's view, after saving whatever a recording still needs of that. */
+/* Copies `from` to a user's view, after saving those of its old values that a recording still
+ * needs. */
 ad_status ad_matrix_store(const ad_view *to, const ad_view *from);
 
 /* Factors for the elements below, on and above the diagonal. A factor of 0 gives 0 even for a

@@ -1,4 +1,5 @@
-/* The bookkeeping around a rule of dense linear algebra, when it is recorded and in the sweep. */
+/* The bookkeeping around a rule of dense linear algebra, when it is recorded and in the sweep. See
+ * node.h. */
 #include "library/linalg/node.h"
 
 #include "kernel/reverse/steep.h"
@@ -95,7 +96,7 @@ ad_status ad_matrix_node_factors(const ad_matrix_node *node, ad_factors *factors
     return ad_saved_values_get(node->saved[0], &factors->matrix);
 }
 
-/* Runs the rule, and adds influence markers if an operand is steep. */
+/* Runs the rule, and adds influence markers if an operand is steep (influence_markers.h). */
 static ad_status apply_rule(const ad_matrix_node *node, const ad_view *seeds, double seed)
 {
     if (!node->steep_a && !node->steep_b)
@@ -120,7 +121,7 @@ static ad_status pull_back(const ad_call *call, const ad_tape *tape, double *adj
     }
     if (ad_adjoint_is_zero(result) || ad_view_size(result) == 0)
         return AD_OK;
-    /* The node only overwrote the result with constants. */
+    /* If neither operand has an adjoint, the node only overwrote the result with constants. */
     if (!node->a.spec.adjoint && !node->b.spec.adjoint)
         return ad_adjoint_clear(result);
     ad_view seeds;

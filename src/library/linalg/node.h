@@ -18,19 +18,23 @@ typedef struct ad_matrix_rule {
     /* Adds to the adjoints of the operands, of which at least one has one. `seeds` is the result's
      * adjoint. If the result is a scalar, `seeds` is NULL and `seed` is its adjoint. */
     ad_status (*pull_back)(const ad_matrix_node *node, const ad_view *seeds, double seed);
-    bool overwrites_seeds; /* pull_back does, so it is given a temporary copy */
+    bool overwrites_seeds; /* pull_back writes to `seeds`, so it gets a copy of them */
     bool is_product;       /* the operation is linear in each operand */
 } ad_matrix_rule;
 
 /* One call of an operation, with what its rule needs. */
 struct ad_matrix_node {
     const ad_matrix_rule *rule;
-    ad_view result, a, b;   /* held, as matrices; all-zero bytes if the operation has none */
-    bool adds;              /* the operation adds to `result`, whose adjoint is thus not cleared */
-    bool steep_a, steep_b;  /* see influence_markers.h */
-    ad_structure structure; /* of `a` */
-    ad_saved_values *saved[2];  /* each rule says what these hold */
-    ad_view pivots, row_scales; /* belong to the factors, if saved[0] holds those */
+    /* The result and the operands, as matrices whose buffers the node keeps alive. One that the
+     * operation lacks is all-zero bytes. */
+    ad_view result, a, b;
+    bool adds; /* the operation adds to `result`, whose adjoint is thus not cleared */
+    /* The operand is *steep*: it was computed from a function, such as sqrt at 0, at a point where
+     * the derivative is infinite. See influence_markers.h. */
+    bool steep_a, steep_b;
+    ad_structure structure;     /* of `a` */
+    ad_saved_values *saved[2];  /* values for pull_back, whose comment names them */
+    ad_view pivots, row_scales; /* as in ad_factors, if saved[0] holds factors */
 };
 
 /* Releases all that the node holds. */
@@ -57,7 +61,7 @@ ad_status ad_matrix_node_open(ad_matrix_node *node, const ad_view *result, const
 ad_status ad_matrix_node_factorise(ad_matrix_node *node, ad_factors *factors,
                                    ad_log_determinant *determinant);
 
-/* In a rule, borrows the factors that ad_matrix_node_factorise saved. */
+/* In a rule, gives the factors that ad_matrix_node_factorise saved. They must not be dropped. */
 ad_status ad_matrix_node_factors(const ad_matrix_node *node, ad_factors *factors);
 
 /* Tells the recording that the result has been written. If a sweep could need the node, it moves to

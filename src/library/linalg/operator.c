@@ -5,10 +5,9 @@
  *
  * With a prime marking an adjoint, the sweep meets these from right to left:
  *
- * 1. The solving node solves A^T w = z' for the multipliers w, and gives the product the adjoint
- * -w.
- * 2. The operator's recorded nodes carry that to the coefficients of A, which is all that they are
- *    due. They also carry it to z, whose adjoint becomes z' - A^T w.
+ * 1. The solving node solves A^T w = z' for the multipliers w, and gives `product` the adjoint -w.
+ * 2. The operator's recorded nodes carry that to the coefficients of A, whose adjoints are then
+ *    complete. They also carry it to z, whose adjoint becomes z' - A^T w.
  * 3. That is the residual of the transposed solve, so the checking node can test it at no cost. If
  *    w must be refined, it gets more products with A^T by sweeping the operator again (resweep.h).
  *    Last, it adds w to b'. */

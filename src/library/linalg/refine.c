@@ -1,11 +1,14 @@
-/* A solver that stops on a norm of the residual neglects the rows whose units are small. With b =
+/* Iterative refinement for a user's solver of A x = b: see refine.h.
+ *
+ * A solver that stops on a norm of the residual neglects the rows whose units are small. With b =
  * (1e6, 1e-9), a residual of (0, 1e-9) has a tiny norm, though the second row is not solved at all.
  * So each row's residual is compared with that row's own terms, |b| and |A| |x|, as in the backward
  * error of Oettli and Prager. |A| is not available, but the product of A and x with random signs
  * has about the size of |A| |x|.
  *
- * A row that fails need not be the solver's fault: the far tail of a field fails too. So the solver
- * is called again for the residual until such rows pass, if need be with all other rows set to 0.
+ * A row that fails need not be the solver's fault: the rows of a field's far tail, whose entries
+ * are tiny, fail too. So the solver is called again for the residual until such rows pass, if need
+ * be with all other rows set to 0.
  *
  * A singular operator, such as a Laplacian with insulated walls, has solutions only for right-hand
  * sides in its range. Rounding takes a residual out of that range, so several forms of the residual
@@ -22,10 +25,10 @@
 #include <math.h>
 
 enum {
-    /* The products with random signs. With one, a row's terms would cancel to a thousandth in about
-     * one row of a thousand. */
+    /* How many *probes*, or products with random signs, estimate |A| |x|. With only one, a row's
+     * terms would cancel to a thousandth in about one row of a thousand. */
     PROBES = 2,
-    /* If each gains 5 digits, this many follow a tail all the way to underflow. */
+    /* If each correction gains 5 digits, this many reach entries as small as a double can hold. */
     MAX_CORRECTIONS = 64,
     /* Solved rows are left out of the residual if theirs is this many times larger than the
      * unsolved rows'. Up to that ratio, a solver that gains two digits still halves the latter. */
@@ -44,7 +47,7 @@ enum {
 
 /* The forms in which a residual is given to the solver. If one does not help, the next is tried. */
 typedef enum residual_form {
-    BALANCED, /* adjusted to sum to 0, for an operator whose images all do */
+    BALANCED, /* adjusted to sum to 0, for an operator whose products all do */
     PLAIN,    /* as it is, but without the solved rows if they dominate */
     WHOLE,    /* with all rows, even if the solved ones dominate */
     BLENDED   /* added to b, beside which its rounding errors are too small to upset the solver */
@@ -53,12 +56,12 @@ typedef enum residual_form {
 typedef struct refinement {
     const ad_linear_system *system;
     const ad_view *b;
-    double largest_b;
-    bool is_first_check;
-    ad_view *product; /* A times the solution that was last measured */
-    ad_view terms;    /* the estimate of |A| |x| */
-    ad_view residual;
-    ad_view candidate; /* a correction, and then the corrected solution */
+    double largest_b;    /* the maximum norm of b */
+    bool is_first_check; /* see STRICTNESS */
+    ad_view *product;    /* A times the solution that was last measured */
+    ad_view terms;       /* the estimate of |A| |x| */
+    ad_view residual;    /* b - A x, or one of its forms above */
+    ad_view candidate;   /* a correction, and then the corrected solution */
     ad_view scratch;
 } refinement;
 

@@ -1,4 +1,4 @@
-/* Moves adjoints aside and back around the sweeps of a range of nodes. */
+/* Moves adjoints aside and back around the sweeps of a range of nodes. See resweep.h. */
 #include "library/linalg/resweep.h"
 
 #include "base/fpu.h"

@@ -10,15 +10,15 @@
 
 #include "library/linalg/callback.h"
 
-/* What a node keeps of the call result = function(x) that follows it on the tape. */
+/* What that node keeps of the recorded call, result = function(x). */
 typedef struct ad_recorded_call {
-    ad_view x, result; /* held */
+    ad_view x, result; /* held, so that their buffers stay alive */
     uint64_t end;      /* the index after the call's last node; 0 while it is being recorded */
     ad_view *written;  /* the buffers with adjoints that the call wrote, as borrowed views */
     size_t written_count;
 } ad_recorded_call;
 
-/* Releases all that it holds. */
+/* Releases the two views and the list. */
 void ad_recorded_call_drop(ad_recorded_call *recorded);
 
 /* Fills in `end` and `written`. It must come straight after ad_callback_record. */
@@ -27,9 +27,9 @@ ad_status ad_recorded_call_close(ad_recorded_call *recorded);
 /* The state of a series of sweeps. */
 typedef struct ad_resweep ad_resweep;
 
-/* Runs `work` on the node's data. That may call ad_resweep_once any number of times. Afterwards the
- * adjoints that were moved aside are added back, and those of x and of the result are cleared. The
- * first three arguments are those of the calling pullback. */
+/* Calls `work` with the node's data. `work` may call ad_resweep_once any number of times.
+ * Afterwards the adjoints that were moved aside are added back, and those of x and of the result
+ * are cleared. The first three arguments are those of the calling pullback. */
 ad_status ad_resweep_with(const ad_call *call, const ad_tape *tape, double *adjoints,
                           const ad_recorded_call *recorded,
                           ad_status (*work)(const ad_resweep *resweep, void *data));

@@ -1,4 +1,5 @@
-/* In the formulas here, dA is the tangent of A in one direction. */
+/* The forward-mode rules of tangents.h. In the formulas here, dA is the tangent of A in one
+ * direction. */
 #include "library/linalg/tangents.h"
 
 #include "library/array/operands.h"

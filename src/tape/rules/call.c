@@ -58,10 +58,10 @@ static bool is_negative_zero(double x)
     return x == 0 && signbit(x);
 }
 
-/* An output of 0 may be a root at its branch point, whose infinite derivative an adjoint of 0 would
- * hide. The sweep gives such an output the adjoint -0 if it has influence: see tape/singular.h.
- * This pulls back 1 for those outputs, and makes the adjoint of x NaN wherever the result is not
- * finite. */
+/* An output of 0 may be that of a function like sqrt at its branch point, whose infinite derivative
+ * an adjoint of 0 would hide. The sweep gives such an output the adjoint -0 if it has influence:
+ * see tape/singular.h. This pulls back 1 for those outputs, and makes the adjoint of x NaN wherever
+ * the result is not finite. */
 static ad_status probe_roots(const application *applied, const double *y_adjoint)
 {
     const size_t n = applied->function->inputs, m = applied->function->outputs;
@@ -99,7 +99,7 @@ static ad_status pullback(const ad_call *call, const ad_tape *tape, double *adjo
     return AD_OK;
 }
 
-/* Whether a loop's body is being traced, perhaps with preaccumulations open inside it. */
+/* Whether a parallel loop's body is being traced, perhaps with preaccumulations open inside it. */
 static bool is_in_loop_body(void)
 {
     const ad_tape *tape = ad_tape_current();

@@ -145,8 +145,8 @@ static ad_status record_code(ad_ir *ir, const operands *o, ad_real y, ad_real *t
     return ad_record_check();
 }
 
-/* The tangent of a select is recorded as a select. In a loop's body, that keeps the loads on its
- * unused side masked. */
+/* The tangent of a select is recorded as a select. In a parallel loop's body, that keeps the loads
+ * on its unused side masked. */
 static ad_status record_selects(const ad_dual *x, size_t k, ad_real *tangents)
 {
     for (size_t d = 0; d < k; d++) {

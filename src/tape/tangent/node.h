@@ -1,4 +1,5 @@
-/* Records the tangents of one node of the current recording. */
+/* Records the tangents of one node of the current recording. table.h explains forward mode for
+ * scalars. */
 #ifndef AD_TAPE_TANGENT_NODE_H
 #define AD_TAPE_TANGENT_NODE_H
 

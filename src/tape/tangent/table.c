@@ -129,8 +129,8 @@ static ad_status visit(table *t, const ad_tape *tape, bool is_users_node)
         AD_TRY(find(ad_make_real_(*value, entry.origin), tangents, &k, stamp));
     else if (is_users_node)
         *stamp = inherited(t, tape, &entry);
-    /* A preaccumulated row has no rule for tangents. In a loop's body, a node with that code is an
-     * access to a view, whose tangents the loop handles. */
+    /* A preaccumulated row has no rule for tangents. In a parallel loop's body, a node with that
+     * code is an access to a view, whose tangents the loop handles. */
     if (is_users_node && reached && entry.code == AD_CODE_LINEAR && !tape->symbolic)
         return refuse(ad_entry_name(tape, &entry));
     if (is_users_node && reached && ad_code_is_operation(entry.code)) {
@@ -259,8 +259,8 @@ static ad_status read_row(ad_real x, ad_real *tangents, size_t *k, ad_nesting_st
 }
 
 /* Finds the tangents and the stamp of x, in the table of whichever open recording x belongs to. It
- * recurses through `visit` at most once, since only a loop's body both has a table and captures
- * values. */
+ * recurses through `visit` at most once, since only a parallel loop's body both has a table and
+ * captures values. */
 static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *stamp)
 {
     *k = 0;

@@ -1,12 +1,13 @@
-/* Lazy zeroing of adjoints, and the choice of when a float32 adjoint gets a copy in doubles. */
+/* Lazy zeroing of adjoints, and the choice of when a float32 adjoint gets a copy in doubles. See
+ * adjoint.h, and `unrounded` in view/view.h. */
 #include "view/state/adjoint.h"
 
 #include "base/macros.h"
 #include "view/state/copy.h"
 
 /* How often a sweep may add to a float32 adjoint before it gets a copy in doubles. Each rounding to
- * a float errs by up to 6e-8, so this many stay within 1e-6. An adjoint that is cleared at every
- * time step thus never pays for the copy. */
+ * a float errs by up to 6e-8, so this many stay within 1e-6. Clearing all of an adjoint restarts
+ * the count, so one that is cleared at every time step never pays for the copy. */
 enum {
     FLOAT_ROUNDINGS = 16
 };

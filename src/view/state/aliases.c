@@ -1,4 +1,4 @@
-/* Finding separate wraps of the same memory. */
+/* Finding separate wraps of the same memory. See aliases.h. */
 #include "view/state/aliases.h"
 
 #include "view/state/rewrap.h"

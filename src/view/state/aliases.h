@@ -7,13 +7,14 @@
 
 #include "view/state/state.h"
 
-/* Refuses a view that is not tracked yet, if its memory or its adjoint's overlaps that of a live
- * buffer which the state tracks. The state may be NULL. */
+/* Refuses a view that is not tracked yet (track.h), if its memory or its adjoint's overlaps that of
+ * a live buffer which the state tracks. The state may be NULL. */
 ad_status ad_refuse_aliases(const ad_view_state *state, const ad_view *view);
 
-/* Makes the same check against each of the tape's parents. A checkpointed step may wrap memory for
- * itself, but no derivative passes from that wrap to the views of a parent tape. Sets
- * *reuses_memory if the view overlaps memory that a parent has abandoned (rewrap.h). */
+/* Makes the same check against each of the tape's parents, if it records a checkpointed step. Such
+ * a step may wrap memory for itself, but no derivative passes from that wrap to the views of a
+ * parent tape. Sets *reuses_memory if the view overlaps memory that a parent has abandoned
+ * (rewrap.h). */
 ad_status ad_refuse_parent_aliases(const ad_tape *tape, const ad_view *view, bool *reuses_memory);
 
 #endif

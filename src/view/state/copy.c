@@ -1,5 +1,6 @@
 /* Copies between views. A memory space can only move contiguous bytes, so any change of layout or
- * type is a small program that an executor runs, through temporaries if the spaces differ. */
+ * type is a few instructions of IR that an executor runs, through temporaries if the spaces
+ * differ. */
 #include "view/state/copy.h"
 
 #include "backend/plans.h"
@@ -7,14 +8,14 @@
 
 #include <string.h>
 
-/* What such a program does with each element of the destination. */
+/* What that code does with each element of the destination. */
 typedef enum action {
     ASSIGN,
     ADD,
     ZERO
 } action;
 
-/* All that the program's code depends on, and so the key under which its plan is cached. */
+/* All that the code depends on, and so the key under which its plan is cached. */
 typedef struct copy_key {
     int rank;
     ad_type to, from;

@@ -1,5 +1,6 @@
 /* Copies, sums and zeros on the memory of views. Nothing here is recorded, and nothing preserves
- * saved values: a caller whose destination may have some calls ad_view_will_write first. */
+ * saved values (saved_values.h): a caller whose destination may have some calls ad_view_will_write
+ * first. */
 #ifndef AD_VIEW_STATE_COPY_H
 #define AD_VIEW_STATE_COPY_H
 

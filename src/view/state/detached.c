@@ -1,4 +1,4 @@
-/* The list of a recording's detached results. */
+/* The list of a recording's detached results. See detached.h. */
 #include "view/state/detached.h"
 
 #include "base/error.h"

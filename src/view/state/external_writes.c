@@ -1,9 +1,10 @@
-/* When a tracked buffer's fingerprints are taken, updated and checked, and the tags of workers. */
+/* Decides when a tracked buffer's fingerprints are taken, updated and checked, and tags the buffers
+ * that worker threads write. See external_writes.h. */
 #include "view/state/external_writes.h"
 #include "tape/worker_tags.h"
 
-/* The stamp of a check before this node. A flag keeps its largest stamp, and stamps fall as the
- * tape grows, so the flag tells the earliest mismatch. */
+/* The stamp (fingerprints.h) of a check before this node. A flag keeps its largest stamp, and
+ * stamps fall as the tape grows, so the flag tells the earliest mismatch. */
 static uint64_t stamp_of(uint64_t node)
 {
     return UINT64_MAX - node;

@@ -5,10 +5,10 @@
  *     z = g(y);          recorded
  *
  * Nothing can tell whether c was a constant or a function of active values, so the derivatives of z
- * are unknown. The recording therefore keeps fingerprints of each buffer whose address the user
- * has. It updates them where the library writes, and checks them where an operation reads. A
- * mismatch is noted with its place on the tape, and fails any sweep that passes that place. So a
- * recording on a GPU does not wait for its checks.
+ * are unknown. The recording therefore keeps fingerprints (fingerprints.h), a copy or hashes, of
+ * each buffer whose address the user has. It updates them where the library writes, and checks them
+ * where an operation reads. A mismatch is noted with its place on the tape, and fails any sweep
+ * that passes that place. So a recording on a GPU does not wait for its checks.
  *
  * Two other kinds of external write need no fingerprints. One by another tape shows in the buffer's
  * count of writes. One by a worker thread leaves a tag on the buffer (tape/worker_tags.h). */
@@ -17,7 +17,8 @@
 
 #include "view/state/state.h"
 
-/* Whether the user can write the buffer through a pointer, and has not promised to refrain. */
+/* Whether the user can write the buffer through a pointer, and has not promised to refrain by
+ * setting `stable` in its spec. */
 static inline bool ad_buffer_needs_fingerprints(const ad_buffer *buffer)
 {
     return atomic_load(&buffer->exposed) && !buffer->whole.stable;

@@ -1,5 +1,5 @@
-/* Lays out the fingerprints of a buffer, and turns each request about a part of it into a scan
- * (view/fingerprint_scan.h), which the buffer's memory space runs. */
+/* Lays out the fingerprints of a buffer (fingerprints.h), and turns each request about a part of it
+ * into a scan (view/fingerprint_scan.h), which the buffer's memory space runs. */
 #include "view/state/fingerprints.h"
 
 #include "base/error.h"

@@ -1,5 +1,5 @@
-/* The foreign work of a recording: its lifetime, the tainted memory, and the check at each use of a
- * view. */
+/* The foreign work of a recording (foreign.h): its lifetime, the tainted memory, and the check at
+ * each use of a view. */
 #include "view/state/foreign.h"
 
 #include "view/adopt.h"

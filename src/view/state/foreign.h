@@ -1,10 +1,13 @@
 /* What a recording knows of foreign work: the copies and kernels that another array library, such
- * as Kokkos, runs by itself. The library's adapter reports them through <adtape/foreign.h>.
+ * as Kokkos, runs by itself. Our adapter for that library reports them through <adtape/foreign.h>,
+ * and has *adopted* its allocations (view/adopt.h), so that each is the memory of a buffer of ours.
+ * A *kernel* here is one of the other library's parallel loops, which adtape cannot see into.
  *
  * A copy is recorded where that is possible (library/array/foreign_copy.c). Otherwise its
  * destination is *tainted*: it holds active values without their derivatives. A kernel can never be
- * recorded, so foreign_kernels.c works out whether it lost derivatives. Either loss is harmless in
- * mere output, and is refused only when the recording next uses a view that it may have reached. */
+ * recorded, so foreign_kernels.c works out whether it lost derivatives. A loss of derivatives is
+ * harmless if the values are only printed or saved. So it is refused only when the recording next
+ * uses a view that the foreign work may have written. */
 #ifndef AD_VIEW_STATE_FOREIGN_H
 #define AD_VIEW_STATE_FOREIGN_H
 
@@ -29,18 +32,22 @@ typedef struct ad_open_copy {
     const ad_buffer *origin; /* where the tainted values come from */
     ad_view destination;     /* set only if the copy will be recorded */
     ad_view source;          /* set only if the source is active */
-    ad_view saved;           /* what the destination held, while that is filled with a sentinel */
-    ad_foreign_kind kind;
-    bool first_write; /* the recording had not used the destination */
+    /* Before a copy by elements, the destination is filled with a *sentinel*, an unlikely number,
+     * to see afterwards which elements were written. This keeps what the destination held. */
+    ad_view saved;
+    ad_foreign_kind kind; /* a copy, a fill, or a copy to one number */
+    bool first_write;     /* the recording had not used the destination */
 } ad_open_copy;
 
-/* An adopted allocation whose count of references had risen when a kernel began, and which the
- * kernel may therefore be using. */
+/* An adopted allocation that a kernel may be using, since the other library's count of references
+ * to it had risen when the kernel began. */
 typedef struct ad_candidate {
-    ad_view whole;                /* all of it, which this keeps alive */
-    int holders;                  /* the count when the kernel began */
-    ad_fingerprints fingerprints; /* from before the kernel, if that holds other allocations too */
-    bool changed;                 /* it differed from those after the kernel */
+    ad_view whole; /* all of it, which this keeps alive */
+    int holders;   /* the count when the kernel began */
+    /* A copy or hashes of its values from before the kernel (fingerprints.h). They are taken only
+     * if the kernel has several candidates, of which one has an adjoint. */
+    ad_fingerprints fingerprints;
+    bool changed; /* after the kernel, it differed from its fingerprints */
 } ad_candidate;
 
 /* The start of a kernel's name, for messages. */
@@ -56,14 +63,14 @@ typedef struct ad_suspicion {
 
 /* The foreign work of one recording. All-zero bytes are the state before any report. */
 typedef struct ad_foreign_work {
-    AD_VECTOR(ad_tainted_range) tainted;
+    AD_VECTOR(ad_tainted_range) tainted; /* in no order */
     ad_open_copy copy;
     bool copying; /* we are recording that copy, so the views in use are not the user's doing */
 
     /* The kernel that has begun and not ended, if any. */
     AD_VECTOR(ad_candidate) candidates;
     ad_kernel_name kernel;
-    bool reduces;
+    bool reduces; /* it is a reduction, whose result is a plain number; it may read active values */
 
     AD_VECTOR(ad_suspicion) suspicions; /* of kernels since the recording last used a view */
     bool lost;                          /* a kernel has lost derivatives */
@@ -86,8 +93,8 @@ void ad_open_copy_drop(ad_open_copy *copy);
  * calls it at each use of a view, with its `work`, which may be NULL. */
 ad_status ad_foreign_use(ad_foreign_work *work, const ad_view *view);
 
-/* Returns all of the adopted allocation, or of the tracked buffer, that contains the address. The
- * caller drops the view, which is all zeros if there is none. */
+/* Returns all of the adopted allocation, or of the tracked buffer (track.h), that contains the
+ * address. The caller drops the view, which is all zeros if there is none. */
 ad_view ad_foreign_find(const void *address);
 
 /* Returns a tainted range of the current recording that overlaps the bytes, or NULL. */

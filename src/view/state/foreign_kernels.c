@@ -1,10 +1,11 @@
-/* Works out whether a kernel of another array library has lost derivatives.
+/* Works out whether a kernel of another array library, such as a plain Kokkos::parallel_for, has
+ * lost derivatives. See foreign.h.
  *
- * The library tells us that a kernel begins, but not which arrays it uses. Its closure shows that,
- * since it holds a counted reference to each: an allocation whose count has risen since the
- * recording last used it is a candidate. But the count also rises when the user makes an alias. So
- * the end of the kernel only leaves *suspicions*, which are judged at the recording's next use of a
- * view. By then a closure is usually gone, and an alias usually is not.
+ * That library tells us that a kernel begins, but not which arrays it uses. The kernel's closure
+ * shows which, since it holds a counted reference to each: an allocation whose count has risen
+ * since the recording last used it is a *candidate*. But the count also rises when the user makes
+ * an alias. So the end of the kernel only leaves *suspicions*, which are judged at the recording's
+ * next use of a view. By then a closure is usually gone, and an alias usually is not.
  *
  * Derivatives are taken to be lost in two cases:
  *   - a kernel that is not a reduction held a tracked view, and has since released it;
@@ -33,8 +34,8 @@ static void drop_suspicions(ad_foreign_work *work)
     work->suspicions.count = 0;
 }
 
-/* Adds an allocation to those that the kernel may hold. One that belongs to another thread, and
- * that this recording does not track, is left out: that thread's own kernels raise its count. */
+/* Adds an allocation to the kernel's candidates. One that belongs to another thread, and that this
+ * recording does not track, is left out: that thread's own kernels raise its count. */
 static ad_status note_candidate(ad_view whole, int holders)
 {
     if (!ad_view_is_tracked(&whole) &&
@@ -48,16 +49,16 @@ static ad_status note_candidate(ad_view whole, int holders)
     return AD_OK;
 }
 
-/* Lists the allocations that the kernel may hold. If it could compute one from another that has an
- * adjoint, takes their fingerprints, to see afterwards which it wrote. */
+/* Lists the kernel's candidates. If the kernel could compute one from another that has an adjoint,
+ * takes their fingerprints, to see afterwards which it wrote. */
 static ad_status begin_kernel(const char *name, bool reduces, ad_foreign_fence fence)
 {
-    ad_foreign_kernel_end(fence); /* of one that an exception has left open, if any */
+    ad_foreign_kernel_end(fence); /* ends a kernel that a C++ exception left open, if any */
     AD_TRY(ad_adoptions_visit_gained(note_candidate));
     ad_foreign_work *work = ad_foreign_work_current();
     if (!work)
         return AD_OK;
-    ad_open_copy_drop(&work->copy); /* which an exception has left open, if any */
+    ad_open_copy_drop(&work->copy); /* a C++ exception may have left one open */
     snprintf(work->kernel.text, sizeof work->kernel.text, "%s", name);
     work->reduces = reduces;
     bool has_adjoint = false;
@@ -145,8 +146,9 @@ static bool was_released(const ad_candidate *allocation)
     return ad_adoption_holders(allocation->whole.buffer) < allocation->holders;
 }
 
-/* One closure releases both allocations or neither. If it has released neither, it may be two
- * aliases, so then only a change to the second allocation confirms the suspicion. */
+/* One closure releases both allocations or neither. If neither has been released, the counts may
+ * have been raised by two aliases of the user's, so then only a change to the second allocation
+ * confirms the suspicion. */
 static bool is_confirmed(const ad_suspicion *s)
 {
     const bool released = was_released(&s->read),

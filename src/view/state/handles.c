@@ -1,13 +1,15 @@
 /* ad_view_data and ad_view_free. After the first, the user can write a view's memory without our
- * knowledge. After the second, wrapped memory may be gone. So both first let the recordings copy or
- * fingerprint what they need of it. */
+ * knowledge. After the second, wrapped memory may be gone. So both first let the recordings take
+ * what they need of that memory: saved values (saved_values.h) and fingerprints
+ * (fingerprints.h). */
 #include "base/lock.h"
 #include "view/memory.h"
 #include "view/state/external_writes.h"
 #include "view/state/rewrap.h"
 #include "view/state/state.h"
 
-/* Held while a buffer is being exposed, so that no other thread gets its address too early. */
+/* To *expose* a buffer is to give the user its address. This lock is held meanwhile, so that no
+ * other thread gets the address too early. */
 AD_GLOBAL_LOCK(exposure_lock);
 
 /* Calls `tell` with each open recording's record of the buffer. */

@@ -1,4 +1,4 @@
-/* Calls of users' functions, and the checks after them. */
+/* Calls of users' functions, and the checks after them. See invoke.h. */
 #include "view/state/invoke.h"
 
 #include "base/fpu.h"

@@ -1,4 +1,4 @@
-/* Pausing and resuming the current recording. */
+/* Pausing and resuming the current recording. See pause.h. */
 #include "view/state/pause.h"
 
 bool ad_recording_is_open(void)

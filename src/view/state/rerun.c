@@ -1,4 +1,4 @@
-/* The bookkeeping of reruns. */
+/* The bookkeeping of reruns, which record a function that has just run unrecorded. See rerun.h. */
 #include "view/state/rerun.h"
 
 #include "view/state/external_writes.h"

@@ -1,9 +1,9 @@
-/* A rerun records a user's function that has just run unrecorded, as a solver's step does once the
- * iteration has converged.
+/* A *rerun* records a user's function that has just run unrecorded, as a solver's step does once
+ * the iteration has converged.
  *
- * The unrecorded run may have written scratch views that the recording tracks. The recording would
- * normally refuse their next use, as it does after any write that it did not make. In a rerun it
- * allows the use, as long as the rerun writes the view too. */
+ * The unrecorded run may have written scratch views that the recording tracks (track.h). The
+ * recording would normally refuse their next use, as it does after any write that it did not make.
+ * In a rerun it allows the use, as long as the rerun writes the view too. */
 #ifndef AD_VIEW_STATE_RERUN_H
 #define AD_VIEW_STATE_RERUN_H
 

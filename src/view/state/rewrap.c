@@ -1,4 +1,5 @@
-/* Compares a new wrap with the abandoned buffers under it, and records the links between them. */
+/* Compares a new wrap of some memory with the abandoned buffers that lay there, and records the
+ * links between them. rewrap.h defines these terms. */
 #include "view/state/rewrap.h"
 
 #include "view/layout.h"

@@ -10,16 +10,17 @@
  *   some elements have         it is a new input if the recording only read the old view; if not,
  *                              a link node fails any sweep that brings derivatives to it
  *
- * Unchanged memory gets the failing link too in two cases. One is that the old view belongs to a
- * parent tape. The other is that the recording's writes left the values as they first were, so that
- * filling the array again with its inputs would not show. */
+ * The link of the last case is a *failing link*. Unchanged memory gets one too in two cases. One is
+ * that the new view is a checkpointed step's, and the old view belongs to a parent tape. The other
+ * is that the recording's writes left the values as they first were, so that filling the array
+ * again with its inputs would not show. */
 #ifndef AD_VIEW_STATE_REWRAP_H
 #define AD_VIEW_STATE_REWRAP_H
 
 #include "view/state/state.h"
 
-/* Keeps fingerprints of wrapped memory from before the recording's first write to it. Call it
- * before each write. `reads` says that the operation also reads the old values. */
+/* Keeps fingerprints (fingerprints.h) of wrapped memory from before the recording's first write to
+ * it. Call it before each write. `reads` says that the operation also reads the old values. */
 ad_status ad_rewrap_will_write(ad_tracked_buffer *tracked, bool reads);
 
 /* Copies the values of wrapped memory as its last view is freed in an open recording. */

@@ -1,4 +1,5 @@
-/* Copy on write for saved values. Those that have no copy yet are on their buffer's list. */
+/* Copy on write for saved values (saved_values.h). Those that have no copy yet are on their
+ * buffer's list. */
 #include "view/state/saved_values.h"
 
 #include "base/error.h"
@@ -12,8 +13,8 @@ struct ad_saved_values {
     ad_view live;                  /* the view that was saved */
     ad_view copy;                  /* all zeros while `live` still holds the values */
     ad_saved_values *next, **link; /* on the buffer's list, under its lock */
-    bool same_strides;
-    bool lost; /* memory ran out when the copy had to be made */
+    bool same_strides;             /* as given to ad_saved_values_new */
+    bool lost;                     /* memory ran out when the copy had to be made */
 };
 
 /* The stable buffers that have saved values, and the lock of that list. The library may write

@@ -3,7 +3,7 @@
  * They are copied on write. At first they only refer to the view's own memory, from a list on its
  * buffer. Before the library writes to a buffer, it copies the saved values that the write would
  * destroy. Memory that the user can write through a pointer gives no such warning, so it is copied
- * at once, unless it is `stable`. */
+ * at once, unless the user has promised to make no such write, by setting `stable` in its spec. */
 #ifndef AD_VIEW_STATE_SAVED_VALUES_H
 #define AD_VIEW_STATE_SAVED_VALUES_H
 

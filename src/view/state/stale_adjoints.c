@@ -1,4 +1,4 @@
-/* Swept sets, as rings of buffers under one lock. */
+/* The swept sets of stale_adjoints.h, as rings of buffers under one lock. */
 #include "view/state/stale_adjoints.h"
 
 #include "base/lock.h"
@@ -52,9 +52,9 @@ static ad_status poison(ad_buffer *adjoint)
     return ad_memory_of(adjoint->space)->fence();
 }
 
-/* Zeroes or poisons the buffer's adjoint with `fill`, unless it is no longer the old gradient's
- * alone. It is spared if a sweep has claimed it, if a recording has used it as data, or if the
- * library has written it since, as a batch or a copy of seeds does. */
+/* Fills the buffer's adjoint with zeros or NaN, by calling `fill`, unless it has been put to
+ * another use since its sweep. That is so if a sweep has claimed it, if a recording has used it as
+ * data, or if the library has written it since, as a batch or a copy of seeds does. */
 static ad_status overwrite(ad_buffer *buffer, ad_status (*fill)(ad_buffer *adjoint))
 {
     ad_buffer *adjoint = buffer->adjoint;

@@ -3,8 +3,9 @@
  * Suppose that one iteration of an optimiser uses the views a and b, and the next uses only a. The
  * second sweep does not know of b, whose old adjoint would pass for part of the new gradient. So
  * the buffers whose adjoints a sweep has written are kept as a *swept set*. A later sweep replaces
- * the set, and zeroes the adjoints in it that it does not write itself. That is any later sweep of
- * the same tape or, once that tape has been freed, any sweep that writes a member of the set. */
+ * the set, and zeroes the adjoints in it that it does not write itself. The set is replaced by any
+ * later sweep of the same tape or, once that tape has been freed, by any sweep that writes a member
+ * of the set. */
 #ifndef AD_VIEW_STATE_STALE_ADJOINTS_H
 #define AD_VIEW_STATE_STALE_ADJOINTS_H
 
@@ -16,7 +17,7 @@
 typedef ad_ring ad_swept_set;
 
 /* Empties the set of the tape that is being swept, and zeroes its stale adjoints. Call it after the
- * sweep has claimed its own adjoints, which are spared. */
+ * sweep has claimed its own adjoints (sweep.c), which are spared. */
 ad_status ad_swept_zero_stale(ad_swept_set *set);
 
 /* If the buffer is in the set of a freed tape, does the same for that set's other members. Call it

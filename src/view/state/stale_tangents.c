@@ -1,6 +1,7 @@
-/* Keeps fingerprints of plane 0 of each exposed buffer with tangents. Operations see such a buffer
- * as flat, with a last dimension that counts its planes, so most of the work is to find which
- * values belong to the part that an operation touches. */
+/* Keeps fingerprints of the values, plane 0, of each buffer with tangents whose address the user
+ * has. See stale_tangents.h. Operations see such a buffer as flat, with a last dimension that
+ * counts its planes, so most of the work is to find which values belong to the part that an
+ * operation touches. */
 #include "view/state/stale_tangents.h"
 
 #include "view/layout.h"
@@ -10,7 +11,7 @@
 typedef struct ad_value_plane {
     ad_view whole;    /* all of the buffer, which this keeps alive */
     ad_buffer values; /* describes plane 0 as if it were a buffer, to take its fingerprints */
-    ad_fingerprints fingerprints;
+    ad_fingerprints fingerprints; /* of `values` */
     bool nested;     /* ad_spec_is_nested holds for the buffer, so an offset tells its plane */
     uint64_t writes; /* the buffer's count of writes, when this recording last saw it */
 } plane;
@@ -125,7 +126,7 @@ static ad_status add(ad_value_planes *list, ad_buffer *buffer)
     return status;
 }
 
-/* Whether the current recording checks this buffer. A child tape does not: it records a
+/* Whether the current recording checks this buffer. A tape with a parent does not: it records a
  * checkpointed step again for a sweep, which needs no such check. */
 static bool is_checked(const ad_buffer *buffer)
 {

@@ -1,8 +1,9 @@
 /* Finds stale tangents: those of a value that the user has since overwritten through a pointer.
  *
  * This is external_writes.h for forward mode, with two differences. No sweep may follow, so the
- * operation that reads stale tangents fails at once. And only plane 0, the values, has
- * fingerprints: the user may write the tangents, for example to seed another direction. */
+ * operation that reads stale tangents fails at once. And only the values, which are *plane* 0 of
+ * the buffer, have fingerprints (fingerprints.h): the user may write the tangents, for example to
+ * seed another direction. */
 #ifndef AD_VIEW_STATE_STALE_TANGENTS_H
 #define AD_VIEW_STATE_STALE_TANGENTS_H
 
@@ -12,7 +13,7 @@
  * view with tangents. */
 typedef struct ad_value_planes {
     uint64_t serial; /* tells this recording from all others; 0 until it is needed */
-    AD_VECTOR(struct ad_value_plane *) planes;
+    AD_VECTOR(struct ad_value_plane *) planes; /* one for each buffer */
 } ad_value_planes;
 
 /* Frees the list, and leaves it empty. The memory of its fingerprints goes to the pool. */

@@ -1,4 +1,4 @@
-/* The lifetime of a recording's view state, and of its tracked buffers. */
+/* The lifetime of a recording's view state, and of its tracked buffers. See state.h and track.h. */
 #include "view/state/state.h"
 
 #include "view/state/aliases.h"
@@ -85,7 +85,8 @@ static ad_view_hooks *reset(ad_view_hooks *view_hooks, bool for_good)
 {
     ad_view_state *state = (ad_view_state *)view_hooks;
     ad_value_planes_free(&state->value_planes, &state->pool);
-    /* What a whole recording of views has left in the pool is of sizes that are no longer used. */
+    /* If a recording that used views has left memory in the pool, that memory has sizes which are
+     * no longer needed. */
     if (state->tracked || for_good)
         ad_fingerprint_pool_free(&state->pool);
     for (ad_tracked_buffer *tracked = state->tracked; tracked && !for_good; tracked = tracked->next)

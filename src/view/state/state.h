@@ -17,14 +17,14 @@ enum {
 
 /* What a recording knows of one buffer that has an adjoint. */
 typedef struct ad_tracked_buffer {
-    ad_view whole;   /* all of the buffer, which this keeps alive */
-    uint64_t writes; /* the buffer's count of writes, as the recording last saw it */
-    struct ad_tracked_buffer *next;
+    ad_view whole;                  /* all of the buffer, which this keeps alive */
+    uint64_t writes;                /* the buffer's count of writes, as the recording last saw it */
+    struct ad_tracked_buffer *next; /* on the view state's list `tracked` */
     bool used;    /* an operation has used it; ad_input_view alone does not count */
     bool written; /* the recording has written it */
 
-    /* During the sweep of a child tape: the parent's sweep has already claimed the adjoint, and
-     * this sweep goes on from what it holds. */
+    /* During the sweep of a checkpointed step's tape: the parent's sweep has already claimed the
+     * adjoint, and this sweep goes on from what it holds. */
     bool claimed_by_parent;
 
     /* For rerun.h. */
@@ -52,24 +52,25 @@ typedef struct ad_tracked_buffer {
 typedef struct ad_view_state {
     ad_view_hooks view_hooks; /* comes first, since the tape points at it */
     ad_swept_set swept;       /* the buffers whose adjoints the tape's last sweep wrote */
-    ad_fingerprint_pool pool;
+    ad_fingerprint_pool pool; /* memory for the next recording's fingerprints */
 
     ad_tracked_buffer *tracked; /* a list, the newest first */
     void *tree;                 /* the same records in a search tree, by buffer */
     ad_tape *paused;            /* during a sweep, the recording that was current before it */
     bool has_parent;            /* the tape is recorded and swept within a node of another */
 
-    size_t open_reruns;
+    size_t open_reruns;               /* how many have begun and not ended: see rerun.h */
     size_t awaiting_rewrite;          /* how many tracked buffers have `awaits_rewrite` set */
     ad_tracked_buffer *rerun_written; /* those written since the outermost rerun began */
 
     /* Describes a view without an adjoint in which forward mode stored active values. If the text
      * is not empty, the recording cannot be swept. */
     ad_view_text passive_destination;
-    ad_detached_results detached;
-    ad_value_planes value_planes;
-    struct ad_foreign_work *foreign;          /* NULL until another library's work concerns us */
-    struct ad_rewrap_link *links, *last_link; /* a list, the oldest first; their nodes own them */
+    ad_detached_results detached;    /* see detached.h */
+    ad_value_planes value_planes;    /* see stale_tangents.h */
+    struct ad_foreign_work *foreign; /* see foreign.h; NULL until there is any */
+    /* The links of rewrap.h, the oldest first. Their nodes own them. */
+    struct ad_rewrap_link *links, *last_link;
 } ad_view_state;
 
 /* The view state of a tape, or NULL if the tape is NULL or has none. */
@@ -97,8 +98,8 @@ ad_tracked_buffer *ad_tracked_buffer_of(const ad_view *view);
 /* Whether the user can still reach a buffer that has an adjoint, or reach that adjoint. */
 bool ad_buffer_is_visible(const ad_buffer *buffer);
 
-/* The hook before a sweep of the nodes below `end`. It refuses a sweep that would be wrong, claims
- * the adjoints, and pauses the current recording. */
+/* The hook before a sweep of the nodes below `end`. It refuses a sweep that would be wrong, takes
+ * exclusive use of the adjoints, and pauses the current recording. */
 ad_status ad_view_state_begin_sweep(ad_view_hooks *view_hooks, uint64_t end);
 
 /* The hook after a sweep that came to `status`. It releases the adjoints, resumes the recording,

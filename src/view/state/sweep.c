@@ -1,9 +1,9 @@
 /* What a sweep does with the adjoints of views, before and after it visits the nodes.
  *
- * Before, it *claims* the adjoint of each tracked buffer: it takes exclusive use of it, and flags
- * it as zero (adjoint.h). After, it writes real zeros to those that no pullback reached, if the
- * user can see them, and releases the claims. A child tape is swept in the middle of its parent's
- * sweep, so it goes on with the adjoints that the parent has claimed. */
+ * Before, it *claims* the adjoint of each tracked buffer (track.h): it takes exclusive use of it,
+ * and flags it as zero (adjoint.h). After, it writes real zeros to those that no pullback reached,
+ * if the user can see them, and releases the claims. The tape of a checkpointed step is swept in
+ * the middle of its parent's sweep, so it goes on with the adjoints that the parent has claimed. */
 #include "view/state/external_writes.h"
 #include "view/state/rewrap.h"
 #include "view/state/state.h"

@@ -50,8 +50,8 @@ static ad_status register_view(const ad_view *view, bool used)
         return ad_fail(AD_ERROR_STATE, "%s; call it before or after",
                        tape->symbolic ? "a loop's body cannot hold an operation on whole views"
                                       : "a preaccumulation cannot hold an operation on views");
-    /* Freeing the tape will give the GPU's pool of memory back. A child tape must not do that: it
-     * is freed at each new recording of its parent, which needs the pool again. */
+    /* Freeing the tape will give the GPU's pool of memory back. A checkpointed step's tape must not
+     * do that: it is freed at each new recording of its parent, which needs the pool again. */
     if (view->spec.space == AD_CUDA && !tape->parent)
         tape->trim_pool = ad_cuda_memory.trim;
     if (ad_view_state_current())

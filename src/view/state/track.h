@@ -47,8 +47,8 @@
 #include <adtape/kernel.h>
 
 /* Step 1: registers the view with the current recording, if there is one. It refuses a view with
- * tangents, a view whose derivatives the recording cannot follow, and any use inside a loop's body
- * or a preaccumulation. */
+ * tangents, a view whose derivatives the recording cannot follow, and any use inside a parallel
+ * loop's body or a preaccumulation. */
 ad_status ad_track_use(const ad_view *view);
 
 /* Step 1: declares what the operation is about to do with a part of a registered view. `access` is

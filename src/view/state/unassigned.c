@@ -1,4 +1,5 @@
-/* Marking a buffer as unassigned, and poisoning it. */
+/* Marks a buffer as holding leftovers, and fills it with NaN if they could be read. See
+ * unassigned.h. */
 #include "view/state/unassigned.h"
 
 #include "view/state/fingerprints.h"

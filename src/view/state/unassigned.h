@@ -1,4 +1,5 @@
-/* Buffers that hold leftovers, which must not be taken for values.
+/* Buffers that hold *leftovers* from an earlier use of their memory, which must not be taken for
+ * values.
  *
  * A checkpointed step may promise to assign all of its next state, which then gets no initial
  * values. Filling that memory with NaN would expose a broken promise, but would cost a pass over
@@ -12,7 +13,7 @@
 void ad_buffer_mark_unassigned(ad_buffer *buffer);
 
 /* Fills the buffer with NaN if it still holds leftovers. Call it before any access that does not
- * assign all of the buffer, and when the assignment is due. */
+ * assign all of the buffer, and when the step that promised to assign it has returned. */
 ad_status ad_buffer_poison_unassigned(ad_buffer *buffer);
 
 #endif
