@@ -77,7 +77,7 @@ def main() -> int:
     for page in read_manual():
         faults += code_faults(page, sys.argv[1:])
         faults += link_faults(page)
-        is_about_internals = page.path.stem in ("architecture", "contributing")
+        is_about_internals = page.path.stem in ("architecture", "contributing", "glossary")
         faults += name_faults(page, internal if is_about_internals else public)
     print(*faults, sep="\n", file=sys.stderr)
     return 1 if faults else 0
