@@ -15,7 +15,9 @@
 /* Below this size a factorisation takes about a million operations or fewer. That is not worth
  * loading LAPACK for, which may start a thread for each core. */
 enum {
-    MIN_LAPACK_ROWS = 128
+    MIN_LAPACK_ROWS = 128,
+    /* About how many times as fast as our own loops LAPACK does its arithmetic. */
+    LAPACK_SPEEDUP = 10
 };
 
 /* The system [A | B] of ad_eliminate, or its factors. */
@@ -218,6 +220,35 @@ static ad_status solve_by_lapack(const square *a, bool *solved)
     return AD_OK;
 }
 
+/* Whether L and U will have so few entries that our own loops, which skip zeros, beat LAPACK. That
+ * is so for a band, in any order of its rows. Step c of the elimination involves only the rows that
+ * begin at column c or before it, and they fill in no further than the longest of them reaches. */
+static ad_status has_narrow_factors(const square *a, bool *narrow)
+{
+    /* For each column: how many rows begin there, and the end of the longest of them. */
+    AD_SCOPED size_t *beginning = ad_array_new(2 * a->m, sizeof *beginning);
+    if (!beginning)
+        return ad_fail_memory();
+    size_t *furthest = beginning + a->m;
+    for (size_t i = 0; i < a->m; i++) {
+        size_t first = 0, end = a->m;
+        while (first + 1 < end && element(a, false, i, first) == 0)
+            first++;
+        while (first + 1 < end && element(a, false, i, end - 1) == 0)
+            end--;
+        beginning[first]++;
+        furthest[first] = AD_MAX(furthest[first], end);
+    }
+    size_t entries = 0, rows = 0, end = 0;
+    for (size_t c = 0; c < a->m; c++) {
+        rows += beginning[c];
+        end = AD_MAX(end, furthest[c]);
+        entries += (AD_MAX(rows, c) - c) + (AD_MAX(end, c) - c);
+    }
+    *narrow = entries * LAPACK_SPEEDUP < a->m * a->m;
+    return AD_OK;
+}
+
 ad_status ad_eliminate(double *rows, size_t m, size_t width, ad_elimination method,
                        double *log_determinant)
 {
@@ -235,9 +266,12 @@ ad_status ad_eliminate(double *rows, size_t m, size_t width, ad_elimination meth
         for (size_t k = 0; k < width; k++)
             rows[i * width + k] *= scales[i];
 
-    bool solved;
-    if (method == AD_ELIMINATE_FAST && m >= MIN_LAPACK_ROWS && width <= INT_MAX &&
-        ad_host_has_lapack())
+    const bool may_use_lapack =
+        method == AD_ELIMINATE_FAST && m >= MIN_LAPACK_ROWS && width <= INT_MAX;
+    bool is_narrow = false, solved;
+    if (may_use_lapack)
+        AD_TRY(has_narrow_factors(&a, &is_narrow));
+    if (may_use_lapack && !is_narrow && ad_host_has_lapack())
         AD_TRY(solve_by_lapack(&a, &solved));
     else
         solved = solve_by_own_loops(&a);

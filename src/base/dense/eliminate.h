@@ -8,8 +8,8 @@
 typedef enum ad_elimination {
     /* Ours alone, whose bits depend on nothing but the system. */
     AD_ELIMINATE_REPRODUCIBLY,
-    /* LAPACK if the system is large and one is installed, and otherwise ours. The last bits may
-     * then depend on that library, and on how many threads it uses. */
+    /* LAPACK if one is installed and the system is large and no narrow band; otherwise ours. The
+     * last bits may then depend on that library, and on how many threads it uses. */
     AD_ELIMINATE_FAST
 } ad_elimination;
 

@@ -3,21 +3,19 @@
 #include "support/check.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-/* ADTAPE_TEST_EQUATIONS overrides the size, for timing. */
-static size_t equation_count(void)
-{
-    const char *text = getenv("ADTAPE_TEST_EQUATIONS");
-    return text ? strtoul(text, NULL, 10) : 200;
-}
+enum {
+    EQUATIONS = 200
+};
 
 /* The equations are those of a chain of m springs: 2 u[j] - u[j - 1] - u[j + 1] = x[j]. They are
- * written in reverse order, so that elimination must exchange rows, and in units that differ. */
+ * written in reverse order, so that elimination must exchange rows, and in units that differ. The
+ * last is added to the first, which changes no root, so that the matrix is no band. */
 typedef struct chain {
     bool is_free;      /* neither end is fixed, so the matrix is singular */
     bool is_uncoupled; /* the equations are 2 u[j] = sqrt(x[j]) instead */
+    bool is_banded;    /* no equation is added to another */
 } chain;
 
 /* The inverse of the fixed chain's matrix. */
@@ -39,6 +37,11 @@ static int solve_chain(const double *x, size_t n, double *u, size_t m, void *use
     return 0;
 }
 
+static double unit(size_t j)
+{
+    return pow(10, (double)(j % 7) * 5) / 3;
+}
+
 static void chain_residual(const ad_real *x, size_t n, const ad_real *u, ad_real *residuals,
                            size_t m, void *user)
 {
@@ -48,9 +51,10 @@ static void chain_residual(const ad_real *x, size_t n, const ad_real *u, ad_real
         const ad_real wall = c->is_free ? u[j] : ad_const(0);
         const ad_real neighbours = ad_add(j ? u[j - 1] : wall, j + 1 < m ? u[j + 1] : wall);
         const ad_real force = c->is_uncoupled ? ad_sqrt(x[j]) : ad_add(neighbours, x[j]);
-        residuals[m - 1 - j] =
-            ad_mul(pow(10, (double)(j % 7) * 5) / 3, ad_sub(ad_mul(2, u[j]), force));
+        residuals[m - 1 - j] = ad_mul(unit(j), ad_sub(ad_mul(2, u[j]), force));
     }
+    if (!c->is_banded)
+        residuals[m - 1] = ad_add(residuals[m - 1], ad_div(residuals[0], unit(m - 1)));
 }
 
 typedef struct solution {
@@ -61,7 +65,7 @@ typedef struct solution {
 /* Solves at x[j] = load, except that x[0] is 0. */
 static ad_status differentiate(chain c, bool replayable, double load, solution *s)
 {
-    const size_t m = equation_count();
+    const size_t m = EQUATIONS;
     *s = (solution){
         .m = m, .root = zeroed(m, sizeof(double)), .jacobian = zeroed(2 * m, sizeof(double))};
     ad_real *x = zeroed(2 * m, sizeof *x), *u = x + m;
@@ -82,10 +86,10 @@ static ad_status differentiate(chain c, bool replayable, double load, solution *
                            : ad_jacobian(tape, (ad_real[]){u[0], u[m / 2]}, 2, x, m, s->jacobian);
 }
 
-static void check_chain(bool replayable)
+static void check_chain(chain c, bool replayable)
 {
     solution s;
-    OK(differentiate((chain){0}, replayable, 1, &s));
+    OK(differentiate(c, replayable, 1, &s));
     for (size_t j = 0; j < s.m; j++) {
         NEAR(s.root[j], (double)((j + 1) * (s.m - j)) / 2 - green(j, 0, s.m), 1e-9);
         NEAR(s.jacobian[j], green(0, j, s.m), 1e-9);
@@ -106,14 +110,21 @@ static bool lapack_is_loaded(void)
 
 TEST(large_implicit, the_root_and_its_jacobian_are_right)
 {
-    check_chain(false);
+    check_chain((chain){0}, false);
     cr_expect_str_empty(ad_last_error());
 }
 
 TEST(large_implicit, a_replayable_rule_is_right_and_loads_no_lapack)
 {
     const bool was_loaded = lapack_is_loaded();
-    check_chain(true);
+    check_chain((chain){0}, true);
+    cr_expect_eq(lapack_is_loaded(), was_loaded);
+}
+
+TEST(large_implicit, a_band_is_right_and_loads_no_lapack)
+{
+    const bool was_loaded = lapack_is_loaded();
+    check_chain((chain){.is_banded = true}, false);
     cr_expect_eq(lapack_is_loaded(), was_loaded);
 }
 
@@ -121,7 +132,7 @@ TEST(large_implicit, lapack_is_used_if_it_is_installed)
 {
     if (lapack_is_loaded())
         cr_skip_test("the test program itself links LAPACK");
-    check_chain(false);
+    check_chain((chain){0}, false);
     const bool was_used = lapack_is_loaded();
     ad_view *one = VIEW(DOUBLES(1), AD_SHAPE(1, 1));
     if (ad_cholesky(one, one, NULL) != AD_OK || !lapack_is_loaded())
