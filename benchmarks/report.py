@@ -34,6 +34,8 @@ PEERS = {
 REPLAYS_ONLY = {"casadi"}
 # The keys that say why a row has no time, and how the tables put it.
 OUTCOMES = {"error": "failed", "cannot_run": "cannot run", "missing": "missing"}
+# A tool that is missing for one of these reasons was never part of the case.
+NOT_ENTERED = ("no GPU", "the case is not written in it")
 LEFT_OUT = "These forms did not compile in time, or did not run"
 WIN, LOSS = "#2a6fb0", "#c0492f"
 
@@ -90,7 +92,7 @@ def read_cases(paths: list[str]) -> list[Case]:
         for row in map(json.loads, Path(path).read_text(encoding="utf-8").splitlines()):
             if "error" in row:
                 row.pop("seconds", None)
-            if row["case"].startswith(FAMILIES) and row.get("missing") != "no GPU":
+            if row["case"].startswith(FAMILIES) and row.get("missing") not in NOT_ENTERED:
                 rows.setdefault((row["case"], row["device"]), {})[identity(row)] = row
     cases = [Case(*key, list(found.values())) for key, found in rows.items()]
     return sorted(cases, key=lambda c: (c.device, FAMILIES.index(c.name.split("/")[0] + "/")))
