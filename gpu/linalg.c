@@ -1,5 +1,5 @@
-/* Dense linear algebra on the GPU: ad_cuda_blas (see view/blas.h) in terms of cuBLAS and cuSOLVER,
- * which are loaded on first use. Work is queued on the thread's stream. */
+/* Dense linear algebra on the GPU: ad_cuda_blas (see base/dense/blas.h) in terms of cuBLAS and
+ * cuSOLVER, which are loaded on first use. Work is queued on the thread's stream. */
 #include "gpu/linalg.h"
 
 #include "base/dense/blas.h"

@@ -1,4 +1,5 @@
-/* The parts of cuBLAS and cuSOLVER that we call, found at run time as the driver's are.
+/* The parts of cuBLAS and cuSOLVER that we call. They are declared here because linalg.c opens
+ * those libraries at run time, and the build does not need their headers.
  * Handles and streams are `void *` here, and enumerations are `int`. */
 #ifndef AD_GPU_LINALG_H
 #define AD_GPU_LINALG_H

@@ -8,8 +8,9 @@ enum {
     /* The threads of a block. Warps work alone, so blocks can be small, which packs them well onto
      * multiprocessors when each thread takes many registers. */
     AD_BLOCK = 128,
-    /* The threads of a block of the final reduction, and the partial results that each of them
-     * takes. One launch of it thus serves 65,536 items, and two serve 2^27. */
+    /* The *final reduction* is the kernel that combines the partial results that warps leave. These
+     * are the threads of its block, and the partial results that each of them takes. One launch of
+     * it thus serves 65,536 items, and two serve 2^27. */
     AD_FINAL_BLOCK = 256,
     AD_FINAL_RUN = 8,
     AD_FINAL_GROUP = AD_FINAL_BLOCK * AD_FINAL_RUN,
@@ -62,19 +63,21 @@ typedef struct ad_gpu_step {
     unsigned char has_row; /* it has a row operand, which matters to a draw */
     unsigned out, in[3];
     /* The instruction's immediate. An access has its port in the low half and its column in the
-     * high half, where an index, a number or a tally also has its own position. A draw has its name
-     * (see AD_DRAW_NORMAL in ops/draws.h): bits / 2 names a pair, and bits % 2 picks one of it. */
+     * high half. The high half also says which dimension, number or tally those steps mean. Draws
+     * are made in pairs: bits / 2 names the pair, and bits % 2 picks one of the two. The bit
+     * AD_DRAW_NORMAL (ops/draws.h) is set for a normal draw. */
     unsigned long long bits;
 } ad_gpu_step;
 
 /* The part of a kernel's parameters that is the same for all code. The rest follows it in 8-byte
  * words: see ad_parameters in prelude.cuh. */
 typedef struct ad_launch_header {
-    /* The slice's items, numbered through the whole box, last index fastest. */
+    /* The *slice*, which is the range of items that run now. Items are numbered through all the
+     * launch's dimensions, last index fastest. */
     long long first, end;
     unsigned long long seed;  /* of the draws */
     long long first_item;     /* the number that draws give the item with index 0 */
-    double *uniforms;         /* the values that hoisted kernels leave for the others */
+    double *uniforms;         /* the values that all items share; see partition.h */
     double *scratch;          /* the values that cross between kernels, by block, slot and thread */
     long long slots;          /* of scratch memory for each item */
     const ad_gpu_step *steps; /* for the interpreter */

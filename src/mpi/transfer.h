@@ -8,6 +8,10 @@
  * The sweep thus waits only along the recording's own order, reversed, and cannot deadlock. An
  * adjoint is matched by the serial number of its message, so wildcards and tags do not affect it.
  *
+ * Each node is an *adjoint hook* (adtape/detail/extension.h): a callback that the sweep runs on the
+ * buffer's adjoint. Messages go through an *endpoint* (endpoint.h), which is this rank's queues,
+ * and begin with an *envelope* (matching.h), which describes them.
+ *
  * Sources, destinations and roots in this file are ranks of the route's communicator. */
 #ifndef AD_MPI_TRANSFER_H
 #define AD_MPI_TRANSFER_H

@@ -18,6 +18,8 @@ static inline bool is_finite_and_not_zero(double weight)
     const double copy = ad_rounded_(weight);
     uint64_t bits;
     memcpy(&bits, &copy, sizeof bits);
+    /* The shift drops the sign, and subtracting 1 wraps 0 around to the top, past infinity and the
+     * NaNs. So one comparison excludes all three. */
     return __builtin_expect((bits << 1) - 1 < UINT64_C(0xffe0000000000000) - 1, 1);
 }
 

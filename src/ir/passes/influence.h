@@ -9,7 +9,7 @@
  * So beside such an adjoint goes a condition. It is narrowed at each select or factor on the way
  * back from the result (here to x > 0), and widened where two uses of a value meet. The conditions
  * form a tree in which each implies its parent. Most meetings then need no code, because one use's
- * condition is an ancestor of the other's. */
+ * condition is an ancestor of the other's. This is a helper of adjoint.c, and no pass itself. */
 #ifndef AD_IR_PASSES_INFLUENCE_H
 #define AD_IR_PASSES_INFLUENCE_H
 
@@ -39,9 +39,10 @@ typedef struct ad_influence_tree {
 /* Frees the tree's nodes. */
 void ad_influence_tree_free(ad_influence_tree *tree);
 
-/* The condition that holds where `condition` does and the value `gate` is not 0. An optional gate
- * is dropped where keeping it would take much code. That errs on the safe side: it turns some
- * derivatives of 0 into NaN. */
+/* The condition that holds where `condition` does and the value `gate` is not 0. A gate is, for
+ * example, a select's slope or the other factor of a product. An `optional` one, which an active
+ * factor is, is dropped where keeping it would take much code. That errs on the safe side: it turns
+ * some derivatives of 0 into NaN. */
 ad_influence ad_influence_narrow(ad_influence_tree *tree, ad_influence condition, ad_ref gate,
                                  bool optional);
 

@@ -1,7 +1,11 @@
 /* Records a parallel loop as one node, and runs its reverse (adjoint.h) when a sweep reaches it.
  *
  * The reverse depends on which outputs have seeds and which adjoints are still zero, so it is made
- * during the sweep, and cached under a key that includes those facts. */
+ * during the sweep, and cached under a key that includes those facts.
+ *
+ * A *slot* is a view's position among a loop's views. If the loop has n views, its reverse has 2n:
+ * slot v holds the values of view v, and slot n + v its adjoint. The *numbers* are the scalar
+ * arguments of a launch. */
 #include "kernel/reverse/node.h"
 
 #include "kernel/reverse/adjoint.h"
@@ -46,8 +50,10 @@ ad_status ad_loop_node_new(ad_cached_loop *loop, const ad_trace *trace, int thre
                            ad_loop_node **result)
 {
     const size_t n = loop->view_count, m = trace->numbers.count;
-    /* A loop that stores anything computed from an active scalar needs a node even if no derivative
-     * passes. Otherwise ad_compile would take what is loaded from that view for a constant. */
+    /* The loop needs a node if it writes a view with an adjoint, or if its reductions may pass
+     * derivatives to a view or to the active scalars that it captures. A loop with such scalars
+     * that writes any view needs one too, even if no derivative passes. Otherwise ad_compile would
+     * take what is loaded from that view for a constant. */
     bool matters = false;
     for (size_t v = 0; v < n; v++)
         matters |= (loop->uses[v].written &&
@@ -104,8 +110,9 @@ static ad_status write_reverse(ad_cached_loop *reverse, const void *context)
     return ad_schedule_body(&body, r->slots, 2 * n, r->fresh, &reverse->plan);
 }
 
-/* Fills in the slots of view v and of its adjoint. The saved box is given the extents and origin of
- * the whole view, which is safe since the reverse reads nothing outside it. */
+/* Fills in the slots of view v and of its adjoint. Only the box of elements that the reverse reads
+ * was saved. It is given the extents and origin of the whole view, so that the body's indices still
+ * apply, which is safe since the reverse reads nothing outside it. */
 static ad_status fill_slots(const reversal *r, size_t v)
 {
     const ad_view *view = &r->node->views[v];

@@ -16,7 +16,7 @@ typedef struct ad_position {
 ad_status ad_pattern_new(size_t row_count, size_t column_count, ad_position *positions,
                          size_t count, ad_pattern **result);
 
-/* How a new pattern follows from the mirror images of an old one's entries in the diagonal. */
+/* Which entries a new pattern takes from an old one. The mirror image of (i, j) is (j, i). */
 typedef enum ad_reflection {
     AD_TRANSPOSED, /* the mirror image of each entry */
     AD_LOWER,      /* each entry, or its mirror image if that is in the lower triangle */
