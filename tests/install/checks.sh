@@ -75,8 +75,8 @@ colouring_is_refused() {
 link_shared() {
     flags --cflags --libs
     build_programs shared "${flags[@]}"
-    [[ $(needed_libraries shared/first) == *"[libadtape.so.${version%%.*}]"* ]] ||
-        fail "it needs no libadtape.so.${version%%.*}"
+    [[ $(needed_libraries shared/first) == *"[libadtape.so.${version%.*}]"* ]] ||
+        fail "it needs no libadtape.so.${version%.*}"
     LD_LIBRARY_PATH=$libdir run_programs shared
 }
 
