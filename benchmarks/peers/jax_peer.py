@@ -23,6 +23,10 @@ def configure(opening: Message) -> None:
         XLA_PYTHON_CLIENT_PREALLOCATE="false",
         XLA_CLIENT_MEM_FRACTION="0.6",
     )
+    # With rows of 2^16 pairs, XLA's tuning of fusions runs for over a minute, and gains nothing on
+    # the forms for which it ends.
+    if opening["row"]["case"] == "view/pairs" and opening["row"]["device"] == "cuda":
+        os.environ["XLA_FLAGS"] = "--xla_gpu_experimental_enable_fusion_autotuner=false"
     # JAX refuses to see the fraction under its older name too.
     os.environ.pop("XLA_PYTHON_CLIENT_MEM_FRACTION", None)
 
