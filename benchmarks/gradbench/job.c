@@ -19,7 +19,7 @@ typedef struct holding {
 struct gb_job {
     jmp_buf failure;
     holding *latest;
-    ad_tape *natural; /* see gb_begin */
+    ad_tape *natural; /* see gb_begin_natural */
 };
 
 static char reason[1024];
@@ -136,7 +136,7 @@ ad_workspace *gb_workspace(gb_job *job, const ad_program *program)
     return held->workspace;
 }
 
-ad_tape *gb_begin(gb_job *job)
+ad_tape *gb_begin_natural(gb_job *job)
 {
     if (!job->natural)
         job->natural = gb_tape(job);

@@ -31,7 +31,7 @@ ad_workspace *gb_workspace(gb_job *job, const ad_program *program);
 ad_view *gb_wrap(gb_job *job, ad_view_spec spec, void *values, double *adjoint);
 
 /* Begins a recording on a tape that the job keeps for its natural form, and reuses in each run. */
-ad_tape *gb_begin(gb_job *job);
+ad_tape *gb_begin_natural(gb_job *job);
 
 /* Ends that recording, and writes the gradient of y for the n inputs x. */
 void gb_gradient(gb_job *job, ad_real y, const ad_real *x, int64_t n, double *gradient);

@@ -16,7 +16,7 @@ gradbench = executable(
   'main.c',
   'ratios.c',
   'serve.c',
-  c_args: ['-D_GNU_SOURCE'] + cc.get_supported_arguments('-march=native'),
+  c_args: cc.get_supported_arguments('-march=native'),
   dependencies: bench_dependencies,
   include_directories: '..',
   link_args: bench_link_args,

@@ -224,7 +224,7 @@ static void natural(gb_job *job, void *state)
     write_pattern(b);
     for (int64_t i = 0; i < b->p; i++) {
         ad_real x[ROW], feature[2], error[2];
-        ad_tape *tape = gb_begin(job);
+        ad_tape *tape = gb_begin_natural(job);
         ad_inputs(x, b->cameras + (int64_t)b->camera_of[i] * CAMERA, CAMERA);
         ad_inputs(x + CAMERA, b->points + (int64_t)b->point_of[i] * 3, 3);
         ad_real *weight = &x[ROW - 1];

@@ -140,7 +140,7 @@ static void natural(gb_job *job, void *state)
     det *d = state;
     const int count = d->order * d->order;
     ad_real entries[MAX_ENTRIES];
-    gb_begin(job);
+    gb_begin_natural(job);
     ad_inputs(entries, d->matrix, count);
     gb_gradient(job, record_minor(NULL, d, entries, d->order), entries, count, d->gradient);
 }

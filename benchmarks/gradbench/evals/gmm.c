@@ -265,7 +265,7 @@ static void natural(gb_job *job, void *state)
     const int64_t d = g->d, k = g->k;
     ad_real *diagonals = g->reals, *offsets = diagonals + k * d, *terms = offsets + k;
     const parameter *const parameters[] = {&g->alpha, &g->mu, &g->q, &g->l};
-    gb_begin(job);
+    gb_begin_natural(job);
     for (int p = 0; p < 4; p++)
         ad_inputs(parameters[p]->inputs, parameters[p]->values, k * parameters[p]->width);
     ad_real total = ad_sub(constant(g), ad_mul(g->n, ad_logsumexp(g->alpha.inputs, k)));

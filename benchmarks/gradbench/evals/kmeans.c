@@ -109,7 +109,7 @@ static void natural(gb_job *job, void *state)
 {
     const kmeans *m = state;
     const int64_t d = m->d, count = m->k * d;
-    ad_tape *tape = gb_begin(job);
+    ad_tape *tape = gb_begin_natural(job);
     ad_inputs(m->inputs, m->centroids, count);
     const ad_real one = ad_const(1);
     for (int64_t i = 0; i < count; i++)

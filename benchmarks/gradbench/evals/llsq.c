@@ -81,7 +81,7 @@ static void prepare_natural(gb_job *job, void *state)
 static void natural(gb_job *job, void *state)
 {
     const llsq *q = state;
-    gb_begin(job);
+    gb_begin_natural(job);
     ad_inputs(q->inputs, q->x, q->m);
     ad_real total = ad_const(0);
     for (int64_t i = 0; i < q->n; i++) {

@@ -62,7 +62,7 @@ static void prepare_natural(gb_job *job, void *state)
 static void natural(gb_job *job, void *state)
 {
     const lse *l = state;
-    gb_begin(job);
+    gb_begin_natural(job);
     ad_inputs(l->inputs, l->x, l->n);
     gb_gradient(job, ad_logsumexp(l->inputs, l->n), l->inputs, l->n, l->gradient);
 }

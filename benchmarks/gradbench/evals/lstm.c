@@ -293,7 +293,7 @@ static void natural(gb_job *job, void *state)
     const lstm *l = state;
     const int64_t b = l->b, main_count = LAYER_ROWS * l->layers * b;
     ad_real *extra = l->parameters + main_count, *u = l->reals, *states = u + b;
-    gb_begin(job);
+    gb_begin_natural(job);
     ad_inputs(l->parameters, l->main, main_count);
     ad_inputs(extra, l->extra, 3 * b);
     ad_consts(states, l->state, 2 * l->layers * b);

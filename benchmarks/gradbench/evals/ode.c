@@ -133,7 +133,7 @@ static void natural(gb_job *job, void *state)
     const int64_t n = o->n;
     const double h = o->h;
     ad_real *x = o->reals, *y = x + n, *a = y + n, *b = a + n, *c = b + n, *d = c + n;
-    gb_begin(job);
+    gb_begin_natural(job);
     ad_inputs(x, o->x, n);
     for (int64_t i = 0; i < n; i++)
         y[i] = ad_const(0);
