@@ -29,8 +29,12 @@
 /* What became of one item. */
 typedef enum ad_item_status {
     AD_ITEM_OK = 0,
-    AD_ITEM_DIVERGED = 1, /* failed a guard: its rows are NaN, and no sum counts it */
-    AD_ITEM_NONFINITE = 2 /* has a NaN or infinite result or adjoint, which sums do count */
+    AD_ITEM_DIVERGED = 1,  /* failed a guard: its rows are NaN, and no sum counts it */
+    AD_ITEM_NONFINITE = 2, /* has a NaN or infinite result or adjoint, which sums do count */
+    /* The rest are treated as a diverged item is, and say what it did. */
+    AD_ITEM_BAD_INDEX = 3, /* used an index of a table, or a number of a draw, that is not valid */
+    AD_ITEM_BAD_COUNT = 4, /* gave a loop bounds that are not whole, or in the wrong order */
+    AD_ITEM_ENDLESS = 5    /* did not end a loop within the limit on turns */
 } ad_item_status;
 
 /* A field that is zero takes its default. */

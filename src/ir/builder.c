@@ -7,7 +7,9 @@
  * no operand, go into the hash table. */
 #include "ir/builder.h"
 
+#include "ir/integers.h"
 #include "ir/passes/passes.h"
+#include "ir/regions.h"
 
 void ad_builder_fail(ad_builder *builder, ad_status status)
 {
@@ -30,6 +32,7 @@ void ad_builder_free(ad_builder *builder)
     ad_ir_free(&builder->ir);
     free(builder->users.items);
     free(builder->table);
+    free(builder->constant_arrays.items);
 }
 
 ad_status ad_builder_finish(ad_builder *builder, const char *pass, ad_ir *ir)
@@ -51,7 +54,8 @@ uint32_t ad_builder_add_port(ad_builder *builder, ad_port port)
 static bool is_same(const ad_instr *a, const ad_instr *b)
 {
     return a->args[0] == b->args[0] && a->args[1] == b->args[1] && a->args[2] == b->args[2] &&
-           a->bits == b->bits && a->kind == b->kind && a->op == b->op;
+           a->bits == b->bits && a->kind == b->kind && a->op == b->op && a->type == b->type &&
+           a->size == b->size;
 }
 
 static ad_ref newest_operand(const ad_instr *instr)
@@ -64,7 +68,7 @@ static ad_ref newest_operand(const ad_instr *instr)
 static ad_ref *find_in_table(const ad_builder *builder, const ad_instr *instr)
 {
     const uint64_t words[] = {instr->bits, (uint64_t)instr->args[0] << 32 | instr->args[1],
-                              (uint64_t)instr->args[2] << 32 | instr->op << 5 | instr->kind};
+                              (uint64_t)instr->args[2] << 32 | instr->op << 8 | instr->kind};
     const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15); /* for Fibonacci hashing */
     uint64_t hash = 0;
     for (size_t w = 0; w < AD_LENGTH(words); w++) {
@@ -97,13 +101,14 @@ static ad_ref *find(ad_builder *builder, const ad_instr *instr)
     return entry;
 }
 
-/* Whether an equal instruction may stand for this one. Of the effects, only a guard does nothing
- * more the second time. */
+/* Whether an equal instruction may stand for this one. Of the effects, only a guard or a check
+ * does nothing more the second time. */
 static bool is_merged(const ad_builder *builder, const ad_instr *instr)
 {
     if (instr->kind == AD_APPLY)
         return instr->derivative_only || !builder->ir.keep_duplicates;
-    return instr->kind == AD_GUARD || !ad_instr_has(instr, AD_HAS_EFFECT | AD_PART_OF_CALL);
+    return instr->kind == AD_GUARD || instr->kind == AD_CHECK ||
+           !ad_is_ordered(&builder->ir, instr);
 }
 
 /* Gives every instruction its list of users, and the hash table room for one more entry. Returns
@@ -134,13 +139,17 @@ ad_ref ad_emit(ad_builder *builder, ad_instr instr)
         builder->status = ad_fail_memory();
     if (builder->status != AD_OK)
         return AD_REF_FAILED;
-    if (instr.kind == AD_CONSTANT && instr.bits == 0)
+    if (ad_is_constant(&instr) && instr.bits == 0)
         return AD_REF_ZERO;
+    if (instr.kind == AD_END)
+        for (size_t i = instr.args[AD_LINK]; i < builder->users.count; i++)
+            builder->users.items[i].is_out_of_scope = true;
+    instr.type = ad_instr_type(&instr);
     instr.derivative_only = builder->derivative_only;
     instr.label = builder->label;
     ad_ref unlisted = AD_REF_NONE;
     ad_ref *entry = is_merged(builder, &instr) ? find(builder, &instr) : &unlisted;
-    if (*entry != AD_REF_NONE) {
+    if (*entry != AD_REF_NONE && !builder->users.items[*entry].is_out_of_scope) {
         /* Once the function itself uses a value, its rounding may not change. */
         builder->ir.code.items[*entry].derivative_only &= instr.derivative_only;
         return *entry;
@@ -163,6 +172,11 @@ ad_ref ad_emit_copy(ad_builder *builder, const ad_instr *instr, const ad_ref *na
     const ad_instr copy = ad_instr_renamed(*instr, names);
     builder->derivative_only = copy.derivative_only;
     builder->label = copy.label;
+    if (copy.kind == AD_INTEGER)
+        return ad_emit_integer_op(builder, ad_integer_op_of(&copy), copy.args[0], copy.args[1],
+                                  copy.args[2]);
+    if (copy.kind == AD_GET)
+        return ad_emit_get(builder, copy.args[AD_THE_ARRAY], copy.args[AD_THE_INDEX]);
     if (copy.kind != AD_APPLY)
         return ad_emit(builder, copy);
     builder->marks = copy.marks;

@@ -2,7 +2,8 @@
  *
  * It simplifies as it writes, so no separate pass has to: constants are folded (fold.c), and an
  * instruction that is there already is not written again (builder.c). Each ad_emit function returns
- * the value that it was asked for, which may be an earlier one.
+ * the value that it was asked for, which may be an earlier one that is still in scope. integers.h
+ * and regions.h have more of them.
  *
  * Callers need not check each step. The first failure is kept in `status`, every later value is
  * AD_REF_FAILED, and ad_builder_finish reports it. */
@@ -15,6 +16,7 @@
 /* The first few instructions whose newest operand is one value; AD_REF_NONE where there is none. */
 typedef struct ad_users {
     ad_ref first[3];
+    bool is_out_of_scope; /* the value itself lies in a region that has ended */
 } ad_users;
 
 /* Code that is being written. */
@@ -30,6 +32,7 @@ typedef struct ad_builder {
     AD_VECTOR(ad_users) users;
     ad_ref *table;
     size_t table_size, table_used;
+    AD_VECTOR(uint32_t) constant_arrays; /* where each that it has added to the constants begins */
 } ad_builder;
 
 /* Starts code that holds only the constant 0. It has the declarations of `model`; if that is NULL,

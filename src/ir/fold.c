@@ -26,8 +26,7 @@ static bool is_constant(const ad_builder *builder, ad_ref ref, double value)
 /* Whether the value is known to be 0 or 1. */
 static bool is_truth(const ad_builder *builder, ad_ref ref)
 {
-    const ad_instr *instr = ad_builder_at(builder, ref);
-    return instr->kind == AD_APPLY && ad_op_has(instr->op, AD_BOOLEAN);
+    return ad_builder_at(builder, ref)->type == AD_BOOL;
 }
 
 static bool is_finite_and_not_zero(const ad_instr *instr)
@@ -118,7 +117,7 @@ static ad_ref fold_test(ad_builder *builder, ad_op op, ad_ref a, ad_ref b)
     if (op == AD_OP_NE || b != AD_REF_ZERO)
         return UNFOLDED;
     const ad_instr test = *ad_builder_at(builder, a);
-    if (test.op == AD_OP_EQ || test.op == AD_OP_NE)
+    if (ad_applies(&test, AD_OP_EQ) || ad_applies(&test, AD_OP_NE))
         return ad_emit_binary(builder, test.op == AD_OP_EQ ? AD_OP_NE : AD_OP_EQ, test.args[0],
                               test.args[1]);
     return op == AD_OP_SAME ? ad_emit_binary(builder, AD_OP_EQ, a, AD_REF_ZERO) : UNFOLDED;

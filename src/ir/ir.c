@@ -1,6 +1,10 @@
 /* The table of kinds, the life cycle of an ad_ir, and simple questions about its code. */
 #include "ir/ir.h"
 
+#include "ir/integers.h"
+
+#include <string.h>
+
 const ad_kind_info ad_kinds[AD_KIND_COUNT] = {
 #define ROLES(a, b, c) AD_OPERAND_##a, AD_OPERAND_##b, AD_OPERAND_##c
 #define KIND(NAME, its_name, its_cost, its_operands, its_immediate, its_flags)                     \
@@ -19,6 +23,7 @@ void ad_ir_free(ad_ir *ir)
     free(ir->code.items);
     free(ir->ports.items);
     free(ir->functions.items);
+    free(ir->constants.items);
     *ir = (ad_ir){0};
 }
 
@@ -34,6 +39,12 @@ ad_status ad_ir_copy_declarations(const ad_ir *ir, ad_ir *copy)
     for (size_t f = 0; f < ir->functions.count; f++)
         if (!ad_vector_push(&copy->functions, ad_function_retain(ir->functions.items[f])))
             return ad_fail_memory();
+    if (ir->constants.count) {
+        if (!ad_vector_reserve(&copy->constants, ir->constants.count))
+            return ad_fail_memory();
+        memcpy(copy->constants.items, ir->constants.items, ir->constants.count * sizeof(double));
+        copy->constants.count = ir->constants.count;
+    }
     return ad_vector_reserve(&copy->code, ir->code.count) ? AD_OK : ad_fail_memory();
 }
 
@@ -53,6 +64,17 @@ void ad_ir_move(ad_ir *source, ad_ir *target)
     *source = (ad_ir){0};
 }
 
+ad_value_type ad_instr_type(const ad_instr *instr)
+{
+    if (instr->kind == AD_APPLY)
+        return ad_op_has(instr->op, AD_BOOLEAN) ? AD_BOOL : AD_F64;
+    if (instr->kind == AD_INTEGER)
+        return ad_integer_ops[ad_integer_op_of(instr)].result;
+    if (instr->kind == AD_INTEGER_CONSTANT || instr->kind == AD_LOOP)
+        return AD_I64;
+    return ad_instr_has(instr, AD_CHOOSES_TYPE) ? instr->type : AD_F64;
+}
+
 ad_status ad_ir_append(ad_ir *ir, ad_instr instr, ad_ref *ref)
 {
     if (ir->code.count >= AD_MAX_INSTRUCTIONS)
@@ -61,6 +83,7 @@ ad_status ad_ir_append(ad_ir *ir, ad_instr instr, ad_ref *ref)
                        "of the computation, and replay it for each",
                        AD_MAX_INSTRUCTIONS);
     *ref = (ad_ref)ir->code.count;
+    instr.type = ad_instr_type(&instr);
     return ad_vector_push(&ir->code, instr) ? AD_OK : ad_fail_memory();
 }
 
@@ -98,6 +121,41 @@ ad_ref ad_ir_reverse_start(const ad_ir *ir)
     return AD_REF_NONE;
 }
 
+bool ad_ir_is_straight_line(const ad_ir *ir)
+{
+    for (size_t i = 0; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        if (ad_instr_has(instr, AD_ORDERED | AD_IS_ARRAY) || instr->kind == AD_CHECK)
+            return false;
+    }
+    return true;
+}
+
+ad_status ad_fail_check(ad_item_status status, const char *who)
+{
+    if (status == AD_ITEM_BAD_INDEX)
+        return ad_fail(
+            AD_ERROR_DIVERGED,
+            "%s used an index of a table, or a number of a draw, that is out of range or "
+            "not whole; clamp it, round it with ad_floor, or use it under ad_if",
+            who);
+    if (status == AD_ITEM_BAD_COUNT)
+        return ad_fail(AD_ERROR_DIVERGED,
+                       "%s gave a loop bounds that are not whole numbers, or an end before its "
+                       "beginning; round them with ad_floor, or raise the end with ad_fmax",
+                       who);
+    if (status == AD_ITEM_ENDLESS)
+        return ad_fail(
+            AD_ERROR_DIVERGED,
+            "%s did not end a loop within the limit on turns; check the loop's condition "
+            "or bounds, or raise the limit with ad_tape_set_max_turns",
+            who);
+    return ad_fail(AD_ERROR_DIVERGED,
+                   "%s left the recorded path; use ad_select or ad_if instead of the branch, or "
+                   "record again at this point",
+                   who);
+}
+
 ad_status ad_ir_check_no_draws(const ad_ir *ir, const char *user)
 {
     for (size_t i = 0; i < ir->code.count; i++)
@@ -124,7 +182,7 @@ bool *ad_ir_uniform(const ad_ir *ir)
     for (size_t i = 0; uniform && i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
         const ad_ref *args = instr->args;
-        uniform[i] = instr->kind == AD_APPLY
+        uniform[i] = instr->kind == AD_APPLY || instr->kind == AD_INTEGER
                          ? uniform[args[0]] && uniform[args[1]] && uniform[args[2]]
                          : ad_instr_has(instr, AD_SHARED_VALUE);
     }

@@ -1,23 +1,88 @@
 /* The walks that find needed values and last uses, and the linear scan that assigns slots. */
 #include "ir/liveness.h"
 
+#include "ir/regions.h"
+
+/* The earlier instruction whose being needed makes this one needed, or AD_REF_NONE. */
+static ad_ref served_by(const ad_instr *instr)
+{
+    if (instr->kind == AD_NEXT || instr->kind == AD_END)
+        return instr->args[AD_LINK];
+    return ad_instr_has(instr, AD_WRITES_ARRAY) ? instr->args[AD_THE_ARRAY] : AD_REF_NONE;
+}
+
+/* One walk from last to first. Returns whether it passed over an instruction that may yet turn out
+ * to be needed, and adds to *marked those that are. */
+static bool mark_backwards(const ad_ir *ir, bool *needed, size_t *marked)
+{
+    bool passed_over = false;
+    size_t depth = 0, needed_depth = 0; /* the regions down to that depth hold something needed */
+    for (size_t i = ir->code.count; i-- > 0;) {
+        const ad_instr *instr = &ir->code.items[i];
+        const ad_ref served = served_by(instr);
+        if (served != AD_REF_NONE) {
+            needed[i] |= needed[served];
+            passed_over |= !needed[i];
+        }
+        depth += instr->kind == AD_END;
+        if (ad_instr_has(instr, AD_OPENS_REGION)) {
+            needed[i] |= needed_depth >= depth;
+            depth--;
+            needed_depth = AD_MIN(needed_depth, depth);
+        }
+        if (!needed[i])
+            continue;
+        needed_depth = depth;
+        ++*marked;
+        for (int k = 0; k < AD_MAX_OPERANDS; k++)
+            needed[instr->args[k]] = true;
+    }
+    return passed_over;
+}
+
+/* Code without regions or local arrays takes one walk. */
 void ad_ir_mark_needed(const ad_ir *ir, bool *needed)
 {
-    for (size_t i = ir->code.count; i-- > 0;)
-        for (int k = 0; needed[i] && k < AD_MAX_OPERANDS; k++)
-            needed[ir->code.items[i].args[k]] = true;
+    size_t before = 0, after = 0;
+    while (mark_backwards(ir, needed, &after) && after > before) {
+        before = after;
+        after = 0;
+    }
+}
+
+/* The instruction until which operand k of `user` must be kept. */
+static ad_ref kept_until(const ad_ir *ir, const ad_regions *regions, ad_ref user, int k)
+{
+    const ad_instr *instr = &ir->code.items[user];
+    if (instr->kind == AD_RESULT)
+        return user;
+    if (instr->kind == AD_LOOP)
+        user = regions->end[user];
+    ad_ref region = regions->owner[user];
+    if (instr->kind == AD_CARRY && k == AD_VALUE)
+        region = regions->owner[region]; /* a first value is read before the first turn */
+    if (instr->kind == AD_NEXT)
+        user = regions->end[region];
+    const ad_ref operand = instr->args[k];
+    for (; region > operand; region = regions->owner[region])
+        if (ir->code.items[region].kind == AD_LOOP)
+            user = regions->end[region];
+    return user;
 }
 
 uint32_t *ad_ir_last_uses(const ad_ir *ir, const uint32_t *times)
 {
+    AD_SCOPED_REGIONS regions = {0};
+    if (!ad_ir_is_straight_line(ir) && ad_regions_find(ir, &regions) != AD_OK)
+        return NULL;
     uint32_t *last_uses = ad_array_new(ir->code.count, sizeof *last_uses);
-    for (ad_ref i = 0; last_uses && i < ir->code.count; i++) {
-        const uint32_t time = times ? times[i] : i;
-        for (int k = 0; k < AD_MAX_OPERANDS; k++) {
+    for (ad_ref i = 0; last_uses && i < ir->code.count; i++)
+        for (int k = 0; k < AD_MAX_OPERANDS && (!times || times[i]); k++) {
+            const ad_ref until = regions.owner ? kept_until(ir, &regions, i, k) : i;
+            const uint32_t time = times ? AD_MAX(times[i], times[until]) : until;
             uint32_t *last = &last_uses[ir->code.items[i].args[k]];
             *last = AD_MAX(*last, time);
         }
-    }
     return last_uses;
 }
 

@@ -1,20 +1,24 @@
 /* Liveness: which values are needed, until when, and how they can share storage.
  *
- * Code is straight-line and operands precede their users, so one walk answers each question. A
- * value is live from its instruction until its last use, and then its slot can serve another:
+ * A value is live from its instruction until its last use, and then its slot can serve another:
  *
  *                         last use   slot
  *     v1 = load port0[0]     3        0
  *     v2 = sin v1            3        1
  *     v3 = mul v1, v2        4        0
- *     v4:  store port1[0], v3 */
+ *     v4:  store port1[0], v3
+ *
+ * A value that a loop uses from outside is needed again in each turn, so it lives to the loop's
+ * end. So do the loop's bounds, its counter, its carries and their next values. */
 #ifndef AD_IR_LIVENESS_H
 #define AD_IR_LIVENESS_H
 
 #include "ir/ir.h"
 
 /* Given the instructions that are needed for their own sake, in an array with an entry for each
- * instruction, also marks all those that they depend on. */
+ * instruction, also marks all those that they depend on. Those include the brackets around
+ * them, the next values of the carries that they use, and the writes to the arrays that they read.
+ */
 void ad_ir_mark_needed(const ad_ir *ir, bool *needed);
 
 /* For each instruction, the latest time at which one of its users runs, or 0 if it has none.

@@ -10,6 +10,7 @@
  *     v5:  store port1[0], v2, skip v4  ; derivative-only */
 #include "ir/print.h"
 
+#include "ir/integers.h"
 #include "ops/draws.h"
 
 #include <float.h>
@@ -59,6 +60,8 @@ static void print_declarations(const ad_ir *ir, FILE *stream)
             fprintf(stream, ", strides of port%u", p - port->same_strides_distance);
         fputc('\n', stream);
     }
+    if (ir->constants.count)
+        fprintf(stream, "constants in arrays: %zu\n", ir->constants.count);
     for (size_t f = 0; f < ir->functions.count; f++) {
         const ad_function *function = ir->functions.items[f];
         fprintf(stream, "function%zu: \"%s\", %zu inputs, %zu outputs\n", f, function->spec.name,
@@ -76,6 +79,21 @@ static bool print_immediate(const ad_instr *instr, FILE *stream)
     case AD_IMMEDIATE_CONSTANT:
         fputc(' ', stream);
         print_number(instr->constant, stream);
+        break;
+    case AD_IMMEDIATE_INTEGER:
+        fprintf(stream, " %" PRId64, instr->integer);
+        break;
+    case AD_IMMEDIATE_STATUS:
+        fprintf(stream, " status %" PRIu64, instr->status);
+        break;
+    case AD_IMMEDIATE_DIRECTION:
+        fputs(instr->descending ? " down" : "", stream);
+        return instr->descending;
+    case AD_IMMEDIATE_ZEROED:
+        fputs(instr->zeroed ? " zeroed" : "", stream);
+        return instr->zeroed;
+    case AD_IMMEDIATE_FIRST_CONSTANT:
+        fprintf(stream, " from %u", instr->column);
         break;
     case AD_IMMEDIATE_DRAW:
         fprintf(stream, " %s %" PRIu64, instr->draw & AD_DRAW_NORMAL ? "normal" : "uniform",
@@ -103,6 +121,23 @@ static bool print_immediate(const ad_instr *instr, FILE *stream)
     return true;
 }
 
+static bool is_integer_op(const ad_instr *instr)
+{
+    return instr->kind == AD_INTEGER && ad_integer_op_of(instr) < AD_INT_COUNT;
+}
+
+static bool is_required(const ad_instr *instr, int k)
+{
+    const ad_operand_role role = ad_kinds[instr->kind].operands[k];
+    if (is_integer_op(instr))
+        return k < ad_integer_ops[ad_integer_op_of(instr)].arity;
+    if (role == AD_OPERAND_OF_OP)
+        return instr->op >= AD_OP_COUNT || k < ad_ops[instr->op].arity;
+    if (instr->kind == AD_END || instr->kind == AD_DRAW || instr->kind == AD_ARRAY)
+        return false;
+    return role == AD_OPERAND_VALUE || role == AD_OPERAND_ANY || role == AD_OPERAND_INTEGER;
+}
+
 /* An operand that may be left out, or that should not be there, shows only if it is there. */
 static void print_operands(const ad_ir *ir, const ad_instr *instr, bool follows_immediate,
                            FILE *stream)
@@ -111,18 +146,20 @@ static void print_operands(const ad_ir *ir, const ad_instr *instr, bool follows_
         [AD_OPERAND_UNUSED] = "unused ",   [AD_OPERAND_OF_OP] = "",
         [AD_OPERAND_VALUE] = "",           [AD_OPERAND_ROW] = "row ",
         [AD_OPERAND_UNBOUND_ROW] = "row ", [AD_OPERAND_SKIP] = "skip ",
-        [AD_OPERAND_LINK] = "after "};
-    const int arity = instr->op < AD_OP_COUNT ? ad_ops[instr->op].arity : AD_MAX_OPERANDS;
+        [AD_OPERAND_INTEGER] = "",         [AD_OPERAND_ANY] = "",
+        [AD_OPERAND_ARRAY] = "",           [AD_OPERAND_LINK] = "of "};
     const char *separator = follows_immediate ? ", " : " ";
     for (int k = 0; k < AD_MAX_OPERANDS; k++) {
         const ad_operand_role role = ad_kinds[instr->kind].operands[k];
-        const bool is_required = role == AD_OPERAND_OF_OP ? k < arity : role == AD_OPERAND_VALUE;
         const ad_ref operand = instr->args[k];
-        if (operand == AD_REF_UNUSED && !is_required)
+        if (operand == AD_REF_UNUSED && !is_required(instr, k))
             continue;
-        fprintf(stream, "%s%s", separator, labels[role]);
+        fprintf(stream, "%s%s", separator,
+                role == AD_OPERAND_LINK && ad_is_call_part(instr) ? "after " : labels[role]);
         if (operand < ir->code.count && ir->code.items[operand].kind == AD_CONSTANT)
             print_number(ir->code.items[operand].constant, stream);
+        else if (operand < ir->code.count && ir->code.items[operand].kind == AD_INTEGER_CONSTANT)
+            fprintf(stream, "%" PRId64, ir->code.items[operand].integer);
         else
             fprintf(stream, "v%u", operand);
         separator = ", ";
@@ -147,12 +184,19 @@ void ad_ir_print_instr(const ad_ir *ir, ad_ref position, FILE *stream)
         fprintf(stream, "v%u = ?", position);
         return;
     }
+    const char *name = instr->kind == AD_APPLY ? op_name(instr->op) : ad_kinds[instr->kind].name;
+    if (is_integer_op(instr))
+        name = ad_integer_ops[ad_integer_op_of(instr)].name;
     /* An effect has no value to name, but the verifier's messages give its position. */
-    fprintf(stream, ad_has_effect(instr) ? "v%u:  %s" : "v%u = %s", position,
-            instr->kind == AD_APPLY ? op_name(instr->op) : ad_kinds[instr->kind].name);
-    if (instr->kind != AD_APPLY && ad_instr_has(instr, AD_HAS_OP))
+    const bool is_named = ad_instr_has(instr, AD_HAS_VALUE | AD_IS_ARRAY | AD_PART_OF_CALL);
+    fprintf(stream, is_named ? "v%u = %s" : "v%u:  %s", position, name);
+    if (instr->kind == AD_REDUCE)
         fprintf(stream, " %s", op_name(instr->op));
+    if (ad_instr_has(instr, AD_CHOOSES_TYPE) && instr->type == AD_I64)
+        fputs(" i64", stream);
     print_operands(ir, instr, print_immediate(instr, stream), stream);
+    if (ad_instr_has(instr, AD_HAS_SIZE))
+        fprintf(stream, " (size %u)", instr->size);
     print_notes(instr, stream);
 }
 
@@ -160,9 +204,15 @@ void ad_ir_print(const ad_ir *ir, FILE *stream)
 {
     print_declarations(ir, stream);
     fputc('\n', stream);
-    for (ad_ref i = 0; i < ir->code.count; i++)
-        if (ir->code.items[i].kind != AD_CONSTANT) {
-            ad_ir_print_instr(ir, i, stream);
-            fputc('\n', stream);
-        }
+    int depth = 0;
+    for (ad_ref i = 0; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        if (ad_is_constant(instr))
+            continue;
+        depth -= instr->kind == AD_END && depth > 0;
+        fprintf(stream, "%*s", 2 * depth, "");
+        ad_ir_print_instr(ir, i, stream);
+        fputc('\n', stream);
+        depth += instr->kind == AD_LOOP || instr->kind == AD_IF;
+    }
 }

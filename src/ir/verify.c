@@ -3,8 +3,10 @@
 #include "ir/verify.h"
 
 #include "base/dump.h"
+#include "ir/integers.h"
 #include "ir/passes/passes.h"
 #include "ir/print.h"
+#include "ir/verify_regions.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -17,7 +19,7 @@ typedef struct history {
 
 /* A load or a store of function form. */
 typedef struct column_access {
-    uint32_t port, column;
+    uint32_t port, column, width;
     ad_ref position;
 } column_access;
 
@@ -42,7 +44,7 @@ static bool is_bound(const ad_ir *ir)
 
 static bool is_positive_zero(const ad_instr *instr)
 {
-    return instr->kind == AD_CONSTANT && instr->bits == 0;
+    return ad_is_constant(instr) && instr->bits == 0;
 }
 
 static const char *order_fault(const ad_instr *instr, ad_ref i)
@@ -68,6 +70,9 @@ static const char *op_fault(const ad_ir *ir, const ad_instr *instr)
     const ad_op op = instr->op;
     if (!ad_instr_has(instr, AD_HAS_OP))
         return op == 0 ? NULL : "this kind has no operation, so `op` must be 0";
+    if (instr->kind == AD_INTEGER)
+        return ad_integer_op_of(instr) < AD_INT_COUNT ? NULL
+                                                      : "its operation is not in integers.def";
     if (op >= AD_OP_COUNT)
         return "its operation is not in table.def";
     if (ad_ops[op].composite && ir->form != AD_FORM_FUNCTION)
@@ -77,19 +82,69 @@ static const char *op_fault(const ad_ir *ir, const ad_instr *instr)
     return NULL;
 }
 
+static bool holds_integers(const ad_ir *ir, const ad_instr *access)
+{
+    const ad_type type = access->port < ir->ports.count ? ir->ports.items[access->port].type : 0;
+    return type == AD_INT32 || type == AD_INT64;
+}
+
+/* Whether operand k may be of this type. */
+static bool accepts(const ad_ir *ir, const ad_instr *instr, int k, ad_value_type type)
+{
+    const bool is_integer = type == AD_I64;
+    switch (ad_kinds[instr->kind].operands[k]) {
+    case AD_OPERAND_OF_OP:
+        return is_integer == (instr->kind == AD_INTEGER &&
+                              ad_integer_ops[ad_integer_op_of(instr)].operands[k] == AD_I64);
+    case AD_OPERAND_INTEGER:
+        return is_integer;
+    case AD_OPERAND_ROW:
+    case AD_OPERAND_UNBOUND_ROW:
+        return true;
+    case AD_OPERAND_ANY:
+        if (ad_has_port(instr))
+            return !is_integer || holds_integers(ir, instr);
+        return is_integer ==
+               ((instr->kind == AD_NEXT ? &ir->code.items[instr->args[AD_LINK]] : instr)->type ==
+                AD_I64);
+    default:
+        return !is_integer;
+    }
+}
+
 static const char *operand_fault(const ad_ir *ir, const ad_instr *instr)
 {
+    const int arity = instr->kind == AD_INTEGER ? ad_integer_ops[ad_integer_op_of(instr)].arity
+                                                : ad_ops[instr->op].arity;
     for (int k = 0; k < AD_MAX_OPERANDS; k++) {
         const ad_operand_role role = ad_kinds[instr->kind].operands[k];
+        const ad_instr *operand = &ir->code.items[instr->args[k]];
         const bool is_unused = role == AD_OPERAND_UNUSED ||
-                               (role == AD_OPERAND_OF_OP && k >= ad_ops[instr->op].arity) ||
+                               (role == AD_OPERAND_OF_OP && k >= arity) ||
                                (role == AD_OPERAND_UNBOUND_ROW && is_bound(ir));
         if (is_unused && instr->args[k] != AD_REF_UNUSED)
             return "an operand that it does not take must be AD_REF_UNUSED";
-        if (role != AD_OPERAND_LINK && !ad_instr_has(&ir->code.items[instr->args[k]], AD_HAS_VALUE))
+        if (role == AD_OPERAND_ARRAY && !ad_instr_has(operand, AD_IS_ARRAY))
+            return "its first operand must be an array";
+        if (role == AD_OPERAND_LINK || role == AD_OPERAND_ARRAY || instr->args[k] == AD_REF_ZERO)
+            continue;
+        if (!ad_instr_has(operand, AD_HAS_VALUE))
             return "an operand must have a value";
+        if (!accepts(ir, instr, k, operand->type))
+            return "an operand is of the wrong type";
     }
     return NULL;
+}
+
+static const char *type_fault(const ad_ir *ir, const ad_instr *instr)
+{
+    if (instr->type != ad_instr_type(instr))
+        return "its type is not that of its kind and operation";
+    if (ad_instr_has(instr, AD_CHOOSES_TYPE) && instr->type != AD_F64 && instr->type != AD_I64)
+        return "its type must be f64 or i64";
+    if (ad_instr_has(instr, AD_READS_PORT) && instr->type == AD_I64 && !holds_integers(ir, instr))
+        return "only a port of integers can be loaded as i64";
+    return instr->size && !ad_instr_has(instr, AD_HAS_SIZE) ? "this kind has no size" : NULL;
 }
 
 static const char *column_fault(const ad_ir *ir, const ad_instr *instr)
@@ -97,7 +152,7 @@ static const char *column_fault(const ad_ir *ir, const ad_instr *instr)
     if (instr->port >= ir->ports.count)
         return "its port is not declared";
     const ad_port *port = &ir->ports.items[instr->port];
-    if (instr->column >= port->width)
+    if ((uint64_t)instr->column + AD_MAX(instr->size, 1) > port->width)
         return "its column is past the width of its port";
     if (port->same_strides_distance > instr->port)
         return "its port has the strides of one that is not declared";
@@ -116,7 +171,19 @@ static const char *immediate_fault(const ad_ir *ir, const ad_instr *instr)
     switch (ad_kinds[instr->kind].immediate) {
     case AD_IMMEDIATE_NONE:
         return instr->bits ? stray : NULL;
+    case AD_IMMEDIATE_STATUS:
+        return instr->status != AD_ITEM_OK && instr->status <= AD_ITEM_ENDLESS
+                   ? NULL
+                   : "a check needs the status of an item that has failed";
+    case AD_IMMEDIATE_DIRECTION:
+    case AD_IMMEDIATE_ZEROED:
+        return instr->bits > 1 ? stray : NULL;
+    case AD_IMMEDIATE_FIRST_CONSTANT:
+        if ((uint64_t)instr->column + instr->size > ir->constants.count)
+            return "its constants are not declared";
+        break;
     case AD_IMMEDIATE_CONSTANT:
+    case AD_IMMEDIATE_INTEGER:
         return is_positive_zero(instr) ? "the constant +0 must be AD_REF_ZERO" : NULL;
     case AD_IMMEDIATE_MARKS:
         return instr->marks & ~ad_op_marks(instr->op) ? "its operation cannot have this mark"
@@ -193,12 +260,16 @@ static const char *effect_fault(const ad_ir *ir, const ad_instr *instr, const hi
         (!is_sum(seen->first_reduction) || !is_sum(seen->last_reduction) ||
          seen->first_reduction == seen->last_reduction))
         return "an M2 needs a count as the first reduction, and a sum as the one before it";
+    if (instr->kind == AD_REDUCE_ARRAY_M2 &&
+        (!is_sum(seen->first_reduction) || seen->last_reduction->kind != AD_REDUCE_ARRAY ||
+         seen->last_reduction->args[AD_THE_ARRAY] != instr->args[AD_THE_ARRAY]))
+        return "an array's M2 needs a count as the first reduction, and its sum before it";
     return NULL;
 }
 
 static void remember(const ad_instr *instr, history *seen)
 {
-    seen->has_store |= instr->kind == AD_STORE;
+    seen->has_store |= instr->kind == AD_STORE || instr->kind == AD_STORE_ARRAY;
     seen->has_effect |= ad_has_effect(instr);
     seen->has_reverse_sweep |= instr->kind == AD_BEGIN_REVERSE;
     if (ad_instr_has(instr, AD_REDUCES))
@@ -214,6 +285,8 @@ static const char *first_fault(const ad_ir *ir, ad_ref i, const history *seen)
     const char *fault = form_fault(ir, instr);
     if (!fault)
         fault = op_fault(ir, instr);
+    if (!fault)
+        fault = type_fault(ir, instr);
     if (!fault)
         fault = operand_fault(ir, instr);
     if (!fault)
@@ -239,16 +312,20 @@ static ad_status verify_single_accesses(const ad_ir *ir, const char *pass)
     AD_SCOPED column_access *accesses = ad_array_new(ir->code.count, sizeof *accesses);
     if (!accesses)
         return ad_fail_memory();
-    size_t count = 0;
+    size_t count = 0, depth = 0;
     for (ad_ref i = 0; i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
-        if (ad_has_port(instr))
-            accesses[count++] =
-                (column_access){.port = instr->port, .column = instr->column, .position = i};
+        depth += ad_instr_has(instr, AD_OPENS_REGION);
+        depth -= instr->kind == AD_END;
+        if (ad_has_port(instr) && instr->kind != AD_COLUMNS && !depth)
+            accesses[count++] = (column_access){.port = instr->port,
+                                                .column = instr->column,
+                                                .width = AD_MAX(instr->size, 1),
+                                                .position = i};
     }
     qsort(accesses, count, sizeof *accesses, by_column);
     for (const column_access *next = accesses + 1; next < accesses + count; next++)
-        if (next->port == next[-1].port && next->column == next[-1].column)
+        if (next->port == next[-1].port && next->column < next[-1].column + next[-1].width)
             return fail_at(ir, pass, next->position,
                            "a function accesses each column at most once");
     return AD_OK;
@@ -263,16 +340,22 @@ ad_status ad_ir_verify_walkable(const ad_ir *ir, const char *pass)
         if (fault)
             return fail_at(ir, pass, i, fault);
     }
-    return AD_OK;
+    ad_ref at = AD_REF_NONE;
+    const char *fault = ad_brackets_fault(ir, &at);
+    return fault ? fail_at(ir, pass, at, fault) : AD_OK;
 }
 
 ad_status ad_ir_verify(const ad_ir *ir, const char *pass)
 {
     AD_TRY(ad_ir_verify_walkable(ir, pass));
     const ad_ref length = (ad_ref)ir->code.count;
+    AD_SCOPED_REGIONS regions = {0};
+    AD_TRY(ad_regions_find(ir, &regions));
     history seen = {0};
     for (ad_ref i = 1; i < length; i++) {
         const char *fault = first_fault(ir, i, &seen);
+        if (!fault)
+            fault = ad_region_fault(ir, &regions, i);
         if (fault)
             return fail_at(ir, pass, i, fault);
         remember(&ir->code.items[i], &seen);

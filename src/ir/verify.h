@@ -14,8 +14,9 @@ bool ad_ir_verifying(void);
 /* Checks every rule, whatever ADTAPE_VERIFY says. `pass` names what wrote the code. */
 ad_status ad_ir_verify(const ad_ir *ir, const char *pass);
 
-/* Checks only what makes it safe to walk the code: that each instruction is of a known kind, and
- * follows its operands. Dead code that is about to be dropped need keep no other rule. */
+/* Checks only what makes it safe to walk the code: that each instruction is of a known kind and
+ * follows its operands, and that brackets match. Dead code that is about to be dropped need keep no
+ * other rule. */
 ad_status ad_ir_verify_walkable(const ad_ir *ir, const char *pass);
 
 /* Ends a pass that must keep the positions of its instructions: dumps the code if ADTAPE_DUMP is

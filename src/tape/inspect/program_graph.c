@@ -62,17 +62,12 @@ static ad_graph_node node_of(const ad_graph *graph, uint64_t number)
         snprintf(node.place, sizeof node.place, "%u", instr->position);
         break;
     case AD_CONSTANT: /* shown where it is used */
-    case AD_INDEX:    /* the rest are not in function form */
-    case AD_NUMBER:
-    case AD_UNIFORM:
-    case AD_GATHER:
-    case AD_SCATTER:
-    case AD_SCATTER_ADD:
-    case AD_REDUCE:
-    case AD_REDUCE_M2:
-    case AD_TALLY:
+    case AD_INTEGER_CONSTANT:
     case AD_BEGIN_REVERSE:
         node.kind = AD_GRAPH_PADDING;
+        break;
+    default:
+        node.name = ad_kinds[instr->kind].name;
         break;
     }
     return node;

@@ -1,0 +1,209 @@
+/* Interval arithmetic, by recursion over the operands: see ranges.h. */
+#include "ir/ranges.h"
+
+#include "ir/integers.h"
+
+#include <math.h>
+
+enum {
+    /* The instructions that one question may visit. Indices are short expressions, and without a
+     * limit the recursion would take exponential time on a long chain. */
+    MOST_VISITS = 48
+};
+
+typedef ad_range_of_value range;
+
+static const range any_real = {.least = -INFINITY, .most = INFINITY, .may_be_nan = true};
+static const range any_integer = {.least = -INFINITY, .most = INFINITY, .is_whole = true};
+
+static bool is_bounded(range x)
+{
+    return isfinite(x.least) && isfinite(x.most);
+}
+
+bool ad_range_is_exact_integer(range x)
+{
+    return x.is_whole && !x.may_be_nan && is_bounded(x);
+}
+
+static range whole(double least, double most)
+{
+    return (range){.least = least, .most = most, .is_whole = true};
+}
+
+static range either(range a, range b)
+{
+    return (range){.least = fmin(a.least, b.least),
+                   .most = fmax(a.most, b.most),
+                   .may_be_nan = a.may_be_nan || b.may_be_nan,
+                   .is_whole = a.is_whole && b.is_whole};
+}
+
+/* For add, sub and mul. The bounds of fractions are rounded outwards to whole numbers, so that they
+ * hold in any rounding direction. */
+static range arithmetic(ad_op op, range a, range b)
+{
+    range y = any_real;
+    y.is_whole = a.is_whole && b.is_whole;
+    if (!is_bounded(a) || !is_bounded(b))
+        return y;
+    y = (range){.least = INFINITY,
+                .most = -INFINITY,
+                .may_be_nan = a.may_be_nan || b.may_be_nan,
+                .is_whole = y.is_whole};
+    const double xs[] = {floor(a.least), ceil(a.most)}, ys[] = {floor(b.least), ceil(b.most)};
+    for (int corner = 0; corner < 4; corner++) {
+        const double value = ad_op_value(op, xs[corner / 2], ys[corner % 2], 0);
+        y.least = fmin(y.least, value);
+        y.most = fmax(y.most, value);
+    }
+    return y;
+}
+
+/* For fmin and fmax, which give the other operand where one is NaN. */
+static range extreme(ad_op op, range a, range b)
+{
+    range y = {.least = ad_op_value(op, a.least, b.least, 0),
+               .most = ad_op_value(op, a.most, b.most, 0),
+               .is_whole = a.is_whole && b.is_whole};
+    if (a.may_be_nan)
+        y = either(y, b);
+    if (b.may_be_nan)
+        y = either(y, a);
+    y.may_be_nan = a.may_be_nan && b.may_be_nan;
+    return y;
+}
+
+static range range_of(const ad_ir *ir, ad_ref value, int *visits);
+
+static range range_of_operation(const ad_ir *ir, const ad_instr *instr, int *visits)
+{
+    const ad_op op = instr->op;
+    if (op == AD_OP_SELECT) {
+        const range b = range_of(ir, instr->args[1], visits);
+        return either(b, range_of(ir, instr->args[2], visits));
+    }
+    if (!ad_op_has(op, AD_POLYNOMIAL | AD_ROUNDS) && op != AD_OP_FMIN && op != AD_OP_FMAX)
+        return any_real;
+    /* A constant is the second operand, and is read first so that the limit cannot hide it. */
+    const range b = range_of(ir, instr->args[1], visits), a = range_of(ir, instr->args[0], visits);
+    if (ad_op_has(op, AD_ROUNDS))
+        return (range){.least = floor(a.least),
+                       .most = ceil(a.most),
+                       .may_be_nan = a.may_be_nan,
+                       .is_whole = true};
+    if (op == AD_OP_FMIN || op == AD_OP_FMAX)
+        return extreme(op, a, b);
+    if (op == AD_OP_NEG)
+        return arithmetic(AD_OP_SUB, whole(0, 0), a);
+    if (op != AD_OP_FMA)
+        return arithmetic(op, a, b);
+    const range product = arithmetic(AD_OP_MUL, a, b);
+    if (fmax(-product.least, product.most) >= AD_EXACT_INTEGER_LIMIT)
+        return any_real;
+    return arithmetic(AD_OP_ADD, product, range_of(ir, instr->args[2], visits));
+}
+
+static range range_of_integer_op(const ad_ir *ir, const ad_instr *instr, int *visits)
+{
+    const range b = range_of(ir, instr->args[1], visits);
+    const ad_integer_op op = ad_integer_op_of(instr);
+    if (op == AD_INT_SELECT)
+        return either(b, range_of(ir, instr->args[2], visits));
+    const range a = range_of(ir, instr->args[0], visits);
+    switch (op) {
+    case AD_INT_ADD:
+        return arithmetic(AD_OP_ADD, a, b);
+    case AD_INT_SUB:
+        return arithmetic(AD_OP_SUB, a, b);
+    case AD_INT_MUL:
+        return arithmetic(AD_OP_MUL, a, b);
+    case AD_INT_DIV:
+        if (b.least == b.most && b.least > 0 && is_bounded(a))
+            return whole((double)ad_idiv((int64_t)a.least, (int64_t)b.least, 0),
+                         (double)ad_idiv((int64_t)a.most, (int64_t)b.least, 0));
+        return either(a, whole(0, 0));
+    case AD_INT_MOD:
+        return whole(0, fmax(b.most - 1, 0));
+    case AD_INT_MIN:
+        return extreme(AD_OP_FMIN, a, b);
+    case AD_INT_MAX:
+        return extreme(AD_OP_FMAX, a, b);
+    case AD_INT_FROM_REAL:
+        return a.may_be_nan || !is_bounded(a) ? any_integer : whole(trunc(a.least), trunc(a.most));
+    default:
+        return a;
+    }
+}
+
+/* Within the loop, its counter lies below the upper bound. Afterwards it may equal either bound. */
+static range range_of_counter(const ad_ir *ir, const ad_instr *loop, bool is_final, int *visits)
+{
+    const range lower = range_of(ir, loop->args[AD_LOWER_BOUND], visits);
+    const range upper = range_of(ir, loop->args[AD_UPPER_BOUND], visits);
+    const double end = fmin(upper.most, lower.most + loop->size);
+    return whole(lower.least, is_final ? fmax(end, lower.most) : fmax(end - 1, lower.least));
+}
+
+static range unrounded_range_of(const ad_ir *ir, const ad_instr *instr, int *visits)
+{
+    if (ad_is_constant(instr)) {
+        const double x = instr->kind == AD_CONSTANT ? instr->constant : (double)instr->integer;
+        return isnan(x) ? any_real : (range){.least = x, .most = x, .is_whole = x == floor(x)};
+    }
+    if (instr->type == AD_BOOL)
+        return whole(0, 1);
+    if (++*visits > MOST_VISITS)
+        return any_real;
+    if (instr->kind == AD_APPLY)
+        return range_of_operation(ir, instr, visits);
+    if (instr->kind == AD_INTEGER)
+        return range_of_integer_op(ir, instr, visits);
+    if (instr->kind == AD_LOOP)
+        return range_of_counter(ir, instr, false, visits);
+    if (instr->kind == AD_RESULT && ir->code.items[instr->args[AD_LINK]].kind == AD_LOOP)
+        return range_of_counter(ir, &ir->code.items[instr->args[AD_LINK]], true, visits);
+    if (ad_instr_has(instr, AD_READS_PORT) && ir->ports.items[instr->port].type == AD_INT32)
+        return whole(INT32_MIN, INT32_MAX);
+    return any_real;
+}
+
+static range range_of(const ad_ir *ir, ad_ref value, int *visits)
+{
+    const ad_instr *instr = &ir->code.items[value];
+    range x = unrounded_range_of(ir, instr, visits);
+    if (instr->type == AD_I64) {
+        x.is_whole = true;
+        x.may_be_nan = false;
+    }
+    /* Larger bounds may have been rounded, and so may be wrong. */
+    if (!(fabs(x.least) < AD_EXACT_INTEGER_LIMIT))
+        x.least = -INFINITY;
+    if (!(fabs(x.most) < AD_EXACT_INTEGER_LIMIT))
+        x.most = INFINITY;
+    return x;
+}
+
+range ad_ir_range(const ad_ir *ir, ad_ref value)
+{
+    return range_of(ir, value, &(int){0});
+}
+
+static bool is_even(const ad_ir *ir, ad_ref integer, int *visits)
+{
+    const ad_instr *instr = &ir->code.items[integer];
+    if (ad_is_constant(instr))
+        return instr->integer % 2 == 0;
+    if (instr->kind != AD_INTEGER || ++*visits > MOST_VISITS)
+        return false;
+    const ad_integer_op op = ad_integer_op_of(instr);
+    if (op == AD_INT_MUL)
+        return is_even(ir, instr->args[1], visits) || is_even(ir, instr->args[0], visits);
+    return (op == AD_INT_ADD || op == AD_INT_SUB) && is_even(ir, instr->args[1], visits) &&
+           is_even(ir, instr->args[0], visits);
+}
+
+bool ad_ir_is_even(const ad_ir *ir, ad_ref integer)
+{
+    return is_even(ir, integer, &(int){0});
+}
