@@ -7,6 +7,7 @@
 #include <adtape/batch.h>
 #include <adtape/branch.h>
 #include <adtape/checkpoint.h>
+#include <adtape/control.h>
 #include <adtape/derive.h>
 #include <adtape/export.h>
 #include <adtape/foreign.h>
@@ -25,6 +26,7 @@
 #include <adtape/sparse.h>
 #include <adtape/status.h>
 #include <adtape/summary.h>
+#include <adtape/table.h>
 #include <adtape/tangent.h>
 #include <adtape/tape.h>
 #include <adtape/view.h>

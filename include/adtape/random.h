@@ -6,7 +6,7 @@
 #ifndef ADTAPE_RANDOM_H
 #define ADTAPE_RANDOM_H
 
-#include <adtape/detail/integer_arguments.h>
+#include <adtape/real.h>
 
 /* Draws are numbered from 0 to one less than this. */
 #define AD_MAX_DRAWS (INT64_C(1) << 48)
@@ -17,20 +17,18 @@
  *
  * Like an input, a draw needs a recording; unlike one, it is no argument of a program, and no
  * derivative is taken for it. A batch or a model takes the seed from its options, and makes
- * each item's own draws. They are refused in a loop's body, in an external function, by
- * ad_workspace_new and by ad_export. */
+ * each item's own draws. They are refused in a parallel loop's body, in an external function, by
+ * ad_workspace_new and by ad_export.
+ *
+ * The number may be a C number or an ad_real, such as one computed from a loop's turn. If that is
+ * not a whole number in range, the call fails, or in a replay the item is flagged. */
 AD_API_ ad_real ad_random_uniform(int64_t draw);
 AD_API_ ad_real ad_random_normal(int64_t draw);
-#define ad_random_uniform(draw) ad_draw_(ad_random_uniform, (double)(draw))
-#define ad_random_normal(draw) ad_draw_(ad_random_normal, (double)(draw))
+#define ad_random_uniform(draw) ad_draw_(false, AD_REAL(draw))
+#define ad_random_normal(draw) ad_draw_(true, AD_REAL(draw))
 
-/* A fraction would be cut off, and so repeat another draw. The library checks the range. */
-AD_INLINE_ ad_real ad_draw_(ad_real (*make)(int64_t), double draw)
-{
-    return ad_is_whole_(draw, (double)INT64_MIN, (double)(INT64_MAX / 2))
-               ? make((int64_t)draw)
-               : ad_refuse_number_("the draw", draw);
-}
+/* Private: either draw, by a number that has not been cut off to an integer. */
+AD_API_ ad_real ad_draw_(bool is_normal, ad_real draw);
 
 /* Chooses the seed and the item, both 0 at first, for what this thread records from now on.
  * A program does not keep them, and a recording whose draws had several cannot be compiled.

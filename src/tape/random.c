@@ -6,6 +6,7 @@
 
 #include <Random123/philox.h>
 #include <adtape/batch.h>
+#include <adtape/detail/integer_arguments.h>
 #include <adtape/random.h>
 #include <inttypes.h>
 
@@ -74,6 +75,14 @@ ad_real(ad_random_uniform)(int64_t draw)
 ad_real(ad_random_normal)(int64_t draw)
 {
     return record(AD_FUSED_NORMAL, draw);
+}
+
+ad_real ad_draw_(bool is_normal, ad_real draw)
+{
+    const double number = ad_value(draw);
+    if (!ad_is_whole_(number, (double)INT64_MIN, (double)(INT64_MAX / 2)))
+        return ad_refuse_number_("the draw", number);
+    return record(is_normal ? AD_FUSED_NORMAL : AD_FUSED_UNIFORM, (int64_t)number);
 }
 
 ad_status ad_random_set(uint64_t seed, int64_t item)
