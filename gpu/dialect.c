@@ -272,7 +272,8 @@ static void write_live_out(ad_printer *printer, ad_ref ref)
 }
 
 /* Code for the GPU has no guards and no calls. */
-const ad_dialect ad_cuda_dialect = {.declaration = "const double",
+const ad_dialect ad_cuda_dialect = {.real_type = "double",
+                                    .integer_type = "long long",
                                     .callee = print_callee,
                                     .by_kind = {[AD_CONSTANT] = print_constant,
                                                 [AD_INDEX] = print_index,

@@ -90,7 +90,7 @@ static void write_live_out(ad_printer *printer, ad_ref ref)
         ad_print(printer, "SLOT(%u) = %v;\n", state->known[ref].value, ref);
 }
 
-static const ad_dialect vector_c = {.declaration = "const vector",
+static const ad_dialect vector_c = {.real_type = "vector",
                                     .callee = print_callee,
                                     .by_kind = {[AD_LOAD] = print_load, [AD_STORE] = print_store},
                                     .read_live_in = read_live_in,

@@ -55,7 +55,9 @@ static void print_guard(ad_printer *printer, ad_ref ref)
 }
 
 static const ad_dialect exported_c = {
-    .declaration = "    const double",
+    .real_type = "double",
+    .integer_type = "long long",
+    .indentation = "    ",
     .constant_in_place = print_constant,
     .callee = print_callee,
     .by_kind = {[AD_LOAD] = print_load, [AD_STORE] = print_store, [AD_GUARD] = print_guard}};
