@@ -9,6 +9,7 @@ sources += files(
   'ranges.c',
   'regions.c',
   'rules.c',
+  'search.c',
   'singular.c',
   'verify.c',
   'verify_regions.c',
