@@ -72,7 +72,7 @@ static void lower_arithmetic(ad_lowering *l, ad_ref i)
 static bool reads_operand(const ad_instr *instr, int k)
 {
     const ad_operand_role role = ad_kinds[instr->kind].operands[k];
-    return role == AD_OPERAND_VALUE || role == AD_OPERAND_ROW ||
+    return role == AD_OPERAND_VALUE || role == AD_OPERAND_ANY || role == AD_OPERAND_ROW ||
            (role == AD_OPERAND_SKIP && instr->args[k]);
 }
 
