@@ -6,6 +6,7 @@ foreach part : [
   'tape',
   'ir',
   'ir/passes',
+  'ir/passes/adjoint',
   'ir/from_tape',
   'view',
   'backend',

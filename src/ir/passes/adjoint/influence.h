@@ -10,8 +10,8 @@
  * back from the result (here to x > 0), and widened where two uses of a value meet. The conditions
  * form a tree in which each implies its parent. Most meetings then need no code, because one use's
  * condition is an ancestor of the other's. This is a helper of adjoint.c, and no pass itself. */
-#ifndef AD_IR_PASSES_INFLUENCE_H
-#define AD_IR_PASSES_INFLUENCE_H
+#ifndef AD_IR_PASSES_ADJOINT_INFLUENCE_H
+#define AD_IR_PASSES_ADJOINT_INFLUENCE_H
 
 #include "ir/builder.h"
 

@@ -19,7 +19,7 @@
  * condition of influence.h is false:
  *
  *     y = select(c, sin(r), 0), r = sqrt(x)    ->    x' = chain(r', mask(0.5 / r, c)) */
-#include "ir/passes/influence.h"
+#include "ir/passes/adjoint/influence.h"
 #include "ir/passes/passes.h"
 #include "ir/singular.h"
 

@@ -1,5 +1,5 @@
 /* The tree of influence conditions, which influence.h explains. */
-#include "ir/passes/influence.h"
+#include "ir/passes/adjoint/influence.h"
 
 enum {
     /* Each active factor of a product is an optional gate. More than this many in a row are rare
