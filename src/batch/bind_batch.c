@@ -218,7 +218,7 @@ static ad_status differentiate(const ad_program *program, const ad_batch_signatu
         }
     for (size_t p = program->argument_count; p < count && !seeded; p++)
         roles[p] = AD_ROLE_SUMMED;
-    return ad_ir_adjoint(&program->function, roles, adjoint);
+    return ad_ir_adjoint(&program->function, roles, AD_DEFAULT_ADJOINT_POLICY, adjoint);
 }
 
 ad_status ad_bind_batch(const void *key, const void *context, ad_ir *ir, bool *relaxed)

@@ -140,7 +140,8 @@ static bool check_adjoint(trial *t, const ad_program *program, const char *name)
             roles[p] = AD_ROLE_SUMMED;
     }
     AD_SCOPED_IR adjoint = {0};
-    return !s->differentiate || (REQUIRE(t, ad_ir_adjoint(&program->function, roles, &adjoint)) &&
+    return !s->differentiate || (REQUIRE(t, ad_ir_adjoint(&program->function, roles,
+                                                          AD_DEFAULT_ADJOINT_POLICY, &adjoint)) &&
                                  check_function(t, &adjoint, name, ADJOINT + 1));
 }
 

@@ -41,11 +41,26 @@ typedef enum ad_port_role {
     AD_ROLE_SUMMED  /* a result whose seeds are 1 */
 } ad_port_role;
 
+/* How the adjoint of a loop or an if trades memory for arithmetic: see adjoint/plan.h. */
+typedef struct ad_adjoint_policy {
+    /* The doubles that an item may keep for one nest of loops. A loop that would need more is
+     * checkpointed, and so takes one more forward pass. */
+    uint32_t budget;
+    /* While the budget allows, a value that costs this much is kept and not computed again. A
+     * product costs 1, a quotient or a square root 10, exp 25, tanh 50 and a draw 100. */
+    unsigned keep;
+} ad_adjoint_policy;
+
+/* For code whose executor is not known. 32 KiB for each item is tolerable on a GPU, and a load from
+ * that much memory beats a call of exp everywhere. */
+#define AD_DEFAULT_ADJOINT_POLICY ((ad_adjoint_policy){.budget = 4096, .keep = 25})
+
 /* Reverse mode, from function form to function form. `roles` has an entry for each port.
  *
  * The result computes the function, and then its adjoint. It has twice the ports: if there were n,
  * port n + p receives every column of the adjoint of argument p, or holds the seeds of result p. */
-ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_ir *adjoint);
+ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_adjoint_policy policy,
+                        ad_ir *adjoint);
 
 /* Rewrites composites into primitives, which turns function form into primitive form. `primitive`
  * may be the function itself. */

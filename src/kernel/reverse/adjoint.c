@@ -27,7 +27,7 @@ static ad_status differentiate(const ad_body *body, const bool *seeded, bool ste
                         : !port.active)
             roles[p] = steep ? AD_ROLE_SIGNED : AD_ROLE_SEEDED;
     }
-    return ad_ir_adjoint(&body->function, roles, adjoint);
+    return ad_ir_adjoint(&body->function, roles, AD_DEFAULT_ADJOINT_POLICY, adjoint);
 }
 
 ad_status ad_body_find_passive_store(const ad_body *body, int64_t *slot)

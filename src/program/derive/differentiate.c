@@ -21,7 +21,7 @@ static ad_status reverse(ad_derivative_builder *derivation, ad_port_role role, a
         ad_ports_add(seeds, count + derivation->outputs.items[j]);
     }
     AD_SCOPED_IR adjoint = {0};
-    AD_TRY(ad_ir_adjoint(&derivation->ir, roles, &adjoint));
+    AD_TRY(ad_ir_adjoint(&derivation->ir, roles, AD_DEFAULT_ADJOINT_POLICY, &adjoint));
     ad_ir_move(&adjoint, &derivation->ir);
     return AD_OK;
 }

@@ -20,7 +20,7 @@ EXECUTOR_TEST(program_second_order, second_derivatives_are_right_where_the_first
     /* Make the results y and dy / dx. The last port, for seeds, is not used. */
     ad_ir adjoint = {0};
     OK(ad_ir_adjoint(&program->function, (ad_port_role[]){AD_ROLE_ACTIVE, AD_ROLE_SUMMED},
-                     &adjoint));
+                     AD_DEFAULT_ADJOINT_POLICY, &adjoint));
     ad_ir_move(&adjoint, &program->function);
     program->function.ports.count = 3;
     program->result_count = 2;

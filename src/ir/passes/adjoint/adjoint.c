@@ -333,8 +333,13 @@ static ad_status zero_unused(const sweep *s, uint32_t port)
     return AD_OK;
 }
 
-ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_ir *adjoint)
+ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_adjoint_policy policy,
+                        ad_ir *adjoint)
 {
+    (void)policy;
+    if (!ad_ir_is_straight_line(function))
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "loops, branches and tables have no reverse mode; unroll them");
     AD_SCOPED_IR with_limits = {0};
     AD_TRY(ad_ir_take_limits(function, &with_limits));
     if (with_limits.code.count)
