@@ -1,6 +1,7 @@
 /* Each rule of the verifier, broken on purpose, and the setting that turns it on. */
 #include "ir/verify.h"
 #include "ir/code.h"
+#include "ir/integers.h"
 #include "ir/passes/passes.h"
 #include "program/program.h"
 
@@ -49,6 +50,57 @@ TEST(ir_verify, a_failure_names_the_pass_the_instruction_and_the_rule)
         "after the pass \"test\", \"v2 = sin v3\" breaks a rule of the IR: an operand must come "
         "before its user",
         FUNCTION, LOAD(0, 0), APPLY(SIN, 3), APPLY(COS, 1));
+}
+
+#define INTEGER(OP, ...) OF_KIND(INTEGER, .op = (ad_op)AD_INT_##OP, .args = {__VA_ARGS__})
+#define TWO OF_KIND(INTEGER_CONSTANT, .integer = 2)
+#define LOOP(upper) OF_KIND(LOOP, .args = {0, upper}, .size = 2)
+#define LINKED(KIND, value, link) OF_KIND(KIND, .args = {value, link})
+
+TEST(ir_verify, integers_and_real_numbers_do_not_stand_for_each_other)
+{
+    ACCEPTS(FUNCTION, LOAD(0, 0), INTEGER(FROM_REAL, 1), INTEGER(LT, 0, 2), APPLY(MUL, 1, 3));
+    REFUSES("wrong type", FUNCTION, TWO, APPLY(SIN, 1));
+    REFUSES("wrong type", FUNCTION, LOAD(0, 0), INTEGER(ADD, 1, 1));
+    REFUSES("wrong type", FUNCTION, LOAD(0, 0), LOOP(1), LINKED(END, 0, 2));
+    REFUSES("wrong type", FUNCTION, TWO, STORE(1));
+    REFUSES("wrong type", FUNCTION, TWO, LOOP(1), LINKED(CARRY, 0, 2), LINKED(NEXT, 2, 3),
+            LINKED(END, 0, 2));
+    REFUSES("port of integers", FUNCTION, OF_KIND(LOAD, .type = AD_I64));
+}
+
+TEST(ir_verify, the_parts_of_a_region_come_in_order)
+{
+    ACCEPTS(FUNCTION, TWO, LOOP(1), LINKED(CARRY, 0, 2), APPLY(COS, 3), LINKED(NEXT, 4, 3),
+            LINKED(END, 0, 2), LINKED(RESULT, 0, 3), STORE(7));
+    REFUSES("must end", FUNCTION, TWO, LOOP(1));
+    REFUSES("needs an opener", FUNCTION, LINKED(END, 0, 0));
+    REFUSES("a next for each carry", FUNCTION, TWO, LOOP(1), LINKED(CARRY, 0, 2),
+            LINKED(END, 0, 2));
+    REFUSES("directly follow their opener", FUNCTION, TWO, LOOP(1), APPLY(COS, 0),
+            LINKED(CARRY, 0, 2), LINKED(NEXT, 0, 4), LINKED(END, 0, 2));
+    REFUSES("directly follow the end", FUNCTION, TWO, LOOP(1), LINKED(CARRY, 0, 2),
+            LINKED(NEXT, 0, 3), LINKED(END, 0, 2), APPLY(COS, 0), LINKED(RESULT, 0, 3));
+    REFUSES("stop early", FUNCTION, LOAD(0, 0), LINKED(IF, 1, 0), LINKED(END, 1, 2));
+    REFUSES("outside all regions", FUNCTION, TWO, LOOP(1), LINKED(GUARD, 0, 0), LINKED(END, 0, 2));
+}
+
+TEST(ir_verify, a_value_leaves_its_region_only_as_a_result)
+{
+    REFUSES("only as a result", FUNCTION, TWO, LOOP(1), APPLY(COS, 0), LINKED(END, 0, 2), STORE(3));
+    REFUSES("only as a result", FUNCTION, TWO, LOOP(1), LINKED(END, 0, 2), INTEGER(TO_REAL, 2));
+}
+
+TEST(ir_verify, arrays_lie_within_what_they_stand_for)
+{
+    ACCEPTS(FUNCTION, OF_KIND(COLUMNS, .size = 2), LINKED(GET, 1, 0), LOAD(0, 0));
+    REFUSES("past the width", FUNCTION, OF_KIND(COLUMNS, .size = 2, .column = 1));
+    REFUSES("constants are not declared", FUNCTION, OF_KIND(CONSTANTS, .size = 1));
+    REFUSES("must be an array", FUNCTION, LOAD(0, 0), LINKED(GET, 1, 0));
+    REFUSES("must be local", FUNCTION, OF_KIND(COLUMNS, .size = 2), LINKED(SET, 1, 0));
+    REFUSES("at most once", FUNCTION, OF_KIND(ARRAY, .size = 2),
+            OF_KIND(STORE_ARRAY, .args = {1}, .size = 2, .port = 1),
+            OF_KIND(STORE, .port = 1, .column = 1));
 }
 
 TEST(ir_verify, the_constant_zero_is_first_and_nowhere_else)

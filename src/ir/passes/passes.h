@@ -14,6 +14,20 @@ ad_status ad_ir_finish_pass(ad_ir *ir, const char *pass);
 /* Drops what no effect depends on, as a pass of its own. */
 ad_status ad_ir_prune(ad_ir *ir);
 
+/* Writes out the turns of the loops with constant bounds, from first to last, while that adds no
+ * more than about `growth` instructions in all. Regions that take one turn or none always go. It
+ * ends with ad_ir_scalarise. `unrolled` may be the code itself. */
+ad_status ad_ir_unroll(const ad_ir *ir, size_t growth, ad_ir *unrolled);
+
+/* Replaces the local arrays that have only constant indices by values, and reads of columns at
+ * constant indices, outside regions, by loads. */
+ad_status ad_ir_scalarise(ad_ir *ir);
+
+/* Moves what does not depend on the turn out of loops, and drops the carries that never change. It
+ * takes a load with no row and no skip to be safe anywhere. It ends with ad_ir_unroll, for a growth
+ * of 0. */
+ad_status ad_ir_hoist(ad_ir *ir);
+
 /* Marks AD_BIT_EXACT the approximate functions whose last bits may reach a discontinuity. The code
  * is in function form. */
 ad_status ad_ir_mark_bit_exact(ad_ir *function);
