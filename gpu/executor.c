@@ -22,6 +22,10 @@ enum {
 #define SECONDS_TO_INTERPRET(items) (3e-7 + 3e-12 * (items))
 #define SECONDS_TO_COMPILE (1.3e-3 / 2 / omp_get_max_threads())
 
+/* NVRTC runs on the host's cores, which launches leave idle, so it starts early. Code that has
+ * hardly run is still not worth them. */
+#define PATIENCE 0.01
+
 /* What this executor gives the JIT as `code`. A tier that is not ready is NULL. */
 typedef struct tiers {
     ad_gpu_plan *interpreted, *compiled;
@@ -182,9 +186,11 @@ static ad_status run(const void *code, ad_tier tier, const ad_launch *launch)
 }
 
 const ad_executor ad_cuda_executor = {.target = target,
+                                      .use_target = ad_device_use,
                                       .prepare = prepare,
                                       .prepare_interpreter = prepare_interpreter,
                                       .compile = compile,
                                       .seconds_to_interpret = seconds_to_interpret,
                                       .run = run,
-                                      .release = release};
+                                      .release = release,
+                                      .patience = PATIENCE};

@@ -1,6 +1,7 @@
 /* Removes duplicates from a list of CUDA sources, and reads or compiles their cubins. */
 #include "gpu/runtime/build.h"
 
+#include "base/background.h"
 #include "base/dump.h"
 #include "base/error.h"
 #include "base/memory.h"
@@ -84,10 +85,11 @@ ad_status ad_build_compile(ad_build *build)
     atomic_bool failed = false;
     ad_status status = AD_OK;
     char message[AD_MESSAGE_SIZE];
+    const ad_task *task = ad_task_current();
 #pragma omp parallel for schedule(dynamic, 1) if (waiting > 1)
     for (size_t i = 0; i < build->job_count; i++) {
         ad_job *job = &build->jobs[i];
-        if (failed || !is_waiting(job))
+        if (failed || !is_waiting(job) || ad_task_is_cancelled(task))
             continue;
         const ad_status own =
             ad_compile_cubin(job->source, job->key, build->architecture, &job->cubin);
@@ -99,5 +101,7 @@ ad_status ad_build_compile(ad_build *build)
         }
     }
     ad_disk_trim(&build->disk);
+    if (ad_task_is_cancelled(task))
+        return ad_fail(AD_ERROR_CANCELLED, "the kernels are no longer wanted");
     return status == AD_OK ? AD_OK : ad_fail(status, "%s", message);
 }

@@ -38,7 +38,8 @@ void ad_build_free(ad_build *build);
 /* Gives each waiting job its cubin, if the disk cache has it, and dumps its source either way. */
 void ad_build_read(ad_build *build);
 
-/* Compiles the waiting jobs on OpenMP threads, and writes their cubins to the disk cache. */
+/* Compiles the waiting jobs on OpenMP threads, and writes their cubins to the disk cache. A
+ * background task that is cancelled begins no further job, and fails. */
 ad_status ad_build_compile(ad_build *build);
 
 #endif

@@ -151,6 +151,16 @@ ad_status ad_device_enter(ad_device *device)
     return AD_OK;
 }
 
+ad_status ad_device_use(uint64_t id)
+{
+    AD_RELAX_CAPTURE_MODE;
+    const ad_context *context = find_context(id);
+    void *handle = context ? ad_context_handle(context) : NULL;
+    if (!handle)
+        return ad_fail(AD_ERROR_STATE, "the CUDA context has been destroyed; make new programs");
+    return ad_driver_status(ad_driver.cuCtxSetCurrent(handle), "use the caller's context");
+}
+
 static ad_context *context_of_handle(void *handle)
 {
     unsigned long long id;

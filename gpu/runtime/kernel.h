@@ -17,6 +17,9 @@ typedef struct ad_device {
  * of device 0 becomes current. */
 ad_status ad_device_enter(ad_device *device);
 
+/* Makes the context whose ad_device has this id current on a thread of the library's own. */
+ad_status ad_device_use(uint64_t id);
+
 enum {
     /* The size of a staging slot. It is meant for results so short that latency is all they cost.
      */

@@ -60,6 +60,8 @@ typedef struct ad_executor {
     /* Identifies what would run code on this thread: an instruction set, or a CUDA context. Code
      * serves only the target that it was prepared for. */
     ad_status (*target)(uint64_t *target);
+    /* Makes a target current on a background thread that is to compile for it. May be NULL. */
+    ad_status (*use_target)(uint64_t target);
     /* Checks the IR and makes `code` of it. It may rewrite or take the IR; the caller frees it. */
     ad_status (*prepare)(ad_ir *ir, void **code, ad_jit_costs *costs);
     /* Readies the interpreted tier, before its first launch. NULL if `prepare` always does. */
@@ -73,6 +75,9 @@ typedef struct ad_executor {
     ad_status (*run)(const void *code, ad_tier tier, const ad_launch *launch);
     /* Frees the code. */
     void (*release)(void *code);
+    /* The fraction of the cost of compiling that code spends in the interpreter before compiling
+     * starts. It is 1 where the compiler takes its cores from the launches. */
+    double patience;
 } ad_executor;
 
 /* The two executors, which backend/cpu and gpu define. */

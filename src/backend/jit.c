@@ -6,10 +6,17 @@
 #include <math.h>
 #include <string.h>
 
+enum {
+    /* A launch waits for the compiler if interpreting it would take this many times as long as
+     * compiling. Machine code is at least twice as fast, so that saves more than it costs. It waits
+     * for at most half of this, in case the compiler is slower than was thought. */
+    WORTH_WAITING = 4
+};
+
 static const ad_jit_costs never_due = {.lookup = INFINITY, .compile = INFINITY};
 
-/* Asks the executor for the compiled tier. A miss in the disk cache is the only outcome after which
- * it is asked again. */
+/* Asks the executor for the compiled tier, on this thread. A miss in the disk cache is the only
+ * outcome after which it is asked again. */
 static ad_status try_compiled_tier(ad_jit *jit, bool only_if_cached)
 {
     bool compiled = false;
@@ -22,16 +29,12 @@ static ad_status try_compiled_tier(ad_jit *jit, bool only_if_cached)
     return status;
 }
 
-/* The lookup always comes first, since it may raise the estimate of compiling. */
-static ad_status take_due_steps(ad_jit *jit)
+static ad_status look_up_if_due(ad_jit *jit)
 {
-    if (!jit->has_looked_up) {
-        if (jit->seconds_interpreted < jit->costs.lookup)
-            return AD_OK;
-        jit->has_looked_up = true;
-        AD_TRY(try_compiled_tier(jit, true));
-    }
-    return jit->seconds_interpreted < jit->costs.compile ? AD_OK : try_compiled_tier(jit, false);
+    if (jit->has_looked_up || jit->seconds_interpreted < jit->costs.lookup)
+        return AD_OK;
+    jit->has_looked_up = true;
+    return try_compiled_tier(jit, true);
 }
 
 static ad_status choose_first_tier(ad_jit *jit)
@@ -41,7 +44,9 @@ static ad_status choose_first_tier(ad_jit *jit)
         jit->costs = never_due;
     if (setting && !strcmp(setting, "always") && isfinite(jit->costs.compile))
         AD_TRY(try_compiled_tier(jit, false));
-    AD_TRY(take_due_steps(jit));
+    AD_TRY(look_up_if_due(jit));
+    if (jit->has_looked_up && jit->costs.compile == 0)
+        AD_TRY(try_compiled_tier(jit, false));
     if (atomic_load(&jit->tier) == AD_TIER_INTERPRETED && jit->executor->prepare_interpreter)
         return jit->executor->prepare_interpreter(jit->code);
     return AD_OK;
@@ -50,6 +55,7 @@ static ad_status choose_first_tier(ad_jit *jit)
 ad_status ad_jit_start(ad_jit *jit, const ad_executor *executor, ad_ir *ir)
 {
     *jit = (ad_jit){.executor = executor, .is_busy = ATOMIC_FLAG_INIT};
+    AD_TRY(executor->target(&jit->target));
     AD_TRY(executor->prepare(ir, &jit->code, &jit->costs));
     const ad_status status = choose_first_tier(jit);
     if (status != AD_OK)
@@ -57,14 +63,52 @@ ad_status ad_jit_start(ad_jit *jit, const ad_executor *executor, ad_ir *ir)
     return status;
 }
 
-/* A launch that comes while another thread is in here goes uncounted. The interpreter can
- * stand in for code that fails to compile, but a fault that the verifier finds must be seen. */
+/* The work of the background task. The interpreter can stand in for code that fails to compile, but
+ * a fault that the verifier finds must be seen. */
+static void compile_in_background(void *context)
+{
+    ad_jit *jit = context;
+    const ad_executor *executor = jit->executor;
+    ad_status status = executor->use_target ? executor->use_target(jit->target) : AD_OK;
+    if (status == AD_OK)
+        status = executor->compile(jit->code, false, &(ad_jit_costs){0}, &jit->has_compiled);
+    if (status == AD_ERROR_INTERNAL)
+        jit->fault = strdup(ad_last_error());
+}
+
+/* Takes over the outcome of a task that has finished. */
+static ad_status collect(ad_jit *jit)
+{
+    ad_task_end(jit->task);
+    jit->task = NULL;
+    jit->costs = never_due;
+    if (jit->has_compiled)
+        atomic_store(&jit->tier, AD_TIER_COMPILED);
+    return jit->fault ? ad_fail(AD_ERROR_INTERNAL, "%s", jit->fault) : AD_OK;
+}
+
+/* The lookup always comes first, since it may raise the estimate of compiling. */
+static ad_status take_due_steps(ad_jit *jit, const ad_launch *launch)
+{
+    const double seconds = jit->executor->seconds_to_interpret(jit->code, launch);
+    jit->seconds_interpreted += seconds;
+    AD_TRY(look_up_if_due(jit));
+    if (!jit->task && jit->has_looked_up &&
+        jit->seconds_interpreted >= jit->executor->patience * jit->costs.compile)
+        jit->task = ad_task_start(compile_in_background, jit);
+    if (!jit->task)
+        return AD_OK;
+    const double worth_waiting = WORTH_WAITING * jit->costs.compile;
+    return ad_task_wait(jit->task, seconds >= worth_waiting ? worth_waiting / 2 : 0) ? collect(jit)
+                                                                                     : AD_OK;
+}
+
+/* A launch that comes while another thread is in here goes uncounted. */
 static ad_status count_launch(ad_jit *jit, const ad_launch *launch)
 {
     if (atomic_flag_test_and_set(&jit->is_busy))
         return AD_OK;
-    jit->seconds_interpreted += jit->executor->seconds_to_interpret(jit->code, launch);
-    const ad_status status = take_due_steps(jit);
+    const ad_status status = take_due_steps(jit, launch);
     atomic_flag_clear(&jit->is_busy);
     return status == AD_ERROR_INTERNAL ? status : AD_OK;
 }
@@ -77,7 +121,11 @@ ad_status ad_jit_run(ad_jit *jit, const ad_launch *launch)
     return jit->executor->run(jit->code, atomic_load(&jit->tier), launch);
 }
 
+/* A forked child cannot free code that its parent was in the middle of compiling. */
 void ad_jit_free(ad_jit *jit)
 {
+    if (jit->task && !ad_task_end(jit->task))
+        return;
+    free(jit->fault);
     jit->executor->release(jit->code);
 }

@@ -1,4 +1,5 @@
 sources += files(
+  'background.c',
   'blocks.c',
   'dump.c',
   'error.c',

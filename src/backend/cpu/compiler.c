@@ -2,12 +2,14 @@
  * cache or from the system's C compiler, and opens it with dlopen. The library is always opened as
  * a copy in a private temporary folder, so no file changes while it is mapped. */
 #include "backend/cpu/kernels.h"
+#include "base/background.h"
 #include "base/cache/disk.h"
 #include "base/dump.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -15,6 +17,7 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -75,21 +78,47 @@ static bool create(const char *path, ad_binary contents)
 }
 
 /* Starts a program that reads nothing and writes both of its streams to a file, so that it leaves
- * the application's own streams alone. */
+ * the application's own streams alone. It leads a process group, so that its own children can be
+ * stopped with it, and does not inherit the signal mask of a background task. */
 static bool spawn(const char *const *words, const char *output, pid_t *child)
 {
     posix_spawn_file_actions_t streams;
     /* A program with raised privileges must not run what its caller's PATH names. */
     if (getauxval(AT_SECURE) || posix_spawn_file_actions_init(&streams) != 0)
         return false;
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigset_t none;
+    sigemptyset(&none);
     const bool started =
+        posix_spawnattr_setsigmask(&attributes, &none) == 0 &&
+        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK) ==
+            0 &&
         posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0 &&
         posix_spawn_file_actions_addopen(&streams, STDOUT_FILENO, output, O_WRONLY | O_CREAT,
                                          S_IRUSR | S_IWUSR) == 0 &&
         posix_spawn_file_actions_adddup2(&streams, STDOUT_FILENO, STDERR_FILENO) == 0 &&
-        posix_spawnp(child, words[0], &streams, NULL, (char *const *)words, environ) == 0;
+        posix_spawnp(child, words[0], &streams, &attributes, (char *const *)words, environ) == 0;
     posix_spawn_file_actions_destroy(&streams);
+    posix_spawnattr_destroy(&attributes);
     return started;
+}
+
+/* Waits for the child, and returns 0 or an errno. A background task looks every millisecond whether
+ * it has been cancelled, and then stops the child. */
+static int wait_for(pid_t child, int *outcome)
+{
+    const ad_task *task = ad_task_current();
+    for (;;) {
+        const pid_t ended = waitpid(child, outcome, task ? WNOHANG : 0);
+        if (ended > 0)
+            return 0;
+        if (ended < 0 && errno != EINTR)
+            return errno;
+        if (ad_task_is_cancelled(task))
+            kill(-child, SIGTERM);
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
 }
 
 /* Dumps the compiler's command line, and what it said. */
@@ -123,9 +152,7 @@ static ad_status run_compiler(const temporary_folder *folder, const char *const 
     int error = 0, outcome = -1;
     pid_t child;
     if (spawn(words, folder->messages, &child))
-        do
-            error = waitpid(child, &outcome, 0) < 0 ? errno : 0;
-        while (error == EINTR);
+        error = wait_for(child, &outcome);
     dump_messages(words, folder->messages);
     /* The output is not trusted without the exit status: a killed linker leaves half a library. */
     if (error == ECHILD)

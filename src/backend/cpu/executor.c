@@ -206,4 +206,5 @@ const ad_executor ad_cpu_executor = {.target = target,
                                      .compile = compile,
                                      .seconds_to_interpret = seconds_to_interpret,
                                      .run = run,
-                                     .release = release};
+                                     .release = release,
+                                     .patience = 1};

@@ -156,11 +156,34 @@ TEST(cpu_compiled, only_hot_code_is_compiled_and_no_bit_changes)
     set("ADTAPE_COMPILE", NULL);
     const replay cold = replay_anew(1000);
     cr_expect_eq(entries_of(cache), 0);
-    const replay hot = replay_anew(HOT_ITEMS);
+    const ad_program *program = compiled_at(iterate, DOUBLES(0.5), 1);
+    double *x = uniform(HOT_ITEMS, 0.1, 0.9);
+    OK(replay_rows(program, AD_HOST, x, HOT_ITEMS, 1, 1).status);
+    for (int k = 0; k < 60000 && (!entries_of(cache) || entries_of(temporary)); k++)
+        usleep(1000);
     cr_expect_eq(entries_of(cache), 1);
     cr_expect_eq(entries_of(temporary), 0);
+    const replay hot = replay_rows(program, AD_HOST, x, HOT_ITEMS, 1, 1);
     OK(hot.status);
     cr_expect(same_bits(hot.y, cold.y, 1000) && same_bits(hot.gradient, cold.gradient, 1000));
+}
+
+TEST(cpu_compiled, a_compiler_that_never_ends_holds_up_neither_a_batch_nor_its_release)
+{
+    require_vectors();
+    const char *root = use_empty_cache(), *path = formatted("%s/cc", root);
+    const char *temporary = formatted("%s/tmp", root);
+    char script[] = "#!/bin/sh\nsleep 100000\n";
+    write_file(path, (ad_binary){script, strlen(script)});
+    cr_assert(chmod(path, S_IRWXU) == 0 && mkdir(temporary, S_IRWXU) == 0);
+    set("ADTAPE_CC", path);
+    set("TMPDIR", temporary);
+    set("ADTAPE_COMPILE", NULL);
+    OK(replay_anew(HOT_ITEMS).status);
+    for (int k = 0; k < 60000 && !entries_of(temporary); k++)
+        usleep(1000);
+    cr_expect_eq(entries_of(temporary), 1);
+    release_fixtures();
 }
 
 static ad_real invites_reordering(const ad_real *x)
