@@ -37,7 +37,7 @@ enum {
 
 enum {
     AD_MAX_OPERANDS = 3,
-    AD_MAX_TALLIES = 4 /* the counters that a launch returns: see AD_TALLY in kinds.def */
+    AD_MAX_TALLIES = 8 /* the counters that a launch returns: see AD_TALLY in kinds.def */
 };
 
 /* Passes multiply the length of code, so this leaves an ad_ref room to spare. */
@@ -217,7 +217,9 @@ typedef struct ad_port {
     /* If not 0, the port this many places earlier has equal strides, so the two can share the
      * arithmetic of their addresses. */
     uint32_t same_strides_distance;
-    bool rewritten; /* a store may change what was loaded from it, so loads cannot be repeated */
+    /* A store may change what was loaded from it, so its loads are never repeated, merged or
+     * moved. A function that has such a port cannot be differentiated. */
+    bool rewritten;
 } ad_port;
 
 /* How far code has come on its way to an executor. Each form allows other instructions. */
@@ -307,10 +309,12 @@ static inline bool ad_is_constant(const ad_instr *instr)
 }
 
 /* Whether the instruction must keep its place among others of which this is true: it has an effect,
- * is part of a call or of a region's brackets, or touches a local array. */
+ * is part of a call or of a region's brackets, or touches a local array or a rewritten port. */
 static inline bool ad_is_ordered(const ad_ir *ir, const ad_instr *instr)
 {
     return ad_instr_has(instr, AD_HAS_EFFECT | AD_PART_OF_CALL | AD_ORDERED) ||
+           (ad_instr_has(instr, AD_READS_PORT) && instr->port < ir->ports.count &&
+            ir->ports.items[instr->port].rewritten) ||
            (instr->kind == AD_GET && ir->code.items[instr->args[AD_THE_ARRAY]].kind == AD_ARRAY);
 }
 

@@ -317,7 +317,8 @@ static ad_status verify_single_accesses(const ad_ir *ir, const char *pass)
         const ad_instr *instr = &ir->code.items[i];
         depth += ad_instr_has(instr, AD_OPENS_REGION);
         depth -= instr->kind == AD_END;
-        if (ad_has_port(instr) && instr->kind != AD_COLUMNS && !depth)
+        if (ad_has_port(instr) && instr->kind != AD_COLUMNS && !depth &&
+            !ir->ports.items[instr->port].rewritten)
             accesses[count++] = (column_access){.port = instr->port,
                                                 .column = instr->column,
                                                 .width = AD_MAX(instr->size, 1),
