@@ -26,13 +26,14 @@ static ad_op fused_op(ad_op product, bool subtracts)
     return subtracts ? AD_OP_MULSUB : AD_OP_MULADD;
 }
 
-/* Whether operand k of instruction i is a product that can move into it. */
-static bool can_fuse(const ad_instr *code, ad_ref i, int k, const uint32_t *uses)
+/* Whether operand k of instruction i is a product that can move into it. One that comes before the
+ * latest opener stays, so that it does not move into a loop. */
+static bool can_fuse(const ad_instr *code, ad_ref i, int k, const uint32_t *uses, ad_ref opener)
 {
     const ad_ref ref = code[i].args[k];
     const ad_instr *product = &code[ref];
     return product->kind == AD_APPLY && ad_op_relaxed(product->op) == AD_OP_MUL &&
-           product->derivative_only && uses[ref] == 1 && i - ref <= MAX_DISTANCE;
+           product->derivative_only && uses[ref] == 1 && ref > opener && i - ref <= MAX_DISTANCE;
 }
 
 /* Rewrites the sum or difference i in place. The product, its operand k, is left dead. */
@@ -52,14 +53,17 @@ ad_status ad_ir_contract(ad_ir *ir)
     if (!uses)
         return ad_fail_memory();
     ad_instr *code = ir->code.items;
+    ad_ref opener = AD_REF_NONE;
     for (ad_ref i = 0; i < ir->code.count; i++) {
+        if (ad_instr_has(&code[i], AD_OPENS_REGION))
+            opener = i;
         const bool adds = ad_applies(&code[i], AD_OP_ADD);
         if (!code[i].derivative_only || !(adds || ad_applies(&code[i], AD_OP_SUB)))
             continue;
         /* There are operations for c + a b and c - a b, but none for a b - c. */
-        if (can_fuse(code, i, 1, uses))
+        if (can_fuse(code, i, 1, uses, opener))
             fuse(code, i, 1);
-        else if (adds && can_fuse(code, i, 0, uses))
+        else if (adds && can_fuse(code, i, 0, uses, opener))
             fuse(code, i, 0);
     }
     return ad_ir_finish_pass(ir, "contract");

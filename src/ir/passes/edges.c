@@ -9,16 +9,24 @@
  *     v3 = exp(y)            not marked: fmax is continuous, and the operand of sqrt is positive
  *     v4 = fmax(v2, sqrt(v3))
  *
- * One walk back from the effects finds the *demand* on each value: how much of it must be as libm
+ * A walk back from the effects finds the *demand* on each value: how much of it must be as libm
  * would give it. An approximate function is marked if all its bits are demanded. Rules about signs
  * keep demands from spreading, as at v3. The pass runs before differentiation, so a sweep that
- * computes a value again takes the same side of each edge. */
+ * computes a value again takes the same side of each edge.
+ *
+ * A region's condition and a loop's bounds are edges. An index is none in itself: its edge is the
+ * rounding or comparison that made it, which may be marked AD_CONTINUOUS, as in an interpolation.
+ */
 #include "ir/passes/edges.h"
 
+#include "ir/fixpoint.h"
+#include "ir/integers.h"
 #include "ir/passes/passes.h"
+#include "ir/ranges.h"
 #include "ir/verify.h"
 
 #include <math.h>
+#include <string.h>
 
 /* How much of a value must be right. Each includes the ones before it, so they are compared. */
 typedef enum demand {
@@ -139,11 +147,44 @@ static bool is_even_power(const walk *w, const ad_instr *instr)
     return instr->op == AD_OP_MUL && instr->args[0] == instr->args[1];
 }
 
-/* Whether the value is known not to be negative, given that for the instructions before it. */
-static bool is_never_negative(const walk *w, const ad_instr *instr)
+static bool has_negative_constant(const ad_ir *ir, const ad_instr *array)
 {
+    for (uint32_t e = 0; e < array->size; e++)
+        if (signbit(ir->constants.items[array->column + e]))
+            return true;
+    return false;
+}
+
+/* The same question as is_never_negative, for the kinds other than AD_APPLY. For a carry or an
+ * array, the answer is about what it holds at first. */
+static bool holds_nothing_negative(const walk *w, ad_ref i)
+{
+    const ad_instr *instr = &w->ir->code.items[i];
+    switch (instr->kind) {
+    case AD_CONSTANT:
+        return !signbit(instr->constant);
+    case AD_CONSTANTS:
+        return !has_negative_constant(w->ir, instr);
+    case AD_ARRAY:
+        return true;
+    case AD_CARRY:
+    case AD_GET:
+        return w->never_negative[instr->args[0]];
+    case AD_RESULT:
+        return w->never_negative[instr->args[AD_LINK]];
+    case AD_INTEGER:
+        return instr->type != AD_I64 && ad_ir_range(w->ir, i).least >= 0;
+    default:
+        return false;
+    }
+}
+
+/* Whether the value is known not to be negative, given that for the instructions before it. */
+static bool is_never_negative(const walk *w, ad_ref i)
+{
+    const ad_instr *instr = &w->ir->code.items[i];
     if (instr->kind != AD_APPLY)
-        return instr->kind == AD_CONSTANT && !signbit(instr->constant);
+        return holds_nothing_negative(w, i);
     const bool a = w->never_negative[instr->args[0]], b = w->never_negative[instr->args[1]],
                c = w->never_negative[instr->args[2]];
     if (instr->op == AD_OP_FMAX)
@@ -207,16 +248,55 @@ static demand asked_by_users(const walk *w, ad_ref i, int k, demand wanted)
     return cancels ? BITS : NOTHING;
 }
 
-/* The whole demand of instruction i on its operand k, if `wanted` is that on its own value. */
+/* Arithmetic on integers is exact, so it has no edge. Only cutting off a fraction is one. */
+static demand asked_by_integer(const walk *w, const ad_instr *instr, demand wanted)
+{
+    const bool rounds =
+        ad_applies_integer(instr, AD_INT_FROM_REAL) && !ad_ir_range(w->ir, instr->args[0]).is_whole;
+    return rounds || wanted > POLE ? BITS : NOTHING;
+}
+
+/* The same question as asked_of_operand, for the kinds other than AD_APPLY. */
+static demand asked_by_kind(const walk *w, const ad_instr *instr, int k, demand wanted)
+{
+    switch (instr->kind) {
+    case AD_STORE:
+    case AD_STORE_ARRAY:
+        /* A store is no edge. If a loop stores to integers, its body has a trunc of its own. */
+        return k == AD_VALUE ? NOTHING : BITS;
+    case AD_INTEGER:
+        return asked_by_integer(w, instr, wanted);
+    case AD_CARRY:
+    case AD_NEXT:
+        return k == AD_VALUE ? wanted : NOTHING;
+    case AD_RESULT:
+        return wanted;
+    case AD_IF:
+    case AD_END:
+    case AD_CHECK:
+        return k == AD_VALUE ? ZERO : NOTHING;
+    case AD_GET:
+    case AD_SET:
+        return k != AD_THE_INDEX ? wanted : wanted == BITS ? BITS : NOTHING;
+    case AD_ADD_TO:
+        if (k == AD_THE_INDEX)
+            return wanted == BITS ? BITS : NOTHING;
+        if (w->never_negative[instr->args[AD_THE_ARRAY]])
+            return wanted;
+        return wanted > POLE ? BITS : NOTHING;
+    default:
+        /* Bounds, rows, skips, guards, and the arguments of users' functions, which may branch. */
+        return BITS;
+    }
+}
+
+/* The whole demand of instruction i on its operand k, if `wanted` is that on its own value, or on
+ * the carry or array that it assigns to. */
 static demand asked_of_operand(const walk *w, ad_ref i, int k, demand wanted)
 {
     const ad_instr *instr = &w->ir->code.items[i];
-    /* A store is no edge. If a loop stores to integers, its body has a trunc of its own. */
-    if (instr->kind == AD_STORE && k == AD_VALUE)
-        return NOTHING;
-    /* This leaves rows, skips, guards, and the arguments of users' functions, which may branch. */
     if (instr->kind != AD_APPLY)
-        return BITS;
+        return asked_by_kind(w, instr, k, wanted);
     /* A truth value is settled by its own edge, whatever its users want. */
     if (sign_rule_of(instr->op) == TRUTH) {
         if (instr->marks & AD_CONTINUOUS && wanted == NOTHING)
@@ -227,12 +307,24 @@ static demand asked_of_operand(const walk *w, ad_ref i, int k, demand wanted)
     return AD_MAX(own, passed);
 }
 
+/* A carry or an array is taken to stay as it begins, until an assignment shows otherwise. */
 static bool *find_never_negative(const ad_ir *ir)
 {
     bool *never_negative = ad_array_new(ir->code.count, sizeof *never_negative);
+    if (!never_negative)
+        return NULL;
+    memset(never_negative, true, ir->code.count * sizeof *never_negative);
     const walk w = {.ir = ir, .never_negative = never_negative};
-    for (size_t i = 0; never_negative && i < ir->code.count; i++)
-        never_negative[i] = is_never_negative(&w, &ir->code.items[i]);
+    for (ad_fixpoint pass = ad_fixpoint_forwards(ir); ad_fixpoint_advance(&pass);) {
+        const ad_instr *instr = &ir->code.items[pass.at];
+        never_negative[pass.at] = never_negative[pass.at] && is_never_negative(&w, pass.at);
+        const ad_ref assigned = ad_assigned_by(instr);
+        if (assigned != AD_REF_NONE && never_negative[assigned] &&
+            !never_negative[instr->args[ad_assigned_operand(instr)]]) {
+            never_negative[assigned] = false;
+            pass.repeat = true;
+        }
+    }
     return never_negative;
 }
 
@@ -263,15 +355,19 @@ ad_status ad_ir_mark_bit_exact(ad_ir *function)
     if (!never_negative || !demands)
         return ad_fail_memory();
     const walk w = {.ir = function, .never_negative = never_negative};
-    for (ad_ref i = (ad_ref)length; i-- > 1;) {
-        const demand wanted = demands[i];
+    for (ad_fixpoint pass = ad_fixpoint_backwards(function); ad_fixpoint_advance(&pass);) {
+        const ad_ref i = pass.at, assigned = ad_assigned_by(&code[i]);
+        const demand wanted = demands[assigned != AD_REF_NONE ? assigned : i];
         if (wanted == BITS && is_approximate(&code[i]))
             code[i].marks |= AD_BIT_EXACT;
         for (int k = 0; k < AD_MAX_OPERANDS; k++) {
             const ad_ref operand = code[i].args[k];
             const demand asked =
                 operand != AD_REF_ZERO ? asked_of_operand(&w, i, k, wanted) : NOTHING;
-            demands[operand] = (uint8_t)AD_MAX(demands[operand], asked);
+            if (asked > demands[operand]) {
+                demands[operand] = (uint8_t)asked;
+                pass.repeat |= ad_is_assignable(&code[operand]);
+            }
         }
     }
     return ad_ir_check_pass(function, "edges");

@@ -1,9 +1,11 @@
 /* Finds the products whose repairs can be dropped. relax.h gives the rule and an example.
  *
- * One walk from the last instruction to the first marks a value *strict* if a NaN in it could go
- * unseen, as it does under a comparison or an fmax. A strict product keeps its repair. */
+ * A walk from the last instruction to the first marks a value *strict* if a NaN in it could go
+ * unseen, as it does under a comparison or an fmax. A strict product keeps its repair. Carries and
+ * arrays hand a NaN on unchanged, so what is put into one is strict if anything taken out is. */
 #include "ir/passes/relax.h"
 
+#include "ir/fixpoint.h"
 #include "ir/verify.h"
 
 ad_op ad_op_relaxed(ad_op op)
@@ -26,14 +28,26 @@ ad_op ad_op_relaxed(ad_op op)
 /* Whether a NaN in operand k either makes the instruction's value NaN, or has no bearing on it. */
 static bool passes_nan_on(const ad_instr *instr, int k)
 {
-    return instr->kind == AD_APPLY &&
-           (ad_op_has(instr->op, AD_PASSES_NAN) || (instr->op == AD_OP_SELECT && k > 0));
+    switch (instr->kind) {
+    case AD_APPLY:
+        return ad_op_has(instr->op, AD_PASSES_NAN) || (instr->op == AD_OP_SELECT && k > 0);
+    case AD_CARRY:
+    case AD_NEXT:
+    case AD_RESULT:
+        return true;
+    case AD_GET:
+    case AD_SET:
+    case AD_ADD_TO:
+        return k != AD_THE_INDEX;
+    default:
+        return false;
+    }
 }
 
 /* Whether the caller of the code gets to see a NaN in operand k. */
 static bool reports_nan(const ad_instr *instr, int k)
 {
-    if (ad_instr_has(instr, AD_WRITES_PORT | AD_REDUCES))
+    if (ad_instr_has(instr, AD_WRITES_PORT | AD_REDUCES) || instr->kind == AD_STORE_ARRAY)
         return k == AD_VALUE;
     return ad_applies(instr, AD_OP_NE) && instr->derivative_only &&
            instr->args[0] == instr->args[1];
@@ -67,15 +81,33 @@ static void drop_repair(const ad_instr *code, ad_instr *product)
         product->args[1] = inner->args[0];
 }
 
+static void find_strict(const ad_ir *ir, bool *strict)
+{
+    const ad_instr *code = ir->code.items;
+    for (ad_fixpoint walk = ad_fixpoint_backwards(ir); ad_fixpoint_advance(&walk);) {
+        const ad_instr *instr = &code[walk.at];
+        const ad_ref assigned = ad_assigned_by(instr);
+        const bool is_strict = strict[assigned != AD_REF_NONE ? assigned : walk.at];
+        for (int k = 0; k < AD_MAX_OPERANDS; k++) {
+            const ad_ref operand = instr->args[k];
+            if (strict[operand] || reports_nan(instr, k) || (!is_strict && passes_nan_on(instr, k)))
+                continue;
+            strict[operand] = true;
+            walk.repeat |= ad_is_assignable(&code[operand]);
+        }
+    }
+}
+
 ad_status ad_ir_relax(ad_ir *ir, bool *changed)
 {
     AD_SCOPED bool *strict = ad_array_new(ir->code.count, sizeof *strict);
     if (!strict)
         return ad_fail_memory();
+    find_strict(ir, strict);
     ad_instr *code = ir->code.items;
     const bool keeps_clamps = has_square_root(ir);
     *changed = false;
-    for (size_t i = ir->code.count; i-- > 0;) {
+    for (size_t i = 0; i < ir->code.count; i++) {
         ad_instr *instr = &code[i];
         const bool has_repair =
             instr->kind == AD_APPLY && instr->derivative_only && ad_op_has(instr->op, AD_REPAIRED);
@@ -83,9 +115,6 @@ ad_status ad_ir_relax(ad_ir *ir, bool *changed)
             drop_repair(code, instr);
             *changed = true;
         }
-        for (int k = 0; k < AD_MAX_OPERANDS; k++)
-            if (!reports_nan(instr, k) && (strict[i] || !passes_nan_on(instr, k)))
-                strict[instr->args[k]] = true;
     }
     return ad_ir_check_pass(ir, "relax");
 }
