@@ -17,7 +17,7 @@ enum {
     /* How far ahead the interpreter prefetches its bytecode: four lines of the cache. */
     AD_STEPS_AHEAD = 16,
     /* AD_TALLY_NONFINITE_TOTALS of backend/executor.h, which kernels cannot include. */
-    AD_NONFINITE_TOTALS_TALLY = 3
+    AD_NONFINITE_TOTALS_TALLY = 7
 };
 
 /* Partial results: `length` of them for each reduction, in rows that lie `stride` apart. */

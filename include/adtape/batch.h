@@ -62,9 +62,9 @@ typedef struct ad_batch_options {
 /* Computes the results. `options` may be NULL. The call returns when the work is
  * done, on the GPU too.
  *
- * AD_ERROR_DIVERGED means that some items failed a guard, and that all the others
- * are right. AD_ERROR_NUMERIC means that a sum overflowed, although no item did; the outputs and
- * the report are written, and the summary is empty. After AD_ERROR_CANCELLED the report and the
+ * AD_ERROR_DIVERGED means that some items failed a guard or were flagged, and that all the
+ * others are right. AD_ERROR_NUMERIC means that a sum overflowed, although no item did; the outputs
+ * and the report are written, and the summary is empty. After AD_ERROR_CANCELLED the report and the
  * summary are those of the items that were done, whose rows are written. After any other failure
  * the outputs hold nothing of use, and the summary is empty. */
 AD_API_ ad_status ad_batch_eval(const ad_program *program, ad_view *const *arguments,

@@ -5,14 +5,50 @@
 #include "batch/launch.h"
 #include "batch/node.h"
 #include "batch/parts.h"
+#include "batch/sum_tree.h"
 #include "tape/tape.h"
 
+#include <adtape/detail/extension.h>
 #include <inttypes.h>
+#include <stdio.h>
 
-static ad_status replay_part(void *program, const ad_binding *part, double *row,
+/* The context of a batch's parts. */
+typedef struct replays {
+    const ad_program *program;
+    uint64_t failed_checks; /* as ad_replay gives them */
+} replays;
+
+static ad_status replay_part(void *context, const ad_binding *part, double *row,
                              ad_batch_report *report)
 {
-    return ad_replay(program, part, row, report);
+    replays *r = context;
+    AD_TRY(ad_replay(r->program, part, row, report, &r->failed_checks));
+    if (part->summary)
+        part->summary->head.failed_checks = r->failed_checks;
+    return AD_OK;
+}
+
+/* The error for a batch in which items have diverged. If any failed a check, it names that cause,
+ * which a model would not cure. */
+static ad_status fail_diverged(const ad_batch_report *report, uint64_t failed_checks)
+{
+    if (!failed_checks)
+        return ad_fail(AD_ERROR_DIVERGED,
+                       "%" PRId64 " of %" PRId64 " items left the recorded path, so their rows are "
+                       "NaN and no sum counts them; use ad_select or ad_if instead of the branch, "
+                       "or run the function as an ad_model",
+                       report->diverged, report->items);
+    char who[AD_MESSAGE_SIZE];
+    snprintf(who, sizeof who,
+             "%" PRId64 " of %" PRId64 " items have NaN rows and are in no sum: an item",
+             report->diverged, report->items);
+    return ad_fail_check((ad_item_status)__builtin_ctzll(failed_checks), who);
+}
+
+ad_status ad_summary_fail_diverged_(const ad_summary *summary)
+{
+    const ad_summary_head *head = &summary->head;
+    return head->report.diverged ? fail_diverged(&head->report, head->failed_checks) : AD_OK;
 }
 
 ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
@@ -20,18 +56,12 @@ ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
 {
     AD_HOLD_TRAPS;
     AD_TRY(ad_binding_will_write(binding));
+    replays r = {.program = program};
     if (binding->summary || binding->progress || binding->first_item || binding->offload)
-        AD_TRY(ad_parts_run(&(ad_part_runner){.run = replay_part, .context = (void *)program},
-                            binding, report));
+        AD_TRY(ad_parts_run(&(ad_part_runner){.run = replay_part, .context = &r}, binding, report));
     else
-        AD_TRY(ad_replay(program, binding, NULL, report));
-    if (report->diverged)
-        return ad_fail(AD_ERROR_DIVERGED,
-                       "%" PRId64 " of %" PRId64 " items left the recorded path, so their rows are "
-                       "NaN and no sum counts them; use ad_select instead of the branch, or run "
-                       "the function as an ad_model",
-                       report->diverged, binding->items);
-    return AD_OK;
+        AD_TRY(ad_replay(program, binding, NULL, report, &r.failed_checks));
+    return report->diverged ? fail_diverged(report, r.failed_checks) : AD_OK;
 }
 
 static ad_status bind_program(const ad_program *program, const ad_batch_call *call,

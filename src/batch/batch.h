@@ -11,7 +11,7 @@
 #include "batch/binding.h"
 
 /* Takes steps 3 and 4, and records nothing. It gives AD_ERROR_DIVERGED if any item *diverged*, by
- * failing one of the program's guards. */
+ * failing one of the program's guards or checks. */
 ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
                        ad_batch_report *report);
 

@@ -14,7 +14,11 @@
  *                               tally d
  *
  * A *tally* counts the items for which its operand is true. Another one counts the items that have
- * an output that is not finite. */
+ * an output that is not finite.
+ *
+ * In code with regions, arrays or checks, a guard becomes a check instead, so that an item that has
+ * diverged enters no more regions. An item that fails any check counts as diverged. Outputs depend
+ * on that, so they are all stored after the last check. */
 #ifndef AD_BATCH_BIND_BATCH_H
 #define AD_BATCH_BIND_BATCH_H
 
@@ -25,7 +29,12 @@ enum {
     AD_TALLY_DIVERGED,
     AD_TALLY_NONFINITE,
     AD_TALLY_INEXACT_INTEGERS /* those that load an int64 which a double may not hold */
+    /* Then come the items that have failed a check of the program, each tally at the index that
+     * equals their ad_item_status. AD_TALLY_DIVERGED counts them too. */
 };
+_Static_assert((int)AD_TALLY_INEXACT_INTEGERS < (int)AD_ITEM_BAD_INDEX &&
+                   (int)AD_ITEM_ENDLESS < (int)AD_TALLY_NONFINITE_TOTALS,
+               "each status of a check needs a tally of its own");
 
 /* All that the bound code depends on, besides the program. It is the key of the program's cache
  * of plans, so it must have no padding. The key ends after the last port that is in use. */

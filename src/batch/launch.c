@@ -69,7 +69,7 @@ static ad_status run_attempt(void *context, bool relaxed, int64_t *nonfinite)
 /* As ad_replay, but the row of sums, if there is one, is a view in the space where the batch
  * runs. */
 static ad_status replay(const ad_program *program, const ad_binding *binding, const ad_view *row,
-                        ad_batch_report *report)
+                        ad_batch_report *report, uint64_t *failed_checks)
 {
     const size_t list_port = ad_status_port(binding->argument_count, binding->result_count) + 1;
     const ad_view *list = &binding->views[list_port];
@@ -102,6 +102,8 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
     AD_TRY(ad_run_with_repairs_if_needed(&relaxed->relaxation, run_attempt, &a));
     if (tallies[AD_TALLY_INEXACT_INTEGERS])
         return ad_fail_inexact_integer();
+    for (int status = AD_ITEM_BAD_INDEX; status <= AD_ITEM_ENDLESS; status++)
+        *failed_checks |= (uint64_t)(tallies[status] != 0) << status;
     *report = (ad_batch_report){.diverged = tallies[AD_TALLY_DIVERGED],
                                 .nonfinite = tallies[AD_TALLY_NONFINITE],
                                 .paths = 1,
@@ -113,17 +115,17 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
 }
 
 ad_status ad_replay(const ad_program *program, const ad_binding *binding, double *row,
-                    ad_batch_report *report)
+                    ad_batch_report *report, uint64_t *failed_checks)
 {
     if (!row)
-        return replay(program, binding, NULL, report);
+        return replay(program, binding, NULL, report, failed_checks);
     ad_buffer buffer;
     const ad_view on_host =
         ad_view_of_array(row, (int64_t)ad_sums_length(&binding->sums), AD_FLOAT64, &buffer);
     if (binding->space == AD_HOST || !on_host.spec.extents[0])
-        return replay(program, binding, &on_host, report);
+        return replay(program, binding, &on_host, report, failed_checks);
     AD_SCOPED_VIEW on_device = {0};
     AD_TRY(ad_view_temporary_like(&on_host, binding->space, &on_device));
-    AD_TRY(replay(program, binding, &on_device, report));
+    AD_TRY(replay(program, binding, &on_device, report, failed_checks));
     return ad_copy_values(&on_host, &on_device);
 }

@@ -112,10 +112,12 @@ static ad_status append(ad_summary *summary, const ad_summary *next)
         AD_TRY(check_continues(&summary->head, &next->head));
     if (!ad_vector_reserve(&summary->subtrees, summary->subtrees.count + next->subtrees.count + 1))
         return ad_fail_memory();
-    if (summary->subtrees.count)
+    if (summary->subtrees.count) {
         ad_report_add(&summary->head.report, &next->head.report);
-    else
+        summary->head.failed_checks |= next->head.failed_checks;
+    } else {
         summary->head = next->head;
+    }
     for (size_t at = 0; at < next->subtrees.count; at += ad_subtree_length(&next->head))
         ad_sum_tree_push(summary, next->subtrees.items + at);
     return AD_OK;

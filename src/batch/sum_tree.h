@@ -23,7 +23,8 @@ typedef struct ad_summary_head {
     int64_t grain; /* summaries may be joined at its multiples; 0 while the summary is empty */
     ad_sum_layout sums;
     ad_batch_report report;
-    uint64_t unused[8]; /* zeros, which version 1 of the packed format has here */
+    uint64_t failed_checks; /* bit s is set if an item failed a check with the ad_item_status s */
+    uint64_t unused[7];     /* zeros, which version 1 of the packed format has here */
 } ad_summary_head;
 
 /* All-zero bytes are an empty summary. */

@@ -294,16 +294,14 @@ static ad_status run(batch b)
         status = ad_summary_report(summary, &report);
     else
         ad_summary_clear(summary);
+    if (report.diverged)
+        status = ad_summary_fail_diverged_(summary);
     if (summary != b.options->summary)
         ad_summary_free(summary);
     if (b.options->report)
         *b.options->report = report;
     if (report.diverged)
-        return ad_fail(AD_ERROR_DIVERGED,
-                       "%" PRId64 " of %" PRId64 " items left the recorded path, so their rows are "
-                       "NaN and no sum counts them; use ad_select instead of the branch, or run "
-                       "the function as an ad_model",
-                       report.diverged, report.items);
+        return status;
     return status == AD_ERROR_CANCELLED ? status : ad_tape_keep_error_(status);
 }
 

@@ -56,7 +56,7 @@ static problem new_problem(ad_space space, int layout, int64_t items, double low
 static ad_status replay_part(void *program, const ad_binding *part, double *row,
                              ad_batch_report *report)
 {
-    return ad_replay(program, part, row, report);
+    return ad_replay(program, part, row, report, &(uint64_t){0});
 }
 
 /* Runs the model if there is one. Items that diverge are no failure. */

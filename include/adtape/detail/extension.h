@@ -6,6 +6,7 @@
 #define ADTAPE_DETAIL_EXTENSION_H
 
 #include <adtape/real.h>
+#include <adtape/summary.h>
 #include <adtape/view.h>
 
 /* Sets the text of ad_last_error. */
@@ -14,6 +15,10 @@ AD_API_ void ad_error_set_(const char *message);
 /* Makes a failure, with the text of ad_last_error, the current recording's error, unless there is
  * no recording or it has failed already. Returns the status. */
 AD_API_ ad_status ad_tape_keep_error_(ad_status status);
+
+/* If any of the summary's items has diverged, gives the error that one batch of them all would
+ * give. Otherwise it gives AD_OK. */
+AD_API_ ad_status ad_summary_fail_diverged_(const ad_summary *summary);
 
 /* Tells whether a recording is open. It fails if that recording has failed, or if a hook recorded
  * now would not run exactly once in each sweep. */

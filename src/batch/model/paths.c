@@ -20,6 +20,7 @@ static ad_hash hash_code(const ad_ir *ir)
 {
     ad_hash hash =
         ad_hash_add((ad_hash){0}, ir->code.items, ir->code.count * sizeof *ir->code.items);
+    hash = ad_hash_add(hash, ir->constants.items, ir->constants.count * sizeof(double));
     for (size_t f = 0; f < ir->functions.count; f++)
         hash = hash_function(hash, ir->functions.items[f]);
     return hash;

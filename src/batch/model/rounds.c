@@ -10,6 +10,9 @@
  * rounds' sums are added up on the host. Items that are left when the rounds end run on the scalar
  * tape.
  *
+ * An item that fails a check, as with a bad index, is recorded at once. The tape then fails with
+ * the cause, and so does the batch.
+ *
  * Which items run in which round depends only on the data, and never on which programs the model
  * has kept. So a batch gives the same bits each time. */
 #include "batch/launch.h"
@@ -69,8 +72,9 @@ static ad_status provide_statuses(rounds *r)
 /* Replays the program for the pending items. Their sums go to the model's row. */
 static ad_status replay_pending(rounds *r, const ad_program *program, ad_batch_report *counts)
 {
+    uint64_t failed_checks = 0; /* the statuses tell more */
     if (!r->items)
-        return ad_replay(program, &r->binding, r->model->sums, counts);
+        return ad_replay(program, &r->binding, r->model->sums, counts, &failed_checks);
     ad_buffer buffer;
     const ad_view list =
         ad_view_of_array(r->items + r->set_aside, r->count - r->set_aside, AD_INT64, &buffer);
@@ -80,7 +84,8 @@ static ad_status replay_pending(rounds *r, const ad_program *program, ad_batch_r
         AD_TRY(ad_copy_values(&copy, &list));
     }
     r->binding.views[status_port(r) + 1] = copy.buffer ? copy : list;
-    const ad_status status = ad_replay(program, &r->binding, r->model->sums, counts);
+    const ad_status status =
+        ad_replay(program, &r->binding, r->model->sums, counts, &failed_checks);
     r->binding.views[status_port(r) + 1] = (ad_view){0};
     return status;
 }
@@ -98,13 +103,19 @@ static ad_status keep_diverged(rounds *r, int64_t diverged)
     int64_t *kept = r->items ? r->items : ad_array_new((size_t)diverged, sizeof *kept);
     if (!kept)
         return ad_fail_memory();
-    int64_t count = r->set_aside;
-    for (int64_t i = r->set_aside; i < r->count && count < r->set_aside + diverged; i++)
-        if (statuses[item_at(r, i) * host.spec.strides[0]] == AD_ITEM_DIVERGED)
-            kept[count++] = item_at(r, i);
+    int64_t count = r->set_aside, first_failed = -1;
+    for (int64_t i = r->set_aside; i < r->count && count < r->set_aside + diverged; i++) {
+        const int64_t item = item_at(r, i);
+        const int32_t status = statuses[item * host.spec.strides[0]];
+        if (status == AD_ITEM_OK || status == AD_ITEM_NONFINITE)
+            continue;
+        kept[count++] = item;
+        if (status != AD_ITEM_DIVERGED && first_failed < 0)
+            first_failed = item;
+    }
     r->items = kept;
     r->count = count;
-    return AD_OK;
+    return first_failed < 0 ? AD_OK : ad_model_record(r->model, &r->binding, first_failed);
 }
 
 /* Leaves the first pending item for the scalar tape. */
