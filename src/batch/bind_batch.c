@@ -445,6 +445,11 @@ static ad_status bind(const ad_program *program, const ad_ir *function,
     return ad_builder_finish(&builder, "bind_batch", ir);
 }
 
+/* What the adjoint of a loop keeps. On the CPU, a load from the cache beats a quotient. A GPU has
+ * many items in flight, whose memory is far slower than its arithmetic. */
+static const ad_adjoint_policy cpu_policy = {.budget = 32768, .keep = 10};
+static const ad_adjoint_policy gpu_policy = {.budget = 8192, .keep = 200};
+
 /* Differentiates for the arguments that have adjoints. The results' adjoints are the seeds. If no
  * result has one, the sum of all results is differentiated. */
 static ad_status differentiate(const ad_program *program, const ad_batch_signature *signature,
@@ -460,7 +465,8 @@ static ad_status differentiate(const ad_program *program, const ad_batch_signatu
         }
     for (size_t p = program->argument_count; p < count && !seeded; p++)
         roles[p] = AD_ROLE_SUMMED;
-    return ad_ir_adjoint(&program->function, roles, AD_DEFAULT_ADJOINT_POLICY, adjoint);
+    return ad_ir_adjoint(&program->function, roles, signature->on_gpu ? gpu_policy : cpu_policy,
+                         adjoint);
 }
 
 ad_status ad_bind_batch(const void *key, const void *context, ad_ir *ir, bool *relaxed)

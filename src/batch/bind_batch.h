@@ -40,6 +40,7 @@ _Static_assert((int)AD_TALLY_INEXACT_INTEGERS < (int)AD_ITEM_BAD_INDEX &&
  * of plans, so it must have no padding. The key ends after the last port that is in use. */
 typedef struct ad_batch_signature {
     bool differentiate;
+    bool on_gpu;
     bool relax;       /* leave out the repairs of products: see ir/passes/relax.h */
     bool uncounted;   /* as in ad_binding */
     bool has_row;     /* the sums go to a row (sums.h), and not to their views */

@@ -74,6 +74,7 @@ static ad_status replay(const ad_program *program, const ad_binding *binding, co
     const size_t list_port = ad_status_port(binding->argument_count, binding->result_count) + 1;
     const ad_view *list = &binding->views[list_port];
     ad_batch_signature signature = {.differentiate = binding->differentiate,
+                                    .on_gpu = binding->space == AD_CUDA,
                                     .uncounted = binding->uncounted,
                                     .has_row = row != NULL,
                                     .has_moments = binding->sums.has_moments};
