@@ -26,6 +26,8 @@ typedef struct ad_builder {
     /* The caller sets these, and they are stamped on every instruction that is written. */
     bool derivative_only;
     uint32_t label;
+    /* The caller will run ad_ir_simplify_tables, so fused operations may be written with tables. */
+    bool simplifies_tables;
     /* These marks go on the operations that can have them. They are 0 between calls. */
     uint64_t marks;
     /* Where earlier instructions are found again: see builder.c. */

@@ -7,6 +7,9 @@
  *
  * Where differentiating the steps would overflow or cancel, the value goes through stop_gradient,
  * and `attach` gives it each operand's slope directly. */
+#include "ir/integers.h"
+#include "ir/regions.h"
+#include "ir/search.h"
 #include "ir/symbolic.h"
 #include "ops/draws.h"
 
@@ -116,10 +119,51 @@ static ad_expr polynomial(ad_builder *builder, const ad_ref *operands, size_t n)
     return value;
 }
 
-/* Code cannot search, so a chain of selects over all the knots finds the interval. The tape refuses
- * knots that are not finite and rising; here they give NaN. */
+/* The ends of one piece of a broken line. */
+typedef struct piece {
+    ad_expr left, right; /* the knots */
+    ad_expr low, high;   /* their values */
+} piece;
+
+/* Finds the piece that holds x, or the nearest, by a chain of selects over all the knots. */
+static piece select_piece(ad_expr x, const ad_ref *operands, size_t count)
+{
+    ad_builder *builder = x.builder;
+    const size_t knots = 1, values = 1 + count;
+    piece p = {.left = X(knots), .right = X(knots + 1), .low = X(values), .high = X(values + 1)};
+    for (size_t k = 1; k + 1 < count; k++) {
+        const ad_expr reached = LE(X(knots + k), x);
+        p.left = IF(reached, X(knots + k), p.left);
+        p.right = IF(reached, X(knots + k + 1), p.right);
+        p.low = IF(reached, X(values + k), p.low);
+        p.high = IF(reached, X(values + k + 1), p.high);
+    }
+    return p;
+}
+
+/* The same by a search. ad_ir_simplify_tables later removes the cost of filling the tables. */
+static piece search_piece(ad_expr x, const ad_ref *operands, size_t count)
+{
+    ad_builder *builder = x.builder;
+    const ad_ref knots = ad_emit_table(builder, operands + 1, (uint32_t)count);
+    const ad_ref values = ad_emit_table(builder, operands + 1 + count, (uint32_t)count);
+    const ad_ref k = ad_emit_search(builder, knots, x.ref);
+    const ad_ref next =
+        ad_emit_integer(builder, AD_INT_ADD, k, ad_emit_integer_constant(builder, 1));
+    piece p;
+    p.left = AD_EXPR(ad_emit_get(builder, knots, k));
+    p.right = AD_EXPR(ad_emit_get(builder, knots, next));
+    p.low = AD_EXPR(ad_emit_get(builder, values, k));
+    p.high = AD_EXPR(ad_emit_get(builder, values, next));
+    return p;
+}
+
+/* The tape refuses knots that are not finite and rising; here they give NaN. The builder merges
+ * that test among all calls with the same knots, and folds it if they are constants. */
 static ad_expr interpolate(ad_builder *builder, const ad_ref *operands, size_t n)
 {
+    /* Up to about this many knots, selects in registers are faster than loads at an index. */
+    const size_t few_knots = 6;
     const size_t count = n / 2, knots = 1, values = 1 + count;
     const ad_expr x = X(0), first = X(knots), last = X(knots + count - 1);
     ad_expr valid = AND(LT(FABS(first), K(INFINITY)), LT(FABS(last), K(INFINITY)));
@@ -127,19 +171,13 @@ static ad_expr interpolate(ad_builder *builder, const ad_ref *operands, size_t n
         valid = AND(valid, LT(X(knots + k - 1), X(knots + k)));
     ad_expr y = X(values);
     if (count > 1) {
-        ad_expr left = first, right = X(knots + 1), low = X(values), high = X(values + 1);
-        for (size_t k = 1; k + 1 < count; k++) {
-            const ad_expr reached = LE(X(knots + k), x);
-            left = IF(reached, X(knots + k), left);
-            right = IF(reached, X(knots + k + 1), right);
-            low = IF(reached, X(values + k), low);
-            high = IF(reached, X(values + k + 1), high);
-        }
+        const bool searches = builder->simplifies_tables && count > few_knots;
+        const piece p = (searches ? search_piece : select_piece)(x, operands, count);
         /* Beyond the ends t is held at an end, where it can do no harm. */
         const ad_expr before = LT(x, first), after = GT(x, last);
-        const ad_expr t = DIV(SUB(IF(OR(before, after), left, x), left), SUB(right, left));
-        const ad_expr inside = ADD(MULZ(SUB(K(1), t), low), MULZ(t, high));
-        y = IF(before, y, IF(after, X(values + count - 1), inside));
+        const ad_expr t = DIV(SUB(IF(OR(before, after), p.left, x), p.left), SUB(p.right, p.left));
+        const ad_expr inside = ADD(MULZ(SUB(K(1), t), p.low), MULZ(t, p.high));
+        y = IF(before, p.low, IF(after, p.high, inside));
     }
     return MUL(y, IF(valid, K(1), K(NAN)));
 }

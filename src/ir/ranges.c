@@ -8,7 +8,9 @@
 enum {
     /* The instructions that one question may visit. Indices are short expressions, and without a
      * limit the recursion would take exponential time on a long chain. */
-    MOST_VISITS = 48
+    MOST_VISITS = 48,
+    /* The longest array of constants that a question scans, which takes some microseconds. */
+    MOST_CONSTANTS = 4096
 };
 
 typedef ad_range_of_value range;
@@ -145,6 +147,20 @@ static range range_of_counter(const ad_ir *ir, const ad_instr *loop, bool is_fin
     return whole(lower.least, is_final ? fmax(end, lower.most) : fmax(end - 1, lower.least));
 }
 
+static range range_of_constants(const ad_ir *ir, const ad_instr *array)
+{
+    const double *numbers = ir->constants.items + array->column;
+    range all = whole(INFINITY, -INFINITY);
+    for (uint32_t k = 0; k < array->size; k++) {
+        /* Only an index is worth the rest of the scan. */
+        if (numbers[k] != floor(numbers[k]))
+            return any_real;
+        all.least = AD_MIN(all.least, numbers[k]);
+        all.most = AD_MAX(all.most, numbers[k]);
+    }
+    return all;
+}
+
 static range unrounded_range_of(const ad_ir *ir, const ad_instr *instr, int *visits)
 {
     if (ad_is_constant(instr)) {
@@ -159,6 +175,11 @@ static range unrounded_range_of(const ad_ir *ir, const ad_instr *instr, int *vis
         return range_of_operation(ir, instr, visits);
     if (instr->kind == AD_INTEGER)
         return range_of_integer_op(ir, instr, visits);
+    if (instr->kind == AD_GET) {
+        const ad_instr *array = &ir->code.items[instr->args[AD_THE_ARRAY]];
+        if (array->kind == AD_CONSTANTS && array->size <= MOST_CONSTANTS)
+            return range_of_constants(ir, array);
+    }
     if (instr->kind == AD_LOOP)
         return range_of_counter(ir, instr, false, visits);
     if (instr->kind == AD_RESULT && ir->code.items[instr->args[AD_LINK]].kind == AD_LOOP)

@@ -7,11 +7,12 @@
  *     v3 = add v2, 0.5
  *     v4 = fmax v3, 1                  a NaN becomes 1 too
  *     v5 = fmin v4, 9
- *     v6 = to_integer v5               the nearest knot, other than the first and the last
- *     v7 = get knots, v6
- *     v8 = le v7, x
- *     v9 = iselect v8, 0, -1
- *     v10 = iadd v6, v9
+ *     v6 = floor v5
+ *     v7 = to_integer v6               the nearest knot, other than the first and the last
+ *     v8 = get knots, v7
+ *     v9 = le v8, x
+ *     v10 = iselect v9, 0, -1
+ *     v11 = iadd v7, v10
  *
  * Uneven constant knots are covered with even cells, so small that no two knots come near one cell.
  * A table then names the knot that each cell must compare with. All other knots are bisected. */
@@ -112,7 +113,8 @@ static ad_ref emit_cell(ad_builder *builder, grid cells, ad_ref x)
     u = ad_emit_binary(builder, AD_OP_ADD, u, ad_emit_constant(builder, cells.offset));
     u = ad_emit_binary(builder, AD_OP_FMAX, u, ad_emit_constant(builder, cells.first));
     u = ad_emit_binary(builder, AD_OP_FMIN, u, ad_emit_constant(builder, cells.last));
-    return ad_emit_to_integer(builder, u);
+    /* Unlike the conversion, the rounding can carry the mark AD_CONTINUOUS. */
+    return ad_emit_to_integer(builder, ad_emit_unary(builder, AD_OP_FLOOR, u));
 }
 
 /* Whether each knot k of the grid's range lies well inside cell k. */

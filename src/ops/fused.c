@@ -125,8 +125,9 @@ static double interpolate(const double *x, size_t n, double *slopes)
         return values[end];
     }
     size_t k = 0;
-    while (k + 2 < count && knots[k + 1] <= x[0])
-        k++;
+    for (size_t intervals = count - 1; intervals > 1; intervals -= intervals / 2)
+        if (knots[k + intervals / 2] <= x[0])
+            k += intervals / 2;
     const double width = knots[k + 1] - knots[k], t = (x[0] - knots[k]) / width;
     slopes[0] = (values[k + 1] - values[k]) / width;
     knot_slopes[k] = -MULZ(1 - t, slopes[0]);

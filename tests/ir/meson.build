@@ -6,8 +6,10 @@ test_internal_sources += files(
   'passes/edges.c',
   'passes/relax.c',
   'passes/second_order.c',
+  'passes/tables.c',
   'passes/unroll.c',
   'print.c',
   'regions.c',
+  'search.c',
   'verify.c',
 )

@@ -9,6 +9,9 @@ sources += files(
   'recompute.c',
   'relax.c',
   'scalarise.c',
+  'table_lookups.c',
+  'table_shapes.c',
+  'tables.c',
   'tangent.c',
   'unroll.c',
 )

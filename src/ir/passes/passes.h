@@ -28,6 +28,10 @@ ad_status ad_ir_scalarise(ad_ir *ir);
  * of 0. */
 ad_status ad_ir_hoist(ad_ir *ir);
 
+/* Replaces the local arrays that are filled once, and then only read, by cheaper look-ups. The code
+ * is in function form. */
+ad_status ad_ir_simplify_tables(ad_ir *function);
+
 /* Marks AD_BIT_EXACT the approximate functions whose last bits may reach a discontinuity. The code
  * is in function form. */
 ad_status ad_ir_mark_bit_exact(ad_ir *function);
