@@ -140,6 +140,7 @@ static ad_status compile(const request *r, ad_program **result)
         return ad_fail(AD_ERROR_STATE, "the tape is still recording; call ad_tape_end first");
     AD_SCOPED_IR function = {0};
     AD_TRY(write_function(r, &function));
+    AD_TRY(ad_ir_simplify_tables(&function));
     AD_TRY(ad_ir_mark_bit_exact(&function));
     return ad_program_new(&function, r->argument_count, &r->tape->labels, result);
 }
