@@ -56,7 +56,7 @@ api_tests = executable(
 internal_tests = executable(
   'internal',
   test_internal_sources,
-  dependencies: [test_support_dep, adtape_internal_dep],
+  dependencies: [test_support_dep, adtape_internal_dep, exported_dep],
 )
 
 # A test that needs a GPU has a name that ends in _on_cuda.

@@ -1,3 +1,3 @@
-test_internal_sources += files('jit.c', 'locale.c', 'plans.c', '../gpu/runtime/support.c')
+test_internal_sources += files('jit.c', 'locale.c', 'one_point.c', 'plans.c', '../gpu/runtime/support.c')
 
 subdir('cpu')

@@ -5,6 +5,7 @@
 #include "backend/export/names.h"
 #include "base/cache/embedded.h"
 #include "base/fpu.h"
+#include "ir/integers.h"
 #include "ir/passes/passes.h"
 #include "ir/passes/relax.h"
 #include "program/program.h"
@@ -18,11 +19,30 @@ static const char *const expressions[AD_OP_COUNT] = {
 #include "ops/table.def"
 };
 
+/* The function of each integer operation, as ops/integers.h defines it, with its macros expanded.
+ */
+#define TEXT(...) #__VA_ARGS__
+#define EXPANDED_TEXT(...) TEXT(__VA_ARGS__)
+static const char *const integer_functions[AD_INT_COUNT] = {
+#define INTEGER(NAME, name, RESULT, operands, value)                                               \
+    [AD_INT_##NAME] = EXPANDED_TEXT(AD_C_TYPE_##RESULT ad_##name AD_INTEGER_PARAMETERS operands {  \
+        (void)b, (void)c;                                                                          \
+        return value;                                                                              \
+    }),
+#include "ops/integers.def"
+};
+
+/* Which operations of each table the functions call. */
+typedef struct used_operations {
+    bool real[AD_OP_COUNT], integer[AD_INT_COUNT];
+} used_operations;
+
 static const char preamble[] =
     "/* Written by adtape " AD_VERSION ". It is C99, and needs only libm.\n"
     " *\n"
-    " * A function returns 0, or 1 if the point left the recorded path and its results are\n"
-    " * NaN, or 2 if a result is NaN or infinite. A result may overwrite an argument. */\n"
+    " * A function returns 0, or 2 if a result is NaN or infinite. With any other status its\n"
+    " * results are NaN: 1 if the point left the recorded path, 3 for a bad index, 4 for bad\n"
+    " * bounds of a loop, 5 for a loop that did not end. A result may overwrite an argument. */\n"
     "#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)\n"
     "#error \"this file relies on NaN and infinity; compile it without fast math\"\n"
     "#endif\n";
@@ -36,17 +56,20 @@ static const char definitions[] = "#ifdef __GNUC__\n"
                                   "#define AD_STANDALONE\n"
                                   "#include <math.h>\n\n";
 
-/* Writes all that precedes the functions. `used` says which operations they call. */
-static void write_head(const bool used[AD_OP_COUNT], FILE *stream)
+/* Writes all that precedes the functions. */
+static void write_head(const used_operations *used, FILE *stream)
 {
     static const char *const parameters[] = {"", "double a", "double a, double b",
                                              "double a, double b, double c"};
     fprintf(stream, "%s%s%s%s\n", preamble, ad_strict_arithmetic, definitions,
             ad_export_headers.texts[0]);
     for (int op = 0; op < AD_OP_COUNT; op++)
-        if (used[op])
+        if (used->real[op])
             fprintf(stream, "AD_SPECIAL double ad_op_%s(%s) { return %s; }\n", ad_ops[op].name,
                     parameters[ad_ops[op].arity], expressions[op]);
+    for (int op = 0; op < AD_INT_COUNT; op++)
+        if (used->integer[op])
+            fprintf(stream, "AD_SPECIAL %s\n", integer_functions[op]);
 }
 
 /* Prints the array NAME_PART. C has no empty arrays, so one without entries holds a 0. */
@@ -115,19 +138,20 @@ ad_status ad_export(const ad_export_spec *functions, size_t count, FILE *stream)
     if (!stream || (count && !functions))
         return ad_fail_null("the functions and the stream");
     AD_SCOPED_PRINTER printer = {0};
-    bool used[AD_OP_COUNT] = {0};
+    used_operations used = {0};
     for (size_t f = 0; f < count; f++) {
         AD_SCOPED_IR ir = {0};
         AD_TRY(prepare(functions, f, &ir));
         ad_export_print_function(&printer, &functions[f], &ir);
         if (functions[f].pattern)
             print_pattern(&printer, functions[f].name, functions[f].pattern);
-        for (size_t i = 0; i < ir.code.count; i++)
-            used[ir.code.items[i].op] |= ir.code.items[i].kind == AD_APPLY;
+        for (const ad_instr *instr = ir.code.items; instr < ir.code.items + ir.code.count; instr++)
+            if (ad_instr_has(instr, AD_HAS_OP))
+                (instr->kind == AD_APPLY ? used.real : used.integer)[instr->op] = true;
     }
     AD_SCOPED char *text = NULL;
     AD_TRY(ad_printer_take(&printer, &text));
-    write_head(used, stream);
+    write_head(&used, stream);
     fputs(text, stream);
     if (fflush(stream) != 0 || ferror(stream))
         return ad_fail(AD_ERROR_IO, "the stream could not be written; check that it is open for "

@@ -18,11 +18,56 @@ static ad_status call(const ad_workspace *w, uint32_t index, bool pullback)
                : ad_function_forward(function, x, w->call_results);
 }
 
-/* Does all the runs, with relaxed or with repaired products. It stops at a guard that fails. */
+/* Does a run that moves values or computes integers, and returns the word after it. */
+static const uint32_t *move(ad_scalar *memory, uint32_t kind, uint32_t count, const uint32_t *step)
+{
+    for (; count && kind == AD_RUN_INTEGER; count--, step += 5)
+        memory[step[0]] =
+            ad_integer_op_value(step[1], memory[step[2]], memory[step[3]], memory[step[4]]);
+    for (; count && kind == AD_RUN_COPY; count--, step += 2)
+        memory[step[0]] = memory[step[1]];
+    for (; count && kind == AD_RUN_GET; count--, step += 3)
+        memory[step[0]] = memory[step[1] + memory[step[2]].integer];
+    for (; count && kind == AD_RUN_SET; count--, step += 3)
+        memory[step[0] + memory[step[1]].integer] = memory[step[2]];
+    for (; count && kind == AD_RUN_ADD_TO; count--, step += 3)
+        memory[step[0] + memory[step[1]].integer].real += memory[step[2]].real;
+    for (; count && kind == AD_RUN_ZERO; count--, step += 2)
+        memset(&memory[step[0]], 0, (size_t)memory[step[1]].integer * sizeof *memory);
+    for (; count && kind == AD_RUN_COPY_ARRAY; count--, step += 3)
+        memcpy(&memory[step[0]], &memory[step[1]], step[2] * sizeof *memory);
+    return step;
+}
+
+/* Does a step that begins or ends a turn, and returns whether it jumps. */
+static bool jumps(ad_scalar *memory, uint32_t kind, const uint32_t *step)
+{
+    ad_scalar *own = &memory[step[0]];
+    const ad_scalar other = memory[step[1]];
+    switch (kind) {
+    case AD_RUN_ENTER_UP:
+        return own->integer >= other.integer;
+    case AD_RUN_ENTER_DOWN:
+        if (own->integer <= other.integer)
+            return true;
+        own->integer--;
+        return false;
+    case AD_RUN_ENTER_IF:
+        return own->real == 0;
+    case AD_RUN_REPEAT_UP:
+        own->integer++;
+        return other.real == 0;
+    default:
+        return true;
+    }
+}
+
+/* Does all the runs, with relaxed or with repaired products. It stops at a guard or a check that
+ * fails. */
 static ad_status run(const ad_workspace *w, bool relaxed)
 {
     const int shift = relaxed ? AD_KIND_BITS : 0;
-    double *const memory = w->memory;
+    ad_scalar *const memory = w->memory;
     const uint32_t *step = w->runs.items;
     for (const uint32_t *end = step ? step + w->runs.count : NULL; step != end;) {
         const uint32_t kind = (uint16_t)(*step++ >> shift);
@@ -31,21 +76,26 @@ static ad_status run(const ad_workspace *w, bool relaxed)
 #define PRIMITIVE(NAME, name, signature, ...)                                                      \
     case AD_OP_##NAME:                                                                             \
         for (; count; count--, step += 1 + AD_BY_SHAPE(signature, ))                               \
-            memory[step[0]] =                                                                      \
-                AD_CALL_ROW(NAME, signature, memory[step[1]], memory[step[2]], memory[step[3]]);   \
+            memory[step[0]].real = AD_CALL_ROW(NAME, signature, memory[step[1]].real,              \
+                                               memory[step[2]].real, memory[step[3]].real);        \
         break;
 #define COMPOSITE(...)
 #include "ops/table.def"
-        case AD_RUN_GUARD:
-            for (; count; count--)
-                if (memory[*step++] == 0)
-                    return ad_fail(AD_ERROR_DIVERGED,
-                                   "the point left the recorded path; use ad_select instead of the "
-                                   "branch, or record again at this point");
+        case AD_RUN_CHECK:
+            for (; count; count--, step += 2)
+                if (memory[step[0]].real == 0)
+                    return ad_fail_check(step[1], "the point");
+            break;
+        case AD_RUN_ENTER_UP:
+        case AD_RUN_ENTER_DOWN:
+        case AD_RUN_ENTER_IF:
+        case AD_RUN_REPEAT_UP:
+        case AD_RUN_REPEAT_DOWN:
+            step = jumps(memory, kind, step) ? w->runs.items + step[2] : step + 3;
             break;
         case AD_RUN_CALL_ARGUMENT:
             for (; count; count--, step += 2)
-                w->call_operands[step[0]] = memory[step[1]];
+                w->call_operands[step[0]] = memory[step[1]].real;
             break;
         case AD_RUN_CALL:
             for (; count; count--, step += 2)
@@ -53,8 +103,10 @@ static ad_status run(const ad_workspace *w, bool relaxed)
             break;
         case AD_RUN_CALL_RESULT:
             for (; count; count--, step += 2)
-                memory[step[0]] = w->call_results[step[1]];
+                memory[step[0]].real = w->call_results[step[1]];
             break;
+        default:
+            step = move(memory, kind, count, step);
         }
     }
     return AD_OK;
@@ -62,7 +114,7 @@ static ad_status run(const ad_workspace *w, bool relaxed)
 
 static ad_status read_arguments(const ad_workspace *w, const double *const *arguments)
 {
-    double *next = w->memory + 1;
+    ad_scalar *next = w->memory + 1;
     for (size_t a = 0; a < w->signature.argument_count; a++) {
         const size_t width = w->signature.argument_widths[a];
         if (!width)
@@ -83,7 +135,7 @@ static ad_status write_results(const ad_workspace *w, double *const *results)
     const uint32_t *offsets = w->result_offsets;
     for (size_t r = 0; r < w->signature.result_count; offsets += w->signature.result_widths[r++])
         for (size_t c = 0; results[r] && c < w->signature.result_widths[r]; c++) {
-            const double value = w->memory[offsets[c]];
+            const double value = w->memory[offsets[c]].real;
             results[r][c] = value;
             if (!isfinite(value) && status == AD_OK)
                 status = ad_fail(AD_ERROR_NUMERIC,

@@ -1,1 +1,1 @@
-sources += files('eval.c', 'entry_points.c', 'workspace.c')
+sources += files('encode.c', 'eval.c', 'entry_points.c', 'workspace.c')

@@ -15,18 +15,16 @@
 #include "ir/liveness.h"
 #include "ir/passes/passes.h"
 
-/* The instructions that are reordered together. More give longer runs, but keep more
- * values alive than the first-level cache holds. */
 enum {
-    BLOCK = 4096
+    /* The instructions that are reordered together. More give longer runs, but keep more values
+     * alive than the first-level cache holds. */
+    BLOCK = 4096,
+    /* Unrolled turns share runs, and a reverse sweep in them computes nothing twice. That pays
+     * while the runs, at 12 bytes a step, stay in the processor's caches. */
+    MOST_UNROLLED = 1 << 18
 };
 
-/* An instruction that does work at run time. Constants, loads and stores only name offsets. */
-typedef struct step {
-    uint32_t level; /* the longest chain of operands within its block */
-    uint32_t kind;  /* both kinds, as in the first word of a run */
-    ad_ref instr;
-} step;
+typedef ad_workspace_step step;
 
 typedef struct lowering {
     ad_workspace *workspace;
@@ -41,44 +39,59 @@ static int by_level(const void *a, const void *b)
     const step *x = a, *y = b;
     if (x->level != y->level)
         return x->level < y->level ? -1 : 1;
-    return x->kind != y->kind ? (int)x->kind - (int)y->kind : (int)x->instr - (int)y->instr;
+    return x->ops != y->ops ? (int)x->ops - (int)y->ops : (int)x->instr - (int)y->instr;
 }
 
-static uint32_t kind_of(const ad_instr *instr)
+static uint32_t ops_of(const lowering *l, ad_ref i)
 {
-    if (ad_instr_has(instr, AD_CALLS))
-        return AD_RUN_CALL;
-    if (ad_is_call_part(instr))
-        return instr->kind == AD_CALL_ARGUMENT ? AD_RUN_CALL_ARGUMENT : AD_RUN_CALL_RESULT;
-    return instr->kind == AD_GUARD ? AD_RUN_GUARD : instr->op;
+    const ad_instr *instr = &l->ir->code.items[i];
+    if (instr->kind != AD_APPLY)
+        return AD_OP_COUNT + instr->kind;
+    return (uint32_t)l->relaxed->code.items[i].op << AD_KIND_BITS | instr->op;
 }
 
-/* Lists the steps, and sorts each block of them. Each part of a call is a block of its own, so the
- * parts keep their order, and a function is not called if a guard before it has failed. */
+static bool is_step(const ad_instr *instr)
+{
+    return !ad_is_constant(instr) && instr->kind != AD_LOAD && instr->kind != AD_STORE &&
+           instr->kind != AD_COLUMNS && instr->kind != AD_CONSTANTS &&
+           instr->kind != AD_BEGIN_REVERSE;
+}
+
+static bool touches_local_array(const ad_ir *ir, const ad_instr *instr)
+{
+    return instr->kind == AD_ARRAY || ir->code.items[instr->args[AD_THE_ARRAY]].kind == AD_ARRAY;
+}
+
+/* Lists the steps, and sorts each block of them. Each part of a call or of a region's brackets is a
+ * block of its own, so the parts keep their order, and neither begins if a guard before it has
+ * failed. Accesses to local arrays keep their order by taking rising levels. */
 static ad_status order_steps(lowering *l)
 {
     AD_SCOPED uint32_t *levels = ad_array_new(l->ir->code.count, sizeof *levels);
     if (!levels)
         return ad_fail_memory();
-    uint32_t first = 0;
-    bool after_call = false;
+    uint32_t first = 0, access_level = 0;
+    bool after_barrier = false;
     for (ad_ref i = 1; i < l->ir->code.count; i++) {
         const ad_instr *instr = &l->ir->code.items[i];
-        const bool calls = ad_is_call_part(instr);
-        if (!calls && instr->kind != AD_APPLY && instr->kind != AD_GUARD)
+        if (!is_step(instr))
             continue;
-        if (calls || after_call || l->step_count - first == BLOCK) {
+        const bool is_access = touches_local_array(l->ir, instr);
+        const bool is_barrier = !is_access && ad_instr_has(instr, AD_PART_OF_CALL | AD_ORDERED);
+        if (is_barrier || after_barrier || l->step_count - first == BLOCK) {
             for (uint32_t s = first; s < l->step_count; s++)
                 levels[l->steps[s].instr] = 0;
             qsort(l->steps + first, l->step_count - first, sizeof *l->steps, by_level);
             first = l->step_count;
+            access_level = 0;
         }
+        levels[i] = is_access ? access_level + 1 : 0;
         for (int k = 0; k < AD_MAX_OPERANDS; k++)
             levels[i] = AD_MAX(levels[i], levels[instr->args[k]] + 1);
-        const uint32_t relaxed = kind_of(&l->relaxed->code.items[i]);
-        l->steps[l->step_count++] = (step){
-            .level = levels[i], .kind = relaxed << AD_KIND_BITS | kind_of(instr), .instr = i};
-        after_call = calls;
+        if (is_access)
+            access_level = levels[i];
+        l->steps[l->step_count++] = (step){.level = levels[i], .ops = ops_of(l, i), .instr = i};
+        after_barrier = is_barrier;
     }
     qsort(l->steps + first, l->step_count - first, sizeof *l->steps, by_level);
     return AD_OK;
@@ -100,94 +113,98 @@ static ad_status assign_offsets(const lowering *l, uint32_t first, uint32_t *slo
     AD_SCOPED uint32_t *last_uses = ad_ir_last_uses(l->ir, times);
     if (!last_uses)
         return ad_fail_memory();
-    for (uint32_t s = 0; s < l->step_count; s++)
-        values[s] = (ad_lifetime){.born = s, .dies = AD_MAX(last_uses[l->steps[s].instr], s + 1)};
+    for (uint32_t s = l->step_count, end = s; s-- > 0;) {
+        const ad_ref i = l->steps[s].instr;
+        const ad_kind kind = l->ir->code.items[i].kind;
+        /* A next may hold its value until the end of its turn. */
+        if (kind == AD_END)
+            end = s;
+        const uint32_t last_use = kind == AD_NEXT ? end : last_uses[i];
+        /* An end writes its own slot while those that it reads last are still in use. */
+        const bool ends_with_turn =
+            last_use < l->step_count && l->ir->code.items[l->steps[last_use].instr].kind == AD_END;
+        values[s] = (ad_lifetime){.born = s, .dies = AD_MAX(last_use + ends_with_turn, s + 1)};
+    }
     AD_TRY(ad_slots_assign(values, l->step_count, l->step_count, slots));
     for (uint32_t s = 0; s < l->step_count; s++)
-        l->offsets[l->steps[s].instr] = first + values[s].slot;
+        if (!l->offsets[l->steps[s].instr])
+            l->offsets[l->steps[s].instr] = first + values[s].slot;
     return AD_OK;
 }
 
-/* Lays out the workspace's memory, and fills in the constants and the offsets of the results. */
-static ad_status make_memory(const lowering *l)
+/* Gives offsets to all that has no slot, and returns the offset after them. An argument starts at
+ * an offset into memory, and a result at an index into result_offsets. */
+static size_t lay_out(const lowering *l, uint32_t *starts, uint32_t *results, uint32_t *pool)
 {
-    ad_workspace *w = l->workspace;
     const ad_ir *ir = l->ir;
-    /* An argument starts at an offset into memory, and a result at an index into result_offsets. */
-    uint32_t starts[2 * AD_MAX_ARGUMENTS], size = 1, results = 0, slots;
+    *pool = 1;
+    *results = 0;
     for (size_t p = 0; p < ir->ports.count; p++) {
-        uint32_t *next = p < w->signature.argument_count ? &size : &results;
+        uint32_t *next = p < l->workspace->signature.argument_count ? pool : results;
         starts[p] = *next;
         *next += ir->ports.items[p].width;
     }
+    size_t size = *pool + ir->constants.count;
     for (size_t i = 1; i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
-        if (instr->kind == AD_LOAD)
+        if (instr->kind == AD_LOAD || instr->kind == AD_COLUMNS) {
             l->offsets[i] = starts[instr->port] + instr->column;
-        else if (instr->kind == AD_CONSTANT)
-            l->offsets[i] = size++;
+        } else if (instr->kind == AD_CONSTANTS) {
+            l->offsets[i] = *pool + instr->column;
+        } else if (ad_is_constant(instr)) {
+            l->offsets[i] = (uint32_t)size++;
+        } else if (instr->kind == AD_ARRAY || instr->kind == AD_STORE_ARRAY) {
+            l->offsets[i] = (uint32_t)size + 1;
+            size += (size_t)instr->size + 1;
+        }
     }
-    AD_TRY(assign_offsets(l, size, &slots));
-    size_t call_width = 0;
-    for (size_t f = 0; f < ir->functions.count; f++) {
-        const ad_function *function = ir->functions.items[f];
-        call_width = AD_MAX(call_width, function->inputs + 2 * function->outputs);
-    }
-    w->memory = ad_array_new((size_t)size + slots + 2 * call_width, sizeof *w->memory);
-    w->result_offsets = ad_array_new(results, sizeof *w->result_offsets);
-    if (!w->memory || !w->result_offsets)
-        return ad_fail_memory();
-    w->call_operands = w->memory + size + slots;
-    w->call_results = w->call_operands + call_width;
-    for (size_t i = 1; i < ir->code.count; i++) {
-        const ad_instr *instr = &ir->code.items[i];
-        if (instr->kind == AD_CONSTANT)
-            w->memory[l->offsets[i]] = instr->constant;
+    return size;
+}
+
+/* Fills in the constants, the sizes of the arrays and the offsets of the results. */
+static void fill_memory(const lowering *l, const uint32_t *starts, uint32_t pool)
+{
+    ad_workspace *w = l->workspace;
+    for (size_t k = 0; k < l->ir->constants.count; k++)
+        w->memory[pool + k].real = l->ir->constants.items[k];
+    for (size_t i = 1; i < l->ir->code.count; i++) {
+        const ad_instr *instr = &l->ir->code.items[i];
+        if (ad_is_constant(instr))
+            w->memory[l->offsets[i]].integer = instr->integer;
+        else if (instr->kind == AD_ARRAY)
+            w->memory[l->offsets[i] - 1].integer = instr->size;
         else if (instr->kind == AD_STORE)
             w->result_offsets[starts[instr->port] + instr->column] = l->offsets[instr->args[0]];
+        for (uint32_t k = 0; instr->kind == AD_STORE_ARRAY && k < instr->size; k++)
+            w->result_offsets[starts[instr->port] + instr->column + k] = l->offsets[i] + k;
     }
-    return AD_OK;
 }
 
-/* Writes the words of one step, and returns their end. */
-static uint32_t *write_step(const lowering *l, ad_ref i, uint32_t *words)
+/* An array whose size is computed gets room for the most that it can need, so that no evaluation
+ * allocates. The system supplies pages only as they are touched. */
+static ad_status make_memory(const lowering *l)
 {
-    const ad_instr instr = ad_instr_renamed(l->ir->code.items[i], l->offsets);
-    if (instr.kind == AD_APPLY || instr.kind == AD_CALL_RESULT)
-        *words++ = l->offsets[i];
-    if (ad_instr_has(&instr, AD_CALLS)) {
-        *words++ = instr.function;
-        *words++ = instr.kind == AD_CALL_PULLBACK;
-    } else if (ad_is_call_part(&instr)) {
-        *words++ = instr.position;
-    }
-    if (instr.kind == AD_CALL_ARGUMENT || instr.kind == AD_GUARD)
-        *words++ = instr.args[0];
-    for (int k = 0; instr.kind == AD_APPLY && k < ad_ops[instr.op].arity; k++)
-        *words++ = instr.args[k];
-    return words;
-}
-
-/* Encodes the sorted steps, starting a new run wherever the kind changes. */
-static ad_status write_runs(const lowering *l)
-{
-    enum {
-        MOST_WORDS = 2 + 1 + AD_MAX_OPERANDS /* a run's head, a result and its operands */
-    };
     ad_workspace *w = l->workspace;
-    size_t counter = 0; /* the index of the current run's count */
-    for (uint32_t s = 0; s < l->step_count; s++) {
-        if (!ad_vector_reserve(&w->runs, w->runs.count + MOST_WORDS))
-            return ad_fail_memory();
-        uint32_t *words = w->runs.items;
-        if (!s || l->steps[s].kind != l->steps[s - 1].kind) {
-            words[w->runs.count++] = l->steps[s].kind;
-            counter = w->runs.count++;
-            words[counter] = 0;
-        }
-        words[counter]++;
-        w->runs.count = (size_t)(write_step(l, l->steps[s].instr, words + w->runs.count) - words);
+    uint32_t starts[2 * AD_MAX_ARGUMENTS], results, pool, slots;
+    const size_t size = lay_out(l, starts, &results, &pool);
+    if (size > INT32_MAX)
+        return ad_fail(AD_ERROR_LIMIT,
+                       "the program's tables and loops may need %zu numbers, and a workspace holds "
+                       "2^31; lower the limit with ad_tape_set_max_turns, or run a batch",
+                       size);
+    AD_TRY(assign_offsets(l, (uint32_t)size, &slots));
+    size_t call_width = 0;
+    for (size_t f = 0; f < l->ir->functions.count; f++) {
+        const ad_function *function = l->ir->functions.items[f];
+        call_width = AD_MAX(call_width, function->inputs + 2 * function->outputs);
     }
+    w->memory = ad_array_new(size + slots, sizeof *w->memory);
+    w->call_operands = ad_array_new(2 * call_width, sizeof *w->call_operands);
+    w->result_offsets = ad_array_new(results, sizeof *w->result_offsets);
+    if (!w->memory || !w->call_operands || !w->result_offsets)
+        return ad_fail_memory();
+    w->call_results = w->call_operands + call_width;
+    fill_memory(l, starts, pool);
     return AD_OK;
 }
 
@@ -196,6 +213,8 @@ static ad_status prepare(const ad_program *program, ad_workspace *w)
     AD_TRY(ad_program_describe(program, &w->signature));
     AD_TRY(ad_ir_check_no_draws(&program->function, "a workspace"));
     AD_TRY(ad_ir_to_primitives(&program->function, &w->declarations));
+    if (!ad_ir_is_straight_line(&w->declarations))
+        AD_TRY(ad_ir_unroll(&w->declarations, MOST_UNROLLED, &w->declarations));
     AD_TRY(ad_ir_contract(&w->declarations));
     AD_SCOPED step *steps = ad_array_new(w->declarations.code.count, sizeof *steps);
     AD_SCOPED uint32_t *offsets = ad_array_new(w->declarations.code.count, sizeof *offsets);
@@ -211,7 +230,7 @@ static ad_status prepare(const ad_program *program, ad_workspace *w)
                   .offsets = offsets};
     AD_TRY(order_steps(&l));
     AD_TRY(make_memory(&l));
-    AD_TRY(write_runs(&l));
+    AD_TRY(ad_workspace_encode(w, steps, l.step_count, offsets));
     free(w->declarations.code.items);
     w->declarations.code = (__typeof__(w->declarations.code)){0};
     return AD_OK;
@@ -244,5 +263,6 @@ void ad_workspace_free(ad_workspace *workspace)
     free(workspace->runs.items);
     free(workspace->result_offsets);
     free(workspace->memory);
+    free(workspace->call_operands);
     free(workspace);
 }
