@@ -6,6 +6,7 @@
  * scalar. A handler is a loop of one of two kinds: BY_LANE evaluates the table's own expression,
  * and leaves it to the compiler to vectorise that; BY_VECTOR calls libmvec. */
 #include "backend/cpu/interpreter.h"
+#include "ops/draws.h"
 #include "ops/scalar.h"
 
 #include <string.h>
@@ -130,6 +131,23 @@
                (reversed) ? SECOND(c, FIRST(a, b)) : SECOND(FIRST(a, b), c))
 PAIRS(PAIR)
 
+/* The handlers of ops/integers.def. They pass each integer as the double with the same bits. */
+#define TAKE_I64(x) ((long long)ad_bits_of(x))
+#define TAKE_F64(x) (x)
+#define TAKE_BOOL(x) (x)
+#define TAKE_NONE(x) 0
+#define GIVE_I64(x) ad_double_of((ad_word)(x))
+#define GIVE_F64(x) (x)
+#define GIVE_BOOL(x) (x)
+#define TAKE_OPERANDS(A, B, C) (TAKE_##A(a), TAKE_##B(b), TAKE_##C(c))
+#define NO_OPERAND_NONE ,
+#define INTEGER_VARIANTS(A, B, C)                                                                  \
+    CHOOSE(NO_OPERAND_##B, VARIANTS_1, CHOOSE(NO_OPERAND_##C, VARIANTS_2, VARIANTS_3, ), )
+#define INTEGER(NAME, name, RESULT, operands, value)                                               \
+    INTEGER_VARIANTS operands(HANDLER, name, BY_LANE,                                              \
+                              GIVE_##RESULT(ad_##name TAKE_OPERANDS operands))
+#include "ops/integers.def"
+
 /* The table of libmvec's functions, which compiled kernels call. */
 #define VECTOR_ENTRY(NAME, name) [AD_OP_##NAME] = (ad_vector_math *)MVEC_FUNCTION(name),
 
@@ -161,6 +179,9 @@ ad_handler *const AD_JOIN_(ad_arithmetic_, AD_ISA)[AD_ARITHMETIC_HANDLERS] = {
         CHOOSE(MVEC_HAS_##name, EXACT_ENTRIES, SAME_ENTRIES, )(NAME, name, shape)
 #define COMPOSITE(...)
 #include "ops/table.def"
+#define INTEGER(NAME, name, RESULT, operands, value)                                               \
+    INTEGER_VARIANTS operands(ENTRY, name, AD_INTEGER_HANDLER(AD_INT_##NAME))
+#include "ops/integers.def"
     PAIRS(PAIR_ENTRIES)};
 
 /* Computes a scalar. These six operations are fused multiply-adds on some instruction sets and not

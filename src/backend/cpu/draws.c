@@ -1,7 +1,12 @@
-/* The handler that makes a pair of random draws for each lane, by the generator of ops/draws.h.
- * This file is compiled once for each instruction set, whose name is in AD_ISA. */
+/* The handlers that make random draws, by the generator of ops/draws.h. This file is compiled once
+ * for each instruction set, whose name is in AD_ISA.
+ *
+ * Draws come in pairs. Where their numbers are computed, lowering cannot know which belong
+ * together, so the tile keeps the pairs that it has made lately, in a direct-mapped cache. That
+ * also serves a reverse sweep, which asks for the same draws again. Numbers that differ from lane
+ * to lane all use the last entry. */
 #include "ops/draws.h"
-#include "backend/cpu/interpreter.h"
+#include "backend/cpu/handlers.h"
 
 #include <string.h>
 
@@ -24,20 +29,27 @@
 typedef ad_word words __attribute__((vector_size(WIDTH * sizeof(ad_word))));
 typedef double doubles __attribute__((vector_size(WIDTH * sizeof(double))));
 
-/* Makes one pair of uniform draws for the items in the given rows. `rows` may be either output. */
-static void make_uniforms(const ad_launch *launch, ad_word pair, const double *rows, double *even,
-                          double *odd, size_t lanes)
+/* Which pairs to make, for a number of lanes that is a multiple of AD_BUNDLE. */
+typedef struct request {
+    ad_word seed, first_item;
+    const ad_lane_integer *rows; /* counted from `first_item`; NULL if they are 0, 1, 2 ... */
+    ad_word pair;
+    const uint64_t *pairs; /* if not NULL, each lane's own in place of that */
+    size_t lanes;
+} request;
+
+/* Makes a pair of uniform draws in each lane. The rows may lie in either output. */
+static void make_uniforms(request r, double *even, double *odd)
 {
-    const ad_word seed = launch->seed;
-    /* Adding 2^52 to a whole number leaves it in the low bits of the double. That converts each row
-     * to its item's number without a conversion instruction, which AVX2 lacks. */
-    const double offset = 0x1p52 + (double)launch->first_item;
-    for (size_t lane = 0; lane < lanes; lane += WIDTH) {
-        doubles row;
-        memcpy(&row, rows + lane, sizeof row);
-        const words item = (words)(row + offset) << 12 >> 12;
-        words x[] = {item, item >> 32, (words){0} + pair, (words){0} + (pair >> 32)};
-        AD_PHILOX(words, PRODUCT, x, seed)
+    static const ad_word lane_numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    for (size_t lane = 0; lane < r.lanes; lane += WIDTH) {
+        words item, pair = (words){0} + r.pair;
+        memcpy(&item, r.rows ? (const void *)(r.rows + lane) : lane_numbers, sizeof item);
+        item += r.first_item + (r.rows ? 0 : lane);
+        if (r.pairs)
+            memcpy(&pair, r.pairs + lane, sizeof pair);
+        words x[] = {item, item >> 32, pair, pair >> 32};
+        AD_PHILOX(words, PRODUCT, x, r.seed)
         const doubles first = (doubles)AD_FROM_ONE_TO_TWO(x[0], x[1]) - AD_BELOW_ONE;
         const doubles second = (doubles)AD_FROM_ONE_TO_TWO(x[2], x[3]) - AD_BELOW_ONE;
         memcpy(even + lane, &first, sizeof first);
@@ -55,15 +67,97 @@ static void make_normals(double *restrict even, double *restrict odd, size_t lan
     }
 }
 
-/* A draw without a row operand is for the lane's own item. */
-void AD_JOIN_(ad_step_draw_, AD_ISA)(AD_STEP_PARAMETERS)
+/* A request for the lanes from `first` of the whole tile on. Without rows, they are its items. */
+static request request_for(const ad_tile *tile, size_t first, size_t lanes,
+                           const ad_lane_integer *rows)
 {
-    const ad_word draw = tile->plan->ir.code.items[tile->step->instr].draw;
-    const bool listed = tile->step->in[AD_ROW] != 0;
-    const double start = (double)tile->index[0];
-    for (int lane = 0; !listed && lane < (int)lanes; lane++)
-        out[lane] = start + lane;
-    make_uniforms(tile->launch, draw / 2, listed ? second : out, out, first, lanes);
-    if (draw & AD_DRAW_NORMAL)
-        make_normals(out, first, lanes);
+    const int64_t own = tile->index[0] + (int64_t)first - (int64_t)tile->first;
+    return (request){.seed = tile->launch->seed,
+                     .first_item = (ad_word)(tile->launch->first_item + (rows ? 0 : own)),
+                     .rows = rows,
+                     .lanes = lanes};
+}
+
+static void make_pairs(const ad_instr *draw, request r, double *even, double *odd)
+{
+    make_uniforms(r, even, odd);
+    if (draw->draw & AD_DRAW_NORMAL)
+        make_normals(even, odd, r.lanes);
+}
+
+static const ad_lane_integer *rows_of(const ad_tile *tile, const double *operand)
+{
+    return tile->step->in[AD_ROW] ? (const ad_lane_integer *)operand : NULL;
+}
+
+void AD_FOR_ISA(ad_step_draw)(AD_STEP_PARAMETERS)
+{
+    request r = request_for(tile, tile->first, lanes, rows_of(tile, second));
+    r.pair = ad_running(tile)->draw / 2;
+    make_pairs(ad_running(tile), r, out, first);
+}
+
+/* Makes the request in an entry of the cache, unless `may_hit` and the entry has it. Returns the
+ * even draws, which the odd ones follow at the distance of a slot. Rows that a region computes may
+ * change from turn to turn, so their draws never hit. */
+static const double *fill_entry(ad_tile *tile, const ad_instr *draw, size_t entry, size_t first,
+                                request r, bool may_hit)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    const ad_draw_tag tag = {.pair = r.pair, .tile = tile->serial, .row = draw->args[AD_ROW]};
+    ad_draw_tag *tags = tile->draws.tags + (entry * plan->lanes + first) / AD_BUNDLE;
+    double *even = tile->draws.values + 2 * entry * plan->lanes + first;
+    bool hits = may_hit && !plan->facts[tag.row].owner && plan->facts[tag.row].end == AD_REF_NONE;
+    for (size_t b = 0; b < r.lanes / AD_BUNDLE; b++) {
+        hits &= tags[b].pair == tag.pair && tags[b].tile == tag.tile && tags[b].row == tag.row;
+        tags[b] = tag;
+    }
+    if (!hits)
+        make_pairs(draw, r, even, even + plan->lanes);
+    return even;
+}
+
+const double *AD_FOR_ISA(ad_draw_shared)(ad_tile *tile, ad_ref ref, size_t first, size_t lanes,
+                                         const ad_lane_integer *rows, int64_t number)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    const ad_instr *draw = &plan->ir.code.items[ref];
+    const ad_word name = draw->draw + (ad_word)number, entries = plan->remembered_pairs - 1;
+    request r = request_for(tile, first, lanes, rows);
+    r.pair = name / 2;
+    /* Normal and uniform draws often have the same numbers. */
+    const size_t entry = (r.pair + (name & AD_DRAW_NORMAL ? entries / 2 : 0)) & (entries - 1);
+    return fill_entry(tile, draw, entry, first, r, true) + name % 2 * plan->lanes;
+}
+
+void AD_FOR_ISA(ad_draw_each)(ad_tile *tile, ad_ref ref, size_t first, size_t lanes,
+                              const ad_lane_integer *rows, const ad_lane_integer *numbers,
+                              double *out)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    const ad_instr *draw = &plan->ir.code.items[ref];
+    uint64_t *pairs = tile->draws.last_pairs + first, differences = 0;
+    for (size_t lane = 0; lane < lanes; lane++) {
+        const ad_word pair = (draw->draw + (ad_word)numbers[lane]) / 2;
+        differences |= pairs[lane] ^ pair;
+        pairs[lane] = pair;
+    }
+    request r = request_for(tile, first, lanes, rows);
+    r.pair = draw->draw & AD_DRAW_NORMAL;
+    r.pairs = pairs;
+    const double *even = fill_entry(tile, draw, plan->remembered_pairs - 1, first, r, !differences);
+    for (size_t lane = 0; lane < lanes; lane++)
+        out[lane] = even[(draw->draw + (ad_word)numbers[lane]) % 2 * plan->lanes + lane];
+}
+
+/* The number may be a scalar. */
+void AD_FOR_ISA(ad_step_numbered_draw)(AD_STEP_PARAMETERS)
+{
+    const ad_lane_integer *numbers = (const ad_lane_integer *)first, *rows = rows_of(tile, second);
+    const ad_ref ref = tile->step->instr;
+    if (ad_has_scalar(tile, 0))
+        memcpy(out, AD_FOR_ISA(ad_draw_shared)(tile, ref, tile->first, lanes, rows, *numbers),
+               lanes * sizeof *out);
+    else
+        AD_FOR_ISA(ad_draw_each)(tile, ref, tile->first, lanes, rows, numbers, out);
 }

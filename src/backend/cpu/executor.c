@@ -62,6 +62,8 @@ static const instruction_set sets[] = {
 typedef struct tiers {
     ad_cpu_plan interpreted, compiled;
     const instruction_set *set;
+    /* The steps for an item in the last interpreted launch, or before that an estimate. */
+    _Atomic double work;
     bool recomputes; /* the interpreted code has already been through ad_ir_recompute */
 } tiers;
 
@@ -85,6 +87,9 @@ static void clear(ad_cpu_plan *plan)
 {
     ad_ir_free(&plan->ir);
     ad_cpu_kernels_free(&plan->kernels);
+    free(plan->facts);
+    free(plan->array_numbers);
+    free(plan->regions.items);
     free(plan->scalars.items);
     free(plan->steps.items);
     free(plan->reductions.items);
@@ -105,11 +110,50 @@ static ad_status recompute(ad_ir *ir, unsigned segment_cost)
                            (ad_recompute_policy){.segment = segment_cost, .keep = WORTH_KEEPING});
 }
 
+/* Converts the rows that are real numbers. */
+static ad_status make_rows_integers(ad_ir *ir)
+{
+    AD_SCOPED_IR new = {0};
+    AD_SCOPED ad_ref *names = ad_array_new(ir->code.count, sizeof *names);
+    AD_SCOPED bool *is_row = ad_array_new(ir->code.count, sizeof *is_row);
+    AD_SCOPED ad_ref *rows = ad_array_new(ir->code.count, sizeof *rows);
+    if (!names || !is_row || !rows)
+        return ad_fail_memory();
+    bool has_real_row = false;
+    for (const ad_instr *instr = ir->code.items; instr < ir->code.items + ir->code.count; instr++) {
+        const ad_ref row = instr->args[AD_ROW];
+        if (ad_kinds[instr->kind].operands[AD_ROW] == AD_OPERAND_ROW && row &&
+            ir->code.items[row].type != AD_I64)
+            has_real_row = is_row[row] = true;
+    }
+    if (!has_real_row)
+        return AD_OK;
+    AD_TRY(ad_ir_copy_declarations(ir, &new));
+    for (ad_ref i = 0; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        const ad_ref row = instr->args[AD_ROW];
+        ad_instr copy = ad_instr_renamed(*instr, names);
+        if (ad_kinds[instr->kind].operands[AD_ROW] == AD_OPERAND_ROW && is_row[row]) {
+            const ad_instr conversion = {
+                .kind = AD_INTEGER, .op = (ad_op)AD_INT_FROM_REAL, .args = {names[row]}};
+            if (!rows[row])
+                AD_TRY(ad_ir_append(&new, conversion, &rows[row]));
+            copy.args[AD_ROW] = rows[row];
+        }
+        if (instr->kind == AD_END)
+            memset(rows, 0, i * sizeof *rows);
+        AD_TRY(ad_ir_append(&new, copy, &names[i]));
+    }
+    ad_ir_move(&new, ir);
+    return AD_OK;
+}
+
 static ad_status build_interpreted_plan(tiers *t)
 {
     ad_ir *ir = &t->interpreted.ir;
+    AD_TRY(make_rows_integers(ir));
     AD_TRY(ad_cpu_speculate(ir, t->set->handlers.math));
-    t->recomputes = ir->code.count > LONG_INTERPRETED;
+    t->recomputes = ir->code.count > LONG_INTERPRETED && ad_ir_is_straight_line(ir);
     if (t->recomputes)
         AD_TRY(recompute(ir, INTERPRETED_SEGMENT_COST));
     return ad_cpu_lower(&t->interpreted, NULL);
@@ -130,8 +174,10 @@ static ad_status prepare(ad_ir *ir, void **code, ad_jit_costs *costs)
         return status;
     }
     *code = t;
+    t->work = t->interpreted.work;
     /* Forming kernels reorders the code, and nothing may come between the parts of a call. */
-    if (!t->set->flags[0] || t->interpreted.ir.functions.count)
+    if (!t->set->flags[0] || t->interpreted.ir.functions.count ||
+        !ad_ir_is_straight_line(&t->interpreted.ir))
         *costs = (ad_jit_costs){.lookup = INFINITY, .compile = INFINITY};
     else
         *costs = (ad_jit_costs){.lookup = SECONDS_TO_LOOK_UP(t->interpreted.ir.code.count),
@@ -151,7 +197,7 @@ static ad_status build_compiled_plan(tiers *t, bool only_if_cached, ad_jit_costs
     /* The width of a tile decides the order of scattered additions, so both tiers need the same. */
     for (size_t i = 0; i < plan->ir.code.count; i++)
         if (ad_instr_has(&plan->ir.code.items[i], AD_SCATTERS))
-            plan->lanes = t->interpreted.lanes;
+            plan->items = t->interpreted.items;
     AD_SCOPED uint32_t *kernel_of = NULL;
     AD_TRY(ad_cpu_kernels_form(&plan->ir, math, &kernel_of));
     AD_TRY(ad_cpu_lower(plan, kernel_of));
@@ -179,26 +225,41 @@ static ad_status compile(void *code, bool only_if_cached, ad_jit_costs *costs, b
 /* A launch that could not use the compiled tier (see `run`) is no reason to compile. */
 static double seconds_to_interpret(const void *code, const ad_launch *launch)
 {
-    const ad_cpu_plan *plan = &((const tiers *)code)->interpreted;
+    const tiers *t = code;
+    const ad_cpu_plan *plan = &t->interpreted;
     if (!ad_fpu_rounds_to_nearest())
         return 0;
-    double seconds = SECONDS_PER_STEP_AND_ITEM * (double)plan->steps.count;
+    double seconds = SECONDS_PER_STEP_AND_ITEM * t->work;
     for (int d = 0; d < plan->ir.rank; d++)
         seconds *= (double)launch->extents[d];
     return seconds / (launch->threads ? launch->threads : omp_get_max_threads());
 }
 
+/* The interpreter measures the work, which tells the JIT and later launches what loops cost. */
+static ad_status interpret(tiers *t, const ad_cpu_plan *plan, const ad_launch *launch)
+{
+    double work = t->work;
+    AD_TRY(ad_cpu_run(plan, launch, &work));
+    if (plan->regions.count)
+        t->work = work;
+    return AD_OK;
+}
+
 static ad_status run(const void *code, ad_tier tier, const ad_launch *launch)
 {
-    const tiers *t = code;
+    tiers *t = (tiers *)code;
     /* libmvec reduces its arguments by rounding to nearest; in another direction, its sine is wrong
      * in the third digit. The portable handlers call libm, which is right in all directions. */
     if (!ad_fpu_rounds_to_nearest()) {
         ad_cpu_plan portable = t->interpreted;
         portable.handlers = &sets[PORTABLE].handlers;
-        return ad_cpu_run(&portable, launch);
+        return interpret(t, &portable, launch);
     }
-    return ad_cpu_run(tier == AD_TIER_COMPILED ? &t->compiled : &t->interpreted, launch);
+    if (tier == AD_TIER_INTERPRETED)
+        return interpret(t, &t->interpreted, launch);
+    double work =
+        t->interpreted.regions.count ? t->work / AD_STATEMENTS_PER_STEP : t->compiled.work;
+    return ad_cpu_run(&t->compiled, launch, &work);
 }
 
 const ad_executor ad_cpu_executor = {.target = target,

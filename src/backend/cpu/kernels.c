@@ -75,6 +75,7 @@ static void assign_phases(const sorting *s)
         const bool reads_written = (instr->kind == AD_LOAD || instr->kind == AD_GATHER) &&
                                    s->ir->ports.items[instr->port].rewritten;
         uint32_t phase = writes                            ? earliest.store
+                         : reads_written                   ? earliest.store
                          : ad_instr_has(instr, AD_REDUCES) ? earliest.reduction
                                                            : 0;
         if (ad_has_effect(instr))

@@ -16,9 +16,17 @@ enum {
     /* The length that a kernel aims at, in units of ad_instr_cost. Longer ones would spill their
      * values from the registers anyway, and fewer of them would be equal. */
     AD_CPU_KERNEL_COST = 200,
+    /* A kernel's statements stay in registers, so about this many cost as much as a step. */
+    AD_STATEMENTS_PER_STEP = 4,
     /* More loads and stores than a kernel can have, since no segment is twice its target. */
     AD_CPU_KERNEL_ACCESSES = 2 * AD_CPU_KERNEL_COST
 };
+
+/* Where the elements of an access lie. The strides count elements. */
+typedef struct ad_cpu_access {
+    void *data;
+    int64_t row_stride, column_stride;
+} ad_cpu_access;
 
 /* A function of libmvec, which takes one or two vectors. It is cast to its real type to be called.
  */

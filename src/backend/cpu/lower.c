@@ -10,15 +10,12 @@
  *     v4 = add v3, v2             MUL, ADD  slot 0 <- slot 0, scalar 1, slot 0
  *     store port2[0], v4          STORE     slot 0 */
 #include "backend/cpu/lowering.h"
+#include "ir/integers.h"
 
 enum {
-    /* Plans of up to this many steps load in place. Longer ones have few loads among their steps,
-     * and every step would pay for the table of addresses. */
-    SHORT_CODE = 512,
     /* The two operations of a pair are at most this many instructions apart. The pair runs in the
      * place of the second, so it keeps the operands of the first alive until then. */
-    PAIR_DISTANCE = 16,
-    DOUBLES_PER_CACHE_LINE = 8
+    PAIR_DISTANCE = 16
 };
 
 /* The loads or the stores of AD_WINDOW neighbouring columns; AD_REF_NONE where there is none. */
@@ -26,18 +23,32 @@ typedef struct ad_cpu_window {
     ad_ref columns[AD_WINDOW];
 } window;
 
-/* Returns the location of a slot that holds the value. For a scalar, it adds a step that fills
- * one. */
-static uint32_t in_slot(ad_lowering *l, ad_ref ref)
+uint32_t ad_lowering_new_location(ad_lowering *l, ad_ref ref)
 {
-    if (!l->uniform[ref])
-        return l->locations[ref];
+    if (!l->facts[ref].is_scalar)
+        return ad_lowering_new_value(l);
+    ad_instr scalar = ad_instr_renamed(l->code[ref], l->locations);
+    if (scalar.kind == AD_GET)
+        scalar.args[AD_THE_ARRAY] = l->code[ref].args[AD_THE_ARRAY];
+    l->failed |= !ad_vector_push(&l->plan->scalars, scalar);
+    return (uint32_t)l->plan->scalars.count - 1;
+}
+
+/* Adds a step with one operand, and returns the location of its result, which is a slot. */
+static uint32_t convert(ad_lowering *l, uint32_t handler, ad_ref instr, uint32_t from)
+{
     const uint32_t slot = ad_lowering_new_value(l);
-    ad_lowering_add_step(l, (ad_step){.handler = AD_ARITHMETIC_HANDLERS + AD_DO_SPLAT,
-                                      .instr = ref,
-                                      .out = slot,
-                                      .in = {l->locations[ref]}});
+    ad_lowering_add_step(
+        l, (ad_step){
+               .handler = handler, .instr = instr, .out = slot, .in = {ad_lowering_use(l, from)}});
     return slot;
+}
+
+uint32_t ad_lowering_in_slot(ad_lowering *l, ad_ref ref)
+{
+    if (!l->facts[ref].is_scalar)
+        return l->locations[ref];
+    return convert(l, AD_ARITHMETIC_HANDLERS + AD_DO_ASSIGN, ref, l->locations[ref]);
 }
 
 /* Lowers an operation, or the pair whose second operation it is. */
@@ -49,6 +60,10 @@ static void lower_arithmetic(ad_lowering *l, ad_ref i)
     if (ad_is_bit_exact(instr) && l->plan->handlers->math[instr->op] && !l->speculates)
         step.handler = AD_EXACT_HANDLER(instr->op);
     int arity = AD_MIN(ad_ops[instr->op].arity, AD_MAX_OPERANDS);
+    if (instr->kind == AD_INTEGER) {
+        step.handler = AD_INTEGER_HANDLER(ad_integer_op_of(instr));
+        arity = AD_MIN(ad_integer_ops[ad_integer_op_of(instr)].arity, AD_MAX_OPERANDS);
+    }
     if (l->paired_with[i]) {
         const bool right = instr->args[1] == l->paired_with[i];
         step.handler = AD_PAIR_HANDLER(first->op, instr->op,
@@ -60,20 +75,47 @@ static void lower_arithmetic(ad_lowering *l, ad_ref i)
     }
     for (int k = 0; k < arity; k++) {
         step.in[k] = ad_lowering_use(l, l->locations[args[k]]);
-        step.handler += (uint32_t)l->uniform[args[k]] << k;
+        step.handler += (uint32_t)l->facts[args[k]].is_scalar << k;
     }
     l->locations[i] = ad_lowering_new_value(l);
     step.out = l->locations[i];
     ad_lowering_add_step(l, step);
 }
 
-/* Whether a transfer reads operand k from a slot. A value or a row is read even if it is the
- * constant 0. A skip operand that is left out stays 0, by which the handler knows it. */
-static bool reads_operand(const ad_instr *instr, int k)
+/* The location of operand k, as a transfer's handler wants it. A skip operand that is left out is
+ * 0, by which the handler knows it. */
+static uint32_t operand_of(ad_lowering *l, ad_ref i, int k)
 {
-    const ad_operand_role role = ad_kinds[instr->kind].operands[k];
-    return role == AD_OPERAND_VALUE || role == AD_OPERAND_ANY || role == AD_OPERAND_ROW ||
-           (role == AD_OPERAND_SKIP && instr->args[k]);
+    const ad_instr *instr = &l->code[i];
+    const ad_ref operand = instr->args[k];
+    switch (ad_kinds[instr->kind].operands[k]) {
+    case AD_OPERAND_VALUE:
+    case AD_OPERAND_ANY:
+        return ad_lowering_in_slot(l, operand);
+    case AD_OPERAND_ROW:
+        return operand || instr->kind != AD_DRAW ? ad_lowering_in_slot(l, operand) : 0;
+    case AD_OPERAND_INTEGER:
+    case AD_OPERAND_ARRAY:
+        return l->locations[operand];
+    case AD_OPERAND_SKIP:
+        if (l->facts[i].is_masked ||
+            (l->has_checks && (l->facts[i].owner || ad_instr_has(instr, AD_CALLS))))
+            return convert(l, AD_ARITHMETIC_HANDLERS + AD_DO_SKIP, i, l->locations[operand]);
+        return operand ? ad_lowering_in_slot(l, operand) : 0;
+    default:
+        return 0;
+    }
+}
+
+static void list_reductions(ad_lowering *l, const ad_instr *instr)
+{
+    const bool is_m2 = instr->kind == AD_REDUCE_M2 || instr->kind == AD_REDUCE_ARRAY_M2;
+    ad_instr entry = *instr;
+    entry.kind = is_m2 ? AD_REDUCE_M2 : AD_REDUCE;
+    entry.size = AD_MAX(instr->size, 1);
+    l->plan->has_m2 |= is_m2;
+    for (uint32_t k = 0; k < entry.size; k++, entry.column++)
+        l->failed |= !ad_vector_push(&l->plan->reductions, entry);
 }
 
 static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer_kind transfer)
@@ -81,15 +123,13 @@ static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer_kind transfer)
     const ad_instr *instr = &l->code[i];
     ad_step step = {.handler = AD_ARITHMETIC_HANDLERS + transfer, .instr = i};
     for (int k = 0; k < AD_MAX_OPERANDS; k++)
-        if (reads_operand(instr, k))
-            step.in[k] = in_slot(l, instr->args[k]);
+        step.in[k] = operand_of(l, i, k);
     for (int k = 0; k < AD_MAX_OPERANDS; k++)
         ad_lowering_use(l, step.in[k]);
-    l->plan->has_m2 |= transfer == AD_DO_REDUCE_M2;
     if (instr->kind == AD_GUARD)
         l->plan->guard = l->plan->steps.count;
     if (ad_instr_has(instr, AD_REDUCES))
-        l->failed |= !ad_vector_push(&l->plan->reductions, *instr);
+        list_reductions(l, instr);
     if (ad_instr_has(instr, AD_HAS_VALUE)) {
         l->locations[i] = ad_lowering_new_value(l);
         step.out = l->locations[i];
@@ -97,11 +137,20 @@ static void lower_transfer(ad_lowering *l, ad_ref i, ad_transfer_kind transfer)
     ad_lowering_add_step(l, step);
 }
 
+static void lower_scalar(ad_lowering *l, ad_ref i)
+{
+    l->locations[i] = ad_lowering_new_location(l, i);
+    ad_lowering_add_step(l, (ad_step){.handler = AD_ARITHMETIC_HANDLERS + AD_DO_SCALAR,
+                                      .instr = i,
+                                      .out = l->locations[i]});
+}
+
 /* The window of a load or a store, or NULL if its port is not moved in windows. */
 static window *window_of(const ad_lowering *l, const ad_instr *instr)
 {
     const ad_port *port = &l->plan->ir.ports.items[instr->port];
-    if (port->order != AD_ORDER_COLUMNS || port->type != AD_FLOAT64)
+    if (port->order != AD_ORDER_COLUMNS || port->type != AD_FLOAT64 ||
+        l->facts[instr - l->code].owner || port->rewritten)
         return NULL;
     return &l->windows[l->first_window[instr->port] + instr->column / AD_WINDOW];
 }
@@ -127,7 +176,8 @@ static bool lower_window(ad_lowering *l, ad_ref i)
         const ad_ref access = w->columns[k];
         if (loads)
             l->locations[access] = ad_lowering_new_value(l);
-        slots[k] = loads ? l->locations[access] : in_slot(l, l->code[access].args[AD_VALUE]);
+        slots[k] =
+            loads ? l->locations[access] : ad_lowering_in_slot(l, l->code[access].args[AD_VALUE]);
     }
     for (int k = 0; !loads && k < AD_WINDOW; k++)
         ad_lowering_use(l, slots[k]);
@@ -146,7 +196,7 @@ static void lower_draw(ad_lowering *l, ad_ref i)
     if (l->locations[i])
         return;
     const ad_instr *instr = &l->code[i];
-    const uint32_t row = ad_lowering_use(l, l->locations[instr->args[AD_ROW]]);
+    const uint32_t row = ad_lowering_use(l, operand_of(l, i, AD_ROW));
     uint32_t slots[2];
     for (int k = 0; k < 2; k++)
         slots[k] = ad_lowering_new_value(l);
@@ -159,40 +209,81 @@ static void lower_draw(ad_lowering *l, ad_ref i)
                                       .in = {slots[1], [AD_ROW] = row}});
 }
 
+/* Whether a draw is made with the other of its pair. The rest go through the tile's cache. */
+static bool is_fixed_draw(const ad_lowering *l, ad_ref i)
+{
+    return l->code[i].kind == AD_DRAW && !l->code[i].args[0] && !l->facts[i].owner;
+}
+
+static ad_transfer_kind transfer_of(const ad_lowering *l, const ad_instr *instr)
+{
+    static const ad_transfer_kind transfers[AD_KIND_COUNT] = {
+        [AD_INDEX] = AD_DO_INDEX,
+        [AD_DRAW] = AD_DO_NUMBERED_DRAW,
+        [AD_LOAD] = AD_DO_LOAD,
+        [AD_GATHER] = AD_DO_GATHER,
+        [AD_STORE] = AD_DO_STORE,
+        [AD_SCATTER] = AD_DO_SCATTER,
+        [AD_SCATTER_ADD] = AD_DO_SCATTER,
+        [AD_REDUCE] = AD_DO_REDUCE,
+        [AD_REDUCE_M2] = AD_DO_REDUCE_M2,
+        [AD_TALLY] = AD_DO_TALLY,
+        [AD_GUARD] = AD_DO_GUARD,
+        [AD_CHECK] = AD_DO_CHECK,
+        [AD_STATUS] = AD_DO_STATUS,
+        [AD_ARRAY] = AD_DO_ARRAY,
+        [AD_GET] = AD_DO_GET,
+        [AD_SET] = AD_DO_WRITE,
+        [AD_ADD_TO] = AD_DO_WRITE,
+        [AD_STORE_ARRAY] = AD_DO_STORE_ARRAY,
+        [AD_REDUCE_ARRAY] = AD_DO_REDUCE_ARRAY,
+        [AD_REDUCE_ARRAY_M2] = AD_DO_REDUCE_ARRAY_M2,
+        [AD_CALL_ARGUMENT] = AD_DO_CALL_ARGUMENT,
+        [AD_CALL] = AD_DO_CALL,
+        [AD_CALL_PULLBACK] = AD_DO_CALL,
+        [AD_CALL_RESULT] = AD_DO_CALL_RESULT};
+    if (instr->kind == AD_GET && l->code[instr->args[AD_THE_ARRAY]].kind != AD_ARRAY)
+        return AD_DO_GET_COLUMN;
+    return transfers[instr->kind];
+}
+
 static void lower_instr(ad_lowering *l, ad_ref i)
 {
-    static const ad_transfer_kind transfers[AD_KIND_COUNT] = {[AD_INDEX] = AD_DO_INDEX,
-                                                              [AD_LOAD] = AD_DO_LOAD,
-                                                              [AD_GATHER] = AD_DO_GATHER,
-                                                              [AD_STORE] = AD_DO_STORE,
-                                                              [AD_SCATTER] = AD_DO_SCATTER,
-                                                              [AD_SCATTER_ADD] = AD_DO_SCATTER,
-                                                              [AD_REDUCE] = AD_DO_REDUCE,
-                                                              [AD_REDUCE_M2] = AD_DO_REDUCE_M2,
-                                                              [AD_TALLY] = AD_DO_TALLY,
-                                                              [AD_GUARD] = AD_DO_GUARD,
-                                                              [AD_CALL_ARGUMENT] =
-                                                                  AD_DO_CALL_ARGUMENT,
-                                                              [AD_CALL] = AD_DO_CALL,
-                                                              [AD_CALL_PULLBACK] = AD_DO_CALL,
-                                                              [AD_CALL_RESULT] = AD_DO_CALL_RESULT};
-    const ad_kind kind = l->code[i].kind;
+    const ad_instr *instr = &l->code[i];
+    const ad_kind kind = instr->kind;
     /* The first operation of a pair is lowered with the second. */
-    if (l->uniform[i] || kind == AD_BEGIN_REVERSE || (kind == AD_APPLY && l->paired_with[i] > i))
+    if (l->facts[i].is_uniform || kind == AD_BEGIN_REVERSE ||
+        (kind == AD_APPLY && l->paired_with[i] > i))
         return;
-    if (kind == AD_DRAW)
+    if (ad_instr_has(instr, AD_IS_ARRAY) && kind != AD_ARRAY)
+        l->locations[i] = l->locations[instr->args[AD_ROW]];
+    else if (l->facts[i].is_scalar)
+        lower_scalar(l, i);
+    else if (is_fixed_draw(l, i))
         lower_draw(l, i);
-    else if (kind == AD_APPLY)
+    else if (kind == AD_APPLY || kind == AD_INTEGER)
         lower_arithmetic(l, i);
     else if ((kind != AD_LOAD && kind != AD_STORE) || !lower_window(l, i))
-        lower_transfer(l, i, transfers[kind]);
+        lower_transfer(l, i, transfer_of(l, instr));
+}
+
+void ad_lower_between(ad_lowering *l, ad_ref begin, ad_ref end)
+{
+    for (ad_ref i = begin; i < end && !l->failed;) {
+        if (l->kernel_of && l->kernel_of[i])
+            i = ad_lower_kernel(l, i);
+        else if (ad_instr_has(&l->code[i], AD_OPENS_REGION))
+            i = ad_lower_region(l, i);
+        else
+            lower_instr(l, i++);
+    }
 }
 
 /* Whether the instruction is free to become half of a pair. Code with kernels has no pairs. */
 static bool can_pair(const ad_lowering *l, ad_ref i)
 {
-    return l->code[i].kind == AD_APPLY && l->code[i].op < (int)AD_ARITHMETIC && !l->uniform[i] &&
-           !l->paired_with[i] && !l->kernel_of;
+    return l->code[i].kind == AD_APPLY && l->code[i].op < (int)AD_ARITHMETIC &&
+           !l->facts[i].is_scalar && !l->paired_with[i] && !l->kernel_of;
 }
 
 static int by_draw(const void *a, const void *b, void *code)
@@ -207,13 +298,14 @@ static void pair_draws(ad_lowering *l)
 {
     AD_VECTOR(ad_ref) draws = {0};
     for (ad_ref i = 0; i < l->plan->ir.code.count; i++)
-        if (l->code[i].kind == AD_DRAW)
+        if (is_fixed_draw(l, i))
             l->failed |= !ad_vector_push(&draws, i);
     if (draws.count)
         qsort_r(draws.items, draws.count, sizeof *draws.items, by_draw, l->plan->ir.code.items);
     for (size_t d = 1; d < draws.count; d++) {
         const ad_ref even = draws.items[d - 1], odd = draws.items[d];
-        if ((l->code[even].draw ^ l->code[odd].draw) == 1) {
+        if ((l->code[even].draw ^ l->code[odd].draw) == 1 && !l->paired_with[even] &&
+            l->code[even].args[AD_ROW] == l->code[odd].args[AD_ROW]) {
             l->paired_with[even] = odd;
             l->paired_with[odd] = even;
         }
@@ -224,16 +316,22 @@ static void pair_draws(ad_lowering *l)
 /* Finds the scalars, the pairs of operations and the windows, before any step is made. */
 static void survey(ad_lowering *l, const uint32_t *uses)
 {
-    for (ad_ref i = 0; i < l->plan->ir.code.count; i++) {
+    for (ad_ref i = 0, last_bracket = 0; i < l->plan->ir.code.count; i++) {
         const ad_instr *instr = &l->code[i];
         l->speculates |= instr->kind == AD_GUARD;
-        if (l->uniform[i]) {
-            l->locations[i] = (uint32_t)l->plan->scalars.count;
-            l->failed |= !ad_vector_push(&l->plan->scalars, ad_instr_renamed(*instr, l->locations));
-        }
+        l->has_checks |= instr->kind == AD_CHECK;
+        if (l->facts[i].is_uniform)
+            l->locations[i] = ad_lowering_new_location(l, i);
+        if (instr->kind == AD_ARRAY)
+            l->plan->array_numbers[i] = (uint32_t)l->plan->array_count++;
+        if (instr->kind == AD_DRAW && !is_fixed_draw(l, i))
+            l->plan->remembered_pairs = 1;
+        if (ad_instr_has(instr, AD_OPENS_REGION) || instr->kind == AD_END)
+            last_bracket = i;
         for (int k = 0; k < 2 && can_pair(l, i); k++) {
             const ad_ref first = instr->args[k];
-            if (uses[first] == 1 && i - first <= PAIR_DISTANCE && can_pair(l, first)) {
+            if (uses[first] == 1 && i - first <= PAIR_DISTANCE && first > last_bracket &&
+                can_pair(l, first)) {
                 l->paired_with[first] = i;
                 l->paired_with[i] = first;
             }
@@ -242,61 +340,7 @@ static void survey(ad_lowering *l, const uint32_t *uses)
         if (w && !w->columns[instr->column % AD_WINDOW])
             w->columns[instr->column % AD_WINDOW] = i;
     }
-}
-
-/* Chooses the width of a tile. A wide one shares each dispatch among more items, and a narrow one
- * keeps the slots in cache. The first bound keeps them within 32 KiB, which fits the first level,
- * the next within 1 MiB, and the last within 8 MiB. Kernels have few dispatches to share, so they
- * narrow the tile sooner. A reduction needs a slot, so its tiles are never wider than a chunk. */
-static size_t choose_lanes(size_t slots, bool has_kernels)
-{
-    if (slots <= 16)
-        return slots ? AD_CHUNK : 8 * AD_CHUNK;
-    return slots <= (has_kernels ? 64 : 1024) ? 128 : slots <= 16384 ? 64 : AD_LANE_BLOCK;
-}
-
-/* The offset of slot 0, which starts a cache line. */
-static size_t first_slot(const ad_cpu_plan *plan)
-{
-    return (plan->scalars.count + DOUBLES_PER_CACHE_LINE - 1) / DOUBLES_PER_CACHE_LINE *
-           DOUBLES_PER_CACHE_LINE;
-}
-
-static uint32_t offset_of(const ad_lowering *l, uint32_t location)
-{
-    const ad_cpu_plan *plan = l->plan;
-    if (location < plan->scalars.count)
-        return location;
-    return (uint32_t)(first_slot(plan) +
-                      l->values.items[location - plan->scalars.count].slot * plan->lanes);
-}
-
-/* Assigns slots and chooses the tile's width, and then replaces all locations with offsets. */
-static ad_status assign_slots(ad_lowering *l)
-{
-    ad_cpu_plan *plan = l->plan;
-    uint32_t slots;
-    AD_TRY(ad_slots_assign(l->values.items, l->values.count, l->clock, &slots));
-    plan->lanes = plan->lanes ? plan->lanes : choose_lanes(slots, l->kernel_of);
-    plan->loads_in_place = l->clock <= SHORT_CODE && !l->kernel_of;
-    plan->memory_size = first_slot(plan) + slots * plan->lanes;
-    if (plan->memory_size > UINT32_MAX)
-        return ad_fail(AD_ERROR_LIMIT,
-                       "the program keeps %u values at once, which is too many; "
-                       "compile one step of the computation, and replay it for each",
-                       slots);
-    for (ad_step *step = plan->steps.items; step < plan->steps.items + plan->steps.count; step++) {
-        uint32_t *const fields[] = {&step->out, &step->in[0], &step->in[1], &step->in[2]};
-        for (size_t k = 0; k < AD_LENGTH(fields); k++)
-            *fields[k] = offset_of(l, *fields[k]);
-        /* These steps do not keep the table of addresses, which has one result for each step. */
-        plan->loads_in_place &= step->handler != AD_ARITHMETIC_HANDLERS + AD_DO_LOAD_WINDOW &&
-                                step->handler != AD_ARITHMETIC_HANDLERS + AD_DO_DRAW &&
-                                step->handler != AD_ARITHMETIC_HANDLERS + AD_DO_STORE_WINDOW;
-    }
-    for (size_t k = 0; k < plan->kernels.offsets.count; k++)
-        plan->kernels.offsets.items[k] = offset_of(l, plan->kernels.offsets.items[k]);
-    return AD_OK;
+    l->plan->uniform_count = (uint32_t)l->plan->scalars.count;
 }
 
 ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of)
@@ -311,20 +355,21 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of)
         plan->call_width = AD_MAX(plan->call_width, 2 * (ir->functions.items[f]->inputs +
                                                          ir->functions.items[f]->outputs));
     AD_SCOPED window *windows = ad_array_new(first_window[ir->ports.count], sizeof *windows);
-    AD_SCOPED bool *uniform = ad_ir_uniform(ir);
+    plan->facts = ad_cpu_analyse_lanes(ir);
+    plan->array_numbers = ad_array_new(ir->code.count, sizeof *plan->array_numbers);
     AD_SCOPED uint32_t *uses = ad_ir_use_counts(ir);
     AD_SCOPED ad_ref *paired_with = ad_array_new(ir->code.count, sizeof *paired_with);
     AD_SCOPED uint32_t *locations = ad_array_new(ir->code.count, sizeof *locations);
     AD_SCOPED uint32_t *last_uses = kernel_of ? ad_ir_last_uses(ir, NULL) : NULL;
     AD_SCOPED ad_ref *last_reader =
         kernel_of ? ad_array_new(ir->code.count, sizeof *last_reader) : NULL;
-    if (!windows || !uniform || !uses || !paired_with || !locations ||
+    if (!windows || !plan->facts || !plan->array_numbers || !uses || !paired_with || !locations ||
         (kernel_of && (!last_uses || !last_reader)))
         return ad_fail_memory();
 
     ad_lowering l = {.plan = plan,
                      .code = ir->code.items,
-                     .uniform = uniform,
+                     .facts = plan->facts,
                      .paired_with = paired_with,
                      .locations = locations,
                      .windows = windows,
@@ -335,15 +380,12 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of)
     l.failed = !ad_vector_reserve(&l.values, 1);
     survey(&l, uses);
     pair_draws(&l);
-    for (ad_ref i = 0; i < ir->code.count && !l.failed;) {
-        if (kernel_of && kernel_of[i]) {
-            i = ad_lower_kernel(&l, i);
-        } else {
-            lower_instr(&l, i);
-            i++;
-        }
-    }
-    const ad_status status = l.failed ? ad_fail_memory() : assign_slots(&l);
+    ad_lower_between(&l, 0, (ad_ref)ir->code.count);
+    plan->work = ad_ir_is_straight_line(ir)
+                     ? (double)plan->steps.count +
+                           (double)plan->kernels.statement_count / AD_STATEMENTS_PER_STEP
+                     : ad_cpu_estimate_work(ir, plan->facts);
+    const ad_status status = l.failed ? ad_fail_memory() : ad_lower_to_offsets(&l);
     free(l.values.items);
     return status;
 }

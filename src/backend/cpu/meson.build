@@ -4,10 +4,14 @@ sources += files(
   'dialect.c',
   'executor.c',
   'kernels.c',
+  'lanes.c',
   'lower_kernel.c',
+  'lower_region.c',
   'lower.c',
   'run.c',
+  'slots.c',
   'speculate.c',
+  'tile.c',
 )
 # vectors.h is built into the library as text, since kernels are compiled at run time.
 sources += custom_target(output: 'headers.c', command: [embed, 'ad_cpu_headers', 'vectors.h', files('vectors.h')])
@@ -34,6 +38,8 @@ foreach name, flags : instruction_sets
   objects += static_library(
     'handlers-' + name,
     'arithmetic.c',
+    'arrays.c',
+    'control.c',
     'draws.c',
     'transfer.c',
     # Without traps, a select may compute both of its sides. No value changes.

@@ -7,7 +7,6 @@
  */
 #include "backend/cpu/interpreter.h"
 #include "base/threads.h"
-#include "view/memory.h"
 
 #include <math.h>
 #include <omp.h>
@@ -21,10 +20,7 @@ enum {
     /* The least work, in steps times items, that is worth waking a thread for: about 8
      * microseconds.
      */
-    STEPS_PER_THREAD = 1 << 16,
-    /* A kernel's statements stay in registers, so about this many of them cost as much as a step.
-     */
-    STATEMENTS_PER_STEP = 4
+    STEPS_PER_THREAD = 1 << 16
 };
 
 /* What the threads of one launch share. */
@@ -37,6 +33,7 @@ typedef struct job {
     int unit_levels;        /* a unit has 2^unit_levels chunks */
     double *unit_sums;      /* for each unit, its result of each reduction */
     ad_status status;       /* of the first thread to fail */
+    uint64_t work;          /* the sum of the threads' */
     bool is_threaded;
     char message[AD_MESSAGE_SIZE]; /* that thread's last error */
     /* The next unit to take. It follows the message, so that it shares no cache line with the
@@ -57,9 +54,9 @@ static ad_op lane_op(const ad_instr *reduction)
 
 /* The moments that go with the M2 in reduction r. See AD_REDUCE_M2 in ir/kinds.def for their
  * places. */
-static ad_moments moments_at(const double *row, size_t r)
+static ad_moments moments_at(const ad_instr *m2, const double *row, size_t r)
 {
-    return (ad_moments){.count = row[0], .sum = row[r - 1], .m2 = row[r]};
+    return (ad_moments){.count = row[0], .sum = row[r - m2->size], .m2 = row[r]};
 }
 
 /* Combines the results of two sibling subtrees, and leaves them in `right`. It goes from the last
@@ -68,9 +65,11 @@ static void combine_rows(const ad_cpu_plan *plan, const double *left, double *ri
 {
     for (size_t r = plan->reductions.count; r-- > 0;) {
         const ad_instr *reduction = &plan->reductions.items[r];
-        right[r] = reduction->kind == AD_REDUCE_M2
-                       ? ad_moments_merge(moments_at(left, r), moments_at(right, r)).m2
-                       : combine(reduction->op, left[r], right[r]);
+        right[r] =
+            reduction->kind == AD_REDUCE_M2
+                ? ad_moments_merge(moments_at(reduction, left, r), moments_at(reduction, right, r))
+                      .m2
+                : combine(reduction->op, left[r], right[r]);
     }
 }
 
@@ -88,47 +87,38 @@ static void add_leaf(const ad_cpu_plan *plan, double *pending, int64_t before, b
         memcpy(pending, leaf, width * sizeof *leaf);
 }
 
-/* Computes the values that all items share, at the start of a thread's memory. */
-static void compute_scalars(const job *j, double *memory)
+/* The interpreter's loop. It is inlined once for code that loads in place, once for code with
+ * regions, in which the tile may be narrowed, and once for other code. */
+static inline __attribute__((always_inline)) void
+run_steps_inline(ad_tile *tile, size_t begin, size_t end, bool loads_in_place, bool has_regions)
 {
-    const ad_cpu_plan *plan = j->plan;
-    for (size_t i = 0; i < plan->scalars.count; i++) {
-        const ad_instr *instr = &plan->scalars.items[i];
-        if (instr->kind == AD_APPLY) {
-            memory[i] = plan->handlers->scalar(instr->op, memory[instr->args[0]],
-                                               memory[instr->args[1]], memory[instr->args[2]]);
-        } else if (instr->kind == AD_UNIFORM) {
-            const ad_place *place = &j->launch->places[instr->port];
-#define READ(T) memory[i] = (double)((const T *)place->data)[instr->column * place->column_stride];
-            AD_FOR_TYPE(plan->ir.ports.items[instr->port].type, READ)
-        } else {
-            memory[i] =
-                instr->kind == AD_NUMBER ? j->launch->numbers[instr->number] : instr->constant;
-        }
-    }
-}
-
-/* The interpreter's loop. It is inlined once for each value of `loads_in_place`. */
-static inline __attribute__((always_inline)) void run_steps_inline(const ad_cpu_plan *plan,
-                                                                   ad_tile *tile, size_t begin,
-                                                                   size_t end, bool loads_in_place)
-{
+    const ad_cpu_plan *plan = tile->plan;
     const ad_handler_set handlers = *plan->handlers;
-    const size_t lanes = (tile->count + AD_LANE_BLOCK - 1) / AD_LANE_BLOCK * AD_LANE_BLOCK;
+    size_t lanes = ad_whole_blocks(tile->count), first = 0;
     double *const memory = tile->memory, **const addresses = tile->addresses;
-    for (size_t s = begin; s < end; s++) {
-        const ad_step *step = &plan->steps.items[s];
-        double *out = memory + step->out, *in[3];
+    for (size_t s = begin; s < end;) {
+        const ad_step *step = &plan->steps.items[s++];
+        double *out = memory + step->out + (step->out < plan->first_slot ? 0 : first), *in[3];
         for (int k = 0; k < 3; k++)
-            in[k] = loads_in_place ? addresses[step->in[k]] : memory + step->in[k];
+            in[k] = loads_in_place
+                        ? addresses[step->in[k]]
+                        : memory + step->in[k] + (step->in[k] < plan->first_slot ? 0 : first);
+        if (has_regions)
+            tile->work += lanes;
         if (step->handler < AD_ARITHMETIC_HANDLERS) {
             handlers.arithmetic[step->handler](out, in[0], in[1], in[2], lanes, tile);
         } else {
             tile->step = step;
             tile->result = out;
+            tile->next_step = s;
             handlers.transfers[step->handler - AD_ARITHMETIC_HANDLERS](out, in[0], in[1], in[2],
                                                                        lanes, tile);
             out = tile->result;
+            s = tile->next_step;
+            if (has_regions) {
+                lanes = ad_whole_blocks(tile->count);
+                first = tile->first;
+            }
         }
         if (loads_in_place)
             addresses[step->out] = out;
@@ -138,9 +128,11 @@ static inline __attribute__((always_inline)) void run_steps_inline(const ad_cpu_
 static void run_steps(ad_tile *tile, size_t begin, size_t end)
 {
     if (tile->plan->loads_in_place)
-        run_steps_inline(tile->plan, tile, begin, end, true);
+        run_steps_inline(tile, begin, end, true, false);
+    else if (tile->plan->regions.count)
+        run_steps_inline(tile, begin, end, false, true);
     else
-        run_steps_inline(tile->plan, tile, begin, end, false);
+        run_steps_inline(tile, begin, end, false, false);
 }
 
 static const double *operand_of(const ad_tile *tile, const ad_step *step, int k)
@@ -226,14 +218,22 @@ static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
     int64_t row = chunk / j->chunks_per_row;
     for (int d = last; d-- > 0; row /= extents[d])
         tile->index[d] = row % extents[d];
-    for (size_t i = 0; i < plan->reductions.count * AD_SUM_LANES; i++)
-        tile->sums[i] = ad_reduction_start(lane_op(&plan->reductions.items[i / AD_SUM_LANES]));
+    for (size_t r = 0; r < plan->reductions.count; r++) {
+        const double start = ad_reduction_start(lane_op(&plan->reductions.items[r]));
+        for (size_t k = 0; k < AD_SUM_LANES; k++)
+            tile->sums[r * AD_SUM_LANES + k] = start;
+    }
     for (size_t r = 0; plan->has_m2 && r < plan->reductions.count; r++)
         tile->centres[r] = (ad_centre){.value = NAN};
-    for (int64_t first = begin; first < end; first += (int64_t)plan->lanes) {
+    for (int64_t first = begin; first < end && tile->status == AD_OK;
+         first += (int64_t)plan->items) {
         tile->index[last] = first;
-        tile->count = AD_MIN((size_t)(end - first), plan->lanes);
+        tile->count = AD_MIN((size_t)(end - first), plan->items);
         tile->reductions = 0;
+        tile->serial++;
+        if (tile->failures)
+            memset(tile->statuses, 0, plan->lanes * sizeof *tile->statuses);
+        tile->failures = 0;
         if (plan->guard)
             run_guarded(tile);
         else
@@ -247,49 +247,32 @@ static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
     }
 }
 
-static void run_unit(const job *j, int64_t unit, ad_tile *tile, double *pending)
+static void run_unit(const job *j, int64_t unit, ad_tile *tile)
 {
     const int64_t first = unit << j->unit_levels;
     const int64_t count = AD_MIN(INT64_C(1) << j->unit_levels, j->chunks - first);
     double *sums = j->unit_sums + (size_t)unit * j->plan->reductions.count;
     for (int64_t c = 0; c < count && tile->status == AD_OK; c++) {
         run_chunk(j, first + c, tile, sums);
-        add_leaf(j->plan, pending, c, c == count - 1, sums);
+        add_leaf(j->plan, tile->pending_sums, c, c == count - 1, sums);
     }
 }
 
-/* What each thread does: it allocates its memory, and takes units until none is left or a thread
- * has failed. The memory holds the scalars and slots, the table of addresses, the partial sums, the
- * centres, the rows for calls, and the pending subtrees of add_leaf. */
-static void work(void *context)
+/* What each thread does: it takes units until none is left or a thread has failed. */
+static void take_units(void *context)
 {
     job *j = context;
-    const ad_cpu_plan *plan = j->plan;
-    const size_t reductions = plan->reductions.count, calls = plan->call_width * plan->lanes;
-    const size_t table = plan->loads_in_place ? plan->memory_size : 0;
-    const size_t centres = plan->has_m2 ? reductions * sizeof(ad_centre) / sizeof(double) : 0;
-    const size_t bytes = sizeof(double) * (table + plan->memory_size + centres + calls +
-                                           reductions * (size_t)(AD_SUM_LANES + j->unit_levels));
-    void *memory = NULL;
-    ad_tile tile = {.plan = plan, .launch = j->launch, .is_threaded = j->is_threaded};
-    tile.status = ad_host_memory.allocate(bytes, true, &memory);
-    if (tile.status == AD_OK) {
-        tile.memory = memory;
-        tile.addresses = (double **)((double *)memory + plan->memory_size);
-        for (size_t i = 0; plan->loads_in_place && i < plan->scalars.count; i++)
-            tile.addresses[i] = (double *)memory + i;
-        tile.sums = (double *)memory + plan->memory_size + table;
-        tile.centres = (ad_centre *)(tile.sums + reductions * AD_SUM_LANES);
-        tile.calls = (double *)tile.centres + centres;
-        compute_scalars(j, memory);
-        while (tile.status == AD_OK) {
-            const int64_t unit = __atomic_fetch_add(&j->next_unit, 1, __ATOMIC_RELAXED);
-            if (unit >= j->units)
-                break;
-            run_unit(j, unit, &tile, tile.calls + calls);
-        }
-        ad_host_memory.release(memory, bytes, true);
+    ad_tile tile = {.plan = j->plan, .launch = j->launch, .is_threaded = j->is_threaded};
+    tile.status = ad_tile_open(&tile, (size_t)j->unit_levels);
+    while (tile.status == AD_OK) {
+        const int64_t unit = __atomic_fetch_add(&j->next_unit, 1, __ATOMIC_RELAXED);
+        if (unit >= j->units)
+            break;
+        run_unit(j, unit, &tile);
     }
+    ad_tile_close(&tile);
+    if (tile.work)
+        __atomic_fetch_add(&j->work, tile.work, __ATOMIC_RELAXED);
     for (int t = 0; j->launch->tallies && t < AD_MAX_TALLIES; t++)
         __atomic_fetch_add(&j->launch->tallies[t], tile.tallies[t], __ATOMIC_RELAXED);
     ad_status none = AD_OK;
@@ -338,7 +321,7 @@ static int choose_threads(int asked, double useful)
     return AD_MIN(threads, AD_MAX(most, usual));
 }
 
-ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
+ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch, double *work)
 {
     const int last = plan->ir.rank - 1;
     job j = {
@@ -349,10 +332,9 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
         j.chunks *= launch->extents[d];
     /* How many threads the work would keep busy. A user's function may take any time, so code that
      * calls one is always worth threads. */
-    const double worth =
-        (double)j.chunks * (double)AD_MIN(j.chunk_length, launch->extents[last] + AD_LANE_BLOCK) *
-        ((double)plan->steps.count + (double)plan->kernels.statement_count / STATEMENTS_PER_STEP) /
-        (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
+    const double worth = (double)j.chunks *
+                         (double)AD_MIN(j.chunk_length, launch->extents[last] + AD_LANE_BLOCK) *
+                         *work / (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
     const int threads = choose_threads(launch->threads, AD_MIN(worth, (double)j.chunks));
     while (j.chunks >> j.unit_levels > (int64_t)UNITS_PER_THREAD * threads)
         j.unit_levels++;
@@ -367,11 +349,14 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch)
 
     j.is_threaded = threads > 1;
     if (j.is_threaded)
-        ad_threads_run(threads, work, &j);
+        ad_threads_run(threads, take_units, &j);
     else if (j.units)
-        work(&j);
+        take_units(&j);
     if (j.status != AD_OK)
         return ad_fail(j.status, "%s", j.message);
     write_reductions(&j);
+    if (j.work)
+        *work = (double)j.work /
+                ((double)(j.chunks / j.chunks_per_row) * (double)launch->extents[last]);
     return AD_OK;
 }

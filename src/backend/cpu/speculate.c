@@ -341,6 +341,8 @@ static size_t find_needed(const ad_ir *ir, const uint8_t *edge_operands, facts *
         const unsigned operands = known[i].needed ? (1U << AD_MAX_OPERANDS) - 1 : edge_operands[i];
         for (int k = 0; k < AD_MAX_OPERANDS; k++)
             known[i].checked |= operands >> k & 1 && known[instr->args[k]].uncertain;
+        if (known[i].needed && instr->kind == AD_STATUS)
+            return 0;
         if (known[i].checked && (instr->kind != AD_APPLY || rules[instr->op].growth == UNKNOWN))
             return 0;
         for (int k = 0; k < AD_MAX_OPERANDS && (known[i].needed || known[i].checked); k++)
@@ -404,14 +406,23 @@ static ad_status rewrite(ad_ir *ir, facts *known, size_t needed)
     return ad_builder_finish(builder, "speculate", ir);
 }
 
+/* A user's function must not be called twice. The bound on the error is not carried through regions
+ * or local arrays, and nothing that has an order may move ahead of the guard. */
+static bool can_be_reordered(const ad_ir *ir)
+{
+    for (size_t i = 0; i < ir->code.count; i++)
+        if (ad_instr_has(&ir->code.items[i], AD_OPENS_REGION) || ir->code.items[i].kind == AD_ARRAY)
+            return false;
+    return !ir->functions.count;
+}
+
 ad_status ad_cpu_speculate(ad_ir *ir, ad_vector_math *const *math)
 {
     AD_SCOPED bool *uniform = ad_ir_uniform(ir);
     AD_SCOPED facts *known = ad_array_new(ir->code.count, sizeof *known);
     if (!uniform || !known)
         return ad_fail_memory();
-    /* A user's function must not be called twice. */
-    if (ir->functions.count || !find_uncertain(ir, math, uniform, known))
+    if (!can_be_reordered(ir) || !find_uncertain(ir, math, uniform, known))
         return AD_OK;
     AD_SCOPED uint8_t *edge_operands = ad_ir_edge_operands(ir);
     if (!edge_operands)

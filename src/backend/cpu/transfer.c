@@ -1,6 +1,6 @@
 /* The handlers of transfers: the steps that load, store and reduce, or that call a kernel. This
  * file is compiled once for each instruction set, whose name is in AD_ISA. */
-#include "backend/cpu/interpreter.h"
+#include "backend/cpu/handlers.h"
 #include "ops/scalar.h"
 
 #include <string.h>
@@ -41,35 +41,44 @@ static inline column column_of(const ad_tile *tile, bool by_item)
     return column_at(tile, tile->step->instr, by_item);
 }
 
-/* Fills the spare lanes with a real item's value. Junk could send later steps down the slow paths
- * for subnormal numbers or huge arguments. */
-static inline void pad(double *slot, size_t count, size_t lanes)
-{
-    for (size_t lane = count; lane < lanes; lane++)
-        slot[lane] = slot[0];
-}
-
 static inline void prefetch(const char *data, int64_t offset, size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += CACHE_LINE)
         __builtin_prefetch(data + offset + done, 0, 2);
 }
 
-static void splat(AD_STEP_PARAMETERS)
+static void compute_scalar(AD_STEP_PARAMETERS)
 {
-    const double value = *first;
-    for (size_t lane = 0; lane < lanes; lane++)
-        out[lane] = value;
+    ad_tile_compute_scalar(tile, tile->step->out);
 }
 
 /* The instruction AD_INDEX. Only the index of the last dimension rises from lane to lane. */
 static void write_indices(AD_STEP_PARAMETERS)
 {
-    const ad_ir *ir = &tile->plan->ir;
-    const int dimension = (int)ir->code.items[tile->step->instr].column;
-    const double start = (double)tile->index[dimension], rise = dimension == ir->rank - 1;
-    for (int lane = 0; lane < (int)lanes; lane++)
-        out[lane] = start + rise * lane;
+    const ad_instr *index = ad_running(tile);
+    const int64_t start = tile->index[index->dimension];
+    const int rises = (int)index->dimension == tile->plan->ir.rank - 1 ? -1 : 0;
+    if (index->type == AD_I64)
+        for (int lane = 0; lane < (int)lanes; lane++)
+            ((ad_lane_integer *)out)[lane] = start + (rises & lane);
+    else
+        for (int lane = 0; lane < (int)lanes; lane++)
+            out[lane] = (double)start + (rises & lane);
+}
+
+/* Expands to BODY(T, V), where T is the C type of the port's elements, and V that of the value. */
+#define FOR_TYPES(port_type, value_type, BODY)                                                     \
+    if ((value_type) == AD_I64 && (port_type) == AD_INT32) {                                       \
+        BODY(int32_t, ad_lane_integer)                                                             \
+    } else if ((value_type) == AD_I64) {                                                           \
+        BODY(int64_t, ad_lane_integer)                                                             \
+    } else {                                                                                       \
+        AD_FOR_TYPE(port_type, BODY##_REAL)                                                        \
+    }
+
+static inline ad_value_type type_stored(const ad_tile *tile, const ad_instr *store)
+{
+    return tile->plan->ir.code.items[store->args[AD_VALUE]].type;
 }
 
 /* Runs a statement for each item i, whose element of the column c is `at`. A stride of 1 gets a
@@ -108,17 +117,18 @@ static void load(AD_STEP_PARAMETERS)
     }
     const int64_t count = (int64_t)tile->count;
     const double *skip = third;
-#define LOAD(T)                                                                                    \
+#define LOAD_REAL(T) LOAD(T, double)
+#define LOAD(T, V)                                                                                 \
     const __typeof__(T) *data = (const T *)c.place->data + c.offset;                               \
     if (tile->step->in[AD_SKIP]) {                                                                 \
-        EACH_ITEM(out[i] = skip[i] != 0 ? 0 : (double)data[at])                                    \
+        EACH_ITEM(((V *)out)[i] = skip[i] != 0 ? 0 : (V)data[at])                                  \
     } else {                                                                                       \
-        EACH_ITEM(out[i] = (double)data[at])                                                       \
+        EACH_ITEM(((V *)out)[i] = (V)data[at])                                                     \
     }                                                                                              \
     if (c.stride == 1 && c.port->width > AD_FEW_COLUMNS)                                           \
         prefetch((const char *)data, count *(int64_t)sizeof(T), tile->count * sizeof(T));
-    AD_FOR_TYPE(c.port->type, LOAD)
-    pad(out, tile->count, lanes);
+    FOR_TYPES(c.port->type, c.instr->type, LOAD)
+    ad_pad(out, tile->count, lanes);
 }
 
 static void store(AD_STEP_PARAMETERS)
@@ -126,28 +136,30 @@ static void store(AD_STEP_PARAMETERS)
     const column c = column_of(tile, true);
     const int64_t count = (int64_t)tile->count;
     const double *value = first, *skip = third;
-#define STORE(T)                                                                                   \
+#define STORE_REAL(T) STORE(T, double)
+#define STORE(T, V)                                                                                \
     __typeof__(T) *data = (T *)c.place->data + c.offset;                                           \
     if (tile->step->in[AD_SKIP]) {                                                                 \
-        EACH_ITEM(if (skip[i] == 0) data[at] = (T)value[i])                                        \
+        EACH_ITEM(if (skip[i] == 0) data[at] = (T)((const V *)value)[i])                           \
     } else {                                                                                       \
-        EACH_ITEM(data[at] = (T)value[i])                                                          \
+        EACH_ITEM(data[at] = (T)((const V *)value)[i])                                             \
     }
-    AD_FOR_TYPE(c.port->type, STORE)
+    FOR_TYPES(c.port->type, type_stored(tile, c.instr), STORE)
 }
 
 /* The element in the row that lane i names. */
-#define ROW(T, i) ((T *)c.place->data)[c.offset + (int64_t)rows[i] * c.stride]
+#define ROW(T, i) ((T *)c.place->data)[c.offset + ((const ad_lane_integer *)rows)[i] * c.stride]
 
 static void gather(AD_STEP_PARAMETERS)
 {
     const column c = column_of(tile, false);
     const double *rows = second, *skip = third;
-#define GATHER(T)                                                                                  \
+#define GATHER_REAL(T) GATHER(T, double)
+#define GATHER(T, V)                                                                               \
     for (size_t i = 0; i < tile->count; i++)                                                       \
-        out[i] = tile->step->in[AD_SKIP] && skip[i] != 0 ? 0 : (double)ROW(T, i);
-    AD_FOR_TYPE(c.port->type, GATHER)
-    pad(out, tile->count, lanes);
+        ((V *)out)[i] = tile->step->in[AD_SKIP] && skip[i] != 0 ? 0 : (V)ROW(T, i);
+    FOR_TYPES(c.port->type, c.instr->type, GATHER)
+    ad_pad(out, tile->count, lanes);
 }
 
 static void scatter(AD_STEP_PARAMETERS)
@@ -155,18 +167,19 @@ static void scatter(AD_STEP_PARAMETERS)
     const column c = column_of(tile, false);
     const double *value = first, *rows = second, *skip = third;
     const bool adds = c.instr->kind == AD_SCATTER_ADD;
-#define SCATTER(T)                                                                                 \
+#define SCATTER_REAL(T) SCATTER(T, double)
+#define SCATTER(T, V)                                                                              \
     for (size_t i = 0; i < tile->count; i++) {                                                     \
         if (tile->step->in[AD_SKIP] && skip[i] != 0)                                               \
             continue;                                                                              \
         __typeof__(T) *element = &ROW(T, i);                                                       \
         if (adds && tile->is_threaded) {                                                           \
-            _Pragma("omp atomic") *element += (T)value[i];                                         \
+            _Pragma("omp atomic") *element += (T)((const V *)value)[i];                            \
         } else {                                                                                   \
-            *element = adds ? *element + (T)value[i] : (T)value[i];                                \
+            *element = adds ? *element + (T)((const V *)value)[i] : (T)((const V *)value)[i];      \
         }                                                                                          \
     }
-    AD_FOR_TYPE(c.port->type, SCATTER)
+    FOR_TYPES(c.port->type, type_stored(tile, c.instr), SCATTER)
 }
 
 /* Four doubles at any address. */
@@ -213,7 +226,7 @@ move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, b
             else
                 row[k] = slots[k][i];
     for (int k = 0; inward && k < AD_WINDOW; k++)
-        pad(slots[k], count, lanes);
+        ad_pad(slots[k], count, lanes);
 }
 
 static void load_window(AD_STEP_PARAMETERS)
@@ -307,20 +320,37 @@ static void run_kernel(AD_STEP_PARAMETERS)
                      tile->plan->handlers->math);
 }
 
-ad_handler *const AD_JOIN_(ad_transfers_,
-                           AD_ISA)[AD_TRANSFERS] = {[AD_DO_SPLAT] = splat,
-                                                    [AD_DO_INDEX] = write_indices,
-                                                    [AD_DO_LOAD] = load,
-                                                    [AD_DO_GATHER] = gather,
-                                                    [AD_DO_LOAD_WINDOW] = load_window,
-                                                    [AD_DO_STORE] = store,
-                                                    [AD_DO_SCATTER] = scatter,
-                                                    [AD_DO_STORE_WINDOW] = store_window,
-                                                    [AD_DO_REDUCE] = reduce,
-                                                    [AD_DO_TALLY] = tally,
-                                                    [AD_DO_CALL_ARGUMENT] = ad_step_call_argument,
-                                                    [AD_DO_CALL] = ad_step_call,
-                                                    [AD_DO_CALL_RESULT] = ad_step_call_result,
-                                                    [AD_DO_REDUCE_M2] = reduce_m2,
-                                                    [AD_DO_KERNEL] = run_kernel,
-                                                    [AD_DO_DRAW] = AD_JOIN_(ad_step_draw_, AD_ISA)};
+ad_handler *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
+    [AD_DO_SCALAR] = compute_scalar,
+    [AD_DO_ASSIGN] = AD_FOR_ISA(ad_step_assign),
+    [AD_DO_ENTER] = AD_FOR_ISA(ad_step_enter),
+    [AD_DO_REPEAT] = AD_FOR_ISA(ad_step_repeat),
+    [AD_DO_FINAL_COUNTER] = AD_FOR_ISA(ad_step_final_counter),
+    [AD_DO_SKIP] = AD_FOR_ISA(ad_step_skip),
+    [AD_DO_CHECK] = AD_FOR_ISA(ad_step_check),
+    [AD_DO_STATUS] = AD_FOR_ISA(ad_step_status),
+    [AD_DO_ARRAY] = AD_FOR_ISA(ad_step_array),
+    [AD_DO_GET] = AD_FOR_ISA(ad_step_get),
+    [AD_DO_GET_COLUMN] = AD_FOR_ISA(ad_step_get_column),
+    [AD_DO_WRITE] = AD_FOR_ISA(ad_step_write),
+    [AD_DO_STORE_ARRAY] = AD_FOR_ISA(ad_step_store_array),
+    [AD_DO_REDUCE_ARRAY] = AD_FOR_ISA(ad_step_reduce_array),
+    [AD_DO_REDUCE_ARRAY_M2] = AD_FOR_ISA(ad_step_reduce_array_m2),
+    [AD_DO_NUMBERED_DRAW] = AD_FOR_ISA(ad_step_numbered_draw),
+
+    [AD_DO_INDEX] = write_indices,
+    [AD_DO_LOAD] = load,
+    [AD_DO_GATHER] = gather,
+    [AD_DO_LOAD_WINDOW] = load_window,
+    [AD_DO_STORE] = store,
+    [AD_DO_SCATTER] = scatter,
+    [AD_DO_STORE_WINDOW] = store_window,
+    [AD_DO_REDUCE] = reduce,
+    [AD_DO_TALLY] = tally,
+    [AD_DO_CALL_ARGUMENT] = ad_step_call_argument,
+    [AD_DO_CALL] = ad_step_call,
+    [AD_DO_CALL_RESULT] = ad_step_call_result,
+    [AD_DO_REDUCE_M2] = reduce_m2,
+    [AD_DO_KERNEL] = run_kernel,
+    [AD_DO_DRAW] = AD_FOR_ISA(ad_step_draw),
+};

@@ -1,0 +1,187 @@
+/* A thread's state: its memory, its scalars and its local arrays. */
+#include "backend/cpu/interpreter.h"
+#include "ir/integers.h"
+#include "view/memory.h"
+
+#include <string.h>
+
+enum {
+    CACHE_LINE = 64
+};
+
+/* Takes the next `bytes` of a block, from the start of a cache line. With no block yet, it only
+ * counts them. */
+static void *take(char *block, size_t *used, size_t bytes)
+{
+    void *part = block ? block + *used : NULL;
+    *used += (bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    return part;
+}
+
+/* Points the tile at its parts of the block, which may be NULL, and returns their size. */
+static size_t lay_out(ad_tile *tile, char *block, size_t pending_rows)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    const size_t slot = plan->lanes * sizeof(double), reductions = plan->reductions.count;
+    size_t used = 0;
+    tile->memory = take(block, &used, plan->memory_size * sizeof(double));
+    tile->addresses =
+        take(block, &used, plan->loads_in_place ? plan->memory_size * sizeof(double *) : 0);
+    tile->sums = take(block, &used, reductions * AD_SUM_LANES * sizeof(double));
+    tile->centres = take(block, &used, plan->has_m2 ? reductions * sizeof(ad_centre) : 0);
+    tile->pending_sums = take(block, &used, reductions * pending_rows * sizeof(double));
+    tile->calls = take(block, &used, plan->call_width * slot);
+    tile->statuses = take(block, &used, slot);
+    tile->arrays = take(block, &used, plan->array_count * sizeof *tile->arrays);
+    tile->draws.values = take(block, &used, plan->remembered_pairs * 2 * slot);
+    tile->draws.tags =
+        take(block, &used, plan->remembered_pairs * plan->lanes / AD_BUNDLE * sizeof(ad_draw_tag));
+    tile->draws.last_pairs = take(block, &used, plan->remembered_pairs ? slot : 0);
+    tile->frames = take(block, &used, plan->depth * sizeof *tile->frames);
+    for (size_t d = 0; d < plan->depth; d++) {
+        ad_frame frame = {.pending = take(block, &used, slot)};
+        frame.live = take(block, &used, slot);
+        frame.reached = take(block, &used, slot);
+        if (block)
+            tile->frames[d] = frame;
+    }
+    return used;
+}
+
+ad_status ad_tile_open(ad_tile *tile, size_t pending_rows)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    void *block = NULL;
+    tile->bytes = lay_out(tile, NULL, pending_rows);
+    AD_TRY(ad_host_memory.allocate(tile->bytes, true, &block));
+    lay_out(tile, block, pending_rows);
+    memset(tile->statuses, 0, plan->lanes * sizeof *tile->statuses);
+    memset(tile->arrays, 0, plan->array_count * sizeof *tile->arrays);
+    memset(tile->draws.tags, 0,
+           plan->remembered_pairs * plan->lanes / AD_BUNDLE * sizeof(ad_draw_tag));
+    memset(tile->draws.last_pairs, 0, plan->remembered_pairs ? plan->lanes * sizeof(uint64_t) : 0);
+    for (size_t i = 0; plan->loads_in_place && i < plan->scalars.count; i++)
+        tile->addresses[i] = tile->memory + i;
+    for (uint32_t i = 0; i < plan->uniform_count; i++)
+        ad_tile_compute_scalar(tile, i);
+    return AD_OK;
+}
+
+static void release_array(const ad_tile *tile, ad_local_array *array)
+{
+    if (array->data)
+        ad_host_memory.release(
+            array->data, tile->plan->items / AD_BUNDLE * array->stride * sizeof(double), true);
+    *array = (ad_local_array){0};
+}
+
+void ad_tile_close(ad_tile *tile)
+{
+    if (!tile->memory)
+        return;
+    for (size_t a = 0; a < tile->plan->array_count; a++)
+        release_array(tile, &tile->arrays[a]);
+    ad_host_memory.release(tile->memory, tile->bytes, true);
+}
+
+/* An array that must grow gets half as much again, so that it seldom does. Its stride is an odd
+ * number of cache lines, so that the bundles' elements fall in different sets of the cache. */
+static ad_status grow(const ad_tile *tile, ad_local_array *array, size_t needed, size_t size)
+{
+    release_array(tile, array);
+    const size_t stride = (AD_MIN(needed + needed / 2, size) | 1) * AD_BUNDLE;
+    const size_t bytes = tile->plan->items / AD_BUNDLE * stride * sizeof(double);
+    void *data = NULL;
+    if (ad_host_memory.allocate(bytes, true, &data) != AD_OK)
+        return ad_fail(AD_ERROR_MEMORY,
+                       "there is no memory for %zu items with an array of %zu numbers each; use "
+                       "smaller tables, loops with fewer turns, or fewer threads",
+                       tile->plan->items, needed);
+    *array = (ad_local_array){.data = data, .stride = stride};
+    return AD_OK;
+}
+
+const ad_local_array *ad_cpu_declare_array(ad_tile *tile, ad_ref ref, int64_t needed, size_t first,
+                                           size_t count)
+{
+    const ad_instr *instr = &tile->plan->ir.code.items[ref];
+    ad_local_array *array = &tile->arrays[tile->plan->array_numbers[ref]];
+    const size_t elements = (size_t)AD_MAX(AD_MIN(needed, (int64_t)instr->size), 1);
+    if (tile->status == AD_OK && elements * AD_BUNDLE > array->stride)
+        tile->status = grow(tile, array, elements, instr->size);
+    if (tile->status != AD_OK)
+        return NULL;
+    for (size_t b = first / AD_BUNDLE; instr->zeroed && b * AD_BUNDLE < first + count; b++)
+        memset(array->data + b * array->stride, 0, elements * AD_BUNDLE * sizeof(double));
+    return array;
+}
+
+ad_cpu_access ad_cpu_access_of(const ad_tile *tile, const ad_instr *instr)
+{
+    const ad_ir *ir = &tile->plan->ir;
+    if (instr->kind == AD_CONSTANTS)
+        return (ad_cpu_access){.data = ir->constants.items + instr->column, .column_stride = 1};
+    const ad_place *place = &tile->launch->places[instr->port];
+    const bool is_shared = instr->kind == AD_UNIFORM || instr->kind == AD_SHARED_COLUMNS;
+    const bool names_row =
+        instr->kind == AD_GATHER || ad_instr_has(instr, AD_SCATTERS) || instr->args[AD_ROW];
+    int64_t offset = instr->column * place->column_stride;
+    for (int d = 0; !is_shared && !names_row && d < ir->rank; d++)
+        offset += tile->index[d] * place->strides[d];
+    const ad_type type = ir->ports.items[instr->port].type;
+    const int64_t bytes = type == AD_FLOAT32 || type == AD_INT32 ? 4 : 8;
+    return (ad_cpu_access){.data = place->data + offset * bytes,
+                           .row_stride =
+                               is_shared ? 0 : place->strides[names_row ? 0 : ir->rank - 1],
+                           .column_stride = place->column_stride};
+}
+
+/* Reads the element in a row and a column of what the instruction names. */
+static ad_scalar read_element(const ad_tile *tile, const ad_instr *instr, int64_t row,
+                              int64_t column)
+{
+    const ad_cpu_access c = ad_cpu_access_of(tile, instr);
+    const int64_t at = row * c.row_stride + column * c.column_stride;
+    ad_scalar value = {0};
+#define READ(T)                                                                                    \
+    if (instr->type == AD_I64)                                                                     \
+        value.integer = (int64_t)((const T *)c.data)[at];                                          \
+    else                                                                                           \
+        value.real = (double)((const T *)c.data)[at];
+    AD_FOR_TYPE(instr->kind == AD_CONSTANTS ? AD_FLOAT64
+                                            : tile->plan->ir.ports.items[instr->port].type,
+                READ)
+    return value;
+}
+
+static ad_scalar scalar_value(const ad_tile *tile, const ad_instr *instr)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    ad_scalar x[AD_MAX_OPERANDS];
+    for (int k = instr->kind == AD_GET; k < AD_MAX_OPERANDS; k++)
+        memcpy(&x[k], tile->memory + instr->args[k], sizeof *x);
+    switch (instr->kind) {
+    case AD_APPLY:
+        return (ad_scalar){plan->handlers->scalar(instr->op, x[0].real, x[1].real, x[2].real)};
+    case AD_INTEGER:
+        return ad_integer_op_value(ad_integer_op_of(instr), x[0], x[1], x[2]);
+    case AD_UNIFORM:
+        return read_element(tile, instr, 0, 0);
+    case AD_GATHER:
+        return x[AD_SKIP].real != 0 ? (ad_scalar){0}
+                                    : read_element(tile, instr, x[AD_ROW].integer, 0);
+    case AD_GET:
+        return read_element(tile, &plan->ir.code.items[instr->args[AD_THE_ARRAY]], 0,
+                            x[AD_THE_INDEX].integer);
+    case AD_NUMBER:
+        return (ad_scalar){tile->launch->numbers[instr->number]};
+    default:
+        return (ad_scalar){.integer = instr->integer};
+    }
+}
+
+void ad_tile_compute_scalar(const ad_tile *tile, uint32_t offset)
+{
+    const ad_scalar value = scalar_value(tile, &tile->plan->scalars.items[offset]);
+    memcpy(tile->memory + offset, &value, sizeof value);
+}
