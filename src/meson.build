@@ -7,6 +7,7 @@ foreach part : [
   'ir',
   'ir/passes',
   'ir/passes/adjoint',
+  'ir/passes/tangent',
   'ir/from_tape',
   'view',
   'backend',

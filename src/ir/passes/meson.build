@@ -12,6 +12,5 @@ sources += files(
   'table_lookups.c',
   'table_shapes.c',
   'tables.c',
-  'tangent.c',
   'unroll.c',
 )

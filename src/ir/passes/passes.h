@@ -1,5 +1,5 @@
-/* The passes over the IR. Each has a file in this folder, which opens with an example. tangent.h
- * and relax.h declare two more. docs/contributing.md tells how to add one.
+/* The passes over the IR. Each has a file in this folder, which opens with an example.
+ * tangent/tangent.h and relax.h declare two more. docs/contributing.md tells how to add one.
  *
  * A pass that fails may leave its code half rewritten, so the code can then only be freed. */
 #ifndef AD_IR_PASSES_PASSES_H

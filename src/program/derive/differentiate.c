@@ -3,7 +3,7 @@
 #include "program/derive/builder.h"
 
 #include "ir/passes/passes.h"
-#include "ir/passes/tangent.h"
+#include "ir/passes/tangent/tangent.h"
 
 /* Runs the adjoint pass, with this role for the outputs. It lists the new ports that hold the
  * outputs' seeds, and those that receive the inputs' adjoints. */

@@ -12,7 +12,7 @@
 
 #include "ir/from_tape/translate.h"
 #include "ir/liveness.h"
-#include "ir/passes/tangent.h"
+#include "ir/passes/tangent/tangent.h"
 #include "ir/verify.h"
 #include "ops/scalar.h"
 #include "ops/singular.h"

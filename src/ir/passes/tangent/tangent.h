@@ -11,8 +11,8 @@
  *
  * A value has a tangent only in the directions that can reach it. So with a unit vector for each
  * direction, the code for a Jacobian is as sparse as the Jacobian. */
-#ifndef AD_IR_PASSES_TANGENT_H
-#define AD_IR_PASSES_TANGENT_H
+#ifndef AD_IR_PASSES_TANGENT_TANGENT_H
+#define AD_IR_PASSES_TANGENT_TANGENT_H
 
 #include "ir/passes/terms.h"
 

@@ -1,6 +1,6 @@
 /* The tangent pass, which tangent.h describes: first its operations, then its calls of users'
  * functions, then the walk over the code. */
-#include "ir/passes/tangent.h"
+#include "ir/passes/tangent/tangent.h"
 
 #include "ir/liveness.h"
 #include "ir/passes/passes.h"
