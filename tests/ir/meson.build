@@ -2,6 +2,7 @@ test_internal_sources += files(
   'evaluate.c',
   'integers.c',
   'liveness.c',
+  'passes/adjoint/random.c',
   'passes/contract.c',
   'passes/edges.c',
   'passes/relax.c',

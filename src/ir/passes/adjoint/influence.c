@@ -56,6 +56,11 @@ ad_influence ad_influence_narrow(ad_influence_tree *tree, ad_influence condition
     return add_child(tree, condition, both, optional);
 }
 
+ad_influence ad_influence_given(ad_influence_tree *tree, ad_ref holds)
+{
+    return add_child(tree, AD_INFLUENCE_ALWAYS, holds, false);
+}
+
 /* The nearest condition that both imply, or the root if that is not found soon. */
 static ad_influence common_ancestor(const ad_influence_tree *tree, ad_influence a, ad_influence b)
 {

@@ -9,7 +9,7 @@
  * So beside such an adjoint goes a condition. It is narrowed at each select or factor on the way
  * back from the result (here to x > 0), and widened where two uses of a value meet. The conditions
  * form a tree in which each implies its parent. Most meetings then need no code, because one use's
- * condition is an ancestor of the other's. This is a helper of adjoint.c, and no pass itself. */
+ * condition is an ancestor of the other's. */
 #ifndef AD_IR_PASSES_ADJOINT_INFLUENCE_H
 #define AD_IR_PASSES_ADJOINT_INFLUENCE_H
 
@@ -45,6 +45,9 @@ void ad_influence_tree_free(ad_influence_tree *tree);
  * some derivatives of 0 into NaN. */
 ad_influence ad_influence_narrow(ad_influence_tree *tree, ad_influence condition, ad_ref gate,
                                  bool optional);
+
+/* The condition that a value is not 0, where nothing more is known of it. */
+ad_influence ad_influence_given(ad_influence_tree *tree, ad_ref holds);
 
 /* A condition that holds wherever either of the two does. */
 ad_influence ad_influence_join(ad_influence_tree *tree, ad_influence a, ad_influence b);

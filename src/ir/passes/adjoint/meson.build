@@ -1,1 +1,14 @@
-sources += files('adjoint.c', 'influence.c')
+sources += files(
+  'activity.c',
+  'adjoint.c',
+  'arrays.c',
+  'checkpoints.c',
+  'forward.c',
+  'influence.c',
+  'operations.c',
+  'plan.c',
+  'ports.c',
+  'recall.c',
+  'reverse.c',
+  'slice.c',
+)
