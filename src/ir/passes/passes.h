@@ -99,9 +99,9 @@ typedef struct ad_recompute_policy {
 ad_status ad_ir_recompute(ad_ir *ir, ad_recompute_policy policy);
 
 /* Cuts the instructions [begin, end) into segments that cost about `cost` each, at places where few
- * of their values are live. It changes no code. An instruction i with ignored[i] has no cost and
- * keeps nothing alive. The segments are numbered from *count on, which is advanced past them, and
- * segment[i] receives the number of instruction i's. */
+ * of their values are live. It changes no code, and cuts no region that opens in the range. An
+ * instruction i with ignored[i] has no cost and keeps nothing alive. The segments are numbered from
+ * *count on, which is advanced past them, and segment[i] receives the number of instruction i's. */
 ad_status ad_ir_cut(const ad_ir *ir, ad_ref begin, ad_ref end, const bool *ignored, unsigned cost,
                     uint32_t *segment, uint32_t *count);
 

@@ -13,9 +13,13 @@
  *                                    v9 = mul v1, v1
  *     v9 = cos v2                    v10 = cos v9
  *
+ * A region is never repeated, and nor is an access to a local array, so all of those stay in order.
+ * What a region of the sweep needs is computed before it, and not in each turn.
+ *
  * It appends instructions itself, since a builder would merge each copy with its original. */
 #include "ir/liveness.h"
 #include "ir/passes/passes.h"
+#include "ir/regions.h"
 
 typedef struct rewrite {
     const ad_ir *old;
@@ -55,6 +59,26 @@ static ad_status append_with_operands(rewrite *r, ad_ref root)
     }
 }
 
+/* Computes again what the outermost region that opens here needs from the forward code. */
+static ad_status append_inputs(rewrite *r, ad_ref opener, ad_ref end)
+{
+    for (ad_ref i = opener; i <= end; i++) {
+        for (int k = 0; k < AD_MAX_OPERANDS; k++) {
+            const ad_ref arg = r->old->code.items[i].args[k];
+            if (arg != AD_REF_ZERO && arg < opener && r->names[arg] == AD_REF_NONE)
+                AD_TRY(append_with_operands(r, arg));
+        }
+    }
+    return AD_OK;
+}
+
+/* Whether the instruction computes its value from its operands alone. */
+static bool is_pure(const ad_ir *ir, const ad_instr *instr)
+{
+    return instr->kind == AD_APPLY || instr->kind == AD_INTEGER ||
+           (instr->kind == AD_GET && !ad_is_ordered(ir, instr));
+}
+
 /* Marks the forward values that the sweep reads as they are. On entry, `kept` marks those that all
  * items share, which take no room per item. */
 static ad_status mark_kept(const ad_ir *ir, ad_ref reverse_start, ad_recompute_policy policy,
@@ -73,7 +97,7 @@ static ad_status mark_kept(const ad_ir *ir, ad_ref reverse_start, ad_recompute_p
         const ad_instr *instr = &ir->code.items[i];
         if (segment[i] == count - 1)
             kept[i] = true; /* the sweep would repeat the last segment at once */
-        else if (instr->kind == AD_APPLY)
+        else if (is_pure(ir, instr))
             kept[i] |= last_segment[i] > segment[i] || ad_instr_cost(instr) >= policy.keep;
         else
             kept[i] |= !policy.reload || !ad_is_rematerialisable(ir, instr);
@@ -83,13 +107,18 @@ static ad_status mark_kept(const ad_ir *ir, ad_ref reverse_start, ad_recompute_p
 
 static ad_status rewrite_code(rewrite *r, ad_ref reverse_start, const bool *kept)
 {
+    AD_SCOPED_REGIONS regions = {0};
+    AD_TRY(ad_regions_find(r->old, &regions));
     for (ad_ref i = 0; i < reverse_start; i++)
         AD_TRY(append_with_operands(r, i));
     for (ad_ref i = 0; i < reverse_start; i++)
         if (!kept[i])
             r->names[i] = AD_REF_NONE;
-    for (ad_ref i = reverse_start; i < r->old->code.count; i++)
+    for (ad_ref i = reverse_start; i < r->old->code.count; i++) {
+        if (regions.end[i] != AD_REF_NONE && regions.owner[i] == AD_REF_NONE)
+            AD_TRY(append_inputs(r, i, regions.end[i]));
         AD_TRY(append_with_operands(r, i));
+    }
     return ad_ir_finish_pass(r->new, "recompute");
 }
 

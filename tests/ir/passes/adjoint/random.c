@@ -292,6 +292,8 @@ static size_t check_adjoints(const ad_ir *function, item at, uint32_t port, uint
         AD_SCOPED_IR adjoint = {0};
         if (ad_ir_adjoint(function, roles, policies[p], &adjoint) != AD_OK)
             cr_assert_fail("program %lu, policy %zu: %s", (unsigned long)seed, p, ad_last_error());
+        if (p % 2)
+            OK(ad_ir_recompute(&adjoint, (ad_recompute_policy){.segment = 20, .keep = 100}));
         const item got = run_item(&adjoint, at);
         for (size_t k = 0; k < WIDTH; k++) {
             const double slope = got.rows[function->ports.count + X][k];
