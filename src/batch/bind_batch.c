@@ -332,11 +332,6 @@ static void write_statuses(writer *w, uint32_t port)
         store(w, (ad_instr){.kind = AD_STORE, .args = {status}, .port = port});
 }
 
-static bool is_store(const ad_instr *instr)
-{
-    return instr->kind == AD_STORE || instr->kind == AD_STORE_ARRAY;
-}
-
 static void write_guard(writer *w, ad_ref condition)
 {
     if (w->uses_checks)
@@ -376,7 +371,7 @@ static void write_instr(writer *w, const ad_ir *function, ad_ref i, ad_ref *name
     } else if (instr.kind == AD_DRAW) {
         instr.args[AD_ROW] = w->row;
         names[i] = ad_emit(builder, instr);
-    } else if (is_store(&instr)) {
+    } else if (ad_is_store(&instr)) {
         if (w->signature->ports[instr.port].present)
             reach_output(w, function, i, instr.args[AD_VALUE]);
     } else if (instr.kind == AD_GUARD) {
@@ -400,7 +395,7 @@ static ad_status survey(writer *w, const ad_ir *function)
             w->last_check = i;
         }
         reads_int64 |= ad_has_port(instr) && w->signature->ports[instr->port].type == AD_INT64;
-        if (is_store(instr) && w->signature->ports[instr->port].present &&
+        if (ad_is_store(instr) && w->signature->ports[instr->port].present &&
             !ad_vector_push(&w->outputs, (output){.store = *instr}))
             return ad_fail_memory();
     }

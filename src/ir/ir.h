@@ -296,6 +296,12 @@ static inline bool ad_has_port(const ad_instr *instr)
     return ad_kinds[instr->kind].immediate == AD_IMMEDIATE_COLUMN;
 }
 
+/* Whether the instruction stores a value or a whole array, as a function does its results. */
+static inline bool ad_is_store(const ad_instr *instr)
+{
+    return instr->kind == AD_STORE || instr->kind == AD_STORE_ARRAY;
+}
+
 /* Whether the instruction is an AD_APPLY of this operation. */
 static inline bool ad_applies(const ad_instr *instr, ad_op op)
 {

@@ -1,1 +1,1 @@
-sources += files('tangent.c')
+sources += files('regions.c', 'tangent.c')

@@ -4,20 +4,10 @@
 
 #include "ir/liveness.h"
 #include "ir/passes/passes.h"
+#include "ir/passes/tangent/sweep.h"
 #include "ir/singular.h"
 
-/* The state of the pass. The arrays have an entry for each instruction of the function. */
-typedef struct sweep {
-    ad_builder *builder;
-    const ad_ir *function;
-    const ad_tangent_callbacks *callbacks;
-    const bool *wanted;        /* whether a wanted store depends on the value */
-    const uint32_t *last_uses; /* among the wanted instructions; the tangents are freed there */
-    ad_ref *names;             /* of the function's values, in the new code */
-    ad_tangents *tangents;
-    uint8_t *singularities; /* the set that lies between the seeds and the value */
-    bool *seeded;           /* whether the value depends on a seed, even if its tangents cancel */
-} sweep;
+typedef ad_tangent_sweep sweep;
 
 void ad_tangents_push(ad_builder *builder, ad_tangents *tangents, uint32_t direction, ad_term term)
 {
@@ -41,7 +31,7 @@ ad_term ad_tangents_find(const ad_tangents *tangents, uint32_t direction)
     return found ? found->term : (ad_term){0};
 }
 
-static void clear(ad_tangents *tangents)
+void ad_tangents_clear(ad_tangents *tangents)
 {
     free(tangents->items);
     *tangents = (ad_tangents){0};
@@ -61,12 +51,6 @@ static ad_term scaled(ad_builder *builder, factor by, ad_term tangent)
                                   : ad_term_product(builder, tangent, by.slope);
 }
 
-/* The direction of entry i of a list, or UINT32_MAX past its end. */
-static uint32_t direction_at(const ad_tangents *tangents, size_t i)
-{
-    return i < tangents->count ? tangents->items[i].direction : UINT32_MAX;
-}
-
 /* Computes sum += by * x, by merging the two lists. */
 static void add_scaled(ad_builder *builder, ad_tangents *sum, factor by, const ad_tangents *x)
 {
@@ -74,7 +58,7 @@ static void add_scaled(ad_builder *builder, ad_tangents *sum, factor by, const a
         return;
     ad_tangents merged = {0};
     for (size_t i = 0, j = 0; i < sum->count || j < x->count;) {
-        const uint32_t left = direction_at(sum, i), right = direction_at(x, j);
+        const uint32_t left = ad_direction_at(sum, i), right = ad_direction_at(x, j);
         ad_term term = {0};
         if (i < sum->count && left <= right)
             term = sum->items[i++].term;
@@ -118,9 +102,7 @@ static void forward_op(const sweep *s, ad_ref i)
     }
 }
 
-/* Whether this is one of the operations by which adjoint code tells where a seed has an influence
- * (see influence.h). They are not linear in the seeds, so their slopes are of no use. */
-static bool tests_seeds(const ad_instr *instr)
+bool ad_tests_seeds(const ad_instr *instr)
 {
     const ad_op op = instr->op;
     /* The tangent of a plain product with 0 would lose the NaN that it is there to give. */
@@ -150,14 +132,14 @@ static ad_term repeated(const sweep *s, const ad_instr *instr, uint32_t directio
     return (ad_term){.ref = ad_emit_binary(s->builder, instr->op, x[0].ref, x[1].ref)};
 }
 
-/* Stands in for forward_op where tests_seeds holds: the operation i is done again for each
+/* Stands in for forward_op where ad_tests_seeds holds: the operation i is done again for each
  * direction in which an operand has a tangent. */
 static void repeat_op(const sweep *s, ad_ref i)
 {
     const ad_instr *instr = &s->function->code.items[i];
     const ad_tangents *a = &s->tangents[instr->args[0]], *b = &s->tangents[instr->args[1]];
     for (size_t m = 0, n = 0; m < a->count || n < b->count;) {
-        const uint32_t left = direction_at(a, m), right = direction_at(b, n);
+        const uint32_t left = ad_direction_at(a, m), right = ad_direction_at(b, n);
         const uint32_t direction = AD_MIN(left, right);
         ad_tangents_push(s->builder, &s->tangents[i], direction, repeated(s, instr, direction));
         m += left == direction;
@@ -226,7 +208,7 @@ static ad_status forward_pullback(const sweep *s, const call_site *c)
     for (;;) {
         uint32_t direction = UINT32_MAX;
         for (size_t j = 0; j < c->m; j++)
-            direction = AD_MIN(direction, direction_at(passed(s, c, first_seed + j), done[j]));
+            direction = AD_MIN(direction, ad_direction_at(passed(s, c, first_seed + j), done[j]));
         if (direction == UINT32_MAX)
             return AD_OK;
         for (size_t j = 0; j < c->m; j++) {
@@ -272,22 +254,53 @@ static uint32_t *find_wanted(const ad_ir *function, const ad_tangent_callbacks *
 {
     const ad_instr *code = function->code.items;
     for (ad_ref i = 1; i < function->code.count; i++)
-        wanted[i] = code[i].kind == AD_STORE && callbacks->is_wanted(&code[i], callbacks->context);
+        wanted[i] = ad_is_store(&code[i]) && callbacks->is_wanted(&code[i], callbacks->context);
     ad_ir_mark_needed(function, wanted);
     for (ad_ref i = 1; i < function->code.count; i++)
         times[i] = wanted[i] ? i : 0;
     return ad_ir_last_uses(function, times);
 }
 
+void ad_tangents_seed(const sweep *s, ad_ref i)
+{
+    s->callbacks->seed(s->builder, &s->function->code.items[i], &s->tangents[i],
+                       s->callbacks->context);
+    s->seeded[i] = s->tangents[i].count > 0;
+    s->singularities[i] = s->seeded[i] ? s->callbacks->singularities : AD_SMOOTH;
+}
+
+ad_status ad_tangents_check_length(const sweep *s, size_t length)
+{
+    const size_t most = s->callbacks->most_instructions;
+    if (most && length > most)
+        return ad_fail(AD_ERROR_LIMIT, "the tangents would take more than %zu instructions", most);
+    return AD_OK;
+}
+
+/* Copies instruction i, with the tangents that belong to a region's brackets or to an array. */
+static void copy(const sweep *s, ad_ref i)
+{
+    const ad_instr *instr = &s->function->code.items[i];
+    s->builder->derivative_only = true;
+    ad_tangents_before_copy(s, i);
+    if (!s->callbacks->without_effects || !ad_has_effect(instr))
+        s->names[i] = ad_emit_copy(s->builder, instr, s->names);
+    s->builder->derivative_only = true;
+    ad_tangents_after_copy(s, i);
+}
+
 /* Copies each instruction, and writes its tangents if they are wanted. */
 static ad_status forward(const sweep *s)
 {
+    const bool is_straight_line = ad_ir_is_straight_line(s->function);
+    if (!is_straight_line)
+        AD_TRY(ad_find_directions(s));
     const ad_instr *code = s->function->code.items;
     const size_t length = s->function->code.count;
     for (ad_ref i = 1; i < length && s->builder->status == AD_OK; i++) {
         const ad_instr *instr = &code[i];
-        s->names[i] = ad_emit_copy(s->builder, instr, s->names);
-        s->builder->derivative_only = true;
+        AD_TRY(ad_tangents_check_length(s, s->builder->ir.code.count));
+        copy(s, i);
         for (int k = 0; k < AD_MAX_OPERANDS; k++)
             s->seeded[i] |= s->seeded[instr->args[k]];
         /* Nothing may come between the parts of a call, so its tangents follow the last. */
@@ -297,21 +310,19 @@ static ad_status forward(const sweep *s)
             AD_TRY(forward_call(s, instr->args[AD_LINK]));
         if (!s->wanted[i] || ad_is_call_part(instr))
             continue;
-        if (instr->kind == AD_LOAD) {
-            s->callbacks->seed(s->builder, instr, &s->tangents[i], s->callbacks->context);
-            s->seeded[i] = s->tangents[i].count > 0;
-            s->singularities[i] = s->seeded[i] ? s->callbacks->singularities : AD_SMOOTH;
-        } else if (instr->kind == AD_STORE) {
+        if (instr->kind == AD_LOAD && is_straight_line) {
+            ad_tangents_seed(s, i);
+        } else if (ad_is_store(instr)) {
             s->callbacks->sink(s->builder, instr, &s->tangents[instr->args[AD_VALUE]],
                                s->callbacks->context);
-        } else if (instr->kind == AD_APPLY && s->callbacks->transposed && tests_seeds(instr)) {
+        } else if (instr->kind == AD_APPLY && s->callbacks->transposed && ad_tests_seeds(instr)) {
             repeat_op(s, i);
         } else if (instr->kind == AD_APPLY) {
             forward_op(s, i);
         }
         for (int k = 0; k < AD_MAX_OPERANDS; k++)
             if (s->last_uses[instr->args[k]] == i)
-                clear(&s->tangents[instr->args[k]]);
+                ad_tangents_clear(&s->tangents[instr->args[k]]);
     }
     return s->builder->status;
 }

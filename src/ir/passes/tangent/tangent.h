@@ -10,7 +10,8 @@
  *                                    ...                       `sink` is given t2
  *
  * A value has a tangent only in the directions that can reach it. So with a unit vector for each
- * direction, the code for a Jacobian is as sparse as the Jacobian. */
+ * direction, the code for a Jacobian is as sparse as the Jacobian. The tangent of an array is an
+ * array, which a term names and never negates. regions.c shows what becomes of a loop. */
 #ifndef AD_IR_PASSES_TANGENT_TANGENT_H
 #define AD_IR_PASSES_TANGENT_TANGENT_H
 
@@ -30,10 +31,10 @@ typedef AD_VECTOR(ad_tangent) ad_tangents;
 typedef struct ad_tangent_callbacks {
     /* Whether the tangents of this store's value are wanted. */
     bool (*is_wanted)(const ad_instr *store, const void *context);
-    /* Pushes the tangents of a load that a wanted store depends on. */
+    /* Pushes the tangents of an AD_LOAD or AD_COLUMNS that a wanted store depends on. */
     void (*seed)(ad_builder *builder, const ad_instr *load, ad_tangents *tangents,
                  const void *context);
-    /* Receives the tangents of a wanted store. */
+    /* Receives the tangents of a wanted AD_STORE or AD_STORE_ARRAY. */
     void (*sink)(ad_builder *builder, const ad_instr *store, const ad_tangents *tangents,
                  const void *context);
     const void *context;
@@ -42,6 +43,11 @@ typedef struct ad_tangent_callbacks {
     /* The function is adjoint code, and only its seeds vary. It is linear in them, so the tangents
      * are the adjoints for several seeds at once. */
     bool transposed;
+    /* Stores, guards and checks are not copied, so that the code may lie in a region. The caller
+     * must have written the function's checks before it. */
+    bool without_effects;
+    /* If not 0, the pass gives AD_ERROR_LIMIT once the new code is longer than this. */
+    size_t most_instructions;
 } ad_tangent_callbacks;
 
 /* Writes the function, which is in function form, and its tangents to the builder. AD_BEGIN_REVERSE
