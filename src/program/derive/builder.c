@@ -1,5 +1,5 @@
 /* The two ends of the derivative builder: opening a program, with a check of the options, and
- * making the new program. The steps between are in differentiate.c. */
+ * making the new program. The steps between are in differentiate.c and matrix.c. */
 #include "program/derive/builder.h"
 
 #include "ir/passes/passes.h"
@@ -116,16 +116,26 @@ static ad_status arrange(const ad_derivative_builder *derivation, ad_ir *functio
     AD_TRY(add_ports(derivation, "result", &derivation->results, function));
     for (size_t i = 0; i < function->code.count; i++) {
         ad_instr *instr = &function->code.items[i];
-        if (instr->kind == AD_LOAD)
-            instr->port = (uint32_t)ad_ports_find(&derivation->arguments, instr->port);
-        if (instr->kind != AD_STORE)
+        if (!ad_has_port(instr))
             continue;
+        if (!ad_is_store(instr)) {
+            instr->port = (uint32_t)ad_ports_find(&derivation->arguments, instr->port);
+            continue;
+        }
         const size_t result = ad_ports_find(&derivation->results, instr->port);
         instr->port = (uint32_t)(derivation->arguments.count + result);
         if (result == derivation->results.count)
             *instr = (ad_instr){.kind = AD_CONSTANT}; /* which nothing uses */
     }
-    return ad_ir_finish_pass(function, "arrange_ports");
+    AD_TRY(ad_ir_finish_pass(function, "arrange_ports"));
+    for (size_t i = 0; i < function->code.count; i++) {
+        const ad_instr *instr = &function->code.items[i];
+        if (ad_has_port(instr) && !ad_is_store(instr) && instr->port >= derivation->arguments.count)
+            return ad_fail(AD_ERROR_INTERNAL,
+                           "a derivative reads seeds that it is not given; this "
+                           "is a fault in adtape, and ADTAPE_DUMP shows the code");
+    }
+    return ad_ir_is_straight_line(function) ? AD_OK : ad_ir_hoist(function);
 }
 
 ad_status ad_derivative_finish(ad_derivative_builder *derivation, ad_program **result)

@@ -12,6 +12,7 @@
 #ifndef AD_PROGRAM_DERIVE_BUILDER_H
 #define AD_PROGRAM_DERIVE_BUILDER_H
 
+#include "ir/passes/passes.h"
 #include "program/program.h"
 
 #include <adtape/derive.h>
@@ -31,7 +32,15 @@ typedef struct ad_derivative_builder {
     ad_ports arguments, results; /* of the new program */
     ad_ports inputs, outputs;    /* the next step differentiates the outputs by the inputs */
     bool transposed;             /* the inputs are the seeds of adjoint code */
+    /* Whether a step in reverse mode has been taken, and the roles of the program's ports in it. */
+    bool reversed;
+    ad_port_role roles[2 * AD_MAX_ARGUMENTS];
 } ad_derivative_builder;
+
+/* The most instructions that unrolling may add for the sake of a matrix. They take 128 MiB. */
+enum {
+    AD_MOST_UNROLLED = 1 << 22
+};
 
 /* The options that a kind of derivative accepts, as bits of a set. */
 enum {
@@ -57,13 +66,20 @@ ad_status ad_derivative_finish(ad_derivative_builder *derivation, ad_program **r
 /* How many values the ports hold together. */
 size_t ad_derivative_width(const ad_derivative_builder *derivation, const ad_ports *ports);
 
-/* The number, among the values of these ports, of the one that a load or store accesses. It is -1
+/* The number, among the values of these ports, of the first that an instruction accesses. It is -1
  * if that lies in another port. */
 int64_t ad_derivative_place(const ad_derivative_builder *derivation, const ad_ports *ports,
                             const ad_instr *access);
 
 /* Refuses a matrix of rows * columns values if no program could return so many. */
 ad_status ad_derivative_check_size(size_t rows, size_t columns);
+
+/* Unrolls the program's loops, as ad_ir_unroll does, before any step. In the tangents of
+ * straight-line code, each turn has only the directions that reach that turn. */
+ad_status ad_derivative_unroll(ad_derivative_builder *derivation, size_t growth);
+
+/* Undoes that, before the step in forward mode. */
+ad_status ad_derivative_restore_loops(ad_derivative_builder *derivation);
 
 /* A step in reverse mode: the outputs become the gradient of their sum. If the options ask for
  * weights in that sum, those become arguments. */
@@ -82,11 +98,20 @@ typedef struct ad_pick {
     uint32_t output, direction;
 } ad_pick;
 
-/* A step in forward mode with constant directions. It seeds input value i with 1 in direction
- * colours[i], or in direction i if `colours` is NULL, and adds one result with a column for each
- * of the `count` picks. */
-ad_status ad_derivative_matrix(ad_derivative_builder *derivation, const uint32_t *colours,
-                               const ad_pick *picks, size_t count);
+/* A matrix of derivatives. Input value i has the seed 1 in direction colours[i], or in direction i
+ * if `colours` is NULL. */
+typedef struct ad_matrix_request {
+    const uint32_t *colours;
+    uint32_t directions;
+    const ad_pick *picks;
+    size_t count; /* of the picks */
+    /* Code of up to this many instructions is short enough, even where loops could shorten it. */
+    size_t short_length;
+} ad_matrix_request;
+
+/* A step in forward mode with constant directions. It adds one result, with a column for each pick.
+ */
+ad_status ad_derivative_matrix(ad_derivative_builder *derivation, const ad_matrix_request *request);
 
 /* Appends a port to the list. */
 static inline void ad_ports_add(ad_ports *ports, uint32_t port)

@@ -3,6 +3,12 @@
 #include "base/fpu.h"
 #include "program/derive/builder.h"
 
+enum {
+    /* Straight-line code runs fastest at one point, and this much of it is made in about 20 ms. */
+    SHORT_LENGTH = 1 << 18,
+    FEW_DIRECTIONS = 4
+};
+
 static ad_status vjp(ad_derivative_builder *derivation)
 {
     AD_TRY(ad_derivative_transpose(derivation));
@@ -34,16 +40,31 @@ static ad_status dense(ad_derivative_builder *derivation, bool symmetric)
                                    : (ad_pick){.output = j, .direction = i};
     if (transposed)
         AD_TRY(ad_derivative_transpose(derivation));
-    return ad_derivative_matrix(derivation, NULL, picks, m * n);
+    return ad_derivative_matrix(derivation,
+                                &(ad_matrix_request){.directions = (uint32_t)AD_MIN(m, n),
+                                                     .picks = picks,
+                                                     .count = m * n,
+                                                     .short_length = SHORT_LENGTH});
+}
+
+/* Unrolling pays where most directions do not reach most turns, which takes more than a few. */
+static ad_status unroll_for(ad_derivative_builder *derivation, size_t directions)
+{
+    return ad_derivative_unroll(derivation, directions <= FEW_DIRECTIONS
+                                                ? SHORT_LENGTH / (4 * FEW_DIRECTIONS)
+                                                : AD_MOST_UNROLLED);
 }
 
 static ad_status jacobian(ad_derivative_builder *derivation)
 {
+    AD_TRY(unroll_for(derivation, AD_MIN(ad_derivative_width(derivation, &derivation->inputs),
+                                         ad_derivative_width(derivation, &derivation->outputs))));
     return dense(derivation, false);
 }
 
 static ad_status hessian(ad_derivative_builder *derivation)
 {
+    AD_TRY(unroll_for(derivation, ad_derivative_width(derivation, &derivation->inputs)));
     AD_TRY(ad_derivative_gradient(derivation));
     return dense(derivation, true);
 }

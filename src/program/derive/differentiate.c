@@ -4,6 +4,7 @@
 
 #include "ir/passes/passes.h"
 #include "ir/passes/tangent/tangent.h"
+#include "ir/regions.h"
 
 /* Runs the adjoint pass, with this role for the outputs. It lists the new ports that hold the
  * outputs' seeds, and those that receive the inputs' adjoints. */
@@ -11,7 +12,7 @@ static ad_status reverse(ad_derivative_builder *derivation, ad_port_role role, a
                          ad_ports *adjoints)
 {
     const uint32_t count = (uint32_t)derivation->ir.ports.count;
-    ad_port_role roles[2 * AD_MAX_ARGUMENTS] = {0};
+    ad_port_role *roles = derivation->roles;
     for (size_t i = 0; i < derivation->inputs.count; i++) {
         roles[derivation->inputs.items[i]] = AD_ROLE_ACTIVE;
         ad_ports_add(adjoints, count + derivation->inputs.items[i]);
@@ -23,6 +24,7 @@ static ad_status reverse(ad_derivative_builder *derivation, ad_port_role role, a
     AD_SCOPED_IR adjoint = {0};
     AD_TRY(ad_ir_adjoint(&derivation->ir, roles, AD_DEFAULT_ADJOINT_POLICY, &adjoint));
     ad_ir_move(&adjoint, &derivation->ir);
+    derivation->reversed = true;
     return AD_OK;
 }
 
@@ -53,12 +55,6 @@ ad_status ad_derivative_transpose(ad_derivative_builder *derivation)
 typedef struct forward {
     const ad_derivative_builder *derivation;
     uint32_t first_port; /* of those that the pass adds */
-    /* The rest is for a matrix. */
-    const uint32_t *colours;
-    const ad_pick *picks;
-    /* The picks of each output value form a linked list. A link is an index plus one, or 0 at the
-     * end. */
-    const uint32_t *first_pick, *next_pick;
 } forward;
 
 static bool is_output(const ad_instr *store, const void *context)
@@ -67,18 +63,13 @@ static bool is_output(const ad_instr *store, const void *context)
     return ad_ports_find(outputs, store->port) < outputs->count;
 }
 
-static void store_term(ad_builder *builder, uint32_t port, uint32_t column, ad_term term)
-{
-    const ad_ref value = ad_term_value(builder, term);
-    ad_emit(builder, (ad_instr){.kind = AD_STORE, .args = {value}, .port = port, .column = column});
-}
-
 static uint32_t direction_count(const ad_derivative_builder *derivation)
 {
     return (uint32_t)AD_MAX(derivation->options.directions, 1);
 }
 
-/* Seeds a load from the port of its input's directions, which holds them one after another. */
+/* Seeds a load, or an array of columns, from the port of its input's directions, which holds them
+ * one after another. */
 static void load_directions(ad_builder *builder, const ad_instr *load, ad_tangents *tangents,
                             const void *context)
 {
@@ -87,7 +78,8 @@ static void load_directions(ad_builder *builder, const ad_instr *load, ad_tangen
     const uint32_t width = f->derivation->ir.ports.items[load->port].width;
     for (uint32_t d = 0; input < f->derivation->inputs.count && d < direction_count(f->derivation);
          d++) {
-        const ad_instr direction = {.kind = AD_LOAD,
+        const ad_instr direction = {.kind = load->kind,
+                                    .size = load->size,
                                     .port = f->first_port + (uint32_t)input,
                                     .column = d * width + load->column};
         ad_tangents_push(builder, tangents, d, (ad_term){.ref = ad_emit(builder, direction)});
@@ -102,9 +94,16 @@ static void store_directions(ad_builder *builder, const ad_instr *store,
     const size_t added =
         f->derivation->inputs.count + ad_ports_find(&f->derivation->outputs, store->port);
     const uint32_t width = f->derivation->ir.ports.items[store->port].width;
-    for (uint32_t d = 0; d < direction_count(f->derivation); d++)
-        store_term(builder, f->first_port + (uint32_t)added, d * width + store->column,
-                   ad_tangents_find(tangents, d));
+    for (uint32_t d = 0; d < direction_count(f->derivation); d++) {
+        ad_ref value = ad_term_value(builder, ad_tangents_find(tangents, d));
+        if (store->kind == AD_STORE_ARRAY && value == AD_REF_ZERO)
+            value = ad_emit_array(builder, store->size, AD_REF_UNUSED, true);
+        ad_emit(builder, (ad_instr){.kind = store->kind,
+                                    .args = {value},
+                                    .size = store->size,
+                                    .port = f->first_port + (uint32_t)added,
+                                    .column = d * width + store->column});
+    }
 }
 
 /* For each listed port, declares one with room for all its directions, and appends that to
@@ -137,54 +136,18 @@ ad_status ad_derivative_tangents(ad_derivative_builder *derivation)
     return ad_builder_finish(&builder, "tangent", &derivation->ir);
 }
 
-/* Gives an input value the tangent 1 in the direction of its colour. */
-static void seed_colour(ad_builder *builder, const ad_instr *load, ad_tangents *tangents,
-                        const void *context)
+ad_status ad_derivative_unroll(ad_derivative_builder *derivation, size_t growth)
 {
-    const forward *f = context;
-    const int64_t input = ad_derivative_place(f->derivation, &f->derivation->inputs, load);
-    if (input >= 0)
-        ad_tangents_push(builder, tangents, f->colours ? f->colours[input] : (uint32_t)input,
-                         (ad_term){.ref = ad_emit_constant(builder, 1)});
+    if (ad_ir_is_straight_line(&derivation->ir))
+        return AD_OK;
+    return ad_ir_unroll(&derivation->ir, growth, &derivation->ir);
 }
 
-/* Stores the entries of the matrix that are tangents of this output value. */
-static void store_picks(ad_builder *builder, const ad_instr *store, const ad_tangents *tangents,
-                        const void *context)
+ad_status ad_derivative_restore_loops(ad_derivative_builder *derivation)
 {
-    const forward *f = context;
-    const int64_t output = ad_derivative_place(f->derivation, &f->derivation->outputs, store);
-    for (uint32_t link = f->first_pick[output]; link; link = f->next_pick[link - 1])
-        store_term(builder, f->first_port, link - 1,
-                   ad_tangents_find(tangents, f->picks[link - 1].direction));
-}
-
-ad_status ad_derivative_matrix(ad_derivative_builder *derivation, const uint32_t *colours,
-                               const ad_pick *picks, size_t count)
-{
-    AD_SCOPED uint32_t *first =
-        ad_array_new(ad_derivative_width(derivation, &derivation->outputs), sizeof *first);
-    AD_SCOPED uint32_t *next = ad_array_new(count, sizeof *next);
-    if (!first || !next)
-        return ad_fail_memory();
-    for (uint32_t link = (uint32_t)count; link; link--) {
-        next[link - 1] = first[picks[link - 1].output];
-        first[picks[link - 1].output] = link;
-    }
-    AD_SCOPED_BUILDER builder = ad_builder_new(&derivation->ir);
-    const uint32_t port = ad_builder_add_port(&builder, (ad_port){.width = (uint32_t)count});
-    ad_ports_add(&derivation->results, port);
-    const forward f = {.derivation = derivation,
-                       .first_port = port,
-                       .colours = colours,
-                       .picks = picks,
-                       .first_pick = first,
-                       .next_pick = next};
-    const ad_tangent_callbacks callbacks = {.is_wanted = is_output,
-                                            .seed = seed_colour,
-                                            .sink = store_picks,
-                                            .context = &f,
-                                            .transposed = derivation->transposed};
-    AD_TRY(ad_emit_tangents(&builder, &derivation->ir, &callbacks));
-    return ad_builder_finish(&builder, "tangent", &derivation->ir);
+    const ad_ir *function = &derivation->source->function;
+    ad_ir_free(&derivation->ir);
+    return derivation->reversed ? ad_ir_adjoint(function, derivation->roles,
+                                                AD_DEFAULT_ADJOINT_POLICY, &derivation->ir)
+                                : ad_ir_copy(function, &derivation->ir);
 }

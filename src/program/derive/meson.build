@@ -1,1 +1,1 @@
-sources += files('derive.c', 'builder.c', 'differentiate.c')
+sources += files('builder.c', 'derive.c', 'differentiate.c', 'matrix.c')

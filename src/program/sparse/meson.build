@@ -1,1 +1,1 @@
-sources += files('colour.c', 'pattern.c', 'sparse.c', 'detect.c')
+sources += files('arrays.c', 'colour.c', 'detect.c', 'pattern.c', 'sets.c', 'sparse.c')

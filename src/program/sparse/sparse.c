@@ -80,7 +80,13 @@ static ad_status compress(ad_derivative_builder *derivation, const compression *
     AD_TRY(recover(c, colours, picks));
     if (c->transposed)
         AD_TRY(ad_derivative_transpose(derivation));
-    return ad_derivative_matrix(derivation, colours, picks, c->pattern->entry_count);
+    /* Colours leave few directions, so straight-line code is kept as long as memory allows. */
+    return ad_derivative_matrix(derivation,
+                                &(ad_matrix_request){.colours = colours,
+                                                     .directions = (uint32_t)c->pattern->directions,
+                                                     .picks = picks,
+                                                     .count = c->pattern->entry_count,
+                                                     .short_length = 2 * (size_t)AD_MOST_UNROLLED});
 }
 
 static int32_t longest_row(const ad_pattern *pattern)
@@ -110,6 +116,7 @@ static ad_status add_values(ad_derivative_builder *derivation, bool hessian, ad_
  * Jacobian. */
 static ad_status find_pattern(ad_derivative_builder *derivation, bool hessian, ad_pattern **pattern)
 {
+    AD_TRY(ad_derivative_unroll(derivation, AD_MOST_UNROLLED));
     if (!hessian)
         return ad_pattern_detect(derivation, pattern);
     AD_SCOPED ad_pattern *whole = NULL;
