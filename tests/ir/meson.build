@@ -10,6 +10,7 @@ test_internal_sources += files(
   'passes/tables.c',
   'passes/unroll.c',
   'print.c',
+  'random_nests.c',
   'regions.c',
   'search.c',
   'verify.c',
