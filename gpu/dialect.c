@@ -3,6 +3,10 @@
  * integers, so nothing that a user wrote reaches the compiler. */
 #include "gpu/dialect.h"
 
+#include "gpu/indices.h"
+#include "ir/integers.h"
+#include "ir/ranges.h"
+
 enum {
     /* Staging a window costs two synchronisations of the warp and a trip through shared memory,
      * which one or two columns do not repay. */
@@ -19,7 +23,7 @@ const char *ad_cuda_op_name(ad_op op)
     return names[op];
 }
 
-static const char *element_type(const ad_printer *printer, const ad_instr *access)
+const char *ad_cuda_element_type(const ad_printer *printer, const ad_instr *access)
 {
     static const char *const types[] = {[AD_FLOAT64] = "double",
                                         [AD_FLOAT32] = "float",
@@ -28,12 +32,14 @@ static const char *element_type(const ad_printer *printer, const ad_instr *acces
     return types[printer->ir->ports.items[access->port].type];
 }
 
-/* The current kernel's use of the instruction's window, or NULL if the instruction has none. */
+/* The current kernel's use of the instruction's window, or NULL if the instruction has none. One
+ * within a region has none, since the whole warp must move a window. */
 static ad_window_use *window_of(const ad_printer *printer, const ad_instr *instr)
 {
     const ad_cuda_printing *state = printer->state;
     if ((instr->kind != AD_LOAD && instr->kind != AD_STORE) ||
-        printer->ir->ports.items[instr->port].order != AD_ORDER_COLUMNS)
+        printer->ir->ports.items[instr->port].order != AD_ORDER_COLUMNS ||
+        state->survey->regions.owner[instr - printer->ir->code.items] != AD_REF_NONE)
         return NULL;
     ad_window_use *window =
         &state->windows[state->first_window[instr->port] + instr->column / AD_WINDOW_COLUMNS];
@@ -66,6 +72,8 @@ int ad_cuda_survey_windows(const ad_printer *printer, const ad_ref *members, siz
     int widest = 0;
     for (size_t m = 0; m < count; m++) {
         const ad_instr *member = &code[members[m]];
+        if (ad_cuda_stores_windows(printer->ir, member))
+            widest = AD_WINDOW_COLUMNS;
         for (int k = 0; k <= AD_MAX_OPERANDS; k++) {
             const ad_instr *instr = k < AD_MAX_OPERANDS ? &code[member->args[k]] : member;
             ad_window_use *window = window_of(printer, instr);
@@ -87,7 +95,7 @@ static uint32_t declare_window(ad_printer *printer, const ad_instr *instr)
     const uint32_t number = ad_printer_new_number(printer);
     const uint32_t start = instr->column - instr->column % AD_WINDOW_COLUMNS;
     ad_print(printer, "const ad_window<%s, %d> w%u(f, f.places[%u], item, %u, tile);\n",
-             element_type(printer, instr), span_of(window), number, instr->port,
+             ad_cuda_element_type(printer, instr), span_of(window), number, instr->port,
              start + (uint32_t)first_column(window));
     return number;
 }
@@ -121,20 +129,24 @@ static void print_staged_store(ad_printer *printer, ad_ref ref)
     for (int k = first; k < AD_WINDOW_COLUMNS; k++)
         if (window->columns >> k & 1)
             ad_print(printer, "w%u[%d] = %v;\n", number, k - first, window->stored[k]);
-    ad_print(printer, "w%u.store<%u>();\n", number, window->columns >> first);
+    ad_print(printer, "w%u.store<%u>(f);\n", number, window->columns >> first);
 }
 
-/* Prints the address of the element that the instruction accesses. A uniform load has the row 0. */
-static void print_address(ad_printer *printer, const ad_instr *access)
+/* What all items share has the row 0. */
+void ad_cuda_print_address(ad_printer *printer, const ad_instr *access)
 {
     const ad_port *port = &printer->ir->ports.items[access->port];
-    if (access->kind == AD_LOAD || access->kind == AD_STORE)
+    const bool may_name_row = access->kind == AD_COLUMNS || access->kind == AD_STORE_ARRAY;
+    if (access->kind == AD_LOAD || access->kind == AD_STORE ||
+        (may_name_row && access->args[AD_ROW] == AD_REF_UNUSED))
         ad_print(printer, "ad_element<%s, %d>(f.places[%u], f.places[%u], item, %u)",
-                 element_type(printer, access), port->order == AD_ORDER_ITEMS, access->port,
+                 ad_cuda_element_type(printer, access), port->order == AD_ORDER_ITEMS, access->port,
                  access->port - port->same_strides_distance, access->column);
     else
-        ad_print(printer, "ad_row<%s>(f.places[%u], %v, %u)", element_type(printer, access),
-                 access->port, access->args[AD_ROW], access->column);
+        ad_print(printer, "ad_row<%s, %d>(f.places[%u], %i, %u)",
+                 ad_cuda_element_type(printer, access),
+                 port->order == AD_ORDER_ITEMS && printer->ir->rank == 1, access->port,
+                 access->args[AD_ROW], access->column);
 }
 
 static void print_load(ad_printer *printer, ad_ref ref)
@@ -146,14 +158,20 @@ static void print_load(ad_printer *printer, ad_ref ref)
         return;
     }
     /* Memory that the kernel writes cannot go through the read-only cache, as __ldg does. A thread
-     * past the end must not read it at all, since that would race with the last item's store. */
-    const char *start = "__ldg(ad_unless(";
-    if (printer->ir->ports.items[load->port].rewritten)
-        start = "*(ad_unless(!item.live || ";
-    else if (load->kind == AD_LOAD && state->partition->count > 1)
-        start = "ad_load_now(ad_unless(";
-    ad_print_definition(printer, ref, "%s%v != 0, ", start, load->args[AD_SKIP]);
-    print_address(printer, load);
+     * past the end must not read it at all, since that would race with the last item's store. Nor
+     * may it gather at a row that comes from regions which it has left out. */
+    const bool is_rewritten = printer->ir->ports.items[load->port].rewritten;
+    const bool stays_in_place = load->kind == AD_UNIFORM
+                                    ? printer->depth && state->reloads_shared
+                                    : load->kind == AD_LOAD && state->partition->count > 1;
+    const bool needs_live_item =
+        is_rewritten || (load->kind == AD_GATHER && ad_survey_may_be_idle(state->survey, ref));
+    ad_print_definition(printer, ref, "%s(ad_unless(%s%v != 0, ",
+                        is_rewritten     ? "*"
+                        : stays_in_place ? "ad_load_now"
+                                         : "__ldg",
+                        needs_live_item ? "!item.live || " : "", load->args[AD_SKIP]);
+    ad_cuda_print_address(printer, load);
     ad_print(printer, "));\n");
 }
 
@@ -165,38 +183,11 @@ static void print_store(ad_printer *printer, ad_ref ref)
         return;
     }
     const bool adds = store->kind == AD_SCATTER_ADD;
-    ad_print(printer, "if (item.live && %v == 0) %s(", store->args[AD_SKIP],
+    ad_print(printer, "if (item.stores(f) && %v == 0) %s(", store->args[AD_SKIP],
              adds ? "atomicAdd" : "*");
-    print_address(printer, store);
-    ad_print(printer, adds ? ", (%s)%v);\n" : ") = (%s)%v;\n", element_type(printer, store),
+    ad_cuda_print_address(printer, store);
+    ad_print(printer, adds ? ", (%s)%v);\n" : ") = (%s)%v;\n", ad_cuda_element_type(printer, store),
              store->args[AD_VALUE]);
-}
-
-/* Returns the number of a variable d<number> that holds the draw's pair, made now or recently. */
-static uint32_t provide_pair(ad_printer *printer, const ad_instr *draw)
-{
-    ad_cuda_printing *state = printer->state;
-    const uint64_t even = draw->draw - draw->draw % 2;
-    for (size_t k = 0; k < AD_MIN(state->pair_count, AD_RECENT_DRAW_PAIRS); k++)
-        if (state->recent_pairs[k].even_draw == even)
-            return state->recent_pairs[k].variable;
-    const uint32_t number = ad_printer_new_number(printer);
-    ad_print(printer, "const ad_draws d%u = ad_draw<%UULL>(f, ", number, even);
-    if (draw->args[AD_ROW])
-        ad_print(printer, "(long long)%v);\n", draw->args[AD_ROW]);
-    else
-        ad_print(printer, "item.index[0]);\n");
-    state->recent_pairs[state->pair_count % AD_RECENT_DRAW_PAIRS] =
-        (ad_recent_draws){.variable = number, .even_draw = even};
-    state->pair_count++;
-    return number;
-}
-
-static void print_draw(ad_printer *printer, ad_ref ref)
-{
-    const ad_instr *draw = &printer->ir->code.items[ref];
-    const uint32_t pair = provide_pair(printer, draw);
-    ad_print_definition(printer, ref, draw->draw % 2 ? "d%u.odd;\n" : "d%u.even;\n", pair);
 }
 
 static void print_index(ad_printer *printer, ad_ref ref)
@@ -228,6 +219,63 @@ static void print_tally(ad_printer *printer, ad_ref ref)
     ad_print(printer, "ad_tally(f, item, %u, %v);\n", instr->tally, instr->args[AD_VALUE]);
 }
 
+static void print_check(ad_printer *printer, ad_ref ref)
+{
+    const ad_instr *instr = &printer->ir->code.items[ref];
+    ad_print(printer, "item.check(%v, %U);\n", instr->args[AD_VALUE], instr->status);
+}
+
+static void print_status(ad_printer *printer, ad_ref ref)
+{
+    ad_print_definition(printer, ref, "item.status;\n");
+}
+
+/* A read-only array has no variable: each read names its port or its constants. */
+static void print_nothing(ad_printer *printer, ad_ref ref)
+{
+    (void)printer, (void)ref;
+}
+
+/* Whether the operation is a quotient or a remainder that unsigned integers of 32 bits give. */
+static bool divides_naturals(const ad_ir *ir, const ad_instr *instr)
+{
+    if (!ad_applies_integer(instr, AD_INT_DIV) && !ad_applies_integer(instr, AD_INT_MOD))
+        return false;
+    const ad_range_of_value a = ad_ir_range(ir, instr->args[0]),
+                            b = ad_ir_range(ir, instr->args[1]);
+    return a.least >= 0 && a.most <= UINT32_MAX && b.least >= 1 && b.most <= UINT32_MAX;
+}
+
+/* The compiler narrows most operations whose operands are narrow, but not these two. */
+static void print_integer(ad_printer *printer, ad_ref ref)
+{
+    const ad_instr *instr = &printer->ir->code.items[ref];
+    const ad_integer_op op = ad_integer_op_of(instr);
+    const ad_ref *args = instr->args;
+    if (op == AD_INT_FROM_REAL && ad_index_is_narrow(printer->ir, ref))
+        ad_print_definition(printer, ref, "(int)%v;\n", args[0]);
+    else if (divides_naturals(printer->ir, instr))
+        ad_print_definition(printer, ref, "(unsigned)%i %s (unsigned)%i;\n", args[0],
+                            op == AD_INT_DIV ? "/" : "%", args[1]);
+    else
+        ad_print_definition(printer, ref, "ad_%s(%i, %i, %i);\n", ad_integer_ops[op].name, args[0],
+                            args[1], args[2]);
+}
+
+/* A loop's counter can end at either of its bounds. */
+static const char *type_of(const ad_printer *printer, ad_ref ref)
+{
+    const ad_ir *ir = printer->ir;
+    const ad_instr *instr = &ir->code.items[ref];
+    if (instr->type != AD_I64)
+        return "double";
+    const bool is_narrow = instr->kind == AD_LOOP
+                               ? ad_index_is_narrow(ir, instr->args[AD_LOWER_BOUND]) &&
+                                     ad_index_is_narrow(ir, instr->args[AD_UPPER_BOUND])
+                               : ad_index_is_narrow(ir, ref);
+    return is_narrow ? "int" : "long long";
+}
+
 /* A bit pattern is exact for every double, infinities and NaNs included. */
 static void print_constant(ad_printer *printer, ad_ref ref)
 {
@@ -241,44 +289,71 @@ static void print_callee(ad_printer *printer, const ad_instr *instr)
     const char *name = ad_cuda_op_name(instr->op);
     if (ad_is_bit_exact(instr))
         ad_print(printer, "EXACT_%d(%s, ", ad_ops[instr->op].arity, name);
-    else if (ad_instr_cost(instr) >= state->partition->call_threshold)
+    else if (ad_instr_cost(instr) >= state->partition->call_threshold &&
+             !ad_op_has(instr->op, AD_ROUNDS))
         ad_print(printer, "CALL_%s(", name);
     else
         ad_print(printer, "%s(", name);
 }
 
-/* An earlier kernel left the value among the uniforms, or in the item's scratch memory. */
+bool ad_cuda_is_shared_load(const ad_printer *printer, ad_ref ref)
+{
+    const ad_cuda_printing *state = printer->state;
+    const ad_partition *partition = state->partition;
+    return partition->uniform[ref] &&
+           (partition->home[ref] != AD_NO_HOME || printer->ir->code.items[ref].kind == AD_UNIFORM);
+}
+
+static bool is_reloaded(const ad_printer *printer, ad_ref ref)
+{
+    const ad_cuda_printing *state = printer->state;
+    return state->reloads_shared && ad_cuda_is_shared_load(printer, ref);
+}
+
+/* An earlier kernel left the value among the uniforms, or in the item's scratch memory. An array
+ * that it declared is in storage. */
 static bool read_live_in(ad_printer *printer, ad_ref ref)
 {
     const ad_cuda_printing *state = printer->state;
     const ad_partition *partition = state->partition;
+    const ad_instr *instr = &printer->ir->code.items[ref];
     if (partition->home[ref] == state->kernel || partition->home[ref] == AD_NO_HOME)
         return false;
-    ad_print_definition(printer, ref,
-                        partition->uniform[ref] ? "__ldg(&f.uniforms[%u]);\n"
-                                                : "ad_load_now(&item.slot(%u));\n",
-                        partition->lifetimes[ref].slot);
+    if (instr->kind == AD_ARRAY)
+        return true;
+    ad_print_definition(printer, ref, instr->type == AD_I64 ? "__double_as_longlong(" : "(");
+    ad_print(printer,
+             !partition->uniform[ref]                  ? "ad_load_now(&item.slot(%u)));\n"
+             : printer->depth && state->reloads_shared ? "ad_load_now(&f.uniforms[%u]));\n"
+                                                       : "__ldg(&f.uniforms[%u]));\n",
+             partition->lifetimes[ref].slot);
     return true;
 }
 
+/* Saves a value that a later kernel needs. It also forgets the operands that each use reloads. */
 static void write_live_out(ad_printer *printer, ad_ref ref)
 {
     const ad_cuda_printing *state = printer->state;
     const ad_partition *partition = state->partition;
-    if (partition->lifetimes[ref].dies)
-        ad_print(printer,
-                 partition->uniform[ref] ? "f.uniforms[%u] = %v;\n" : "item.slot(%u) = %v;\n",
-                 partition->lifetimes[ref].slot, ref);
+    const ad_instr *instr = &printer->ir->code.items[ref];
+    for (int k = 0; k < AD_MAX_OPERANDS && printer->depth; k++)
+        if (is_reloaded(printer, instr->args[k]))
+            printer->printed[instr->args[k]].function = 0;
+    if (!partition->lifetimes[ref].dies)
+        return;
+    ad_print(printer, partition->uniform[ref] ? "f.uniforms[%u] = " : "item.slot(%u) = ",
+             partition->lifetimes[ref].slot);
+    ad_print(printer, instr->type == AD_I64 ? "__longlong_as_double(%v);\n" : "%v;\n", ref);
 }
 
 /* Code for the GPU has no guards and no calls. */
-const ad_dialect ad_cuda_dialect = {.real_type = "double",
-                                    .integer_type = "long long",
+const ad_dialect ad_cuda_dialect = {.type_of = type_of,
                                     .callee = print_callee,
                                     .by_kind = {[AD_CONSTANT] = print_constant,
+                                                [AD_INTEGER] = print_integer,
                                                 [AD_INDEX] = print_index,
                                                 [AD_NUMBER] = print_number,
-                                                [AD_DRAW] = print_draw,
+                                                [AD_DRAW] = ad_cuda_print_draw,
                                                 [AD_UNIFORM] = print_load,
                                                 [AD_LOAD] = print_load,
                                                 [AD_GATHER] = print_load,
@@ -287,6 +362,22 @@ const ad_dialect ad_cuda_dialect = {.real_type = "double",
                                                 [AD_SCATTER_ADD] = print_store,
                                                 [AD_REDUCE] = print_reduction,
                                                 [AD_REDUCE_M2] = print_reduction,
-                                                [AD_TALLY] = print_tally},
+                                                [AD_TALLY] = print_tally,
+                                                [AD_CHECK] = print_check,
+                                                [AD_STATUS] = print_status,
+                                                [AD_LOOP] = ad_cuda_print_loop,
+                                                [AD_IF] = ad_cuda_print_if,
+                                                [AD_END] = ad_cuda_print_end,
+                                                [AD_ARRAY] = ad_cuda_print_array,
+                                                [AD_COLUMNS] = print_nothing,
+                                                [AD_SHARED_COLUMNS] = print_nothing,
+                                                [AD_CONSTANTS] = print_nothing,
+                                                [AD_GET] = ad_cuda_print_get,
+                                                [AD_SET] = ad_cuda_print_write,
+                                                [AD_ADD_TO] = ad_cuda_print_write,
+                                                [AD_STORE_ARRAY] = ad_cuda_print_store_array,
+                                                [AD_REDUCE_ARRAY] = ad_cuda_print_reduce_array,
+                                                [AD_REDUCE_ARRAY_M2] = ad_cuda_print_reduce_array},
+                                    .is_written_at_use = is_reloaded,
                                     .read_live_in = read_live_in,
                                     .write_live_out = write_live_out};

@@ -1,21 +1,17 @@
 /* Runs a launch on the GPU: it fills in the kernels' parameters, allocates their scratch memory,
- * and queues them.
- *
- * If the scratch memory of all the items would pass the plan's budget, they run in *slices*, one
- * after another. A slice's length is a power of two, so it is a subtree of every reduction, and
- * slicing changes no bit. The order of the work is:
+ * and queues them. launch_memory.h explains slices. The order of the work is:
  *
  *     the hoisted kernels
  *     for each slice: the other kernels, then the final reduction of its warps' partial results
- *     the final reduction of the slices' results, if there are several */
-#include "gpu/plan.h"
+ *     the final reduction of the slices' results, if there are several
+ *
+ * If an item has outgrown an array (see arrays.h), the plan gets more rows for it, and all of that
+ * is done again. Code that is not idempotent is run without its stores until no item does. */
+#include "gpu/launch_memory.h"
 #include "gpu/runtime/capture.h"
 #include "view/memory.h"
 
 #include <string.h>
-
-/* It keeps the count of a slice's blocks far below CUDA's limit on a grid. */
-#define MAX_SLICE (INT64_C(1) << 30)
 
 _Static_assert((int)AD_NONFINITE_TOTALS_TALLY == (int)AD_TALLY_NONFINITE_TOTALS,
                "kernels keep that tally");
@@ -27,62 +23,13 @@ typedef struct parameters {
     int64_t words[AD_MAX_PARAMETER_WORDS];
 } parameters;
 
-/* The device memory of one launch. It holds, in this order: the scratch memory, the partial results
- * of the warps, of their groups and of the slices, the totals, the uniforms and the tallies. */
-typedef struct launch_memory {
-    int64_t slice;                /* the items in each slice but the last */
-    size_t scratch;               /* in doubles */
-    size_t warps, groups, slices; /* the partial results of each reduction */
-    size_t bytes;                 /* in all */
-    double *data;
-} launch_memory;
-
-static size_t divide_up(size_t count, size_t size)
-{
-    return (count + size - 1) / size;
-}
-
-/* Works out the memory that a launch needs with slices of this length. */
-static launch_memory measure(const ad_gpu_plan *plan, int64_t items, int64_t slice)
-{
-    const size_t blocks = divide_up((size_t)AD_MIN(items, slice), AD_BLOCK);
-    launch_memory memory = {.slice = slice,
-                            .scratch = blocks * AD_BLOCK * plan->partition.slots,
-                            .warps = blocks * (AD_BLOCK / AD_WARP)};
-    memory.slices = divide_up((size_t)items, (size_t)slice);
-    memory.groups = divide_up(AD_MAX(memory.warps, memory.slices), AD_FINAL_GROUP);
-    memory.bytes =
-        sizeof(double) *
-        (memory.scratch +
-         plan->partition.reductions * (memory.warps + memory.groups + memory.slices + 1) +
-         plan->partition.uniforms + (plan->partition.has_tallies ? AD_MAX_TALLIES : 0));
-    return memory;
-}
-
-/* Takes the largest slice that fits the budget, and smaller ones if memory is short. */
-static ad_status allocate(const ad_gpu_plan *plan, int64_t items, launch_memory *memory)
-{
-    int64_t slice = AD_BLOCK;
-    while (slice < AD_MIN(items, MAX_SLICE) &&
-           measure(plan, 2 * slice, 2 * slice).bytes <= plan->memory_budget)
-        slice *= 2;
-    for (;; slice /= 2) {
-        *memory = measure(plan, items, slice);
-        const ad_status status =
-            memory->bytes ? ad_cuda_memory.allocate(memory->bytes, true, (void **)&memory->data)
-                          : AD_OK;
-        if (status != AD_ERROR_MEMORY || slice == AD_BLOCK)
-            return status;
-    }
-}
-
 /* Reduces each row of partial results to one value, which goes to `total`. Each launch of the final
  * reduction shortens the rows, so `rows` and `spare` take turns as its input and its output. */
 static ad_status reduce_rows(const ad_gpu_plan *plan, parameters *f, ad_partials rows,
                              ad_partials spare, ad_partials total)
 {
     for (;;) {
-        const size_t groups = AD_MAX(divide_up((size_t)rows.length, AD_FINAL_GROUP), 1);
+        const size_t groups = AD_MAX(ad_divide_up((size_t)rows.length, AD_FINAL_GROUP), 1);
         f->header.partials = rows;
         f->header.combined = groups > 1 ? spare : total;
         AD_TRY(ad_cuda_kernel_launch(plan->kernels[plan->partition.count],
@@ -101,7 +48,7 @@ static ad_status launch_kernels(const ad_gpu_plan *plan, const parameters *f, ui
                                 uint32_t end)
 {
     const size_t items = (size_t)(f->header.end - f->header.first);
-    const size_t blocks = divide_up(items, (size_t)AD_BLOCK * plan->partition.items_per_thread);
+    const size_t blocks = ad_divide_up(items, (size_t)AD_BLOCK * plan->partition.items_per_thread);
     for (uint32_t k = begin; k < end; k++)
         AD_TRY(k < plan->partition.hoisted
                    ? ad_cuda_kernel_launch(plan->kernels[k], 1, 1, 0, f)
@@ -109,52 +56,131 @@ static ad_status launch_kernels(const ad_gpu_plan *plan, const parameters *f, ui
     return AD_OK;
 }
 
-/* Queues all the work of a launch, and fetches the totals and tallies that it asks for. */
-static ad_status queue(const ad_gpu_plan *plan, parameters *f, const launch_memory *memory,
-                       int64_t items, const ad_launch *launch)
+/* Queues all the kernels of a launch. If `has_totals`, the reductions go to the memory's totals,
+ * and otherwise to their ports. A sizing run leaves out the final reductions. */
+static ad_status queue(const ad_gpu_plan *plan, parameters *f, const ad_launch_memory *memory,
+                       int64_t items, bool has_totals)
 {
     ad_launch_header *header = &f->header;
-    const size_t reductions = plan->partition.reductions,
-                 tally_bytes = AD_MAX_TALLIES * sizeof(int64_t);
-    ad_partials warps = {0}, groups = {0}, slices = {0}, totals = {0};
-    if (memory->data) {
-        header->scratch = memory->data;
-        warps = (ad_partials){.data = memory->data + memory->scratch,
-                              .stride = (long long)memory->warps};
-        groups = (ad_partials){.data = warps.data + reductions * memory->warps,
-                               .stride = (long long)memory->groups};
-        slices = (ad_partials){.data = groups.data + reductions * memory->groups,
-                               .stride = (long long)memory->slices};
-        totals = (ad_partials){.data = slices.data + reductions * memory->slices, .stride = 1};
-        header->uniforms = totals.data + reductions;
-        if (plan->partition.has_tallies)
-            header->tallies = (unsigned long long *)(header->uniforms + plan->partition.uniforms);
+    const bool reduces = plan->partition.reductions && !header->is_sizing;
+    const ad_partials totals = has_totals ? memory->totals : (ad_partials){0};
+    ad_partials slices = memory->slices, warps = memory->warps;
+    header->scratch = memory->scratch;
+    header->uniforms = memory->uniforms;
+    header->storage = memory->storage;
+    header->shares = (unsigned)memory->shares;
+    header->leases = memory->leases;
+    if (memory->counters) {
+        header->tallies = plan->partition.has_tallies ? memory->counters : NULL;
+        header->needed_rows = (unsigned *)(memory->counters + AD_MAX_TALLIES);
+        AD_TRY(ad_cuda_memory.zero(memory->counters, memory->counter_bytes));
     }
-    /* Given no data, the final reduction writes the totals to their ports. */
-    if (!launch->totals)
-        totals.data = NULL;
-    if (plan->partition.has_tallies)
-        AD_TRY(ad_cuda_memory.zero(header->tallies, tally_bytes));
     AD_TRY(launch_kernels(plan, f, 0, plan->partition.hoisted));
-    for (; header->first < items; header->first += memory->slice, slices.length++) {
+    for (header->first = 0; header->first < items; header->first += memory->slice) {
         header->end = AD_MIN(header->first + memory->slice, items);
-        warps.length = (long long)divide_up((size_t)(header->end - header->first), AD_WARP);
+        warps.length = (long long)ad_divide_up((size_t)(header->end - header->first), AD_WARP);
         header->partials = warps;
+        if (memory->leases)
+            AD_TRY(ad_cuda_memory.zero(memory->leases, memory->lease_bytes));
         AD_TRY(launch_kernels(plan, f, plan->partition.hoisted, plan->partition.count));
-        if (reductions)
+        if (reduces)
             AD_TRY(reduce_rows(
-                plan, f, warps, groups,
-                memory->slices > 1
+                plan, f, warps, memory->groups,
+                memory->slice_count > 1
                     ? (ad_partials){.data = slices.data + slices.length, .stride = slices.stride}
                     : totals));
+        slices.length++;
     }
-    if (reductions && memory->slices != 1)
-        AD_TRY(reduce_rows(plan, f, slices, groups, totals));
-    if (totals.data)
-        AD_TRY(ad_cuda_memory.to_host(launch->totals, totals.data, reductions * sizeof(double)));
-    if (plan->partition.has_tallies)
-        return ad_cuda_memory.to_host(launch->tallies, header->tallies, tally_bytes);
+    if (reduces && memory->slice_count != 1)
+        AD_TRY(reduce_rows(plan, f, slices, memory->groups, totals));
+    return AD_OK;
+}
+
+/* Gives each growing array the rows that the plan has for it, and returns the rows of a share. */
+static size_t lay_out_arrays(const ad_gpu_plan *plan, parameters *f)
+{
+    int64_t *starts = f->words + 2 * plan->rank + plan->numbers + 1;
+    const size_t count = plan->partition.arrays.growing.count;
+    starts[0] = plan->partition.arrays.fixed_rows;
+    for (size_t g = 0; g < count; g++)
+        starts[g + 1] = starts[g] + atomic_load(&plan->growing[g].rows);
+    f->header.share_rows = starts[count];
+    return (size_t)starts[count];
+}
+
+/* Gives an array at least the rows that an item has needed. A quarter more, and at least twice as
+ * many as it had, keep the runs few where the needs rise by little. */
+static ad_status grow(ad_growing_array *array, uint32_t needed)
+{
+    if (needed > array->most_rows)
+        return ad_fail(AD_ERROR_INTERNAL, "an item needs more of an array than its size");
+    uint32_t rows = atomic_load(&array->rows);
+    while (rows < needed) {
+        const uint64_t more = AD_MAX(2 * (uint64_t)rows, (uint64_t)needed + needed / 4);
+        if (atomic_compare_exchange_weak(&array->rows, &rows,
+                                         (uint32_t)AD_MIN(more, array->most_rows)))
+            break;
+    }
+    return AD_OK;
+}
+
+/* Waits for the counters. It gives the launch its tallies, and grows the arrays that items have
+ * outgrown. */
+static ad_status read_counters(const ad_gpu_plan *plan, const ad_launch_memory *memory,
+                               const ad_launch *launch, bool *outgrown)
+{
+    struct {
+        int64_t tallies[AD_MAX_TALLIES];
+        uint32_t needed_rows[AD_MAX_PARAMETER_WORDS];
+    } counters;
+    AD_TRY(ad_cuda_memory.to_host(&counters, memory->counters, memory->counter_bytes));
+    if (launch->tallies)
+        memcpy(launch->tallies, counters.tallies, sizeof counters.tallies);
+    for (size_t g = 0; g < plan->partition.arrays.growing.count; g++) {
+        *outgrown |= counters.needed_rows[g] > 0;
+        AD_TRY(grow(&plan->growing[g], counters.needed_rows[g]));
+    }
+    return AD_OK;
+}
+
+/* Runs all the items once, and fetches the totals and tallies that the launch asks for. They mean
+ * nothing if *outgrown is set. */
+static ad_status run_once(const ad_gpu_plan *plan, parameters *f, int64_t items,
+                          const ad_launch *launch, bool *outgrown)
+{
+    __attribute__((cleanup(ad_launch_memory_free))) ad_launch_memory memory = {0};
+    const size_t total_bytes = launch->totals ? plan->partition.reductions * sizeof(double) : 0;
+    *outgrown = false;
+    AD_TRY(ad_launch_memory_allocate(plan, items, lay_out_arrays(plan, f), &memory));
+    AD_TRY(queue(plan, f, &memory, items, total_bytes > 0));
+    if (total_bytes && !f->header.is_sizing)
+        AD_TRY(ad_cuda_memory.to_host(launch->totals, memory.totals.data, total_bytes));
+    if (memory.counters)
+        return read_counters(plan, &memory, launch, outgrown);
     return launch->tallies ? ad_cuda_memory.fence() : AD_OK;
+}
+
+/* Runs the items, and again for as long as one of them outgrows an array. */
+static ad_status run_with_enough_rows(const ad_gpu_plan *plan, parameters *f, int64_t items,
+                                      const ad_launch *launch)
+{
+    const bool grows = plan->partition.arrays.growing.count > 0;
+    if (grows)
+        AD_TRY(ad_stream_check_wait());
+    f->header.is_sizing = grows && !plan->partition.is_idempotent;
+    bool outgrown = true;
+    while (outgrown)
+        AD_TRY(run_once(plan, f, items, launch, &outgrown));
+    if (!f->header.is_sizing)
+        return AD_OK;
+    f->header.is_sizing = false;
+    AD_TRY(run_once(plan, f, items, launch, &outgrown));
+    if (outgrown)
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "on the GPU, the number of turns of an inner loop may not depend on what "
+                       "the same body has stored, and its results are now incomplete; split the "
+                       "body, or use host views");
+    return AD_OK;
 }
 
 /* Runs a launch of so few items that latency is all it costs. The warps write their partial results
@@ -162,7 +188,7 @@ static ad_status queue(const ad_gpu_plan *plan, parameters *f, const launch_memo
 static ad_status run_small(const ad_gpu_plan *plan, parameters *f, int64_t items, double *staged,
                            double *totals)
 {
-    const size_t warps = divide_up((size_t)items, AD_WARP);
+    const size_t warps = ad_divide_up((size_t)items, AD_WARP);
     f->header.end = items;
     f->header.partials =
         (ad_partials){.data = staged, .length = (long long)warps, .stride = (long long)warps};
@@ -185,8 +211,9 @@ static ad_status run_small(const ad_gpu_plan *plan, parameters *f, int64_t items
  * staging slot. */
 static bool is_small(const ad_gpu_plan *plan, int64_t items)
 {
-    return items && plan->partition.count == 1 && !plan->steps && !plan->partition.has_tallies &&
-           divide_up((size_t)items, AD_WARP) * plan->partition.reductions <=
+    return items && plan->partition.count == 1 && !plan->partition.slots &&
+           !plan->partition.has_tallies && !ad_arrays_need_storage(&plan->partition.arrays) &&
+           ad_divide_up((size_t)items, AD_WARP) * plan->partition.reductions <=
                AD_STAGING_BYTES / sizeof(double);
 }
 
@@ -196,7 +223,8 @@ static int64_t fill_parameters(const ad_gpu_plan *plan, const ad_launch *launch,
     f->header = (ad_launch_header){.seed = launch->seed,
                                    .first_item = launch->first_item,
                                    .slots = plan->partition.slots,
-                                   .steps = plan->steps};
+                                   .steps = plan->steps,
+                                   .constants = plan->constants};
     int64_t *word = f->words, items = 1;
     for (size_t d = 0; d < plan->rank; d++) {
         items *= launch->extents[d];
@@ -206,7 +234,8 @@ static int64_t fill_parameters(const ad_gpu_plan *plan, const ad_launch *launch,
     word += 2 * plan->rank;
     if (plan->numbers)
         memcpy(word, launch->numbers, plan->numbers * sizeof *word);
-    word += plan->numbers + 1;
+    /* The starts of the growing arrays are written for each run. */
+    word += plan->numbers + 1 + plan->partition.arrays.growing.count + 1;
     /* A place is its address, its column stride, and a stride for each dimension. */
     for (size_t port = 0; port < plan->ports; port++, word += 2 + plan->rank)
         memcpy(word, &launch->places[port], (2 + plan->rank) * sizeof *word);
@@ -221,15 +250,10 @@ ad_status ad_gpu_run(ad_gpu_plan *plan, const ad_launch *launch)
         memset(launch->tallies, 0, AD_MAX_TALLIES * sizeof *launch->tallies);
 
     double *staged = launch->totals && is_small(plan, items) ? ad_staging_take() : NULL;
-    launch_memory memory = {0};
-    ad_status status = staged ? run_small(plan, &f, items, staged, launch->totals)
-                              : allocate(plan, items, &memory);
-    if (!staged && status == AD_OK)
-        status = queue(plan, &f, &memory, items, launch);
-    if (plan->steps && status == AD_OK && ad_stream_capture() == AD_CAPTURED)
-        atomic_store(&plan->steps_are_captured, true);
+    const ad_status status = staged ? run_small(plan, &f, items, staged, launch->totals)
+                                    : run_with_enough_rows(plan, &f, items, launch);
+    if (plan->constants && status == AD_OK && ad_stream_capture() == AD_CAPTURED)
+        atomic_store(&plan->is_captured, true);
     ad_staging_return(staged);
-    if (memory.data)
-        ad_cuda_memory.release(memory.data, memory.bytes, true);
     return status;
 }

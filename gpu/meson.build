@@ -1,12 +1,21 @@
 sources += files(
+  'arrays.c',
   'bytecode.c',
+  'costs.c',
   'dialect.c',
+  'dialect_arrays.c',
+  'dialect_draws.c',
+  'dialect_regions.c',
   'executor.c',
   'fingerprint.c',
+  'indices.c',
   'launch.c',
+  'launch_memory.c',
   'linalg.c',
   'partition.c',
   'source.c',
+  'survey.c',
+  'tables.c',
 )
 subdir('runtime')
 
@@ -16,7 +25,7 @@ command = [find_program('python3', native: true), files('../src/base/cache/embed
 foreach name : ['ops/draws.h', 'ops/ops.h', 'ops/scalar.h', 'ops/few_digits.h', 'ops/special.h', 'ops/moments.h', 'ops/table.def', 'ops/integers.h', 'ops/integers.def', 'view/fingerprint_scan.h']
   command += [name, files('../src' / name)]
 endforeach
-foreach name : ['fingerprint.cuh', 'parameters.h', 'functions.cuh', 'interpreter.cuh', 'double_double.h', 'prelude.cuh', 'reductions.cuh', 'correct_rounding.h']
+foreach name : ['fingerprint.cuh', 'parameters.h', 'functions.cuh', 'interpreter.cuh', 'double_double.h', 'prelude.cuh', 'reductions.cuh', 'correct_rounding.h', 'arrays.cuh', 'draws.cuh', 'regions.cuh', 'tables.cuh']
   command += [name, files(name)]
 endforeach
 sources += custom_target(output: 'headers.c', command: command)

@@ -11,8 +11,13 @@
  *     store port2[0], v5           2
  *
  * The cuts go where the fewest values cross (see ir/passes/cut.c). The reverse sweep of long code
- * computes forward values again, since arithmetic is cheaper than scratch memory. */
+ * computes forward values again, since arithmetic is cheaper than scratch memory. A region is
+ * never cut: all of it, and its results, have one home. */
 #include "gpu/partition.h"
+
+#include "gpu/tables.h"
+
+#include <string.h>
 
 /* All are in units of ad_instr_cost. */
 enum {
@@ -30,7 +35,12 @@ enum {
     /* The forward code that is computed again at a time. Its values must all fit in registers. */
     SEGMENT_COST = 120,
     /* Long code calls operations that cost this much, which keeps it small and quick to compile. */
-    WORTH_CALLING = 50
+    WORTH_CALLING = 50,
+    /* Code with loops spends its time in those, whatever lies around them. So it stays in one
+     * kernel up to this, and its arrays then need storage only for the warps that are running. */
+    ONE_KERNEL_WITH_LOOPS = 12000,
+    /* Up to this, such code inlines all its operations. */
+    INLINED_WITH_LOOPS = 6000
 };
 
 /* The cost of the shared work, or of one item's. Loads and constants are left out. */
@@ -44,14 +54,48 @@ static uint64_t cost_of(const ad_ir *ir, const bool *uniform, bool of_uniform)
     return cost;
 }
 
+static bool has_loop(const ad_ir *ir)
+{
+    for (size_t i = 0; i < ir->code.count; i++)
+        if (ir->code.items[i].kind == AD_LOOP)
+            return true;
+    return false;
+}
+
+/* Whether the code loads from a rewritten port after it has stored to one. */
+static bool reads_own_stores(const ad_ir *ir)
+{
+    bool has_stored = false;
+    for (const ad_instr *instr = ir->code.items; instr < ir->code.items + ir->code.count; instr++) {
+        if (!ad_has_port(instr) || !ir->ports.items[instr->port].rewritten)
+            continue;
+        if (has_stored && ad_instr_has(instr, AD_READS_PORT))
+            return true;
+        has_stored |= ad_instr_has(instr, AD_WRITES_PORT);
+    }
+    return false;
+}
+
 /* With one short item per thread, too few loads are under way to fill the memory bus. Code that may
- * stage windows is left alone, since those assume one item for each lane. */
+ * stage windows is left alone, since those assume one item for each lane. So is code whose stores
+ * cannot all be put after its loads. */
 static uint32_t choose_items_per_thread(const ad_ir *ir, uint64_t cost)
 {
     for (size_t p = 0; p < ir->ports.count; p++)
         if (ir->ports.items[p].order == AD_ORDER_COLUMNS)
             return 1;
-    return cost <= SHORT_ITEM ? 2 : 1;
+    return cost <= SHORT_ITEM && ad_ir_is_straight_line(ir) && !reads_own_stores(ir) ? 2 : 1;
+}
+
+/* Whether each kernel that needs the instruction writes it for itself, where it first needs it.
+ * Within a region that could be in a nested loop, so there it holds only for shared values. */
+static bool is_repeated(const ad_ir *ir, const ad_partition *partition, ad_ref i, bool in_region)
+{
+    const ad_instr *instr = &ir->code.items[i];
+    if (partition->uniform[i])
+        return !partition->hoisted || ad_is_rematerialisable(ir, instr);
+    return !in_region && (ad_is_rematerialisable(ir, instr) ||
+                          (ad_instr_has(instr, AD_IS_ARRAY) && instr->kind != AD_ARRAY));
 }
 
 /* Puts the shared work in kernels of its own, ahead of the others, if there is enough of it. It
@@ -67,13 +111,15 @@ static ad_status hoist(const ad_ir *ir, ad_partition *partition)
         varying[i] = !partition->uniform[i];
     if (cost_of(ir, partition->uniform, true) > WORTH_HOISTING)
         AD_TRY(ad_ir_cut(ir, 0, length, varying, KERNEL_COST, home, &partition->hoisted));
-    for (ad_ref i = 0; i < length; i++)
-        if (ad_is_rematerialisable(ir, &ir->code.items[i]) ||
-            (partition->uniform[i] && !partition->hoisted))
+    for (ad_ref i = 0, depth = 0; i < length; i++) {
+        if (is_repeated(ir, partition, i, depth > 0))
             partition->home[i] = AD_NO_HOME;
         else
             partition->home[i] =
                 partition->uniform[i] ? home[i] : partition->hoisted + partition->home[i];
+        depth += ad_instr_has(&ir->code.items[i], AD_OPENS_REGION);
+        depth -= ir->code.items[i].kind == AD_END;
+    }
     partition->count += partition->hoisted;
     return AD_OK;
 }
@@ -84,17 +130,23 @@ static ad_status hoist(const ad_ir *ir, ad_partition *partition)
 static ad_status assign_scratch_slots(const ad_ir *ir, ad_partition *partition)
 {
     const uint32_t *home = partition->home;
-    AD_SCOPED uint32_t *ends = ad_array_new(ir->code.count, sizeof *ends);
-    for (size_t i = 0; ends && i < ir->code.count; i++)
-        ends[i] = home[i] == AD_NO_HOME ? 0 : home[i] + 1;
-    AD_SCOPED uint32_t *last_uses = ends ? ad_ir_last_uses(ir, ends) : NULL;
+    AD_SCOPED uint32_t *last_uses = ad_array_new(ir->code.count, sizeof *last_uses);
     if (!last_uses)
         return ad_fail_memory();
-    for (size_t i = 0; i < ir->code.count; i++)
-        if (!partition->uniform[i] && home[i] != AD_NO_HOME && last_uses[i] > ends[i])
+    /* An instruction with no home uses its operands in each kernel that uses it. */
+    for (size_t i = ir->code.count; i-- > 0;) {
+        const ad_instr *instr = &ir->code.items[i];
+        const uint32_t end = home[i] == AD_NO_HOME ? last_uses[i] : home[i] + 1;
+        for (int k = 0; k < AD_MAX_OPERANDS; k++)
+            last_uses[instr->args[k]] = AD_MAX(last_uses[instr->args[k]], end);
+        if (!partition->uniform[i] && instr->kind != AD_ARRAY && last_uses[i] > end)
             partition->lifetimes[i] = (ad_lifetime){.born = home[i], .dies = last_uses[i]};
-    return ad_slots_assign(partition->lifetimes, ir->code.count, partition->count,
-                           &partition->slots);
+    }
+    AD_TRY(
+        ad_slots_assign(partition->lifetimes, ir->code.count, partition->count, &partition->slots));
+    if (partition->has_control && partition->count > partition->hoisted + 1)
+        partition->status_slot = partition->slots++;
+    return AD_OK;
 }
 
 /* Gives an entry among the uniforms to each hoisted value that another kernel uses. They last for
@@ -114,23 +166,43 @@ static void assign_uniforms(const ad_ir *ir, ad_partition *partition)
         }
 }
 
-void ad_partition_count_outputs(const ad_ir *ir, ad_partition *partition)
+ad_status ad_partition_survey(const ad_ir *ir, ad_partition *partition)
 {
-    for (size_t i = 0; i < ir->code.count; i++) {
-        partition->reductions += ad_instr_has(&ir->code.items[i], AD_REDUCES);
-        partition->has_tallies |= ir->code.items[i].kind == AD_TALLY;
+    uint64_t reductions = 0;
+    partition->has_control = !ad_ir_is_straight_line(ir);
+    partition->is_idempotent = true;
+    for (const ad_instr *instr = ir->code.items; instr < ir->code.items + ir->code.count; instr++) {
+        reductions += ad_reductions_of(instr);
+        partition->has_tallies |= instr->kind == AD_TALLY;
+        if (instr->kind == AD_SCATTER_ADD ||
+            (ad_has_port(instr) && ir->ports.items[instr->port].rewritten))
+            partition->is_idempotent = false;
     }
+    if (reductions > INT32_MAX)
+        return ad_fail(AD_ERROR_LIMIT, "more than 2^31 sums are too many for the GPU; use smaller "
+                                       "shared arguments");
+    partition->reductions = (uint32_t)reductions;
+    if (ir->constants.count) {
+        if (!ad_vector_reserve(&partition->constants, ir->constants.count))
+            return ad_fail_memory();
+        memcpy(partition->constants.items, ir->constants.items,
+               ir->constants.count * sizeof *ir->constants.items);
+        partition->constants.count = ir->constants.count;
+    }
+    return ad_arrays_place(ir, partition->home, &partition->arrays);
 }
 
 ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition)
 {
     *partition = (ad_partition){0};
+    AD_TRY(ad_tables_mask_terms(ir));
     AD_SCOPED bool *uniform = ad_ir_uniform(ir);
     if (!uniform)
         return ad_fail_memory();
     const uint64_t cost = cost_of(ir, uniform, false);
-    const bool is_long = cost > ONE_KERNEL;
-    partition->call_threshold = is_long ? WORTH_CALLING : UINT32_MAX;
+    const bool loops = has_loop(ir), is_long = cost > (loops ? ONE_KERNEL_WITH_LOOPS : ONE_KERNEL);
+    partition->call_threshold =
+        cost > (loops ? INLINED_WITH_LOOPS : ONE_KERNEL) ? WORTH_CALLING : UINT32_MAX;
     partition->items_per_thread = choose_items_per_thread(ir, cost);
     if (is_long)
         AD_TRY(ad_ir_recompute(
@@ -146,15 +218,17 @@ ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition)
     /* Long code is also cut where its reverse sweep begins. Within one kernel, the compiler would
      * merge each recomputed value with its original, and keep it alive after all. */
     const ad_ref reverse = is_long ? ad_ir_reverse_start(ir) : 0;
-    const unsigned kernel_cost = cost <= FEW_KERNELS ? 2 * KERNEL_COST : KERNEL_COST;
+    const unsigned kernel_cost = !is_long              ? AD_MAX_INSTRUCTIONS
+                                 : cost <= FEW_KERNELS ? 2 * KERNEL_COST
+                                                       : KERNEL_COST;
     AD_TRY(ad_ir_cut(ir, 0, reverse, partition->uniform, kernel_cost, partition->home,
                      &partition->count));
     AD_TRY(ad_ir_cut(ir, reverse, length, partition->uniform, kernel_cost, partition->home,
                      &partition->count));
     AD_TRY(hoist(ir, partition));
+    AD_TRY(ad_partition_survey(ir, partition));
     AD_TRY(assign_scratch_slots(ir, partition));
     assign_uniforms(ir, partition);
-    ad_partition_count_outputs(ir, partition);
     return AD_OK;
 }
 
@@ -164,4 +238,6 @@ void ad_partition_free(ad_partition *partition)
     free(partition->home);
     free(partition->lifetimes);
     free(partition->steps.items);
+    free(partition->constants.items);
+    ad_array_layout_free(&partition->arrays);
 }

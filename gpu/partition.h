@@ -4,6 +4,7 @@
 #ifndef AD_GPU_PARTITION_H
 #define AD_GPU_PARTITION_H
 
+#include "gpu/arrays.h"
 #include "gpu/parameters.h"
 #include "ir/liveness.h"
 #include "ir/passes/passes.h"
@@ -16,10 +17,16 @@ typedef struct ad_partition {
     uint32_t hoisted;
     uint32_t slots;            /* the doubles of scratch memory that each item needs */
     uint32_t uniforms;         /* the doubles that the hoisted kernels leave for others */
-    uint32_t reductions;       /* in the code */
+    uint32_t reductions;       /* in the code, where that of an array counts for each element */
     uint32_t items_per_thread; /* more than 1 only if the items' code is one short kernel */
     unsigned call_threshold;   /* operations that cost this much are called, and not inlined */
     bool has_tallies;
+    bool has_control;   /* the code is not straight-line */
+    bool is_idempotent; /* running an item twice leaves its ports as running it once does */
+    uint32_t
+        status_slot; /* in which code with control passes each item's status to a later kernel */
+    ad_array_layout arrays;
+    AD_VECTOR(double) constants; /* those of the code, and then those of the bytecode */
 
     /* These three have an entry for each instruction. */
     bool *uniform;  /* whether all items share its value */
@@ -42,8 +49,21 @@ ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition);
 /* The same for the interpreted tier: it makes one kernel, and the bytecode for it to run. */
 ad_status ad_partition_encode(ad_ir *ir, ad_partition *partition);
 
-/* Sets `reductions` and `has_tallies`, for the two functions above. */
-void ad_partition_count_outputs(const ad_ir *ir, ad_partition *partition);
+/* For the two functions above: fills in what they find in the same way, such as the reductions, the
+ * arrays and the code's constants. `home` must have been set, if there is to be one. */
+ad_status ad_partition_survey(const ad_ir *ir, ad_partition *partition);
+
+/* How many reductions the instruction counts as. */
+static inline uint32_t ad_reductions_of(const ad_instr *instr)
+{
+    return ad_instr_has(instr, AD_REDUCES) ? AD_MAX(instr->size, 1) : 0;
+}
+
+/* The operation by which an instruction that reduces combines its partial results. */
+static inline ad_op ad_reduction_op(const ad_instr *instr)
+{
+    return instr->kind == AD_REDUCE ? instr->op : AD_OP_ADD;
+}
 
 /* Frees the arrays. The counts stay valid. */
 void ad_partition_free(ad_partition *partition);

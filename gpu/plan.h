@@ -14,22 +14,32 @@ enum {
     AD_MAX_PARAMETER_WORDS = 32760 / 8 /* CUDA's limit on a kernel's parameters, in 8-byte words */
 };
 
+/* The rows that launches give a growing array (see arrays.h). They only increase. */
+typedef struct ad_growing_array {
+    _Atomic uint32_t rows;
+    uint32_t most_rows;
+} ad_growing_array;
+
 /* The kernels of one tier, and what a launch must know of their code. */
 typedef struct ad_gpu_plan {
     ad_partition partition;      /* only its counts may be read, since its arrays have been freed */
     size_t rank, numbers, ports; /* as in the ad_ir */
     size_t memory_budget;        /* the most bytes that a launch should allocate */
-    void *steps;                 /* the bytecode, on the device; NULL in the compiled tier */
-    size_t step_bytes;
-    /* A CUDA graph may read the steps at any time, so they are then never freed. */
-    atomic_bool steps_are_captured;
-    uint8_t *ops;              /* the operation of each reduction; the array lies after `kernels` */
+    int multiprocessors;
+    /* One block of device memory holds the constants and then the bytecode. Either may be NULL. */
+    double *constants;
+    ad_gpu_step *steps;
+    size_t device_bytes;
+    /* A CUDA graph may read that block at any time, so it is then never freed. */
+    atomic_bool is_captured;
+    uint8_t *ops; /* the operation of each reduction */
+    ad_growing_array *growing;
     size_t count;              /* of kernels */
     ad_cuda_kernel *kernels[]; /* those of the partition, and then the final reduction if any */
 } ad_gpu_plan;
 
-/* Queues a launch on the thread's stream. It waits only if the launch asks for totals or tallies.
- */
+/* Queues a launch on the thread's stream. It waits only if the launch asks for totals or tallies,
+ * or the code has growing arrays. */
 ad_status ad_gpu_run(ad_gpu_plan *plan, const ad_launch *launch);
 
 #endif

@@ -1,6 +1,6 @@
 /* The types and functions that generated kernels are written in: the parameters, a thread's item,
- * access to memory and random draws. NVRTC compiles it at run time, with no system headers. A
- * kernel defines AD_RANK, AD_NUMBERS and AD_PORTS before it includes this.
+ * and access to ports. NVRTC compiles it at run time, with no system headers. A kernel defines
+ * AD_RANK, AD_NUMBERS, AD_GROWING_ARRAYS and AD_PORTS before it includes this.
  *
  * Each warp works alone. Only the final reduction synchronises a whole block. */
 #ifndef AD_GPU_PRELUDE_CUH
@@ -17,8 +17,14 @@
 #define INFINITY AD_BITS(0x7ff0000000000000)
 
 #include "functions.cuh"
-#include "ops/draws.h"
+#include "ops/integers.h"
 #include "parameters.h"
+
+/* The mask of all lanes, for shuffles and votes. */
+#define AD_WHOLE_WARP 0xffffffffu
+
+/* The status of an item that is not live. It is no ad_item_status. */
+#define AD_IDLE (-1)
 
 /* Where a port lies: the ad_place of backend/executor.h, with only the strides that are used. */
 struct ad_place {
@@ -26,12 +32,14 @@ struct ad_place {
     long long column_stride, strides[AD_RANK];
 };
 
-/* A kernel's one parameter, as launch.c fills it in. The last two arrays have a spare entry, since
- * an array may not be empty. */
+/* A kernel's one parameter, as launch.c fills it in. The numbers and the places have a spare entry,
+ * since an array may not be empty. */
 struct ad_parameters : ad_launch_header {
     long long extents[AD_RANK];
     unsigned long long reciprocals[AD_RANK]; /* (2^64 - 1) / extent */
     double numbers[AD_NUMBERS + 1];
+    long long
+        array_starts[AD_GROWING_ARRAYS + 1]; /* each one's first row, and the last one's end */
     ad_place places[AD_PORTS + 1];
 };
 
@@ -43,12 +51,14 @@ struct ad_parameters : ad_launch_header {
         AD_KERNEL(const __grid_constant__ ad_parameters f)
 
 /* The item that a thread works on. A thread past the end of the slice repeats the last item, so
- * that it can take part in shuffles, but is not `live` and must have no effect. */
+ * that it can take part in shuffles, but is not `live` and must have no effect. Like an item
+ * that has failed a check, it enters no region. */
 struct ad_item {
     long long index[AD_RANK];
     long long warp_first; /* the number of the item of the warp's lane 0 */
     int lane;
     bool live;
+    int status; /* that of its first failed check, or AD_IDLE, or 0 */
     double *scratch;
 
     /* Item number `repeat` of a thread that takes `repeats` items. */
@@ -59,6 +69,7 @@ struct ad_item {
         lane = threadIdx.x % AD_WARP;
         warp_first = own - lane;
         live = own < f.end;
+        status = live ? 0 : AD_IDLE;
         scratch = f.scratch + blockIdx.x * f.slots * AD_BLOCK + threadIdx.x;
         /* Dividing 64-bit integers is slow. A product with the reciprocal is at most 1 too small.
          */
@@ -79,6 +90,25 @@ struct ad_item {
     {
         return scratch[number * AD_BLOCK];
     }
+
+    /* The instruction AD_CHECK. */
+    __device__ void check(double condition, int failure)
+    {
+        status = status == 0 && condition == 0 ? failure : status;
+    }
+
+    /* Takes over the status with which the item left the kernel before this one. */
+    __device__ void resume(int earlier_status)
+    {
+        status = earlier_status;
+        live = status != AD_IDLE;
+    }
+
+    /* Whether the item may write to ports. */
+    __device__ bool stores(const ad_parameters &f) const
+    {
+        return live && !(AD_GROWING_ARRAYS && f.is_sizing);
+    }
 };
 
 /* The address of a column in the item's row. ADJACENT says that the last stride is 1. `shape` is
@@ -95,10 +125,12 @@ AD_DEVICE T *ad_element(const ad_place &place, const ad_place &shape, const ad_i
     return (T *)place.data + offset + column * place.column_stride;
 }
 
-/* The address of a column in the row that a value names. */
-template <class T> AD_DEVICE T *ad_row(const ad_place &place, double row, long long column)
+/* The address of a column in the row that a value names. ADJACENT says that the rows' stride is 1.
+ */
+template <class T, bool ADJACENT = false>
+AD_DEVICE T *ad_row(const ad_place &place, long long row, long long column)
 {
-    return (T *)place.data + (long long)row * place.strides[0] + column * place.column_stride;
+    return (T *)place.data + row * (ADJACENT ? 1 : place.strides[0]) + column * place.column_stride;
 }
 
 /* It is never written, and so reads as 0 in any type. */
@@ -113,7 +145,7 @@ template <class T> AD_DEVICE const T *ad_unless(bool skipped, const T *element)
 
 /* A read-only load. For doubles it is volatile, so that it stays where source.c put it: the
  * compiler would otherwise move it down to its use, and expose its latency. */
-template <class T> AD_DEVICE double ad_load_now(const T *element)
+template <class T> AD_DEVICE T ad_load_now(const T *element)
 {
     return __ldg(element);
 }
@@ -165,8 +197,10 @@ template <class T, int COUNT> struct ad_window {
     }
 
     /* Copies out the columns that have a bit in COLUMNS. */
-    template <unsigned COLUMNS> __device__ void store() const
+    template <unsigned COLUMNS> __device__ void store(const ad_parameters &f) const
     {
+        if (AD_GROWING_ARRAYS && f.is_sizing)
+            return;
         __syncwarp();
 #pragma unroll
         for (unsigned k = 0, at = lane; k < COUNT; k++, at += AD_WARP) {
@@ -177,30 +211,13 @@ template <class T, int COUNT> struct ad_window {
     }
 };
 
-/* Makes one of an item's pairs of draws (see ops/draws.h). It is not inlined, since a kernel may
- * make hundreds. */
-template <bool NORMAL>
-static __device__ __noinline__ ad_draws ad_draw_pair(ad_word seed, ad_word item, ad_word pair)
-{
-    ad_word x[] = {item, item >> 32, pair, pair >> 32};
-    AD_PHILOX(ad_word, AD_WORD_PRODUCT, x, seed)
-    const ad_draws uniforms = {ad_double_of(AD_FROM_ONE_TO_TWO(x[0], x[1])) - AD_BELOW_ONE,
-                               ad_double_of(AD_FROM_ONE_TO_TWO(x[2], x[3])) - AD_BELOW_ONE};
-    return NORMAL ? ad_normals_of(uniforms) : uniforms;
-}
-
-/* The pair to which a draw belongs, for the item in this row of the launch. */
-template <ad_word DRAW> AD_DEVICE ad_draws ad_draw(const ad_parameters &f, long long row)
-{
-    return ad_draw_pair<(DRAW & AD_DRAW_NORMAL) != 0>(f.seed, f.first_item + row, DRAW / 2);
-}
-
 /* CUDA has this only for unsigned integers, whose sums have the same bits. */
 AD_DEVICE void atomicAdd(long long *element, long long value)
 {
     atomicAdd((unsigned long long *)element, (unsigned long long)value);
 }
 
+#include "draws.cuh"
 #include "reductions.cuh"
 
 #endif

@@ -10,9 +10,6 @@
 
 #include "ops/moments.h"
 
-/* The mask of all lanes, for shuffles and votes. */
-#define AD_WHOLE_WARP 0xffffffffu
-
 /* Adds to a tally the warp's items whose value is not 0. The whole warp must call it. */
 AD_DEVICE void ad_tally(const ad_parameters &f, const ad_item &item, int tally, double value)
 {
@@ -83,7 +80,7 @@ struct ad_tree_value {
         return {ad_start(op)};
     }
 
-    static __device__ ad_tree_value leaf(const double *at, long long, long long)
+    static __device__ ad_tree_value leaf(const double *at, long long, long long, long long)
     {
         return {*at};
     }
@@ -100,7 +97,7 @@ struct ad_tree_value {
 };
 
 /* The same for an M2, which is in `value`. Merging needs the count and the sum too. The counts are
- * the partials of reduction 0, and the sums those of the reduction before this one. */
+ * the partials of reduction 0, and the sums those of the reduction `distance` before this one. */
 struct ad_tree_moments {
     double count, sum, value;
 
@@ -109,9 +106,10 @@ struct ad_tree_moments {
         return {0, 0, 0};
     }
 
-    static __device__ ad_tree_moments leaf(const double *at, long long row, long long stride)
+    static __device__ ad_tree_moments leaf(const double *at, long long row, long long stride,
+                                           long long distance)
     {
-        return {at[-row * stride], at[-stride], *at};
+        return {at[-row * stride], at[-distance * stride], *at};
     }
 
     __device__ ad_tree_moments merged(int, ad_tree_moments right) const
@@ -142,15 +140,16 @@ template <class T> AD_DEVICE T ad_merge_warp(int op, T x)
  * each warp its threads, then the first warp the warps. The whole block must call it, and thread 0
  * gets the total. */
 template <class T>
-AD_DEVICE double ad_merge_group(const ad_partials &rows, int op, long long row, long long group)
+AD_DEVICE double ad_merge_group(const ad_partials &rows, int op, long long row, long long group,
+                                long long sums_distance)
 {
     const long long first = group * AD_FINAL_GROUP + threadIdx.x * AD_FINAL_RUN;
     T run[AD_FINAL_RUN];
 #pragma unroll
     for (int k = 0; k < AD_FINAL_RUN; k++)
-        run[k] = first + k < rows.length
-                     ? T::leaf(rows.data + row * rows.stride + first + k, row, rows.stride)
-                     : T::start(op);
+        run[k] = first + k < rows.length ? T::leaf(rows.data + row * rows.stride + first + k, row,
+                                                   rows.stride, sums_distance)
+                                         : T::start(op);
 #pragma unroll
     for (int distance = 1; distance < AD_FINAL_RUN; distance *= 2)
 #pragma unroll
@@ -168,24 +167,45 @@ AD_DEVICE double ad_merge_group(const ad_partials &rows, int op, long long row, 
     return ad_merge_warp(op, threadIdx.x < warps ? by_warp[threadIdx.x] : T::start(op)).value;
 }
 
-/* How one reduction combines, and the element that receives its total. source.c prints a table of
- * these. */
+/* An instruction that reduces: how it combines, and the elements that receive its totals. source.c
+ * prints a table of these. */
 struct ad_reduction_target {
+    unsigned first, size; /* the number of its first reduction, and how many it has */
     int op, port, column, is_float;
     int is_m2; /* it merges moments, and `op` is add */
 };
 
+/* Finds the instruction to which reduction r belongs, by bisection. */
+template <int COUNT>
+AD_DEVICE ad_reduction_target ad_find_target(const ad_reduction_target (&targets)[COUNT],
+                                             unsigned r)
+{
+    /* The search is over at once if no array is reduced before it. */
+    int high = min(r, COUNT - 1u), low = targets[high].first <= r ? high : 0;
+    while (high - low > 1) {
+        const int middle = (low + high) / 2;
+        if (targets[middle].first <= r)
+            low = middle;
+        else
+            high = middle;
+    }
+    return targets[low];
+}
+
 /* The body of the final reduction. Each block combines one group of one reduction's partial
  * results. */
-template <bool HAS_M2>
-AD_DEVICE void ad_final_reduction(const ad_parameters &f, const ad_reduction_target *reductions)
+template <bool HAS_M2, int COUNT>
+AD_DEVICE void ad_final_reduction(const ad_parameters &f,
+                                  const ad_reduction_target (&targets)[COUNT])
 {
     const unsigned groups = max((f.partials.length + AD_FINAL_GROUP - 1) / AD_FINAL_GROUP, 1LL);
     const long long r = blockIdx.x / groups, group = blockIdx.x % groups;
-    const ad_reduction_target target = reductions[r];
-    double total = HAS_M2 && target.is_m2
-                       ? ad_merge_group<ad_tree_moments>(f.partials, target.op, r, group)
-                       : ad_merge_group<ad_tree_value>(f.partials, target.op, r, group);
+    const ad_reduction_target target = ad_find_target(targets, r);
+    const long long column = target.column + (r - target.first);
+    double total =
+        HAS_M2 && target.is_m2
+            ? ad_merge_group<ad_tree_moments>(f.partials, target.op, r, group, target.size)
+            : ad_merge_group<ad_tree_value>(f.partials, target.op, r, group, 0);
     if (threadIdx.x > 0)
         return;
     /* A missing leaf is +0, which turns a sum of -0 into +0. Adding +0 does the same where no leaf
@@ -199,9 +219,9 @@ AD_DEVICE void ad_final_reduction(const ad_parameters &f, const ad_reduction_tar
     if (f.tallies && !(fabs(target.is_float ? (double)(float)total : total) < INFINITY))
         atomicAdd(&f.tallies[AD_NONFINITE_TOTALS_TALLY], 1ULL);
     if (target.is_float)
-        *ad_row<float>(f.places[target.port], 0, target.column) = (float)total;
+        *ad_row<float>(f.places[target.port], 0, column) = (float)total;
     else
-        *ad_row<double>(f.places[target.port], 0, target.column) = total;
+        *ad_row<double>(f.places[target.port], 0, column) = total;
 }
 
 #endif

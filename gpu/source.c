@@ -2,15 +2,16 @@
  *
  *     #define AD_RANK 1
  *     #define AD_NUMBERS 0
+ *     #define AD_GROWING_ARRAYS 0
  *     #define AD_PORTS 2
  *     #include "prelude.cuh"
  *     AD_KERNEL_OF(AD_BLOCK, 4) {
  *     const double v0 = 0;
- *     const ad_item item(f);
+ *     ad_item item(f);
  *     if (item.warp_first >= f.end) return;
  *     const double v1 = __ldg(...);
  *     const double v2 = ADD(v1, v1);
- *     if (item.live && v0 == 0) *(...) = (double)v2;
+ *     if (item.stores(f) && v0 == 0) *(...) = (double)v2;
  *     }
  *
  * The instructions that belong to a kernel are its *members*. This file orders them, so that the
@@ -24,7 +25,15 @@ enum {
     /* How many blocks must fit on a multiprocessor, which limits a thread to 128 registers. A
      * staged window needs more of them, and gets the most that there are. */
     RESIDENT_BLOCKS = 4,
-    RESIDENT_BLOCKS_WITH_WINDOWS = 2
+    RESIDENT_BLOCKS_WITH_WINDOWS = 2,
+    /* So does a loop that carries more values than this, each in two registers. */
+    MANY_CARRIES = 28,
+    /* A region keeps up to this many shared values in registers. If it has more, each use loads its
+     * value from the cache. */
+    KEPT_SHARED_VALUES = 16,
+    /* The interpreter's kernel has every operation that costs less than this, whether its code uses
+     * it or not. Those compile quickly, and much code then shares one kernel. */
+    ALWAYS_INTERPRETED_COST = 25
 };
 
 /* Prints a loop over the thread's items, up to its opening brace and the item. */
@@ -35,6 +44,11 @@ static void print_item_loop(ad_printer *printer, uint32_t items)
              items, items);
 }
 
+static const char *member_for(const ad_instr *value)
+{
+    return value->type == AD_I64 ? "integer" : "real";
+}
+
 /* Prints a kernel whose threads take several items each. One loop computes all of them, and keeps
  * the operands of the effects. A second loop has the effects. So no load waits for a store. */
 static void print_several_items(ad_printer *printer, const ad_ref *members, uint32_t count)
@@ -42,7 +56,8 @@ static void print_several_items(ad_printer *printer, const ad_ref *members, uint
     const ad_cuda_printing *state = printer->state;
     const ad_instr *code = printer->ir->code.items;
     const uint32_t items = state->partition->items_per_thread;
-    ad_print(printer, "double kept[%u][%u][%d];\n", items, count + 1, AD_MAX_OPERANDS);
+    ad_print(printer, "union { double real; long long integer; } kept[%u][%u][%d];\n", items,
+             count + 1, AD_MAX_OPERANDS);
     print_item_loop(printer, items);
     for (uint32_t m = 0; m < count; m++) {
         const ad_instr *instr = &code[members[m]];
@@ -53,7 +68,8 @@ static void print_several_items(ad_printer *printer, const ad_ref *members, uint
         for (int a = 0; a < AD_MAX_OPERANDS; a++)
             if (instr->args[a]) {
                 ad_print_instr(printer, instr->args[a]);
-                ad_print(printer, "kept[k][%u][%d] = %v;\n", m, a, instr->args[a]);
+                ad_print(printer, "kept[k][%u][%d].%s = %v;\n", m, a,
+                         member_for(&code[instr->args[a]]), instr->args[a]);
             }
     }
     ad_print(printer, "}\n");
@@ -64,7 +80,8 @@ static void print_several_items(ad_printer *printer, const ad_ref *members, uint
             continue;
         for (int a = 0; a < AD_MAX_OPERANDS; a++)
             if (instr->args[a])
-                ad_print_definition(printer, instr->args[a], "kept[k][%u][%d];\n", m, a);
+                ad_print_definition(printer, instr->args[a], "kept[k][%u][%d].%s;\n", m, a,
+                                    member_for(&code[instr->args[a]]));
         ad_print_instr(printer, members[m]);
     }
     ad_print(printer, "}\n");
@@ -79,45 +96,150 @@ static void print_early_reads(ad_printer *printer, ad_ref member)
         const ad_ref operand = code[member].args[k];
         if (state->partition->home[operand] != state->kernel &&
             !state->partition->uniform[operand] && code[operand].kind != AD_DRAW &&
+            !ad_instr_has(&code[operand], AD_IS_ARRAY) &&
             !ad_cuda_is_staged(printer, &code[operand]))
             ad_print_instr(printer, operand);
     }
 }
 
-/* Prints a kernel whose threads take one item each, or a hoisted kernel, which has no item. Reads
- * are moved ahead here, since the compiler moves no load across a division. */
-static void print_one_item(ad_printer *printer, const ad_ref *members, uint32_t count, int widest)
+/* Whether the outermost region that begins here uses more shared values than it can keep. */
+static bool has_many_shared_values(const ad_printer *printer, ad_ref opener)
 {
     const ad_cuda_printing *state = printer->state;
-    if (state->kernel >= state->partition->hoisted)
-        ad_print(printer, "const ad_item item(f);\nif (item.warp_first >= f.end) return;\n");
-    /* The tile's rows have the odd pitch that ad_window gives them. */
-    if (widest)
+    ad_ref seen[KEPT_SHARED_VALUES];
+    size_t count = 0;
+    for (ad_ref i = opener; i < state->survey->regions.end[opener]; i++)
+        for (int k = 0; k < AD_MAX_OPERANDS; k++) {
+            const ad_ref operand = printer->ir->code.items[i].args[k];
+            size_t s = 0;
+            while (s < count && seen[s] != operand)
+                s++;
+            if (s < count || !ad_cuda_is_shared_load(printer, operand))
+                continue;
+            if (count == KEPT_SHARED_VALUES)
+                return true;
+            seen[count++] = operand;
+        }
+    return false;
+}
+
+/* Prints the members. Reads are moved ahead here, since the compiler moves no load across a
+ * division. They are not moved across a region, in which they would only take up registers. */
+static void print_members(ad_printer *printer, const ad_ref *members, uint32_t count)
+{
+    ad_cuda_printing *state = printer->state;
+    const ad_instr *code = printer->ir->code.items;
+    for (uint32_t m = 0, ahead = 0; m < count; m++) {
+        if (state->survey->regions.owner[members[m]] != AD_REF_NONE)
+            continue;
+        for (ahead = AD_MAX(ahead, m); ahead < AD_MIN(m + LOOKAHEAD, count) &&
+                                       !ad_instr_has(&code[members[ahead]], AD_OPENS_REGION);
+             ahead++)
+            print_early_reads(printer, members[ahead]);
+        state->reloads_shared = ad_instr_has(&code[members[m]], AD_OPENS_REGION) &&
+                                has_many_shared_values(printer, members[m]);
+        ad_print_instr(printer, members[m]);
+    }
+}
+
+/* What a kernel's members need of the kernel around them. */
+typedef struct kernel_needs {
+    int widest;               /* as ad_cuda_survey_windows returns */
+    uint32_t sliding_windows; /* that one region has at once */
+    uint32_t computed_draws;
+    uint32_t carries; /* that are live at once */
+} kernel_needs;
+
+static kernel_needs find_needs(const ad_printer *printer, const ad_ref *members, uint32_t count)
+{
+    const ad_cuda_printing *state = printer->state;
+    kernel_needs needs = {.widest = ad_cuda_survey_windows(printer, members, count)};
+    for (uint32_t m = 0, carries = 0; m < count; m++) {
+        const ad_instr *instr = &printer->ir->code.items[members[m]];
+        const uint32_t window = state->survey->facts[members[m]].window_plus_one;
+        needs.sliding_windows = AD_MAX(needs.sliding_windows, window);
+        needs.computed_draws += instr->kind == AD_DRAW && instr->args[0] != AD_REF_UNUSED;
+        carries += instr->kind == AD_CARRY;
+        carries -= instr->kind == AD_NEXT;
+        needs.carries = AD_MAX(needs.carries, carries);
+    }
+    return needs;
+}
+
+/* Prints a kernel whose threads take one item each. */
+static void print_one_item(ad_printer *printer, const ad_ref *members, uint32_t count,
+                           kernel_needs needs)
+{
+    const ad_cuda_printing *state = printer->state;
+    const ad_partition *partition = state->partition;
+    ad_print(printer, "ad_item item(f);\nif (item.warp_first >= f.end) return;\n");
+    if (partition->has_control)
+        ad_print(printer, "const unsigned m0 = AD_WHOLE_WARP;\n");
+    if (partition->has_control && state->kernel > partition->hoisted)
+        ad_print(printer, "item.resume((int)item.slot(%u));\n", partition->status_slot);
+    if (ad_arrays_need_storage(&partition->arrays))
+        ad_print(printer, "const ad_share share(f, item);\n");
+    if (needs.computed_draws)
+        ad_print(printer, "ad_last_pair last_pairs[%u];\n", needs.computed_draws);
+    /* The rows of a tile have the odd pitch that ad_window gives them. Sliding windows are used
+     * only within regions and the others only outside, so they can share their tiles. */
+    const int columns =
+        AD_MAX(needs.widest | 1, (int)needs.sliding_windows * (AD_WINDOW_COLUMNS | 1));
+    if (needs.widest || needs.sliding_windows)
         ad_print(printer,
                  "__shared__ double tiles[AD_BLOCK / AD_WARP][AD_WARP * %d];\n"
                  "double *const tile = tiles[threadIdx.x / AD_WARP];\n",
-                 widest | 1);
-    for (uint32_t m = 0, ahead = 0; m < count; m++) {
-        for (; ahead < AD_MIN(m + LOOKAHEAD, count); ahead++)
-            print_early_reads(printer, members[ahead]);
-        ad_print_instr(printer, members[m]);
-    }
+                 columns);
+    print_members(printer, members, count);
+    if (partition->has_control && state->kernel + 1 < partition->count)
+        ad_print(printer, "item.slot(%u) = item.status;\n", partition->status_slot);
 }
 
 static void print_kernel(ad_printer *printer, const ad_ref *members, uint32_t count)
 {
     ad_cuda_printing *state = printer->state;
-    state->pair_count = 0;
-    const int widest = ad_cuda_survey_windows(printer, members, count);
+    state->pair_count = state->inlined_pairs = state->last_pairs = 0;
+    const kernel_needs needs = find_needs(printer, members, count);
+    const bool needs_registers = needs.widest || needs.carries > MANY_CARRIES;
     ad_print(printer, "AD_KERNEL_OF(AD_BLOCK, %d) {\n",
-             widest ? RESIDENT_BLOCKS_WITH_WINDOWS : RESIDENT_BLOCKS);
+             needs_registers ? RESIDENT_BLOCKS_WITH_WINDOWS : RESIDENT_BLOCKS);
     ad_print_begin_body(printer);
     ad_print(printer, "const double v0 = 0;\n");
-    if (state->kernel >= state->partition->hoisted && state->partition->items_per_thread > 1)
+    if (state->kernel < state->partition->hoisted)
+        print_members(printer, members, count);
+    else if (state->partition->items_per_thread > 1)
         print_several_items(printer, members, count);
     else
-        print_one_item(printer, members, count, widest);
+        print_one_item(printer, members, count, needs);
     ad_print(printer, "}\n");
+}
+
+/* Defines a macro that says whether the code has an operation, with or without AD_BIT_EXACT. */
+static void print_used_operations(ad_printer *printer, const char *macro, bool exactly)
+{
+    const ad_ir *ir = printer->ir;
+    bool is_used[AD_OP_COUNT] = {0};
+    for (const ad_instr *instr = ir->code.items; instr < ir->code.items + ir->code.count; instr++)
+        if (instr->kind == AD_APPLY && ad_is_bit_exact(instr) == exactly)
+            is_used[instr->op] = true;
+    ad_print(printer, "#define %s(op) (false", macro);
+    for (int op = 0; op < AD_OP_COUNT; op++)
+        if (is_used[op] || (!exactly && ad_ops[op].cost < ALWAYS_INTERPRETED_COST))
+            ad_print(printer, " || op == AD_OP_%s", ad_cuda_op_name(op));
+    ad_print(printer, ")\n");
+}
+
+static void print_interpreter(ad_printer *printer)
+{
+    const ad_cuda_printing *state = printer->state;
+    bool has_draws = false;
+    for (size_t i = 0; i < printer->ir->code.count; i++)
+        has_draws |= printer->ir->code.items[i].kind == AD_DRAW;
+    print_used_operations(printer, "AD_USES", false);
+    print_used_operations(printer, "AD_USES_EXACTLY", true);
+    ad_print(printer,
+             "#define AD_HAS_DRAWS %d\n#define AD_HAS_CONTROL %d\n#include \"interpreter.cuh\"\n",
+             has_draws, state->partition->has_control);
 }
 
 /* Prints the kernel that combines the warps' partial results: a table of the code's reductions, as
@@ -126,14 +248,16 @@ static void print_final_reduction(ad_printer *printer)
 {
     const ad_ir *ir = printer->ir;
     bool has_m2 = false;
+    uint32_t first = 0;
     ad_print(printer, "static __device__ const ad_reduction_target reductions[] = {\n");
     for (const ad_instr *instr = ir->code.items; instr < ir->code.items + ir->code.count; instr++) {
         if (!ad_instr_has(instr, AD_REDUCES))
             continue;
-        const bool is_m2 = instr->kind == AD_REDUCE_M2;
-        ad_print(printer, "{AD_OP_%s, %u, %u, %d, %d},\n",
-                 ad_cuda_op_name(is_m2 ? AD_OP_ADD : instr->op), instr->port, instr->column,
+        const bool is_m2 = instr->kind == AD_REDUCE_M2 || instr->kind == AD_REDUCE_ARRAY_M2;
+        ad_print(printer, "{%u, %u, AD_OP_%s, %u, %u, %d, %d},\n", first, ad_reductions_of(instr),
+                 ad_cuda_op_name(ad_reduction_op(instr)), instr->port, instr->column,
                  ir->ports.items[instr->port].type == AD_FLOAT32, is_m2);
+        first += ad_reductions_of(instr);
         has_m2 |= is_m2;
     }
     ad_print(printer,
@@ -181,20 +305,29 @@ ad_status ad_partition_print(const ad_ir *ir, const ad_partition *partition,
     AD_SCOPED ad_ref *members = ad_array_new(ir->code.count, sizeof *members);
     if (!windows || !members)
         return ad_fail_memory();
-    ad_cuda_printing state = {
-        .partition = partition, .windows = windows, .first_window = first_window};
+    __attribute__((cleanup(ad_survey_free))) ad_survey survey = {0};
+    if (!partition->steps.count)
+        AD_TRY(ad_survey_code(ir, &partition->arrays, &survey));
+    ad_cuda_printing state = {.partition = partition,
+                              .survey = &survey,
+                              .windows = windows,
+                              .first_window = first_window};
     AD_SCOPED_PRINTER printer = {0};
     ad_printer_start(&printer, &ad_cuda_dialect, &state, ir);
     const uint32_t source_count = partition->count + (partition->reductions > 0);
     for (ad_ref next = 0; state.kernel < source_count; state.kernel++) {
         ad_print(&printer,
-                 "#define AD_RANK %d\n#define AD_NUMBERS %u\n#define AD_PORTS %u\n"
-                 "#include \"prelude.cuh\"\n",
-                 ir->rank, ir->numbers, (uint32_t)ir->ports.count);
+                 "#define AD_RANK %d\n#define AD_NUMBERS %u\n#define AD_GROWING_ARRAYS %u\n"
+                 "#define AD_PORTS %u\n#include \"prelude.cuh\"\n",
+                 ir->rank, ir->numbers, (uint32_t)partition->arrays.growing.count,
+                 (uint32_t)ir->ports.count);
+        if (partition->has_control && state.kernel < partition->count)
+            ad_print(&printer, "#include \"arrays.cuh\"\n#include \"regions.cuh\"\n"
+                               "#include \"tables.cuh\"\n");
         if (state.kernel == partition->count)
             print_final_reduction(&printer);
         else if (partition->steps.count)
-            ad_print(&printer, "#include \"interpreter.cuh\"\n");
+            print_interpreter(&printer);
         else
             print_kernel(&printer, members,
                          find_members(ir, partition, state.kernel, &next, members));

@@ -1,6 +1,12 @@
 # These call what the library does not export. More files may join the list.
 gpu_test_sources = files(
   '../backend/dump.c',
+  '../backend/cpu/random_code.c',
+  'executor/arrays.c',
+  'executor/loops.c',
+  'executor/random.c',
+  'executor/runs.c',
+  'executor/tables.c',
   'interpreter.c',
   'correct_rounding.c',
   'runtime/capture.c',

@@ -1,0 +1,169 @@
+/* Finds the cooperative regions, the groups of additions and the sliding windows: see survey.h. */
+#include "gpu/survey.h"
+
+#include "gpu/indices.h"
+#include "gpu/parameters.h"
+
+enum {
+    /* Each takes 17 KiB of a block's shared memory, of which a kernel may declare 48. */
+    MOST_SLIDING_WINDOWS = 1
+};
+
+static void mark_cooperative(const ad_survey *survey, ad_ref region)
+{
+    for (; region != AD_REF_NONE; region = survey->regions.owner[region])
+        survey->facts[region].is_cooperative = true;
+}
+
+/* Whether the addition can be made at once with the group that ends at `last`. */
+static bool can_join(const ad_ir *ir, const ad_survey *survey, ad_ref last, ad_ref addition)
+{
+    const ad_instr *code = ir->code.items;
+    const ad_ref index = code[addition].args[AD_THE_INDEX];
+    const ad_ref varying = ad_index_varying_part(ir, survey->same, index);
+    if (survey->facts[last].place_in_group + 1 == AD_MOST_IN_GROUP ||
+        ad_index_varying_part(ir, survey->same, code[last].args[AD_THE_INDEX]) != varying)
+        return false;
+    /* Where all lanes have one index, the group's sums are added side by side. */
+    const ad_split_index own = ad_index_split(ir, index);
+    for (; varying == AD_REF_ZERO && last; last = survey->facts[last].previous_in_group) {
+        const ad_split_index other = ad_index_split(ir, code[last].args[AD_THE_INDEX]);
+        if (other.base != own.base || other.offset == own.offset)
+            return false;
+    }
+    return true;
+}
+
+/* Whether no addition may wait past the instruction, because the lanes that add may change there.
+ */
+static bool ends_groups(const ad_instr *instr)
+{
+    return ad_instr_has(instr, AD_OPENS_REGION) || instr->kind == AD_END ||
+           instr->kind == AD_CHECK || instr->kind == AD_ARRAY;
+}
+
+/* Additions outside all regions stay apart, since kernels may be cut between them. */
+static ad_status find_groups(const ad_ir *ir, const ad_array_layout *arrays,
+                             const ad_survey *survey)
+{
+    AD_SCOPED ad_ref *last_addition = ad_array_new(ir->code.count, sizeof *last_addition);
+    if (!last_addition)
+        return ad_fail_memory();
+    for (ad_ref i = 1, barrier = 0; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        const ad_ref array = instr->args[AD_THE_ARRAY], last = last_addition[array];
+        const ad_ref owner = survey->regions.owner[i];
+        barrier = ends_groups(instr) ? i : barrier;
+        if (instr->kind != AD_ADD_TO || arrays->places[array].table.memory == AD_IN_NO_MEMORY)
+            continue;
+        mark_cooperative(survey, owner);
+        survey->facts[i].ends_group = true;
+        if (owner != AD_REF_NONE && last > barrier && can_join(ir, survey, last, i)) {
+            survey->facts[last].ends_group = false;
+            survey->facts[i].previous_in_group = last;
+            survey->facts[i].place_in_group = survey->facts[last].place_in_group + 1;
+        }
+        last_addition[array] = i;
+    }
+    return AD_OK;
+}
+
+ad_ref ad_survey_loop_around(const ad_ir *ir, const ad_survey *survey, ad_ref i)
+{
+    do
+        i = survey->regions.owner[i];
+    while (i != AD_REF_NONE && ir->code.items[i].kind != AD_LOOP);
+    return i;
+}
+
+/* Whether the instruction reads the item's own row, whose columns are adjacent, at an index that is
+ * the same in all lanes. The lanes' elements are then far apart. */
+static bool reads_along_row(const ad_ir *ir, const ad_survey *survey, const ad_instr *instr)
+{
+    const ad_instr *array = &ir->code.items[instr->args[AD_THE_ARRAY]];
+    return instr->kind == AD_GET && array->kind == AD_COLUMNS &&
+           array->args[AD_ROW] == AD_REF_UNUSED && array->size >= AD_WINDOW_COLUMNS &&
+           ir->ports.items[array->port].order == AD_ORDER_COLUMNS &&
+           !ir->ports.items[array->port].rewritten && survey->same[instr->args[AD_THE_INDEX]];
+}
+
+/* Whether instruction i reads the same array as `first`, at a constant distance. */
+static bool reads_beside(const ad_ir *ir, ad_ref first, ad_ref i, int64_t *offset)
+{
+    const ad_instr *code = ir->code.items;
+    if (code[i].kind != AD_GET || code[i].args[AD_THE_ARRAY] != code[first].args[AD_THE_ARRAY])
+        return false;
+    const ad_split_index split = ad_index_split(ir, code[i].args[AD_THE_INDEX]);
+    *offset = split.offset;
+    return split.base == ad_index_split(ir, code[first].args[AD_THE_INDEX]).base;
+}
+
+/* Gives a window to the read `first` and those beside it, if they fit one and use at least half of
+ * the columns that they pass. */
+static void try_window(const ad_ir *ir, const ad_survey *survey, ad_ref first, ad_ref outermost)
+{
+    const ad_ref loop = ad_survey_loop_around(ir, survey, first);
+    int64_t stride, offset, least = INT64_MAX, most = INT64_MIN, reads = 0;
+    if (loop == AD_REF_NONE ||
+        !ad_index_stride(ir, ir->code.items[first].args[AD_THE_INDEX], loop, &stride) || !stride)
+        return;
+    for (ad_ref i = first; i < survey->regions.end[loop]; i++)
+        if (reads_beside(ir, first, i, &offset)) {
+            least = AD_MIN(least, offset);
+            most = AD_MAX(most, offset);
+            reads++;
+        }
+    if (most - least >= AD_WINDOW_COLUMNS || llabs(stride) > 2 * reads)
+        return;
+    const bool rises = (stride > 0) != (ir->code.items[loop].descending != 0);
+    survey->facts[outermost].sliding_windows++;
+    for (ad_ref i = first; i < survey->regions.end[loop]; i++)
+        if (reads_beside(ir, first, i, &offset)) {
+            survey->facts[i].window_plus_one = survey->facts[outermost].sliding_windows;
+            survey->facts[i].lead =
+                (uint8_t)(rises ? offset - least : AD_WINDOW_COLUMNS - 1 - (most - offset));
+            mark_cooperative(survey, survey->regions.owner[i]);
+        }
+}
+
+/* Makes cooperative the loops around a read of storage that start at their lanes' greatest bound.
+ * The lanes then read the same rows at the same time. */
+static void keep_in_step(const ad_ir *ir, const ad_survey *survey, ad_ref read)
+{
+    for (ad_ref loop = ad_survey_loop_around(ir, survey, read); loop;
+         loop = ad_survey_loop_around(ir, survey, loop))
+        if (ad_starts_at_greatest_bound(&ir->code.items[loop], survey->same))
+            mark_cooperative(survey, loop);
+}
+
+ad_status ad_survey_code(const ad_ir *ir, const ad_array_layout *arrays, ad_survey *survey)
+{
+    *survey = (ad_survey){.facts = ad_array_new(ir->code.count, sizeof *survey->facts)};
+    AD_TRY(ad_regions_find(ir, &survey->regions));
+    survey->same = arrays->places ? ad_ir_same_in_step(ir) : NULL;
+    if (!survey->facts || (arrays->places && !survey->same))
+        return ad_fail_memory();
+    if (!arrays->places)
+        return AD_OK;
+    const ad_ref *owner = survey->regions.owner;
+    for (ad_ref i = 1, outermost = 0; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        outermost = owner[i] == AD_REF_NONE ? i : outermost;
+        if (arrays->places[i].own.memory == AD_IN_GROWING_ROWS)
+            for (ad_ref region = owner[i]; region != AD_REF_NONE; region = owner[region])
+                survey->facts[region].has_growing_array = true;
+        if (instr->kind == AD_GET && ir->code.items[instr->args[AD_THE_ARRAY]].kind == AD_ARRAY)
+            keep_in_step(ir, survey, i);
+        if (reads_along_row(ir, survey, instr) && !survey->facts[i].window_plus_one &&
+            survey->facts[outermost].sliding_windows < MOST_SLIDING_WINDOWS)
+            try_window(ir, survey, i, outermost);
+    }
+    return find_groups(ir, arrays, survey);
+}
+
+void ad_survey_free(ad_survey *survey)
+{
+    ad_regions_free(&survey->regions);
+    free(survey->same);
+    free(survey->facts);
+}

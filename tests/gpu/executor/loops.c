@@ -1,0 +1,91 @@
+/* What each turn of a loop on the GPU reads for itself: draws, and columns of the item's row. */
+#include "gpu/executor/runs.h"
+#include "ops/draws.h"
+
+#include <string.h>
+
+enum {
+    INPUT,
+    OUTPUT,
+    TURNS = 23
+};
+
+/* Turn k reads the `count` draws or columns from stride k + first on. */
+typedef struct reads {
+    int stride, first, count;
+    bool descending, is_ragged;
+} reads;
+
+static void write_code(reads r, bool of_draws, ad_ir *ir)
+{
+    const uint32_t size = (uint32_t)(abs(r.stride) * (TURNS - 1) + r.count + 1);
+    const ad_port ports[] = {{.width = size + 3, .order = AD_ORDER_COLUMNS}, {.width = 1}};
+    AD_SCOPED_BUILDER builder = begin_bound(ports, COUNT(ports));
+    ad_builder *b = &builder;
+    const ad_ref row = ad_emit(b, (ad_instr){.kind = AD_COLUMNS, .size = size, .column = 3});
+    ad_ref x = load(b, INPUT, 0);
+    for (uint32_t column = 1; column < 3; column++)
+        x = ad_emit_binary(b, AD_OP_ADD, x, load(b, INPUT, column));
+    /* In a ragged loop, all of a warp's items take some of the turns. */
+    const ad_loop_bounds bounds = {.upper = r.is_ragged ? affine(b, item_modulo(b, 5), -1, TURNS)
+                                                        : whole(b, TURNS),
+                                   .most_turns = TURNS,
+                                   .descending = r.descending};
+    const ad_ref turn = ad_begin_loop(b, bounds, (ad_carried){.values = &x, .count = 1});
+    for (int k = 0; k < r.count; k++) {
+        const ad_ref number = affine(b, turn, r.stride, r.first + k);
+        const ad_instr draw = {.kind = AD_DRAW, .args = {number}, .draw = AD_DRAW_NORMAL};
+        x = ad_emit_op(b, AD_OP_FMA, x, ad_emit_constant(b, 0.97),
+                       of_draws ? ad_emit(b, draw) : ad_emit_get(b, row, number));
+    }
+    ad_end_region(b, turn, AD_REF_UNUSED, &x);
+    store(b, OUTPUT, 0, x);
+    OK(ad_builder_finish(b, "reads", ir));
+}
+
+static const reads cases[] = {{.stride = 2, .count = 2},
+                              {.stride = 2, .count = 2, .descending = true, .is_ragged = true},
+                              {.stride = 2, .first = 1, .count = 2},
+                              {.stride = 1, .count = 1, .is_ragged = true},
+                              {.stride = 3, .count = 3},
+                              {.stride = 3, .count = 3, .descending = true},
+                              {.stride = -3, .first = 3 * (TURNS - 1), .count = 2},
+                              {.stride = 11, .count = 11, .descending = true}};
+
+static void check_cases(bool of_draws)
+{
+    require_gpu();
+    for (size_t k = 0; k < COUNT(cases); k++) {
+        AD_SCOPED_IR ir = {0};
+        write_code(cases[k], of_draws, &ir);
+        expect_as_on_the_cpu(&ir, 333);
+    }
+}
+
+TEST(gpu_loops, make_the_draws_of_the_cpu_on_cuda)
+{
+    check_cases(true);
+}
+
+TEST(gpu_loops, read_along_rows_that_lie_together_on_cuda)
+{
+    check_cases(false);
+}
+
+TEST(gpu_loops, make_a_whole_pair_once_and_keep_half_of_one_for_the_next_turn_with_nvrtc)
+{
+    AD_SCOPED_IR even = {0}, odd = {0};
+    write_code((reads){.stride = 2, .count = 2}, true, &even);
+    const char *first = strstr(compile_both_tiers(&even, false), "ad_pair_of");
+    cr_assert_not_null(first);
+    cr_expect_null(strstr(first + 1, "ad_pair_of"));
+    write_code((reads){.stride = 3, .count = 3, .descending = true}, true, &odd);
+    CONTAINS(compile_both_tiers(&odd, true), "= last_pairs[0]");
+}
+
+TEST(gpu_loops, read_along_rows_through_a_window_with_nvrtc)
+{
+    AD_SCOPED_IR ir = {0};
+    write_code((reads){.stride = 2, .count = 2, .descending = true, .is_ragged = true}, false, &ir);
+    CONTAINS(compile_both_tiers(&ir, false), "s0.get");
+}
