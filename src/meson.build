@@ -9,6 +9,7 @@ foreach part : [
   'ir/passes/adjoint',
   'ir/passes/tangent',
   'ir/from_tape',
+  'ir/reroll',
   'view',
   'backend',
   'backend/cpu',

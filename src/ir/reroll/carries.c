@@ -1,0 +1,154 @@
+/* The two ways in which a value passes from its turn to a later one.
+ *
+ * A *carry* holds one value at a time, for as many turns as it must. Where the next value is made
+ * before the last has been used, as x[t - 1] is before x[t - 2] is, the carry takes it from another
+ * carry, so that a scheme of several steps gets a chain of them.
+ *
+ * A longer chain would only move values about. So a slot whose values wait longer, as the cells of
+ * a grid do for the next time step, writes them to its *ring*, a local array. */
+#include "ir/reroll/planner.h"
+
+#include <string.h>
+
+enum {
+    LONGEST_CHAIN = 8,
+    /* Each new carry is compared with all the others, so their number needs a bound. Turns with
+     * more state than this are better cut finer, with rings. */
+    MOST_CARRIES = 2048
+};
+
+bool ad_can_carry(ad_planner *p, const ad_ref *bundle)
+{
+    /* For each turn, how often the bundle has changed its value in the turns before. */
+    AD_SCOPED uint32_t *changes = ad_array_new(p->turns + 1, sizeof *changes);
+    if (!ad_planner_has(p, changes))
+        return false;
+    ad_ref last = AD_ABSENT;
+    for (uint32_t t = 0; t < p->turns; t++) {
+        changes[t + 1] = changes[t];
+        if (bundle[t] == AD_ABSENT || bundle[t] == last)
+            continue;
+        last = bundle[t];
+        if (++changes[t + 1] - changes[ad_turn_of(p, last) + 1] > LONGEST_CHAIN)
+            return false;
+    }
+    return true;
+}
+
+/* The old code's value that a source is known to give in a turn, or AD_ABSENT. */
+static ad_ref value_of(const ad_planner *p, ad_source_ref ref, uint32_t turn)
+{
+    const ad_source *source = &p->plan->sources.items[ref];
+    switch (source->kind) {
+    case AD_FROM_OUTSIDE:
+        return source->index;
+    case AD_FROM_SLOT:
+        return ad_members_of(&p->plan->alignment, source->index)[turn];
+    case AD_FROM_CARRY:
+        return p->plan->carries.items[source->index].values[turn];
+    case AD_FROM_CHOICE:
+        if (source->series[turn] == AD_ANY_NUMBER)
+            return AD_ABSENT;
+        return value_of(p, source->args[source->series[turn] ? 0 : 1], turn);
+    default:
+        return AD_ABSENT;
+    }
+}
+
+static bool gives(const ad_planner *p, const ad_carry *carry, const ad_ref *bundle, uint32_t first)
+{
+    for (uint32_t t = first; t <= p->turns; t++)
+        if (bundle[t] != AD_ABSENT && bundle[t] != carry->values[t])
+            return false;
+    return true;
+}
+
+/* Gives the source of a carry's next value: a new one in some turns, and itself in the others. */
+static ad_source_ref next_of(ad_planner *p, uint32_t number)
+{
+    const ad_carry carry = p->plan->carries.items[number];
+    AD_SCOPED ad_ref *fresh = ad_new_bundle(p);
+    if (!fresh)
+        return 0;
+    bool holds = false;
+    for (uint32_t t = 0; t < p->turns; t++) {
+        if (carry.values[t + 1] != carry.values[t])
+            fresh[t] = carry.values[t + 1];
+        else
+            holds |= carry.values[t] != AD_ABSENT;
+    }
+    const ad_source_ref next = ad_source_of(p, fresh);
+    int64_t *flags = holds ? ad_new_series(p) : NULL;
+    if (!flags)
+        return next;
+    /* It also takes the new values that no turn asks for, since the last may leave the loop. */
+    for (uint32_t t = 0; t < p->turns; t++)
+        flags[t] = fresh[t] != AD_ABSENT ||
+                   (carry.values[t + 1] == AD_ABSENT && value_of(p, next, t) != AD_ABSENT);
+    const ad_source_ref itself =
+        ad_add_source(p, (ad_source){.kind = AD_FROM_CARRY, .index = number});
+    return ad_choose(p, flags, next, itself, carry.is_integer);
+}
+
+uint32_t ad_carry_of(ad_planner *p, const ad_ref *bundle)
+{
+    ad_loop_plan *plan = p->plan;
+    uint32_t first = 0;
+    while (bundle[first] == AD_ABSENT)
+        first++;
+    for (uint32_t c = 0; c < plan->carries.count; c++)
+        if (gives(p, &plan->carries.items[c], bundle, first))
+            return c;
+    if (plan->carries.count == MOST_CARRIES)
+        return ad_give_up(p);
+
+    ad_ref *values = ad_new_bundle(p);
+    if (!values ||
+        !ad_planner_has(p, ad_vector_push(&plan->carries, (ad_carry){.values = values}))) {
+        free(values);
+        return 0;
+    }
+    const uint32_t number = (uint32_t)plan->carries.count - 1;
+    memcpy(values, bundle, (p->turns + 1) * sizeof *values);
+    for (uint32_t t = p->turns; t > 0; t--) {
+        if (values[t] == AD_ABSENT)
+            continue;
+        plan->carries.items[number].is_integer |= p->code[values[t]].type == AD_I64;
+        if (values[t - 1] == AD_ABSENT && ad_turn_of(p, values[t]) < t - 1)
+            values[t - 1] = values[t];
+    }
+    const uint32_t frequency = p->frequency;
+    p->frequency = p->turns;
+    const ad_source_ref next = next_of(p, number);
+    p->frequency = frequency;
+    plan->carries.items[number].next = next;
+    /* What it holds in the other turns may serve another bundle, or an exit. */
+    for (uint32_t t = 0; t < p->turns && ad_is_planning(p); t++)
+        if (values[t + 1] == AD_ABSENT)
+            values[t + 1] = value_of(p, next, t);
+    return number;
+}
+
+int64_t ad_keep_in_ring(ad_planner *p, ad_ref value, uint32_t turn)
+{
+    const ad_home home = ad_home_of(p->outline, p->plan, value);
+    ad_slot *slot = &p->plan->slots[home.slot];
+    if (p->code[value].type == AD_I64)
+        return ad_give_up(p);
+    if (!slot->ranks) {
+        slot->ranks = ad_new_series(p);
+        if (!slot->ranks)
+            return 0;
+        const ad_ref *members = ad_members_of(&p->plan->alignment, home.slot);
+        int64_t rank = 0;
+        for (uint32_t t = 0; t < p->turns; t++) {
+            slot->ranks[t] = rank;
+            rank += members[t] != AD_ABSENT;
+        }
+        ad_need_slot(p, home.slot);
+    }
+    /* A ring is written at the end of a turn, after it has been read. */
+    const int64_t written = turn < p->turns ? slot->ranks[turn] : slot->active;
+    slot->ring_size = (uint32_t)AD_MAX(slot->ring_size, written - slot->ranks[home.turn]);
+    return slot->ranks[home.turn];
+}

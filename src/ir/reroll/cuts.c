@@ -1,0 +1,178 @@
+/* Moves the cuts of a proposal from its anchors to the best places: see ad_place_cuts.
+ *
+ * An anchor may lie anywhere in the user's turn. A loop that began there would be right, but would
+ * carry the turn's temporaries, and leave half a turn of straight code on each side. */
+#include "ir/reroll/repeats.h"
+
+#include "ir/reroll/map.h"
+
+enum {
+    SAMPLES = 64 /* of the cuts, from which the live values are counted */
+};
+
+/* Whether the statement at this distance has one key for all the inner cuts. The outer two are
+ * left out, since the code beyond them is no part of the loop. */
+static bool all_agree_at(const ad_outline *outline, const ad_repeat *repeat, int64_t distance)
+{
+    const uint32_t key = ad_statement_key(outline, (uint32_t)(repeat->cuts[1] + distance));
+    for (uint32_t t = 2; t < repeat->turns; t++)
+        if (ad_statement_key(outline, (uint32_t)(repeat->cuts[t] + distance)) != key)
+            return false;
+    return true;
+}
+
+static bool is_usable(const ad_outline *outline, int64_t cut, ad_ref region)
+{
+    return cut >= 0 && cut <= outline->count && ad_may_cut(outline, (uint32_t)cut) &&
+           ad_region_of_cut(outline, (uint32_t)cut) == region;
+}
+
+/* The values that are live at a sample of the moved cuts, or UINT64_MAX if any cannot be used. */
+static uint64_t live_at(const ad_outline *outline, const ad_repeat *repeat, int64_t distance)
+{
+    const ad_ref region = ad_region_of_cut(outline, repeat->cuts[0]);
+    const uint32_t step = repeat->turns / SAMPLES | 1;
+    uint64_t live = 0;
+    for (uint32_t t = 1; t < repeat->turns; t += step) {
+        const int64_t cut = repeat->cuts[t] + distance;
+        if (!is_usable(outline, cut, region))
+            return UINT64_MAX;
+        live += outline->live[cut];
+    }
+    return live;
+}
+
+/* How far from a cut, in the direction -1 or 1, the keys go on repeating with this period. */
+static int64_t periodic_reach(const ad_outline *outline, int64_t cut, int64_t period, int direction)
+{
+    int64_t reach = 0;
+    for (int64_t s = direction < 0 ? cut - 1 : cut; s >= 0 && s < outline->count; s += direction) {
+        if (reach == 2 * period ||
+            ad_statement_key(outline, (uint32_t)s) !=
+                ad_statement_key(outline, (uint32_t)(s - direction * period)))
+            break;
+        reach++;
+    }
+    return reach;
+}
+
+/* The distance with the fewest live values, and of those the one that leaves the most turns. */
+static int64_t best_distance(const ad_outline *outline, const ad_repeat *repeat)
+{
+    const uint32_t *cuts = repeat->cuts, turns = repeat->turns;
+    int64_t shortest = UINT32_MAX;
+    for (uint32_t t = 0; t < turns; t++)
+        shortest = AD_MIN(shortest, cuts[t + 1] - cuts[t]);
+    int64_t least = 0, most = 0;
+    while (most + 1 < shortest && all_agree_at(outline, repeat, most))
+        most++;
+    while (most - least + 1 < shortest && all_agree_at(outline, repeat, least - 1))
+        least--;
+
+    const int64_t first = cuts[1] - cuts[0], last = cuts[turns] - cuts[turns - 1];
+    const int64_t before = periodic_reach(outline, cuts[0], first, -1) + first;
+    const int64_t after = periodic_reach(outline, cuts[turns], last, 1) + last;
+    int64_t best = 0, most_turns = 0;
+    uint64_t fewest_live = UINT64_MAX;
+    for (int64_t distance = least; distance <= most; distance++) {
+        const uint64_t live = live_at(outline, repeat, distance);
+        const int64_t outer_turns = (before + distance) / first + (after - distance) / last;
+        if (live < fewest_live ||
+            (live == fewest_live && live < UINT64_MAX && outer_turns > most_turns)) {
+            fewest_live = live;
+            most_turns = outer_turns;
+            best = distance;
+        }
+    }
+    return best;
+}
+
+/* The turns of a proposal that have been seen, by which its ends are extended. */
+typedef struct known_turns {
+    const ad_outline *outline;
+    ad_ref region;
+    ad_map signatures;
+    uint32_t lengths[16]; /* the first few that differ */
+    size_t length_count;
+} known_turns;
+
+static ad_status remember(known_turns *known, uint32_t first, uint32_t end)
+{
+    uint32_t *seen = ad_map_at(&known->signatures, ad_signature(known->outline, first, end));
+    if (!seen)
+        return ad_fail_memory();
+    if (!*seen && known->length_count < AD_LENGTH(known->lengths))
+        known->lengths[known->length_count++] = end - first;
+    *seen = 1;
+    return AD_OK;
+}
+
+/* The other end of the longest known turn that begins or ends at a cut, or that cut if there is
+ * none. */
+static uint32_t further_cut(known_turns *known, uint32_t cut, int direction)
+{
+    uint32_t best = cut, longest = 0;
+    for (size_t k = 0; k < known->length_count; k++) {
+        const int64_t other = cut + direction * (int64_t)known->lengths[k];
+        if (known->lengths[k] <= longest || !is_usable(known->outline, other, known->region))
+            continue;
+        const uint32_t *seen =
+            ad_map_at(&known->signatures, ad_signature(known->outline, (uint32_t)AD_MIN(cut, other),
+                                                       (uint32_t)AD_MAX(cut, other)));
+        if (seen && *seen) {
+            best = (uint32_t)other;
+            longest = known->lengths[k];
+        }
+    }
+    return best;
+}
+
+typedef AD_VECTOR(uint32_t) cut_list;
+
+/* Lists the cuts beyond one end of the known turns, from the nearest on. */
+static ad_status extend(known_turns *known, uint32_t cut, int direction, cut_list *cuts)
+{
+    for (uint32_t next; (next = further_cut(known, cut, direction)) != cut; cut = next)
+        if (!ad_vector_push(cuts, next))
+            return ad_fail_memory();
+    return AD_OK;
+}
+
+static ad_status list_moved_cuts(known_turns *known, const ad_repeat *repeat, cut_list *cuts)
+{
+    const int64_t distance = best_distance(known->outline, repeat);
+    /* One of the outer cuts has moved into code that may be no part of the loop. */
+    const uint32_t first = distance < 0, last = repeat->turns - (distance > 0);
+    for (uint32_t t = first; t <= last; t++)
+        if (!is_usable(known->outline, repeat->cuts[t] + distance, known->region))
+            return AD_OK;
+    for (uint32_t t = first; t < last; t++)
+        AD_TRY(remember(known, (uint32_t)(repeat->cuts[t] + distance),
+                        (uint32_t)(repeat->cuts[t + 1] + distance)));
+    AD_TRY(extend(known, (uint32_t)(repeat->cuts[first] + distance), -1, cuts));
+    for (size_t k = 0; 2 * k + 1 < cuts->count; k++) {
+        const uint32_t nearer = cuts->items[k];
+        cuts->items[k] = cuts->items[cuts->count - 1 - k];
+        cuts->items[cuts->count - 1 - k] = nearer;
+    }
+    for (uint32_t t = first; t <= last; t++)
+        if (!ad_vector_push(cuts, (uint32_t)(repeat->cuts[t] + distance)))
+            return ad_fail_memory();
+    return extend(known, (uint32_t)(repeat->cuts[last] + distance), 1, cuts);
+}
+
+ad_status ad_place_cuts(const ad_outline *outline, ad_repeat *repeat)
+{
+    known_turns known = {.outline = outline, .region = ad_region_of_cut(outline, repeat->cuts[0])};
+    cut_list cuts = {0};
+    const ad_status status = list_moved_cuts(&known, repeat, &cuts);
+    ad_map_free(&known.signatures);
+    if (status != AD_OK || !cuts.count) {
+        free(cuts.items);
+        return status;
+    }
+    free(repeat->cuts);
+    repeat->cuts = cuts.items;
+    repeat->turns = (uint32_t)cuts.count - 1;
+    return AD_OK;
+}

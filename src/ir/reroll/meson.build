@@ -1,0 +1,17 @@
+sources += files(
+  'align.c',
+  'carries.c',
+  'choose.c',
+  'compare.c',
+  'cuts.c',
+  'map.c',
+  'outline.c',
+  'plan.c',
+  'price.c',
+  'repeats.c',
+  'reroll.c',
+  'series.c',
+  'sources.c',
+  'write.c',
+  'write_loop.c',
+)

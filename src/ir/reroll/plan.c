@@ -1,0 +1,271 @@
+/* Makes the plan of a loop. It starts from the slots that have effects and the values that later
+ * code uses, and finds sources for operands until no needed slot lacks them. */
+#include "ir/reroll/planner.h"
+
+#include <string.h>
+
+enum {
+    /* A value that costs no more than this is computed again, before or after the loop. */
+    CHEAP = 64,
+    /* A slot with more values than this that later code uses keeps them in its ring. */
+    FEW_EXITS = 4
+};
+
+bool ad_planner_has(ad_planner *p, bool allocated)
+{
+    if (!allocated && p->status == AD_OK)
+        p->status = ad_fail_memory();
+    return allocated;
+}
+
+ad_source_ref ad_give_up(ad_planner *p)
+{
+    p->plan->is_possible = false;
+    return 0;
+}
+
+ad_ref *ad_new_bundle(ad_planner *p)
+{
+    const size_t bytes = ((size_t)p->turns + 1) * sizeof(ad_ref);
+    ad_ref *bundle = malloc(bytes);
+    _Static_assert(AD_ABSENT == UINT32_MAX, "every byte of an absent value is 0xff");
+    return ad_planner_has(p, bundle) ? memset(bundle, 0xff, bytes) : NULL;
+}
+
+int64_t *ad_new_series(ad_planner *p)
+{
+    int64_t *series = malloc(p->turns * sizeof *series);
+    if (!ad_planner_has(p, series))
+        return NULL;
+    for (uint32_t t = 0; t < p->turns; t++)
+        series[t] = AD_ANY_NUMBER;
+    return series;
+}
+
+ad_source_ref ad_add_source(ad_planner *p, ad_source source)
+{
+    source.frequency = p->frequency;
+    if (ad_is_planning(p) && ad_planner_has(p, ad_vector_push(&p->plan->sources, source)))
+        return (ad_source_ref)p->plan->sources.count - 1;
+    free(source.series);
+    return 0;
+}
+
+ad_source_ref ad_choose(ad_planner *p, int64_t *flags, ad_source_ref a, ad_source_ref b,
+                        bool is_integer)
+{
+    return ad_add_source(
+        p, (ad_source){
+               .kind = AD_FROM_CHOICE, .args = {a, b}, .series = flags, .is_integer = is_integer});
+}
+
+void ad_need_slot(ad_planner *p, uint32_t slot)
+{
+    if (!p->plan->slots[slot].is_needed)
+        p->plan->slots[slot].is_needed = ad_planner_has(p, ad_vector_push(&p->waiting, slot));
+}
+
+uint32_t ad_add_window(ad_planner *p, ad_window window)
+{
+    __typeof__(p->plan->windows) *windows = &p->plan->windows;
+    for (uint32_t w = 0; window.kind != AD_CONSTANTS && w < windows->count; w++) {
+        ad_window *known = &windows->items[w];
+        if (known->kind == window.kind && known->port == window.port) {
+            known->first = AD_MIN(known->first, window.first);
+            known->end = AD_MAX(known->end, window.end);
+            return w;
+        }
+    }
+    return ad_planner_has(p, ad_vector_push(windows, window)) ? (uint32_t)windows->count - 1 : 0;
+}
+
+bool ad_is_outside(const ad_planner *p, ad_ref value)
+{
+    if (value < p->plan->alignment.begin || p->outline->cost_from_leaves[value] <= CHEAP)
+        return true;
+    const ad_ref *args = p->code[value].args;
+    return p->outline->is_leaf[value] && ad_is_outside(p, args[0]) && ad_is_outside(p, args[1]);
+}
+
+/* Counts each slot's members, and marks those that must run even if nothing uses them. */
+static void describe_slots(ad_planner *p)
+{
+    for (uint32_t s = 0; s < p->plan->alignment.slots; s++) {
+        ad_slot *slot = &p->plan->slots[s];
+        const ad_ref *members = ad_members_of(&p->plan->alignment, s);
+        for (uint32_t t = 0; t < p->turns; t++)
+            if (members[t] != AD_ABSENT) {
+                slot->model = members[t];
+                slot->active++;
+            }
+        const ad_instr *model = &p->code[slot->model];
+        if (ad_is_ordered(p->outline->ir, model) ||
+            (model->kind == AD_LOAD && p->outline->ir->ports.items[model->port].rewritten))
+            ad_need_slot(p, s);
+    }
+}
+
+static void stage_store(ad_planner *p, ad_slot *slot, const ad_ref *members)
+{
+    slot->columns = ad_new_series(p);
+    for (uint32_t t = 0; t < p->turns && ad_is_planning(p); t++) {
+        if (members[t] == AD_ABSENT)
+            continue;
+        const ad_instr *store = &p->code[members[t]];
+        slot->columns[t] = store->column;
+        slot->window = ad_add_window(p, (ad_window){.kind = AD_STORE_ARRAY,
+                                                    .port = store->port,
+                                                    .first = store->column,
+                                                    .end = store->column + 1});
+    }
+}
+
+static void plan_waiting_slots(ad_planner *p)
+{
+    while (p->waiting.count && ad_is_planning(p)) {
+        const uint32_t number = p->waiting.items[--p->waiting.count];
+        ad_slot *slot = &p->plan->slots[number];
+        const ad_ref *members = ad_members_of(&p->plan->alignment, number);
+        const ad_kind kind = p->code[slot->model].kind;
+        p->frequency = 2 * slot->active <= p->turns ? slot->active : p->turns;
+        ad_sources_of_operands(p, members, slot->args);
+        if (kind == AD_STORE && p->outline->has_plain_stores)
+            stage_store(p, slot, members);
+        if (kind == AD_STORE_ARRAY || kind == AD_BEGIN_REVERSE)
+            ad_give_up(p);
+    }
+}
+
+static bool leaves_loop(const ad_planner *p, ad_ref member)
+{
+    return member != AD_ABSENT && p->outline->last_use[member] >= p->plan->alignment.end;
+}
+
+static void plan_exit(ad_planner *p, ad_ref value, bool is_one_of_many, ad_ref *bundle)
+{
+    const uint32_t slot = ad_home_of(p->outline, p->plan, value).slot;
+    ad_exit exit = {.value = value, .is_in_ring = is_one_of_many, .index = slot};
+    if (!ad_instr_has(&p->code[value], AD_HAS_VALUE)) {
+        ad_give_up(p);
+    } else if (is_one_of_many) {
+        ad_keep_in_ring(p, value, p->turns);
+    } else {
+        bundle[p->turns] = value;
+        exit.index = ad_carry_of(p, bundle);
+    }
+    ad_planner_has(p, ad_vector_push(&p->plan->exits, exit));
+}
+
+/* The slots go from last to first, and each is planned in full before the next, so that an exit
+ * finds the carry that already ends with its value. */
+static void plan_exits(ad_planner *p)
+{
+    AD_SCOPED ad_ref *bundle = ad_new_bundle(p);
+    for (uint32_t s = p->plan->alignment.slots; s-- > 0 && ad_is_planning(p);) {
+        const ad_ref *members = ad_members_of(&p->plan->alignment, s);
+        uint32_t count = 0;
+        for (uint32_t t = 0; t < p->turns; t++)
+            count += leaves_loop(p, members[t]);
+        for (uint32_t t = 0; t < p->turns && count && ad_is_planning(p); t++) {
+            const bool is_one_of_many = count > FEW_EXITS;
+            if (!leaves_loop(p, members[t]) ||
+                (!is_one_of_many && p->outline->cost_from_leaves[members[t]] <= CHEAP))
+                continue;
+            ad_need_slot(p, s);
+            plan_waiting_slots(p);
+            plan_exit(p, members[t], is_one_of_many, bundle);
+        }
+    }
+}
+
+static int by_position(const void *a, const void *b)
+{
+    const ad_ref x = *(const ad_ref *)a, y = *(const ad_ref *)b;
+    return (x > y) - (x < y);
+}
+
+/* Lists the values that sources take from before the loop, and puts their places in the series. */
+static void make_list(ad_planner *p)
+{
+    ad_loop_plan *plan = p->plan;
+    for (size_t s = 0; s < plan->sources.count; s++) {
+        const ad_source *source = &plan->sources.items[s];
+        for (uint32_t t = 0; source->kind == AD_FROM_LIST && t < p->turns; t++)
+            if (source->series[t] != AD_ANY_NUMBER &&
+                !ad_planner_has(p, ad_vector_push(&plan->list, (ad_ref)source->series[t])))
+                return;
+    }
+    if (!plan->list.count)
+        return;
+    ad_ref *list = plan->list.items;
+    qsort(list, plan->list.count, sizeof *list, by_position);
+    size_t count = 1;
+    for (size_t k = 1; k < plan->list.count; k++)
+        if (list[k] != list[count - 1])
+            list[count++] = list[k];
+    plan->list.count = count;
+    for (size_t s = 0; s < plan->sources.count; s++) {
+        const ad_source *source = &plan->sources.items[s];
+        for (uint32_t t = 0; source->kind == AD_FROM_LIST && t < p->turns; t++) {
+            const ad_ref value = (ad_ref)source->series[t];
+            if (source->series[t] != AD_ANY_NUMBER)
+                source->series[t] =
+                    (ad_ref *)bsearch(&value, list, count, sizeof *list, by_position) - list;
+        }
+    }
+}
+
+/* An array is stored whole, so the stores must leave no column of their window out. */
+static bool stores_fill_windows(const ad_loop_plan *plan)
+{
+    uint64_t stores = 0, columns = 0;
+    for (uint32_t s = 0; s < plan->alignment.slots; s++)
+        stores += plan->slots[s].columns ? plan->slots[s].active : 0;
+    for (size_t w = 0; w < plan->windows.count; w++)
+        if (plan->windows.items[w].kind == AD_STORE_ARRAY)
+            columns += plan->windows.items[w].end - plan->windows.items[w].first;
+    return stores == columns;
+}
+
+ad_status ad_plan_loop(const ad_outline *outline, const ad_repeat *repeat, ad_loop_plan *plan)
+{
+    AD_TRY(ad_align(outline, repeat, &plan->alignment));
+    if (!plan->alignment.slots)
+        return AD_OK;
+    plan->slots = ad_array_new(plan->alignment.slots, sizeof *plan->slots);
+    if (!plan->slots || !ad_vector_push(&plan->sources, (ad_source){.kind = AD_FROM_OUTSIDE}))
+        return ad_fail_memory();
+    plan->is_possible = true;
+    ad_planner p = {
+        .outline = outline, .code = outline->ir->code.items, .plan = plan, .turns = repeat->turns};
+    describe_slots(&p);
+    plan_waiting_slots(&p);
+    plan_exits(&p);
+    plan_waiting_slots(&p);
+    if (ad_is_planning(&p))
+        make_list(&p);
+    plan->is_possible &= stores_fill_windows(plan);
+    ad_map_free(&p.known);
+    free(p.waiting.items);
+    return p.status;
+}
+
+void ad_loop_plan_free(ad_loop_plan *plan)
+{
+    for (uint32_t s = 0; plan->slots && s < plan->alignment.slots; s++) {
+        free(plan->slots[s].ranks);
+        free(plan->slots[s].columns);
+    }
+    for (size_t s = 0; s < plan->sources.count; s++)
+        free(plan->sources.items[s].series);
+    for (size_t c = 0; c < plan->carries.count; c++)
+        free(plan->carries.items[c].values);
+    ad_alignment_free(&plan->alignment);
+    free(plan->slots);
+    free(plan->sources.items);
+    free(plan->carries.items);
+    free(plan->windows.items);
+    free(plan->list.items);
+    free(plan->exits.items);
+    *plan = (ad_loop_plan){0};
+}

@@ -1,0 +1,132 @@
+/* The prices of a loop's parts. They are rough, and are for a value and its gradient together, in
+ * units of what one multiplication costs in those. */
+#include "ir/reroll/price.h"
+
+#include <math.h>
+
+enum {
+    TURN = 2,  /* counting, and branching */
+    CARRY = 2, /* the reverse sweep keeps most carried values in memory */
+    /* Straight code has a value and its adjoint in registers. A read of an array is a load, and
+     * adds to the adjoint in memory. */
+    READ = 3,
+    WRITE = 3,
+    CHOICE = 3,
+    TABLE = 1,     /* the look-up of an entry of a series, which all items share */
+    PAIR = 80,     /* making two draws */
+    REGISTERS = 64 /* straight code keeps any more values than this in memory too */
+};
+
+static bool is_affine(const int64_t *series, uint32_t turns)
+{
+    return ad_series_is_affine(series, turns, &(int64_t){0}, &(int64_t){0});
+}
+
+static double work_of(const ad_outline *outline, const ad_source *source, uint32_t turns)
+{
+    switch (source->kind) {
+    case AD_FROM_RING:
+    case AD_FROM_LIST:
+    case AD_FROM_WINDOW:
+        return READ + (source->kind == AD_FROM_RING) +
+               (is_affine(source->series, turns) ? 0 : TABLE);
+    case AD_FROM_NUMBERS:
+    case AD_FROM_OFFSETS:
+    case AD_FROM_DRAWS:
+        return TABLE;
+    case AD_FROM_FORMULA:
+        return ad_instr_cost(&outline->ir->code.items[source->index]);
+    case AD_FROM_CHOICE:
+        return CHOICE;
+    default:
+        return 0;
+    }
+}
+
+/* Whether two sources of draws give the two of one pair in every turn. */
+static bool are_pair(const ad_source *even, const ad_source *odd, uint32_t turns)
+{
+    if (odd->kind != AD_FROM_DRAWS || odd->index != even->index)
+        return false;
+    for (uint32_t t = 0; t < turns; t++)
+        if (even->series[t] != odd->series[t] &&
+            (even->series[t] % 2 || odd->series[t] != even->series[t] + 1))
+            return false;
+    return even != odd;
+}
+
+/* Adds the work of the draws whose partners the loop makes too, but in another turn. */
+static void price_draws(const ad_loop_plan *plan, ad_price *price)
+{
+    const ad_source *sources = plan->sources.items;
+    const uint32_t turns = plan->alignment.turns;
+    double lone_draws = 0, draws = 0;
+    int64_t least = INT64_MAX, most = 0;
+    for (size_t s = 0; s < plan->sources.count; s++) {
+        if (sources[s].kind != AD_FROM_DRAWS || sources[s].args[0])
+            continue;
+        /* A turn uses the two of a pair close together. */
+        bool has_partner = false;
+        const size_t reach = 256, end = AD_MIN(plan->sources.count, s + reach);
+        for (size_t other = s > reach ? s - reach : 0; other < end && !has_partner; other++)
+            has_partner = sources[other].kind == AD_FROM_DRAWS &&
+                          (are_pair(&sources[s], &sources[other], turns) ||
+                           are_pair(&sources[other], &sources[s], turns));
+        for (uint32_t t = 0; t < turns; t++)
+            if (sources[s].series[t] != AD_ANY_NUMBER) {
+                least = AD_MIN(least, sources[s].series[t]);
+                most = AD_MAX(most, sources[s].series[t]);
+                draws++;
+                lone_draws += !has_partner;
+            }
+    }
+    if (!draws)
+        return;
+    /* The old code made no more pairs than the range of the numbers holds. */
+    const double pairs = (draws + lone_draws) / 2, old_pairs = (double)(most - least + 1) / 2;
+    price->splits_draws = lone_draws && pairs > old_pairs;
+    price->added_work += PAIR * fmax(0, pairs - old_pairs);
+}
+
+ad_price ad_price_of(const ad_outline *outline, const ad_loop_plan *plan)
+{
+    const ad_alignment *alignment = &plan->alignment;
+    const ad_instr *code = outline->ir->code.items;
+    const double turns = alignment->turns, carries = (double)plan->carries.count;
+    ad_price price = {.old_size = alignment->end - alignment->begin + plan->moved_size,
+                      .body_size = 4 + 3 * carries,
+                      .edge_size = (double)(plan->list.count + plan->exits.count),
+                      .added_work = turns * (TURN + CARRY * fmin(carries, REGISTERS)) +
+                                    WRITE * (double)plan->list.count - plan->moved_work};
+    /* A value that the old code loads once costs it as much as a read. */
+    size_t loads = 0;
+    for (ad_ref i = alignment->begin; i < alignment->end; i++) {
+        loads += code[i].kind == AD_LOAD && outline->is_leaf[i];
+        loads += code[i].kind == AD_GET && outline->is_leaf[i] &&
+                 code[code[i].args[AD_THE_ARRAY]].kind == AD_COLUMNS;
+    }
+    if (loads > REGISTERS)
+        price.added_work -= READ * (double)(loads - REGISTERS);
+    for (uint32_t s = 0; s < alignment->slots; s++) {
+        const ad_slot *slot = &plan->slots[s];
+        const double cost = ad_instr_cost(&code[slot->model]);
+        if (!slot->is_needed) {
+            price.added_work -= cost * slot->active;
+            continue;
+        }
+        price.body_size += slot->ring_size ? 4 : 1;
+        price.added_work += slot->ring_size ? WRITE * slot->active : 0;
+        /* Where the slot is not active it runs in vain, or an if skips it. */
+        const bool begins_run = !s || plan->slots[s - 1].active != slot->active;
+        if (slot->active < turns && begins_run)
+            price.added_work += CHOICE * turns;
+    }
+    for (size_t s = 0; s < plan->sources.count; s++) {
+        const ad_source *source = &plan->sources.items[s];
+        price.body_size += source->series ? 2 : source->kind == AD_FROM_FORMULA;
+        price.added_work += source->frequency * work_of(outline, source, alignment->turns);
+    }
+    price_draws(plan, &price);
+    price.added_work = fmax(price.added_work, 0);
+    return price;
+}

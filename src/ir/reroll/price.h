@@ -1,0 +1,19 @@
+/* What the loop of a plan would save and cost. choose.h weighs the two. */
+#ifndef AD_IR_REROLL_PRICE_H
+#define AD_IR_REROLL_PRICE_H
+
+#include "ir/reroll/plan.h"
+
+/* The price of a plan. Sizes count instructions, and work is in the units of ad_instr_cost. */
+typedef struct ad_price {
+    double old_size; /* of what the loop replaces */
+    double body_size;
+    double edge_size;  /* of what fills its list and fetches its exits */
+    double added_work; /* in one run of the loop */
+    bool splits_draws; /* some turn makes a pair of draws, and uses only one */
+} ad_price;
+
+/* Prices a plan that is possible. */
+ad_price ad_price_of(const ad_outline *outline, const ad_loop_plan *plan);
+
+#endif
