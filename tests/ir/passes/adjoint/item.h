@@ -2,11 +2,16 @@
 #ifndef TESTS_IR_PASSES_ADJOINT_ITEM_H
 #define TESTS_IR_PASSES_ADJOINT_ITEM_H
 
+/* This comes first, since it defines a function SAME and the checks a macro of that name. */
+#include "ir/symbolic.h"
+
 #include "ir/code.h"
 #include "ir/evaluate.h"
 #include "ir/integers.h"
 #include "ir/passes/passes.h"
 #include "ir/regions.h"
+
+#include <adtape/control.h>
 
 enum {
     MOST_PORTS = 8, /* a function of two ports, differentiated twice */
@@ -44,6 +49,41 @@ static inline item run_adjoint(ad_builder *builder, ad_adjoint_policy policy, it
     OK(ad_ir_adjoint(&builder->ir, (ad_port_role[]){AD_ROLE_ACTIVE, AD_ROLE_SEEDED}, policy,
                      &adjoint));
     return run_item(&adjoint, given);
+}
+
+/* The kinds of loop, whose adjoints store their turns in different ways. */
+typedef enum loop_kind {
+    CONSTANT_COUNT,
+    COMPUTED_COUNT,
+    UNKNOWN_COUNT,
+    LOOP_KINDS
+} loop_kind;
+
+/* A loop that is being written. Unless its count is constant, that is the value of `computed`. */
+typedef struct test_loop {
+    loop_kind kind;
+    uint32_t constant;
+    ad_ref computed;
+    ad_ref counter;
+} test_loop;
+
+static inline void begin_test_loop(ad_builder *b, test_loop *loop, ad_ref *state, size_t count)
+{
+    const uint32_t limit = loop->kind == CONSTANT_COUNT ? loop->constant : AD_DEFAULT_MAX_TURNS;
+    const ad_ref upper =
+        loop->kind == COMPUTED_COUNT
+            ? ad_emit_checked_integer(b, loop->computed, 0, limit, AD_ITEM_BAD_COUNT)
+            : ad_emit_integer_constant(b, limit);
+    loop->counter = ad_begin_loop(b, (ad_loop_bounds){.upper = upper, .most_turns = limit},
+                                  (ad_carried){.values = state, .count = count});
+}
+
+static inline void end_test_loop(ad_builder *b, const test_loop *loop, ad_ref *state)
+{
+    const ad_ref taken =
+        ad_emit_binary(b, AD_OP_ADD, ad_emit_to_real(b, loop->counter), ad_emit_constant(b, 1));
+    const ad_ref stop = ad_emit_binary(b, AD_OP_LE, loop->computed, taken);
+    ad_end_region(b, loop->counter, loop->kind == UNKNOWN_COUNT ? stop : AD_REF_UNUSED, state);
 }
 
 #endif
