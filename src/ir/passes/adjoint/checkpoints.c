@@ -1,10 +1,10 @@
-/* Checkpointing, for a loop whose records do not fit the budget.
+/* Checkpointing, for a loop whose frames do not fit the budget.
  *
- * The turns are cut into *blocks* of a constant length, so that SIMD lanes stay in step. The tape
+ * The turns are cut into *blocks* of a constant length, so that SIMD lanes stay in step. The stack
  * holds one block, and a *checkpoint* holds the state at the start of one. The reverse is:
  *
  *     for each block, from last to first
- *         unless the tape holds it, as it does the last
+ *         unless the stack holds it, as it does the last
  *             run it again from its checkpoint
  *         reverse its turns
  *
@@ -15,7 +15,7 @@
  * more code, and memory still grows as sqrt(n).
  *
  * A while loop cannot size its checkpoints until it has ended, so it saves only its first state. If
- * it took just one block, the tape is all that it needs. If not, the reverse of the last block
+ * it took just one block, the stack is all that it needs. If not, the reverse of the last block
  * begins by running all the blocks again. */
 #include "ir/passes/adjoint/sweep.h"
 
@@ -139,7 +139,7 @@ ad_ref ad_counter_in_block(ad_sweep *s, ad_ref loop, ad_ref block, ad_ref turn)
                            ad_emit_with_constant(builder, AD_INT_SUB, upper, 1), taken);
 }
 
-/* Takes the turns of one block from the current state, and keeps their records. */
+/* Takes the turns of one block from the current state, and keeps their frames. */
 static void run_block(ad_sweep *s, ad_ref loop, ad_ref block)
 {
     ad_builder *builder = s->builder;
@@ -147,8 +147,8 @@ static void run_block(ad_sweep *s, ad_ref loop, ad_ref block)
     ad_carry_state(s, loop, turn);
     s->names[loop] = ad_counter_in_block(s, loop, block, turn);
     ad_copy_turn(s, loop,
-                 ad_place_of_part(builder, (ad_place){.array = ad_run_of(s, loop)->tape}, turn,
-                                  ad_plan_of_region(s->plan, loop)->record));
+                 ad_place_of_part(builder, (ad_place){.array = ad_run_of(s, loop)->stack}, turn,
+                                  ad_plan_of_region(s->plan, loop)->frame));
     ad_end_region(builder, turn, AD_REF_UNUSED, &s->names[loop + 1]);
 }
 
@@ -175,14 +175,14 @@ void ad_copy_checkpointed(ad_sweep *s, ad_ref loop)
         run->first_state =
             ad_emit_array(builder, (uint32_t)region->checkpoint.doubles, AD_REF_UNUSED, true);
         ad_save_state(s, &region->checkpoint, (ad_place){.array = run->first_state});
-        run->tape = ad_declare_parts(s, region->block, region->record, AD_REF_UNUSED);
-        ad_copy_region(s, loop, (ad_place){.array = run->tape}, region->block - 1);
+        run->stack = ad_declare_parts(s, region->block, region->frame, AD_REF_UNUSED);
+        ad_copy_region(s, loop, (ad_place){.array = run->stack}, region->block - 1);
         count_blocks(s, loop, s->names[loop]);
         return;
     }
     count_blocks(s, loop, s->names[s->code[loop].args[AD_UPPER_BOUND]]);
-    const ad_ref records = ad_emit_with_constant(builder, AD_INT_MIN, run->turns, region->block);
-    run->tape = ad_declare_parts(s, region->block, region->record, unless_constant(s, records));
+    const ad_ref frames = ad_emit_with_constant(builder, AD_INT_MIN, run->turns, region->block);
+    run->stack = ad_declare_parts(s, region->block, region->frame, unless_constant(s, frames));
     declare_checkpoints(s, loop);
     run_blocks(s, loop, AD_REF_ZERO, run->blocks);
     s->names[loop] = ad_emit_integer(builder, AD_INT_ADD, lower_bound(s, loop), run->turns);

@@ -124,12 +124,12 @@ static void copy_instruction(ad_sweep *s, ad_ref i)
     s->names[i] = ad_emit_copy(s->builder, &instr, s->names);
 }
 
-/* Writes the kept values among those from `first` up to `end` to their record. */
-static void keep_values(ad_sweep *s, ad_ref first, ad_ref end, ad_place record)
+/* Writes the kept values among those from `first` up to `end` to their frame. */
+static void keep_values(ad_sweep *s, ad_ref first, ad_ref end, ad_place frame)
 {
-    for (ad_ref i = first; i < end && record.array != AD_REF_NONE; i++)
+    for (ad_ref i = first; i < end && frame.array != AD_REF_NONE; i++)
         if (s->plan->values[i].is_kept)
-            store_value(s, i, ad_place_at(s->builder, record, s->plan->values[i].offset));
+            store_value(s, i, ad_place_at(s->builder, frame, s->plan->values[i].offset));
 }
 
 void ad_name_outcome(ad_sweep *s, ad_ref outcome)
@@ -147,27 +147,27 @@ static ad_ref name_outcomes(ad_sweep *s, ad_ref opener)
 }
 
 /* Copies a region within a turn, and returns the position after its outcomes. */
-static ad_ref copy_inner_region(ad_sweep *s, ad_ref opener, ad_place record)
+static ad_ref copy_inner_region(ad_sweep *s, ad_ref opener, ad_place frame)
 {
     const ad_region_plan *region = ad_plan_of_region(s->plan, opener);
-    const ad_place own = ad_place_at(s->builder, record, region->offset);
-    if (record.array != AD_REF_NONE)
+    const ad_place own = ad_place_at(s->builder, frame, region->offset);
+    if (frame.array != AD_REF_NONE)
         ad_save_state(s, &region->snapshot, own);
-    ad_copy_region(s, opener, region->storage == AD_IN_OUTER_RECORD ? own : (ad_place){0},
+    ad_copy_region(s, opener, region->storage == AD_IN_OUTER_FRAME ? own : (ad_place){0},
                    UINT32_MAX);
     const ad_ref after = name_outcomes(s, opener);
-    keep_values(s, s->regions->end[opener], after, record);
+    keep_values(s, s->regions->end[opener], after, frame);
     return after;
 }
 
-ad_ref ad_copy_turn(ad_sweep *s, ad_ref opener, ad_place record)
+ad_ref ad_copy_turn(ad_sweep *s, ad_ref opener, ad_place frame)
 {
     const ad_ref carries = (ad_ref)ad_region_carries(s->function, opener);
     const ad_ref body = opener + 1 + carries, nexts = s->regions->end[opener] - carries;
-    keep_values(s, opener + 1, body, record);
+    keep_values(s, opener + 1, body, frame);
     for (ad_ref i = body; i < nexts;) {
         if (ad_instr_has(&s->code[i], AD_OPENS_REGION)) {
-            i = copy_inner_region(s, i, record);
+            i = copy_inner_region(s, i, frame);
             continue;
         }
         /* Nothing may come between the results of a call. */
@@ -175,7 +175,7 @@ ad_ref ad_copy_turn(ad_sweep *s, ad_ref opener, ad_place record)
         do
             copy_instruction(s, i++);
         while (s->code[i].kind == AD_CALL_RESULT);
-        keep_values(s, first, i, record);
+        keep_values(s, first, i, frame);
     }
     const ad_ref stop = s->names[s->code[nexts + carries].args[AD_VALUE]];
     for (ad_ref c = 0; c < carries; c++)
@@ -199,7 +199,7 @@ void ad_carry_state(ad_sweep *s, ad_ref opener, ad_ref new_opener)
                                                      .args = {s->names[i], new_opener}});
 }
 
-void ad_copy_region(ad_sweep *s, ad_ref opener, ad_place records, uint32_t last_record)
+void ad_copy_region(ad_sweep *s, ad_ref opener, ad_place frames, uint32_t last_frame)
 {
     ad_builder *builder = s->builder;
     const ad_instr *instr = &s->code[opener];
@@ -207,21 +207,20 @@ void ad_copy_region(ad_sweep *s, ad_ref opener, ad_place records, uint32_t last_
     s->names[opener] = copy;
     ad_name_first_state(s, opener);
     ad_carry_state(s, opener, copy);
-    if (instr->kind == AD_LOOP && records.array != AD_REF_NONE) {
+    if (instr->kind == AD_LOOP && frames.array != AD_REF_NONE) {
         ad_ref turn =
             ad_emit_integer(builder, AD_INT_SUB, copy, s->names[instr->args[AD_LOWER_BOUND]]);
-        if (last_record < instr->size)
-            turn = ad_emit_with_constant(builder, AD_INT_MIN, turn, last_record);
-        records =
-            ad_place_of_part(builder, records, turn, ad_plan_of_region(s->plan, opener)->record);
+        if (last_frame < instr->size)
+            turn = ad_emit_with_constant(builder, AD_INT_MIN, turn, last_frame);
+        frames = ad_place_of_part(builder, frames, turn, ad_plan_of_region(s->plan, opener)->frame);
     }
-    const ad_ref stop = ad_copy_turn(s, opener, records);
+    const ad_ref stop = ad_copy_turn(s, opener, frames);
     ad_end_region(builder, copy, stop, &s->names[opener + 1]);
     if (instr->kind == AD_LOOP && !instr->descending)
         s->names[opener] = ad_emit_final_counter(builder, copy);
 }
 
-void ad_copy_root(ad_sweep *s, ad_ref opener)
+void ad_copy_nest(ad_sweep *s, ad_ref opener)
 {
     const ad_region_plan *region = ad_plan_of_region(s->plan, opener);
     ad_region_run *run = ad_run_of(s, opener);
@@ -229,17 +228,17 @@ void ad_copy_root(ad_sweep *s, ad_ref opener)
         ad_copy_checkpointed(s, opener);
         return;
     }
-    if (region->storage == AD_WHOLE_TAPE)
-        run->tape =
-            ad_declare_parts(s, ad_most_turns(&s->code[opener]), region->record, AD_REF_UNUSED);
-    ad_copy_region(s, opener, (ad_place){.array = run->tape}, UINT32_MAX);
+    if (region->storage == AD_WHOLE_STACK)
+        run->stack =
+            ad_declare_parts(s, ad_most_turns(&s->code[opener]), region->frame, AD_REF_UNUSED);
+    ad_copy_region(s, opener, (ad_place){.array = run->stack}, UINT32_MAX);
 }
 
 void ad_copy_function(ad_sweep *s)
 {
     for (ad_ref i = 1; i < s->function->code.count;) {
         if (ad_instr_has(&s->code[i], AD_OPENS_REGION)) {
-            ad_copy_root(s, i);
+            ad_copy_nest(s, i);
             i = name_outcomes(s, i);
         } else {
             copy_instruction(s, i++);

@@ -1,7 +1,8 @@
 /* Chooses the storage plan of plan.h, from the outermost regions inwards.
  *
- * A region that has its own tape is a *root*. Its turn is planned up to three times, each time with
- * less kept, until its records fit the budget. If they never do, it is checkpointed. */
+ * A *nest* is a region that has its own stack, with the inner regions whose frames lie on that. Its
+ * turn is planned up to three times, each time with less kept, until its frames fit the budget. If
+ * they never do, it is checkpointed. */
 #include "ir/passes/adjoint/plan.h"
 
 #include "ir/passes/adjoint/slice.h"
@@ -10,9 +11,9 @@
 #include <math.h>
 
 enum {
-    /* A loop of unknown length keeps costly values only if this many records fit the budget. */
+    /* A loop of unknown length keeps costly values only if this many frames fit the budget. */
     COMMON_TURNS = 256,
-    /* A while loop's tape cannot be cut to the count, so every item pays for this many records. An
+    /* A while loop's stack cannot be cut to the count, so every item pays for this many frames. An
      * adaptive solver takes a few hundred steps. */
     MOST_TURNS_OF_WHILE = 512,
     /* Outermost regions share the budget, but each gets at least this fraction of it. */
@@ -31,14 +32,14 @@ typedef struct planner {
     ad_storage_plan *plan;
     ad_code_slice *slice;
     unsigned keep;
-    ad_ref root;
+    ad_ref nest;
     bool is_short_of_memory;
 } planner;
 
 /* What a turn keeps beyond what it must. */
 typedef struct allowance {
     bool costly_values;
-    uint64_t inner_records; /* the most doubles for those of any one inner loop */
+    uint64_t inner_frames; /* the most doubles for those of any one inner loop */
 } allowance;
 
 uint32_t ad_doubles_for(const ad_ir *function, ad_ref i)
@@ -81,22 +82,22 @@ static double price_region(const planner *p, ad_ref opener)
     return ad_plan_of_region(p->plan, opener)->cost = turn * ad_most_turns(&p->code[opener]);
 }
 
-/* Whether the root's reverse may find the array gone, or with other elements than a turn read. An
- * inner root is run again on copies of the arrays, which nothing after it writes. */
+/* Whether the nest's reverse may find the array gone, or with other elements than a turn read. An
+ * inner nest is run again on copies of the arrays, which nothing after it writes. */
 static bool is_volatile(const planner *p, ad_ref array)
 {
     if (p->code[array].kind != AD_ARRAY)
         return false;
-    const bool is_outermost = p->regions->owner[p->root] == AD_REF_NONE;
-    const ad_ref last = is_outermost ? (ad_ref)p->function->code.count : p->regions->end[p->root];
-    return array > p->root || ad_is_written_between(p->slice, array, p->root, last);
+    const bool is_outermost = p->regions->owner[p->nest] == AD_REF_NONE;
+    const ad_ref last = is_outermost ? (ad_ref)p->function->code.count : p->regions->end[p->nest];
+    return array > p->nest || ad_is_written_between(p->slice, array, p->nest, last);
 }
 
-static void keep(const planner *p, ad_ref i, uint64_t *record)
+static void keep(const planner *p, ad_ref i, uint64_t *frame)
 {
     p->plan->values[i].is_kept = true;
-    p->plan->values[i].offset = (uint32_t)*record;
-    *record = AD_MIN(*record + ad_doubles_for(p->function, i), TOO_LARGE);
+    p->plan->values[i].offset = (uint32_t)*frame;
+    *frame = AD_MIN(*frame + ad_doubles_for(p->function, i), TOO_LARGE);
 }
 
 /* Starts a slice with all that the adjoint code reads of the region's turns. */
@@ -153,57 +154,57 @@ static void want_inputs(const planner *p)
             p->plan->values[p->slice->members[m]].is_wanted = true;
 }
 
-static void keep_outcomes(const planner *p, ad_ref opener, uint64_t *record)
+static void keep_outcomes(const planner *p, ad_ref opener, uint64_t *frame)
 {
     const ad_ref end = p->regions->end[opener], after = ad_after_outcomes(p->function, end);
     for (ad_ref i = end; i < after; i++)
         if (p->plan->values[i].is_wanted && !p->plan->values[i].is_kept)
-            keep(p, i, record);
+            keep(p, i, frame);
 }
 
 static uint64_t plan_turn(planner *p, ad_ref opener, allowance allowed);
 
-/* Whether an inner region's records, of this size in all, are better kept than a snapshot for
+/* Whether an inner region's frames, of this size in all, are better kept than a snapshot for
  * running it again. As for a single value, each double must save enough work. */
 static bool is_worth_nesting(const planner *p, ad_ref opener, uint64_t size, allowance allowed)
 {
     const ad_region_plan *region = ad_plan_of_region(p->plan, opener);
     if (p->code[opener].kind == AD_IF || size <= region->snapshot.doubles)
         return true;
-    return size <= allowed.inner_records &&
+    return size <= allowed.inner_frames &&
            region->cost >= (double)p->keep * (double)(size - region->snapshot.doubles);
 }
 
-/* Plans a region within a turn, and adds what it takes to the size of that turn's record. */
-static void plan_inner_region(planner *p, ad_ref opener, allowance allowed, uint64_t *record)
+/* Plans a region within a turn, and adds what it takes to the size of that turn's frame. */
+static void plan_inner_region(planner *p, ad_ref opener, allowance allowed, uint64_t *frame)
 {
     ad_region_plan *region = ad_plan_of_region(p->plan, opener);
     if (allowed.costly_values && region->cost >= p->keep)
-        keep_outcomes(p, opener, record);
+        keep_outcomes(p, opener, frame);
     const uint64_t turns = AD_MAX(ad_most_turns(&p->code[opener]), 1);
     allowance each = allowed;
-    each.inner_records /= turns;
-    region->record = plan_turn(p, opener, each);
-    uint64_t size = AD_MIN(turns * region->record, TOO_LARGE);
+    each.inner_frames /= turns;
+    region->frame = plan_turn(p, opener, each);
+    uint64_t size = AD_MIN(turns * region->frame, TOO_LARGE);
     slice_run(p, opener);
     list_state(p, false, &region->snapshot);
     if (is_worth_nesting(p, opener, size, allowed)) {
-        region->storage = AD_IN_OUTER_RECORD;
+        region->storage = AD_IN_OUTER_FRAME;
         ad_slice_begin(p->slice, opener);
         slice_outcomes(p, opener);
         list_state(p, false, &region->snapshot);
         if (region->snapshot.doubles)
-            keep_outcomes(p, opener, record);
+            keep_outcomes(p, opener, frame);
         else
             want_inputs(p);
         region->snapshot.parts.count = 0;
     } else {
-        region->storage = AD_WHOLE_TAPE; /* until it is planned as a root */
+        region->storage = AD_WHOLE_STACK; /* until it is planned as a nest */
         size = region->snapshot.doubles;
         want_inputs(p);
     }
-    region->offset = *record;
-    *record = AD_MIN(*record + size, TOO_LARGE);
+    region->offset = *frame;
+    *frame = AD_MIN(*frame + size, TOO_LARGE);
 }
 
 static bool must_keep(const planner *p, const ad_instr *instr)
@@ -213,7 +214,7 @@ static bool must_keep(const planner *p, const ad_instr *instr)
     return instr->kind == AD_GET && is_volatile(p, instr->args[AD_THE_ARRAY]);
 }
 
-/* Marks what the reverse of a turn wants and what the turn keeps. Returns the record's size. */
+/* Marks what the reverse of a turn wants and what the turn keeps. Returns the frame's size. */
 static uint64_t plan_turn(planner *p, ad_ref opener, allowance allowed)
 {
     ad_value_plan *values = p->plan->values;
@@ -222,12 +223,12 @@ static uint64_t plan_turn(planner *p, ad_ref opener, allowance allowed)
         values[i].is_wanted = values[i].is_read;
         values[i].is_kept = false;
     }
-    uint64_t record = 0;
+    uint64_t frame = 0;
     for (ad_ref i = end - 1; i > opener; i--) {
         const ad_instr *instr = &p->code[i];
         const ad_ref inner = ad_region_of_outcome(p->code, i);
         if (inner != AD_REF_NONE) {
-            plan_inner_region(p, inner, allowed, &record);
+            plan_inner_region(p, inner, allowed, &frame);
             i = inner;
         } else if (!values[i].is_wanted) {
             continue;
@@ -235,26 +236,26 @@ static uint64_t plan_turn(planner *p, ad_ref opener, allowance allowed)
                    (allowed.costly_values && instr->kind != AD_INTEGER &&
                     ad_instr_has(instr, AD_HAS_VALUE) && !ad_instr_has(instr, AD_READS_PORT) &&
                     cost_of(p->code, i) >= AD_MAX(p->keep, 1))) {
-            keep(p, i, &record);
+            keep(p, i, &frame);
         } else {
             for (int k = 0; k < AD_MAX_OPERANDS; k++)
                 values[instr->args[k]].is_wanted = true;
         }
     }
-    return record;
+    return frame;
 }
 
-/* Plans the root's turn with as much kept as lets this many records fit the budget, or else with
+/* Plans the nest's turn with as much kept as lets this many frames fit the budget, or else with
  * the least. Returns whether they fit. */
-static bool fit_records(planner *p, uint64_t turns, uint64_t budget)
+static bool fit_frames(planner *p, uint64_t turns, uint64_t budget)
 {
     const uint64_t room = budget / AD_MAX(turns, 1);
     const allowance choices[] = {
-        {.costly_values = true, .inner_records = room}, {.costly_values = true}, {0}};
-    ad_region_plan *region = ad_plan_of_region(p->plan, p->root);
+        {.costly_values = true, .inner_frames = room}, {.costly_values = true}, {0}};
+    ad_region_plan *region = ad_plan_of_region(p->plan, p->nest);
     for (size_t c = 0; c < AD_LENGTH(choices); c++) {
-        region->record = plan_turn(p, p->root, choices[c]);
-        if (region->record <= room)
+        region->frame = plan_turn(p, p->nest, choices[c]);
+        if (region->frame <= room)
             return true;
     }
     return false;
@@ -262,49 +263,49 @@ static bool fit_records(planner *p, uint64_t turns, uint64_t budget)
 
 static void plan_blocks(planner *p, uint64_t budget)
 {
-    ad_region_plan *region = ad_plan_of_region(p->plan, p->root);
-    const ad_instr *loop = &p->code[p->root];
-    const bool may_stop = ad_may_stop_early(p->function, p->regions, p->root);
+    ad_region_plan *region = ad_plan_of_region(p->plan, p->nest);
+    const ad_instr *loop = &p->code[p->nest];
+    const bool may_stop = ad_may_stop_early(p->function, p->regions, p->nest);
     const uint64_t state = region->checkpoint.doubles;
     region->storage = AD_CHECKPOINTED;
     if (!may_stop && ad_is_constant(&p->code[loop->args[AD_LOWER_BOUND]]) &&
         ad_is_constant(&p->code[loop->args[AD_UPPER_BOUND]])) {
-        /* This length makes the tape as large as the checkpoints, and their sum least. */
-        fit_records(p, (uint64_t)sqrt(loop->size), budget);
-        const double block = sqrt((double)loop->size * (double)state / (double)region->record);
+        /* This length makes the stack as large as the checkpoints, and their sum least. */
+        fit_frames(p, (uint64_t)sqrt(loop->size), budget);
+        const double block = sqrt((double)loop->size * (double)state / (double)region->frame);
         region->block = (uint32_t)fmin(ceil(block), loop->size);
         return;
     }
-    fit_records(p, COMMON_TURNS, budget);
+    fit_frames(p, COMMON_TURNS, budget);
     const uint64_t most = may_stop ? AD_MIN(MOST_TURNS_OF_WHILE, loop->size) : loop->size;
-    region->block = (uint32_t)AD_MAX(AD_MIN(budget / region->record, most), 1);
+    region->block = (uint32_t)AD_MAX(AD_MIN(budget / region->frame, most), 1);
     const uint64_t affordable = AD_MAX(budget / state, 1);
     region->least_group = affordable * region->block < loop->size ? (uint32_t)affordable : 0;
 }
 
-/* Chooses the root's storage, and returns the doubles that it takes of the budget. */
+/* Chooses the nest's storage, and returns the doubles that it takes of the budget. */
 static uint64_t choose_storage(planner *p, uint64_t budget)
 {
-    ad_region_plan *region = ad_plan_of_region(p->plan, p->root);
-    const ad_instr *opener = &p->code[p->root];
+    ad_region_plan *region = ad_plan_of_region(p->plan, p->nest);
+    const ad_instr *opener = &p->code[p->nest];
     const uint64_t turns = ad_most_turns(opener);
-    region->storage = AD_WHOLE_TAPE;
+    region->storage = AD_WHOLE_STACK;
     if (opener->kind == AD_LOOP) {
-        region->record = plan_turn(p, p->root, (allowance){0});
-        if (!region->record)
+        region->frame = plan_turn(p, p->nest, (allowance){0});
+        if (!region->frame)
             return 0;
-        slice_reads(p, p->root);
+        slice_reads(p, p->nest);
         list_state(p, true, &region->checkpoint);
         if (!region->checkpoint.doubles) {
             region->storage = AD_ONE_TURN;
-            fit_records(p, 1, budget);
+            fit_frames(p, 1, budget);
             return 0;
         }
     }
-    if (fit_records(p, turns, budget) || turns <= 1)
-        return turns * region->record;
+    if (fit_frames(p, turns, budget) || turns <= 1)
+        return turns * region->frame;
     plan_blocks(p, budget);
-    return region->block * region->record;
+    return region->block * region->frame;
 }
 
 static void mark_saved(const planner *p, const ad_saved_state *state)
@@ -313,19 +314,19 @@ static void mark_saved(const planner *p, const ad_saved_state *state)
         p->plan->values[state->parts.items[k]].is_saved = true;
 }
 
-/* Plans a root and those within it. Their tapes exist beside its own, so they get half as much. */
-static uint64_t plan_root(planner *p, ad_ref root, uint64_t budget)
+/* Plans a nest and those within it. Their stacks exist beside its own, so they get half as much. */
+static uint64_t plan_nest(planner *p, ad_ref nest, uint64_t budget)
 {
-    p->root = root;
+    p->nest = nest;
     const uint64_t taken = choose_storage(p, budget);
-    const ad_region_plan *region = ad_plan_of_region(p->plan, root);
+    const ad_region_plan *region = ad_plan_of_region(p->plan, nest);
     mark_saved(p, &region->snapshot);
     if (region->storage == AD_CHECKPOINTED)
         mark_saved(p, &region->checkpoint);
-    for (ad_ref i = root + 1; i < p->regions->end[root]; i++) {
+    for (ad_ref i = nest + 1; i < p->regions->end[nest]; i++) {
         if (ad_instr_has(&p->code[i], AD_OPENS_REGION) &&
-            ad_plan_of_region(p->plan, i)->storage != AD_IN_OUTER_RECORD) {
-            plan_root(p, i, budget / 2);
+            ad_plan_of_region(p->plan, i)->storage != AD_IN_OUTER_FRAME) {
+            plan_nest(p, i, budget / 2);
             i = p->regions->end[i];
         }
     }
@@ -363,7 +364,7 @@ ad_status ad_storage_plan_choose(ad_storage_plan *plan, const ad_ir *function,
         if (!ad_instr_has(&p.code[i], AD_OPENS_REGION))
             continue;
         price_region(&p, i);
-        const uint64_t taken = plan_root(&p, i, AD_MAX(left, policy.budget / LEAST_SHARE));
+        const uint64_t taken = plan_nest(&p, i, AD_MAX(left, policy.budget / LEAST_SHARE));
         left -= AD_MIN(taken, left);
         i = regions->end[i];
     }

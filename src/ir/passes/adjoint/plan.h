@@ -3,19 +3,19 @@
  * The reverse of a turn computes again what it reads of the body. Two kinds of value cannot be
  * computed again, so they are *kept*: a loop's carries, and elements of an array that is
  * overwritten later. Keeping what was read from an array takes the place of an undo log. Costly
- * values are kept too while the budget allows. All that one turn keeps is its *record*, and the
- * records lie one after another in a local array, the *tape*:
+ * values are kept too while the budget allows. All that one turn keeps is its *frame*, and the
+ * frames lie one after another in a local array, the *stack*:
  *
  *     loop 0, n                          loop 0, n, descending
- *       v = carry                          v = get tape[2 i]
- *       set tape[2 i], v                   e = get tape[2 i + 1]
+ *       v = carry                          v = get stack[2 i]
+ *       set stack[2 i], v                   e = get stack[2 i + 1]
  *       e = exp v                          s = mul v, e
- *       set tape[2 i + 1], e               ... the adjoint of the body
+ *       set stack[2 i + 1], e               ... the adjoint of the body
  *       s = mul v, e
  *
- * An inner region's records may be part of the record of the turn around it. If there is no room
- * for that, the inner loop has a tape of its own, and is *run again* to fill it just before it is
- * reversed. The record around it then holds a snapshot of each array that this run reads and that
+ * An inner region's frames may be part of the frame of the turn around it. If there is no room
+ * for that, the inner loop has a stack of its own, and is *run again* to fill it just before it is
+ * reversed. The frame around it then holds a snapshot of each array that this run reads and that
  * would have changed. So each level of nesting adds at most two copies of a body.
  *
  * An *outcome* of a region is one of its results, or its end, which stands for the final counter.
@@ -26,14 +26,14 @@
 #include "ir/passes/passes.h"
 #include "ir/regions.h"
 
-/* Where a region's records lie. */
+/* Where a region's frames lie. */
 typedef enum ad_storage {
-    AD_IN_OUTER_RECORD, /* in the record of the turn around it */
-    AD_WHOLE_TAPE,      /* on its own tape, which has room for all turns, and may be empty */
+    AD_IN_OUTER_FRAME, /* in the frame of the turn around it */
+    AD_WHOLE_STACK,    /* on its own stack, which has room for all turns, and may be empty */
     /* No turn needs anything of an earlier one. So each is run again just before it is reversed,
-     * and the tape holds one record. */
+     * and the stack holds one frame. */
     AD_ONE_TURN,
-    AD_CHECKPOINTED /* the tape holds one block of turns: see checkpoints.c */
+    AD_CHECKPOINTED /* the stack holds one block of turns: see checkpoints.c */
 } ad_storage;
 
 /* Carries and local arrays that are saved together, in this order. */
@@ -46,8 +46,8 @@ typedef struct ad_saved_state {
 typedef struct ad_region_plan {
     ad_storage storage;
     double cost;     /* of all its turns, in the units of ad_adjoint_policy.keep */
-    uint64_t record; /* the size of each */
-    uint64_t offset; /* of its records or its snapshot, within the record around it */
+    uint64_t frame;  /* the size of each */
+    uint64_t offset; /* of its frames or its snapshot, within the frame around it */
     ad_saved_state snapshot;
     /* The rest is for AD_CHECKPOINTED. */
     ad_saved_state checkpoint;
@@ -63,7 +63,7 @@ typedef struct ad_value_plan {
     bool is_kept;
     bool is_saved; /* it is an array of which some state holds a copy */
     union {
-        uint32_t offset; /* of a kept value, in its record */
+        uint32_t offset; /* of a kept value, in its frame */
         uint32_t region; /* of an opener, in ad_storage_plan.regions */
     };
 } ad_value_plan;

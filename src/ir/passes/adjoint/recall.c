@@ -1,7 +1,7 @@
 /* Provides the reverse of a turn with the forward values that it reads.
  *
  * The values outside all regions keep their names. Those of a turn are *forgotten* where its
- * reverse begins, and each is *recalled* just before its first use: loaded from the turn's record
+ * reverse begins, and each is *recalled* just before its first use: loaded from the turn's frame
  * if it was kept, and otherwise computed again, after its operands. An outcome of an inner region
  * is computed by running that region again. Recalled code keeps its flags, so it has the bits of
  * the original, and takes the same branches. */
@@ -67,13 +67,13 @@ void ad_run_again(ad_sweep *s, ad_ref opener)
         ad_builder_fail(s->builder, ad_fail_memory());
         return;
     }
-    ad_begin_run(s, &region->snapshot, ad_place_at(s->builder, s->record, region->offset));
+    ad_begin_run(s, &region->snapshot, ad_place_at(s->builder, s->frame, region->offset));
     for (size_t k = 0; k < arrays; k++)
         run->copies[k] = s->names[region->snapshot.parts.items[k]];
-    if (region->storage == AD_IN_OUTER_RECORD)
+    if (region->storage == AD_IN_OUTER_FRAME)
         ad_copy_region(s, opener, (ad_place){0}, UINT32_MAX);
     else
-        ad_copy_root(s, opener);
+        ad_copy_nest(s, opener);
     const ad_ref end = s->regions->end[opener], after = ad_after_outcomes(s->function, end);
     for (ad_ref i = end; i < after; i++) {
         if (is_computed_again(s, i)) {
@@ -105,7 +105,7 @@ static void recall_value(ad_sweep *s, ad_ref i)
     if (instr->kind == AD_ARRAY)
         return;
     if (plan.is_kept)
-        s->names[i] = ad_load_value(s, i, ad_place_at(s->builder, s->record, plan.offset));
+        s->names[i] = ad_load_value(s, i, ad_place_at(s->builder, s->frame, plan.offset));
     else if (!plan.is_wanted && !ad_is_constant(instr))
         s->names[i] = s->states[i].stand_in = ad_stand_in(s);
     else if (region != AD_REF_NONE)

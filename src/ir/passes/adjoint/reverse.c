@@ -7,7 +7,7 @@
  *     loop 0, n                      loop 0, n, descending
  *       p = carry 1                    p' = carry y'
  *       q = mul p, x          ->       x' = carry 0
- *       next q                         p = get tape[i]
+ *       next q                         p = get stack[i]
  *     y = result of p                  next p' x, of p'
  *                                      next x' + p' p, of x'
  *
@@ -104,12 +104,12 @@ static void end_region(ad_sweep *s, ad_ref new_opener, const carried_adjoints *c
 
 /* Reverses one turn. The adjoints of the carries are those of the state after the turn on entry,
  * and those of the state before it on return. */
-static void reverse_turn(ad_sweep *s, ad_ref opener, ad_ref counter, ad_place record)
+static void reverse_turn(ad_sweep *s, ad_ref opener, ad_ref counter, ad_place frame)
 {
     const ad_ref carries = (ad_ref)ad_region_carries(s->function, opener);
     const ad_ref end = s->regions->end[opener];
-    const ad_place outer_record = s->record;
-    s->record = record;
+    const ad_place outer_frame = s->frame;
+    s->frame = frame;
     s->names[opener] = counter;
     s->states[opener].is_forgotten = false;
     for (ad_ref i = opener + 1; i < end; i++)
@@ -120,24 +120,23 @@ static void reverse_turn(ad_sweep *s, ad_ref opener, ad_ref counter, ad_place re
     }
     s->builder->derivative_only = true;
     ad_reverse_code(s, opener + 1 + carries, end);
-    s->record = outer_record;
+    s->frame = outer_frame;
 }
 
-/* Runs a turn that needs nothing of earlier ones again, and returns its record. */
+/* Runs a turn that needs nothing of earlier ones again, and returns its frame. */
 static ad_place repeat_turn(ad_sweep *s, ad_ref loop, ad_ref counter)
 {
-    const ad_place record = {
-        .array = ad_declare_parts(s, 1, ad_plan_of_region(s->plan, loop)->record, AD_REF_UNUSED)};
+    const ad_place frame = {
+        .array = ad_declare_parts(s, 1, ad_plan_of_region(s->plan, loop)->frame, AD_REF_UNUSED)};
     s->names[loop] = counter;
     for (ad_ref i = loop + 1; s->code[i].kind == AD_CARRY; i++)
         s->names[i] = ad_stand_in(s);
-    ad_begin_run(s, &(ad_saved_state){0}, record);
-    ad_copy_turn(s, loop, record);
-    return record;
+    ad_begin_run(s, &(ad_saved_state){0}, frame);
+    ad_copy_turn(s, loop, frame);
+    return frame;
 }
 
-static void reverse_loop(ad_sweep *s, ad_ref loop, ad_place records,
-                         const carried_adjoints *carried)
+static void reverse_loop(ad_sweep *s, ad_ref loop, ad_place frames, const carried_adjoints *carried)
 {
     const ad_instr *instr = &s->code[loop];
     const ad_region_plan *region = ad_plan_of_region(s->plan, loop);
@@ -153,40 +152,40 @@ static void reverse_loop(ad_sweep *s, ad_ref loop, ad_place records,
     reverse_turn(s, loop, counter,
                  region->storage == AD_ONE_TURN
                      ? repeat_turn(s, loop, counter)
-                     : ad_place_of_part(s->builder, records, turn, region->record));
+                     : ad_place_of_part(s->builder, frames, turn, region->frame));
     end_region(s, counter, carried);
 }
 
-static void reverse_blocks(ad_sweep *s, ad_ref loop, ad_place records,
+static void reverse_blocks(ad_sweep *s, ad_ref loop, ad_place frames,
                            const carried_adjoints *carried)
 {
     const ad_ref block = begin_loop(s, ad_prepare_blocks(s, loop), carried);
     const ad_ref turn = begin_loop(s, ad_restore_block(s, loop, block), carried);
     reverse_turn(
         s, loop, ad_counter_in_block(s, loop, block, turn),
-        ad_place_of_part(s->builder, records, turn, ad_plan_of_region(s->plan, loop)->record));
+        ad_place_of_part(s->builder, frames, turn, ad_plan_of_region(s->plan, loop)->frame));
     end_region(s, turn, carried);
     end_region(s, block, carried);
 }
 
-static void reverse_if(ad_sweep *s, ad_ref opener, ad_place record, const carried_adjoints *carried)
+static void reverse_if(ad_sweep *s, ad_ref opener, ad_place frame, const carried_adjoints *carried)
 {
     const ad_ref branch =
         ad_begin_if(s->builder, s->names[s->code[opener].args[AD_VALUE]], pack(s, carried));
     unpack(s, carried);
-    reverse_turn(s, opener, AD_REF_NONE, record);
+    reverse_turn(s, opener, AD_REF_NONE, frame);
     end_region(s, branch, carried);
 }
 
-/* Gives the first of the region's records, and for an inner root runs it again to fill them. */
-static ad_place find_records(ad_sweep *s, ad_ref opener)
+/* Gives the first of the region's frames, and for an inner nest runs it again to fill them. */
+static ad_place find_frames(ad_sweep *s, ad_ref opener)
 {
     const ad_region_plan *region = ad_plan_of_region(s->plan, opener);
-    if (region->storage == AD_IN_OUTER_RECORD)
-        return ad_place_at(s->builder, s->record, region->offset);
+    if (region->storage == AD_IN_OUTER_FRAME)
+        return ad_place_at(s->builder, s->frame, region->offset);
     if (s->regions->owner[opener] != AD_REF_NONE)
         ad_run_again(s, opener);
-    return (ad_place){.array = ad_run_of(s, opener)->tape};
+    return (ad_place){.array = ad_run_of(s, opener)->stack};
 }
 
 static bool has_useful_code(const ad_sweep *s, ad_ref opener)
@@ -206,13 +205,13 @@ static void reverse_region(ad_sweep *s, ad_ref opener)
     list_carried(s, opener, &carried);
     if (s->builder->status != AD_OK)
         return;
-    const ad_place records = find_records(s, opener);
+    const ad_place frames = find_frames(s, opener);
     if (s->code[opener].kind == AD_IF)
-        reverse_if(s, opener, records, &carried);
+        reverse_if(s, opener, frames, &carried);
     else if (ad_plan_of_region(s->plan, opener)->storage == AD_CHECKPOINTED)
-        reverse_blocks(s, opener, records, &carried);
+        reverse_blocks(s, opener, frames, &carried);
     else
-        reverse_loop(s, opener, records, &carried);
+        reverse_loop(s, opener, frames, &carried);
     for (ad_ref i = opener + 1; s->code[i].kind == AD_CARRY; i++)
         ad_add_adjoint(s, s->code[i].args[AD_VALUE], s->adjoints[i]);
 }

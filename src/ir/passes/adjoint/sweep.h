@@ -42,7 +42,7 @@ typedef struct ad_column_range {
     ad_adjoint_array adjoint;
 } ad_column_range;
 
-/* An element of a local array of the new code, such as the start of a record on a tape. */
+/* An element of a local array of the new code, such as the start of a frame on a stack. */
 typedef struct ad_place {
     ad_ref array; /* AD_REF_NONE where nothing is to be kept */
     ad_ref index;
@@ -52,7 +52,7 @@ typedef struct ad_place {
 typedef struct ad_region_run {
     bool has_run_again;
     ad_ref *copies; /* for each array of its snapshot, the copy on which it ran again */
-    ad_ref tape;
+    ad_ref stack;
     /* The rest is for a checkpointed loop. */
     ad_ref checkpoints, first_state;
     ad_ref turns, blocks, group;
@@ -88,7 +88,7 @@ typedef struct ad_sweep {
     /* The forward code that is being written is run 0, the function's own, or a later one, which
      * has no effects. */
     uint32_t run, runs_begun;
-    ad_place record;    /* of the turn that is being reversed */
+    ad_place frame;     /* of the turn that is being reversed */
     ad_ref unavailable; /* the array from which stand-ins for values are read */
 } ad_sweep;
 
@@ -124,15 +124,15 @@ static inline ad_place ad_place_of_part(ad_builder *builder, ad_place first, ad_
 
 /* forward.c */
 
-/* Copies the whole function, with the code that fills the tapes of its outermost regions. */
+/* Copies the whole function, with the code that fills the stacks of its outermost regions. */
 void ad_copy_function(ad_sweep *s);
 
-/* Copies a region, and keeps its records from `records` on. Turns past `last_record` overwrite that
+/* Copies a region, and keeps its frames from `frames` on. Turns past `last_frame` overwrite that
  * one. Afterwards each carry names its result, and a rising loop's opener its final counter. */
-void ad_copy_region(ad_sweep *s, ad_ref opener, ad_place records, uint32_t last_record);
+void ad_copy_region(ad_sweep *s, ad_ref opener, ad_place frames, uint32_t last_frame);
 
-/* Does the same for a region that has its own tape, which it declares. */
-void ad_copy_root(ad_sweep *s, ad_ref opener);
+/* Does the same for a region that has its own stack, which it declares. */
+void ad_copy_nest(ad_sweep *s, ad_ref opener);
 
 /* Names an outcome of the region that has just been copied. */
 void ad_name_outcome(ad_sweep *s, ad_ref outcome);
@@ -142,7 +142,7 @@ void ad_name_outcome(ad_sweep *s, ad_ref outcome);
  * code, and carries them. ad_copy_turn advances them, and returns the stop condition. */
 void ad_name_first_state(ad_sweep *s, ad_ref opener);
 void ad_carry_state(ad_sweep *s, ad_ref opener, ad_ref new_opener);
-ad_ref ad_copy_turn(ad_sweep *s, ad_ref opener, ad_place record);
+ad_ref ad_copy_turn(ad_sweep *s, ad_ref opener, ad_place frame);
 
 /* Declares an array of `count` parts of this size. If `needed` is not AD_REF_UNUSED, it says how
  * many of the parts the item needs. Returns AD_REF_NONE if the size is 0. */
@@ -163,13 +163,13 @@ void ad_begin_run(ad_sweep *s, const ad_saved_state *state, ad_place place);
 
 /* checkpoints.c */
 
-/* ad_copy_root for a checkpointed loop. */
+/* ad_copy_nest for a checkpointed loop. */
 void ad_copy_checkpointed(ad_sweep *s, ad_ref loop);
 
 /* The bounds of the loop that takes the blocks from last to first. */
 ad_loop_bounds ad_prepare_blocks(ad_sweep *s, ad_ref loop);
 
-/* Fills the tape with a block's records, and returns the bounds of the loop that reverses them. */
+/* Fills the stack with a block's frames, and returns the bounds of the loop that reverses them. */
 ad_loop_bounds ad_restore_block(ad_sweep *s, ad_ref loop, ad_ref block);
 
 /* The loop's counter, in a turn that is counted from the start of a block. */

@@ -69,7 +69,7 @@ TEST(ir_adjoint_storage, a_short_while_loop_takes_one_pass_each_way)
     const uint64_t first = run_recurrence(UNKNOWN_COUNT, 100, policy).instructions;
     const uint64_t each = (run_recurrence(UNKNOWN_COUNT, 200, policy).instructions - first) / 100;
     cr_assert_eq(run_recurrence(UNKNOWN_COUNT, 500, policy).instructions, first + 400 * each);
-    /* Two more forward passes show in a loop that outgrows the tape. */
+    /* Two more forward passes show in a loop that outgrows the stack. */
     cr_assert_gt(run_recurrence(UNKNOWN_COUNT, 1000, policy).instructions, first + 1300 * each);
 }
 
