@@ -21,6 +21,7 @@ foreach part : [
   'tape/rules',
   'tape/inspect',
   'tape/tangent',
+  'tape/control',
   'view/state',
   'kernel',
   'library/array',

@@ -21,6 +21,9 @@
 /* The limit on a loop's turns, unless ad_tape_set_max_turns has set another. */
 #define AD_DEFAULT_MAX_TURNS 10000000
 
+/* The bounds of a counted loop are at most this in size. */
+#define AD_MAX_BOUND (INT64_C(1) << 48)
+
 /* One turn of a loop. `turn` is the counter, a whole number. */
 typedef void (*ad_turn_function)(ad_real turn, ad_real *state, void *user);
 

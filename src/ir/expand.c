@@ -11,7 +11,6 @@
 #include "ir/regions.h"
 #include "ir/search.h"
 #include "ir/symbolic.h"
-#include "ops/draws.h"
 
 /* Operand i of the operation at hand. */
 #define X(i) AD_EXPR(operands[i])
@@ -192,14 +191,6 @@ static ad_expr rule(ad_builder *builder, const ad_ref *operands, size_t n)
     return y;
 }
 
-/* Only the draw's number goes into the code. The seed and the item come with each launch. */
-static ad_ref draw(ad_builder *builder, ad_ref number, bool normal)
-{
-    const ad_word which = (ad_word)ad_builder_at(builder, number)->constant;
-    return ad_emit(builder,
-                   (ad_instr){.kind = AD_DRAW, .draw = which + (normal ? AD_DRAW_NORMAL : 0)});
-}
-
 static ad_ref expand(ad_builder *builder, ad_fused op, const ad_ref *operands, size_t count)
 {
     switch (op) {
@@ -221,9 +212,8 @@ static ad_ref expand(ad_builder *builder, ad_fused op, const ad_ref *operands, s
         return interpolate(builder, operands, count).ref;
     case AD_FUSED_RULE:
         return rule(builder, operands, count).ref;
-    case AD_FUSED_UNIFORM:
+    case AD_FUSED_UNIFORM: /* from_tape/control.h writes draws */
     case AD_FUSED_NORMAL:
-        return draw(builder, operands[0], op == AD_FUSED_NORMAL);
     case AD_FUSED_COUNT:
         break;
     }

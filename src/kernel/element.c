@@ -1,6 +1,7 @@
 /* ad_load, ad_store and ad_store_add. Inside a parallel loop's body they add an access to its trace
  * (loop.h). Outside one, each runs as a loop of one item over a view of one element, so it works in
- * any memory space and is differentiated as any loop is. */
+ * any memory space and is differentiated as any loop is. In the body of a tape's ad_for, ad_while
+ * or ad_if, that is put off until a turn reaches the access. */
 #include "kernel/loop.h"
 #include "kernel/trace/tangents.h"
 #include "tape/record.h"
@@ -46,6 +47,59 @@ static ad_status access_now(int code, const ad_view *view, const ad_real *index,
     return ad_loop_run(&loop, value);
 }
 
+/* An access that the body of ad_for, ad_while or ad_if makes on a tape, in each turn that reaches
+ * it. Its operands are the indices, and then the value that it stores. */
+typedef struct deferred_access {
+    int code;
+    ad_view view; /* held */
+} deferred_access;
+
+static ad_status make_deferred(void *data, const ad_real *x, ad_real *y)
+{
+    const deferred_access *deferred = data;
+    const bool loads = deferred->code == AD_TRACED_LOAD;
+    ad_real value = loads ? ad_const(0) : x[deferred->view.spec.rank];
+    AD_TRY(access_now(deferred->code, &deferred->view, x, &value));
+    if (loads)
+        *y = value;
+    return AD_OK;
+}
+
+static bool is_same_access(const void *a, const void *b)
+{
+    const deferred_access *p = a, *q = b;
+    return p->code == q->code && ad_is_same_view(&p->view, &q->view);
+}
+
+static void release_deferred(void *data)
+{
+    ad_view_drop(&((deferred_access *)data)->view);
+    free(data);
+}
+
+static ad_status defer(int code, const ad_view *view, const ad_real *index, ad_real *value)
+{
+    static const ad_deferred repeatable = {.make = make_deferred, .is_same = is_same_access};
+    static const ad_deferred other = {
+        .make = make_deferred, .is_same = is_same_access, .has_effect = true};
+    deferred_access *deferred = malloc(sizeof *deferred);
+    if (!deferred)
+        return ad_fail_memory();
+    *deferred = (deferred_access){.code = code, .view = ad_view_hold(view)};
+    ad_real x[AD_MAX_RANK + 1];
+    const size_t rank = (size_t)view->spec.rank;
+    for (size_t d = 0; d < rank; d++)
+        x[d] = index[d];
+    x[rank] = *value;
+    const bool loads = code == AD_TRACED_LOAD;
+    /* A load of tangents needs a recording, so it cannot be repeated without one. */
+    const ad_call call = {.name = loads ? "ad_load" : "ad_store",
+                          .release = release_deferred,
+                          .data = deferred,
+                          .deferred = loads && !view->spec.tangents ? &repeatable : &other};
+    return ad_record_deferred(call, sizeof *deferred, x, loads ? rank : rank + 1, value, loads);
+}
+
 static ad_status access(int code, const ad_view *view, const ad_real *index, size_t rank,
                         ad_real *value)
 {
@@ -56,6 +110,8 @@ static ad_status access(int code, const ad_view *view, const ad_real *index, siz
         return ad_fail(AD_ERROR_SHAPE,
                        "%zu indices were given for a view, %s; give one for each dimension", rank,
                        ad_view_to_text(view).text);
+    if (ad_tape_current() && ad_tape_current()->is_trace)
+        return defer(code, view, index, value);
     if (!ad_trace_current())
         return access_now(code, view, index, value);
     *value = ad_trace_element(code, view, index, *value);

@@ -18,7 +18,7 @@ typedef enum ad_fused {
     AD_FUSED_POLYNOMIAL,  /* x, then the coefficients */
     AD_FUSED_INTERPOLATE, /* x, the knots, then the values */
     AD_FUSED_RULE,        /* the value, the operands, then their partials */
-    /* Draws. Their operands are constants: the number, the item, and the seed's halves. */
+    /* Draws. Their operands are the number, and as constants the item and the seed's halves. */
     AD_FUSED_UNIFORM,
     AD_FUSED_NORMAL,
     AD_FUSED_COUNT

@@ -108,6 +108,7 @@ static ad_status write_function(const request *r, ad_ir *function)
 {
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
     builder.ir.keep_duplicates = r->keep_duplicates;
+    builder.simplifies_tables = true;
     size_t argument_columns, columns;
     AD_TRY(add_ports(&builder, "argument", r->arguments, r->argument_count, &argument_columns));
     AD_TRY(add_ports(&builder, "result", r->results, r->result_count, &columns));
@@ -142,6 +143,7 @@ static ad_status compile(const request *r, ad_program **result)
     AD_TRY(write_function(r, &function));
     AD_TRY(ad_ir_simplify_tables(&function));
     AD_TRY(ad_ir_mark_bit_exact(&function));
+    AD_TRY(ad_ir_hoist(&function));
     return ad_program_new(&function, r->argument_count, &r->tape->labels, result);
 }
 

@@ -1,7 +1,6 @@
 /* The functions of adtape/branch.h that are not rows of the table of operations: the tests for C's
  * `if`, which record a guard, and the smooth step and maximum. */
 #include "base/fpu.h"
-#include "ops/scalar.h"
 #include "tape/record.h"
 
 #include <adtape/branch.h>
@@ -61,6 +60,6 @@ ad_real(ad_smooth_max)(ad_real a, ad_real b, double width)
     /* This is high + width * softplus((low - high) / width). Only the gap is divided by the width,
      * so nothing overflows. Unlike fmax, a select keeps the second derivatives right at a tie. */
     const ad_real first = ad_gt(a, b), high = ad_select(first, a, b), low = ad_select(first, b, a);
-    const ad_real gap = ad_record_(AD_OP_GAP, GAP(low.value_, high.value_), low, 1, high, -1);
+    const ad_real gap = ad_record_operation(AD_OP_GAP, (ad_real[]){low, high});
     return ad_add(high, ad_mul(width, ad_softplus(ad_div(gap, width))));
 }

@@ -7,6 +7,15 @@
 
 #include <adtape/tape.h>
 
+/* How to make a call that the body of a loop or a branch has put off, since it had no values while
+ * it was traced. The arguments `data`, `a` and `b` are those of an ad_call. */
+typedef struct ad_deferred {
+    /* Makes the call in one turn, with the operands x, and writes its results to y. */
+    ad_status (*make)(void *data, const ad_real *x, ad_real *y);
+    bool (*is_same)(const void *a, const void *b);
+    bool has_effect; /* making it once more could change something */
+} ad_deferred;
+
 /* A node whose derivative is computed by other code: a user's function, a parallel loop, an array
  * operation. Its scalar results are the AD_CODE_OUTPUT nodes that follow it. */
 typedef struct ad_call {
@@ -19,6 +28,8 @@ typedef struct ad_call {
     void *data;
     /* The function by which a program can replay the call, or NULL if none can. `data` holds it. */
     ad_function *function;
+    /* Set if the call is on a trace tape, which refuses any other. */
+    const ad_deferred *deferred;
     /* What the last pullback added to the adjoint of each operand, or NULL if that is not kept. */
     const double *operand_adjoints;
     /* The pullback touches no view: it only adds `operand_adjoints` to its operands' adjoints. */

@@ -110,3 +110,37 @@ AD_INLINE_ ad_real record_three(ad_op op, double y, const ad_real *x, const doub
     shape##_FUNCTION(NAME, ad_##name, __VA_ARGS__)
 #define COMPOSITE PRIMITIVE
 #include "ops/table.def"
+
+/* The call of a row's public function on the operands x. */
+#define UNARY_CASE(NAME, name)                                                                     \
+    case AD_OP_##NAME:                                                                             \
+        return (name)(x[0]);
+#define BINARY_CASE(NAME, name)                                                                    \
+    case AD_OP_##NAME:                                                                             \
+        return (name)(x[0], x[1]);
+#define WITH_INT_CASE(NAME, name)                                                                  \
+    case AD_OP_##NAME:                                                                             \
+        return (name)(x[0], (int)x[1].value_);
+#define TERNARY_CASE(NAME, name)                                                                   \
+    case AD_OP_##NAME:                                                                             \
+        return (name)(x[0], x[1], x[2]);
+#define INNER_1_CASE(...)
+#define INNER_2_CASE(...)
+#define INNER_3_CASE(...)
+
+ad_real ad_record_operation(ad_op op, const ad_real *x)
+{
+    switch (op) {
+#define PRIMITIVE(NAME, name, shape, ...) shape##_CASE(NAME, ad_##name)
+#define COMPOSITE PRIMITIVE
+#include "ops/table.def"
+    case AD_OP_GAP: {
+        /* ad_smooth_max records this inner row. */
+        AD_HOLD_TRAPS_IF_ON;
+        return ad_record_(AD_OP_GAP, GAP(x[0].value_, x[1].value_), x[0], 1, x[1], -1);
+    }
+    default:
+        return ad_record_failure(
+            ad_fail(AD_ERROR_INTERNAL, "%s cannot be recorded; report this", ad_ops[op].name), NAN);
+    }
+}

@@ -2,6 +2,12 @@
 #include "tape/tape.h"
 
 static _Thread_local ad_failure *caught;
+static _Thread_local ad_unkept_errors unkept;
+
+ad_unkept_errors ad_tape_unkept_errors(void)
+{
+    return unkept;
+}
 
 ad_status ad_tape_keep_error_(ad_status status)
 {
@@ -11,6 +17,8 @@ ad_status ad_tape_keep_error_(ad_status status)
 ad_status ad_tape_keep_error(ad_status status)
 {
     ad_tape *current = ad_tape_current();
+    if (status != AD_OK && !current)
+        unkept = (ad_unkept_errors){.count = unkept.count + 1, .latest = status};
     if (status != AD_OK && current && current->status == AD_OK) {
         current->status = status;
         memcpy(current->message, ad_last_error(), AD_MESSAGE_SIZE);

@@ -11,6 +11,15 @@
  * already. AD_OK is ignored. Returns the status. */
 ad_status ad_tape_keep_error(ad_status status);
 
+/* The failures that ad_tape_keep_error has been given on this thread while no recording was
+ * current. Code that runs a callback can tell from the count whether anything in it failed. */
+typedef struct ad_unkept_errors {
+    unsigned count;
+    ad_status latest;
+} ad_unkept_errors;
+
+ad_unkept_errors ad_tape_unkept_errors(void);
+
 /* A status with its message. */
 typedef struct ad_failure {
     ad_status status;

@@ -14,7 +14,18 @@
  *     2       EXTRA_OPERANDS  2, 0       5, 5        (x with the derivative 5; the constant 5)
  *     3       FMA             2, 0       1, 0        (sin(x))
  *
- * The values of elementwise nodes are not stored. ad_tape_values computes them again. */
+ * The values of elementwise nodes are not stored. ad_tape_values computes them again.
+ *
+ * A symbolic tape, on which a body is traced, may also hold loops, branches and tables. A loop or a
+ * branch is a *region* between brackets. This one adds x[i] to s for 0 <= i < n:
+ *
+ *     n1 = table(3, x0, x1, x2)
+ *     n2 = for(0, n, limit, s)          the opener, which is also the turn i
+ *     n3 = carry                        one for each value of the state
+ *     n4 = get(n1, n2)
+ *     n5 = add(n3, n4)
+ *     n6 = end(1, n5)
+ *     n7 = result                       one for each value of the state */
 #ifndef AD_TAPE_FORMAT_H
 #define AD_TAPE_FORMAT_H
 
@@ -34,6 +45,19 @@ enum {
     AD_CODE_OUTPUT,  /* one result of the call before it */
     AD_CODE_LINEAR,  /* a row of a preaccumulated Jacobian, or an access in a parallel loop */
     AD_CODE_EXTRA_OPERANDS, /* no node, but two operands of a later one */
+    /* The nodes that only a symbolic tape has, with their operands. Their values are NaN. */
+    AD_CODE_FOR,    /* begin, end, the most turns, then the first state */
+    AD_CODE_WHILE,  /* the condition for the first state, the most turns, then that state */
+    AD_CODE_IF,     /* the condition, then the state where it is 0; no carries follow */
+    AD_CODE_CARRY,  /* none */
+    AD_CODE_END,    /* whether a while loop goes on, or else 1; then the next state */
+    AD_CODE_RESULT, /* none */
+    AD_CODE_TABLE,  /* the size, then the entries unless all are 0 */
+    /* The table of these four is an AD_CODE_TABLE, or on a trace tape the number of a binding. */
+    AD_CODE_GET,    /* a table and an index */
+    AD_CODE_SEARCH, /* a table and a value */
+    AD_CODE_SET,    /* a table, an index and a value */
+    AD_CODE_ADD_TO, /* the same */
     AD_CODE_GUARD =
         AD_CODE_FUSED - 1 /* a replay must check that operand 0 equals the constant operand 1 */
 };
@@ -63,6 +87,42 @@ static inline bool ad_code_is_operation(int code)
 static inline bool ad_code_is_draw(int code)
 {
     return code == AD_CODE_FUSED + AD_FUSED_UNIFORM || code == AD_CODE_FUSED + AD_FUSED_NORMAL;
+}
+
+/* Whether the node is part of a region's brackets, or declares or accesses a table. */
+static inline bool ad_code_is_control(int code)
+{
+    return code >= AD_CODE_FOR && code <= AD_CODE_ADD_TO;
+}
+
+static inline bool ad_code_opens_region(int code)
+{
+    return code == AD_CODE_FOR || code == AD_CODE_WHILE || code == AD_CODE_IF;
+}
+
+static inline bool ad_code_writes_table(int code)
+{
+    return code == AD_CODE_SET || code == AD_CODE_ADD_TO;
+}
+
+static inline bool ad_code_accesses_table(int code)
+{
+    return code == AD_CODE_GET || code == AD_CODE_SEARCH || ad_code_writes_table(code);
+}
+
+/* How many operands of an opener or an end come before the state. */
+static inline size_t ad_operands_before_state(int code)
+{
+    return code == AD_CODE_FOR ? 3 : code == AD_CODE_WHILE ? 2 : 1;
+}
+
+/* Whether a constant in operand k of a node shapes the code that is written for it, as a bound or
+ * an index does. It must then stay a constant in that code. */
+static inline bool ad_is_structural_operand(int code, size_t k)
+{
+    if (ad_code_opens_region(code) || code == AD_CODE_END)
+        return k < ad_operands_before_state(code);
+    return code == AD_CODE_TABLE || (ad_code_accesses_table(code) && k < 2);
 }
 
 /* Whether the node keeps all its operands in the records before its own. In its own, partial[0] is

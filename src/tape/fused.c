@@ -76,6 +76,14 @@ static ad_real record(ad_fused op, const ad_operands *groups, size_t group_count
     return op == AD_FUSED_RULE ? ad_singular_check(y, slopes, count) : y;
 }
 
+ad_real ad_record_fused(ad_fused op, const ad_real *x, size_t count)
+{
+    if (op != AD_FUSED_INTERPOLATE)
+        return record(op, &(ad_operands){x, count}, 1);
+    const size_t knots = count / 2;
+    return ad_interpolate(x[0], x + 1, x + 1 + knots, knots);
+}
+
 #define RECORD(op, ...) record(op, AD_LIST_(ad_operands, __VA_ARGS__))
 
 ad_real ad_sum(const ad_real *x, size_t n)

@@ -36,6 +36,9 @@ static ad_zero_kind zero_kind_of(const ad_tape *tape, const ad_entry *entry, siz
     case AD_FUSED_DOT:
     case AD_FUSED_PRODUCT:
         return AD_ZERO_FACTOR;
+    case AD_FUSED_UNIFORM:
+    case AD_FUSED_NORMAL:
+        return AD_ZERO_ALWAYS;
     case AD_FUSED_INTERPOLATE:
         return AD_ZERO_STRUCTURAL;
     case AD_FUSED_POLYNOMIAL:

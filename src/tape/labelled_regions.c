@@ -1,16 +1,24 @@
 /* ad_region_begin and ad_region_end, which label parts of a recording. Nodes hold no label
  * themselves. Instead the tape lists the spans of nodes between changes of the innermost open
  * label. */
-#include "tape/storage.h"
+#include "tape/record.h"
 
 #include <adtape/inspect.h>
 
-/* Starts a span with the innermost open label. It replaces the last span if that has no nodes. */
-static ad_status start_span(ad_tape *tape)
+uint32_t ad_tape_open_label(const ad_tape *tape)
 {
+    if (tape->is_trace && !tape->open_labels.count)
+        tape = tape->holder;
     const size_t depth = tape->open_labels.count;
-    const ad_label_span span = {ad_tape_length(tape),
-                                depth ? tape->open_labels.items[depth - 1] : 0};
+    return depth ? tape->open_labels.items[depth - 1] : 0;
+}
+
+/* The new span replaces the last one if that has no nodes. */
+ad_status ad_tape_switch_label(uint32_t label)
+{
+    AD_TRY(ad_record_check());
+    ad_tape *tape = ad_tape_current();
+    const ad_label_span span = {ad_tape_length(tape), label};
     if (tape->spans.count && tape->spans.items[tape->spans.count - 1].first == span.first)
         tape->spans.count--;
     else
@@ -23,8 +31,9 @@ static ad_status begin(ad_tape *tape, const char *label)
     if (!label)
         return ad_fail(AD_ERROR_ARGUMENT, "ad_region_begin: the label must not be NULL");
     uint32_t index;
-    AD_TRY(ad_labels_add(&tape->labels, label, &index));
-    return ad_vector_push(&tape->open_labels, index) ? start_span(tape) : ad_fail_memory();
+    AD_TRY(ad_labels_add(tape->is_trace ? &tape->holder->labels : &tape->labels, label, &index));
+    return ad_vector_push(&tape->open_labels, index) ? ad_tape_switch_label(index)
+                                                     : ad_fail_memory();
 }
 
 static ad_status end(ad_tape *tape)
@@ -32,7 +41,7 @@ static ad_status end(ad_tape *tape)
     if (!tape->open_labels.count)
         return ad_fail(AD_ERROR_STATE, "no region is open; call ad_region_begin first");
     tape->open_labels.count--;
-    return start_span(tape);
+    return ad_tape_switch_label(ad_tape_open_label(tape));
 }
 
 void ad_region_begin(const char *label)

@@ -1,7 +1,9 @@
 sources += files(
   'branch.c',
   'elementwise.c',
+  'entries.c',
   'errors.c',
+  'events.c',
   'fused.c',
   'ids.c',
   'influence.c',
@@ -11,6 +13,7 @@ sources += files(
   'random.c',
   'reader.c',
   'record.c',
+  'scopes.c',
   'singular.c',
   'storage.c',
   'sweep.c',

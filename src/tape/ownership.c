@@ -52,18 +52,22 @@ ad_status ad_tape_check_on_stack(const ad_tape *tape)
                                    "that never called ad_tape_end; use another tape");
 }
 
-/* The tape's open preaccumulations lie above it on the stack, perhaps with the user's other
- * recordings between them. One walk down the stack unlinks each in turn, innermost first. `top` is
- * the next to go. */
+/* Whether `part` is the tape, or one that the tape holds, however indirectly. */
+static bool is_part_of(const ad_tape *part, const ad_tape *tape)
+{
+    while (part && part != tape)
+        part = part->holder;
+    return part != NULL;
+}
+
+/* The open recordings that the tape holds lie above it on the stack, perhaps with the user's other
+ * recordings between them. */
 void ad_tape_unbind(ad_tape *tape)
 {
-    ad_tape *top = tape;
-    while (top->inner && top->inner->recording)
-        top = top->inner;
     ad_tape *next = ad_tape_switch(NULL);
     for (ad_tape **link = &next; *link;) {
         ad_tape *open = *link;
-        if (open != top) {
+        if (!is_part_of(open, tape)) {
             link = &open->outer;
             continue;
         }
@@ -72,10 +76,15 @@ void ad_tape_unbind(ad_tape *tape)
         atomic_store_explicit(&open->owner, NULL, memory_order_release);
         if (open == tape)
             break;
-        for (top = tape; top->inner != open;)
-            top = top->inner;
     }
     ad_tape_switch(next);
+}
+
+void ad_tape_resume(ad_tape *tape)
+{
+    atomic_store_explicit(&tape->owner, &ad_current_tape, memory_order_relaxed);
+    tape->recording = true;
+    tape->outer = ad_tape_switch(tape);
 }
 
 ad_status ad_tape_acquire(ad_tape *tape)

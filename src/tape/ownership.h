@@ -56,8 +56,12 @@ ad_status ad_tape_check_on_stack(const ad_tape *tape);
  * the tape, that recording is dropped. */
 ad_status ad_tape_acquire(ad_tape *tape);
 
-/* Takes the tape off this thread's stack, with any preaccumulations that are open inside it, and
- * gives up ownership of them. */
+/* Takes the tape off this thread's stack, with any preaccumulations or traces that are open inside
+ * it, and gives up ownership of them. */
 void ad_tape_unbind(ad_tape *tape);
+
+/* Undoes ad_tape_unbind, so that the recording goes on. The current recording must hold the
+ * tape. */
+void ad_tape_resume(ad_tape *tape);
 
 #endif

@@ -1,5 +1,5 @@
-/* Random draws on the tape. A draw is recorded as a fused node whose four constant operands
- * identify it: its number, the item, and the two halves of the seed. */
+/* Random draws on the tape. A draw is recorded as a fused node whose four operands identify
+ * it: its number, the item, and the two halves of the seed. */
 #include "ops/draw_key.h"
 #include "ops/draws.h"
 #include "tape/record.h"
@@ -28,13 +28,12 @@ static double value_of(const ad_draw_key *key, ad_word draw)
     return draw % 2 ? draws.odd : draws.even;
 }
 
-static ad_status check_draw(const ad_draw_key *key, const char *name, int64_t draw)
+/* Refuses a draw where there is no item to make it for. */
+static ad_status check_place(const ad_draw_key *key, const char *name)
 {
     const ad_tape *tape = ad_tape_current();
-    if (draw < 0 || draw >= AD_MAX_DRAWS)
-        return ad_fail(AD_ERROR_ARGUMENT,
-                       "ad_%s: the draw is %" PRId64 "; number them from 0 to 2^48 - 1", name,
-                       draw);
+    if (tape && tape->is_trace)
+        tape = tape->holder;
     if (tape && tape->symbolic)
         return ad_fail(
             AD_ERROR_UNSUPPORTED,
@@ -52,37 +51,52 @@ static ad_status check_draw(const ad_draw_key *key, const char *name, int64_t dr
     return AD_OK;
 }
 
-static ad_real record(ad_fused op, int64_t draw)
+static ad_status refuse_number(ad_fused op, double number)
 {
-    const ad_draw_key key = ad_thread_draw_key;
-    const ad_status status = check_draw(&key, ad_fused_ops[op].name, draw);
-    if (status != AD_OK)
-        return ad_record_failure(status, NAN);
-    const ad_real operands[AD_DRAW_OPERANDS] = {ad_const((double)draw), ad_const((double)key.item),
-                                                ad_const((double)(key.seed >> 32)),
-                                                ad_const((uint32_t)key.seed)};
-    const double value =
-        value_of(&key, (ad_word)draw + (op == AD_FUSED_NORMAL ? AD_DRAW_NORMAL : 0));
-    return ad_record_node(AD_CODE_FUSED + (int)op, value,
-                          &(ad_operands){operands, AD_DRAW_OPERANDS}, 1, NULL);
+    return ad_fail(AD_ERROR_ARGUMENT,
+                   "ad_%s: the draw is %.17g; give each a whole number from 0 to 2^48 - 1",
+                   ad_fused_ops[op].name, number);
 }
 
-ad_real(ad_random_uniform)(int64_t draw)
+static ad_real record_node(ad_fused op, double value, const ad_real *x)
 {
-    return record(AD_FUSED_UNIFORM, draw);
+    return ad_record_node(AD_CODE_FUSED + (int)op, value, &(ad_operands){x, AD_DRAW_OPERANDS}, 1,
+                          NULL);
 }
 
-ad_real(ad_random_normal)(int64_t draw)
+ad_real ad_record_draw(ad_fused op, const ad_real *x)
 {
-    return record(AD_FUSED_NORMAL, draw);
+    if (!ad_is_whole_(x[0].value_, 0, (double)(AD_MAX_DRAWS - 1)))
+        return ad_record_failure(refuse_number(op, x[0].value_), NAN);
+    const ad_draw_key key = {.item = (int64_t)x[1].value_,
+                             .seed = (uint64_t)x[2].value_ << 32 | (uint64_t)x[3].value_};
+    const ad_word draw = (ad_word)x[0].value_ + (op == AD_FUSED_NORMAL ? AD_DRAW_NORMAL : 0);
+    return record_node(op, value_of(&key, draw), x);
 }
 
 ad_real ad_draw_(bool is_normal, ad_real draw)
 {
-    const double number = ad_value(draw);
-    if (!ad_is_whole_(number, (double)INT64_MIN, (double)(INT64_MAX / 2)))
-        return ad_refuse_number_("the draw", number);
-    return record(is_normal ? AD_FUSED_NORMAL : AD_FUSED_UNIFORM, (int64_t)number);
+    const ad_fused op = is_normal ? AD_FUSED_NORMAL : AD_FUSED_UNIFORM;
+    const ad_draw_key key = ad_thread_draw_key;
+    const ad_status status = check_place(&key, ad_fused_ops[op].name);
+    if (status != AD_OK)
+        return ad_record_failure(status, NAN);
+    const ad_real operands[AD_DRAW_OPERANDS] = {draw, ad_const((double)key.item),
+                                                ad_const((double)(key.seed >> 32)),
+                                                ad_const((uint32_t)key.seed)};
+    /* A traced body's draws are made, and their numbers checked, in the turns that reach them. */
+    const ad_tape *tape = ad_tape_current();
+    return tape && tape->is_trace ? record_node(op, NAN, operands) : ad_record_draw(op, operands);
+}
+
+ad_real(ad_random_uniform)(int64_t draw)
+{
+    return ad_random_uniform((double)draw);
+}
+
+ad_real(ad_random_normal)(int64_t draw)
+{
+    return ad_random_normal((double)draw);
 }
 
 ad_status ad_random_set(uint64_t seed, int64_t item)

@@ -180,11 +180,20 @@ static uint64_t capture(ad_real x)
     return AD_FAILED_ID;
 }
 
+/* Whether the id is that of a failed result, with no recording to have kept the error. Work on it
+ * fails without a message of its own, so that ad_last_error still gives the cause. */
+static bool has_failed_unrecorded(uint64_t id)
+{
+    return id == AD_FAILED_ID && !passive && !ad_tape_current();
+}
+
 /* Appends a binary operation whose operands may come from elsewhere. */
 __attribute__((noinline)) static uint64_t append_captured(int op, uint64_t a, double a_value,
                                                           double a_slope, uint64_t b,
                                                           double b_value, double b_slope)
 {
+    if (has_failed_unrecorded(a) || has_failed_unrecorded(b))
+        return AD_FAILED_ID;
     if (ad_is_worker_id(a) || ad_is_worker_id(b)) {
         const ad_real both[] = {ad_make_real_(a_value, a), ad_make_real_(b_value, b)};
         const uint64_t id = newest_worker_id(&(ad_operands){both, 2}, 1);
@@ -209,6 +218,11 @@ uint64_t ad_record_slow_(int op, uint64_t a, double a_value, double a_slope, uin
     return append_captured(op, a, a_value, a_slope, b, b_value, b_slope);
 }
 
+ad_real ad_record_identity(ad_real x)
+{
+    return ad_make_real_(x.value_, ad_record_slow_(AD_OP_MUL, x.id_, x.value_, 1, 0, 1, 0));
+}
+
 ad_real ad_record_leaf(int code, double value)
 {
     return ad_make_real_(value, append(code, 0, 0, 0, value));
@@ -228,7 +242,8 @@ ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t
     for (size_t g = 0; g < group_count; g++)
         for (size_t i = 0; i < groups[g].count; i++) {
             const ad_real x = groups[g].values[i];
-            if (x.id_ && x.id_ - first >= known && capture(x) == AD_FAILED_ID)
+            if (x.id_ && x.id_ - first >= known &&
+                (has_failed_unrecorded(x.id_) || capture(x) == AD_FAILED_ID))
                 return ad_make_real_(value, AD_FAILED_ID);
         }
     /* Two operands share a record, so each one at an even position waits for the next. */
@@ -256,6 +271,12 @@ static ad_status add_call(ad_call *call, size_t bytes, const ad_real *x, size_t 
 {
     AD_TRY(ad_record_check());
     ad_tape *tape = ad_tape_current();
+    if (tape->is_trace && !call->deferred)
+        return ad_fail(
+            AD_ERROR_UNSUPPORTED,
+            "\"%.100s\" cannot be part of the body of ad_for, ad_while or ad_if; call it "
+            "before or after, or use C's own loop or branch",
+            call->name);
     if (tape->tangent_table)
         AD_TRY(tape->tangent_table->check_call(call, x, n));
     call->bytes = sizeof *call + bytes;
@@ -276,6 +297,15 @@ ad_status ad_record_call(ad_call call, size_t bytes, const ad_real *x, size_t n)
     if (status != AD_OK)
         call.release(call.data);
     return status;
+}
+
+ad_status ad_record_deferred(ad_call call, size_t bytes, const ad_real *x, size_t n, ad_real *y,
+                             size_t m)
+{
+    AD_TRY(ad_record_call(call, bytes, x, n));
+    for (size_t j = 0; j < m; j++)
+        y[j] = ad_record_leaf(AD_CODE_OUTPUT, NAN);
+    return ad_record_check();
 }
 
 /* Makes replays check that x has the value that it has now. The guard goes on the recording that x
@@ -325,8 +355,14 @@ double ad_value(ad_real x)
     record_guard(x);
     /* In a traced body, what depends on the item is NaN. The guard will make the loop fail, but
      * first the body may index an array with the number, so it gets 0. */
-    const ad_tape *tape = isnan(x.value_) ? ad_tape_current() : NULL;
-    return tape && tape->symbolic && ad_tape_owns(tape, x.id_) ? 0 : x.value_;
+    ad_tape *tape = isnan(x.value_) || x.id_ == AD_FAILED_ID ? ad_tape_current() : NULL;
+    if (!tape || !tape->symbolic)
+        return x.value_;
+    /* A C loop that waits for a test of such a value to change fills the tape. From then on the
+     * answers alternate, so that the loop ends and the error can be reported. */
+    if (x.id_ == AD_FAILED_ID && tape->status == AD_ERROR_LIMIT)
+        return tape->nesting.last_answer = !tape->nesting.last_answer;
+    return x.id_ == AD_FAILED_ID || ad_tape_owns(tape, x.id_) ? 0 : x.value_;
 }
 
 double ad_peek(ad_real x)

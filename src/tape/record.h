@@ -53,6 +53,18 @@ ad_real ad_record_failure(ad_status status, double value);
 /* Whether the current recording, which must exist, may capture the value with this id. */
 bool ad_record_can_capture(uint64_t id);
 
+/* Records x * 1, which is a new node even if x is a constant. Recording it also captures x, or
+ * fails if x is stale. */
+ad_real ad_record_identity(ad_real x);
+
+/* Records an elementwise operation that a public function can record, exactly as that does. x has
+ * an entry for each operand. */
+ad_real ad_record_operation(ad_op op, const ad_real *x);
+
+/* The same for a fused operation or a draw, with the operands that ops/fused.h lists. */
+ad_real ad_record_fused(ad_fused op, const ad_real *x, size_t count);
+ad_real ad_record_draw(ad_fused op, const ad_real *x);
+
 /* Records a node with no operands: an input, or an output of the call before it. */
 ad_real ad_record_leaf(int code, double value);
 
@@ -65,5 +77,9 @@ ad_real ad_record_node(int code, double value, const ad_operands *groups, size_t
 /* Records a call with the n operands x. The caller records its outputs next. The tape takes over
  * the call's data, and releases it even on failure. `bytes` is the memory that the data holds. */
 ad_status ad_record_call(ad_call call, size_t bytes, const ad_real *x, size_t n);
+
+/* The same for a deferred call on a trace tape. It also records the m outputs y. */
+ad_status ad_record_deferred(ad_call call, size_t bytes, const ad_real *x, size_t n, ad_real *y,
+                             size_t m);
 
 #endif

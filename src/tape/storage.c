@@ -39,8 +39,7 @@ static uint64_t nodes_within_bytes(const ad_tape *tape)
     return tape->max_bytes ? (tape->max_bytes - tape->call_bytes) / AD_NODE_BYTES : UINT64_MAX;
 }
 
-/* How many nodes both caps allow. */
-static uint64_t nodes_allowed(const ad_tape *tape)
+uint64_t ad_storage_nodes_allowed(const ad_tape *tape)
 {
     const uint64_t cap = tape->max_nodes ? AD_MIN(tape->max_nodes, AD_MAX_NODES) : AD_MAX_NODES;
     return AD_MIN(cap, nodes_within_bytes(tape));
@@ -57,7 +56,7 @@ static ad_status fail_memory_cap(const ad_tape *tape)
 static ad_status add_block(ad_tape *tape, uint64_t first)
 {
     const size_t wanted = (size_t)FIRST_BLOCK_BYTES << AD_MIN(tape->blocks.count, DOUBLINGS);
-    const size_t bytes = AD_MIN(wanted, (nodes_allowed(tape) - first) * AD_RECORD_BYTES);
+    const size_t bytes = AD_MIN(wanted, (ad_storage_nodes_allowed(tape) - first) * AD_RECORD_BYTES);
     ad_tape_block block = {
         .block = block_new(bytes), .first = first, .capacity = bytes / AD_RECORD_BYTES};
     if (block.block.memory && ad_vector_push(&tape->blocks, block))
@@ -70,7 +69,7 @@ static ad_status add_block(ad_tape *tape, uint64_t first)
 static void point_cursor(const ad_tape *tape, ad_cursor_ *cursor)
 {
     const ad_tape_block *block = &tape->blocks.items[tape->blocks_used - 1];
-    const uint64_t end = AD_MIN(block->first + block->capacity, nodes_allowed(tape));
+    const uint64_t end = AD_MIN(block->first + block->capacity, ad_storage_nodes_allowed(tape));
     ad_unpoison(block->block.memory, block->block.bytes);
     cursor->limit = cursor->first + end;
     const uint64_t id = cursor->first + block->first;
@@ -83,7 +82,7 @@ ad_status ad_storage_grow(ad_tape *tape)
     const uint64_t length = ad_tape_length(tape);
     if (length >= nodes_within_bytes(tape))
         return fail_memory_cap(tape);
-    if (length >= nodes_allowed(tape))
+    if (length >= ad_storage_nodes_allowed(tape))
         return ad_fail(AD_ERROR_LIMIT,
                        "the recording passed the limit of %" PRIu64 " nodes; split the work into "
                        "several recordings%s",
@@ -103,14 +102,22 @@ ad_status ad_storage_charge(ad_tape *tape, size_t bytes)
         return fail_memory_cap(tape);
     tape->call_bytes += bytes;
     /* Fewer nodes are allowed after the charge, so the cursor's limit may have to come down. */
-    if (tape->blocks_used && tape->blocks.items[tape->blocks_used - 1].first <= nodes_allowed(tape))
+    if (tape->blocks_used &&
+        tape->blocks.items[tape->blocks_used - 1].first <= ad_storage_nodes_allowed(tape))
         point_cursor(tape, &ad_thread_cursor_);
     return AD_OK;
 }
 
+void ad_storage_cap_nodes(ad_tape *tape, uint64_t max_nodes)
+{
+    tape->max_nodes = max_nodes;
+    if (tape->blocks_used)
+        point_cursor(tape, &ad_thread_cursor_);
+}
+
 void ad_storage_rewind(ad_tape *tape)
 {
-    const uint64_t allowed = nodes_allowed(tape);
+    const uint64_t allowed = ad_storage_nodes_allowed(tape);
     tape->singular.count = 0;
     while (tape->blocks.count) {
         ad_tape_block *last = &tape->blocks.items[tape->blocks.count - 1];
@@ -145,7 +152,7 @@ ad_status ad_storage_adjoints(ad_tape *tape, double **adjoints)
         block_free(&tape->adjoints);
         tape->cleared = (ad_node_range){0};
         /* The margin lets a slightly longer recording reuse the array. */
-        const uint64_t capacity = AD_MIN(length + length / 4 + 512, nodes_allowed(tape));
+        const uint64_t capacity = AD_MIN(length + length / 4 + 512, ad_storage_nodes_allowed(tape));
         tape->adjoints = block_new(AD_MAX(capacity, length) * sizeof(double));
         if (!tape->adjoints.memory)
             return ad_fail_memory();

@@ -13,6 +13,12 @@ ad_status ad_storage_grow(ad_tape *tape);
  * would pass the cap. */
 ad_status ad_storage_charge(ad_tape *tape, size_t bytes);
 
+/* How many nodes both of the tape's caps allow. */
+uint64_t ad_storage_nodes_allowed(const ad_tape *tape);
+
+/* Changes the cap on the nodes of the current recording, to no fewer than it has. */
+void ad_storage_cap_nodes(ad_tape *tape, uint64_t max_nodes);
+
 /* Empties the tape for a new recording, and frees the memory that the caps do not allow. */
 void ad_storage_rewind(ad_tape *tape);
 

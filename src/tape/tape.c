@@ -1,6 +1,7 @@
 /* A tape's life cycle: creating and freeing it, and beginning and ending its recordings. */
 #include "tape/tape.h"
 
+#include "tape/events.h"
 #include "tape/storage.h"
 #include "tape/worker_tags.h"
 
@@ -30,7 +31,14 @@ static void reset(ad_tape *tape, bool is_freeing)
 {
     ad_tape_notify(tape, AD_TAPE_FORGETS_, AD_OK);
     tape->extension.notify = NULL;
-    tape->swept_whole = tape->holds_view_values = false;
+    tape->swept_whole = tape->holds_view_values = tape->has_control = tape->has_tangents = false;
+    tape->nesting = (ad_nesting){0};
+    if (tape->events)
+        ad_events_clear(tape->events);
+    if (tape->traces) {
+        reset(tape->traces, is_freeing);
+        tape->traces->begun = false;
+    }
     while (tape->calls.count) {
         const ad_call *call = &tape->calls.items[--tape->calls.count];
         call->release(call->data);
@@ -64,6 +72,8 @@ void ad_tape_free(ad_tape *tape)
         reset(tape, true);
         if (tape->trim_pool)
             tape->trim_pool();
+        ad_tape_free(tape->traces);
+        ad_events_free(tape->events);
         ad_labels_clear(&tape->labels);
         ad_storage_free(tape);
         free(tape->calls.items);
@@ -113,6 +123,7 @@ ad_status ad_tape_begin_inner(ad_tape **inner)
         return AD_ERROR_MEMORY;
     *inner = current->inner;
     (*inner)->captures = true;
+    (*inner)->holder = current;
     ad_tape_set_limits(*inner, current->max_nodes, current->max_bytes);
     return ad_tape_begin(*inner);
 }
@@ -122,11 +133,14 @@ ad_status ad_tape_end(ad_tape *tape)
     AD_TRY(ad_tape_check_idle(tape));
     if (!tape->recording)
         return ad_fail(AD_ERROR_STATE, "the tape is not recording; call ad_tape_begin first");
-    if (tape->inner && tape->inner->recording) {
+    const bool is_in_body = tape->traces && tape->traces->recording;
+    if (is_in_body || (tape->inner && tape->inner->recording)) {
         ad_tape *innermost = ad_tape_switch(tape);
-        ad_tape_keep_error(ad_fail(AD_ERROR_STATE,
-                                   "the recording ended inside a preaccumulation; call "
-                                   "ad_preaccumulate_end first"));
+        ad_tape_keep_error(
+            ad_fail(AD_ERROR_STATE, "the recording ended inside %s",
+                    is_in_body ? "the body of ad_for, ad_while or ad_if; a body must return, and "
+                                 "not leave by longjmp or an exception"
+                               : "a preaccumulation; call ad_preaccumulate_end first"));
         ad_tape_switch(innermost);
     } else if (tape != ad_tape_current()) {
         return ad_fail(AD_ERROR_STATE, "a recording begun after this one is still open; end "

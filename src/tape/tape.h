@@ -8,6 +8,7 @@
  *     ownership.h    each thread's stack of recordings, and who may use a tape
  *     errors.h       a recording's first error
  *
+ * events.h holds what a recording keeps of its loops, branches and tables.
  * record.h writes nodes, reader.h decodes them, and sweep.h differentiates. In names, a *slope* is
  * the partial derivative of a node with respect to one of its operands. */
 #ifndef AD_TAPE_TAPE_H
@@ -52,6 +53,14 @@ typedef struct ad_label_span {
     uint32_t label;
 } ad_label_span;
 
+/* How far the tracing of nested calls of adtape/control.h has come, on a symbolic tape. */
+typedef struct ad_nesting {
+    int depth;        /* the calls that are open */
+    uint64_t opener;  /* the id of the innermost open region's opener, or 0 */
+    bool is_trial;    /* this trace will only be compared with another, and then discarded */
+    bool last_answer; /* what ad_value gave last, after the tape had failed */
+} ad_nesting;
+
 struct ad_tape {
     /* While this is a thread's current recording, the live copy is ad_thread_cursor_. Read it
      * through ad_tape_cursor. */
@@ -63,7 +72,10 @@ struct ad_tape {
     bool sweeping;               /* a sweep is under way */
     bool captures;          /* the library opened it, and it may use an enclosing one's values */
     bool swept_while_open;  /* it was swept while open, so its constants may be derivatives */
-    bool symbolic;          /* it traces a parallel loop's body, so its values are placeholders */
+    bool symbolic;          /* it traces a body, so its values are placeholders */
+    bool is_trace;          /* it is symbolic, and is another tape's `traces` */
+    bool has_control;       /* it is symbolic, and holds a region or a table */
+    bool has_tangents;      /* some of its scalars have had tangents */
     bool swept_whole;       /* sweeps start at its last node, even if no seed reaches that */
     bool holds_view_values; /* some of its constants were computed from views */
 
@@ -75,6 +87,13 @@ struct ad_tape {
     ad_tape *outer;        /* the next recording down its thread's stack */
     ad_tape *inner;        /* owned; reused for each preaccumulation inside this recording */
     char *preaccumulation; /* its name if this recording is one, else NULL; owned */
+    ad_tape *holder;       /* the tape whose `inner` or `traces` this one is, or NULL */
+
+    /* Loops, branches and tables: see events.h. */
+    ad_tape *traces;          /* owned, or NULL; the *trace tape*, on which bodies are traced */
+    struct ad_events *events; /* owned, or NULL */
+    ad_nesting nesting;
+    int64_t max_turns; /* from ad_tape_set_max_turns, or 0 */
 
     /* If set, this is called when the tape is freed. It returns the GPU memory that was pooled for
      * the tape's next recording. */
@@ -133,6 +152,12 @@ static inline bool ad_tape_owns(const ad_tape *tape, uint64_t id)
 /* Begins a recording inside the current one, which must exist. It may use the current one's values,
  * and has the same caps. Its tape belongs to the current one. */
 ad_status ad_tape_begin_inner(ad_tape **inner);
+
+/* The label of what the tape records next. A trace tape uses its holder's labels. */
+uint32_t ad_tape_open_label(const ad_tape *tape);
+
+/* Gives that label to what the current recording records next, whichever regions are open. */
+ad_status ad_tape_switch_label(uint32_t label);
 
 /* Returns the recording's first error, if any, and makes its message the thread's last error. */
 static inline ad_status ad_tape_first_error(const ad_tape *tape)

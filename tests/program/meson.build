@@ -1,4 +1,4 @@
-test_sources += files('compile.c', 'passes.c')
+test_sources += files('compile.c', 'control.c', 'passes.c')
 
 exported_dep = declare_dependency(
   link_with: static_library(

@@ -1,33 +1,22 @@
 /* Freezing a recording. The translator does the walk; this file adds what only a program needs. */
 #include "ir/from_tape/freeze.h"
 
+#include "ir/from_tape/events.h"
 #include "ir/from_tape/overrides.h"
-#include "ir/from_tape/translate.h"
+#include "tape/events.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* The context of the translator's hooks. */
 typedef struct freezer {
     const ad_leaves *leaves;
     const ad_overrides *overrides;
     bool has_drawn;
-    ad_ref key[AD_DRAW_OPERANDS - 1]; /* the item and the seed of the draws so far */
+    double key[AD_DRAW_OPERANDS - 1]; /* the item and the seed of the draws so far */
 } freezer;
 
-static ad_status check_replayable(const ad_tape *tape, bool lasting)
+static ad_status check_calls(const ad_tape *tape)
 {
-    /* Later passes make code several times as long, so a recording must stay well below the IR's
-     * limit. */
-    if (ad_tape_length(tape) > AD_MAX_INSTRUCTIONS / 8)
-        return ad_fail(AD_ERROR_LIMIT,
-                       "a program holds at most %u nodes, and the recording has %" PRIu64
-                       "; compile one step of the computation, and replay it for each",
-                       AD_MAX_INSTRUCTIONS / 8, ad_tape_length(tape));
-    if (tape->swept_while_open)
-        return ad_fail(AD_ERROR_UNSUPPORTED,
-                       "the tape was swept while it was recording, so derivatives may have been "
-                       "frozen into it as constants; sweep after ad_tape_end");
     for (size_t c = 0; c < tape->calls.count; c++)
         if (!tape->calls.items[c].function)
             return ad_fail(
@@ -38,6 +27,31 @@ static ad_status check_replayable(const ad_tape *tape, bool lasting)
                     ? "set `replayable` in its spec, or write it with ad_rule"
                     : "a program holds no operation on views and no preaccumulation, so "
                       "compile scalar work alone, or record again for each point");
+    return AD_OK;
+}
+
+static ad_status check_replayable(const ad_tape *tape, bool lasting)
+{
+    /* Later passes make code several times as long, so a recording must stay well below the IR's
+     * limit. */
+    const uint64_t length = ad_length_with_events(tape);
+    if (length > AD_MAX_INSTRUCTIONS / 8)
+        return ad_fail(AD_ERROR_LIMIT,
+                       "a program holds at most %u nodes, and the recording has %" PRIu64
+                       "; compile one step of the computation, and replay it for each",
+                       AD_MAX_INSTRUCTIONS / 8, length);
+    if (tape->swept_while_open)
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "the tape was swept while it was recording, so derivatives may have been "
+                       "frozen into it as constants; sweep after ad_tape_end");
+    AD_TRY(check_calls(tape));
+    AD_TRY(tape->traces ? check_calls(tape->traces) : AD_OK);
+    /* Tangents are computed from the turns that were taken and the entries that were read. */
+    if (tape->has_tangents && tape->events && tape->events->list.count)
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "the recording has tangents, which hold only at the recorded point once it "
+                       "uses ad_for, ad_while, ad_if or a table; record without them, and take "
+                       "the program's tangent with ad_program_jvp");
     if (lasting && tape->holds_view_values)
         return ad_fail(AD_ERROR_UNSUPPORTED,
                        "the recording took numbers from a view, as by ad_load, and a program would "
@@ -82,14 +96,17 @@ static ad_ref override_value(const ad_translator *t, const ad_entry *entry, cons
 
 /* A program keeps only the number of each draw. Two draws with one number and different keys would
  * therefore merge, so all draws must have the same key. */
-static ad_status check_key(freezer *f, const ad_ref *key)
+static ad_status check_key(freezer *f, const ad_tape *tape, const ad_entry *draw)
 {
-    if (f->has_drawn && memcmp(f->key, key, sizeof f->key) != 0)
-        return ad_fail(AD_ERROR_UNSUPPORTED,
-                       "ad_random_set was called between two draws, but a program has one seed and "
-                       "one item; give the draws different numbers instead");
+    for (size_t k = 0; k < AD_LENGTH(f->key); k++) {
+        const double part = ad_entry_operand(tape, draw, k + 1).constant;
+        if (f->has_drawn && part != f->key[k])
+            return ad_fail(AD_ERROR_UNSUPPORTED,
+                           "ad_random_set was called between two draws, but a program has one "
+                           "seed and one item; give the draws different numbers instead");
+        f->key[k] = part;
+    }
     f->has_drawn = true;
-    memcpy(f->key, key, sizeof f->key);
     return AD_OK;
 }
 
@@ -99,9 +116,9 @@ static ad_ref freeze_node(const ad_translator *t, const ad_entry *entry, const a
     if (t->builder->status != AD_OK)
         return 0;
     if (ad_code_is_draw(entry->code))
-        ad_builder_fail(t->builder, check_key(f, x + 1));
+        ad_builder_fail(t->builder, check_key(f, t->tape, entry));
     const ad_ref value = ad_translate_operation(t->builder, entry, x);
-    const bool *overridden = f->overrides->overridden;
+    const bool *overridden = t->holder ? NULL : f->overrides->overridden;
     return overridden && overridden[entry->node] ? override_value(t, entry, x, value) : value;
 }
 
@@ -129,8 +146,7 @@ ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, bool lasting,
     for (size_t i = 0; i < count; i++)
         if (results[i].id_)
             used[results[i].id_ - first] = true;
-    ad_translator_find_used(&translator, used);
-    AD_TRY(ad_translate(&translator, used));
+    AD_TRY(ad_translate_with_events(&translator, used));
     for (size_t i = 0; i < count && builder->status == AD_OK; i++)
         result_refs[i] =
             ad_translate_result(&translator, (ad_operand){.active = results[i].id_ != 0,

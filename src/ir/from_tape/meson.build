@@ -1,1 +1,1 @@
-sources += files('freeze.c', 'overrides.c', 'translate.c')
+sources += files('control.c', 'events.c', 'freeze.c', 'overrides.c', 'tables.c', 'translate.c')

@@ -1,10 +1,29 @@
 /* The walk over recorded nodes, and the instructions for each kind: see translate.h. */
 #include "ir/from_tape/translate.h"
 
+#include "ir/from_tape/control.h"
+
+#include <adtape/control.h>
+
 /* Stands in `refs` for an input or a capture that nothing has used yet. */
 #define PENDING_LEAF UINT32_MAX
 
 _Static_assert(AD_FIRST_CLIENT_CODE > UINT8_MAX, "a tape's codes are bytes");
+
+/* An AD_CODE_TABLE node. */
+typedef struct local_table {
+    uint64_t node;
+    ad_translated_table table;
+} local_table;
+
+/* What ad_translate keeps from node to node. */
+typedef struct walk {
+    AD_VECTOR(ad_ref) operands; /* those of the current node */
+    AD_VECTOR(ad_ref) scratch;  /* a copy of them, for control.h to overwrite */
+    ad_open_region regions[AD_MAX_NESTING];
+    size_t depth;
+    AD_VECTOR(local_table) tables; /* in the order of their nodes */
+} walk;
 
 static ad_entry read_entry(const ad_translator *t, uint64_t node)
 {
@@ -23,16 +42,21 @@ static void use_label_of(const ad_translator *t, uint64_t node)
         t->builder->label = ad_tape_label_at(t->tape, node);
 }
 
-static bool is_live(const ad_entry *entry, const bool *used)
+static bool is_live(const ad_translator *t, const ad_entry *entry, const bool *used)
 {
-    return used[entry->node] || entry->code == AD_CODE_GUARD || entry->code >= AD_FIRST_CLIENT_CODE;
+    const int code = entry->code;
+    /* The guards of a trace are on the recording that holds it too, outside all regions. */
+    if (code == AD_CODE_GUARD)
+        return !t->holder;
+    return used[entry->node] || code >= AD_FIRST_CLIENT_CODE || ad_code_opens_region(code) ||
+           code == AD_CODE_END || ad_code_writes_table(code);
 }
 
 void ad_translator_find_used(const ad_translator *t, bool *used)
 {
-    for (uint64_t node = t->length; node-- > 0;) {
+    for (uint64_t node = t->length; node-- > t->begin;) {
         const ad_entry entry = read_entry(t, node);
-        if (!is_live(&entry, used))
+        if (!is_live(t, &entry, used))
             continue;
         if (entry.code == AD_CODE_OUTPUT)
             used[ad_tape_call_at(t->tape, node)->node] = true;
@@ -47,6 +71,8 @@ void ad_translator_find_used(const ad_translator *t, bool *used)
 static ad_ref translate_operand(const ad_translator *t, const ad_entry *user, size_t k,
                                 ad_operand operand)
 {
+    if (!operand.active && user && ad_is_structural_operand(user->code, k))
+        return ad_emit_constant(t->builder, operand.constant);
     if (!operand.active)
         return t->leaf(t, user, k, operand);
     ad_ref *ref = &t->refs[operand.node];
@@ -87,12 +113,78 @@ ad_ref ad_translate_operation(ad_builder *builder, const ad_entry *entry, const 
 {
     if (entry->code < AD_OP_COUNT)
         return ad_emit_op(builder, (ad_op)entry->code, operands[0], operands[1], operands[2]);
+    if (ad_code_is_draw(entry->code))
+        return ad_translate_draw(builder, entry->code == AD_CODE_FUSED + AD_FUSED_NORMAL,
+                                 operands[0]);
     return ad_emit_fused(builder, (ad_fused)(entry->code - AD_CODE_FUSED), operands, entry->count);
 }
 
-/* `operands` is scratch with room for the entry's operands, and for at least three. */
-static void translate_entry(const ad_translator *t, const ad_entry *entry, ad_ref *operands)
+static ad_translated_table *table_at(const walk *w, uint64_t node)
 {
+    local_table *tables = w->tables.items;
+    return &tables[ad_count_up_to(tables, w->tables.count, sizeof *tables, node) - 1].table;
+}
+
+/* Lists the tables from this node on, and finds how each is used. */
+static ad_status find_tables(const ad_translator *t, walk *w, uint64_t first)
+{
+    for (uint64_t node = first; node < t->length; node++) {
+        const ad_entry entry = read_entry(t, node);
+        if (entry.code != AD_CODE_TABLE && !ad_code_accesses_table(entry.code))
+            continue;
+        const ad_operand operand = read_operand(t, &entry, 0);
+        if (entry.code == AD_CODE_TABLE) {
+            const local_table found = {.node = node, .table.size = (uint32_t)operand.constant};
+            if (!ad_vector_push(&w->tables, found))
+                return ad_fail_memory();
+        } else if (operand.active && operand.node >= first) {
+            table_at(w, operand.node)->is_written |= ad_code_writes_table(entry.code);
+            table_at(w, operand.node)->is_searched |= entry.code == AD_CODE_SEARCH;
+        }
+    }
+    return AD_OK;
+}
+
+/* Carries and results follow their bracket, so this gives them their values too. */
+static ad_status translate_bracket(const ad_translator *t, walk *w, const ad_entry *entry)
+{
+    if (!ad_vector_reserve(&w->scratch, entry->count + 1))
+        return ad_fail_memory();
+    ad_ref *operands = memcpy(w->scratch.items, w->operands.items, entry->count * sizeof *operands);
+    ad_ref *values = t->refs + entry->node;
+    if (entry->code == AD_CODE_END)
+        ad_translate_end(t->builder, w->regions[--w->depth], entry, operands, values + 1);
+    else
+        w->regions[w->depth++] = ad_translate_opener(t->builder, entry, operands, values);
+    return t->builder->status;
+}
+
+static ad_status translate_control(const ad_translator *t, walk *w, const ad_entry *entry)
+{
+    AD_TRY(t->builder->status);
+    const ad_ref *operands = w->operands.items;
+    if (ad_code_opens_region(entry->code) || entry->code == AD_CODE_END) {
+        AD_TRY(translate_bracket(t, w, entry));
+    } else if (entry->code == AD_CODE_TABLE) {
+        AD_TRY(w->tables.count ? AD_OK : find_tables(t, w, entry->node));
+        ad_translated_table *table = table_at(w, entry->node);
+        ad_translate_table(t->builder, table, entry->count > 1 ? operands + 1 : NULL);
+        t->refs[entry->node] = table->array;
+    } else if (ad_code_accesses_table(entry->code)) {
+        const ad_operand named = read_operand(t, entry, 0);
+        const ad_translated_table *table =
+            named.active ? table_at(w, named.node) : &t->bound_tables[(size_t)named.constant];
+        t->refs[entry->node] = ad_translate_access(t->builder, entry->code, table, operands + 1);
+    }
+    if (t->control && t->builder->status == AD_OK)
+        t->control(t, entry, operands);
+    return AD_OK;
+}
+
+/* w->operands has room for the entry's operands, and for at least three. */
+static void translate_entry(const ad_translator *t, walk *w, const ad_entry *entry)
+{
+    ad_ref *operands = w->operands.items;
     if (entry->code == AD_CODE_INPUT || entry->code == AD_CODE_CAPTURE) {
         t->refs[entry->node] = PENDING_LEAF;
         return;
@@ -108,22 +200,26 @@ static void translate_entry(const ad_translator *t, const ad_entry *entry, ad_re
         translate_call(t, entry->node, operands);
     else if (entry->code == AD_CODE_GUARD)
         translate_guard(t->builder, operands[0], operands[1]);
+    else if (ad_code_is_control(entry->code))
+        ad_builder_fail(t->builder, translate_control(t, w, entry));
     else
         t->refs[entry->node] = t->node(t, entry, operands);
 }
 
 ad_status ad_translate(const ad_translator *t, const bool *used)
 {
-    AD_VECTOR(ad_ref) operands = {0};
-    for (uint64_t node = 0; node < t->length && t->builder->status == AD_OK; node++) {
+    walk w = {0};
+    for (uint64_t node = t->begin; node < t->length && t->builder->status == AD_OK; node++) {
         const ad_entry entry = read_entry(t, node);
-        if (used && !is_live(&entry, used))
+        if (used && !is_live(t, &entry, used))
             continue;
-        if (ad_vector_reserve(&operands, AD_MAX(entry.count, 3)))
-            translate_entry(t, &entry, operands.items);
+        if (ad_vector_reserve(&w.operands, AD_MAX(entry.count, 3)))
+            translate_entry(t, &w, &entry);
         else
             ad_builder_fail(t->builder, ad_fail_memory());
     }
-    free(operands.items);
+    free(w.operands.items);
+    free(w.scratch.items);
+    free(w.tables.items);
     return t->builder->status;
 }

@@ -7,6 +7,8 @@
  *                                           guard v3
  *     n3 = dot(n0, 3)                  v4 = mul(v1, 3)        (a fused node is expanded)
  *
+ * control.h and tables.h have the instructions for a symbolic tape's regions and tables.
+ *
  * The walk has two clients, which supply hooks for what differs between them:
  *
  *     client                     nodes                  a leaf becomes
@@ -18,7 +20,7 @@
 #ifndef AD_IR_FROM_TAPE_TRANSLATE_H
 #define AD_IR_FROM_TAPE_TRANSLATE_H
 
-#include "ir/builder.h"
+#include "ir/from_tape/tables.h"
 #include "tape/reader.h"
 
 /* Codes from this one on are on no tape. A client may use them for nodes of its own, which its
@@ -43,12 +45,14 @@ struct ad_translator {
     const ad_tape *tape;
     const ad_node_reader *reader;
 
-    uint64_t length; /* the number of nodes */
-    ad_ref *refs;    /* receives the value of each in the IR */
+    uint64_t begin,
+        length;   /* the walk covers the nodes from `begin` up to, but without, `length` */
+    ad_ref *refs; /* receives the value of each in the IR, by its number */
 
     /* Returns the value of a leaf, which is operand k of `user`. A leaf is an operand that no
      * translated node computes: a constant, an input or a capture. The last two
-     * are asked for once, at their first use. */
+     * are asked for once, at their first use, which may be inside a region. The constants for which
+     * ad_is_structural_operand holds are not asked for. */
     ad_ref (*leaf)(const ad_translator *translator, const ad_entry *user, size_t k,
                    ad_operand operand);
 
@@ -56,11 +60,21 @@ struct ad_translator {
      * first two it may call ad_translate_operation. */
     ad_ref (*node)(const ad_translator *translator, const ad_entry *entry, const ad_ref *operands);
 
+    /* Optional. It is told of each node for which ad_code_is_control holds, once the translator
+     * has written its instructions and filled in `refs`. */
+    void (*control)(const ad_translator *translator, const ad_entry *entry, const ad_ref *operands);
+
     void *context; /* for the hooks and the reader */
+
+    /* For a trace tape (see events.h): the translator of the recording that holds it, and that
+     * recording's tables, by binding. */
+    const ad_translator *holder;
+    const ad_translated_table *bound_tables;
 };
 
 /* Liveness. On entry, used[node] is true for the nodes whose values the client wants. This
- * also sets it for every node that those, a guard or a node of the client's own depend on. */
+ * also sets it for every node that those depend on, or that a guard, a bracket, a write to a table
+ * or a node of the client's own does. */
 void ad_translator_find_used(const ad_translator *translator, bool *used);
 
 /* Translates the nodes in order. If `used` is not NULL, it comes from ad_translator_find_used, and

@@ -109,6 +109,9 @@ static void encode_singular(ad_trace *trace, uint32_t node)
 
 ad_status ad_trace_encode(const ad_tape *tape, size_t rank, ad_trace *trace)
 {
+    if (tape->has_control)
+        return ad_fail(AD_ERROR_UNSUPPORTED, "a parallel loop's body cannot hold ad_for, ad_while, "
+                                             "ad_if or a table; use C's own loop, or ad_select");
     if (tape->calls.count)
         return ad_fail(AD_ERROR_UNSUPPORTED,
                        "\"%s\" cannot be part of a loop's body; write it with ad_rule, or as a "

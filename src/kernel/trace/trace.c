@@ -78,7 +78,7 @@ ad_space ad_trace_space(void)
     return open_trace->views.count ? open_trace->views.items[0].spec.space : AD_HOST;
 }
 
-static bool is_same_view(const ad_view *a, const ad_view *b)
+bool ad_is_same_view(const ad_view *a, const ad_view *b)
 {
     const size_t bytes = (size_t)a->spec.rank * sizeof(int64_t);
     return a->buffer == b->buffer && a->offset == b->offset && a->spec.rank == b->spec.rank &&
@@ -90,7 +90,7 @@ static bool is_same_view(const ad_view *a, const ad_view *b)
 static ad_status add_view(ad_trace *trace, const ad_view *view, uint32_t *which)
 {
     for (*which = 0; *which < trace->views.count; ++*which)
-        if (is_same_view(&trace->views.items[*which], view))
+        if (ad_is_same_view(&trace->views.items[*which], view))
             return AD_OK;
     if (*which && view->spec.space != trace->views.items[0].spec.space)
         return ad_fail(AD_ERROR_SHAPE,

@@ -87,6 +87,9 @@ ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const 
  * short. */
 ad_view *ad_trace_views_with_room(const ad_trace *trace);
 
+/* Whether two views have the same elements in the same order, and so share a slot. */
+bool ad_is_same_view(const ad_view *a, const ad_view *b);
+
 /* Returns the trace of the body that this thread is in, or NULL. The next two functions need
  * one. */
 ad_trace *ad_trace_current(void);

@@ -11,15 +11,16 @@
 typedef struct application {
     ad_function *function;
     double *x, *y, *x_adjoint;
-    double *jacobian; /* or NULL */
+    double *jacobian;       /* or NULL */
+    ad_linearise linearise; /* what gives that */
     size_t bytes;
     double numbers[];
 } application;
 
-static application *application_new(ad_function *function, bool with_jacobian)
+static application *application_new(ad_function *function, ad_linearise linearise)
 {
     const size_t n = function->inputs, m = function->outputs;
-    const size_t count = 2 * n + m + (with_jacobian ? m * n : 0);
+    const size_t count = 2 * n + m + (linearise ? m * n : 0);
     const size_t bytes = sizeof(application) + count * sizeof(double);
     application *applied = ad_array_new(1, bytes);
     if (!applied)
@@ -28,7 +29,8 @@ static application *application_new(ad_function *function, bool with_jacobian)
     applied->x = applied->numbers;
     applied->x_adjoint = applied->x + n;
     applied->y = applied->x_adjoint + n;
-    applied->jacobian = with_jacobian ? applied->y + m : NULL;
+    applied->linearise = linearise;
+    applied->jacobian = linearise ? applied->y + m : NULL;
     applied->bytes = bytes + function->bytes;
     return applied;
 }
@@ -108,7 +110,7 @@ static bool is_in_loop_body(void)
     return tape && tape->symbolic;
 }
 
-static ad_status run(const application *applied, ad_linearise linearise, bool active)
+static ad_status run(const application *applied, bool active)
 {
     const ad_function *function = applied->function;
     /* A body is traced without values, so there is nothing to give to the callbacks. */
@@ -118,8 +120,9 @@ static ad_status run(const application *applied, ad_linearise linearise, bool ac
                        "it in a C loop or a batch, or write it with our operations and ad_rule",
                        function->spec.name);
     const uint64_t recording = ad_thread_cursor_.first;
-    AD_TRY(linearise ? linearise(function, applied->x, applied->y, applied->jacobian)
-                     : ad_function_forward(function, applied->x, applied->y));
+    AD_TRY(applied->linearise
+               ? applied->linearise(function, applied->x, applied->y, applied->jacobian)
+               : ad_function_forward(function, applied->x, applied->y));
     if (ad_thread_cursor_.first != recording)
         return ad_fail(AD_ERROR_STATE,
                        "a callback of \"%.100s\" changed which tape is recording; it must end "
@@ -128,17 +131,44 @@ static ad_status run(const application *applied, ad_linearise linearise, bool ac
     return AD_OK;
 }
 
+static ad_status make_deferred(void *data, const ad_real *x, ad_real *y)
+{
+    const application *applied = data;
+    return ad_call_function(ad_function_retain(applied->function), applied->linearise, x, y);
+}
+
+static bool is_same_function(const void *a, const void *b)
+{
+    const ad_function *f = ((const application *)a)->function;
+    const ad_function *g = ((const application *)b)->function;
+    if (f->spec.forward != g->spec.forward || f->spec.pullback != g->spec.pullback)
+        return false;
+    if (!f->wrapped)
+        return f->spec.user == g->spec.user;
+    const ad_implicit_spec *p = f->spec.user, *q = g->spec.user;
+    return p->solve == q->solve && p->residual == q->residual && p->user == q->user;
+}
+
+/* A replayable function depends on its arguments alone. Nothing is known of any other. */
+static const ad_deferred deferred_replayable = {.make = make_deferred, .is_same = is_same_function};
+static const ad_deferred deferred_other = {
+    .make = make_deferred, .is_same = is_same_function, .has_effect = true};
+
 /* Records the call and its outputs. The tape takes over the application, even on failure. */
 static ad_status record(application *applied, const ad_real *x, ad_real *y)
 {
     ad_function *function = applied->function;
-    const ad_call call = {.name = function->spec.name,
-                          .pullback = pullback,
-                          .release = release,
-                          .data = applied,
-                          .function = function->spec.replayable ? function : NULL,
-                          .operand_adjoints = applied->x_adjoint,
-                          .scalar_only = true};
+    ad_call call = {.name = function->spec.name,
+                    .pullback = pullback,
+                    .release = release,
+                    .data = applied,
+                    .function = function->spec.replayable ? function : NULL,
+                    .operand_adjoints = applied->x_adjoint,
+                    .scalar_only = true};
+    if (ad_tape_current() && ad_tape_current()->is_trace) {
+        call.deferred = function->spec.replayable ? &deferred_replayable : &deferred_other;
+        return ad_record_deferred(call, applied->bytes, x, function->inputs, y, function->outputs);
+    }
     AD_TRY(ad_record_call(call, applied->bytes, x, function->inputs));
     for (size_t j = 0; j < function->outputs; j++) {
         y[j] = ad_record_leaf(AD_CODE_OUTPUT, applied->y[j]);
@@ -151,7 +181,7 @@ static ad_status record(application *applied, const ad_real *x, ad_real *y)
 ad_status ad_call_function(ad_function *function, ad_linearise linearise, const ad_real *x,
                            ad_real *y)
 {
-    application *applied = function ? application_new(function, linearise != NULL) : NULL;
+    application *applied = function ? application_new(function, linearise) : NULL;
     if (!applied) {
         ad_function_release(function);
         return ad_fail_memory();
@@ -163,7 +193,9 @@ ad_status ad_call_function(ad_function *function, ad_linearise linearise, const 
         applied->x[i] = x[i].value_;
         active |= ad_operand_is_active(x[i]);
     }
-    const ad_status status = run(applied, linearise, active);
+    if (active && ad_tape_current() && ad_tape_current()->is_trace)
+        return record(applied, x, y);
+    const ad_status status = run(applied, active);
     if (status == AD_OK && active && !ad_record_is_passive())
         return record(applied, x, y);
     for (size_t j = 0; status == AD_OK && j < function->outputs; j++)

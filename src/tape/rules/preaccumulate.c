@@ -30,11 +30,18 @@ typedef struct preaccumulation {
     size_t table_size;
 } preaccumulation;
 
+/* Whether the two calls do nothing. The body of a loop or a branch has no values while it is
+ * traced, and so no Jacobian. Its operations are recorded as they are. */
+static bool is_ignored(void)
+{
+    return ad_record_is_passive() || (ad_tape_current() && ad_tape_current()->is_trace);
+}
+
 static ad_status begin(const char *name)
 {
     if (!name)
         return ad_fail(AD_ERROR_ARGUMENT, "ad_preaccumulate_begin: the name must not be NULL");
-    if (ad_record_is_passive())
+    if (is_ignored())
         return AD_OK;
     AD_TRY(ad_record_check());
     char *copy = strdup(name);
@@ -197,7 +204,7 @@ static ad_status replace_by_jacobian(preaccumulation *inner, ad_real *y, size_t 
 
 static ad_status end(ad_real *y, size_t m)
 {
-    if (ad_record_is_passive())
+    if (is_ignored())
         return AD_OK;
     preaccumulation inner = {.tape = ad_tape_current()};
     if (!inner.tape || !inner.tape->preaccumulation) {

@@ -31,6 +31,12 @@ static table *table_of(const ad_tape *tape)
     return tape ? (table *)tape->tangent_table : NULL;
 }
 
+/* Whether the tape's own nodes can have tangents: it is the user's, or a parallel loop's. */
+static bool can_hold_tangents(const ad_tape *tape)
+{
+    return !tape->captures || (tape->symbolic && !tape->is_trace);
+}
+
 static const ad_real *row_of(const table *t, uint64_t node)
 {
     const size_t end = t->nodes.items[node].end;
@@ -68,6 +74,7 @@ static ad_status store_row(table *t, uint64_t node, const ad_real *tangents, siz
         return ad_fail_memory();
     memcpy(t->rows.items + t->rows.count, tangents, k * sizeof *tangents);
     t->rows.count += k;
+    ad_tape_current()->has_tangents = true;
     t->nodes.items[node].end = t->rows.count;
     return AD_OK;
 }
@@ -82,11 +89,12 @@ static ad_status refuse(const char *name)
 
 static ad_status find(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *stamp);
 
-/* The nesting stamp that a node gets from its operands. An output has that of the node before it,
- * and so of its call. */
+/* The nesting stamp that a node gets from its operands. An output, a carry or a result has that of
+ * the node before it, and so of its call or its bracket. */
 static ad_nesting_stamp inherited(const table *t, const ad_tape *tape, const ad_entry *entry)
 {
-    if (entry->code == AD_CODE_OUTPUT)
+    if (entry->code == AD_CODE_OUTPUT || entry->code == AD_CODE_CARRY ||
+        entry->code == AD_CODE_RESULT)
         return t->nodes.items[entry->node - 1].stamp;
     ad_nesting_stamp stamp = {0};
     for (size_t i = 0; i < entry->count && ad_nesting_propagates(entry->code); i++) {
@@ -133,7 +141,8 @@ static ad_status visit(table *t, const ad_tape *tape, bool is_users_node)
      * code is an access to a view, whose tangents the loop handles. */
     if (is_users_node && reached && entry.code == AD_CODE_LINEAR && !tape->symbolic)
         return refuse(ad_entry_name(tape, &entry));
-    if (is_users_node && reached && ad_code_is_operation(entry.code)) {
+    if (is_users_node && reached && ad_code_is_operation(entry.code) &&
+        !ad_code_is_draw(entry.code)) {
         k = t->k;
         AD_TRY(ad_record_tangents(&entry, ad_make_real_(*value, first + node), x, k, tangents));
     }
@@ -199,6 +208,15 @@ bool ad_tangents_exist(void)
     return false;
 }
 
+ad_status ad_tangents_catch_up(void)
+{
+    ad_tape *tape = ad_tape_current();
+    if (!ad_tangents_exist() || !can_hold_tangents(tape))
+        return AD_OK;
+    AD_TRY(open_table(tape));
+    return visit_new_nodes(table_of(tape));
+}
+
 size_t ad_tangent_count_(void)
 {
     const ad_tape *tape = ad_tape_current();
@@ -216,10 +234,11 @@ static ad_status replace_row(ad_real x, const ad_real *tangents, size_t k)
 {
     AD_TRY(ad_record_check());
     ad_tape *tape = ad_tape_current();
-    if ((tape->captures && !tape->symbolic) || tape->preaccumulation)
+    if (!can_hold_tangents(tape) || tape->preaccumulation)
         return ad_fail(AD_ERROR_UNSUPPORTED,
-                       "a scalar cannot take tangents inside a preaccumulation or a step that the "
-                       "library records; keep them in a view with tangents");
+                       "a scalar cannot take tangents inside a preaccumulation, or a step or a "
+                       "body that the library records; attach them before it, or keep them in a "
+                       "view with tangents");
     AD_TRY(open_table(tape));
     AD_TRY(visit_new_nodes(table_of(tape)));
     return store_row(table_of(tape), x.id_ - ad_tape_cursor(tape)->first, tangents, k);
@@ -243,7 +262,7 @@ ad_status ad_tangents_refuse_unrecorded(void)
 static ad_status read_row(ad_real x, ad_real *tangents, size_t *k, ad_nesting_stamp *stamp)
 {
     ad_tape *tape = ad_tape_current();
-    if (!ad_tangents_exist() || (tape->captures && !tape->symbolic))
+    if (!ad_tangents_exist() || !can_hold_tangents(tape))
         return AD_OK;
     AD_TRY(open_table(tape));
     table *t = table_of(tape);
@@ -301,21 +320,14 @@ static ad_status check_arguments(const ad_real *tangents, size_t k)
     return ad_record_check();
 }
 
-/* Records x * 1, which is a new node even if x is a constant. Recording it also checks that x is
- * not stale. */
-static ad_real identity_node(ad_real x)
-{
-    return ad_make_real_(x.value_, ad_record_slow_(AD_OP_MUL, x.id_, x.value_, 1, 0, 1, 0));
-}
-
 ad_real ad_tangents_give(ad_real x, const ad_real *tangents, size_t k)
 {
     ad_status status = check_arguments(tangents, k);
     ad_real own[AD_MAX_TANGENTS];
     for (size_t d = 0; status == AD_OK && d < k; d++)
-        own[d] = tangents[d].id_ ? identity_node(tangents[d]) : tangents[d];
+        own[d] = tangents[d].id_ ? ad_record_identity(tangents[d]) : tangents[d];
     if (status == AD_OK) {
-        x = identity_node(x);
+        x = ad_record_identity(x);
         status = ad_tangents_set(x, own, k);
     }
     return status == AD_OK ? x : ad_record_failure(status, NAN);
@@ -334,7 +346,7 @@ ad_real ad_tangents_attach(ad_real x, const ad_real *tangents, size_t k)
 static ad_status detach(ad_real *tangent, size_t k, ad_nesting_stamp stamp)
 {
     static const ad_real zeros[AD_MAX_TANGENTS];
-    *tangent = identity_node(*tangent);
+    *tangent = ad_record_identity(*tangent);
     AD_TRY(replace_row(*tangent, zeros, k));
     *stamp_of(*tangent) = stamp;
     return AD_OK;
@@ -347,11 +359,12 @@ static ad_status fetch(ad_real y, ad_real *tangents, size_t k, ad_nesting_stamp 
     AD_TRY(check_arguments(tangents, k));
     const ad_tape *tape = ad_tape_current();
     if (y.id_ && !ad_tape_owns(tape, y.id_))
-        y = identity_node(y);
+        y = ad_record_identity(y);
     AD_TRY(ad_record_check());
-    if (tape->captures && !tape->symbolic)
-        return ad_fail(AD_ERROR_UNSUPPORTED, "a step that the library records cannot read "
-                                             "tangents; read them before or after it");
+    if (!can_hold_tangents(tape))
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "a step or a body that the library records cannot read "
+                       "tangents; read them before or after it");
     ad_real found[AD_MAX_TANGENTS];
     size_t count;
     AD_TRY(find(y, found, &count, stamp));

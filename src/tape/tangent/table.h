@@ -22,6 +22,9 @@ ad_status ad_tangents_begin(void);
 /* Whether any scalar that the current recording can use may have tangents. */
 bool ad_tangents_exist(void);
 
+/* Records the tangents of all nodes so far, so that none of that work falls into what follows. */
+ad_status ad_tangents_catch_up(void);
+
 /* Gives k tangents to x, a node of the current recording that nothing has used yet. */
 ad_status ad_tangents_set(ad_real x, const ad_real *tangents, size_t k);
 
