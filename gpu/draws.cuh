@@ -3,15 +3,71 @@
 #ifndef AD_GPU_DRAWS_CUH
 #define AD_GPU_DRAWS_CUH
 
+/* A literal takes two instructions at each use, and a number in constant memory one or none. */
+template <long long NUMERATOR, long long DENOMINATOR>
+__constant__ double ad_ratio = (double)NUMERATOR / (double)DENOMINATOR;
+#define AD_RATIO(numerator, denominator) ad_ratio<numerator, denominator>
+
+/* The correctly rounded a / b, by Newton's method and Markstein's correction. CUDA's division also
+ * tests for extreme operands, and its branch keeps the compiler from overlapping other work. */
+AD_DEVICE double ad_tame_quotient(double a, double b)
+{
+    double inverse;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(b));
+    inverse = __hiloint2double(__double2hiint(inverse), 1);
+    const double error = fma(-b, inverse, 1);
+    inverse = fma(inverse, fma(error, error, error), inverse);
+    inverse = fma(inverse, fma(-b, inverse, 1), inverse);
+    const double quotient = a * inverse;
+    return fma(inverse, fma(-b, quotient, a), quotient);
+}
+
+/* The same for the square root. Lowering an exponent by 1 halves a number. */
+AD_DEVICE double ad_tame_root(double x)
+{
+    double inverse;
+    asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(x));
+    const double error = fma(x, -(inverse * inverse), 1);
+    inverse = fma(fma(error, 0.375, 0.5), inverse * error, inverse);
+    const double root = x * inverse;
+    const double half_inverse =
+        __hiloint2double(__double2hiint(inverse) - (1 << 20), __double2loint(inverse));
+    return fma(fma(root, -root, x), half_inverse, root);
+}
+
 #include "ops/draws.h"
 
-/* Makes one of an item's pairs of draws. */
+/* The two halves of a product of 32-bit words. */
+AD_DEVICE void ad_multiply_wide(unsigned a, unsigned b, unsigned &low, unsigned &high)
+{
+    asm("{ .reg .b64 p; mul.wide.u32 p, %2, %3; mov.b64 {%0, %1}, p; }"
+        : "=r"(low), "=r"(high)
+        : "r"(a), "r"(b));
+}
+
+/* A uniform draw from two outputs of the generator, as AD_FROM_ONE_TO_TWO describes. */
+AD_DEVICE double ad_uniform_of(unsigned low, unsigned high)
+{
+    return __hiloint2double(__funnelshift_r(high, 0x3ff, 12), __funnelshift_r(low, high, 12)) -
+           AD_BELOW_ONE;
+}
+
+/* Makes one of an item's pairs of draws. This is AD_PHILOX on words of 32 bits, which takes half as
+ * many instructions. */
 template <bool NORMAL> AD_DEVICE ad_draws ad_make_pair(ad_word seed, ad_word item, ad_word pair)
 {
-    ad_word x[] = {item, item >> 32, pair, pair >> 32};
-    AD_PHILOX(ad_word, AD_WORD_PRODUCT, x, seed)
-    const ad_draws uniforms = {ad_double_of(AD_FROM_ONE_TO_TWO(x[0], x[1])) - AD_BELOW_ONE,
-                               ad_double_of(AD_FROM_ONE_TO_TWO(x[2], x[3])) - AD_BELOW_ONE};
+    unsigned x[] = {(unsigned)item, (unsigned)(item >> 32), (unsigned)pair, (unsigned)(pair >> 32)};
+#pragma unroll
+    for (unsigned round = 0; round < AD_PHILOX_ROUNDS; round++) {
+        unsigned left_low, left_high, right_low, right_high;
+        ad_multiply_wide(x[0], AD_PHILOX_LEFT, left_low, left_high);
+        ad_multiply_wide(x[2], AD_PHILOX_RIGHT, right_low, right_high);
+        x[0] = right_high ^ x[1] ^ AD_PHILOX_LOW_KEY(seed, round);
+        x[2] = left_high ^ x[3] ^ AD_PHILOX_HIGH_KEY(seed, round);
+        x[1] = right_low;
+        x[3] = left_low;
+    }
+    const ad_draws uniforms = {ad_uniform_of(x[0], x[1]), ad_uniform_of(x[2], x[3])};
     return NORMAL ? ad_normals_of(uniforms) : uniforms;
 }
 
