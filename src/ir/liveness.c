@@ -11,43 +11,64 @@ static ad_ref served_by(const ad_instr *instr)
     return ad_instr_has(instr, AD_WRITES_ARRAY) ? instr->args[AD_THE_ARRAY] : AD_REF_NONE;
 }
 
-/* One walk from last to first. Returns whether it passed over an instruction that may yet turn out
- * to be needed, and adds to *marked those that are. */
-static bool mark_backwards(const ad_ir *ir, bool *needed, size_t *marked)
+/* Marks an instruction. Returns whether that is news, and may make a later one needed. */
+static bool mark(const ad_ir *ir, bool *needed, ad_ref i)
 {
-    bool passed_over = false;
+    if (needed[i])
+        return false;
+    needed[i] = true;
+    const ad_instr *instr = &ir->code.items[i];
+    return instr->kind == AD_CARRY || instr->kind == AD_ARRAY ||
+           ad_instr_has(instr, AD_OPENS_REGION);
+}
+
+static ad_ref end_of(const ad_ir *ir, ad_ref opener)
+{
+    ad_ref i = opener;
+    for (size_t depth = 1; depth;) {
+        const ad_instr *instr = &ir->code.items[++i];
+        depth += ad_instr_has(instr, AD_OPENS_REGION);
+        depth -= instr->kind == AD_END;
+    }
+    return i;
+}
+
+/* One walk from last to first. Returns whether another is needed. A region is walked again at once,
+ * or else a chain of n loops could take n walks of the whole code. */
+static bool mark_backwards(const ad_ir *ir, bool *needed)
+{
+    bool again = false, changed = false;
     size_t depth = 0, needed_depth = 0; /* the regions down to that depth hold something needed */
-    for (size_t i = ir->code.count; i-- > 0;) {
+    for (ad_ref i = (ad_ref)ir->code.count; i-- > 0;) {
         const ad_instr *instr = &ir->code.items[i];
         const ad_ref served = served_by(instr);
-        if (served != AD_REF_NONE) {
-            needed[i] |= needed[served];
-            passed_over |= !needed[i];
-        }
+        const bool opens = ad_instr_has(instr, AD_OPENS_REGION);
+        needed[i] |= served != AD_REF_NONE && needed[served];
         depth += instr->kind == AD_END;
-        if (ad_instr_has(instr, AD_OPENS_REGION)) {
-            needed[i] |= needed_depth >= depth;
+        if (opens) {
+            changed |= needed_depth >= depth && mark(ir, needed, i);
             depth--;
             needed_depth = AD_MIN(needed_depth, depth);
         }
         if (!needed[i])
             continue;
         needed_depth = depth;
-        ++*marked;
         for (int k = 0; k < AD_MAX_OPERANDS; k++)
-            needed[instr->args[k]] = true;
+            changed |= mark(ir, needed, instr->args[k]);
+        again |= changed;
+        if (opens && changed) {
+            changed = false;
+            i = end_of(ir, i) + 1;
+        }
     }
-    return passed_over;
+    return again;
 }
 
 /* Code without regions or local arrays takes one walk. */
 void ad_ir_mark_needed(const ad_ir *ir, bool *needed)
 {
-    size_t before = 0, after = 0;
-    while (mark_backwards(ir, needed, &after) && after > before) {
-        before = after;
-        after = 0;
-    }
+    for (bool again = true; again;)
+        again = mark_backwards(ir, needed);
 }
 
 /* The instruction until which operand k of `user` must be kept. */

@@ -14,6 +14,7 @@ _Static_assert((int)AFTER_POLE > (int)AD_QUANTILE, "the bit must be free");
 typedef struct analysis {
     const ad_instr *code;
     ad_ref length;
+    const ad_regions *regions;
     const ad_port_role *roles;
     ad_activity *found;
     bool *inverted; /* whether a later operation can make a pole in the value finite */
@@ -53,41 +54,44 @@ bool ad_passes_adjoint(const ad_instr *instr, int k)
     }
 }
 
-/* This and the next three make one walk, and return whether another is needed. */
-static bool mark_active(const analysis *a)
+/* Analyses one instruction. Returns whether that changed what is known of a carry or an array, so
+ * that instructions which the walk has passed must be looked at again. */
+typedef bool step(const analysis *a, ad_ref i);
+
+static bool is_fed(const ad_instr *instr)
 {
-    bool *active = a->found->active, changed = false;
-    for (ad_ref i = 1; i < a->length; i++) {
-        const ad_instr *instr = &a->code[i];
-        if (instr->type == AD_I64 || instr->kind == AD_IF)
-            continue;
-        active[i] |= reads_argument(instr) ? ad_role_is_active(a->roles[instr->port])
-                                           : active[instr->args[0]] || active[instr->args[1]] ||
-                                                 active[instr->args[2]];
-        const ad_ref fed = fed_by(instr);
-        if (fed != AD_REF_NONE && active[i] && !active[fed] && a->code[fed].type != AD_I64) {
-            active[fed] = true;
-            changed = true;
-        }
-    }
-    return changed;
+    return instr->kind == AD_CARRY || instr->kind == AD_ARRAY;
 }
 
-static bool mark_useful(const analysis *a)
+static bool mark_active(const analysis *a, ad_ref i)
 {
+    const ad_instr *instr = &a->code[i];
+    bool *active = a->found->active;
+    if (instr->type == AD_I64 || instr->kind == AD_IF)
+        return false;
+    active[i] |= reads_argument(instr)
+                     ? ad_role_is_active(a->roles[instr->port])
+                     : active[instr->args[0]] || active[instr->args[1]] || active[instr->args[2]];
+    const ad_ref fed = fed_by(instr);
+    if (fed == AD_REF_NONE || !active[i] || active[fed])
+        return false;
+    active[fed] = true;
+    return true;
+}
+
+static bool mark_useful(const analysis *a, ad_ref i)
+{
+    const ad_instr *instr = &a->code[i];
     bool *useful = a->found->useful, changed = false;
-    for (ad_ref i = a->length; i-- > 1;) {
-        const ad_instr *instr = &a->code[i];
-        if (instr->kind == AD_STORE || instr->kind == AD_STORE_ARRAY)
-            useful[i] = a->found->active[i] && a->roles[instr->port] != AD_ROLE_NONE;
-        useful[i] |= useful[fed_by(instr)];
-        for (int k = 0; useful[i] && k < AD_MAX_OPERANDS; k++) {
-            const ad_ref operand = instr->args[k];
-            if (useful[operand] || !a->found->active[operand] || !ad_passes_adjoint(instr, k))
-                continue;
-            useful[operand] = true;
-            changed |= a->code[operand].kind == AD_CARRY || a->code[operand].kind == AD_ARRAY;
-        }
+    if (instr->kind == AD_STORE || instr->kind == AD_STORE_ARRAY)
+        useful[i] = a->found->active[i] && a->roles[instr->port] != AD_ROLE_NONE;
+    useful[i] |= useful[fed_by(instr)];
+    for (int k = 0; useful[i] && k < AD_MAX_OPERANDS; k++) {
+        const ad_ref operand = instr->args[k];
+        if (useful[operand] || !a->found->active[operand] || !ad_passes_adjoint(instr, k))
+            continue;
+        useful[operand] = true;
+        changed |= is_fed(&a->code[operand]);
     }
     return changed;
 }
@@ -101,22 +105,20 @@ static bool inverts_operand(const analysis *a, ad_ref i, int k)
            (a->inverted[i] && ad_op_keeps_poles(instr->op));
 }
 
-static bool mark_inverted(const analysis *a)
+static bool mark_inverted(const analysis *a, ad_ref i)
 {
+    const ad_instr *instr = &a->code[i];
     bool changed = false;
-    for (ad_ref i = a->length; i-- > 1;) {
-        const ad_instr *instr = &a->code[i];
-        if (!a->found->active[i] || ad_is_call_part(instr))
+    if (!a->found->active[i] || ad_is_call_part(instr))
+        return false;
+    if (fed_by(instr) != AD_REF_NONE)
+        a->inverted[i] = a->inverted[fed_by(instr)];
+    for (int k = 0; k < AD_MAX_OPERANDS; k++) {
+        const ad_ref operand = instr->args[k];
+        if (a->inverted[operand] || !inverts_operand(a, i, k))
             continue;
-        if (fed_by(instr) != AD_REF_NONE)
-            a->inverted[i] = a->inverted[fed_by(instr)];
-        for (int k = 0; k < AD_MAX_OPERANDS; k++) {
-            const ad_ref operand = instr->args[k];
-            if (a->inverted[operand] || !inverts_operand(a, i, k))
-                continue;
-            a->inverted[operand] = true;
-            changed |= a->code[operand].kind == AD_CARRY || a->code[operand].kind == AD_ARRAY;
-        }
+        a->inverted[operand] = true;
+        changed |= is_fed(&a->code[operand]);
     }
     return changed;
 }
@@ -142,24 +144,56 @@ static unsigned singularities_of(const analysis *a, ad_ref i)
     return all & AD_POLE ? all | AFTER_POLE : all;
 }
 
-static bool mark_singularities(const analysis *a)
+static bool mark_singularities(const analysis *a, ad_ref i)
 {
     uint8_t *singularities = a->found->singularities;
-    bool changed = false;
-    for (ad_ref i = 1; i < a->length; i++) {
-        if (!a->found->active[i])
-            continue;
-        singularities[i] |= (uint8_t)singularities_of(a, i);
-        const ad_ref fed = fed_by(&a->code[i]);
-        if (fed != AD_REF_NONE && singularities[i] & ~singularities[fed]) {
-            singularities[fed] |= singularities[i];
-            changed = true;
-        }
-    }
-    return changed;
+    if (!a->found->active[i])
+        return false;
+    singularities[i] |= (uint8_t)singularities_of(a, i);
+    const ad_ref fed = fed_by(&a->code[i]);
+    if (fed == AD_REF_NONE || !(singularities[i] & ~singularities[fed]))
+        return false;
+    singularities[fed] |= singularities[i];
+    return true;
 }
 
-ad_status ad_activity_find(const ad_ir *function, const ad_port_role *roles, ad_activity *activity)
+/* Walks from first to last until nothing changes. A region is walked again at once, or else a chain
+ * of n loops could take n walks of the whole code. */
+static void walk_forwards(const analysis *a, step *visit)
+{
+    for (bool again = true; again;) {
+        bool changed = false;
+        again = false;
+        for (ad_ref i = 1; i < a->length; i++) {
+            changed |= visit(a, i);
+            again |= changed;
+            if (changed && a->code[i].kind == AD_END) {
+                changed = false;
+                i = a->code[i].args[AD_LINK];
+            }
+        }
+    }
+}
+
+/* The same from last to first. */
+static void walk_backwards(const analysis *a, step *visit)
+{
+    for (bool again = true; again;) {
+        bool changed = false;
+        again = false;
+        for (ad_ref i = a->length - 1; i > 0; i--) {
+            changed |= visit(a, i);
+            again |= changed;
+            if (changed && ad_instr_has(&a->code[i], AD_OPENS_REGION)) {
+                changed = false;
+                i = a->regions->end[i];
+            }
+        }
+    }
+}
+
+ad_status ad_activity_find(const ad_ir *function, const ad_regions *regions,
+                           const ad_port_role *roles, ad_activity *activity)
 {
     const size_t length = function->code.count;
     activity->active = ad_array_new(length, sizeof *activity->active);
@@ -170,14 +204,14 @@ ad_status ad_activity_find(const ad_ir *function, const ad_port_role *roles, ad_
         return ad_fail_memory();
     const analysis a = {.code = function->code.items,
                         .length = (ad_ref)length,
+                        .regions = regions,
                         .roles = roles,
                         .found = activity,
                         .inverted = inverted};
-    bool (*const walks[])(const analysis *) = {mark_active, mark_useful, mark_inverted,
-                                               mark_singularities};
-    for (size_t w = 0; w < AD_LENGTH(walks); w++)
-        for (bool again = true; again;)
-            again = walks[w](&a);
+    walk_forwards(&a, mark_active);
+    walk_backwards(&a, mark_useful);
+    walk_backwards(&a, mark_inverted);
+    walk_forwards(&a, mark_singularities);
     return AD_OK;
 }
 

@@ -6,6 +6,7 @@
 #define AD_IR_PASSES_ADJOINT_ACTIVITY_H
 
 #include "ir/passes/passes.h"
+#include "ir/regions.h"
 
 /* The arrays have an entry for each instruction. All-zero bytes can be freed. */
 typedef struct ad_activity {
@@ -14,8 +15,10 @@ typedef struct ad_activity {
     uint8_t *singularities; /* the set that lies between the active arguments and the value */
 } ad_activity;
 
-/* Analyses a function. The result must be freed after a failure too. */
-ad_status ad_activity_find(const ad_ir *function, const ad_port_role *roles, ad_activity *activity);
+/* Analyses a function. `regions` may be NULL if it has none. The result must be freed after a
+ * failure too. */
+ad_status ad_activity_find(const ad_ir *function, const ad_regions *regions,
+                           const ad_port_role *roles, ad_activity *activity);
 
 void ad_activity_free(ad_activity *activity);
 

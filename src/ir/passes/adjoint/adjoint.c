@@ -89,11 +89,8 @@ static ad_status find_reads(const ad_sweep *s, ad_storage_plan *plan, bool *is_c
 /* Sweeps until the plan provides all that is read. `model` holds the inputs of each sweep. */
 static ad_status differentiate_with_plan(ad_sweep model, ad_adjoint_policy policy, ad_ir *adjoint)
 {
-    AD_SCOPED_REGIONS regions = {0};
     __attribute__((cleanup(ad_storage_plan_free))) ad_storage_plan plan = {0};
-    AD_TRY(ad_regions_find(model.function, &regions));
     AD_TRY(ad_storage_plan_init(&plan, model.function));
-    model.regions = &regions;
     model.plan = &plan;
     for (;;) {
         AD_SCOPED_BUILDER builder = ad_builder_new(model.function);
@@ -105,7 +102,7 @@ static ad_status differentiate_with_plan(ad_sweep model, ad_adjoint_policy polic
             AD_TRY(ad_builder_finish(&builder, "adjoint", adjoint));
             return plan.regions.count ? ad_ir_hoist(adjoint) : AD_OK;
         }
-        AD_TRY(ad_storage_plan_choose(&plan, model.function, &regions, policy));
+        AD_TRY(ad_storage_plan_choose(&plan, model.function, model.regions, policy));
     }
 }
 
@@ -116,11 +113,16 @@ ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_adj
     AD_TRY(ad_ir_take_limits(function, &with_limits));
     if (with_limits.code.count)
         function = &with_limits;
+    AD_SCOPED_REGIONS regions = {0};
     __attribute__((cleanup(ad_activity_free))) ad_activity activity = {0};
-    AD_TRY(ad_activity_find(function, roles, &activity));
     SCOPED_SWEEP s = {
         .function = function, .code = function->code.items, .roles = roles, .activity = &activity};
-    if (!ad_ir_is_straight_line(function))
+    if (!ad_ir_is_straight_line(function)) {
+        AD_TRY(ad_regions_find(function, &regions));
+        s.regions = &regions;
+    }
+    AD_TRY(ad_activity_find(function, s.regions, roles, &activity));
+    if (s.regions)
         return differentiate_with_plan(s, policy, adjoint);
     AD_SCOPED_BUILDER builder = ad_builder_new(function);
     AD_TRY(write_adjoint(&s, &builder));

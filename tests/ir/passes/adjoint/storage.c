@@ -241,3 +241,28 @@ TEST(ir_adjoint_storage, a_state_too_large_to_checkpoint_is_refused)
                         AD_DEFAULT_ADJOINT_POLICY, &adjoint),
           AD_ERROR_LIMIT, "less state");
 }
+
+/* Each loop's sum starts passive, and needs a carry that only the next turn reads. An analysis that
+ * walked the whole code again for each of them would take minutes. */
+Test(ir_adjoint_storage, a_long_chain_of_loops_takes_linear_time, .timeout = 30)
+{
+    enum {
+        LOOPS = 20000
+    };
+    ad_ref y;
+    AD_SCOPED_BUILDER code = begin_function(&y, 1);
+    ad_builder *builder = &code;
+    for (int k = 0; k < LOOPS; k++) {
+        ad_ref state[] = {AD_REF_ZERO, AD_REF_ZERO};
+        test_loop loop = {.constant = 2};
+        begin_test_loop(builder, &loop, state, 2);
+        state[0] = FMA(AD_EXPR(state[1]), AD_EXPR(state[1]), AD_EXPR(state[0])).ref;
+        state[1] = SQRT(AD_EXPR(y)).ref;
+        end_test_loop(builder, &loop, state);
+        y = state[0];
+    }
+    store_result(builder, 0, y);
+    const item got = run_adjoint(builder, AD_DEFAULT_ADJOINT_POLICY,
+                                 (item){.rows = {[X] = {4}, [Y_ADJOINT] = {1}}});
+    SAME(got.rows[X_ADJOINT][0], 1);
+}
