@@ -113,6 +113,16 @@ typedef struct ad_matrix_request {
  */
 ad_status ad_derivative_matrix(ad_derivative_builder *derivation, const ad_matrix_request *request);
 
+/* The same step, by a loop over the directions. The one above takes it where that is shorter. */
+ad_status ad_derivative_matrix_by_groups(ad_derivative_builder *derivation,
+                                         const ad_matrix_request *request);
+
+/* The direction in which an input value has its seed. */
+static inline uint32_t ad_colour_of(const ad_matrix_request *request, int64_t input)
+{
+    return request->colours ? request->colours[input] : (uint32_t)input;
+}
+
 /* Appends a port to the list. */
 static inline void ad_ports_add(ad_ports *ports, uint32_t port)
 {
