@@ -25,6 +25,7 @@ typedef struct ad_graph_node {
     const double *value; /* or NULL */
     uint32_t label;
     size_t operand_count, bytes;
+    bool opens_region, ends_region; /* it is a bracket of a loop or a branch */
 } ad_graph_node;
 
 /* The nodes are numbered from 0 up to `length`. The two functions describe a node, and its operand

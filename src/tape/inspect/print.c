@@ -95,16 +95,20 @@ ad_status ad_graph_write(const ad_graph *graph, ad_format format, FILE *stream)
                        format);
     if (format == AD_FORMAT_GRAPHVIZ)
         fputs("digraph adtape {\n  node [shape=box];\n", stream);
+    int depth = 0; /* a listing indents the nodes of a region */
     for (uint64_t i = 0; i < graph->length && !ferror(stream); i++) {
         const ad_graph_node node = graph->node(graph, i);
         if (node.kind == AD_GRAPH_PADDING)
             continue;
+        depth -= node.ends_region;
         if (format == AD_FORMAT_GRAPHVIZ) {
             write_box(graph, i, &node, stream);
         } else {
+            fprintf(stream, "%*s", 2 * depth, "");
             write_line(graph, i, &node, format, stream);
             fputc('\n', stream);
         }
+        depth += node.opens_region;
     }
     if (format == AD_FORMAT_GRAPHVIZ)
         fputs("}\n", stream);
