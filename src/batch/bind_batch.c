@@ -2,6 +2,7 @@
  * shows. */
 #include "batch/bind_batch.h"
 
+#include "batch/gradient.h"
 #include "ir/builder.h"
 #include "ir/fixpoint.h"
 #include "ir/integers.h"
@@ -440,30 +441,6 @@ static ad_status bind(const ad_program *program, const ad_ir *function,
     return ad_builder_finish(&builder, "bind_batch", ir);
 }
 
-/* What the adjoint of a loop keeps. On the CPU, a load from the cache beats a quotient. A GPU has
- * many items in flight, whose memory is far slower than its arithmetic. */
-static const ad_adjoint_policy cpu_policy = {.budget = 32768, .keep = 10};
-static const ad_adjoint_policy gpu_policy = {.budget = 8192, .keep = 200};
-
-/* Differentiates for the arguments that have adjoints. The results' adjoints are the seeds. If no
- * result has one, the sum of all results is differentiated. */
-static ad_status differentiate(const ad_program *program, const ad_batch_signature *signature,
-                               ad_ir *adjoint)
-{
-    const size_t count = program->argument_count + program->result_count;
-    ad_port_role roles[2 * AD_MAX_ARGUMENTS] = {0};
-    bool seeded = false;
-    for (size_t p = 0; p < count; p++)
-        if (signature->ports[count + p].present) {
-            roles[p] = p < program->argument_count ? AD_ROLE_ACTIVE : AD_ROLE_SEEDED;
-            seeded |= roles[p] == AD_ROLE_SEEDED;
-        }
-    for (size_t p = program->argument_count; p < count && !seeded; p++)
-        roles[p] = AD_ROLE_SUMMED;
-    return ad_ir_adjoint(&program->function, roles, signature->on_gpu ? gpu_policy : cpu_policy,
-                         adjoint);
-}
-
 ad_status ad_bind_batch(const void *key, const void *context, ad_ir *ir, bool *relaxed)
 {
     const ad_batch_signature *signature = key;
@@ -472,7 +449,7 @@ ad_status ad_bind_batch(const void *key, const void *context, ad_ir *ir, bool *r
     if (signature->uncounted && ad_ir_check_no_draws(&program->function, "a batch") != AD_OK)
         return ad_fail_uncounted();
     if (signature->differentiate)
-        AD_TRY(differentiate(program, signature, &adjoint));
+        AD_TRY(ad_batch_differentiate(program, signature, &adjoint));
     AD_TRY(bind(program, signature->differentiate ? &adjoint : &program->function, signature, ir));
     AD_TRY(ad_ir_contract(ir));
     if (!signature->relax)

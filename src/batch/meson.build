@@ -2,6 +2,7 @@ sources += files(
   'batch.c',
   'bind_batch.c',
   'binding.c',
+  'gradient.c',
   'launch.c',
   'node.c',
   'offload.c',

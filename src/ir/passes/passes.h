@@ -80,6 +80,12 @@ typedef struct ad_adjoint_policy {
 ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_adjoint_policy policy,
                         ad_ir *adjoint);
 
+/* Gives what ad_ir_adjoint does, by forward mode with a direction for each active column. The roles
+ * may not be singular or signed, and the function must pass the test: it calls no user's function,
+ * and accesses the ports that have a role one column at a time. */
+ad_status ad_ir_forward_gradient(const ad_ir *function, const ad_port_role *roles, ad_ir *gradient);
+bool ad_ir_allows_forward_gradient(const ad_ir *function, const ad_port_role *roles);
+
 /* Rewrites composites into primitives, which turns function form into primitive form. `primitive`
  * may be the function itself. */
 ad_status ad_ir_to_primitives(const ad_ir *function, ad_ir *primitive);

@@ -1,1 +1,1 @@
-sources += files('regions.c', 'tangent.c')
+sources += files('gradient.c', 'regions.c', 'tangent.c')

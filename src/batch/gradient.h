@@ -1,0 +1,13 @@
+/* The code that computes a batch's gradient, before it is bound to views (bind_batch.h). */
+#ifndef AD_BATCH_GRADIENT_H
+#define AD_BATCH_GRADIENT_H
+
+#include "batch/bind_batch.h"
+
+/* Differentiates for the arguments that have adjoints, and gives code with the ports of
+ * ad_ir_adjoint. The results' adjoints are the seeds. If no result has one, the sum of all results
+ * is differentiated. */
+ad_status ad_batch_differentiate(const ad_program *program, const ad_batch_signature *signature,
+                                 ad_ir *gradient);
+
+#endif
