@@ -431,7 +431,8 @@ static ad_status bind(const ad_program *program, const ad_ir *function,
                 .listed = signature->ports[status_port + 1].present};
     lay_out_row(&w, program);
     if (w.listed)
-        w.row = ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .port = status_port + 1});
+        w.row =
+            ad_emit(&builder, (ad_instr){.kind = AD_LOAD, .type = AD_I64, .port = status_port + 1});
     AD_TRY(survey(&w, function));
     for (ad_ref i = 1; i < function->code.count; i++)
         write_instr(&w, function, i, names);
