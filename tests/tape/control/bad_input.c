@@ -47,7 +47,7 @@ TEST(control_errors, null_arguments_are_refused)
     FAILS(ad_for(0, 1, NULL, 1, add_turn, NULL), AD_ERROR_ARGUMENT, "state");
     FAILS(ad_for(0, 1, &state, 1, NULL, NULL), AD_ERROR_ARGUMENT, "body");
     FAILS(ad_while(NULL, &state, 1, add_turn, NULL), AD_ERROR_ARGUMENT, "condition");
-    FAILS(ad_if(1, &state, SIZE_MAX, square, NULL, NULL), AD_ERROR_LIMIT, "use a table");
+    FAILS(ad_if(1, &state, SIZE_MAX, square_state, NULL, NULL), AD_ERROR_LIMIT, "use a table");
     FAILS(ad_tape_set_max_turns(NULL, 1), AD_ERROR_ARGUMENT, "NULL");
     FAILS(ad_tape_set_max_turns(new_tape(), 0), AD_ERROR_ARGUMENT, "from 1 to");
     FAILS(ad_tape_set_max_turns(new_tape(), INT64_C(1) << 31), AD_ERROR_ARGUMENT, "from 1 to");
@@ -310,6 +310,6 @@ TEST(control_errors, traces_count_against_the_tapes_memory_cap)
     OK(ad_tape_begin(tape));
     ad_real never = ad_input(0);
     for (int i = 0; i < 1000; i++)
-        ad_if(never, (ad_real[]){never}, 1, square, NULL, NULL);
+        ad_if(never, (ad_real[]){never}, 1, square_state, NULL, NULL);
     FAILS(ad_tape_end(tape), AD_ERROR_LIMIT, "memory cap");
 }

@@ -10,7 +10,7 @@ void add_turn(ad_real turn, ad_real *state, void *user)
     state[0] = ad_add(state[0], turn);
 }
 
-void square(ad_real *state, void *user)
+void square_state(ad_real *state, void *user)
 {
     (void)user;
     state[0] = ad_mul(state[0], state[0]);
@@ -106,7 +106,7 @@ static ad_real branch(const ad_real *x)
 {
     ad_real s[] = {x[0], ad_const(3), x[2]};
     ad_if(ad_gt(x[0], 0), s, 3, take_root, take_log, (void *)x);
-    ad_if(x[3], s, 1, NULL, square, NULL);
+    ad_if(x[3], s, 1, NULL, square_state, NULL);
     return ad_dot(s, x, 3);
 }
 
@@ -115,7 +115,7 @@ static ad_real branch_in_c(const ad_real *x)
     ad_real s[] = {x[0], ad_const(3), x[2]};
     (ad_is_gt(x[0], 0) ? take_root : take_log)(s, (void *)x);
     if (!ad_is_true(x[3]))
-        square(s, NULL);
+        square_state(s, NULL);
     return ad_dot(s, x, 3);
 }
 

@@ -28,7 +28,7 @@ double value_and_gradient(scalar_function function, const double *at, int64_t it
 
 /* Bodies that several tests use. They take no `user`, and work on state[0]. */
 void add_turn(ad_real turn, ad_real *state, void *user);
-void square(ad_real *state, void *user);
+void square_state(ad_real *state, void *user);
 ad_real is_positive(const ad_real *state, void *user);
 
 #endif
