@@ -299,7 +299,7 @@ TEST(program_control, tangents_that_followed_the_recorded_turns_are_not_compiled
     ad_tape *tape = begun_tape();
     const ad_real x = ad_input(2);
     ad_real y = ad_tangents_attach(x, (ad_real[]){ad_const(1)}, 1), tangent;
-    OK(ad_if(ad_gt(x, 0), &y, 1, square, NULL, NULL));
+    OK(ad_if(ad_gt(x, 0), &y, 1, square_state, NULL, NULL));
     OK(ad_tangents_read(y, &tangent, 1));
     OK(ad_tape_end(tape));
     ad_program *refused;
