@@ -13,6 +13,7 @@
 #include <adtape/foreign.h>
 #include <adtape/fused.h>
 #include <adtape/inspect.h>
+#include <adtape/interpolate.h>
 #include <adtape/kernel.h>
 #include <adtape/linalg.h>
 #include <adtape/loop.h>

@@ -27,6 +27,7 @@ foreach part : [
   'library/array',
   'batch',
   'batch/model',
+  'library/interpolate',
   'library/linalg',
   'library/checkpoint',
 ]

@@ -1,0 +1,1 @@
+sources += files('axis.c', 'curve.c', 'spline.c', 'surface.c')
