@@ -3,7 +3,7 @@ if has_cpp
     'c++',
     executable(
       'cpp',
-      ['complex.cpp', 'real.cpp'],
+      ['complex.cpp', 'control.cpp', 'real.cpp'],
       dependencies: [test_base_dep, adtape_dep],
       override_options: ['cpp_std=c++17', 'optimization=1'],
     ),

@@ -27,6 +27,8 @@ void refused(const ak::View<double *> &x, adtape::real &result, double &plain)
     ak::deep_copy(x, x.values());
     /* says: a subview cannot depend on a loop's item */
     ak::subview(x, adtape::integer(0));
+    /* says: carry takes variables of type adtape::real */
+    adtape::for_loop(0, 1, adtape::carry(result, plain), [] {});
     /* says: for a copy, declare it as real_t */
     auto named = x(0);
     named += 1;

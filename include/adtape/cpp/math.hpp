@@ -154,6 +154,17 @@ AD_PORTABLE_ inline real smooth_max(real a, real b, double width)
     return AD_ON_HOST_(ad_smooth_max(a, b, width));
 }
 
+/* As ad_random_uniform and ad_random_normal. The number may be computed, as from a loop's turn. */
+inline real random_uniform(real draw)
+{
+    return ad_random_uniform(draw);
+}
+
+inline real random_normal(real draw)
+{
+    return ad_random_normal(draw);
+}
+
 } // namespace adtape
 
 #endif

@@ -10,10 +10,15 @@
  * Each run repeats the one before, up to the last branch that has an untried side, and takes that
  * side. While it repeats, loads and decisions come from a log, and stores are dropped. So each
  * reaches the loop once, under the conditions that lead to it. Loading again would be wrong: it
- * would see stores that, for the item, lie in the future. */
+ * would see stores that, for the item, lie in the future.
+ *
+ * An inner loop or branch of adtape/cpp/control.hpp is one event of the log. It is traced once, and
+ * later runs take its results from the log. */
 #ifndef ADTAPE_KOKKOS_PATHS_HPP
 #define ADTAPE_KOKKOS_PATHS_HPP
 
+#include <adtape/cpp/control.hpp>
+#include <adtape/cpp/tables.hpp>
 #include <adtape/kokkos/space.hpp>
 
 namespace adtape::kokkos::detail
@@ -36,6 +41,10 @@ public:
         log_.reserve(32); /* enough for most bodies, so that the log seldom moves */
         open = this;
         adtape::detail::choose_side = [](ad_real holds) { return open->fork(holds); };
+        adtape::detail::around_control = [](std::vector<real> &state,
+                                            const std::function<void()> &call) {
+            open->control(state, call);
+        };
     }
 
     paths(const paths &) = delete;
@@ -48,6 +57,7 @@ public:
                 ad_where_end();
         open = nullptr;
         adtape::detail::choose_side = nullptr;
+        adtape::detail::around_control = nullptr;
     }
 
     /* After a run, prepares the next; false if there is none. */
@@ -82,6 +92,8 @@ public:
     real load(ad_view *view, const real *index, size_t rank)
     {
         on_host_ = is_on_host(view);
+        if (in_control_)
+            return ad_load_at(view, index, rank);
         if (const event *past = repeat(action::load))
             return past->value;
         return add(action::load, ad_load_at(view, index, rank));
@@ -96,6 +108,8 @@ public:
     /* Whether to make the store that the body has come to. */
     bool store()
     {
+        if (in_control_)
+            return true;
         if (repeat(action::store))
             return false;
         add(action::store, real());
@@ -106,11 +120,13 @@ private:
     enum class action {
         load,
         store,
-        fork
+        fork,
+        control, /* an inner loop or branch, which a `result` for each carried value follows */
+        result
     };
 
-    /* One entry of the log. `value` is what was loaded, or a fork's condition; `side` is the one
-     * taken. */
+    /* One entry of the log. `value` is what was loaded, a result, a fork's condition, or how many
+     * writes to tables a control call made; `side` is the one that a fork took. */
     struct event {
         action kind;
         ad_real value;
@@ -144,21 +160,54 @@ private:
     /* Chooses the side of a branch: the logged one, or at a new branch, the true one. */
     bool fork(ad_real holds)
     {
+        if (in_control_)
+            throw error(AD_ERROR_UNSUPPORTED,
+                        "the body of a for_loop, while_loop or if_else branches in C++ on a traced "
+                        "value; use adtape::select or adtape::if_else, and & and | for && and ||");
         if (const event *past = repeat(action::fork))
             return past->side;
         if (++count_ > most)
             throw error(AD_ERROR_LIMIT,
                         "a loop's body has more than " + std::to_string(most) +
-                            " paths through its branches; use adtape::select for some, and give "
-                            "each inner loop a plain bound with an `if` on the item inside it");
+                            " paths through its branches; use adtape::select or adtape::if_else "
+                            "for some, and adtape::for_loop or while_loop for an inner loop");
         ad_where_begin(add(action::fork, holds));
         return true;
+    }
+
+    /* Makes a call that traces an inner loop or branch, or gives its results from the log. */
+    void control(std::vector<real> &state, const std::function<void()> &call)
+    {
+        if (in_control_)
+            return call();
+        if (const event *past = repeat(action::control)) {
+            /* Each run makes its own tables, so this run's would lack those writes. */
+            if (past->value.value_ != 0)
+                throw error(AD_ERROR_UNSUPPORTED,
+                            "a loop's body branches in C++ after an inner loop or branch that "
+                            "writes a table; use adtape::select or adtape::if_else there");
+            for (real &result : state) {
+                past = repeat(action::result);
+                if (!past)
+                    refuse_change();
+                result = past->value;
+            }
+            return;
+        }
+        const size_t writes_before = adtape::detail::table_writes;
+        in_control_ = true;
+        call(); /* it keeps what its bodies throw for later */
+        in_control_ = false;
+        add(action::control, real(double(adtape::detail::table_writes - writes_before)));
+        for (const real result : state)
+            add(action::result, result);
     }
 
     std::vector<event> log_;
     size_t position_ = 0;
     int count_ = 1;
     bool on_host_ = false;
+    bool in_control_ = false;
 };
 
 } // namespace adtape::kokkos::detail
