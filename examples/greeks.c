@@ -17,23 +17,29 @@ static const char *const names[] = {"d/d spot", "d/d variance", "d/d kappa", "d/
 static const double market[PARAMETERS] = {100, 0.04, 1.5, 0.04, 0.3, -0.7, 0.02};
 static const double exact_price = 8.628108; /* from Heston's characteristic function */
 
-/* The discounted payoff of one path. Each path of a batch gets its own draws. */
-static ad_real heston(const ad_real *p)
+/* Step k of a path, whose state is the log of the price and the variance. Each path of a batch gets
+ * its own draws. The program computes only once what does not change between steps. */
+static void step(ad_real k, ad_real *state, void *parameters)
 {
     const double dt = 1.0 / STEPS;
-    ad_real x = ad_log(p[SPOT]), v = p[VARIANCE];
+    const ad_real *p = parameters;
+    ad_real z = ad_random_normal(ad_mul(2, k)), other = ad_random_normal(ad_fma(2, k, 1));
+    ad_real w = ad_fmax(state[1], 1e-8), s = ad_sqrt(ad_mul(w, dt));
+    ad_real drift = ad_mul(ad_sub(p[RATE], ad_mul(w, 0.5)), dt);
+    ad_real reversion = ad_mul(ad_mul(p[KAPPA], dt), ad_sub(p[THETA], w));
     ad_real rho_bar = ad_sqrt(ad_sub(1, ad_mul(p[RHO], p[RHO])));
-    for (int64_t k = 0; k < STEPS; k++) {
-        ad_real z = ad_random_normal(2 * k), other = ad_random_normal(2 * k + 1);
-        ad_real w = ad_fmax(v, 1e-8), s = ad_sqrt(ad_mul(w, dt));
-        ad_real drift = ad_mul(ad_sub(p[RATE], ad_mul(w, 0.5)), dt);
-        ad_real reversion = ad_mul(ad_mul(p[KAPPA], dt), ad_sub(p[THETA], w));
-        ad_real shock = ad_add(ad_mul(p[RHO], z), ad_mul(rho_bar, other));
-        x = ad_add(x, ad_add(drift, ad_mul(s, z)));
-        v = ad_add(v, ad_add(reversion, ad_mul(ad_mul(p[XI], s), shock)));
-    }
+    ad_real shock = ad_add(ad_mul(p[RHO], z), ad_mul(rho_bar, other));
+    state[0] = ad_add(state[0], ad_add(drift, ad_mul(s, z)));
+    state[1] = ad_add(state[1], ad_add(reversion, ad_mul(ad_mul(p[XI], s), shock)));
+}
+
+/* The discounted payoff of one path. */
+static ad_real heston(ad_real *p)
+{
+    ad_real state[] = {ad_log(p[SPOT]), p[VARIANCE]};
+    ad_for(0, STEPS, state, 2, step, p);
     /* Unlike fmax, fdim keeps a NaN, so bad parameters do not pass for a worthless option. */
-    return ad_mul(ad_exp(ad_neg(p[RATE])), ad_fdim(ad_exp(x), 100));
+    return ad_mul(ad_exp(ad_neg(p[RATE])), ad_fdim(ad_exp(state[0]), 100));
 }
 
 static void check(ad_status status)
