@@ -8,13 +8,13 @@
  *
  * Its views are known by their *slots*, or positions in the loop's list of them, and its scalar
  * arguments are its *numbers*. A body knows its box and the extents of its views, but neither their
- * addresses nor the values of its numbers. An item loads first and stores last, so a load never
- * sees a store of the same loop.
+ * addresses nor the values of its numbers. An item loads an element at most once before it stores
+ * to it, so a load never sees a store of the same loop. An element that differs from turn to turn
+ * of an inner loop is loaded and stored inside that loop.
  *
- * An access is *indirect* if the code computes its indices, as in x[k[i]]. Its row operand is a
- * chain of muladd(index, stride, rest), with one link for each dimension of the view, the last
- * outermost. Binding takes the chain apart and supplies the strides, so the body also serves a
- * saved copy of the view that has other strides. */
+ * If the code computes an element's indices, as in x[k[i]], the access has a row operand. That is
+ * an integer: the sum of each index times a port that stands for its stride. Binding supplies the
+ * strides, so the body also serves a saved copy of the view that has other strides. */
 #ifndef AD_KERNEL_BODY_H
 #define AD_KERNEL_BODY_H
 
@@ -27,15 +27,15 @@ typedef enum ad_body_port_kind {
     /* Ports that are loaded. */
     AD_PORT_INDEX,          /* the item's index in dimension `which` */
     AD_PORT_INDEX_AT_LEAST, /* whether that index is `value` or more */
-    AD_PORT_NUMBER,         /* the loop's number `which` */
+    AD_PORT_NUMBER,         /* the loop's number `which`, and one more for each further column */
     AD_PORT_LITERAL,        /* the constant `value`, which is kept out of the compiled code */
-    AD_PORT_STRIDE,         /* stands for the stride of dimension `which`, in a row's chain */
+    AD_PORT_STRIDE,         /* stands for the stride of dimension `which`, in a row */
     AD_PORT_ELEMENT,        /* the element of access `which`, as it was before the loop */
     /* Ports that are stored. Only the item itself may load an element that it assigns, and no item
      * may load one that is added to. */
     AD_PORT_ASSIGN, /* assigns the element of access `which` */
     AD_PORT_ADD,    /* adds to it */
-    AD_PORT_TERM,   /* the item's term of the reduction `which` */
+    AD_PORT_TERM,   /* the item's term of the reduction `which`, or an array of terms from it on */
     AD_PORT_FAULT   /* whether the item commits the fault `which` */
 } ad_body_port_kind;
 
@@ -44,19 +44,28 @@ typedef enum ad_body_port_kind {
 enum {
     AD_FAULT_INDEX,   /* it needs an element that is out of range */
     AD_FAULT_INTEGER, /* it stores what the view's integers cannot hold */
-    AD_FAULT_ROUNDED  /* it computes with an integer that a double may not hold */
+    AD_FAULT_ROUNDED, /* it computes with an integer that a double may not hold */
+    /* It fails an AD_CHECK. What the code stores for this fault means nothing: binding counts the
+     * item's status s in the tally ad_tally_of_check(s). */
+    AD_FAULT_CHECK
 };
+
+/* The tally of the items that have failed a check with this status. */
+static inline uint32_t ad_tally_of_check(ad_item_status status)
+{
+    return AD_FAULT_CHECK + (uint32_t)(status - AD_ITEM_BAD_INDEX);
+}
 
 /* The meaning of one port of a body's code. */
 typedef struct ad_body_port {
     ad_body_port_kind kind;
     uint32_t which;
     double value;
-    ad_op op;    /* how terms are combined: add, fmin or fmax */
-    bool active; /* a load that has an adjoint, or a store that passes one on */
-    bool steep;  /* a load from a steep view; see reverse/steep.h */
-    bool raw;    /* the 64 bits of an integer are moved as they are, without conversion */
-    bool high;   /* it adds the upper bits of an integer, which are summed apart from the lower */
+    ad_op op;     /* how terms are combined: add, fmin or fmax */
+    bool active;  /* a load that has an adjoint, or a store that passes one on */
+    bool steep;   /* a load from a steep view; see reverse/steep.h */
+    bool integer; /* its value has the type AD_I64 */
+    bool high;    /* it adds the upper bits of an integer, which are summed apart from the lower */
 } ad_body_port;
 
 /* All-zero bytes are a body that can be freed. */
@@ -64,8 +73,12 @@ typedef struct ad_body {
     ad_ir function;                /* the code */
     AD_VECTOR(ad_body_port) ports; /* parallel to function.ports */
     AD_VECTOR(ad_access) accesses; /* the elements of views that an item touches */
-    ad_box box;                    /* the items */
-    uint32_t results;              /* the number of reductions */
+    AD_VECTOR(uint32_t) shared;    /* the ports of indices, their tests and strides */
+    int rank;                      /* of the box; inner loops take the dimensions after it */
+    /* The loop's numbers from this one on are its active scalars. */
+    uint32_t first_active_number, active_numbers;
+    ad_box box;       /* the items */
+    uint32_t results; /* the number of reductions */
 } ad_body;
 
 /* Frees what the body owns, and leaves it all zeros. */
@@ -76,6 +89,11 @@ void ad_body_free(ad_body *body);
  * added unless an equal one can be shared. Here and below, failures go to the builder. */
 ad_ref ad_body_load(ad_body *body, ad_builder *builder, ad_body_port port, ad_ref row, ad_ref skip);
 
+/* Adds a port with this meaning and `size` columns, and writes an instruction for all of them:
+ * AD_COLUMNS, or AD_STORE_ARRAY of an array. */
+ad_ref ad_body_columns(ad_body *body, ad_builder *builder, ad_body_port port, ad_kind kind,
+                       ad_ref array, uint32_t size);
+
 /* Adds a port with this meaning, and writes a store to it. */
 void ad_body_store(ad_body *body, ad_builder *builder, ad_body_port port, ad_ref value, ad_ref row,
                    ad_ref skip);
@@ -85,6 +103,17 @@ uint32_t ad_body_add_access(ad_body *body, ad_builder *builder, ad_access access
 
 /* Returns the port that an instruction of the body loads or stores, or one of kind AD_PORT_NONE. */
 ad_body_port ad_body_port_of(const ad_body *body, const ad_instr *instr);
+
+/* Returns the access that an instruction of the body makes, or NULL. */
+const ad_access *ad_body_access_of(const ad_body *body, const ad_instr *instr);
+
+/* Whether the body's code has an instruction of this kind. */
+bool ad_body_has(const ad_body *body, ad_kind kind);
+
+/* Writes a row of the body's code into other code, with an integer for each dimension's stride.
+ * `names` gives the values that the indices have there. */
+ad_ref ad_body_emit_row(const ad_body *body, ad_ref row, const ad_ref *names, const ad_ref *strides,
+                        ad_builder *builder);
 
 /* AD_EMIT_OP(state, ADD, x, y) writes an operation into state->builder, and returns its value. */
 #define AD_EMIT_OP(a, OP, ...) AD_EMIT_PADDED(a, OP, __VA_ARGS__, 0, 0, 0)

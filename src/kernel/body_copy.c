@@ -11,11 +11,12 @@ void ad_body_copy_free(ad_body_copy *copy)
 ad_status ad_body_copy_begin(ad_body_copy *copy, const ad_body *body, const ad_ir *function,
                              ad_body *target)
 {
-    *target = (ad_body){.box = body->box};
+    *target = (ad_body){.rank = body->rank, .box = body->box};
     *copy = (ad_body_copy){.body = body,
                            .target = target,
-                           .builder = ad_builder_new(NULL),
+                           .builder = ad_builder_new(function),
                            .names = ad_array_new(function->code.count, sizeof(ad_ref))};
+    copy->builder.ir.ports.count = 0; /* the target gets those that it uses, as they are copied */
     for (size_t k = 0; k < body->accesses.count; k++)
         ad_body_add_access(target, &copy->builder, body->accesses.items[k]);
     return copy->names ? copy->builder.status : ad_fail_memory();
@@ -30,8 +31,11 @@ ad_ref ad_body_copy_load(ad_body_copy *copy, ad_body_port port, const ad_instr *
 void ad_body_copy_value(ad_body_copy *copy, const ad_instr *instr, ad_ref *name)
 {
     if (instr->kind == AD_LOAD)
-        *name = ad_body_copy_load(copy, copy->body->ports.items[instr->port], instr);
-    else if (!ad_has_effect(instr))
+        *name = ad_body_copy_load(copy, ad_body_port_of(copy->body, instr), instr);
+    else if (instr->kind == AD_COLUMNS)
+        *name = ad_body_columns(copy->target, &copy->builder, ad_body_port_of(copy->body, instr),
+                                AD_COLUMNS, AD_REF_UNUSED, instr->size);
+    else if (!ad_has_effect(instr) || (instr->kind == AD_CHECK && copy->keeps_checks))
         *name = ad_emit_copy(&copy->builder, instr, copy->names);
 }
 

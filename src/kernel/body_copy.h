@@ -12,6 +12,9 @@ typedef struct ad_body_copy {
     ad_body *target;
     ad_builder builder;
     ad_ref *names; /* for each instruction that has been copied, its value in the new code */
+    /* The caller sets this if the new body runs before the old one has passed its checks. An item
+     * that fails one then stops early, though no error is reported. */
+    bool keeps_checks;
 } ad_body_copy;
 
 /* Frees the builder and the names, but not the target. */

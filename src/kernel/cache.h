@@ -21,6 +21,7 @@ typedef struct ad_view_use {
     ad_box saved_box;
     AD_VECTOR(ad_box) reads;        /* boxes of elements that cover its affine loads */
     int64_t indirect_loads;         /* how many indirect loads an item makes from it */
+    bool loads_in_regions;          /* it makes some of those in regions, so perhaps more */
     bool may_become_steep;          /* it is computed from a root, so it may become steep */
     bool inherits_steep;            /* it is computed from a steep view; see reverse/steep.h */
     ad_launch_plan duplicate_check; /* has launches if the loop assigns to it indirectly */

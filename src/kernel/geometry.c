@@ -72,6 +72,14 @@ ad_range ad_affine_where_not_negative(const ad_affine *affine)
     return coefficient > 0 ? (ad_range){-steps, INT64_MAX} : (ad_range){INT64_MIN, steps + 1};
 }
 
+ad_box ad_access_items(const ad_access *access, int rank)
+{
+    ad_box items = access->domain;
+    for (int d = rank; d < AD_MAX_RANK; d++)
+        items.along[d] = (ad_range){0, items.along[d].begin < items.along[d].end};
+    return items;
+}
+
 /* The arithmetic is unsigned so that it may wrap: the terms can overflow for items outside the
  * domain, while their sum is right for those inside. */
 ad_affine ad_access_offset(const ad_access *access, const ad_view *view)

@@ -46,15 +46,38 @@ ad_range ad_affine_range(const ad_affine *affine, const ad_box *box);
  * is not negative. One end of the range is INT64_MIN or INT64_MAX. */
 ad_range ad_affine_where_not_negative(const ad_affine *affine);
 
-/* Says which element of a view each item touches, as x[i + 1] or x[indices[i]] does. */
+/* Says which element of a view each item touches, as x[i + 1] or x[indices[i]] does.
+ *
+ * The counter of each inner loop around the access is one more dimension of its domain, after those
+ * of the items. So a[i][k], for a counter k, is as affine as a[i][j] is in a box of rank 2. */
 typedef struct ad_access {
-    uint32_t slot; /* which view: its position in the loop's list of views */
-    bool indirect; /* the body's code computes the element, and `index` is not used */
+    uint32_t slot;     /* which view: its position in the loop's list of views */
+    bool indirect;     /* it may touch any element, for all that analysis can tell */
+    uint8_t from_data; /* a bit for each index that is not affine, and whose `index` is 0 */
+    bool in_region;    /* it is made inside an inner loop or an if, and not once for the item */
+    bool certain;      /* no such region leaves out any point of the domain */
+    /* The turns in which a typical item makes it, or 0 if the data decide. */
+    double turns;
     ad_affine index[AD_MAX_RANK]; /* the element's index in each dimension of the view */
-    /* A box that contains every item which needs the element. If the access is affine, its element
-     * is in range for every item of this box. */
+    /* A box that contains every item and turn which needs the element. Unless the access is
+     * indirect, its element is in range at every point of this box. */
     ad_box domain;
 } ad_access;
+
+/* Whether the body's code computes the element's row, and tests its indices. */
+static inline bool ad_access_has_row(const ad_access *access)
+{
+    return access->indirect || access->in_region;
+}
+
+/* Returns the items of the domain, without the turns, for a loop of this rank. */
+ad_box ad_access_items(const ad_access *access, int rank);
+
+/* Whether the access is sure to touch every element of its region, if it is not skipped. */
+static inline bool ad_access_fills_region(const ad_access *access)
+{
+    return !access->indirect && access->certain;
+}
 
 /* Returns the offset in the view, in elements, of an affine access. The coefficient of a dimension
  * in which the domain has a single index may be anything. */

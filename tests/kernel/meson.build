@@ -1,5 +1,6 @@
 loop_support = files('shorthand.c', '../../benchmarks/workloads/view.c')
 test_sources += loop_support + files(
+  'by_items.c',
   'closures.c',
   'faults.c',
   'indices.c',
@@ -7,6 +8,7 @@ test_sources += loop_support + files(
   'narrow.c',
   'reductions.c',
   'refusals.c',
+  'regions.c',
   'roots.c',
   'sweeps.c',
   'workloads.c',

@@ -28,12 +28,31 @@ ad_ref ad_analysis_not_negative(ad_analysis *a, const ad_affine *affine)
     return rises ? AD_EMIT_OP(a, NE, from) : AD_EMIT_OP(a, EQ, from);
 }
 
-/* Returns a bound on the function's size, and on that of each partial sum, over the loop's box. */
+ad_body_value ad_affine_value(const ad_analysis *a, ad_affine affine)
+{
+    const ad_range range = ad_affine_range(&affine, &a->nest.box);
+    return (ad_body_value){.is_whole = true,
+                           .is_affine = true,
+                           .least = (double)range.begin,
+                           .most = (double)(range.end - 1),
+                           .affine = affine};
+}
+
+bool ad_affine_has_counter(const ad_analysis *a, const ad_affine *affine)
+{
+    for (int d = a->body->rank; d < AD_MAX_RANK; d++)
+        if (affine->coefficients[d])
+            return true;
+    return false;
+}
+
+/* Returns a bound on the function's size, and on that of each partial sum, over the items and the
+ * turns. */
 static double magnitude(const ad_analysis *a, const ad_affine *affine)
 {
     double sum = fabs((double)affine->constant);
     for (int d = 0; d < AD_MAX_RANK; d++) {
-        const ad_range range = a->body->box.along[d];
+        const ad_range range = a->nest.box.along[d];
         sum += fabs((double)affine->coefficients[d]) *
                (double)(AD_MAX(llabs(range.begin), llabs(range.end)) + 1);
     }
@@ -45,16 +64,14 @@ static double magnitude(const ad_analysis *a, const ad_affine *affine)
 static ad_body_value combine(const ad_analysis *a, int64_t scale, const ad_body_value *x,
                              const ad_body_value *y)
 {
-    ad_body_value sum = {0};
     if (!x->is_affine || !y->is_affine ||
         fabs((double)scale) * magnitude(a, &x->affine) + magnitude(a, &y->affine) >=
             AD_EXACT_INTEGER_LIMIT)
-        return sum;
-    sum.is_affine = true;
-    sum.affine.constant = scale * x->affine.constant + y->affine.constant;
+        return (ad_body_value){0};
+    ad_affine sum = {.constant = scale * x->affine.constant + y->affine.constant};
     for (int d = 0; d < AD_MAX_RANK; d++)
-        sum.affine.coefficients[d] = scale * x->affine.coefficients[d] + y->affine.coefficients[d];
-    return sum;
+        sum.coefficients[d] = scale * x->affine.coefficients[d] + y->affine.coefficients[d];
+    return ad_affine_value(a, sum);
 }
 
 ad_body_value ad_affine_result(const ad_analysis *a, ad_op op, const ad_body_value *x)
@@ -75,7 +92,8 @@ bool ad_compare_indices(ad_analysis *a, ad_op op, const ad_body_value *x, ad_ref
 {
     const bool compares = ad_op_has(op, AD_COMPARISON);
     const ad_body_value above = compares ? combine(a, -1, &x[1], &x[0]) : (ad_body_value){0};
-    if (!above.is_affine || ad_affine_dimension(&above.affine) == AD_MANY_DIMENSIONS)
+    if (!above.is_affine || ad_affine_dimension(&above.affine) == AD_MANY_DIMENSIONS ||
+        ad_affine_has_counter(a, &above.affine))
         return false;
     const ad_body_value below = combine(a, -1, &x[0], &x[1]);
     ad_ref holds = a->one;

@@ -11,4 +11,10 @@
  * failure. */
 ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *body);
 
+/* The same, with the trace's long C loops rolled up into inner loops. If it has none, *rolled is
+ * false and the body is left as it is. Less is known of the accesses in a rolled loop, so this may
+ * refuse what ad_body_analyse accepts. */
+ad_status ad_body_analyse_rolled(const ad_trace *trace, const ad_box *box, ad_body *body,
+                                 bool *rolled);
+
 #endif

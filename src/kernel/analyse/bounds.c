@@ -4,19 +4,23 @@
  *
  *     for i in [0, 100):    y[i] = select(i > 0, x[i - 1], 0)
  *
- * First, a backward pass writes for each value the condition under which it is needed; for x[i - 1]
- * that is i >= 1. Then the tests of indices cut the box into *cells*, here [0, 1) and [1, 100), in
- * each of which they are constant. The code is evaluated once for each cell, with everything else
- * unknown. For each access, "needed and out of range" is then one of:
+ * The tests of indices cut the box into *cells*, here [0, 1) and [1, 100), in each of which they
+ * are constant. The code is evaluated once for each cell, with everything else unknown, and then a
+ * walk back finds which values are needed there. For each access, "needed and out of range" is one
+ * of:
  *
  *     false in every cell    no check is left, as here
  *     true in some cell      the loop is refused before it runs
  *     otherwise unknown      the code checks it at run time, as a fault
  */
-#include "kernel/analyse/analysis.h"
+#include "kernel/analyse/bounds.h"
+
+#include "ir/integers.h"
+#include "ir/regions.h"
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #define UNKNOWN NAN /* the value of what is not constant within a cell */
 
@@ -26,120 +30,221 @@ enum {
     MAX_WORK = 1 << 24
 };
 
-/* Notes that a value is also needed where this condition holds. */
-static void demand(ad_analysis *a, ad_ref *needs, ad_ref value, ad_ref where)
-{
-    needs[value] = value ? AD_EMIT_OP(a, OR, needs[value], where) : 0;
-}
-
-/* How a value depends on memory. This tells which side of an `and` protects the other. */
-typedef struct origin {
-    uint32_t depth;      /* the longest chain of loads behind the value */
-    ad_ref precondition; /* needs no load, and holds wherever the value is not 0 */
-} origin;
-
-static origin origin_of(ad_analysis *a, ad_ref i, const origin *origins)
-{
-    const ad_instr instr = *ad_builder_at(a->builder, i);
-    uint32_t depth = 0;
-    for (int k = 0; k < AD_MAX_OPERANDS; k++)
-        depth = AD_MAX(depth, origins[instr.args[k]].depth);
-    depth += ad_body_port_of(a->body, &instr).kind == AD_PORT_ELEMENT;
-    if (!depth || !ad_applies(&instr, AD_OP_AND))
-        return (origin){.depth = depth, .precondition = depth ? a->one : i};
-    return (origin){.depth = depth,
-                    .precondition = AD_EMIT_OP(a, AND, origins[instr.args[0]].precondition,
-                                               origins[instr.args[1]].precondition)};
-}
-
 /* Returns which operand of an `and` or `or` is needed only if the other does not decide the result,
  * as with short-circuit evaluation in `i > 0 && x[i - 1] > 0`. The builder may have swapped the
  * operands, so this is the side with more loads behind it. Between equals, a chain of such
  * conditions protects its newest link. */
-static int protected_side(const ad_analysis *a, const ad_instr *instr, const origin *origins)
+static int protected_side(const ad_instr *code, const uint32_t *depths, const ad_instr *instr)
 {
     const ad_ref *sides = instr->args;
-    if (origins[sides[0]].depth != origins[sides[1]].depth)
-        return origins[sides[0]].depth < origins[sides[1]].depth;
-    return ad_applies(ad_builder_at(a->builder, sides[0]), instr->op) ||
-           !ad_applies(ad_builder_at(a->builder, sides[1]), instr->op);
+    if (depths[sides[0]] != depths[sides[1]])
+        return depths[sides[0]] < depths[sides[1]];
+    return ad_applies(&code[sides[0]], instr->op) || !ad_applies(&code[sides[1]], instr->op);
 }
 
-/* Given where instruction i is needed, notes where each of its operands is. */
-static void pass_need_on(ad_analysis *a, ad_ref i, ad_ref *needs, const origin *origins)
+ad_gate ad_operand_gate(const ad_instr *code, const uint32_t *depths, ad_ref user, int k)
 {
-    const ad_instr instr = *ad_builder_at(a->builder, i);
-    ad_ref wheres[3] = {needs[i], needs[i], needs[i]};
-    if (instr.kind == AD_STORE) {
-        wheres[AD_VALUE] = wheres[AD_ROW] = AD_EMIT_OP(a, NOT, instr.args[AD_SKIP]);
-        wheres[AD_SKIP] = a->one;
-        const ad_body_port port = ad_body_port_of(a->body, &instr);
-        if (ad_body_port_is_access(port)) {
-            /* The skip also tests whether the indices are in range. They are needed only where the
-             * item writes the element. */
-            const ad_element *element = &a->elements.items[port.which];
-            demand(a, needs, element->written, a->one);
-            wheres[AD_ROW] = element->written;
-            wheres[AD_SKIP] = 0;
-        }
-    } else if (needs[i] && ad_applies(&instr, AD_OP_SELECT)) {
-        wheres[1] = AD_EMIT_OP(a, AND, needs[i], instr.args[0]);
-        wheres[2] = AD_EMIT_OP(a, AND, needs[i], AD_EMIT_OP(a, NOT, instr.args[0]));
-    } else if (needs[i] && (ad_applies(&instr, AD_OP_AND) || ad_applies(&instr, AD_OP_OR))) {
-        const int deeper = protected_side(a, &instr, origins);
-        const ad_ref other = instr.args[1 - deeper];
-        wheres[deeper] =
-            AD_EMIT_OP(a, AND, needs[i], instr.op == AD_OP_AND ? other : AD_EMIT_OP(a, NOT, other));
-        if (instr.op == AD_OP_AND && origins[other].depth)
-            wheres[1 - deeper] =
-                AD_EMIT_OP(a, AND, needs[i], origins[instr.args[deeper]].precondition);
+    const ad_instr *instr = &code[user];
+    if (k && (ad_applies(instr, AD_OP_SELECT) || ad_applies_integer(instr, AD_INT_SELECT)))
+        return (ad_gate){.kind = k == 1 ? AD_GATE_IF : AD_GATE_UNLESS, .value = instr->args[0]};
+    const bool is_and = ad_applies(instr, AD_OP_AND);
+    if (k == 2 || !(is_and || ad_applies(instr, AD_OP_OR)))
+        return (ad_gate){.kind = AD_GATE_OPEN};
+    if (k == protected_side(code, depths, instr))
+        return (ad_gate){.kind = is_and ? AD_GATE_IF : AD_GATE_UNLESS, .value = instr->args[1 - k]};
+    return (ad_gate){.kind = is_and && depths[instr->args[k]] ? AD_GATE_PRECONDITION : AD_GATE_OPEN,
+                     .value = instr->args[1 - k]};
+}
+
+/* What a carry or an array holds may have come from a load in an earlier turn. */
+static void find_depths(const ad_body *body, const ad_ir *ir, uint32_t *depths)
+{
+    for (ad_ref i = 1; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        for (int k = 0; k < AD_MAX_OPERANDS && instr->kind != AD_LOOP; k++)
+            depths[i] = AD_MAX(depths[i], depths[instr->args[k]]);
+        depths[i] += ad_body_port_of(body, instr).kind == AD_PORT_ELEMENT ||
+                     instr->kind == AD_CARRY || instr->kind == AD_ARRAY;
     }
-    for (int k = 0; k < AD_MAX_OPERANDS; k++)
-        demand(a, needs, instr.args[k], wheres[k]);
 }
 
-/* Writes two conditions for each access: that the item needs it, and that it does so out of
- * range. */
-static ad_status write_needs(ad_analysis *a, ad_ref *wanted, ad_ref *faulty)
+/* Logic in three values: 0, 1 and UNKNOWN. Any other number counts as 1. */
+static double both(double x, double y)
 {
-    const ad_ref length = (ad_ref)a->builder->ir.code.count;
-    AD_SCOPED ad_ref *needs = ad_array_new(length, sizeof *needs);
-    AD_SCOPED origin *origins = ad_array_new(length, sizeof *origins);
-    if (!needs || !origins)
-        return ad_fail_memory();
-    for (ad_ref i = 1; i < length; i++)
-        origins[i] = origin_of(a, i, origins);
-    for (ad_ref i = length; i-- > 1;)
-        pass_need_on(a, i, needs, origins);
-    for (size_t e = 0; e < a->elements.count; e++) {
-        const ad_element *element = &a->elements.items[e];
-        wanted[e] = AD_EMIT_OP(a, OR, needs[element->loaded], element->written);
-        faulty[e] = AD_EMIT_OP(a, AND, wanted[e], AD_EMIT_OP(a, NOT, element->inside));
-    }
-    return a->builder->status;
+    return x == 0 || y == 0 ? 0 : isnan(x) || isnan(y) ? UNKNOWN : 1;
 }
 
-/* Returns the value that the instruction has for all items of the cell, or UNKNOWN. */
-static double evaluate(const ad_body *body, const ad_instr *instr, const double *values,
-                       const ad_box *cell)
+static double opposite(double x)
 {
-    const ad_body_port port = ad_body_port_of(body, instr);
-    if (port.kind == AD_PORT_INDEX_AT_LEAST) {
+    return isnan(x) ? UNKNOWN : x == 0;
+}
+
+static double either(double x, double y)
+{
+    return opposite(both(opposite(x), opposite(y)));
+}
+
+/* What holds of one instruction for all the items of a cell. Each may be UNKNOWN. */
+typedef struct in_cell {
+    double value; /* for an opener, whether the items take a turn of it */
+    double precondition;
+    double needed;
+} in_cell;
+
+typedef struct evaluation {
+    const ad_analysis *a;
+    const ad_instr *code;
+    ad_ref length;
+    const ad_regions *regions;
+    const uint32_t *depths;
+    in_cell *of;    /* by instruction */
+    double *wanted; /* by access: whether the items need it */
+} evaluation;
+
+/* Whether the items come to the instruction at all. */
+static double is_reached(const evaluation *e, ad_ref i)
+{
+    return e->regions->owner[i] ? e->of[e->regions->owner[i]].value : 1;
+}
+
+/* The next value of a carry, which comes at the same distance from the end as the carry from the
+ * last of them. */
+static ad_ref next_value(const evaluation *e, ad_ref carry)
+{
+    ad_ref next = e->regions->end[e->code[carry].args[AD_LINK]] - 1;
+    next -= e->code[next].args[AD_LINK] - carry;
+    return e->code[next].args[AD_VALUE];
+}
+
+/* The condition of the if that a carry belongs to, or UNKNOWN for a loop. */
+static double condition_of(const evaluation *e, ad_ref carry)
+{
+    const ad_instr *opener = &e->code[e->code[carry].args[AD_LINK]];
+    return e->code[carry].kind == AD_CARRY && opener->kind == AD_IF
+               ? e->of[opener->args[AD_VALUE]].value
+               : UNKNOWN;
+}
+
+static double operation_value(ad_op op, double x, double y, double z)
+{
+    if (op == AD_OP_AND || op == AD_OP_OR)
+        return op == AD_OP_AND ? both(x, y) : either(x, y);
+    if (op == AD_OP_SELECT && !isnan(x))
+        return x != 0 ? y : z;
+    return isnan(x) || isnan(y) || isnan(z) ? UNKNOWN : ad_op_value(op, x, y, z);
+}
+
+static double value_in(const evaluation *e, ad_ref i, const ad_box *cell)
+{
+    const ad_instr *instr = &e->code[i];
+    const double x = e->of[instr->args[0]].value, y = e->of[instr->args[1]].value;
+    const ad_ref link = instr->args[AD_LINK];
+    switch (instr->kind) {
+    case AD_CONSTANT:
+        return instr->constant;
+    case AD_APPLY:
+        return operation_value(instr->op, x, y, e->of[instr->args[2]].value);
+    case AD_IF:
+    case AD_LOOP:
+        return both(is_reached(e, i), instr->kind == AD_IF ? x : UNKNOWN);
+    case AD_CARRY:
+        return e->code[link].kind == AD_IF ? x : UNKNOWN;
+    case AD_RESULT:
+        if (isnan(condition_of(e, link)))
+            return UNKNOWN;
+        return condition_of(e, link) != 0 ? e->of[next_value(e, link)].value : y;
+    default: {
+        const ad_body_port port = ad_body_port_of(e->a->body, instr);
+        if (port.kind != AD_PORT_INDEX_AT_LEAST)
+            return UNKNOWN;
         const ad_range range = cell->along[port.which];
         return (double)range.begin >= port.value ? 1
                : (double)range.end <= port.value ? 0
                                                  : UNKNOWN;
     }
-    if (instr->kind != AD_APPLY)
-        return instr->kind == AD_CONSTANT ? instr->constant : UNKNOWN;
-    const double x = values[instr->args[0]], y = values[instr->args[1]], z = values[instr->args[2]];
-    if (instr->op == AD_OP_AND && (x == 0 || y == 0))
-        return 0;
-    if (instr->op == AD_OP_OR && (fabs(x) > 0 || fabs(y) > 0))
-        return 1;
-    if (instr->op == AD_OP_SELECT && !isnan(x))
-        return x != 0 ? y : z;
-    return isnan(x) || isnan(y) || isnan(z) ? UNKNOWN : ad_op_value(instr->op, x, y, z);
+    }
+}
+
+/* Notes that a value is also needed where this holds. */
+static void demand(const evaluation *e, ad_ref value, double where)
+{
+    e->of[value].needed = either(e->of[value].needed, where);
+}
+
+/* The skip also tests whether the indices are in range. They are needed only where the item writes
+ * the element. */
+static void demand_for_store(const evaluation *e, ad_ref i)
+{
+    const ad_instr *store = &e->code[i];
+    const ad_body_port port = ad_body_port_of(e->a->body, store);
+    const double reached = is_reached(e, i);
+    if (port.kind != AD_PORT_FAULT)
+        demand(e, store->args[AD_VALUE],
+               both(reached, opposite(e->of[store->args[AD_SKIP]].value)));
+    if (!ad_body_port_is_access(port))
+        return;
+    const ad_element *element = &e->a->elements.items[port.which];
+    const double writes = both(reached, e->of[element->written].value);
+    demand(e, element->written, reached);
+    demand(e, store->args[AD_ROW], writes);
+    demand(e, element->inside, writes);
+    e->wanted[port.which] = either(e->wanted[port.which], writes);
+}
+
+static double is_open(const evaluation *e, ad_gate gate)
+{
+    const in_cell *x = &e->of[gate.value];
+    return gate.kind == AD_GATE_OPEN     ? 1
+           : gate.kind == AD_GATE_IF     ? x->value
+           : gate.kind == AD_GATE_UNLESS ? opposite(x->value)
+                                         : x->precondition;
+}
+
+/* Given where instruction i is needed, notes where each of its operands is. What a loop carries and
+ * what an array holds may be needed wherever they are reached. */
+static void pass_need_on(const evaluation *e, ad_ref i)
+{
+    const ad_instr *instr = &e->code[i];
+    double needed = e->of[i].needed;
+    if (instr->kind == AD_STORE) {
+        demand_for_store(e, i);
+    } else if (instr->kind == AD_RESULT) {
+        const ad_ref carry = instr->args[AD_LINK];
+        if (e->code[carry].kind != AD_CARRY)
+            return;
+        demand(e, next_value(e, carry), both(needed, condition_of(e, carry)));
+        demand(e, carry, both(needed, opposite(condition_of(e, carry))));
+    } else if (instr->kind == AD_NEXT) {
+        if (e->code[e->regions->owner[i]].kind == AD_LOOP)
+            demand(e, instr->args[AD_VALUE], is_reached(e, i));
+    } else if (instr->kind == AD_CARRY) {
+        demand(e, instr->args[AD_VALUE], needed);
+    } else {
+        if (ad_instr_has(instr, AD_ORDERED | AD_HAS_EFFECT))
+            needed = both(is_reached(e, i), ad_instr_has(instr, AD_WRITES_ARRAY) ? UNKNOWN : 1);
+        for (int k = 0; k < AD_MAX_OPERANDS && needed != 0; k++)
+            demand(e, instr->args[k],
+                   both(needed, is_open(e, ad_operand_gate(e->code, e->depths, i, k))));
+        const ad_body_port port = ad_body_port_of(e->a->body, instr);
+        if (port.kind == AD_PORT_ELEMENT)
+            e->wanted[port.which] = either(e->wanted[port.which], needed);
+    }
+}
+
+static void evaluate(const evaluation *e, const ad_box *cell)
+{
+    for (ad_ref i = 1; i < e->length; i++) {
+        const ad_ref *args = e->code[i].args;
+        in_cell *own = &e->of[i];
+        *own = (in_cell){.value = value_in(e, i, cell), .precondition = 1};
+        if (!e->depths[i])
+            own->precondition = own->value;
+        else if (ad_applies(&e->code[i], AD_OP_AND))
+            own->precondition = both(e->of[args[0]].precondition, e->of[args[1]].precondition);
+    }
+    memset(e->wanted, 0, e->a->elements.count * sizeof *e->wanted);
+    for (ad_ref i = e->length; i-- > 1;)
+        pass_need_on(e, i);
 }
 
 /* Returns the end of the cell that begins at `begin` in dimension d: the next bound that the code
@@ -147,8 +252,8 @@ static double evaluate(const ad_body *body, const ad_instr *instr, const double 
 static int64_t cell_end(const ad_body *body, int d, int64_t begin)
 {
     int64_t end = body->box.along[d].end;
-    for (size_t p = 0; p < body->ports.count; p++) {
-        const ad_body_port *port = &body->ports.items[p];
+    for (size_t k = 0; k < body->shared.count; k++) {
+        const ad_body_port *port = &body->ports.items[body->shared.items[k]];
         if (port->kind == AD_PORT_INDEX_AT_LEAST && port->which == (uint32_t)d &&
             port->value > (double)begin)
             end = AD_MIN(end, (int64_t)port->value);
@@ -189,6 +294,13 @@ static bool next_cell(const ad_body *body, const bool *is_cut, ad_box *cell)
     return false;
 }
 
+/* Returns the box with the items of another, and its own turns. */
+static ad_box with_items(ad_box box, const ad_box *items, int rank)
+{
+    memcpy(box.along, items->along, (size_t)rank * sizeof *box.along);
+    return box;
+}
+
 /* Reports an index of the access that is out of range in the cell. */
 static ad_status fail_range(const ad_analysis *a, const ad_access *access, const ad_box *cell)
 {
@@ -203,51 +315,69 @@ static ad_status fail_range(const ad_analysis *a, const ad_access *access, const
                    range.begin < 0 ? range.begin : range.end - 1, v, ad_view_to_text(view).text);
 }
 
-ad_status ad_analysis_check_bounds(ad_analysis *a)
+/* Evaluates all cells, narrows the domains, and finds the accesses that may be out of range. */
+static ad_status visit_cells(const evaluation *e, bool *doubtful)
 {
+    const ad_analysis *a = e->a;
     const size_t count = a->elements.count;
-    AD_SCOPED ad_ref *wanted = ad_array_new(2 * count, sizeof *wanted);
     AD_SCOPED ad_box *hulls = ad_array_new(count, sizeof *hulls);
-    AD_SCOPED bool *doubtful = ad_array_new(count, sizeof *doubtful);
-    if (!wanted || !hulls || !doubtful)
+    AD_SCOPED bool *holds = ad_array_new(e->length, sizeof *holds); /* may be true in some cell */
+    if (!hulls || !holds)
         return ad_fail_memory();
-    ad_ref *faulty = wanted + count;
-    AD_TRY(write_needs(a, wanted, faulty));
-    const size_t length = a->builder->ir.code.count;
-    AD_SCOPED double *values = ad_array_new(length, sizeof *values);
-    AD_SCOPED bool *holds = ad_array_new(length, sizeof *holds); /* may be true in some cell */
-    if (!values || !holds)
-        return ad_fail_memory();
-
     ad_access *accesses = a->body->accesses.items;
     bool is_cut[AD_MAX_RANK];
-    ad_box cell = first_cell(a->body, length, is_cut);
+    ad_box cell = first_cell(a->body, e->length, is_cut);
     do {
-        for (size_t i = 1; i < length; i++) {
-            values[i] = evaluate(a->body, &a->builder->ir.code.items[i], values, &cell);
-            holds[i] |= values[i] != 0;
-        }
-        for (size_t e = 0; e < count; e++) {
-            if (values[faulty[e]] == 1)
-                return fail_range(a, &accesses[e], &cell);
-            doubtful[e] |= values[faulty[e]] != 0;
-            if (values[wanted[e]] != 0)
-                hulls[e] = ad_box_hull(&hulls[e], &cell);
+        evaluate(e, &cell);
+        for (size_t i = 1; i < e->length; i++)
+            holds[i] |= e->of[i].value != 0;
+        for (size_t k = 0; k < count; k++) {
+            const double faulty =
+                both(e->wanted[k], opposite(e->of[a->elements.items[k].inside].value));
+            if (faulty == 1 && !accesses[k].from_data)
+                return fail_range(a, &accesses[k], &cell);
+            doubtful[k] |= faulty != 0;
+            if (e->wanted[k] != 0)
+                hulls[k] = ad_box_hull(&hulls[k], &cell);
         }
     } while (next_cell(a->body, is_cut, &cell));
 
     /* Drop each skip that is false in all cells, as when both sides of a branch store. A store that
      * is always made may replace its view, which is cheaper. */
-    for (ad_instr *store = a->builder->ir.code.items; store < a->builder->ir.code.items + length;
-         store++)
+    ad_instr *code = a->builder->ir.code.items;
+    for (ad_instr *store = code; store < code + e->length; store++)
         if (store->kind == AD_STORE && !holds[store->args[AD_SKIP]])
             store->args[AD_SKIP] = 0;
-
-    ad_ref fault = 0;
-    for (size_t e = 0; e < count; e++) {
-        accesses[e].domain = ad_box_intersection(&accesses[e].domain, &hulls[e]);
-        fault = AD_EMIT_OP(a, OR, fault, doubtful[e] ? faulty[e] : 0);
+    for (size_t k = 0; k < count; k++) {
+        const ad_box needed = with_items(accesses[k].domain, &hulls[k], a->body->rank);
+        accesses[k].domain =
+            ad_box_size(&hulls[k]) ? ad_box_intersection(&accesses[k].domain, &needed) : hulls[k];
     }
-    ad_analysis_add_fault(a, AD_FAULT_INDEX, fault);
-    return a->builder->status;
+    return AD_OK;
+}
+
+ad_status ad_analysis_check_bounds(ad_analysis *a)
+{
+    const ad_ir *ir = &a->builder->ir;
+    AD_SCOPED_REGIONS regions = {0};
+    AD_TRY(ad_regions_find(ir, &regions));
+    AD_SCOPED uint32_t *depths = ad_array_new(ir->code.count, sizeof *depths);
+    AD_SCOPED in_cell *of = ad_array_new(ir->code.count, sizeof *of);
+    AD_SCOPED double *wanted = ad_array_new(a->elements.count, sizeof *wanted);
+    AD_SCOPED bool *doubtful = ad_array_new(a->elements.count, sizeof *doubtful);
+    if (!depths || !of || !wanted || !doubtful)
+        return ad_fail_memory();
+    find_depths(a->body, ir, depths);
+    const evaluation e = {.a = a,
+                          .code = ir->code.items,
+                          .length = (ad_ref)ir->code.count,
+                          .regions = &regions,
+                          .depths = depths,
+                          .of = of,
+                          .wanted = wanted};
+    AD_TRY(visit_cells(&e, doubtful));
+    for (size_t k = 0; k < a->elements.count; k++)
+        if (doubtful[k])
+            return ad_analysis_add_index_faults(a, depths, doubtful);
+    return AD_OK;
 }

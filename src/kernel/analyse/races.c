@@ -1,10 +1,47 @@
 /* Tests each store of a body against all of its accesses. See races.h. */
 #include "kernel/analyse/races.h"
 
+#include "kernel/cache.h"
+
+#include <string.h>
+
 bool ad_access_is_exclusive(const ad_access *access, const ad_view *view)
 {
     const ad_view region = ad_access_region(access, view);
     return !access->indirect && !ad_view_overlaps_itself(&region);
+}
+
+/* Returns the dimension of the items that an index of the access follows alone, or -1. */
+static int followed_dimension(const ad_access *access, int v, int rank)
+{
+    const int d = ad_affine_dimension(&access->index[v]);
+    return d >= 0 && d < rank ? d : -1;
+}
+
+bool ad_accesses_stay_with_item(const ad_body *body, const ad_access *a, const ad_access *b,
+                                const ad_view *view)
+{
+    if (a->slot != b->slot || ad_view_overlaps_itself(view))
+        return false;
+    unsigned told = 0; /* the dimensions in which the element tells which item it belongs to */
+    for (int v = 0; v < view->spec.rank; v++)
+        if (followed_dimension(a, v, body->rank) >= 0 &&
+            !memcmp(&a->index[v], &b->index[v], sizeof *a->index))
+            told |= 1U << followed_dimension(a, v, body->rank);
+    for (int d = 0; d < body->rank; d++)
+        if (!(told >> d & 1) && body->box.along[d].end - body->box.along[d].begin > 1)
+            return false;
+    return true;
+}
+
+bool ad_access_is_items_own(const ad_body *body, const ad_access *access, const ad_view *view)
+{
+    ad_view region = ad_access_region(access, view);
+    /* Turns that come back to the same element do no harm. */
+    for (int d = body->rank; !access->indirect && d < AD_MAX_RANK; d++)
+        region.spec.extents[d] = region.spec.strides[d] ? region.spec.extents[d] : 1;
+    return (!access->indirect && !ad_view_overlaps_itself(&region)) ||
+           ad_accesses_stay_with_item(body, access, access, view);
 }
 
 bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view *views)
@@ -14,59 +51,78 @@ bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view 
         return false;
     const ad_access *access = &body->accesses.items[port.which];
     const ad_view whole = ad_buffer_view(views[access->slot].buffer);
-    return !access->indirect && ad_box_size(&access->domain) == ad_view_size(&whole);
+    return ad_access_fills_region(access) && ad_box_size(&access->domain) == ad_view_size(&whole);
 }
 
+/* What a body does through one access. */
+typedef struct use {
+    bool loads, assigns, adds;
+} use;
+
 /* Whether a store and another access could conflict, in a way that no later check would find. */
-static bool may_meet(const ad_body *body, ad_body_port store, ad_body_port other,
+static bool may_meet(const ad_access *x, use store, const ad_access *y, use other,
                      const ad_view *views)
 {
-    const ad_access *x = &body->accesses.items[store.which],
-                    *y = &body->accesses.items[other.which];
-    if (x == y || !ad_box_size(&x->domain) || !ad_box_size(&y->domain) ||
-        (store.kind == AD_PORT_ADD && other.kind == AD_PORT_ADD))
+    if (x == y || !ad_buffers_may_share(views[x->slot].buffer, views[y->slot].buffer) ||
+        !(other.loads || other.assigns || other.adds) || (store.adds && other.adds) ||
+        !ad_box_size(&y->domain))
         return false;
     /* Indirect assignments to one view are left to the duplicate check. That covers the load of an
-     * element which the item also assigns, so such a load counts as an assignment. */
-    if (other.kind == AD_PORT_ELEMENT)
-        for (size_t p = 0; p < body->ports.count; p++)
-            if (body->ports.items[p].kind == AD_PORT_ASSIGN &&
-                body->ports.items[p].which == other.which)
-                other.kind = AD_PORT_ASSIGN;
-    if (store.kind == other.kind && x->slot == y->slot && x->indirect && y->indirect)
+     * element which the item also assigns. */
+    if (store.assigns && other.assigns && x->slot == y->slot && x->indirect && y->indirect)
         return false;
     const ad_view first = ad_access_region(x, &views[x->slot]);
     const ad_view second = ad_access_region(y, &views[y->slot]);
     return ad_views_overlap(&first, &second);
 }
 
-static ad_status check_store(const ad_body *body, ad_body_port store, const ad_view *views)
+static ad_status refuse(const ad_body *body, const ad_access *store, const ad_access *other,
+                        bool writes, const ad_view *view)
 {
-    const ad_access *access = &body->accesses.items[store.which];
+    const char *verb = writes ? "write" : "read";
+    if ((store->in_region || other->in_region) &&
+        ad_accesses_stay_with_item(body, store, other, view))
+        return ad_fail(AD_ERROR_UNSUPPORTED,
+                       "an item may %s an element that it writes in another turn, or in another "
+                       "inner loop or branch, in a view, %s; keep the value in the state of ad_for "
+                       "or in an ad_table and store it once, or write to a second view",
+                       verb, ad_view_to_text(view).text);
+    return ad_fail(AD_ERROR_ARGUMENT,
+                   "the loop is a race: an item may %s an element that another writes, in "
+                   "a view, %s; write to a second view",
+                   verb, ad_view_to_text(view).text);
+}
+
+static ad_status check_store(const ad_body *body, const use *uses, size_t k, const ad_view *views)
+{
+    const ad_access *accesses = body->accesses.items, *access = &accesses[k];
     const ad_view *view = &views[access->slot], region = ad_access_region(access, view);
-    if (store.kind == AD_PORT_ASSIGN && ad_view_overlaps_itself(&region))
+    if (uses[k].assigns && ad_view_overlaps_itself(&region))
         return ad_fail(AD_ERROR_ARGUMENT,
                        "the loop is a race: several items assign one element of a view, %s; use "
                        "ad_store_add without loading the element, or a reduction",
                        ad_view_to_text(view).text);
-    for (size_t i = 0; i < body->function.code.count; i++) {
-        const ad_body_port other = ad_body_port_of(body, &body->function.code.items[i]);
-        if (ad_body_port_is_access(other) && may_meet(body, store, other, views))
-            return ad_fail(AD_ERROR_ARGUMENT,
-                           "the loop is a race: an item may %s an element that another writes, in "
-                           "a view, %s; write to a second view",
-                           other.kind == AD_PORT_ELEMENT ? "read" : "write",
-                           ad_view_to_text(view).text);
-    }
+    for (size_t other = 0; other < body->accesses.count; other++)
+        if (may_meet(access, uses[k], &accesses[other], uses[other], views))
+            return refuse(body, access, &accesses[other], !uses[other].loads, view);
     return AD_OK;
 }
 
 ad_status ad_body_check_races(const ad_body *body, const ad_view *views)
 {
-    for (size_t p = 0; p < body->ports.count; p++) {
-        const ad_body_port store = body->ports.items[p];
-        if (store.kind == AD_PORT_ASSIGN || store.kind == AD_PORT_ADD)
-            AD_TRY(check_store(body, store, views));
+    AD_SCOPED use *uses = ad_array_new(body->accesses.count, sizeof *uses);
+    if (!uses)
+        return ad_fail_memory();
+    for (size_t i = 0; i < body->function.code.count; i++) {
+        const ad_body_port port = ad_body_port_of(body, &body->function.code.items[i]);
+        if (!ad_body_port_is_access(port))
+            continue;
+        uses[port.which].loads |= port.kind == AD_PORT_ELEMENT;
+        uses[port.which].assigns |= port.kind == AD_PORT_ASSIGN;
+        uses[port.which].adds |= port.kind == AD_PORT_ADD;
     }
+    for (size_t k = 0; k < body->accesses.count; k++)
+        if ((uses[k].assigns || uses[k].adds) && ad_box_size(&body->accesses.items[k].domain))
+            AD_TRY(check_store(body, uses, k, views));
     return AD_OK;
 }

@@ -8,6 +8,7 @@
  *     y[0] = x[i]              refused: the region overlaps itself
  *     y[i] += a; y[0] += b     accepted: additions commute, and the schedule orders them
  *     y[k[i]] = x[i]           accepted here; run/duplicate_check.h tests the indices
+ *     y[i][k] = y[i][k - 1]    refused for a counter k, since a load never sees the loop's stores
  */
 #ifndef AD_KERNEL_ANALYSE_RACES_H
 #define AD_KERNEL_ANALYSE_RACES_H
@@ -18,8 +19,16 @@
  * assignments. */
 ad_status ad_body_check_races(const ad_body *body, const ad_view *views);
 
-/* Whether the access is affine, and no two items touch the same element through it. */
+/* Whether the access is affine, and no two items or turns touch the same element through it. */
 bool ad_access_is_exclusive(const ad_access *access, const ad_view *view);
+
+/* Whether no two items touch the same element through the access, though the turns of one may. */
+bool ad_access_is_items_own(const ad_body *body, const ad_access *access, const ad_view *view);
+
+/* Whether both accesses are to this view, and have indices that name the item in the same way, as
+ * y[i][k] and y[i][n[k]] do. Then only one item can touch an element through either. */
+bool ad_accesses_stay_with_item(const ad_body *body, const ad_access *a, const ad_access *b,
+                                const ad_view *view);
 
 /* Whether the store, in a body without races, always assigns every element of its view's buffer. */
 bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view *views);

@@ -10,68 +10,15 @@
  *
  * Loads that nothing needs, such as `old` here, are dropped later. An element that the item only
  * adds to stays an addition, which other items may make too. Accesses that cannot be shown to be
- * the same element stay separate, and races.c refuses them if they could conflict. */
+ * the same element stay separate, and races.c refuses them if they could conflict.
+ *
+ * An element belongs to the outermost region in which its indices are known, and is stored at the
+ * end of each turn of that. Regions further in carry its value, as they would a variable's. */
 #include "kernel/analyse/analysis.h"
+#include "kernel/analyse/races.h"
 #include "kernel/integers.h"
 
-#include <string.h>
-
-/* Writes the test of whether an affine element is in range, and narrows the access's domain to
- * where it is. If an index that may be out of range depends on several dimensions, those items are
- * not a box, and the access is made indirect instead. */
-static ad_ref locate_affine(ad_analysis *a, ad_access *access, const ad_view_spec *spec)
-{
-    ad_ref inside = a->one;
-    for (int v = 0; v < spec->rank; v++) {
-        const ad_affine *index = &access->index[v];
-        const ad_range range = ad_affine_range(index, &a->body->box);
-        const int d = ad_affine_dimension(index);
-        /* The index is in range where both forms are not negative: index and extent - 1 - index. */
-        ad_affine sides[2] = {*index, {.constant = spec->extents[v] - 1 - index->constant}};
-        for (int e = 0; e < AD_MAX_RANK; e++)
-            sides[1].coefficients[e] = -index->coefficients[e];
-        for (int side = 0; side < 2; side++) {
-            if (side ? range.end <= spec->extents[v] : range.begin >= 0)
-                continue;
-            if (d == AD_MANY_DIMENSIONS) {
-                access->indirect = true;
-                return AD_REF_NONE;
-            }
-            inside = AD_EMIT_OP(a, AND, inside, ad_analysis_not_negative(a, &sides[side]));
-            ad_box allowed = a->body->box;
-            allowed.along[AD_MAX(d, 0)] =
-                d < 0 ? (ad_range){0} : ad_affine_where_not_negative(&sides[side]);
-            access->domain = ad_box_intersection(&access->domain, &allowed);
-        }
-    }
-    return inside;
-}
-
-/* Writes the row of an indirect access, as the chain that body.h describes. */
-static ad_ref chain_row(ad_analysis *a, const ad_view_spec *spec, const ad_body_value *index)
-{
-    ad_ref row = 0;
-    for (uint32_t v = 0; v < (uint32_t)spec->rank; v++) {
-        const ad_body_port stride = {.kind = AD_PORT_STRIDE, .which = v};
-        row = AD_EMIT_OP(a, MULADD, index[v].ref, ad_body_load(a->body, a->builder, stride, 0, 0),
-                         row);
-    }
-    return row;
-}
-
-/* Writes the test of whether all indices of an indirect access are whole numbers in range. */
-static ad_ref check_indirect(ad_analysis *a, const ad_view_spec *spec, const ad_body_value *index)
-{
-    ad_ref inside = a->one;
-    for (int v = 0; v < spec->rank; v++) {
-        const ad_body_port fixed = {.kind = AD_PORT_LITERAL, .value = (double)spec->extents[v]};
-        const ad_ref i = index[v].ref, extent = ad_body_load(a->body, a->builder, fixed, 0, 0);
-        inside = AD_EMIT_OP(a, AND, inside, AD_EMIT_OP(a, LE, 0, i));
-        inside = AD_EMIT_OP(a, AND, inside, AD_EMIT_OP(a, LT, i, extent));
-        inside = AD_EMIT_OP(a, AND, inside, AD_EMIT_OP(a, EQ, i, AD_EMIT_OP(a, FLOOR, i)));
-    }
-    return inside;
-}
+#include <math.h>
 
 /* Whether this is a passive view of a buffer that has an adjoint. Loading an element through it and
  * assigning the same value back is then not a no-op: it cuts off the element's derivative. */
@@ -80,60 +27,33 @@ static bool hides_adjoint(const ad_view *view)
     return !view->spec.adjoint && view->buffer->adjoint;
 }
 
-/* Whether the access is sure to touch the same element as the earlier access `known`. Through two
- * different views, that is so only if neither can be out of range. */
-static bool is_same(const ad_analysis *a, uint32_t known, const ad_access *access,
-                    ad_element element)
+static ad_access *access_of(const ad_analysis *a, const ad_element *element)
 {
-    const ad_access *other = &a->body->accesses.items[known];
-    const ad_view *x = &a->views[access->slot], *y = &a->views[other->slot];
-    if (x == y && !memcmp(access->index, other->index, sizeof access->index) &&
-        !memcmp(element.indices, a->elements.items[known].indices, sizeof element.indices))
-        return true;
-    if (access->indirect || other->indirect)
-        return false;
-    ad_affine first = ad_access_offset(access, x), second = ad_access_offset(other, y);
-    first.constant = (int64_t)((uint64_t)first.constant + (uint64_t)(x->offset - y->offset));
-    return x->buffer == y->buffer && x->spec.adjoint == y->spec.adjoint &&
-           element.inside == a->one && a->elements.items[known].inside == a->one &&
-           !memcmp(&first, &second, sizeof first);
+    return &a->body->accesses.items[element - a->elements.items];
 }
 
-/* Finds the state of the element at these indices, or adds an access for it. Returns NULL after a
- * failure. */
-static ad_element *element_at(ad_analysis *a, uint32_t slot, const ad_body_value *index)
+static const ad_view *view_of(const ad_analysis *a, const ad_element *element)
 {
-    const ad_view_spec *spec = &a->views[slot].spec;
-    ad_access access = {.slot = slot, .domain = a->body->box};
-    ad_element element = {0};
-    for (int v = 0; v < spec->rank; v++) {
-        access.indirect |= !index[v].is_affine;
-        access.index[v] = index[v].affine;
-        element.indices[v] = index[v].is_affine ? 0 : index[v].ref;
-    }
-    element.inside = access.indirect ? 0 : locate_affine(a, &access, spec);
-    if (access.indirect) {
-        access.domain = a->body->box;
-        element.row = chain_row(a, spec, index);
-    }
-    for (uint32_t known = 0; known < a->elements.count; known++)
-        if (is_same(a, known, &access, element))
-            return &a->elements.items[known];
-    if (access.indirect)
-        element.inside = check_indirect(a, spec, index);
-    ad_body_add_access(a->body, a->builder, access);
-    if (a->builder->status == AD_OK && ad_vector_push(&a->elements, element))
-        return &a->elements.items[a->elements.count - 1];
-    ad_builder_fail(a->builder, a->builder->status == AD_OK ? ad_fail_memory() : AD_OK);
-    return NULL;
+    return &a->views[access_of(a, element)->slot];
 }
 
 static ad_body_port element_port(const ad_analysis *a, const ad_element *element,
                                  ad_body_port_kind kind)
 {
-    const uint32_t which = (uint32_t)(element - a->elements.items);
-    const ad_view *view = &a->views[a->body->accesses.items[which].slot];
-    return (ad_body_port){.kind = kind, .which = which, .active = view->spec.adjoint};
+    return (ad_body_port){.kind = kind,
+                          .which = (uint32_t)(element - a->elements.items),
+                          .active = view_of(a, element)->spec.adjoint};
+}
+
+static void load(ad_analysis *a, ad_element *element)
+{
+    ad_body_port port = element_port(a, element, AD_PORT_ELEMENT);
+    const ad_ref skip =
+        ad_access_has_row(access_of(a, element)) ? AD_EMIT_OP(a, NOT, element->inside) : 0;
+    element->loaded = ad_body_load(a->body, a->builder, port, element->row, skip);
+    port.integer = ad_holds_integers(view_of(a, element));
+    if (port.integer)
+        element->integer = ad_body_load(a->body, a->builder, port, element->row, skip);
 }
 
 /* Returns the element's value after the item's stores so far. Any additions become an
@@ -141,21 +61,30 @@ static ad_body_port element_port(const ad_analysis *a, const ad_element *element
 static ad_ref current_value(ad_analysis *a, ad_element *element)
 {
     if (!element->loaded)
-        element->loaded =
-            ad_body_load(a->body, a->builder, element_port(a, element, AD_PORT_ELEMENT),
-                         element->row, element->row ? AD_EMIT_OP(a, NOT, element->inside) : 0);
-    if (element->adds)
+        load(a, element);
+    if (element->adds) {
         element->value = AD_EMIT_OP(a, ADD, element->loaded, element->value);
-    element->adds = false;
+        element->adds = element->is_complete = false;
+    }
+    if (element->is_complete)
+        return element->value;
     return element->written
                ? AD_EMIT_OP(a, SELECT, element->written, element->value, element->loaded)
                : element->loaded;
 }
 
-ad_ref ad_element_load(ad_analysis *a, uint32_t slot, const ad_body_value *operands)
+ad_body_value ad_element_load(ad_analysis *a, ad_element *element)
 {
-    ad_element *element = element_at(a, slot, operands);
-    return element ? current_value(a, element) : 0;
+    const ad_ref value = current_value(a, element);
+    if (value != element->loaded || !element->integer)
+        return (ad_body_value){.ref = value};
+    const bool is_short = view_of(a, element)->spec.type == AD_INT32;
+    return (ad_body_value){.ref = value,
+                           .is_whole = true,
+                           .has_integer = true,
+                           .integer = element->integer,
+                           .least = is_short ? INT32_MIN : -INFINITY,
+                           .most = is_short ? INT32_MAX : INFINITY};
 }
 
 /* Turns the assignment y = select(c, x, y) into one of x where c holds, so that y need not be
@@ -174,21 +103,31 @@ static void peel_selects(ad_analysis *a, ad_ref current, ad_ref *value, ad_ref *
     }
 }
 
-void ad_element_store(ad_analysis *a, uint32_t slot, const ad_body_value *operands, bool adds)
+/* Whether a further addition can stay one. */
+static bool only_adds(const ad_element *element)
 {
-    const ad_view *view = &a->views[slot];
-    ad_element *element = element_at(a, slot, operands);
-    ad_ref value = operands[view->spec.rank].ref, mask = operands[view->spec.rank + 1].ref;
-    if (!element || !mask)
+    return !element->loaded && (element->adds || !element->written);
+}
+
+/* Returns the sum of the item's additions so far, which is 0 where it has made none. */
+static ad_ref added_so_far(ad_analysis *a, const ad_element *element)
+{
+    return element->is_complete ? element->value
+                                : AD_EMIT_OP(a, SELECT, element->written, element->value);
+}
+
+void ad_element_store(ad_analysis *a, ad_element *element, ad_ref value, ad_ref mask, bool adds)
+{
+    const ad_view *view = view_of(a, element);
+    if (!mask)
         return;
     element->has_added |= adds;
-    if (adds && !element->loaded && (element->adds || !element->written)) {
+    if (adds && only_adds(element)) {
         if (ad_holds_integers(view))
             value = AD_EMIT_OP(a, TRUNC, value);
         element->value =
-            element->written
-                ? AD_EMIT_OP(a, ADD, AD_EMIT_OP(a, SELECT, element->written, element->value),
-                             AD_EMIT_OP(a, SELECT, mask, value))
+            element->written || element->is_complete
+                ? AD_EMIT_OP(a, ADD, added_so_far(a, element), AD_EMIT_OP(a, SELECT, mask, value))
                 : value;
         element->adds = true;
     } else {
@@ -199,10 +138,27 @@ void ad_element_store(ad_analysis *a, uint32_t slot, const ad_body_value *operan
             value = AD_EMIT_OP(a, TRUNC, value);
         if (adds)
             value = AD_EMIT_OP(a, ADD, current, value);
-        element->value =
-            element->written ? AD_EMIT_OP(a, SELECT, mask, value, element->value) : value;
+        element->value = element->written || element->is_complete
+                             ? AD_EMIT_OP(a, SELECT, mask, value, element->value)
+                             : value;
     }
     element->written = AD_EMIT_OP(a, OR, element->written, mask);
+}
+
+/* A value that the turns read is made complete. Otherwise each turn would select by `written`, and
+ * the reverse of a loop that only sums would have to keep that. */
+void ad_element_prepare(ad_analysis *a, ad_element *element)
+{
+    if (element->uses == AD_ELEMENT_ADDED_TO && only_adds(element)) {
+        element->value = added_so_far(a, element);
+        element->adds = element->is_complete = true;
+        return;
+    }
+    const ad_ref current = current_value(a, element);
+    if (element->uses != AD_ELEMENT_ASSIGNED && element->uses != AD_ELEMENT_LOADED) {
+        element->value = current;
+        element->is_complete = true;
+    }
 }
 
 static ad_status refuse_hidden_addition(const ad_view *view)
@@ -213,19 +169,28 @@ static ad_status refuse_hidden_addition(const ad_view *view)
                    ad_view_to_text(view).text);
 }
 
-void ad_elements_flush(ad_analysis *a)
+static void flush(ad_analysis *a, ad_element *element)
 {
-    for (size_t e = 0; e < a->elements.count; e++) {
-        const ad_element *element = &a->elements.items[e];
-        const ad_view *view = &a->views[a->body->accesses.items[e].slot];
-        if (!element->written)
-            continue;
-        if (element->has_added && !element->adds && hides_adjoint(view))
-            ad_builder_fail(a->builder, refuse_hidden_addition(view));
-        const ad_ref done =
-            AD_EMIT_OP(a, AND, element->written, element->row ? element->inside : a->one);
-        ad_body_store(a->body, a->builder,
-                      element_port(a, element, element->adds ? AD_PORT_ADD : AD_PORT_ASSIGN),
-                      element->value, element->row, AD_EMIT_OP(a, NOT, done));
+    ad_access *access = access_of(a, element);
+    const ad_view *view = view_of(a, element);
+    if (element->has_added && !element->adds && hides_adjoint(view))
+        ad_builder_fail(a->builder, refuse_hidden_addition(view));
+    /* Which turns are taken is known only at run time, and so is whether they meet. */
+    if (access->in_region && !element->adds && !ad_access_is_exclusive(access, view))
+        access->indirect = true;
+    const ad_ref done =
+        AD_EMIT_OP(a, AND, element->written, ad_access_has_row(access) ? element->inside : a->one);
+    ad_body_store(a->body, a->builder,
+                  element_port(a, element, element->adds ? AD_PORT_ADD : AD_PORT_ASSIGN),
+                  element->value, element->row, AD_EMIT_OP(a, NOT, done));
+}
+
+void ad_elements_flush(ad_analysis *a, size_t first)
+{
+    for (size_t e = first; e < a->elements.count && a->builder->status == AD_OK; e++) {
+        ad_element *element = &a->elements.items[e];
+        if (!element->is_closed && element->written)
+            flush(a, element);
+        element->is_closed = true;
     }
 }

@@ -1,67 +1,31 @@
-/* Translates the trace of a parallel loop (kernel/loop.h) to IR, as a client of
- * ir/from_tape/translate.h. That translator writes the arithmetic. This file reads the trace for
- * it, notes which values are affine functions of the index, and handles the nodes that only a loop
- * has:
+/* Translates the trace of a parallel loop (kernel/loop.h) to raw code (raw.h), as a client of
+ * ir/from_tape/translate.h. That translator writes the arithmetic, the regions and the tables. This
+ * file reads the trace for it, and handles the nodes that only a loop has:
  *
- *     n0 = index 0                      v1 = load (index 0)            affine: i
- *     n1 = n0, 1, add           =>      v2 = add v1, (literal 1)       affine: i + 1
- *     n2 = n1, load slot 0              v3 = load (element of slot 0 at i + 1)
- *
- * Nothing uses v2, since the access holds the affine function, so it is later dropped. */
+ *     n0 = index 0                      v1 = load indices[0]
+ *     n1 = n0, 1, add           =>      v2 = load literals[2]
+ *     n2 = n1, load slot 0              v3 = add v1, v2
+ *                                       v4 = load subscripts, row v3
+ *                                       v5 = load slot 0, row v4 */
 #include "ir/from_tape/translate.h"
-#include "ir/integers.h"
-#include "kernel/analyse/analysis.h"
-
-#include <math.h>
-#include <string.h>
+#include "kernel/analyse/raw.h"
 
 _Static_assert((int)AD_TRACED_INDEX >= (int)AD_FIRST_CLIENT_CODE,
                "the loop's nodes have codes of their own");
 
-/* Translates a node that only a loop's body has. */
-static ad_body_value translate_loop_node(ad_analysis *a, ad_traced_op traced,
-                                         const ad_body_value *x)
-{
-    ad_body_value y = {0};
-    if (traced.code == AD_TRACED_INDEX) {
-        y.ref = ad_analysis_input(a, (ad_body_port){.kind = AD_PORT_INDEX, .which = traced.which});
-        y.is_affine = true;
-        y.affine.coefficients[traced.which] = 1;
-    } else if (traced.code == AD_TRACED_CAPTURE) {
-        y.ref = ad_analysis_input(
-            a, (ad_body_port){.kind = AD_PORT_NUMBER, .which = traced.which, .active = true});
-    } else if (traced.code == AD_TRACED_LOAD) {
-        y.ref = ad_element_load(a, traced.which, x);
-    } else if (traced.code == AD_TRACED_EXACT) {
-        const ad_ref is_large = ad_emit_exceeds_exact_integers(a->builder, x[0].ref);
-        a->inexact_integer =
-            AD_EMIT_OP(a, OR, a->inexact_integer, AD_EMIT_OP(a, AND, x[1].ref, is_large));
-    } else if (traced.code == AD_TRACED_TERM) {
-        const ad_body_port term = {.kind = AD_PORT_TERM,
-                                   .which = a->body->results++,
-                                   .op = (ad_op)traced.which,
-                                   .active = traced.which == AD_OP_ADD};
-        ad_body_store(a->body, a->builder, term, x[0].ref, 0, 0);
-    } else {
-        ad_element_store(a, traced.which, x, traced.code == AD_TRACED_ADD);
-    }
-    return y;
-}
-
-/* The context of the translator's hooks. The arrays but `ops` are by node. */
+/* The context of the translator's hooks. */
 typedef struct trace_walk {
-    ad_analysis *analysis;
-    const ad_traced_op *ops;
-    const size_t *starts; /* where in `ops` its operands start; the node itself follows them */
-    const bool *used;
-    ad_body_value *values; /* those past the current node are scratch for its operands */
+    const ad_trace *trace;
+    const size_t *starts; /* by node: where in the ops its operands start; it follows them itself */
+    const ad_ref *captures;
+    bool for_rolling;
 } trace_walk;
 
 /* Operand k of the node, or the node itself if k is the number of its operands. */
 static ad_traced_op traced_op(const ad_translator *t, uint64_t node, size_t k)
 {
     const trace_walk *walk = t->context;
-    return walk->ops[walk->starts[node] + k];
+    return walk->trace->ops.items[walk->starts[node] + k];
 }
 
 static ad_entry read_entry(const ad_translator *t, uint64_t node)
@@ -79,84 +43,138 @@ static ad_operand read_operand(const ad_translator *t, const ad_entry *entry, si
                         .constant = operand.literal};
 }
 
-/* Truth values and exponents decide which code is written, so they become constants. Every other
- * literal is loaded from a port, so that bodies which differ in them share compiled code. */
+static ad_ref load(ad_builder *builder, uint32_t port, size_t column)
+{
+    return ad_emit(builder, (ad_instr){.kind = AD_LOAD, .port = port, .column = (uint32_t)column});
+}
+
+/* Truth values and exponents decide which code is written, so they always become constants. */
 static ad_ref translate_leaf(const ad_translator *t, const ad_entry *user, size_t k,
                              ad_operand operand)
 {
-    ad_analysis *a = ((const trace_walk *)t->context)->analysis;
+    const trace_walk *walk = t->context;
     const ad_traced_op traced = traced_op(t, user->node, k);
     if (traced.code == AD_TRACED_NUMBER)
-        return ad_analysis_input(a, (ad_body_port){.kind = AD_PORT_NUMBER, .which = traced.which});
+        return load(t->builder, AD_RAW_NUMBERS, traced.which);
     const bool is_last = k + 1 == user->count;
     const bool shapes_code =
         user->code == AD_OP_AND || user->code == AD_OP_OR ||
         (user->code == AD_OP_SELECT && k == 0) ||
         (is_last && (user->code == AD_OP_POWI || user->code == AD_TRACED_ASSIGN ||
                      user->code == AD_TRACED_ADD));
-    return shapes_code ? ad_emit_constant(a->builder, operand.constant)
-                       : ad_analysis_input(
-                             a, (ad_body_port){.kind = AD_PORT_LITERAL, .value = operand.constant});
+    return shapes_code || walk->for_rolling
+               ? ad_emit_constant(t->builder, operand.constant)
+               : load(t->builder, AD_RAW_LITERALS, walk->starts[user->node] + k);
 }
 
-/* Pairs the operand's value in the IR with its affine function, if it is one. */
-static ad_body_value operand_value(const trace_walk *walk, ad_traced_op operand, ad_ref ref)
+/* The operands are the indices, and for a store then the value and the condition. */
+static ad_ref translate_access(const ad_translator *t, ad_traced_op traced, const ad_ref *operands)
 {
-    if (operand.code == AD_TRACED_NODE)
-        return walk->values[operand.which];
-    const double value = operand.literal;
-    if (operand.code == AD_TRACED_LITERAL && fabs(value) < AD_EXACT_INTEGER_LIMIT &&
-        value == floor(value))
-        return (ad_body_value){.ref = ref, .is_affine = true, .affine.constant = (int64_t)value};
-    return (ad_body_value){.ref = ref};
+    const trace_walk *walk = t->context;
+    const int rank = walk->trace->views.items[traced.which].spec.rank;
+    ad_ref list = AD_REF_ZERO;
+    for (int v = 0; v < rank; v++)
+        list = ad_emit(t->builder, (ad_instr){.kind = AD_LOAD,
+                                              .args = {[AD_ROW] = operands[v], [AD_SKIP] = list},
+                                              .port = AD_RAW_SUBSCRIPTS});
+    ad_instr access = {
+        .kind = AD_LOAD, .args = {[AD_ROW] = list}, .port = AD_RAW_VIEWS + traced.which};
+    if (traced.code != AD_TRACED_LOAD) {
+        access.kind = AD_STORE;
+        access.column = traced.code == AD_TRACED_ADD ? AD_RAW_ADDS : AD_RAW_ASSIGNS;
+        access.args[AD_VALUE] = operands[rank];
+        access.args[AD_SKIP] = ad_emit_unary(t->builder, AD_OP_NOT, operands[rank + 1]);
+    }
+    return ad_emit(t->builder, access);
 }
 
 static ad_ref translate_node(const ad_translator *t, const ad_entry *entry, const ad_ref *operands)
 {
     const trace_walk *walk = t->context;
-    ad_analysis *a = walk->analysis;
-    ad_body_value *x = walk->values + entry->node, y = {0};
-    memset(x, 0, 3 * sizeof *x);
-    for (size_t k = 0; k < entry->count; k++)
-        x[k] = operand_value(walk, traced_op(t, entry->node, k), operands[k]);
-    if (entry->code >= AD_FIRST_CLIENT_CODE) {
-        /* A load that nothing uses must not keep other items from adding to the element. */
-        if (entry->code != AD_TRACED_LOAD || walk->used[entry->node])
-            y = translate_loop_node(a, traced_op(t, entry->node, entry->count), x);
-    } else {
-        const bool is_elementwise = entry->code < AD_OP_COUNT;
-        if (is_elementwise)
-            y = ad_affine_result(a, (ad_op)entry->code, x);
-        if (!is_elementwise || !ad_compare_indices(a, (ad_op)entry->code, x, &y.ref))
-            y.ref = ad_translate_operation(a->builder, entry, operands);
+    const ad_traced_op traced = traced_op(t, entry->node, entry->count);
+    ad_instr store = {.kind = AD_STORE, .args = {operands[0]}};
+    switch (traced.code) {
+    case AD_TRACED_INDEX:
+        return load(t->builder, AD_RAW_INDICES, traced.which);
+    case AD_TRACED_CAPTURE:
+        return walk->captures[traced.which];
+    case AD_TRACED_CONSTANT:
+        return load(t->builder, AD_RAW_NUMBERS, traced.which);
+    case AD_TRACED_LOAD:
+    case AD_TRACED_ASSIGN:
+    case AD_TRACED_ADD:
+        return translate_access(t, traced, operands);
+    case AD_TRACED_EXACT:
+        store.port = AD_RAW_EXACT;
+        store.args[AD_SKIP] = ad_emit_unary(t->builder, AD_OP_NOT, operands[1]);
+        return ad_emit(t->builder, store);
+    case AD_TRACED_TERM:
+        store.port = AD_RAW_TERMS;
+        store.column = traced.which;
+        return ad_emit(t->builder, store);
+    default:
+        return ad_translate_operation(t->builder, entry, operands);
     }
-    walk->values[entry->node] = y;
-    return y.ref;
 }
 
-ad_status ad_analysis_translate(ad_analysis *a, const ad_trace *trace)
+/* A port that is `rewritten` keeps its loads apart and in order. */
+static void declare_ports(const ad_trace *trace, ad_builder *builder)
+{
+    const ad_port ports[AD_RAW_VIEWS] = {
+        [AD_RAW_INDICES] = {.width = (uint32_t)trace->rank},
+        [AD_RAW_NUMBERS] = {.width = ad_trace_first_capture(trace)},
+        [AD_RAW_CAPTURES] = {.width = (uint32_t)trace->captures.count},
+        [AD_RAW_LITERALS] = {.width = (uint32_t)trace->ops.count},
+        [AD_RAW_SUBSCRIPTS] = {.width = 1, .rewritten = true},
+        [AD_RAW_TERMS] = {.width = (uint32_t)trace->terms},
+        [AD_RAW_EXACT] = {.width = 1, .rewritten = true}};
+    for (size_t p = 0; p < AD_RAW_VIEWS; p++)
+        ad_builder_add_port(builder, ports[p]);
+    for (size_t v = 0; v < trace->views.count; v++)
+        ad_builder_add_port(builder, (ad_port){.width = AD_RAW_ADDS + 1, .rewritten = true});
+}
+
+/* Captures are loaded first, since the adjoint of each must be summed outside all regions. */
+static void load_captures(const ad_trace *trace, ad_builder *builder, ad_ref *captures)
+{
+    for (const ad_traced_op *op = trace->ops.items; op < trace->ops.items + trace->ops.count;
+         op++) {
+        if (op->code != AD_TRACED_CAPTURE || captures[op->which])
+            continue;
+        captures[op->which] = load(builder, AD_RAW_CAPTURES, op->which);
+        if (op->literal != 0)
+            captures[op->which] = ad_emit_binary(builder, AD_OP_SINGULAR_IF, captures[op->which],
+                                                 ad_emit_constant(builder, 1));
+    }
+}
+
+ad_status ad_trace_to_raw(const ad_trace *trace, bool for_rolling, ad_ir *raw)
 {
     const size_t length = trace->ops.count;
     AD_SCOPED size_t *starts = ad_array_new(length + 1, sizeof *starts);
-    AD_SCOPED ad_body_value *values = ad_array_new(length + 3, sizeof *values);
     AD_SCOPED ad_ref *refs = ad_array_new(length, sizeof *refs);
-    AD_SCOPED bool *used = ad_array_new(length, sizeof *used);
-    if (!starts || !values || !refs || !used)
+    AD_SCOPED ad_ref *captures = ad_array_new(trace->captures.count, sizeof *captures);
+    if (!starts || !refs || !captures)
         return ad_fail_memory();
     size_t nodes = 0;
     for (size_t i = 0; i < length; i++)
         if (!ad_traced_is_operand(trace->ops.items[i]))
             starts[++nodes] = i + 1;
+    AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
+    builder.ir.keep_duplicates = for_rolling;
+    builder.simplifies_tables = true;
+    declare_ports(trace, &builder);
+    load_captures(trace, &builder, captures);
     trace_walk walk = {
-        .analysis = a, .ops = trace->ops.items, .starts = starts, .used = used, .values = values};
+        .trace = trace, .starts = starts, .captures = captures, .for_rolling = for_rolling};
     const ad_translator translator = {
-        .builder = a->builder,
+        .builder = &builder,
         .reader = &(ad_node_reader){.entry = read_entry, .operand = read_operand},
         .length = nodes,
         .refs = refs,
         .leaf = translate_leaf,
         .node = translate_node,
         .context = &walk};
-    ad_translator_find_used(&translator, used);
-    return ad_translate(&translator, NULL);
+    AD_TRY(ad_translate(&translator, NULL));
+    return ad_builder_finish(&builder, "translate_body", raw);
 }

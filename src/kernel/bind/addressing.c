@@ -6,22 +6,47 @@
  *     x[k][j]         =>     gather, at row k * s0 + j * s1
  *
  * The functions are described in writer.h. */
+#include "ir/integers.h"
 #include "kernel/bind/compile.h"
 #include "kernel/bind/writer.h"
 
 enum {
-    /* Bounds the arguments of a launch. Further literals are compiled into the code. */
+    /* These bound the arguments of a launch. The body's further numbers are loaded from memory, and
+     * further literals are compiled into the code. */
+    MAX_BODY_NUMBERS = 1024,
     MAX_NUMBERS = 2048
 };
 
+/* Returns the port of the body's numbers in memory, which must hold at least `count`. */
+static uint32_t numbers_port(ad_launch_writer *w, uint32_t count)
+{
+    const uint32_t port = ad_bind_port(w, (ad_planned_place){.slot = AD_SLOT_NUMBERS}, AD_FLOAT64);
+    w->plan->numbers_in_memory = AD_MAX(w->plan->numbers_in_memory, count);
+    if (w->builder->status == AD_OK)
+        w->builder->ir.ports.items[port].width = w->plan->numbers_in_memory;
+    return port;
+}
+
+ad_ref ad_bind_numbers(ad_launch_writer *w, uint32_t first, uint32_t size)
+{
+    const uint32_t port = numbers_port(w, first + size);
+    return ad_emit(
+        w->builder,
+        (ad_instr){.kind = AD_SHARED_COLUMNS, .size = size, .port = port, .column = first});
+}
+
 ad_ref ad_bind_number(ad_launch_writer *w, uint32_t which, double value)
 {
-    uint32_t k = 0;
-    if (which == AD_NUMBER_LITERAL && w->launch->numbers.count >= MAX_NUMBERS)
-        return ad_emit_constant(w->builder, value);
     /* Literals are not shared, or the code would depend on which of them happen to be equal. */
-    while (k < w->launch->numbers.count &&
-           (which == AD_NUMBER_LITERAL || w->launch->numbers.items[k].which != which))
+    const bool is_literal = which == AD_NUMBER_LITERAL;
+    uint32_t k = is_literal ? (uint32_t)w->launch->numbers.count : 0;
+    if (is_literal && k >= MAX_NUMBERS)
+        return ad_emit_constant(w->builder, value);
+    if (!is_literal && w->launch->numbers.count >= MAX_BODY_NUMBERS) {
+        const uint32_t port = numbers_port(w, which + 1);
+        return ad_emit(w->builder, (ad_instr){.kind = AD_UNIFORM, .port = port, .column = which});
+    }
+    while (k < w->launch->numbers.count && w->launch->numbers.items[k].which != which)
         k++;
     if (k == w->launch->numbers.count)
         AD_BIND_PUSH(w, &w->launch->numbers, (ad_planned_number){.which = which, .value = value});
@@ -34,12 +59,16 @@ ad_ref ad_bind_literal(ad_launch_writer *w, double value)
     return ad_bind_number(w, AD_NUMBER_LITERAL, value);
 }
 
+ad_ref ad_bind_integer_literal(ad_launch_writer *w, int64_t value)
+{
+    return ad_emit_to_integer(w->builder, ad_bind_literal(w, (double)value));
+}
+
 ad_ref ad_bind_index(const ad_launch_writer *w, int d)
 {
-    return w->position[d] < 0
-               ? 0
-               : ad_emit(w->builder,
-                         (ad_instr){.kind = AD_INDEX, .dimension = (uint32_t)w->position[d]});
+    const ad_instr index = {
+        .kind = AD_INDEX, .type = AD_I64, .dimension = (uint32_t)w->position[d]};
+    return w->position[d] < 0 ? AD_REF_ZERO : ad_emit(w->builder, index);
 }
 
 ad_ref ad_bind_index_at_least(ad_launch_writer *w, int d, int64_t value)
@@ -47,13 +76,23 @@ ad_ref ad_bind_index_at_least(ad_launch_writer *w, int d, int64_t value)
     const ad_range range = w->box->along[d];
     if (value <= range.begin || value >= range.end)
         return value <= range.begin ? w->one : 0;
-    for (size_t b = 0; b < w->bounds.count; b++)
-        if (w->bounds.items[b].dimension == d && w->bounds.items[b].value == value)
-            return w->bounds.items[b].holds;
-    const ad_ref limit = ad_bind_literal(w, (double)(value - range.begin));
-    const ad_ref holds = AD_EMIT_OP(w, LE, limit, ad_bind_index(w, d));
-    AD_BIND_PUSH(w, &w->bounds, (ad_index_bound){.dimension = d, .value = value, .holds = holds});
-    return holds;
+    size_t b = 0;
+    while (b < w->bounds.count &&
+           (w->bounds.items[b].dimension != d || w->bounds.items[b].value != value))
+        b++;
+    if (b == w->bounds.count) {
+        const ad_ref limit = ad_bind_literal(w, (double)(value - range.begin));
+        AD_BIND_PUSH(w, &w->bounds,
+                     (ad_index_bound){.dimension = d,
+                                      .value = value,
+                                      .limit = *ad_builder_at(w->builder, limit)});
+    }
+    if (w->builder->status != AD_OK)
+        return AD_REF_FAILED;
+    /* The test is written again, since an earlier one may lie in a region that has ended. */
+    const ad_ref limit =
+        ad_emit_to_integer(w->builder, ad_emit(w->builder, w->bounds.items[b].limit));
+    return ad_emit_integer(w->builder, AD_INT_LE, limit, ad_bind_index(w, d));
 }
 
 ad_ref ad_bind_is_outside(ad_launch_writer *w, const ad_box *domain, const int64_t *shift)
@@ -88,47 +127,66 @@ ad_planned_place ad_bind_place(const ad_launch_writer *w, uint32_t slot, const a
     return place;
 }
 
-/* Writes the row of an indirect access from the body's chain of indices and the view's strides. */
-static ad_ref indirect_row(ad_launch_writer *w, ad_ref chain, const ad_view *view,
-                           const ad_ref *names)
+/* A stride of 1 is common to many sizes, and saves a product. */
+static ad_ref stride(ad_launch_writer *w, int64_t value)
 {
-    ad_ref row = 0;
-    for (int v = view->spec.rank; v-- > 0;) {
-        const ad_instr *link = &w->phase->body->function.code.items[chain];
-        const ad_ref index = names[link->args[0]];
-        const ad_ref part =
-            view->spec.strides[v] == 1
-                ? index
-                : AD_EMIT_OP(w, MUL, index, ad_bind_literal(w, (double)view->spec.strides[v]));
-        row = row ? AD_EMIT_OP(w, ADD, row, part) : part;
-        chain = link->args[2];
-    }
-    return row;
+    return value == 1 ? ad_emit_integer_constant(w->builder, 1) : ad_bind_integer_literal(w, value);
+}
+
+ad_ref ad_bind_row(ad_launch_writer *w, const ad_instr *original, const ad_view_spec *spec,
+                   const ad_ref *names)
+{
+    ad_ref strides[AD_MAX_RANK];
+    for (int v = 0; v < spec->rank; v++)
+        strides[v] = stride(w, spec->strides[v]);
+    return ad_body_emit_row(w->phase->body, original->args[AD_ROW], names, strides, w->builder);
+}
+
+ad_ref ad_bind_skip(ad_launch_writer *w, const ad_access *access, const ad_instr *original,
+                    const ad_ref *names, const int64_t *shift)
+{
+    const ad_box items = ad_access_items(access, w->phase->body->rank);
+    return AD_EMIT_OP(w, OR, ad_bind_is_outside(w, &items, shift), names[original->args[AD_SKIP]]);
+}
+
+/* Whether the launch stores to the slot's buffer from inside a region. */
+static bool is_stored_in_region(const ad_phase *phase, uint32_t slot)
+{
+    for (const ad_output *o = phase->outputs; o < phase->outputs + phase->count; o++)
+        if (o->in_region && o->phase == phase->number &&
+            phase->slots[phase->body->accesses.items[o->port.which].slot].buffer ==
+                phase->slots[slot].buffer)
+            return true;
+    return false;
 }
 
 ad_instr ad_bind_element(ad_launch_writer *w, const ad_access *access, const ad_instr *original,
                          const ad_ref *names, const int64_t *shift, bool by_row)
 {
     const ad_view *view = &w->phase->slots[access->slot];
-    ad_instr load = {.kind = access->indirect || by_row ? AD_GATHER : AD_LOAD};
+    ad_instr load = {.kind = ad_access_has_row(access) || by_row ? AD_GATHER : AD_LOAD,
+                     .type = ad_body_port_of(w->phase->body, original).integer ? AD_I64 : AD_F64};
     ad_planned_place place = {.slot = access->slot, .strides = {1}};
-    if (access->indirect) {
-        load.args[AD_ROW] = indirect_row(w, original->args[AD_ROW], view, names);
+    if (ad_access_has_row(access)) {
+        load.args[AD_ROW] = ad_bind_row(w, original, &view->spec, names);
     } else {
         const ad_affine offset = ad_access_offset(access, view);
         const ad_planned_place affine = ad_bind_place(w, access->slot, &offset, shift);
-        for (int d = 0; by_row && d < AD_MAX_RANK; d++)
-            if (w->position[d] >= 0)
-                load.args[AD_ROW] =
-                    AD_EMIT_OP(w, ADD, load.args[AD_ROW],
-                               AD_EMIT_OP(w, MUL, ad_bind_index(w, d),
-                                          ad_bind_literal(w, (double)offset.coefficients[d])));
+        for (int d = 0; by_row && d < AD_MAX_RANK; d++) {
+            if (w->position[d] < 0)
+                continue;
+            const ad_ref step = ad_bind_integer_literal(w, offset.coefficients[d]);
+            const ad_ref part = ad_emit_integer(w->builder, AD_INT_MUL, ad_bind_index(w, d), step);
+            load.args[AD_ROW] = ad_emit_integer(w->builder, AD_INT_ADD, load.args[AD_ROW], part);
+        }
         place.offset = affine.offset;
         place = by_row ? place : affine;
     }
-    load.args[AD_SKIP] = AD_EMIT_OP(w, OR, ad_bind_is_outside(w, &access->domain, shift),
-                                    names[original->args[AD_SKIP]]);
-    const bool raw = ad_body_port_of(w->phase->body, original).raw;
-    load.port = ad_bind_port(w, place, raw ? AD_FLOAT64 : view->spec.type);
+    load.args[AD_SKIP] = ad_bind_skip(w, access, original, names, shift);
+    load.port = ad_bind_port(w, place, view->spec.type);
+    /* The builder must know this already, or it would merge loads from either side of a store. */
+    if (access->in_region && w->builder->status == AD_OK &&
+        is_stored_in_region(w->phase, access->slot))
+        w->builder->ir.ports.items[load.port].rewritten = true;
     return load;
 }

@@ -63,6 +63,8 @@ static ad_hash hash_of(const ad_ir *ir)
 {
     ad_hash hash = {.low = (uint64_t)ir->rank};
     hash = ad_hash_add(hash, ir->code.items, ir->code.count * sizeof *ir->code.items);
+    if (ir->constants.count)
+        hash = ad_hash_add(hash, ir->constants.items, ir->constants.count * sizeof(double));
     for (const ad_port *port = ir->ports.items; port < ir->ports.items + ir->ports.count; port++) {
         const uint64_t words[] = {port->type, port->order, port->same_strides_distance,
                                   port->rewritten};
@@ -118,7 +120,7 @@ ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_planned_launch *launch)
     AD_TRY(ad_ir_check_pass(ir, "finish_launch"));
     const ad_hash key = hash_of(ir);
     AD_TRY(ad_plans_get(&plans, space, &key, sizeof key, copy_code, ir, &launch->compiled));
-    if (ir->code.count <= AD_FUSIBLE_LENGTH)
+    if (ir->code.count <= AD_FUSIBLE_LENGTH && ad_ir_is_straight_line(ir))
         ad_ir_move(ir, &launch->code);
     return AD_OK;
 }

@@ -16,7 +16,8 @@ void ad_launch_mark_rewritten(const ad_planned_launch *launch, ad_ir *ir, const 
                               size_t partials);
 
 /* Completes a launch whose places and numbers are those of the code: drops the unused ones, and
- * finds or prepares the compiled code. Short code is moved from *ir into the launch. */
+ * finds or prepares the compiled code. Short straight-line code is moved from *ir into the launch.
+ */
 ad_status ad_launch_finish(ad_ir *ir, ad_space space, ad_planned_launch *launch);
 
 #endif

@@ -2,6 +2,7 @@
  * See fuse.h. */
 #include "kernel/bind/fuse.h"
 
+#include "ir/integers.h"
 #include "kernel/bind/compile.h"
 #include "kernel/cache.h"
 
@@ -34,7 +35,8 @@ typedef struct neighbour {
 static bool is_single(const ad_launch_plan *plan)
 {
     return plan->launches.count == 1 && !plan->partials.count && !plan->zeroed.count &&
-           !plan->wides.count && plan->launches.items[0].code.code.count;
+           !plan->wides.count && !plan->numbers_in_memory &&
+           plan->launches.items[0].code.code.count;
 }
 
 bool ad_launch_plan_can_wait(const ad_launch_plan *plan)
@@ -164,7 +166,7 @@ static ad_ref copy(const fuser *f, const side *s, const ad_instr *original, cons
         return name;
     const ad_ref distance =
         number(f, (ad_planned_number){.which = AD_NUMBER_LITERAL, .value = (double)as.items});
-    return ad_emit_op(f->builder, AD_OP_ADD, name, distance, 0);
+    return ad_emit_integer(f->builder, AD_INT_ADD, name, ad_emit_to_integer(f->builder, distance));
 }
 
 /* Copies all of the producer but its stores, as the item `as` would run it. */

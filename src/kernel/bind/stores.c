@@ -6,26 +6,94 @@
  *     partial sums    a store of the term to a temporary, or a reduction
  *     atomic          a scatter that adds
  *     sparse          two stores, of the element's offset and of the term
+ *     own             a gather and a scatter of old + term
+ *     array           an addition to a local array, and a reduction of that
  *
  * The functions that other files call are described in writer.h. */
 #include "ir/integers.h"
+#include "ir/regions.h"
 #include "kernel/bind/writer.h"
 #include "kernel/integers.h"
+#include "kernel/run/footprint.h"
 
 #include <float.h>
 
-/* Adds a result to the launch, and returns the instruction that reduces the value into it. */
+/* Adds `count` results to the launch, from this one on, and gives the instruction their columns. */
+static ad_instr into_results(ad_launch_writer *w, ad_planned_result result, uint32_t count,
+                             ad_instr instr)
+{
+    instr.port = ad_bind_port(w, (ad_planned_place){.slot = AD_SLOT_RESULTS}, AD_FLOAT64);
+    instr.column = (uint32_t)w->launch->results.count;
+    for (uint32_t k = 0; k < count; k++, result.which++)
+        AD_BIND_PUSH(w, &w->launch->results, result);
+    if (w->builder->status == AD_OK)
+        w->builder->ir.ports.items[instr.port].width = (uint32_t)w->launch->results.count;
+    return instr;
+}
+
+/* Returns the instruction that reduces the value into a result. */
 static ad_instr reduction(ad_launch_writer *w, ad_planned_result result, ad_ref value, ad_ref skip)
 {
-    AD_BIND_PUSH(w, &w->launch->results, result);
     const ad_ref start = ad_emit_constant(w->builder, ad_reduction_start(result.op));
     const ad_ref term = AD_EMIT_OP(w, SELECT, skip, start, value);
-    const uint32_t port = ad_bind_port(w, (ad_planned_place){.slot = AD_SLOT_RESULTS}, AD_FLOAT64);
-    const uint32_t results = (uint32_t)w->launch->results.count;
-    if (w->builder->status == AD_OK)
-        w->builder->ir.ports.items[port].width = results;
-    return (ad_instr){
-        .kind = AD_REDUCE, .op = result.op, .args = {term}, .port = port, .column = results - 1};
+    return into_results(w, result, 1,
+                        (ad_instr){.kind = AD_REDUCE, .op = result.op, .args = {term}});
+}
+
+/* Returns the instruction that sums a local array into the results from `first` on. */
+static ad_instr array_sums(ad_launch_writer *w, uint32_t first, ad_ref array)
+{
+    const uint32_t size = ad_builder_at(w->builder, array)->size;
+    return into_results(w, (ad_planned_result){.which = first, .op = AD_OP_ADD}, size,
+                        (ad_instr){.kind = AD_REDUCE_ARRAY, .args = {array}, .size = size});
+}
+
+ad_ref ad_bind_declare_array(ad_launch_writer *w, const ad_output *output)
+{
+    const ad_view sums = {.spec = w->plan->partials.items[output->partial].shape};
+    return ad_emit_array(w->builder, (uint32_t)ad_view_size(&sums), AD_REF_UNUSED, true);
+}
+
+ad_instr ad_bind_sum_array(ad_launch_writer *w, const ad_output *output, ad_ref array)
+{
+    return array_sums(w, w->plan->partials.items[output->partial].result, array);
+}
+
+/* Adds the item's term to its array. Where it is skipped, 0 is added to the first element. */
+static void add_to_array(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
+                         ad_ref array)
+{
+    const ad_partial_sums *partial = &w->plan->partials.items[output->partial];
+    const ad_box elements =
+        ad_footprint_box(&partial->access, &w->phase->slots[partial->access.slot].spec);
+    int64_t corner = 0;
+    for (int v = 0; v < partial->shape.rank; v++)
+        corner += elements.along[v].begin * partial->shape.strides[v];
+    const ad_ref skip = ad_bind_skip(w, &partial->access, output->store, names, AD_NO_SHIFT);
+    ad_ref index = ad_bind_row(w, output->store, &partial->shape, names);
+    index = ad_emit_integer(w->builder, AD_INT_SUB, index, ad_bind_integer_literal(w, corner));
+    index = ad_emit_integer_op(w->builder, AD_INT_SELECT, skip, AD_REF_ZERO, index);
+    ad_emit_write(w->builder, AD_ADD_TO, array, index,
+                  AD_EMIT_OP(w, SELECT, skip, 0, names[output->store->args[AD_VALUE]]));
+}
+
+void ad_bind_store_in_region(ad_launch_writer *w, const ad_output *output, const ad_ref *names,
+                             ad_ref array)
+{
+    if (output->strategy == AD_STRATEGY_ARRAY) {
+        add_to_array(w, output, names, array);
+        return;
+    }
+    ad_instr store = ad_bind_single_store(w, output, names);
+    if (store.args[AD_SKIP] == w->one)
+        return;
+    if (output->strategy == AD_STRATEGY_OWN) {
+        ad_instr load = store;
+        load.kind = AD_GATHER;
+        load.args[AD_VALUE] = AD_REF_UNUSED;
+        store.args[AD_VALUE] = AD_EMIT_OP(w, ADD, ad_emit(w->builder, load), store.args[AD_VALUE]);
+    }
+    ad_emit(w->builder, store);
 }
 
 /* Returns the store of an item's term of partial sums. The temporary is dense, and is reversed in
@@ -63,7 +131,8 @@ void ad_bind_sparse_term(ad_launch_writer *w, const ad_output *output, const ad_
         return;
     const ad_ref corner = ad_bind_literal(w, (double)w->launch->places.items[element.port].offset);
     const ad_ref skip = element.args[AD_SKIP],
-                 row = AD_EMIT_OP(w, ADD, element.args[AD_ROW], corner);
+                 row =
+                     AD_EMIT_OP(w, ADD, ad_emit_to_real(w->builder, element.args[AD_ROW]), corner);
     /* Each item of the output's domain has a pair of doubles in the list, in row-major order. */
     ad_affine position = {.constant = 2 * output->first_term};
     int64_t begins[AD_MAX_RANK];
@@ -166,6 +235,23 @@ void ad_bind_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr 
     }
 }
 
+/* Counts the items that have failed each kind of check, and returns the last of those tallies. */
+static ad_instr tally_checks(ad_launch_writer *w)
+{
+    _Static_assert(AD_FAULT_CHECK + AD_ITEM_ENDLESS - AD_ITEM_BAD_INDEX < AD_TALLY_NONFINITE_TOTALS,
+                   "each status has a tally");
+    w->launch->may_fault = true;
+    const ad_ref status = ad_emit(w->builder, (ad_instr){.kind = AD_STATUS});
+    for (ad_item_status s = AD_ITEM_BAD_INDEX;; s++) {
+        const ad_ref has_failed = AD_EMIT_OP(w, EQ, status, ad_emit_constant(w->builder, s));
+        const ad_instr tally = {
+            .kind = AD_TALLY, .args = {has_failed}, .tally = ad_tally_of_check(s)};
+        if (s == AD_ITEM_ENDLESS)
+            return tally;
+        ad_emit(w->builder, tally);
+    }
+}
+
 ad_instr ad_bind_single_store(ad_launch_writer *w, const ad_output *output, const ad_ref *names)
 {
     const ad_instr own = ad_instr_renamed(*output->store, names);
@@ -173,6 +259,10 @@ ad_instr ad_bind_single_store(ad_launch_writer *w, const ad_output *output, cons
     const ad_ref value = own.args[AD_VALUE];
     if (output->strategy == AD_STRATEGY_PARTIAL_SUMS)
         return partial_sum_store(w, output, value, own.args[AD_SKIP]);
+    if (own.kind == AD_STORE_ARRAY)
+        return array_sums(w, port.which, own.args[AD_THE_ARRAY]);
+    if (port.kind == AD_PORT_FAULT && port.which == AD_FAULT_CHECK)
+        return tally_checks(w);
     if (port.kind == AD_PORT_TERM)
         return reduction(w, (ad_planned_result){.which = port.which, .op = port.op}, value,
                          ad_bind_is_outside(w, &output->domain, AD_NO_SHIFT));

@@ -54,6 +54,11 @@ typedef struct reversal {
     uint32_t n, m; /* how many views and numbers the body has */
     /* By access: the instruction of the adjoint code that stores the adjoint of its load, or 0. */
     ad_ref *contributions;
+    const bool *seeded; /* by view, as is `cleared` */
+    bool *cleared;
+    /* By access, for those inside regions: whether the adjoint code loads its seed, whether it
+     * stores a contribution, and whether the reverse must zero the element's adjoint. */
+    bool *loads_seed, *contributes, *is_undone;
 } reversal;
 
 /* Returns a port for the same elements as the access, in the adjoint of its view. */
@@ -61,17 +66,6 @@ static ad_body_port in_adjoint(const reversal *r, ad_body_port_kind kind, uint32
 {
     return ad_body_copy_access(r->copy, kind, access,
                                r->n + r->copy->body->accesses.items[access].slot);
-}
-
-/* Counts the active numbers below this one, which gives the result that holds its adjoint. */
-static uint32_t active_numbers_before(const ad_body *body, uint32_t number)
-{
-    uint32_t count = 0;
-    for (size_t p = 0; p < body->ports.count; p++) {
-        const ad_body_port port = body->ports.items[p];
-        count += port.kind == AD_PORT_NUMBER && port.active && port.which < number;
-    }
-    return count;
 }
 
 static ad_influence_marker marker_for(const reversal *r, uint32_t access)
@@ -96,46 +90,116 @@ static ad_ref load_seed(const reversal *r, uint32_t access, const ad_instr *inst
 
 /* Returns what the item adds to the adjoint of an element that it loaded. For a steep view, -0
  * becomes an influence marker. */
-static ad_ref contribution_of(const reversal *r, uint32_t access)
+static ad_ref contribution_of(const reversal *r, const ad_instr *store)
 {
     ad_builder *builder = &r->copy->builder;
-    const ad_instr *store = &r->adjoint->code.items[r->contributions[access]];
+    const ad_body_port port = r->copy->body->ports.items[store->port - r->copy->body->ports.count];
     const ad_ref contribution = r->copy->names[store->args[AD_VALUE]];
-    if (!r->copy->body->ports.items[store->port - r->copy->body->ports.count].steep)
+    if (!port.steep)
         return contribution;
     const ad_ref has_influence =
         ad_emit_op(builder, AD_OP_SAME, contribution, ad_emit_constant(builder, -0.0), 0);
     return ad_emit_op(builder, AD_OP_SELECT, has_influence,
-                      ad_emit_constant(builder, marker_for(r, access).value), contribution);
+                      ad_emit_constant(builder, marker_for(r, port.which).value), contribution);
+}
+
+static void store_to_adjoint(const reversal *r, ad_body_port_kind kind, uint32_t access,
+                             ad_ref value, const ad_instr *at)
+{
+    ad_body_copy *copy = r->copy;
+    ad_body_store(copy->target, &copy->builder, in_adjoint(r, kind, access), value,
+                  copy->names[at->args[AD_ROW]], copy->names[at->args[AD_SKIP]]);
+}
+
+/* Reverses an access inside a region, where the adjoint code has its counterpart. The adjoint of an
+ * assigned element is zeroed as soon as it has been loaded, or in the forward code if it never is.
+ * What the element's own load contributes must follow that, so it is an assignment too. */
+static void reverse_in_region(const reversal *r, const ad_instr *instr, uint32_t access)
+{
+    ad_body_copy *copy = r->copy;
+    const bool is_forward = instr->port < copy->body->ports.count;
+    copy->builder.derivative_only = true;
+    if (is_forward || instr->kind == AD_LOAD) {
+        if (r->is_undone[access] && is_forward != r->loads_seed[access])
+            store_to_adjoint(r, AD_PORT_ASSIGN, access, AD_REF_ZERO, instr);
+        return;
+    }
+    if (!copy->names[instr->args[AD_VALUE]])
+        return;
+    ad_ref value = contribution_of(r, instr);
+    if (r->is_undone[access]) {
+        const ad_ref old = ad_body_copy_load(copy, in_adjoint(r, AD_PORT_ELEMENT, access), instr);
+        value = ad_emit_binary(&copy->builder, AD_OP_ADD, old, value);
+    }
+    store_to_adjoint(r, r->is_undone[access] ? AD_PORT_ASSIGN : AD_PORT_ADD, access, value, instr);
+}
+
+/* Makes the adjoint of a scalar, or of an array of them, a term of the reverse's sums. */
+static void sum_adjoint(const reversal *r, const ad_instr *store, uint32_t number)
+{
+    ad_body_copy *copy = r->copy;
+    const ad_ref value = copy->names[store->args[AD_VALUE]];
+    const ad_body_port term = {.kind = AD_PORT_TERM,
+                               .which = number + store->column - copy->body->first_active_number,
+                               .op = AD_OP_ADD};
+    if (store->kind == AD_STORE_ARRAY)
+        ad_body_columns(copy->target, &copy->builder, term, AD_STORE_ARRAY, value, store->size);
+    else if (value)
+        ad_body_store(copy->target, &copy->builder, term, value, 0, 0);
 }
 
 /* Copies the adjoint code, with its seeds and the scalars' adjoints mapped to ports of the reverse.
- * The stores to the adjoints of elements are only noted in `contributions`. */
+ * Outside regions, the stores to the adjoints of elements are only noted in `contributions`. */
 static void copy_adjoint_code(const reversal *r)
 {
     ad_body_copy *copy = r->copy;
     const size_t ports = copy->body->ports.count;
-    for (ad_ref i = 1; i < r->adjoint->code.count; i++) {
+    for (ad_ref i = 1; i < r->adjoint->code.count && copy->builder.status == AD_OK; i++) {
         const ad_instr *instr = &r->adjoint->code.items[i];
-        if ((instr->kind != AD_LOAD && instr->kind != AD_STORE) || instr->port < ports) {
+        const bool is_forward = !ad_has_port(instr) || instr->port < ports;
+        if (is_forward && instr->kind != AD_STORE) {
             ad_body_copy_value(copy, instr, &copy->names[i]);
             continue;
         }
-        const ad_body_port port = copy->body->ports.items[instr->port - ports];
-        const ad_ref value = copy->names[instr->args[AD_VALUE]];
-        if (port.kind == AD_PORT_TERM)
+        const ad_body_port port = copy->body->ports.items[instr->port % ports];
+        const bool in_region =
+            ad_body_port_is_access(port) && copy->body->accesses.items[port.which].in_region;
+        if (!is_forward && port.kind == AD_PORT_TERM)
             copy->names[i] = ad_body_copy_load(
                 copy, (ad_body_port){.kind = AD_PORT_NUMBER, .which = r->m + port.which}, instr);
         else if (instr->kind == AD_LOAD)
             copy->names[i] = load_seed(r, port.which, instr);
-        else if (port.kind == AD_PORT_ELEMENT)
-            r->contributions[port.which] = value ? i : 0;
-        else if (value)
-            ad_body_store(copy->target, &copy->builder,
-                          (ad_body_port){.kind = AD_PORT_TERM,
-                                         .which = active_numbers_before(copy->body, port.which),
-                                         .op = AD_OP_ADD},
-                          value, 0, 0);
+        else if (port.kind == AD_PORT_NUMBER)
+            sum_adjoint(r, instr, port.which);
+        else if (port.kind == AD_PORT_ELEMENT && !in_region)
+            r->contributions[port.which] = copy->names[instr->args[AD_VALUE]] ? i : 0;
+        if (in_region)
+            reverse_in_region(r, instr, port.which);
+    }
+}
+
+/* Decides which assignments inside regions the reverse must undo. */
+static void plan_regions(const reversal *r)
+{
+    const ad_body *body = r->copy->body;
+    const size_t ports = body->ports.count;
+    /* A walk back meets an element's contribution before its assignment. */
+    for (ad_ref i = (ad_ref)r->adjoint->code.count; i-- > 1;) {
+        const ad_instr *instr = &r->adjoint->code.items[i];
+        const ad_body_port port =
+            ad_has_port(instr) ? body->ports.items[instr->port % ports] : (ad_body_port){0};
+        if (!ad_body_port_is_access(port) || !body->accesses.items[port.which].in_region)
+            continue;
+        const uint32_t slot = body->accesses.items[port.which].slot;
+        if (instr->port >= ports) {
+            r->loads_seed[port.which] |= instr->kind == AD_LOAD;
+            r->contributes[port.which] |= instr->kind == AD_STORE;
+        } else if (port.kind == AD_PORT_ASSIGN && r->seeded[slot]) {
+            const bool clears =
+                !r->contributes[port.which] && ad_body_replaces(body, instr, r->views);
+            r->cleared[slot] |= clears;
+            r->is_undone[port.which] = !clears;
+        }
     }
 }
 
@@ -152,7 +216,7 @@ static void undo_assignment(const reversal *r, const ad_instr *store, uint32_t a
         const ad_ref old =
             ad_body_copy_load(copy, in_adjoint(r, AD_PORT_ELEMENT, access), contribution);
         const ad_ref kept = ad_emit_op(&copy->builder, AD_OP_SELECT, skip, old, 0);
-        value = contribution_of(r, access);
+        value = contribution_of(r, contribution);
         value = kept ? ad_emit_op(&copy->builder, AD_OP_ADD, kept, value, 0) : value;
         skip = copy->names[contribution->args[AD_SKIP]];
         r->contributions[access] = 0;
@@ -169,7 +233,9 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
     AD_SCOPED_BODY_COPY copy;
     AD_TRY(ad_body_copy_begin(&copy, body, &adjoint, reverse));
     AD_SCOPED ad_ref *contributions = ad_array_new(body->accesses.count, sizeof *contributions);
-    if (!contributions)
+    const size_t accesses = body->accesses.count;
+    AD_SCOPED bool *flags = ad_array_new(3 * accesses, sizeof *flags);
+    if (!contributions || !flags)
         return ad_fail_memory();
     const reversal r = {.copy = &copy,
                         .adjoint = &adjoint,
@@ -177,8 +243,14 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
                         .steep = steep,
                         .n = (uint32_t)n,
                         .m = (uint32_t)m,
-                        .contributions = contributions};
-    reverse->results = active_numbers_before(body, UINT32_MAX);
+                        .contributions = contributions,
+                        .seeded = seeded,
+                        .cleared = cleared,
+                        .loads_seed = flags,
+                        .contributes = flags + accesses,
+                        .is_undone = flags + 2 * accesses};
+    reverse->results = body->active_numbers;
+    plan_regions(&r);
     copy_adjoint_code(&r);
     copy.builder.derivative_only = true;
     for (size_t i = 0; i < adjoint.code.count; i++) {
@@ -186,7 +258,8 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
         if (store->kind != AD_STORE || store->port >= body->ports.count)
             continue;
         const ad_body_port port = body->ports.items[store->port];
-        if (port.kind != AD_PORT_ASSIGN || !seeded[body->accesses.items[port.which].slot])
+        if (port.kind != AD_PORT_ASSIGN || !seeded[body->accesses.items[port.which].slot] ||
+            body->accesses.items[port.which].in_region)
             continue;
         if (!contributions[port.which] && ad_body_replaces(body, store, views))
             cleared[body->accesses.items[port.which].slot] = true;
@@ -194,12 +267,9 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
             undo_assignment(&r, store, port.which);
     }
     for (uint32_t access = 0; access < body->accesses.count; access++) {
-        const ad_instr contribution =
-            ad_instr_renamed(adjoint.code.items[contributions[access]], copy.names);
+        const ad_instr *store = &adjoint.code.items[contributions[access]];
         if (contributions[access])
-            ad_body_store(reverse, &copy.builder, in_adjoint(&r, AD_PORT_ADD, access),
-                          contribution_of(&r, access), contribution.args[AD_ROW],
-                          contribution.args[AD_SKIP]);
+            store_to_adjoint(&r, AD_PORT_ADD, access, contribution_of(&r, store), store);
     }
     return ad_builder_finish(&copy.builder, "reverse_body", &reverse->function);
 }

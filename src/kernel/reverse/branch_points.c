@@ -2,8 +2,10 @@
  * which that depends on a root at its branch point. See branch_points.h. */
 #include "kernel/reverse/branch_points.h"
 
+#include "ir/passes/passes.h"
 #include "ir/singular.h"
 #include "kernel/reverse/steep.h"
+#include "kernel/shadows.h"
 
 enum {
     /* How far patterns are followed: enough for a sum of four squares, or a bound under a few
@@ -29,23 +31,22 @@ static bool has_roots(const ad_body *body)
 typedef struct fact {
     bool active;   /* it depends on something that has an adjoint */
     bool inherits; /* it depends on a steep view */
-    ad_ref steep;  /* in the new code: whether it depends on a root at its branch point */
 } fact;
 
 typedef struct root_pass {
     ad_builder *builder;
     const ad_instr *code;
     bool with_tangents; /* the sweep will give second derivatives */
-    ad_ref *names;      /* by instruction of the body, as are the facts */
+    /* A value's one shadow is whether it depends on a root at its branch point, and the item's one
+     * flag is whether it has stored such a value. */
+    ad_shadows *shadows;
+    const ad_ref *names; /* by instruction of the body, as are the facts */
     fact *facts;
 } root_pass;
 
-/* Writes a or b, where the reference 0 means false. */
 static ad_ref either(const root_pass *s, ad_ref a, ad_ref b)
 {
-    if (!a || !b)
-        return a ? a : b;
-    return ad_emit_op(s->builder, AD_OP_OR, a, b, 0);
+    return ad_emit_either(s->builder, a, b);
 }
 
 static ad_ref equals(const root_pass *s, ad_ref a, double number)
@@ -121,24 +122,66 @@ static ad_ref at_branch_point(const root_pass *s, ad_ref i)
     }
 }
 
-static fact fact_of_operation(const root_pass *s, ad_ref i)
+/* Whether a derivative can pass through operand k. */
+static bool passes_derivative(const ad_instr *instr, int k)
+{
+    if (instr->kind == AD_APPLY)
+        return ad_op_zero_kind(instr->op, k) != AD_ZERO_ALWAYS;
+    if (instr->kind == AD_RESULT || ad_instr_has(instr, AD_WRITES_ARRAY))
+        return k == (instr->kind == AD_RESULT ? AD_LINK : AD_THE_ELEMENT);
+    return k == 0 && (instr->kind == AD_CARRY || instr->kind == AD_NEXT || instr->kind == AD_GET);
+}
+
+/* Adds what is known of one value to that of another, and returns whether that is news. */
+static bool learn(fact *to, fact from)
+{
+    const bool is_news = (from.active && !to->active) || (from.inherits && !to->inherits);
+    to->active |= from.active;
+    to->inherits |= from.inherits;
+    return is_news;
+}
+
+/* A next value and a write to an array tell of an earlier instruction, so the walk is repeated. */
+static void find_facts(const root_pass *s, const ad_body *body)
+{
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (ad_ref i = 1; i < body->function.code.count; i++) {
+            const ad_instr *instr = &s->code[i];
+            const ad_body_port port = ad_body_port_of(body, instr);
+            learn(&s->facts[i], (fact){.active = port.active, .inherits = port.steep});
+            for (int k = 0; k < AD_MAX_OPERANDS; k++)
+                if (passes_derivative(instr, k))
+                    learn(&s->facts[i], s->facts[instr->args[k]]);
+            if (instr->kind == AD_NEXT)
+                changed |= learn(&s->facts[instr->args[AD_LINK]], s->facts[i]);
+            if (ad_instr_has(instr, AD_WRITES_ARRAY))
+                changed |= learn(&s->facts[instr->args[AD_THE_ARRAY]], s->facts[i]);
+        }
+    }
+}
+
+/* Writes whether operation i depends on a root at its branch point. */
+static ad_ref follows_branch_point(const root_pass *s, ad_ref i)
 {
     const ad_instr *instr = &s->code[i];
-    fact own = {0};
+    ad_ref operands[AD_MAX_OPERANDS], any = 0;
     for (int k = 0; k < AD_MAX_OPERANDS; k++) {
-        if (ad_op_zero_kind(instr->op, k) == AD_ZERO_ALWAYS)
-            continue;
-        const fact x = s->facts[instr->args[k]];
-        own.active |= x.active;
-        own.inherits |= x.inherits;
-        own.steep = either(s, own.steep, x.steep);
+        operands[k] = passes_derivative(instr, k) ? s->shadows->of[instr->args[k]][0] : 0;
+        any = either(s, any, operands[k]);
     }
-    if (instr->op == AD_OP_SELECT && own.steep)
-        own.steep = ad_emit_op(s->builder, AD_OP_SELECT, s->names[instr->args[0]],
-                               s->facts[instr->args[1]].steep, s->facts[instr->args[2]].steep);
-    else if (own.active)
-        own.steep = either(s, own.steep, at_branch_point(s, i));
-    return own;
+    if (instr->op == AD_OP_SELECT && any)
+        return ad_emit_op(s->builder, AD_OP_SELECT, s->names[instr->args[0]], operands[1],
+                          operands[2]);
+    return s->facts[i].active ? either(s, any, at_branch_point(s, i)) : any;
+}
+
+/* Whether at_branch_point may write a test for instruction i. */
+static bool is_root(const root_pass *s, ad_ref i)
+{
+    return s->code[i].kind == AD_APPLY && s->facts[i].active &&
+           (s->code[i].op == AD_OP_HYPOT || ad_is_norm(s->code, i) ||
+            ad_use_singularities((ad_use){s->code, i, 0}) & AD_BRANCH_POINT);
 }
 
 /* Copies the body, notes which views may become steep, and returns the condition that an item
@@ -146,26 +189,29 @@ static fact fact_of_operation(const root_pass *s, ad_ref i)
 static ad_ref follow_values(const root_pass *s, ad_cached_loop *loop)
 {
     const ad_body *body = &loop->body;
-    ad_ref any = 0;
-    for (ad_ref i = 1; i < body->function.code.count; i++) {
+    ad_shadows *shadows = s->shadows;
+    find_facts(s, body);
+    shadows->in_arrays = 1;
+    for (ad_ref i = 1; i < body->function.code.count; i++)
+        shadows->possible[i] = is_root(s, i);
+    ad_shadows_spread(shadows);
+    for (ad_ref i = 1; i < body->function.code.count && s->builder->status == AD_OK; i++) {
         const ad_instr *instr = &s->code[i];
         const ad_body_port port = ad_body_port_of(body, instr);
-        s->names[i] = ad_emit_copy(s->builder, instr, s->names);
-        if (instr->kind == AD_LOAD) {
-            s->facts[i] = (fact){.active = port.active, .inherits = port.steep};
-        } else if (instr->kind == AD_APPLY) {
-            s->facts[i] = fact_of_operation(s, i);
-        } else if (port.active && ad_body_port_is_access(port)) {
-            const fact stored = s->facts[instr->args[AD_VALUE]];
+        ad_shadows_copy(shadows, i);
+        if (instr->kind == AD_APPLY) {
+            shadows->of[i][0] = follows_branch_point(s, i);
+        } else if (instr->kind == AD_STORE && port.active && ad_body_port_is_access(port)) {
+            const ad_ref steep = shadows->of[instr->args[AD_VALUE]][0];
             ad_view_use *use = &loop->uses[body->accesses.items[port.which].slot];
-            use->inherits_steep |= stored.inherits;
-            use->may_become_steep |= stored.steep != 0;
-            any = either(s, any,
-                         ad_emit_op(s->builder, AD_OP_SELECT, s->names[instr->args[AD_SKIP]], 0,
-                                    stored.steep));
+            use->inherits_steep |= s->facts[instr->args[AD_VALUE]].inherits;
+            use->may_become_steep |= steep != 0;
+            ad_shadows_raise(
+                shadows, 0,
+                ad_emit_op(s->builder, AD_OP_SELECT, s->names[instr->args[AD_SKIP]], 0, steep));
         }
     }
-    return any;
+    return shadows->flags[0];
 }
 
 ad_status ad_loop_find_branch_points(ad_cached_loop *loop, const ad_trace *trace, ad_body *counting)
@@ -180,19 +226,21 @@ ad_status ad_loop_find_branch_points(ad_cached_loop *loop, const ad_trace *trace
     if (!loop->has_roots)
         return AD_OK;
     AD_SCOPED_BUILDER builder = ad_builder_new(&body->function);
-    AD_SCOPED ad_ref *names = ad_array_new(body->function.code.count, sizeof *names);
+    AD_SCOPED_SHADOWS shadows;
+    AD_TRY(ad_shadows_begin(&shadows, &builder, &body->function));
     AD_SCOPED fact *facts = ad_array_new(body->function.code.count, sizeof *facts);
-    if (!names || !facts)
+    if (!facts)
         return ad_fail_memory();
     const root_pass s = {.builder = &builder,
                          .code = body->function.code.items,
                          .with_tangents = trace->has_derivatives,
-                         .names = names,
+                         .shadows = &shadows,
+                         .names = shadows.names,
                          .facts = facts};
     const ad_ref any = follow_values(&s, loop);
     if (!any)
         return builder.status;
-    *counting = (ad_body){.box = body->box, .results = body->results + 1};
+    *counting = (ad_body){.rank = body->rank, .box = body->box, .results = body->results + 1};
     for (size_t k = 0; k < body->accesses.count; k++)
         ad_body_add_access(counting, &builder, body->accesses.items[k]);
     for (size_t p = 0; p < body->ports.count; p++)
@@ -200,7 +248,8 @@ ad_status ad_loop_find_branch_points(ad_cached_loop *loop, const ad_trace *trace
             return ad_fail_memory();
     ad_body_store(counting, &builder,
                   (ad_body_port){.kind = AD_PORT_TERM, .which = body->results, .op = AD_OP_ADD},
-                  any, 0, 0);
+                  ad_emit_binary(&builder, AD_OP_NE, any, AD_REF_ZERO), 0, 0);
     loop->counts_branch_points = true;
-    return ad_builder_finish(&builder, "count_branch_points", &counting->function);
+    AD_TRY(ad_builder_finish(&builder, "count_branch_points", &counting->function));
+    return ad_ir_hoist(&counting->function);
 }

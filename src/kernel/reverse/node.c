@@ -222,20 +222,13 @@ ad_status ad_loop_node_record(ad_loop_node *node, const ad_trace *trace, bool at
                               ad_real *results)
 {
     const size_t count = node->loop->body.results;
-    AD_SCOPED ad_real *captured = ad_array_new(trace->captures.count, sizeof *captured);
-    if (!captured) {
-        ad_loop_node_free(node);
-        return ad_fail_memory();
-    }
-    for (size_t c = 0; c < trace->captures.count; c++)
-        captured[c] = trace->captures.items[c].value;
     const ad_call call = {.name = count ? "parallel_reduce" : "parallel_for",
                           .pullback = pull_back,
                           .release = ad_loop_node_free,
                           .data = node,
                           .handles_roots = true,
                           .carries_tangents = true};
-    AD_TRY(ad_record_call(call, node->bytes, captured, trace->captures.count));
+    AD_TRY(ad_record_call(call, node->bytes, trace->captures.items, trace->captures.count));
     mark_steep_views(node, at_branch_point);
     for (size_t k = 0; k < count; k++) {
         results[k] = ad_record_leaf(AD_CODE_OUTPUT, results[k].value_);

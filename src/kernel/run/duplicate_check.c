@@ -26,17 +26,18 @@ static ad_status write_counting_body(const ad_body *body, uint32_t slot, uint32_
     AD_SCOPED_BODY_COPY copy;
     const ad_ir *function = &body->function;
     AD_TRY(ad_body_copy_begin(&copy, body, function, counting));
+    copy.keeps_checks = true;
     for (ad_ref i = 1; i < function->code.count; i++) {
         const ad_instr *instr = &function->code.items[i];
         const ad_body_port port = ad_body_port_of(body, instr);
         ad_body_copy_value(&copy, instr, &copy.names[i]);
-        if (port.kind != AD_PORT_ASSIGN || !instr->args[AD_ROW] ||
+        if (port.kind != AD_PORT_ASSIGN || !body->accesses.items[port.which].indirect ||
             body->accesses.items[port.which].slot != slot)
             continue;
         /* If the element is also loaded, count every item that loads it: one that only reads would
          * race with one that writes. */
         const ad_ref read = load_of(body, function, port.which);
-        if (read && port.raw)
+        if (read && port.integer)
             /* analyse/integers.c split the store, and its other half has counted the item */
             continue;
         ad_body_store(counting, &copy.builder,

@@ -29,9 +29,7 @@ ad_view ad_footprint_window(const ad_view *view, const ad_box *box)
 /* Returns the access of instruction i if it touches slot v, and otherwise NULL. */
 static const ad_access *access_at(const ad_body *body, size_t i, size_t v)
 {
-    const ad_body_port port = ad_body_port_of(body, &body->function.code.items[i]);
-    const ad_access *access =
-        ad_body_port_is_access(port) ? &body->accesses.items[port.which] : NULL;
+    const ad_access *access = ad_body_access_of(body, &body->function.code.items[i]);
     return access && access->slot == v ? access : NULL;
 }
 
@@ -46,6 +44,7 @@ static ad_status find_reads(const ad_body *body, const ad_view_spec *spec, size_
         if (!access || load->kind == AD_STORE)
             continue;
         use->indirect_loads += access->indirect;
+        use->loads_in_regions |= access->indirect && access->in_region;
         if (access->indirect || !ad_box_size(&access->domain))
             continue;
         const ad_box box = ad_footprint_box(access, spec);
@@ -92,7 +91,7 @@ static ad_status track_stores(const ad_body *body, const ad_view *view, size_t v
         if (!access || store->kind != AD_STORE || !ad_box_size(&access->domain))
             continue;
         const bool assigns_all = ad_body_port_of(body, store).kind == AD_PORT_ASSIGN &&
-                                 !store->args[AD_SKIP] && !access->indirect;
+                                 !store->args[AD_SKIP] && ad_access_fills_region(access);
         const ad_view region = ad_access_region(access, view);
         AD_TRY(ad_track_access(&region, assigns_all ? AD_OVERWRITES : AD_UPDATES, threads));
     }

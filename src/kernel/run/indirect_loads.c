@@ -2,6 +2,7 @@
  * adjacent elements. See indirect_loads.h. */
 #include "kernel/run/indirect_loads.h"
 
+#include "ir/integers.h"
 #include "kernel/body_copy.h"
 #include "view/state/track.h"
 
@@ -14,24 +15,25 @@ enum {
 
 static bool loads_indirectly(const ad_body *body, const ad_instr *instr, uint32_t slot)
 {
-    if (instr->kind != AD_LOAD || !instr->args[AD_ROW])
-        return false;
-    return body->accesses.items[body->ports.items[instr->port].which].slot == slot;
+    const ad_access *access = ad_body_access_of(body, instr);
+    return instr->kind == AD_LOAD && access && access->indirect && access->slot == slot;
 }
 
 /* Writes the offset that an indirect load reads, or -1 where it is skipped. */
 static ad_ref offset_of(ad_body_copy *copy, const ad_instr *instr, const ad_view_spec *spec)
 {
-    ad_ref offset = 0, chain = instr->args[AD_ROW];
-    for (int v = spec->rank; v-- > 0;) {
-        const ad_instr *link = &copy->body->function.code.items[chain];
-        const ad_body_port stride = {.kind = AD_PORT_LITERAL, .value = (double)spec->strides[v]};
-        offset = ad_emit_op(&copy->builder, AD_OP_MULADD, copy->names[link->args[0]],
-                            ad_body_load(copy->target, &copy->builder, stride, 0, 0), offset);
-        chain = link->args[2];
+    ad_builder *builder = &copy->builder;
+    ad_ref strides[AD_MAX_RANK];
+    for (int v = 0; v < spec->rank; v++) {
+        const ad_body_port stride = {
+            .kind = AD_PORT_LITERAL, .value = (double)spec->strides[v], .integer = true};
+        strides[v] = ad_body_load(copy->target, builder, stride, 0, 0);
     }
-    return ad_emit_op(&copy->builder, AD_OP_SELECT, copy->names[instr->args[AD_SKIP]],
-                      ad_emit_constant(&copy->builder, -1), offset);
+    const ad_ref row =
+        ad_body_emit_row(copy->body, instr->args[AD_ROW], copy->names, strides, builder);
+    const ad_ref offset = ad_emit_to_real(builder, row);
+    return ad_emit_op(builder, AD_OP_SELECT, copy->names[instr->args[AD_SKIP]],
+                      ad_emit_constant(builder, -1), offset);
 }
 
 /* Writes a body that stores the offsets of this one's indirect loads from `slot`, which holds
@@ -42,7 +44,8 @@ static ad_status write_listing_body(const ad_body *body, uint32_t slot, const ad
     AD_SCOPED_BODY_COPY copy;
     const ad_ir *function = &body->function;
     AD_TRY(ad_body_copy_begin(&copy, body, function, listing));
-    ad_access entry = {.slot = list, .domain = body->box};
+    copy.keeps_checks = true;
+    ad_access entry = {.slot = list, .certain = true, .domain = body->box};
     int64_t items = 1;
     for (int k = AD_MAX_RANK; k-- > 0;) {
         const ad_range range = body->box.along[k];
@@ -109,7 +112,8 @@ ad_status ad_track_indirect_loads(const ad_cached_loop *loop, const ad_trace *tr
     const ad_body *body = &loop->body;
     const int64_t budget = ad_view_size(view) - LAUNCH_COST;
     *listed = false;
-    if (budget <= 0 || view->spec.space != AD_HOST || view->spec.stable)
+    if (budget <= 0 || view->spec.space != AD_HOST || view->spec.stable ||
+        loop->uses[v].loads_in_regions)
         return AD_OK;
     const int64_t loads = loop->uses[v].indirect_loads;
     if (ad_box_size(&body->box) > budget / ENTRY_COST / loads ||

@@ -3,6 +3,7 @@
  * errors, and at the end adds the temporaries to their views. */
 #include "kernel/integers.h"
 #include "kernel/run/accumulate.h"
+#include "kernel/run/footprint.h"
 #include "kernel/run/sparse.h"
 #include "kernel/schedule/launch_plan.h"
 #include "view/layout.h"
@@ -17,6 +18,7 @@ typedef struct run {
     const double *numbers;
     int threads;
     ad_view *partials, *wides; /* the temporaries */
+    ad_view *device_numbers;   /* a copy of the numbers, if a GPU loads them from memory */
     double *totals;            /* by result, over the launches so far */
     bool *started;             /* by result: whether any launch has given it a value */
 } run;
@@ -35,6 +37,8 @@ static char *address_of(const run *r, const ad_planned_place *place)
 {
     if (place->slot == AD_SLOT_RESULTS)
         return NULL;
+    if (place->slot == AD_SLOT_NUMBERS)
+        return r->plan->space == AD_HOST ? (char *)r->numbers : ad_view_address(r->device_numbers);
     const ad_view *view = view_in(r, place->slot);
     const ad_buffer *buffer = place->unrounded ? view->buffer->unrounded : view->buffer;
     const size_t size = place->unrounded ? sizeof(double) : ad_type_size(view->spec.type);
@@ -49,7 +53,7 @@ static ad_status run_launch(const run *r, const ad_planned_launch *planned, ad_p
 {
     for (size_t p = 0; p < planned->places.count; p++) {
         places[p].data = address_of(r, &planned->places.items[p]);
-        places[p].column_stride = 0;
+        places[p].column_stride = planned->places.items[p].slot == AD_SLOT_NUMBERS;
         memcpy(places[p].strides, planned->places.items[p].strides, sizeof places->strides);
     }
     for (size_t k = 0; k < planned->numbers.count; k++) {
@@ -68,6 +72,9 @@ static ad_status run_launch(const run *r, const ad_planned_launch *planned, ad_p
         return ad_fail(AD_ERROR_ARGUMENT,
                        "an index is out of range, or is not a whole number; check the indices, or "
                        "protect the access with ad_select or ad_where_begin");
+    for (ad_item_status s = AD_ITEM_BAD_INDEX; s <= AD_ITEM_ENDLESS; s++)
+        if (tallies[ad_tally_of_check(s)])
+            return ad_fail_check(s, "an item of the loop");
     if (tallies[AD_FAULT_INTEGER])
         return ad_fail_integer_overflow();
     if (tallies[AD_FAULT_ROUNDED])
@@ -119,9 +126,36 @@ static ad_status add_wide_temporary(const run *r, size_t k)
     return ad_view_accumulate(&to, &from);
 }
 
+/* Makes a dense temporary with the given numbers. */
+static ad_status upload(const ad_view_spec *shape, const double *numbers, ad_view *view)
+{
+    AD_TRY(ad_view_temporary(shape, view));
+    return ad_memory_of(shape->space)
+        ->from_host(ad_view_address(view), numbers, ad_view_bytes(view));
+}
+
+static ad_status add_partial_sums(const run *r, size_t k)
+{
+    const ad_partial_sums *partial = &r->plan->partials.items[k];
+    const ad_view *view = &r->slots[partial->access.slot];
+    if (partial->access.in_region) {
+        const ad_box elements = ad_footprint_box(&partial->access, &view->spec);
+        const ad_view window = ad_footprint_window(view, &elements);
+        AD_TRY(upload(&partial->shape, &r->totals[partial->result], &r->partials[k]));
+        return ad_view_accumulate(&window, &r->partials[k]);
+    }
+    const ad_view region = ad_access_region(&partial->access, view);
+    return partial->result == AD_NO_RESULT
+               ? ad_view_accumulate(&region, &r->partials[k])
+               : ad_view_add_to_first(&region, r->totals[partial->result]);
+}
+
 static ad_status run_all(const run *r)
 {
     const ad_launch_plan *plan = r->plan;
+    if (plan->numbers_in_memory && plan->space != AD_HOST)
+        AD_TRY(upload(&(ad_view_spec){AD_SHAPE(plan->numbers_in_memory), .space = plan->space},
+                      r->numbers, r->device_numbers));
     for (size_t z = 0; z < plan->zeroed.count; z++)
         AD_TRY(ad_zero_values(&r->slots[plan->zeroed.items[z]]));
     for (size_t s = 0; s < plan->partials.count; s++)
@@ -137,13 +171,8 @@ static ad_status run_all(const run *r)
         AD_TRY(run_and_collect(r, &plan->launches.items[l]));
     for (size_t s = 0; s < plan->wides.count; s++)
         AD_TRY(add_wide_temporary(r, s));
-    for (size_t s = 0; s < plan->partials.count; s++) {
-        const ad_partial_sums *partial = &plan->partials.items[s];
-        const ad_view region = ad_access_region(&partial->access, &r->slots[partial->access.slot]);
-        AD_TRY(partial->result == AD_NO_RESULT
-                   ? ad_view_accumulate(&region, &r->partials[s])
-                   : ad_view_add_to_first(&region, r->totals[partial->result]));
-    }
+    for (size_t s = 0; s < plan->partials.count; s++)
+        AD_TRY(add_partial_sums(r, s));
     return AD_OK;
 }
 
@@ -155,12 +184,14 @@ ad_status ad_launch_plan_run(const ad_launch_plan *plan, const ad_view *slots,
     AD_SCOPED double *totals = ad_array_new(plan->results, sizeof *totals + sizeof(bool));
     if (!partials || !totals)
         return ad_fail_memory();
+    AD_SCOPED_VIEW device_numbers = {0};
     const ad_status status = run_all(&(run){.plan = plan,
                                             .slots = slots,
                                             .numbers = numbers,
                                             .threads = threads,
                                             .partials = partials,
                                             .wides = partials + plan->partials.count,
+                                            .device_numbers = &device_numbers,
                                             .totals = totals,
                                             .started = (bool *)(totals + plan->results)});
     for (size_t s = 0; s < temporaries; s++)

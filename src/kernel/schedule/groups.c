@@ -10,7 +10,11 @@
  *     item j:    y[j] += f(j) + g(j - 1)
  *
  * An addition's *shift* is the distance from the item that makes it to the owner; here the second
- * has the shift 1. The leader's domain grows to hold all the owners. */
+ * has the shift 1. The leader's domain grows to hold all the owners.
+ *
+ * At the border, an owner also runs the body as neighbours that do not exist. An inner loop might
+ * not end there, and a check might fail. So in a body with either, only additions without a shift
+ * form a group, and phases.c keeps the others apart. */
 #include "kernel/schedule/steps.h"
 
 #include <string.h>
@@ -45,6 +49,7 @@ static bool find_shift(const ad_access *leader, const ad_access *access, const a
 
 void ad_schedule_form_groups(const ad_schedule *s)
 {
+    const bool may_shift = !ad_body_has(s->body, AD_LOOP) && !ad_body_has(s->body, AD_CHECK);
     for (uint32_t o = 0; o < s->count; o++) {
         ad_output *output = &s->outputs[o];
         output->leader = o;
@@ -55,6 +60,8 @@ void ad_schedule_form_groups(const ad_schedule *s)
             if (leader->leader != l || leader->strategy != AD_STRATEGY_GATHER ||
                 !find_shift(ad_output_access(s, leader), ad_output_access(s, output),
                             &s->slots[ad_output_access(s, output)->slot], shift))
+                continue;
+            if (!may_shift && memcmp(shift, output->shift, sizeof shift) != 0)
                 continue;
             const ad_box owners = ad_box_shifted(&output->domain, shift);
             leader->domain = ad_box_hull(&leader->domain, &owners);

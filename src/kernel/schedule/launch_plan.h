@@ -3,8 +3,8 @@
  * views and the values of the numbers, so it can be cached and run many times.
  *
  * A plan names memory by *slot*. The first slots are the body's views, and the wide temporaries
- * (ad_wide_temporary, below) follow them. Partial sums and results count down from the top of the
- * range. */
+ * (ad_wide_temporary, below) follow them. Partial sums, numbers and results count down from the top
+ * of the range. */
 #ifndef AD_KERNEL_SCHEDULE_LAUNCH_PLAN_H
 #define AD_KERNEL_SCHEDULE_LAUNCH_PLAN_H
 
@@ -17,9 +17,11 @@ enum {
     AD_FUSIBLE_LENGTH = 256
 };
 
-/* The slot of a launch's reductions, and that of the temporary of partial sums k. */
+/* The slots of a launch's reductions, of the body's numbers as an array in memory, and of the
+ * temporary of partial sums k. */
 #define AD_SLOT_RESULTS UINT32_MAX
-#define AD_SLOT_PARTIAL_SUMS(k) (UINT32_MAX - 1 - (k))
+#define AD_SLOT_NUMBERS (UINT32_MAX - 1)
+#define AD_SLOT_PARTIAL_SUMS(k) (UINT32_MAX - 2 - (k))
 
 #define AD_NUMBER_LITERAL UINT32_MAX /* for ad_planned_number.which */
 #define AD_NO_RESULT UINT32_MAX      /* for ad_partial_sums.result */
@@ -52,16 +54,18 @@ typedef struct ad_planned_launch {
     AD_VECTOR(ad_planned_number) numbers;
     AD_VECTOR(ad_planned_result) results;
     bool may_fault; /* the code counts faults, which must be read after it has run */
-    ad_ir code;     /* kept for fusing if it is within AD_FUSIBLE_LENGTH, else empty */
+    ad_ir code;     /* kept for fusing if it is short and has no regions, else empty */
 } ad_planned_launch;
 
 /* An addition that many items make to each element, as in y[i] += a[i][j]. Each item stores its
  * term in a temporary, which is summed into the view in a fixed order once the launches are done.
- * If all items add to the same element, their terms are one more reduction instead. */
+ * If all items add to the same element, their terms are one more reduction instead. If they add to
+ * the same few in an inner loop, as in y[k] += a[i][k], there is a reduction for each of those. */
 typedef struct ad_partial_sums {
     ad_access access;
-    ad_view_spec shape; /* of the temporary, which has an element for each item */
-    uint32_t result;    /* the number of that reduction, or AD_NO_RESULT */
+    /* That of the temporary, which has an element for each item, or of the inner loop's sums. */
+    ad_view_spec shape;
+    uint32_t result; /* the number of the first reduction, or AD_NO_RESULT */
 } ad_partial_sums;
 
 /* A zeroed temporary of doubles that takes the atomic additions to a view of another type, and is
@@ -80,7 +84,8 @@ typedef struct ad_launch_plan {
     uint32_t slot_count;                /* of the body */
     AD_VECTOR(uint32_t) zeroed;         /* the slots to zero first */
     ad_space space;
-    uint32_t results; /* the body's reductions, then those of partial sums */
+    uint32_t numbers_in_memory; /* how many of the body's numbers AD_SLOT_NUMBERS must hold */
+    uint32_t results;           /* the body's reductions, then those of partial sums */
 } ad_launch_plan;
 
 /* Frees what one launch owns. */
@@ -94,6 +99,9 @@ void ad_launch_plan_free(ad_launch_plan *plan);
  * `fresh` may be NULL. The plan must be freed, also after a failure. */
 ad_status ad_schedule_body(const ad_body *body, const ad_view *slots, size_t count,
                            const bool *fresh, ad_launch_plan *plan);
+
+/* Whether the body adds atomically, and so in no fixed order, at indices that are not from data. */
+bool ad_body_adds_in_any_order(const ad_body *body, const ad_view *slots);
 
 /* Runs the plan, and gives its first `count` results; one without terms is 0. The slots must have
  * the shapes, and alias in the same way, as those that the plan was made for. See run/run.c. */

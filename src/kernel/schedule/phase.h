@@ -14,7 +14,11 @@ typedef enum ad_store_strategy {
     AD_STRATEGY_GATHER_FRESH, /* the same, but it assigns the sum to a fresh slot */
     AD_STRATEGY_PARTIAL_SUMS, /* through an ad_partial_sums */
     AD_STRATEGY_ATOMIC,       /* by an atomic addition, perhaps to a wide temporary */
-    AD_STRATEGY_SPARSE        /* as an entry in a sparse wide temporary */
+    AD_STRATEGY_SPARSE,       /* as an entry in a sparse wide temporary */
+    /* The rest are for additions inside regions. */
+    AD_STRATEGY_OWN,       /* by a load and a store, since no other item has the element */
+    AD_STRATEGY_OWN_FRESH, /* the same, but it is the one assignment to a fresh slot */
+    AD_STRATEGY_ARRAY      /* to a local array, which is summed over the items as terms are */
 } ad_store_strategy;
 
 /* One store of the body, and how it is scheduled. */
@@ -22,6 +26,8 @@ typedef struct ad_output {
     const ad_instr *store;
     ad_body_port port;
     ad_store_strategy strategy;
+    bool in_region;             /* as in ad_access */
+    bool in_if;                 /* an if of the code surrounds it */
     uint32_t phase;             /* the number of its phase */
     uint32_t leader;            /* the first output of its group, which may be itself */
     uint32_t partial;           /* the number of its ad_partial_sums, if it has one */

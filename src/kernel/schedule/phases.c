@@ -6,13 +6,25 @@
  *                                                phase 1:  y[2 * i] += b
  *
  * Each group takes the first phase in which it overlaps no earlier group. Atomic additions may
- * overlap each other. */
+ * overlap each other, and so may those that an item makes to elements of its own. */
+#include "kernel/analyse/races.h"
 #include "kernel/schedule/steps.h"
 
 /* Whether the view gains the output's terms only once the launches are done. */
 static bool is_deferred(const ad_output *output)
 {
-    return output->strategy == AD_STRATEGY_PARTIAL_SUMS || output->strategy == AD_STRATEGY_SPARSE;
+    return output->strategy == AD_STRATEGY_PARTIAL_SUMS || output->strategy == AD_STRATEGY_SPARSE ||
+           output->strategy == AD_STRATEGY_ARRAY;
+}
+
+/* Whether two outputs may be made in one launch even if they overlap. */
+static bool may_overlap(const ad_schedule *s, const ad_output *a, const ad_output *b)
+{
+    if (a->strategy != b->strategy || a->strategy != AD_STRATEGY_OWN)
+        return a->strategy == AD_STRATEGY_ATOMIC && b->strategy == AD_STRATEGY_ATOMIC;
+    const ad_access *access = ad_output_access(s, a);
+    return ad_accesses_stay_with_item(s->body, access, ad_output_access(s, b),
+                                      &s->slots[access->slot]);
 }
 
 /* Whether leader o overlaps an earlier group in the phase that it has now. */
@@ -23,7 +35,7 @@ static bool is_blocked(const ad_schedule *s, uint32_t o)
     for (uint32_t l = 0; l < o; l++) {
         const ad_output *other = &s->outputs[l];
         if (other->leader != l || other->phase != output->phase || is_deferred(other) ||
-            (other->strategy == AD_STRATEGY_ATOMIC && output->strategy == AD_STRATEGY_ATOMIC))
+            may_overlap(s, other, output))
             continue;
         const ad_view others = ad_output_region(s, other);
         if (ad_views_overlap(&region, &others))

@@ -12,7 +12,24 @@
  *
  * This file calls them, and plans the zeroing of fresh slots and the temporaries of partial
  * sums. */
+#include "kernel/analyse/races.h"
+#include "kernel/run/footprint.h"
 #include "kernel/schedule/steps.h"
+
+/* Whether an inner loop is sure to add once to each element of a slot, and nothing else does in the
+ * first phase. */
+static bool adds_once_to_all(const ad_schedule *s, const ad_output *output)
+{
+    const ad_access *access = ad_output_access(s, output);
+    const ad_view *view = &s->slots[access->slot];
+    for (const ad_output *other = s->outputs; other < s->outputs + s->count; other++)
+        if (other != output && other->phase == 0 && other->strategy == AD_STRATEGY_OWN &&
+            ad_output_access(s, other)->slot == access->slot)
+            return false;
+    return !output->in_if && !output->store->args[AD_SKIP] && ad_access_fills_region(access) &&
+           ad_box_size(&access->domain) == ad_view_size(view) &&
+           ad_access_is_exclusive(access, view);
+}
 
 /* Looks for a group of the first phase that covers all of a fresh slot. That group can assign its
  * sums, and the slot then needs no zeroing. Returns whether there is one. */
@@ -26,8 +43,29 @@ static bool claim_fresh(const ad_schedule *s, uint32_t slot)
             output->strategy = AD_STRATEGY_GATHER_FRESH;
             return true;
         }
+        if (output->phase == 0 && output->strategy == AD_STRATEGY_OWN &&
+            ad_output_access(s, output)->slot == slot && adds_once_to_all(s, output)) {
+            output->strategy = AD_STRATEGY_OWN_FRESH;
+            return true;
+        }
     }
     return false;
+}
+
+/* Adds to the plan a reduction for each element of the box that holds those of the output. */
+static ad_status add_array_sums(const ad_schedule *s, ad_output *output, ad_launch_plan *plan)
+{
+    ad_partial_sums partial = {.access = *ad_output_access(s, output), .result = plan->results};
+    const ad_view_spec *spec = &s->slots[partial.access.slot].spec;
+    const ad_box elements = ad_footprint_box(&partial.access, spec);
+    partial.shape = (ad_view_spec){.rank = spec->rank, .space = plan->space};
+    for (int64_t v = spec->rank, stride = 1; v-- > 0; stride *= partial.shape.extents[v]) {
+        partial.shape.extents[v] = elements.along[v].end - elements.along[v].begin;
+        partial.shape.strides[v] = stride;
+    }
+    plan->results += (uint32_t)ad_box_size(&elements);
+    output->partial = (uint32_t)plan->partials.count;
+    return ad_vector_push(&plan->partials, partial) ? AD_OK : ad_fail_memory();
 }
 
 /* Adds the output's temporary to the plan, or a reduction if all items add to one element. */
@@ -69,6 +107,8 @@ ad_status ad_schedule_body(const ad_body *body, const ad_view *slots, size_t cou
     for (size_t o = 0; o < s.count; o++)
         if (outputs[o].strategy == AD_STRATEGY_PARTIAL_SUMS)
             AD_TRY(add_partial_sums(&s, &outputs[o], plan));
+        else if (outputs[o].strategy == AD_STRATEGY_ARRAY)
+            AD_TRY(add_array_sums(&s, &outputs[o], plan));
     for (uint32_t number = 0; number <= last; number++)
         AD_TRY(ad_phase_add_launches(&(ad_phase){.body = s.body,
                                                  .slots = s.slots,

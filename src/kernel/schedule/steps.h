@@ -24,7 +24,8 @@ static inline const ad_access *ad_output_access(const ad_schedule *s, const ad_o
 static inline ad_view ad_output_region(const ad_schedule *s, const ad_output *leader)
 {
     ad_access access = *ad_output_access(s, leader);
-    access.domain = leader->domain;
+    if (!leader->in_region)
+        access.domain = leader->domain;
     return ad_access_region(&access, &s->slots[access.slot]);
 }
 

@@ -6,12 +6,41 @@
  *     y[i + j] += t     they share in some other way                   atomic
  *     y[k[i]] += t      the data decide                                atomic
  *
- * The first two add in a fixed order, so they give the same bits on every run. */
+ * And inside an inner loop with the counter k:
+ *
+ *     y[i][j][k] += t   no other item has the element                  own
+ *     y[k] += t         all items add to the same ones in turn         array
+ *
+ * All but atomic additions have a fixed order, so they give the same bits on every run. */
 #include "kernel/analyse/races.h"
+#include "kernel/run/footprint.h"
 #include "kernel/schedule/steps.h"
 
-static ad_store_strategy strategy_of(const ad_access *access, const ad_view *view)
+#include <math.h>
+
+enum {
+    /* Each item zeroes and sums all of its array, so that must not be much larger than the part to
+     * which it adds. The factor allows for a triangle, or for one column of a few. */
+    ELEMENTS_PER_TURN = 8,
+    SPARE_ELEMENTS = 64
+};
+
+static ad_store_strategy strategy_in_region(const ad_body *body, const ad_access *access,
+                                            const ad_view *view)
 {
+    if (ad_access_is_items_own(body, access, view))
+        return AD_STRATEGY_OWN;
+    const ad_box elements = ad_footprint_box(access, &view->spec);
+    const double most = fmin(ELEMENTS_PER_TURN * access->turns + SPARE_ELEMENTS, INT32_MAX);
+    return !access->from_data && (double)ad_box_size(&elements) <= most ? AD_STRATEGY_ARRAY
+                                                                        : AD_STRATEGY_ATOMIC;
+}
+
+static ad_store_strategy strategy_of(const ad_body *body, const ad_access *access,
+                                     const ad_view *view)
+{
+    if (access->in_region)
+        return strategy_in_region(body, access, view);
     if (ad_access_is_exclusive(access, view))
         return AD_STRATEGY_GATHER;
     ad_view region = ad_access_region(access, view);
@@ -20,6 +49,19 @@ static ad_store_strategy strategy_of(const ad_access *access, const ad_view *vie
         region.spec.extents[d] = region.spec.strides[d] ? region.spec.extents[d] : 1;
     return access->indirect || ad_view_overlaps_itself(&region) ? AD_STRATEGY_ATOMIC
                                                                 : AD_STRATEGY_PARTIAL_SUMS;
+}
+
+bool ad_body_adds_in_any_order(const ad_body *body, const ad_view *slots)
+{
+    for (size_t i = 0; i < body->function.code.count; i++) {
+        const ad_instr *instr = &body->function.code.items[i];
+        const ad_access *access = ad_body_access_of(body, instr);
+        if (ad_body_port_of(body, instr).kind == AD_PORT_ADD && access->in_region &&
+            !access->from_data && ad_box_size(&access->domain) &&
+            strategy_of(body, access, &slots[access->slot]) == AD_STRATEGY_ATOMIC)
+            return true;
+    }
+    return false;
 }
 
 /* Returns how far the access is from the middle of a stencil: 0 for y[i], and 1 for y[i - 1]. */
@@ -40,25 +82,50 @@ static bool goes_before(const ad_schedule *s, const ad_access *access, const ad_
            distance_from_centre(ad_output_access(s, other)) > distance_from_centre(access);
 }
 
+/* A gather that overlaps atomic additions needs a launch of its own, which would run the inner
+ * loops again. It is cheaper to make it atomic too, and its sums had no fixed order anyway. */
+static void join_atomic_additions(const ad_schedule *s)
+{
+    for (const ad_output *atomic = s->outputs; atomic < s->outputs + s->count; atomic++) {
+        if (atomic->strategy != AD_STRATEGY_ATOMIC || !atomic->in_region)
+            continue;
+        for (ad_output *other = s->outputs; other < s->outputs + s->count; other++)
+            if ((other->strategy == AD_STRATEGY_GATHER || other->strategy == AD_STRATEGY_OWN) &&
+                ad_output_access(s, atomic)->from_data &&
+                ad_output_access(s, other)->slot == ad_output_access(s, atomic)->slot)
+                other->strategy = AD_STRATEGY_ATOMIC;
+    }
+}
+
+static void add_output(ad_schedule *s, const ad_instr *store, bool in_if)
+{
+    const ad_access *access = ad_body_access_of(s->body, store);
+    ad_output output = {.store = store,
+                        .port = ad_body_port_of(s->body, store),
+                        .in_region = access && access->in_region,
+                        .in_if = in_if,
+                        .domain = access ? ad_access_items(access, s->body->rank) : s->body->box};
+    if (!ad_box_size(&output.domain) ||
+        (output.port.kind == AD_PORT_FAULT && store->args[AD_VALUE] == AD_REF_ZERO))
+        return;
+    size_t at = s->count++;
+    if (access && output.port.kind == AD_PORT_ADD) {
+        output.strategy = strategy_of(s->body, access, &s->slots[access->slot]);
+        for (; at && goes_before(s, access, &s->outputs[at - 1]); at--)
+            s->outputs[at] = s->outputs[at - 1];
+    }
+    s->outputs[at] = output;
+}
+
 void ad_schedule_list_outputs(ad_schedule *s)
 {
-    for (size_t i = 0; i < s->body->function.code.count; i++) {
-        const ad_instr *store = &s->body->function.code.items[i];
-        ad_output output = {
-            .store = store, .port = ad_body_port_of(s->body, store), .domain = s->body->box};
-        if (store->kind != AD_STORE)
-            continue;
-        if (ad_body_port_is_access(output.port))
-            output.domain = ad_output_access(s, &output)->domain;
-        if (!ad_box_size(&output.domain))
-            continue;
-        size_t at = s->count++;
-        if (output.port.kind == AD_PORT_ADD) {
-            const ad_access *access = ad_output_access(s, &output);
-            output.strategy = strategy_of(access, &s->slots[access->slot]);
-            for (; at && goes_before(s, access, &s->outputs[at - 1]); at--)
-                s->outputs[at] = s->outputs[at - 1];
-        }
-        s->outputs[at] = output;
+    const ad_instr *code = s->body->function.code.items;
+    int open_ifs = 0;
+    for (const ad_instr *instr = code; instr < code + s->body->function.code.count; instr++) {
+        open_ifs += instr->kind == AD_IF;
+        open_ifs -= instr->kind == AD_END && code[instr->args[AD_LINK]].kind == AD_IF;
+        if (instr->kind == AD_STORE || instr->kind == AD_STORE_ARRAY)
+            add_output(s, instr, open_ifs > 0);
     }
+    join_atomic_additions(s);
 }

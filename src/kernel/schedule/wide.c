@@ -1,6 +1,6 @@
-/* *Wide temporaries*. A parallel loop's atomic additions straight to a float32 or integer view
- * would round or wrap at each term. So they go to a zeroed temporary of doubles, which is added to
- * the view once:
+/* *Wide temporaries*. A parallel loop's atomic or repeated additions straight to a float32 or
+ * integer view would round or wrap at each term. So they go to a zeroed temporary of doubles, which
+ * is added to the view once:
  *
  *     y[k[i]] += t       =>       wide[k[i]] += t;    and after the launches, y += wide
  *
@@ -20,7 +20,7 @@ enum {
 
 static bool needs_wide(const ad_schedule *s, const ad_output *output)
 {
-    return output->strategy == AD_STRATEGY_ATOMIC &&
+    return (output->strategy == AD_STRATEGY_ATOMIC || output->strategy == AD_STRATEGY_OWN) &&
            s->slots[ad_output_access(s, output)->slot].spec.type != AD_FLOAT64;
 }
 
@@ -57,7 +57,8 @@ static ad_status add_wide(const ad_schedule *s, ad_output *first, ad_launch_plan
             continue;
         output->wide = (uint32_t)plan->wides.count;
         output->first_term = terms;
-        terms = AD_MIN(terms + ad_box_size(&output->domain), few);
+        /* The list has no room for the turns of an inner loop. */
+        terms = output->in_region ? few : AD_MIN(terms + ad_box_size(&output->domain), few);
     }
     ad_wide_temporary wide = {.slot = slot, .sparse = plan->space == AD_HOST && terms < few};
     wide.shape =

@@ -11,12 +11,13 @@
  * with a node in the place of each accumulator. A sum must flow to its own term through additions
  * alone, which a dataflow analysis decides. A minimum or maximum (an *extreme*) can be written in
  * too many ways for that, so the trace is evaluated on pseudo-random data, with and without the
- * effect of earlier items. */
+ * effect of earlier items. That evaluation takes one turn of each inner loop. */
 #include "kernel/trace/closure.h"
 
 #include "base/cache/hash.h"
 #include "kernel/integers.h"
 
+#include <adtape/control.h>
 #include <adtape/ops.h>
 #include <math.h>
 #include <string.h>
@@ -92,6 +93,64 @@ static bool next_node(const ad_trace *trace, trace_node *s)
     return true;
 }
 
+/* The regions that are open at a node, and what follows their brackets. */
+typedef struct brackets {
+    trace_node openers[2 * AD_MAX_NESTING + 1]; /* ad_where_begin may add an if to each */
+    int depth;
+    trace_node opener, end; /* of the latest region to begin or end */
+    size_t position;        /* of the latest carry or result, in its state */
+} brackets;
+
+static void follow_brackets(brackets *b, const trace_node *s)
+{
+    if (ad_code_opens_region((int)s->op.code))
+        b->opener = b->openers[b->depth++] = *s;
+    if (s->op.code == AD_CODE_END) {
+        b->opener = b->openers[--b->depth];
+        b->end = *s;
+    }
+    const bool is_of_state = s->op.code == AD_CODE_CARRY || s->op.code == AD_CODE_RESULT;
+    b->position = is_of_state ? b->position + 1 : SIZE_MAX;
+}
+
+/* Returns a carry or a result as a select between the next and the first value of its state, with
+ * the operands in `room`. Any other node is returned as it is. */
+static trace_node as_select(const brackets *b, const trace_node *s, ad_traced_op room[3])
+{
+    if (s->op.code != AD_CODE_CARRY && s->op.code != AD_CODE_RESULT)
+        return *s;
+    const int code = (int)b->opener.op.code;
+    room[0] = code == AD_CODE_FOR ? (ad_traced_op){.code = AD_TRACED_LITERAL, .literal = 1}
+                                  : b->opener.operands[0];
+    room[2] = b->opener.operands[ad_operands_before_state(code) + b->position];
+    room[1] = s->op.code == AD_CODE_CARRY ? room[2] : b->end.operands[1 + b->position];
+    return (trace_node){.op.code = AD_OP_SELECT, .operands = room, .count = 3};
+}
+
+/* Returns a bracket without its state, which the carries and results follow. */
+static trace_node without_state(trace_node s)
+{
+    if (ad_code_opens_region((int)s.op.code) || s.op.code == AD_CODE_END)
+        s.count = ad_operands_before_state((int)s.op.code);
+    return s;
+}
+
+/* A walk over the nodes that sees each region as one turn of straight-line code. */
+typedef struct flat_walk {
+    trace_node node, flat;
+    brackets brackets;
+    ad_traced_op operands[3];
+} flat_walk;
+
+static bool next_flat_node(const ad_trace *trace, flat_walk *w)
+{
+    if (!next_node(trace, &w->node))
+        return false;
+    follow_brackets(&w->brackets, &w->node);
+    w->flat = without_state(as_select(&w->brackets, &w->node, w->operands));
+    return true;
+}
+
 static bool is_accumulator(const ad_loop *loop, size_t node)
 {
     return node >= loop->rank && node < loop->rank + loop->count;
@@ -140,11 +199,11 @@ static flow flow_through(const trace_node *s, const flow *flows)
     return y;
 }
 
-/* Whether a node with this code touches memory or gives a result. */
+/* Whether a node with this code touches memory, gives a result or decides which turns are taken. */
 static bool is_access_or_result(uint32_t code)
 {
     return code == AD_TRACED_LOAD || code == AD_TRACED_ASSIGN || code == AD_TRACED_ADD ||
-           code == AD_TRACED_EXACT || code == AD_TRACED_TERM;
+           code == AD_TRACED_EXACT || code == AD_TRACED_TERM || ad_code_is_control((int)code);
 }
 
 /* Whether a node with this code only compares, chooses or moves its operands. */
@@ -163,7 +222,8 @@ static ad_status check_sums(const ad_loop *loop, const ad_trace *trace, bool *ha
     if (!flows)
         return ad_fail_memory();
     size_t node = 0, term = 0;
-    for (trace_node s = {0}; term < loop->count && next_node(trace, &s); node++) {
+    for (flat_walk w = {0}; term < loop->count && next_flat_node(trace, &w); node++) {
+        const trace_node s = w.flat;
         const flow *y = &flows[node];
         flows[node] = flow_through(&s, flows);
         *has_arithmetic |= y->extremes && !only_orders(s.op.code);
@@ -175,7 +235,8 @@ static ad_status check_sums(const ad_loop *loop, const ad_trace *trace, bool *ha
         } else if (s.op.code == AD_TRACED_TERM && loop->reductions[term] == AD_OP_ADD) {
             if (!y->is_total || y->sums != UINT32_C(1) << term)
                 return refuse_accumulator(loop, term);
-        } else if (is_access_or_result(s.op.code) && y->sums) {
+        } else if (y->sums && (is_access_or_result(s.op.code) ||
+                               (w.node.op.code == AD_CODE_RESULT && !y->is_total))) {
             return refuse_accumulator(loop, (size_t)__builtin_ctz(y->sums));
         }
         term += s.op.code == AD_TRACED_TERM;
@@ -208,13 +269,24 @@ static double operand_value(const ad_trace *trace, ad_traced_op operand, const d
                                               : operand.literal;
 }
 
+/* Whether the conditions of all the open ifs and while loops hold. */
+static bool is_reached(const ad_trace *trace, const brackets *b, const double *values)
+{
+    for (const trace_node *opener = b->openers; opener < b->openers + b->depth; opener++)
+        if (opener->op.code != AD_CODE_FOR &&
+            operand_value(trace, opener->operands[0], values) == 0)
+            return false;
+    return true;
+}
+
 /* Interprets the trace for one trial. An index or a load gets a value that is hashed from the seed
  * and its operands, so that the same element always has the same value. */
 static void evaluate(const ad_loop *loop, const ad_trace *trace, double *values, trial *t)
 {
     size_t node = 0, term = 0;
     t->stores = 0;
-    for (trace_node s = {0}; term < loop->count && next_node(trace, &s); node++) {
+    for (flat_walk w = {0}; term < loop->count && next_flat_node(trace, &w); node++) {
+        const trace_node s = w.flat;
         const uint32_t code = s.op.code;
         double x[3] = {0}, last = 0;
         uint64_t hash = t->seed + ((uint64_t)code << 32) + s.op.which * UINT64_C(2) * TRIALS;
@@ -233,11 +305,14 @@ static void evaluate(const ad_loop *loop, const ad_trace *trace, double *values,
             const ad_range range = loop->box[s.op.which];
             values[node] = (double)range.begin + floor(u * (double)(range.end - range.begin));
         } else if (code == AD_TRACED_CAPTURE) {
-            values[node] = trace->numbers.items[s.op.which];
+            values[node] = trace->numbers.items[ad_trace_first_capture(trace) + s.op.which];
         } else if (code == AD_TRACED_TERM) {
             t->terms[term++] = x[0];
         } else if (code == AD_TRACED_ASSIGN || code == AD_TRACED_ADD) {
-            t->stores += last != 0 ? hash : 0;
+            t->stores += last != 0 && is_reached(trace, &w.brackets, values) ? hash : 0;
+        } else if (ad_code_writes_table((int)code) || code == AD_CODE_FOR) {
+            t->stores += is_reached(trace, &w.brackets, values) ? hash : 0;
+            values[node] = x[0];
         } else {
             const bool is_integer =
                 code == AD_TRACED_LOAD && ad_holds_integers(&trace->views.items[s.op.which]);

@@ -3,12 +3,13 @@
  *
  * The indices are inputs of that tape, with the value NaN. Arithmetic is recorded as on any tape.
  * The tape has no code for an access, so each is recorded as an AD_CODE_LINEAR node that only holds
- * its operands, and trace->accesses says what it is. encode.c then reads the tape. */
+ * its operands, after a tag that says what it is. encode.c then reads the tape. */
 #include "kernel/trace/trace.h"
 
 #include "base/fpu.h"
 #include "kernel/trace/tangents.h"
 #include "tape/record.h"
+#include "tape/scopes.h"
 
 #include <adtape/branch.h>
 #include <math.h>
@@ -58,7 +59,6 @@ void ad_trace_free(ad_trace *trace)
     free(trace->numbers.items);
     free(trace->captures.items);
     free(trace->views.items);
-    free(trace->accesses.items);
     free(trace->conditions.items);
 }
 
@@ -103,22 +103,21 @@ static ad_status add_view(ad_trace *trace, const ad_view *view, uint32_t *which)
     return AD_OK;
 }
 
-/* Records a node that the tape has no code for, and notes its meaning in the trace. */
-static ad_real record(ad_traced_op access, const ad_operands *groups, size_t group_count)
+/* Records a node that the tape has no code for. Its operands come in two groups. */
+static ad_real record(ad_traced_op meaning, ad_operands first, ad_operands second)
 {
     if (!ad_tape_current() || !ad_tape_current()->symbolic)
         return ad_record_failure(ad_fail(AD_ERROR_STATE, "a loop's body opened another recording, "
                                                          "and used a view there; end it first"),
                                  NAN);
-    if (!ad_vector_push(&open_trace->accesses, access))
-        return ad_record_failure(ad_fail_memory(), NAN);
-    return ad_record_node(AD_CODE_LINEAR, NAN, groups, group_count, NULL);
+    const ad_operands groups[] = {{&(ad_real){ad_traced_tag(meaning), 0}, 1}, first, second};
+    return ad_record_node(AD_CODE_LINEAR, NAN, groups, AD_LENGTH(groups), NULL);
 }
 
 /* Returns the condition under which a store at this point of the body happens. */
 static ad_real condition(const ad_trace *trace)
 {
-    return trace->conditions.count ? trace->conditions.items[trace->conditions.count - 1]
+    return trace->conditions.count ? trace->conditions.items[trace->conditions.count - 1].holds
                                    : ad_const(1);
 }
 
@@ -129,15 +128,28 @@ ad_real ad_trace_access(int code, const ad_view *view, const ad_real *index, ad_
     if (status != AD_OK)
         return ad_record_failure(status, NAN);
     const ad_real stored[] = {value, condition(open_trace)};
-    const ad_operands groups[] = {{index, (size_t)view->spec.rank}, {stored, 2}};
-    return record(access, groups, code == AD_TRACED_LOAD ? 1 : 2);
+    return record(access, (ad_operands){index, (size_t)view->spec.rank},
+                  (ad_operands){stored, code == AD_TRACED_LOAD ? 0 : 2});
+}
+
+/* Records a node with one operand. */
+static void record_value(uint32_t code, size_t which, ad_real value)
+{
+    record((ad_traced_op){.code = code, .which = (uint32_t)which}, (ad_operands){&value, 1},
+           (ad_operands){0});
+}
+
+/* Returns the opener of the innermost ad_for, ad_while or ad_if that is being traced, or 0. */
+static uint64_t open_region(void)
+{
+    return ad_tape_current() ? ad_tape_current()->nesting.opener : 0;
 }
 
 void ad_require_exact(ad_real value)
 {
     if (open_trace)
         record((ad_traced_op){.code = AD_TRACED_EXACT},
-               &(ad_operands){(const ad_real[]){value, condition(open_trace)}, 2}, 1);
+               (ad_operands){(const ad_real[]){value, condition(open_trace)}, 2}, (ad_operands){0});
     else
         ad_tape_keep_error(ad_fail(AD_ERROR_STATE,
                                    "ad_require_exact is for a loop's body; compare the "
@@ -154,8 +166,11 @@ void(ad_where_begin)(ad_real holds)
     if (!open_trace->conditions.count)
         memcpy(open_trace->unmasked_terms, open_trace->open_terms,
                open_trace->reductions * sizeof(ad_real));
-    if (!ad_vector_push(&open_trace->conditions, ad_and(condition(open_trace), holds)))
+    const ad_condition opened = {.holds = ad_and(condition(open_trace), holds),
+                                 .region = open_region()};
+    if (!ad_vector_push(&open_trace->conditions, opened))
         ad_tape_keep_error(ad_fail_memory());
+    record_value(AD_TRACED_WHERE, 0, opened.holds);
 }
 
 /* Whether a reduction's term has changed since the outermost open condition began. */
@@ -176,7 +191,12 @@ void ad_where_end(void)
             ad_fail(AD_ERROR_STATE, "no condition is open; call ad_where_begin first"));
         return;
     }
-    open_trace->conditions.count--;
+    if (open_trace->conditions.items[--open_trace->conditions.count].region != open_region())
+        ad_tape_keep_error(ad_fail(AD_ERROR_STATE,
+                                   "ad_where_begin and ad_where_end lie on different sides of a "
+                                   "call of ad_for, ad_while or ad_if; end each condition in the "
+                                   "body in which it begins"));
+    record_value(AD_TRACED_WHERE, 0, condition(open_trace));
     if (!open_trace->conditions.count && has_masked_a_term(open_trace))
         ad_tape_keep_error(
             ad_fail(AD_ERROR_UNSUPPORTED,
@@ -190,7 +210,7 @@ ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const 
     AD_HOLD_TRAPS_IF_ON;
     if (open_trace)
         return ad_fail(AD_ERROR_STATE, "a loop's body cannot hold another loop, or an operation on "
-                                       "whole views; add a range to the box, or use a C loop");
+                                       "whole views; add a range to the box, or use ad_for");
     ad_tape *tape = thread_tape();
     if (!tape)
         return ad_fail_memory();
@@ -201,6 +221,8 @@ ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const 
     memset(terms, 0, count * sizeof *terms);
     trace->open_terms = terms;
     trace->unmasked_terms = unmasked;
+    trace->rank = rank;
+    trace->operations = reductions;
     trace->reductions = count;
     open_trace = trace;
     body(index, terms, user);
@@ -210,14 +232,14 @@ ad_status ad_trace_body(size_t rank, ad_reduce_function body, void *user, const 
             ad_fail(AD_ERROR_STATE, "the body left a condition open; call ad_where_end"));
     ad_tape_keep_error(ad_trace_term_tangents(trace, reductions, terms, count));
     for (size_t r = 0; r < trace->terms; r++)
-        record(
-            (ad_traced_op){.code = AD_TRACED_TERM, .which = r < count ? reductions[r] : AD_OP_ADD},
-            &(ad_operands){&terms[r], 1}, 1);
+        record_value(AD_TRACED_TERM, r, terms[r]);
     open_trace = NULL;
     const ad_status status = ad_tape_end(tape);
     /* A tape cannot end while the body has left another recording open above it. Beginning it again
      * makes it the innermost, so that it can be ended, and the next loop is not affected. */
     if (status != AD_OK && tape->recording)
         ad_tape_end(ad_tape_begin(tape) == AD_OK ? tape : NULL);
-    return status == AD_OK ? ad_trace_encode(tape, rank, trace) : status;
+    AD_TRY(status);
+    AD_TRY(tape->has_control ? ad_check_scopes(tape, 0) : AD_OK);
+    return ad_trace_encode(tape, trace);
 }

@@ -17,20 +17,23 @@ enum {
     AD_MAX_TERMS = 1024     /* the reductions and their tangents together */
 };
 
-/* The codes of traced operations. Those that fit a byte are the tape's own, for arithmetic.
+/* The codes of traced operations. Those that fit a byte are the tape's own, for arithmetic,
+ * regions and tables.
  *
  * A trace is a list of nodes in postfix: the operands of each, and then the node's own code. Nodes
  * are numbered from 0, and the loop's indices come first. */
 enum {
     /* Nodes without operands. */
     AD_TRACED_INDEX = 256, /* the item's index in dimension `which` */
-    AD_TRACED_CAPTURE,     /* number `which`, an active scalar of the enclosing recording */
+    AD_TRACED_CAPTURE,     /* capture `which`; `literal` is 1 if its derivative may be infinite */
+    AD_TRACED_CONSTANT,    /* number `which`, as an entry of a table */
     /* Nodes that touch memory or give a result, with their operands. */
     AD_TRACED_LOAD,   /* indices; reads view `which` */
     AD_TRACED_ASSIGN, /* indices, a value and a condition; assigns to view `which` */
     AD_TRACED_ADD,    /* the same; adds to view `which` */
     AD_TRACED_EXACT,  /* a value and a condition; see ad_require_exact */
-    AD_TRACED_TERM,   /* the term of the next reduction, whose operation is `which` */
+    AD_TRACED_TERM,   /* the term of reduction `which` */
+    AD_TRACED_WHERE,  /* the condition from here on; only the body's tape has these */
     /* Operands. */
     AD_TRACED_NODE,    /* the value of node `which` */
     AD_TRACED_NUMBER,  /* number `which`, a constant */
@@ -49,21 +52,21 @@ static inline bool ad_traced_is_operand(ad_traced_op op)
     return op.code == AD_TRACED_NODE || op.code == AD_TRACED_NUMBER || op.code == AD_TRACED_LITERAL;
 }
 
-/* An active scalar that the body uses, and the number that holds its value. */
-typedef struct ad_capture {
-    ad_real value;
-    uint32_t number;
-} ad_capture;
+/* An open ad_where_begin. */
+typedef struct ad_condition {
+    ad_real holds;   /* it and all those around it */
+    uint64_t region; /* the opener of the inner loop or branch in which it began, or 0 */
+} ad_condition;
 
 /* What a body did, and the state of tracing it. */
 typedef struct ad_trace {
     AD_VECTOR(ad_traced_op) ops;
-    AD_VECTOR(double) numbers;
-    AD_VECTOR(ad_capture) captures; /* the numbers that are active */
-    AD_VECTOR(ad_view) views;       /* by slot; they are held, and all different */
-    /* The meaning of each AD_CODE_LINEAR node on the body's tape, in order. */
-    AD_VECTOR(ad_traced_op) accesses;
-    AD_VECTOR(ad_real) conditions; /* for each open ad_where_begin, all conditions so far */
+    AD_VECTOR(double) numbers;   /* the constants, and then the values of the captures */
+    AD_VECTOR(ad_real) captures; /* the active scalars of the enclosing recording that it uses */
+    AD_VECTOR(ad_view) views;    /* by slot; they are held, and all different */
+    AD_VECTOR(ad_condition) conditions;
+    size_t rank;
+    const ad_op *operations; /* of the reductions */
     /* While the body runs: its terms, and what they held when the outermost condition opened. */
     const ad_real *open_terms;
     ad_real *unmasked_terms;
@@ -74,6 +77,25 @@ typedef struct ad_trace {
     size_t terms, tangents;
     bool has_derivatives; /* some view has tangents */
 } ad_trace;
+
+/* Returns the number that holds the value of the first capture. */
+static inline uint32_t ad_trace_first_capture(const ad_trace *trace)
+{
+    return (uint32_t)(trace->numbers.count - trace->captures.count);
+}
+
+/* Returns the operation that combines the terms with this number. Those of tangents are summed. */
+static inline ad_op ad_trace_reduction(const ad_trace *trace, size_t term)
+{
+    return term < trace->reductions ? trace->operations[term] : AD_OP_ADD;
+}
+
+/* On the body's tape, a node with a code of its own is an AD_CODE_LINEAR. Its first operand is this
+ * constant, which gives the code and `which`. */
+static inline double ad_traced_tag(ad_traced_op op)
+{
+    return (double)((uint64_t)op.which << 16 | op.code);
+}
 
 /* Frees what the trace owns, and drops its views. */
 void ad_trace_free(ad_trace *trace);
@@ -102,6 +124,6 @@ ad_space ad_trace_space(void);
 ad_real ad_trace_access(int code, const ad_view *view, const ad_real *index, ad_real value);
 
 /* Fills in the ops, numbers and captures from the body's tape, which has ended. */
-ad_status ad_trace_encode(const ad_tape *tape, size_t rank, ad_trace *trace);
+ad_status ad_trace_encode(const ad_tape *tape, ad_trace *trace);
 
 #endif

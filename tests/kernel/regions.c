@@ -1,0 +1,450 @@
+/* Inner loops, branches and tables in a body, against the oracle of by_items.h. */
+#include "by_items.h"
+
+EXECUTOR_SUITE(loop_regions)
+
+/* More columns than an inner loop is unrolled for, and rows that fill no whole vector. */
+enum {
+    ROWS = 21,
+    COLUMNS = 70
+};
+
+#define AGREES(body) agrees_with_items(body, space, ROWS, COLUMNS)
+
+static ad_real sum_over(ad_real begin, ad_real end, ad_turn_function turn, scene *o)
+{
+    ad_real sum = ad_const(0);
+    ad_for(begin, end, &sum, 1, turn, o);
+    return sum;
+}
+
+#define SUM(begin, end, turn) sum_over(AD_REAL(begin), AD_REAL(end), turn, o)
+#define ROW_START ad_load(o->starts, o->i)
+#define ROW_END ad_load(o->starts, ad_add(o->i, 1))
+
+TURN(sparse_term)
+{
+    const ad_real x = ad_load(o->x, ad_load(o->indices, k));
+    t[0] = ad_add(t[0], ad_mul(ad_mul(ad_load(o->entries, k), x), o->s));
+}
+
+ITEM(sparse_row)
+{
+    const ad_real sum = SUM(ROW_START, ROW_END, sparse_term);
+    ad_store(o->y, o->i, sum);
+    return ad_sin(sum);
+}
+
+TURN(scatter_term)
+{
+    ad_store_add(o->x, ad_load(o->indices, k), ad_mul(ad_load(o->entries, k), ad_load(o->y, o->i)));
+}
+
+ITEM(transposed_row)
+{
+    return SUM(ROW_START, ROW_END, scatter_term);
+}
+
+TURN(scale_entry)
+{
+    ad_store(o->entries, k, ad_mul(ad_sin(ad_load(o->entries, k)), ad_load(o->y, o->i)));
+}
+
+ITEM(scale_sparse_row)
+{
+    return SUM(ROW_START, ROW_END, scale_entry);
+}
+
+TURN(add_in_own_row)
+{
+    ad_store_add(o->b, o->i, ad_load(o->indices, k), ad_exp(ad_load(o->entries, k)));
+}
+
+ITEM(densify_row)
+{
+    return SUM(ROW_START, ROW_END, add_in_own_row);
+}
+
+EXECUTOR_TEST(loop_regions, a_sparse_row_has_bounds_and_indices_from_data)
+{
+    AGREES(sparse_row);
+    AGREES(transposed_row);
+    AGREES(scale_sparse_row);
+    AGREES(densify_row);
+}
+
+TURN(dense_term)
+{
+    t[0] = ad_add(t[0], ad_mul(ad_load(o->a, o->i, k), ad_load(o->x, k)));
+}
+
+ITEM(dense_row)
+{
+    return ad_tanh(SUM(0, o->columns, dense_term));
+}
+
+ITEM(short_row)
+{
+    return ad_tanh(SUM(1, 4, dense_term));
+}
+
+ITEM(lower_triangle)
+{
+    return ad_tanh(SUM(0, o->i, dense_term));
+}
+
+ITEM(upper_triangle)
+{
+    return ad_tanh(SUM(ad_add(o->i, 1), o->columns, dense_term));
+}
+
+ITEM(band)
+{
+    return ad_tanh(SUM(ad_mul(2, o->i), ad_add(ad_mul(2, o->i), 9), dense_term));
+}
+
+ITEM(start_of_row)
+{
+    return ad_tanh(SUM(0, ad_sub(ROW_END, ROW_START), dense_term));
+}
+
+EXECUTOR_TEST(loop_regions, bounds_may_be_constant_or_follow_the_index)
+{
+    AGREES(dense_row);
+    AGREES(short_row);
+    AGREES(lower_triangle);
+    AGREES(upper_triangle);
+    AGREES(band);
+    AGREES(start_of_row);
+}
+
+TURN(tap)
+{
+    const ad_real at = ad_sub(ad_add(o->i, k), 35);
+    const ad_real inside = ad_and(ad_ge(at, 0), ad_lt(at, o->rows));
+    const ad_real y = ad_load(o->y, ad_fmin(ad_fmax(at, 0), o->rows - 1));
+    t[0] = ad_add(t[0], ad_select(inside, ad_mul(y, ad_load(o->x, k)), 0));
+}
+
+ITEM(clamped_convolution)
+{
+    return ad_sin(SUM(0, o->columns, tap));
+}
+
+TURN(sliding_term)
+{
+    t[0] = ad_add(t[0], ad_mul(ad_load(o->x, ad_add(o->i, k)), ad_load(o->a, 0, k)));
+}
+
+ITEM(convolution)
+{
+    return ad_sin(SUM(0, o->columns - o->rows + 1, sliding_term));
+}
+
+TURN(recur)
+{
+    t[0] = ad_sin(ad_fma(t[0], ad_load(o->x, k), ad_load(o->a, o->i, k)));
+    ad_store(o->b, o->i, k, t[0]);
+}
+
+ITEM(recurrence)
+{
+    return SUM(0, o->columns, recur);
+}
+
+TURN(add_to_column)
+{
+    ad_store_add(o->x, k, ad_mul(ad_load(o->a, o->i, k), ad_load(o->y, o->i)));
+}
+
+ITEM(transposed_dense_row)
+{
+    return SUM(0, o->columns, add_to_column);
+}
+
+EXECUTOR_TEST(loop_regions, items_may_share_the_elements_of_their_turns)
+{
+    AGREES(clamped_convolution);
+    AGREES(convolution);
+    AGREES(recurrence);
+    AGREES(transposed_dense_row);
+}
+
+TURN(square_in_place)
+{
+    const ad_real b = ad_load(o->b, o->i, k);
+    ad_store(o->b, o->i, k, ad_mul(b, b));
+    t[0] = ad_add(t[0], ad_mul(b, ad_load(o->b, o->i, k)));
+}
+
+ITEM(update_row)
+{
+    return SUM(0, o->columns, square_in_place);
+}
+
+TURN(take_and_clear)
+{
+    t[0] = ad_add(t[0], ad_sin(ad_load(o->b, o->i, k)));
+    ad_store(o->b, o->i, k, 0.5);
+}
+
+ITEM(empty_row)
+{
+    return SUM(3, o->columns, take_and_clear);
+}
+
+TURN(clear)
+{
+    ad_store(o->b, o->i, k, k);
+}
+
+ITEM(overwrite_part_of_row)
+{
+    return SUM(0, o->i, clear);
+}
+
+TURN(add_to_own)
+{
+    ad_store_add(o->y, o->i, ad_sin(ad_load(o->a, o->i, k)));
+}
+
+ITEM(sum_in_place)
+{
+    return SUM(0, o->i, add_to_own);
+}
+
+TURN(update_own)
+{
+    ad_store(o->y, o->i, ad_cos(ad_mul(ad_load(o->y, o->i), ad_load(o->a, o->i, k))));
+}
+
+ITEM(recur_in_place)
+{
+    ad_store_add(o->y, o->i, o->s);
+    SUM(0, o->i, update_own);
+    SUM(0, o->i, add_to_own);
+    return ad_load(o->y, o->i);
+}
+
+TURN(assign_own)
+{
+    ad_store(o->y, o->i, ad_load(o->a, o->i, k));
+}
+
+ITEM(last_turn_wins)
+{
+    return SUM(0, ad_sub(ROW_END, ROW_START), assign_own);
+}
+
+EXECUTOR_TEST(loop_regions, an_item_sees_its_own_stores)
+{
+    AGREES(update_row);
+    AGREES(empty_row);
+    AGREES(overwrite_part_of_row);
+    AGREES(sum_in_place);
+    AGREES(recur_in_place);
+    AGREES(last_turn_wins);
+}
+
+SIDE(take_left)
+{
+    t[0] = ad_mul(t[0], ad_load(o->a, ad_sub(o->i, 1), 0));
+    ad_store(o->y, o->i, t[0]);
+}
+
+SIDE(take_right)
+{
+    t[0] = ad_add(t[0], ad_exp(ad_load(o->a, ad_add(o->i, 1), 0)));
+    ad_store_add(o->y, o->i, t[0]);
+}
+
+ITEM(branching_stencil)
+{
+    ad_real value = ad_load(o->a, o->i, 0);
+    ad_if(ad_gt(o->i, 0), &value, 1, take_left, take_right, o);
+    return ad_mul(value, ad_load(o->y, o->i));
+}
+
+SIDE(keep_root)
+{
+    ad_store(o->b, o->i, o->j, ad_sqrt(ad_load(o->a, o->i, o->j)));
+}
+
+SIDE(count_negative)
+{
+    t[0] = ad_add(t[0], ad_mul(ad_load(o->x, o->j), ad_load(o->b, o->i, o->j)));
+}
+
+TURN(branch_on_sign)
+{
+    scene inner = *o;
+    inner.j = k;
+    ad_if(ad_gt(ad_load(o->a, o->i, k), 0), t, 1, keep_root, count_negative, &inner);
+}
+
+ITEM(branch_in_loop)
+{
+    return SUM(0, o->columns, branch_on_sign);
+}
+
+SIDE(sum_sparse_row)
+{
+    t[0] = SUM(ROW_START, ROW_END, sparse_term);
+}
+
+ITEM(loop_in_branch)
+{
+    ad_real value = o->s;
+    ad_if(ad_lt(ad_load(o->y, o->i), 0.5), &value, 1, sum_sparse_row, NULL, o);
+    return ad_sin(value);
+}
+
+SIDE(square_first_column)
+{
+    const ad_real column = ad_load(o->indices, ROW_START);
+    ad_store(o->x, column, ad_powi(ad_load(o->x, column), 2));
+}
+
+ITEM(one_item_updates)
+{
+    ad_if(ad_eq(o->i, 3), NULL, 0, square_first_column, NULL, o);
+    return o->s;
+}
+
+EXECUTOR_TEST(loop_regions, a_branch_skips_its_loads_and_stores)
+{
+    AGREES(branching_stencil);
+    AGREES(branch_in_loop);
+    AGREES(loop_in_branch);
+    AGREES(one_item_updates);
+}
+
+static ad_real is_large(const ad_real *t, void *user)
+{
+    (void)user;
+    return ad_gt(t[0], 0.01);
+}
+
+TURN(shrink)
+{
+    t[0] = ad_mul(ad_mul(t[0], o->s), ad_load(o->x, k));
+    t[1] = ad_add(t[1], t[0]);
+    ad_store_add(o->a, o->i, k, t[1]);
+}
+
+ITEM(until_small)
+{
+    ad_real state[] = {ad_load(o->y, o->i), ad_const(0)};
+    ad_while(is_large, state, 2, shrink, o);
+    return state[1];
+}
+
+TURN(inner_product)
+{
+    t[0] = ad_fma(ad_load(o->a, o->i, k), ad_load(o->a, o->j, k), t[0]);
+}
+
+TURN(row_of_products)
+{
+    scene inner = *o;
+    inner.j = k;
+    ad_store(o->b, o->i, k, ad_sin(sum_over(ad_const(0), ad_const(40), inner_product, &inner)));
+}
+
+ITEM(nested_loops)
+{
+    return SUM(0, ad_add(o->i, 1), row_of_products);
+}
+
+EXECUTOR_TEST(loop_regions, loops_may_end_on_a_condition_and_nest)
+{
+    AGREES(until_small);
+    AGREES(nested_loops);
+}
+
+TURN(add_to_bin)
+{
+    const ad_real b = ad_load(o->b, o->i, k);
+    ad_table_add(o->table, ad_floor(ad_mul(b, 8)), ad_mul(b, ad_load(o->x, k)));
+}
+
+TURN(read_bin)
+{
+    t[0] = ad_add(t[0], ad_sin(ad_table_get(o->table, k)));
+}
+
+ITEM(histogram)
+{
+    ad_table_new(NULL, 8, &o->table);
+    SUM(0, o->columns, add_to_bin);
+    const ad_real sum = SUM(0, 8, read_bin);
+    ad_table_free(o->table);
+    return sum;
+}
+
+TURN(look_up)
+{
+    t[0] = ad_fma(ad_table_get(o->table, k), ad_load(o->a, o->i, k), t[0]);
+}
+
+ITEM(table_of_constants)
+{
+    ad_real weights[COLUMNS];
+    for (int k = 0; k < COLUMNS; k++)
+        weights[k] = ad_const(1.0 / (k + 1));
+    ad_table_new(weights, COLUMNS, &o->table);
+    const ad_real sum = SUM(0, ad_add(o->i, 40), look_up);
+    ad_table_free(o->table);
+    return sum;
+}
+
+ITEM(search_in_knots)
+{
+    ad_real knots[20], values[20];
+    for (int k = 0; k < 20; k++) {
+        knots[k] = ad_const(-1 + 0.005 * k * k);
+        values[k] = ad_mul(o->s, k);
+    }
+    ad_table *grid, *curve;
+    ad_table_new(knots, 20, &grid);
+    ad_table_new(values, 20, &curve);
+    const ad_real y = ad_load(o->y, o->i);
+    const ad_real value = ad_mul(y, ad_table_get(curve, ad_table_search(grid, y)));
+    ad_table_free(grid);
+    ad_table_free(curve);
+    return value;
+}
+
+EXECUTOR_TEST(loop_regions, a_body_may_have_tables_of_its_own)
+{
+    AGREES(histogram);
+    AGREES(table_of_constants);
+    AGREES(search_in_knots);
+}
+
+ITEM(look_up_by_item)
+{
+    return ad_mul(ad_table_get(o->table, ad_fmod(o->i, 3)), SUM(0, 3, look_up));
+}
+
+EXECUTOR_TEST(loop_regions, a_table_of_the_recording_gets_its_adjoints)
+{
+    scene o = new_scene(space, ROWS, COLUMNS, AD_INT32);
+    const double *a = values_of(o.a), at[] = {2, 3, 5};
+    ad_tape *tape = begun_tape();
+    ad_real inputs[3], sum;
+    for (int k = 0; k < 3; k++)
+        inputs[k] = ad_input(at[k]);
+    OK(ad_table_new(inputs, 3, &o.table));
+    OK(run_items(look_up_by_item, &o, &sum));
+    OK(ad_tape_end(tape));
+    double got[3], want[3] = {0};
+    OK(ad_grad(tape, sum, inputs, 3, got));
+    for (int i = 0; i < ROWS; i++)
+        for (int k = 0; k < 3; k++) {
+            want[i % 3] += at[k] * a[i * COLUMNS + k];
+            want[k] += at[i % 3] * a[i * COLUMNS + k];
+        }
+    ALL_NEAR(got, want, 3, 1e-12);
+    ad_table_free(o.table);
+}
