@@ -10,20 +10,36 @@ static const ad_tape_record_ *record_at(const ad_tape *tape, uint64_t node, int 
     return &ad_block_records(block)[node - block->first];
 }
 
+int ad_tape_code(const ad_tape *tape, uint64_t node)
+{
+    int code;
+    record_at(tape, node, &code);
+    return code;
+}
+
+static size_t operand_count(int code, const ad_tape_record_ *record)
+{
+    if (code < AD_OP_COUNT)
+        return (size_t)ad_ops[code].arity;
+    if (code == AD_CODE_GUARD)
+        return 2;
+    return code == AD_CODE_CAPTURE || code == AD_CODE_EXTRA_OPERANDS ? 0
+                                                                     : (size_t)record->partial[0];
+}
+
+/* The entry is made in one piece. Copying one that was filled field by field would stall on
+ * those narrower stores, and take several times as long. */
 ad_entry ad_tape_entry(const ad_tape *tape, uint64_t node)
 {
-    ad_entry entry = {.node = node};
-    const ad_tape_record_ *record = record_at(tape, node, &entry.code);
-    entry.value = record->partial[1];
-    if (entry.code < AD_OP_COUNT)
-        entry.count = (size_t)ad_ops[entry.code].arity;
-    else if (entry.code == AD_CODE_GUARD)
-        entry.count = 2;
-    else if (entry.code == AD_CODE_CAPTURE)
-        memcpy(&entry.origin, &record->partial[0], sizeof entry.origin);
-    else if (entry.code != AD_CODE_EXTRA_OPERANDS)
-        entry.count = (size_t)record->partial[0];
-    return entry;
+    int code;
+    const ad_tape_record_ *record = record_at(tape, node, &code);
+    uint64_t bits;
+    memcpy(&bits, &record->partial[0], sizeof bits);
+    return (ad_entry){.node = node,
+                      .code = code,
+                      .count = operand_count(code, record),
+                      .value = record->partial[1],
+                      .origin = code == AD_CODE_CAPTURE ? bits : 0};
 }
 
 ad_operand ad_entry_operand(const ad_tape *tape, const ad_entry *entry, size_t k)

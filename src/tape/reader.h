@@ -26,6 +26,9 @@ typedef struct ad_operand {
  * operands. */
 ad_entry ad_tape_entry(const ad_tape *tape, uint64_t node);
 
+/* The code alone of that node. */
+int ad_tape_code(const ad_tape *tape, uint64_t node);
+
 /* Decodes operand k of the entry. */
 ad_operand ad_entry_operand(const ad_tape *tape, const ad_entry *entry, size_t k);
 

@@ -37,10 +37,9 @@ static bool is_same_node(const comparison *c, const ad_entry *a, const ad_entry 
 /* The first node at or after this record. A trace ends with a node, so there is one. */
 static ad_entry next_node(const ad_tape *tape, uint64_t record)
 {
-    ad_entry entry = ad_tape_entry(tape, record);
-    while (entry.code == AD_CODE_EXTRA_OPERANDS)
-        entry = ad_tape_entry(tape, entry.node + 1);
-    return entry;
+    while (ad_tape_code(tape, record) == AD_CODE_EXTRA_OPERANDS)
+        record++;
+    return ad_tape_entry(tape, record);
 }
 
 static bool are_same(const comparison *c)

@@ -36,7 +36,7 @@ static ad_real *gather(const machine *m, const ad_step *step, size_t k, ad_real 
     return values;
 }
 
-static inline ad_real operate(const machine *m, const ad_step *step)
+AD_INLINE_ ad_real operate(const machine *m, const ad_step *step)
 {
     const uint32_t *x = operands_of(m, step);
     const ad_real *r = m->registers;
@@ -47,6 +47,8 @@ static inline ad_real operate(const machine *m, const ad_step *step)
         return ad_sub_(r[x[0]], r[x[1]]);
     case AD_OP_MUL:
         return ad_mul_(r[x[0]], r[x[1]]);
+    case AD_OP_DIV:
+        return ad_div_(r[x[0]], r[x[1]]);
     default:
         break;
     }

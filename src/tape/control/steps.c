@@ -113,8 +113,7 @@ static ad_status decode_node(decoder *d, const ad_entry *entry)
         s->is_constant = false;
         return AD_OK;
     }
-    if (entry->code == AD_CODE_EXTRA_OPERANDS || entry->code == AD_CODE_CARRY ||
-        entry->code == AD_CODE_RESULT || entry->code == AD_CODE_OUTPUT)
+    if (entry->code == AD_CODE_CARRY || entry->code == AD_CODE_RESULT || entry->code == AD_CODE_OUTPUT)
         return AD_OK;
     ad_step step = {.code = entry->code,
                     .label = s->traces->spans.count ? ad_tape_label_at(s->traces, entry->node) : 0,
@@ -148,6 +147,8 @@ ad_status ad_steps_decode(const ad_tape *traces, ad_node_range nodes, ad_steps *
     steps->is_constant = true;
     decoder d = {.steps = steps, .begin = nodes.begin};
     for (uint64_t node = nodes.begin; node < nodes.end; node++) {
+        if (ad_tape_code(traces, node) == AD_CODE_EXTRA_OPERANDS)
+            continue;
         const ad_entry entry = ad_tape_entry(traces, node);
         AD_TRY(decode_node(&d, &entry));
     }
