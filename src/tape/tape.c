@@ -5,7 +5,10 @@
 #include "tape/storage.h"
 #include "tape/worker_tags.h"
 
+#include <adtape/control.h>
 #include <string.h>
+
+static _Thread_local int64_t unrecorded_max_turns = AD_DEFAULT_MAX_TURNS;
 
 ad_tape *ad_tape_new(void)
 {
@@ -92,6 +95,22 @@ ad_status ad_tape_set_limits(ad_tape *tape, uint64_t max_nodes, size_t max_bytes
     tape->next_max_nodes = max_nodes;
     tape->next_max_bytes = max_bytes;
     return AD_OK;
+}
+
+int64_t ad_tape_max_turns(const ad_tape *tape)
+{
+    while (tape && tape->captures)
+        tape = tape->parent ? tape->parent : tape->outer;
+    if (!tape)
+        return unrecorded_max_turns;
+    return tape->max_turns ? tape->max_turns : AD_DEFAULT_MAX_TURNS;
+}
+
+int64_t ad_set_unrecorded_max_turns(int64_t turns)
+{
+    const int64_t previous = unrecorded_max_turns;
+    unrecorded_max_turns = turns;
+    return previous;
 }
 
 ad_status ad_tape_begin(ad_tape *tape)

@@ -153,6 +153,13 @@ static inline bool ad_tape_owns(const ad_tape *tape, uint64_t id)
  * and has the same caps. Its tape belongs to the current one. */
 ad_status ad_tape_begin_inner(ad_tape **inner);
 
+/* The limit on the turns of a loop in this recording, which one that the library opened takes from
+ * the user's. For NULL it is the limit for this thread's unrecorded work. */
+int64_t ad_tape_max_turns(const ad_tape *tape);
+
+/* Sets that last limit, and returns the previous one. */
+int64_t ad_set_unrecorded_max_turns(int64_t turns);
+
 /* The label of what the tape records next. A trace tape uses its holder's labels. */
 uint32_t ad_tape_open_label(const ad_tape *tape);
 

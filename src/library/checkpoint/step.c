@@ -82,7 +82,9 @@ static int call_user_step(void *context)
     ad_thread_draw_key = c->run->key;
     ad_captured_observe(&c->run->captured);
     const bool outer_mode = ad_record_set_unrecorded_ids(c->run->differentiated && !c->recorded);
+    const int64_t outer_turns = ad_set_unrecorded_max_turns(ad_tape_max_turns(c->run->parent));
     const int returned = c->run->spec.step(&c->step, c->run->spec.user);
+    ad_set_unrecorded_max_turns(outer_turns);
     ad_record_set_unrecorded_ids(outer_mode);
     ad_captured_observe(NULL);
     return returned;

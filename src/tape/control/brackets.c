@@ -233,7 +233,7 @@ static ad_status trace_while(tracer *t)
     AD_TRY(check_return(t));
     if (!goes_on.id_ && goes_on.value_ == 0)
         return AD_OK;
-    const ad_real limit = ad_const((double)ad_max_turns());
+    const ad_real limit = ad_const((double)ad_tape_max_turns(t->tape));
     return trace_loop(t, &(region){.leading = {goes_on, limit}, .first = t->initial});
 }
 

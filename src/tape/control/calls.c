@@ -18,17 +18,9 @@ ad_status ad_tape_set_max_turns(ad_tape *tape, int64_t turns)
     return AD_OK;
 }
 
-int64_t ad_max_turns(void)
-{
-    const ad_tape *tape = ad_tape_current();
-    while (tape && tape->captures)
-        tape = tape->parent ? tape->parent : tape->outer;
-    return tape && tape->max_turns ? tape->max_turns : AD_DEFAULT_MAX_TURNS;
-}
-
 int64_t ad_max_turns_of(ad_real begin, ad_real end)
 {
-    return begin.id_ || end.id_ ? ad_max_turns() : INT32_MAX;
+    return begin.id_ || end.id_ ? ad_tape_max_turns(ad_tape_current()) : INT32_MAX;
 }
 
 ad_status ad_check_bounds(double begin, double end, double limit)
@@ -82,13 +74,14 @@ static ad_status compute_for(const ad_control_call *call, ad_unkept_errors befor
 
 static ad_status compute_while(const ad_control_call *call, ad_unkept_errors before)
 {
+    const int64_t limit = ad_tape_max_turns(NULL);
     for (int64_t turn = 0;; turn++) {
         const bool goes_on = call->goes_on(call->state, call->user).value_ != 0;
         AD_TRY(failure_since(before));
         if (!goes_on)
             return AD_OK;
-        if (turn == AD_DEFAULT_MAX_TURNS)
-            return ad_fail_endless(AD_DEFAULT_MAX_TURNS);
+        if (turn == limit)
+            return ad_fail_endless((double)limit);
         call->body(ad_const((double)turn), call->state, call->user);
     }
 }

@@ -35,10 +35,7 @@ static inline bool ad_same_bits(double a, double b)
     return ad_bits_of(a) == ad_bits_of(b);
 }
 
-/* The limit on a loop's turns: that of the user's innermost recording. */
-int64_t ad_max_turns(void);
-
-/* The same for ad_for with these bounds. Constant ones are not held to that limit. */
+/* The most turns of ad_for with these bounds. Constant ones are not held to the tape's limit. */
 int64_t ad_max_turns_of(ad_real begin, ad_real end);
 
 /* Fails unless the bounds are whole and in order, and give at most `limit` turns. */

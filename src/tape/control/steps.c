@@ -113,7 +113,8 @@ static ad_status decode_node(decoder *d, const ad_entry *entry)
         s->is_constant = false;
         return AD_OK;
     }
-    if (entry->code == AD_CODE_CARRY || entry->code == AD_CODE_RESULT || entry->code == AD_CODE_OUTPUT)
+    if (entry->code == AD_CODE_CARRY || entry->code == AD_CODE_RESULT ||
+        entry->code == AD_CODE_OUTPUT)
         return AD_OK;
     ad_step step = {.code = entry->code,
                     .label = s->traces->spans.count ? ad_tape_label_at(s->traces, entry->node) : 0,

@@ -74,6 +74,22 @@ TEST(control_errors, a_loop_may_take_exactly_the_limit_of_turns)
           "ad_tape_set_max_turns");
 }
 
+static int drain_in_a_step(ad_checkpoint_step *step, void *user)
+{
+    return ad_while(is_positive, step->scalars, 1, count_down, user) != AD_OK;
+}
+
+TEST(control_errors, the_limit_holds_in_checkpointed_steps_that_are_not_recorded)
+{
+    ad_tape *tape = new_tape();
+    OK(ad_tape_set_max_turns(tape, 5));
+    OK(ad_tape_begin(tape));
+    const ad_checkpoint_spec spec = {
+        .name = "drain", .step = drain_in_a_step, .steps = 4, .budget.snapshots = 2};
+    FAILS(ad_checkpoint_loop(&spec, (ad_real[]){ad_input(6)}, 1, NULL, 0, NULL), AD_ERROR_LIMIT,
+          "limit of 5 turns");
+}
+
 static void never_end(ad_real turn, ad_real *state, void *user)
 {
     (void)turn;
