@@ -58,6 +58,15 @@ static void reset(ad_tape *tape, bool is_freeing)
     tape->call_bytes = tape->spans.count = tape->open_labels.count = 0;
 }
 
+/* Returns the memory that loops, branches and tables have taken. The tape has been reset. */
+static void free_events(ad_tape *tape)
+{
+    ad_tape_free(tape->traces);
+    ad_events_free(tape->events);
+    tape->traces = NULL;
+    tape->events = NULL;
+}
+
 void ad_tape_free(ad_tape *tape)
 {
     if (!tape || ad_tape_check_idle(tape) != AD_OK ||
@@ -75,8 +84,7 @@ void ad_tape_free(ad_tape *tape)
         reset(tape, true);
         if (tape->trim_pool)
             tape->trim_pool();
-        ad_tape_free(tape->traces);
-        ad_events_free(tape->events);
+        free_events(tape);
         ad_labels_clear(&tape->labels);
         ad_storage_free(tape);
         free(tape->calls.items);
@@ -117,6 +125,8 @@ ad_status ad_tape_begin(ad_tape *tape)
 {
     AD_TRY(ad_tape_acquire(tape));
     reset(tape, false);
+    if (tape->next_max_bytes != tape->max_bytes)
+        free_events(tape);
     if (!tape->captures)
         ad_worker_tags_register(tape);
     uint64_t first = tape->cursor.next;

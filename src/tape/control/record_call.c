@@ -12,6 +12,13 @@
  * memory. */
 #define MAX_TRACE (UINT64_C(1) << 23)
 
+/* The records that one trace may take. If the tape's cap on memory sets this, that many are too
+ * many for it. */
+static uint64_t room_for_trace(const ad_tape *tape)
+{
+    return tape->max_bytes ? AD_MIN(MAX_TRACE, tape->max_bytes / AD_RECORD_BYTES + 1) : MAX_TRACE;
+}
+
 /* Makes the tape's trace tape current, with room for one more trace. */
 static ad_status open_traces(ad_tape *tape)
 {
@@ -28,7 +35,7 @@ static ad_status open_traces(ad_tape *tape)
     else
         AD_TRY(ad_tape_begin(traces));
     traces->nesting = (ad_nesting){0};
-    ad_storage_cap_nodes(traces, ad_tape_length(traces) + MAX_TRACE);
+    ad_storage_cap_nodes(traces, ad_tape_length(traces) + room_for_trace(tape));
     const uint32_t label = ad_tape_open_label(tape);
     if (label != ad_tape_label_at(traces, ad_tape_length(traces)))
         ad_tape_keep_error(ad_tape_switch_label(label));
@@ -71,6 +78,13 @@ static ad_status record_outputs(const ad_control_call *call, const ad_tape *trac
     return ad_record_check();
 }
 
+/* A body may fail the recording itself, by a guard that finds no room. */
+static ad_status charge(ad_tape *tape, size_t bytes)
+{
+    AD_TRY(ad_record_check());
+    return ad_storage_charge(tape, bytes);
+}
+
 /* Traces the call, and gives its nodes on the trace tape. The last is that of record_outputs. */
 static ad_status trace(ad_tape *tape, const ad_control_call *call, ad_node_range *nodes)
 {
@@ -87,17 +101,17 @@ static ad_status trace(ad_tape *tape, const ad_control_call *call, ad_node_range
         status = record_outputs(call, traces);
     ad_tape_unbind(traces);
     nodes->end = ad_tape_length(traces);
-    if (status == AD_ERROR_LIMIT && nodes->end - nodes->begin >= MAX_TRACE)
-        status = fail_long_trace(traces, nodes->begin, call->name);
+    const uint64_t records = nodes->end - nodes->begin;
     /* The body may also have left another recording open above this one. */
     ad_tape *innermost = ad_tape_switch(tape);
+    if (status == AD_ERROR_LIMIT && records == MAX_TRACE)
+        status = fail_long_trace(traces, nodes->begin, call->name);
+    else if (status == AD_OK || (status == AD_ERROR_LIMIT && records == room_for_trace(tape)))
+        status = charge(tape, records * AD_RECORD_BYTES + traces->call_bytes - charged);
     ad_tape_keep_error(status);
     ad_tape_switch(innermost);
     AD_TRY(status);
-    AD_TRY(ad_record_check());
-    AD_TRY(ad_check_scopes(traces, nodes->begin));
-    return ad_storage_charge(tape, (nodes->end - nodes->begin) * AD_RECORD_BYTES +
-                                       traces->call_bytes - charged);
+    return ad_check_scopes(traces, nodes->begin);
 }
 
 /* Whether a replay could give anything else. If not, the results are constants, and the call needs

@@ -71,6 +71,10 @@ static uint64_t bytes_held(const ad_tape *tape)
         bytes += sizeof *tape + tape->adjoints.bytes + tape->call_bytes;
         for (size_t i = 0; i < tape->blocks.count; i++)
             bytes += tape->blocks.items[i].block.bytes;
+        /* The records in use on the trace tape are among the `call_bytes` already. */
+        if (tape->traces)
+            bytes += bytes_held(tape->traces) -
+                     (tape->traces->begun ? ad_tape_length(tape->traces) * AD_RECORD_BYTES : 0);
     }
     return bytes;
 }

@@ -328,4 +328,9 @@ TEST(control_errors, traces_count_against_the_tapes_memory_cap)
     for (int i = 0; i < 1000; i++)
         ad_if(never, (ad_real[]){never}, 1, square_state, NULL, NULL);
     FAILS(ad_tape_end(tape), AD_ERROR_LIMIT, "memory cap");
+    OK(ad_tape_begin(tape));
+    FAILS(ad_for(0, 1, (ad_real[]){ad_input(1)}, 1, iterate_in_c, NULL), AD_ERROR_LIMIT,
+          "memory cap");
+    ad_tape_end(tape);
+    cr_assert_lt(tape_stats(tape, NULL).bytes_held, 300000);
 }
