@@ -5,6 +5,8 @@
  * symbolic values, and what it did is then done for every turn. So it must do the same at each
  * call, and may not branch in C on its turn or its state. It may use constants, tables, draws and
  * any earlier value, and make more of these calls. Its own values are stale afterwards.
+ * Whatever else it does in C happens when it is traced, even if no turn is taken, so results must
+ * leave in the state or in a table.
  *
  * The calls work on a tape, in the programs made from it, and in the body of a parallel loop. With
  * no recording open, they just compute. A failure makes the state NaN, and is also kept on the
