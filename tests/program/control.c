@@ -187,6 +187,33 @@ EXECUTOR_TEST(program_control, a_body_that_branches_in_c_on_an_outer_value_is_gu
                     STATUSES(AD_ITEM_OK, AD_ITEM_OK, AD_ITEM_DIVERGED));
 }
 
+static void grow(ad_real turn, ad_real *state, void *rates)
+{
+    state[0] = ad_exp(ad_mul(state[0], ad_table_get(rates, turn)));
+}
+
+/* The guard holds only where the last exponential has the tape's very bits. */
+static ad_real read_after_growth(const ad_real *x)
+{
+    ad_table *rates;
+    ad_real y = x[0];
+    OK(ad_table_new((ad_real[]){ad_const(0.3), x[1], ad_const(0.7)}, 3, &rates));
+    ad_for(0, 3, &y, 1, grow, rates);
+    ad_table_free(rates);
+    return ad_mul(y, ad_value(y));
+}
+
+EXECUTOR_TEST(program_control, a_guard_on_a_loops_result_holds_at_the_recorded_point_alone)
+{
+    for (int k = 1; k <= 8; k++) {
+        const double x = k / 9.0;
+        expect_statuses(read_after_growth, space, DOUBLES(x, 0.5, x, 0.6, x + 0.01, 0.5),
+                        STATUSES(AD_ITEM_OK, AD_ITEM_DIVERGED, AD_ITEM_DIVERGED));
+    }
+    CONTAINS(program_text(compiled_at(read_after_growth, DOUBLES(1, 1), 2), AD_FORMAT_LISTING),
+             "attach");
+}
+
 static void scale(ad_real turn, ad_real *state, void *user)
 {
     (void)turn, (void)user;

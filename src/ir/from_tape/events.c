@@ -7,6 +7,7 @@ typedef struct walk {
     const ad_translator *outer; /* for the recording's nodes */
     ad_translator inner;        /* for those of its traces */
     const ad_events *events;
+    const ad_overrides *overrides;
     bool *used, *used_in_traces;
     bool *is_live;               /* by event */
     bool *is_needed;             /* by binding: a live event uses the table */
@@ -186,6 +187,54 @@ static ad_ref trace_leaf(const ad_translator *t, const ad_entry *user, size_t k,
     return ad_translate_result(t->holder, operand_of(t->holder->tape, captured));
 }
 
+static ad_ref and_is_as_recorded(const walk *w, ad_ref condition, ad_real x)
+{
+    const ad_operand operand = operand_of(w->outer->tape, x);
+    return operand.active ? ad_override_condition(w->outer->builder, w->overrides, condition,
+                                                  operand.node, value_of(w, x))
+                          : condition;
+}
+
+/* Gives the condition that all which a trace uses is as recorded. Returns false if the trace uses
+ * what the recording has no values for: draws, or a table that is written. */
+static bool find_condition(const walk *w, const ad_event *event, ad_ref *condition)
+{
+    const ad_tape *traces = w->inner.tape;
+    *condition = ad_emit_constant(w->outer->builder, 1);
+    for (uint64_t node = event->trace.begin; node < event->trace.end; node++) {
+        const ad_entry entry = ad_tape_entry(traces, node);
+        const int64_t number = binding_of(traces, &entry);
+        if (!w->used_in_traces[node])
+            continue;
+        if (ad_code_is_draw(entry.code))
+            return false;
+        if (entry.code == AD_CODE_CAPTURE)
+            *condition =
+                and_is_as_recorded(w, *condition, ad_make_real_(entry.value, entry.origin));
+        if (number < 0)
+            continue;
+        const ad_table_binding *binding = &w->events->bindings.items[number];
+        if (binding->is_written)
+            return false;
+        for (size_t k = 0; k < binding->table->size; k++)
+            *condition = and_is_as_recorded(w, *condition, binding->initial->values[k]);
+    }
+    return true;
+}
+
+static void override_outputs(const walk *w, const ad_event *event)
+{
+    const bool *overridden = w->overrides->overridden;
+    const uint64_t first = event->nodes.end - event->outputs;
+    ad_ref condition, *refs = w->outer->refs;
+    if (!overridden || !memchr(overridden + first, true, event->outputs) ||
+        !find_condition(w, event, &condition))
+        return;
+    for (uint64_t node = first; node < event->nodes.end; node++)
+        if (overridden[node])
+            refs[node] = ad_override(w->outer->builder, w->overrides, condition, node, refs[node]);
+}
+
 static ad_status translate_trace(const walk *w, const ad_event *event)
 {
     /* A program's loads lie outside all regions, and so must the tables that outlast them. */
@@ -204,6 +253,7 @@ static ad_status translate_trace(const walk *w, const ad_event *event)
     ad_ref *outputs = w->outer->refs + event->nodes.end - event->outputs;
     for (size_t k = 0; k < list.count; k++)
         outputs[k] = ad_translate_result(&part, ad_entry_operand(traces, &list, k));
+    override_outputs(w, event);
     return AD_OK;
 }
 
@@ -236,7 +286,8 @@ static ad_status translate(const walk *w)
     }
 }
 
-ad_status ad_translate_with_events(const ad_translator *translator, bool *used)
+ad_status ad_translate_with_events(const ad_translator *translator, const ad_overrides *overrides,
+                                   bool *used)
 {
     const ad_events *events = translator->tape->events;
     if (!events || !events->list.count) {
@@ -262,6 +313,7 @@ ad_status ad_translate_with_events(const ad_translator *translator, bool *used)
                               .holder = translator,
                               .bound_tables = tables},
                     .events = events,
+                    .overrides = overrides,
                     .used = used,
                     .used_in_traces = used_in_traces,
                     .is_live = is_live,

@@ -71,27 +71,19 @@ static ad_ref freeze_leaf(const ad_translator *t, const ad_entry *user, size_t k
     return leaves->variable(t->builder, &entry, leaves->context);
 }
 
-/* Returns the node's recorded value where its operands x are as recorded, and `computed` elsewhere.
- * The derivatives are those of `computed` everywhere. */
+/* Overrides a function whose operands are x. */
 static ad_ref override_value(const ad_translator *t, const ad_entry *entry, const ad_ref *x,
                              ad_ref computed)
 {
-    ad_builder *builder = t->builder;
-    const double *values = ((const freezer *)t->context)->overrides->values;
-    const ad_ref one = ad_emit_constant(builder, 1);
-    ad_ref as_recorded = one;
+    const ad_overrides *overrides = ((const freezer *)t->context)->overrides;
+    ad_ref as_recorded = ad_emit_constant(t->builder, 1);
     for (size_t k = 0; k < entry->count; k++) {
         const ad_operand operand = ad_entry_operand(t->tape, entry, k);
-        if (!operand.active)
-            continue;
-        const ad_ref recorded = ad_emit_constant(builder, values[operand.node]);
-        const ad_ref same = ad_emit_op(builder, AD_OP_SAME, x[k], recorded, 0);
-        as_recorded = ad_emit_op(builder, AD_OP_AND, as_recorded, same, 0);
+        if (operand.active)
+            as_recorded =
+                ad_override_condition(t->builder, overrides, as_recorded, operand.node, x[k]);
     }
-    const ad_ref recorded = ad_emit_constant(builder, values[entry->node]);
-    const ad_ref value = ad_emit_op(builder, AD_OP_SELECT, as_recorded, recorded, computed);
-    return ad_emit_op(builder, AD_OP_ATTACH, ad_emit_op(builder, AD_OP_STOP_GRADIENT, value, 0, 0),
-                      computed, one);
+    return ad_override(t->builder, overrides, as_recorded, entry->node, computed);
 }
 
 /* A program keeps only the number of each draw. Two draws with one number and different keys would
@@ -146,7 +138,7 @@ ad_status ad_freeze(const ad_tape *tape, const ad_leaves *leaves, bool lasting,
     for (size_t i = 0; i < count; i++)
         if (results[i].id_)
             used[results[i].id_ - first] = true;
-    AD_TRY(ad_translate_with_events(&translator, used));
+    AD_TRY(ad_translate_with_events(&translator, &overrides, used));
     for (size_t i = 0; i < count && builder->status == AD_OK; i++)
         result_refs[i] =
             ad_translate_result(&translator, (ad_operand){.active = results[i].id_ != 0,

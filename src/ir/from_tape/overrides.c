@@ -6,6 +6,7 @@
 #include "base/fpu.h"
 #include "ops/fused.h"
 #include "ops/special.h"
+#include "tape/events.h"
 
 #include <float.h>
 
@@ -100,6 +101,19 @@ static double radius_of(const intervals *in, const ad_entry *entry)
                                             : radius_through_fused(in, entry));
 }
 
+/* Whether the node is an output of a loop or a branch. */
+static bool is_output_of_trace(const ad_tape *tape, uint64_t node)
+{
+    const ad_events *events = tape->events;
+    const size_t count =
+        events ? ad_count_up_to(events->list.items, events->list.count, sizeof(ad_event), node) : 0;
+    if (!count)
+        return false;
+    const ad_event *event = &events->list.items[count - 1];
+    return ad_code_opens_region(event->code) && node < event->nodes.end &&
+           node >= event->nodes.end - event->outputs;
+}
+
 /* Walks back from the guards at risk, for as long as radii are not 0, and marks the approximate
  * functions on the way. Until a node is visited, its flag says that the walk has reached it. */
 static void mark_functions(const intervals *in, bool *overridden)
@@ -113,7 +127,8 @@ static void mark_functions(const intervals *in, bool *overridden)
             if (operand.active)
                 overridden[operand.node] = true;
         }
-        overridden[node] = reached && is_approximate(in->tape, &entry);
+        overridden[node] =
+            reached && (is_approximate(in->tape, &entry) || is_output_of_trace(in->tape, node));
     }
 }
 
@@ -145,6 +160,23 @@ ad_status ad_overrides_find(const ad_tape *tape, ad_overrides *overrides)
     }
     mark_functions(&in, overrides->overridden);
     return AD_OK;
+}
+
+ad_ref ad_override_condition(ad_builder *builder, const ad_overrides *overrides, ad_ref condition,
+                             uint64_t node, ad_ref x)
+{
+    const ad_ref recorded = ad_emit_constant(builder, overrides->values[node]);
+    return ad_emit_binary(builder, AD_OP_AND, condition,
+                          ad_emit_binary(builder, AD_OP_SAME, x, recorded));
+}
+
+ad_ref ad_override(ad_builder *builder, const ad_overrides *overrides, ad_ref condition,
+                   uint64_t node, ad_ref computed)
+{
+    const ad_ref recorded = ad_emit_constant(builder, overrides->values[node]);
+    const ad_ref value = ad_emit_op(builder, AD_OP_SELECT, condition, recorded, computed);
+    const ad_ref fixed = ad_emit_unary(builder, AD_OP_STOP_GRADIENT, value);
+    return ad_emit_op(builder, AD_OP_ATTACH, fixed, computed, ad_emit_constant(builder, 1));
 }
 
 void ad_overrides_free(ad_overrides *overrides)
