@@ -23,6 +23,27 @@ EXECUTOR_TEST(program_control, every_item_takes_its_own_turns_sides_and_entries)
         }
 }
 
+static void model_of_case(const ad_real *const *arguments, ad_real *const *results, void *c)
+{
+    results[0][0] = ((const control_case *)c)->with_calls(arguments[0]);
+}
+
+EXECUTOR_TEST(program_control, a_model_records_once_for_all_items)
+{
+    for (const control_case *c = control_cases; c < control_cases + control_case_count; c++) {
+        ad_model *model = new_model(model_of_case, (void *)c, AD_WIDTHS(CASE_INPUTS), 1, 0);
+        ad_view *x = VIEW(case_points, AD_SHAPE(CASE_POINTS, CASE_INPUTS), .space = space);
+        ad_view *y = VIEW(NULL, AD_SHAPE(CASE_POINTS, 1), .space = space);
+        ad_batch_report report;
+        OK(ad_model_eval(model, AD_VIEWS(x), AD_VIEWS(y), &(ad_batch_options){.report = &report}));
+        cr_assert_eq(report.paths, 1, "%s", c->name);
+        const double *got = values_of(y);
+        for (int p = 0; p < CASE_POINTS; p++)
+            NEAR(got[p], value_and_gradient(c->in_plain_c, case_points[p], p, DOUBLES(0, 0, 0, 0)),
+                 1e-12);
+    }
+}
+
 /* Checks the status of each item, for a program of two inputs that was recorded at the first. */
 static void expect_statuses(scalar_function function, ad_space space, const double *points,
                             const ad_item_status *statuses, size_t items)

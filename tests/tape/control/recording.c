@@ -1,6 +1,7 @@
 /* Loops and branches on the plain tape, and with no recording. */
 #include "cases.h"
 
+#include <fenv.h>
 #include <string.h>
 
 TEST(control, calls_give_the_values_and_gradients_of_plain_c)
@@ -312,4 +313,15 @@ TEST(control, a_long_while_loop_may_load_elements)
     SAME(ad_value(state[1]), 2400);
     OK(ad_grad(tape, state[1], NULL, 0, NULL));
     ALL_SAME(adjoints_of(view), 1200);
+}
+
+TEST(control, tracing_on_placeholders_does_not_trap)
+{
+    feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
+    for (const control_case *c = control_cases; c < control_cases + control_case_count; c++) {
+        double gradient[CASE_INPUTS];
+        cr_assert(isfinite(value_and_gradient(c->with_calls, case_points[0], 0, gradient)));
+    }
+    cr_assert(fegetexcept() & FE_INVALID);
+    fedisableexcept(FE_ALL_EXCEPT);
 }
