@@ -188,6 +188,27 @@ EXECUTOR_TEST(program_control, knots_out_of_order_flag_the_item)
                                  AD_ITEM_BAD_INDEX));
 }
 
+static void search_constants(ad_real *state, void *knots)
+{
+    state[0] = ad_table_search(knots, state[0]);
+}
+
+static ad_real search_unsorted_if_asked(const ad_real *x)
+{
+    ad_table *knots;
+    ad_real y = x[1];
+    OK(ad_table_new((ad_real[]){ad_const(0), ad_const(2), ad_const(1)}, 3, &knots));
+    ad_if(x[0], &y, 1, search_constants, NULL, knots);
+    ad_table_free(knots);
+    return y;
+}
+
+EXECUTOR_TEST(program_control, constant_knots_out_of_order_flag_the_items_that_search_them)
+{
+    expect_statuses(search_unsorted_if_asked, space, DOUBLES(0, 1, 1, 1),
+                    STATUSES(AD_ITEM_OK, AD_ITEM_BAD_INDEX));
+}
+
 static void branch_in_c(ad_real turn, ad_real *state, void *user)
 {
     const ad_real *x = user;

@@ -1,6 +1,7 @@
 /* The two walks over a recording's nodes and events: see events.h. */
 #include "ir/from_tape/events.h"
 
+#include "ir/regions.h"
 #include "tape/events.h"
 
 typedef struct walk {
@@ -157,6 +158,28 @@ static ad_ref value_of(const walk *w, ad_real x)
     return ad_translate_result(w->outer, operand_of(w->outer->tape, x));
 }
 
+static bool holds_only_constants(const ad_table_binding *binding)
+{
+    for (size_t k = 0; k < binding->table->size; k++)
+        if (binding->initial->values[k].id_)
+            return false;
+    return !binding->is_written;
+}
+
+/* Such a table may be large, so its entries do not become instructions. */
+static ad_status declare_constants(ad_builder *builder, const ad_entries *entries,
+                                   ad_translated_table *table)
+{
+    AD_SCOPED double *numbers = ad_array_new(table->size, sizeof *numbers);
+    if (!numbers)
+        return ad_fail_memory();
+    for (size_t k = 0; k < table->size; k++)
+        numbers[k] = entries->values[k].value_;
+    table->array = ad_emit_constants(builder, numbers, table->size);
+    table->disorder = ad_emit_constant(builder, (double)entries->disorder);
+    return builder->status;
+}
+
 /* A table is declared just before the first live event that uses it. */
 static ad_status declare_table(const walk *w, size_t number)
 {
@@ -167,6 +190,8 @@ static ad_status declare_table(const walk *w, size_t number)
     *table = (ad_translated_table){.size = (uint32_t)binding->table->size,
                                    .is_written = binding->is_written,
                                    .is_searched = binding->is_searched};
+    if (holds_only_constants(binding))
+        return declare_constants(w->outer->builder, binding->initial, table);
     AD_SCOPED ad_ref *entries = ad_array_new(table->size, sizeof *entries);
     if (!entries)
         return ad_fail_memory();
