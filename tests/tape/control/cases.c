@@ -391,3 +391,17 @@ double value_and_gradient(scalar_function function, const double *at, int64_t it
     OK(ad_grad(tape, y, x, CASE_INPUTS, gradient));
     return ad_value(y);
 }
+
+double tangent_and_gradient(scalar_function function, const double *at, const double *direction,
+                            double *gradient)
+{
+    ad_tape *tape = begun_tape();
+    ad_real x[CASE_INPUTS], dual[CASE_INPUTS], tangent;
+    OK(ad_inputs(x, at, CASE_INPUTS));
+    for (int i = 0; i < CASE_INPUTS; i++)
+        dual[i] = ad_tangents_attach(x[i], (ad_real[]){ad_const(direction[i])}, 1);
+    OK(ad_tangents_read(function(dual), &tangent, 1));
+    OK(ad_tape_end(tape));
+    OK(ad_grad(tape, tangent, x, CASE_INPUTS, gradient));
+    return ad_value(tangent);
+}

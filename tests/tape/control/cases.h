@@ -26,6 +26,10 @@ extern const double case_points[CASE_POINTS][CASE_INPUTS];
 double value_and_gradient(scalar_function function, const double *at, int64_t item,
                           double *gradient);
 
+/* The same for the function's tangent in a direction, and that tangent's gradient. */
+double tangent_and_gradient(scalar_function function, const double *at, const double *direction,
+                            double *gradient);
+
 /* Bodies that several tests use. They take no `user`, and work on state[0]. */
 void add_turn(ad_real turn, ad_real *state, void *user);
 void square_state(ad_real *state, void *user);

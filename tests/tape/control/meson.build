@@ -1,4 +1,4 @@
-test_sources += files('bad_input.c', 'cases.c', 'recording.c', 'tables.c')
+test_sources += files('bad_input.c', 'cases.c', 'in_parallel_loops.c', 'recording.c', 'tables.c')
 
 test(
   'control out of memory',

@@ -26,27 +26,14 @@ TEST(control, calls_compute_with_no_recording)
         }
 }
 
-/* Gives the tangent along (1, 2, 3, 0), and that tangent's gradient. */
-static double tangent_of(scalar_function function, const double *at, double *gradient)
-{
-    ad_tape *tape = begun_tape();
-    ad_real x[CASE_INPUTS], dual[CASE_INPUTS], tangent;
-    OK(ad_inputs(x, at, CASE_INPUTS));
-    for (int i = 0; i < CASE_INPUTS; i++)
-        dual[i] = ad_tangents_attach(x[i], (ad_real[]){ad_const((i + 1) % 4)}, 1);
-    OK(ad_tangents_read(function(dual), &tangent, 1));
-    OK(ad_tape_end(tape));
-    OK(ad_grad(tape, tangent, x, CASE_INPUTS, gradient));
-    return ad_value(tangent);
-}
-
 TEST(control, tangents_and_second_derivatives_pass_through_the_calls)
 {
     for (const control_case *c = control_cases; c < control_cases + control_case_count; c++)
         for (int p = 0; p < CASE_POINTS; p++) {
             double got[CASE_INPUTS], want[CASE_INPUTS];
-            NEAR(tangent_of(c->with_calls, case_points[p], got),
-                 tangent_of(c->in_plain_c, case_points[p], want), 1e-13);
+            NEAR(tangent_and_gradient(c->with_calls, case_points[p], DOUBLES(1, 2, 3, 0), got),
+                 tangent_and_gradient(c->in_plain_c, case_points[p], DOUBLES(1, 2, 3, 0), want),
+                 1e-13);
             ALL_NEAR(got, want, CASE_INPUTS, 1e-12);
         }
 }
