@@ -195,6 +195,14 @@ static void print_one_item(ad_printer *printer, const ad_ref *members, uint32_t 
         ad_print(printer, "item.slot(%u) = item.status;\n", partition->status_slot);
 }
 
+/* Prints a hoisted kernel, which has no item. It has no regions either, though some of its members
+ * may lie in those of the code. */
+static void print_hoisted(ad_printer *printer, const ad_ref *members, uint32_t count)
+{
+    for (uint32_t m = 0; m < count; m++)
+        ad_print_instr(printer, members[m]);
+}
+
 static void print_kernel(ad_printer *printer, const ad_ref *members, uint32_t count)
 {
     ad_cuda_printing *state = printer->state;
@@ -206,7 +214,7 @@ static void print_kernel(ad_printer *printer, const ad_ref *members, uint32_t co
     ad_print_begin_body(printer);
     ad_print(printer, "const double v0 = 0;\n");
     if (state->kernel < state->partition->hoisted)
-        print_members(printer, members, count);
+        print_hoisted(printer, members, count);
     else if (state->partition->items_per_thread > 1)
         print_several_items(printer, members, count);
     else
