@@ -6,6 +6,10 @@
 #include "ir/passes/tangent/tangent.h"
 #include "ir/regions.h"
 
+enum {
+    MOST_ADDED_LOOPS = 16 /* by unrolling */
+};
+
 /* Runs the adjoint pass, with this role for the outputs. It lists the new ports that hold the
  * outputs' seeds, and those that receive the inputs' adjoints. */
 static ad_status reverse(ad_derivative_builder *derivation, ad_port_role role, ad_ports *seeds,
@@ -136,11 +140,25 @@ ad_status ad_derivative_tangents(ad_derivative_builder *derivation)
     return ad_builder_finish(&builder, "tangent", &derivation->ir);
 }
 
+static size_t count_loops(const ad_ir *ir)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < ir->code.count; i++)
+        count += ir->code.items[i].kind == AD_LOOP;
+    return count;
+}
+
+/* Unrolling copies each inner loop that stays, and the adjoint of every copy is long. So a result
+ * with many more loops is not taken. */
 ad_status ad_derivative_unroll(ad_derivative_builder *derivation, size_t growth)
 {
     if (ad_ir_is_straight_line(&derivation->ir))
         return AD_OK;
-    return ad_ir_unroll(&derivation->ir, growth, &derivation->ir);
+    AD_SCOPED_IR unrolled = {0};
+    AD_TRY(ad_ir_unroll(&derivation->ir, growth, &unrolled));
+    if (count_loops(&unrolled) <= count_loops(&derivation->ir) + MOST_ADDED_LOOPS)
+        ad_ir_move(&unrolled, &derivation->ir);
+    return AD_OK;
 }
 
 ad_status ad_derivative_restore_loops(ad_derivative_builder *derivation)

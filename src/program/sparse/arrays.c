@@ -5,6 +5,8 @@
 enum {
     /* The most elements that one access visits. An index with a wider range may be any. */
     WIDEST = 1024,
+    /* An array with more elements is not visited for an index that may be any of them. */
+    NARROW = 16,
     /* The most elements of an array that are followed. They take 512 MiB. */
     LONGEST = 1 << 24
 };
@@ -53,9 +55,11 @@ static bool visit(ad_input_sets *sets, ad_array_facts *array, ad_fact index, spa
 {
     elements->first = (uint32_t)fmin(fmax(index.least, 0), array->size - 1);
     elements->last = (uint32_t)fmin(fmax(index.most, elements->first), array->size - 1);
-    if (elements->last - elements->first >= WIDEST || elements->last >= LONGEST)
+    const uint32_t width = elements->last - elements->first;
+    if (width >= WIDEST || (width >= NARROW && width == array->size - 1) ||
+        elements->last >= LONGEST)
         return false;
-    *work += elements->last - elements->first;
+    *work += width;
     for (; array->elements.count <= elements->last && !sets->failed; ++*work)
         sets->failed |= !ad_vector_push(&array->elements, (ad_element_fact){.fact = array->rest});
     if (sets->failed)

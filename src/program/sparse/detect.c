@@ -19,10 +19,10 @@
 #include "ir/regions.h"
 #include "program/sparse/arrays.h"
 
-/* After about a second's work, or 512 MiB of sets, all further turns count as uncertain. */
+/* After a few seconds' work, or 1 GiB of sets, all further turns count as uncertain. */
 enum {
-    MOST_WORK = 1 << 26,
-    MOST_SETS = 1 << 24
+    MOST_WORK = 1 << 28,
+    MOST_SETS = 1 << 25
 };
 
 /* What is known of one array, and where it was declared and opened. */
