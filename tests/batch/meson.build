@@ -1,5 +1,6 @@
 test_sources += files(
   'arguments.c',
+  'control.c',
   'guards.c',
   'large.c',
   'model.c',
@@ -11,4 +12,4 @@ test_sources += files(
   'sums.c',
   'workloads.c',
 )
-test_internal_sources += files('offload.c')
+test_internal_sources += files('late_checks.c', 'offload.c')

@@ -213,3 +213,41 @@ TEST(mpi_batches, one_rank_cancels_the_work_of_all)
     FAILS(ad_summary_result(o.summary, 0, NULL, NULL), AD_ERROR_STATE, "empty");
     ad_summary_free(o.summary);
 }
+
+/* Looks the item's column up in a table of the two shared values. */
+static const ad_program *program_with_table(void)
+{
+    ad_tape *tape = begun_tape();
+    ad_real x[3];
+    ad_table *table;
+    OK(ad_inputs(x, DOUBLES(1, 1, 1), 3));
+    OK(ad_table_new(x, 2, &table));
+    const ad_real y = ad_mul(ad_exp(ad_table_get(table, x[2])), ad_random_normal(0));
+    ad_table_free(table);
+    OK(ad_tape_end(tape));
+    return compiled(tape, AD_SPANS({x, 2}, {x + 2, 1}), AD_SPANS({&y, 1}));
+}
+
+EXECUTOR_TEST(mpi_batches, a_table_keeps_its_bits_and_every_rank_names_the_cause_of_a_flag)
+{
+    const int64_t items = 2000;
+    double *indices = filled((size_t)items, 0);
+    for (int64_t i = 0; i < items; i++)
+        indices[i] = i == items - 1 ? 2 : (double)(i % 2);
+    ad_range mine;
+    OK(ad_mpi_shard(world, items, AD_BATCH_GRAIN, &mine));
+    ad_view *rows = VIEW(indices, AD_SHAPE(items, 1), .space = space);
+    ad_view *my_rows =
+        VIEW(indices + mine.begin, AD_SHAPE(mine.end - mine.begin, 1), .space = space);
+    outcome got, want;
+    const ad_batch_options one = prepare(&want, space, (ad_batch_options){0});
+    const ad_batch_options all = prepare(&got, space, (ad_batch_options){0});
+    const ad_program *program = program_with_table();
+    const char *cause = "1 of 2000 items have NaN rows and are in no sum: an item used an index";
+    FAILS(ad_batch_grad(program, AD_VIEWS(want.shared, rows), AD_VIEWS(want.total), &one),
+          AD_ERROR_DIVERGED, cause);
+    FAILS(
+        ad_mpi_batch_grad(world, program, AD_VIEWS(got.shared, my_rows), AD_VIEWS(got.total), &all),
+        AD_ERROR_DIVERGED, cause);
+    check_same_bits(&got, &want);
+}

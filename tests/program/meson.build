@@ -13,7 +13,8 @@ colpack_args = colpack_module.length() > 0 ? ['-DHAVE_COLPACK'] : []
 
 derive_tests = executable(
   'derive',
-  files('batches.c', 'curvatures.c', 'derived.c', '../backend/export.c', '../backend/scalar.c'),
+  files('batches.c', 'curvatures.c', 'derived.c', 'derived_control.c'),
+  files('../backend/export.c', '../backend/scalar.c'),
   files('programs.c', 'roots.c', 'sparse.c', '../tape/rules/specs.c', '../tape/tangent/scenario.c'),
   c_args: colpack_args,
   link_depends: colpack_module,

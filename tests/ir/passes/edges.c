@@ -48,6 +48,58 @@ TEST(program_edges, only_the_functions_that_an_edge_depends_on_give_up_their_spe
     cr_expect_eq(exact_functions(tests_for_zero), 1);
 }
 
+/* The operand of the root is positive in every turn. */
+static void grow(ad_real turn, ad_real *state, void *user)
+{
+    (void)turn, (void)user;
+    state[1] = ad_add(state[1], ad_sqrt(state[0]));
+    state[0] = ad_add(ad_mul(state[0], 0.5), ad_exp(ad_sin(state[1])));
+}
+
+/* The next turn compares what this one computes. */
+static void compare_late(ad_real turn, ad_real *state, void *user)
+{
+    (void)turn, (void)user;
+    state[1] = ad_add(ad_tanh(state[1]), ad_gt(state[0], 1.5));
+    state[0] = ad_exp(ad_mul(state[0], 0.25));
+}
+
+static ad_real looped(const ad_real *x, ad_turn_function body)
+{
+    ad_real state[] = {ad_fabs(x[0]), x[1]};
+    OK(ad_for(0, 100, state, 2, body, NULL));
+    return state[1];
+}
+
+static ad_real grown(const ad_real *x)
+{
+    return looped(x, grow);
+}
+
+static ad_real compared_late(const ad_real *x)
+{
+    return looped(x, compare_late);
+}
+
+/* The logarithm is in a loop's bound, and the sine only in the table that is looked up. */
+static ad_real counted(const ad_real *x)
+{
+    const ad_real entries[] = {ad_sin(x[0]), x[1]};
+    ad_table *table;
+    OK(ad_table_new(entries, 2, &table));
+    ad_real state[] = {x[0], ad_table_get(table, ad_gt(x[2], 0))};
+    ad_table_free(table);
+    OK(ad_for(0, ad_ceil(ad_log10(ad_add(x[2], 20))), state, 2, compare_late, NULL));
+    return state[1];
+}
+
+TEST(program_edges, signs_and_demands_pass_through_carries_and_tables)
+{
+    cr_expect_eq(exact_functions(grown), 0);
+    cr_expect_eq(exact_functions(compared_late), 1);
+    cr_expect_eq(exact_functions(counted), 2);
+}
+
 static ad_real guarded(const ad_real *x)
 {
     const ad_real y = ad_floor(ad_exp(x[0]));
