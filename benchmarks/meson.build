@@ -53,8 +53,6 @@ bench_harness = static_library(
 subdir('peers')
 
 bench_sources = files(
-  'batch/autocall_loops.c',
-  'batch/chain.c',
   'batch/curvature.c',
   'batch/family.c',
   'batch/plain_cuda.c',

@@ -27,7 +27,11 @@ static bool prepare(bench_job *job)
 {
     replay_state *state = job->state;
     const batch_workload *workload = &batch_workloads[job->problem->workload];
-    return bench_ok(batch_workload_compile(workload, &state->program));
+    ad_tape *tape = ad_tape_new();
+    const bool compiled = bench_ok(batch_workload_compile_on(workload, tape, &state->program)) &&
+                          bench_ok(ad_tape_stats(tape, NULL, &state->recorded));
+    ad_tape_free(tape);
+    return compiled;
 }
 
 static const bench_case cases[] = {

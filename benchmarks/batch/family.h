@@ -10,13 +10,13 @@
 /* The four workloads of workloads/batch.h, and a Hessian-vector product of one. */
 extern const bench_family batch_family, curvature_family;
 
-/* The workloads of workloads/stepped.h, each with tools of its own. */
-extern const bench_family autocall_family, heston_long_family, rollout_family, adaptive_family;
+/* The workloads of workloads/stepped.h: those with a fixed number of steps, `adaptive`, and
+ * `autocall` with other numbers of strikes. */
+extern const bench_family stepped_family, adaptive_family, strikes_family;
 
 /* All of those, for the program's list. */
 #define BATCH_FAMILIES                                                                             \
-    &batch_family, &autocall_family, &heston_long_family, &rollout_family, &adaptive_family,       \
-        &curvature_family
+    &batch_family, &stepped_family, &adaptive_family, &strikes_family, &curvature_family
 
 /* The function alone, for any workload: item by item, vectorised over items, and in CUDA. */
 extern const bench_tool batch_plain, batch_simd, batch_plain_cuda;
@@ -24,10 +24,6 @@ extern const bench_tool batch_plain, batch_simd, batch_plain_cuda;
 /* What a family's `solve` does, for the workloads of each header. */
 void batch_solve(const bench_problem *problem);
 void stepped_solve(const bench_problem *problem);
-
-/* Solves heston-long for a tool that, every `segment` steps, adds 1 to the seed and numbers its
- * draws from 0 again. */
-void stepped_solve_in_segments(const bench_problem *problem, int64_t segment);
 
 /* One path, for the scalar family. The reference adds its gradient to `gradient`. */
 double plain_libor(const double *p, const double *z);

@@ -197,15 +197,16 @@ PLAIN_FUNCTION double libor(plain_item item)
 typedef struct autocall_market {
     double factor[AUTOCALL_ASSETS][AUTOCALL_ASSETS]; /* of the correlations, by Cholesky */
     double rate, dt, root_dt;
+    int strikes;
 } autocall_market;
 
-PLAIN_FUNCTION autocall_market autocall_market_of(const double *p, int steps)
+PLAIN_FUNCTION autocall_market autocall_market_of(const double *p, int steps, int strikes)
 {
     const double *rho = p + AUTOCALL_CORRELATIONS, dt = AUTOCALL_YEARS / steps;
     const double l11 = sqrt(1 - rho[0] * rho[0]), l21 = (rho[2] - rho[0] * rho[1]) / l11;
     const double l22 = sqrt(1 - rho[1] * rho[1] - l21 * l21);
     const autocall_market market = {
-        {{1, 0, 0}, {rho[0], l11, 0}, {rho[1], l21, l22}}, p[AUTOCALL_RATE], dt, sqrt(dt)};
+        {{1, 0, 0}, {rho[0], l11, 0}, {rho[1], l21, l22}}, p[AUTOCALL_RATE], dt, sqrt(dt), strikes};
     return market;
 }
 
@@ -214,14 +215,14 @@ PLAIN_FUNCTION autocall_market autocall_market_of(const double *p, int steps)
 PLAIN_FUNCTION double autocall_step(const double *p, const autocall_market *market, int asset,
                                     double time, double x, double z0, double z1, double z2)
 {
-    const double cells = AUTOCALL_STRIKES - 1, late = time - (int)time;
+    const int strikes = market->strikes;
+    const double cells = strikes - 1, late = time - (int)time;
     const double position =
         smaller(larger((x + AUTOCALL_REACH) * (cells / (2 * AUTOCALL_REACH)), 0), cells);
     const int cell = (int)smaller(position, cells - 1);
-    const int early =
-        AUTOCALL_VOLATILITIES + (asset * AUTOCALL_TIMES + (int)time) * AUTOCALL_STRIKES + cell;
-    const double low = p[early] + late * (p[early + AUTOCALL_STRIKES] - p[early]);
-    const double high = p[early + 1] + late * (p[early + AUTOCALL_STRIKES + 1] - p[early + 1]);
+    const int early = AUTOCALL_VOLATILITIES + (asset * AUTOCALL_TIMES + (int)time) * strikes + cell;
+    const double low = p[early] + late * (p[early + strikes] - p[early]);
+    const double high = p[early + 1] + late * (p[early + strikes + 1] - p[early + 1]);
     const double volatility = low + (position - cell) * (high - low);
     const double *row = market->factor[asset], shock = row[0] * z0 + row[1] * z1 + row[2] * z2;
     return x + (market->rate - 0.5 * volatility * volatility) * market->dt +
@@ -254,9 +255,9 @@ PLAIN_FUNCTION double autocall_redemption(double rate, double worst)
     return exp(-rate * AUTOCALL_YEARS) * (safe + (1 - safe) * worst);
 }
 
-PLAIN_FUNCTION double autocall(plain_item item)
+PLAIN_FUNCTION double autocall_with(plain_item item, int strikes)
 {
-    const autocall_market market = autocall_market_of(item.p, item.steps);
+    const autocall_market market = autocall_market_of(item.p, item.steps, strikes);
     const int period = item.steps / AUTOCALL_OBSERVATIONS;
     const double rows_per_step = (AUTOCALL_TIMES - 1.0) / item.steps;
     double x[AUTOCALL_ASSETS], alive = 1, value = 0, worst = 0, z[4] = {0};
@@ -281,6 +282,22 @@ PLAIN_FUNCTION double autocall(plain_item item)
         }
     }
     return value + alive * autocall_redemption(market.rate, worst);
+}
+
+/* In each of these the number of strikes is a constant. */
+PLAIN_FUNCTION double autocall(plain_item item)
+{
+    return autocall_with(item, 30);
+}
+
+PLAIN_FUNCTION double autocall_8(plain_item item)
+{
+    return autocall_with(item, 8);
+}
+
+PLAIN_FUNCTION double autocall_100(plain_item item)
+{
+    return autocall_with(item, 100);
 }
 
 /* One hidden unit's share of the force, from its six weights. Column k of the state is at
@@ -353,6 +370,8 @@ PLAIN_FUNCTION double adaptive(plain_item item)
     X(BATCH_HESTON, heston)                                                                        \
     X(BATCH_LIBOR, libor)                                                                          \
     X(BATCH_AUTOCALL, autocall)                                                                    \
+    X(BATCH_AUTOCALL_8, autocall_8)                                                                \
+    X(BATCH_AUTOCALL_100, autocall_100)                                                            \
     X(BATCH_HESTON_LONG, heston_long)                                                              \
     X(BATCH_ROLLOUT, rollout)                                                                      \
     X(BATCH_ADAPTIVE, adaptive)

@@ -21,30 +21,20 @@ static bool open_input(bench_job *job, int input, ad_view_spec spec)
                                   bench_bytes(&job->problem->inputs[input])));
 }
 
-static bool open_views(bench_job *job, bool values_have_adjoint)
+bool replay_open(bench_job *job)
 {
     replay_state *state = job->state;
     const bench_array *shared = &job->problem->inputs[0], *items = &job->problem->inputs[1];
     const ad_layout layout = strcmp(job->tool->layout, "left") ? AD_LAYOUT_RIGHT : AD_LAYOUT_LEFT;
     const ad_view_spec rows = {AD_SHAPE(items->rows, items->columns), .layout = layout};
     const ad_view_spec values = {AD_SHAPE(items->rows, 1), .layout = layout,
-                                 .space = job->problem->space, .adjoint = values_have_adjoint};
+                                 .space = job->problem->space};
     if (shared->columns > 0 && !open_input(job, 0, (ad_view_spec){AD_SHAPE(shared->columns)}))
         return false;
     if (items->columns > 0 && !open_input(job, 1, rows))
         return false;
     return bench_ok(ad_view_new(&values, &state->values)) &&
            (job->problem->space == AD_HOST || bench_ok(ad_fence()));
-}
-
-bool replay_open(bench_job *job)
-{
-    return open_views(job, false);
-}
-
-bool replay_open_for_recording(bench_job *job)
-{
-    return open_views(job, true);
 }
 
 bool replay_run(bench_job *job)
@@ -102,9 +92,8 @@ static bool time_from_host(const bench_job *job, double *seconds)
 void replay_describe(const bench_job *job, double seconds, json_t *row)
 {
     const bench_problem *problem = job->problem;
-    ad_stats stats;
-    if (problem->space != AD_CUDA || !job->tool->first_result ||
-        ad_program_stats(((replay_state *)job->state)->program, NULL, &stats) != AD_OK)
+    const ad_stats stats = ((const replay_state *)job->state)->recorded;
+    if (problem->space != AD_CUDA || !job->tool->first_result || !stats.nodes)
         return;
     floor_describe(problem, (double)(stats.nodes - stats.inputs) * (double)problem->inputs[1].rows,
                    row);

@@ -9,6 +9,7 @@ typedef struct replay_state {
     ad_program *program;                    /* of the inputs that are not empty, with one result */
     ad_model *model;                        /* if it is set, it runs in place of the program */
     ad_view *inputs[BENCH_INPUTS], *values; /* an empty input is NULL */
+    ad_stats recorded; /* if it is filled in, the row gets a floor and a time from the host */
 } replay_state;
 
 bool replay_open(bench_job *job);
@@ -16,9 +17,6 @@ bool replay_run(bench_job *job);
 bool replay_read(bench_job *job);
 void replay_describe(const bench_job *job, double seconds, json_t *row);
 void replay_close(bench_job *job);
-
-/* As replay_open, for a tool that computes the values in a recording: they have an adjoint too. */
-bool replay_open_for_recording(bench_job *job);
 
 /* `prepare_function` sets the state's program or its model. */
 #define NAMED_REPLAY_TOOL(tool_name, prepare_function, ...)                                        \

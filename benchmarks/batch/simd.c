@@ -119,9 +119,9 @@ static void libor_block(block items, double *values)
     memcpy(values, value, sizeof value);
 }
 
-static void autocall_block(block items, double *values)
+PLAIN_FUNCTION void autocall_block_with(block items, double *values, int strikes)
 {
-    const autocall_market market = autocall_market_of(items.p, items.steps);
+    const autocall_market market = autocall_market_of(items.p, items.steps, strikes);
     const double rows_per_step = (AUTOCALL_TIMES - 1.0) / items.steps;
     lanes x[AUTOCALL_ASSETS], alive, value = {0}, worst = {0};
     lanes normals[2 * AUTOCALL_ASSETS]; /* of two steps, which share a pair of draws */
@@ -144,6 +144,21 @@ static void autocall_block(block items, double *values)
         }
     }
     EACH_LANE values[l] = value[l] + alive[l] * autocall_redemption(market.rate, worst[l]);
+}
+
+static void autocall_block(block items, double *values)
+{
+    autocall_block_with(items, values, 30);
+}
+
+static void autocall_8_block(block items, double *values)
+{
+    autocall_block_with(items, values, 8);
+}
+
+static void autocall_100_block(block items, double *values)
+{
+    autocall_block_with(items, values, 100);
 }
 
 static void rollout_block(block items, double *values)

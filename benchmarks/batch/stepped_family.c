@@ -1,8 +1,4 @@
-/* The cases and tools for the workloads of workloads/stepped.h, and their natural forms.
- *
- * Every tool of ours has a process of its own, since compiling some of these takes minutes. */
-#include "batch/autocall_loops.h"
-#include "batch/chain.h"
+/* The cases and tools for the workloads of workloads/stepped.h. */
 #include "batch/family.h"
 #include "batch/replay.h"
 #include "workloads/stepped.h"
@@ -24,46 +20,47 @@ static void fill(const bench_problem *problem)
     const stepped_workload *workload = stepped_workload_of(problem->workload);
     const bench_array *items = &problem->inputs[1];
     if (workload->fill_shared)
-        workload->fill_shared(problem->inputs[0].data);
+        workload->fill_shared(problem->inputs[0].data, workload->shared_width);
     for (int64_t i = 0; workload->fill_item && i < items->rows; i++)
         workload->fill_item(i, items->data + i * items->columns);
 }
 
-static bool record_unrolled(ad_tape *tape, const bench_problem *problem, ad_program **program)
+static bool record(ad_tape *tape, const bench_problem *problem, stepped_form *form,
+                   ad_program **program)
 {
     const stepped_workload *workload = stepped_workload_of(problem->workload);
-    ad_real shared[STEPPED_MAX_SHARED], item[STEPPED_MAX_ITEM], state[STEPPED_MAX_STATE];
+    ad_real shared[STEPPED_MAX_SHARED], item[STEPPED_MAX_ITEM];
     if (!bench_ok(ad_tape_begin(tape)))
         return false;
     ad_inputs(shared, problem->inputs[0].data, workload->shared_width);
     ad_inputs(item, problem->inputs[1].data, workload->item_width);
-    workload->start(shared, item, state);
-    for (int64_t k = 0; k < problem->size.steps; k++)
-        workload->step(shared, k, problem->size.steps, state);
-    const ad_real value = workload->finish(shared, state);
+    const ad_real value = form(&(stepped_path){.shared = shared,
+                                               .item = item,
+                                               .shared_width = workload->shared_width,
+                                               .steps = problem->size.steps});
     const ad_span arguments[] = {{shared, workload->shared_width}, {item, workload->item_width}};
+    const size_t first = workload->shared_width ? 0 : 1, end = workload->item_width ? 2 : 1;
     return bench_ok(ad_tape_end(tape)) &&
-           bench_ok(ad_compile(tape, arguments, workload->item_width ? 2 : 1, AD_SPANS({&value, 1}),
-                               NULL, program));
+           bench_ok(ad_compile(tape, arguments + first, end - first, AD_SPANS({&value, 1}), NULL,
+                               program));
 }
 
-/* The natural form of a fixed number of steps: C's own `for`, which the recording unrolls. */
-static bool prepare_unrolled(bench_job *job)
+static bool prepare(bench_job *job, stepped_form *form)
 {
-    replay_state *state = job->state;
     ad_tape *tape = ad_tape_new();
-    const bool recorded = record_unrolled(tape, job->problem, &state->program);
+    const bool recorded = record(tape, job->problem, form, &((replay_state *)job->state)->program);
     ad_tape_free(tape);
     return recorded;
 }
 
-/* The library interprets a long program until it has run for about as long as compiling it would
- * take. This is the speed that a user sees meanwhile, and it may be the only one within the limit
- * on time. */
-static bool prepare_interpreted(bench_job *job)
+static bool prepare_c_loops(bench_job *job)
 {
-    setenv("ADTAPE_COMPILE", "never", 1);
-    return prepare_unrolled(job);
+    return prepare(job, stepped_workload_of(job->problem->workload)->with_c_loops);
+}
+
+static bool prepare_loop_calls(bench_job *job)
+{
+    return prepare(job, stepped_workload_of(job->problem->workload)->with_loop_calls);
 }
 
 /* The natural form of `adaptive`: C's own `while` and `if`, in a model. Nearly every item takes a
@@ -76,57 +73,48 @@ static bool prepare_model(bench_job *job)
                                  &state->model));
 }
 
-static void solve_for_chain(const bench_problem *problem)
-{
-    stepped_solve_in_segments(problem, chain_segment_steps(problem));
-}
-
+/* Each has a process of its own, so that it can be stopped at the limit on time. */
 #define ALONE(name, prepare_function, ...)                                                         \
     NAMED_REPLAY_TOOL(name, prepare_function, .layout = "left", .alone = true, __VA_ARGS__)
-#define UNROLLED(name, ...) ALONE(name, prepare_unrolled, .form = "unrolled", __VA_ARGS__)
-#define NATURAL UNROLLED("adtape-natural", .all_threads = false)
-#define INTERPRETED ALONE("adtape-natural", prepare_interpreted, .form = "unrolled, interpreted")
+#define CALLS(...) ALONE("adtape", prepare_loop_calls, .form = "loop calls", __VA_ARGS__)
+#define C_LOOPS(...) ALONE("adtape-natural", prepare_c_loops, .form = "C loops", __VA_ARGS__)
 #define MODEL ALONE("adtape-natural", prepare_model, .form = "model")
 
 /* Ours stand between the baselines and the peers. */
+#define TOOLS(...) ((const bench_tool *const[]){__VA_ARGS__, NULL})
 #define PEERS &bench_jax, &bench_drjit, BENCH_UNWRITTEN("pytorch")
-#define ON_CPU(...)                                                                                \
-    ((const bench_tool *const[]){&batch_plain, &batch_simd, __VA_ARGS__, PEERS, NULL})
-#define ON_GPU(...) ((const bench_tool *const[]){&batch_plain_cuda, __VA_ARGS__, PEERS, NULL})
-#define FAMILY(entry, cpu_tools, cuda_tools)                                                       \
+#define ON_CPU(natural)                                                                            \
+    TOOLS(&batch_plain, &batch_simd, CALLS(.all_threads = false), CALLS(.all_threads = true),      \
+          natural, PEERS)
+#define ON_GPU(natural) TOOLS(&batch_plain_cuda, CALLS(.first_result = true), natural, PEERS)
+#define FAMILY(list, cpu_tools, cuda_tools)                                                        \
     {                                                                                              \
-        .cases = &(entry), .case_count = 1, .tools = {cpu_tools, cuda_tools}, .shape = shape,      \
-        .fill = fill, .solve = stepped_solve                                                       \
+        .cases = (list), .case_count = BENCH_COUNT(list), .tools = {cpu_tools, cuda_tools},        \
+        .shape = shape, .fill = fill, .solve = stepped_solve                                       \
     }
 
-static const bench_case autocall = {"batch/autocall", BATCH_AUTOCALL, .cpu = {1 << 12, 156},
-                                    .cuda = {1 << 18, 156}, .check = {67, 12}};
-static const bench_case heston_long = {"batch/heston-long", BATCH_HESTON_LONG,
-                                       .cpu = {1 << 11, 4096}, .cuda = {1 << 18, 4096},
-                                       .check = {67, 16}};
-static const bench_case rollout = {"batch/rollout", BATCH_ROLLOUT, .cpu = {1 << 11, 500},
-                                   .cuda = {1 << 17, 500}, .check = {67, 4}};
-static const bench_case adaptive = {"batch/adaptive", BATCH_ADAPTIVE, .cpu = {1 << 14, 0},
-                                    .cuda = {1 << 20, 0}, .check = {67, 0}};
+#define AUTOCALL(name, workload)                                                                   \
+    {                                                                                              \
+        name, workload, .cpu = {1 << 12, 156}, .cuda = {1 << 18, 156}, .check = { 67, 12 }         \
+    }
 
-const bench_family autocall_family =
-    FAMILY(autocall,
-           ON_CPU(AUTOCALL_LOOPS_TOOL(.all_threads = false),
-                  AUTOCALL_LOOPS_TOOL(.all_threads = true), NATURAL),
-           ON_GPU(AUTOCALL_LOOPS_TOOL(.all_threads = false), NATURAL, INTERPRETED));
+static const bench_case fixed_steps[] = {AUTOCALL("batch/autocall", BATCH_AUTOCALL),
+                                         {"batch/heston-long", BATCH_HESTON_LONG,
+                                          .cpu = {1 << 11, 4096}, .cuda = {1 << 18, 4096},
+                                          .check = {67, 16}},
+                                         {"batch/rollout", BATCH_ROLLOUT, .cpu = {1 << 11, 500},
+                                          .cuda = {1 << 17, 500}, .check = {67, 4}}};
+const bench_family stepped_family = FAMILY(fixed_steps, ON_CPU(C_LOOPS(.all_threads = false)),
+                                           ON_GPU(C_LOOPS(.first_result = true)));
 
-/* On the CPU, the natural form of these two is also the fastest. */
-const bench_family heston_long_family =
-    FAMILY(heston_long,
-           ON_CPU(UNROLLED("adtape", .all_threads = false), UNROLLED("adtape", .all_threads = true),
-                  CHAIN_TOOL(.solve = solve_for_chain)),
-           ON_GPU(CHAIN_TOOL(.solve = solve_for_chain), NATURAL, INTERPRETED));
-const bench_family rollout_family =
-    FAMILY(rollout,
-           ON_CPU(UNROLLED("adtape", .all_threads = false), UNROLLED("adtape", .all_threads = true),
-                  CHAIN_TOOL(.all_threads = false)),
-           ON_GPU(CHAIN_TOOL(.all_threads = false), NATURAL, INTERPRETED));
+static const bench_case adaptive[] = {{"batch/adaptive", BATCH_ADAPTIVE, .cpu = {1 << 14, 0},
+                                       .cuda = {1 << 20, 0}, .check = {67, 0}}};
+const bench_family adaptive_family = FAMILY(adaptive, ON_CPU(MODEL), ON_GPU(MODEL));
 
-const bench_family adaptive_family = FAMILY(
-    adaptive, ON_CPU(CHAIN_TOOL(.all_threads = false), CHAIN_TOOL(.all_threads = true), MODEL),
-    ON_GPU(CHAIN_TOOL(.all_threads = false), MODEL));
+/* These show how our time grows with the table, so they have no peers. */
+static const bench_case other_strikes[] = {AUTOCALL("batch/autocall-8", BATCH_AUTOCALL_8),
+                                           AUTOCALL("batch/autocall-100", BATCH_AUTOCALL_100)};
+const bench_family strikes_family = FAMILY(
+    other_strikes,
+    TOOLS(&batch_plain, &batch_simd, CALLS(.all_threads = false), C_LOOPS(.all_threads = false)),
+    TOOLS(&batch_plain_cuda, CALLS(.all_threads = false), C_LOOPS(.all_threads = false)));

@@ -11,7 +11,7 @@
 typedef struct reference_item {
     const double *p, *x; /* the shared row and the item's */
     int64_t index, steps;
-    int64_t segment; /* the steps of heston-long that share a seed */
+    int64_t strikes; /* of autocall */
     double *history; /* room for HISTORY_WIDTH numbers a step */
 } reference_item;
 
@@ -21,11 +21,11 @@ enum {
 };
 
 /* The normal draws 2 * pair and 2 * pair + 1, as docs/monte-carlo.md defines them. */
-static void draw_pair(int64_t seed, int64_t item, int64_t pair, double *z)
+static void draw_pair(int64_t item, int64_t pair, double *z)
 {
     const philox4x32_ctr_t counter = {
         {(uint32_t)item, (uint32_t)(item >> 32), (uint32_t)pair, 1 << 15}};
-    const philox4x32_key_t key = {{(uint32_t)seed, 0}};
+    const philox4x32_key_t key = {{STEPPED_SEED, 0}};
     const philox4x32_ctr_t words = philox4x32(counter, key);
     const double u = ((double)((int64_t)words.v[1] << 20 | words.v[0] >> 12) + 0.5) * 0x1p-52;
     const double v = ((double)((int64_t)words.v[3] << 20 | words.v[2] >> 12) + 0.5) * 0x1p-52;
@@ -43,7 +43,7 @@ typedef struct table_entry {
 
 static table_entry look_up(const reference_item *item, int64_t asset, int64_t k, double x)
 {
-    const int64_t cells = AUTOCALL_STRIKES - 1, ticks = k * (AUTOCALL_TIMES - 1);
+    const int64_t cells = item->strikes - 1, ticks = k * (AUTOCALL_TIMES - 1);
     const double late = (double)(ticks % item->steps) / (double)item->steps;
     const double scale = (double)cells / (2 * AUTOCALL_REACH);
     const double inside = x < -AUTOCALL_REACH  ? -AUTOCALL_REACH
@@ -56,8 +56,7 @@ static table_entry look_up(const reference_item *item, int64_t asset, int64_t k,
     table_entry entry = {0};
     for (int64_t corner = 0; corner < 4; corner++) {
         const int64_t later = corner / 2, higher = corner % 2;
-        const int64_t node =
-            AUTOCALL_VOLATILITIES + (row + later) * AUTOCALL_STRIKES + cell + higher;
+        const int64_t node = AUTOCALL_VOLATILITIES + (row + later) * item->strikes + cell + higher;
         const double in_time = later ? late : 1 - late;
         entry.nodes[corner] = node;
         entry.weights[corner] = in_time * (higher ? high : 1 - high);
@@ -104,7 +103,7 @@ static double autocall(const reference_item *item, double *gradient)
     const double dt = AUTOCALL_YEARS / (double)steps, root = sqrt(dt);
     double *z = item->history, *shocks = z + 3 * steps, *x = shocks + 3 * steps;
     for (int64_t pair = 0; pair < 3 * steps / 2; pair++)
-        draw_pair(STEPPED_SEED, item->index, pair, z + 2 * pair);
+        draw_pair(item->index, pair, z + 2 * pair);
 
     /* The assets move independently of each other, given the normals. */
     double worst[AUTOCALL_OBSERVATIONS], slopes[AUTOCALL_OBSERVATIONS];
@@ -157,13 +156,9 @@ static double heston_long(const reference_item *item, double *gradient)
     const double *p = item->p, kappa = p[2], theta = p[3], xi = p[4], rho = p[5];
     const double dt = 1 / (double)item->steps, rho_bar = sqrt(1 - rho * rho), least = 1e-8;
     double v = p[1], growth = 0, v_tangents[5] = {1}, growth_tangents[5] = {0};
-    for (int64_t k = 0, seed = STEPPED_SEED, pair = 0; k < item->steps; k++) {
+    for (int64_t k = 0; k < item->steps; k++) {
         double z[2];
-        draw_pair(seed, item->index, pair, z);
-        if (++pair == item->segment) {
-            pair = 0;
-            seed++;
-        }
+        draw_pair(item->index, k, z);
         const double w = v > least ? v : least, s = sqrt(w * dt);
         const double shock = rho * z[0] + rho_bar * z[1], s_slope = dt / (2 * s);
         const double growth_slope = v > least ? s_slope * z[0] - dt / 2 : 0;
@@ -288,20 +283,20 @@ static double adaptive(const reference_item *item, double *gradient)
     return a;
 }
 
-void stepped_solve_in_segments(const bench_problem *problem, int64_t segment)
+void stepped_solve(const bench_problem *problem)
 {
-    static double (*const functions[])(const reference_item *,
-                                       double *) = {[BATCH_AUTOCALL] = autocall,
-                                                    [BATCH_HESTON_LONG] = heston_long,
-                                                    [BATCH_ROLLOUT] = rollout,
-                                                    [BATCH_ADAPTIVE] = adaptive};
+    static double (*const functions[])(const reference_item *, double *) = {
+        [BATCH_AUTOCALL] = autocall,     [BATCH_AUTOCALL_8] = autocall,
+        [BATCH_AUTOCALL_100] = autocall, [BATCH_HESTON_LONG] = heston_long,
+        [BATCH_ROLLOUT] = rollout,       [BATCH_ADAPTIVE] = adaptive};
     const bool per_item = bench_length(&problem->outputs[2]) > 0;
     const bench_array *items = &problem->inputs[1];
     double sums[STEPPED_MAX_SHARED] = {0};
 #pragma omp parallel reduction(+ : sums)
     {
-        reference_item item = {
-            .p = problem->inputs[0].data, .steps = problem->size.steps, .segment = segment};
+        reference_item item = {.p = problem->inputs[0].data,
+                               .steps = problem->size.steps,
+                               .strikes = autocall_strikes((size_t)problem->inputs[0].columns)};
         item.history = bench_allocate(HISTORY_WIDTH * item.steps, sizeof(double));
 #pragma omp for schedule(dynamic, 64)
         for (int64_t i = 0; i < items->rows; i++) {
@@ -314,9 +309,4 @@ void stepped_solve_in_segments(const bench_problem *problem, int64_t segment)
         free(item.history);
     }
     memcpy(problem->expected[1], sums, bench_bytes(&problem->outputs[1]));
-}
-
-void stepped_solve(const bench_problem *problem)
-{
-    stepped_solve_in_segments(problem, problem->size.steps);
 }

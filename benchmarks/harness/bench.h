@@ -98,9 +98,6 @@ struct bench_tool {
     bool (*read)(bench_job *job);    /* fills the problem's outputs, unless `run` does */
     void (*describe)(const bench_job *job, double seconds, json_t *row); /* adds its own figures */
     void (*close)(bench_job *job); /* also after any failure */
-
-    /* Replaces the family's `solve`, for a tool that does the same work on other random draws. */
-    void (*solve)(const bench_problem *problem);
 };
 
 typedef struct bench_family {

@@ -34,9 +34,8 @@ static const char *const start_keys[STARTS] = {"cold_seconds", "cached_seconds"}
 
 typedef struct contestant {
     bench_entrant entrant, starts[STARTS];
-    bench_problem variant; /* the problem with its own solution, if the tool has a `solve` */
-    double first;          /* the time of the first run */
-    double estimate;       /* of one run */
+    double first;    /* the time of the first run */
+    double estimate; /* of one run */
     double samples[MAX_ROUNDS];
     int sample_count;
     double spent; /* the time of all the runs that were sampled */
@@ -205,7 +204,6 @@ static void retire(contestant *self, bench_report *report)
     entrant_stop(&self->entrant);
     report_row(report, row);
     entrant_close(&self->entrant);
-    problem_free_solution(&self->variant);
 }
 
 static void race(contestant *field, size_t count, ad_space space)
@@ -239,11 +237,6 @@ static void gather(contestant *field, const bench_tool *const *tools, size_t cou
     for (size_t i = 0; i < count; i++) {
         if (!tools[i]->peer && !tools[i]->alone)
             entrant_open(&field[i].entrant, problem, tools[i], false);
-        if (tools[i]->solve) {
-            field[i].variant = *problem;
-            problem_solve(&field[i].variant, tools[i]->solve);
-            field[i].entrant.job.problem = &field[i].variant;
-        }
     }
     for (size_t i = 0; i < count; i++) {
         entrant_wait(&field[i].entrant, NULL);

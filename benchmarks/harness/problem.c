@@ -81,12 +81,6 @@ void problem_solve(bench_problem *problem, void (*solve)(const bench_problem *))
     solve(problem);
 }
 
-void problem_free_solution(bench_problem *problem)
-{
-    for (int k = 0; k < BENCH_OUTPUTS; k++)
-        free(problem->expected[k]);
-}
-
 static int output_count(const bench_tool *tool)
 {
     return tool->value_only ? 1 : tool->first_order ? 2 : BENCH_OUTPUTS;
@@ -144,7 +138,8 @@ bool problem_check(const bench_problem *problem, const bench_tool *tool)
 
 void problem_free(bench_problem *problem)
 {
-    problem_free_solution(problem);
+    for (int k = 0; k < BENCH_OUTPUTS; k++)
+        free(problem->expected[k]);
     if (problem->inputs[0].data)
         munmap(problem->inputs[0].data, problem->bytes);
     if (problem->file >= 0)

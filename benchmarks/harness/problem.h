@@ -20,9 +20,6 @@ bool problem_attach(bench_problem *problem, int file);
 /* Computes what the outputs should be. */
 void problem_solve(bench_problem *problem, void (*solve)(const bench_problem *));
 
-/* Frees what problem_solve made. */
-void problem_free_solution(bench_problem *problem);
-
 /* Fills the outputs with NaN, so that what a tool leaves unwritten fails the check. */
 void problem_poison(const bench_problem *problem, const bench_tool *tool);
 

@@ -12,7 +12,7 @@
 enum {
     AUTOCALL_ASSETS = 3,
     AUTOCALL_TIMES = 8,
-    AUTOCALL_STRIKES = 30,
+    AUTOCALL_MOST_STRIKES = 100,
     AUTOCALL_OBSERVATIONS = 12,
 
     /* Where each parameter starts in p. The volatilities are indexed by asset, time and strike. */
@@ -20,7 +20,6 @@ enum {
     AUTOCALL_CORRELATIONS = 3,
     AUTOCALL_RATE = 6,
     AUTOCALL_VOLATILITIES = 7,
-    AUTOCALL_PARAMETERS = 7 + AUTOCALL_ASSETS * AUTOCALL_TIMES * AUTOCALL_STRIKES,
 
     /* A path's state is the assets' log prices, and then these. */
     AUTOCALL_ALIVE = AUTOCALL_ASSETS, /* the weight with which the note has not been called */
@@ -33,25 +32,26 @@ enum {
 /* The tables' log prices are evenly spaced between minus this and this. */
 #define AUTOCALL_REACH 1.5
 
-extern const stepped_workload autocall_workload;
+/* The workload with so many strikes in each row of its tables. */
+#define AUTOCALL_WORKLOAD(strikes)                                                                 \
+    {                                                                                              \
+        .shared_width = AUTOCALL_VOLATILITIES + AUTOCALL_ASSETS * AUTOCALL_TIMES * (strikes),      \
+        .fill_shared = autocall_fill, .with_c_loops = autocall_in_c,                               \
+        .with_loop_calls = autocall_by_calls                                                       \
+    }
+void autocall_fill(double *p, size_t width);
+stepped_form autocall_in_c, autocall_by_calls;
 
-/* The parts of its step, for a tool that looks up the volatilities in another way. They read only
- * those of p that come before the volatilities. */
-
-/* The lower triangle of the Cholesky factor of the correlations. */
-void autocall_cholesky(const ad_real *p, ad_real factor[AUTOCALL_ASSETS][AUTOCALL_ASSETS]);
-
-/* A log price after one step with this volatility and this correlated normal. */
-ad_real autocall_advance(const ad_real *p, int64_t steps, ad_real x, ad_real volatility,
-                         ad_real shock);
+/* The number of strikes, given the width of p. */
+static inline int autocall_strikes(size_t width)
+{
+    return (int)(width - AUTOCALL_VOLATILITIES) / (AUTOCALL_ASSETS * AUTOCALL_TIMES);
+}
 
 /* Whether an observation follows step k. */
 static inline bool autocall_is_observed(int64_t k, int64_t steps)
 {
     return (k + 1) % (steps / AUTOCALL_OBSERVATIONS) == 0;
 }
-
-/* Makes the payments of the observation that follows step k. */
-void autocall_observe(const ad_real *p, int64_t k, int64_t steps, ad_real *state);
 
 #endif

@@ -148,7 +148,8 @@ const batch_workload batch_workloads[BATCH_WORKLOADS] = {
     {"libor", 160, 40, false, libor, fill_libor_parameters, fill_libor_normals},
 };
 
-ad_status record_and_freeze(const batch_workload *workload, ad_tape *tape, ad_program **program)
+ad_status batch_workload_compile_on(const batch_workload *workload, ad_tape *tape,
+                                    ad_program **program)
 {
     const size_t shared = workload->shared_width, width = workload->item_width;
     double values[BATCH_MAX_SHARED + BATCH_MAX_ITEM];
@@ -176,7 +177,7 @@ ad_status batch_workload_compile(const batch_workload *workload, ad_program **pr
     ad_tape *tape = ad_tape_new();
     if (!tape)
         return AD_ERROR_MEMORY;
-    const ad_status status = record_and_freeze(workload, tape, program);
+    const ad_status status = batch_workload_compile_on(workload, tape, program);
     ad_tape_free(tape);
     return status;
 }

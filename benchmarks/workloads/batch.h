@@ -41,4 +41,8 @@ extern const batch_workload batch_workloads[BATCH_WORKLOADS];
  * (item) if there is no shared part, and its one result has width 1. */
 ad_status batch_workload_compile(const batch_workload *workload, ad_program **program);
 
+/* The same on the caller's tape, which then holds the recording. */
+ad_status batch_workload_compile_on(const batch_workload *workload, ad_tape *tape,
+                                    ad_program **program);
+
 #endif

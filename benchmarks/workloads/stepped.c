@@ -5,27 +5,38 @@
 
 #include <string.h>
 
+/* The two ways to take a path's steps, whose `user` is the path. */
+typedef void stepper(stepped_path *path, ad_turn_function step, ad_real *state, size_t count);
+
+static void step_in_c(stepped_path *path, ad_turn_function step, ad_real *state, size_t count)
+{
+    (void)count;
+    for (int64_t k = 0; k < path->steps; k++)
+        step(ad_const((double)k), state, path);
+}
+
+static void step_by_call(stepped_path *path, ad_turn_function step, ad_real *state, size_t count)
+{
+    ad_for(0, (double)path->steps, state, count, step, path);
+}
+
 /* heston-long: `heston` of workloads/batch.c over a year of any number of steps. Step k uses the
  * normal draws 2k and 2k + 1. The state is the log price and the variance. */
 
-static void heston_fill(double *p)
+static void heston_fill(double *p, size_t width)
 {
+    (void)width;
     batch_workloads[BATCH_HESTON].fill_shared(p);
 }
 
-static void heston_start(const ad_real *p, const ad_real *item, ad_real *state)
+static void heston_step(ad_real k, ad_real *state, void *user)
 {
-    (void)item;
-    state[0] = ad_log(p[0]);
-    state[1] = p[1];
-}
-
-static void heston_step(const ad_real *p, int64_t k, int64_t steps, ad_real *state)
-{
-    const double dt = 1 / (double)steps;
+    const stepped_path *path = user;
+    const ad_real *p = path->shared;
+    const double dt = 1 / (double)path->steps;
     const ad_real kappa = p[2], theta = p[3], xi = p[4], rho = p[5], rate = p[6];
     const ad_real rho_bar = ad_sqrt(ad_sub(1, ad_mul(rho, rho)));
-    const ad_real z0 = ad_random_normal(2 * k), z1 = ad_random_normal(2 * k + 1);
+    const ad_real z0 = ad_random_normal(ad_mul(2, k)), z1 = ad_random_normal(ad_fma(2, k, 1));
     const ad_real w = ad_fmax(state[1], 1e-8), s = ad_sqrt(ad_mul(w, dt));
     const ad_real drift = ad_mul(ad_sub(rate, ad_mul(0.5, w)), dt);
     const ad_real pull = ad_mul(ad_mul(kappa, ad_sub(theta, w)), dt);
@@ -34,26 +45,37 @@ static void heston_step(const ad_real *p, int64_t k, int64_t steps, ad_real *sta
     state[1] = ad_add(state[1], ad_add(pull, ad_mul(ad_mul(xi, s), shock)));
 }
 
-static ad_real heston_finish(const ad_real *p, const ad_real *state)
+static ad_real heston(stepped_path *path, stepper *take_steps)
 {
+    const ad_real *p = path->shared;
+    ad_real state[] = {ad_log(p[0]), p[1]};
+    take_steps(path, heston_step, state, 2);
     return ad_mul(ad_exp(ad_neg(p[6])), ad_fmax(ad_sub(ad_exp(state[0]), 100), 0));
 }
 
+static ad_real heston_in_c(stepped_path *path)
+{
+    return heston(path, step_in_c);
+}
+
+static ad_real heston_by_call(stepped_path *path)
+{
+    return heston(path, step_by_call);
+}
+
 static const stepped_workload heston_long = {.shared_width = 7,
-                                             .state_width = 2,
                                              .fill_shared = heston_fill,
-                                             .start = heston_start,
-                                             .step = heston_step,
-                                             .finish = heston_finish};
+                                             .with_c_loops = heston_in_c,
+                                             .with_loop_calls = heston_by_call};
 
 /* rollout: a cart-pole, pushed by a network with 16 hidden units. Each unit has six of the shared
  * weights: four for the inputs, its bias, and one for its output. The last weight is the output's
  * bias. The state is the position, its rate, the angle, its rate, and the cost so far. */
 
-static void rollout_fill_weights(double *weights)
+static void rollout_fill_weights(double *weights, size_t width)
 {
     /* No item uses this stream. */
-    for (int k = 0; k < 97; k++)
+    for (int k = 0; k < (int)width; k++)
         weights[k] = 0.6 * random_uniform(AD_MAX_ITEMS, k) - 0.3;
 }
 
@@ -63,16 +85,10 @@ static void rollout_fill_item(uint64_t index, double *item)
         item[k] = 0.4 * random_uniform(index, k) - 0.2;
 }
 
-static void rollout_start(const ad_real *weights, const ad_real *item, ad_real *state)
+static void rollout_step(ad_real k, ad_real *state, void *user)
 {
-    (void)weights;
-    memcpy(state, item, 4 * sizeof *state);
-    state[4] = ad_const(0);
-}
-
-static void rollout_step(const ad_real *weights, int64_t k, int64_t steps, ad_real *state)
-{
-    (void)k, (void)steps;
+    (void)k;
+    const ad_real *weights = ((const stepped_path *)user)->shared;
     ad_real force = weights[96];
     for (const ad_real *unit = weights; unit < weights + 96; unit += 6)
         force = ad_fma(unit[5], ad_tanh(ad_add(ad_dot(unit, state, 4), unit[4])), force);
@@ -87,20 +103,30 @@ static void rollout_step(const ad_real *weights, int64_t k, int64_t steps, ad_re
     state[4] = ad_add(state[4], ad_fma(state[0], state[0], ad_mul(state[2], state[2])));
 }
 
-static ad_real rollout_finish(const ad_real *weights, const ad_real *state)
+static ad_real rollout_cost(stepped_path *path, stepper *take_steps)
 {
-    (void)weights;
+    ad_real state[5] = {0};
+    memcpy(state, path->item, 4 * sizeof *state);
+    take_steps(path, rollout_step, state, 5);
     return state[4];
+}
+
+static ad_real rollout_in_c(stepped_path *path)
+{
+    return rollout_cost(path, step_in_c);
+}
+
+static ad_real rollout_by_call(stepped_path *path)
+{
+    return rollout_cost(path, step_by_call);
 }
 
 static const stepped_workload rollout = {.shared_width = 97,
                                          .item_width = 4,
-                                         .state_width = 5,
                                          .fill_shared = rollout_fill_weights,
                                          .fill_item = rollout_fill_item,
-                                         .start = rollout_start,
-                                         .step = rollout_step,
-                                         .finish = rollout_finish};
+                                         .with_c_loops = rollout_in_c,
+                                         .with_loop_calls = rollout_by_call};
 
 /* adaptive: Van der Pol's oscillator up to time 5, by Heun's method with rejected steps. The item
  * is the first position and the damping. The derivative includes that of the steps' sizes. */
@@ -120,9 +146,8 @@ static void adaptive_fill_item(uint64_t index, double *item)
     item[1] = 0.9 * random_uniform(index, 1);
 }
 
-static void adaptive_start(const ad_real *shared, const ad_real *item, ad_real *state)
+static void adaptive_start(const ad_real *item, ad_real *state)
 {
-    (void)shared;
     state[POSITION] = item[0];
     state[VELOCITY] = ad_const(0);
     state[TIME] = ad_const(0);
@@ -136,7 +161,7 @@ static ad_real acceleration(ad_real a, ad_real b, ad_real damping)
 }
 
 /* Tries a step, and returns its error. It writes the position, velocity and time that the step
- * would reach to `reached`, and the size of the next try to the state. At time 5 the size is 0. */
+ * would reach to `reached`, and the size of the next try to the state. */
 static ad_real try_step(ad_real *state, ad_real *reached)
 {
     const ad_real a = state[POSITION], b = state[VELOCITY];
@@ -152,31 +177,34 @@ static ad_real try_step(ad_real *state, ad_real *reached)
     return error;
 }
 
-static void adaptive_step(const ad_real *shared, int64_t k, int64_t steps, ad_real *state)
+static void adaptive_step(ad_real k, ad_real *state, void *user)
 {
-    (void)shared, (void)k, (void)steps;
+    (void)k, (void)user;
     ad_real reached[TIME + 1];
     const ad_real accepted = ad_lt(try_step(state, reached), 0.01);
     for (int j = 0; j <= TIME; j++)
         state[j] = ad_select(accepted, reached[j], state[j]);
 }
 
-static ad_real adaptive_finish(const ad_real *shared, const ad_real *state)
+static ad_real is_unfinished(const ad_real *state, void *user)
 {
-    (void)shared;
-    return state[POSITION];
+    (void)user;
+    return ad_lt(state[TIME], 5);
 }
 
-static ad_real adaptive_unfinished(const ad_real *state)
+static ad_real adaptive_by_call(stepped_path *path)
 {
-    return ad_lt(state[TIME], 5);
+    ad_real state[ADAPTIVE_STATE];
+    adaptive_start(path->item, state);
+    ad_while(is_unfinished, state, ADAPTIVE_STATE, adaptive_step, NULL);
+    return state[POSITION];
 }
 
 void adaptive_with_branches(const ad_real *const *arguments, ad_real *const *results, void *user)
 {
     (void)user;
     ad_real state[ADAPTIVE_STATE], reached[TIME + 1];
-    adaptive_start(NULL, arguments[0], state);
+    adaptive_start(arguments[0], state);
     while (ad_is_lt(state[TIME], 5)) {
         if (ad_is_lt(try_step(state, reached), 0.01))
             memcpy(state, reached, sizeof reached);
@@ -185,19 +213,18 @@ void adaptive_with_branches(const ad_real *const *arguments, ad_real *const *res
 }
 
 static const stepped_workload adaptive = {.item_width = 2,
-                                          .state_width = ADAPTIVE_STATE,
                                           .item_differentiated = true,
                                           .fill_item = adaptive_fill_item,
-                                          .start = adaptive_start,
-                                          .step = adaptive_step,
-                                          .finish = adaptive_finish,
-                                          .unfinished = adaptive_unfinished};
+                                          .with_loop_calls = adaptive_by_call};
+
+static const stepped_workload autocall = AUTOCALL_WORKLOAD(30), autocall_8 = AUTOCALL_WORKLOAD(8),
+                              autocall_100 = AUTOCALL_WORKLOAD(AUTOCALL_MOST_STRIKES);
 
 const stepped_workload *stepped_workload_of(int number)
 {
-    static const stepped_workload *const workloads[] = {[BATCH_AUTOCALL] = &autocall_workload,
-                                                        [BATCH_HESTON_LONG] = &heston_long,
-                                                        [BATCH_ROLLOUT] = &rollout,
-                                                        [BATCH_ADAPTIVE] = &adaptive};
+    static const stepped_workload *const workloads[] = {
+        [BATCH_AUTOCALL] = &autocall,         [BATCH_AUTOCALL_8] = &autocall_8,
+        [BATCH_AUTOCALL_100] = &autocall_100, [BATCH_HESTON_LONG] = &heston_long,
+        [BATCH_ROLLOUT] = &rollout,           [BATCH_ADAPTIVE] = &adaptive};
     return workloads[number];
 }
