@@ -70,14 +70,8 @@ static double execute(machine *m, const ad_instr *instr, const double x[3])
         break;
     case AD_BEGIN_REVERSE:
         break;
-    case AD_INDEX:
-    case AD_NUMBER:
-    case AD_GATHER:
-    case AD_DRAW:
-    case AD_SCATTER:
-    case AD_SCATTER_ADD:
-    case AD_REDUCE_M2:
-        m->fault = "a whole batch has no use for indices";
+    default:
+        m->fault = "a whole batch of straight-line code has no use for indices or regions";
     }
     return 0;
 }

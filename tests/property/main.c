@@ -1,28 +1,17 @@
-/* Random programs give the oracle's numbers on the tape, after every pass, and
- * on the executors.
- *
- *   property host|cuda [COUNT [SEED]]
- *
- * runs the programs with the seeds SEED, SEED + 1 ..., on OpenMP's threads. The
- * numbers may also come from PROPERTY_COUNT and PROPERTY_SEED. With `cuda`, the
- * programs run on the GPU as well. */
+/* Random straight-line programs give the oracle's numbers on the tape, after every pass, and on the
+ * executors. options.h has the command line. With `cuda`, the programs run on the GPU as well. */
+#include "property/options.h"
 #include "property/trial.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <omp.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum {
-    DEFAULT_COUNT = 1000,
     ENOUGH_FOR_FRACTIONS = 500, /* a run of fewer programs need not meet the limits in `report` */
     ENOUGH_FOR_OPERATIONS = 1000,
-    MAX_FAILURES = 10,
-    EXIT_USAGE = 2,
-    EXIT_SKIPPED = 77
+    MAX_FAILURES = 10
 };
 
 static bool diverges(const trial *t)
@@ -101,47 +90,14 @@ static bool report(const int64_t *counts, uint64_t programs)
     return enough || programs < ENOUGH_FOR_FRACTIONS;
 }
 
-/* Leaves the number alone if there is no text. */
-static bool parse(const char *text, uint64_t *number)
-{
-    if (!text)
-        return true;
-    char *end;
-    errno = 0;
-    *number = strtoull(text, &end, 10);
-    return text[0] >= '0' && text[0] <= '9' && !*end && !errno;
-}
-
 int main(int argc, char **argv)
 {
-    setenv("ADTAPE_VERIFY", "1", 1);
-    uint64_t programs = DEFAULT_COUNT, seed = 0;
-    if (argc < 2 || argc > 4 || (strcmp(argv[1], "host") != 0 && strcmp(argv[1], "cuda") != 0) ||
-        !parse(argc > 2 ? argv[2] : getenv("PROPERTY_COUNT"), &programs) || !programs ||
-        !parse(argc > 3 ? argv[3] : getenv("PROPERTY_SEED"), &seed)) {
-        fprintf(stderr, "usage: %s host|cuda [COUNT [SEED]]\n", argv[0]);
-        return EXIT_USAGE;
-    }
-    const ad_space space = strcmp(argv[1], "cuda") == 0 ? AD_CUDA : AD_HOST;
-    if (ad_space_check(space) != AD_OK) {
-        printf("skipped: %s\n", ad_last_error());
-        return EXIT_SKIPPED;
-    }
-    /* A long program's kernels then compile side by side, and do not hold up the end. */
-    omp_set_max_active_levels(2);
+    const property_options options = property_start(argc, argv);
     int64_t counts[COUNTS] = {0};
     atomic_int failures = 0;
 #pragma omp parallel for schedule(dynamic) reduction(+ : counts[:COUNTS])
-    for (uint64_t i = 0; i < programs; i++)
-        if (failures < MAX_FAILURES && !run_trial(seed + i, space, counts))
+    for (uint64_t i = 0; i < options.programs; i++)
+        if (failures < MAX_FAILURES && !run_trial(options.seed + i, options.space, counts))
             failures++;
-    if (failures) {
-        printf("%d programs failed; run one alone with: %s %s 1 SEED\n", failures, argv[0],
-               argv[1]);
-        return EXIT_FAILURE;
-    }
-    const bool enough = report(counts, programs);
-    printf("%" PRIu64 " programs from seed %" PRIu64 " agree on %s%s\n", programs, seed, argv[1],
-           enough ? "" : ", but too little was tested");
-    return enough ? EXIT_SUCCESS : EXIT_FAILURE;
+    return property_end(&options, failures, !failures && report(counts, options.programs));
 }

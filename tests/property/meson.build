@@ -12,6 +12,7 @@ property = executable(
     'local.c',
     'main.c',
     'operations.c',
+    'options.c',
     'oracle.c',
     'passes.c',
     'record.c',
@@ -29,3 +30,27 @@ property_env = environment()
 property_env.prepend('LD_LIBRARY_PATH', meson.project_build_root() / 'src')
 test('property on host', property, args: 'host', env: property_env, suite: 'host', timeout: 600)
 test('property on cuda', property, args: ['cuda', '64'], env: property_env, suite: 'cuda', timeout: 600)
+
+control_property = executable(
+  'control-property',
+  files(
+    'control/executors.c',
+    'control/generate.c',
+    'control/main.c',
+    'control/oracle.c',
+    'control/record.c',
+    'control/trial.c',
+    'options.c',
+  ),
+  dependencies: [test_base_dep, adtape_dep, exported_dep, dependency('openmp')],
+)
+test('control property on host', control_property, args: 'host', suite: 'host', timeout: 600)
+test(
+  'control property, compiled',
+  control_property,
+  args: ['host', '40', '1000'],
+  env: {'ADTAPE_COMPILE': 'always', 'XDG_CACHE_HOME': meson.project_build_root() / 'tests/cache'},
+  suite: 'host',
+  timeout: 600,
+)
+test('control property on cuda', control_property, args: ['cuda', '64'], suite: 'cuda', timeout: 600)
