@@ -3,6 +3,7 @@ if kokkos_dep.found()
     'kokkos',
     [
       'captures.cpp',
+      'control.cpp',
       'integers.cpp',
       'loops.cpp',
       'main.cpp',

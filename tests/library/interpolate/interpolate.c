@@ -263,6 +263,32 @@ EXECUTOR_TEST(interpolate, the_body_of_a_loop_may_read_a_curve_or_make_one)
     ALL_NEAR(got.gradient, DOUBLES(4.75, 0, 0.6875, 0), 4, 1e-15);
 }
 
+typedef struct sampling {
+    ad_curve *curve;
+    ad_view *places;
+} sampling;
+
+static void sample_item(const ad_real *i, ad_real *terms, void *user)
+{
+    const sampling *s = user;
+    terms[0] = ad_curve_at(s->curve, ad_load(s->places, i[0]));
+}
+
+EXECUTOR_TEST(interpolate, the_body_of_a_parallel_loop_may_read_a_curve)
+{
+    ad_view *places = VIEW(DOUBLES(0.5, 1.5, 7), AD_SHAPE(3), .space = space, .adjoint = true);
+    ad_tape *tape = begun_tape();
+    const ad_real height = ad_input(2);
+    sampling s = {.curve = arch(height), .places = places};
+    ad_real sum;
+    OK(ad_parallel_reduce(AD_BOX({0, 3}), sample_item, &s, AD_REDUCTIONS(AD_SUM), NULL, &sum));
+    ad_curve_free(s.curve);
+    OK(ad_tape_end(tape));
+    NEAR(ad_value(sum), 2.75, 1e-15);
+    NEAR(slope(tape, sum, height), 1.375, 1e-15);
+    ALL_NEAR(adjoints_of(places), DOUBLES(2.25, -2.25, 0), 3, 1e-15);
+}
+
 static uint64_t nodes_per_evaluation(size_t n)
 {
     ad_tape *tape = begun_tape();
