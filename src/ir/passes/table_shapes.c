@@ -19,10 +19,13 @@ enum {
 
 /* Rough times in multiplications, which include the reverse sweep. */
 enum {
-    COST_OF_SELECT = 2, /* with its comparison */
-    COST_OF_CONSTANT_GET = 4,
-    COST_OF_GET = 7,
-    COST_OF_SET = 4,
+    COST_OF_SELECT = 4, /* with its comparison */
+    COST_OF_CONSTANT_GET = 5,
+    COST_OF_COLUMN = 10, /* at a constant index or a computed one */
+    /* Each item has its own copy of a local array, which crowds the cache. So reading two columns
+     * and combining them is cheaper, however often it is done. */
+    COST_OF_LOCAL_GET = 24,
+    COST_OF_SET = 12,
     /* Each look-up repeats its code, so these bound how much longer the code can get. */
     MOST_SELECTS = 16,
     MOST_COST_BY_SHAPE = 256
@@ -259,10 +262,9 @@ static price price_by_shape(const ad_lists *lists, const ad_list *list, const pr
     if (list->shape == AD_LIST_CONSTANTS)
         total.lookup += COST_OF_CONSTANT_GET;
     if (list->shape == AD_LIST_COLUMNS)
-        total.lookup += COST_OF_GET;
-    if (list->shape != AD_LIST_OPERATION)
-        return total;
-    total.entry = ad_instr_cost(&lists->ir->code.items[list->model]);
+        total.entry = COST_OF_COLUMN;
+    if (list->shape == AD_LIST_OPERATION)
+        total.entry = ad_instr_cost(&lists->ir->code.items[list->model]);
     total.lookup += total.entry;
     for (int k = 0; k < AD_MAX_OPERANDS && list->operands[k]; k++) {
         const ad_list_id operand = list->operands[k];
@@ -276,7 +278,7 @@ static ad_lookup_method cheapest_method(const ad_list *list, double runs, price 
 {
     const double entries_per_read = runs * list->size / list->reads;
     const double by_shape = best->lookup <= MOST_COST_BY_SHAPE ? best->lookup : INFINITY;
-    const double by_array = COST_OF_GET + entries_per_read * (best->entry + COST_OF_SET);
+    const double by_array = COST_OF_LOCAL_GET + entries_per_read * (best->entry + COST_OF_SET);
     const double by_selects = list->size <= MOST_SELECTS ? COST_OF_SELECT * (list->size - 1.0) +
                                                                entries_per_read * best->entry
                                                          : INFINITY;

@@ -186,6 +186,26 @@ TEST(ir_tables, a_costly_table_that_a_loop_reads_is_filled_once_before_the_loop)
     cr_assert_eq(count_of(&ir, AD_ARRAY), 1);
 }
 
+/* A local array of the rows' difference would keep the steps from being rolled into one loop. */
+TEST(ir_tables, many_blends_of_the_same_rows_need_no_array)
+{
+    ad_ref x[WIDTH], sum = AD_REF_ZERO, row[SIZE];
+    AD_SCOPED_BUILDER builder = begin_function(x, WIDTH);
+    for (int step = 0; step < 200; step++) {
+        const ad_ref weight = ad_emit_constant(&builder, step / 200.0);
+        for (uint32_t j = 0; j < SIZE; j++) {
+            const ad_ref change = ad_emit_binary(&builder, AD_OP_SUB, x[1 + SIZE + j], x[1 + j]);
+            row[j] = ad_emit_op(&builder, AD_OP_FMA, weight, change, x[1 + j]);
+        }
+        const ad_ref entry = get_checked(&builder, ad_emit_table(&builder, row, SIZE), x[0]);
+        sum = ad_emit_binary(&builder, AD_OP_ADD, sum, entry);
+    }
+    AD_SCOPED_IR ir = {0};
+    simplify_and_compare(&builder, sum, &ir);
+    cr_assert_eq(count_of(&ir, AD_ARRAY), 0);
+    cr_assert_eq(count_of(&ir, AD_COLUMNS), 1);
+}
+
 TEST(ir_tables, equal_tables_share_one_array)
 {
     ad_ref x[WIDTH];
