@@ -88,12 +88,18 @@ static bool is_written_in_place(const ad_printer *printer, ad_ref ref)
     return kind == AD_CONSTANT && printer->dialect->constant_in_place;
 }
 
+static const char *suffix_of(const ad_printer *printer, ad_ref ref)
+{
+    return printer->dialect->suffix_of ? printer->dialect->suffix_of(printer, ref) : "";
+}
+
 static void append_value(ad_printer *printer, ad_ref ref)
 {
     const ad_instr *instr = &printer->ir->code.items[ref];
     if (!is_written_in_place(printer, ref)) {
         append(printer, "v", 1);
         append_number(printer, printer->printed[ref].variable, 10);
+        append_string(printer, suffix_of(printer, ref));
     } else if (instr->kind == AD_CONSTANT) {
         printer->dialect->constant_in_place(printer, instr);
     } else {
@@ -174,7 +180,7 @@ static uint32_t begin_declaration(ad_printer *printer, ad_ref ref, const char *q
 {
     const uint32_t variable = ad_printer_new_number(printer);
     ad_printer_bind(printer, ref, variable);
-    ad_print(printer, "%>%s%s v%u = ", qualifier, type, variable);
+    ad_print(printer, "%>%s%s v%u%s = ", qualifier, type, variable, suffix_of(printer, ref));
     return variable;
 }
 
@@ -318,6 +324,16 @@ static ad_ref print_outer_operands(ad_printer *printer, ad_ref opener)
     }
 }
 
+/* Ends a declaration of the type of `like` with the value. */
+static void print_initialiser(ad_printer *printer, ad_ref value, ad_ref like)
+{
+    if (printer->dialect->print_like)
+        printer->dialect->print_like(printer, value, like);
+    else
+        ad_print(printer, printer->ir->code.items[like].type == AD_I64 ? "%i" : "%v", value);
+    ad_print(printer, ";\n");
+}
+
 /* Names the operand of an AD_NEXT or an AD_END. All carries change at once, so an operand that is
  * itself held in one of the region's carries, from `first` to `last`, is copied. */
 static void hold_operand(ad_printer *printer, ad_ref ref, uint32_t first, uint32_t last)
@@ -326,14 +342,15 @@ static void hold_operand(ad_printer *printer, ad_ref ref, uint32_t first, uint32
     const ad_ref operand = instr->args[AD_VALUE];
     ad_print_instr(printer, operand);
     const uint32_t variable = printer->printed[operand].variable;
-    if (operand && !is_written_in_place(printer, operand) &&
+    const bool converts = printer->dialect->print_like;
+    if (!converts && operand && !is_written_in_place(printer, operand) &&
         (variable < first || variable > last)) {
         ad_printer_bind(printer, ref, variable);
         return;
     }
-    const ad_ref like = operand || instr->kind == AD_END ? operand : instr->args[AD_LINK];
+    const ad_ref like = converts ? ref : instr->kind == AD_END ? operand : instr->args[AD_LINK];
     begin_declaration(printer, ref, "const ", type_of(printer, like));
-    ad_print(printer, printer->ir->code.items[like].type == AD_I64 ? "%i;\n" : "%v;\n", operand);
+    print_initialiser(printer, operand, like);
 }
 
 static void print_region(ad_printer *printer, ad_ref opener)
@@ -342,9 +359,10 @@ static void print_region(ad_printer *printer, ad_ref opener)
     const ad_ref end = print_outer_operands(printer, opener);
     const ad_ref carries = (ad_ref)ad_region_carries(printer->ir, opener);
     const uint32_t first_variable = printer->variable_count + 1;
-    for (ad_ref c = opener + 1; c <= opener + carries; c++)
-        ad_print_variable(printer, c, code[c].type == AD_I64 ? "%i;\n" : "%v;\n",
-                          code[c].args[AD_VALUE]);
+    for (ad_ref c = opener + 1; c <= opener + carries; c++) {
+        ad_print_variable(printer, c, "");
+        print_initialiser(printer, code[c].args[AD_VALUE], c);
+    }
     const uint32_t last_variable = printer->variable_count;
     print_by_kind(printer, opener);
 

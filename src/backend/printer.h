@@ -63,6 +63,11 @@ typedef struct ad_dialect {
     const char *has_not_failed;
     /* If set, gives the C type of each variable, in place of the two above. */
     const char *(*type_of)(const ad_printer *printer, ad_ref ref);
+    /* If set, gives what follows the number in the name of a value's variable. */
+    const char *(*suffix_of)(const ad_printer *printer, ad_ref ref);
+    /* If set, writes `value` as an expression of the C type that `like` has. That is a carry which
+     * is to start with it, or an AD_NEXT or AD_END whose operand it is. */
+    void (*print_like)(ad_printer *printer, ad_ref value, ad_ref like);
     /* A value from outside a region is written before it, unless this is set and returns true. It
      * is then written at its first use inside, and again at any use after that region's end. */
     bool (*is_written_at_use)(const ad_printer *printer, ad_ref ref);

@@ -148,11 +148,38 @@ PAIRS(PAIR)
                               GIVE_##RESULT(ad_##name TAKE_OPERANDS operands))
 #include "ops/integers.def"
 
+#ifdef AD_VECTOR_MATH
+/* Gives kernels any operation, with the bits of its exact handler. */
+static vector by_lane(unsigned op, vector a, vector b, vector c)
+{
+    double y[AD_VECTOR_WIDTH];
+    const unsigned known = op == AD_OP_EXP ? store_nearest_exp(y, a) : 0;
+    for (unsigned left = ~known & ((1U << AD_VECTOR_WIDTH) - 1); left; left &= left - 1) {
+        const int k = __builtin_ctz(left);
+        switch (op) {
+#define PRIMITIVE(NAME, name, shape, ...)                                                          \
+    case AD_OP_##NAME:                                                                             \
+        y[k] = AD_CALL_ROW(NAME, shape, a[k], b[k], c[k]);                                         \
+        break;
+#define COMPOSITE(...)
+#include "ops/table.def"
+        default:
+            y[k] = NAN;
+        }
+    }
+    memcpy(&a, y, sizeof a);
+    return a;
+}
+#define BY_LANE_ENTRY (ad_vector_math *)by_lane
+#else
+#define BY_LANE_ENTRY NULL
+#endif
+
 /* The table of libmvec's functions, which compiled kernels call. */
 #define VECTOR_ENTRY(NAME, name) [AD_OP_##NAME] = (ad_vector_math *)MVEC_FUNCTION(name),
 
-ad_vector_math *const AD_JOIN_(ad_math_, AD_ISA)[AD_OP_COUNT] = {
-    [AD_OP_ADD] = NULL,
+ad_vector_math *const AD_JOIN_(ad_math_, AD_ISA)[AD_OP_COUNT + 1] = {
+    [AD_BY_LANE] = BY_LANE_ENTRY,
 #define PRIMITIVE(NAME, name, ...) CHOOSE(MVEC_HAS_##name, VECTOR_ENTRY, NOTHING, )(NAME, name)
 #define COMPOSITE(...)
 #include "ops/table.def"
@@ -186,7 +213,7 @@ ad_handler *const AD_JOIN_(ad_arithmetic_, AD_ISA)[AD_ARITHMETIC_HANDLERS] = {
 
 /* Computes a scalar. These six operations are fused multiply-adds on some instruction sets and not
  * on others. They are compiled here, so that a scalar is rounded just as a slot would be. */
-double AD_JOIN_(ad_scalar_, AD_ISA)(ad_op op, double a, double b, double c)
+double AD_JOIN_(ad_scalar_, AD_ISA)(unsigned op, double a, double b, double c)
 {
     return op == AD_OP_MULADD     ? MULADD(a, b, c)
            : op == AD_OP_MULSUB   ? MULSUB(a, b, c)

@@ -163,6 +163,16 @@ static ad_status run_compiler(const temporary_folder *folder, const char *const 
     return AD_OK;
 }
 
+static ad_status find_function(void *library, ad_cpu_function *function)
+{
+    if (!function->number)
+        return AD_OK;
+    char name[32];
+    snprintf(name, sizeof name, "kernel_%zu", function->number);
+    *(void **)&function->address = dlsym(library, name);
+    return function->address ? AD_OK : refuse("a function is missing");
+}
+
 /* Opens the folder's library, and finds each kernel's function in it. */
 static ad_status open_library(ad_cpu_kernels *kernels, const temporary_folder *folder)
 {
@@ -170,12 +180,8 @@ static ad_status open_library(ad_cpu_kernels *kernels, const temporary_folder *f
     if (!kernels->library)
         return refuse(dlerror());
     for (size_t k = 0; k < kernels->list.count; k++) {
-        ad_cpu_kernel *kernel = &kernels->list.items[k];
-        char name[32];
-        snprintf(name, sizeof name, "kernel_%zu", kernel->function_number);
-        *(void **)&kernel->function = dlsym(kernels->library, name);
-        if (!kernel->function)
-            return refuse("a function is missing");
+        AD_TRY(find_function(kernels->library, &kernels->list.items[k].group));
+        AD_TRY(find_function(kernels->library, &kernels->list.items[k].lone));
     }
     return AD_OK;
 }

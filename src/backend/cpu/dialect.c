@@ -1,222 +1,228 @@
-/* The printer's dialect for the CPU's kernels: C on SIMD vectors, in the macros of vectors.h. A
- * kernel that multiplies a column by a scalar and leaves the result in a slot reads:
- *
- *     KERNEL(kernel_1) {
- *     const vector v0 = {0};
- *     const vector v1 = SCALAR(0);
- *     EACH_VECTOR
- *     const vector v2 = LOAD(0);
- *     const vector v3 = mul_(v2, v1);
- *     SLOT(1) = v3;
- *     }
- *     CLEAR_UPPER_HALVES
- *     }
- *
- * The numbers in parentheses index the kernel's own lists of values and of accesses. The text holds
- * nothing else but the names of operations, so nothing that a user wrote reaches the compiler.
- *
- * Kernels follow the rule of ir/passes/relax.h, one vector at a time: they leave out the repairs of
- * products, test for a NaN, and only after that test store anything. */
-#include "backend/cpu/kernels.h"
-#include "backend/printer.h"
-#include "base/cache/embedded.h"
-#include "ir/passes/relax.h"
+/* Spells the values and the operations of the CPU's kernels: see dialect.h. */
+#include "backend/cpu/dialect.h"
 
-#include <string.h>
+#include "ir/integers.h"
 
-extern const ad_embedded ad_cpu_headers; /* vectors.h */
-
-/* What the printing of a kernel knows of one instruction. */
-typedef struct facts {
-    bool is_listed;       /* it is among the kernel's values: live-in or live-out */
-    uint32_t value;       /* its index there */
-    uint32_t access;      /* its index among the kernel's accesses, if it is a load or a store */
-    bool may_need_repair; /* it is a relaxed product, or a NaN of one is sure to reach it */
-    bool is_tested;       /* the same, and no other instruction of the kernel passes its NaN on */
-} facts;
-
-typedef struct kernel_printing {
-    const ad_cpu_kernel *kernel;
-    ad_vector_math *const *math;
-    const bool *uniform; /* by instruction */
-    facts *known;        /* by instruction */
-    bool defers_effects; /* until after the test for a NaN */
-} kernel_printing;
-
-static void print_callee(ad_printer *printer, const ad_instr *instr)
+bool ad_cpu_has_operation(ad_op op)
 {
-    const kernel_printing *state = printer->state;
-    if (state->math[instr->op])
-        ad_print(printer, "CALL_%d(%d, ", ad_ops[instr->op].arity, (int)instr->op);
-    else
-        ad_print(printer, "%s_(", ad_ops[instr->op].name);
+    static const bool in_operations_h[AD_OP_COUNT] = {
+        [AD_OP_ADD] = true,     [AD_OP_SUB] = true,      [AD_OP_MUL] = true,
+        [AD_OP_DIV] = true,     [AD_OP_NEG] = true,      [AD_OP_FMA] = true,
+        [AD_OP_SQRT] = true,    [AD_OP_FABS] = true,     [AD_OP_COPYSIGN] = true,
+        [AD_OP_FMAX] = true,    [AD_OP_FMIN] = true,     [AD_OP_LT] = true,
+        [AD_OP_LE] = true,      [AD_OP_EQ] = true,       [AD_OP_NE] = true,
+        [AD_OP_AND] = true,     [AD_OP_OR] = true,       [AD_OP_SELECT] = true,
+        [AD_OP_MULZ] = true,    [AD_OP_MULADD] = true,   [AD_OP_MULSUB] = true,
+        [AD_OP_MULADDZ] = true, [AD_OP_MULSUBZ] = true,  [AD_OP_SAME] = true,
+        [AD_OP_CHAIN] = true,   [AD_OP_CHAINADD] = true, [AD_OP_CHAINSUB] = true,
+        [AD_OP_MASK] = true,    [AD_OP_SIGN] = true,     [AD_OP_FMAX_SLOPE] = true,
+        [AD_OP_FLOOR] = true,   [AD_OP_CEIL] = true,     [AD_OP_TRUNC] = true,
+        [AD_OP_RINT] = true};
+    return in_operations_h[op];
 }
 
-static void print_load(ad_printer *printer, ad_ref ref)
+/* Memory holds a truth value as a real number. Outside nests no scalar is computed, so those that
+ * come in are held as vectors. */
+ad_holding ad_holding_of(const ad_printer *printer, ad_ref ref)
 {
-    const kernel_printing *state = printer->state;
-    const ad_ref skip = printer->ir->code.items[ref].args[AD_SKIP];
-    if (skip)
-        ad_print_definition(printer, ref, "LOAD_UNLESS(%u, %v);\n", state->known[ref].access, skip);
-    else
-        ad_print_definition(printer, ref, "LOAD(%u);\n", state->known[ref].access);
+    const ad_kernel_printing *state = printer->state;
+    const ad_instr *instr = &printer->ir->code.items[ref];
+    if (instr->kind == AD_NEXT)
+        return ad_holding_of(printer, instr->args[AD_LINK]);
+    if (instr->kind == AD_END)
+        return (ad_holding){.type = AD_BOOL,
+                            .is_scalar = ad_holding_of(printer, instr->args[AD_VALUE]).is_scalar};
+    const bool is_live_in = ref < state->kernel->begin;
+    return (ad_holding){.type = is_live_in && instr->type == AD_BOOL ? AD_F64 : instr->type,
+                        .is_scalar = state->is_lone ||
+                                     (state->facts[ref].is_scalar && state->kernel->is_nest)};
 }
 
-static void print_store(ad_printer *printer, ad_ref ref)
+const char *ad_c_type(ad_holding holding)
 {
-    const kernel_printing *state = printer->state;
-    const ad_ref *args = printer->ir->code.items[ref].args;
-    const uint32_t access = state->known[ref].access;
-    if (args[AD_SKIP])
-        ad_print(printer, "STORE_UNLESS(%u, %v, %v);\n", access, args[AD_VALUE], args[AD_SKIP]);
-    else
-        ad_print(printer, "STORE(%u, %v);\n", access, args[AD_VALUE]);
+    static const char *const types[][2] = {[AD_F64] = {"all_real", "one_real"},
+                                           [AD_BOOL] = {"all_truth", "one_truth"},
+                                           [AD_I64] = {"all_integer", "one_integer"}};
+    return types[holding.type][holding.is_scalar];
 }
 
+static const char *type_of(const ad_printer *printer, ad_ref ref)
+{
+    return ad_c_type(ad_holding_of(printer, ref));
+}
+
+static const char *suffix_of(const ad_printer *printer, ad_ref ref)
+{
+    return ad_holding_of(printer, ref).is_scalar ? "" : "_@";
+}
+
+static const char *const splats[] = {
+    [AD_F64] = "all_reals", [AD_BOOL] = "all_truths", [AD_I64] = "all_integers"};
+
+/* In a nest, the compiler can make good use of an integer's value. */
+static bool is_literal(const ad_printer *printer, ad_ref ref)
+{
+    const ad_kernel_printing *state = printer->state;
+    return !ref ||
+           (state->kernel->is_nest && printer->ir->code.items[ref].kind == AD_INTEGER_CONSTANT);
+}
+
+static void print_converted(ad_printer *printer, ad_ref ref, ad_value_type wanted)
+{
+    const ad_holding held = ad_holding_of(printer, ref);
+    if (is_literal(printer, ref) && wanted == AD_F64)
+        ad_print(printer, "0.0");
+    else if (is_literal(printer, ref))
+        ad_print(printer, "(long)%L", printer->ir->code.items[ref].integer);
+    else if (held.type == wanted)
+        ad_print(printer, "%v", ref);
+    else
+        ad_print(printer, wanted == AD_BOOL ? "TRUTH(%s, %v)" : "NUMBER(%s, %v)", ad_prefix(held),
+                 ref);
+}
+
+void ad_print_as(ad_printer *printer, ad_ref ref, ad_holding wanted, const char *after)
+{
+    const ad_kernel_printing *state = printer->state;
+    const ad_holding held = ad_holding_of(printer, ref);
+    const bool needs_splat = !wanted.is_scalar && (held.is_scalar || !ref);
+    if (needs_splat && ref < state->kernel->begin && !is_literal(printer, ref) &&
+        held.type == wanted.type) {
+        ad_print(printer, "all_%v%s", ref, after);
+        return;
+    }
+    if (needs_splat)
+        ad_print(printer, "%s(", splats[wanted.type]);
+    print_converted(printer, ref, wanted.type);
+    ad_print(printer, "%s%s", needs_splat ? ")" : "", after);
+}
+
+static void print_like(ad_printer *printer, ad_ref value, ad_ref like)
+{
+    ad_print_as(printer, value, ad_holding_of(printer, like), "");
+}
+
+/* Whether the macro of an operation takes operand k as a truth value. */
+static bool takes_truth(ad_op op, int k)
+{
+    return op == AD_OP_AND || op == AD_OP_OR || (op == AD_OP_SELECT && k == 0) ||
+           (op == AD_OP_MASK && k == 1);
+}
+
+/* Writes the start of an operation's macro, and returns how many operands that takes. */
+static int print_callee(ad_printer *printer, ad_ref ref)
+{
+    const ad_kernel_printing *state = printer->state;
+    const ad_instr *instr = &printer->ir->code.items[ref];
+    const ad_holding result = ad_holding_of(printer, ref);
+    const uint32_t mask = ad_mask_around(printer, ref);
+    const int arity = ad_ops[instr->op].arity;
+    if (ad_cpu_has_operation(instr->op)) {
+        ad_print(printer, "%s_(%s, ", ad_ops[instr->op].name, ad_prefix(result));
+        return arity;
+    }
+    if (state->math[instr->op] && !ad_is_bit_exact(instr) && !state->facts[ref].is_scalar) {
+        ad_print(printer, "MATH_%d(%s, m%u_@, %d, ", arity, ad_prefix(result), mask,
+                 (int)instr->op);
+        return arity;
+    }
+    if (result.is_scalar)
+        ad_print(printer, "context->scalar(%d, ", (int)instr->op);
+    else
+        ad_print(printer, "BY_LANE(m%u_@, %d, ", mask, (int)instr->op);
+    return AD_MAX_OPERANDS;
+}
+
+static void print_operation(ad_printer *printer, ad_ref ref)
+{
+    const ad_instr *instr = &printer->ir->code.items[ref];
+    ad_holding operand = ad_holding_of(printer, ref);
+    ad_print_definition(printer, ref, "");
+    const int callee_takes = print_callee(printer, ref);
+    const int count = AD_MIN(callee_takes, AD_MAX_OPERANDS);
+    for (int k = 0; k < count; k++) {
+        operand.type = takes_truth(instr->op, k) ? AD_BOOL : AD_F64;
+        ad_print_as(printer, instr->args[k], operand, k + 1 < count ? ", " : ");\n");
+    }
+}
+
+static void print_integer_operation(ad_printer *printer, ad_ref ref)
+{
+    const ad_instr *instr = &printer->ir->code.items[ref];
+    const ad_integer_op_info *info = &ad_integer_ops[ad_integer_op_of(instr)];
+    const int count = AD_MIN(info->arity, AD_MAX_OPERANDS);
+    ad_holding operand = ad_holding_of(printer, ref);
+    ad_print_definition(printer, ref, "%s_(%s, ", info->name, ad_prefix(operand));
+    for (int k = 0; k < count; k++) {
+        operand.type = info->operands[k];
+        ad_print_as(printer, instr->args[k], operand, k + 1 < count ? ", " : ");\n");
+    }
+}
+
+/* A scalar that a nest reads is also spread over a vector, once, as the variable all_v. */
+static void read_scalar(ad_printer *printer, ad_ref ref, ad_holding held)
+{
+    const ad_kernel_printing *state = printer->state;
+    const ad_holding scalar = {.type = held.type, .is_scalar = true};
+    ad_print_definition(printer, ref, "%s(SCALAR(%s, %u));\n",
+                        held.is_scalar ? "" : splats[held.type], ad_c_type(scalar),
+                        state->notes[ref].value);
+    if (held.is_scalar && !state->is_lone)
+        ad_print(printer, "const %s all_%v = %s(%v);\n", ad_c_type((ad_holding){held.type, false}),
+                 ref, splats[held.type], ref);
+}
+
+/* What all items share is computed before any kernel runs, even if it lies within one. */
 static bool read_live_in(ad_printer *printer, ad_ref ref)
 {
-    const kernel_printing *state = printer->state;
+    const ad_kernel_printing *state = printer->state;
+    const ad_instr *instr = &printer->ir->code.items[ref];
     if (ref >= state->kernel->begin)
         return false;
-    ad_print_definition(printer, ref, state->uniform[ref] ? "SCALAR(%u);\n" : "SLOT(%u);\n",
-                        state->known[ref].value);
+    const ad_holding held = ad_holding_of(printer, ref);
+    if (ad_instr_has(instr, AD_IS_ARRAY)) {
+        if (instr->kind == AD_COLUMNS)
+            ad_print_instr(printer, instr->args[AD_ROW]);
+        ad_print_cpu_array(printer, ref);
+    } else if (is_literal(printer, ref)) {
+        ad_printer_bind(printer, ref, 0);
+    } else if (state->facts[ref].is_scalar) {
+        read_scalar(printer, ref, held);
+    } else {
+        ad_print_definition(printer, ref, "SLOT(%s, %u, @);\n", ad_c_type(held),
+                            state->notes[ref].value);
+    }
     return true;
 }
 
 static void write_live_out(ad_printer *printer, ad_ref ref)
 {
-    const kernel_printing *state = printer->state;
-    if (state->known[ref].is_listed && !state->defers_effects)
-        ad_print(printer, "SLOT(%u) = %v;\n", state->known[ref].value, ref);
+    const ad_kernel_printing *state = printer->state;
+    if (!state->notes[ref].is_listed || state->defers_effects)
+        return;
+    const bool is_integer = printer->ir->code.items[ref].type == AD_I64;
+    const ad_holding stored = ad_in_lanes(printer, is_integer ? AD_I64 : AD_F64);
+    ad_print(printer, "SLOT(%s, %u, @) = ", ad_c_type(stored), state->notes[ref].value);
+    ad_print_as(printer, ref, stored, ";\n");
 }
 
-static const ad_dialect vector_c = {.real_type = "vector",
-                                    .callee = print_callee,
-                                    .by_kind = {[AD_LOAD] = print_load, [AD_STORE] = print_store},
-                                    .read_live_in = read_live_in,
-                                    .write_live_out = write_live_out};
-
-/* Finds the fewest values that show a NaN whenever one of the kernel's relaxed products gives one.
- * In `a * b + c` that is the sum alone. Returns whether there are any. */
-static bool find_values_to_test(const ad_ir *ir, const ad_cpu_kernel *kernel, facts *known)
-{
-    bool has_relaxed_product = false;
-    for (ad_ref i = kernel->begin; i < kernel->end; i++) {
-        const ad_instr *instr = &ir->code.items[i];
-        if (instr->kind != AD_APPLY)
-            continue;
-        known[i].may_need_repair = ad_op_has(instr->op, AD_REPAIRED);
-        has_relaxed_product |= known[i].may_need_repair;
-        const bool passes_nan = ad_op_has(ad_op_relaxed(instr->op), AD_PASSES_NAN);
-        for (int k = 0; k < AD_MAX_OPERANDS && passes_nan; k++) {
-            const ad_ref operand = instr->args[k];
-            known[i].may_need_repair |= operand >= kernel->begin && known[operand].may_need_repair;
-            known[operand].is_tested = false;
-        }
-        known[i].is_tested = known[i].may_need_repair;
-    }
-    return has_relaxed_product;
-}
-
-/* Prints the test for a NaN, and then the effects that have waited for it. */
-static void print_test_and_effects(ad_printer *printer)
-{
-    kernel_printing *state = printer->state;
-    const ad_cpu_kernel *kernel = state->kernel;
-    ad_print(printer, "REDO_IF_NAN(");
-    for (ad_ref i = kernel->begin; i < kernel->end; i++)
-        if (state->known[i].is_tested)
-            ad_print(printer, "+%v", i);
-    ad_print(printer, ")\n");
-    state->defers_effects = false;
-    for (ad_ref i = kernel->begin; i < kernel->end; i++)
-        if (printer->ir->code.items[i].kind == AD_STORE)
-            ad_print_instr(printer, i);
-        else
-            write_live_out(printer, i);
-}
-
-/* Prints all of a kernel's function but its name. */
-static void print_body(ad_printer *printer, const ad_cpu_kernels *kernels,
-                       const ad_cpu_kernel *kernel)
-{
-    kernel_printing *state = printer->state;
-    const ad_ir *ir = printer->ir;
-    state->kernel = kernel;
-    state->defers_effects = find_values_to_test(ir, kernel, state->known);
-    for (uint32_t a = 0; a < kernel->access_count; a++)
-        state->known[kernels->accesses.items[kernel->first_access + a]].access = a;
-    ad_print_begin_body(printer);
-    ad_print(printer, "const vector v0 = {0};\n");
-    for (uint32_t v = 0; v < kernel->value_count; v++) {
-        const ad_ref ref = kernels->values.items[kernel->first_value + v];
-        state->known[ref].is_listed = true;
-        state->known[ref].value = v;
-        /* A scalar is the same for every vector, so it is read before the loop. */
-        if (state->uniform[ref])
-            ad_print_instr(printer, ref);
-    }
-    ad_print(printer, "EACH_VECTOR\n");
-    for (ad_ref i = kernel->begin; i < kernel->end; i++)
-        if (state->defers_effects && ir->code.items[i].kind == AD_STORE)
-            ad_print_operands(printer, i);
-        else
-            ad_print_instr(printer, i);
-    if (state->defers_effects)
-        print_test_and_effects(printer);
-    ad_print(printer, "}\nCLEAR_UPPER_HALVES\n}\n");
-}
-
-typedef struct body {
-    char *text;
-    ad_cpu_kernel *kernel;
-} body;
-
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(((const body *)a)->text, ((const body *)b)->text);
-}
-
-/* Sorting brings equal bodies together, and each is printed once. */
-static ad_status print_file(ad_printer *printer, body *bodies, size_t count, char **source,
-                            size_t *statements)
-{
-    qsort(bodies, count, sizeof *bodies, by_text);
-    ad_print(printer, "%s%s", ad_strict_arithmetic, ad_cpu_headers.texts[0]);
-    *statements = 0;
-    uint64_t functions = 0;
-    for (size_t k = 0; k < count; k++) {
-        if (k == 0 || by_text(&bodies[k - 1], &bodies[k]) != 0) {
-            functions++;
-            ad_print(printer, "KERNEL(kernel_%U) {\n%s", functions, bodies[k].text);
-            *statements += ad_cpu_kernel_statements(bodies[k].kernel);
-        }
-        bodies[k].kernel->function_number = functions;
-    }
-    return ad_printer_take(printer, source);
-}
-
-ad_status ad_cpu_kernels_print(ad_cpu_kernels *kernels, const ad_ir *ir,
-                               ad_vector_math *const *math, char **source, size_t *statements)
-{
-    const size_t count = kernels->list.count;
-    AD_SCOPED body *bodies = ad_array_new(count, sizeof *bodies);
-    AD_SCOPED bool *uniform = ad_ir_uniform(ir);
-    AD_SCOPED facts *known = ad_array_new(ir->code.count, sizeof *known);
-    if (!bodies || !uniform || !known)
-        return ad_fail_memory();
-    kernel_printing state = {.math = math, .uniform = uniform, .known = known};
-    AD_SCOPED_PRINTER printer = {0};
-    ad_printer_start(&printer, &vector_c, &state, ir);
-    ad_status status = AD_OK;
-    for (size_t k = 0; k < count && status == AD_OK; k++) {
-        bodies[k].kernel = &kernels->list.items[k];
-        print_body(&printer, kernels, bodies[k].kernel);
-        status = ad_printer_take(&printer, &bodies[k].text);
-    }
-    if (status == AD_OK)
-        status = print_file(&printer, bodies, count, source, statements);
-    for (size_t k = 0; k < count; k++)
-        free(bodies[k].text);
-    return status;
-}
+/* Constants and the like come before every nest: see kernels.c. The entry for an integer constant
+ * only keeps the printer from writing it in place. */
+const ad_dialect ad_cpu_dialect = {
+    .type_of = type_of,
+    .suffix_of = suffix_of,
+    .print_like = print_like,
+    .by_kind = {[AD_APPLY] = print_operation,           [AD_INTEGER] = print_integer_operation,
+                [AD_INTEGER_CONSTANT] = write_live_out, [AD_INDEX] = ad_print_cpu_index,
+                [AD_DRAW] = ad_print_cpu_draw,          [AD_LOAD] = ad_print_cpu_load,
+                [AD_GATHER] = ad_print_cpu_load,        [AD_STORE] = ad_print_cpu_store,
+                [AD_SCATTER] = ad_print_cpu_store,      [AD_SCATTER_ADD] = ad_print_cpu_store,
+                [AD_CHECK] = ad_print_cpu_check,        [AD_STATUS] = ad_print_cpu_status,
+                [AD_LOOP] = ad_print_cpu_loop,          [AD_IF] = ad_print_cpu_if,
+                [AD_NEXT] = ad_print_cpu_next,          [AD_END] = ad_print_cpu_end,
+                [AD_RESULT] = ad_print_cpu_result,      [AD_ARRAY] = ad_print_cpu_array,
+                [AD_COLUMNS] = ad_print_cpu_array,      [AD_SHARED_COLUMNS] = ad_print_cpu_array,
+                [AD_CONSTANTS] = ad_print_cpu_array,    [AD_GET] = ad_print_cpu_get,
+                [AD_SET] = ad_print_cpu_write,          [AD_ADD_TO] = ad_print_cpu_write},
+    .read_live_in = read_live_in,
+    .write_live_out = write_live_out};

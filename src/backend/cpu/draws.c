@@ -67,15 +67,14 @@ static void make_normals(double *restrict even, double *restrict odd, size_t lan
     }
 }
 
-/* A request for the lanes from `first` of the whole tile on. Without rows, they are its items. */
-static request request_for(const ad_tile *tile, size_t first, size_t lanes,
-                           const ad_lane_integer *rows)
+/* A request for the lanes from `first` on. Without rows, they are its items. */
+static request request_for(const ad_tile *tile, long first, long lanes, const ad_lane_integer *rows)
 {
-    const int64_t own = tile->index[0] + (int64_t)first - (int64_t)tile->first;
+    const int64_t own = tile->index[0] + first;
     return (request){.seed = tile->launch->seed,
                      .first_item = (ad_word)(tile->launch->first_item + (rows ? 0 : own)),
                      .rows = rows,
-                     .lanes = lanes};
+                     .lanes = (size_t)lanes};
 }
 
 static void make_pairs(const ad_instr *draw, request r, double *even, double *odd)
@@ -92,7 +91,7 @@ static const ad_lane_integer *rows_of(const ad_tile *tile, const double *operand
 
 void AD_FOR_ISA(ad_step_draw)(AD_STEP_PARAMETERS)
 {
-    request r = request_for(tile, tile->first, lanes, rows_of(tile, second));
+    request r = request_for(tile, 0, (long)lanes, rows_of(tile, second));
     r.pair = ad_running(tile)->draw / 2;
     make_pairs(ad_running(tile), r, out, first);
 }
@@ -100,13 +99,14 @@ void AD_FOR_ISA(ad_step_draw)(AD_STEP_PARAMETERS)
 /* Makes the request in an entry of the cache, unless `may_hit` and the entry has it. Returns the
  * even draws, which the odd ones follow at the distance of a slot. Rows that a region computes may
  * change from turn to turn, so their draws never hit. */
-static const double *fill_entry(ad_tile *tile, const ad_instr *draw, size_t entry, size_t first,
+static const double *fill_entry(ad_tile *tile, const ad_instr *draw, size_t entry, long first,
                                 request r, bool may_hit)
 {
     const ad_cpu_plan *plan = tile->plan;
+    const size_t lane = tile->first + (size_t)first;
     const ad_draw_tag tag = {.pair = r.pair, .tile = tile->serial, .row = draw->args[AD_ROW]};
-    ad_draw_tag *tags = tile->draws.tags + (entry * plan->lanes + first) / AD_BUNDLE;
-    double *even = tile->draws.values + 2 * entry * plan->lanes + first;
+    ad_draw_tag *tags = tile->draws.tags + (entry * plan->lanes + lane) / AD_BUNDLE;
+    double *even = tile->draws.values + 2 * entry * plan->lanes + lane;
     bool hits = may_hit && !plan->facts[tag.row].owner && plan->facts[tag.row].end == AD_REF_NONE;
     for (size_t b = 0; b < r.lanes / AD_BUNDLE; b++) {
         hits &= tags[b].pair == tag.pair && tags[b].tile == tag.tile && tags[b].row == tag.row;
@@ -117,8 +117,8 @@ static const double *fill_entry(ad_tile *tile, const ad_instr *draw, size_t entr
     return even;
 }
 
-const double *AD_FOR_ISA(ad_draw_shared)(ad_tile *tile, ad_ref ref, size_t first, size_t lanes,
-                                         const ad_lane_integer *rows, int64_t number)
+const double *AD_FOR_ISA(ad_draw_shared)(ad_tile *tile, unsigned ref, long first, long lanes,
+                                         const long *rows, long number)
 {
     const ad_cpu_plan *plan = tile->plan;
     const ad_instr *draw = &plan->ir.code.items[ref];
@@ -130,14 +130,13 @@ const double *AD_FOR_ISA(ad_draw_shared)(ad_tile *tile, ad_ref ref, size_t first
     return fill_entry(tile, draw, entry, first, r, true) + name % 2 * plan->lanes;
 }
 
-void AD_FOR_ISA(ad_draw_each)(ad_tile *tile, ad_ref ref, size_t first, size_t lanes,
-                              const ad_lane_integer *rows, const ad_lane_integer *numbers,
-                              double *out)
+void AD_FOR_ISA(ad_draw_each)(ad_tile *tile, unsigned ref, long first, long lanes, const long *rows,
+                              const long *numbers, double *out)
 {
     const ad_cpu_plan *plan = tile->plan;
     const ad_instr *draw = &plan->ir.code.items[ref];
-    uint64_t *pairs = tile->draws.last_pairs + first, differences = 0;
-    for (size_t lane = 0; lane < lanes; lane++) {
+    uint64_t *pairs = tile->draws.last_pairs + tile->first + first, differences = 0;
+    for (long lane = 0; lane < lanes; lane++) {
         const ad_word pair = (draw->draw + (ad_word)numbers[lane]) / 2;
         differences |= pairs[lane] ^ pair;
         pairs[lane] = pair;
@@ -146,8 +145,8 @@ void AD_FOR_ISA(ad_draw_each)(ad_tile *tile, ad_ref ref, size_t first, size_t la
     r.pair = draw->draw & AD_DRAW_NORMAL;
     r.pairs = pairs;
     const double *even = fill_entry(tile, draw, plan->remembered_pairs - 1, first, r, !differences);
-    for (size_t lane = 0; lane < lanes; lane++)
-        out[lane] = even[(draw->draw + (ad_word)numbers[lane]) % 2 * plan->lanes + lane];
+    for (long lane = 0; lane < lanes; lane++)
+        out[lane] = even[(draw->draw + (ad_word)numbers[lane]) % 2 * plan->lanes + (size_t)lane];
 }
 
 /* The number may be a scalar. */
@@ -156,8 +155,8 @@ void AD_FOR_ISA(ad_step_numbered_draw)(AD_STEP_PARAMETERS)
     const ad_lane_integer *numbers = (const ad_lane_integer *)first, *rows = rows_of(tile, second);
     const ad_ref ref = tile->step->instr;
     if (ad_has_scalar(tile, 0))
-        memcpy(out, AD_FOR_ISA(ad_draw_shared)(tile, ref, tile->first, lanes, rows, *numbers),
+        memcpy(out, AD_FOR_ISA(ad_draw_shared)(tile, ref, 0, (long)lanes, rows, *numbers),
                lanes * sizeof *out);
     else
-        AD_FOR_ISA(ad_draw_each)(tile, ref, tile->first, lanes, rows, numbers, out);
+        AD_FOR_ISA(ad_draw_each)(tile, ref, 0, (long)lanes, rows, numbers, out);
 }

@@ -36,6 +36,7 @@ enum {
 typedef struct instruction_set {
     const char *name; /* as in ADTAPE_ISA */
     ad_handler_set handlers;
+    size_t width;         /* of its vectors, in doubles */
     const char *flags[5]; /* for compiling kernels, up to a NULL; none if it has no kernels */
 } instruction_set;
 
@@ -51,9 +52,11 @@ static const instruction_set sets[] = {
 #ifdef __x86_64__
     [AVX2] = {.name = "avx2",
               .handlers = HANDLERS(avx2),
+              .width = 4,
               .flags = {"-mavx2", "-mfma", "-mno-avx512f"}},
     [AVX512] = {.name = "avx512",
                 .handlers = HANDLERS(avx512),
+                .width = 8,
                 .flags = {"-mavx2", "-mfma", "-mavx512f", "-mavx512dq"}},
 #endif
 };
@@ -153,7 +156,7 @@ static ad_status build_interpreted_plan(tiers *t)
     ad_ir *ir = &t->interpreted.ir;
     AD_TRY(make_rows_integers(ir));
     AD_TRY(ad_cpu_speculate(ir, t->set->handlers.math));
-    t->recomputes = ir->code.count > LONG_INTERPRETED && ad_ir_is_straight_line(ir);
+    t->recomputes = ir->code.count > LONG_INTERPRETED;
     if (t->recomputes)
         AD_TRY(recompute(ir, INTERPRETED_SEGMENT_COST));
     return ad_cpu_lower(&t->interpreted, NULL);
@@ -177,7 +180,7 @@ static ad_status prepare(ad_ir *ir, void **code, ad_jit_costs *costs)
     t->work = t->interpreted.work;
     /* Forming kernels reorders the code, and nothing may come between the parts of a call. */
     if (!t->set->flags[0] || t->interpreted.ir.functions.count ||
-        !ad_ir_is_straight_line(&t->interpreted.ir))
+        (!t->set->handlers.math[AD_BY_LANE] && !ad_ir_is_straight_line(&t->interpreted.ir)))
         *costs = (ad_jit_costs){.lookup = INFINITY, .compile = INFINITY};
     else
         *costs = (ad_jit_costs){.lookup = SECONDS_TO_LOOK_UP(t->interpreted.ir.code.count),
@@ -191,6 +194,7 @@ static ad_status build_compiled_plan(tiers *t, bool only_if_cached, ad_jit_costs
     ad_cpu_plan *plan = &t->compiled;
     ad_vector_math *const *math = t->set->handlers.math;
     plan->handlers = &t->set->handlers;
+    plan->kernels.width = t->set->width;
     AD_TRY(ad_ir_copy(&t->interpreted.ir, &plan->ir));
     if (!t->recomputes && plan->ir.code.count > LONG_COMPILED)
         AD_TRY(recompute(&plan->ir, COMPILED_SEGMENT_COST));
@@ -207,7 +211,8 @@ static ad_status build_compiled_plan(tiers *t, bool only_if_cached, ad_jit_costs
     }
     AD_SCOPED char *source = NULL;
     size_t statements;
-    AD_TRY(ad_cpu_kernels_print(&plan->kernels, &plan->ir, math, &source, &statements));
+    AD_TRY(
+        ad_cpu_kernels_print(&plan->kernels, &plan->ir, plan->facts, math, &source, &statements));
     costs->compile = SECONDS_TO_COMPILE(statements);
     return ad_cpu_kernels_load(&plan->kernels, source, t->set->flags, only_if_cached);
 }

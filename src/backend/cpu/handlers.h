@@ -21,13 +21,14 @@ ad_handler AD_FOR_ISA(ad_step_array), AD_FOR_ISA(ad_step_get), AD_FOR_ISA(ad_ste
 /* draws.c */
 ad_handler AD_FOR_ISA(ad_step_draw), AD_FOR_ISA(ad_step_numbered_draw);
 
-/* These make the AD_DRAW `ref` for whole bundles of lanes, from `first` of the whole tile on.
- * `rows` is NULL if it has none. The first returns draws that last until the next call. */
-const double *AD_FOR_ISA(ad_draw_shared)(ad_tile *tile, ad_ref ref, size_t first, size_t lanes,
-                                         const ad_lane_integer *rows, int64_t number);
-void AD_FOR_ISA(ad_draw_each)(ad_tile *tile, ad_ref ref, size_t first, size_t lanes,
-                              const ad_lane_integer *rows, const ad_lane_integer *numbers,
-                              double *out);
+/* See ad_kernel_context for these two. */
+const double *AD_FOR_ISA(ad_draw_shared)(ad_tile *tile, unsigned ref, long first, long lanes,
+                                         const long *rows, long number);
+void AD_FOR_ISA(ad_draw_each)(ad_tile *tile, unsigned ref, long first, long lanes, const long *rows,
+                              const long *numbers, double *out);
+
+/* run_kernel.c */
+ad_handler AD_FOR_ISA(ad_step_kernel);
 
 /* The instruction of the transfer that is running. */
 static inline const ad_instr *ad_running(const ad_tile *tile)

@@ -27,9 +27,7 @@ enum {
     AD_SUM_LANES = 8,
     /* Where rows lie together, a *window* of this many columns is moved at once, by 4 x 4
      * transposes in registers. */
-    AD_WINDOW = 4,
-    /* The lanes whose local arrays are interleaved, and whose draws are made together. */
-    AD_BUNDLE = 8
+    AD_WINDOW = 4
 };
 
 /* An integer in a slot or a scalar. */
@@ -218,8 +216,10 @@ typedef struct ad_tile {
     ad_frame *frames;     /* by depth */
     ad_local_array *arrays;
     ad_draw_cache draws;
-    size_t bytes;  /* of the one block that holds all of these but the arrays' elements */
-    uint64_t work; /* the steps that code with regions has run, times their lanes */
+    ad_kernel_context context;
+    ad_cpu_access *accesses; /* of the kernel that is running */
+    size_t bytes;            /* of the one block that holds all of these but the arrays' elements */
+    uint64_t work;           /* the steps that code with regions has run, times their lanes */
     int64_t tallies[AD_MAX_TALLIES];
     ad_status status; /* of the first failure, such as that of a user's function */
 } ad_tile;
@@ -239,7 +239,25 @@ const ad_local_array *ad_cpu_declare_array(ad_tile *tile, ad_ref ref, int64_t ne
 
 /* Locates the first column that an instruction names, of a port or of the constants. The row is
  * that of the tile's first item, or row 0 if an operand names one. */
-ad_cpu_access ad_cpu_access_of(const ad_tile *tile, const ad_instr *instr);
+static inline ad_cpu_access ad_cpu_access_of(const ad_tile *tile, const ad_instr *instr)
+{
+    const ad_ir *ir = &tile->plan->ir;
+    if (instr->kind == AD_CONSTANTS)
+        return (ad_cpu_access){.data = ir->constants.items + instr->column, .column_stride = 1};
+    const ad_place *place = &tile->launch->places[instr->port];
+    const bool is_shared = instr->kind == AD_UNIFORM || instr->kind == AD_SHARED_COLUMNS;
+    const bool names_row =
+        instr->kind == AD_GATHER || ad_instr_has(instr, AD_SCATTERS) || instr->args[AD_ROW];
+    int64_t offset = instr->column * place->column_stride;
+    for (int d = 0; !is_shared && !names_row && d < ir->rank; d++)
+        offset += tile->index[d] * place->strides[d];
+    const ad_type type = ir->ports.items[instr->port].type;
+    const int64_t bytes = type == AD_FLOAT32 || type == AD_INT32 ? 4 : 8;
+    return (ad_cpu_access){.data = place->data + offset * bytes,
+                           .row_stride =
+                               is_shared ? 0 : place->strides[names_row ? 0 : ir->rank - 1],
+                           .column_stride = place->column_stride};
+}
 
 /* The parameters of a handler: the addresses of the step's result and operands, and the tile's
  * count of items, rounded up to whole blocks of lanes. */
@@ -250,12 +268,16 @@ ad_cpu_access ad_cpu_access_of(const ad_tile *tile, const ad_instr *instr);
 typedef void ad_handler(AD_STEP_PARAMETERS);
 
 /* Computes an operation for a scalar, with the rounding that the other handlers give it. */
-typedef double ad_scalar_handler(ad_op op, double a, double b, double c);
+typedef double ad_scalar_handler(unsigned op, double a, double b, double c);
+
+/* The index in `math` of the function `by_lane` of ad_kernel_context. */
+#define AD_BY_LANE AD_OP_COUNT
 
 /* The handlers for one instruction set. */
 typedef struct ad_handler_set {
     ad_handler *const *arithmetic, *const *transfers;
-    ad_vector_math *const *math; /* by operation; NULL where libmvec has none */
+    ad_vector_math *const
+        *math; /* by operation; NULL where libmvec has none. See also AD_BY_LANE. */
     ad_scalar_handler *scalar;
 } ad_handler_set;
 
@@ -263,7 +285,7 @@ typedef struct ad_handler_set {
  * instruction set, with its name in AD_ISA. */
 #define AD_DECLARE_HANDLERS(isa)                                                                   \
     extern ad_handler *const ad_arithmetic_##isa[AD_ARITHMETIC_HANDLERS];                          \
-    extern ad_vector_math *const ad_math_##isa[AD_OP_COUNT];                                       \
+    extern ad_vector_math *const ad_math_##isa[AD_OP_COUNT + 1];                                   \
     ad_scalar_handler ad_scalar_##isa;                                                             \
     extern ad_handler *const ad_transfers_##isa[AD_TRANSFERS]
 AD_DECLARE_HANDLERS(portable);

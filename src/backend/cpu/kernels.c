@@ -11,7 +11,10 @@
  *     v2 = mul v1, v1            1              v1 = load port0[0]      \
  *     v3 = draw 0                0      ->      v2 = mul v1, v1          > kernel
  *     v4 = add v2, v3            1              v4 = add v2, v3         /
- *     reduce add port1[0], v4    2              reduce add port1[0], v4 */
+ *     reduce add port1[0], v4    2              reduce add port1[0], v4
+ *
+ * A nest is a segment and a kernel by itself. The brackets of any other region are segments that
+ * stay with the interpreter. What all items share moves to the start of the code. */
 #include "backend/cpu/kernels.h"
 #include "ir/passes/passes.h"
 #include "ir/verify.h"
@@ -22,8 +25,8 @@
 typedef struct sorting {
     const ad_ir *ir;
     ad_vector_math *const *math;
-    const bool *uniform;
-    const uint32_t *segment;
+    const ad_lane_facts *facts;
+    uint32_t *segment;
     uint32_t *phase;
 } sorting;
 
@@ -32,25 +35,18 @@ static bool is_compiled(uint32_t phase)
     return phase % 2 == 1;
 }
 
-/* Kernels have the operations of vectors.h and of libmvec, and contiguous accesses to doubles. */
+/* Outside nests, kernels have the operations of prelude/ and of libmvec, and contiguous accesses to
+ * doubles outside regions. */
 static bool can_be_compiled(const sorting *s, ad_ref i)
 {
-    static const bool in_vectors_h[AD_OP_COUNT] = {
-        [AD_OP_ADD] = true,     [AD_OP_SUB] = true,      [AD_OP_MUL] = true,
-        [AD_OP_DIV] = true,     [AD_OP_NEG] = true,      [AD_OP_FMA] = true,
-        [AD_OP_SQRT] = true,    [AD_OP_FABS] = true,     [AD_OP_COPYSIGN] = true,
-        [AD_OP_FMAX] = true,    [AD_OP_FMIN] = true,     [AD_OP_LT] = true,
-        [AD_OP_LE] = true,      [AD_OP_EQ] = true,       [AD_OP_NE] = true,
-        [AD_OP_AND] = true,     [AD_OP_OR] = true,       [AD_OP_SELECT] = true,
-        [AD_OP_MULZ] = true,    [AD_OP_MULADD] = true,   [AD_OP_MULSUB] = true,
-        [AD_OP_MULADDZ] = true, [AD_OP_MULSUBZ] = true,  [AD_OP_SAME] = true,
-        [AD_OP_CHAIN] = true,   [AD_OP_CHAINADD] = true, [AD_OP_CHAINSUB] = true,
-        [AD_OP_MASK] = true,    [AD_OP_SIGN] = true,     [AD_OP_FMAX_SLOPE] = true};
     const ad_instr *instr = &s->ir->code.items[i];
+    if (s->facts[i].is_scalar)
+        return false;
+    if (instr->kind == AD_INTEGER)
+        return true;
     if (instr->kind == AD_APPLY)
-        return !s->uniform[i] && !ad_is_bit_exact(instr) &&
-               (in_vectors_h[instr->op] || s->math[instr->op]);
-    if (instr->kind != AD_LOAD && instr->kind != AD_STORE)
+        return ad_cpu_has_operation(instr->op) || (s->math[instr->op] && !ad_is_bit_exact(instr));
+    if ((instr->kind != AD_LOAD && instr->kind != AD_STORE) || s->facts[i].owner)
         return false;
     const ad_port *port = &s->ir->ports.items[instr->port];
     return port->order == AD_ORDER_ITEMS && port->type == AD_FLOAT64 &&
@@ -61,38 +57,98 @@ static bool can_be_compiled(const sorting *s, ad_ref i)
 typedef struct phase_floors {
     uint32_t store;     /* stores keep their order, and follow the loads that they may overwrite */
     uint32_t reduction; /* reductions keep their order, by which their results are known */
+    uint32_t ordered;   /* checks, statuses and accesses to local arrays keep their order */
     uint32_t effect;    /* no effect moves ahead of the guard */
 } phase_floors;
 
-static void assign_phases(const sorting *s)
+static void assign_phase(const sorting *s, ad_ref i, phase_floors *earliest)
+{
+    const ad_instr *instr = &s->ir->code.items[i];
+    const bool reads_written = (instr->kind == AD_LOAD || instr->kind == AD_GATHER) &&
+                               s->ir->ports.items[instr->port].rewritten;
+    const bool follows_stores =
+        ad_instr_has(instr, AD_WRITES_PORT) || reads_written || instr->kind == AD_STORE_ARRAY;
+    const bool is_ordered = ad_instr_has(instr, AD_ORDERED) || instr->kind == AD_CHECK ||
+                            ad_kinds[instr->kind].operands[0] == AD_OPERAND_ARRAY;
+    const bool is_constant_lookup = instr->kind == AD_GET && !ad_is_ordered(s->ir, instr);
+    uint32_t *const floors[] = {follows_stores ? &earliest->store : NULL,
+                                ad_instr_has(instr, AD_REDUCES) ? &earliest->reduction : NULL,
+                                is_ordered && !is_constant_lookup ? &earliest->ordered : NULL};
+    uint32_t phase = ad_has_effect(instr) ? earliest->effect : 0;
+    for (size_t f = 0; f < AD_LENGTH(floors); f++)
+        phase = AD_MAX(phase, floors[f] ? *floors[f] : 0);
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
+        if (s->segment[instr->args[k]] == s->segment[i])
+            phase = AD_MAX(phase, s->phase[instr->args[k]]);
+    if (is_compiled(phase) != can_be_compiled(s, i))
+        phase++;
+    s->phase[i] = phase;
+    for (size_t f = 0; f < AD_LENGTH(floors); f++)
+        if (floors[f])
+            *floors[f] = phase;
+    if (instr->kind == AD_GUARD)
+        earliest->effect = phase;
+}
+
+static bool is_bracket(const ad_instr *instr)
+{
+    return ad_instr_has(instr, AD_ORDERED) && !ad_instr_has(instr, AD_IS_ARRAY | AD_WRITES_ARRAY) &&
+           instr->kind != AD_STATUS;
+}
+
+/* The position after the nest that opens here, and after its results. */
+static ad_ref past_nest(const sorting *s, ad_ref opener)
+{
+    ad_ref i = s->facts[opener].end + 1;
+    while (i < s->ir->code.count && s->ir->code.items[i].kind == AD_RESULT)
+        i++;
+    return i;
+}
+
+/* Gives each instruction its segment and its phase. Segment 0 is for what all items share. `cuts`
+ * has the segments that the code would have if it had no regions. */
+static void assign_segments(const sorting *s, const uint32_t *cuts)
 {
     phase_floors earliest = {0};
-    for (ad_ref i = 1; i < s->ir->code.count; i++) {
+    uint32_t segment = 0;
+    for (ad_ref i = 1, nest_end = 0, last = 0; i < s->ir->code.count; i++) {
         const ad_instr *instr = &s->ir->code.items[i];
-        if (s->segment[i] != s->segment[i - 1])
+        if (s->facts[i].is_uniform)
+            continue;
+        const bool is_in_nest = i < nest_end;
+        if (!is_in_nest && (!last || cuts[i] != cuts[last] || is_bracket(instr) ||
+                            is_bracket(&s->ir->code.items[last]))) {
+            segment++;
             earliest = (phase_floors){0};
-        const bool writes = ad_instr_has(instr, AD_WRITES_PORT);
-        const bool reads_written = (instr->kind == AD_LOAD || instr->kind == AD_GATHER) &&
-                                   s->ir->ports.items[instr->port].rewritten;
-        uint32_t phase = writes                            ? earliest.store
-                         : reads_written                   ? earliest.store
-                         : ad_instr_has(instr, AD_REDUCES) ? earliest.reduction
-                                                           : 0;
-        if (ad_has_effect(instr))
-            phase = AD_MAX(phase, earliest.effect);
-        for (int k = 0; k < AD_MAX_OPERANDS; k++)
-            if (s->segment[instr->args[k]] == s->segment[i])
-                phase = AD_MAX(phase, s->phase[instr->args[k]]);
-        if (is_compiled(phase) != can_be_compiled(s, i))
-            phase++;
-        s->phase[i] = phase;
-        if (writes || reads_written)
-            earliest.store = AD_MAX(earliest.store, phase);
-        if (ad_instr_has(instr, AD_REDUCES))
-            earliest.reduction = phase;
-        if (instr->kind == AD_GUARD)
-            earliest.effect = phase;
+        }
+        last = i;
+        s->segment[i] = segment;
+        if (s->facts[i].is_nest)
+            nest_end = past_nest(s, i);
+        if (i < nest_end)
+            s->phase[i] = 1;
+        else
+            assign_phase(s, i, &earliest);
     }
+}
+
+/* Cuts code with the brackets blanked out, since ad_ir_cut would keep each region whole. */
+static ad_status cut(const ad_ir *ir, const ad_lane_facts *facts, uint32_t *cuts)
+{
+    const ad_ref length = (ad_ref)ir->code.count;
+    AD_SCOPED ad_instr *code = ad_array_new(length, sizeof *code);
+    AD_SCOPED bool *ignored = ad_array_new(length, sizeof *ignored);
+    if (!code || !ignored)
+        return ad_fail_memory();
+    for (ad_ref i = 0, nest_end = 0; i < length; i++) {
+        nest_end = facts[i].is_nest ? facts[i].end : nest_end;
+        ignored[i] = facts[i].is_scalar || i <= nest_end || is_bracket(&ir->code.items[i]);
+        code[i] = ignored[i] ? (ad_instr){0} : ir->code.items[i];
+    }
+    ad_ir flat = *ir;
+    flat.code.items = code;
+    uint32_t count = 0;
+    return ad_ir_cut(&flat, 0, length, ignored, AD_CPU_KERNEL_COST, cuts, &count);
 }
 
 static uint64_t sort_key(const sorting *s, ad_ref i)
@@ -111,19 +167,19 @@ static int by_phase(const void *a, const void *b, void *s)
 ad_status ad_cpu_kernels_form(ad_ir *ir, ad_vector_math *const *math, uint32_t **kernel_of)
 {
     const ad_ref length = (ad_ref)ir->code.count;
-    AD_SCOPED bool *uniform = ad_ir_uniform(ir);
+    AD_SCOPED ad_lane_facts *facts = ad_cpu_analyse_lanes(ir);
+    AD_SCOPED uint32_t *cuts = ad_array_new(length, sizeof *cuts);
     AD_SCOPED uint32_t *segment = ad_array_new(length, sizeof *segment);
     AD_SCOPED uint32_t *phase = ad_array_new(length, sizeof *phase);
     AD_SCOPED ad_ref *order = ad_array_new(length, sizeof *order);
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
     uint32_t *kernels = ad_array_new(length, sizeof *kernels);
     *kernel_of = kernels;
-    if (!uniform || !segment || !phase || !order || !names || !kernels)
+    if (!facts || !cuts || !segment || !phase || !order || !names || !kernels)
         return ad_fail_memory();
-    uint32_t segments = 0;
-    AD_TRY(ad_ir_cut(ir, 0, length, uniform, AD_CPU_KERNEL_COST, segment, &segments));
-    sorting s = {.ir = ir, .math = math, .uniform = uniform, .segment = segment, .phase = phase};
-    assign_phases(&s);
+    AD_TRY(cut(ir, facts, cuts));
+    sorting s = {.ir = ir, .math = math, .facts = facts, .segment = segment, .phase = phase};
+    assign_segments(&s, cuts);
     for (ad_ref i = 0; i < length; i++)
         order[i] = i;
     qsort_r(order, length, sizeof *order, by_phase, &s);

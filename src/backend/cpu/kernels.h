@@ -1,13 +1,15 @@
 /* The CPU's compiled tier. A *kernel* is a run of instructions that is compiled to one C function
  * on SIMD vectors. The interpreter calls it as a single step, so its values stay in registers. It
- * gives the same bits as its instructions would if they were interpreted.
+ * gives the same bits as its instructions would if they were interpreted. It is either free of
+ * regions, or is one whole nest of them (see lanes.h) with its results.
  *
  * Code becomes kernels in four stages: kernels.c chooses the runs, lower_kernel.c lists what each
- * one exchanges with the interpreter, dialect.c prints them, and compiler.c compiles the text. */
+ * one exchanges with the interpreter, source.c prints them, and compiler.c compiles the text. */
 #ifndef AD_BACKEND_CPU_KERNELS_H
 #define AD_BACKEND_CPU_KERNELS_H
 
-#include "ir/ir.h"
+#include "backend/cpu/kernel_call.h"
+#include "backend/cpu/lanes.h"
 
 enum {
     /* The processor prefetches about this many streams of memory by itself. The loads of a wider
@@ -17,40 +19,29 @@ enum {
      * values from the registers anyway, and fewer of them would be equal. */
     AD_CPU_KERNEL_COST = 200,
     /* A kernel's statements stay in registers, so about this many cost as much as a step. */
-    AD_STATEMENTS_PER_STEP = 4,
-    /* More loads and stores than a kernel can have, since no segment is twice its target. */
-    AD_CPU_KERNEL_ACCESSES = 2 * AD_CPU_KERNEL_COST
+    AD_STATEMENTS_PER_STEP = 4
 };
 
-/* Where the elements of an access lie. The strides count elements. */
-typedef struct ad_cpu_access {
-    void *data;
-    int64_t row_stride, column_stride;
-} ad_cpu_access;
-
-/* A function of libmvec, which takes one or two vectors. It is cast to its real type to be called.
- */
-typedef void ad_vector_math(void);
-
-/* A kernel's compiled function, as the macro KERNEL of vectors.h declares it. It finds its k-th
- * scalar or slot at memory + offsets[k], and the tile's first element of its k-th load or store at
- * columns[k]. Its text thus names no slot, port or constant, and the turns of an unrolled loop
- * share one function.
- *
- * It runs the lanes from `first`, which is 0 or less, up to `lanes`. Those in [0, count) are items,
- * and the others touch no port. `math` is indexed by operation. */
-typedef void ad_cpu_kernel_function(double *memory, const uint32_t *offsets, double *const *columns,
-                                    long first, long count, long lanes,
-                                    ad_vector_math *const *math);
+/* A function of the generated source, which names it kernel_NUMBER. */
+typedef struct ad_cpu_function {
+    size_t number; /* 0 if there is none */
+    ad_cpu_kernel_function *address;
+} ad_cpu_function;
 
 /* One kernel. Its values and its accesses are ranges of the lists in ad_cpu_kernels. */
 typedef struct ad_cpu_kernel {
     ad_ref begin, end; /* its instructions */
     size_t first_value, first_access;
     uint32_t value_count, access_count;
-    bool writes_slots;
-    size_t function_number; /* the source names its function kernel_NUMBER */
-    ad_cpu_kernel_function *function;
+    bool is_nest;
+    bool fills_blocks;       /* it also writes the spare lanes of slots */
+    uint32_t vectors, lanes; /* of the group that its function runs at a time */
+    ad_cpu_function group;
+    /* A loop whose bounds differ between lanes may also have a function that runs one lane at a
+     * time, on scalars. This is then the time of its turn over that of a group's, and else 0. */
+    double lone_share;
+    uint32_t bounds[2]; /* that loop's, as offsets in a thread's memory */
+    ad_cpu_function lone;
 } ad_cpu_kernel;
 
 /* All the kernels of a plan. All-zero bytes are the empty set. */
@@ -58,17 +49,19 @@ typedef struct ad_cpu_kernels {
     AD_VECTOR(ad_cpu_kernel) list;
     AD_VECTOR(ad_ref) values;    /* each kernel's live-in and live-out values */
     AD_VECTOR(uint32_t) offsets; /* for each of those, where it lies in a thread's memory */
-    AD_VECTOR(ad_ref) accesses;  /* each kernel's loads and stores */
+    AD_VECTOR(ad_ref) accesses;  /* each kernel's loads, stores, arrays, draws and indices */
+    uint32_t most_accesses;      /* of one kernel */
+    size_t width;                /* the lanes of a vector */
     size_t statement_count;      /* of all the kernels together */
     void *library;               /* that holds their functions, from dlopen */
 } ad_cpu_kernels;
 
-/* How many statements a kernel's function has: one for each instruction, and one for each value
- * that it reads from the thread's memory or writes there. */
-static inline size_t ad_cpu_kernel_statements(const ad_cpu_kernel *kernel)
-{
-    return (size_t)(kernel->end - kernel->begin) + kernel->value_count;
-}
+/* Whether prelude/operations.h has the operation. Kernels call the library for any other. */
+bool ad_cpu_has_operation(ad_op op);
+
+/* Sets a nest's `vectors`, `lanes` and `lone_share`, for tiles of this many items. */
+void ad_cpu_shape_nest(ad_cpu_kernel *kernel, const ad_ir *ir, const ad_lane_facts *facts,
+                       size_t width, size_t items);
 
 /* Frees the lists and unloads the machine code. */
 void ad_cpu_kernels_free(ad_cpu_kernels *kernels);
@@ -80,7 +73,7 @@ ad_status ad_cpu_kernels_form(ad_ir *ir, ad_vector_math *const *math, uint32_t *
 
 /* Prints C source, which the caller frees, with a function for each distinct kernel, and sets their
  * function numbers. *statements is the total length of those functions. */
-ad_status ad_cpu_kernels_print(ad_cpu_kernels *kernels, const ad_ir *ir,
+ad_status ad_cpu_kernels_print(ad_cpu_kernels *kernels, const ad_ir *ir, const ad_lane_facts *facts,
                                ad_vector_math *const *math, char **source, size_t *statements);
 
 /* Gives each kernel its function, from the disk cache or else from the system's C compiler, which

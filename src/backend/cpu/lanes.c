@@ -76,13 +76,14 @@ static bool find_scalars(const ad_ir *ir, ad_lane_facts *facts)
     return changed;
 }
 
-static bool can_be_nest(const ad_ir *ir, ad_ref opener, ad_ref end)
+/* What all items share does not count, so the answer is the same once that has moved out. */
+static bool can_be_nest(const ad_ir *ir, const bool *uniform, ad_ref opener, ad_ref end)
 {
-    if (end - opener > LONGEST_NEST)
-        return false;
-    for (ad_ref i = opener; i < end; i++)
-        if (ad_is_call_part(&ir->code.items[i]))
+    for (ad_ref i = opener, length = 0; i < end; i++) {
+        length += !uniform[i];
+        if (length > LONGEST_NEST || ad_is_call_part(&ir->code.items[i]))
             return false;
+    }
     return true;
 }
 
@@ -100,7 +101,8 @@ ad_lane_facts *ad_cpu_analyse_lanes(const ad_ir *ir)
                                    .end = regions.end[i],
                                    .is_scalar = true,
                                    .is_uniform = uniform[i]};
-        facts[i].is_nest = facts[i].end && i > nest_end && can_be_nest(ir, i, facts[i].end);
+        facts[i].is_nest =
+            facts[i].end && i > nest_end && can_be_nest(ir, uniform, i, facts[i].end);
         if (facts[i].is_nest)
             nest_end = facts[i].end;
     }

@@ -34,15 +34,8 @@ typedef struct ad_lane_facts {
  * short. */
 ad_lane_facts *ad_cpu_analyse_lanes(const ad_ir *ir);
 
-/* Whether the loop runs downwards from bounds that differ, with a scalar counter. Each lane then
- * waits until the counter comes down to its own upper bound. */
-static inline bool ad_lanes_wait(const ad_instr *loop, const ad_lane_facts *facts)
-{
-    return loop->kind == AD_LOOP && loop->descending && facts->is_scalar && facts->diverges;
-}
-
-/* How many times each instruction runs for an item, as far as the code shows: a loop whose bounds
- * are not constants counts for a few turns. The sum is weighted by nothing else. */
+/* About how many instructions an item runs. A loop whose bounds are not constants counts for a few
+ * turns. */
 double ad_cpu_estimate_work(const ad_ir *ir, const ad_lane_facts *facts);
 
 #endif

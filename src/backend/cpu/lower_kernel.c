@@ -16,30 +16,39 @@ static void add_value(ad_lowering *l, ad_cpu_kernel *kernel, ad_ref ref)
     kernel->value_count++;
 }
 
-/* The kernel reads a live-in value once, at its first use. Its slot is free from then on. */
-static void add_live_in_operands(ad_lowering *l, ad_cpu_kernel *kernel, const ad_instr *instr)
+static void add_access(ad_lowering *l, ad_cpu_kernel *kernel, ad_ref ref)
 {
-    for (int k = 0; k < AD_MAX_OPERANDS; k++) {
-        const ad_ref operand = instr->args[k];
-        if (!operand || operand >= kernel->begin || l->last_reader[operand] == kernel->begin)
-            continue;
-        l->last_reader[operand] = kernel->begin;
-        ad_lowering_use(l, l->locations[operand]);
-        add_value(l, kernel, operand);
+    l->failed |= !ad_vector_push(&l->plan->kernels.accesses, ref);
+    kernel->access_count++;
+}
+
+/* The kernel reads a live-in value once, at its first use. Its slot is free from then on. */
+static void add_if_live_in(ad_lowering *l, ad_cpu_kernel *kernel, ad_ref ref)
+{
+    if (!ref || ref >= kernel->begin || l->last_reader[ref] == kernel->begin)
+        return;
+    l->last_reader[ref] = kernel->begin;
+    if (ad_instr_has(&l->code[ref], AD_IS_ARRAY)) {
+        add_access(l, kernel, ref);
+        add_if_live_in(l, kernel, l->code[ref].args[AD_ROW]);
+    } else {
+        ad_lowering_use(l, l->locations[ref]);
+        add_value(l, kernel, ref);
     }
 }
 
 static void lower_member(ad_lowering *l, ad_cpu_kernel *kernel, ad_ref i)
 {
-    if (ad_has_port(&l->code[i])) {
-        l->failed |= !ad_vector_push(&l->plan->kernels.accesses, i);
-        kernel->access_count++;
-    }
-    add_live_in_operands(l, kernel, &l->code[i]);
+    const ad_instr *instr = &l->code[i];
+    if (ad_has_port(instr) || ad_instr_has(instr, AD_IS_ARRAY) || instr->kind == AD_DRAW ||
+        instr->kind == AD_INDEX)
+        add_access(l, kernel, i);
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
+        add_if_live_in(l, kernel, instr->args[k]);
     if (l->last_uses[i] >= kernel->end) {
         l->locations[i] = ad_lowering_new_value(l);
         add_value(l, kernel, i);
-        kernel->writes_slots = true;
+        kernel->fills_blocks = !kernel->is_nest;
         /* Time passes, so that this slot is not one that a later instruction has yet to read. */
         l->clock++;
     }
@@ -51,14 +60,19 @@ ad_ref ad_lower_kernel(ad_lowering *l, ad_ref begin)
     ad_cpu_kernel kernel = {.begin = begin,
                             .end = begin,
                             .first_value = kernels->values.count,
-                            .first_access = kernels->accesses.count};
+                            .first_access = kernels->accesses.count,
+                            .is_nest = l->facts[begin].is_nest,
+                            .vectors = 1};
     while (kernel.end < l->plan->ir.code.count && l->kernel_of[kernel.end] == l->kernel_of[begin])
         kernel.end++;
+    for (int k = 0; k < 2 && kernel.is_nest; k++)
+        kernel.bounds[k] = l->locations[l->code[begin].args[k]];
     for (ad_ref i = begin; i < kernel.end; i++)
         lower_member(l, &kernel, i);
     ad_lowering_add_step(l, (ad_step){.handler = AD_ARITHMETIC_HANDLERS + AD_DO_KERNEL,
                                       .instr = (ad_ref)kernels->list.count});
     l->failed |= !ad_vector_push(&kernels->list, kernel);
-    kernels->statement_count += ad_cpu_kernel_statements(&kernel);
+    kernels->statement_count += kernel.end - begin + kernel.value_count;
+    kernels->most_accesses = AD_MAX(kernels->most_accesses, kernel.access_count);
     return kernel.end;
 }

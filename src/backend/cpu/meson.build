@@ -1,6 +1,8 @@
 sources += files(
   'call.c',
   'compiler.c',
+  'dialect_memory.c',
+  'dialect_regions.c',
   'dialect.c',
   'executor.c',
   'kernels.c',
@@ -8,13 +10,19 @@ sources += files(
   'lower_kernel.c',
   'lower_region.c',
   'lower.c',
+  'nest_shape.c',
   'run.c',
   'slots.c',
+  'source.c',
   'speculate.c',
   'tile.c',
 )
-# vectors.h is built into the library as text, since kernels are compiled at run time.
-sources += custom_target(output: 'headers.c', command: [embed, 'ad_cpu_headers', 'vectors.h', files('vectors.h')])
+# These are built into the library as text, in this order, since kernels are compiled at run time.
+prelude = []
+foreach name : ['kernel_call.h', 'prelude/vectors.h', 'prelude/operations.h', 'prelude/memory.h']
+  prelude += [name, files(name)]
+endforeach
+sources += custom_target(output: 'headers.c', command: [embed, 'ad_cpu_headers', prelude])
 
 # A loop that calls libm, or that a sanitizer instruments, stays scalar; clang warns of it.
 simd_args = cc.get_supported_arguments('-Wno-pass-failed')
@@ -41,6 +49,7 @@ foreach name, flags : instruction_sets
     'arrays.c',
     'control.c',
     'draws.c',
+    'run_kernel.c',
     'transfer.c',
     # Without traps, a select may compute both of its sides. No value changes.
     c_args: library_args + flags + ['-DAD_ISA=' + name, '-fno-trapping-math'] + simd_args,

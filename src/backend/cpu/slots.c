@@ -81,5 +81,12 @@ ad_status ad_lower_to_offsets(ad_lowering *l)
     }
     for (size_t k = 0; k < plan->kernels.offsets.count; k++)
         plan->kernels.offsets.items[k] = offset_of(l, plan->kernels.offsets.items[k]);
+    for (size_t k = 0; k < plan->kernels.list.count; k++) {
+        ad_cpu_kernel *kernel = &plan->kernels.list.items[k];
+        for (int b = 0; b < 2; b++)
+            kernel->bounds[b] = offset_of(l, kernel->bounds[b]);
+        if (kernel->is_nest)
+            ad_cpu_shape_nest(kernel, &plan->ir, plan->facts, plan->kernels.width, plan->items);
+    }
     return AD_OK;
 }

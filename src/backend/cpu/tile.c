@@ -37,6 +37,7 @@ static size_t lay_out(ad_tile *tile, char *block, size_t pending_rows)
     tile->draws.tags =
         take(block, &used, plan->remembered_pairs * plan->lanes / AD_BUNDLE * sizeof(ad_draw_tag));
     tile->draws.last_pairs = take(block, &used, plan->remembered_pairs ? slot : 0);
+    tile->accesses = take(block, &used, plan->kernels.most_accesses * sizeof *tile->accesses);
     tile->frames = take(block, &used, plan->depth * sizeof *tile->frames);
     for (size_t d = 0; d < plan->depth; d++) {
         ad_frame frame = {.pending = take(block, &used, slot)};
@@ -55,6 +56,9 @@ ad_status ad_tile_open(ad_tile *tile, size_t pending_rows)
     tile->bytes = lay_out(tile, NULL, pending_rows);
     AD_TRY(ad_host_memory.allocate(tile->bytes, true, &block));
     lay_out(tile, block, pending_rows);
+    /* A nest leaves spare lanes as they are, and junk there could slow later steps down. */
+    if (plan->kernels.list.count && plan->items < plan->lanes)
+        memset(tile->memory, 0, plan->memory_size * sizeof *tile->memory);
     memset(tile->statuses, 0, plan->lanes * sizeof *tile->statuses);
     memset(tile->arrays, 0, plan->array_count * sizeof *tile->arrays);
     memset(tile->draws.tags, 0,
@@ -114,26 +118,6 @@ const ad_local_array *ad_cpu_declare_array(ad_tile *tile, ad_ref ref, int64_t ne
     for (size_t b = first / AD_BUNDLE; instr->zeroed && b * AD_BUNDLE < first + count; b++)
         memset(array->data + b * array->stride, 0, elements * AD_BUNDLE * sizeof(double));
     return array;
-}
-
-ad_cpu_access ad_cpu_access_of(const ad_tile *tile, const ad_instr *instr)
-{
-    const ad_ir *ir = &tile->plan->ir;
-    if (instr->kind == AD_CONSTANTS)
-        return (ad_cpu_access){.data = ir->constants.items + instr->column, .column_stride = 1};
-    const ad_place *place = &tile->launch->places[instr->port];
-    const bool is_shared = instr->kind == AD_UNIFORM || instr->kind == AD_SHARED_COLUMNS;
-    const bool names_row =
-        instr->kind == AD_GATHER || ad_instr_has(instr, AD_SCATTERS) || instr->args[AD_ROW];
-    int64_t offset = instr->column * place->column_stride;
-    for (int d = 0; !is_shared && !names_row && d < ir->rank; d++)
-        offset += tile->index[d] * place->strides[d];
-    const ad_type type = ir->ports.items[instr->port].type;
-    const int64_t bytes = type == AD_FLOAT32 || type == AD_INT32 ? 4 : 8;
-    return (ad_cpu_access){.data = place->data + offset * bytes,
-                           .row_stride =
-                               is_shared ? 0 : place->strides[names_row ? 0 : ir->rank - 1],
-                           .column_stride = place->column_stride};
 }
 
 /* Reads the element in a row and a column of what the instruction names. */

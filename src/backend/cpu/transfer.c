@@ -300,26 +300,6 @@ static void tally(AD_STEP_PARAMETERS)
     tile->tallies[tile->plan->ir.code.items[tile->step->instr].column] += count;
 }
 
-static void run_kernel(AD_STEP_PARAMETERS)
-{
-    const ad_cpu_kernels *kernels = &tile->plan->kernels;
-    const ad_cpu_kernel *kernel = &kernels->list.items[tile->step->instr];
-    const uint32_t accesses = kernel->access_count;
-    double *columns[AD_CPU_KERNEL_ACCESSES];
-    for (uint32_t a = 0; a < accesses; a++) {
-        const column c = column_at(tile, kernels->accesses.items[kernel->first_access + a], true);
-        columns[a] = (double *)c.place->data + c.offset;
-    }
-    /* Only a plan without slots has tiles wider than a chunk. Its vectors may start anywhere, so
-     * they start a few lanes early, where those of the last access are aligned with cache lines. */
-    const bool can_align = tile->plan->lanes > AD_CHUNK && accesses;
-    const long early =
-        can_align ? (long)((uintptr_t)columns[accesses - 1] % CACHE_LINE / sizeof(double)) : 0;
-    kernel->function(tile->memory, kernels->offsets.items + kernel->first_value, columns, -early,
-                     (long)tile->count, (long)(kernel->writes_slots ? lanes : tile->count),
-                     tile->plan->handlers->math);
-}
-
 ad_handler *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
     [AD_DO_SCALAR] = compute_scalar,
     [AD_DO_ASSIGN] = AD_FOR_ISA(ad_step_assign),
@@ -351,6 +331,6 @@ ad_handler *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
     [AD_DO_CALL] = ad_step_call,
     [AD_DO_CALL_RESULT] = ad_step_call_result,
     [AD_DO_REDUCE_M2] = reduce_m2,
-    [AD_DO_KERNEL] = run_kernel,
+    [AD_DO_KERNEL] = AD_FOR_ISA(ad_step_kernel),
     [AD_DO_DRAW] = AD_FOR_ISA(ad_step_draw),
 };

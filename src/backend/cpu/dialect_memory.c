@@ -1,0 +1,317 @@
+/* Spells the accesses and the draws of the CPU's kernels, in the terms of prelude/memory.h.
+ *
+ * An element's address is a scalar base, plus a distance for each lane. Of its row and its column,
+ * those that are scalars go into the base. Where no distance is left, or it is that of neighbouring
+ * lanes, a plain load or store takes the place of a gather or a scatter. */
+#include "backend/cpu/dialect.h"
+
+#include "ir/integers.h"
+
+static const ad_holding scalar_integer = {.type = AD_I64, .is_scalar = true};
+static const ad_holding vector_integer = {.type = AD_I64};
+
+/* An element of a port, or of the constants. */
+typedef struct element {
+    uint32_t access;
+    ad_type type;
+    bool is_in_own_row;
+    bool are_rows_adjacent;
+    ad_ref row, column, skip; /* AD_REF_UNUSED where it has none */
+} element;
+
+/* The element that a load or a store names, or the first of a read-only array. */
+static element element_of(const ad_printer *printer, ad_ref ref)
+{
+    const ad_kernel_printing *state = printer->state;
+    const ad_instr *instr = &printer->ir->code.items[ref];
+    element e = {.access = state->notes[ref].access,
+                 .type = AD_FLOAT64,
+                 .row = instr->args[AD_ROW],
+                 .skip = instr->args[AD_SKIP]};
+    if (instr->kind == AD_CONSTANTS)
+        return e;
+    const ad_port *port = &printer->ir->ports.items[instr->port];
+    e.type = port->type;
+    e.is_in_own_row =
+        instr->kind == AD_LOAD || instr->kind == AD_STORE || (instr->kind == AD_COLUMNS && !e.row);
+    e.are_rows_adjacent = e.is_in_own_row && port->order == AD_ORDER_ITEMS;
+    return e;
+}
+
+static const char *c_type(element e)
+{
+    static const char *const types[] = {
+        [AD_FLOAT64] = "double", [AD_FLOAT32] = "float", [AD_INT32] = "int", [AD_INT64] = "long"};
+    return types[e.type];
+}
+
+static bool varies(const ad_printer *printer, ad_ref ref)
+{
+    return ref && !ad_holding_of(printer, ref).is_scalar;
+}
+
+/* Whether a vector's elements lie side by side from the base on. */
+static bool is_contiguous(const ad_printer *printer, element e)
+{
+    return e.are_rows_adjacent && e.type == AD_FLOAT64 && !varies(printer, e.column);
+}
+
+static void print_term(ad_printer *printer, const char *macro, element e, ad_ref value,
+                       ad_holding holding)
+{
+    ad_print(printer, " + %s(%u, ", macro, e.access);
+    ad_print_as(printer, value, holding, ")");
+}
+
+static void print_base(ad_printer *printer, element e, const char *after)
+{
+    ad_print(printer, "BASE(%s, %u)", c_type(e), e.access);
+    if (e.are_rows_adjacent)
+        ad_print(printer, " + LANE(@)");
+    else if (e.is_in_own_row)
+        ad_print(printer, " + ROWS(%u, LANE(@))", e.access);
+    if (e.row && !varies(printer, e.row))
+        print_term(printer, "ROWS", e, e.row, scalar_integer);
+    if (e.column && !varies(printer, e.column))
+        print_term(printer, "COLUMNS", e, e.column, scalar_integer);
+    ad_print(printer, after);
+}
+
+static void print_distances(ad_printer *printer, element e)
+{
+    if (e.is_in_own_row)
+        ad_print(printer, "ALL_ROWS(%u, LANE_NUMBERS)", e.access);
+    else
+        ad_print(printer, "all_integers(0)");
+    if (varies(printer, e.row))
+        print_term(printer, "ALL_ROWS", e, e.row, vector_integer);
+    if (varies(printer, e.column))
+        print_term(printer, "ALL_COLUMNS", e, e.column, vector_integer);
+    ad_print(printer, ", ");
+}
+
+/* Writes the mask of the lanes that make the access of instruction `ref`. */
+static void print_wanted(ad_printer *printer, ad_ref ref, element e, const char *after)
+{
+    if (e.skip) {
+        ad_print(printer, "all_only_second(");
+        ad_print_as(printer, e.skip, (ad_holding){.type = AD_BOOL}, ", ");
+    }
+    ad_print(printer, "m%u_@%s%s", ad_mask_around(printer, ref), e.skip ? ")" : "", after);
+}
+
+/* Whether an integer is a sum of scalars and of multiples of the item's indices, as far as a few
+ * operations show. */
+static bool follows_index(const ad_printer *printer, ad_ref ref, int depth)
+{
+    const ad_instr *instr = &printer->ir->code.items[ref];
+    if (!varies(printer, ref) || instr->kind == AD_INDEX)
+        return true;
+    return depth > 0 && instr->kind == AD_INTEGER && ad_integer_op_of(instr) <= AD_INT_MUL &&
+           follows_index(printer, instr->args[0], depth - 1) &&
+           follows_index(printer, instr->args[1], depth - 1);
+}
+
+static void print_read(ad_printer *printer, ad_ref ref, element e)
+{
+    const ad_holding held = ad_holding_of(printer, ref);
+    ad_print_definition(printer, ref, "");
+    if (held.is_scalar) {
+        if (e.skip)
+            ad_print_as(printer, e.skip, (ad_holding){.type = AD_BOOL, .is_scalar = true},
+                        " ? 0 : ");
+        ad_print(printer, "*(");
+        print_base(printer, e, ");\n");
+        return;
+    }
+    if (is_contiguous(printer, e)) {
+        ad_print(printer, "all_load(");
+        print_base(printer, e, ", ");
+        print_wanted(printer, ref, e, ");\n");
+        return;
+    }
+    const bool converts = held.type != AD_I64 && (e.type == AD_INT32 || e.type == AD_INT64);
+    const bool may_be_neighbours =
+        e.type == AD_FLOAT64 && varies(printer, e.row) && follows_index(printer, e.row, 8);
+    ad_print(printer, "%s(gather_%s(", converts ? "all_to_real" : "",
+             may_be_neighbours ? "neighbours" : c_type(e));
+    print_base(printer, e, ", ");
+    print_distances(printer, e);
+    print_wanted(printer, ref, e, "));\n");
+}
+
+void ad_print_cpu_load(ad_printer *printer, ad_ref ref)
+{
+    print_read(printer, ref, element_of(printer, ref));
+}
+
+void ad_print_cpu_store(ad_printer *printer, ad_ref ref)
+{
+    const ad_instr *store = &printer->ir->code.items[ref];
+    const element e = element_of(printer, ref);
+    const ad_ref value = store->args[AD_VALUE];
+    const ad_holding stored =
+        ad_in_lanes(printer, printer->ir->code.items[value].type == AD_I64 ? AD_I64 : AD_F64);
+    const bool adds = store->kind == AD_SCATTER_ADD;
+    if (stored.is_scalar) {
+        ad_print(printer, "if (!");
+        ad_print_as(printer, e.skip, ad_in_lanes(printer, AD_BOOL), ") ");
+        ad_print(printer, "%s(%s, ", adds ? "ADD_ONE" : "ASSIGN_ONE", c_type(e));
+        print_base(printer, e, ", ");
+        ad_print_as(printer, value, stored, ")\n");
+        return;
+    }
+    if (is_contiguous(printer, e))
+        ad_print(printer, "all_store(");
+    else if (e.type == AD_FLOAT64)
+        ad_print(printer, adds ? "ADD_DOUBLES(" : "scatter(");
+    else
+        ad_print(printer, "WRITE_EACH(%s, %s, ", adds ? "ADD_ONE" : "ASSIGN_ONE", c_type(e));
+    print_base(printer, e, ", ");
+    if (!is_contiguous(printer, e))
+        print_distances(printer, e);
+    ad_print_as(printer, value, stored, ", ");
+    print_wanted(printer, ref, e, ");\n");
+}
+
+/* Whether the array's elements lie in the thread's own memory, as those of a local one do. */
+static bool is_local(const ad_printer *printer, ad_ref array)
+{
+    return printer->ir->code.items[array].kind == AD_ARRAY;
+}
+
+/* Only a local array has variables, a, which point at its element 0. One that a nest declares ends
+ * with its turn, so every group uses the memory of the first. */
+void ad_print_cpu_array(ad_printer *printer, ad_ref ref)
+{
+    const ad_kernel_printing *state = printer->state;
+    const ad_instr *array = &printer->ir->code.items[ref];
+    const uint32_t number = ad_printer_new_number(printer), access = state->notes[ref].access;
+    ad_printer_bind(printer, ref, number);
+    if (!is_local(printer, ref))
+        return;
+    if (ref < state->kernel->begin) {
+        ad_print(printer, "double *const a%u_@ = LOCAL(accesses[%u], LANE(@));\n", number, access);
+        return;
+    }
+    const ad_holding needed = ad_in_lanes(printer, AD_I64);
+    ad_print(printer, "long n%u = %u;\n", number, array->args[0] ? 0 : array->size);
+    if (array->args[0]) {
+        ad_print(printer, "n%u = %sgreatest(n%u, ", number, ad_prefix(needed), number);
+        ad_print_as(printer, array->args[0], needed, ", ");
+        ad_print(printer, "m%u_@);\n", ad_mask_around(printer, ref));
+    }
+    ad_print(printer,
+             "const ad_cpu_access d%u = context->declare(context->tile, accesses[%u].instr, n%u, "
+             "GROUP);\n"
+             "if (!d%u.data) { CLEAR_UPPER_HALVES return; }\n"
+             "double *const a%u_@ = LOCAL(d%u, @ * WIDTH);\n",
+             number, access, number, number, number, number);
+}
+
+/* Writes the address of the element that an access to a local array names. If the index differs
+ * between lanes, that is a base and the distances. */
+static void print_local_element(ad_printer *printer, const ad_instr *access, const char *after)
+{
+    const ad_ref index = access->args[AD_THE_INDEX];
+    const bool is_scattered = varies(printer, index);
+    ad_print(printer, is_scattered ? "a%u_@, LOCAL_ELEMENTS(" : "a%u_@ + AD_BUNDLE * (",
+             printer->printed[access->args[AD_THE_ARRAY]].variable);
+    ad_print_as(printer, index, is_scattered ? vector_integer : scalar_integer, ")");
+    ad_print(printer, after);
+}
+
+/* Whether an access to a local array at a scalar index must leave some lanes alone. Spare lanes
+ * have elements of their own, and those of a failed lane mean nothing. */
+static bool needs_mask(const ad_printer *printer, ad_ref ref)
+{
+    const ad_kernel_printing *state = printer->state;
+    return state->facts[ref].is_masked && !state->is_lone;
+}
+
+void ad_print_cpu_get(ad_printer *printer, ad_ref ref)
+{
+    const ad_instr *get = &printer->ir->code.items[ref];
+    if (!is_local(printer, get->args[AD_THE_ARRAY])) {
+        element e = element_of(printer, get->args[AD_THE_ARRAY]);
+        e.column = get->args[AD_THE_INDEX];
+        print_read(printer, ref, e);
+        return;
+    }
+    const bool is_scattered = varies(printer, get->args[AD_THE_INDEX]);
+    if (!is_scattered && !needs_mask(printer, ref)) {
+        ad_print_definition(printer, ref, "*(%s *)(", ad_c_type(ad_holding_of(printer, ref)));
+        print_local_element(printer, get, ");\n");
+        return;
+    }
+    ad_print_definition(printer, ref, is_scattered ? "gather_double(" : "all_load(");
+    print_local_element(printer, get, ", ");
+    ad_print(printer, "m%u_@);\n", ad_mask_around(printer, ref));
+}
+
+void ad_print_cpu_write(ad_printer *printer, ad_ref ref)
+{
+    const ad_instr *write = &printer->ir->code.items[ref];
+    const ad_holding reals = ad_in_lanes(printer, AD_F64);
+    const bool adds = write->kind == AD_ADD_TO;
+    const bool is_scattered = varies(printer, write->args[AD_THE_INDEX]);
+    if (!is_scattered && !needs_mask(printer, ref)) {
+        ad_print(printer, "*(%s *)(", ad_c_type(reals));
+        print_local_element(printer, write, adds ? ") += " : ") = ");
+        ad_print_as(printer, write->args[AD_THE_ELEMENT], reals, ";\n");
+        return;
+    }
+    if (is_scattered)
+        ad_print(printer, adds ? "scatter_add(" : "scatter(");
+    else
+        ad_print(printer, adds ? "add_where(" : "set_where(");
+    print_local_element(printer, write, ", ");
+    ad_print_as(printer, write->args[AD_THE_ELEMENT], reals, ", ");
+    ad_print(printer, "m%u_@);\n", ad_mask_around(printer, ref));
+}
+
+/* Declares an array of the group's values of an integer, with this letter and number. */
+static void print_list(ad_printer *printer, const char *letter, uint32_t number, ad_ref value)
+{
+    ad_print(printer, "long %s%u[GROUP];\n((all_integer *)%s%u)[@] = ", letter, number, letter,
+             number);
+    ad_print_as(printer, value, vector_integer, ";\n");
+}
+
+void ad_print_cpu_draw(ad_printer *printer, ad_ref ref)
+{
+    const ad_kernel_printing *state = printer->state;
+    const ad_instr *draw = &printer->ir->code.items[ref];
+    const uint32_t n = ad_printer_new_number(printer), access = state->notes[ref].access;
+    if (draw->args[AD_ROW])
+        print_list(printer, "r", n, draw->args[AD_ROW]);
+    else
+        ad_print(printer, "const long *const r%u = 0;\n", n);
+    if (varies(printer, draw->args[0])) {
+        print_list(printer, "n", n, draw->args[0]);
+        ad_print(
+            printer,
+            "double d%u[GROUP];\n"
+            "context->draw_each(context->tile, accesses[%u].instr, i, GROUP, r%u, n%u, d%u);\n",
+            n, access, n, n, n);
+    } else {
+        ad_print(printer,
+                 "const double *const d%u = "
+                 "context->draw_shared(context->tile, accesses[%u].instr, i, GROUP, r%u, ",
+                 n, access, n);
+        ad_print_as(printer, draw->args[0], scalar_integer, ");\n");
+    }
+    ad_print_definition(printer, ref, "((const all_real *)d%u)[@];\n", n);
+}
+
+/* Its access holds the index of lane 0 as its column stride, and its rise as its row stride. */
+void ad_print_cpu_index(ad_printer *printer, ad_ref ref)
+{
+    const ad_kernel_printing *state = printer->state;
+    const ad_holding held = ad_holding_of(printer, ref);
+    const uint32_t access = state->notes[ref].access;
+    ad_print_definition(printer, ref, "%s%s(COLUMNS(%u, 1) + ROWS(%u, LANE(@)%s));\n",
+                        held.type == AD_I64 ? "" : ad_prefix(held),
+                        held.type == AD_I64 ? "" : "to_real", access, access,
+                        held.is_scalar ? "" : " + LANE_NUMBERS");
+}

@@ -1,0 +1,221 @@
+/* How generated code reaches memory, and the frame of a kernel's function. */
+
+/* The head of a kernel's function, which is an ad_cpu_kernel_function. */
+#define KERNEL(name) void name(AD_KERNEL_PARAMETERS)
+
+/* A kernel runs a *group* of lanes at a time: one or more vectors, or a lone lane. */
+#define GROUP_OF(lanes, defers)                                                                    \
+    enum {                                                                                         \
+        GROUP = (lanes),                                                                           \
+        defers_repairs = (defers)                                                                  \
+    };                                                                                             \
+    double *const scalars = context->scalars, *const all_slots = context->slots;                   \
+    ad_vector_math *const *const math = context->math;                                             \
+    const long count = context->count;
+
+/* Opens the loop over the groups, which the kernel closes. */
+#define EACH_GROUP                                                                                 \
+    for (long i = first, careful = 0; i < last; i += GROUP) {                                      \
+        double *const slots = all_slots + i;
+
+/* The lane of the tile at which the group's vector u begins. */
+#define LANE(u) (i + (u)*WIDTH)
+
+/* The lanes that are items. Negative ones wrap around, so one comparison finds both ends. */
+#define all_items(u) all_below(LANE_NUMBERS + LANE(u), all_integers(count))
+
+/* Those that may enter a region: they are not masked, and have not failed. */
+INLINE all_truth all_entering(const ad_kernel_context *context, all_truth m, long lane)
+{
+    if (context->mask)
+        m = all_both(m, all_negative(*(const all_integer *)(context->mask + lane)));
+    if (*context->failures)
+        m = all_both(m, IS_ZERO(all_, *(const all_real *)(context->statuses + lane)));
+    return m;
+}
+#define all_live(u) all_entering(context, all_items(u), LANE(u))
+#define one_live(u) (context->statuses[i] == 0 && (!context->mask || context->mask[i]))
+
+/* Whether any lane of a group is in the mask whose vectors are the variables m0, m1 and so on. */
+#define ANY_OF_1(W, m) W##any(m##0, m##0)
+#define ANY_OF_2(W, m) W##any(m##0, m##1)
+#define ANY_OF_4(W, m) W##any(W##either(m##0, m##1), W##either(m##2, m##3))
+
+/* The greatest of `most` and the integers in the lanes m. */
+#define one_greatest(most, a, m) ((m) && (a) > (most) ? (a) : (most))
+INLINE long all_greatest(long most, all_integer a, all_truth m)
+{
+    const all_integer candidates = all_ipick(m, a, all_integers(most));
+    for (int k = 0; k < WIDTH; k++)
+        most = candidates[k] > most ? candidates[k] : most;
+    return most;
+}
+
+/* Given the sum of the values to test: if it has a NaN, this group is done again, and from then on
+ * products are repaired. */
+#define REDO_IF_NAN(sum)                                                                           \
+    if (RARELY(!careful && HAS_NAN(all_, sum))) {                                                  \
+        careful = 1;                                                                               \
+        i -= GROUP;                                                                                \
+        continue;                                                                                  \
+    }
+
+/* At -Og, gcc leaves out vzeroupper. Without it, all later SSE code of the thread runs several
+ * times slower. */
+#define CLEAR_UPPER_HALVES __builtin_ia32_vzeroupper();
+
+/* The kernel's k-th value. */
+#define SCALAR(Type, k) (*(const Type *)(scalars + offsets[k]))
+#define SLOT(Type, k, u) (*(Type *)(slots + offsets[k] + (u)*WIDTH))
+
+/* Fails the lanes m that have not failed yet, which are those of `ok`. */
+#define one_store(to, value, m) (*(to) = (value))
+#define STATUS(W, u) (*(W##real *)(context->statuses + LANE(u)))
+#define FAIL(W, u, ok, m, status)                                                                  \
+    {                                                                                              \
+        const W##truth failing = W##both(ok, m);                                                   \
+        if (RARELY(W##any(failing, failing))) {                                                    \
+            W##store(context->statuses + LANE(u), W##reals(status##.0), failing);                  \
+            ok = W##only_second(failing, ok);                                                      \
+            ++*context->failures;                                                                  \
+        }                                                                                          \
+    }
+
+/* The address of the kernel's k-th access, and the distances of rows and columns from there. A
+ * multiplication of vectors is slow, and most strides are 1. */
+#define BASE(T, k) ((T *)accesses[k].data)
+#define ROWS(k, n) ((n)*accesses[k].row_stride)
+#define COLUMNS(k, n) ((n)*accesses[k].column_stride)
+#define SCALED(stride, n) ((stride) == 1 ? (n) : imul_(all_, n, all_integers(stride)))
+#define ALL_ROWS(k, n) SCALED(accesses[k].row_stride, n)
+#define ALL_COLUMNS(k, n) SCALED(accesses[k].column_stride, n)
+
+/* Element 0 of a local array, in a lane. */
+#define LOCAL(access, lane)                                                                        \
+    ((double *)(access).data + (lane) / AD_BUNDLE * (access).row_stride + (lane) % AD_BUNDLE)
+/* The distances from there of each lane's own element. */
+#define LOCAL_ELEMENTS(index) ((all_integer)((all_unsigned)(index) << 3) + LANE_NUMBERS)
+_Static_assert(AD_BUNDLE == 1 << 3, "the shift must multiply by it");
+
+/* These write to a local array in the lanes m. No other thread sees it, so all may be stored. */
+INLINE void set_where(double *to, all_real value, all_truth m)
+{
+    *(all_real *)to = all_pick(m, value, *(all_real *)to);
+}
+#define add_where(to, value, m) set_where(to, *(all_real *)(to) + (value), m)
+
+/* Gathers and scatters go lane by lane through a list of addresses. The processor's own
+ * instructions are no faster at best, and three times slower with some microcode. A lane that is
+ * not wanted gets a harmless address, so there is no branch. */
+static const double zeros[WIDTH];
+#define ADDRESSES(base, distances, m, harmless)                                                    \
+    all_ipick(m,                                                                                   \
+              (all_integer)((all_unsigned)(distances) * sizeof *(base) + (unsigned long)(base)),   \
+              LANE_NUMBERS * 8 + (long)(harmless))
+
+/* These fill the low 128 bits of operand `to`, from the addresses at these bytes of the list. */
+#define FETCH(at) "mov " #at "(%4), %3\n\t"
+#define TWO_WIDE(to, a, b)                                                                         \
+    FETCH(a) "vmovsd (%3), %x" #to "\n\t" FETCH(b) "vmovhpd (%3), %x" #to ", %x" #to "\n\t"
+#define INSERT(to, at, place) FETCH(at) "vpinsrd $" #place ", (%3), %x" #to ", %x" #to "\n\t"
+#define FOUR_NARROW(to, a, b, c, d)                                                                \
+    FETCH(a) "vmovd (%3), %x" #to "\n\t" INSERT(to, b, 1) INSERT(to, c, 2) INSERT(to, d, 3)
+#define JOIN(low, high) "vinsertf128 $1, %x" #high ", %t" #low ", %t" #low "\n\t"
+#define FIRST_FOUR_WIDE TWO_WIDE(0, 0, 8) TWO_WIDE(1, 16, 24) JOIN(0, 1)
+#ifdef __AVX512F__
+#define WIDE                                                                                       \
+    FIRST_FOUR_WIDE TWO_WIDE(1, 32, 40) TWO_WIDE(2, 48, 56)                                        \
+        JOIN(1, 2) "vinsertf64x4 $1, %t1, %0, %0"
+#define NARROW(widen)                                                                              \
+    FOUR_NARROW(0, 0, 8, 16, 24) FOUR_NARROW(1, 32, 40, 48, 56) JOIN(0, 1) widen " %t0, %0"
+#else
+#define WIDE FIRST_FOUR_WIDE
+#define NARROW(widen) FOUR_NARROW(0, 0, 8, 16, 24) widen " %x0, %0"
+#endif
+
+#define GATHERING(T, Result, instructions)                                                         \
+    INLINE Result gather_##T(const T *base, all_integer distances, all_truth m)                    \
+    {                                                                                              \
+        const all_integer list = ADDRESSES(base, distances, m, zeros);                             \
+        Result y, second, third;                                                                   \
+        long address;                                                                              \
+        __asm__ volatile(instructions                                                              \
+                         : "=&x"(y), "=&x"(second), "=&x"(third), "=&r"(address)                   \
+                         : "r"(&list)                                                              \
+                         : "memory");                                                              \
+        return y;                                                                                  \
+    }
+GATHERING(double, all_real, WIDE)
+GATHERING(long, all_integer, WIDE)
+GATHERING(float, all_real, NARROW("vcvtps2pd"))
+GATHERING(int, all_integer, NARROW("vpmovsxdq"))
+
+#ifdef __AVX512F__
+#define IN_EACH_LANE(DO) DO(0) DO(8) DO(16) DO(24) DO(32) DO(40) DO(48) DO(56)
+#else
+#define IN_EACH_LANE(DO) DO(0) DO(8) DO(16) DO(24)
+#endif
+#define TAKE(at) "mov " #at "(%2), %0\n\tvmovsd " #at "(%3), %1\n\t"
+#define ASSIGN(at) TAKE(at) "vmovsd %1, (%0)\n\t"
+#define ADD(at) TAKE(at) "vaddsd (%0), %1, %1\n\tvmovsd %1, (%0)\n\t"
+#define SCATTERING(name, DO)                                                                       \
+    INLINE void name(double *base, all_integer distances, all_real values, all_truth m)            \
+    {                                                                                              \
+        all_real unwanted = {0};                                                                   \
+        const all_integer list = ADDRESSES(base, distances, m, &unwanted);                         \
+        long address;                                                                              \
+        double value;                                                                              \
+        __asm__ volatile(IN_EACH_LANE(DO)                                                          \
+                         : "=&r"(address), "=&x"(value)                                            \
+                         : "r"(&list), "r"(&values)                                                \
+                         : "memory");                                                              \
+    }
+SCATTERING(scatter, ASSIGN)
+SCATTERING(scatter_add, ADD)
+
+/* For rows that follow from the item's index, and so are often neighbours. */
+INLINE all_real gather_neighbours(const double *base, all_integer distances, all_truth m)
+{
+    const all_truth apart = all_only_second(all_ieq(distances, LANE_NUMBERS + distances[0]), m);
+    return all_any(apart, apart) ? gather_double(base, distances, m)
+                                 : all_load(base + distances[0], m);
+}
+
+#define ATOMIC_ADDITION(T)                                                                         \
+    static __attribute__((noinline, unused)) void add_atomically_##T(T *element, T term)           \
+    {                                                                                              \
+        T old, sum;                                                                                \
+        __atomic_load(element, &old, __ATOMIC_RELAXED);                                            \
+        do                                                                                         \
+            sum = old + term;                                                                      \
+        while (!__atomic_compare_exchange(element, &old, &sum, 1, __ATOMIC_RELAXED,                \
+                                          __ATOMIC_RELAXED));                                      \
+    }
+ATOMIC_ADDITION(double)
+ATOMIC_ADDITION(float)
+ATOMIC_ADDITION(long)
+ATOMIC_ADDITION(int)
+
+/* These assign or add to one element of a port. Other threads may add to the same one. */
+#define ASSIGN_ONE(T, element, value) *(element) = (T)(value);
+#define ADD_ONE(T, element, value)                                                                 \
+    {                                                                                              \
+        if (RARELY(context->is_threaded))                                                          \
+            add_atomically_##T(element, (T)(value));                                               \
+        else                                                                                       \
+            *(element) += (T)(value);                                                              \
+    }
+
+/* Does one of those for each of the lanes m. */
+#define WRITE_EACH(DO, T, base, distances, values, m)                                              \
+    {                                                                                              \
+        const all_integer places = distances;                                                      \
+        const __typeof__(values) terms = values;                                                   \
+        for (unsigned left = all_lanes(m); left; left &= left - 1)                                 \
+            DO(T, (base) + places[__builtin_ctz(left)], terms[__builtin_ctz(left)])                \
+    }
+#define ADD_DOUBLES(base, distances, values, m)                                                    \
+    if (RARELY(context->is_threaded))                                                              \
+        WRITE_EACH(ADD_ONE, double, base, distances, values, m)                                    \
+    else                                                                                           \
+        scatter_add(base, distances, values, m);

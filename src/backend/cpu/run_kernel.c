@@ -1,0 +1,111 @@
+/* The handler that calls a compiled kernel, and what kernels call back. This file is compiled once
+ * for each instruction set, whose name is in AD_ISA. */
+#include "backend/cpu/handlers.h"
+
+enum {
+    CACHE_LINE = 64
+};
+
+static ad_cpu_access declare(ad_tile *tile, unsigned instr, long needed, long lanes)
+{
+    const ad_local_array *array = ad_cpu_declare_array(tile, instr, needed, 0, (size_t)lanes);
+    if (!array)
+        return (ad_cpu_access){0};
+    return (ad_cpu_access){.data = array->data, .row_stride = (long)array->stride};
+}
+
+static void fill_context(ad_tile *tile)
+{
+    const ad_handler_set *handlers = tile->plan->handlers;
+    if (!tile->context.tile)
+        tile->context = (ad_kernel_context){.scalars = tile->memory,
+                                            .failures = &tile->failures,
+                                            .is_threaded = tile->is_threaded,
+                                            .tile = tile,
+                                            .math = handlers->math,
+                                            .by_lane = handlers->math[AD_BY_LANE],
+                                            .scalar = handlers->scalar,
+                                            .declare = declare,
+                                            .draw_shared = AD_FOR_ISA(ad_draw_shared),
+                                            .draw_each = AD_FOR_ISA(ad_draw_each)};
+    tile->context.slots = tile->memory + tile->first;
+    tile->context.statuses = tile->statuses + tile->first;
+    tile->context.count = (long)tile->count;
+    tile->context.mask = tile->mask;
+}
+
+static ad_cpu_access access_of(const ad_tile *tile, ad_ref ref, const ad_cpu_kernel *kernel)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    const ad_instr *instr = &plan->ir.code.items[ref];
+    ad_cpu_access access = {0};
+    if (instr->kind == AD_ARRAY && ref < kernel->begin) {
+        const ad_local_array *array = &tile->arrays[plan->array_numbers[ref]];
+        access.data = array->data + tile->first / AD_BUNDLE * array->stride;
+        access.row_stride = (long)array->stride;
+    } else if (instr->kind == AD_INDEX) {
+        access.row_stride = (int)instr->dimension == plan->ir.rank - 1;
+        access.column_stride = tile->index[instr->dimension];
+    } else if (instr->kind != AD_ARRAY && instr->kind != AD_DRAW) {
+        access = ad_cpu_access_of(tile, instr);
+    }
+    access.instr = ref;
+    return access;
+}
+
+/* Whether the lanes [first, last) of a loop with ragged bounds had better run one at a time. A
+ * group takes as many turns as its longest lane. */
+static bool prefers_lone_lanes(const ad_tile *tile, const ad_cpu_kernel *kernel, long first,
+                               long last)
+{
+    const ad_lane_integer *bounds[2];
+    long steps[2];
+    for (int k = 0; k < 2; k++) {
+        steps[k] = kernel->bounds[k] >= tile->plan->first_slot;
+        bounds[k] = (const ad_lane_integer *)tile->memory + kernel->bounds[k] +
+                    steps[k] * (long)tile->first;
+    }
+    int64_t total = 0, most = 0;
+    for (long lane = first; lane < last; lane++) {
+        const int64_t lower = bounds[0][lane * steps[0]], upper = bounds[1][lane * steps[1]];
+        const int64_t turns = upper > lower ? (uint32_t)((uint64_t)upper - (uint64_t)lower) : 0;
+        total += turns;
+        most = AD_MAX(most, turns);
+    }
+    return (double)total * kernel->lone_share < (double)most;
+}
+
+static void run_ragged(ad_tile *tile, const ad_cpu_kernel *kernel, const uint32_t *offsets)
+{
+    const long count = (long)tile->count, group = (long)kernel->lanes;
+    for (long first = 0; first < count; first += group) {
+        const long last = AD_MIN(first + group, count);
+        const bool is_lone = prefers_lone_lanes(tile, kernel, first, last);
+        (is_lone ? kernel->lone : kernel->group)
+            .address(&tile->context, offsets, tile->accesses, first, last);
+    }
+}
+
+void AD_FOR_ISA(ad_step_kernel)(AD_STEP_PARAMETERS)
+{
+    const ad_cpu_kernels *kernels = &tile->plan->kernels;
+    const ad_cpu_kernel *kernel = &kernels->list.items[tile->step->instr];
+    const uint32_t *offsets = kernels->offsets.items + kernel->first_value;
+    const uint32_t accesses = kernel->access_count;
+    fill_context(tile);
+    for (uint32_t a = 0; a < accesses; a++)
+        tile->accesses[a] =
+            access_of(tile, kernels->accesses.items[kernel->first_access + a], kernel);
+    /* Only a plan without slots has tiles wider than a chunk. Its vectors may start anywhere, so
+     * they start a few lanes early, where those of the last access are aligned with cache lines. */
+    const bool can_align = tile->plan->lanes > AD_CHUNK && accesses;
+    const uintptr_t misaligned = can_align ? (uintptr_t)tile->accesses[accesses - 1].data : 0;
+    if (kernel->lone_share > 0)
+        run_ragged(tile, kernel, offsets);
+    else
+        kernel->group.address(&tile->context, offsets, tile->accesses,
+                              -(long)(misaligned % CACHE_LINE / sizeof(double)),
+                              (long)(kernel->fills_blocks ? lanes : tile->count));
+    if (kernel->is_nest && tile->status != AD_OK)
+        tile->next_step = tile->plan->steps.count;
+}
