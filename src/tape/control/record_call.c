@@ -187,7 +187,7 @@ ad_status ad_record_control_call(const ad_control_call *call)
     ad_tape *tape = ad_tape_current();
     ad_events *events;
     AD_TRY(ad_events_open(&events));
-    ad_node_range nodes;
+    ad_node_range nodes = {0};
     AD_TRY(trace(tape, call, &nodes));
     /* The spare steps are taken, since a callback in the replay may make another call. */
     ad_steps *steps = events->steps ? events->steps : calloc(1, sizeof *steps);

@@ -13,13 +13,12 @@
 typedef struct machine {
     ad_steps *steps;
     ad_real *registers;
-    const ad_tape *tape; /* the recording, or NULL in a rehearsal */
-    uint32_t label;      /* under which the recording is */
-    /* The id of the node at which to rehearse, or in a rehearsal, the nodes that could still be
-     * recorded and the first failure. */
-    uint64_t rehearse_at;
+    const ad_tape *tape;  /* the recording, which a rehearsal pauses */
+    uint32_t label;       /* under which the recording is */
+    uint64_t rehearse_at; /* the id of the node from which on a rehearsal is due */
+    /* In a rehearsal: its first failure, and the nodes that the recording still has room for. */
+    const ad_failure *failure; /* NULL in any other run */
     int64_t nodes_left;
-    const ad_failure *failure;
 } machine;
 
 static const uint32_t *operands_of(const machine *m, const ad_step *step)
@@ -144,6 +143,7 @@ static ad_status run_paused(const machine *m, ad_real *registers, size_t first)
     ad_failure failure = {.status = AD_OK};
     machine copy = {.steps = m->steps,
                     .registers = registers,
+                    .tape = m->tape,
                     .nodes_left =
                         (int64_t)(ad_storage_nodes_allowed(m->tape) - ad_tape_length(m->tape)),
                     .failure = &failure};
@@ -164,7 +164,8 @@ static ad_status rehearse(const machine *m, size_t first)
 {
     const ad_steps *s = m->steps;
     AD_SCOPED ad_real *registers = ad_array_new(s->registers.count, sizeof *registers);
-    AD_SCOPED ad_entries **saved = (ad_entries **)ad_array_new(s->tables.count, sizeof *saved);
+    AD_SCOPED ad_entries **saved =
+        (ad_entries **)ad_array_new(s->tables.count, sizeof(ad_entries *));
     if (!registers || !saved)
         return ad_fail_memory();
     memcpy(registers, m->registers, s->registers.count * sizeof *registers);
@@ -184,7 +185,7 @@ static ad_status rehearse(const machine *m, size_t first)
 /* Comes after each turn, whose successor starts at step `next`. */
 static ad_status check_progress(machine *m, size_t next)
 {
-    if (m->tape) {
+    if (!m->failure) {
         AD_TRY(ad_tape_first_error(m->tape));
         if (ad_thread_cursor_.next < m->rehearse_at)
             return AD_OK;
@@ -231,7 +232,7 @@ static ad_status run(machine *m, size_t first)
     const ad_step *list = m->steps->list.items;
     for (size_t at = first, count = m->steps->list.count; at < count; at++) {
         const ad_step *step = &list[at];
-        if (step->label != m->label && m->tape) {
+        if (step->label != m->label && !m->failure) {
             m->label = step->label;
             AD_TRY(ad_tape_switch_label(m->label));
         }

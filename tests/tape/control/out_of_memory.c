@@ -37,7 +37,7 @@ static ad_status run(ad_tape *tape, double *slope, ad_program **program)
 TEST(control_out_of_memory, every_failed_allocation_is_reported_and_nothing_leaks)
 {
     double slope;
-    ad_program *program;
+    ad_program *program = NULL;
     OK(run(new_tape(), &slope, &program)); /* what is kept for the whole process is no leak */
     keep_program(program);
     long tries = 0;
