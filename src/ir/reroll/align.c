@@ -10,8 +10,8 @@ enum {
     /* The scores of an alignment. Beginning a gap costs more than a match of keys alone gains, so
      * extra work stays in one piece, and is not matched by chance with other extra work. */
     SAME_KEY = 2,
-    SAME_SHAPE = 2,
-    NEW_GAP = -5,
+    SAME_SHAPE = 3, /* or else 1 for each operand that is of the same key */
+    NEW_GAP = -6,
     IMPOSSIBLE = INT32_MIN / 2,
     /* How far an alignment may stray beyond what the difference in length forces. */
     BAND = 24,
@@ -63,7 +63,15 @@ static int32_t score_of(const ad_outline *outline, uint32_t a, uint32_t b)
     const ad_ref x = outline->position[a], y = outline->position[b];
     if (outline->key[x] != outline->key[y])
         return 0;
-    return SAME_KEY + (outline->shape[x] == outline->shape[y] ? SAME_SHAPE : 0);
+    if (outline->shape[x] == outline->shape[y])
+        return SAME_KEY + SAME_SHAPE;
+    const ad_ref *left = outline->ir->code.items[x].args, *right = outline->ir->code.items[y].args;
+    int32_t score = SAME_KEY;
+    for (int k = 0; k < 2; k++) {
+        const uint32_t key = outline->key[left[k]]; /* 0 for a leaf */
+        score += key && (key == outline->key[right[0]] || key == outline->key[right[1]]);
+    }
+    return score;
 }
 
 static void consider_gap(scores from, uint8_t direction, scores *cell, uint8_t *way)

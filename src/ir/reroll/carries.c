@@ -1,11 +1,9 @@
-/* The two ways in which a value passes from its turn to a later one.
+/* The carries of a loop, which pass values from one turn to a later one.
  *
- * A *carry* holds one value at a time, for as many turns as it must. Where the next value is made
+ * A carry holds one value at a time, for as many turns as it must. Where the next value is made
  * before the last has been used, as x[t - 1] is before x[t - 2] is, the carry takes it from another
- * carry, so that a scheme of several steps gets a chain of them.
- *
- * A longer chain would only move values about. So a slot whose values wait longer, as the cells of
- * a grid do for the next time step, writes them to its *ring*, a local array. */
+ * carry, so that a scheme of several steps gets a chain of them. A long chain would only move
+ * values about, so those that wait longer go to an array: see arrays.c. */
 #include "ir/reroll/planner.h"
 
 #include <string.h>
@@ -13,7 +11,7 @@
 enum {
     LONGEST_CHAIN = 8,
     /* Each new carry is compared with all the others, so their number needs a bound. Turns with
-     * more state than this are better cut finer, with rings. */
+     * more state than this are better cut finer, with arrays. */
     MOST_CARRIES = 2048
 };
 
@@ -53,6 +51,20 @@ static ad_ref value_of(const ad_planner *p, ad_source_ref ref, uint32_t turn)
     default:
         return AD_ABSENT;
     }
+}
+
+/* No turn needs what the last turn carries on, so its choices are free. They take the newest value,
+ * which is the one that later code is likely to use. */
+static void choose_newest(const ad_planner *p, ad_source_ref ref, uint32_t turn)
+{
+    const ad_source *source = &p->plan->sources.items[ref];
+    if (source->kind != AD_FROM_CHOICE || source->series[turn] != AD_ANY_NUMBER)
+        return;
+    choose_newest(p, source->args[0], turn);
+    choose_newest(p, source->args[1], turn);
+    const ad_ref a = value_of(p, source->args[0], turn), b = value_of(p, source->args[1], turn);
+    if (a != AD_ABSENT || b != AD_ABSENT)
+        source->series[turn] = b == AD_ABSENT || (a != AD_ABSENT && a > b);
 }
 
 static bool gives(const ad_planner *p, const ad_carry *carry, const ad_ref *bundle, uint32_t first)
@@ -122,33 +134,10 @@ uint32_t ad_carry_of(ad_planner *p, const ad_ref *bundle)
     const ad_source_ref next = next_of(p, number);
     p->frequency = frequency;
     plan->carries.items[number].next = next;
+    choose_newest(p, next, p->turns - 1);
     /* What it holds in the other turns may serve another bundle, or an exit. */
     for (uint32_t t = 0; t < p->turns && ad_is_planning(p); t++)
         if (values[t + 1] == AD_ABSENT)
             values[t + 1] = value_of(p, next, t);
     return number;
-}
-
-int64_t ad_keep_in_ring(ad_planner *p, ad_ref value, uint32_t turn)
-{
-    const ad_home home = ad_home_of(p->outline, p->plan, value);
-    ad_slot *slot = &p->plan->slots[home.slot];
-    if (p->code[value].type == AD_I64)
-        return ad_give_up(p);
-    if (!slot->ranks) {
-        slot->ranks = ad_new_series(p);
-        if (!slot->ranks)
-            return 0;
-        const ad_ref *members = ad_members_of(&p->plan->alignment, home.slot);
-        int64_t rank = 0;
-        for (uint32_t t = 0; t < p->turns; t++) {
-            slot->ranks[t] = rank;
-            rank += members[t] != AD_ABSENT;
-        }
-        ad_need_slot(p, home.slot);
-    }
-    /* A ring is written at the end of a turn, after it has been read. */
-    const int64_t written = turn < p->turns ? slot->ranks[turn] : slot->active;
-    slot->ring_size = (uint32_t)AD_MAX(slot->ring_size, written - slot->ranks[home.turn]);
-    return slot->ranks[home.turn];
 }

@@ -8,9 +8,10 @@
 #include <math.h>
 
 enum {
-    MOST_RIVALS = 6,
+    MOST_RIVALS = 16,
+    MOST_SIMILAR_RIVALS = 3, /* with turns of about one length */
     /* A sample has about this many statements, but no fewer turns than this. */
-    SAMPLE_STATEMENTS = 1 << 15,
+    SAMPLE_STATEMENTS = 1 << 13,
     SAMPLE_TURNS = 4,
     /* The statements that a round may plan, for each of the code and besides those. */
     PLANNED_PER_STATEMENT = 4,
@@ -19,9 +20,12 @@ enum {
      * shrink by about the second number. */
     PLAIN_SIZE = 500,
     SHRINKAGE = 16,
-    /* A list that has this many values from another new loop waits for the next round. */
-    LONG_LIST = 16
+    /* Fewer values than this are not worth another round to save their copy. */
+    LONG_COPY = 16
 };
+
+/* A rival that could win by no more than this, about 3% of the work, is not worth planning. */
+#define NEGLIGIBLE_COST 0.04
 
 /* The state of a round. */
 typedef struct chooser {
@@ -36,8 +40,15 @@ typedef struct chooser {
 /* A way to cut the contested range, with cuts of its own. */
 typedef struct contender {
     ad_repeat repeat;
-    double cost; /* in doublings of the work; infinite if it has no plan */
+    double cost;       /* in doublings of the work; infinite if it has no plan */
+    ad_loop_plan plan; /* of all its turns, or empty while the cost is that of a sample */
 } contender;
+
+/* The contenders for one range. */
+typedef struct contest {
+    uint32_t statements; /* in that range */
+    AD_VECTOR(contender) contenders;
+} contest;
 
 static double size_after_later_rounds(double size)
 {
@@ -50,126 +61,129 @@ static double doublings_of(const chooser *c, const ad_repeat *repeat, double add
     return log2(1 + added_work * ad_region_frequency(c->outline, region) / c->outline->work);
 }
 
-static ad_status plan(chooser *c, const ad_repeat *repeat, ad_loop_plan *result)
+/* The cost of the contested range with this loop, given the price of its first `priced` turns. The
+ * part of the range that the loop leaves out is taken to need as much added work. */
+static double cost_of(const chooser *c, const contest *match, const ad_repeat *repeat,
+                      uint32_t priced, ad_price price)
 {
-    c->statements_left -= ad_repeat_length(repeat);
-    return ad_plan_loop(c->outline, repeat, result);
+    const double left_out = fmax(0, (double)match->statements - ad_repeat_length(repeat));
+    const double size =
+        price.fixed_size + size_after_later_rounds(price.body_size - price.fixed_size) +
+        size_after_later_rounds(price.edge_size) + size_after_later_rounds(left_out);
+    const double scale = (double)match->statements / (repeat->cuts[priced] - repeat->cuts[0]);
+    return size / (double)c->policy.worth_doubling +
+           doublings_of(c, repeat, price.added_work * scale);
 }
 
-/* Prices a contender for a range of this many statements. Sets *period to a number of its turns
- * that may make a better one, or to 0. */
-static ad_status price_sample(chooser *c, contender *x, uint32_t contested, uint32_t *period)
+/* Prices a contender by its first turns. Sets *period to a number of its turns that may make a
+ * better one, or to 0. */
+static ad_status price(chooser *c, const contest *match, contender *x, uint32_t turns,
+                       uint32_t *period)
 {
-    const double length = ad_repeat_length(&x->repeat);
-    ad_repeat sample = x->repeat;
-    if (length > SAMPLE_STATEMENTS)
-        sample.turns =
-            AD_MIN(sample.turns,
-                   (uint32_t)fmax(SAMPLE_TURNS, sample.turns * (SAMPLE_STATEMENTS / length)));
-    AD_SCOPED_LOOP_PLAN trial = {0};
-    AD_TRY(plan(c, &sample, &trial));
+    const ad_repeat sample = {.cuts = x->repeat.cuts, .turns = turns};
+    c->statements_left -= ad_repeat_length(&sample);
+    AD_TRY(ad_plan_loop(c->outline, &sample, &x->plan));
     x->cost = INFINITY;
     *period = 2; /* as for two arrays that change places after each turn */
-    if (!trial.is_possible)
-        return AD_OK;
-    const ad_price price = ad_price_of(c->outline, &trial);
-    *period = price.splits_draws ? 2 : trial.period;
-    const double size =
-        size_after_later_rounds(price.body_size) +
-        fmin(price.body_size, 3 * (double)trial.carries.count) +
-        size_after_later_rounds(fmax(0, contested - length)) +
-        (sample.turns == x->repeat.turns ? size_after_later_rounds(price.edge_size) : 0);
-    x->cost = size / (double)c->policy.worth_doubling +
-              doublings_of(c, &sample, price.added_work * contested / ad_repeat_length(&sample));
+    if (x->plan.is_possible) {
+        const ad_price its_price = ad_price_of(c->outline, &x->plan);
+        *period = its_price.splits_draws ? 2 : x->plan.period;
+        x->cost = cost_of(c, match, &x->repeat, turns, its_price);
+    }
+    if (turns < x->repeat.turns)
+        ad_loop_plan_free(&x->plan);
     return AD_OK;
 }
 
-/* Makes a proposal in which each turn is `period` turns of another, from turn `first` on. */
-static ad_status group_turns(const ad_repeat *repeat, uint32_t first, uint32_t period,
-                             ad_repeat *grouped)
+static contender *cheapest(const contest *match)
 {
-    grouped->turns = (repeat->turns - first) / period;
-    grouped->cuts = ad_array_new(grouped->turns + 1, sizeof *grouped->cuts);
-    if (!grouped->cuts)
+    contender *best = NULL;
+    for (size_t k = 0; k < match->contenders.count; k++)
+        if (match->contenders.items[k].cost < (best ? best->cost : INFINITY))
+            best = &match->contenders.items[k];
+    return best;
+}
+
+/* Whether a loop could beat the best so far, if it added no more work than any loop does. */
+static bool has_a_chance(const chooser *c, const contest *match, const ad_repeat *repeat)
+{
+    const contender *best = cheapest(match);
+    const ad_price least = {.body_size = (double)ad_repeat_length(repeat) / repeat->turns,
+                            .added_work = AD_LEAST_WORK_OF_TURN * (double)repeat->turns};
+    return !best || cost_of(c, match, repeat, repeat->turns, least) + NEGLIGIBLE_COST < best->cost;
+}
+
+/* Enters a proposal with each `*period` of its turns made one, from turn `first` on. Then it sets
+ * *period as `price` does. */
+static ad_status enter(chooser *c, contest *match, const ad_repeat *repeat, uint32_t first,
+                       uint32_t *period)
+{
+    const uint32_t group = *period, turns = (repeat->turns - first) / group;
+    *period = 0;
+    if (turns < AD_LEAST_TURNS)
+        return AD_OK;
+    if (!ad_vector_push(&match->contenders, (contender){.repeat.turns = turns, .cost = INFINITY}))
         return ad_fail_memory();
-    for (uint32_t t = 0; t <= grouped->turns; t++)
-        grouped->cuts[t] = repeat->cuts[first + t * period];
-    return AD_OK;
+    contender *x = &match->contenders.items[match->contenders.count - 1];
+    x->repeat.cuts = ad_array_new(turns + 1, sizeof *x->repeat.cuts);
+    if (!x->repeat.cuts)
+        return ad_fail_memory();
+    for (uint32_t t = 0; t <= turns; t++)
+        x->repeat.cuts[t] = repeat->cuts[first + t * group];
+    const uint64_t sampled = (uint64_t)turns * SAMPLE_STATEMENTS / ad_repeat_length(&x->repeat);
+    return price(c, match, x, (uint32_t)AD_MIN(turns, AD_MAX(sampled, SAMPLE_TURNS)), period);
 }
 
-/* Prices a grouping of a proposal's turns, and keeps it if it is the best so far. */
-static ad_status try_grouping(chooser *c, const ad_repeat *repeat, uint32_t first, uint32_t *period,
-                              uint32_t contested, contender *best)
+static ad_status enter_rival(chooser *c, contest *match, ad_repeat *repeat)
 {
-    if (repeat->turns < first + *period * AD_LEAST_TURNS) {
-        *period = 0;
+    if (!has_a_chance(c, match, repeat))
         return AD_OK;
-    }
-    contender x = {0};
-    AD_TRY(group_turns(repeat, first, *period, &x.repeat));
-    const ad_status status = price_sample(c, &x, contested, period);
-    if (status != AD_OK || !(x.cost < best->cost)) {
-        free(x.repeat.cuts);
-        return status;
-    }
-    free(best->repeat.cuts);
-    *best = x;
-    return AD_OK;
-}
-
-static ad_status try_rival(chooser *c, ad_repeat *repeat, uint32_t contested, contender *best)
-{
     AD_TRY(ad_place_cuts(c->outline, repeat));
     uint32_t period = 1;
-    AD_TRY(try_grouping(c, repeat, 0, &period, contested, best));
+    AD_TRY(enter(c, match, repeat, 0, &period));
     const uint32_t hinted = period;
     if (hinted)
-        AD_TRY(try_grouping(c, repeat, 0, &period, contested, best));
+        AD_TRY(enter(c, match, repeat, 0, &period));
     /* The pairs of draws may begin in the odd turns. */
-    if (hinted == 2 && period == 2)
-        AD_TRY(try_grouping(c, repeat, 1, &period, contested, best));
-    return AD_OK;
+    return hinted == 2 && period == 2 ? enter(c, match, repeat, 1, &period) : AD_OK;
 }
 
-static double turn_length(const ad_repeat *repeat)
+static bool have_similar_turns(const ad_repeat *a, const ad_repeat *b)
 {
-    return (double)ad_repeat_length(repeat) / repeat->turns;
+    const double ratio = (double)ad_repeat_length(a) * b->turns / ad_repeat_length(b) / a->turns;
+    return ratio > 0.8 && ratio < 1.25;
 }
 
-/* Lets a proposal meet its rivals: those that span at least half as much of its range, with turns
- * of another length than any before them. */
-static ad_status hold_contest(chooser *c, size_t leader, contender *best)
+/* Enters a proposal and its rivals, which are those that span a good part of its range. One that
+ * spans nearly all has had its chance then. */
+static ad_status enter_rivals(chooser *c, contest *match, size_t leader)
 {
     ad_repeat *repeats = c->repeats->items;
-    const uint32_t contested = ad_repeat_length(&repeats[leader]);
     size_t rivals[MOST_RIVALS], count = 0;
     c->statements_left -= (int64_t)(c->repeats->count - leader) / 16;
     for (size_t r = leader; r < c->repeats->count; r++) {
-        if (c->is_settled[r] || 2 * ad_repeats_overlap(&repeats[leader], &repeats[r]) < contested)
+        const double share =
+            (double)ad_repeats_overlap(&repeats[leader], &repeats[r]) / match->statements;
+        if (c->is_settled[r] || share < 0.2)
             continue;
-        bool is_new = true;
+        size_t similar = 0;
         for (size_t k = 0; k < count; k++)
-            is_new &=
-                fabs(log2(turn_length(&repeats[r]) / turn_length(&repeats[rivals[k]]))) > 0.25;
-        if (is_new && count < MOST_RIVALS)
+            similar += have_similar_turns(&repeats[r], &repeats[rivals[k]]);
+        if (count < MOST_RIVALS && similar < MOST_SIMILAR_RIVALS)
             rivals[count++] = r;
-        /* One with the same turns and much the same range would fare no better. */
-        c->is_settled[r] = is_new || 8.0 * ad_repeat_length(&repeats[r]) > 7.0 * contested;
+        c->is_settled[r] = share > 0.8;
     }
     for (size_t k = 0; k < count; k++)
-        AD_TRY(try_rival(c, &repeats[rivals[k]], contested, best));
+        AD_TRY(enter_rival(c, match, &repeats[rivals[k]]));
     return AD_OK;
 }
 
-static bool pays(const chooser *c, const ad_repeat *repeat, const ad_loop_plan *made)
+static bool pays(const chooser *c, const contender *x)
 {
-    if (!made->is_possible)
-        return false;
-    const ad_price price = ad_price_of(c->outline, made);
-    const double saved =
-        price.old_size - price.body_size - size_after_later_rounds(price.edge_size);
-    return price.old_size >= (double)c->policy.least_run && 2 * price.body_size < price.old_size &&
-           saved / (double)c->policy.worth_doubling > doublings_of(c, repeat, price.added_work);
+    const ad_price p = ad_price_of(c->outline, &x->plan);
+    const double saved = p.old_size - p.body_size - size_after_later_rounds(p.edge_size);
+    return p.old_size >= (double)c->policy.least_run && 3 * p.body_size < p.old_size &&
+           saved / (double)c->policy.worth_doubling > doublings_of(c, &x->repeat, p.added_work);
 }
 
 static bool overlaps_chosen(const chooser *c, const ad_alignment *alignment)
@@ -182,23 +196,37 @@ static bool overlaps_chosen(const chooser *c, const ad_alignment *alignment)
     return false;
 }
 
+/* A sample may flatter a contender, so the cheapest wins only once it is priced in full. */
+static ad_status hold_contest(chooser *c, contest *match, size_t leader)
+{
+    AD_TRY(enter_rivals(c, match, leader));
+    contender *best;
+    while ((best = cheapest(match)) && !best->plan.is_possible) {
+        if (c->statements_left > 0)
+            AD_TRY(price(c, match, best, best->repeat.turns, &(uint32_t){0}));
+        else
+            best->cost = INFINITY;
+    }
+    if (!best || !pays(c, best) || overlaps_chosen(c, &best->plan.alignment))
+        return AD_OK;
+    if (!ad_vector_push(c->plans, best->plan))
+        return ad_fail_memory();
+    best->plan = (ad_loop_plan){0};
+    for (size_t r = leader; r < c->repeats->count; r++)
+        c->is_settled[r] |= ad_repeats_overlap(&best->repeat, &c->repeats->items[r]) > 0;
+    return AD_OK;
+}
+
 static ad_status settle(chooser *c, size_t leader)
 {
-    contender best = {.cost = INFINITY};
-    ad_status status = hold_contest(c, leader, &best);
-    AD_SCOPED uint32_t *cuts = best.repeat.cuts;
-    if (status != AD_OK || !cuts)
-        return status;
-    AD_SCOPED_LOOP_PLAN made = {0};
-    AD_TRY(plan(c, &best.repeat, &made));
-    if (!pays(c, &best.repeat, &made) || overlaps_chosen(c, &made.alignment))
-        return AD_OK;
-    if (!ad_vector_push(c->plans, made))
-        return ad_fail_memory();
-    made = (ad_loop_plan){0};
-    for (size_t r = leader; r < c->repeats->count; r++)
-        c->is_settled[r] |= ad_repeats_overlap(&best.repeat, &c->repeats->items[r]) > 0;
-    return AD_OK;
+    contest match = {.statements = ad_repeat_length(&c->repeats->items[leader])};
+    const ad_status status = hold_contest(c, &match, leader);
+    for (size_t k = 0; k < match.contenders.count; k++) {
+        free(match.contenders.items[k].repeat.cuts);
+        ad_loop_plan_free(&match.contenders.items[k].plan);
+    }
+    free(match.contenders.items);
+    return status;
 }
 
 static int by_position(const void *a, const void *b)
@@ -207,20 +235,20 @@ static int by_position(const void *a, const void *b)
     return (x->alignment.begin > y->alignment.begin) - (x->alignment.begin < y->alignment.begin);
 }
 
-/* A loop that takes many values from the one before it would get a copy of them. In the next round
- * it can read them from that loop's ring. */
+/* A loop that takes a value for each turn from the loop before it would get a copy of them. In the
+ * next round it can read them from that loop's own array. */
 static void postpone_consumers(ad_loop_plans *plans)
 {
     size_t kept = 0;
     for (size_t k = 0; k < plans->count; k++) {
         ad_loop_plan *consumer = &plans->items[k];
         size_t taken = 0;
-        for (size_t v = 0; kept && v < consumer->list.count; v++) {
+        for (size_t v = 0; kept && v < consumer->fills.count; v++) {
             const ad_alignment *producer = &plans->items[kept - 1].alignment;
-            const ad_ref value = consumer->list.items[v];
+            const ad_ref value = consumer->fills.items[v].value;
             taken += value >= producer->begin && value < producer->end;
         }
-        if (taken < LONG_LIST)
+        if (taken < LONG_COPY || 2 * taken < consumer->alignment.turns)
             plans->items[kept++] = *consumer;
         else
             ad_loop_plan_free(consumer);

@@ -27,19 +27,21 @@ static bool is_usable(const ad_outline *outline, int64_t cut, ad_ref region)
            ad_region_of_cut(outline, (uint32_t)cut) == region;
 }
 
-/* The values that are live at a sample of the moved cuts, or UINT64_MAX if any cannot be used. */
+/* The rounded mean of the live values at a sample of the moved cuts, or UINT64_MAX if any of those
+ * cannot be used. */
 static uint64_t live_at(const ad_outline *outline, const ad_repeat *repeat, int64_t distance)
 {
     const ad_ref region = ad_region_of_cut(outline, repeat->cuts[0]);
     const uint32_t step = repeat->turns / SAMPLES | 1;
-    uint64_t live = 0;
+    uint64_t live = 0, samples = 0;
     for (uint32_t t = 1; t < repeat->turns; t += step) {
         const int64_t cut = repeat->cuts[t] + distance;
         if (!is_usable(outline, cut, region))
             return UINT64_MAX;
         live += outline->live[cut];
+        samples++;
     }
-    return live;
+    return samples ? (2 * live + samples) / (2 * samples) : 0;
 }
 
 /* How far from a cut, in the direction -1 or 1, the keys go on repeating with this period. */
@@ -56,7 +58,9 @@ static int64_t periodic_reach(const ad_outline *outline, int64_t cut, int64_t pe
     return reach;
 }
 
-/* The distance with the fewest live values, and of those the one that leaves the most turns. */
+/* The distance with the fewest live values. Of several, it is the one that leaves the most turns,
+ * unless the turns differ. It is then the first, just after the work that only some turns have, so
+ * that each carry takes its next value from that work or from what came before it. */
 static int64_t best_distance(const ad_outline *outline, const ad_repeat *repeat)
 {
     const uint32_t *cuts = repeat->cuts, turns = repeat->turns;
@@ -64,11 +68,13 @@ static int64_t best_distance(const ad_outline *outline, const ad_repeat *repeat)
     for (uint32_t t = 0; t < turns; t++)
         shortest = AD_MIN(shortest, cuts[t + 1] - cuts[t]);
     int64_t least = 0, most = 0;
-    while (most + 1 < shortest && all_agree_at(outline, repeat, most))
-        most++;
-    while (most - least + 1 < shortest && all_agree_at(outline, repeat, least - 1))
+    while (1 - least < shortest && all_agree_at(outline, repeat, least - 1))
         least--;
+    while (most - least + 1 < shortest && all_agree_at(outline, repeat, most))
+        most++;
 
+    const bool turns_differ =
+        most - least + 1 < shortest || cuts[turns] - cuts[0] != turns * shortest;
     const int64_t first = cuts[1] - cuts[0], last = cuts[turns] - cuts[turns - 1];
     const int64_t before = periodic_reach(outline, cuts[0], first, -1) + first;
     const int64_t after = periodic_reach(outline, cuts[turns], last, 1) + last;
@@ -76,7 +82,8 @@ static int64_t best_distance(const ad_outline *outline, const ad_repeat *repeat)
     uint64_t fewest_live = UINT64_MAX;
     for (int64_t distance = least; distance <= most; distance++) {
         const uint64_t live = live_at(outline, repeat, distance);
-        const int64_t outer_turns = (before + distance) / first + (after - distance) / last;
+        const int64_t outer_turns =
+            turns_differ ? 0 : (before + distance) / first + (after - distance) / last;
         if (live < fewest_live ||
             (live == fewest_live && live < UINT64_MAX && outer_turns > most_turns)) {
             fewest_live = live;
@@ -91,37 +98,37 @@ static int64_t best_distance(const ad_outline *outline, const ad_repeat *repeat)
 typedef struct known_turns {
     const ad_outline *outline;
     ad_ref region;
-    ad_map signatures;
+    ad_map counts;        /* by signature */
     uint32_t lengths[16]; /* the first few that differ */
     size_t length_count;
 } known_turns;
 
 static ad_status remember(known_turns *known, uint32_t first, uint32_t end)
 {
-    uint32_t *seen = ad_map_at(&known->signatures, ad_signature(known->outline, first, end));
+    uint32_t *seen = ad_map_at(&known->counts, ad_signature(known->outline, first, end));
     if (!seen)
         return ad_fail_memory();
     if (!*seen && known->length_count < AD_LENGTH(known->lengths))
         known->lengths[known->length_count++] = end - first;
-    *seen = 1;
+    ++*seen;
     return AD_OK;
 }
 
-/* The other end of the longest known turn that begins or ends at a cut, or that cut if there is
- * none. */
+/* The other end of the most frequent known turn that begins or ends at a cut, or that cut if there
+ * is none. */
 static uint32_t further_cut(known_turns *known, uint32_t cut, int direction)
 {
-    uint32_t best = cut, longest = 0;
+    uint32_t best = cut, most = 0;
     for (size_t k = 0; k < known->length_count; k++) {
         const int64_t other = cut + direction * (int64_t)known->lengths[k];
-        if (known->lengths[k] <= longest || !is_usable(known->outline, other, known->region))
+        if (!is_usable(known->outline, other, known->region))
             continue;
         const uint32_t *seen =
-            ad_map_at(&known->signatures, ad_signature(known->outline, (uint32_t)AD_MIN(cut, other),
-                                                       (uint32_t)AD_MAX(cut, other)));
-        if (seen && *seen) {
+            ad_map_at(&known->counts, ad_signature(known->outline, (uint32_t)AD_MIN(cut, other),
+                                                   (uint32_t)AD_MAX(cut, other)));
+        if (seen && *seen > most) {
             best = (uint32_t)other;
-            longest = known->lengths[k];
+            most = *seen;
         }
     }
     return best;
@@ -166,7 +173,7 @@ ad_status ad_place_cuts(const ad_outline *outline, ad_repeat *repeat)
     known_turns known = {.outline = outline, .region = ad_region_of_cut(outline, repeat->cuts[0])};
     cut_list cuts = {0};
     const ad_status status = list_moved_cuts(&known, repeat, &cuts);
-    ad_map_free(&known.signatures);
+    ad_map_free(&known.counts);
     if (status != AD_OK || !cuts.count) {
         free(cuts.items);
         return status;

@@ -1,5 +1,6 @@
 sources += files(
   'align.c',
+  'arrays.c',
   'carries.c',
   'choose.c',
   'compare.c',
@@ -7,6 +8,7 @@ sources += files(
   'map.c',
   'outline.c',
   'plan.c',
+  'pool.c',
   'price.c',
   'repeats.c',
   'reroll.c',

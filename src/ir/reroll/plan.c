@@ -7,7 +7,7 @@
 enum {
     /* A value that costs no more than this is computed again, before or after the loop. */
     CHEAP = 64,
-    /* A slot with more values than this that later code uses keeps them in its ring. */
+    /* A slot with more values than this that later code uses keeps them in an array. */
     FEW_EXITS = 4
 };
 
@@ -143,17 +143,16 @@ static bool leaves_loop(const ad_planner *p, ad_ref member)
 
 static void plan_exit(ad_planner *p, ad_ref value, bool is_one_of_many, ad_ref *bundle)
 {
-    const uint32_t slot = ad_home_of(p->outline, p->plan, value).slot;
-    ad_exit exit = {.value = value, .is_in_ring = is_one_of_many, .index = slot};
-    if (!ad_instr_has(&p->code[value], AD_HAS_VALUE)) {
+    const ad_instr *instr = &p->code[value];
+    if (!ad_instr_has(instr, AD_HAS_VALUE) || (is_one_of_many && instr->type == AD_I64)) {
         ad_give_up(p);
     } else if (is_one_of_many) {
-        ad_keep_in_ring(p, value, p->turns);
-    } else {
+        ad_planner_has(p, ad_vector_push(&p->plan->array_exits, (ad_placed_value){.value = value}));
+    } else if (ad_is_planning(p)) {
         bundle[p->turns] = value;
-        exit.index = ad_carry_of(p, bundle);
+        const ad_carried_exit exit = {.value = value, .carry = ad_carry_of(p, bundle)};
+        ad_planner_has(p, ad_vector_push(&p->plan->carried_exits, exit));
     }
-    ad_planner_has(p, ad_vector_push(&p->plan->exits, exit));
 }
 
 /* The slots go from last to first, and each is planned in full before the next, so that an exit
@@ -174,43 +173,6 @@ static void plan_exits(ad_planner *p)
             ad_need_slot(p, s);
             plan_waiting_slots(p);
             plan_exit(p, members[t], is_one_of_many, bundle);
-        }
-    }
-}
-
-static int by_position(const void *a, const void *b)
-{
-    const ad_ref x = *(const ad_ref *)a, y = *(const ad_ref *)b;
-    return (x > y) - (x < y);
-}
-
-/* Lists the values that sources take from before the loop, and puts their places in the series. */
-static void make_list(ad_planner *p)
-{
-    ad_loop_plan *plan = p->plan;
-    for (size_t s = 0; s < plan->sources.count; s++) {
-        const ad_source *source = &plan->sources.items[s];
-        for (uint32_t t = 0; source->kind == AD_FROM_LIST && t < p->turns; t++)
-            if (source->series[t] != AD_ANY_NUMBER &&
-                !ad_planner_has(p, ad_vector_push(&plan->list, (ad_ref)source->series[t])))
-                return;
-    }
-    if (!plan->list.count)
-        return;
-    ad_ref *list = plan->list.items;
-    qsort(list, plan->list.count, sizeof *list, by_position);
-    size_t count = 1;
-    for (size_t k = 1; k < plan->list.count; k++)
-        if (list[k] != list[count - 1])
-            list[count++] = list[k];
-    plan->list.count = count;
-    for (size_t s = 0; s < plan->sources.count; s++) {
-        const ad_source *source = &plan->sources.items[s];
-        for (uint32_t t = 0; source->kind == AD_FROM_LIST && t < p->turns; t++) {
-            const ad_ref value = (ad_ref)source->series[t];
-            if (source->series[t] != AD_ANY_NUMBER)
-                source->series[t] =
-                    (ad_ref *)bsearch(&value, list, count, sizeof *list, by_position) - list;
         }
     }
 }
@@ -242,8 +204,7 @@ ad_status ad_plan_loop(const ad_outline *outline, const ad_repeat *repeat, ad_lo
     plan_waiting_slots(&p);
     plan_exits(&p);
     plan_waiting_slots(&p);
-    if (ad_is_planning(&p))
-        make_list(&p);
+    ad_allocate_arrays(&p);
     plan->is_possible &= stores_fill_windows(plan);
     ad_map_free(&p.known);
     free(p.waiting.items);
@@ -253,7 +214,7 @@ ad_status ad_plan_loop(const ad_outline *outline, const ad_repeat *repeat, ad_lo
 void ad_loop_plan_free(ad_loop_plan *plan)
 {
     for (uint32_t s = 0; plan->slots && s < plan->alignment.slots; s++) {
-        free(plan->slots[s].ranks);
+        free(plan->slots[s].elements);
         free(plan->slots[s].columns);
     }
     for (size_t s = 0; s < plan->sources.count; s++)
@@ -265,7 +226,9 @@ void ad_loop_plan_free(ad_loop_plan *plan)
     free(plan->sources.items);
     free(plan->carries.items);
     free(plan->windows.items);
-    free(plan->list.items);
-    free(plan->exits.items);
+    free(plan->arrays.items);
+    free(plan->fills.items);
+    free(plan->carried_exits.items);
+    free(plan->array_exits.items);
     *plan = (ad_loop_plan){0};
 }

@@ -19,8 +19,7 @@ typedef enum ad_source_kind {
     AD_FROM_OUTSIDE, /* the value `index` of the old code, which is the same in all turns */
     AD_FROM_SLOT,    /* slot `index`, in this turn */
     AD_FROM_CARRY,   /* carry `index` */
-    AD_FROM_RING,    /* ring `index`, at the series modulo its size */
-    AD_FROM_LIST,    /* the list of values from before the loop, at the series */
+    AD_FROM_ARRAY,   /* the local array `index`, at the series */
     AD_FROM_NUMBERS, /* the series, which holds the bits of real numbers */
     AD_FROM_OFFSETS, /* the integer args[0], plus the series */
     AD_FROM_WINDOW,  /* window `index`, at args[0] plus the series */
@@ -48,10 +47,9 @@ typedef struct ad_slot {
     uint32_t active; /* how many it has */
     bool is_needed;
     ad_source_ref args[AD_MAX_OPERANDS];
-    /* If other turns need its values from far back, it writes them to a local array, its *ring*.
-     * The series `ranks` numbers its members, and each goes to its rank modulo the ring's size. */
-    uint32_t ring_size;
-    int64_t *ranks;
+    /* If it writes values to a local array, that array and the series of their elements. */
+    uint32_t array;
+    int64_t *elements;
     /* A store that is plain writes to an array instead, which is stored after the loop. These are
      * that array's window, and the series of the columns. */
     uint32_t window;
@@ -72,12 +70,23 @@ typedef struct ad_window {
     uint32_t port, first, end;
 } ad_window;
 
-/* A value of the loop that later code uses. */
-typedef struct ad_exit {
+/* A local array. */
+typedef struct ad_local_array {
+    uint32_t size;
+    bool is_zeroed; /* a turn that has no use for an element may read it before it is written */
+} ad_local_array;
+
+/* A value of the old code, and the element of a local array that holds it. */
+typedef struct ad_placed_value {
     ad_ref value;
-    bool is_in_ring;
-    uint32_t index; /* the carry that ends with it, or the slot whose ring holds it */
-} ad_exit;
+    uint32_t array, element;
+} ad_placed_value;
+
+/* A value of the old code, and the carry that ends with it. */
+typedef struct ad_carried_exit {
+    ad_ref value;
+    uint32_t carry;
+} ad_carried_exit;
 
 /* The plan. All-zero bytes can be freed. */
 typedef struct ad_loop_plan {
@@ -87,9 +96,12 @@ typedef struct ad_loop_plan {
     AD_VECTOR(ad_source) sources;
     AD_VECTOR(ad_carry) carries;
     AD_VECTOR(ad_window) windows;
-    AD_VECTOR(ad_ref) list; /* what AD_FROM_LIST reads, in the order of the code */
-    /* Values that are cheap to compute from leaves need no exit. Later code computes them again. */
-    AD_VECTOR(ad_exit) exits;
+    AD_VECTOR(ad_local_array) arrays;
+    AD_VECTOR(ad_placed_value) fills; /* what the arrays hold before the loop */
+    /* The *exits* are the loop's values that later code uses. One that is cheap to compute from
+     * leaves need not be listed, and is then computed again. */
+    AD_VECTOR(ad_carried_exit) carried_exits;
+    AD_VECTOR(ad_placed_value) array_exits;
     /* The instructions before the loop whose work formulas take over, and their cost. */
     double moved_size, moved_work;
     /* If not 0, the bundles suggest that this many turns would make a better one. */

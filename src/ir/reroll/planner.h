@@ -1,5 +1,5 @@
 /* What the files that make a plan share: plan.c for slots and exits, sources.c for bundles, and
- * carries.c for values that pass from turn to turn.
+ * carries.c and arrays.c for values that pass from turn to turn.
  *
  * A bundle is an array with a value of the old code, or AD_ABSENT, for each turn. As with the
  * builder, callers need not check each step. After a failure, or once the plan has proved
@@ -77,8 +77,8 @@ bool ad_can_carry(ad_planner *p, const ad_ref *bundle);
  * turn too. */
 uint32_t ad_carry_of(ad_planner *p, const ad_ref *bundle);
 
-/* Makes the ring of a value's slot large enough to hold it until this turn begins, and returns its
- * rank. The turn may be the one after the last. */
-int64_t ad_keep_in_ring(ad_planner *p, ad_ref value, uint32_t turn);
+/* Gives the plan its local arrays. Until then a source from an array has values of the old code in
+ * its series, and an exit in an array has only its value. */
+void ad_allocate_arrays(ad_planner *p);
 
 #endif

@@ -25,11 +25,9 @@ static bool is_affine(const int64_t *series, uint32_t turns)
 static double work_of(const ad_outline *outline, const ad_source *source, uint32_t turns)
 {
     switch (source->kind) {
-    case AD_FROM_RING:
-    case AD_FROM_LIST:
+    case AD_FROM_ARRAY:
     case AD_FROM_WINDOW:
-        return READ + (source->kind == AD_FROM_RING) +
-               (is_affine(source->series, turns) ? 0 : TABLE);
+        return READ + (is_affine(source->series, turns) ? 0 : TABLE);
     case AD_FROM_NUMBERS:
     case AD_FROM_OFFSETS:
     case AD_FROM_DRAWS:
@@ -41,6 +39,13 @@ static double work_of(const ad_outline *outline, const ad_source *source, uint32
     default:
         return 0;
     }
+}
+
+static double size_of(const ad_source *source, uint32_t turns)
+{
+    if (!source->series)
+        return source->kind == AD_FROM_FORMULA;
+    return source->kind != AD_FROM_CHOICE && is_affine(source->series, turns) ? 2 : 4;
 }
 
 /* Whether two sources of draws give the two of one pair in every turn. */
@@ -88,6 +93,24 @@ static void price_draws(const ad_loop_plan *plan, ad_price *price)
     price->added_work += PAIR * fmax(0, pairs - old_pairs);
 }
 
+/* How many of the loop's reads cost the old code as much: those at computed indices, and the first
+ * of each element that did not fit in a register. */
+static double old_reads(const ad_loop_plan *plan)
+{
+    double fixed = 0, computed = 0, columns = 0;
+    for (size_t s = 0; s < plan->sources.count; s++) {
+        const ad_source *source = &plan->sources.items[s];
+        if (source->kind == AD_FROM_WINDOW && source->args[0])
+            computed += source->frequency;
+        else if (source->kind == AD_FROM_WINDOW)
+            fixed += source->frequency;
+    }
+    for (size_t w = 0; w < plan->windows.count; w++)
+        if (plan->windows.items[w].kind == AD_COLUMNS)
+            columns += plan->windows.items[w].end - plan->windows.items[w].first;
+    return computed + fmax(0, fmin(fixed, columns) + (double)plan->fills.count - REGISTERS);
+}
+
 ad_price ad_price_of(const ad_outline *outline, const ad_loop_plan *plan)
 {
     const ad_alignment *alignment = &plan->alignment;
@@ -95,18 +118,11 @@ ad_price ad_price_of(const ad_outline *outline, const ad_loop_plan *plan)
     const double turns = alignment->turns, carries = (double)plan->carries.count;
     ad_price price = {.old_size = alignment->end - alignment->begin + plan->moved_size,
                       .body_size = 4 + 3 * carries,
-                      .edge_size = (double)(plan->list.count + plan->exits.count),
+                      .fixed_size = 4 + 3 * carries,
+                      .edge_size = (double)(plan->fills.count + plan->array_exits.count),
                       .added_work = turns * (TURN + CARRY * fmin(carries, REGISTERS)) +
-                                    WRITE * (double)plan->list.count - plan->moved_work};
-    /* A value that the old code loads once costs it as much as a read. */
-    size_t loads = 0;
-    for (ad_ref i = alignment->begin; i < alignment->end; i++) {
-        loads += code[i].kind == AD_LOAD && outline->is_leaf[i];
-        loads += code[i].kind == AD_GET && outline->is_leaf[i] &&
-                 code[code[i].args[AD_THE_ARRAY]].kind == AD_COLUMNS;
-    }
-    if (loads > REGISTERS)
-        price.added_work -= READ * (double)(loads - REGISTERS);
+                                    WRITE * (double)plan->fills.count - plan->moved_work};
+    price.added_work -= READ * old_reads(plan);
     for (uint32_t s = 0; s < alignment->slots; s++) {
         const ad_slot *slot = &plan->slots[s];
         const double cost = ad_instr_cost(&code[slot->model]);
@@ -114,8 +130,10 @@ ad_price ad_price_of(const ad_outline *outline, const ad_loop_plan *plan)
             price.added_work -= cost * slot->active;
             continue;
         }
-        price.body_size += slot->ring_size ? 4 : 1;
-        price.added_work += slot->ring_size ? WRITE * slot->active : 0;
+        price.body_size += slot->elements ? 4 : 1;
+        price.fixed_size += slot->active < turns;
+        if (slot->elements && plan->arrays.items[slot->array].size <= REGISTERS)
+            price.added_work += WRITE * slot->active;
         /* Where the slot is not active it runs in vain, or an if skips it. */
         const bool begins_run = !s || plan->slots[s - 1].active != slot->active;
         if (slot->active < turns && begins_run)
@@ -123,7 +141,8 @@ ad_price ad_price_of(const ad_outline *outline, const ad_loop_plan *plan)
     }
     for (size_t s = 0; s < plan->sources.count; s++) {
         const ad_source *source = &plan->sources.items[s];
-        price.body_size += source->series ? 2 : source->kind == AD_FROM_FORMULA;
+        price.body_size += size_of(source, alignment->turns);
+        price.fixed_size += source->kind == AD_FROM_CHOICE ? 4 : 0;
         price.added_work += source->frequency * work_of(outline, source, alignment->turns);
     }
     price_draws(plan, &price);

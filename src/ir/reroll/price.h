@@ -4,11 +4,16 @@
 
 #include "ir/reroll/plan.h"
 
+enum {
+    AD_LEAST_WORK_OF_TURN = 4 /* what counting and one carry add */
+};
+
 /* The price of a plan. Sizes count instructions, and work is in the units of ad_instr_cost. */
 typedef struct ad_price {
     double old_size; /* of what the loop replaces */
     double body_size;
-    double edge_size;  /* of what fills its list and fetches its exits */
+    double fixed_size; /* of the part of the body that no later round can shrink */
+    double edge_size;  /* of what fills its arrays, and fetches its exits from them */
     double added_work; /* in one run of the loop */
     bool splits_draws; /* some turn makes a pair of draws, and uses only one */
 } ad_price;

@@ -21,12 +21,20 @@ enum {
     /* A gap that occurs once, and is this much longer than eight usual ones, is no turn. */
     LONGEST_EXTRA_WORK = 256,
     /* A value with this many users, which a turn does not compute, can name a class. */
-    MANY_USERS = AD_LEAST_TURNS
+    MANY_USERS = AD_LEAST_TURNS,
+    /* How many statements name a class by their keys. */
+    KEYS_AHEAD = 24,
+    /* In code of more statements, the search ends once it has found one loop for nearly all. */
+    LONG_CODE = 1 << 17,
+    /* The discount for each turn, in sixteenths of a statement. */
+    USUAL_TURN = 4,
+    OTHER_TURN = 16
 };
 
 /* The ways in which statements are sorted into classes. */
 typedef enum classing {
     BY_KEY,
+    BY_KEYS_AHEAD,
     BY_SHAPE,
     BY_SHARED_OPERAND,
     CLASSINGS
@@ -35,7 +43,7 @@ typedef enum classing {
 /* A variant of the gaps of one class. */
 typedef struct variant {
     uint32_t last_gap, count;
-    uint32_t counted_for; /* the first gap of the proposal that last counted it, plus 1 */
+    uint32_t counted_for; /* the number of the proposal that last counted it */
 } variant;
 
 /* The state of the search. The last three arrays are for the class at hand. */
@@ -44,7 +52,9 @@ typedef struct search {
     size_t least_run;
     const uint32_t *users;
     ad_repeats *repeats;
+    bool has_found_all; /* one proposal has one variant, and spans nearly all of the code */
     ad_map listed; /* from a rough description of a proposal to its index in `repeats`, plus 1 */
+    uint32_t proposals; /* how many have been weighed */
     uint32_t *next_anchor;
     uint32_t *anchors, *variant_of;
     variant *variants;
@@ -56,6 +66,8 @@ static uint64_t class_of(const search *s, classing way, uint32_t statement)
     const ad_outline *outline = s->outline;
     const ad_ref i = outline->position[statement], *args = outline->ir->code.items[i].args;
     uint64_t detail = way == BY_SHAPE ? outline->shape[i] : 0;
+    if (way == BY_KEYS_AHEAD)
+        detail = ad_signature(outline, statement, AD_MIN(statement + KEYS_AHEAD, outline->count));
     for (int k = 0; way == BY_SHARED_OPERAND && k < AD_MAX_OPERANDS; k++)
         if (s->users[args[k]] >= MANY_USERS && outline->cost_from_leaves[args[k]] < UINT8_MAX)
             detail += (uint64_t)args[k] * args[k];
@@ -70,24 +82,28 @@ static uint32_t gap_length(const search *s, uint32_t gap)
 }
 
 /* The statements that the gaps span, less a guess at those of the body. Each variant is taken to
- * add its difference in length from the most frequent one, and a few statements more. */
+ * add its difference in length from the most frequent one, and a few statements more. A discount
+ * for the number of turns puts a whole step of the user's ahead of its parts. */
 static double promise_of(search *s, uint32_t first, uint32_t end)
 {
     uint32_t usual = first;
+    s->proposals++;
     for (uint32_t gap = first; gap < end; gap++)
         if (s->variants[s->variant_of[gap]].count > s->variants[s->variant_of[usual]].count)
             usual = gap;
     const double usual_length = gap_length(s, usual);
-    double longest = 0, differences = 0;
+    double longest = 0, differences = 0, overhead = 0;
     for (uint32_t gap = first; gap < end; gap++) {
+        overhead += s->variant_of[gap] == s->variant_of[usual] ? USUAL_TURN : OTHER_TURN;
         variant *v = &s->variants[s->variant_of[gap]];
-        if (v->counted_for == first + 1)
+        if (v->counted_for == s->proposals)
             continue;
-        v->counted_for = first + 1;
+        v->counted_for = s->proposals;
         longest = fmax(longest, gap_length(s, gap));
         differences += fabs(gap_length(s, gap) - usual_length) + 4;
     }
-    return s->anchors[end] - s->anchors[first] - longest - fmin(differences, 4 * longest);
+    const double length = s->anchors[end] - s->anchors[first];
+    return (length - longest - fmin(differences, 4 * longest)) * length / (length + overhead / 16);
 }
 
 /* Rounds a number to its three leading bits, at most. */
@@ -108,6 +124,8 @@ static ad_status propose(search *s, uint32_t first, uint32_t end)
     const double promise = promise_of(s, first, end);
     if (promise <= 0)
         return AD_OK;
+    s->has_found_all |=
+        s->variants[s->variant_of[first]].count == turns && promise > 0.95 * s->outline->count;
     const uint32_t length = leading_bits(to - from);
     const uint64_t description =
         ad_mix((uint64_t)leading_bits(turns) << 32 | length, (from + to) / length);
@@ -198,12 +216,24 @@ static ad_status try_class(search *s, uint32_t first_anchor)
     if (gaps < AD_LEAST_TURNS - 1)
         return AD_OK;
     AD_TRY(sort_into_variants(s, gaps));
+    /* Proposals that follow each other are also proposed as one, from the gap `joint` on. */
+    uint32_t joint = 0, joined = 0;
     for (uint32_t gap = 0, first = 0, reach = 0; gap < gaps; gap++) {
         reach = AD_MAX(reach, s->variants[s->variant_of[gap]].last_gap);
-        if (gap == reach) {
-            AD_TRY(gap > first ? propose_recurring(s, first, gap + 1) : AD_OK);
-            first = gap + 1;
+        if (gap < reach)
+            continue;
+        const bool recurs = gap > first;
+        if (recurs) {
+            AD_TRY(propose_recurring(s, first, gap + 1));
+            joined++;
         }
+        if (joined > 1 && (!recurs || gap + 1 == gaps))
+            AD_TRY(propose_recurring(s, joint, gap + recurs));
+        if (!recurs) {
+            joint = gap + 1;
+            joined = 0;
+        }
+        first = gap + 1;
     }
     return propose_unlike(s, gaps);
 }
@@ -258,7 +288,8 @@ ad_status ad_find_repeats(const ad_outline *outline, size_t least_run, ad_repeat
                 .variants = variants};
     ad_status status = AD_OK;
     for (classing way = 0; way < CLASSINGS && status == AD_OK; way++)
-        status = try_classes(&s, way);
+        if (!s.has_found_all || outline->count <= LONG_CODE)
+            status = try_classes(&s, way);
     ad_map_free(&s.listed);
     if (status == AD_OK && repeats->count)
         qsort(repeats->items, repeats->count, sizeof *repeats->items, by_falling_promise);

@@ -3,7 +3,7 @@
 
 #include "ir/reroll/choose.h"
 #include "ir/reroll/compare.h"
-#include "ir/verify.h"
+#include "ir/reroll/pool.h"
 
 enum {
     /* A round finds one more level of nesting, or one more loop of a chain in which each reads the
@@ -27,9 +27,8 @@ static ad_status roll_once(ad_ir *function, ad_reroll_policy policy, bool *rolle
     return *rolled ? ad_builder_finish(&written.builder, "reroll", function) : AD_OK;
 }
 
-ad_status ad_ir_reroll(ad_ir *function, ad_reroll_policy policy, bool *rolled)
+static ad_status roll(ad_ir *function, ad_reroll_policy policy, bool *rolled)
 {
-    *rolled = false;
     for (int round = 0; round < MOST_ROUNDS && function->code.count >= policy.least_run; round++) {
         bool has_rolled;
         AD_TRY(roll_once(function, policy, &has_rolled));
@@ -38,4 +37,30 @@ ad_status ad_ir_reroll(ad_ir *function, ad_reroll_policy policy, bool *rolled)
         *rolled = true;
     }
     return AD_OK;
+}
+
+/* The reverse sweep of an array that is written again costs more, so arrays are pooled only where
+ * that lets much more be rolled. */
+static ad_status roll_with_pooled_arrays(ad_ir *function, ad_reroll_policy policy, bool *rolled)
+{
+    AD_SCOPED_IR pooled = {0};
+    AD_TRY(ad_ir_pool_arrays(function, &pooled));
+    bool has_rolled = false;
+    AD_TRY(roll(&pooled, policy, &has_rolled));
+    if (has_rolled && 2 * pooled.code.count < function->code.count) {
+        ad_ir_move(&pooled, function);
+        *rolled = true;
+    }
+    return AD_OK;
+}
+
+ad_status ad_ir_reroll(ad_ir *function, ad_reroll_policy policy, bool *rolled)
+{
+    *rolled = false;
+    AD_TRY(roll(function, policy, rolled));
+    const bool is_still_long =
+        function->code.count > AD_MAX(policy.least_run, policy.worth_doubling);
+    return is_still_long && !ad_ir_is_straight_line(function)
+               ? roll_with_pooled_arrays(function, policy, rolled)
+               : AD_OK;
 }

@@ -86,7 +86,7 @@ static ad_ref with_constant(ad_builder *builder, ad_integer_op op, ad_ref value,
     return ad_emit_integer(builder, op, value, ad_emit_integer_constant(builder, constant));
 }
 
-ad_shifted ad_emit_integer_series(ad_series_writer w, const int64_t *series, bool is_bounded)
+ad_shifted ad_emit_integer_series(ad_series_writer w, const int64_t *series)
 {
     int64_t least = INT64_MAX, most = INT64_MIN, first, step;
     for (uint32_t t = 0; t < w.turns; t++)
@@ -96,7 +96,7 @@ ad_shifted ad_emit_integer_series(ad_series_writer w, const int64_t *series, boo
         }
     if (ad_series_is_affine(series, w.turns, &first, &step)) {
         ad_ref value = with_constant(w.builder, AD_INT_MUL, w.counter, step);
-        if (is_bounded && step) {
+        if (step) {
             /* The builder drops a bound that the counter's range cannot pass. */
             value = with_constant(w.builder, AD_INT_MAX, value, ad_isub(least, first, 0));
             value = with_constant(w.builder, AD_INT_MIN, value, ad_isub(most, first, 0));
@@ -177,4 +177,16 @@ ad_ref ad_emit_flag_series(ad_series_writer w, const int64_t *series)
     for (uint32_t t = 0; t < w.turns; t++)
         reals[t] = series[t] == 1 ? bits_of(1) : 0;
     return ad_emit_binary(w.builder, AD_OP_NE, emit_table(w, reals), AD_REF_ZERO);
+}
+
+ad_ref ad_emit_matters(ad_series_writer w, const int64_t *series)
+{
+    AD_SCOPED int64_t *flags = ad_array_new(w.turns, sizeof *flags);
+    if (!flags) {
+        ad_builder_fail(w.builder, ad_fail_memory());
+        return AD_REF_FAILED;
+    }
+    for (uint32_t t = 0; t < w.turns; t++)
+        flags[t] = series[t] != AD_ANY_NUMBER;
+    return ad_emit_flag_series(w, flags);
 }

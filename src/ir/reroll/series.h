@@ -30,9 +30,9 @@ typedef struct ad_shifted {
 /* Whether the entries that matter are first + step * turn. If so, it gives those two. */
 bool ad_series_is_affine(const int64_t *series, uint32_t turns, int64_t *first, int64_t *step);
 
-/* Gives a series of integers, which are below 2^53 in size. If `is_bounded`, it stays between the
- * least and the greatest of them in the other turns too. */
-ad_shifted ad_emit_integer_series(ad_series_writer writer, const int64_t *series, bool is_bounded);
+/* Gives a series of integers, which are below 2^53 in size. It stays between the least and the
+ * greatest of them in the other turns too. */
+ad_shifted ad_emit_integer_series(ad_series_writer writer, const int64_t *series);
 
 /* Gives a series of real numbers, whose entries are their bits. Whole numbers in equal steps are
  * real arithmetic on the counter, in which a parallel loop can recognise an affine index. */
@@ -40,5 +40,8 @@ ad_ref ad_emit_real_series(ad_series_writer writer, const int64_t *series);
 
 /* Gives a series of 0 and 1 as a condition. */
 ad_ref ad_emit_flag_series(ad_series_writer writer, const int64_t *series);
+
+/* Gives the condition that a series has a number that matters in this turn. */
+ad_ref ad_emit_matters(ad_series_writer writer, const int64_t *series);
 
 #endif

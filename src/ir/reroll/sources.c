@@ -11,12 +11,12 @@
 enum {
     MOST_GROUPS = 24,
     /* The most that a formula may cost. The first allows one exp or a few divisions, to save a
-     * carry or a ring. The second is for work that is only moved into the loop. */
+     * carry or an array. The second is for work that is only moved into the loop. */
     COST_OF_REPEATING = 32,
     COST_OF_MOVING = 160
 };
 
-/* A group: a kind of source, and a slot or a port. Those of earlier turns begin as AD_FROM_RING. */
+/* A group: a kind of source, and a slot or a port. */
 typedef struct group {
     ad_source_kind kind;
     uint32_t detail;
@@ -61,14 +61,14 @@ static ad_shifted address_of(const ad_planner *p, ad_source_kind kind, ad_ref va
     return address;
 }
 
-static group group_of(const ad_planner *p, ad_ref value, uint32_t turn, bool is_integer)
+/* The value is of its own turn, or from outside. */
+static group group_of(const ad_planner *p, ad_ref value, bool is_integer)
 {
     const ad_instr *instr = &p->code[value];
     if (!p->outline->is_leaf[value]) {
         if (value < p->plan->alignment.begin)
-            return is_integer ? (group){AD_FROM_OUTSIDE, value} : (group){AD_FROM_LIST, 0};
-        const ad_home home = ad_home_of(p->outline, p->plan, value);
-        return (group){home.turn == turn ? AD_FROM_SLOT : AD_FROM_RING, home.slot};
+            return is_integer ? (group){AD_FROM_OUTSIDE, value} : (group){AD_FROM_ARRAY, 0};
+        return (group){AD_FROM_SLOT, ad_home_of(p->outline, p->plan, value).slot};
     }
     if (ad_is_constant(instr))
         return (group){is_integer ? AD_FROM_OUTSIDE : AD_FROM_NUMBERS, 0};
@@ -283,18 +283,13 @@ static ad_source_ref source_of_group(ad_planner *p, const ad_ref *bundle, group 
 {
     if (g.kind == AD_FROM_WINDOW || g.kind == AD_FROM_DRAWS)
         return addressed_source(p, bundle, g);
-    if (g.kind == AD_FROM_RING && ad_can_carry(p, bundle))
-        return carried_source(p, bundle);
-    ad_source source = {.kind = g.kind, .index = g.detail, .series = ad_new_series(p)};
+    ad_source source = {.kind = g.kind, .series = ad_new_series(p)};
     for (uint32_t t = 0; source.series && t < p->turns; t++) {
         if (bundle[t] == AD_ABSENT)
             continue;
-        if (g.kind == AD_FROM_NUMBERS)
-            source.series[t] = p->code[bundle[t]].integer;
-        else if (g.kind == AD_FROM_RING)
-            source.series[t] = ad_keep_in_ring(p, bundle[t], t);
-        else
-            source.series[t] = bundle[t]; /* plan.c makes it a place in the list */
+        source.series[t] = g.kind == AD_FROM_NUMBERS ? p->code[bundle[t]].integer : bundle[t];
+        if (ad_turn_of(p, bundle[t]) >= 0)
+            ad_need_slot(p, ad_home_of(p->outline, p->plan, bundle[t]).slot);
     }
     return ad_add_source(p, source);
 }
@@ -334,6 +329,28 @@ static uint32_t take_carried(const ad_planner *p, const ad_ref *bundle, ad_ref *
             part[t] = bundle[t];
             count++;
         }
+    return count;
+}
+
+/* Copies to `part` what an array is to give, where a bundle has `waiting` values from far back.
+ * That is all but those of the same turn, and the leaves if they are many. Returns how many there
+ * are. */
+static uint32_t take_stored(const ad_planner *p, const ad_ref *bundle, uint32_t waiting,
+                            ad_ref *part)
+{
+    uint32_t leaves = 0, count = 0;
+    for (uint32_t t = 0; t < p->turns; t++)
+        leaves += bundle[t] != AD_ABSENT && p->outline->is_leaf[bundle[t]] &&
+                  (!t || bundle[t] != bundle[t - 1]);
+    for (uint32_t t = 0; t < p->turns; t++) {
+        const ad_ref value = bundle[t];
+        const bool is_stored =
+            value != AD_ABSENT &&
+            (p->outline->is_leaf[value] ? 2 * leaves <= waiting && ad_is_outside(p, value)
+                                        : ad_turn_of(p, value) < t);
+        part[t] = is_stored ? value : AD_ABSENT;
+        count += is_stored;
+    }
     return count;
 }
 
@@ -377,13 +394,20 @@ static ad_source_ref new_source_of(ad_planner *p, const ad_ref *bundle, survey s
         return carried == s.count ? carried_source(p, bundle)
                                   : choose_part(p, bundle, part, s.is_integer);
 
+    if (carried && s.is_integer)
+        return ad_give_up(p);
+    if (carried)
+        return take_stored(p, bundle, carried, part) == s.count
+                   ? source_of_group(p, bundle, (group){.kind = AD_FROM_ARRAY})
+                   : choose_part(p, bundle, part, false);
+
     group groups[MOST_GROUPS];
     uint32_t group_count = 0;
     for (uint32_t t = 0; t < p->turns; t++) {
         part[t] = AD_ABSENT;
         if (bundle[t] == AD_ABSENT)
             continue;
-        const group its = group_of(p, bundle[t], t, s.is_integer);
+        const group its = group_of(p, bundle[t], s.is_integer);
         uint32_t g = 0;
         while (g < group_count && !is_same_group(groups[g], its))
             g++;

@@ -1,6 +1,6 @@
 /* Copies the code around the loops: see write.h.
  *
- * A value that a loop leaves in a ring is fetched at its first use, so that the fetches fall into
+ * A value that a loop leaves in an array is fetched at its first use, so that the fetches fall into
  * the turns of whatever repeats next, and a later round can roll those too. */
 #include "ir/reroll/writer.h"
 
@@ -34,6 +34,16 @@ ad_ref ad_write_instr(ad_roll_writer *w, ad_instr instr, bool is_speculative)
     return ref;
 }
 
+void ad_write_store_array(ad_roll_writer *w, ad_ref array, uint32_t port, uint32_t column)
+{
+    const ad_instr store = {.kind = AD_STORE_ARRAY,
+                            .args = {array},
+                            .size = ad_builder_at(w->builder, array)->size,
+                            .port = port,
+                            .column = column};
+    ad_note_added(w, ad_emit(w->builder, store));
+}
+
 static ad_ref copy(ad_roll_writer *w, ad_ref old)
 {
     ad_instr instr = w->code[old];
@@ -47,9 +57,9 @@ ad_ref ad_new_name(ad_roll_writer *w, ad_ref old)
 {
     if (old == AD_REF_ZERO || w->names[old] != AD_REF_NONE || w->builder->status != AD_OK)
         return w->names[old];
-    if (w->rings[old] != AD_REF_NONE)
-        w->names[old] = ad_emit_get(w->builder, w->rings[old],
-                                    ad_emit_integer_constant(w->builder, w->places[old]));
+    if (w->arrays[old] != AD_REF_NONE)
+        w->names[old] = ad_emit_get(w->builder, w->arrays[old],
+                                    ad_emit_integer_constant(w->builder, w->elements[old]));
     else
         w->names[old] = copy(w, old);
     return w->names[old];
@@ -73,10 +83,35 @@ static void name_operands_of_run(ad_roll_writer *w, ad_ref first)
             ad_new_name(w, w->code[i].args[AD_VALUE]);
 }
 
+/* If the stores from position i on put all of an array into consecutive columns, this stores the
+ * array instead. Returns how many stores that replaces. */
+static uint32_t store_whole_array(ad_roll_writer *w, ad_ref i, ad_ref end)
+{
+    const ad_instr *stores = &w->code[i];
+    const ad_ref array = stores->kind == AD_STORE ? w->arrays[stores->args[AD_VALUE]] : AD_REF_NONE;
+    const uint32_t size = ad_builder_at(w->builder, array)->size;
+    if (!size || size > end - i || !w->outline->has_plain_stores)
+        return 0;
+    for (uint32_t k = 0; k < size; k++) {
+        const ad_ref value = stores[k].args[AD_VALUE];
+        if (stores[k].kind != AD_STORE || stores[k].port != stores->port ||
+            stores[k].column != stores->column + k || w->arrays[value] != array ||
+            w->elements[value] != k)
+            return 0;
+    }
+    ad_write_store_array(w, array, stores->port, stores->column);
+    return size;
+}
+
 static void copy_range(ad_roll_writer *w, ad_ref begin, ad_ref end)
 {
     for (ad_ref i = begin; i < end && w->builder->status == AD_OK; i++) {
         const ad_instr *instr = &w->code[i];
+        const uint32_t stored = store_whole_array(w, i, end);
+        if (stored) {
+            i += stored - 1;
+            continue;
+        }
         if (ad_instr_has(instr, AD_OPENS_REGION))
             name_operands_of_region(w, i);
         else if (!ad_are_joined(instr - 1, instr))
@@ -94,17 +129,17 @@ ad_status ad_write_loops(const ad_outline *outline, const ad_loop_plan *plans, s
     const ad_ir *ir = outline->ir;
     *rolled = (ad_rolled){.builder = ad_builder_new(ir)};
     AD_SCOPED ad_ref *names = ad_array_new(ir->code.count, sizeof *names);
-    AD_SCOPED ad_ref *rings = ad_array_new(ir->code.count, sizeof *rings);
-    AD_SCOPED uint32_t *places = ad_array_new(ir->code.count, sizeof *places);
-    if (!names || !rings || !places)
+    AD_SCOPED ad_ref *arrays = ad_array_new(ir->code.count, sizeof *arrays);
+    AD_SCOPED uint32_t *elements = ad_array_new(ir->code.count, sizeof *elements);
+    if (!names || !arrays || !elements)
         return ad_fail_memory();
     ad_roll_writer w = {.outline = outline,
                         .code = ir->code.items,
                         .rolled = rolled,
                         .builder = &rolled->builder,
                         .names = names,
-                        .rings = rings,
-                        .places = places};
+                        .arrays = arrays,
+                        .elements = elements};
     ad_ref copied = 1;
     for (size_t k = 0; k < count; k++) {
         copy_range(&w, copied, plans[k].alignment.begin);

@@ -24,9 +24,9 @@ typedef struct loop_writer {
     ad_builder *builder;
     const ad_loop_plan *plan;
     ad_series_writer series;
-    ad_ref *slots, *rings, *sources, *windows;
+    ad_ref *slots, *arrays, *sources, *windows;
     ad_ref *carries; /* the plan's, and then the conjunction of the guards */
-    ad_ref list;
+
     ad_ref holds; /* that conjunction so far */
 } loop_writer;
 
@@ -44,17 +44,8 @@ static ad_ref add_constant(ad_builder *builder, ad_ref integer, int64_t constant
 /* Gives a series of indices, less `first`. */
 static ad_ref write_index(loop_writer *l, const int64_t *series, int64_t first)
 {
-    const ad_shifted index = ad_emit_integer_series(l->series, series, true);
+    const ad_shifted index = ad_emit_integer_series(l->series, series);
     return add_constant(l->builder, index.value, index.shift - first);
-}
-
-static ad_ref write_place_in_ring(loop_writer *l, const ad_slot *slot, const int64_t *ranks)
-{
-    if (slot->ring_size == slot->active)
-        return write_index(l, ranks, 0);
-    const ad_shifted rank = ad_emit_integer_series(l->series, ranks, false);
-    return ad_emit_integer(l->builder, AD_INT_MOD, add_constant(l->builder, rank.value, rank.shift),
-                           ad_emit_integer_constant(l->builder, slot->ring_size));
 }
 
 static bool matters_in_every_turn(const loop_writer *l, const int64_t *series)
@@ -69,7 +60,7 @@ static bool matters_in_every_turn(const loop_writer *l, const int64_t *series)
 static ad_ref write_addressed(loop_writer *l, const ad_source *source, ad_ref base)
 {
     ad_builder *builder = l->builder;
-    const ad_shifted offset = ad_emit_integer_series(l->series, source->series, true);
+    const ad_shifted offset = ad_emit_integer_series(l->series, source->series);
     const ad_ref sum = ad_emit_integer(builder, AD_INT_ADD, base, offset.value);
     if (source->kind == AD_FROM_OFFSETS)
         return add_constant(builder, sum, offset.shift);
@@ -97,11 +88,8 @@ static ad_ref write_anew(loop_writer *l, const ad_source *source)
     for (int k = 0; k < AD_MAX_OPERANDS; k++)
         x[k] = write_source(l, source->args[k]);
     switch (source->kind) {
-    case AD_FROM_RING:
-        return ad_emit_get(builder, l->rings[source->index],
-                           write_place_in_ring(l, &l->plan->slots[source->index], source->series));
-    case AD_FROM_LIST:
-        return ad_emit_get(builder, l->list, write_index(l, source->series, 0));
+    case AD_FROM_ARRAY:
+        return ad_emit_get(builder, l->arrays[source->index], write_index(l, source->series, 0));
     case AD_FROM_NUMBERS:
         return ad_emit_real_series(l->series, source->series);
     case AD_FROM_FORMULA: {
@@ -293,25 +281,20 @@ static void write_body(loop_writer *l)
     }
 }
 
-static void write_rings(loop_writer *l)
+/* The arrays are written last, when the turn has read all that it needs. */
+static void write_elements(loop_writer *l, uint32_t number)
 {
-    for (uint32_t s = 0; s < l->plan->alignment.slots; s++) {
-        const ad_slot *slot = &l->plan->slots[s];
-        if (!slot->ring_size)
-            continue;
-        const bool is_always_active = slot->active == l->series.turns;
-        const ad_ref opener =
-            is_always_active ? AD_REF_NONE
-                             : ad_note_added(l->w, ad_begin_if(l->builder, write_is_active(l, s),
-                                                               (ad_carried){0}));
-        /* The turns after the last member have the rank that the next would get. */
-        ad_ref place = write_place_in_ring(l, slot, slot->ranks);
-        place = ad_emit_integer(l->builder, AD_INT_MIN, place,
-                                ad_emit_integer_constant(l->builder, slot->ring_size - 1));
-        ad_emit_write(l->builder, AD_SET, l->rings[s], place, l->slots[s]);
-        if (!is_always_active)
-            ad_end_region(l->builder, opener, AD_REF_UNUSED, NULL);
-    }
+    const ad_slot *slot = &l->plan->slots[number];
+    const bool is_always_written = matters_in_every_turn(l, slot->elements);
+    ad_ref opener = AD_REF_NONE;
+    if (!is_always_written)
+        opener =
+            ad_note_added(l->w, ad_begin_if(l->builder, ad_emit_matters(l->series, slot->elements),
+                                            (ad_carried){0}));
+    const ad_ref index = write_index(l, slot->elements, 0);
+    ad_emit_write(l->builder, AD_SET, l->arrays[slot->array], index, l->slots[number]);
+    if (!is_always_written)
+        ad_end_region(l->builder, opener, AD_REF_UNUSED, NULL);
 }
 
 static ad_ref write_array(loop_writer *l, size_t size, bool zeroed)
@@ -332,51 +315,38 @@ static void write_prologue(loop_writer *l)
         l->windows[k] = window->kind == AD_STORE_ARRAY ? write_array(l, read_only.size, false)
                                                        : ad_emit(l->builder, read_only);
     }
-    if (plan->list.count)
-        l->list = write_array(l, plan->list.count, false);
-    for (size_t k = 0; k < plan->list.count; k++) {
-        const ad_ref value = ad_new_name(l->w, plan->list.items[k]);
-        ad_emit_write(l->builder, AD_SET, l->list, ad_emit_integer_constant(l->builder, (int64_t)k),
-                      value);
+    for (size_t k = 0; k < plan->arrays.count; k++)
+        l->arrays[k] = write_array(l, plan->arrays.items[k].size, plan->arrays.items[k].is_zeroed);
+    for (size_t k = 0; k < plan->fills.count; k++) {
+        const ad_placed_value fill = plan->fills.items[k];
+        const ad_ref value = ad_new_name(l->w, fill.value);
+        ad_emit_write(l->builder, AD_SET, l->arrays[fill.array],
+                      ad_emit_integer_constant(l->builder, fill.element), value);
     }
-    for (size_t k = 0; k < plan->sources.count; k++) {
-        const ad_source *source = &plan->sources.items[k];
-        if (source->kind == AD_FROM_OUTSIDE)
-            ad_new_name(l->w, source->index);
-        /* The first turns read a ring before it is written, and ignore what they get. */
-        if (source->kind == AD_FROM_RING && l->rings[source->index] == AD_REF_NONE)
-            l->rings[source->index] = write_array(l, plan->slots[source->index].ring_size, true);
-    }
-    for (uint32_t s = 0; s < plan->alignment.slots; s++)
-        if (plan->slots[s].ring_size && l->rings[s] == AD_REF_NONE)
-            l->rings[s] = write_array(l, plan->slots[s].ring_size, false);
+    for (size_t k = 0; k < plan->sources.count; k++)
+        if (plan->sources.items[k].kind == AD_FROM_OUTSIDE)
+            ad_new_name(l->w, plan->sources.items[k].index);
 }
 
 static void write_epilogue(loop_writer *l, const ad_ref *results, bool has_guard)
 {
     const ad_loop_plan *plan = l->plan;
-    for (size_t k = 0; k < plan->exits.count; k++) {
-        const ad_exit *exit = &plan->exits.items[k];
-        if (!exit->is_in_ring) {
-            l->w->names[exit->value] = results[exit->index];
-            continue;
-        }
-        const ad_slot *slot = &plan->slots[exit->index];
-        const int64_t rank = slot->ranks[ad_home_of(l->w->outline, plan, exit->value).turn];
-        l->w->names[exit->value] = AD_REF_NONE;
-        l->w->rings[exit->value] = l->rings[exit->index];
-        l->w->places[exit->value] = (uint32_t)(rank % slot->ring_size);
+    for (size_t k = 0; k < plan->carried_exits.count; k++) {
+        const ad_carried_exit exit = plan->carried_exits.items[k];
+        l->w->names[exit.value] = results[exit.carry];
+    }
+    for (size_t k = 0; k < plan->array_exits.count; k++) {
+        const ad_placed_value exit = plan->array_exits.items[k];
+        l->w->names[exit.value] = AD_REF_NONE;
+        l->w->arrays[exit.value] = l->arrays[exit.array];
+        l->w->elements[exit.value] = exit.element;
     }
     if (has_guard)
         ad_emit(l->builder, (ad_instr){.kind = AD_GUARD, .args = {results[plan->carries.count]}});
     for (size_t k = 0; k < plan->windows.count; k++) {
         const ad_window *window = &plan->windows.items[k];
         if (window->kind == AD_STORE_ARRAY)
-            ad_note_added(l->w, ad_emit(l->builder, (ad_instr){.kind = AD_STORE_ARRAY,
-                                                               .args = {l->windows[k]},
-                                                               .size = window->end - window->first,
-                                                               .port = window->port,
-                                                               .column = window->first}));
+            ad_write_store_array(l->w, l->windows[k], window->port, window->first);
     }
 }
 
@@ -408,7 +378,9 @@ static void write_all(loop_writer *l, ad_ref *next, ad_value_type *types)
     for (size_t c = 0; c < count; c++)
         next[c] = write_source(l, plan->carries.items[c].next);
     next[count] = l->holds;
-    write_rings(l);
+    for (uint32_t s = 0; s < plan->alignment.slots; s++)
+        if (plan->slots[s].elements)
+            write_elements(l, s);
     ad_end_region(l->builder, l->series.counter, AD_REF_UNUSED, next);
     write_epilogue(l, next, has_guard);
 }
@@ -416,13 +388,13 @@ static void write_all(loop_writer *l, ad_ref *next, ad_value_type *types)
 void ad_write_loop(ad_roll_writer *w, const ad_loop_plan *plan)
 {
     AD_SCOPED ad_ref *slots = ad_array_new(plan->alignment.slots, sizeof *slots);
-    AD_SCOPED ad_ref *rings = ad_array_new(plan->alignment.slots, sizeof *rings);
+    AD_SCOPED ad_ref *arrays = ad_array_new(plan->arrays.count, sizeof *arrays);
     AD_SCOPED ad_ref *sources = ad_array_new(plan->sources.count, sizeof *sources);
     AD_SCOPED ad_ref *windows = ad_array_new(plan->windows.count, sizeof *windows);
     AD_SCOPED ad_ref *carries = ad_array_new(plan->carries.count + 1, sizeof *carries);
     AD_SCOPED ad_ref *next = ad_array_new(plan->carries.count + 1, sizeof *next);
     AD_SCOPED ad_value_type *types = ad_array_new(plan->carries.count + 1, sizeof *types);
-    if (!slots || !rings || !sources || !windows || !carries || !next || !types) {
+    if (!slots || !arrays || !sources || !windows || !carries || !next || !types) {
         ad_builder_fail(w->builder, ad_fail_memory());
         return;
     }
@@ -431,7 +403,7 @@ void ad_write_loop(ad_roll_writer *w, const ad_loop_plan *plan)
                      .plan = plan,
                      .series = {.builder = w->builder, .turns = plan->alignment.turns},
                      .slots = slots,
-                     .rings = rings,
+                     .arrays = arrays,
                      .sources = sources,
                      .windows = windows,
                      .carries = carries};

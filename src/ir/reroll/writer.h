@@ -11,10 +11,10 @@ typedef struct ad_roll_writer {
     ad_rolled *rolled;
     ad_builder *builder;
     /* For each old value, its new one. That of a value in a loop's range is AD_REF_NONE until it is
-     * asked for, and is then written: as a get if `rings` gives an array, or else as a copy. */
+     * asked for, and is then written: as a get if `arrays` gives an array, or else as a copy. */
     ad_ref *names;
-    ad_ref *rings;
-    uint32_t *places; /* in those arrays */
+    ad_ref *arrays;
+    uint32_t *elements; /* in those arrays */
 } ad_roll_writer;
 
 /* Gives the new value of an old one. */
@@ -26,6 +26,9 @@ ad_ref ad_note_added(ad_roll_writer *w, ad_ref ref);
 /* Writes an instruction whose operands are new values. If it accesses an array, and its index may
  * come from a turn that has no use for it, `is_speculative` must be true. */
 ad_ref ad_write_instr(ad_roll_writer *w, ad_instr instr, bool is_speculative);
+
+/* Stores an array that the writer has added, from this column on. */
+void ad_write_store_array(ad_roll_writer *w, ad_ref array, uint32_t port, uint32_t column);
 
 /* Writes the loop of one plan, and names its exits. */
 void ad_write_loop(ad_roll_writer *w, const ad_loop_plan *plan);
