@@ -21,6 +21,7 @@ typedef struct ad_span {
 
 typedef struct ad_compile_options {
     bool keep_duplicates; /* do not merge common subexpressions */
+    bool keep_unrolled;   /* do not make loops of repeated operations */
 } ad_compile_options;
 
 /* Freezes an ended recording. The arguments hold inputs, each at most once, and

@@ -5,6 +5,7 @@
 #include "base/fpu.h"
 #include "ir/from_tape/freeze.h"
 #include "ir/passes/passes.h"
+#include "ir/reroll/reroll.h"
 #include "program/program.h"
 
 #include <inttypes.h>
@@ -19,7 +20,7 @@ typedef struct request {
     const ad_tape *tape;
     const ad_span *arguments, *results;
     size_t argument_count, result_count;
-    bool keep_duplicates;
+    bool keep_duplicates, keep_unrolled;
     bool lasting; /* the program is replayed with no new recording: see ad_freeze */
 } request;
 
@@ -133,6 +134,15 @@ static ad_status write_function(const request *r, ad_ir *function)
     return ad_builder_finish(&builder, "from_tape", function);
 }
 
+/* Makes loops of the user's plain C loops. 3,000 instructions and their adjoint take the GPU's
+ * compiler about ten seconds, and overflow a core's instruction cache. A model's paths are many and
+ * are mostly interpreted, so only those that are very long are searched. */
+static ad_status find_loops(ad_ir *function, bool lasting)
+{
+    const ad_reroll_policy policy = {.least_run = lasting ? 200 : 20000, .worth_doubling = 3000};
+    return ad_ir_reroll(function, policy, &(bool){false});
+}
+
 static ad_status compile(const request *r, ad_program **result)
 {
     AD_HOLD_TRAPS;
@@ -143,6 +153,8 @@ static ad_status compile(const request *r, ad_program **result)
     AD_TRY(write_function(r, &function));
     AD_TRY(ad_ir_simplify_tables(&function));
     AD_TRY(ad_ir_mark_bit_exact(&function));
+    if (!r->keep_unrolled)
+        AD_TRY(find_loops(&function, r->lasting));
     AD_TRY(ad_ir_hoist(&function));
     return ad_program_new(&function, r->argument_count, &r->tape->labels, result);
 }
@@ -160,6 +172,7 @@ ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argum
                        .results = results,
                        .result_count = result_count,
                        .keep_duplicates = options && options->keep_duplicates,
+                       .keep_unrolled = options && options->keep_unrolled,
                        .lasting = true};
     return compile(&r, result);
 }

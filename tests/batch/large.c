@@ -16,7 +16,7 @@ static ad_view *repeated(ad_space space, double value, int64_t items)
 
 /* With t[0] = p z, t[k] = t[k - 1] + z and u = t[n - 1] - t[n - 2] + t[n - 3] ..., the result is
  * u + p z. All of t is live at once, since it is used in the reverse of its order. */
-static const ad_program *there_and_back(size_t n)
+static const ad_program *there_and_back(size_t n, bool keep_unrolled)
 {
     ad_real *t = zeroed(n, sizeof *t);
     ad_tape *tape = begun_tape();
@@ -28,7 +28,10 @@ static const ad_program *there_and_back(size_t n)
     for (size_t k = n; k-- > 0;)
         y = (n - k) % 2 ? ad_add(y, t[k]) : ad_sub(y, t[k]);
     OK(ad_tape_end(tape));
-    return compiled(tape, AD_SPANS({&p, 1}, {&z, 1}), AD_SPANS({&y, 1}));
+    ad_program *program = NULL;
+    OK(ad_compile(tape, AD_SPANS({&p, 1}, {&z, 1}), AD_SPANS({&y, 1}),
+                  &(ad_compile_options){.keep_unrolled = keep_unrolled}, &program));
+    return keep_program(program);
 }
 
 /* For an even n, u is n z / 2. */
@@ -45,16 +48,21 @@ static void check_there_and_back(ad_space space, const ad_program *program, size
 EXECUTOR_TEST(batch_large, a_batch_whose_live_values_exceed_memory_is_done_in_pieces)
 {
     const size_t n = 4000;
-    check_there_and_back(space, there_and_back(n), n, space == AD_CUDA ? 1 << 23 : 1 << 12);
+    const int64_t items = space == AD_CUDA ? 1 << 23 : 1 << 12;
+    check_there_and_back(space, there_and_back(n, true), n, items);
+    check_there_and_back(space, there_and_back(n, false), n, items);
 }
 
 /* A pass that took quadratic time or recursed would not get through this. */
 static void check_200000_operations(ad_space space)
 {
     const size_t n = 100000;
-    const ad_program *program = there_and_back(n);
+    const ad_program *program = there_and_back(n, true);
     cr_expect_geq(program_stats(program, NULL).nodes, 2 * n);
     check_there_and_back(space, program, n, 130);
+    const ad_program *rolled = there_and_back(n, false);
+    cr_expect_leq(program_stats(rolled, NULL).nodes, 100);
+    check_there_and_back(space, rolled, n, 130);
 }
 
 TEST(batch_large, a_program_of_200000_operations_runs_on_host)
@@ -71,7 +79,7 @@ TEST(batch_large, a_program_of_200000_operations_runs_on_cuda)
 
 TEST(batch_large, memory_does_not_grow_with_the_number_of_items)
 {
-    const ad_program *program = there_and_back(2);
+    const ad_program *program = there_and_back(2, false);
     check_there_and_back(AD_HOST, program, 2, 1 << 20);
     const int64_t before = process_bytes("VmHWM");
     check_there_and_back(AD_HOST, program, 2, 1 << 26);
@@ -83,8 +91,8 @@ TEST(batch_large, more_items_than_the_limit_are_refused_at_once)
 {
     ad_view *p = VIEW(NULL, AD_SHAPE(1)), *z = repeated(AD_HOST, 2, AD_MAX_ITEMS + 1);
     ad_view *sum = VIEW(NULL, AD_SHAPE(1));
-    FAILS(ad_batch_eval(there_and_back(2), AD_VIEWS(p, z), AD_VIEWS(sum), NULL), AD_ERROR_LIMIT,
-          "items");
+    FAILS(ad_batch_eval(there_and_back(2, false), AD_VIEWS(p, z), AD_VIEWS(sum), NULL),
+          AD_ERROR_LIMIT, "items");
 }
 
 TEST(batch_large, asking_for_more_threads_than_a_machine_can_start_does_no_harm)
@@ -92,7 +100,7 @@ TEST(batch_large, asking_for_more_threads_than_a_machine_can_start_does_no_harm)
     const int64_t items = 1 << 24;
     ad_view *p = VIEW(DOUBLES(0), AD_SHAPE(1)), *z = repeated(AD_HOST, 2, items);
     ad_view *usual = VIEW(NULL, AD_SHAPE(1)), *sum = VIEW(NULL, AD_SHAPE(1));
-    const ad_program *program = there_and_back(2);
+    const ad_program *program = there_and_back(2, false);
     OK(ad_batch_eval(program, AD_VIEWS(p, z), AD_VIEWS(usual), NULL));
     const int64_t before = process_bytes("Threads") / 1024;
     OK(ad_batch_eval(program, AD_VIEWS(p, z), AD_VIEWS(sum),

@@ -15,6 +15,9 @@ test_internal_sources += files(
   'print.c',
   'random_nests.c',
   'regions.c',
+  'reroll/array_models.c',
+  'reroll/programs.c',
+  'reroll/stepping_models.c',
   'search.c',
   'verify.c',
 )
