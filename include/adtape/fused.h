@@ -33,7 +33,8 @@ AD_API_ ad_real ad_polynomial(ad_real x, const ad_real *coefficients, size_t n);
  * and at the last knot that of the last piece. Knots and values may be active;
  * ad_consts makes them from numbers. Knots that are not finite and strictly
  * increasing are an error; in a replay, or if a loop's body loads or computes
- * them, they give NaN. The cost grows with n. */
+ * them, they give NaN. Recording it takes time in proportion to n, and a
+ * program searches the knots. For many calls on the tape, see ad_curve_new. */
 AD_API_ ad_real ad_interpolate(ad_real x, const ad_real *knots, const ad_real *values, size_t n);
 #define ad_interpolate(x, ...) ad_interpolate(AD_REAL(x), __VA_ARGS__)
 

@@ -23,6 +23,19 @@ TEST(the_loops_have_their_closed_form)
     NEAR({slopes(0), slopes(1)}, {2 * first * std::cos(1) - 2 * second, 2 * second * std::cos(2)});
 }
 
+TEST(rows_have_their_own_lengths)
+{
+    namespace ak = adtape::kokkos;
+    const int rows = 2;
+    const ak::View<int *> starts("starts", rows + 1), columns("columns", 2);
+    const ak::View<double *> entries = ak::wrap(one_and_two()), x = ak::wrap(one_and_two());
+    const ak::View<double *> y("y", rows);
+    starts(2) = 2;
+    columns(1) = 1;
+#include "snippets/kokkos-rows.inc"
+    SAME({y(0).value(), y(1).value()}, {0, 5});
+}
+
 TEST(checkpointed_decay_is_a_power)
 {
     namespace ak = adtape::kokkos;

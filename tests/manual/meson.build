@@ -2,12 +2,13 @@
 # built as it stands. PAGE.c includes the page's fragments, gives them their context, and checks
 # their numbers.
 manual_python = find_program('python3')
-manual_programs = ['README-main.c', 'batches-main.c', 'cpp-main.cpp', 'migrating-main.cpp']
+manual_programs = ['README-main.c', 'batches-main.c', 'cpp-loops.cpp', 'cpp-main.cpp', 'migrating-main.cpp']
 
 # Each page with fragments in C, and whether this build has what they need.
 manual_pages = {
   'arrays': true,
   'branches': true,
+  'control-flow': true,
   'debugging': true,
   'forward-mode': true,
   'gradients': true,
