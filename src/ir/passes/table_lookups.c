@@ -138,6 +138,15 @@ static bool find_stride(const ad_lookups *l, ad_list_id id, int64_t *offset, int
            AD_MAX(*offset, last) < ad_builder_at(l->builder, from->array)->size;
 }
 
+/* Adds a constant, even 0, by an instruction of its own. The code that reads one row of a matrix
+ * then differs from that for another in a single constant, so the two can be turns of a loop. */
+static ad_ref add_unfolded(ad_builder *builder, ad_ref integer, int64_t constant)
+{
+    const ad_ref term = ad_emit_integer_constant(builder, constant);
+    return ad_emit(
+        builder, (ad_instr){.kind = AD_INTEGER, .op = (ad_op)AD_INT_ADD, .args = {integer, term}});
+}
+
 static ad_ref look_up_column(const ad_lookups *l, ad_list_id id, ad_ref index)
 {
     ad_builder *builder = l->builder;
@@ -147,20 +156,16 @@ static ad_ref look_up_column(const ad_lookups *l, ad_list_id id, ad_ref index)
         const ad_ref place = ad_emit_get(builder, constants_of(l, id), index);
         return ad_emit_get(builder, columns, ad_emit_to_integer(builder, place));
     }
-    /* Entries k and k + 1 share their product. */
-    const ad_instr sum = *ad_builder_at(builder, index);
-    const ad_instr *term = ad_builder_at(builder, sum.args[1]);
-    if (ad_applies_integer(&sum, AD_INT_ADD) && ad_is_constant(term)) {
-        offset = ad_iadd(offset, ad_imul(term->integer, stride, 0), 0);
-        index = sum.args[0];
-    }
-    const ad_ref scaled =
-        ad_emit_integer(builder, AD_INT_MUL, index, ad_emit_integer_constant(builder, stride));
-    /* An offset of 0 is not folded, so that the first row's code looks like that of the others. */
-    const ad_instr place = {.kind = AD_INTEGER,
-                            .op = (ad_op)AD_INT_ADD,
-                            .args = {scaled, ad_emit_integer_constant(builder, offset)}};
-    return ad_emit_get(builder, columns, ad_emit(builder, place));
+    /* Entry k + 1 is found from the place of entry k, which shows that the two are neighbours. */
+    const ad_instr sum = *ad_builder_at(builder, index),
+                   term = *ad_builder_at(builder, sum.args[1]);
+    const bool has_term = ad_applies_integer(&sum, AD_INT_ADD) && ad_is_constant(&term);
+    const ad_ref scaled = ad_emit_integer(builder, AD_INT_MUL, has_term ? sum.args[0] : index,
+                                          ad_emit_integer_constant(builder, stride));
+    ad_ref place = add_unfolded(builder, scaled, offset);
+    if (has_term)
+        place = add_unfolded(builder, place, ad_imul(term.integer, stride, 0));
+    return ad_emit_get(builder, columns, place);
 }
 
 /* Gives the entry at the index, unless that is an exception. */
