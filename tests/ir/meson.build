@@ -4,6 +4,7 @@ test_internal_sources += files(
   'liveness.c',
   'passes/adjoint/ports.c',
   'passes/adjoint/random.c',
+  'passes/adjoint/slopes.c',
   'passes/adjoint/storage.c',
   'passes/adjoint/zeros.c',
   'passes/contract.c',

@@ -52,6 +52,8 @@ static ad_status write_adjoint(ad_sweep *s, ad_builder *builder)
             return ad_fail_memory();
         s->unavailable = ad_emit_array(builder, 1, AD_REF_UNUSED, false);
         ad_find_column_ranges(s);
+        ad_find_companions(s);
+        ad_find_first_writes(s);
     }
     for (size_t p = 0; p < s->function->ports.count; p++)
         ad_builder_add_port(builder, s->function->ports.items[p]);

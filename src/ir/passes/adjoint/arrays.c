@@ -7,6 +7,28 @@
  * Behind a singularity, a third array holds the influence conditions, and is treated alike. */
 #include "ir/passes/adjoint/sweep.h"
 
+/* A table is filled by sets at rising constant indices, before any other access. */
+void ad_find_first_writes(ad_sweep *s)
+{
+    /* For each array, the least index that no access can have had so far. */
+    AD_SCOPED int64_t *untouched = ad_array_new(s->function->code.count, sizeof *untouched);
+    if (!untouched) {
+        ad_builder_fail(s->builder, ad_fail_memory());
+        return;
+    }
+    for (ad_ref i = 1; i < s->function->code.count; i++) {
+        const ad_instr *instr = &s->code[i], *index = &s->code[instr->args[AD_THE_INDEX]];
+        const ad_ref array = instr->args[AD_THE_ARRAY];
+        if (ad_kinds[instr->kind].operands[AD_THE_ARRAY] != AD_OPERAND_ARRAY)
+            continue;
+        const bool is_first = instr->kind == AD_SET && ad_is_constant(index) &&
+                              index->integer >= untouched[array] &&
+                              s->regions->owner[i] == s->regions->owner[array];
+        s->states[i].is_first_write = is_first;
+        untouched[array] = is_first ? index->integer + 1 : INT64_MAX;
+    }
+}
+
 static void declare(ad_builder *builder, ad_adjoint_array *adjoint, uint32_t size, ad_ref needed,
                     bool is_singular)
 {
@@ -70,7 +92,7 @@ void ad_reverse_access(ad_sweep *s, ad_ref i)
         return;
     }
     ad_add_adjoint(s, instr->args[AD_THE_ELEMENT], element_of(s, adjoint, index));
-    if (instr->kind != AD_SET)
+    if (instr->kind != AD_SET || s->states[i].is_first_write)
         return;
     ad_emit_write(s->builder, AD_SET, adjoint.terms, index, AD_REF_ZERO);
     if (adjoint.influences != AD_REF_NONE)

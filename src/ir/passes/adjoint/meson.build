@@ -11,4 +11,5 @@ sources += files(
   'recall.c',
   'reverse.c',
   'slice.c',
+  'slopes.c',
 )

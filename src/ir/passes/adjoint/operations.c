@@ -7,7 +7,6 @@
  *
  *     y = select(c, sin(r), 0), r = sqrt(x)    ->    x' = chain(r', mask(0.5 / r, c)) */
 #include "ir/passes/adjoint/sweep.h"
-#include "ir/singular.h"
 
 void ad_add_adjoint(ad_sweep *s, ad_ref target, ad_contribution x)
 {
@@ -88,7 +87,7 @@ void ad_reverse_operation(ad_sweep *s, ad_ref i)
             continue;
         const ad_term slope = use.code[i].op == AD_OP_SINGULAR_IF && k == 0 && own.incidental
                                   ? singular_slope(s, i, own.term)
-                                  : ad_use_slope(s->builder, use, s->names);
+                                  : ad_slope_in_sweep(s, use);
         ad_contribution passed_on = own;
         const bool may_be_infinite =
             (ad_use_singularities(use) & s->activity->singularities[i]) != 0;

@@ -55,9 +55,6 @@ static void list_carried(ad_sweep *s, ad_ref opener, carried_adjoints *carried)
                 list_value(s, operand, carried);
         }
     }
-    carried->state = ad_array_new(2 * carried->values.count, sizeof *carried->state);
-    if (!carried->state)
-        ad_builder_fail(s->builder, ad_fail_memory());
 }
 
 /* Turns the current adjoints into values that a region can carry. */
@@ -203,8 +200,11 @@ static void reverse_region(ad_sweep *s, ad_ref opener)
     ad_recall_inputs(s, opener);
     __attribute__((cleanup(free_carried))) carried_adjoints carried = {0};
     list_carried(s, opener, &carried);
-    if (s->builder->status != AD_OK)
+    carried.state = ad_array_new(2 * carried.values.count, sizeof *carried.state);
+    if (!carried.state) {
+        ad_builder_fail(s->builder, ad_fail_memory());
         return;
+    }
     const ad_place frames = find_frames(s, opener);
     if (s->code[opener].kind == AD_IF)
         reverse_if(s, opener, frames, &carried);

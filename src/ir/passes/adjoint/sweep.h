@@ -7,7 +7,7 @@
  *     checkpoints.c    loops that are too long to keep every turn
  *     reverse.c        the sweep through instructions and regions
  *     recall.c         forward values for the sweep, loaded or computed again
- *     operations.c     the adjoints of operations and calls, with influence.c
+ *     operations.c     the adjoints of operations and calls, with slopes.c and influence.c
  *     arrays.c         those of arrays
  *     ports.c          seeds, and the adjoints of arguments
  *
@@ -20,7 +20,7 @@
 #include "ir/passes/adjoint/activity.h"
 #include "ir/passes/adjoint/influence.h"
 #include "ir/passes/adjoint/plan.h"
-#include "ir/passes/terms.h"
+#include "ir/singular.h"
 
 /* What one use adds to a value's adjoint, or the sum of all that has been added. */
 typedef struct ad_contribution {
@@ -60,10 +60,12 @@ typedef struct ad_region_run {
 
 /* What only code with regions or arrays needs to know of an instruction. */
 typedef struct ad_value_state {
-    bool is_forgotten;  /* its name is not valid in the turn that is being reversed */
-    uint32_t listed_in; /* the last list that it was put on, so that no list holds it twice */
-    uint32_t run;       /* for a local array: the run that may write the array that it names */
-    ad_ref stand_in;    /* what took its place, if the plan does not provide it */
+    bool is_forgotten;   /* its name is not valid in the turn that is being reversed */
+    uint32_t listed_in;  /* the last list that it was put on, so that no list holds it twice */
+    uint32_t run;        /* for a local array: the run that may write the array that it names */
+    ad_ref stand_in;     /* what took its place, if the plan does not provide it */
+    ad_ref companion;    /* see ad_find_companions */
+    bool is_first_write; /* see ad_find_first_writes */
     ad_adjoint_array adjoint;
 } ad_value_state;
 
@@ -206,7 +208,18 @@ void ad_reverse_call(ad_sweep *s, ad_ref call);
 /* A contribution that comes out of a carry or an array. `influence` is not 0 where it has one. */
 ad_contribution ad_contribution_of(ad_sweep *s, ad_ref term, ad_ref influence);
 
+/* slopes.c */
+
+/* Pairs each sine with the cosine of the same angle in the same turn, and likewise sinh. */
+void ad_find_companions(ad_sweep *s);
+
+/* Writes the slope for one operand of an operation whose operands and value have been recalled. */
+ad_term ad_slope_in_sweep(ad_sweep *s, ad_use use);
+
 /* arrays.c */
+
+/* Finds the sets that fill an array for the first time, whose reverse has nothing to clear. */
+void ad_find_first_writes(ad_sweep *s);
 
 /* Declares the adjoint of a local array or of an array of columns, unless it has one. */
 void ad_declare_adjoint(ad_sweep *s, ad_ref array);

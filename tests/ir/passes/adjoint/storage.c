@@ -218,7 +218,7 @@ TEST(ir_adjoint_storage, each_level_of_nesting_adds_two_copies_of_the_innermost_
         end_test_loop(builder, &loops[depth], &y);
     store_result(builder, 0, y);
     AD_SCOPED_IR adjoint = adjoint_of(builder, AD_DEFAULT_ADJOINT_POLICY);
-    cr_assert_leq(count_of(&adjoint, AD_APPLY, AD_OP_SINH), 2 * AD_MAX_NESTING);
+    cr_assert_leq(count_of(&adjoint, AD_APPLY, AD_OP_SINH), 2 * (size_t)AD_MAX_NESTING);
     cr_assert_eq(count_of(&adjoint, AD_APPLY, AD_OP_COSH), 1);
     const item got = run_item(&adjoint, (item){.rows = {[X] = {0.5, 1}, [Y_ADJOINT] = {1}}});
     NEAR(got.rows[X_ADJOINT][0], cosh(0.5), 1e-15);
