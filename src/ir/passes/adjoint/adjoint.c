@@ -23,8 +23,10 @@
 
 static void free_sweep(ad_sweep *s)
 {
-    for (size_t r = 0; s->runs && r < s->plan->regions.count; r++)
-        free(s->runs[r].copies);
+    for (size_t r = 0; s->runs && r < s->plan->regions.count; r++) {
+        free(s->runs[r].copies.items);
+        free(s->runs[r].rewound.items);
+    }
     free(s->runs);
     free(s->names);
     free(s->adjoints);

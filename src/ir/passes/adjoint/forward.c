@@ -5,6 +5,8 @@
  * still copy every computation, and pruning drops those that no kept value needs. */
 #include "ir/passes/adjoint/sweep.h"
 
+#include "ir/passes/adjoint/undo.h"
+
 ad_ref ad_declare_parts(ad_sweep *s, uint64_t count, uint64_t size, ad_ref needed)
 {
     if (!size)
@@ -76,6 +78,14 @@ static ad_ref length_of(const ad_sweep *s, const ad_instr *array)
                                            : ad_emit_integer_constant(s->builder, array->size);
 }
 
+ad_ref ad_copy_array(ad_sweep *s, ad_ref array, ad_place from)
+{
+    const ad_instr *instr = &s->code[array];
+    const ad_ref copy = ad_emit_array(s->builder, instr->size, s->names[instr->args[0]], false);
+    ad_copy_elements(s->builder, from, (ad_place){.array = copy}, length_of(s, instr), instr->size);
+    return copy;
+}
+
 void ad_save_state(ad_sweep *s, const ad_saved_state *state, ad_place place)
 {
     for (size_t k = 0; k < state->parts.count; k++) {
@@ -95,13 +105,9 @@ void ad_begin_run(ad_sweep *s, const ad_saved_state *state, ad_place place)
     s->run = ++s->runs_begun;
     for (size_t k = 0; k < state->parts.count; k++) {
         const ad_ref part = state->parts.items[k];
-        const ad_instr *instr = &s->code[part];
-        if (instr->kind == AD_ARRAY) {
-            s->names[part] =
-                ad_emit_array(s->builder, instr->size, s->names[instr->args[0]], false);
+        if (s->code[part].kind == AD_ARRAY) {
+            s->names[part] = ad_copy_array(s, part, place);
             s->states[part].run = s->run;
-            ad_copy_elements(s->builder, place, (ad_place){.array = s->names[part]},
-                             length_of(s, instr), instr->size);
         } else {
             s->names[part] = ad_load_value(s, part, place);
         }
@@ -160,22 +166,37 @@ static ad_ref copy_inner_region(ad_sweep *s, ad_ref opener, ad_place frame)
     return after;
 }
 
+static void copy_write(ad_sweep *s, ad_ref write, ad_place frame)
+{
+    if (frame.array != AD_REF_NONE && s->plan->values[write].is_kept)
+        ad_log_write(s, write, ad_place_at(s->builder, frame, s->plan->values[write].offset));
+    copy_instruction(s, write);
+}
+
+/* Copies an instruction, and returns the position after it. A call takes its results with it, since
+ * nothing may come between them. */
+static ad_ref copy_values(ad_sweep *s, ad_ref first, ad_place frame)
+{
+    ad_ref i = first;
+    do
+        copy_instruction(s, i++);
+    while (s->code[i].kind == AD_CALL_RESULT);
+    keep_values(s, first, i, frame);
+    return i;
+}
+
 ad_ref ad_copy_turn(ad_sweep *s, ad_ref opener, ad_place frame)
 {
     const ad_ref carries = (ad_ref)ad_region_carries(s->function, opener);
     const ad_ref body = opener + 1 + carries, nexts = s->regions->end[opener] - carries;
     keep_values(s, opener + 1, body, frame);
     for (ad_ref i = body; i < nexts;) {
-        if (ad_instr_has(&s->code[i], AD_OPENS_REGION)) {
+        if (ad_instr_has(&s->code[i], AD_OPENS_REGION))
             i = copy_inner_region(s, i, frame);
-            continue;
-        }
-        /* Nothing may come between the results of a call. */
-        const ad_ref first = i;
-        do
-            copy_instruction(s, i++);
-        while (s->code[i].kind == AD_CALL_RESULT);
-        keep_values(s, first, i, frame);
+        else if (ad_instr_has(&s->code[i], AD_WRITES_ARRAY))
+            copy_write(s, i++, frame);
+        else
+            i = copy_values(s, i, frame);
     }
     const ad_ref stop = s->names[s->code[nexts + carries].args[AD_VALUE]];
     for (ad_ref c = 0; c < carries; c++)
@@ -224,14 +245,14 @@ void ad_copy_nest(ad_sweep *s, ad_ref opener)
 {
     const ad_region_plan *region = ad_plan_of_region(s->plan, opener);
     ad_region_run *run = ad_run_of(s, opener);
-    if (region->storage == AD_CHECKPOINTED) {
-        ad_copy_checkpointed(s, opener);
-        return;
-    }
     if (region->storage == AD_WHOLE_STACK)
         run->stack =
             ad_declare_parts(s, ad_most_turns(&s->code[opener]), region->frame, AD_REF_UNUSED);
-    ad_copy_region(s, opener, (ad_place){.array = run->stack}, UINT32_MAX);
+    if (region->storage == AD_CHECKPOINTED)
+        ad_copy_checkpointed(s, opener);
+    else
+        ad_copy_region(s, opener, (ad_place){.array = run->stack}, UINT32_MAX);
+    ad_copy_logged_arrays(s, opener);
 }
 
 void ad_copy_function(ad_sweep *s)

@@ -12,4 +12,5 @@ sources += files(
   'reverse.c',
   'slice.c',
   'slopes.c',
+  'undo.c',
 )

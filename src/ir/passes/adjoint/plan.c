@@ -5,7 +5,7 @@
  * they never do, it is checkpointed. */
 #include "ir/passes/adjoint/plan.h"
 
-#include "ir/passes/adjoint/slice.h"
+#include "ir/passes/adjoint/undo.h"
 #include "ir/ranges.h"
 
 #include <math.h>
@@ -47,6 +47,8 @@ uint32_t ad_doubles_for(const ad_ir *function, ad_ref i)
     const ad_instr *instr = &function->code.items[i];
     if (instr->kind == AD_ARRAY)
         return instr->size;
+    if (ad_instr_has(instr, AD_WRITES_ARRAY))
+        return AD_LOGGED_DOUBLES;
     const ad_ref value = instr->kind == AD_END ? instr->args[AD_LINK] : i;
     const bool is_wide = function->code.items[value].type == AD_I64 &&
                          !ad_range_is_exact_integer(ad_ir_range(function, value));
@@ -93,6 +95,23 @@ static bool is_volatile(const planner *p, ad_ref array)
     return array > p->nest || ad_is_written_between(p->slice, array, p->nest, last);
 }
 
+/* The nest's undo log for an array, or NULL. */
+static const ad_undo_log *log_of(const planner *p, ad_ref array)
+{
+    const ad_region_plan *nest = ad_plan_of_region(p->plan, p->nest);
+    for (size_t k = 0; k < nest->logs.count; k++)
+        if (nest->logs.items[k].array == array)
+            return &nest->logs.items[k];
+    return NULL;
+}
+
+/* Whether the reverse cannot read what the array held at this position of a turn. */
+static bool is_lost(const planner *p, ad_ref array, ad_ref position)
+{
+    const ad_undo_log *log = log_of(p, array);
+    return log ? !ad_log_restores(log, position) : is_volatile(p, array);
+}
+
 static void keep(const planner *p, ad_ref i, uint64_t *frame)
 {
     p->plan->values[i].is_kept = true;
@@ -131,8 +150,9 @@ static void slice_run(const planner *p, ad_ref opener)
     slice_outcomes(p, opener);
 }
 
-/* Lists the volatile arrays among the slice's inputs, and if asked its region's carries. */
-static void list_state(planner *p, bool with_carries, ad_saved_state *state)
+/* Lists what the slice needs and could not have. For the nest's own, that is a checkpoint: its
+ * carries and the volatile arrays. For an inner region's it is a snapshot of the lost arrays. */
+static void list_state(planner *p, ad_saved_state *state)
 {
     const ad_ref opener = p->slice->opener;
     state->parts.count = 0;
@@ -140,7 +160,9 @@ static void list_state(planner *p, bool with_carries, ad_saved_state *state)
     for (size_t m = 0; m < p->slice->count; m++) {
         const ad_ref i = p->slice->members[m];
         const bool is_carry = p->code[i].kind == AD_CARRY && p->code[i].args[AD_LINK] == opener;
-        if (i < opener ? !is_volatile(p, i) : !(with_carries && is_carry))
+        const bool is_part = opener == p->nest ? is_carry || (i < opener && is_volatile(p, i))
+                                               : i < opener && is_lost(p, i, opener);
+        if (!is_part)
             continue;
         p->is_short_of_memory |= !ad_vector_push(&state->parts, i);
         state->doubles = AD_MIN(state->doubles + ad_doubles_for(p->function, i), TOO_LARGE);
@@ -179,6 +201,7 @@ static bool is_worth_nesting(const planner *p, ad_ref opener, uint64_t size, all
 static void plan_inner_region(planner *p, ad_ref opener, allowance allowed, uint64_t *frame)
 {
     ad_region_plan *region = ad_plan_of_region(p->plan, opener);
+    region->logs.count = 0;
     if (allowed.costly_values && region->cost >= p->keep)
         keep_outcomes(p, opener, frame);
     const uint64_t turns = AD_MAX(ad_most_turns(&p->code[opener]), 1);
@@ -187,12 +210,12 @@ static void plan_inner_region(planner *p, ad_ref opener, allowance allowed, uint
     region->frame = plan_turn(p, opener, each);
     uint64_t size = AD_MIN(turns * region->frame, TOO_LARGE);
     slice_run(p, opener);
-    list_state(p, false, &region->snapshot);
+    list_state(p, &region->snapshot);
     if (is_worth_nesting(p, opener, size, allowed)) {
         region->storage = AD_IN_OUTER_FRAME;
         ad_slice_begin(p->slice, opener);
         slice_outcomes(p, opener);
-        list_state(p, false, &region->snapshot);
+        list_state(p, &region->snapshot);
         if (region->snapshot.doubles)
             keep_outcomes(p, opener, frame);
         else
@@ -207,11 +230,24 @@ static void plan_inner_region(planner *p, ad_ref opener, allowance allowed, uint
     *frame = AD_MIN(*frame + size, TOO_LARGE);
 }
 
-static bool must_keep(const planner *p, const ad_instr *instr)
+static bool must_keep(const planner *p, ad_ref i)
 {
+    const ad_instr *instr = &p->code[i];
+    if (ad_instr_has(instr, AD_WRITES_ARRAY))
+        return log_of(p, instr->args[AD_THE_ARRAY]) != NULL;
+    if (!p->plan->values[i].is_wanted)
+        return false;
     if (instr->kind == AD_CARRY)
         return p->code[instr->args[AD_LINK]].kind == AD_LOOP;
-    return instr->kind == AD_GET && is_volatile(p, instr->args[AD_THE_ARRAY]);
+    return instr->kind == AD_GET && is_lost(p, instr->args[AD_THE_ARRAY], i);
+}
+
+/* A load is never kept, since that would only trade it for another. */
+static bool is_worth_keeping(const planner *p, ad_ref i)
+{
+    const ad_kind kind = p->code[i].kind;
+    return p->plan->values[i].is_wanted && cost_of(p->code, i) >= p->keep &&
+           (kind == AD_APPLY || kind == AD_DRAW || kind == AD_CALL_RESULT);
 }
 
 /* Marks what the reverse of a turn wants and what the turn keeps. Returns the frame's size. */
@@ -230,14 +266,9 @@ static uint64_t plan_turn(planner *p, ad_ref opener, allowance allowed)
         if (inner != AD_REF_NONE) {
             plan_inner_region(p, inner, allowed, &frame);
             i = inner;
-        } else if (!values[i].is_wanted) {
-            continue;
-        } else if (must_keep(p, instr) ||
-                   (allowed.costly_values && instr->kind != AD_INTEGER &&
-                    ad_instr_has(instr, AD_HAS_VALUE) && !ad_instr_has(instr, AD_READS_PORT) &&
-                    cost_of(p->code, i) >= AD_MAX(p->keep, 1))) {
+        } else if (must_keep(p, i) || (allowed.costly_values && is_worth_keeping(p, i))) {
             keep(p, i, &frame);
-        } else {
+        } else if (values[i].is_wanted) {
             for (int k = 0; k < AD_MAX_OPERANDS; k++)
                 values[instr->args[k]].is_wanted = true;
         }
@@ -283,6 +314,21 @@ static void plan_blocks(planner *p, uint64_t budget)
     region->least_group = affordable * region->block < loop->size ? (uint32_t)affordable : 0;
 }
 
+/* Chooses the nest's undo logs. The slice is that of its reads. */
+static void choose_logs(planner *p)
+{
+    ad_region_plan *region = ad_plan_of_region(p->plan, p->nest);
+    region->logs.count = 0;
+    for (size_t k = 0; k < region->checkpoint.parts.count; k++) {
+        const ad_ref part = region->checkpoint.parts.items[k];
+        ad_undo_log log;
+        if (p->code[part].kind != AD_ARRAY || !ad_plan_undo_log(p->slice, part, &log))
+            continue;
+        p->is_short_of_memory |= !ad_vector_push(&region->logs, log);
+        p->plan->values[part].is_saved = true;
+    }
+}
+
 /* Chooses the nest's storage, and returns the doubles that it takes of the budget. */
 static uint64_t choose_storage(planner *p, uint64_t budget)
 {
@@ -291,11 +337,12 @@ static uint64_t choose_storage(planner *p, uint64_t budget)
     const uint64_t turns = ad_most_turns(opener);
     region->storage = AD_WHOLE_STACK;
     if (opener->kind == AD_LOOP) {
+        slice_reads(p, p->nest);
+        list_state(p, &region->checkpoint);
+        choose_logs(p);
         region->frame = plan_turn(p, p->nest, (allowance){0});
         if (!region->frame)
             return 0;
-        slice_reads(p, p->nest);
-        list_state(p, true, &region->checkpoint);
         if (!region->checkpoint.doubles) {
             region->storage = AD_ONE_TURN;
             fit_frames(p, 1, budget);
@@ -375,6 +422,7 @@ void ad_storage_plan_free(ad_storage_plan *plan)
 {
     for (size_t r = 0; r < plan->regions.count; r++) {
         free(plan->regions.items[r].snapshot.parts.items);
+        free(plan->regions.items[r].logs.items);
         free(plan->regions.items[r].checkpoint.parts.items);
     }
     free(plan->regions.items);

@@ -1,16 +1,16 @@
 /* The storage plan: what the forward code keeps of each turn, for the reverse sweep.
  *
  * The reverse of a turn computes again what it reads of the body. Two kinds of value cannot be
- * computed again, so they are *kept*: a loop's carries, and elements of an array that is
- * overwritten later. Keeping what was read from an array takes the place of an undo log. Costly
- * values are kept too while the budget allows. All that one turn keeps is its *frame*, and the
- * frames lie one after another in a local array, the *stack*:
+ * computed again, so they are *kept*: a loop's carries, and what it read from an array that is
+ * overwritten later, unless the undo log of undo.c is smaller. Costly values are kept too while the
+ * budget allows. All that one turn keeps is its *frame*, and the frames lie one after another in a
+ * local array, the *stack*:
  *
  *     loop 0, n                          loop 0, n, descending
  *       v = carry                          v = get stack[2 i]
- *       set stack[2 i], v                   e = get stack[2 i + 1]
+ *       set stack[2 i], v                  e = get stack[2 i + 1]
  *       e = exp v                          s = mul v, e
- *       set stack[2 i + 1], e               ... the adjoint of the body
+ *       set stack[2 i + 1], e              ... the adjoint of the body
  *       s = mul v, e
  *
  * An inner region's frames may be part of the frame of the turn around it. If there is no room
@@ -42,6 +42,14 @@ typedef struct ad_saved_state {
     uint64_t doubles;
 } ad_saved_state;
 
+/* An array whose writes in a loop are undone by that loop's reverse. */
+typedef struct ad_undo_log {
+    ad_ref array;
+    /* In a turn. If there is none, the first is the loop's end and the last AD_REF_NONE. */
+    ad_ref first_write, last_write;
+    bool undoes_first; /* a turn's writes are undone before its reverse, and not after it */
+} ad_undo_log;
+
 /* The plan for one region. Sizes and offsets count doubles. */
 typedef struct ad_region_plan {
     ad_storage storage;
@@ -49,6 +57,7 @@ typedef struct ad_region_plan {
     uint64_t frame;  /* the size of each */
     uint64_t offset; /* of its frames or its snapshot, within the frame around it */
     ad_saved_state snapshot;
+    AD_VECTOR(ad_undo_log) logs;
     /* The rest is for AD_CHECKPOINTED. */
     ad_saved_state checkpoint;
     uint32_t block; /* the turns from one checkpoint to the next */
@@ -60,8 +69,8 @@ typedef struct ad_region_plan {
 typedef struct ad_value_plan {
     bool is_read;   /* the adjoint code itself uses it, as in a slope or an index */
     bool is_wanted; /* the reverse of its turn needs it, for that or to compute another */
-    bool is_kept;
-    bool is_saved; /* it is an array of which some state holds a copy */
+    bool is_kept;   /* for a write: it is logged */
+    bool is_saved;  /* it is an array of which some state holds a copy */
     union {
         uint32_t offset; /* of a kept value, in its frame */
         uint32_t region; /* of an opener, in ad_storage_plan.regions */
@@ -88,8 +97,8 @@ static inline ad_region_plan *ad_plan_of_region(const ad_storage_plan *plan, ad_
     return &plan->regions.items[plan->values[opener].region];
 }
 
-/* The doubles that a value, an outcome or a local array takes. An integer that one double may not
- * hold exactly takes two. */
+/* The doubles that a value, an outcome, a logged write or a local array takes. An integer that one
+ * double may not hold exactly takes two. */
 uint32_t ad_doubles_for(const ad_ir *function, ad_ref i);
 
 /* The position after the last outcome of the region that ends at `end`. */

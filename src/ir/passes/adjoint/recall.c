@@ -54,22 +54,18 @@ static void request_needs(ad_sweep *s, ad_ref i)
 void ad_run_again(ad_sweep *s, ad_ref opener)
 {
     const ad_region_plan *region = ad_plan_of_region(s->plan, opener);
-    const size_t arrays = region->snapshot.parts.count;
+    const ad_ref *arrays = region->snapshot.parts.items;
     ad_region_run *run = ad_run_of(s, opener);
     if (run->has_run_again) {
-        for (size_t k = 0; run->copies && k < arrays; k++)
-            s->names[region->snapshot.parts.items[k]] = run->copies[k];
+        for (size_t k = 0; k < run->copies.count; k++)
+            s->names[arrays[k]] = run->copies.items[k];
         return;
     }
     run->has_run_again = true;
-    run->copies = ad_array_new(arrays, sizeof *run->copies);
-    if (!run->copies) {
-        ad_builder_fail(s->builder, ad_fail_memory());
-        return;
-    }
     ad_begin_run(s, &region->snapshot, ad_place_at(s->builder, s->frame, region->offset));
-    for (size_t k = 0; k < arrays; k++)
-        run->copies[k] = s->names[region->snapshot.parts.items[k]];
+    for (size_t k = 0; k < region->snapshot.parts.count; k++)
+        if (!ad_vector_push(&run->copies, s->names[arrays[k]]))
+            ad_builder_fail(s->builder, ad_fail_memory());
     if (region->storage == AD_IN_OUTER_FRAME)
         ad_copy_region(s, opener, (ad_place){0}, UINT32_MAX);
     else

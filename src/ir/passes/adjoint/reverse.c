@@ -15,6 +15,8 @@
  * false for an outer value, so a turn that is not taken contributes exactly 0. */
 #include "ir/passes/adjoint/sweep.h"
 
+#include "ir/passes/adjoint/undo.h"
+
 /* The values of the function whose adjoints the reverse of a region carries. */
 typedef struct carried_adjoints {
     AD_VECTOR(ad_ref) values;
@@ -116,7 +118,9 @@ static void reverse_turn(ad_sweep *s, ad_ref opener, ad_ref counter, ad_place fr
         s->adjoints[opener + 1 + c] = (ad_contribution){0};
     }
     s->builder->derivative_only = true;
+    ad_undo_writes(s, opener, true);
     ad_reverse_code(s, opener + 1 + carries, end);
+    ad_undo_writes(s, opener, false);
     s->frame = outer_frame;
 }
 

@@ -5,6 +5,7 @@
  *     plan.c, slice.c  what is kept of each turn
  *     forward.c        copies of the function's code, which keep that
  *     checkpoints.c    loops that are too long to keep every turn
+ *     undo.c           logs of the writes to an array
  *     reverse.c        the sweep through instructions and regions
  *     recall.c         forward values for the sweep, loaded or computed again
  *     operations.c     the adjoints of operations and calls, with slopes.c and influence.c
@@ -51,7 +52,8 @@ typedef struct ad_place {
 /* What the new code has made so far for one region of the function. */
 typedef struct ad_region_run {
     bool has_run_again;
-    ad_ref *copies; /* for each array of its snapshot, the copy on which it ran again */
+    AD_VECTOR(ad_ref) copies;  /* for each array of its snapshot, the copy on which it ran again */
+    AD_VECTOR(ad_ref) rewound; /* for each of its undo logs, the copy that the reverse reads */
     ad_ref stack;
     /* The rest is for a checkpointed loop. */
     ad_ref checkpoints, first_state;
@@ -155,6 +157,9 @@ ad_ref ad_load_value(ad_sweep *s, ad_ref i, ad_place place);
 
 /* Copies `count` elements, which are at most `most`. */
 void ad_copy_elements(ad_builder *builder, ad_place from, ad_place to, ad_ref count, uint32_t most);
+
+/* Declares an array like a local one of the function, and fills it from a place. */
+ad_ref ad_copy_array(ad_sweep *s, ad_ref array, ad_place from);
 
 /* Saves the carries and arrays of a state. */
 void ad_save_state(ad_sweep *s, const ad_saved_state *state, ad_place place);

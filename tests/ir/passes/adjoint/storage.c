@@ -266,3 +266,57 @@ Test(ir_adjoint_storage, a_long_chain_of_loops_takes_linear_time, .timeout = 30)
                                  (item){.rows = {[X] = {4}, [Y_ADJOINT] = {1}}});
     SAME(got.rows[X_ADJOINT][0], 1);
 }
+
+/* Writes h[i] = sin(x[0] * s), where s sums h[j] * h[i - 1 - j] over j < i, and h[0] = x[0]. A turn
+ * writes its element at its end, or else the next turn does so at its start. */
+static void write_convolution(ad_builder *builder, const ad_ref *x, test_loop *step, bool late)
+{
+    const ad_ref history = ad_emit_array(builder, step->constant + 1, AD_REF_UNUSED, false);
+    const ad_ref one = ad_emit_integer_constant(builder, 1);
+    ad_ref y = x[0], sum = AD_REF_ZERO;
+    if (!late)
+        ad_emit_write(builder, AD_SET, history, AD_REF_ZERO, y);
+    begin_test_loop(builder, step, &y, 1);
+    const ad_ref i = ad_emit_integer(builder, AD_INT_ADD, step->counter, one);
+    if (late)
+        ad_emit_write(builder, AD_SET, history, step->counter, y);
+    const ad_ref j =
+        ad_begin_loop(builder, (ad_loop_bounds){.upper = i, .most_turns = step->constant},
+                      (ad_carried){.values = &sum, .count = 1});
+    const ad_ref mirrored = ad_emit_integer(builder, AD_INT_SUB, step->counter, j);
+    const ad_expr early = AD_EXPR(ad_emit_get(builder, history, j));
+    sum = FMA(early, AD_EXPR(ad_emit_get(builder, history, mirrored)), AD_EXPR(sum)).ref;
+    ad_end_region(builder, j, AD_REF_UNUSED, &sum);
+    y = SIN(MUL(AD_EXPR(x[0]), AD_EXPR(sum))).ref;
+    if (!late) {
+        ad_emit_write(builder, AD_ADD_TO, history, AD_REF_ZERO, MUL(AD_EXPR(y), K(0.01)).ref);
+        ad_emit_write(builder, AD_SET, history, i, y);
+    }
+    end_test_loop(builder, step, &y);
+    store_result(builder, 0, y);
+}
+
+TEST(ir_adjoint_storage, a_loop_that_reads_its_history_logs_only_its_writes)
+{
+    const uint32_t turns = 100;
+    const item at = {.rows = {[X] = {0.6, turns}, [Y_ADJOINT] = {1}}};
+    for (int late = 0; late < 2; late++) {
+        item want = {0};
+        for (loop_kind kind = 0; kind < LOOP_KINDS; kind++) {
+            ad_ref x[2];
+            AD_SCOPED_BUILDER code = begin_function(x, 2);
+            write_convolution(
+                &code, x, &(test_loop){.kind = kind, .constant = turns, .computed = x[1]}, late);
+            const item kept = run_adjoint(&code, AD_DEFAULT_ADJOINT_POLICY, at);
+            const item checkpointed = run_adjoint(&code, (ad_adjoint_policy){.budget = 50}, at);
+            if (kind == CONSTANT_COUNT) {
+                cr_assert_lt(kept.outcome.peak_elements, 10 * (size_t)turns);
+                OK(ad_ir_unroll(&code.ir, 1000000, &code.ir));
+                cr_assert(ad_ir_is_straight_line(&code.ir));
+                want = run_adjoint(&code, AD_DEFAULT_ADJOINT_POLICY, at);
+            }
+            NEAR(kept.rows[X_ADJOINT][0], want.rows[X_ADJOINT][0], 1e-11);
+            NEAR(checkpointed.rows[X_ADJOINT][0], want.rows[X_ADJOINT][0], 1e-11);
+        }
+    }
+}
