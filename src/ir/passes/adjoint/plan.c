@@ -18,6 +18,9 @@ enum {
     MOST_TURNS_OF_WHILE = 512,
     /* Outermost regions share the budget, but each gets at least this fraction of it. */
     LEAST_SHARE = 8,
+    /* Running an inner loop again also writes and reads its frames, if nearer in the cache. So
+     * keeping them pays for this many times less work than keeping a single value does. */
+    NESTING_DISCOUNT = 4,
     /* Philox and half of a Box-Muller transform. A call of a user's function counts the same. */
     DRAW_COST = 100
 };
@@ -194,7 +197,8 @@ static bool is_worth_nesting(const planner *p, ad_ref opener, uint64_t size, all
     if (p->code[opener].kind == AD_IF || size <= region->snapshot.doubles)
         return true;
     return size <= allowed.inner_frames &&
-           region->cost >= (double)p->keep * (double)(size - region->snapshot.doubles);
+           region->cost >=
+               (double)p->keep / NESTING_DISCOUNT * (double)(size - region->snapshot.doubles);
 }
 
 /* Plans a region within a turn, and adds what it takes to the size of that turn's frame. */
