@@ -10,7 +10,10 @@ enum {
      * limit the recursion would take exponential time on a long chain. */
     MOST_VISITS = 48,
     /* The longest array of constants that a question scans, which takes some microseconds. */
-    MOST_CONSTANTS = 4096
+    MOST_CONSTANTS = 4096,
+    /* How deep a difference is taken apart. The time is exponential in these depths. */
+    MOST_SUM_DEPTH = 4,
+    MOST_CLAMPS = 2
 };
 
 typedef ad_range_of_value range;
@@ -208,6 +211,98 @@ static range range_of(const ad_ir *ir, ad_ref value, int *visits)
 range ad_ir_range(const ad_ir *ir, ad_ref value)
 {
     return range_of(ir, value, &(int){0});
+}
+
+/* A sum of multiples of integers. A term with the value AD_REF_NONE is a multiple of 1. */
+typedef struct linear_form {
+    size_t count;
+    struct {
+        ad_ref value;
+        int64_t factor;
+    } terms[2 << MOST_SUM_DEPTH];
+} linear_form;
+
+/* Adds a multiple of an integer. Like the code's own arithmetic, this wraps around. */
+static void add_multiple(const ad_ir *ir, ad_ref value, int64_t factor, int depth,
+                         linear_form *form)
+{
+    const ad_instr *instr = &ir->code.items[value], *last = &ir->code.items[instr->args[1]];
+    const bool subtracts = ad_applies_integer(instr, AD_INT_SUB);
+    if (depth && (subtracts || ad_applies_integer(instr, AD_INT_ADD))) {
+        add_multiple(ir, instr->args[0], factor, depth - 1, form);
+        add_multiple(ir, instr->args[1], subtracts ? ad_isub(0, factor, 0) : factor, depth - 1,
+                     form);
+        return;
+    }
+    if (depth && ad_applies_integer(instr, AD_INT_MUL) && ad_is_constant(last)) {
+        add_multiple(ir, instr->args[0], ad_imul(factor, last->integer, 0), depth - 1, form);
+        return;
+    }
+    if (ad_is_constant(instr)) {
+        value = AD_REF_NONE;
+        factor = ad_imul(factor, instr->integer, 0);
+    }
+    size_t t = 0;
+    while (t < form->count && form->terms[t].value != value)
+        t++;
+    form->count = AD_MAX(form->count, t + 1);
+    form->terms[t].value = value;
+    form->terms[t].factor = ad_iadd(form->terms[t].factor, factor, 0);
+}
+
+static bool is_small(range x)
+{
+    return x.least > -AD_EXACT_INTEGER_LIMIT && x.most < AD_EXACT_INTEGER_LIMIT;
+}
+
+/* The form is right modulo 2^64, so it is right if both it and the two integers are small. */
+static range range_after_cancelling(const ad_ir *ir, ad_ref a, ad_ref b)
+{
+    const range plain = arithmetic(AD_OP_SUB, ad_ir_range(ir, a), ad_ir_range(ir, b));
+    if (!is_bounded(plain))
+        return any_integer;
+    linear_form form = {0};
+    add_multiple(ir, a, 1, MOST_SUM_DEPTH, &form);
+    add_multiple(ir, b, -1, MOST_SUM_DEPTH, &form);
+    range sum = whole(0, 0);
+    for (size_t t = 0; t < form.count; t++) {
+        const double factor = (double)form.terms[t].factor;
+        const bool is_known = form.terms[t].value == AD_REF_NONE || factor == 0;
+        const range term =
+            arithmetic(AD_OP_MUL, whole(factor, factor),
+                       is_known ? whole(1, 1) : ad_ir_range(ir, form.terms[t].value));
+        sum = arithmetic(AD_OP_ADD, sum, term);
+        if (!is_small(term) || !is_small(sum))
+            return is_small(plain) ? plain : any_integer;
+    }
+    return whole(fmax(sum.least, plain.least), fmin(sum.most, plain.most));
+}
+
+static bool is_clamp(const ad_instr *instr)
+{
+    return ad_applies_integer(instr, AD_INT_MIN) || ad_applies_integer(instr, AD_INT_MAX);
+}
+
+/* min(x, y) - b is min(x - b, y - b), and a - max(x, y) is min(a - x, a - y). */
+static range range_of_difference(const ad_ir *ir, ad_ref a, ad_ref b, int clamps)
+{
+    const range direct = range_after_cancelling(ir, a, b);
+    const bool is_first = is_clamp(&ir->code.items[a]);
+    const ad_instr *clamp = &ir->code.items[is_first ? a : b];
+    if (!clamps || !is_clamp(clamp))
+        return direct;
+    range sides[2];
+    for (int k = 0; k < 2; k++)
+        sides[k] = range_of_difference(ir, is_first ? clamp->args[k] : a,
+                                       is_first ? b : clamp->args[k], clamps - 1);
+    const bool takes_least = ad_applies_integer(clamp, AD_INT_MIN) == is_first;
+    const range split = extreme(takes_least ? AD_OP_FMIN : AD_OP_FMAX, sides[0], sides[1]);
+    return whole(fmax(split.least, direct.least), fmin(split.most, direct.most));
+}
+
+range ad_ir_range_of_difference(const ad_ir *ir, ad_ref a, ad_ref b)
+{
+    return range_of_difference(ir, a, b, MOST_CLAMPS);
 }
 
 static bool is_even(const ad_ir *ir, ad_ref integer, int *visits)

@@ -22,6 +22,10 @@ typedef struct ad_range_of_value {
 /* The range of a value of any type. */
 ad_range_of_value ad_ir_range(const ad_ir *ir, ad_ref value);
 
+/* The range of a - b, for two integers. Terms that they share cancel, so that the bounds 13 i and
+ * min(13 (i + 1), n) are known to be at most 13 apart. */
+ad_range_of_value ad_ir_range_of_difference(const ad_ir *ir, ad_ref a, ad_ref b);
+
 /* Whether every value in the range is an integer below 2^53 in size. */
 bool ad_range_is_exact_integer(ad_range_of_value range);
 

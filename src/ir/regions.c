@@ -114,12 +114,14 @@ ad_ref ad_begin_loop(ad_builder *builder, ad_loop_bounds bounds, ad_carried carr
     double turns = bounds.most_turns;
     if (builder->status == AD_OK) {
         const double least = ad_ir_range(&builder->ir, bounds.lower).least;
-        turns = fmax(0, fmin(turns, ad_ir_range(&builder->ir, bounds.upper).most - least));
+        turns = fmin(turns, ad_ir_range(&builder->ir, bounds.upper).most - least);
+        turns =
+            fmin(turns, ad_ir_range_of_difference(&builder->ir, bounds.upper, bounds.lower).most);
     }
     return begin(builder,
                  (ad_instr){.kind = AD_LOOP,
                             .args = {bounds.lower, bounds.upper},
-                            .size = (uint32_t)turns,
+                            .size = (uint32_t)fmax(turns, 0),
                             .descending = bounds.descending},
                  carried);
 }

@@ -100,3 +100,35 @@ TEST(ir_regions, a_loop_stops_after_the_turn_in_which_it_is_told_to)
     evaluate_item(&b.ir, (double *[]){DOUBLES(1, 20), y});
     ALL_SAME(y, 32, 5);
 }
+
+TEST(ir_regions, terms_that_both_bounds_share_cancel_in_the_most_turns)
+{
+    ad_ref x;
+    AD_SCOPED_BUILDER b = begin_function(&x, 1);
+    const ad_ref i = ad_emit_checked_integer(&b, x, 0, 1000, AD_ITEM_BAD_COUNT);
+    const ad_ref length = ad_emit_integer_constant(&b, 13), one = ad_emit_integer_constant(&b, 1);
+    const ad_ref first = ad_emit_integer(&b, AD_INT_MUL, i, length);
+    const ad_ref next =
+        ad_emit_integer(&b, AD_INT_MUL, ad_emit_integer(&b, AD_INT_ADD, i, one), length);
+    const ad_ref limit = ad_emit_integer_constant(&b, 5000);
+    const ad_ref unbounded = ad_emit_to_integer(&b, ad_emit_unary(&b, AD_OP_EXP, x));
+    const struct {
+        ad_ref lower, upper;
+        uint32_t size;
+    } cases[] = {{first, next, 13},
+                 {next, first, 0},
+                 {i, next, 12013},
+                 {first, ad_emit_integer(&b, AD_INT_MIN, next, limit), 13},
+                 {first, ad_emit_integer(&b, AD_INT_MAX, next, limit), 5000},
+                 {ad_emit_integer(&b, AD_INT_MAX, first, limit), next, 13},
+                 {ad_emit_integer(&b, AD_INT_MIN, first, limit), next, 8013},
+                 /* The lower bound could wrap around. */
+                 {ad_emit_integer(&b, AD_INT_ADD, unbounded, one), unbounded, 100000}};
+    for (size_t c = 0; c < COUNT(cases); c++) {
+        const ad_loop_bounds bounds = {
+            .lower = cases[c].lower, .upper = cases[c].upper, .most_turns = 100000};
+        const ad_ref loop = ad_begin_loop(&b, bounds, (ad_carried){0});
+        cr_assert_eq(ad_builder_at(&b, loop)->size, cases[c].size, "case %zu", c);
+        ad_end_region(&b, loop, AD_REF_UNUSED, NULL);
+    }
+}

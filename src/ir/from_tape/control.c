@@ -47,15 +47,11 @@ static ad_loop_bounds counted_bounds(ad_builder *builder, ad_ref begin, ad_ref e
         ad_emit_checked_integer(builder, begin, -AD_MAX_BOUND, AD_MAX_BOUND, AD_ITEM_BAD_COUNT);
     bounds.upper =
         ad_emit_checked_integer(builder, end, -AD_MAX_BOUND, AD_MAX_BOUND, AD_ITEM_BAD_COUNT);
-    const offset_integer lower = split(builder, bounds.lower), upper = split(builder, bounds.upper);
-    ad_ref turns;
-    if (lower.base == upper.base) {
-        const int64_t count = upper.offset - lower.offset;
-        turns = ad_emit_integer_constant(builder, count);
-        bounds.most_turns = (uint32_t)AD_MIN(AD_MAX(count, 0), limit);
-    } else {
-        turns = ad_emit_integer(builder, AD_INT_SUB, bounds.upper, bounds.lower);
-    }
+    const ad_range_of_value count =
+        ad_ir_range_of_difference(&builder->ir, bounds.upper, bounds.lower);
+    const ad_ref turns = count.least == count.most
+                             ? ad_emit_integer_constant(builder, (int64_t)count.most)
+                             : ad_emit_integer(builder, AD_INT_SUB, bounds.upper, bounds.lower);
     ad_emit_check(builder, ad_emit_integer(builder, AD_INT_LE, AD_REF_ZERO, turns),
                   AD_ITEM_BAD_COUNT);
     const ad_ref most = ad_emit_integer_constant(builder, limit);
