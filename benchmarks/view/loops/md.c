@@ -1,5 +1,5 @@
-/* view/md. A body cannot hold a loop whose length differs between items, so a form either pads
- * every list to the longest, or has an item for each listed pair. */
+/* view/md. A C loop has one length for all items, so the natural form pads every list to the
+ * longest. With ad_for, each list takes its own length. */
 #include "view/adtape.h"
 
 #include <stdlib.h>
@@ -82,6 +82,40 @@ static ad_status padded(view_state *state, ad_real *value)
 
 const view_form md_padded = {
     .tool = VIEW_FORM_TOOL(.name = "adtape-natural"), .open = open_lists, .compute = padded};
+
+/* What the turns of one atom's loop share. */
+typedef struct list {
+    const view_state *state;
+    ad_real atom;
+    vector here;
+} list;
+
+static void add_neighbour(ad_real k, ad_real *total, void *user)
+{
+    const list *own = user;
+    const ad_real other = ad_load(own->state->tables[MD_NEIGHBOURS], own->atom, k);
+    const vector force = pair_force(own->state, own->here, other, AD_REAL(1));
+    for (int axis = 0; axis < 3; axis++)
+        total[axis] = ad_add(total[axis], force.along[axis]);
+}
+
+static void sum_own_list(const ad_real *index, void *user)
+{
+    const view_state *state = user;
+    list own = {.state = state, .atom = index[0], .here = position(state, index[0])};
+    vector total = {{AD_REAL(0), AD_REAL(0), AD_REAL(0)}};
+    ad_for(0, ad_load(state->tables[MD_COUNTS], own.atom), total.along, 3, add_neighbour, &own);
+    for (int axis = 0; axis < 3; axis++)
+        ad_store(state->scratch[0], own.atom, axis, total.along[axis]);
+}
+
+static ad_status by_lists(view_state *state, ad_real *value)
+{
+    ad_parallel_for(AD_BOX({0, atom_count(state)}), sum_own_list, state, NULL);
+    return ad_view_dot(state->scratch[0], state->scratch[0], value);
+}
+
+const view_form md_lists = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "lists"), .open = open_lists, .compute = by_lists};
 
 static void add_force(const view_state *state, ad_real atom, ad_real other, ad_real listed)
 {

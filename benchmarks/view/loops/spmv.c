@@ -1,5 +1,5 @@
-/* view/spmv. A body cannot hold a loop whose length differs between items, so a form either pads
- * every row to the longest, or has an item for each entry. */
+/* view/spmv. A C loop has one length for all items, so the natural form pads every row to the
+ * longest. With ad_for, each row takes its own length. */
 #include "view/adtape.h"
 
 #include <stdlib.h>
@@ -58,6 +58,35 @@ static ad_status padded(view_state *state, ad_real *value)
 const view_form spmv_padded = {
     .tool = VIEW_FORM_TOOL(.name = "adtape-natural"), .open = open_padded, .compute = padded};
 
+static bool open_rows(view_state *state)
+{
+    return open_views(state) && view_open_table(state, SPMV_STARTS);
+}
+
+static void add_product(ad_real entry, ad_real *total, void *state)
+{
+    *total = ad_add(*total, product(state, entry));
+}
+
+static void multiply_own_row(const ad_real *index, void *user)
+{
+    const view_state *state = user;
+    const ad_real begin = ad_load(state->tables[SPMV_STARTS], index[0]);
+    const ad_real end = ad_load(state->tables[SPMV_STARTS], ad_add(index[0], 1));
+    ad_real total = AD_REAL(0);
+    ad_for(begin, end, &total, 1, add_product, user);
+    ad_store(state->scratch[0], index[0], total);
+}
+
+static ad_status by_rows(view_state *state, ad_real *value)
+{
+    const int64_t rows = state->problem->tables[SPMV_VECTOR].columns;
+    ad_parallel_for(AD_BOX({0, rows}), multiply_own_row, state, NULL);
+    return ad_view_dot(state->scratch[0], state->scratch[0], value);
+}
+
+const view_form spmv_rows = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "rows"), .open = open_rows, .compute = by_rows};
+
 static bool open_entries(view_state *state)
 {
     const bench_array *starts = &state->problem->tables[SPMV_STARTS];
@@ -89,4 +118,4 @@ static ad_status by_entries(view_state *state, ad_real *value)
 }
 
 const view_form spmv_entries = {
-    .tool = VIEW_FORM_TOOL(.name = "adtape"), .open = open_entries, .compute = by_entries};
+    .tool = VIEW_FORM_TOOL(.name = "adtape", .form = "entries"), .open = open_entries, .compute = by_entries};

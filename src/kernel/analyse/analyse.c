@@ -10,11 +10,14 @@ enum {
     /* Inner loops are unrolled while that adds no more instructions than this. A short one, as over
      * three axes or the points of a stencil, then has affine accesses like those of a C loop. */
     UNROLLING_GROWTH = 200,
-    /* A C loop is rolled up if it is at least this many instructions of raw code. Anything shorter
-     * is analysed and compiled in little time, and its accesses are known more exactly. */
-    LEAST_ROLLED_RUN = 600,
-    /* Rolled code runs about as fast as unrolled, so it is worth little to keep that. */
-    WORTH_DOUBLING = 300
+    /* A body with fewer accesses and fewer nodes than these is analysed and compiled in little
+     * time, and runs best as it is. That holds for stencils, and for tiles that reuse what they
+     * load. In any other, C loops are rolled up. */
+    MANY_ACCESSES = 160,
+    MANY_NODES = 3000,
+    /* The policy for that: see ir/reroll/reroll.h. */
+    LEAST_ROLLED_RUN = 400,
+    WORTH_DOUBLING = 1000
 };
 
 void ad_analysis_add_fault(ad_analysis *a, uint32_t fault, ad_ref condition)
@@ -86,11 +89,22 @@ ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *bod
     return analyse_raw(trace, &raw, box, body);
 }
 
+static bool is_long(const ad_trace *trace)
+{
+    size_t nodes = 0, accesses = 0;
+    for (const ad_traced_op *op = trace->ops.items; op < trace->ops.items + trace->ops.count; op++) {
+        nodes += !ad_traced_is_operand(*op) && op->code != AD_TRACED_CONSTANT;
+        accesses +=
+            op->code == AD_TRACED_LOAD || op->code == AD_TRACED_ASSIGN || op->code == AD_TRACED_ADD;
+    }
+    return accesses >= MANY_ACCESSES || nodes >= MANY_NODES;
+}
+
 ad_status ad_body_analyse_rolled(const ad_trace *trace, const ad_box *box, ad_body *body,
                                  bool *rolled)
 {
     *rolled = false;
-    if (trace->ops.count < LEAST_ROLLED_RUN)
+    if (!is_long(trace))
         return AD_OK;
     AD_SCOPED_IR raw = {0};
     AD_TRY(write_raw(trace, true, &raw));
