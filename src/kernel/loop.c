@@ -87,6 +87,8 @@ static ad_status make_key(const ad_loop_request *r, ad_hash *key)
     *key = (ad_hash){.high = (uintptr_t)r->loop->closure_type,
                      .low = r->recorded + r->needs_derivatives};
     *key = ad_hash_add(*key, &r->box, sizeof r->box);
+    if (trace->reductions)
+        *key = ad_hash_add(*key, trace->operations, trace->reductions * sizeof(ad_op));
     *key = ad_hash_add(*key, trace->ops.items, trace->ops.count * sizeof(ad_traced_op));
     AD_TRY(ad_loop_key_add_views(key, trace->views.items, trace->views.count));
     for (size_t v = 0; v < trace->views.count; v++)

@@ -178,3 +178,20 @@ TEST(loop_reductions, a_loop_without_views_may_be_preaccumulated)
     OK(ad_tape_end(tape));
     SAME(slope(tape, y[2], o.s), 20);
 }
+
+TERMS(each_element)
+{
+    t[0] = ad_load(o->in, i[0]);
+}
+
+EXECUTOR_TEST(loop_reductions, one_body_serves_each_kind_of_reduction)
+{
+    operands o = {.in = ACTIVE(2, 7, 1)};
+    double got[3];
+    for (ad_reduction kind = AD_SUM; kind <= AD_MAXIMUM; kind++) {
+        ad_real y;
+        OK(ad_parallel_reduce(AD_BOX({0, 3}), each_element, &o, &kind, 1, NULL, &y));
+        got[kind] = ad_value(y);
+    }
+    ALL_SAME(got, 10, 1, 7);
+}
