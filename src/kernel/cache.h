@@ -24,7 +24,8 @@ typedef struct ad_view_use {
     bool loads_in_regions;          /* it makes some of those in regions, so perhaps more */
     bool may_become_steep;          /* it is computed from a root, so it may become steep */
     bool inherits_steep;            /* it is computed from a steep view; see reverse/steep.h */
-    ad_launch_plan duplicate_check; /* has launches if the loop assigns to it indirectly */
+    bool checks_duplicates;         /* the loop assigns to it indirectly */
+    ad_launch_plan duplicate_check; /* the plan for that */
 } ad_view_use;
 
 /* All that is known of a loop but its addresses and numbers. It never changes once it is cached. */

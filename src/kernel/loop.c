@@ -26,7 +26,7 @@ static ad_status compute(const ad_cached_loop *cached, const ad_trace *trace, co
 {
     const ad_view *views = trace->views.items;
     for (size_t v = 0; v < cached->view_count; v++)
-        if (cached->uses[v].duplicate_check.launches.count)
+        if (cached->uses[v].checks_duplicates)
             AD_TRY(
                 ad_duplicate_check_run(&cached->uses[v].duplicate_check, trace, v, loop->threads));
     for (size_t v = 0; v < cached->view_count; v++)

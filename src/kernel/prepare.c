@@ -6,6 +6,7 @@
 #include "kernel/analyse/races.h"
 #include "kernel/reverse/adjoint.h"
 #include "kernel/reverse/branch_points.h"
+#include "kernel/rolled.h"
 #include "kernel/run/duplicate_check.h"
 #include "kernel/run/footprint.h"
 #include "kernel/trace/closure.h"
@@ -20,28 +21,12 @@ static void note_reverse_read(ad_view_use *use, const ad_access *access, const a
     use->saved = ad_box_size(&use->saved_box) > 0;
 }
 
-/* Writes a reverse of the body. It is not yet known which outputs a sweep will seed, so this
- * differentiates the body as if all were. */
-static ad_status write_full_reverse(const ad_body *body, const ad_trace *trace, bool steep,
-                                    ad_body *reverse)
-{
-    const size_t n = trace->views.count;
-    AD_SCOPED bool *seeded = ad_array_new(n, sizeof *seeded);
-    AD_SCOPED bool *cleared = ad_array_new(n, sizeof *cleared);
-    if (!seeded || !cleared)
-        return ad_fail_memory();
-    for (size_t v = 0; v < n; v++)
-        seeded[v] = trace->views.items[v].buffer->adjoint != NULL;
-    return ad_body_reverse(body, trace->views.items, n, trace->numbers.count, seeded, steep,
-                           cleared, reverse);
-}
-
 /* Finds which values the reverse may read, and which adjoints it may add to. */
 static ad_status find_reverse_uses(ad_cached_loop *loop, const ad_trace *trace)
 {
     const size_t n = loop->view_count;
     AD_SCOPED_BODY reverse = {0};
-    AD_TRY(write_full_reverse(&loop->body, trace, loop->has_roots, &reverse));
+    AD_TRY(ad_body_reverse_all(&loop->body, trace, loop->has_roots, &reverse));
     for (size_t i = 0; i < reverse.function.code.count; i++) {
         const ad_access *access = ad_body_access_of(&reverse, &reverse.function.code.items[i]);
         if (access && access->slot < n)
@@ -82,43 +67,9 @@ static ad_status find_writes(ad_cached_loop *loop, const ad_trace *trace)
         loop->uses[v].replaced |= ad_body_replaces(&loop->body, store, views) &&
                                   !is_loaded(&loop->body, views, views[v].buffer);
         if (port.kind == AD_PORT_ASSIGN && loop->body.accesses.items[port.which].indirect &&
-            !loop->uses[v].duplicate_check.launches.count)
+            !loop->uses[v].checks_duplicates)
             AD_TRY(ad_duplicate_check_plan(loop, trace, v));
     }
-    return AD_OK;
-}
-
-/* Whether the body leaves to the duplicate check an assignment whose indices are not from data. */
-static bool assigns_in_any_order(const ad_body *body)
-{
-    for (size_t p = 0; p < body->ports.count; p++) {
-        if (body->ports.items[p].kind != AD_PORT_ASSIGN)
-            continue;
-        const ad_access *access = &body->accesses.items[body->ports.items[p].which];
-        if (access->in_region && access->indirect && !access->from_data)
-            return true;
-    }
-    return false;
-}
-
-/* Finds out whether a body whose C loops have been rolled up does all that the unrolled one would:
- * it is accepted, and its sums and those of its reverse have a fixed order. */
-static ad_status check_rolled(const ad_loop_request *r, const ad_body *body, bool *serves)
-{
-    const size_t n = r->trace.views.count;
-    const ad_view *views = r->trace.views.items;
-    AD_TRY(ad_body_check_races(body, views));
-    *serves = !assigns_in_any_order(body) && !ad_body_adds_in_any_order(body, views);
-    if (!*serves || !r->needs_derivatives)
-        return AD_OK;
-    AD_SCOPED_BODY reverse = {0};
-    AD_TRY(write_full_reverse(body, &r->trace, false, &reverse));
-    AD_SCOPED ad_view *slots = ad_array_new(2 * n, sizeof *slots);
-    if (!slots)
-        return ad_fail_memory();
-    for (size_t v = 0; v < n; v++)
-        slots[v] = slots[n + v] = views[v];
-    *serves = !ad_body_adds_in_any_order(&reverse, slots);
     return AD_OK;
 }
 
@@ -128,7 +79,7 @@ static ad_status analyse(const ad_loop_request *r, ad_body *body)
     bool rolled;
     ad_status status = ad_body_analyse_rolled(&r->trace, &r->box, body, &rolled);
     if (status == AD_OK && rolled)
-        status = check_rolled(r, body, &rolled);
+        status = ad_rolled_body_serves(body, &r->trace, r->needs_derivatives, &rolled);
     if ((status == AD_OK && rolled) || status == AD_ERROR_MEMORY)
         return status;
     ad_body_free(body);

@@ -41,6 +41,15 @@ scene new_scene(ad_space space, int64_t rows, int64_t columns, ad_type integers)
         .s = ad_const(0.7)};
 }
 
+ad_real load_if_needed(const scene *o, ad_view *vector, ad_real index)
+{
+    if (!o->in_order)
+        return ad_load(vector, index);
+    const int64_t last = ad_view_describe(vector)->extents[0] - 1;
+    const ad_real nearest = ad_fmin(ad_fmax(index, 0), last);
+    return ad_select(ad_eq(nearest, index), ad_load(vector, nearest), 0);
+}
+
 typedef struct call {
     item_function body;
     scene *scene;
@@ -63,6 +72,7 @@ ad_status run_items(item_function body, scene *o, ad_real *sum)
 static ad_status run_in_order(item_function body, scene *o, ad_real *sum)
 {
     *sum = ad_const(0);
+    o->in_order = true;
     for (int64_t i = 0; i < o->rows; i++) {
         ad_real term;
         const ad_real index = ad_const((double)i);

@@ -16,7 +16,12 @@ typedef struct scene {
     ad_real i; /* the item */
     ad_real j; /* for a body's own use, as is the table */
     ad_table *table;
+    bool in_order; /* the oracle is calling */
 } scene;
+
+/* Loads from a vector at an index that may be out of range, where the body does not need the
+ * element. The oracle makes each load at once, so it takes 0 there. */
+ad_real load_if_needed(const scene *o, ad_view *vector, ad_real index);
 
 /* ITEM(name) { ... } is a body with the scene o, whose term is what it returns. TURN(name) has the
  * counter k and the state t as well, and SIDE(name) has only the state. */

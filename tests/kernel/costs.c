@@ -10,7 +10,8 @@
 EXECUTOR_SUITE(loop_costs)
 
 static struct {
-    int analyses, compilations, atomics, runs;
+    int analyses, compilations, atomics, arrays, runs;
+    size_t longest;            /* of the code that was compiled */
     int64_t copied, exchanged; /* elements */
 } seen;
 
@@ -22,8 +23,11 @@ static struct {
 static void note_code(const ad_ir *ir)
 {
     seen.compilations++;
-    for (size_t i = 0; i < ir->code.count; i++)
+    seen.longest = AD_MAX(seen.longest, ir->code.count);
+    for (size_t i = 0; i < ir->code.count; i++) {
         seen.atomics += ir->code.items[i].kind == AD_SCATTER_ADD;
+        seen.arrays += ir->code.items[i].kind == AD_ARRAY;
+    }
 }
 
 WRAP_CALL(ad_cpu_lower, ad_cpu_plan *plan, const uint32_t *kernel_of)
@@ -302,4 +306,95 @@ EXECUTOR_TEST(loop_costs, stores_on_all_sides_of_a_condition_replace_the_view)
         SAVES(FOR(100, square_either_way, x, y, .n = 10 + gap), gap ? 100 : 0, gap ? 0 : 100);
     }
     OK(ad_tape_end(tape));
+}
+
+/* What the inner loops below work on. */
+typedef struct product {
+    ad_view *c, *a, *b;
+    int64_t inner;
+    double step;
+    bool in_c; /* the inner loop is C's own */
+    const ad_real *i;
+} product;
+
+static void matrix_term(ad_real k, ad_real *sum, void *user)
+{
+    const product *p = user;
+    *sum = ad_fma(ad_mul(ad_load(p->a, p->i[0], k), p->step), ad_load(p->b, k, p->i[1]), *sum);
+}
+
+static void convolution_term(ad_real k, ad_real *sum, void *user)
+{
+    const product *p = user;
+    const ad_real signal = ad_load(p->a, 0, ad_add(p->i[1], k));
+    *sum = ad_fma(ad_mul(signal, p->step), ad_load(p->b, k, 0), *sum);
+}
+
+static void sum_terms(const ad_real *i, product p, ad_turn_function term)
+{
+    ad_real sum = ad_const(0);
+    p.i = i;
+    for (int64_t k = 0; p.in_c && k < p.inner; k++)
+        term(ad_const((double)k), &sum, &p);
+    if (!p.in_c)
+        ad_for(0, p.inner, &sum, 1, term, &p);
+    ad_store(p.c, i[0], i[1], sum);
+}
+
+static void multiply_matrices(const ad_real *i, void *p)
+{
+    sum_terms(i, *(product *)p, matrix_term);
+}
+
+static void convolve(const ad_real *i, void *p)
+{
+    sum_terms(i, *(product *)p, convolution_term);
+}
+
+/* Sweeps the sum of c, which is `rows` by 30. The other two hold ones. */
+static product sweep_product(ad_space space, ad_loop_function body, int64_t rows, product p)
+{
+    const int64_t wide = p.inner + 29;
+    p.a = VIEW(filled((size_t)(rows * wide), 1), AD_SHAPE(rows, wide), .space = space,
+               .adjoint = true);
+    p.b = VIEW(filled((size_t)p.inner * 30, 1), AD_SHAPE(p.inner, 30), .space = space,
+               .adjoint = true);
+    p.c = VIEW(NULL, AD_SHAPE(rows, 30), .space = space, .adjoint = true);
+    ad_tape *tape = begun_tape();
+    OK(ad_parallel_for(AD_BOX({0, rows}, {0, 30}), body, &p, NULL));
+    end_and_sweep(tape, total(p.c));
+    return p;
+}
+
+EXECUTOR_TEST(loop_costs, inner_loops_that_sum_are_short_and_need_neither_atomics_nor_arrays)
+{
+    for (int in_c = 0; in_c < 2; in_c++) {
+        seen.atomics = seen.arrays = 0;
+        const product settings = {.inner = 2000, .step = 0.5, .in_c = in_c};
+        product p = sweep_product(space, multiply_matrices, 20, settings);
+        ALL_NEAR(values_of(p.c), filled(600, 1000), 600, 0);
+        ALL_NEAR(adjoints_of(p.a), filled(2000, 15), 2000, 0);
+        ALL_NEAR(adjoints_of(p.b), filled(60000, 10), 60000, 0);
+        p = sweep_product(space, convolve, 1, settings);
+        const double *signal = adjoints_of(p.a);
+        for (int k = 0; k < 2029; k++)
+            SAME(signal[k], 0.5 * fmin(fmin(k + 1, 2029 - k), 30));
+        cr_expect_eq(seen.atomics, 0);
+        cr_expect_eq(seen.arrays, 0);
+        cr_expect(seen.longest > 0 && seen.longest < 100, "%zu", seen.longest);
+    }
+}
+
+EXECUTOR_TEST(loop_costs, a_new_constant_in_an_inner_loop_compiles_nothing)
+{
+    for (int in_c = 0; in_c < 2; in_c++) {
+        sweep_product(space, multiply_matrices, 20,
+                      (product){.inner = 300, .step = 0.1, .in_c = in_c});
+        seen.compilations = seen.analyses = 0;
+        const product p = sweep_product(space, multiply_matrices, 20,
+                                        (product){.inner = 300, .step = 0.25, .in_c = in_c});
+        ALL_NEAR(values_of(p.c), filled(600, 75), 600, 0);
+        cr_expect_eq(seen.analyses, 0);
+        cr_expect_eq(seen.compilations, 0);
+    }
 }

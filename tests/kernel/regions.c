@@ -162,10 +162,35 @@ ITEM(transposed_dense_row)
     return SUM(0, o->columns, add_to_column);
 }
 
+TURN(reversed_tap)
+{
+    const ad_real at = ad_sub(ad_add(k, 10), o->i);
+    const ad_real term = ad_mul(ad_exp(load_if_needed(o, o->x, at)), ad_load(o->y, o->i));
+    t[0] = ad_add(t[0], ad_select(ad_and(ad_ge(at, 0), ad_gt(o->i, 1)), term, 0));
+}
+
+ITEM(reversed_convolution)
+{
+    return ad_sin(SUM(0, 50, reversed_tap));
+}
+
+TURN(scale_by_x)
+{
+    ad_store(o->b, o->i, k, ad_mul(ad_load(o->b, o->i, k), ad_load(o->x, k)));
+}
+
+ITEM(scale_columns)
+{
+    return SUM(0, o->columns, scale_by_x);
+}
+
 EXECUTOR_TEST(loop_regions, items_may_share_the_elements_of_their_turns)
 {
     AGREES(clamped_convolution);
     AGREES(convolution);
+    AGREES(reversed_convolution);
+    AGREES(scale_columns);
+    agrees_with_items(dense_row, space, 300, 50);
     AGREES(recurrence);
     AGREES(transposed_dense_row);
 }

@@ -115,7 +115,9 @@ static ad_status by_lists(view_state *state, ad_real *value)
     return ad_view_dot(state->scratch[0], state->scratch[0], value);
 }
 
-const view_form md_lists = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "lists"), .open = open_lists, .compute = by_lists};
+const view_form md_lists = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "lists"),
+                            .open = open_lists,
+                            .compute = by_lists};
 
 static void add_force(const view_state *state, ad_real atom, ad_real other, ad_real listed)
 {

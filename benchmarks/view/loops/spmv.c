@@ -85,7 +85,9 @@ static ad_status by_rows(view_state *state, ad_real *value)
     return ad_view_dot(state->scratch[0], state->scratch[0], value);
 }
 
-const view_form spmv_rows = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "rows"), .open = open_rows, .compute = by_rows};
+const view_form spmv_rows = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "rows"),
+                             .open = open_rows,
+                             .compute = by_rows};
 
 static bool open_entries(view_state *state)
 {
@@ -117,5 +119,6 @@ static ad_status by_entries(view_state *state, ad_real *value)
     return ad_view_dot(state->scratch[0], state->scratch[0], value);
 }
 
-const view_form spmv_entries = {
-    .tool = VIEW_FORM_TOOL(.name = "adtape", .form = "entries"), .open = open_entries, .compute = by_entries};
+const view_form spmv_entries = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "entries"),
+                                .open = open_entries,
+                                .compute = by_entries};

@@ -140,7 +140,8 @@ static const bench_case cases[] = {
 const bench_family view_md_family = {
     .cases = cases,
     .case_count = BENCH_COUNT(cases),
-    .tools = VIEW_TOOLS(&md_lists.tool, &md_slots.tool, &md_pairs.tool, &md_padded.tool, VIEW_PEERS),
+    .tools =
+        VIEW_TOOLS(&md_lists.tool, &md_slots.tool, &md_pairs.tool, &md_padded.tool, VIEW_PEERS),
     .shape = shape,
     .fill = fill,
     .solve = solve};

@@ -92,7 +92,8 @@ ad_status ad_body_analyse(const ad_trace *trace, const ad_box *box, ad_body *bod
 static bool is_long(const ad_trace *trace)
 {
     size_t nodes = 0, accesses = 0;
-    for (const ad_traced_op *op = trace->ops.items; op < trace->ops.items + trace->ops.count; op++) {
+    for (const ad_traced_op *op = trace->ops.items; op < trace->ops.items + trace->ops.count;
+         op++) {
         nodes += !ad_traced_is_operand(*op) && op->code != AD_TRACED_CONSTANT;
         accesses +=
             op->code == AD_TRACED_LOAD || op->code == AD_TRACED_ASSIGN || op->code == AD_TRACED_ADD;

@@ -35,7 +35,7 @@ typedef struct neighbour {
 static bool is_single(const ad_launch_plan *plan)
 {
     return plan->launches.count == 1 && !plan->partials.count && !plan->zeroed.count &&
-           !plan->wides.count && !plan->numbers_in_memory &&
+           !plan->wides.count && !plan->stages.count && !plan->numbers_in_memory &&
            plan->launches.items[0].code.code.count;
 }
 

@@ -273,3 +273,17 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
     }
     return ad_builder_finish(&copy.builder, "reverse_body", &reverse->function);
 }
+
+ad_status ad_body_reverse_all(const ad_body *body, const ad_trace *trace, bool steep,
+                              ad_body *reverse)
+{
+    const size_t n = trace->views.count;
+    AD_SCOPED bool *seeded = ad_array_new(n, sizeof *seeded);
+    AD_SCOPED bool *cleared = ad_array_new(n, sizeof *cleared);
+    if (!seeded || !cleared)
+        return ad_fail_memory();
+    for (size_t v = 0; v < n; v++)
+        seeded[v] = trace->views.items[v].buffer->adjoint != NULL;
+    return ad_body_reverse(body, trace->views.items, n, trace->numbers.count, seeded, steep,
+                           cleared, reverse);
+}

@@ -15,6 +15,7 @@
 #define AD_KERNEL_REVERSE_ADJOINT_H
 
 #include "kernel/body.h"
+#include "kernel/trace/trace.h"
 
 /* Writes the reverse of a body with n views and m numbers.
  *
@@ -27,6 +28,11 @@
  * may be the influence markers of steep.h. */
 ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, size_t m,
                           const bool *seeded, bool steep, bool *cleared, ad_body *reverse);
+
+/* Writes the reverse of a traced loop's body as if a sweep seeded all its outputs. That shows the
+ * most that any sweep will do. */
+ad_status ad_body_reverse_all(const ad_body *body, const ad_trace *trace, bool steep,
+                              ad_body *reverse);
 
 /* Finds a view without an adjoint to which the body stores active values, whose derivatives would
  * be lost. Sets *slot to it, or to -1 if there is none. */

@@ -70,6 +70,7 @@ ad_status ad_duplicate_check_plan(ad_cached_loop *loop, const ad_trace *trace, u
         return ad_fail_memory();
     ad_buffer none = {0};
     slots[n] = counts_for(&slots[v], &none);
+    loop->uses[v].checks_duplicates = true;
     return ad_schedule_body(&duplicate_check, slots, n + 1, NULL, &loop->uses[v].duplicate_check);
 }
 
@@ -106,7 +107,8 @@ ad_status ad_duplicate_check_run(const ad_launch_plan *duplicate_check, const ad
         return ad_fail(
             AD_ERROR_ARGUMENT,
             "the loop is a race: one element of a view, %s, is assigned %.0f times; make "
-            "the indices differ, or use ad_store_add without loading the element",
+            "the indices differ between all items and turns, or use ad_store_add without loading "
+            "the element",
             ad_view_to_text(&slots[v]).text, most.value_);
     return AD_OK;
 }

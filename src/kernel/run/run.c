@@ -150,6 +150,22 @@ static ad_status add_partial_sums(const run *r, size_t k)
                : ad_view_add_to_first(&region, r->totals[partial->result]);
 }
 
+static ad_status run_stage(const run *r, const ad_stage *stage)
+{
+    const size_t n = r->plan->slot_count;
+    AD_SCOPED ad_view *slots = ad_array_new(n + 1, sizeof *slots);
+    if (!slots)
+        return ad_fail_memory();
+    AD_SCOPED_VIEW saved = {0};
+    if (stage->saved_count)
+        AD_TRY(ad_view_temporary(
+            &(ad_view_spec){AD_SHAPE(stage->saved_count), .space = r->plan->space}, &saved));
+    memcpy(slots, r->slots, n * sizeof *slots);
+    slots[n] = saved;
+    AD_TRY(ad_launch_plan_run(&stage->plans[0], slots, r->numbers, r->threads, NULL, 0));
+    return ad_launch_plan_run(&stage->plans[1], slots, r->numbers, r->threads, NULL, 0);
+}
+
 static ad_status run_all(const run *r)
 {
     const ad_launch_plan *plan = r->plan;
@@ -158,6 +174,8 @@ static ad_status run_all(const run *r)
                       r->numbers, r->device_numbers));
     for (size_t z = 0; z < plan->zeroed.count; z++)
         AD_TRY(ad_zero_values(&r->slots[plan->zeroed.items[z]]));
+    for (size_t s = 0; s < plan->stages.count; s++)
+        AD_TRY(run_stage(r, &plan->stages.items[s]));
     for (size_t s = 0; s < plan->partials.count; s++)
         if (plan->partials.items[s].result == AD_NO_RESULT)
             AD_TRY(ad_view_temporary(&plan->partials.items[s].shape, &r->partials[s]));

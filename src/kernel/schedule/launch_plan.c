@@ -14,6 +14,12 @@ void ad_launch_plan_free(ad_launch_plan *plan)
 {
     for (size_t l = 0; l < plan->launches.count; l++)
         ad_planned_launch_free(&plan->launches.items[l]);
+    for (size_t s = 0; s < plan->stages.count; s++) {
+        ad_launch_plan_free(&plan->stages.items[s].plans[0]);
+        ad_launch_plan_free(&plan->stages.items[s].plans[1]);
+        free(plan->stages.items[s].plans);
+    }
+    free(plan->stages.items);
     free(plan->launches.items);
     free(plan->partials.items);
     free(plan->wides.items);

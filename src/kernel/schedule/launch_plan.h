@@ -76,9 +76,17 @@ typedef struct ad_wide_temporary {
     ad_view_spec shape;
 } ad_wide_temporary;
 
+/* Additions that are made ahead of a plan's launches, by two plans of their own (interchange.h).
+ * Those have one more slot: a temporary that the first fills and the second reads. */
+typedef struct ad_stage {
+    struct ad_launch_plan *plans;
+    int64_t saved_count; /* the doubles in the temporary */
+} ad_stage;
+
 /* All-zero bytes are a plan that can be freed. */
 typedef struct ad_launch_plan {
     AD_VECTOR(ad_planned_launch) launches; /* in the order in which they run */
+    AD_VECTOR(ad_stage) stages;
     AD_VECTOR(ad_partial_sums) partials;
     AD_VECTOR(ad_wide_temporary) wides; /* number k has the slot slot_count + k */
     uint32_t slot_count;                /* of the body */
@@ -100,8 +108,10 @@ void ad_launch_plan_free(ad_launch_plan *plan);
 ad_status ad_schedule_body(const ad_body *body, const ad_view *slots, size_t count,
                            const bool *fresh, ad_launch_plan *plan);
 
-/* Whether the body adds atomically, and so in no fixed order, at indices that are not from data. */
-bool ad_body_adds_in_any_order(const ad_body *body, const ad_view *slots);
+/* Finds out whether the body's store, an addition inside a region, would be atomic and so have no
+ * fixed order. */
+ad_status ad_addition_is_atomic(const ad_body *body, ad_ref store, const ad_view *slots,
+                                bool *is_atomic);
 
 /* Runs the plan, and gives its first `count` results; one without terms is 0. The slots must have
  * the shapes, and alias in the same way, as those that the plan was made for. See run/run.c. */

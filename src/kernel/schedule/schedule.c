@@ -5,6 +5,7 @@
  * add to an element, and the reverse of every load is such an addition. The steps are:
  *
  *     strategy.c    chooses how each addition is made
+ *     stages.c      interchanges the inner loops in which many items add to the same elements
  *     wide.c        sends atomic additions to narrow types through a temporary of doubles
  *     groups.c      joins additions at neighbouring elements into one gather
  *     phases.c      puts groups that overlap into different phases
@@ -93,16 +94,21 @@ ad_status ad_schedule_body(const ad_body *body, const ad_view *slots, size_t cou
                              .results = body->results,
                              .slot_count = (uint32_t)count};
     AD_SCOPED ad_output *outputs = ad_array_new(body->ports.count, sizeof *outputs);
-    if (!outputs)
+    AD_SCOPED bool *is_fresh = ad_array_new(count, sizeof *is_fresh);
+    if (!outputs || !is_fresh)
         return ad_fail_memory();
+    for (size_t slot = 0; fresh && slot < count; slot++)
+        is_fresh[slot] = fresh[slot];
     ad_schedule s = {.body = body, .slots = slots, .outputs = outputs};
     ad_schedule_list_outputs(&s);
+    AD_TRY(ad_schedule_interchange(&s, is_fresh, plan));
+    ad_schedule_join_atomic_additions(&s);
     __attribute__((cleanup(ad_redirection_free))) ad_redirection redirection = {0};
     AD_TRY(ad_schedule_widen(&s, plan, &redirection));
     ad_schedule_form_groups(&s);
     const uint32_t last = ad_schedule_assign_phases(&s);
-    for (uint32_t slot = 0; fresh && slot < count; slot++)
-        if (fresh[slot] && !claim_fresh(&s, slot) && !ad_vector_push(&plan->zeroed, slot))
+    for (uint32_t slot = 0; slot < count; slot++)
+        if (is_fresh[slot] && !claim_fresh(&s, slot) && !ad_vector_push(&plan->zeroed, slot))
             return ad_fail_memory();
     for (size_t o = 0; o < s.count; o++)
         if (outputs[o].strategy == AD_STRATEGY_PARTIAL_SUMS)

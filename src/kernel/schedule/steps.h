@@ -32,6 +32,13 @@ static inline ad_view ad_output_region(const ad_schedule *s, const ad_output *le
 /* Lists the outputs and chooses their strategies. The array has room for one for each port. */
 void ad_schedule_list_outputs(ad_schedule *s);
 
+/* Removes the outputs that are interchanged, and adds their stages to the plan. It clears `fresh`
+ * for the slots that those write. */
+ad_status ad_schedule_interchange(ad_schedule *s, bool *fresh, ad_launch_plan *plan);
+
+/* Makes atomic the additions to a view that already has atomic ones inside a region. */
+void ad_schedule_join_atomic_additions(const ad_schedule *s);
+
 /* Storage for a body and slots that include the wide temporaries, which have no memory yet. */
 typedef struct ad_redirection {
     ad_body body; /* owns only its accesses */

@@ -9,12 +9,12 @@
  * And inside an inner loop with the counter k:
  *
  *     y[i][j][k] += t   no other item has the element                  own
- *     y[k] += t         all items add to the same ones in turn         array
+ *     y[k] += t         all items add to the same ones in turn         array, or interchange.h
  *
  * All but atomic additions have a fixed order, so they give the same bits on every run. */
 #include "kernel/analyse/races.h"
 #include "kernel/run/footprint.h"
-#include "kernel/schedule/steps.h"
+#include "kernel/schedule/interchange.h"
 
 #include <math.h>
 
@@ -31,9 +31,10 @@ static ad_store_strategy strategy_in_region(const ad_body *body, const ad_access
     if (ad_access_is_items_own(body, access, view))
         return AD_STRATEGY_OWN;
     const ad_box elements = ad_footprint_box(access, &view->spec);
-    const double most = fmin(ELEMENTS_PER_TURN * access->turns + SPARE_ELEMENTS, INT32_MAX);
-    return !access->from_data && (double)ad_box_size(&elements) <= most ? AD_STRATEGY_ARRAY
-                                                                        : AD_STRATEGY_ATOMIC;
+    const double most =
+        access->from_data ? access->turns : ELEMENTS_PER_TURN * access->turns + SPARE_ELEMENTS;
+    return (double)ad_box_size(&elements) <= fmin(most, INT32_MAX) ? AD_STRATEGY_ARRAY
+                                                                   : AD_STRATEGY_ATOMIC;
 }
 
 static ad_store_strategy strategy_of(const ad_body *body, const ad_access *access,
@@ -51,17 +52,22 @@ static ad_store_strategy strategy_of(const ad_body *body, const ad_access *acces
                                                                 : AD_STRATEGY_PARTIAL_SUMS;
 }
 
-bool ad_body_adds_in_any_order(const ad_body *body, const ad_view *slots)
+ad_status ad_addition_is_atomic(const ad_body *body, ad_ref store, const ad_view *slots,
+                                bool *is_atomic)
 {
-    for (size_t i = 0; i < body->function.code.count; i++) {
-        const ad_instr *instr = &body->function.code.items[i];
-        const ad_access *access = ad_body_access_of(body, instr);
-        if (ad_body_port_of(body, instr).kind == AD_PORT_ADD && access->in_region &&
-            !access->from_data && ad_box_size(&access->domain) &&
-            strategy_of(body, access, &slots[access->slot]) == AD_STRATEGY_ATOMIC)
-            return true;
-    }
-    return false;
+    const ad_access *access = ad_body_access_of(body, &body->function.code.items[store]);
+    const ad_view *view = &slots[access->slot];
+    *is_atomic =
+        ad_box_size(&access->domain) && strategy_of(body, access, view) == AD_STRATEGY_ATOMIC;
+    if (!*is_atomic)
+        return AD_OK;
+    AD_SCOPED_REGIONS regions = {0};
+    AD_TRY(ad_regions_find(&body->function, &regions));
+    bool is_interchanged;
+    AD_TRY(
+        ad_interchange_plan(body, &regions, store, view, &(ad_interchange){0}, &is_interchanged));
+    *is_atomic = !is_interchanged;
+    return AD_OK;
 }
 
 /* Returns how far the access is from the middle of a stencil: 0 for y[i], and 1 for y[i - 1]. */
@@ -84,7 +90,7 @@ static bool goes_before(const ad_schedule *s, const ad_access *access, const ad_
 
 /* A gather that overlaps atomic additions needs a launch of its own, which would run the inner
  * loops again. It is cheaper to make it atomic too, and its sums had no fixed order anyway. */
-static void join_atomic_additions(const ad_schedule *s)
+void ad_schedule_join_atomic_additions(const ad_schedule *s)
 {
     for (const ad_output *atomic = s->outputs; atomic < s->outputs + s->count; atomic++) {
         if (atomic->strategy != AD_STRATEGY_ATOMIC || !atomic->in_region)
@@ -127,5 +133,4 @@ void ad_schedule_list_outputs(ad_schedule *s)
         if (instr->kind == AD_STORE || instr->kind == AD_STORE_ARRAY)
             add_output(s, instr, open_ifs > 0);
     }
-    join_atomic_additions(s);
 }
