@@ -73,48 +73,62 @@ static bool has_clamp(const ad_instr *code, const ad_instr *product)
     return false;
 }
 
-static void drop_repair(const ad_instr *code, ad_instr *product)
+/* What the relaxed code asks of a value. Each includes the one before it. */
+typedef enum need {
+    UNNEEDED, /* as a mask is, if all its products are relaxed */
+    LENIENT,
+    STRICT
+} need;
+
+/* Gives the instruction as it is in the relaxed code, where this much is asked of it. */
+static ad_instr relaxed(const ad_instr *code, ad_instr instr, need asked, bool keeps_clamps)
 {
-    product->op = ad_op_relaxed(product->op);
-    const ad_instr *inner = &code[product->args[1]];
+    const bool has_repair =
+        instr.kind == AD_APPLY && instr.derivative_only && ad_op_has(instr.op, AD_REPAIRED);
+    if (!has_repair || asked == STRICT || (keeps_clamps && has_clamp(code, &instr)))
+        return instr;
+    instr.op = ad_op_relaxed(instr.op);
+    const ad_instr *inner = &code[instr.args[1]];
     if (ad_applies(inner, AD_OP_MASK))
-        product->args[1] = inner->args[0];
+        instr.args[1] = inner->args[0];
+    return instr;
 }
 
-static void find_strict(const ad_ir *ir, bool *strict)
+static void find_needs(const ad_ir *ir, bool keeps_clamps, uint8_t *needs)
 {
     const ad_instr *code = ir->code.items;
     for (ad_fixpoint walk = ad_fixpoint_backwards(ir); ad_fixpoint_advance(&walk);) {
-        const ad_instr *instr = &code[walk.at];
-        const ad_ref assigned = ad_assigned_by(instr);
-        const bool is_strict = strict[assigned != AD_REF_NONE ? assigned : walk.at];
+        const ad_ref assigned = ad_assigned_by(&code[walk.at]);
+        const need own = needs[assigned != AD_REF_NONE ? assigned : walk.at];
+        if (own == UNNEEDED && code[walk.at].kind == AD_APPLY)
+            continue;
+        const ad_instr instr = relaxed(code, code[walk.at], own, keeps_clamps);
         for (int k = 0; k < AD_MAX_OPERANDS; k++) {
-            const ad_ref operand = instr->args[k];
-            if (strict[operand] || reports_nan(instr, k) || (!is_strict && passes_nan_on(instr, k)))
-                continue;
-            strict[operand] = true;
-            walk.repeat |= ad_is_assignable(&code[operand]);
+            const ad_ref operand = instr.args[k];
+            const bool is_seen =
+                reports_nan(&instr, k) || (own != STRICT && passes_nan_on(&instr, k));
+            const need asked = is_seen ? LENIENT : STRICT;
+            if (asked > needs[operand]) {
+                needs[operand] = (uint8_t)asked;
+                walk.repeat |= asked == STRICT && ad_is_assignable(&code[operand]);
+            }
         }
     }
 }
 
 ad_status ad_ir_relax(ad_ir *ir, bool *changed)
 {
-    AD_SCOPED bool *strict = ad_array_new(ir->code.count, sizeof *strict);
-    if (!strict)
+    AD_SCOPED uint8_t *needs = ad_array_new(ir->code.count, sizeof *needs);
+    if (!needs)
         return ad_fail_memory();
-    find_strict(ir, strict);
-    ad_instr *code = ir->code.items;
     const bool keeps_clamps = has_square_root(ir);
+    find_needs(ir, keeps_clamps, needs);
+    ad_instr *code = ir->code.items;
     *changed = false;
     for (size_t i = 0; i < ir->code.count; i++) {
-        ad_instr *instr = &code[i];
-        const bool has_repair =
-            instr->kind == AD_APPLY && instr->derivative_only && ad_op_has(instr->op, AD_REPAIRED);
-        if (has_repair && !strict[i] && !(keeps_clamps && has_clamp(code, instr))) {
-            drop_repair(code, instr);
-            *changed = true;
-        }
+        const ad_instr instr = relaxed(code, code[i], needs[i], keeps_clamps);
+        *changed |= instr.op != code[i].op;
+        code[i] = instr;
     }
     return ad_ir_check_pass(ir, "relax");
 }
