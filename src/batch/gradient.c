@@ -6,6 +6,7 @@
 #include "batch/gradient.h"
 
 #include "ir/passes/passes.h"
+#include "ir/passes/relax.h"
 #include "ir/regions.h"
 
 /* What an executor's memory is worth beside its arithmetic. Costs are in multiplications. */
@@ -22,6 +23,7 @@ static const economy on_gpu = {.policy = {.budget = 8192, .keep = 200}, .keep_co
 enum {
     /* With more active columns than this, forward mode is not even written. */
     MOST_FORWARD_COLUMNS = 16,
+    MOST_SHARED_SUMMANDS = 4, /* see ad_tangent_callbacks */
     /* A loop that may take more turns is taken to need this many, since that is only its limit. */
     USUAL_TURNS = 256,
     DRAW_COST = 100, /* ad_instr_cost gives the size of a draw's code, and not its time */
@@ -30,12 +32,7 @@ enum {
 
 static double time_of(const ad_instr *instr)
 {
-    if (instr->kind == AD_DRAW)
-        return DRAW_COST;
-    /* Repairs are left out of the run that matters: see ir/passes/relax.h. */
-    if (instr->kind == AD_APPLY && ad_op_has(instr->op, AD_REPAIRED))
-        return 1;
-    return ad_instr_cost(instr);
+    return instr->kind == AD_DRAW ? DRAW_COST : ad_instr_cost(instr);
 }
 
 /* The time for one instruction, in forward code, and then with what reverse mode adds to it: it is
@@ -73,6 +70,17 @@ static ad_status estimate(const ad_ir *ir, double (*time)(const ad_instr *, cons
     return AD_OK;
 }
 
+/* The same for forward code as it will run, with fused products and without repairs. */
+static ad_status estimate_relaxed(const ad_ir *ir, const economy *e, double *total)
+{
+    AD_SCOPED_IR copy = {0};
+    AD_TRY(ad_ir_copy(ir, &copy));
+    AD_TRY(ad_ir_contract(&copy));
+    AD_TRY(ad_ir_relax(&copy, &(bool){false}));
+    AD_TRY(ad_ir_prune(&copy));
+    return estimate(&copy, time_forwards, e, total);
+}
+
 static size_t count_arrays(const ad_ir *ir)
 {
     size_t count = 0;
@@ -92,17 +100,20 @@ static ad_status try_forward_mode(const ad_ir *function, const ad_port_role *rol
     if (columns > MOST_FORWARD_COLUMNS || count_arrays(gradient) <= count_arrays(function) ||
         !ad_ir_allows_forward_gradient(function, roles))
         return AD_OK;
-    AD_SCOPED_IR forward = {0};
-    AD_SCOPED_IR fused = {0};
-    AD_TRY(ad_ir_forward_gradient(function, roles, &forward));
-    AD_TRY(ad_ir_hoist(&forward));
-    AD_TRY(ad_ir_copy(&forward, &fused));
-    AD_TRY(ad_ir_contract(&fused));
-    double forward_time, reverse_time;
-    AD_TRY(estimate(&fused, time_forwards, e, &forward_time));
-    AD_TRY(estimate(function, time_with_sweep, e, &reverse_time));
-    if (forward_time < reverse_time)
-        ad_ir_move(&forward, gradient);
+    double best;
+    AD_TRY(estimate(function, time_with_sweep, e, &best));
+    /* How far preaccumulation should go depends on the code's shape, so a few ways are tried. */
+    for (size_t shared = 1; shared <= MOST_SHARED_SUMMANDS && shared <= columns; shared *= 2) {
+        AD_SCOPED_IR forward = {0};
+        double time;
+        AD_TRY(ad_ir_forward_gradient(function, roles, shared, &forward));
+        AD_TRY(ad_ir_hoist(&forward));
+        AD_TRY(estimate_relaxed(&forward, e, &time));
+        if (time < best) {
+            best = time;
+            ad_ir_move(&forward, gradient);
+        }
+    }
     return AD_OK;
 }
 

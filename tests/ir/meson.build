@@ -9,6 +9,7 @@ test_internal_sources += files(
   'passes/adjoint/zeros.c',
   'passes/contract.c',
   'passes/edges.c',
+  'passes/preaccumulate.c',
   'passes/relax.c',
   'passes/second_order.c',
   'passes/tables.c',

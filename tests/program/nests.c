@@ -113,7 +113,7 @@ TEST(program_nests, a_gradient_by_forward_mode_agrees_with_the_adjoint)
         if (!ad_ir_allows_forward_gradient(function, roles))
             continue;
         AD_SCOPED_IR gradient = {0};
-        OK(ad_ir_forward_gradient(function, roles, &gradient));
+        OK(ad_ir_forward_gradient(function, roles, seed % 8, &gradient));
         const item got = run_item(&gradient, n.at);
         for (size_t i = 0; i < N; i++) {
             double want = 0;

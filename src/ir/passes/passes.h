@@ -82,8 +82,10 @@ ad_status ad_ir_adjoint(const ad_ir *function, const ad_port_role *roles, ad_adj
 
 /* Gives what ad_ir_adjoint does, by forward mode with a direction for each active column. The roles
  * may not be singular or signed, and the function must pass the test: it calls no user's function,
- * and accesses the ports that have a role one column at a time. */
-ad_status ad_ir_forward_gradient(const ad_ir *function, const ad_port_role *roles, ad_ir *gradient);
+ * and accesses the ports that have a role one column at a time. `shared_summands` tunes
+ * the arithmetic, as tangent/tangent.h says. */
+ad_status ad_ir_forward_gradient(const ad_ir *function, const ad_port_role *roles,
+                                 size_t shared_summands, ad_ir *gradient);
 bool ad_ir_allows_forward_gradient(const ad_ir *function, const ad_port_role *roles);
 
 /* Rewrites composites into primitives, which turns function form into primitive form. `primitive`

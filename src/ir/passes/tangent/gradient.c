@@ -71,7 +71,8 @@ bool ad_ir_allows_forward_gradient(const ad_ir *function, const ad_port_role *ro
     return true;
 }
 
-ad_status ad_ir_forward_gradient(const ad_ir *function, const ad_port_role *roles, ad_ir *gradient)
+ad_status ad_ir_forward_gradient(const ad_ir *function, const ad_port_role *roles,
+                                 size_t shared_summands, ad_ir *gradient)
 {
     const uint32_t ports = (uint32_t)function->ports.count;
     forward g = {.function = function, .roles = roles};
@@ -82,8 +83,12 @@ ad_status ad_ir_forward_gradient(const ad_ir *function, const ad_port_role *role
     AD_SCOPED_BUILDER builder = ad_builder_new(function);
     for (uint32_t p = 0; p < ports; p++)
         ad_builder_add_port(&builder, function->ports.items[p]);
-    const ad_tangent_callbacks callbacks = {
-        .is_wanted = is_seeded, .seed = seed, .sink = add_to_sums, .context = &g};
+    const ad_tangent_callbacks callbacks = {.is_wanted = is_seeded,
+                                            .seed = seed,
+                                            .sink = add_to_sums,
+                                            .context = &g,
+                                            .preaccumulates = true,
+                                            .shared_summands = shared_summands};
     AD_TRY(ad_emit_tangents(&builder, function, &callbacks));
     builder.derivative_only = true;
     const ad_term *sum = sums;

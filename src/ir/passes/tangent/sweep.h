@@ -1,9 +1,11 @@
-/* What the two files of the tangent pass share. tangent.c has the operations, the calls and the
- * walk over the code, and regions.c has the carries and the arrays. */
+/* What the files of the tangent pass share. tangent.c has the operations, the calls and the
+ * walk over the code, regions.c has the carries and the arrays, and preaccumulate.c a cheaper way
+ * for operations. */
 #ifndef AD_IR_PASSES_TANGENT_SWEEP_H
 #define AD_IR_PASSES_TANGENT_SWEEP_H
 
 #include "ir/passes/tangent/tangent.h"
+#include "ir/singular.h"
 
 /* The state of the pass. The arrays have an entry for each instruction of the function. */
 typedef struct ad_tangent_sweep {
@@ -16,7 +18,36 @@ typedef struct ad_tangent_sweep {
     ad_tangents *tangents;
     uint8_t *singularities; /* the set that lies between the seeds and the value */
     bool *seeded;           /* whether the value depends on a seed, even if its tangents cancel */
+    struct ad_deferred_tangents *deferred; /* NULL without preaccumulation */
 } ad_tangent_sweep;
+
+/* What a tangent is multiplied by. */
+typedef struct ad_factor {
+    ad_term slope;
+    /* This is AD_REF_ZERO if a slope of 0 always gives 0. Otherwise the slope can be 0 by chance
+     * while the tangent is infinite, which gives NaN except where this value is 0. */
+    ad_ref mask;
+} ad_factor;
+
+/* The slope for one operand. It needs a mask only if the operand's tangent can be infinite, and a
+ * slope of 0 would not settle the product. */
+ad_factor ad_factor_of(const ad_tangent_sweep *s, ad_use use);
+
+/* These give by * tangent, and compute sum += by * x. */
+ad_term ad_factor_times(ad_builder *builder, ad_factor by, ad_term tangent);
+void ad_tangents_add_scaled(ad_builder *builder, ad_tangents *sum, ad_factor by,
+                            const ad_tangents *x);
+
+/* Writes the tangents of the operation i: the sum of its slopes times the tangents of its
+ * operands. */
+void ad_tangents_of_op(const ad_tangent_sweep *s, ad_ref i);
+
+/* Does the same, or defers it until a user needs them. */
+void ad_preaccumulate(const ad_tangent_sweep *s, ad_ref i);
+
+/* These make and free `deferred`. */
+ad_status ad_deferred_open(ad_tangent_sweep *s);
+void ad_deferred_free(const ad_tangent_sweep *s);
 
 /* Frees the list, and leaves it empty. */
 void ad_tangents_clear(ad_tangents *tangents);

@@ -37,22 +37,15 @@ void ad_tangents_clear(ad_tangents *tangents)
     *tangents = (ad_tangents){0};
 }
 
-/* What a tangent is multiplied by. */
-typedef struct factor {
-    ad_term slope;
-    /* This is AD_REF_ZERO if a slope of 0 always gives 0. Otherwise the slope can be 0 by chance
-     * while the tangent is infinite, which gives NaN except where this value is 0. */
-    ad_ref mask;
-} factor;
-
-static ad_term scaled(ad_builder *builder, factor by, ad_term tangent)
+ad_term ad_factor_times(ad_builder *builder, ad_factor by, ad_term tangent)
 {
     return by.mask != AD_REF_ZERO ? ad_term_chain(builder, by.slope, tangent, by.mask)
                                   : ad_term_product(builder, tangent, by.slope);
 }
 
-/* Computes sum += by * x, by merging the two lists. */
-static void add_scaled(ad_builder *builder, ad_tangents *sum, factor by, const ad_tangents *x)
+/* Merges the two lists. */
+void ad_tangents_add_scaled(ad_builder *builder, ad_tangents *sum, ad_factor by,
+                            const ad_tangents *x)
 {
     if (ad_term_is_zero(by.slope))
         return;
@@ -63,20 +56,18 @@ static void add_scaled(ad_builder *builder, ad_tangents *sum, factor by, const a
         if (i < sum->count && left <= right)
             term = sum->items[i++].term;
         if (j < x->count && right <= left)
-            term = ad_term_sum(builder, term, scaled(builder, by, x->items[j++].term));
+            term = ad_term_sum(builder, term, ad_factor_times(builder, by, x->items[j++].term));
         ad_tangents_push(builder, &merged, AD_MIN(left, right), term);
     }
     free(sum->items);
     *sum = merged;
 }
 
-/* The slope for one operand. It needs a mask only if the operand's tangent can be infinite, and a
- * slope of 0 would not settle the product. */
-static factor factor_of(const sweep *s, ad_use use)
+ad_factor ad_factor_of(const sweep *s, ad_use use)
 {
     const ad_instr *user = &use.code[use.user];
     const unsigned before = s->singularities[ad_use_operand(use)];
-    factor by = {.slope = ad_use_slope(s->builder, use, s->names)};
+    ad_factor by = {.slope = ad_use_slope(s->builder, use, s->names)};
     if (!(before & (AD_BRANCH_POINT | AD_CONE)) && !(before & AD_POLE && ad_use_inverts_poles(use)))
         return by;
     const ad_zero_kind kind = ad_use_zero_kind(use, s->singularities);
@@ -87,16 +78,36 @@ static factor factor_of(const sweep *s, ad_use use)
     return by;
 }
 
-/* Writes the tangents of the operation i: the sum of its slopes times the tangents of its
- * operands. */
-static void forward_op(const sweep *s, ad_ref i)
+/* The tangent of a select is a select of its sides' tangents. */
+static void forward_select(const sweep *s, ad_ref i)
 {
+    const ad_ref *args = s->function->code.items[i].args;
+    const ad_tangents *a = &s->tangents[args[1]], *b = &s->tangents[args[2]];
+    for (size_t m = 0, n = 0; m < a->count || n < b->count;) {
+        const uint32_t left = ad_direction_at(a, m), right = ad_direction_at(b, n);
+        const ad_term x = left <= right ? a->items[m++].term : (ad_term){0};
+        const ad_term y = right <= left ? b->items[n++].term : (ad_term){0};
+        const bool negative = left <= right ? x.negative : y.negative;
+        const ad_ref other = ad_term_value(s->builder, (ad_term){y.ref, y.negative != negative});
+        const ad_ref chosen = ad_emit_op(s->builder, AD_OP_SELECT, s->names[args[0]], x.ref, other);
+        ad_tangents_push(s->builder, &s->tangents[i], AD_MIN(left, right),
+                         (ad_term){.ref = chosen, .negative = negative});
+    }
+}
+
+void ad_tangents_of_op(const sweep *s, ad_ref i)
+{
+    const bool selects = s->function->code.items[i].op == AD_OP_SELECT;
+    if (selects)
+        forward_select(s, i);
     for (int k = 0; k < AD_MAX_OPERANDS; k++) {
         const ad_use use = {.code = s->function->code.items, .user = i, .k = k};
         const ad_ref operand = ad_use_operand(use);
         if (!s->tangents[operand].count)
             continue;
-        add_scaled(s->builder, &s->tangents[i], factor_of(s, use), &s->tangents[operand]);
+        if (!selects)
+            ad_tangents_add_scaled(s->builder, &s->tangents[i], ad_factor_of(s, use),
+                                   &s->tangents[operand]);
         if (!s->callbacks->transposed)
             s->singularities[i] |= ad_use_passes_on(use, s->singularities[operand]);
     }
@@ -132,8 +143,8 @@ static ad_term repeated(const sweep *s, const ad_instr *instr, uint32_t directio
     return (ad_term){.ref = ad_emit_binary(s->builder, instr->op, x[0].ref, x[1].ref)};
 }
 
-/* Stands in for forward_op where ad_tests_seeds holds: the operation i is done again for each
- * direction in which an operand has a tangent. */
+/* Stands in for ad_tangents_of_op where ad_tests_seeds holds: the operation i is done again for
+ * each direction in which an operand has a tangent. */
 static void repeat_op(const sweep *s, ad_ref i)
 {
     const ad_instr *instr = &s->function->code.items[i];
@@ -185,9 +196,9 @@ static void forward_function(const sweep *s, const call_site *c)
         seeds[j] = AD_REF_ZERO;
         for (size_t k = 0; k < c->n; k++) {
             const uint8_t before = s->singularities[c->arguments[k].args[AD_VALUE]];
-            const factor by = {.slope.ref = c->pulled[k],
-                               .mask = before ? ad_emit_constant(s->builder, 1) : AD_REF_ZERO};
-            add_scaled(s->builder, &s->tangents[c->call + 1 + j], by, passed(s, c, k));
+            const ad_factor by = {.slope.ref = c->pulled[k],
+                                  .mask = before ? ad_emit_constant(s->builder, 1) : AD_REF_ZERO};
+            ad_tangents_add_scaled(s->builder, &s->tangents[c->call + 1 + j], by, passed(s, c, k));
             s->singularities[c->call + 1 + j] |= before | AD_BRANCH_POINT;
         }
     }
@@ -317,10 +328,13 @@ static ad_status forward(const sweep *s)
                                s->callbacks->context);
         } else if (instr->kind == AD_APPLY && s->callbacks->transposed && ad_tests_seeds(instr)) {
             repeat_op(s, i);
+        } else if (instr->kind == AD_APPLY && s->deferred) {
+            ad_preaccumulate(s, i);
         } else if (instr->kind == AD_APPLY) {
-            forward_op(s, i);
+            ad_tangents_of_op(s, i);
         }
-        for (int k = 0; k < AD_MAX_OPERANDS; k++)
+        /* Deferred tangents refer to those of their bases, which must therefore stay. */
+        for (int k = 0; !s->deferred && k < AD_MAX_OPERANDS; k++)
             if (s->last_uses[instr->args[k]] == i)
                 ad_tangents_clear(&s->tangents[instr->args[k]]);
     }
@@ -347,16 +361,19 @@ ad_status ad_emit_tangents(ad_builder *builder, const ad_ir *function,
     AD_SCOPED uint32_t *last_uses = find_wanted(function, callbacks, wanted, times);
     if (!last_uses)
         return ad_fail_memory();
-    const sweep s = {.builder = builder,
-                     .function = function,
-                     .callbacks = callbacks,
-                     .wanted = wanted,
-                     .last_uses = last_uses,
-                     .names = names,
-                     .tangents = tangents,
-                     .singularities = singularities,
-                     .seeded = seeded};
+    sweep s = {.builder = builder,
+               .function = function,
+               .callbacks = callbacks,
+               .wanted = wanted,
+               .last_uses = last_uses,
+               .names = names,
+               .tangents = tangents,
+               .singularities = singularities,
+               .seeded = seeded};
+    if (callbacks->preaccumulates)
+        AD_TRY(ad_deferred_open(&s));
     const ad_status status = forward(&s);
+    ad_deferred_free(&s);
     for (size_t i = 0; i < length; i++)
         free(tangents[i].items);
     return status;

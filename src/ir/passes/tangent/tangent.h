@@ -46,6 +46,11 @@ typedef struct ad_tangent_callbacks {
     /* Stores, guards and checks are not copied, so that the code may lie in a region. The caller
      * must have written the function's checks before it. */
     bool without_effects;
+    /* Slopes are multiplied together before they meet the directions: see preaccumulate.c. A value
+     * with several users is deferred only if it has at most `shared_summands` bases. The function
+     * may not be transposed. */
+    bool preaccumulates;
+    size_t shared_summands;
     /* If not 0, the pass gives AD_ERROR_LIMIT once the new code is longer than this. */
     size_t most_instructions;
 } ad_tangent_callbacks;
