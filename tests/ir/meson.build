@@ -19,6 +19,8 @@ test_internal_sources += files(
   'regions.c',
   'reroll/array_models.c',
   'reroll/programs.c',
+  'reroll/random.c',
+  'reroll/reroll.c',
   'reroll/stepping_models.c',
   'search.c',
   'verify.c',

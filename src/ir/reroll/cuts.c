@@ -170,6 +170,8 @@ static ad_status list_moved_cuts(known_turns *known, const ad_repeat *repeat, cu
 
 ad_status ad_place_cuts(const ad_outline *outline, ad_repeat *repeat)
 {
+    if (repeat->turns < 2)
+        return AD_OK;
     known_turns known = {.outline = outline, .region = ad_region_of_cut(outline, repeat->cuts[0])};
     cut_list cuts = {0};
     const ad_status status = list_moved_cuts(&known, repeat, &cuts);

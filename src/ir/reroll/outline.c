@@ -105,36 +105,16 @@ static bool is_leaf(const ad_outline *outline, const ad_instr *instr)
     }
 }
 
-static bool is_zero(const ad_instr *instr)
+/* A small exponent gives faster code, and limits at roots, but only while it is a constant. So it
+ * is part of the key. Other operations give 0. */
+static uint64_t fixed_exponent(const ad_instr *code, const ad_instr *instr)
 {
-    return instr->kind == AD_CONSTANT && instr->constant == 0;
-}
-
-/* Some constants must stay in the code as constants, so they are part of the key. A constant zero
- * factor cuts off an infinite derivative, as a zero from an array does not. A small exponent gives
- * faster code, and limits at roots. */
-static uint64_t fixed_operands(const ad_instr *code, const ad_instr *instr)
-{
-    const ad_instr *a = &code[instr->args[0]], *b = &code[instr->args[1]];
-    switch (instr->op) {
-    case AD_OP_MUL:
-    case AD_OP_MULZ:
-    case AD_OP_FMA:
-        return is_zero(a) + 2U * is_zero(b);
-    case AD_OP_DIV:
-        return is_zero(a);
-    case AD_OP_ATTACH:
-        return is_zero(&code[instr->args[2]]);
-    case AD_OP_POW:
-    case AD_OP_POWI: {
-        const double most = instr->op == AD_OP_POW ? 2 : AD_SMALL_EXPONENT;
-        const bool is_small = b->kind == AD_CONSTANT && fabs(b->constant) <= most &&
-                              2 * b->constant == floor(2 * b->constant);
-        return is_small ? b->bits + 1 : 0;
-    }
-    default:
+    const ad_instr *exponent = &code[instr->args[1]];
+    if ((instr->op != AD_OP_POW && instr->op != AD_OP_POWI) || exponent->kind != AD_CONSTANT)
         return 0;
-    }
+    const double halves = 2 * exponent->constant;
+    const double most = instr->op == AD_OP_POW ? 2 : AD_SMALL_EXPONENT;
+    return fabs(halves) <= 2 * most && halves == floor(halves) ? ad_mix(0, exponent->bits) : 0;
 }
 
 static uint32_t key_of(const ad_outline *outline, const ad_instr *instr, size_t depth)
@@ -142,7 +122,7 @@ static uint32_t key_of(const ad_outline *outline, const ad_instr *instr, size_t 
     const ad_ir *ir = outline->ir;
     uint64_t immediate = instr->bits;
     if (instr->kind == AD_APPLY)
-        immediate ^= fixed_operands(ir->code.items, instr) * UINT64_C(0x9e3779b97f4a7c15);
+        immediate ^= fixed_exponent(ir->code.items, instr);
     else if (ad_instr_has(instr, AD_CALLS))
         immediate = ad_function_identity(ir->functions.items[instr->function]);
     else if (instr->kind == AD_STORE && outline->has_plain_stores)

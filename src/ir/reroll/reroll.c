@@ -41,26 +41,20 @@ static ad_status roll(ad_ir *function, ad_reroll_policy policy, bool *rolled)
 
 /* The reverse sweep of an array that is written again costs more, so arrays are pooled only where
  * that lets much more be rolled. */
-static ad_status roll_with_pooled_arrays(ad_ir *function, ad_reroll_policy policy, bool *rolled)
+ad_status ad_ir_reroll(ad_ir *function, ad_reroll_policy policy, bool *rolled)
 {
+    const size_t long_code = AD_MAX(policy.least_run, policy.worth_doubling);
     AD_SCOPED_IR pooled = {0};
-    AD_TRY(ad_ir_pool_arrays(function, &pooled));
-    bool has_rolled = false;
-    AD_TRY(roll(&pooled, policy, &has_rolled));
-    if (has_rolled && 2 * pooled.code.count < function->code.count) {
+    if (function->code.count > long_code && !ad_ir_is_straight_line(function))
+        AD_TRY(ad_ir_pool_arrays(function, &pooled));
+    *rolled = false;
+    AD_TRY(roll(function, policy, rolled));
+    bool has_rolled_pooled = false;
+    if (function->code.count > long_code)
+        AD_TRY(roll(&pooled, policy, &has_rolled_pooled));
+    if (has_rolled_pooled && 2 * pooled.code.count < function->code.count) {
         ad_ir_move(&pooled, function);
         *rolled = true;
     }
     return AD_OK;
-}
-
-ad_status ad_ir_reroll(ad_ir *function, ad_reroll_policy policy, bool *rolled)
-{
-    *rolled = false;
-    AD_TRY(roll(function, policy, rolled));
-    const bool is_still_long =
-        function->code.count > AD_MAX(policy.least_run, policy.worth_doubling);
-    return is_still_long && !ad_ir_is_straight_line(function)
-               ? roll_with_pooled_arrays(function, policy, rolled)
-               : AD_OK;
 }
