@@ -19,6 +19,14 @@ typedef struct ad_users {
     bool is_out_of_scope; /* the value itself lies in a region that has ended */
 } ad_users;
 
+/* Whether fused operations may be written with tables, and for what kind of code, which decides
+ * when that pays. A caller that allows them runs ad_ir_simplify_tables afterwards. */
+typedef enum ad_table_use {
+    AD_TABLES_NEVER,
+    AD_TABLES_IN_PROGRAM,
+    AD_TABLES_IN_BODY
+} ad_table_use;
+
 /* Code that is being written. */
 typedef struct ad_builder {
     ad_ir ir; /* unless its form is AD_FORM_FUNCTION, composites are written as primitives */
@@ -26,8 +34,7 @@ typedef struct ad_builder {
     /* The caller sets these, and they are stamped on every instruction that is written. */
     bool derivative_only;
     uint32_t label;
-    /* The caller will run ad_ir_simplify_tables, so fused operations may be written with tables. */
-    bool simplifies_tables;
+    ad_table_use tables; /* the caller sets this once */
     /* These marks go on the operations that can have them. They are 0 between calls. */
     uint64_t marks;
     /* Where earlier instructions are found again: see builder.c. */

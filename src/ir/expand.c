@@ -157,12 +157,32 @@ static piece search_piece(ad_expr x, const ad_ref *operands, size_t count)
     return p;
 }
 
+/* A select in registers costs a SIMD lane far less than a load at an index does. So selects win up
+ * to these numbers of knots, which were timed with AVX-512. A search gains sooner if constant knots
+ * spare it the bisection, or if it spares the computing of values that are not used. */
+static bool search_is_faster(ad_builder *builder, const ad_ref *operands, size_t count)
+{
+    const size_t middle = 1 + count / 2;
+    const ad_instr *knot = ad_builder_at(builder, operands[middle]);
+    const ad_instr *value = ad_builder_at(builder, operands[middle + count]);
+    const bool is_at_hand = ad_is_rematerialisable(&builder->ir, value);
+    switch (builder->tables) {
+    case AD_TABLES_IN_PROGRAM:
+        if (knot->kind == AD_CONSTANT)
+            return count > (is_at_hand ? 20 : 6);
+        return count > (is_at_hand ? 48 : 24);
+    case AD_TABLES_IN_BODY:
+        /* Values that come from views would all be loaded in any case. */
+        return is_at_hand && count > 64;
+    default:
+        return false;
+    }
+}
+
 /* The tape refuses knots that are not finite and rising; here they give NaN. The builder merges
  * that test among all calls with the same knots, and folds it if they are constants. */
 static ad_expr interpolate(ad_builder *builder, const ad_ref *operands, size_t n)
 {
-    /* Up to about this many knots, selects in registers are faster than loads at an index. */
-    const size_t few_knots = 6;
     const size_t count = n / 2, knots = 1, values = 1 + count;
     const ad_expr x = X(0), first = X(knots), last = X(knots + count - 1);
     ad_expr valid = AND(LT(FABS(first), K(INFINITY)), LT(FABS(last), K(INFINITY)));
@@ -170,7 +190,7 @@ static ad_expr interpolate(ad_builder *builder, const ad_ref *operands, size_t n
         valid = AND(valid, LT(X(knots + k - 1), X(knots + k)));
     ad_expr y = X(values);
     if (count > 1) {
-        const bool searches = builder->simplifies_tables && count > few_knots;
+        const bool searches = search_is_faster(builder, operands, count);
         const piece p = (searches ? search_piece : select_piece)(x, operands, count);
         /* Beyond the ends t is held at an end, where it can do no harm. */
         const ad_expr before = LT(x, first), after = GT(x, last);

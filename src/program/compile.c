@@ -109,7 +109,7 @@ static ad_status write_function(const request *r, ad_ir *function)
 {
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
     builder.ir.keep_duplicates = r->keep_duplicates;
-    builder.simplifies_tables = true;
+    builder.tables = AD_TABLES_IN_PROGRAM;
     size_t argument_columns, columns;
     AD_TRY(add_ports(&builder, "argument", r->arguments, r->argument_count, &argument_columns));
     AD_TRY(add_ports(&builder, "result", r->results, r->result_count, &columns));

@@ -162,7 +162,7 @@ ad_status ad_trace_to_raw(const ad_trace *trace, bool for_rolling, ad_ir *raw)
             starts[++nodes] = i + 1;
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
     builder.ir.keep_duplicates = for_rolling;
-    builder.simplifies_tables = true;
+    builder.tables = AD_TABLES_IN_BODY;
     declare_ports(trace, &builder);
     load_captures(trace, &builder, captures);
     trace_walk walk = {

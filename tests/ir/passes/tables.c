@@ -333,7 +333,7 @@ static uint64_t interpolation_length(uint32_t count)
         operands[1 + count + j] = blends_of_two_rows(&builder, x + 1, j);
     }
     const ad_ref selected = ad_emit_fused(&builder, AD_FUSED_INTERPOLATE, operands, 1 + 2 * count);
-    builder.simplifies_tables = true;
+    builder.tables = AD_TABLES_IN_PROGRAM;
     const ad_ref found = ad_emit_fused(&builder, AD_FUSED_INTERPOLATE, operands, 1 + 2 * count);
     store_result(&builder, 1, selected);
     store_result(&builder, 0, found);

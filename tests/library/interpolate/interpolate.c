@@ -145,7 +145,7 @@ TEST(interpolate, a_program_has_the_reference_second_derivatives)
 }
 
 enum {
-    KNOTS = 9,
+    KNOTS = 70, /* so many that programs and parallel loops search them */
     LINE_INPUTS = 1 + 2 * KNOTS
 };
 
@@ -174,7 +174,7 @@ static void fill_line(double *row, double x)
 
 EXECUTOR_TEST(interpolate, a_linear_curve_agrees_with_ad_interpolate_at_knots_and_beyond_the_ends)
 {
-    const double places[] = {-INFINITY, -1, 0, 0.1, 0.25, 4, 5, 16, 17, INFINITY};
+    const double places[] = {-INFINITY, -1, 0, 0.1, 0.25, 4, 5, 69 * 69 / 4.0, 2000, INFINITY};
     double rows[COUNT(places)][LINE_INPUTS];
     for (size_t i = 0; i < COUNT(places); i++)
         fill_line(rows[i], places[i]);
@@ -196,6 +196,70 @@ EXECUTOR_TEST(interpolate, a_linear_curve_agrees_with_ad_interpolate_at_knots_an
         ALL_NEAR(got.gradient + i * LINE_INPUTS, want, LINE_INPUTS, 1e-14);
         ALL_NEAR(searched.gradient + i * LINE_INPUTS, want, LINE_INPUTS, 1e-14);
     }
+}
+
+typedef struct line {
+    ad_real points[LINE_INPUTS];
+    ad_view *places;
+} line;
+
+static void sample_line(const ad_real *i, ad_real *terms, void *user)
+{
+    const line *l = user;
+    terms[0] =
+        ad_interpolate(ad_load(l->places, i[0]), l->points + 1, l->points + 1 + KNOTS, KNOTS);
+}
+
+EXECUTOR_TEST(interpolate, a_parallel_loop_searches_many_knots_as_the_tape_does)
+{
+    const double places[] = {-1, 0, 0.1, 4, 5, 900.5, 69 * 69 / 4.0, 2000};
+    double row[LINE_INPUTS], got[LINE_INPUTS], want[LINE_INPUTS];
+    fill_line(row, 0);
+    line l = {.places = VIEW(places, AD_SHAPE(COUNT(places)), .space = space)};
+    ad_tape *tape = begun_tape();
+    OK(ad_inputs(l.points, row, LINE_INPUTS));
+    ad_real by_loop, by_tape = ad_const(0);
+    OK(ad_parallel_reduce(AD_BOX({0, COUNT(places)}), sample_line, &l, AD_REDUCTIONS(AD_SUM), NULL,
+                          &by_loop));
+    for (size_t i = 0; i < COUNT(places); i++)
+        by_tape =
+            ad_add(by_tape, ad_interpolate(places[i], l.points + 1, l.points + 1 + KNOTS, KNOTS));
+    OK(ad_tape_end(tape));
+    NEAR(ad_value(by_loop), ad_value(by_tape), 1e-14);
+    OK(ad_grad(tape, by_loop, l.points, LINE_INPUTS, got));
+    OK(ad_grad(tape, by_tape, l.points, LINE_INPUTS, want));
+    ALL_NEAR(got, want, LINE_INPUTS, 1e-13);
+}
+
+static ad_real constant_knots_and_doubled_values(const ad_real *x)
+{
+    ad_real knots[KNOTS], values[KNOTS];
+    for (int k = 0; k < KNOTS; k++) {
+        knots[k] = ad_const(k);
+        values[k] = ad_mul(ad_sqrt(x[1 + k]), 2);
+    }
+    return ad_interpolate(x[0], knots, values, KNOTS);
+}
+
+EXECUTOR_TEST(interpolate, values_that_are_not_read_have_no_effect_and_bad_knots_give_nan)
+{
+    double rows[2][LINE_INPUTS];
+    for (int k = 0; k < LINE_INPUTS; k++)
+        rows[0][k] = rows[1][k] = k == 1 || k == 4 || k == 5 ? 4 : k % 2 ? -1 : 0;
+    rows[0][0] = 3.25;
+    rows[1][0] = -1;
+    replay got = replay_rows(compiled_at(constant_knots_and_doubled_values, *rows, LINE_INPUTS),
+                             space, *rows, 2, LINE_INPUTS, 1);
+    ALL_SAME(got.y, 4, 4);
+    ALL_NEAR(got.gradient, ((double[LINE_INPUTS]){[4] = 0.375, [5] = 0.125}), LINE_INPUTS, 0);
+    ALL_NEAR(got.gradient + LINE_INPUTS, ((double[LINE_INPUTS]){[1] = 0.5}), LINE_INPUTS, 0);
+
+    fill_line(rows[0], 1);
+    fill_line(rows[1], 1);
+    rows[1][50] = rows[1][49];
+    got = replay_rows(compiled_at(line_by_one_call, *rows, LINE_INPUTS), space, *rows, 2,
+                      LINE_INPUTS, 1);
+    ALL_SAME(got.y, sin(2), NAN);
 }
 
 /* The natural spline through (0, 0), (1, 1) and (2, 0) is 1.5 x - 0.5 x^3 on its first piece. */
