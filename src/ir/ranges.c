@@ -9,8 +9,8 @@ enum {
     /* The instructions that one question may visit. Indices are short expressions, and without a
      * limit the recursion would take exponential time on a long chain. */
     MOST_VISITS = 48,
-    /* The longest array of constants that a question scans, which takes some microseconds. */
-    MOST_CONSTANTS = 4096,
+    /* The longest array of constants that a question scans, which takes a microsecond or two. */
+    MOST_CONSTANTS = 1024,
     /* How deep a difference is taken apart. The time is exponential in these depths. */
     MOST_SUM_DEPTH = 4,
     MOST_CLAMPS = 2

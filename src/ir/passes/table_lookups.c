@@ -56,12 +56,6 @@ static ad_status declare_columns(const ad_lookups *l)
     return AD_OK;
 }
 
-ad_status ad_lookups_begin(ad_lookups *l)
-{
-    l->sources = ad_array_new(l->lists->all.count, sizeof *l->sources);
-    return l->sources ? declare_columns(l) : ad_fail_memory();
-}
-
 /* A constant is written afresh, since an array may be filled before the place where the old code
  * has it. */
 ad_ref ad_emit_entry(const ad_lookups *l, ad_ref entry)
@@ -138,6 +132,25 @@ static bool find_stride(const ad_lookups *l, ad_list_id id, int64_t *offset, int
            AD_MAX(*offset, last) < ad_builder_at(l->builder, from->array)->size;
 }
 
+ad_status ad_lookups_begin(ad_lookups *l)
+{
+    l->sources = ad_array_new(l->lists->all.count, sizeof *l->sources);
+    if (!l->sources)
+        return ad_fail_memory();
+    AD_TRY(declare_columns(l));
+    for (ad_list_id id = 1; id < l->lists->all.count && l->builder->status == AD_OK; id++) {
+        const ad_list *list = &l->lists->all.items[id];
+        ad_lookup_source *source = &l->sources[id];
+        if (list->method != AD_LOOKUP_BY_SHAPE)
+            continue;
+        if (list->shape == AD_LIST_CONSTANTS)
+            source->array = constants_of(l, id);
+        if (list->shape == AD_LIST_COLUMNS && !find_stride(l, id, &source->offset, &source->stride))
+            source->places = constants_of(l, id);
+    }
+    return l->builder->status;
+}
+
 /* Adds a constant, even 0, by an instruction of its own. The code that reads one row of a matrix
  * then differs from that for another in a single constant, so the two can be turns of a loop. */
 static ad_ref add_unfolded(ad_builder *builder, ad_ref integer, int64_t constant)
@@ -150,22 +163,21 @@ static ad_ref add_unfolded(ad_builder *builder, ad_ref integer, int64_t constant
 static ad_ref look_up_column(const ad_lookups *l, ad_list_id id, ad_ref index)
 {
     ad_builder *builder = l->builder;
-    const ad_ref columns = l->sources[id].array;
-    int64_t offset, stride;
-    if (!find_stride(l, id, &offset, &stride)) {
-        const ad_ref place = ad_emit_get(builder, constants_of(l, id), index);
-        return ad_emit_get(builder, columns, ad_emit_to_integer(builder, place));
+    const ad_lookup_source *source = &l->sources[id];
+    if (source->places != AD_REF_NONE) {
+        const ad_ref place = ad_emit_get(builder, source->places, index);
+        return ad_emit_get(builder, source->array, ad_emit_to_integer(builder, place));
     }
     /* Entry k + 1 is found from the place of entry k, which shows that the two are neighbours. */
     const ad_instr sum = *ad_builder_at(builder, index),
                    term = *ad_builder_at(builder, sum.args[1]);
     const bool has_term = ad_applies_integer(&sum, AD_INT_ADD) && ad_is_constant(&term);
     const ad_ref scaled = ad_emit_integer(builder, AD_INT_MUL, has_term ? sum.args[0] : index,
-                                          ad_emit_integer_constant(builder, stride));
-    ad_ref place = add_unfolded(builder, scaled, offset);
+                                          ad_emit_integer_constant(builder, source->stride));
+    ad_ref place = add_unfolded(builder, scaled, source->offset);
     if (has_term)
-        place = add_unfolded(builder, place, ad_imul(term.integer, stride, 0));
-    return ad_emit_get(builder, columns, place);
+        place = add_unfolded(builder, place, ad_imul(term.integer, source->stride, 0));
+    return ad_emit_get(builder, source->array, place);
 }
 
 /* Gives the entry at the index, unless that is an exception. */
@@ -174,7 +186,7 @@ static ad_ref look_up_by_shape(const ad_lookups *l, ad_list_id id, ad_ref index)
     const ad_list *list = &l->lists->all.items[id];
     ad_builder *builder = l->builder;
     if (list->shape == AD_LIST_CONSTANTS)
-        return ad_emit_get(builder, constants_of(l, id), index);
+        return ad_emit_get(builder, l->sources[id].array, index);
     if (list->shape == AD_LIST_COLUMNS)
         return look_up_column(l, id, index);
     if (list->shape != AD_LIST_OPERATION)
@@ -200,13 +212,10 @@ ad_ref ad_emit_lookup(const ad_lookups *l, ad_list_id id, ad_ref index)
         return ad_emit_get(builder, l->sources[id].array, index);
     const bool by_shape = list->method == AD_LOOKUP_BY_SHAPE;
     ad_ref y = by_shape ? look_up_by_shape(l, id, index) : ad_emit_entry(l, list->model);
-    if (by_shape && list->exceptions == 0)
-        return y;
     const ad_ref *entries = ad_list_entries(l->lists, list);
-    for (uint32_t j = 0; j < list->size; j++) {
-        const bool is_served = entries[j] == AD_ANY_ENTRY || entries[j] == list->model ||
-                               (by_shape && ad_list_fits(l->lists, list, entries[j]));
-        if (is_served)
+    for (uint32_t k = 0; k < (by_shape ? list->exceptions : list->size); k++) {
+        const uint32_t j = by_shape ? list->exception_at[k] : k;
+        if (entries[j] == AD_ANY_ENTRY || entries[j] == list->model)
             continue;
         const ad_ref is_here =
             ad_emit_integer(builder, AD_INT_EQ, index, ad_emit_integer_constant(builder, j));

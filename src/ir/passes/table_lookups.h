@@ -5,10 +5,14 @@
 #include "ir/builder.h"
 #include "ir/passes/table_shapes.h"
 
-/* The array in the new code that serves a list. */
+/* What the look-ups of one list share, so that each is written in constant time. */
 typedef struct ad_lookup_source {
-    ad_ref array;
-    uint32_t first_column; /* if it is an array of columns */
+    ad_ref array; /* in the new code: of constants, of columns, or local */
+    /* For an array of columns. Entry j is at offset + j * stride in it, unless there is an array of
+     * constants with each entry's place. */
+    uint32_t first_column;
+    int64_t offset, stride;
+    ad_ref places;
 } ad_lookup_source;
 
 /* The caller sets the first three members, and frees the last. */
@@ -19,7 +23,7 @@ typedef struct ad_lookups {
     ad_lookup_source *sources; /* by list */
 } ad_lookups;
 
-/* Declares the arrays of columns, at the start of the new code. */
+/* Declares the arrays of columns and of constants, at the start of the new code. */
 ad_status ad_lookups_begin(ad_lookups *lookups);
 
 /* Fills the local arrays of the lists whose newest entry is this value of the old code. It must be

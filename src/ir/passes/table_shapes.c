@@ -8,8 +8,6 @@ enum {
     /* The most lists that one table is taken apart into. It keeps the analysis linear in the size
      * of the tables, and a longer expression is seldom worth repeating for each look-up. */
     MOST_LISTS_PER_TABLE = 32,
-    /* Folding makes an exception of a factor 0, 1 or -1, and a table's ends are often special. */
-    MOST_EXCEPTIONS = 8,
     /* How deep two operands are compared, to tell whether the builder has swapped them. */
     MATCHING_DEPTH = 2,
     /* The adjoint of an array of columns costs something for each, so the array may be at most this
@@ -110,8 +108,13 @@ static void elect_model(const ad_lists *lists, ad_list *list)
         lead = lead == 0 || ad_list_fits(lists, list, entries[j]) ? lead + 1 : lead - 1;
     }
     list->exceptions = 0;
-    for (uint32_t j = 0; j < list->size; j++)
-        list->exceptions += entries[j] != AD_ANY_ENTRY && !ad_list_fits(lists, list, entries[j]);
+    for (uint32_t j = 0; j < list->size; j++) {
+        if (entries[j] == AD_ANY_ENTRY || ad_list_fits(lists, list, entries[j]))
+            continue;
+        if (list->exceptions < AD_MOST_EXCEPTIONS)
+            list->exception_at[list->exceptions] = j;
+        list->exceptions++;
+    }
 }
 
 /* Finds the columns that the list's loads span. Returns whether an array may be that wide. */
@@ -139,7 +142,7 @@ static void find_shape(const ad_lists *lists, ad_list *list)
     /* One more select costs less than any other look-up. */
     if (repeated.exceptions <= list->exceptions + 1)
         *list = repeated;
-    if (list->exceptions > MOST_EXCEPTIONS ||
+    if (list->exceptions > AD_MOST_EXCEPTIONS ||
         (list->shape == AD_LIST_COLUMNS && !find_columns(lists, list)))
         list->shape = AD_LIST_UNRELATED;
 }

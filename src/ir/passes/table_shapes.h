@@ -13,6 +13,12 @@
  * looked up there is not used. */
 #define AD_ANY_ENTRY UINT32_MAX
 
+enum {
+    /* Folding makes an exception of a factor 0, 1 or -1, and a table's ends are often special. A
+     * list with more exceptions than this counts as unrelated. */
+    AD_MOST_EXCEPTIONS = 8
+};
+
 /* What most entries of a list are. The others are its *exceptions*. */
 typedef enum ad_list_shape {
     AD_LIST_UNRELATED,
@@ -36,6 +42,7 @@ typedef uint32_t ad_list_id;
 typedef struct ad_list {
     size_t first; /* of its entries, in ad_lists.entries */
     uint32_t size, exceptions;
+    uint32_t exception_at[AD_MOST_EXCEPTIONS]; /* their indices */
     ad_list_shape shape;
     ad_ref model;                         /* an entry that has the shape */
     ad_list_id operands[AD_MAX_OPERANDS]; /* for AD_LIST_OPERATION; 0 past the arity */
