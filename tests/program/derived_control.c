@@ -69,8 +69,10 @@ static void differentiate_neighbours(const double *x, size_t n, double *jacobian
     for (size_t i = 1; i < n; i++) {
         const double a = x[i - 1], b = x[i];
         double y = a * b, e = 1;
-        for (; y > 1; e /= 2)
+        while (y > 1) {
             y = sqrt(y) / 2;
+            e /= 2;
+        }
         jacobian[i * n + i - 1] = e * y / a;
         jacobian[i * n + i] = e * y / b;
         hessian[(i - 1) * n + i - 1] += e * (e - 1) * y / (a * a);
@@ -222,6 +224,38 @@ EXECUTOR_TEST(derive_control, the_dense_hessian_of_a_table_does_not_grow_with_it
     for (size_t e = 0; e < n * n; e++)
         want[e / n] += matrix[e] * v[e % n];
     ALL_NEAR(AT(product, x, v), want, n, 1e-9);
+}
+
+static void add_product(ad_real i, ad_real *state, void *user)
+{
+    const ad_real left = ad_table_get(user, ad_sub(i, 1));
+    state[0] = ad_add(state[0], ad_mul(left, ad_table_get(user, i)));
+}
+
+enum {
+    LONG = 20000
+};
+
+static ad_real chained(const ad_real *x)
+{
+    ad_table *table;
+    OK(ad_table_new(x, LONG, &table));
+    ad_real sum = ad_const(0);
+    OK(ad_for(1, LONG, &sum, 1, add_product, table));
+    ad_table_free(table);
+    return sum;
+}
+
+TEST(derive_control, the_gradient_of_a_long_loop_is_a_short_program)
+{
+    const double *x = counting(LONG);
+    const ad_program *gradient =
+        DERIVED(ad_program_jacobian, compiled_at(chained, x, LONG), .highest_only = true);
+    cr_expect_lt(program_stats(gradient, NULL).nodes, 50);
+    double *want = filled(LONG, 0);
+    for (size_t i = 0; i < LONG; i++)
+        want[i] = (i ? x[i - 1] : 0) + (i + 1 < LONG ? x[i + 1] : 0);
+    ALL_NEAR(AT(gradient, x), want, LONG, 0);
 }
 
 static void add_root(ad_real *state, void *user)

@@ -75,12 +75,50 @@ static void seed_colour(ad_builder *builder, const ad_instr *load, ad_tangents *
                          (ad_term){.ref = ad_emit_constant(builder, 1)});
 }
 
+/* Whether the picks of `size` output values form runs of adjacent entries, each in one direction.
+ */
+static bool picks_are_runs(const matrix *m, int64_t output, uint32_t size)
+{
+    const ad_pick *picks = m->request->picks;
+    for (uint32_t k = 1; k < size; k++) {
+        uint32_t first = m->first_pick[output], link = m->first_pick[output + k];
+        while (first && link == first + k &&
+               picks[link - 1].direction == picks[first - 1].direction) {
+            first = m->next_pick[first - 1];
+            link = m->next_pick[link - 1];
+        }
+        if (first || link)
+            return false;
+    }
+    return true;
+}
+
+/* Stores each such run as one array. */
+static void store_runs(ad_builder *builder, const matrix *m, int64_t output, uint32_t size,
+                       const ad_tangents *tangents)
+{
+    for (uint32_t link = m->first_pick[output]; link; link = m->next_pick[link - 1]) {
+        ad_ref array = ad_tangents_find(tangents, m->request->picks[link - 1].direction).ref;
+        if (array == AD_REF_ZERO)
+            array = ad_emit_array(builder, size, AD_REF_UNUSED, true);
+        ad_emit(builder, (ad_instr){.kind = AD_STORE_ARRAY,
+                                    .args = {array},
+                                    .size = size,
+                                    .port = m->port,
+                                    .column = link - 1});
+    }
+}
+
 /* Stores the entries of the matrix that are tangents of these output values. */
 static void store_picks(ad_builder *builder, const ad_instr *store, const ad_tangents *tangents,
                         const void *context)
 {
     const matrix *m = context;
     const int64_t output = ad_derivative_place(m->derivation, &m->derivation->outputs, store);
+    if (store->kind == AD_STORE_ARRAY && picks_are_runs(m, output, store->size)) {
+        store_runs(builder, m, output, store->size, tangents);
+        return;
+    }
     for (uint32_t k = 0; k < AD_MAX(store->size, 1); k++)
         for (uint32_t link = m->first_pick[output + k]; link; link = m->next_pick[link - 1]) {
             const uint32_t direction = m->request->picks[link - 1].direction;
