@@ -156,6 +156,26 @@ TEST(nonfinite, a_long_chain_needs_no_stack)
     found(tape, y, AD_FOUND_IN_VALUE, "log");
 }
 
+static void add_logarithm(ad_real turn, ad_real *state, void *user)
+{
+    state[0] = ad_add(state[0], ad_log(ad_table_get(user, turn)));
+}
+
+TEST(nonfinite, the_turn_of_a_loop_is_found)
+{
+    ad_tape *tape = begun_tape();
+    ad_real x[3], sum = ad_const(0);
+    ad_table *table;
+    OK(ad_inputs(x, DOUBLES(2, -3, -4), 3));
+    OK(ad_table_new(x, 3, &table));
+    OK(ad_for(0, 3, &sum, 1, add_logarithm, table));
+    ad_table_free(table);
+    ad_finding finding;
+    OK(ad_tape_find_nonfinite(tape, sum, &finding));
+    cr_expect_eq(finding.kind, AD_FOUND_IN_VALUE);
+    CONTAINS(finding.text, "log(-");
+}
+
 TEST(nonfinite, bad_arguments_are_errors)
 {
     ad_tape *tape = begun_tape();
