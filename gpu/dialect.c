@@ -143,9 +143,9 @@ void ad_cuda_print_address(ad_printer *printer, const ad_instr *access)
                  ad_cuda_element_type(printer, access), port->order == AD_ORDER_ITEMS, access->port,
                  access->port - port->same_strides_distance, access->column);
     else
-        ad_print(printer, "ad_row<%s, %d>(f.places[%u], %i, %u)",
+        ad_print(printer, "ad_row<%s, %d, %d>(f.places[%u], %i, %u)",
                  ad_cuda_element_type(printer, access),
-                 port->order == AD_ORDER_ITEMS && printer->ir->rank == 1, access->port,
+                 port->order == AD_ORDER_ITEMS && printer->ir->rank == 1, port->order == AD_ORDER_COLUMNS, access->port,
                  access->args[AD_ROW], access->column);
 }
 

@@ -126,13 +126,12 @@ static void print_group(ad_printer *printer, ad_ref last)
     const ad_cuda_printing *state = printer->state;
     const ad_instr *addition = &printer->ir->code.items[last];
     print_table(printer, addition->args[AD_THE_ARRAY]);
-    ad_print(printer, ".%s(item, m%u, {",
-             state->survey->same[addition->args[AD_THE_INDEX]] ? "add_in_step" : "add",
-             printer->depth);
+    ad_print(printer, ".add<%d, %d>(item, m%u, {{", state->survey->same[addition->args[AD_THE_INDEX]],
+             state->survey->facts[last].place_in_group + 1, printer->depth);
     print_list(printer, last, AD_THE_INDEX);
     ad_print(printer, "}, {");
     print_list(printer, last, AD_THE_ELEMENT);
-    ad_print(printer, "});\n");
+    ad_print(printer, "}});\n");
 }
 
 void ad_cuda_print_write(ad_printer *printer, ad_ref ref)

@@ -12,9 +12,7 @@ __constant__ double ad_ratio = (double)NUMERATOR / (double)DENOMINATOR;
  * tests for extreme operands, and its branch keeps the compiler from overlapping other work. */
 AD_DEVICE double ad_tame_quotient(double a, double b)
 {
-    double inverse;
-    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(b));
-    inverse = __hiloint2double(__double2hiint(inverse), 1);
+    double inverse = __hiloint2double(__double2hiint(ad_rough_inverse(b)), 1);
     const double error = fma(-b, inverse, 1);
     inverse = fma(inverse, fma(error, error, error), inverse);
     inverse = fma(inverse, fma(-b, inverse, 1), inverse);

@@ -30,6 +30,26 @@ template <int OP> AD_DEVICE double ad_correct_if_exact(double a, double b, doubl
                : y;
 }
 
+/* What exponential.h needs. */
+#define AD_COEFFICIENTS static __constant__ double
+
+AD_DEVICE double ad_rough_inverse(double x)
+{
+    double inverse;
+    asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(x));
+    return inverse;
+}
+
+static __device__ __noinline__ double ad_extreme_exp(double x)
+{
+    return exp(x);
+}
+
+#include "exponential.h"
+
+#define exp(a) ad_device_exp(a)
+#define tanh(a) ad_device_tanh(a)
+
 /* These are the functions that have exact results at other points than 0 and 1. */
 #define exp2(a) ad_correct_if_exact<AD_OP_EXP2>(a, 0, exp2(a))
 #define log2(a) ad_correct_if_exact<AD_OP_LOG2>(a, 0, log2(a))

@@ -81,8 +81,9 @@ static bool reads_own_stores(const ad_ir *ir)
  * cannot all be put after its loads. */
 static uint32_t choose_items_per_thread(const ad_ir *ir, uint64_t cost)
 {
-    for (size_t p = 0; p < ir->ports.count; p++)
-        if (ir->ports.items[p].order == AD_ORDER_COLUMNS)
+    for (const ad_instr *instr = ir->code.items; instr < ir->code.items + ir->code.count; instr++)
+        if ((instr->kind == AD_LOAD || instr->kind == AD_STORE) &&
+            ir->ports.items[instr->port].order == AD_ORDER_COLUMNS)
             return 1;
     return cost <= SHORT_ITEM && ad_ir_is_straight_line(ir) && !reads_own_stores(ir) ? 2 : 1;
 }

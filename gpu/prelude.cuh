@@ -13,6 +13,8 @@
  * what math.h would otherwise supply. */
 #define AD_SPECIAL AD_DEVICE
 #define AD_BITS(bits) __longlong_as_double((long long)bits##ULL)
+#define ad_bits_of(x) ((unsigned long long)__double_as_longlong(x))
+#define ad_double_of(bits) __longlong_as_double((long long)(bits))
 #define NAN AD_BITS(0x7ff8000000000000)
 #define INFINITY AD_BITS(0x7ff0000000000000)
 
@@ -125,12 +127,13 @@ AD_DEVICE T *ad_element(const ad_place &place, const ad_place &shape, const ad_i
     return (T *)place.data + offset + column * place.column_stride;
 }
 
-/* The address of a column in the row that a value names. ADJACENT says that the rows' stride is 1.
- */
-template <class T, bool ADJACENT = false>
+/* The address of a column in the row that a value names. ADJACENT_ROWS and ADJACENT_COLUMNS say
+ * which stride is known to be 1. */
+template <class T, bool ADJACENT_ROWS = false, bool ADJACENT_COLUMNS = false>
 AD_DEVICE T *ad_row(const ad_place &place, long long row, long long column)
 {
-    return (T *)place.data + row * (ADJACENT ? 1 : place.strides[0]) + column * place.column_stride;
+    return (T *)place.data + row * (ADJACENT_ROWS ? 1 : place.strides[0]) +
+           column * (ADJACENT_COLUMNS ? 1 : place.column_stride);
 }
 
 /* It is never written, and so reads as 0 in any type. */

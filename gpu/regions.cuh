@@ -13,7 +13,13 @@
  * mask must call it. */
 AD_DEVICE bool ad_takes_turn(unsigned &mask, bool condition)
 {
-    mask = __ballot_sync(mask, condition);
+    /* A vote whose mask is no constant takes six more instructions, which check that mask. */
+    if (mask == AD_WHOLE_WARP)
+        asm volatile("{ .reg .pred p; setp.ne.s32 p, %1, 0; vote.sync.ballot.b32 %0, p, -1; }"
+                     : "=r"(mask)
+                     : "r"((int)condition));
+    else
+        mask = __ballot_sync(mask, condition);
     return condition;
 }
 
@@ -44,7 +50,7 @@ struct ad_sliding_window {
     __device__ double get(const ad_place &place, const ad_item &item, unsigned mask,
                           long long column, long long next_first)
     {
-        if (__ballot_sync(mask, !item.status) != AD_WHOLE_WARP)
+        if (mask != AD_WHOLE_WARP || __any_sync(AD_WHOLE_WARP, item.status))
             return item.live ? __ldg(ad_element<T, false>(place, place, item, column)) : 0;
         if ((unsigned)(column - first_column) >= AD_WINDOW_COLUMNS) {
             first_column = next_first;

@@ -103,6 +103,15 @@ static ad_status append_early(const rewrite *r, ad_ref value, ad_ref place, ad_r
     return ad_ir_append(r->new, copy, name);
 }
 
+/* Whether the skip only asks if the item has failed. Such an item adds nothing to a table anyway. */
+static bool is_failure(const ad_ir *ir, ad_ref skip)
+{
+    const ad_instr *instr = &ir->code.items[skip];
+    if (ad_applies(instr, AD_OP_NE) && instr->args[1] == AD_REF_ZERO)
+        instr = &ir->code.items[instr->args[0]];
+    return instr->kind == AD_STATUS;
+}
+
 static ad_status copy_instr(const rewrite *r, ad_ref i)
 {
     const ad_instr *code = r->old->code.items;
@@ -112,7 +121,7 @@ static ad_status copy_instr(const rewrite *r, ad_ref i)
     const ad_ref skip = r->skips[code[i].args[AD_THE_ARRAY]];
     if (skip && copy.kind == AD_REDUCE_ARRAY)
         copy.args[AD_SKIP] = AD_REF_UNUSED;
-    if (skip && copy.kind == AD_ADD_TO)
+    if (skip && copy.kind == AD_ADD_TO && !is_failure(r->new, skip))
         AD_TRY(ad_ir_append(r->new,
                             (ad_instr){.kind = AD_APPLY,
                                        .op = AD_OP_SELECT,

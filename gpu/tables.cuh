@@ -6,6 +6,24 @@
 #ifndef AD_GPU_TABLES_CUH
 #define AD_GPU_TABLES_CUH
 
+/* One lane's part in COUNT additions that are made at once. Their indices differ by the same amounts
+ * in all lanes, so all of them have the same peers. */
+template <int COUNT> struct ad_additions {
+    int indices[COUNT];
+    double terms[COUNT];
+
+    /* Whether no sum of a warp's terms can be infinite or NaN. Read as a float, the high half of a
+     * double is finite if that double is below 2^1017. */
+    __device__ bool are_moderate() const
+    {
+        bool moderate = true;
+#pragma unroll
+        for (int k = 0; k < COUNT; k++)
+            moderate &= fabsf(__int_as_float(__double2hiint(terms[k]))) < (float)INFINITY;
+        return moderate;
+    }
+};
+
 /* A warp's table. After its elements comes a word with a bit for each lane that has added a term
  * which is not finite. SHARED says that it lies in shared memory, and not in storage. */
 template <bool SHARED> struct ad_warp_table {
@@ -30,64 +48,33 @@ template <bool SHARED> struct ad_warp_table {
             atomicAdd(data + index, sum);
     }
 
-    template <int COUNT> __device__ void note_nonfinite(const double (&terms)[COUNT]) const
-    {
-        bool are_finite = true;
-#pragma unroll
-        for (int k = 0; k < COUNT; k++)
-            are_finite &= fabs(terms[k]) < INFINITY;
-        if (!are_finite)
-            atomicOr((unsigned *)(data + size), 1u << threadIdx.x % AD_WARP);
-    }
-
-    /* Makes COUNT additions whose indices differ by the same amounts in all lanes, so that all have
-     * the same peers. Each lane of the mask must call it, and none of them may have failed. */
-    template <int COUNT>
-    __device__ void add_by_peers(unsigned mask, const int (&indices)[COUNT],
-                                 double (&terms)[COUNT]) const
+    /* Sums the terms of each set of peers among the lanes of the mask, and adds the sums. MODERATE
+     * says that the terms are, so that a lane can leave one out by multiplying it by 0. */
+    template <bool MODERATE, int COUNT>
+    __device__ void add_by_peers(unsigned mask, ad_additions<COUNT> a) const
     {
         const int lane = threadIdx.x % AD_WARP;
-        const unsigned peers = __match_any_sync(mask, indices[0]);
+        const unsigned peers = __match_any_sync(mask, a.indices[0]);
         /* In round r, `next` is the peer 2^r places on, or -1 if there is none. */
         int next = __ffs(peers & ~1u << lane) - 1;
         while (__any_sync(mask, next >= 0)) {
             const int source = next >= 0 ? next : lane;
 #pragma unroll
             for (int k = 0; k < COUNT; k++) {
-                const double other = __shfl_sync(mask, terms[k], source);
-                if (next >= 0)
-                    terms[k] += other;
+                const double other = __shfl_sync(mask, a.terms[k], source);
+                if constexpr (MODERATE)
+                    a.terms[k] = fma(other, next >= 0 ? 1.0 : 0.0, a.terms[k]);
+                else if (next >= 0)
+                    a.terms[k] += other;
             }
             next = __shfl_sync(mask, next, source);
         }
 #pragma unroll
         for (int k = 0; k < COUNT; k++) {
-            if (lane == __ffs(peers) - 1)
-                add_sum(indices[k], terms[k]);
+            if (!(peers & ~(~0u << lane)))
+                add_sum(a.indices[k], a.terms[k]);
             __syncwarp(mask);
         }
-    }
-
-    /* The instruction AD_ADD_TO, COUNT times, with indices as for add_by_peers. Each lane of the
-     * mask must call it. Those that have failed add nothing. */
-    template <int COUNT>
-    __device__ void add(const ad_item &item, unsigned mask, const int (&indices)[COUNT],
-                        double (&&terms)[COUNT]) const
-    {
-        unsigned adding = mask;
-        if (ad_takes_turn(adding, !item.status)) {
-            note_nonfinite(terms);
-            add_by_peers(adding, indices, terms);
-        }
-        __syncwarp(mask);
-    }
-
-    /* One addition, in a function of its own, for the rare warp that is not whole. */
-    static __device__ __noinline__ void add_one(ad_warp_table table, unsigned mask, int index,
-                                                double term)
-    {
-        double terms[] = {term};
-        table.add_by_peers(mask, {index}, terms);
     }
 
     /* The same tree where the whole warp are peers in each of COUNT additions, whose indices are
@@ -118,23 +105,36 @@ template <bool SHARED> struct ad_warp_table {
         }
     }
 
-    /* As `add`, for distinct indices that are the same in all lanes. */
+    /* Makes the additions for any lanes and any terms. Those that have failed add nothing. It is
+     * not inlined, which keeps the loops of whole warps short. */
     template <int COUNT>
-    __device__ void add_in_step(const ad_item &item, unsigned mask, const int (&indices)[COUNT],
-                                double (&&terms)[COUNT]) const
+    static __device__ __noinline__ void add_carefully(ad_warp_table table, unsigned mask,
+                                                      bool has_failed, ad_additions<COUNT> a)
     {
         unsigned adding = mask;
-        if (ad_takes_turn(adding, !item.status)) {
-            note_nonfinite(terms);
-            if (adding == AD_WHOLE_WARP) {
-                add_by_halves<1>(indices, terms, COUNT);
-            } else {
+        if (ad_takes_turn(adding, !has_failed)) {
 #pragma unroll
-                for (int k = 0; k < COUNT; k++)
-                    add_one(*this, adding, indices[k], terms[k]);
-            }
+            for (int k = 0; k < COUNT; k++)
+                if (!(fabs(a.terms[k]) < INFINITY))
+                    atomicOr((unsigned *)(table.data + table.size), 1u << threadIdx.x % AD_WARP);
+            table.add_by_peers<false>(adding, a);
         }
         __syncwarp(mask);
+    }
+
+    /* The instruction AD_ADD_TO, COUNT times. Each lane of the mask must call it. IN_STEP says that
+     * the indices are distinct, and the same in all lanes. */
+    template <bool IN_STEP, int COUNT>
+    __device__ void add(const ad_item &item, unsigned mask, ad_additions<COUNT> a) const
+    {
+        if (mask != AD_WHOLE_WARP || !__all_sync(AD_WHOLE_WARP, !item.status && a.are_moderate())) {
+            add_carefully(*this, mask, item.status != 0, a);
+        } else if constexpr (IN_STEP) {
+            add_by_halves<1>(a.indices, a.terms, COUNT);
+            __syncwarp();
+        } else {
+            add_by_peers<true>(AD_WHOLE_WARP, a);
+        }
     }
 
     /* The instruction AD_REDUCE_ARRAY: the elements are the warp's partial results. The reads are

@@ -4,13 +4,14 @@
  * summed over the items. So the items of a warp can all add to one array, the warp's *table*, whose
  * elements are then the warp's partial results. tables.cuh fixes the order of those additions.
  *
- * The terms of an item that the sum skips must not reach the table. So the skip is moved to them:
+ * The terms of an item that the sum skips must not reach the table. An item that has failed adds
+ * none, and any other skip is moved to the terms:
  *
  *     v1 = array 700, zeroed                 v1 = array 700, zeroed
- *     v2 = loop 0, n                         v2 = ne status, 0
+ *     v2 = loop 0, n                         v2 = lt x, 0    
  *       v5:  add_to v1, v3, v4        ->     v3 = loop 0, n
  *     v6:  end of v2                           v6 = select v2, 0, v5
- *     v7 = ne status, 0                        v7:  add_to v1, v4, v6
+ *     v7 = lt x, 0                             v7:  add_to v1, v4, v6
  *     v8 = reduce_array v1, skip v7          v8:  end of v3
  *                                            v9 = reduce_array v1
  *

@@ -53,11 +53,8 @@ typedef struct ad_draws {
     double even, odd;
 } ad_draws;
 
-/* The bits of a double, and the double with given bits. */
-#ifdef __CUDACC__
-#define ad_bits_of(x) ((ad_word)__double_as_longlong(x))
-#define ad_double_of(bits) __longlong_as_double((long long)(bits))
-#else
+/* The bits of a double, and the double with given bits. gpu/prelude.cuh has its own. */
+#ifndef __CUDACC__
 AD_SPECIAL ad_word ad_bits_of(double x)
 {
     ad_word bits;
