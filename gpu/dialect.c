@@ -33,12 +33,14 @@ const char *ad_cuda_element_type(const ad_printer *printer, const ad_instr *acce
 }
 
 /* The current kernel's use of the instruction's window, or NULL if the instruction has none. One
- * within a region has none, since the whole warp must move a window. */
+ * within a region has none, since the whole warp must move a window. Nor has one in a kernel that
+ * refills its lanes, whose items are not neighbours. */
 static ad_window_use *window_of(const ad_printer *printer, const ad_instr *instr)
 {
     const ad_cuda_printing *state = printer->state;
     if ((instr->kind != AD_LOAD && instr->kind != AD_STORE) ||
         printer->ir->ports.items[instr->port].order != AD_ORDER_COLUMNS ||
+        state->partition->refilled_loop != AD_REF_NONE ||
         state->survey->regions.owner[instr - printer->ir->code.items] != AD_REF_NONE)
         return NULL;
     ad_window_use *window =
@@ -145,8 +147,9 @@ void ad_cuda_print_address(ad_printer *printer, const ad_instr *access)
     else
         ad_print(printer, "ad_row<%s, %d, %d>(f.places[%u], %i, %u)",
                  ad_cuda_element_type(printer, access),
-                 port->order == AD_ORDER_ITEMS && printer->ir->rank == 1, port->order == AD_ORDER_COLUMNS, access->port,
-                 access->args[AD_ROW], access->column);
+                 port->order == AD_ORDER_ITEMS && printer->ir->rank == 1,
+                 port->order == AD_ORDER_COLUMNS, access->port, access->args[AD_ROW],
+                 access->column);
 }
 
 static void print_load(ad_printer *printer, ad_ref ref)

@@ -75,6 +75,9 @@ const char *ad_cuda_element_type(const ad_printer *printer, const ad_instr *acce
 /* Prints the address of the element that the instruction accesses, or of its array's first. */
 void ad_cuda_print_address(ad_printer *printer, const ad_instr *access);
 
+/* Opens the loop that a kernel which refills its lanes consists of, and declares the item there. */
+void ad_cuda_begin_refills(ad_printer *printer, ad_ref loop);
+
 /* The entries of the dialect that dialect_arrays.c, dialect_draws.c and dialect_regions.c hold. */
 ad_instr_printer ad_cuda_print_array, ad_cuda_print_get, ad_cuda_print_write,
     ad_cuda_print_store_array, ad_cuda_print_reduce_array;

@@ -126,7 +126,8 @@ static void print_group(ad_printer *printer, ad_ref last)
     const ad_cuda_printing *state = printer->state;
     const ad_instr *addition = &printer->ir->code.items[last];
     print_table(printer, addition->args[AD_THE_ARRAY]);
-    ad_print(printer, ".add<%d, %d>(item, m%u, {{", state->survey->same[addition->args[AD_THE_INDEX]],
+    ad_print(printer, ".add<%d, %d>(item, m%u, {{",
+             state->survey->same[addition->args[AD_THE_INDEX]],
              state->survey->facts[last].place_in_group + 1, printer->depth);
     print_list(printer, last, AD_THE_INDEX);
     ad_print(printer, "}, {");

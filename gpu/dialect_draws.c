@@ -29,10 +29,12 @@ typedef struct run {
 
 /* Prints a call of ad_pair_of or ad_last_pair::draw, from its template arguments on. The draw has
  * the instruction's name plus `distance`. */
-static void print_arguments(ad_printer *printer, const ad_instr *draw, int distance, bool may_inline)
+static void print_arguments(ad_printer *printer, const ad_instr *draw, int distance,
+                            bool may_inline)
 {
     ad_cuda_printing *state = printer->state;
-    const bool is_inlined = may_inline && printer->depth && state->inlined_pairs < MOST_INLINED_PAIRS;
+    const bool is_inlined =
+        may_inline && printer->depth && state->inlined_pairs < MOST_INLINED_PAIRS;
     state->inlined_pairs += is_inlined;
     ad_print(printer, "<%d, %d>(f, ", (draw->draw & AD_DRAW_NORMAL) != 0, is_inlined);
     ad_print(printer, draw->args[AD_ROW] ? "%v" : "item.index[0]", draw->args[AD_ROW]);

@@ -46,6 +46,45 @@ static void print_loop_from_greatest_bound(ad_printer *printer, ad_ref ref)
     ad_print(printer, "%v < %i)) {\n", ref, upper);
 }
 
+/* Copies the counter and the carries of the refilled loop from or to the variables r0, r1 and so
+ * on, which outlast its pauses. */
+static void print_copies(ad_printer *printer, ad_ref loop, bool saves)
+{
+    for (uint32_t c = 0; c <= ad_region_carries(printer->ir, loop); c++)
+        if (saves)
+            ad_print(printer, "r%u = %v;\n", c, loop + c);
+        else
+            ad_print(printer, "%v = r%u;\n", loop + c, c);
+}
+
+void ad_cuda_begin_refills(ad_printer *printer, ad_ref loop)
+{
+    for (uint32_t c = 0; c <= ad_region_carries(printer->ir, loop); c++)
+        ad_print(printer, "%s r%u = 0;\n",
+                 printer->ir->code.items[loop + c].type == AD_I64 ? "long long" : "double", c);
+    ad_print(printer, "for (ad_refill refill; refill.take_items(f);) {\n"
+                      "ad_item item(refill.own, f);\n");
+}
+
+static void print_refilled_loop(ad_printer *printer, ad_ref ref)
+{
+    ad_print(printer, "if (refill.resumes) {\n");
+    print_copies(printer, ref, false);
+    ad_print(
+        printer,
+        "}\nbool stops = false;\n"
+        "for (int turns = 0; refill.goes_on(!item.status && !stops && %v < %i, turns); turns++)\n"
+        "if (refill.resumes) {\n",
+        ref, printer->ir->code.items[ref].args[AD_UPPER_BOUND]);
+}
+
+static void end_refilled_loop(ad_printer *printer, ad_ref loop)
+{
+    ad_print(printer, "%v++;\n}\n", loop);
+    print_copies(printer, loop, true);
+    ad_print(printer, "if (refill.resumes) item.resume(AD_IDLE);\n}\n");
+}
+
 /* A counter that runs down is tested before it is lowered, so no bound makes it overflow. */
 void ad_cuda_print_loop(ad_printer *printer, ad_ref ref)
 {
@@ -55,6 +94,10 @@ void ad_cuda_print_loop(ad_printer *printer, ad_ref ref)
     const bool can_stop = code[state->survey->regions.end[ref]].args[AD_VALUE] != AD_REF_UNUSED;
     ad_print_variable(printer, ref, "%i;\n", loop->descending ? upper : lower);
     begin_block(printer, ref);
+    if (ref == state->partition->refilled_loop) {
+        print_refilled_loop(printer, ref);
+        return;
+    }
     if (is_cooperative(printer, ref) && ad_starts_at_greatest_bound(loop, state->survey->same)) {
         print_loop_from_greatest_bound(printer, ref);
         return;
@@ -81,7 +124,10 @@ void ad_cuda_print_end(ad_printer *printer, ad_ref ref)
     const ad_instr *end = &printer->ir->code.items[ref];
     if (end->args[AD_VALUE] != AD_REF_UNUSED)
         ad_print(printer, "stops = %v != 0;\n", ref);
-    ad_print(printer, "}\n}\n");
+    if (end->args[AD_LINK] == state->partition->refilled_loop)
+        end_refilled_loop(printer, end->args[AD_LINK]);
+    else
+        ad_print(printer, "}\n}\n");
     if (is_cooperative(printer, end->args[AD_LINK]))
         ad_print(printer, "__syncwarp(m%u);\n", printer->depth);
     state->pair_count = 0; /* recent pairs of draws may have gone out of scope */

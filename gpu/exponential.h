@@ -15,7 +15,10 @@ AD_COEFFICIENTS ad_reduction_by_ln_2[] = {0x1.71547652b82fep+0, 0x1.62e42fefa39e
 
 /* The polynomial that interpolates (exp(r) - 1 - r) / r^2 at ten Chebyshev nodes, for |r| up to
  * ln(2) / 2. Its powers rise. */
-AD_COEFFICIENTS ad_expm1_series[] = {0x1.0000000000001p-1, 0x1.5555555555556p-3, 0x1.5555555553d63p-5, 0x1.11111111109b3p-7, 0x1.6c16c1788bd90p-10, 0x1.a01a01a7c41d5p-13, 0x1.a019b90d2ae7ap-16, 0x1.71de0dae63bb3p-19, 0x1.289185613a3d6p-22, 0x1.af38a9b0ec855p-26};
+AD_COEFFICIENTS ad_expm1_series[] = {
+    0x1.0000000000001p-1,  0x1.5555555555556p-3,  0x1.5555555553d63p-5,  0x1.11111111109b3p-7,
+    0x1.6c16c1788bd90p-10, 0x1.a01a01a7c41d5p-13, 0x1.a019b90d2ae7ap-16, 0x1.71de0dae63bb3p-19,
+    0x1.289185613a3d6p-22, 0x1.af38a9b0ec855p-26};
 
 /* exp(x) as power (1 + excess), where the first is a power of two. */
 typedef struct ad_exp_parts {

@@ -282,7 +282,8 @@ struct ad_interpreter {
             break;
         case AD_STEP_ADD_TO_TABLE:
             if (ad_takes_turn(awake, !sleeps_at))
-                table.add_carefully<1>(table, awake, item.status != 0, {{(int)ad_integer_in(step.b)}, {step.c}});
+                table.add_carefully<1>(table, awake, item.status != 0,
+                                       {{(int)ad_integer_in(step.b)}, {step.c}});
             __syncwarp();
             break;
         case AD_STEP_REDUCE_TABLE:

@@ -13,6 +13,10 @@
 
 #include <string.h>
 
+enum {
+    MOST_RESIDENT_BLOCKS = 2048 / AD_BLOCK /* on a multiprocessor */
+};
+
 _Static_assert((int)AD_NONFINITE_TOTALS_TALLY == (int)AD_TALLY_NONFINITE_TOTALS,
                "kernels keep that tally");
 
@@ -48,7 +52,10 @@ static ad_status launch_kernels(const ad_gpu_plan *plan, const parameters *f, ui
                                 uint32_t end)
 {
     const size_t items = (size_t)(f->header.end - f->header.first);
-    const size_t blocks = ad_divide_up(items, (size_t)AD_BLOCK * plan->partition.items_per_thread);
+    size_t blocks = ad_divide_up(items, (size_t)AD_BLOCK * plan->partition.items_per_thread);
+    /* Warps that refill their lanes run until no item is left. */
+    if (plan->partition.refilled_loop != AD_REF_NONE)
+        blocks = AD_MIN(blocks, (size_t)plan->multiprocessors * MOST_RESIDENT_BLOCKS);
     for (uint32_t k = begin; k < end; k++)
         AD_TRY(k < plan->partition.hoisted
                    ? ad_cuda_kernel_launch(plan->kernels[k], 1, 1, 0, f)
@@ -211,8 +218,9 @@ static ad_status run_small(const ad_gpu_plan *plan, parameters *f, int64_t items
  * staging slot. */
 static bool is_small(const ad_gpu_plan *plan, int64_t items)
 {
-    return items && plan->partition.count == 1 && !plan->partition.slots &&
-           !plan->partition.has_tallies && !ad_arrays_need_storage(&plan->partition.arrays) &&
+    return items && plan->partition.reductions && plan->partition.count == 1 &&
+           !plan->partition.slots && !plan->partition.has_tallies &&
+           !ad_arrays_need_storage(&plan->partition.arrays) &&
            ad_divide_up((size_t)items, AD_WARP) * plan->partition.reductions <=
                AD_STAGING_BYTES / sizeof(double);
 }

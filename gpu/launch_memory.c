@@ -52,8 +52,8 @@ static ad_launch_memory lay_out(const request *r, int64_t slice, double *data)
     m.slices = take_partials(&m, reductions, m.slice_count);
     m.totals = take_partials(&m, reductions, 1);
     m.uniforms = take(&m, partition->uniforms);
-    if (m.shares < warps) {
-        m.lease_bytes = (AD_LEASE_COUNTERS + warps) * sizeof *m.leases;
+    if (m.shares < warps || partition->refilled_loop != AD_REF_NONE) {
+        m.lease_bytes = (AD_LEASE_COUNTERS + (m.shares < warps ? warps : 0)) * sizeof *m.leases;
         m.leases = (unsigned *)take(&m, ad_divide_up(m.lease_bytes, sizeof(double)));
     }
     if (partition->has_tallies || partition->arrays.growing.count) {

@@ -19,7 +19,7 @@ typedef struct ad_launch_memory {
     /* The partial results of the warps, of their groups and of the slices, and the totals. */
     ad_partials warps, groups, slices, totals;
     size_t shares;
-    unsigned *leases; /* NULL if each warp of a slice has its own share */
+    unsigned *leases; /* NULL unless warps lease shares or refill their lanes */
     size_t lease_bytes;
     /* AD_MAX_TALLIES tallies, and then ad_launch_header.needed_rows. Both start as zeros. */
     unsigned long long *counters;

@@ -13,6 +13,7 @@ sources += files(
   'launch_memory.c',
   'linalg.c',
   'partition.c',
+  'refill.c',
   'source.c',
   'survey.c',
   'tables.c',

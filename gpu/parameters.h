@@ -127,7 +127,7 @@ typedef struct ad_launch_header {
     long long share_rows;  /* the rows in one warp's share of it */
     unsigned shares;       /* how many of those there are */
     unsigned is_sizing;    /* not 0 if the launch only measures arrays, and must store nothing */
-    unsigned *leases;      /* zeros if warps must take turns with the shares, and otherwise NULL */
+    unsigned *leases;      /* zeros if warps lease shares or refill their lanes, and else NULL */
     unsigned *needed_rows; /* for each growing array, the most that an item has lacked room for */
     unsigned long long *tallies; /* NULL if the code has none */
     ad_partials partials;        /* what warps write, and the final reduction reads */

@@ -15,6 +15,7 @@
  * never cut: all of it, and its results, have one home. */
 #include "gpu/partition.h"
 
+#include "gpu/refill.h"
 #include "gpu/tables.h"
 
 #include <string.h>
@@ -230,7 +231,7 @@ ad_status ad_partition_cut(ad_ir *ir, ad_partition *partition)
     AD_TRY(ad_partition_survey(ir, partition));
     AD_TRY(assign_scratch_slots(ir, partition));
     assign_uniforms(ir, partition);
-    return AD_OK;
+    return ad_refill_choose(ir, partition);
 }
 
 void ad_partition_free(ad_partition *partition)

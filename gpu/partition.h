@@ -25,6 +25,7 @@ typedef struct ad_partition {
     bool is_idempotent; /* running an item twice leaves its ports as running it once does */
     uint32_t
         status_slot; /* in which code with control passes each item's status to a later kernel */
+    ad_ref refilled_loop; /* see refill.h; AD_REF_NONE if there is none */
     ad_array_layout arrays;
     AD_VECTOR(double) constants; /* those of the code, and then those of the bytecode */
 

@@ -65,9 +65,13 @@ struct ad_item {
 
     /* Item number `repeat` of a thread that takes `repeats` items. */
     __device__ explicit ad_item(const ad_parameters &f, int repeat = 0, int repeats = 1)
+        : ad_item(f.first + ((long long)blockIdx.x * repeats + repeat) * AD_BLOCK + threadIdx.x, f)
     {
-        const long long own =
-            f.first + ((long long)blockIdx.x * repeats + repeat) * AD_BLOCK + threadIdx.x;
+    }
+
+    /* The item with the number `own`. */
+    __device__ ad_item(long long own, const ad_parameters &f)
+    {
         lane = threadIdx.x % AD_WARP;
         warp_first = own - lane;
         live = own < f.end;

@@ -38,6 +38,41 @@ AD_DEVICE long long ad_greatest_bound(unsigned mask, long long lower, long long 
 #endif
 }
 
+/* A lane of a kernel that refills its lanes: see refill.h. The launch's first lease counter says
+ * how many items have been taken. The whole warp must call each function. */
+struct ad_refill {
+    /* The loop pauses when this many lanes have ended, but takes this many turns between pauses.
+     * Short loops, whose items differ by a turn or two, thus run to their end. */
+    static constexpr int idle_lanes = 4, least_turns = 8;
+
+    long long own;        /* the number of the lane's item */
+    bool resumes = false; /* that item has paused */
+    bool has_more = true; /* the slice may have items left */
+
+    /* Gives a new item to each lane that has ended. Returns whether any lane has an item. */
+    __device__ bool take_items(const ad_parameters &f)
+    {
+        const int lane = threadIdx.x % AD_WARP;
+        const unsigned idle = __ballot_sync(AD_WHOLE_WARP, !resumes);
+        unsigned taken = f.end - f.first;
+        if (lane == 0 && has_more)
+            taken = atomicAdd(f.leases, __popc(idle));
+        taken = __shfl_sync(AD_WHOLE_WARP, taken, 0);
+        has_more = f.first + taken + __popc(idle) < f.end;
+        if (!resumes)
+            own = f.first + taken + __popc(idle & ~(~0u << lane));
+        return __any_sync(AD_WHOLE_WARP, own < f.end);
+    }
+
+    /* Whether the loop takes another turn, given whether the lane has one and the turns so far. */
+    __device__ bool goes_on(bool has_turn, int turns)
+    {
+        resumes = has_turn;
+        const int least_busy = has_more && turns >= least_turns ? AD_WARP - idle_lanes + 1 : 1;
+        return __popc(__ballot_sync(AD_WHOLE_WARP, has_turn)) >= least_busy;
+    }
+};
+
 /* A window (see ad_window) that follows a loop along the rows of the warp's items. It serves the
  * reads of several turns, and then moves on. */
 struct ad_sliding_window {

@@ -172,7 +172,10 @@ static void print_one_item(ad_printer *printer, const ad_ref *members, uint32_t 
 {
     const ad_cuda_printing *state = printer->state;
     const ad_partition *partition = state->partition;
-    ad_print(printer, "ad_item item(f);\nif (item.warp_first >= f.end) return;\n");
+    if (partition->refilled_loop != AD_REF_NONE)
+        ad_cuda_begin_refills(printer, partition->refilled_loop);
+    else
+        ad_print(printer, "ad_item item(f);\nif (item.warp_first >= f.end) return;\n");
     if (partition->has_control)
         ad_print(printer, "const unsigned m0 = AD_WHOLE_WARP;\n");
     if (partition->has_control && state->kernel > partition->hoisted)
@@ -193,6 +196,8 @@ static void print_one_item(ad_printer *printer, const ad_ref *members, uint32_t 
     print_members(printer, members, count);
     if (partition->has_control && state->kernel + 1 < partition->count)
         ad_print(printer, "item.slot(%u) = item.status;\n", partition->status_slot);
+    if (partition->refilled_loop != AD_REF_NONE)
+        ad_print(printer, "}\n");
 }
 
 /* Prints a hoisted kernel, which has no item. It has no regions either, though some of its members
@@ -315,7 +320,7 @@ ad_status ad_partition_print(const ad_ir *ir, const ad_partition *partition,
         return ad_fail_memory();
     __attribute__((cleanup(ad_survey_free))) ad_survey survey = {0};
     if (!partition->steps.count)
-        AD_TRY(ad_survey_code(ir, &partition->arrays, &survey));
+        AD_TRY(ad_survey_code(ir, partition, &survey));
     ad_cuda_printing state = {.partition = partition,
                               .survey = &survey,
                               .windows = windows,

@@ -136,14 +136,16 @@ static void keep_in_step(const ad_ir *ir, const ad_survey *survey, ad_ref read)
             mark_cooperative(survey, loop);
 }
 
-ad_status ad_survey_code(const ad_ir *ir, const ad_array_layout *arrays, ad_survey *survey)
+ad_status ad_survey_code(const ad_ir *ir, const ad_partition *partition, ad_survey *survey)
 {
+    const ad_array_layout *arrays = &partition->arrays;
     *survey = (ad_survey){.facts = ad_array_new(ir->code.count, sizeof *survey->facts)};
     AD_TRY(ad_regions_find(ir, &survey->regions));
     survey->same = arrays->places ? ad_ir_same_in_step(ir) : NULL;
     if (!survey->facts || (arrays->places && !survey->same))
         return ad_fail_memory();
-    if (!arrays->places)
+    /* Lanes that are refilled are not in step, and their code has no tables and no storage. */
+    if (!arrays->places || partition->refilled_loop != AD_REF_NONE)
         return AD_OK;
     const ad_ref *owner = survey->regions.owner;
     for (ad_ref i = 1, outermost = 0; i < ir->code.count; i++) {

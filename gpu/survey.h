@@ -2,7 +2,7 @@
 #ifndef AD_GPU_SURVEY_H
 #define AD_GPU_SURVEY_H
 
-#include "gpu/arrays.h"
+#include "gpu/partition.h"
 #include "ir/regions.h"
 
 enum {
@@ -36,8 +36,8 @@ typedef struct ad_survey {
     ad_surveyed *facts; /* by instruction */
 } ad_survey;
 
-/* Surveys bound code whose arrays have been placed. It must be freed after a failure too. */
-ad_status ad_survey_code(const ad_ir *ir, const ad_array_layout *arrays, ad_survey *survey);
+/* Surveys code as the partitioning left it. The survey must be freed after a failure too. */
+ad_status ad_survey_code(const ad_ir *ir, const ad_partition *partition, ad_survey *survey);
 
 /* Frees the arrays. */
 void ad_survey_free(ad_survey *survey);

@@ -103,7 +103,8 @@ static ad_status append_early(const rewrite *r, ad_ref value, ad_ref place, ad_r
     return ad_ir_append(r->new, copy, name);
 }
 
-/* Whether the skip only asks if the item has failed. Such an item adds nothing to a table anyway. */
+/* Whether the skip only asks if the item has failed. Such an item adds nothing to a table anyway.
+ */
 static bool is_failure(const ad_ir *ir, ad_ref skip)
 {
     const ad_instr *instr = &ir->code.items[skip];

@@ -6,8 +6,8 @@
 #ifndef AD_GPU_TABLES_CUH
 #define AD_GPU_TABLES_CUH
 
-/* One lane's part in COUNT additions that are made at once. Their indices differ by the same amounts
- * in all lanes, so all of them have the same peers. */
+/* One lane's part in COUNT additions that are made at once. Their indices differ by the same
+ * amounts in all lanes, so all of them have the same peers. */
 template <int COUNT> struct ad_additions {
     int indices[COUNT];
     double terms[COUNT];

@@ -8,7 +8,7 @@
  * none, and any other skip is moved to the terms:
  *
  *     v1 = array 700, zeroed                 v1 = array 700, zeroed
- *     v2 = loop 0, n                         v2 = lt x, 0    
+ *     v2 = loop 0, n                         v2 = lt x, 0
  *       v5:  add_to v1, v3, v4        ->     v3 = loop 0, n
  *     v6:  end of v2                           v6 = select v2, 0, v5
  *     v7 = lt x, 0                             v7:  add_to v1, v4, v6

@@ -6,11 +6,11 @@
 #include "batch/bind_batch.h"
 #include "view/state/copy.h"
 
-/* Which index of a view with rows is contiguous in memory, if either is. */
-static ad_order order_of(const ad_view_spec *spec)
+/* Which index of a view is contiguous in memory, if either is. A shared one has only columns. */
+static ad_order order_of(const ad_view_spec *spec, bool shared)
 {
     if (spec->strides[0] == 1)
-        return AD_ORDER_ITEMS;
+        return shared ? AD_ORDER_COLUMNS : AD_ORDER_ITEMS;
     return spec->rank == 2 && spec->strides[1] == 1 && spec->extents[1] > 1 ? AD_ORDER_COLUMNS
                                                                             : AD_ORDER_ANY;
 }
@@ -31,7 +31,7 @@ static void describe_views(const ad_binding *binding, ad_batch_signature *signat
         signature->ports[p].present = true;
         signature->ports[p].shared = shared;
         signature->ports[p].type = (uint8_t)spec->type;
-        signature->ports[p].order = shared ? AD_ORDER_ANY : order_of(spec);
+        signature->ports[p].order = order_of(spec, shared);
         places[p] = (ad_place){.data = ad_view_address(view),
                                .column_stride = spec->strides[spec->rank - 1],
                                .strides = {spec->strides[0]}};

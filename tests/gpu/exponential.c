@@ -21,7 +21,8 @@ static double worst_error(double (*function)(double), long double (*exact)(long 
     double worst = 0;
     for (int i = 0; i < SAMPLES; i++) {
         const long double wanted = exact(x[i]);
-        const double error = (double)(fabsl(function(x[i]) - wanted) / ldexpl(1, ilogbl(wanted) - 52));
+        const double error =
+            (double)(fabsl(function(x[i]) - wanted) / ldexpl(1, ilogbl(wanted) - 52));
         worst = error <= worst ? worst : isnan(error) ? INFINITY : error;
     }
     return worst;

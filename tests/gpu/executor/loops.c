@@ -1,4 +1,4 @@
-/* What each turn of a loop on the GPU reads for itself: draws, and columns of the item's row. */
+/* Loops on the GPU: the draws and the columns that each turn reads, and turns of uneven number. */
 #include "gpu/executor/runs.h"
 #include "ops/draws.h"
 
@@ -88,4 +88,48 @@ TEST(gpu_loops, read_along_rows_through_a_window_with_nvrtc)
     AD_SCOPED_IR ir = {0};
     write_code((reads){.stride = 2, .count = 2, .descending = true, .is_ragged = true}, false, &ir);
     CONTAINS(compile_both_tiers(&ir, false), "s0.get");
+}
+
+/* A while loop of 1 to about 300 turns, with a check in it that some items fail. */
+static void write_uneven(ad_ir *ir)
+{
+    const ad_port ports[] = {{.width = 4, .order = AD_ORDER_COLUMNS},
+                             {.width = 4, .order = AD_ORDER_COLUMNS}};
+    AD_SCOPED_BUILDER builder = begin_bound(ports, COUNT(ports));
+    ad_builder *b = &builder;
+    const ad_ref step = ad_emit_binary(b, AD_OP_FMAX, load(b, INPUT, 0), ad_emit_constant(b, 0.03));
+    const ad_ref kind = item_modulo(b, 500);
+    ad_ref values[] = {load(b, INPUT, 1), load(b, INPUT, 2), kind};
+    const ad_ref turn = ad_begin_loop(
+        b, (ad_loop_bounds){.upper = whole(b, 300), .most_turns = 300},
+        (ad_carried){.values = values, .count = 3, .types = (ad_value_type[]){0, 0, AD_I64}});
+    const ad_ref is_unlucky = ad_emit_integer(b, AD_INT_EQ, turn, kind);
+    ad_emit_check(b, ad_emit_unary(b, AD_OP_NOT, is_unlucky), AD_ITEM_BAD_INDEX);
+    values[0] = ad_emit_binary(b, AD_OP_ADD, values[0], step);
+    for (int k = 0; k < 4; k++)
+        values[1] = ad_emit_binary(b, AD_OP_DIV, values[0], values[1]);
+    values[2] = ad_emit_integer(b, AD_INT_ADD, values[2], turn);
+    ad_end_region(b, turn, ad_emit_binary(b, AD_OP_LT, ad_emit_constant(b, 5), values[0]), values);
+    const ad_ref turns = ad_emit_final_counter(b, turn);
+    store(b, OUTPUT, 0, values[1]);
+    store(b, OUTPUT, 1, ad_emit_to_real(b, values[2]));
+    store(b, OUTPUT, 2, ad_emit_to_real(b, turns));
+    store(b, OUTPUT, 3, ad_emit(b, (ad_instr){.kind = AD_STATUS}));
+    OK(ad_builder_finish(b, "uneven", ir));
+}
+
+TEST(gpu_loops, give_each_item_its_own_results_when_lanes_are_refilled_on_cuda)
+{
+    require_gpu();
+    AD_SCOPED_IR ir = {0};
+    write_uneven(&ir);
+    expect_as_on_the_cpu(&ir, 7);
+    expect_as_on_the_cpu(&ir, 400001);
+}
+
+TEST(gpu_loops, of_uneven_length_refill_their_lanes_with_nvrtc)
+{
+    AD_SCOPED_IR ir = {0};
+    write_uneven(&ir);
+    CONTAINS(compile_both_tiers(&ir, false), "refill.goes_on");
 }

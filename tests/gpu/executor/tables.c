@@ -66,7 +66,8 @@ static void write_code(shape s, ad_ir *ir)
     ad_ref skip =
         ad_emit_binary(b, AD_OP_NE, ad_emit(b, (ad_instr){.kind = AD_STATUS}), AD_REF_ZERO);
     if (s.skips_more)
-        skip = ad_emit_binary(b, AD_OP_OR, skip, ad_emit_binary(b, AD_OP_LT, load(b, INPUT, 0), AD_REF_ZERO));
+        skip = ad_emit_binary(b, AD_OP_OR, skip,
+                              ad_emit_binary(b, AD_OP_LT, load(b, INPUT, 0), AD_REF_ZERO));
     ad_emit(b, (ad_instr){.kind = AD_REDUCE,
                           .op = AD_OP_ADD,
                           .args = {ad_emit_unary(b, AD_OP_NOT, skip)},
@@ -102,7 +103,8 @@ TEST(gpu_tables, have_the_same_bits_in_both_tiers_and_with_an_m2_on_cuda)
 {
     require_gpu();
     for (int k = 0; k < 4; k++)
-        check_with_and_without_m2((shape){.size = 700, .in_step = k & 1, .is_ragged = k & 2, .skips_more = k == 1}, 1001);
+        check_with_and_without_m2(
+            (shape){.size = 700, .in_step = k & 1, .is_ragged = k & 2, .skips_more = k == 1}, 1001);
 }
 
 TEST(gpu_tables, may_be_too_large_for_shared_memory_on_cuda)
