@@ -3,10 +3,6 @@
  * integers, so nothing that a user wrote reaches the compiler. */
 #include "gpu/dialect.h"
 
-#include "gpu/indices.h"
-#include "ir/integers.h"
-#include "ir/ranges.h"
-
 enum {
     /* Staging a window costs two synchronisations of the warp and a trip through shared memory,
      * which one or two columns do not repay. */
@@ -239,46 +235,6 @@ static void print_nothing(ad_printer *printer, ad_ref ref)
     (void)printer, (void)ref;
 }
 
-/* Whether the operation is a quotient or a remainder that unsigned integers of 32 bits give. */
-static bool divides_naturals(const ad_ir *ir, const ad_instr *instr)
-{
-    if (!ad_applies_integer(instr, AD_INT_DIV) && !ad_applies_integer(instr, AD_INT_MOD))
-        return false;
-    const ad_range_of_value a = ad_ir_range(ir, instr->args[0]),
-                            b = ad_ir_range(ir, instr->args[1]);
-    return a.least >= 0 && a.most <= UINT32_MAX && b.least >= 1 && b.most <= UINT32_MAX;
-}
-
-/* The compiler narrows most operations whose operands are narrow, but not these two. */
-static void print_integer(ad_printer *printer, ad_ref ref)
-{
-    const ad_instr *instr = &printer->ir->code.items[ref];
-    const ad_integer_op op = ad_integer_op_of(instr);
-    const ad_ref *args = instr->args;
-    if (op == AD_INT_FROM_REAL && ad_index_is_narrow(printer->ir, ref))
-        ad_print_definition(printer, ref, "(int)%v;\n", args[0]);
-    else if (divides_naturals(printer->ir, instr))
-        ad_print_definition(printer, ref, "(unsigned)%i %s (unsigned)%i;\n", args[0],
-                            op == AD_INT_DIV ? "/" : "%", args[1]);
-    else
-        ad_print_definition(printer, ref, "ad_%s(%i, %i, %i);\n", ad_integer_ops[op].name, args[0],
-                            args[1], args[2]);
-}
-
-/* A loop's counter can end at either of its bounds. */
-static const char *type_of(const ad_printer *printer, ad_ref ref)
-{
-    const ad_ir *ir = printer->ir;
-    const ad_instr *instr = &ir->code.items[ref];
-    if (instr->type != AD_I64)
-        return "double";
-    const bool is_narrow = instr->kind == AD_LOOP
-                               ? ad_index_is_narrow(ir, instr->args[AD_LOWER_BOUND]) &&
-                                     ad_index_is_narrow(ir, instr->args[AD_UPPER_BOUND])
-                               : ad_index_is_narrow(ir, ref);
-    return is_narrow ? "int" : "long long";
-}
-
 /* A bit pattern is exact for every double, infinities and NaNs included. */
 static void print_constant(ad_printer *printer, ad_ref ref)
 {
@@ -350,10 +306,10 @@ static void write_live_out(ad_printer *printer, ad_ref ref)
 }
 
 /* Code for the GPU has no guards and no calls. */
-const ad_dialect ad_cuda_dialect = {.type_of = type_of,
+const ad_dialect ad_cuda_dialect = {.type_of = ad_cuda_type_of,
                                     .callee = print_callee,
                                     .by_kind = {[AD_CONSTANT] = print_constant,
-                                                [AD_INTEGER] = print_integer,
+                                                [AD_INTEGER] = ad_cuda_print_integer,
                                                 [AD_INDEX] = print_index,
                                                 [AD_NUMBER] = print_number,
                                                 [AD_DRAW] = ad_cuda_print_draw,

@@ -1,6 +1,6 @@
 /* The printer's dialect for CUDA, and the state that it shares with source.c. That file writes each
  * kernel and chooses the order of its statements. The dialect spells the statements: dialect.c
- * those of straight-line code, and a file each those of arrays, draws and regions. */
+ * those of straight-line code, and a file each those of integers, arrays, draws and regions. */
 #ifndef AD_GPU_DIALECT_H
 #define AD_GPU_DIALECT_H
 
@@ -78,7 +78,9 @@ void ad_cuda_print_address(ad_printer *printer, const ad_instr *access);
 /* Opens the loop that a kernel which refills its lanes consists of, and declares the item there. */
 void ad_cuda_begin_refills(ad_printer *printer, ad_ref loop);
 
-/* The entries of the dialect that dialect_arrays.c, dialect_draws.c and dialect_regions.c hold. */
+/* The entries of the dialect that the other files hold. */
+const char *ad_cuda_type_of(const ad_printer *printer, ad_ref ref);
+ad_instr_printer ad_cuda_print_integer;
 ad_instr_printer ad_cuda_print_array, ad_cuda_print_get, ad_cuda_print_write,
     ad_cuda_print_store_array, ad_cuda_print_reduce_array;
 ad_instr_printer ad_cuda_print_draw;

@@ -68,6 +68,22 @@ static __device__ __noinline__ double ad_extreme_exp(double x)
 #define COMPOSITE(...)
 #include "ops/table.def"
 
+/* Gives a if the condition holds, and else b. The compiler would turn a choice between a number and
+ * a constant into the GPU's maximum or minimum, which takes seven instructions in place of three.
+ */
+AD_DEVICE double ad_choose(bool condition, double a, double b)
+{
+    double chosen;
+    asm("{ .reg .pred p; setp.ne.s32 p, %1, 0; selp.f64 %0, %2, %3, p; }"
+        : "=d"(chosen)
+        : "r"((int)condition), "d"(a), "d"(b));
+    return chosen;
+}
+
+/* The rows of ops/table.def with these names, written with that. */
+#define FMAX(a, b) ad_choose((a) > (b) || (b) != (b), a, b)
+#define FMIN(a, b) ad_choose((a) < (b) || (b) != (b), a, b)
+
 #define EXACT_1(NAME, a) ad_refine<AD_OP_##NAME>(a, 0, CALL_##NAME(a))
 #define EXACT_2(NAME, a, b) ad_refine<AD_OP_##NAME>(a, b, CALL_##NAME(a, b))
 

@@ -5,6 +5,7 @@ sources += files(
   'dialect.c',
   'dialect_arrays.c',
   'dialect_draws.c',
+  'dialect_integers.c',
   'dialect_regions.c',
   'executor.c',
   'fingerprint.c',

@@ -218,6 +218,12 @@ template <class T, int COUNT> struct ad_window {
     }
 };
 
+/* The remainder of two integers that are not negative and fit 32 bits. */
+AD_DEVICE int ad_remainder_of_naturals(unsigned a, unsigned b)
+{
+    return a % b;
+}
+
 /* CUDA has this only for unsigned integers, whose sums have the same bits. */
 AD_DEVICE void atomicAdd(long long *element, long long value)
 {

@@ -55,9 +55,12 @@ template <bool SHARED> struct ad_warp_table {
     {
         const int lane = threadIdx.x % AD_WARP;
         const unsigned peers = __match_any_sync(mask, a.indices[0]);
-        /* In round r, `next` is the peer 2^r places on, or -1 if there is none. */
+        /* `next` is the peer that is `distance` places on, or -1 if there is none. */
         int next = __ffs(peers & ~1u << lane) - 1;
-        while (__any_sync(mask, next >= 0)) {
+#pragma unroll
+        for (int distance = 1; distance < AD_WARP; distance *= 2) {
+            if (!__any_sync(mask, next >= 0))
+                break;
             const int source = next >= 0 ? next : lane;
 #pragma unroll
             for (int k = 0; k < COUNT; k++) {
