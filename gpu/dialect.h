@@ -84,6 +84,7 @@ ad_instr_printer ad_cuda_print_integer;
 ad_instr_printer ad_cuda_print_array, ad_cuda_print_get, ad_cuda_print_write,
     ad_cuda_print_store_array, ad_cuda_print_reduce_array;
 ad_instr_printer ad_cuda_print_draw;
+ad_instr_printer ad_cuda_print_spread_loop; /* for ad_cuda_print_loop, after the counter */
 ad_instr_printer ad_cuda_print_loop, ad_cuda_print_if, ad_cuda_print_end;
 
 #endif

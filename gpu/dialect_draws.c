@@ -136,14 +136,22 @@ static bool falls(const ad_printer *printer, ad_ref draw)
     return opposes_counter != (code[loop].descending != 0);
 }
 
-/* The last pair is of use only while the row stays the same, and only within a region. */
+static bool is_in_spread_loop(const ad_survey *survey, ad_ref ref)
+{
+    while (survey->regions.owner[ref] != AD_REF_NONE)
+        ref = survey->regions.owner[ref];
+    return survey->facts[ref].turns_in_round > 0;
+}
+
+/* The last pair is of use only within a region, and only while the lane's item and the row stay the
+ * same. */
 static void print_through_last_pair(ad_printer *printer, const run *r)
 {
     ad_cuda_printing *state = printer->state;
     const ad_ref ref = r->draws[REACH], *owner = state->survey->regions.owner;
     const ad_instr *first = &printer->ir->code.items[ref];
     const bool lasts =
-        owner[ref] != AD_REF_NONE &&
+        owner[ref] != AD_REF_NONE && !is_in_spread_loop(state->survey, ref) &&
         ad_scope_of(printer->ir, &state->survey->regions, first->args[AD_ROW]) == AD_REF_NONE;
     const uint32_t number = ad_printer_new_number(printer);
     if (lasts)

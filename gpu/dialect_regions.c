@@ -98,6 +98,10 @@ void ad_cuda_print_loop(ad_printer *printer, ad_ref ref)
         print_refilled_loop(printer, ref);
         return;
     }
+    if (state->survey->facts[ref].turns_in_round) {
+        ad_cuda_print_spread_loop(printer, ref);
+        return;
+    }
     if (is_cooperative(printer, ref) && ad_starts_at_greatest_bound(loop, state->survey->same)) {
         print_loop_from_greatest_bound(printer, ref);
         return;
@@ -127,7 +131,8 @@ void ad_cuda_print_end(ad_printer *printer, ad_ref ref)
     if (end->args[AD_LINK] == state->partition->refilled_loop)
         end_refilled_loop(printer, end->args[AD_LINK]);
     else
-        ad_print(printer, "}\n}\n");
+        ad_print(printer,
+                 state->survey->facts[end->args[AD_LINK]].turns_in_round ? "}\n}\n}\n" : "}\n}\n");
     if (is_cooperative(printer, end->args[AD_LINK]))
         ad_print(printer, "__syncwarp(m%u);\n", printer->depth);
     state->pair_count = 0; /* recent pairs of draws may have gone out of scope */

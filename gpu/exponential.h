@@ -1,4 +1,4 @@
-/* exp and tanh for the GPU, within 1 and 3 ULP.
+/* exp and tanh for the GPU, within 1.1 and 2.7 ULP.
  *
  * CUDA's own spend more instructions on loading their coefficients than on arithmetic, and its tanh
  * runs two branches where lanes disagree. These take the coefficients from constant memory, and

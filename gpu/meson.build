@@ -7,6 +7,7 @@ sources += files(
   'dialect_draws.c',
   'dialect_integers.c',
   'dialect_regions.c',
+  'dialect_spread.c',
   'executor.c',
   'fingerprint.c',
   'indices.c',
@@ -16,6 +17,7 @@ sources += files(
   'partition.c',
   'refill.c',
   'source.c',
+  'spread.c',
   'survey.c',
   'tables.c',
 )

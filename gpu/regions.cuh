@@ -73,6 +73,65 @@ struct ad_refill {
     }
 };
 
+/* A turn of a spread loop: the lane whose item has it, and its number among that item's turns in
+ * this round. */
+struct ad_turn {
+    int owner, number;
+};
+
+/* A round of a spread loop: see spread.h. Its turns have *places*, in the order of their owners.
+ * The whole warp must call each function. */
+struct ad_round {
+    int first, count; /* the places of the lane's own turns */
+    int total;
+
+    /* Begins a round of up to `most` turns, in which each item that has any gets an equal share.
+     * The item's counter has yet to cover [lower, upper). Returns whether there is any turn. */
+    __device__ bool begin(const ad_item &item, long long lower, long long upper, int most)
+    {
+        __syncwarp();
+        const bool has_turns = !item.status && lower < upper;
+        const int items = __popc(__ballot_sync(AD_WHOLE_WARP, has_turns));
+        if (!items)
+            return false;
+        count = has_turns ? (int)min(upper - lower, (long long)((unsigned)most / items)) : 0;
+        int end = count;
+#pragma unroll
+        for (int distance = 1; distance < AD_WARP; distance *= 2) {
+            const int before = __shfl_up_sync(AD_WHOLE_WARP, end, distance);
+            end += item.lane >= distance ? before : 0;
+        }
+        first = end - count;
+        total = __shfl_sync(AD_WHOLE_WARP, end, AD_WARP - 1);
+        return true;
+    }
+
+    /* Finds a turn by bisection. A place past the end repeats the last turn. */
+    __device__ ad_turn turn_at(int place) const
+    {
+        place = min(place, total - 1);
+        int owner = 0, owners_first = 0;
+#pragma unroll
+        for (int step = AD_WARP / 2; step > 0; step /= 2) {
+            const int other = __shfl_sync(AD_WHOLE_WARP, first, owner + step);
+            owners_first = other <= place ? other : owners_first;
+            owner += other <= place ? step : 0;
+        }
+        return {owner, place - owners_first};
+    }
+
+    /* The item whose turn that is. It is not live for a place past the end, so nothing is added
+     * twice, but it does enter regions. */
+    __device__ ad_item item_of(const ad_parameters &f, const ad_item &own, ad_turn turn,
+                               int place) const
+    {
+        ad_item item(own.warp_first + turn.owner, f);
+        item.live = place < total;
+        item.status = 0;
+        return item;
+    }
+};
+
 /* A window (see ad_window) that follows a loop along the rows of the warp's items. It serves the
  * reads of several turns, and then moves on. */
 struct ad_sliding_window {

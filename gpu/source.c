@@ -17,6 +17,7 @@
  * The instructions that belong to a kernel are its *members*. This file orders them, so that the
  * latency of memory is hidden, and dialect.c spells them. */
 #include "gpu/dialect.h"
+#include "gpu/spread.h"
 
 enum {
     /* How many instructions ahead of its use a value is read from memory. Further ahead would hide
@@ -137,6 +138,7 @@ static void print_members(ad_printer *printer, const ad_ref *members, uint32_t c
              ahead++)
             print_early_reads(printer, members[ahead]);
         state->reloads_shared = ad_instr_has(&code[members[m]], AD_OPENS_REGION) &&
+                                !state->survey->facts[members[m]].turns_in_round &&
                                 has_many_shared_values(printer, members[m]);
         ad_print_instr(printer, members[m]);
     }
@@ -144,8 +146,8 @@ static void print_members(ad_printer *printer, const ad_ref *members, uint32_t c
 
 /* What a kernel's members need of the kernel around them. */
 typedef struct kernel_needs {
-    int widest;               /* as ad_cuda_survey_windows returns */
-    uint32_t sliding_windows; /* that one region has at once */
+    int widest;              /* as ad_cuda_survey_windows returns */
+    uint32_t region_columns; /* of the tile, that one region needs */
     uint32_t computed_draws;
     uint32_t carries; /* that are live at once */
 } kernel_needs;
@@ -156,8 +158,11 @@ static kernel_needs find_needs(const ad_printer *printer, const ad_ref *members,
     kernel_needs needs = {.widest = ad_cuda_survey_windows(printer, members, count)};
     for (uint32_t m = 0, carries = 0; m < count; m++) {
         const ad_instr *instr = &printer->ir->code.items[members[m]];
-        const uint32_t window = state->survey->facts[members[m]].window_plus_one;
-        needs.sliding_windows = AD_MAX(needs.sliding_windows, window);
+        const ad_surveyed *facts = &state->survey->facts[members[m]];
+        const uint32_t columns = facts->turns_in_round
+                                     ? AD_SPREAD_COLUMNS
+                                     : facts->sliding_windows * (AD_WINDOW_COLUMNS | 1);
+        needs.region_columns = AD_MAX(needs.region_columns, columns);
         needs.computed_draws += instr->kind == AD_DRAW && instr->args[0] != AD_REF_UNUSED;
         carries += instr->kind == AD_CARRY;
         carries -= instr->kind == AD_NEXT;
@@ -184,11 +189,10 @@ static void print_one_item(ad_printer *printer, const ad_ref *members, uint32_t 
         ad_print(printer, "const ad_share share(f, item);\n");
     if (needs.computed_draws)
         ad_print(printer, "ad_last_pair last_pairs[%u];\n", needs.computed_draws);
-    /* The rows of a tile have the odd pitch that ad_window gives them. Sliding windows are used
-     * only within regions and the others only outside, so they can share their tiles. */
-    const int columns =
-        AD_MAX(needs.widest | 1, (int)needs.sliding_windows * (AD_WINDOW_COLUMNS | 1));
-    if (needs.widest || needs.sliding_windows)
+    /* The rows of a tile have the odd pitch that ad_window gives them. Those windows are used only
+     * outside regions, so regions can use the same tile. */
+    const int columns = AD_MAX(needs.widest | 1, (int)needs.region_columns);
+    if (needs.widest || needs.region_columns)
         ad_print(printer,
                  "__shared__ double tiles[AD_BLOCK / AD_WARP][AD_WARP * %d];\n"
                  "double *const tile = tiles[threadIdx.x / AD_WARP];\n",

@@ -3,6 +3,7 @@
 
 #include "gpu/indices.h"
 #include "gpu/parameters.h"
+#include "gpu/spread.h"
 
 enum {
     /* Each takes 17 KiB of a block's shared memory, of which a kernel may declare 48. */
@@ -139,7 +140,8 @@ static void keep_in_step(const ad_ir *ir, const ad_survey *survey, ad_ref read)
 ad_status ad_survey_code(const ad_ir *ir, const ad_partition *partition, ad_survey *survey)
 {
     const ad_array_layout *arrays = &partition->arrays;
-    *survey = (ad_survey){.facts = ad_array_new(ir->code.count, sizeof *survey->facts)};
+    *survey = (ad_survey){.uniform = partition->uniform,
+                          .facts = ad_array_new(ir->code.count, sizeof *survey->facts)};
     AD_TRY(ad_regions_find(ir, &survey->regions));
     survey->same = arrays->places ? ad_ir_same_in_step(ir) : NULL;
     if (!survey->facts || (arrays->places && !survey->same))
@@ -151,6 +153,10 @@ ad_status ad_survey_code(const ad_ir *ir, const ad_partition *partition, ad_surv
     for (ad_ref i = 1, outermost = 0; i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
         outermost = owner[i] == AD_REF_NONE ? i : outermost;
+        if (i == outermost && instr->kind == AD_LOOP)
+            ad_spread_survey(ir, survey, i);
+        if (survey->facts[outermost].turns_in_round)
+            continue;
         if (arrays->places[i].own.memory == AD_IN_GROWING_ROWS)
             for (ad_ref region = owner[i]; region != AD_REF_NONE; region = owner[region])
                 survey->facts[region].has_growing_array = true;

@@ -17,6 +17,11 @@ typedef struct ad_surveyed {
     bool has_growing_array;  /* at any depth, so an item may cease to be live within it */
     uint8_t sliding_windows; /* that its reads go through, if it is outermost */
 
+    uint16_t turns_in_round; /* the most, if it is a spread loop (spread.h), and otherwise 0 */
+
+    /* For an instruction in a spread loop. In any other they mean nothing. */
+    bool is_serial, is_term;
+
     /* For a read of the item's columns that goes through a sliding window (regions.cuh). */
     uint8_t window_plus_one;
     uint8_t lead; /* when it moves the window, this many of the window's columns precede its own */
@@ -32,8 +37,9 @@ typedef struct ad_surveyed {
 /* All-zero bytes can be freed. */
 typedef struct ad_survey {
     ad_regions regions;
-    bool *same;         /* ad_ir_same_in_step; NULL for straight-line code */
-    ad_surveyed *facts; /* by instruction */
+    bool *same;          /* ad_ir_same_in_step; NULL for straight-line code */
+    const bool *uniform; /* the partition's */
+    ad_surveyed *facts;  /* by instruction */
 } ad_survey;
 
 /* Surveys code as the partitioning left it. The survey must be freed after a failure too. */

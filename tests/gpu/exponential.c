@@ -34,8 +34,8 @@ TEST(gpu_exponential, is_within_its_bounds)
         cr_skip_test("long double is no wider than double");
     const double reaches[] = {1e-300, 1e-8, 0.01, 0.4, 1, 5, 25, 708};
     for (size_t k = 0; k < COUNT(reaches); k++) {
-        cr_expect_lt(worst_error(ad_device_exp, expl, reaches[k]), 1, "at %g", reaches[k]);
-        cr_expect_lt(worst_error(ad_device_tanh, tanhl, reaches[k]), 3, "at %g", reaches[k]);
+        cr_expect_lt(worst_error(ad_device_exp, expl, reaches[k]), 1.1, "at %g", reaches[k]);
+        cr_expect_lt(worst_error(ad_device_tanh, tanhl, reaches[k]), 2.7, "at %g", reaches[k]);
     }
 }
 

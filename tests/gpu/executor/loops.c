@@ -133,3 +133,57 @@ TEST(gpu_loops, of_uneven_length_refill_their_lanes_with_nvrtc)
     write_uneven(&ir);
     CONTAINS(compile_both_tiers(&ir, false), "refill.goes_on");
 }
+
+/* Each item walks a stretch of the input's rows. One stretch in 400 is long, some are empty and
+ * some items have failed. It sums products, finds where the greatest is, and adds 1 to a count. */
+static void write_sparse_rows(bool descending, ad_ir *ir)
+{
+    const ad_port ports[] = {{.width = 1}, {.width = 3}, {.width = 1, .type = AD_INT32}};
+    AD_SCOPED_BUILDER builder = begin_bound(ports, COUNT(ports));
+    ad_builder *b = &builder;
+    const ad_ref is_long = ad_emit_integer(b, AD_INT_EQ, item_modulo(b, 400), whole(b, 40));
+    const ad_ref length =
+        ad_emit_integer_op(b, AD_INT_SELECT, is_long, whole(b, 2000), item_modulo(b, 37));
+    const ad_ref first = affine(b, item_modulo(b, 1000), 2, 0), scale = load(b, INPUT, 0);
+    ad_emit_check(b, ad_emit_to_real(b, item_modulo(b, 50)), AD_ITEM_BAD_COUNT);
+    ad_ref values[] = {scale, AD_REF_ZERO, AD_REF_ZERO};
+    const ad_loop_bounds bounds = {.lower = first,
+                                   .upper = ad_emit_integer(b, AD_INT_ADD, first, length),
+                                   .most_turns = 2000,
+                                   .descending = descending};
+    const ad_ref row = ad_begin_loop(
+        b, bounds,
+        (ad_carried){.values = values, .count = 3, .types = (ad_value_type[]){0, 0, AD_I64}});
+    const ad_ref entry = ad_emit(b, (ad_instr){.kind = AD_GATHER, .args = {[AD_ROW] = row}});
+    ad_ref term = ad_emit_binary(b, AD_OP_MUL, entry, scale);
+    const ad_ref is_negative = ad_emit_binary(b, AD_OP_LT, term, AD_REF_ZERO);
+    const ad_ref side = ad_begin_if(b, is_negative, (ad_carried){.values = &term, .count = 1});
+    term = ad_emit(b, (ad_instr){.kind = AD_DRAW, .args = {row}});
+    ad_end_region(b, side, AD_REF_UNUSED, &term);
+    ad_emit(b, (ad_instr){.kind = AD_SCATTER_ADD, .args = {whole(b, 1), row}, .port = 2});
+    values[0] = ad_emit_op(b, AD_OP_FMA, values[0], ad_emit_constant(b, 0.99), term);
+    const ad_ref is_greatest = ad_emit_binary(b, AD_OP_LT, values[1], term);
+    values[1] = ad_emit_op(b, AD_OP_SELECT, is_negative, values[1], term);
+    values[2] = ad_emit_integer_op(b, AD_INT_SELECT, is_greatest, row, values[2]);
+    ad_end_region(b, row, AD_REF_UNUSED, values);
+    for (uint32_t k = 0; k < COUNT(values); k++)
+        store(b, OUTPUT, k, ad_emit_to_real(b, values[k]));
+    OK(ad_builder_finish(b, "sparse_rows", ir));
+}
+
+TEST(gpu_loops, over_sparse_rows_keep_the_order_of_their_sums_on_cuda)
+{
+    require_gpu();
+    for (int descending = 0; descending < 2; descending++) {
+        AD_SCOPED_IR ir = {0};
+        write_sparse_rows(descending, &ir);
+        expect_as_on_the_cpu(&ir, 1001);
+    }
+}
+
+TEST(gpu_loops, over_sparse_rows_are_spread_over_the_warp_with_nvrtc)
+{
+    AD_SCOPED_IR ir = {0};
+    write_sparse_rows(true, &ir);
+    CONTAINS(compile_both_tiers(&ir, false), "round.turn_at");
+}
