@@ -137,7 +137,8 @@ ad_status ad_fail_check(ad_item_status status, const char *who)
         return ad_fail(
             AD_ERROR_DIVERGED,
             "%s used an index of a table, or a number of a draw, that is out of range or "
-            "not whole; clamp it, round it with ad_floor, or use it under ad_if",
+            "not whole; clamp it, round it with ad_floor, or use it under ad_if. Or it "
+            "searched knots that are out of order",
             who);
     if (status == AD_ITEM_BAD_COUNT)
         return ad_fail(AD_ERROR_DIVERGED,

@@ -45,6 +45,10 @@ static const char preamble[] =
     " * bounds of a loop, 5 for a loop that did not end. A result may overwrite an argument. */\n"
     "#if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)\n"
     "#error \"this file relies on NaN and infinity; compile it without fast math\"\n"
+    "#endif\n"
+    "#if defined(__GNUC__) && !defined(__clang__)\n"
+    "/* It cannot see that a loop sets each element that a later one reads. */\n"
+    "#pragma GCC diagnostic ignored \"-Wmaybe-uninitialized\"\n"
     "#endif\n";
 
 /* What ops/special.h needs from the file that includes it. */
