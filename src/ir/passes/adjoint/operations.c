@@ -41,8 +41,9 @@ static void follow_influence(ad_sweep *s, ad_use use, ad_ref slope, ad_contribut
             ad_influence_narrow(&s->influences, passed_on->influence, slope, false);
     } else if (kind == AD_ZERO_FACTOR) {
         const ad_ref factor = use.code[use.user].args[1 - use.k];
-        passed_on->influence = ad_influence_narrow(&s->influences, passed_on->influence,
-                                                   s->names[factor], s->activity->active[factor]);
+        passed_on->influence =
+            ad_influence_narrow(&s->influences, passed_on->influence, ad_recall(s, factor),
+                                s->activity->active[factor]);
     }
     /* A quotient's slope is also 0 where the divisor is infinite. */
     passed_on->incidental |= kind == AD_ZERO_INCIDENTAL || use.code[use.user].op == AD_OP_DIV;
@@ -55,23 +56,11 @@ static ad_term singular_slope(ad_sweep *s, ad_ref i, ad_term adjoint)
 {
     ad_builder *builder = s->builder;
     const ad_ref applies =
-        ad_emit_binary(builder, AD_OP_AND, s->names[s->code[i].args[1]],
+        ad_emit_binary(builder, AD_OP_AND, ad_recall(s, s->code[i].args[1]),
                        ad_emit_binary(builder, AD_OP_EQ, adjoint.ref, AD_REF_ZERO));
     return (ad_term){.ref = ad_emit_op(builder, AD_OP_SELECT, applies,
                                        ad_emit_constant(builder, INFINITY),
                                        ad_emit_constant(builder, 1))};
-}
-
-/* Recalls what the slopes of operation i may read. Pruning drops what they do not. */
-static void recall_operation(ad_sweep *s, ad_ref i)
-{
-    const ad_instr *instr = &s->code[i];
-    for (int k = 0; k < AD_MAX_OPERANDS; k++)
-        ad_recall(s, instr->args[k]);
-    ad_recall(s, i);
-    /* ad_use_slope looks through a chain's mask. */
-    if (instr->op == AD_OP_CHAIN && ad_applies(&s->code[instr->args[1]], AD_OP_MASK))
-        ad_recall(s, s->code[instr->args[1]].args[0]);
 }
 
 void ad_reverse_operation(ad_sweep *s, ad_ref i)
@@ -79,7 +68,6 @@ void ad_reverse_operation(ad_sweep *s, ad_ref i)
     const ad_contribution own = s->adjoints[i];
     if (ad_term_is_zero(own.term))
         return;
-    recall_operation(s, i);
     for (int k = 0; k < AD_MAX_OPERANDS; k++) {
         const ad_use use = {.code = s->code, .user = i, .k = k};
         const ad_ref operand = ad_use_operand(use);

@@ -120,18 +120,24 @@ static int by_position(const void *a, const void *b)
     return (i > j) - (i < j);
 }
 
-/* Recalls the requested values and their needs, in the order of the function. A chain of needs can
- * be as long as the body, so this does not recurse. */
-static void recall_requested(ad_sweep *s)
+/* Adds the needs of the requested values to the list, and puts it in the order of the function. A
+ * chain of needs can be as long as the body, so this does not recurse. */
+static void complete_list(ad_sweep *s)
 {
-    if (!s->to_recall.count)
-        return;
-    const uint32_t label = s->builder->label;
     for (size_t k = 0; k < s->to_recall.count; k++)
         request_needs(s, s->to_recall.items[k]);
-    qsort(s->to_recall.items, s->to_recall.count, sizeof *s->to_recall.items, by_position);
-    for (size_t k = 0; k < s->to_recall.count; k++)
+    if (s->to_recall.count)
+        qsort(s->to_recall.items, s->to_recall.count, sizeof *s->to_recall.items, by_position);
+}
+
+/* Recalls the values on the list, and empties it. */
+static void recall_list(ad_sweep *s, bool forget_again)
+{
+    const uint32_t label = s->builder->label;
+    for (size_t k = 0; k < s->to_recall.count; k++) {
         recall_value(s, s->to_recall.items[k]);
+        s->states[s->to_recall.items[k]].is_forgotten = forget_again;
+    }
     s->to_recall.count = 0;
     s->builder->label = label;
     s->builder->derivative_only = true;
@@ -141,7 +147,8 @@ ad_ref ad_recall(ad_sweep *s, ad_ref i)
 {
     if (s->states) {
         request(s, i);
-        recall_requested(s);
+        complete_list(s);
+        recall_list(s, false);
     }
     return s->names[i];
 }
@@ -149,5 +156,21 @@ ad_ref ad_recall(ad_sweep *s, ad_ref i)
 void ad_recall_inputs(ad_sweep *s, ad_ref opener)
 {
     request_inputs(s, opener);
-    recall_requested(s);
+    complete_list(s);
+    recall_list(s, false);
+}
+
+ad_ref ad_begin_if_recalling(ad_sweep *s, ad_ref condition, ad_carried carried, ad_ref i)
+{
+    request(s, i);
+    complete_list(s);
+    /* A region or a call is run again only once, so what comes of it must outlive the if. */
+    for (size_t k = 0; k < s->to_recall.count; k++) {
+        const ad_ref listed = s->to_recall.items[k];
+        if (is_computed_again(s, listed) && ad_is_ordered(s->function, &s->code[listed]))
+            recall_list(s, false);
+    }
+    const ad_ref branch = ad_begin_if(s->builder, condition, carried);
+    recall_list(s, true);
+    return branch;
 }

@@ -50,6 +50,19 @@ void ad_find_companions(ad_sweep *s)
     }
 }
 
+/* The slope by the table's rule. Pruning drops the recalled values that it does not read. */
+static ad_term slope_by_rule(ad_sweep *s, ad_use use)
+{
+    const ad_instr *instr = &s->code[use.user];
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
+        ad_recall(s, instr->args[k]);
+    ad_recall(s, use.user);
+    /* ad_use_slope looks through a chain's mask. */
+    if (instr->op == AD_OP_CHAIN && ad_applies(&s->code[instr->args[1]], AD_OP_MASK))
+        ad_recall(s, s->code[instr->args[1]].args[0]);
+    return ad_use_slope(s->builder, use, s->names);
+}
+
 /* The slope `cheap`, but that of the table where `is_inaccurate` holds. Its own derivatives are
  * those of the table's rule, since the cheap form may cancel in them. That costs nothing if none is
  * taken. */
@@ -57,11 +70,11 @@ static ad_term with_fallback(ad_sweep *s, ad_use use, ad_expr cheap, ad_expr is_
 {
     ad_builder *builder = s->builder;
     ad_ref slope = cheap.ref;
-    const ad_ref branch =
-        ad_begin_if(builder, is_inaccurate.ref, (ad_carried){.values = &slope, .count = 1});
+    const ad_ref branch = ad_begin_if_recalling(
+        s, is_inaccurate.ref, (ad_carried){.values = &slope, .count = 1}, ad_use_operand(use));
     slope = ad_term_value(builder, ad_use_slope(builder, use, s->names));
     ad_end_region(builder, branch, AD_REF_UNUSED, &slope);
-    const ad_expr rule = AD_EXPR(ad_term_value(builder, ad_use_slope(builder, use, s->names)));
+    const ad_expr rule = AD_EXPR(ad_term_value(builder, slope_by_rule(s, use)));
     return (ad_term){.ref = ATTACH(STOP_GRADIENT(AD_EXPR(slope)), rule, K(1)).ref};
 }
 
@@ -76,7 +89,8 @@ static ad_term slope_of_power(ad_sweep *s, ad_use use, ad_expr y)
 {
     ad_builder *builder = s->builder;
     const ad_ref *operands = s->code[use.user].args;
-    const ad_expr base = AD_EXPR(s->names[operands[0]]), exponent = AD_EXPR(s->names[operands[1]]);
+    const ad_expr base = AD_EXPR(ad_recall(s, operands[0]));
+    const ad_expr exponent = AD_EXPR(ad_recall(s, operands[1]));
     const ad_expr is_moderate = AND(LT(K(LEAST_POWER), FABS(y)), LT(FABS(y), K(1 / LEAST_POWER)));
     return with_fallback(s, use, MULZ(exponent, DIV(y, base)), NOT(is_moderate));
 }
@@ -85,10 +99,10 @@ ad_term ad_slope_in_sweep(ad_sweep *s, ad_use use)
 {
     ad_builder *builder = s->builder;
     if (!s->regions || s->regions->owner[use.user] == AD_REF_NONE)
-        return ad_use_slope(builder, use, s->names);
+        return slope_by_rule(s, use);
     const ad_op op = s->code[use.user].op;
     const ad_ref companion = s->states[use.user].companion;
-    const ad_expr y = AD_EXPR(s->names[use.user]);
+    const ad_expr y = AD_EXPR(ad_recall(s, use.user));
     if (companion != AD_REF_NONE)
         return (ad_term){.ref = ad_recall(s, companion), .negative = op == AD_OP_COS};
     if (op == AD_OP_TANH)
@@ -99,5 +113,5 @@ ad_term ad_slope_in_sweep(ad_sweep *s, ad_use use)
         return saturating(s, use, K(1), ADD(K(1), y));
     if (op == AD_OP_POW && use.k == 0)
         return slope_of_power(s, use, y);
-    return ad_use_slope(builder, use, s->names);
+    return slope_by_rule(s, use);
 }

@@ -195,6 +195,10 @@ ad_ref ad_recall(ad_sweep *s, ad_ref i);
 /* Recalls all that the region uses from outside, so that nothing is recalled once for each turn. */
 void ad_recall_inputs(ad_sweep *s, ad_ref opener);
 
+/* Does what ad_begin_if does, and recalls value i within the if, so that it costs nothing where
+ * that is skipped. Its name is valid until the next value is recalled. */
+ad_ref ad_begin_if_recalling(ad_sweep *s, ad_ref condition, ad_carried carried, ad_ref i);
+
 /* Runs an inner region again unless that has been done, and names the copies of its arrays. */
 void ad_run_again(ad_sweep *s, ad_ref opener);
 
@@ -218,7 +222,7 @@ ad_contribution ad_contribution_of(ad_sweep *s, ad_ref term, ad_ref influence);
 /* Pairs each sine with the cosine of the same angle in the same turn, and likewise sinh. */
 void ad_find_companions(ad_sweep *s);
 
-/* Writes the slope for one operand of an operation whose operands and value have been recalled. */
+/* Writes the slope for one operand of an operation, and recalls what that takes. */
 ad_term ad_slope_in_sweep(ad_sweep *s, ad_use use);
 
 /* arrays.c */
