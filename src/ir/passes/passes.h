@@ -64,14 +64,15 @@ typedef struct ad_adjoint_policy {
     /* The doubles that an item may keep for one nest of loops. A loop that would need more is
      * checkpointed, and so takes one more forward pass. */
     uint32_t budget;
-    /* While the budget allows, a value that costs this much is kept and not computed again. A
-     * product costs 1, a quotient or a square root 10, exp 25, tanh 50 and a draw 100. */
+    /* While a quarter of the budget is enough, a value that costs this much is kept and not
+     * computed again. Beyond that it must cost twice as much. A product costs 1, a quotient or a
+     * square root 10, exp 25, tanh 50 and a draw 100. */
     unsigned keep;
 } ad_adjoint_policy;
 
 /* For code whose executor is not known. 32 KiB for each item is tolerable on a GPU, and a load from
  * that much memory beats a call of exp everywhere. */
-#define AD_DEFAULT_ADJOINT_POLICY ((ad_adjoint_policy){.budget = 4096, .keep = 25})
+#define AD_DEFAULT_ADJOINT_POLICY ((ad_adjoint_policy){.budget = 4096, .keep = 12})
 
 /* Reverse mode, from function form to function form. `roles` has an entry for each port.
  *

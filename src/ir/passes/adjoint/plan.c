@@ -1,7 +1,7 @@
 /* Chooses the storage plan of plan.h, from the outermost regions inwards.
  *
  * A *nest* is a region that has its own stack, with the inner regions whose frames lie on that. Its
- * turn is planned up to three times, each time with less kept, until its frames fit the budget. If
+ * turn is planned up to four times, each time with less kept, until its frames fit the budget. If
  * they never do, it is checkpointed. */
 #include "ir/passes/adjoint/plan.h"
 
@@ -18,6 +18,9 @@ enum {
     MOST_TURNS_OF_WHILE = 512,
     /* Outermost regions share the budget, but each gets at least this fraction of it. */
     LEAST_SHARE = 8,
+    /* A stack of more than this fraction of the budget is in a slower cache, so a value must cost
+     * twice as much to be kept there. */
+    NEAR_SHARE = 4,
     /* Running an inner loop again also writes and reads its frames, if nearer in the cache. So
      * keeping them pays for this many times less work than keeping a single value does. */
     NESTING_DISCOUNT = 4,
@@ -41,9 +44,11 @@ typedef struct planner {
 
 /* What a turn keeps beyond what it must. */
 typedef struct allowance {
-    bool costly_values;
+    double least_cost;     /* of a value that is kept; infinite if none is */
     uint64_t inner_frames; /* the most doubles for those of any one inner loop */
 } allowance;
+
+static const allowance bare = {.least_cost = INFINITY};
 
 uint32_t ad_doubles_for(const ad_ir *function, ad_ref i)
 {
@@ -206,7 +211,7 @@ static void plan_inner_region(planner *p, ad_ref opener, allowance allowed, uint
 {
     ad_region_plan *region = ad_plan_of_region(p->plan, opener);
     region->logs.count = 0;
-    if (allowed.costly_values && region->cost >= p->keep)
+    if (region->cost >= allowed.least_cost)
         keep_outcomes(p, opener, frame);
     const uint64_t turns = AD_MAX(ad_most_turns(&p->code[opener]), 1);
     allowance each = allowed;
@@ -247,10 +252,10 @@ static bool must_keep(const planner *p, ad_ref i)
 }
 
 /* A load is never kept, since that would only trade it for another. */
-static bool is_worth_keeping(const planner *p, ad_ref i)
+static bool is_worth_keeping(const planner *p, ad_ref i, allowance allowed)
 {
     const ad_kind kind = p->code[i].kind;
-    return p->plan->values[i].is_wanted && cost_of(p->code, i) >= p->keep &&
+    return p->plan->values[i].is_wanted && cost_of(p->code, i) >= allowed.least_cost &&
            (kind == AD_APPLY || kind == AD_DRAW || kind == AD_CALL_RESULT);
 }
 
@@ -270,7 +275,7 @@ static uint64_t plan_turn(planner *p, ad_ref opener, allowance allowed)
         if (inner != AD_REF_NONE) {
             plan_inner_region(p, inner, allowed, &frame);
             i = inner;
-        } else if (must_keep(p, i) || (allowed.costly_values && is_worth_keeping(p, i))) {
+        } else if (must_keep(p, i) || is_worth_keeping(p, i, allowed)) {
             keep(p, i, &frame);
         } else if (values[i].is_wanted) {
             for (int k = 0; k < AD_MAX_OPERANDS; k++)
@@ -285,12 +290,18 @@ static uint64_t plan_turn(planner *p, ad_ref opener, allowance allowed)
 static bool fit_frames(planner *p, uint64_t turns, uint64_t budget)
 {
     const uint64_t room = budget / AD_MAX(turns, 1);
-    const allowance choices[] = {
-        {.costly_values = true, .inner_frames = room}, {.costly_values = true}, {0}};
+    const uint64_t near = room / NEAR_SHARE;
+    const struct {
+        allowance allowed;
+        uint64_t room;
+    } choices[] = {{{.least_cost = p->keep, .inner_frames = room}, near},
+                   {{.least_cost = 2.0 * p->keep, .inner_frames = room}, room},
+                   {{.least_cost = 2.0 * p->keep}, room},
+                   {bare, room}};
     ad_region_plan *region = ad_plan_of_region(p->plan, p->nest);
     for (size_t c = 0; c < AD_LENGTH(choices); c++) {
-        region->frame = plan_turn(p, p->nest, choices[c]);
-        if (region->frame <= room)
+        region->frame = plan_turn(p, p->nest, choices[c].allowed);
+        if (region->frame <= choices[c].room)
             return true;
     }
     return false;
@@ -344,7 +355,7 @@ static uint64_t choose_storage(planner *p, uint64_t budget)
         slice_reads(p, p->nest);
         list_state(p, &region->checkpoint);
         choose_logs(p);
-        region->frame = plan_turn(p, p->nest, (allowance){0});
+        region->frame = plan_turn(p, p->nest, bare);
         if (!region->frame)
             return 0;
         if (!region->checkpoint.doubles) {

@@ -134,9 +134,11 @@ TEST(ir_adjoint_storage, only_the_carries_that_are_read_are_kept_and_costly_valu
     const struct {
         ad_adjoint_policy policy;
         size_t elements, exponentials;
-    } cases[] = {{{.budget = 200, .keep = 25}, 200, 1},
-                 {{.budget = 200, .keep = 26}, 100, 2},
-                 {{.budget = 199, .keep = 25}, 100, 2}};
+    } cases[] = {{{.budget = 800, .keep = 25}, 200, 1},
+                 {{.budget = 800, .keep = 26}, 100, 2},
+                 {{.budget = 799, .keep = 25}, 100, 2},
+                 {{.budget = 200, .keep = 12}, 200, 1},
+                 {{.budget = 199, .keep = 12}, 100, 2}};
     for (size_t c = 0; c < COUNT(cases); c++) {
         AD_SCOPED_IR adjoint = adjoint_of(builder, cases[c].policy);
         cr_assert_eq(run_item(&adjoint, (item){0}).outcome.peak_elements, cases[c].elements);
@@ -153,8 +155,8 @@ TEST(ir_adjoint_storage, an_if_keeps_a_costly_value_by_the_same_policy)
     x = EXP(AD_EXPR(x)).ref;
     ad_end_region(builder, branch, AD_REF_UNUSED, &x);
     store_result(builder, 0, x);
-    AD_SCOPED_IR kept = adjoint_of(builder, (ad_adjoint_policy){.budget = 1, .keep = 25});
-    AD_SCOPED_IR repeated = adjoint_of(builder, (ad_adjoint_policy){.budget = 1, .keep = 26});
+    AD_SCOPED_IR kept = adjoint_of(builder, (ad_adjoint_policy){.budget = 4, .keep = 25});
+    AD_SCOPED_IR repeated = adjoint_of(builder, (ad_adjoint_policy){.budget = 4, .keep = 26});
     cr_assert_eq(count_of(&kept, AD_APPLY, AD_OP_EXP), 1);
     cr_assert_eq(count_of(&repeated, AD_APPLY, AD_OP_EXP), 2);
     cr_assert_eq(count_of(&repeated, AD_ARRAY, 0), 0);
@@ -189,8 +191,8 @@ TEST(ir_adjoint_storage, an_array_updated_in_place_is_logged_or_else_saved_for_e
     end_test_loop(builder, &step, NULL);
     ad_emit(builder, (ad_instr){.kind = AD_STORE_ARRAY, .args = {rates}, .size = RATES, .port = Y});
 
-    AD_SCOPED_IR logged = adjoint_of(builder, (ad_adjoint_policy){.budget = 256, .keep = 25});
-    AD_SCOPED_IR saved = adjoint_of(builder, (ad_adjoint_policy){.budget = 255, .keep = 25});
+    AD_SCOPED_IR logged = adjoint_of(builder, (ad_adjoint_policy){.budget = 256, .keep = 12});
+    AD_SCOPED_IR saved = adjoint_of(builder, (ad_adjoint_policy){.budget = 255, .keep = 12});
     cr_assert_eq(count_of(&logged, AD_APPLY, AD_OP_EXP), 1);
     cr_assert_eq(count_of(&saved, AD_APPLY, AD_OP_EXP), 2);
     OK(ad_ir_unroll(&code.ir, 10000, &code.ir));
