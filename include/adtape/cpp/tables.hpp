@@ -105,7 +105,7 @@ class table : public detail::shared_owner<ad_table, ad_table_free>
 {
 public:
     /* A copy of the values. */
-    AD_PORTABLE_ explicit table(const span &values) : table(values.values, values.width)
+    AD_PORTABLE_ explicit table(span values) : table(values.values, values.width)
     {
     }
 

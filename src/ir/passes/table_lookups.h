@@ -34,6 +34,6 @@ void ad_lookups_fill_arrays(const ad_lookups *lookups, ad_ref newest);
 ad_ref ad_emit_entry(const ad_lookups *lookups, ad_ref entry);
 
 /* Gives the entry at an index, which is an integer of the new code and lies in range. */
-ad_ref ad_emit_lookup(const ad_lookups *lookups, ad_list_id list, ad_ref index);
+ad_ref ad_emit_lookup(const ad_lookups *lookups, ad_list_id id, ad_ref index);
 
 #endif

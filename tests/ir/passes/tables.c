@@ -99,7 +99,7 @@ NEEDS_NO_ARRAY(constants, 12)
 
 NEEDS_NO_ARRAY(columns_that_run_backwards, 16)
 {
-    return x[3 * (SIZE - 1 - j)];
+    return x[(size_t)3 * (SIZE - 1 - j)];
 }
 
 NEEDS_NO_ARRAY(shuffled_columns, 16)
@@ -182,7 +182,7 @@ TEST(ir_tables, a_costly_table_that_a_loop_reads_is_filled_once_before_the_loop)
     sum = ad_emit_binary(&builder, AD_OP_ADD, sum, ad_emit_get(&builder, array, index));
     ad_end_region(&builder, turn, AD_REF_UNUSED, &sum);
     AD_SCOPED_IR ir = {0};
-    cr_assert_lt(simplify_and_compare(&builder, sum, &ir), 10 * 1000);
+    cr_assert_lt(simplify_and_compare(&builder, sum, &ir), 10000);
     cr_assert_eq(count_of(&ir, AD_ARRAY), 1);
 }
 

@@ -94,7 +94,7 @@ TEST(interpolate, the_tape_has_the_reference_values_and_two_orders_of_derivative
 {
     const reference *all = references();
     for (const reference *r = all; r < all + REFERENCES; r++) {
-        ad_real x[MOST_INPUTS], moving[MOST_INPUTS], tangent;
+        ad_real x[MOST_INPUTS], moving[MOST_INPUTS] = {0}, tangent;
         OK(ad_consts(x, r->inputs, r->count));
         check_close(r, DOUBLES(ad_value(interpolated(r, x))), &r->value, 1);
 
