@@ -15,6 +15,7 @@ INCLUDE = PAGE.parents[1] / "include"
 # Every C header in include/adtape, in the order of the page.
 HEADERS = {
     "Recording": "status real tape ops fused branch rules inspect",
+    "Loops, branches and tables": "control table interpolate",
     "Programs and batches": "program batch model random summary progress",
     "Derivative programs": "derive sparse workspace export",
     "Views": "view loop array linalg kernel checkpoint adopt foreign",
