@@ -6,6 +6,7 @@ sources += files(
   'analyse/index_faults.c',
   'analyse/integers.c',
   'analyse/races.c',
+  'analyse/raw_forwarding.c',
   'analyse/resolve.c',
   'analyse/store_forwarding.c',
   'analyse/translate.c',

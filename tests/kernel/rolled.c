@@ -83,7 +83,7 @@ ITEM(store_each_turn)
     return o->s;
 }
 
-/* ad_for refuses the next two. */
+/* ad_for refuses the next four. */
 ITEM(scan_in_place)
 {
     for (int k = 1; k < COLUMNS; k++)
@@ -98,12 +98,36 @@ ITEM(assign_twice)
     return o->s;
 }
 
+ITEM(normalise_in_two_passes)
+{
+    ad_real sum = ad_const(0);
+    for (int k = 0; k < COLUMNS; k++) {
+        ad_store(o->b, o->i, k, ad_exp(ad_load(o->a, o->i, k)));
+        sum = ad_add(sum, ad_load(o->b, o->i, k));
+    }
+    for (int k = COLUMNS; k-- > 0;)
+        ad_store(o->b, o->i, k, ad_div(ad_load(o->b, o->i, k), sum));
+    return sum;
+}
+
+ITEM(normalise_in_place)
+{
+    ad_real sum = ad_const(0);
+    for (int k = 0; k < COLUMNS; k++)
+        sum = ad_add(sum, ad_load(o->b, o->i, k));
+    for (int k = 0; k < COLUMNS; k++)
+        ad_store(o->b, o->i, k, ad_div(ad_load(o->b, o->i, k), sum));
+    return sum;
+}
+
 EXECUTOR_TEST(loop_rolled, an_item_still_sees_all_its_own_stores)
 {
     AGREES(sum_through_memory);
     AGREES(store_each_turn);
     AGREES(scan_in_place);
     AGREES(assign_twice);
+    AGREES(normalise_in_two_passes);
+    AGREES(normalise_in_place);
 }
 
 ITEM(one_too_far)

@@ -109,6 +109,7 @@ ad_status ad_body_analyse_rolled(const ad_trace *trace, const ad_box *box, ad_bo
         return AD_OK;
     AD_SCOPED_IR raw = {0};
     AD_TRY(write_raw(trace, true, &raw));
+    AD_TRY(ad_raw_forward_stores(trace, box, &raw));
     const ad_reroll_policy policy = {.least_run = LEAST_ROLLED_RUN,
                                      .worth_doubling = WORTH_DOUBLING};
     AD_TRY(ad_ir_reroll(&raw, policy, rolled));

@@ -2,6 +2,7 @@
  * its steps share. They are, in order:
  *
  *     translate.c           writes the trace as raw code (raw.h)
+ *     raw_forwarding.c      prepares long raw code for having its C loops rolled up
  *     resolve.c             writes the body from that, with the help of
  *       affine.c            which recognises indices such as 2 * i + 1,
  *       whole_numbers.c     which computes other indices in integers,

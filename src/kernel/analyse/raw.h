@@ -15,6 +15,7 @@
 #define AD_KERNEL_ANALYSE_RAW_H
 
 #include "ir/ir.h"
+#include "kernel/geometry.h"
 #include "kernel/trace/trace.h"
 
 /* The ports, and what their columns are. */
@@ -41,5 +42,9 @@ enum {
  * compiled code. With `for_rolling` they are constants, and equal operations are not merged, so
  * that the turns of a C loop look alike. */
 ad_status ad_trace_to_raw(const ad_trace *trace, bool for_rolling, ad_ir *raw);
+
+/* In code for rolling, replaces the loads of what the item has stored by the stored values, where
+ * that is plain from their indices. See raw_forwarding.c. */
+ad_status ad_raw_forward_stores(const ad_trace *trace, const ad_box *box, ad_ir *raw);
 
 #endif

@@ -69,6 +69,8 @@ static ad_op real_counterpart(ad_integer_op op)
 /* Returns a value of which only the range of x[0] - x[1] is set. */
 static ad_body_value difference(const ad_analysis *a, const ad_body_value *x)
 {
+    if (x[0].has_integer && x[1].has_integer && x[0].integer == x[1].integer)
+        return (ad_body_value){0};
     const ad_body_value affine = ad_affine_result(a, AD_OP_SUB, x);
     return affine.is_affine
                ? affine
