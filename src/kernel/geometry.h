@@ -58,6 +58,9 @@ typedef struct ad_access {
     bool certain;      /* no such region leaves out any point of the domain */
     /* The turns in which a typical item makes it, or 0 if the data decide. */
     double turns;
+    /* When the user's body last loads the element, and first stores to it. Each is a position in
+     * that code, or 0 for never. All that one inner loop does counts as being at one time. */
+    uint32_t last_read, first_write;
     ad_affine index[AD_MAX_RANK]; /* the element's index in each dimension of the view */
     /* A box that contains every item and turn which needs the element. Unless the access is
      * indirect, its element is in range at every point of this box. */

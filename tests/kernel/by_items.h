@@ -43,6 +43,16 @@ typedef ad_real (*item_function)(scene *o);
     }                                                                                              \
     static void name##_side(__attribute__((unused)) ad_real *t, __attribute__((unused)) scene *o)
 
+/* Gives what the turns of a loop add to a state that starts as 0. */
+static inline ad_real sum_over(ad_real begin, ad_real end, ad_turn_function turn, scene *o)
+{
+    ad_real sum = ad_const(0);
+    ad_for(begin, end, &sum, 1, turn, o);
+    return sum;
+}
+
+#define SUM(begin, end, turn) sum_over(AD_REAL(begin), AD_REAL(end), turn, o)
+
 /* Makes a scene with the same numbers each time. Its integers have the given type. */
 scene new_scene(ad_space space, int64_t rows, int64_t columns, ad_type integers);
 

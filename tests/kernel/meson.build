@@ -13,6 +13,7 @@ test_sources += loop_support + files(
   'rolled.c',
   'roots.c',
   'sweeps.c',
+  'tables.c',
   'workloads.c',
 )
 

@@ -22,12 +22,10 @@ static double value_of(item_function body, ad_space space)
     return ad_value(sum);
 }
 
-#define SUM(name, begin, end, turn)                                                                \
+#define SUMMING(name, begin, end, turn)                                                            \
     ITEM(name)                                                                                     \
     {                                                                                              \
-        ad_real sum = ad_const(0);                                                                 \
-        ad_for(begin, end, &sum, 1, turn, o);                                                      \
-        return sum;                                                                                \
+        return SUM(begin, end, turn);                                                              \
     }
 
 TURN(count)
@@ -55,12 +53,12 @@ TURN(clear_row)
     ad_store(o->b, o->i, k, 0);
 }
 
-SUM(past_the_end, 0, ad_add(o->i, COLUMNS - ROWS + 2), add_x)
-SUM(up_to_the_end, 0, ad_add(o->i, COLUMNS - ROWS + 1), add_x)
-SUM(protected_by_select, 0, ad_add(o->i, COLUMNS), add_x_in_range)
-SUM(overwritten, 0, ad_add(o->i, 6), keep_last)
-SUM(bound_out_of_range, 0, ad_load(o->starts, ad_add(o->i, 2)), count)
-SUM(stores_past_the_end, 0, ad_add(o->i, COLUMNS), clear_row)
+SUMMING(past_the_end, 0, ad_add(o->i, COLUMNS - ROWS + 2), add_x)
+SUMMING(up_to_the_end, 0, ad_add(o->i, COLUMNS - ROWS + 1), add_x)
+SUMMING(protected_by_select, 0, ad_add(o->i, COLUMNS), add_x_in_range)
+SUMMING(overwritten, 0, ad_add(o->i, 6), keep_last)
+SUMMING(bound_out_of_range, 0, ad_load(o->starts, ad_add(o->i, 2)), count)
+SUMMING(stores_past_the_end, 0, ad_add(o->i, COLUMNS), clear_row)
 
 ITEM(unused_sum)
 {
@@ -106,9 +104,9 @@ EXECUTOR_TEST(loop_region_faults, a_store_out_of_range_touches_nothing)
              0);
 }
 
-SUM(negative_count, o->i, 7, count)
-SUM(fractional_bound, 0, ad_div(o->i, 2), count)
-SUM(huge_count, 0, ad_mul(o->i, 1e9), count)
+SUMMING(negative_count, o->i, 7, count)
+SUMMING(fractional_bound, 0, ad_div(o->i, 2), count)
+SUMMING(huge_count, 0, ad_mul(o->i, 1e9), count)
 
 static ad_real is_below_item(const ad_real *t, void *o)
 {
@@ -190,8 +188,8 @@ TURN(store_by_select)
     ad_store_add(o->y, o->i, ad_select(ad_gt(a, 0), ad_sqrt(a), 0));
 }
 
-SUM(where_in_loop, 0, COLUMNS, store_if_positive)
-SUM(select_in_loop, 0, COLUMNS, store_by_select)
+SUMMING(where_in_loop, 0, COLUMNS, store_if_positive)
+SUMMING(select_in_loop, 0, COLUMNS, store_by_select)
 
 EXECUTOR_TEST(loop_region_faults, ad_where_protects_as_ad_if_does)
 {
@@ -231,10 +229,23 @@ TURN(leak)
     o->j = ad_load(o->x, k);
 }
 
-SUM(recurs_in_memory, 1, COLUMNS, read_previous)
-SUM(transposes_in_place, 0, o->i, read_neighbour)
-SUM(all_assign, 0, COLUMNS, assign_shared)
-SUM(assigns_twice, 0, COLUMNS, assign_own_twice)
+SUMMING(recurs_in_memory, 1, COLUMNS, read_previous)
+SUMMING(transposes_in_place, 0, o->i, read_neighbour)
+SUMMING(all_assign, 0, COLUMNS, assign_shared)
+SUMMING(assigns_twice, 0, COLUMNS, assign_own_twice)
+
+TURN(add_own)
+{
+    t[0] = ad_add(t[0], ad_load(o->b, o->i, k));
+}
+
+ITEM(loads_after_storing)
+{
+    ad_real sum = ad_const(0);
+    ad_for(0, o->i, NULL, 0, clear_row, o);
+    ad_for(0, COLUMNS, &sum, 1, add_own, o);
+    return sum;
+}
 
 ITEM(where_crosses_loop)
 {
@@ -252,6 +263,7 @@ ITEM(value_leaves_loop)
 EXECUTOR_TEST(loop_region_faults, races_and_misuse_are_refused_with_a_remedy)
 {
     FAILS(run(recurs_in_memory, space), AD_ERROR_UNSUPPORTED, "state of ad_for");
+    FAILS(run(loads_after_storing, space), AD_ERROR_UNSUPPORTED, "state of ad_for");
     FAILS(run(transposes_in_place, space), AD_ERROR_ARGUMENT, "is a race");
     FAILS(run(all_assign, space), AD_ERROR_ARGUMENT, "is assigned 21 times");
     FAILS(run(assigns_twice, space), AD_ERROR_ARGUMENT, "is assigned 2 times");
@@ -277,7 +289,7 @@ ITEM(copies_id)
     return ad_const(0);
 }
 
-SUM(sums_ids, 0, o->i, add_id)
+SUMMING(sums_ids, 0, o->i, add_id)
 
 EXECUTOR_TEST(loop_region_faults, a_large_integer_is_carried_exactly_or_the_loop_fails)
 {
@@ -308,7 +320,7 @@ TURN(add_square_of_first)
     t[0] = ad_add(t[0], ad_select(ad_eq(k, 0), ad_powi(ad_load(o->y, k), 2), 0));
 }
 
-SUM(square_first, 0, ad_add(o->i, 1), add_square_of_first)
+SUMMING(square_first, 0, ad_add(o->i, 1), add_square_of_first)
 
 /* The derivative of acos(x)^2 at 1 is -2, which two loops cannot find, but they must not give 0. */
 EXECUTOR_TEST(loop_region_faults, a_branch_point_in_an_inner_loop_is_not_silent)

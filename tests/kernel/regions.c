@@ -1,4 +1,4 @@
-/* Inner loops, branches and tables in a body, against the oracle of by_items.h. */
+/* Inner loops and branches in a body, against the oracle of by_items.h. */
 #include "by_items.h"
 
 EXECUTOR_SUITE(loop_regions)
@@ -11,14 +11,6 @@ enum {
 
 #define AGREES(body) agrees_with_items(body, space, ROWS, COLUMNS)
 
-static ad_real sum_over(ad_real begin, ad_real end, ad_turn_function turn, scene *o)
-{
-    ad_real sum = ad_const(0);
-    ad_for(begin, end, &sum, 1, turn, o);
-    return sum;
-}
-
-#define SUM(begin, end, turn) sum_over(AD_REAL(begin), AD_REAL(end), turn, o)
 #define ROW_START ad_load(o->starts, o->i)
 #define ROW_END ad_load(o->starts, ad_add(o->i, 1))
 
@@ -261,6 +253,29 @@ ITEM(last_turn_wins)
     return SUM(0, ad_sub(ROW_END, ROW_START), assign_own);
 }
 
+TURN(add_square)
+{
+    t[0] = ad_add(t[0], ad_powi(ad_load(o->b, o->i, k), 2));
+}
+
+TURN(divide)
+{
+    ad_store(o->b, o->i, k, ad_div(ad_load(o->b, o->i, k), o->j));
+}
+
+ITEM(normalise_row)
+{
+    o->j = SUM(0, o->columns, add_square);
+    return SUM(0, o->columns, divide);
+}
+
+ITEM(sum_then_overwrite)
+{
+    const ad_real sum = SUM(0, ad_add(o->i, 9), add_square);
+    SUM(0, o->columns, clear);
+    return sum;
+}
+
 EXECUTOR_TEST(loop_regions, an_item_sees_its_own_stores)
 {
     AGREES(update_row);
@@ -269,6 +284,8 @@ EXECUTOR_TEST(loop_regions, an_item_sees_its_own_stores)
     AGREES(sum_in_place);
     AGREES(recur_in_place);
     AGREES(last_turn_wins);
+    AGREES(normalise_row);
+    AGREES(sum_then_overwrite);
 }
 
 SIDE(take_left)
@@ -385,91 +402,4 @@ EXECUTOR_TEST(loop_regions, loops_may_end_on_a_condition_and_nest)
 {
     AGREES(until_small);
     AGREES(nested_loops);
-}
-
-TURN(add_to_bin)
-{
-    const ad_real b = ad_load(o->b, o->i, k);
-    ad_table_add(o->table, ad_floor(ad_mul(b, 8)), ad_mul(b, ad_load(o->x, k)));
-}
-
-TURN(read_bin)
-{
-    t[0] = ad_add(t[0], ad_sin(ad_table_get(o->table, k)));
-}
-
-ITEM(histogram)
-{
-    ad_table_new(NULL, 8, &o->table);
-    SUM(0, o->columns, add_to_bin);
-    const ad_real sum = SUM(0, 8, read_bin);
-    ad_table_free(o->table);
-    return sum;
-}
-
-TURN(look_up)
-{
-    t[0] = ad_fma(ad_table_get(o->table, k), ad_load(o->a, o->i, k), t[0]);
-}
-
-ITEM(table_of_constants)
-{
-    ad_real weights[COLUMNS];
-    for (int k = 0; k < COLUMNS; k++)
-        weights[k] = ad_const(1.0 / (k + 1));
-    ad_table_new(weights, COLUMNS, &o->table);
-    const ad_real sum = SUM(0, ad_add(o->i, 40), look_up);
-    ad_table_free(o->table);
-    return sum;
-}
-
-ITEM(search_in_knots)
-{
-    ad_real knots[20], values[20];
-    for (int k = 0; k < 20; k++) {
-        knots[k] = ad_const(-1 + 0.005 * k * k);
-        values[k] = ad_mul(o->s, k);
-    }
-    ad_table *grid, *curve;
-    ad_table_new(knots, 20, &grid);
-    ad_table_new(values, 20, &curve);
-    const ad_real y = ad_load(o->y, o->i);
-    const ad_real value = ad_mul(y, ad_table_get(curve, ad_table_search(grid, y)));
-    ad_table_free(grid);
-    ad_table_free(curve);
-    return value;
-}
-
-EXECUTOR_TEST(loop_regions, a_body_may_have_tables_of_its_own)
-{
-    AGREES(histogram);
-    AGREES(table_of_constants);
-    AGREES(search_in_knots);
-}
-
-ITEM(look_up_by_item)
-{
-    return ad_mul(ad_table_get(o->table, ad_fmod(o->i, 3)), SUM(0, 3, look_up));
-}
-
-EXECUTOR_TEST(loop_regions, a_table_of_the_recording_gets_its_adjoints)
-{
-    scene o = new_scene(space, ROWS, COLUMNS, AD_INT32);
-    const double *a = values_of(o.a), at[] = {2, 3, 5};
-    ad_tape *tape = begun_tape();
-    ad_real inputs[3], sum;
-    for (int k = 0; k < 3; k++)
-        inputs[k] = ad_input(at[k]);
-    OK(ad_table_new(inputs, 3, &o.table));
-    OK(run_items(look_up_by_item, &o, &sum));
-    OK(ad_tape_end(tape));
-    double got[3], want[3] = {0};
-    OK(ad_grad(tape, sum, inputs, 3, got));
-    for (int i = 0; i < ROWS; i++)
-        for (int k = 0; k < 3; k++) {
-            want[i % 3] += at[k] * a[i * COLUMNS + k];
-            want[k] += at[i % 3] * a[i * COLUMNS + k];
-        }
-    ALL_NEAR(got, want, 3, 1e-12);
-    ad_table_free(o.table);
 }

@@ -83,7 +83,7 @@ ITEM(store_each_turn)
     return o->s;
 }
 
-/* ad_for refuses the next four. */
+/* ad_for refuses the next three. */
 ITEM(scan_in_place)
 {
     for (int k = 1; k < COLUMNS; k++)

@@ -44,6 +44,21 @@ bool ad_access_is_items_own(const ad_body *body, const ad_access *access, const 
            ad_accesses_stay_with_item(body, access, access, view);
 }
 
+bool ad_slot_stays_with_items(const ad_body *body, const ad_view *views, uint32_t slot)
+{
+    const ad_access *accesses = body->accesses.items, *end = accesses + body->accesses.count;
+    for (const ad_access *a = accesses; a < end; a++) {
+        if (!ad_buffers_may_share(views[a->slot].buffer, views[slot].buffer))
+            continue;
+        if (a->slot != slot || !a->in_region)
+            return false;
+        for (const ad_access *b = accesses; b <= a; b++)
+            if (b->slot == slot && !ad_accesses_stay_with_item(body, a, b, &views[slot]))
+                return false;
+    }
+    return true;
+}
+
 bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view *views)
 {
     const ad_body_port port = ad_body_port_of(body, store);
@@ -76,6 +91,14 @@ static bool may_meet(const ad_access *x, use store, const ad_access *y, use othe
     return ad_views_overlap(&first, &second);
 }
 
+/* Whether an item has made all of its loads through `other` before it assigns through `store`. */
+static bool reads_first(const ad_body *body, const ad_access *store, const ad_access *other,
+                        const ad_view *views)
+{
+    return !other->first_write && other->last_read < store->first_write &&
+           ad_slot_stays_with_items(body, views, store->slot);
+}
+
 static ad_status refuse(const ad_body *body, const ad_access *store, const ad_access *other,
                         bool writes, const ad_view *view)
 {
@@ -83,7 +106,7 @@ static ad_status refuse(const ad_body *body, const ad_access *store, const ad_ac
     if ((store->in_region || other->in_region) &&
         ad_accesses_stay_with_item(body, store, other, view))
         return ad_fail(AD_ERROR_UNSUPPORTED,
-                       "an item may %s an element that it writes in another turn, or in another "
+                       "an item may %s an element that it writes in another turn, or in an earlier "
                        "inner loop or branch, in a view, %s; keep the value in the state of ad_for "
                        "or in an ad_table and store it once, or write to a second view",
                        verb, ad_view_to_text(view).text);
@@ -103,7 +126,8 @@ static ad_status check_store(const ad_body *body, const use *uses, size_t k, con
                        "ad_store_add without loading the element, or a reduction",
                        ad_view_to_text(view).text);
     for (size_t other = 0; other < body->accesses.count; other++)
-        if (may_meet(access, uses[k], &accesses[other], uses[other], views))
+        if (may_meet(access, uses[k], &accesses[other], uses[other], views) &&
+            !(uses[k].assigns && reads_first(body, access, &accesses[other], views)))
             return refuse(body, access, &accesses[other], !uses[other].loads, view);
     return AD_OK;
 }

@@ -9,6 +9,7 @@
  *     y[i] += a; y[0] += b     accepted: additions commute, and the schedule orders them
  *     y[k[i]] = x[i]           accepted here; run/duplicate_check.h tests the indices
  *     y[i][k] = y[i][k - 1]    refused for a counter k, since a load never sees the loop's stores
+ *     s += y[i][k];  y[i][l] = s     accepted in two inner loops, since all the loads come first
  */
 #ifndef AD_KERNEL_ANALYSE_RACES_H
 #define AD_KERNEL_ANALYSE_RACES_H
@@ -29,6 +30,10 @@ bool ad_access_is_items_own(const ad_body *body, const ad_access *access, const 
  * y[i][k] and y[i][n[k]] do. Then only one item can touch an element through either. */
 bool ad_accesses_stay_with_item(const ad_body *body, const ad_access *a, const ad_access *b,
                                 const ad_view *view);
+
+/* Whether the body touches the slot's memory only inside regions, and each item only a part that no
+ * other does. */
+bool ad_slot_stays_with_items(const ad_body *body, const ad_view *views, uint32_t slot);
 
 /* Whether the store, in a body without races, always assigns every element of its view's buffer. */
 bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view *views);

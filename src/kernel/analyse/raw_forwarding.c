@@ -67,8 +67,8 @@ static ad_hash note_access(const ad_instr *code, const ad_instr *access, int ran
         const ad_body_value *index = &values[code[list].args[AD_ROW]];
         use->is_unclear |= !index->is_affine;
         key = ad_hash_add(key, &index->affine.constant, sizeof index->affine.constant);
-        coefficients =
-            ad_hash_add(coefficients, index->affine.coefficients, sizeof index->affine.coefficients);
+        coefficients = ad_hash_add(coefficients, index->affine.coefficients,
+                                   sizeof index->affine.coefficients);
     }
     use->is_unclear |= (use->is_used && !is_same_hash(coefficients, use->coefficients)) ||
                        access->column == AD_RAW_ADDS || access->args[AD_SKIP] != AD_REF_UNUSED;

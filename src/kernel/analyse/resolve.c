@@ -78,7 +78,18 @@ static ad_element *element_of(const resolver *r, const ad_instr *access)
 {
     ad_body_value index[AD_MAX_RANK];
     find_indices(r, access, index);
-    return ad_element_at(r->a, access->port - AD_RAW_VIEWS, index);
+    ad_element *element = ad_element_at(r->a, access->port - AD_RAW_VIEWS, index);
+    if (!element)
+        return NULL;
+    ad_ref time = (ad_ref)(access - r->code);
+    for (ad_ref region = r->regions->owner[time]; region; region = r->regions->owner[region])
+        time = r->code[region].kind == AD_LOOP ? region : time;
+    ad_access *noted = &r->a->body->accesses.items[element - r->a->elements.items];
+    if (access->kind == AD_LOAD)
+        noted->last_read = AD_MAX(noted->last_read, time);
+    else if (!noted->first_write)
+        noted->first_write = time;
+    return element;
 }
 
 static ad_body_value constant(const ad_analysis *a, double number, ad_ref ref)

@@ -56,9 +56,12 @@ typedef struct reversal {
     ad_ref *contributions;
     const bool *seeded; /* by view, as is `cleared` */
     bool *cleared;
-    /* By access, for those inside regions: whether the adjoint code loads its seed, whether it
-     * stores a contribution, and whether the reverse must zero the element's adjoint. */
-    bool *loads_seed, *contributes, *is_undone;
+    /* These are of accesses inside regions. By access: whether the adjoint code loads its seed, and
+     * whether the reverse must zero the element's adjoint. */
+    bool *loads_seed, *is_undone;
+    /* By view: whether a load contributes to its adjoint, and whether the body may have loaded an
+     * element through one access and then assigned it through another. */
+    bool *contributes, *is_read_first;
 } reversal;
 
 /* Returns a port for the same elements as the access, in the adjoint of its view. */
@@ -113,7 +116,7 @@ static void store_to_adjoint(const reversal *r, ad_body_port_kind kind, uint32_t
 
 /* Reverses an access inside a region, where the adjoint code has its counterpart. The adjoint of an
  * assigned element is zeroed as soon as it has been loaded, or in the forward code if it never is.
- * What the element's own load contributes must follow that, so it is an assignment too. */
+ * What a load of the element contributes must follow that, so it is an assignment too. */
 static void reverse_in_region(const reversal *r, const ad_instr *instr, uint32_t access)
 {
     ad_body_copy *copy = r->copy;
@@ -127,11 +130,13 @@ static void reverse_in_region(const reversal *r, const ad_instr *instr, uint32_t
     if (!copy->names[instr->args[AD_VALUE]])
         return;
     ad_ref value = contribution_of(r, instr);
-    if (r->is_undone[access]) {
+    const bool assigns =
+        r->is_undone[access] || r->is_read_first[copy->body->accesses.items[access].slot];
+    if (assigns) {
         const ad_ref old = ad_body_copy_load(copy, in_adjoint(r, AD_PORT_ELEMENT, access), instr);
         value = ad_emit_binary(&copy->builder, AD_OP_ADD, old, value);
     }
-    store_to_adjoint(r, r->is_undone[access] ? AD_PORT_ASSIGN : AD_PORT_ADD, access, value, instr);
+    store_to_adjoint(r, assigns ? AD_PORT_ASSIGN : AD_PORT_ADD, access, value, instr);
 }
 
 /* Makes the adjoint of a scalar, or of an array of them, a term of the reverse's sums. */
@@ -193,12 +198,12 @@ static void plan_regions(const reversal *r)
         const uint32_t slot = body->accesses.items[port.which].slot;
         if (instr->port >= ports) {
             r->loads_seed[port.which] |= instr->kind == AD_LOAD;
-            r->contributes[port.which] |= instr->kind == AD_STORE;
+            r->contributes[slot] |= instr->kind == AD_STORE;
         } else if (port.kind == AD_PORT_ASSIGN && r->seeded[slot]) {
-            const bool clears =
-                !r->contributes[port.which] && ad_body_replaces(body, instr, r->views);
+            const bool clears = !r->contributes[slot] && ad_body_replaces(body, instr, r->views);
             r->cleared[slot] |= clears;
             r->is_undone[port.which] = !clears;
+            r->is_read_first[slot] = ad_slot_stays_with_items(body, r->views, slot);
         }
     }
 }
@@ -234,7 +239,7 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
     AD_TRY(ad_body_copy_begin(&copy, body, &adjoint, reverse));
     AD_SCOPED ad_ref *contributions = ad_array_new(body->accesses.count, sizeof *contributions);
     const size_t accesses = body->accesses.count;
-    AD_SCOPED bool *flags = ad_array_new(3 * accesses, sizeof *flags);
+    AD_SCOPED bool *flags = ad_array_new(2 * (accesses + n), sizeof *flags);
     if (!contributions || !flags)
         return ad_fail_memory();
     const reversal r = {.copy = &copy,
@@ -247,8 +252,9 @@ ad_status ad_body_reverse(const ad_body *body, const ad_view *views, size_t n, s
                         .seeded = seeded,
                         .cleared = cleared,
                         .loads_seed = flags,
-                        .contributes = flags + accesses,
-                        .is_undone = flags + 2 * accesses};
+                        .is_undone = flags + accesses,
+                        .contributes = flags + 2 * accesses,
+                        .is_read_first = flags + 2 * accesses + n};
     reverse->results = body->active_numbers;
     plan_regions(&r);
     copy_adjoint_code(&r);
