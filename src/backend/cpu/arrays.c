@@ -30,6 +30,17 @@ static inline bool is_live(const ad_tile *tile, size_t lane)
     return !tile->mask || tile->mask[lane];
 }
 
+static inline bool is_sparse(const ad_tile *tile)
+{
+    return tile->plan->facts[ad_running(tile)->args[AD_THE_ARRAY]].is_sparse;
+}
+
+/* The log of a lane's bundle, in a sparse array of this size: see kernel_call.h. */
+static inline ad_lane_integer *log_of(ad_local_array array, size_t lane, size_t size)
+{
+    return (ad_lane_integer *)element(array, lane - lane % AD_BUNDLE, (int64_t)size);
+}
+
 /* The most elements that a lane needs. */
 static int64_t most_needed(const ad_tile *tile, const ad_lane_integer *needed)
 {
@@ -84,6 +95,17 @@ void AD_FOR_ISA(ad_step_get_column)(AD_STEP_PARAMETERS)
     ad_pad(out, tile->count, lanes);
 }
 
+static void log_additions(const ad_tile *tile, const ad_lane_integer *index, size_t step)
+{
+    const ad_local_array array = local_array(tile);
+    const size_t size = tile->plan->ir.code.items[ad_running(tile)->args[AD_THE_ARRAY]].size;
+    for (size_t lane = 0; lane < tile->count; lane++) {
+        ad_lane_integer *log = log_of(array, lane, size);
+        if (is_live(tile, lane) && (size_t)++ * log <= ad_log_length(size))
+            log[*log] = index[lane * step] * AD_BUNDLE + (int64_t)(lane % AD_BUNDLE);
+    }
+}
+
 /* AD_SET and AD_ADD_TO. */
 void AD_FOR_ISA(ad_step_write)(AD_STEP_PARAMETERS)
 {
@@ -101,6 +123,8 @@ void AD_FOR_ISA(ad_step_write)(AD_STEP_PARAMETERS)
             memcpy(to, third + lane, AD_BUNDLE * sizeof *to);
     }
     const size_t step = !ad_has_scalar(tile, AD_THE_INDEX);
+    if (is_sparse(tile))
+        log_additions(tile, index, step);
     for (; lane < tile->count; lane++)
         if (is_live(tile, lane)) {
             double *to = element(array, lane, index[lane * step]);
@@ -108,24 +132,67 @@ void AD_FOR_ISA(ad_step_write)(AD_STEP_PARAMETERS)
         }
 }
 
-/* It goes through the array a bundle at a time, which suits rows and columns about equally. */
-void AD_FOR_ISA(ad_step_store_array)(AD_STEP_PARAMETERS)
+/* Moves a whole bundle between an array and doubles in memory, where the rows or the columns of
+ * those are adjacent. Returns how many elements it has moved. */
+static inline __attribute__((always_inline)) size_t
+move_densely(double *bundle, double *row, ad_cpu_access c, size_t size, bool inward)
 {
-    const ad_instr *store = ad_running(tile);
-    const ad_local_array array = local_array(tile);
-    const ad_cpu_access c = ad_cpu_access_of(tile, store);
-    const ad_lane_integer *rows = (const ad_lane_integer *)second;
+    size_t e = 0;
+    for (; c.row_stride == 1 && e < size; e++, row += c.column_stride, bundle += AD_BUNDLE)
+        memcpy(inward ? bundle : row, inward ? row : bundle, AD_BUNDLE * sizeof *row);
+    for (; c.column_stride == 1 && e + AD_WINDOW <= size; e += AD_WINDOW)
+        for (int64_t lane = 0; lane < AD_BUNDLE; lane += AD_WINDOW) {
+            double *r = row + lane * c.row_stride + e, *b = bundle + e * AD_BUNDLE + lane;
+            double *const rows[] = {r, r + c.row_stride, r + 2 * c.row_stride,
+                                    r + 3 * c.row_stride};
+            double *const lines[] = {b, b + AD_BUNDLE, b + (size_t)2 * AD_BUNDLE,
+                                     b + (size_t)3 * AD_BUNDLE};
+            ad_transpose(inward ? rows : lines, inward ? lines : rows);
+        }
+    return e;
+}
+
+/* Moves the columns that the running step names into the array if `inward`, and else out of it. */
+static inline __attribute__((always_inline)) void
+move_columns(const ad_tile *tile, ad_local_array array, const ad_lane_integer *rows, bool inward)
+{
+    const ad_instr *instr = ad_running(tile);
+    const ad_cpu_access c = ad_cpu_access_of(tile, instr);
+    const ad_type type = tile->plan->ir.ports.items[instr->port].type;
     for (size_t lane = 0; lane < tile->count; lane += AD_BUNDLE) {
         const size_t count = AD_MIN(tile->count - lane, AD_BUNDLE);
-        int64_t starts[AD_BUNDLE];
+        int64_t starts[AD_BUNDLE] = {0}, moved = 0;
         for (size_t k = 0; k < count; k++)
-            starts[k] = (store->args[AD_ROW] ? rows[lane + k] : (int64_t)(lane + k)) * c.row_stride;
-#define STORE(T)                                                                                   \
-    for (int64_t e = 0; e < store->size; e++)                                                      \
-        for (size_t k = 0; k < count; k++)                                                         \
-            ((T *)c.data)[starts[k] + e * c.column_stride] = (T)element(array, lane, e)[k];
-        AD_FOR_TYPE(tile->plan->ir.ports.items[store->port].type, STORE)
+            starts[k] = (instr->args[AD_ROW] ? rows[lane + k] : (int64_t)(lane + k)) * c.row_stride;
+        if (type == AD_FLOAT64 && count == AD_BUNDLE && !instr->args[AD_ROW])
+            moved = (int64_t)move_densely(element(array, lane, 0), (double *)c.data + starts[0], c,
+                                          instr->size, inward);
+#define MOVE(T)                                                                                    \
+    for (int64_t e = moved; e < instr->size; e++)                                                  \
+        for (size_t k = 0; k < count; k++) {                                                       \
+            __typeof__(T) *column = (T *)c.data + starts[k] + e * c.column_stride;                 \
+            if (inward)                                                                            \
+                element(array, lane, e)[k] = (double)*column;                                      \
+            else                                                                                   \
+                *column = (T)element(array, lane, e)[k];                                           \
+        }
+        AD_FOR_TYPE(type, MOVE)
     }
+}
+
+void AD_FOR_ISA(ad_step_stage)(AD_STEP_PARAMETERS)
+{
+    const ad_local_array *array =
+        ad_cpu_declare_array(tile, tile->step->instr, ad_running(tile)->size, 0, tile->count);
+    if (array)
+        move_columns(tile, *array, (const ad_lane_integer *)second, true);
+    else
+        tile->next_step = tile->plan->steps.count;
+}
+
+void AD_FOR_ISA(ad_step_store_array)(AD_STEP_PARAMETERS)
+{
+    move_columns(tile, local_array(tile), (const ad_lane_integer *)second, false);
 }
 
 /* Sets all bits for each lane of a bundle that is an item, and is not skipped. */
@@ -137,24 +204,47 @@ static inline void find_counted(const ad_tile *tile, const double *skip, size_t 
             -(int64_t)(lane + k < tile->count && (!tile->step->in[AD_SKIP] || skip[lane + k] == 0));
 }
 
+/* Adds a bundle to the partial sums, and marks the lanes with an element that is not finite. */
+static inline void sum_all(double *restrict sums, const double *restrict terms, size_t size,
+                           const int64_t *restrict counted, int64_t *restrict nonfinite)
+{
+    for (size_t e = 0; e < size * AD_BUNDLE; e += AD_BUNDLE) {
+#pragma omp simd
+        for (size_t k = 0; k < AD_BUNDLE; k++) {
+            const double term = terms[e + k];
+            nonfinite[k] |= -(int64_t) !(fabs(term) < INFINITY);
+            sums[e + k] += counted[k] ? term : 0;
+        }
+    }
+}
+
+/* The same for the elements in a log. Each is zeroed, so one that is there twice counts once. */
+static inline void sum_logged(double *sums, double *terms, ad_lane_integer *log,
+                              const int64_t *counted, int64_t *nonfinite)
+{
+    for (int64_t entry = *log; entry > 0; entry--) {
+        const size_t at = (size_t)log[entry], k = at % AD_BUNDLE;
+        nonfinite[k] |= -(int64_t) !(fabs(terms[at]) < INFINITY);
+        sums[at] += counted[k] ? terms[at] : 0;
+        terms[at] = 0;
+    }
+    *log = 0;
+}
+
 void AD_FOR_ISA(ad_step_reduce_array)(AD_STEP_PARAMETERS)
 {
     const size_t size = ad_running(tile)->size;
     const ad_local_array array = local_array(tile);
-    double *restrict sums = tile->sums + tile->reductions * AD_SUM_LANES;
+    double *sums = tile->sums + tile->reductions * AD_SUM_LANES;
     tile->reductions += size;
     for (size_t lane = 0; lane < tile->count; lane += AD_BUNDLE) {
-        const double *restrict terms = element(array, lane, 0);
         int64_t counted[AD_BUNDLE], nonfinite[AD_BUNDLE] = {0};
         find_counted(tile, third, lane, counted);
-        for (size_t e = 0; e < size * AD_BUNDLE; e += AD_BUNDLE) {
-#pragma omp simd
-            for (size_t k = 0; k < AD_BUNDLE; k++) {
-                const double term = terms[e + k];
-                nonfinite[k] |= -(int64_t) !(fabs(term) < INFINITY);
-                sums[e + k] += counted[k] ? term : 0;
-            }
-        }
+        if (is_sparse(tile) && (size_t)*log_of(array, lane, size) <= ad_log_length(size))
+            sum_logged(sums, element(array, lane, 0), log_of(array, lane, size), counted,
+                       nonfinite);
+        else
+            sum_all(sums, element(array, lane, 0), size, counted, nonfinite);
         for (size_t k = 0; k < AD_BUNDLE; k++)
             out[lane + k] = nonfinite[k] ? NAN : 0;
     }

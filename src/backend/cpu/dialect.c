@@ -181,7 +181,7 @@ static bool read_live_in(ad_printer *printer, ad_ref ref)
         return false;
     const ad_holding held = ad_holding_of(printer, ref);
     if (ad_instr_has(instr, AD_IS_ARRAY)) {
-        if (instr->kind == AD_COLUMNS)
+        if (instr->kind == AD_COLUMNS && !state->facts[ref].is_local)
             ad_print_instr(printer, instr->args[AD_ROW]);
         ad_print_cpu_array(printer, ref);
     } else if (is_literal(printer, ref)) {

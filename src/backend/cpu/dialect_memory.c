@@ -174,10 +174,10 @@ void ad_print_cpu_store(ad_printer *printer, ad_ref ref)
     print_wanted(printer, ref, e, ");\n");
 }
 
-/* Whether the array's elements lie in the thread's own memory, as those of a local one do. */
 static bool is_local(const ad_printer *printer, ad_ref array)
 {
-    return printer->ir->code.items[array].kind == AD_ARRAY;
+    const ad_kernel_printing *state = printer->state;
+    return state->facts[array].is_local;
 }
 
 /* Only a local array has variables, a, which point at its element 0. One that a nest declares ends
@@ -222,11 +222,13 @@ static void print_local_element(ad_printer *printer, const ad_instr *access, con
 }
 
 /* Whether an access to a local array at a scalar index must leave some lanes alone. Spare lanes
- * have elements of their own, and those of a failed lane mean nothing. */
+ * have elements of their own, and those of a failed lane mean nothing, but a sparse array must stay
+ * zero wherever its log does not point. */
 static bool needs_mask(const ad_printer *printer, ad_ref ref)
 {
     const ad_kernel_printing *state = printer->state;
-    return state->facts[ref].is_masked && !state->is_lone;
+    const ad_ref array = printer->ir->code.items[ref].args[AD_THE_ARRAY];
+    return (state->facts[ref].is_masked || state->facts[array].is_sparse) && !state->is_lone;
 }
 
 void ad_print_cpu_get(ad_printer *printer, ad_ref ref)
@@ -239,6 +241,11 @@ void ad_print_cpu_get(ad_printer *printer, ad_ref ref)
         return;
     }
     const bool is_scattered = varies(printer, get->args[AD_THE_INDEX]);
+    if (printer->ir->code.items[get->args[AD_THE_ARRAY]].kind == AD_COLUMNS && !is_scattered) {
+        const ad_kernel_printing *state = printer->state;
+        ad_print(printer, "FETCH_AHEAD(%u, @, ", state->notes[get->args[AD_THE_ARRAY]].access + 1);
+        ad_print_as(printer, get->args[AD_THE_INDEX], scalar_integer, ")\n");
+    }
     if (!is_scattered && !needs_mask(printer, ref)) {
         ad_print_definition(printer, ref, "*(%s *)(", ad_c_type(ad_holding_of(printer, ref)));
         print_local_element(printer, get, ");\n");
@@ -249,12 +256,25 @@ void ad_print_cpu_get(ad_printer *printer, ad_ref ref)
     ad_print(printer, "m%u_@);\n", ad_mask_around(printer, ref));
 }
 
+static void print_log(ad_printer *printer, ad_ref ref)
+{
+    const ad_ref *args = printer->ir->code.items[ref].args;
+    const ad_holding index = ad_in_lanes(printer, AD_I64);
+    ad_print(printer, "%slog(a%u_@, %uL, ", ad_prefix(index),
+             printer->printed[args[AD_THE_ARRAY]].variable,
+             printer->ir->code.items[args[AD_THE_ARRAY]].size);
+    ad_print_as(printer, args[AD_THE_INDEX], index, ", ");
+    ad_print(printer, "m%u_@)\n", ad_mask_around(printer, ref));
+}
+
 void ad_print_cpu_write(ad_printer *printer, ad_ref ref)
 {
     const ad_instr *write = &printer->ir->code.items[ref];
     const ad_holding reals = ad_in_lanes(printer, AD_F64);
     const bool adds = write->kind == AD_ADD_TO;
     const bool is_scattered = varies(printer, write->args[AD_THE_INDEX]);
+    if (((const ad_kernel_printing *)printer->state)->facts[write->args[AD_THE_ARRAY]].is_sparse)
+        print_log(printer, ref);
     if (!is_scattered && !needs_mask(printer, ref)) {
         ad_print(printer, "*(%s *)(", ad_c_type(reals));
         print_local_element(printer, write, adds ? ") += " : ") = ");

@@ -64,6 +64,7 @@ static const instruction_set sets[] = {
 /* What this executor gives the JIT as `code`. */
 typedef struct tiers {
     ad_cpu_plan interpreted, compiled;
+    _Atomic(const ad_cpu_plan *) ready; /* the compiled plan, once it is complete */
     const instruction_set *set;
     /* The steps for an item in the last interpreted launch, or before that an estimate. */
     _Atomic double work;
@@ -222,7 +223,9 @@ static ad_status compile(void *code, bool only_if_cached, ad_jit_costs *costs, b
     tiers *t = code;
     const ad_status status = build_compiled_plan(t, only_if_cached, costs);
     *compiled = status == AD_OK && t->compiled.kernels.library;
-    if (!*compiled)
+    if (*compiled)
+        t->ready = &t->compiled;
+    else
         clear(&t->compiled);
     return status;
 }
@@ -244,7 +247,7 @@ static double seconds_to_interpret(const void *code, const ad_launch *launch)
 static ad_status interpret(tiers *t, const ad_cpu_plan *plan, const ad_launch *launch)
 {
     double work = t->work;
-    AD_TRY(ad_cpu_run(plan, launch, &work));
+    AD_TRY(ad_cpu_run(plan, plan == &t->interpreted ? &t->ready : NULL, launch, &work));
     if (plan->regions.count)
         t->work = work;
     return AD_OK;
@@ -264,7 +267,7 @@ static ad_status run(const void *code, ad_tier tier, const ad_launch *launch)
         return interpret(t, &t->interpreted, launch);
     double work =
         t->interpreted.regions.count ? t->work / AD_STATEMENTS_PER_STEP : t->compiled.work;
-    return ad_cpu_run(&t->compiled, launch, &work);
+    return ad_cpu_run(&t->compiled, NULL, launch, &work);
 }
 
 const ad_executor ad_cpu_executor = {.target = target,

@@ -14,9 +14,9 @@ ad_handler AD_FOR_ISA(ad_step_enter), AD_FOR_ISA(ad_step_repeat), AD_FOR_ISA(ad_
     AD_FOR_ISA(ad_step_skip);
 
 /* arrays.c */
-ad_handler AD_FOR_ISA(ad_step_array), AD_FOR_ISA(ad_step_get), AD_FOR_ISA(ad_step_get_column),
-    AD_FOR_ISA(ad_step_write), AD_FOR_ISA(ad_step_store_array), AD_FOR_ISA(ad_step_reduce_array),
-    AD_FOR_ISA(ad_step_reduce_array_m2);
+ad_handler AD_FOR_ISA(ad_step_array), AD_FOR_ISA(ad_step_stage), AD_FOR_ISA(ad_step_get),
+    AD_FOR_ISA(ad_step_get_column), AD_FOR_ISA(ad_step_write), AD_FOR_ISA(ad_step_store_array),
+    AD_FOR_ISA(ad_step_reduce_array), AD_FOR_ISA(ad_step_reduce_array_m2);
 
 /* draws.c */
 ad_handler AD_FOR_ISA(ad_step_draw), AD_FOR_ISA(ad_step_numbered_draw);
@@ -48,6 +48,23 @@ static inline void ad_pad(double *slot, size_t count, size_t lanes)
 {
     for (size_t lane = count; lane < lanes; lane++)
         ((ad_lane_integer *)slot)[lane] = *(const ad_lane_integer *)slot;
+}
+
+/* Four doubles at any address. */
+typedef double ad_quad
+    __attribute__((vector_size(AD_WINDOW * sizeof(double)), aligned(8), may_alias));
+
+/* Transposes a block of 4 x 4 doubles, given the addresses of its rows. */
+static inline void ad_transpose(double *const from[AD_WINDOW], double *const to[AD_WINDOW])
+{
+    const ad_quad a = *(ad_quad *)from[0], b = *(ad_quad *)from[1], c = *(ad_quad *)from[2],
+                  d = *(ad_quad *)from[3];
+    const ad_quad ab_even = {a[0], b[0], a[2], b[2]}, ab_odd = {a[1], b[1], a[3], b[3]};
+    const ad_quad cd_even = {c[0], d[0], c[2], d[2]}, cd_odd = {c[1], d[1], c[3], d[3]};
+    *(ad_quad *)to[0] = __builtin_shufflevector(ab_even, cd_even, 0, 1, 4, 5);
+    *(ad_quad *)to[1] = __builtin_shufflevector(ab_odd, cd_odd, 0, 1, 4, 5);
+    *(ad_quad *)to[2] = __builtin_shufflevector(ab_even, cd_even, 2, 3, 6, 7);
+    *(ad_quad *)to[3] = __builtin_shufflevector(ab_odd, cd_odd, 2, 3, 6, 7);
 }
 
 #endif

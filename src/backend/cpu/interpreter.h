@@ -76,6 +76,7 @@ typedef enum ad_transfer_kind {
     AD_DO_CHECK,
     AD_DO_STATUS,
     AD_DO_ARRAY,
+    AD_DO_STAGE, /* copies columns to a local array */
     AD_DO_GET,
     AD_DO_GET_COLUMN, /* gets an element of a read-only array */
     AD_DO_WRITE,      /* sets an element, or adds to it */
@@ -144,6 +145,7 @@ typedef struct ad_cpu_plan {
      * through a table of addresses. That saves short code a copy for each load. In long code, the
      * table would cost more than the copies. */
     bool loads_in_place;
+    bool only_sums;    /* all reductions are plain sums */
     bool has_m2;       /* one of the reductions is an AD_REDUCE_M2 */
     size_t guard;      /* the index of the step that tests speculate.c's guard, or 0 for none */
     size_t call_width; /* doubles enough for the arguments and the results of any call */
@@ -232,10 +234,15 @@ void ad_tile_close(ad_tile *tile);
 /* Computes the scalar at this offset. */
 void ad_tile_compute_scalar(const ad_tile *tile, uint32_t offset);
 
-/* Runs the AD_ARRAY `ref` for `count` lanes of the whole tile, from `first` on. What it held before
- * is lost in all lanes. If memory is short, it sets the tile's status and returns NULL. */
+/* Declares the local array `ref` for `count` lanes of the whole tile, from `first` on. What it held
+ * before is lost in all lanes. If memory is short, it sets the tile's status and returns NULL. */
 const ad_local_array *ad_cpu_declare_array(ad_tile *tile, ad_ref ref, int64_t needed, size_t first,
                                            size_t count);
+
+static inline int64_t ad_element_bytes(ad_type type)
+{
+    return type == AD_FLOAT32 || type == AD_INT32 ? 4 : 8;
+}
 
 /* Locates the first column that an instruction names, of a port or of the constants. The row is
  * that of the tile's first item, or row 0 if an operand names one. */
@@ -251,8 +258,7 @@ static inline ad_cpu_access ad_cpu_access_of(const ad_tile *tile, const ad_instr
     int64_t offset = instr->column * place->column_stride;
     for (int d = 0; !is_shared && !names_row && d < ir->rank; d++)
         offset += tile->index[d] * place->strides[d];
-    const ad_type type = ir->ports.items[instr->port].type;
-    const int64_t bytes = type == AD_FLOAT32 || type == AD_INT32 ? 4 : 8;
+    const int64_t bytes = ad_element_bytes(ir->ports.items[instr->port].type);
     return (ad_cpu_access){.data = place->data + offset * bytes,
                            .row_stride =
                                is_shared ? 0 : place->strides[names_row ? 0 : ir->rank - 1],
@@ -307,8 +313,10 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of);
 
 /* Runs the plan for all items of the launch, on as many threads as pay. *work is the
  * expected number of steps for an item. If the interpreter runs regions, it receives the true one.
- */
-ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch, double *work);
+ * `faster` may be NULL. If another thread sets it to a plan of the same code, the launch goes on
+ * with that. */
+ad_status ad_cpu_run(const ad_cpu_plan *plan, const _Atomic(const ad_cpu_plan *) *faster,
+                     const ad_launch *launch, double *work);
 
 /* Expands to a switch that runs BODY(T), where T is the C type of an ad_type's elements. */
 #define AD_FOR_TYPE(type, BODY)                                                                    \

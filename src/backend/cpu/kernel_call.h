@@ -5,8 +5,18 @@
 
 enum {
     /* The lanes whose local arrays are interleaved, and whose draws are made together. */
-    AD_BUNDLE = 8
+    AD_BUNDLE = 8,
+    /* A smaller array is soon zeroed and summed whole. */
+    AD_SMALLEST_SPARSE = 256
 };
+
+/* A sparse array (see lanes.h) has a *log* after the elements of each bundle: a count, and then the
+ * places that have been added to, as distances from the bundle's first element. This gives how many
+ * it holds. Beyond that the count still rises, and it is faster to go through the whole array. */
+static inline unsigned long ad_log_length(unsigned long size)
+{
+    return size;
+}
 
 /* Where the elements of a port or an array lie. The strides count elements. For a local array, the
  * row stride leads from one bundle to the next. */

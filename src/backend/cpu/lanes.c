@@ -1,14 +1,19 @@
 /* Finds the scalars and the regions that diverge: see lanes.h. */
 #include "backend/cpu/lanes.h"
 
+#include "backend/cpu/kernels.h"
 #include "ir/regions.h"
+
+#include <math.h>
 
 enum {
     /* The compiler's time grows faster than the length of a function. A longer region is left to
      * the interpreter, which calls kernels for the parts of its body. */
     LONGEST_NEST = 4000,
     /* The turns that a loop is assumed to take until a launch has shown how many it does. */
-    USUAL_TURNS = 16
+    USUAL_TURNS = 16,
+    /* Wider columns would not stay in the cache. */
+    WIDEST_STAGED = 1 << 14
 };
 
 static bool are_scalars(const ad_lane_facts *facts, const ad_ref *args)
@@ -87,11 +92,62 @@ static bool can_be_nest(const ad_ir *ir, const bool *uniform, ad_ref opener, ad_
     return true;
 }
 
+/* About how many turns a region takes. */
+static float turns_of(const ad_ir *ir, const ad_lane_facts *facts, ad_ref opener)
+{
+    const ad_instr *code = ir->code.items, *loop = &code[opener];
+    if (loop->kind != AD_LOOP)
+        return 1;
+    const bool is_counted = ad_is_constant(&code[loop->args[AD_LOWER_BOUND]]) &&
+                            ad_is_constant(&code[loop->args[AD_UPPER_BOUND]]) &&
+                            !code[facts[opener].end].args[AD_VALUE];
+    return (float)(is_counted ? loop->size : AD_MIN(loop->size, USUAL_TURNS));
+}
+
+/* Reading columns in place would gather from each row, or touch a page for each column. */
+static bool is_worth_staging(const ad_ir *ir, const ad_instr *array, float reads_in_step)
+{
+    const ad_port *port = &ir->ports.items[array->port];
+    const bool is_contiguous = port->order == AD_ORDER_ITEMS && !array->args[AD_ROW] &&
+                               port->type == AD_FLOAT64 && port->width <= AD_FEW_COLUMNS;
+    return !is_contiguous && !port->rewritten && array->size <= WIDEST_STAGED &&
+           2 * reads_in_step >= (float)array->size;
+}
+
+/* Decides how each array is held, from the accesses to it. `accesses` has an entry of 0 for each
+ * instruction. It counts those that favour staging or sparsity, and is NaN if one rules out the
+ * latter. */
+static void place_arrays(const ad_ir *ir, ad_lane_facts *facts, float *accesses)
+{
+    for (ad_ref i = (ad_ref)ir->code.count; i-- > 1;) {
+        const ad_instr *instr = &ir->code.items[i];
+        const ad_ref array = instr->args[AD_THE_ARRAY];
+        if (instr->kind == AD_GET && ir->code.items[array].kind == AD_COLUMNS)
+            accesses[array] += facts[instr->args[AD_THE_INDEX]].is_scalar ? facts[i].runs : 0;
+        else if (instr->kind == AD_ADD_TO)
+            accesses[array] += facts[i].runs;
+        else if (instr->kind == AD_REDUCE_ARRAY && !facts[array].is_sparse)
+            facts[array].is_sparse = true;
+        else if (ad_kinds[instr->kind].operands[0] == AD_OPERAND_ARRAY)
+            accesses[array] = NAN;
+        /* The one sum must also come after every addition. */
+        if (instr->kind == AD_ADD_TO && !facts[array].is_sparse)
+            accesses[array] = NAN;
+        facts[i].is_local =
+            instr->kind == AD_ARRAY || (instr->kind == AD_COLUMNS && !facts[i].owner &&
+                                        is_worth_staging(ir, instr, accesses[i]));
+        facts[i].is_sparse = facts[i].is_sparse && instr->zeroed &&
+                             instr->size >= AD_SMALLEST_SPARSE &&
+                             AD_BUNDLE * accesses[i] <= (float)ad_log_length(instr->size);
+    }
+}
+
 ad_lane_facts *ad_cpu_analyse_lanes(const ad_ir *ir)
 {
     AD_SCOPED_REGIONS regions = {0};
     AD_SCOPED bool *uniform = ad_ir_uniform(ir);
-    if (!uniform || ad_regions_find(ir, &regions) != AD_OK)
+    AD_SCOPED float *accesses = ad_array_new(ir->code.count, sizeof *accesses);
+    if (!uniform || !accesses || ad_regions_find(ir, &regions) != AD_OK)
         return NULL;
     ad_lane_facts *facts = ad_array_new(ir->code.count, sizeof *facts);
     if (!facts)
@@ -108,31 +164,23 @@ ad_lane_facts *ad_cpu_analyse_lanes(const ad_ir *ir)
     }
     while (find_scalars(ir, facts))
         continue;
-    for (ad_ref i = 1; i < ir->code.count; i++)
-        facts[i].is_masked = facts[facts[i].owner].diverges || facts[facts[i].owner].is_masked;
-    return facts;
-}
-
-static double work_between(const ad_ir *ir, const ad_lane_facts *facts, ad_ref begin, ad_ref end)
-{
-    double work = 0;
-    for (ad_ref i = begin; i < end; i++) {
-        const ad_instr *instr = &ir->code.items[i], *code = ir->code.items;
-        work += ad_instr_has(instr, AD_REDUCES) ? instr->size : 0;
-        work += !facts[i].is_uniform;
-        if (instr->kind != AD_LOOP)
-            continue;
-        const bool is_counted = ad_is_constant(&code[instr->args[AD_LOWER_BOUND]]) &&
-                                ad_is_constant(&code[instr->args[AD_UPPER_BOUND]]) &&
-                                !code[facts[i].end].args[AD_VALUE];
-        const double turns = is_counted ? instr->size : AD_MIN(instr->size, USUAL_TURNS);
-        work += turns * work_between(ir, facts, i + 1, facts[i].end);
-        i = facts[i].end;
+    facts[AD_REF_NONE].runs = 1;
+    for (ad_ref i = 1; i < ir->code.count; i++) {
+        const ad_lane_facts *owner = &facts[facts[i].owner];
+        facts[i].is_masked = owner->diverges || owner->is_masked;
+        facts[i].runs = fminf(owner->runs * turns_of(ir, facts, facts[i].owner), 1e15F);
     }
-    return work;
+    place_arrays(ir, facts, accesses);
+    return facts;
 }
 
 double ad_cpu_estimate_work(const ad_ir *ir, const ad_lane_facts *facts)
 {
-    return work_between(ir, facts, 0, (ad_ref)ir->code.count);
+    double work = 0;
+    for (ad_ref i = 1; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        work += facts[i].is_uniform ? 0 : facts[i].runs;
+        work += facts[i].is_local && !facts[i].is_sparse && !instr->args[0] ? instr->size : 0;
+    }
+    return work;
 }

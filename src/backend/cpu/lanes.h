@@ -28,14 +28,20 @@ typedef struct ad_lane_facts {
     /* It opens a *nest*: an outermost region among those that are short enough to be compiled as
      * one function. Its results are never scalars, since a nest runs for a few lanes at a time. */
     bool is_nest;
+    /* It is an array in the thread's own memory: a local one, or columns that are *staged*. Those
+     * are copied there once, because a loop reads most of them. */
+    bool is_local;
+    /* It is a large local array of which an item adds to few elements, and that is then summed. */
+    bool is_sparse;
+    float
+        runs; /* about how often an item runs it; bounds that are not known count for a few turns */
 } ad_lane_facts;
 
 /* Returns the facts of each instruction in an array that the caller frees, or NULL if memory is
  * short. */
 ad_lane_facts *ad_cpu_analyse_lanes(const ad_ir *ir);
 
-/* About how many instructions an item runs. A loop whose bounds are not constants counts for a few
- * turns. */
+/* About how many instructions an item runs. */
 double ad_cpu_estimate_work(const ad_ir *ir, const ad_lane_facts *facts);
 
 #endif

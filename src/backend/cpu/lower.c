@@ -93,7 +93,9 @@ static uint32_t operand_of(ad_lowering *l, ad_ref i, int k)
     case AD_OPERAND_ANY:
         return ad_lowering_in_slot(l, operand);
     case AD_OPERAND_ROW:
-        return operand || instr->kind != AD_DRAW ? ad_lowering_in_slot(l, operand) : 0;
+        return operand || instr->kind == AD_GATHER || ad_instr_has(instr, AD_SCATTERS)
+                   ? ad_lowering_in_slot(l, operand)
+                   : 0;
     case AD_OPERAND_INTEGER:
     case AD_OPERAND_ARRAY:
         return l->locations[operand];
@@ -114,6 +116,7 @@ static void list_reductions(ad_lowering *l, const ad_instr *instr)
     entry.kind = is_m2 ? AD_REDUCE_M2 : AD_REDUCE;
     entry.size = AD_MAX(instr->size, 1);
     l->plan->has_m2 |= is_m2;
+    l->plan->only_sums &= !is_m2 && instr->op == AD_OP_ADD;
     for (uint32_t k = 0; k < entry.size; k++, entry.column++)
         l->failed |= !ad_vector_push(&l->plan->reductions, entry);
 }
@@ -232,6 +235,7 @@ static ad_transfer_kind transfer_of(const ad_lowering *l, const ad_instr *instr)
         [AD_CHECK] = AD_DO_CHECK,
         [AD_STATUS] = AD_DO_STATUS,
         [AD_ARRAY] = AD_DO_ARRAY,
+        [AD_COLUMNS] = AD_DO_STAGE,
         [AD_GET] = AD_DO_GET,
         [AD_SET] = AD_DO_WRITE,
         [AD_ADD_TO] = AD_DO_WRITE,
@@ -242,7 +246,7 @@ static ad_transfer_kind transfer_of(const ad_lowering *l, const ad_instr *instr)
         [AD_CALL] = AD_DO_CALL,
         [AD_CALL_PULLBACK] = AD_DO_CALL,
         [AD_CALL_RESULT] = AD_DO_CALL_RESULT};
-    if (instr->kind == AD_GET && l->code[instr->args[AD_THE_ARRAY]].kind != AD_ARRAY)
+    if (instr->kind == AD_GET && !l->facts[instr->args[AD_THE_ARRAY]].is_local)
         return AD_DO_GET_COLUMN;
     return transfers[instr->kind];
 }
@@ -255,7 +259,7 @@ static void lower_instr(ad_lowering *l, ad_ref i)
     if (l->facts[i].is_uniform || kind == AD_BEGIN_REVERSE ||
         (kind == AD_APPLY && l->paired_with[i] > i))
         return;
-    if (ad_instr_has(instr, AD_IS_ARRAY) && kind != AD_ARRAY)
+    if (ad_instr_has(instr, AD_IS_ARRAY) && !l->facts[i].is_local)
         l->locations[i] = l->locations[instr->args[AD_ROW]];
     else if (l->facts[i].is_scalar)
         lower_scalar(l, i);
@@ -322,7 +326,7 @@ static void survey(ad_lowering *l, const uint32_t *uses)
         l->has_checks |= instr->kind == AD_CHECK;
         if (l->facts[i].is_uniform)
             l->locations[i] = ad_lowering_new_location(l, i);
-        if (instr->kind == AD_ARRAY)
+        if (l->facts[i].is_local)
             l->plan->array_numbers[i] = (uint32_t)l->plan->array_count++;
         if (instr->kind == AD_DRAW && !is_fixed_draw(l, i))
             l->plan->remembered_pairs = 1;
@@ -378,6 +382,7 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of)
                      .last_uses = last_uses,
                      .last_reader = last_reader};
     l.failed = !ad_vector_reserve(&l.values, 1);
+    plan->only_sums = true;
     survey(&l, uses);
     pair_draws(&l);
     ad_lower_between(&l, 0, (ad_ref)ir->code.count);

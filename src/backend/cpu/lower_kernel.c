@@ -30,7 +30,11 @@ static void add_if_live_in(ad_lowering *l, ad_cpu_kernel *kernel, ad_ref ref)
     l->last_reader[ref] = kernel->begin;
     if (ad_instr_has(&l->code[ref], AD_IS_ARRAY)) {
         add_access(l, kernel, ref);
-        add_if_live_in(l, kernel, l->code[ref].args[AD_ROW]);
+        /* Staged columns have a second access, by which the kernel fetches the next tile's. */
+        if (l->code[ref].kind == AD_COLUMNS && l->facts[ref].is_local)
+            add_access(l, kernel, ref);
+        else
+            add_if_live_in(l, kernel, l->code[ref].args[AD_ROW]);
     } else {
         ad_lowering_use(l, l->locations[ref]);
         add_value(l, kernel, ref);

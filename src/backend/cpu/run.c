@@ -26,6 +26,7 @@ enum {
 /* What the threads of one launch share. */
 typedef struct job {
     const ad_cpu_plan *plan;
+    const _Atomic(const ad_cpu_plan *) *faster; /* see ad_cpu_run */
     const ad_launch *launch;
     int64_t chunk_length; /* in items */
     int64_t chunks, units;
@@ -63,6 +64,11 @@ static ad_moments moments_at(const ad_instr *m2, const double *row, size_t r)
  * reduction to the first, since an M2 needs the count and the sum as they were before. */
 static void combine_rows(const ad_cpu_plan *plan, const double *left, double *right)
 {
+    if (plan->only_sums) {
+        for (size_t r = 0; r < plan->reductions.count; r++)
+            right[r] += left[r];
+        return;
+    }
     for (size_t r = plan->reductions.count; r-- > 0;) {
         const ad_instr *reduction = &plan->reductions.items[r];
         right[r] =
@@ -190,8 +196,9 @@ static void run_guarded(ad_tile *tile)
 }
 
 /* Combines a chunk's AD_SUM_LANES partial results, in a binary tree. */
-static double combine_lanes(ad_op op, double *partial)
+static inline double combine_lanes(ad_op op, double *partial)
 {
+#pragma GCC unroll 3
     for (size_t half = AD_SUM_LANES / 2; half; half /= 2)
         for (size_t k = 0; k < half; k++)
             partial[k] = combine(op, partial[k], partial[half + k]);
@@ -207,10 +214,40 @@ static double m2_of(ad_centre *centre, double squares, double count)
     return m2 < 0 ? 0 : m2;
 }
 
+static void start_sums(const ad_tile *tile)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    memset(tile->sums, 0, plan->reductions.count * AD_SUM_LANES * sizeof *tile->sums);
+    for (size_t r = 0; !plan->only_sums && r < plan->reductions.count; r++) {
+        const double start = ad_reduction_start(lane_op(&plan->reductions.items[r]));
+        for (size_t k = 0; k < AD_SUM_LANES; k++)
+            tile->sums[r * AD_SUM_LANES + k] = start;
+        if (plan->has_m2)
+            tile->centres[r] = (ad_centre){.value = NAN};
+    }
+}
+
+/* A table's adjoint has thousands of plain sums, so those get a loop of their own. */
+static void finish_sums(const ad_tile *tile, double *restrict sums)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    for (size_t r = 0; plan->only_sums && r < plan->reductions.count; r++) {
+        double partial[AD_SUM_LANES];
+        memcpy(partial, tile->sums + r * AD_SUM_LANES, sizeof partial);
+        sums[r] = combine_lanes(AD_OP_ADD, partial);
+    }
+    for (size_t r = 0; !plan->only_sums && r < plan->reductions.count; r++) {
+        const ad_instr *reduction = &plan->reductions.items[r];
+        sums[r] = combine_lanes(lane_op(reduction), tile->sums + r * AD_SUM_LANES);
+        if (reduction->kind == AD_REDUCE_M2)
+            sums[r] = m2_of(&tile->centres[r], sums[r], sums[0]);
+    }
+}
+
 /* Runs the tiles of a chunk, and puts its result of each reduction in `sums`. */
 static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
 {
-    const ad_cpu_plan *plan = j->plan;
+    const ad_cpu_plan *plan = tile->plan;
     const int last = plan->ir.rank - 1;
     const int64_t *extents = j->launch->extents,
                   begin = chunk % j->chunks_per_row * j->chunk_length;
@@ -218,13 +255,7 @@ static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
     int64_t row = chunk / j->chunks_per_row;
     for (int d = last; d-- > 0; row /= extents[d])
         tile->index[d] = row % extents[d];
-    for (size_t r = 0; r < plan->reductions.count; r++) {
-        const double start = ad_reduction_start(lane_op(&plan->reductions.items[r]));
-        for (size_t k = 0; k < AD_SUM_LANES; k++)
-            tile->sums[r * AD_SUM_LANES + k] = start;
-    }
-    for (size_t r = 0; plan->has_m2 && r < plan->reductions.count; r++)
-        tile->centres[r] = (ad_centre){.value = NAN};
+    start_sums(tile);
     for (int64_t first = begin; first < end && tile->status == AD_OK;
          first += (int64_t)plan->items) {
         tile->index[last] = first;
@@ -239,12 +270,7 @@ static void run_chunk(const job *j, int64_t chunk, ad_tile *tile, double *sums)
         else
             run_steps(tile, 0, plan->steps.count);
     }
-    for (size_t r = 0; r < plan->reductions.count; r++) {
-        const ad_instr *reduction = &plan->reductions.items[r];
-        sums[r] = combine_lanes(lane_op(reduction), tile->sums + r * AD_SUM_LANES);
-        if (reduction->kind == AD_REDUCE_M2)
-            sums[r] = m2_of(&tile->centres[r], sums[r], sums[0]);
-    }
+    finish_sums(tile, sums);
 }
 
 static void run_unit(const job *j, int64_t unit, ad_tile *tile)
@@ -258,6 +284,20 @@ static void run_unit(const job *j, int64_t unit, ad_tile *tile)
     }
 }
 
+/* Starts the tile anew with the faster plan, if that has become ready. The tiers can differ in the
+ * length of a chunk only if they have no reductions, and then any length serves. */
+static void change_tier_if_ready(const job *j, ad_tile *tile)
+{
+    const ad_cpu_plan *faster = j->faster ? *j->faster : NULL;
+    if (!faster || faster == tile->plan)
+        return;
+    ad_tile next = {.plan = faster, .launch = j->launch, .is_threaded = j->is_threaded};
+    memcpy(next.tallies, tile->tallies, sizeof next.tallies);
+    ad_tile_close(tile);
+    *tile = next;
+    tile->status = ad_tile_open(tile, (size_t)j->unit_levels);
+}
+
 /* What each thread does: it takes units until none is left or a thread has failed. */
 static void take_units(void *context)
 {
@@ -268,6 +308,7 @@ static void take_units(void *context)
         const int64_t unit = __atomic_fetch_add(&j->next_unit, 1, __ATOMIC_RELAXED);
         if (unit >= j->units)
             break;
+        change_tier_if_ready(j, &tile);
         run_unit(j, unit, &tile);
     }
     ad_tile_close(&tile);
@@ -321,11 +362,14 @@ static int choose_threads(int asked, double useful)
     return AD_MIN(threads, AD_MAX(most, usual));
 }
 
-ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch, double *work)
+ad_status ad_cpu_run(const ad_cpu_plan *plan, const _Atomic(const ad_cpu_plan *) *faster,
+                     const ad_launch *launch, double *work)
 {
     const int last = plan->ir.rank - 1;
-    job j = {
-        .plan = plan, .launch = launch, .chunk_length = AD_MAX((int64_t)plan->lanes, AD_CHUNK)};
+    job j = {.plan = plan,
+             .faster = faster,
+             .launch = launch,
+             .chunk_length = AD_MAX((int64_t)plan->lanes, AD_CHUNK)};
     j.chunks_per_row = (launch->extents[last] + j.chunk_length - 1) / j.chunk_length;
     j.chunks = j.chunks_per_row;
     for (int d = 0; d < last; d++)
@@ -355,7 +399,7 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_launch *launch, double *w
     if (j.status != AD_OK)
         return ad_fail(j.status, "%s", j.message);
     write_reductions(&j);
-    if (j.work)
+    if (j.work && !(faster && *faster))
         *work = (double)j.work /
                 ((double)(j.chunks / j.chunks_per_row) * (double)launch->extents[last]);
     return AD_OK;

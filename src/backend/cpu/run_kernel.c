@@ -39,7 +39,7 @@ static ad_cpu_access access_of(const ad_tile *tile, ad_ref ref, const ad_cpu_ker
     const ad_cpu_plan *plan = tile->plan;
     const ad_instr *instr = &plan->ir.code.items[ref];
     ad_cpu_access access = {0};
-    if (instr->kind == AD_ARRAY && ref < kernel->begin) {
+    if (plan->facts[ref].is_local && ref < kernel->begin) {
         const ad_local_array *array = &tile->arrays[plan->array_numbers[ref]];
         access.data = array->data + tile->first / AD_BUNDLE * array->stride;
         access.row_stride = (long)array->stride;
@@ -51,6 +51,24 @@ static ad_cpu_access access_of(const ad_tile *tile, ad_ref ref, const ad_cpu_ker
     }
     access.instr = ref;
     return access;
+}
+
+/* Where the columns lie that the next tile will stage, with strides in bytes that give each bundle
+ * and column a cache line of its own. If those are scattered, it names the same line for all. */
+static ad_cpu_access next_columns(const ad_tile *tile, ad_ref ref)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    const ad_instr *array = &plan->ir.code.items[ref];
+    const ad_cpu_access own = ad_cpu_access_of(tile, array);
+    const long bytes = ad_element_bytes(plan->ir.ports.items[array->port].type);
+    const bool is_dense =
+        own.row_stride == 1 || (own.column_stride == 1 && own.row_stride < 2 * (long)array->size);
+    if (array->args[AD_ROW] || !is_dense)
+        return (ad_cpu_access){.data = tile->memory};
+    return (ad_cpu_access){.data = (char *)own.data + (long)plan->items * own.row_stride * bytes,
+                           .row_stride = AD_BUNDLE * own.row_stride * bytes,
+                           .column_stride =
+                               (own.row_stride == 1 ? own.column_stride : AD_BUNDLE) * bytes};
 }
 
 /* Whether the lanes [first, last) of a loop with ragged bounds had better run one at a time. A
@@ -93,9 +111,11 @@ void AD_FOR_ISA(ad_step_kernel)(AD_STEP_PARAMETERS)
     const uint32_t *offsets = kernels->offsets.items + kernel->first_value;
     const uint32_t accesses = kernel->access_count;
     fill_context(tile);
-    for (uint32_t a = 0; a < accesses; a++)
+    for (uint32_t a = 0; a < accesses; a++) {
+        const ad_ref *ref = &kernels->accesses.items[kernel->first_access + a];
         tile->accesses[a] =
-            access_of(tile, kernels->accesses.items[kernel->first_access + a], kernel);
+            a > 0 && ref[-1] == *ref ? next_columns(tile, *ref) : access_of(tile, *ref, kernel);
+    }
     /* Only a plan without slots has tiles wider than a chunk. Its vectors may start anywhere, so
      * they start a few lanes early, where those of the last access are aligned with cache lines. */
     const bool can_align = tile->plan->lanes > AD_CHUNK && accesses;

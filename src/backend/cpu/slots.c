@@ -33,7 +33,7 @@ static size_t choose_items(const ad_lowering *l, size_t slots)
     const ad_ir *ir = &l->plan->ir;
     size_t elements = 0;
     for (const ad_instr *instr = l->code; instr < l->code + ir->code.count; instr++)
-        if (instr->kind == AD_ARRAY)
+        if (l->facts[instr - l->code].is_local)
             elements += instr->args[0] ? AD_MIN(instr->size, USUAL_ELEMENTS) : instr->size;
     size_t items = items_for_slots(slots + !ad_ir_is_straight_line(ir), l->kernel_of);
     while (items > AD_LANE_BLOCK && items * elements > ARRAYS_IN_CACHE)

@@ -61,7 +61,7 @@ static void print_head(ad_printer *printer, const ad_cpu_kernels *kernels)
     ad_print_begin_body(printer);
     ad_print(printer, "GROUP_OF(%u%s, %d)\n", state->vectors, state->is_lone ? "" : " * WIDTH",
              state->defers_effects);
-    for (uint32_t a = 0; a < kernel->access_count; a++)
+    for (uint32_t a = kernel->access_count; a-- > 0;)
         state->notes[kernels->accesses.items[kernel->first_access + a]].access = a;
     for (uint32_t v = 0; v < kernel->value_count; v++) {
         const ad_ref ref = kernels->values.items[kernel->first_value + v];

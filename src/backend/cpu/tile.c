@@ -90,10 +90,13 @@ void ad_tile_close(ad_tile *tile)
 
 /* An array that must grow gets half as much again, so that it seldom does. Its stride is an odd
  * number of cache lines, so that the bundles' elements fall in different sets of the cache. */
-static ad_status grow(const ad_tile *tile, ad_local_array *array, size_t needed, size_t size)
+static ad_status grow(const ad_tile *tile, ad_ref ref, ad_local_array *array, size_t needed)
 {
+    const size_t size = tile->plan->ir.code.items[ref].size;
+    const bool is_sparse = tile->plan->facts[ref].is_sparse;
     release_array(tile, array);
-    const size_t stride = (AD_MIN(needed + needed / 2, size) | 1) * AD_BUNDLE;
+    const size_t log = is_sparse ? ad_log_length(size) / AD_BUNDLE + 1 : 0;
+    const size_t stride = ((AD_MIN(needed + needed / 2, size) + log) | 1) * AD_BUNDLE;
     const size_t bytes = tile->plan->items / AD_BUNDLE * stride * sizeof(double);
     void *data = NULL;
     if (ad_host_memory.allocate(bytes, true, &data) != AD_OK)
@@ -101,6 +104,8 @@ static ad_status grow(const ad_tile *tile, ad_local_array *array, size_t needed,
                        "there is no memory for %zu items with an array of %zu numbers each; use "
                        "smaller tables, loops with fewer turns, or fewer threads",
                        tile->plan->items, needed);
+    if (is_sparse)
+        memset(data, 0, bytes);
     *array = (ad_local_array){.data = data, .stride = stride};
     return AD_OK;
 }
@@ -112,11 +117,17 @@ const ad_local_array *ad_cpu_declare_array(ad_tile *tile, ad_ref ref, int64_t ne
     ad_local_array *array = &tile->arrays[tile->plan->array_numbers[ref]];
     const size_t elements = (size_t)AD_MAX(AD_MIN(needed, (int64_t)instr->size), 1);
     if (tile->status == AD_OK && elements * AD_BUNDLE > array->stride)
-        tile->status = grow(tile, array, elements, instr->size);
+        tile->status = grow(tile, ref, array, elements);
     if (tile->status != AD_OK)
         return NULL;
-    for (size_t b = first / AD_BUNDLE; instr->zeroed && b * AD_BUNDLE < first + count; b++)
-        memset(array->data + b * array->stride, 0, elements * AD_BUNDLE * sizeof(double));
+    /* Summing a sparse array leaves it as zeros, unless its log has overflowed. */
+    const bool is_sparse = tile->plan->facts[ref].is_sparse;
+    const bool is_zeroed = instr->kind == AD_ARRAY && instr->zeroed;
+    for (size_t b = first / AD_BUNDLE; is_zeroed && b * AD_BUNDLE < first + count; b++) {
+        double *bundle = array->data + b * array->stride;
+        if (!is_sparse || *(const ad_lane_integer *)(bundle + elements * AD_BUNDLE))
+            memset(bundle, 0, (elements * AD_BUNDLE + is_sparse) * sizeof(double));
+    }
     return array;
 }
 

@@ -182,23 +182,6 @@ static void scatter(AD_STEP_PARAMETERS)
     FOR_TYPES(c.port->type, type_stored(tile, c.instr), SCATTER)
 }
 
-/* Four doubles at any address. */
-typedef double window
-    __attribute__((vector_size(AD_WINDOW * sizeof(double)), aligned(8), may_alias));
-
-/* Transposes a block of 4 x 4 doubles, given the addresses of its rows. */
-static inline void transpose(double *const from[AD_WINDOW], double *const to[AD_WINDOW])
-{
-    const window a = *(window *)from[0], b = *(window *)from[1], c = *(window *)from[2],
-                 d = *(window *)from[3];
-    const window ab_even = {a[0], b[0], a[2], b[2]}, ab_odd = {a[1], b[1], a[3], b[3]};
-    const window cd_even = {c[0], d[0], c[2], d[2]}, cd_odd = {c[1], d[1], c[3], d[3]};
-    *(window *)to[0] = __builtin_shufflevector(ab_even, cd_even, 0, 1, 4, 5);
-    *(window *)to[1] = __builtin_shufflevector(ab_odd, cd_odd, 0, 1, 4, 5);
-    *(window *)to[2] = __builtin_shufflevector(ab_even, cd_even, 2, 3, 6, 7);
-    *(window *)to[3] = __builtin_shufflevector(ab_odd, cd_odd, 2, 3, 6, 7);
-}
-
 /* Moves a window between the tile's rows and four slots: into the slots if `inward`. */
 static inline __attribute__((always_inline)) void
 move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, bool inward)
@@ -217,7 +200,7 @@ move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, b
     for (; i + AD_WINDOW <= count; i += AD_WINDOW, row += AD_WINDOW * c.stride) {
         double *const rows[] = {row, row + c.stride, row + 2 * c.stride, row + 3 * c.stride};
         double *const columns[] = {slots[0] + i, slots[1] + i, slots[2] + i, slots[3] + i};
-        transpose(inward ? rows : columns, inward ? columns : rows);
+        ad_transpose(inward ? rows : columns, inward ? columns : rows);
     }
     for (; i < count; i++, row += c.stride)
         for (int k = 0; k < AD_WINDOW; k++)
@@ -310,6 +293,7 @@ ad_handler *const AD_JOIN_(ad_transfers_, AD_ISA)[AD_TRANSFERS] = {
     [AD_DO_CHECK] = AD_FOR_ISA(ad_step_check),
     [AD_DO_STATUS] = AD_FOR_ISA(ad_step_status),
     [AD_DO_ARRAY] = AD_FOR_ISA(ad_step_array),
+    [AD_DO_STAGE] = AD_FOR_ISA(ad_step_stage),
     [AD_DO_GET] = AD_FOR_ISA(ad_step_get),
     [AD_DO_GET_COLUMN] = AD_FOR_ISA(ad_step_get_column),
     [AD_DO_WRITE] = AD_FOR_ISA(ad_step_write),

@@ -104,6 +104,26 @@ INLINE void set_where(double *to, all_real value, all_truth m)
 }
 #define add_where(to, value, m) set_where(to, *(all_real *)(to) + (value), m)
 
+/* Logs the additions to a sparse array of this size, whose element 0 is at `array` for the first of
+ * the lanes. Those that are not in m log their element 0, which does no harm. */
+#define LOG(W, array, size, lanes, distances)                                                      \
+    {                                                                                              \
+        const long within = (unsigned long)(array) / sizeof(double) % AD_BUNDLE;                   \
+        one_integer *const log = (one_integer *)(array)-within + (size)*AD_BUNDLE;                 \
+        if (*log + (lanes) <= (long)ad_log_length(size))                                           \
+            *(W##integer *)(log + 1 + *log) = (distances) + within;                                \
+        *log += lanes;                                                                             \
+    }
+#define all_log(array, size, index, m)                                                             \
+    LOG(all_, array, size, WIDTH, LOCAL_ELEMENTS(all_ipick(m, index, all_integers(0))))
+#define one_log(array, size, index, m) LOG(one_, array, size, 1, (index)*AD_BUNDLE)
+
+/* Staged columns have a second access, to those of the next tile. Each read fetches a cache line of
+ * them, so that the wait for memory is spread over the work. */
+#define FETCH_AHEAD(k, u, index)                                                                   \
+    __builtin_prefetch(                                                                            \
+        BASE(char, k) + ROWS(k, (unsigned long)LANE(u) / AD_BUNDLE) + COLUMNS(k, index), 0, 2);
+
 /* Gathers and scatters go lane by lane through a list of addresses. The processor's own
  * instructions are no faster at best, and three times slower with some microcode. A lane that is
  * not wanted gets a harmless address, so there is no branch. */
