@@ -78,6 +78,8 @@ typedef struct ad_executor {
     /* The fraction of the cost of compiling that code spends in the interpreter before compiling
      * starts. It is 1 where the compiler takes its cores from the launches. */
     double patience;
+    /* An interpreted launch goes on in the compiled tier as soon as `compile` has readied that. */
+    bool changes_tier_midway;
 } ad_executor;
 
 /* The two executors, which backend/cpu and gpu define. */

@@ -99,8 +99,8 @@ static ad_status take_due_steps(ad_jit *jit, const ad_launch *launch)
     if (!jit->task)
         return AD_OK;
     const double worth_waiting = WORTH_WAITING * jit->costs.compile;
-    return ad_task_wait(jit->task, seconds >= worth_waiting ? worth_waiting / 2 : 0) ? collect(jit)
-                                                                                     : AD_OK;
+    const bool waits = seconds >= worth_waiting && !jit->executor->changes_tier_midway;
+    return ad_task_wait(jit->task, waits ? worth_waiting / 2 : 0) ? collect(jit) : AD_OK;
 }
 
 /* A launch that comes while another thread is in here goes uncounted. */

@@ -14,8 +14,9 @@
  * executor's estimates and not readings of a clock, so the machine's load does not change when
  * compiling starts. Both tiers give the same bits, so launches are interpreted until it ends.
  *
- * A launch keeps the tier that it began in. So one that would take far longer to interpret than its
- * code takes to compile first gives the compiler a moment, since it then ends sooner.
+ * A launch on the GPU keeps the tier that it began in. So one that would take far longer to
+ * interpret than its code takes to compile first gives the compiler a moment, since it then ends
+ * sooner.
  *
  * ADTAPE_COMPILE=always compiles before the first launch, and ADTAPE_COMPILE=never only interprets.
  */

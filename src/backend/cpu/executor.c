@@ -179,8 +179,8 @@ static ad_status prepare(ad_ir *ir, void **code, ad_jit_costs *costs)
     }
     *code = t;
     t->work = t->interpreted.work;
-    /* Forming kernels reorders the code, and nothing may come between the parts of a call. */
-    if (!t->set->flags[0] || t->interpreted.ir.functions.count ||
+    /* Without libmvec, nests would have no functions to call. */
+    if (!t->set->flags[0] ||
         (!t->set->handlers.math[AD_BY_LANE] && !ad_ir_is_straight_line(&t->interpreted.ir)))
         *costs = (ad_jit_costs){.lookup = INFINITY, .compile = INFINITY};
     else
@@ -276,4 +276,5 @@ const ad_executor ad_cpu_executor = {.target = target,
                                      .seconds_to_interpret = seconds_to_interpret,
                                      .run = run,
                                      .release = release,
-                                     .patience = 1};
+                                     .patience = 1,
+                                     .changes_tier_midway = true};

@@ -13,8 +13,8 @@
  *     v4 = add v2, v3            1              v4 = add v2, v3         /
  *     reduce add port1[0], v4    2              reduce add port1[0], v4
  *
- * A nest is a segment and a kernel by itself. The brackets of any other region are segments that
- * stay with the interpreter. What all items share moves to the start of the code. */
+ * A nest is a segment and a kernel by itself. The brackets of any other region, and calls, are
+ * segments that stay with the interpreter. What all items share moves to the start of the code. */
 #include "backend/cpu/kernels.h"
 #include "ir/passes/passes.h"
 #include "ir/verify.h"
@@ -90,10 +90,12 @@ static void assign_phase(const sorting *s, ad_ref i, phase_floors *earliest)
         earliest->effect = phase;
 }
 
-static bool is_bracket(const ad_instr *instr)
+/* Whether nothing may move across the instruction: it is a bracket of a region, or part of a call.
+ */
+static bool is_barrier(const ad_instr *instr)
 {
-    return ad_instr_has(instr, AD_ORDERED) && !ad_instr_has(instr, AD_IS_ARRAY | AD_WRITES_ARRAY) &&
-           instr->kind != AD_STATUS;
+    return ad_instr_has(instr, AD_ORDERED | AD_PART_OF_CALL) &&
+           !ad_instr_has(instr, AD_IS_ARRAY | AD_WRITES_ARRAY) && instr->kind != AD_STATUS;
 }
 
 /* The position after the nest that opens here, and after its results. */
@@ -116,8 +118,8 @@ static void assign_segments(const sorting *s, const uint32_t *cuts)
         if (s->facts[i].is_uniform)
             continue;
         const bool is_in_nest = i < nest_end;
-        if (!is_in_nest && (!last || cuts[i] != cuts[last] || is_bracket(instr) ||
-                            is_bracket(&s->ir->code.items[last]))) {
+        if (!is_in_nest && (!last || cuts[i] != cuts[last] || is_barrier(instr) ||
+                            is_barrier(&s->ir->code.items[last]))) {
             segment++;
             earliest = (phase_floors){0};
         }
@@ -142,7 +144,7 @@ static ad_status cut(const ad_ir *ir, const ad_lane_facts *facts, uint32_t *cuts
         return ad_fail_memory();
     for (ad_ref i = 0, nest_end = 0; i < length; i++) {
         nest_end = facts[i].is_nest ? facts[i].end : nest_end;
-        ignored[i] = facts[i].is_scalar || i <= nest_end || is_bracket(&ir->code.items[i]);
+        ignored[i] = facts[i].is_scalar || i <= nest_end || is_barrier(&ir->code.items[i]);
         code[i] = ignored[i] ? (ad_instr){0} : ir->code.items[i];
     }
     ad_ir flat = *ir;

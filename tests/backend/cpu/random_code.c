@@ -25,6 +25,7 @@ typedef struct writer {
     ad_builder *builder;
     uint64_t state;
     bool approximate;
+    int padding; /* additions that lengthen the next outermost region */
     ad_ref tables[3];
 } writer;
 
@@ -171,6 +172,16 @@ static ad_ref *pool_of(scope *s, ad_value_type type)
     return type == AD_I64 ? s->integers : s->reals;
 }
 
+/* Makes the region too long to be compiled as one function. */
+static void pad(writer *w, scope *s)
+{
+    ad_ref sum = ad_emit_get(w->builder, s->array, AD_REF_ZERO);
+    for (; w->padding > 0; w->padding--)
+        sum = ad_emit_binary(w->builder, AD_OP_ADD, sum, s->reals[0]);
+    ad_emit_write(w->builder, AD_SET, s->array, AD_REF_ZERO, sum);
+    write_statements(w, s);
+}
+
 static void write_region(writer *w, scope *s)
 {
     ad_ref values[MOST_CARRIES];
@@ -191,6 +202,8 @@ static void write_region(writer *w, scope *s)
     if (region.kind == AD_LOOP)
         inner.integers[POOL - 1] = inner.integers[POOL - 2] = opener;
     write_statements(w, &inner);
+    if (!s->depth && w->padding)
+        pad(w, &inner);
     for (size_t c = 0; c < count; c++)
         values[c] = pool_of(&inner, types[c])[below(w, POOL)];
     ad_end_region(w->builder, opener, rises && !below(w, 3) ? condition(w, &inner) : 0, values);
@@ -238,6 +251,7 @@ void random_function(uint64_t seed, bool approximate, ad_ir *function)
     AD_SCOPED_BUILDER builder = ad_builder_new(NULL);
     writer w = {
         .builder = &builder, .state = seed * 0x9e3779b97f4a7c15U, .approximate = approximate};
+    w.padding = seed % 40 < 4 ? 4100 : 0;
     for (int p = 0; p < RANDOM_PORTS; p++) {
         const bool is_column = p == RANDOM_LIST || p >= RANDOM_TOTALS;
         ad_builder_add_port(&builder, (ad_port){.width = is_column ? 1 : RANDOM_WIDTH,

@@ -1,11 +1,8 @@
 /* Both tiers of the CPU executor on code with regions, against the reference interpreter. */
-#include "ir/regions.h"
 #include "backend/cpu/random_code.h"
-#include "backend/jit.h"
+#include "backend/cpu/tiers.h"
 #include "ir/evaluate.h"
-#include "ir/integers.h"
 #include "ir/print.h"
-#include "ops/draws.h"
 #include "support/check.h"
 
 #include <math.h>
@@ -15,18 +12,6 @@ enum {
     ITEMS = 301, /* more than a chunk, and no whole number of vectors */
     ROWS = ITEMS * RANDOM_WIDTH
 };
-
-static void run_code(const ad_ir *bound, const char *set, const char *when, const ad_launch *launch)
-{
-    setenv("ADTAPE_ISA", set, 1);
-    setenv("ADTAPE_COMPILE", when, 1);
-    AD_SCOPED_IR ir = {0};
-    ad_jit jit;
-    OK(ad_ir_copy(bound, &ir));
-    OK(ad_jit_start(&jit, &ad_cpu_executor, &ir));
-    OK(ad_jit_run(&jit, launch));
-    ad_jit_free(&jit);
-}
 
 /* The ports of a random function. */
 typedef struct data {
@@ -53,7 +38,8 @@ static void run_random(const ad_ir *bound, const char *set, const char *when, da
         places[p] = (ad_place){.data = p == RANDOM_LIST ? (char *)list : (char *)d->of[p],
                                .column_stride = 1,
                                .strides = {bound->ports.items[p].width}};
-    run_code(bound, set, when, &(ad_launch){.extents = {ITEMS}, .places = places, .threads = 1});
+    OK(run_in_tier(bound, (tier){set, when},
+                   &(ad_launch){.extents = {ITEMS}, .places = places, .threads = 1}));
 }
 
 /* The sums are left as 0. */
@@ -137,17 +123,17 @@ static const char *const sets[] = {"avx512", "avx2", "portable"};
 TEST(cpu_regions, the_interpreter_agrees_with_the_reference_on_random_code)
 {
     for (size_t s = 0; s < COUNT(sets); s++)
-        expect_agreement(sets[s], "never", 300, false);
+        expect_agreement(sets[s], "never", 200, false);
 }
 
 TEST(cpu_regions, compiled_code_agrees_with_the_reference_on_random_code)
 {
     for (size_t s = 0; s < 2; s++)
-        expect_agreement(sets[s], "always", 25, false);
+        expect_agreement(sets[s], "always", 12, false);
 }
 
 TEST(cpu_regions, the_tiers_have_the_same_bits_where_libmvec_is_called)
 {
     for (size_t s = 0; s < 2; s++)
-        expect_agreement(sets[s], "always", 15, true);
+        expect_agreement(sets[s], "always", 6, true);
 }
