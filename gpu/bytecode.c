@@ -220,8 +220,6 @@ static ad_gpu_step plain_step(const encoder *e, ad_ref ref)
     if (instr->args[AD_ROW] != AD_REF_UNUSED || instr->kind == AD_UNIFORM ||
         instr->kind == AD_GATHER || ad_instr_has(instr, AD_SCATTERS))
         step.flags |= AD_STEP_HAS_ROW;
-    if (code[instr->args[AD_ROW]].type == AD_I64)
-        step.flags |= AD_STEP_INTEGER_ROW;
     const ad_ref value = ad_instr_has(instr, AD_WRITES_PORT) ? instr->args[AD_VALUE] : ref;
     if (code[value].type == AD_I64)
         step.flags |= AD_STEP_INTEGER_VALUE;

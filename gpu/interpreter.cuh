@@ -26,10 +26,10 @@ struct ad_loaded_step : ad_gpu_step {
         return bits >> 32;
     }
 
-    /* The row operand, which may have either type. */
+    /* The row operand. */
     __device__ long long row() const
     {
-        return flags & AD_STEP_INTEGER_ROW ? ad_integer_in(b) : (long long)b;
+        return ad_integer_in(b);
     }
 };
 
@@ -181,7 +181,7 @@ struct ad_interpreter {
 #pragma unroll
             for (int d = 1; d < AD_RANK; d++)
                 index = d == step.high() ? item.index[d] : index;
-            return step.flags & AD_STEP_INTEGER_VALUE ? ad_holding(index) : (double)index;
+            return ad_holding(index);
         }
         case AD_STEP_NUMBER:
             return f.numbers[step.high()];

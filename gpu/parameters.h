@@ -76,10 +76,9 @@ enum {
 /* The flags of a step. */
 enum {
     AD_STEP_HAS_ROW = 1 << 0,       /* it has a row operand */
-    AD_STEP_INTEGER_ROW = 1 << 1,   /* which is an integer */
-    AD_STEP_INTEGER_VALUE = 1 << 2, /* what it gives or stores is an integer */
-    AD_STEP_ZEROED = 1 << 3,        /* its array starts as zeros */
-    AD_STEP_GROWING = 1 << 4        /* its array is a growing one */
+    AD_STEP_INTEGER_VALUE = 1 << 1, /* what it gives or stores is an integer */
+    AD_STEP_ZEROED = 1 << 2,        /* its array starts as zeros */
+    AD_STEP_GROWING = 1 << 3        /* its array is a growing one */
 };
 
 /* The type of a port's elements. Kernels cannot include ad_type. */

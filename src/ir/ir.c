@@ -70,7 +70,7 @@ ad_value_type ad_instr_type(const ad_instr *instr)
         return ad_op_has(instr->op, AD_BOOLEAN) ? AD_BOOL : AD_F64;
     if (instr->kind == AD_INTEGER)
         return ad_integer_ops[ad_integer_op_of(instr)].result;
-    if (instr->kind == AD_INTEGER_CONSTANT || instr->kind == AD_LOOP)
+    if (instr->kind == AD_INTEGER_CONSTANT || instr->kind == AD_LOOP || instr->kind == AD_INDEX)
         return AD_I64;
     return ad_instr_has(instr, AD_CHOOSES_TYPE) ? instr->type : AD_F64;
 }

@@ -72,8 +72,8 @@ typedef enum ad_operand_role {
     AD_OPERAND_INTEGER,     /* an index, a bound or a size */
     AD_OPERAND_ANY,         /* what is stored or carried, which may be of any type */
     AD_OPERAND_ARRAY,       /* an instruction with the flag AD_IS_ARRAY */
-    AD_OPERAND_ROW,         /* the row to access, in place of the item's own */
-    AD_OPERAND_UNBOUND_ROW, /* the same, but it is unused in bound code */
+    AD_OPERAND_ROW,         /* an integer: the row to access, in place of the item's own */
+    AD_OPERAND_UNBOUND_ROW, /* the same, of any type; it is unused in bound code */
     AD_OPERAND_SKIP,        /* where its value is not 0, nothing is done, and a load gives 0 */
     AD_OPERAND_LINK         /* an earlier part of the same call or region, which it keeps alive */
 } ad_operand_role;

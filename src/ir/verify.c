@@ -97,8 +97,8 @@ static bool accepts(const ad_ir *ir, const ad_instr *instr, int k, ad_value_type
         return is_integer == (instr->kind == AD_INTEGER &&
                               ad_integer_ops[ad_integer_op_of(instr)].operands[k] == AD_I64);
     case AD_OPERAND_INTEGER:
-        return is_integer;
     case AD_OPERAND_ROW:
+        return is_integer;
     case AD_OPERAND_UNBOUND_ROW:
         return true;
     case AD_OPERAND_ANY:

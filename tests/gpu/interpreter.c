@@ -3,6 +3,7 @@
 #include "gpu/runtime/kernel.h"
 #include "gpu/runtime/support.h"
 #include "ir/builder.h"
+#include "ir/integers.h"
 
 #include <stdlib.h>
 
@@ -13,7 +14,7 @@ TEST(gpu_interpreter, compiles_with_nvrtc)
     builder.ir.form = AD_FORM_BOUND;
     builder.ir.rank = 2;
     const uint32_t port = ad_builder_add_port(&builder, (ad_port){.width = 1});
-    const ad_ref index = ad_emit(&builder, (ad_instr){.kind = AD_INDEX});
+    const ad_ref index = ad_emit_to_real(&builder, ad_emit(&builder, (ad_instr){.kind = AD_INDEX}));
     ad_emit(&builder, (ad_instr){.kind = AD_REDUCE, .args = {index}, .port = port});
     ad_partition partition;
     ad_cuda_sources sources = {0};

@@ -130,6 +130,8 @@ TEST(ir_verify, operands_are_earlier_values_that_the_instruction_takes)
     REFUSES("must be AD_REF_UNUSED", BOUND, LOAD(0, 0), OF_KIND(REDUCE, .args = {[AD_SKIP] = 1}));
     ACCEPTS(FUNCTION, LOAD(0, 0), OF_KIND(LOAD, .args = {[AD_ROW] = 1}, .column = 1));
     REFUSES("must be AD_REF_UNUSED", BOUND, LOAD(0, 0), OF_KIND(LOAD, .args = {[AD_ROW] = 1}));
+    ACCEPTS(BOUND, OF_KIND(INDEX, .dimension = 0), OF_KIND(GATHER, .args = {[AD_ROW] = 1}));
+    REFUSES("of the wrong type", BOUND, LOAD(0, 0), OF_KIND(GATHER, .args = {[AD_ROW] = 1}));
 }
 
 TEST(ir_verify, immediates_name_what_is_declared)

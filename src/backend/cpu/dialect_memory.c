@@ -330,8 +330,6 @@ void ad_print_cpu_index(ad_printer *printer, ad_ref ref)
     const ad_kernel_printing *state = printer->state;
     const ad_holding held = ad_holding_of(printer, ref);
     const uint32_t access = state->notes[ref].access;
-    ad_print_definition(printer, ref, "%s%s(COLUMNS(%u, 1) + ROWS(%u, LANE(@)%s));\n",
-                        held.type == AD_I64 ? "" : ad_prefix(held),
-                        held.type == AD_I64 ? "" : "to_real", access, access,
+    ad_print_definition(printer, ref, "(COLUMNS(%u, 1) + ROWS(%u, LANE(@)%s));\n", access, access,
                         held.is_scalar ? "" : " + LANE_NUMBERS");
 }

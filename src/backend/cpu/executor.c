@@ -114,48 +114,9 @@ static ad_status recompute(ad_ir *ir, unsigned segment_cost)
                            (ad_recompute_policy){.segment = segment_cost, .keep = WORTH_KEEPING});
 }
 
-/* Converts the rows that are real numbers. */
-static ad_status make_rows_integers(ad_ir *ir)
-{
-    AD_SCOPED_IR new = {0};
-    AD_SCOPED ad_ref *names = ad_array_new(ir->code.count, sizeof *names);
-    AD_SCOPED bool *is_row = ad_array_new(ir->code.count, sizeof *is_row);
-    AD_SCOPED ad_ref *rows = ad_array_new(ir->code.count, sizeof *rows);
-    if (!names || !is_row || !rows)
-        return ad_fail_memory();
-    bool has_real_row = false;
-    for (const ad_instr *instr = ir->code.items; instr < ir->code.items + ir->code.count; instr++) {
-        const ad_ref row = instr->args[AD_ROW];
-        if (ad_kinds[instr->kind].operands[AD_ROW] == AD_OPERAND_ROW && row &&
-            ir->code.items[row].type != AD_I64)
-            has_real_row = is_row[row] = true;
-    }
-    if (!has_real_row)
-        return AD_OK;
-    AD_TRY(ad_ir_copy_declarations(ir, &new));
-    for (ad_ref i = 0; i < ir->code.count; i++) {
-        const ad_instr *instr = &ir->code.items[i];
-        const ad_ref row = instr->args[AD_ROW];
-        ad_instr copy = ad_instr_renamed(*instr, names);
-        if (ad_kinds[instr->kind].operands[AD_ROW] == AD_OPERAND_ROW && is_row[row]) {
-            const ad_instr conversion = {
-                .kind = AD_INTEGER, .op = (ad_op)AD_INT_FROM_REAL, .args = {names[row]}};
-            if (!rows[row])
-                AD_TRY(ad_ir_append(&new, conversion, &rows[row]));
-            copy.args[AD_ROW] = rows[row];
-        }
-        if (instr->kind == AD_END)
-            memset(rows, 0, i * sizeof *rows);
-        AD_TRY(ad_ir_append(&new, copy, &names[i]));
-    }
-    ad_ir_move(&new, ir);
-    return AD_OK;
-}
-
 static ad_status build_interpreted_plan(tiers *t)
 {
     ad_ir *ir = &t->interpreted.ir;
-    AD_TRY(make_rows_integers(ir));
     AD_TRY(ad_cpu_speculate(ir, t->set->handlers.math));
     t->recomputes = ir->code.count > LONG_INTERPRETED;
     if (t->recomputes)

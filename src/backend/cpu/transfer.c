@@ -58,12 +58,8 @@ static void write_indices(AD_STEP_PARAMETERS)
     const ad_instr *index = ad_running(tile);
     const int64_t start = tile->index[index->dimension];
     const int rises = (int)index->dimension == tile->plan->ir.rank - 1 ? -1 : 0;
-    if (index->type == AD_I64)
-        for (int lane = 0; lane < (int)lanes; lane++)
-            ((ad_lane_integer *)out)[lane] = start + (rises & lane);
-    else
-        for (int lane = 0; lane < (int)lanes; lane++)
-            out[lane] = (double)start + (rises & lane);
+    for (int lane = 0; lane < (int)lanes; lane++)
+        ((ad_lane_integer *)out)[lane] = start + (rises & lane);
 }
 
 /* Expands to BODY(T, V), where T is the C type of the port's elements, and V that of the value. */

@@ -66,8 +66,7 @@ ad_ref ad_bind_integer_literal(ad_launch_writer *w, int64_t value)
 
 ad_ref ad_bind_index(const ad_launch_writer *w, int d)
 {
-    const ad_instr index = {
-        .kind = AD_INDEX, .type = AD_I64, .dimension = (uint32_t)w->position[d]};
+    const ad_instr index = {.kind = AD_INDEX, .dimension = (uint32_t)w->position[d]};
     return w->position[d] < 0 ? AD_REF_ZERO : ad_emit(w->builder, index);
 }
 

@@ -22,7 +22,7 @@ static void write_additions(bool with_m2, ad_ir *ir)
     ad_builder *b = &builder;
     const ad_ref count = ad_emit_to_integer(b, ad_emit(b, (ad_instr){.kind = AD_LOAD}));
     const ad_ref term = ad_emit(b, (ad_instr){.kind = AD_LOAD, .column = 1});
-    const ad_ref item = ad_emit(b, (ad_instr){.kind = AD_INDEX, .type = AD_I64});
+    const ad_ref item = ad_emit(b, (ad_instr){.kind = AD_INDEX});
     const ad_ref table = ad_emit_array(b, TABLE, AD_REF_UNUSED, true);
     ad_ref unused = AD_REF_ZERO;
     const ad_ref k = begin_sum(b, AD_REF_ZERO, count, &unused);
@@ -112,7 +112,7 @@ static void write_running_sums(ad_port port, bool is_listed, ad_ir *ir)
 {
     AD_SCOPED_BUILDER builder = begin_bound((ad_port[]){port, port}, 2);
     ad_builder *b = &builder;
-    const ad_ref item = ad_emit(b, (ad_instr){.kind = AD_INDEX, .type = AD_I64});
+    const ad_ref item = ad_emit(b, (ad_instr){.kind = AD_INDEX});
     const ad_ref row =
         is_listed ? ad_emit_integer(b, AD_INT_SUB, ad_emit_integer_constant(b, ITEMS - 1), item)
                   : 0;

@@ -294,7 +294,7 @@ void bind_random_function(const ad_ir *function, ad_ir *bound)
     bound->form = AD_FORM_BOUND;
     AD_SCOPED ad_ref *names = ad_array_new(function->code.count, sizeof *names);
     append(bound, (ad_instr){0});
-    const ad_ref item = append(bound, (ad_instr){.kind = AD_INDEX, .type = AD_I64});
+    const ad_ref item = append(bound, (ad_instr){.kind = AD_INDEX});
     const ad_ref width =
         append(bound, (ad_instr){.kind = AD_INTEGER_CONSTANT, .integer = RANDOM_WIDTH});
     const ad_ref first_total = append_integer(bound, AD_INT_MUL, item, width);

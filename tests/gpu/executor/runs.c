@@ -30,7 +30,7 @@ ad_ref affine(ad_builder *builder, ad_ref integer, int64_t factor, int64_t offse
 
 ad_ref item_modulo(ad_builder *builder, int64_t modulus)
 {
-    const ad_ref item = ad_emit(builder, (ad_instr){.kind = AD_INDEX, .type = AD_I64});
+    const ad_ref item = ad_emit(builder, (ad_instr){.kind = AD_INDEX});
     return ad_emit_integer(builder, AD_INT_MOD, item, whole(builder, modulus));
 }
 

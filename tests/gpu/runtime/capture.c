@@ -2,6 +2,7 @@
 #include "backend/jit.h"
 #include "gpu/runtime/context.h"
 #include "ir/builder.h"
+#include "ir/integers.h"
 #include "support.h"
 
 #include <pthread.h>
@@ -237,7 +238,7 @@ TEST(gpu_capture, a_graph_can_run_interpreted_code_that_has_been_freed_on_cuda)
     builder.ir.form = AD_FORM_BOUND;
     builder.ir.rank = 1;
     const uint32_t port = ad_builder_add_port(&builder, (ad_port){.width = 1});
-    const ad_ref index = ad_emit(&builder, (ad_instr){.kind = AD_INDEX});
+    const ad_ref index = ad_emit_to_real(&builder, ad_emit(&builder, (ad_instr){.kind = AD_INDEX}));
     ad_emit(&builder, (ad_instr){.kind = AD_STORE, .args = {index}, .port = port});
     ad_jit jit;
     OK(ad_jit_start(&jit, &ad_cuda_executor, &builder.ir));
