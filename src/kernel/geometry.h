@@ -21,6 +21,15 @@ ad_box ad_box_intersection(const ad_box *a, const ad_box *b);
 /* Returns the smallest box that contains both. An empty box adds nothing. */
 ad_box ad_box_hull(const ad_box *a, const ad_box *b);
 
+/* Whether the boxes have no index in common, since their ranges in some dimension have none. */
+static inline bool ad_boxes_are_apart(const ad_box *a, const ad_box *b)
+{
+    for (int d = 0; d < AD_MAX_RANK; d++)
+        if (a->along[d].end <= b->along[d].begin || b->along[d].end <= a->along[d].begin)
+            return true;
+    return false;
+}
+
 /* Returns the box, moved by shift[d] in each dimension d. */
 ad_box ad_box_shifted(const ad_box *box, const int64_t *shift);
 

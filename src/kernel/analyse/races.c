@@ -1,7 +1,7 @@
 /* Tests each store of a body against all of its accesses. See races.h. */
 #include "kernel/analyse/races.h"
 
-#include "kernel/cache.h"
+#include "kernel/run/footprint.h"
 
 #include <string.h>
 
@@ -72,19 +72,21 @@ bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view 
 /* What a body does through one access. */
 typedef struct use {
     bool loads, assigns, adds;
+    uint32_t slot;
+    ad_box elements; /* in the indices of its view */
 } use;
 
 /* Whether a store and another access could conflict, in a way that no later check would find. */
-static bool may_meet(const ad_access *x, use store, const ad_access *y, use other,
+static bool may_meet(const ad_access *x, const use *store, const ad_access *y, const use *other,
                      const ad_view *views)
 {
     if (x == y || !ad_buffers_may_share(views[x->slot].buffer, views[y->slot].buffer) ||
-        !(other.loads || other.assigns || other.adds) || (store.adds && other.adds) ||
+        !(other->loads || other->assigns || other->adds) || (store->adds && other->adds) ||
         !ad_box_size(&y->domain))
         return false;
     /* Indirect assignments to one view are left to the duplicate check. That covers the load of an
      * element which the item also assigns. */
-    if (store.assigns && other.assigns && x->slot == y->slot && x->indirect && y->indirect)
+    if (store->assigns && other->assigns && x->slot == y->slot && x->indirect && y->indirect)
         return false;
     const ad_view first = ad_access_region(x, &views[x->slot]);
     const ad_view second = ad_access_region(y, &views[y->slot]);
@@ -125,10 +127,16 @@ static ad_status check_store(const ad_body *body, const use *uses, size_t k, con
                        "the loop is a race: several items assign one element of a view, %s; use "
                        "ad_store_add without loading the element, or a reduction",
                        ad_view_to_text(view).text);
-    for (size_t other = 0; other < body->accesses.count; other++)
-        if (may_meet(access, uses[k], &accesses[other], uses[other], views) &&
+    /* A long C loop has thousands of accesses to one view, and their boxes tell most apart. */
+    const bool has_aliases = ad_view_overlaps_itself(view);
+    for (size_t other = 0; other < body->accesses.count; other++) {
+        if (!has_aliases && uses[other].slot == access->slot &&
+            ad_boxes_are_apart(&uses[k].elements, &uses[other].elements))
+            continue;
+        if (may_meet(access, &uses[k], &accesses[other], &uses[other], views) &&
             !(uses[k].assigns && reads_first(body, access, &accesses[other], views)))
             return refuse(body, access, &accesses[other], !uses[other].loads, view);
+    }
     return AD_OK;
 }
 
@@ -141,6 +149,10 @@ ad_status ad_body_check_races(const ad_body *body, const ad_view *views)
         const ad_body_port port = ad_body_port_of(body, &body->function.code.items[i]);
         if (!ad_body_port_is_access(port))
             continue;
+        const ad_access *access = &body->accesses.items[port.which];
+        uses[port.which].slot = access->slot;
+        if (ad_box_size(&access->domain))
+            uses[port.which].elements = ad_footprint_box(access, &views[access->slot].spec);
         uses[port.which].loads |= port.kind == AD_PORT_ELEMENT;
         uses[port.which].assigns |= port.kind == AD_PORT_ASSIGN;
         uses[port.which].adds |= port.kind == AD_PORT_ADD;

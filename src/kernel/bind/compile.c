@@ -84,8 +84,8 @@ uint32_t ad_launch_port(ad_planned_launch *launch, ad_builder *builder, ad_plann
 {
     for (uint32_t p = 0; p < launch->places.count; p++) {
         const ad_planned_place *known = &launch->places.items[p];
-        if (builder->status == AD_OK && builder->ir.ports.items[p].type == type &&
-            known->slot == place.slot && known->offset == place.offset &&
+        if (known->offset == place.offset && known->slot == place.slot &&
+            builder->status == AD_OK && builder->ir.ports.items[p].type == type &&
             !memcmp(known->strides, place.strides, sizeof place.strides))
             return p;
     }
@@ -103,13 +103,15 @@ void ad_launch_mark_rewritten(const ad_planned_launch *launch, ad_ir *ir, const 
 {
     const ad_planned_place *places = launch->places.items;
     const uint32_t last_view_slot = AD_SLOT_PARTIAL_SUMS((uint32_t)partials);
+    const ad_buffer *marked = NULL; /* the stores of a long C loop go to one buffer */
     for (const ad_instr *store = ir->code.items; store < ir->code.items + ir->code.count; store++) {
         if (!ad_instr_has(store, AD_WRITES_PORT) || places[store->port].slot > last_view_slot)
             continue;
         const ad_buffer *x = slots[places[store->port].slot].buffer;
-        for (size_t p = 0; p < ir->ports.count; p++)
+        for (size_t p = 0; x != marked && p < ir->ports.count; p++)
             ir->ports.items[p].rewritten |=
                 places[p].slot <= last_view_slot && slots[places[p].slot].buffer == x;
+        marked = x;
     }
 }
 

@@ -25,8 +25,12 @@ static bool find_shift(const ad_access *leader, const ad_access *access, const a
                        int64_t *shift)
 {
     unsigned seen = 0;
-    if (leader->slot != access->slot || ad_view_overlaps_itself(view))
+    if (leader->slot != access->slot)
         return false;
+    for (int v = 0; v < view->spec.rank; v++)
+        if (access->index[v].constant != leader->index[v].constant &&
+            ad_affine_dimension(&access->index[v]) == AD_NO_DIMENSION)
+            return false;
     for (int v = 0; v < view->spec.rank; v++) {
         const ad_affine *own = &access->index[v];
         const int d = ad_affine_dimension(own);
@@ -34,7 +38,7 @@ static bool find_shift(const ad_access *leader, const ad_access *access, const a
         if (d == AD_MANY_DIMENSIONS ||
             memcmp(own->coefficients, leader->index[v].coefficients, sizeof own->coefficients) != 0)
             return false;
-        if (d == AD_NO_DIMENSION ? gap != 0 : seen >> d & 1 || gap % own->coefficients[d] != 0)
+        if (d != AD_NO_DIMENSION && (seen >> d & 1 || gap % own->coefficients[d] != 0))
             return false;
         if (d != AD_NO_DIMENSION) {
             shift[d] = gap / own->coefficients[d];
@@ -44,7 +48,7 @@ static bool find_shift(const ad_access *leader, const ad_access *access, const a
     for (int d = 0; d < AD_MAX_RANK; d++)
         if (!(seen >> d & 1) && leader->domain.along[d].begin != access->domain.along[d].begin)
             return false;
-    return true;
+    return !ad_view_overlaps_itself(view);
 }
 
 void ad_schedule_form_groups(const ad_schedule *s)

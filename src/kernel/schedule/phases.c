@@ -8,6 +8,7 @@
  * Each group takes the first phase in which it overlaps no earlier group. Atomic additions may
  * overlap each other, and so may those that an item makes to elements of its own. */
 #include "kernel/analyse/races.h"
+#include "kernel/run/footprint.h"
 #include "kernel/schedule/steps.h"
 
 /* Whether the view gains the output's terms only once the launches are done. */
@@ -32,10 +33,17 @@ static bool is_blocked(const ad_schedule *s, uint32_t o)
 {
     const ad_output *output = &s->outputs[o];
     const ad_view region = ad_output_region(s, output);
+    const uint32_t slot = ad_output_access(s, output)->slot;
+    const bool has_aliases = ad_view_overlaps_itself(&s->slots[slot]);
     for (uint32_t l = 0; l < o; l++) {
         const ad_output *other = &s->outputs[l];
         if (other->leader != l || other->phase != output->phase || is_deferred(other) ||
             may_overlap(s, other, output))
+            continue;
+        const uint32_t others_slot = ad_output_access(s, other)->slot;
+        if (others_slot == slot && !has_aliases
+                ? ad_boxes_are_apart(&output->elements, &other->elements)
+                : !ad_buffers_may_share(s->slots[slot].buffer, s->slots[others_slot].buffer))
             continue;
         const ad_view others = ad_output_region(s, other);
         if (ad_views_overlap(&region, &others))
@@ -54,6 +62,10 @@ uint32_t ad_schedule_assign_phases(const ad_schedule *s)
     for (uint32_t o = 0; o < s->count; o++) {
         ad_output *output = &s->outputs[o];
         output->phase = s->outputs[output->leader].phase;
+        if (output->leader == o && output->strategy != AD_STRATEGY_DIRECT) {
+            const ad_access access = ad_group_access(s, output);
+            output->elements = ad_footprint_box(&access, &s->slots[access.slot].spec);
+        }
         while (output->leader == o && output->strategy != AD_STRATEGY_DIRECT &&
                !is_deferred(output) && is_blocked(s, o))
             output->phase++;

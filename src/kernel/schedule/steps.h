@@ -20,12 +20,19 @@ static inline const ad_access *ad_output_access(const ad_schedule *s, const ad_o
     return &s->body->accesses.items[output->port.which];
 }
 
-/* Returns a borrowed view of the elements that a leader and its group write. */
-static inline ad_view ad_output_region(const ad_schedule *s, const ad_output *leader)
+/* Returns an access to all the elements that a leader and its group write. */
+static inline ad_access ad_group_access(const ad_schedule *s, const ad_output *leader)
 {
     ad_access access = *ad_output_access(s, leader);
     if (!leader->in_region)
         access.domain = leader->domain;
+    return access;
+}
+
+/* Returns a borrowed view of those elements. */
+static inline ad_view ad_output_region(const ad_schedule *s, const ad_output *leader)
+{
+    const ad_access access = ad_group_access(s, leader);
     return ad_access_region(&access, &s->slots[access.slot]);
 }
 

@@ -191,30 +191,35 @@ static void store_range(ad_sweep *s, ad_column_range *range)
                                 .column = range->first});
 }
 
-/* Stores the adjoint 0 for each column of an argument that no active load or range covers. */
-static void zero_unused(ad_sweep *s, uint32_t port)
+/* Stores the adjoint 0 for each column of an argument that no active load or range covers. A loop's
+ * body has a port for each access, so all ports are looked at in one walk. */
+static void zero_unused(ad_sweep *s)
 {
-    const uint32_t width = s->function->ports.items[port].width;
-    AD_SCOPED bool *loaded = ad_array_new(width, sizeof *loaded);
+    const size_t ports = s->function->ports.count;
+    AD_SCOPED size_t *firsts = ad_array_new(ports + 1, sizeof *firsts); /* in `loaded` */
+    for (size_t p = 0; firsts && p < ports; p++)
+        firsts[p + 1] =
+            firsts[p] + (ad_role_is_active(s->roles[p]) ? s->function->ports.items[p].width : 0);
+    AD_SCOPED bool *loaded = firsts ? ad_array_new(firsts[ports], sizeof *loaded) : NULL;
     if (!loaded) {
         ad_builder_fail(s->builder, ad_fail_memory());
         return;
     }
     for (size_t i = 0; i < s->function->code.count; i++)
-        if (s->code[i].kind == AD_LOAD && s->code[i].port == port && s->activity->active[i])
-            loaded[s->code[i].column] = true;
-    for (uint32_t column = 0; column < width; column++) {
-        const ad_instr load = {.kind = AD_LOAD, .port = port, .column = column};
-        if (!loaded[column] && !ad_column_range_of(s, &load))
-            mirror(s, &load, AD_REF_ZERO);
-    }
+        if (s->code[i].kind == AD_LOAD && ad_role_is_active(s->roles[s->code[i].port]) &&
+            s->activity->active[i])
+            loaded[firsts[s->code[i].port] + s->code[i].column] = true;
+    for (uint32_t p = 0; p < ports; p++)
+        for (uint32_t column = 0; column < firsts[p + 1] - firsts[p]; column++) {
+            const ad_instr load = {.kind = AD_LOAD, .port = p, .column = column};
+            if (!loaded[firsts[p] + column] && !ad_column_range_of(s, &load))
+                mirror(s, &load, AD_REF_ZERO);
+        }
 }
 
 void ad_store_remaining_adjoints(ad_sweep *s)
 {
     for (size_t r = 0; r < s->ranges.count; r++)
         store_range(s, &s->ranges.items[r]);
-    for (uint32_t p = 0; p < s->function->ports.count; p++)
-        if (ad_role_is_active(s->roles[p]))
-            zero_unused(s, p);
+    zero_unused(s);
 }
