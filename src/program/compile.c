@@ -139,7 +139,8 @@ static ad_status write_function(const request *r, ad_ir *function)
  * are mostly interpreted, so only those that are very long are searched. */
 static ad_status find_loops(ad_ir *function, bool lasting)
 {
-    const ad_reroll_policy policy = {.least_run = lasting ? 200 : 20000, .worth_doubling = 3000};
+    const ad_reroll_policy policy = {
+        .least_run = lasting ? 200 : 20000, .worth_doubling = 3000, .may_vary_bounds = true};
     return ad_ir_reroll(function, policy, &(bool){false});
 }
 

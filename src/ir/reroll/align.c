@@ -19,7 +19,11 @@ enum {
      * statement, and besides those. They keep the time linear. */
     CELLS_PER_STATEMENT = 32,
     MEMBERS_PER_STATEMENT = 8,
-    SPARE = 1 << 21
+    SPARE_CELLS = 1 << 18,
+    SPARE_MEMBERS = 1 << 21,
+    /* A body this many times as long as the longest turn shows that the turns have little in
+     * common. */
+    MOST_GROWTH = 3
 };
 
 /* The turns that have one signature. */
@@ -36,6 +40,7 @@ typedef struct aligner {
     uint32_t slots;
     uint32_t *slot_of; /* for each statement of a variant's turn, from the first cut on */
     int64_t cells_left;
+    bool has_given_up;
 } aligner;
 
 /* What is left to align once the equal ends are off: statements with slots. */
@@ -163,7 +168,8 @@ static ad_status merge(aligner *a, uint32_t turn)
         return AD_OK;
     }
     a->cells_left -= (p.statements + 1) * p.width + a->slots;
-    if (a->cells_left < 0)
+    a->has_given_up = a->cells_left < 0;
+    if (a->has_given_up)
         return AD_OK;
     AD_SCOPED scores *row = ad_array_new((size_t)p.width + 1, sizeof *row);
     AD_SCOPED uint8_t *ways = ad_array_new((p.statements + 1) * (size_t)p.width, sizeof *ways);
@@ -205,9 +211,13 @@ static ad_status merge_variants(aligner *a, uint32_t *model)
             usual = model[t];
     }
     AD_TRY(merge(a, variants[usual].turn));
-    for (uint32_t v = 0; v < count && a->cells_left >= 0; v++)
-        if (v != usual)
-            AD_TRY(merge(a, variants[v].turn));
+    uint32_t longest = a->slots;
+    for (uint32_t v = 0; v < count && !a->has_given_up; v++) {
+        const uint32_t turn = variants[v].turn;
+        AD_TRY(v == usual ? AD_OK : merge(a, turn));
+        longest = AD_MAX(longest, repeat->cuts[turn + 1] - repeat->cuts[turn]);
+        a->has_given_up |= a->slots > MOST_GROWTH * longest + BAND;
+    }
     for (uint32_t t = 0; t < repeat->turns; t++)
         model[t] = variants[model[t]].turn;
     return AD_OK;
@@ -253,11 +263,13 @@ ad_status ad_align(const ad_outline *outline, const ad_repeat *repeat, ad_alignm
                  .body = body,
                  .merged = merged,
                  .slot_of = slot_of,
-                 .cells_left = (int64_t)(CELLS_PER_STATEMENT * length + SPARE)};
+                 .cells_left = (int64_t)(CELLS_PER_STATEMENT * length + SPARE_CELLS)};
+    const int64_t allowed = a.cells_left;
     AD_TRY(merge_variants(&a, model));
+    alignment->cells = allowed - AD_MAX(a.cells_left, 0);
     const bool is_too_sparse =
-        (size_t)a.slots * repeat->turns > MEMBERS_PER_STATEMENT * length + SPARE;
-    return a.cells_left < 0 || is_too_sparse ? AD_OK : list_members(&a, model, alignment);
+        (size_t)a.slots * repeat->turns > MEMBERS_PER_STATEMENT * length + SPARE_MEMBERS;
+    return a.has_given_up || is_too_sparse ? AD_OK : list_members(&a, model, alignment);
 }
 
 void ad_alignment_free(ad_alignment *alignment)

@@ -24,6 +24,7 @@ typedef struct ad_home {
 typedef struct ad_alignment {
     uint32_t turns, slots;
     uint32_t first_statement;
+    int64_t cells;     /* of dynamic programming, that aligning has taken */
     ad_ref begin, end; /* the instructions that the turns span */
     ad_ref *members;   /* see ad_members_of */
     ad_home *homes;    /* for each statement from the first on */

@@ -105,6 +105,37 @@ static void describe_slots(ad_planner *p)
     }
 }
 
+/* The slot of an instruction that the loop spans, or AD_ABSENT. */
+static uint32_t slot_or_absent(const ad_planner *p, ad_ref i)
+{
+    return ad_turn_of(p, i) < 0 ? AD_ABSENT : ad_home_of(p->outline, p->plan, i).slot;
+}
+
+/* The regions and calls of the old code must be aligned whole. So a slot lies in one region in all
+ * turns, and one that is joined to the instruction before it is so in the body too. What is more
+ * than arithmetic must run whenever its region does, since only whole regions are put into ifs. */
+static bool keeps_structure(const ad_planner *p, uint32_t number)
+{
+    const ad_slot *slots = p->plan->slots, *slot = &slots[number];
+    const ad_ref *owner = p->outline->regions.owner;
+    const ad_ref *members = ad_members_of(&p->plan->alignment, number);
+    const uint32_t region = slot_or_absent(p, owner[slot->model]);
+    const ad_instr *model = &p->code[slot->model];
+    if (region == AD_ABSENT && !ad_are_joined(model - 1, model))
+        return true;
+    if (region != AD_ABSENT && !ad_is_speculable(model) && slots[region].active != slot->active)
+        return false;
+    for (uint32_t t = 0; t < p->turns; t++) {
+        const ad_ref i = members[t];
+        if (i != AD_ABSENT && (slot_or_absent(p, owner[i]) != region ||
+                               (ad_are_joined(&p->code[i - 1], &p->code[i]) &&
+                                (slot_or_absent(p, i - 1) != number - 1 ||
+                                 slots[number - 1].active != slot->active))))
+            return false;
+    }
+    return true;
+}
+
 static void stage_store(ad_planner *p, ad_slot *slot, const ad_ref *members)
 {
     slot->columns = ad_new_series(p);
@@ -201,6 +232,8 @@ ad_status ad_plan_loop(const ad_outline *outline, const ad_repeat *repeat, ad_lo
     ad_planner p = {
         .outline = outline, .code = outline->ir->code.items, .plan = plan, .turns = repeat->turns};
     describe_slots(&p);
+    for (uint32_t slot = 0; slot < plan->alignment.slots; slot++)
+        plan->is_possible &= keeps_structure(&p, slot);
     plan_waiting_slots(&p);
     plan_exits(&p);
     plan_waiting_slots(&p);
@@ -223,6 +256,7 @@ void ad_loop_plan_free(ad_loop_plan *plan)
         free(plan->carries.items[c].values);
     ad_alignment_free(&plan->alignment);
     free(plan->slots);
+    free(plan->rows.starts);
     free(plan->sources.items);
     free(plan->carries.items);
     free(plan->windows.items);

@@ -93,6 +93,7 @@ typedef struct ad_loop_plan {
     ad_alignment alignment;
     bool is_possible;
     ad_slot *slots;
+    ad_rows rows; /* which rows.h finds, once the plan is chosen */
     AD_VECTOR(ad_source) sources;
     AD_VECTOR(ad_carry) carries;
     AD_VECTOR(ad_window) windows;
@@ -104,8 +105,9 @@ typedef struct ad_loop_plan {
     AD_VECTOR(ad_placed_value) array_exits;
     /* The instructions before the loop whose work formulas take over, and their cost. */
     double moved_size, moved_work;
-    /* If not 0, the bundles suggest that this many turns would make a better one. */
-    uint32_t period;
+    /* If not 0, the bundles suggest that this many turns would make a better one, and that one such
+     * begins with the turn `phase`. */
+    uint32_t period, phase;
 } ad_loop_plan;
 
 /* Plans a loop for the proposal. The plan must be freed after a failure too. */

@@ -1,5 +1,5 @@
-/* What the files that make a plan share: plan.c for slots and exits, sources.c for bundles, and
- * carries.c and arrays.c for values that pass from turn to turn.
+/* What the files that make a plan share: plan.c for slots and exits; sources.c, operands.c and
+ * formulas.c for bundles; and carries.c and arrays.c for values that pass from turn to turn.
  *
  * A bundle is an array with a value of the old code, or AD_ABSENT, for each turn. As with the
  * builder, callers need not check each step. After a failure, or once the plan has proved
@@ -56,6 +56,18 @@ static inline int64_t ad_turn_of(const ad_planner *p, ad_ref value)
     return ad_home_of(p->outline, p->plan, value).turn;
 }
 
+/* The first turn in which a bundle has a value, or the number of turns. */
+static inline uint32_t ad_first_turn(const ad_planner *p, const ad_ref *bundle)
+{
+    uint32_t t = 0;
+    while (t < p->turns && bundle[t] == AD_ABSENT)
+        t++;
+    return t;
+}
+
+/* An integer of the old code, as a base and a constant offset. */
+ad_shifted ad_split_integer(const ad_planner *p, ad_ref integer);
+
 /* Whether the value can be had before the loop: it comes earlier, or is cheap to compute there. */
 bool ad_is_outside(const ad_planner *p, ad_ref value);
 
@@ -64,6 +76,13 @@ ad_source_ref ad_source_of(ad_planner *p, const ad_ref *bundle);
 
 /* Fills `args` with the sources of the operands of a bundle of instructions with one key. */
 void ad_sources_of_operands(ad_planner *p, const ad_ref *bundle, ad_source_ref *args);
+
+/* Gives a formula for a bundle, or source 0 if it has none that is cheap. */
+ad_source_ref ad_formula_of(ad_planner *p, const ad_ref *bundle);
+
+/* Whether a formula gives nearly all the values of a bundle, though not all. If so, `part` is the
+ * bundle of those. */
+bool ad_take_formula(const ad_planner *p, const ad_ref *bundle, ad_ref *part);
 
 /* Gives `a` in the turns in which the series of flags is 1, and `b` in the others. It takes over
  * the series. */

@@ -12,7 +12,10 @@ enum {
     READ = 3,
     WRITE = 3,
     CHOICE = 3,
-    TABLE = 1,     /* the look-up of an entry of a series, which all items share */
+    TABLE = 1, /* the look-up of an entry of a series, which all items share */
+    /* A parallel loop can analyse an access in an inner loop well only if it is made in every turn,
+     * at a row that is arithmetic on the counter. */
+    IRREGULAR_ACCESS = 1000,
     PAIR = 80,     /* making two draws */
     REGISTERS = 64 /* straight code keeps any more values than this in memory too */
 };
@@ -54,7 +57,7 @@ static bool are_pair(const ad_source *even, const ad_source *odd, uint32_t turns
     if (odd->kind != AD_FROM_DRAWS || odd->index != even->index)
         return false;
     for (uint32_t t = 0; t < turns; t++)
-        if (even->series[t] != odd->series[t] &&
+        if (even->series[t] != AD_ANY_NUMBER && odd->series[t] != AD_ANY_NUMBER &&
             (even->series[t] % 2 || odd->series[t] != even->series[t] + 1))
             return false;
     return even != odd;
@@ -111,6 +114,50 @@ static double old_reads(const ad_loop_plan *plan)
     return computed + fmax(0, fmin(fixed, columns) + (double)plan->fills.count - REGISTERS);
 }
 
+/* Whether a source depends on a table or a choice, other than through a load or a carry. */
+static bool is_irregular(const ad_loop_plan *plan, const bool *irregular_slots, ad_source_ref ref)
+{
+    const ad_source *source = &plan->sources.items[ref];
+    const uint32_t turns = plan->alignment.turns;
+    switch (source->kind) {
+    case AD_FROM_SLOT:
+        return irregular_slots[source->index];
+    case AD_FROM_CHOICE:
+    case AD_FROM_ARRAY:
+        return true;
+    case AD_FROM_NUMBERS:
+        return !ad_real_series_is_affine(source->series, turns, &(double){0}, &(double){0});
+    case AD_FROM_FORMULA:
+        return is_irregular(plan, irregular_slots, source->args[0]) ||
+               is_irregular(plan, irregular_slots, source->args[1]) ||
+               is_irregular(plan, irregular_slots, source->args[2]);
+    default:
+        return false;
+    }
+}
+
+/* Counts the loads and stores with a row operand that are irregular. */
+static uint32_t irregular_accesses(const ad_instr *code, const ad_loop_plan *plan)
+{
+    AD_SCOPED bool *irregular = ad_array_new(plan->alignment.slots, sizeof *irregular);
+    uint32_t count = 0;
+    for (uint32_t s = 0; irregular && s < plan->alignment.slots; s++) {
+        const ad_slot *slot = &plan->slots[s];
+        const ad_instr *model = &code[slot->model];
+        for (int k = 0; k < AD_MAX_OPERANDS && ad_is_speculable(model); k++)
+            irregular[s] |= is_irregular(plan, irregular, slot->args[k]);
+        if (slot->is_needed && ad_has_port(model) && slot->args[AD_ROW])
+            count += slot->active < plan->alignment.turns ||
+                     is_irregular(plan, irregular, slot->args[AD_ROW]);
+    }
+    for (size_t s = 0; irregular && s < plan->sources.count; s++) {
+        const ad_source *source = &plan->sources.items[s];
+        if (source->kind == AD_FROM_FORMULA && code[source->index].kind == AD_LOAD)
+            count += is_irregular(plan, irregular, source->args[AD_ROW]);
+    }
+    return count;
+}
+
 ad_price ad_price_of(const ad_outline *outline, const ad_loop_plan *plan)
 {
     const ad_alignment *alignment = &plan->alignment;
@@ -120,8 +167,10 @@ ad_price ad_price_of(const ad_outline *outline, const ad_loop_plan *plan)
                       .body_size = 4 + 3 * carries,
                       .fixed_size = 4 + 3 * carries,
                       .edge_size = (double)(plan->fills.count + plan->array_exits.count),
-                      .added_work = turns * (TURN + CARRY * fmin(carries, REGISTERS)) +
-                                    WRITE * (double)plan->fills.count - plan->moved_work};
+                      .added_work =
+                          turns * (TURN + CARRY * fmin(carries, REGISTERS)) - plan->moved_work,
+                      .fill_size = 2 * (double)plan->fills.count,
+                      .edge_work = WRITE * (double)plan->fills.count};
     price.added_work -= READ * old_reads(plan);
     for (uint32_t s = 0; s < alignment->slots; s++) {
         const ad_slot *slot = &plan->slots[s];
@@ -146,6 +195,7 @@ ad_price ad_price_of(const ad_outline *outline, const ad_loop_plan *plan)
         price.added_work += source->frequency * work_of(outline, source, alignment->turns);
     }
     price_draws(plan, &price);
+    price.added_work += IRREGULAR_ACCESS * turns * irregular_accesses(code, plan);
     price.added_work = fmax(price.added_work, 0);
     return price;
 }

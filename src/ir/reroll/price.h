@@ -14,7 +14,9 @@ typedef struct ad_price {
     double body_size;
     double fixed_size; /* of the part of the body that no later round can shrink */
     double edge_size;  /* of what fills its arrays, and fetches its exits from them */
-    double added_work; /* in one run of the loop */
+    double fill_size;  /* of the first of those alone */
+    double added_work; /* in all its turns */
+    double edge_work;  /* in filling its arrays */
     bool splits_draws; /* some turn makes a pair of draws, and uses only one */
 } ad_price;
 

@@ -124,8 +124,10 @@ static ad_status propose(search *s, uint32_t first, uint32_t end)
     const double promise = promise_of(s, first, end);
     if (promise <= 0)
         return AD_OK;
-    s->has_found_all |=
-        s->variants[s->variant_of[first]].count == turns && promise > 0.95 * s->outline->count;
+    bool is_regular = true;
+    for (uint32_t gap = first; gap < end; gap++)
+        is_regular &= s->variant_of[gap] == s->variant_of[first];
+    s->has_found_all |= is_regular && promise > 0.95 * s->outline->count;
     const uint32_t length = leading_bits(to - from);
     const uint64_t description =
         ad_mix((uint64_t)leading_bits(turns) << 32 | length, (from + to) / length);
@@ -138,8 +140,10 @@ static ad_status propose(search *s, uint32_t first, uint32_t end)
     if (promise <= repeat->promise)
         return AD_OK;
     free(repeat->cuts);
-    *repeat = (ad_repeat){
-        .cuts = ad_array_new(turns + 1, sizeof *repeat->cuts), .turns = turns, .promise = promise};
+    *repeat = (ad_repeat){.cuts = ad_array_new(turns + 1, sizeof *repeat->cuts),
+                          .turns = turns,
+                          .is_regular = is_regular,
+                          .promise = promise};
     if (!repeat->cuts)
         return ad_fail_memory();
     memcpy(repeat->cuts, s->anchors + first, (turns + 1) * sizeof *repeat->cuts);

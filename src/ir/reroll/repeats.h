@@ -17,7 +17,8 @@ enum {
 typedef struct ad_repeat {
     uint32_t *cuts;
     uint32_t turns;
-    double promise; /* about how many statements a loop would remove */
+    bool is_regular; /* its turns all have the same keys */
+    double promise;  /* about how many statements a loop would remove */
 } ad_repeat;
 
 /* A list of proposals, which owns their cuts. */

@@ -4,11 +4,15 @@
 #include "ir/reroll/choose.h"
 #include "ir/reroll/compare.h"
 #include "ir/reroll/pool.h"
+#include "ir/reroll/rows.h"
 
 enum {
     /* A round finds one more level of nesting, or one more loop of a chain in which each reads the
      * array that the last has filled. */
-    MOST_ROUNDS = 8
+    MOST_ROUNDS = 8,
+    /* Longer code gets another round only if the last took off a quarter, so the time stays linear.
+     */
+    LONG_CODE = 1 << 17
 };
 
 /* Replaces the code by one with more loops, if it finds any that pay. */
@@ -21,6 +25,8 @@ static ad_status roll_once(ad_ir *function, ad_reroll_policy policy, bool *rolle
     AD_TRY(ad_choose_loops(&outline, policy, &plans));
     if (!plans.count)
         return AD_OK;
+    for (size_t k = 0; k < plans.count; k++)
+        AD_TRY(ad_find_rows(&plans.items[k], policy.may_vary_bounds));
     AD_SCOPED_ROLLED written = {0};
     AD_TRY(ad_write_loops(&outline, plans.items, plans.count, &written));
     AD_TRY(ad_compare_rolled(&outline, &written, rolled));
@@ -30,11 +36,14 @@ static ad_status roll_once(ad_ir *function, ad_reroll_policy policy, bool *rolle
 static ad_status roll(ad_ir *function, ad_reroll_policy policy, bool *rolled)
 {
     for (int round = 0; round < MOST_ROUNDS && function->code.count >= policy.least_run; round++) {
+        const size_t before = function->code.count;
         bool has_rolled;
         AD_TRY(roll_once(function, policy, &has_rolled));
         if (!has_rolled)
             break;
         *rolled = true;
+        if (before > LONG_CODE && function->code.count > before - before / 4)
+            break;
     }
     return AD_OK;
 }

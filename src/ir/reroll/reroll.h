@@ -17,6 +17,7 @@
  *     align.h      aligns the turns of one proposal, which gives the statements of the body
  *     plan.h       finds, for each operand in the body, a term that gives its value in every turn
  *     choose.h     prices the plans, and picks those that pay
+ *     rows.h       makes a nest of a loop whose indices go in rows
  *     write.h      writes the new code
  *     compare.h    checks it against the old, which is kept if the two differ
  *
@@ -32,6 +33,7 @@
 typedef struct ad_reroll_policy {
     size_t least_run;      /* a range of fewer instructions is left as it is */
     size_t worth_doubling; /* removing this many instructions is worth twice the operations */
+    bool may_vary_bounds;  /* the turns of an inner loop may depend on the outer counter */
 } ad_reroll_policy;
 
 /* Rerolls code in function form, which has no dead code and no reverse sweep. Sets *rolled to

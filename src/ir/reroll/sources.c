@@ -9,11 +9,7 @@
 #include "ops/draws.h"
 
 enum {
-    MOST_GROUPS = 24,
-    /* The most that a formula may cost. The first allows one exp or a few divisions, to save a
-     * carry or an array. The second is for work that is only moved into the loop. */
-    COST_OF_REPEATING = 32,
-    COST_OF_MOVING = 160
+    MOST_GROUPS = 24
 };
 
 /* A group: a kind of source, and a slot or a port. */
@@ -24,19 +20,6 @@ typedef struct group {
 
 /* The detail of a group of reads from the code's constants. */
 #define FROM_CONSTANTS UINT32_MAX
-
-/* An integer as a base and a constant offset. */
-static ad_shifted split(const ad_planner *p, ad_ref integer)
-{
-    int64_t shift = 0;
-    for (; integer != AD_REF_ZERO && p->outline->is_leaf[integer];
-         integer = p->code[integer].args[0]) {
-        const ad_instr *instr = &p->code[integer];
-        shift =
-            ad_iadd(shift, (ad_is_constant(instr) ? instr : &p->code[instr->args[1]])->integer, 0);
-    }
-    return (ad_shifted){.value = integer, .shift = shift};
-}
 
 /* The window that a load or a get reads. */
 static ad_window window_of(const ad_planner *p, const ad_instr *read)
@@ -53,8 +36,8 @@ static ad_shifted address_of(const ad_planner *p, ad_source_kind kind, ad_ref va
 {
     const ad_instr *instr = &p->code[value];
     if (kind == AD_FROM_OFFSETS)
-        return split(p, value);
-    ad_shifted address = split(p, instr->args[kind == AD_FROM_DRAWS ? 0 : AD_THE_INDEX]);
+        return ad_split_integer(p, value);
+    ad_shifted address = ad_split_integer(p, instr->args[kind == AD_FROM_DRAWS ? 0 : AD_THE_INDEX]);
     const int64_t start = kind == AD_FROM_DRAWS ? (int64_t)(instr->draw & ~AD_DRAW_NORMAL)
                                                 : window_of(p, instr).first;
     address.shift = ad_iadd(address.shift, start, 0);
@@ -81,156 +64,6 @@ static group group_of(const ad_planner *p, ad_ref value, bool is_integer)
 static bool is_same_group(group a, group b)
 {
     return a.kind == b.kind && a.detail == b.detail;
-}
-
-static uint32_t first_turn(const ad_planner *p, const ad_ref *bundle)
-{
-    uint32_t t = 0;
-    while (t < p->turns && bundle[t] == AD_ABSENT)
-        t++;
-    return t;
-}
-
-/* How well `value` goes on from `before`, which an operand had in an earlier turn. */
-static int likeness(const ad_planner *p, ad_ref before, uint32_t then, ad_ref value, uint32_t now)
-{
-    if (value == before)
-        return 4;
-    const int64_t old_turn = ad_turn_of(p, before), new_turn = ad_turn_of(p, value);
-    if (old_turn >= 0 && new_turn >= 0) {
-        const bool has_same_slot = ad_home_of(p->outline, p->plan, before).slot ==
-                                   ad_home_of(p->outline, p->plan, value).slot;
-        return 2 * has_same_slot + (then - old_turn == now - new_turn) +
-               ((then == old_turn) == (now == new_turn));
-    }
-    const ad_instr *a = &p->code[before], *b = &p->code[value];
-    if (p->outline->is_leaf[before] && p->outline->is_leaf[value])
-        return a->kind != b->kind ? 0 : a->kind == AD_CONSTANT || a->port == b->port ? 3 : 1;
-    /* A carry starts with a value from outside. */
-    return old_turn < then && new_turn < now ? 1 + (a->kind == b->kind && a->op == b->op) : 0;
-}
-
-/* Of two loads from one port, the builder puts first the one that was used first. The order of
- * their columns is the more regular. */
-static bool are_loads_out_of_order(const ad_planner *p, ad_ref a, ad_ref b)
-{
-    const ad_instr *x = &p->code[a], *y = &p->code[b];
-    return x->kind == AD_LOAD && y->kind == AD_LOAD && x->port == y->port && x->column > y->column;
-}
-
-/* Swaps the two operands in the turns where that makes them go on from the turn before. */
-static void untangle(const ad_planner *p, ad_ref *a, ad_ref *b)
-{
-    for (uint32_t t = 0, last = AD_ABSENT; t < p->turns; t++) {
-        if (a[t] == AD_ABSENT)
-            continue;
-        int gain = 0;
-        if (last != AD_ABSENT) {
-            const int kept =
-                likeness(p, a[last], last, a[t], t) + likeness(p, b[last], last, b[t], t);
-            gain = kept == 8 ? -1
-                             : likeness(p, a[last], last, b[t], t) +
-                                   likeness(p, b[last], last, a[t], t) - kept;
-        }
-        if (gain > 0 || (!gain && are_loads_out_of_order(p, a[t], b[t]))) {
-            const ad_ref first = a[t];
-            a[t] = b[t];
-            b[t] = first;
-        }
-        last = t;
-    }
-}
-
-void ad_sources_of_operands(ad_planner *p, const ad_ref *bundle, ad_source_ref *args)
-{
-    AD_SCOPED ad_ref *a = ad_new_bundle(p);
-    AD_SCOPED ad_ref *b = ad_new_bundle(p);
-    AD_SCOPED ad_ref *c = ad_new_bundle(p);
-    if (!a || !b || !c)
-        return;
-    ad_ref *operands[AD_MAX_OPERANDS] = {a, b, c}, used[AD_MAX_OPERANDS] = {0};
-    for (uint32_t t = 0; t < p->turns; t++)
-        for (int k = 0; k < AD_MAX_OPERANDS && bundle[t] != AD_ABSENT; k++)
-            used[k] |= operands[k][t] = p->code[bundle[t]].args[k];
-    const ad_instr *model = &p->code[bundle[first_turn(p, bundle)]];
-    if (ad_commutes(model)) {
-        untangle(p, a, b);
-        used[0] = used[1] |= used[0];
-    }
-    for (int k = 0; k < AD_MAX_OPERANDS; k++) {
-        args[k] = used[k] ? ad_source_of(p, operands[k]) : 0;
-        const ad_operand_role role = ad_kinds[model->kind].operands[k];
-        const ad_source_kind kind = p->plan->sources.items[args[k]].kind;
-        if ((role == AD_OPERAND_ARRAY || role == AD_OPERAND_LINK) && kind != AD_FROM_OUTSIDE &&
-            kind != AD_FROM_SLOT)
-            ad_give_up(p);
-    }
-}
-
-/* What a formula may do. */
-typedef struct allowance {
-    int cost;
-    bool may_load; /* it runs in no turn that has no use for it, so its rows are in range */
-} allowance;
-
-/* Whether one formula gives both values, from leaves and from values that the two share. */
-static bool are_alike(const ad_planner *p, ad_ref a, ad_ref b, allowance *left)
-{
-    const ad_outline *outline = p->outline;
-    const ad_instr *x = &p->code[a], *y = &p->code[b];
-    if (a == b && a < p->plan->alignment.begin)
-        return true;
-    if (x->type == AD_I64 || y->type == AD_I64) {
-        const ad_ref base = split(p, a).value, other_base = split(p, b).value;
-        if (base != a || other_base != b)
-            return are_alike(p, base, other_base, left);
-    }
-    if (outline->is_leaf[a] || outline->is_leaf[b]) {
-        const int index = x->kind == AD_DRAW ? 0 : AD_THE_INDEX;
-        return outline->is_leaf[a] && outline->is_leaf[b] && x->kind == y->kind &&
-               are_alike(p, x->args[index], y->args[index], left);
-    }
-    const bool may_load = x->kind == AD_LOAD && left->may_load && !ad_is_ordered(outline->ir, x) &&
-                          !outline->ir->ports.items[x->port].rewritten;
-    left->cost -= (int)AD_MAX(ad_instr_cost(x), 2);
-    if (outline->key[a] != outline->key[b] || left->cost < 0 ||
-        !(ad_is_speculable(x) || may_load) || !are_alike(p, x->args[2], y->args[2], left))
-        return false;
-    if (are_alike(p, x->args[0], y->args[0], left))
-        return are_alike(p, x->args[1], y->args[1], left);
-    return ad_commutes(x) && are_alike(p, x->args[0], y->args[1], left) &&
-           are_alike(p, x->args[1], y->args[0], left);
-}
-
-/* The builder merges equal work of different turns, and users compute arrays before their loops. If
- * that work is cheap, the turn that needs it does it. Returns source 0 if it is not. */
-static ad_source_ref formula_of(ad_planner *p, const ad_ref *bundle)
-{
-    const ad_ref model = bundle[first_turn(p, bundle)];
-    bool is_moved = true;
-    uint32_t count = 0;
-    for (uint32_t t = 0, last = 0; t < p->turns; t++) {
-        if (bundle[t] == AD_ABSENT)
-            continue;
-        if (p->outline->key[bundle[t]] != p->outline->key[model] || p->outline->is_leaf[bundle[t]])
-            return 0;
-        is_moved &= bundle[t] > last && bundle[t] < p->plan->alignment.begin;
-        last = bundle[t];
-        count++;
-    }
-    for (uint32_t t = p->turns; t-- > 0;) {
-        allowance left = {.cost = is_moved ? COST_OF_MOVING : COST_OF_REPEATING,
-                          .may_load = count == p->turns};
-        if (bundle[t] != AD_ABSENT && !are_alike(p, model, bundle[t], &left))
-            return 0;
-    }
-    if (is_moved) {
-        p->plan->moved_size += count;
-        p->plan->moved_work += (double)count * ad_instr_cost(&p->code[model]);
-    }
-    ad_source formula = {.kind = AD_FROM_FORMULA, .index = model};
-    ad_sources_of_operands(p, bundle, formula.args);
-    return ad_add_source(p, formula);
 }
 
 /* Gives a source of a kind that has a base and a series of offsets. */
@@ -276,6 +109,20 @@ static void note_distance(ad_planner *p, const ad_ref *bundle)
     if (distance > 1 && distance < middle && distance == middle - ad_turn_of(p, bundle[middle]) &&
         !p->plan->period)
         p->plan->period = (uint32_t)distance;
+}
+
+/* So does a value that many turns use before they all move on to the next, as the units of a layer
+ * do with the layer before. That is the stronger hint. */
+static void note_changes(ad_planner *p, const ad_ref *bundle)
+{
+    uint32_t changes[2] = {0}, count = 0;
+    for (uint32_t t = p->turns - 1; t > 0 && count < 2 && bundle[t] != AD_ABSENT; t--)
+        if (bundle[t] != bundle[t - 1])
+            changes[count++] = t;
+    if (count == 2 && changes[0] - changes[1] > p->plan->period && changes[0] - changes[1] > 1) {
+        p->plan->period = changes[0] - changes[1];
+        p->plan->phase = changes[0] % p->plan->period;
+    }
 }
 
 /* Gives the source of a bundle whose values are all of one group. */
@@ -324,6 +171,10 @@ static uint32_t take_carried(const ad_planner *p, const ad_ref *bundle, ad_ref *
             count++;
         }
     }
+    /* A first value that comes again, as when a sum starts anew, is better chosen every time. */
+    for (uint32_t t = first; t < p->turns; t++)
+        if (first == 1 && bundle[t] == bundle[0] && part[t] == AD_ABSENT)
+            return count;
     for (uint32_t t = 0; count && t < first; t++)
         if (bundle[t] != AD_ABSENT && ad_turn_of(p, bundle[t]) < 0 && ad_is_outside(p, bundle[t])) {
             part[t] = bundle[t];
@@ -383,17 +234,21 @@ static ad_source_ref new_source_of(ad_planner *p, const ad_ref *bundle, survey s
         return ad_give_up(p);
     if (s.has_offsets)
         return addressed_source(p, bundle, (group){.kind = AD_FROM_OFFSETS});
-    const ad_source_ref formula = formula_of(p, bundle);
+    const ad_source_ref formula = ad_formula_of(p, bundle);
     AD_SCOPED ad_ref *part = formula ? NULL : ad_new_bundle(p);
     if (!part)
         return formula;
     const uint32_t carried = take_carried(p, bundle, part);
-    if (carried)
+    if (carried) {
         note_distance(p, part);
+        note_changes(p, bundle);
+    }
     if (carried && ad_can_carry(p, part))
         return carried == s.count ? carried_source(p, bundle)
                                   : choose_part(p, bundle, part, s.is_integer);
 
+    if (ad_take_formula(p, bundle, part))
+        return choose_part(p, bundle, part, s.is_integer);
     if (carried && s.is_integer)
         return ad_give_up(p);
     if (carried)
@@ -441,7 +296,7 @@ static bool is_in_slot(const ad_planner *p, const ad_ref *bundle, uint32_t slot)
 
 ad_source_ref ad_source_of(ad_planner *p, const ad_ref *bundle)
 {
-    const uint32_t turn = first_turn(p, bundle);
+    const uint32_t turn = ad_first_turn(p, bundle);
     if (!ad_is_planning(p) || turn == p->turns)
         return 0;
     const ad_ref value = bundle[turn];

@@ -350,6 +350,28 @@ static void write_epilogue(loop_writer *l, const ad_ref *results, bool has_guard
     }
 }
 
+static ad_ref begin_loop(loop_writer *l, ad_ref upper, uint32_t most_turns, ad_carried carried)
+{
+    const ad_loop_bounds bounds = {.upper = upper, .most_turns = most_turns};
+    return ad_note_added(l->w, ad_begin_loop(l->builder, bounds, carried));
+}
+
+/* Begins the loop, or the two of a nest, which both carry all the values. */
+static void begin_loops(loop_writer *l, ad_carried carried)
+{
+    const ad_rows rows = l->plan->rows;
+    const uint32_t turns = rows.count ? rows.count : l->series.turns;
+    l->series.counter = begin_loop(l, ad_emit_integer_constant(l->builder, turns), turns, carried);
+    if (!rows.count)
+        return;
+    uint32_t longest = 0;
+    for (uint32_t r = 0; r < rows.count; r++)
+        longest = AD_MAX(longest, rows.starts[r + 1] - rows.starts[r]);
+    l->series.rows = rows;
+    l->series.row = l->series.counter;
+    l->series.counter = begin_loop(l, ad_emit_row_length(l->series), longest, carried);
+}
+
 /* `next` and `types` have room for the carries. */
 static void write_all(loop_writer *l, ad_ref *next, ad_value_type *types)
 {
@@ -367,11 +389,8 @@ static void write_all(loop_writer *l, ad_ref *next, ad_value_type *types)
         types[c] = carry->is_integer ? AD_I64 : AD_F64;
     }
     l->carries[count] = ad_emit_constant(l->builder, 1);
-    const ad_loop_bounds bounds = {.upper = ad_emit_integer_constant(l->builder, l->series.turns),
-                                   .most_turns = l->series.turns};
-    const ad_carried carried = {.values = l->carries, .count = count + has_guard, .types = types};
     l->builder->label = 0;
-    l->series.counter = ad_note_added(l->w, ad_begin_loop(l->builder, bounds, carried));
+    begin_loops(l, (ad_carried){.values = l->carries, .count = count + has_guard, .types = types});
     l->holds = l->carries[count];
     write_body(l);
     l->builder->label = 0;
@@ -382,6 +401,8 @@ static void write_all(loop_writer *l, ad_ref *next, ad_value_type *types)
         if (plan->slots[s].elements)
             write_elements(l, s);
     ad_end_region(l->builder, l->series.counter, AD_REF_UNUSED, next);
+    if (plan->rows.count)
+        ad_end_region(l->builder, l->series.row, AD_REF_UNUSED, next);
     write_epilogue(l, next, has_guard);
 }
 

@@ -208,7 +208,7 @@ TEST(ir_reroll_random, rolled_programs_keep_their_values_and_gradients)
 {
     const size_t programs = 150;
     /* This policy rolls whatever shrinks, and so tries far worse plans than ad_compile takes. */
-    const ad_reroll_policy eager = {.least_run = 16, .worth_doubling = 10};
+    const ad_reroll_policy eager = {.least_run = 16, .worth_doubling = 10, .may_vary_bounds = true};
     size_t halved = 0;
     for (size_t seed = 1; seed <= programs; seed++) {
         double point[INPUTS];
