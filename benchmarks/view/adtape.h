@@ -27,8 +27,8 @@ typedef struct view_form {
 } view_form;
 
 extern const view_form residual_loops, residual_value, diffusion_loops, diffusion_value, wave_split,
-    wave_one_loop, spmv_rows, spmv_entries, spmv_padded, md_lists, md_slots, md_pairs, md_padded,
-    pairs_small_tiles, pairs_large_tiles, pairs_one_loop, small_loops, statements_loops;
+    wave_one_loop, spmv_rows, spmv_entries, spmv_padded, md_lists, md_padded, pairs_small_tiles,
+    pairs_large_tiles, pairs_one_loop, small_loops, statements_loops;
 
 /* Makes a view in the problem's space, with the array's values unless that is NULL. The spec's type
  * is AD_FLOAT64 or AD_INT32. */

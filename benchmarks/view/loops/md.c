@@ -2,32 +2,20 @@
  * longest. With ad_for, each list takes its own length. */
 #include "view/adtape.h"
 
-#include <stdlib.h>
-
-/* In the form by pairs, a row of two atoms for each pair takes the place of the lists. */
-enum {
-    MD_PAIRS = MD_NEIGHBOURS
-};
-
 static int64_t atom_count(const view_state *state)
 {
     return state->problem->inputs[0].rows;
 }
 
 /* The scratch view is for the forces. */
-static bool open_atoms(view_state *state)
-{
-    return view_open_alike(state, (ad_view_spec){AD_SHAPE(atom_count(state), 3), .adjoint = true},
-                           1);
-}
-
 static bool open_lists(view_state *state)
 {
     const double *counts = state->problem->tables[MD_COUNTS].data;
     for (int64_t i = 0; i < atom_count(state); i++)
         state->longest = (int64_t)fmax((double)state->longest, counts[i]);
-    return open_atoms(state) && view_open_table(state, MD_COUNTS) &&
-           view_open_table(state, MD_NEIGHBOURS);
+    return view_open_alike(state, (ad_view_spec){AD_SHAPE(atom_count(state), 3), .adjoint = true},
+                           1) &&
+           view_open_table(state, MD_COUNTS) && view_open_table(state, MD_NEIGHBOURS);
 }
 
 typedef struct vector {
@@ -115,69 +103,5 @@ static ad_status by_lists(view_state *state, ad_real *value)
     return ad_view_dot(state->scratch[0], state->scratch[0], value);
 }
 
-const view_form md_lists = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "lists"),
-                            .open = open_lists,
-                            .compute = by_lists};
-
-static void add_force(const view_state *state, ad_real atom, ad_real other, ad_real listed)
-{
-    const vector force = pair_force(state, position(state, atom), other, listed);
-    for (int axis = 0; axis < 3; axis++)
-        ad_store_add(state->scratch[0], atom, axis, force.along[axis]);
-}
-
-static void add_slot(const ad_real *index, void *user)
-{
-    const view_state *state = user;
-    const ad_real atom = index[0], slot = index[1];
-    add_force(state, atom, ad_load(state->tables[MD_NEIGHBOURS], atom, slot),
-              ad_lt(slot, ad_load(state->tables[MD_COUNTS], atom)));
-}
-
-/* An item for each place in each padded list. */
-static ad_status by_slots(view_state *state, ad_real *value)
-{
-    ad_view_fill(state->scratch[0], 0);
-    ad_parallel_for(AD_BOX({0, atom_count(state)}, {0, state->longest}), add_slot, state, NULL);
-    return ad_view_dot(state->scratch[0], state->scratch[0], value);
-}
-
-const view_form md_slots = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "slots"),
-                            .open = open_lists,
-                            .compute = by_slots};
-
-static bool open_pairs(view_state *state)
-{
-    const bench_array *tables = state->problem->tables;
-    bench_array pairs = {0, 2,
-                         bench_allocate(bench_length(&tables[MD_NEIGHBOURS]), 2 * sizeof(double))};
-    for (int64_t i = 0; i < atom_count(state); i++) {
-        for (int k = 0; k < (int)tables[MD_COUNTS].data[i]; k++, pairs.rows++) {
-            pairs.data[2 * pairs.rows] = (double)i;
-            pairs.data[2 * pairs.rows + 1] = tables[MD_NEIGHBOURS].data[i * MD_ROOM + k];
-        }
-    }
-    const ad_view_spec spec = {AD_SHAPE(pairs.rows, 2), .type = AD_INT32};
-    const bool opened = view_open(state, spec, &pairs, &state->tables[MD_PAIRS]);
-    free(pairs.data);
-    return opened && open_atoms(state);
-}
-
-static void add_pair(const ad_real *index, void *user)
-{
-    const view_state *state = user;
-    ad_view *pairs = state->tables[MD_PAIRS];
-    add_force(state, ad_load(pairs, index[0], 0), ad_load(pairs, index[0], 1), AD_REAL(1));
-}
-
-static ad_status by_pairs(view_state *state, ad_real *value)
-{
-    const int64_t pairs = ad_view_describe(state->tables[MD_PAIRS])->extents[0];
-    ad_view_fill(state->scratch[0], 0);
-    ad_parallel_for(AD_BOX({0, pairs}), add_pair, state, NULL);
-    return ad_view_dot(state->scratch[0], state->scratch[0], value);
-}
-
-const view_form md_pairs = {.tool = VIEW_FORM_TOOL(.name = "adtape", .form = "pairs"),
-                            .open = open_pairs,
-                            .compute = by_pairs};
+const view_form md_lists = {
+    .tool = VIEW_FORM_TOOL(.name = "adtape"), .open = open_lists, .compute = by_lists};

@@ -137,11 +137,10 @@ static const bench_case cases[] = {
     {"view/md", VIEW_MD, {20, 0}, {50, 0}, {2, 0}},
 };
 
-const bench_family view_md_family = {
-    .cases = cases,
-    .case_count = BENCH_COUNT(cases),
-    .tools =
-        VIEW_TOOLS(&md_lists.tool, &md_slots.tool, &md_pairs.tool, &md_padded.tool, VIEW_PEERS),
-    .shape = shape,
-    .fill = fill,
-    .solve = solve};
+const bench_family view_md_family = {.cases = cases,
+                                     .case_count = BENCH_COUNT(cases),
+                                     .tools =
+                                         VIEW_TOOLS(&md_lists.tool, &md_padded.tool, VIEW_PEERS),
+                                     .shape = shape,
+                                     .fill = fill,
+                                     .solve = solve};
