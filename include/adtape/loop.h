@@ -32,7 +32,8 @@ typedef struct ad_loop_options {
 
 /* `index` has one entry per range. The body may use constants, values of the open
  * recording, and views of one space. It may not branch in C on a value that depends
- * on the item: use ad_select or ad_where_begin. Its own values are stale afterwards. */
+ * on the item: use ad_select, ad_where_begin or the calls of adtape/control.h. Its own values
+ * are stale afterwards. */
 typedef void (*ad_loop_function)(const ad_real *index, void *user);
 
 /* No item may read or assign an element that another writes; any number may add to
@@ -84,7 +85,9 @@ AD_API_ ad_status ad_store_add_at(ad_view *view, const ad_real *index, size_t ra
 #define ad_store_add(view, ...) ad_store_list_(ad_store_add_at, view, AD_REALS_(__VA_ARGS__))
 
 /* In a body, the stores up to the matching ad_where_end happen only for the items
- * where the condition holds. Pairs nest. Setting a reduction's term there is refused. */
+ * where the condition holds, as do writes to tables. For the other items, a while loop, a loop with
+ * computed bounds and a computed look-up in a table are skipped, and give NaN. Pairs nest.
+ * Setting a reduction's term there is refused. */
 AD_API_ void ad_where_begin(ad_real condition);
 AD_API_ void ad_where_end(void);
 #define ad_where_begin(condition) ad_where_begin(AD_REAL(condition))

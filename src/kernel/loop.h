@@ -39,6 +39,10 @@
  *     for j in [0, 100):    x_adj[j] += (j < 99 ? 0.5 * x[j + 1] * y_adj[j]     : 0)
  *                                     + (j > 0  ? 0.5 * x[j - 1] * y_adj[j - 1] : 0)
  *
+ * A body may have inner loops, branches and tables, which are regions and arrays of its IR
+ * (ir/regions.h). analyse/resolve.c shows how accesses lie in them, and schedule/strategy.c how
+ * additions there are made.
+ *
  * The public functions are in parallel.c and element.c. They call ad_loop_run, below. */
 #ifndef AD_KERNEL_LOOP_H
 #define AD_KERNEL_LOOP_H

@@ -1,9 +1,9 @@
 /* Tree reductions along one axis of a view, built from parallel loops.
  *
- * A loop's body cannot hold a loop of its own. So the axis is cut into blocks of AD_BLOCK
- * neighbours, one iteration reduces one block in unrolled code, and each level of the tree is one
- * parallel loop. An axis of 100 elements shrinks to 13, then 2, then 1. The order of operations is
- * fixed by the extent. */
+ * One item that walked the whole axis would leave a long vector to a single thread. So the axis is
+ * cut into blocks of AD_BLOCK neighbours, one item reduces one block, and each level of the tree is
+ * one parallel loop. An axis of 100 elements shrinks to 13, then 2, then 1. The order of operations
+ * is fixed by the extent. */
 #ifndef AD_LIBRARY_ARRAY_BLOCKS_H
 #define AD_LIBRARY_ARRAY_BLOCKS_H
 
