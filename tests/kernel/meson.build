@@ -1,5 +1,6 @@
 loop_support = files('shorthand.c', '../../benchmarks/workloads/view.c')
 test_sources += loop_support + files(
+  'affine_nests.c',
   'by_items.c',
   'closures.c',
   'faults.c',
