@@ -449,6 +449,13 @@ ad_status ad_bind_batch(const void *key, const void *context, ad_ir *ir, bool *r
     AD_SCOPED_IR adjoint = {0};
     if (signature->uncounted && ad_ir_check_no_draws(&program->function, "a batch") != AD_OK)
         return ad_fail_uncounted();
+    AD_SCOPED_IR unrolled = {0};
+    if (signature->on_gpu)
+        AD_TRY(ad_ir_unroll_arrays_away(&program->function, &unrolled));
+    const ad_program variant = {.function = unrolled,
+                                .argument_count = program->argument_count,
+                                .result_count = program->result_count};
+    program = unrolled.code.count ? &variant : program;
     if (signature->differentiate)
         AD_TRY(ad_batch_differentiate(program, signature, &adjoint));
     AD_TRY(bind(program, signature->differentiate ? &adjoint : &program->function, signature, ir));

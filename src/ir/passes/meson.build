@@ -13,4 +13,5 @@ sources += files(
   'table_shapes.c',
   'tables.c',
   'unroll.c',
+  'unroll_arrays.c',
 )

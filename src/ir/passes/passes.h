@@ -19,6 +19,11 @@ ad_status ad_ir_prune(ad_ir *ir);
  * ends with ad_ir_scalarise. `unrolled` may be the code itself. */
 ad_status ad_ir_unroll(const ad_ir *ir, size_t growth, ad_ir *unrolled);
 
+/* Unrolls just enough of the code that its local arrays, if they are large, all become values. That
+ * suits a GPU, whose cache cannot hold the arrays of all the items in flight. If it would take too
+ * much code, or there is no need, *unrolled is left empty. */
+ad_status ad_ir_unroll_arrays_away(const ad_ir *ir, ad_ir *unrolled);
+
 /* Replaces the local arrays that have only constant indices by values, and reads of columns at
  * constant indices, outside regions, by loads. */
 ad_status ad_ir_scalarise(ad_ir *ir);
