@@ -19,6 +19,8 @@ enum {
  */
 static bool can_run_anywhere(const ad_ir *ir, const ad_instr *instr)
 {
+    if (instr->kind == AD_SCATTER_ADD)
+        return true;
     if (ad_has_port(instr) && ir->ports.items[instr->port].rewritten)
         return false;
     if (instr->kind == AD_GET) {
@@ -26,9 +28,8 @@ static bool can_run_anywhere(const ad_ir *ir, const ad_instr *instr)
         return array->kind != AD_ARRAY && array->args[AD_ROW] == AD_REF_UNUSED &&
                can_run_anywhere(ir, array);
     }
-    return (!ad_has_effect(instr) || instr->kind == AD_SCATTER_ADD) &&
-           !ad_instr_has(instr, AD_WRITES_ARRAY) && instr->kind != AD_ARRAY &&
-           instr->kind != AD_STATUS;
+    return !ad_has_effect(instr) && !ad_instr_has(instr, AD_WRITES_ARRAY) &&
+           instr->kind != AD_ARRAY && instr->kind != AD_STATUS;
 }
 
 /* Whether the instruction accesses neighbouring rows in successive turns, and other rows for each

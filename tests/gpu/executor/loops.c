@@ -138,7 +138,8 @@ TEST(gpu_loops, of_uneven_length_refill_their_lanes_with_nvrtc)
  * some items have failed. It sums products, finds where the greatest is, and adds 1 to a count. */
 static void write_sparse_rows(bool descending, ad_ir *ir)
 {
-    const ad_port ports[] = {{.width = 1}, {.width = 3}, {.width = 1, .type = AD_INT32}};
+    const ad_port ports[] = {
+        {.width = 1}, {.width = 3}, {.width = 1, .type = AD_INT32, .rewritten = true}};
     AD_SCOPED_BUILDER builder = begin_bound(ports, COUNT(ports));
     ad_builder *b = &builder;
     const ad_ref is_long = ad_emit_integer(b, AD_INT_EQ, item_modulo(b, 400), whole(b, 40));
