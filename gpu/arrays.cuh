@@ -80,6 +80,12 @@ AD_DEVICE void ad_claim_rows(const ad_parameters &f, ad_item &item, int array, l
     }
 }
 
+/* Starts to bring an element into the cache. An address outside the storage does no harm. */
+AD_DEVICE void ad_prefetch(const double *element)
+{
+    asm volatile("prefetch.global.L1 [%0];" : : "l"(element));
+}
+
 /* Sets the first `count` elements to 0. */
 template <class Array> AD_DEVICE void ad_clear(Array &&array, long long count)
 {

@@ -289,7 +289,8 @@ static bool read_live_in(ad_printer *printer, ad_ref ref)
     return true;
 }
 
-/* Saves a value that a later kernel needs. It also forgets the operands that each use reloads. */
+/* Saves a value that a later kernel needs. Since it follows each instruction, it also forgets the
+ * operands that each use reloads, and reads ahead. */
 static void write_live_out(ad_printer *printer, ad_ref ref)
 {
     const ad_cuda_printing *state = printer->state;
@@ -298,6 +299,8 @@ static void write_live_out(ad_printer *printer, ad_ref ref)
     for (int k = 0; k < AD_MAX_OPERANDS && printer->depth; k++)
         if (is_reloaded(printer, instr->args[k]))
             printer->printed[instr->args[k]].function = 0;
+    if (!partition->uniform[ref])
+        ad_cuda_read_ahead(printer, state->survey->regions.owner[ref], ref);
     if (!partition->lifetimes[ref].dies)
         return;
     ad_print(printer, partition->uniform[ref] ? "f.uniforms[%u] = " : "item.slot(%u) = ",

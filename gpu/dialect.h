@@ -9,6 +9,9 @@
 #include "gpu/survey.h"
 
 enum {
+    /* How many instructions ahead of its use a value is read from memory. Further ahead would hide
+     * more latency, but each value that waits takes two registers. */
+    AD_LOOKAHEAD = 96,
     /* Draws are made in pairs. The other half of this many recent pairs is kept in registers; an
      * older pair is made again. */
     AD_RECENT_DRAW_PAIRS = 8
@@ -42,6 +45,8 @@ typedef struct ad_cuda_printing {
     ad_recent_draws recent_pairs[AD_RECENT_DRAW_PAIRS]; /* a ring */
     size_t pair_count;                                  /* in the ring, or that have left it */
     uint32_t inlined_pairs, last_pairs; /* see dialect_draws.c; counted in each kernel */
+    ad_ref read_up_to;                  /* where ad_cuda_read_ahead goes on */
+    bool is_reading_ahead;
     bool reloads_shared; /* the region that is being printed loads a shared value at each use */
 } ad_cuda_printing;
 
@@ -74,6 +79,10 @@ const char *ad_cuda_element_type(const ad_printer *printer, const ad_instr *acce
 
 /* Prints the address of the element that the instruction accesses, or of its array's first. */
 void ad_cuda_print_address(ad_printer *printer, const ad_instr *access);
+
+/* If `loop` is a loop, whose turn has been printed up to `reached`, prints the reads of storage
+ * that follow soon. */
+void ad_cuda_read_ahead(ad_printer *printer, ad_ref loop, ad_ref reached);
 
 /* Opens the loop that a kernel which refills its lanes consists of, and declares the item there. */
 void ad_cuda_begin_refills(ad_printer *printer, ad_ref loop);

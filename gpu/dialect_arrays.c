@@ -1,5 +1,14 @@
 /* Spells the instructions on arrays in CUDA C++, in the terms of arrays.cuh and tables.cuh. */
 #include "gpu/dialect.h"
+#include "gpu/indices.h"
+
+enum {
+    /* A loop that walks along an array of this size or more finds little of it in the cache. */
+    WORTH_PREFETCHING = 128,
+    /* How many turns ahead it prefetches. A turn shares its multiprocessor with those of other
+     * warps, so two of them outlast a read from memory. */
+    TURNS_AHEAD = 2
+};
 
 static const ad_array_places *places_of(const ad_printer *printer, ad_ref array)
 {
@@ -79,6 +88,23 @@ static void print_get_through_window(ad_printer *printer, ad_ref ref)
                         facts->lead, array->size - AD_WINDOW_COLUMNS);
 }
 
+/* If a loop walks along a long local array, asks for the element that a later turn will read. */
+static void print_prefetch(ad_printer *printer, ad_ref ref)
+{
+    const ad_cuda_printing *state = printer->state;
+    const ad_instr *code = printer->ir->code.items;
+    const ad_ref array = code[ref].args[AD_THE_ARRAY], index = code[ref].args[AD_THE_INDEX];
+    const ad_ref loop = ad_survey_loop_around(printer->ir, state->survey, ref);
+    int64_t stride;
+    if (code[array].kind != AD_ARRAY || code[array].size < WORTH_PREFETCHING ||
+        loop == AD_REF_NONE || !ad_index_stride(printer->ir, index, loop, &stride) || !stride)
+        return;
+    ad_print(printer, "ad_prefetch(&");
+    print_own(printer, array);
+    ad_print(printer, "[%i] + %L);\n", index,
+             (code[loop].descending ? -stride : stride) * TURNS_AHEAD * AD_WARP);
+}
+
 void ad_cuda_print_get(ad_printer *printer, ad_ref ref)
 {
     const ad_cuda_printing *state = printer->state;
@@ -89,6 +115,7 @@ void ad_cuda_print_get(ad_printer *printer, ad_ref ref)
     const ad_instr *get = &printer->ir->code.items[ref];
     const ad_instr *array = &printer->ir->code.items[get->args[AD_THE_ARRAY]];
     const ad_ref index = get->args[AD_THE_INDEX];
+    print_prefetch(printer, ref);
     if (array->kind == AD_COLUMNS)
         ad_print_instr(printer, array->args[AD_ROW]);
     ad_print_definition(printer, ref, needs_live_item(printer, ref) ? "!item.live ? 0 : " : "");
@@ -106,6 +133,25 @@ void ad_cuda_print_get(ad_printer *printer, ad_ref ref)
                                                  : " + %i * f.places[%u].column_stride);\n",
                  index, array->port);
     }
+}
+
+/* The compiler moves no read above a branch or a barrier, so each would wait in its turn. The
+ * search stops at a nested loop, which reads ahead for itself. */
+void ad_cuda_read_ahead(ad_printer *printer, ad_ref loop, ad_ref reached)
+{
+    ad_cuda_printing *state = printer->state;
+    const ad_survey *survey = state->survey;
+    const ad_instr *code = printer->ir->code.items;
+    if (code[loop].kind != AD_LOOP || state->is_reading_ahead)
+        return;
+    state->is_reading_ahead = true;
+    const ad_ref end = AD_MIN(survey->regions.end[loop], reached + AD_LOOKAHEAD);
+    ad_ref i = AD_MAX(state->read_up_to, reached + 1);
+    for (; i < end && code[i].kind != AD_LOOP; i++)
+        if (survey->facts[i].can_be_read_early && survey->regions.owner[i] == loop)
+            ad_print_instr(printer, i);
+    state->read_up_to = i;
+    state->is_reading_ahead = false;
 }
 
 /* Prints one operand of each addition of the group that ends at `last`, first to last. */

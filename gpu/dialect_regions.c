@@ -86,32 +86,38 @@ static void end_refilled_loop(ad_printer *printer, ad_ref loop)
 }
 
 /* A counter that runs down is tested before it is lowered, so no bound makes it overflow. */
-void ad_cuda_print_loop(ad_printer *printer, ad_ref ref)
+static void print_plain_loop(ad_printer *printer, ad_ref ref)
 {
     const ad_cuda_printing *state = printer->state;
     const ad_instr *code = printer->ir->code.items, *loop = &code[ref];
-    const ad_ref lower = loop->args[AD_LOWER_BOUND], upper = loop->args[AD_UPPER_BOUND];
     const bool can_stop = code[state->survey->regions.end[ref]].args[AD_VALUE] != AD_REF_UNUSED;
-    ad_print_variable(printer, ref, "%i;\n", loop->descending ? upper : lower);
-    begin_block(printer, ref);
-    if (ref == state->partition->refilled_loop) {
-        print_refilled_loop(printer, ref);
-        return;
-    }
-    if (state->survey->facts[ref].turns_in_round) {
-        ad_cuda_print_spread_loop(printer, ref);
-        return;
-    }
-    if (is_cooperative(printer, ref) && ad_starts_at_greatest_bound(loop, state->survey->same)) {
-        print_loop_from_greatest_bound(printer, ref);
-        return;
-    }
     ad_print(printer, can_stop ? "for (bool stops = false; " : "for (; ");
     begin_test(printer, ref);
     if (loop->descending)
-        ad_print(printer, "%v > %i);) {\n%v--;\n", ref, lower, ref);
+        ad_print(printer, "%v > %i);) {\n%v--;\n", ref, loop->args[AD_LOWER_BOUND], ref);
     else
-        ad_print(printer, "%s%v < %i); %v++) {\n", can_stop ? "!stops && " : "", ref, upper, ref);
+        ad_print(printer, "%s%v < %i); %v++) {\n", can_stop ? "!stops && " : "", ref,
+                 loop->args[AD_UPPER_BOUND], ref);
+}
+
+void ad_cuda_print_loop(ad_printer *printer, ad_ref ref)
+{
+    const ad_cuda_printing *state = printer->state;
+    const ad_instr *loop = &printer->ir->code.items[ref];
+    ad_print_variable(printer, ref, "%i;\n",
+                      loop->args[loop->descending ? AD_UPPER_BOUND : AD_LOWER_BOUND]);
+    begin_block(printer, ref);
+    if (ref == state->partition->refilled_loop)
+        print_refilled_loop(printer, ref);
+    else if (state->survey->facts[ref].turns_in_round)
+        ad_cuda_print_spread_loop(printer, ref);
+    else if (is_cooperative(printer, ref) && ad_starts_at_greatest_bound(loop, state->survey->same))
+        print_loop_from_greatest_bound(printer, ref);
+    else
+        print_plain_loop(printer, ref);
+    printer->depth++;
+    ad_cuda_read_ahead(printer, ref, ref);
+    printer->depth--;
 }
 
 void ad_cuda_print_if(ad_printer *printer, ad_ref ref)

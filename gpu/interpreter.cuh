@@ -2,12 +2,16 @@
  * Each warp steps through it for its own items, with every value in scratch memory. It calls the
  * same functions as compiled kernels do, so it gives the same bits.
  *
- * Compiling all the math functions would take four seconds. So the kernel's source defines
- * AD_USES(op) and AD_USES_EXACTLY(op), which say whether the code has an operation, without and
- * with the mark AD_BIT_EXACT. It also defines AD_HAS_DRAWS, and AD_HAS_CONTROL for code that is not
- * straight-line. The other headers of device code must come first. */
+ * Compiling all of it would take four seconds, so the kernel's source says what the code needs.
+ * AD_USES(op) and AD_USES_EXACTLY(op) say whether it has an operation, without and with the mark
+ * AD_BIT_EXACT. AD_ACTIONS and AD_TYPES have a bit for each that its steps have, and AD_HAS_CONTROL
+ * says that it is not straight-line. The other headers of device code must come first. */
 #ifndef AD_GPU_INTERPRETER_CUH
 #define AD_GPU_INTERPRETER_CUH
+
+/* Whether a step has this action, or this type. The compiler drops the code for the others. */
+#define ad_is(step, ACTION) (AD_ACTIONS >> (ACTION)&1 && (step).action == (ACTION))
+#define ad_has_type(step, TYPE) (AD_TYPES >> (TYPE)&1 && (step).type == (TYPE))
 
 #define ad_integer_in(operand) __double_as_longlong(operand)
 #define ad_holding(integer) __longlong_as_double(integer)
@@ -122,7 +126,7 @@ template <class T> AD_DEVICE double ad_access_as(const ad_gpu_step &step, T *ele
     if (step.action < AD_STEP_STORE)
         return is_integer ? ad_holding((long long)*element) : (double)*element;
     const T converted = is_integer ? (T)ad_integer_in(value) : (T)value;
-    if (step.action == AD_STEP_SCATTER_ADD)
+    if (ad_is(step, AD_STEP_SCATTER_ADD))
         atomicAdd(element, converted);
     else
         *element = converted;
@@ -135,11 +139,13 @@ AD_DEVICE double ad_access(const ad_parameters &f, const ad_loaded_step &step, l
 {
     const ad_place &place = f.places[step.low()];
     offset += (step.high() + column) * place.column_stride;
-    return step.type == AD_STEP_FLOAT64   ? ad_access_as(step, (double *)place.data + offset, value)
-           : step.type == AD_STEP_FLOAT32 ? ad_access_as(step, (float *)place.data + offset, value)
-           : step.type == AD_STEP_INT32
-               ? ad_access_as(step, (int *)place.data + offset, value)
-               : ad_access_as(step, (long long *)place.data + offset, value);
+    if (ad_has_type(step, AD_STEP_FLOAT32))
+        return ad_access_as(step, (float *)place.data + offset, value);
+    if (ad_has_type(step, AD_STEP_INT32))
+        return ad_access_as(step, (int *)place.data + offset, value);
+    if (ad_has_type(step, AD_STEP_INT64))
+        return ad_access_as(step, (long long *)place.data + offset, value);
+    return ad_access_as(step, (double *)place.data + offset, value);
 }
 
 /* Makes the step's pair of draws, and keeps the half that it asks for. */
@@ -175,7 +181,8 @@ struct ad_interpreter {
         case AD_STEP_APPLY_EXACT:
             return ad_apply_exact(step.op, step.a, step.b);
         case AD_STEP_INTEGER:
-            return ad_apply_integer(step.op, step.a, step.b, step.c);
+            return ad_is(step, AD_STEP_INTEGER) ? ad_apply_integer(step.op, step.a, step.b, step.c)
+                                                : 0;
         case AD_STEP_INDEX: {
             long long index = item.index[0];
 #pragma unroll
@@ -186,7 +193,7 @@ struct ad_interpreter {
         case AD_STEP_NUMBER:
             return f.numbers[step.high()];
         case AD_STEP_DRAW:
-            return AD_HAS_DRAWS ? ad_interpret_draw(f, item, step) : 0;
+            return ad_is(step, AD_STEP_DRAW) ? ad_interpret_draw(f, item, step) : 0;
         case AD_STEP_STATUS:
             return item.status;
         case AD_STEP_LOAD:
@@ -205,11 +212,11 @@ struct ad_interpreter {
     /* Takes a step from AD_STEP_REDUCE on. */
     __device__ void take_together(const ad_loaded_step &step)
     {
-        if (step.action == AD_STEP_REDUCE)
+        if (ad_is(step, AD_STEP_REDUCE))
             ad_reduce(f, item, reductions++, step.op, step.a);
-        else if (step.action == AD_STEP_REDUCE_M2)
+        else if (ad_is(step, AD_STEP_REDUCE_M2))
             ad_reduce_m2(f, item, reductions++, step.a, step.c);
-        else if (step.action == AD_STEP_TALLY)
+        else if (ad_is(step, AD_STEP_TALLY))
             ad_tally(f, item, step.high(), step.a);
         else
             take_control_step_together(step);
@@ -232,7 +239,7 @@ struct ad_interpreter {
         const long long a = ad_integer_in(step.a), b = ad_integer_in(step.b);
         if (step.action == AD_STEP_MOVE)
             return step.a;
-        if (step.action == AD_STEP_ARRAY)
+        if (ad_is(step, AD_STEP_ARRAY))
             return declare_array(step);
         if (!item.live)
             return 0;
@@ -251,7 +258,8 @@ struct ad_interpreter {
             return share.array(a)[b] += step.c;
         case AD_STEP_STORE_ARRAY:
 #pragma unroll 1
-            for (unsigned k = 0; k < step.out && item.stores(f); k++)
+            for (unsigned k = 0; ad_is(step, AD_STEP_STORE_ARRAY) && k < step.out && item.stores(f);
+                 k++)
                 ad_access(f, step, ad_row_offset(f, item, step), k, share.array(a)[k]);
             break;
         case AD_STEP_CHECK:
@@ -263,50 +271,48 @@ struct ad_interpreter {
         return 0;
     }
 
-    __device__ void take_control_step_together(const ad_loaded_step &step)
+    /* Takes a step that all lanes take, on an array or a table. */
+    __device__ void take_array_step_together(const ad_loaded_step &step)
     {
         const ad_stored_array array = share.array(ad_integer_in(step.a));
         const ad_warp_table<false> table = {share.table(step.low()), (int)step.high()};
-        unsigned awake = AD_WHOLE_WARP;
-        switch (step.action) {
-        case AD_STEP_REDUCE_ARRAY:
-            item.slot(step.out) = ad_reduce_array(f, item, reductions, array, step.high(), step.c);
-            reductions += step.high();
-            break;
-        case AD_STEP_REDUCE_ARRAY_M2:
-            ad_reduce_array_m2(f, item, reductions, array, step.high(), step.c);
-            reductions += step.high();
-            break;
-        case AD_STEP_TABLE:
+        if (ad_is(step, AD_STEP_TABLE)) {
             table.clear();
-            break;
-        case AD_STEP_ADD_TO_TABLE:
-            if (ad_takes_turn(awake, !sleeps_at))
+        } else if (ad_is(step, AD_STEP_ADD_TO_TABLE)) {
+            if (unsigned awake = AD_WHOLE_WARP; ad_takes_turn(awake, !sleeps_at))
                 table.add_carefully<1>(table, awake, item.status != 0,
                                        {{(int)ad_integer_in(step.b)}, {step.c}});
             __syncwarp();
-            break;
-        case AD_STEP_REDUCE_TABLE:
-            item.slot(step.out) = table.reduce(f, item, reductions);
+        } else {
+            if (ad_is(step, AD_STEP_REDUCE_TABLE))
+                item.slot(step.out) = table.reduce(f, item, reductions);
+            if (ad_is(step, AD_STEP_REDUCE_ARRAY))
+                item.slot(step.out) =
+                    ad_reduce_array(f, item, reductions, array, step.high(), step.c);
+            if (ad_is(step, AD_STEP_REDUCE_ARRAY_M2))
+                ad_reduce_array_m2(f, item, reductions, array, step.high(), step.c);
             reductions += step.high();
-            break;
-        case AD_STEP_GREATEST_BOUND:
-            if (ad_takes_turn(awake, !sleeps_at && !item.status))
-                item.slot(step.out) = ad_holding(
-                    ad_greatest_bound(awake, ad_integer_in(step.a), ad_integer_in(step.b)));
-            break;
-        case AD_STEP_SLEEP_UNLESS:
+        }
+    }
+
+    __device__ void take_control_step_together(const ad_loaded_step &step)
+    {
+        if (step.action == AD_STEP_SLEEP_UNLESS) {
             if (!sleeps_at && (step.a == 0 || item.status || is_last_turn))
                 sleeps_at = step.high();
             is_last_turn = false;
             if (!__any_sync(AD_WHOLE_WARP, !sleeps_at))
                 next = f.steps + step.low();
-            break;
-        case AD_STEP_WAKE:
+        } else if (step.action == AD_STEP_WAKE) {
             sleeps_at = sleeps_at == step.high() ? 0 : sleeps_at;
-            break;
-        case AD_STEP_JUMP:
+        } else if (step.action == AD_STEP_JUMP) {
             next = f.steps + step.low();
+        } else if (ad_is(step, AD_STEP_GREATEST_BOUND)) {
+            if (unsigned awake = AD_WHOLE_WARP; ad_takes_turn(awake, !sleeps_at && !item.status))
+                item.slot(step.out) = ad_holding(
+                    ad_greatest_bound(awake, ad_integer_in(step.a), ad_integer_in(step.b)));
+        } else {
+            take_array_step_together(step);
         }
     }
 #else

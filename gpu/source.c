@@ -20,15 +20,16 @@
 #include "gpu/spread.h"
 
 enum {
-    /* How many instructions ahead of its use a value is read from memory. Further ahead would hide
-     * more latency, but each value that waits takes two registers. */
-    LOOKAHEAD = 96,
     /* How many blocks must fit on a multiprocessor, which limits a thread to 128 registers. A
      * staged window needs more of them, and gets the most that there are. */
     RESIDENT_BLOCKS = 4,
     RESIDENT_BLOCKS_WITH_WINDOWS = 2,
-    /* So does a loop that carries more values than this, each in two registers. */
-    MANY_CARRIES = 28,
+    /* So does a loop with more live values than this, each in two registers. */
+    MANY_LIVE_VALUES = 80,
+    /* A loop with few, which waits for its arrays in storage, does better with more warps and 80
+     * registers. */
+    FEW_LIVE_VALUES = 48,
+    RESIDENT_BLOCKS_WITH_STORAGE = 6,
     /* A region keeps up to this many shared values in registers. If it has more, each use loads its
      * value from the cache. */
     KEPT_SHARED_VALUES = 16,
@@ -133,7 +134,7 @@ static void print_members(ad_printer *printer, const ad_ref *members, uint32_t c
     for (uint32_t m = 0, ahead = 0; m < count; m++) {
         if (state->survey->regions.owner[members[m]] != AD_REF_NONE)
             continue;
-        for (ahead = AD_MAX(ahead, m); ahead < AD_MIN(m + LOOKAHEAD, count) &&
+        for (ahead = AD_MAX(ahead, m); ahead < AD_MIN(m + AD_LOOKAHEAD, count) &&
                                        !ad_instr_has(&code[members[ahead]], AD_OPENS_REGION);
              ahead++)
             print_early_reads(printer, members[ahead]);
@@ -149,14 +150,14 @@ typedef struct kernel_needs {
     int widest;              /* as ad_cuda_survey_windows returns */
     uint32_t region_columns; /* of the tile, that one region needs */
     uint32_t computed_draws;
-    uint32_t carries; /* that are live at once */
+    uint32_t live_values; /* the most in any loop, or 0 if there is no loop */
 } kernel_needs;
 
 static kernel_needs find_needs(const ad_printer *printer, const ad_ref *members, uint32_t count)
 {
     const ad_cuda_printing *state = printer->state;
     kernel_needs needs = {.widest = ad_cuda_survey_windows(printer, members, count)};
-    for (uint32_t m = 0, carries = 0; m < count; m++) {
+    for (uint32_t m = 0; m < count; m++) {
         const ad_instr *instr = &printer->ir->code.items[members[m]];
         const ad_surveyed *facts = &state->survey->facts[members[m]];
         const uint32_t columns = facts->turns_in_round
@@ -164,9 +165,8 @@ static kernel_needs find_needs(const ad_printer *printer, const ad_ref *members,
                                      : facts->sliding_windows * (AD_WINDOW_COLUMNS | 1);
         needs.region_columns = AD_MAX(needs.region_columns, columns);
         needs.computed_draws += instr->kind == AD_DRAW && instr->args[0] != AD_REF_UNUSED;
-        carries += instr->kind == AD_CARRY;
-        carries -= instr->kind == AD_NEXT;
-        needs.carries = AD_MAX(needs.carries, carries);
+        if (instr->kind == AD_LOOP)
+            needs.live_values = AD_MAX(needs.live_values, facts->most_live);
     }
     return needs;
 }
@@ -212,14 +212,21 @@ static void print_hoisted(ad_printer *printer, const ad_ref *members, uint32_t c
         ad_print_instr(printer, members[m]);
 }
 
+static int resident_blocks(const ad_partition *partition, kernel_needs needs)
+{
+    if (needs.live_values > MANY_LIVE_VALUES || (needs.widest && !needs.live_values))
+        return RESIDENT_BLOCKS_WITH_WINDOWS;
+    const bool is_light = needs.live_values && needs.live_values <= FEW_LIVE_VALUES;
+    return is_light && ad_arrays_need_storage(&partition->arrays) ? RESIDENT_BLOCKS_WITH_STORAGE
+                                                                  : RESIDENT_BLOCKS;
+}
+
 static void print_kernel(ad_printer *printer, const ad_ref *members, uint32_t count)
 {
     ad_cuda_printing *state = printer->state;
     state->pair_count = state->inlined_pairs = state->last_pairs = 0;
     const kernel_needs needs = find_needs(printer, members, count);
-    const bool needs_registers = needs.widest || needs.carries > MANY_CARRIES;
-    ad_print(printer, "AD_KERNEL_OF(AD_BLOCK, %d) {\n",
-             needs_registers ? RESIDENT_BLOCKS_WITH_WINDOWS : RESIDENT_BLOCKS);
+    ad_print(printer, "AD_KERNEL_OF(AD_BLOCK, %d) {\n", resident_blocks(state->partition, needs));
     ad_print_begin_body(printer);
     ad_print(printer, "const double v0 = 0;\n");
     if (state->kernel < state->partition->hoisted)
@@ -249,14 +256,19 @@ static void print_used_operations(ad_printer *printer, const char *macro, bool e
 static void print_interpreter(ad_printer *printer)
 {
     const ad_cuda_printing *state = printer->state;
-    bool has_draws = false;
-    for (size_t i = 0; i < printer->ir->code.count; i++)
-        has_draws |= printer->ir->code.items[i].kind == AD_DRAW;
+    const ad_partition *partition = state->partition;
+    uint64_t actions = 0, types = 0;
+    _Static_assert(AD_STEP_STOP < 64, "each action has a bit");
+    for (size_t s = 0; s < partition->steps.count; s++) {
+        actions |= UINT64_C(1) << partition->steps.items[s].action;
+        types |= UINT64_C(1) << partition->steps.items[s].type;
+    }
     print_used_operations(printer, "AD_USES", false);
     print_used_operations(printer, "AD_USES_EXACTLY", true);
     ad_print(printer,
-             "#define AD_HAS_DRAWS %d\n#define AD_HAS_CONTROL %d\n#include \"interpreter.cuh\"\n",
-             has_draws, state->partition->has_control);
+             "#define AD_ACTIONS 0x%XULL\n#define AD_TYPES 0x%X\n#define AD_HAS_CONTROL %d\n"
+             "#include \"interpreter.cuh\"\n",
+             actions, types, partition->has_control);
 }
 
 /* Prints the kernel that combines the warps' partial results: a table of the code's reductions, as

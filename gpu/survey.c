@@ -137,6 +137,50 @@ static void keep_in_step(const ad_ir *ir, const ad_survey *survey, ad_ref read)
             mark_cooperative(survey, loop);
 }
 
+static ad_status find_early_reads(const ad_ir *ir, const ad_array_layout *arrays,
+                                  const ad_survey *survey)
+{
+    AD_SCOPED ad_ref *last_write = ad_array_new(ir->code.count, sizeof *last_write);
+    if (!last_write)
+        return ad_fail_memory();
+    for (ad_ref i = 1; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        const ad_ref array = instr->args[AD_THE_ARRAY], loop = survey->regions.owner[i];
+        if (ad_instr_has(instr, AD_WRITES_ARRAY))
+            last_write[array] = i;
+        survey->facts[i].can_be_read_early =
+            instr->kind == AD_GET && arrays->places[array].own.memory >= AD_IN_FIXED_ROWS &&
+            array < loop && last_write[array] < loop && ir->code.items[loop].kind == AD_LOOP &&
+            ad_index_stride(ir, instr->args[AD_THE_INDEX], loop, &(int64_t){0});
+    }
+    return AD_OK;
+}
+
+static ad_status count_live_values(const ad_ir *ir, const ad_survey *survey)
+{
+    AD_SCOPED uint32_t *last_uses = ad_ir_last_uses(ir, NULL);
+    AD_SCOPED uint32_t *deaths = ad_array_new(ir->code.count, sizeof *deaths);
+    if (!last_uses || !deaths)
+        return ad_fail_memory();
+    /* A next value takes the register of its carry, so it is not counted. */
+    for (ad_ref i = 1; i < ir->code.count; i++)
+        if (ir->code.items[i].kind == AD_NEXT &&
+            ir->code.items[i].args[AD_VALUE] > ir->code.items[i].args[AD_LINK])
+            last_uses[ir->code.items[i].args[AD_VALUE]] = 0;
+    for (ad_ref i = 1, outermost = 0, live = 0; i < ir->code.count; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        outermost = survey->regions.owner[i] == AD_REF_NONE ? i : outermost;
+        if (ad_instr_has(instr, AD_HAS_VALUE) && instr->type == AD_F64 && !survey->uniform[i] &&
+            last_uses[i] > i) {
+            live++;
+            deaths[last_uses[i]]++;
+        }
+        live -= deaths[i];
+        survey->facts[outermost].most_live = AD_MAX(survey->facts[outermost].most_live, live);
+    }
+    return AD_OK;
+}
+
 ad_status ad_survey_code(const ad_ir *ir, const ad_partition *partition, ad_survey *survey)
 {
     const ad_array_layout *arrays = &partition->arrays;
@@ -146,6 +190,8 @@ ad_status ad_survey_code(const ad_ir *ir, const ad_partition *partition, ad_surv
     survey->same = arrays->places ? ad_ir_same_in_step(ir) : NULL;
     if (!survey->facts || (arrays->places && !survey->same))
         return ad_fail_memory();
+    if (arrays->places)
+        AD_TRY(count_live_values(ir, survey));
     /* Lanes that are refilled are not in step, and their code has no tables and no storage. */
     if (!arrays->places || partition->refilled_loop != AD_REF_NONE)
         return AD_OK;
@@ -166,6 +212,7 @@ ad_status ad_survey_code(const ad_ir *ir, const ad_partition *partition, ad_surv
             survey->facts[outermost].sliding_windows < MOST_SLIDING_WINDOWS)
             try_window(ir, survey, i, outermost);
     }
+    AD_TRY(find_early_reads(ir, arrays, survey));
     return find_groups(ir, arrays, survey);
 }
 

@@ -17,10 +17,15 @@ typedef struct ad_surveyed {
     bool has_growing_array;  /* at any depth, so an item may cease to be live within it */
     uint8_t sliding_windows; /* that its reads go through, if it is outermost */
 
+    uint32_t
+        most_live; /* the most real values of an item that are live at once, if it is outermost */
     uint16_t turns_in_round; /* the most, if it is a spread loop (spread.h), and otherwise 0 */
 
     /* For an instruction in a spread loop. In any other they mean nothing. */
     bool is_serial, is_term;
+
+    /* For a read of storage in a loop: it would give the same anywhere earlier in the turn. */
+    bool can_be_read_early;
 
     /* For a read of the item's columns that goes through a sliding window (regions.cuh). */
     uint8_t window_plus_one;
