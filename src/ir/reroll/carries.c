@@ -27,7 +27,10 @@ bool ad_can_carry(ad_planner *p, const ad_ref *bundle)
         if (bundle[t] == AD_ABSENT || bundle[t] == last)
             continue;
         last = bundle[t];
-        if (++changes[t + 1] - changes[ad_turn_of(p, last) + 1] > LONGEST_CHAIN)
+        changes[t + 1]++;
+        /* A chain whose values also wait would need a choice in each link. */
+        const int64_t turn = ad_turn_of(p, last), links = changes[t + 1] - changes[turn + 1];
+        if (links > 1 && t - turn > LONGEST_CHAIN)
             return false;
     }
     return true;

@@ -68,6 +68,7 @@ typedef struct contest {
 /* How the turns of a proposal are joined into longer ones: `period` at a time, from `phase` on. */
 typedef struct grouping {
     uint32_t period, phase;
+    bool pairs_draws; /* that is its purpose, so its cuts must stay where they are */
 } grouping;
 
 static double size_after_later_rounds(double size)
@@ -119,7 +120,7 @@ static ad_status price(chooser *c, const contest *match, contender *x, uint32_t 
         const ad_price p = ad_price_of(c->outline, &x->plan);
         *hint = (grouping){.period = x->plan.period, .phase = x->plan.phase + skipped};
         if (p.splits_draws)
-            *hint = (grouping){.period = 2};
+            *hint = (grouping){.period = 2, .pairs_draws = true};
         if (turns < x->repeat.turns || pays(c, match, p))
             x->cost = cost_with_loop(c, match, ad_repeat_length(&x->repeat),
                                      ad_repeat_length(&sample), p);
@@ -155,7 +156,8 @@ static ad_repeat without_taken_ends(const chooser *c, ad_repeat repeat)
 static ad_status enter(chooser *c, contest *match, ad_repeat repeat, grouping *group)
 {
     const uint32_t period = group->period, first = group->phase % period;
-    const uint32_t turns = (repeat.turns - AD_MIN(first, repeat.turns)) / period;
+    const bool may_move = period > 1 && !group->pairs_draws;
+    uint32_t turns = (repeat.turns - AD_MIN(first, repeat.turns)) / period;
     *group = (grouping){0};
     if (turns < AD_LEAST_TURNS)
         return AD_OK;
@@ -169,6 +171,14 @@ static ad_status enter(chooser *c, contest *match, ad_repeat repeat, grouping *g
         return ad_fail_memory();
     for (uint32_t t = 0; t <= turns; t++)
         x->repeat.cuts[t] = repeat.cuts[first + t * period];
+    if (may_move) {
+        AD_TRY(ad_place_cuts(c->outline, &x->repeat));
+        const ad_repeat free_part = without_taken_ends(c, x->repeat);
+        turns = x->repeat.turns = free_part.turns;
+        memmove(x->repeat.cuts, free_part.cuts, (turns + 1) * sizeof *x->repeat.cuts);
+        if (turns < AD_LEAST_TURNS)
+            return AD_OK;
+    }
     const uint64_t sampled = (uint64_t)turns * SAMPLE_STATEMENTS / ad_repeat_length(&x->repeat);
     return price(c, match, x, (uint32_t)AD_MIN(turns, AD_MAX(sampled, SAMPLE_TURNS)), group);
 }
@@ -181,12 +191,11 @@ static ad_status follow_hint(chooser *c, contest *match, size_t k, grouping hint
         return AD_OK;
     x->tried_period = hint.period;
     const ad_repeat repeat = x->repeat;
-    const grouping shifted = {.period = 2, .phase = hint.phase + 1};
-    const bool is_of_pairs = hint.period == 2;
+    const bool was_for_pairs = hint.pairs_draws;
     AD_TRY(enter(c, match, repeat, &hint));
     /* The pairs of draws may begin in the other turns. */
-    hint = is_of_pairs && hint.period == 2 ? shifted : (grouping){0};
-    return hint.period ? enter(c, match, repeat, &hint) : AD_OK;
+    hint.phase = 1;
+    return was_for_pairs && hint.pairs_draws ? enter(c, match, repeat, &hint) : AD_OK;
 }
 
 /* The price of a loop that adds no more work than any loop does. */
@@ -349,25 +358,27 @@ static bool spans(const ad_loop_plan *plan, ad_ref value)
 /* A loop that takes a value for each turn from the loop before it would get a copy of them. One
  * that takes over that loop's work, but for a few values, would do it twice. In the next round
  * either can read that loop's own array. */
-static bool had_better_wait(const ad_loop_plan *consumer, const ad_loop_plan *producer)
+static bool had_better_wait(const ad_outline *outline, const ad_loop_plan *consumer,
+                            const ad_loop_plan *producer)
 {
     size_t taken = 0;
     for (size_t k = 0; k < consumer->fills.count; k++)
         taken += spans(producer, consumer->fills.items[k].value);
     for (size_t k = 0; k < consumer->sources.count; k++) {
         const ad_source *source = &consumer->sources.items[k];
-        taken += source->kind == AD_FROM_OUTSIDE && spans(producer, source->index);
+        taken += source->kind == AD_FROM_OUTSIDE && spans(producer, source->index) &&
+                 !ad_is_cheap(outline, source->index);
     }
     const bool is_copy = taken >= LONG_COPY && 2 * taken >= consumer->alignment.turns;
     return is_copy || (taken && producer->array_exits.count && consumer->moved_size >= LONG_COPY);
 }
 
-static void postpone_consumers(ad_loop_plans *plans)
+static void postpone_consumers(const ad_outline *outline, ad_loop_plans *plans)
 {
     size_t kept = 0;
     for (size_t k = 0; k < plans->count; k++) {
         ad_loop_plan *consumer = &plans->items[k];
-        if (!kept || !had_better_wait(consumer, &plans->items[kept - 1]))
+        if (!kept || !had_better_wait(outline, consumer, &plans->items[kept - 1]))
             plans->items[kept++] = *consumer;
         else
             ad_loop_plan_free(consumer);
@@ -395,7 +406,7 @@ ad_status ad_choose_loops(const ad_outline *outline, ad_reroll_policy policy, ad
             AD_TRY(settle(&c, r));
     if (plans->count)
         qsort(plans->items, plans->count, sizeof *plans->items, by_position);
-    postpone_consumers(plans);
+    postpone_consumers(outline, plans);
     return AD_OK;
 }
 

@@ -6,6 +6,8 @@
 
 #include "ir/reroll/map.h"
 
+#include <math.h>
+
 enum {
     SAMPLES = 64 /* of the cuts, from which the live values are counted */
 };
@@ -27,21 +29,23 @@ static bool is_usable(const ad_outline *outline, int64_t cut, ad_ref region)
            ad_region_of_cut(outline, (uint32_t)cut) == region;
 }
 
-/* The rounded mean of the live values at a sample of the moved cuts, or UINT64_MAX if any of those
- * cannot be used. */
-static uint64_t live_at(const ad_outline *outline, const ad_repeat *repeat, int64_t distance)
+/* The mean of the live values at a sample of the moved cuts, or infinity if any of those cannot be
+ * used. Values that pile up for later code, or were piled up before, are no reason to move the
+ * cuts. So it takes off their growth over the distance, and rounds. */
+static double live_at(const ad_outline *outline, const ad_repeat *repeat, int64_t distance)
 {
-    const ad_ref region = ad_region_of_cut(outline, repeat->cuts[0]);
-    const uint32_t step = repeat->turns / SAMPLES | 1;
-    uint64_t live = 0, samples = 0;
-    for (uint32_t t = 1; t < repeat->turns; t += step) {
-        const int64_t cut = repeat->cuts[t] + distance;
-        if (!is_usable(outline, cut, region))
-            return UINT64_MAX;
-        live += outline->live[cut];
+    const uint32_t *cuts = repeat->cuts, last = repeat->turns - 1;
+    const ad_ref region = ad_region_of_cut(outline, cuts[0]);
+    double live = 0, samples = 0;
+    for (uint32_t t = 1; t <= last; t += repeat->turns / SAMPLES | 1) {
+        if (!is_usable(outline, cuts[t] + distance, region))
+            return INFINITY;
+        live += outline->live[cuts[t] + distance];
         samples++;
     }
-    return samples ? (2 * live + samples) / (2 * samples) : 0;
+    const double growth = (double)outline->live[cuts[last]] - outline->live[cuts[1]];
+    const double span = AD_MAX(cuts[last] - cuts[1], 1);
+    return round(live / samples - (double)distance * growth / span);
 }
 
 /* How far from a cut, in the direction -1 or 1, the keys go on repeating with this period. */
@@ -79,13 +83,13 @@ static int64_t best_distance(const ad_outline *outline, const ad_repeat *repeat)
     const int64_t before = periodic_reach(outline, cuts[0], first, -1) + first;
     const int64_t after = periodic_reach(outline, cuts[turns], last, 1) + last;
     int64_t best = 0, most_turns = 0;
-    uint64_t fewest_live = UINT64_MAX;
+    double fewest_live = INFINITY;
     for (int64_t distance = least; distance <= most; distance++) {
-        const uint64_t live = live_at(outline, repeat, distance);
+        const double live = live_at(outline, repeat, distance);
         const int64_t outer_turns =
             turns_differ ? 0 : (before + distance) / first + (after - distance) / last;
         if (live < fewest_live ||
-            (live == fewest_live && live < UINT64_MAX && outer_turns > most_turns)) {
+            (live == fewest_live && isfinite(live) && outer_turns > most_turns)) {
             fewest_live = live;
             most_turns = outer_turns;
             best = distance;

@@ -51,6 +51,13 @@ static inline uint64_t ad_signature(const ad_outline *outline, uint32_t first, u
     return outline->prefix[end] - outline->prefix[first] * outline->powers[end - first];
 }
 
+/* Whether a value costs so little to compute from leaves that it may be done twice, outside loops.
+ */
+static inline bool ad_is_cheap(const ad_outline *outline, ad_ref value)
+{
+    return outline->cost_from_leaves[value] <= 64;
+}
+
 /* The key of a statement, given its number. */
 static inline uint32_t ad_statement_key(const ad_outline *outline, uint32_t statement)
 {

@@ -5,8 +5,7 @@
 #include <string.h>
 
 enum {
-    /* A value that costs no more than this is computed again, before or after the loop. */
-    CHEAP = 64,
+
     /* A slot with more values than this that later code uses keeps them in an array. */
     FEW_EXITS = 4
 };
@@ -81,7 +80,7 @@ uint32_t ad_add_window(ad_planner *p, ad_window window)
 
 bool ad_is_outside(const ad_planner *p, ad_ref value)
 {
-    if (value < p->plan->alignment.begin || p->outline->cost_from_leaves[value] <= CHEAP)
+    if (value < p->plan->alignment.begin || ad_is_cheap(p->outline, value))
         return true;
     const ad_ref *args = p->code[value].args;
     return p->outline->is_leaf[value] && ad_is_outside(p, args[0]) && ad_is_outside(p, args[1]);
@@ -199,7 +198,7 @@ static void plan_exits(ad_planner *p)
         for (uint32_t t = 0; t < p->turns && count && ad_is_planning(p); t++) {
             const bool is_one_of_many = count > FEW_EXITS;
             if (!leaves_loop(p, members[t]) ||
-                (!is_one_of_many && p->outline->cost_from_leaves[members[t]] <= CHEAP))
+                (!is_one_of_many && ad_is_cheap(p->outline, members[t])))
                 continue;
             ad_need_slot(p, s);
             plan_waiting_slots(p);

@@ -76,8 +76,7 @@ ad_status ad_find_rows(ad_loop_plan *plan, bool may_differ)
         consider(&f, plan->slots[s].elements);
         consider(&f, plan->slots[s].columns);
     }
-    if (f.rows < LEAST_ROWS || f.tables_saved < 2 ||
-        f.tables_saved * SLOTS_PER_TABLE < plan->alignment.slots)
+    if (f.rows < LEAST_ROWS || f.tables_saved * SLOTS_PER_TABLE < plan->alignment.slots)
         return AD_OK;
     AD_SCOPED uint32_t *starts = ad_array_new(f.rows + 1, sizeof *starts);
     if (!starts)

@@ -65,6 +65,16 @@ ad_ref ad_new_name(ad_roll_writer *w, ad_ref old)
     return w->names[old];
 }
 
+ad_ref ad_name_single_value(ad_roll_writer *w, ad_ref old)
+{
+    if (w->names[old] != AD_REF_NONE || w->arrays[old] == AD_REF_NONE ||
+        !ad_is_cheap(w->outline, old))
+        return ad_new_name(w, old);
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
+        ad_name_single_value(w, w->code[old].args[k]);
+    return w->names[old] = copy(w, old);
+}
+
 /* What a region takes from outside is named before it, so that it stays in scope afterwards. */
 static void name_operands_of_region(ad_roll_writer *w, ad_ref opener)
 {

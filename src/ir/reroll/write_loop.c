@@ -325,7 +325,7 @@ static void write_prologue(loop_writer *l)
     }
     for (size_t k = 0; k < plan->sources.count; k++)
         if (plan->sources.items[k].kind == AD_FROM_OUTSIDE)
-            ad_new_name(l->w, plan->sources.items[k].index);
+            ad_name_single_value(l->w, plan->sources.items[k].index);
 }
 
 static void write_epilogue(loop_writer *l, const ad_ref *results, bool has_guard)
@@ -384,8 +384,9 @@ static void write_all(loop_writer *l, ad_ref *next, ad_value_type *types)
         has_guard |= model_of(l, s)->kind == AD_GUARD;
     for (size_t c = 0; c < count; c++) {
         const ad_carry *carry = &plan->carries.items[c];
-        l->carries[c] =
-            carry->values[0] == AD_ABSENT ? AD_REF_ZERO : ad_new_name(l->w, carry->values[0]);
+        l->carries[c] = carry->values[0] == AD_ABSENT
+                            ? AD_REF_ZERO
+                            : ad_name_single_value(l->w, carry->values[0]);
         types[c] = carry->is_integer ? AD_I64 : AD_F64;
     }
     l->carries[count] = ad_emit_constant(l->builder, 1);

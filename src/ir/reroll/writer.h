@@ -20,6 +20,10 @@ typedef struct ad_roll_writer {
 /* Gives the new value of an old one. */
 ad_ref ad_new_name(ad_roll_writer *w, ad_ref old);
 
+/* The same for a loop that needs only this value of another loop's array. If it is cheap it is
+ * computed again, since the other loop may then be dead. */
+ad_ref ad_name_single_value(ad_roll_writer *w, ad_ref old);
+
 /* Notes that an instruction has no counterpart in the old code, and returns it. */
 ad_ref ad_note_added(ad_roll_writer *w, ad_ref ref);
 
