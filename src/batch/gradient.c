@@ -15,10 +15,10 @@ typedef struct economy {
     double keep_cost; /* of storing one value in a turn, and loading it in the sweep */
 } economy;
 
-/* On the CPU, a load from the cache beats a quotient. A GPU has many items in flight, whose memory
- * is far slower than its arithmetic. */
+/* On the CPU, a load from the cache beats a quotient. On a GPU it takes as long as a tanh, but
+ * overlaps with arithmetic. That budget leaves room for a dozen warps on each multiprocessor. */
 static const economy on_cpu = {.policy = {.budget = 32768, .keep = 10}, .keep_cost = 4};
-static const economy on_gpu = {.policy = {.budget = 8192, .keep = 200}, .keep_cost = 60};
+static const economy on_gpu = {.policy = {.budget = 12288, .keep = 25}, .keep_cost = 60};
 
 enum {
     /* With more active columns than this, forward mode is not even written. */
