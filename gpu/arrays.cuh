@@ -80,10 +80,17 @@ AD_DEVICE void ad_claim_rows(const ad_parameters &f, ad_item &item, int array, l
     }
 }
 
-/* Starts to bring an element into the cache. An address outside the storage does no harm. */
-AD_DEVICE void ad_prefetch(const double *element)
+/* Starts to bring into the cache ROWS rows, from `distance` rows past that of the lane's element.
+ * Each lane asks for one line at a time. An address outside the storage does no harm. */
+template <int ROWS> AD_DEVICE void ad_prefetch(const double *element, long long distance)
 {
-    asm volatile("prefetch.global.L1 [%0];" : : "l"(element));
+    constexpr int line = AD_WINDOW_COLUMNS, lines = ROWS * AD_WARP / line;
+    const int lane = threadIdx.x % AD_WARP;
+    const double *first = element + distance * AD_WARP + (lane * line - lane);
+#pragma unroll
+    for (int k = 0; k < lines; k += AD_WARP)
+        if (k + lane < lines)
+            asm volatile("prefetch.global.L1 [%0];" : : "l"(first + k * line));
 }
 
 /* Sets the first `count` elements to 0. */

@@ -2,14 +2,6 @@
 #include "gpu/dialect.h"
 #include "gpu/indices.h"
 
-enum {
-    /* A loop that walks along an array of this size or more finds little of it in the cache. */
-    WORTH_PREFETCHING = 128,
-    /* How many turns ahead it prefetches. A turn shares its multiprocessor with those of other
-     * warps, so two of them outlast a read from memory. */
-    TURNS_AHEAD = 2
-};
-
 static const ad_array_places *places_of(const ad_printer *printer, ad_ref array)
 {
     const ad_cuda_printing *state = printer->state;
@@ -88,21 +80,29 @@ static void print_get_through_window(ad_printer *printer, ad_ref ref)
                         facts->lead, array->size - AD_WINDOW_COLUMNS);
 }
 
-/* If a loop walks along a long local array, asks for the element that a later turn will read. */
+/* Prints an element of the item's own array. Within a region the constant part of its index is kept
+ * apart, so that the elements of one frame share the arithmetic of their addresses. */
+static void print_element(ad_printer *printer, const ad_instr *access)
+{
+    const ad_cuda_printing *state = printer->state;
+    const ad_split_index index = ad_index_split(printer->ir, access->args[AD_THE_INDEX]);
+    print_own(printer, access->args[AD_THE_ARRAY]);
+    if (printer->depth && !state->partition->uniform[index.base] &&
+        ad_scope_of(printer->ir, &state->survey->regions, index.base) != AD_REF_NONE)
+        ad_print(printer, "[%i + %L]", index.base, index.offset);
+    else
+        ad_print(printer, "[%i]", access->args[AD_THE_INDEX]);
+}
+
 static void print_prefetch(ad_printer *printer, ad_ref ref)
 {
     const ad_cuda_printing *state = printer->state;
-    const ad_instr *code = printer->ir->code.items;
-    const ad_ref array = code[ref].args[AD_THE_ARRAY], index = code[ref].args[AD_THE_INDEX];
-    const ad_ref loop = ad_survey_loop_around(printer->ir, state->survey, ref);
-    int64_t stride;
-    if (code[array].kind != AD_ARRAY || code[array].size < WORTH_PREFETCHING ||
-        loop == AD_REF_NONE || !ad_index_stride(printer->ir, index, loop, &stride) || !stride)
+    const ad_surveyed *facts = &state->survey->facts[ref];
+    if (!facts->prefetched_rows)
         return;
-    ad_print(printer, "ad_prefetch(&");
-    print_own(printer, array);
-    ad_print(printer, "[%i] + %L);\n", index,
-             (code[loop].descending ? -stride : stride) * TURNS_AHEAD * AD_WARP);
+    ad_print(printer, "ad_prefetch<%d>(&", facts->prefetched_rows);
+    print_element(printer, &printer->ir->code.items[ref]);
+    ad_print(printer, ", %d);\n", facts->prefetch_distance);
 }
 
 void ad_cuda_print_get(ad_printer *printer, ad_ref ref)
@@ -120,8 +120,8 @@ void ad_cuda_print_get(ad_printer *printer, ad_ref ref)
         ad_print_instr(printer, array->args[AD_ROW]);
     ad_print_definition(printer, ref, needs_live_item(printer, ref) ? "!item.live ? 0 : " : "");
     if (array->kind == AD_ARRAY) {
-        print_own(printer, get->args[AD_THE_ARRAY]);
-        ad_print(printer, "[%i];\n", index);
+        print_element(printer, get);
+        ad_print(printer, ";\n");
     } else if (array->kind == AD_CONSTANTS) {
         ad_print(printer, "__ldg(f.constants + %u + %i);\n", array->column, index);
     } else {
@@ -190,9 +190,9 @@ void ad_cuda_print_write(ad_printer *printer, ad_ref ref)
     if (places_of(printer, write->args[AD_THE_ARRAY])->own.memory == AD_IN_NO_MEMORY)
         return;
     ad_print(printer, needs_live_item(printer, ref) ? "if (item.live) " : "");
-    print_own(printer, write->args[AD_THE_ARRAY]);
-    ad_print(printer, write->kind == AD_SET ? "[%i] = %v;\n" : "[%i] += %v;\n",
-             write->args[AD_THE_INDEX], write->args[AD_THE_ELEMENT]);
+    print_element(printer, write);
+    ad_print(printer, write->kind == AD_SET ? " = %v;\n" : " += %v;\n",
+             write->args[AD_THE_ELEMENT]);
 }
 
 void ad_cuda_print_store_array(ad_printer *printer, ad_ref ref)

@@ -7,7 +7,13 @@
 
 enum {
     /* Each takes 17 KiB of a block's shared memory, of which a kernel may declare 48. */
-    MOST_SLIDING_WINDOWS = 1
+    MOST_SLIDING_WINDOWS = 1,
+    /* A loop that walks along an array of this size or more finds little of it in the cache. */
+    WORTH_PREFETCHING = 128,
+    /* How many turns ahead it prefetches. A turn shares its multiprocessor with those of other
+     * warps, so two of them outlast a read from memory. */
+    TURNS_AHEAD = 2,
+    MOST_PREFETCHED_ROWS = 64
 };
 
 static void mark_cooperative(const ad_survey *survey, ad_ref region)
@@ -99,30 +105,64 @@ static bool reads_beside(const ad_ir *ir, ad_ref first, ad_ref i, int64_t *offse
     return split.base == ad_index_split(ir, code[first].args[AD_THE_INDEX]).base;
 }
 
-/* Gives a window to the read `first` and those beside it, if they fit one and use at least half of
+/* The reads of a loop that lie beside one of them, from that one on. */
+typedef struct neighbours {
+    ad_ref end;          /* of the loop */
+    int64_t step;        /* what their indices gain from one turn to the next */
+    int64_t least, most; /* of their offsets */
+    int64_t count;       /* 0 if the step is 0 or is not constant */
+} neighbours;
+
+static neighbours find_neighbours(const ad_ir *ir, const ad_survey *survey, ad_ref first)
+{
+    const ad_ref loop = ad_survey_loop_around(ir, survey, first);
+    neighbours n = {.end = survey->regions.end[loop], .least = INT64_MAX, .most = INT64_MIN};
+    if (loop == AD_REF_NONE ||
+        !ad_index_stride(ir, ir->code.items[first].args[AD_THE_INDEX], loop, &n.step) || !n.step)
+        return n;
+    n.step = ir->code.items[loop].descending ? -n.step : n.step;
+    int64_t offset;
+    for (ad_ref i = first; i < n.end; i++)
+        if (reads_beside(ir, first, i, &offset)) {
+            n.least = AD_MIN(n.least, offset);
+            n.most = AD_MAX(n.most, offset);
+            n.count++;
+        }
+    return n;
+}
+
+/* Lets the read `first` prefetch for itself and its neighbours, if they read at least half of the
+ * rows between them. */
+static void try_prefetch(const ad_ir *ir, const ad_survey *survey, ad_ref first)
+{
+    const neighbours n = find_neighbours(ir, survey, first);
+    if (!n.count || n.most - n.least >= AD_MIN(2 * n.count, MOST_PREFETCHED_ROWS) ||
+        llabs(n.step) > INT16_MAX)
+        return;
+    int64_t offset;
+    for (ad_ref i = n.end; i-- > first;)
+        if (reads_beside(ir, first, i, &offset))
+            survey->facts[i].is_prefetched = true;
+    offset = ad_index_split(ir, ir->code.items[first].args[AD_THE_INDEX]).offset;
+    survey->facts[first].prefetched_rows = (uint8_t)(n.most - n.least + 1);
+    survey->facts[first].prefetch_distance = (int32_t)(TURNS_AHEAD * n.step + n.least - offset);
+}
+
+/* Gives a window to the read `first` and its neighbours, if they fit one and use at least half of
  * the columns that they pass. */
 static void try_window(const ad_ir *ir, const ad_survey *survey, ad_ref first, ad_ref outermost)
 {
-    const ad_ref loop = ad_survey_loop_around(ir, survey, first);
-    int64_t stride, offset, least = INT64_MAX, most = INT64_MIN, reads = 0;
-    if (loop == AD_REF_NONE ||
-        !ad_index_stride(ir, ir->code.items[first].args[AD_THE_INDEX], loop, &stride) || !stride)
+    const neighbours n = find_neighbours(ir, survey, first);
+    if (!n.count || n.most - n.least >= AD_WINDOW_COLUMNS || llabs(n.step) > 2 * n.count)
         return;
-    for (ad_ref i = first; i < survey->regions.end[loop]; i++)
-        if (reads_beside(ir, first, i, &offset)) {
-            least = AD_MIN(least, offset);
-            most = AD_MAX(most, offset);
-            reads++;
-        }
-    if (most - least >= AD_WINDOW_COLUMNS || llabs(stride) > 2 * reads)
-        return;
-    const bool rises = (stride > 0) != (ir->code.items[loop].descending != 0);
     survey->facts[outermost].sliding_windows++;
-    for (ad_ref i = first; i < survey->regions.end[loop]; i++)
+    int64_t offset;
+    for (ad_ref i = first; i < n.end; i++)
         if (reads_beside(ir, first, i, &offset)) {
             survey->facts[i].window_plus_one = survey->facts[outermost].sliding_windows;
             survey->facts[i].lead =
-                (uint8_t)(rises ? offset - least : AD_WINDOW_COLUMNS - 1 - (most - offset));
+                (uint8_t)(n.step > 0 ? offset - n.least
+                                     : AD_WINDOW_COLUMNS - 1 - (n.most - offset));
             mark_cooperative(survey, survey->regions.owner[i]);
         }
 }
@@ -206,8 +246,12 @@ ad_status ad_survey_code(const ad_ir *ir, const ad_partition *partition, ad_surv
         if (arrays->places[i].own.memory == AD_IN_GROWING_ROWS)
             for (ad_ref region = owner[i]; region != AD_REF_NONE; region = owner[region])
                 survey->facts[region].has_growing_array = true;
-        if (instr->kind == AD_GET && ir->code.items[instr->args[AD_THE_ARRAY]].kind == AD_ARRAY)
+        const ad_instr *array = &ir->code.items[instr->args[AD_THE_ARRAY]];
+        if (instr->kind == AD_GET && array->kind == AD_ARRAY) {
             keep_in_step(ir, survey, i);
+            if (array->size >= WORTH_PREFETCHING && !survey->facts[i].is_prefetched)
+                try_prefetch(ir, survey, i);
+        }
         if (reads_along_row(ir, survey, instr) && !survey->facts[i].window_plus_one &&
             survey->facts[outermost].sliding_windows < MOST_SLIDING_WINDOWS)
             try_window(ir, survey, i, outermost);

@@ -26,6 +26,13 @@ typedef struct ad_surveyed {
 
     /* For a read of storage in a loop: it would give the same anywhere earlier in the turn. */
     bool can_be_read_early;
+    /* For one that walks along a long array: it or an earlier read beside it prefetches for later
+     * turns. If it does so itself, these are how many rows, and the first one's distance from its
+     * own.
+     */
+    bool is_prefetched;
+    uint8_t prefetched_rows;
+    int32_t prefetch_distance;
 
     /* For a read of the item's columns that goes through a sliding window (regions.cuh). */
     uint8_t window_plus_one;
