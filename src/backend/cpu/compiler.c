@@ -25,11 +25,13 @@ enum {
 };
 
 /* The source is already vectorised and scheduled, so -O2 would take five times as long as -Og and
- * gain nothing. The path of the output follows the last flag. */
+ * gain nothing. Without -fcaller-saves, which clang ignores, gcc would keep every value of a loop
+ * in memory for the sake of a rare call. The path of the output follows the last flag. */
 static const char *const fixed_flags[] = {"-Og",
                                           "-ffp-contract=off",
                                           "-fno-stack-protector",
                                           "-freorder-blocks",
+                                          "-fcaller-saves",
                                           "-fPIC",
                                           "-shared",
                                           "-nostdlib",

@@ -3,6 +3,8 @@
 
 #include "ir/integers.h"
 
+#include <math.h>
+
 bool ad_cpu_has_operation(ad_op op)
 {
     static const bool in_operations_h[AD_OP_COUNT] = {
@@ -118,7 +120,11 @@ static int print_callee(ad_printer *printer, ad_ref ref)
     const uint32_t mask = ad_mask_around(printer, ref);
     const int arity = ad_ops[instr->op].arity;
     if (ad_cpu_has_operation(instr->op)) {
-        ad_print(printer, "%s_(%s, ", ad_ops[instr->op].name, ad_prefix(result));
+        const ad_instr *second = &printer->ir->code.items[instr->args[1]];
+        const bool has_number = (instr->op == AD_OP_FMAX || instr->op == AD_OP_FMIN) &&
+                                second->kind == AD_CONSTANT && !isnan(second->constant);
+        ad_print(printer, "%s%s_(%s, ", ad_ops[instr->op].name, has_number ? "_of_number" : "",
+                 ad_prefix(result));
         return arity;
     }
     if (state->math[instr->op] && !ad_is_bit_exact(instr) && !state->facts[ref].is_scalar) {
@@ -133,10 +139,28 @@ static int print_callee(ad_printer *printer, ad_ref ref)
     return AD_MAX_OPERANDS;
 }
 
+/* Writes a comparison of a truth value with 0, without a trip through a real number. Returns
+ * whether the instruction is one. */
+static bool print_if_negation(ad_printer *printer, ad_ref ref)
+{
+    const ad_instr *instr = &printer->ir->code.items[ref];
+    const ad_ref tested = instr->args[0] ? instr->args[0] : instr->args[1];
+    if ((instr->op != AD_OP_EQ && instr->op != AD_OP_NE) || (instr->args[0] && instr->args[1]) ||
+        ad_holding_of(printer, tested).type != AD_BOOL)
+        return false;
+    const ad_holding held = ad_holding_of(printer, ref);
+    ad_print_definition(printer, ref, "%s%s(", instr->op == AD_OP_EQ ? ad_prefix(held) : "",
+                        instr->op == AD_OP_EQ ? "not" : "");
+    ad_print_as(printer, tested, held, ");\n");
+    return true;
+}
+
 static void print_operation(ad_printer *printer, ad_ref ref)
 {
     const ad_instr *instr = &printer->ir->code.items[ref];
     ad_holding operand = ad_holding_of(printer, ref);
+    if (print_if_negation(printer, ref))
+        return;
     ad_print_definition(printer, ref, "");
     const int callee_takes = print_callee(printer, ref);
     const int count = AD_MIN(callee_takes, AD_MAX_OPERANDS);

@@ -7,6 +7,11 @@
 
 #include "ir/integers.h"
 
+enum {
+    /* The gets of two neighbours are made together if they are at most this far apart. */
+    PAIR_DISTANCE = 32
+};
+
 static const ad_holding scalar_integer = {.type = AD_I64, .is_scalar = true};
 static const ad_holding vector_integer = {.type = AD_I64};
 
@@ -15,8 +20,8 @@ typedef struct element {
     uint32_t access;
     ad_type type;
     bool is_in_own_row;
-    bool are_rows_adjacent;
-    ad_ref row, column, skip; /* AD_REF_UNUSED where it has none */
+    bool are_rows_adjacent, are_columns_adjacent; /* the stride is known to be 1 */
+    ad_ref row, column, skip;                     /* AD_REF_UNUSED where it has none */
 } element;
 
 /* The element that a load or a store names, or the first of a read-only array. */
@@ -26,15 +31,18 @@ static element element_of(const ad_printer *printer, ad_ref ref)
     const ad_instr *instr = &printer->ir->code.items[ref];
     element e = {.access = state->notes[ref].access,
                  .type = AD_FLOAT64,
+                 .are_columns_adjacent = instr->kind == AD_CONSTANTS,
                  .row = instr->args[AD_ROW],
                  .skip = instr->args[AD_SKIP]};
     if (instr->kind == AD_CONSTANTS)
         return e;
     const ad_port *port = &printer->ir->ports.items[instr->port];
     e.type = port->type;
+    e.are_columns_adjacent = port->order == AD_ORDER_COLUMNS;
     e.is_in_own_row =
         instr->kind == AD_LOAD || instr->kind == AD_STORE || (instr->kind == AD_COLUMNS && !e.row);
-    e.are_rows_adjacent = e.is_in_own_row && port->order == AD_ORDER_ITEMS;
+    e.are_rows_adjacent =
+        port->order == AD_ORDER_ITEMS && (e.is_in_own_row || printer->ir->rank == 1);
     return e;
 }
 
@@ -53,27 +61,40 @@ static bool varies(const ad_printer *printer, ad_ref ref)
 /* Whether a vector's elements lie side by side from the base on. */
 static bool is_contiguous(const ad_printer *printer, element e)
 {
-    return e.are_rows_adjacent && e.type == AD_FLOAT64 && !varies(printer, e.column);
+    return e.is_in_own_row && e.are_rows_adjacent && e.type == AD_FLOAT64 &&
+           !varies(printer, e.column);
 }
 
-static void print_term(ad_printer *printer, const char *macro, element e, ad_ref value,
-                       ad_holding holding)
+/* Adds a number of rows to an address, or to distances if it is a vector. */
+static void add_rows(ad_printer *printer, element e, ad_ref rows)
 {
-    ad_print(printer, " + %s(%u, ", macro, e.access);
-    ad_print_as(printer, value, holding, ")");
+    const bool is_vector = varies(printer, rows);
+    if (e.are_rows_adjacent)
+        ad_print(printer, " + (");
+    else
+        ad_print(printer, " + %sROWS(%u, ", is_vector ? "ALL_" : "", e.access);
+    ad_print_as(printer, rows, is_vector ? vector_integer : scalar_integer, ")");
+}
+
+static void add_columns(ad_printer *printer, element e)
+{
+    const bool is_vector = varies(printer, e.column);
+    if (e.are_columns_adjacent)
+        ad_print(printer, " + (");
+    else
+        ad_print(printer, " + %sCOLUMNS(%u, ", is_vector ? "ALL_" : "", e.access);
+    ad_print_as(printer, e.column, is_vector ? vector_integer : scalar_integer, ")");
 }
 
 static void print_base(ad_printer *printer, element e, const char *after)
 {
     ad_print(printer, "BASE(%s, %u)", c_type(e), e.access);
-    if (e.are_rows_adjacent)
-        ad_print(printer, " + LANE(@)");
-    else if (e.is_in_own_row)
-        ad_print(printer, " + ROWS(%u, LANE(@))", e.access);
+    if (e.is_in_own_row)
+        ad_print(printer, e.are_rows_adjacent ? " + LANE(@)" : " + ROWS(%u, LANE(@))", e.access);
     if (e.row && !varies(printer, e.row))
-        print_term(printer, "ROWS", e, e.row, scalar_integer);
+        add_rows(printer, e, e.row);
     if (e.column && !varies(printer, e.column))
-        print_term(printer, "COLUMNS", e, e.column, scalar_integer);
+        add_columns(printer, e);
     ad_print(printer, after);
 }
 
@@ -84,9 +105,9 @@ static void print_distances(ad_printer *printer, element e)
     else
         ad_print(printer, "all_integers(0)");
     if (varies(printer, e.row))
-        print_term(printer, "ALL_ROWS", e, e.row, vector_integer);
+        add_rows(printer, e, e.row);
     if (varies(printer, e.column))
-        print_term(printer, "ALL_COLUMNS", e, e.column, vector_integer);
+        add_columns(printer, e);
     ad_print(printer, ", ");
 }
 
@@ -231,13 +252,63 @@ static bool needs_mask(const ad_printer *printer, ad_ref ref)
     return (state->facts[ref].is_masked || state->facts[array].is_sparse) && !state->is_lone;
 }
 
+/* An integer as a value plus a constant. */
+typedef struct sum {
+    ad_ref value;
+    uint64_t constant;
+} sum;
+
+static sum as_sum(const ad_instr *code, ad_ref ref)
+{
+    for (int k = 0; k < 2 && ad_applies_integer(&code[ref], AD_INT_ADD); k++)
+        if (ad_is_constant(&code[code[ref].args[k]]))
+            return (sum){code[ref].args[1 - k], (uint64_t)code[code[ref].args[k]].integer};
+    return (sum){.value = ref};
+}
+
+/* A get of the element after this one's, which comes soon after it in the same turn. */
+static ad_ref get_of_following(const ad_printer *printer, ad_ref ref)
+{
+    const ad_kernel_printing *state = printer->state;
+    const ad_instr *code = printer->ir->code.items;
+    const ad_ref index = code[ref].args[AD_THE_INDEX];
+    const sum own = as_sum(code, index);
+    for (ad_ref i = ref + 1; i < AD_MIN(state->kernel->end, ref + PAIR_DISTANCE); i++) {
+        if (code[i].kind != AD_GET || code[i].args[AD_THE_ARRAY] != code[ref].args[AD_THE_ARRAY] ||
+            state->facts[i].owner != state->facts[ref].owner)
+            continue;
+        const sum other = as_sum(code, code[i].args[AD_THE_INDEX]);
+        if ((other.value == own.value && other.constant == own.constant + 1) ||
+            (other.value == index && other.constant == 1))
+            return i;
+    }
+    return AD_REF_NONE;
+}
+
+static void print_lookup(ad_printer *printer, ad_ref ref)
+{
+    const ad_instr *get = &printer->ir->code.items[ref];
+    element e = element_of(printer, get->args[AD_THE_ARRAY]);
+    e.column = get->args[AD_THE_INDEX];
+    const bool can_pair = e.are_columns_adjacent && e.type == AD_FLOAT64 &&
+                          varies(printer, e.column) && !ad_is_ordered(printer->ir, get);
+    const ad_ref following = can_pair ? get_of_following(printer, ref) : AD_REF_NONE;
+    if (!following) {
+        print_read(printer, ref, e);
+        return;
+    }
+    ad_print_variable(printer, following, "{0};\n");
+    ad_print_definition(printer, ref, "gather_pairs(&%v, ", following);
+    print_base(printer, e, ", ");
+    print_distances(printer, e);
+    print_wanted(printer, ref, e, ");\n");
+}
+
 void ad_print_cpu_get(ad_printer *printer, ad_ref ref)
 {
     const ad_instr *get = &printer->ir->code.items[ref];
     if (!is_local(printer, get->args[AD_THE_ARRAY])) {
-        element e = element_of(printer, get->args[AD_THE_ARRAY]);
-        e.column = get->args[AD_THE_INDEX];
-        print_read(printer, ref, e);
+        print_lookup(printer, ref);
         return;
     }
     const bool is_scattered = varies(printer, get->args[AD_THE_INDEX]);

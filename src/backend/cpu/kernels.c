@@ -64,8 +64,9 @@ typedef struct phase_floors {
 static void assign_phase(const sorting *s, ad_ref i, phase_floors *earliest)
 {
     const ad_instr *instr = &s->ir->code.items[i];
-    const bool reads_written = (instr->kind == AD_LOAD || instr->kind == AD_GATHER) &&
-                               s->ir->ports.items[instr->port].rewritten;
+    const ad_instr *source =
+        instr->kind == AD_GET ? &s->ir->code.items[instr->args[AD_THE_ARRAY]] : instr;
+    const bool reads_written = ad_has_port(source) && s->ir->ports.items[source->port].rewritten;
     const bool follows_stores =
         ad_instr_has(instr, AD_WRITES_PORT) || reads_written || instr->kind == AD_STORE_ARRAY;
     const bool is_ordered = ad_instr_has(instr, AD_ORDERED) || instr->kind == AD_CHECK ||

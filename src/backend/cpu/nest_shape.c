@@ -6,7 +6,7 @@ enum {
     /* More vectors hide more of the wait for the previous turn, but their values must share the
      * registers, and each adds to the time of compiling. A long body has independent work of its
      * own. These are the most statements on vectors for four vectors, and for two. */
-    SHORT_NEST = 120,
+    SHORT_NEST = 24,
     MEDIUM_NEST = 600,
     /* A second function would double the time of compiling a longer nest. */
     LONGEST_FOR_LONE_LANES = 400
@@ -25,8 +25,8 @@ static cycles cycles_of(const ad_instr *instr, size_t width)
     if (instr->kind == AD_APPLY && cost > 2)
         return (cycles){.lone = 4, .vector = 2.0 * (double)width};
     if (ad_has_port(instr) || instr->kind == AD_GET || ad_instr_has(instr, AD_WRITES_ARRAY))
-        return (cycles){.lone = 1, .vector = 1.5 * (double)width};
-    return (cycles){.lone = 0.4, .vector = 0.6};
+        return (cycles){.lone = 1, .vector = 3.5 * (double)width};
+    return (cycles){.lone = instr->type == AD_F64 ? 0.7 : 0.25, .vector = 0.7};
 }
 
 /* The time of one turn for a lone lane, over that for the whole group. It is 0 if lanes cannot run

@@ -87,6 +87,19 @@ static ad_ref load_from_list(writer *w, const scope *s, ad_value_type type)
         (ad_instr){.kind = AD_LOAD, .type = type, .args = {0, row, skip}, .port = RANDOM_LIST});
 }
 
+/* Reads an element of a table, or the difference of two neighbours. */
+static ad_ref look_up(writer *w, const scope *s)
+{
+    ad_builder *builder = w->builder;
+    const ad_ref table = w->tables[below(w, COUNT(w->tables))];
+    const ad_ref index = integer_below(w, s, whole(w, RANDOM_WIDTH - 1));
+    const ad_ref first = ad_emit_get(builder, table, index);
+    if (below(w, 2))
+        return first;
+    const ad_ref next = ad_emit_integer(builder, AD_INT_ADD, index, whole(w, 1));
+    return ad_emit_binary(builder, AD_OP_SUB, ad_emit_get(builder, table, next), first);
+}
+
 static ad_ref new_real(writer *w, const scope *s)
 {
     ad_builder *builder = w->builder;
@@ -95,10 +108,8 @@ static ad_ref new_real(writer *w, const scope *s)
         return ad_emit_to_real(builder, integer_below(w, s, whole(w, 9)));
     case 1:
         return ad_emit_get(builder, s->array, integer_below(w, s, s->length));
-    case 2: {
-        const ad_ref index = integer_below(w, s, whole(w, RANDOM_WIDTH));
-        return ad_emit_get(builder, w->tables[below(w, COUNT(w->tables))], index);
-    }
+    case 2:
+        return look_up(w, s);
     case 3: {
         const ad_ref number = integer_below(w, s, whole(w, 2000));
         const uint64_t first = below(w, 3);
@@ -292,6 +303,7 @@ void bind_random_function(const ad_ir *function, ad_ir *bound)
 {
     OK(ad_ir_copy_declarations(function, bound));
     bound->form = AD_FORM_BOUND;
+    bound->ports.items[RANDOM_TABLE].order = AD_ORDER_COLUMNS;
     AD_SCOPED ad_ref *names = ad_array_new(function->code.count, sizeof *names);
     append(bound, (ad_instr){0});
     const ad_ref item = append(bound, (ad_instr){.kind = AD_INDEX});

@@ -127,42 +127,69 @@ INLINE void set_where(double *to, all_real value, all_truth m)
 /* Gathers and scatters go lane by lane through a list of addresses. The processor's own
  * instructions are no faster at best, and three times slower with some microcode. A lane that is
  * not wanted gets a harmless address, so there is no branch. */
-static const double zeros[WIDTH];
+static const double zeros[WIDTH + 1];
 #define ADDRESSES(base, distances, m, harmless)                                                    \
     all_ipick(m,                                                                                   \
               (all_integer)((all_unsigned)(distances) * sizeof *(base) + (unsigned long)(base)),   \
               LANE_NUMBERS * 8 + (long)(harmless))
 
-/* These fill the low 128 bits of operand `to`, from the addresses at these bytes of the list. */
-#define FETCH(at) "mov " #at "(%4), %3\n\t"
+/* Memory for the lanes of a vector. STORE_LANES fills it in halves, since a load from the upper
+ * half of a 64-byte store must wait until that has reached the cache. */
+typedef struct __attribute__((aligned(64))) lane_list {
+    long lanes[WIDTH];
+} lane_list;
+#ifdef __AVX512F__
+#define STORE_LANES(vector, list)                                                                  \
+    "vmovupd %t[" #vector "], (%[" #list "])\n\t"                                                  \
+    "vextractf64x4 $1, %[" #vector "], 32(%[" #list "])\n\t"
+#else
+#define STORE_LANES(vector, list) "vmovupd %[" #vector "], (%[" #list "])\n\t"
+#endif
+
+/* These fill the low bits of operand `to`, from the addresses at these bytes of the list. */
+#define FETCH(at) "mov " #at "(%[list]), %[address]\n\t"
 #define TWO_WIDE(to, a, b)                                                                         \
-    FETCH(a) "vmovsd (%3), %x" #to "\n\t" FETCH(b) "vmovhpd (%3), %x" #to ", %x" #to "\n\t"
-#define INSERT(to, at, place) FETCH(at) "vpinsrd $" #place ", (%3), %x" #to ", %x" #to "\n\t"
+    FETCH(a)                                                                                       \
+    "vmovsd (%[address]), %x" #to "\n\t" FETCH(b) "vmovhpd (%[address]), %x" #to ", %x" #to "\n\t"
+#define TWO_PAIRS(to, a, b)                                                                        \
+    FETCH(a)                                                                                       \
+    "vmovupd (%[address]), %x" #to "\n\t" FETCH(b) "vinsertf128 $1, (%[address]), %t" #to          \
+                                                   ", %t" #to "\n\t"
+#define INSERT(to, at, place)                                                                      \
+    FETCH(at) "vpinsrd $" #place ", (%[address]), %x" #to ", %x" #to "\n\t"
 #define FOUR_NARROW(to, a, b, c, d)                                                                \
-    FETCH(a) "vmovd (%3), %x" #to "\n\t" INSERT(to, b, 1) INSERT(to, c, 2) INSERT(to, d, 3)
+    FETCH(a) "vmovd (%[address]), %x" #to "\n\t" INSERT(to, b, 1) INSERT(to, c, 2) INSERT(to, d, 3)
 #define JOIN(low, high) "vinsertf128 $1, %x" #high ", %t" #low ", %t" #low "\n\t"
 #define FIRST_FOUR_WIDE TWO_WIDE(0, 0, 8) TWO_WIDE(1, 16, 24) JOIN(0, 1)
+#define UNZIP "vunpcklpd %1, %2, %0\n\tvunpckhpd %1, %2, %1"
 #ifdef __AVX512F__
-#define WIDE                                                                                       \
-    FIRST_FOUR_WIDE TWO_WIDE(1, 32, 40) TWO_WIDE(2, 48, 56)                                        \
-        JOIN(1, 2) "vinsertf64x4 $1, %t1, %0, %0"
+#define JOIN_HALVES(low, high) "vinsertf64x4 $1, %t" #high ", %" #low ", %" #low "\n\t"
+#define WIDE FIRST_FOUR_WIDE TWO_WIDE(1, 32, 40) TWO_WIDE(2, 48, 56) JOIN(1, 2) JOIN_HALVES(0, 1)
 #define NARROW(widen)                                                                              \
     FOUR_NARROW(0, 0, 8, 16, 24) FOUR_NARROW(1, 32, 40, 48, 56) JOIN(0, 1) widen " %t0, %0"
+#define PAIRS                                                                                      \
+    TWO_PAIRS(2, 0, 16)                                                                            \
+    TWO_PAIRS(0, 32, 48) JOIN_HALVES(2, 0) TWO_PAIRS(1, 8, 24) TWO_PAIRS(0, 40, 56)                \
+        JOIN_HALVES(1, 0) UNZIP
 #else
 #define WIDE FIRST_FOUR_WIDE
 #define NARROW(widen) FOUR_NARROW(0, 0, 8, 16, 24) widen " %x0, %0"
+#define PAIRS TWO_PAIRS(2, 0, 16) TWO_PAIRS(1, 8, 24) UNZIP
 #endif
 
+/* Defines y and `second`, which are the instructions' operands 0 and 1. */
+#define GATHER(Result, instructions)                                                               \
+    Result y, second, third;                                                                       \
+    lane_list list;                                                                                \
+    long address;                                                                                  \
+    __asm__ volatile(STORE_LANES(addresses, list) instructions                                     \
+                     : "=x"(y), "=x"(second), "=x"(third), [address] "=&r"(address)                \
+                     : [list] "r"(&list), [addresses] "x"(ADDRESSES(base, distances, m, zeros))    \
+                     : "memory")
 #define GATHERING(T, Result, instructions)                                                         \
     INLINE Result gather_##T(const T *base, all_integer distances, all_truth m)                    \
     {                                                                                              \
-        const all_integer list = ADDRESSES(base, distances, m, zeros);                             \
-        Result y, second, third;                                                                   \
-        long address;                                                                              \
-        __asm__ volatile(instructions                                                              \
-                         : "=&x"(y), "=&x"(second), "=&x"(third), "=&r"(address)                   \
-                         : "r"(&list)                                                              \
-                         : "memory");                                                              \
+        GATHER(Result, instructions);                                                              \
         return y;                                                                                  \
     }
 GATHERING(double, all_real, WIDE)
@@ -170,24 +197,34 @@ GATHERING(long, all_integer, WIDE)
 GATHERING(float, all_real, NARROW("vcvtps2pd"))
 GATHERING(int, all_integer, NARROW("vpmovsxdq"))
 
+/* Also gathers the element after each, as interpolation wants, with no more loads. */
+INLINE all_real gather_pairs(all_real *following, const double *base, all_integer distances,
+                             all_truth m)
+{
+    GATHER(all_real, PAIRS);
+    *following = second;
+    return y;
+}
+
 #ifdef __AVX512F__
 #define IN_EACH_LANE(DO) DO(0) DO(8) DO(16) DO(24) DO(32) DO(40) DO(48) DO(56)
 #else
 #define IN_EACH_LANE(DO) DO(0) DO(8) DO(16) DO(24)
 #endif
-#define TAKE(at) "mov " #at "(%2), %0\n\tvmovsd " #at "(%3), %1\n\t"
-#define ASSIGN(at) TAKE(at) "vmovsd %1, (%0)\n\t"
-#define ADD(at) TAKE(at) "vaddsd (%0), %1, %1\n\tvmovsd %1, (%0)\n\t"
+#define TAKE(at) FETCH(at) "vmovsd " #at "(%[terms]), %0\n\t"
+#define ASSIGN(at) TAKE(at) "vmovsd %0, (%[address])\n\t"
+#define ADD(at) TAKE(at) "vaddsd (%[address]), %0, %0\n\tvmovsd %0, (%[address])\n\t"
+/* A lane that is not wanted writes to its own term, which it has read by then. */
 #define SCATTERING(name, DO)                                                                       \
     INLINE void name(double *base, all_integer distances, all_real values, all_truth m)            \
     {                                                                                              \
-        all_real unwanted = {0};                                                                   \
-        const all_integer list = ADDRESSES(base, distances, m, &unwanted);                         \
+        lane_list list, terms;                                                                     \
         long address;                                                                              \
         double value;                                                                              \
-        __asm__ volatile(IN_EACH_LANE(DO)                                                          \
-                         : "=&r"(address), "=&x"(value)                                            \
-                         : "r"(&list), "r"(&values)                                                \
+        __asm__ volatile(STORE_LANES(addresses, list) STORE_LANES(values, terms) IN_EACH_LANE(DO)  \
+                         : "=x"(value), [address] "=&r"(address)                                   \
+                         : [list] "r"(&list), [terms] "r"(&terms), [values] "x"(values),           \
+                           [addresses] "x"(ADDRESSES(base, distances, m, &terms))                  \
                          : "memory");                                                              \
     }
 SCATTERING(scatter, ASSIGN)

@@ -27,6 +27,9 @@
 #define copysign_(W, a, b) W##copysign(a, b)
 #define fmax_(W, a, b) W##pick(IS_NAN(W, b), a, W##max(a, b))
 #define fmin_(W, a, b) W##pick(IS_NAN(W, b), a, W##min(a, b))
+/* The same two where b is known not to be NaN. */
+#define fmax_of_number_(W, a, b) W##max(a, b)
+#define fmin_of_number_(W, a, b) W##min(a, b)
 #define floor_(W, a) W##floor(a)
 #define ceil_(W, a) W##ceil(a)
 #define trunc_(W, a) W##trunc(a)
