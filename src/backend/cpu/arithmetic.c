@@ -48,7 +48,7 @@
     DO(name, 4, __VA_ARGS__) DO(name, 5, __VA_ARGS__) DO(name, 6, __VA_ARGS__)
 
 #ifdef AD_VECTOR_MATH
-#include "backend/cpu/exact_exp.h"
+#include "backend/cpu/exact_math.h"
 #include "backend/cpu/mvec.h"
 
 #define MVEC_CALL_1(name) MVEC_FUNCTION(name)(x[0])
@@ -83,7 +83,7 @@
 #define MVEC_HAS_erfc ,
 /* clang-format on */
 
-/* exp has its own exact handler in exact_exp.h, and mvec.h corrects log10 and cbrt. */
+/* exp has its own exact handler in exact_math.h, and mvec.h corrects log10 and cbrt. */
 #define OWN_EXACT_exp ,
 #define CORRECTS_log10 ,
 #define CORRECTS_cbrt ,

@@ -312,7 +312,7 @@ static ad_expr magnitude_of(speculation *s, const operation *o)
 }
 
 /* Marks the uncertain values, and returns whether a guard would pay. It would not if the only
- * marked function is exp, since exact_exp.h is about as fast as a guard. */
+ * marked function is exp, since exact_math.h is about as fast as a guard. */
 static bool find_uncertain(const ad_ir *ir, ad_vector_math *const *math, const bool *uniform,
                            facts *known)
 {

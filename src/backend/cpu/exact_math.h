@@ -6,8 +6,8 @@
  * halfway between two doubles, it returns the nearest one. This file computes the value with a few
  * more bits, and calls libm only for extreme arguments and for the lanes that are too close to
  * call, about one in twenty. That is Ziv's rounding test. */
-#ifndef AD_BACKEND_CPU_EXACT_EXP_H
-#define AD_BACKEND_CPU_EXACT_EXP_H
+#ifndef AD_BACKEND_CPU_EXACT_MATH_H
+#define AD_BACKEND_CPU_EXACT_MATH_H
 
 #include "backend/cpu/interpreter.h"
 #include "backend/cpu/mvec.h"
