@@ -83,8 +83,9 @@
 #define MVEC_HAS_erfc ,
 /* clang-format on */
 
-/* exp has its own exact handler in exact_math.h, and mvec.h corrects log10 and cbrt. */
+/* exp and log have their own exact handlers in exact_math.h, and mvec.h corrects log10 and cbrt. */
 #define OWN_EXACT_exp ,
+#define OWN_EXACT_log ,
 #define CORRECTS_log10 ,
 #define CORRECTS_cbrt ,
 #define MVEC_FUNCTION(name) CHOOSE(CORRECTS_##name, corrected_##name, mvec_##name, )
@@ -153,7 +154,9 @@ PAIRS(PAIR)
 static vector by_lane(unsigned op, vector a, vector b, vector c)
 {
     double y[AD_VECTOR_WIDTH];
-    const unsigned known = op == AD_OP_EXP ? store_nearest_exp(y, a) : 0;
+    const unsigned known = op == AD_OP_EXP   ? store_nearest_exp(y, a)
+                           : op == AD_OP_LOG ? store_nearest_log(y, a)
+                                             : 0;
     for (unsigned left = ~known & ((1U << AD_VECTOR_WIDTH) - 1); left; left &= left - 1) {
         const int k = __builtin_ctz(left);
         switch (op) {

@@ -2,6 +2,7 @@
 #include "backend/cpu/tiers.h"
 #include "ops/draws.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -282,4 +283,38 @@ TEST(cpu_loops, a_launch_that_changes_tier_keeps_its_sums_and_tallies)
     if (!isfinite(costs.compile))
         cr_skip_test("only code for AVX2 or AVX-512 is compiled");
     cr_expect(state.is_compiled && same_bits(totals, totals + 1, 1));
+}
+
+/* libm's own rounding is wrong at about one argument in a thousand, and must be matched there too.
+ */
+TEST(cpu_loops, a_marked_logarithm_has_the_bits_of_libm_at_any_argument)
+{
+    enum {
+        MANY = 90000
+    };
+    AD_SCOPED_BUILDER builder = begin_bound((ad_port[]){{.width = 1}, {.width = 1}}, 2);
+    ad_builder *b = &builder;
+    ad_ref y = ad_emit(b, (ad_instr){.kind = AD_LOAD});
+    const ad_ref loop = begin_sum(b, AD_REF_ZERO, ad_emit_integer_constant(b, 1), &y);
+    y = ad_emit(b,
+                (ad_instr){.kind = AD_APPLY, .op = AD_OP_LOG, .args = {y}, .marks = AD_BIT_EXACT});
+    ad_end_region(b, loop, AD_REF_UNUSED, &y);
+    ad_emit(b, (ad_instr){.kind = AD_STORE, .args = {y}, .port = 1});
+    AD_SCOPED_IR ir = {0};
+    OK(ad_builder_finish(b, "logarithm", &ir));
+
+    static double x[MANY] = {0, -0.0, NAN, INFINITY, -1, 5e-324, DBL_MIN, DBL_MAX, 1};
+    static double got[MANY], want[MANY];
+    for (int i = 9; i < MANY; i++)
+        x[i] = i % 3 == 0   ? 1 + ldexp(sin(i), -i % 50)
+               : i % 3 == 1 ? exp(700 * sin(i))
+                            : 1.3 + sin(i);
+    for (int i = 0; i < MANY; i++)
+        want[i] = log(x[i]);
+    const ad_place places[] = {{(char *)x, 0, {1}}, {(char *)got, 0, {1}}};
+    EACH_TIER(t)
+    {
+        OK(run_in_tier(&ir, *t, &(ad_launch){.extents = {MANY}, .places = places}));
+        ALL_NEAR(got, want, MANY, 0);
+    }
 }

@@ -169,8 +169,8 @@ typedef struct __attribute__((aligned(64))) lane_list {
     FOUR_NARROW(0, 0, 8, 16, 24) FOUR_NARROW(1, 32, 40, 48, 56) JOIN(0, 1) widen " %t0, %0"
 #define PAIRS                                                                                      \
     TWO_PAIRS(2, 0, 16)                                                                            \
-    TWO_PAIRS(0, 32, 48) JOIN_HALVES(2, 0) TWO_PAIRS(1, 8, 24) TWO_PAIRS(0, 40, 56)                \
-        JOIN_HALVES(1, 0) UNZIP
+    TWO_PAIRS(0, 32, 48)                                                                           \
+    JOIN_HALVES(2, 0) TWO_PAIRS(1, 8, 24) TWO_PAIRS(0, 40, 56) JOIN_HALVES(1, 0) UNZIP
 #else
 #define WIDE FIRST_FOUR_WIDE
 #define NARROW(widen) FOUR_NARROW(0, 0, 8, 16, 24) widen " %x0, %0"
