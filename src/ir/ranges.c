@@ -121,8 +121,11 @@ static range range_of_integer_op(const ad_ir *ir, const ad_instr *instr, int *vi
         return arithmetic(AD_OP_ADD, a, b);
     case AD_INT_SUB:
         return arithmetic(AD_OP_SUB, a, b);
-    case AD_INT_MUL:
-        return arithmetic(AD_OP_MUL, a, b);
+    case AD_INT_MUL: {
+        /* A product that wraps around does not keep even its sign. */
+        const range product = arithmetic(AD_OP_MUL, a, b);
+        return fmax(-product.least, product.most) < 0x1p62 ? product : any_integer;
+    }
     case AD_INT_DIV:
         if (b.least == b.most && b.least > 0 && is_bounded(a))
             return whole((double)ad_idiv((int64_t)a.least, (int64_t)b.least, 0),

@@ -66,3 +66,12 @@ TEST(ir_integers, an_item_with_a_bad_index_fails_and_stays_in_range)
         cr_assert(k >= 2 || y == 5 + given[k]);
     }
 }
+
+TEST(ir_integers, a_product_that_may_wrap_around_is_still_clamped_from_below)
+{
+    ad_ref x;
+    AD_SCOPED_BUILDER b = begin_function(&x, 1);
+    const ad_ref large = ad_emit_checked_integer(&b, x, 0, INT64_C(1) << 40, AD_ITEM_BAD_INDEX);
+    const ad_ref square = ad_emit_integer(&b, AD_INT_MUL, large, large);
+    cr_expect_neq(ad_emit_integer(&b, AD_INT_MAX, square, AD_REF_ZERO), square);
+}
