@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef int unary_function(const double *x, double *y);
 
@@ -182,4 +183,34 @@ TEST(export, flags_that_allow_reordering_change_no_bit)
     cr_expect_eq(find(library, "errors")(at, &y), AD_ITEM_OK);
     SAME(y, 0);
     dlclose(library);
+}
+
+static void squash(ad_real turn, ad_real *state, void *user)
+{
+    (void)turn, (void)user;
+    *state = ad_sin(*state);
+}
+
+static ad_real squashed_often(const ad_real *x)
+{
+    ad_real state = x[0];
+    ad_for(0, x[1], &state, 1, squash, NULL);
+    return state;
+}
+
+TEST(export, the_gradient_of_ten_million_turns_states_a_small_stack)
+{
+    const ad_program *gradient =
+        DERIVED(ad_program_gradient, compiled_at(squashed_often, DOUBLES(1, 3), 2), 0);
+    char *text;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    OK(ad_export(&(ad_export_spec){.name = "slope", .program = gradient}, 1, stream));
+    fclose(stream);
+    static const char lead[] = "Its arrays take at most ";
+    const char *comment = strstr(text, lead);
+    cr_assert_not_null(comment);
+    const long bytes = strtol(comment + strlen(lead), NULL, 10);
+    cr_expect(bytes > 0 && bytes < 256L * 1024, "%ld bytes", bytes);
+    free(text);
 }

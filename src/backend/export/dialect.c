@@ -219,11 +219,30 @@ static void print_return(ad_printer *printer, const ad_program *program, const a
              AD_ITEM_OK);
 }
 
+/* Tells the reader how much stack the function may need beyond its scalars. An array whose size is
+ * computed takes its greatest only if a loop runs up to its limit on turns. */
+static void print_stack_use(ad_printer *printer, const ad_ir *ir)
+{
+    uint64_t fixed = 0, computed = 0;
+    for (const ad_instr *instr = ir->code.items; instr < ir->code.items + ir->code.count; instr++)
+        if (instr->kind == AD_ARRAY && instr->args[0] != AD_REF_UNUSED)
+            computed += ((uint64_t)instr->size + 1) * sizeof(double);
+        else if (instr->kind == AD_ARRAY || instr->kind == AD_STORE_ARRAY)
+            fixed += instr->size * sizeof(double);
+    if (!fixed && !computed)
+        return;
+    ad_print(printer, "\n/* Its arrays take at most %U bytes of stack", fixed + computed);
+    if (computed)
+        ad_print(printer, ", of which %U depend on the turns taken", computed);
+    ad_print(printer, ". */");
+}
+
 void ad_export_print_function(ad_printer *printer, const ad_export_spec *function, const ad_ir *ir)
 {
     const ad_program *program = function->program;
     exporting state = {.program = program};
     ad_printer_start(printer, &exported_c, &state, ir);
+    print_stack_use(printer, ir);
     /* The declaration and the casts to void keep the user's compiler from warning. */
     print_signature(printer, function, ir);
     ad_print(printer, ";\n");
