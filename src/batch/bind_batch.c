@@ -456,12 +456,15 @@ ad_status ad_bind_batch(const void *key, const void *context, ad_ir *ir, bool *r
                                 .argument_count = program->argument_count,
                                 .result_count = program->result_count};
     program = unrolled.code.count ? &variant : program;
+    bool is_forward = false;
     if (signature->differentiate)
-        AD_TRY(ad_batch_differentiate(program, signature, &adjoint));
+        AD_TRY(ad_batch_differentiate(program, signature, &adjoint, &is_forward));
     AD_TRY(bind(program, signature->differentiate ? &adjoint : &program->function, signature, ir));
-    AD_TRY(ad_ir_contract(ir));
+    if (!is_forward)
+        AD_TRY(ad_ir_contract(ir));
     if (!signature->relax)
         return AD_OK;
     AD_TRY(ad_ir_relax(ir, relaxed));
+    *relaxed |= is_forward; /* its fallback is a repair too */
     return ad_ir_prune(ir);
 }

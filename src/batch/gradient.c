@@ -89,15 +89,15 @@ static size_t count_arrays(const ad_ir *ir)
     return count;
 }
 
-/* Replaces the adjoint by forward mode, if the adjoint keeps state and that is likely to be faster.
- */
+/* Writes the gradient by forward mode, if the adjoint keeps state and that is likely to be faster.
+ * Otherwise *gradient stays empty. */
 static ad_status try_forward_mode(const ad_ir *function, const ad_port_role *roles,
-                                  const economy *e, ad_ir *gradient)
+                                  const economy *e, const ad_ir *adjoint, ad_ir *gradient)
 {
     size_t columns = 0;
     for (size_t p = 0; p < function->ports.count; p++)
         columns += roles[p] == AD_ROLE_ACTIVE ? function->ports.items[p].width : 0;
-    if (columns > MOST_FORWARD_COLUMNS || count_arrays(gradient) <= count_arrays(function) ||
+    if (columns > MOST_FORWARD_COLUMNS || count_arrays(adjoint) <= count_arrays(function) ||
         !ad_ir_allows_forward_gradient(function, roles))
         return AD_OK;
     double best;
@@ -117,8 +117,14 @@ static ad_status try_forward_mode(const ad_ir *function, const ad_port_role *rol
     return AD_OK;
 }
 
+static ad_status contract_primitives(ad_ir *ir)
+{
+    AD_TRY(ad_ir_to_primitives(ir, ir));
+    return ad_ir_contract(ir);
+}
+
 ad_status ad_batch_differentiate(const ad_program *program, const ad_batch_signature *signature,
-                                 ad_ir *gradient)
+                                 ad_ir *gradient, bool *is_forward)
 {
     const size_t count = program->argument_count + program->result_count;
     ad_port_role roles[2 * AD_MAX_ARGUMENTS] = {0};
@@ -131,6 +137,17 @@ ad_status ad_batch_differentiate(const ad_program *program, const ad_batch_signa
     for (size_t p = program->argument_count; p < count && !seeded; p++)
         roles[p] = AD_ROLE_SUMMED;
     const economy *e = signature->on_gpu ? &on_gpu : &on_cpu;
-    AD_TRY(ad_ir_adjoint(&program->function, roles, e->policy, gradient));
-    return try_forward_mode(&program->function, roles, e, gradient);
+    AD_SCOPED_IR adjoint = {0};
+    AD_TRY(ad_ir_adjoint(&program->function, roles, e->policy, &adjoint));
+    AD_TRY(try_forward_mode(&program->function, roles, e, &adjoint, gradient));
+    *is_forward = gradient->code.count != 0;
+    if (!*is_forward) {
+        ad_ir_move(&adjoint, gradient);
+        return AD_OK;
+    }
+    AD_TRY(contract_primitives(gradient));
+    if (signature->relax)
+        return AD_OK;
+    AD_TRY(contract_primitives(&adjoint));
+    return ad_ir_fall_back_on_adjoint(gradient, &adjoint);
 }

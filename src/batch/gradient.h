@@ -6,8 +6,12 @@
 
 /* Differentiates for the arguments that have adjoints, and gives code with the ports of
  * ad_ir_adjoint. The results' adjoints are the seeds. If no result has one, the sum of all results
- * is differentiated. */
+ * is differentiated. *gradient must be empty.
+ *
+ * *is_forward tells whether forward mode was chosen. Unless the signature asks for relaxed code,
+ * that falls back on reverse mode for each item whose gradient is not finite. It must not be
+ * contracted again, or the other items could get other bits than from the relaxed code. */
 ad_status ad_batch_differentiate(const ad_program *program, const ad_batch_signature *signature,
-                                 ad_ir *gradient);
+                                 ad_ir *gradient, bool *is_forward);
 
 #endif

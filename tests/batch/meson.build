@@ -8,6 +8,7 @@ test_sources += files(
   'parts.c',
   'recorded.c',
   'refusals.c',
+  'singular_loops.c',
   'slips.c',
   'sums.c',
   'workloads.c',

@@ -96,6 +96,10 @@ bool ad_ir_allows_forward_gradient(const ad_ir *function, const ad_port_role *ro
 
 /* Rewrites composites into primitives, which turns function form into primitive form. `primitive`
  * may be the function itself. */
+/* Makes the result of ad_ir_forward_gradient give that of ad_ir_adjoint, for the same function and
+ * roles, to each item for which its own gradient is not finite. Both are in the same form. */
+ad_status ad_ir_fall_back_on_adjoint(ad_ir *forward, const ad_ir *adjoint);
+
 ad_status ad_ir_to_primitives(const ad_ir *function, ad_ir *primitive);
 
 /* Fuses products into the sums that use them, in derivative code. */

@@ -1,1 +1,1 @@
-sources += files('gradient.c', 'preaccumulate.c', 'regions.c', 'tangent.c')
+sources += files('fallback.c', 'gradient.c', 'preaccumulate.c', 'regions.c', 'tangent.c')
