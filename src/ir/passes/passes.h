@@ -16,7 +16,9 @@ ad_status ad_ir_prune(ad_ir *ir);
 
 /* Writes out the turns of the loops with constant bounds, from first to last, while that adds no
  * more than about `growth` instructions in all. Regions that take one turn or none always go. It
- * ends with ad_ir_scalarise. `unrolled` may be the code itself. */
+ * ends with ad_ir_scalarise. `unrolled` may be the code itself. Each turn repeats its accesses to
+ * ports, which function form forbids outside regions unless the port is `rewritten`. So code that
+ * accesses any other port within a loop takes a growth of 0. */
 ad_status ad_ir_unroll(const ad_ir *ir, size_t growth, ad_ir *unrolled);
 
 /* Unrolls just enough of the code that its local arrays, if they are large, all become values. That
@@ -94,12 +96,12 @@ ad_status ad_ir_forward_gradient(const ad_ir *function, const ad_port_role *role
                                  size_t shared_summands, ad_ir *gradient);
 bool ad_ir_allows_forward_gradient(const ad_ir *function, const ad_port_role *roles);
 
-/* Rewrites composites into primitives, which turns function form into primitive form. `primitive`
- * may be the function itself. */
 /* Makes the result of ad_ir_forward_gradient give that of ad_ir_adjoint, for the same function and
  * roles, to each item for which its own gradient is not finite. Both are in the same form. */
 ad_status ad_ir_fall_back_on_adjoint(ad_ir *forward, const ad_ir *adjoint);
 
+/* Rewrites composites into primitives, which turns function form into primitive form. `primitive`
+ * may be the function itself. */
 ad_status ad_ir_to_primitives(const ad_ir *function, ad_ir *primitive);
 
 /* Fuses products into the sums that use them, in derivative code. */
