@@ -39,8 +39,9 @@ AD_API_ ad_status ad_model_new(ad_model_function function, void *user,
 /* Frees a model and the programs that it keeps. NULL is ignored. */
 AD_API_ void ad_model_free(ad_model *model);
 
-/* As ad_batch_eval and ad_batch_grad, but no item diverges: the function is
- * recorded again for those that would. What `user` points to may change between
+/* As ad_batch_eval and ad_batch_grad, but no item leaves the recorded path: the function is
+ * recorded again for those that would. An item with a bad index, bad bounds or an endless loop
+ * is flagged as in a batch. What `user` points to may change between
  * calls. An item that no program can serve runs on the scalar tape. A model
  * is never a node of a recording. */
 AD_API_ ad_status ad_model_eval(ad_model *model, ad_view *const *arguments, size_t argument_count,

@@ -28,9 +28,7 @@ static ad_status replay_part(void *context, const ad_binding *part, double *row,
     return AD_OK;
 }
 
-/* The error for a batch in which items have diverged. If any failed a check, it names that cause,
- * which a model would not cure. */
-static ad_status fail_diverged(const ad_batch_report *report, uint64_t failed_checks)
+ad_status ad_fail_diverged(const ad_batch_report *report, uint64_t failed_checks)
 {
     if (!failed_checks)
         return ad_fail(AD_ERROR_DIVERGED,
@@ -48,7 +46,7 @@ static ad_status fail_diverged(const ad_batch_report *report, uint64_t failed_ch
 ad_status ad_summary_fail_diverged_(const ad_summary *summary)
 {
     const ad_summary_head *head = &summary->head;
-    return head->report.diverged ? fail_diverged(&head->report, head->failed_checks) : AD_OK;
+    return head->report.diverged ? ad_fail_diverged(&head->report, head->failed_checks) : AD_OK;
 }
 
 ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
@@ -61,7 +59,7 @@ ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
         AD_TRY(ad_parts_run(&(ad_part_runner){.run = replay_part, .context = &r}, binding, report));
     else
         AD_TRY(ad_replay(program, binding, NULL, report, &r.failed_checks));
-    return report->diverged ? fail_diverged(report, r.failed_checks) : AD_OK;
+    return report->diverged ? ad_fail_diverged(report, r.failed_checks) : AD_OK;
 }
 
 static ad_status bind_program(const ad_program *program, const ad_batch_call *call,

@@ -15,4 +15,8 @@
 ad_status ad_batch_run(const ad_program *program, const ad_binding *binding,
                        ad_batch_report *report);
 
+/* The error for a batch in which items have diverged. `failed_checks` is as ad_replay gives it. If
+ * any item failed a check, the error names that cause, which a model would not cure. */
+ad_status ad_fail_diverged(const ad_batch_report *report, uint64_t failed_checks);
+
 #endif

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "tape/errors.h"
 
 #include <adtape/detail/integer_arguments.h>
 #include <math.h>
@@ -92,11 +93,13 @@ ad_status ad_table_fill(ad_table *table, const ad_real *values)
 
 ad_status ad_table_position(const ad_table *table, double index, size_t *position)
 {
-    if (!ad_is_whole_(index, 0, (double)(table->size - 1)))
+    if (!ad_is_whole_(index, 0, (double)(table->size - 1))) {
+        ad_tape_blame_item(AD_ITEM_BAD_INDEX);
         return ad_fail(AD_ERROR_ARGUMENT,
                        "the index %.17g is out of range, or not a whole number, for a table of %zu "
                        "entries; clamp it, round it with ad_floor, or use it under ad_if",
                        index, table->size);
+    }
     *position = (size_t)index;
     return AD_OK;
 }
@@ -124,6 +127,7 @@ static ad_status refuse_disorder(const ad_real *knots, size_t size)
     size_t k = 0;
     while (k + 2 < size && !is_out_of_order(knots, k, k + 1))
         k++;
+    ad_tape_blame_item(AD_ITEM_BAD_INDEX);
     return ad_fail(AD_ERROR_ARGUMENT,
                    "the knots of a search are not in order: knot %zu is %g, and the next is %g; "
                    "sort them, and leave out any NaN",

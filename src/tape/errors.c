@@ -14,6 +14,13 @@ ad_status ad_tape_keep_error_(ad_status status)
     return ad_tape_keep_error(status);
 }
 
+void ad_tape_blame_item(ad_item_status status)
+{
+    ad_tape *current = ad_tape_current();
+    if (current && current->status == AD_OK)
+        current->item_status = status;
+}
+
 ad_status ad_tape_keep_error(ad_status status)
 {
     ad_tape *current = ad_tape_current();

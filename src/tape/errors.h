@@ -5,11 +5,16 @@
 
 #include "base/macros.h"
 
+#include <adtape/batch.h>
 #include <adtape/tape.h>
 
 /* Makes a failure, with the text of ad_last_error, the current recording's error, unless it has one
  * already. AD_OK is ignored. Returns the status. */
 ad_status ad_tape_keep_error(ad_status status);
+
+/* Says that the failure which is about to be kept would, in a replay, only flag the item with this
+ * status. A model then flags it likewise. */
+void ad_tape_blame_item(ad_item_status status);
 
 /* The failures that ad_tape_keep_error has been given on this thread while no recording was
  * current. Code that runs a callback can tell from the count whether anything in it failed. */

@@ -53,6 +53,7 @@ static ad_status check_place(const ad_draw_key *key, const char *name)
 
 static ad_status refuse_number(ad_fused op, double number)
 {
+    ad_tape_blame_item(AD_ITEM_BAD_INDEX);
     return ad_fail(AD_ERROR_ARGUMENT,
                    "ad_%s: the draw is %.17g; give each a whole number from 0 to 2^48 - 1",
                    ad_fused_ops[op].name, number);

@@ -137,6 +137,7 @@ ad_status ad_tape_begin(ad_tape *tape)
     tape->max_bytes = tape->next_max_bytes;
     ad_storage_rewind(tape);
     tape->status = AD_OK;
+    tape->item_status = AD_ITEM_OK;
     tape->begun = tape->recording = true;
     tape->swept_while_open = false;
     tape->outer = ad_tape_switch(tape);

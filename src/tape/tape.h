@@ -133,6 +133,7 @@ struct ad_tape {
 
     ad_status status; /* the recording's first error */
     char message[AD_MESSAGE_SIZE];
+    ad_item_status item_status; /* for that error, from ad_tape_blame_item; or AD_ITEM_OK */
 };
 
 /* The number of records in the recording so far. Nodes are numbered by their records, from 0. */

@@ -292,7 +292,7 @@ static void as_model(const ad_real *const *arguments, ad_real *const *results, v
 }
 
 /* Its second round runs a list of the items, with their rows of the table. */
-EXECUTOR_TEST(batch_control, a_model_replays_loops_on_each_path_and_fails_with_the_cause)
+EXECUTOR_TEST(batch_control, a_model_replays_loops_on_each_path_and_flags_bad_items)
 {
     const size_t items = 200;
     item_function *function = branched;
@@ -307,10 +307,22 @@ EXECUTOR_TEST(batch_control, a_model_replays_loops_on_each_path_and_fails_with_t
         cr_expect(report.paths == 2 && report.scalar_items == 0);
         check_outputs(v, on_tape(branched, entries, shared ? 0 : ENTRIES, x, items), items);
     }
+    /* No path can be recorded at the first six. */
+    for (size_t i = 0; i < 6; i++)
+        x[i * COLUMNS + 1] = -1;
     x[150 * COLUMNS + 1] = ENTRIES + 1;
+    x[151 * COLUMNS + 1] = 1e9;
     const views v = views_of(space, entries, true, x, (int64_t)items, 0);
-    cr_expect_neq(ad_model_grad(model, AD_VIEWS(v.entries, v.x), AD_VIEWS(v.y), NULL), AD_OK);
-    CONTAINS(ad_last_error(), "index");
+    ad_batch_report report;
+    const ad_batch_options options = {.status = status_view(space, (int64_t)items),
+                                      .report = &report};
+    FAILS(ad_model_grad(model, AD_VIEWS(v.entries, v.x), AD_VIEWS(v.y), &options),
+          AD_ERROR_DIVERGED, "index");
+    cr_expect(report.diverged == 8 && report.scalar_items == 8 && report.nonfinite == 0);
+    check_outputs(v, on_tape(branched, entries, 0, x, items), items);
+    const int32_t *statuses = (const int32_t *)values_of(options.status);
+    cr_expect(statuses[0] == AD_ITEM_BAD_COUNT && statuses[6] == AD_ITEM_OK &&
+              statuses[150] == AD_ITEM_BAD_INDEX && statuses[151] == AD_ITEM_ENDLESS);
 }
 
 /* Looks the item's column up in the user's four constants. */

@@ -13,8 +13,9 @@
 #include <string.h>
 
 /* Records the function at model->inputs. It sets the thread's draw key to that of the item, and
- * leaves it so for the sweep. The caller restores it. */
-static ad_status record(ad_model *model, const ad_binding *binding, int64_t item)
+ * leaves it so for the sweep. The caller restores it. *flag is as for ad_model_record. */
+static ad_status record(ad_model *model, const ad_binding *binding, int64_t item,
+                        ad_item_status *flag)
 {
     const size_t n = model->starts[model->argument_count];
     const size_t m = model->starts[model->port_count] - n;
@@ -40,7 +41,9 @@ static ad_status record(ad_model *model, const ad_binding *binding, int64_t item
         ad_tape_free(model->tape);
         model->tape = NULL;
     }
-    AD_TRY(status);
+    *flag = status != AD_OK && model->tape ? model->tape->item_status : AD_ITEM_OK;
+    if (status != AD_OK)
+        return *flag != AD_ITEM_OK ? AD_OK : status;
     /* Refuses a result that belongs to another recording. */
     for (size_t j = 0; j < m; j++)
         if (model->reals[n + j].id_)
@@ -56,7 +59,8 @@ static bool has_draws(const ad_tape *tape)
     return false;
 }
 
-ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t item)
+ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t item,
+                          ad_item_status *flag)
 {
     for (size_t a = 0; a < model->argument_count; a++) {
         const ad_view row = ad_item_row(&binding->views[a], item);
@@ -65,8 +69,9 @@ ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t it
         ad_row_read(&host, model->inputs + model->starts[a]);
     }
     AD_SCOPED_DRAW_KEY;
-    AD_TRY(record(model, binding, item));
-    return binding->uncounted && has_draws(model->tape) ? ad_fail_uncounted() : AD_OK;
+    AD_TRY(record(model, binding, item, flag));
+    return *flag == AD_ITEM_OK && binding->uncounted && has_draws(model->tape) ? ad_fail_uncounted()
+                                                                               : AD_OK;
 }
 
 ad_status ad_model_compile(const ad_model *model, ad_program **program)
@@ -138,14 +143,19 @@ static ad_status check_integers(const ad_model *model, const ad_binding *binding
     return AD_OK;
 }
 
-/* Computes model->outputs from model->inputs. */
+/* Computes model->outputs from model->inputs. They are NaN for an item that is flagged. */
 static ad_status evaluate(ad_model *model, const ad_binding *binding, int64_t item,
-                          bool differentiate)
+                          bool differentiate, ad_item_status *flag)
 {
     const size_t n = model->starts[model->argument_count];
     const size_t m = model->starts[model->port_count] - n;
     AD_SCOPED_DRAW_KEY;
-    AD_TRY(record(model, binding, item));
+    AD_TRY(record(model, binding, item, flag));
+    if (*flag != AD_ITEM_OK) {
+        for (size_t c = 0; c < n + m; c++)
+            model->outputs[c] = NAN;
+        return AD_OK;
+    }
     for (size_t c = n; c < n + m; c++)
         model->outputs[c] = model->reals[c].value_;
     return differentiate ? ad_vjp(model->tape, model->reals + n, model->inputs + n, m, model->reals,
@@ -179,13 +189,20 @@ static ad_status run_items(ad_model *model, const ad_binding *binding, const hos
     for (int64_t i = 0; i < count; i++) {
         read_inputs(model, host, 2, items[i]);
         AD_TRY(check_integers(model, binding));
-        AD_TRY(evaluate(model, binding, items[i], active));
+        ad_item_status status = AD_ITEM_OK;
+        AD_TRY(evaluate(model, binding, items[i], active, &status));
         const bool finite = write_outputs(model, binding, host, items[i]);
-        ad_sums_join(&binding->sums, row, model->sums);
+        if (status == AD_ITEM_OK) {
+            ad_sums_join(&binding->sums, row, model->sums);
+            status = finite ? AD_ITEM_OK : AD_ITEM_NONFINITE;
+            report->nonfinite += !finite;
+        } else {
+            model->failed_checks |= UINT64_C(1) << status;
+            report->diverged++;
+        }
         if (statuses->buffer)
             ((int32_t *)ad_view_address(statuses))[items[i] * statuses->spec.strides[0]] =
-                finite ? AD_ITEM_OK : AD_ITEM_NONFINITE;
-        report->nonfinite += !finite;
+                (int32_t)status;
         report->scalar_items++;
     }
     return AD_OK;

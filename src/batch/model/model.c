@@ -2,6 +2,7 @@
 #include "batch/model/model.h"
 
 #include "base/fpu.h"
+#include "batch/batch.h"
 #include "batch/node.h"
 #include "batch/parts.h"
 #include "tape/tape.h"
@@ -95,9 +96,12 @@ static ad_status run(ad_model *model, const ad_batch_call *call)
     if (atomic_exchange(&model->running, true))
         return ad_fail(AD_ERROR_STATE, "the model is already running, on another thread or "
                                        "around this call; give each its own model");
-    const ad_status status = ad_parts_run(
+    model->failed_checks = 0;
+    ad_status status = ad_parts_run(
         &(ad_part_runner){.run = ad_model_run_block, .context = model, .block = AD_MODEL_GRAIN},
         &binding, report);
+    if (status == AD_OK && report->diverged)
+        status = ad_fail_diverged(report, model->failed_checks);
     atomic_store(&model->running, false);
     return status;
 }

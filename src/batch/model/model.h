@@ -26,10 +26,11 @@ struct ad_model {
     size_t starts[AD_MAX_MODEL_PORTS + 1]; /* each port's first column, then the count of all */
     int max_paths;                         /* the option of that name */
 
-    atomic_bool running; /* to refuse a second call at the same time */
-    uint64_t blocks;     /* how many calls of ad_model_run_block have begun, in all batches */
-    ad_cache paths;      /* of ad_path */
-    ad_tape *tape;       /* made on first use */
+    atomic_bool running;    /* to refuse a second call at the same time */
+    uint64_t blocks;        /* how many calls of ad_model_run_block have begun, in all batches */
+    ad_cache paths;         /* of ad_path */
+    uint64_t failed_checks; /* in the batch that is running, as ad_replay gives them */
+    ad_tape *tape;          /* made on first use */
 
     /* Arrays with an entry for each column, in the model's own allocation. */
     ad_real *reals;  /* the arguments and results of the last recording */
@@ -52,8 +53,10 @@ static inline size_t ad_model_output(const ad_model *model, size_t port)
 }
 
 /* Records the function on the model's tape, at one item of the binding. The views may be in any
- * space. */
-ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t item);
+ * space. If the item fails a check, as with a bad index, *flag says which, and there is no
+ * recording to use. Otherwise it is AD_ITEM_OK. */
+ad_status ad_model_record(ad_model *model, const ad_binding *binding, int64_t item,
+                          ad_item_status *flag);
 
 /* Compiles the last recording to a program, which the caller frees. */
 ad_status ad_model_compile(const ad_model *model, ad_program **program);

@@ -10,14 +10,15 @@
  * rounds' sums are added up on the host. Items that are left when the rounds end run on the scalar
  * tape.
  *
- * An item that fails a check, as with a bad index, is recorded at once. The tape then fails with
- * the cause, and so does the batch.
+ * An item that fails a check in a replay, as with a bad index, may be on another path, where it
+ * would pass. So it stays pending, and only the tape flags it.
  *
  * Which items run in which round depends only on the data, and never on which programs the model
  * has kept. So a batch gives the same bits each time. */
 #include "batch/launch.h"
 #include "batch/model/host_rows.h"
 #include "batch/model/model.h"
+#include "batch/sum_tree.h"
 #include "view/state/copy.h"
 
 #include <string.h>
@@ -72,7 +73,7 @@ static ad_status provide_statuses(rounds *r)
 /* Replays the program for the pending items. Their sums go to the model's row. */
 static ad_status replay_pending(rounds *r, const ad_program *program, ad_batch_report *counts)
 {
-    uint64_t failed_checks = 0; /* the statuses tell more */
+    uint64_t failed_checks = 0; /* only the tape flags an item */
     if (!r->items)
         return ad_replay(program, &r->binding, r->model->sums, counts, &failed_checks);
     ad_buffer buffer;
@@ -103,19 +104,16 @@ static ad_status keep_diverged(rounds *r, int64_t diverged)
     int64_t *kept = r->items ? r->items : ad_array_new((size_t)diverged, sizeof *kept);
     if (!kept)
         return ad_fail_memory();
-    int64_t count = r->set_aside, first_failed = -1;
+    int64_t count = r->set_aside;
     for (int64_t i = r->set_aside; i < r->count && count < r->set_aside + diverged; i++) {
         const int64_t item = item_at(r, i);
         const int32_t status = statuses[item * host.spec.strides[0]];
-        if (status == AD_ITEM_OK || status == AD_ITEM_NONFINITE)
-            continue;
-        kept[count++] = item;
-        if (status != AD_ITEM_DIVERGED && first_failed < 0)
-            first_failed = item;
+        if (status != AD_ITEM_OK && status != AD_ITEM_NONFINITE)
+            kept[count++] = item;
     }
     r->items = kept;
     r->count = count;
-    return first_failed < 0 ? AD_OK : ad_model_record(r->model, &r->binding, first_failed);
+    return AD_OK;
 }
 
 /* Leaves the first pending item for the scalar tape. */
@@ -169,11 +167,14 @@ static ad_status run_rounds(rounds *r)
     for (int poor = 0; r->set_aside < r->count && r->report->paths < r->model->max_paths &&
                        poor < MAX_POOR_ROUNDS;) {
         const int64_t lowest = item_at(r, r->set_aside), before = r->count;
-        AD_TRY(ad_model_record(r->model, &r->binding, lowest));
-        AD_TRY(run_recorded_path(r));
-        poor = is_poor(r, before - r->count, before - r->set_aside) ? poor + 1 : 0;
-        /* An item can fail the path that was recorded at it, as when the executor rounds a function
-         * differently from the tape. Recording it again would not help. */
+        ad_item_status flag = AD_ITEM_OK;
+        AD_TRY(ad_model_record(r->model, &r->binding, lowest, &flag));
+        if (flag == AD_ITEM_OK) {
+            AD_TRY(run_recorded_path(r));
+            poor = is_poor(r, before - r->count, before - r->set_aside) ? poor + 1 : 0;
+        }
+        /* An item can also fail the path that was recorded at it, as when the executor rounds a
+         * function differently from the tape. Recording it again would not help. */
         if (r->set_aside < r->count && item_at(r, r->set_aside) == lowest)
             AD_TRY(set_lowest_aside(r));
     }
@@ -190,5 +191,9 @@ ad_status ad_model_run_block(void *context, const ad_binding *binding, double *r
     memset(row, 0, ad_sums_length(&binding->sums) * sizeof *row);
     AD_TRY(provide_statuses(&r));
     AD_TRY(run_rounds(&r));
-    return r.count ? ad_model_run_scalar(model, binding, r.items, r.count, row, report) : AD_OK;
+    if (r.count)
+        AD_TRY(ad_model_run_scalar(model, binding, r.items, r.count, row, report));
+    if (binding->summary)
+        binding->summary->head.failed_checks = model->failed_checks;
+    return AD_OK;
 }

@@ -26,7 +26,11 @@ int64_t ad_max_turns_of(ad_real begin, ad_real end)
 ad_status ad_check_bounds(double begin, double end, double limit)
 {
     const double most = (double)AD_MAX_BOUND;
-    if (!ad_is_whole_(begin, -most, most) || !ad_is_whole_(end, -most, most))
+    const bool are_whole = ad_is_whole_(begin, -most, most) && ad_is_whole_(end, -most, most);
+    if (are_whole && begin <= end && end - begin <= limit)
+        return AD_OK;
+    ad_tape_blame_item(are_whole && begin <= end ? AD_ITEM_ENDLESS : AD_ITEM_BAD_COUNT);
+    if (!are_whole)
         return ad_fail(AD_ERROR_ARGUMENT,
                        "ad_for: the bounds %.17g and %.17g are not both whole numbers of at most "
                        "2^48 in size; round them with ad_floor",
@@ -36,17 +40,15 @@ ad_status ad_check_bounds(double begin, double end, double limit)
                        "ad_for: the end, %.0f, is before the beginning, %.0f, so the count is "
                        "negative; raise the end with ad_fmax",
                        end, begin);
-    if (end - begin > limit)
-        return ad_fail(AD_ERROR_LIMIT,
-                       "ad_for: %.0f turns are more than the limit of %.0f; check the bounds, %s",
-                       end - begin, limit,
-                       limit < INT32_MAX ? "or raise the limit with ad_tape_set_max_turns"
-                                         : "or nest two loops");
-    return AD_OK;
+    return ad_fail(
+        AD_ERROR_LIMIT, "ad_for: %.0f turns are more than the limit of %.0f; check the bounds, %s",
+        end - begin, limit,
+        limit < INT32_MAX ? "or raise the limit with ad_tape_set_max_turns" : "or nest two loops");
 }
 
 ad_status ad_fail_endless(double limit)
 {
+    ad_tape_blame_item(AD_ITEM_ENDLESS);
     return ad_fail(AD_ERROR_LIMIT,
                    "ad_while did not end within the limit of %.0f turns; check its condition, or "
                    "raise the limit with ad_tape_set_max_turns",
