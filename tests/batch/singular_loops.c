@@ -9,16 +9,14 @@ enum {
     SINGULAR = 3 /* the item that lies at 0 */
 };
 
-/* With one input and a cheap turn, a batch takes forward mode. That sums the root's infinite slope
- * with both signs, before it has seen the factor of 0 that takes the root's influence away. */
-static ad_real root_without_influence(const ad_real *x)
+/* With one input and a cheap turn, a batch takes forward mode. At 0 the tail of exp outweighs the
+ * pole, but only reverse mode sees the tail first. */
+static ad_real pole_under_a_tail(const ad_real *x)
 {
-    ad_real y = ad_sqrt(x[0]), z = ad_add(y, 0.5);
-    for (int turn = 0; turn < TURNS; turn++) {
-        y = ad_mul(y, ad_sub(1.001, ad_mul(z, 0.001)));
-        z = ad_mul(z, ad_sub(1.001, ad_mul(y, 0.001)));
-    }
-    return ad_mul(x[0], ad_add(y, z));
+    ad_real y = ad_log(ad_exp(ad_neg(x[0])));
+    for (int turn = 0; turn < TURNS; turn++)
+        y = ad_div(x[0], ad_add(ad_mul(y, 0.5), 1));
+    return ad_exp(ad_neg(ad_div(1, y)));
 }
 
 static double slope_on_tape(scalar_function function, double at)
@@ -48,6 +46,5 @@ static double slope_in_batch(scalar_function function, ad_space space)
 
 EXECUTOR_TEST(batch_singular_loops, forward_mode_falls_back_on_the_number_that_reverse_mode_gives)
 {
-    NEAR(slope_in_batch(root_without_influence, space), slope_on_tape(root_without_influence, 0),
-         1e-10);
+    NEAR(slope_in_batch(pole_under_a_tail, space), slope_on_tape(pole_under_a_tail, 0), 1e-10);
 }
