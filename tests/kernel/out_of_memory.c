@@ -71,15 +71,57 @@ static ad_status compute(double *got)
     return status;
 }
 
+typedef struct row {
+    ad_view *x;
+    ad_real i;
+} row;
+
+static void add_product(ad_real k, ad_real *sum, void *user)
+{
+    const row *r = user;
+    *sum = ad_fma(ad_load(r->x, ad_add(r->i, k)), r->i, *sum);
+}
+
+static void sum_window(const ad_real *i, ad_real *terms, void *x)
+{
+    ad_for(0, 100, terms, 1, add_product, &(row){.x = x, .i = i[0]});
+}
+
+/* Gives the derivative for x[50] of the sum of i x[i + k], which takes an interchanged loop. */
+static ad_status compute_windows(double *got)
+{
+    double adjoints[102] = {0};
+    ad_view *x = NULL;
+    ad_real sum = {0};
+    ad_tape *tape = ad_tape_new();
+    ad_status status = tape ? AD_OK : AD_ERROR_MEMORY;
+    TRY(ad_view_new(&(ad_view_spec){AD_SHAPE(102), .adjoint = true}, &x));
+    TRY(ad_tape_begin(tape));
+    TRY(ad_parallel_reduce(AD_BOX({0, 3}), sum_window, x, AD_REDUCTIONS(AD_SUM), NULL, &sum));
+    TRY(ad_tape_end(tape));
+    TRY(ad_grad(tape, sum, NULL, 0, NULL));
+    TRY(read_view_adjoint(x, adjoints));
+    *got = adjoints[50];
+    ad_view_free(x);
+    ad_tape_free(tape);
+    return status;
+}
+
+static ad_status compute_both(double *got)
+{
+    const ad_status status = compute(got);
+    return status == AD_OK ? compute_windows(&got[5]) : status;
+}
+
 static bool try_twice(long first, bool lasting, report *out)
 {
-    const double want[] = {289, 228, 546, 106, 92};
-    double got[5];
+    const double want[] = {289, 228, 546, 106, 92, 3};
+    double got[6];
     memory_fail_at(first, lasting);
-    ad_status status = compute(got);
+    ad_status status = compute_both(got);
     out->injected = memory_recover();
     if (status == AD_ERROR_MEMORY && out->injected && strstr(ad_last_error(), "memory"))
-        status = compute(got);
+        status = compute_both(got);
     out->kept = memory_leaks();
     bool right = status == AD_OK;
     for (size_t k = 0; right && k < sizeof want / sizeof *want; k++)

@@ -60,6 +60,19 @@ ITEM(shuffled)
     return ad_sin(sum);
 }
 
+ITEM(triangle)
+{
+    ad_real total = ad_const(0);
+    for (int j = 1; j < 30; j++) {
+        ad_real sum = ad_const(0);
+        for (int k = 0; k < j; k++)
+            sum = ad_fma(ad_load(o->x, j - k), ad_load(o->a, o->i, k), sum);
+        ad_store(o->b, o->i, j, sum);
+        total = ad_add(total, ad_sin(sum));
+    }
+    return total;
+}
+
 EXECUTOR_TEST(loop_rolled, sums_agree)
 {
     AGREES(dense_row);
@@ -67,6 +80,7 @@ EXECUTOR_TEST(loop_rolled, sums_agree)
     AGREES(padded_row);
     AGREES(convolution_with_borders);
     AGREES(shuffled);
+    AGREES(triangle);
 }
 
 ITEM(sum_through_memory)

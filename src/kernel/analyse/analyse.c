@@ -110,8 +110,8 @@ ad_status ad_body_analyse_rolled(const ad_trace *trace, const ad_box *box, ad_bo
     AD_SCOPED_IR raw = {0};
     AD_TRY(write_raw(trace, true, &raw));
     AD_TRY(ad_raw_forward_stores(trace, box, &raw));
-    const ad_reroll_policy policy = {.least_run = LEAST_ROLLED_RUN,
-                                     .worth_doubling = WORTH_DOUBLING};
+    const ad_reroll_policy policy = {
+        .least_run = LEAST_ROLLED_RUN, .worth_doubling = WORTH_DOUBLING, .may_vary_bounds = true};
     AD_TRY(ad_ir_reroll(&raw, policy, rolled));
     if (!*rolled)
         return AD_OK;

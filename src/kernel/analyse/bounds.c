@@ -22,7 +22,7 @@
 #include <math.h>
 #include <string.h>
 
-#define UNKNOWN NAN /* the value of what is not constant within a cell */
+#define UNKNOWN ((double)NAN) /* the value of what is not constant within a cell */
 
 enum {
     /* Bounds cells times instructions, and so the time of this pass. Past it, a dimension is left
@@ -71,7 +71,9 @@ static void find_depths(const ad_body *body, const ad_ir *ir, uint32_t *depths)
 /* Logic in three values: 0, 1 and UNKNOWN. Any other number counts as 1. */
 static double both(double x, double y)
 {
-    return x == 0 || y == 0 ? 0 : isnan(x) || isnan(y) ? UNKNOWN : 1;
+    if (x == 0 || y == 0)
+        return 0;
+    return isnan(x) || isnan(y) ? UNKNOWN : 1;
 }
 
 static double opposite(double x)

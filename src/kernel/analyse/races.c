@@ -11,23 +11,17 @@ bool ad_access_is_exclusive(const ad_access *access, const ad_view *view)
     return !access->indirect && !ad_view_overlaps_itself(&region);
 }
 
-/* Returns the dimension of the items that an index of the access follows alone, or -1. */
-static int followed_dimension(const ad_access *access, int v, int rank)
-{
-    const int d = ad_affine_dimension(&access->index[v]);
-    return d >= 0 && d < rank ? d : -1;
-}
-
 bool ad_accesses_stay_with_item(const ad_body *body, const ad_access *a, const ad_access *b,
                                 const ad_view *view)
 {
     if (a->slot != b->slot || ad_view_overlaps_itself(view))
         return false;
     unsigned told = 0; /* the dimensions in which the element tells which item it belongs to */
-    for (int v = 0; v < view->spec.rank; v++)
-        if (followed_dimension(a, v, body->rank) >= 0 &&
-            !memcmp(&a->index[v], &b->index[v], sizeof *a->index))
-            told |= 1U << followed_dimension(a, v, body->rank);
+    for (int v = 0; v < view->spec.rank; v++) {
+        const int d = ad_affine_dimension(&a->index[v]);
+        if (d >= 0 && !memcmp(&a->index[v], &b->index[v], sizeof *a->index))
+            told |= 1U << d;
+    }
     for (int d = 0; d < body->rank; d++)
         if (!(told >> d & 1) && body->box.along[d].end - body->box.along[d].begin > 1)
             return false;

@@ -117,13 +117,15 @@ static void follow_brackets(brackets *b, const trace_node *s)
  * the operands in `room`. Any other node is returned as it is. */
 static trace_node as_select(const brackets *b, const trace_node *s, ad_traced_op room[3])
 {
-    if (s->op.code != AD_CODE_CARRY && s->op.code != AD_CODE_RESULT)
+    const trace_node *bracket = s->op.code == AD_CODE_CARRY ? &b->opener : &b->end;
+    if ((s->op.code != AD_CODE_CARRY && s->op.code != AD_CODE_RESULT) || !bracket->operands ||
+        !b->opener.operands)
         return *s;
     const int code = (int)b->opener.op.code;
     room[0] = code == AD_CODE_FOR ? (ad_traced_op){.code = AD_TRACED_LITERAL, .literal = 1}
                                   : b->opener.operands[0];
     room[2] = b->opener.operands[ad_operands_before_state(code) + b->position];
-    room[1] = s->op.code == AD_CODE_CARRY ? room[2] : b->end.operands[1 + b->position];
+    room[1] = s->op.code == AD_CODE_CARRY ? room[2] : bracket->operands[1 + b->position];
     return (trace_node){.op.code = AD_OP_SELECT, .operands = room, .count = 3};
 }
 

@@ -13,7 +13,6 @@
 
 #include <adtape/control.h>
 #include <math.h>
-#include <string.h>
 
 /* What is known of one node of the tape. */
 typedef struct node_facts {
@@ -175,8 +174,8 @@ static ad_status check_guard(const ad_tape *tape, const ad_entry *guard, const n
 /* Whether the node needs an if around it, to keep it from the items that ad_where_begin masks. */
 static bool needs_protection(const encoder *e, const ad_entry *entry)
 {
-    if (!ad_code_is_control(entry->code) ||
-        !memcmp(&e->condition, &e->enforced, sizeof e->condition))
+    if (e->condition.code == e->enforced.code && e->condition.which == e->enforced.which &&
+        e->condition.literal == e->enforced.literal)
         return false;
     if (entry->code == AD_CODE_FOR)
         return ad_entry_operand(e->tape, entry, 0).active ||
