@@ -51,4 +51,7 @@ bool ad_is_norm(const ad_instr *code, ad_ref i);
 /* The square root, norm or the like of which the value is a multiple, or AD_REF_NONE. */
 ad_ref ad_root_within(const ad_instr *code, ad_ref value);
 
+/* The root of which instruction i is an even function, or AD_REF_NONE. */
+ad_ref ad_root_under(const ad_instr *code, ad_ref i);
+
 #endif

@@ -141,7 +141,7 @@ static ad_status find_loops(ad_ir *function, bool lasting)
 {
     const ad_reroll_policy policy = {
         .least_run = lasting ? 200 : 20000, .worth_doubling = 3000, .may_vary_bounds = true};
-    return ad_ir_reroll(function, policy, &(bool){false});
+    return ad_ir_reroll_with_limits(function, policy, &(bool){false});
 }
 
 static ad_status compile(const request *r, ad_program **result)

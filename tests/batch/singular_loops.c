@@ -48,3 +48,17 @@ EXECUTOR_TEST(batch_singular_loops, forward_mode_falls_back_on_the_number_that_r
 {
     NEAR(slope_in_batch(pole_under_a_tail, space), slope_on_tape(pole_under_a_tail, 0), 1e-10);
 }
+
+/* Each turn's root is squared in the next turn, or after the loop. */
+static ad_real squared_a_turn_later(const ad_real *x)
+{
+    ad_real r = x[0];
+    for (int turn = 0; turn < TURNS; turn++)
+        r = ad_sqrt(ad_add(ad_mul(ad_mul(r, r), 0.5), x[0]));
+    return ad_mul(r, r);
+}
+
+EXECUTOR_TEST(batch_singular_loops, a_root_that_is_squared_across_turns_keeps_its_limit)
+{
+    NEAR(slope_in_batch(squared_a_turn_later, space), 2, 1e-12);
+}

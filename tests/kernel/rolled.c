@@ -157,3 +157,21 @@ EXECUTOR_TEST(loop_rolled, an_index_out_of_range_fails_the_loop)
     scene o = new_scene(space, ROWS, COLUMNS, AD_INT32);
     FAILS(run_items(one_too_far, &o, &(ad_real){0}), AD_ERROR_ARGUMENT, "out of range");
 }
+
+/* Every root is 0, and is squared in a second loop. */
+ITEM(roots_squared_later)
+{
+    ad_real roots[COLUMNS], sum = ad_const(0);
+    for (int k = 0; k < COLUMNS; k++) {
+        const ad_real a = ad_load(o->a, o->i, k);
+        roots[k] = ad_sqrt(ad_sub(a, ad_stop_gradient(a)));
+    }
+    for (int k = 0; k < COLUMNS; k++)
+        sum = ad_add(ad_mul(sum, 0.99), ad_mul(roots[k], roots[k]));
+    return sum;
+}
+
+EXECUTOR_TEST(loop_rolled, a_root_that_a_later_loop_squares_keeps_its_limit)
+{
+    AGREES(roots_squared_later);
+}

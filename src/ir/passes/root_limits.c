@@ -82,8 +82,7 @@ ad_ref ad_root_within(const ad_instr *code, ad_ref value)
     return find_root(code, value, AD_REF_NONE, MOST_FACTORS);
 }
 
-/* The root of which instruction i is an even function, or AD_REF_NONE. */
-static ad_ref root_under(const ad_instr *code, ad_ref i)
+ad_ref ad_root_under(const ad_instr *code, ad_ref i)
 {
     const ad_instr *instr = &code[i];
     if (instr->kind != AD_APPLY || instr->derivative_only)
@@ -264,7 +263,7 @@ static bool needs_rewriting(const ad_instr *code, size_t length)
     powers found;
     for (ad_ref i = 1; i < length; i++) {
         find_undone_by(code, i, &found);
-        if (found.count || root_under(code, i) != AD_REF_NONE)
+        if (found.count || ad_root_under(code, i) != AD_REF_NONE)
             return true;
     }
     return false;
@@ -283,7 +282,7 @@ ad_status ad_ir_take_limits(const ad_ir *function, ad_ir *rewritten)
     const rewrite r = {.builder = &builder, .code = code, .names = names};
     for (ad_ref i = 1; i < length; i++) {
         names[i] = ad_emit_copy(&builder, &code[i], names);
-        const ad_ref root = root_under(code, i);
+        const ad_ref root = ad_root_under(code, i);
         names[i] = (root != AD_REF_NONE ? with_limit(&r, i, root) : with_undone_zeros(&r, i)).ref;
     }
     return ad_builder_finish(&builder, "root_limits", rewritten);

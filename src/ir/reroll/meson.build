@@ -6,6 +6,7 @@ sources += files(
   'compare.c',
   'cuts.c',
   'formulas.c',
+  'limits.c',
   'map.c',
   'operands.c',
   'outline.c',

@@ -40,4 +40,7 @@ typedef struct ad_reroll_policy {
  * whether it made any loop. ad_ir_hoist should follow if it did. */
 ad_status ad_ir_reroll(ad_ir *function, ad_reroll_policy policy, bool *rolled);
 
+/* The same for code that may be differentiated. It keeps the limits at roots: see limits.c. */
+ad_status ad_ir_reroll_with_limits(ad_ir *function, ad_reroll_policy policy, bool *rolled);
+
 #endif

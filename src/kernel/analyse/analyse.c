@@ -112,7 +112,7 @@ ad_status ad_body_analyse_rolled(const ad_trace *trace, const ad_box *box, ad_bo
     AD_TRY(ad_raw_forward_stores(trace, box, &raw));
     const ad_reroll_policy policy = {
         .least_run = LEAST_ROLLED_RUN, .worth_doubling = WORTH_DOUBLING, .may_vary_bounds = true};
-    AD_TRY(ad_ir_reroll(&raw, policy, rolled));
+    AD_TRY(ad_ir_reroll_with_limits(&raw, policy, rolled));
     if (!*rolled)
         return AD_OK;
     AD_TRY(ad_ir_hoist(&raw));
