@@ -1,6 +1,7 @@
 /* The walks of activity analysis: see activity.h. */
 #include "ir/passes/adjoint/activity.h"
 
+#include "ir/fixpoint.h"
 #include "ir/singular.h"
 
 /* A bit for ad_activity.singularities, beside those of ad_singularity: the value follows a pole
@@ -19,14 +20,6 @@ typedef struct analysis {
     ad_activity *found;
     bool *inverted; /* whether a later operation can make a pole in the value finite */
 } analysis;
-
-/* The carry or the array that receives the instruction's value, or AD_REF_NONE. */
-static ad_ref fed_by(const ad_instr *instr)
-{
-    if (instr->kind == AD_NEXT)
-        return instr->args[AD_LINK];
-    return ad_instr_has(instr, AD_WRITES_ARRAY) ? instr->args[AD_THE_ARRAY] : AD_REF_NONE;
-}
 
 static bool reads_argument(const ad_instr *instr)
 {
@@ -58,11 +51,6 @@ bool ad_passes_adjoint(const ad_instr *instr, int k)
  * that instructions which the walk has passed must be looked at again. */
 typedef bool step(const analysis *a, ad_ref i);
 
-static bool is_fed(const ad_instr *instr)
-{
-    return instr->kind == AD_CARRY || instr->kind == AD_ARRAY;
-}
-
 static bool mark_active(const analysis *a, ad_ref i)
 {
     const ad_instr *instr = &a->code[i];
@@ -72,7 +60,7 @@ static bool mark_active(const analysis *a, ad_ref i)
     active[i] |= reads_argument(instr)
                      ? ad_role_is_active(a->roles[instr->port])
                      : active[instr->args[0]] || active[instr->args[1]] || active[instr->args[2]];
-    const ad_ref fed = fed_by(instr);
+    const ad_ref fed = ad_assigned_by(instr);
     if (fed == AD_REF_NONE || !active[i] || active[fed])
         return false;
     active[fed] = true;
@@ -85,13 +73,13 @@ static bool mark_useful(const analysis *a, ad_ref i)
     bool *useful = a->found->useful, changed = false;
     if (instr->kind == AD_STORE || instr->kind == AD_STORE_ARRAY)
         useful[i] = a->found->active[i] && a->roles[instr->port] != AD_ROLE_NONE;
-    useful[i] |= useful[fed_by(instr)];
+    useful[i] |= useful[ad_assigned_by(instr)];
     for (int k = 0; useful[i] && k < AD_MAX_OPERANDS; k++) {
         const ad_ref operand = instr->args[k];
         if (useful[operand] || !a->found->active[operand] || !ad_passes_adjoint(instr, k))
             continue;
         useful[operand] = true;
-        changed |= is_fed(&a->code[operand]);
+        changed |= ad_is_assignable(&a->code[operand]);
     }
     return changed;
 }
@@ -111,14 +99,14 @@ static bool mark_inverted(const analysis *a, ad_ref i)
     bool changed = false;
     if (!a->found->active[i] || ad_is_call_part(instr))
         return false;
-    if (fed_by(instr) != AD_REF_NONE)
-        a->inverted[i] = a->inverted[fed_by(instr)];
+    if (ad_assigned_by(instr) != AD_REF_NONE)
+        a->inverted[i] = a->inverted[ad_assigned_by(instr)];
     for (int k = 0; k < AD_MAX_OPERANDS; k++) {
         const ad_ref operand = instr->args[k];
         if (a->inverted[operand] || !inverts_operand(a, i, k))
             continue;
         a->inverted[operand] = true;
-        changed |= is_fed(&a->code[operand]);
+        changed |= ad_is_assignable(&a->code[operand]);
     }
     return changed;
 }
@@ -150,7 +138,7 @@ static bool mark_singularities(const analysis *a, ad_ref i)
     if (!a->found->active[i])
         return false;
     singularities[i] |= (uint8_t)singularities_of(a, i);
-    const ad_ref fed = fed_by(&a->code[i]);
+    const ad_ref fed = ad_assigned_by(&a->code[i]);
     if (fed == AD_REF_NONE || !(singularities[i] & ~singularities[fed]))
         return false;
     singularities[fed] |= singularities[i];
