@@ -51,6 +51,10 @@ uint64_t ad_op_marks(ad_op op);
  * adjoint and tangent passes begin with this one, root_limits.c. */
 ad_status ad_ir_take_limits(const ad_ir *function, ad_ir *rewritten);
 
+/* The last step of that pass. It makes the slope NaN where a root undoes the slope 0 of a power. If
+ * none can, *rewritten is left as it is. `rewritten` may be the function itself. */
+ad_status ad_ir_flag_undone_powers(const ad_ir *function, ad_ir *rewritten);
+
 /* What the adjoint pass does with one port of a function.
  *
  * Two of the roles let separate pieces of code, such as two loops, tell each other which adjoints

@@ -10,16 +10,14 @@
  * Factors may stand between the two, as in cos(k * r). tape/singular.c takes the same limits for
  * the tape's first derivatives.
  *
- * The second half of the file handles the opposite order. In cbrt(x^3) the inner slope is 0 at 0,
- * so the chain rule gives 0 where the derivative is 1. There the pass attaches a slope of NaN. */
+ * undone_powers.c handles the opposite order, as in cbrt(x^3). */
 #include "ir/passes/passes.h"
 #include "ir/singular.h"
 #include "ir/symbolic.h"
 
-/* How deep the patterns are searched. The time is exponential in these depths. */
+/* How deep the patterns are searched. The time is exponential in this depth. */
 enum {
-    MOST_FACTORS = 3,    /* enough for 0.5 * k * r / s */
-    MOST_TERMS_DEPTH = 4 /* enough for x^5, or a sum of four cubes with coefficients */
+    MOST_FACTORS = 3 /* enough for 0.5 * k * r / s */
 };
 
 typedef struct rewrite {
@@ -173,99 +171,11 @@ static ad_expr with_limit(const rewrite *r, ad_ref i, ad_ref root)
     return ATTACH(STOP_GRADIENT(NAMED(i)), square, slope);
 }
 
-/* A value that has the form c * base^degree, for a constant c. */
-typedef struct monomial {
-    ad_ref base;
-    double degree;
-    ad_ref exponent; /* if the degree is NaN, because it is no constant: the value that gives it */
-} monomial;
-
-/* Reads a value as a monomial, through at most `depth` products. Anything else is its own first
- * power. */
-static monomial monomial_of(const ad_instr *code, ad_ref value, int depth)
-{
-    const ad_instr *instr = &code[value];
-    if (ad_applies(instr, AD_OP_POW) || ad_applies(instr, AD_OP_POWI))
-        return (monomial){.base = instr->args[0],
-                          .degree = ad_constant_exponent(code, value),
-                          .exponent = instr->args[1]};
-    if (!ad_applies(instr, AD_OP_MUL) || !depth)
-        return (monomial){.base = value, .degree = 1};
-    const monomial left = monomial_of(code, instr->args[0], depth - 1);
-    if (code[instr->args[1]].kind == AD_CONSTANT && code[instr->args[1]].constant != 0)
-        return left;
-    const monomial right = monomial_of(code, instr->args[1], depth - 1);
-    const double degree = left.degree + right.degree;
-    return left.base == right.base && !isnan(degree)
-               ? (monomial){.base = left.base, .degree = degree}
-               : (monomial){.base = value, .degree = 1};
-}
-
-/* The monomials that find_undone has found: at most one for each leaf of its search. */
-typedef struct powers {
-    size_t count;
-    monomial items[1 << MOST_TERMS_DEPTH];
-} powers;
-
-/* Lists the powers, among a value's terms and factors, whose slope of 0 a root of this order may
- * undo: see ad_root_undoes_power. */
-static void find_undone(const ad_instr *code, ad_ref value, double order, int depth, powers *found)
-{
-    const monomial power = monomial_of(code, value, MOST_TERMS_DEPTH);
-    if (isnan(power.degree) || ad_root_undoes_power(order, power.degree))
-        found->items[found->count++] = power;
-    const bool adds = ad_applies(&code[value], AD_OP_ADD) || ad_applies(&code[value], AD_OP_SUB);
-    for (int k = 0; power.degree == 1 && depth && k < (adds ? 2 : factor_count(&code[value])); k++)
-        find_undone(code, code[value].args[k], order, depth - 1, found);
-}
-
-/* The order of the root that instruction i takes, such as 1/3 for cbrt, or NaN if it takes none.
- * That of a pow whose exponent is no constant may be as low as 0. */
-static double least_order(const ad_instr *code, ad_ref i)
-{
-    if (code[i].kind != AD_APPLY || code[i].derivative_only)
-        return NAN;
-    const double exponent = ad_constant_exponent(code, i);
-    return code[i].op == AD_OP_POW && isnan(exponent) ? 0 : ad_op_root_order(code[i].op, exponent);
-}
-
-/* Lists the powers that instruction i may undo, which are none unless it is a root. */
-static void find_undone_by(const ad_instr *code, ad_ref i, powers *found)
-{
-    const double order = least_order(code, i);
-    found->count = 0;
-    if (!isnan(order))
-        find_undone(code, code[i].args[0], order, MOST_TERMS_DEPTH, found);
-}
-
-/* Gives instruction i the slope NaN for the base of each power that it undoes, where both are 0. */
-static ad_expr with_undone_zeros(const rewrite *r, ad_ref i)
-{
-    ad_builder *builder = r->builder;
-    powers found;
-    find_undone_by(r->code, i, &found);
-    ad_expr y = NAMED(i);
-    for (const monomial *power = found.items; power < found.items + found.count; power++) {
-        const ad_expr order =
-            r->code[i].op == AD_OP_POW ? NAMED(r->code[i].args[1]) : K(least_order(r->code, i));
-        const ad_expr degree = isnan(power->degree) ? NAMED(power->exponent) : K(power->degree);
-        /* This is ad_root_undoes_power, as code. */
-        const ad_expr undoes =
-            AND(AND(GT(degree, K(1)), FMOD(degree, K(2))), LE(MUL(order, degree), K(AD_ABOUT_ONE)));
-        const ad_expr base = NAMED(power->base), at_zero = NOT(OR(base, NAMED(i)));
-        y = ATTACH(y, base, IF(AND(undoes, at_zero), K(NAN), K(0)));
-    }
-    return y;
-}
-
 static bool needs_rewriting(const ad_instr *code, size_t length)
 {
-    powers found;
-    for (ad_ref i = 1; i < length; i++) {
-        find_undone_by(code, i, &found);
-        if (found.count || ad_root_under(code, i) != AD_REF_NONE)
+    for (ad_ref i = 1; i < length; i++)
+        if (ad_root_under(code, i) != AD_REF_NONE)
             return true;
-    }
     return false;
 }
 
@@ -274,7 +184,7 @@ ad_status ad_ir_take_limits(const ad_ir *function, ad_ir *rewritten)
     const ad_instr *code = function->code.items;
     const size_t length = function->code.count;
     if (!needs_rewriting(code, length))
-        return AD_OK;
+        return ad_ir_flag_undone_powers(function, rewritten);
     AD_SCOPED_BUILDER builder = ad_builder_new(function);
     AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
     if (!names)
@@ -283,7 +193,9 @@ ad_status ad_ir_take_limits(const ad_ir *function, ad_ir *rewritten)
     for (ad_ref i = 1; i < length; i++) {
         names[i] = ad_emit_copy(&builder, &code[i], names);
         const ad_ref root = ad_root_under(code, i);
-        names[i] = (root != AD_REF_NONE ? with_limit(&r, i, root) : with_undone_zeros(&r, i)).ref;
+        if (root != AD_REF_NONE)
+            names[i] = with_limit(&r, i, root).ref;
     }
-    return ad_builder_finish(&builder, "root_limits", rewritten);
+    AD_TRY(ad_builder_finish(&builder, "root_limits", rewritten));
+    return ad_ir_flag_undone_powers(rewritten, rewritten);
 }

@@ -1,0 +1,303 @@
+/* In cbrt(x^3) the inner slope is 0 at 0, so the chain rule gives 0 where the derivative is 1. This
+ * pass makes it NaN there, as tape/singular.c does for the tape.
+ *
+ * The power may reach the root by any path: through sums, selects, carries and arrays. So each
+ * value on such a path gets a *shadow*, which takes the same path. It is 0 unless a power with the
+ * base 0 bears on the value. Then it is the inverse of the least such degree, and its slope for
+ * each such base is NaN. A root that is 0, and whose order is no higher, takes on those slopes:
+ *
+ *     p = x * x * x                  p' = attach(x == 0 ? 1 / 3 : 0, x, x == 0 ? NaN : 0)
+ *     s = select(c, p, z)      ->    s' = select(c, p', 0)
+ *     y = cbrt(s)                    y = attach(cbrt(s), y == 0 && s' >= 1 / 3 ? s' : 0, 1)
+ *
+ * Values keep their bits, and code in which no root can undo a power is left as it is. */
+#include "ir/fixpoint.h"
+#include "ir/passes/adjoint/activity.h"
+#include "ir/passes/passes.h"
+#include "ir/regions.h"
+#include "ir/singular.h"
+#include "ir/symbolic.h"
+
+enum {
+    MOST_PRODUCTS = 4, /* how deep a product is searched, in exponential time; enough for x^5 */
+    /* A loop that multiplies its state by one value makes a power of any degree. This is the least
+     * that a root can undo. */
+    DEGREE_OF_LOOP = 3
+};
+
+/* What is known of one value of the old code. */
+typedef struct value_facts {
+    double order; /* the least of the roots that it reaches, or infinity */
+    bool has_shadow;
+    ad_ref shadow; /* in the new code */
+} value_facts;
+
+typedef struct rewrite {
+    ad_builder *builder;
+    const ad_instr *code;
+    ad_ref *names;
+    value_facts *facts;
+} rewrite;
+
+/* A value that has the form base^degree. */
+typedef struct power {
+    ad_ref base;
+    double degree;
+    ad_ref exponent; /* if the degree is NaN, because it is no constant: the value that gives it */
+} power;
+
+/* A product of powers of different bases, of which the first has the highest degree. */
+typedef struct product {
+    size_t count;
+    power factors[1 << MOST_PRODUCTS];
+} product;
+
+static bool is_power(const ad_instr *instr)
+{
+    return ad_applies(instr, AD_OP_POW) || ad_applies(instr, AD_OP_POWI);
+}
+
+/* Any value but a pow or a powi is its own first power. */
+static power power_of(const ad_instr *code, ad_ref i)
+{
+    if (!is_power(&code[i]))
+        return (power){.base = i, .degree = 1};
+    return (power){.base = code[i].args[0],
+                   .degree = ad_constant_exponent(code, i),
+                   .exponent = code[i].args[1]};
+}
+
+/* Two reads of one element of a local array are never merged. */
+static bool is_same_base(const ad_instr *code, ad_ref a, ad_ref b)
+{
+    return a == b || (code[a].kind == AD_GET && code[b].kind == AD_GET &&
+                      code[a].args[AD_THE_ARRAY] == code[b].args[AD_THE_ARRAY] &&
+                      code[a].args[AD_THE_INDEX] == code[b].args[AD_THE_INDEX]);
+}
+
+/* Adds the factors of a value to the product, through at most `depth` multiplications. */
+static void add_factors(const ad_instr *code, ad_ref value, int depth, product *p)
+{
+    if (ad_applies(&code[value], AD_OP_MUL) && depth) {
+        for (int k = 0; k < 2; k++)
+            add_factors(code, code[value].args[k], depth - 1, p);
+        return;
+    }
+    power factor = power_of(code, value);
+    if (isnan(factor.degree))
+        factor = (power){.base = value, .degree = 1};
+    size_t k = 0;
+    while (k < p->count && !is_same_base(code, p->factors[k].base, factor.base))
+        k++;
+    factor.degree += k < p->count ? p->factors[k].degree : 0;
+    p->count = AD_MAX(p->count, k + 1);
+    const size_t place = k && factor.degree > p->factors[0].degree ? 0 : k;
+    if (place != k)
+        p->factors[k] = p->factors[0];
+    p->factors[place] = factor;
+}
+
+/* Finds the product that instruction i computes, as its value or within an fma. */
+static void find_product(const ad_instr *code, ad_ref i, product *p)
+{
+    p->count = 0;
+    if (!ad_applies(&code[i], AD_OP_MUL) && !ad_applies(&code[i], AD_OP_FMA)) {
+        p->factors[p->count++] = power_of(code, i);
+        return;
+    }
+    for (int k = 0; k < 2; k++) {
+        const ad_instr *state = &code[code[i].args[k]];
+        const ad_ref factor = code[i].args[1 - k];
+        if (state->kind == AD_CARRY && factor < state->args[AD_LINK] &&
+            code[factor].kind != AD_CONSTANT) {
+            p->factors[p->count++] = (power){.base = factor, .degree = DEGREE_OF_LOOP};
+            return;
+        }
+    }
+    for (int k = 0; k < 2; k++)
+        add_factors(code, code[i].args[k], MOST_PRODUCTS - 1, p);
+}
+
+/* Finds that product, and returns whether a root that it reaches may undo its first factor. */
+static bool may_be_undone(const rewrite *r, ad_ref i, product *p)
+{
+    find_product(r->code, i, p);
+    const double degree = p->factors[0].degree;
+    return isnan(degree) || ad_root_undoes_power(r->facts[i].order, degree);
+}
+
+/* The order of the root that instruction i takes, such as 1/3 for cbrt, or NaN if it takes none.
+ * That of a pow whose exponent is no constant may be as low as 0. */
+static double least_order(const ad_instr *code, ad_ref i)
+{
+    if (code[i].kind != AD_APPLY || code[i].derivative_only)
+        return NAN;
+    const double exponent = ad_constant_exponent(code, i);
+    return code[i].op == AD_OP_POW && isnan(exponent) ? 0 : ad_op_root_order(code[i].op, exponent);
+}
+
+static bool passes_shadow(const ad_instr *instr, int k)
+{
+    return instr->args[k] != AD_REF_UNUSED && instr->type != AD_I64 && !ad_is_call_part(instr) &&
+           ad_passes_adjoint(instr, k);
+}
+
+/* Passes orders back to the operands. Returns whether that of a carry or an array has changed. */
+static bool mark_orders(const rewrite *r, ad_ref i)
+{
+    const ad_instr *instr = &r->code[i];
+    r->facts[i].order = fmin(r->facts[i].order, r->facts[ad_assigned_by(instr)].order);
+    bool changed = false;
+    for (int k = 0; k < AD_MAX_OPERANDS; k++) {
+        const double order = fmin(r->facts[i].order, k == 0 ? least_order(r->code, i) : NAN);
+        if (order >= r->facts[instr->args[k]].order || !passes_shadow(instr, k))
+            continue;
+        r->facts[instr->args[k]].order = order;
+        changed |= ad_is_assignable(&r->code[instr->args[k]]);
+    }
+    return changed;
+}
+
+/* Finds whether a value needs a shadow. Returns whether that gives one to a carry or an array. */
+static bool mark_shadow(const rewrite *r, ad_ref i)
+{
+    const ad_instr *instr = &r->code[i];
+    value_facts *own = &r->facts[i];
+    if (isinf(own->order) || own->has_shadow)
+        return false;
+    product p;
+    own->has_shadow = may_be_undone(r, i, &p);
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
+        own->has_shadow |= r->facts[instr->args[k]].has_shadow && passes_shadow(instr, k);
+    const ad_ref assigned = ad_assigned_by(instr);
+    if (!own->has_shadow || assigned == AD_REF_NONE || r->facts[assigned].has_shadow)
+        return false;
+    r->facts[assigned].has_shadow = true;
+    return true;
+}
+
+/* Fills the facts in, and returns whether any value needs a shadow. */
+static bool find_shadows(const rewrite *r, const ad_ir *function)
+{
+    for (size_t i = 0; i < function->code.count; i++)
+        r->facts[i].order = INFINITY;
+    for (ad_fixpoint walk = ad_fixpoint_backwards(function); ad_fixpoint_advance(&walk);)
+        walk.repeat |= mark_orders(r, walk.at);
+    bool any = false;
+    for (ad_fixpoint walk = ad_fixpoint_forwards(function); ad_fixpoint_advance(&walk);) {
+        walk.repeat |= mark_shadow(r, walk.at);
+        any |= r->facts[walk.at].has_shadow;
+    }
+    return any;
+}
+
+/* A value of the old code, and its shadow, as expressions of the new. */
+#define NAMED(ref) AD_EXPR(r->names[ref])
+#define SHADOW(ref) AD_EXPR(r->facts[ref].shadow)
+
+/* The shadow of a value on which two others bear. It has the slopes of both. */
+static ad_expr joined(ad_expr a, ad_expr b)
+{
+    ad_builder *builder = a.builder;
+    if (a.ref == AD_REF_ZERO || b.ref == AD_REF_ZERO)
+        return a.ref == AD_REF_ZERO ? b : a;
+    return ATTACH(STOP_GRADIENT(FMAX(a, b)), ADD(a, b), K(1));
+}
+
+static ad_expr shadow_of_product(const rewrite *r, const product *p)
+{
+    ad_builder *builder = r->builder;
+    const power first = p->factors[0];
+    const ad_expr base = NAMED(first.base);
+    const ad_expr degree =
+        isnan(first.degree) ? STOP_GRADIENT(NAMED(first.exponent)) : K(first.degree);
+    /* This and the test in with_undone_zeros are ad_root_undoes_power, as code. */
+    ad_expr applies = AND(AND(GT(degree, K(1)), FMOD(degree, K(2))), EQ(base, K(0)));
+    for (size_t k = 1; k < p->count; k++)
+        applies = AND(applies, NAMED(p->factors[k].base));
+    return ATTACH(IF(applies, DIV(K(1), degree), K(0)), base, IF(applies, K(NAN), K(0)));
+}
+
+/* What operand k adds to the shadow of operation i, which is nothing where its slope is 0. The
+ * costly slopes are taken to be other than 0, but for that of a power at 0. */
+static ad_expr shadow_through(const rewrite *r, ad_ref i, int k)
+{
+    ad_builder *builder = r->builder;
+    const ad_instr *instr = &r->code[i];
+    const ad_expr shadow = SHADOW(instr->args[k]);
+    if (shadow.ref == AD_REF_ZERO || !passes_shadow(instr, k))
+        return K(0);
+    if (is_power(instr) && k == 0)
+        return IF(NAMED(instr->args[0]), shadow, K(0));
+    if (ad_op_has(instr->op, AD_APPROXIMATE))
+        return shadow;
+    const ad_use use = {.code = r->code, .user = i, .k = k};
+    return IF(AD_EXPR(ad_use_slope(builder, use, r->names).ref), shadow, K(0));
+}
+
+static ad_expr shadow_of_operation(const rewrite *r, ad_ref i)
+{
+    ad_builder *builder = r->builder;
+    product p;
+    ad_expr shadow = may_be_undone(r, i, &p) ? shadow_of_product(r, &p) : K(0);
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
+        shadow = joined(shadow, shadow_through(r, i, k));
+    return shadow;
+}
+
+/* Gives a root the slopes of its operand's shadow, where it is 0 and undoes the power. */
+static ad_expr with_undone_zeros(const rewrite *r, ad_ref i)
+{
+    ad_builder *builder = r->builder;
+    const ad_instr *instr = &r->code[i];
+    const ad_expr y = NAMED(i), shadow = SHADOW(instr->args[0]);
+    const ad_expr order =
+        instr->op == AD_OP_POW ? NAMED(instr->args[1]) : K(least_order(r->code, i));
+    const ad_expr undoes = AND(EQ(y, K(0)), LE(order, MUL(shadow, K(AD_ABOUT_ONE))));
+    return ATTACH(y, IF(undoes, shadow, K(0)), K(1));
+}
+
+/* Repeats a part of a region or an access to an array, on the shadows of its operands. */
+static void mirror(const rewrite *r, ad_ref i)
+{
+    ad_builder *builder = r->builder;
+    const ad_instr *instr = &r->code[i];
+    const ad_ref assigned = ad_assigned_by(instr);
+    if (!r->facts[assigned != AD_REF_NONE ? assigned : i].has_shadow)
+        return;
+    ad_instr copy = ad_instr_renamed(*instr, r->names);
+    for (int k = 0; k < AD_MAX_OPERANDS; k++)
+        if (passes_shadow(instr, k) || instr->args[k] == assigned)
+            copy.args[k] = r->facts[instr->args[k]].shadow;
+    if (instr->kind == AD_ADD_TO) {
+        const ad_ref old = ad_emit_get(builder, copy.args[AD_THE_ARRAY], copy.args[AD_THE_INDEX]);
+        copy.args[AD_THE_ELEMENT] = joined(AD_EXPR(old), AD_EXPR(copy.args[AD_THE_ELEMENT])).ref;
+        copy.kind = AD_SET;
+    }
+    r->facts[i].shadow = ad_emit(builder, copy);
+}
+
+ad_status ad_ir_flag_undone_powers(const ad_ir *function, ad_ir *rewritten)
+{
+    const ad_instr *code = function->code.items;
+    const size_t length = function->code.count;
+    AD_SCOPED value_facts *facts = ad_array_new(length, sizeof *facts);
+    AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
+    if (!facts || !names)
+        return ad_fail_memory();
+    rewrite r = {.code = code, .names = names, .facts = facts};
+    if (!find_shadows(&r, function))
+        return AD_OK;
+    AD_SCOPED_BUILDER builder = ad_builder_new(function);
+    r.builder = &builder;
+    for (ad_ref i = 1; i < length; i++) {
+        names[i] = ad_emit_copy(&builder, &code[i], names);
+        if (code[i].kind != AD_APPLY)
+            mirror(&r, i);
+        else if (facts[i].has_shadow)
+            facts[i].shadow = shadow_of_operation(&r, i).ref;
+        if (!isnan(least_order(code, i)) && facts[code[i].args[0]].shadow != AD_REF_ZERO)
+            names[i] = with_undone_zeros(&r, i).ref;
+    }
+    return ad_builder_finish(&builder, "undone_powers", rewritten);
+}

@@ -1,0 +1,176 @@
+/* A root that undoes an odd power at 0, where the power reaches it through sums, selects, loops and
+ * tables. The chain rule alone would give 0 for each slope that is NaN here. */
+#include "derived.h"
+
+EXECUTOR_SUITE(derive_undone_powers)
+
+enum {
+    MANY_TERMS = 1500 /* enough to be rerolled */
+};
+
+static ad_real cube(ad_real x)
+{
+    return ad_mul(ad_mul(x, x), x);
+}
+
+static void add_cube(ad_real turn, ad_real *sum, void *x)
+{
+    (void)turn;
+    *sum = ad_add(*sum, cube(*(const ad_real *)x));
+}
+
+static ad_real through_result(const ad_real *x)
+{
+    ad_real sum = ad_const(0);
+    ad_for(0, x[1], &sum, 1, add_cube, (void *)x);
+    return ad_cbrt(sum);
+}
+
+static void take_earlier_root(ad_real turn, ad_real *state, void *x)
+{
+    state[1] = ad_cbrt(state[0]);
+    state[0] = ad_mul(cube(*(const ad_real *)x), ad_add(turn, 1));
+}
+
+static ad_real through_carry(const ad_real *x)
+{
+    ad_real state[] = {ad_const(0), ad_const(0)};
+    ad_for(0, x[1], state, 2, take_earlier_root, (void *)x);
+    return state[1];
+}
+
+static void multiply(ad_real turn, ad_real *product, void *x)
+{
+    (void)turn;
+    *product = ad_mul(*product, *(const ad_real *)x);
+}
+
+static ad_real made_by_loop(const ad_real *x)
+{
+    ad_real product = x[0];
+    ad_for(1, x[1], &product, 1, multiply, (void *)x);
+    return ad_cbrt(product);
+}
+
+static ad_real through_select(const ad_real *x)
+{
+    return ad_cbrt(ad_select(ad_gt(x[1], 1), cube(x[0]), ad_mul(x[0], x[0])));
+}
+
+static ad_real through_table(const ad_real *x)
+{
+    ad_table *table;
+    OK(ad_table_new(NULL, 4, &table));
+    OK(ad_table_set(table, 1, ad_mul(x[0], x[0])));
+    OK(ad_table_set(table, 2, cube(x[0])));
+    OK(ad_table_add(table, ad_fmax(x[1], 3), cube(x[0])));
+    const ad_real y = ad_cbrt(ad_table_get(table, x[1]));
+    ad_table_free(table);
+    return y;
+}
+
+static ad_real rerolled_sum(const ad_real *x)
+{
+    ad_real sum = ad_const(0);
+    for (int k = 0; k < MANY_TERMS; k++) {
+        const ad_real difference = ad_sub(x[0], ad_mul(ad_sub(x[1], 3), k + 2));
+        sum = ad_fma(ad_mul(ad_mul(difference, k + 2), difference), difference, sum);
+    }
+    return ad_cbrt(sum);
+}
+
+static ad_real computed_degree(const ad_real *x)
+{
+    return ad_cbrt(ad_select(ad_lt(x[1], 9), ad_pow(x[0], x[1]), 1));
+}
+
+static ad_real computed_order(const ad_real *x)
+{
+    return ad_pow(ad_sin(cube(x[0])), ad_div(1, x[1]));
+}
+
+static ad_real fourth_power(const ad_real *x)
+{
+    return ad_cbrt(ad_mul(cube(x[0]), x[0]));
+}
+
+static ad_real scaled(const ad_real *x)
+{
+    return ad_cbrt(ad_mul(ad_mul(ad_mul(x[1], x[0]), x[0]), x[0]));
+}
+
+static ad_real clipped(const ad_real *x)
+{
+    return ad_cbrt(ad_fmax(ad_sub(cube(x[0]), x[1]), 0));
+}
+
+static ad_real beside_another(const ad_real *x)
+{
+    return ad_cbrt(ad_add(cube(x[0]), x[1]));
+}
+
+/* The slope for x[0], where that is 0 and x[1] is `other`. */
+typedef struct slope_at_zero {
+    const char *name;
+    scalar_function function;
+    double other, slope;
+} slope_at_zero;
+
+#define CASE(function) #function, function
+
+static const slope_at_zero cases[] = {
+    {CASE(through_result), 2, NAN}, {CASE(through_result), 0, 0},   {CASE(through_carry), 2, NAN},
+    {CASE(through_carry), 1, 0},    {CASE(made_by_loop), 3, NAN},   {CASE(through_select), 2, NAN},
+    {CASE(through_select), 0, 0},   {CASE(through_table), 1, 0},    {CASE(through_table), 2, NAN},
+    {CASE(through_table), 3, NAN},  {CASE(rerolled_sum), 3, NAN},   {CASE(computed_degree), 3, NAN},
+    {CASE(computed_degree), 5, 0},  {CASE(computed_order), 3, NAN}, {CASE(computed_order), 2, 0},
+    {CASE(fourth_power), 1, 0},     {CASE(scaled), 2, NAN},         {CASE(scaled), 0, 0},
+    {CASE(clipped), 1, 0},          {CASE(beside_another), 1, 0},
+};
+
+static void check(const slope_at_zero *c, const char *route, double got)
+{
+    cr_expect(isnan(c->slope) ? isnan(got) : got == c->slope, "%s at %g by %s: %g, not %g", c->name,
+              c->other, route, got, c->slope);
+}
+
+/* A batch writes what it has found, even if that is not finite. */
+static const double *results_at(const ad_program *derivative, ad_space space, const double *at,
+                                const double *direction, int64_t width)
+{
+    ad_view *arguments[] = {VIEW(at, AD_SHAPE(1, 2), .space = space),
+                            VIEW(direction, AD_SHAPE(1, width), .space = space)};
+    ad_view *result = VIEW(NULL, AD_SHAPE(1, 3 - width), .space = space);
+    OK(ad_batch_eval(derivative, arguments, 2, &result, 1, NULL));
+    return values_of(result);
+}
+
+EXECUTOR_TEST(derive_undone_powers, the_slope_is_nan_just_where_the_power_reaches_the_root)
+{
+    for (const slope_at_zero *c = cases; c < cases + COUNT(cases); c++) {
+        const ad_program *f = compiled_at(c->function, DOUBLES(0.5, 3), 2);
+        const double at[] = {0, c->other};
+        check(c, "a batch", replay_rows(f, space, at, 1, 2, 1).gradient[0]);
+        const ad_program *vjp = DERIVED(ad_program_vjp, f, .highest_only = true);
+        const ad_program *jvp = DERIVED(ad_program_jvp, f, .highest_only = true);
+        check(c, "reverse mode", results_at(vjp, space, at, DOUBLES(1), 1)[0]);
+        check(c, "forward mode", results_at(jvp, space, at, DOUBLES(1, 0), 2)[0]);
+    }
+}
+
+TEST(derive_undone_powers, slopes_away_from_zero_are_those_of_the_tape)
+{
+    const double at[] = {1.25, 3};
+    for (const slope_at_zero *c = cases; c < cases + COUNT(cases); c++) {
+        ad_real x[2];
+        ad_tape *tape = begun_tape();
+        OK(ad_inputs(x, at, 2));
+        const ad_real y = c->function(x);
+        OK(ad_tape_end(tape));
+        const ad_program *f = compiled(tape, AD_SPANS({x, 2}), AD_SPANS({&y, 1}));
+        const double got = replay_rows(f, AD_HOST, at, 1, 2, 1).gradient[0];
+        cr_expect(is_near(got, slope(tape, y, x[0]), 1e-12), "%s: %g", c->name, got);
+        if (c->function == rerolled_sum)
+            cr_expect(strstr(program_text(f, AD_FORMAT_LISTING), "loop"));
+    }
+}
