@@ -201,7 +201,7 @@ static ad_real squashed_often(const ad_real *x)
 TEST(export, the_gradient_of_ten_million_turns_states_a_small_stack)
 {
     const ad_program *gradient =
-        DERIVED(ad_program_gradient, compiled_at(squashed_often, DOUBLES(1, 3), 2), 0);
+        DERIVED(ad_program_vjp, compiled_at(squashed_often, DOUBLES(1, 3), 2), 0);
     char *text;
     size_t size;
     FILE *stream = open_memstream(&text, &size);
