@@ -15,23 +15,24 @@ enum {
     MOST_CARRIES = 2048
 };
 
-bool ad_can_carry(ad_planner *p, const ad_ref *bundle)
+bool ad_can_carry(const ad_planner *p, const ad_ref *bundle)
 {
-    /* For each turn, how often the bundle has changed its value in the turns before. */
-    AD_SCOPED uint32_t *changes = ad_array_new(p->turns + 1, sizeof *changes);
-    if (!ad_planner_has(p, changes))
-        return false;
-    ad_ref last = AD_ABSENT;
+    uint32_t changes = 0;
+    int64_t last = -1; /* the last turn with a value */
     for (uint32_t t = 0; t < p->turns; t++) {
-        changes[t + 1] = changes[t];
-        if (bundle[t] == AD_ABSENT || bundle[t] == last)
+
+        if (bundle[t] == AD_ABSENT)
             continue;
-        last = bundle[t];
-        changes[t + 1]++;
-        /* A chain whose values also wait would need a choice in each link. */
-        const int64_t turn = ad_turn_of(p, last), links = changes[t + 1] - changes[turn + 1];
-        if (links > 1 && t - turn > LONGEST_CHAIN)
-            return false;
+        if (last < 0 || bundle[t] != bundle[last]) {
+            /* A value needs a chain if another is used after it is made. One that also waits long
+             * would need a choice in each link. */
+            const int64_t turn = ad_turn_of(p, bundle[t]);
+
+            if (last > turn && t - turn > LONGEST_CHAIN && (turn >= 0 || changes >= LONGEST_CHAIN))
+                return false;
+            changes++;
+        }
+        last = t;
     }
     return true;
 }

@@ -207,6 +207,26 @@ static void plan_exits(ad_planner *p)
     }
 }
 
+/* Work, or a write to an array, that comes at even intervals suggests those as the turns. */
+static void note_intervals(ad_loop_plan *plan)
+{
+    for (uint32_t s = 0; s < plan->alignment.slots && !plan->period; s++) {
+        const ad_slot *slot = &plan->slots[s];
+        const ad_ref *members = ad_members_of(&plan->alignment, s);
+        uint32_t last[4], count = 0;
+        for (uint32_t t = plan->alignment.turns; t-- > 0 && count < AD_LENGTH(last);)
+            if (slot->elements ? slot->elements[t] != AD_ANY_NUMBER : members[t] != AD_ABSENT)
+                last[count++] = t;
+        if (count < AD_LENGTH(last) || !slot->is_needed)
+            continue;
+        const uint32_t interval = last[0] - last[1];
+        if (interval > 1 && last[1] - last[2] == interval && last[2] - last[3] == interval) {
+            plan->period = interval;
+            plan->phase = (last[0] + 1) % interval;
+        }
+    }
+}
+
 /* An array is stored whole, so the stores must leave no column of their window out. */
 static bool stores_fill_windows(const ad_loop_plan *plan)
 {
@@ -237,6 +257,7 @@ ad_status ad_plan_loop(const ad_outline *outline, const ad_repeat *repeat, ad_lo
     plan_exits(&p);
     plan_waiting_slots(&p);
     ad_allocate_arrays(&p);
+    note_intervals(plan);
     plan->is_possible &= stores_fill_windows(plan);
     ad_map_free(&p.known);
     free(p.waiting.items);

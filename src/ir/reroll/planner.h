@@ -90,7 +90,7 @@ ad_source_ref ad_choose(ad_planner *p, int64_t *flags, ad_source_ref a, ad_sourc
                         bool is_integer);
 
 /* Whether a short chain of carries can give a bundle of values that come before their turns. */
-bool ad_can_carry(ad_planner *p, const ad_ref *bundle);
+bool ad_can_carry(const ad_planner *p, const ad_ref *bundle);
 
 /* Returns the number of a carry that gives such a bundle. This one has an entry for after the last
  * turn too. */

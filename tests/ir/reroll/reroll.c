@@ -5,6 +5,7 @@
 #include "ir/passes/passes.h"
 #include "ir/reroll/choose.h"
 #include "ir/reroll/compare.h"
+#include "ir/reroll/models.h"
 #include "program/program.h"
 #include "workloads/batch.h"
 
@@ -270,11 +271,31 @@ TEST(ir_reroll, short_code_whose_values_fit_in_registers_stays_straight)
     cr_expect(ad_ir_is_straight_line(function_of(BATCH_LJ13)));
 }
 
-TEST(ir_reroll, a_triangular_nest_updates_its_array_in_place)
+TEST(ir_reroll, a_triangular_nest_updates_its_array_in_place_at_affine_indices)
 {
     const ad_ir *ir = function_of(BATCH_LIBOR);
     cr_expect_leq(ir->code.count, 500);
     for (size_t i = 0; i < ir->code.count; i++)
-        if (ir->code.items[i].kind == AD_ARRAY)
-            cr_expect_leq(ir->code.items[i].size, 80);
+        cr_expect_leq(ir->code.items[i].size, 160, "no array, table or loop has all 2,380 turns");
+}
+
+TEST(ir_reroll, code_with_no_repeats_is_left_as_it_is)
+{
+    ad_ref x[16];
+    AD_SCOPED_BUILDER builder = begin(x);
+    for (uint32_t k = 1; k < 16; k++)
+        x[k] = load(&builder, k);
+    static const ad_op ops[] = {AD_OP_ADD, AD_OP_SUB, AD_OP_MUL, AD_OP_FMAX};
+    for (size_t k = 0; k < 20000; k++) {
+        const size_t random = (size_t)(1000 + 1000 * scattered(k));
+        x[k % 16] = ad_emit_binary(&builder, ops[random % 4], x[k % 16], x[random / 4 % 16]);
+    }
+    store_result(&builder, 0, x[0]);
+    AD_SCOPED_IR ir = {0};
+    OK(ad_builder_finish(&builder, "test", &ir));
+    const size_t length = ir.code.count;
+    bool rolled = true;
+    OK(ad_ir_reroll(&ir, (ad_reroll_policy){.least_run = 200, .worth_doubling = 3000}, &rolled));
+    cr_expect_not(rolled);
+    cr_expect_eq(ir.code.count, length);
 }

@@ -237,12 +237,28 @@ static void bond_ladder(const ad_real *p, const ad_real *z, ad_real *y)
     y[0] = total;
 }
 
+/* An epidemic, with eight equal steps a day and a contact rate for each fortnight. */
+static void epidemic(const ad_real *p, const ad_real *z, ad_real *y)
+{
+    (void)z;
+    ad_real healthy = ad_const(0.99), ill = ad_mul(p[0], 0.01);
+    for (size_t day = 0; day < 120; day++) {
+        for (int step = 0; step < 8; step++) {
+            const ad_real infected = ad_mul(ad_mul(p[2 + day / 14], healthy), ill);
+            healthy = ad_sub(healthy, ad_mul(0.125, infected));
+            ill = ad_add(ill, ad_mul(0.125, ad_sub(infected, ad_mul(p[1], ill))));
+        }
+        y[2 * day] = healthy;
+        y[2 * day + 1] = ill;
+    }
+}
+
 const model stepping_models[] = {{"garch", garch, 4, 1000, 1, 70},
                                  {"runge_kutta", runge_kutta, 3, 3, 40, 400},
                                  {"multistep", multistep, 2, 2, 1, 70},
-                                 {"delay", delay, 2, 50, 1, 800},
+                                 {"delay", delay, 2, 50, 1, 1000},
                                  {"kalman", kalman, 3, 2, 1, 250},
-                                 {"asian", asian, 26, 0, 1, 500},
+                                 {"asian", asian, 26, 0, 1, 600},
                                  {"asian_in_stages", asian_in_stages, 3, 0, 1, 120},
                                  {"basket", basket, 8, 0, 1, 300},
                                  {"two_regimes", two_regimes, 4, 730, 1, 100},
@@ -250,4 +266,5 @@ const model stepping_models[] = {{"garch", garch, 4, 1000, 1, 70},
                                  {"calling", calling, 1, 600, 1, 100},
                                  {"local_volatility", local_volatility, 122, 300, 1, 300},
                                  {"bond_ladder", bond_ladder, 12, 61, 1, 200},
+                                 {"epidemic", epidemic, 11, 0, 240, 150},
                                  {0}};
