@@ -12,6 +12,8 @@
  *     element     0       1       2       1       2       2 */
 #include "ir/reroll/planner.h"
 
+#include <string.h>
+
 /* The life of a value in an array. Lives are numbered from 1: first those of the loop's statements,
  * and then those of the plan's fills. */
 typedef struct life {
@@ -139,9 +141,11 @@ static life *life_of(const allocator *a, uint32_t array, ad_ref value)
 static bool begin_lives_of_fills(allocator *a)
 {
     const ad_loop_plan *plan = a->plan;
-    life *lives = realloc(a->lives, (1 + a->statements + plan->fills.count) * sizeof *lives);
+    life *lives = ad_array_new(1 + a->statements + plan->fills.count, sizeof *lives);
     if (!ad_planner_has(a->p, lives))
         return false;
+    memcpy(lives, a->lives, (1 + a->statements) * sizeof *lives);
+    free(a->lives);
     a->lives = lives;
     for (size_t k = 0; k < plan->fills.count; k++)
         lives[1 + a->statements + k] =

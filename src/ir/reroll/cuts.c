@@ -79,7 +79,8 @@ static int64_t best_distance(const ad_outline *outline, const ad_repeat *repeat)
 
     const bool turns_differ =
         most - least + 1 < shortest || cuts[turns] - cuts[0] != turns * shortest;
-    const int64_t first = cuts[1] - cuts[0], last = cuts[turns] - cuts[turns - 1];
+    const int64_t first = AD_MAX(cuts[1] - cuts[0], 1);
+    const int64_t last = AD_MAX(cuts[turns] - cuts[turns - 1], 1);
     const int64_t before = periodic_reach(outline, cuts[0], first, -1) + first;
     const int64_t after = periodic_reach(outline, cuts[turns], last, 1) + last;
     int64_t best = 0, most_turns = 0;

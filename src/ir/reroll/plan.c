@@ -10,13 +10,6 @@ enum {
     FEW_EXITS = 4
 };
 
-bool ad_planner_has(ad_planner *p, bool allocated)
-{
-    if (!allocated && p->status == AD_OK)
-        p->status = ad_fail_memory();
-    return allocated;
-}
-
 ad_source_ref ad_give_up(ad_planner *p)
 {
     p->plan->is_possible = false;
@@ -26,14 +19,14 @@ ad_source_ref ad_give_up(ad_planner *p)
 ad_ref *ad_new_bundle(ad_planner *p)
 {
     const size_t bytes = ((size_t)p->turns + 1) * sizeof(ad_ref);
-    ad_ref *bundle = malloc(bytes);
+    ad_ref *bundle = ad_array_new(bytes, 1);
     _Static_assert(AD_ABSENT == UINT32_MAX, "every byte of an absent value is 0xff");
     return ad_planner_has(p, bundle) ? memset(bundle, 0xff, bytes) : NULL;
 }
 
 int64_t *ad_new_series(ad_planner *p)
 {
-    int64_t *series = malloc(p->turns * sizeof *series);
+    int64_t *series = ad_array_new(p->turns, sizeof *series);
     if (!ad_planner_has(p, series))
         return NULL;
     for (uint32_t t = 0; t < p->turns; t++)

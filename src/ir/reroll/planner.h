@@ -29,7 +29,12 @@ static inline bool ad_is_planning(const ad_planner *p)
 }
 
 /* Returns whether an allocation succeeded. If not, the planner fails. */
-bool ad_planner_has(ad_planner *p, bool allocated);
+static inline bool ad_planner_has(ad_planner *p, bool allocated)
+{
+    if (!allocated && p->status == AD_OK)
+        p->status = ad_fail_memory();
+    return allocated;
+}
 
 /* Gives up the plan, and returns source 0. */
 ad_source_ref ad_give_up(ad_planner *p);

@@ -6,6 +6,8 @@
 enum {
     UNITS = 8,
     WIDE = 48,
+    LSTM_WEIGHTS = 4 * UNITS * (UNITS + 2),
+    ODE_WEIGHTS = WIDE * (WIDE + 5),
     CELLS = 200
 };
 
@@ -185,8 +187,8 @@ static void oscillators(const ad_real *p, const ad_real *z, ad_real *y)
     y[0] = ad_dot(x, v, 20);
 }
 
-const model array_models[] = {{"lstm", lstm, 4 * UNITS *(UNITS + 2), 60, 1, 1200},
-                              {"neural_ode", neural_ode, WIDE *(WIDE + 5), 2, 1, 1000},
+const model array_models[] = {{"lstm", lstm, LSTM_WEIGHTS, 60, 1, 1200},
+                              {"neural_ode", neural_ode, ODE_WEIGHTS, 2, 1, 1000},
                               {"binomial_tree", binomial_tree, 3, 0, 1, 1000},
                               {"small_grid", small_grid, 2, 16, 16, 400},
                               {"large_grid", large_grid, 2, CELLS, CELLS, 4000},
