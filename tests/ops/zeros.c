@@ -51,6 +51,9 @@ FUNCTION(selected, ad_select(ad_lt(x, 1), ad_hypot(r, 1), y))
 FUNCTION(cube_root_cubed, ad_powi(ad_cbrt(x), 3))
 FUNCTION(root_of_cube, ad_cbrt(ad_mul(ad_mul(x, x), x)))
 FUNCTION(root_of_cubes, ad_pow(ad_add(ad_powi(x, 3), ad_mul(8, ad_powi(y, 3))), 1.0 / 3))
+FUNCTION(root_of_scaled_cube, ad_cbrt(ad_mul(ad_mul(ad_mul(y, x), x), x)))
+FUNCTION(root_of_cube_from_one, ad_cbrt(ad_mul(ad_mul(ad_mul(1, x), x), x)))
+FUNCTION(root_of_fused_cubes, ad_cbrt(ad_fma(ad_mul(x, x), x, ad_powi(y, 3))))
 FUNCTION(in_parallel, ad_div(1, ad_add(ad_div(1, x), ad_div(1, y))))
 FUNCTION(arc_of_pole, ad_atan(ad_div(1, x)))
 FUNCTION(mixture, ad_logaddexp(ad_log(x), y))
@@ -103,6 +106,10 @@ static const limit limits[] = {
     {CASE(cube_root_cubed), {0, 2}, {1, 0}, OR_NAN},
     {CASE(root_of_cube), {0, 2}, {1, 0}, OR_NAN},
     {CASE(root_of_cubes), {0, 0}, {1, 2}, OR_NAN},
+    {CASE(root_of_scaled_cube), {0, 8}, {2, 0}, OR_NAN},
+    {CASE(root_of_scaled_cube), {0, 0}, {0, 0}, ALWAYS},
+    {CASE(root_of_cube_from_one), {0, 2}, {1, 0}, OR_NAN},
+    {CASE(root_of_fused_cubes), {0, 0}, {1, 1}, OR_NAN},
     {CASE(in_parallel), {0, 2}, {1, 0}, OR_NAN},
     {CASE(arc_of_pole), {0, 2}, {-1, 0}, OR_NAN},
     {CASE(mixture), {0, 0}, {1, 1}, OR_NAN},
