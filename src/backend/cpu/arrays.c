@@ -25,6 +25,12 @@ static inline double *element(ad_local_array array, size_t lane, int64_t index)
     return array.data + lane / AD_BUNDLE * array.stride + index * AD_BUNDLE + lane % AD_BUNDLE;
 }
 
+/* The lanes of the bundles that have no spare one. */
+static inline size_t whole_bundles(const ad_tile *tile)
+{
+    return tile->count - tile->count % AD_BUNDLE;
+}
+
 static inline bool is_live(const ad_tile *tile, size_t lane)
 {
     return !tile->mask || tile->mask[lane];
@@ -65,9 +71,12 @@ void AD_FOR_ISA(ad_step_get)(AD_STEP_PARAMETERS)
     const ad_local_array array = local_array(tile);
     const ad_lane_integer *index = (const ad_lane_integer *)second;
     size_t lane = 0;
-    if (ad_has_scalar(tile, AD_THE_INDEX) && !tile->mask)
-        for (; lane + AD_BUNDLE <= tile->count; lane += AD_BUNDLE)
-            memcpy(out + lane, element(array, lane, *index), AD_BUNDLE * sizeof *out);
+    if (ad_has_scalar(tile, AD_THE_INDEX) && !tile->mask) {
+        const double *from = element(array, 0, *index);
+        for (const size_t end = whole_bundles(tile); lane < end;
+             lane += AD_BUNDLE, from += array.stride)
+            memcpy(out + lane, from, AD_BUNDLE * sizeof *out);
+    }
     const size_t step = !ad_has_scalar(tile, AD_THE_INDEX);
     for (; lane < tile->count; lane++)
         out[lane] = is_live(tile, lane) ? *element(array, lane, index[lane * step]) : 0;
@@ -84,6 +93,14 @@ void AD_FOR_ISA(ad_step_get_column)(AD_STEP_PARAMETERS)
     const size_t row_step = !ad_has_scalar(tile, 0), step = !ad_has_scalar(tile, AD_THE_INDEX);
     const ad_cpu_access c = ad_cpu_access_of(tile, array);
     const int64_t item_stride = array->args[AD_ROW] ? 0 : c.row_stride;
+    const ad_type type =
+        array->kind == AD_CONSTANTS ? AD_FLOAT64 : ir->ports.items[array->port].type;
+    if (type == AD_FLOAT64 && !c.row_stride && c.column_stride == 1 && step && !tile->mask) {
+        for (size_t lane = 0; lane < tile->count; lane++)
+            out[lane] = ((const double *)c.data)[index[lane]];
+        ad_pad(out, tile->count, lanes);
+        return;
+    }
 #define GET(T)                                                                                     \
     for (size_t lane = 0; lane < tile->count; lane++)                                              \
         out[lane] = is_live(tile, lane)                                                            \
@@ -91,7 +108,7 @@ void AD_FOR_ISA(ad_step_get_column)(AD_STEP_PARAMETERS)
                                                       (int64_t)lane * item_stride +                \
                                                       index[lane * step] * c.column_stride]        \
                         : 0;
-    AD_FOR_TYPE(array->kind == AD_CONSTANTS ? AD_FLOAT64 : ir->ports.items[array->port].type, GET)
+    AD_FOR_TYPE(type, GET)
     ad_pad(out, tile->count, lanes);
 }
 
@@ -112,23 +129,23 @@ void AD_FOR_ISA(ad_step_write)(AD_STEP_PARAMETERS)
     const ad_local_array array = local_array(tile);
     const ad_lane_integer *index = (const ad_lane_integer *)second;
     const bool adds = ad_running(tile)->kind == AD_ADD_TO;
-    const bool is_dense = ad_has_scalar(tile, AD_THE_INDEX) && !tile->mask;
     size_t lane = 0;
-    for (; is_dense && lane + AD_BUNDLE <= tile->count; lane += AD_BUNDLE) {
-        double *restrict to = element(array, lane, *index);
-        if (adds)
+    if (ad_has_scalar(tile, AD_THE_INDEX) && !tile->mask) {
+        double *restrict to = element(array, 0, *index);
+        const size_t end = whole_bundles(tile);
+        for (; !adds && lane < end; lane += AD_BUNDLE, to += array.stride)
+            memcpy(to, third + lane, AD_BUNDLE * sizeof *to);
+        for (; lane < end; lane += AD_BUNDLE, to += array.stride)
             for (size_t k = 0; k < AD_BUNDLE; k++)
                 to[k] += third[lane + k];
-        else
-            memcpy(to, third + lane, AD_BUNDLE * sizeof *to);
     }
     const size_t step = !ad_has_scalar(tile, AD_THE_INDEX);
     if (is_sparse(tile))
         log_additions(tile, index, step);
     for (; lane < tile->count; lane++)
         if (is_live(tile, lane)) {
-            double *to = element(array, lane, index[lane * step]);
-            *to = adds ? *to + third[lane] : third[lane];
+            double *own = element(array, lane, index[lane * step]);
+            *own = adds ? *own + third[lane] : third[lane];
         }
 }
 

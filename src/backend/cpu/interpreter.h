@@ -145,6 +145,7 @@ typedef struct ad_cpu_plan {
      * through a table of addresses. That saves short code a copy for each load. In long code, the
      * table would cost more than the copies. */
     bool loads_in_place;
+    bool is_straight_line;
     bool only_sums;    /* all reductions are plain sums */
     bool has_m2;       /* one of the reductions is an AD_REDUCE_M2 */
     size_t guard;      /* the index of the step that tests speculate.c's guard, or 0 for none */

@@ -383,10 +383,11 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of)
                      .last_reader = last_reader};
     l.failed = !ad_vector_reserve(&l.values, 1);
     plan->only_sums = true;
+    plan->is_straight_line = ad_ir_is_straight_line(ir);
     survey(&l, uses);
     pair_draws(&l);
     ad_lower_between(&l, 0, (ad_ref)ir->code.count);
-    plan->work = ad_ir_is_straight_line(ir)
+    plan->work = plan->is_straight_line
                      ? (double)plan->steps.count +
                            (double)plan->kernels.statement_count / AD_STATEMENTS_PER_STEP
                      : ad_cpu_estimate_work(ir, plan->facts);

@@ -20,7 +20,10 @@ enum {
     /* The least work, in steps times items, that is worth waking a thread for: about 8
      * microseconds.
      */
-    STEPS_PER_THREAD = 1 << 16
+    STEPS_PER_THREAD = 1 << 16,
+    /* From this many steps on, a block of items is worth a thread's while. */
+    LONG_ITEM = STEPS_PER_THREAD / AD_LANE_BLOCK,
+    FEWEST_CHUNKS_PER_THREAD = 4
 };
 
 /* What the threads of one launch share. */
@@ -104,6 +107,11 @@ run_steps_inline(ad_tile *tile, size_t begin, size_t end, bool loads_in_place, b
     double *const memory = tile->memory, **const addresses = tile->addresses;
     for (size_t s = begin; s < end;) {
         const ad_step *step = &plan->steps.items[s++];
+        if (has_regions && step->handler == AD_ARITHMETIC_HANDLERS + AD_DO_SCALAR) {
+            ad_tile_compute_scalar(tile, step->out);
+            tile->work += AD_LANE_BLOCK;
+            continue;
+        }
         double *out = memory + step->out + (step->out < plan->first_slot ? 0 : first), *in[3];
         for (int k = 0; k < 3; k++)
             in[k] = loads_in_place
@@ -362,24 +370,42 @@ static int choose_threads(int asked, double useful)
     return AD_MIN(threads, AD_MAX(most, usual));
 }
 
+static void divide_into_chunks(job *j, int64_t length)
+{
+    const int last = j->plan->ir.rank - 1;
+    j->chunk_length = length;
+    j->chunks_per_row = (j->launch->extents[last] + length - 1) / length;
+    j->chunks = j->chunks_per_row;
+    for (int d = 0; d < last; d++)
+        j->chunks *= j->launch->extents[d];
+}
+
+/* Chooses the chunks, and returns how many threads are to run them. A few items with long loops are
+ * worth many threads, so their chunks are shortened, unless those are the leaves of a sum. */
+static int divide_work(job *j, double work)
+{
+    const ad_cpu_plan *plan = j->plan;
+    divide_into_chunks(j, AD_MAX((int64_t)plan->lanes, AD_CHUNK));
+    const int64_t row_length = j->launch->extents[plan->ir.rank - 1];
+    /* How many threads the work would keep busy. A user's function may take any time, so code that
+     * calls one is always worth threads. */
+    const double worth = (double)j->chunks *
+                         (double)AD_MIN(j->chunk_length, row_length + AD_LANE_BLOCK) * work /
+                         (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
+    const int threads = choose_threads(j->launch->threads, worth);
+    while (threads > 1 && !plan->reductions.count && work >= LONG_ITEM &&
+           j->chunks < (int64_t)FEWEST_CHUNKS_PER_THREAD * threads &&
+           j->chunk_length > AD_LANE_BLOCK)
+        divide_into_chunks(j, j->chunk_length / 2);
+    return (int)AD_MAX(AD_MIN(threads, j->chunks), 1);
+}
+
 ad_status ad_cpu_run(const ad_cpu_plan *plan, const _Atomic(const ad_cpu_plan *) *faster,
                      const ad_launch *launch, double *work)
 {
     const int last = plan->ir.rank - 1;
-    job j = {.plan = plan,
-             .faster = faster,
-             .launch = launch,
-             .chunk_length = AD_MAX((int64_t)plan->lanes, AD_CHUNK)};
-    j.chunks_per_row = (launch->extents[last] + j.chunk_length - 1) / j.chunk_length;
-    j.chunks = j.chunks_per_row;
-    for (int d = 0; d < last; d++)
-        j.chunks *= launch->extents[d];
-    /* How many threads the work would keep busy. A user's function may take any time, so code that
-     * calls one is always worth threads. */
-    const double worth = (double)j.chunks *
-                         (double)AD_MIN(j.chunk_length, launch->extents[last] + AD_LANE_BLOCK) *
-                         *work / (plan->ir.functions.count ? 1 : STEPS_PER_THREAD);
-    const int threads = choose_threads(launch->threads, AD_MIN(worth, (double)j.chunks));
+    job j = {.plan = plan, .faster = faster, .launch = launch};
+    const int threads = divide_work(&j, *work);
     while (j.chunks >> j.unit_levels > (int64_t)UNITS_PER_THREAD * threads)
         j.unit_levels++;
     j.units = (j.chunks + (INT64_C(1) << j.unit_levels) - 1) >> j.unit_levels;

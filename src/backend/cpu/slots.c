@@ -8,13 +8,14 @@ enum {
     DOUBLES_PER_CACHE_LINE = 8,
     /* An array whose size is computed is assumed to need at most this many elements. */
     USUAL_ELEMENTS = 2048,
-    /* A tile is narrowed until its arrays have at most this many doubles, which fit the second
-     * level of cache. The interpreter spends as long on a block as on a part of one, so it goes
-     * below a block only to save much more memory. */
-    ARRAYS_IN_CACHE = 1 << 16,
+    /* A tile is narrowed until its arrays have at most this many doubles. Compiled code keeps them
+     * in the second level of cache. The interpreter gains more from a wide tile, and spends as long
+     * on a block as on a part of one, so it goes below a block only to save much memory. */
+    COMPILED_ARRAYS = 1 << 16,
+    INTERPRETED_ARRAYS = 3 << 19,
     ARRAYS_IN_MEMORY = 1 << 21,
-    /* The most doubles of remembered draws. A reverse sweep finds its draws among them. */
-    REMEMBERED_DRAWS = 1 << 14
+    /* The most doubles of remembered draws, which would push all else out of the first level. */
+    REMEMBERED_DRAWS = 1 << 12
 };
 
 /* Chooses the width of a tile. A wide one shares each dispatch among more items, and a narrow one
@@ -28,6 +29,18 @@ static size_t items_for_slots(size_t slots, bool has_kernels)
     return slots <= (has_kernels ? 64 : 1024) ? 128 : slots <= 16384 ? 64 : AD_LANE_BLOCK;
 }
 
+/* Whether nearly all the work is in compiled nests, which lose nothing by a tile of half a block.
+ */
+static bool is_mostly_nests(const ad_lowering *l)
+{
+    double inside = 0, outside = 0;
+    for (ad_ref i = 1, nest_end = 0; i < l->plan->ir.code.count; i++) {
+        nest_end = l->facts[i].is_nest ? l->facts[i].end : nest_end;
+        *(i <= nest_end ? &inside : &outside) += l->facts[i].is_uniform ? 0 : l->facts[i].runs;
+    }
+    return l->kernel_of && inside > 32 * outside;
+}
+
 static size_t choose_items(const ad_lowering *l, size_t slots)
 {
     const ad_ir *ir = &l->plan->ir;
@@ -35,8 +48,10 @@ static size_t choose_items(const ad_lowering *l, size_t slots)
     for (const ad_instr *instr = l->code; instr < l->code + ir->code.count; instr++)
         if (l->facts[instr - l->code].is_local)
             elements += instr->args[0] ? AD_MIN(instr->size, USUAL_ELEMENTS) : instr->size;
-    size_t items = items_for_slots(slots + !ad_ir_is_straight_line(ir), l->kernel_of);
-    while (items > AD_LANE_BLOCK && items * elements > ARRAYS_IN_CACHE)
+    size_t items = items_for_slots(slots + !l->plan->is_straight_line, l->kernel_of);
+    const size_t fewest = is_mostly_nests(l) ? AD_LANE_BLOCK / 2 : AD_LANE_BLOCK;
+    while (items > fewest &&
+           items * elements > (l->kernel_of ? COMPILED_ARRAYS : INTERPRETED_ARRAYS))
         items /= 2;
     while (items > AD_BUNDLE && items * elements > ARRAYS_IN_MEMORY)
         items /= 2;

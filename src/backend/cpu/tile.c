@@ -31,7 +31,7 @@ static size_t lay_out(ad_tile *tile, char *block, size_t pending_rows)
     tile->centres = take(block, &used, plan->has_m2 ? reductions * sizeof(ad_centre) : 0);
     tile->pending_sums = take(block, &used, reductions * pending_rows * sizeof(double));
     tile->calls = take(block, &used, plan->call_width * slot);
-    tile->statuses = take(block, &used, slot);
+    tile->statuses = take(block, &used, plan->is_straight_line ? 0 : slot);
     tile->arrays = take(block, &used, plan->array_count * sizeof *tile->arrays);
     tile->draws.values = take(block, &used, plan->remembered_pairs * 2 * slot);
     tile->draws.tags =
@@ -49,6 +49,25 @@ static size_t lay_out(ad_tile *tile, char *block, size_t pending_rows)
     return used;
 }
 
+/* Zeroes what only code with regions, arrays or checks has. */
+static void clear(const ad_tile *tile)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    /* A nest leaves spare lanes as they are, and junk there could slow later steps down. */
+    if (plan->kernels.list.count && plan->items < plan->lanes)
+        memset(tile->memory, 0, plan->memory_size * sizeof *tile->memory);
+    memset(tile->statuses, 0, plan->lanes * sizeof *tile->statuses);
+    memset(tile->arrays, 0, plan->array_count * sizeof *tile->arrays);
+}
+
+static void forget_draws(const ad_tile *tile)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    memset(tile->draws.tags, 0,
+           plan->remembered_pairs * plan->lanes / AD_BUNDLE * sizeof(ad_draw_tag));
+    memset(tile->draws.last_pairs, 0, plan->lanes * sizeof *tile->draws.last_pairs);
+}
+
 ad_status ad_tile_open(ad_tile *tile, size_t pending_rows)
 {
     const ad_cpu_plan *plan = tile->plan;
@@ -56,14 +75,10 @@ ad_status ad_tile_open(ad_tile *tile, size_t pending_rows)
     tile->bytes = lay_out(tile, NULL, pending_rows);
     AD_TRY(ad_host_memory.allocate(tile->bytes, true, &block));
     lay_out(tile, block, pending_rows);
-    /* A nest leaves spare lanes as they are, and junk there could slow later steps down. */
-    if (plan->kernels.list.count && plan->items < plan->lanes)
-        memset(tile->memory, 0, plan->memory_size * sizeof *tile->memory);
-    memset(tile->statuses, 0, plan->lanes * sizeof *tile->statuses);
-    memset(tile->arrays, 0, plan->array_count * sizeof *tile->arrays);
-    memset(tile->draws.tags, 0,
-           plan->remembered_pairs * plan->lanes / AD_BUNDLE * sizeof(ad_draw_tag));
-    memset(tile->draws.last_pairs, 0, plan->remembered_pairs ? plan->lanes * sizeof(uint64_t) : 0);
+    if (!plan->is_straight_line)
+        clear(tile);
+    if (plan->remembered_pairs)
+        forget_draws(tile);
     for (size_t i = 0; plan->loads_in_place && i < plan->scalars.count; i++)
         tile->addresses[i] = tile->memory + i;
     for (uint32_t i = 0; i < plan->uniform_count; i++)
@@ -149,7 +164,7 @@ static ad_scalar read_element(const ad_tile *tile, const ad_instr *instr, int64_
     return value;
 }
 
-static ad_scalar scalar_value(const ad_tile *tile, const ad_instr *instr)
+static __attribute__((noinline)) ad_scalar scalar_value(const ad_tile *tile, const ad_instr *instr)
 {
     const ad_cpu_plan *plan = tile->plan;
     ad_scalar x[AD_MAX_OPERANDS];
@@ -175,8 +190,21 @@ static ad_scalar scalar_value(const ad_tile *tile, const ad_instr *instr)
     }
 }
 
+/* Most scalars in a loop are the sums and products of its indices, or come from its constants. */
 void ad_tile_compute_scalar(const ad_tile *tile, uint32_t offset)
 {
-    const ad_scalar value = scalar_value(tile, &tile->plan->scalars.items[offset]);
-    memcpy(tile->memory + offset, &value, sizeof value);
+    const ad_ir *ir = &tile->plan->ir;
+    const ad_instr *instr = &tile->plan->scalars.items[offset];
+    const ad_ref *args = instr->args;
+    ad_lane_integer *integers = (ad_lane_integer *)tile->memory;
+    if (ad_applies_integer(instr, AD_INT_ADD))
+        integers[offset] = ad_iadd(integers[args[0]], integers[args[1]], 0);
+    else if (ad_applies_integer(instr, AD_INT_MUL))
+        integers[offset] = ad_imul(integers[args[0]], integers[args[1]], 0);
+    else if (instr->kind == AD_GET && ir->code.items[args[AD_THE_ARRAY]].kind == AD_CONSTANTS)
+        tile->memory[offset] =
+            ir->constants
+                .items[ir->code.items[args[AD_THE_ARRAY]].column + integers[args[AD_THE_INDEX]]];
+    else
+        integers[offset] = scalar_value(tile, instr).integer;
 }
