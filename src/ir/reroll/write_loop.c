@@ -15,7 +15,8 @@
 
 enum {
     /* An if pays where it skips this much work in the average turn. */
-    COST_OF_IF = 8
+    COST_OF_IF = 8,
+    EARLY_DRAWS = 8 /* more would crowd the registers */
 };
 
 /* The state of writing one loop. The arrays hold new values. */
@@ -264,8 +265,31 @@ static void write_run_in_if(loop_writer *l, run r)
     l->holds = values[count];
 }
 
+/* Draws take long and depend on no carry, so a few are made first, where they overlap the end of
+ * the turn before. They go in the order of their numbers, which keeps each pair together. */
+static void write_draws(loop_writer *l)
+{
+    const ad_source *sources = l->plan->sources.items;
+    ad_source_ref draws[EARLY_DRAWS];
+    size_t count = 0;
+    for (ad_source_ref s = 0; s < l->plan->sources.count; s++) {
+        if (sources[s].kind != AD_FROM_DRAWS || sources[s].args[0] ||
+            !matters_in_every_turn(l, sources[s].series))
+            continue;
+        if (count == EARLY_DRAWS)
+            return;
+        size_t place = count++;
+        for (; place && sources[draws[place - 1]].series[0] > sources[s].series[0]; place--)
+            draws[place] = draws[place - 1];
+        draws[place] = s;
+    }
+    for (size_t k = 0; k < count; k++)
+        write_source(l, draws[k]);
+}
+
 static void write_body(loop_writer *l)
 {
+    write_draws(l);
     for (uint32_t s = 0; s < l->plan->alignment.slots;) {
         if (!l->plan->slots[s].is_needed) {
             s++;
