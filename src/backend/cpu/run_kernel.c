@@ -29,9 +29,7 @@ static void fill_context(ad_tile *tile)
                                             .draw_shared = AD_FOR_ISA(ad_draw_shared),
                                             .draw_each = AD_FOR_ISA(ad_draw_each)};
     tile->context.slots = tile->memory + tile->first;
-    tile->context.statuses = tile->statuses + tile->first;
     tile->context.count = (long)tile->count;
-    tile->context.mask = tile->mask;
 }
 
 static ad_cpu_access access_of(const ad_tile *tile, ad_ref ref, const ad_cpu_kernel *kernel)
@@ -104,28 +102,56 @@ static void run_ragged(ad_tile *tile, const ad_cpu_kernel *kernel, const uint32_
     }
 }
 
+static void run_nest(ad_tile *tile, const ad_cpu_kernel *kernel, const uint32_t *offsets)
+{
+    const ad_ref *refs = tile->plan->kernels.accesses.items;
+    tile->context.statuses = tile->statuses + tile->first;
+    tile->context.mask = tile->mask;
+    for (size_t a = 0, k = kernel->first_access; a < kernel->access_count; a++, k++)
+        tile->accesses[a] = a > 0 && refs[k - 1] == refs[k] ? next_columns(tile, refs[k])
+                                                            : access_of(tile, refs[k], kernel);
+    if (kernel->lone_share > 0)
+        run_ragged(tile, kernel, offsets);
+    else
+        kernel->group.address(&tile->context, offsets, tile->accesses, 0, (long)tile->count);
+    if (tile->status != AD_OK)
+        tile->next_step = tile->plan->steps.count;
+}
+
+/* Any other kernel accesses only contiguous doubles, so it needs no strides. A stencil over short
+ * rows spends much of its time here. Returns the address of the last access, or 0. */
+static uintptr_t locate_columns(const ad_tile *tile, const ad_cpu_kernel *kernel)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    double *column = NULL;
+    for (uint32_t a = 0; a < kernel->access_count; a++) {
+        const ad_ref ref = plan->kernels.accesses.items[kernel->first_access + a];
+        const ad_instr *instr = &plan->ir.code.items[ref];
+        const ad_place *place = &tile->launch->places[instr->port];
+        int64_t offset = instr->column * place->column_stride;
+        for (int d = 0; d < plan->ir.rank; d++)
+            offset += tile->index[d] * place->strides[d];
+        column = (double *)place->data + offset;
+        tile->accesses[a].data = column;
+    }
+    return (uintptr_t)column;
+}
+
 void AD_FOR_ISA(ad_step_kernel)(AD_STEP_PARAMETERS)
 {
     const ad_cpu_kernels *kernels = &tile->plan->kernels;
     const ad_cpu_kernel *kernel = &kernels->list.items[tile->step->instr];
     const uint32_t *offsets = kernels->offsets.items + kernel->first_value;
-    const uint32_t accesses = kernel->access_count;
     fill_context(tile);
-    for (uint32_t a = 0; a < accesses; a++) {
-        const ad_ref *ref = &kernels->accesses.items[kernel->first_access + a];
-        tile->accesses[a] =
-            a > 0 && ref[-1] == *ref ? next_columns(tile, *ref) : access_of(tile, *ref, kernel);
+    if (kernel->is_nest) {
+        run_nest(tile, kernel, offsets);
+        return;
     }
     /* Only a plan without slots has tiles wider than a chunk. Its vectors may start anywhere, so
      * they start a few lanes early, where those of the last access are aligned with cache lines. */
-    const bool can_align = tile->plan->lanes > AD_CHUNK && accesses;
-    const uintptr_t misaligned = can_align ? (uintptr_t)tile->accesses[accesses - 1].data : 0;
-    if (kernel->lone_share > 0)
-        run_ragged(tile, kernel, offsets);
-    else
-        kernel->group.address(&tile->context, offsets, tile->accesses,
-                              -(long)(misaligned % CACHE_LINE / sizeof(double)),
-                              (long)(kernel->fills_blocks ? lanes : tile->count));
-    if (kernel->is_nest && tile->status != AD_OK)
-        tile->next_step = tile->plan->steps.count;
+    const uintptr_t last = locate_columns(tile, kernel);
+    const long early =
+        tile->plan->lanes > AD_CHUNK ? (long)(last % CACHE_LINE / sizeof(double)) : 0;
+    kernel->group.address(&tile->context, offsets, tile->accesses, -early,
+                          (long)(kernel->fills_blocks ? lanes : tile->count));
 }

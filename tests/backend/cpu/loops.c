@@ -145,7 +145,7 @@ TEST(cpu_loops, masked_and_failed_items_call_no_function_and_take_no_more_turns)
     ad_builder *b = &builder;
     const ad_external_spec spec = {.name = "count", .forward = count_call, .user = &calls};
     cr_assert(ad_vector_push(&b->ir.functions, ad_function_new(&spec, 1, 1, NULL, 0)));
-    const ad_ref item = ad_emit_to_real(b, ad_emit(b, (ad_instr){.kind = AD_INDEX}));
+    const ad_ref item = ad_emit(b, (ad_instr){.kind = AD_INDEX});
     const ad_ref last = ad_emit_integer(b, AD_INT_MOD, item, ad_emit_integer_constant(b, 4));
     ad_ref sum = AD_REF_ZERO, y;
     const ad_ref loop = begin_sum(b, AD_REF_ZERO, ad_emit_integer_constant(b, 1 << 20), &sum);
@@ -199,7 +199,7 @@ TEST(cpu_loops, each_item_makes_its_own_draws_by_shared_and_by_its_own_numbers)
     AD_SCOPED_BUILDER builder =
         begin_bound((ad_port[]){{.width = 1, .type = AD_INT64}, {.width = 1}}, 2);
     ad_builder *b = &builder;
-    const ad_ref item = ad_emit_to_real(b, ad_emit(b, (ad_instr){.kind = AD_INDEX}));
+    const ad_ref item = ad_emit(b, (ad_instr){.kind = AD_INDEX});
     ad_ref sum = AD_REF_ZERO;
     const ad_ref loop =
         begin_sum(b, AD_REF_ZERO, ad_emit(b, (ad_instr){.kind = AD_LOAD, .type = AD_I64}), &sum);
