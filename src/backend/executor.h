@@ -69,6 +69,8 @@ typedef struct ad_executor {
     /* Readies the compiled tier, and sets *compiled if it has. With `only_if_cached` it runs no
      * compiler, and after a miss it may correct the cost of compiling. */
     ad_status (*compile)(void *code, bool only_if_cached, ad_jit_costs *costs, bool *compiled);
+    /* Completes the compiled tier after `compile`, on a thread of the caller's. May be NULL. */
+    ad_status (*load)(void *code);
     /* Estimates how long a launch takes in the interpreted tier. */
     double (*seconds_to_interpret)(const void *code, const ad_launch *launch);
     /* Runs a launch in a tier that is ready. A GPU only queues it, on the thread's stream. */

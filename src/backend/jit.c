@@ -15,6 +15,14 @@ enum {
 
 static const ad_jit_costs never_due = {.lookup = INFINITY, .compile = INFINITY};
 
+/* Moves to the tier that the executor has compiled. */
+static ad_status promote(ad_jit *jit)
+{
+    AD_TRY(jit->executor->load ? jit->executor->load(jit->code) : AD_OK);
+    atomic_store(&jit->tier, AD_TIER_COMPILED);
+    return AD_OK;
+}
+
 /* Asks the executor for the compiled tier, on this thread. A miss in the disk cache is the only
  * outcome after which it is asked again. */
 static ad_status try_compiled_tier(ad_jit *jit, bool only_if_cached)
@@ -22,11 +30,9 @@ static ad_status try_compiled_tier(ad_jit *jit, bool only_if_cached)
     bool compiled = false;
     const ad_status status =
         jit->executor->compile(jit->code, only_if_cached, &jit->costs, &compiled);
-    if (compiled)
-        atomic_store(&jit->tier, AD_TIER_COMPILED);
     if (compiled || status != AD_OK || !only_if_cached)
         jit->costs = never_due;
-    return status;
+    return compiled ? promote(jit) : status;
 }
 
 static ad_status look_up_if_due(ad_jit *jit)
@@ -83,7 +89,7 @@ static ad_status collect(ad_jit *jit)
     jit->task = NULL;
     jit->costs = never_due;
     if (jit->has_compiled)
-        atomic_store(&jit->tier, AD_TIER_COMPILED);
+        return promote(jit);
     return jit->fault ? ad_fail(AD_ERROR_INTERNAL, "%s", jit->fault) : AD_OK;
 }
 

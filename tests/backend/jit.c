@@ -174,6 +174,26 @@ TEST(jit, a_child_that_is_forked_during_compiling_goes_on_interpreting)
     ad_jit_free(&jit);
 }
 
+static ad_status load_outside_tasks(void *code)
+{
+    (void)code;
+    return ad_task_current() ? ad_fail(AD_ERROR_INTERNAL, "a task loaded code") : AD_OK;
+}
+
+static ad_status fail_to_load(void *code)
+{
+    (void)code;
+    return AD_ERROR_UNAVAILABLE;
+}
+
+TEST(jit, compiled_code_runs_only_once_the_caller_has_loaded_it)
+{
+    executor.load = load_outside_tasks;
+    cr_expect_str_eq(history(NULL, 1, 2, 1), "PLiiCccccF");
+    executor.load = fail_to_load;
+    cr_expect_str_eq(history(NULL, 1, 2, 1), "PLiiCiiiiF");
+}
+
 TEST(jit, a_lookup_may_put_compiling_off)
 {
     mock.compile_cost_after_lookup = 50 * MILLISECOND;

@@ -3,7 +3,6 @@
  * a copy in a private temporary folder, so no file changes while it is mapped. */
 #include "backend/cpu/kernels.h"
 #include "base/background.h"
-#include "base/cache/disk.h"
 #include "base/dump.h"
 
 #include <dlfcn.h>
@@ -175,9 +174,11 @@ static ad_status find_function(void *library, ad_cpu_function *function)
     return function->address ? AD_OK : refuse("a function is missing");
 }
 
-/* Opens the folder's library, and finds each kernel's function in it. */
+/* Opens a copy of the binary in the folder, and finds each kernel's function in it. */
 static ad_status open_library(ad_cpu_kernels *kernels, const temporary_folder *folder)
 {
+    if (!create(folder->library, kernels->binary))
+        return refuse("no room for it");
     kernels->library = dlopen(folder->library, RTLD_NOW | RTLD_LOCAL);
     if (!kernels->library)
         return refuse(dlerror());
@@ -194,7 +195,8 @@ static ad_status compile(ad_cpu_kernels *kernels, const temporary_folder *folder
     if (!create(folder->source, (ad_binary){.data = (char *)source, .bytes = strlen(source)}))
         return refuse("no room for its source");
     AD_TRY(run_compiler(folder, flags));
-    return open_library(kernels, folder);
+    kernels->binary = ad_binary_read(folder->library);
+    return kernels->binary.data ? AD_OK : refuse("the compiler's output cannot be read");
 }
 
 /* The compiler is left out of the key, so cached code serves on a machine that has none. */
@@ -208,38 +210,40 @@ static ad_hash key_of(const char *source, const char *const *flags)
     return key;
 }
 
-static void add_to_disk_cache(const ad_disk *disk, ad_hash key, const char *library)
+ad_status ad_cpu_kernels_build(ad_cpu_kernels *kernels, const char *source,
+                               const char *const *flags, bool only_if_cached)
 {
-    const ad_binary binary = ad_binary_read(library);
-    if (!binary.data)
-        return;
-    ad_disk_write(disk, key, binary);
-    ad_disk_trim(disk);
-    free(binary.data);
-}
-
-ad_status ad_cpu_kernels_load(ad_cpu_kernels *kernels, const char *source, const char *const *flags,
-                              bool only_if_cached)
-{
-    const ad_hash key = key_of(source, flags);
     ad_disk disk;
     ad_disk_locate(&disk);
-    const ad_binary cached = ad_disk_read(&disk, key);
-    AD_SCOPED char *cached_data = cached.data;
-    if (!cached_data && only_if_cached)
+    kernels->key = key_of(source, flags);
+    kernels->binary = ad_disk_read(&disk, kernels->key);
+    if (kernels->binary.data || !only_if_cached)
+        ad_dump_text("cpu_kernels", "c", source);
+    if (kernels->binary.data || only_if_cached)
         return AD_OK;
-    ad_dump_text("cpu_kernels", "c", source);
     temporary_folder folder;
     AD_TRY(open_folder(&folder));
-    ad_status status;
-    if (cached_data) {
-        status = create(folder.library, cached) ? open_library(kernels, &folder)
-                                                : refuse("no room for it");
-    } else {
-        status = compile(kernels, &folder, source, flags);
-        if (status == AD_OK)
-            add_to_disk_cache(&disk, key, folder.library);
-    }
+    const ad_status status = compile(kernels, &folder, source, flags);
     close_folder(&folder);
+    AD_TRY(status);
+    ad_disk_write(&disk, kernels->key, kernels->binary);
+    ad_disk_trim(&disk);
+    return AD_OK;
+}
+
+ad_status ad_cpu_kernels_open(ad_cpu_kernels *kernels)
+{
+    temporary_folder folder;
+    AD_TRY(open_folder(&folder));
+    const ad_status status = open_library(kernels, &folder);
+    close_folder(&folder);
+    free(kernels->binary.data);
+    kernels->binary = (ad_binary){0};
+    /* The output of a faulty compiler must not keep a later one from being run. */
+    if (status != AD_OK) {
+        ad_disk disk;
+        ad_disk_locate(&disk);
+        ad_disk_remove(&disk, kernels->key);
+    }
     return status;
 }

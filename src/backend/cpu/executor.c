@@ -64,7 +64,8 @@ static const instruction_set sets[] = {
 /* What this executor gives the JIT as `code`. */
 typedef struct tiers {
     ad_cpu_plan interpreted, compiled;
-    _Atomic(const ad_cpu_plan *) ready; /* the compiled plan, once it is complete */
+    atomic_bool awaits_loading; /* the compiled plan is built, and no thread has begun to load it */
+    _Atomic(const ad_cpu_plan *) ready; /* the compiled plan, once it is loaded */
     const instruction_set *set;
     /* The steps for an item in the last interpreted launch, or before that an estimate. */
     _Atomic double work;
@@ -150,7 +151,7 @@ static ad_status prepare(ad_ir *ir, void **code, ad_jit_costs *costs)
     return AD_OK;
 }
 
-/* The plan is complete if this succeeds and its kernels have a library. */
+/* The plan is complete if this succeeds and its kernels have a binary to open. */
 static ad_status build_compiled_plan(tiers *t, bool only_if_cached, ad_jit_costs *costs)
 {
     ad_cpu_plan *plan = &t->compiled;
@@ -176,19 +177,31 @@ static ad_status build_compiled_plan(tiers *t, bool only_if_cached, ad_jit_costs
     AD_TRY(
         ad_cpu_kernels_print(&plan->kernels, &plan->ir, plan->facts, math, &source, &statements));
     costs->compile = SECONDS_TO_COMPILE(statements);
-    return ad_cpu_kernels_load(&plan->kernels, source, t->set->flags, only_if_cached);
+    return ad_cpu_kernels_build(&plan->kernels, source, t->set->flags, only_if_cached);
 }
 
 static ad_status compile(void *code, bool only_if_cached, ad_jit_costs *costs, bool *compiled)
 {
     tiers *t = code;
     const ad_status status = build_compiled_plan(t, only_if_cached, costs);
-    *compiled = status == AD_OK && t->compiled.kernels.library;
+    *compiled = status == AD_OK && t->compiled.kernels.binary.data;
     if (*compiled)
-        t->ready = &t->compiled;
+        t->awaits_loading = true;
     else
         clear(&t->compiled);
     return status;
+}
+
+/* Launches call this too. It does nothing unless this thread is the first to find the plan built.
+ */
+static ad_status load(void *code)
+{
+    tiers *t = code;
+    if (!t->awaits_loading || !atomic_exchange(&t->awaits_loading, false))
+        return AD_OK;
+    AD_TRY(ad_cpu_kernels_open(&t->compiled.kernels));
+    t->ready = &t->compiled;
+    return AD_OK;
 }
 
 /* A launch that could not use the compiled tier (see `run`) is no reason to compile. */
@@ -208,7 +221,8 @@ static double seconds_to_interpret(const void *code, const ad_launch *launch)
 static ad_status interpret(tiers *t, const ad_cpu_plan *plan, const ad_launch *launch)
 {
     double work = t->work;
-    AD_TRY(ad_cpu_run(plan, plan == &t->interpreted ? &t->ready : NULL, launch, &work));
+    const ad_cpu_faster faster = {.plan = &t->ready, .load = load, .code = t};
+    AD_TRY(ad_cpu_run(plan, plan == &t->interpreted ? &faster : NULL, launch, &work));
     if (plan->regions.count)
         t->work = work;
     return AD_OK;
@@ -224,7 +238,7 @@ static ad_status run(const void *code, ad_tier tier, const ad_launch *launch)
         portable.handlers = &sets[PORTABLE].handlers;
         return interpret(t, &portable, launch);
     }
-    if (tier == AD_TIER_INTERPRETED)
+    if (tier == AD_TIER_INTERPRETED || !t->ready)
         return interpret(t, &t->interpreted, launch);
     double work =
         t->interpreted.regions.count ? t->work / AD_STATEMENTS_PER_STEP : t->compiled.work;
@@ -234,6 +248,7 @@ static ad_status run(const void *code, ad_tier tier, const ad_launch *launch)
 const ad_executor ad_cpu_executor = {.target = target,
                                      .prepare = prepare,
                                      .compile = compile,
+                                     .load = load,
                                      .seconds_to_interpret = seconds_to_interpret,
                                      .run = run,
                                      .release = release,

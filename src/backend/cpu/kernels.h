@@ -10,6 +10,7 @@
 
 #include "backend/cpu/kernel_call.h"
 #include "backend/cpu/lanes.h"
+#include "base/cache/disk.h"
 
 enum {
     /* The processor prefetches about this many streams of memory by itself. The loads of a wider
@@ -53,6 +54,8 @@ typedef struct ad_cpu_kernels {
     uint32_t most_accesses;      /* of one kernel */
     size_t width;                /* the lanes of a vector */
     size_t statement_count;      /* of all the kernels together */
+    ad_binary binary;            /* the shared library, from when it is built until it is opened */
+    ad_hash key;                 /* of that, in the disk cache */
     void *library;               /* that holds their functions, from dlopen */
 } ad_cpu_kernels;
 
@@ -76,9 +79,14 @@ ad_status ad_cpu_kernels_form(ad_ir *ir, ad_vector_math *const *math, uint32_t *
 ad_status ad_cpu_kernels_print(ad_cpu_kernels *kernels, const ad_ir *ir, const ad_lane_facts *facts,
                                ad_vector_math *const *math, char **source, size_t *statements);
 
-/* Gives each kernel its function, from the disk cache or else from the system's C compiler, which
- * gets `flags` up to a NULL. With `only_if_cached`, a miss succeeds and leaves `library` NULL. */
-ad_status ad_cpu_kernels_load(ad_cpu_kernels *kernels, const char *source, const char *const *flags,
-                              bool only_if_cached);
+/* Takes the kernels' binary from the disk cache or else from the system's C compiler, which gets
+ * `flags` up to a NULL. With `only_if_cached`, a miss succeeds and leaves them without one. */
+ad_status ad_cpu_kernels_build(ad_cpu_kernels *kernels, const char *source,
+                               const char *const *flags, bool only_if_cached);
+
+/* Gives each kernel its function from the binary. A background task must not do this. It would
+ * deadlock with a library's constructor or destructor that waits for the task, and a fork at that
+ * moment would leave the child's dynamic loader half updated. */
+ad_status ad_cpu_kernels_open(ad_cpu_kernels *kernels);
 
 #endif

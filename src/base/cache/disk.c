@@ -96,6 +96,15 @@ void ad_disk_write(const ad_disk *disk, ad_hash key, ad_binary binary)
         unlink(draft);
 }
 
+void ad_disk_remove(const ad_disk *disk, ad_hash key)
+{
+    if (!disk->most_bytes)
+        return;
+    char path[PATH_MAX];
+    entry_path(disk, key, ENTRY_SUFFIX, path);
+    unlink(path);
+}
+
 /* A file of the folder, as trimming sees it. */
 typedef struct entry {
     struct timespec used;

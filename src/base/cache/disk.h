@@ -24,6 +24,9 @@ ad_binary ad_disk_read(const ad_disk *disk, ad_hash key);
 /* Stores a binary under the key, in place of any other. It may take the folder past its bound. */
 void ad_disk_write(const ad_disk *disk, ad_hash key, ad_binary binary);
 
+/* Removes the entry under the key, if there is one. */
+void ad_disk_remove(const ad_disk *disk, ad_hash key);
+
 /* Removes the least recently used entries until the rest are within the bound. */
 void ad_disk_trim(const ad_disk *disk);
 

@@ -256,6 +256,20 @@ TEST(cpu_compiled, damaged_code_is_not_run_but_rebuilt)
     OK(try_replaying());
 }
 
+TEST(cpu_compiled, output_that_is_no_library_does_not_stay_in_the_cache)
+{
+    require_vectors();
+    const char *path = formatted("%s/cc", use_empty_cache());
+    char script[] = "#!/bin/sh\nfor last; do :; done\necho nonsense >\"$last\"\n";
+    write_file(path, (ad_binary){script, strlen(script)});
+    cr_assert_eq(chmod(path, S_IRWXU), 0);
+    set("ADTAPE_COMPILE", "always");
+    set("ADTAPE_CC", path);
+    FAILS(try_replaying(), AD_ERROR_UNAVAILABLE, "could not be compiled");
+    set("ADTAPE_CC", NULL);
+    OK(try_replaying());
+}
+
 TEST(cpu_compiled, code_of_another_user_is_not_run)
 {
     const char *entry = cache_and_lose_the_compiler();
