@@ -80,7 +80,8 @@ static bool create(const char *path, ad_binary contents)
 
 /* Starts a program that reads nothing and writes both of its streams to a file, so that it leaves
  * the application's own streams alone. It leads a process group, so that its own children can be
- * stopped with it, and does not inherit the signal mask of a background task. */
+ * stopped with it, and SIGTERM ends it whatever this thread blocks or ignores. It keeps none of the
+ * application's files open, since a pipe or a lock would then outlast the application's close. */
 static bool spawn(const char *const *words, const char *output, pid_t *child)
 {
     posix_spawn_file_actions_t streams;
@@ -89,16 +90,22 @@ static bool spawn(const char *const *words, const char *output, pid_t *child)
         return false;
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
-    sigset_t none;
+    sigset_t none, stop;
     sigemptyset(&none);
+    sigemptyset(&stop);
+    sigaddset(&stop, SIGTERM);
     const bool started =
         posix_spawnattr_setsigmask(&attributes, &none) == 0 &&
-        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK) ==
-            0 &&
+        posix_spawnattr_setsigdefault(&attributes, &stop) == 0 &&
+        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+                                                  POSIX_SPAWN_SETSIGDEF) == 0 &&
         posix_spawn_file_actions_addopen(&streams, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0 &&
         posix_spawn_file_actions_addopen(&streams, STDOUT_FILENO, output, O_WRONLY | O_CREAT,
                                          S_IRUSR | S_IWUSR) == 0 &&
         posix_spawn_file_actions_adddup2(&streams, STDOUT_FILENO, STDERR_FILENO) == 0 &&
+#if __GLIBC_PREREQ(2, 34)
+        posix_spawn_file_actions_addclosefrom_np(&streams, STDERR_FILENO + 1) == 0 &&
+#endif
         posix_spawnp(child, words[0], &streams, &attributes, (char *const *)words, environ) == 0;
     posix_spawn_file_actions_destroy(&streams);
     posix_spawnattr_destroy(&attributes);

@@ -4,6 +4,7 @@
 #include "ir/builder.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <float.h>
 #include <glob.h>
 #include <omp.h>
@@ -173,16 +174,23 @@ TEST(cpu_compiled, a_compiler_that_never_ends_holds_up_neither_a_batch_nor_its_r
     require_vectors();
     const char *root = use_empty_cache(), *path = formatted("%s/cc", root);
     const char *temporary = formatted("%s/tmp", root);
-    char script[] = "#!/bin/sh\nsleep 100000\n";
+    char script[] = "#!/bin/sh\n: >\"$0.started\"\nsleep 100000\n";
     write_file(path, (ad_binary){script, strlen(script)});
     cr_assert(chmod(path, S_IRWXU) == 0 && mkdir(temporary, S_IRWXU) == 0);
     set("ADTAPE_CC", path);
     set("TMPDIR", temporary);
     set("ADTAPE_COMPILE", NULL);
+    /* The compiler must inherit neither of these. */
+    int ends[2];
+    cr_assert(pipe2(ends, O_NONBLOCK) == 0 && signal(SIGTERM, SIG_IGN) != SIG_ERR);
     OK(replay_anew(HOT_ITEMS).status);
-    for (int k = 0; k < 60000 && !entries_of(temporary); k++)
+    const char *started = formatted("%s.started", path);
+    for (int k = 0; k < 60000 && access(started, F_OK) != 0; k++)
         usleep(1000);
     cr_expect_eq(entries_of(temporary), 1);
+    close(ends[1]);
+    cr_expect_eq(read(ends[0], &(char){0}, 1), 0);
+    close(ends[0]);
     release_fixtures();
 }
 
