@@ -58,6 +58,7 @@ typedef struct ad_nesting {
     int depth;        /* the calls that are open */
     uint64_t opener;  /* the id of the innermost open region's opener, or 0 */
     bool is_trial;    /* this trace will only be compared with another, and then discarded */
+    uintptr_t frame;  /* on a trace tape, the stack address below which the bodies' frames lie */
     bool last_answer; /* what ad_value gave last, after the tape had failed */
 } ad_nesting;
 

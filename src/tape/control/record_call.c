@@ -91,6 +91,7 @@ static ad_status trace(ad_tape *tape, const ad_control_call *call, ad_node_range
     AD_TRY(open_traces(tape));
     ad_tape *traces = tape->traces;
     const uint64_t recording = ad_thread_cursor_.first;
+    traces->nesting.frame = (uintptr_t)__builtin_frame_address(0);
     const size_t charged = traces->call_bytes;
     nodes->begin = ad_tape_length(traces);
     ad_status status = ad_trace_call(call);

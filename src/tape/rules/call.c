@@ -154,6 +154,22 @@ static const ad_deferred deferred_replayable = {.make = make_deferred, .is_same 
 static const ad_deferred deferred_other = {
     .make = make_deferred, .is_same = is_same_function, .has_effect = true};
 
+/* A deferred call is made after the body has returned, so its data must not be a local of the body.
+ */
+static ad_status check_user_outlives_body(const ad_function *function)
+{
+    const void *data = function->spec.user;
+    const uintptr_t user =
+        (uintptr_t)(function->wrapped ? ((const ad_implicit_spec *)data)->user : data);
+    if (user < (uintptr_t)__builtin_frame_address(0) || user >= ad_tape_current()->nesting.frame)
+        return AD_OK;
+    return ad_fail(
+        AD_ERROR_ARGUMENT,
+        "the `user` of \"%.100s\" is a local variable of the body of ad_for, ad_while or "
+        "ad_if, which returns before the turns are taken; declare it outside the body",
+        function->spec.name);
+}
+
 /* Records the call and its outputs. The tape takes over the application, even on failure. */
 static ad_status record(application *applied, const ad_real *x, ad_real *y)
 {
@@ -193,9 +209,9 @@ ad_status ad_call_function(ad_function *function, ad_linearise linearise, const 
         applied->x[i] = x[i].value_;
         active |= ad_operand_is_active(x[i]);
     }
-    if (active && ad_tape_current() && ad_tape_current()->is_trace)
-        return record(applied, x, y);
-    const ad_status status = run(applied, active);
+    const bool is_deferred = active && ad_tape_current() && ad_tape_current()->is_trace;
+    const ad_status status =
+        is_deferred ? check_user_outlives_body(function) : run(applied, active);
     if (status == AD_OK && active && !ad_record_is_passive())
         return record(applied, x, y);
     for (size_t j = 0; status == AD_OK && j < function->outputs; j++)

@@ -334,3 +334,36 @@ TEST(control_errors, traces_count_against_the_tapes_memory_cap)
     ad_tape_end(tape);
     cr_assert_lt(tape_stats(tape, NULL).bytes_held, 300000);
 }
+
+static int solve_scaled(const double *x, size_t n, double *root, size_t m, void *scale)
+{
+    (void)n, (void)m;
+    root[0] = x[0] * *(double *)scale;
+    return 0;
+}
+
+static void scaled_residual(const ad_real *x, size_t n, const ad_real *root, ad_real *residuals,
+                            size_t m, void *scale)
+{
+    (void)n, (void)m;
+    residuals[0] = ad_sub(root[0], ad_mul(x[0], *(double *)scale));
+}
+
+/* Unlike a plain local, memory from alloca is on the real stack under AddressSanitizer too. */
+static void double_implicitly(ad_real turn, ad_real *state, void *outer_scale)
+{
+    (void)turn;
+    double *local_scale = __builtin_alloca(sizeof *local_scale);
+    *local_scale = 2;
+    const ad_implicit_spec spec = {.name = "scaled",
+                                   .solve = solve_scaled,
+                                   .residual = scaled_residual,
+                                   .user = outer_scale ? outer_scale : local_scale};
+    ad_implicit(&spec, state, 1, state, 1);
+}
+
+TEST(control_errors, a_callbacks_data_may_not_be_a_local_of_the_body)
+{
+    OK(three_turns(double_implicitly, &(double){2}));
+    FAILS(three_turns(double_implicitly, NULL), AD_ERROR_ARGUMENT, "declare it outside the body");
+}
