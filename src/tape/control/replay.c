@@ -3,12 +3,16 @@
  *
  * A while loop that does not end would fill memory long before it reached the limit on turns. So
  * once a call with such a loop has recorded many nodes, the rest of it is *rehearsed*: run on a
- * copy of the registers with the recording paused. Only if that ends does recording go on. */
+ * copy of the registers with the recording paused. Only if that ends does recording go on. A call
+ * with effects, such as stores, cannot be run twice, so its while loops get a limit on memory. */
 #include "tape/control/control.h"
 #include "tape/control/steps.h"
 
 /* The records after which a call is rehearsed. They take 25 MB. */
 #define REHEARSE_AFTER (UINT64_C(1) << 20)
+
+/* That limit, for a tape that has no cap of the user's. */
+#define MAX_UNREHEARSED_BYTES (UINT64_C(1) << 30)
 
 typedef struct machine {
     ad_steps *steps;
@@ -16,6 +20,10 @@ typedef struct machine {
     const ad_tape *tape;  /* the recording, which a rehearsal pauses */
     uint32_t label;       /* under which the recording is */
     uint64_t rehearse_at; /* the id of the node from which on a rehearsal is due */
+    /* The steps of the latest while loop that no other encloses, and the bytes that the recording
+     * held as it began. */
+    size_t while_opener, while_end;
+    uint64_t bytes_before_while;
     /* In a rehearsal: its first failure, and the nodes that the recording still has room for. */
     const ad_failure *failure; /* NULL in any other run */
     int64_t nodes_left;
@@ -182,11 +190,41 @@ static ad_status rehearse(const machine *m, size_t first)
     return status;
 }
 
+static uint64_t recorded_bytes(const ad_tape *tape)
+{
+    return ad_tape_length(tape) * AD_RECORD_BYTES + tape->call_bytes;
+}
+
+static bool is_in_while(const machine *m, size_t at)
+{
+    return at > m->while_opener && at <= m->while_end;
+}
+
+static void note_while(machine *m, size_t opener)
+{
+    if (is_in_while(m, opener))
+        return;
+    m->while_opener = opener;
+    m->while_end = m->steps->list.items[opener].partner;
+    m->bytes_before_while = recorded_bytes(m->tape);
+}
+
+static ad_status check_memory(const machine *m, size_t at)
+{
+    if (!is_in_while(m, at) || m->tape->max_bytes || m->tape->max_nodes ||
+        recorded_bytes(m->tape) - m->bytes_before_while <= MAX_UNREHEARSED_BYTES)
+        return AD_OK;
+    return ad_fail(AD_ERROR_LIMIT,
+                   "ad_while did not end within 1 GiB of recording; check its condition, or set a "
+                   "limit of your own with ad_tape_set_limits");
+}
+
 /* Comes after each turn, whose successor starts at step `next`. */
 static ad_status check_progress(machine *m, size_t next)
 {
     if (!m->failure) {
         AD_TRY(ad_tape_first_error(m->tape));
+        AD_TRY(m->steps->has_effects ? check_memory(m, next) : AD_OK);
         if (ad_thread_cursor_.next < m->rehearse_at)
             return AD_OK;
         m->rehearse_at = UINT64_MAX;
@@ -206,8 +244,10 @@ static ad_status take_special(machine *m, size_t *at)
 {
     const ad_step *step = &m->steps->list.items[*at];
     switch (step->code) {
-    case AD_CODE_FOR:
     case AD_CODE_WHILE:
+        note_while(m, *at);
+        return open_region(m, at);
+    case AD_CODE_FOR:
     case AD_CODE_IF:
         return open_region(m, at);
     case AD_CODE_END:

@@ -2,6 +2,7 @@
 #include "cases.h"
 
 #include <setjmp.h>
+#include <string.h>
 
 /* Takes three turns on a fresh recording, and ends it. */
 static ad_status three_turns(ad_turn_function body, void *user)
@@ -366,4 +367,28 @@ TEST(control_errors, a_callbacks_data_may_not_be_a_local_of_the_body)
 {
     OK(three_turns(double_implicitly, &(double){2}));
     FAILS(three_turns(double_implicitly, NULL), AD_ERROR_ARGUMENT, "declare it outside the body");
+}
+
+/* Each call counts its name against the tape's memory, so a long name stands in for a long turn. */
+static void solve_and_count_down(ad_real turn, ad_real *state, void *name)
+{
+    static double scale = 1;
+    const ad_implicit_spec spec = {
+        .name = name, .solve = solve_scaled, .residual = scaled_residual, .user = &scale};
+    ad_implicit(&spec, state, 1, state, 1);
+    count_down(turn, state, NULL);
+}
+
+TEST(control_errors, a_while_loop_that_cannot_be_rehearsed_has_a_limit_on_memory)
+{
+    char *name = memset(zeroed((1 << 20) + 1, 1), 'n', 1 << 20);
+    ad_tape *tape = begun_tape();
+    for (int loop = 0; loop < 2; loop++)
+        OK(ad_while(is_positive, (ad_real[]){ad_input(1000)}, 1, solve_and_count_down, name));
+    FAILS(ad_while(is_positive, (ad_real[]){ad_input(1100)}, 1, solve_and_count_down, name),
+          AD_ERROR_LIMIT, "did not end within 1 GiB");
+    OK(ad_tape_set_limits(tape, 1000000, 0));
+    OK(ad_tape_begin(tape));
+    OK(ad_while(is_positive, (ad_real[]){ad_input(1100)}, 1, solve_and_count_down, name));
+    OK(ad_tape_end(tape));
 }
