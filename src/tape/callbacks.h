@@ -68,6 +68,9 @@ typedef struct ad_tangent_table {
     /* Comes before a call on the operands x is recorded, and fails if their tangents would be
      * lost. */
     ad_status (*check_call)(const ad_call *call, const ad_real *x, size_t n);
+    /* Comes as the recording ends, and says whether an event (tape/events.h) uses a value with
+     * tangents. */
+    bool (*reach_events)(const ad_tape *tape);
     void (*release)(struct ad_tangent_table *tangent_table);
 } ad_tangent_table;
 

@@ -34,7 +34,8 @@ static void reset(ad_tape *tape, bool is_freeing)
 {
     ad_tape_notify(tape, AD_TAPE_FORGETS_, AD_OK);
     tape->extension.notify = NULL;
-    tape->swept_whole = tape->holds_view_values = tape->has_control = tape->has_tangents = false;
+    tape->swept_whole = tape->holds_view_values = tape->has_control = tape->tangents_in_events =
+        false;
     tape->nesting = (ad_nesting){0};
     if (tape->events)
         ad_events_clear(tape->events);
@@ -184,6 +185,7 @@ ad_status ad_tape_end(ad_tape *tape)
     if (tape->view_hooks)
         tape->view_hooks->end(tape->view_hooks);
     ad_tape_unbind(tape);
+    tape->tangents_in_events = tape->tangent_table && tape->tangent_table->reach_events(tape);
     drop_tangent_table(tape);
     return ad_tape_first_error(tape);
 }

@@ -71,14 +71,14 @@ struct ad_tape {
     bool begun;                  /* it holds a recording, open or ended */
     bool recording;              /* that recording is open */
     bool sweeping;               /* a sweep is under way */
-    bool captures;          /* the library opened it, and it may use an enclosing one's values */
-    bool swept_while_open;  /* it was swept while open, so its constants may be derivatives */
-    bool symbolic;          /* it traces a body, so its values are placeholders */
-    bool is_trace;          /* it is symbolic, and is another tape's `traces` */
-    bool has_control;       /* it is symbolic, and holds a region or a table */
-    bool has_tangents;      /* some of its scalars have had tangents */
-    bool swept_whole;       /* sweeps start at its last node, even if no seed reaches that */
-    bool holds_view_values; /* some of its constants were computed from views */
+    bool captures;           /* the library opened it, and it may use an enclosing one's values */
+    bool swept_while_open;   /* it was swept while open, so its constants may be derivatives */
+    bool symbolic;           /* it traces a body, so its values are placeholders */
+    bool is_trace;           /* it is symbolic, and is another tape's `traces` */
+    bool has_control;        /* it is symbolic, and holds a region or a table */
+    bool tangents_in_events; /* it has ended, and one of its events used a value with tangents */
+    bool swept_whole;        /* sweeps start at its last node, even if no seed reaches that */
+    bool holds_view_values;  /* some of its constants were computed from views */
 
     /* Other parts of the library that take part in this recording. */
     ad_extension_ extension;         /* all zeros if it has none */

@@ -375,3 +375,34 @@ TEST(program_control, tangents_that_followed_the_recorded_turns_are_not_compiled
     FAILS(ad_compile(tape, AD_SPANS({&x, 1}), AD_SPANS({&tangent, 1}), NULL, &refused),
           AD_ERROR_UNSUPPORTED, "ad_program_jvp");
 }
+
+/* The entry that x[1] picks, times x[0]^2. The tangents are those of x[0]. */
+static ad_status compile_tangent(int entry_with_tangents, ad_program **program)
+{
+    ad_tape *tape = begun_tape();
+    ad_real x[2], tangent;
+    OK(ad_inputs(x, DOUBLES(2, 0), 2));
+    const ad_real moving = ad_tangents_attach(x[0], (ad_real[]){ad_const(1)}, 1);
+    ad_table *table;
+    OK(ad_table_new((ad_real[]){ad_const(3), entry_with_tangents == 1 ? moving : x[0]}, 2, &table));
+    if (entry_with_tangents == 2)
+        OK(ad_table_set(table, ad_sub(1, x[1]), moving));
+    ad_real y = ad_table_get(table, x[1]);
+    ad_table_free(table);
+    OK(ad_if(x[1], &y, 1, square_state, NULL, NULL));
+    OK(ad_tangents_read(ad_mul(y, ad_mul(moving, moving)), &tangent, 1));
+    OK(ad_tape_end(tape));
+    return ad_compile(tape, AD_SPANS({x, 2}), AD_SPANS({&tangent, 1}), NULL, program);
+}
+
+TEST(program_control, tangents_that_pass_by_the_calls_and_tables_are_compiled)
+{
+    ad_program *program;
+    FAILS(compile_tangent(1, &program), AD_ERROR_UNSUPPORTED, "ad_program_jvp");
+    FAILS(compile_tangent(2, &program), AD_ERROR_UNSUPPORTED, "ad_program_jvp");
+    OK(compile_tangent(0, &program));
+    const replay run = replay_rows(program, AD_HOST, DOUBLES(4, 0, 5, 1), 2, 2, 1);
+    ad_program_free(program);
+    ALL_SAME(run.y, 24, 250);
+    ALL_SAME(run.gradient, 6, 0, 150, 0);
+}

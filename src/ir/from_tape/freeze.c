@@ -3,7 +3,6 @@
 
 #include "ir/from_tape/events.h"
 #include "ir/from_tape/overrides.h"
-#include "tape/events.h"
 
 #include <inttypes.h>
 
@@ -47,10 +46,10 @@ static ad_status check_replayable(const ad_tape *tape, bool lasting)
     AD_TRY(check_calls(tape));
     AD_TRY(tape->traces ? check_calls(tape->traces) : AD_OK);
     /* Tangents are computed from the turns that were taken and the entries that were read. */
-    if (tape->has_tangents && tape->events && tape->events->list.count)
+    if (tape->tangents_in_events)
         return ad_fail(AD_ERROR_UNSUPPORTED,
-                       "the recording has tangents, which hold only at the recorded point once it "
-                       "uses ad_for, ad_while, ad_if or a table; record without them, and take "
+                       "tangents that pass through ad_for, ad_while, ad_if or a table's entries "
+                       "hold only at the recorded point; record without them, and take "
                        "the program's tangent with ad_program_jvp");
     if (lasting && tape->holds_view_values)
         return ad_fail(AD_ERROR_UNSUPPORTED,

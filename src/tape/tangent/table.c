@@ -2,6 +2,7 @@
 #include "tape/tangent/table.h"
 
 #include "base/fpu.h"
+#include "tape/events.h"
 #include "tape/record.h"
 #include "tape/tangent/nesting.h"
 #include "tape/tangent/node.h"
@@ -74,7 +75,6 @@ static ad_status store_row(table *t, uint64_t node, const ad_real *tangents, siz
         return ad_fail_memory();
     memcpy(t->rows.items + t->rows.count, tangents, k * sizeof *tangents);
     t->rows.count += k;
-    ad_tape_current()->has_tangents = true;
     t->nodes.items[node].end = t->rows.count;
     return AD_OK;
 }
@@ -173,6 +173,40 @@ static ad_status check_call(const ad_call *call, const ad_real *x, size_t n)
     return AD_OK;
 }
 
+/* A node that has not been visited has given its tangents to no other. */
+static bool has_row(const ad_tape *tape, uint64_t id)
+{
+    const uint64_t node = id - ad_tape_cursor(tape)->first;
+    return node < table_of(tape)->nodes.count && row_of(table_of(tape), node);
+}
+
+/* Values enter events as the captures of traces, as the first entries of tables, and by writes. */
+static bool reach_events(const ad_tape *tape)
+{
+    const ad_events *events = tape->events;
+    if (!events || tape->status != AD_OK)
+        return false;
+    for (size_t b = 0; b < events->bindings.count; b++) {
+        const ad_table_binding *bound = &events->bindings.items[b];
+        for (size_t k = 0; bound->initial && bound->table->witness && k < bound->table->size; k++)
+            if (has_row(tape, bound->initial->values[k].id_))
+                return true;
+    }
+    for (size_t e = 0; e < events->list.count; e++) {
+        const ad_event *event = &events->list.items[e];
+        if (ad_code_writes_table(event->code) && has_row(tape, event->operands[1].id_))
+            return true;
+        if (!ad_code_opens_region(event->code))
+            continue;
+        for (uint64_t node = event->trace.begin; node < event->trace.end; node++) {
+            const ad_entry entry = ad_tape_entry(tape->traces, node);
+            if (entry.code == AD_CODE_CAPTURE && has_row(tape, entry.origin))
+                return true;
+        }
+    }
+    return false;
+}
+
 static void release(ad_tangent_table *tangent_table)
 {
     table *t = (table *)tangent_table;
@@ -189,7 +223,8 @@ static ad_status open_table(ad_tape *tape)
     table *t = calloc(1, sizeof *t);
     if (!t)
         return ad_fail_memory();
-    t->tangent_table = (ad_tangent_table){.check_call = check_call, .release = release};
+    t->tangent_table = (ad_tangent_table){
+        .check_call = check_call, .reach_events = reach_events, .release = release};
     tape->tangent_table = &t->tangent_table;
     return AD_OK;
 }
