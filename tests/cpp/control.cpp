@@ -172,9 +172,9 @@ TEST(misused_bodies_are_refused)
             return y * 2;
         });
     };
-    THROWS(AD_ERROR_UNSUPPORTED, "the second time",
+    THROWS(AD_ERROR_UNSUPPORTED, "when called again",
            record([](real &y) { adtape::for_loop(0, 3, carry(), [&](real k) { y += k; }); }));
-    THROWS(AD_ERROR_UNSUPPORTED, "the second time", record([](real &y) {
+    THROWS(AD_ERROR_UNSUPPORTED, "when called again", record([](real &y) {
                real forgotten = 0;
                adtape::for_loop(0, 3, carry(y), [&] { y += forgotten += 1; });
            }));

@@ -103,8 +103,9 @@ public:
             std::rethrow_exception(thrown_);
     }
 
-    /* The callbacks of the C interface. */
-    static void take_turn(ad_real turn, ad_real *state, void *self) noexcept
+    /* The callbacks of the C interface. The library knows a loop's body by its address, so each
+     * type of body has its own. */
+    template <class Body> static void take_turn(ad_real turn, ad_real *state, void *self) noexcept
     {
         static_cast<control_call *>(self)->trace(0, turn, state, state);
     }
@@ -191,7 +192,7 @@ void run_for(real begin, real end, const State &state, Body &body)
     control_call call(state);
     call.bodies[0] = [&](real turn) { call_body<Turn>(body, turn); };
     call.run([&](ad_real *values, size_t count, void *self) {
-        return ad_for(begin, end, values, count, control_call::take_turn, self);
+        return ad_for(begin, end, values, count, control_call::take_turn<Body>, self);
     });
 }
 
@@ -202,7 +203,7 @@ void run_while(const State &state, Condition &condition, Body &body)
     call.bodies[0] = [&](real turn) { call_body<real>(body, turn); };
     call.bodies[1] = [&](real) { call.condition = real(condition()); };
     call.run([&](ad_real *values, size_t count, void *self) {
-        return ad_while(control_call::test, values, count, control_call::take_turn, self);
+        return ad_while(control_call::test, values, count, control_call::take_turn<Body>, self);
     });
 }
 

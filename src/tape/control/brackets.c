@@ -1,7 +1,8 @@
 /* Traces a loop or a branch on a symbolic tape, between the brackets of tape/format.h.
  *
- * A loop is traced twice. The first trace, the *trial*, is compared with the second and then
- * discarded. Loops within a trial are traced once, or the cost would double with each level.
+ * A loop is traced at least twice (see compare.c). Each trace but the last is a *trial*, which is
+ * compared with the next and then discarded. Loops within a trial are traced once, or the cost
+ * would multiply with each level.
  *
  * A branch with two sides is two regions, on opposite conditions. Both sides start from the call's
  * state, and the second region passes on the results of the first where it is skipped.
@@ -203,15 +204,19 @@ static ad_status trace_region(tracer *t, const region *r, ad_node_range *nodes)
 
 static ad_status trace_loop(tracer *t, const region *r)
 {
-    ad_node_range trial, kept;
+    ad_node_range trial, next;
     if (t->tape->nesting.is_trial)
         return trace_region(t, r, &trial);
     t->tape->nesting.is_trial = true;
     AD_TRY(trace_region(t, r, &trial));
-    t->tape->nesting.is_trial = false;
-    AD_TRY(trace_region(t, r, &kept));
-    AD_TRY(ad_compare_traces(t->tape, trial, t->call->name));
-    ad_discard_nodes(t->tape, trial);
+    const int traces = ad_traces_due(t->call, t->tape, trial.end - trial.begin);
+    for (int left = traces - 1; left > 0; left--, trial = next) {
+        t->tape->nesting.is_trial = left > 1;
+        AD_TRY(trace_region(t, r, &next));
+        AD_TRY(ad_compare_traces(t->tape, trial, t->call->name));
+        ad_discard_nodes(t->tape, trial);
+    }
+    ad_note_equal_traces(t->call, traces);
     return AD_OK;
 }
 

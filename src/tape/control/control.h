@@ -56,4 +56,10 @@ ad_status ad_record_control_call(const ad_control_call *call);
  * same. `name` is the call's. */
 ad_status ad_compare_traces(const ad_tape *tape, ad_node_range first, const char *name);
 
+/* How often to trace a loop on the tape, if one trace takes so many records. It is at least 2. */
+int ad_traces_due(const ad_control_call *call, const ad_tape *tape, uint64_t records);
+
+/* Remembers that so many traces of the call's body were the same. */
+void ad_note_equal_traces(const ad_control_call *call, int traces);
+
 #endif

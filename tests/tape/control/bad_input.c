@@ -170,11 +170,29 @@ static void draw_the_next(ad_real turn, ad_real *state, void *counter)
 
 TEST(control_errors, a_body_that_keeps_state_in_c_is_refused)
 {
-    const char *words = "did something else the second time";
+    const char *words = "did something else when called again";
     FAILS(three_turns(add_counter, &(int){0}), AD_ERROR_UNSUPPORTED, words);
     FAILS(three_turns(add_outside_the_state, &(ad_real){0}), AD_ERROR_UNSUPPORTED, words);
     FAILS(three_turns(count_afresh, NULL), AD_ERROR_UNSUPPORTED, words);
     FAILS(three_turns(draw_the_next, &(int){0}), AD_ERROR_UNSUPPORTED, words);
+}
+
+static void pay_monthly(ad_real turn, ad_real *state, void *day)
+{
+    (void)turn;
+    if (++*(int *)day % 21 == 0)
+        state[0] = ad_add(state[0], 1);
+}
+
+TEST(control_errors, state_in_c_that_shows_only_in_a_late_turn_is_refused)
+{
+    OK(three_turns(pay_monthly, &(int){0}));
+    ad_tape *tape = new_tape();
+    for (int attempt = 0; attempt < 2; attempt++) {
+        OK(ad_tape_begin(tape));
+        FAILS(ad_for(0, 252, (ad_real[]){ad_input(0)}, 1, pay_monthly, &(int){0}),
+              AD_ERROR_UNSUPPORTED, "did something else");
+    }
 }
 
 static void keep_value(ad_real turn, ad_real *state, void *kept)

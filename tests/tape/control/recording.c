@@ -126,8 +126,18 @@ TEST(control, a_body_that_constants_rule_out_is_not_called)
     OK(ad_for(3, 3, NULL, 0, count_turn, &calls));
     OK(ad_while(is_positive, &state, 1, count_turn, &calls));
     cr_assert_eq(calls, 0);
-    OK(ad_for(0, 1000, NULL, 0, count_turn, &calls));
-    cr_assert_eq(calls, 2);
+    OK(ad_tape_end(tape));
+}
+
+TEST(control, a_body_is_traced_twice_once_it_has_been_checked_for_as_many_turns)
+{
+    ad_tape *tape = begun_tape();
+    const int turns[] = {10, 10, 5, 1000, 2000}, traces[] = {10, 2, 2, 400, 2};
+    for (size_t i = 0; i < COUNT(turns); i++) {
+        int calls = 0;
+        OK(ad_for(0, turns[i], NULL, 0, count_turn, &calls));
+        cr_assert_eq(calls, traces[i]);
+    }
     OK(ad_tape_end(tape));
 }
 
