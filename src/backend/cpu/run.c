@@ -431,8 +431,9 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_cpu_faster *faster, const
     if (j.status != AD_OK)
         return ad_fail(j.status, "%s", j.message);
     write_reductions(&j);
-    if (j.work && !(faster && *faster->plan))
-        *work = (double)j.work /
-                ((double)(j.chunks / j.chunks_per_row) * (double)launch->extents[last]);
+    if (j.work && !(faster && *faster->plan)) {
+        const int64_t rows = j.chunks / j.chunks_per_row;
+        *work = (double)j.work / ((double)rows * (double)launch->extents[last]);
+    }
     return AD_OK;
 }
