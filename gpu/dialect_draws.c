@@ -29,12 +29,11 @@ typedef struct run {
 
 /* Prints a call of ad_pair_of or ad_last_pair::draw, from its template arguments on. The draw has
  * the instruction's name plus `distance`. */
-static void print_arguments(ad_printer *printer, const ad_instr *draw, int distance,
-                            bool may_inline)
+static void print_arguments(ad_printer *printer, const ad_instr *draw, int distance)
 {
     ad_cuda_printing *state = printer->state;
     const bool is_inlined =
-        may_inline && printer->depth && state->inlined_pairs < MOST_INLINED_PAIRS;
+        printer->depth && state->inlined_pairs < MOST_INLINED_PAIRS;
     state->inlined_pairs += is_inlined;
     ad_print(printer, "<%d, %d>(f, ", (draw->draw & AD_DRAW_NORMAL) != 0, is_inlined);
     ad_print(printer, draw->args[AD_ROW] ? "%v" : "item.index[0]", draw->args[AD_ROW]);
@@ -46,7 +45,7 @@ static uint32_t print_pair(ad_printer *printer, const ad_instr *draw, int distan
 {
     const uint32_t number = ad_printer_new_number(printer);
     ad_print(printer, "const ad_draws d%u = ad_pair_of", number);
-    print_arguments(printer, draw, distance, true);
+    print_arguments(printer, draw, distance);
     return number;
 }
 
@@ -164,7 +163,7 @@ static void print_through_last_pair(ad_printer *printer, const run *r)
         if (!r->draws[place])
             continue;
         ad_print_definition(printer, r->draws[place], "p%u.draw", number);
-        print_arguments(printer, first, place - REACH, r->lowest == r->highest);
+        print_arguments(printer, first, place - REACH);
     }
 }
 
