@@ -30,7 +30,7 @@ template <int OP> AD_DEVICE double ad_correct_if_exact(double a, double b, doubl
                : y;
 }
 
-/* What exponential.h needs. */
+/* What tanh.h needs. */
 #define AD_COEFFICIENTS static __constant__ double
 
 AD_DEVICE double ad_rough_inverse(double x)
@@ -45,7 +45,7 @@ static __device__ __noinline__ double ad_extreme_exp(double x)
     return exp(x);
 }
 
-#include "exponential.h"
+#include "tanh.h"
 
 #define exp(a) ad_device_exp(a)
 #define tanh(a) ad_device_tanh(a)

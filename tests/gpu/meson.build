@@ -9,7 +9,7 @@ gpu_test_sources = files(
   'executor/tables.c',
   'interpreter.c',
   'correct_rounding.c',
-  'exponential.c',
+  'tanh.c',
   'runtime/capture.c',
   'runtime/disk.c',
   'runtime/kernels.c',

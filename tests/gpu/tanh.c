@@ -7,7 +7,7 @@
 #define AD_COEFFICIENTS static const double
 #define ad_rough_inverse(x) ((1 + 0x1p-20) / (x))
 #define ad_extreme_exp exp
-#include "gpu/exponential.h"
+#include "gpu/tanh.h"
 
 enum {
     SAMPLES = 200000
