@@ -32,8 +32,7 @@ typedef struct run {
 static void print_arguments(ad_printer *printer, const ad_instr *draw, int distance)
 {
     ad_cuda_printing *state = printer->state;
-    const bool is_inlined =
-        printer->depth && state->inlined_pairs < MOST_INLINED_PAIRS;
+    const bool is_inlined = printer->depth && state->inlined_pairs < MOST_INLINED_PAIRS;
     state->inlined_pairs += is_inlined;
     ad_print(printer, "<%d, %d>(f, ", (draw->draw & AD_DRAW_NORMAL) != 0, is_inlined);
     ad_print(printer, draw->args[AD_ROW] ? "%v" : "item.index[0]", draw->args[AD_ROW]);

@@ -40,14 +40,8 @@ AD_DEVICE double ad_rough_inverse(double x)
     return inverse;
 }
 
-static __device__ __noinline__ double ad_extreme_exp(double x)
-{
-    return exp(x);
-}
-
 #include "tanh.h"
 
-#define exp(a) ad_device_exp(a)
 #define tanh(a) ad_device_tanh(a)
 
 /* These are the functions that have exact results at other points than 0 and 1. */

@@ -11,7 +11,8 @@ enum {
     /* A loop that walks along an array of this size or more finds little of it in the cache. */
     WORTH_PREFETCHING = 128,
     /* How many turns ahead it prefetches. A turn shares its multiprocessor with those of other
-     * warps, so two of them outlast a read from memory, and so does one of this many instructions. */
+     * warps, so two of them outlast a read from memory, and so does one of this many instructions.
+     */
     TURNS_AHEAD = 2,
     LONG_TURN = 500,
     MOST_PREFETCHED_ROWS = 64
@@ -146,7 +147,8 @@ static void try_prefetch(const ad_ir *ir, const ad_survey *survey, ad_ref first)
             survey->facts[i].is_prefetched = true;
     offset = ad_index_split(ir, ir->code.items[first].args[AD_THE_INDEX]).offset;
     survey->facts[first].prefetched_rows = (uint8_t)(n.most - n.least + 1);
-    survey->facts[first].prefetch_distance = (int32_t)((n.end - first < LONG_TURN ? TURNS_AHEAD : 1) * n.step + n.least - offset);
+    survey->facts[first].prefetch_distance =
+        (int32_t)((n.end - first < LONG_TURN ? TURNS_AHEAD : 1) * n.step + n.least - offset);
 }
 
 /* Gives a window to the read `first` and its neighbours, if they fit one and use at least half of
