@@ -10,8 +10,8 @@
 enum {
     /* Arrays of this many elements in all stay in a GPU's cache. */
     FEW_ELEMENTS = 16,
-    /* The growths that are tried, each this many times the one before. The first suffices for short
-     * inner loops, and leaves a long outer one rolled. */
+    /* The growths that are tried, each this many times the one before. The first suffices for
+     * the arrays that one turn of a long loop declares, and leaves that loop rolled. */
     LEAST_GROWTH = 1 << 11,
     GROWTH_FACTOR = 8,
     MOST_GROWTH = 1 << 17,

@@ -80,3 +80,44 @@ TEST(ir_hoist, work_stays_in_an_if_that_no_loop_holds)
     OK(ad_ir_hoist(&b.ir));
     CONTAINS(instructions_of(&b.ir), "\n  v4 = exp v1\n");
 }
+
+/* Each of 100 turns fills an array with the multiples of x[0], and then takes one as its next x[0]:
+ * that which x[1] chooses if `by_data`, and otherwise the double. */
+static ad_ir multiples(bool by_data)
+{
+    ad_ref x[2];
+    AD_SCOPED_BUILDER b = begin_function(x, 2);
+    const ad_loop_bounds outer = {.upper = ad_emit_integer_constant(&b, 100), .most_turns = 100},
+                         inner = {.upper = ad_emit_integer_constant(&b, 40), .most_turns = 40};
+    const ad_ref i = ad_begin_loop(&b, outer, (ad_carried){.values = x, .count = 1});
+    const ad_ref array = ad_emit_array(&b, 40, AD_REF_UNUSED, false);
+    const ad_ref j = ad_begin_loop(&b, inner, (ad_carried){0});
+    ad_emit_write(&b, AD_SET, array, j,
+                  ad_emit_binary(&b, AD_OP_MUL, x[0], ad_emit_to_real(&b, j)));
+    ad_end_region(&b, j, AD_REF_UNUSED, NULL);
+    const ad_ref index = by_data ? ad_emit_to_integer(&b, x[1]) : ad_emit_integer_constant(&b, 2);
+    x[0] = ad_emit_get(&b, array, index);
+    ad_end_region(&b, i, AD_REF_UNUSED, x);
+    store_result(&b, 0, x[0]);
+    ad_ir ir = {0};
+    OK(ad_builder_finish(&b, "test", &ir));
+    return ir;
+}
+
+TEST(ir_unroll, to_remove_arrays_leaves_a_long_outer_loop_rolled)
+{
+    AD_SCOPED_IR ir = multiples(false), unrolled = {0};
+    OK(ad_ir_unroll_arrays_away(&ir, &unrolled));
+    CONTAINS(listing_of(&unrolled), "loop 0, 100");
+    cr_expect_null(strstr(listing_of(&unrolled), "array"));
+    double y[2] = {0};
+    evaluate_item(&unrolled, (double *[]){DOUBLES(1, 7), y});
+    cr_expect_eq(y[0], 0x1p100);
+}
+
+TEST(ir_unroll, to_remove_arrays_does_nothing_if_one_would_stay)
+{
+    AD_SCOPED_IR ir = multiples(true), unrolled = {0};
+    OK(ad_ir_unroll_arrays_away(&ir, &unrolled));
+    cr_expect_eq(unrolled.code.count, 0);
+}
