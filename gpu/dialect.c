@@ -255,6 +255,26 @@ static void print_callee(ad_printer *printer, const ad_instr *instr)
         ad_print(printer, "%s(", name);
 }
 
+static void print_operation(ad_printer *printer, ad_ref ref)
+{
+    const ad_cuda_printing *state = printer->state;
+    const ad_instr *instr = &printer->ir->code.items[ref];
+    const ad_ref slope = state->survey->facts[ref].slope;
+    if (slope != AD_REF_NONE) {
+        const uint32_t both = ad_printer_new_number(printer);
+        ad_print(printer, "const ad_root_and_slope q%u = ad_root_with_slope(%v);\n", both,
+                 instr->args[0]);
+        ad_print_definition(printer, ref, "q%u.root;\n", both);
+        ad_print_definition(printer, slope, "q%u.slope;\n", both);
+        return;
+    }
+    ad_print_definition(printer, ref, "");
+    print_callee(printer, instr);
+    for (int k = 0; k < AD_MIN(ad_ops[instr->op].arity, AD_MAX_OPERANDS); k++)
+        ad_print(printer, k ? ", %v" : "%v", instr->args[k]);
+    ad_print(printer, ");\n");
+}
+
 bool ad_cuda_is_shared_load(const ad_printer *printer, ad_ref ref)
 {
     const ad_cuda_printing *state = printer->state;
@@ -310,8 +330,8 @@ static void write_live_out(ad_printer *printer, ad_ref ref)
 
 /* Code for the GPU has no guards and no calls. */
 const ad_dialect ad_cuda_dialect = {.type_of = ad_cuda_type_of,
-                                    .callee = print_callee,
                                     .by_kind = {[AD_CONSTANT] = print_constant,
+                                                [AD_APPLY] = print_operation,
                                                 [AD_INTEGER] = ad_cuda_print_integer,
                                                 [AD_INDEX] = print_index,
                                                 [AD_NUMBER] = print_number,

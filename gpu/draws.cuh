@@ -8,31 +8,6 @@ template <long long NUMERATOR, long long DENOMINATOR>
 __constant__ double ad_ratio = (double)NUMERATOR / (double)DENOMINATOR;
 #define AD_RATIO(numerator, denominator) ad_ratio<numerator, denominator>
 
-/* The correctly rounded a / b, by Newton's method and Markstein's correction. CUDA's division also
- * tests for extreme operands, and its branch keeps the compiler from overlapping other work. */
-AD_DEVICE double ad_tame_quotient(double a, double b)
-{
-    double inverse = __hiloint2double(__double2hiint(ad_rough_inverse(b)), 1);
-    const double error = fma(-b, inverse, 1);
-    inverse = fma(inverse, fma(error, error, error), inverse);
-    inverse = fma(inverse, fma(-b, inverse, 1), inverse);
-    const double quotient = a * inverse;
-    return fma(inverse, fma(-b, quotient, a), quotient);
-}
-
-/* The same for the square root. Lowering an exponent by 1 halves a number. */
-AD_DEVICE double ad_tame_root(double x)
-{
-    double inverse;
-    asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(inverse) : "d"(x));
-    const double error = fma(x, -(inverse * inverse), 1);
-    inverse = fma(fma(error, 0.375, 0.5), inverse * error, inverse);
-    const double root = x * inverse;
-    const double half_inverse =
-        __hiloint2double(__double2hiint(inverse) - (1 << 20), __double2loint(inverse));
-    return fma(fma(root, -root, x), half_inverse, root);
-}
-
 #include "ops/draws.h"
 
 /* The two halves of a product of 32-bit words. */

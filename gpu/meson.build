@@ -29,7 +29,7 @@ command = [find_program('python3', native: true), files('../src/base/cache/embed
 foreach name : ['ops/draws.h', 'ops/ops.h', 'ops/scalar.h', 'ops/few_digits.h', 'ops/special.h', 'ops/moments.h', 'ops/table.def', 'ops/integers.h', 'ops/integers.def', 'view/fingerprint_scan.h']
   command += [name, files('../src' / name)]
 endforeach
-foreach name : ['fingerprint.cuh', 'parameters.h', 'functions.cuh', 'interpreter.cuh', 'double_double.h', 'prelude.cuh', 'reductions.cuh', 'correct_rounding.h', 'arrays.cuh', 'draws.cuh', 'tanh.h', 'regions.cuh', 'tables.cuh']
+foreach name : ['fingerprint.cuh', 'parameters.h', 'functions.cuh', 'interpreter.cuh', 'double_double.h', 'prelude.cuh', 'reductions.cuh', 'correct_rounding.h', 'arrays.cuh', 'draws.cuh', 'tanh.h', 'quotients.cuh', 'regions.cuh', 'tables.cuh']
   command += [name, files(name)]
 endforeach
 sources += custom_target(output: 'headers.c', command: command)

@@ -21,6 +21,7 @@
 #include "functions.cuh"
 #include "ops/integers.h"
 #include "parameters.h"
+#include "quotients.cuh"
 
 /* The mask of all lanes, for shuffles and votes. */
 #define AD_WHOLE_WARP 0xffffffffu

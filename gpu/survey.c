@@ -199,6 +199,23 @@ static ad_status find_early_reads(const ad_ir *ir, const ad_array_layout *arrays
     return AD_OK;
 }
 
+/* Only roots in regions are paired, since in a straight reverse sweep the derivative would wait in
+ * a register for too long. */
+static void pair_roots_with_slopes(const ad_ir *ir, const ad_survey *survey)
+{
+    const ad_instr *code = ir->code.items;
+    const ad_ref *owner = survey->regions.owner;
+    for (ad_ref i = 1; i < ir->code.count; i++) {
+        const ad_instr *half = &code[code[i].args[0]], *divisor = &code[code[i].args[1]];
+        const ad_ref root = divisor->args[0];
+        if (ad_applies(&code[i], AD_OP_DIV) && half->kind == AD_CONSTANT && half->constant == 0.5 &&
+            ad_applies(divisor, AD_OP_ADD) && divisor->args[1] == AD_REF_ZERO &&
+            ad_applies(&code[root], AD_OP_SQRT) && !survey->uniform[root] &&
+            owner[i] != AD_REF_NONE && owner[i] == owner[root])
+            survey->facts[root].slope = i;
+    }
+}
+
 static ad_status count_live_values(const ad_ir *ir, const ad_survey *survey)
 {
     AD_SCOPED uint32_t *last_uses = ad_ir_last_uses(ir, NULL);
@@ -233,8 +250,10 @@ ad_status ad_survey_code(const ad_ir *ir, const ad_partition *partition, ad_surv
     survey->same = arrays->places ? ad_ir_same_in_step(ir) : NULL;
     if (!survey->facts || (arrays->places && !survey->same))
         return ad_fail_memory();
-    if (arrays->places)
+    if (arrays->places) {
+        pair_roots_with_slopes(ir, survey);
         AD_TRY(count_live_values(ir, survey));
+    }
     /* Lanes that are refilled are not in step, and their code has no tables and no storage. */
     if (!arrays->places || partition->refilled_loop != AD_REF_NONE)
         return AD_OK;

@@ -24,6 +24,10 @@ typedef struct ad_surveyed {
     /* For an instruction in a spread loop. In any other they mean nothing. */
     bool is_serial, is_term;
 
+    /* For a square root in a region: its derivative there, which is computed with it, or
+     * AD_REF_NONE. */
+    ad_ref slope;
+
     /* For a read of storage in a loop: it would give the same anywhere earlier in the turn. */
     bool can_be_read_early;
     /* For one that walks along a long array: it or an earlier read beside it prefetches for later

@@ -71,7 +71,8 @@ AD_SPECIAL double ad_double_of(ad_word bits)
 #endif
 
 /* A coefficient of a series, and a quotient and a root whose operands are far from the
- * ends of the range of doubles. The GPU has faster ways to the same bits: see gpu/draws.cuh. */
+ * ends of the range of doubles. The GPU has faster ways to the same bits: see gpu/draws.cuh and
+ * gpu/quotients.cuh. */
 #ifndef __CUDACC__
 #define AD_RATIO(numerator, denominator) ((double)(numerator) / (double)(denominator))
 #define ad_tame_quotient(a, b) ((a) / (b))

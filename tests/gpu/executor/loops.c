@@ -1,7 +1,8 @@
-/* Loops on the GPU: the draws and the columns that each turn reads, and turns of uneven number. */
+/* Loops on the GPU: what each turn reads and computes, and turns of uneven number. */
 #include "gpu/executor/runs.h"
 #include "ops/draws.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -187,4 +188,42 @@ TEST(gpu_loops, over_sparse_rows_are_spread_over_the_warp_with_nvrtc)
     AD_SCOPED_IR ir = {0};
     write_sparse_rows(true, &ir);
     CONTAINS(compile_both_tiers(&ir, false), "round.turn_at");
+}
+
+/* The roots and their derivatives are of the extremes, of the numbers just below powers of two, and
+ * of random ones. */
+static void write_roots(ad_ir *ir)
+{
+    double special[64] = {0, -0.0, -1, 5e-324, 1e-300, 1e308, INFINITY, NAN, 1, 2};
+    for (size_t k = 10; k < COUNT(special); k++)
+        special[k] = k == 10 ? 4 : k == 37 ? 2 : nextafter(special[k - 1], 0);
+    AD_SCOPED_BUILDER builder = begin_bound((ad_port[]){{.width = 1}, {.width = 2}}, 2);
+    ad_builder *b = &builder;
+    const ad_ref is_special = ad_emit_binary(b, AD_OP_LT, load(b, INPUT, 0), AD_REF_ZERO);
+    const ad_ref chosen = ad_emit_get(b, ad_emit_constants(b, special, COUNT(special)),
+                                      item_modulo(b, COUNT(special)));
+    ad_ref values[] = {ad_emit_op(b, AD_OP_SELECT, is_special, chosen, load(b, INPUT, 0)), 0};
+    const ad_ref turn = ad_begin_loop(b, (ad_loop_bounds){.upper = whole(b, 1), .most_turns = 1},
+                                      (ad_carried){.values = values, .count = 2});
+    values[0] = ad_emit_unary(b, AD_OP_SQRT, values[0]);
+    values[1] = ad_emit_slope(b, AD_OP_SQRT, (ad_ref[]){turn + 1, 0, 0}, values[0], 0);
+    ad_end_region(b, turn, AD_REF_UNUSED, values);
+    store(b, OUTPUT, 0, values[0]);
+    store(b, OUTPUT, 1, values[1]);
+    OK(ad_builder_finish(b, "roots", ir));
+}
+
+TEST(gpu_loops, round_a_root_and_its_derivative_as_the_cpu_does_on_cuda)
+{
+    require_gpu();
+    AD_SCOPED_IR ir = {0};
+    write_roots(&ir);
+    expect_as_on_the_cpu(&ir, 1000000);
+}
+
+TEST(gpu_loops, compute_a_root_and_its_derivative_together_with_nvrtc)
+{
+    AD_SCOPED_IR ir = {0};
+    write_roots(&ir);
+    CONTAINS(compile_both_tiers(&ir, false), "ad_root_with_slope");
 }
