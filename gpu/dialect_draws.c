@@ -35,7 +35,7 @@ static void print_arguments(ad_printer *printer, const ad_instr *draw, int dista
     const bool is_inlined = printer->depth && state->inlined_pairs < MOST_INLINED_PAIRS;
     state->inlined_pairs += is_inlined;
     ad_print(printer, "<%d, %d>(f, ", (draw->draw & AD_DRAW_NORMAL) != 0, is_inlined);
-    ad_print(printer, draw->args[AD_ROW] ? "%v" : "item.index[0]", draw->args[AD_ROW]);
+    ad_print(printer, draw->args[AD_ROW] ? "%v" : "item.draw_row", draw->args[AD_ROW]);
     ad_print(printer, ", %UULL + %i);\n", draw->draw + (uint64_t)distance, draw->args[0]);
 }
 

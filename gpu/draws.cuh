@@ -27,7 +27,8 @@ AD_DEVICE double ad_uniform_of(unsigned low, unsigned high)
 
 /* Makes one of an item's pairs of draws. This is AD_PHILOX on words of 32 bits, which takes half as
  * many instructions. */
-template <bool NORMAL> AD_DEVICE ad_draws ad_make_pair(ad_word seed, ad_word item, ad_word pair)
+template <bool NORMAL>
+AD_DEVICE ad_draws ad_make_pair(const unsigned (&keys)[AD_DRAW_KEYS], ad_word item, ad_word pair)
 {
     unsigned x[] = {(unsigned)item, (unsigned)(item >> 32), (unsigned)pair, (unsigned)(pair >> 32)};
 #pragma unroll
@@ -35,8 +36,8 @@ template <bool NORMAL> AD_DEVICE ad_draws ad_make_pair(ad_word seed, ad_word ite
         unsigned left_low, left_high, right_low, right_high;
         ad_multiply_wide(x[0], AD_PHILOX_LEFT, left_low, left_high);
         ad_multiply_wide(x[2], AD_PHILOX_RIGHT, right_low, right_high);
-        x[0] = right_high ^ x[1] ^ AD_PHILOX_LOW_KEY(seed, round);
-        x[2] = left_high ^ x[3] ^ AD_PHILOX_HIGH_KEY(seed, round);
+        x[0] = right_high ^ x[1] ^ keys[2 * round];
+        x[2] = left_high ^ x[3] ^ keys[2 * round + 1];
         x[1] = right_low;
         x[3] = left_low;
     }
@@ -44,11 +45,18 @@ template <bool NORMAL> AD_DEVICE ad_draws ad_make_pair(ad_word seed, ad_word ite
     return NORMAL ? ad_normals_of(uniforms) : uniforms;
 }
 
-/* The same, not inlined, since a kernel may make hundreds. */
+/* The same, not inlined, since a kernel may make hundreds. Such a function cannot read the
+ * kernel's parameters quickly, so it makes its own keys. */
 template <bool NORMAL>
 static __device__ __noinline__ ad_draws ad_call_for_pair(ad_word seed, ad_word item, ad_word pair)
 {
-    return ad_make_pair<NORMAL>(seed, item, pair);
+    unsigned keys[AD_DRAW_KEYS];
+#pragma unroll
+    for (unsigned round = 0; round < AD_PHILOX_ROUNDS; round++) {
+        keys[2 * round] = AD_PHILOX_LOW_KEY(seed, round);
+        keys[2 * round + 1] = AD_PHILOX_HIGH_KEY(seed, round);
+    }
+    return ad_make_pair<NORMAL>(keys, item, pair);
 }
 
 /* The pair to which a draw belongs, for the item in this row of the launch. `draw` is its name, as
@@ -57,7 +65,7 @@ template <bool NORMAL, bool INLINE>
 AD_DEVICE ad_draws ad_pair_of(const ad_parameters &f, long long row, ad_word draw)
 {
     if constexpr (INLINE)
-        return ad_make_pair<NORMAL>(f.seed, f.first_item + row, draw / 2);
+        return ad_make_pair<NORMAL>(f.keys, f.first_item + row, draw / 2);
     else
         return ad_call_for_pair<NORMAL>(f.seed, f.first_item + row, draw / 2);
 }

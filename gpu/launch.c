@@ -9,6 +9,7 @@
  * is done again. Code that is not idempotent is run without its stores until no item does. */
 #include "gpu/launch_memory.h"
 #include "gpu/runtime/capture.h"
+#include "ops/draws.h"
 #include "view/memory.h"
 
 #include <string.h>
@@ -233,6 +234,11 @@ static int64_t fill_parameters(const ad_gpu_plan *plan, const ad_launch *launch,
                                    .slots = plan->partition.slots,
                                    .steps = plan->steps,
                                    .constants = plan->constants};
+    _Static_assert(AD_DRAW_KEYS == 2 * AD_PHILOX_ROUNDS, "each round has two keys");
+    for (size_t round = 0; round < AD_PHILOX_ROUNDS; round++) {
+        f->header.keys[2 * round] = AD_PHILOX_LOW_KEY(launch->seed, (unsigned)round);
+        f->header.keys[2 * round + 1] = AD_PHILOX_HIGH_KEY(launch->seed, (unsigned)round);
+    }
     int64_t *word = f->words, items = 1;
     for (size_t d = 0; d < plan->rank; d++) {
         items *= launch->extents[d];

@@ -21,6 +21,7 @@ enum {
     /* A window is this many neighbouring columns of a port whose rows lie together. Its doubles
      * fill one 128-byte line of the GPU's cache. */
     AD_WINDOW_COLUMNS = 16,
+    AD_DRAW_KEYS = 20,
     /* The words of ad_launch_header.leases that come before the queue: see arrays.cuh. */
     AD_LEASE_COUNTERS = 2
 };
@@ -114,9 +115,10 @@ typedef struct ad_launch_header {
     /* The *slice*, which is the range of items that run now. Items are numbered through all the
      * launch's dimensions, last index fastest. */
     long long first, end;
-    unsigned long long seed;  /* of the draws */
-    long long first_item;     /* the number that draws give the item with index 0 */
-    double *uniforms;         /* the values that all items share; see partition.h */
+    unsigned long long seed;     /* of the draws */
+    unsigned keys[AD_DRAW_KEYS]; /* that it gives Philox, two for each round */
+    long long first_item;        /* the number that draws give the item with index 0 */
+    double *uniforms;            /* the values that all items share; see partition.h */
     double *scratch;          /* the values that cross between kernels, by block, slot and thread */
     long long slots;          /* of scratch memory for each item */
     const ad_gpu_step *steps; /* for the interpreter */

@@ -59,6 +59,9 @@ struct ad_parameters : ad_launch_header {
 struct ad_item {
     long long index[AD_RANK];
     long long warp_first; /* the number of the item of the warp's lane 0 */
+    /* The row of its draws. It is index[0] for a live item, but has a shorter formula, which the
+     * compiler may repeat in each turn of a loop to save a register. */
+    long long draw_row;
     int lane;
     bool live;
     int status; /* that of its first failed check, or AD_IDLE, or 0 */
@@ -89,6 +92,7 @@ struct ad_item {
             rest = outer;
         }
         index[0] = rest;
+        draw_row = AD_RANK == 1 ? own : rest;
     }
 
     /* The item's slot of scratch memory. The threads of a block are adjacent, so accesses
