@@ -152,6 +152,7 @@ static void end_region(encoder *e, ad_ref end)
 {
     const ad_instr *code = e->ir->code.items;
     const ad_ref opener = code[end].args[AD_LINK], stop = code[end].args[AD_VALUE];
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an end follows its opener */
     const open_region region = e->regions.items[e->regions.count - 1];
     if (stop != AD_REF_UNUSED)
         add_control(e, AD_STEP_LAST_TURN_IF, e->operands[stop], 0, false);

@@ -39,8 +39,7 @@ static double guess_turns(const ad_ir *ir, const ad_regions *regions, ad_ref ope
 ad_status ad_gpu_estimate(const ad_ir *ir, ad_gpu_costs *costs)
 {
     AD_SCOPED_REGIONS regions = {0};
-    if (!ad_ir_is_straight_line(ir))
-        AD_TRY(ad_regions_find(ir, &regions));
+    AD_TRY(ad_regions_find(ir, &regions));
     double steps = 0, turns = 1, functions = 0;
     for (ad_ref i = 0; i < ir->code.count; i++) {
         const ad_instr *instr = &ir->code.items[i];
