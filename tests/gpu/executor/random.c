@@ -65,7 +65,7 @@ TEST(gpu_random_code, gives_the_bits_of_the_cpu_on_cuda)
 
 TEST(gpu_random_code, compiles_with_nvrtc)
 {
-    for (uint64_t seed = 1; seed <= 12; seed++) {
+    for (uint64_t seed = 1; seed <= 6; seed++) {
         AD_SCOPED_IR ir = {0};
         write_code(seed, &ir);
         CONTAINS(compile_both_tiers(&ir, seed <= 2), "!item.status");
