@@ -88,7 +88,7 @@ TEST(cpu_arrays, a_table_has_the_same_sums_in_each_tier_on_any_threads_and_with_
         AD_SCOPED_IR ir = {0};
         write_additions(with_m2, &ir);
         cr_assert_eq(has_sparse_array(&ir), !with_m2);
-        EACH_TIER(t)
+        EACH_TIER
         {
             const ad_launch launch = {
                 .extents = {ITEMS}, .places = places, .threads = 1 + runs % 3};
@@ -141,7 +141,7 @@ static void expect_running_sums(ad_port port, bool is_listed)
         doubles[0][k] = floats[0][k] = (float)k;
     AD_SCOPED_IR ir = {0};
     write_running_sums(port, is_listed, &ir);
-    EACH_TIER(t)
+    EACH_TIER
     {
         memset(doubles[1], 0, sizeof doubles[1]);
         memset(floats[1], 0, sizeof floats[1]);
@@ -201,7 +201,7 @@ TEST(cpu_arrays, an_array_grows_with_the_items_needs)
     for (int is_in_loop = 0; is_in_loop < 2; is_in_loop++) {
         AD_SCOPED_IR ir = {0};
         write_growing_array(is_in_loop, &ir);
-        EACH_TIER(t)
+        EACH_TIER
         {
             double got[ITEMS];
             OK(run_growing_array(&ir, *t, 100000, got));
@@ -222,7 +222,7 @@ TEST(cpu_arrays, an_array_for_which_there_is_no_memory_is_an_error)
         AD_SCOPED_IR ir = {0};
         write_growing_array(is_in_loop, &ir);
         double got[ITEMS];
-        EACH_TIER(t)
+        EACH_TIER
         FAILS(run_growing_array(&ir, *t, UINT32_MAX, got), AD_ERROR_MEMORY, "smaller tables");
     }
 }

@@ -74,7 +74,7 @@ TEST(cpu_loops, rows_that_are_empty_or_very_long_are_summed_on_any_threads)
     ad_place places[COUNT(data)];
     for (size_t p = 0; p < COUNT(data); p++)
         places[p] = (ad_place){.data = data[p], .strides = {1}};
-    EACH_TIER(t)
+    EACH_TIER
     for (int threads = 1; threads <= 3; threads += 2) {
         memset(counts, 0, sizeof counts);
         memset(visits, 0, sizeof visits);
@@ -120,7 +120,7 @@ TEST(cpu_loops, indices_and_rows_in_a_loop_follow_both_dimensions)
     const ad_place places[] = {{(char *)numbers, 0, {1}},
                                {(char *)numbers, 0, {1, HEIGHT}},
                                {(char *)got, 0, {LENGTH, 1}}};
-    EACH_TIER(t)
+    EACH_TIER
     {
         memset(got, 0, sizeof got);
         OK(run_in_tier(&ir, *t, &(ad_launch){.extents = {HEIGHT, LENGTH}, .places = places}));
@@ -160,9 +160,9 @@ TEST(cpu_loops, masked_and_failed_items_call_no_function_and_take_no_more_turns)
     ad_emit(b, (ad_instr){.kind = AD_STORE, .args = {status}, .column = 1});
     AD_SCOPED_IR ir = {0};
     OK(ad_builder_finish(b, "calls", &ir));
-    EACH_TIER(t)
+    EACH_TIER
     {
-        double got[44][2];
+        double got[44][2] = {{0}};
         calls = 0;
         OK(run_in_tier(&ir, *t,
                        &(ad_launch){.extents = {44},
@@ -223,7 +223,7 @@ TEST(cpu_loops, each_item_makes_its_own_draws_by_shared_and_by_its_own_numbers)
                 want[i] += draw_of(SEED, FIRST + i, AD_DRAW_NORMAL + turn + k % 2 + k / 2 * i);
     }
     const ad_place places[] = {{(char *)turns, 0, {1}}, {(char *)got, 0, {1}}};
-    EACH_TIER(t)
+    EACH_TIER
     {
         OK(run_in_tier(
             &ir, *t,
@@ -312,7 +312,7 @@ TEST(cpu_loops, a_marked_logarithm_has_the_bits_of_libm_at_any_argument)
     for (int i = 0; i < MANY; i++)
         want[i] = log(x[i]);
     const ad_place places[] = {{(char *)x, 0, {1}}, {(char *)got, 0, {1}}};
-    EACH_TIER(t)
+    EACH_TIER
     {
         OK(run_in_tier(&ir, *t, &(ad_launch){.extents = {MANY}, .places = places}));
         ALL_NEAR(got, want, MANY, 0);

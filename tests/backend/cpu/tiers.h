@@ -14,14 +14,14 @@ typedef struct tier {
     const char *set, *when;
 } tier;
 
-/* Runs the statement that follows for each tier t. */
-#define EACH_TIER(t)                                                                               \
+/* Runs the statement that follows for each tier, at which it points `t`. */
+#define EACH_TIER                                                                                  \
     for (const tier *t = (const tier[]){{"portable", "never"},                                     \
                                         {"avx512", "never"},                                       \
                                         {"avx2", "always"},                                        \
                                         {"avx512", "always"},                                      \
                                         {NULL, NULL}};                                             \
-         (t)->set; (t)++)
+         t->set; t++)
 
 static inline ad_status run_in_tier(const ad_ir *bound, tier t, const ad_launch *launch)
 {
