@@ -11,8 +11,8 @@ EXECUTOR_SUITE(loop_costs)
 
 static struct {
     int analyses, compilations, atomics, arrays, runs;
-    size_t longest;            /* of the code that was compiled */
-    int64_t copied, exchanged; /* elements */
+    size_t longest, most_ports; /* of the code that was compiled */
+    int64_t copied, exchanged;  /* elements */
 } seen;
 
 #define WRAP_CALL(name, ...)                                                                       \
@@ -24,6 +24,7 @@ static void note_code(const ad_ir *ir)
 {
     seen.compilations++;
     seen.longest = AD_MAX(seen.longest, ir->code.count);
+    seen.most_ports = AD_MAX(seen.most_ports, ir->ports.count);
     for (size_t i = 0; i < ir->code.count; i++) {
         seen.atomics += ir->code.items[i].kind == AD_SCATTER_ADD;
         seen.arrays += ir->code.items[i].kind == AD_ARRAY;
@@ -397,4 +398,33 @@ EXECUTOR_TEST(loop_costs, a_new_constant_in_an_inner_loop_compiles_nothing)
         cr_expect_eq(seen.analyses, 0);
         cr_expect_eq(seen.compilations, 0);
     }
+}
+
+/* Rolled up, this would be an assignment at a computed index, so it stays unrolled. */
+BODY(shuffle_row)
+{
+    for (int64_t k = 0; k < o->n; k++)
+        ad_store(o->out, i[0], k * 7 % o->n, ad_mul(ad_load(o->in, i[0], k), k));
+}
+
+EXECUTOR_TEST(loop_costs, thousands_of_unrolled_accesses_share_their_ports)
+{
+    const int64_t rows = 3, n = 5000;
+    const size_t size = (size_t)(rows * n);
+    const double *x = uniform(size, 1, 2), *weights = uniform(size, 2, 3);
+    ad_view *in = VIEW(x, AD_SHAPE(rows, n), .space = space, .adjoint = true);
+    ad_view *out = VIEW(NULL, AD_SHAPE(rows, n), .space = space, .adjoint = true);
+    ad_tape *tape = begun_tape();
+    OK(FOR(rows, shuffle_row, out, in, .n = n));
+    end_and_sweep(tape, sum_by_weights(out, weights));
+    double *values = zeroed(size, sizeof *values), *slopes = zeroed(size, sizeof *slopes);
+    for (int64_t from = 0; from < rows * n; from++) {
+        const int64_t k = from % n, to = from - k + k * 7 % n;
+        values[to] = x[from] * (double)k;
+        slopes[from] = weights[to] * (double)k;
+    }
+    ALL_NEAR(values_of(out), values, size, 0);
+    ALL_NEAR(adjoints_of(in), slopes, size, 0);
+    cr_expect_gt(seen.longest, (size_t)n);
+    cr_expect_lt(seen.most_ports, (size_t)n);
 }

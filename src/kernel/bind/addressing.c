@@ -5,6 +5,9 @@
  *     x[i + 1][j]     =>     load, at offset s0 with strides (s0, s1)
  *     x[k][j]         =>     gather, at row k * s0 + j * s1
  *
+ * Each port is an argument of the launch. Once there are many, as in a long C loop that stays
+ * unrolled, further affine accesses compute their rows too, and share one port for each view.
+ *
  * The functions are described in writer.h. */
 #include "ir/integers.h"
 #include "kernel/bind/compile.h"
@@ -14,7 +17,12 @@ enum {
     /* These bound the arguments of a launch. The body's further numbers are loaded from memory, and
      * further literals are compiled into the code. */
     MAX_BODY_NUMBERS = 1024,
-    MAX_NUMBERS = 2048
+    MAX_NUMBERS = 2048,
+    /* A GPU's kernel takes about 4,000 words of arguments, and a port needs its rank plus 2. This
+     * many words leave room for the numbers, and for the ports that are shared. */
+    MANY_PORT_WORDS_ON_GPU = 1600,
+    /* The host has no such limit, but each new port is compared with all the others. */
+    MANY_PORTS_ON_HOST = 4096
 };
 
 /* Returns the port of the body's numbers in memory, which must hold at least `count`. */
@@ -159,11 +167,39 @@ static bool is_stored_in_region(const ad_phase *phase, uint32_t slot)
     return false;
 }
 
+static bool has_many_ports(const ad_launch_writer *w)
+{
+    const size_t ports = w->launch->places.count;
+    return w->plan->space == AD_HOST
+               ? ports >= MANY_PORTS_ON_HOST
+               : ports * (size_t)(w->builder->ir.rank + 2) >= MANY_PORT_WORDS_ON_GPU;
+}
+
+/* Writes how far the item's element lies from that of the launch's first item. The steps are
+ * numbers of the launch, or else constants, so that all accesses with those steps share the code.
+ */
+static ad_ref affine_row(ad_launch_writer *w, const ad_affine *offset, bool has_constant_steps)
+{
+    ad_ref row = AD_REF_ZERO;
+    for (int d = 0; d < AD_MAX_RANK; d++) {
+        if (w->position[d] < 0)
+            continue;
+        const ad_ref step = has_constant_steps
+                                ? ad_emit_integer_constant(w->builder, offset->coefficients[d])
+                                : ad_bind_integer_literal(w, offset->coefficients[d]);
+        const ad_ref part = ad_emit_integer(w->builder, AD_INT_MUL, ad_bind_index(w, d), step);
+        row = ad_emit_integer(w->builder, AD_INT_ADD, row, part);
+    }
+    return row;
+}
+
 ad_instr ad_bind_element(ad_launch_writer *w, const ad_access *access, const ad_instr *original,
                          const ad_ref *names, const int64_t *shift, bool by_row)
 {
     const ad_view *view = &w->phase->slots[access->slot];
-    ad_instr load = {.kind = ad_access_has_row(access) || by_row ? AD_GATHER : AD_LOAD,
+    const bool shares_port = has_many_ports(w);
+    ad_instr load = {.kind =
+                         ad_access_has_row(access) || by_row || shares_port ? AD_GATHER : AD_LOAD,
                      .type = ad_body_port_of(w->phase->body, original).integer ? AD_I64 : AD_F64};
     ad_planned_place place = {.slot = access->slot, .strides = {1}};
     if (ad_access_has_row(access)) {
@@ -171,15 +207,16 @@ ad_instr ad_bind_element(ad_launch_writer *w, const ad_access *access, const ad_
     } else {
         const ad_affine offset = ad_access_offset(access, view);
         const ad_planned_place affine = ad_bind_place(w, access->slot, &offset, shift);
-        for (int d = 0; by_row && d < AD_MAX_RANK; d++) {
-            if (w->position[d] < 0)
-                continue;
-            const ad_ref step = ad_bind_integer_literal(w, offset.coefficients[d]);
-            const ad_ref part = ad_emit_integer(w->builder, AD_INT_MUL, ad_bind_index(w, d), step);
-            load.args[AD_ROW] = ad_emit_integer(w->builder, AD_INT_ADD, load.args[AD_ROW], part);
-        }
-        place.offset = affine.offset;
-        place = by_row ? place : affine;
+        if (by_row || shares_port)
+            load.args[AD_ROW] = affine_row(w, &offset, shares_port);
+        if (shares_port)
+            load.args[AD_ROW] =
+                ad_emit_integer(w->builder, AD_INT_ADD, load.args[AD_ROW],
+                                ad_emit_integer_constant(w->builder, affine.offset));
+        else if (by_row)
+            place.offset = affine.offset;
+        else
+            place = affine;
     }
     load.args[AD_SKIP] = ad_bind_skip(w, access, original, names, shift);
     load.port = ad_bind_port(w, place, view->spec.type);

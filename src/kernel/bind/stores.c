@@ -222,7 +222,7 @@ void ad_bind_group_store(ad_launch_writer *w, const ad_output *leader, ad_instr 
     if (has_copy)
         old = unrounded_value(w, &copy, old);
     store->args[AD_VALUE] = adds ? AD_EMIT_OP(w, ADD, old, sum) : sum;
-    store->kind = AD_STORE;
+    store->kind = store->kind == AD_GATHER ? AD_SCATTER : AD_STORE;
     /* An element that gains 0 is not written. It may be an integer that a double would round, or a
      * gap between the elements of a view to which a wide temporary is being added. */
     if (adds && view->spec.type != AD_FLOAT64)
