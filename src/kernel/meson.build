@@ -23,6 +23,7 @@ sources += files(
   'element.c',
   'geometry.c',
   'integers.c',
+  'lone_boxes.c',
   'loop.c',
   'parallel.c',
   'prepare.c',

@@ -1,6 +1,7 @@
 /* Tests each store of a body against all of its accesses. See races.h. */
 #include "kernel/analyse/races.h"
 
+#include "kernel/lone_boxes.h"
 #include "kernel/run/footprint.h"
 
 #include <string.h>
@@ -66,8 +67,6 @@ bool ad_body_replaces(const ad_body *body, const ad_instr *store, const ad_view 
 /* What a body does through one access. */
 typedef struct use {
     bool loads, assigns, adds;
-    uint32_t slot;
-    ad_box elements; /* in the indices of its view */
 } use;
 
 /* Whether a store and another access could conflict, in a way that no later check would find. */
@@ -112,7 +111,8 @@ static ad_status refuse(const ad_body *body, const ad_access *store, const ad_ac
                    verb, ad_view_to_text(view).text);
 }
 
-static ad_status check_store(const ad_body *body, const use *uses, size_t k, const ad_view *views)
+static ad_status check_store(const ad_body *body, const use *uses, const ad_slot_box *boxes,
+                             size_t k, const ad_view *views)
 {
     const ad_access *accesses = body->accesses.items, *access = &accesses[k];
     const ad_view *view = &views[access->slot], region = ad_access_region(access, view);
@@ -121,11 +121,10 @@ static ad_status check_store(const ad_body *body, const use *uses, size_t k, con
                        "the loop is a race: several items assign one element of a view, %s; use "
                        "ad_store_add without loading the element, or a reduction",
                        ad_view_to_text(view).text);
-    /* A long C loop has thousands of accesses to one view, and their boxes tell most apart. */
     const bool has_aliases = ad_view_overlaps_itself(view);
-    for (size_t other = 0; other < body->accesses.count; other++) {
-        if (!has_aliases && uses[other].slot == access->slot &&
-            ad_boxes_are_apart(&uses[k].elements, &uses[other].elements))
+    for (size_t other = 0; !boxes[k].is_alone && other < body->accesses.count; other++) {
+        if (!has_aliases && boxes[other].slot == access->slot &&
+            ad_boxes_are_apart(&boxes[k].elements, &boxes[other].elements))
             continue;
         if (may_meet(access, &uses[k], &accesses[other], &uses[other], views) &&
             !(uses[k].assigns && reads_first(body, access, &accesses[other], views)))
@@ -137,22 +136,24 @@ static ad_status check_store(const ad_body *body, const use *uses, size_t k, con
 ad_status ad_body_check_races(const ad_body *body, const ad_view *views)
 {
     AD_SCOPED use *uses = ad_array_new(body->accesses.count, sizeof *uses);
-    if (!uses)
+    AD_SCOPED ad_slot_box *boxes = ad_array_new(body->accesses.count, sizeof *boxes);
+    if (!uses || !boxes)
         return ad_fail_memory();
     for (size_t i = 0; i < body->function.code.count; i++) {
         const ad_body_port port = ad_body_port_of(body, &body->function.code.items[i]);
         if (!ad_body_port_is_access(port))
             continue;
         const ad_access *access = &body->accesses.items[port.which];
-        uses[port.which].slot = access->slot;
+        boxes[port.which].slot = access->slot;
         if (ad_box_size(&access->domain))
-            uses[port.which].elements = ad_footprint_box(access, &views[access->slot].spec);
+            boxes[port.which].elements = ad_footprint_box(access, &views[access->slot].spec);
         uses[port.which].loads |= port.kind == AD_PORT_ELEMENT;
         uses[port.which].assigns |= port.kind == AD_PORT_ASSIGN;
         uses[port.which].adds |= port.kind == AD_PORT_ADD;
     }
+    AD_TRY(ad_find_lone_boxes(boxes, body->accesses.count, views));
     for (size_t k = 0; k < body->accesses.count; k++)
         if ((uses[k].assigns || uses[k].adds) && ad_box_size(&body->accesses.items[k].domain))
-            AD_TRY(check_store(body, uses, k, views));
+            AD_TRY(check_store(body, uses, boxes, k, views));
     return AD_OK;
 }

@@ -15,6 +15,7 @@
  * At the border, an owner also runs the body as neighbours that do not exist. An inner loop might
  * not end there, and a check might fail. So in a body with either, only additions without a shift
  * form a group, and phases.c keeps the others apart. */
+#include "base/cache/hash.h"
 #include "kernel/schedule/steps.h"
 
 #include <string.h>
@@ -51,26 +52,57 @@ static bool find_shift(const ad_access *leader, const ad_access *access, const a
     return !ad_view_overlaps_itself(view);
 }
 
-void ad_schedule_form_groups(const ad_schedule *s)
+/* Hashes what find_shift needs two accesses to have in common. */
+static uint64_t hash_of_group(const ad_access *access, const ad_view *view)
+{
+    ad_hash hash = {.low = access->slot};
+    for (int v = 0; v < view->spec.rank; v++) {
+        ad_affine index = access->index[v];
+        const int d = ad_affine_dimension(&index);
+        if (d >= 0) {
+            const int64_t step = llabs(index.coefficients[d]);
+            index.constant = (index.constant % step + step) % step;
+        }
+        hash = ad_hash_add(hash, &index, sizeof index);
+    }
+    return hash.low;
+}
+
+/* Adds the output to the group that output l leads, if it fits there. */
+static bool join(const ad_schedule *s, ad_output *output, uint32_t l, bool may_shift)
+{
+    ad_output *leader = &s->outputs[l];
+    const ad_access *access = ad_output_access(s, output);
+    int64_t shift[AD_MAX_RANK] = {0};
+    if (!find_shift(ad_output_access(s, leader), access, &s->slots[access->slot], shift) ||
+        (!may_shift && memcmp(shift, output->shift, sizeof shift) != 0))
+        return false;
+    const ad_box owners = ad_box_shifted(&output->domain, shift);
+    leader->domain = ad_box_hull(&leader->domain, &owners);
+    output->leader = l;
+    memcpy(output->shift, shift, sizeof shift);
+    return true;
+}
+
+ad_status ad_schedule_form_groups(const ad_schedule *s)
 {
     const bool may_shift = !ad_body_has(s->body, AD_LOOP) && !ad_body_has(s->body, AD_CHECK);
+    /* A hash table of the leaders, with linear probing. An entry is an output's number plus 1. */
+    const size_t size = 2 * s->count + 1;
+    AD_SCOPED uint32_t *leaders = ad_array_new(size, sizeof *leaders);
+    if (!leaders)
+        return ad_fail_memory();
     for (uint32_t o = 0; o < s->count; o++) {
         ad_output *output = &s->outputs[o];
         output->leader = o;
-        for (uint32_t l = 0; l < o && output->strategy == AD_STRATEGY_GATHER && output->leader == o;
-             l++) {
-            ad_output *leader = &s->outputs[l];
-            int64_t shift[AD_MAX_RANK] = {0};
-            if (leader->leader != l || leader->strategy != AD_STRATEGY_GATHER ||
-                !find_shift(ad_output_access(s, leader), ad_output_access(s, output),
-                            &s->slots[ad_output_access(s, output)->slot], shift))
-                continue;
-            if (!may_shift && memcmp(shift, output->shift, sizeof shift) != 0)
-                continue;
-            const ad_box owners = ad_box_shifted(&output->domain, shift);
-            leader->domain = ad_box_hull(&leader->domain, &owners);
-            output->leader = l;
-            memcpy(output->shift, shift, sizeof shift);
-        }
+        if (output->strategy != AD_STRATEGY_GATHER)
+            continue;
+        const ad_access *access = ad_output_access(s, output);
+        size_t k = hash_of_group(access, &s->slots[access->slot]) % size;
+        while (leaders[k] && !join(s, output, leaders[k] - 1, may_shift))
+            k = (k + 1) % size;
+        if (!leaders[k])
+            leaders[k] = o + 1;
     }
+    return AD_OK;
 }

@@ -34,8 +34,9 @@ typedef struct ad_output {
     uint32_t wide;              /* the number of its wide temporary, if it has one */
     int64_t first_term;         /* where its entries begin, if that is sparse */
     int64_t shift[AD_MAX_RANK]; /* from the item that adds to the item that owns the element */
-    ad_box elements; /* for a leader, holds those that its group writes, in the view's indices */
-    ad_box domain;   /* the items that store; for a leader, the owners of all its group */
+    ad_box domain; /* the items that store; for a leader, the owners of all its group */
+    /* How far an addition is from the middle of a stencil. Any other output has INT64_MAX. */
+    int64_t distance;
 } ad_output;
 
 /* One phase: those of the `count` outputs whose phase is `number`. */

@@ -8,6 +8,7 @@
  * Each group takes the first phase in which it overlaps no earlier group. Atomic additions may
  * overlap each other, and so may those that an item makes to elements of its own. */
 #include "kernel/analyse/races.h"
+#include "kernel/lone_boxes.h"
 #include "kernel/run/footprint.h"
 #include "kernel/schedule/steps.h"
 
@@ -29,7 +30,7 @@ static bool may_overlap(const ad_schedule *s, const ad_output *a, const ad_outpu
 }
 
 /* Whether leader o overlaps an earlier group in the phase that it has now. */
-static bool is_blocked(const ad_schedule *s, uint32_t o)
+static bool is_blocked(const ad_schedule *s, const ad_slot_box *boxes, uint32_t o)
 {
     const ad_output *output = &s->outputs[o];
     const ad_view region = ad_output_region(s, output);
@@ -42,7 +43,7 @@ static bool is_blocked(const ad_schedule *s, uint32_t o)
             continue;
         const uint32_t others_slot = ad_output_access(s, other)->slot;
         if (others_slot == slot && !has_aliases
-                ? ad_boxes_are_apart(&output->elements, &other->elements)
+                ? ad_boxes_are_apart(&boxes[o].elements, &boxes[l].elements)
                 : !ad_buffers_may_share(s->slots[slot].buffer, s->slots[others_slot].buffer))
             continue;
         const ad_view others = ad_output_region(s, other);
@@ -52,22 +53,41 @@ static bool is_blocked(const ad_schedule *s, uint32_t o)
     return false;
 }
 
+/* Whether output o leads a group of additions that the launches make themselves. */
+static bool needs_phase(const ad_schedule *s, uint32_t o)
+{
+    const ad_output *output = &s->outputs[o];
+    return output->leader == o && output->strategy != AD_STRATEGY_DIRECT && !is_deferred(output);
+}
+
+/* Finds the elements that each such group writes. */
+static ad_status find_boxes(const ad_schedule *s, ad_slot_box *boxes)
+{
+    for (uint32_t o = 0; o < s->count; o++) {
+        if (!needs_phase(s, o))
+            continue;
+        const ad_access access = ad_group_access(s, &s->outputs[o]);
+        boxes[o].slot = access.slot;
+        boxes[o].elements = ad_footprint_box(&access, &s->slots[access.slot].spec);
+    }
+    return ad_find_lone_boxes(boxes, s->count, s->slots);
+}
+
 /* Direct stores go into the last phase, since every phase runs the body again and may load what
  * they overwrite. If items of that phase also run the body as their neighbours, assignments need a
  * phase of their own after it. */
-uint32_t ad_schedule_assign_phases(const ad_schedule *s)
+ad_status ad_schedule_assign_phases(const ad_schedule *s, uint32_t *count)
 {
+    AD_SCOPED ad_slot_box *boxes = ad_array_new(s->count, sizeof *boxes);
+    if (!boxes)
+        return ad_fail_memory();
+    AD_TRY(find_boxes(s, boxes));
     uint32_t last = 0;
     bool assigns = false, shifts = false;
     for (uint32_t o = 0; o < s->count; o++) {
         ad_output *output = &s->outputs[o];
         output->phase = s->outputs[output->leader].phase;
-        if (output->leader == o && output->strategy != AD_STRATEGY_DIRECT) {
-            const ad_access access = ad_group_access(s, output);
-            output->elements = ad_footprint_box(&access, &s->slots[access.slot].spec);
-        }
-        while (output->leader == o && output->strategy != AD_STRATEGY_DIRECT &&
-               !is_deferred(output) && is_blocked(s, o))
+        while (needs_phase(s, o) && !boxes[o].is_alone && is_blocked(s, boxes, o))
             output->phase++;
         last = AD_MAX(last, output->phase);
         assigns |= output->port.kind == AD_PORT_ASSIGN;
@@ -78,5 +98,6 @@ uint32_t ad_schedule_assign_phases(const ad_schedule *s)
     for (size_t o = 0; o < s->count; o++)
         if (s->outputs[o].strategy == AD_STRATEGY_DIRECT)
             s->outputs[o].phase = last;
-    return last;
+    *count = last + 1;
+    return AD_OK;
 }

@@ -105,8 +105,9 @@ ad_status ad_schedule_body(const ad_body *body, const ad_view *slots, size_t cou
     ad_schedule_join_atomic_additions(&s);
     __attribute__((cleanup(ad_redirection_free))) ad_redirection redirection = {0};
     AD_TRY(ad_schedule_widen(&s, plan, &redirection));
-    ad_schedule_form_groups(&s);
-    const uint32_t last = ad_schedule_assign_phases(&s);
+    AD_TRY(ad_schedule_form_groups(&s));
+    uint32_t phases = 0;
+    AD_TRY(ad_schedule_assign_phases(&s, &phases));
     for (uint32_t slot = 0; slot < count; slot++)
         if (is_fresh[slot] && !claim_fresh(&s, slot) && !ad_vector_push(&plan->zeroed, slot))
             return ad_fail_memory();
@@ -115,7 +116,7 @@ ad_status ad_schedule_body(const ad_body *body, const ad_view *slots, size_t cou
             AD_TRY(add_partial_sums(&s, &outputs[o], plan));
         else if (outputs[o].strategy == AD_STRATEGY_ARRAY)
             AD_TRY(add_array_sums(&s, &outputs[o], plan));
-    for (uint32_t number = 0; number <= last; number++)
+    for (uint32_t number = 0; number < phases; number++)
         AD_TRY(ad_phase_add_launches(&(ad_phase){.body = s.body,
                                                  .slots = s.slots,
                                                  .outputs = outputs,

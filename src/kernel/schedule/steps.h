@@ -61,10 +61,10 @@ void ad_redirection_free(ad_redirection *r);
 ad_status ad_schedule_widen(ad_schedule *s, ad_launch_plan *plan, ad_redirection *r);
 
 /* Sets each output's leader and shift. */
-void ad_schedule_form_groups(const ad_schedule *s);
+ad_status ad_schedule_form_groups(const ad_schedule *s);
 
-/* Sets each output's phase, and returns the number of the last. */
-uint32_t ad_schedule_assign_phases(const ad_schedule *s);
+/* Sets each output's phase, and gives the number of phases. */
+ad_status ad_schedule_assign_phases(const ad_schedule *s, uint32_t *count);
 
 /* Appends the launches of one phase to the plan: none, one, or an interior and its borders. */
 ad_status ad_phase_add_launches(const ad_phase *phase, ad_launch_plan *plan);

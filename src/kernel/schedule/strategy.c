@@ -79,13 +79,14 @@ static int64_t distance_from_centre(const ad_access *access)
     return distance;
 }
 
-/* Whether an addition through `access` is listed before an output that is already there. Additions
- * come first, sorted by their distance from the centre. So the middle of a stencil leads its group,
- * and the groups of different views have the same owners. */
-static bool goes_before(const ad_schedule *s, const ad_access *access, const ad_output *other)
+/* Additions come first, sorted by their distance from the centre. So the middle of a stencil leads
+ * its group, and the groups of different views have the same owners. */
+static int compare_outputs(const void *first, const void *second)
 {
-    return other->strategy == AD_STRATEGY_DIRECT ||
-           distance_from_centre(ad_output_access(s, other)) > distance_from_centre(access);
+    const ad_output *a = first, *b = second;
+    if (a->distance != b->distance)
+        return a->distance < b->distance ? -1 : 1;
+    return (a->store > b->store) - (a->store < b->store);
 }
 
 /* A gather that overlaps atomic additions needs a launch of its own, which would run the inner
@@ -110,17 +111,16 @@ static void add_output(ad_schedule *s, const ad_instr *store, bool in_if)
                         .port = ad_body_port_of(s->body, store),
                         .in_region = access && access->in_region,
                         .in_if = in_if,
+                        .distance = INT64_MAX,
                         .domain = access ? ad_access_items(access, s->body->rank) : s->body->box};
     if (!ad_box_size(&output.domain) ||
         (output.port.kind == AD_PORT_FAULT && store->args[AD_VALUE] == AD_REF_ZERO))
         return;
-    size_t at = s->count++;
     if (access && output.port.kind == AD_PORT_ADD) {
         output.strategy = strategy_of(s->body, access, &s->slots[access->slot]);
-        for (; at && goes_before(s, access, &s->outputs[at - 1]); at--)
-            s->outputs[at] = s->outputs[at - 1];
+        output.distance = distance_from_centre(access);
     }
-    s->outputs[at] = output;
+    s->outputs[s->count++] = output;
 }
 
 void ad_schedule_list_outputs(ad_schedule *s)
@@ -133,4 +133,5 @@ void ad_schedule_list_outputs(ad_schedule *s)
         if (instr->kind == AD_STORE || instr->kind == AD_STORE_ARRAY)
             add_output(s, instr, open_ifs > 0);
     }
+    qsort(s->outputs, s->count, sizeof *s->outputs, compare_outputs);
 }
