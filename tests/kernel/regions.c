@@ -403,3 +403,35 @@ EXECUTOR_TEST(loop_regions, loops_may_end_on_a_condition_and_nest)
     AGREES(until_small);
     AGREES(nested_loops);
 }
+
+/* Opens a mask that hides no item, and a loop of one turn in it, until o->j says that no more may
+ * be opened. The trace has an if around each of these loops, and around the look-up. */
+TURN(masked_level)
+{
+    scene inner = *o;
+    inner.j = ad_add(o->j, 1);
+    if (!o->in_order)
+        ad_where_begin(ad_ge(ad_load(o->x, k), 0));
+    const ad_real value =
+        ad_value(o->j) < AD_MAX_NESTING
+            ? sum_over(ad_const(0), ad_fmin(ad_add(o->i, 1), 1), masked_level, &inner)
+            : ad_mul(ad_table_get(o->table, k), ad_load(o->y, o->i));
+    if (!o->in_order)
+        ad_where_end();
+    t[0] = ad_add(t[0], value);
+}
+
+ITEM(deepest_masks)
+{
+    ad_real sum = ad_const(0);
+    o->j = ad_const(0);
+    ad_table_new((ad_real[]){o->s, ad_const(2)}, 2, &o->table);
+    masked_level(ad_const(0), &sum, o);
+    ad_table_free(o->table);
+    return sum;
+}
+
+EXECUTOR_TEST(loop_regions, masks_do_not_count_towards_the_limit_on_nesting)
+{
+    AGREES(deepest_masks);
+}

@@ -20,7 +20,9 @@ typedef struct local_table {
 typedef struct walk {
     AD_VECTOR(ad_ref) operands; /* those of the current node */
     AD_VECTOR(ad_ref) scratch;  /* a copy of them, for control.h to overwrite */
-    ad_open_region regions[AD_MAX_NESTING];
+    /* In a parallel loop's body, ad_where_begin may put an if around each of the user's regions,
+     * and around an access to a table in the innermost. */
+    ad_open_region regions[2 * AD_MAX_NESTING + 1];
     size_t depth;
     AD_VECTOR(local_table) tables; /* in the order of their nodes */
 } walk;
