@@ -37,17 +37,34 @@ static ad_real wander(const ad_real *x)
     return ad_mul(y, z);
 }
 
-TEST(gpu_interpreter, gives_the_bits_of_compiled_code_on_cuda)
+static const ad_program *wandering(bool keep_unrolled)
 {
-    require_gpu();
+    ad_tape *tape = begun_tape();
+    const ad_real x[] = {ad_input(1), ad_input(2)}, y = wander(x);
+    OK(ad_tape_end(tape));
+    ad_program *program = NULL;
+    OK(ad_compile(tape, AD_SPANS({x, 2}), AD_SPANS({&y, 1}),
+                  &(ad_compile_options){.keep_unrolled = keep_unrolled}, &program));
+    return keep_program(program);
+}
+
+static void compare_tiers(bool keep_unrolled)
+{
     const size_t items = 1001;
     replay runs[2];
     for (int k = 0; k < 2; k++) {
         cr_assert_eq(setenv("ADTAPE_COMPILE", k ? "always" : "never", 1), 0);
-        runs[k] = replay_rows(compiled_at(wander, DOUBLES(1, 2), 2), AD_CUDA,
-                              uniform(2 * items, -2, 2), (int64_t)items, 2, 1);
+        runs[k] = replay_rows(wandering(keep_unrolled), AD_CUDA, uniform(2 * items, -2, 2),
+                              (int64_t)items, 2, 1);
     }
     cr_expect_neq(runs[0].y[items - 1], 0);
     cr_expect(same_bits(runs[0].y, runs[1].y, items));
     cr_expect(same_bits(runs[0].gradient, runs[1].gradient, 2 * items));
+}
+
+TEST(gpu_interpreter, gives_the_bits_of_compiled_code_on_cuda)
+{
+    require_gpu();
+    compare_tiers(true);
+    compare_tiers(false);
 }

@@ -131,8 +131,10 @@ static bool compile(trial *t, const ad_tape *tape, const ad_real *columns)
     if (compiling == AD_ERROR_UNSUPPORTED && s->preaccumulates)
         return true;
     return REQUIRE(t, compiling) &&
-           REQUIRE(t, ad_compile(tape, spans, arguments, spans + arguments, results,
-                                 &(ad_compile_options){.keep_duplicates = true}, &t->unmerged));
+           REQUIRE(t,
+                   ad_compile(tape, spans, arguments, spans + arguments, results,
+                              &(ad_compile_options){.keep_duplicates = true, .keep_unrolled = true},
+                              &t->unmerged));
 }
 
 static bool check_node_values(const trial *t, int at)

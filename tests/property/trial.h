@@ -52,7 +52,8 @@ typedef struct trial {
     verdict verdicts[MAX_POINTS];
     path paths[MAX_POINTS];   /* by the oracle */
     outcome tape[MAX_POINTS]; /* from a recording of its own at each point */
-    /* Compiled without and with keep_duplicates. Both are NULL if the sample cannot be replayed. */
+    /* Compiled with no options, and with keep_duplicates and keep_unrolled. Both are NULL if the
+     * sample cannot be replayed. */
     ad_program *program, *unmerged;
     int64_t counts[COUNTS];
 

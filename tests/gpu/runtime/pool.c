@@ -136,7 +136,8 @@ TEST(gpu_pool, a_freed_program_gives_back_the_scratch_of_its_batches_on_cuda)
         y = ad_mul(ad_sin(y), ad_add(x, y));
     OK(ad_tape_end(tape));
     ad_program *program = NULL;
-    OK(ad_compile(tape, &(ad_span){&x, 1}, 1, &(ad_span){&y, 1}, 1, NULL, &program));
+    OK(ad_compile(tape, &(ad_span){&x, 1}, 1, &(ad_span){&y, 1}, 1,
+                  &(ad_compile_options){.keep_unrolled = true}, &program));
     ad_view *rows = VIEW(NULL, AD_SHAPE(ITEMS, 1), .space = AD_CUDA, .adjoint = true);
     ad_view *results = VIEW(NULL, AD_SHAPE(ITEMS, 1), .space = AD_CUDA);
     OK(ad_batch_grad(program, &rows, 1, &results, 1, NULL));
