@@ -71,6 +71,31 @@ static ad_status place_members(const ad_ir *ir, member *members, uint64_t *size)
     return AD_OK;
 }
 
+/* Checks the placement, as compare.h checks the rounds: no array may be accessed once another has
+ * been declared on any of its elements. It uses only the offsets, and not the lives. Members are
+ * declared outside all regions, so the order of the code is the order in which that happens. */
+static ad_status check_placement(const ad_ir *ir, const member *members, uint64_t size,
+                                 bool *is_sound)
+{
+    AD_SCOPED ad_ref *holders = ad_array_new(size, sizeof *holders);
+    AD_SCOPED bool *is_evicted = ad_array_new(ir->code.count, sizeof *is_evicted);
+    if (!holders || !is_evicted)
+        return ad_fail_memory();
+    *is_sound = true;
+    for (ad_ref i = 1; i < ir->code.count && *is_sound; i++) {
+        const ad_instr *instr = &ir->code.items[i];
+        const ad_ref array = instr->args[AD_THE_ARRAY];
+        const uint64_t end =
+            members[i].last == AD_REF_NONE ? 0 : (uint64_t)members[i].offset + instr->size;
+        *is_sound = end <= size && (array == AD_REF_NONE || !is_evicted[array]);
+        for (uint64_t k = members[i].offset; k < end && *is_sound; k++) {
+            is_evicted[holders[k]] = true;
+            holders[k] = i;
+        }
+    }
+    return AD_OK;
+}
+
 ad_status ad_ir_pool_arrays(const ad_ir *ir, ad_ir *pooled)
 {
     AD_SCOPED_REGIONS regions = {0};
@@ -83,7 +108,10 @@ ad_status ad_ir_pool_arrays(const ad_ir *ir, ad_ir *pooled)
         return AD_OK;
     uint64_t size = 0;
     AD_TRY(place_members(ir, members, &size));
-    if (size > AD_MAX_INSTRUCTIONS)
+    bool is_sound = false;
+    if (size <= AD_MAX_INSTRUCTIONS)
+        AD_TRY(check_placement(ir, members, size, &is_sound));
+    if (!is_sound)
         return AD_OK;
 
     AD_SCOPED_BUILDER builder = ad_builder_new(ir);

@@ -22,7 +22,8 @@
  *     compare.h    checks it against the old, which is kept if the two differ
  *
  * The steps up to the choice only affect how good the loops are. The comparison alone makes them
- * right. Where the rounds leave long code with local arrays, they are tried again after pool.h. */
+ * right. Where the rounds leave long code with local arrays, they are tried again after pool.h,
+ * which checks its own work. */
 #ifndef AD_IR_REROLL_REROLL_H
 #define AD_IR_REROLL_REROLL_H
 
