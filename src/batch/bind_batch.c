@@ -3,6 +3,7 @@
 #include "batch/bind_batch.h"
 
 #include "batch/gradient.h"
+#include "batch/unrolling.h"
 #include "ir/builder.h"
 #include "ir/fixpoint.h"
 #include "ir/integers.h"
@@ -450,8 +451,7 @@ ad_status ad_bind_batch(const void *key, const void *context, ad_ir *ir, bool *r
     if (signature->uncounted && ad_ir_check_no_draws(&program->function, "a batch") != AD_OK)
         return ad_fail_uncounted();
     AD_SCOPED_IR unrolled = {0};
-    if (signature->on_gpu)
-        AD_TRY(ad_ir_unroll_arrays_away(&program->function, &unrolled));
+    AD_TRY(ad_batch_unroll(&program->function, signature, &unrolled));
     const ad_program variant = {.function = unrolled,
                                 .argument_count = program->argument_count,
                                 .result_count = program->result_count};

@@ -30,7 +30,7 @@ enum {
     SWEEP_COST = 2   /* for each operation: about one fused product for each operand */
 };
 
-static double time_of(const ad_instr *instr)
+double ad_batch_time_of(const ad_instr *instr)
 {
     return instr->kind == AD_DRAW ? DRAW_COST : ad_instr_cost(instr);
 }
@@ -40,12 +40,12 @@ static double time_of(const ad_instr *instr)
 static double time_forwards(const ad_instr *instr, const economy *e)
 {
     (void)e;
-    return time_of(instr);
+    return ad_batch_time_of(instr);
 }
 
 static double time_with_sweep(const ad_instr *instr, const economy *e)
 {
-    const double time = time_of(instr);
+    const double time = ad_batch_time_of(instr);
     const bool is_kept = instr->kind == AD_CARRY || time >= e->policy.keep;
     return time + (is_kept ? e->keep_cost : time) + (instr->kind == AD_APPLY ? SWEEP_COST : 0);
 }

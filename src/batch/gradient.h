@@ -14,4 +14,7 @@
 ad_status ad_batch_differentiate(const ad_program *program, const ad_batch_signature *signature,
                                  ad_ir *gradient, bool *is_forward);
 
+/* The rough time of an instruction, in multiplications. */
+double ad_batch_time_of(const ad_instr *instr);
+
 #endif

@@ -11,4 +11,5 @@ sources += files(
   'sum_tree.c',
   'summary.c',
   'sums.c',
+  'unrolling.c',
 )

@@ -21,6 +21,15 @@ ad_status ad_ir_prune(ad_ir *ir);
  * accesses any other port within a loop takes a growth of 0. */
 ad_status ad_ir_unroll(const ad_ir *ir, size_t growth, ad_ir *unrolled);
 
+/* How often unrolling has written out a region, and how many turns those copies took in all. */
+typedef struct ad_unrolled_turns {
+    double entries, turns;
+} ad_unrolled_turns;
+
+/* Unrolls likewise, and adds to `counts`, which has an entry for each instruction of `ir`. */
+ad_status ad_ir_unroll_and_count(const ad_ir *ir, size_t growth, ad_ir *unrolled,
+                                 ad_unrolled_turns *counts);
+
 /* Unrolls just enough of the code that its local arrays, if they are large, all become values. That
  * suits a GPU, whose cache cannot hold the arrays of all the items in flight. If it would take too
  * much code, or there is no need, *unrolled is left empty. */

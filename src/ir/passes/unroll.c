@@ -27,6 +27,7 @@ typedef struct unroller {
      * loop, whose entries hold the last values once the region is unrolled. */
     ad_ref *names;
     bool *is_unrolled;
+    ad_unrolled_turns *counts; /* or NULL */
 } unroller;
 
 static bool stops_early(const unroller *u, ad_ref opener)
@@ -101,6 +102,10 @@ static bool unroll(unroller *u, ad_ref opener)
         return false;
     if (turns > 1)
         u->growth -= (double)(turns - 1) * (u->regions->end[opener] - opener);
+    if (u->counts) {
+        u->counts[opener].entries++;
+        u->counts[opener].turns += (double)turns;
+    }
     write_turns(u, opener, turns);
     return true;
 }
@@ -126,7 +131,8 @@ static void copy(unroller *u, ad_ref begin, ad_ref end)
     }
 }
 
-ad_status ad_ir_unroll(const ad_ir *ir, size_t growth, ad_ir *unrolled)
+ad_status ad_ir_unroll_and_count(const ad_ir *ir, size_t growth, ad_ir *unrolled,
+                                 ad_unrolled_turns *counts)
 {
     AD_SCOPED_BUILDER builder = ad_builder_new(ir);
     AD_SCOPED_REGIONS regions = {0};
@@ -140,8 +146,14 @@ ad_status ad_ir_unroll(const ad_ir *ir, size_t growth, ad_ir *unrolled)
                   .regions = &regions,
                   .growth = (double)growth,
                   .names = names,
-                  .is_unrolled = is_unrolled};
+                  .is_unrolled = is_unrolled,
+                  .counts = counts};
     copy(&u, 1, (ad_ref)ir->code.count);
     AD_TRY(ad_builder_finish(&builder, "unroll", unrolled));
     return ad_ir_scalarise(unrolled);
+}
+
+ad_status ad_ir_unroll(const ad_ir *ir, size_t growth, ad_ir *unrolled)
+{
+    return ad_ir_unroll_and_count(ir, growth, unrolled, NULL);
 }
