@@ -53,11 +53,12 @@ typedef struct ad_kernel_printing {
     const ad_lane_facts *facts; /* by instruction */
     ad_kernel_notes *notes;     /* by instruction */
     ad_vector_math *const *math;
-    bool is_lone;        /* the function runs one lane at a time, so all values are scalars */
-    bool has_checks;     /* the variables `ok` are the mask of the lanes that have not failed */
-    bool defers_effects; /* until after the test for a NaN */
-    uint32_t vectors;    /* in a group */
-    uint32_t live;       /* the number of the mask of the lanes that the kernel runs for */
+    bool is_lone;         /* the function runs one lane at a time, so all values are scalars */
+    bool may_have_failed; /* the code has a check, here or elsewhere */
+    bool has_checks;      /* the variables `ok` are the mask of the lanes that have not failed */
+    bool defers_effects;  /* until after the test for a NaN */
+    uint32_t vectors;     /* in a group */
+    uint32_t live;        /* the number of the mask of the lanes that the kernel runs for */
 } ad_kernel_printing;
 
 extern const ad_dialect ad_cpu_dialect;

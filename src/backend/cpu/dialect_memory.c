@@ -243,13 +243,16 @@ static void print_local_element(ad_printer *printer, const ad_instr *access, con
 }
 
 /* Whether an access to a local array at a scalar index must leave some lanes alone. Spare lanes
- * have elements of their own, and those of a failed lane mean nothing, but a sparse array must stay
- * zero wherever its log does not point. */
+ * have elements of their own, but a sparse array must stay zero wherever its log does not point. An
+ * item that has failed may read what it likes, but must keep what it had: a batch's row of NaN,
+ * say. */
 static bool needs_mask(const ad_printer *printer, ad_ref ref)
 {
     const ad_kernel_printing *state = printer->state;
-    const ad_ref array = printer->ir->code.items[ref].args[AD_THE_ARRAY];
-    return (state->facts[ref].is_masked || state->facts[array].is_sparse) && !state->is_lone;
+    const ad_instr *access = &printer->ir->code.items[ref];
+    return !state->is_lone &&
+           (state->facts[ref].is_masked || state->facts[access->args[AD_THE_ARRAY]].is_sparse ||
+            (state->may_have_failed && access->kind != AD_GET));
 }
 
 /* An integer as a value plus a constant. */

@@ -193,15 +193,15 @@ void ad_print_cpu_loop(ad_printer *printer, ad_ref ref)
         open_plain_loop(printer, r);
 }
 
-/* Lanes that a region around this one masks need not keep their carries, since that one keeps all
- * that it carries itself. */
+/* Lanes that leave or fail keep their carries. Those that a region around this one masks need not,
+ * since that one keeps all that it carries itself. */
 void ad_print_cpu_next(ad_printer *printer, ad_ref ref)
 {
     const ad_kernel_printing *state = printer->state;
     const ad_ref carry = printer->ir->code.items[ref].args[AD_LINK];
     const region r = region_of(printer, state->facts[ref].owner);
     const ad_holding held = ad_holding_of(printer, carry);
-    if (r.diverges && !held.is_scalar)
+    if ((r.diverges || state->has_checks) && !held.is_scalar)
         ad_print(printer, "%v = all_%s(m%u_@, %v, %v);\n", carry,
                  held.type == AD_I64 ? "ipick" : "pick", r.mask, ref, carry);
     else
@@ -234,15 +234,24 @@ void ad_print_cpu_end(ad_printer *printer, ad_ref ref)
     ad_print(printer, "}\n");
 }
 
+/* An item that had failed before the nest gets the first values, as if it had been left out. */
 void ad_print_cpu_result(ad_printer *printer, ad_ref ref)
 {
+    const ad_kernel_printing *state = printer->state;
     const ad_ref link = printer->ir->code.items[ref].args[AD_LINK];
+    const ad_instr *linked = &printer->ir->code.items[link];
+    const ad_holding held = ad_holding_of(printer, ref);
     ad_print_definition(printer, ref, "");
-    if (printer->ir->code.items[link].kind == AD_LOOP &&
-        counts_in_lanes(printer, region_of(printer, link)))
+    if (linked->kind == AD_LOOP && counts_in_lanes(printer, region_of(printer, link))) {
         ad_print(printer, "r%u_@;\n", region_of(printer, link).mask);
-    else
-        ad_print_as(printer, link, ad_holding_of(printer, ref), ";\n");
+    } else if (state->may_have_failed && state->facts[link].owner == state->kernel->begin &&
+               linked->kind == AD_CARRY && !held.is_scalar) {
+        ad_print(printer, "all_%s(m%u_@, ", held.type == AD_I64 ? "ipick" : "pick", state->live);
+        ad_print_as(printer, link, held, ", ");
+        ad_print_as(printer, linked->args[AD_VALUE], held, ");\n");
+    } else {
+        ad_print_as(printer, link, held, ";\n");
+    }
 }
 
 void ad_print_cpu_check(ad_printer *printer, ad_ref ref)

@@ -163,6 +163,8 @@ ad_status ad_cpu_kernels_print(ad_cpu_kernels *kernels, const ad_ir *ir, const a
     if (!bodies || !notes)
         return ad_fail_memory();
     ad_kernel_printing state = {.math = math, .facts = facts, .notes = notes};
+    for (size_t i = 0; i < ir->code.count; i++)
+        state.may_have_failed |= ir->code.items[i].kind == AD_CHECK;
     AD_SCOPED_PRINTER printer = {0};
     ad_printer_start(&printer, &ad_cpu_dialect, &state, ir);
     ad_status status = AD_OK;

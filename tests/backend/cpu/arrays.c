@@ -226,3 +226,29 @@ TEST(cpu_arrays, an_array_for_which_there_is_no_memory_is_an_error)
         FAILS(run_growing_array(&ir, *t, UINT32_MAX, got), AD_ERROR_MEMORY, "smaller tables");
     }
 }
+
+/* Odd items fail before a loop in which all others run alike. */
+TEST(cpu_arrays, a_failed_item_keeps_its_elements_and_its_first_values)
+{
+    AD_SCOPED_BUILDER builder = begin_bound(&(ad_port){.width = 4}, 1);
+    ad_builder *b = &builder;
+    const ad_ref array = ad_emit_array(b, 2, AD_REF_UNUSED, true);
+    ad_ref sum = ad_emit(b, (ad_instr){.kind = AD_LOAD});
+    ad_emit_check(b, ad_emit_binary(b, AD_OP_LT, sum, ad_emit_constant(b, 2)), AD_ITEM_BAD_INDEX);
+    const ad_ref k = begin_sum(b, AD_REF_ZERO, ad_emit_integer_constant(b, 2), &sum);
+    sum = ad_emit_binary(b, AD_OP_ADD, sum, sum);
+    ad_emit_write(b, AD_SET, array, k, sum);
+    ad_end_region(b, k, AD_REF_UNUSED, &sum);
+    ad_emit(b, (ad_instr){.kind = AD_STORE, .args = {sum}, .column = 1});
+    ad_emit(b, (ad_instr){.kind = AD_STORE_ARRAY, .args = {array}, .size = 2, .column = 2});
+    AD_SCOPED_IR ir = {0};
+    OK(ad_builder_finish(b, "failed_items", &ir));
+    EACH_TIER
+    {
+        double got[2][4] = {{1}, {5}};
+        const ad_place place = {(char *)got, 1, {4}};
+        OK(run_in_tier(&ir, *t, &(ad_launch){.extents = {2}, .places = &place}));
+        ALL_SAME(got[0], 1, 4, 2, 4);
+        ALL_SAME(got[1], 5, 5, 0, 0);
+    }
+}

@@ -97,11 +97,16 @@ INLINE long all_greatest(long most, all_integer a, all_truth m)
 #define LOCAL_ELEMENTS(index) ((all_integer)((all_unsigned)(index) << 3) + LANE_NUMBERS)
 _Static_assert(AD_BUNDLE == 1 << 3, "the shift must multiply by it");
 
-/* These write to a local array in the lanes m. No other thread sees it, so all may be stored. */
+/* These write to a local array in the lanes m. No other thread sees it, so AVX2, whose masked store
+ * can be slow, may store all lanes. */
+#ifdef __AVX512F__
+#define set_where all_store
+#else
 INLINE void set_where(double *to, all_real value, all_truth m)
 {
     *(all_real *)to = all_pick(m, value, *(all_real *)to);
 }
+#endif
 #define add_where(to, value, m) set_where(to, *(all_real *)(to) + (value), m)
 
 /* Logs the additions to a sparse array of this size, whose element 0 is at `array` for the first of
