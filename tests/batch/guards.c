@@ -167,3 +167,61 @@ EXECUTOR_TEST(batch_guards, an_unused_root_spares_a_shared_adjoint_and_an_infini
     ALL_SAME(adjoints_of(shared), INFINITY);
     cr_expect_eq(report.nonfinite, 1);
 }
+
+/* Counts the calls outside its domain in *user. */
+static int root_of_positive(const double *x, size_t n, double *y, size_t m, void *user)
+{
+    (void)n, (void)m;
+    *(int *)user += !(x[0] > 0);
+    y[0] = sqrt(x[0]);
+    return 0;
+}
+
+static int root_pullback(const double *x, double *x_adjoint, size_t n, const double *y,
+                         const double *y_adjoint, size_t m, void *user)
+{
+    (void)x, (void)n, (void)m, (void)user;
+    x_adjoint[0] = y_adjoint[0] / (2 * y[0]);
+    return 0;
+}
+
+/* Counts x down in a C loop that is long enough to be rerolled. While x is positive, each turn adds
+ * its root from a user's function, or with no spec the entry of a table at its floor. */
+static const ad_program *counting_down(const ad_external_spec *root)
+{
+    ad_tape *tape = begun_tape();
+    const ad_real start = ad_input(3.5), entries[] = {start, start, ad_const(1), start};
+    ad_table *table;
+    OK(ad_table_new(entries, COUNT(entries), &table));
+    ad_real x = start, sum = ad_const(0);
+    for (int turn = 0; turn < 1000; turn++) {
+        x = ad_sub(x, 0.002);
+        cr_assert(ad_is_gt(x, 0));
+        ad_real term;
+        if (root)
+            OK(ad_external(root, &x, 1, &term, 1));
+        else
+            term = ad_table_get(table, ad_floor(x));
+        sum = ad_add(sum, term);
+    }
+    ad_table_free(table);
+    OK(ad_tape_end(tape));
+    return compiled(tape, AD_SPANS({&start, 1}), AD_SPANS({&sum, 1}));
+}
+
+TEST(batch_guards, a_branch_in_a_long_loop_protects_the_call_or_the_look_up_after_it)
+{
+    int bad_calls = 0;
+    const ad_external_spec root = {.name = "root",
+                                   .forward = root_of_positive,
+                                   .pullback = root_pullback,
+                                   .user = &bad_calls,
+                                   .replayable = true};
+    for (int calls = 0; calls < 2; calls++) {
+        const replay run =
+            replay_rows(counting_down(calls ? &root : NULL), AD_HOST, DOUBLES(3, 1.001), 2, 1, 1);
+        cr_expect_eq(run.item_status[0], AD_ITEM_OK);
+        cr_expect_eq(run.item_status[1], AD_ITEM_DIVERGED);
+    }
+    cr_expect_eq(bad_calls, 0);
+}

@@ -83,6 +83,7 @@ static uint64_t hash_of_instr(const machine *m, const ad_instr *instr)
     uint64_t hash = (uint64_t)instr->size << 32 | (unsigned)instr->type << 16 |
                     (unsigned)instr->op << 8 | instr->kind;
     hash = immediate ? ad_mix(hash, immediate) : hash;
+    hash = ad_relies_on_guards(instr) ? ad_mix(hash, m->did.guards) : hash;
     hash = ad_mix(ad_mix(hash, a), b);
     const uint64_t c = hash_of(m->values[instr->args[2]]);
     return c ? ad_mix(hash, c) : hash;
@@ -301,15 +302,15 @@ ad_status ad_compare_rolled(const ad_outline *outline, const ad_rolled *rolled, 
         notes ? ad_array_new(take_notes(rolled, notes), sizeof *elements) : NULL;
     if (!elements)
         return ad_fail_memory();
-    machine old = {.ir = outline->ir, .has_plain_stores = outline->has_plain_stores};
-    machine new = {.ir = ir,
-                   .has_plain_stores = outline->has_plain_stores,
-                   .notes = notes,
-                   .ends = regions.end,
-                   .elements = elements};
-    AD_TRY(run(&old));
-    AD_TRY(run(&new));
-    *is_same = !new.did.is_broken &&new.did.sequence == old.did.sequence &&new.did.guards ==
-               old.did.guards &&new.did.stores == old.did.stores;
+    machine before = {.ir = outline->ir, .has_plain_stores = outline->has_plain_stores};
+    machine after = {.ir = ir,
+                     .has_plain_stores = outline->has_plain_stores,
+                     .notes = notes,
+                     .ends = regions.end,
+                     .elements = elements};
+    AD_TRY(run(&before));
+    AD_TRY(run(&after));
+    *is_same = !after.did.is_broken && after.did.sequence == before.did.sequence &&
+               after.did.guards == before.did.guards && after.did.stores == before.did.stores;
     return AD_OK;
 }

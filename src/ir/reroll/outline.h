@@ -82,6 +82,13 @@ static inline bool ad_is_speculable(const ad_instr *instr)
     return instr->kind == AD_APPLY || instr->kind == AD_INTEGER;
 }
 
+/* Whether an item that has failed a guard must not get to the instruction: a user's function may be
+ * outside its domain then, and a check would give the item another status. */
+static inline bool ad_relies_on_guards(const ad_instr *instr)
+{
+    return instr->kind == AD_CHECK || ad_instr_has(instr, AD_CALLS);
+}
+
 /* Whether the first two operands of the instruction may change places. */
 bool ad_commutes(const ad_instr *instr);
 

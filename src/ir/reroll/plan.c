@@ -232,6 +232,18 @@ static bool stores_fill_windows(const ad_loop_plan *plan)
     return stores == columns;
 }
 
+/* The guards of all turns take effect only after the loop. */
+static bool may_defer_guards(const ad_planner *p)
+{
+    bool has_guard = false, relies_on_guards = false;
+    for (uint32_t s = 0; s < p->plan->alignment.slots; s++) {
+        const ad_instr *model = &p->code[p->plan->slots[s].model];
+        has_guard |= model->kind == AD_GUARD;
+        relies_on_guards |= ad_relies_on_guards(model);
+    }
+    return !has_guard || !relies_on_guards;
+}
+
 ad_status ad_plan_loop(const ad_outline *outline, const ad_repeat *repeat, ad_loop_plan *plan)
 {
     AD_TRY(ad_align(outline, repeat, &plan->alignment));
@@ -244,6 +256,7 @@ ad_status ad_plan_loop(const ad_outline *outline, const ad_repeat *repeat, ad_lo
     ad_planner p = {
         .outline = outline, .code = outline->ir->code.items, .plan = plan, .turns = repeat->turns};
     describe_slots(&p);
+    plan->is_possible &= may_defer_guards(&p);
     for (uint32_t slot = 0; slot < plan->alignment.slots; slot++)
         plan->is_possible &= keeps_structure(&p, slot);
     plan_waiting_slots(&p);
