@@ -1,8 +1,28 @@
 /* Sorts the boxes by slot and then along each dimension in turn, and splits the list wherever there
- * is a gap. A box that ends up by itself is alone. See lone_boxes.h. */
+ * is a gap. It then does the same with the remainders of their indices, which tell x[8 i + 1] from
+ * x[8 i + 2]. A box that ends up by itself is alone. See lone_boxes.h. */
 #include "kernel/lone_boxes.h"
 
 #include "kernel/cache.h"
+#include "kernel/run/footprint.h"
+
+static int64_t common_divisor(int64_t a, int64_t b)
+{
+    return b ? common_divisor(b, a % b) : a;
+}
+
+ad_slot_box ad_slot_box_of(const ad_access *access, const ad_view *slots)
+{
+    ad_slot_box box = {.slot = access->slot};
+    if (ad_box_size(&access->domain))
+        box.elements = ad_footprint_box(access, &slots[access->slot].spec);
+    for (int v = 0; v < AD_MAX_RANK; v++) {
+        box.steps[v] = access->indirect;
+        for (int d = 0; d < AD_MAX_RANK; d++)
+            box.steps[v] = common_divisor(box.steps[v], llabs(access->index[v].coefficients[d]));
+    }
+    return box;
+}
 
 /* A box, and its range in the dimension by which it is being sorted. */
 typedef struct entry {
@@ -25,14 +45,31 @@ static size_t before_gap(const entry *entries, size_t count)
     return k;
 }
 
-/* Splits boxes of one slot along the dimensions from d on. */
+/* Sets each range to the remainder of the box's indices in dimension v, by a step that all share.
+ */
+static void take_remainders(entry *entries, size_t count, int v)
+{
+    int64_t step = 0;
+    for (size_t k = 0; k < count; k++)
+        step = common_divisor(step, entries[k].box->steps[v]);
+    for (size_t k = 0; k < count; k++) {
+        const int64_t first = entries[k].box->elements.along[v].begin;
+        const int64_t remainder = step ? (first % step + step) % step : 0;
+        entries[k].range = (ad_range){remainder, remainder + 1};
+    }
+}
+
+/* Splits boxes of one slot by the keys from d on: first the ranges, and then the remainders. */
 static void split(entry *entries, size_t count, int d)
 {
     entries->box->is_alone = count == 1;
-    if (count == 1 || d == AD_MAX_RANK)
+    if (count == 1 || d == 2 * AD_MAX_RANK)
         return;
-    for (size_t k = 0; k < count; k++)
-        entries[k].range = entries[k].box->elements.along[d];
+    if (d >= AD_MAX_RANK)
+        take_remainders(entries, count, d - AD_MAX_RANK);
+    else
+        for (size_t k = 0; k < count; k++)
+            entries[k].range = entries[k].box->elements.along[d];
     qsort(entries, count, sizeof *entries, compare_entries);
     for (size_t first = 0, part; first < count; first += part) {
         part = before_gap(entries + first, count - first);

@@ -340,3 +340,20 @@ TEST(loop_refusals, a_passive_view_cannot_both_keep_and_end_derivatives)
     FAILS(FOR(2, add_and_load, passive(ACTIVE(1, 2))), AD_ERROR_ARGUMENT,
           "add through the view with the adjoint");
 }
+
+/* Each item assigns to three elements of a flat row of four, and to the one that o->n names. */
+BODY(assign_flat_row)
+{
+    const ad_real start = ad_mul(i[0], 4);
+    for (int k = 0; k < 3; k++)
+        ad_store(o->out, ad_add(start, k), k);
+    ad_store(o->out, ad_add(start, o->n), 3);
+}
+
+EXECUTOR_TEST(loop_refusals, interleaved_stores_race_only_if_their_remainders_agree)
+{
+    ad_view *out = BLANK(16);
+    OK(FOR(2, assign_flat_row, out, .n = 3));
+    ALL_NEAR(values_of(out), DOUBLES(0, 1, 2, 3, 0, 1, 2, 3), 8, 0);
+    FAILS(FOR(2, assign_flat_row, out, .n = 5), AD_ERROR_ARGUMENT, "is a race");
+}

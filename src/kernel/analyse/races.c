@@ -1,8 +1,8 @@
 /* Tests each store of a body against all of its accesses. See races.h. */
 #include "kernel/analyse/races.h"
 
+#include "kernel/cache.h"
 #include "kernel/lone_boxes.h"
-#include "kernel/run/footprint.h"
 
 #include <string.h>
 
@@ -143,10 +143,7 @@ ad_status ad_body_check_races(const ad_body *body, const ad_view *views)
         const ad_body_port port = ad_body_port_of(body, &body->function.code.items[i]);
         if (!ad_body_port_is_access(port))
             continue;
-        const ad_access *access = &body->accesses.items[port.which];
-        boxes[port.which].slot = access->slot;
-        if (ad_box_size(&access->domain))
-            boxes[port.which].elements = ad_footprint_box(access, &views[access->slot].spec);
+        boxes[port.which] = ad_slot_box_of(&body->accesses.items[port.which], views);
         uses[port.which].loads |= port.kind == AD_PORT_ELEMENT;
         uses[port.which].assigns |= port.kind == AD_PORT_ASSIGN;
         uses[port.which].adds |= port.kind == AD_PORT_ADD;

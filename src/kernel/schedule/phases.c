@@ -8,8 +8,8 @@
  * Each group takes the first phase in which it overlaps no earlier group. Atomic additions may
  * overlap each other, and so may those that an item makes to elements of its own. */
 #include "kernel/analyse/races.h"
+#include "kernel/cache.h"
 #include "kernel/lone_boxes.h"
-#include "kernel/run/footprint.h"
 #include "kernel/schedule/steps.h"
 
 /* Whether the view gains the output's terms only once the launches are done. */
@@ -67,8 +67,7 @@ static ad_status find_boxes(const ad_schedule *s, ad_slot_box *boxes)
         if (!needs_phase(s, o))
             continue;
         const ad_access access = ad_group_access(s, &s->outputs[o]);
-        boxes[o].slot = access.slot;
-        boxes[o].elements = ad_footprint_box(&access, &s->slots[access.slot].spec);
+        boxes[o] = ad_slot_box_of(&access, s->slots);
     }
     return ad_find_lone_boxes(boxes, s->count, s->slots);
 }
