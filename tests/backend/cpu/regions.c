@@ -60,8 +60,8 @@ static bool agree(double a, double b)
     return same_bits(&a, &b, 1) || (isnan(a) && isnan(b));
 }
 
-/* Returns the first port in which the results differ, or 0. A failed item's results mean nothing,
- * but it must have stopped adding to its totals at the same turn. */
+/* Returns the first port in which the results differ, or 0. Of a failed item, only the status
+ * counts. */
 static int first_difference(const data *got, const data *want)
 {
     for (int p = RANDOM_STATUS; p >= RANDOM_OUTPUTS; p--)
