@@ -137,11 +137,11 @@ static ad_status write_function(const request *r, ad_ir *function)
 /* Makes loops of the user's plain C loops. 3,000 instructions and their adjoint take the GPU's
  * compiler about ten seconds, and overflow a core's instruction cache. A model's paths are many and
  * are mostly interpreted, so only those that are very long are searched. */
-static ad_status find_loops(ad_ir *function, bool lasting)
+static ad_status find_loops(ad_ir *function, bool lasting, bool *rolled)
 {
     const ad_reroll_policy policy = {
         .least_run = lasting ? 200 : 20000, .worth_doubling = 3000, .may_vary_bounds = true};
-    return ad_ir_reroll_with_limits(function, policy, &(bool){false});
+    return ad_ir_reroll_with_limits(function, policy, rolled);
 }
 
 static ad_status compile(const request *r, ad_program **result)
@@ -154,10 +154,13 @@ static ad_status compile(const request *r, ad_program **result)
     AD_TRY(write_function(r, &function));
     AD_TRY(ad_ir_simplify_tables(&function));
     AD_TRY(ad_ir_mark_bit_exact(&function));
+    bool rolled = false;
     if (!r->keep_unrolled)
-        AD_TRY(find_loops(&function, r->lasting));
+        AD_TRY(find_loops(&function, r->lasting, &rolled));
     AD_TRY(ad_ir_hoist(&function));
-    return ad_program_new(&function, r->argument_count, &r->tape->labels, result);
+    AD_TRY(ad_program_new(&function, r->argument_count, &r->tape->labels, result));
+    (*result)->is_rerolled = rolled;
+    return AD_OK;
 }
 
 ad_status ad_compile(const ad_tape *tape, const ad_span *arguments, size_t argument_count,

@@ -51,6 +51,7 @@ void ad_program_free(ad_program *program)
     if (!program || atomic_fetch_sub(&program->extra_references, 1) > 0)
         return;
     ad_plans_free(program->plans);
+    ad_program_free(program->origin.source);
     ad_ir_free(&program->function);
     ad_labels_clear(&program->labels);
     free(program);

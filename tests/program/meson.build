@@ -1,5 +1,5 @@
 test_sources += files('compile.c', 'control.c', 'passes.c')
-test_internal_sources += files('nests.c')
+test_internal_sources += files('nests.c', 'straight.c')
 
 exported_dep = declare_dependency(
   link_with: static_library(

@@ -14,6 +14,7 @@
 #include "base/fpu.h"
 #include "ir/liveness.h"
 #include "ir/passes/passes.h"
+#include "program/derive/straight.h"
 
 enum {
     /* The instructions that are reordered together. More give longer runs, but keep more values
@@ -208,11 +209,20 @@ static ad_status make_memory(const lowering *l)
     return AD_OK;
 }
 
+static ad_status write_primitives(const ad_program *program, ad_ir *ir)
+{
+    ad_program *straight;
+    AD_TRY(ad_program_derive_straight(program, &straight));
+    const ad_status status = ad_ir_to_primitives(&(straight ? straight : program)->function, ir);
+    ad_program_free(straight);
+    return status;
+}
+
 static ad_status prepare(const ad_program *program, ad_workspace *w)
 {
     AD_TRY(ad_program_describe(program, &w->signature));
     AD_TRY(ad_ir_check_no_draws(&program->function, "a workspace"));
-    AD_TRY(ad_ir_to_primitives(&program->function, &w->declarations));
+    AD_TRY(write_primitives(program, &w->declarations));
     if (!ad_ir_is_straight_line(&w->declarations))
         AD_TRY(ad_ir_unroll(&w->declarations, MOST_UNROLLED, &w->declarations));
     AD_TRY(ad_ir_contract(&w->declarations));

@@ -31,6 +31,7 @@ typedef struct ad_derivative_builder {
     ad_ir ir;
     ad_ports arguments, results; /* of the new program */
     ad_ports inputs, outputs;    /* the next step differentiates the outputs by the inputs */
+    size_t matrix_directions;    /* of a dense Jacobian or Hessian, and otherwise 0 */
     bool transposed;             /* the inputs are the seeds of adjoint code */
     /* Whether a step in reverse mode has been taken, and the roles of the program's ports in it. */
     bool reversed;

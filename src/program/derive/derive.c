@@ -50,6 +50,7 @@ static ad_status dense(ad_derivative_builder *derivation, bool symmetric)
 /* Unrolling pays where most directions do not reach most turns, which takes more than a few. */
 static ad_status unroll_for(ad_derivative_builder *derivation, size_t directions)
 {
+    derivation->matrix_directions = directions;
     return ad_derivative_unroll(derivation, directions <= FEW_DIRECTIONS
                                                 ? SHORT_LENGTH / (4 * FEW_DIRECTIONS)
                                                 : AD_MOST_UNROLLED);
@@ -69,8 +70,10 @@ static ad_status hessian(ad_derivative_builder *derivation)
     return dense(derivation, true);
 }
 
-/* Opens the program, applies the steps, and makes the new program. */
-static ad_status derive(const ad_program *program, const ad_derive_options *options, unsigned takes,
+/* Opens the program, applies the steps, and makes the new program. `call` is the public call
+ * that is being served. */
+static ad_status derive(ad_derive_call *call, const ad_program *program,
+                        const ad_derive_options *options, unsigned takes,
                         ad_status (*steps)(ad_derivative_builder *), ad_program **derivative)
 {
     AD_HOLD_TRAPS;
@@ -80,35 +83,47 @@ static ad_status derive(const ad_program *program, const ad_derive_options *opti
     AD_SCOPED_DERIVATIVE_BUILDER derivation = {0};
     AD_TRY(ad_derivative_open(program, options, takes, &derivation));
     AD_TRY(steps(&derivation));
-    return ad_derivative_finish(&derivation, derivative);
+    AD_TRY(ad_derivative_finish(&derivation, derivative));
+    const size_t directions = AD_MAX(derivation.matrix_directions, derivation.options.directions);
+    /* A matrix with many directions has been unrolled already, if that pays. */
+    if ((program->is_rerolled || program->origin.source) &&
+        derivation.matrix_directions <= FEW_DIRECTIONS &&
+        !ad_ir_is_straight_line(&(*derivative)->function))
+        (*derivative)->origin = (ad_origin){.source = ad_program_retain(program),
+                                            .derive = call,
+                                            .options = derivation.options,
+                                            .directions = AD_MAX(directions, 1)};
+    return AD_OK;
 }
 
 ad_status ad_program_jvp(const ad_program *program, const ad_derive_options *options,
                          ad_program **derivative)
 {
-    return derive(program, options, AD_TAKES_DIRECTIONS, ad_derivative_tangents, derivative);
+    return derive(ad_program_jvp, program, options, AD_TAKES_DIRECTIONS, ad_derivative_tangents,
+                  derivative);
 }
 
 ad_status ad_program_vjp(const ad_program *program, const ad_derive_options *options,
                          ad_program **derivative)
 {
-    return derive(program, options, AD_TAKES_DIRECTIONS, vjp, derivative);
+    return derive(ad_program_vjp, program, options, AD_TAKES_DIRECTIONS, vjp, derivative);
 }
 
 ad_status ad_program_hvp(const ad_program *program, const ad_derive_options *options,
                          ad_program **derivative)
 {
-    return derive(program, options, AD_TAKES_DIRECTIONS | AD_TAKES_WEIGHTS, hvp, derivative);
+    return derive(ad_program_hvp, program, options, AD_TAKES_DIRECTIONS | AD_TAKES_WEIGHTS, hvp,
+                  derivative);
 }
 
 ad_status ad_program_jacobian(const ad_program *program, const ad_derive_options *options,
                               ad_program **derivative)
 {
-    return derive(program, options, 0, jacobian, derivative);
+    return derive(ad_program_jacobian, program, options, 0, jacobian, derivative);
 }
 
 ad_status ad_program_hessian(const ad_program *program, const ad_derive_options *options,
                              ad_program **derivative)
 {
-    return derive(program, options, AD_TAKES_WEIGHTS, hessian, derivative);
+    return derive(ad_program_hessian, program, options, AD_TAKES_WEIGHTS, hessian, derivative);
 }

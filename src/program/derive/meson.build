@@ -1,1 +1,1 @@
-sources += files('builder.c', 'derive.c', 'differentiate.c', 'groups.c', 'matrix.c')
+sources += files('builder.c', 'derive.c', 'differentiate.c', 'groups.c', 'matrix.c', 'straight.c')
