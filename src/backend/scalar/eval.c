@@ -62,6 +62,15 @@ static bool jumps(ad_scalar *memory, uint32_t kind, const uint32_t *step)
     }
 }
 
+/* Adds to a pointer out of the compiler's sight. It would otherwise compute where a run ends from
+ * its count, and the next run would wait for that load. Short runs then take half as long again. */
+static const uint32_t *past(const uint32_t *step, size_t words)
+{
+    step += words;
+    __asm__("" : "+r"(step));
+    return step;
+}
+
 /* Does all the runs, with relaxed or with repaired products. It stops at a guard or a check that
  * fails. */
 static ad_status run(const ad_workspace *w, bool relaxed)
@@ -75,7 +84,7 @@ static ad_status run(const ad_workspace *w, bool relaxed)
         switch (kind) {
 #define PRIMITIVE(NAME, name, signature, ...)                                                      \
     case AD_OP_##NAME:                                                                             \
-        for (; count; count--, step += 1 + AD_BY_SHAPE(signature, ))                               \
+        for (; count; count--, step = past(step, 1 + AD_BY_SHAPE(signature, )))                    \
             memory[step[0]].real = AD_CALL_ROW(NAME, signature, memory[step[1]].real,              \
                                                memory[step[2]].real, memory[step[3]].real);        \
         break;
