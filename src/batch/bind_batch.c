@@ -451,7 +451,7 @@ ad_status ad_bind_batch(const void *key, const void *context, ad_ir *ir, bool *r
     if (signature->uncounted && ad_ir_check_no_draws(&program->function, "a batch") != AD_OK)
         return ad_fail_uncounted();
     AD_SCOPED_IR unrolled = {0};
-    AD_TRY(ad_batch_unroll(&program->function, signature, &unrolled));
+    AD_TRY(ad_batch_unroll(program, signature, &unrolled));
     const ad_program variant = {.function = unrolled,
                                 .argument_count = program->argument_count,
                                 .result_count = program->result_count};

@@ -10,6 +10,7 @@
 #include "batch/gradient.h"
 #include "ir/passes/passes.h"
 #include "ir/regions.h"
+#include "program/derive/straight.h"
 
 /* The times, in multiplications, that instructions take besides their arithmetic. They are fitted
  * to those of about fifty models on one core. */
@@ -34,10 +35,10 @@ enum {
     USUAL_TURNS = 16 /* of a loop whose size is only a limit */
 };
 
-/* How many times as fast the unrolled code must promise to be. A GPU's compiler is much slower. */
+/* How many times as fast the unrolled code must promise to be. A GPU's compiler is much slower.
+ * Beyond LONG_CODE, it rises with the length. */
 #define LEAST_GAIN 1.3
 #define LEAST_GAIN_ON_GPU 2.0
-#define FURTHER_GAIN_OF_LONG_CODE 2.5
 
 /* What is known of one instruction. */
 typedef struct fact {
@@ -145,9 +146,23 @@ static size_t count_regions(const ad_ir *ir)
     return count;
 }
 
-ad_status ad_batch_unroll(const ad_ir *function, const ad_batch_signature *signature,
+/* Replaces the trial of a derivative by its straight form, if it has one, which does less work. */
+static ad_status derive_straight(const ad_program *program, const ad_batch_signature *signature,
+                                 ad_ir *trial, estimate *time)
+{
+    ad_program *straight;
+    AD_TRY(ad_program_derive_straight(program, &straight));
+    if (!straight)
+        return AD_OK;
+    ad_ir_move(&straight->function, trial);
+    ad_program_free(straight);
+    return estimate_function(trial, signature, NULL, time);
+}
+
+ad_status ad_batch_unroll(const ad_program *program, const ad_batch_signature *signature,
                           ad_ir *unrolled)
 {
+    const ad_ir *function = &program->function;
     if (signature->on_gpu)
         AD_TRY(ad_ir_unroll_arrays_away(function, unrolled));
     const ad_ir *rolled = unrolled->code.count ? unrolled : function;
@@ -159,14 +174,15 @@ ad_status ad_batch_unroll(const ad_ir *function, const ad_batch_signature *signa
     if (!counts)
         return ad_fail_memory();
     AD_TRY(ad_ir_unroll_and_count(rolled, MOST_GROWTH, &trial, counts));
-    if (count_regions(&trial) > regions + MOST_ADDED_REGIONS)
-        return AD_OK;
     estimate before, after;
     AD_TRY(estimate_function(rolled, signature, counts, &before));
     AD_TRY(estimate_function(&trial, signature, NULL, &after));
+    if (after.time < before.time)
+        AD_TRY(derive_straight(program, signature, &trial, &after));
     const double least_gain = (signature->on_gpu ? LEAST_GAIN_ON_GPU : LEAST_GAIN) *
-                              (after.length > LONG_CODE ? FURTHER_GAIN_OF_LONG_CODE : 1);
-    if (before.time > least_gain * after.time)
+                              AD_MAX(1.0, (double)after.length / LONG_CODE);
+    if (before.time > least_gain * after.time &&
+        count_regions(&trial) <= regions + MOST_ADDED_REGIONS)
         ad_ir_move(&trial, unrolled);
     return AD_OK;
 }

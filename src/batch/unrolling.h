@@ -6,7 +6,7 @@
 
 /* Writes the program's function with its loops unrolled, if that is likely to run faster for these
  * views. Otherwise *unrolled stays empty. It must be empty on entry. */
-ad_status ad_batch_unroll(const ad_ir *function, const ad_batch_signature *signature,
+ad_status ad_batch_unroll(const ad_program *program, const ad_batch_signature *signature,
                           ad_ir *unrolled);
 
 #endif

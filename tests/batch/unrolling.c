@@ -37,7 +37,7 @@ static bool is_unrolled(const ad_program *program, bool shares_rate, bool differ
     signature.ports[0].shared = shares_rate;
     signature.ports[3].present = differentiate;
     AD_SCOPED_IR unrolled = {0};
-    OK(ad_batch_unroll(&program->function, &signature, &unrolled));
+    OK(ad_batch_unroll(program, &signature, &unrolled));
     return unrolled.code.count != 0;
 }
 
