@@ -124,7 +124,7 @@ static const sign_rule signs[AD_OP_COUNT] = {[AD_OP_EXP] = POSITIVE,
 
 static sign_rule sign_rule_of(ad_op op)
 {
-    return ad_op_has(op, AD_BOOLEAN) ? TRUTH : signs[op];
+    return ad_ops[op].flags & AD_BOOLEAN ? TRUTH : signs[op];
 }
 
 /* The code, and what is known of its signs. */

@@ -71,8 +71,8 @@ static unsigned cost_of(const ad_instr *code, ad_ref i)
     if (instr->kind == AD_DRAW || instr->kind == AD_CALL_RESULT)
         return DRAW_COST;
     const bool is_overpriced =
-        instr->kind == AD_APPLY && !ad_op_has(instr->op, AD_APPROXIMATE) &&
-        (ad_ops[instr->op].composite || ad_op_has(instr->op, AD_FLAT) ||
+        instr->kind == AD_APPLY && !(ad_ops[instr->op].flags & AD_APPROXIMATE) &&
+        (ad_ops[instr->op].composite || ad_ops[instr->op].flags & AD_FLAT ||
          (instr->op == AD_OP_POWI && code[instr->args[1]].kind == AD_CONSTANT));
     return is_overpriced ? 2 : ad_instr_cost(instr);
 }
