@@ -25,8 +25,8 @@ typedef struct ad_range {
 #define AD_BOX(...) AD_LIST_(ad_range, __VA_ARGS__)
 
 typedef struct ad_loop_options {
-    /* On the CPU; by default OpenMP's choice. With 1, additions at indices that come from data
-     * have a fixed order. In an inner loop or an ad_if, it changes once the loop is compiled. */
+    /* On the CPU; by default OpenMP's choice. With 1, additions at indices that come
+     * from data are made in a fixed order. */
     int threads;
 } ad_loop_options;
 

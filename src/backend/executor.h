@@ -73,6 +73,9 @@ typedef struct ad_executor {
     ad_status (*load)(void *code);
     /* Estimates how long a launch takes in the interpreted tier. */
     double (*seconds_to_interpret)(const void *code, const ad_launch *launch);
+    /* Whether the launch must repeat its bits, and they would differ between the tiers. May be
+     * NULL. */
+    bool (*needs_final_tier)(const void *code, const ad_launch *launch);
     /* Runs a launch in a tier that is ready. A GPU only queues it, on the thread's stream. */
     ad_status (*run)(const void *code, ad_tier tier, const ad_launch *launch);
     /* Frees the code. */

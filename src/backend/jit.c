@@ -4,13 +4,15 @@
 #include "base/fpu.h"
 
 #include <math.h>
+#include <sched.h>
 #include <string.h>
 
 enum {
     /* A launch waits for the compiler if interpreting it would take this many times as long as
      * compiling. Machine code is at least twice as fast, so that saves more than it costs. It waits
      * for at most half of this, in case the compiler is slower than was thought. */
-    WORTH_WAITING = 4
+    WORTH_WAITING = 4,
+    LONGEST_WAIT = 3600 /* seconds, for a launch that cannot do without the compiler's outcome */
 };
 
 static const ad_jit_costs never_due = {.lookup = INFINITY, .compile = INFINITY};
@@ -119,11 +121,30 @@ static ad_status count_launch(ad_jit *jit, const ad_launch *launch)
     return status == AD_ERROR_INTERNAL ? status : AD_OK;
 }
 
+/* Compiles the code now, or finds that it cannot be compiled, so that its tier never changes again.
+ * A forked child gives up on a task of its parent's, since its wait returns at once. */
+static ad_status settle_tier(ad_jit *jit)
+{
+    while (atomic_flag_test_and_set(&jit->is_busy))
+        sched_yield();
+    ad_status status = AD_OK;
+    if (jit->task && ad_task_wait(jit->task, LONGEST_WAIT))
+        status = collect(jit);
+    else if (!jit->task && isfinite(jit->costs.compile))
+        status = try_compiled_tier(jit, false);
+    atomic_flag_clear(&jit->is_busy);
+    return status == AD_ERROR_INTERNAL ? status : AD_OK;
+}
+
 ad_status ad_jit_run(ad_jit *jit, const ad_launch *launch)
 {
     AD_HOLD_TRAPS;
-    if (atomic_load(&jit->tier) == AD_TIER_INTERPRETED)
-        AD_TRY(count_launch(jit, launch));
+    if (atomic_load(&jit->tier) == AD_TIER_INTERPRETED) {
+        const ad_executor *executor = jit->executor;
+        const bool settles =
+            executor->needs_final_tier && executor->needs_final_tier(jit->code, launch);
+        AD_TRY(settles ? settle_tier(jit) : count_launch(jit, launch));
+    }
     return jit->executor->run(jit->code, atomic_load(&jit->tier), launch);
 }
 

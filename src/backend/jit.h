@@ -18,6 +18,9 @@
  * interpret than its code takes to compile first gives the compiler a moment, since it then ends
  * sooner.
  *
+ * A launch cannot be interpreted meanwhile if it must repeat bits that the tiers would not share,
+ * as atomic additions in a loop on one thread must. Its code is compiled at once.
+ *
  * ADTAPE_COMPILE=always compiles before the first launch, and ADTAPE_COMPILE=never only interprets.
  */
 #ifndef AD_BACKEND_JIT_H

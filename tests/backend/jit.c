@@ -194,6 +194,21 @@ TEST(jit, compiled_code_runs_only_once_the_caller_has_loaded_it)
     cr_expect_str_eq(history(NULL, 1, 2, 1), "PLiiCiiiiF");
 }
 
+static bool always(const void *code, const ad_launch *launch)
+{
+    (void)code, (void)launch;
+    return true;
+}
+
+TEST(jit, launches_that_need_the_final_tier_all_run_in_one)
+{
+    executor.needs_final_tier = always;
+    cr_expect_str_eq(history(NULL, 2, 4, 1), "PCccccccF");
+    cr_expect_str_eq(history("never", 2, 4, 1), "PiiiiiiF");
+    mock.has_no_compiler = true;
+    cr_expect_str_eq(history(NULL, 2, 4, 1), "PCiiiiiiF");
+}
+
 TEST(jit, a_lookup_may_put_compiling_off)
 {
     mock.compile_cost_after_lookup = 50 * MILLISECOND;

@@ -1,6 +1,5 @@
 /* What loops compile and save. The linker's --wrap sends the library's calls here. */
-#include "backend/cpu/interpreter.h"
-#include "gpu/partition.h"
+#include "backend/jit.h"
 #include "kernel/analyse/analyse.h"
 #include "kernel/schedule/launch_plan.h"
 #include "shorthand.h"
@@ -11,7 +10,7 @@ EXECUTOR_SUITE(loop_costs)
 
 static struct {
     int analyses, compilations, atomics, arrays, runs;
-    size_t longest, most_ports; /* of the code that was compiled */
+    size_t longest, most_ports; /* of the code that executors were given */
     int64_t copied, exchanged;  /* elements */
 } seen;
 
@@ -31,17 +30,10 @@ static void note_code(const ad_ir *ir)
     }
 }
 
-WRAP_CALL(ad_cpu_lower, ad_cpu_plan *plan, const uint32_t *kernel_of)
-{
-    if (!kernel_of)
-        note_code(&plan->ir);
-    return real_ad_cpu_lower(plan, kernel_of);
-}
-
-WRAP_CALL(ad_partition_cut, ad_ir *ir, ad_partition *partition)
+WRAP_CALL(ad_jit_start, ad_jit *jit, const ad_executor *executor, ad_ir *ir)
 {
     note_code(ir);
-    return real_ad_partition_cut(ir, partition);
+    return real_ad_jit_start(jit, executor, ir);
 }
 
 WRAP_CALL(ad_body_analyse, const ad_trace *trace, const ad_box *box, ad_body *body)

@@ -21,8 +21,7 @@ test_sources += loop_support + files(
 wrapped_calls = []
 foreach name : [
   'ad_body_analyse',
-  'ad_cpu_lower',
-  'ad_partition_cut',
+  'ad_jit_start',
   'ad_launch_plan_run',
   'ad_view_temporary_like',
   'ad_view_temporary_same_strides',

@@ -217,6 +217,24 @@ static double seconds_to_interpret(const void *code, const ad_launch *launch)
     return seconds / (launch->threads ? launch->threads : omp_get_max_threads());
 }
 
+/* One thread promises atomic additions a fixed order. Within a region the tiers have different
+ * ones: the interpreter takes a whole tile through each turn, and a nest one group through all. */
+static bool needs_final_tier(const void *code, const ad_launch *launch)
+{
+    const ad_cpu_plan *plan = &((const tiers *)code)->interpreted;
+    if (launch->threads != 1 || !plan->regions.count)
+        return false;
+    size_t depth = 0;
+    for (size_t i = 0; i < plan->ir.code.count; i++) {
+        const ad_instr *instr = &plan->ir.code.items[i];
+        depth += ad_instr_has(instr, AD_OPENS_REGION);
+        depth -= instr->kind == AD_END;
+        if (depth && instr->kind == AD_SCATTER_ADD)
+            return true;
+    }
+    return false;
+}
+
 /* The interpreter measures the work, which tells the JIT and later launches what loops cost. */
 static ad_status interpret(tiers *t, const ad_cpu_plan *plan, const ad_launch *launch)
 {
@@ -250,6 +268,7 @@ const ad_executor ad_cpu_executor = {.target = target,
                                      .compile = compile,
                                      .load = load,
                                      .seconds_to_interpret = seconds_to_interpret,
+                                     .needs_final_tier = needs_final_tier,
                                      .run = run,
                                      .release = release,
                                      .patience = 1,
