@@ -61,7 +61,7 @@ TEST(backend_dump, c_is_dumped_whether_compiled_or_cached_with_the_messages_of_a
     const char *root = use_talkative_compiler("exec cc \"$@\"");
     const char *cold = dump_to(root, "cold");
     OK(run_new_program());
-    CONTAINS(dumped(cold, "-cpu_kernels.c"), "= sqrt_(v");
+    CONTAINS(dumped(cold, "-cpu_kernels.c"), "= sqrt_(all_, v");
     CONTAINS(dumped(cold, "-cc.log"), " -ffp-contract=off ");
     CONTAINS(dumped(cold, "-cc.log"), "\na remark\na warning\n");
 

@@ -95,7 +95,7 @@ TEST(gpu_disk, kernels_can_include_the_table_of_operations_with_nvrtc)
                "#include \"ops/scalar.h\"\n"
                "extern \"C\" __global__ void AD_KERNEL(double *x) { *x = LGAMMA(SIN(*x)); }\n"));
     OK(compile("#define AD_RANK 1\n#define AD_NUMBERS 0\n#define AD_PORTS 0\n"
-               "#include \"prelude.cuh\"\n"
+               "#define AD_GROWING_ARRAYS 0\n#include \"prelude.cuh\"\n"
                "extern \"C\" __global__ void AD_KERNEL(double *x) { *x = 1; }\n"));
 }
 
