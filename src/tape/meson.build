@@ -18,6 +18,7 @@ sources += files(
   'storage.c',
   'sweep.c',
   'tape.c',
+  'undone_powers.c',
   'vector_sweep.c',
   'worker_tags.c',
 )

@@ -3,12 +3,13 @@
 
 #include "base/fpu.h"
 #include "ops/singular.h"
+#include "tape/undone_powers.h"
 
 #include <adtape/ops.h>
 
 enum {
-    /* Searches from a singular node are bounded, so that recording stays linear in time. They read
-     * at most this many nodes, which is enough for a short sum of squares, and go at most this
+    /* These searches from a singular node are bounded, so that recording stays linear in time. They
+     * read at most this many nodes, which is enough for a short sum of squares, and go at most this
      * deep. */
     MOST_NODES = 24,
     MOST_DEPTH = 6
@@ -45,62 +46,6 @@ size_t ad_singular_count_before(const ad_tape *tape, uint64_t node)
                 : 0;
 }
 
-/* A power of one node, up to a factor that is not 0. */
-typedef struct monomial {
-    uint64_t base;
-    double degree;
-} monomial;
-
-/* Looks through at most `depth` products with 1, to the node that they copy. */
-static uint64_t original(const ad_tape *tape, uint64_t node, int depth)
-{
-    const ad_entry entry = ad_tape_entry(tape, node);
-    for (size_t k = 0; depth && entry.code == AD_OP_MUL && k < 2; k++) {
-        const ad_operand factor = ad_entry_operand(tape, &entry, k);
-        const ad_operand other = ad_entry_operand(tape, &entry, 1 - k);
-        if (!factor.active && factor.constant == 1 && other.active)
-            return original(tape, other.node, depth - 1);
-    }
-    return node;
-}
-
-static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth);
-
-/* Does what monomial_of does, for the product of the entry's first two operands. */
-static monomial product_of(const ad_tape *tape, const ad_entry *entry, int depth)
-{
-    const monomial itself = {entry->node, 1};
-    const ad_operand a = ad_entry_operand(tape, entry, 0), b = ad_entry_operand(tape, entry, 1);
-    if (!a.active || !b.active) {
-        /* ad_tangents_attach records a product with 1, whose tangents are not those of its factor.
-         * So the search stops there. */
-        const double factor = (a.active ? b : a).constant;
-        return factor == 0 || factor == 1 || (!a.active && !b.active)
-                   ? itself
-                   : monomial_of(tape, a.active ? a.node : b.node, depth);
-    }
-    /* The slope for each factor is the value of the other. */
-    if ((a.slope == 0) != (b.slope == 0))
-        return monomial_of(tape, a.slope != 0 ? a.node : b.node, depth);
-    const monomial left = monomial_of(tape, a.node, depth),
-                   right = monomial_of(tape, b.node, depth);
-    return original(tape, left.base, MOST_DEPTH) == original(tape, right.base, MOST_DEPTH)
-               ? (monomial){AD_MIN(left.base, right.base), left.degree + right.degree}
-               : itself;
-}
-
-/* Recognises a node that is 0 as a power of an earlier one, such as 2 * x * x. Failing that, it is
- * its own first power. */
-static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth)
-{
-    const ad_entry entry = ad_tape_entry(tape, node);
-    const double exponent = ad_entry_exponent(tape, &entry);
-    if (exponent > 0)
-        return (monomial){ad_entry_operand(tape, &entry, 0).node, exponent};
-    return entry.code == AD_OP_MUL && depth ? product_of(tape, &entry, depth - 1)
-                                            : (monomial){node, 1};
-}
-
 /* A search backwards from a root whose derivative is infinite. */
 typedef struct search {
     ad_tape *tape;
@@ -109,7 +54,7 @@ typedef struct search {
     int nodes_left;
 } search;
 
-static void list(ad_tape *tape, ad_singular_slope slope)
+void ad_singular_list(ad_tape *tape, ad_singular_slope slope)
 {
     if (!ad_vector_push(&tape->singular, slope))
         ad_tape_keep_error(ad_fail_memory());
@@ -124,24 +69,14 @@ static bool is_flat(search *s, uint64_t node)
     s->nodes_left--;
     if (s->nodes_left < 0 || (!ad_code_is_operation(entry.code) && entry.code != AD_CODE_LINEAR))
         return false;
-    const bool is_fma = entry.code == AD_OP_FMA;
-    bool flat = true, level = true;
+    bool flat = true;
     for (size_t k = 0; k < entry.count; k++) {
         const ad_operand operand = ad_entry_operand(s->tape, &entry, k);
-        if (operand.active && operand.slope != 0) {
-            level &= is_fma && k == 2; /* the product within it may be a power all the same */
+        if (operand.active && operand.slope != 0)
             flat &= is_flat(s, operand.node);
-        }
     }
-    if (!level || isnan(s->order))
-        return flat;
-    const monomial power = is_fma ? product_of(s->tape, &entry, MOST_DEPTH - 1)
-                                  : monomial_of(s->tape, node, MOST_DEPTH);
-    if (ad_root_undoes_power(s->order, power.degree))
-        list(s->tape, (ad_singular_slope){.node = s->root,
-                                          .operand = power.base,
-                                          .kind = AD_BRANCH_POINT,
-                                          .is_indirect = true});
+    if (!isnan(s->order))
+        ad_list_if_undone(s->tape, s->root, s->order, &entry);
     return flat;
 }
 
@@ -185,17 +120,21 @@ static void note_slopes(ad_tape *tape, uint64_t node, double y)
     const ad_entry entry = ad_tape_entry(tape, node);
     const bool is_row = entry.code < AD_OP_COUNT;
     const double exponent = ad_entry_exponent(tape, &entry);
-    const double order = is_row ? ad_op_root_order((ad_op)entry.code, exponent) : NAN;
+    const double order = ad_root_order(tape, node);
     for (size_t k = 0; k < entry.count; k++) {
         const ad_operand operand = ad_entry_operand(tape, &entry, k);
         const unsigned kind =
             is_row ? ad_op_singularities((ad_op)entry.code, (int)k, exponent) : AD_BRANCH_POINT;
         search s = {.tape = tape, .root = node, .order = order, .nodes_left = MOST_NODES};
-        if (operand.active && !isfinite(operand.slope) && kind && !is_flat(&s, operand.node))
-            list(tape, (ad_singular_slope){.node = node,
-                                           .operand = operand.node,
-                                           .slope_of_square = slope_of_square(entry.code, order, y),
-                                           .kind = (uint8_t)kind});
+        if (!operand.active || isfinite(operand.slope) || !kind || is_flat(&s, operand.node))
+            continue;
+        if (s.nodes_left < 0)
+            ad_list_distant_powers(tape, node, order, operand.node);
+        ad_singular_list(
+            tape, (ad_singular_slope){.node = node,
+                                      .operand = operand.node,
+                                      .slope_of_square = slope_of_square(entry.code, order, y),
+                                      .kind = (uint8_t)kind});
     }
 }
 
@@ -225,7 +164,8 @@ void ad_singular_note_output(ad_real y)
     if (!tape || !ad_tape_owns(tape, y.id_))
         return;
     const uint64_t node = y.id_ - ad_tape_cursor(tape)->first;
-    list(tape, (ad_singular_slope){.node = node, .operand = node, .kind = AD_BRANCH_POINT});
+    ad_singular_list(tape,
+                     (ad_singular_slope){.node = node, .operand = node, .kind = AD_BRANCH_POINT});
 }
 
 static bool follows_root(const ad_tape *tape, uint64_t node, int *nodes_left)

@@ -19,6 +19,9 @@
 
 #include <math.h>
 
+/* Adds an entry for the last node. If memory is short, the recording fails. */
+void ad_singular_list(ad_tape *tape, ad_singular_slope slope);
+
 /* Lists the partial derivatives of y that are not finite, and returns y. It does nothing unless y
  * is the last node of the current recording. */
 ad_real ad_singular_note(ad_real y);

@@ -43,7 +43,7 @@ typedef struct ad_singular_slope {
     double slope_of_square;
     uint8_t kind; /* a set of ad_singularity: see ops/singular.h */
     /* `operand` is not the node's own, but lies behind a power whose derivative of 0 the root
-     * cancels, as x does in cbrt(x^3). */
+     * cancels, as x does in cbrt(x^3). Or it is an earlier root with such entries. */
     bool is_indirect;
 } ad_singular_slope;
 
@@ -122,6 +122,7 @@ struct ad_tape {
     AD_VECTOR(ad_call) calls;              /* in the order of their nodes */
     size_t call_bytes;                     /* all that ad_storage_charge has counted */
     AD_VECTOR(ad_singular_slope) singular; /* in the order of their nodes */
+    AD_VECTOR(uint64_t) odd_powers;        /* of undone_powers.c; usually empty */
 
     /* The regions of ad_region_begin. `open_labels` is the stack of those that have not ended. */
     ad_labels labels;

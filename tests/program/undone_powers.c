@@ -158,6 +158,54 @@ EXECUTOR_TEST(derive_undone_powers, the_slope_is_nan_just_where_the_power_reache
     }
 }
 
+/* The slopes of y for x[0] and x[1], by a reverse sweep or a forward one. */
+static void sweep(ad_tape *tape, ad_real y, const ad_real *x, bool forward, double *slopes)
+{
+    if (forward)
+        OK(ad_jvp(tape, x, DOUBLES(1, 0, 0, 1), 2, &y, 1, 2, slopes));
+    else
+        OK(ad_grad(tape, y, x, 2, slopes));
+}
+
+TEST(derive_undone_powers, the_tape_gives_nan_where_a_program_does)
+{
+    for (const slope_at_zero *c = cases; c < cases + COUNT(cases); c++) {
+        ad_real x[2];
+        ad_tape *tape = begun_tape();
+        OK(ad_inputs(x, DOUBLES(0, c->other), 2));
+        const ad_real y = c->function(x);
+        OK(ad_tape_end(tape));
+        for (int forward = 0; forward < 2 && isnan(c->slope); forward++) {
+            double slopes[2];
+            sweep(tape, y, x, forward, slopes);
+            check(c, forward ? "a forward sweep" : "a sweep", slopes[0]);
+        }
+    }
+}
+
+/* Only the first term holds x[0], and a root is taken of every partial sum. */
+TEST(derive_undone_powers, the_tape_finds_a_power_however_many_terms_and_roots_follow_it)
+{
+    for (int degree = 3; degree <= 5; degree++) {
+        ad_real x[2], root;
+        ad_tape *tape = begun_tape();
+        OK(ad_inputs(x, DOUBLES(0, 0), 2));
+        ad_real sum = ad_powi(x[0], degree);
+        for (int k = 0; k < 100 * MANY_TERMS; k++) {
+            sum = ad_add(sum, ad_powi(x[1], 4));
+            root = ad_cbrt(ad_mul(2, sum));
+        }
+        OK(ad_tape_end(tape));
+        for (int forward = 0; forward < 2; forward++) {
+            double slopes[2];
+            sweep(tape, root, x, forward, slopes);
+            cr_expect(degree == 3 ? isnan(slopes[0]) : slopes[0] == 0, "x^%d: %g", degree,
+                      slopes[0]);
+            SAME(slopes[1], 0);
+        }
+    }
+}
+
 TEST(derive_undone_powers, slopes_away_from_zero_are_those_of_the_tape)
 {
     const double at[] = {1.25, 3};

@@ -1,0 +1,177 @@
+/* Recognises powers on a tape, and searches for them behind a root: see undone_powers.h. */
+#include "tape/undone_powers.h"
+
+#include "ops/singular.h"
+#include "tape/singular.h"
+
+enum {
+    MOST_DEPTH = 6, /* of the products that make one power */
+    LEAST_ODD_POWER = 3
+};
+
+/* What tape->odd_powers holds for a node. From SEARCHED on, it is that plus the root whose search
+ * came through the node. */
+enum {
+    NONE_BEHIND, /* neither the node nor any that it has a slope for is an odd power at 0 */
+    SOME_BEHIND,
+    SEARCHED
+};
+
+/* A power of one node, up to a factor that is not 0. */
+typedef struct monomial {
+    uint64_t base;
+    double degree;
+} monomial;
+
+/* Looks through at most `depth` products with 1, to the node that they copy. */
+static uint64_t original(const ad_tape *tape, uint64_t node, int depth)
+{
+    const ad_entry entry = ad_tape_entry(tape, node);
+    for (size_t k = 0; depth && entry.code == AD_OP_MUL && k < 2; k++) {
+        const ad_operand factor = ad_entry_operand(tape, &entry, k);
+        const ad_operand other = ad_entry_operand(tape, &entry, 1 - k);
+        if (!factor.active && factor.constant == 1 && other.active)
+            return original(tape, other.node, depth - 1);
+    }
+    return node;
+}
+
+static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth);
+
+/* Does what monomial_of does, for the product of the entry's first two operands. */
+static monomial product_of(const ad_tape *tape, const ad_entry *entry, int depth)
+{
+    const monomial itself = {entry->node, 1};
+    const ad_operand a = ad_entry_operand(tape, entry, 0), b = ad_entry_operand(tape, entry, 1);
+    if (!a.active || !b.active) {
+        /* ad_tangents_attach records a product with 1, whose tangents are not those of its factor.
+         * So the search stops there. */
+        const double factor = (a.active ? b : a).constant;
+        return factor == 0 || factor == 1 || (!a.active && !b.active)
+                   ? itself
+                   : monomial_of(tape, a.active ? a.node : b.node, depth);
+    }
+    /* The slope for each factor is the value of the other. */
+    if ((a.slope == 0) != (b.slope == 0))
+        return monomial_of(tape, a.slope != 0 ? a.node : b.node, depth);
+    const monomial left = monomial_of(tape, a.node, depth),
+                   right = monomial_of(tape, b.node, depth);
+    return original(tape, left.base, MOST_DEPTH) == original(tape, right.base, MOST_DEPTH)
+               ? (monomial){AD_MIN(left.base, right.base), left.degree + right.degree}
+               : itself;
+}
+
+/* Recognises a node that is 0 as a power of an earlier one, such as 2 * x * x. Failing that, it is
+ * its own first power. */
+static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth)
+{
+    const ad_entry entry = ad_tape_entry(tape, node);
+    double exponent = ad_entry_exponent(tape, &entry);
+    /* The tape does not keep an active exponent, so that counts as the least odd one. */
+    if (entry.code == AD_OP_POW && isnan(exponent) && ad_entry_operand(tape, &entry, 0).active)
+        exponent = LEAST_ODD_POWER;
+    if (exponent > 0)
+        return (monomial){ad_entry_operand(tape, &entry, 0).node, exponent};
+    return entry.code == AD_OP_MUL && depth ? product_of(tape, &entry, depth - 1)
+                                            : (monomial){node, 1};
+}
+
+/* Gives the power at 0 that the entry is. Of an fma, only the product counts. */
+static monomial power_at_zero(const ad_tape *tape, const ad_entry *entry)
+{
+    const bool is_fma = entry->code == AD_OP_FMA;
+    for (size_t k = 0; k < entry->count - is_fma; k++) {
+        const ad_operand operand = ad_entry_operand(tape, entry, k);
+        if (operand.active && operand.slope != 0)
+            return (monomial){entry->node, 1};
+    }
+    return is_fma ? product_of(tape, entry, MOST_DEPTH - 1)
+                  : monomial_of(tape, entry->node, MOST_DEPTH);
+}
+
+static void list_indirect(ad_tape *tape, uint64_t root, uint64_t node)
+{
+    ad_singular_list(
+        tape, (ad_singular_slope){
+                  .node = root, .operand = node, .kind = AD_BRANCH_POINT, .is_indirect = true});
+}
+
+void ad_list_if_undone(ad_tape *tape, uint64_t root, double order, const ad_entry *entry)
+{
+    const monomial power = power_at_zero(tape, entry);
+    if (ad_root_undoes_power(order, power.degree))
+        list_indirect(tape, root, power.base);
+}
+
+/* Whether operand k of the entry is a way to an odd power. If so, sets *node to that operand. */
+static bool leads_to_power(const ad_tape *tape, const ad_entry *entry, size_t k, uint64_t *node)
+{
+    const ad_operand operand = ad_entry_operand(tape, entry, k);
+    *node = operand.node;
+    return operand.active && operand.slope != 0 && tape->odd_powers.items[*node] != NONE_BEHIND;
+}
+
+/* Extends tape->odd_powers to the nodes before `end`. Returns false if memory is short. */
+static bool mark_up_to(ad_tape *tape, uint64_t end)
+{
+    if (!ad_vector_reserve(&tape->odd_powers, end))
+        return false;
+    while (tape->odd_powers.count < end) {
+        const ad_entry entry = ad_tape_entry(tape, tape->odd_powers.count);
+        const bool is_plain = ad_code_is_operation(entry.code) || entry.code == AD_CODE_LINEAR;
+        bool some = is_plain && ad_root_undoes_power(0, power_at_zero(tape, &entry).degree);
+        uint64_t operand;
+        for (size_t k = 0; is_plain && !some && k < entry.count; k++)
+            some = leads_to_power(tape, &entry, k, &operand);
+        tape->odd_powers.items[tape->odd_powers.count++] = some ? SOME_BEHIND : NONE_BEHIND;
+    }
+    return true;
+}
+
+double ad_root_order(const ad_tape *tape, uint64_t root)
+{
+    const ad_entry entry = ad_tape_entry(tape, root);
+    if (entry.code == AD_OP_POW && ad_entry_operand(tape, &entry, 1).active)
+        return 0;
+    return entry.code < AD_OP_COUNT
+               ? ad_op_root_order((ad_op)entry.code, ad_entry_exponent(tape, &entry))
+               : NAN;
+}
+
+/* Whether an earlier root has indirect entries. They come just before its direct one. */
+static bool undoes_any(const ad_tape *tape, uint64_t root)
+{
+    return ad_singular_count_before(tape, root + 1) > ad_singular_count_before(tape, root) + 1;
+}
+
+/* Returns false if memory is short. */
+static bool search(ad_tape *tape, uint64_t root, double order, uint64_t operand)
+{
+    AD_VECTOR(uint64_t) stack = {0};
+    bool has_memory = ad_vector_push(&stack, operand);
+    while (has_memory && stack.count) {
+        const uint64_t node = stack.items[--stack.count], mark = tape->odd_powers.items[node];
+        if (mark == NONE_BEHIND || mark == SEARCHED + root)
+            continue;
+        if (mark >= SEARCHED && ad_root_order(tape, mark - SEARCHED) <= order) {
+            if (undoes_any(tape, mark - SEARCHED))
+                list_indirect(tape, root, mark - SEARCHED);
+            continue;
+        }
+        tape->odd_powers.items[node] = SEARCHED + root;
+        const ad_entry entry = ad_tape_entry(tape, node);
+        ad_list_if_undone(tape, root, order, &entry);
+        for (size_t k = 0; has_memory && k < entry.count; k++)
+            if (leads_to_power(tape, &entry, k, &operand))
+                has_memory = ad_vector_push(&stack, operand);
+    }
+    free(stack.items);
+    return has_memory;
+}
+
+void ad_list_distant_powers(ad_tape *tape, uint64_t root, double order, uint64_t operand)
+{
+    if (ad_root_undoes_power(order, LEAST_ODD_POWER) &&
+        !(mark_up_to(tape, root) && search(tape, root, order, operand)))
+        ad_tape_keep_error(ad_fail_memory());
+}
