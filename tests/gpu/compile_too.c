@@ -1,5 +1,6 @@
-/* Linked with --wrap=ad_cpu_lower: all code that the tests run on the CPU is also
- * written as the kernels that the GPU would run, and those are compiled. */
+/* Linked with --wrap=ad_cpu_speculate, the first pass that is the CPU's own. So all code that the
+ * tests run on the CPU is also written as the kernels that the GPU would run, and those are
+ * compiled. */
 #include "backend/cpu/interpreter.h"
 #include "gpu/partition.h"
 #include "gpu/runtime/kernel.h"
@@ -13,7 +14,7 @@ enum {
     EXIT_SKIPPED = 77 /* as Meson reads it */
 };
 
-/* The whole run is skipped, since some tests lower code on threads that cannot skip a test. */
+/* The whole run is skipped, since some tests prepare code on threads that cannot skip a test. */
 __attribute__((constructor)) static void leave_without_nvrtc(void)
 {
     const ad_status status = ad_nvrtc_load();
@@ -23,23 +24,23 @@ __attribute__((constructor)) static void leave_without_nvrtc(void)
     exit(may_skip_nvrtc(status) ? EXIT_SKIPPED : EXIT_FAILURE);
 }
 
-ad_status lower(ad_cpu_plan *plan, const uint32_t *kernel_of) __asm__("__real_ad_cpu_lower");
-ad_status lower_and_compile(ad_cpu_plan *plan,
-                            const uint32_t *kernel_of) __asm__("__wrap_ad_cpu_lower");
+ad_status speculate(ad_ir *ir, ad_vector_math *const *math) __asm__("__real_ad_cpu_speculate");
+ad_status compile_and_speculate(ad_ir *ir,
+                                ad_vector_math *const *math) __asm__("__wrap_ad_cpu_speculate");
 
-ad_status lower_and_compile(ad_cpu_plan *plan, const uint32_t *kernel_of)
+ad_status compile_and_speculate(ad_ir *ir, ad_vector_math *const *math)
 {
-    if (plan->ir.functions.count || kernel_of)
-        return lower(plan, kernel_of);
-    AD_SCOPED_IR ir = {0};
+    if (ir->functions.count)
+        return speculate(ir, math);
+    AD_SCOPED_IR copy = {0};
     ad_partition partition;
     ad_cuda_sources sources = {0};
-    OK(ad_ir_copy(&plan->ir, &ir));
-    OK(ad_partition_cut(&ir, &partition));
-    OK(ad_partition_print(&ir, &partition, &sources));
+    OK(ad_ir_copy(ir, &copy));
+    OK(ad_partition_cut(&copy, &partition));
+    OK(ad_partition_print(&copy, &partition, &sources));
     OK(ad_cuda_kernels_compile((const char *const *)sources.items, sources.count,
                                OLDEST_ARCHITECTURE));
     ad_cuda_sources_free(&sources);
     ad_partition_free(&partition);
-    return lower(plan, kernel_of);
+    return speculate(ir, math);
 }

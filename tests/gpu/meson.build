@@ -44,7 +44,7 @@ test(
 kernel_tests = executable(
   'kernels',
   test_sources + files('compile_too.c', 'runtime/support.c'),
-  link_args: '-Wl,--wrap=ad_cpu_lower',
+  link_args: '-Wl,--wrap=ad_cpu_speculate',
   link_with: test_libraries,
   dependencies: [test_support_dep, adtape_internal_dep, dependency('jansson')],
 )
