@@ -67,5 +67,5 @@ TEST(loop_closures, a_misused_sum_is_refused_by_its_own_number)
 
 TEST(loop_closures, a_body_with_state_is_refused)
 {
-    check_refused(counts_its_calls, "did something else when called again");
+    check_refused(counts_its_calls, "did something else the second time");
 }
