@@ -84,7 +84,7 @@ static bool prepare_model(bench_job *job)
 #define TOOLS(...) ((const bench_tool *const[]){__VA_ARGS__, NULL})
 #define PEERS &bench_jax, &bench_drjit, BENCH_UNWRITTEN("pytorch")
 #define ON_CPU(natural)                                                                            \
-    TOOLS(&batch_plain, &batch_simd, CALLS(.all_threads = false), CALLS(.all_threads = true),      \
+    TOOLS(&batch_plain, &batch_simd, CALLS(.first_result = true), CALLS(.all_threads = true),      \
           natural, PEERS)
 #define ON_GPU(natural) TOOLS(&batch_plain_cuda, CALLS(.first_result = true), natural, PEERS)
 #define FAMILY(list, cpu_tools, cuda_tools)                                                        \

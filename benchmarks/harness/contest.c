@@ -114,9 +114,13 @@ static void qualify(contestant *self)
     /* The time to prepare must not profit from another tool's kernels. */
     if (tool->compiles && !compiler_of(self) && !entrant->job.problem->check_only)
         cache_empty();
-    const bool has_run = entrant->child.id && !entrant_is_script(entrant);
-    if (!has_run && entrant_prepare(entrant))
-        entrant_run(entrant, 1, &self->first);
+    if (!entrant->child.id || entrant_is_script(entrant)) {
+        if (entrant_prepare(entrant))
+            entrant_run(entrant, 1, &self->first);
+    } else if (compiler_of(self) != entrant) {
+        entrant_ask_to_compile(entrant);
+        entrant_wait(entrant, &self->first);
+    }
     if (!entrant_active(entrant))
         return;
     problem_poison(entrant->job.problem, tool);

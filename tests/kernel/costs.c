@@ -363,6 +363,7 @@ EXECUTOR_TEST(loop_costs, inner_loops_that_sum_are_short_and_need_neither_atomic
 {
     for (int in_c = 0; in_c < 2; in_c++) {
         seen.atomics = seen.arrays = 0;
+        seen.longest = 0;
         const product settings = {.inner = 2000, .step = 0.5, .in_c = in_c};
         product p = sweep_product(space, multiply_matrices, 20, settings);
         ALL_NEAR(values_of(p.c), filled(600, 1000), 600, 0);
@@ -401,6 +402,7 @@ BODY(shuffle_row)
 
 EXECUTOR_TEST(loop_costs, thousands_of_unrolled_accesses_share_their_ports)
 {
+    seen.longest = seen.most_ports = 0;
     const int64_t rows = 3, n = 5000;
     const size_t size = (size_t)(rows * n);
     const double *x = uniform(size, 1, 2), *weights = uniform(size, 2, 3);
