@@ -11,6 +11,7 @@
 
 enum {
     OLDEST_ARCHITECTURE = 75,
+    MOST_KERNELS = 6, /* of one program; a very long one has hundreds, which take minutes */
     EXIT_SKIPPED = 77 /* as Meson reads it */
 };
 
@@ -38,8 +39,8 @@ ad_status compile_and_speculate(ad_ir *ir, ad_vector_math *const *math)
     OK(ad_ir_copy(ir, &copy));
     OK(ad_partition_cut(&copy, &partition));
     OK(ad_partition_print(&copy, &partition, &sources));
-    OK(ad_cuda_kernels_compile((const char *const *)sources.items, sources.count,
-                               OLDEST_ARCHITECTURE));
+    OK(ad_cuda_kernels_compile((const char *const *)sources.items,
+                               AD_MIN(sources.count, MOST_KERNELS), OLDEST_ARCHITECTURE));
     ad_cuda_sources_free(&sources);
     ad_partition_free(&partition);
     return speculate(ir, math);
