@@ -37,7 +37,6 @@ subdir('tape/tangent')
 subdir('library/checkpoint')
 subdir('tape/rules')
 subdir('tape/inspect')
-subdir('gpu')
 subdir('cpp')
 subdir('kokkos')
 subdir('program')
@@ -54,6 +53,8 @@ api_tests = executable(
   link_with: test_libraries,
   dependencies: [test_support_dep, adtape_dep, dependency('jansson')],
 )
+
+subdir('gpu')
 
 internal_tests = executable(
   'internal',

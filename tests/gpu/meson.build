@@ -43,7 +43,8 @@ test(
 # The tests of the public API again, with every program also compiled for the GPU.
 kernel_tests = executable(
   'kernels',
-  test_sources + files('compile_too.c', 'runtime/support.c'),
+  files('compile_too.c', 'runtime/support.c'),
+  objects: api_tests.extract_all_objects(recursive: false),
   link_args: '-Wl,--wrap=ad_cpu_speculate',
   link_with: test_libraries,
   dependencies: [test_support_dep, adtape_internal_dep, dependency('jansson')],

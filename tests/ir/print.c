@@ -21,11 +21,11 @@ TEST(ir_print, a_listing_shows_the_declarations_and_every_field)
         {.kind = AD_GATHER, .args = {[AD_ROW] = 2, [AD_SKIP] = 3}, .column = 1},
         {.kind = AD_APPLY, .op = AD_OP_POW, .args = {4, 0}, .marks = AD_BIT_EXACT, .label = 3},
         {.kind = AD_REDUCE, .op = AD_OP_FMAX, .args = {5}, .port = 1, .derivative_only = true},
-        /* These two are malformed, which is when a listing is needed most. */
-        {.kind = AD_TALLY, .args = {99, 1}, .tally = 2},
-        {.kind = (ad_kind)AD_KIND_COUNT}};
+        /* This and the next are malformed, which is when a listing is needed most. */
+        {.kind = AD_TALLY, .args = {99, 1}, .tally = 2}};
     for (size_t i = 0; i < COUNT(instrs); i++)
         OK(ad_ir_append(&builder.ir, instrs[i], &(ad_ref){0}));
+    cr_assert(ad_vector_push(&builder.ir.code, (ad_instr){.kind = (ad_kind)AD_KIND_COUNT}));
     cr_assert_str_eq(listing_of(&builder.ir), "bound form, rank 1\n"
                                               "numbers given with each launch: 2\n"
                                               "port0: 2 x float64, items adjacent\n"

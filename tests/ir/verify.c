@@ -26,8 +26,14 @@ static ad_ir code_of(ad_form form, const ad_instr *instrs, size_t count)
             &builder, (ad_port){.width = 2, .order = p == 2 ? AD_ORDER_COLUMNS : AD_ORDER_ANY});
     ad_function *function = ad_function_new(&(ad_external_spec){.name = "f"}, 2, 2, NULL, 0);
     cr_assert(function && ad_vector_push(&builder.ir.functions, function));
-    for (size_t i = 0; i < count; i++)
-        OK(ad_ir_append(&builder.ir, instrs[i], &(ad_ref){0}));
+    for (size_t i = 0; i < count; i++) {
+        /* ad_ir_append looks up the type, which needs a row in the tables. */
+        if ((int)instrs[i].kind < AD_KIND_COUNT &&
+            (instrs[i].kind != AD_APPLY || instrs[i].op < AD_OP_COUNT))
+            OK(ad_ir_append(&builder.ir, instrs[i], &(ad_ref){0}));
+        else
+            cr_assert(ad_vector_push(&builder.ir.code, instrs[i]));
+    }
     return builder.ir;
 }
 

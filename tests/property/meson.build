@@ -44,13 +44,19 @@ control_property = executable(
   ),
   dependencies: [test_base_dep, adtape_dep, exported_dep, dependency('openmp')],
 )
-test('control property on host', control_property, args: 'host', suite: 'host', timeout: 600)
+test(
+  'control property on host',
+  control_property,
+  args: ['host', test_sanitized ? '250' : '1000'],
+  suite: 'host',
+  timeout: 600,
+)
 test(
   'control property, compiled',
   control_property,
-  args: ['host', '40', '1000'],
+  args: ['host', test_sanitized ? '12' : '40', '1000'],
   env: {'ADTAPE_COMPILE': 'always', 'XDG_CACHE_HOME': meson.project_build_root() / 'tests/cache'},
-  suite: 'host',
+  suite: 'compiled',
   timeout: 600,
 )
 test('control property on cuda', control_property, args: ['cuda', '64'], suite: 'cuda', timeout: 600)
