@@ -269,20 +269,28 @@ static sum as_sum(const ad_instr *code, ad_ref ref)
     return (sum){.value = ref};
 }
 
-/* A get of the element after this one's, which comes soon after it in the same turn. */
-static ad_ref get_of_following(const ad_printer *printer, ad_ref ref)
+/* Whether index `high` is one more than index `low`. */
+static bool are_neighbours(const ad_instr *code, ad_ref low, ad_ref high)
+{
+    const sum a = as_sum(code, low), b = as_sum(code, high);
+    return (b.value == a.value && b.constant == a.constant + 1) ||
+           (b.value == low && b.constant == 1);
+}
+
+/* A get of an element next to this one's, which comes soon after it in the same turn and has no
+ * partner yet. Sets *is_next if its element is the higher. */
+static ad_ref get_of_neighbour(const ad_printer *printer, ad_ref ref, bool *is_next)
 {
     const ad_kernel_printing *state = printer->state;
     const ad_instr *code = printer->ir->code.items;
     const ad_ref index = code[ref].args[AD_THE_INDEX];
-    const sum own = as_sum(code, index);
     for (ad_ref i = ref + 1; i < AD_MIN(state->kernel->end, ref + PAIR_DISTANCE); i++) {
         if (code[i].kind != AD_GET || code[i].args[AD_THE_ARRAY] != code[ref].args[AD_THE_ARRAY] ||
-            state->facts[i].owner != state->facts[ref].owner)
+            state->facts[i].owner != state->facts[ref].owner ||
+            printer->printed[i].function == printer->function_count)
             continue;
-        const sum other = as_sum(code, code[i].args[AD_THE_INDEX]);
-        if ((other.value == own.value && other.constant == own.constant + 1) ||
-            (other.value == index && other.constant == 1))
+        *is_next = are_neighbours(code, index, code[i].args[AD_THE_INDEX]);
+        if (*is_next || are_neighbours(code, code[i].args[AD_THE_INDEX], index))
             return i;
     }
     return AD_REF_NONE;
@@ -295,13 +303,15 @@ static void print_lookup(ad_printer *printer, ad_ref ref)
     e.column = get->args[AD_THE_INDEX];
     const bool can_pair = e.are_columns_adjacent && e.type == AD_FLOAT64 &&
                           varies(printer, e.column) && !ad_is_ordered(printer->ir, get);
-    const ad_ref following = can_pair ? get_of_following(printer, ref) : AD_REF_NONE;
-    if (!following) {
+    bool is_next = false;
+    const ad_ref partner = can_pair ? get_of_neighbour(printer, ref, &is_next) : AD_REF_NONE;
+    if (!partner) {
         print_read(printer, ref, e);
         return;
     }
-    ad_print_variable(printer, following, "{0};\n");
-    ad_print_definition(printer, ref, "gather_pairs(&%v, ", following);
+    ad_print_variable(printer, partner, "{0};\n");
+    ad_print_definition(printer, ref, "gather_with_%s(&%v, ", is_next ? "next" : "previous",
+                        partner);
     print_base(printer, e, ", ");
     print_distances(printer, e);
     print_wanted(printer, ref, e, ");\n");

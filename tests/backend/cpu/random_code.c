@@ -87,17 +87,19 @@ static ad_ref load_from_list(writer *w, const scope *s, ad_value_type type)
         (ad_instr){.kind = AD_LOAD, .type = type, .args = {0, row, skip}, .port = RANDOM_LIST});
 }
 
-/* Reads an element of a table, or the difference of two neighbours. */
+/* Reads an element of a table, or the difference of two neighbours in either order. */
 static ad_ref look_up(writer *w, const scope *s)
 {
     ad_builder *builder = w->builder;
     const ad_ref table = w->tables[below(w, COUNT(w->tables))];
     const ad_ref index = integer_below(w, s, whole(w, RANDOM_WIDTH - 1));
-    const ad_ref first = ad_emit_get(builder, table, index);
     if (below(w, 2))
-        return first;
+        return ad_emit_get(builder, table, index);
     const ad_ref next = ad_emit_integer(builder, AD_INT_ADD, index, whole(w, 1));
-    return ad_emit_binary(builder, AD_OP_SUB, ad_emit_get(builder, table, next), first);
+    const bool descends = below(w, 2);
+    const ad_ref first = ad_emit_get(builder, table, descends ? next : index);
+    return ad_emit_binary(builder, AD_OP_SUB, ad_emit_get(builder, table, descends ? index : next),
+                          first);
 }
 
 static ad_ref new_real(writer *w, const scope *s)

@@ -202,13 +202,21 @@ GATHERING(long, all_integer, WIDE)
 GATHERING(float, all_real, NARROW("vcvtps2pd"))
 GATHERING(int, all_integer, NARROW("vpmovsxdq"))
 
-/* Also gathers the element after each, as interpolation wants, with no more loads. */
-INLINE all_real gather_pairs(all_real *following, const double *base, all_integer distances,
-                             all_truth m)
+/* These also gather a neighbour of each element, as interpolation wants, with no more loads. */
+INLINE all_real gather_with_next(all_real *next, const double *base, all_integer distances,
+                                 all_truth m)
 {
     GATHER(all_real, PAIRS);
-    *following = second;
+    *next = second;
     return y;
+}
+
+INLINE all_real gather_with_previous(all_real *previous, const double *base, all_integer distances,
+                                     all_truth m)
+{
+    all_real own;
+    *previous = gather_with_next(&own, base, distances - 1, m);
+    return own;
 }
 
 #ifdef __AVX512F__
