@@ -36,9 +36,10 @@ enum {
 };
 
 /* How many times as fast the unrolled code must promise to be. A GPU's compiler is much slower.
- * Beyond LONG_CODE, it rises with the length. */
+ * Beyond LONG_CODE, it rises with the length: on the CPU, until even the interpreter would gain. */
 #define LEAST_GAIN 1.3
 #define LEAST_GAIN_ON_GPU 2.0
+#define INTERPRETED_OVER_COMPILED 2.0
 
 /* What is known of one instruction. */
 typedef struct fact {
@@ -173,14 +174,20 @@ ad_status ad_batch_unroll(const ad_program *program, const ad_batch_signature *s
     AD_SCOPED ad_unrolled_turns *counts = ad_array_new(rolled->code.count, sizeof *counts);
     if (!counts)
         return ad_fail_memory();
-    AD_TRY(ad_ir_unroll_and_count(rolled, MOST_GROWTH, &trial, counts));
+    /* Unrolling foresees its growth from the loops' limits and whole bodies. That is far too much
+     * for an irregular recording, whose loops are also the slowest. */
+    const bool fits =
+        !signature->on_gpu && program->straight_length && program->straight_length <= MOST_GROWTH;
+    AD_TRY(ad_ir_unroll_and_count(rolled, fits ? SIZE_MAX : MOST_GROWTH, &trial, counts));
     estimate before, after;
     AD_TRY(estimate_function(rolled, signature, counts, &before));
     AD_TRY(estimate_function(&trial, signature, NULL, &after));
     if (after.time < before.time)
         AD_TRY(derive_straight(program, signature, &trial, &after));
-    const double least_gain = (signature->on_gpu ? LEAST_GAIN_ON_GPU : LEAST_GAIN) *
-                              AD_MAX(1.0, (double)after.length / LONG_CODE);
+    const double excess = AD_MAX(1.0, (double)after.length / LONG_CODE);
+    const double least_gain = signature->on_gpu
+                                  ? LEAST_GAIN_ON_GPU * excess
+                                  : LEAST_GAIN * AD_MIN(excess, INTERPRETED_OVER_COMPILED);
     if (before.time > least_gain * after.time &&
         count_regions(&trial) <= regions + MOST_ADDED_REGIONS)
         ad_ir_move(&trial, unrolled);

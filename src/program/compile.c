@@ -154,12 +154,14 @@ static ad_status compile(const request *r, ad_program **result)
     AD_TRY(write_function(r, &function));
     AD_TRY(ad_ir_simplify_tables(&function));
     AD_TRY(ad_ir_mark_bit_exact(&function));
+    const size_t straight_length = ad_ir_is_straight_line(&function) ? function.code.count : 0;
     bool rolled = false;
     if (!r->keep_unrolled)
         AD_TRY(find_loops(&function, r->lasting, &rolled));
     AD_TRY(ad_ir_hoist(&function));
     AD_TRY(ad_program_new(&function, r->argument_count, &r->tape->labels, result));
     (*result)->is_rerolled = rolled;
+    (*result)->straight_length = rolled ? straight_length : 0;
     return AD_OK;
 }
 
