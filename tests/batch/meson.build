@@ -13,4 +13,4 @@ test_sources += files(
   'sums.c',
   'workloads.c',
 )
-test_internal_sources += files('late_checks.c', 'offload.c', 'unrolling.c')
+test_internal_sources += files('late_checks.c', 'offload.c', 'unrolling.c', '../../benchmarks/scale/chain.c')

@@ -1,6 +1,7 @@
 /* A batch unrolls the loops whose work its items share, and keeps the others. */
 #include "batch/unrolling.h"
 
+#include "scale/family.h"
 #include "support/check.h"
 
 #include <math.h>
@@ -53,6 +54,18 @@ TEST(batch_unrolling, only_a_loop_with_shared_work_is_unrolled)
 TEST(batch_unrolling, a_very_long_loop_stays)
 {
     cr_expect(!is_unrolled(annuity(200000, true), true, true));
+}
+
+/* The chain picks its operands at random, so a loop must choose each of them in every turn. */
+TEST(batch_unrolling, a_long_irregular_recording_is_unrolled_again)
+{
+    ad_real x[CHAIN_WIDTH];
+    ad_tape *tape = begun_tape();
+    OK(ad_inputs(x, uniform(CHAIN_WIDTH, 0.1, 1), CHAIN_WIDTH));
+    const ad_real y = chain_record(x, 100000);
+    OK(ad_tape_end(tape));
+    const ad_program *program = compiled(tape, AD_SPANS({x, CHAIN_WIDTH}), AD_SPANS({&y, 1}));
+    cr_expect(is_unrolled(program, false, false));
 }
 
 EXECUTOR_TEST(batch_unrolling, an_unrolled_loop_gives_the_value_and_the_gradient)
