@@ -153,7 +153,8 @@ static void write_entry(writer *w)
 {
     const table_name table = w->has_block_table && below(w, 2) ? BLOCK_TABLE : OPEN_TABLE;
     const operand index = whole(w, TEMPORARY + 1, LOCAL_SIZE - 1);
-    if (below(w, 2)) {
+    /* What `keep` has added must not be overwritten. */
+    if (below(w, 2) && !(w->is_risky && table == OPEN_TABLE)) {
         put(w, (statement){.verb = SET, .table = table, .a = index, .b = source(w)});
         return;
     }
