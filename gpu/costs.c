@@ -30,10 +30,7 @@ static double guess_turns(const ad_ir *ir, const ad_regions *regions, ad_ref ope
     const ad_instr *code = ir->code.items, *instr = &code[opener];
     if (instr->kind == AD_IF)
         return 1;
-    const bool is_known = ad_is_constant(&code[instr->args[AD_LOWER_BOUND]]) &&
-                          ad_is_constant(&code[instr->args[AD_UPPER_BOUND]]) &&
-                          code[regions->end[opener]].args[AD_VALUE] == AD_REF_UNUSED;
-    return fmax(is_known ? instr->size : AD_MIN(instr->size, GUESSED_TURNS), 1);
+    return fmax(ad_estimate_turns(code, opener, regions->end[opener], GUESSED_TURNS), 1);
 }
 
 ad_status ad_gpu_estimate(const ad_ir *ir, ad_gpu_costs *costs)

@@ -81,14 +81,6 @@ static ad_status estimate_relaxed(const ad_ir *ir, const economy *e, double *tot
     return estimate(&copy, time_forwards, e, total);
 }
 
-static size_t count_arrays(const ad_ir *ir)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < ir->code.count; i++)
-        count += ir->code.items[i].kind == AD_ARRAY;
-    return count;
-}
-
 /* Writes the gradient by forward mode, if the adjoint keeps state and that is likely to be faster.
  * Otherwise *gradient stays empty. */
 static ad_status try_forward_mode(const ad_ir *function, const ad_port_role *roles,
@@ -97,7 +89,8 @@ static ad_status try_forward_mode(const ad_ir *function, const ad_port_role *rol
     size_t columns = 0;
     for (size_t p = 0; p < function->ports.count; p++)
         columns += roles[p] == AD_ROLE_ACTIVE ? function->ports.items[p].width : 0;
-    if (columns > MOST_FORWARD_COLUMNS || count_arrays(adjoint) <= count_arrays(function) ||
+    if (columns > MOST_FORWARD_COLUMNS ||
+        ad_ir_count(adjoint, AD_ARRAY) <= ad_ir_count(function, AD_ARRAY) ||
         !ad_ir_allows_forward_gradient(function, roles))
         return AD_OK;
     double best;

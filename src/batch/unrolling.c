@@ -59,10 +59,7 @@ static double usual_turns(const ad_ir *ir, const ad_regions *regions, ad_ref ope
     const ad_instr *code = ir->code.items, *loop = &code[opener];
     if (loop->kind == AD_IF)
         return 0.5;
-    const bool is_counted = ad_is_constant(&code[loop->args[AD_LOWER_BOUND]]) &&
-                            ad_is_constant(&code[loop->args[AD_UPPER_BOUND]]) &&
-                            code[regions->end[opener]].args[AD_VALUE] == AD_REF_UNUSED;
-    return is_counted ? loop->size : AD_MIN(loop->size, USUAL_TURNS);
+    return ad_estimate_turns(code, opener, regions->end[opener], USUAL_TURNS);
 }
 
 static fact fact_of(const ad_ir *ir, const ad_batch_signature *signature, const fact *facts,
@@ -139,14 +136,6 @@ static ad_status estimate_function(const ad_ir *ir, const ad_batch_signature *si
     return AD_OK;
 }
 
-static size_t count_regions(const ad_ir *ir)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < ir->code.count; i++)
-        count += ir->code.items[i].kind == AD_END;
-    return count;
-}
-
 /* Replaces the trial of a derivative by its straight form, if it has one, which does less work. */
 static ad_status derive_straight(const ad_program *program, const ad_batch_signature *signature,
                                  ad_ir *trial, estimate *time)
@@ -167,15 +156,15 @@ ad_status ad_batch_unroll(const ad_program *program, const ad_batch_signature *s
     if (signature->on_gpu)
         AD_TRY(ad_ir_unroll_arrays_away(function, unrolled));
     const ad_ir *rolled = unrolled->code.count ? unrolled : function;
-    const size_t regions = count_regions(rolled);
+    const size_t regions = ad_ir_count(rolled, AD_END);
     if (!regions)
         return AD_OK;
     AD_SCOPED_IR trial = {0};
     AD_SCOPED ad_unrolled_turns *counts = ad_array_new(rolled->code.count, sizeof *counts);
     if (!counts)
         return ad_fail_memory();
-    /* Unrolling foresees its growth from the loops' limits and whole bodies. That is far too much
-     * for an irregular recording, whose loops are also the slowest. */
+    /* The unroller bounds its growth by each loop's limit times its whole body. For loops that were
+     * rolled from an irregular recording that is far too high, so the true length decides there. */
     const bool fits =
         !signature->on_gpu && program->straight_length && program->straight_length <= MOST_GROWTH;
     AD_TRY(ad_ir_unroll_and_count(rolled, fits ? SIZE_MAX : MOST_GROWTH, &trial, counts));
@@ -189,7 +178,7 @@ ad_status ad_batch_unroll(const ad_program *program, const ad_batch_signature *s
                                   ? LEAST_GAIN_ON_GPU * excess
                                   : LEAST_GAIN * AD_MIN(excess, INTERPRETED_OVER_COMPILED);
     if (before.time > least_gain * after.time &&
-        count_regions(&trial) <= regions + MOST_ADDED_REGIONS)
+        ad_ir_count(&trial, AD_END) <= regions + MOST_ADDED_REGIONS)
         ad_ir_move(&trial, unrolled);
     return AD_OK;
 }

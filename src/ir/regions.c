@@ -41,6 +41,23 @@ size_t ad_region_carries(const ad_ir *ir, ad_ref opener)
     return count;
 }
 
+uint32_t ad_estimate_turns(const ad_instr *code, ad_ref opener, ad_ref end, uint32_t guess)
+{
+    const ad_instr *loop = &code[opener];
+    const bool is_exact = ad_is_constant(&code[loop->args[AD_LOWER_BOUND]]) &&
+                          ad_is_constant(&code[loop->args[AD_UPPER_BOUND]]) &&
+                          code[end].args[AD_VALUE] == AD_REF_UNUSED;
+    return is_exact ? loop->size : AD_MIN(loop->size, guess);
+}
+
+size_t ad_ir_count(const ad_ir *ir, ad_kind kind)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < ir->code.count; i++)
+        count += ir->code.items[i].kind == kind;
+    return count;
+}
+
 /* Whether the instruction can differ between items, given those that are known to. For an end, that
  * is whether they can take different numbers of turns. `last_end` is the latest end before it. */
 static bool can_differ(const ad_ir *ir, const ad_instr *instr, const bool *differs, ad_ref last_end)

@@ -55,6 +55,15 @@ static inline ad_ref ad_scope_of(const ad_ir *ir, const ad_regions *regions, ad_
 /* How many values the region carries. They are at opener + 1 and on. */
 size_t ad_region_carries(const ad_ir *ir, ad_ref opener);
 
+/* The turns that a cost model should assume of the loop from `opener` to `end`. They are exact if
+ * its bounds are constant and it cannot stop early. Otherwise they are `guess`, or its limit if
+ * that is less. */
+uint32_t ad_estimate_turns(const ad_instr *code, ad_ref opener, ad_ref end, uint32_t guess);
+
+/* How many instructions are of this kind. AD_END counts the regions, and AD_ARRAY the local arrays.
+ */
+size_t ad_ir_count(const ad_ir *ir, ad_kind kind);
+
 /* For each instruction, whether all the items that run it in step get the same value from it, as
  * they do from the counter of a loop with shared bounds. An executor can then compute it once for a
  * SIMD vector, and load where it would gather.

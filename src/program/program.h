@@ -29,9 +29,9 @@ struct ad_program {
     size_t argument_count, result_count;
     ad_labels labels; /* the texts of the instructions' labels */
     bool is_rerolled; /* ad_compile has made loops in it */
-    size_t
-        straight_length; /* if those are its only regions, its instructions before that; else 0 */
-    ad_origin origin;    /* only for a dense derivative that has such loops of its source */
+    /* How many instructions it had before rerolling, if that made all its regions. Otherwise 0. */
+    size_t straight_length;
+    ad_origin origin; /* only for a dense derivative that has such loops of its source */
     /* The rest changes even in a const program, and is safe to use from several threads. */
     ad_plans *plans;
     _Atomic size_t extra_references; /* besides the one that its maker was given */

@@ -98,10 +98,7 @@ static float turns_of(const ad_ir *ir, const ad_lane_facts *facts, ad_ref opener
     const ad_instr *code = ir->code.items, *loop = &code[opener];
     if (loop->kind != AD_LOOP)
         return 1;
-    const bool is_counted = ad_is_constant(&code[loop->args[AD_LOWER_BOUND]]) &&
-                            ad_is_constant(&code[loop->args[AD_UPPER_BOUND]]) &&
-                            !code[facts[opener].end].args[AD_VALUE];
-    return (float)(is_counted ? loop->size : AD_MIN(loop->size, USUAL_TURNS));
+    return (float)ad_estimate_turns(code, opener, facts[opener].end, USUAL_TURNS);
 }
 
 /* Reading columns in place would gather from each row, or touch a page for each column. */

@@ -7,6 +7,7 @@
 #include "backend/cpu/dialect.h"
 #include "base/cache/embedded.h"
 #include "ir/passes/relax.h"
+#include "ir/regions.h"
 
 #include <string.h>
 
@@ -162,9 +163,10 @@ ad_status ad_cpu_kernels_print(ad_cpu_kernels *kernels, const ad_ir *ir, const a
     AD_SCOPED ad_kernel_notes *notes = ad_array_new(ir->code.count, sizeof *notes);
     if (!bodies || !notes)
         return ad_fail_memory();
-    ad_kernel_printing state = {.math = math, .facts = facts, .notes = notes};
-    for (size_t i = 0; i < ir->code.count; i++)
-        state.may_have_failed |= ir->code.items[i].kind == AD_CHECK;
+    ad_kernel_printing state = {.math = math,
+                                .facts = facts,
+                                .notes = notes,
+                                .may_have_failed = ad_ir_count(ir, AD_CHECK) > 0};
     AD_SCOPED_PRINTER printer = {0};
     ad_printer_start(&printer, &ad_cpu_dialect, &state, ir);
     ad_status status = AD_OK;

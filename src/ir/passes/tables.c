@@ -68,10 +68,7 @@ static float turns_of(const ad_ir *ir, const ad_regions *regions, ad_ref opener)
     const ad_instr *code = ir->code.items, *loop = &code[opener];
     if (loop->kind != AD_LOOP)
         return 1;
-    const bool is_fixed = ad_is_constant(&code[loop->args[AD_LOWER_BOUND]]) &&
-                          ad_is_constant(&code[loop->args[AD_UPPER_BOUND]]) &&
-                          code[regions->end[opener]].args[AD_VALUE] == AD_REF_UNUSED;
-    return (float)AD_MAX(is_fixed ? loop->size : AD_MIN(loop->size, TYPICAL_TURNS), 1);
+    return (float)AD_MAX(ad_estimate_turns(code, opener, regions->end[opener], TYPICAL_TURNS), 1);
 }
 
 static ad_status count_runs(simplifier *s, const ad_regions *regions)

@@ -1,5 +1,5 @@
 /* In cbrt(x^3) the inner slope is 0 at 0, so the chain rule gives 0 where the derivative is 1. This
- * pass makes it NaN there, as tape/singular.c does for the tape.
+ * pass makes it NaN there, as tape/undone_powers.c does for the tape.
  *
  * The power may reach the root by any path: through sums, selects, carries and arrays. So each
  * value on such a path gets a *shadow*, which takes the same path. It is 0 unless a power with the
