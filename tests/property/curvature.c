@@ -17,20 +17,24 @@ static wide shift_of(const node *n, const estimate *values, const wide *shifts)
         if (n->op == OP_rule && k > n->count / 2 && shift != 0)
             return NAN;
         at[k] = is_known(values[n->operands[k]]) ? values[n->operands[k]].value : NAN;
-        moved[k] = at[k] + shift;
+        moved[k] = shift != 0 ? at[k] + shift : at[k]; /* adding 0 would turn -0 into +0 */
         moves |= shift != 0;
     }
     /* A value that is not exact may lie on the other side of a kink. */
     for (int k = 0; definitions[n->op].form == PIECEWISE && k < n->count; k++)
-        if (shifts[n->operands[k]] != 0 && !is_known(local_slope(n, values, k)))
+        if (shifts[n->operands[k]] != 0 && !is_known(if_tight(local_slope(n, values, k))))
             return NAN;
     const definition *d = &definitions[n->op];
+    if (!moves)
+        return 0;
+    const wide before = d->piece(at, at, n->count, n->parameter);
     /* At the tip of a cone the curvature is infinite, so what follows has its limit or NaN. */
-    if (moves && (n->op == OP_norm || n->op == OP_hypot) && d->piece(at, at, n->count, 0) == 0)
+    if ((n->op == OP_norm || n->op == OP_hypot) && before == 0)
         return NAN;
-    return moves ? d->piece(moved, at, n->count, n->parameter) -
-                       d->piece(at, at, n->count, n->parameter)
-                 : 0;
+    /* A huge value absorbs the shifts of both steps, which would then agree on 0. */
+    if (WIDE(fabs)(before) > WIDE(ldexp)(1, WIDE_DIGITS / 2))
+        return NAN;
+    return d->piece(moved, at, n->count, n->parameter) - before;
 }
 
 /* The central difference along u and along v, from the four corners at this step. */

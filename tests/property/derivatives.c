@@ -258,6 +258,14 @@ static double largest(const double *x, int count)
     return size;
 }
 
+/* Whether result j is known to be a number. The derivatives of a NaN depend on the direction of the
+ * sweep. */
+static bool has_value(const suite *u, int j)
+{
+    const estimate y = u->t->verdicts[u->at].numbers[PRIMAL][u->t->sample.input_count + j];
+    return is_known(y) && !isnan(y.value);
+}
+
 /* The sparse matrix must have the dense one's entries, if `compare` is set. What its pattern leaves
  * out must always be exactly 0. */
 static bool check_sparse(const suite *u, kind dense, bool compare)
@@ -272,9 +280,10 @@ static bool check_sparse(const suite *u, kind dense, bool compare)
         const int row = i / u->n, column = i % u->n;
         if (e < (int)pattern->entry_count && pattern->rows[e] == row &&
             pattern->columns[e] == column) {
-            passed = !compare ||
+            const bool compares = compare && (dense != JACOBIAN || has_value(u, row));
+            passed = !compares ||
                      agree(u, names[dense + 1], u->got[dense][i], u->got[dense + 1][e], tolerance);
-            u->t->counts[COUNT_SPARSE_ENTRIES] += compare;
+            u->t->counts[COUNT_SPARSE_ENTRIES] += compares;
             e++;
         } else if (dense == JACOBIAN || column <= row) {
             passed = agree(u, "an entry outside the pattern", 0, u->got[dense][i], 0);
