@@ -70,7 +70,7 @@ typedef struct ad_tangent_table {
     ad_status (*check_call)(const ad_call *call, const ad_real *x, size_t n);
     /* Comes as the recording ends, and says whether an event (tape/events.h) uses a value with
      * tangents. */
-    bool (*reach_events)(const ad_tape *tape);
+    bool (*events_use_tangents)(const ad_tape *tape);
     void (*release)(struct ad_tangent_table *tangent_table);
 } ad_tangent_table;
 

@@ -185,7 +185,8 @@ ad_status ad_tape_end(ad_tape *tape)
     if (tape->view_hooks)
         tape->view_hooks->end(tape->view_hooks);
     ad_tape_unbind(tape);
-    tape->tangents_in_events = tape->tangent_table && tape->tangent_table->reach_events(tape);
+    tape->tangents_in_events =
+        tape->tangent_table && tape->tangent_table->events_use_tangents(tape);
     drop_tangent_table(tape);
     return ad_tape_first_error(tape);
 }

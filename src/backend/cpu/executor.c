@@ -239,8 +239,8 @@ static bool needs_final_tier(const void *code, const ad_launch *launch)
 static ad_status interpret(tiers *t, const ad_cpu_plan *plan, const ad_launch *launch)
 {
     double work = t->work;
-    const ad_cpu_faster faster = {.plan = &t->ready, .load = load, .code = t};
-    AD_TRY(ad_cpu_run(plan, plan == &t->interpreted ? &faster : NULL, launch, &work));
+    const ad_cpu_next_tier next_tier = {.plan = &t->ready, .load = load, .code = t};
+    AD_TRY(ad_cpu_run(plan, plan == &t->interpreted ? &next_tier : NULL, launch, &work));
     if (plan->regions.count)
         t->work = work;
     return AD_OK;

@@ -314,17 +314,17 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of);
 
 /* A plan of the same code that may become ready during a launch. The launch's calling thread calls
  * `load` now and then, which may set the plan. */
-typedef struct ad_cpu_faster {
+typedef struct ad_cpu_next_tier {
     const _Atomic(const ad_cpu_plan *) *plan;
     ad_status (*load)(void *code);
     void *code;
-} ad_cpu_faster;
+} ad_cpu_next_tier;
 
 /* Runs the plan for all items of the launch, on as many threads as pay. *work is the
  * expected number of steps for an item. If the interpreter runs regions, it receives the true one.
- * `faster` may be NULL. Once its plan is set, the launch goes on with that. */
-ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_cpu_faster *faster, const ad_launch *launch,
-                     double *work);
+ * `next_tier` may be NULL. Once its plan is set, the launch goes on with that. */
+ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_cpu_next_tier *next_tier,
+                     const ad_launch *launch, double *work);
 
 /* Expands to a switch that runs BODY(T), where T is the C type of an ad_type's elements. */
 #define AD_FOR_TYPE(type, BODY)                                                                    \

@@ -30,7 +30,7 @@ enum {
 /* What the threads of one launch share. */
 typedef struct job {
     const ad_cpu_plan *plan;
-    const ad_cpu_faster *faster; /* or NULL */
+    const ad_cpu_next_tier *next_tier; /* or NULL */
     pthread_t caller;
     const ad_launch *launch;
     int64_t chunk_length; /* in items */
@@ -298,11 +298,11 @@ static void run_unit(const job *j, int64_t unit, ad_tile *tile)
  * length of a chunk only if they have no reductions, and then any length serves. */
 static void change_tier_if_ready(const job *j, ad_tile *tile)
 {
-    if (!j->faster)
+    if (!j->next_tier)
         return;
     if (pthread_equal(pthread_self(), j->caller))
-        j->faster->load(j->faster->code); /* if this fails, interpreting goes on */
-    const ad_cpu_plan *faster = *j->faster->plan;
+        j->next_tier->load(j->next_tier->code); /* if this fails, interpreting goes on */
+    const ad_cpu_plan *faster = *j->next_tier->plan;
     if (!faster || faster == tile->plan)
         return;
     ad_tile next = {.plan = faster, .launch = j->launch, .is_threaded = j->is_threaded};
@@ -406,11 +406,11 @@ static int divide_work(job *j, double work)
     return (int)AD_MAX(AD_MIN(threads, j->chunks), 1);
 }
 
-ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_cpu_faster *faster, const ad_launch *launch,
-                     double *work)
+ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_cpu_next_tier *next_tier,
+                     const ad_launch *launch, double *work)
 {
     const int last = plan->ir.rank - 1;
-    job j = {.plan = plan, .faster = faster, .caller = pthread_self(), .launch = launch};
+    job j = {.plan = plan, .next_tier = next_tier, .caller = pthread_self(), .launch = launch};
     const int threads = divide_work(&j, *work);
     while (j.chunks >> j.unit_levels > (int64_t)UNITS_PER_THREAD * threads)
         j.unit_levels++;
@@ -431,7 +431,7 @@ ad_status ad_cpu_run(const ad_cpu_plan *plan, const ad_cpu_faster *faster, const
     if (j.status != AD_OK)
         return ad_fail(j.status, "%s", j.message);
     write_reductions(&j);
-    if (j.work && !(faster && *faster->plan)) {
+    if (j.work && !(next_tier && *next_tier->plan)) {
         const int64_t rows = j.chunks / j.chunks_per_row;
         *work = (double)j.work / ((double)rows * (double)launch->extents[last]);
     }

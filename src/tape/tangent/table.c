@@ -181,7 +181,7 @@ static bool has_row(const ad_tape *tape, uint64_t id)
 }
 
 /* Values enter events as the captures of traces, as the first entries of tables, and by writes. */
-static bool reach_events(const ad_tape *tape)
+static bool events_use_tangents(const ad_tape *tape)
 {
     const ad_events *events = tape->events;
     if (!events || tape->status != AD_OK)
@@ -224,7 +224,7 @@ static ad_status open_table(ad_tape *tape)
     if (!t)
         return ad_fail_memory();
     t->tangent_table = (ad_tangent_table){
-        .check_call = check_call, .reach_events = reach_events, .release = release};
+        .check_call = check_call, .events_use_tangents = events_use_tangents, .release = release};
     tape->tangent_table = &t->tangent_table;
     return AD_OK;
 }
