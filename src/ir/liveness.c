@@ -11,64 +11,64 @@ static ad_ref served_by(const ad_instr *instr)
     return ad_instr_has(instr, AD_WRITES_ARRAY) ? instr->args[AD_THE_ARRAY] : AD_REF_NONE;
 }
 
-/* Marks an instruction. Returns whether that is news, and may make a later one needed. */
-static bool mark(const ad_ir *ir, bool *needed, ad_ref i)
+/* The needed instructions whose own needs are still to be marked. Each enters once. */
+typedef struct worklist {
+    bool *needed;
+    ad_ref *items;
+    size_t count;
+} worklist;
+
+static void mark(worklist *w, ad_ref i)
 {
-    if (needed[i])
-        return false;
-    needed[i] = true;
-    const ad_instr *instr = &ir->code.items[i];
-    return instr->kind == AD_CARRY || instr->kind == AD_ARRAY ||
-           ad_instr_has(instr, AD_OPENS_REGION);
+    if (!w->needed[i])
+        w->items[w->count++] = i;
+    w->needed[i] = true;
 }
 
-static ad_ref end_of(const ad_ir *ir, ad_ref opener)
+/* A carry needs its next value, which comes later, and so does an array its writes. Walking the
+ * code until nothing changes would take n walks for a delay line of n carries. */
+static ad_status mark_through_regions(const ad_ir *ir, bool *needed)
 {
-    ad_ref i = opener;
-    for (size_t depth = 1; depth;) {
-        const ad_instr *instr = &ir->code.items[++i];
-        depth += ad_instr_has(instr, AD_OPENS_REGION);
-        depth -= instr->kind == AD_END;
-    }
-    return i;
-}
-
-/* One walk from last to first. Returns whether another is needed. A region is walked again at once,
- * or else a chain of n loops could take n walks of the whole code. */
-static bool mark_backwards(const ad_ir *ir, bool *needed)
-{
-    bool again = false, changed = false;
-    size_t depth = 0, needed_depth = 0; /* the regions down to that depth hold something needed */
-    for (ad_ref i = (ad_ref)ir->code.count; i-- > 0;) {
-        const ad_instr *instr = &ir->code.items[i];
-        const ad_ref served = served_by(instr);
-        const bool opens = ad_instr_has(instr, AD_OPENS_REGION);
-        needed[i] |= served != AD_REF_NONE && needed[served];
-        depth += instr->kind == AD_END;
-        if (opens) {
-            changed |= needed_depth >= depth && mark(ir, needed, i);
-            depth--;
-            needed_depth = AD_MIN(needed_depth, depth);
+    const ad_instr *code = ir->code.items;
+    const ad_ref length = (ad_ref)ir->code.count;
+    AD_SCOPED_REGIONS regions = {0};
+    AD_TRY(ad_regions_find(ir, &regions));
+    /* For each instruction, a linked list of those that serve it. */
+    AD_SCOPED ad_ref *first_server = ad_array_new(length, sizeof *first_server);
+    AD_SCOPED ad_ref *next_server = ad_array_new(length, sizeof *next_server);
+    AD_SCOPED ad_ref *items = ad_array_new(length, sizeof *items);
+    if (!first_server || !next_server || !items)
+        return ad_fail_memory();
+    worklist w = {.needed = needed, .items = items};
+    for (ad_ref i = 0; i < length; i++) {
+        const ad_ref served = served_by(&code[i]);
+        if (served != AD_REF_NONE) {
+            next_server[i] = first_server[served];
+            first_server[served] = i;
         }
-        if (!needed[i])
-            continue;
-        needed_depth = depth;
+        if (needed[i])
+            w.items[w.count++] = i;
+    }
+    while (w.count) {
+        const ad_ref i = w.items[--w.count];
         for (int k = 0; k < AD_MAX_OPERANDS; k++)
-            changed |= mark(ir, needed, instr->args[k]);
-        again |= changed;
-        if (opens && changed) {
-            changed = false;
-            i = end_of(ir, i) + 1;
-        }
+            mark(&w, code[i].args[k]);
+        if (regions.owner[i] != AD_REF_NONE)
+            mark(&w, regions.owner[i]);
+        for (ad_ref server = first_server[i]; server != AD_REF_NONE; server = next_server[server])
+            mark(&w, server);
     }
-    return again;
+    return AD_OK;
 }
 
-/* Code without regions or local arrays takes one walk. */
-void ad_ir_mark_needed(const ad_ir *ir, bool *needed)
+ad_status ad_ir_mark_needed(const ad_ir *ir, bool *needed)
 {
-    for (bool again = true; again;)
-        again = mark_backwards(ir, needed);
+    if (!ad_ir_is_straight_line(ir))
+        return mark_through_regions(ir, needed);
+    for (size_t i = ir->code.count; i-- > 0;)
+        for (int k = 0; needed[i] && k < AD_MAX_OPERANDS; k++)
+            needed[ir->code.items[i].args[k]] = true;
+    return AD_OK;
 }
 
 /* The instruction until which operand k of `user` must be kept. */

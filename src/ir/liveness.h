@@ -19,7 +19,7 @@
  * instruction, also marks all those that they depend on. Those include the brackets around
  * them, the next values of the carries that they use, and the writes to the arrays that they read.
  */
-void ad_ir_mark_needed(const ad_ir *ir, bool *needed);
+ad_status ad_ir_mark_needed(const ad_ir *ir, bool *needed);
 
 /* For each instruction, the latest time at which one of its users runs, or 0 if it has none.
  *

@@ -17,7 +17,7 @@ TEST(ir_liveness, what_a_needed_instruction_depends_on_is_needed)
 {
     AD_SCOPED_BUILDER builder = sample_code();
     bool needed[6] = {[4] = true};
-    ad_ir_mark_needed(&builder.ir, needed);
+    OK(ad_ir_mark_needed(&builder.ir, needed));
     cr_assert_arr_eq(needed + 1, ((bool[]){true, true, false, true, false}), 5 * sizeof(bool));
 }
 

@@ -18,7 +18,7 @@ static ad_status drop_dead_code(ad_ir *ir)
     ad_instr *code = ir->code.items;
     for (size_t i = 0; i < ir->code.count; i++)
         live[i] = i == AD_REF_ZERO || ad_has_effect(&code[i]);
-    ad_ir_mark_needed(ir, live);
+    AD_TRY(ad_ir_mark_needed(ir, live));
     ad_ref length = 0;
     for (size_t i = 0; i < ir->code.count; i++) {
         /* A live call keeps all its results, because its pullback is given them. */

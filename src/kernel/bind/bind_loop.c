@@ -63,7 +63,11 @@ static void inline_body(ad_launch_writer *w, const int64_t *shift, const inlinin
         if (in->needed[i] && o->strategy == AD_STRATEGY_ARRAY)
             in->names[i] = ad_bind_declare_array(w, o);
     }
-    ad_ir_mark_needed(&w->phase->body->function, in->needed);
+    const ad_status status = ad_ir_mark_needed(&w->phase->body->function, in->needed);
+    if (status != AD_OK) {
+        ad_builder_fail(w->builder, status);
+        return;
+    }
     for (size_t i = 1; i < length; i++) {
         if (!in->needed[i])
             continue;

@@ -277,7 +277,7 @@ ad_status ad_interchange_write(const ad_body *body, const ad_regions *regions,
         return ad_fail_memory();
     for (size_t k = 0; k < count; k++)
         needed[x[k].store] = true;
-    ad_ir_mark_needed(function, needed);
+    AD_TRY(ad_ir_mark_needed(function, needed));
     for (ad_ref i = 1; i < function->code.count; i++)
         if (needed[i])
             ad_body_copy_value(&first, &function->code.items[i], &first.names[i]);

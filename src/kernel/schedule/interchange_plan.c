@@ -207,7 +207,7 @@ ad_status ad_interchange_plan(const ad_body *body, const ad_regions *regions, ad
     if (!needed)
         return ad_fail_memory();
     needed[store] = true;
-    ad_ir_mark_needed(&body->function, needed);
+    AD_TRY(ad_ir_mark_needed(&body->function, needed));
     ad_ref outermost = store;
     while (regions->owner[outermost] != AD_REF_NONE)
         outermost = regions->owner[outermost];

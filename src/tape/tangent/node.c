@@ -127,7 +127,7 @@ static ad_status record_code(ad_ir *ir, const operands *o, ad_real y, ad_real *t
             stored = code[i].args[AD_VALUE];
     /* Cutting y from its operands keeps the steps that computed it from being needed. */
     memset(code[stored].args, 0, sizeof code[stored].args);
-    ad_ir_mark_needed(ir, needed);
+    AD_TRY(ad_ir_mark_needed(ir, needed));
     for (ad_ref i = 1; i < ir->code.count; i++) {
         const ad_ref *args = code[i].args;
         if (code[i].kind == AD_CONSTANT)

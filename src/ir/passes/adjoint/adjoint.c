@@ -76,7 +76,7 @@ static ad_status find_reads(const ad_sweep *s, ad_storage_plan *plan, bool *is_c
         return ad_fail_memory();
     for (size_t i = 0; i < ir->code.count; i++)
         live[i] = ad_has_effect(&ir->code.items[i]);
-    ad_ir_mark_needed(ir, live);
+    AD_TRY(ad_ir_mark_needed(ir, live));
     *is_complete = !live[s->unavailable];
     bool has_new_reads = false;
     for (size_t i = 0; i < s->function->code.count; i++) {

@@ -266,7 +266,8 @@ static uint32_t *find_wanted(const ad_ir *function, const ad_tangent_callbacks *
     const ad_instr *code = function->code.items;
     for (ad_ref i = 1; i < function->code.count; i++)
         wanted[i] = ad_is_store(&code[i]) && callbacks->is_wanted(&code[i], callbacks->context);
-    ad_ir_mark_needed(function, wanted);
+    if (ad_ir_mark_needed(function, wanted) != AD_OK)
+        return NULL;
     for (ad_ref i = 1; i < function->code.count; i++)
         times[i] = wanted[i] ? i : 0;
     return ad_ir_last_uses(function, times);
