@@ -4,15 +4,16 @@
 #include "base/fpu.h"
 
 #include <math.h>
-#include <sched.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     /* A launch waits for the compiler if interpreting it would take this many times as long as
      * compiling. Machine code is at least twice as fast, so that saves more than it costs. It waits
      * for at most half of this, in case the compiler is slower than was thought. */
     WORTH_WAITING = 4,
-    LONGEST_WAIT = 3600 /* seconds, for a launch that cannot do without the compiler's outcome */
+    LONGEST_WAIT = 3600, /* seconds, for a launch that cannot do without the compiler's outcome */
+    POLL_INTERVAL = 200  /* microseconds, while another thread compiles for such a launch */
 };
 
 static const ad_jit_costs never_due = {.lookup = INFINITY, .compile = INFINITY};
@@ -62,7 +63,7 @@ static ad_status choose_first_tier(ad_jit *jit)
 
 ad_status ad_jit_start(ad_jit *jit, const ad_executor *executor, ad_ir *ir)
 {
-    *jit = (ad_jit){.executor = executor, .is_busy = ATOMIC_FLAG_INIT};
+    *jit = (ad_jit){.executor = executor};
     AD_TRY(executor->target(&jit->target));
     AD_TRY(executor->prepare(ir, &jit->code, &jit->costs));
     const ad_status status = choose_first_tier(jit);
@@ -111,28 +112,40 @@ static ad_status take_due_steps(ad_jit *jit, const ad_launch *launch)
     return ad_task_wait(jit->task, waits ? worth_waiting / 2 : 0) ? collect(jit) : AD_OK;
 }
 
+/* Takes the JIT for this thread and returns 0, or else returns the process of the thread that has
+ * it. */
+static pid_t try_to_take(ad_jit *jit)
+{
+    pid_t holder = 0;
+    atomic_compare_exchange_strong(&jit->holder, &holder, getpid());
+    return holder;
+}
+
 /* A launch that comes while another thread is in here goes uncounted. */
 static ad_status count_launch(ad_jit *jit, const ad_launch *launch)
 {
-    if (atomic_flag_test_and_set(&jit->is_busy))
+    if (try_to_take(jit))
         return AD_OK;
     const ad_status status = take_due_steps(jit, launch);
-    atomic_flag_clear(&jit->is_busy);
+    atomic_store(&jit->holder, 0);
     return status == AD_ERROR_INTERNAL ? status : AD_OK;
 }
 
 /* Compiles the code now, or finds that it cannot be compiled, so that its tier never changes again.
- * A forked child gives up on a task of its parent's, since its wait returns at once. */
+ * A forked child gives up on a thread or a task of its parent's, which it does not have. */
 static ad_status settle_tier(ad_jit *jit)
 {
-    while (atomic_flag_test_and_set(&jit->is_busy))
-        sched_yield();
+    for (pid_t holder = try_to_take(jit); holder; holder = try_to_take(jit)) {
+        if (holder != getpid())
+            return AD_OK;
+        usleep(POLL_INTERVAL);
+    }
     ad_status status = AD_OK;
     if (jit->task && ad_task_wait(jit->task, LONGEST_WAIT))
         status = collect(jit);
     else if (!jit->task && isfinite(jit->costs.compile))
         status = try_compiled_tier(jit, false);
-    atomic_flag_clear(&jit->is_busy);
+    atomic_store(&jit->holder, 0);
     return status == AD_ERROR_INTERNAL ? status : AD_OK;
 }
 
@@ -151,7 +164,7 @@ ad_status ad_jit_run(ad_jit *jit, const ad_launch *launch)
 /* A forked child cannot free code that its parent was in the middle of compiling. */
 void ad_jit_free(ad_jit *jit)
 {
-    if (jit->task && !ad_task_end(jit->task))
+    if (atomic_load(&jit->holder) || (jit->task && !ad_task_end(jit->task)))
         return;
     free(jit->fault);
     jit->executor->release(jit->code);

@@ -30,6 +30,7 @@
 #include "base/background.h"
 
 #include <stdatomic.h>
+#include <sys/types.h>
 
 /* Code in an executor's hands, and its progress from the interpreter to machine code. It must not
  * move once it has run. */
@@ -38,7 +39,7 @@ typedef struct ad_jit {
     uint64_t target;
     void *code; /* from the executor's `prepare` */
     _Atomic ad_tier tier;
-    atomic_flag is_busy; /* a thread that sets it may use the members below */
+    _Atomic pid_t holder; /* the process of the one thread that may use the members below, or 0 */
     ad_jit_costs costs;
     double seconds_interpreted;
     bool has_looked_up;

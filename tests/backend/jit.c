@@ -2,6 +2,7 @@
 #include "backend/jit.h"
 #include "support/check.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -16,7 +17,7 @@ static struct {
     ad_jit_costs costs;
     double compile_cost_after_lookup;
     bool is_cached, has_no_compiler, has_broken_pass;
-    _Atomic bool may_finish;
+    _Atomic bool may_finish, is_compiling;
     char log[64];
 } mock;
 
@@ -240,4 +241,45 @@ TEST(jit, the_setting_overrides_the_costs_of_code_that_can_be_compiled)
     cr_expect_str_eq(history("always", 2, 5, 1), "CccccccF");
     cr_expect_str_eq(history("never", 0, 0, 1), "PiiiiiiF");
     cr_expect_str_eq(history("always", INFINITY, INFINITY, 1), "PiiiiiiF");
+}
+
+static ad_status compile_when_told(void *code, bool only_if_cached, ad_jit_costs *costs,
+                                   bool *compiled)
+{
+    mock.is_compiling = true;
+    while (!mock.may_finish)
+        usleep(100);
+    return compile(code, only_if_cached, costs, compiled);
+}
+
+static void *launch_one_item(void *jit)
+{
+    launch(jit, 1);
+    return NULL;
+}
+
+TEST(jit, a_forked_child_does_not_wait_for_a_thread_that_compiles_in_its_parent)
+{
+    executor.needs_final_tier = always;
+    executor.compile = compile_when_told;
+    ad_jit jit;
+    OK(start(&jit, NULL, 1, 1));
+    pthread_t thread;
+    cr_assert_eq(pthread_create(&thread, NULL, launch_one_item, &jit), 0);
+    while (!mock.is_compiling)
+        usleep(100);
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(30);
+        launch(&jit, 1);
+        ad_jit_free(&jit);
+        _exit(strcmp(mock.log, "Pi") != 0);
+    }
+    int outcome = -1;
+    cr_expect_eq(waitpid(child, &outcome, 0), child);
+    cr_expect_eq(outcome, 0);
+    mock.may_finish = true;
+    cr_assert_eq(pthread_join(thread, NULL), 0);
+    ad_jit_free(&jit);
+    cr_expect_str_eq(mock.log, "PCcF");
 }
