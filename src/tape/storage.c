@@ -120,6 +120,7 @@ void ad_storage_rewind(ad_tape *tape)
     const uint64_t allowed = ad_storage_nodes_allowed(tape);
     tape->singular.count = 0;
     tape->odd_powers.count = 0;
+    tape->reread_nodes = 0;
     while (tape->blocks.count) {
         ad_tape_block *last = &tape->blocks.items[tape->blocks.count - 1];
         if (last->first + last->capacity <= allowed)

@@ -5,8 +5,10 @@
 #include "tape/singular.h"
 
 enum {
-    MOST_DEPTH = 6, /* of the products that make one power */
-    LEAST_ODD_POWER = 3
+    MOST_DEPTH = 6,    /* of the products that make one power */
+    MOST_FACTORS = 16, /* of an ad_product, which is read in quadratic time */
+    /* For each node of the tape, searches may read this many that an earlier search has read. */
+    REREADS_PER_NODE = 4
 };
 
 /* What tape->odd_powers holds for a node. From SEARCHED on, it is that plus the root whose search
@@ -20,7 +22,7 @@ enum {
 /* A power of one node, up to a factor that is not 0. */
 typedef struct monomial {
     uint64_t base;
-    double degree;
+    double degree; /* NaN if it depends on an active exponent, which the tape does not keep */
 } monomial;
 
 /* Looks through at most `depth` products with 1, to the node that they copy. */
@@ -38,11 +40,12 @@ static uint64_t original(const ad_tape *tape, uint64_t node, int depth)
 
 static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth);
 
-/* Does what monomial_of does, for the product of the entry's first two operands. */
-static monomial product_of(const ad_tape *tape, const ad_entry *entry, int depth)
+/* Does what monomial_of does, for the product of the entry's operand k and its cofactor. */
+static monomial product_of(const ad_tape *tape, const ad_entry *entry, size_t k, int depth)
 {
     const monomial itself = {entry->node, 1};
-    const ad_operand a = ad_entry_operand(tape, entry, 0), b = ad_entry_operand(tape, entry, 1);
+    const ad_operand a = ad_entry_operand(tape, entry, k);
+    const ad_operand b = ad_entry_operand(tape, entry, ad_entry_cofactor(entry, k));
     if (!a.active || !b.active) {
         /* ad_tangents_attach records a product with 1, whose tangents are not those of its factor.
          * So the search stops there. */
@@ -66,27 +69,72 @@ static monomial product_of(const ad_tape *tape, const ad_entry *entry, int depth
 static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth)
 {
     const ad_entry entry = ad_tape_entry(tape, node);
-    double exponent = ad_entry_exponent(tape, &entry);
-    /* The tape does not keep an active exponent, so that counts as the least odd one. */
-    if (entry.code == AD_OP_POW && isnan(exponent) && ad_entry_operand(tape, &entry, 0).active)
-        exponent = LEAST_ODD_POWER;
-    if (exponent > 0)
-        return (monomial){ad_entry_operand(tape, &entry, 0).node, exponent};
-    return entry.code == AD_OP_MUL && depth ? product_of(tape, &entry, depth - 1)
+    if (!ad_code_is_operation(entry.code) || !entry.count)
+        return (monomial){node, 1};
+    const ad_operand first = ad_entry_operand(tape, &entry, 0);
+    const double exponent = ad_entry_exponent(tape, &entry);
+    if (first.active && (exponent > 0 || (entry.code == AD_OP_POW && isnan(exponent))))
+        return (monomial){first.node, exponent};
+    const bool scales = entry.code == AD_OP_NEG || entry.code == AD_OP_DIV;
+    if (depth && scales && first.active && first.slope != 0)
+        return monomial_of(tape, first.node, depth - 1);
+    return entry.code == AD_OP_MUL && depth ? product_of(tape, &entry, 0, depth - 1)
                                             : (monomial){node, 1};
 }
 
-/* Gives the power at 0 that the entry is. Of an fma, only the product counts. */
-static monomial power_at_zero(const ad_tape *tape, const ad_entry *entry)
+/* The power, within an ad_product, of the base of its factor k. The tape does not say which factors
+ * are 0, so any may be once all slopes are. */
+static monomial power_of_factor(const ad_tape *tape, const ad_entry *entry, size_t k)
 {
-    const bool is_fma = entry->code == AD_OP_FMA;
-    for (size_t k = 0; k < entry->count - is_fma; k++) {
-        const ad_operand operand = ad_entry_operand(tape, entry, k);
-        if (operand.active && operand.slope != 0)
+    monomial power = {monomial_of(tape, ad_entry_operand(tape, entry, k).node, MOST_DEPTH).base, 0};
+    for (size_t j = 0; j < entry->count; j++) {
+        const ad_operand factor = ad_entry_operand(tape, entry, j);
+        if (factor.active ? factor.slope != 0 : factor.constant == 0)
             return (monomial){entry->node, 1};
+        if (!factor.active)
+            continue;
+        const monomial part = monomial_of(tape, factor.node, MOST_DEPTH);
+        power.degree += part.base == power.base ? part.degree : 0;
     }
-    return is_fma ? product_of(tape, entry, MOST_DEPTH - 1)
-                  : monomial_of(tape, entry->node, MOST_DEPTH);
+    return power;
+}
+
+/* Whether the entry's operand k is passive, or has the slope 0. */
+static bool is_flat_in(const ad_tape *tape, const ad_entry *entry, size_t k)
+{
+    const ad_operand operand = ad_entry_operand(tape, entry, k);
+    return !operand.active || operand.slope == 0;
+}
+
+/* How many powers at 0 the entry may hold: one for each term of a dot product, and one for each
+ * factor of a product. */
+static size_t count_powers(const ad_entry *entry)
+{
+    if (entry->code == AD_CODE_FUSED + AD_FUSED_DOT)
+        return entry->count / 2;
+    if (entry->code == AD_CODE_FUSED + AD_FUSED_PRODUCT)
+        return entry->count <= MOST_FACTORS ? entry->count : 0;
+    return entry->code < AD_OP_COUNT && entry->count;
+}
+
+/* Gives the k-th of them. Where there is none, the entry is its own first power. */
+static monomial power_at_zero(const ad_tape *tape, const ad_entry *entry, size_t k)
+{
+    const monomial itself = {entry->node, 1};
+    if (entry->code == AD_CODE_FUSED + AD_FUSED_PRODUCT)
+        return ad_entry_operand(tape, entry, k).active ? power_of_factor(tape, entry, k) : itself;
+    const size_t cofactor = ad_entry_cofactor(entry, k);
+    const bool is_product = cofactor != SIZE_MAX;
+    if (!is_flat_in(tape, entry, k) ||
+        !is_flat_in(tape, entry, is_product ? cofactor : entry->count - 1))
+        return itself;
+    return is_product ? product_of(tape, entry, k, MOST_DEPTH - 1)
+                      : monomial_of(tape, entry->node, MOST_DEPTH);
+}
+
+static bool may_undo(double order, monomial power)
+{
+    return isnan(power.degree) || ad_root_undoes_power(order, power.degree);
 }
 
 static void list_indirect(ad_tape *tape, uint64_t root, uint64_t node)
@@ -98,9 +146,11 @@ static void list_indirect(ad_tape *tape, uint64_t root, uint64_t node)
 
 void ad_list_if_undone(ad_tape *tape, uint64_t root, double order, const ad_entry *entry)
 {
-    const monomial power = power_at_zero(tape, entry);
-    if (ad_root_undoes_power(order, power.degree))
-        list_indirect(tape, root, power.base);
+    for (size_t k = 0; k < count_powers(entry); k++) {
+        const monomial power = power_at_zero(tape, entry, k);
+        if (may_undo(order, power))
+            list_indirect(tape, root, power.base);
+    }
 }
 
 /* Whether operand k of the entry is a way to an odd power. If so, sets *node to that operand. */
@@ -119,7 +169,9 @@ static bool mark_up_to(ad_tape *tape, uint64_t end)
     while (tape->odd_powers.count < end) {
         const ad_entry entry = ad_tape_entry(tape, tape->odd_powers.count);
         const bool is_plain = ad_code_is_operation(entry.code) || entry.code == AD_CODE_LINEAR;
-        bool some = is_plain && ad_root_undoes_power(0, power_at_zero(tape, &entry).degree);
+        bool some = false;
+        for (size_t k = 0; !some && k < count_powers(&entry); k++)
+            some = may_undo(0, power_at_zero(tape, &entry, k));
         uint64_t operand;
         for (size_t k = 0; is_plain && !some && k < entry.count; k++)
             some = leads_to_power(tape, &entry, k, &operand);
@@ -131,11 +183,10 @@ static bool mark_up_to(ad_tape *tape, uint64_t end)
 double ad_root_order(const ad_tape *tape, uint64_t root)
 {
     const ad_entry entry = ad_tape_entry(tape, root);
-    if (entry.code == AD_OP_POW && ad_entry_operand(tape, &entry, 1).active)
+    if (entry.code >= AD_OP_COUNT ||
+        (entry.code == AD_OP_POW && ad_entry_operand(tape, &entry, 1).active))
         return 0;
-    return entry.code < AD_OP_COUNT
-               ? ad_op_root_order((ad_op)entry.code, ad_entry_exponent(tape, &entry))
-               : NAN;
+    return ad_op_root_order((ad_op)entry.code, ad_entry_exponent(tape, &entry));
 }
 
 /* Whether an earlier root has indirect entries. They come just before its direct one. */
@@ -153,7 +204,9 @@ static bool search(ad_tape *tape, uint64_t root, double order, uint64_t operand)
         const uint64_t node = stack.items[--stack.count], mark = tape->odd_powers.items[node];
         if (mark == NONE_BEHIND || mark == SEARCHED + root)
             continue;
-        if (mark >= SEARCHED && ad_root_order(tape, mark - SEARCHED) <= order) {
+        tape->reread_nodes += mark >= SEARCHED;
+        if (mark >= SEARCHED && tape->reread_nodes > REREADS_PER_NODE * root &&
+            ad_root_order(tape, mark - SEARCHED) <= order) {
             if (undoes_any(tape, mark - SEARCHED))
                 list_indirect(tape, root, mark - SEARCHED);
             continue;
@@ -171,7 +224,6 @@ static bool search(ad_tape *tape, uint64_t root, double order, uint64_t operand)
 
 void ad_list_distant_powers(ad_tape *tape, uint64_t root, double order, uint64_t operand)
 {
-    if (ad_root_undoes_power(order, LEAST_ODD_POWER) &&
-        !(mark_up_to(tape, root) && search(tape, root, order, operand)))
+    if (!isnan(order) && !(mark_up_to(tape, root) && search(tape, root, order, operand)))
         ad_tape_keep_error(ad_fail_memory());
 }

@@ -8,19 +8,19 @@
 
 #include "tape/reader.h"
 
-/* The node's order, or NaN if it is no such root. The tape does not keep an active exponent, so
- * that gives 0, which undoes every odd power. */
+/* The order of a node that has an infinite derivative, or NaN if it is no such root. The tape keeps
+ * neither an active exponent nor what a rule or a preaccumulation computes. Those give 0, which
+ * undoes every odd power. */
 double ad_root_order(const ad_tape *tape, uint64_t root);
 
-/* Lists the base of the entry, an operation behind the root, if it is a power that the root undoes.
- */
+/* Lists the base of each power that the root undoes in the entry, an operation behind the root. */
 void ad_list_if_undone(ad_tape *tape, uint64_t root, double order, const ad_entry *entry);
 
-/* Lists all such powers behind the root's operand, however far back. It does nothing for a root
- * that can undo no whole power, as sqrt cannot.
+/* Lists all such powers behind the root's operand, however far back.
  *
- * The searches of a recording take linear time in all. One that comes to a node which an earlier
- * one has read stops there, and lists that earlier root in place of its powers. */
+ * Roots of every partial sum would take quadratic time, so the searches of a recording have a
+ * budget for reading nodes again. Past that, one that comes to a node which a root of no higher
+ * order has read lists that root in place of its powers. That can give NaN where 0 is right. */
 void ad_list_distant_powers(ad_tape *tape, uint64_t root, double order, uint64_t operand);
 
 #endif

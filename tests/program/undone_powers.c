@@ -109,6 +109,55 @@ static ad_real beside_another(const ad_real *x)
     return ad_cbrt(ad_add(cube(x[0]), x[1]));
 }
 
+static ad_real negated(const ad_real *x)
+{
+    return ad_cbrt(ad_mul(ad_mul(ad_neg(x[0]), x[0]), x[0]));
+}
+
+static ad_real divided(const ad_real *x)
+{
+    return ad_cbrt(ad_mul(ad_div(ad_mul(x[0], x[0]), x[1]), x[0]));
+}
+
+static ad_real fused_product(const ad_real *x)
+{
+    return ad_cbrt(ad_product((ad_real[]){x[0], x[1], x[0], x[0]}, 4));
+}
+
+static ad_real fused_dot(const ad_real *x)
+{
+    const ad_real square = ad_mul(x[0], x[0]);
+    return ad_cbrt(ad_dot((ad_real[]){square, square}, (ad_real[]){square, x[0]}, 2));
+}
+
+static ad_real computed_factor(const ad_real *x)
+{
+    return ad_cbrt(ad_mul(ad_pow(x[0], x[1]), x[0]));
+}
+
+static ad_real beside_computed_power(const ad_real *x)
+{
+    return ad_cbrt(ad_mul(ad_mul(ad_mul(ad_pow(x[1], x[1]), x[0]), x[0]), x[0]));
+}
+
+static ad_real square_root_of_computed(const ad_real *x)
+{
+    return ad_sqrt(ad_pow(x[0], x[1]));
+}
+
+/* Adds more terms of 0 than the tape's search near a root reads. */
+static ad_real in_long_sum(ad_real sum, ad_real zero)
+{
+    for (int k = 0; k < 40; k++)
+        sum = ad_add(sum, ad_mul(ad_powi(zero, 4), k + 2));
+    return sum;
+}
+
+static ad_real fractional_power(const ad_real *x)
+{
+    return ad_pow(in_long_sum(ad_pow(x[0], 2.5), x[1]), 0.4);
+}
+
 /* The slope for x[0], where that is 0 and x[1] is `other`. */
 typedef struct slope_at_zero {
     const char *name;
@@ -119,13 +168,37 @@ typedef struct slope_at_zero {
 #define CASE(function) #function, function
 
 static const slope_at_zero cases[] = {
-    {CASE(through_result), 2, NAN}, {CASE(through_result), 0, 0},   {CASE(through_carry), 2, NAN},
-    {CASE(through_carry), 1, 0},    {CASE(made_by_loop), 3, NAN},   {CASE(through_select), 2, NAN},
-    {CASE(through_select), 0, 0},   {CASE(through_table), 1, 0},    {CASE(through_table), 2, NAN},
-    {CASE(through_table), 3, NAN},  {CASE(rerolled_sum), 3, NAN},   {CASE(computed_degree), 3, NAN},
-    {CASE(computed_degree), 5, 0},  {CASE(computed_order), 3, NAN}, {CASE(computed_order), 2, 0},
-    {CASE(fourth_power), 1, 0},     {CASE(scaled), 2, NAN},         {CASE(scaled), 0, 0},
-    {CASE(clipped), 1, 0},          {CASE(beside_another), 1, 0},
+    {CASE(through_result), 2, NAN},
+    {CASE(through_result), 0, 0},
+    {CASE(through_carry), 2, NAN},
+    {CASE(through_carry), 1, 0},
+    {CASE(made_by_loop), 3, NAN},
+    {CASE(through_select), 2, NAN},
+    {CASE(through_select), 0, 0},
+    {CASE(through_table), 1, 0},
+    {CASE(through_table), 2, NAN},
+    {CASE(through_table), 3, NAN},
+    {CASE(rerolled_sum), 3, NAN},
+    {CASE(computed_degree), 3, NAN},
+    {CASE(computed_degree), 5, 0},
+    {CASE(computed_order), 3, NAN},
+    {CASE(computed_order), 2, 0},
+    {CASE(fourth_power), 1, 0},
+    {CASE(scaled), 2, NAN},
+    {CASE(scaled), 0, 0},
+    {CASE(clipped), 1, 0},
+    {CASE(beside_another), 1, 0},
+    {CASE(negated), 1, NAN},
+    {CASE(divided), 3, NAN},
+    {CASE(fused_product), 2, NAN},
+    {CASE(fused_product), 0, 0},
+    {CASE(fused_dot), 1, NAN},
+    {CASE(computed_factor), 2, NAN},
+    {CASE(computed_factor), 3, 0},
+    {CASE(beside_computed_power), 2, NAN},
+    {CASE(square_root_of_computed), 1.5, NAN},
+    {CASE(square_root_of_computed), 3, 0},
+    {CASE(fractional_power), 0, NAN},
 };
 
 static void check(const slope_at_zero *c, const char *route, double got)
@@ -204,6 +277,34 @@ TEST(derive_undone_powers, the_tape_finds_a_power_however_many_terms_and_roots_f
             SAME(slopes[1], 0);
         }
     }
+}
+
+TEST(derive_undone_powers, a_root_that_the_result_does_not_use_changes_no_slope)
+{
+    ad_real x[2];
+    ad_tape *tape = begun_tape();
+    OK(ad_inputs(x, DOUBLES(0, 0), 2));
+    const ad_real sum = in_long_sum(ad_powi(x[0], 5), x[0]);
+    ad_pow(ad_add(sum, x[1]), 0.2);
+    const ad_real y = ad_cbrt(sum);
+    OK(ad_tape_end(tape));
+    for (int forward = 0; forward < 2; forward++) {
+        double slopes[2];
+        sweep(tape, y, x, forward, slopes);
+        SAME(slopes[0], 0);
+        SAME(slopes[1], 0);
+    }
+}
+
+TEST(derive_undone_powers, a_preaccumulation_does_not_hide_a_root_from_an_earlier_power)
+{
+    ad_tape *tape = begun_tape();
+    const ad_real x = ad_input(0), power = cube(x);
+    OK(ad_preaccumulate_begin("root"));
+    ad_real y = ad_cbrt(power);
+    OK(ad_preaccumulate_end(&y, 1));
+    OK(ad_tape_end(tape));
+    cr_expect(isnan(slope(tape, y, x)));
 }
 
 TEST(derive_undone_powers, slopes_away_from_zero_are_those_of_the_tape)

@@ -46,7 +46,7 @@ typedef struct power {
     ad_ref exponent; /* if the degree is NaN, because it is no constant: the value that gives it */
 } power;
 
-/* A product of powers of different bases, of which the first has the highest degree. */
+/* A product of powers, whose bases may repeat. */
 typedef struct product {
     size_t count;
     power factors[1 << MOST_PRODUCTS];
@@ -75,26 +75,18 @@ static bool is_same_base(const ad_instr *code, ad_ref a, ad_ref b)
                       code[a].args[AD_THE_INDEX] == code[b].args[AD_THE_INDEX]);
 }
 
-/* Adds the factors of a value to the product, through at most `depth` multiplications. */
+/* Adds the factors of a value to the product, through at most `depth` operations. A sign and a
+ * divisor do not move its zeros, so they are left out. */
 static void add_factors(const ad_instr *code, ad_ref value, int depth, product *p)
 {
-    if (ad_applies(&code[value], AD_OP_MUL) && depth) {
-        for (int k = 0; k < 2; k++)
-            add_factors(code, code[value].args[k], depth - 1, p);
+    const ad_instr *instr = &code[value];
+    const bool multiplies = ad_applies(instr, AD_OP_MUL);
+    if (depth && (multiplies || ad_applies(instr, AD_OP_NEG) || ad_applies(instr, AD_OP_DIV))) {
+        for (int k = 0; k <= multiplies; k++)
+            add_factors(code, instr->args[k], depth - 1, p);
         return;
     }
-    power factor = power_of(code, value);
-    if (isnan(factor.degree))
-        factor = (power){.base = value, .degree = 1};
-    size_t k = 0;
-    while (k < p->count && !is_same_base(code, p->factors[k].base, factor.base))
-        k++;
-    factor.degree += k < p->count ? p->factors[k].degree : 0;
-    p->count = AD_MAX(p->count, k + 1);
-    const size_t place = k && factor.degree > p->factors[0].degree ? 0 : k;
-    if (place != k)
-        p->factors[k] = p->factors[0];
-    p->factors[place] = factor;
+    p->factors[p->count++] = power_of(code, value);
 }
 
 /* Finds the product that instruction i computes, as its value or within an fma. */
@@ -118,12 +110,19 @@ static void find_product(const ad_instr *code, ad_ref i, product *p)
         add_factors(code, code[i].args[k], MOST_PRODUCTS - 1, p);
 }
 
-/* Finds that product, and returns whether a root that it reaches may undo its first factor. */
-static bool may_be_undone(const rewrite *r, ad_ref i, product *p)
+/* Whether factor k is the first with its base, and a root of this order may undo the power that
+ * they all make. */
+static bool may_be_undone(const ad_instr *code, const product *p, size_t k, double order)
 {
-    find_product(r->code, i, p);
-    const double degree = p->factors[0].degree;
-    return isnan(degree) || ad_root_undoes_power(r->facts[i].order, degree);
+    double degree = 0;
+    for (size_t j = 0; j < p->count; j++) {
+        if (!is_same_base(code, p->factors[j].base, p->factors[k].base))
+            continue;
+        if (j < k)
+            return false;
+        degree += p->factors[j].degree;
+    }
+    return isnan(degree) || ad_root_undoes_power(order, degree);
 }
 
 /* The order of the root that instruction i takes, such as 1/3 for cbrt, or NaN if it takes none.
@@ -166,7 +165,9 @@ static bool mark_shadow(const rewrite *r, ad_ref i)
     if (isinf(own->order) || own->has_shadow)
         return false;
     product p;
-    own->has_shadow = may_be_undone(r, i, &p);
+    find_product(r->code, i, &p);
+    for (size_t k = 0; k < p.count; k++)
+        own->has_shadow |= may_be_undone(r->code, &p, k, own->order);
     for (int k = 0; k < AD_MAX_OPERANDS; k++)
         own->has_shadow |= r->facts[instr->args[k]].has_shadow && passes_shadow(instr, k);
     const ad_ref assigned = ad_assigned_by(instr);
@@ -204,18 +205,21 @@ static ad_expr joined(ad_expr a, ad_expr b)
     return ATTACH(STOP_GRADIENT(FMAX(a, b)), ADD(a, b), K(1));
 }
 
-static ad_expr shadow_of_product(const rewrite *r, const product *p)
+/* The shadow for the power of one base within a product. */
+static ad_expr shadow_of_power(const rewrite *r, const product *p, ad_ref base)
 {
     ad_builder *builder = r->builder;
-    const power first = p->factors[0];
-    const ad_expr base = NAMED(first.base);
-    const ad_expr degree =
-        isnan(first.degree) ? STOP_GRADIENT(NAMED(first.exponent)) : K(first.degree);
+    ad_expr degree = K(0), applies = EQ(NAMED(base), K(0));
+    for (const power *f = p->factors; f < p->factors + p->count; f++) {
+        const ad_expr part = isnan(f->degree) ? STOP_GRADIENT(NAMED(f->exponent)) : K(f->degree);
+        if (is_same_base(r->code, f->base, base))
+            degree = ADD(degree, part);
+        else
+            applies = AND(applies, OR(NAMED(f->base), EQ(part, K(0))));
+    }
     /* This and the test in with_undone_zeros are ad_root_undoes_power, as code. */
-    ad_expr applies = AND(AND(GT(degree, K(1)), FMOD(degree, K(2))), EQ(base, K(0)));
-    for (size_t k = 1; k < p->count; k++)
-        applies = AND(applies, NAMED(p->factors[k].base));
-    return ATTACH(IF(applies, DIV(K(1), degree), K(0)), base, IF(applies, K(NAN), K(0)));
+    applies = AND(applies, AND(GT(degree, K(1)), FMOD(degree, K(2))));
+    return ATTACH(IF(applies, DIV(K(1), degree), K(0)), NAMED(base), IF(applies, K(NAN), K(0)));
 }
 
 /* What operand k adds to the shadow of operation i, which is nothing where its slope is 0. The
@@ -239,7 +243,11 @@ static ad_expr shadow_of_operation(const rewrite *r, ad_ref i)
 {
     ad_builder *builder = r->builder;
     product p;
-    ad_expr shadow = may_be_undone(r, i, &p) ? shadow_of_product(r, &p) : K(0);
+    find_product(r->code, i, &p);
+    ad_expr shadow = K(0);
+    for (size_t k = 0; k < p.count; k++)
+        if (may_be_undone(r->code, &p, k, r->facts[i].order))
+            shadow = joined(shadow, shadow_of_power(r, &p, p.factors[k].base));
     for (int k = 0; k < AD_MAX_OPERANDS; k++)
         shadow = joined(shadow, shadow_through(r, i, k));
     return shadow;
