@@ -38,18 +38,10 @@ static wide shift_of(const node *n, const estimate *values, const wide *shifts)
         return n->op == OP_sqrt && at[0] == 0 ? NAN : 0;
     const wide before = d->piece(at, at, n->count, n->parameter);
     /* At the tip of a cone the curvature is infinite, so what follows has its limit or NaN. */
-    if ((n->op == OP_norm || n->op == OP_hypot) && before == 0)
+    if ((n->op == OP_norm || n->op == OP_hypot || n->op == OP_fabs) && before == 0)
         return NAN;
     const wide after = d->piece(moved, at, n->count, n->parameter);
     return is_too_large(before) || is_too_large(after) ? NAN : after - before;
-}
-
-/* At 0, the pieces give |x| * |x| the curvature 0, but the library knows that it is x * x. */
-static bool is_square_of_kink(const sample *s, const node *n, const estimate *values)
-{
-    return n->op == OP_mul && n->operands[0] == n->operands[1] &&
-           n->operands[0] >= s->input_count && s->nodes[n->operands[0]].op == OP_fabs &&
-           is_exactly_zero(values[n->operands[0]]);
 }
 
 /* The central difference along u and along v, from the four corners at this step. */
@@ -59,12 +51,9 @@ static wide difference(const sample *s, const point *at, const estimate *values,
     wide total = 0;
     for (int corner = 0; corner < 4; corner++) {
         const int along_u = corner & 1 ? -1 : 1, along_v = corner & 2 ? -1 : 1;
-        for (int i = 0; i < s->input_count; i++)
-            shifts[i] = step * (along_u * (wide)u[i] + along_v * (wide)v[i]);
-        for (int i = s->input_count; i < s->node_count; i++) {
-            const node *n = &s->nodes[i];
-            shifts[i] = is_square_of_kink(s, n, values) ? NAN : shift_of(n, values, shifts);
-        }
+        for (int i = 0; i < s->node_count; i++)
+            shifts[i] = i < s->input_count ? step * (along_u * (wide)u[i] + along_v * (wide)v[i])
+                                           : shift_of(&s->nodes[i], values, shifts);
         for (int c = s->input_count; c < s->column_count; c++)
             if (at->numbers[ADJOINT][c] != 0)
                 total += along_u * along_v * at->numbers[ADJOINT][c] * shifts[s->results[c]];

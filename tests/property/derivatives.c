@@ -325,10 +325,15 @@ static bool check_second_order(const suite *u)
     u->t->counts[COUNT_CURVATURES]++;
     u->t->counts[COUNT_CURVATURES_ASIDE] += !known;
     u->t->counts[COUNT_CURVATURES_NOT_ZERO] += known && fabs(want) > tolerance;
-    return check_sparse(u, HESSIAN, known) &&
-           (!known || (agree(u, "u' (H v)", want, got[0], tolerance) &&
-                       agree(u, "v' (H u)", want, got[1], tolerance) &&
-                       agree(u, "u' H v", want, got[2], tolerance)));
+    if (!check_sparse(u, HESSIAN, known))
+        return false;
+    if (!known)
+        return true;
+    /* The product is refused for a call with no second-order rule, even where the Hessian's
+     * constant directions cancel before they reach it. */
+    return agree(u, "u' H v", want, got[2], tolerance) &&
+           (!u->programs[HVP] || (agree(u, "u' (H v)", want, got[0], tolerance) &&
+                                  agree(u, "v' (H u)", want, got[1], tolerance)));
 }
 
 static bool check_suite(suite *u)
