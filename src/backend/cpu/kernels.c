@@ -207,6 +207,7 @@ void ad_cpu_kernels_free(ad_cpu_kernels *kernels)
     free(kernels->values.items);
     free(kernels->offsets.items);
     free(kernels->accesses.items);
+    free(kernels->prefetched.items);
     free(kernels->binary.data);
     if (kernels->library)
         dlclose(kernels->library);

@@ -14,7 +14,7 @@
 
 enum {
     /* The processor prefetches about this many streams of memory by itself. The loads of a wider
-     * port are left to the interpreter, which prefetches for them. */
+     * port are left to the interpreter, which prefetches for them and for its stores. */
     AD_FEW_COLUMNS = 8,
     /* The length that a kernel aims at, in units of ad_instr_cost. Longer ones would spill their
      * values from the registers anyway, and fewer of them would be equal. */
@@ -48,15 +48,16 @@ typedef struct ad_cpu_kernel {
 /* All the kernels of a plan. All-zero bytes are the empty set. */
 typedef struct ad_cpu_kernels {
     AD_VECTOR(ad_cpu_kernel) list;
-    AD_VECTOR(ad_ref) values;    /* each kernel's live-in and live-out values */
-    AD_VECTOR(uint32_t) offsets; /* for each of those, where it lies in a thread's memory */
-    AD_VECTOR(ad_ref) accesses;  /* each kernel's loads, stores, arrays, draws and indices */
-    uint32_t most_accesses;      /* of one kernel */
-    size_t width;                /* the lanes of a vector */
-    size_t statement_count;      /* of all the kernels together */
-    ad_binary binary;            /* the shared library, from when it is built until it is opened */
-    ad_hash key;                 /* of that, in the disk cache */
-    void *library;               /* that holds their functions, from dlopen */
+    AD_VECTOR(ad_ref) values;     /* each kernel's live-in and live-out values */
+    AD_VECTOR(uint32_t) offsets;  /* for each of those, where it lies in a thread's memory */
+    AD_VECTOR(ad_ref) accesses;   /* each kernel's loads, stores, arrays, draws and indices */
+    AD_VECTOR(ad_ref) prefetched; /* the loads and stores whose columns the kernels prefetch */
+    uint32_t most_accesses;       /* of one kernel */
+    size_t width;                 /* the lanes of a vector */
+    size_t statement_count;       /* of all the kernels together */
+    ad_binary binary;             /* the shared library, from when it is built until it is opened */
+    ad_hash key;                  /* of that, in the disk cache */
+    void *library;                /* that holds their functions, from dlopen */
 } ad_cpu_kernels;
 
 /* Whether prelude/operations.h has the operation. Kernels call the library for any other. */

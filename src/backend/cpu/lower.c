@@ -347,6 +347,20 @@ static void survey(ad_lowering *l, const uint32_t *uses)
     l->plan->uniform_count = (uint32_t)l->plan->scalars.count;
 }
 
+/* Lists the accesses to wide ports, if straight code has several kernels to share them among. */
+static void list_prefetched(ad_lowering *l)
+{
+    ad_cpu_plan *plan = l->plan;
+    if (!plan->is_straight_line || plan->kernels.list.count < 2)
+        return;
+    for (ad_ref i = 1; i < plan->ir.code.count; i++) {
+        const ad_instr *instr = &l->code[i];
+        if ((instr->kind == AD_LOAD || instr->kind == AD_STORE) &&
+            plan->ir.ports.items[instr->port].width > AD_FEW_COLUMNS)
+            l->failed |= !ad_vector_push(&plan->kernels.prefetched, i);
+    }
+}
+
 ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of)
 {
     const ad_ir *ir = &plan->ir;
@@ -387,6 +401,7 @@ ad_status ad_cpu_lower(ad_cpu_plan *plan, const uint32_t *kernel_of)
     survey(&l, uses);
     pair_draws(&l);
     ad_lower_between(&l, 0, (ad_ref)ir->code.count);
+    list_prefetched(&l);
     plan->work = plan->is_straight_line
                      ? (double)plan->steps.count +
                            (double)plan->kernels.statement_count / AD_STATEMENTS_PER_STEP

@@ -3,7 +3,10 @@
 #include "backend/cpu/handlers.h"
 
 enum {
-    CACHE_LINE = 64
+    CACHE_LINE = 64,
+    /* A launch that accesses no more elements than this fits the second level of the cache, where
+     * prefetching them only costs time. */
+    CACHED_ELEMENTS = 1 << 17
 };
 
 static ad_cpu_access declare(ad_tile *tile, unsigned instr, long needed, long lanes)
@@ -137,6 +140,38 @@ static uintptr_t locate_columns(const ad_tile *tile, const ad_cpu_kernel *kernel
     return (uintptr_t)column;
 }
 
+/* GCC finds no effect in a function that only prefetches, and drops its calls unless they are
+ * inlined first. */
+#define PREFETCHES static inline __attribute__((always_inline))
+
+/* Prefetches what the next tile needs for one load or store. Where rows lie together, that is a
+ * part of them in proportion, so that all the columns together fetch them whole. */
+PREFETCHES void prefetch_column(const ad_tile *tile, const ad_instr *instr)
+{
+    const ad_port *port = &tile->plan->ir.ports.items[instr->port];
+    const ad_cpu_access own = ad_cpu_access_of(tile, instr);
+    const bool is_by_rows = own.row_stride != 1;
+    if (is_by_rows && (own.column_stride != 1 || own.row_stride >= 2 * (long)port->width))
+        return;
+    const long bytes = ad_element_bytes(port->type), length = (long)tile->plan->items * bytes;
+    const long start =
+        own.row_stride * length + (is_by_rows ? instr->column * (length - bytes) : 0);
+    for (long done = 0; done < length; done += CACHE_LINE)
+        __builtin_prefetch((const char *)own.data + start + done, 0, 2);
+}
+
+/* Code often loads all its inputs first and stores all its results last. Prefetches at those places
+ * would wait for one another, so each kernel issues an equal share, and computes meanwhile. */
+PREFETCHES void prefetch_share(const ad_tile *tile, size_t kernel)
+{
+    const ad_cpu_plan *plan = tile->plan;
+    const size_t count = plan->kernels.prefetched.count, shares = plan->kernels.list.count;
+    if (!count || count * (size_t)tile->launch->extents[plan->ir.rank - 1] <= CACHED_ELEMENTS)
+        return;
+    for (size_t k = count * kernel / shares; k < count * (kernel + 1) / shares; k++)
+        prefetch_column(tile, &plan->ir.code.items[plan->kernels.prefetched.items[k]]);
+}
+
 void AD_FOR_ISA(ad_step_kernel)(AD_STEP_PARAMETERS)
 {
     const ad_cpu_kernels *kernels = &tile->plan->kernels;
@@ -147,6 +182,7 @@ void AD_FOR_ISA(ad_step_kernel)(AD_STEP_PARAMETERS)
         run_nest(tile, kernel, offsets);
         return;
     }
+    prefetch_share(tile, tile->step->instr);
     /* Only a plan without slots has tiles wider than a chunk. Its vectors may start anywhere, so
      * they start a few lanes early, where those of the last access are aligned with cache lines. */
     const uintptr_t last = locate_columns(tile, kernel);

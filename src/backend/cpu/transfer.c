@@ -41,6 +41,12 @@ static inline column column_of(const ad_tile *tile, bool by_item)
     return column_at(tile, tile->step->instr, by_item);
 }
 
+/* Whether neither the processor nor the kernels prefetch the column. */
+static inline bool needs_prefetch(const column *c, const ad_tile *tile)
+{
+    return c->port->width > AD_FEW_COLUMNS && !tile->plan->kernels.prefetched.count;
+}
+
 static inline void prefetch(const char *data, int64_t offset, size_t bytes)
 {
     for (size_t done = 0; done < bytes; done += CACHE_LINE)
@@ -121,7 +127,7 @@ static void load(AD_STEP_PARAMETERS)
     } else {                                                                                       \
         EACH_ITEM(((V *)out)[i] = (V)data[at])                                                     \
     }                                                                                              \
-    if (c.stride == 1 && c.port->width > AD_FEW_COLUMNS)                                           \
+    if (c.stride == 1 && needs_prefetch(&c, tile))                                                 \
         prefetch((const char *)data, count *(int64_t)sizeof(T), tile->count * sizeof(T));
     FOR_TYPES(c.port->type, c.instr->type, LOAD)
     ad_pad(out, tile->count, lanes);
@@ -188,7 +194,7 @@ move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, b
     const size_t count = tile->count;
     /* Each window prefetches a part of the next tile, so that together they fetch all of it, in the
      * order of memory. */
-    if (c.port->width > AD_FEW_COLUMNS && c.stride < 2 * (int64_t)c.port->width)
+    if (needs_prefetch(&c, tile) && c.stride < 2 * (int64_t)c.port->width)
         prefetch((const char *)(row - c.instr->column),
                  (c.stride + c.instr->column) * (int64_t)(count * sizeof *row),
                  AD_WINDOW * count * sizeof *row);
