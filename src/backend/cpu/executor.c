@@ -221,18 +221,7 @@ static double seconds_to_interpret(const void *code, const ad_launch *launch)
  * ones: the interpreter takes a whole tile through each turn, and a nest one group through all. */
 static bool needs_final_tier(const void *code, const ad_launch *launch)
 {
-    const ad_cpu_plan *plan = &((const tiers *)code)->interpreted;
-    if (launch->threads != 1 || !plan->regions.count)
-        return false;
-    size_t depth = 0;
-    for (size_t i = 0; i < plan->ir.code.count; i++) {
-        const ad_instr *instr = &plan->ir.code.items[i];
-        depth += ad_instr_has(instr, AD_OPENS_REGION);
-        depth -= instr->kind == AD_END;
-        if (depth && instr->kind == AD_SCATTER_ADD)
-            return true;
-    }
-    return false;
+    return launch->threads == 1 && ((const tiers *)code)->interpreted.scatters_in_region;
 }
 
 /* The interpreter measures the work, which tells the JIT and later launches what loops cost. */

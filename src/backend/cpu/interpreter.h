@@ -146,8 +146,9 @@ typedef struct ad_cpu_plan {
      * table would cost more than the copies. */
     bool loads_in_place;
     bool is_straight_line;
-    bool only_sums;    /* all reductions are plain sums */
-    bool has_m2;       /* one of the reductions is an AD_REDUCE_M2 */
+    bool scatters_in_region; /* a region holds an AD_SCATTER_ADD */
+    bool only_sums;          /* all reductions are plain sums */
+    bool has_m2;             /* one of the reductions is an AD_REDUCE_M2 */
     size_t guard;      /* the index of the step that tests speculate.c's guard, or 0 for none */
     size_t call_width; /* doubles enough for the arguments and the results of any call */
 } ad_cpu_plan;

@@ -324,6 +324,7 @@ static void survey(ad_lowering *l, const uint32_t *uses)
         const ad_instr *instr = &l->code[i];
         l->speculates |= instr->kind == AD_GUARD;
         l->has_checks |= instr->kind == AD_CHECK;
+        l->plan->scatters_in_region |= instr->kind == AD_SCATTER_ADD && l->facts[i].owner;
         if (l->facts[i].is_uniform)
             l->locations[i] = ad_lowering_new_location(l, i);
         if (l->facts[i].is_local)
