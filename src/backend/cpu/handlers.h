@@ -50,6 +50,17 @@ static inline void ad_pad(double *slot, size_t count, size_t lanes)
         ((ad_lane_integer *)slot)[lane] = *(const ad_lane_integer *)slot;
 }
 
+/* Declares a function that does nothing but prefetch. GCC finds no effect in one, and drops its
+ * calls unless they are inlined first. */
+#define AD_ONLY_PREFETCHES static inline __attribute__((always_inline))
+
+/* Prefetches the bytes from data + offset on, into the second level of the cache. */
+AD_ONLY_PREFETCHES void ad_prefetch(const char *data, int64_t offset, size_t bytes)
+{
+    for (size_t done = 0; done < bytes; done += AD_CACHE_LINE)
+        __builtin_prefetch(data + offset + done, 0, 2);
+}
+
 /* Four doubles at any address. */
 typedef double ad_quad
     __attribute__((vector_size(AD_WINDOW * sizeof(double)), aligned(8), may_alias));

@@ -27,7 +27,8 @@ enum {
     AD_SUM_LANES = 8,
     /* Where rows lie together, a *window* of this many columns is moved at once, by 4 x 4
      * transposes in registers. */
-    AD_WINDOW = 4
+    AD_WINDOW = 4,
+    AD_CACHE_LINE = 64 /* in bytes */
 };
 
 /* An integer in a slot or a scalar. */

@@ -3,7 +3,6 @@
 #include "backend/cpu/handlers.h"
 
 enum {
-    CACHE_LINE = 64,
     /* A launch that accesses no more elements than this fits the second level of the cache, where
      * prefetching them only costs time. */
     CACHED_ELEMENTS = 1 << 17
@@ -54,6 +53,13 @@ static ad_cpu_access access_of(const ad_tile *tile, ad_ref ref, const ad_cpu_ker
     return access;
 }
 
+/* Whether this many columns are worth prefetching: each is contiguous, or else together they fill
+ * more than half of each row. */
+static inline bool is_dense(ad_cpu_access access, long columns)
+{
+    return access.row_stride == 1 || (access.column_stride == 1 && access.row_stride < 2 * columns);
+}
+
 /* Where the columns lie that the next tile will stage, with strides in bytes that give each bundle
  * and column a cache line of its own. If those are scattered, it names the same line for all. */
 static ad_cpu_access next_columns(const ad_tile *tile, ad_ref ref)
@@ -62,9 +68,7 @@ static ad_cpu_access next_columns(const ad_tile *tile, ad_ref ref)
     const ad_instr *array = &plan->ir.code.items[ref];
     const ad_cpu_access own = ad_cpu_access_of(tile, array);
     const long bytes = ad_element_bytes(plan->ir.ports.items[array->port].type);
-    const bool is_dense =
-        own.row_stride == 1 || (own.column_stride == 1 && own.row_stride < 2 * (long)array->size);
-    if (array->args[AD_ROW] || !is_dense)
+    if (array->args[AD_ROW] || !is_dense(own, array->size))
         return (ad_cpu_access){.data = tile->memory};
     return (ad_cpu_access){.data = (char *)own.data + (long)plan->items * own.row_stride * bytes,
                            .row_stride = AD_BUNDLE * own.row_stride * bytes,
@@ -140,29 +144,24 @@ static uintptr_t locate_columns(const ad_tile *tile, const ad_cpu_kernel *kernel
     return (uintptr_t)column;
 }
 
-/* GCC finds no effect in a function that only prefetches, and drops its calls unless they are
- * inlined first. */
-#define PREFETCHES static inline __attribute__((always_inline))
-
 /* Prefetches what the next tile needs for one load or store. Where rows lie together, that is a
  * part of them in proportion, so that all the columns together fetch them whole. */
-PREFETCHES void prefetch_column(const ad_tile *tile, const ad_instr *instr)
+AD_ONLY_PREFETCHES void prefetch_column(const ad_tile *tile, const ad_instr *instr)
 {
     const ad_port *port = &tile->plan->ir.ports.items[instr->port];
     const ad_cpu_access own = ad_cpu_access_of(tile, instr);
-    const bool is_by_rows = own.row_stride != 1;
-    if (is_by_rows && (own.column_stride != 1 || own.row_stride >= 2 * (long)port->width))
+    if (!is_dense(own, port->width))
         return;
+    const bool is_by_rows = own.row_stride != 1;
     const long bytes = ad_element_bytes(port->type), length = (long)tile->plan->items * bytes;
     const long start =
         own.row_stride * length + (is_by_rows ? instr->column * (length - bytes) : 0);
-    for (long done = 0; done < length; done += CACHE_LINE)
-        __builtin_prefetch((const char *)own.data + start + done, 0, 2);
+    ad_prefetch(own.data, start, (size_t)length);
 }
 
 /* Code often loads all its inputs first and stores all its results last. Prefetches at those places
  * would wait for one another, so each kernel issues an equal share, and computes meanwhile. */
-PREFETCHES void prefetch_share(const ad_tile *tile, size_t kernel)
+AD_ONLY_PREFETCHES void prefetch_share(const ad_tile *tile, size_t kernel)
 {
     const ad_cpu_plan *plan = tile->plan;
     const size_t count = plan->kernels.prefetched.count, shares = plan->kernels.list.count;
@@ -187,7 +186,7 @@ void AD_FOR_ISA(ad_step_kernel)(AD_STEP_PARAMETERS)
      * they start a few lanes early, where those of the last access are aligned with cache lines. */
     const uintptr_t last = locate_columns(tile, kernel);
     const long early =
-        tile->plan->lanes > AD_CHUNK ? (long)(last % CACHE_LINE / sizeof(double)) : 0;
+        tile->plan->lanes > AD_CHUNK ? (long)(last % AD_CACHE_LINE / sizeof(double)) : 0;
     kernel->group.address(&tile->context, offsets, tile->accesses, -early,
                           (long)(kernel->fills_blocks ? lanes : tile->count));
 }

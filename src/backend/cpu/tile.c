@@ -5,16 +5,12 @@
 
 #include <string.h>
 
-enum {
-    CACHE_LINE = 64
-};
-
 /* Takes the next `bytes` of a block, from the start of a cache line. With no block yet, it only
  * counts them. */
 static void *take(char *block, size_t *used, size_t bytes)
 {
     void *part = block ? block + *used : NULL;
-    *used += (bytes + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    *used += (bytes + AD_CACHE_LINE - 1) / AD_CACHE_LINE * AD_CACHE_LINE;
     return part;
 }
 

@@ -5,10 +5,6 @@
 
 #include <string.h>
 
-enum {
-    CACHE_LINE = 64
-};
-
 /* The column that a load or a store accesses. `offset` is that of the tile's first item, and
  * `stride` leads to the next item. For a gather or a scatter, they are those of row 0 and of the
  * next row. Both count elements. */
@@ -45,12 +41,6 @@ static inline column column_of(const ad_tile *tile, bool by_item)
 static inline bool needs_prefetch(const column *c, const ad_tile *tile)
 {
     return c->port->width > AD_FEW_COLUMNS && !tile->plan->kernels.prefetched.count;
-}
-
-static inline void prefetch(const char *data, int64_t offset, size_t bytes)
-{
-    for (size_t done = 0; done < bytes; done += CACHE_LINE)
-        __builtin_prefetch(data + offset + done, 0, 2);
 }
 
 static void compute_scalar(AD_STEP_PARAMETERS)
@@ -128,7 +118,7 @@ static void load(AD_STEP_PARAMETERS)
         EACH_ITEM(((V *)out)[i] = (V)data[at])                                                     \
     }                                                                                              \
     if (c.stride == 1 && needs_prefetch(&c, tile))                                                 \
-        prefetch((const char *)data, count *(int64_t)sizeof(T), tile->count * sizeof(T));
+        ad_prefetch((const char *)data, count *(int64_t)sizeof(T), tile->count * sizeof(T));
     FOR_TYPES(c.port->type, c.instr->type, LOAD)
     ad_pad(out, tile->count, lanes);
 }
@@ -195,9 +185,9 @@ move_window(double *const slots[AD_WINDOW], size_t lanes, const ad_tile *tile, b
     /* Each window prefetches a part of the next tile, so that together they fetch all of it, in the
      * order of memory. */
     if (needs_prefetch(&c, tile) && c.stride < 2 * (int64_t)c.port->width)
-        prefetch((const char *)(row - c.instr->column),
-                 (c.stride + c.instr->column) * (int64_t)(count * sizeof *row),
-                 AD_WINDOW * count * sizeof *row);
+        ad_prefetch((const char *)(row - c.instr->column),
+                    (c.stride + c.instr->column) * (int64_t)(count * sizeof *row),
+                    AD_WINDOW * count * sizeof *row);
     size_t i = 0;
     for (; i + AD_WINDOW <= count; i += AD_WINDOW, row += AD_WINDOW * c.stride) {
         double *const rows[] = {row, row + c.stride, row + 2 * c.stride, row + 3 * c.stride};
