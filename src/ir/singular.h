@@ -43,6 +43,15 @@ ad_zero_kind ad_use_zero_kind(ad_use use, const uint8_t *singularities);
 /* Writes the slope for this operand into new code, in which value v of use.code is names[v]. */
 ad_term ad_use_slope(ad_builder *builder, ad_use use, const ad_ref *names);
 
+/* How many of its leading operands the value is proportional to: both of a product, and the first
+ * of a quotient or a negation. */
+static inline int ad_factor_count(const ad_instr *instr)
+{
+    if (ad_applies(instr, AD_OP_MUL))
+        return 2;
+    return ad_applies(instr, AD_OP_DIV) || ad_applies(instr, AD_OP_NEG);
+}
+
 /* The rest is in passes/root_limits.c. */
 
 /* Whether instruction i gives the value of an ad_norm, as expand.c writes it. */

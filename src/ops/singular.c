@@ -59,5 +59,5 @@ double ad_op_root_order(ad_op op, double exponent)
 
 bool ad_root_undoes_power(double order, double degree)
 {
-    return degree > 1 && fmod(degree, 2) != 0 && order * degree <= AD_ABOUT_ONE;
+    return isnan(degree) || (degree > 1 && fmod(degree, 2) != 0 && order * degree <= AD_ABOUT_ONE);
 }

@@ -108,7 +108,8 @@ double ad_op_root_order(ad_op op, double exponent);
 
 /* Whether a root of this order, applied to a power of this degree, makes the chain rule wrong at 0.
  * The inner slope of 0 gives the product 0. That is the limit for sqrt(x^3), and the slope at a
- * kink for sqrt(x^2), but it is wrong for cbrt(x^3). */
+ * kink for sqrt(x^2), but it is wrong for cbrt(x^3). A degree that is not known is given as NaN,
+ * and counts as one that is undone. */
 bool ad_root_undoes_power(double order, double degree);
 
 #endif

@@ -132,11 +132,6 @@ static monomial power_at_zero(const ad_tape *tape, const ad_entry *entry, size_t
                       : monomial_of(tape, entry->node, MOST_DEPTH);
 }
 
-static bool may_undo(double order, monomial power)
-{
-    return isnan(power.degree) || ad_root_undoes_power(order, power.degree);
-}
-
 static void list_indirect(ad_tape *tape, uint64_t root, uint64_t node)
 {
     ad_singular_list(
@@ -148,7 +143,7 @@ void ad_list_if_undone(ad_tape *tape, uint64_t root, double order, const ad_entr
 {
     for (size_t k = 0; k < count_powers(entry); k++) {
         const monomial power = power_at_zero(tape, entry, k);
-        if (may_undo(order, power))
+        if (ad_root_undoes_power(order, power.degree))
             list_indirect(tape, root, power.base);
     }
 }
@@ -171,7 +166,7 @@ static bool mark_up_to(ad_tape *tape, uint64_t end)
         const bool is_plain = ad_code_is_operation(entry.code) || entry.code == AD_CODE_LINEAR;
         bool some = false;
         for (size_t k = 0; !some && k < count_powers(&entry); k++)
-            some = may_undo(0, power_at_zero(tape, &entry, k));
+            some = ad_root_undoes_power(0, power_at_zero(tape, &entry, k).degree);
         uint64_t operand;
         for (size_t k = 0; is_plain && !some && k < entry.count; k++)
             some = leads_to_power(tape, &entry, k, &operand);

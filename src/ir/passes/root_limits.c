@@ -46,15 +46,6 @@ static bool is_root(const ad_instr *code, ad_ref i)
             op == AD_OP_HYPOT || is_power(code, i, 0.5) || ad_is_norm(code, i));
 }
 
-/* How many of its leading operands the value is proportional to: both of a product, and the first
- * of a quotient or a negation. */
-static int factor_count(const ad_instr *instr)
-{
-    if (ad_applies(instr, AD_OP_MUL))
-        return 2;
-    return ad_applies(instr, AD_OP_DIV) || ad_applies(instr, AD_OP_NEG);
-}
-
 /* Whether two instructions apply one operation to the same operands. Equal roots are not merged in
  * code that keeps its duplicates. */
 static bool is_same(const ad_instr *a, const ad_instr *b)
@@ -70,7 +61,7 @@ static ad_ref find_root(const ad_instr *code, ad_ref value, ad_ref wanted, int f
     if (wanted != AD_REF_NONE ? is_same(&code[value], &code[wanted]) : is_root(code, value))
         return value;
     ad_ref root = AD_REF_NONE;
-    for (int k = 0; factors && root == AD_REF_NONE && k < factor_count(&code[value]); k++)
+    for (int k = 0; factors && root == AD_REF_NONE && k < ad_factor_count(&code[value]); k++)
         root = find_root(code, code[value].args[k], wanted, factors - 1);
     return root;
 }

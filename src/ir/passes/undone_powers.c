@@ -79,14 +79,11 @@ static bool is_same_base(const ad_instr *code, ad_ref a, ad_ref b)
  * divisor do not move its zeros, so they are left out. */
 static void add_factors(const ad_instr *code, ad_ref value, int depth, product *p)
 {
-    const ad_instr *instr = &code[value];
-    const bool multiplies = ad_applies(instr, AD_OP_MUL);
-    if (depth && (multiplies || ad_applies(instr, AD_OP_NEG) || ad_applies(instr, AD_OP_DIV))) {
-        for (int k = 0; k <= multiplies; k++)
-            add_factors(code, instr->args[k], depth - 1, p);
-        return;
-    }
-    p->factors[p->count++] = power_of(code, value);
+    const int factors = depth ? ad_factor_count(&code[value]) : 0;
+    for (int k = 0; k < factors; k++)
+        add_factors(code, code[value].args[k], depth - 1, p);
+    if (!factors)
+        p->factors[p->count++] = power_of(code, value);
 }
 
 /* Finds the product that instruction i computes, as its value or within an fma. */
@@ -122,7 +119,7 @@ static bool may_be_undone(const ad_instr *code, const product *p, size_t k, doub
             return false;
         degree += p->factors[j].degree;
     }
-    return isnan(degree) || ad_root_undoes_power(order, degree);
+    return ad_root_undoes_power(order, degree);
 }
 
 /* The order of the root that instruction i takes, such as 1/3 for cbrt, or NaN if it takes none.
