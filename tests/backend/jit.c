@@ -158,20 +158,27 @@ TEST(jit, a_launch_that_ends_sooner_by_waiting_for_the_compiler_does_so)
     cr_expect_str_eq(mock.log, "PLCcF");
 }
 
+/* Forks a child that launches the code and frees it, and must then have this log. */
+static void expect_in_child(ad_jit *jit, int64_t items, const char *log)
+{
+    const pid_t child = fork();
+    if (child == 0) {
+        alarm(30);
+        launch(jit, items);
+        ad_jit_free(jit);
+        _exit(strcmp(mock.log, log) != 0);
+    }
+    int outcome = -1;
+    cr_assert_eq(waitpid(child, &outcome, 0), child);
+    cr_expect_eq(outcome, 0);
+}
+
 TEST(jit, a_child_that_is_forked_during_compiling_goes_on_interpreting)
 {
     ad_jit jit;
     OK(start(&jit, NULL, 1, 1));
     launch(&jit, 1);
-    const pid_t child = fork();
-    if (child == 0) {
-        launch(&jit, 1000);
-        ad_jit_free(&jit);
-        _exit(strcmp(mock.log, "PLii") != 0);
-    }
-    int outcome = -1;
-    cr_assert_eq(waitpid(child, &outcome, 0), child);
-    cr_expect_eq(outcome, 0);
+    expect_in_child(&jit, 1000, "PLii");
     ad_jit_free(&jit);
 }
 
@@ -268,16 +275,7 @@ TEST(jit, a_forked_child_does_not_wait_for_a_thread_that_compiles_in_its_parent)
     cr_assert_eq(pthread_create(&thread, NULL, launch_one_item, &jit), 0);
     while (!mock.is_compiling)
         usleep(100);
-    const pid_t child = fork();
-    if (child == 0) {
-        alarm(30);
-        launch(&jit, 1);
-        ad_jit_free(&jit);
-        _exit(strcmp(mock.log, "Pi") != 0);
-    }
-    int outcome = -1;
-    cr_expect_eq(waitpid(child, &outcome, 0), child);
-    cr_expect_eq(outcome, 0);
+    expect_in_child(&jit, 1, "Pi");
     mock.may_finish = true;
     cr_assert_eq(pthread_join(thread, NULL), 0);
     ad_jit_free(&jit);
