@@ -112,9 +112,8 @@ static ad_status take_due_steps(ad_jit *jit, const ad_launch *launch)
     return ad_task_wait(jit->task, waits ? worth_waiting / 2 : 0) ? collect(jit) : AD_OK;
 }
 
-/* Takes the JIT for this thread and returns 0, or else returns the process of the thread that has
- * it. */
-static pid_t try_to_take(ad_jit *jit)
+/* Locks the JIT and returns 0, or else returns the process id of the thread that holds the lock. */
+static pid_t lock_or_find_holder(ad_jit *jit)
 {
     pid_t holder = 0;
     atomic_compare_exchange_strong(&jit->holder, &holder, getpid());
@@ -124,7 +123,7 @@ static pid_t try_to_take(ad_jit *jit)
 /* A launch that comes while another thread is in here goes uncounted. */
 static ad_status count_launch(ad_jit *jit, const ad_launch *launch)
 {
-    if (try_to_take(jit))
+    if (lock_or_find_holder(jit))
         return AD_OK;
     const ad_status status = take_due_steps(jit, launch);
     atomic_store(&jit->holder, 0);
@@ -135,7 +134,7 @@ static ad_status count_launch(ad_jit *jit, const ad_launch *launch)
  * A forked child gives up on a thread or a task of its parent's, which it does not have. */
 static ad_status settle_tier(ad_jit *jit)
 {
-    for (pid_t holder = try_to_take(jit); holder; holder = try_to_take(jit)) {
+    for (pid_t holder = lock_or_find_holder(jit); holder; holder = lock_or_find_holder(jit)) {
         if (holder != getpid())
             return AD_OK;
         usleep(POLL_INTERVAL);

@@ -3,8 +3,9 @@
 
 #include "ir/regions.h"
 
-/* The earlier instruction whose being needed makes this one needed, or AD_REF_NONE. */
-static ad_ref served_by(const ad_instr *instr)
+/* The carry, array or region that this instruction updates or ends, or AD_REF_NONE. It is needed
+ * whenever that is. */
+static ad_ref target_of(const ad_instr *instr)
 {
     if (instr->kind == AD_NEXT || instr->kind == AD_END)
         return instr->args[AD_LINK];
@@ -33,18 +34,18 @@ static ad_status mark_through_regions(const ad_ir *ir, bool *needed)
     const ad_ref length = (ad_ref)ir->code.count;
     AD_SCOPED_REGIONS regions = {0};
     AD_TRY(ad_regions_find(ir, &regions));
-    /* For each instruction, a linked list of those that serve it. */
-    AD_SCOPED ad_ref *first_server = ad_array_new(length, sizeof *first_server);
-    AD_SCOPED ad_ref *next_server = ad_array_new(length, sizeof *next_server);
+    /* For each instruction, a linked list of those whose target it is. */
+    AD_SCOPED ad_ref *first_update = ad_array_new(length, sizeof *first_update);
+    AD_SCOPED ad_ref *next_update = ad_array_new(length, sizeof *next_update);
     AD_SCOPED ad_ref *items = ad_array_new(length, sizeof *items);
-    if (!first_server || !next_server || !items)
+    if (!first_update || !next_update || !items)
         return ad_fail_memory();
     worklist w = {.needed = needed, .items = items};
     for (ad_ref i = 0; i < length; i++) {
-        const ad_ref served = served_by(&code[i]);
-        if (served != AD_REF_NONE) {
-            next_server[i] = first_server[served];
-            first_server[served] = i;
+        const ad_ref target = target_of(&code[i]);
+        if (target != AD_REF_NONE) {
+            next_update[i] = first_update[target];
+            first_update[target] = i;
         }
         if (needed[i])
             w.items[w.count++] = i;
@@ -55,8 +56,8 @@ static ad_status mark_through_regions(const ad_ir *ir, bool *needed)
             mark(&w, code[i].args[k]);
         if (regions.owner[i] != AD_REF_NONE)
             mark(&w, regions.owner[i]);
-        for (ad_ref server = first_server[i]; server != AD_REF_NONE; server = next_server[server])
-            mark(&w, server);
+        for (ad_ref update = first_update[i]; update != AD_REF_NONE; update = next_update[update])
+            mark(&w, update);
     }
     return AD_OK;
 }

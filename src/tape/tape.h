@@ -123,7 +123,7 @@ struct ad_tape {
     size_t call_bytes;                     /* all that ad_storage_charge has counted */
     AD_VECTOR(ad_singular_slope) singular; /* in the order of their nodes */
     AD_VECTOR(uint64_t) odd_powers;        /* of undone_powers.c; usually empty */
-    uint64_t reread_nodes;                 /* by that file's searches */
+    uint64_t reread_nodes;                 /* how many nodes undone_powers.c has read again */
 
     /* The regions of ad_region_begin. `open_labels` is the stack of those that have not ended. */
     ad_labels labels;
