@@ -3,6 +3,7 @@
 
 #include "base/lock.h"
 
+#include <errno.h>
 #include <math.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -124,7 +125,6 @@ ad_task *ad_task_start(void (*work)(void *context), void *context)
     return NULL;
 }
 
-/* A signal may cut the wait short, which does no harm. */
 bool ad_task_wait(ad_task *task, double seconds)
 {
     if (seconds > 0 && !atomic_load(&task->is_done) && task->process == getpid()) {
@@ -133,7 +133,7 @@ bool ad_task_wait(ad_task *task, double seconds)
         const double end = (double)now.tv_sec + 1e-9 * (double)now.tv_nsec + seconds;
         const struct timespec deadline = {.tv_sec = (time_t)end,
                                           .tv_nsec = (long)(999999999 * (end - floor(end)))};
-        sem_clockwait(&task->done, CLOCK_MONOTONIC, &deadline);
+        TEMP_FAILURE_RETRY(sem_clockwait(&task->done, CLOCK_MONOTONIC, &deadline));
     }
     return atomic_load(&task->is_done);
 }

@@ -3,6 +3,7 @@
 #include "support/check.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -156,6 +157,23 @@ TEST(jit, a_launch_that_ends_sooner_by_waiting_for_the_compiler_does_so)
     launch(&jit, 200000);
     ad_jit_free(&jit);
     cr_expect_str_eq(mock.log, "PLCcF");
+}
+
+static void let_task_finish(int signal_number)
+{
+    (void)signal_number;
+    mock.may_finish = true;
+}
+
+TEST(jit, a_signal_does_not_end_the_wait_for_the_compiler)
+{
+    ad_jit jit;
+    OK(start(&jit, NULL, 1, 1));
+    launch(&jit, 1);
+    cr_assert_eq(sigaction(SIGALRM, &(struct sigaction){.sa_handler = let_task_finish}, NULL), 0);
+    ualarm(20000, 0);
+    cr_expect(ad_task_wait(jit.task, 60));
+    ad_jit_free(&jit);
 }
 
 /* Forks a child that launches the code and frees it, and must then have this log. */
