@@ -29,7 +29,10 @@ static double dot(const double *x, size_t n, double *slopes)
 }
 
 /* Each slope is the product of the operands before it times that of those after it. Dividing the
- * whole product by the operand would fail at 0. */
+ * whole product by the operand would fail at 0.
+ *
+ * The tape keeps no values, but tape/undone_powers.c needs to know which factors are 0. So where
+ * the product is 0, just those factors have a slope that is not +0. */
 static double product(const double *x, size_t n, double *slopes)
 {
     double before = 1, after = 1;
@@ -41,6 +44,9 @@ static double product(const double *x, size_t n, double *slopes)
         slopes[i] = MULZ(slopes[i], after);
         after = MULZ(after, x[i]);
     }
+    for (size_t i = 0; before == 0 && i < n; i++)
+        if (slopes[i] == 0)
+            slopes[i] = x[i] == 0 ? -0.0 : 0;
     return before;
 }
 

@@ -1,12 +1,11 @@
 /* Recognises powers on a tape, and searches for them behind a root: see undone_powers.h. */
 #include "tape/undone_powers.h"
 
+#include "ops/monomial.h"
 #include "ops/singular.h"
 #include "tape/singular.h"
 
 enum {
-    MOST_DEPTH = 6,    /* of the products that make one power */
-    MOST_FACTORS = 16, /* of an ad_product, which is read in quadratic time */
     /* For each node of the tape, searches may read this many that an earlier search has read. */
     REREADS_PER_NODE = 4
 };
@@ -19,84 +18,109 @@ enum {
     SEARCHED
 };
 
-/* A power of one node, up to a factor that is not 0. */
-typedef struct monomial {
-    uint64_t base;
-    double degree; /* NaN if it depends on an active exponent, which the tape does not keep */
-} monomial;
-
-/* Looks through at most `depth` products with 1, to the node that they copy. */
-static uint64_t original(const ad_tape *tape, uint64_t node, int depth)
+static bool is_zero_constant(ad_operand operand)
 {
-    const ad_entry entry = ad_tape_entry(tape, node);
-    for (size_t k = 0; depth && entry.code == AD_OP_MUL && k < 2; k++) {
-        const ad_operand factor = ad_entry_operand(tape, &entry, k);
-        const ad_operand other = ad_entry_operand(tape, &entry, 1 - k);
-        if (!factor.active && factor.constant == 1 && other.active)
-            return original(tape, other.node, depth - 1);
-    }
-    return node;
+    return !operand.active && operand.constant == 0;
 }
 
-static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth);
+/* The functions below multiply a monomial by the factors of a product that is 0, each raised as
+ * `power` says. They leave out those that are not 0, and return false if it is no such product. */
 
-/* Does what monomial_of does, for the product of the entry's operand k and its cofactor. */
-static monomial product_of(const ad_tape *tape, const ad_entry *entry, size_t k, int depth)
+/* For the product of operand k and its cofactor. The slope for each is the value of the other. */
+static bool add_pair(const ad_tape *tape, const ad_entry *entry, size_t k, ad_power_of power,
+                     ad_monomial *m)
 {
-    const monomial itself = {entry->node, 1};
-    const ad_operand a = ad_entry_operand(tape, entry, k);
-    const ad_operand b = ad_entry_operand(tape, entry, ad_entry_cofactor(entry, k));
-    if (!a.active || !b.active) {
-        /* ad_tangents_attach records a product with 1, whose tangents are not those of its factor.
-         * So the search stops there. */
-        const double factor = (a.active ? b : a).constant;
-        return factor == 0 || factor == 1 || (!a.active && !b.active)
-                   ? itself
-                   : monomial_of(tape, a.active ? a.node : b.node, depth);
+    const ad_operand pair[] = {ad_entry_operand(tape, entry, k),
+                               ad_entry_operand(tape, entry, ad_entry_cofactor(entry, k))};
+    for (int j = 0; j < 2; j++) {
+        const ad_operand other = pair[1 - j];
+        if (is_zero_constant(other) || (pair[j].active && (!other.active || other.slope == 0) &&
+                                        !ad_monomial_multiply(m, pair[j].node, power)))
+            return false;
     }
-    /* The slope for each factor is the value of the other. */
-    if ((a.slope == 0) != (b.slope == 0))
-        return monomial_of(tape, a.slope != 0 ? a.node : b.node, depth);
-    const monomial left = monomial_of(tape, a.node, depth),
-                   right = monomial_of(tape, b.node, depth);
-    return original(tape, left.base, MOST_DEPTH) == original(tape, right.base, MOST_DEPTH)
-               ? (monomial){AD_MIN(left.base, right.base), left.degree + right.degree}
-               : itself;
+    return true;
 }
 
-/* Recognises a node that is 0 as a power of an earlier one, such as 2 * x * x. Failing that, it is
- * its own first power. */
-static monomial monomial_of(const ad_tape *tape, uint64_t node, int depth)
+/* For an ad_product, whose slopes tell which factors are 0: see ops/fused.c. */
+static bool add_product(const ad_tape *tape, const ad_entry *entry, ad_power_of power,
+                        ad_monomial *m)
 {
-    const ad_entry entry = ad_tape_entry(tape, node);
-    if (!ad_code_is_operation(entry.code) || !entry.count)
-        return (monomial){node, 1};
-    const ad_operand first = ad_entry_operand(tape, &entry, 0);
-    const double exponent = ad_entry_exponent(tape, &entry);
-    if (first.active && (exponent > 0 || (entry.code == AD_OP_POW && isnan(exponent))))
-        return (monomial){first.node, exponent};
-    const bool scales = entry.code == AD_OP_NEG || entry.code == AD_OP_DIV;
-    if (depth && scales && first.active && first.slope != 0)
-        return monomial_of(tape, first.node, depth - 1);
-    return entry.code == AD_OP_MUL && depth ? product_of(tape, &entry, 0, depth - 1)
-                                            : (monomial){node, 1};
+    for (size_t k = 0; k < entry->count; k++) {
+        const ad_operand factor = ad_entry_operand(tape, entry, k);
+        const bool is_zero = factor.active && (factor.slope != 0 || signbit(factor.slope));
+        if (is_zero_constant(factor) || (is_zero && !ad_monomial_multiply(m, factor.node, power)))
+            return false;
+    }
+    return true;
 }
 
-/* The power, within an ad_product, of the base of its factor k. The tape does not say which factors
- * are 0, so any may be once all slopes are. */
-static monomial power_of_factor(const ad_tape *tape, const ad_entry *entry, size_t k)
+/* The degree of the entry in its first operand, at 0, without a polynomial's constant term. It is
+ * NaN for an active exponent, which the tape does not keep, and 0 if the entry is no power. */
+static double degree_at_zero(const ad_tape *tape, const ad_entry *entry)
 {
-    monomial power = {monomial_of(tape, ad_entry_operand(tape, entry, k).node, MOST_DEPTH).base, 0};
-    for (size_t j = 0; j < entry->count; j++) {
-        const ad_operand factor = ad_entry_operand(tape, entry, j);
-        if (factor.active ? factor.slope != 0 : factor.constant == 0)
-            return (monomial){entry->node, 1};
-        if (!factor.active)
-            continue;
-        const monomial part = monomial_of(tape, factor.node, MOST_DEPTH);
-        power.degree += part.base == power.base ? part.degree : 0;
+    if (entry->code == AD_OP_POW || entry->code == AD_OP_POWI)
+        return ad_entry_exponent(tape, entry);
+    if (entry->code == AD_OP_NEG || entry->code == AD_OP_DIV)
+        return ad_entry_operand(tape, entry, 0).slope != 0;
+    if (entry->code != AD_CODE_FUSED + AD_FUSED_POLYNOMIAL)
+        return 0;
+    for (size_t k = 2; k < entry->count; k++)
+        if (!is_zero_constant(ad_entry_operand(tape, entry, k)))
+            return (double)(k - 1);
+    return 0;
+}
+
+/* How many terms the entry adds up that may be products. */
+static size_t count_terms(const ad_entry *entry)
+{
+    if (entry->code == AD_CODE_FUSED + AD_FUSED_DOT)
+        return entry->count / 2;
+    if (entry->code == AD_CODE_FUSED + AD_FUSED_SQUARED_NORM)
+        return entry->count;
+    return ad_code_is_operation(entry->code) && entry->count;
+}
+
+/* For the k-th of those. */
+static bool add_term(const ad_tape *tape, const ad_entry *entry, size_t k, ad_power_of power,
+                     ad_monomial *m)
+{
+    if (ad_entry_cofactor(entry, k) != SIZE_MAX)
+        return add_pair(tape, entry, k, power, m);
+    if (entry->code == AD_CODE_FUSED + AD_FUSED_PRODUCT)
+        return add_product(tape, entry, power, m);
+    const ad_operand base = ad_entry_operand(tape, entry, 0);
+    power.degree *= degree_at_zero(tape, entry);
+    return base.active && !(power.degree <= 0) && ad_monomial_multiply(m, base.node, power);
+}
+
+/* Whether the entry is a product with 1, as ad_tangents_attach records. */
+static bool is_copy(const ad_tape *tape, const ad_entry *entry)
+{
+    for (size_t k = 0; entry->code == AD_OP_MUL && k < 2; k++) {
+        const ad_operand factor = ad_entry_operand(tape, entry, k);
+        if (!factor.active && factor.constant == 1)
+            return true;
     }
-    return power;
+    return false;
+}
+
+/* The ad_expander. A copy may have other tangents than its original, so it stays the base unless
+ * there are other bases that it may equal. */
+static bool expand(const void *tape, ad_power_of power, ad_monomial *others)
+{
+    const ad_entry entry = ad_tape_entry(tape, power.base);
+    if (count_terms(&entry) != 1 || (!others->count && is_copy(tape, &entry)))
+        return false;
+    if (entry.code == AD_OP_ADD || entry.code == AD_OP_SUB) {
+        const ad_operand a = ad_entry_operand(tape, &entry, 0);
+        const ad_operand b = ad_entry_operand(tape, &entry, 1);
+        return (is_zero_constant(a) || is_zero_constant(b)) &&
+               ad_monomial_multiply(others, a.active ? a.node : b.node, power);
+    }
+    const size_t addend =
+        entry.code == AD_OP_FMA ? 2 : entry.code == AD_CODE_FUSED + AD_FUSED_POLYNOMIAL;
+    return (!addend || is_zero_constant(ad_entry_operand(tape, &entry, addend))) &&
+           add_term(tape, &entry, 0, power, others);
 }
 
 /* Whether the entry's operand k is passive, or has the slope 0. */
@@ -106,30 +130,19 @@ static bool is_flat_in(const ad_tape *tape, const ad_entry *entry, size_t k)
     return !operand.active || operand.slope == 0;
 }
 
-/* How many powers at 0 the entry may hold: one for each term of a dot product, and one for each
- * factor of a product. */
-static size_t count_powers(const ad_entry *entry)
+/* The power at 0 that the entry's k-th term is, up to a factor that is not 0. Where it is none, the
+ * entry is its own first power. */
+static ad_power_of power_at_zero(const ad_tape *tape, const ad_entry *entry, size_t k)
 {
-    if (entry->code == AD_CODE_FUSED + AD_FUSED_DOT)
-        return entry->count / 2;
-    if (entry->code == AD_CODE_FUSED + AD_FUSED_PRODUCT)
-        return entry->count <= MOST_FACTORS ? entry->count : 0;
-    return entry->code < AD_OP_COUNT && entry->count;
-}
-
-/* Gives the k-th of them. Where there is none, the entry is its own first power. */
-static monomial power_at_zero(const ad_tape *tape, const ad_entry *entry, size_t k)
-{
-    const monomial itself = {entry->node, 1};
-    if (entry->code == AD_CODE_FUSED + AD_FUSED_PRODUCT)
-        return ad_entry_operand(tape, entry, k).active ? power_of_factor(tape, entry, k) : itself;
+    const ad_power_of itself = {.base = entry->node, .degree = 1};
     const size_t cofactor = ad_entry_cofactor(entry, k);
-    const bool is_product = cofactor != SIZE_MAX;
-    if (!is_flat_in(tape, entry, k) ||
-        !is_flat_in(tape, entry, is_product ? cofactor : entry->count - 1))
+    if (!is_flat_in(tape, entry, k) || (cofactor != SIZE_MAX && !is_flat_in(tape, entry, cofactor)))
         return itself;
-    return is_product ? product_of(tape, entry, k, MOST_DEPTH - 1)
-                      : monomial_of(tape, entry->node, MOST_DEPTH);
+    ad_monomial m = {0};
+    if (!add_term(tape, entry, k, itself, &m))
+        return itself;
+    ad_monomial_expand(&m, expand, tape);
+    return m.count == 1 ? m.powers[0] : itself;
 }
 
 static void list_indirect(ad_tape *tape, uint64_t root, uint64_t node)
@@ -141,8 +154,8 @@ static void list_indirect(ad_tape *tape, uint64_t root, uint64_t node)
 
 void ad_list_if_undone(ad_tape *tape, uint64_t root, double order, const ad_entry *entry)
 {
-    for (size_t k = 0; k < count_powers(entry); k++) {
-        const monomial power = power_at_zero(tape, entry, k);
+    for (size_t k = 0; k < count_terms(entry); k++) {
+        const ad_power_of power = power_at_zero(tape, entry, k);
         if (ad_root_undoes_power(order, power.degree))
             list_indirect(tape, root, power.base);
     }
@@ -165,7 +178,7 @@ static bool mark_up_to(ad_tape *tape, uint64_t end)
         const ad_entry entry = ad_tape_entry(tape, tape->odd_powers.count);
         const bool is_plain = ad_code_is_operation(entry.code) || entry.code == AD_CODE_LINEAR;
         bool some = false;
-        for (size_t k = 0; !some && k < count_powers(&entry); k++)
+        for (size_t k = 0; !some && k < count_terms(&entry); k++)
             some = ad_root_undoes_power(0, power_at_zero(tape, &entry, k).degree);
         uint64_t operand;
         for (size_t k = 0; is_plain && !some && k < entry.count; k++)

@@ -2,6 +2,8 @@
  * tables. The chain rule alone would give 0 for each slope that is NaN here. */
 #include "derived.h"
 
+#include <stdlib.h>
+
 EXECUTOR_SUITE(derive_undone_powers)
 
 enum {
@@ -130,6 +132,12 @@ static ad_real fused_dot(const ad_real *x)
     return ad_cbrt(ad_dot((ad_real[]){square, square}, (ad_real[]){square, x[0]}, 2));
 }
 
+static ad_real fused_polynomial(const ad_real *x)
+{
+    const ad_real coefficients[] = {x[1], ad_const(0), ad_const(0), ad_const(2)};
+    return ad_cbrt(ad_sub(ad_polynomial(x[0], coefficients, 4), x[1]));
+}
+
 static ad_real computed_factor(const ad_real *x)
 {
     return ad_cbrt(ad_mul(ad_pow(x[0], x[1]), x[0]));
@@ -193,6 +201,7 @@ static const slope_at_zero cases[] = {
     {CASE(fused_product), 2, NAN},
     {CASE(fused_product), 0, 0},
     {CASE(fused_dot), 1, NAN},
+    {CASE(fused_polynomial), 1, NAN},
     {CASE(computed_factor), 2, NAN},
     {CASE(computed_factor), 3, 0},
     {CASE(beside_computed_power), 2, NAN},
@@ -253,6 +262,57 @@ TEST(derive_undone_powers, the_tape_gives_nan_where_a_program_does)
             sweep(tape, y, x, forward, slopes);
             check(c, forward ? "a forward sweep" : "a sweep", slopes[0]);
         }
+    }
+}
+
+/* A value that is a multiple of a power of x[0]. */
+typedef struct spelled {
+    ad_real value;
+    int degree;
+} spelled;
+
+/* Combines two such values, and `other`, which is not 0, in one of many ways. */
+static spelled combine(long way, spelled a, spelled b, ad_real other)
+{
+    const int sum = a.degree + b.degree;
+    const spelled ways[] = {
+        {ad_mul(a.value, b.value), sum},
+        {ad_neg(a.value), a.degree},
+        {ad_div(a.value, other), a.degree},
+        {ad_mul(other, a.value), a.degree},
+        {ad_mul(a.value, 1), a.degree},
+        {ad_sub(0, a.value), a.degree},
+        {ad_powi(a.value, 2), 2 * a.degree},
+        {ad_pow(a.value, 3), 3 * a.degree},
+        {ad_fma(a.value, b.value, 0), sum},
+        {ad_product((ad_real[]){a.value, other, b.value, ad_const(-3)}, 4), sum},
+        {ad_product((ad_real[]){other, a.value, other, other}, 4), a.degree},
+        {ad_dot(&a.value, &b.value, 1), sum},
+        {ad_squared_norm(&a.value, 1), 2 * a.degree},
+        {ad_polynomial(a.value, (ad_real[]){ad_const(0), ad_const(0), other, other}, 4),
+         2 * a.degree}};
+    return ways[way % (long)COUNT(ways)];
+}
+
+TEST(derive_undone_powers, a_power_is_found_however_its_product_is_spelled)
+{
+    unsigned short random[3] = {1, 2, 3};
+    for (int trial = 0; trial < 400; trial++) {
+        ad_real x[2];
+        ad_tape *tape = begun_tape();
+        OK(ad_inputs(x, DOUBLES(0, -1), 2));
+        spelled values[6] = {{x[0], 1}};
+        for (int k = 1; k < 6; k++)
+            values[k] = combine(nrand48(random), values[k - 1], values[nrand48(random) % k],
+                                ad_add(x[1], 3));
+        const int degree = values[5].degree + 1;
+        const ad_real y = ad_pow(ad_mul(values[5].value, x[0]), 1.0 / degree);
+        OK(ad_tape_end(tape));
+        const ad_program *f = compiled(tape, AD_SPANS({x, 2}), AD_SPANS({&y, 1}));
+        const slope_at_zero c = {"trial", NULL, trial, degree % 2 ? NAN : 0};
+        check(&c, "a sweep", slope(tape, y, x[0]));
+        check(&c, "a batch", replay_rows(f, AD_HOST, DOUBLES(0, -1), 1, 2, 1).gradient[0]);
+        SAME(slope(tape, y, x[1]), 0);
     }
 }
 

@@ -17,9 +17,9 @@
 #include "ir/regions.h"
 #include "ir/singular.h"
 #include "ir/symbolic.h"
+#include "ops/monomial.h"
 
 enum {
-    MOST_PRODUCTS = 4, /* how deep a product is searched, in exponential time; enough for x^5 */
     /* A loop that multiplies its state by one value makes a power of any degree. This is the least
      * that a root can undo. */
     DEGREE_OF_LOOP = 3
@@ -39,32 +39,9 @@ typedef struct rewrite {
     value_facts *facts;
 } rewrite;
 
-/* A value that has the form base^degree. */
-typedef struct power {
-    ad_ref base;
-    double degree;
-    ad_ref exponent; /* if the degree is NaN, because it is no constant: the value that gives it */
-} power;
-
-/* A product of powers, whose bases may repeat. */
-typedef struct product {
-    size_t count;
-    power factors[1 << MOST_PRODUCTS];
-} product;
-
 static bool is_power(const ad_instr *instr)
 {
     return ad_applies(instr, AD_OP_POW) || ad_applies(instr, AD_OP_POWI);
-}
-
-/* Any value but a pow or a powi is its own first power. */
-static power power_of(const ad_instr *code, ad_ref i)
-{
-    if (!is_power(&code[i]))
-        return (power){.base = i, .degree = 1};
-    return (power){.base = code[i].args[0],
-                   .degree = ad_constant_exponent(code, i),
-                   .exponent = code[i].args[1]};
 }
 
 /* Two reads of one element of a local array are never merged. */
@@ -75,49 +52,73 @@ static bool is_same_base(const ad_instr *code, ad_ref a, ad_ref b)
                       code[a].args[AD_THE_INDEX] == code[b].args[AD_THE_INDEX]);
 }
 
-/* Adds the factors of a value to the product, through at most `depth` operations. A sign and a
- * divisor do not move its zeros, so they are left out. */
-static void add_factors(const ad_instr *code, ad_ref value, int depth, product *p)
+/* ad_monomial_multiply, for a value that may be the same as a base that is there already. */
+static bool add_factor(const ad_instr *code, ad_ref value, ad_power_of power, ad_monomial *m)
 {
-    const int factors = depth ? ad_factor_count(&code[value]) : 0;
-    for (int k = 0; k < factors; k++)
-        add_factors(code, code[value].args[k], depth - 1, p);
-    if (!factors)
-        p->factors[p->count++] = power_of(code, value);
+    for (size_t k = 0; k < m->count; k++)
+        if (is_same_base(code, (ad_ref)m->powers[k].base, value))
+            value = (ad_ref)m->powers[k].base;
+    return (code[value].kind == AD_CONSTANT && code[value].constant != 0) ||
+           ad_monomial_multiply(m, value, power);
 }
 
-/* Finds the product that instruction i computes, as its value or within an fma. */
-static void find_product(const ad_instr *code, ad_ref i, product *p)
+/* The ad_expander. A sign and a divisor do not move a value's zeros, so they are left out. */
+static bool expand(const void *context, ad_power_of power, ad_monomial *others)
 {
-    p->count = 0;
-    if (!ad_applies(&code[i], AD_OP_MUL) && !ad_applies(&code[i], AD_OP_FMA)) {
-        p->factors[p->count++] = power_of(code, i);
-        return;
+    const ad_instr *code = context, *instr = &code[power.base];
+    const ad_ref *args = instr->args;
+    if (is_power(instr)) {
+        const double exponent = ad_constant_exponent(code, (ad_ref)power.base);
+        if (exponent <= 0 || (isnan(exponent) && power.exponent))
+            return false;
+        if (isnan(exponent))
+            power.exponent = args[1];
+        else
+            power.degree *= exponent;
+        return add_factor(code, args[0], power, others);
     }
-    for (int k = 0; k < 2; k++) {
+    if (ad_applies(instr, AD_OP_ADD) || ad_applies(instr, AD_OP_SUB))
+        return (args[0] == AD_REF_ZERO || args[1] == AD_REF_ZERO) &&
+               add_factor(code, args[args[0] == AD_REF_ZERO], power, others);
+    const bool is_bare_fma = ad_applies(instr, AD_OP_FMA) && args[2] == AD_REF_ZERO;
+    const int factors = is_bare_fma ? 2 : ad_factor_count(instr);
+    for (int k = 0; k < factors; k++)
+        if (!add_factor(code, args[k], power, others))
+            return false;
+    return factors;
+}
+
+/* The product that instruction i computes, as its value or within an fma. It may have none. */
+static ad_monomial product_of(const ad_instr *code, ad_ref i)
+{
+    ad_monomial m = {0};
+    const ad_power_of once = {.degree = 1};
+    const bool multiplies = ad_applies(&code[i], AD_OP_MUL) || ad_applies(&code[i], AD_OP_FMA);
+    for (int k = 0; multiplies && k < 2; k++) {
         const ad_instr *state = &code[code[i].args[k]];
         const ad_ref factor = code[i].args[1 - k];
         if (state->kind == AD_CARRY && factor < state->args[AD_LINK] &&
-            code[factor].kind != AD_CONSTANT) {
-            p->factors[p->count++] = (power){.base = factor, .degree = DEGREE_OF_LOOP};
-            return;
-        }
+            code[factor].kind != AD_CONSTANT)
+            return (ad_monomial){1, {{.base = factor, .degree = DEGREE_OF_LOOP}}};
+        add_factor(code, factor, once, &m);
     }
-    for (int k = 0; k < 2; k++)
-        add_factors(code, code[i].args[k], MOST_PRODUCTS - 1, p);
+    if (is_power(&code[i]))
+        add_factor(code, i, once, &m);
+    ad_monomial_expand(&m, expand, code);
+    return m;
 }
 
-/* Whether factor k is the first with its base, and a root of this order may undo the power that
- * they all make. */
-static bool may_be_undone(const ad_instr *code, const product *p, size_t k, double order)
+/* Whether power k is the first with its base, and a root of this order may undo all that have it.
+ */
+static bool may_be_undone(const ad_monomial *m, size_t k, double order)
 {
     double degree = 0;
-    for (size_t j = 0; j < p->count; j++) {
-        if (!is_same_base(code, p->factors[j].base, p->factors[k].base))
+    for (size_t j = 0; j < m->count; j++) {
+        if (m->powers[j].base != m->powers[k].base)
             continue;
         if (j < k)
             return false;
-        degree += p->factors[j].degree;
+        degree += m->powers[j].exponent ? NAN : m->powers[j].degree;
     }
     return ad_root_undoes_power(order, degree);
 }
@@ -161,10 +162,9 @@ static bool mark_shadow(const rewrite *r, ad_ref i)
     value_facts *own = &r->facts[i];
     if (isinf(own->order) || own->has_shadow)
         return false;
-    product p;
-    find_product(r->code, i, &p);
+    const ad_monomial p = product_of(r->code, i);
     for (size_t k = 0; k < p.count; k++)
-        own->has_shadow |= may_be_undone(r->code, &p, k, own->order);
+        own->has_shadow |= may_be_undone(&p, k, own->order);
     for (int k = 0; k < AD_MAX_OPERANDS; k++)
         own->has_shadow |= r->facts[instr->args[k]].has_shadow && passes_shadow(instr, k);
     const ad_ref assigned = ad_assigned_by(instr);
@@ -203,13 +203,14 @@ static ad_expr joined(ad_expr a, ad_expr b)
 }
 
 /* The shadow for the power of one base within a product. */
-static ad_expr shadow_of_power(const rewrite *r, const product *p, ad_ref base)
+static ad_expr shadow_of_power(const rewrite *r, const ad_monomial *p, uint64_t base)
 {
     ad_builder *builder = r->builder;
     ad_expr degree = K(0), applies = EQ(NAMED(base), K(0));
-    for (const power *f = p->factors; f < p->factors + p->count; f++) {
-        const ad_expr part = isnan(f->degree) ? STOP_GRADIENT(NAMED(f->exponent)) : K(f->degree);
-        if (is_same_base(r->code, f->base, base))
+    for (const ad_power_of *f = p->powers; f < p->powers + p->count; f++) {
+        const ad_expr part =
+            f->exponent ? MUL(K(f->degree), STOP_GRADIENT(NAMED(f->exponent))) : K(f->degree);
+        if (f->base == base)
             degree = ADD(degree, part);
         else
             applies = AND(applies, OR(NAMED(f->base), EQ(part, K(0))));
@@ -239,12 +240,11 @@ static ad_expr shadow_through(const rewrite *r, ad_ref i, int k)
 static ad_expr shadow_of_operation(const rewrite *r, ad_ref i)
 {
     ad_builder *builder = r->builder;
-    product p;
-    find_product(r->code, i, &p);
+    const ad_monomial p = product_of(r->code, i);
     ad_expr shadow = K(0);
     for (size_t k = 0; k < p.count; k++)
-        if (may_be_undone(r->code, &p, k, r->facts[i].order))
-            shadow = joined(shadow, shadow_of_power(r, &p, p.factors[k].base));
+        if (may_be_undone(&p, k, r->facts[i].order))
+            shadow = joined(shadow, shadow_of_power(r, &p, p.powers[k].base));
     for (int k = 0; k < AD_MAX_OPERANDS; k++)
         shadow = joined(shadow, shadow_through(r, i, k));
     return shadow;
