@@ -77,6 +77,7 @@ AD_DEVICE double ad_choose(bool condition, double a, double b)
 /* The rows of ops/table.def with these names, written with that. */
 #define FMAX(a, b) ad_choose((a) > (b) || (b) != (b), a, b)
 #define FMIN(a, b) ad_choose((a) < (b) || (b) != (b), a, b)
+#define SIGN(a) ad_choose(fabs(a) > 0, copysign(1.0, a), a)
 
 #define EXACT_1(NAME, a) ad_refine<AD_OP_##NAME>(a, 0, CALL_##NAME(a))
 #define EXACT_2(NAME, a, b) ad_refine<AD_OP_##NAME>(a, b, CALL_##NAME(a, b))

@@ -24,8 +24,8 @@ typedef struct ad_surveyed {
     /* For an instruction in a spread loop. In any other they mean nothing. */
     bool is_serial, is_term;
 
-    /* For a square root in a region: its derivative there, which is computed with it, or
-     * AD_REF_NONE. */
+    /* For a square root or a quotient in a region: its derivative there, which is computed with
+     * it, or AD_REF_NONE. */
     ad_ref slope;
 
     /* For a read of storage in a loop: it would give the same anywhere earlier in the turn. */

@@ -190,40 +190,57 @@ TEST(gpu_loops, over_sparse_rows_are_spread_over_the_warp_with_nvrtc)
     CONTAINS(compile_both_tiers(&ir, false), "round.turn_at");
 }
 
-/* The roots and their derivatives are of the extremes, of the numbers just below powers of two, and
- * of random ones. */
-static void write_roots(ad_ir *ir)
+/* A random number, or else one of `count` special ones: the extremes, and the numbers just below
+ * powers of two. */
+static ad_ref random_or_special(ad_builder *b, uint32_t column, uint32_t count)
 {
-    double special[64] = {0, -0.0, -1, 5e-324, 1e-300, 1e308, INFINITY, NAN, 1, 2};
-    for (size_t k = 10; k < COUNT(special); k++)
-        special[k] = k == 10 ? 4 : k == 37 ? 2 : nextafter(special[k - 1], 0);
-    AD_SCOPED_BUILDER builder = begin_bound((ad_port[]){{.width = 1}, {.width = 2}}, 2);
+    double special[64] = {0,        -0.0, -1,     5e-324,   1e-300,      1e308,
+                          INFINITY, NAN,  1e-305, 0x1p-440, -0x1.fp+455, 0x1p+456};
+    for (size_t k = 12; k < COUNT(special); k++)
+        special[k] = k == 12 ? 4 : k == 37 ? 2 : nextafter(special[k - 1], 0);
+    const ad_ref random = load(b, INPUT, column);
+    const ad_ref chosen =
+        ad_emit_get(b, ad_emit_constants(b, special, count), item_modulo(b, count));
+    return ad_emit_op(b, AD_OP_SELECT, ad_emit_binary(b, AD_OP_LT, random, AD_REF_ZERO), chosen,
+                      random);
+}
+
+/* A loop that computes an operation, and its derivative for the first operand. */
+static void write_with_slope(ad_op op, ad_ir *ir)
+{
+    AD_SCOPED_BUILDER builder = begin_bound((ad_port[]){{.width = 2}, {.width = 2}}, 2);
     ad_builder *b = &builder;
-    const ad_ref is_special = ad_emit_binary(b, AD_OP_LT, load(b, INPUT, 0), AD_REF_ZERO);
-    const ad_ref chosen = ad_emit_get(b, ad_emit_constants(b, special, COUNT(special)),
-                                      item_modulo(b, COUNT(special)));
-    ad_ref values[] = {ad_emit_op(b, AD_OP_SELECT, is_special, chosen, load(b, INPUT, 0)), 0};
+    ad_ref values[2];
+    for (uint32_t k = 0; k < 2; k++)
+        values[k] = random_or_special(b, k, 64 - k);
     const ad_ref turn = ad_begin_loop(b, (ad_loop_bounds){.upper = whole(b, 1), .most_turns = 1},
                                       (ad_carried){.values = values, .count = 2});
-    values[0] = ad_emit_unary(b, AD_OP_SQRT, values[0]);
-    values[1] = ad_emit_slope(b, AD_OP_SQRT, (ad_ref[]){turn + 1, 0, 0}, values[0], 0);
+    const ad_ref operands[] = {values[0], op == AD_OP_DIV ? values[1] : AD_REF_UNUSED, 0};
+    values[0] = ad_emit_op(b, op, operands[0], operands[1], AD_REF_UNUSED);
+    values[1] = ad_emit_slope(b, op, operands, values[0], 0);
     ad_end_region(b, turn, AD_REF_UNUSED, values);
     store(b, OUTPUT, 0, values[0]);
     store(b, OUTPUT, 1, values[1]);
-    OK(ad_builder_finish(b, "roots", ir));
+    OK(ad_builder_finish(b, "slopes", ir));
 }
 
-TEST(gpu_loops, round_a_root_and_its_derivative_as_the_cpu_does_on_cuda)
+TEST(gpu_loops, round_a_value_and_its_derivative_as_the_cpu_does_on_cuda)
 {
     require_gpu();
-    AD_SCOPED_IR ir = {0};
-    write_roots(&ir);
-    expect_as_on_the_cpu(&ir, 1000000);
+    const ad_op ops[] = {AD_OP_SQRT, AD_OP_DIV, AD_OP_FABS};
+    for (size_t k = 0; k < COUNT(ops); k++) {
+        AD_SCOPED_IR ir = {0};
+        write_with_slope(ops[k], &ir);
+        expect_as_on_the_cpu(&ir, 1000000);
+    }
 }
 
-TEST(gpu_loops, compute_a_root_and_its_derivative_together_with_nvrtc)
+TEST(gpu_loops, compute_a_root_or_a_quotient_with_its_derivative_with_nvrtc)
 {
-    AD_SCOPED_IR ir = {0};
-    write_roots(&ir);
-    CONTAINS(compile_both_tiers(&ir, false), "ad_root_with_slope");
+    AD_SCOPED_IR root = {0};
+    AD_SCOPED_IR quotient = {0};
+    write_with_slope(AD_OP_SQRT, &root);
+    write_with_slope(AD_OP_DIV, &quotient);
+    CONTAINS(compile_both_tiers(&root, false), "ad_with_slope_SQRT");
+    CONTAINS(compile_both_tiers(&quotient, false), "ad_with_slope_DIV");
 }
