@@ -31,7 +31,7 @@ static double dot(const double *x, size_t n, double *slopes)
 /* Each slope is the product of the operands before it times that of those after it. Dividing the
  * whole product by the operand would fail at 0.
  *
- * The tape keeps no values, but tape/undone_powers.c needs to know which factors are 0. So where
+ * The tape keeps no values, but tape/powers.c needs to know which factors are 0. So where
  * the product is 0, just those factors have a slope that is not +0. */
 static double product(const double *x, size_t n, double *slopes)
 {
@@ -95,6 +95,7 @@ static double logsumexp(const double *x, size_t n, double *slopes)
 }
 
 /* Horner's rule in x[0], for the coefficients x[1], x[2] ... of the rising powers. */
+/* A slope of 0 for x is -0 just where x is 0, which tape/powers.c needs to know. */
 static double polynomial(const double *x, size_t n, double *slopes)
 {
     double value = n > 1 ? x[n - 1] : 0, slope = 0, power = 1;
@@ -102,7 +103,7 @@ static double polynomial(const double *x, size_t n, double *slopes)
         slope = MULZ(slope, x[0]) + value;
         value = value * x[0] + x[k];
     }
-    slopes[0] = slope;
+    slopes[0] = slope != 0 ? slope : x[0] == 0 ? -0.0 : 0;
     for (size_t k = 1; k < n; k++) {
         slopes[k] = power;
         power *= x[0];

@@ -1,1 +1,1 @@
-sources += files('external.c', 'fused.c', 'draw_key.c', 'monomial.c', 'ops.c', 'singular.c')
+sources += files('external.c', 'fused.c', 'draw_key.c', 'ops.c', 'singular.c')

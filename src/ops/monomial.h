@@ -10,32 +10,34 @@
 #include <stdint.h>
 
 enum {
-    AD_MOST_POWERS = 16
+    AD_MOST_FACTORS = 16
 };
 
-/* The base to the power of the degree, times the value `exponent` unless that is 0. Values are
- * named by their positions in the code, so an operand has a lower one than its user. */
-typedef struct ad_power_of {
+/* The base to the power of the degree, which the value `exponent` multiplies unless that is 0.
+ * Values are named by their positions in the code. */
+typedef struct ad_factor {
     uint64_t base, exponent;
     double degree;
-    bool is_final; /* it cannot be expanded */
-} ad_power_of;
+} ad_factor;
 
 typedef struct ad_monomial {
     size_t count;
-    ad_power_of powers[AD_MOST_POWERS];
+    ad_factor factors[AD_MOST_FACTORS];
 } ad_monomial;
 
-/* Multiplies the monomial by `base`, raised as `power` raises its own. Returns false if there is no
- * room. */
-bool ad_monomial_multiply(ad_monomial *monomial, uint64_t base, ad_power_of power);
-
-/* Multiplies `others`, the rest of a monomial, by the factors of the power. Returns false if it has
- * none, or if there is no room. */
-typedef bool ad_expander(const void *code, ad_power_of power, ad_monomial *others);
-
-/* Expands a bounded number of powers, the latest base first. So the uses of a product are merged
- * before it is expanded, and the bound never leaves it expanded in only some of them. */
-void ad_monomial_expand(ad_monomial *monomial, ad_expander *expand, const void *code);
+/* Multiplies the monomial by the factor. Returns false if there is no room. */
+static inline bool ad_monomial_multiply(ad_monomial *monomial, ad_factor factor)
+{
+    for (ad_factor *f = monomial->factors; f < monomial->factors + monomial->count; f++) {
+        if (f->base == factor.base && f->exponent == factor.exponent) {
+            f->degree += factor.degree;
+            return true;
+        }
+    }
+    if (monomial->count == AD_MOST_FACTORS)
+        return false;
+    monomial->factors[monomial->count++] = factor;
+    return true;
+}
 
 #endif

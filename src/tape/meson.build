@@ -9,6 +9,7 @@ sources += files(
   'influence.c',
   'labelled_regions.c',
   'ownership.c',
+  'powers.c',
   'propagate.c',
   'random.c',
   'reader.c',

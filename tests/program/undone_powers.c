@@ -138,6 +138,36 @@ static ad_real fused_polynomial(const ad_real *x)
     return ad_cbrt(ad_sub(ad_polynomial(x[0], coefficients, 4), x[1]));
 }
 
+static ad_real polynomial_at_another_zero(const ad_real *x)
+{
+    const ad_real coefficients[] = {ad_const(0), ad_const(0), ad_const(-1), ad_const(1)};
+    return ad_cbrt(cube(ad_polynomial(ad_add(x[0], x[1]), coefficients, 4)));
+}
+
+static ad_real computed_power_of_logarithm(const ad_real *x)
+{
+    return ad_cbrt(ad_pow(ad_log(ad_mul(ad_add(x[0], 2), 0.5)), x[1]));
+}
+
+static ad_real computed_norm(const ad_real *x)
+{
+    return ad_pow(ad_pow(ad_fabs(x[0]), x[1]), ad_div(1, x[1]));
+}
+
+static ad_real power_of_square(const ad_real *x)
+{
+    return ad_cbrt(ad_pow(ad_mul(x[0], x[0]), 1.5));
+}
+
+static ad_real discounted(const ad_real *x)
+{
+    const ad_real square = ad_mul(x[0], x[0]);
+    ad_real discount = x[1];
+    for (int k = 0; k < 50; k++)
+        discount = ad_mul(discount, x[1]);
+    return ad_cbrt(ad_mul(ad_mul(square, discount), x[0]));
+}
+
 static ad_real computed_factor(const ad_real *x)
 {
     return ad_cbrt(ad_mul(ad_pow(x[0], x[1]), x[0]));
@@ -202,6 +232,11 @@ static const slope_at_zero cases[] = {
     {CASE(fused_product), 0, 0},
     {CASE(fused_dot), 1, NAN},
     {CASE(fused_polynomial), 1, NAN},
+    {CASE(polynomial_at_another_zero), 1, NAN},
+    {CASE(computed_power_of_logarithm), 3, NAN},
+    {CASE(computed_norm), 3, 0},
+    {CASE(power_of_square), 1, 0},
+    {CASE(discounted), 1, NAN},
     {CASE(computed_factor), 2, NAN},
     {CASE(computed_factor), 3, 0},
     {CASE(beside_computed_power), 2, NAN},
@@ -249,7 +284,14 @@ static void sweep(ad_tape *tape, ad_real y, const ad_real *x, bool forward, doub
         OK(ad_grad(tape, y, x, 2, slopes));
 }
 
-TEST(derive_undone_powers, the_tape_gives_nan_where_a_program_does)
+/* The tape does not keep an active exponent, and so may give NaN in place of 0. */
+static bool hides_exponent(scalar_function f)
+{
+    return f == computed_degree || f == computed_order || f == computed_factor ||
+           f == square_root_of_computed;
+}
+
+TEST(derive_undone_powers, the_tape_gives_what_a_program_does)
 {
     for (const slope_at_zero *c = cases; c < cases + COUNT(cases); c++) {
         ad_real x[2];
@@ -257,7 +299,8 @@ TEST(derive_undone_powers, the_tape_gives_nan_where_a_program_does)
         OK(ad_inputs(x, DOUBLES(0, c->other), 2));
         const ad_real y = c->function(x);
         OK(ad_tape_end(tape));
-        for (int forward = 0; forward < 2 && isnan(c->slope); forward++) {
+        for (int forward = 0; forward < 2 && (isnan(c->slope) || !hides_exponent(c->function));
+             forward++) {
             double slopes[2];
             sweep(tape, y, x, forward, slopes);
             check(c, forward ? "a forward sweep" : "a sweep", slopes[0]);
@@ -354,6 +397,19 @@ TEST(derive_undone_powers, a_root_that_the_result_does_not_use_changes_no_slope)
         SAME(slopes[0], 0);
         SAME(slopes[1], 0);
     }
+}
+
+TEST(derive_undone_powers, each_base_of_a_power_gets_nan)
+{
+    ad_tape *tape = begun_tape();
+    const ad_real x = ad_input(0), scaled_x = ad_mul(2, x), one = ad_const(1);
+    const ad_real y = ad_cbrt(ad_powi(scaled_x, 3));
+    const ad_real a = ad_tangents_attach(x, &one, 1), b = ad_tangents_attach(x, &one, 1);
+    ad_real tangent;
+    OK(ad_tangents_read(ad_cbrt(ad_mul(ad_mul(a, b), b)), &tangent, 1));
+    OK(ad_tape_end(tape));
+    cr_expect(isnan(slope(tape, y, x)) && isnan(slope(tape, y, scaled_x)));
+    cr_expect(isnan(ad_value(tangent)));
 }
 
 TEST(derive_undone_powers, a_preaccumulation_does_not_hide_a_root_from_an_earlier_power)

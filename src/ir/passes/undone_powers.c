@@ -30,6 +30,9 @@ typedef struct value_facts {
     double order; /* the least of the roots that it reaches, or infinity */
     bool has_shadow;
     ad_ref shadow; /* in the new code */
+    /* Its expansion (ops/monomial.h), as a range of the list of factors. It is empty unless the
+     * value is a product. */
+    size_t first_factor, factor_count;
 } value_facts;
 
 typedef struct rewrite {
@@ -37,6 +40,7 @@ typedef struct rewrite {
     const ad_instr *code;
     ad_ref *names;
     value_facts *facts;
+    AD_VECTOR(ad_factor) factors;
 } rewrite;
 
 static bool is_power(const ad_instr *instr)
@@ -52,75 +56,129 @@ static bool is_same_base(const ad_instr *code, ad_ref a, ad_ref b)
                       code[a].args[AD_THE_INDEX] == code[b].args[AD_THE_INDEX]);
 }
 
-/* ad_monomial_multiply, for a value that may be the same as a base that is there already. */
-static bool add_factor(const ad_instr *code, ad_ref value, ad_power_of power, ad_monomial *m)
+static bool add_factor(const rewrite *r, ad_factor factor, ad_monomial *m)
 {
     for (size_t k = 0; k < m->count; k++)
-        if (is_same_base(code, (ad_ref)m->powers[k].base, value))
-            value = (ad_ref)m->powers[k].base;
-    return (code[value].kind == AD_CONSTANT && code[value].constant != 0) ||
-           ad_monomial_multiply(m, value, power);
+        if (is_same_base(r->code, (ad_ref)m->factors[k].base, (ad_ref)factor.base))
+            factor.base = m->factors[k].base;
+    const ad_instr *base = &r->code[factor.base];
+    return (base->kind == AD_CONSTANT && base->constant != 0) || ad_monomial_multiply(m, factor);
 }
 
-/* The ad_expander. A sign and a divisor do not move a value's zeros, so they are left out. */
-static bool expand(const void *context, ad_power_of power, ad_monomial *others)
+/* Multiplies the monomial by the value's expansion. Returns false if there is no room. */
+static bool add_value(const rewrite *r, ad_ref value, ad_monomial *m)
 {
-    const ad_instr *code = context, *instr = &code[power.base];
-    const ad_ref *args = instr->args;
-    if (is_power(instr)) {
-        const double exponent = ad_constant_exponent(code, (ad_ref)power.base);
-        if (exponent <= 0 || (isnan(exponent) && power.exponent))
+    const value_facts *facts = &r->facts[value];
+    for (size_t k = 0; k < facts->factor_count; k++)
+        if (!add_factor(r, r->factors.items[facts->first_factor + k], m))
             return false;
+    return facts->factor_count || add_factor(r, (ad_factor){.base = value, .degree = 1}, m);
+}
+
+/* Expands a pow or a powi. A fractional power of a product keeps that as its base, since (x^2)^1.5
+ * is even and x^3 is not. */
+static void expand_power(const rewrite *r, ad_ref i, ad_monomial *m)
+{
+    const ad_ref *args = r->code[i].args;
+    const double exponent = ad_constant_exponent(r->code, i);
+    if (exponent <= 0 || !add_value(r, args[0], m))
+        return;
+    if (exponent != floor(exponent) &&
+        (m->count != 1 || m->factors[0].degree != 1 || m->factors[0].exponent))
+        *m = (ad_monomial){1, {{.base = args[0], .degree = 1}}};
+    for (ad_factor *f = m->factors; f < m->factors + m->count; f++)
         if (isnan(exponent))
-            power.exponent = args[1];
+            f->exponent = args[1];
         else
-            power.degree *= exponent;
-        return add_factor(code, args[0], power, others);
-    }
-    if (ad_applies(instr, AD_OP_ADD) || ad_applies(instr, AD_OP_SUB))
-        return (args[0] == AD_REF_ZERO || args[1] == AD_REF_ZERO) &&
-               add_factor(code, args[args[0] == AD_REF_ZERO], power, others);
-    const bool is_bare_fma = ad_applies(instr, AD_OP_FMA) && args[2] == AD_REF_ZERO;
-    const int factors = is_bare_fma ? 2 : ad_factor_count(instr);
-    for (int k = 0; k < factors; k++)
-        if (!add_factor(code, args[k], power, others))
-            return false;
-    return factors;
+            f->degree *= exponent;
 }
 
-/* The product that instruction i computes, as its value or within an fma. It may have none. */
-static ad_monomial product_of(const ad_instr *code, ad_ref i)
+/* Expands instruction i, or the product within an fma. It leaves the monomial empty if there is
+ * none. A sign and a divisor do not move a value's zeros, so they are left out. */
+static void expand(const rewrite *r, ad_ref i, ad_monomial *m)
 {
-    ad_monomial m = {0};
-    const ad_power_of once = {.degree = 1};
-    const bool multiplies = ad_applies(&code[i], AD_OP_MUL) || ad_applies(&code[i], AD_OP_FMA);
-    for (int k = 0; multiplies && k < 2; k++) {
-        const ad_instr *state = &code[code[i].args[k]];
-        const ad_ref factor = code[i].args[1 - k];
-        if (state->kind == AD_CARRY && factor < state->args[AD_LINK] &&
-            code[factor].kind != AD_CONSTANT)
-            return (ad_monomial){1, {{.base = factor, .degree = DEGREE_OF_LOOP}}};
-        add_factor(code, factor, once, &m);
-    }
-    if (is_power(&code[i]))
-        add_factor(code, i, once, &m);
-    ad_monomial_expand(&m, expand, code);
-    return m;
+    const ad_instr *instr = &r->code[i];
+    const ad_ref *args = instr->args;
+    m->count = 0;
+    if (is_power(instr))
+        expand_power(r, i, m);
+    if ((ad_applies(instr, AD_OP_ADD) || ad_applies(instr, AD_OP_SUB)) &&
+        (args[0] == AD_REF_ZERO || args[1] == AD_REF_ZERO))
+        add_value(r, args[args[0] == AD_REF_ZERO], m);
+    bool fits = true;
+    for (int k = 0; k < (ad_applies(instr, AD_OP_FMA) ? 2 : ad_factor_count(instr)); k++)
+        fits &= add_value(r, args[k], m);
+    m->count = fits ? m->count : 0;
 }
 
-/* Whether power k is the first with its base, and a root of this order may undo all that have it.
+/* Lists the expansion of each product that reaches a root. Returns false if memory is short. */
+static bool expand_all(rewrite *r, size_t length)
+{
+    ad_monomial m;
+    for (ad_ref i = 1; i < length; i++) {
+        if (isinf(r->facts[i].order) ||
+            (ad_applies(&r->code[i], AD_OP_FMA) && r->code[i].args[2] != AD_REF_ZERO))
+            continue;
+        expand(r, i, &m);
+        r->facts[i].first_factor = r->factors.count;
+        r->facts[i].factor_count = m.count;
+        for (size_t k = 0; k < m.count; k++)
+            if (!ad_vector_push(&r->factors, m.factors[k]))
+                return false;
+    }
+    return true;
+}
+
+static bool has_base(const rewrite *r, ad_ref value, uint64_t base)
+{
+    const value_facts *facts = &r->facts[value];
+    for (size_t k = 0; k < facts->factor_count; k++)
+        if (is_same_base(r->code, (ad_ref)r->factors.items[facts->first_factor + k].base,
+                         (ad_ref)base))
+            return true;
+    return is_same_base(r->code, value, (ad_ref)base);
+}
+
+/* Whether factor k is the first with its base, and a root of this order may undo all that have it.
  */
 static bool may_be_undone(const ad_monomial *m, size_t k, double order)
 {
     double degree = 0;
     for (size_t j = 0; j < m->count; j++) {
-        if (m->powers[j].base != m->powers[k].base)
+        if (m->factors[j].base != m->factors[k].base)
             continue;
         if (j < k)
             return false;
-        degree += m->powers[j].exponent ? NAN : m->powers[j].degree;
+        degree += m->factors[j].exponent ? NAN : m->factors[j].degree;
     }
     return ad_root_undoes_power(order, degree);
+}
+
+/* Expands instruction i, and returns a bit for each factor that it raises to a power which a root
+ * may undo. A power that only one operand has is left to that operand's shadow. */
+static unsigned find_powers(const rewrite *r, ad_ref i, ad_monomial *m)
+{
+    const ad_instr *instr = &r->code[i];
+    const bool multiplies = ad_applies(instr, AD_OP_MUL) || ad_applies(instr, AD_OP_FMA);
+    for (int k = 0; multiplies && k < 2; k++) {
+        const ad_instr *state = &r->code[instr->args[k]];
+        const ad_ref factor = instr->args[1 - k];
+        if (state->kind == AD_CARRY && factor < state->args[AD_LINK] &&
+            r->code[factor].kind != AD_CONSTANT) {
+            *m = (ad_monomial){1, {{.base = factor, .degree = DEGREE_OF_LOOP}}};
+            return may_be_undone(m, 0, r->facts[i].order);
+        }
+    }
+    if (!multiplies && !is_power(instr))
+        return 0;
+    expand(r, i, m);
+    unsigned powers = 0;
+    for (size_t k = 0; k < m->count; k++)
+        if (may_be_undone(m, k, r->facts[i].order) &&
+            (!multiplies || (has_base(r, instr->args[0], m->factors[k].base) &&
+                             has_base(r, instr->args[1], m->factors[k].base))))
+            powers |= 1U << k;
+    return powers;
 }
 
 /* The order of the root that instruction i takes, such as 1/3 for cbrt, or NaN if it takes none.
@@ -162,9 +220,8 @@ static bool mark_shadow(const rewrite *r, ad_ref i)
     value_facts *own = &r->facts[i];
     if (isinf(own->order) || own->has_shadow)
         return false;
-    const ad_monomial p = product_of(r->code, i);
-    for (size_t k = 0; k < p.count; k++)
-        own->has_shadow |= may_be_undone(&p, k, own->order);
+    ad_monomial m;
+    own->has_shadow = find_powers(r, i, &m);
     for (int k = 0; k < AD_MAX_OPERANDS; k++)
         own->has_shadow |= r->facts[instr->args[k]].has_shadow && passes_shadow(instr, k);
     const ad_ref assigned = ad_assigned_by(instr);
@@ -174,19 +231,20 @@ static bool mark_shadow(const rewrite *r, ad_ref i)
     return true;
 }
 
-/* Fills the facts in, and returns whether any value needs a shadow. */
-static bool find_shadows(const rewrite *r, const ad_ir *function)
+/* Fills the facts in, and sets whether any value needs a shadow. */
+static ad_status find_shadows(rewrite *r, const ad_ir *function, bool *any)
 {
     for (size_t i = 0; i < function->code.count; i++)
         r->facts[i].order = INFINITY;
     for (ad_fixpoint walk = ad_fixpoint_backwards(function); ad_fixpoint_advance(&walk);)
         walk.repeat |= mark_orders(r, walk.at);
-    bool any = false;
+    if (!expand_all(r, function->code.count))
+        return ad_fail_memory();
     for (ad_fixpoint walk = ad_fixpoint_forwards(function); ad_fixpoint_advance(&walk);) {
         walk.repeat |= mark_shadow(r, walk.at);
-        any |= r->facts[walk.at].has_shadow;
+        *any |= r->facts[walk.at].has_shadow;
     }
-    return any;
+    return AD_OK;
 }
 
 /* A value of the old code, and its shadow, as expressions of the new. */
@@ -207,7 +265,7 @@ static ad_expr shadow_of_power(const rewrite *r, const ad_monomial *p, uint64_t 
 {
     ad_builder *builder = r->builder;
     ad_expr degree = K(0), applies = EQ(NAMED(base), K(0));
-    for (const ad_power_of *f = p->powers; f < p->powers + p->count; f++) {
+    for (const ad_factor *f = p->factors; f < p->factors + p->count; f++) {
         const ad_expr part =
             f->exponent ? MUL(K(f->degree), STOP_GRADIENT(NAMED(f->exponent))) : K(f->degree);
         if (f->base == base)
@@ -240,11 +298,10 @@ static ad_expr shadow_through(const rewrite *r, ad_ref i, int k)
 static ad_expr shadow_of_operation(const rewrite *r, ad_ref i)
 {
     ad_builder *builder = r->builder;
-    const ad_monomial p = product_of(r->code, i);
+    ad_monomial m;
     ad_expr shadow = K(0);
-    for (size_t k = 0; k < p.count; k++)
-        if (may_be_undone(&p, k, r->facts[i].order))
-            shadow = joined(shadow, shadow_of_power(r, &p, p.powers[k].base));
+    for (unsigned powers = find_powers(r, i, &m); powers; powers &= powers - 1)
+        shadow = joined(shadow, shadow_of_power(r, &m, m.factors[__builtin_ctz(powers)].base));
     for (int k = 0; k < AD_MAX_OPERANDS; k++)
         shadow = joined(shadow, shadow_through(r, i, k));
     return shadow;
@@ -282,27 +339,33 @@ static void mirror(const rewrite *r, ad_ref i)
     r->facts[i].shadow = ad_emit(builder, copy);
 }
 
-ad_status ad_ir_flag_undone_powers(const ad_ir *function, ad_ir *rewritten)
+static ad_status write_with_shadows(rewrite r, const ad_ir *function, ad_ir *rewritten)
 {
-    const ad_instr *code = function->code.items;
-    const size_t length = function->code.count;
-    AD_SCOPED value_facts *facts = ad_array_new(length, sizeof *facts);
-    AD_SCOPED ad_ref *names = ad_array_new(length, sizeof *names);
-    if (!facts || !names)
-        return ad_fail_memory();
-    rewrite r = {.code = code, .names = names, .facts = facts};
-    if (!find_shadows(&r, function))
-        return AD_OK;
     AD_SCOPED_BUILDER builder = ad_builder_new(function);
     r.builder = &builder;
-    for (ad_ref i = 1; i < length; i++) {
-        names[i] = ad_emit_copy(&builder, &code[i], names);
-        if (code[i].kind != AD_APPLY)
+    for (ad_ref i = 1; i < function->code.count; i++) {
+        r.names[i] = ad_emit_copy(&builder, &r.code[i], r.names);
+        if (r.code[i].kind != AD_APPLY)
             mirror(&r, i);
-        else if (facts[i].has_shadow)
-            facts[i].shadow = shadow_of_operation(&r, i).ref;
-        if (!isnan(least_order(code, i)) && facts[code[i].args[0]].shadow != AD_REF_ZERO)
-            names[i] = with_undone_zeros(&r, i).ref;
+        else if (r.facts[i].has_shadow)
+            r.facts[i].shadow = shadow_of_operation(&r, i).ref;
+        if (!isnan(least_order(r.code, i)) && r.facts[r.code[i].args[0]].shadow != AD_REF_ZERO)
+            r.names[i] = with_undone_zeros(&r, i).ref;
     }
     return ad_builder_finish(&builder, "undone_powers", rewritten);
+}
+
+ad_status ad_ir_flag_undone_powers(const ad_ir *function, ad_ir *rewritten)
+{
+    AD_SCOPED value_facts *facts = ad_array_new(function->code.count, sizeof *facts);
+    AD_SCOPED ad_ref *names = ad_array_new(function->code.count, sizeof *names);
+    if (!facts || !names)
+        return ad_fail_memory();
+    rewrite r = {.code = function->code.items, .names = names, .facts = facts};
+    bool needs_shadows = false;
+    ad_status status = find_shadows(&r, function, &needs_shadows);
+    if (needs_shadows)
+        status = write_with_shadows(r, function, rewritten);
+    free(r.factors.items);
+    return status;
 }
