@@ -8,7 +8,8 @@
 enum {
     INPUT,
     OUTPUT,
-    TURNS = 23
+    TURNS = 23,
+    SPECIAL_COUNT = 68 /* the numbers that random_or_special chooses among */
 };
 
 /* Turn k reads the `count` draws or columns from stride k + first on. */
@@ -194,10 +195,10 @@ TEST(gpu_loops, over_sparse_rows_are_spread_over_the_warp_with_nvrtc)
  * powers of two. */
 static ad_ref random_or_special(ad_builder *b, uint32_t column, uint32_t count)
 {
-    double special[64] = {0,        -0.0, -1,     5e-324,   1e-300,      1e308,
-                          INFINITY, NAN,  1e-305, 0x1p-440, -0x1.fp+455, 0x1p+456};
-    for (size_t k = 12; k < COUNT(special); k++)
-        special[k] = k == 12 ? 4 : k == 37 ? 2 : nextafter(special[k - 1], 0);
+    double special[SPECIAL_COUNT] = {0,   -0.0, -1, 5e-324, 1e-300,   1e308,       INFINITY,
+                                     NAN, 1,    2,  1e-305, 0x1p-440, -0x1.fp+455, 0x1p+456};
+    for (size_t k = 14; k < COUNT(special); k++)
+        special[k] = k == 14 ? 4 : k == 41 ? 2 : nextafter(special[k - 1], 0);
     const ad_ref random = load(b, INPUT, column);
     const ad_ref chosen =
         ad_emit_get(b, ad_emit_constants(b, special, count), item_modulo(b, count));
@@ -212,7 +213,7 @@ static void write_with_slope(ad_op op, ad_ir *ir)
     ad_builder *b = &builder;
     ad_ref values[2];
     for (uint32_t k = 0; k < 2; k++)
-        values[k] = random_or_special(b, k, 64 - k);
+        values[k] = random_or_special(b, k, SPECIAL_COUNT - k);
     const ad_ref turn = ad_begin_loop(b, (ad_loop_bounds){.upper = whole(b, 1), .most_turns = 1},
                                       (ad_carried){.values = values, .count = 2});
     const ad_ref operands[] = {values[0], op == AD_OP_DIV ? values[1] : AD_REF_UNUSED, 0};
