@@ -255,26 +255,31 @@ static void print_callee(ad_printer *printer, const ad_instr *instr)
         ad_print(printer, "%s(", name);
 }
 
+/* Prints the arguments of a call, and ends its statement. */
+static void print_arguments(ad_printer *printer, const ad_instr *instr)
+{
+    for (int k = 0; k < AD_MIN(ad_ops[instr->op].arity, AD_MAX_OPERANDS); k++)
+        ad_print(printer, k ? ", %v" : "%v", instr->args[k]);
+    ad_print(printer, ");\n");
+}
+
 static void print_operation(ad_printer *printer, ad_ref ref)
 {
     const ad_cuda_printing *state = printer->state;
     const ad_instr *instr = &printer->ir->code.items[ref];
     const ad_ref slope = state->survey->facts[ref].slope;
-    const uint32_t both = slope != AD_REF_NONE ? ad_printer_new_number(printer) : 0;
-    if (slope != AD_REF_NONE) {
-        ad_print(printer, "const ad_value_and_slope q%u = ad_with_slope_%s(", both,
-                 ad_cuda_op_name(instr->op));
-    } else {
+    if (slope == AD_REF_NONE) {
         ad_print_definition(printer, ref, "");
         print_callee(printer, instr);
+        print_arguments(printer, instr);
+        return;
     }
-    for (int k = 0; k < AD_MIN(ad_ops[instr->op].arity, AD_MAX_OPERANDS); k++)
-        ad_print(printer, k ? ", %v" : "%v", instr->args[k]);
-    ad_print(printer, ");\n");
-    if (slope != AD_REF_NONE) {
-        ad_print_definition(printer, ref, "q%u.value;\n", both);
-        ad_print_definition(printer, slope, "q%u.slope;\n", both);
-    }
+    const uint32_t both = ad_printer_new_number(printer);
+    ad_print(printer, "const ad_value_and_slope q%u = ad_with_slope_%s(", both,
+             ad_cuda_op_name(instr->op));
+    print_arguments(printer, instr);
+    ad_print_definition(printer, ref, "q%u.value;\n", both);
+    ad_print_definition(printer, slope, "q%u.slope;\n", both);
 }
 
 bool ad_cuda_is_shared_load(const ad_printer *printer, ad_ref ref)

@@ -16,7 +16,8 @@ enum {
     TURNS_AHEAD = 2,
     LONG_TURN = 500,
     MOST_PREFETCHED_ROWS = 64,
-    /* The inverse of a divisor saves too little to wait in a register for more instructions. */
+    /* 1 / b is computed with a / b only if it follows within this many instructions. It saves too
+     * little to hold a register for longer. */
     LONGEST_WAIT_OF_INVERSE = 16
 };
 
@@ -201,9 +202,9 @@ static ad_status find_early_reads(const ad_ir *ir, const ad_array_layout *arrays
     return AD_OK;
 }
 
-/* The instruction of which instruction i is the derivative, if that is a square root, or the last
- * quotient with its divisor. Otherwise AD_REF_NONE. */
-static ad_ref value_with_slope(const ad_instr *code, const ad_ref *last_quotients, ad_ref i)
+/* Given a division, finds the square root or the recent quotient whose derivative it is. Returns
+ * AD_REF_NONE if there is none. */
+static ad_ref value_with_slope(const ad_instr *code, ad_ref i)
 {
     const ad_instr *numerator = &code[code[i].args[0]], *divisor = &code[code[i].args[1]];
     if (numerator->kind != AD_CONSTANT)
@@ -211,30 +212,27 @@ static ad_ref value_with_slope(const ad_instr *code, const ad_ref *last_quotient
     if (numerator->constant == 0.5 && ad_applies(divisor, AD_OP_ADD) &&
         divisor->args[1] == AD_REF_ZERO && ad_applies(&code[divisor->args[0]], AD_OP_SQRT))
         return divisor->args[0];
-    const ad_ref quotient = last_quotients[code[i].args[1]];
-    return numerator->constant == 1 && i - quotient <= LONGEST_WAIT_OF_INVERSE ? quotient
-                                                                               : AD_REF_NONE;
+    if (numerator->constant != 1)
+        return AD_REF_NONE;
+    for (ad_ref j = i - 1; j > 0 && i - j <= LONGEST_WAIT_OF_INVERSE; j--)
+        if (ad_applies(&code[j], AD_OP_DIV) && code[j].args[1] == code[i].args[1])
+            return j;
+    return AD_REF_NONE;
 }
 
 /* Only values in regions are paired, since in a straight reverse sweep the derivative would wait in
  * a register for too long. */
-static ad_status pair_values_with_slopes(const ad_ir *ir, const ad_survey *survey)
+static void pair_values_with_slopes(const ad_ir *ir, const ad_survey *survey)
 {
     const ad_instr *code = ir->code.items;
     const ad_ref *owner = survey->regions.owner;
-    AD_SCOPED ad_ref *last_quotients = ad_array_new(ir->code.count, sizeof *last_quotients);
-    if (!last_quotients)
-        return ad_fail_memory();
     for (ad_ref i = 1; i < ir->code.count; i++) {
         if (!ad_applies(&code[i], AD_OP_DIV) || owner[i] == AD_REF_NONE || survey->uniform[i])
             continue;
-        const ad_ref value = value_with_slope(code, last_quotients, i);
+        const ad_ref value = value_with_slope(code, i);
         if (value != AD_REF_NONE && owner[value] == owner[i])
             survey->facts[value].slope = i;
-        else
-            last_quotients[code[i].args[1]] = i;
     }
-    return AD_OK;
 }
 
 static ad_status count_live_values(const ad_ir *ir, const ad_survey *survey)
@@ -272,7 +270,7 @@ ad_status ad_survey_code(const ad_ir *ir, const ad_partition *partition, ad_surv
     if (!survey->facts || (arrays->places && !survey->same))
         return ad_fail_memory();
     if (arrays->places) {
-        AD_TRY(pair_values_with_slopes(ir, survey));
+        pair_values_with_slopes(ir, survey);
         AD_TRY(count_live_values(ir, survey));
     }
     /* Lanes that are refilled are not in step, and their code has no tables and no storage. */
