@@ -94,8 +94,8 @@ static double logsumexp(const double *x, size_t n, double *slopes)
     return largest + log1p(excess);
 }
 
-/* Horner's rule in x[0], for the coefficients x[1], x[2] ... of the rising powers. */
-/* A slope of 0 for x is -0 just where x is 0, which tape/powers.c needs to know. */
+/* Horner's rule in x[0], for the coefficients x[1], x[2] ... of the rising powers. A slope of 0 for
+ * x is -0 just where x is 0, which tape/powers.c needs to know. */
 static double polynomial(const double *x, size_t n, double *slopes)
 {
     double value = n > 1 ? x[n - 1] : 0, slope = 0, power = 1;

@@ -2,6 +2,8 @@
  * values, so slopes tell which those are. */
 #include "tape/powers.h"
 
+#include "ops/monomial.h"
+#include "ops/singular.h"
 #include "tape/singular.h"
 
 static bool is_zero_constant(ad_operand operand)
@@ -138,8 +140,8 @@ static bool is_flat_in(const ad_tape *tape, const ad_entry *entry, size_t k)
     return !operand.active || operand.slope == 0;
 }
 
-size_t ad_powers_at_zero(const ad_tape *tape, const ad_entry *entry, size_t k,
-                         ad_factor powers[AD_MOST_POWERS])
+size_t ad_undone_bases(const ad_tape *tape, const ad_entry *entry, size_t k, double order,
+                       uint64_t bases[AD_MOST_BASES])
 {
     const size_t cofactor = ad_entry_cofactor(entry, k);
     ad_monomial m;
@@ -152,10 +154,11 @@ size_t ad_powers_at_zero(const ad_tape *tape, const ad_entry *entry, size_t k,
     uint64_t copy = 0;
     int expansions = 0;
     do {
-        if (m.count == 1)
-            powers[count++] = m.factors[0];
-        if (m.count == 1 && copy)
-            powers[count++] = (ad_factor){.base = copy, .degree = m.factors[0].degree};
+        if (m.count == 1 && ad_root_undoes_power(order, m.factors[0].degree)) {
+            bases[count++] = m.factors[0].base;
+            if (copy)
+                bases[count++] = copy;
+        }
     } while (expansions++ < AD_MOST_EXPANSIONS && expand_latest(tape, &m, &copy));
     return count;
 }

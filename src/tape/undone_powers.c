@@ -27,20 +27,19 @@ static void list_indirect(ad_tape *tape, uint64_t root, uint64_t node)
 
 void ad_list_if_undone(ad_tape *tape, uint64_t root, double order, const ad_entry *entry)
 {
-    ad_factor powers[AD_MOST_POWERS];
+    uint64_t bases[AD_MOST_BASES];
     for (size_t k = 0; k < ad_count_terms(entry); k++)
-        for (size_t p = ad_powers_at_zero(tape, entry, k, powers); p-- > 0;)
-            if (ad_root_undoes_power(order, powers[p].degree))
-                list_indirect(tape, root, powers[p].base);
+        for (size_t b = ad_undone_bases(tape, entry, k, order, bases); b-- > 0;)
+            list_indirect(tape, root, bases[b]);
 }
 
+/* A root of order 0 undoes every odd power. */
 static bool has_odd_power(const ad_tape *tape, const ad_entry *entry)
 {
-    ad_factor powers[AD_MOST_POWERS];
+    uint64_t bases[AD_MOST_BASES];
     for (size_t k = 0; k < ad_count_terms(entry); k++)
-        for (size_t p = ad_powers_at_zero(tape, entry, k, powers); p-- > 0;)
-            if (ad_root_undoes_power(0, powers[p].degree))
-                return true;
+        if (ad_undone_bases(tape, entry, k, 0, bases))
+            return true;
     return false;
 }
 

@@ -111,24 +111,6 @@ static void expand(const rewrite *r, ad_ref i, ad_monomial *m)
     m->count = fits ? m->count : 0;
 }
 
-/* Lists the expansion of each product that reaches a root. Returns false if memory is short. */
-static bool expand_all(rewrite *r, size_t length)
-{
-    ad_monomial m;
-    for (ad_ref i = 1; i < length; i++) {
-        if (isinf(r->facts[i].order) ||
-            (ad_applies(&r->code[i], AD_OP_FMA) && r->code[i].args[2] != AD_REF_ZERO))
-            continue;
-        expand(r, i, &m);
-        r->facts[i].first_factor = r->factors.count;
-        r->facts[i].factor_count = m.count;
-        for (size_t k = 0; k < m.count; k++)
-            if (!ad_vector_push(&r->factors, m.factors[k]))
-                return false;
-    }
-    return true;
-}
-
 static bool has_base(const rewrite *r, ad_ref value, uint64_t base)
 {
     const value_facts *facts = &r->facts[value];
@@ -154,8 +136,9 @@ static bool may_be_undone(const ad_monomial *m, size_t k, double order)
     return ad_root_undoes_power(order, degree);
 }
 
-/* Expands instruction i, and returns a bit for each factor that it raises to a power which a root
- * may undo. A power that only one operand has is left to that operand's shadow. */
+/* Given the expansion of instruction i, returns a bit for each factor that it raises to a power
+ * which a root may undo. A power that only one operand has is left to that operand's shadow. For a
+ * product that a loop repeats, *m becomes the power that the loop makes. */
 static unsigned find_powers(const rewrite *r, ad_ref i, ad_monomial *m)
 {
     const ad_instr *instr = &r->code[i];
@@ -171,7 +154,6 @@ static unsigned find_powers(const rewrite *r, ad_ref i, ad_monomial *m)
     }
     if (!multiplies && !is_power(instr))
         return 0;
-    expand(r, i, m);
     unsigned powers = 0;
     for (size_t k = 0; k < m->count; k++)
         if (may_be_undone(m, k, r->facts[i].order) &&
@@ -179,6 +161,27 @@ static unsigned find_powers(const rewrite *r, ad_ref i, ad_monomial *m)
                              has_base(r, instr->args[1], m->factors[k].base))))
             powers |= 1U << k;
     return powers;
+}
+
+/* Lists the expansion of each product that reaches a root, and gives a shadow to those that make a
+ * power which it may undo. Returns false if memory is short. */
+static bool mark_powers(rewrite *r, size_t length)
+{
+    ad_monomial m;
+    for (ad_ref i = 1; i < length; i++) {
+        value_facts *own = &r->facts[i];
+        if (isinf(own->order))
+            continue;
+        expand(r, i, &m);
+        const bool is_sum = ad_applies(&r->code[i], AD_OP_FMA) && r->code[i].args[2] != AD_REF_ZERO;
+        own->first_factor = r->factors.count;
+        own->factor_count = is_sum ? 0 : m.count;
+        for (size_t k = 0; k < own->factor_count; k++)
+            if (!ad_vector_push(&r->factors, m.factors[k]))
+                return false;
+        own->has_shadow = find_powers(r, i, &m);
+    }
+    return true;
 }
 
 /* The order of the root that instruction i takes, such as 1/3 for cbrt, or NaN if it takes none.
@@ -213,15 +216,14 @@ static bool mark_orders(const rewrite *r, ad_ref i)
     return changed;
 }
 
-/* Finds whether a value needs a shadow. Returns whether that gives one to a carry or an array. */
+/* Gives a value a shadow if an operand has one. Returns whether that gives one to a carry or an
+ * array. */
 static bool mark_shadow(const rewrite *r, ad_ref i)
 {
     const ad_instr *instr = &r->code[i];
     value_facts *own = &r->facts[i];
     if (isinf(own->order) || own->has_shadow)
         return false;
-    ad_monomial m;
-    own->has_shadow = find_powers(r, i, &m);
     for (int k = 0; k < AD_MAX_OPERANDS; k++)
         own->has_shadow |= r->facts[instr->args[k]].has_shadow && passes_shadow(instr, k);
     const ad_ref assigned = ad_assigned_by(instr);
@@ -238,7 +240,7 @@ static ad_status find_shadows(rewrite *r, const ad_ir *function, bool *any)
         r->facts[i].order = INFINITY;
     for (ad_fixpoint walk = ad_fixpoint_backwards(function); ad_fixpoint_advance(&walk);)
         walk.repeat |= mark_orders(r, walk.at);
-    if (!expand_all(r, function->code.count))
+    if (!mark_powers(r, function->code.count))
         return ad_fail_memory();
     for (ad_fixpoint walk = ad_fixpoint_forwards(function); ad_fixpoint_advance(&walk);) {
         walk.repeat |= mark_shadow(r, walk.at);
@@ -299,6 +301,7 @@ static ad_expr shadow_of_operation(const rewrite *r, ad_ref i)
 {
     ad_builder *builder = r->builder;
     ad_monomial m;
+    expand(r, i, &m);
     ad_expr shadow = K(0);
     for (unsigned powers = find_powers(r, i, &m); powers; powers &= powers - 1)
         shadow = joined(shadow, shadow_of_power(r, &m, m.factors[__builtin_ctz(powers)].base));
